@@ -1,0 +1,7 @@
+encke_library(base
+  SOURCES channel.cc clock.cc fd.cc files.cc ids.cc log.cc mapping.cc process.cc text.cc units.cc
+  USES absl::status absl::statusor absl::strings absl::str_format absl::time absl::span
+       absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::btree protobuf::libprotobuf
+       Threads::Threads
+  PRIVATE_USES PkgConfig::xxhash)
+target_compile_definitions(encke_base PUBLIC ENCKE_VERSION="${PROJECT_VERSION}")

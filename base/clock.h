@@ -1,0 +1,15 @@
+#pragma once
+
+#include "absl/time/time.h"
+
+namespace encke {
+
+// The wall time at which the process started, plus the steady time since. It never steps, so it
+// serves for deadlines, and is close enough to the wall clock for stored timestamps.
+absl::Time Now();
+
+inline absl::Time After(absl::Duration duration) { return Now() + duration; }
+
+inline double SecondsSince(absl::Time start) { return absl::ToDoubleSeconds(Now() - start); }
+
+}  // namespace encke

@@ -1,0 +1,62 @@
+// Whole files and folders.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "base/fd.h"
+
+namespace encke {
+
+// Refuses a file of more than `max_bytes` without reading the rest.
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, uint64_t max_bytes);
+
+// A new file that takes the place of `path` only on Commit, so that a failure loses nothing.
+class PendingFile {
+ public:
+  static absl::StatusOr<PendingFile> Create(std::filesystem::path path);
+  PendingFile(PendingFile&&) = default;
+  ~PendingFile();
+
+  int fd() const { return fd_.get(); }
+  absl::Status Commit();
+  // Commits, and returns once the bytes and the name would survive a power cut.
+  absl::Status CommitDurably();
+
+ private:
+  PendingFile(std::filesystem::path path, std::filesystem::path temporary, Fd fd);
+
+  std::filesystem::path path_;
+  std::filesystem::path temporary_;
+  Fd fd_;
+};
+
+// Readers see the old content or the new, never a part.
+absl::Status WriteFile(const std::filesystem::path& path, absl::string_view content);
+
+// Makes a folder and its parents. A new folder is open to its owner only.
+absl::Status MakePrivateFolder(const std::filesystem::path& path);
+
+// Makes the folder and holds it against other processes until the descriptor closes.
+absl::StatusOr<Fd> LockFolder(const std::filesystem::path& path);
+
+// A new folder that is removed, with its content, on destruction.
+class TemporaryFolder {
+ public:
+  static absl::StatusOr<TemporaryFolder> Create(
+      const std::filesystem::path& parent = std::filesystem::temp_directory_path());
+  TemporaryFolder(TemporaryFolder&& other) noexcept : path_(std::exchange(other.path_, {})) {}
+  ~TemporaryFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  explicit TemporaryFolder(std::filesystem::path path) : path_(std::move(path)) {}
+
+  std::filesystem::path path_;
+};
+
+}  // namespace encke

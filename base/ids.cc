@@ -1,0 +1,43 @@
+#include "base/ids.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
+#include "base/status.h"
+
+namespace encke {
+
+std::string RandomId() {
+  constexpr absl::string_view kAlphabet = "0123456789abcdefghjkmnpqrstvwxyz";
+  std::string id(16, '\0');
+  arc4random_buf(id.data(), id.size());
+  for (char& symbol : id) symbol = kAlphabet[static_cast<uint8_t>(symbol) % kAlphabet.size()];
+  return id;
+}
+
+std::string Digest(absl::string_view content) {
+  const XXH128_hash_t hash = XXH3_128bits(content.data(), content.size());
+  return absl::StrFormat("%016x%016x", hash.high64, hash.low64);
+}
+
+uint64_t Checksum(std::span<const char> bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
+absl::Status CheckName(absl::string_view what, absl::string_view name) {
+  constexpr size_t kMaxLength = 128;
+  const auto allowed = [](char c) {
+    return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == ':' || c == '-';
+  };
+  if (!name.empty() && name.size() <= kMaxLength && std::ranges::all_of(name, allowed)) {
+    return absl::OkStatus();
+  }
+  return Invalid(what, " '", absl::CHexEscape(name.substr(0, kMaxLength)), "' must be 1 to ",
+                 kMaxLength, " letters, digits and ._:-");
+}
+
+}  // namespace encke

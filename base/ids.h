@@ -1,0 +1,26 @@
+// Random names, and names for content.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+
+namespace encke {
+
+// 80 unguessable bits as 16 lower-case letters and digits.
+std::string RandomId();
+
+// XXH3-128 as 32 hex digits.
+std::string Digest(absl::string_view content);
+
+// XXH3-64.
+uint64_t Checksum(std::span<const char> bytes);
+
+// Names that users choose are 1 to 128 letters, digits and ._:- so that they are safe in keys,
+// selectors and terminals. `what` says in the error which name is meant.
+absl::Status CheckName(absl::string_view what, absl::string_view name);
+
+}  // namespace encke

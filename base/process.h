@@ -1,0 +1,63 @@
+// Child processes.
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "base/fd.h"
+
+namespace encke {
+
+struct Command {
+  std::filesystem::path program;
+  std::vector<std::string> arguments;
+  // Added to this process's environment.
+  std::map<std::string, std::string> environment;
+  // From the child's number to ours. Standard input is /dev/null unless given.
+  std::map<int, int> descriptors;
+};
+
+struct Exit {
+  std::optional<int> code;
+  std::optional<int> signal;
+
+  // "exited with status 1", or "was killed by SIGSEGV (Segmentation fault)".
+  std::string Describe() const;
+};
+
+// A child in a process group of its own, so that a terminal's Ctrl-C does not reach it.
+// Destruction kills the group and reaps the child.
+class Process {
+ public:
+  static absl::StatusOr<Process> Start(const Command& command);
+  Process(Process&&) = default;
+  ~Process();
+
+  // Safe from any thread.
+  void Signal(int number) const;
+  absl::StatusOr<Exit> Wait(absl::Time deadline) const;
+
+ private:
+  Process(pid_t pid, Fd handle) : pid_(pid), handle_(std::move(handle)) {}
+
+  pid_t pid_;
+  Fd handle_;
+};
+
+// The folder above the running program's own, which holds bin/ and libexec/.
+std::filesystem::path InstallPrefix();
+
+// One of the programs in libexec/encke.
+std::filesystem::path HelperProgram(const std::string& name);
+
+// Has this process killed when the thread that started it ends.
+void DieWithParent();
+
+}  // namespace encke

@@ -1,0 +1,16 @@
+// Text that came from users, compilers or kernels.
+#pragma once
+
+#include <string>
+
+#include "absl/strings/string_view.h"
+
+namespace encke {
+
+// Replaces each byte that is not UTF-8 with '?', as protobuf's string fields demand.
+std::string ValidUtf8(absl::string_view bytes);
+
+// Also spells out control characters other than newline and tab, so that a terminal obeys none.
+std::string Printable(absl::string_view bytes);
+
+}  // namespace encke

@@ -1,0 +1,49 @@
+# Helpers that give every folder the same kind of target.
+
+function(_encke_common target)
+  target_compile_options(${target} PRIVATE ${ENCKE_WARNINGS})
+endfunction()
+
+# Lets the users of `target` include the current folder by its path from the root. The root itself
+# is on no include path, so including a folder that a target does not link fails to build.
+function(_encke_expose_folder target scope)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  string(REPLACE "/" "-" view ${folder})
+  set(view ${PROJECT_BINARY_DIR}/views/${view})
+  get_filename_component(parent ${view}/${folder} DIRECTORY)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${view}/${folder} SYMBOLIC)
+  target_include_directories(${target} ${scope} ${view})
+endfunction()
+
+# encke_library(NAME SOURCES ... USES ... PRIVATE_USES ...) makes the target encke_NAME.
+function(encke_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES;PRIVATE_USES" ${ARGN})
+  add_library(encke_${name} STATIC ${ARG_SOURCES})
+  target_link_libraries(encke_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE_USES})
+  _encke_common(encke_${name})
+  _encke_expose_folder(encke_${name} PUBLIC)
+endfunction()
+
+# encke_program(NAME FOLDER SOURCES ... USES ...) builds FOLDER/NAME, laid out as it is installed.
+function(encke_program name folder)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_link_libraries(${name} PRIVATE ${ARG_USES})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+  _encke_common(${name})
+  _encke_expose_folder(${name} PRIVATE)
+endfunction()
+
+# encke_test(NAME SOURCES ... USES ... NEEDS programs...) builds bin/NAME_test from GoogleTest cases.
+function(encke_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES;NEEDS" ${ARGN})
+  encke_program(${name}_test bin SOURCES ${ARG_SOURCES} USES ${ARG_USES} encke_test_support)
+  # Tests are quicker to compile than to optimise.
+  target_compile_options(${name}_test PRIVATE -O0)
+  if(ARG_NEEDS)
+    add_dependencies(${name}_test ${ARG_NEEDS})
+  endif()
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES TIMEOUT 300)
+endfunction()

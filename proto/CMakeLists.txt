@@ -1,0 +1,16 @@
+set(names v1/broker v1/device v1/job v1/kernel v1/transport v1/tuples internal/executor)
+list(TRANSFORM names PREPEND encke/)
+list(TRANSFORM names APPEND .proto OUTPUT_VARIABLE protos)
+list(TRANSFORM names APPEND .pb.cc OUTPUT_VARIABLE sources)
+list(TRANSFORM names APPEND .pb.h OUTPUT_VARIABLE headers)
+
+add_custom_command(
+  OUTPUT ${sources} ${headers}
+  COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${CMAKE_CURRENT_BINARY_DIR} ${protos}
+  DEPENDS ${protos})
+add_custom_target(encke_proto_headers DEPENDS ${headers})
+
+add_library(encke_proto STATIC ${sources})
+set_target_properties(encke_proto PROPERTIES UNITY_BUILD OFF)
+target_include_directories(encke_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(encke_proto PUBLIC protobuf::libprotobuf)
