@@ -1,0 +1,44 @@
+// A running broker: the space, the matchmaker, the buffer store and the gRPC services.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "base/units.h"
+#include "rpc/address.h"
+
+namespace encke::broker {
+
+// Finished jobs are forgotten, oldest first, once any of these is passed.
+struct RetentionLimits {
+  absl::Duration age = absl::Hours(7 * 24);
+  // Results, decisions and kernels, which are held in memory too.
+  uint64_t record_bytes = 256 * kMiB;
+  // Large outputs in the broker's store.
+  uint64_t buffer_bytes = 64 * kGiB;
+};
+
+struct Options {
+  std::vector<rpc::Address> listen;
+  std::filesystem::path state;
+  RetentionLimits retention;
+};
+
+class Broker {
+ public:
+  // Returns once it is listening.
+  static absl::StatusOr<std::unique_ptr<Broker>> Start(const Options& options);
+  virtual ~Broker() = default;
+
+  // With the ports that were chosen for port 0.
+  virtual const std::vector<rpc::Address>& addresses() const = 0;
+  // Serves until Stop, or until the store fails for good.
+  virtual absl::Status Run() = 0;
+  // From any thread.
+  virtual void Stop() = 0;
+};
+
+}  // namespace encke::broker

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/time/time.h"
+#include "rpc/address.h"
+#include "rpc/loop.h"
+#include "rpc/stream.h"
+
+namespace encke::rpc {
+
+// A gRPC channel to one server, with a socket of its own, so that a new Connection tries afresh.
+// A call fails with UNAVAILABLE if the server cannot be reached, or stops answering pings.
+class Connection {
+ public:
+  Connection(Loop& loop, const Address& address);
+  // Cancels its calls, without calling their handlers again. Safe inside one of those handlers.
+  ~Connection();
+
+  // From any thread. `method` is a full name: encke.v1.Broker.Run.
+  std::shared_ptr<Stream> Open(const std::string& method, Stream::Handlers handlers,
+                               absl::Time deadline = absl::InfiniteFuture());
+};
+
+}  // namespace encke::rpc

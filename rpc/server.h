@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "rpc/address.h"
+#include "rpc/loop.h"
+#include "rpc/stream.h"
+
+namespace encke::rpc {
+
+// Called for each new call.
+using Acceptor = std::function<Stream::Handlers(std::shared_ptr<Stream>)>;
+// By the method's full name: encke.v1.Broker.Submit.
+using Methods = std::map<std::string, Acceptor>;
+
+// A gRPC server, with reflection and health checks.
+class Server {
+ public:
+  // A Unix socket is open to its owner only. An address in use is an error, a stale socket is not.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(Loop& loop,
+                                                       const std::vector<Address>& addresses,
+                                                       Methods methods);
+  // Cancels the calls in progress, without calling their handlers again.
+  ~Server();
+
+  // With the ports that were chosen for port 0.
+  const std::vector<Address>& addresses() const;
+};
+
+}  // namespace encke::rpc

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <google/protobuf/message.h>
+
+#include <functional>
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace encke::rpc {
+
+// One call, from either side. Every kind of method is handled as a stream in both directions,
+// which is the same on the wire.
+class Stream {
+ public:
+  struct Handlers {
+    // The serialized message.
+    std::function<void(const std::string&)> on_message;
+    // Called once, last, and then the handlers are destroyed: with the server's status on a
+    // client, and on a server when the call is over for any reason, its own Finish included.
+    std::function<void(const absl::Status&)> on_close;
+    // On a server, if set: the client will send nothing more.
+    std::function<void()> on_half_close;
+  };
+
+  virtual ~Stream() = default;
+
+  // All of these are safe from any thread, never block, never call a handler themselves, and do
+  // nothing once the call is over. On the loop's thread, messages leave at the end of the turn.
+  virtual void Send(const google::protobuf::Message& message) = 0;
+  // For a message with only repeated fields. Such messages that wait for the wire are joined into
+  // one of up to 1 MiB, so batching costs no latency.
+  virtual void SendBatched(const google::protobuf::Message& message) = 0;
+  // After what was sent: a server ends the call with `status`, a client ends its half.
+  virtual void Finish(const absl::Status& status) = 0;
+  virtual void Cancel() = 0;
+  // Bytes that wait for the wire. A server stops reading from a peer that lets 16 MiB pile up.
+  // Either side ends the call with RESOURCE_EXHAUSTED at 256 MiB.
+  virtual size_t backlog_bytes() const = 0;
+};
+
+}  // namespace encke::rpc

@@ -1,0 +1,42 @@
+// The calling side of the data path.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "encke/v1/transport.pb.h"
+#include "transport/extent.h"
+
+namespace encke::transport {
+
+enum class Rail { kSharedMemory, kTcp };
+
+struct PeerOptions {
+  // Stands in for an address's empty host.
+  std::string default_host = "localhost";
+  // Use TCP even on one host.
+  bool tcp_only = false;
+};
+
+// A connection to one node's buffers, for one thread at a time. Calls block, and fail once
+// nothing has moved for a while. A node that cannot be reached, or goes away, is UNAVAILABLE.
+class Peer {
+ public:
+  // Takes shared memory if the node is on this host, and otherwise the first address that answers.
+  static absl::StatusOr<Peer> Connect(const v1::Endpoint& endpoint, const PeerOptions& options);
+
+  // Returns once the node has verified every byte and, if it stores on disk, synced them.
+  // The result is the buffer's checksum.
+  absl::StatusOr<std::string> Put(const std::string& buffer, const Source& source);
+  // The sink has the buffer's size. A non-empty `checksum` must be the buffer's.
+  absl::Status Get(const std::string& buffer, const Sink& sink, const std::string& checksum);
+  // Tells the node that the buffer is no longer needed.
+  absl::Status Release(const std::string& buffer);
+
+  // Ends a call in progress, from any thread.
+  void Interrupt() const;
+  Rail rail() const;
+};
+
+}  // namespace encke::transport

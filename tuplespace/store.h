@@ -1,0 +1,46 @@
+// Where a space is kept. The space reads it once, and afterwards only writes.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace encke::tuplespace {
+
+struct Write {
+  std::string key;
+  // Unset deletes the key.
+  std::optional<std::string> value;
+};
+
+// Applied whole or not at all, and only if `term` is the store's and `number` follows the last
+// batch's. Each key appears once.
+struct Batch {
+  uint64_t term = 0;
+  uint64_t number = 0;
+  std::vector<Write> writes;
+};
+
+struct Position {
+  uint64_t term = 0;
+  uint64_t last_batch = 0;
+};
+
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  // Commits a new term, which fences every earlier writer, and then visits all keys in order.
+  using Visitor = std::function<absl::Status(const std::string& key, const std::string& value)>;
+  virtual absl::StatusOr<Position> BeginTerm(const Visitor& visit) = 0;
+
+  // Returns once the batch is durable. Repeating the last batch succeeds and changes nothing,
+  // which settles a commit whose outcome is unknown. FAILED_PRECONDITION if fenced.
+  virtual absl::Status Commit(const Batch& batch) = 0;
+};
+
+}  // namespace encke::tuplespace

@@ -1,0 +1,49 @@
+// A running worker: it advertises this host's devices, and runs what is assigned to them.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "rpc/address.h"
+
+namespace encke::worker {
+
+struct Options {
+  std::vector<rpc::Address> brokers;
+  std::string name;
+  std::filesystem::path state;
+  std::map<std::string, std::string> labels;
+  // Where buffers are served over TCP. If empty, the address from which a TCP broker is reached.
+  std::vector<std::string> data_ips;
+  // Move buffers over TCP even on one host.
+  bool tcp_only = false;
+  // The most to hold in buffers at once. If unset, three quarters of the host's memory.
+  std::optional<uint64_t> buffer_budget_bytes;
+  // How long the broker waits for a silent worker before it moves the worker's jobs.
+  absl::Duration lease = absl::Seconds(10);
+};
+
+class Worker {
+ public:
+  static absl::StatusOr<std::unique_ptr<Worker>> Start(const Options& options);
+  virtual ~Worker() = default;
+
+  // Serves until it has drained or is stopped. While no broker answers, it keeps trying.
+  virtual absl::Status Run() = 0;
+
+  // These are safe from any thread.
+  // Takes no more jobs, finishes those it has, and leaves.
+  virtual void Drain() = 0;
+  // Leaves now. Its jobs run elsewhere.
+  virtual void Stop() = 0;
+  // Looks for new devices now.
+  virtual void Rescan() = 0;
+};
+
+}  // namespace encke::worker
