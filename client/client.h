@@ -1,0 +1,102 @@
+// Runs kernels on a pool.
+//
+//   ENCKE_ASSIGN(Client pool, Client::Connect());
+//   ENCKE_ASSIGN(Kernel saxpy, pool.Load({.path = "saxpy.cl"}));
+//   ENCKE_ASSIGN(Result result, pool.Run(Request(saxpy).Global({x.size()}).Arg("a", 2.5)
+//                                            .Arg("x", Array::View(x)).Arg("y", Array::View(y))));
+//   ENCKE_ASSIGN(std::span<const float> sum, result.Get<float>("y"));
+//
+// A job that fails is a Result, not an error. Errors are UNAVAILABLE if no broker answers, ABORTED
+// if the source does not compile, and otherwise mostly say what is wrong with the request.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "client/array.h"
+#include "client/job.h"
+#include "client/kernel.h"
+#include "client/request.h"
+#include "encke/v1/broker.pb.h"
+#include "encke/v1/tuples.pb.h"
+
+namespace encke::client {
+
+struct Options {
+  // HOST:PORT or unix:PATH, between commas. If empty ENCKE_BROKER, or else the default socket.
+  std::string brokers;
+  // Allows TCP without credentials.
+  bool insecure = false;
+  // Moves buffers over TCP even on one host.
+  bool tcp_only = false;
+  // How long to seek a broker after losing one, before calls and jobs end with UNAVAILABLE.
+  absl::Duration reconnect_timeout = absl::Seconds(30);
+  // Submit waits while this many jobs are unfinished, or their messages come to this many bytes.
+  size_t max_jobs = 4096;
+  uint64_t max_submitted_bytes = uint64_t{64} << 20;
+};
+
+class Engine;
+
+// Thread-safe. Deadlines are on the clock of encke::Now, which absl::Now is close to.
+class Client {
+ public:
+  // Fails at once if no broker answers.
+  static absl::StatusOr<Client> Connect(const Options& options = {});
+  Client(Client&&) noexcept;
+  Client& operator=(Client&&) noexcept;
+  // Unfinished Jobs end with CANCELLED, and the broker soon cancels those that are not detached.
+  ~Client();
+
+  // Reads the source and the headers that the broker asks for.
+  absl::StatusOr<Kernel> Load(const KernelOptions& options);
+
+  // Submits a job and waits for it. At the deadline it is cancelled.
+  absl::StatusOr<Result> Run(const Request& request, absl::Time deadline = absl::InfiniteFuture());
+  // Waits only for room, until the deadline. The broker's refusal comes from Job::Wait.
+  absl::StatusOr<Job> Submit(const Request& request, absl::Time deadline = absl::InfiniteFuture());
+  // One Job for each request. One that could not be submitted has its error in Job::Wait.
+  std::vector<Job> SubmitAll(std::span<const Request> requests,
+                             absl::Time deadline = absl::InfiniteFuture());
+  // Checks a request and tells where it would run, without queueing it.
+  absl::StatusOr<v1::Explanation> DryRun(const Request& request);
+
+  // A Job for an id that any client submitted. Of its large outputs, only those named are fetched.
+  absl::StatusOr<Job> Follow(const std::string& id, const std::vector<Output>& outputs = {},
+                             absl::Time deadline = absl::InfiniteFuture());
+  // Follows a job and waits for it.
+  absl::StatusOr<Result> Wait(const std::string& id, const std::vector<Output>& outputs = {},
+                              absl::Time deadline = absl::InfiniteFuture());
+
+  absl::StatusOr<v1::Job> GetJob(const std::string& id);
+  absl::StatusOr<v1::Job> Cancel(const std::string& id);
+  absl::StatusOr<v1::Explanation> Explain(const std::string& id);
+  // Each job once, unfinished ones first.
+  absl::StatusOr<std::vector<v1::Job>> ListJobs();
+  absl::StatusOr<std::vector<v1::Device>> ListDevices();
+  // Stop and resume placing jobs on a worker or a device. They return the devices concerned.
+  absl::StatusOr<std::vector<v1::Device>> Drain(const std::string& name);
+  absl::StatusOr<std::vector<v1::Device>> Resume(const std::string& name);
+  absl::StatusOr<v1::BrokerDescription> Describe();
+
+  // The tuple space. These are never repeated: after UNAVAILABLE, they may have taken effect.
+  absl::StatusOr<v1::TransactionReply> Transact(const v1::Transaction& transaction);
+  absl::StatusOr<v1::LeaseReply> Lease(const v1::LeaseRequest& request);
+  // Passes each change to `on_change`, on the calling thread, until that returns false (OK), the
+  // deadline passes (DEADLINE_EXCEEDED) or the broker goes (UNAVAILABLE).
+  absl::Status Watch(const v1::Subscription& subscription,
+                     const std::function<bool(const v1::Change&)>& on_change,
+                     absl::Time deadline = absl::InfiniteFuture());
+
+ private:
+  explicit Client(std::unique_ptr<Engine> engine);
+
+  std::unique_ptr<Engine> engine_;
+};
+
+}  // namespace encke::client

@@ -1,0 +1,33 @@
+// NumPy's .npy files, format versions 1 to 3.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "client/array.h"
+
+namespace encke::client {
+
+inline constexpr absl::string_view kNpyMagic = "\x93NUMPY";
+inline constexpr uint64_t kMaxNpyHeaderBytes = 1 << 20;
+
+struct NpyHeader {
+  Layout layout;
+  uint64_t element_bytes;
+  // The elements fill the rest of the file.
+  uint64_t data_offset;
+};
+
+// The name ends in .npy, in any letter case.
+bool IsNpyName(const std::filesystem::path& path);
+
+// `start` is the whole file, or at least its first kMaxNpyHeaderBytes.
+absl::StatusOr<NpyHeader> ParseNpyHeader(absl::string_view start, uint64_t file_bytes);
+
+// The header for `size_bytes` of elements. Without a dtype, they are one dimension of bytes.
+absl::StatusOr<std::string> FormatNpyHeader(const Layout& layout, uint64_t size_bytes);
+
+}  // namespace encke::client

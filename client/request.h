@@ -1,0 +1,122 @@
+// What to run, on what, and where the results go.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "client/array.h"
+#include "client/kernel.h"
+#include "encke/v1/job.pb.h"
+
+namespace encke::client {
+
+// A buffer to return, and where to put it.
+struct Output {
+  // In the Result.
+  explicit Output(std::string buffer) : name(std::move(buffer)) {}
+  // In a file: .npy by its name, or else raw bytes. It is replaced only once the job has succeeded
+  // and every output has arrived. A device or a pipe is written to instead.
+  static Output ToFile(std::string buffer, std::filesystem::path path) {
+    Output output(std::move(buffer));
+    output.destination = std::move(path);
+    return output;
+  }
+  // In the caller's memory, which has the buffer's size and outlives the Job.
+  template <Elements Range>
+  static Output Into(std::string buffer,
+                     Range&& elements) requires std::ranges::borrowed_range<Range> {
+    const auto bytes = std::as_writable_bytes(std::span(elements));
+    Output output(std::move(buffer));
+    output.destination = std::span(reinterpret_cast<char*>(bytes.data()), bytes.size());
+    return output;
+  }
+
+  std::string name;
+  std::variant<std::monostate, std::filesystem::path, std::span<char>> destination;
+};
+
+// The broker checks a request, when it is submitted.
+//
+//   Request(saxpy).Global({n}).Arg("a", 2.5).Arg("x", Array::View(x)).Arg("y", Array::View(y))
+class Request {
+ public:
+  explicit Request(Kernel kernel);
+
+  // Give Global and perhaps Local, or Grid and Block.
+  Request& Global(const Shape& size);
+  Request& Local(const Shape& size);
+  // The runtime chooses the local size, even if the kernel uses groups.
+  Request& LocalAuto();
+  Request& Grid(const Shape& size);
+  Request& Block(const Shape& size);
+  // CUDA's dynamic shared memory.
+  Request& SharedBytes(uint64_t bytes);
+
+  // `name` is a parameter's name, or its position from "0". Setting it again replaces its value.
+  template <typename Number>
+  Request& Arg(const std::string& name, Number value) requires std::is_arithmetic_v<Number> {
+    // The plus turns bool and the character types into int.
+    if constexpr (std::is_floating_point_v<Number>) return Text(name, Shortest(value));
+    return Text(name, std::to_string(+value));
+  }
+  // A buffer, or a struct by value.
+  Request& Arg(const std::string& name, Array array);
+  // A scalar, or a vector's components between commas. It may start with a type: int32:5.
+  Request& Text(const std::string& name, std::string text);
+  // A new buffer of this many of the parameter's elements.
+  Request& Zeros(const std::string& name, const Shape& shape);
+  // A new zeroed buffer with the type and shape of another argument.
+  Request& Like(const std::string& name, std::string other);
+  // The same memory as another argument.
+  Request& Same(const std::string& name, std::string other);
+  Request& LocalMemory(const std::string& name, uint64_t bytes);
+  Request& Null(const std::string& name);
+  // The value of a CUDA __constant__ variable.
+  Request& Symbol(const std::string& name, Array value);
+
+  // With no Out, the Result holds every buffer that the kernel writes.
+  Request& Out(Output output);
+  // Returns no large buffer that Out does not name.
+  Request& OnlyNamedOutputs();
+
+  // Selectors, such as kind=gpu,memory>=8GiB. Every Require holds; each Prefer is tried in turn.
+  Request& Require(std::string selector);
+  Request& Prefer(std::string selector);
+  // Higher runs first.
+  Request& Priority(int32_t priority);
+  // Limits the run.
+  Request& Timeout(absl::Duration limit);
+  // Limits the wait while no device is eligible.
+  Request& DeviceTimeout(absl::Duration limit);
+  // Submitting the same id again is the same job. Its outputs are kept for Client::Wait.
+  Request& Id(std::string id);
+  // The job outlives this client. Its Result comes once it is durable, and has no outputs: they
+  // are kept for Client::Wait.
+  Request& Detach();
+  // Told why, while no device can run the job. It is called on a thread of the client's, and must
+  // neither block nor use the client or its jobs.
+  Request& OnBlocked(std::function<void(const std::string& reason)> callback);
+
+ private:
+  friend struct Plan;
+
+  static std::string Shortest(float value);
+  static std::string Shortest(double value);
+  v1::Argument& Slot(const std::string& name);
+
+  Kernel kernel_;
+  // All but the arrays' content.
+  v1::Submission submission_;
+  std::vector<std::pair<std::string, Array>> arrays_;
+  std::vector<std::pair<std::string, Array>> symbols_;
+  std::vector<Output> outputs_;
+  bool only_named_outputs_ = false;
+  std::function<void(const std::string&)> on_blocked_;
+};
+
+}  // namespace encke::client
