@@ -2,14 +2,20 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "encke/v1/tuples.pb.h"
+#include "tuplespace/index.h"
 #include "tuplespace/store.h"
 
 namespace encke::tuplespace {
@@ -23,6 +29,18 @@ struct Change {
   TuplePtr tuple;
   // For REMOVED: an out with the same key did it, and its WRITTEN comes next.
   bool replaced = false;
+  // For REMOVED: its holder settled it.
+  bool settled = false;
+  // How many changes came before this one since the space was opened.
+  uint64_t sequence = 0;
+};
+
+// Limits what a transaction reads and takes to what its reply can carry.
+struct ReplyBudget {
+  // Past this total, an operation stops after its first match.
+  uint64_t soft_bytes = std::numeric_limits<uint64_t>::max();
+  // If even a first match would pass this total, the transaction is RESOURCE_EXHAUSTED.
+  uint64_t hard_bytes = std::numeric_limits<uint64_t>::max();
 };
 
 class Space {
@@ -36,6 +54,14 @@ class Space {
   // Gives the tuples that each operation wrote, read or took.
   using Results = std::vector<std::vector<TuplePtr>>;
   absl::StatusOr<Results> Apply(v1::Transaction transaction);
+
+  struct Outcome {
+    Results results;
+    // The operations that the budget cut short.
+    std::vector<int> truncated;
+  };
+  // As Apply. Success moves the tuples out of `transaction`; failure leaves it fit for another try.
+  absl::StatusOr<Outcome> Attempt(v1::Transaction& transaction, const ReplyBudget& budget);
 
   // The oldest matches, taken or not.
   std::vector<TuplePtr> Read(const v1::Template& pattern, size_t limit) const;
@@ -51,6 +77,10 @@ class Space {
   void ExpireLeases(absl::Time now);
   // InfiniteFuture if there is no lease.
   absl::Time NextExpiry() const;
+  // FAILED_PRECONDITION if it has ended.
+  absl::Status CheckLease(uint64_t lease) const;
+  // The tuples taken under a lease, oldest first.
+  std::vector<TuplePtr> HeldBy(uint64_t lease) const;
 
   // The changes since the last call, in order.
   std::vector<Change> TakeChanges();
@@ -60,6 +90,73 @@ class Space {
   // Whether the store lacks anything, and if so the batch that brings it up to date.
   bool dirty() const;
   Batch TakeBatch();
+
+  // The memory that the tuples take, with an allowance for their indexes.
+  uint64_t bytes() const { return bytes_; }
+  // About the size of the next batch.
+  uint64_t dirty_bytes() const { return dirty_bytes_; }
+  // Counts since the space was opened.
+  uint64_t change_count() const { return change_count_; }
+  uint64_t ended_lease_count() const { return ended_lease_count_; }
+  // Tuples that were tested against a template, which is what a search costs.
+  uint64_t examined_count() const { return examined_count_; }
+
+ private:
+  class Applier;
+
+  struct Entry {
+    TuplePtr tuple;
+    uint64_t bytes = 0;
+  };
+  struct Lease {
+    absl::Duration ttl;
+    absl::Time deadline;
+    absl::btree_set<uint64_t> owned;
+    absl::btree_set<uint64_t> held;
+  };
+  // A tuple or lease that differs from the store's.
+  struct Dirt {
+    bool in_store = false;
+    uint64_t bytes = 0;
+  };
+  using DirtById = absl::btree_map<uint64_t, Dirt>;
+
+  // An id is a term followed by a counter, so none recurs after a crash that lost changes.
+  static constexpr int kCounterBits = 40;
+
+  Space() = default;
+
+  absl::StatusOr<uint64_t> NextId();
+  std::vector<TuplePtr> Select(const v1::Template& pattern, size_t limit, bool even_taken) const;
+  // These two keep the indexes and leases in step with the tuples, and tell nobody.
+  void Insert(Entry entry);
+  Entry Extract(uint64_t id);
+  // Puts a copy with another taken_by in the place of a tuple, and gives the original.
+  Entry Reassign(uint64_t id, uint64_t taken_by);
+  // Tells the observers and the store.
+  void Publish(Change change, uint64_t bytes);
+  void SetDeadline(uint64_t id, Lease& lease, absl::Time deadline);
+
+  absl::Status Load(const std::string& key, const std::string& value, absl::Time now);
+  void MarkWritten(DirtById& dirt, uint64_t id, bool is_new, uint64_t bytes);
+  void MarkRemoved(DirtById& dirt, uint64_t id);
+
+  Position position_;
+  uint64_t id_counter_ = 0;
+  absl::flat_hash_map<uint64_t, Entry> tuples_;
+  // Apart, so that `in` never meets a taken tuple.
+  Index untaken_;
+  Index taken_;
+  absl::flat_hash_map<uint64_t, Lease> leases_;
+  absl::btree_set<std::pair<absl::Time, uint64_t>> deadlines_;
+  std::vector<Change> changes_;
+  DirtById dirty_tuples_;
+  DirtById dirty_leases_;
+  uint64_t bytes_ = 0;
+  uint64_t dirty_bytes_ = 0;
+  uint64_t change_count_ = 0;
+  uint64_t ended_lease_count_ = 0;
+  mutable uint64_t examined_count_ = 0;
 };
 
 }  // namespace encke::tuplespace

@@ -1,0 +1,38 @@
+// Finds the oldest tuples that match a template.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "encke/v1/tuples.pb.h"
+
+namespace encke::tuplespace {
+
+// By type, by key, and by the value of each field. It points into the tuples, which the caller
+// keeps unchanged until they are erased.
+class Index {
+ public:
+  Index();
+  ~Index();
+
+  void Insert(const v1::Tuple& tuple);
+  void Erase(const v1::Tuple& tuple);
+
+  // Null if there is none.
+  const v1::Tuple* Find(const std::string& type, const std::string& key) const;
+
+  // Appends ids among which are those of the `limit` oldest matches, in no order. Returns how many
+  // tuples it examined: for each type, at most what the best condition alone would need, times the
+  // number of conditions plus one.
+  uint64_t Select(const v1::Template& pattern, size_t limit, std::vector<uint64_t>& ids) const;
+
+ private:
+  class Shelf;
+
+  absl::flat_hash_map<std::string, std::unique_ptr<Shelf>> shelves_;
+};
+
+}  // namespace encke::tuplespace

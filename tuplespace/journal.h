@@ -1,0 +1,89 @@
+// Keeps a store up to date with a space, by group commit on a thread of its own.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "base/units.h"
+#include "rpc/loop.h"
+#include "tuplespace/space.h"
+#include "tuplespace/store.h"
+
+namespace encke::tuplespace {
+
+// Used on the loop's thread, or while the loop is not running. One batch is in flight at a time,
+// and what changes meanwhile forms the next.
+class Journal {
+ public:
+  // How long a change that nobody waits for stays in memory only. Most are undone before then.
+  static constexpr absl::Duration kLazyDelay = absl::Milliseconds(50);
+  static constexpr uint64_t kMaxBacklogBytes = 256 * kMiB;
+
+  // `on_fatal` runs once if the store is fenced or damaged. Nothing becomes durable after that.
+  Journal(Space& space, Store& store, rpc::Loop& loop,
+          std::function<void(const absl::Status&)> on_fatal);
+  // Waits for the commit in flight, and drops the callbacks that have not run.
+  ~Journal();
+
+  // Runs `callback` once everything that is in the space at the end of this turn is durable.
+  // Callbacks run in the order given, and never inside this call.
+  void WhenDurable(std::function<void()> callback);
+
+  // Call at the end of every turn. Only this takes batches, so a turn's changes are stored whole or
+  // not at all. Returns when it next wants to run.
+  absl::Time Pump(absl::Time now);
+
+  // An error while a failed commit is being retried, or the backlog is past its bound.
+  absl::Status health() const;
+
+  // Blocks until the store has everything, and runs the callbacks. Gives up at the first commit
+  // that it starts and that fails.
+  absl::Status Flush();
+
+ private:
+  using Callbacks = std::vector<std::function<void()>>;
+
+  // kFailed holds on to the batch, to try it again.
+  enum class State { kIdle, kCommitting, kFailed, kDead };
+
+  void BeginBatch();
+  void StartCommit();
+  // Acts on the outcome of the commit in flight, if it has one.
+  void Collect();
+  absl::Status AwaitCommit();
+  void RunCommits();
+
+  Space& space_;
+  Store& store_;
+  rpc::Loop& loop_;
+  const std::function<void(const absl::Status&)> on_fatal_;
+  // Tells a posted task whether the journal still exists.
+  const std::shared_ptr<Journal*> self_ = std::make_shared<Journal*>(this);
+
+  State state_ = State::kIdle;
+  absl::Status failure_;
+  absl::Duration backoff_;
+  // When to commit lazily, or to retry.
+  std::optional<absl::Time> due_;
+  uint64_t batch_bytes_ = 0;
+  Callbacks after_this_batch_;
+  Callbacks after_next_batch_;
+  // The commit thread's while the state is kCommitting.
+  Batch batch_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool requested_ = false;
+  bool stopping_ = false;
+  std::optional<absl::Status> outcome_;
+  std::thread thread_;
+};
+
+}  // namespace encke::tuplespace

@@ -1,0 +1,58 @@
+// The gRPC service encke.v1.TupleSpace.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "base/units.h"
+#include "encke/v1/tuples.pb.h"
+#include "rpc/server.h"
+#include "tuplespace/journal.h"
+#include "tuplespace/space.h"
+
+namespace encke::tuplespace {
+
+// Vets each remote operation once, on arrival, after it has been found well formed. A watch is
+// shown as a rd, and a standing take as an `in` with a lease. An `in` always names a type.
+using Guard = std::function<absl::Status(const v1::Operation&, bool in_session)>;
+
+struct ServiceLimits {
+  // Past this, Transact writes no more tuples. Sessions, through which work in progress ends, may
+  // go on to twice as much.
+  uint64_t space_bytes = 2 * kGiB;
+  size_t watches = 16384;
+  size_t takes = 16384;
+  size_t blocked_transactions = 16384;
+  uint64_t blocked_bytes = 256 * kMiB;
+  // Replies that wait for the disk.
+  uint64_t unsent_reply_bytes = 512 * kMiB;
+  // What may queue for one call whose client reads too slowly, before the call is ended.
+  uint64_t call_queue_bytes = 256 * kMiB;
+};
+
+// Used on the loop's thread. At the end of each turn, and until no changes remain, its owner
+// expires leases, passes each change to Observe and calls Advance. Then it pumps the journal.
+class Service {
+ public:
+  Service(Space& space, Journal& journal, Guard guard, const ServiceLimits& limits = {});
+  ~Service();
+
+  // No server with these methods may run once the service is destroyed.
+  void AddMethods(rpc::Methods& methods);
+
+  // Tells watchers, and notes who may now be served. Changes nothing in the space.
+  void Observe(const Change& change);
+
+  // Serves standing takes and blocked transactions, first come first served, and ends the waits
+  // that are over. Returns when it next wants to run.
+  absl::Time Advance(absl::Time now);
+
+ private:
+  class Impl;
+
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace encke::tuplespace

@@ -1,0 +1,35 @@
+// The limits of a space, and the checks that need none of its state.
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "base/units.h"
+#include "encke/v1/tuples.pb.h"
+
+namespace encke::tuplespace {
+
+// For a type, a key and a field's name.
+inline constexpr uint64_t kMaxNameBytes = 512;
+inline constexpr uint64_t kMaxTextBytes = 4 * kKiB;
+inline constexpr uint64_t kMaxTupleBytes = 48 * kMiB;
+// For a tuple's fields and a template's conditions.
+inline constexpr int kMaxFields = 64;
+inline constexpr int kMaxOperations = 1024;
+inline constexpr size_t kMaxLeases = 65536;
+inline constexpr absl::Duration kMinTtl = absl::Milliseconds(100);
+inline constexpr absl::Duration kMaxTtl = absl::Hours(24);
+
+// Each gives INVALID_ARGUMENT with the cause.
+absl::Status CheckTuple(const v1::Tuple& tuple);
+absl::Status CheckTemplate(const v1::Template& pattern);
+absl::Status CheckOperation(const v1::Operation& operation);
+absl::Status CheckTransaction(const v1::Transaction& transaction);
+absl::Status CheckTtl(absl::Duration ttl);
+
+// The memory that a tuple takes in a space, with an allowance for its objects and index entries.
+inline constexpr uint64_t kTupleOverheadBytes = 256;
+uint64_t Footprint(const v1::Tuple& tuple);
+
+}  // namespace encke::tuplespace
