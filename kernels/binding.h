@@ -1,0 +1,24 @@
+// Checks a submission against its kernel's signature.
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "base/units.h"
+#include "encke/v1/job.pb.h"
+#include "encke/v1/kernel.pb.h"
+
+namespace encke::kernels {
+
+// Written zeros of at most this size are returned unasked.
+inline constexpr uint64_t kInlineArrayBytes = 64 * kKiB;
+// The most that a call holds in values, symbols and `data` buffers. It also bounds those together
+// with the zeros that are returned unasked.
+inline constexpr uint64_t kMaxInlineBytes = 4 * kMiB;
+
+// INVALID_ARGUMENT if the launch, an argument, a symbol or an output is wrong, or if the reading is
+// a refusal or wants headers. Without a signature, arguments must be positional and typed, and
+// every buffer counts as written; otherwise the error is ABORTED and holds Clang's log.
+absl::StatusOr<v1::Call> Bind(const v1::Reading& reading, const v1::Submission& submission);
+
+}  // namespace encke::kernels

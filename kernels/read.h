@@ -1,0 +1,13 @@
+// Finds out what a kernel takes, writes and needs.
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "encke/v1/kernel.pb.h"
+
+namespace encke::kernels {
+
+// Checks the source and runs encke-reader on it, which blocks for up to a minute. Safe from any
+// thread. A missing header or kernel is part of the Reading, not an error.
+absl::StatusOr<v1::Reading> Read(const v1::KernelSource& source);
+
+}  // namespace encke::kernels
