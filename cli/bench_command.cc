@@ -1,0 +1,41 @@
+#include "absl/strings/str_format.h"
+#include "base/status.h"
+#include "bench/bench.h"
+#include "cli/commands.h"
+#include "cli/json.h"
+#include "cli/table.h"
+
+namespace encke::cli {
+namespace {
+
+std::string BenchTable(const bench::Report& report) {
+  return FormatTable({
+      {"Device", report.device},
+      {"Bare gRPC round trip", absl::StrFormat("%.0f us", report.echo_us)},
+      {"4 KiB job, p50",
+       absl::StrFormat("%.0f us (%.1f round trips)", report.p50_us, report.p50_round_trips)},
+      {"4 KiB job, p99", absl::StrFormat("%.0f us", report.p99_us)},
+      {"Pipelined", absl::StrFormat("%.0f jobs/s (%.2f round trips a job)", report.jobs_per_s,
+                                    report.round_trips_per_job)},
+      {"Pipelined and detached", absl::StrFormat("%.0f jobs/s", report.detached_jobs_per_s)},
+      {"64 MiB in and out", absl::StrFormat("%.1f ms", report.bulk_ms)},
+  });
+}
+
+}  // namespace
+
+Outcome RunBench(const Flags& flags) {
+  if (flags.bench.serve_echo) {
+    ENCKE_TRY(bench::ServeEcho(*flags.bench.serve_echo));
+    return ExitStatus::kDone;
+  }
+  ENCKE_ASSIGN(const bench::Report report, bench::Run({.brokers = flags.common.brokers,
+                                                       .insecure = flags.common.insecure,
+                                                       .tcp = flags.bench.tcp,
+                                                       .tcp_only = flags.common.tcp_only,
+                                                       .quick = flags.bench.quick}));
+  Print(flags.common.json ? BenchJson(report) : BenchTable(report));
+  return ExitStatus::kDone;
+}
+
+}  // namespace encke::cli

@@ -1,0 +1,281 @@
+#include "cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <span>
+#include <sstream>
+
+#include "base/status.h"
+
+namespace encke::cli {
+namespace {
+
+constexpr char kFooter[] =
+    "Exit status: 0 done, 1 the job or check failed, 2 the request is wrong, 3 no broker answered.";
+
+constexpr char kRunFooter[] = R"(The VALUE of an --arg is one of:
+  2.5  1,2,3  int32:5   A scalar, a vector, a scalar with its type
+  @FILE                 A buffer or a struct: .npy, or raw bytes
+  zeros:N[,M...]        A new zeroed buffer of that shape
+  like:NAME             A new zeroed buffer like another argument
+  same:NAME             The same memory as another argument
+  local:BYTES  null     Local memory; a null pointer
+
+A SELECTOR tests kind, api, worker, device, memory, a capability or a label:
+  kind=gpu,memory>=8GiB,fp64
+
+Example:
+  encke run saxpy.cl --global 1000000 --arg a=2.5 --arg x=@x.npy --arg y=@y.npy --out y=result.npy)";
+
+constexpr char kTuplesFooter[] =
+    R"(A value is true, false, an integer, a size such as 8GiB, a real, or else text.
+Double quotes make it text. A condition is one of:
+  FIELD=VALUE  'FIELD=*'  FIELD=LOW..HIGH  'FIELD>=VALUE' (also >, <= and <))";
+
+// A command, with the few kinds of flag that the program has.
+class Syntax {
+ public:
+  Syntax(CLI::App& app, CommonFlags& common, Action& chosen)
+      : app_(&app), common_(common), chosen_(chosen) {
+    Section("Connection and output");
+    Value("--broker", "ADDRESS", common.brokers,
+          "HOST:PORT or unix:PATH, between commas; or set ENCKE_BROKER");
+    Switch("--insecure", common.insecure, "Allow TCP without credentials");
+    Switch("--tcp-only", common.tcp_only, "Move buffers over TCP even on one host");
+    Switch("--json", common.json, "Report in JSON");
+    Section("Options");
+  }
+
+  // With no action, a group of further commands.
+  Syntax Command(const std::string& name, const std::string& help, Action action = nullptr) {
+    CLI::App& command = *app_->add_subcommand(name, help);
+    command.group("Commands")->footer("");
+    if (action != nullptr) command.callback([&chosen = chosen_, action] { chosen = action; });
+    return {command, common_, chosen_};
+  }
+
+  void Section(const std::string& title) { section_ = title; }
+  void Footer(const std::string& text) { app_->footer(text); }
+
+  CLI::Option* Switch(const std::string& name, bool& target, const std::string& help) {
+    return app_->add_flag(name, target, help)->group(section_);
+  }
+
+  // `Text` is std::string or OptionalText.
+  template <typename Text>
+  CLI::Option* Value(const std::string& name, const std::string& form, Text& target,
+                     const std::string& help) {
+    const auto store = [&target](const CLI::results_t& values) {
+      target = values.front();
+      return true;
+    };
+    return app_->add_option(name, CLI::callback_t(store), help)->type_name(form)->group(section_);
+  }
+
+  // A flag that may be repeated, with one value each time; or any number of positional words.
+  CLI::Option* Values(const std::string& name, const std::string& form, Words& target,
+                      const std::string& help) {
+    return app_->add_option(name, target, help)
+        ->type_name(form)
+        ->allow_extra_args(name.front() != '-')
+        ->group(section_);
+  }
+
+ private:
+  CLI::App* app_;
+  CommonFlags& common_;
+  Action& chosen_;
+  std::string section_;
+};
+
+void DefineBrokerFlags(Syntax& command, DaemonFlags& flags) {
+  command.Section("Broker");
+  command.Values("--listen", "ADDRESS", flags.listen, "By default, where clients look for it");
+  command.Value("--retain-age", "DURATION", flags.retain_age, "Keep finished jobs this long (7d)");
+  command.Value("--retain-records", "BYTES", flags.retain_records,
+                "Keep this much of their records (256MiB)");
+  command.Value("--retain-buffers", "BYTES", flags.retain_buffers,
+                "Keep this much of their large outputs (64GiB)");
+}
+
+void DefineWorkerFlags(Syntax& command, DaemonFlags& flags) {
+  command.Section("Worker");
+  command.Value("--name", "NAME", flags.name, "Its name in the pool (the host's name)");
+  command.Values("--label", "KEY=VALUE", flags.labels, "A label for selectors to test");
+  command.Values("--data-listen", "IP", flags.data_ips, "Where to serve buffers over TCP");
+  command.Value("--buffer-memory", "BYTES", flags.buffer_memory,
+                "The most to hold in buffers (three quarters of the host's memory)");
+  command.Value("--lease", "DURATION", flags.lease,
+                "How long it may be silent before its jobs move (10s)");
+}
+
+void DefineDaemons(Syntax& program, DaemonFlags& flags) {
+  Syntax up = program.Command("up", "Run a broker and a worker on this host", ServeUp);
+  Syntax broker = program.Command("broker", "Run a broker", ServeBroker);
+  Syntax worker = program.Command("worker", "Offer this host's devices to a broker", ServeWorker);
+  for (Syntax* command : {&up, &broker, &worker}) {
+    command->Value("--state", "DIR", flags.state, "Its folder (under ~/.local/state/encke)");
+  }
+  DefineBrokerFlags(up, flags);
+  DefineWorkerFlags(up, flags);
+  DefineBrokerFlags(broker, flags);
+  DefineWorkerFlags(worker, flags);
+  worker.Footer("SIGTERM drains the worker, and a second stops it. SIGHUP looks for new devices.");
+}
+
+void DefineRun(Syntax run, RunFlags& flags) {
+  run.Footer(kRunFooter);
+  run.Value("source", "FILE", flags.source, "OpenCL C (.cl) or CUDA (.cu)")->required();
+  run.Section("Kernel");
+  run.Value("--kernel", "NAME", flags.kernel, "Needed if the source has several");
+  run.Value("--api", "opencl|cuda", flags.api, "Needed if the file's name does not tell");
+  run.Values("-D", "NAME[=VALUE]", flags.defines, "Define a macro");
+  run.Values("-I", "DIR", flags.include_dirs, "Look for headers here");
+  run.Values("--include", "FILE", flags.includes, "Include this before the source");
+  run.Values("--build-option", "OPTION", flags.build_options, "Pass this to the compiler");
+
+  run.Section("Launch");
+  run.Value("--global", "X[,Y[,Z]]", flags.global, "Work-items in all");
+  run.Value("--local", "X[,Y[,Z]]|auto", flags.local, "Work-items in a group");
+  run.Value("--grid", "X[,Y[,Z]]", flags.grid, "Blocks in all");
+  run.Value("--block", "X[,Y[,Z]]", flags.block, "Threads in a block");
+  run.Value("--shared", "BYTES", flags.shared, "CUDA's dynamic shared memory");
+
+  run.Section("Data");
+  run.Values("--arg", "NAME=VALUE", flags.arguments, "An argument, by name or position");
+  run.Values("--symbol", "NAME=@FILE", flags.symbols, "A CUDA __constant__ variable");
+  run.Value("--order", "C|F", flags.order, "How the kernel sees a Fortran-order array");
+  run.Values("--out", "NAME=FILE", flags.outputs, "Save a buffer, as .npy or raw bytes");
+
+  run.Section("Job");
+  run.Values("--require", "SELECTOR", flags.require, "Use only devices that match");
+  run.Values("--prefer", "SELECTOR", flags.prefer, "Use a device that matches, if any can be");
+  run.Value("--priority", "N", flags.priority, "Higher runs first (0)");
+  run.Value("--timeout", "DURATION", flags.timeout, "Limit the run (10m)");
+  run.Value("--device-timeout", "DURATION", flags.device_timeout,
+            "Limit the wait while no device can run it (30s; none if detached)");
+  run.Value("--id", "ID", flags.id, "Name the job; the same id again is the same job");
+  run.Switch("--detach", flags.detach, "Print the id once the job is stored, and leave");
+  run.Switch("--dry-run", flags.dry_run, "Tell where it would run, and queue nothing");
+}
+
+void DefineJobs(Syntax& program, Flags& flags) {
+  DefineRun(program.Command("run", "Run a kernel on the best device", RunJob), flags.run);
+  Syntax wait = program.Command("wait", "Wait for a job, and fetch its outputs", WaitForJob);
+  wait.Value("id", "ID", flags.wait.id, "The job")->required();
+  wait.Values("--out", "NAME=FILE", flags.wait.outputs, "Save a buffer, as .npy or raw bytes");
+  wait.Value("--timeout", "DURATION", flags.wait.timeout, "Stop waiting; the job goes on");
+  program.Command("jobs", "List the jobs", ListJobs);
+  program.Command("cancel", "Stop a job", CancelJob)
+      .Value("id", "ID", flags.subject, "The job")
+      ->required();
+  program.Command("explain", "Tell why a job ran where it did, or why it waits", ExplainJob)
+      .Value("id", "ID", flags.subject, "The job")
+      ->required();
+}
+
+void DefinePool(Syntax& program, Flags& flags) {
+  program.Command("devices", "List the devices", ListDevices);
+  program.Command("drain", "Place no more jobs on a worker or a device", DrainDevices)
+      .Value("name", "NAME", flags.subject, "A worker's name or a device's id")
+      ->required();
+  program.Command("resume", "Undo a drain", ResumeDevices)
+      .Value("name", "NAME", flags.subject, "A worker's name or a device's id")
+      ->required();
+}
+
+void DefineTemplate(Syntax& command, TupleFlags& flags) {
+  command.Footer(kTuplesFooter);
+  command.Value("type", "TYPE", flags.type, "The type, or '*' for any");
+  command.Values("conditions", "CONDITION", flags.terms, "All must hold");
+  command.Value("--key", "KEY", flags.key, "Only the tuple with this key");
+  command.Value("--id", "ID", flags.id, "Only the tuple with this id");
+}
+
+void DefineTuples(Syntax tuples, TupleFlags& flags) {
+  Syntax out = tuples.Command("out", "Write a tuple", WriteTuple);
+  out.Footer(kTuplesFooter);
+  out.Value("type", "TYPE", flags.type, "The tuple's type")->required();
+  out.Values("fields", "FIELD=VALUE", flags.terms, "What templates match on");
+  out.Value("--key", "KEY", flags.key, "At most one tuple of a type has a key");
+  out.Switch("--replace", flags.replace, "Replace a tuple with the same key");
+  out.Value("--body", "TEXT", flags.body, "Carried, never matched");
+  out.Value("--lease", "ID", flags.lease, "The tuple vanishes when this lease ends");
+  out.Value("--ttl", "DURATION", flags.ttl, "The same, with a new lease")->excludes("--lease");
+
+  Syntax rd = tuples.Command("rd", "Read the oldest match", ReadTuples);
+  Syntax in = tuples.Command("in", "Take the oldest match", TakeTuples);
+  for (Syntax* command : {&rd, &in}) {
+    DefineTemplate(*command, flags);
+    command->Value("--wait", "DURATION", flags.wait, "Block this long for a match");
+    command->Value("--limit", "N", flags.limit, "Up to this many matches (1)");
+    command->Switch("--all", flags.all, "Every match")->excludes("--limit");
+  }
+  in.Value("--lease", "ID", flags.lease, "The tuple returns if this lease ends before `settle`");
+  in.Value("--ttl", "DURATION", flags.ttl, "The same, with a new lease")->excludes("--lease");
+
+  Syntax watch = tuples.Command("watch", "Print each change to matching tuples", WatchTuples);
+  DefineTemplate(watch, flags);
+  watch.Switch("--existing", flags.existing, "Begin with the tuples that match already");
+  watch.Value("--limit", "N", flags.limit, "Stop after this many changes");
+  watch.Value("--wait", "DURATION", flags.wait, "Stop after this long");
+
+  Syntax settle = tuples.Command("settle", "Remove a tuple taken under a lease", SettleTuple);
+  settle.Value("id", "ID", flags.id, "The tuple")->required();
+  settle.Value("--lease", "ID", flags.lease, "The lease that took it")->required();
+
+  Syntax lease = tuples.Command("lease", "Grant, renew or revoke a lease", ManageLease);
+  lease.Value("id", "ID", flags.lease, "The lease to renew or revoke");
+  lease.Value("--ttl", "DURATION", flags.ttl, "Grant a lease of this length")->excludes("id");
+  lease.Switch("--revoke", flags.revoke, "End it now")->needs("id");
+
+  tuples.Command("transact", "Apply several operations, all or none", ApplyTransaction)
+      .Value("file", "FILE", flags.file, "An encke.v1.Transaction in JSON (standard input)");
+}
+
+void DefineBench(Syntax bench, BenchFlags& flags) {
+  bench.Footer("It starts a pool for itself, unless it is given --broker.");
+  bench.Switch("--quick", flags.quick, "A shorter run, for rougher figures");
+  bench.Switch("--tcp", flags.tcp, "Its own pool listens on loopback TCP");
+  bench.Value("--serve-echo", "ADDRESS", flags.serve_echo, "")->group("");
+}
+
+// The innermost command that was named, as it is typed: encke tuples rd.
+std::string CommandPath(const CLI::App& app) {
+  const std::vector<CLI::App*> inner = app.get_subcommands();
+  return inner.empty() ? app.get_name() : app.get_name() + " " + CommandPath(*inner.front());
+}
+
+}  // namespace
+
+absl::StatusOr<Action> ParseCommandLine(int argc, const char* const* argv, Flags& flags) {
+  CLI::App app("Runs OpenCL and CUDA kernels on the device that will finish them first.", "encke");
+  app.set_version_flag("--version", "encke " ENCKE_VERSION);
+  app.get_formatter()->column_width(32);
+  app.require_subcommand(0, 1);
+  app.footer(kFooter);
+
+  Action chosen = nullptr;
+  Syntax program(app, flags.common, chosen);
+  DefineDaemons(program, flags.daemon);
+  DefineJobs(program, flags);
+  DefinePool(program, flags);
+  DefineTuples(program.Command("tuples", "Use the tuple space"), flags.tuples);
+  DefineBench(program.Command("bench", "Measure latency and throughput", RunBench), flags.bench);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    std::ostringstream text;
+    app.exit(request, text, text);
+    Print(text.str());
+    return +[](const Flags&) -> Outcome { return ExitStatus::kDone; };
+  } catch (const CLI::ParseError& error) {
+    flags.common.json = std::ranges::count(std::span(argv, argc), std::string("--json")) > 0;
+    return Invalid(error.what(), "; see `", CommandPath(app), " --help`");
+  }
+  if (chosen == nullptr) return Invalid("name a command; see `", CommandPath(app), " --help`");
+  return chosen;
+}
+
+}  // namespace encke::cli

@@ -1,0 +1,37 @@
+// The program's commands. Each prints its own report, and leaves an error for `main` to print.
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "cli/console.h"
+#include "cli/flags.h"
+
+namespace encke::cli {
+
+using Outcome = absl::StatusOr<ExitStatus>;
+using Action = Outcome (*)(const Flags&);
+
+Outcome ServeUp(const Flags& flags);
+Outcome ServeBroker(const Flags& flags);
+Outcome ServeWorker(const Flags& flags);
+
+Outcome RunJob(const Flags& flags);
+Outcome WaitForJob(const Flags& flags);
+Outcome ListJobs(const Flags& flags);
+Outcome CancelJob(const Flags& flags);
+Outcome ExplainJob(const Flags& flags);
+
+Outcome ListDevices(const Flags& flags);
+Outcome DrainDevices(const Flags& flags);
+Outcome ResumeDevices(const Flags& flags);
+
+Outcome WriteTuple(const Flags& flags);
+Outcome ReadTuples(const Flags& flags);
+Outcome TakeTuples(const Flags& flags);
+Outcome WatchTuples(const Flags& flags);
+Outcome SettleTuple(const Flags& flags);
+Outcome ManageLease(const Flags& flags);
+Outcome ApplyTransaction(const Flags& flags);
+
+Outcome RunBench(const Flags& flags);
+
+}  // namespace encke::cli

@@ -1,0 +1,54 @@
+#include "cli/console.h"
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+
+namespace encke::cli {
+namespace {
+
+int output_errno = 0;
+
+bool WritePrintable(absl::string_view text, std::FILE* stream) {
+  const std::string shown = Printable(text);
+  return std::fwrite(shown.data(), 1, shown.size(), stream) == shown.size() &&
+         std::fflush(stream) == 0;
+}
+
+}  // namespace
+
+ExitStatus ExitStatusOf(const absl::Status& status) {
+  switch (status.code()) {
+    case absl::StatusCode::kOk:
+      return ExitStatus::kDone;
+    case absl::StatusCode::kUnavailable:
+      return ExitStatus::kNoBroker;
+    case absl::StatusCode::kAborted:
+    case absl::StatusCode::kCancelled:
+    case absl::StatusCode::kDataLoss:
+    case absl::StatusCode::kDeadlineExceeded:
+    case absl::StatusCode::kInternal:
+    case absl::StatusCode::kUnknown:
+      return ExitStatus::kFailed;
+    default:
+      return ExitStatus::kWrongRequest;
+  }
+}
+
+void Print(absl::string_view text) {
+  if (!WritePrintable(text, stdout)) output_errno = errno;
+}
+
+void Remark(absl::string_view text) { WritePrintable(text, stderr); }
+
+absl::Status OutputStatus() {
+  if (output_errno == 0) return absl::OkStatus();
+  return absl::DataLossError(
+      absl::StrCat("cannot write to standard output: ", std::strerror(output_errno)));
+}
+
+}  // namespace encke::cli

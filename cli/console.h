@@ -1,0 +1,20 @@
+// What the program tells its user: reports, remarks, errors and the exit status.
+#pragma once
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+
+namespace encke::cli {
+
+enum class ExitStatus { kDone = 0, kFailed = 1, kWrongRequest = 2, kNoBroker = 3 };
+
+ExitStatus ExitStatusOf(const absl::Status& status);
+
+// To standard output and standard error, at once, with control characters spelled out.
+void Print(absl::string_view text);
+void Remark(absl::string_view text);
+
+// An error once anything that Print was given could not be written.
+absl::Status OutputStatus();
+
+}  // namespace encke::cli

@@ -1,0 +1,35 @@
+// The values of flags. An error names the flag.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+
+namespace encke::cli {
+
+// Protocol Buffers carry no other text.
+absl::Status CheckUtf8(absl::string_view what, absl::string_view text);
+
+// Whole numbers between commas.
+absl::StatusOr<std::vector<uint64_t>> SizesFlag(absl::string_view flag, absl::string_view text);
+// A whole number above 0: a count, or the id of a tuple or a lease.
+absl::StatusOr<uint64_t> PositiveFlag(absl::string_view flag, absl::string_view text);
+absl::StatusOr<uint64_t> BytesFlag(absl::string_view flag, absl::string_view text);
+absl::StatusOr<absl::Duration> DurationFlag(absl::string_view flag, absl::string_view text);
+
+struct NamedValue {
+  std::string name;
+  std::string value;
+};
+
+// Each word is NAME=VALUE, with neither part empty, and no name comes twice. `form` shows in an
+// error how the flag is written.
+absl::StatusOr<std::vector<NamedValue>> NamedFlags(absl::string_view flag, absl::string_view form,
+                                                   const std::vector<std::string>& words);
+
+}  // namespace encke::cli

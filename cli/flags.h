@@ -1,0 +1,112 @@
+// What was typed for each command. Values that need more than CLI11 to read are still text.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace encke::cli {
+
+using Words = std::vector<std::string>;
+using OptionalText = std::optional<std::string>;
+
+// Accepted before or after any command's name.
+struct CommonFlags {
+  std::string brokers;
+  bool insecure = false;
+  bool tcp_only = false;
+  bool json = false;
+};
+
+// For broker, worker and up.
+struct DaemonFlags {
+  OptionalText state;
+
+  Words listen;
+  OptionalText retain_age;
+  OptionalText retain_records;
+  OptionalText retain_buffers;
+
+  OptionalText name;
+  Words labels;
+  Words data_ips;
+  OptionalText buffer_memory;
+  OptionalText lease;
+};
+
+struct RunFlags {
+  std::string source;
+  std::string kernel;
+  std::string api;
+  Words defines;
+  Words include_dirs;
+  Words includes;
+  Words build_options;
+
+  OptionalText global;
+  OptionalText local;
+  OptionalText grid;
+  OptionalText block;
+  OptionalText shared;
+
+  Words arguments;
+  Words symbols;
+  Words outputs;
+  std::string order;
+
+  Words require;
+  Words prefer;
+  OptionalText priority;
+  OptionalText timeout;
+  OptionalText device_timeout;
+  OptionalText id;
+  bool detach = false;
+  bool dry_run = false;
+};
+
+struct WaitFlags {
+  std::string id;
+  Words outputs;
+  OptionalText timeout;
+};
+
+struct TupleFlags {
+  std::string type;
+  // Fields for out, and otherwise conditions.
+  Words terms;
+  std::string key;
+  OptionalText id;
+  OptionalText body;
+  bool replace = false;
+
+  OptionalText lease;
+  OptionalText ttl;
+  bool revoke = false;
+
+  OptionalText wait;
+  OptionalText limit;
+  bool all = false;
+  bool existing = false;
+
+  std::string file = "/dev/stdin";
+};
+
+struct BenchFlags {
+  bool quick = false;
+  bool tcp = false;
+  OptionalText serve_echo;
+};
+
+struct Flags {
+  CommonFlags common;
+  DaemonFlags daemon;
+  RunFlags run;
+  WaitFlags wait;
+  TupleFlags tuples;
+  BenchFlags bench;
+  // The job of cancel and explain; the worker or device of drain and resume.
+  std::string subject;
+};
+
+}  // namespace encke::cli

@@ -1,0 +1,131 @@
+#include <optional>
+
+#include "absl/strings/str_join.h"
+#include "base/clock.h"
+#include "base/ids.h"
+#include "base/status.h"
+#include "cli/commands.h"
+#include "cli/connect.h"
+#include "cli/flag_values.h"
+#include "cli/json.h"
+#include "cli/reports.h"
+#include "cli/request_flags.h"
+#include "cli/signals.h"
+
+namespace encke::cli {
+namespace {
+
+// Standard output has only what the kernel printed, so that it can be piped.
+ExitStatus ReportEnd(const v1::Job& job, const CommonFlags& flags) {
+  const bool succeeded = job.state() == v1::Job::SUCCEEDED;
+  Print(flags.json ? JobJson(job) : job.printed());
+  const bool mid_line = !flags.json && !job.printed().empty() && job.printed().back() != '\n';
+  if (mid_line) Remark("\n");
+  if (!flags.json || !succeeded) Remark(JobSummary(job));
+  return succeeded ? ExitStatus::kDone : ExitStatus::kFailed;
+}
+
+ExitStatus ReportDetached(const v1::Job& job, const Flags& flags) {
+  Print(flags.common.json ? JobJson(job) : job.id() + "\n");
+  if (!job.blocked().empty()) Remark("Waiting for a device: " + job.blocked() + "\n");
+  if (!flags.run.outputs.empty()) {
+    Remark(absl::StrCat("To save the outputs: encke wait ", job.id(), " --out ",
+                        absl::StrJoin(flags.run.outputs, " --out "), "\n"));
+  }
+  // The id may be that of a job that has ended already.
+  if (!job.has_failure()) return ExitStatus::kDone;
+  Remark(JobSummary(job));
+  return ExitStatus::kFailed;
+}
+
+// Source that does not compile fails in the same form, whether or not it got as far as a device.
+Outcome ReportRefusal(const absl::Status& status, const Flags& flags) {
+  if (!absl::IsAborted(status) || !flags.common.json) return status;
+  v1::Job job;
+  job.set_id(flags.run.id.value_or(""));
+  job.set_state(v1::Job::FAILED);
+  job.mutable_failure()->set_kind(v1::Failure::BUILD);
+  job.mutable_failure()->set_message(std::string(status.message()));
+  Remark(absl::StrCat("encke: ", status.message(), "\n"));
+  Print(JobJson(job));
+  return ExitStatus::kFailed;
+}
+
+ExitStatus ReportExplanation(const v1::Explanation& explanation, const CommonFlags& flags) {
+  Print(flags.json ? ExplanationJson(explanation) : ExplanationText(explanation));
+  return ExitStatus::kDone;
+}
+
+Outcome SubmitAndReport(client::Client& pool, const Flags& flags, Interrupts& interrupts) {
+  ENCKE_ASSIGN(const client::KernelOptions options, KernelOptionsFrom(flags.run));
+  ENCKE_ASSIGN(client::Kernel kernel, pool.Load(options));
+  ENCKE_ASSIGN(client::Request request, RequestFrom(flags.run, std::move(kernel)));
+  if (flags.run.dry_run) {
+    ENCKE_ASSIGN(v1::Explanation explanation, pool.DryRun(request));
+    explanation.clear_job();
+    return ReportExplanation(explanation, flags.common);
+  }
+  request.OnBlocked([](const std::string& why) { Remark("Waiting for a device: " + why + "\n"); });
+  ENCKE_ASSIGN(const client::Job job, pool.Submit(request));
+  const auto cancel = interrupts.Intercept([&job] {
+    Remark("Cancelling; interrupt again to leave at once\n");
+    job.Cancel();
+  });
+  ENCKE_ASSIGN(const client::Result result, job.Wait());
+  return flags.run.detach ? ReportDetached(result.job, flags) : ReportEnd(result.job, flags.common);
+}
+
+}  // namespace
+
+Outcome RunJob(const Flags& flags) {
+  Interrupts interrupts;
+  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
+  const Outcome outcome = SubmitAndReport(pool, flags, interrupts);
+  return outcome.ok() ? outcome : ReportRefusal(outcome.status(), flags);
+}
+
+Outcome WaitForJob(const Flags& flags) {
+  const std::string& id = flags.wait.id;
+  ENCKE_TRY(CheckName("a job's id", id));
+  ENCKE_ASSIGN(const auto outputs, OutputsFrom(flags.wait.outputs));
+  absl::Duration patience = absl::InfiniteDuration();
+  if (flags.wait.timeout) {
+    ENCKE_ASSIGN(patience, DurationFlag("--timeout", *flags.wait.timeout));
+  }
+  Interrupts interrupts;
+  ENCKE_ASSIGN(std::optional<client::Client> pool, Connect(flags.common));
+  ENCKE_ASSIGN(const client::Job job, pool->Follow(id, outputs));
+  // Closing the client, unlike dying, removes the files that it has begun.
+  const auto leave = interrupts.Intercept([&pool] { pool.reset(); });
+  const absl::StatusOr<client::Result> result = job.Wait(After(patience));
+  if (absl::IsDeadlineExceeded(result.status()) || absl::IsCancelled(result.status())) {
+    return absl::CancelledError(absl::StrCat("stopped waiting for job ", id, ", which goes on"));
+  }
+  ENCKE_TRY(result.status());
+  return ReportEnd(result->job, flags.common);
+}
+
+Outcome ListJobs(const Flags& flags) {
+  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
+  ENCKE_ASSIGN(const std::vector<v1::Job> jobs, pool.ListJobs());
+  Print(flags.common.json ? JobsJson(jobs) : JobsTable(jobs));
+  return ExitStatus::kDone;
+}
+
+Outcome CancelJob(const Flags& flags) {
+  ENCKE_TRY(CheckName("a job's id", flags.subject));
+  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
+  ENCKE_ASSIGN(const v1::Job job, pool.Cancel(flags.subject));
+  Print(flags.common.json ? JobJson(job) : JobSummary(job));
+  if (job.state() != v1::Job::CANCELLED) Remark("It had ended already.\n");
+  return ExitStatus::kDone;
+}
+
+Outcome ExplainJob(const Flags& flags) {
+  ENCKE_TRY(CheckName("a job's id", flags.subject));
+  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
+  ENCKE_ASSIGN(const v1::Explanation explanation, pool.Explain(flags.subject));
+  return ReportExplanation(explanation, flags.common);
+}
+
+}  // namespace encke::cli

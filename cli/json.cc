@@ -1,0 +1,204 @@
+#include "cli/json.h"
+
+#include <google/protobuf/util/json_util.h>
+
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/escaping.h"
+#include "absl/time/time.h"
+#include "bench/bench.h"
+#include "cli/tuple_text.h"
+#include "cli/words.h"
+#include "encke/v1/broker.pb.h"
+
+namespace encke::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string Dump(const Json& json) {
+  return json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
+Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json Timestamp(int64_t unix_us) {
+  if (unix_us == 0) return nullptr;
+  return absl::FormatTime("%FT%H:%M:%E6SZ", absl::FromUnixMicros(unix_us), absl::UTCTimeZone());
+}
+
+template <typename Range, typename Convert>
+Json ListOf(const Range& items, Convert convert) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(convert(item));
+  return list;
+}
+
+template <typename Range>
+Json ListOf(const Range& items) {
+  return ListOf(items, std::identity());
+}
+
+Json TimesObject(const v1::Times& times) {
+  return {{"wait", times.wait()},
+          {"transfer", times.transfer()},
+          {"build", times.build()},
+          {"run", times.run()}};
+}
+
+template <typename Message>
+void AddFailure(const Message& message, Json& json) {
+  json["error"] = OrNull(DescribeFailure(message.failure()));
+  json["failure"] = OrNull(message.has_failure() ? Word(message.failure().kind()) : "");
+}
+
+Json JobObject(const v1::Job& job) {
+  Json json = {{"id", OrNull(job.id())},
+               {"state", Word(job.state())},
+               {"kernel", OrNull(job.kernel_name())},
+               {"worker", OrNull(job.worker())},
+               {"device", OrNull(job.device())},
+               {"attempts", job.attempts()},
+               {"output", job.printed()},
+               {"blocked", OrNull(job.blocked())},
+               {"submitted", Timestamp(job.submitted_unix_us())},
+               {"finished", Timestamp(job.finished_unix_us())},
+               {"seconds", job.has_times() ? TimesObject(job.times()) : Json()}};
+  AddFailure(job, json);
+  return json;
+}
+
+Json RuntimeObject(const v1::Runtime& runtime) {
+  return {{"api", Word(runtime.api())},
+          {"platform", runtime.platform()},
+          {"driver", runtime.driver()},
+          {"capabilities", ListOf(runtime.capabilities())},
+          {"max_group_size", runtime.max_group_size()},
+          {"local_memory_bytes", runtime.local_memory_bytes()},
+          {"max_buffer_bytes", runtime.max_buffer_bytes()},
+          {"cannot_build", OrNull(runtime.cannot_build())}};
+}
+
+Json DeviceObject(const v1::Device& device) {
+  const std::map<std::string, std::string> labels(device.labels().begin(), device.labels().end());
+  return {{"id", device.id()},
+          {"worker", device.worker()},
+          {"kind", Word(device.kind())},
+          {"state", Word(device.state())},
+          {"state_reason", OrNull(device.state_reason())},
+          {"name", device.name()},
+          {"memory_bytes", device.memory_bytes()},
+          {"compute_units", device.compute_units()},
+          {"labels", labels},
+          {"runtimes", ListOf(device.runtimes(), RuntimeObject)}};
+}
+
+Json CandidateObject(const v1::Candidate& candidate) {
+  if (!candidate.rejected().empty()) {
+    return {{"device", candidate.device()}, {"rejected", candidate.rejected()}};
+  }
+  return {{"device", candidate.device()},
+          {"predicted_seconds", candidate.predicted_seconds()},
+          {"predicted", TimesObject(candidate.predicted())},
+          {"basis", candidate.basis()}};
+}
+
+Json OmittedObject(const v1::Decision::Omitted& omitted) {
+  return {{"devices", omitted.devices()}, {"rejected", OrNull(omitted.rejected())}};
+}
+
+Json DecisionObject(const v1::Decision& decision) {
+  Json json = {
+      {"attempt", decision.attempt().number()},
+      {"term", decision.attempt().term()},
+      {"verdict", Word(decision.verdict())},
+      {"chosen", OrNull(decision.chosen())},
+      {"reason", decision.reason()},
+      {"fallback", OrNull(decision.fallback())},
+      {"candidates", ListOf(decision.candidates(), CandidateObject)},
+      {"omitted", ListOf(decision.omitted(), OmittedObject)},
+      {"decided", Timestamp(decision.decided_unix_us())},
+      {"actual", decision.has_actual() ? TimesObject(decision.actual()) : Json()},
+      {"actual_seconds", decision.has_actual() ? Json(decision.actual_seconds()) : Json()}};
+  AddFailure(decision, json);
+  return json;
+}
+
+Json FieldValue(const v1::Value& value) {
+  if (value.has_integer()) return value.integer();
+  if (value.has_real()) return value.real();
+  if (value.has_flag()) return value.flag();
+  return value.text();
+}
+
+// Text as it is, a message of a known type as Protocol Buffers write it, and others in base64.
+Json BodyValue(const v1::Tuple& tuple) {
+  if (!tuple.has_body()) return nullptr;
+  if (const std::optional<std::string> text = TextBody(tuple)) return *text;
+  google::protobuf::util::JsonPrintOptions options;
+  options.preserve_proto_field_names = true;
+  if (std::string text; MessageToJsonString(tuple.body(), &text, options).ok()) {
+    Json known = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+    if (!known.is_discarded()) return known;
+  }
+  return {{"@type", tuple.body().type_url()}, {"base64", absl::Base64Escape(tuple.body().value())}};
+}
+
+Json TupleObject(const v1::Tuple& tuple) {
+  Json fields = Json::object();
+  for (const v1::Field& field : tuple.fields()) fields[field.name()] = FieldValue(field.value());
+  const auto lease = [](uint64_t id) { return id == 0 ? Json() : Json(id); };
+  return {{"id", tuple.id()},
+          {"type", tuple.type()},
+          {"key", OrNull(tuple.key())},
+          {"fields", fields},
+          {"lease", lease(tuple.lease())},
+          {"taken_by", lease(tuple.taken_by())},
+          {"body", BodyValue(tuple)}};
+}
+
+}  // namespace
+
+std::string JobJson(const v1::Job& job) { return Dump(JobObject(job)); }
+
+std::string JobsJson(const std::vector<v1::Job>& jobs) {
+  return Dump({{"jobs", ListOf(jobs, JobObject)}});
+}
+
+std::string DevicesJson(const std::vector<v1::Device>& devices) {
+  return Dump({{"devices", ListOf(devices, DeviceObject)}});
+}
+
+std::string ExplanationJson(const v1::Explanation& explanation) {
+  return Dump({{"job", explanation.has_job() ? JobObject(explanation.job()) : Json()},
+               {"decisions", ListOf(explanation.decisions(), DecisionObject)}});
+}
+
+std::string TuplesJson(const std::vector<v1::Tuple>& tuples) {
+  return Dump({{"tuples", ListOf(tuples, TupleObject)}});
+}
+
+std::string ChangeJson(const v1::Change& change) {
+  return Dump({{"change", Word(change.kind())}, {"tuple", TupleObject(change.tuple())}});
+}
+
+std::string BenchJson(const bench::Report& report) {
+  return Dump({{"p50_us", report.p50_us},
+               {"p99_us", report.p99_us},
+               {"jobs_per_s", report.jobs_per_s},
+               {"detached_jobs_per_s", report.detached_jobs_per_s},
+               {"bulk_ms", report.bulk_ms},
+               {"echo_us", report.echo_us},
+               {"p50_round_trips", report.p50_round_trips},
+               {"round_trips_per_job", report.round_trips_per_job},
+               {"device", report.device}});
+}
+
+std::string NumberJson(const std::string& name, uint64_t number) { return Dump({{name, number}}); }
+
+std::string ErrorJson(const absl::Status& status) {
+  return Dump({{"error", std::string(status.message())}});
+}
+
+}  // namespace encke::cli

@@ -1,0 +1,34 @@
+// What --json prints: one object on one line, in ASCII, with its newline.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace encke::v1 {
+class Change;
+class Device;
+class Explanation;
+class Job;
+class Tuple;
+}  // namespace encke::v1
+
+namespace encke::bench {
+struct Report;
+}  // namespace encke::bench
+
+namespace encke::cli {
+
+std::string JobJson(const v1::Job& job);
+std::string JobsJson(const std::vector<v1::Job>& jobs);
+std::string DevicesJson(const std::vector<v1::Device>& devices);
+std::string ExplanationJson(const v1::Explanation& explanation);
+std::string TuplesJson(const std::vector<v1::Tuple>& tuples);
+std::string ChangeJson(const v1::Change& change);
+std::string BenchJson(const bench::Report& report);
+std::string NumberJson(const std::string& name, uint64_t number);
+std::string ErrorJson(const absl::Status& status);
+
+}  // namespace encke::cli

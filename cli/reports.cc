@@ -1,0 +1,167 @@
+#include "cli/reports.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/time/time.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/table.h"
+#include "cli/words.h"
+
+namespace encke::cli {
+namespace {
+
+std::string OrDash(const std::string& text) { return text.empty() ? "-" : text; }
+
+// From submission to result. Empty while there is no result.
+std::string Elapsed(const v1::Job& job) {
+  if (job.finished_unix_us() == 0) return "";
+  const int64_t elapsed_us = std::max<int64_t>(job.finished_unix_us() - job.submitted_unix_us(), 0);
+  return FormatSeconds(static_cast<double>(elapsed_us) / 1e6);
+}
+
+std::string Headline(const v1::Job& job) {
+  std::string line = absl::StrCat("Job ", job.id());
+  if (!job.kernel_name().empty()) absl::StrAppend(&line, " (", job.kernel_name(), ")");
+  const bool ended = job.state() != v1::Job::PENDING && job.state() != v1::Job::RUNNING;
+  absl::StrAppend(&line, ended && job.state() != v1::Job::CANCELLED ? " " : " is ",
+                  Word(job.state()));
+  if (!job.device().empty()) absl::StrAppend(&line, " on ", job.device());
+  if (const std::string elapsed = Elapsed(job); !elapsed.empty()) {
+    absl::StrAppend(&line, job.state() == v1::Job::SUCCEEDED ? " in " : " after ", elapsed);
+  }
+  if (job.state() == v1::Job::SUCCEEDED) {
+    absl::StrAppend(&line, " (kernel ", FormatSeconds(job.times().run()), ")");
+  }
+  if (job.attempts() > 1) absl::StrAppend(&line, ", attempt ", job.attempts());
+  return OneLine(line);
+}
+
+// Later lines are indented further, so that a log cannot pass for part of the explanation.
+std::string Labelled(absl::string_view label, absl::string_view text) {
+  if (text.empty()) return "";
+  return absl::StrCat("  ", label, ": ", absl::StrReplaceAll(Printable(text), {{"\n", "\n    "}}),
+                      "\n");
+}
+
+std::string DecisionHeading(const v1::Decision& decision, bool dry_run) {
+  switch (decision.verdict()) {
+    case v1::Decision::PLACED:
+      if (dry_run) return absl::StrCat("Would run on ", OneLine(decision.chosen()));
+      return absl::StrCat("Attempt ", decision.attempt().number(), ": placed on ",
+                          OneLine(decision.chosen()));
+    case v1::Decision::BUSY:
+      return "Busy: a device can run this, but has other work first";
+    case v1::Decision::NO_DEVICE:
+      return "No device can run this";
+    default:
+      return "Undecided";
+  }
+}
+
+Row TimesRow(std::string first, const v1::Times& times, double finish_seconds, std::string basis) {
+  return {std::move(first),
+          FormatSeconds(times.wait()),
+          FormatSeconds(times.transfer()),
+          FormatSeconds(times.build()),
+          FormatSeconds(times.run()),
+          FormatSeconds(finish_seconds),
+          std::move(basis)};
+}
+
+std::string CandidatesTable(const v1::Decision& decision) {
+  std::vector<Row> rows = {{"  DEVICE", "WAIT", "TRANSFER", "BUILD", "RUN", "FINISH", "BASIS"}};
+  for (const v1::Candidate& candidate : decision.candidates()) {
+    if (!candidate.rejected().empty()) {
+      rows.push_back({"  " + candidate.device(), "rejected: " + candidate.rejected()});
+      continue;
+    }
+    const bool chosen = candidate.device() == decision.chosen();
+    rows.push_back(TimesRow((chosen ? "* " : "  ") + candidate.device(), candidate.predicted(),
+                            candidate.predicted_seconds(), candidate.basis()));
+    if (chosen && decision.has_actual()) {
+      rows.push_back(TimesRow("    actual", decision.actual(), decision.actual_seconds(), ""));
+    }
+  }
+  for (const v1::Decision::Omitted& omitted : decision.omitted()) {
+    rows.push_back({absl::StrCat("  ", omitted.devices(), " more"),
+                    omitted.rejected().empty() ? "eligible" : "rejected: " + omitted.rejected()});
+  }
+  return rows.size() > 1 ? FormatTable(rows, "  ") : "";
+}
+
+std::string DecisionText(const v1::Decision& decision, bool dry_run) {
+  return absl::StrCat(DecisionHeading(decision, dry_run), "\n", Labelled("Why", decision.reason()),
+                      Labelled("Fell back", decision.fallback()), CandidatesTable(decision),
+                      Labelled("Failed", DescribeFailure(decision.failure())));
+}
+
+std::string Apis(const v1::Device& device) {
+  std::set<std::string> apis;
+  for (const v1::Runtime& runtime : device.runtimes()) apis.insert(Word(runtime.api()));
+  return absl::StrJoin(apis, ",");
+}
+
+std::string Labels(const v1::Device& device) {
+  const std::map<std::string, std::string> sorted(device.labels().begin(), device.labels().end());
+  return absl::StrJoin(sorted, ",", absl::PairFormatter("="));
+}
+
+}  // namespace
+
+std::string JobSummary(const v1::Job& job) {
+  const std::string failure = DescribeFailure(job.failure());
+  return absl::StrCat(Headline(job), "\n", Printable(failure), failure.empty() ? "" : "\n");
+}
+
+std::string JobsTable(const std::vector<v1::Job>& jobs) {
+  if (jobs.empty()) return "No jobs.\n";
+  std::vector<Row> rows = {
+      {"ID", "STATE", "KERNEL", "DEVICE", "ATTEMPTS", "SUBMITTED", "TOOK", "NOTE"}};
+  for (const v1::Job& job : jobs) {
+    const std::string& note = job.has_failure() ? job.failure().message() : job.blocked();
+    rows.push_back({job.id(), Word(job.state()), OrDash(job.kernel_name()), OrDash(job.device()),
+                    absl::StrCat(job.attempts()),
+                    absl::FormatTime("%F %T", absl::FromUnixMicros(job.submitted_unix_us()),
+                                     absl::LocalTimeZone()),
+                    OrDash(Elapsed(job)), note.substr(0, note.find('\n'))});
+  }
+  return FormatTable(rows);
+}
+
+std::string DevicesTable(const std::vector<v1::Device>& devices) {
+  if (devices.empty()) return "No devices. Start a worker with `encke worker`.\n";
+  std::vector<Row> rows = {{"DEVICE", "KIND", "STATE", "API", "MEMORY", "UNITS", "LABELS", "NAME"}};
+  std::string notes;
+  const auto add_note = [&notes](const v1::Device& device, const std::string& note) {
+    if (!note.empty()) absl::StrAppend(&notes, OneLine(device.id() + ": " + note), "\n");
+  };
+  for (const v1::Device& device : devices) {
+    rows.push_back({device.id(), Word(device.kind()), Word(device.state()), Apis(device),
+                    FormatBytes(device.memory_bytes()), absl::StrCat(device.compute_units()),
+                    OrDash(Labels(device)), device.name()});
+    add_note(device, device.state_reason());
+    for (const v1::Runtime& runtime : device.runtimes()) add_note(device, runtime.cannot_build());
+  }
+  return absl::StrCat(FormatTable(rows), notes.empty() ? "" : "\n", notes);
+}
+
+std::string ExplanationText(const v1::Explanation& explanation) {
+  const bool dry_run = !explanation.has_job();
+  std::vector<std::string> parts;
+  if (!dry_run) {
+    const v1::Job& job = explanation.job();
+    parts.push_back(absl::StrCat(Headline(job), "\n", Labelled("Error", job.failure().message())));
+  }
+  for (const v1::Decision& decision : explanation.decisions()) {
+    parts.push_back(DecisionText(decision, dry_run));
+  }
+  return absl::StrJoin(parts, "\n");
+}
+
+}  // namespace encke::cli

@@ -1,0 +1,40 @@
+#include "cli/words.h"
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+
+namespace encke::cli {
+namespace {
+
+// A newer broker may send a value that has no name here.
+std::string EnumWord(absl::string_view name) {
+  if (name.empty() || absl::EndsWith(name, "_UNSPECIFIED")) return "unknown";
+  return absl::AsciiStrToLower(name);
+}
+
+}  // namespace
+
+std::string Word(v1::Job::State state) { return EnumWord(v1::Job::State_Name(state)); }
+std::string Word(v1::Device::Kind kind) { return EnumWord(v1::Device::Kind_Name(kind)); }
+std::string Word(v1::Device::State state) { return EnumWord(v1::Device::State_Name(state)); }
+std::string Word(v1::Failure::Kind kind) { return EnumWord(v1::Failure::Kind_Name(kind)); }
+std::string Word(v1::Change::Kind kind) { return EnumWord(v1::Change::Kind_Name(kind)); }
+
+std::string Word(v1::Api api) { return EnumWord(absl::StripPrefix(v1::Api_Name(api), "API_")); }
+
+std::string Word(v1::Decision::Verdict verdict) {
+  return EnumWord(v1::Decision::Verdict_Name(verdict));
+}
+
+std::string DescribeFailure(const v1::Failure& failure) {
+  return std::string(
+      absl::StripTrailingAsciiWhitespace(absl::StrCat(failure.message(), "\n", failure.log())));
+}
+
+std::string Counted(uint64_t count, absl::string_view noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+}  // namespace encke::cli
