@@ -21,6 +21,10 @@ class Connection {
   // From any thread. `method` is a full name: encke.v1.Broker.Run.
   std::shared_ptr<Stream> Open(const std::string& method, Stream::Handlers handlers,
                                absl::Time deadline = absl::InfiniteFuture());
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace encke::rpc

@@ -29,7 +29,15 @@ class Server {
   ~Server();
 
   // With the ports that were chosen for port 0.
-  const std::vector<Address>& addresses() const;
+  const std::vector<Address>& addresses() const { return addresses_; }
+
+ private:
+  class Listener;
+
+  explicit Server(std::shared_ptr<Listener> listener);
+
+  std::shared_ptr<Listener> listener_;
+  std::vector<Address> addresses_;
 };
 
 }  // namespace encke::rpc

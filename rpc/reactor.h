@@ -1,0 +1,77 @@
+// What a Loop is made of. Private to this folder.
+//
+// This folder uses gRPC's C interface. The C++ one cannot put a server on an existing completion
+// queue, and its health service starts threads that poll the same sockets as the loop, which
+// costs a hand-off for each message.
+#pragma once
+
+#include <grpc/grpc.h>
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "absl/time/time.h"
+
+namespace encke::rpc {
+
+class Call;
+
+// The tag of a gRPC operation.
+struct Completion {
+  std::function<void(bool ok)> run;
+  // False for bookkeeping, after which a poll for more events would only add latency.
+  bool starts_burst = true;
+};
+
+class Reactor {
+ public:
+  Reactor();
+  ~Reactor();
+
+  void Run();
+  void Stop();
+  void Post(std::function<void()> task);
+  void set_hook(std::function<absl::Time()> hook) { hook_ = std::move(hook); }
+
+  // Timers that are due together run in the order in which they were set.
+  using TimerKey = std::pair<absl::Time, uint64_t>;
+  TimerKey AddTimer(absl::Time when, std::shared_ptr<std::function<void()>> callback);
+  void RemoveTimer(const TimerKey& key) { timers_.erase(key); }
+
+  void FlushAtEndOfTurn(std::shared_ptr<Call> call) { unflushed_.push_back(std::move(call)); }
+
+  // Whether the caller is inside this reactor's Run.
+  bool IsCurrent() const;
+  grpc_completion_queue* queue() const { return queue_; }
+
+ private:
+  void WakeLocked();
+  void HandleEvents(absl::Time deadline);
+  bool RunTasks();
+  void RunTimers();
+  void Flush();
+  absl::Time NextTurn(absl::Time wanted_by_hook);
+
+  grpc_completion_queue* queue_;
+  // An empty batch on this call, which leads nowhere, puts an event in the queue at once.
+  grpc_channel* wake_channel_;
+  grpc_call* wake_call_;
+  Completion woken_;
+
+  std::mutex mutex_;
+  std::vector<std::function<void()>> tasks_;
+  bool waking_ = false;
+  bool stopped_ = false;
+
+  std::function<absl::Time()> hook_;
+  std::map<TimerKey, std::shared_ptr<std::function<void()>>> timers_;
+  uint64_t timers_set_ = 0;
+  std::vector<std::shared_ptr<Call>> unflushed_;
+};
+
+}  // namespace encke::rpc

@@ -1,0 +1,88 @@
+#include "rpc/settings.h"
+
+#include <grpc/support/log.h>
+
+#include <array>
+#include <cstdlib>
+#include <mutex>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "base/clock.h"
+
+namespace encke::rpc {
+namespace {
+
+grpc_arg Setting(const char* name, int value) {
+  return {.type = GRPC_ARG_INTEGER, .key = const_cast<char*>(name), .value = {.integer = value}};
+}
+
+// gRPC reads an address as a URI.
+std::string PercentEncoded(absl::string_view text) {
+  std::string encoded;
+  for (const char c : text) {
+    if (absl::ascii_isalnum(c) || absl::StrContains("/.-_:", c)) {
+      encoded += c;
+    } else {
+      absl::StrAppend(&encoded, "%", absl::Hex(static_cast<uint8_t>(c), absl::kZeroPad2));
+    }
+  }
+  return encoded;
+}
+
+}  // namespace
+
+void StartGrpc() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
+    grpc_init();
+  });
+}
+
+const grpc_channel_args* ChannelSettings() {
+  static std::array settings = {
+      Setting(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kMaxMessageBytes),
+      // A silent peer is noticed within the sum of these two.
+      Setting(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000),
+      Setting(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000),
+      // Zero lifts the limit, on the pings that are sent and on those that are tolerated.
+      Setting(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
+      Setting(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0),
+      // Despite its name, this is how long an attempt to connect may take.
+      Setting(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 3'000),
+      Setting(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100),
+      Setting(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1'000),
+      Setting(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1),
+      // Only the caller knows what is safe to repeat.
+      Setting(GRPC_ARG_ENABLE_RETRIES, 0),
+      Setting(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
+      // Otherwise two brokers could share a port without either knowing.
+      Setting(GRPC_ARG_ALLOW_REUSEPORT, 0),
+  };
+  static const grpc_channel_args arguments{settings.size(), settings.data()};
+  return &arguments;
+}
+
+std::string ListeningName(const Address& address) { return PercentEncoded(address.ToString()); }
+
+std::string TargetName(const Address& address) {
+  return absl::StrCat(address.is_tcp() ? "dns:///" : "", ListeningName(address));
+}
+
+std::string MethodPath(const std::string& method) {
+  std::string path = "/" + method;
+  if (const size_t dot = path.rfind('.'); dot != std::string::npos) path[dot] = '/';
+  return path;
+}
+
+gpr_timespec GrpcDeadline(absl::Time deadline) {
+  if (deadline == absl::InfiniteFuture()) return gpr_inf_future(GPR_CLOCK_MONOTONIC);
+  const absl::Duration left = deadline - Now();
+  if (left <= absl::ZeroDuration()) return gpr_time_0(GPR_CLOCK_MONOTONIC);
+  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                      gpr_time_from_micros(absl::ToInt64Microseconds(left), GPR_TIMESPAN));
+}
+
+}  // namespace encke::rpc

@@ -1,0 +1,32 @@
+// How gRPC is set up. Private to this folder.
+#pragma once
+
+#include <grpc/grpc.h>
+
+#include <string>
+
+#include "absl/time/time.h"
+#include "base/units.h"
+#include "rpc/address.h"
+
+namespace encke::rpc {
+
+inline constexpr uint64_t kMaxMessageBytes = 64 * kMiB;
+
+// Starts gRPC for the life of the process. Its log is silent unless GRPC_VERBOSITY is set, since
+// every error reaches a caller as a status.
+void StartGrpc();
+
+// For both clients and servers.
+const grpc_channel_args* ChannelSettings();
+
+// The address as gRPC's servers and clients each spell it.
+std::string ListeningName(const Address& address);
+std::string TargetName(const Address& address);
+
+// encke.v1.Broker.Run becomes /encke.v1.Broker/Run.
+std::string MethodPath(const std::string& method);
+
+gpr_timespec GrpcDeadline(absl::Time deadline);
+
+}  // namespace encke::rpc

@@ -1,0 +1,21 @@
+#include "rpc/status.h"
+
+#include "base/text.h"
+
+namespace encke::rpc {
+
+v1::Refusal ToRefusal(const absl::Status& status) {
+  v1::Refusal refusal;
+  refusal.set_code(static_cast<int>(status.code()));
+  refusal.set_message(ValidUtf8(status.message()));
+  return refusal;
+}
+
+absl::Status FromRefusal(const v1::Refusal& refusal) {
+  const bool known =
+      refusal.code() >= 0 && refusal.code() <= static_cast<int>(absl::StatusCode::kUnauthenticated);
+  return {known ? static_cast<absl::StatusCode>(refusal.code()) : absl::StatusCode::kUnknown,
+          refusal.message()};
+}
+
+}  // namespace encke::rpc

@@ -1,0 +1,14 @@
+// Errors inside messages.
+#pragma once
+
+#include "absl/status/status.h"
+#include "encke/v1/tuples.pb.h"
+
+namespace encke::rpc {
+
+v1::Refusal ToRefusal(const absl::Status& status);
+
+// An empty refusal is OK, and a code that this build does not know is UNKNOWN.
+absl::Status FromRefusal(const v1::Refusal& refusal);
+
+}  // namespace encke::rpc
