@@ -2,8 +2,11 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -27,6 +30,24 @@ class DiskStore : public Store {
   std::optional<Stored> Find(const std::string& buffer) const;
   std::vector<std::string> List() const;
   void Remove(const std::string& buffer);
+
+  absl::StatusOr<std::unique_ptr<Incoming>> BeginPut(const std::string& buffer,
+                                                     uint64_t size_bytes) override;
+  absl::StatusOr<std::unique_ptr<Outgoing>> BeginGet(const std::string& buffer) override;
+  void Release(const std::string& /*buffer*/) override {}
+
+ private:
+  class Writing;
+
+  explicit DiskStore(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  std::filesystem::path PathOf(const std::string& buffer) const;
+
+  const std::filesystem::path folder_;
+  // Never held while the disk works.
+  mutable std::mutex mutex_;
+  std::map<std::string, Stored> stored_;
+  // Names whose file is being committed or removed.
+  std::set<std::string> changing_;
 };
 
 }  // namespace encke::transport

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "encke/v1/transport.pb.h"
 #include "transport/extent.h"
 
@@ -17,26 +18,40 @@ struct PeerOptions {
   std::string default_host = "localhost";
   // Use TCP even on one host.
   bool tcp_only = false;
+  // How long one chunk or one answer may take.
+  absl::Duration patience = absl::Seconds(30);
 };
 
 // A connection to one node's buffers, for one thread at a time. Calls block, and fail once
 // nothing has moved for a while. A node that cannot be reached, or goes away, is UNAVAILABLE.
+// After a failure, or if the node has closed an idle connection, the next call connects again.
 class Peer {
  public:
   // Takes shared memory if the node is on this host, and otherwise the first address that answers.
   static absl::StatusOr<Peer> Connect(const v1::Endpoint& endpoint, const PeerOptions& options);
+  Peer(Peer&&) noexcept;
+  Peer& operator=(Peer&&) noexcept;
+  ~Peer();
 
   // Returns once the node has verified every byte and, if it stores on disk, synced them.
   // The result is the buffer's checksum.
   absl::StatusOr<std::string> Put(const std::string& buffer, const Source& source);
-  // The sink has the buffer's size. A non-empty `checksum` must be the buffer's.
+  // The sink has the buffer's size. A non-empty `checksum` must be the buffer's. After a failure
+  // the sink may hold anything.
   absl::Status Get(const std::string& buffer, const Sink& sink, const std::string& checksum);
   // Tells the node that the buffer is no longer needed.
   absl::Status Release(const std::string& buffer);
 
-  // Ends a call in progress, from any thread.
+  // Ends a call in progress and all later ones with CANCELLED, from any thread.
   void Interrupt() const;
   Rail rail() const;
+
+ private:
+  class Caller;
+
+  explicit Peer(std::unique_ptr<Caller> caller);
+
+  std::unique_ptr<Caller> caller_;
 };
 
 }  // namespace encke::transport

@@ -6,10 +6,18 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "encke/v1/transport.pb.h"
 #include "transport/store.h"
 
 namespace encke::transport {
+
+struct ServerLimits {
+  // Beyond this, a new connection takes the place of the longest idle one, or else is refused.
+  size_t max_connections = 256;
+  // How long one chunk or one request may take to come.
+  absl::Duration patience = absl::Seconds(30);
+};
 
 // Serves a store's buffers to Peers, on threads of its own.
 class Server {
@@ -17,11 +25,20 @@ class Server {
   // Listens on a local socket, and on a free TCP port at each of `ips`. For a wildcard address
   // the endpoint's host is empty. `store` outlives the server.
   static absl::StatusOr<std::unique_ptr<Server>> Start(Store& store,
-                                                       const std::vector<std::string>& ips);
+                                                       const std::vector<std::string>& ips,
+                                                       const ServerLimits& limits = {});
   // Ends transfers in progress.
   ~Server();
 
-  const v1::Endpoint& endpoint() const;
+  const v1::Endpoint& endpoint() const { return endpoint_; }
+
+ private:
+  class Reception;
+
+  Server(v1::Endpoint endpoint, std::unique_ptr<Reception> reception);
+
+  v1::Endpoint endpoint_;
+  std::unique_ptr<Reception> reception_;
 };
 
 // This host's address on the route to `host`. Sends nothing.

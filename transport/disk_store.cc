@@ -1,0 +1,172 @@
+#include "transport/disk_store.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "absl/strings/str_format.h"
+#include "base/files.h"
+#include "base/ids.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/units.h"
+
+namespace encke::transport {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr char kExtension[] = ".buffer";
+// So that buffers do not take the space that the tuple store needs to record their removal.
+constexpr uint64_t kReservedDiskBytes = 64 * kMiB;
+
+// A file holds the buffer's bytes, and then its checksum and size in hex.
+constexpr size_t kChecksumBytes = 32;
+constexpr size_t kTrailerBytes = kChecksumBytes + 16;
+
+std::string Trailer(const DiskStore::Stored& stored) {
+  return absl::StrFormat("%s%016x", stored.checksum, stored.size_bytes);
+}
+
+absl::StatusOr<DiskStore::Stored> ReadTrailer(const fs::path& path) {
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat found {};
+  if (!file || fstat(file.get(), &found) != 0) return SystemError("cannot open it");
+  const uint64_t size_bytes = std::max<uint64_t>(found.st_size, kTrailerBytes) - kTrailerBytes;
+  std::string trailer(kTrailerBytes, '\0');
+  ENCKE_TRY(ReadAt(file.get(), size_bytes, trailer));
+  DiskStore::Stored stored{size_bytes, trailer.substr(0, kChecksumBytes)};
+  if (trailer != Trailer(stored)) return absl::DataLossError("it is damaged or cut short");
+  return stored;
+}
+
+class Reading : public Outgoing {
+ public:
+  Reading(Fd file, DiskStore::Stored stored) : file_(std::move(file)), stored_(std::move(stored)) {}
+
+  Contents contents() const override { return {file_.get(), stored_.size_bytes}; }
+  std::string checksum() const override { return stored_.checksum; }
+
+ private:
+  const Fd file_;
+  const DiskStore::Stored stored_;
+};
+
+absl::Status AlreadyStored() { return absl::AlreadyExistsError("the store has it already"); }
+
+}  // namespace
+
+// Each Put has a file of its own, so one that has stalled does not hold up its repetition.
+class DiskStore::Writing : public Incoming {
+ public:
+  Writing(DiskStore& store, std::string buffer, PendingFile file, uint64_t size_bytes)
+      : store_(store),
+        buffer_(std::move(buffer)),
+        file_(std::move(file)),
+        size_bytes_(size_bytes) {}
+
+  Contents contents() const override { return {file_.fd(), size_bytes_}; }
+
+  absl::Status Commit(const std::string& checksum) override {
+    const Stored stored{size_bytes_, checksum};
+    ENCKE_TRY(WriteAt(file_.fd(), size_bytes_, Trailer(stored)));
+    std::unique_lock lock(store_.mutex_);
+    if (store_.stored_.contains(buffer_)) return AlreadyStored();
+    if (!store_.changing_.insert(buffer_).second) {
+      return absl::UnavailableError("it is being stored or removed just now; try again");
+    }
+    lock.unlock();
+    absl::Status status = file_.CommitDurably();
+    lock.lock();
+    store_.changing_.erase(buffer_);
+    if (status.ok()) store_.stored_[buffer_] = stored;
+    return status;
+  }
+
+ private:
+  DiskStore& store_;
+  const std::string buffer_;
+  PendingFile file_;
+  const uint64_t size_bytes_;
+};
+
+absl::StatusOr<std::unique_ptr<DiskStore>> DiskStore::Open(const fs::path& folder) {
+  ENCKE_TRY(MakePrivateFolder(folder));
+  std::unique_ptr<DiskStore> store(new DiskStore(folder));
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    const fs::path& path = entry->path();
+    if (path.extension() == ".part") unlink(path.c_str());
+    if (path.extension() != kExtension) continue;
+    if (const absl::StatusOr<Stored> stored = ReadTrailer(path); stored.ok()) {
+      store->stored_[path.stem()] = *stored;
+    } else {
+      Log("ignoring ", path.string(), ": ", stored.status().message());
+    }
+  }
+  if (error) return absl::ErrnoToStatus(error.value(), "cannot list " + folder.string());
+  // The folder may be new, or hold a name whose sync a crash cut off.
+  for (const fs::path& path : {folder, folder / ".."}) {
+    const Fd opened(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!opened || fsync(opened.get()) != 0) return SystemError("cannot sync ", path.string());
+  }
+  return store;
+}
+
+std::optional<DiskStore::Stored> DiskStore::Find(const std::string& buffer) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = stored_.find(buffer);
+  return found == stored_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::vector<std::string> DiskStore::List() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> buffers;
+  buffers.reserve(stored_.size());
+  for (const auto& [buffer, stored] : stored_) buffers.push_back(buffer);
+  return buffers;
+}
+
+void DiskStore::Remove(const std::string& buffer) {
+  std::unique_lock lock(mutex_);
+  if (stored_.erase(buffer) == 0) return;
+  changing_.insert(buffer);
+  lock.unlock();
+  if (unlink(PathOf(buffer).c_str()) != 0) Log(SystemError("cannot remove ", buffer).message());
+  lock.lock();
+  changing_.erase(buffer);
+}
+
+absl::StatusOr<std::unique_ptr<Incoming>> DiskStore::BeginPut(const std::string& buffer,
+                                                              uint64_t size_bytes) {
+  ENCKE_TRY(CheckName("the buffer", buffer));
+  if (Find(buffer)) return AlreadyStored();
+  std::error_code error;
+  const uint64_t free_bytes = fs::space(folder_, error).available;
+  if (error) return absl::ErrnoToStatus(error.value(), "cannot examine " + folder_.string());
+  if (free_bytes < kReservedDiskBytes || size_bytes > free_bytes - kReservedDiskBytes) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("no room for ", FormatBytes(size_bytes), " in ", folder_.string(), ", where ",
+                     FormatBytes(free_bytes), " is free and ", FormatBytes(kReservedDiskBytes),
+                     " must stay so"));
+  }
+  ENCKE_ASSIGN(PendingFile file, PendingFile::Create(PathOf(buffer)));
+  if (const int number = posix_fallocate(file.fd(), 0, size_bytes + kTrailerBytes); number != 0) {
+    return absl::ErrnoToStatus(number, "cannot reserve space in " + folder_.string());
+  }
+  return std::make_unique<Writing>(*this, buffer, std::move(file), size_bytes);
+}
+
+absl::StatusOr<std::unique_ptr<Outgoing>> DiskStore::BeginGet(const std::string& buffer) {
+  const std::optional<Stored> stored = Find(buffer);
+  if (!stored) return absl::NotFoundError("the store does not have it; it may have expired");
+  Fd file(open(PathOf(buffer).c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return SystemError("cannot open ", PathOf(buffer).string());
+  return std::make_unique<Reading>(std::move(file), *stored);
+}
+
+fs::path DiskStore::PathOf(const std::string& buffer) const {
+  return folder_ / (buffer + kExtension);
+}
+
+}  // namespace encke::transport

@@ -1,0 +1,52 @@
+// What a Server serves.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace encke::transport {
+
+// A buffer's bytes: the start of a file, which a peer on this host is handed.
+struct Contents {
+  int fd = -1;
+  uint64_t size_bytes = 0;
+  // The same bytes, if the store has them mapped.
+  std::optional<std::span<char>> memory;
+};
+
+// A buffer on its way in. Destruction without Commit abandons it.
+class Incoming {
+ public:
+  virtual ~Incoming() = default;
+  virtual Contents contents() const = 0;
+  // Every chunk is in place and verified.
+  virtual absl::Status Commit(const std::string& checksum) = 0;
+};
+
+// A buffer on its way out. Its bytes stay as they are even if the store forgets it meanwhile.
+class Outgoing {
+ public:
+  virtual ~Outgoing() = default;
+  virtual Contents contents() const = 0;
+  // Empty if the store recorded none.
+  virtual std::string checksum() const = 0;
+};
+
+// Called from many threads at once. A store outlives what it returns.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  virtual absl::StatusOr<std::unique_ptr<Incoming>> BeginPut(const std::string& buffer,
+                                                             uint64_t size_bytes) = 0;
+  virtual absl::StatusOr<std::unique_ptr<Outgoing>> BeginGet(const std::string& buffer) = 0;
+  // A peer needs the buffer no longer. It may be gone already.
+  virtual void Release(const std::string& buffer) = 0;
+};
+
+}  // namespace encke::transport
