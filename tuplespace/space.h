@@ -84,6 +84,7 @@ class Space {
 
   // The changes since the last call, in order.
   std::vector<Change> TakeChanges();
+  const std::vector<Change>& pending_changes() const { return changes_; }
   // Every stored tuple as WRITTEN, oldest first, from which an observer rebuilds its state.
   std::vector<Change> Snapshot() const;
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "base/units.h"
 #include "encke/v1/tuples.pb.h"
@@ -27,6 +27,8 @@ absl::Status CheckTemplate(const v1::Template& pattern);
 absl::Status CheckOperation(const v1::Operation& operation);
 absl::Status CheckTransaction(const v1::Transaction& transaction);
 absl::Status CheckTtl(absl::Duration ttl);
+// A span of time from the wire: up to kMaxTtl.
+absl::StatusOr<absl::Duration> CheckSeconds(absl::string_view what, double seconds);
 
 // The memory that a tuple takes in a space, with an allowance for its objects and index entries.
 inline constexpr uint64_t kTupleOverheadBytes = 256;

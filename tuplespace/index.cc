@@ -1,0 +1,194 @@
+#include "tuplespace/index.h"
+
+#include <limits>
+#include <optional>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
+#include "tuplespace/matching.h"
+
+namespace encke::tuplespace {
+
+// The tuples of one type.
+class Index::Shelf {
+ public:
+  void Insert(const v1::Tuple& tuple) {
+    by_id_.emplace(tuple.id(), &tuple);
+    if (!tuple.key().empty()) by_key_.emplace(tuple.key(), &tuple);
+    for (const v1::Field& field : tuple.fields()) {
+      columns_[field.name()].insert({&field.value(), tuple.id(), &tuple});
+    }
+  }
+
+  void Erase(const v1::Tuple& tuple) {
+    by_id_.erase(tuple.id());
+    by_key_.erase(tuple.key());
+    for (const v1::Field& field : tuple.fields()) {
+      const auto column = columns_.find(field.name());
+      column->second.erase(Cell{&field.value(), tuple.id()});
+      if (column->second.empty()) columns_.erase(column);
+    }
+  }
+
+  bool empty() const { return by_id_.empty(); }
+
+  const v1::Tuple* Find(const std::string& key) const {
+    const auto found = by_key_.find(key);
+    return found == by_key_.end() ? nullptr : found->second;
+  }
+
+  uint64_t Select(const v1::Template& pattern, size_t limit, std::vector<uint64_t>& ids) const {
+    if (pattern.key().empty()) return Race(pattern, limit, ids);
+    const v1::Tuple* tuple = Find(pattern.key());
+    if (tuple != nullptr && Matches(pattern, *tuple)) ids.push_back(tuple->id());
+    return 1;
+  }
+
+ private:
+  static constexpr uint64_t kLastId = std::numeric_limits<uint64_t>::max();
+
+  struct Cell {
+    const v1::Value* value = nullptr;
+    uint64_t id = 0;
+    const v1::Tuple* tuple = nullptr;
+
+    bool operator<(const Cell& other) const {
+      const std::weak_ordering order = Compare(*value, *other.value);
+      return std::is_eq(order) ? id < other.id : std::is_lt(order);
+    }
+  };
+  using Column = absl::btree_set<Cell>;
+
+  // Walks the cells that one condition admits.
+  struct Cursor {
+    Column::const_iterator next;
+    Column::const_iterator end;
+    // The cells of one value are in order of age, so the first matches among them are the answer.
+    bool oldest_first = false;
+    std::vector<uint64_t> matches;
+  };
+
+  // A one-sided range stops where the values that compare with its bound do.
+  static Column::const_iterator FamilyBegin(const Column& column, const v1::Value& member) {
+    v1::Value least;
+    if (member.has_text()) {
+      least.set_text("");
+    } else if (member.has_flag()) {
+      least.set_flag(false);
+    } else {
+      least.set_real(-std::numeric_limits<double>::infinity());
+    }
+    return column.lower_bound({&least, 0});
+  }
+
+  static Column::const_iterator FamilyEnd(const Column& column, const v1::Value& member) {
+    if (member.has_flag()) return column.end();
+    v1::Value next_family;
+    if (member.has_text()) {
+      next_family.set_flag(false);
+    } else {
+      next_family.set_text("");
+    }
+    return column.lower_bound({&next_family, 0});
+  }
+
+  // Nothing if the condition admits no cell.
+  static std::optional<Cursor> Open(const Column& column, const v1::Condition& condition,
+                                    uint64_t after_id) {
+    Cursor cursor{column.begin(), column.end()};
+    const v1::Bound& lower = condition.lower();
+    const v1::Bound& upper = condition.upper();
+    if (condition.has_equals()) {
+      cursor.next = column.upper_bound({&condition.equals(), after_id});
+      cursor.end = column.upper_bound({&condition.equals(), kLastId});
+      cursor.oldest_first = true;
+    } else if (condition.has_lower() || condition.has_upper()) {
+      cursor.next = condition.has_lower()
+                        ? column.upper_bound({&lower.value(), lower.exclusive() ? kLastId : 0})
+                        : FamilyBegin(column, upper.value());
+      cursor.end = condition.has_upper()
+                       ? column.upper_bound({&upper.value(), upper.exclusive() ? 0 : kLastId})
+                       : FamilyEnd(column, lower.value());
+    }
+    if (cursor.next == column.end()) return std::nullopt;
+    if (cursor.end != column.end() && !(*cursor.next < *cursor.end)) return std::nullopt;
+    return cursor;
+  }
+
+  // Which condition is the most selective is unknown, so one cursor for each, and one over the
+  // whole type, advance in lockstep. Any one of them finds the answer, and the first to do so wins.
+  uint64_t Race(const v1::Template& pattern, size_t limit, std::vector<uint64_t>& ids) const {
+    std::vector<Cursor> cursors;
+    bool scan = true;
+    for (const v1::Condition& condition : pattern.conditions()) {
+      const auto column = columns_.find(condition.field());
+      if (column == columns_.end()) return 0;
+      std::optional<Cursor> cursor = Open(column->second, condition, pattern.after_id());
+      if (!cursor) return 0;
+      // An equality visits a part of what the scan would, in the same order.
+      if (cursor->oldest_first) scan = false;
+      cursors.push_back(*std::move(cursor));
+    }
+
+    uint64_t examined = 0;
+    const auto examine = [&](const v1::Tuple* tuple, std::vector<uint64_t>& matches) {
+      ++examined;
+      if (Matches(pattern, *tuple)) matches.push_back(tuple->id());
+    };
+    const auto win = [&](const std::vector<uint64_t>& matches) {
+      ids.insert(ids.end(), matches.begin(), matches.end());
+      return examined;
+    };
+    std::vector<uint64_t> scanned;
+    auto next = by_id_.upper_bound(pattern.after_id());
+    while (true) {
+      if (scan) {
+        if (next != by_id_.end()) examine((next++)->second, scanned);
+        if (next == by_id_.end() || scanned.size() == limit) return win(scanned);
+      }
+      for (Cursor& cursor : cursors) {
+        examine((cursor.next++)->tuple, cursor.matches);
+        if (cursor.next == cursor.end || (cursor.oldest_first && cursor.matches.size() == limit)) {
+          return win(cursor.matches);
+        }
+      }
+    }
+  }
+
+  absl::btree_map<uint64_t, const v1::Tuple*> by_id_;
+  absl::flat_hash_map<absl::string_view, const v1::Tuple*> by_key_;
+  absl::flat_hash_map<std::string, Column> columns_;
+};
+
+Index::Index() = default;
+Index::~Index() = default;
+
+void Index::Insert(const v1::Tuple& tuple) {
+  std::unique_ptr<Shelf>& shelf = shelves_[tuple.type()];
+  if (!shelf) shelf = std::make_unique<Shelf>();
+  shelf->Insert(tuple);
+}
+
+void Index::Erase(const v1::Tuple& tuple) {
+  const auto shelf = shelves_.find(tuple.type());
+  shelf->second->Erase(tuple);
+  if (shelf->second->empty()) shelves_.erase(shelf);
+}
+
+const v1::Tuple* Index::Find(const std::string& type, const std::string& key) const {
+  const auto shelf = shelves_.find(type);
+  return shelf == shelves_.end() ? nullptr : shelf->second->Find(key);
+}
+
+uint64_t Index::Select(const v1::Template& pattern, size_t limit,
+                       std::vector<uint64_t>& ids) const {
+  if (!pattern.type().empty()) {
+    const auto shelf = shelves_.find(pattern.type());
+    return shelf == shelves_.end() ? 0 : shelf->second->Select(pattern, limit, ids);
+  }
+  uint64_t examined = 0;
+  for (const auto& [type, shelf] : shelves_) examined += shelf->Select(pattern, limit, ids);
+  return examined;
+}
+
+}  // namespace encke::tuplespace

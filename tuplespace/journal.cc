@@ -1,0 +1,171 @@
+#include "tuplespace/journal.h"
+
+#include <algorithm>
+#include <chrono>
+#include <iterator>
+
+#include "base/log.h"
+#include "base/status.h"
+
+namespace encke::tuplespace {
+namespace {
+
+constexpr absl::Duration kFirstBackoff = absl::Milliseconds(50);
+constexpr absl::Duration kLongestBackoff = absl::Seconds(2);
+constexpr std::chrono::seconds kFlushPatience(60);
+
+void RunAll(const std::vector<std::function<void()>>& callbacks) {
+  for (const std::function<void()>& callback : callbacks) callback();
+}
+
+}  // namespace
+
+Journal::Journal(Space& space, Store& store, rpc::Loop& loop,
+                 std::function<void(const absl::Status&)> on_fatal)
+    : space_(space), store_(store), loop_(loop), on_fatal_(std::move(on_fatal)), thread_([this] {
+        RunCommits();
+      }) {}
+
+Journal::~Journal() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  thread_.join();
+}
+
+void Journal::WhenDurable(std::function<void()> callback) {
+  if (state_ != State::kDead) after_next_batch_.push_back(std::move(callback));
+}
+
+absl::Time Journal::Pump(absl::Time now) {
+  if (state_ == State::kDead) return absl::InfiniteFuture();
+  if (!space_.dirty()) {
+    std::move(after_next_batch_.begin(), after_next_batch_.end(),
+              std::back_inserter(after_this_batch_));
+    after_next_batch_.clear();
+  }
+  if (state_ == State::kCommitting) return absl::InfiniteFuture();
+
+  if (state_ == State::kIdle && !space_.dirty()) {
+    due_.reset();
+    if (after_this_batch_.empty()) return absl::InfiniteFuture();
+    RunAll(std::exchange(after_this_batch_, {}));
+    // What the callbacks changed needs a turn of its own.
+    return now;
+  }
+
+  const bool retry = state_ == State::kFailed;
+  const absl::Time due = due_.value_or(now + (retry ? backoff_ : kLazyDelay));
+  due_ = due;
+  if (now < due && (retry || after_next_batch_.empty())) return due;
+  if (!retry) BeginBatch();
+  StartCommit();
+  return absl::InfiniteFuture();
+}
+
+absl::Status Journal::health() const {
+  if (!failure_.ok()) return failure_;
+  const uint64_t backlog_bytes = batch_bytes_ + space_.dirty_bytes();
+  if (backlog_bytes <= kMaxBacklogBytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat("the broker's disk is ",
+                                                   FormatBytes(backlog_bytes),
+                                                   " behind; try again when it has caught up"));
+}
+
+absl::Status Journal::Flush() {
+  if (state_ == State::kCommitting) ENCKE_TRY(AwaitCommit());
+  while (state_ != State::kDead) {
+    if (state_ == State::kIdle && !space_.dirty()) {
+      if (after_next_batch_.empty()) return absl::OkStatus();
+      RunAll(std::exchange(after_next_batch_, {}));
+      continue;
+    }
+    if (state_ == State::kIdle) BeginBatch();
+    StartCommit();
+    ENCKE_TRY(AwaitCommit());
+    if (state_ == State::kFailed) break;
+  }
+  return failure_;
+}
+
+void Journal::BeginBatch() {
+  batch_bytes_ = space_.dirty_bytes();
+  batch_ = space_.TakeBatch();
+  after_this_batch_ = std::exchange(after_next_batch_, {});
+}
+
+void Journal::StartCommit() {
+  state_ = State::kCommitting;
+  due_.reset();
+  {
+    const std::lock_guard lock(mutex_);
+    requested_ = true;
+  }
+  changed_.notify_all();
+}
+
+absl::Status Journal::AwaitCommit() {
+  {
+    std::unique_lock lock(mutex_);
+    if (!changed_.wait_for(lock, kFlushPatience, [this] { return outcome_.has_value(); })) {
+      return absl::DeadlineExceededError("the store does not finish a commit; check its disk");
+    }
+  }
+  Collect();
+  return absl::OkStatus();
+}
+
+void Journal::Collect() {
+  std::optional<absl::Status> outcome;
+  {
+    const std::lock_guard lock(mutex_);
+    outcome.swap(outcome_);
+  }
+  if (!outcome) return;
+  const absl::Status status = *std::move(outcome);
+
+  if (status.ok()) {
+    if (!failure_.ok()) Log("the state is being saved again");
+    state_ = State::kIdle;
+    failure_ = absl::OkStatus();
+    batch_bytes_ = 0;
+    RunAll(std::exchange(after_this_batch_, {}));
+  } else if (absl::IsFailedPrecondition(status) || absl::IsDataLoss(status)) {
+    state_ = State::kDead;
+    failure_ = status;
+    after_this_batch_.clear();
+    after_next_batch_.clear();
+    on_fatal_(status);
+  } else {
+    if (failure_.ok()) Log("cannot save the state, and will keep trying: ", status.message());
+    backoff_ = failure_.ok() ? kFirstBackoff : std::min(2 * backoff_, kLongestBackoff);
+    state_ = State::kFailed;
+    // Not the store's own code: to a client, UNAVAILABLE means that no broker answered.
+    failure_ = absl::ResourceExhaustedError(
+        absl::StrCat("the broker cannot save its state: ", status.message()));
+  }
+}
+
+void Journal::RunCommits() {
+  while (true) {
+    {
+      std::unique_lock lock(mutex_);
+      changed_.wait(lock, [this] { return requested_ || stopping_; });
+      if (!std::exchange(requested_, false)) return;
+    }
+    absl::Status status = store_.Commit(batch_);
+    if (status.ok()) batch_ = {};
+    {
+      const std::lock_guard lock(mutex_);
+      outcome_ = std::move(status);
+    }
+    changed_.notify_all();
+    loop_.Post([weak = std::weak_ptr(self_)] {
+      if (const std::shared_ptr<Journal*> self = weak.lock()) (*self)->Collect();
+    });
+  }
+}
+
+}  // namespace encke::tuplespace

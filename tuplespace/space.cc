@@ -1,0 +1,181 @@
+// The tuples and leases of a space. Transactions are in space_transaction.cc, and what is stored
+// is in space_storage.cc.
+#include "tuplespace/space.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "tuplespace/matching.h"
+#include "tuplespace/validation.h"
+
+namespace encke::tuplespace {
+
+uint64_t Space::term() const { return position_.term; }
+
+absl::StatusOr<uint64_t> Space::NextId() {
+  if ((id_counter_ + 1) >> kCounterBits != 0) {
+    return absl::ResourceExhaustedError("this term has used all its ids; restart the broker");
+  }
+  return position_.term << kCounterBits | ++id_counter_;
+}
+
+std::vector<TuplePtr> Space::Select(const v1::Template& pattern, size_t limit,
+                                    bool even_taken) const {
+  if (limit == 0) return {};
+  if (pattern.id() != 0) {
+    const auto found = tuples_.find(pattern.id());
+    if (found == tuples_.end()) return {};
+    ++examined_count_;
+    const TuplePtr& tuple = found->second.tuple;
+    if ((tuple->taken_by() != 0 && !even_taken) || !Matches(pattern, *tuple)) return {};
+    return {tuple};
+  }
+  std::vector<uint64_t> ids;
+  examined_count_ += untaken_.Select(pattern, limit, ids);
+  if (even_taken) examined_count_ += taken_.Select(pattern, limit, ids);
+  std::sort(ids.begin(), ids.end());
+  ids.resize(std::min(limit, ids.size()));
+  std::vector<TuplePtr> matches;
+  matches.reserve(ids.size());
+  for (const uint64_t id : ids) matches.push_back(tuples_.at(id).tuple);
+  return matches;
+}
+
+std::vector<TuplePtr> Space::Read(const v1::Template& pattern, size_t limit) const {
+  return Select(pattern, limit, /*even_taken=*/true);
+}
+
+TuplePtr Space::Find(const std::string& type, const std::string& key) const {
+  const v1::Tuple* tuple = untaken_.Find(type, key);
+  if (tuple == nullptr) tuple = taken_.Find(type, key);
+  return tuple == nullptr ? nullptr : tuples_.at(tuple->id()).tuple;
+}
+
+void Space::Insert(Entry entry) {
+  const v1::Tuple& tuple = *entry.tuple;
+  (tuple.taken_by() == 0 ? untaken_ : taken_).Insert(tuple);
+  if (tuple.lease() != 0) leases_.at(tuple.lease()).owned.insert(tuple.id());
+  if (tuple.taken_by() != 0) leases_.at(tuple.taken_by()).held.insert(tuple.id());
+  bytes_ += entry.bytes;
+  tuples_.emplace(tuple.id(), std::move(entry));
+}
+
+Space::Entry Space::Extract(uint64_t id) {
+  const auto found = tuples_.find(id);
+  Entry entry = std::move(found->second);
+  tuples_.erase(found);
+  const v1::Tuple& tuple = *entry.tuple;
+  (tuple.taken_by() == 0 ? untaken_ : taken_).Erase(tuple);
+  if (tuple.lease() != 0) leases_.at(tuple.lease()).owned.erase(id);
+  if (tuple.taken_by() != 0) leases_.at(tuple.taken_by()).held.erase(id);
+  bytes_ -= entry.bytes;
+  return entry;
+}
+
+Space::Entry Space::Reassign(uint64_t id, uint64_t taken_by) {
+  Entry original = Extract(id);
+  auto copy = std::make_shared<v1::Tuple>(*original.tuple);
+  copy->set_taken_by(taken_by);
+  Insert({std::move(copy), original.bytes});
+  return original;
+}
+
+void Space::Publish(Change change, uint64_t bytes) {
+  if (change.kind == v1::Change::REMOVED || change.kind == v1::Change::EXPIRED) {
+    MarkRemoved(dirty_tuples_, change.tuple->id());
+  } else {
+    MarkWritten(dirty_tuples_, change.tuple->id(), change.kind == v1::Change::WRITTEN, bytes);
+  }
+  change.sequence = change_count_++;
+  changes_.push_back(std::move(change));
+}
+
+std::vector<Change> Space::TakeChanges() { return std::exchange(changes_, {}); }
+
+std::vector<Change> Space::Snapshot() const {
+  std::vector<Change> changes;
+  changes.reserve(tuples_.size());
+  for (TuplePtr& tuple : Read(v1::Template(), tuples_.size())) {
+    changes.push_back({v1::Change::WRITTEN, std::move(tuple)});
+  }
+  return changes;
+}
+
+void Space::SetDeadline(uint64_t id, Lease& lease, absl::Time deadline) {
+  deadlines_.erase({lease.deadline, id});
+  lease.deadline = deadline;
+  deadlines_.emplace(deadline, id);
+}
+
+absl::StatusOr<uint64_t> Space::GrantLease(absl::Duration ttl, absl::Time now) {
+  ENCKE_TRY(CheckTtl(ttl));
+  if (leases_.size() >= kMaxLeases) {
+    return absl::ResourceExhaustedError(absl::StrCat("the space has its limit of ", kMaxLeases,
+                                                     " leases; revoke some or let them end"));
+  }
+  ENCKE_ASSIGN(const uint64_t id, NextId());
+  Lease& lease = leases_[id];
+  lease.ttl = ttl;
+  SetDeadline(id, lease, now + ttl);
+  MarkWritten(dirty_leases_, id, /*is_new=*/true, sizeof(Lease));
+  return id;
+}
+
+absl::Status Space::CheckLease(uint64_t lease) const {
+  if (leases_.contains(lease)) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("lease ", lease, " has ended or was never granted; ask for a new one"));
+}
+
+absl::Status Space::RenewLease(uint64_t lease, absl::Time now) {
+  ENCKE_TRY(CheckLease(lease));
+  Lease& renewed = leases_.at(lease);
+  SetDeadline(lease, renewed, now + renewed.ttl);
+  return absl::OkStatus();
+}
+
+void Space::ShortenLease(uint64_t lease, absl::Time deadline) {
+  const auto found = leases_.find(lease);
+  if (found != leases_.end() && deadline < found->second.deadline) {
+    SetDeadline(lease, found->second, deadline);
+  }
+}
+
+void Space::RevokeLease(uint64_t lease) {
+  const auto found = leases_.find(lease);
+  if (found == leases_.end()) return;
+  const Lease& ended = found->second;
+  while (!ended.owned.empty()) {
+    const Entry entry = Extract(*ended.owned.begin());
+    Publish({v1::Change::EXPIRED, entry.tuple}, entry.bytes);
+  }
+  while (!ended.held.empty()) {
+    const uint64_t id = *ended.held.begin();
+    const Entry original = Reassign(id, 0);
+    Publish({v1::Change::RETURNED, tuples_.at(id).tuple}, original.bytes);
+  }
+  deadlines_.erase({ended.deadline, lease});
+  leases_.erase(found);
+  MarkRemoved(dirty_leases_, lease);
+  ++ended_lease_count_;
+}
+
+void Space::ExpireLeases(absl::Time now) {
+  while (!deadlines_.empty() && deadlines_.begin()->first <= now) {
+    RevokeLease(deadlines_.begin()->second);
+  }
+}
+
+absl::Time Space::NextExpiry() const {
+  return deadlines_.empty() ? absl::InfiniteFuture() : deadlines_.begin()->first;
+}
+
+std::vector<TuplePtr> Space::HeldBy(uint64_t lease) const {
+  std::vector<TuplePtr> held;
+  if (const auto found = leases_.find(lease); found != leases_.end()) {
+    for (const uint64_t id : found->second.held) held.push_back(tuples_.at(id).tuple);
+  }
+  return held;
+}
+
+}  // namespace encke::tuplespace

@@ -1,0 +1,168 @@
+// Applies a transaction whole or not at all.
+#include <algorithm>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "tuplespace/space.h"
+#include "tuplespace/validation.h"
+
+namespace encke::tuplespace {
+
+// Changes the tuples at once, so that later operations see earlier ones, and logs each step.
+// Observers and the store hear of the steps only on Commit.
+class Space::Applier {
+ public:
+  Applier(Space& space, const ReplyBudget& budget)
+      : space_(space), budget_(budget), first_id_counter_(space.id_counter_) {}
+
+  absl::Status Run(v1::Operation& operation) {
+    outcome_.results.emplace_back();
+    if (operation.has_out()) return Out(*operation.mutable_out());
+    if (operation.has_rd()) return Gather(operation.rd(), /*even_taken=*/true);
+    if (operation.has_in()) return In(operation.in());
+    return Settle(operation.settle());
+  }
+
+  Outcome Commit() {
+    for (Step& step : steps_) space_.Publish(std::move(step.change), step.bytes);
+    return std::move(outcome_);
+  }
+
+  void Undo() {
+    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
+      if (step->change.kind != v1::Change::REMOVED) space_.Extract(step->change.tuple->id());
+      if (step->before) space_.Insert({step->before, step->bytes});
+    }
+    for (auto& [source, moved] : moved_) {
+      moved->clear_id();
+      source->Swap(moved.get());
+    }
+    space_.id_counter_ = first_id_counter_;
+  }
+
+ private:
+  struct Step {
+    Change change;
+    // Null for a tuple that was written.
+    TuplePtr before;
+    uint64_t bytes = 0;
+  };
+
+  std::vector<TuplePtr>& result() { return outcome_.results.back(); }
+
+  Change& Remove(uint64_t id) {
+    const Entry entry = space_.Extract(id);
+    steps_.push_back({{v1::Change::REMOVED, entry.tuple}, entry.tuple, entry.bytes});
+    return steps_.back().change;
+  }
+
+  absl::Status Out(v1::Out& out) {
+    v1::Tuple& source = *out.mutable_tuple();
+    if (source.lease() != 0) ENCKE_TRY(space_.CheckLease(source.lease()));
+    if (const TuplePtr old = space_.Find(source.type(), source.key())) {
+      if (!out.replace()) {
+        return absl::AlreadyExistsError(absl::StrCat("a '", Printable(source.type()),
+                                                     "' tuple with key '", Printable(source.key()),
+                                                     "' exists; replace it or use another key"));
+      }
+      Remove(old->id()).replaced = true;
+    }
+    ENCKE_ASSIGN(const uint64_t id, space_.NextId());
+    auto tuple = std::make_shared<v1::Tuple>(std::move(source));
+    moved_.emplace_back(&source, tuple);
+    tuple->set_id(id);
+    tuple->clear_taken_by();
+    const uint64_t bytes = Footprint(*tuple);
+    space_.Insert({tuple, bytes});
+    steps_.push_back({{v1::Change::WRITTEN, tuple}, nullptr, bytes});
+    result().push_back(std::move(tuple));
+    return absl::OkStatus();
+  }
+
+  // Makes the matches that fit the budget this operation's result.
+  absl::Status Gather(const v1::Match& match, bool even_taken) {
+    const uint64_t room_bytes = budget_.soft_bytes - std::min(budget_.soft_bytes, reply_bytes_);
+    const uint64_t more_than_fit = room_bytes / kTupleOverheadBytes + 2;
+    const uint64_t limit = std::clamp<uint64_t>(match.limit(), 1, more_than_fit);
+    std::vector<TuplePtr>& matches = result();
+    matches = space_.Select(match.template_(), limit, even_taken);
+    if (matches.empty() && !match.optional()) {
+      const std::string& type = match.template_().type();
+      return absl::NotFoundError(type.empty()
+                                     ? "no tuple matches"
+                                     : absl::StrCat("no '", Printable(type), "' tuple matches"));
+    }
+    for (size_t i = 0; i < matches.size(); ++i) {
+      const uint64_t total_bytes = reply_bytes_ + space_.tuples_.at(matches[i]->id()).bytes;
+      if (i > 0 && total_bytes > budget_.soft_bytes) {
+        matches.resize(i);
+        outcome_.truncated.push_back(static_cast<int>(outcome_.results.size()) - 1);
+        break;
+      }
+      if (total_bytes > budget_.hard_bytes) {
+        return absl::ResourceExhaustedError(absl::StrCat(
+            "the reply would pass ", FormatBytes(budget_.hard_bytes), "; split the transaction"));
+      }
+      reply_bytes_ = total_bytes;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status In(const v1::Match& match) {
+    if (match.lease() != 0) ENCKE_TRY(space_.CheckLease(match.lease()));
+    ENCKE_TRY(Gather(match, match.even_taken()));
+    for (TuplePtr& tuple : result()) {
+      const uint64_t id = tuple->id();
+      if (match.lease() == 0) {
+        Remove(id);
+        continue;
+      }
+      Entry original = space_.Reassign(id, match.lease());
+      tuple = space_.tuples_.at(id).tuple;
+      steps_.push_back({{v1::Change::TAKEN, tuple}, std::move(original.tuple), original.bytes});
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Settle(const v1::Settle& settle) {
+    ENCKE_TRY(space_.CheckLease(settle.lease()));
+    if (!space_.leases_.at(settle.lease()).held.contains(settle.id())) {
+      return absl::FailedPreconditionError(absl::StrCat("lease ", settle.lease(),
+                                                        " does not hold tuple ", settle.id(),
+                                                        "; it may have been settled or recalled"));
+    }
+    Change& change = Remove(settle.id());
+    change.settled = true;
+    result().push_back(change.tuple);
+    return absl::OkStatus();
+  }
+
+  Space& space_;
+  const ReplyBudget& budget_;
+  const uint64_t first_id_counter_;
+  std::vector<Step> steps_;
+  // Where each written tuple came from in the transaction.
+  std::vector<std::pair<v1::Tuple*, std::shared_ptr<v1::Tuple>>> moved_;
+  uint64_t reply_bytes_ = 0;
+  Outcome outcome_;
+};
+
+absl::StatusOr<Space::Outcome> Space::Attempt(v1::Transaction& transaction,
+                                              const ReplyBudget& budget) {
+  ENCKE_TRY(CheckTransaction(transaction));
+  Applier applier(*this, budget);
+  for (v1::Operation& operation : *transaction.mutable_operations()) {
+    if (absl::Status status = applier.Run(operation); !status.ok()) {
+      applier.Undo();
+      return status;
+    }
+  }
+  return applier.Commit();
+}
+
+absl::StatusOr<Space::Results> Space::Apply(v1::Transaction transaction) {
+  ENCKE_ASSIGN(Outcome outcome, Attempt(transaction, {}));
+  return std::move(outcome.results);
+}
+
+}  // namespace encke::tuplespace
