@@ -1,0 +1,97 @@
+// What the tests of the space share.
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "absl/synchronization/mutex.h"
+#include "base/files.h"
+#include "tests/support/support.h"
+#include "tuplespace/space.h"
+#include "tuplespace/sqlite_store.h"
+
+namespace encke::tuplespace {
+
+using testing::FailsWith;
+using testing::Must;
+using testing::Proto;
+
+inline constexpr absl::Duration kPatience = absl::Seconds(60);
+
+// Each part is an operation in text format.
+template <typename... Parts>
+v1::Transaction Ops(const Parts&... parts) {
+  return Proto<v1::Transaction>(absl::StrCat(absl::StrCat("operations {", parts, "}")...));
+}
+
+inline std::string OutOp(const std::string& type, const std::string& key,
+                         const std::string& more = "") {
+  return absl::StrCat("out { tuple { type: '", type, "' key: '", key, "' ", more, "}}");
+}
+
+inline std::string MatchOp(const std::string& verb, const std::string& type,
+                           const std::string& more = "") {
+  return absl::StrCat(verb, " { template { type: '", type, "' } ", more, "}");
+}
+
+inline v1::Transaction OutOfSize(const std::string& type, const std::string& key, size_t bytes) {
+  v1::Transaction transaction = Ops(OutOp(type, key));
+  v1::Tuple& tuple = *transaction.mutable_operations(0)->mutable_out()->mutable_tuple();
+  tuple.mutable_body()->set_value(std::string(bytes, 'b'));
+  return transaction;
+}
+
+// A real store whose commits can be held up, or fail as a full disk's do.
+class UnsteadyStore final : public Store {
+ public:
+  enum class Mode { kWorking, kStalled, kFailing, kFailingAfterWriting };
+
+  explicit UnsteadyStore(const std::filesystem::path& file) : real_(Must(OpenSqliteStore(file))) {}
+
+  void Set(Mode mode) {
+    const absl::MutexLock lock(&mutex_);
+    mode_ = mode;
+  }
+  int commits() const { return commits_; }
+
+  absl::StatusOr<Position> BeginTerm(const Visitor& visit) override {
+    return real_->BeginTerm(visit);
+  }
+
+  absl::Status Commit(const Batch& batch) override {
+    const absl::MutexLock lock(&mutex_);
+    const auto moving = [this] { return mode_ != Mode::kStalled; };
+    mutex_.AwaitWithTimeout(absl::Condition(&moving), kPatience);
+    ++commits_;
+    if (mode_ != Mode::kFailing) ENCKE_TRY(real_->Commit(batch));
+    return mode_ == Mode::kWorking ? absl::OkStatus() : absl::UnavailableError("the disk is full");
+  }
+
+ private:
+  const std::unique_ptr<Store> real_;
+  absl::Mutex mutex_;
+  Mode mode_ = Mode::kWorking;
+  std::atomic<int> commits_ = 0;
+};
+
+// A space in a file of its own.
+class StoredSpace : public ::testing::Test {
+ protected:
+  StoredSpace() { Reopen(); }
+
+  // Loses what was not committed.
+  void Reopen() {
+    store_.reset();
+    store_ = std::make_unique<UnsteadyStore>(file_);
+    space_ = Must(Space::Open(*store_, now_));
+  }
+
+  const TemporaryFolder folder_ = Must(TemporaryFolder::Create());
+  const std::filesystem::path file_ = folder_.path() / "space.db";
+  absl::Time now_ = absl::UnixEpoch();
+  std::unique_ptr<UnsteadyStore> store_;
+  std::unique_ptr<Space> space_;
+};
+
+}  // namespace encke::tuplespace
