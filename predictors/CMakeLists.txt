@@ -1,0 +1,1 @@
+encke_library(predictors SOURCES history.cc nominal.cc USES encke_proto)
