@@ -113,6 +113,11 @@ void Call::Flush() {
   StartWrite();
 }
 
+void Call::ReadOn() {
+  const std::lock_guard lock(mutex_);
+  ResumeReads();
+}
+
 void Call::Abandon() {
   // Destroyed after the lock is released, since what they hold may call this stream.
   std::shared_ptr<const Handlers> handlers;
@@ -149,15 +154,14 @@ size_t Call::backlog_bytes() const {
   return backlog_bytes_;
 }
 
-Completion Call::CompletionFor(void (Call::*step)(bool), bool starts_burst) {
-  return {[this, step](bool ok) {
-            const std::shared_ptr<Call> alive = shared_from_this();
-            (this->*step)(ok);
-            const std::lock_guard lock(mutex_);
-            --batches_in_hand_;
-            ReleaseIfSpent();
-          },
-          starts_burst};
+Completion Call::CompletionFor(void (Call::*step)(bool)) {
+  return [this, step](bool ok) {
+    const std::shared_ptr<Call> alive = shared_from_this();
+    (this->*step)(ok);
+    const std::lock_guard lock(mutex_);
+    --batches_in_hand_;
+    ReleaseIfSpent();
+  };
 }
 
 void Call::Enqueue(Outgoing message) {
@@ -210,6 +214,11 @@ void Call::StartRead() {
   }
   operations[count++] = {.op = GRPC_OP_RECV_MESSAGE, .data = {.recv_message = {&being_read_}}};
   StartBatch({operations.data(), count}, read_);
+}
+
+void Call::ResumeReads() {
+  if (over_ || (side_ == Side::kServer && backlog_bytes_ >= kPauseBacklogBytes)) return;
+  if (std::exchange(reads_paused_, false)) StartRead();
 }
 
 // Headers, a message and the end of the stream share one system call when all are ready.
@@ -294,8 +303,10 @@ void Call::OnRead(bool /*ok*/) {
   }
   const std::lock_guard lock(mutex_);
   if (over_) return;
-  reads_paused_ = side_ == Side::kServer && backlog_bytes_ >= kPauseBacklogBytes;
-  if (!reads_paused_) StartRead();
+  reads_paused_ = true;
+  if (reactor_.in_burst()) return ResumeReads();
+  // gRPC sends a window update for each read, which should not hold up the answer.
+  reactor_.ReadAfterFlush(self_);
 }
 
 void Call::OnReadsEnded(bool /*ok*/) {
@@ -312,10 +323,7 @@ void Call::OnWritten(bool ok) {
   if (over_) return;
   if (!ok) StopWriting();
   if (!outgoing_.empty() || finish_) RequestWrite();
-  if (reads_paused_ && backlog_bytes_ < kPauseBacklogBytes) {
-    reads_paused_ = false;
-    StartRead();
-  }
+  ResumeReads();
 }
 
 void Call::OnEnded(bool /*ok*/) {

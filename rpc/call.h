@@ -42,6 +42,8 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
   void Begin(Handlers handlers);
   // Starts the next write, unless one is under way.
   void Flush();
+  // Asks for the next message, unless that is done or too many answers wait.
+  void ReadOn();
   // Cancels, and calls no handler again.
   void Abandon();
 
@@ -58,13 +60,14 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
     const google::protobuf::Descriptor* joinable_type;
   };
 
-  Completion CompletionFor(void (Call::*step)(bool ok), bool starts_burst);
+  Completion CompletionFor(void (Call::*step)(bool ok));
   void Enqueue(Outgoing message);
   std::shared_ptr<const Handlers> ListeningHandlers() const;
 
   // These need the mutex held.
   void StartBatch(std::span<const grpc_op> operations, Completion& completion);
   void StartRead();
+  void ResumeReads();
   void StartWrite();
   void RequestWrite();
   void AwaitEnd();
@@ -81,10 +84,10 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
   // Neither is touched once the call is over.
   Reactor& reactor_;
   CallSet& owner_;
-  Completion read_ = CompletionFor(&Call::OnRead, true);
-  Completion reads_ended_ = CompletionFor(&Call::OnReadsEnded, true);
-  Completion written_ = CompletionFor(&Call::OnWritten, false);
-  Completion ended_ = CompletionFor(&Call::OnEnded, true);
+  Completion read_ = CompletionFor(&Call::OnRead);
+  Completion reads_ended_ = CompletionFor(&Call::OnReadsEnded);
+  Completion written_ = CompletionFor(&Call::OnWritten);
+  Completion ended_ = CompletionFor(&Call::OnEnded);
 
   mutable std::mutex mutex_;
   grpc_call* call_;

@@ -16,15 +16,14 @@ constexpr absl::Duration kDrainTimeout = absl::Seconds(2);
 
 thread_local const Reactor* current_reactor = nullptr;
 
-grpc_event HandleOneEvent(grpc_completion_queue* queue, absl::Time deadline, bool& in_burst) {
+grpc_completion_type HandleOneEvent(grpc_completion_queue* queue, absl::Time deadline) {
   const grpc_event event = grpc_completion_queue_next(queue, GrpcDeadline(deadline), nullptr);
   if (event.type == GRPC_OP_COMPLETE) {
     // A copy, since running it may destroy its owner.
     const Completion completion = *static_cast<Completion*>(event.tag);
-    in_burst |= completion.starts_burst;
-    completion.run(event.success != 0);
+    completion(event.success != 0);
   }
-  return event;
+  return event.type;
 }
 
 }  // namespace
@@ -36,7 +35,7 @@ Reactor::Reactor() {
   wake_call_ = grpc_channel_create_call(wake_channel_, nullptr, 0, queue_,
                                         grpc_slice_from_static_string("/wake"), nullptr,
                                         GrpcDeadline(absl::InfiniteFuture()), nullptr);
-  woken_.run = [this](bool) {
+  woken_ = [this](bool) {
     const std::lock_guard lock(mutex_);
     waking_ = false;
   };
@@ -51,9 +50,8 @@ Reactor::~Reactor() {
   grpc_completion_queue_shutdown(queue_);
   // Cancelled calls and closed servers free themselves as their last events arrive.
   const absl::Time deadline = After(kDrainTimeout);
-  bool in_burst = false;
   grpc_completion_type type = GRPC_OP_COMPLETE;
-  while (type == GRPC_OP_COMPLETE) type = HandleOneEvent(queue_, deadline, in_burst).type;
+  while (type == GRPC_OP_COMPLETE) type = HandleOneEvent(queue_, deadline);
   if (type == GRPC_QUEUE_SHUTDOWN) grpc_completion_queue_destroy(queue_);
 }
 
@@ -96,11 +94,13 @@ Reactor::TimerKey Reactor::AddTimer(absl::Time when,
 }
 
 void Reactor::HandleEvents(absl::Time deadline) {
-  bool in_burst = false;
-  for (int count = 0; count < kMaxEventsInTurn; ++count) {
-    if (HandleOneEvent(queue_, deadline, in_burst).type != GRPC_OP_COMPLETE || !in_burst) return;
-    deadline = absl::InfinitePast();
+  int count = 0;
+  while (in_burst_ && count < kMaxEventsInTurn &&
+         HandleOneEvent(queue_, absl::InfinitePast()) == GRPC_OP_COMPLETE) {
+    ++count;
   }
+  in_burst_ = count == kMaxEventsInTurn;
+  if (count == 0) HandleOneEvent(queue_, deadline);
 }
 
 // Returns whether there will be another turn.
@@ -127,8 +127,11 @@ void Reactor::RunTimers() {
 }
 
 void Reactor::Flush() {
+  in_burst_ |= !unflushed_.empty() || !unread_.empty();
   for (const std::shared_ptr<Call>& call : unflushed_) call->Flush();
   unflushed_.clear();
+  for (const std::shared_ptr<Call>& call : unread_) call->ReadOn();
+  unread_.clear();
 }
 
 absl::Time Reactor::NextTurn(absl::Time wanted_by_hook) {

@@ -22,11 +22,7 @@ namespace encke::rpc {
 class Call;
 
 // The tag of a gRPC operation.
-struct Completion {
-  std::function<void(bool ok)> run;
-  // False for bookkeeping, after which a poll for more events would only add latency.
-  bool starts_burst = true;
-};
+using Completion = std::function<void(bool ok)>;
 
 class Reactor {
  public:
@@ -44,6 +40,11 @@ class Reactor {
   void RemoveTimer(const TimerKey& key) { timers_.erase(key); }
 
   void FlushAtEndOfTurn(std::shared_ptr<Call> call) { unflushed_.push_back(std::move(call)); }
+
+  // An event that wakes the loop gets a turn to itself, so that its answer leaves soon. Events that
+  // pile up while the loop works share a turn, so that their answers leave together.
+  bool in_burst() const { return in_burst_; }
+  void ReadAfterFlush(std::shared_ptr<Call> call) { unread_.push_back(std::move(call)); }
 
   // Whether the caller is inside this reactor's Run.
   bool IsCurrent() const;
@@ -72,6 +73,8 @@ class Reactor {
   std::map<TimerKey, std::shared_ptr<std::function<void()>>> timers_;
   uint64_t timers_set_ = 0;
   std::vector<std::shared_ptr<Call>> unflushed_;
+  std::vector<std::shared_ptr<Call>> unread_;
+  bool in_burst_ = false;
 };
 
 }  // namespace encke::rpc

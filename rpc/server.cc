@@ -112,7 +112,7 @@ class Server::Listener : public std::enable_shared_from_this<Listener> {
     closed_ = true;
     calls_.AbandonAll();
     acceptors_.clear();
-    shut_down_.run = [self = shared_from_this()](bool) { self->shut_down_.run = nullptr; };
+    shut_down_ = [self = shared_from_this()](bool) { self->shut_down_ = nullptr; };
     grpc_server_shutdown_and_notify(server_, reactor_.queue(), &shut_down_);
     grpc_server_cancel_all_calls(server_);
   }
@@ -121,13 +121,13 @@ class Server::Listener : public std::enable_shared_from_this<Listener> {
   void RequestCall() {
     grpc_call_details_init(&details_);
     grpc_metadata_array_init(&headers_);
-    arrived_.run = [self = shared_from_this()](bool ok) { self->OnArrival(ok); };
+    arrived_ = [self = shared_from_this()](bool ok) { self->OnArrival(ok); };
     grpc_server_request_call(server_, &arrival_, &details_, &headers_, reactor_.queue(),
                              reactor_.queue(), &arrived_);
   }
 
   void OnArrival(bool ok) {
-    arrived_.run = nullptr;
+    arrived_ = nullptr;
     const std::string path = SliceText(details_.method);
     grpc_call_details_destroy(&details_);
     grpc_metadata_array_destroy(&headers_);

@@ -55,6 +55,7 @@ const grpc_channel_args* ChannelSettings() {
       Setting(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100),
       Setting(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1'000),
       Setting(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1),
+      Setting(GRPC_ARG_ENABLE_CHANNELZ, 0),
       // Only the caller knows what is safe to repeat.
       Setting(GRPC_ARG_ENABLE_RETRIES, 0),
       Setting(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
