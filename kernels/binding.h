@@ -12,8 +12,7 @@ namespace encke::kernels {
 
 // Written zeros of at most this size are returned unasked.
 inline constexpr uint64_t kInlineArrayBytes = 64 * kKiB;
-// The most that a call holds in values, symbols and `data` buffers. It also bounds those together
-// with the zeros that are returned unasked.
+// The most that a call holds in values, symbols, `data` buffers and small zeros that are returned.
 inline constexpr uint64_t kMaxInlineBytes = 4 * kMiB;
 
 // INVALID_ARGUMENT if the launch, an argument, a symbol or an output is wrong, or if the reading is

@@ -1,0 +1,13 @@
+// Checks the sizes of a launch.
+#pragma once
+
+#include "absl/status/status.h"
+#include "encke/v1/job.pb.h"
+
+namespace encke::kernels {
+
+// Sets the call's launch, and its workload's work_items and group_size.
+absl::Status BindLaunch(const v1::Launch& given, const v1::Signature& signature, v1::Api api,
+                        v1::Call& call);
+
+}  // namespace encke::kernels

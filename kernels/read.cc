@@ -1,0 +1,60 @@
+#include "kernels/read.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/process.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "kernels/source.h"
+
+namespace encke::kernels {
+namespace {
+
+constexpr absl::Duration kReadLimit = absl::Seconds(60);
+constexpr size_t kMaxComplaintBytes = 2048;
+
+std::string Complaint(const Fd& errors) {
+  std::string text(kMaxComplaintBytes, '\0');
+  const ssize_t size = pread(errors.get(), text.data(), text.size(), 0);
+  return size > 0 ? ": " + Printable(text.substr(0, size)) : "";
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Reading> Read(const v1::KernelSource& source) {
+  ENCKE_TRY(CheckSource(source));
+  // Files, unlike pipes, need no one at the other end while the reader runs.
+  const Fd input(memfd_create("source", MFD_CLOEXEC));
+  const Fd output(memfd_create("reading", MFD_CLOEXEC));
+  const Fd errors(memfd_create("errors", MFD_CLOEXEC));
+  if (!input || !output || !errors) return SystemError("cannot make files for the kernel reader");
+  ENCKE_TRY(WriteAt(input.get(), 0, source.SerializeAsString()));
+
+  const absl::StatusOr<Process> reader =
+      Process::Start({.program = HelperProgram("encke-reader"),
+                      .descriptors = {{STDIN_FILENO, input.get()},
+                                      {STDOUT_FILENO, output.get()},
+                                      {STDERR_FILENO, errors.get()}}});
+  // Not the errno's own code: NOT_FOUND would tell a client that its kernel has expired.
+  if (!reader.ok()) return absl::InternalError(reader.status().message());
+  const absl::StatusOr<Exit> exit = reader->Wait(After(kReadLimit));
+  if (absl::IsDeadlineExceeded(exit.status())) {
+    return absl::AbortedError(
+        absl::StrCat("reading the kernel took more than ", absl::FormatDuration(kReadLimit),
+                     ": look for a macro or template that expands without end"));
+  }
+  ENCKE_TRY(exit.status());
+  if (exit->code != 0) {
+    return absl::AbortedError(
+        absl::StrCat("the kernel reader ", exit->Describe(), " on this source", Complaint(errors)));
+  }
+  v1::Reading reading;
+  if (lseek(output.get(), 0, SEEK_SET) != 0 || !reading.ParseFromFileDescriptor(output.get())) {
+    return absl::InternalError("the kernel reader's answer is malformed: install Encke again");
+  }
+  return reading;
+}
+
+}  // namespace encke::kernels

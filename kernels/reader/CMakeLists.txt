@@ -1,0 +1,27 @@
+set(ENCKE_LLVM /usr/lib/llvm-15 CACHE PATH "Where Clang 15's headers and libraries are")
+find_library(ENCKE_LIBCLANG clang-cpp PATHS ${ENCKE_LLVM}/lib NO_DEFAULT_PATH REQUIRED)
+find_library(ENCKE_LIBLLVM LLVM PATHS ${ENCKE_LLVM}/lib NO_DEFAULT_PATH REQUIRED)
+file(GLOB clang_headers ${ENCKE_LLVM}/lib/clang/*/include)
+find_file(ENCKE_OPENCL_BASE opencl-c-base.h PATHS ${clang_headers} NO_DEFAULT_PATH REQUIRED)
+
+# The headers are part of the program, so that it opens no file.
+set(BUILTIN_HEADERS "")
+foreach(header ${ENCKE_OPENCL_BASE} prelude/cuda.cuh prelude/groups.cuh prelude/half.cuh
+               prelude/standard.cuh)
+  get_filename_component(name ${header} NAME)
+  file(READ ${header} text)
+  string(APPEND BUILTIN_HEADERS "{\"${name}\", R\"header(${text})header\"},\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+endforeach()
+file(CONFIGURE OUTPUT generated/builtin_headers.inc CONTENT "@BUILTIN_HEADERS@" @ONLY)
+
+encke_program(encke-reader libexec/encke
+  SOURCES entry.cc flatten.cc main.cc needs.cc options.cc parse.cc reach.cc reader.cc scan.cc
+          signature.cc writes.cc
+  USES encke_kernels ${ENCKE_LIBCLANG} ${ENCKE_LIBLLVM})
+target_include_directories(encke-reader SYSTEM PRIVATE ${ENCKE_LLVM}/include
+                           ${CMAKE_CURRENT_BINARY_DIR}/generated)
+# The time is spent in Clang's library, so optimising gains nothing. Its inline allocator poisons
+# memory under a sanitizer, which the library, built without one, never clears.
+target_compile_options(encke-reader PRIVATE -O0 -fno-sanitize=all)
+target_compile_definitions(encke-reader PRIVATE ENCKE_SANITIZED=$<BOOL:${ENCKE_SANITIZE}>)

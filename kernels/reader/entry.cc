@@ -1,0 +1,178 @@
+#include "kernels/reader/entry.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "base/status.h"
+#include "clang/AST/ASTContext.h"
+#include "clang/AST/Attr.h"
+#include "clang/AST/DeclTemplate.h"
+#include "clang/AST/Mangle.h"
+#include "clang/Basic/SourceManager.h"
+
+namespace encke::kernels {
+namespace {
+
+constexpr char kProbeName[] = "__encke_entry";
+constexpr size_t kMaxListedKernels = 32;
+
+struct KernelChoice {
+  const clang::FunctionDecl* function;
+  // With namespaces, and with template arguments if it is an instance.
+  std::string name;
+  // Empty for a template.
+  std::string mangled;
+};
+
+bool IsKernel(const clang::FunctionDecl& function) {
+  return function.hasAttr<clang::OpenCLKernelAttr>() || function.hasAttr<clang::CUDAGlobalAttr>();
+}
+
+KernelChoice ChoiceOf(const clang::FunctionDecl& function) {
+  clang::ASTContext& context = function.getASTContext();
+  clang::PrintingPolicy policy = context.getPrintingPolicy();
+  policy.SuppressUnwrittenScope = true;
+  KernelChoice choice = {&function};
+  llvm::raw_string_ostream name(choice.name);
+  function.getNameForDiagnostic(name, policy, true);
+  if (function.isTemplated()) return choice;
+  choice.mangled = function.getNameAsString();
+  const std::unique_ptr<clang::MangleContext> mangler(context.createMangleContext());
+  if (context.getLangOpts().CUDA && !function.isInvalidDecl() &&
+      mangler->shouldMangleDeclName(&function)) {
+    choice.mangled.clear();
+    llvm::raw_string_ostream mangled(choice.mangled);
+    mangler->mangleName(clang::GlobalDecl(&function, clang::KernelReferenceKind::Kernel), mangled);
+  }
+  return choice;
+}
+
+// A template stands for its instances if the source makes any.
+std::vector<KernelChoice> KernelsOf(clang::ASTContext& context) {
+  std::vector<KernelChoice> kernels;
+  for (const clang::Decl* declaration : UserDeclarations(context)) {
+    const clang::FunctionDecl* function = declaration->getAsFunction();
+    if (function == nullptr || !IsKernel(*function) || !function->doesThisDeclarationHaveABody() ||
+        function->isFunctionTemplateSpecialization()) {
+      continue;
+    }
+    const clang::FunctionTemplateDecl* pattern = function->getDescribedFunctionTemplate();
+    if (pattern == nullptr || pattern->specializations().empty()) {
+      kernels.push_back(ChoiceOf(*function));
+      continue;
+    }
+    for (const clang::FunctionDecl* instance : pattern->specializations()) {
+      kernels.push_back(ChoiceOf(*instance));
+    }
+  }
+  return kernels;
+}
+
+bool IsOverloaded(const KernelChoice& kernel, const std::vector<KernelChoice>& kernels) {
+  return std::ranges::count(kernels, kernel.name, &KernelChoice::name) > 1;
+}
+
+std::string ListOf(const std::vector<KernelChoice>& kernels) {
+  std::vector<std::string> names;
+  for (const KernelChoice& kernel : kernels) {
+    if (names.size() == kMaxListedKernels) {
+      names.emplace_back("...");
+      break;
+    }
+    if (kernel.mangled.empty()) {
+      names.push_back(kernel.name + "<...>");
+    } else {
+      names.push_back(IsOverloaded(kernel, kernels) ? kernel.mangled : kernel.name);
+    }
+  }
+  return absl::StrJoin(names, ", ");
+}
+
+const clang::FunctionDecl* ProbedKernel(clang::ASTContext& context) {
+  const auto* probe = llvm::dyn_cast_or_null<clang::VarDecl>(FindProbe(context));
+  if (probe == nullptr || probe->getInit() == nullptr) return nullptr;
+  const clang::Expr* named = probe->getInit()->IgnoreParenCasts();
+  if (const auto* address = llvm::dyn_cast<clang::UnaryOperator>(named)) {
+    named = address->getSubExpr()->IgnoreParenCasts();
+  }
+  const auto* reference = llvm::dyn_cast<clang::DeclRefExpr>(named);
+  const clang::FunctionDecl* function =
+      reference == nullptr ? nullptr : reference->getDecl()->getAsFunction();
+  return function != nullptr && IsKernel(*function) ? function : nullptr;
+}
+
+// A full name wins over one without its namespaces and template arguments.
+std::vector<KernelChoice> Matching(std::vector<KernelChoice> kernels, const std::string& entry) {
+  if (entry.empty()) return kernels;
+  const auto exact = [&](const KernelChoice& k) { return k.name == entry || k.mangled == entry; };
+  const bool any_exact = std::ranges::any_of(kernels, exact);
+  std::erase_if(kernels, [&](const KernelChoice& k) {
+    if (any_exact) return !exact(k);
+    return k.function->getNameAsString() != entry && !absl::StartsWith(k.name, entry + "<");
+  });
+  return kernels;
+}
+
+void AddUserDeclarations(const clang::DeclContext& scope, const clang::SourceManager& sources,
+                         std::vector<const clang::Decl*>& found) {
+  for (const clang::Decl* declaration : scope.decls()) {
+    if (declaration->isImplicit() ||
+        sources.isInSystemHeader(sources.getExpansionLoc(declaration->getLocation()))) {
+      continue;
+    }
+    if (llvm::isa<clang::NamespaceDecl, clang::LinkageSpecDecl>(declaration)) {
+      AddUserDeclarations(*llvm::cast<clang::DeclContext>(declaration), sources, found);
+    } else {
+      found.push_back(declaration);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<const clang::Decl*> UserDeclarations(clang::ASTContext& context) {
+  std::vector<const clang::Decl*> found;
+  AddUserDeclarations(*context.getTranslationUnitDecl(), context.getSourceManager(), found);
+  return found;
+}
+
+std::string EntryProbe(const std::string& entry) {
+  if (!absl::StrContains(entry, '<')) return "";
+  return absl::StrCat("\n#line 1 \"<kernel name>\"\nauto* const ", kProbeName, " = ", entry, ";\n");
+}
+
+const clang::Decl* FindProbe(clang::ASTContext& context) {
+  for (const clang::Decl* declaration : context.getTranslationUnitDecl()->decls()) {
+    const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
+    if (variable != nullptr && variable->getNameAsString() == kProbeName) return variable;
+  }
+  return nullptr;
+}
+
+absl::StatusOr<Entry> FindEntry(clang::ASTContext& context, const std::string& entry) {
+  if (const clang::FunctionDecl* probed = ProbedKernel(context)) return Entry{probed, entry, entry};
+  const std::vector<KernelChoice> kernels = KernelsOf(context);
+  if (kernels.empty()) {
+    return Invalid("the source has no kernel: it must define a function marked ",
+                   context.getLangOpts().CUDA ? "__global__" : "__kernel");
+  }
+  const std::vector<KernelChoice> matches = Matching(kernels, entry);
+  if (matches.empty()) {
+    return Invalid("the source has no kernel '", entry, "': it has ", ListOf(kernels));
+  }
+  if (matches.size() > 1) {
+    return Invalid("the source has ", matches.size(), " kernels",
+                   entry.empty() ? "" : " called " + entry,
+                   ": name one with --kernel: ", ListOf(matches));
+  }
+  const KernelChoice& kernel = matches.front();
+  if (kernel.mangled.empty()) {
+    return Invalid(kernel.name, " is a template: name it with its arguments, as in --kernel '",
+                   kernel.name, "<float>'");
+  }
+  return Entry{kernel.function, kernel.name,
+               IsOverloaded(kernel, kernels) ? kernel.mangled : kernel.name};
+}
+
+}  // namespace encke::kernels

@@ -1,0 +1,134 @@
+#include "kernels/reader/flatten.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "base/text.h"
+
+namespace encke::kernels {
+namespace {
+
+std::string FlatName(uint32_t index) { return absl::StrCat("encke-header-", index, ".h"); }
+
+std::string LineDirective(const std::string& name) {
+  // A question mark could start a trigraph.
+  const std::string escaped =
+      absl::StrReplaceAll(Printable(name.empty() ? "<source>" : name),
+                          {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", " "}, {"\t", " "}, {"?", "\\?"}});
+  return absl::StrCat("#line 1 \"", escaped, "\"\n");
+}
+
+std::string Preamble(const v1::KernelSource& source) {
+  std::string text = LineDirective("<command line>");
+  for (const std::string& define : source.defines()) {
+    const size_t equals = define.find('=');
+    absl::StrAppend(&text, "#define ", define.substr(0, equals), " ",
+                    equals == std::string::npos ? "1" : define.substr(equals + 1), "\n");
+  }
+  for (const uint32_t index : source.forced_includes()) {
+    absl::StrAppend(&text, "#include \"", FlatName(index), "\"\n");
+  }
+  return text;
+}
+
+}  // namespace
+
+Flattener::Flattener(const v1::KernelSource& source)
+    : source_(source), preamble_(Preamble(source)) {
+  Absorb(preamble_);
+  for (const v1::SourceFile& given : source.files()) {
+    File& file = files_.emplace_back();
+    file.text = CleanText(given.text());
+    file.headers = Absorb(file.text);
+    for (const v1::Include& include : given.includes()) {
+      file.answers[include.spelling()] =
+          include.has_file() ? std::optional(include.file()) : std::nullopt;
+    }
+  }
+}
+
+std::vector<HeaderUse> Flattener::Absorb(absl::string_view text) {
+  Scan scan = ScanText(text);
+  names_.tested.merge(scan.tested);
+  names_.defined.merge(scan.defined);
+  names_.substituted.merge(scan.substituted);
+  names_.code.merge(scan.code);
+  return std::move(scan.headers);
+}
+
+std::vector<v1::WantedInclude> Flattener::Wanted() const {
+  std::vector<v1::WantedInclude> wanted;
+  for (size_t index = 0; index < files_.size(); ++index) {
+    std::set<std::string> asked;
+    for (const HeaderUse& use : files_[index].headers) {
+      const std::string spelling = ValidUtf8(use.spelling);
+      if (spelling.empty() || files_[index].answers.contains(spelling)) continue;
+      if (!asked.insert(spelling).second) continue;
+      v1::WantedInclude& include = wanted.emplace_back();
+      include.set_file(index);
+      include.set_spelling(spelling);
+      include.set_angled(use.angled);
+    }
+  }
+  return wanted;
+}
+
+void Flattener::Append(uint32_t index, v1::ProgramFile& out) {
+  File& file = files_[index];
+  std::string& text = *out.mutable_text();
+  text += LineDirective(source_.files(index).name());
+  size_t copied = 0;
+  for (HeaderUse& use : file.headers) {
+    text.append(file.text, copied, use.begin - copied);
+    copied = use.end;
+    const std::string operand = file.text.substr(use.begin, use.end - use.begin);
+    const auto answer = file.answers.find(use.spelling);
+    if (!use.spelling.empty() && answer != file.answers.end() && answer->second) {
+      // The operand's own line ends stay, so that later lines keep their numbers.
+      absl::StrAppend(&text, "\"", FlatName(*answer->second), "\"",
+                      std::string(std::ranges::count(operand, '\n'), '\n'));
+      continue;
+    }
+    if (use.computed)
+      sites_.push_back({out.name(), text.size(), text.size() + operand.size(), &use});
+    text += operand;
+  }
+  text.append(file.text, copied);
+}
+
+v1::Program Flattener::Flatten() {
+  sites_.clear();
+  v1::Program program;
+  program.set_api(source_.api());
+  *program.mutable_build_options() = source_.build_options();
+  v1::ProgramFile& main = *program.add_files();
+  main.set_name(source_.api() == v1::API_CUDA ? "encke-main.cu" : "encke-main.cl");
+  main.set_text(preamble_);
+  Append(0, main);
+
+  // A main file that is included, as some do to themselves, is there once more without its
+  // preamble.
+  std::set<uint32_t> included(source_.forced_includes().begin(), source_.forced_includes().end());
+  for (const File& file : files_) {
+    for (const auto& [spelling, index] : file.answers) {
+      if (index) included.insert(*index);
+    }
+  }
+  for (const uint32_t index : included) {
+    v1::ProgramFile& header = *program.add_files();
+    header.set_name(FlatName(index));
+    Append(index, header);
+  }
+  return program;
+}
+
+HeaderUse* Flattener::ComputedAt(const std::string& program_file, size_t offset) {
+  const auto site = std::ranges::find_if(sites_, [&](const Site& s) {
+    return s.program_file == program_file && s.begin <= offset && offset < s.end;
+  });
+  return site == sites_.end() ? nullptr : site->use;
+}
+
+}  // namespace encke::kernels

@@ -1,0 +1,56 @@
+// Turns a source into a program whose files need no folders, defines or search paths.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "encke/v1/kernel.pb.h"
+#include "kernels/reader/scan.h"
+
+namespace encke::kernels {
+
+class Flattener {
+ public:
+  // The source outlives this.
+  explicit Flattener(const v1::KernelSource& source);
+
+  // The includes, in any branch, that the client has not answered.
+  std::vector<v1::WantedInclude> Wanted() const;
+
+  // The program, without its entry and symbols.
+  v1::Program Flatten();
+
+  // The computed include at this place in the latest program, or null if there is none. Giving it
+  // a spelling changes what Wanted and Flatten return.
+  HeaderUse* ComputedAt(const std::string& program_file, size_t offset);
+
+  // The names in all the files and defines.
+  const Scan& names() const { return names_; }
+
+ private:
+  struct File {
+    std::string text;
+    std::vector<HeaderUse> headers;
+    // The client's answers. Unset where it has no such file.
+    std::map<std::string, std::optional<uint32_t>> answers;
+  };
+  struct Site {
+    std::string program_file;
+    size_t begin;
+    size_t end;
+    HeaderUse* use;
+  };
+
+  std::vector<HeaderUse> Absorb(absl::string_view text);
+  void Append(uint32_t index, v1::ProgramFile& out);
+
+  const v1::KernelSource& source_;
+  std::string preamble_;
+  std::vector<File> files_;
+  Scan names_;
+  std::vector<Site> sites_;
+};
+
+}  // namespace encke::kernels

@@ -1,0 +1,104 @@
+#include "kernels/reader/options.h"
+
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+
+namespace encke::kernels {
+namespace {
+
+constexpr char kSystemFolder[] = "/system/";
+
+// The toolkit's headers, and the part of the prelude that stands in for each.
+constexpr std::pair<const char*, const char*> kStandIns[] = {
+    {"cuda_fp16.h", "half.cuh"},
+    {"cuda_bf16.h", "half.cuh"},
+    {"cooperative_groups.h", "groups.cuh"},
+    {"cooperative_groups/reduce.h", "groups.cuh"},
+    {"stdint.h", "standard.cuh"},
+    {"cstdint", "standard.cuh"},
+    {"cuda/std/cstdint", "standard.cuh"},
+    {"float.h", "standard.cuh"},
+    {"cfloat", "standard.cuh"},
+    {"limits.h", "standard.cuh"},
+    {"climits", "standard.cuh"},
+    {"math.h", "standard.cuh"},
+    {"cmath", "standard.cuh"},
+    {"cuda.h", "cuda.cuh"},
+    {"cuda_runtime.h", "cuda.cuh"},
+    {"device_launch_parameters.h", "cuda.cuh"},
+    {"vector_types.h", "cuda.cuh"}};
+
+void AddUserOptions(const v1::Program& program, std::vector<std::string>& arguments) {
+  const std::vector<std::string> words = absl::StrSplit(absl::StrJoin(program.build_options(), " "),
+                                                        absl::ByAnyChar(" \t"), absl::SkipEmpty());
+  const bool cuda = program.api() == v1::API_CUDA;
+  for (size_t i = 0; i < words.size(); ++i) {
+    absl::string_view word = words[i];
+    const auto value_of = [&](absl::string_view option) {
+      if (!absl::ConsumePrefix(&word, option)) return false;
+      absl::ConsumePrefix(&word, "=");
+      if (word.empty() && i + 1 < words.size()) word = words[++i];
+      return !word.empty();
+    };
+    if (value_of("-D") || value_of("--define-macro")) {
+      arguments.push_back(absl::StrCat("-D", word));
+    } else if (value_of("-U") || value_of("--undefine-macro")) {
+      arguments.push_back(absl::StrCat("-U", word));
+    } else if (cuda && (value_of("-std") || value_of("--std"))) {
+      arguments.push_back(absl::StrCat("-std=", word));
+    } else if (!cuda && (absl::StartsWith(word, "-cl-std=") || word == "-cl-fast-relaxed-math" ||
+                         word == "-cl-single-precision-constant")) {
+      arguments.emplace_back(word);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> ClangArguments(const v1::Program& program) {
+  // A corrected spelling would put a guessed type into the signature.
+  std::vector<std::string> arguments = {"-fsyntax-only",
+                                        "-w",
+                                        "-fno-spell-checking",
+                                        "-disable-pragma-debug-crash",
+                                        "-nostdsysteminc",
+                                        "-nobuiltininc",
+                                        "-isystem",
+                                        kSystemFolder};
+  if (program.api() == v1::API_CUDA) {
+    arguments.insert(arguments.end(),
+                     {"-x", "cuda", "-std=c++17", "-triple", "nvptx64-nvidia-cuda", "-aux-triple",
+                      "x86_64-unknown-linux-gnu", "-fcuda-is-device", "-target-cpu", "sm_80",
+                      "-fcuda-allow-variadic-functions", "-include", "cuda.cuh"});
+  } else {
+    arguments.insert(arguments.end(), {"-x", "cl", "-cl-std=CL1.2", "-triple",
+                                       "spir64-unknown-unknown", "-D__OPENCL_VERSION__=300",
+                                       "-fdeclare-opencl-builtins", "-finclude-default-header"});
+  }
+  AddUserOptions(program, arguments);
+  return arguments;
+}
+
+std::vector<std::pair<std::string, absl::string_view>> SystemHeaders(v1::Api api) {
+  const std::map<std::string, absl::string_view> built_in = {
+#include "builtin_headers.inc"
+  };
+  std::vector<std::pair<std::string, absl::string_view>> headers;
+  const auto add = [&](const char* name, const char* text_of) {
+    headers.emplace_back(absl::StrCat(kSystemFolder, name), built_in.at(text_of));
+  };
+  if (api == v1::API_OPENCL) {
+    add("opencl-c-base.h", "opencl-c-base.h");
+    return headers;
+  }
+  add("cuda.cuh", "cuda.cuh");
+  for (const auto& [name, text_of] : kStandIns) add(name, text_of);
+  return headers;
+}
+
+}  // namespace encke::kernels

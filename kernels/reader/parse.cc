@@ -1,0 +1,156 @@
+#include "kernels/reader/parse.h"
+
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+#include "clang/AST/ASTConsumer.h"
+#include "clang/Frontend/CompilerInstance.h"
+#include "clang/Frontend/FrontendAction.h"
+#include "clang/Lex/Preprocessor.h"
+#include "kernels/reader/options.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/VirtualFileSystem.h"
+
+namespace encke::kernels {
+namespace {
+
+using Inspect = std::function<void(clang::ASTContext&, const ParseNotes&)>;
+
+constexpr size_t kMaxLoggedErrors = 20;
+constexpr size_t kMaxMessageBytes = 1024;
+constexpr char kProgramFolder[] = "/program/";
+
+void NoteError(const clang::SourceManager* sources, clang::SourceLocation location,
+               llvm::StringRef message, ParseNotes& notes) {
+  std::string place;
+  if (sources != nullptr && location.isValid()) {
+    location = sources->getExpansionLoc(location);
+    if (const clang::PresumedLoc at = sources->getPresumedLoc(location); at.isValid()) {
+      place = absl::StrCat(at.getFilename(), ":", at.getLine(), ":", at.getColumn(), ": ");
+    }
+  }
+  notes.errors.push_back(location);
+  if (notes.errors.size() <= kMaxLoggedErrors) {
+    notes.log += Printable(place + "error: " + message.take_front(kMaxMessageBytes).str() + "\n");
+  } else if (notes.errors.size() == kMaxLoggedErrors + 1) {
+    notes.log += "Further errors are left out.\n";
+  }
+}
+
+class ErrorCollector : public clang::DiagnosticConsumer {
+ public:
+  explicit ErrorCollector(ParseNotes& notes) : notes_(notes) {}
+
+  void HandleDiagnostic(clang::DiagnosticsEngine::Level level,
+                        const clang::Diagnostic& diagnostic) override {
+    if (level < clang::DiagnosticsEngine::Error) return;
+    llvm::SmallString<256> message;
+    diagnostic.FormatDiagnostic(message);
+    NoteError(diagnostic.hasSourceManager() ? &diagnostic.getSourceManager() : nullptr,
+              diagnostic.getLocation(), message, notes_);
+  }
+
+ private:
+  ParseNotes& notes_;
+};
+
+class DirectiveCollector : public clang::PPCallbacks {
+ public:
+  DirectiveCollector(const clang::SourceManager& sources, ParseNotes& notes)
+      : sources_(sources), notes_(notes) {}
+
+  void InclusionDirective(clang::SourceLocation hash, const clang::Token& /*keyword*/,
+                          llvm::StringRef spelling, bool angled, clang::CharSourceRange operand,
+                          llvm::Optional<clang::FileEntryRef> file, llvm::StringRef /*search_path*/,
+                          llvm::StringRef /*relative_path*/, const clang::Module* /*imported*/,
+                          clang::SrcMgr::CharacteristicKind /*kind*/) override {
+    if (file) return;
+    notes_.missing.push_back({llvm::sys::path::filename(sources_.getFilename(hash)).str(),
+                              sources_.getFileOffset(sources_.getExpansionLoc(operand.getBegin())),
+                              spelling.str(), angled});
+    // A system header that we lack matters only once something from it is used.
+    if (angled) return;
+    NoteError(&sources_, hash, "'" + spelling.str() + "' was not found: give its folder with -I",
+              notes_);
+  }
+
+  void SourceRangeSkipped(clang::SourceRange range, clang::SourceLocation /*endif*/) override {
+    if (sources_.isInSystemHeader(range.getBegin())) return;
+    notes_.skipped.append(sources_.getCharacterData(range.getBegin()),
+                          sources_.getCharacterData(range.getEnd()));
+    notes_.skipped += '\n';
+  }
+
+ private:
+  const clang::SourceManager& sources_;
+  ParseNotes& notes_;
+};
+
+class TreeConsumer : public clang::ASTConsumer {
+ public:
+  TreeConsumer(const Inspect& inspect, const ParseNotes& notes)
+      : inspect_(inspect), notes_(notes) {}
+
+  void HandleTranslationUnit(clang::ASTContext& context) override { inspect_(context, notes_); }
+
+ private:
+  const Inspect& inspect_;
+  const ParseNotes& notes_;
+};
+
+class InspectAction : public clang::ASTFrontendAction {
+ public:
+  InspectAction(const Inspect& inspect, ParseNotes& notes) : inspect_(inspect), notes_(notes) {}
+
+  std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance& compiler,
+                                                        llvm::StringRef /*file*/) override {
+    clang::Preprocessor& preprocessor = compiler.getPreprocessor();
+    preprocessor.SetSuppressIncludeNotFoundError(true);
+    preprocessor.addPPCallbacks(
+        std::make_unique<DirectiveCollector>(compiler.getSourceManager(), notes_));
+    return std::make_unique<TreeConsumer>(inspect_, notes_);
+  }
+
+ private:
+  const Inspect& inspect_;
+  ParseNotes& notes_;
+};
+
+llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> FilesOf(const v1::Program& program) {
+  auto files = llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>();
+  files->setCurrentWorkingDirectory("/");
+  const auto add = [&](const std::string& path, absl::string_view text) {
+    files->addFile(path, 0, llvm::MemoryBuffer::getMemBufferCopy({text.data(), text.size()}));
+  };
+  for (const auto& [path, text] : SystemHeaders(program.api())) add(path, text);
+  for (const v1::ProgramFile& file : program.files()) {
+    add(kProgramFolder + file.name(), file.text());
+  }
+  return files;
+}
+
+}  // namespace
+
+ParseNotes Parse(const v1::Program& program, const Inspect& inspect) {
+  std::vector<std::string> arguments = ClangArguments(program);
+  arguments.push_back(kProgramFolder + program.files(0).name());
+  std::vector<const char*> pointers;
+  pointers.reserve(arguments.size());
+  for (const std::string& argument : arguments) pointers.push_back(argument.c_str());
+
+  ParseNotes notes;
+  ErrorCollector errors(notes);
+  clang::CompilerInstance compiler;
+  compiler.createDiagnostics(&errors, false);
+  // A language version that Clang does not know is noted as an error, and its default is used.
+  clang::CompilerInvocation::CreateFromArgs(compiler.getInvocation(), pointers,
+                                            compiler.getDiagnostics());
+  compiler.createDiagnostics(&errors, false);
+  compiler.getDiagnostics().setFatalsAsError(true);
+  compiler.setVerboseOutputStream(llvm::nulls());
+  compiler.createFileManager(FilesOf(program));
+  InspectAction action(inspect, notes);
+  compiler.ExecuteAction(action);
+  return notes;
+}
+
+}  // namespace encke::kernels

@@ -1,0 +1,39 @@
+// Runs Clang's front end on a program, in memory.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "clang/Basic/SourceLocation.h"
+#include "encke/v1/kernel.pb.h"
+
+namespace clang {
+class ASTContext;
+}
+
+namespace encke::kernels {
+
+struct ParseNotes {
+  struct Missing {
+    // Where in the program the directive's operand is.
+    std::string file;
+    size_t offset;
+    std::string spelling;
+    bool angled;
+  };
+  // The first errors, as a compiler prints them.
+  std::string log;
+  // Where every error is. A header in quotes that is missing counts as one.
+  std::vector<clang::SourceLocation> errors;
+  std::vector<Missing> missing;
+  // The user's text that conditionals left out.
+  std::string skipped;
+};
+
+// Calls `inspect` with whatever tree Clang could make. Only then do locations have a
+// meaning.
+ParseNotes Parse(const v1::Program& program,
+                 const std::function<void(clang::ASTContext&, const ParseNotes&)>& inspect);
+
+}  // namespace encke::kernels

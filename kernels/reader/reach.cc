@@ -1,0 +1,112 @@
+#include "kernels/reader/reach.h"
+
+#include "clang/AST/ASTContext.h"
+#include "clang/AST/ExprCXX.h"
+#include "clang/Basic/SourceManager.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace encke::kernels {
+namespace {
+
+class Explorer {
+ public:
+  Reach Run(const std::vector<const clang::Decl*>& roots) && {
+    for (const clang::Decl* root : roots) Meet(root);
+    for (size_t next = 0; next != met_.size();) {
+      owner_ = met_[next++];
+      if (const auto* function = llvm::dyn_cast<clang::FunctionDecl>(owner_)) {
+        Enter(*function);
+        continue;
+      }
+      const auto* variable = llvm::cast<clang::VarDecl>(owner_);
+      reach_.variables.push_back(variable);
+      if (!variable->isLocalVarDeclOrParm()) Walk(variable->getAnyInitializer(), Node::kRoot);
+    }
+    return std::move(reach_);
+  }
+
+ private:
+  void Meet(const clang::Decl* declaration) {
+    if (const auto* function = llvm::dyn_cast_or_null<clang::FunctionDecl>(declaration)) {
+      const clang::FunctionDecl* definition = function->getDefinition();
+      met_.insert(definition != nullptr ? definition : function->getCanonicalDecl());
+    } else if (const auto* variable = llvm::dyn_cast_or_null<clang::VarDecl>(declaration)) {
+      const clang::VarDecl* definition = variable->getDefinition();
+      met_.insert(definition != nullptr ? definition : variable->getCanonicalDecl());
+    }
+  }
+
+  void Enter(const clang::FunctionDecl& function) {
+    reach_.functions.push_back(&function);
+    if (IsBuiltIn(function) && !function.hasBody()) return;
+    const auto* method = llvm::dyn_cast<clang::CXXMethodDecl>(&function);
+    if ((method != nullptr && method->isVirtual()) ||
+        (!function.hasBody() && !function.isDefaulted())) {
+      reach_.open_ended = true;
+    }
+    for (const clang::ParmVarDecl* parameter : function.parameters()) Meet(parameter);
+    if (const auto* constructor = llvm::dyn_cast<clang::CXXConstructorDecl>(&function)) {
+      for (const auto* member : constructor->inits()) Walk(member->getInit(), Node::kRoot);
+    }
+    Walk(function.getBody(), Node::kRoot);
+  }
+
+  void MeetNamedBy(const clang::Stmt& statement) {
+    if (const auto* reference = llvm::dyn_cast<clang::DeclRefExpr>(&statement)) {
+      Meet(reference->getDecl());
+    } else if (const auto* member = llvm::dyn_cast<clang::MemberExpr>(&statement)) {
+      Meet(member->getMemberDecl());
+    } else if (const auto* construction = llvm::dyn_cast<clang::CXXConstructExpr>(&statement)) {
+      Meet(construction->getConstructor());
+    } else if (const auto* inherited =
+                   llvm::dyn_cast<clang::CXXInheritedCtorInitExpr>(&statement)) {
+      Meet(inherited->getConstructor());
+    }
+    const auto* value = llvm::dyn_cast<clang::Expr>(&statement);
+    if (value == nullptr || !value->isPRValue() || value->getType().isNull()) return;
+    const clang::CXXRecordDecl* record = value->getType()->getAsCXXRecordDecl();
+    if (record != nullptr && record->hasDefinition()) Meet(record->getDestructor());
+  }
+
+  void Walk(const clang::Stmt* statement, size_t parent,
+            const clang::VarDecl* initialises = nullptr) {
+    if (statement == nullptr) return;
+    const size_t self = reach_.nodes.size();
+    reach_.nodes.push_back({statement, parent, initialises, owner_});
+    MeetNamedBy(*statement);
+    if (const auto* declarations = llvm::dyn_cast<clang::DeclStmt>(statement)) {
+      for (const clang::Decl* declaration : declarations->decls()) {
+        const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
+        if (variable == nullptr) continue;
+        Meet(variable);
+        Walk(variable->getInit(), self, variable);
+      }
+    } else if (const auto* argument = llvm::dyn_cast<clang::CXXDefaultArgExpr>(statement)) {
+      Walk(argument->getExpr(), self);
+    } else if (const auto* member = llvm::dyn_cast<clang::CXXDefaultInitExpr>(statement)) {
+      Walk(member->getExpr(), self);
+    } else if (const auto* block = llvm::dyn_cast<clang::BlockExpr>(statement)) {
+      Walk(block->getBody(), self);
+    } else if (const auto* opaque = llvm::dyn_cast<clang::OpaqueValueExpr>(statement)) {
+      Walk(opaque->getSourceExpr(), self);
+    } else if (!llvm::isa<clang::UnaryExprOrTypeTraitExpr>(statement)) {
+      for (const clang::Stmt* child : statement->children()) Walk(child, self);
+    }
+  }
+
+  llvm::SetVector<const clang::Decl*> met_;
+  const clang::Decl* owner_ = nullptr;
+  Reach reach_;
+};
+
+}  // namespace
+
+Reach Explore(const std::vector<const clang::Decl*>& roots) { return Explorer().Run(roots); }
+
+bool IsBuiltIn(const clang::Decl& declaration) {
+  const clang::SourceManager& sources = declaration.getASTContext().getSourceManager();
+  return (declaration.isImplicit() && !llvm::isa<clang::CXXMethodDecl>(declaration)) ||
+         sources.isInSystemHeader(sources.getExpansionLoc(declaration.getLocation()));
+}
+
+}  // namespace encke::kernels

@@ -1,0 +1,41 @@
+// What a file's text shows without preprocessing, and so holds on every device.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+
+namespace encke::kernels {
+
+using Words = std::set<std::string, std::less<>>;
+
+// The operand of an #include or a __has_include.
+struct HeaderUse {
+  // Offsets in the text.
+  size_t begin = 0;
+  size_t end = 0;
+  std::string spelling;
+  bool angled = false;
+  // A macro gives the name, so only the preprocessor knows the spelling.
+  bool computed = false;
+};
+
+struct Scan {
+  std::vector<HeaderUse> headers;
+  // Names that conditional directives test, that #define defines, and that definitions mention.
+  Words tested;
+  Words defined;
+  Words substituted;
+  // Names outside directives.
+  Words code;
+};
+
+// Without a byte-order mark, and with every line ended by \n.
+std::string CleanText(absl::string_view text);
+
+// Covers every branch of every conditional. The text is clean.
+Scan ScanText(absl::string_view text);
+
+}  // namespace encke::kernels

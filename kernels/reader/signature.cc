@@ -1,0 +1,255 @@
+#include "kernels/reader/signature.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+#include "clang/AST/ASTContext.h"
+#include "clang/AST/Attr.h"
+#include "clang/AST/ExprCXX.h"
+#include "clang/Basic/SourceManager.h"
+#include "kernels/reader/needs.h"
+#include "kernels/reader/reach.h"
+#include "kernels/reader/writes.h"
+
+namespace encke::kernels {
+namespace {
+
+// Compilers define macros that start like these, each in its own way.
+constexpr const char* kDevicePrefixes[] = {"_",     "cl_",        "CL_", "FP_FAST_",
+                                           "POCL_", "INTELFPGA_", "CUDA"};
+constexpr const char* kSameEverywhere[] = {"__cplusplus", "__CUDACC__", "__CUDACC_RTC__",
+                                           "__HIPCC__",   "_MSC_VER",   "_WIN32"};
+
+bool IsDeviceMacro(const std::string& name, const Scan& names) {
+  return !names.defined.contains(name) && std::ranges::count(kSameEverywhere, name) == 0 &&
+         std::ranges::any_of(kDevicePrefixes,
+                             [&](const char* prefix) { return absl::StartsWith(name, prefix); });
+}
+
+// Also through one of the user's macros, as in #define NEW (__CUDA_ARCH__ >= 900).
+bool TestsDevice(const Scan& names) {
+  const auto names_version = [](const std::string& name) {
+    return absl::StartsWith(name, "__CUDA_ARCH") || absl::StartsWith(name, "__OPENCL_") ||
+           absl::StartsWith(name, "__CUDACC_VER");
+  };
+  return std::ranges::any_of(names.substituted, names_version) ||
+         std::ranges::any_of(names.tested,
+                             [&](const std::string& name) { return IsDeviceMacro(name, names); });
+}
+
+// Clang goes on after an error by putting int in the place of a type that it does not know.
+bool IsSound(clang::QualType type, bool behind_pointer = false) {
+  for (const auto* alias = type->getAs<clang::TypedefType>(); alias != nullptr;
+       alias = alias->desugar()->getAs<clang::TypedefType>()) {
+    if (alias->getDecl()->isInvalidDecl()) return false;
+  }
+  if (type->containsErrors() || type->isDependentType()) return false;
+  if (type->isPointerType()) return behind_pointer || IsSound(type->getPointeeType(), true);
+  if (const clang::ArrayType* array = type->getAsArrayTypeUnsafe()) {
+    return IsSound(array->getElementType(), behind_pointer);
+  }
+  const clang::RecordDecl* record = type->getAsRecordDecl();
+  if (record == nullptr) return true;
+  return !record->isInvalidDecl() &&
+         std::all_of(record->field_begin(), record->field_end(), [](const clang::FieldDecl* field) {
+           return !field->isInvalidDecl() && IsSound(field->getType(), true);
+         });
+}
+
+bool IsDeclaredSoundly(const clang::FunctionDecl& kernel, const ParseNotes& notes) {
+  const clang::SourceManager& sources = kernel.getASTContext().getSourceManager();
+  if (kernel.isInvalidDecl() || kernel.getBody() == nullptr) return false;
+  const clang::SourceLocation begin = sources.getExpansionLoc(kernel.getBeginLoc());
+  const clang::SourceLocation end = sources.getExpansionLoc(kernel.getBody()->getBeginLoc());
+  const auto in_declaration = [&](clang::SourceLocation error) {
+    return error.isValid() && error != end && sources.isPointWithin(error, begin, end);
+  };
+  return std::ranges::none_of(notes.errors, in_declaration) &&
+         std::ranges::all_of(kernel.parameters(), [](const clang::ParmVarDecl* parameter) {
+           return !parameter->isInvalidDecl() && IsSound(parameter->getType());
+         });
+}
+
+uint64_t SizeOf(const clang::ASTContext& context, clang::QualType type) {
+  if (type->isIncompleteType() || type->isFunctionType() || !IsSound(type)) return 0;
+  return context.getTypeSizeInChars(type).getQuantity();
+}
+
+void DescribeScalar(const clang::ASTContext& context, clang::QualType type,
+                    v1::Parameter& parameter) {
+  type = context.getBaseElementType(type).getAtomicUnqualifiedType();
+  const clang::RecordDecl* record = type->getAsRecordDecl();
+  if (const auto* vector = type->getAs<clang::VectorType>()) {
+    parameter.set_lanes(vector->getNumElements());
+    DescribeScalar(context, vector->getElementType(), parameter);
+  } else if (record != nullptr && IsBuiltIn(*record) && !record->field_empty()) {
+    // The prelude's structs are CUDA's vectors and narrow floats. NumPy has no bfloat16.
+    if (record->getName() == "__half") {
+      parameter.set_scalar("float16");
+    } else if (record->getName() != "__nv_bfloat16") {
+      parameter.set_lanes(std::distance(record->field_begin(), record->field_end()));
+      DescribeScalar(context, record->field_begin()->getType(), parameter);
+    }
+  } else if (type->isBooleanType()) {
+    parameter.set_scalar("bool");
+  } else if (const uint64_t size = SizeOf(context, type); size > 8) {
+    return;
+  } else if (type->isRealFloatingType()) {
+    parameter.set_scalar(absl::StrCat("float", 8 * size));
+  } else if (type->isIntegralOrEnumerationType()) {
+    parameter.set_scalar(
+        absl::StrCat(type->isSignedIntegerOrEnumerationType() ? "int" : "uint", 8 * size));
+  }
+}
+
+bool IsHandle(clang::QualType type) {
+  const auto* alias = type->getAs<clang::TypedefType>();
+  return type->isOpenCLSpecificType() ||
+         (alias != nullptr && alias->getDecl()->getName().endswith("Object_t") &&
+          IsBuiltIn(*alias->getDecl()));
+}
+
+v1::Parameter ParameterOf(const clang::ParmVarDecl& declared, bool may_write) {
+  const clang::ASTContext& context = declared.getASTContext();
+  clang::QualType type = declared.getType();
+  v1::Parameter parameter;
+  // The members of a parameter pack share one name, so they go by position.
+  const auto& kernel = *llvm::cast<clang::FunctionDecl>(declared.getDeclContext());
+  if (std::ranges::count(kernel.parameters(), declared.getName(), &clang::NamedDecl::getName) ==
+      1) {
+    parameter.set_name(ValidUtf8(declared.getNameAsString()));
+  }
+  parameter.set_type_name(
+      Printable(type.getLocalUnqualifiedType().getAsString(context.getPrintingPolicy())));
+  parameter.set_lanes(1);
+  parameter.set_kind(IsHandle(type) ? v1::Parameter::OPAQUE : v1::Parameter::VALUE);
+  if (IsHandle(type)) return parameter;
+  if (type->isPointerType()) {
+    type = type->getPointeeType();
+    const bool local = type.getAddressSpace() == clang::LangAS::opencl_local;
+    parameter.set_kind(local ? v1::Parameter::LOCAL : v1::Parameter::BUFFER);
+    parameter.set_constant(type.getAddressSpace() == clang::LangAS::opencl_constant);
+    parameter.set_written(may_write && !parameter.constant());
+  }
+  parameter.set_element_bytes(SizeOf(context, type));
+  DescribeScalar(context, type, parameter);
+  return parameter;
+}
+
+void AddLocalMemory(const Reach& reach, v1::Signature& signature) {
+  for (const clang::VarDecl* variable : reach.variables) {
+    if (!variable->hasAttr<clang::CUDASharedAttr>() &&
+        variable->getType().getAddressSpace() != clang::LangAS::opencl_local) {
+      continue;
+    }
+    signature.set_uses_groups(true);
+    if (variable->hasExternalStorage()) {
+      signature.set_uses_dynamic_shared(true);
+    } else {
+      signature.set_static_local_bytes(signature.static_local_bytes() +
+                                       SizeOf(variable->getASTContext(), variable->getType()));
+    }
+  }
+}
+
+// Clang gives a struct without an initialiser a call to its default constructor.
+bool HasWrittenInitialiser(const clang::VarDecl& variable) {
+  const clang::Expr* value = variable.getAnyInitializer();
+  const auto* construction = llvm::dyn_cast_or_null<clang::CXXConstructExpr>(value);
+  return construction != nullptr
+             ? construction->getNumArgs() > 0 || construction->getParenOrBraceRange().isValid()
+             : value != nullptr;
+}
+
+void AddSymbols(const Reach& reach, v1::Signature& signature) {
+  for (const clang::VarDecl* variable : reach.variables) {
+    const auto* constant = variable->getAttr<clang::CUDAConstantAttr>();
+    if (constant == nullptr || constant->isImplicit() || !variable->isFileVarDecl()) continue;
+    const clang::ASTContext& context = variable->getASTContext();
+    const uint64_t size = variable->isInvalidDecl() ? 0 : SizeOf(context, variable->getType());
+    if (size == 0) continue;
+    clang::PrintingPolicy policy = context.getPrintingPolicy();
+    policy.SuppressUnwrittenScope = true;
+    v1::Symbol& symbol = *signature.add_symbols();
+    llvm::raw_string_ostream name(*symbol.mutable_name());
+    variable->getNameForDiagnostic(name, policy, true);
+    symbol.set_size_bytes(size);
+    symbol.set_initialised(HasWrittenInitialiser(*variable));
+  }
+}
+
+void AddNeeds(const Reach& reach, const Reach& everything, bool cuda, const Scan& names,
+              v1::Signature& signature) {
+  std::set<std::string> needs = NeedsOf(reach);
+  // The whole program must compile, so a type counts wherever it is, unless the source asks first.
+  for (const std::string& need : cuda ? std::set<std::string>() : NeedsOf(everything)) {
+    if ((need == "fp64" || need == "fp16") && !names.tested.contains("cl_khr_" + need)) {
+      needs.insert(need);
+    }
+  }
+  signature.mutable_needs()->Add(needs.begin(), needs.end());
+}
+
+}  // namespace
+
+Words HiddenWords(const ParseNotes& notes, const Scan& names) {
+  if (!TestsDevice(names)) return {};
+  Scan skipped = ScanText(notes.skipped);
+  skipped.code.merge(skipped.defined);
+  skipped.code.merge(skipped.substituted);
+  // A header that Clang never opened may hold any of the source's code.
+  if (!skipped.headers.empty()) skipped.code.insert(names.code.begin(), names.code.end());
+  return std::move(skipped.code);
+}
+
+std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseNotes& notes,
+                                         const Scan& names) {
+  const clang::FunctionDecl* kernel = entry.function->getDefinition();
+  if (kernel == nullptr || !IsDeclaredSoundly(*kernel, notes)) return std::nullopt;
+  clang::ASTContext& context = kernel->getASTContext();
+  const Reach reach = Explore({kernel});
+  std::vector<const clang::Decl*> roots = UserDeclarations(context);
+  roots.push_back(kernel);
+  const Reach everything = Explore(roots);
+  // The device may compile code that is not in the tree.
+  const Words hidden = HiddenWords(notes, names);
+  const bool broken = !notes.errors.empty() || reach.open_ended;
+  const bool partial = broken || !hidden.empty();
+
+  v1::Signature signature;
+  signature.set_name(ValidUtf8(entry.name));
+  const std::unordered_set<const clang::Decl*> writing = WritingPointers(reach);
+  for (const clang::ParmVarDecl* declared : kernel->parameters()) {
+    v1::Parameter& parameter = *signature.add_parameters();
+    parameter = ParameterOf(*declared, partial || writing.contains(declared));
+    if (parameter.kind() == v1::Parameter::LOCAL) signature.set_uses_groups(true);
+  }
+  if (const auto* required = kernel->getAttr<clang::ReqdWorkGroupSizeAttr>()) {
+    for (const unsigned size : {required->getXDim(), required->getYDim(), required->getZDim()}) {
+      signature.add_required_local(size);
+    }
+  }
+  const auto mentions_groups = [](const Words& words) {
+    return std::ranges::any_of(words, [](const std::string& word) { return IsGroupWord(word); });
+  };
+  if (SeesGroups(reach) || mentions_groups(hidden) ||
+      (broken && (mentions_groups(names.code) || mentions_groups(names.substituted)))) {
+    signature.set_uses_groups(true);
+  }
+  AddLocalMemory(reach, signature);
+  AddSymbols(partial ? everything : reach, signature);
+  AddNeeds(reach, everything, context.getLangOpts().CUDA, names, signature);
+  return signature;
+}
+
+bool OnlyProbeFailed(clang::ASTContext& context, const ParseNotes& notes) {
+  const clang::Decl* probe = FindProbe(context);
+  return probe != nullptr && std::ranges::all_of(notes.errors, [&](clang::SourceLocation error) {
+           return error.isValid() &&
+                  context.getSourceManager().isBeforeInTranslationUnit(probe->getLocation(), error);
+         });
+}
+
+}  // namespace encke::kernels
