@@ -1,0 +1,3 @@
+encke_library(executor
+  SOURCES build_cache.cc failure.cc geometry.cc kernel_cache.cc reporter.cc serve.cc staging.cc
+  USES encke_base encke_proto)

@@ -1,0 +1,40 @@
+// The kernels that are ready to launch.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "worker/executor/backend.h"
+#include "worker/executor/build_cache.h"
+
+namespace encke::executor {
+
+// Keeps the most recently used kernels in memory, in front of the cache on disk.
+class KernelCache {
+ public:
+  static constexpr size_t kMaxKernels = 64;
+
+  KernelCache(Backend& backend, BuildCache disk) : backend_(backend), disk_(std::move(disk)) {}
+
+  // Null if it is not in memory. A kernel is valid until the next Build.
+  Kernel* Find(const std::string& name);
+
+  absl::StatusOr<Kernel*> Build(const std::string& name, const v1::Program& program);
+
+ private:
+  struct Entry {
+    std::string name;
+    std::unique_ptr<Kernel> kernel;
+  };
+
+  absl::StatusOr<std::unique_ptr<Kernel>> LoadOrCompile(const v1::Program& program);
+
+  Backend& backend_;
+  BuildCache disk_;
+  // Most recently used first.
+  std::list<Entry> entries_;
+};
+
+}  // namespace encke::executor

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <mutex>
+
+#include "base/channel.h"
+
+namespace encke::executor {
+
+// Tells the worker when to stop and restart one job's timeout. Safe from any thread.
+class Reporter {
+ public:
+  explicit Reporter(Channel& channel) : channel_(channel) {}
+
+  // Before work that may be slow through no fault of the kernel. Repeats send nothing.
+  void Preparing();
+  // Sends nothing unless the job was preparing, so a warm job costs no frame.
+  void Started();
+
+ private:
+  Channel& channel_;
+  std::mutex mutex_;
+  bool preparing_ = false;
+};
+
+}  // namespace encke::executor

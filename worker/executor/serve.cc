@@ -1,0 +1,185 @@
+#include "worker/executor/serve.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio_ext.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <iostream>
+
+#include "absl/strings/numbers.h"
+#include "base/channel.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/status.h"
+#include "worker/executor/failure.h"
+#include "worker/executor/kernel_cache.h"
+#include "worker/executor/staging.h"
+
+namespace encke::executor {
+namespace {
+
+constexpr int kWorkerSocket = 3;
+constexpr absl::Duration kSendTimeout = absl::Minutes(1);
+constexpr absl::Duration kRestAfter = absl::Seconds(1);
+// Done must fit in a frame.
+constexpr uint64_t kMaxReturnedBytes = 63 * kMiB;
+
+void PrepareProcess() {
+  DieWithParent();
+  // Linux ignores a limit of 0 if dumps go to a program, but 1 stops both kinds. PR_SET_DUMPABLE
+  // would also take away /proc/self, which drivers need.
+  const rlimit no_core = {1, 1};
+  setrlimit(RLIMIT_CORE, &no_core);
+  // A kernel that prints too much loses the rest of its output, not its results.
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);
+  // A linker that a runtime starts must not keep the socket open after a crash.
+  fcntl(kWorkerSocket, F_SETFD, FD_CLOEXEC);
+}
+
+// What cannot be written now is dropped, so that it neither blocks nor joins the next job's output.
+void FlushOutput() {
+  for (std::ostream* stream : {&std::cout, &std::cerr}) {
+    stream->flush();
+    stream->clear();
+  }
+  for (FILE* stream : {stdout, stderr}) {
+    if (std::fflush(stream) != 0) __fpurge(stream);
+    std::clearerr(stream);
+  }
+}
+
+bool ReturnedInline(const v1::Binding& binding) {
+  return binding.returned() && binding.has_buffer() && !binding.buffer().has_buffer();
+}
+
+absl::Status CheckReturnedSize(const v1::Call& call, std::span<const HostBuffer> buffers) {
+  uint64_t total_bytes = 0;
+  for (int position = 0; position < call.bindings_size(); ++position) {
+    if (ReturnedInline(call.bindings(position))) total_bytes += buffers[position].bytes.size();
+  }
+  if (total_bytes <= kMaxReturnedBytes) return absl::OkStatus();
+  return LaunchRefused("the inline results come to ", FormatBytes(total_bytes), "; the limit is ",
+                       FormatBytes(kMaxReturnedBytes));
+}
+
+class Server {
+ public:
+  Server(Channel& channel, Backend& backend, const std::filesystem::path& cache_folder)
+      : channel_(channel), backend_(backend), kernels_(backend, BuildCache(cache_folder)) {}
+
+  // Returns why the connection ended.
+  absl::Status Serve() {
+    while (true) {
+      if (!AwaitFd(channel_.fd(), POLLIN, After(kRestAfter)).ok()) {
+        staging_.Release();
+        backend_.Rest();
+      }
+      internal::Execute execute;
+      std::vector<Fd> files;
+      ENCKE_TRY(channel_.Receive(execute, absl::InfiniteFuture(), &files));
+      ENCKE_TRY(channel_.Send(Answer(execute, files), After(kSendTimeout)));
+      staging_.Recycle();
+    }
+  }
+
+ private:
+  internal::Progress Answer(const internal::Execute& execute, std::span<const Fd> files) {
+    internal::Progress answer;
+    Kernel* kernel = kernels_.Find(execute.kernel());
+    if (kernel == nullptr && !execute.has_program()) {
+      answer.set_need_program(true);
+      return answer;
+    }
+    internal::Done& done = *answer.mutable_done();
+    const absl::Status status = BuildAndRun(kernel, execute, files, done);
+    if (!status.ok()) *done.mutable_failure() = ToFailure(status);
+    FlushOutput();
+    return answer;
+  }
+
+  absl::Status BuildAndRun(Kernel* kernel, const internal::Execute& execute,
+                           std::span<const Fd> files, internal::Done& done) {
+    Reporter reporter(channel_);
+    if (kernel == nullptr) {
+      reporter.Preparing();
+      const absl::Time start = Now();
+      const absl::StatusOr<Kernel*> built = kernels_.Build(execute.kernel(), execute.program());
+      done.set_build_seconds(SecondsSince(start));
+      ENCKE_ASSIGN(kernel, built);
+    }
+    const v1::Call& call = execute.call();
+    const absl::Time start = Now();
+    ENCKE_ASSIGN(const std::vector<HostBuffer> buffers, staging_.Stage(call, files));
+    const double staging_seconds = SecondsSince(start);
+    ENCKE_TRY(CheckReturnedSize(call, buffers));
+    ENCKE_ASSIGN(const RunTimes times, kernel->Run(call, buffers, reporter));
+    done.set_build_seconds(done.build_seconds() + times.build);
+    done.set_run_seconds(times.run);
+    done.set_transfer_seconds(staging_seconds + times.transfer);
+    for (int position = 0; position < call.bindings_size(); ++position) {
+      if (!ReturnedInline(call.bindings(position))) continue;
+      const std::span<char> bytes = buffers[position].bytes;
+      done.add_buffers()->assign(bytes.data(), bytes.size());
+    }
+    return absl::OkStatus();
+  }
+
+  Channel& channel_;
+  Backend& backend_;
+  KernelCache kernels_;
+  Staging staging_;
+};
+
+// Answering says more to a job's owner than an exit status could.
+absl::Status RefuseEveryJob(Channel& channel, const absl::Status& reason) {
+  internal::Progress answer;
+  v1::Failure& failure = *answer.mutable_done()->mutable_failure();
+  failure = ToFailure(reason);
+  failure.set_kind(v1::Failure::DEVICE);
+  while (true) {
+    internal::Execute execute;
+    ENCKE_TRY(channel.Receive(execute, absl::InfiniteFuture()));
+    ENCKE_TRY(channel.Send(answer, After(kSendTimeout)));
+  }
+}
+
+[[noreturn]] void ExitWith(const absl::Status& status) {
+  // The worker ends an executor by closing the socket.
+  const bool normal = status.ok() || absl::IsUnavailable(status);
+  if (!normal) Log(status.message());
+  FlushOutput();
+  std::_Exit(normal ? 0 : 1);
+}
+
+}  // namespace
+
+void Main(const Api& api, std::span<char*> arguments) {
+  const absl::string_view verb = arguments.size() > 1 ? arguments[1] : "";
+  size_t device_index = 0;
+  const bool discover = verb == "discover" && arguments.size() == 2;
+  const bool serve =
+      verb == "serve" && arguments.size() == 4 && absl::SimpleAtoi(arguments[2], &device_index);
+  if ((!discover && !serve) || fcntl(kWorkerSocket, F_GETFD) < 0) {
+    std::fputs("This program is started by 'encke worker'. 'encke devices' lists the devices.\n",
+               stderr);
+    std::_Exit(2);
+  }
+  PrepareProcess();
+  Channel channel{Fd(kWorkerSocket)};
+  if (discover) {
+    const internal::Discovery discovery = api.discover();
+    ExitWith(channel.Send(discovery, After(kSendTimeout)));
+  }
+  const absl::StatusOr<std::unique_ptr<Backend>> backend = api.open(device_index);
+  if (!backend.ok()) ExitWith(RefuseEveryJob(channel, backend.status()));
+  Server server(channel, **backend, std::filesystem::absolute(arguments[3]));
+  ExitWith(server.Serve());
+}
+
+}  // namespace encke::executor

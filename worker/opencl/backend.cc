@@ -1,0 +1,117 @@
+#include "worker/opencl/backend.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "base/files.h"
+#include "base/ids.h"
+#include "base/status.h"
+#include "worker/executor/failure.h"
+#include "worker/opencl/devices.h"
+#include "worker/opencl/kernel.h"
+#include "worker/opencl/line_directives.h"
+
+namespace encke::opencl {
+namespace {
+
+using KernelOrError = absl::StatusOr<std::unique_ptr<executor::Kernel>>;
+
+std::string UserOptions(const v1::Program& program) {
+  return absl::StrJoin(program.build_options(), " ");
+}
+
+class Backend final : public executor::Backend {
+ public:
+  explicit Backend(Device device) : device_(std::move(device)) {}
+
+  std::string Identity() const override {
+    return absl::StrJoin({device_.description.name(), device_.runtime().SerializeAsString(),
+                          QueryText(clGetDeviceInfo, device_.id, CL_DEVICE_VERSION)},
+                         "\n");
+  }
+
+  KernelOrError Compile(const v1::Program& program, const std::filesystem::path& scratch) override {
+    if (program.files_size() == 1) return CompileMain(program, "");
+    ENCKE_TRY(MakePrivateFolder(scratch));
+    ENCKE_ASSIGN(const TemporaryFolder folder, TemporaryFolder::Create(scratch));
+    for (const v1::ProgramFile& file : program.files()) {
+      ENCKE_TRY(WriteFile(folder.path() / file.name(), file.text()));
+    }
+    // Runtimes disagree on how to quote a path in their options, so the headers are found in ".".
+    const Fd previous(open(".", O_PATH | O_CLOEXEC));
+    if (chdir(folder.path().c_str()) != 0) return SystemError("cannot enter ", scratch.string());
+    const absl::Cleanup leave = [&] { std::ignore = fchdir(previous.get()); };
+    // Some drivers keep a cache of their own that sees the options but not the headers.
+    return CompileMain(program, "-I . -D ENCKE_PROGRAM_" + Digest(program.SerializeAsString()));
+  }
+
+  KernelOrError Load(const v1::Program& program, const std::string& exported) override {
+    const size_t size = exported.size();
+    const auto* bytes = reinterpret_cast<const unsigned char*>(exported.data());
+    cl_int code = CL_SUCCESS;
+    ProgramHandle handle(clCreateProgramWithBinary(device_.context.get(), 1, &device_.id, &size,
+                                                   &bytes, nullptr, &code));
+    ENCKE_TRY(Check(code, "loading the program"));
+    return Build(program, std::move(handle), "");
+  }
+
+ private:
+  KernelOrError CompileMain(const v1::Program& program, const std::string& options) {
+    const char* text = program.files(0).text().c_str();
+    const size_t size = program.files(0).text().size();
+    cl_int code = CL_SUCCESS;
+    ProgramHandle handle(clCreateProgramWithSource(device_.context.get(), 1, &text, &size, &code));
+    ENCKE_TRY(Check(code, "creating the program"));
+    return Build(program, std::move(handle), options);
+  }
+
+  KernelOrError Build(const v1::Program& program, ProgramHandle handle,
+                      const std::string& own_options) {
+    const std::string options =
+        absl::StrCat("-cl-kernel-arg-info ", own_options, " ", UserOptions(program));
+    const cl_int code =
+        clBuildProgram(handle.get(), 1, &device_.id, options.c_str(), nullptr, nullptr);
+    if (code != CL_SUCCESS) return BuildFailure(program, handle.get(), code);
+
+    const std::vector<std::string> names = absl::StrSplit(
+        QueryText(clGetProgramInfo, handle.get(), CL_PROGRAM_KERNEL_NAMES), ';', absl::SkipEmpty());
+    const std::string& entry =
+        program.entry().empty() && names.size() == 1 ? names[0] : program.entry();
+    if (std::ranges::count(names, entry) == 0) return executor::NoSuchKernel(entry, names);
+    return MakeKernel(device_, std::move(handle), entry);
+  }
+
+  absl::Status BuildFailure(const v1::Program& program, cl_program handle, cl_int code) const {
+    std::string log = QueryText(clGetProgramBuildInfo, handle, device_.id, CL_PROGRAM_BUILD_LOG);
+    if (device_.runtime().platform() == "Oclgrind") log = ApplyLineDirectives(log, program);
+    if (code == CL_INVALID_BUILD_OPTIONS || code == CL_INVALID_COMPILER_OPTIONS) {
+      return executor::Failed(v1::Failure::BUILD,
+                              absl::StrCat("the compiler refused the options '",
+                                           UserOptions(program), "' with ", ErrorName(code)),
+                              log);
+    }
+    // Some runtimes report an unresolved function with a code that the standard does not list.
+    if (code == CL_BUILD_PROGRAM_FAILURE || !log.empty()) {
+      return executor::Failed(v1::Failure::BUILD,
+                              absl::StrCat("the kernel did not compile (", ErrorName(code), ")"),
+                              log);
+    }
+    return Check(code, "building the program");
+  }
+
+  Device device_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<executor::Backend>> OpenBackend(size_t device_index) {
+  ENCKE_ASSIGN(Device device, OpenDevice(device_index));
+  return std::make_unique<Backend>(std::move(device));
+}
+
+}  // namespace encke::opencl

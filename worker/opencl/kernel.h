@@ -1,0 +1,17 @@
+// Launches OpenCL kernels.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "worker/executor/backend.h"
+#include "worker/opencl/devices.h"
+
+namespace encke::opencl {
+
+// `program` has been built, and has a kernel of that name.
+absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Device& device,
+                                                             ProgramHandle program,
+                                                             const std::string& name);
+
+}  // namespace encke::opencl

@@ -1,0 +1,92 @@
+#include "worker/opencl/parameters.h"
+
+#include "base/status.h"
+#include "base/units.h"
+#include "worker/executor/failure.h"
+
+namespace encke::opencl {
+namespace {
+
+absl::string_view KindTaken(cl_kernel_arg_address_qualifier space) {
+  if (space == CL_KERNEL_ARG_ADDRESS_PRIVATE) return "a value";
+  return space == CL_KERNEL_ARG_ADDRESS_LOCAL ? "local memory" : "a buffer";
+}
+
+absl::string_view KindGiven(const v1::Binding& binding) {
+  if (binding.has_bytes()) return "a value";
+  return binding.has_local_bytes() ? "local memory" : "a buffer";
+}
+
+// What is wrong with the argument, as the rest of a sentence about it.
+std::optional<std::string> Objection(const Device& device, const Parameter& parameter,
+                                     const v1::Binding& binding, uint64_t buffer_bytes) {
+  if (parameter.opaque) return "is an image, a pipe or a sampler, which a job cannot pass";
+  if (parameter.space && KindTaken(*parameter.space) != KindGiven(binding)) {
+    return absl::StrCat("takes ", KindTaken(*parameter.space), ", but was given ",
+                        KindGiven(binding));
+  }
+  if (binding.has_local_bytes() && binding.local_bytes() == 0) {
+    return "needs at least one byte of local memory";
+  }
+  if (buffer_bytes > device.runtime().max_buffer_bytes()) {
+    return absl::StrCat("has ", buffer_bytes, " bytes; this device's largest buffer is ",
+                        device.runtime().max_buffer_bytes(), " (",
+                        FormatBytes(device.runtime().max_buffer_bytes()), ")");
+  }
+  if (parameter.space == CL_KERNEL_ARG_ADDRESS_CONSTANT &&
+      buffer_bytes > device.max_constant_bytes) {
+    return absl::StrCat("has ", buffer_bytes, " bytes; this device's largest constant buffer is ",
+                        device.max_constant_bytes, ", so declare it global");
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Parameter>> ReadParameters(cl_kernel kernel) {
+  cl_uint count = 0;
+  ENCKE_TRY(Check(clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr),
+                  "counting the kernel's parameters"));
+  std::vector<Parameter> parameters(count);
+  for (cl_uint position = 0; position < count; ++position) {
+    Parameter& parameter = parameters[position];
+    parameter.space = Query<cl_kernel_arg_address_qualifier>(clGetKernelArgInfo, kernel, position,
+                                                             CL_KERNEL_ARG_ADDRESS_QUALIFIER);
+    parameter.name = QueryText(clGetKernelArgInfo, kernel, position, CL_KERNEL_ARG_NAME);
+    parameter.type_name = QueryText(clGetKernelArgInfo, kernel, position, CL_KERNEL_ARG_TYPE_NAME);
+    const auto access = Query<cl_kernel_arg_access_qualifier>(clGetKernelArgInfo, kernel, position,
+                                                              CL_KERNEL_ARG_ACCESS_QUALIFIER);
+    parameter.opaque =
+        parameter.type_name == "sampler_t" ||
+        (!parameter.type_name.ends_with('*') && access && access != CL_KERNEL_ARG_ACCESS_NONE);
+  }
+  return parameters;
+}
+
+absl::Status CheckArguments(const Device& device, std::span<const Parameter> parameters,
+                            const v1::Call& call, std::span<const executor::HostBuffer> buffers) {
+  if (parameters.size() != buffers.size()) {
+    return executor::WrongArgumentCount(parameters.size(), buffers.size());
+  }
+  if (!call.symbols().empty() || call.launch().shared_bytes() != 0) {
+    return executor::LaunchRefused("symbols and dynamic shared memory are for CUDA kernels");
+  }
+  for (int position = 0; position < call.bindings_size(); ++position) {
+    const v1::Binding& binding = call.bindings(position);
+    const Parameter& parameter = parameters[position];
+    const size_t size = buffers[binding.has_same_as() ? binding.same_as() : position].bytes.size();
+    if (const auto objection = Objection(device, parameter, binding, size)) {
+      return executor::LaunchRefused(DescribeArgument(position, parameter, binding), " ",
+                                     *objection);
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::string DescribeArgument(int position, const Parameter& parameter, const v1::Binding& binding) {
+  return executor::ArgumentLabel(
+      position, parameter.name.empty() ? binding.name()
+                                       : absl::StrCat(parameter.type_name, " ", parameter.name));
+}
+
+}  // namespace encke::opencl
