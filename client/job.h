@@ -34,7 +34,7 @@ struct Result {
   }
 };
 
-class Task;
+struct Task;
 
 // A future. Thread-safe, and may outlive its Client.
 class Job {
@@ -42,7 +42,7 @@ class Job {
   Job(Job&&) noexcept;
   Job& operator=(Job&&) noexcept;
   // Stops using the caller's memory and files. An unfinished job is cancelled, unless it is
-  // detached or this Job came from Client::Follow.
+  // detached or this Job came from Client::Follow. Only Wait shows that a detached job was queued.
   ~Job();
 
   const std::string& id() const;

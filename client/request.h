@@ -67,13 +67,13 @@ class Request {
   // A buffer, or a struct by value.
   Request& Arg(const std::string& name, Array array);
   // A scalar, or a vector's components between commas. It may start with a type: int32:5.
-  Request& Text(const std::string& name, std::string text);
+  Request& Text(const std::string& name, const std::string& text);
   // A new buffer of this many of the parameter's elements.
   Request& Zeros(const std::string& name, const Shape& shape);
   // A new zeroed buffer with the type and shape of another argument.
-  Request& Like(const std::string& name, std::string other);
+  Request& Like(const std::string& name, const std::string& other);
   // The same memory as another argument.
-  Request& Same(const std::string& name, std::string other);
+  Request& Same(const std::string& name, const std::string& other);
   Request& LocalMemory(const std::string& name, uint64_t bytes);
   Request& Null(const std::string& name);
   // The value of a CUDA __constant__ variable.
@@ -85,8 +85,8 @@ class Request {
   Request& OnlyNamedOutputs();
 
   // Selectors, such as kind=gpu,memory>=8GiB. Every Require holds; each Prefer is tried in turn.
-  Request& Require(std::string selector);
-  Request& Prefer(std::string selector);
+  Request& Require(const std::string& selector);
+  Request& Prefer(const std::string& selector);
   // Higher runs first.
   Request& Priority(int32_t priority);
   // Limits the run.
@@ -94,7 +94,7 @@ class Request {
   // Limits the wait while no device is eligible.
   Request& DeviceTimeout(absl::Duration limit);
   // Submitting the same id again is the same job. Its outputs are kept for Client::Wait.
-  Request& Id(std::string id);
+  Request& Id(const std::string& id);
   // The job outlives this client. Its Result comes once it is durable, and has no outputs: they
   // are kept for Client::Wait.
   Request& Detach();

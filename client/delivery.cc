@@ -1,0 +1,229 @@
+#include "client/delivery.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <list>
+#include <set>
+
+#include "absl/strings/str_join.h"
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/status.h"
+#include "client/memory.h"
+#include "client/npy.h"
+
+namespace encke::client {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Such a destination is written to, since it cannot be replaced.
+bool IsPipeOrDevice(const fs::path& path) {
+  std::error_code error;
+  return fs::is_other(path, error);
+}
+
+// Follows links, so that a link stays one and its target is replaced.
+fs::path ReplacedFile(const fs::path& path) {
+  std::error_code error;
+  fs::path real = fs::weakly_canonical(fs::absolute(path, error), error);
+  return error ? path : real;
+}
+
+absl::Status CheckFile(const fs::path& path) {
+  std::error_code error;
+  if (!path.has_filename() || fs::is_directory(path, error)) {
+    return Invalid("cannot write '", path.string(), "': an output needs the name of a file");
+  }
+  if (access(path.c_str(), W_OK) != 0 && errno != ENOENT) {
+    return SystemError("cannot write ", path.string());
+  }
+  if (!IsPipeOrDevice(path) && access(ReplacedFile(path).parent_path().c_str(), W_OK | X_OK) != 0) {
+    return SystemError("cannot write in the folder of ", path.string());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WriteToPipeOrDevice(const fs::path& path, const std::string& header,
+                                 std::span<const char> elements,
+                                 const std::function<bool()>& interrupted) {
+  constexpr absl::Duration kReaderTimeout = absl::Minutes(10);
+  constexpr absl::Duration kSlice = absl::Milliseconds(50);
+  absl::Time deadline = After(kReaderTimeout);
+  Fd file;
+  for (std::span<const char> rest : {std::span<const char>(header), elements}) {
+    while (!rest.empty()) {
+      if (!file) file = Fd(open(path.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+      const ssize_t count = file ? write(file.get(), rest.data(), rest.size()) : -1;
+      if (count >= 0) {
+        rest = rest.subspan(count);
+        deadline = After(kReaderTimeout);
+        continue;
+      }
+      // A named pipe gives ENXIO until it has a reader.
+      if (errno != EAGAIN && errno != ENXIO) return SystemError("cannot write ", path.string());
+      if (interrupted() || Now() > deadline) {
+        return absl::FailedPreconditionError("nothing reads from " + path.string());
+      }
+      AwaitFd(file.get(), POLLOUT, After(kSlice)).IgnoreError();
+    }
+  }
+  return absl::OkStatus();
+}
+
+Layout LayoutOf(const v1::Array& array) {
+  return {array.dtype(), Shape(array.shape().begin(), array.shape().end()), array.fortran_order()};
+}
+
+absl::Status NoSuchOutput(const v1::Job& job, const std::string& name) {
+  const std::string names =
+      absl::StrJoin(job.outputs(), ", ",
+                    [](std::string* text, const v1::Output& output) { *text += output.name(); });
+  return Invalid("job ", job.id(), " has no output named ", name, "; it has ",
+                 names.empty() ? "none" : names,
+                 ". A large buffer is kept only if it is an output when the job is submitted");
+}
+
+// Outputs that have arrived, and have not yet reached their files.
+class Arrivals {
+ public:
+  explicit Arrivals(const Delivery& delivery) : delivery_(delivery) {}
+
+  // Takes the array's data.
+  absl::StatusOr<Array> InMemory(v1::Array& array) const {
+    if (array.has_data()) {
+      const auto bytes = std::make_shared<const std::string>(std::move(*array.mutable_data()));
+      return Array(LayoutOf(array), std::span<const char>(*bytes), bytes);
+    }
+    ENCKE_ASSIGN(const std::shared_ptr<char> memory, AllocateBytes(array.size_bytes()));
+    const std::span<char> bytes(memory.get(), array.size_bytes());
+    ENCKE_TRY(Into(array, bytes));
+    return Array(LayoutOf(array), std::span<const char>(bytes), memory);
+  }
+
+  absl::Status Into(const v1::Array& array, std::span<char> memory) const {
+    if (memory.size() != array.size_bytes()) {
+      return Invalid("it has ", array.size_bytes(), " bytes, and the memory given for it has ",
+                     memory.size());
+    }
+    if (array.has_buffer()) return delivery_.fetch(array, memory);
+    std::fill(std::ranges::copy(array.data(), memory.begin()).out, memory.end(), 0);
+    return absl::OkStatus();
+  }
+
+  absl::Status ForFile(const v1::Array& array, const fs::path& path) {
+    std::string header;
+    if (IsNpyName(path)) {
+      ENCKE_ASSIGN(header, FormatNpyHeader(LayoutOf(array), array.size_bytes()));
+    }
+    if (IsPipeOrDevice(path)) {
+      v1::Array copy = array;
+      ENCKE_ASSIGN(Array elements, InMemory(copy));
+      streamed_.push_back({path, std::move(header), std::move(elements)});
+      return absl::OkStatus();
+    }
+    ENCKE_ASSIGN(PendingFile file, PendingFile::Create(ReplacedFile(path)));
+    const int fd = files_.emplace_back(std::move(file)).fd();
+    struct stat old {};
+    if ((stat(path.c_str(), &old) == 0 && fchmod(fd, old.st_mode & ACCESSPERMS) != 0) ||
+        ftruncate(fd, static_cast<off_t>(header.size() + array.size_bytes())) != 0) {
+      return SystemError("cannot write ", path.string());
+    }
+    ENCKE_TRY(Annotate(WriteAt(fd, 0, header + array.data()), path.string()));
+    if (!array.has_buffer()) return absl::OkStatus();
+    return delivery_.fetch(array, transport::FileRange{fd, header.size(), array.size_bytes()});
+  }
+
+  absl::Status Commit() {
+    for (PendingFile& file : files_) ENCKE_TRY(file.Commit());
+    for (const Streamed& output : streamed_) {
+      ENCKE_ASSIGN(const std::span<const char> elements, output.elements.As<char>());
+      ENCKE_TRY(WriteToPipeOrDevice(output.path, output.header, elements, delivery_.interrupted));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Streamed {
+    fs::path path;
+    std::string header;
+    Array elements;
+  };
+
+  const Delivery& delivery_;
+  std::list<PendingFile> files_;
+  std::vector<Streamed> streamed_;
+};
+
+absl::Status Receive(v1::Output& output, const Delivery& delivery, Arrivals& arrivals,
+                     Result& result) {
+  v1::Array& array = *output.mutable_array();
+  if (array.has_data()) array.set_size_bytes(array.data().size());
+  const auto named = std::ranges::find(delivery.outputs, output.name(), &Output::name);
+  const bool wanted = named != delivery.outputs.end();
+  if (wanted) {
+    if (const auto* path = std::get_if<fs::path>(&named->destination)) {
+      return arrivals.ForFile(array, *path);
+    }
+    if (const auto* memory = std::get_if<std::span<char>>(&named->destination)) {
+      return arrivals.Into(array, *memory);
+    }
+  }
+  if (!wanted && !array.has_data() && !delivery.everything) return absl::OkStatus();
+  ENCKE_ASSIGN(Array elements, arrivals.InMemory(array));
+  result.arrays.emplace(output.name(), std::move(elements));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckDestinations(const std::vector<Output>& outputs) {
+  std::set<fs::path> files;
+  for (const Output& output : outputs) {
+    if (std::ranges::count(outputs, output.name, &Output::name) > 1) {
+      return Invalid("the output ", output.name, " is named twice");
+    }
+    const auto* path = std::get_if<fs::path>(&output.destination);
+    if (path == nullptr) continue;
+    ENCKE_TRY(CheckFile(*path));
+    if (!IsPipeOrDevice(*path) && !files.insert(ReplacedFile(*path)).second) {
+      return Invalid("two outputs would go to ", path->string(), "; give each its own file");
+    }
+  }
+  return absl::OkStatus();
+}
+
+bool DeliveryBlocks(const v1::Job& job, const std::vector<Output>& outputs) {
+  const auto is_large = [](const v1::Output& output) { return !output.array().has_data(); };
+  const auto is_file = [](const Output& output) {
+    return std::holds_alternative<fs::path>(output.destination);
+  };
+  return job.state() == v1::Job::SUCCEEDED &&
+         (std::any_of(job.outputs().begin(), job.outputs().end(), is_large) ||
+          std::ranges::any_of(outputs, is_file));
+}
+
+absl::StatusOr<Result> Deliver(v1::Job job, const Delivery& delivery) {
+  Result result{std::move(job)};
+  if (!result.succeeded()) return result;
+  auto& returned = *result.job.mutable_outputs();
+  for (const Output& wanted : delivery.outputs) {
+    if (std::none_of(returned.begin(), returned.end(),
+                     [&](const v1::Output& output) { return output.name() == wanted.name; })) {
+      return NoSuchOutput(result.job, wanted.name);
+    }
+  }
+  Arrivals arrivals(delivery);
+  for (v1::Output& output : returned) {
+    ENCKE_TRY(Annotate(Receive(output, delivery, arrivals, result), "output ", output.name()));
+    if (output.array().has_data()) output.mutable_array()->clear_data();
+  }
+  ENCKE_TRY(arrivals.Commit());
+  return result;
+}
+
+}  // namespace encke::client

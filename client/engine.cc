@@ -1,0 +1,414 @@
+#include "client/engine.h"
+
+#include "base/ids.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "client/delivery.h"
+#include "client/waiting.h"
+#include "rpc/status.h"
+
+namespace encke::client {
+namespace {
+
+constexpr size_t kMaxMovers = 4;
+constexpr int kMaxStoreRetries = 4;
+constexpr absl::Duration kRetryPause = absl::Milliseconds(20);
+// Sources are not counted in max_submitted_bytes, so they wait while the stream is this far behind.
+constexpr uint64_t kMaxBacklogForSource = 16 * kMiB;
+
+using Phase = Task::Phase;
+
+Result CancelledResult(const std::string& id) {
+  Result result;
+  result.job.set_id(id);
+  result.job.set_state(v1::Job::CANCELLED);
+  result.job.mutable_failure()->set_kind(v1::Failure::CANCELLED);
+  result.job.mutable_failure()->set_message("cancelled while its inputs were being sent");
+  return result;
+}
+
+absl::Status PutToWorker(transport::Peer& worker, const std::vector<LargeInput>& inputs) {
+  for (const LargeInput& input : inputs) {
+    const absl::Status status = worker.Put(input.buffer, input.array.source()).status();
+    if (!absl::IsAlreadyExists(status)) ENCKE_TRY(Annotate(status, "argument ", input.name));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PutToStore(transport::Peer& store, std::vector<LargeInput>& inputs) {
+  for (LargeInput& input : inputs) {
+    absl::StatusOr<std::string> checksum = store.Put(input.buffer, input.array.source());
+    if (absl::IsAlreadyExists(checksum.status())) {
+      if (!input.checksum.empty()) continue;
+      // An earlier Put arrived, and its answer with the checksum was lost.
+      input.buffer = RandomId();
+      checksum = store.Put(input.buffer, input.array.source());
+    }
+    ENCKE_TRY(Annotate(checksum.status(), "argument ", input.name));
+    input.checksum = *std::move(checksum);
+  }
+  return absl::OkStatus();
+}
+
+// A worker drops its outputs in the end anyway, so a failure here only delays that.
+void ReleaseOutputs(Courier& courier, const v1::Job& job) {
+  for (const v1::Output& output : job.outputs()) {
+    if (!output.array().has_buffer()) continue;
+    const absl::Status status = courier.Visit(job.outputs_at(), [&](transport::Peer& worker) {
+      return worker.Release(output.array().buffer());
+    });
+    if (IsUnreachable(status)) return;
+  }
+}
+
+}  // namespace
+
+Engine::Engine(const Options& options, std::vector<rpc::Address> addresses)
+    : options_(options),
+      link_(std::move(addresses), options.reconnect_timeout,
+            {.on_connected = std::bind_front(&Engine::OnConnected, this),
+             .on_events = std::bind_front(&Engine::OnEvents, this),
+             .on_given_up = std::bind_front(&Engine::OnGivenUp, this)}) {}
+
+Engine::~Engine() {
+  std::unique_lock lock(*mutex_);
+  EndAll(absl::CancelledError("the client was closed before the job ended"));
+  stopping_ = true;
+  steps_waiting_.notify_all();
+  lock.unlock();
+  for (std::thread& mover : movers_) mover.join();
+}
+
+absl::StatusOr<Engine::TaskPtr> Engine::Admit(Plan plan, absl::Time deadline) {
+  const auto task = std::make_shared<Task>(std::move(plan), mutex_, *this);
+  task->message_bytes = task->plan.message.ByteSizeLong();
+  std::unique_lock lock(*mutex_);
+  const auto has_room = [this] {
+    return tasks_.empty() ||
+           (tasks_.size() < options_.max_jobs && submitted_bytes_ < options_.max_submitted_bytes);
+  };
+  if (!AwaitUntil(room_, lock, deadline, has_room)) {
+    return absl::DeadlineExceededError(
+        absl::StrCat("there was no room for another job beside this client's ", tasks_.size(),
+                     " unfinished ones"));
+  }
+  task->tag = ++last_tag_;
+  tasks_.emplace_hint(tasks_.end(), task->tag, task);
+  submitted_bytes_ += task->message_bytes;
+  if (run_ == nullptr) link_.Wake();
+  if (task->plan.submission().staged() && !task->plan.inputs.empty()) {
+    Stage(task);
+  } else {
+    Send(task);
+  }
+  return task;
+}
+
+Engine::TaskPtr Engine::Refused(const absl::Status& error) {
+  Plan plan;
+  plan.message.add_requests();
+  auto task = std::make_shared<Task>(std::move(plan), mutex_, *this);
+  task->engine = nullptr;
+  task->outcome.emplace(error);
+  return task;
+}
+
+void Engine::Cancel(const TaskPtr& task) {
+  if (task->ending || task->phase == Phase::kFetching || std::exchange(task->cancelling, true)) {
+    return;
+  }
+  if (task->phase == Phase::kSent || task->ever_sent) SendCancel(task);
+  if (task->phase == Phase::kStaging) End(task, CancelledResult(task->id));
+}
+
+// The task stays until the broker has answered, so that the cancellation survives a lost broker
+// and outputs on a worker are released.
+void Engine::Abandon(const TaskPtr& task) {
+  if (task->ending) return;
+  task->abandoned = true;
+  task->plan.inputs.clear();
+  task->plan.outputs.clear();
+  task->plan.on_blocked = nullptr;
+  SetStep(task, nullptr);
+  const bool follows = task->plan.follows();
+  if (!follows && !task->plan.submission().detached()) Cancel(task);
+  if (follows || task->phase != Phase::kSent) End(task, CancelledResult(task->id));
+}
+
+void Engine::OnConnected(std::shared_ptr<rpc::Stream> run, const v1::Endpoint& store,
+                         const std::string& host) {
+  const std::lock_guard lock(*mutex_);
+  run_ = std::move(run);
+  store_ = store;
+  broker_host_ = host;
+  for (const auto& [tag, task] : tasks_) {
+    if (task->phase != Phase::kSent || task->ending) continue;
+    task->with_source = false;
+    Send(task);
+  }
+}
+
+void Engine::OnEvents(const std::string& bytes) {
+  v1::RunEvents events;
+  if (!events.ParseFromString(bytes)) {
+    const std::lock_guard lock(*mutex_);
+    return EndAll(absl::InternalError("cannot read the broker's answer"));
+  }
+  const std::lock_guard lock(*mutex_);
+  for (v1::RunEvent& event : *events.mutable_events()) {
+    const auto found = tasks_.find(event.tag());
+    if (found == tasks_.end()) continue;
+    const TaskPtr task = found->second;
+    if (task->ending || task->phase == Phase::kFetching) continue;
+    if (event.has_job()) {
+      OnJob(task, std::move(*event.mutable_job()));
+    } else if (event.has_refusal()) {
+      OnRefusal(task, rpc::FromRefusal(event.refusal()));
+    } else if (event.has_transfer()) {
+      Supply(task, event.transfer().to());
+    } else if (event.has_blocked() && task->plan.on_blocked) {
+      task->plan.on_blocked(event.blocked());
+    }
+  }
+}
+
+void Engine::OnGivenUp(const absl::Status& status) {
+  const std::lock_guard lock(*mutex_);
+  run_ = nullptr;
+  EndAll(status);
+}
+
+void Engine::Send(const TaskPtr& task) {
+  task->phase = Phase::kSent;
+  if (run_ == nullptr) return;
+  task->ever_sent = true;
+  task->plan.message.mutable_requests(0)->set_tag(task->tag);
+  if (!task->with_source) {
+    run_->SendBatched(task->plan.message);
+  } else if (run_->backlog_bytes() < kMaxBacklogForSource) {
+    v1::RunRequests message = task->plan.message;
+    *message.mutable_requests(0)->mutable_submit()->mutable_source() = task->plan.kernel->source();
+    run_->SendBatched(message);
+  } else {
+    // A new stream carries the task anyway.
+    return link_.Later(kRetryPause, IfUnchanged(task, [this, task, run = run_] {
+                         if (run == run_) Send(task);
+                       }));
+  }
+  if (task->cancelling) SendCancel(task);
+}
+
+void Engine::SendCancel(const TaskPtr& task) {
+  const auto name = std::make_shared<v1::JobName>();
+  name->set_id(task->id);
+  // The call may overtake the submission, which is on another stream.
+  const auto on_close = [this, again = IfUnchanged(task, [this, task] { SendCancel(task); })](
+                            const absl::Status& status) {
+    if (absl::IsNotFound(status)) link_.Later(kRetryPause, again);
+  };
+  link_.Start({.method = BrokerMethod("Cancel"), .request = name, .on_close = on_close});
+}
+
+void Engine::OnRefusal(const TaskPtr& task, const absl::Status& refusal) {
+  if (refusal.ok()) return End(task, absl::InternalError("the broker refused without a reason"));
+  if (absl::IsNotFound(refusal) && !task->plan.follows() && !task->with_source) {
+    task->with_source = true;
+    if (task->phase == Phase::kSent) Send(task);
+  } else if (absl::IsDataLoss(refusal) && task->plan.submission().staged() &&
+             !task->plan.inputs.empty() && ++task->store_retries <= kMaxStoreRetries) {
+    Stage(task);
+  } else {
+    End(task, refusal);
+  }
+}
+
+void Engine::OnJob(const TaskPtr& task, v1::Job job) {
+  if (task->plan.submission().detached()) {
+    job.clear_outputs();
+    // The job goes on after its task, and an earlier cancellation may have overtaken it.
+    if (task->cancelling) SendCancel(task);
+  }
+  task->phase = Phase::kFetching;
+  // A running step may still be reading memory that an output goes to.
+  if (task->courier != nullptr || DeliveryBlocks(job, task->plan.outputs)) {
+    return Fetch(task, std::make_shared<const v1::Job>(std::move(job)));
+  }
+  End(task, Deliver(std::move(job), {.outputs = std::move(task->plan.outputs)}));
+}
+
+void Engine::Supply(const TaskPtr& task, const v1::Endpoint& worker) {
+  if (task->plan.submission().staged() || task->plan.inputs.empty()) return;
+  SetStep(task, [this, task, worker, inputs = task->plan.inputs](Courier& courier) {
+    const absl::Status status =
+        courier.Visit(worker, [&](transport::Peer& peer) { return PutToWorker(peer, inputs); });
+    return [this, task, status] {
+      // A worker that no longer expects the inputs has ended the attempt, and reports why.
+      if (status.ok() || absl::IsNotFound(status)) return;
+      if (IsUnreachable(status)) return Relay(task, Annotate(status, "cannot send to the worker"));
+      SendCancel(task);
+      End(task, status);
+    };
+  });
+}
+
+void Engine::Relay(const TaskPtr& task, const absl::Status& cause) {
+  if (task->cancelling && task->phase == Phase::kSent) return;
+  task->plan.mutable_submission().set_staged(true);
+  task->plan.mutable_submission().set_relay_reason(ValidUtf8(cause.message()));
+  // Whatever the broker still says of the direct submission no longer counts.
+  tasks_.erase(task->tag);
+  task->tag = ++last_tag_;
+  tasks_.emplace(task->tag, task);
+  if (task->plan.inputs.empty()) return Send(task);
+  Stage(task);
+}
+
+void Engine::Stage(const TaskPtr& task) {
+  task->phase = Phase::kStaging;
+  SetStep(task, [this, task, store = store_, inputs = task->plan.inputs](Courier& courier) mutable {
+    const absl::Status status =
+        Annotate(courier.Visit(store, [&](transport::Peer& to) { return PutToStore(to, inputs); }),
+                 "cannot send to the broker's store");
+    return [this, task, status, inputs] {
+      task->plan.inputs = inputs;
+      if (!status.ok()) return RetryAtStore(task, status, [this, task] { Stage(task); });
+      for (const LargeInput& input : inputs) {
+        v1::Array& array =
+            *task->plan.mutable_submission().mutable_arguments(input.argument)->mutable_array();
+        array.set_buffer(input.buffer);
+        array.set_checksum(input.checksum);
+      }
+      Send(task);
+    };
+  });
+}
+
+void Engine::Fetch(const TaskPtr& task, const std::shared_ptr<const v1::Job>& job) {
+  const Plan& plan = task->plan;
+  const bool direct = !plan.follows() && !plan.submission().staged();
+  Delivery delivery{.outputs = plan.outputs, .everything = !plan.follows() && !task->abandoned};
+  const v1::Endpoint from = job->has_outputs_at() ? job->outputs_at() : store_;
+  SetStep(task, [this, task, job, direct, delivery, from](Courier& courier) mutable {
+    bool reached = false;
+    bool lost = false;
+    delivery.interrupted = [&] { return courier.interrupted(); };
+    delivery.fetch = [&](const v1::Array& array, const transport::Sink& sink) {
+      absl::Status status = courier.Visit(from, [&](transport::Peer& peer) {
+        reached = true;
+        return peer.Get(array.buffer(), sink, array.checksum());
+      });
+      lost = IsUnreachable(status) || absl::IsNotFound(status);
+      return status;
+    };
+    absl::StatusOr<Result> result = Deliver(*job, delivery);
+    if (direct && !lost) ReleaseOutputs(courier, *job);
+    return [this, task, job, direct, reached, lost, result = std::move(result)]() mutable {
+      if (lost && !job->has_outputs_at()) {
+        RetryAtStore(task, result.status(), [this, task, job] { Fetch(task, job); });
+      } else if (!lost || !direct) {
+        End(task, std::move(result));
+      } else if (reached && task->plan.OverwritesInput()) {
+        End(task, absl::DataLossError(absl::StrCat(
+                      result.status().message(),
+                      "; the job cannot run again, since an output was going over its input")));
+      } else {
+        Relay(task, Annotate(result.status(), "cannot fetch from the worker"));
+      }
+    };
+  });
+}
+
+// A broker that has started again serves its store at another endpoint.
+void Engine::RetryAtStore(const TaskPtr& task, const absl::Status& cause,
+                          std::function<void()> retry) {
+  if (!IsUnreachable(cause) || ++task->store_retries > kMaxStoreRetries) return End(task, cause);
+  const auto description = std::make_shared<v1::BrokerDescription>();
+  const auto resume = IfUnchanged(task, [this, description, retry = std::move(retry)] {
+    if (description->has_store()) store_ = description->store();
+    retry();
+  });
+  link_.Start({
+      .method = BrokerMethod("Describe"),
+      .request = std::make_shared<v1::DescribeRequest>(),
+      .on_message =
+          [description](const std::string& bytes) { description->ParseFromString(bytes); },
+      .on_close = [resume](const absl::Status&) { resume(); },
+  });
+}
+
+void Engine::SetStep(const TaskPtr& task, Step step) {
+  const bool queued = task->next_step != nullptr;
+  task->next_step = std::move(step);
+  if (task->courier != nullptr) return task->courier->Interrupt();
+  if (queued || task->next_step == nullptr) return;
+  stepping_.push_back(task);
+  if (stepping_.size() > idle_movers_ && movers_.size() < kMaxMovers) {
+    movers_.push_back(StartQuietThread([this] { RunSteps(); }));
+  }
+  steps_waiting_.notify_one();
+}
+
+void Engine::RunSteps() {
+  std::unique_lock lock(*mutex_);
+  while (true) {
+    ++idle_movers_;
+    steps_waiting_.wait(lock, [this] { return stopping_ || !stepping_.empty(); });
+    --idle_movers_;
+    if (stopping_) return;
+    const TaskPtr task = std::move(stepping_.front());
+    stepping_.pop_front();
+    if (task->next_step == nullptr || task->courier != nullptr) continue;
+
+    Courier courier(peers_, {.default_host = broker_host_, .tcp_only = options_.tcp_only});
+    task->courier = &courier;
+    const Step step = std::exchange(task->next_step, nullptr);
+    lock.unlock();
+    const std::function<void()> consequence = step(courier);
+    lock.lock();
+    task->courier = nullptr;
+    ++task->steps_ended;
+    task->step_ended.notify_all();
+
+    if (task->ending) {
+      Publish(*task);
+    } else if (task->next_step != nullptr) {
+      stepping_.push_back(task);
+    } else if (!courier.interrupted()) {
+      consequence();
+    }
+  }
+}
+
+void Engine::End(const TaskPtr& task, absl::StatusOr<Result> outcome) {
+  if (task->ending) return;
+  task->ending = std::move(outcome);
+  SetStep(task, nullptr);
+  if (task->courier == nullptr) Publish(*task);
+}
+
+void Engine::EndAll(const absl::Status& status) {
+  for (const auto& entry : std::map(tasks_)) End(entry.second, status);
+}
+
+void Engine::Publish(Task& task) {
+  tasks_.erase(task.tag);
+  submitted_bytes_ -= task.message_bytes;
+  task.engine = nullptr;
+  {
+    const std::lock_guard lock(task.outcome_mutex);
+    task.outcome = std::move(*task.ending);
+  }
+  task.outcome_set.notify_all();
+  room_.notify_all();
+  // The Job may be kept for long, and needs none of the inputs.
+  const Plan spent = std::move(task.plan);
+}
+
+std::function<void()> Engine::IfUnchanged(const TaskPtr& task, std::function<void()> action) {
+  return [this, task, phase = task->phase, tag = task->tag, action = std::move(action)] {
+    const std::lock_guard lock(*mutex_);
+    if (!task->ending && task->phase == phase && task->tag == tag) action();
+  };
+}
+
+}  // namespace encke::client

@@ -1,0 +1,89 @@
+// Takes each of a client's jobs from its request to its outputs. Private to this folder.
+//
+// A job with no large buffer touches two threads: the caller's writes its request to the stream,
+// and the link's reads the answer and wakes the caller. Mover threads do whatever blocks.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "client/client.h"
+#include "client/courier.h"
+#include "client/link.h"
+#include "client/task.h"
+
+namespace encke::client {
+
+class Engine {
+ public:
+  using TaskPtr = std::shared_ptr<Task>;
+
+  Engine(const Options& options, std::vector<rpc::Address> addresses);
+  ~Engine();
+
+  Link& link() { return link_; }
+
+  // Waits for room until the deadline.
+  absl::StatusOr<TaskPtr> Admit(Plan plan, absl::Time deadline);
+  // A task that has ended with `error`.
+  TaskPtr Refused(const absl::Status& error);
+
+  // These need the task's `engine_mutex` held.
+  void Cancel(const TaskPtr& task);
+  void Abandon(const TaskPtr& task);
+
+ private:
+  // The link's callbacks.
+  void OnConnected(std::shared_ptr<rpc::Stream> run, const v1::Endpoint& store,
+                   const std::string& host);
+  void OnEvents(const std::string& bytes);
+  void OnGivenUp(const absl::Status& status);
+  void RunSteps();
+
+  // The rest need the mutex held.
+  void Send(const TaskPtr& task);
+  void SendCancel(const TaskPtr& task);
+  void OnRefusal(const TaskPtr& task, const absl::Status& refusal);
+  void OnJob(const TaskPtr& task, v1::Job job);
+  void Supply(const TaskPtr& task, const v1::Endpoint& worker);
+  void Relay(const TaskPtr& task, const absl::Status& cause);
+  void Stage(const TaskPtr& task);
+  void Fetch(const TaskPtr& task, const std::shared_ptr<const v1::Job>& job);
+  void RetryAtStore(const TaskPtr& task, const absl::Status& cause, std::function<void()> retry);
+  // Interrupts the step that is running, and replaces the one that waits. `step` may be null.
+  void SetStep(const TaskPtr& task, Step step);
+  void End(const TaskPtr& task, absl::StatusOr<Result> outcome);
+  void EndAll(const absl::Status& status);
+  void Publish(Task& task);
+  // Wraps `action` to run under the mutex, unless the task has ended or left its phase or tag.
+  std::function<void()> IfUnchanged(const TaskPtr& task, std::function<void()> action);
+
+  const Options options_;
+  const std::shared_ptr<std::mutex> mutex_ = std::make_shared<std::mutex>();
+  // Null once the link has given up. Sending on one that has closed does nothing.
+  std::shared_ptr<rpc::Stream> run_;
+  v1::Endpoint store_;
+  std::string broker_host_;
+  // Unfinished tasks by their tags, which is the order in which they are sent again.
+  std::map<uint64_t, TaskPtr> tasks_;
+  uint64_t last_tag_ = 0;
+  uint64_t submitted_bytes_ = 0;
+  std::condition_variable room_;
+
+  PeerCache peers_;
+  std::deque<TaskPtr> stepping_;
+  std::condition_variable steps_waiting_;
+  std::vector<std::thread> movers_;
+  size_t idle_movers_ = 0;
+  bool stopping_ = false;
+
+  // Last, so that its thread ends first.
+  Link link_;
+};
+
+}  // namespace encke::client

@@ -1,0 +1,174 @@
+#include "client/request.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "base/text.h"
+
+// Text goes through ValidUtf8, since a broker cannot parse a message that holds anything else.
+
+namespace encke::client {
+namespace {
+
+template <typename Real>
+std::string ShortestText(Real value) {
+  std::array<char, 32> text;
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
+}
+
+void ForgetArray(std::vector<std::pair<std::string, Array>>& arrays, const std::string& name) {
+  std::erase_if(arrays, [&](const auto& entry) { return entry.first == name; });
+}
+
+}  // namespace
+
+Request::Request(Kernel kernel) : kernel_(std::move(kernel)) {}
+
+Request& Request::Global(const Shape& size) {
+  submission_.mutable_launch()->mutable_global()->Assign(size.begin(), size.end());
+  return *this;
+}
+
+Request& Request::Local(const Shape& size) {
+  submission_.mutable_launch()->mutable_local()->Assign(size.begin(), size.end());
+  return *this;
+}
+
+Request& Request::LocalAuto() {
+  submission_.mutable_launch()->set_local_auto(true);
+  return *this;
+}
+
+Request& Request::Grid(const Shape& size) {
+  submission_.mutable_launch()->mutable_grid()->Assign(size.begin(), size.end());
+  return *this;
+}
+
+Request& Request::Block(const Shape& size) {
+  submission_.mutable_launch()->mutable_block()->Assign(size.begin(), size.end());
+  return *this;
+}
+
+Request& Request::SharedBytes(uint64_t bytes) {
+  submission_.mutable_launch()->set_shared_bytes(bytes);
+  return *this;
+}
+
+Request& Request::Arg(const std::string& name, Array array) {
+  v1::Argument& argument = Slot(name);
+  v1::Array& described = *argument.mutable_array();
+  const Layout& layout = array.layout();
+  described.set_dtype(ValidUtf8(layout.dtype));
+  described.mutable_shape()->Assign(layout.shape.begin(), layout.shape.end());
+  described.set_fortran_order(layout.fortran_order);
+  described.set_size_bytes(array.size_bytes());
+  arrays_.emplace_back(argument.name(), std::move(array));
+  return *this;
+}
+
+Request& Request::Text(const std::string& name, const std::string& text) {
+  Slot(name).set_text(ValidUtf8(text));
+  return *this;
+}
+
+Request& Request::Zeros(const std::string& name, const Shape& shape) {
+  v1::Array& array = *Slot(name).mutable_array();
+  array.mutable_shape()->Assign(shape.begin(), shape.end());
+  array.set_zeros(true);
+  return *this;
+}
+
+Request& Request::Like(const std::string& name, const std::string& other) {
+  Slot(name).set_like(ValidUtf8(other));
+  return *this;
+}
+
+Request& Request::Same(const std::string& name, const std::string& other) {
+  Slot(name).set_same(ValidUtf8(other));
+  return *this;
+}
+
+Request& Request::LocalMemory(const std::string& name, uint64_t bytes) {
+  Slot(name).set_local_bytes(bytes);
+  return *this;
+}
+
+Request& Request::Null(const std::string& name) {
+  Slot(name).set_null(true);
+  return *this;
+}
+
+Request& Request::Symbol(const std::string& name, Array value) {
+  ForgetArray(symbols_, ValidUtf8(name));
+  symbols_.emplace_back(ValidUtf8(name), std::move(value));
+  return *this;
+}
+
+Request& Request::Out(Output output) {
+  output.name = ValidUtf8(output.name);
+  outputs_.push_back(std::move(output));
+  return *this;
+}
+
+Request& Request::OnlyNamedOutputs() {
+  only_named_outputs_ = true;
+  return *this;
+}
+
+Request& Request::Require(const std::string& selector) {
+  submission_.add_require(ValidUtf8(selector));
+  return *this;
+}
+
+Request& Request::Prefer(const std::string& selector) {
+  submission_.add_prefer(ValidUtf8(selector));
+  return *this;
+}
+
+Request& Request::Priority(int32_t priority) {
+  submission_.set_priority(priority);
+  return *this;
+}
+
+Request& Request::Timeout(absl::Duration limit) {
+  submission_.set_timeout_seconds(absl::ToDoubleSeconds(limit));
+  return *this;
+}
+
+Request& Request::DeviceTimeout(absl::Duration limit) {
+  submission_.set_device_timeout_seconds(absl::ToDoubleSeconds(limit));
+  return *this;
+}
+
+Request& Request::Id(const std::string& id) {
+  submission_.set_id(ValidUtf8(id));
+  return *this;
+}
+
+Request& Request::Detach() {
+  submission_.set_detached(true);
+  return *this;
+}
+
+Request& Request::OnBlocked(std::function<void(const std::string&)> callback) {
+  on_blocked_ = std::move(callback);
+  return *this;
+}
+
+std::string Request::Shortest(float value) { return ShortestText(value); }
+std::string Request::Shortest(double value) { return ShortestText(value); }
+
+v1::Argument& Request::Slot(const std::string& name) {
+  const std::string valid = ValidUtf8(name);
+  ForgetArray(arrays_, valid);
+  auto& arguments = *submission_.mutable_arguments();
+  const auto found = std::find_if(arguments.begin(), arguments.end(),
+                                  [&](const v1::Argument& given) { return given.name() == valid; });
+  v1::Argument& argument = found == arguments.end() ? *arguments.Add() : *found;
+  argument.clear_value();
+  argument.set_name(valid);
+  return argument;
+}
+
+}  // namespace encke::client

@@ -1,0 +1,119 @@
+#include "client/sources.h"
+
+#include "absl/strings/ascii.h"
+#include "base/files.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace encke::client {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t kMaxSourceBytes = 16 * kMiB;
+constexpr int kMaxSourceFiles = 1024;
+constexpr size_t kMaxAnswers = 65536;
+
+absl::StatusOr<v1::Api> ApiOf(const KernelOptions& options) {
+  if (options.api != v1::API_UNSPECIFIED) return options.api;
+  const std::string extension = absl::AsciiStrToLower(options.path.extension().string());
+  if (extension == ".cl") return v1::API_OPENCL;
+  if (extension == ".cu") return v1::API_CUDA;
+  return Invalid("cannot tell the language of '", options.path.string(),
+                 "'; name the file .cl for OpenCL C or .cu for CUDA, or give the API");
+}
+
+}  // namespace
+
+absl::StatusOr<Sources> Sources::Read(const KernelOptions& options) {
+  Sources sources;
+  sources.include_dirs_ = options.include_dirs;
+  v1::KernelSource& source = sources.source_;
+  ENCKE_ASSIGN(const v1::Api api, ApiOf(options));
+  source.set_api(api);
+  source.set_entry(ValidUtf8(options.name));
+  for (const std::string& define : options.defines) source.add_defines(ValidUtf8(define));
+  for (const std::string& option : options.build_options) {
+    source.add_build_options(ValidUtf8(option));
+  }
+  if (options.text) {
+    const fs::path unnamed = api == v1::API_CUDA ? "kernel.cu" : "kernel.cl";
+    ENCKE_TRY(
+        sources.AddText(options.path.empty() ? unnamed : options.path, *options.text).status());
+  } else {
+    ENCKE_TRY(sources.AddFile(options.path).status());
+  }
+  for (const fs::path& path : options.forced_includes) {
+    // As compilers do: in the current folder, and then like any other header.
+    std::error_code error;
+    v1::WantedInclude wanted;
+    wanted.set_spelling(path.string());
+    ENCKE_ASSIGN(
+        const uint32_t index,
+        sources.AddFile(fs::exists(path, error) ? path : sources.Find(wanted).value_or(path)));
+    source.add_forced_includes(index);
+  }
+  return sources;
+}
+
+absl::Status Sources::Answer(const v1::WantedInclude& wanted) {
+  if (wanted.file() >= folders_.size()) {
+    return absl::InternalError("the broker asked for a header of a file that it was not sent");
+  }
+  if (++answers_ > kMaxAnswers) {
+    return Invalid("the kernel has more than ", kMaxAnswers, " #include directives");
+  }
+  for (const v1::Include& given : source_.files(wanted.file()).includes()) {
+    if (given.spelling() == wanted.spelling()) return absl::OkStatus();
+  }
+  v1::Include include;
+  include.set_spelling(wanted.spelling());
+  if (const std::optional<fs::path> path = Find(wanted)) {
+    ENCKE_ASSIGN(const uint32_t index, AddFile(*path));
+    include.set_file(index);
+  }
+  *source_.mutable_files(wanted.file())->add_includes() = std::move(include);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<uint32_t> Sources::AddFile(const fs::path& path) {
+  std::error_code error;
+  fs::path real = fs::canonical(path, error);
+  // A pipe has no such path.
+  if (error) real = path;
+  if (const auto known = index_by_real_path_.find(real); known != index_by_real_path_.end()) {
+    return known->second;
+  }
+  ENCKE_ASSIGN(std::string text, ReadFile(path, kMaxSourceBytes));
+  ENCKE_ASSIGN(const uint32_t index, AddText(path, std::move(text)));
+  index_by_real_path_.emplace(std::move(real), index);
+  return index;
+}
+
+absl::StatusOr<uint32_t> Sources::AddText(const fs::path& path, std::string text) {
+  text_bytes_ += text.size();
+  if (text_bytes_ > kMaxSourceBytes || source_.files_size() == kMaxSourceFiles) {
+    return Invalid("with ", path.string(), " the kernel passes the limit of ",
+                   FormatBytes(kMaxSourceBytes), " in ", kMaxSourceFiles, " files");
+  }
+  v1::SourceFile& file = *source_.add_files();
+  file.set_name(ValidUtf8(path.string()));
+  file.set_text(std::move(text));
+  folders_.push_back(path.parent_path());
+  return folders_.size() - 1;
+}
+
+std::optional<fs::path> Sources::Find(const v1::WantedInclude& wanted) const {
+  std::vector<fs::path> folders = include_dirs_;
+  if (!wanted.angled() || fs::path(wanted.spelling()).is_absolute()) {
+    folders.insert(folders.begin(), folders_[wanted.file()]);
+  }
+  for (const fs::path& folder : folders) {
+    std::error_code error;
+    if (fs::path path = folder / wanted.spelling(); fs::is_regular_file(path, error)) return path;
+  }
+  return std::nullopt;
+}
+
+}  // namespace encke::client
