@@ -19,7 +19,11 @@ constexpr size_t kPauseBacklogBytes = 16 * kMiB;
 constexpr size_t kMaxBacklogBytes = 256 * kMiB;
 
 // Empty messages take memory too.
-size_t BacklogCost(const std::string& bytes) { return bytes.empty() ? sizeof bytes : bytes.size(); }
+constexpr size_t kEmptyMessageBytes = 64;
+
+size_t BacklogCost(const std::string& bytes) {
+  return bytes.empty() ? kEmptyMessageBytes : bytes.size();
+}
 
 grpc_byte_buffer* ToByteBuffer(std::string bytes) {
   auto* owned = new std::string(std::move(bytes));

@@ -249,6 +249,21 @@ TEST_F(Rpc, EndsACallWhoseBacklogIsTooLarge) {
   EXPECT_TRUE(FailsWith(RunToEnd(), "the receiver is too slow"));
 }
 
+TEST_F(Rpc, AServerReadsNoFasterThanItsAnswersLeave) {
+  const v1::Endpoint answer = Note(std::string(4 * kMiB, 'x'));
+  size_t most_bytes = 0;
+  Serve([&](const std::shared_ptr<Stream>& stream) {
+    return Stream::Handlers{.on_message = [&, stream](const std::string&) {
+      most_bytes = std::max(most_bytes, stream->backlog_bytes());
+      stream->Send(answer);
+    }};
+  });
+  const auto stream = Open();
+  for (int i = 0; i < 30; ++i) stream->Send(Note("ask"));
+  RunUntil([this] { return heard_.messages == 30; });
+  EXPECT_LT(most_bytes, 16 * kMiB);
+}
+
 TEST_F(Rpc, RefusesAnAddressInUse) {
   const auto first = Must(Server::Start(loop_, {socket_, {.host = "127.0.0.1"}}, {}));
   ASSERT_EQ(first->addresses().size(), 2);
@@ -306,11 +321,11 @@ TEST_F(Rpc, AnswersAStockClientsHealthChecksAndReflection) {
   ASSERT_NE(v1::RunRequests::descriptor(), nullptr);
   ServeAt({.host = "127.0.0.1"}, Echoing);
   const std::string folder = folder_.path();
-  OutputOf(
-      {PROTOC,
-       {"-I" GRPC_PROTO_FOLDER "/grpc/health/v1", "-I" GRPC_PROTO_FOLDER "/grpc/reflection/v1alpha",
-        "--python_out=" + folder, "health.proto", "reflection.proto"}},
-      folder);
+  const std::string protos = "-I" GRPC_PROTO_FOLDER "/grpc/";
+  OutputOf({PROTOC,
+            {protos + "health/v1", protos + "reflection/v1alpha", "--python_out=" + folder,
+             "health.proto", "reflection.proto"}},
+           folder);
   std::string output;
   std::jthread client([&] {
     output = OutputOf({"/usr/bin/python3",

@@ -42,7 +42,9 @@ def main() -> None:
     for service in ask(list_services="*").list_services_response.service:
         pool = descriptor_pool.DescriptorPool()
         files = ask(file_containing_symbol=service.name).file_descriptor_response
-        waiting = [descriptor_pb2.FileDescriptorProto.FromString(f) for f in files.file_descriptor_proto]
+        waiting = [
+            descriptor_pb2.FileDescriptorProto.FromString(f) for f in files.file_descriptor_proto
+        ]
         added = set()
         while waiting:
             ready = next(file for file in waiting if added.issuperset(file.dependency))
