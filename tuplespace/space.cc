@@ -57,7 +57,7 @@ void Space::Insert(Entry entry) {
   if (tuple.lease() != 0) leases_.at(tuple.lease()).owned.insert(tuple.id());
   if (tuple.taken_by() != 0) leases_.at(tuple.taken_by()).held.insert(tuple.id());
   bytes_ += entry.bytes;
-  tuples_.emplace(tuple.id(), std::move(entry));
+  tuples_[tuple.id()] = std::move(entry);
 }
 
 Space::Entry Space::Extract(uint64_t id) {

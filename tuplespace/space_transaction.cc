@@ -29,9 +29,10 @@ class Space::Applier {
   }
 
   void Undo() {
-    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
-      if (step->change.kind != v1::Change::REMOVED) space_.Extract(step->change.tuple->id());
-      if (step->before) space_.Insert({step->before, step->bytes});
+    for (; !steps_.empty(); steps_.pop_back()) {
+      const Step& step = steps_.back();
+      if (step.change.kind != v1::Change::REMOVED) space_.Extract(step.change.tuple->id());
+      if (step.before) space_.Insert({step.before, step.bytes});
     }
     for (auto& [source, moved] : moved_) {
       moved->clear_id();
