@@ -44,14 +44,12 @@ void PrepareProcess() {
 
 // What cannot be written now is dropped, so that it neither blocks nor joins the next job's output.
 void FlushOutput() {
-  for (std::ostream* stream : {&std::cout, &std::cerr}) {
-    stream->flush();
-    stream->clear();
-  }
   for (FILE* stream : {stdout, stderr}) {
     if (std::fflush(stream) != 0) __fpurge(stream);
     std::clearerr(stream);
   }
+  std::cout.clear();
+  std::cerr.clear();
 }
 
 bool ReturnedInline(const v1::Binding& binding) {
