@@ -1,0 +1,230 @@
+#include "worker/cuda/kernel.h"
+
+#include <algorithm>
+#include <set>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "base/clock.h"
+#include "base/status.h"
+#include "worker/cuda/cubin.h"
+#include "worker/executor/failure.h"
+#include "worker/executor/geometry.h"
+
+namespace encke::cuda {
+namespace {
+
+using executor::LaunchRefused;
+using executor::RunTimes;
+using executor::Sizes;
+
+constexpr uint64_t kUsualBlockThreads = 256;
+
+// CUDA has no partial blocks, so each side must divide the global size.
+Sizes ChooseBlock(const Sizes& global, const v1::Runtime& runtime, uint64_t max_threads) {
+  Sizes block = {1, 1, 1};
+  uint64_t room = std::min(max_threads, kUsualBlockThreads);
+  for (int axis = 0; axis < 3; ++axis) {
+    block[axis] = std::min(room, runtime.max_group_dimensions(axis));
+    while (global[axis] % block[axis] != 0) --block[axis];
+    room /= block[axis];
+  }
+  return block;
+}
+
+// The driver copies as many bytes as each parameter has, whatever it was given.
+absl::Status CheckArguments(std::span<const size_t> parameter_bytes, const v1::Call& call) {
+  if (std::cmp_not_equal(parameter_bytes.size(), call.bindings_size())) {
+    return executor::WrongArgumentCount(parameter_bytes.size(), call.bindings_size());
+  }
+  for (int position = 0; position < call.bindings_size(); ++position) {
+    const v1::Binding& binding = call.bindings(position);
+    const auto label = [&] { return executor::ArgumentLabel(position, binding.name()); };
+    if (binding.has_local_bytes()) {
+      return LaunchRefused(label(), " is local memory; a CUDA kernel gets that from --shared");
+    }
+    const size_t given = binding.has_bytes() ? binding.bytes().size() : sizeof(Address);
+    if (given == parameter_bytes[position]) continue;
+    return LaunchRefused(label(), " takes ", parameter_bytes[position], " bytes, but was given ",
+                         binding.has_bytes() ? absl::StrCat(given) : "a pointer");
+  }
+  return absl::OkStatus();
+}
+
+class Kernel final : public executor::Kernel {
+ public:
+  Kernel(const Gpu& gpu, Binary binary, bool has_variables)
+      : gpu_(gpu), driver_(gpu.driver), binary_(std::move(binary)), has_variables_(has_variables) {}
+
+  absl::Status Open() {
+    ENCKE_TRY(LoadModule());
+    ENCKE_ASSIGN(max_block_threads_, Attribute(kFunctionMaxBlockThreads));
+    ENCKE_ASSIGN(static_shared_bytes_, Attribute(kFunctionStaticSharedBytes));
+    while (true) {
+      size_t offset = 0;
+      size_t size = 0;
+      const int code =
+          driver_.function_get_parameter(function_, parameter_bytes_.size(), &offset, &size);
+      // Nothing else tells the number of parameters.
+      if (code == kInvalidValue) return absl::OkStatus();
+      ENCKE_TRY(driver_.Check(code, "asking for the kernel's parameters"));
+      parameter_bytes_.push_back(size);
+    }
+  }
+
+  absl::StatusOr<std::string> Export() const override { return binary_.Serialize(); }
+
+  absl::StatusOr<RunTimes> Run(const v1::Call& call, std::span<const executor::HostBuffer> buffers,
+                               executor::Reporter& reporter) override {
+    ENCKE_TRY(CheckArguments(parameter_bytes_, call));
+    ENCKE_ASSIGN(const executor::Geometry geometry, Fit(call.launch()));
+    const absl::Time start = Now();
+    if (HoldsEarlierState(call)) ENCKE_TRY(LoadModule());
+    ENCKE_TRY(AllowSharedMemory(call.launch().shared_bytes()));
+    for (const v1::SymbolValue& symbol : call.symbols()) ENCKE_TRY(SetSymbol(symbol));
+    const absl::Cleanup recycle = [&] { gpu_.memory.Recycle(); };
+    ENCKE_ASSIGN(std::vector<Address> addresses, gpu_.memory.CopyIn(buffers));
+    reporter.Started();
+    ENCKE_ASSIGN(const double run_seconds, LaunchAndWait(call, geometry, addresses));
+    ENCKE_TRY(gpu_.memory.CopyOut(buffers, addresses));
+    // A copy to the GPU may return before it has ended, so it cannot be timed alone.
+    return RunTimes{.run = run_seconds,
+                    .transfer = std::max(0.0, SecondsSince(start) - run_seconds)};
+  }
+
+ private:
+  // Gives every variable its initial value.
+  absl::Status LoadModule() {
+    module_.reset();
+    CUmod_st* loaded = nullptr;
+    ENCKE_TRY(
+        driver_.Check(driver_.module_load(&loaded, binary_.cubin.data()), "loading the program"));
+    ModuleHandle handle(loaded, driver_.module_unload);
+    ENCKE_TRY(
+        driver_.Check(driver_.module_get_function(&function_, loaded, binary_.function.c_str()),
+                      "loading the kernel"));
+    module_ = std::move(handle);
+    launched_ = false;
+    symbols_set_.clear();
+    allowed_dynamic_bytes_ = 0;
+    return absl::OkStatus();
+  }
+
+  // A job's result must not depend on which jobs this executor ran before it.
+  bool HoldsEarlierState(const v1::Call& call) const {
+    if (module_ == nullptr || (has_variables_ && launched_)) return true;
+    return std::ranges::any_of(symbols_set_, [&](const std::string& name) {
+      return std::ranges::count(call.symbols(), name, &v1::SymbolValue::name) == 0;
+    });
+  }
+
+  absl::StatusOr<int> Attribute(int attribute) const {
+    int value = 0;
+    ENCKE_TRY(driver_.Check(driver_.function_get_attribute(&value, attribute, function_),
+                            "asking for the kernel's limits"));
+    return value;
+  }
+
+  absl::StatusOr<executor::Geometry> Fit(const v1::Launch& launch) const {
+    const v1::Runtime& runtime = gpu_.device.runtime();
+    ENCKE_ASSIGN(executor::Geometry geometry, executor::ReadGeometry(launch));
+    if (!geometry.local) geometry.local = ChooseBlock(geometry.global, runtime, max_block_threads_);
+    ENCKE_TRY(executor::CheckGroups(geometry.global, *geometry.local, runtime, max_block_threads_));
+    return geometry;
+  }
+
+  absl::Status AllowSharedMemory(uint64_t dynamic_bytes) {
+    if (dynamic_bytes <= allowed_dynamic_bytes_) return absl::OkStatus();
+    const uint64_t limit = gpu_.device.runtime().local_memory_bytes();
+    if (dynamic_bytes > limit || static_shared_bytes_ + dynamic_bytes > limit) {
+      return LaunchRefused("a block needs ", dynamic_bytes, " bytes of dynamic shared memory and ",
+                           static_shared_bytes_, " of static; this device has ", limit);
+    }
+    if (static_shared_bytes_ + dynamic_bytes > gpu_.device.default_shared_bytes) {
+      ENCKE_TRY(
+          driver_.Check(driver_.function_set_attribute(function_, kFunctionMaxDynamicSharedBytes,
+                                                       static_cast<int>(dynamic_bytes)),
+                        "raising the kernel's limit on shared memory"));
+    }
+    allowed_dynamic_bytes_ = dynamic_bytes;
+    return absl::OkStatus();
+  }
+
+  // A value that is shorter than its variable is followed by zeros.
+  absl::Status SetSymbol(const v1::SymbolValue& symbol) {
+    // A program that the reader could not parse lists none, but a name outside namespaces is plain.
+    const auto lowered = binary_.symbols.find(symbol.name());
+    const std::string& name = lowered == binary_.symbols.end() ? symbol.name() : lowered->second;
+    Address address = 0;
+    size_t size = 0;
+    const int code = driver_.module_get_global(&address, &size, module_.get(), name.c_str());
+    if (code == kNotFound) return LaunchRefused("the program has no symbol '", symbol.name(), "'");
+    ENCKE_TRY(driver_.Check(code, "finding a symbol"));
+    if (symbol.data().size() > size) {
+      return LaunchRefused("the symbol '", symbol.name(), "' holds ", size,
+                           " bytes, but was given ", symbol.data().size());
+    }
+    symbols_set_.insert(symbol.name());
+    std::string value = symbol.data();
+    value.resize(size);
+    return driver_.Check(driver_.copy_to_device(address, value.data(), size), "setting a symbol");
+  }
+
+  // Returns the kernel's time in seconds.
+  absl::StatusOr<double> LaunchAndWait(const v1::Call& call, const executor::Geometry& geometry,
+                                       std::span<Address> addresses) {
+    std::vector<void*> arguments(call.bindings_size());
+    for (int position = 0; position < call.bindings_size(); ++position) {
+      const v1::Binding& binding = call.bindings(position);
+      if (binding.has_bytes()) {
+        arguments[position] = const_cast<char*>(binding.bytes().data());
+      } else {
+        arguments[position] = &addresses[binding.has_same_as() ? binding.same_as() : position];
+      }
+    }
+    const Sizes& global = geometry.global;
+    const Sizes& block = *geometry.local;
+    launched_ = true;
+    ENCKE_TRY(driver_.Check(driver_.event_record(gpu_.launched.get(), nullptr), "timing the run"));
+    ENCKE_TRY(driver_.Check(
+        driver_.launch(function_, global[0] / block[0], global[1] / block[1], global[2] / block[2],
+                       block[0], block[1], block[2], call.launch().shared_bytes(), nullptr,
+                       arguments.empty() ? nullptr : arguments.data(), nullptr),
+        "launching the kernel"));
+    const int recorded = driver_.event_record(gpu_.finished.get(), nullptr);
+    // This wait also writes out what the kernel printed, a failed assertion included.
+    ENCKE_TRY(driver_.Check(driver_.context_synchronize(), "running the kernel"));
+    ENCKE_TRY(driver_.Check(recorded, "timing the run"));
+    float milliseconds = 0;
+    ENCKE_TRY(driver_.Check(
+        driver_.event_elapsed_ms(&milliseconds, gpu_.launched.get(), gpu_.finished.get()),
+        "timing the run"));
+    return milliseconds * 1e-3;
+  }
+
+  const Gpu& gpu_;
+  const Driver& driver_;
+  Binary binary_;
+  bool has_variables_;
+  std::vector<size_t> parameter_bytes_;
+  uint64_t max_block_threads_ = 0;
+  uint64_t static_shared_bytes_ = 0;
+
+  // These belong to one loading of the module.
+  ModuleHandle module_{nullptr, driver_.module_unload};
+  CUfunc_st* function_ = nullptr;
+  bool launched_ = false;
+  std::set<std::string> symbols_set_;
+  uint64_t allowed_dynamic_bytes_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Gpu& gpu, Binary binary) {
+  ENCKE_ASSIGN(const CubinContents contents, ReadCubin(binary.cubin));
+  auto kernel = std::make_unique<Kernel>(gpu, std::move(binary), contents.has_variables);
+  ENCKE_TRY(kernel->Open());
+  return kernel;
+}
+
+}  // namespace encke::cuda

@@ -1,0 +1,25 @@
+// Launches CUDA kernels.
+#pragma once
+
+#include <memory>
+
+#include "worker/cuda/compiler.h"
+#include "worker/cuda/device_memory.h"
+#include "worker/cuda/devices.h"
+#include "worker/executor/backend.h"
+
+namespace encke::cuda {
+
+// An open GPU, which its kernels share. All work goes to the default stream.
+struct Gpu {
+  const Driver& driver;
+  const Device& device;
+  DeviceMemory& memory;
+  // Recorded before and after each launch.
+  EventHandle launched;
+  EventHandle finished;
+};
+
+absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Gpu& gpu, Binary binary);
+
+}  // namespace encke::cuda
