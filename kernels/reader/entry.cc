@@ -10,6 +10,7 @@
 #include "clang/AST/DeclTemplate.h"
 #include "clang/AST/Mangle.h"
 #include "clang/Basic/SourceManager.h"
+#include "llvm/Demangle/Demangle.h"
 
 namespace encke::kernels {
 namespace {
@@ -26,7 +27,11 @@ struct KernelChoice {
 };
 
 bool IsKernel(const clang::FunctionDecl& function) {
-  return function.hasAttr<clang::OpenCLKernelAttr>() || function.hasAttr<clang::CUDAGlobalAttr>();
+  // The prelude turns __global__ into an annotation.
+  return function.hasAttr<clang::OpenCLKernelAttr>() ||
+         llvm::any_of(
+             function.specific_attrs<clang::AnnotateAttr>(),
+             [](const clang::AnnotateAttr* mark) { return mark->getAnnotation() == "kernel"; });
 }
 
 KernelChoice ChoiceOf(const clang::FunctionDecl& function) {
@@ -43,7 +48,7 @@ KernelChoice ChoiceOf(const clang::FunctionDecl& function) {
       mangler->shouldMangleDeclName(&function)) {
     choice.mangled.clear();
     llvm::raw_string_ostream mangled(choice.mangled);
-    mangler->mangleName(clang::GlobalDecl(&function, clang::KernelReferenceKind::Kernel), mangled);
+    mangler->mangleName(clang::GlobalDecl(&function), mangled);
   }
   return choice;
 }
@@ -87,6 +92,15 @@ std::string ListOf(const std::vector<KernelChoice>& kernels) {
     }
   }
   return absl::StrJoin(names, ", ");
+}
+
+// ns::scale<float, 4> for its mangled name. Any other name stays as it is.
+std::string Demangled(const std::string& entry) {
+  llvm::ItaniumPartialDemangler demangler;
+  if (!absl::StartsWith(entry, "_Z") || demangler.partialDemangle(entry.c_str())) return entry;
+  const std::unique_ptr<char, void (*)(void*)> name(demangler.getFunctionName(nullptr, nullptr),
+                                                    std::free);
+  return name == nullptr ? entry : name.get();
 }
 
 const clang::FunctionDecl* ProbedKernel(clang::ASTContext& context) {
@@ -138,8 +152,9 @@ std::vector<const clang::Decl*> UserDeclarations(clang::ASTContext& context) {
 }
 
 std::string EntryProbe(const std::string& entry) {
-  if (!absl::StrContains(entry, '<')) return "";
-  return absl::StrCat("\n#line 1 \"<kernel name>\"\nauto* const ", kProbeName, " = ", entry, ";\n");
+  const std::string name = Demangled(entry);
+  if (!absl::StrContains(name, '<')) return "";
+  return absl::StrCat("\n#line 1 \"<kernel name>\"\nauto* const ", kProbeName, " = ", name, ";\n");
 }
 
 const clang::Decl* FindProbe(clang::ASTContext& context) {
@@ -151,7 +166,9 @@ const clang::Decl* FindProbe(clang::ASTContext& context) {
 }
 
 absl::StatusOr<Entry> FindEntry(clang::ASTContext& context, const std::string& entry) {
-  if (const clang::FunctionDecl* probed = ProbedKernel(context)) return Entry{probed, entry, entry};
+  // For a mangled name the probe only makes the instance, which must then match in full.
+  const clang::FunctionDecl* probed = ProbedKernel(context);
+  if (probed != nullptr && Demangled(entry) == entry) return Entry{probed, entry, entry};
   const std::vector<KernelChoice> kernels = KernelsOf(context);
   if (kernels.empty()) {
     return Invalid("the source has no kernel: it must define a function marked ",

@@ -22,8 +22,8 @@ struct Entry {
   std::string expression;
 };
 
-// Text to put after a CUDA program so that Clang resolves a name with template arguments. Empty
-// for other names.
+// Text to put after a CUDA program so that Clang resolves a name with template arguments,
+// mangled or not. Empty for other names.
 std::string EntryProbe(const std::string& entry);
 
 // The probe's variable, if the parser reached it at the top level.

@@ -50,7 +50,7 @@ void AddUserOptions(const v1::Program& program, std::vector<std::string>& argume
     } else if (value_of("-U") || value_of("--undefine-macro")) {
       arguments.push_back(absl::StrCat("-U", word));
     } else if (cuda && (value_of("-std") || value_of("--std"))) {
-      arguments.push_back(absl::StrCat("-std=", word));
+      if (absl::StartsWith(word, "c++")) arguments.push_back(absl::StrCat("-std=", word));
     } else if (!cuda && (absl::StartsWith(word, "-cl-std=") || word == "-cl-fast-relaxed-math" ||
                          word == "-cl-single-precision-constant")) {
       arguments.emplace_back(word);

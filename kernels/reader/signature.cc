@@ -247,8 +247,8 @@ std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseNotes& n
 bool OnlyProbeFailed(clang::ASTContext& context, const ParseNotes& notes) {
   const clang::Decl* probe = FindProbe(context);
   return probe != nullptr && std::ranges::all_of(notes.errors, [&](clang::SourceLocation error) {
-           return error.isValid() &&
-                  context.getSourceManager().isBeforeInTranslationUnit(probe->getLocation(), error);
+           return error.isValid() && !context.getSourceManager().isBeforeInTranslationUnit(
+                                         error, probe->getLocation());
          });
 }
 

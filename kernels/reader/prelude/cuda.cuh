@@ -9,7 +9,8 @@
 #define __CUDACC_VER_MAJOR__ 13
 #define __CUDACC_VER_MINOR__ 0
 
-#define __global__ __attribute__((global))
+// Clang's own attribute conflicts with the pragma at the end.
+#define __global__ __attribute__((annotate("kernel")))
 #define __device__ __attribute__((device))
 #define __host__ __attribute__((host))
 #define __shared__ __attribute__((shared))
@@ -162,5 +163,8 @@ __ENCKE_GIVES(void, __trap) __ENCKE_GIVES(void, __nanosleep) __ENCKE_GIVES(clock
 __ENCKE_GIVES(long long, clock64) __ENCKE_GIVES(int, printf) __ENCKE_GIVES(void*, malloc)
 __ENCKE_GIVES(void, free) __ENCKE_GIVES(void, memset)
 template <int = 0> __ENCKE_FN void memcpy(void*, const void*, size_t);
+
+// Workers compile with -default-device, so a function needs no annotation.
+#pragma clang force_cuda_host_device begin
 
 #endif
