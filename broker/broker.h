@@ -6,20 +6,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/time/time.h"
-#include "base/units.h"
+#include "broker/retention_limits.h"
 #include "rpc/address.h"
 
 namespace encke::broker {
-
-// Finished jobs are forgotten, oldest first, once any of these is passed.
-struct RetentionLimits {
-  absl::Duration age = absl::Hours(7 * 24);
-  // Results, decisions and kernels, which are held in memory too.
-  uint64_t record_bytes = 256 * kMiB;
-  // Large outputs in the broker's store.
-  uint64_t buffer_bytes = 64 * kGiB;
-};
 
 struct Options {
   std::vector<rpc::Address> listen;

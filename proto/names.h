@@ -1,4 +1,4 @@
-// Enumerations as users read and type them.
+// Enumerations and keys as users read and type them.
 #pragma once
 
 #include <string>
@@ -16,6 +16,11 @@ inline std::string Name(v1::Device::Kind kind) {
 
 inline std::string Name(v1::Job::State state) {
   return absl::AsciiStrToLower(v1::Job::State_Name(state));
+}
+
+// What a selector can test of every device. Any other key is a label or a capability.
+inline bool IsSelectorKey(absl::string_view key) {
+  return key == "kind" || key == "api" || key == "worker" || key == "device" || key == "memory";
 }
 
 }  // namespace encke::schema

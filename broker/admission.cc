@@ -1,0 +1,182 @@
+#include "broker/admission.h"
+
+#include "absl/container/flat_hash_set.h"
+#include "base/channel.h"
+#include "base/ids.h"
+#include "base/status.h"
+#include "base/units.h"
+#include "broker/selector.h"
+#include "kernels/binding.h"
+#include "proto/buffers.h"
+#include "proto/schema.h"
+
+namespace encke::broker {
+namespace {
+
+constexpr uint64_t kMaxSpaceBytes = 2 * kGiB;
+constexpr uint64_t kMaxCallBytes = 4 * kMiB;
+constexpr int kMaxSelectors = 32;
+constexpr size_t kMaxRelayReasonBytes = 1024;
+constexpr double kDefaultTimeoutSeconds = 600;
+constexpr double kDefaultDeviceTimeoutSeconds = 30;
+constexpr double kMaxTimeoutSeconds = 366 * 86400;
+
+absl::Status CheckSelectors(absl::string_view flag,
+                            const google::protobuf::RepeatedPtrField<std::string>& texts) {
+  if (texts.size() > kMaxSelectors) {
+    return Invalid(flag, " is given ", texts.size(), " times; the limit is ", kMaxSelectors);
+  }
+  for (const std::string& text : texts) ENCKE_TRY(Annotate(Selector::Parse(text).status(), flag));
+  return absl::OkStatus();
+}
+
+absl::Status CheckTimeout(absl::string_view flag, double seconds) {
+  if (seconds >= 0 && seconds <= kMaxTimeoutSeconds) return absl::OkStatus();
+  return Invalid(flag, " must be between 0 and a year");
+}
+
+absl::Status CheckBuffers(const v1::Call& call, bool staged) {
+  if (const uint64_t bytes = call.ByteSizeLong(); bytes > kMaxCallBytes) {
+    return Invalid("the inline arguments come to ", FormatBytes(bytes), " and the limit is ",
+                   FormatBytes(kMaxCallBytes), "; send large arrays by the data path");
+  }
+  size_t bulk = 0;
+  absl::flat_hash_set<std::string> names;
+  for (const v1::Binding& binding : call.bindings()) {
+    const v1::Array& array = binding.buffer();
+    if (schema::IsBulk(array) && ++bulk > Channel::kMaxDescriptors) {
+      return Invalid("a job may have at most ", Channel::kMaxDescriptors, " large buffers");
+    }
+    if (!array.has_buffer()) continue;
+    ENCKE_TRY(CheckName("a buffer's name", array.buffer()));
+    if (staged && array.checksum().empty()) {
+      return Invalid("argument `", binding.name(), "` is staged, and needs its checksum");
+    }
+    if (!staged && !names.insert(array.buffer()).second) {
+      return Invalid("buffer ", array.buffer(), " is given twice; name each copy, or use same:");
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Two parts: all but the content of large inputs, and then that. It leaves out how the job is
+// awaited and which outputs are fetched, which may differ between two submissions of one job.
+std::string DigestOf(const v1::Request& request) {
+  v1::Request essence;
+  essence.set_kernel(request.kernel());
+  *essence.mutable_call() = request.call();
+  *essence.mutable_require() = request.require();
+  *essence.mutable_prefer() = request.prefer();
+  essence.set_priority(request.priority());
+  essence.set_timeout_seconds(request.timeout_seconds());
+  // What the broker derives may change between releases, and a stored digest must still match.
+  essence.mutable_call()->clear_workload();
+  std::string inputs;
+  for (v1::Binding& binding : *essence.mutable_call()->mutable_bindings()) {
+    binding.clear_returned();
+    binding.clear_written();
+    if (!binding.buffer().has_buffer()) continue;
+    v1::Array& array = *binding.mutable_buffer();
+    absl::StrAppend(&inputs, request.staged() ? array.checksum() : array.buffer(), " ");
+    array.set_buffer("");
+    array.clear_checksum();
+  }
+  return absl::StrCat(Digest(essence.SerializeAsString()), "-", Digest(inputs));
+}
+
+std::string WithoutInputs(const std::string& digest) { return digest.substr(0, digest.find('-')); }
+
+}  // namespace
+
+absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const std::string& user,
+                                        const std::string& kernel, const v1::Reading& reading,
+                                        absl::Time now) {
+  v1::Request request;
+  request.set_id(submission.id().empty() ? RandomId() : submission.id());
+  ENCKE_TRY(CheckName("a job's id", request.id()));
+  ENCKE_TRY(CheckSelectors("--require", submission.require()));
+  ENCKE_TRY(CheckSelectors("--prefer", submission.prefer()));
+  ENCKE_TRY(CheckTimeout("--timeout", submission.timeout_seconds()));
+  ENCKE_TRY(CheckTimeout("--device-timeout", submission.device_timeout_seconds()));
+  request.set_detached(submission.detached());
+  request.set_staged(submission.staged() || submission.detached());
+  if (request.staged()) request.set_relay_reason(submission.relay_reason());
+  if (request.relay_reason().size() > kMaxRelayReasonBytes) {
+    return Invalid("relay_reason is longer than ", FormatBytes(kMaxRelayReasonBytes));
+  }
+  ENCKE_ASSIGN(*request.mutable_call(), kernels::Bind(reading, submission));
+  ENCKE_TRY(CheckBuffers(request.call(), request.staged()));
+
+  request.set_user(user);
+  request.set_kernel(kernel);
+  request.set_api(reading.program().api());
+  request.set_kernel_name(reading.has_signature() ? reading.signature().name()
+                                                  : reading.program().entry());
+  *request.mutable_require() = submission.require();
+  *request.mutable_prefer() = submission.prefer();
+  request.set_priority(submission.priority());
+  request.set_timeout_seconds(submission.timeout_seconds() > 0 ? submission.timeout_seconds()
+                                                               : kDefaultTimeoutSeconds);
+  if (submission.has_device_timeout_seconds()) {
+    request.set_device_timeout_seconds(submission.device_timeout_seconds());
+  } else if (!submission.detached()) {
+    request.set_device_timeout_seconds(kDefaultDeviceTimeoutSeconds);
+  }
+  request.set_submitted_unix_us(absl::ToUnixMicros(now));
+  request.set_digest(DigestOf(request));
+  return request;
+}
+
+absl::Status CheckRoom(const tuplespace::Space& space) {
+  if (space.bytes() < kMaxSpaceBytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the broker holds ", FormatBytes(space.bytes()),
+                   " of tuples, which is its limit; let jobs finish, or cancel some"));
+}
+
+bool NeedsItsClient(const v1::Request& request) {
+  return !request.detached() && (!request.staged() || !request.relay_reason().empty());
+}
+
+absl::StatusOr<Standing> StandingOf(const tuplespace::Space& space, const v1::Request& request) {
+  const std::string key = schema::JobKey(request.user(), request.id());
+  std::string digest;
+  bool could_relay = false;
+  if (const auto queued = space.Find(schema::kRequest, key)) {
+    const auto earlier = schema::Body<v1::Request>(*queued);
+    digest = earlier.digest();
+    could_relay = !earlier.staged();
+  } else if (const auto result = space.Find(schema::kResult, key)) {
+    const auto job = schema::Body<v1::Job>(*result);
+    digest = job.digest();
+    could_relay = !job.staged() && job.state() == v1::Job::SUCCEEDED;
+  } else {
+    return Standing::kNew;
+  }
+  if (request.relay_reason().empty()) {
+    if (digest == request.digest()) return Standing::kRepeated;
+  } else if (WithoutInputs(digest) == WithoutInputs(request.digest())) {
+    return could_relay ? Standing::kRelayed : Standing::kRepeated;
+  }
+  return absl::AlreadyExistsError(absl::StrCat(
+      "the id ", request.id(), " belongs to a job with other content; choose another --id"));
+}
+
+v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, Standing standing,
+                      uint64_t lease) {
+  const std::string key = schema::JobKey(request.user(), request.id());
+  v1::Transaction transaction;
+  if (standing == Standing::kRepeated) {
+    const auto queued = space.Find(schema::kRequest, key);
+    if (!queued || queued->lease() == 0 || queued->lease() == lease) return transaction;
+    request = schema::Body<v1::Request>(*queued);
+  }
+  if (standing == Standing::kRelayed) schema::AddRemove(transaction, schema::kResult, key);
+  v1::Tuple& tuple = schema::AddPut(transaction, schema::kRequest, key, request);
+  tuple.set_lease(lease);
+  schema::SetField(tuple, "kernel", request.kernel());
+  if (request.staged()) schema::SetField(tuple, schema::kStagedField, 1);
+  return transaction;
+}
+
+}  // namespace encke::broker

@@ -1,0 +1,40 @@
+// From a client's submission to a request tuple.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "encke/v1/job.pb.h"
+#include "tuplespace/space.h"
+
+namespace encke::broker {
+
+// Checks everything that does not depend on the pool.
+absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const std::string& user,
+                                        const std::string& kernel, const v1::Reading& reading,
+                                        absl::Time now);
+
+// RESOURCE_EXHAUSTED once the space may take no new work.
+absl::Status CheckRoom(const tuplespace::Space& space);
+
+// Whether the job is cancelled when its client goes away. It is unless its outputs are to be kept.
+bool NeedsItsClient(const v1::Request& request);
+
+// How a request relates to what the space holds under its id.
+enum class Standing {
+  kNew,
+  // The same job is queued or finished.
+  kRepeated,
+  // The same job, but its buffers must now go through the broker.
+  kRelayed,
+};
+// ALREADY_EXISTS if the id is another job's.
+absl::StatusOr<Standing> StandingOf(const tuplespace::Space& space, const v1::Request& request);
+
+// Queues the request, under `lease` unless that is 0. A repeated one only changes hands.
+v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, Standing standing,
+                      uint64_t lease);
+
+}  // namespace encke::broker

@@ -1,0 +1,92 @@
+// The jobs that wait for a device, queued by demand, and the walk that places them.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
+#include "broker/planner.h"
+
+namespace encke::broker {
+
+class Backlog {
+ public:
+  struct Entry {
+    std::string job;
+    v1::Workload workload;
+    // How long it may wait while no device is eligible.
+    absl::Duration patience;
+  };
+
+  struct Placement {
+    std::string job;
+    v1::Decision decision;
+  };
+
+  struct Plan {
+    std::vector<Placement> placements;
+    // A job passed up a free device for a busy one. That may stop being right as time passes.
+    bool provisional = false;
+  };
+
+  explicit Backlog(const Pool& pool) : pool_(pool) {}
+
+  // `order` is unique, and ranks the jobs of one priority.
+  void Add(uint64_t order, Demand demand, Entry entry, absl::Time now);
+  // Does nothing if there is no such job.
+  void Remove(uint64_t order);
+  // Must follow any change to the pool's devices, before another call.
+  void Reassess(absl::Time now);
+
+  // What to assign now. The jobs stay until they are removed.
+  Plan Place(absl::Time now) const;
+  // How a job stands behind those that are ahead of it, be it in the backlog or only imagined.
+  v1::Decision Explain(uint64_t order, const Demand& demand, const v1::Workload& workload,
+                       absl::Time now) const;
+  // Why no device can run the job; empty if one can.
+  std::string Blocked(uint64_t order) const;
+
+  // The jobs whose patience has run out, and when the next one's will.
+  std::vector<std::string> Overdue(absl::Time now) const;
+  absl::Time NextOverdue() const;
+
+ private:
+  struct Waiting {
+    Entry entry;
+    absl::Time gives_up = absl::InfiniteFuture();
+  };
+  using Jobs = absl::btree_map<uint64_t, Waiting>;
+  struct Queue {
+    Demand demand;
+    Eligibility eligibility;
+    Jobs jobs;
+  };
+  using Queues = std::map<std::string, Queue>;
+  // Higher priority first, then older.
+  using Rank = std::pair<int64_t, uint64_t>;
+  struct Cursor {
+    const Queue* queue;
+    Jobs::const_iterator job;
+    size_t remaining;
+  };
+
+  static Rank RankOf(const Queue& queue, uint64_t order);
+  void List(const Queue& queue);
+  void Unlist(const Queue& queue);
+  void SetPatience(uint64_t order, Waiting& waiting, bool blocked, absl::Time now);
+  // Plans the cursor's job. Returns whether later jobs of its queue might be assigned.
+  static bool Visit(const Cursor& cursor, Planner& planner, Plan& plan);
+
+  const Pool& pool_;
+  Queues queues_;
+  absl::flat_hash_map<uint64_t, Queues::iterator> queue_of_;
+  // The queues that have an eligible device, by the rank of their first job.
+  absl::btree_map<Rank, const Queue*> runnable_;
+  absl::btree_set<std::pair<absl::Time, uint64_t>> deadlines_;
+};
+
+}  // namespace encke::broker

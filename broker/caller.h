@@ -1,0 +1,44 @@
+// A client's call that submits or awaits jobs: a Run stream, or a single Submit or Wait.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "encke/v1/broker.pb.h"
+#include "rpc/stream.h"
+
+namespace encke::broker {
+
+class Caller {
+ public:
+  Caller(std::shared_ptr<rpc::Stream> stream, bool streaming)
+      : stream_(std::move(stream)), streaming_(streaming) {}
+
+  // Only a stream can be asked for inputs, or told how its jobs stand.
+  bool streaming() const { return streaming_; }
+  bool closed() const { return closed_; }
+  size_t unanswered() const { return unanswered_; }
+
+  // Each request gets exactly one Answer.
+  void NoteRequest() { ++unanswered_; }
+  void NoteHalfClose();
+  void NoteClose() { closed_ = true; }
+
+  void Answer(uint64_t tag, absl::StatusOr<v1::Job> job);
+  void AskForInputs(uint64_t tag, v1::Transfer transfer);
+  void TellBlocked(uint64_t tag, std::string reason);
+
+ private:
+  void Send(uint64_t tag, v1::RunEvent event);
+  void FinishIfDone();
+
+  std::shared_ptr<rpc::Stream> stream_;
+  bool streaming_;
+  size_t unanswered_ = 0;
+  bool half_closed_ = false;
+  bool closed_ = false;
+};
+
+}  // namespace encke::broker

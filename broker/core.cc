@@ -1,0 +1,36 @@
+#include "broker/core.h"
+
+#include "base/log.h"
+
+namespace encke::broker {
+
+Core::Core(tuplespace::Space& space) : space_(space), matchmaker_(space) {
+  Replay([this](const tuplespace::Change& change) { matchmaker_.Observe(change); });
+}
+
+void Core::Subscribe(Observer observer) { observers_.push_back(std::move(observer)); }
+
+void Core::Replay(Observer observer) {
+  for (const tuplespace::Change& change : space_.Snapshot()) observer(change);
+  Subscribe(std::move(observer));
+}
+
+const Matchmaker& Core::Settle(absl::Time now) {
+  do {
+    while (!settled()) {
+      observed_ = space_.change_count();
+      for (const tuplespace::Change& change : space_.TakeChanges()) {
+        for (const Observer& observer : observers_) observer(change);
+      }
+    }
+    for (v1::Transaction& transaction : matchmaker_.Step(now)) Commit(std::move(transaction));
+  } while (!settled());
+  return matchmaker_;
+}
+
+void Core::Commit(v1::Transaction transaction) {
+  const auto results = space_.Apply(std::move(transaction));
+  if (!results.ok()) Log("the space refused the broker's own write: ", results.status().message());
+}
+
+}  // namespace encke::broker

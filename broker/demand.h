@@ -1,0 +1,47 @@
+// What a request asks of a device. Requests with equal demands queue together.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "broker/selector.h"
+#include "encke/v1/job.pb.h"
+
+namespace encke::broker {
+
+// What placement needs to know of a kernel.
+struct KernelNeeds {
+  v1::Api api = v1::API_UNSPECIFIED;
+  std::vector<std::string> capabilities;
+  uint64_t static_local_bytes = 0;
+
+  static KernelNeeds Of(const v1::Kernel& kernel);
+};
+
+// An earlier attempt that failed.
+struct Setback {
+  std::string device;
+  v1::Failure::Kind kind;
+};
+
+struct Demand {
+  std::string kernel;
+  KernelNeeds needs;
+  std::vector<Selector> require;
+  std::vector<Selector> prefer;
+  int32_t priority = 0;
+  v1::Launch launch;
+  uint64_t local_bytes = 0;
+  uint64_t largest_buffer_bytes = 0;
+  uint64_t total_bytes = 0;
+  // In buffers that do not travel inline: held by the worker, and moved in either direction.
+  uint64_t bulk_bytes = 0;
+  uint64_t moved_bytes = 0;
+  std::vector<Setback> setbacks;
+
+  // The request's selectors were checked when it was submitted.
+  static Demand Of(const v1::Request& request, KernelNeeds needs, std::vector<Setback> setbacks);
+  std::string Key() const;
+};
+
+}  // namespace encke::broker

@@ -1,0 +1,77 @@
+#include "broker/guard.h"
+
+#include "base/ids.h"
+#include "base/status.h"
+#include "encke/v1/job.pb.h"
+#include "proto/schema.h"
+
+namespace encke::broker {
+namespace {
+
+bool BrokerWrites(const std::string& type) {
+  return type == schema::kBroker || type == schema::kKernel || type == schema::kRequest ||
+         type == schema::kAssignment || type == schema::kDecision || type == schema::kResult ||
+         type == schema::kDrain;
+}
+
+bool WorkersWrite(const std::string& type) {
+  return type == schema::kWorker || type == schema::kDevice || type == schema::kModel ||
+         type == schema::kReport || type == schema::kTransfer;
+}
+
+absl::Status Reserved(const std::string& type) {
+  return absl::PermissionDeniedError(
+      absl::StrCat("`", type,
+                   "` tuples belong to the pool: read or watch them, and give your own "
+                   "tuples another type"));
+}
+
+template <typename Message>
+absl::StatusOr<Message> Unpack(const v1::Tuple& tuple) {
+  Message message;
+  if (tuple.body().UnpackTo(&message)) return message;
+  return Invalid("the body of a `", tuple.type(), "` tuple must be a ", message.GetTypeName());
+}
+
+absl::Status CheckDeviceTuple(const v1::Tuple& tuple) {
+  ENCKE_ASSIGN(const auto device, Unpack<v1::Device>(tuple));
+  ENCKE_TRY(CheckName("a worker's name", device.worker()));
+  if (device.id() != tuple.key() || !device.id().starts_with(device.worker() + "/")) {
+    return Invalid("a device's key is its id, which starts with its worker's name and a slash");
+  }
+  if (device.runtimes().empty()) return Invalid("a device needs a runtime");
+  return absl::OkStatus();
+}
+
+absl::Status CheckWorkerTuple(const v1::Tuple& tuple) {
+  const std::string& type = tuple.type();
+  if (tuple.key().empty()) return Invalid("a `", type, "` tuple needs a key");
+  if (type == schema::kReport) return Unpack<v1::Report>(tuple).status();
+  if (tuple.lease() == 0) return Invalid("a `", type, "` tuple needs a lease");
+  if (type == schema::kDevice) return CheckDeviceTuple(tuple);
+  if (type == schema::kTransfer) return Unpack<v1::Transfer>(tuple).status();
+  if (type == schema::kWorker) return Unpack<v1::Worker>(tuple).status();
+  ENCKE_ASSIGN(const auto model, Unpack<v1::Model>(tuple));
+  if (tuple.key() == schema::ModelKey(model.kernel(), model.device())) return absl::OkStatus();
+  return Invalid("a model's key is KERNEL@DEVICE");
+}
+
+}  // namespace
+
+absl::Status GuardPoolTuples(const v1::Operation& operation, bool in_session) {
+  if (operation.has_out()) {
+    const v1::Tuple& tuple = operation.out().tuple();
+    if (BrokerWrites(tuple.type())) return Reserved(tuple.type());
+    if (!WorkersWrite(tuple.type())) return absl::OkStatus();
+    return in_session ? CheckWorkerTuple(tuple) : Reserved(tuple.type());
+  }
+  if (!operation.has_in()) return absl::OkStatus();
+  const std::string& type = operation.in().template_().type();
+  const bool under_lease = operation.in().lease() != 0;
+  if (in_session && (under_lease ? type == schema::kAssignment : WorkersWrite(type))) {
+    return absl::OkStatus();
+  }
+  return BrokerWrites(type) || WorkersWrite(type) ? Reserved(type) : absl::OkStatus();
+}
+
+}  // namespace encke::broker

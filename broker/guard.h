@@ -1,0 +1,12 @@
+// What others may do to the tuples that the pool runs on. All other types are free for users.
+#pragma once
+
+#include "absl/status/status.h"
+#include "encke/v1/tuples.pb.h"
+
+namespace encke::broker {
+
+// Anyone may read. The broker's tuples are its own to write, and a worker's must be well formed.
+absl::Status GuardPoolTuples(const v1::Operation& operation, bool in_session);
+
+}  // namespace encke::broker

@@ -1,0 +1,271 @@
+#include "broker/job_service.h"
+
+#include "base/clock.h"
+#include "base/status.h"
+#include "broker/admission.h"
+#include "broker/queries.h"
+#include "proto/schema.h"
+
+namespace encke::broker {
+namespace {
+
+using StreamPtr = std::shared_ptr<rpc::Stream>;
+
+// Callers have no identity of their own.
+constexpr char kUser[] = "default";
+
+std::string Method(const char* name) { return std::string("encke.v1.Broker.") + name; }
+
+template <typename Message>
+void Reply(rpc::Stream& stream, const absl::StatusOr<Message>& reply) {
+  if (reply.ok()) stream.Send(*reply);
+  stream.Finish(reply.status());
+}
+
+// Parses a call's messages for `handle`. Unless it is streaming, there is exactly one.
+template <typename Request, typename Handle>
+rpc::Stream::Handlers Receive(const StreamPtr& stream, bool streaming, Handle handle) {
+  const auto count = std::make_shared<size_t>(0);
+  return {.on_message =
+              [=](const std::string& bytes) {
+                if (++*count > 1 && !streaming) return;
+                Request request;
+                if (request.ParseFromString(bytes)) return handle(std::move(request));
+                stream->Finish(Invalid("the message is not a valid ", request.GetTypeName()));
+              },
+          .on_close = [](const absl::Status&) {},
+          .on_half_close =
+              [=] {
+                if (*count == 0) stream->Finish(Invalid("the call has no request"));
+              }};
+}
+
+template <typename Request, typename Handle>
+rpc::Acceptor Unary(Handle handle) {
+  return [handle](const StreamPtr& stream) {
+    return Receive<Request>(stream, /*streaming=*/false,
+                            [=](Request request) { handle(stream, std::move(request)); });
+  };
+}
+
+std::vector<std::string> StagedInputs(const v1::Submission& submission) {
+  std::vector<std::string> buffers;
+  if (!submission.staged() && !submission.detached()) return buffers;
+  for (const v1::Argument& argument : submission.arguments()) {
+    if (argument.array().has_buffer()) buffers.push_back(argument.array().buffer());
+  }
+  return buffers;
+}
+
+// After any other refusal the client may send the same submission again.
+bool IsFinal(const absl::Status& status) {
+  return status.ok() || absl::IsInvalidArgument(status) || absl::IsAlreadyExists(status) ||
+         absl::IsAborted(status);
+}
+
+}  // namespace
+
+template <typename Request, typename Answer>
+rpc::Acceptor JobService::Query(Answer answer) {
+  return Unary<Request>([this, answer](const StreamPtr& stream, const Request& request) {
+    auto reply = answer(request);
+    // While the disk fails, what the broker can tell is worth more than silence.
+    if (!reply.ok() || !parts_.journal.health().ok()) return Reply(*stream, reply);
+    parts_.journal.WhenDurable([stream, reply = std::move(reply)] { Reply(*stream, reply); });
+  });
+}
+
+template <typename Request, typename Handle>
+rpc::Acceptor JobService::Awaiting(bool streaming, Handle handle) {
+  return [this, streaming, handle](const StreamPtr& stream) {
+    const auto caller = std::make_shared<Caller>(stream, streaming);
+    rpc::Stream::Handlers handlers = Receive<Request>(
+        stream, streaming, [=](Request request) { handle(caller, std::move(request)); });
+    if (streaming) handlers.on_half_close = [caller] { caller->NoteHalfClose(); };
+    handlers.on_close = [this, caller](const absl::Status&) {
+      caller->NoteClose();
+      parts_.waiters.Drop(*caller, Now());
+    };
+    return handlers;
+  };
+}
+
+void JobService::AddMethods(rpc::Methods& methods) {
+  AddJobMethods(methods);
+  Core& core = parts_.core;
+  methods[Method("GetJob")] =
+      Query<v1::JobName>([&core](const auto& name) { return GetJob(core, kUser, name); });
+  methods[Method("Explain")] =
+      Query<v1::JobName>([&core](const auto& name) { return ExplainJob(core, kUser, name); });
+  methods[Method("ListJobs")] =
+      Query<v1::ListJobsRequest>([&core](const auto& page) { return ListJobs(core, page); });
+  methods[Method("Cancel")] =
+      Query<v1::JobName>([this](const auto& name) -> absl::StatusOr<v1::Job> {
+        ENCKE_TRY(parts_.journal.health());
+        return CancelJob(parts_.core, kUser, name);
+      });
+  methods[Method("Drain")] =
+      Query<v1::DrainRequest>([this](const auto& request) -> absl::StatusOr<v1::DeviceList> {
+        ENCKE_TRY(parts_.journal.health());
+        return DrainDevices(parts_.core, request);
+      });
+  methods[Method("ListDevices")] =
+      Unary<v1::ListDevicesRequest>([&core](const StreamPtr& stream, const auto&) {
+        Reply<v1::DeviceList>(*stream, ListDevices(core));
+      });
+  methods[Method("Describe")] =
+      Unary<v1::DescribeRequest>([&core](const StreamPtr& stream, const auto&) {
+        const auto leader = core.space().Find(schema::kBroker, schema::kLeaderKey);
+        Reply<v1::BrokerDescription>(*stream, schema::Body<v1::BrokerDescription>(*leader));
+      });
+}
+
+void JobService::AddJobMethods(rpc::Methods& methods) {
+  methods[Method("Prepare")] =
+      Unary<v1::KernelSource>([this](const StreamPtr& stream, v1::KernelSource source) {
+        parts_.kernels.Prepare(std::move(source),
+                               [stream](const auto& prepared) { Reply(*stream, prepared); });
+      });
+  methods[Method("DryRun")] =
+      Unary<v1::Submission>([this](const StreamPtr& stream, v1::Submission submission) {
+        Check(std::move(submission), [this, stream](const absl::StatusOr<v1::Request>& request) {
+          if (!request.ok()) return stream->Finish(request.status());
+          Reply<v1::Explanation>(*stream, DryRun(*request));
+        });
+      });
+  methods[Method("Submit")] = Awaiting<v1::Submission>(
+      /*streaming=*/false,
+      [this](const CallerPtr& caller, v1::Submission job) { Submit(caller, 0, std::move(job)); });
+  methods[Method("Wait")] = Awaiting<v1::JobName>(
+      /*streaming=*/false,
+      [this](const CallerPtr& caller, const v1::JobName& name) { Wait(caller, 0, name); });
+  methods[Method("Run")] = Awaiting<v1::RunRequests>(
+      /*streaming=*/true, [this](const CallerPtr& caller, v1::RunRequests batch) {
+        for (v1::RunRequest& request : *batch.mutable_requests()) {
+          if (request.has_wait()) {
+            Wait(caller, request.tag(), request.wait());
+          } else {
+            Submit(caller, request.tag(), std::move(*request.mutable_submit()));
+          }
+        }
+      });
+}
+
+void JobService::Check(v1::Submission submission, RequestCallback callback) {
+  if (!submission.has_source()) return callback(CheckAgainst(submission.kernel_hash(), submission));
+  v1::KernelSource source = std::move(*submission.mutable_source());
+  parts_.kernels.Prepare(std::move(source),
+                         [this, submission = std::move(submission), callback = std::move(callback)](
+                             const absl::StatusOr<v1::PreparedKernel>& prepared) {
+                           if (!prepared.ok()) return callback(prepared.status());
+                           if (prepared->wanted().empty())
+                             return callback(CheckAgainst(prepared->hash(), submission));
+                           callback(Invalid("the source includes ", prepared->wanted(0).spelling(),
+                                            "; answer each include that Prepare asks for"));
+                         });
+}
+
+absl::StatusOr<v1::Request> JobService::CheckAgainst(const std::string& kernel,
+                                                     const v1::Submission& submission) const {
+  if (kernel.empty()) return Invalid("a submission needs a source or a kernel_hash");
+  const v1::Reading* reading = parts_.kernels.Find(kernel);
+  if (reading == nullptr) {
+    return absl::NotFoundError("the broker has no kernel with this hash; send the source");
+  }
+  ENCKE_ASSIGN(v1::Request request, MakeRequest(submission, kUser, kernel, *reading, Now()));
+  if (submission.has_device_timeout_seconds()) return request;
+  const absl::Status launch = parts_.core.matchmaker().CheckLaunch(request);
+  // A job that was accepted before stays accepted, whichever devices have left since.
+  if (launch.ok() || FindJob(parts_.core, kUser, request.id()).ok()) return request;
+  return launch;
+}
+
+void JobService::Submit(const CallerPtr& caller, uint64_t tag, v1::Submission submission) {
+  caller->NoteRequest();
+  std::vector<std::string> inputs = StagedInputs(submission);
+  Check(std::move(submission),
+        [this, caller, tag, inputs = std::move(inputs)](absl::StatusOr<v1::Request> request) {
+          if (caller->closed()) return;
+          const absl::Status status =
+              request.ok() ? Enqueue(caller, tag, *std::move(request)) : request.status();
+          if (!status.ok()) caller->Answer(tag, status);
+          // Those of a job that was queued are named by then, and stay.
+          if (!IsFinal(status)) return;
+          for (const std::string& buffer : inputs) parts_.keeper.Discard(buffer);
+        });
+}
+
+absl::Status JobService::Enqueue(const CallerPtr& caller, uint64_t tag, v1::Request request) {
+  tuplespace::Space& space = parts_.core.space();
+  ENCKE_TRY(parts_.journal.health());
+  ENCKE_TRY(parts_.waiters.CheckRoom());
+  ENCKE_ASSIGN(const Standing standing, StandingOf(space, request));
+  if (standing != Standing::kRepeated) {
+    ENCKE_TRY(CheckRoom(space));
+    ENCKE_TRY(CheckInputs(*caller, request));
+  }
+  uint64_t lease = 0;
+  if (NeedsItsClient(request)) {
+    ENCKE_ASSIGN(lease, parts_.waiters.LeaseOf(*caller, Now()));
+  }
+  const std::string id = request.id();
+  const bool detached = request.detached();
+  v1::Transaction transaction = Admit(space, std::move(request), standing, lease);
+  if (!transaction.operations().empty()) ENCKE_TRY(space.Apply(std::move(transaction)).status());
+  if (detached) {
+    Acknowledge(caller, tag, id);
+  } else {
+    parts_.waiters.Add(schema::JobKey(kUser, id), {caller, tag, /*submitter=*/true});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status JobService::CheckInputs(const Caller& caller, const v1::Request& request) const {
+  for (const v1::Binding& binding : request.call().bindings()) {
+    const v1::Array& array = binding.buffer();
+    if (!array.has_buffer() || (!request.staged() && caller.streaming())) continue;
+    if (!request.staged()) {
+      return Invalid("argument `", binding.name(),
+                     "` moves by the data path, which needs the Run "
+                     "stream or a staged submission");
+    }
+    const auto stored = parts_.buffers.Find(array.buffer());
+    if (!stored) {
+      return absl::DataLossError(absl::StrCat("argument `", binding.name(),
+                                              "` is not in the broker's store; put it again"));
+    }
+    if (stored->size_bytes != array.size_bytes() || stored->checksum != array.checksum()) {
+      return Invalid("argument `", binding.name(), "` has not the size and checksum of buffer ",
+                     array.buffer());
+    }
+  }
+  return absl::OkStatus();
+}
+
+void JobService::Acknowledge(const CallerPtr& caller, uint64_t tag, const std::string& id) {
+  v1::JobName name;
+  name.set_id(id);
+  absl::StatusOr<v1::Job> job = GetJob(parts_.core, kUser, name);
+  if (job.ok()) job->clear_outputs();
+  parts_.journal.WhenDurable([caller, tag, job = std::move(job)] { caller->Answer(tag, job); });
+}
+
+void JobService::Wait(const CallerPtr& caller, uint64_t tag, const v1::JobName& name) {
+  caller->NoteRequest();
+  const absl::StatusOr<std::string> key = FindJob(parts_.core, kUser, name.id());
+  const absl::Status status = key.ok() ? parts_.waiters.CheckRoom() : key.status();
+  if (!status.ok()) return caller->Answer(tag, status);
+  parts_.waiters.Add(*key, {caller, tag});
+}
+
+v1::Explanation JobService::DryRun(const v1::Request& request) {
+  const absl::Time now = Now();
+  v1::Explanation explanation;
+  v1::Job& job = *explanation.mutable_job();
+  job.set_kernel(request.kernel());
+  job.set_kernel_name(request.kernel_name());
+  *explanation.add_decisions() = parts_.core.Settle(now).DryRun(request, now);
+  return explanation;
+}
+
+}  // namespace encke::broker

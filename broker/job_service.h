@@ -1,0 +1,57 @@
+// The gRPC service encke.v1.Broker.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "broker/buffer_keeper.h"
+#include "broker/core.h"
+#include "broker/kernel_library.h"
+#include "broker/waiters.h"
+#include "rpc/server.h"
+
+namespace encke::broker {
+
+// Used on the loop's thread.
+class JobService {
+ public:
+  struct Parts {
+    Core& core;
+    tuplespace::Journal& journal;
+    KernelLibrary& kernels;
+    Waiters& waiters;
+    transport::DiskStore& buffers;
+    BufferKeeper& keeper;
+  };
+  explicit JobService(const Parts& parts) : parts_(parts) {}
+
+  void AddMethods(rpc::Methods& methods);
+
+ private:
+  using CallerPtr = std::shared_ptr<Caller>;
+  using RequestCallback = std::function<void(absl::StatusOr<v1::Request>)>;
+
+  void AddJobMethods(rpc::Methods& methods);
+  // A method whose `answer` needs no wait but for the disk.
+  template <typename Request, typename Answer>
+  rpc::Acceptor Query(Answer answer);
+  // A method that submits or awaits jobs.
+  template <typename Request, typename Handle>
+  rpc::Acceptor Awaiting(bool streaming, Handle handle);
+
+  // Reads the kernel first, if the submission has a new one.
+  void Check(v1::Submission submission, RequestCallback callback);
+  absl::StatusOr<v1::Request> CheckAgainst(const std::string& kernel,
+                                           const v1::Submission& submission) const;
+  void Submit(const CallerPtr& caller, uint64_t tag, v1::Submission submission);
+  absl::Status Enqueue(const CallerPtr& caller, uint64_t tag, v1::Request request);
+  absl::Status CheckInputs(const Caller& caller, const v1::Request& request) const;
+  void Acknowledge(const CallerPtr& caller, uint64_t tag, const std::string& id);
+  void Wait(const CallerPtr& caller, uint64_t tag, const v1::JobName& name);
+  v1::Explanation DryRun(const v1::Request& request);
+
+  Parts parts_;
+};
+
+}  // namespace encke::broker

@@ -1,0 +1,120 @@
+#include "broker/kernel_library.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/status.h"
+#include "broker/admission.h"
+#include "broker/changes.h"
+#include "kernels/read.h"
+#include "kernels/source.h"
+#include "proto/schema.h"
+
+namespace encke::broker {
+namespace {
+
+constexpr size_t kMaxUnreadKernels = 128;
+constexpr size_t kMaxAwaitingReader = 8192;
+
+v1::PreparedKernel Prepared(const std::string& hash, const v1::Reading& reading) {
+  v1::PreparedKernel prepared;
+  prepared.set_hash(hash);
+  if (reading.has_signature()) *prepared.mutable_signature() = reading.signature();
+  prepared.set_diagnostics(reading.diagnostics());
+  return prepared;
+}
+
+}  // namespace
+
+KernelLibrary::KernelLibrary(Core& core, rpc::Loop& loop) : core_(core), loop_(loop) {
+  core_.Replay([this](const tuplespace::Change& change) { Observe(change); });
+  const unsigned count = std::clamp(std::thread::hardware_concurrency(), 2U, 8U);
+  for (unsigned i = 0; i < count; ++i) readers_.emplace_back([this] { ReadUntilStopped(); });
+}
+
+KernelLibrary::~KernelLibrary() {
+  const std::lock_guard lock(mutex_);
+  stopping_ = true;
+  wake_.notify_all();
+}
+
+void KernelLibrary::Observe(const tuplespace::Change& change) {
+  const v1::Tuple& tuple = *change.tuple;
+  if (tuple.type() != schema::kKernel) return;
+  if (Gone(change)) readings_.erase(tuple.key());
+  if (!Written(change)) return;
+  auto kernel = schema::Body<v1::Kernel>(tuple);
+  kernel.mutable_reading()->mutable_program()->clear_files();
+  // A copy, since cleared files keep their memory.
+  readings_[tuple.key()] = kernel.reading();
+}
+
+const v1::Reading* KernelLibrary::Find(const std::string& hash) const {
+  const auto found = readings_.find(hash);
+  return found == readings_.end() ? nullptr : &found->second;
+}
+
+void KernelLibrary::Prepare(v1::KernelSource source, Callback callback) {
+  if (const absl::Status status = kernels::CheckSource(source); !status.ok()) {
+    return callback(status);
+  }
+  std::string hash = kernels::SourceHash(source);
+  if (const v1::Reading* reading = Find(hash)) return callback(Prepared(hash, *reading));
+  const bool is_new = !callbacks_.contains(hash);
+  if ((is_new && callbacks_.size() >= kMaxUnreadKernels) || callback_count_ >= kMaxAwaitingReader) {
+    return callback(absl::ResourceExhaustedError(
+        "too many new kernels are waiting to be read; try again in a few seconds"));
+  }
+  callbacks_[hash].push_back(std::move(callback));
+  ++callback_count_;
+  if (!is_new) return;
+  const std::lock_guard lock(mutex_);
+  unread_.push_back({std::move(hash), std::move(source)});
+  wake_.notify_one();
+}
+
+void KernelLibrary::ReadUntilStopped() {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    wake_.wait(lock, [this] { return stopping_ || !unread_.empty(); });
+    if (stopping_) return;
+    Unread unread = std::move(unread_.front());
+    unread_.pop_front();
+    lock.unlock();
+    absl::StatusOr<v1::Reading> reading = kernels::Read(unread.source);
+    loop_.Post([this, unread = std::move(unread), reading = std::move(reading)]() mutable {
+      Deliver(std::move(unread), std::move(reading));
+    });
+  }
+}
+
+void KernelLibrary::Deliver(Unread unread, absl::StatusOr<v1::Reading> reading) {
+  const std::vector<Callback> callbacks = std::move(callbacks_.extract(unread.hash).mapped());
+  callback_count_ -= callbacks.size();
+  const auto prepared = Keep(std::move(unread), std::move(reading));
+  for (const Callback& callback : callbacks) callback(prepared);
+}
+
+absl::StatusOr<v1::PreparedKernel> KernelLibrary::Keep(Unread unread,
+                                                       absl::StatusOr<v1::Reading> reading) {
+  ENCKE_TRY(reading.status());
+  if (!reading->refusal().empty()) return Invalid(reading->refusal());
+  if (!reading->wanted().empty()) {
+    v1::PreparedKernel incomplete;
+    *incomplete.mutable_wanted() = reading->wanted();
+    return incomplete;
+  }
+  ENCKE_TRY(CheckRoom(core_.space()));
+  const absl::Time now = Now();
+  v1::Kernel kernel;
+  *kernel.mutable_source() = std::move(unread.source);
+  *kernel.mutable_reading() = *std::move(reading);
+  kernel.set_created_unix_us(absl::ToUnixMicros(now));
+  v1::Transaction transaction;
+  schema::AddOut(transaction, schema::kKernel, unread.hash, kernel);
+  ENCKE_TRY(core_.space().Apply(std::move(transaction)).status());
+  core_.Settle(now);
+  return Prepared(unread.hash, kernel.reading());
+}
+
+}  // namespace encke::broker

@@ -1,0 +1,127 @@
+#include "broker/ledger.h"
+
+#include "absl/strings/str_cat.h"
+#include "proto/names.h"
+#include "proto/schema.h"
+
+namespace encke::broker {
+
+std::vector<v1::Decision> ReadDecisions(const tuplespace::Space& space, const std::string& key) {
+  std::vector<v1::Decision> decisions;
+  while (const auto tuple =
+             space.Find(schema::kDecision, schema::DecisionKey(key, decisions.size() + 1))) {
+    decisions.push_back(schema::Body<v1::Decision>(*tuple));
+  }
+  return decisions;
+}
+
+Ledger::Ledger(const tuplespace::Space& space, const v1::Tuple& request)
+    : key_(request.key()),
+      term_(space.term()),
+      request_(schema::Body<v1::Request>(request)),
+      decisions_(ReadDecisions(space, key_)) {}
+
+const v1::Decision* Ledger::open() const {
+  return decisions_.empty() || decisions_.back().has_actual() ? nullptr : &decisions_.back();
+}
+
+std::vector<Setback> Ledger::Setbacks() const {
+  std::vector<Setback> setbacks;
+  for (const v1::Decision& decision : decisions_) {
+    const v1::Failure::Kind kind = decision.failure().kind();
+    if (decision.has_failure() && kind != v1::Failure::WORKER_LOST &&
+        kind != v1::Failure::RECALLED) {
+      setbacks.push_back({decision.chosen(), kind});
+    }
+  }
+  return setbacks;
+}
+
+void Ledger::Continue(v1::Decision& decision) const {
+  decision.mutable_attempt()->set_term(term_);
+  decision.mutable_attempt()->set_number(decisions_.size() + 1);
+  if (decisions_.empty()) return;
+  // An attempt that succeeded is followed by another only if its outputs could not be fetched.
+  const v1::Decision& last = decisions_.back();
+  decision.set_fallback(absl::StrCat(
+      "attempt ", last.attempt().number(), " on ", last.chosen(),
+      " ended: ", last.has_failure() ? last.failure().message() : request_.relay_reason(),
+      decision.fallback().empty() ? "" : "; ", decision.fallback()));
+}
+
+v1::Job Ledger::Unfinished() const {
+  v1::Job job;
+  job.set_id(request_.id());
+  job.set_state(v1::Job::PENDING);
+  job.set_kernel(request_.kernel());
+  job.set_kernel_name(request_.kernel_name());
+  job.set_attempts(decisions_.size());
+  job.set_submitted_unix_us(request_.submitted_unix_us());
+  job.set_digest(request_.digest());
+  job.set_staged(request_.staged());
+  if (!decisions_.empty()) {
+    const std::string& device = decisions_.back().chosen();
+    job.set_device(device);
+    job.set_worker(device.substr(0, device.find('/')));
+  }
+  return job;
+}
+
+v1::Transaction Ledger::Assign(v1::Decision decision, const std::string& worker) const {
+  Continue(decision);
+  v1::Assignment assignment;
+  *assignment.mutable_request() = request_;
+  *assignment.mutable_attempt() = decision.attempt();
+  assignment.set_device(decision.chosen());
+
+  v1::Transaction transaction;
+  schema::AddOut(transaction, schema::kDecision,
+                 schema::DecisionKey(key_, decision.attempt().number()), decision);
+  schema::SetField(schema::AddOut(transaction, schema::kAssignment, key_, assignment), "worker",
+                   worker);
+  return transaction;
+}
+
+v1::Transaction Ledger::Close(const v1::Report& report, absl::Time now) {
+  v1::Decision& decision = decisions_.back();
+  *decision.mutable_actual() = report.times();
+  decision.set_actual_seconds(
+      absl::ToDoubleSeconds(now - absl::FromUnixMicros(decision.decided_unix_us())));
+  if (report.has_failure()) *decision.mutable_failure() = report.failure();
+
+  v1::Transaction transaction;
+  schema::AddPut(transaction, schema::kDecision, schema::DecisionKey(key_, decisions_.size()),
+                 decision);
+  schema::AddRemove(transaction, schema::kAssignment, key_);
+  schema::AddRemove(transaction, schema::kReport, key_);
+  schema::AddRemove(transaction, schema::kTransfer, key_);
+  return transaction;
+}
+
+void Ledger::Finish(v1::Report report, absl::Time now, v1::Transaction& transaction) const {
+  v1::Job job = Unfinished();
+  job.set_finished_unix_us(absl::ToUnixMicros(now));
+  job.set_printed(std::move(*report.mutable_printed()));
+  *job.mutable_times() = report.times();
+  if (report.has_failure()) {
+    const bool cancelled = report.failure().kind() == v1::Failure::CANCELLED;
+    job.set_state(cancelled ? v1::Job::CANCELLED : v1::Job::FAILED);
+    *job.mutable_failure() = report.failure();
+  } else {
+    job.set_state(v1::Job::SUCCEEDED);
+    job.mutable_outputs()->Swap(report.mutable_outputs());
+    if (report.has_outputs_at()) *job.mutable_outputs_at() = report.outputs_at();
+  }
+  schema::AddRemove(transaction, schema::kRequest, key_);
+  v1::Tuple& result = schema::AddOut(transaction, schema::kResult, key_, job);
+  schema::SetField(result, "kernel", job.kernel());
+  schema::SetField(result, "state", schema::Name(job.state()));
+  if (job.staged()) schema::SetField(result, schema::kStagedField, 1);
+}
+
+void Ledger::RecordWait(const v1::Decision& decision, v1::Transaction& transaction) const {
+  schema::AddOut(transaction, schema::kDecision, schema::DecisionKey(key_, decisions_.size() + 1),
+                 decision);
+}
+
+}  // namespace encke::broker

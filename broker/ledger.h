@@ -1,0 +1,51 @@
+// One job's tuples, read together, and the transactions that move it on.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "broker/demand.h"
+#include "encke/v1/job.pb.h"
+#include "tuplespace/space.h"
+
+namespace encke::broker {
+
+// A job's stored decisions, in order.
+std::vector<v1::Decision> ReadDecisions(const tuplespace::Space& space, const std::string& key);
+
+class Ledger {
+ public:
+  Ledger(const tuplespace::Space& space, const v1::Tuple& request);
+
+  const v1::Request& request() const { return request_; }
+  const std::vector<v1::Decision>& decisions() const { return decisions_; }
+  // The decision of the attempt that has not ended, if there is one.
+  const v1::Decision* open() const;
+
+  // The failures that count against the job.
+  std::vector<Setback> Setbacks() const;
+  // Numbers a new decision, and adds how the previous attempt ended to its fallback.
+  void Continue(v1::Decision& decision) const;
+  // The job while it has no result.
+  v1::Job Unfinished() const;
+
+  // Starts an attempt on the device that `decision` chose.
+  v1::Transaction Assign(v1::Decision decision, const std::string& worker) const;
+
+  // Ends the open attempt, and leaves the job waiting. Returns how that is written.
+  v1::Transaction Close(const v1::Report& report, absl::Time now);
+  // Adds to `transaction` the job's one result.
+  void Finish(v1::Report report, absl::Time now, v1::Transaction& transaction) const;
+  // Adds the record of a wait that the job did not outlast.
+  void RecordWait(const v1::Decision& decision, v1::Transaction& transaction) const;
+
+ private:
+  std::string key_;
+  uint64_t term_;
+  v1::Request request_;
+  std::vector<v1::Decision> decisions_;
+};
+
+}  // namespace encke::broker

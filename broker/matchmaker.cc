@@ -1,0 +1,294 @@
+#include "broker/matchmaker.h"
+
+#include "base/status.h"
+#include "base/units.h"
+#include "broker/changes.h"
+#include "proto/failure.h"
+#include "proto/schema.h"
+
+namespace encke::broker {
+namespace {
+
+using schema::MakeFailure;
+
+constexpr size_t kMaxFailedAttempts = 3;
+// How soon a job that waits for a busy device looks again at the free one that it passed up.
+constexpr absl::Duration kReconsiderAfter = absl::Milliseconds(25);
+// Jobs queued behind one that overruns by this much are taken back, to be free to go elsewhere.
+constexpr absl::Duration kRecallAfter = absl::Seconds(2);
+
+v1::Report Failed(v1::Failure failure) {
+  v1::Report report;
+  *report.mutable_failure() = std::move(failure);
+  return report;
+}
+
+absl::Time RecallTime(const PoolDevice& device) {
+  if (device.queue.size() < 2) return absl::InfiniteFuture();
+  return device.head_since + absl::Seconds(device.queue.front().seconds) + kRecallAfter;
+}
+
+absl::Duration Patience(const v1::Request& request) {
+  return request.has_device_timeout_seconds() ? absl::Seconds(request.device_timeout_seconds())
+                                              : absl::InfiniteDuration();
+}
+
+bool SameAttempt(const v1::Attempt& a, const v1::Attempt& b) {
+  return a.term() == b.term() && a.number() == b.number();
+}
+
+}  // namespace
+
+void Matchmaker::Touch(const std::string& key) {
+  if (is_touched_.insert(key).second) touched_.push_back(key);
+}
+
+void Matchmaker::ObserveDevice(const tuplespace::Change& change) {
+  const PoolDevice* device = pool_.Find(change.tuple->key());
+  if (device == nullptr || !Gone(change)) return;
+  for (const Slot& slot : device->queue) {
+    jobs_.at(slot.job).lost = true;
+    Touch(slot.job);
+  }
+}
+
+void Matchmaker::Observe(const tuplespace::Change& change) {
+  const v1::Tuple& tuple = *change.tuple;
+  const std::string& type = tuple.type();
+  if (change.kind == v1::Change::TAKEN) return;
+  if (type == schema::kRequest || type == schema::kAssignment || type == schema::kReport) {
+    Touch(tuple.key());
+    if (type == schema::kRequest && Written(change)) {
+      Tracked& job = jobs_[tuple.key()];
+      if (!job.request) job.order = tuple.id();
+      job.request = change.tuple;
+    }
+    const auto job = jobs_.find(tuple.key());
+    if (change.kind == v1::Change::RETURNED && job != jobs_.end()) job->second.lost = true;
+    return;
+  }
+  if (type == schema::kKernel) {
+    if (Written(change)) kernels_[tuple.key()] = KernelNeeds::Of(schema::Body<v1::Kernel>(tuple));
+    if (Gone(change)) kernels_.erase(tuple.key());
+  }
+  if (type == schema::kDevice) ObserveDevice(change);
+  devices_changed_ |= pool_.Observe(change);
+  if (devices_changed_ || type == schema::kModel) next_placement_ = absl::InfinitePast();
+}
+
+std::vector<v1::Transaction> Matchmaker::Step(absl::Time now) {
+  if (std::exchange(devices_changed_, false)) backlog_.Reassess(now);
+  // Each stage sees the effects of the one before, so a step ends at the first that has any.
+  std::vector<v1::Transaction> transactions;
+  is_touched_.clear();
+  for (const std::string& key : std::exchange(touched_, {})) {
+    if (auto transaction = Reconcile(key, now)) transactions.push_back(*std::move(transaction));
+  }
+  if (transactions.empty()) transactions = EnforceDeadlines(now);
+  if (transactions.empty() && next_placement_ <= now) transactions = Place(now);
+  return transactions;
+}
+
+absl::Time Matchmaker::NextStep() const {
+  absl::Time next = std::min(next_placement_, backlog_.NextOverdue());
+  for (const auto& [id, device] : pool_.devices()) next = std::min(next, RecallTime(device));
+  return next;
+}
+
+void Matchmaker::Unqueue(const std::string& key, Tracked& job, absl::Time now) {
+  backlog_.Remove(job.order);
+  if (PoolDevice* device = pool_.Find(job.device)) device->Dequeue(key, now);
+  job.device.clear();
+  job.lost = false;
+  next_placement_ = absl::InfinitePast();
+}
+
+std::optional<v1::Transaction> Matchmaker::Reconcile(const std::string& key, absl::Time now) {
+  const tuplespace::TuplePtr report = space_.Find(schema::kReport, key);
+  const auto found = jobs_.find(key);
+  const auto discard_report = [&] {
+    v1::Transaction transaction;
+    schema::AddRemove(transaction, schema::kReport, key);
+    return transaction;
+  };
+  if (found == jobs_.end()) return report ? std::optional(discard_report()) : std::nullopt;
+  Tracked& job = found->second;
+
+  if (!space_.Find(schema::kRequest, key)) {
+    std::optional<v1::Transaction> transaction;
+    if (!space_.Find(schema::kResult, key)) {
+      transaction =
+          Cancel(*job.request, "its client went away; --detach lets a job outlive it", now);
+    }
+    Unqueue(key, job, now);
+    jobs_.erase(found);
+    return transaction;
+  }
+
+  Ledger ledger(space_, *job.request);
+  if (report) {
+    auto account = schema::Body<v1::Report>(*report);
+    if (ledger.open() == nullptr || !SameAttempt(account.attempt(), ledger.open()->attempt())) {
+      return discard_report();
+    }
+    return Conclude(ledger, std::move(account), now);
+  }
+  if (ledger.open() != nullptr) {
+    if (const auto assignment = space_.Find(schema::kAssignment, key)) {
+      return Follow(job, *assignment, ledger, now);
+    }
+    return Conclude(ledger, Failed(MakeFailure(v1::Failure::WORKER_LOST, "its worker gave it up")),
+                    now);
+  }
+  Unqueue(key, job, now);
+  backlog_.Add(job.order, DemandOf(ledger.request(), ledger.Setbacks()),
+               {key, ledger.request().call().workload(), Patience(ledger.request())}, now);
+  return std::nullopt;
+}
+
+std::optional<v1::Transaction> Matchmaker::Follow(Tracked& job, const v1::Tuple& assignment,
+                                                  Ledger& ledger, absl::Time now) {
+  const v1::Decision& decision = *ledger.open();
+  PoolDevice* device = pool_.Find(decision.chosen());
+  if (device == nullptr || job.lost) {
+    return Conclude(ledger,
+                    Failed(MakeFailure(v1::Failure::WORKER_LOST,
+                                       "its worker was lost: it died, left or stopped answering")),
+                    now);
+  }
+  const std::string& relay_reason = ledger.request().relay_reason();
+  if (!relay_reason.empty() && !schema::Body<v1::Assignment>(assignment).request().staged()) {
+    return Conclude(ledger, Failed(MakeFailure(v1::Failure::RECALLED, relay_reason)), now);
+  }
+  if (job.device.empty()) {
+    backlog_.Remove(job.order);
+    job.device = decision.chosen();
+    device->Enqueue(SlotFor(assignment.key(), assignment.id(), decision), now);
+    pool_.MarkTried(ledger.request().kernel(), job.device);
+  }
+  return std::nullopt;
+}
+
+bool Matchmaker::WorthRetrying(const Ledger& ledger, v1::Failure::Kind kind) const {
+  std::vector<Setback> setbacks = ledger.Setbacks();
+  if (kind == v1::Failure::TIMEOUT || setbacks.size() >= kMaxFailedAttempts) return false;
+  if (kind != v1::Failure::BUILD && kind != v1::Failure::LAUNCH) return true;
+  // The user wants the compiler's log now, not after a wait for some other compiler.
+  return !Eligibility::Of(DemandOf(ledger.request(), std::move(setbacks)), pool_).favoured.empty();
+}
+
+v1::Transaction Matchmaker::Conclude(Ledger& ledger, v1::Report report, absl::Time now) const {
+  v1::Transaction transaction = ledger.Close(report, now);
+  if (!report.has_failure() || !WorthRetrying(ledger, report.failure().kind())) {
+    ledger.Finish(std::move(report), now, transaction);
+  }
+  return transaction;
+}
+
+v1::Transaction Matchmaker::Abandon(const v1::Tuple& request, v1::Failure failure,
+                                    absl::Time now) const {
+  Ledger ledger(space_, request);
+  v1::Report report = Failed(std::move(failure));
+  v1::Transaction transaction;
+  if (ledger.open() != nullptr) {
+    transaction = ledger.Close(report, now);
+  } else if (v1::Decision wait = ExplainWait(request.key(), ledger, now); wait.chosen().empty()) {
+    *wait.mutable_failure() = report.failure();
+    ledger.RecordWait(wait, transaction);
+  }
+  ledger.Finish(std::move(report), now, transaction);
+  return transaction;
+}
+
+v1::Transaction Matchmaker::Cancel(const v1::Tuple& request, const std::string& why,
+                                   absl::Time now) const {
+  return Abandon(request, MakeFailure(v1::Failure::CANCELLED, "cancelled: " + why), now);
+}
+
+std::vector<v1::Transaction> Matchmaker::EnforceDeadlines(absl::Time now) {
+  std::vector<v1::Transaction> transactions;
+  for (const std::string& key : backlog_.Overdue(now)) {
+    const Tracked& job = jobs_.at(key);
+    const double waited = schema::Body<v1::Request>(*job.request).device_timeout_seconds();
+    const std::string why =
+        absl::StrCat("no device could run this within the --device-timeout of ",
+                     FormatSeconds(waited), " (", backlog_.Blocked(job.order), ")");
+    transactions.push_back(Abandon(*job.request, MakeFailure(v1::Failure::NO_DEVICE, why), now));
+  }
+  for (const auto& [id, device] : pool_.devices()) {
+    if (RecallTime(device) > now) continue;
+    for (auto slot = device.queue.rbegin(); slot + 1 != device.queue.rend(); ++slot) {
+      Ledger ledger(space_, *jobs_.at(slot->job).request);
+      transactions.push_back(
+          ledger.Close(Failed(MakeFailure(v1::Failure::RECALLED,
+                                          "the job ahead of it ran far past its prediction")),
+                       now));
+    }
+  }
+  return transactions;
+}
+
+std::vector<v1::Transaction> Matchmaker::Place(absl::Time now) {
+  Backlog::Plan plan = backlog_.Place(now);
+  next_placement_ = plan.provisional ? now + kReconsiderAfter : absl::InfiniteFuture();
+  std::vector<v1::Transaction> transactions;
+  for (auto& [key, decision] : plan.placements) {
+    const std::string& worker = pool_.Find(decision.chosen())->advert.worker();
+    transactions.push_back(
+        Ledger(space_, *jobs_.at(key).request).Assign(std::move(decision), worker));
+  }
+  return transactions;
+}
+
+Demand Matchmaker::DemandOf(const v1::Request& request, std::vector<Setback> setbacks) const {
+  const auto kernel = kernels_.find(request.kernel());
+  return Demand::Of(request, kernel == kernels_.end() ? KernelNeeds{} : kernel->second,
+                    std::move(setbacks));
+}
+
+v1::Decision Matchmaker::ExplainWait(const std::string& key, const Ledger& ledger,
+                                     absl::Time now) const {
+  v1::Decision decision =
+      backlog_.Explain(jobs_.at(key).order, DemandOf(ledger.request(), ledger.Setbacks()),
+                       ledger.request().call().workload(), now);
+  ledger.Continue(decision);
+  return decision;
+}
+
+v1::Job Matchmaker::Describe(const v1::Tuple& request) const {
+  v1::Job job = Ledger(space_, request).Unfinished();
+  const Tracked& tracked = jobs_.at(request.key());
+  if (tracked.device.empty()) {
+    job.clear_device();
+    job.clear_worker();
+    job.set_blocked(backlog_.Blocked(tracked.order));
+  } else if (pool_.devices().at(tracked.device).queue.front().job == request.key()) {
+    job.set_state(v1::Job::RUNNING);
+  }
+  return job;
+}
+
+std::string Matchmaker::Blocked(const std::string& key) const {
+  const auto job = jobs_.find(key);
+  return job == jobs_.end() ? "" : backlog_.Blocked(job->second.order);
+}
+
+std::vector<v1::Decision> Matchmaker::Explain(const v1::Tuple& request, absl::Time now) const {
+  const Ledger ledger(space_, request);
+  std::vector<v1::Decision> decisions = ledger.decisions();
+  if (ledger.open() == nullptr) decisions.push_back(ExplainWait(request.key(), ledger, now));
+  return decisions;
+}
+
+v1::Decision Matchmaker::DryRun(const v1::Request& request, absl::Time now) const {
+  return backlog_.Explain(UINT64_MAX, DemandOf(request, {}), request.call().workload(), now);
+}
+
+absl::Status Matchmaker::CheckLaunch(const v1::Request& request) const {
+  const Eligibility eligibility = Eligibility::Of(DemandOf(request, {}), pool_);
+  if (!eligibility.LaunchIsImpossible()) return absl::OkStatus();
+  return Invalid("no device can launch this (", eligibility.WhyNone(),
+                 "); make it smaller, or give --device-timeout to wait for a device that can");
+}
+
+}  // namespace encke::broker

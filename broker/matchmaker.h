@@ -1,0 +1,82 @@
+// Turns tuple changes and a clock into tuple transactions. It has no threads, sockets or
+// randomness, and holds nothing that it cannot rebuild from a snapshot of the space.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "broker/backlog.h"
+#include "broker/ledger.h"
+#include "broker/pool.h"
+#include "tuplespace/space.h"
+
+namespace encke::broker {
+
+class Matchmaker {
+ public:
+  explicit Matchmaker(const tuplespace::Space& space) : space_(space), backlog_(pool_) {}
+
+  void Observe(const tuplespace::Change& change);
+  // The caller applies these, lets the changes be observed, and steps again until there are none.
+  // The matchmaker is then settled.
+  std::vector<v1::Transaction> Step(absl::Time now);
+  absl::Time NextStep() const;
+
+  // Ends a job that has a request and no result.
+  v1::Transaction Cancel(const v1::Tuple& request, const std::string& why, absl::Time now) const;
+
+  // The rest are for a settled matchmaker.
+  const Pool& pool() const { return pool_; }
+  v1::Job Describe(const v1::Tuple& request) const;
+  // Why no device can run the job; empty if one can, or it is not waiting.
+  std::string Blocked(const std::string& key) const;
+  // The stored decisions, and the present one if the job waits.
+  std::vector<v1::Decision> Explain(const v1::Tuple& request, absl::Time now) const;
+  // What would be decided if the request were submitted now.
+  v1::Decision DryRun(const v1::Request& request, absl::Time now) const;
+  // An error if the launch is too large for every device that the request could use.
+  absl::Status CheckLaunch(const v1::Request& request) const;
+
+ private:
+  // Where a request stands in the backlog and the devices' queues.
+  struct Tracked {
+    // The last one seen, which still tells whose result to write once its lease has removed it.
+    tuplespace::TuplePtr request;
+    uint64_t order = 0;
+    // Set while it is in that device's queue.
+    std::string device;
+    // Its assignment came back, or its device went.
+    bool lost = false;
+  };
+
+  void Touch(const std::string& key);
+  void ObserveDevice(const tuplespace::Change& change);
+  // Brings the queues into line with one job's tuples, or says how the tuples must change.
+  std::optional<v1::Transaction> Reconcile(const std::string& key, absl::Time now);
+  std::optional<v1::Transaction> Follow(Tracked& job, const v1::Tuple& assignment, Ledger& ledger,
+                                        absl::Time now);
+  void Unqueue(const std::string& key, Tracked& job, absl::Time now);
+  v1::Transaction Conclude(Ledger& ledger, v1::Report report, absl::Time now) const;
+  bool WorthRetrying(const Ledger& ledger, v1::Failure::Kind kind) const;
+  v1::Transaction Abandon(const v1::Tuple& request, v1::Failure failure, absl::Time now) const;
+  std::vector<v1::Transaction> EnforceDeadlines(absl::Time now);
+  std::vector<v1::Transaction> Place(absl::Time now);
+  Demand DemandOf(const v1::Request& request, std::vector<Setback> setbacks) const;
+  v1::Decision ExplainWait(const std::string& key, const Ledger& ledger, absl::Time now) const;
+
+  const tuplespace::Space& space_;
+  Pool pool_;
+  Backlog backlog_;
+  absl::flat_hash_map<std::string, KernelNeeds> kernels_;
+  absl::flat_hash_map<std::string, Tracked> jobs_;
+  // Jobs whose tuples changed, in order.
+  std::vector<std::string> touched_;
+  absl::flat_hash_set<std::string> is_touched_;
+  bool devices_changed_ = false;
+  absl::Time next_placement_ = absl::InfiniteFuture();
+};
+
+}  // namespace encke::broker

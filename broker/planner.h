@@ -1,0 +1,74 @@
+// Earliest predicted finish: the one place where a device is chosen.
+#pragma once
+
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/time/time.h"
+#include "broker/eligibility.h"
+
+namespace encke::broker {
+
+// What a job is predicted to cost on one device, in seconds.
+struct Quote {
+  enum class Basis { kNominal, kOtherDevice, kOtherSize, kHistory };
+
+  const PoolDevice* device;
+  Basis basis;
+  double wait;
+  double transfer;
+  double build;
+  double run;
+  // The least-loaded choice would be another device, but this one has never been measured.
+  bool trial = false;
+
+  double finish() const { return wait + transfer + build + run; }
+};
+
+// The queue entry for a job that `decision` placed.
+Slot SlotFor(const std::string& job, uint64_t assignment_id, const v1::Decision& decision);
+
+// Plans jobs one after another against the pool as it is at one instant, remembering the load
+// that each adds.
+class Planner {
+ public:
+  Planner(const Pool& pool, absl::Time now) : pool_(pool), now_(now) {}
+
+  Quote QuoteOn(const PoolDevice& device, const Demand& demand, const v1::Workload& workload);
+  // The best of the favoured devices, of which there must be one.
+  Quote Choose(const Demand& demand, const Eligibility& eligibility, const v1::Workload& workload);
+
+  // A device holds only enough work to hide dispatch, so that the rest stays free to go elsewhere.
+  bool HasRoom(const PoolDevice& device);
+  bool CanAssign(const Quote& quote);
+  void Assign(const Quote& quote);
+  // `count` jobs will wait for this device, so no later job may be assigned ahead of them.
+  void Reserve(const Quote& quote, size_t count);
+  // The same for jobs that the favoured devices will share in proportion to their speed.
+  void Spread(const Demand& demand, const Eligibility& eligibility, const v1::Workload& workload,
+              size_t count);
+  // When the last of `count` jobs like this one would finish.
+  static double FinishOfLast(const Quote& quote, size_t count);
+
+  // The record of what Choose gives now.
+  v1::Decision Decide(const Demand& demand, const Eligibility& eligibility,
+                      const v1::Workload& workload);
+
+ private:
+  struct Load {
+    double busy_seconds = 0;
+    double queued_seconds = 0;
+    size_t jobs = 0;
+    bool all_brief = true;
+    bool reserved = false;
+  };
+
+  Load& LoadOf(const PoolDevice& device);
+  bool WorthATrial(const Quote& quote, const Quote& best, const Demand& demand);
+
+  const Pool& pool_;
+  absl::Time now_;
+  absl::flat_hash_map<const PoolDevice*, Load> loads_;
+};
+
+}  // namespace encke::broker

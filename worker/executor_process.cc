@@ -1,0 +1,138 @@
+#include "worker/executor_process.h"
+
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/files.h"
+#include "base/mapping.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "proto/failure.h"
+
+namespace encke::worker {
+namespace {
+
+// The capturing files cannot grow, so a kernel that prints without end costs only this.
+constexpr uint64_t kMaxPrintedBytes = 1 * kMiB;
+constexpr uint64_t kMaxErrorBytes = 64 * kKiB;
+constexpr absl::Duration kPreparationLimit = absl::Minutes(10);
+
+// What the executor has written since the last call. It shares the file's offset with us.
+std::string TakeCaptured(const Fd& file, uint64_t capacity) {
+  const off_t size = lseek(file.get(), 0, SEEK_CUR);
+  if (size <= 0) return "";
+  lseek(file.get(), 0, SEEK_SET);
+  std::string text(std::min<uint64_t>(size, capacity), '\0');
+  if (!ReadAt(file.get(), 0, text).ok()) return "";
+  if (text.size() == capacity)
+    absl::StrAppend(&text, "\n[cut off at ", FormatBytes(capacity), "]\n");
+  return ValidUtf8(text);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
+    const Route& route, const std::filesystem::path& cache) {
+  ENCKE_TRY(MakePrivateFolder(cache));
+  ENCKE_ASSIGN(auto pair, Channel::Pair());
+  ENCKE_ASSIGN(Fd output, CreateMemoryFile("encke-stdout", kMaxPrintedBytes));
+  ENCKE_ASSIGN(Fd errors, CreateMemoryFile("encke-stderr", kMaxErrorBytes));
+  ENCKE_ASSIGN(Process process,
+               Process::Start({.program = HelperProgram(route.program),
+                               .arguments = {"serve", std::to_string(route.device_index), cache},
+                               .environment = route.environment,
+                               .descriptors = {
+                                   {1, output.get()}, {2, errors.get()}, {3, pair.second.get()}}}));
+  return std::make_unique<ExecutorProcess>(std::move(process), std::move(pair.first),
+                                           std::move(output), std::move(errors));
+}
+
+Execution ExecutorProcess::Execute(Task& task, const Job& job) {
+  Execution execution;
+  Stage stage = Stage::kSent;
+  absl::StatusOr<internal::Progress> last = Converse(task, job, stage);
+  if (last.ok() && last->need_program()) {
+    absl::StatusOr<v1::Program> program = job.program();
+    if (!program.ok()) {
+      *execution.done.mutable_failure() = schema::MakeFailure(
+          v1::Failure::TRANSFER,
+          absl::StrCat("the worker could not fetch the kernel: ", program.status().message()));
+      return execution;
+    }
+    *job.message.mutable_program() = *std::move(program);
+    stage = Stage::kPreparing;
+    last = Converse(task, job, stage);
+    job.message.clear_program();
+  }
+  if (last.ok() && !last->has_done()) last = absl::InternalError("it broke the protocol");
+  if (last.ok()) {
+    execution.done = std::move(*last->mutable_done());
+  } else {
+    *execution.done.mutable_failure() = Postmortem(last.status(), stage, job);
+    execution.was_dead = used_ && stage == Stage::kSent && absl::IsUnavailable(last.status());
+  }
+  execution.printed = TakeCaptured(output_, kMaxPrintedBytes);
+  std::string errors = TakeCaptured(errors_, kMaxErrorBytes);
+  if (execution.done.has_failure() && execution.done.failure().log().empty()) {
+    execution.done.mutable_failure()->set_log(std::move(errors));
+  }
+  const v1::Failure::Kind kind = execution.done.failure().kind();
+  spent_ =
+      !last.ok() || task.recalled() || kind == v1::Failure::CRASH || kind == v1::Failure::DEVICE;
+  used_ = true;
+  return execution;
+}
+
+absl::StatusOr<internal::Progress> ExecutorProcess::Converse(Task& task, const Job& job,
+                                                             Stage& stage) {
+  // The channel too, since a process stuck in a driver may be slow to die.
+  const auto on_recall = task.OnRecall([this] {
+    process_.Signal(SIGKILL);
+    channel_.Interrupt();
+  });
+  absl::Time deadline = After(kPreparationLimit);
+  ENCKE_TRY(channel_.Send(job.message, deadline, job.memory_files));
+  while (true) {
+    internal::Progress progress;
+    ENCKE_TRY(channel_.Receive(progress, deadline));
+    if (progress.preparing() && stage != Stage::kRunning) {
+      stage = Stage::kPreparing;
+    } else if (progress.started() && stage != Stage::kRunning) {
+      stage = Stage::kRunning;
+      deadline = After(job.timeout);
+    } else {
+      return progress;
+    }
+  }
+}
+
+v1::Failure ExecutorProcess::Postmortem(const absl::Status& status, Stage stage,
+                                        const Job& job) const {
+  using schema::MakeFailure;
+  if (absl::IsDeadlineExceeded(status)) {
+    process_.Signal(SIGKILL);
+    if (stage != Stage::kRunning) {
+      return MakeFailure(v1::Failure::BUILD, "the kernel was not ready to run after ten minutes");
+    }
+    return MakeFailure(
+        v1::Failure::TIMEOUT,
+        absl::StrCat("the kernel ran past its --timeout of ",
+                     FormatSeconds(absl::ToDoubleSeconds(job.timeout)), " and was stopped"));
+  }
+  const absl::StatusOr<Exit> exit = process_.Wait(After(absl::Seconds(5)));
+  const std::string how =
+      exit.ok() ? exit->Describe() : absl::StrCat("stopped answering (", status.message(), ")");
+  if (stage != Stage::kRunning) {
+    return MakeFailure(v1::Failure::CRASH,
+                       "the runtime crashed before the kernel started: its executor " + how);
+  }
+  const int signal = exit.ok() ? exit->signal.value_or(0) : 0;
+  const char* hint = signal == SIGSEGV || signal == SIGBUS
+                         ? "; look for an index outside a buffer"
+                         : (signal == SIGKILL ? "; the host may be out of memory" : "");
+  return MakeFailure(v1::Failure::CRASH,
+                     absl::StrCat("the kernel crashed: its executor ", how, hint));
+}
+
+}  // namespace encke::worker

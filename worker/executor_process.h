@@ -1,0 +1,65 @@
+// A running executor, as its worker sees it. executor.proto has the protocol.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/channel.h"
+#include "base/process.h"
+#include "encke/internal/executor.pb.h"
+#include "worker/discovery.h"
+#include "worker/task.h"
+
+namespace encke::worker {
+
+struct Execution {
+  internal::Done done;
+  std::string printed;
+  // The executor had died before it was given this job.
+  bool was_dead = false;
+};
+
+// For one thread, which it does not outlive.
+class ExecutorProcess {
+ public:
+  static absl::StatusOr<std::unique_ptr<ExecutorProcess>> Start(const Route& route,
+                                                                const std::filesystem::path& cache);
+  ExecutorProcess(Process process, Channel channel, Fd output, Fd errors)
+      : process_(std::move(process)),
+        channel_(std::move(channel)),
+        output_(std::move(output)),
+        errors_(std::move(errors)) {}
+
+  struct Job {
+    internal::Execute& message;
+    std::span<const int> memory_files;
+    absl::Duration timeout;
+    // Called if the executor does not have the kernel yet.
+    std::function<absl::StatusOr<v1::Program>()> program;
+  };
+  // A recall of `task` kills the executor.
+  Execution Execute(Task& task, const Job& job);
+
+  // It has died, been killed, or may have been damaged. It must be replaced.
+  bool spent() const { return spent_; }
+
+ private:
+  enum class Stage { kSent, kPreparing, kRunning };
+
+  // Follows one Execute message to its Done, or to the request for the program.
+  absl::StatusOr<internal::Progress> Converse(Task& task, const Job& job, Stage& stage);
+  v1::Failure Postmortem(const absl::Status& status, Stage stage, const Job& job) const;
+
+  Process process_;
+  Channel channel_;
+  // Its standard output and standard error.
+  Fd output_;
+  Fd errors_;
+  bool used_ = false;
+  bool spent_ = false;
+};
+
+}  // namespace encke::worker

@@ -1,0 +1,46 @@
+// The assignments that the worker holds, from their arrival to their reports. Thread-safe.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "absl/container/flat_hash_map.h"
+#include "worker/session.h"
+#include "worker/task.h"
+
+namespace encke::worker {
+
+class Holdings {
+ public:
+  explicit Holdings(Session& session) : session_(session) {}
+
+  // The task to run, or null if the assignment is held already.
+  std::shared_ptr<Task> Receive(const v1::Tuple& assignment);
+  void Recall(uint64_t id);
+  void RecallAll();
+  // Settles the assignment and writes the report, now or when the broker is back.
+  void Report(const Task& task, const v1::Report& report);
+
+  // The stream broke. Tasks go on, and their reports are kept.
+  void Suspend();
+  // The broker has sent again every assignment that still counts. The others are dropped.
+  void Resume();
+
+  size_t running() const;
+  size_t unreported() const;
+
+ private:
+  struct Held {
+    std::shared_ptr<Task> task;
+    std::optional<v1::Transaction> report;
+    bool confirmed = true;
+  };
+
+  Session& session_;
+  mutable std::mutex mutex_;
+  absl::flat_hash_map<uint64_t, Held> held_;
+  bool suspended_ = true;
+};
+
+}  // namespace encke::worker

@@ -1,0 +1,75 @@
+#include "worker/inventory.h"
+
+#include <google/protobuf/util/message_differencer.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "proto/failure.h"
+#include "proto/names.h"
+
+namespace encke::worker {
+
+Inventory::~Inventory() {
+  std::unique_lock lock(mutex_);
+  const auto lanes = std::exchange(lanes_, {});
+  // A lane that is stopping frees memory, which calls WakeLanes.
+  lock.unlock();
+}
+
+void Inventory::Update(std::vector<FoundDevice> scan) {
+  for (auto& [fingerprint, item] : items_) {
+    if (!item.present || std::ranges::count(scan, fingerprint, &FoundDevice::fingerprint) > 0) {
+      continue;
+    }
+    item.present = false;
+    Log(item.found.device.id(), " has gone");
+    parts_.adverts.Withdraw(item.found.device.id());
+  }
+  if (!std::exchange(scanned_, true) && scan.empty()) {
+    Log("no devices yet: install an OpenCL runtime, such as pocl-opencl-icd, or NVIDIA's driver");
+  }
+  for (FoundDevice& found : scan) Admit(std::move(found));
+}
+
+void Inventory::Admit(FoundDevice found) {
+  const auto [entry, added] = items_.try_emplace(found.fingerprint);
+  Item& item = entry->second;
+  v1::Device& device = found.device;
+  device.set_id(added ? absl::StrCat(options_.name, "/", schema::Name(device.kind()),
+                                     counts_[device.kind()]++)
+                      : item.found.device.id());
+  device.set_worker(options_.name);
+  device.mutable_labels()->insert(options_.labels.begin(), options_.labels.end());
+  device.set_buffer_budget_bytes(buffer_budget_bytes_);
+  if (item.present && item.found.routes == found.routes &&
+      google::protobuf::util::MessageDifferencer::Equals(item.found.device, device)) {
+    return;
+  }
+  Log(device.id(), " is ", device.name());
+  item = {.found = found, .present = true};
+  const std::lock_guard lock(mutex_);
+  if (added) {
+    lanes_[device.id()] = std::make_unique<Lane>(parts_, found);
+  } else {
+    lanes_.at(device.id())->Update(found);
+  }
+  parts_.adverts.SetDevice(device);
+}
+
+void Inventory::Dispatch(std::shared_ptr<Task> task) {
+  if (const auto lane = lanes_.find(task->assignment.device()); lane != lanes_.end()) {
+    return lane->second->Add(std::move(task));
+  }
+  v1::Report report;
+  *report.mutable_attempt() = task->assignment.attempt();
+  *report.mutable_failure() = schema::MakeFailure(v1::Failure::DEVICE, "there is no such device");
+  parts_.holdings.Report(*task, report);
+}
+
+void Inventory::WakeLanes() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, lane] : lanes_) lane->Wake();
+}
+
+}  // namespace encke::worker

@@ -1,0 +1,196 @@
+#include "worker/lane.h"
+
+#include <algorithm>
+
+#include "base/ids.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "proto/failure.h"
+#include "proto/names.h"
+#include "worker/errands.h"
+#include "worker/probe.h"
+
+namespace encke::worker {
+namespace {
+
+constexpr absl::Duration kFirstReprobe = absl::Seconds(1);
+constexpr absl::Duration kLastReprobe = absl::Minutes(1);
+
+v1::Report WithFailure(v1::Report report, v1::Failure::Kind kind, absl::string_view message) {
+  report.clear_outputs();
+  *report.mutable_failure() = schema::MakeFailure(kind, std::string(message));
+  return report;
+}
+
+}  // namespace
+
+Lane::Lane(Parts parts, FoundDevice found)
+    : parts_(std::move(parts)), found_(std::move(found)), thread_([this] { Serve(); }) {}
+
+Lane::~Lane() {
+  const std::lock_guard lock(mutex_);
+  stopping_ = true;
+  if (current_) current_->Recall();
+  changed_.notify_one();
+}
+
+void Lane::Add(std::shared_ptr<Task> task) {
+  {
+    const std::lock_guard lock(mutex_);
+    // Recalled tasks would otherwise pile up behind a long one.
+    std::erase_if(queue_, [](const auto& queued) { return queued->recalled(); });
+    queue_.push_back(std::move(task));
+  }
+  changed_.notify_one();
+}
+
+void Lane::Update(FoundDevice found) {
+  const std::lock_guard lock(mutex_);
+  update_ = std::move(found);
+}
+
+void Lane::Wake() {
+  const std::lock_guard lock(mutex_);
+  if (current_) current_->Wake();
+}
+
+std::shared_ptr<Task> Lane::Next() {
+  std::unique_lock lock(mutex_);
+  current_.reset();
+  const auto ready = [this] { return stopping_ || !queue_.empty(); };
+  if (quarantine_) {
+    changed_.wait_for(lock, absl::ToChronoMicroseconds(quarantine_->next_probe - Now()), ready);
+  } else {
+    changed_.wait(lock, ready);
+  }
+  if (stopping_) return nullptr;
+  if (queue_.empty()) queue_.push_back(std::make_shared<Task>());
+  std::shared_ptr<Task> task = current_ = std::move(queue_.front());
+  queue_.pop_front();
+  std::optional<FoundDevice> update = std::exchange(update_, std::nullopt);
+  lock.unlock();
+  if (update) {
+    found_ = *std::move(update);
+    executors_.clear();
+  }
+  return task;
+}
+
+void Lane::Serve() {
+  while (const std::shared_ptr<Task> task = Next()) {
+    if (task->id == 0) {
+      Examine(ExecutorKey(quarantine_->key), *task).IgnoreError();
+    } else if (!task->recalled()) {
+      parts_.holdings.Report(*task, Attempt(task));
+    }
+  }
+  executors_.clear();
+}
+
+v1::Report Lane::Attempt(const std::shared_ptr<Task>& task) {
+  v1::Request& request = *task->assignment.mutable_request();
+  v1::Report report;
+  *report.mutable_attempt() = task->assignment.attempt();
+  if (quarantine_) return WithFailure(report, v1::Failure::RECALLED, "the device was quarantined");
+
+  internal::Execute message;
+  message.set_kernel(request.kernel());
+  message.mutable_call()->Swap(request.mutable_call());
+  JobBuffers buffers(parts_.data, parts_.session, *task, *message.mutable_call());
+  v1::Times& times = *report.mutable_times();
+  absl::Status status = buffers.Reserve();
+  if (!status.ok()) return WithFailure(report, v1::Failure::LAUNCH, status.message());
+  times.set_wait(SecondsSince(task->received));
+  const absl::Time gathering = Now();
+  status = buffers.Gather();
+  times.set_transfer(SecondsSince(gathering));
+  if (!status.ok()) return WithFailure(report, v1::Failure::TRANSFER, status.message());
+
+  const ExecutorKey key(request.api(), request.user());
+  const std::vector<int> files = buffers.memory_files();
+  Execution execution = Execute(key, *task,
+                                {.message = message,
+                                 .memory_files = files,
+                                 .timeout = absl::Seconds(request.timeout_seconds()),
+                                 .program = [&] { return FetchProgram(parts_.session, task); }});
+  internal::Done& done = execution.done;
+  report.set_printed(std::move(execution.printed));
+  times.set_build(done.build_seconds());
+  times.set_run(done.run_seconds());
+  if (task->recalled()) return report;
+  if (done.has_failure()) {
+    v1::Failure& failure = *report.mutable_failure() = done.failure();
+    if (failure.kind() != v1::Failure::CRASH && failure.kind() != v1::Failure::DEVICE)
+      return report;
+    if (status = Examine(key, *task); !status.ok()) {
+      failure.set_kind(v1::Failure::DEVICE);
+      failure.set_message(absl::StrCat("the device is faulty: ", status.message()));
+    }
+    return report;
+  }
+
+  parts_.adverts.RecordRun(request.kernel(), found_.device.id(), message.call().workload(), times);
+  const absl::Time delivering = Now();
+  status = buffers.Deliver(done, report);
+  times.set_transfer(times.transfer() + done.transfer_seconds() + SecondsSince(delivering));
+  return status.ok() ? report : WithFailure(report, v1::Failure::TRANSFER, status.message());
+}
+
+Execution Lane::Execute(const ExecutorKey& key, Task& task, const ExecutorProcess::Job& job) {
+  Execution execution;
+  do {
+    const absl::StatusOr<ExecutorProcess*> executor = ExecutorFor(key);
+    if (!executor.ok()) {
+      *execution.done.mutable_failure() =
+          schema::MakeFailure(v1::Failure::DEVICE, std::string(executor.status().message()));
+      break;
+    }
+    execution = (*executor)->Execute(task, job);
+    // At once, since a spent executor may still be writing to the job's memory.
+    if ((*executor)->spent()) executors_.erase(key);
+  } while (execution.was_dead && !task.recalled());
+  return execution;
+}
+
+absl::StatusOr<ExecutorProcess*> Lane::ExecutorFor(const ExecutorKey& key) {
+  std::unique_ptr<ExecutorProcess>& executor = executors_[key];
+  if (executor && !executor->spent()) return executor.get();
+  executor.reset();
+  const auto& runtimes = found_.device.runtimes();
+  const auto runtime = std::ranges::find_if(runtimes, [&](const v1::Runtime& one) {
+    return one.api() == key.first && one.cannot_build().empty();
+  });
+  if (runtime == runtimes.end()) {
+    return absl::FailedPreconditionError("it no longer has " + schema::Name(key.first));
+  }
+  ENCKE_ASSIGN(executor, ExecutorProcess::Start(found_.routes[runtime - runtimes.begin()],
+                                                parts_.caches / Digest(key.second)));
+  return executor.get();
+}
+
+absl::Status Lane::Examine(const ExecutorKey& key, Task& task) {
+  const absl::StatusOr<ExecutorProcess*> executor = ExecutorFor(key);
+  const absl::Status status =
+      executor.ok() ? Probe(**executor, key.first, task) : executor.status();
+  if (task.recalled()) return absl::OkStatus();
+  const std::string& id = found_.device.id();
+  if (status.ok()) {
+    if (std::exchange(quarantine_, std::nullopt)) {
+      Log(id, " passed a probe, and is back in use");
+      parts_.adverts.SetQuarantine(id, "");
+    }
+    return absl::OkStatus();
+  }
+  executors_.erase(key);
+  absl::Status verdict = Annotate(status, "a probe kernel failed too");
+  if (!quarantine_) {
+    Log(id, " is quarantined: ", verdict.message());
+    parts_.adverts.SetQuarantine(id, absl::StrCat("a probe kernel failed: ", status.message()));
+  }
+  const absl::Duration backoff =
+      quarantine_ ? std::min(2 * quarantine_->backoff, kLastReprobe) : kFirstReprobe;
+  quarantine_ = {key, backoff, After(backoff)};
+  return verdict;
+}
+
+}  // namespace encke::worker

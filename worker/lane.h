@@ -1,0 +1,75 @@
+// One physical device's queue, and the thread that runs its jobs one after another.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "worker/adverts.h"
+#include "worker/executor_process.h"
+#include "worker/holdings.h"
+#include "worker/job_buffers.h"
+
+namespace encke::worker {
+
+class Lane {
+ public:
+  struct Parts {
+    Session& session;
+    Adverts& adverts;
+    Holdings& holdings;
+    const DataPath& data;
+    std::filesystem::path caches;
+  };
+
+  Lane(Parts parts, FoundDevice found);
+  // Abandons the job that is running.
+  ~Lane();
+
+  void Add(std::shared_ptr<Task> task);
+  // The device is reached in another way from the next job on.
+  void Update(FoundDevice found);
+  // Something that a job may be waiting for has changed.
+  void Wake();
+
+ private:
+  // An executor serves one user through one API.
+  using ExecutorKey = std::pair<v1::Api, std::string>;
+  struct Quarantine {
+    ExecutorKey key;
+    absl::Duration backoff;
+    absl::Time next_probe;
+  };
+
+  void Serve();
+  // Null when it is time to stop. A task with id 0 stands for a probe that is due.
+  std::shared_ptr<Task> Next();
+  v1::Report Attempt(const std::shared_ptr<Task>& task);
+  Execution Execute(const ExecutorKey& key, Task& task, const ExecutorProcess::Job& job);
+  absl::StatusOr<ExecutorProcess*> ExecutorFor(const ExecutorKey& key);
+  // Quarantines the device if it fails a probe, and otherwise frees it.
+  absl::Status Examine(const ExecutorKey& key, Task& task);
+
+  const Parts parts_;
+
+  // These are the thread's alone.
+  FoundDevice found_;
+  std::map<ExecutorKey, std::unique_ptr<ExecutorProcess>> executors_;
+  std::optional<Quarantine> quarantine_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<std::shared_ptr<Task>> queue_;
+  std::shared_ptr<Task> current_;
+  std::optional<FoundDevice> update_;
+  bool stopping_ = false;
+  std::jthread thread_;
+};
+
+}  // namespace encke::worker

@@ -1,0 +1,64 @@
+#include "worker/probe.h"
+
+#include <array>
+#include <cstring>
+
+namespace encke::worker {
+namespace {
+
+constexpr int32_t kProbeItems = 64;
+
+constexpr char kOpenClProbe[] = R"(
+__kernel void encke_probe(__global int* out) {
+  const int i = get_global_id(0);
+  out[i] = 3 * i + 1;
+})";
+
+constexpr char kCudaProbe[] = R"(
+extern "C" __global__ void encke_probe(int* out) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  out[i] = 3 * i + 1;
+})";
+
+v1::Program ProbeProgram(v1::Api api) {
+  v1::Program program;
+  program.set_api(api);
+  program.set_entry("encke_probe");
+  v1::ProgramFile& file = *program.add_files();
+  file.set_name(api == v1::API_CUDA ? "probe.cu" : "probe.cl");
+  file.set_text(api == v1::API_CUDA ? kCudaProbe : kOpenClProbe);
+  return program;
+}
+
+}  // namespace
+
+absl::Status Probe(ExecutorProcess& executor, v1::Api api, Task& task) {
+  std::array<int32_t, kProbeItems> expected;
+  for (int32_t i = 0; i < kProbeItems; ++i) expected[i] = 3 * i + 1;
+
+  internal::Execute message;
+  message.set_kernel("probe");
+  v1::Call& call = *message.mutable_call();
+  call.mutable_launch()->add_global(kProbeItems);
+  call.mutable_launch()->add_local(1);
+  v1::Binding& out = *call.add_bindings();
+  out.set_name("out");
+  out.mutable_buffer()->set_zeros(true);
+  out.mutable_buffer()->set_size_bytes(sizeof expected);
+  out.set_written(true);
+  out.set_returned(true);
+
+  const internal::Done done = executor
+                                  .Execute(task, {.message = message,
+                                                  .timeout = absl::Seconds(30),
+                                                  .program = [api] { return ProbeProgram(api); }})
+                                  .done;
+  if (done.has_failure()) return absl::InternalError(done.failure().message());
+  if (done.buffers_size() != 1 || done.buffers(0).size() != sizeof expected ||
+      std::memcmp(done.buffers(0).data(), expected.data(), sizeof expected) != 0) {
+    return absl::InternalError("it gave wrong results");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace encke::worker

@@ -1,0 +1,54 @@
+// The worker's stream to the tuple space, whichever connection carries it now. Thread-safe.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "encke/v1/transport.pb.h"
+#include "encke/v1/tuples.pb.h"
+#include "rpc/stream.h"
+
+namespace encke::worker {
+
+class Session {
+ public:
+  // Runs on the loop's thread, or at once if there is no stream. UNAVAILABLE is a refusal too.
+  using Callback = std::function<void(const v1::SessionEvent&)>;
+
+  struct Broker {
+    v1::Endpoint store;
+    std::string host;
+    // Rises each time that the worker joins.
+    uint64_t visit = 0;
+  };
+
+  void Attach(std::shared_ptr<rpc::Stream> stream);
+  // Refuses the requests that are unanswered.
+  void Detach();
+  // The worker has joined through this stream.
+  void SetBroker(Broker broker);
+  std::optional<Broker> broker() const;
+
+  // Sends with the request's own tag, which is 0 or kTakeTag. Does nothing if there is no stream.
+  void Send(v1::SessionRequest request);
+  void Write(v1::Transaction transaction);
+  void Ask(v1::SessionRequest request, Callback callback);
+  void Transact(v1::Transaction transaction, Callback callback);
+  // Runs the callback that waits for this event, and tells whether there was one.
+  bool Answer(const v1::SessionEvent& event);
+
+  static constexpr uint64_t kTakeTag = 1;
+
+ private:
+  mutable std::mutex mutex_;
+  std::shared_ptr<rpc::Stream> stream_;
+  std::optional<Broker> broker_;
+  uint64_t last_tag_ = kTakeTag;
+  absl::flat_hash_map<uint64_t, Callback> callbacks_;
+};
+
+}  // namespace encke::worker

@@ -1,0 +1,54 @@
+// An assignment that this worker holds, and the waits that end when it is taken back.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <string>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "base/clock.h"
+#include "encke/v1/job.pb.h"
+
+namespace encke::worker {
+
+class Task {
+ public:
+  // The tuple, and the lease under which it is held.
+  uint64_t id = 0;
+  uint64_t lease = 0;
+  std::string key;
+  // The lane's alone, once the task is queued there.
+  v1::Assignment assignment;
+  const absl::Time received = Now();
+
+  // These three are safe from any thread.
+  void Recall();
+  bool recalled() const { return recalled_; }
+  // Makes Await look again.
+  void Wake();
+
+  // CANCELLED once recalled, and DEADLINE_EXCEEDED if `ready` was not true in time.
+  absl::Status Await(const std::function<bool()>& ready, absl::Time deadline);
+
+  // While the result lives, a recall runs `interrupt`: at once, if it has come already.
+  [[nodiscard]] auto OnRecall(std::function<void()> interrupt) {
+    SetInterrupt(std::move(interrupt));
+    return absl::MakeCleanup([this] { SetInterrupt(nullptr); });
+  }
+
+ private:
+  void SetInterrupt(std::function<void()> interrupt);
+
+  std::mutex mutex_;
+  std::condition_variable woken_;
+  uint64_t wakes_ = 0;
+  std::atomic<bool> recalled_ = false;
+  std::function<void()> interrupt_;
+};
+
+}  // namespace encke::worker

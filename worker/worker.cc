@@ -1,0 +1,185 @@
+#include "worker/worker.h"
+
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/ids.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "proto/names.h"
+#include "proto/schema.h"
+#include "transport/server.h"
+#include "worker/identity.h"
+#include "worker/inventory.h"
+#include "worker/membership.h"
+#include "worker/scanner.h"
+
+namespace encke::worker {
+namespace {
+
+constexpr absl::Duration kSweepEvery = absl::Seconds(5);
+constexpr absl::Duration kDrainCheckEvery = absl::Milliseconds(50);
+
+absl::Status CheckOptions(const Options& options) {
+  ENCKE_TRY(CheckName("a worker's name", options.name));
+  if (options.brokers.empty()) return Invalid("a worker needs a broker's address");
+  if (options.lease < absl::Milliseconds(500) || options.lease > absl::Hours(1)) {
+    return Invalid("--lease must be between 500ms and 1h");
+  }
+  for (const auto& [key, value] : options.labels) {
+    ENCKE_TRY(CheckName("a label's name", key));
+    if (schema::IsSelectorKey(absl::AsciiStrToLower(key))) {
+      return Invalid("a label cannot be named ", key,
+                     ", which selectors use for the device itself");
+    }
+    if (value.size() > 256 || Printable(value) != value ||
+        value.find_first_of(",|\n") != std::string::npos) {
+      return Invalid("the value of label ", key,
+                     " must be at most 256 bytes of text with no , or |");
+    }
+  }
+  return absl::OkStatus();
+}
+
+uint64_t BufferBudget(const Options& options) {
+  const auto host_bytes = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE));
+  return options.buffer_budget_bytes.value_or(host_bytes / 4 * 3);
+}
+
+// A worker whose broker is on a private socket opens no port unless it is told to.
+absl::StatusOr<std::vector<std::string>> DataIps(const Options& options) {
+  if (!options.data_ips.empty()) return options.data_ips;
+  for (const rpc::Address& broker : options.brokers) {
+    if (!broker.is_tcp()) continue;
+    const absl::StatusOr<std::string> ip = transport::LocalAddressToward(broker.host);
+    if (!ip.ok()) return Annotate(ip.status(), "cannot choose an address for --data-listen");
+    return std::vector{*ip};
+  }
+  return options.tcp_only ? std::vector<std::string>{"127.0.0.1"} : std::vector<std::string>{};
+}
+
+class RunningWorker final : public Worker {
+ public:
+  RunningWorker(Options options, Fd lock) : options_(std::move(options)), lock_(std::move(lock)) {
+    memory_.OnChange([this] { inventory_.WakeLanes(); });
+  }
+
+  absl::Status Open() {
+    v1::Worker self;
+    ENCKE_ASSIGN(*self.mutable_identity(), LoadIdentity(options_.state));
+    ENCKE_ASSIGN(const std::vector<std::string> ips, DataIps(options_));
+    ENCKE_ASSIGN(data_server_, transport::Server::Start(memory_, ips));
+    *self.mutable_endpoint() = data_.endpoint = data_server_->endpoint();
+    membership_ = std::make_unique<Membership>(
+        options_, std::move(self),
+        Membership::Parts{
+            .loop = loop_,
+            .session = session_,
+            .adverts = adverts_,
+            .holdings = holdings_,
+            .on_task = [this](std::shared_ptr<Task> task) { inventory_.Dispatch(std::move(task)); },
+            .on_joined = [this] { Joined(); },
+            .on_fatal = [this](const absl::Status& status) { Leave(status); }});
+    ENCKE_ASSIGN(scanner_, Scanner::Start(options_.state / "runtimes", [this](auto scan) {
+                   loop_.Post([this, scan = std::move(scan)] { inventory_.Update(scan); });
+                 }));
+    return absl::OkStatus();
+  }
+
+  absl::Status Run() override {
+    loop_.Post([this] {
+      membership_->Connect();
+      Sweep();
+    });
+    loop_.Run();
+    return outcome_;
+  }
+
+  void Drain() override {
+    loop_.Post([this] {
+      if (std::exchange(draining_, true)) return;
+      Log("worker ", options_.name, " is draining, with ", holdings_.running(), " jobs to finish");
+      last_busy_ = Now();
+      adverts_.SetDraining();
+      ConfirmDraining();
+      LeaveIfDrained();
+    });
+  }
+
+  void Stop() override {
+    loop_.Post([this] { Leave(absl::OkStatus()); });
+  }
+
+  void Rescan() override { scanner_->Rescan(); }
+
+ private:
+  void Joined() {
+    inventory_.WakeLanes();
+    if (draining_) ConfirmDraining();
+  }
+
+  // The answer follows every assignment that was made before the broker heard of the drain.
+  void ConfirmDraining() {
+    drain_confirmed_ = false;
+    v1::Transaction read;
+    schema::AddRead(read, schema::kBroker, schema::kLeaderKey);
+    session_.Transact(std::move(read),
+                      [this](const auto& event) { drain_confirmed_ = event.has_reply(); });
+  }
+
+  void LeaveIfDrained() {
+    const bool idle = holdings_.running() == 0 && memory_.offered() == 0;
+    if (!idle) last_busy_ = Now();
+    // Reports that no broker takes within a lease would not count by then.
+    const bool told = membership_->joined() ? drain_confirmed_ : holdings_.unreported() == 0;
+    if (idle && (told || Now() - last_busy_ > options_.lease)) return Leave(absl::OkStatus());
+    drain_timer_.Set(After(kDrainCheckEvery));
+  }
+
+  void Leave(const absl::Status& outcome) {
+    outcome_.Update(outcome);
+    holdings_.RecallAll();
+    membership_->Leave([this] { loop_.Stop(); });
+  }
+
+  void Sweep() {
+    memory_.Sweep(Now());
+    sweep_timer_.Set(After(kSweepEvery));
+  }
+
+  const Options options_;
+  const Fd lock_;
+  rpc::Loop loop_;
+  Session session_;
+  Adverts adverts_{session_};
+  Holdings holdings_{session_};
+  transport::MemoryStore memory_{BufferBudget(options_)};
+  DataPath data_{.memory = memory_, .tcp_only = options_.tcp_only};
+  Inventory inventory_{options_,
+                       BufferBudget(options_),
+                       {session_, adverts_, holdings_, data_, options_.state / "cache"}};
+  std::unique_ptr<transport::Server> data_server_;
+  std::unique_ptr<Membership> membership_;
+  std::unique_ptr<Scanner> scanner_;
+  rpc::Timer sweep_timer_{loop_, [this] { Sweep(); }};
+  rpc::Timer drain_timer_{loop_, [this] { LeaveIfDrained(); }};
+  bool draining_ = false;
+  bool drain_confirmed_ = false;
+  absl::Time last_busy_;
+  absl::Status outcome_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const Options& options) {
+  ENCKE_TRY(CheckOptions(options));
+  ENCKE_ASSIGN(Fd lock, LockFolder(options.state));
+  Options own = options;
+  own.state = std::filesystem::absolute(options.state);
+  auto worker = std::make_unique<RunningWorker>(std::move(own), std::move(lock));
+  ENCKE_TRY(worker->Open());
+  return worker;
+}
+
+}  // namespace encke::worker
