@@ -1,5 +1,6 @@
 #include "client/client.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <deque>
 
@@ -177,7 +178,7 @@ absl::StatusOr<std::vector<v1::Job>> Client::ListJobs() {
     }
     request.set_page_token(page.next_page_token());
   } while (!request.page_token().empty());
-  std::ranges::stable_partition(jobs, [](const v1::Job& job) {
+  std::stable_partition(jobs.begin(), jobs.end(), [](const v1::Job& job) {
     return job.state() == v1::Job::PENDING || job.state() == v1::Job::RUNNING;
   });
   return jobs;

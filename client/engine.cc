@@ -12,6 +12,8 @@ namespace {
 
 constexpr size_t kMaxMovers = 4;
 constexpr int kMaxStoreRetries = 4;
+// The most that a broker accepts.
+constexpr size_t kMaxRelayReasonBytes = 1024;
 constexpr absl::Duration kRetryPause = absl::Milliseconds(20);
 // Sources are not counted in max_submitted_bytes, so they wait while the stream is this far behind.
 constexpr uint64_t kMaxBacklogForSource = 16 * kMiB;
@@ -254,7 +256,8 @@ void Engine::Supply(const TaskPtr& task, const v1::Endpoint& worker) {
 void Engine::Relay(const TaskPtr& task, const absl::Status& cause) {
   if (task->cancelling && task->phase == Phase::kSent) return;
   task->plan.mutable_submission().set_staged(true);
-  task->plan.mutable_submission().set_relay_reason(ValidUtf8(cause.message()));
+  task->plan.mutable_submission().set_relay_reason(
+      ValidUtf8(cause.message().substr(0, kMaxRelayReasonBytes)));
   // Whatever the broker still says of the direct submission no longer counts.
   tasks_.erase(task->tag);
   task->tag = ++last_tag_;
