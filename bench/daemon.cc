@@ -62,8 +62,8 @@ absl::StatusOr<std::string> Daemon::AwaitAddress() const {
   ENCKE_TRY(Await("an address to connect to", [&] {
     const std::string text = Log();
     const size_t start = text.find(marker);
-    const size_t end = text.find('\n', start);
-    if (end == std::string::npos) return false;
+    if (text.find('\n', start) == std::string::npos) return false;
+    const size_t end = text.find_first_of(",\n", start);
     address = text.substr(start + marker.size(), end - start - marker.size());
     return true;
   }));

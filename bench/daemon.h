@@ -25,7 +25,7 @@ class Daemon {
 
   // Asks `ready` now and then for a minute. If the daemon ends first, the error has its log.
   absl::Status Await(absl::string_view what, const std::function<bool()>& ready) const;
-  // From the line of its log that ends: listening on ADDRESS.
+  // The first on the line of its log that ends: listening on ADDRESS[,ADDRESS...]
   absl::StatusOr<std::string> AwaitAddress() const;
 
  private:
