@@ -1,0 +1,65 @@
+#include "proto/schema.h"
+#include "tests/broker/simulated_pool.h"
+
+namespace encke::broker {
+namespace {
+
+void RunToEnd(SimulatedPool& pool, const std::string& id, const std::string& request,
+              const std::string& report = "") {
+  pool.Submit(id, request);
+  pool.Report(id, report);
+}
+
+TEST(Retention, ForgetsAJobWithItsDecisionsAndThenItsKernel) {
+  SimulatedPool pool({.age = absl::Hours(2)});
+  pool.AddDevice("a/cpu0");
+  RunToEnd(pool, "j", "");
+  pool.Pass(absl::Minutes(119));
+  pool.MakeDurable();
+  pool.Crash();
+  EXPECT_TRUE(pool.Knows("j"));
+  pool.Pass(absl::Minutes(1));
+  EXPECT_FALSE(pool.Knows("j"));
+  EXPECT_TRUE(pool.Explain("j").empty());
+  EXPECT_NE(pool.space().Find(schema::kKernel, "k"), nullptr);
+  pool.Pass(absl::Hours(1));
+  EXPECT_EQ(pool.space().Find(schema::kKernel, "k"), nullptr);
+}
+
+TEST(Retention, NeverForgetsAJobThatWaitsOrItsKernel) {
+  SimulatedPool pool({.age = absl::Seconds(1), .record_bytes = 1});
+  pool.Submit("j");
+  pool.Pass(absl::Hours(1000));
+  EXPECT_TRUE(pool.Knows("j"));
+  EXPECT_NE(pool.space().Find(schema::kKernel, "k"), nullptr);
+}
+
+TEST(Retention, AFloodOfAttachedJobsSparesTheKeptOnes) {
+  SimulatedPool pool({.record_bytes = 50'000});
+  pool.AddDevice("a/cpu0");
+  RunToEnd(pool, "kept", "staged: true");
+  RunToEnd(pool, "kept too", "staged: true");
+  for (int i = 0; i < 200; ++i) RunToEnd(pool, std::to_string(i), "");
+  EXPECT_TRUE(pool.Knows("kept"));
+  EXPECT_FALSE(pool.Knows("100"));
+  EXPECT_TRUE(pool.Knows("190"));
+}
+
+TEST(Retention, LargeOutputsPushOutOnlyOlderLargeOutputs) {
+  SimulatedPool pool({.buffer_bytes = 2500});
+  pool.AddDevice("a/cpu0");
+  const auto output = [](int size) {
+    return "outputs { array { buffer: 'b' size_bytes: " + std::to_string(size) + " } }";
+  };
+  RunToEnd(pool, "small", "staged: true");
+  for (const char* id : {"1", "2", "3"}) RunToEnd(pool, id, "staged: true", output(1000));
+  EXPECT_FALSE(pool.Knows("1"));
+  EXPECT_TRUE(pool.Knows("2"));
+  RunToEnd(pool, "huge", "staged: true", output(9000));
+  EXPECT_FALSE(pool.Knows("3"));
+  EXPECT_TRUE(pool.Knows("huge"));
+  EXPECT_TRUE(pool.Knows("small"));
+}
+
+}  // namespace
+}  // namespace encke::broker

@@ -1,0 +1,175 @@
+#include "tests/broker/simulated_pool.h"
+
+#include "broker/admission.h"
+#include "predictors/history.h"
+#include "proto/schema.h"
+#include "tuplespace/sqlite_store.h"
+
+namespace encke::broker {
+namespace {
+
+using testing::Must;
+using testing::Proto;
+
+std::string KeyOf(const std::string& id) { return schema::JobKey("u", id); }
+
+std::string WorkerOf(const std::string& device) { return device.substr(0, device.find('/')); }
+
+}  // namespace
+
+SimulatedPool::SimulatedPool(const RetentionLimits& limits) : limits_(limits) {
+  Open();
+  AddKernel(kKernel);
+  MakeDurable();
+}
+
+void SimulatedPool::Open() {
+  store_ = Must(tuplespace::OpenSqliteStore(folder_.path() / "space.db"));
+  space_ = Must(tuplespace::Space::Open(*store_, now_));
+  retention_ = std::make_unique<Retention>(*space_, limits_);
+  core_ = std::make_unique<Core>(*space_);
+  core_->Replay([this](const auto& change) { retention_->Observe(change, now_); });
+  Settle();
+}
+
+void SimulatedPool::Settle() {
+  space_->ExpireLeases(now_);
+  core_->Settle(now_);
+  while (auto transaction = retention_->Step(now_)) {
+    Must(space_->Apply(*std::move(transaction)));
+    core_->Settle(now_);
+  }
+  // Otherwise the broker's loop would spin.
+  ASSERT_GT(std::min(matchmaker().NextStep(), retention_->NextStep()), now_);
+}
+
+void SimulatedPool::Apply(v1::Transaction transaction) {
+  Must(space_->Apply(std::move(transaction)));
+  Settle();
+}
+
+uint64_t SimulatedPool::LeaseOf(const std::string& worker) {
+  uint64_t& lease = leases_[worker];
+  if (lease == 0 || !space_->CheckLease(lease).ok()) {
+    lease = Must(space_->GrantLease(absl::Hours(24), now_));
+  }
+  return lease;
+}
+
+void SimulatedPool::AddDevice(const std::string& id, const std::string& text) {
+  auto device = Proto<v1::Device>(R"(kind: CPU state: READY memory_bytes: 4000000000
+      compute_units: 4 clock_mhz: 2000 buffer_budget_bytes: 4000000000)");
+  device.set_name("model of " + id);
+  device.MergeFrom(Proto<v1::Device>(text));
+  auto runtime = Proto<v1::Runtime>(R"(api: API_OPENCL max_group_size: 1024
+      local_memory_bytes: 65536 max_buffer_bytes: 1000000000)");
+  if (device.runtimes().empty()) device.add_runtimes();
+  runtime.MergeFrom(device.runtimes(0));
+  *device.mutable_runtimes(0) = runtime;
+  device.set_id(id);
+  device.set_worker(WorkerOf(id));
+  v1::Transaction transaction;
+  schema::AddPut(transaction, schema::kDevice, id, device).set_lease(LeaseOf(device.worker()));
+  Apply(transaction);
+}
+
+void SimulatedPool::Lose(const std::string& worker) {
+  space_->RevokeLease(LeaseOf(worker));
+  Settle();
+}
+
+void SimulatedPool::Teach(const std::string& device, double seconds, double total_seconds) {
+  v1::Model model;
+  model.set_kernel(kKernel);
+  model.set_device(device);
+  predictors::Record(model, RequestOf("").call().workload(), seconds, 0);
+  model.set_total_seconds(total_seconds);
+  v1::Transaction transaction;
+  schema::AddPut(transaction, schema::kModel, schema::ModelKey(kKernel, device), model)
+      .set_lease(LeaseOf(WorkerOf(device)));
+  Apply(transaction);
+}
+
+void SimulatedPool::AddKernel(const std::string& hash, const std::string& signature_text) {
+  v1::Transaction transaction;
+  schema::AddPut(transaction, schema::kKernel, hash,
+                 Proto<v1::Kernel>("source { api: API_OPENCL } reading { signature {" +
+                                   signature_text + "} }"));
+  Apply(transaction);
+}
+
+v1::Request SimulatedPool::RequestOf(const std::string& id, const std::string& text) {
+  auto request = Proto<v1::Request>(
+      "user: 'u' kernel: 'k' call { launch { global: 4096 } workload { work_items: 4096 } }");
+  request.set_id(id);
+  request.MergeFrom(Proto<v1::Request>(text));
+  return request;
+}
+
+void SimulatedPool::Submit(const std::string& id, const std::string& text, uint64_t lease) {
+  Apply(Admit(*space_, RequestOf(id, text), Standing::kNew, lease));
+}
+
+void SimulatedPool::Cancel(const std::string& id) {
+  Apply(matchmaker().Cancel(*space_->Find(schema::kRequest, KeyOf(id)), "asked", now_));
+}
+
+void SimulatedPool::Report(const std::string& id, const std::string& text) {
+  const tuplespace::TuplePtr assignment = space_->Find(schema::kAssignment, KeyOf(id));
+  ASSERT_NE(assignment, nullptr) << id << " is not assigned";
+  v1::Report report;
+  *report.mutable_attempt() = schema::Body<v1::Assignment>(*assignment).attempt();
+  report.MergeFrom(Proto<v1::Report>(text));
+  v1::Transaction transaction;
+  schema::AddRemove(transaction, schema::kAssignment, KeyOf(id));
+  schema::AddPut(transaction, schema::kReport, KeyOf(id), report);
+  Apply(transaction);
+}
+
+void SimulatedPool::Pass(absl::Duration duration) {
+  now_ += duration;
+  Settle();
+}
+
+void SimulatedPool::MakeDurable() {
+  if (space_->dirty()) Must(store_->Commit(space_->TakeBatch()));
+}
+
+void SimulatedPool::Crash() {
+  core_.reset();
+  retention_.reset();
+  space_.reset();
+  store_.reset();
+  Open();
+}
+
+std::string SimulatedPool::Where(const std::string& id) const {
+  const tuplespace::TuplePtr assignment = space_->Find(schema::kAssignment, KeyOf(id));
+  return assignment ? schema::Body<v1::Assignment>(*assignment).device() : "";
+}
+
+std::vector<v1::Assignment> SimulatedPool::Assignments() const {
+  std::vector<v1::Assignment> assignments;
+  for (const auto& tuple : space_->Read(Proto<v1::Template>("type: 'assignment'"), SIZE_MAX)) {
+    assignments.push_back(schema::Body<v1::Assignment>(*tuple));
+  }
+  return assignments;
+}
+
+bool SimulatedPool::Knows(const std::string& id) const {
+  return space_->Find(schema::kRequest, KeyOf(id)) || space_->Find(schema::kResult, KeyOf(id));
+}
+
+v1::Job SimulatedPool::Job(const std::string& id) const {
+  const tuplespace::TuplePtr request = space_->Find(schema::kRequest, KeyOf(id));
+  const tuplespace::TuplePtr result = space_->Find(schema::kResult, KeyOf(id));
+  if (!request == !result) throw std::logic_error(id + " must have a request or else a result");
+  return request ? matchmaker().Describe(*request) : schema::Body<v1::Job>(*result);
+}
+
+std::vector<v1::Decision> SimulatedPool::Explain(const std::string& id) const {
+  const tuplespace::TuplePtr request = space_->Find(schema::kRequest, KeyOf(id));
+  return request ? matchmaker().Explain(*request, now_) : ReadDecisions(*space_, KeyOf(id));
+}
+
+}  // namespace encke::broker

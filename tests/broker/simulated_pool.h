@@ -1,0 +1,69 @@
+// The real space, store and matchmaker on a simulated clock, with the test in the workers' place.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "broker/core.h"
+#include "broker/retention.h"
+#include "tests/support/support.h"
+
+namespace encke::broker {
+
+class SimulatedPool {
+ public:
+  static constexpr char kKernel[] = "k";
+
+  explicit SimulatedPool(const RetentionLimits& limits = {});
+
+  // `text` overrides the fields of an ordinary OpenCL CPU.
+  void AddDevice(const std::string& id, const std::string& text = "");
+  // Ends the lease of the device's worker.
+  void Lose(const std::string& worker);
+  // Advertises that jobs of the usual size take this long there.
+  void Teach(const std::string& device, double seconds, double total_seconds = 0);
+  void AddKernel(const std::string& hash, const std::string& signature_text = "");
+
+  // `text` overrides the fields of an ordinary request.
+  static v1::Request RequestOf(const std::string& id, const std::string& text = "");
+  void Submit(const std::string& id, const std::string& text = "", uint64_t lease = 0);
+  void Cancel(const std::string& id);
+  // Reports on the job's present attempt, which succeeds unless `text` has a failure.
+  void Report(const std::string& id, const std::string& text = "");
+  void Apply(v1::Transaction transaction);
+
+  void Pass(absl::Duration duration);
+  void MakeDurable();
+  // Loses what was not durable, and starts again from the store.
+  void Crash();
+
+  // The device that has the job's assignment; empty if there is none.
+  std::string Where(const std::string& id) const;
+  std::vector<v1::Assignment> Assignments() const;
+  bool Knows(const std::string& id) const;
+  v1::Job Job(const std::string& id) const;
+  std::vector<v1::Decision> Explain(const std::string& id) const;
+
+  tuplespace::Space& space() const { return *space_; }
+  const Matchmaker& matchmaker() const { return core_->matchmaker(); }
+  absl::Time now() const { return now_; }
+
+ private:
+  void Open();
+  void Settle();
+  uint64_t LeaseOf(const std::string& worker);
+
+  RetentionLimits limits_;
+  absl::Time now_ = absl::FromUnixSeconds(1'800'000'000);
+  TemporaryFolder folder_ = testing::Must(TemporaryFolder::Create());
+  std::unique_ptr<tuplespace::Store> store_;
+  std::unique_ptr<tuplespace::Space> space_;
+  std::unique_ptr<Retention> retention_;
+  std::unique_ptr<Core> core_;
+  std::map<std::string, uint64_t> leases_;
+};
+
+}  // namespace encke::broker

@@ -1,0 +1,79 @@
+// The orders of events around a reconnection, which real processes cannot be made to repeat.
+#include "worker/holdings.h"
+
+#include "tests/support/support.h"
+
+namespace encke::worker {
+namespace {
+
+class RecordingStream : public rpc::Stream {
+ public:
+  void Send(const google::protobuf::Message& message) override { SendBatched(message); }
+  void SendBatched(const google::protobuf::Message& message) override {
+    for (const auto& request : dynamic_cast<const v1::SessionRequests&>(message).requests()) {
+      settled.push_back(request.transaction().operations(0).settle().id());
+    }
+  }
+  void Finish(const absl::Status& /*status*/) override {}
+  void Cancel() override {}
+  size_t backlog_bytes() const override { return 0; }
+
+  std::vector<uint64_t> settled;
+};
+
+class HoldingsTest : public ::testing::Test {
+ protected:
+  HoldingsTest() {
+    session_.Attach(stream_);
+    holdings_.Resume();
+  }
+
+  std::shared_ptr<Task> Receive(uint64_t id) {
+    v1::Tuple tuple;
+    tuple.set_id(id);
+    return holdings_.Receive(tuple);
+  }
+
+  std::shared_ptr<RecordingStream> stream_ = std::make_shared<RecordingStream>();
+  Session session_;
+  Holdings holdings_{session_};
+};
+
+TEST_F(HoldingsTest, AJobThatEndedWhileTheBrokerWasAwayIsReportedAndNotRunAgain) {
+  const auto task = Receive(7);
+  holdings_.Suspend();
+  holdings_.Report(*task, {});
+  EXPECT_EQ(Receive(7), nullptr);
+  EXPECT_TRUE(stream_->settled.empty());
+  holdings_.Resume();
+  EXPECT_THAT(stream_->settled, ::testing::ElementsAre(7));
+  EXPECT_EQ(holdings_.unreported(), 0);
+}
+
+TEST_F(HoldingsTest, OnlyTheJobsThatTheNewBrokerKnowsGoOn) {
+  const auto known = Receive(1);
+  const auto forgotten = Receive(2);
+  holdings_.Suspend();
+  Receive(1);
+  holdings_.Resume();
+  EXPECT_FALSE(known->recalled());
+  EXPECT_TRUE(forgotten->recalled());
+  // The store had not heard that it was taken, so it comes again as new.
+  const auto again = Receive(2);
+  holdings_.Report(*forgotten, {});
+  holdings_.Report(*known, {});
+  EXPECT_THAT(stream_->settled, ::testing::ElementsAre(1));
+  EXPECT_EQ(holdings_.running(), 1);
+}
+
+TEST(Task, ARecallEndsAWaitAndInterruptsWhatComesAfter) {
+  Task task;
+  task.Recall();
+  EXPECT_TRUE(absl::IsCancelled(task.Await([] { return false; }, After(absl::Hours(1)))));
+  bool interrupted = false;
+  const auto guard = task.OnRecall([&] { interrupted = true; });
+  EXPECT_TRUE(interrupted);
+}
+
+}  // namespace
+}  // namespace encke::worker
