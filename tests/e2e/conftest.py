@@ -1,0 +1,71 @@
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import ROOT, Cluster  # noqa: E402
+from local_pool import POCL_ICD  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also install and use Intel's runtimes")
+
+
+@pytest.fixture(scope="session")
+def build():
+    folder = Path(os.environ.get("ENCKE_BUILD", ROOT / "build")).resolve()
+    if not (folder / "bin/encke").exists():
+        pytest.exit(f"{folder}/bin/encke is missing; run ./dev build, or set ENCKE_BUILD", 2)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def open_pool(build, tmp_path_factory):
+    """Makes pools whose workers see one PoCL device, whatever else this machine has."""
+    home = tmp_path_factory.mktemp("home")
+    vendors = tmp_path_factory.mktemp("vendors")
+    shutil.copy(POCL_ICD, vendors)
+    environment = {
+        "HOME": str(home),
+        "OCL_ICD_VENDORS": str(vendors),
+        "CUDA_VISIBLE_DEVICES": "",
+        "POCL_DEVICES": "pthread",
+        "POCL_CACHE_DIR": str(home / "pocl"),
+    }
+
+    @contextmanager
+    def opened():
+        with Cluster(build / "bin/encke", environment) as pool:
+            yield pool
+            for command in pool.started:
+                print(f"--- encke {command.command}\n{command.log()}")
+            pool.assert_no_daemon_died()
+
+    return opened
+
+
+@pytest.fixture
+def empty(open_pool):
+    """A pool with no process yet."""
+    with open_pool() as pool:
+        yield pool
+
+
+@pytest.fixture
+def pool(empty):
+    """A pool with a broker and no worker."""
+    empty.start_broker()
+    return empty
+
+
+@pytest.fixture(scope="session")
+def shared(open_pool):
+    """A broker and the worker `solo`, for tests that leave both as they found them."""
+    with open_pool() as pool:
+        pool.start_broker()
+        pool.start_worker("solo", "--label", "rack=7")
+        yield pool

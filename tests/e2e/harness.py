@@ -1,0 +1,160 @@
+"""What the end-to-end tests do to a pool, beyond what the demo does."""
+
+import json
+import os
+import signal
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+
+from local_pool import Pool, until
+
+ROOT = Path(__file__).resolve().parents[2]
+KERNELS = Path(__file__).resolve().parent / "kernels"
+
+# Elements of int32 that travel inline, and that go by the data path.
+SMALL = 256
+LARGE = 1 << 18
+
+# For a worker on which the `count` kernel never ends if its step is above 1.
+STALLING = {"POCL_EXTRA_BUILD_FLAGS": "-DSTALL"}
+
+
+def family(pid):
+    """A process and its descendants."""
+    members = [pid]
+    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            for child in children.read_text().split():
+                members += family(int(child))
+    return members
+
+
+def stat_fields(pid):
+    """From the state on, as proc(5) lists them. None if the process has ended."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return None if fields[0] == "Z" else fields
+
+
+def cpu_seconds(pid):
+    fields = stat_fields(pid)
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK") if fields else 0
+
+
+def executors(worker):
+    return family(worker.process.pid)[1:]
+
+
+def await_spinning(worker):
+    """The executor that runs an endless kernel, which must have been built before."""
+    before = {pid: cpu_seconds(pid) for pid in executors(worker)}
+    return until(
+        "a kernel to spin",
+        lambda: [pid for pid in executors(worker) if cpu_seconds(pid) > before.get(pid, 0) + 0.2],
+    )[0]
+
+
+@contextmanager
+def frozen(pids):
+    """Holds processes still, so that a test need not race them."""
+    assert pids
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in pids:
+            if stat_fields(pid):
+                os.kill(pid, signal.SIGCONT)
+
+
+def candidates(decision):
+    return {candidate["device"]: candidate for candidate in decision["candidates"]}
+
+
+class Cluster(Pool):
+    def start_broker(self, *flags):
+        self.broker = super().start_broker(*flags)
+        return self.broker
+
+    def assert_no_daemon_died(self):
+        """A daemon that a test has ended has been waited for, and so has a return code."""
+        for command in self.started:
+            if command.process.returncode is None and "--state" in command.command:
+                assert command.process.poll() is None, f"encke {command.command} died"
+
+    def count(self, step=1, size=SMALL):
+        """The words of a job that adds `step` to 0, 1, 2..., or never ends if `step` is 0."""
+        values = self.folder / f"values-{size}.npy"
+        if not values.exists():
+            np.save(values, np.arange(size, dtype=np.int32))
+        arguments = ["--arg", f"step={step}", "--arg", f"values=@{values.name}"]
+        return ["run", KERNELS / "count.cl", "--global", size, *arguments]
+
+    def assert_counted(self, name, step=1, size=SMALL):
+        """Checks a saved output and removes it, so that it cannot pass for a later one."""
+        path = self.folder / name
+        np.testing.assert_array_equal(np.load(path), np.arange(size, dtype=np.int32) + step)
+        path.unlink()
+
+    def run_count(self, *flags, step=1, size=SMALL):
+        """Runs a job attached, and checks its result."""
+        job = self.ask(*self.count(step, size), "--out", "values=counted.npy", *flags)
+        assert job["state"] == "succeeded"
+        self.assert_counted("counted.npy", step, size)
+        return job
+
+    def submit(self, *flags, step=1, size=SMALL):
+        return self.ask(*self.count(step, size), "--detach", *flags)["id"]
+
+    def collect(self, job_id, step=1, size=SMALL):
+        """Waits for a job from `submit`, and checks its result."""
+        job = self.ask("wait", job_id, "--out", "values=counted.npy")
+        assert job["state"] == "succeeded"
+        self.assert_counted("counted.npy", step, size)
+        return job
+
+    def occupy(self, *flags):
+        """Gives a device a job that keeps it until the job is cancelled."""
+        job_id = self.submit(*flags, step=0)
+        self.await_state(job_id, "running")
+        return job_id
+
+    def jobs(self):
+        return {job["id"]: job for job in self.ask("jobs")["jobs"]}
+
+    def decisions(self, job_id):
+        return self.ask("explain", job_id)["decisions"]
+
+    def await_state(self, job_id, state):
+        def in_state():
+            job = self.jobs().get(job_id)
+            if job and job["finished"]:
+                assert job["state"] == state, job
+            return job if job and job["state"] == state else None
+
+        return until(f"job {job_id} to be {state}", in_state)
+
+    def tuples(self, *template):
+        done = self.call("tuples", "rd", *template, "--all", "--json", status=None)
+        assert done.returncode in (0, 1), done.stderr
+        return json.loads(done.stdout)["tuples"]
+
+    def refusal(self, *words, status=2):
+        """The message of a command that must fail."""
+        done = self.call(*words, status=status)
+        assert done.stdout == ""
+        return done.stderr
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return name
+
+    def load(self, name):
+        return np.load(self.folder / name)

@@ -1,0 +1,68 @@
+"""Every example gives what NumPy computes, on each OpenCL runtime."""
+
+import subprocess
+import sys
+
+import pytest
+
+from example_cases import CASES, EXAMPLES
+from harness import ROOT, candidates
+
+
+@pytest.fixture(scope="module")
+def intel(request, build, open_pool):
+    """A pool with the workers `intel-cpu` and `intel-fpga-emu`."""
+    if not request.config.getoption("--all"):
+        pytest.skip("Intel's runtimes are a large download; `./dev test --all` installs them")
+    folder = build / "opencl-devices"
+    subprocess.run([ROOT / "tests/install-intel-opencl", folder], check=True, timeout=1200)
+    with open_pool() as pool:
+        pool.start_broker()
+        for name in ("intel-cpu", "intel-fpga-emu"):
+            pool.start_worker(name, environment={"OCL_ICD_VENDORS": f"{folder}/{name}.icd"})
+        yield pool
+
+
+def run_and_check(pool, case, *flags):
+    result = f"{case.name}-result.npy"
+    job = pool.ask(*case.command(pool.folder), "--out", f"{case.output}={result}", *flags)
+    case.check(pool.folder / result)
+    (pool.folder / result).unlink()
+    assert (job["state"], job["attempts"], job["error"]) == ("succeeded", 1, None)
+    return job
+
+
+def test_every_example_has_a_case():
+    assert {path.stem for path in EXAMPLES.glob("*.cl")} == {case.__name__ for case in CASES}
+
+
+@pytest.mark.parametrize("make_case", CASES)
+def test_on_pocl(shared, make_case):
+    job = run_and_check(shared, make_case())
+    assert (job["worker"], job["device"]) == ("solo", "solo/cpu0")
+
+
+@pytest.mark.parametrize("make_case", CASES)
+@pytest.mark.parametrize("kind", ["cpu", "fpga"])
+def test_on_intel(intel, kind, make_case):
+    job = run_and_check(intel, make_case(), "--require", f"kind={kind}")
+    assert job["device"].endswith(f"/{kind}0")
+
+
+def test_doubles_avoid_the_fpga_emulator(intel):
+    source = intel.write("third.cl", "kernel void third(global double* x) { x[0] = 1.0 / 3; }")
+    words = ["run", source, "--global", 1, "--arg", "x=zeros:1", "--out", "x=third.npy"]
+    job = intel.ask(*words, "--prefer", "kind=fpga")
+    assert job["worker"] == "intel-cpu"
+    assert intel.load("third.npy").tolist() == [1 / 3]
+    (decision,) = intel.decisions(job["id"])
+    assert "fp64" in candidates(decision)["intel-fpga-emu/fpga0"]["rejected"]
+
+
+def test_the_demo_shows_placements_and_cleans_up(empty):
+    demo = [sys.executable, ROOT / "scripts/demo.py", empty.program]
+    done = subprocess.run(demo, env=empty.environment, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("matches NumPy") == len(CASES) + 3
+    assert "Fell back" in done.stdout
+    assert list(empty.folder.iterdir()) == []

@@ -1,0 +1,92 @@
+"""A kernel that crashes, never ends or is cancelled harms no other job."""
+
+import json
+import signal
+
+import pytest
+
+from harness import await_spinning, stat_fields
+from local_pool import until
+
+WILD = "kernel void wild(ulong at, global int* x) { *(volatile global int*)at = x[0]; }"
+
+
+@pytest.fixture
+def worker(pool):
+    """A worker that has built the `count` kernel."""
+    started = pool.start_worker("solo")
+    pool.run_count()
+    return started
+
+
+def assert_stopped_and_device_is_sound(pool, executor):
+    until("the kernel's process to end", lambda: not stat_fields(executor))
+    assert pool.run_count()["attempts"] == 1
+    assert [device["state"] for device in pool.devices()] == ["ready"]
+
+
+def test_a_crash_fails_alone(pool):
+    wild = ["run", pool.write("wild.cl", WILD), "--global", 1, "--arg", "at=8"]
+    before = pool.submit(step=2)
+    crash = pool.ask(*wild, "--arg", "x=zeros:1", "--detach")["id"]
+    after = pool.submit(step=3)
+    pool.start_worker("solo")
+
+    pool.write("precious.npy", "earlier results")
+    job = pool.ask("wait", crash, "--out", "x=precious.npy", status=1)
+    assert (job["state"], job["failure"]) == ("failed", "crash")
+    assert "SIGSEGV" in job["error"]
+    assert 1 <= job["attempts"] <= 3
+    assert (pool.folder / "precious.npy").read_text() == "earlier results"
+    assert pool.collect(before, 2)["attempts"] == pool.collect(after, 3)["attempts"] == 1
+    assert pool.run_count()["device"] == job["device"]
+
+
+def test_an_endless_kernel_times_out_alone(pool, worker):
+    endless = pool.submit("--timeout", "1s", step=0)
+    behind = pool.submit(step=5)
+    done = pool.call("wait", endless, "--json", status=1)
+    job = json.loads(done.stdout)
+    assert (job["state"], job["failure"], job["attempts"]) == ("failed", "timeout", 1)
+    assert "--timeout" in job["error"]
+    assert job["error"] in done.stderr
+    assert pool.collect(behind, 5)["device"] == job["device"]
+
+
+def test_cancel_stops_a_running_kernel(pool, worker):
+    job_id = pool.occupy()
+    executor = await_spinning(worker)
+    assert pool.ask("cancel", job_id)["state"] == "cancelled"
+    assert pool.ask("wait", job_id, status=1)["state"] == "cancelled"
+    assert_stopped_and_device_is_sound(pool, executor)
+
+
+def test_cancel_removes_a_waiting_job_and_leaves_a_finished_one(shared):
+    waiting = shared.submit("--require", "kind=gpu")
+    assert "cancelled" in shared.call("cancel", waiting).stdout
+    assert shared.jobs()[waiting]["state"] == "cancelled"
+    finished = shared.collect(shared.submit())
+    assert shared.ask("cancel", finished["id"]) == finished
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
+def test_an_attached_job_ends_with_its_client(pool, worker, number):
+    client = pool.start(*pool.count(0), "--out", "values=never.npy")
+    executor = await_spinning(worker)
+    (job_id,) = [job["id"] for job in pool.jobs().values() if job["state"] == "running"]
+    client.process.send_signal(number)
+    if number == signal.SIGINT:
+        assert client.wait() == 1
+        assert "cancelled" in client.log()
+        assert list(pool.folder.glob("*never*")) == []
+    pool.await_state(job_id, "cancelled")
+    assert_stopped_and_device_is_sound(pool, executor)
+
+
+def test_giving_up_a_wait_leaves_the_job(pool):
+    job_id = pool.submit()
+    words = ["wait", job_id, "--out", "values=later.npy"]
+    assert "goes on" in pool.refusal(*words, "--timeout", "50ms", status=1)
+    assert list(pool.folder.glob("*later*")) == []
+    pool.start_worker("solo")
+    pool.collect(job_id)
