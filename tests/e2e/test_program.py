@@ -5,7 +5,21 @@ import subprocess
 
 import pytest
 
-COMMANDS = "up broker worker run wait jobs cancel explain devices drain resume tuples bench".split()
+COMMANDS = [
+    "up",
+    "broker",
+    "worker",
+    "run",
+    "wait",
+    "jobs",
+    "cancel",
+    "explain",
+    "devices",
+    "drain",
+    "resume",
+    "tuples",
+    "bench",
+]
 
 
 def test_version_and_help_need_no_broker(empty):

@@ -100,7 +100,7 @@ def test_a_restarted_worker_takes_its_name_back_and_a_stranger_cannot(pool):
     pool.start_worker("solo")
     pool.run_count()
     stranger = pool.start("worker", "--name", "solo", "--state", "stranger")
-    stranger.until("it complained", lambda: "--name" in stranger.log())
+    stranger.until("it complained", lambda: "another worker is named solo" in stranger.log())
     stranger.kill()
     assert pool.run_count()["attempts"] == 1
 
