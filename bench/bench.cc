@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "base/status.h"
 #include "base/units.h"
 #include "bench/local_pool.h"
@@ -210,7 +211,7 @@ absl::StatusOr<rpc::Address> FirstAddress(const std::string& list) {
 
 absl::StatusOr<Report> Run(const Options& options) {
   const std::filesystem::path program =
-      options.program.empty() ? std::filesystem::read_symlink("/proc/self/exe") : options.program;
+      options.program.empty() ? InstallPrefix() / "bin/encke" : options.program;
   client::Options connection{options.brokers, options.insecure, options.tcp_only};
   std::optional<LocalPool> own_pool;
   if (options.brokers.empty()) {

@@ -24,4 +24,6 @@ target_include_directories(encke-reader SYSTEM PRIVATE ${ENCKE_LLVM}/include
 # The time is spent in Clang's library, so optimising gains nothing. Its inline allocator poisons
 # memory under a sanitizer, which the library, built without one, never clears.
 target_compile_options(encke-reader PRIVATE -O0 -fno-sanitize=all)
-target_compile_definitions(encke-reader PRIVATE ENCKE_SANITIZED=$<BOOL:${ENCKE_SANITIZE}>)
+if(ENCKE_SANITIZE)
+  target_compile_definitions(encke-reader PRIVATE ENCKE_SANITIZED)
+endif()

@@ -14,7 +14,7 @@ int main() {
   // Clang recurses once for each operator of a long, generated expression.
   const rlimit stack = {512 * encke::kMiB, 512 * encke::kMiB};
   setrlimit(RLIMIT_STACK, &stack);
-#if !ENCKE_SANITIZED
+#ifndef ENCKE_SANITIZED
   // A few macros can expand to fill any memory.
   const rlimit data = {2 * encke::kGiB, 2 * encke::kGiB};
   setrlimit(RLIMIT_DATA, &data);

@@ -1,1 +1,1 @@
-encke_test(client SOURCES array_test.cc request_test.cc USES encke_client)
+encke_test(client SOURCES array_test.cc pool_test.cc request_test.cc USES encke_bench NEEDS encke)

@@ -126,10 +126,7 @@ v1::Runtime DescribeRuntime(const Found& found, const Extensions& extensions) {
   runtime.set_platform(PlatformText(found.platform, CL_PLATFORM_NAME));
   runtime.set_driver(absl::StrCat(DeviceText(device, CL_DRIVER_VERSION), " (",
                                   PlatformText(found.platform, CL_PLATFORM_VERSION), ")"));
-  if (extensions.contains("cl_khr_fp64") ||
-      DeviceFact<cl_device_fp_config>(device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0) {
-    runtime.add_capabilities("fp64");
-  }
+  if (extensions.contains("cl_khr_fp64")) runtime.add_capabilities("fp64");
   if (extensions.contains("cl_khr_fp16")) runtime.add_capabilities("fp16");
   if (DeviceFact<cl_bool>(device, CL_DEVICE_IMAGE_SUPPORT)) runtime.add_capabilities("images");
   if (extensions.contains("cl_khr_int64_base_atomics")) runtime.add_capabilities("int64_atomics");
@@ -184,8 +181,10 @@ absl::StatusOr<Device> OpenDevice(size_t index) {
   const Found& found = census.devices[index];
   Device device{.id = found.device, .description = Describe(found)};
   device.shares_host_memory = DeviceFact<cl_bool>(device.id, CL_DEVICE_HOST_UNIFIED_MEMORY);
-  device.compiles_at_launch = device.description.kind() == v1::Device::CPU &&
-                              device.runtime().platform() == "Portable Computing Language";
+  const bool pocl_cpu = device.description.kind() == v1::Device::CPU &&
+                        device.runtime().platform() == "Portable Computing Language";
+  device.writes_in_place = pocl_cpu && device.shares_host_memory;
+  device.compiles_at_launch = pocl_cpu;
   const std::string& name = device.description.name();
   device.runs_in_enqueue = name.starts_with("basic") || name.starts_with("cpu-minimal");
   device.max_constant_bytes = DeviceFact<cl_ulong>(device.id, CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE);

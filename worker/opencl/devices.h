@@ -17,6 +17,8 @@ struct Device {
   // In order, with profiling.
   QueueHandle queue;
   bool shares_host_memory = false;
+  // OpenCL lets even such a device work on a copy. PoCL does not, which spares a command.
+  bool writes_in_place = false;
   // PoCL compiles a kernel again for each new shape of launch on a CPU.
   bool compiles_at_launch = false;
   // PoCL's single-threaded device compiles and runs inside the enqueue, and deadlocks on a user

@@ -109,7 +109,7 @@ class Commands {
   absl::StatusOr<RunTimes> CopyOutAndWait() {
     for (size_t position = 0; position < buffers_.size(); ++position) {
       const HostBuffer& buffer = buffers_[position];
-      if (!buffer.copy_back) continue;
+      if (!buffer.copy_back || device_.writes_in_place) continue;
       // Reading a buffer into its own host memory is allowed, and copies nothing if it is in place.
       cl_event event = nullptr;
       ENCKE_TRY(

@@ -145,7 +145,8 @@ __ENCKE_LOAD(__ldcv) __ENCKE_LOAD(__ldlu)
 __ENCKE_GIVES(void, __stcg) __ENCKE_GIVES(void, __stcs) __ENCKE_GIVES(void, __stwb)
 __ENCKE_GIVES(void, __stwt)
 
-#define __ENCKE_ACROSS_WARP(name) template <class T, class... A> __ENCKE_FN T name(unsigned, T, A...);
+#define __ENCKE_ACROSS_WARP(name) \
+  template <class T, class... A> __ENCKE_FN T name(unsigned, T, A...);
 __ENCKE_ACROSS_WARP(__shfl_sync) __ENCKE_ACROSS_WARP(__shfl_up_sync)
 __ENCKE_ACROSS_WARP(__shfl_down_sync) __ENCKE_ACROSS_WARP(__shfl_xor_sync)
 __ENCKE_ACROSS_WARP(__reduce_add_sync) __ENCKE_ACROSS_WARP(__reduce_min_sync)

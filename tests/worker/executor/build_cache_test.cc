@@ -1,6 +1,7 @@
 #include "worker/executor/build_cache.h"
 
 #include <set>
+#include <thread>
 
 #include "base/files.h"
 #include "tests/worker/executor/harness.h"
@@ -57,6 +58,20 @@ TEST_F(BuildCacheTest, EvictsTheLeastRecentlyUsed) {
   EXPECT_FALSE(cache_.Find("b"));
   EXPECT_TRUE(testing::FailsWith(cache_.Store("e", std::string(4000, 'x')), "larger than"));
   for (const char* key : {"a", "c", "d"}) EXPECT_TRUE(cache_.Find(key)) << key;
+}
+
+TEST_F(BuildCacheTest, ConcurrentWritersLeaveWholeEntries) {
+  const std::string first(1000, 'x');
+  const std::string second(500, 'y');
+  const auto store_and_find = [&](const std::string& binary) {
+    const BuildCache cache(folder_.path());
+    for (int round = 0; round < 100; ++round) {
+      EXPECT_TRUE(cache.Store("a", binary).ok());
+      EXPECT_THAT(cache.Find("a"), ::testing::Optional(::testing::AnyOf(first, second)));
+    }
+  };
+  const std::jthread other(store_and_find, first);
+  store_and_find(second);
 }
 
 TEST_F(BuildCacheTest, RemovesOnlyAbandonedScratchFolders) {
