@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <spawn.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -117,6 +118,13 @@ std::filesystem::path InstallPrefix() {
 
 std::filesystem::path HelperProgram(const std::string& name) {
   return InstallPrefix() / "libexec" / "encke" / name;
+}
+
+void AllowManyFiles() {
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
 }
 
 void DieWithParent() { prctl(PR_SET_PDEATHSIG, SIGKILL); }

@@ -57,6 +57,9 @@ std::filesystem::path InstallPrefix();
 // One of the programs in libexec/encke.
 std::filesystem::path HelperProgram(const std::string& name);
 
+// Lifts the soft limit on open files, often 1,024, to the hard one.
+void AllowManyFiles();
+
 // Has this process killed when the thread that started it ends.
 void DieWithParent();
 

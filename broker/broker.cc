@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "base/status.h"
 #include "broker/changes.h"
 #include "broker/guard.h"
@@ -147,6 +148,8 @@ class RunningBroker final : public Broker {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Broker>> Broker::Start(const Options& options) {
+  // Each client and each transfer holds a descriptor.
+  AllowManyFiles();
   ENCKE_ASSIGN(Storage storage, Storage::Open(options.state));
   auto broker = std::make_unique<RunningBroker>(std::move(storage), options.retention);
   ENCKE_TRY(broker->Listen(options.listen));

@@ -17,6 +17,8 @@ constexpr absl::Duration kReconsiderAfter = absl::Milliseconds(25);
 // Jobs queued behind one that overruns by this much are taken back, to be free to go elsewhere.
 constexpr absl::Duration kRecallAfter = absl::Seconds(2);
 
+constexpr char kClientIsAway[] = "its client has not returned since the broker started again";
+
 v1::Report Failed(v1::Failure failure) {
   v1::Report report;
   *report.mutable_failure() = std::move(failure);
@@ -39,6 +41,10 @@ bool SameAttempt(const v1::Attempt& a, const v1::Attempt& b) {
 
 }  // namespace
 
+bool Matchmaker::AwaitsItsClient(const Tracked& job) const {
+  return job.request->lease() != 0 && space_.Inherited(*job.request);
+}
+
 void Matchmaker::Touch(const std::string& key) {
   if (is_touched_.insert(key).second) touched_.push_back(key);
 }
@@ -56,7 +62,8 @@ void Matchmaker::Observe(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
   const std::string& type = tuple.type();
   if (change.kind == v1::Change::TAKEN) return;
-  if (type == schema::kRequest || type == schema::kAssignment || type == schema::kReport) {
+  if (type == schema::kRequest || type == schema::kAssignment || type == schema::kReport ||
+      type == schema::kTransfer) {
     Touch(tuple.key());
     if (type == schema::kRequest && Written(change)) {
       Tracked& job = jobs_[tuple.key()];
@@ -141,6 +148,7 @@ std::optional<v1::Transaction> Matchmaker::Reconcile(const std::string& key, abs
                     now);
   }
   Unqueue(key, job, now);
+  if (AwaitsItsClient(job)) return std::nullopt;
   backlog_.Add(job.order, DemandOf(ledger.request(), ledger.Setbacks()),
                {key, ledger.request().call().workload(), Patience(ledger.request())}, now);
   return std::nullopt;
@@ -159,6 +167,13 @@ std::optional<v1::Transaction> Matchmaker::Follow(Tracked& job, const v1::Tuple&
   const std::string& relay_reason = ledger.request().relay_reason();
   if (!relay_reason.empty() && !schema::Body<v1::Assignment>(assignment).request().staged()) {
     return Conclude(ledger, Failed(MakeFailure(v1::Failure::RECALLED, relay_reason)), now);
+  }
+  if (AwaitsItsClient(job)) {
+    // The device would stand idle, asking for inputs that nobody sends.
+    const tuplespace::TuplePtr transfer = space_.Find(schema::kTransfer, assignment.key());
+    if (transfer && !space_.Inherited(*transfer)) {
+      return Conclude(ledger, Failed(MakeFailure(v1::Failure::RECALLED, kClientIsAway)), now);
+    }
   }
   if (job.device.empty()) {
     backlog_.Remove(job.order);
@@ -251,6 +266,11 @@ v1::Decision Matchmaker::ExplainWait(const std::string& key, const Ledger& ledge
   v1::Decision decision =
       backlog_.Explain(jobs_.at(key).order, DemandOf(ledger.request(), ledger.Setbacks()),
                        ledger.request().call().workload(), now);
+  if (AwaitsItsClient(jobs_.at(key))) {
+    decision.set_verdict(v1::Decision::NO_CLIENT);
+    decision.clear_chosen();
+    decision.set_reason(kClientIsAway);
+  }
   ledger.Continue(decision);
   return decision;
 }

@@ -52,6 +52,8 @@ class Matchmaker {
     bool lost = false;
   };
 
+  // An attached job that a new broker found stored. Its client may have had the result already.
+  bool AwaitsItsClient(const Tracked& job) const;
   void Touch(const std::string& key);
   void ObserveDevice(const tuplespace::Change& change);
   // Brings the queues into line with one job's tuples, or says how the tuples must change.

@@ -59,6 +59,8 @@ std::string DecisionHeading(const v1::Decision& decision, bool dry_run) {
       return "Busy: a device can run this, but has other work first";
     case v1::Decision::NO_DEVICE:
       return "No device can run this";
+    case v1::Decision::NO_CLIENT:
+      return "Waiting for its client";
     default:
       return "Undecided";
   }

@@ -48,6 +48,8 @@ class Space {
   // Begins a new term in `store`, and loads it. Stored leases start afresh from `now`.
   static absl::StatusOr<std::unique_ptr<Space>> Open(Store& store, absl::Time now);
   uint64_t term() const;
+  // Whether it was loaded from the store, and has not been written again since.
+  bool Inherited(const v1::Tuple& tuple) const { return tuple.id() >> kCounterBits < term(); }
 
   // Never blocks: NOT_FOUND if a rd or in has no match. ALREADY_EXISTS if a key is in use.
   // FAILED_PRECONDITION if a lease has ended or no longer holds the tuple to settle.

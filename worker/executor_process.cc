@@ -17,6 +17,8 @@ namespace {
 constexpr uint64_t kMaxPrintedBytes = 1 * kMiB;
 constexpr uint64_t kMaxErrorBytes = 64 * kKiB;
 constexpr absl::Duration kPreparationLimit = absl::Minutes(10);
+// Preparing, started and done. More could put the timeout off for ever.
+constexpr int kMaxProgressFrames = 3;
 
 // What the executor has written since the last call. It shares the file's offset with us.
 std::string TakeCaptured(const Fd& file, uint64_t capacity) {
@@ -50,7 +52,7 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
 
 Execution ExecutorProcess::Execute(Task& task, const Job& job) {
   Execution execution;
-  Stage stage = Stage::kSent;
+  Stage stage = Stage::kUnsent;
   absl::StatusOr<internal::Progress> last = Converse(task, job, stage);
   if (last.ok() && last->need_program()) {
     absl::StatusOr<v1::Program> program = job.program();
@@ -61,7 +63,6 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
       return execution;
     }
     *job.message.mutable_program() = *std::move(program);
-    stage = Stage::kPreparing;
     last = Converse(task, job, stage);
     job.message.clear_program();
   }
@@ -70,7 +71,7 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
     execution.done = std::move(*last->mutable_done());
   } else {
     *execution.done.mutable_failure() = Postmortem(last.status(), stage, job);
-    execution.was_dead = used_ && stage == Stage::kSent && absl::IsUnavailable(last.status());
+    execution.was_dead = used_ && stage == Stage::kUnsent && absl::IsUnavailable(last.status());
   }
   execution.printed = TakeCaptured(output_, kMaxPrintedBytes);
   std::string errors = TakeCaptured(errors_, kMaxErrorBytes);
@@ -91,20 +92,18 @@ absl::StatusOr<internal::Progress> ExecutorProcess::Converse(Task& task, const J
     process_.Signal(SIGKILL);
     channel_.Interrupt();
   });
-  absl::Time deadline = After(kPreparationLimit);
-  ENCKE_TRY(channel_.Send(job.message, deadline, job.memory_files));
-  while (true) {
+  stage = Stage::kUnsent;
+  ENCKE_TRY(channel_.Send(job.message, After(kPreparationLimit), job.memory_files));
+  // A warm executor starts the kernel without a word.
+  stage = used_ && !job.message.has_program() ? Stage::kRunning : Stage::kPreparing;
+  for (int count = 0; count < kMaxProgressFrames; ++count) {
     internal::Progress progress;
-    ENCKE_TRY(channel_.Receive(progress, deadline));
-    if (progress.preparing() && stage != Stage::kRunning) {
-      stage = Stage::kPreparing;
-    } else if (progress.started() && stage != Stage::kRunning) {
-      stage = Stage::kRunning;
-      deadline = After(job.timeout);
-    } else {
-      return progress;
-    }
+    ENCKE_TRY(channel_.Receive(progress,
+                               After(stage == Stage::kRunning ? job.timeout : kPreparationLimit)));
+    if (!progress.preparing() && !progress.started()) return progress;
+    stage = progress.started() ? Stage::kRunning : Stage::kPreparing;
   }
+  return absl::InternalError("it broke the protocol");
 }
 
 v1::Failure ExecutorProcess::Postmortem(const absl::Status& status, Stage stage,

@@ -47,7 +47,7 @@ class ExecutorProcess {
   bool spent() const { return spent_; }
 
  private:
-  enum class Stage { kSent, kPreparing, kRunning };
+  enum class Stage { kUnsent, kPreparing, kRunning };
 
   // Follows one Execute message to its Done, or to the request for the program.
   absl::StatusOr<internal::Progress> Converse(Task& task, const Job& job, Stage& stage);

@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/ids.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "proto/names.h"
@@ -174,6 +175,8 @@ class RunningWorker final : public Worker {
 
 absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const Options& options) {
   ENCKE_TRY(CheckOptions(options));
+  // Each large buffer holds a descriptor.
+  AllowManyFiles();
   ENCKE_ASSIGN(Fd lock, LockFolder(options.state));
   Options own = options;
   own.state = std::filesystem::absolute(options.state);

@@ -55,7 +55,7 @@ TEST(Admission, TheSameContentIsTheSameJobWhateverItsBuffersAreCalled) {
 // Digests are stored, so a change to how they are made would split a job from its repetition.
 TEST(Admission, DigestsDoNotChangeBetweenReleases) {
   EXPECT_EQ(Must(Made("detached: true require: 'fp64'", "buffer: 'b' checksum: 'c'")).digest(),
-            "DIGEST");
+            "b6bd648674cb06bcab06ffd82dbe5005-e3f5de0b750e98de32c8015c1230e043");
 }
 
 TEST(Admission, ARelayRunsAgainAJobWhoseOutputsCouldNotBeFetched) {

@@ -261,5 +261,27 @@ TEST_F(Placement, ADeviceThatJoinsTakesPartOfTheBacklog) {
   EXPECT_EQ(Assignments().back().device(), "b/cpu0");
 }
 
+TEST_F(Placement, AfterARestartNoDeviceWaitsForAnAbsentClient) {
+  AddDevice("a/cpu0");
+  const uint64_t lease = Must(space().GrantLease(absl::Seconds(30), now()));
+  Submit("assigned", "", lease);
+  Submit("queued", "", lease);
+  Submit("detached");
+  MakeDurable();
+  Crash();
+  EXPECT_EQ(Where("assigned"), "a/cpu0") << "it may be running, and is adopted";
+
+  v1::Transaction ask;
+  schema::AddPut(ask, schema::kTransfer, KeyOf("assigned"), v1::Transfer());
+  Apply(ask);
+  EXPECT_EQ(Where("detached"), "a/cpu0");
+  Report("detached");
+  EXPECT_THAT(Assignments(), ::testing::IsEmpty());
+  EXPECT_THAT(Explain("queued").back().reason(), HasSubstr("its client has not returned"));
+
+  Submit("queued", "", Must(space().GrantLease(absl::Seconds(30), now())));
+  EXPECT_EQ(Where("queued"), "a/cpu0");
+}
+
 }  // namespace
 }  // namespace encke::broker

@@ -11,8 +11,6 @@ namespace {
 using testing::Must;
 using testing::Proto;
 
-std::string KeyOf(const std::string& id) { return schema::JobKey("u", id); }
-
 std::string WorkerOf(const std::string& device) { return device.substr(0, device.find('/')); }
 
 }  // namespace
@@ -105,6 +103,8 @@ v1::Request SimulatedPool::RequestOf(const std::string& id, const std::string& t
   request.MergeFrom(Proto<v1::Request>(text));
   return request;
 }
+
+std::string SimulatedPool::KeyOf(const std::string& id) { return schema::JobKey("u", id); }
 
 void SimulatedPool::Submit(const std::string& id, const std::string& text, uint64_t lease) {
   Apply(Admit(*space_, RequestOf(id, text), Standing::kNew, lease));

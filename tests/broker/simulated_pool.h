@@ -29,6 +29,7 @@ class SimulatedPool {
 
   // `text` overrides the fields of an ordinary request.
   static v1::Request RequestOf(const std::string& id, const std::string& text = "");
+  static std::string KeyOf(const std::string& id);
   void Submit(const std::string& id, const std::string& text = "", uint64_t lease = 0);
   void Cancel(const std::string& id);
   // Reports on the job's present attempt, which succeeds unless `text` has a failure.

@@ -136,5 +136,5 @@ def test_the_oldest_jobs_expire_by_bytes(empty, flag, limit, size):
 
 def test_two_brokers_cannot_share_a_state_folder(pool):
     message = pool.refusal("broker", "--state", "broker", "--listen", "unix:second.sock")
-    assert "in use" in message
+    assert "another process is using" in message
     assert pool.devices() == []

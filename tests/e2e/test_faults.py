@@ -1,11 +1,13 @@
 """A kernel that crashes, never ends or is cancelled harms no other job."""
 
 import json
+import os
 import signal
+from pathlib import Path
 
 import pytest
 
-from harness import await_spinning, stat_fields
+from harness import LARGE, await_spinning, executors, stat_fields
 from local_pool import until
 
 WILD = "kernel void wild(ulong at, global int* x) { *(volatile global int*)at = x[0]; }"
@@ -40,6 +42,28 @@ def test_a_crash_fails_alone(pool):
     assert (pool.folder / "precious.npy").read_text() == "earlier results"
     assert pool.collect(before, 2)["attempts"] == pool.collect(after, 3)["attempts"] == 1
     assert pool.run_count()["device"] == job["device"]
+
+
+def test_a_built_kernel_that_dies_in_mid_run_never_resumes_on_its_own_writes(pool):
+    source = """kernel void bump(int spin, volatile global int* x) {
+      x[0]++;
+      while (spin && x[0] == 1) x[1]++;
+    }"""
+    worker = pool.start_worker("solo")
+    words = ["run", pool.write("bump.cl", source), "--global", 1, "--arg", f"x=zeros:{LARGE}"]
+    pool.call(*words, "--arg", "spin=0")
+    job_id = pool.ask(*words, "--arg", "spin=1", "--timeout", "2s", "--detach")["id"]
+    os.kill(await_spinning(worker), signal.SIGKILL)
+    # Only a run that saw the first one's write could end.
+    assert pool.ask("wait", job_id, status=1)["failure"] == "timeout"
+    assert "the kernel crashed" in pool.decisions(job_id)[0]["error"]
+
+
+def test_an_executor_that_died_while_idle_costs_no_attempt(pool, worker):
+    (executor,) = executors(worker)
+    os.kill(executor, signal.SIGKILL)
+    until("its sockets to close", lambda: not any(Path(f"/proc/{executor}").glob("task/*/fd/*")))
+    assert pool.run_count()["attempts"] == 1
 
 
 def test_an_endless_kernel_times_out_alone(pool, worker):

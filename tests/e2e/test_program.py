@@ -31,7 +31,7 @@ def test_version_and_help_need_no_broker(empty):
     assert "serve-echo" not in empty.call("bench", "--help").stdout
 
 
-@pytest.mark.parametrize("words", ["", "tuples", "launch", "wait", "jobs extra", "up --lease"])
+@pytest.mark.parametrize("words", ["", "tuples", "launch", "wait", "jobs extra", "up --leash"])
 def test_a_wrong_command_line_is_status_2(empty, words):
     assert "--help" in empty.refusal(*words.split())
     assert "--help" in empty.ask("--json", *words.split(), status=2)["error"]

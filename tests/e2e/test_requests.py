@@ -42,7 +42,7 @@ def inputs(shared):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (f"--global 8192 --arg alpha=2 {X_AND_Y}", "no parameter .alpha.*a, x, y"),
+        (f"--global 8192 --arg alpha=2 {X_AND_Y}", "no parameter .alpha.*takes a .* x .* y "),
         (f"--global 8192 {X_AND_Y}", "takes 3 arguments but got 2.*missing"),
         (f"--global 8192 {GOOD} --arg 3=int32:1", "no parameter .3"),
         (f"--global 8192 {GOOD} --arg a=3", "a is given twice"),
