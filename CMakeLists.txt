@@ -20,6 +20,7 @@ add_subdirectory(worker/cuda)
 add_subdirectory(client)
 add_subdirectory(bench)
 add_subdirectory(cli)
+add_subdirectory(examples)
 
 option(ENCKE_TESTS "Build the tests" ON)
 if(ENCKE_TESTS)

@@ -1,7 +1,6 @@
 #include "base/channel.h"
 
 #include <endian.h>
-#include <google/protobuf/message_lite.h>
 #include <poll.h>
 #include <sys/socket.h>
 

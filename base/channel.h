@@ -11,10 +11,7 @@
 #include "absl/time/time.h"
 #include "base/fd.h"
 #include "base/units.h"
-
-namespace google::protobuf {
-class MessageLite;
-}
+#include "google/protobuf/message_lite.h"
 
 namespace encke {
 

@@ -154,9 +154,9 @@ void ApplyPreferences(const Demand& demand, Eligibility& eligibility) {
                                 runtime != nullptr ? *runtime : device->advert.runtimes(0));
     };
     if (std::ranges::any_of(eligibility.favoured, meets)) {
-      const auto others = std::ranges::stable_partition(eligibility.favoured, meets);
-      eligibility.passed_over.assign(others.begin(), others.end());
-      eligibility.favoured.erase(others.begin(), others.end());
+      std::ranges::remove_copy_if(eligibility.favoured, std::back_inserter(eligibility.passed_over),
+                                  meets);
+      std::erase_if(eligibility.favoured, std::not_fn(meets));
       eligibility.preference = selector.text();
       break;
     }

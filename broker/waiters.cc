@@ -52,10 +52,11 @@ void Waiters::Drop(const Caller& caller, absl::Time now) {
   if (lease != 0) core_.space().ShortenLease(lease, keys.empty() ? now : now + kCallerGrace);
   for (const std::string& key : keys) {
     Group& group = groups_.at(key);
-    const auto gone = std::ranges::remove_if(
-        group, [&](const Waiter& waiter) { return waiter.caller.get() == &caller; });
-    count_ -= gone.size();
-    group.erase(gone.begin(), gone.end());
+    const auto gone = std::remove_if(group.begin(), group.end(), [&](const Waiter& waiter) {
+      return waiter.caller.get() == &caller;
+    });
+    count_ -= group.end() - gone;
+    group.erase(gone, group.end());
     if (group.empty()) groups_.erase(key);
   }
 }

@@ -17,7 +17,7 @@ namespace encke::cli {
 // since threads inherit the mask.
 class BlockedSignals {
  public:
-  explicit BlockedSignals(std::initializer_list<int> numbers);
+  BlockedSignals(std::initializer_list<int> numbers);
 
  private:
   friend class SignalThread;

@@ -20,12 +20,14 @@ constexpr char kExtension[] = ".buffer";
 // So that buffers do not take the space that the tuple store needs to record their removal.
 constexpr uint64_t kReservedDiskBytes = 64 * kMiB;
 
-// A file holds the buffer's bytes, and then its checksum and size in hex.
+// A file holds the buffer's bytes, then its checksum and size in hex, and last the format's
+// version.
+constexpr absl::string_view kFormat = " encke-buffer 1\n";
 constexpr size_t kChecksumBytes = 32;
-constexpr size_t kTrailerBytes = kChecksumBytes + 16;
+constexpr size_t kTrailerBytes = kChecksumBytes + 16 + kFormat.size();
 
 std::string Trailer(const DiskStore::Stored& stored) {
-  return absl::StrFormat("%s%016x", stored.checksum, stored.size_bytes);
+  return absl::StrFormat("%s%016x%s", stored.checksum, stored.size_bytes, kFormat);
 }
 
 absl::StatusOr<DiskStore::Stored> ReadTrailer(const fs::path& path) {
@@ -36,7 +38,8 @@ absl::StatusOr<DiskStore::Stored> ReadTrailer(const fs::path& path) {
   std::string trailer(kTrailerBytes, '\0');
   ENCKE_TRY(ReadAt(file.get(), size_bytes, trailer));
   DiskStore::Stored stored{size_bytes, trailer.substr(0, kChecksumBytes)};
-  if (trailer != Trailer(stored)) return absl::DataLossError("it is damaged or cut short");
+  if (trailer != Trailer(stored))
+    return absl::DataLossError("it is damaged, cut short or from a newer release");
   return stored;
 }
 

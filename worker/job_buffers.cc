@@ -94,7 +94,7 @@ absl::Status JobBuffers::ReceiveFromClient() {
     }
     const std::pair before(count(Arrival::kComplete), count(Arrival::kMoving));
     if (before.first == expected_.size()) break;
-    const absl::Status status = task_.Await(
+    absl::Status status = task_.Await(
         [&] {
           return unasked() ||
                  before != std::pair(count(Arrival::kComplete), count(Arrival::kMoving));

@@ -66,7 +66,7 @@ void Session::Ask(v1::SessionRequest request, Callback callback) {
     return callback(NoBroker());
   }
   request.set_tag(++last_tag_);
-  callbacks_.emplace(request.tag(), std::move(callback));
+  callbacks_[request.tag()] = std::move(callback);
   lock.unlock();
   SendOn(*stream, std::move(request));
 }

@@ -19,7 +19,12 @@ def intel(request, build, open_pool):
     with open_pool() as pool:
         pool.start_broker()
         for name in ("intel-cpu", "intel-fpga-emu"):
-            pool.start_worker(name, environment={"OCL_ICD_VENDORS": f"{folder}/{name}.icd"})
+            environment = {
+                "OCL_ICD_VENDORS": f"{folder}/{name}.icd",
+                # Left to guess at an AMD processor, their compiler aborts on dot().
+                "CL_CONFIG_CPU_TARGET_ARCH": "corei7",
+            }
+            pool.start_worker(name, environment=environment)
         yield pool
 
 
@@ -57,6 +62,12 @@ def test_doubles_avoid_the_fpga_emulator(intel):
     assert intel.load("third.npy").tolist() == [1 / 3]
     (decision,) = intel.decisions(job["id"])
     assert "fp64" in candidates(decision)["intel-fpga-emu/fpga0"]["rejected"]
+
+
+def test_the_cpp_example(build, shared):
+    command = [build / "examples/saxpy_client", EXAMPLES / "saxpy.cl"]
+    printed = subprocess.check_output(command, env=shared.environment, text=True, timeout=120)
+    assert printed == "solo/cpu0 gave 12.5 25 37.5 50\n"
 
 
 def test_the_demo_shows_placements_and_cleans_up(empty):
