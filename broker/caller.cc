@@ -1,5 +1,6 @@
 #include "broker/caller.h"
 
+#include "proto/schema.h"
 #include "rpc/status.h"
 
 namespace encke::broker {
@@ -21,6 +22,15 @@ void Caller::Answer(uint64_t tag, absl::StatusOr<v1::Job> job) {
   } else {
     *event.mutable_refusal() = rpc::ToRefusal(job.status());
   }
+  Send(tag, std::move(event));
+  FinishIfDone();
+}
+
+void Caller::AnswerWithResult(uint64_t tag, const v1::Tuple& result) {
+  if (!streaming_) return Answer(tag, schema::Body<v1::Job>(result));
+  --unanswered_;
+  v1::RunEvent event;
+  schema::Embed(result, v1::RunEvent::kJobFieldNumber, event);
   Send(tag, std::move(event));
   FinishIfDone();
 }

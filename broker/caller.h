@@ -27,6 +27,7 @@ class Caller {
   void NoteClose() { closed_ = true; }
 
   void Answer(uint64_t tag, absl::StatusOr<v1::Job> job);
+  void AnswerWithResult(uint64_t tag, const v1::Tuple& result);
   void AskForInputs(uint64_t tag, v1::Transfer transfer);
   void TellBlocked(uint64_t tag, std::string reason);
 

@@ -15,10 +15,22 @@ std::vector<v1::Decision> ReadDecisions(const tuplespace::Space& space, const st
   return decisions;
 }
 
-Ledger::Ledger(const tuplespace::Space& space, const v1::Tuple& request)
-    : key_(request.key()),
+QueuedRequest QueuedRequest::Of(tuplespace::TuplePtr tuple) {
+  auto outline = schema::Body<v1::Request>(*tuple);
+  v1::Call& call = *outline.mutable_call();
+  // Clearing a string would keep its memory.
+  for (v1::Binding& binding : *call.mutable_bindings()) {
+    if (binding.buffer().has_data()) std::string().swap(*binding.mutable_buffer()->mutable_data());
+  }
+  call.mutable_symbols()->DeleteSubrange(0, call.symbols_size());
+  return {std::move(tuple), std::move(outline)};
+}
+
+Ledger::Ledger(const tuplespace::Space& space, const QueuedRequest& request)
+    : tuple_(*request.tuple),
+      key_(tuple_.key()),
       term_(space.term()),
-      request_(schema::Body<v1::Request>(request)),
+      request_(request.outline),
       decisions_(ReadDecisions(space, key_)) {}
 
 const v1::Decision* Ledger::open() const {
@@ -70,7 +82,7 @@ v1::Job Ledger::Unfinished() const {
 v1::Transaction Ledger::Assign(v1::Decision decision, const std::string& worker) const {
   Continue(decision);
   v1::Assignment assignment;
-  *assignment.mutable_request() = request_;
+  schema::Embed(tuple_, v1::Assignment::kRequestFieldNumber, assignment);
   *assignment.mutable_attempt() = decision.attempt();
   assignment.set_device(decision.chosen());
 

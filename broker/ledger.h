@@ -15,9 +15,18 @@ namespace encke::broker {
 // A job's stored decisions, in order.
 std::vector<v1::Decision> ReadDecisions(const tuplespace::Space& space, const std::string& key);
 
+// A `request` tuple, parsed once.
+struct QueuedRequest {
+  static QueuedRequest Of(tuplespace::TuplePtr tuple);
+
+  tuplespace::TuplePtr tuple;
+  // Its body, without the bytes of inline arrays and symbols.
+  v1::Request outline;
+};
+
 class Ledger {
  public:
-  Ledger(const tuplespace::Space& space, const v1::Tuple& request);
+  Ledger(const tuplespace::Space& space, const QueuedRequest& request);
 
   const v1::Request& request() const { return request_; }
   const std::vector<v1::Decision>& decisions() const { return decisions_; }
@@ -42,9 +51,10 @@ class Ledger {
   void RecordWait(const v1::Decision& decision, v1::Transaction& transaction) const;
 
  private:
-  std::string key_;
+  const v1::Tuple& tuple_;
+  const std::string& key_;
   uint64_t term_;
-  v1::Request request_;
+  const v1::Request& request_;
   std::vector<v1::Decision> decisions_;
 };
 

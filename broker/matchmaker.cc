@@ -42,7 +42,7 @@ bool SameAttempt(const v1::Attempt& a, const v1::Attempt& b) {
 }  // namespace
 
 bool Matchmaker::AwaitsItsClient(const Tracked& job) const {
-  return job.request->lease() != 0 && space_.Inherited(*job.request);
+  return job.request.tuple->lease() != 0 && space_.Inherited(*job.request.tuple);
 }
 
 void Matchmaker::Touch(const std::string& key) {
@@ -67,8 +67,8 @@ void Matchmaker::Observe(const tuplespace::Change& change) {
     Touch(tuple.key());
     if (type == schema::kRequest && Written(change)) {
       Tracked& job = jobs_[tuple.key()];
-      if (!job.request) job.order = tuple.id();
-      job.request = change.tuple;
+      if (!job.request.tuple) job.order = tuple.id();
+      job.request = QueuedRequest::Of(change.tuple);
     }
     const auto job = jobs_.find(tuple.key());
     if (change.kind == v1::Change::RETURNED && job != jobs_.end()) job->second.lost = true;
@@ -124,15 +124,14 @@ std::optional<v1::Transaction> Matchmaker::Reconcile(const std::string& key, abs
   if (!space_.Find(schema::kRequest, key)) {
     std::optional<v1::Transaction> transaction;
     if (!space_.Find(schema::kResult, key)) {
-      transaction =
-          Cancel(*job.request, "its client went away; --detach lets a job outlive it", now);
+      transaction = Cancel(key, "its client went away; --detach lets a job outlive it", now);
     }
     Unqueue(key, job, now);
     jobs_.erase(found);
     return transaction;
   }
 
-  Ledger ledger(space_, *job.request);
+  Ledger ledger(space_, job.request);
   if (report) {
     auto account = schema::Body<v1::Report>(*report);
     if (ledger.open() == nullptr || !SameAttempt(account.attempt(), ledger.open()->attempt())) {
@@ -200,14 +199,14 @@ v1::Transaction Matchmaker::Conclude(Ledger& ledger, v1::Report report, absl::Ti
   return transaction;
 }
 
-v1::Transaction Matchmaker::Abandon(const v1::Tuple& request, v1::Failure failure,
+v1::Transaction Matchmaker::Abandon(const std::string& key, v1::Failure failure,
                                     absl::Time now) const {
-  Ledger ledger(space_, request);
+  Ledger ledger(space_, jobs_.at(key).request);
   v1::Report report = Failed(std::move(failure));
   v1::Transaction transaction;
   if (ledger.open() != nullptr) {
     transaction = ledger.Close(report, now);
-  } else if (v1::Decision wait = ExplainWait(request.key(), ledger, now); wait.chosen().empty()) {
+  } else if (v1::Decision wait = ExplainWait(key, ledger, now); wait.chosen().empty()) {
     *wait.mutable_failure() = report.failure();
     ledger.RecordWait(wait, transaction);
   }
@@ -215,25 +214,25 @@ v1::Transaction Matchmaker::Abandon(const v1::Tuple& request, v1::Failure failur
   return transaction;
 }
 
-v1::Transaction Matchmaker::Cancel(const v1::Tuple& request, const std::string& why,
+v1::Transaction Matchmaker::Cancel(const std::string& key, const std::string& why,
                                    absl::Time now) const {
-  return Abandon(request, MakeFailure(v1::Failure::CANCELLED, "cancelled: " + why), now);
+  return Abandon(key, MakeFailure(v1::Failure::CANCELLED, "cancelled: " + why), now);
 }
 
 std::vector<v1::Transaction> Matchmaker::EnforceDeadlines(absl::Time now) {
   std::vector<v1::Transaction> transactions;
   for (const std::string& key : backlog_.Overdue(now)) {
     const Tracked& job = jobs_.at(key);
-    const double waited = schema::Body<v1::Request>(*job.request).device_timeout_seconds();
+    const double waited = job.request.outline.device_timeout_seconds();
     const std::string why =
         absl::StrCat("no device could run this within the --device-timeout of ",
                      FormatSeconds(waited), " (", backlog_.Blocked(job.order), ")");
-    transactions.push_back(Abandon(*job.request, MakeFailure(v1::Failure::NO_DEVICE, why), now));
+    transactions.push_back(Abandon(key, MakeFailure(v1::Failure::NO_DEVICE, why), now));
   }
   for (const auto& [id, device] : pool_.devices()) {
     if (RecallTime(device) > now) continue;
     for (auto slot = device.queue.rbegin(); slot + 1 != device.queue.rend(); ++slot) {
-      Ledger ledger(space_, *jobs_.at(slot->job).request);
+      Ledger ledger(space_, jobs_.at(slot->job).request);
       transactions.push_back(
           ledger.Close(Failed(MakeFailure(v1::Failure::RECALLED,
                                           "the job ahead of it ran far past its prediction")),
@@ -250,7 +249,7 @@ std::vector<v1::Transaction> Matchmaker::Place(absl::Time now) {
   for (auto& [key, decision] : plan.placements) {
     const std::string& worker = pool_.Find(decision.chosen())->advert.worker();
     transactions.push_back(
-        Ledger(space_, *jobs_.at(key).request).Assign(std::move(decision), worker));
+        Ledger(space_, jobs_.at(key).request).Assign(std::move(decision), worker));
   }
   return transactions;
 }
@@ -275,14 +274,14 @@ v1::Decision Matchmaker::ExplainWait(const std::string& key, const Ledger& ledge
   return decision;
 }
 
-v1::Job Matchmaker::Describe(const v1::Tuple& request) const {
-  v1::Job job = Ledger(space_, request).Unfinished();
-  const Tracked& tracked = jobs_.at(request.key());
+v1::Job Matchmaker::Describe(const std::string& key) const {
+  const Tracked& tracked = jobs_.at(key);
+  v1::Job job = Ledger(space_, tracked.request).Unfinished();
   if (tracked.device.empty()) {
     job.clear_device();
     job.clear_worker();
     job.set_blocked(backlog_.Blocked(tracked.order));
-  } else if (pool_.devices().at(tracked.device).queue.front().job == request.key()) {
+  } else if (pool_.devices().at(tracked.device).queue.front().job == key) {
     job.set_state(v1::Job::RUNNING);
   }
   return job;
@@ -293,10 +292,10 @@ std::string Matchmaker::Blocked(const std::string& key) const {
   return job == jobs_.end() ? "" : backlog_.Blocked(job->second.order);
 }
 
-std::vector<v1::Decision> Matchmaker::Explain(const v1::Tuple& request, absl::Time now) const {
-  const Ledger ledger(space_, request);
+std::vector<v1::Decision> Matchmaker::Explain(const std::string& key, absl::Time now) const {
+  const Ledger ledger(space_, jobs_.at(key).request);
   std::vector<v1::Decision> decisions = ledger.decisions();
-  if (ledger.open() == nullptr) decisions.push_back(ExplainWait(request.key(), ledger, now));
+  if (ledger.open() == nullptr) decisions.push_back(ExplainWait(key, ledger, now));
   return decisions;
 }
 

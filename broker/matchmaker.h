@@ -25,16 +25,14 @@ class Matchmaker {
   std::vector<v1::Transaction> Step(absl::Time now);
   absl::Time NextStep() const;
 
-  // Ends a job that has a request and no result.
-  v1::Transaction Cancel(const v1::Tuple& request, const std::string& why, absl::Time now) const;
-
-  // The rest are for a settled matchmaker.
+  // The rest are for a settled matchmaker. A key is that of a job with a request and no result.
+  v1::Transaction Cancel(const std::string& key, const std::string& why, absl::Time now) const;
   const Pool& pool() const { return pool_; }
-  v1::Job Describe(const v1::Tuple& request) const;
+  v1::Job Describe(const std::string& key) const;
   // Why no device can run the job; empty if one can, or it is not waiting.
   std::string Blocked(const std::string& key) const;
   // The stored decisions, and the present one if the job waits.
-  std::vector<v1::Decision> Explain(const v1::Tuple& request, absl::Time now) const;
+  std::vector<v1::Decision> Explain(const std::string& key, absl::Time now) const;
   // What would be decided if the request were submitted now.
   v1::Decision DryRun(const v1::Request& request, absl::Time now) const;
   // An error if the launch is too large for every device that the request could use.
@@ -44,7 +42,7 @@ class Matchmaker {
   // Where a request stands in the backlog and the devices' queues.
   struct Tracked {
     // The last one seen, which still tells whose result to write once its lease has removed it.
-    tuplespace::TuplePtr request;
+    QueuedRequest request;
     uint64_t order = 0;
     // Set while it is in that device's queue.
     std::string device;
@@ -63,7 +61,7 @@ class Matchmaker {
   void Unqueue(const std::string& key, Tracked& job, absl::Time now);
   v1::Transaction Conclude(Ledger& ledger, v1::Report report, absl::Time now) const;
   bool WorthRetrying(const Ledger& ledger, v1::Failure::Kind kind) const;
-  v1::Transaction Abandon(const v1::Tuple& request, v1::Failure failure, absl::Time now) const;
+  v1::Transaction Abandon(const std::string& key, v1::Failure failure, absl::Time now) const;
   std::vector<v1::Transaction> EnforceDeadlines(absl::Time now);
   std::vector<v1::Transaction> Place(absl::Time now);
   Demand DemandOf(const v1::Request& request, std::vector<Setback> setbacks) const;

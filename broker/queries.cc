@@ -18,7 +18,7 @@ constexpr uint64_t kPageBytes = 1 * kMiB;
 v1::Job JobOf(const Core& core, const v1::Tuple& request_or_result) {
   return request_or_result.type() == schema::kResult
              ? schema::Body<v1::Job>(request_or_result)
-             : core.matchmaker().Describe(request_or_result);
+             : core.matchmaker().Describe(request_or_result.key());
 }
 
 absl::StatusOr<tuplespace::TuplePtr> JobTuple(Core& core, const std::string& user,
@@ -63,7 +63,7 @@ absl::StatusOr<v1::Job> GetJob(Core& core, const std::string& user, const v1::Jo
 absl::StatusOr<v1::Job> CancelJob(Core& core, const std::string& user, const v1::JobName& name) {
   ENCKE_ASSIGN(const auto tuple, JobTuple(core, user, name.id()));
   if (tuple->type() == schema::kRequest) {
-    core.Commit(core.matchmaker().Cancel(*tuple, "at its user's request", Now()));
+    core.Commit(core.matchmaker().Cancel(tuple->key(), "at its user's request", Now()));
   }
   return GetJob(core, user, name);
 }
@@ -75,7 +75,7 @@ absl::StatusOr<v1::Explanation> ExplainJob(Core& core, const std::string& user,
   *explanation.mutable_job() = JobOf(core, *tuple);
   explanation.mutable_job()->clear_outputs();
   const std::vector<v1::Decision> decisions = tuple->type() == schema::kRequest
-                                                  ? core.matchmaker().Explain(*tuple, Now())
+                                                  ? core.matchmaker().Explain(tuple->key(), Now())
                                                   : ReadDecisions(core.space(), tuple->key());
   explanation.mutable_decisions()->Add(decisions.begin(), decisions.end());
   return explanation;

@@ -26,7 +26,7 @@ absl::Status Waiters::CheckRoom() const {
 }
 
 void Waiters::Add(const std::string& key, Waiter waiter) {
-  if (const auto result = core_.space().Find(schema::kResult, key)) return Deliver(waiter, *result);
+  if (const auto result = core_.space().Find(schema::kResult, key)) return Deliver(waiter, result);
   if (const auto transfer = core_.space().Find(schema::kTransfer, key);
       transfer && waiter.submitter) {
     waiter.caller->AskForInputs(waiter.tag, schema::Body<v1::Transfer>(*transfer));
@@ -71,7 +71,7 @@ void Waiters::Observe(const tuplespace::Change& change) {
   for (const Waiter& waiter : group->second) {
     if (result) {
       interests_.at(waiter.caller.get()).keys.erase(tuple.key());
-      Deliver(waiter, tuple);
+      Deliver(waiter, change.tuple);
     } else if (waiter.submitter) {
       waiter.caller->AskForInputs(waiter.tag, schema::Body<v1::Transfer>(tuple));
     }
@@ -81,12 +81,10 @@ void Waiters::Observe(const tuplespace::Change& change) {
   groups_.erase(group);
 }
 
-void Waiters::Deliver(const Waiter& waiter, const v1::Tuple& result) {
-  auto job = schema::Body<v1::Job>(result);
-  if (waiter.submitter && !job.staged()) return waiter.caller->Answer(waiter.tag, std::move(job));
-  journal_.WhenDurable([waiter, job = std::move(job)]() mutable {
-    waiter.caller->Answer(waiter.tag, std::move(job));
-  });
+void Waiters::Deliver(const Waiter& waiter, const tuplespace::TuplePtr& result) {
+  const auto answer = [waiter, result] { waiter.caller->AnswerWithResult(waiter.tag, *result); };
+  if (waiter.submitter && !schema::HasField(*result, schema::kStagedField)) return answer();
+  journal_.WhenDurable(answer);
 }
 
 void Waiters::TellIfBlocked(const std::string& key, Group& group) const {

@@ -46,7 +46,7 @@ class Waiters {
   using Group = absl::InlinedVector<Waiter, 1>;
 
   void Observe(const tuplespace::Change& change);
-  void Deliver(const Waiter& waiter, const v1::Tuple& result);
+  void Deliver(const Waiter& waiter, const tuplespace::TuplePtr& result);
   void TellIfBlocked(const std::string& key, Group& group) const;
 
   Core& core_;

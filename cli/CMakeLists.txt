@@ -10,3 +10,9 @@ encke_program(encke bin
   SOURCES bench_command.cc command_line.cc daemon_commands.cc job_commands.cc main.cc
           pool_commands.cc request_flags.cc tuple_commands.cc
   USES encke_bench encke_broker encke_cli encke_client encke_rpc encke_worker CLI11::CLI11)
+
+# A third of a busy broker's time goes to the C library's allocator. Sanitizers bring their own.
+if(NOT ENCKE_SANITIZE)
+  pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
+  target_link_libraries(encke PRIVATE PkgConfig::jemalloc)
+endif()

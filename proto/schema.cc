@@ -72,6 +72,11 @@ bool HasField(const v1::Tuple& tuple, const char* name) {
   return std::ranges::find(tuple.fields(), name, &v1::Field::name) != tuple.fields().end();
 }
 
+void Embed(const v1::Tuple& tuple, int number, google::protobuf::Message& message) {
+  message.GetReflection()->MutableUnknownFields(&message)->AddLengthDelimited(number,
+                                                                              tuple.body().value());
+}
+
 v1::Template Where(const char* type, const char* field, const std::string& text) {
   v1::Template pattern;
   pattern.set_type(type);

@@ -50,6 +50,10 @@ bool HasField(const v1::Tuple& tuple, const char* name);
 // The tuples of a type with this text in a field.
 v1::Template Where(const char* type, const char* field, const std::string& text);
 
+// Makes `message` encode with a tuple's body as its field `number`, which spares parsing the body
+// only to encode it again. The field cannot be read back from `message`.
+void Embed(const v1::Tuple& tuple, int number, google::protobuf::Message& message);
+
 // For a tuple whose body is known to be a `Message`: the broker checks those that others write.
 template <typename Message>
 Message Body(const v1::Tuple& tuple) {

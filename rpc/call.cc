@@ -256,8 +256,28 @@ void Call::StartWrite() {
 
 void Call::RequestWrite() {
   if (writing_ || writes_ended_) return;
-  if (!reactor_.IsCurrent()) return StartWrite();
+  if (!reactor_.IsCurrent()) return WriteFromAnotherThread();
   if (!std::exchange(flush_requested_, true)) reactor_.FlushAtEndOfTurn(self_);
+}
+
+// Most writes complete at once. Catching that event here spares the loop a wake-up to hear of it.
+void Call::WriteFromAnotherThread() {
+  grpc_completion_queue_thread_local_cache_init(reactor_.queue());
+  StartWrite();
+  void* tag = nullptr;
+  int ok = 0;
+  if (grpc_completion_queue_thread_local_cache_flush(reactor_.queue(), &tag, &ok) == 0) return;
+  if (tag != &written_ || ok == 0 || !outgoing_.empty() || finish_ || reads_paused_) {
+    return reactor_.Redeliver(*static_cast<Completion*>(tag), ok != 0);
+  }
+  --batches_in_hand_;
+  NoteWritten();
+}
+
+void Call::NoteWritten() {
+  grpc_byte_buffer_destroy(std::exchange(being_written_, nullptr));
+  backlog_bytes_ -= std::exchange(being_written_bytes_, 0);
+  writing_ = false;
 }
 
 void Call::AwaitEnd() {
@@ -321,9 +341,7 @@ void Call::OnReadsEnded(bool /*ok*/) {
 
 void Call::OnWritten(bool ok) {
   const std::lock_guard lock(mutex_);
-  grpc_byte_buffer_destroy(std::exchange(being_written_, nullptr));
-  backlog_bytes_ -= std::exchange(being_written_bytes_, 0);
-  writing_ = false;
+  NoteWritten();
   if (over_) return;
   if (!ok) StopWriting();
   if (!outgoing_.empty() || finish_) RequestWrite();

@@ -70,6 +70,8 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
   void ResumeReads();
   void StartWrite();
   void RequestWrite();
+  void WriteFromAnotherThread();
+  void NoteWritten();
   void AwaitEnd();
   void Break(const absl::Status& status);
   void StopWriting();

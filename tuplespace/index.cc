@@ -9,6 +9,9 @@
 
 namespace encke::tuplespace {
 
+// Up to this many shelves, or columns of one, stay when they empty: most are soon needed again.
+constexpr size_t kKeptWhenEmpty = 16;
+
 // The tuples of one type.
 class Index::Shelf {
  public:
@@ -26,7 +29,7 @@ class Index::Shelf {
     for (const v1::Field& field : tuple.fields()) {
       const auto column = columns_.find(field.name());
       column->second.erase(Cell{&field.value(), tuple.id()});
-      if (column->second.empty()) columns_.erase(column);
+      if (column->second.empty() && columns_.size() > kKeptWhenEmpty) columns_.erase(column);
     }
   }
 
@@ -172,7 +175,7 @@ void Index::Insert(const v1::Tuple& tuple) {
 void Index::Erase(const v1::Tuple& tuple) {
   const auto shelf = shelves_.find(tuple.type());
   shelf->second->Erase(tuple);
-  if (shelf->second->empty()) shelves_.erase(shelf);
+  if (shelf->second->empty() && shelves_.size() > kKeptWhenEmpty) shelves_.erase(shelf);
 }
 
 const v1::Tuple* Index::Find(const std::string& type, const std::string& key) const {

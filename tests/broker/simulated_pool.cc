@@ -111,7 +111,7 @@ void SimulatedPool::Submit(const std::string& id, const std::string& text, uint6
 }
 
 void SimulatedPool::Cancel(const std::string& id) {
-  Apply(matchmaker().Cancel(*space_->Find(schema::kRequest, KeyOf(id)), "asked", now_));
+  Apply(matchmaker().Cancel(KeyOf(id), "asked", now_));
 }
 
 void SimulatedPool::Report(const std::string& id, const std::string& text) {
@@ -164,12 +164,12 @@ v1::Job SimulatedPool::Job(const std::string& id) const {
   const tuplespace::TuplePtr request = space_->Find(schema::kRequest, KeyOf(id));
   const tuplespace::TuplePtr result = space_->Find(schema::kResult, KeyOf(id));
   if (!request == !result) throw std::logic_error(id + " must have a request or else a result");
-  return request ? matchmaker().Describe(*request) : schema::Body<v1::Job>(*result);
+  return request ? matchmaker().Describe(KeyOf(id)) : schema::Body<v1::Job>(*result);
 }
 
 std::vector<v1::Decision> SimulatedPool::Explain(const std::string& id) const {
   const tuplespace::TuplePtr request = space_->Find(schema::kRequest, KeyOf(id));
-  return request ? matchmaker().Explain(*request, now_) : ReadDecisions(*space_, KeyOf(id));
+  return request ? matchmaker().Explain(KeyOf(id), now_) : ReadDecisions(*space_, KeyOf(id));
 }
 
 }  // namespace encke::broker
