@@ -4,6 +4,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Otherwise position-independent code may inline no function that another file could call.
+add_compile_options(-fno-semantic-interposition -fno-plt)
 
 find_program(CCACHE ccache)
 if(CCACHE)

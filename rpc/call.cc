@@ -195,8 +195,9 @@ void Call::Enqueue(Outgoing message) {
 }
 
 // Null once this side wants no more messages.
-std::shared_ptr<const Stream::Handlers> Call::ListeningHandlers() const {
+std::shared_ptr<const Stream::Handlers> Call::ListeningHandlers() {
   const std::lock_guard lock(mutex_);
+  wrote_since_read_ = false;
   return broken_ || (side_ == Side::kServer && finish_) ? nullptr : handlers_;
 }
 
@@ -262,6 +263,8 @@ void Call::RequestWrite() {
 
 // Most writes complete at once. Catching that event here spares the loop a wake-up to hear of it.
 void Call::WriteFromAnotherThread() {
+  // In a run of writes the wait for the loop is welcome: those that come meanwhile leave together.
+  if (std::exchange(wrote_since_read_, true)) return StartWrite();
   grpc_completion_queue_thread_local_cache_init(reactor_.queue());
   StartWrite();
   void* tag = nullptr;

@@ -27,11 +27,14 @@ constexpr const char* kSchema = R"(
   CREATE TABLE entries (key BLOB NOT NULL UNIQUE, checksum INTEGER NOT NULL, value BLOB NOT NULL);
 )";
 
+// With the default page size, a result with 4 KiB of output spills over, at two writes a page.
 // Debian's SQLite overwrites what is deleted unless told not to, which doubles the writes.
 constexpr const char* kSettings = R"(
+  PRAGMA page_size = 16384;
   PRAGMA synchronous = FULL;
   PRAGMA secure_delete = OFF;
   PRAGMA journal_size_limit = 16777216;
+  PRAGMA wal_autocheckpoint = 512;
   PRAGMA cache_size = -16384;
 )";
 

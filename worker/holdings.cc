@@ -29,7 +29,7 @@ void Holdings::RecallAll() {
   held_.clear();
 }
 
-void Holdings::Report(const Task& task, const v1::Report& report) {
+void Holdings::Report(const Task& task, const v1::Report& report, bool more_follow) {
   v1::Transaction transaction;
   v1::Settle& settle = *transaction.add_operations()->mutable_settle();
   settle.set_id(task.id);
@@ -43,6 +43,7 @@ void Holdings::Report(const Task& task, const v1::Report& report) {
     return;
   }
   held_.erase(task.id);
+  if (more_follow) return session_.WriteSoon(std::move(transaction));
   session_.Write(std::move(transaction));
 }
 

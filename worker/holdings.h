@@ -19,8 +19,9 @@ class Holdings {
   std::shared_ptr<Task> Receive(const v1::Tuple& assignment);
   void Recall(uint64_t id);
   void RecallAll();
-  // Settles the assignment and writes the report, now or when the broker is back.
-  void Report(const Task& task, const v1::Report& report);
+  // Settles the assignment and writes the report, now or when the broker is back. If more
+  // follow, it may wait a moment for them.
+  void Report(const Task& task, const v1::Report& report, bool more_follow = false);
 
   // The stream broke. Tasks go on, and their reports are kept.
   void Suspend();

@@ -15,6 +15,8 @@ namespace {
 
 constexpr absl::Duration kFirstReprobe = absl::Seconds(1);
 constexpr absl::Duration kLastReprobe = absl::Minutes(1);
+// With this many jobs in hand, the device does not run dry while a report waits for company.
+constexpr size_t kDeepQueue = 8;
 
 v1::Report WithFailure(v1::Report report, v1::Failure::Kind kind, absl::string_view message) {
   report.clear_outputs();
@@ -76,12 +78,18 @@ std::shared_ptr<Task> Lane::Next() {
   return task;
 }
 
+bool Lane::HasDeepQueue() {
+  const std::lock_guard lock(mutex_);
+  return queue_.size() >= kDeepQueue;
+}
+
 void Lane::Serve() {
   while (const std::shared_ptr<Task> task = Next()) {
     if (task->id == 0) {
       Examine(ExecutorKey(quarantine_->key), *task).IgnoreError();
     } else if (!task->recalled()) {
-      parts_.holdings.Report(*task, Attempt(task));
+      const v1::Report report = Attempt(task);
+      parts_.holdings.Report(*task, report, HasDeepQueue());
     }
   }
   executors_.clear();

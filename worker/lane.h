@@ -48,6 +48,7 @@ class Lane {
   };
 
   void Serve();
+  bool HasDeepQueue();
   // Null when it is time to stop. A task with id 0 stands for a probe that is due.
   std::shared_ptr<Task> Next();
   v1::Report Attempt(const std::shared_ptr<Task>& task);

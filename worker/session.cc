@@ -1,20 +1,19 @@
 #include "worker/session.h"
 
+#include "base/clock.h"
+#include "base/units.h"
 #include "rpc/status.h"
 
 namespace encke::worker {
 namespace {
 
+constexpr absl::Duration kWriteDelay = absl::Milliseconds(1);
+constexpr uint64_t kMaxUnsentBytes = 256 * kKiB;
+
 v1::SessionEvent NoBroker() {
   v1::SessionEvent event;
   *event.mutable_refusal() = rpc::ToRefusal(absl::UnavailableError("the broker is out of reach"));
   return event;
-}
-
-void SendOn(rpc::Stream& stream, v1::SessionRequest request) {
-  v1::SessionRequests batch;
-  *batch.add_requests() = std::move(request);
-  stream.SendBatched(batch);
 }
 
 v1::SessionRequest RequestOf(v1::Transaction transaction) {
@@ -33,6 +32,7 @@ void Session::Attach(std::shared_ptr<rpc::Stream> stream) {
 void Session::Detach() {
   std::unique_lock lock(mutex_);
   stream_.reset();
+  unsent_.Clear();
   broker_.reset();
   const auto callbacks = std::exchange(callbacks_, {});
   lock.unlock();
@@ -49,26 +49,40 @@ std::optional<Session::Broker> Session::broker() const {
   return broker_;
 }
 
+void Session::Flush(std::unique_lock<std::mutex> lock) {
+  const std::shared_ptr<rpc::Stream> stream = stream_;
+  const v1::SessionRequests batch = std::exchange(unsent_, {});
+  unsent_bytes_ = 0;
+  lock.unlock();
+  if (stream && !batch.requests().empty()) stream->SendBatched(batch);
+}
+
 void Session::Send(v1::SessionRequest request) {
   std::unique_lock lock(mutex_);
-  const std::shared_ptr<rpc::Stream> stream = stream_;
-  lock.unlock();
-  if (stream) SendOn(*stream, std::move(request));
+  *unsent_.add_requests() = std::move(request);
+  Flush(std::move(lock));
+}
+
+void Session::WriteSoon(v1::Transaction transaction) {
+  std::unique_lock lock(mutex_);
+  unsent_bytes_ += transaction.ByteSizeLong();
+  *unsent_.add_requests() = RequestOf(std::move(transaction));
+  if (!stream_ || unsent_bytes_ >= kMaxUnsentBytes) return Flush(std::move(lock));
+  if (unsent_.requests_size() == 1) loop_.Post([this] { flush_timer_.Set(After(kWriteDelay)); });
 }
 
 void Session::Write(v1::Transaction transaction) { Send(RequestOf(std::move(transaction))); }
 
 void Session::Ask(v1::SessionRequest request, Callback callback) {
   std::unique_lock lock(mutex_);
-  const std::shared_ptr<rpc::Stream> stream = stream_;
-  if (!stream) {
+  if (!stream_) {
     lock.unlock();
     return callback(NoBroker());
   }
   request.set_tag(++last_tag_);
   callbacks_[request.tag()] = std::move(callback);
-  lock.unlock();
-  SendOn(*stream, std::move(request));
+  *unsent_.add_requests() = std::move(request);
+  Flush(std::move(lock));
 }
 
 void Session::Transact(v1::Transaction transaction, Callback callback) {

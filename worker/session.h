@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "encke/v1/transport.pb.h"
 #include "encke/v1/tuples.pb.h"
+#include "rpc/loop.h"
 #include "rpc/stream.h"
 
 namespace encke::worker {
@@ -26,6 +27,8 @@ class Session {
     uint64_t visit = 0;
   };
 
+  explicit Session(rpc::Loop& loop) : loop_(loop) {}
+
   void Attach(std::shared_ptr<rpc::Stream> stream);
   // Refuses the requests that are unanswered.
   void Detach();
@@ -36,6 +39,8 @@ class Session {
   // Sends with the request's own tag, which is 0 or kTakeTag. Does nothing if there is no stream.
   void Send(v1::SessionRequest request);
   void Write(v1::Transaction transaction);
+  // Lets the write wait about a millisecond, to share a message with those that follow it.
+  void WriteSoon(v1::Transaction transaction);
   void Ask(v1::SessionRequest request, Callback callback);
   void Transact(v1::Transaction transaction, Callback callback);
   // Runs the callback that waits for this event, and tells whether there was one.
@@ -44,7 +49,14 @@ class Session {
   static constexpr uint64_t kTakeTag = 1;
 
  private:
+  // Releases the lock, and sends what is unsent.
+  void Flush(std::unique_lock<std::mutex> lock);
+
+  rpc::Loop& loop_;
+  rpc::Timer flush_timer_{loop_, [this] { Flush(std::unique_lock(mutex_)); }};
   mutable std::mutex mutex_;
+  v1::SessionRequests unsent_;
+  uint64_t unsent_bytes_ = 0;
   std::shared_ptr<rpc::Stream> stream_;
   std::optional<Broker> broker_;
   uint64_t last_tag_ = kTakeTag;

@@ -152,7 +152,7 @@ class RunningWorker final : public Worker {
   const Options options_;
   const Fd lock_;
   rpc::Loop loop_;
-  Session session_;
+  Session session_{loop_};
   Adverts adverts_{session_};
   Holdings holdings_{session_};
   transport::MemoryStore memory_{BufferBudget(options_)};

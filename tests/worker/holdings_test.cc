@@ -35,7 +35,8 @@ class HoldingsTest : public ::testing::Test {
   }
 
   std::shared_ptr<RecordingStream> stream_ = std::make_shared<RecordingStream>();
-  Session session_;
+  rpc::Loop loop_;
+  Session session_{loop_};
   Holdings holdings_{session_};
 };
 
