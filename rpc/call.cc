@@ -195,9 +195,8 @@ void Call::Enqueue(Outgoing message) {
 }
 
 // Null once this side wants no more messages.
-std::shared_ptr<const Stream::Handlers> Call::ListeningHandlers() {
+std::shared_ptr<const Stream::Handlers> Call::ListeningHandlers() const {
   const std::lock_guard lock(mutex_);
-  wrote_since_read_ = false;
   return broken_ || (side_ == Side::kServer && finish_) ? nullptr : handlers_;
 }
 
@@ -257,30 +256,8 @@ void Call::StartWrite() {
 
 void Call::RequestWrite() {
   if (writing_ || writes_ended_) return;
-  if (!reactor_.IsCurrent()) return WriteFromAnotherThread();
+  if (!reactor_.IsCurrent()) return StartWrite();
   if (!std::exchange(flush_requested_, true)) reactor_.FlushAtEndOfTurn(self_);
-}
-
-// Most writes complete at once. Catching that event here spares the loop a wake-up to hear of it.
-void Call::WriteFromAnotherThread() {
-  // In a run of writes the wait for the loop is welcome: those that come meanwhile leave together.
-  if (std::exchange(wrote_since_read_, true)) return StartWrite();
-  grpc_completion_queue_thread_local_cache_init(reactor_.queue());
-  StartWrite();
-  void* tag = nullptr;
-  int ok = 0;
-  if (grpc_completion_queue_thread_local_cache_flush(reactor_.queue(), &tag, &ok) == 0) return;
-  if (tag != &written_ || ok == 0 || !outgoing_.empty() || finish_ || reads_paused_) {
-    return reactor_.Redeliver(*static_cast<Completion*>(tag), ok != 0);
-  }
-  --batches_in_hand_;
-  NoteWritten();
-}
-
-void Call::NoteWritten() {
-  grpc_byte_buffer_destroy(std::exchange(being_written_, nullptr));
-  backlog_bytes_ -= std::exchange(being_written_bytes_, 0);
-  writing_ = false;
 }
 
 void Call::AwaitEnd() {
@@ -344,7 +321,9 @@ void Call::OnReadsEnded(bool /*ok*/) {
 
 void Call::OnWritten(bool ok) {
   const std::lock_guard lock(mutex_);
-  NoteWritten();
+  grpc_byte_buffer_destroy(std::exchange(being_written_, nullptr));
+  backlog_bytes_ -= std::exchange(being_written_bytes_, 0);
+  writing_ = false;
   if (over_) return;
   if (!ok) StopWriting();
   if (!outgoing_.empty() || finish_) RequestWrite();

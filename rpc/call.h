@@ -62,7 +62,7 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
 
   Completion CompletionFor(void (Call::*step)(bool ok));
   void Enqueue(Outgoing message);
-  std::shared_ptr<const Handlers> ListeningHandlers();
+  std::shared_ptr<const Handlers> ListeningHandlers() const;
 
   // These need the mutex held.
   void StartBatch(std::span<const grpc_op> operations, Completion& completion);
@@ -70,8 +70,6 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
   void ResumeReads();
   void StartWrite();
   void RequestWrite();
-  void WriteFromAnotherThread();
-  void NoteWritten();
   void AwaitEnd();
   void Break(const absl::Status& status);
   void StopWriting();
@@ -111,7 +109,6 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
   bool sent_finish_ = false;
   bool asked_for_headers_ = false;
   bool reads_paused_ = false;
-  bool wrote_since_read_ = false;
 
   // Lent to gRPC.
   grpc_byte_buffer* being_written_ = nullptr;

@@ -36,11 +36,8 @@ Reactor::Reactor() {
                                         grpc_slice_from_static_string("/wake"), nullptr,
                                         GrpcDeadline(absl::InfiniteFuture()), nullptr);
   woken_ = [this](bool) {
-    std::unique_lock lock(mutex_);
+    const std::lock_guard lock(mutex_);
     waking_ = false;
-    const auto events = std::exchange(redelivered_, {});
-    lock.unlock();
-    for (const auto& [completion, ok] : events) completion(ok);
   };
 }
 
@@ -83,12 +80,6 @@ void Reactor::Post(std::function<void()> task) {
   const std::lock_guard lock(mutex_);
   if (stopped_) return;
   tasks_.push_back(std::move(task));
-  WakeLocked();
-}
-
-void Reactor::Redeliver(Completion completion, bool ok) {
-  const std::lock_guard lock(mutex_);
-  redelivered_.emplace_back(std::move(completion), ok);
   WakeLocked();
 }
 

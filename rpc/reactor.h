@@ -32,8 +32,6 @@ class Reactor {
   void Run();
   void Stop();
   void Post(std::function<void()> task);
-  // For an event that another thread took from the queue. It runs even if the loop has stopped.
-  void Redeliver(Completion completion, bool ok);
   void set_hook(std::function<absl::Time()> hook) { hook_ = std::move(hook); }
 
   // Timers that are due together run in the order in which they were set.
@@ -68,7 +66,6 @@ class Reactor {
 
   std::mutex mutex_;
   std::vector<std::function<void()>> tasks_;
-  std::vector<std::pair<Completion, bool>> redelivered_;
   bool waking_ = false;
   bool stopped_ = false;
 
