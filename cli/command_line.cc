@@ -5,6 +5,7 @@
 #include <span>
 #include <sstream>
 
+#include "absl/strings/str_join.h"
 #include "base/status.h"
 
 namespace encke::cli {
@@ -272,7 +273,12 @@ absl::StatusOr<Action> ParseCommandLine(int argc, const char* const* argv, Flags
     return +[](const Flags&) -> Outcome { return ExitStatus::kDone; };
   } catch (const CLI::ParseError& error) {
     flags.common.json = std::ranges::count(std::span(argv, argc), std::string("--json")) > 0;
-    return Invalid(error.what(), "; see `", CommandPath(app), " --help`");
+    // CLI11 lists unexpected words in reverse.
+    const std::string cause =
+        dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr
+            ? absl::StrCat("'", absl::StrJoin(app.remaining(true), " "), "' was not expected")
+            : error.what();
+    return Invalid(cause, "; see `", CommandPath(app), " --help`");
   }
   if (chosen == nullptr) return Invalid("name a command; see `", CommandPath(app), " --help`");
   return chosen;

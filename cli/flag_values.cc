@@ -19,7 +19,7 @@ absl::StatusOr<std::vector<uint64_t>> SizesFlag(absl::string_view flag, absl::st
   std::vector<uint64_t> sizes;
   for (const absl::string_view part : absl::StrSplit(text, ',')) {
     // 1,000,000 would otherwise be three dimensions.
-    if (part.size() > 1 && part.front() == '0') {
+    if (!sizes.empty() && part.size() > 1 && part.front() == '0') {
       return Invalid(flag, ": in '", text, "' commas part dimensions; write a number without them");
     }
     if (!absl::SimpleAtoi(part, &sizes.emplace_back())) {

@@ -39,6 +39,9 @@ absl::StatusOr<v1::Value> ParseValue(absl::string_view text) {
     value.set_text(std::string(text.substr(1, text.size() - 2)));
   } else if (text == "true" || text == "false") {
     value.set_flag(text == "true");
+  } else if (text.size() > 1 && text.front() == '0' && MadeOf(text, "0123456789")) {
+    // A postcode or a serial number, which would lose its zeros.
+    value.set_text(std::string(text));
   } else if (MadeOf(absl::StripPrefix(text, "-"), "0123456789")) {
     int64_t integer = 0;
     if (!absl::SimpleAtoi(text, &integer)) {
@@ -105,6 +108,7 @@ absl::StatusOr<v1::Condition> ParseCondition(absl::string_view text) {
   v1::Condition condition;
   condition.set_field(std::string(absl::StripTrailingAsciiWhitespace(text.substr(0, sign))));
   absl::string_view operand = text.substr(sign + 1);
+  if (text[sign] == '=') absl::ConsumePrefix(&operand, "=");
   if (text[sign] != '=') {
     v1::Bound& bound = text[sign] == '>' ? *condition.mutable_lower() : *condition.mutable_upper();
     bound.set_exclusive(!absl::ConsumePrefix(&operand, "="));

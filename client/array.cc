@@ -64,11 +64,14 @@ absl::StatusOr<Array> InCOrder(const Array& stored, uint64_t element_bytes) {
 }
 
 absl::StatusOr<Array> Interpret(const transport::Source& source, std::shared_ptr<const void> owner,
-                                bool named_npy, std::optional<Order> order) {
+                                const std::filesystem::path& path, std::optional<Order> order) {
   Array raw({}, source, owner);
   std::string start(std::min(raw.size_bytes(), kMaxNpyHeaderBytes), '\0');
   ENCKE_TRY(CopyPart(source, 0, start));
-  if (!named_npy && !absl::StartsWith(start, kNpyMagic)) return raw;
+  if (!IsNpyName(path) && !absl::StartsWith(start, kNpyMagic)) {
+    const bool text = IsTableName(path) || absl::EndsWithIgnoreCase(path.native(), ".txt");
+    return text ? Array({"|S1", {raw.size_bytes()}}, source, owner) : raw;
+  }
 
   ENCKE_ASSIGN(NpyHeader header, ParseNpyHeader(start, raw.size_bytes()));
   Layout& layout = header.layout;
@@ -107,7 +110,7 @@ absl::StatusOr<Array> Array::Open(const std::filesystem::path& path, std::option
     return Invalid(path.string(), " is a ", S_ISDIR(found.st_mode) ? "folder" : "device or socket",
                    "; an array comes from a file or a pipe");
   }
-  absl::StatusOr<Array> array = Interpret(source, std::move(owner), IsNpyName(path), order);
+  absl::StatusOr<Array> array = Interpret(source, std::move(owner), path, order);
   if (!array.ok()) return Annotate(array.status(), path.string());
   return array;
 }

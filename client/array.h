@@ -68,9 +68,10 @@ class Array {
     return Typed(*owner, std::move(shape), owner);
   }
 
-  // A file is .npy if its name ends so, in any letter case, or if it starts like one. Otherwise it
-  // is raw bytes. It stays open, and is read when a job needs it; a pipe, of up to 1 GiB, is read
-  // at once. Where the two orders differ, a Fortran-order array needs `order`.
+  // A file is .npy if its name ends so, in any letter case, or if it starts like one. One named
+  // .txt, .csv or .tsv is text, which fits only a buffer of characters. Any other is raw bytes. It
+  // stays open, and is read when a job needs it; a pipe, of up to 1 GiB, is read at once. Where the
+  // two orders differ, a Fortran-order array needs `order`.
   static absl::StatusOr<Array> Open(const std::filesystem::path& path,
                                     std::optional<Order> order = std::nullopt);
 

@@ -39,6 +39,10 @@ absl::Status CheckFile(const fs::path& path) {
   if (!path.has_filename() || fs::is_directory(path, error)) {
     return Invalid("cannot write '", path.string(), "': an output needs the name of a file");
   }
+  if (IsTableName(path)) {
+    return Invalid("cannot write '", path.string(), "' as a table: save a .npy file, and convert ",
+                   "it with numpy.savetxt");
+  }
   if (access(path.c_str(), W_OK) != 0 && errno != ENOENT) {
     return SystemError("cannot write ", path.string());
   }

@@ -324,6 +324,9 @@ void Engine::Fetch(const TaskPtr& task, const std::shared_ptr<const v1::Job>& jo
 // A broker that has started again serves its store at another endpoint.
 void Engine::RetryAtStore(const TaskPtr& task, const absl::Status& cause,
                           std::function<void()> retry) {
+  if (options_.tcp_only && store_.addresses().empty()) {
+    return End(task, Invalid("this broker serves buffers on no TCP port; leave out --tcp-only"));
+  }
   if (!IsUnreachable(cause) || ++task->store_retries > kMaxStoreRetries) return End(task, cause);
   const auto description = std::make_shared<v1::BrokerDescription>();
   const auto resume = IfUnchanged(task, [this, description, retry = std::move(retry)] {

@@ -23,6 +23,8 @@ struct NpyHeader {
 
 // The name ends in .npy, in any letter case.
 bool IsNpyName(const std::filesystem::path& path);
+// .csv or .tsv: numbers written as text.
+bool IsTableName(const std::filesystem::path& path);
 
 // `start` is the whole file, or at least its first kMaxNpyHeaderBytes.
 absl::StatusOr<NpyHeader> ParseNpyHeader(absl::string_view start, uint64_t file_bytes);

@@ -51,6 +51,7 @@ absl::Status PlaceSymbols(const std::vector<NamedArray>& symbols, v1::Submission
     }
     v1::SymbolValue& symbol = *submission.add_symbols();
     symbol.set_name(name);
+    symbol.set_dtype(array.layout().dtype);
     ENCKE_ASSIGN(*symbol.mutable_data(), array.Read());
   }
   return absl::OkStatus();

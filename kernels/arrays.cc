@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/numpy_types.h"
 #include "base/status.h"
 #include "kernels/scalars.h"
 
@@ -47,6 +48,10 @@ absl::Status CheckPlain(absl::string_view text, const PlainDtype& data, const Sc
                    "')");
   }
   if (wanted == nullptr || Fits(data, *wanted)) return absl::OkStatus();
+  if (data.kind == 'S') {
+    return Invalid("it takes ", wanted->name, ", but the data is text: read its numbers with ",
+                   "numpy.loadtxt, and save them with numpy.save");
+  }
   const ScalarType* given = FindScalar(data.kind, data.bytes);
   return Invalid("it takes ", wanted->name, ", but the data is ",
                  given != nullptr ? given->name : text, ": convert it with astype('", wanted->name,
@@ -58,13 +63,45 @@ absl::Status CheckDtype(const v1::Parameter& parameter, const std::string& dtype
   const ScalarType* wanted = FindScalar(parameter.scalar());
   if (IsStructured(dtype) && dtype.size() <= kMaxDtypeBytes) {
     for (const absl::string_view word : absl::StrSplit(dtype, '\'')) {
-      if (const auto field = ParsePlain(word)) ENCKE_TRY(CheckPlain(word, *field, wanted));
+      const std::optional<PlainDtype> field = ParsePlain(word);
+      if (field) ENCKE_TRY(Annotate(CheckPlain(word, *field, wanted), "in a field of its records"));
     }
     return absl::OkStatus();
   }
   const std::optional<PlainDtype> plain = ParsePlain(dtype);
   if (!plain) return Invalid("a kernel cannot take the dtype ", Quoted(dtype), ": give numbers");
   return CheckPlain(dtype, *plain, wanted);
+}
+
+absl::Status CheckMember(const v1::Parameter& parameter, const v1::Member& member,
+                         uint64_t offset_bytes, const numpy::ElementType& record) {
+  const numpy::ElementType::Field* field = record.FieldAt(offset_bytes);
+  const std::string& dtype = field != nullptr ? field->type.dtype : record.dtype;
+  const std::optional<PlainDtype> data = ParsePlain(dtype);
+  const bool misnamed = field != nullptr && field->name != member.name() &&
+                        std::ranges::count(parameter.members(), field->name, &v1::Member::name) > 0;
+  if (data && Fits(*data, *FindScalar(member.scalar())) && !misnamed) return absl::OkStatus();
+  return Invalid("its struct has the ", member.scalar(), " `", member.name(), "` at byte ",
+                 offset_bytes, ", where the data has ", dtype,
+                 field != nullptr ? " " + Quoted(field->name) : "",
+                 ": give a structured array with the struct's fields in their order, or raw bytes");
+}
+
+absl::Status CheckMembers(const v1::Parameter& parameter, const std::string& dtype) {
+  if (parameter.members().empty() || dtype.empty() || dtype == "|u1" || dtype == "|i1") {
+    return absl::OkStatus();
+  }
+  numpy::ElementType record{dtype};
+  if (IsStructured(dtype)) {
+    ENCKE_ASSIGN(const numpy::Literal fields, numpy::ParseLiteral(dtype));
+    ENCKE_ASSIGN(record, numpy::TypeOf(fields));
+  }
+  for (const v1::Member& member : parameter.members()) {
+    const uint64_t last_bytes = (member.count() - 1) * FindScalar(member.scalar())->bytes();
+    ENCKE_TRY(CheckMember(parameter, member, member.offset_bytes(), record));
+    ENCKE_TRY(CheckMember(parameter, member, member.offset_bytes() + last_bytes, record));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status TooLarge() {
@@ -116,7 +153,9 @@ absl::StatusOr<uint64_t> AgreedSize(const v1::Parameter& parameter, const v1::Ar
 absl::StatusOr<uint64_t> CheckedSize(const v1::Parameter& parameter, const v1::Array& array) {
   if (array.shape_size() > kMaxRank) return Invalid("it has more than ", kMaxRank, " dimensions");
   ENCKE_TRY(CheckDtype(parameter, array.dtype()));
-  return AgreedSize(parameter, array);
+  ENCKE_ASSIGN(const uint64_t size, AgreedSize(parameter, array));
+  ENCKE_TRY(CheckMembers(parameter, array.dtype()));
+  return size;
 }
 
 bool HasUnpaddedRows(const v1::Parameter& parameter, const v1::Array& array) {
@@ -159,6 +198,11 @@ absl::Status CompleteBuffer(const v1::Parameter& parameter, v1::Array& array) {
   }
   array.set_size_bytes(size);
   return absl::OkStatus();
+}
+
+absl::Status CheckElementType(const v1::Parameter& element, const std::string& dtype) {
+  ENCKE_TRY(CheckDtype(element, dtype));
+  return CheckMembers(element, dtype);
 }
 
 absl::Status CheckValueArray(const v1::Parameter& parameter, const v1::Array& array) {

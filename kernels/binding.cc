@@ -188,6 +188,8 @@ class Binder {
       }
       if (is_set(value.name()))
         return Invalid("symbol ", value.name(), " is given twice: drop one");
+      ENCKE_TRY(
+          Annotate(CheckElementType(symbol->element(), value.dtype()), "symbol ", value.name()));
       if (value.data().size() != symbol->size_bytes()) {
         return Invalid("symbol ", value.name(), " has ", symbol->size_bytes(),
                        " bytes, but the data has ", value.data().size(),
@@ -219,6 +221,12 @@ class Binder {
     }
     for (v1::Binding& bound : *call_.mutable_bindings()) {
       if (bound.written() && (submission_.return_written() || TravelsInline(bound.buffer()))) {
+        bound.set_returned(true);
+      }
+    }
+    // Whoever waits for the job later may know a buffer by any of its names.
+    for (v1::Binding& bound : *call_.mutable_bindings()) {
+      if (submission_.detached() && bound.has_same_as() && binding(bound.same_as()).returned()) {
         bound.set_returned(true);
       }
     }

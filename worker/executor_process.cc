@@ -1,5 +1,6 @@
 #include "worker/executor_process.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -13,7 +14,9 @@
 namespace encke::worker {
 namespace {
 
-// The capturing files cannot grow, so a kernel that prints without end costs only this.
+// The capturing files cannot grow, so a kernel that prints without end costs only this. A write
+// that does not fit fails whole, so they have room past what is kept for a runtime's largest.
+constexpr uint64_t kCaptureBytes = 32 * kMiB;
 constexpr uint64_t kMaxPrintedBytes = 1 * kMiB;
 constexpr uint64_t kMaxErrorBytes = 64 * kKiB;
 constexpr absl::Duration kPreparationLimit = absl::Minutes(10);
@@ -27,8 +30,10 @@ std::string TakeCaptured(const Fd& file, uint64_t capacity) {
   lseek(file.get(), 0, SEEK_SET);
   std::string text(std::min<uint64_t>(size, capacity), '\0');
   if (!ReadAt(file.get(), 0, text).ok()) return "";
-  if (text.size() == capacity)
+  if (std::cmp_greater(size, capacity)) {
     absl::StrAppend(&text, "\n[cut off at ", FormatBytes(capacity), "]\n");
+    fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, size);
+  }
   return ValidUtf8(text);
 }
 
@@ -38,8 +43,8 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
     const Route& route, const std::filesystem::path& cache) {
   ENCKE_TRY(MakePrivateFolder(cache));
   ENCKE_ASSIGN(auto pair, Channel::Pair());
-  ENCKE_ASSIGN(Fd output, CreateMemoryFile("encke-stdout", kMaxPrintedBytes));
-  ENCKE_ASSIGN(Fd errors, CreateMemoryFile("encke-stderr", kMaxErrorBytes));
+  ENCKE_ASSIGN(Fd output, CreateMemoryFile("encke-stdout", kCaptureBytes));
+  ENCKE_ASSIGN(Fd errors, CreateMemoryFile("encke-stderr", kCaptureBytes));
   ENCKE_ASSIGN(Process process,
                Process::Start({.program = HelperProgram(route.program),
                                .arguments = {"serve", std::to_string(route.device_index), cache},

@@ -16,8 +16,8 @@ endforeach()
 file(CONFIGURE OUTPUT generated/builtin_headers.inc CONTENT "@BUILTIN_HEADERS@" @ONLY)
 
 encke_program(encke-reader libexec/encke
-  SOURCES entry.cc flatten.cc main.cc needs.cc options.cc parse.cc reach.cc reader.cc scan.cc
-          signature.cc writes.cc
+  SOURCES device_macros.cc entry.cc flatten.cc main.cc needs.cc options.cc parse.cc reach.cc
+          reader.cc scan.cc signature.cc writes.cc
   USES encke_kernels ${ENCKE_LIBCLANG} ${ENCKE_LIBLLVM})
 target_include_directories(encke-reader SYSTEM PRIVATE ${ENCKE_LLVM}/include
                            ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -105,7 +105,7 @@ v1::Program Flattener::Flatten() {
   *program.mutable_build_options() = source_.build_options();
   v1::ProgramFile& main = *program.add_files();
   main.set_name(source_.api() == v1::API_CUDA ? "encke-main.cu" : "encke-main.cl");
-  main.set_text(preamble_);
+  main.set_text(pins_ + preamble_);
   Append(0, main);
 
   // A main file that is included, as some do to themselves, is there once more without its

@@ -16,6 +16,9 @@ class Flattener {
   // The source outlives this.
   explicit Flattener(const v1::KernelSource& source);
 
+  // Puts these directives before all else, in place of the earlier ones.
+  void Pin(std::string directives) { pins_ = std::move(directives); }
+
   // The includes, in any branch, that the client has not answered.
   std::vector<v1::WantedInclude> Wanted() const;
 
@@ -47,6 +50,7 @@ class Flattener {
   void Append(uint32_t index, v1::ProgramFile& out);
 
   const v1::KernelSource& source_;
+  std::string pins_;
   std::string preamble_;
   std::vector<File> files_;
   Scan names_;

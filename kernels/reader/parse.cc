@@ -150,6 +150,11 @@ ParseNotes Parse(const v1::Program& program, const Inspect& inspect) {
   compiler.createFileManager(FilesOf(program));
   InspectAction action(inspect, notes);
   compiler.ExecuteAction(action);
+  for (const ParseNotes::Missing& missing : notes.missing) {
+    if (!missing.angled || notes.errors.empty()) continue;
+    absl::StrAppend(&notes.log, "note: <", Printable(missing.spelling),
+                    "> was not found: if it is yours, give its folder with -I\n");
+  }
   return notes;
 }
 

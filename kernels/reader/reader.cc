@@ -6,6 +6,7 @@
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "kernels/reader/device_macros.h"
 #include "kernels/reader/entry.h"
 #include "kernels/reader/flatten.h"
 #include "kernels/reader/parse.h"
@@ -61,11 +62,8 @@ std::string EntryName(const v1::KernelSource& source) {
   return std::string(name);
 }
 
-}  // namespace
-
-v1::Reading ReadSource(const v1::KernelSource& source) {
+v1::Reading ReadFlattened(const v1::KernelSource& source, Flattener& flattener) {
   const std::string name = EntryName(source);
-  Flattener flattener(source);
   // Each further round has resolved at least one more computed include.
   while (true) {
     v1::Reading reading;
@@ -93,6 +91,44 @@ v1::Reading ReadSource(const v1::KernelSource& source) {
     }
     return reading;
   }
+}
+
+// What arguments are checked against.
+std::string ParameterLayouts(const v1::Reading& reading) {
+  std::string layouts;
+  for (v1::Parameter parameter : reading.signature().parameters()) {
+    parameter.clear_written();
+    parameter.clear_type_name();
+    parameter.AppendToString(&layouts);
+  }
+  return layouts;
+}
+
+}  // namespace
+
+v1::Reading ReadSource(const v1::KernelSource& source) {
+  Flattener flattener(source);
+  v1::Reading reading = ReadFlattened(source, flattener);
+  if (source.api() != v1::API_OPENCL || !reading.has_signature() ||
+      !TestsDevice(flattener.names())) {
+    return reading;
+  }
+  // If the parameters depend on the device, a job's data would mean one thing here and another
+  // there. Every device then compiles the source as the plainest would.
+  const auto read_as = [&](Assumed device) {
+    Flattener pinned(source);
+    pinned.Pin(PinDeviceMacros(source, flattener.names(), device));
+    return ReadFlattened(source, pinned);
+  };
+  const auto differs = [&](const v1::Reading& other) {
+    return other.has_signature() && ParameterLayouts(other) != ParameterLayouts(reading);
+  };
+  v1::Reading plain = read_as(Assumed::kPlainDevice);
+  if (!plain.wanted().empty() ||
+      (plain.has_signature() && (differs(plain) || differs(read_as(Assumed::kEveryFeature))))) {
+    return plain;
+  }
+  return reading;
 }
 
 }  // namespace encke::kernels

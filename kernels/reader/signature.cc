@@ -2,42 +2,22 @@
 
 #include <algorithm>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "clang/AST/ASTContext.h"
 #include "clang/AST/Attr.h"
 #include "clang/AST/ExprCXX.h"
 #include "clang/Basic/SourceManager.h"
+#include "kernels/reader/device_macros.h"
 #include "kernels/reader/needs.h"
 #include "kernels/reader/reach.h"
 #include "kernels/reader/writes.h"
+#include "kernels/scalars.h"
 
 namespace encke::kernels {
 namespace {
 
-// Compilers define macros that start like these, each in its own way.
-constexpr const char* kDevicePrefixes[] = {"_",     "cl_",        "CL_", "FP_FAST_",
-                                           "POCL_", "INTELFPGA_", "CUDA"};
-constexpr const char* kSameEverywhere[] = {"__cplusplus", "__CUDACC__", "__CUDACC_RTC__",
-                                           "__HIPCC__",   "_MSC_VER",   "_WIN32"};
-
-bool IsDeviceMacro(const std::string& name, const Scan& names) {
-  return !names.defined.contains(name) && std::ranges::count(kSameEverywhere, name) == 0 &&
-         std::ranges::any_of(kDevicePrefixes,
-                             [&](const char* prefix) { return absl::StartsWith(name, prefix); });
-}
-
-// Also through one of the user's macros, as in #define NEW (__CUDA_ARCH__ >= 900).
-bool TestsDevice(const Scan& names) {
-  const auto names_version = [](const std::string& name) {
-    return absl::StartsWith(name, "__CUDA_ARCH") || absl::StartsWith(name, "__OPENCL_") ||
-           absl::StartsWith(name, "__CUDACC_VER");
-  };
-  return std::ranges::any_of(names.substituted, names_version) ||
-         std::ranges::any_of(names.tested,
-                             [&](const std::string& name) { return IsDeviceMacro(name, names); });
-}
+constexpr int kMaxMembers = 256;
 
 // Clang goes on after an error by putting int in the place of a type that it does not know.
 bool IsSound(clang::QualType type, bool behind_pointer = false) {
@@ -104,6 +84,42 @@ void DescribeScalar(const clang::ASTContext& context, clang::QualType type,
   }
 }
 
+// Of an array of structs, only the first element.
+void AddMembers(const clang::ASTContext& context, clang::QualType type, uint64_t offset_bytes,
+                v1::Parameter& parameter) {
+  const clang::RecordDecl* record = context.getBaseElementType(type)->getAsRecordDecl();
+  if (record == nullptr || record->isUnion() || IsBuiltIn(*record) || SizeOf(context, type) == 0) {
+    return;
+  }
+  for (const clang::FieldDecl* field : record->fields()) {
+    if (parameter.members_size() == kMaxMembers) return;
+    const uint64_t bytes = SizeOf(context, field->getType());
+    if (field->isBitField() || bytes == 0) continue;
+    const uint64_t at = offset_bytes + context.getFieldOffset(field) / 8;
+    v1::Parameter element;
+    element.set_lanes(1);
+    DescribeScalar(context, field->getType(), element);
+    if (element.scalar().empty()) {
+      AddMembers(context, field->getType(), at, parameter);
+      continue;
+    }
+    v1::Member& member = *parameter.add_members();
+    member.set_name(ValidUtf8(field->getNameAsString()));
+    member.set_offset_bytes(at);
+    member.set_scalar(element.scalar());
+    // A vector of 3 may end in padding.
+    const uint64_t scalars = bytes / FindScalar(element.scalar())->bytes();
+    member.set_count(element.lanes() == 3 && scalars % 3 != 0 ? scalars - 1 : scalars);
+  }
+}
+
+void DescribeElement(const clang::ASTContext& context, clang::QualType type,
+                     v1::Parameter& parameter) {
+  parameter.set_element_bytes(SizeOf(context, type));
+  DescribeScalar(context, type, parameter);
+  AddMembers(context, type, 0, parameter);
+}
+
 bool IsHandle(clang::QualType type) {
   const auto* alias = type->getAs<clang::TypedefType>();
   return type->isOpenCLSpecificType() ||
@@ -133,8 +149,7 @@ v1::Parameter ParameterOf(const clang::ParmVarDecl& declared, bool may_write) {
     parameter.set_constant(type.getAddressSpace() == clang::LangAS::opencl_constant);
     parameter.set_written(may_write && !parameter.constant());
   }
-  parameter.set_element_bytes(SizeOf(context, type));
-  DescribeScalar(context, type, parameter);
+  DescribeElement(context, type, parameter);
   return parameter;
 }
 
@@ -176,6 +191,8 @@ void AddSymbols(const Reach& reach, v1::Signature& signature) {
     llvm::raw_string_ostream name(*symbol.mutable_name());
     variable->getNameForDiagnostic(name, policy, true);
     symbol.set_size_bytes(size);
+    DescribeElement(context, context.getBaseElementType(variable->getType()),
+                    *symbol.mutable_element());
     symbol.set_initialised(HasWrittenInitialiser(*variable));
   }
 }

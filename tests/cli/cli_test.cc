@@ -40,7 +40,7 @@ TEST(TupleText, AValueHasTheKindThatItLooksLikeAndIsShownSoThatItReadsBack) {
       {"-7", "integer: -7"},     {"8KiB", "integer: 8192"},  {"2.0", "real: 2"},
       {"1e-3", "real: 0.001"},   {"true", "flag: true"},     {"5m", R"(text: "5m")"},
       {"nan", R"(text: "nan")"}, {R"("7")", R"(text: "7")"}, {"1.2.3", R"(text: "1.2.3")"},
-      {"a b", R"(text: "a b")"}, {"", R"(text: "")"}};
+      {"a b", R"(text: "a b")"}, {"", R"(text: "")"},        {"007", R"(text: "007")"}};
   for (const auto& [text, expected] : cases) {
     const v1::Value value = Must(ParseField("f=" + text)).value();
     EXPECT_EQ(value.ShortDebugString(), expected);
@@ -59,6 +59,7 @@ TEST(TupleText, Conditions) {
   EXPECT_EQ(parsed("f >= 1KiB"), R"(field: "f" lower { value { integer: 1024 } })");
   EXPECT_EQ(parsed("f=1..2.5"),
             R"(field: "f" lower { value { integer: 1 } } upper { value { real: 2.5 } })");
+  EXPECT_EQ(parsed("f==1"), parsed("f=1"));
   EXPECT_EQ(parsed("f=../up"), R"(field: "f" equals { text: "../up" })");
   for (const char* text : {"f", "=1", "f!=1", "f>"})
     EXPECT_FALSE(ParseCondition(text).ok()) << text;

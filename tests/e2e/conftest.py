@@ -23,6 +23,12 @@ def build():
     return folder
 
 
+@pytest.fixture
+def unsanitized(build):
+    if "ENCKE_SANITIZE:STRING=\n" not in (build / "CMakeCache.txt").read_text():
+        pytest.skip("a sanitizer changes the size of the programs and of their memory")
+
+
 @pytest.fixture(scope="session")
 def open_pool(build, tmp_path_factory):
     """Makes pools whose workers see one PoCL device, whatever else this machine has."""

@@ -4,14 +4,10 @@ import os
 import subprocess
 import tarfile
 
-import pytest
-
 from harness import ROOT
 
 
-def test_the_bundle_is_small_and_runs_where_it_is_unpacked(build, empty):
-    if "ENCKE_SANITIZE:STRING=\n" not in (build / "CMakeCache.txt").read_text():
-        pytest.skip("a sanitized build is not for packing")
+def test_the_bundle_is_small_and_runs_where_it_is_unpacked(unsanitized, build, empty):
     archive = empty.folder / "bundle.tar.gz"
     environment = {**empty.environment, "ENCKE_BUILD": str(build)}
     subprocess.run([ROOT / "tests/gpu/pack", archive], env=environment, check=True, timeout=600)

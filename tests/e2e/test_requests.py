@@ -34,7 +34,9 @@ def inputs(shared):
     for name in ("x", "y"):
         np.save(shared.folder / f"{name}.npy", np.ones(8192, np.float32))
     np.save(shared.folder / "doubles.npy", np.ones(8192))
+    np.save(shared.folder / "large.npy", np.ones(1 << 18, np.float32))
     whole = (shared.folder / "x.npy").read_bytes()
+    np.savetxt(shared.folder / "x.CSV", np.ones(8192))
     shared.write("short.npy", whole[:-100])
     shared.write("headless.npy", whole[:20])
 
@@ -53,6 +55,10 @@ def inputs(shared):
         ("--global 8192 --arg a=2 --arg x=@short.npy --arg y=@y.npy", "short.npy.*truncated"),
         ("--global 8192 --arg a=2 --arg x=@headless.npy --arg y=@y.npy", "headless.npy.*truncated"),
         ("--global 8192 --arg a=2 --arg x=@nowhere.npy --arg y=@y.npy", "nowhere.npy.*No such"),
+        ("--global 8 --arg a=2 --arg x=@x.CSV --arg y=@y.npy", "data is text.*numpy.loadtxt"),
+        (f"--global 8192 {GOOD} --out y=y.csv", "numpy.savetxt"),
+        (f"--global 8192 {GOOD} --keep y", "'--keep y' was not expected"),
+        ("--global 8 --arg a=2 --arg x=@large.npy --arg y=like:x --tcp-only --id t", "--tcp-only"),
         (f"--global 8192 --local 8192 {GOOD}", "local size is 8192.*largest group"),
         (f"--global 8192 --local 100 {GOOD}", "100 does not divide"),
         (f"--global 0 {GOOD}", "zero"),
@@ -139,3 +145,64 @@ def test_a_kernels_printf_arrives_but_cannot_drive_the_terminal(shared):
     words = ["run", source, "--global", 1, "--arg", "n=42"]
     assert shared.call(*words).stdout == "n=42 \\x1b[2J\n"
     assert shared.ask(*words)["output"] == "n=42 \x1b[2J\n"
+
+
+def test_too_much_printed_text_is_cut_off_and_says_so(shared):
+    text = r'kernel void chatty(int n) { printf("%d %d\n", n, (int)get_global_id(0) + 1000000); }'
+    words = ["run", shared.write("chatty.cl", text), "--arg", "n=7", "--global"]
+    kept, _, notice = shared.ask(*words, 400_000)["output"].rpartition("\n[")
+    assert (len(kept), notice) == (1 << 20, "cut off at 1 MiB]\n")
+    assert shared.ask(*words, 1)["output"] == "7 1000000\n"
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "__OPENCL_C_VERSION__ >= 200",
+        "defined(__x86_64__) || defined(__aarch64__)",
+        "defined(cl_intel_subgroups)",
+        "defined(cl_khr_fp16)",
+        "!defined(__OPENCL_VERSION__) || !defined(__ENDIAN_LITTLE__) || defined(__clang__)",
+    ],
+)
+def test_a_type_that_depends_on_the_device_is_the_same_for_reader_and_compiler(shared, condition):
+    text = f"#if {condition}\ntypedef float T;\n#else\ntypedef int T;\n#endif\n"
+    source = shared.write("either.cl", text + "kernel void one(global T* y) { y[0] = 1; }")
+    shared.call("run", source, "--global", 1, "--arg", "y=zeros:1", "--out", "y=one.npy")
+    assert (shared.load("one.npy").dtype, shared.load("one.npy").tolist()) == (np.int32, [1])
+
+
+def test_a_body_that_depends_on_the_device_sees_the_real_one(shared):
+    text = "kernel void k(global int* y) {\n#ifdef POCL_DEVICE_ADDRESS_BITS\ny[0] = 1;\n#endif\n}"
+    words = ["--global", 1, "--arg", "y=zeros:1", "--out", "y=real.npy"]
+    shared.call("run", shared.write("real.cl", text), *words)
+    assert shared.load("real.npy").tolist() == [1]
+
+
+def test_a_text_file_fits_a_buffer_of_characters(shared):
+    source = shared.write(
+        "upper.cl", "kernel void up(global char* s) { s[get_global_id(0)] -= 32; }"
+    )
+    shared.write("word.txt", "comet")
+    shared.call("run", source, "--global", 5, "--arg", "s=@word.txt", "--out", "s=upper.txt")
+    assert (shared.folder / "upper.txt").read_text() == "COMET"
+
+
+def test_a_detached_jobs_buffer_goes_by_any_of_its_names(shared):
+    words = ["--global", 8192, "--arg", "a=2", "--arg", "x=@x.npy", "--arg", "y=same:x", "--detach"]
+    shared.call("wait", shared.ask(*SAXPY, *words)["id"], "--out", "y=alias.npy")
+    assert set(shared.load("alias.npy")) == {3}
+
+
+def test_a_missing_header_and_a_missing_function_are_named_without_noise(shared):
+    source = shared.write("lost.cl", "#include <types.h>\nkernel void k(Params p) {}")
+    message = shared.refusal("run", source, "--global", 1, "--arg", "p=1", status=1)
+    assert re.search("<types.h>.* -I", message)
+
+    shared.run_count()
+    source = shared.write(
+        "link.cl", "int absent(int); kernel void k(global int* y) { *y = absent(1); }"
+    )
+    error = shared.ask("run", source, "--global", 1, "--arg", "y=zeros:1", status=1)["error"]
+    assert "absent" in error
+    assert len(error) < 500

@@ -53,7 +53,7 @@ def peak_bytes(pool, *words):
 @pytest.mark.parametrize(
     ("size", "way"), [(4 * GIB + MIB, "direct"), (GIB, "tcp-only"), (GIB, "detached")]
 )
-def test_a_huge_buffer_is_held_only_once(empty, size, way):
+def test_a_huge_buffer_is_held_only_once(unsanitized, empty, size, way):
     available = kib_field("/proc/meminfo", "MemAvailable")
     if min(available, shutil.disk_usage(empty.folder).free // 3) < size + GIB:
         pytest.skip(f"too little free memory or disk for a buffer of {size // MIB} MiB")

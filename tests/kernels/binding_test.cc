@@ -167,6 +167,28 @@ TEST(Bind, RecordsMustHaveTheStructsSize) {
   EXPECT_EQ(Must(k(Zeros("x", "3"))).bindings(0).buffer().size_bytes(), 24);
 }
 
+TEST(Bind, RecordsMustHaveTheStructsFieldsInTheirPlaces) {
+  const Callable k(
+      OpenCl("typedef struct { float x, y; } Point;"
+             "typedef struct { Point at; int ids[2]; } Body;"
+             "kernel void k(global Body* bodies, Point p) {}"));
+  const auto call = [&](const std::string& body, const std::string& point) {
+    return k(Data("bodies", 16, "dtype: \"" + body + "\" shape: " + (body[0] == '[' ? "1" : "4")) +
+             Data("p", 8, "dtype: \"" + point + "\" shape: " + (point[0] == '[' ? "1" : "2")));
+  };
+  const std::string nested = "[('at', [('x', '<f4'), ('y', '<f4')]), ('ids', '<i4', (2,))]";
+  Must(call(nested, "<f4"));
+  Must(call("[('xy', '<f4', (2,)), ('a', '<i4'), ('b', '<i4')]", "[('u', '<f4'), ('v', '<f4')]"));
+  Must(k(Data("bodies", 16, "dtype: '|u1' shape: 16") + Data("p", 8)));
+  EXPECT_TRUE(FailsWith(call("<f4", "<f4"), "int32 `ids` at byte 8, where the data has <f4"));
+  EXPECT_TRUE(
+      FailsWith(call("[('ids', '<i4', (2,)), ('at', '<f4', (2,))]", "<f4"), "`x` at byte 0"));
+  EXPECT_TRUE(
+      FailsWith(call("[('at', '<f4', (2,)), ('a', '<i4'), ('b', '<f4')]", "<f4"), "byte 12"));
+  EXPECT_TRUE(FailsWith(call(nested, "[('y', '<f4'), ('x', '<f4')]"), "the data has <f4 'y'"));
+  EXPECT_TRUE(FailsWith(call(nested, "<i4"), "float32 `x`"));
+}
+
 TEST(Bind, ZerosCountTheParametersElements) {
   const Callable k = Taking("global float3* x");
   const v1::Array array = Must(k(Zeros("x", "5"))).bindings(0).buffer();
@@ -274,6 +296,9 @@ TEST(Bind, ChecksSymbolsAndDynamicSharedMemory) {
   EXPECT_EQ(Must(k(launch + a + "symbols { name: 'b' data: 'z' }")).symbols_size(), 2);
   EXPECT_TRUE(FailsWith(k(launch), "--symbol a=@FILE"));
   EXPECT_TRUE(FailsWith(k(launch + a + a), "twice"));
+  Must(k(launch + "symbols { name: 'a' data: 'xy' dtype: '<i2' }"));
+  EXPECT_TRUE(FailsWith(k(launch + "symbols { name: 'a' data: 'xy' dtype: '<f2' }"),
+                        "takes int16, but the data is float16"));
   EXPECT_TRUE(FailsWith(k(launch + "symbols { name: 'a' data: 'x' }"), "has 2 bytes"));
   EXPECT_TRUE(FailsWith(k(launch + "symbols { name: 'c' }"), "it uses a, b"));
   EXPECT_TRUE(FailsWith(k("launch { grid: 1 block: 1 } " + a), "--shared BYTES"));

@@ -51,6 +51,21 @@ TEST_F(HoldingsTest, AJobThatEndedWhileTheBrokerWasAwayIsReportedAndNotRunAgain)
   EXPECT_EQ(holdings_.unreported(), 0);
 }
 
+TEST_F(HoldingsTest, AReportThatWaitsForOthersLeavesWithTheNextOrElseByItself) {
+  holdings_.Report(*Receive(1), {}, /*more_follow=*/true);
+  EXPECT_TRUE(stream_->settled.empty());
+  holdings_.Report(*Receive(2), {});
+  EXPECT_THAT(stream_->settled, ::testing::ElementsAre(1, 2));
+
+  holdings_.Report(*Receive(3), {}, /*more_follow=*/true);
+  loop_.AfterEachTurn([this] {
+    if (stream_->settled.size() == 3) loop_.Stop();
+    return absl::InfiniteFuture();
+  });
+  loop_.Run();
+  EXPECT_EQ(stream_->settled.back(), 3);
+}
+
 TEST_F(HoldingsTest, OnlyTheJobsThatTheNewBrokerKnowsGoOn) {
   const auto known = Receive(1);
   const auto forgotten = Receive(2);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/files.h"
@@ -23,6 +24,14 @@ using KernelOrError = absl::StatusOr<std::unique_ptr<executor::Kernel>>;
 
 std::string UserOptions(const v1::Program& program) {
   return absl::StrJoin(program.build_options(), " ");
+}
+
+// PoCL adds to a failed link all that its optimiser has said of earlier kernels.
+std::string WithoutOptimiserRemarks(const std::string& log) {
+  const auto has_a_place = [](absl::string_view line) {
+    return !absl::StartsWith(line, "<unknown>:0:0: ");
+  };
+  return absl::StrJoin(absl::StrSplit(log, '\n', has_a_place), "\n");
 }
 
 class Backend final : public executor::Backend {
@@ -89,6 +98,7 @@ class Backend final : public executor::Backend {
   absl::Status BuildFailure(const v1::Program& program, cl_program handle, cl_int code) const {
     std::string log = QueryText(clGetProgramBuildInfo, handle, device_.id, CL_PROGRAM_BUILD_LOG);
     if (device_.runtime().platform() == "Oclgrind") log = ApplyLineDirectives(log, program);
+    log = WithoutOptimiserRemarks(log);
     if (code == CL_INVALID_BUILD_OPTIONS || code == CL_INVALID_COMPILER_OPTIONS) {
       return executor::Failed(v1::Failure::BUILD,
                               absl::StrCat("the compiler refused the options '",

@@ -1,0 +1,55 @@
+// NumPy's notation for types, as a .npy header and an Array's dtype have it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace encke::numpy {
+
+// A Python literal, of the kinds that a header holds. It points into the text that it came from.
+struct Literal {
+  enum class Kind { kString, kWord, kTuple, kList, kDictionary };
+  Kind kind;
+  // As written, but a string is without its quotes.
+  absl::string_view text;
+  // For a dictionary, keys and values in turn.
+  std::vector<Literal> items;
+};
+
+// Reads the literal that `text` starts with.
+absl::StatusOr<Literal> ParseLiteral(absl::string_view text);
+
+absl::StatusOr<std::vector<uint64_t>> ShapeOf(const Literal& tuple);
+absl::StatusOr<uint64_t> BytesOfElements(const std::vector<uint64_t>& shape,
+                                         uint64_t element_bytes);
+
+struct ElementType {
+  struct Field;
+
+  // The field, at any depth, that is not itself structured and holds this byte. Null if none does.
+  const Field* FieldAt(uint64_t offset) const;
+
+  std::string dtype;
+  uint64_t bytes = 0;
+  // Of a structured type, padding included.
+  std::vector<Field> fields;
+};
+
+struct ElementType::Field {
+  std::string name;
+  ElementType type;
+  // Of all its elements.
+  uint64_t bytes = 0;
+};
+
+// Refuses what no kernel can read: Python objects, and big-endian numbers.
+absl::StatusOr<ElementType> TypeOf(const Literal& description);
+
+// The start of a text, quoted for a message.
+std::string Excerpt(absl::string_view text);
+
+}  // namespace encke::numpy
