@@ -201,6 +201,7 @@ std::shared_ptr<const Stream::Handlers> Call::ListeningHandlers() const {
 }
 
 void Call::StartBatch(std::span<const grpc_op> operations, Completion& completion) {
+  NoteTagSent(&completion);
   if (grpc_call_start_batch(call_, operations.data(), operations.size(), &completion, nullptr) ==
       GRPC_CALL_OK) {
     ++batches_in_hand_;

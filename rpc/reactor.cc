@@ -19,6 +19,7 @@ thread_local const Reactor* current_reactor = nullptr;
 grpc_completion_type HandleOneEvent(grpc_completion_queue* queue, absl::Time deadline) {
   const grpc_event event = grpc_completion_queue_next(queue, GrpcDeadline(deadline), nullptr);
   if (event.type == GRPC_OP_COMPLETE) {
+    NoteTagReceived(event.tag);
     // A copy, since running it may destroy its owner.
     const Completion completion = *static_cast<Completion*>(event.tag);
     completion(event.success != 0);

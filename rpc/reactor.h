@@ -6,6 +6,9 @@
 #pragma once
 
 #include <grpc/grpc.h>
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
 
 #include <cstdint>
 #include <functional>
@@ -23,6 +26,15 @@ class Call;
 
 // The tag of a gRPC operation.
 using Completion = std::function<void(bool ok)>;
+
+// Around the hand-over of a tag: the thread sanitizer cannot see the locks inside gRPC.
+#ifdef __SANITIZE_THREAD__
+inline void NoteTagSent(void* tag) { __tsan_release(tag); }
+inline void NoteTagReceived(void* tag) { __tsan_acquire(tag); }
+#else
+inline void NoteTagSent(void* /*tag*/) {}
+inline void NoteTagReceived(void* /*tag*/) {}
+#endif
 
 class Reactor {
  public:

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
+#include <mutex>
 #include <string>
 #include <vector>
 
-#include "absl/synchronization/mutex.h"
 #include "base/files.h"
 #include "tests/support/support.h"
 #include "tuplespace/space.h"
@@ -50,8 +51,9 @@ class UnsteadyStore final : public Store {
   explicit UnsteadyStore(const std::filesystem::path& file) : real_(Must(OpenSqliteStore(file))) {}
 
   void Set(Mode mode) {
-    const absl::MutexLock lock(&mutex_);
+    const std::lock_guard lock(mutex_);
     mode_ = mode;
+    changed_.notify_all();
   }
   int commits() const { return commits_; }
 
@@ -60,9 +62,9 @@ class UnsteadyStore final : public Store {
   }
 
   absl::Status Commit(const Batch& batch) override {
-    const absl::MutexLock lock(&mutex_);
+    std::unique_lock lock(mutex_);
     const auto moving = [this] { return mode_ != Mode::kStalled; };
-    mutex_.AwaitWithTimeout(absl::Condition(&moving), kPatience);
+    changed_.wait_for(lock, absl::ToChronoSeconds(kPatience), moving);
     ++commits_;
     if (mode_ != Mode::kFailing) ENCKE_TRY(real_->Commit(batch));
     return mode_ == Mode::kWorking ? absl::OkStatus() : absl::UnavailableError("the disk is full");
@@ -70,7 +72,8 @@ class UnsteadyStore final : public Store {
 
  private:
   const std::unique_ptr<Store> real_;
-  absl::Mutex mutex_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
   Mode mode_ = Mode::kWorking;
   std::atomic<int> commits_ = 0;
 };

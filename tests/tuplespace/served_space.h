@@ -18,12 +18,14 @@ class Call {
   Call(rpc::Connection& connection, const std::string& method) {
     rpc::Stream::Handlers handlers;
     handlers.on_message = [inbox = inbox_](const std::string& bytes) {
-      const absl::MutexLock lock(&inbox->mutex);
+      const std::lock_guard lock(inbox->mutex);
       inbox->messages.push_back(bytes);
+      inbox->changed.notify_all();
     };
     handlers.on_close = [inbox = inbox_](const absl::Status& status) {
-      const absl::MutexLock lock(&inbox->mutex);
+      const std::lock_guard lock(inbox->mutex);
       inbox->status = status;
+      inbox->changed.notify_all();
     };
     stream_ = connection.Open("encke.v1.TupleSpace." + method, std::move(handlers));
   }
@@ -33,9 +35,9 @@ class Call {
   // The next message, or else why there is none.
   template <typename Message>
   absl::StatusOr<Message> Next() {
-    const absl::MutexLock lock(&inbox_->mutex);
+    std::unique_lock lock(inbox_->mutex);
     const auto news = [this] { return !inbox_->messages.empty() || inbox_->status; };
-    if (!inbox_->mutex.AwaitWithTimeout(absl::Condition(&news), kPatience)) {
+    if (!inbox_->changed.wait_for(lock, absl::ToChronoSeconds(kPatience), news)) {
       return absl::DeadlineExceededError("the service is silent");
     }
     if (inbox_->messages.empty()) {
@@ -49,7 +51,8 @@ class Call {
 
  private:
   struct Inbox {
-    absl::Mutex mutex;
+    std::mutex mutex;
+    std::condition_variable changed;
     std::deque<std::string> messages;
     std::optional<absl::Status> status;
   };
