@@ -1,5 +1,5 @@
 encke_library(transport
-  SOURCES disk_store.cc memory_store.cc peer.cc pool.cc rails.cc requests.cc server.cc sockets.cc
-          transfer.cc
+  SOURCES checksum.cc disk_store.cc memory_store.cc peer.cc pool.cc rails.cc requests.cc server.cc
+          sockets.cc transfer.cc
   USES encke_base encke_proto
   PRIVATE_USES encke_rpc)

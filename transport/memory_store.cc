@@ -6,13 +6,10 @@
 // the lock, and outlives it.
 
 namespace encke::transport {
-namespace {
 
 Contents ContentsOf(const Region& region) {
   return {region.fd(), region.bytes().size(), region.bytes()};
 }
-
-}  // namespace
 
 class MemoryStore::Filling : public Incoming {
  public:

@@ -15,6 +15,9 @@
 
 namespace encke::transport {
 
+// What a store returns for a buffer that lies in a region, which it must keep alive meanwhile.
+Contents ContentsOf(const Region& region);
+
 class MemoryStore : public Store {
  public:
   // Regions in use and idle ones together stay within the budget.

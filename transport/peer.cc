@@ -28,6 +28,7 @@ class Peer::Caller {
       : endpoint_(std::move(endpoint)), options_(std::move(options)) {}
 
   absl::Status Connect() {
+    if (options_.rdma_only) return absl::FailedPreconditionError("RDMA is not available");
     const absl::Duration patience = std::min(kConnectPatience, options_.patience);
     std::vector<std::string> failures;
     const auto greets = [&](const std::string& place, absl::StatusOr<Fd> socket, Rail rail) {
@@ -43,6 +44,7 @@ class Peer::Caller {
     for (const std::string& address : endpoint_.addresses()) {
       if (interrupted()) break;
       if (greets(address, ConnectTcp(address, options_.default_host, patience), Rail::kTcp)) {
+        address_ = address;
         return absl::OkStatus();
       }
     }
@@ -56,12 +58,17 @@ class Peer::Caller {
     ENCKE_ASSIGN(Answer answer, Ask(v1::DataRequest::PUT, buffer, SizeOf(source)));
     absl::StatusOr<std::string> checksum = Upload(source, answer);
     if (!checksum.ok()) Disconnect();
+    if (checksum.ok()) Count(SizeOf(source));
     return checksum;
   }
 
-  absl::Status Get(const std::string& buffer, const Sink& sink, const std::string& checksum) {
-    ENCKE_ASSIGN(Answer answer, Ask(v1::DataRequest::GET, buffer, SizeOf(sink)));
+  absl::Status Get(const std::string& buffer, const Sink& sink, const std::string& checksum,
+                   std::optional<uint64_t> offset = std::nullopt) {
+    ENCKE_ASSIGN(Answer answer, Ask(offset ? v1::DataRequest::READ : v1::DataRequest::GET, buffer,
+                                    SizeOf(sink), offset.value_or(0)));
+    if (offset) answer.reply.clear_checksum();
     absl::Status verdict = Download(sink, answer, checksum);
+    if (verdict.ok()) Count(SizeOf(sink));
     // Verified bytes are good even if the node does not hear so.
     const bool connected = !link_->timed_out() && link_->Reply(verdict).ok();
     if (!verdict.ok() || !connected) Disconnect();
@@ -86,11 +93,23 @@ class Peer::Caller {
 
   Rail rail() const { return rail_; }
 
+  v1::Traffic TakeTraffic() { return std::exchange(traffic_, {}); }
+  void OnProgress(Progress progress) { progress_ = std::move(progress); }
+
  private:
   struct Answer {
     v1::DataReply reply;
     std::vector<Fd> files;
+    uint64_t offset = 0;
   };
+
+  void Count(uint64_t bytes) {
+    v1::Traffic::Rail& rail =
+        traffic_.rails().empty() ? *traffic_.add_rails() : *traffic_.mutable_rails(0);
+    rail.set_transport(rail_ == Rail::kTcp ? v1::Traffic::TCP : v1::Traffic::SHM);
+    rail.set_address(address_);
+    rail.set_bytes(rail.bytes() + bytes);
+  }
 
   bool interrupted() {
     const std::lock_guard lock(mutex_);
@@ -120,14 +139,15 @@ class Peer::Caller {
   }
 
   absl::StatusOr<Answer> Ask(v1::DataRequest::Verb verb, const std::string& buffer,
-                             uint64_t size_bytes) {
+                             uint64_t size_bytes, uint64_t offset = 0) {
     ENCKE_TRY(CheckName("the name", buffer));
     v1::DataRequest request;
     request.set_verb(verb);
     request.set_node(endpoint_.node());
     request.set_buffer(buffer);
     request.set_size_bytes(size_bytes);
-    Answer answer;
+    request.set_offset(offset);
+    Answer answer{.offset = offset};
     // A node closes a connection only between requests, so asking again repeats nothing.
     for (bool fresh = !link_;; fresh = true) {
       if (fresh) ENCKE_TRY(Connect());
@@ -148,12 +168,12 @@ class Peer::Caller {
       return absl::ResourceExhaustedError(
           "the node's file did not arrive; this process may have too many open (ulimit -n)");
     }
-    return FileBorrowerCarrier(*link_, std::move(answer.files.back()));
+    return FileBorrowerCarrier(*link_, std::move(answer.files.back()), answer.offset);
   }
 
   absl::StatusOr<std::string> Upload(const Source& source, Answer& answer) {
     ENCKE_ASSIGN(const auto carrier, CarrierFor(answer));
-    absl::StatusOr<std::string> checksum = SendBuffer(source, *carrier);
+    absl::StatusOr<std::string> checksum = SendBuffer(source, *carrier, progress_);
     if (checksum.ok()) {
       ENCKE_TRY(link_->AwaitVerdict(SizeOf(source)));
       return checksum;
@@ -168,7 +188,7 @@ class Peer::Caller {
 
   absl::Status Download(const Sink& sink, Answer& answer, const std::string& wanted) {
     ENCKE_ASSIGN(const auto carrier, CarrierFor(answer));
-    ENCKE_ASSIGN(const std::string checksum, ReceiveBuffer(sink, *carrier));
+    ENCKE_ASSIGN(const std::string checksum, ReceiveBuffer(sink, *carrier, progress_));
     if (!answer.reply.checksum().empty() && checksum != answer.reply.checksum()) {
       return absl::DataLossError("the node's copy has been damaged since it was stored");
     }
@@ -182,6 +202,9 @@ class Peer::Caller {
   const v1::Endpoint endpoint_;
   const PeerOptions options_;
   Rail rail_ = Rail::kTcp;
+  std::string address_;
+  v1::Traffic traffic_;
+  Progress progress_;
 
   // Against Interrupt. Only the calling thread changes the link, so it reads it without the lock.
   std::mutex mutex_;
@@ -208,6 +231,24 @@ absl::StatusOr<std::string> Peer::Put(const std::string& buffer, const Source& s
 
 absl::Status Peer::Get(const std::string& buffer, const Sink& sink, const std::string& checksum) {
   return caller_->Report(caller_->Get(buffer, sink, checksum), "fetch", buffer);
+}
+
+absl::StatusOr<std::string> Peer::Put(const std::string& buffer, const Region& region) {
+  return Put(buffer, Source(std::span<const char>(region.bytes())));
+}
+
+absl::Status Peer::Get(const std::string& buffer, Region& region, const std::string& checksum) {
+  return Get(buffer, Sink(region.bytes()), checksum);
+}
+
+absl::Status Peer::Read(const std::string& buffer, uint64_t offset, const Sink& sink) {
+  return caller_->Report(caller_->Get(buffer, sink, "", offset), "read", buffer);
+}
+
+v1::Traffic Peer::TakeTraffic() { return caller_->TakeTraffic(); }
+
+void Peer::OnProgress(std::function<void(uint64_t bytes)> callback) {
+  caller_->OnProgress(std::move(callback));
 }
 
 absl::Status Peer::Release(const std::string& buffer) {

@@ -1,13 +1,17 @@
 // The calling side of the data path.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "encke/v1/transport.pb.h"
+#include "transport/checksum.h"
 #include "transport/extent.h"
+#include "transport/pool.h"
 
 namespace encke::transport {
 
@@ -18,6 +22,10 @@ struct PeerOptions {
   std::string default_host = "localhost";
   // Use TCP even on one host.
   bool tcp_only = false;
+  // Use neither shared memory nor TCP. Where RDMA cannot be had, FAILED_PRECONDITION says why.
+  bool rdma_only = false;
+  // This node's own data addresses, if it has any.
+  std::vector<std::string> local_ips;
   // How long one chunk or one answer may take.
   absl::Duration patience = absl::Seconds(30);
 };
@@ -39,8 +47,19 @@ class Peer {
   // The sink has the buffer's size. A non-empty `checksum` must be the buffer's. After a failure
   // the sink may hold anything.
   absl::Status Get(const std::string& buffer, const Sink& sink, const std::string& checksum);
+  // The same, but a region keeps its registration with RDMA devices for the next transfer.
+  absl::StatusOr<std::string> Put(const std::string& buffer, const Region& region);
+  absl::Status Get(const std::string& buffer, Region& region, const std::string& checksum);
+  // A verified part of a buffer, as many bytes as the sink has.
+  absl::Status Read(const std::string& buffer, uint64_t offset, const Sink& sink);
   // Tells the node that the buffer is no longer needed.
   absl::Status Release(const std::string& buffer);
+
+  // What has moved since the last call of this.
+  v1::Traffic TakeTraffic();
+  // Called on the calling thread with the bytes of the current transfer that are done, until it is
+  // replaced by nullptr.
+  void OnProgress(std::function<void(uint64_t bytes)> callback);
 
   // Ends a call in progress and all later ones with CANCELLED, from any thread.
   void Interrupt() const;

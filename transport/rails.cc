@@ -63,7 +63,8 @@ class FileOwner : public LinkCarrier {
 // Mapping the file for one pass would cost a fault for each page, so it is read and written.
 class FileBorrower : public LinkCarrier {
  public:
-  FileBorrower(Link& link, Fd file) : LinkCarrier(link), file_(std::move(file)) {}
+  FileBorrower(Link& link, Fd file, uint64_t offset)
+      : LinkCarrier(link), file_(std::move(file)), offset_(offset) {}
 
   absl::Status Send(const v1::Chunk& chunk, std::span<const char> bytes) override {
     ENCKE_TRY(WriteAt(file_.get(), chunk.index() * kChunkBytes, bytes));
@@ -72,13 +73,14 @@ class FileBorrower : public LinkCarrier {
 
   absl::StatusOr<std::span<const char>> Land(const v1::Chunk& chunk, const Sink& place) override {
     const std::span<char> room = staging_.RoomFor(place);
-    ENCKE_TRY(ReadAt(file_.get(), chunk.index() * kChunkBytes, room));
+    ENCKE_TRY(ReadAt(file_.get(), offset_ + chunk.index() * kChunkBytes, room));
     ENCKE_TRY(staging_.Write(place));
     return room;
   }
 
  private:
   const Fd file_;
+  const uint64_t offset_;
 };
 
 }  // namespace
@@ -133,8 +135,8 @@ std::unique_ptr<Carrier> TcpCarrier(Link& link) { return std::make_unique<Tcp>(l
 
 std::unique_ptr<Carrier> FileOwnerCarrier(Link& link) { return std::make_unique<FileOwner>(link); }
 
-std::unique_ptr<Carrier> FileBorrowerCarrier(Link& link, Fd file) {
-  return std::make_unique<FileBorrower>(link, std::move(file));
+std::unique_ptr<Carrier> FileBorrowerCarrier(Link& link, Fd file, uint64_t offset) {
+  return std::make_unique<FileBorrower>(link, std::move(file), offset);
 }
 
 }  // namespace encke::transport

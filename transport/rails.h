@@ -51,6 +51,6 @@ std::unique_ptr<Carrier> TcpCarrier(Link& link);
 // The two ends of the shared-memory rail. The peer writes or reads the node's own file, and the
 // link carries frames only.
 std::unique_ptr<Carrier> FileOwnerCarrier(Link& link);
-std::unique_ptr<Carrier> FileBorrowerCarrier(Link& link, Fd file);
+std::unique_ptr<Carrier> FileBorrowerCarrier(Link& link, Fd file, uint64_t offset = 0);
 
 }  // namespace encke::transport

@@ -41,12 +41,20 @@ absl::Status AnswerGet(const v1::DataRequest& request, Store& store, Link& link)
   const auto outgoing = store.BeginGet(request.buffer());
   if (!outgoing.ok()) return link.Reply(outgoing.status());
   const Contents contents = (*outgoing)->contents();
-  if (contents.size_bytes != request.size_bytes()) {
+  const uint64_t offset = request.offset();
+  if (request.verb() == v1::DataRequest::READ) {
+    if (offset > contents.size_bytes || request.size_bytes() > contents.size_bytes - offset) {
+      return link.Reply(absl::OutOfRangeError(
+          absl::StrCat("it has ", contents.size_bytes, " bytes, so there are no ",
+                       request.size_bytes(), " at offset ", offset)));
+    }
+  } else if (contents.size_bytes != request.size_bytes() || offset != 0) {
     return link.Reply(
         Invalid("it has ", contents.size_bytes, " bytes, not ", request.size_bytes()));
   }
   ENCKE_ASSIGN(const auto carrier, AcceptTransfer(link, contents, (*outgoing)->checksum()));
-  ENCKE_TRY(SendBuffer(ExtentOf<Source>(contents), *carrier).status());
+  ENCKE_TRY(SendBuffer(PartOf(ExtentOf<Source>(contents), offset, request.size_bytes()), *carrier)
+                .status());
   // A peer that shares the memory is still reading it.
   return link.AwaitVerdict(contents.size_bytes);
 }
@@ -68,6 +76,7 @@ absl::Status AnswerRequest(const v1::DataRequest& request, const std::string& no
     case v1::DataRequest::PUT:
       return Annotate(AnswerPut(request, store, link), "cannot receive buffer ", request.buffer());
     case v1::DataRequest::GET:
+    case v1::DataRequest::READ:
       return Annotate(AnswerGet(request, store, link), "cannot send buffer ", request.buffer());
     case v1::DataRequest::RELEASE:
       store.Release(request.buffer());

@@ -49,7 +49,8 @@ Extent ChunkOf(const Extent& extent, uint64_t index) {
 
 }  // namespace
 
-absl::StatusOr<std::string> SendBuffer(const Source& source, Carrier& carrier) {
+absl::StatusOr<std::string> SendBuffer(const Source& source, Carrier& carrier,
+                                       const Progress& progress) {
   Ledger ledger(SizeOf(source));
   Staging staging;
   for (uint64_t index = 0; !ledger.complete(); ++index) {
@@ -64,11 +65,14 @@ absl::StatusOr<std::string> SendBuffer(const Source& source, Carrier& carrier) {
     chunk.set_checksum(Checksum(*bytes));
     ENCKE_TRY(carrier.Send(chunk, *bytes));
     ledger.Enter(chunk);
+    if (progress) progress(index * kChunkBytes + bytes->size());
   }
   return ledger.BufferChecksum();
 }
 
-absl::StatusOr<std::string> ReceiveBuffer(const Sink& sink, Carrier& carrier) {
+absl::StatusOr<std::string> ReceiveBuffer(const Sink& sink, Carrier& carrier,
+                                          const Progress& progress) {
+  uint64_t done_bytes = 0;
   Ledger ledger(SizeOf(sink));
   while (!ledger.complete()) {
     ENCKE_ASSIGN(const v1::Chunk chunk, carrier.AwaitChunk());
@@ -83,6 +87,7 @@ absl::StatusOr<std::string> ReceiveBuffer(const Sink& sink, Carrier& carrier) {
           "chunk ", chunk.index(), " was damaged on the way, or changed while it was being sent"));
     }
     ledger.Enter(chunk);
+    if (progress) progress(done_bytes += bytes.size());
   }
   return ledger.BufferChecksum();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 
@@ -27,10 +28,15 @@ class Carrier {
   virtual absl::StatusOr<std::span<const char>> Land(const v1::Chunk& chunk, const Sink& place) = 0;
 };
 
+// Told the bytes that are done.
+using Progress = std::function<void(uint64_t)>;
+
 // The result of each is the buffer's checksum: the Digest of its chunks' checksums in order, each
 // as 8 little-endian bytes. A source that cannot be read is reported to the receiver too.
-absl::StatusOr<std::string> SendBuffer(const Source& source, Carrier& carrier);
-absl::StatusOr<std::string> ReceiveBuffer(const Sink& sink, Carrier& carrier);
+absl::StatusOr<std::string> SendBuffer(const Source& source, Carrier& carrier,
+                                       const Progress& progress = nullptr);
+absl::StatusOr<std::string> ReceiveBuffer(const Sink& sink, Carrier& carrier,
+                                          const Progress& progress = nullptr);
 
 // Room for one chunk on its way from or to a file. Memory is used where it lies.
 class Staging {

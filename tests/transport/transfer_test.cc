@@ -204,6 +204,22 @@ TEST_P(Transfer, MovesPartsOfFiles) {
   EXPECT_TRUE(back == "top" + bytes);
 }
 
+TEST_P(Transfer, ReadsAPartAndTellsWhatMoved) {
+  const std::string bytes = Noise(kSeveralChunks);
+  Peer peer = Must(Connect());
+  uint64_t done_bytes = 0;
+  peer.OnProgress([&](uint64_t so_far) { done_bytes = so_far; });
+  Expect("x", bytes.size());
+  EXPECT_EQ(Must(peer.Put("x", From(bytes))), ChecksumOf(bytes));
+  EXPECT_EQ(done_bytes, bytes.size());
+  std::string part(5, '\0');
+  Must(peer.Read("x", kChunkBytes - 2, Into(part)));
+  EXPECT_EQ(part, bytes.substr(kChunkBytes - 2, 5));
+  EXPECT_TRUE(absl::IsOutOfRange(peer.Read("x", bytes.size() - 4, Into(part))));
+  EXPECT_EQ(peer.TakeTraffic().rails(0).bytes(), bytes.size() + 5);
+  EXPECT_TRUE(peer.TakeTraffic().rails().empty());
+}
+
 TEST_P(Transfer, ServesManyPeersAtOnce) {
   std::vector<std::future<bool>> peers(8);
   for (size_t i = 0; i < peers.size(); ++i) {
