@@ -26,12 +26,12 @@ std::string UserOptions(const v1::Program& program) {
   return absl::StrJoin(program.build_options(), " ");
 }
 
-// PoCL adds to a failed link all that its optimiser has said of earlier kernels.
+// PoCL adds to a failed link all that its optimiser has said of earlier kernels, with no line ends.
 std::string WithoutOptimiserRemarks(const std::string& log) {
-  const auto has_a_place = [](absl::string_view line) {
-    return !absl::StartsWith(line, "<unknown>:0:0: ");
+  const auto is_no_remark = [](absl::string_view line) {
+    return !absl::StrContains(line, "<unknown>:0:0: ");
   };
-  return absl::StrJoin(absl::StrSplit(log, '\n', has_a_place), "\n");
+  return absl::StrJoin(absl::StrSplit(log, '\n', is_no_remark), "\n");
 }
 
 class Backend final : public executor::Backend {
