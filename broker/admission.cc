@@ -1,12 +1,14 @@
 #include "broker/admission.h"
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_join.h"
 #include "base/channel.h"
 #include "base/ids.h"
 #include "base/status.h"
 #include "base/units.h"
 #include "broker/selector.h"
 #include "kernels/binding.h"
+#include "kernels/sequence.h"
 #include "proto/buffers.h"
 #include "proto/schema.h"
 
@@ -44,8 +46,9 @@ absl::Status CheckBuffers(const v1::Call& call, bool staged) {
   absl::flat_hash_set<std::string> names;
   for (const v1::Binding& binding : call.bindings()) {
     const v1::Array& array = binding.buffer();
-    if (schema::IsBulk(array) && ++bulk > Channel::kMaxDescriptors) {
-      return Invalid("a job may have at most ", Channel::kMaxDescriptors, " large buffers");
+    if ((schema::IsBulk(array) || binding.kept()) && ++bulk > Channel::kMaxDescriptors) {
+      return Invalid("a job may have at most ", Channel::kMaxDescriptors,
+                     " buffers that are large, kept or from the pool");
     }
     if (!array.has_buffer()) continue;
     ENCKE_TRY(CheckName("a buffer's name", array.buffer()));
@@ -67,6 +70,7 @@ std::string DigestOf(const v1::Request& request) {
   *essence.mutable_call() = request.call();
   *essence.mutable_require() = request.require();
   *essence.mutable_prefer() = request.prefer();
+  *essence.mutable_kernels() = request.kernels();
   essence.set_priority(request.priority());
   essence.set_timeout_seconds(request.timeout_seconds());
   // What the broker derives may change between releases, and a stored digest must still match.
@@ -81,16 +85,130 @@ std::string DigestOf(const v1::Request& request) {
     array.set_buffer("");
     array.clear_checksum();
   }
+  for (v1::Call& step : *essence.mutable_call()->mutable_steps()) {
+    for (v1::Binding& binding : *step.mutable_bindings()) {
+      binding.clear_returned();
+      binding.clear_written();
+    }
+  }
   return absl::StrCat(Digest(essence.SerializeAsString()), "-", Digest(inputs));
 }
 
 std::string WithoutInputs(const std::string& digest) { return digest.substr(0, digest.find('-')); }
 
+absl::StatusOr<const v1::Reading*> ReadingOf(const Readings& readings, const std::string& hash) {
+  if (hash.empty()) return Invalid("a submission needs a source, a kernel_hash or steps");
+  if (const v1::Reading* reading = readings(hash)) return reading;
+  return absl::NotFoundError("the broker has no kernel with this hash; send the source");
+}
+
+const std::string& EntryName(const v1::Reading& reading) {
+  return reading.has_signature() ? reading.signature().name() : reading.program().entry();
+}
+
+absl::Status BindKernel(const v1::Submission& submission, const Readings& readings,
+                        v1::Request& request) {
+  ENCKE_ASSIGN(const v1::Reading* reading, ReadingOf(readings, submission.kernel_hash()));
+  ENCKE_ASSIGN(*request.mutable_call(), kernels::Bind(*reading, submission));
+  request.set_kernel(submission.kernel_hash());
+  request.set_api(reading->program().api());
+  request.set_kernel_name(EntryName(*reading));
+  return absl::OkStatus();
+}
+
+absl::Status BindSteps(const v1::Submission& submission, const Readings& readings,
+                       v1::Request& request) {
+  if (!submission.kernel_hash().empty()) return Invalid("give a kernel or steps, not both");
+  if (submission.steps_size() > kernels::kMaxSteps) {
+    return Invalid("a sequence has at most ", kernels::kMaxSteps, " steps; use rounds for more");
+  }
+  std::vector<const v1::Reading*> by_step;
+  std::vector<std::string> names;
+  auto& hashes = *request.mutable_kernels();
+  for (const v1::Step& step : submission.steps()) {
+    ENCKE_ASSIGN(by_step.emplace_back(), ReadingOf(readings, step.kernel_hash()));
+    if (std::ranges::count(hashes, step.kernel_hash()) > 0) continue;
+    if (names.size() == kMaxKernelsInSequence) {
+      return Invalid("a sequence has at most ", kMaxKernelsInSequence, " different kernels");
+    }
+    *hashes.Add() = step.kernel_hash();
+    names.push_back(EntryName(*by_step.back()));
+  }
+  ENCKE_ASSIGN(*request.mutable_call(), kernels::BindSequence(by_step, submission));
+  for (int i = 0; i < submission.steps_size(); ++i) {
+    request.mutable_call()->mutable_steps(i)->set_kernel(
+        std::ranges::find(hashes, submission.steps(i).kernel_hash()) - hashes.begin());
+  }
+  request.set_kernel(hashes.size() == 1 ? hashes[0] : Digest(absl::StrJoin(hashes, " ")));
+  request.set_api(by_step[0]->program().api());
+  request.set_kernel_name(absl::StrJoin(names, "+"));
+  return absl::OkStatus();
+}
+
+// Gives an id to each buffer that the job keeps.
+absl::Status NameProducts(v1::Request& request) {
+  const v1::Call& call = request.call();
+  for (int i = 0; i < call.bindings_size(); ++i) {
+    if (!call.bindings(i).kept()) continue;
+    const int position = schema::FinalPosition(call, i);
+    const v1::Binding& source = call.bindings(position);
+    v1::Output& kept = *request.add_kept();
+    kept.set_name(call.bindings(i).name());
+    *kept.mutable_array() = schema::LayoutOf(source.buffer());
+    std::string& id = *kept.mutable_array()->mutable_pooled();
+    const auto twin = std::ranges::find(request.products(), static_cast<uint32_t>(position),
+                                        &v1::Product::position);
+    if (source.buffer().has_pooled() && !source.written()) {
+      id = source.buffer().pooled();
+    } else if (twin != request.products().end()) {
+      id = twin->buffer();
+    } else {
+      id = absl::StrCat(request.id(), ":", kept.name());
+      ENCKE_TRY(CheckName("a kept buffer's id", id));
+      v1::Product& product = *request.add_products();
+      product.set_position(position);
+      product.set_buffer(id);
+    }
+  }
+  return absl::OkStatus();
+}
+
+void AddProducts(const v1::Request& request, v1::Transaction& transaction) {
+  for (const v1::Product& product : request.products()) {
+    v1::Buffer buffer;
+    buffer.set_id(product.buffer());
+    buffer.set_user(request.user());
+    *buffer.mutable_array() =
+        schema::LayoutOf(request.call().bindings(product.position()).buffer());
+    buffer.set_job(request.id());
+    buffer.set_maker(request.id());
+    buffer.set_held(true);
+    buffer.set_holder(request.holder());
+    buffer.set_durable(request.detached());
+    buffer.set_created_unix_us(request.submitted_unix_us());
+    schema::AddOut(transaction, schema::kBuffer, schema::JobKey(request.user(), buffer.id()),
+                   buffer);
+  }
+}
+
+// A job's record may expire while its buffers are still needed.
+absl::Status CheckIdIsFree(const tuplespace::Space& space, const v1::Request& request) {
+  if (request.products().empty()) return absl::OkStatus();
+  const auto exists = [&](const v1::Product& product) {
+    return space.Find(schema::kBuffer, schema::JobKey(request.user(), product.buffer())) != nullptr;
+  };
+  if (std::ranges::none_of(request.products(), exists) &&
+      !space.Find(schema::kRecipe, schema::JobKey(request.user(), request.id()))) {
+    return absl::OkStatus();
+  }
+  return absl::AlreadyExistsError(absl::StrCat("the pool still has buffers of an earlier job ",
+                                               request.id(), "; choose another --id"));
+}
+
 }  // namespace
 
 absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const std::string& user,
-                                        const std::string& kernel, const v1::Reading& reading,
-                                        absl::Time now) {
+                                        const Readings& readings, absl::Time now) {
   v1::Request request;
   request.set_id(submission.id().empty() ? RandomId() : submission.id());
   ENCKE_TRY(CheckName("a job's id", request.id()));
@@ -104,14 +222,15 @@ absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const 
   if (request.relay_reason().size() > kMaxRelayReasonBytes) {
     return Invalid("relay_reason is longer than ", FormatBytes(kMaxRelayReasonBytes));
   }
-  ENCKE_ASSIGN(*request.mutable_call(), kernels::Bind(reading, submission));
+  ENCKE_TRY((submission.steps().empty() ? BindKernel : BindSteps)(submission, readings, request));
   ENCKE_TRY(CheckBuffers(request.call(), request.staged()));
+  ENCKE_TRY(NameProducts(request));
+  if (!submission.holder().empty()) ENCKE_TRY(CheckName("the holder", submission.holder()));
 
   request.set_user(user);
-  request.set_kernel(kernel);
-  request.set_api(reading.program().api());
-  request.set_kernel_name(reading.has_signature() ? reading.signature().name()
-                                                  : reading.program().entry());
+  if (!submission.detached()) request.set_holder(submission.holder());
+  request.set_ends_with_client(submission.ends_with_client());
+  request.set_rdma_only(submission.rdma_only());
   *request.mutable_require() = submission.require();
   *request.mutable_prefer() = submission.prefer();
   request.set_priority(submission.priority());
@@ -135,7 +254,8 @@ absl::Status CheckRoom(const tuplespace::Space& space) {
 }
 
 bool NeedsItsClient(const v1::Request& request) {
-  return !request.detached() && (!request.staged() || !request.relay_reason().empty());
+  return !request.detached() &&
+         (!request.staged() || request.ends_with_client() || !request.relay_reason().empty());
 }
 
 absl::StatusOr<Standing> StandingOf(const tuplespace::Space& space, const v1::Request& request) {
@@ -151,6 +271,7 @@ absl::StatusOr<Standing> StandingOf(const tuplespace::Space& space, const v1::Re
     digest = job.digest();
     could_relay = !job.staged() && job.state() == v1::Job::SUCCEEDED;
   } else {
+    ENCKE_TRY(CheckIdIsFree(space, request));
     return Standing::kNew;
   }
   if (request.relay_reason().empty()) {
@@ -160,6 +281,16 @@ absl::StatusOr<Standing> StandingOf(const tuplespace::Space& space, const v1::Re
   }
   return absl::AlreadyExistsError(absl::StrCat(
       "the id ", request.id(), " belongs to a job with other content; choose another --id"));
+}
+
+void AddRequest(const v1::Request& request, uint64_t lease, v1::Transaction& transaction) {
+  v1::Tuple& tuple = schema::AddPut(transaction, schema::kRequest,
+                                    schema::JobKey(request.user(), request.id()), request);
+  tuple.set_lease(lease);
+  schema::SetField(
+      tuple, schema::kKernelField,
+      request.kernels().empty() ? request.kernel() : absl::StrJoin(request.kernels(), " "));
+  if (request.staged()) schema::SetField(tuple, schema::kStagedField, 1);
 }
 
 v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, Standing standing,
@@ -172,10 +303,8 @@ v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, Stand
     request = schema::Body<v1::Request>(*queued);
   }
   if (standing == Standing::kRelayed) schema::AddRemove(transaction, schema::kResult, key);
-  v1::Tuple& tuple = schema::AddPut(transaction, schema::kRequest, key, request);
-  tuple.set_lease(lease);
-  schema::SetField(tuple, "kernel", request.kernel());
-  if (request.staged()) schema::SetField(tuple, schema::kStagedField, 1);
+  if (standing == Standing::kNew) AddProducts(request, transaction);
+  AddRequest(request, lease, transaction);
   return transaction;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -11,10 +12,14 @@
 
 namespace encke::broker {
 
-// Checks everything that does not depend on the pool.
+inline constexpr size_t kMaxKernelsInSequence = 16;
+
+// Null if there is no kernel with that hash.
+using Readings = std::function<const v1::Reading*(const std::string& hash)>;
+
+// Checks everything that does not depend on the pool. NOT_FOUND if a kernel is unknown.
 absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const std::string& user,
-                                        const std::string& kernel, const v1::Reading& reading,
-                                        absl::Time now);
+                                        const Readings& readings, absl::Time now);
 
 // RESOURCE_EXHAUSTED once the space may take no new work.
 absl::Status CheckRoom(const tuplespace::Space& space);
@@ -33,7 +38,10 @@ enum class Standing {
 // ALREADY_EXISTS if the id is another job's.
 absl::StatusOr<Standing> StandingOf(const tuplespace::Space& space, const v1::Request& request);
 
-// Queues the request, under `lease` unless that is 0. A repeated one only changes hands.
+void AddRequest(const v1::Request& request, uint64_t lease, v1::Transaction& transaction);
+
+// Queues the request and announces its products, under `lease` unless that is 0. A repeated one
+// only changes hands.
 v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, Standing standing,
                       uint64_t lease);
 

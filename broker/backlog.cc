@@ -9,6 +9,7 @@ namespace {
 constexpr size_t kMaxVisits = 4096;
 // An explanation plans this many jobs of each queue ahead singly, and the rest in bulk.
 constexpr size_t kMaxExplained = 256;
+constexpr size_t kMaxUpcoming = 128;
 
 }  // namespace
 
@@ -41,6 +42,7 @@ void Backlog::Add(uint64_t order, Demand demand, Entry entry, absl::Time now) {
   Unlist(queue);
   Waiting& waiting = queue.jobs[order];
   waiting.entry = std::move(entry);
+  if (queue.demand.sent_bytes > 0 || !waiting.entry.work.inputs.empty()) with_inputs_.insert(order);
   SetPatience(order, waiting, queue.eligibility.favoured.empty(), now);
   queue_of_[order] = place;
   List(queue);
@@ -53,6 +55,7 @@ void Backlog::Remove(uint64_t order) {
   Unlist(queue);
   deadlines_.erase({queue.jobs.at(order).gives_up, order});
   queue.jobs.erase(order);
+  with_inputs_.erase(order);
   List(queue);
   if (queue.jobs.empty()) queues_.erase(found->second);
   queue_of_.erase(found);
@@ -75,23 +78,25 @@ bool Backlog::Visit(const Cursor& cursor, Planner& planner, Plan& plan) {
   const Entry& entry = cursor.job->second.entry;
   const auto has_room = [&](const PoolDevice* device) { return planner.HasRoom(*device); };
   if (std::ranges::none_of(eligibility.favoured, has_room)) {
-    planner.Spread(demand, eligibility, entry.workload, cursor.remaining);
+    planner.Spread(demand, eligibility, entry.work, cursor.remaining);
     return false;
   }
-  const Quote best = planner.Choose(demand, eligibility, entry.workload);
+  const Quote best = planner.Choose(demand, eligibility, entry.work);
   if (planner.CanAssign(best)) {
-    plan.placements.push_back({entry.job, planner.Decide(demand, eligibility, entry.workload)});
+    plan.placements.push_back({entry.job, planner.Decide(demand, eligibility, entry.work)});
     planner.Assign(best);
     return true;
   }
 
-  // The job waits for a busy device. A slower one that is free may still suit a job further back.
+  // The job waits for a busy device. A slower one that is free may still suit a job further back,
+  // and certainly may if that job's inputs are elsewhere.
   bool suits_a_later_job = false;
   for (const PoolDevice* device : eligibility.favoured) {
     if (device == best.device || !has_room(device)) continue;
     plan.provisional = true;
-    suits_a_later_job |= planner.QuoteOn(*device, demand, entry.workload).finish() <
-                         Planner::FinishOfLast(best, cursor.remaining);
+    suits_a_later_job |=
+        !entry.work.inputs.empty() || planner.QuoteOn(*device, demand, entry.work).finish() <
+                                          Planner::FinishOfLast(best, cursor.remaining);
   }
   planner.Reserve(best, suits_a_later_job ? 1 : cursor.remaining);
   return suits_a_later_job;
@@ -99,7 +104,7 @@ bool Backlog::Visit(const Cursor& cursor, Planner& planner, Plan& plan) {
 
 Backlog::Plan Backlog::Place(absl::Time now) const {
   Plan plan;
-  Planner planner(pool_, now);
+  Planner planner(pool_, catalog_, now);
   const auto any_room = [&] {
     return std::ranges::any_of(pool_.devices(),
                                [&](const auto& device) { return planner.HasRoom(device.second); });
@@ -125,9 +130,36 @@ Backlog::Plan Backlog::Place(absl::Time now) const {
   return plan;
 }
 
-v1::Decision Backlog::Explain(uint64_t order, const Demand& demand, const v1::Workload& workload,
+std::vector<std::pair<std::string, const PoolDevice*>> Backlog::Upcoming(absl::Time now) const {
+  std::vector<std::pair<std::string, const PoolDevice*>> upcoming;
+  if (with_inputs_.empty()) return upcoming;
+  const size_t count = std::min(2 * pool_.devices().size(), kMaxUpcoming);
+  absl::btree_map<Rank, std::pair<const Queue*, const Entry*>> first;
+  for (const auto& [rank, queue] : runnable_) {
+    if (first.size() == count && rank > first.rbegin()->first) break;
+    auto job = queue->jobs.begin();
+    for (size_t i = 0; i < count && job != queue->jobs.end(); ++i, ++job) {
+      first[RankOf(*queue, job->first)] = {queue, &job->second.entry};
+      if (first.size() > count) first.erase(std::prev(first.end()));
+    }
+  }
+  Planner planner(pool_, catalog_, now);
+  absl::flat_hash_set<const PoolDevice*> spoken_for;
+  for (const auto& [rank, job] : first) {
+    const auto& [queue, entry] = job;
+    const Quote best = planner.Choose(queue->demand, queue->eligibility, entry->work);
+    if (spoken_for.insert(best.device).second && !best.device->queue.empty() &&
+        best.remote_bytes + queue->demand.sent_bytes > 0) {
+      upcoming.emplace_back(entry->job, best.device);
+    }
+    planner.Reserve(best, 1);
+  }
+  return upcoming;
+}
+
+v1::Decision Backlog::Explain(uint64_t order, const Demand& demand, const Work& work,
                               absl::Time now) const {
-  Planner planner(pool_, now);
+  Planner planner(pool_, catalog_, now);
   const Rank rank = {-int64_t{demand.priority}, order};
   size_t visits = 0;
   for (const auto& [first, queue] : runnable_) {
@@ -135,14 +167,13 @@ v1::Decision Backlog::Explain(uint64_t order, const Demand& demand, const v1::Wo
     const auto end = first.first < rank.first ? queue->jobs.end() : queue->jobs.lower_bound(order);
     auto job = queue->jobs.begin();
     for (size_t count = 0; job != end && count < kMaxExplained; ++job, ++count, ++visits) {
-      planner.Reserve(planner.Choose(queue->demand, queue->eligibility, job->second.entry.workload),
-                      1);
+      planner.Reserve(planner.Choose(queue->demand, queue->eligibility, job->second.entry.work), 1);
     }
     if (job == end) continue;
-    planner.Spread(queue->demand, queue->eligibility, job->second.entry.workload,
+    planner.Spread(queue->demand, queue->eligibility, job->second.entry.work,
                    std::distance(job, end));
   }
-  return planner.Decide(demand, Eligibility::Of(demand, pool_), workload);
+  return planner.Decide(demand, Eligibility::Of(demand, pool_), work);
 }
 
 std::string Backlog::Blocked(uint64_t order) const {

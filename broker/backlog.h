@@ -17,7 +17,7 @@ class Backlog {
  public:
   struct Entry {
     std::string job;
-    v1::Workload workload;
+    Work work;
     // How long it may wait while no device is eligible.
     absl::Duration patience;
   };
@@ -33,7 +33,7 @@ class Backlog {
     bool provisional = false;
   };
 
-  explicit Backlog(const Pool& pool) : pool_(pool) {}
+  Backlog(const Pool& pool, const Catalog& catalog) : pool_(pool), catalog_(catalog) {}
 
   // `order` is unique, and ranks the jobs of one priority.
   void Add(uint64_t order, Demand demand, Entry entry, absl::Time now);
@@ -44,8 +44,11 @@ class Backlog {
 
   // What to assign now. The jobs stay until they are removed.
   Plan Place(absl::Time now) const;
+  // The jobs that are next in line for a busy device, and have inputs that could move there now.
+  std::vector<std::pair<std::string, const PoolDevice*>> Upcoming(absl::Time now) const;
+  bool Contains(uint64_t order) const { return queue_of_.contains(order); }
   // How a job stands behind those that are ahead of it, be it in the backlog or only imagined.
-  v1::Decision Explain(uint64_t order, const Demand& demand, const v1::Workload& workload,
+  v1::Decision Explain(uint64_t order, const Demand& demand, const Work& work,
                        absl::Time now) const;
   // Why no device can run the job; empty if one can.
   std::string Blocked(uint64_t order) const;
@@ -82,6 +85,9 @@ class Backlog {
   static bool Visit(const Cursor& cursor, Planner& planner, Plan& plan);
 
   const Pool& pool_;
+  const Catalog& catalog_;
+  // The jobs that may have inputs to move.
+  absl::flat_hash_set<uint64_t> with_inputs_;
   Queues queues_;
   absl::flat_hash_map<uint64_t, Queues::iterator> queue_of_;
   // The queues that have an eligible device, by the rank of their first job.

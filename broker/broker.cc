@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/status.h"
+#include "broker/buffer_service.h"
 #include "broker/changes.h"
 #include "broker/guard.h"
 #include "broker/job_service.h"
@@ -43,7 +44,10 @@ struct Storage {
 void LogMembership(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
   if (tuple.type() != schema::kWorker) return;
-  if (Written(change)) Log("worker ", tuple.key(), " joined");
+  if (Written(change)) {
+    Log("worker ", tuple.key(),
+        schema::Body<v1::Worker>(tuple).leaving() ? " is leaving" : " joined");
+  }
   if (Gone(change)) Log("worker ", tuple.key(), " left");
 }
 
@@ -77,6 +81,7 @@ class RunningBroker final : public Broker {
     rpc::Methods methods;
     tuple_service_.AddMethods(methods);
     job_service_.AddMethods(methods);
+    buffer_service_.AddMethods(methods);
     ENCKE_ASSIGN(server_, rpc::Server::Start(loop_, addresses, std::move(methods)));
     const auto spell = [](std::string* out, const rpc::Address& one) { *out += one.ToString(); };
     Log("broker in term ", space_.term(), " listening on ",
@@ -141,6 +146,7 @@ class RunningBroker final : public Broker {
   KernelLibrary kernels_{core_, loop_};
   Waiters waiters_{core_, journal_};
   JobService job_service_{{core_, journal_, kernels_, waiters_, *storage_.buffers, keeper_}};
+  BufferService buffer_service_{{core_, journal_, waiters_, keeper_}};
   std::unique_ptr<transport::Server> data_server_;
   std::unique_ptr<rpc::Server> server_;
 };

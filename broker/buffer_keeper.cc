@@ -15,7 +15,7 @@ std::vector<std::string> StoredBuffers(const v1::Tuple& tuple) {
   std::vector<std::string> buffers;
   // Only staged jobs have any, and parsing every other job would be wasted.
   if (!schema::HasField(tuple, schema::kStagedField)) return buffers;
-  if (tuple.type() == schema::kRequest) {
+  if (tuple.type() == schema::kRequest || tuple.type() == schema::kRecipe) {
     const auto request = schema::Body<v1::Request>(tuple);
     for (const v1::Binding& binding : request.call().bindings()) {
       if (binding.buffer().has_buffer()) buffers.push_back(binding.buffer().buffer());

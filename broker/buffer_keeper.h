@@ -1,4 +1,4 @@
-// Removes from the broker's store the buffers that no request or result names.
+// Removes from the broker's store the buffers that no request, recipe or result names.
 #pragma once
 
 #include <string>

@@ -28,6 +28,8 @@ class Caller {
 
   void Answer(uint64_t tag, absl::StatusOr<v1::Job> job);
   void AnswerWithResult(uint64_t tag, const v1::Tuple& result);
+  // Ends the call.
+  void Refuse(const absl::Status& status) { stream_->Finish(status); }
   void AskForInputs(uint64_t tag, v1::Transfer transfer);
   void TellBlocked(uint64_t tag, std::string reason);
 

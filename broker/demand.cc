@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "broker/catalog.h"
 #include "proto/buffers.h"
 
 namespace encke::broker {
@@ -22,7 +23,31 @@ std::vector<Selector> ParseAll(const google::protobuf::RepeatedPtrField<std::str
 // A sum that sticks at the top, where no device will have room for it.
 uint64_t Plus(uint64_t a, uint64_t b) { return a > UINT64_MAX - b ? UINT64_MAX : a + b; }
 
+uint64_t GroupSize(const v1::Launch& launch) {
+  uint64_t size = 1;
+  for (const uint64_t extent : launch.local()) size *= extent;
+  return size;
+}
+
+void AddLaunch(const v1::Call& call, const KernelNeeds& needs, Demand& demand) {
+  if (demand.launch.global().empty() || GroupSize(call.launch()) > GroupSize(demand.launch)) {
+    demand.launch = call.launch();
+  }
+  uint64_t local_bytes = Plus(needs.static_local_bytes, call.launch().shared_bytes());
+  for (const v1::Binding& binding : call.bindings()) {
+    local_bytes = Plus(local_bytes, binding.local_bytes());
+  }
+  demand.local_bytes = std::max(demand.local_bytes, local_bytes);
+}
+
 }  // namespace
+
+Work Work::Of(const v1::Request& request) {
+  Work work{request.call().workload(), InputsOf(request)};
+  std::ranges::sort(work.inputs);
+  work.inputs.erase(std::unique(work.inputs.begin(), work.inputs.end()), work.inputs.end());
+  return work;
+}
 
 KernelNeeds KernelNeeds::Of(const v1::Kernel& kernel) {
   const v1::Signature& signature = kernel.reading().signature();
@@ -31,25 +56,30 @@ KernelNeeds KernelNeeds::Of(const v1::Kernel& kernel) {
           .static_local_bytes = signature.static_local_bytes()};
 }
 
-Demand Demand::Of(const v1::Request& request, KernelNeeds needs, std::vector<Setback> setbacks) {
+Demand Demand::Of(const v1::Request& request, std::span<const KernelNeeds* const> needs,
+                  std::vector<Setback> setbacks) {
   Demand demand{.kernel = request.kernel(),
-                .needs = std::move(needs),
+                .needs = *needs[0],
                 .require = ParseAll(request.require()),
                 .prefer = ParseAll(request.prefer()),
                 .priority = request.priority(),
-                .launch = request.call().launch(),
                 .setbacks = std::move(setbacks)};
-  demand.local_bytes = Plus(demand.needs.static_local_bytes, demand.launch.shared_bytes());
-  for (const v1::Binding& binding : request.call().bindings()) {
-    demand.local_bytes = Plus(demand.local_bytes, binding.local_bytes());
+  for (const KernelNeeds* other : needs.subspan(1)) {
+    std::ranges::copy(other->capabilities, std::back_inserter(demand.needs.capabilities));
+  }
+  const v1::Call& call = request.call();
+  if (call.steps().empty()) AddLaunch(call, *needs[0], demand);
+  for (const v1::Call& step : call.steps()) AddLaunch(step, *needs[step.kernel()], demand);
+  for (const v1::Binding& binding : call.bindings()) {
     const uint64_t size = binding.buffer().size_bytes();
     demand.largest_buffer_bytes = std::max(demand.largest_buffer_bytes, size);
     demand.total_bytes = Plus(demand.total_bytes, size);
-    if (!schema::IsBulk(binding.buffer())) continue;
+    if (!schema::IsBulk(binding.buffer()) && !binding.kept()) continue;
     demand.bulk_bytes = Plus(demand.bulk_bytes, size);
-    if (binding.buffer().has_buffer()) demand.moved_bytes = Plus(demand.moved_bytes, size);
+    if (binding.buffer().has_buffer()) demand.sent_bytes = Plus(demand.sent_bytes, size);
     if (binding.returned()) demand.moved_bytes = Plus(demand.moved_bytes, size);
   }
+  demand.moved_bytes = Plus(demand.moved_bytes, demand.sent_bytes);
   return demand;
 }
 
@@ -57,7 +87,7 @@ std::string Demand::Key() const {
   std::string key =
       absl::StrCat(kernel, " ", priority, " ", absl::StrJoin(launch.global(), ","), " ",
                    absl::StrJoin(launch.local(), ","), " ", local_bytes, " ", largest_buffer_bytes,
-                   " ", total_bytes, " ", bulk_bytes, " ", moved_bytes);
+                   " ", total_bytes, " ", bulk_bytes, " ", moved_bytes, " ", sent_bytes);
   for (const Selector& one : require) absl::StrAppend(&key, " r", one.text().size(), one.text());
   for (const Selector& one : prefer) absl::StrAppend(&key, " p", one.text().size(), one.text());
   for (const Setback& one : setbacks) absl::StrAppend(&key, " s", one.kind, ":", one.device);

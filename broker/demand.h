@@ -1,6 +1,7 @@
 // What a request asks of a device. Requests with equal demands queue together.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,12 +25,22 @@ struct Setback {
   v1::Failure::Kind kind;
 };
 
+// What sets a job's cost apart from that of others with its demand.
+struct Work {
+  v1::Workload workload;
+  // The keys of the buffers that it takes from the pool, each once.
+  std::vector<std::string> inputs;
+
+  static Work Of(const v1::Request& request);
+};
+
 struct Demand {
   std::string kernel;
   KernelNeeds needs;
   std::vector<Selector> require;
   std::vector<Selector> prefer;
   int32_t priority = 0;
+  // Of several, the one with the largest groups.
   v1::Launch launch;
   uint64_t local_bytes = 0;
   uint64_t largest_buffer_bytes = 0;
@@ -37,10 +48,13 @@ struct Demand {
   // In buffers that do not travel inline: held by the worker, and moved in either direction.
   uint64_t bulk_bytes = 0;
   uint64_t moved_bytes = 0;
+  // The part of that which comes from the client or the broker's store.
+  uint64_t sent_bytes = 0;
   std::vector<Setback> setbacks;
 
-  // The request's selectors were checked when it was submitted.
-  static Demand Of(const v1::Request& request, KernelNeeds needs, std::vector<Setback> setbacks);
+  // The request's selectors were checked when it was submitted. `needs` has one for each kernel.
+  static Demand Of(const v1::Request& request, std::span<const KernelNeeds* const> needs,
+                   std::vector<Setback> setbacks);
   std::string Key() const;
 };
 

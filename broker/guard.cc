@@ -1,5 +1,7 @@
 #include "broker/guard.h"
 
+#include <cmath>
+
 #include "base/ids.h"
 #include "base/status.h"
 #include "encke/v1/job.pb.h"
@@ -11,12 +13,14 @@ namespace {
 bool BrokerWrites(const std::string& type) {
   return type == schema::kBroker || type == schema::kKernel || type == schema::kRequest ||
          type == schema::kAssignment || type == schema::kDecision || type == schema::kResult ||
-         type == schema::kDrain;
+         type == schema::kDrain || type == schema::kBuffer || type == schema::kRecipe ||
+         type == schema::kMove || type == schema::kHolder;
 }
 
 bool WorkersWrite(const std::string& type) {
   return type == schema::kWorker || type == schema::kDevice || type == schema::kModel ||
-         type == schema::kReport || type == schema::kTransfer;
+         type == schema::kReport || type == schema::kTransfer || type == schema::kCopy ||
+         type == schema::kLink;
 }
 
 absl::Status Reserved(const std::string& type) {
@@ -43,12 +47,29 @@ absl::Status CheckDeviceTuple(const v1::Tuple& tuple) {
   return absl::OkStatus();
 }
 
+absl::Status CheckCopyTuple(const v1::Tuple& tuple) {
+  ENCKE_ASSIGN(const auto copy, Unpack<v1::Copy>(tuple));
+  ENCKE_TRY(CheckName("a copy's name", copy.name()));
+  ENCKE_TRY(CheckName("a worker's name", copy.worker()));
+  if (tuple.key() == schema::CopyKey(copy.name(), copy.worker())) return absl::OkStatus();
+  return Invalid("a copy's key is NAME@WORKER");
+}
+
+absl::Status CheckLinkTuple(const v1::Tuple& tuple) {
+  ENCKE_ASSIGN(const auto link, Unpack<v1::Link>(tuple));
+  if (std::isfinite(link.bytes_per_second()) && link.bytes_per_second() >= 1)
+    return absl::OkStatus();
+  return Invalid("a link's speed is at least one byte a second");
+}
+
 absl::Status CheckWorkerTuple(const v1::Tuple& tuple) {
   const std::string& type = tuple.type();
   if (tuple.key().empty()) return Invalid("a `", type, "` tuple needs a key");
   if (type == schema::kReport) return Unpack<v1::Report>(tuple).status();
   if (tuple.lease() == 0) return Invalid("a `", type, "` tuple needs a lease");
   if (type == schema::kDevice) return CheckDeviceTuple(tuple);
+  if (type == schema::kCopy) return CheckCopyTuple(tuple);
+  if (type == schema::kLink) return CheckLinkTuple(tuple);
   if (type == schema::kTransfer) return Unpack<v1::Transfer>(tuple).status();
   if (type == schema::kWorker) return Unpack<v1::Worker>(tuple).status();
   ENCKE_ASSIGN(const auto model, Unpack<v1::Model>(tuple));

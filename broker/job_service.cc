@@ -3,50 +3,13 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "broker/admission.h"
+#include "broker/buffer_queries.h"
+#include "broker/methods.h"
 #include "broker/queries.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
 namespace {
-
-using StreamPtr = std::shared_ptr<rpc::Stream>;
-
-// Callers have no identity of their own.
-constexpr char kUser[] = "default";
-
-std::string Method(const char* name) { return std::string("encke.v1.Broker.") + name; }
-
-template <typename Message>
-void Reply(rpc::Stream& stream, const absl::StatusOr<Message>& reply) {
-  if (reply.ok()) stream.Send(*reply);
-  stream.Finish(reply.status());
-}
-
-// Parses a call's messages for `handle`. Unless it is streaming, there is exactly one.
-template <typename Request, typename Handle>
-rpc::Stream::Handlers Receive(const StreamPtr& stream, bool streaming, Handle handle) {
-  const auto count = std::make_shared<size_t>(0);
-  return {.on_message =
-              [=](const std::string& bytes) {
-                if (++*count > 1 && !streaming) return;
-                Request request;
-                if (request.ParseFromString(bytes)) return handle(std::move(request));
-                stream->Finish(Invalid("the message is not a valid ", request.GetTypeName()));
-              },
-          .on_close = [](const absl::Status&) {},
-          .on_half_close =
-              [=] {
-                if (*count == 0) stream->Finish(Invalid("the call has no request"));
-              }};
-}
-
-template <typename Request, typename Handle>
-rpc::Acceptor Unary(Handle handle) {
-  return [handle](const StreamPtr& stream) {
-    return Receive<Request>(stream, /*streaming=*/false,
-                            [=](Request request) { handle(stream, std::move(request)); });
-  };
-}
 
 std::vector<std::string> StagedInputs(const v1::Submission& submission) {
   std::vector<std::string> buffers;
@@ -142,7 +105,10 @@ void JobService::AddJobMethods(rpc::Methods& methods) {
   methods[Method("Run")] = Awaiting<v1::RunRequests>(
       /*streaming=*/true, [this](const CallerPtr& caller, v1::RunRequests batch) {
         for (v1::RunRequest& request : *batch.mutable_requests()) {
-          if (request.has_wait()) {
+          if (request.has_holder()) {
+            const absl::Status held = parts_.waiters.Hold(request.holder(), caller.get(), Now());
+            if (!held.ok()) caller->Refuse(held);
+          } else if (request.has_wait()) {
             Wait(caller, request.tag(), request.wait());
           } else {
             Submit(caller, request.tag(), std::move(*request.mutable_submit()));
@@ -152,27 +118,32 @@ void JobService::AddJobMethods(rpc::Methods& methods) {
 }
 
 void JobService::Check(v1::Submission submission, RequestCallback callback) {
-  if (!submission.has_source()) return callback(CheckAgainst(submission.kernel_hash(), submission));
-  v1::KernelSource source = std::move(*submission.mutable_source());
-  parts_.kernels.Prepare(std::move(source),
-                         [this, submission = std::move(submission), callback = std::move(callback)](
-                             const absl::StatusOr<v1::PreparedKernel>& prepared) {
-                           if (!prepared.ok()) return callback(prepared.status());
-                           if (prepared->wanted().empty())
-                             return callback(CheckAgainst(prepared->hash(), submission));
-                           callback(Invalid("the source includes ", prepared->wanted(0).spelling(),
-                                            "; answer each include that Prepare asks for"));
-                         });
+  auto& step_sources = *submission.mutable_step_sources();
+  const bool own = submission.has_source();
+  if (!own && step_sources.empty()) return callback(CheckPrepared(std::move(submission)));
+  if (std::cmp_greater(step_sources.size(), kMaxKernelsInSequence)) {
+    return callback(Invalid("a sequence has at most ", kMaxKernelsInSequence, " sources"));
+  }
+  v1::KernelSource source = std::move(own ? *submission.mutable_source() : *step_sources.rbegin());
+  if (!own) step_sources.RemoveLast();
+  parts_.kernels.Prepare(
+      std::move(source),
+      [this, own, submission = std::move(submission),
+       callback = std::move(callback)](const absl::StatusOr<v1::PreparedKernel>& prepared) mutable {
+        if (!prepared.ok()) return callback(prepared.status());
+        if (!prepared->wanted().empty()) {
+          return callback(Invalid("the source includes ", prepared->wanted(0).spelling(),
+                                  "; answer each include that Prepare asks for"));
+        }
+        if (own) submission.set_kernel_hash(prepared->hash());
+        Check(std::move(submission), std::move(callback));
+      });
 }
 
-absl::StatusOr<v1::Request> JobService::CheckAgainst(const std::string& kernel,
-                                                     const v1::Submission& submission) const {
-  if (kernel.empty()) return Invalid("a submission needs a source or a kernel_hash");
-  const v1::Reading* reading = parts_.kernels.Find(kernel);
-  if (reading == nullptr) {
-    return absl::NotFoundError("the broker has no kernel with this hash; send the source");
-  }
-  ENCKE_ASSIGN(v1::Request request, MakeRequest(submission, kUser, kernel, *reading, Now()));
+absl::StatusOr<v1::Request> JobService::CheckPrepared(v1::Submission submission) const {
+  const Readings readings = [this](const std::string& hash) { return parts_.kernels.Find(hash); };
+  ENCKE_TRY(ResolveInputs(parts_.core, kUser, submission));
+  ENCKE_ASSIGN(v1::Request request, MakeRequest(submission, kUser, readings, Now()));
   if (submission.has_device_timeout_seconds()) return request;
   const absl::Status launch = parts_.core.matchmaker().CheckLaunch(request);
   // A job that was accepted before stays accepted, whichever devices have left since.
@@ -208,6 +179,7 @@ absl::Status JobService::Enqueue(const CallerPtr& caller, uint64_t tag, v1::Requ
   if (NeedsItsClient(request)) {
     ENCKE_ASSIGN(lease, parts_.waiters.LeaseOf(*caller, Now()));
   }
+  if (!request.holder().empty()) ENCKE_TRY(parts_.waiters.Hold(request.holder(), nullptr, Now()));
   const std::string id = request.id();
   const bool detached = request.detached();
   v1::Transaction transaction = Admit(space, std::move(request), standing, lease);

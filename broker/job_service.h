@@ -1,4 +1,4 @@
-// The gRPC service encke.v1.Broker.
+// The methods of encke.v1.Broker, but for those of buffers.
 #pragma once
 
 #include <functional>
@@ -40,10 +40,9 @@ class JobService {
   template <typename Request, typename Handle>
   rpc::Acceptor Awaiting(bool streaming, Handle handle);
 
-  // Reads the kernel first, if the submission has a new one.
+  // Reads the kernels first, if the submission has new ones.
   void Check(v1::Submission submission, RequestCallback callback);
-  absl::StatusOr<v1::Request> CheckAgainst(const std::string& kernel,
-                                           const v1::Submission& submission) const;
+  absl::StatusOr<v1::Request> CheckPrepared(v1::Submission submission) const;
   void Submit(const CallerPtr& caller, uint64_t tag, v1::Submission submission);
   absl::Status Enqueue(const CallerPtr& caller, uint64_t tag, v1::Request request);
   absl::Status CheckInputs(const Caller& caller, const v1::Request& request) const;

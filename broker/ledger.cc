@@ -42,7 +42,7 @@ std::vector<Setback> Ledger::Setbacks() const {
   for (const v1::Decision& decision : decisions_) {
     const v1::Failure::Kind kind = decision.failure().kind();
     if (decision.has_failure() && kind != v1::Failure::WORKER_LOST &&
-        kind != v1::Failure::RECALLED) {
+        kind != v1::Failure::RECALLED && kind != v1::Failure::INPUT) {
       setbacks.push_back({decision.chosen(), kind});
     }
   }
@@ -71,6 +71,11 @@ v1::Job Ledger::Unfinished() const {
   job.set_submitted_unix_us(request_.submitted_unix_us());
   job.set_digest(request_.digest());
   job.set_staged(request_.staged());
+  if (!request_.kept().empty()) {
+    *job.mutable_kept() = request_.kept();
+    job.set_kept_for_client(!request_.holder().empty());
+  }
+  if (!request_.repeats().empty()) job.set_repeats(request_.repeats());
   if (!decisions_.empty()) {
     const std::string& device = decisions_.back().chosen();
     job.set_device(device);
@@ -79,18 +84,35 @@ v1::Job Ledger::Unfinished() const {
   return job;
 }
 
-v1::Transaction Ledger::Assign(v1::Decision decision, const std::string& worker) const {
-  Continue(decision);
+v1::Assignment Ledger::AssignmentTo(const std::string& device, const std::string& worker,
+                                    const Catalog& catalog) const {
   v1::Assignment assignment;
   schema::Embed(tuple_, v1::Assignment::kRequestFieldNumber, assignment);
+  assignment.set_device(device);
+  for (const std::string& key : InputsOf(request_)) {
+    *assignment.add_inputs() = catalog.Locate(*catalog.Find(key), worker);
+  }
+  return assignment;
+}
+
+v1::Transaction Ledger::Prefetch(const v1::Device& device, const Catalog& catalog) const {
+  v1::Assignment assignment = AssignmentTo(device.id(), device.worker(), catalog);
+  assignment.set_prefetch(true);
+  v1::Transaction transaction;
+  schema::AddAssignment(transaction, schema::PrefetchKey(key_), assignment, device.worker());
+  return transaction;
+}
+
+v1::Transaction Ledger::Assign(v1::Decision decision, const std::string& worker,
+                               const Catalog& catalog) const {
+  Continue(decision);
+  v1::Assignment assignment = AssignmentTo(decision.chosen(), worker, catalog);
   *assignment.mutable_attempt() = decision.attempt();
-  assignment.set_device(decision.chosen());
 
   v1::Transaction transaction;
   schema::AddOut(transaction, schema::kDecision,
                  schema::DecisionKey(key_, decision.attempt().number()), decision);
-  schema::SetField(schema::AddOut(transaction, schema::kAssignment, key_, assignment), "worker",
-                   worker);
+  schema::AddAssignment(transaction, key_, assignment, worker);
   return transaction;
 }
 
@@ -100,6 +122,8 @@ v1::Transaction Ledger::Close(const v1::Report& report, absl::Time now) {
   decision.set_actual_seconds(
       absl::ToDoubleSeconds(now - absl::FromUnixMicros(decision.decided_unix_us())));
   if (report.has_failure()) *decision.mutable_failure() = report.failure();
+  *decision.mutable_arrivals() = report.arrivals();
+  decision.set_uploaded_bytes(report.uploaded_bytes());
 
   v1::Transaction transaction;
   schema::AddPut(transaction, schema::kDecision, schema::DecisionKey(key_, decisions_.size()),
@@ -126,9 +150,10 @@ void Ledger::Finish(v1::Report report, absl::Time now, v1::Transaction& transact
   }
   schema::AddRemove(transaction, schema::kRequest, key_);
   v1::Tuple& result = schema::AddOut(transaction, schema::kResult, key_, job);
-  schema::SetField(result, "kernel", job.kernel());
+  schema::SetField(result, schema::kKernelField, job.kernel());
   schema::SetField(result, "state", schema::Name(job.state()));
   if (job.staged()) schema::SetField(result, schema::kStagedField, 1);
+  if (!job.kept().empty()) schema::SetField(result, schema::kKeepsField, 1);
 }
 
 void Ledger::RecordWait(const v1::Decision& decision, v1::Transaction& transaction) const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "broker/catalog.h"
 #include "broker/demand.h"
 #include "encke/v1/job.pb.h"
 #include "tuplespace/space.h"
@@ -29,6 +30,7 @@ class Ledger {
   Ledger(const tuplespace::Space& space, const QueuedRequest& request);
 
   const v1::Request& request() const { return request_; }
+  const v1::Tuple& tuple() const { return tuple_; }
   const std::vector<v1::Decision>& decisions() const { return decisions_; }
   // The decision of the attempt that has not ended, if there is one.
   const v1::Decision* open() const;
@@ -41,7 +43,10 @@ class Ledger {
   v1::Job Unfinished() const;
 
   // Starts an attempt on the device that `decision` chose.
-  v1::Transaction Assign(v1::Decision decision, const std::string& worker) const;
+  v1::Transaction Assign(v1::Decision decision, const std::string& worker,
+                         const Catalog& catalog) const;
+  // Has the device's worker gather the inputs, ahead of an attempt.
+  v1::Transaction Prefetch(const v1::Device& device, const Catalog& catalog) const;
 
   // Ends the open attempt, and leaves the job waiting. Returns how that is written.
   v1::Transaction Close(const v1::Report& report, absl::Time now);
@@ -51,6 +56,9 @@ class Ledger {
   void RecordWait(const v1::Decision& decision, v1::Transaction& transaction) const;
 
  private:
+  v1::Assignment AssignmentTo(const std::string& device, const std::string& worker,
+                              const Catalog& catalog) const;
+
   const v1::Tuple& tuple_;
   const std::string& key_;
   uint64_t term_;

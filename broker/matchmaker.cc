@@ -1,5 +1,6 @@
 #include "broker/matchmaker.h"
 
+#include "absl/container/inlined_vector.h"
 #include "base/status.h"
 #include "base/units.h"
 #include "broker/changes.h"
@@ -12,6 +13,8 @@ namespace {
 using schema::MakeFailure;
 
 constexpr size_t kMaxFailedAttempts = 3;
+// Each takes some seconds, so together they outlast the lease of a worker that has hung.
+constexpr int kMaxUnreachedInputs = 6;
 // How soon a job that waits for a busy device looks again at the free one that it passed up.
 constexpr absl::Duration kReconsiderAfter = absl::Milliseconds(25);
 // Jobs queued behind one that overruns by this much are taken back, to be free to go elsewhere.
@@ -58,46 +61,78 @@ void Matchmaker::ObserveDevice(const tuplespace::Change& change) {
   }
 }
 
+void Matchmaker::ObserveErrand(const tuplespace::Change& change) {
+  const v1::Tuple& tuple = *change.tuple;
+  const schema::Errand errand = schema::ErrandOf(tuple.key());
+  if (errand == schema::Errand::kMoving) mover_.Touch(tuple.key());
+  if (errand == schema::Errand::kPrefetch) {
+    prefetches_.Observe(change);
+    line_changed_ = true;
+  }
+  if (errand != schema::Errand::kAttempt) return;
+  Touch(tuple.key());
+  if (tuple.type() == schema::kRequest && Written(change)) {
+    Tracked& job = jobs_[tuple.key()];
+    if (!job.request.tuple) job.order = tuple.id();
+    job.request = QueuedRequest::Of(change.tuple);
+    for (const std::string& input : InputsOf(job.request.outline)) {
+      catalog_.AddUser(input, tuple.key());
+    }
+  }
+  const auto job = jobs_.find(tuple.key());
+  if (change.kind == v1::Change::RETURNED && job != jobs_.end()) job->second.lost = true;
+}
+
 void Matchmaker::Observe(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
   const std::string& type = tuple.type();
-  if (change.kind == v1::Change::TAKEN) return;
+  if (change.kind == v1::Change::TAKEN || type == schema::kDecision || type == schema::kResult)
+    return;
   if (type == schema::kRequest || type == schema::kAssignment || type == schema::kReport ||
       type == schema::kTransfer) {
-    Touch(tuple.key());
-    if (type == schema::kRequest && Written(change)) {
-      Tracked& job = jobs_[tuple.key()];
-      if (!job.request.tuple) job.order = tuple.id();
-      job.request = QueuedRequest::Of(change.tuple);
-    }
-    const auto job = jobs_.find(tuple.key());
-    if (change.kind == v1::Change::RETURNED && job != jobs_.end()) job->second.lost = true;
-    return;
+    return ObserveErrand(change);
   }
+  catalog_.Observe(change);
+  mover_.Observe(change);
+  sweeper_.Observe(change);
   if (type == schema::kKernel) {
     if (Written(change)) kernels_[tuple.key()] = KernelNeeds::Of(schema::Body<v1::Kernel>(tuple));
     if (Gone(change)) kernels_.erase(tuple.key());
   }
   if (type == schema::kDevice) ObserveDevice(change);
   devices_changed_ |= pool_.Observe(change);
-  if (devices_changed_ || type == schema::kModel) next_placement_ = absl::InfinitePast();
+  if (devices_changed_ || type == schema::kModel || type == schema::kCopy)
+    next_placement_ = absl::InfinitePast();
 }
 
 std::vector<v1::Transaction> Matchmaker::Step(absl::Time now) {
   if (std::exchange(devices_changed_, false)) backlog_.Reassess(now);
+  lineage_.StirOverdue(now);
+  for (const std::string& user : catalog_.TakeStirredUsers()) {
+    if (schema::ErrandOf(user) == schema::Errand::kMoving) {
+      mover_.Touch(user);
+    } else {
+      Touch(user);
+    }
+  }
   // Each stage sees the effects of the one before, so a step ends at the first that has any.
   std::vector<v1::Transaction> transactions;
   is_touched_.clear();
   for (const std::string& key : std::exchange(touched_, {})) {
     if (auto transaction = Reconcile(key, now)) transactions.push_back(*std::move(transaction));
   }
+  if (transactions.empty()) transactions = mover_.Step(now);
+  if (transactions.empty()) transactions = lineage_.Step(now);
   if (transactions.empty()) transactions = EnforceDeadlines(now);
   if (transactions.empty() && next_placement_ <= now) transactions = Place(now);
+  if (transactions.empty() && line_changed_) transactions = Prefetch(now);
+  if (transactions.empty()) transactions = sweeper_.Step();
   return transactions;
 }
 
 absl::Time Matchmaker::NextStep() const {
-  absl::Time next = std::min(next_placement_, backlog_.NextOverdue());
+  absl::Time next =
+      std::min({next_placement_, backlog_.NextOverdue(), lineage_.NextStep(), mover_.NextStep()});
   for (const auto& [id, device] : pool_.devices()) next = std::min(next, RecallTime(device));
   return next;
 }
@@ -127,6 +162,7 @@ std::optional<v1::Transaction> Matchmaker::Reconcile(const std::string& key, abs
       transaction = Cancel(key, "its client went away; --detach lets a job outlive it", now);
     }
     Unqueue(key, job, now);
+    for (const std::string& input : InputsOf(job.request.outline)) catalog_.RemoveUser(input, key);
     jobs_.erase(found);
     return transaction;
   }
@@ -137,6 +173,9 @@ std::optional<v1::Transaction> Matchmaker::Reconcile(const std::string& key, abs
     if (ledger.open() == nullptr || !SameAttempt(account.attempt(), ledger.open()->attempt())) {
       return discard_report();
     }
+    if (!account.has_failure() && account.products_size() != ledger.request().products_size()) {
+      account = Failed(MakeFailure(v1::Failure::DEVICE, "its worker did not keep its buffers"));
+    }
     return Conclude(ledger, std::move(account), now);
   }
   if (ledger.open() != nullptr) {
@@ -146,10 +185,40 @@ std::optional<v1::Transaction> Matchmaker::Reconcile(const std::string& key, abs
     return Conclude(ledger, Failed(MakeFailure(v1::Failure::WORKER_LOST, "its worker gave it up")),
                     now);
   }
+  return Enqueue(key, job, ledger, now);
+}
+
+template <typename Look>
+std::optional<Matchmaker::Hindrance> Matchmaker::HindranceOf(const v1::Request& request,
+                                                             Look look) {
+  std::optional<Hindrance> first;
+  for (const v1::Binding& binding : request.call().bindings()) {
+    if (!binding.buffer().has_pooled()) continue;
+    const std::string& id = binding.buffer().pooled();
+    const auto obstacle = look(schema::JobKey(request.user(), id), request.submitted_unix_us());
+    if (!obstacle || (first && !obstacle->cause)) continue;
+    first = {
+        absl::StrCat("its input `", binding.name(), "` (buffer ", id, ") ", obstacle->predicate),
+        obstacle->cause};
+    if (first->cause) break;
+  }
+  return first;
+}
+
+std::optional<v1::Transaction> Matchmaker::Enqueue(const std::string& key, Tracked& job,
+                                                   const Ledger& ledger, absl::Time now) {
+  const v1::Request& request = ledger.request();
+  const auto hindrance = HindranceOf(request, [&](const std::string& input, int64_t since) {
+    return lineage_.Demand(input, since, now);
+  });
   Unqueue(key, job, now);
-  if (AwaitsItsClient(job)) return std::nullopt;
-  backlog_.Add(job.order, DemandOf(ledger.request(), ledger.Setbacks()),
-               {key, ledger.request().call().workload(), Patience(ledger.request())}, now);
+  if (hindrance && hindrance->cause) {
+    return Abandon(key, MakeFailure(hindrance->cause->kind(), hindrance->reason), now,
+                   hindrance->cause);
+  }
+  if (hindrance || AwaitsItsClient(job)) return std::nullopt;
+  backlog_.Add(job.order, DemandOf(request, ledger.Setbacks()),
+               {key, Work::Of(request), Patience(request)}, now);
   return std::nullopt;
 }
 
@@ -184,6 +253,10 @@ std::optional<v1::Transaction> Matchmaker::Follow(Tracked& job, const v1::Tuple&
 }
 
 bool Matchmaker::WorthRetrying(const Ledger& ledger, v1::Failure::Kind kind) const {
+  if (kind == v1::Failure::INPUT) {
+    const auto kind_of = [](const v1::Decision& decision) { return decision.failure().kind(); };
+    return std::ranges::count(ledger.decisions(), kind, kind_of) < kMaxUnreachedInputs;
+  }
   std::vector<Setback> setbacks = ledger.Setbacks();
   if (kind == v1::Failure::TIMEOUT || setbacks.size() >= kMaxFailedAttempts) return false;
   if (kind != v1::Failure::BUILD && kind != v1::Failure::LAUNCH) return true;
@@ -194,13 +267,14 @@ bool Matchmaker::WorthRetrying(const Ledger& ledger, v1::Failure::Kind kind) con
 v1::Transaction Matchmaker::Conclude(Ledger& ledger, v1::Report report, absl::Time now) const {
   v1::Transaction transaction = ledger.Close(report, now);
   if (!report.has_failure() || !WorthRetrying(ledger, report.failure().kind())) {
+    lineage_.Conclude(ledger.request(), ledger.tuple(), report, std::nullopt, now, transaction);
     ledger.Finish(std::move(report), now, transaction);
   }
   return transaction;
 }
 
-v1::Transaction Matchmaker::Abandon(const std::string& key, v1::Failure failure,
-                                    absl::Time now) const {
+v1::Transaction Matchmaker::Abandon(const std::string& key, v1::Failure failure, absl::Time now,
+                                    const std::optional<v1::Failure>& cause) const {
   Ledger ledger(space_, jobs_.at(key).request);
   v1::Report report = Failed(std::move(failure));
   v1::Transaction transaction;
@@ -210,6 +284,7 @@ v1::Transaction Matchmaker::Abandon(const std::string& key, v1::Failure failure,
     *wait.mutable_failure() = report.failure();
     ledger.RecordWait(wait, transaction);
   }
+  lineage_.Conclude(ledger.request(), ledger.tuple(), report, cause, now, transaction);
   ledger.Finish(std::move(report), now, transaction);
   return transaction;
 }
@@ -244,27 +319,71 @@ std::vector<v1::Transaction> Matchmaker::EnforceDeadlines(absl::Time now) {
 
 std::vector<v1::Transaction> Matchmaker::Place(absl::Time now) {
   Backlog::Plan plan = backlog_.Place(now);
+  line_changed_ = true;
   next_placement_ = plan.provisional ? now + kReconsiderAfter : absl::InfiniteFuture();
   std::vector<v1::Transaction> transactions;
   for (auto& [key, decision] : plan.placements) {
     const std::string& worker = pool_.Find(decision.chosen())->advert.worker();
     transactions.push_back(
-        Ledger(space_, jobs_.at(key).request).Assign(std::move(decision), worker));
+        Ledger(space_, jobs_.at(key).request).Assign(std::move(decision), worker, catalog_));
+  }
+  return transactions;
+}
+
+// A job keeps its prefetch while it waits, since bytes that have moved are not worth moving again.
+std::vector<v1::Transaction> Matchmaker::Prefetch(absl::Time now) {
+  line_changed_ = false;
+  std::vector<v1::Transaction> transactions;
+  for (const auto& [key, id] : prefetches_.devices()) {
+    const auto job = jobs_.find(key);
+    const PoolDevice* device = pool_.Find(id);
+    if (job != jobs_.end() && backlog_.Contains(job->second.order) && device != nullptr &&
+        pool_.Describe(*device).state() == v1::Device::READY) {
+      continue;
+    }
+    schema::AddRemove(transactions.emplace_back(), schema::kAssignment, schema::PrefetchKey(key));
+    if (!space_.Find(schema::kAssignment, key)) {
+      schema::AddRemove(transactions.back(), schema::kTransfer, key);
+    }
+  }
+  if (!transactions.empty()) return transactions;
+  for (const auto& [key, device] : backlog_.Upcoming(now)) {
+    if (prefetches_.Concerns(key, device->advert.id())) continue;
+    transactions.push_back(
+        Ledger(space_, jobs_.at(key).request).Prefetch(device->advert, catalog_));
   }
   return transactions;
 }
 
 Demand Matchmaker::DemandOf(const v1::Request& request, std::vector<Setback> setbacks) const {
-  const auto kernel = kernels_.find(request.kernel());
-  return Demand::Of(request, kernel == kernels_.end() ? KernelNeeds{} : kernel->second,
-                    std::move(setbacks));
+  static const KernelNeeds unknown;
+  absl::InlinedVector<const KernelNeeds*, 1> needs;
+  const auto add = [&](const std::string& hash) {
+    const auto kernel = kernels_.find(hash);
+    needs.push_back(kernel == kernels_.end() ? &unknown : &kernel->second);
+  };
+  if (request.kernels().empty()) add(request.kernel());
+  std::ranges::for_each(request.kernels(), add);
+  return Demand::Of(request, needs, std::move(setbacks));
+}
+
+void Matchmaker::ExplainInputs(const v1::Request& request, v1::Decision& decision,
+                               absl::Time now) const {
+  const auto hindrance = HindranceOf(request, [&](const std::string& input, int64_t since) {
+    return lineage_.Examine(input, since, now);
+  });
+  if (!hindrance) return;
+  decision.set_verdict(v1::Decision::NO_INPUT);
+  decision.clear_chosen();
+  decision.set_reason(hindrance->reason);
 }
 
 v1::Decision Matchmaker::ExplainWait(const std::string& key, const Ledger& ledger,
                                      absl::Time now) const {
   v1::Decision decision =
       backlog_.Explain(jobs_.at(key).order, DemandOf(ledger.request(), ledger.Setbacks()),
-                       ledger.request().call().workload(), now);
+                       Work::Of(ledger.request()), now);
+  ExplainInputs(ledger.request(), decision, now);
   if (AwaitsItsClient(jobs_.at(key))) {
     decision.set_verdict(v1::Decision::NO_CLIENT);
     decision.clear_chosen();
@@ -300,7 +419,10 @@ std::vector<v1::Decision> Matchmaker::Explain(const std::string& key, absl::Time
 }
 
 v1::Decision Matchmaker::DryRun(const v1::Request& request, absl::Time now) const {
-  return backlog_.Explain(UINT64_MAX, DemandOf(request, {}), request.call().workload(), now);
+  v1::Decision decision =
+      backlog_.Explain(UINT64_MAX, DemandOf(request, {}), Work::Of(request), now);
+  ExplainInputs(request, decision, now);
+  return decision;
 }
 
 absl::Status Matchmaker::CheckLaunch(const v1::Request& request) const {

@@ -10,14 +10,18 @@
 #include "absl/status/status.h"
 #include "broker/backlog.h"
 #include "broker/ledger.h"
+#include "broker/lineage.h"
+#include "broker/mover.h"
 #include "broker/pool.h"
+#include "broker/prefetches.h"
+#include "broker/sweeper.h"
 #include "tuplespace/space.h"
 
 namespace encke::broker {
 
 class Matchmaker {
  public:
-  explicit Matchmaker(const tuplespace::Space& space) : space_(space), backlog_(pool_) {}
+  explicit Matchmaker(const tuplespace::Space& space) : space_(space) {}
 
   void Observe(const tuplespace::Change& change);
   // The caller applies these, lets the changes be observed, and steps again until there are none.
@@ -28,6 +32,7 @@ class Matchmaker {
   // The rest are for a settled matchmaker. A key is that of a job with a request and no result.
   v1::Transaction Cancel(const std::string& key, const std::string& why, absl::Time now) const;
   const Pool& pool() const { return pool_; }
+  const Catalog& catalog() const { return catalog_; }
   v1::Job Describe(const std::string& key) const;
   // Why no device can run the job; empty if one can, or it is not waiting.
   std::string Blocked(const std::string& key) const;
@@ -50,32 +55,56 @@ class Matchmaker {
     bool lost = false;
   };
 
+  // An input that keeps a job from being placed.
+  struct Hindrance {
+    std::string reason;
+    // Set if the job can never run.
+    std::optional<v1::Failure> cause;
+  };
+  // One that is final, if there is any. `look` is a method of the lineage.
+  template <typename Look>
+  static std::optional<Hindrance> HindranceOf(const v1::Request& request, Look look);
+  // Sets the decision's verdict if the request must wait for an input.
+  void ExplainInputs(const v1::Request& request, v1::Decision& decision, absl::Time now) const;
+
   // An attached job that a new broker found stored. Its client may have had the result already.
   bool AwaitsItsClient(const Tracked& job) const;
   void Touch(const std::string& key);
+  void ObserveErrand(const tuplespace::Change& change);
   void ObserveDevice(const tuplespace::Change& change);
   // Brings the queues into line with one job's tuples, or says how the tuples must change.
   std::optional<v1::Transaction> Reconcile(const std::string& key, absl::Time now);
   std::optional<v1::Transaction> Follow(Tracked& job, const v1::Tuple& assignment, Ledger& ledger,
                                         absl::Time now);
+  std::optional<v1::Transaction> Enqueue(const std::string& key, Tracked& job, const Ledger& ledger,
+                                         absl::Time now);
   void Unqueue(const std::string& key, Tracked& job, absl::Time now);
   v1::Transaction Conclude(Ledger& ledger, v1::Report report, absl::Time now) const;
   bool WorthRetrying(const Ledger& ledger, v1::Failure::Kind kind) const;
-  v1::Transaction Abandon(const std::string& key, v1::Failure failure, absl::Time now) const;
+  v1::Transaction Abandon(const std::string& key, v1::Failure failure, absl::Time now,
+                          const std::optional<v1::Failure>& cause = std::nullopt) const;
   std::vector<v1::Transaction> EnforceDeadlines(absl::Time now);
   std::vector<v1::Transaction> Place(absl::Time now);
+  std::vector<v1::Transaction> Prefetch(absl::Time now);
   Demand DemandOf(const v1::Request& request, std::vector<Setback> setbacks) const;
   v1::Decision ExplainWait(const std::string& key, const Ledger& ledger, absl::Time now) const;
 
   const tuplespace::Space& space_;
   Pool pool_;
-  Backlog backlog_;
+  Catalog catalog_;
+  Lineage lineage_{space_, catalog_};
+  Mover mover_{space_, catalog_, lineage_};
+  Sweeper sweeper_{space_, catalog_};
+  Backlog backlog_{pool_, catalog_};
+  Prefetches prefetches_;
   absl::flat_hash_map<std::string, KernelNeeds> kernels_;
   absl::flat_hash_map<std::string, Tracked> jobs_;
   // Jobs whose tuples changed, in order.
   std::vector<std::string> touched_;
   absl::flat_hash_set<std::string> is_touched_;
   bool devices_changed_ = false;
+  // The backlog or a device's queue has changed since the last look at what comes next.
+  bool line_changed_ = false;
   absl::Time next_placement_ = absl::InfiniteFuture();
 };
 

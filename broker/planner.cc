@@ -74,6 +74,8 @@ void AddCandidate(v1::Decision& decision, const Quote& quote) {
   candidate.set_device(quote.device->advert.id());
   candidate.set_basis(BasisName(quote.basis));
   candidate.set_predicted_seconds(quote.finish());
+  candidate.set_remote_bytes(quote.remote_bytes);
+  candidate.set_overlapped_seconds(quote.overlapped);
   v1::Times& times = *candidate.mutable_predicted();
   times.set_wait(quote.wait);
   times.set_transfer(quote.transfer);
@@ -147,25 +149,40 @@ Planner::Load& Planner::LoadOf(const PoolDevice& device) {
   return load;
 }
 
-Quote Planner::QuoteOn(const PoolDevice& device, const Demand& demand,
-                       const v1::Workload& workload) {
+// The next job's inputs move while the device is busy.
+void Planner::AddTransfers(Quote& quote, const Demand& demand, const Work& work) const {
+  const v1::Device& device = quote.device->advert;
+  double fetching = 0;
+  for (const std::string& key : work.inputs) {
+    const v1::Buffer* buffer = catalog_.Find(key);
+    const double seconds = buffer == nullptr ? 0 : catalog_.FetchSeconds(*buffer, device.worker());
+    fetching += seconds;
+    if (seconds > 0) quote.remote_bytes += buffer->array().size_bytes();
+  }
+  quote.overlapped =
+      std::min(quote.wait, fetching + predictors::NominalDataPathSeconds(demand.sent_bytes));
+  quote.transfer = std::max(
+      0.0, fetching - quote.overlapped +
+               predictors::NominalTransferSeconds(demand.moved_bytes, demand.total_bytes, device));
+}
+
+Quote Planner::QuoteOn(const PoolDevice& device, const Demand& demand, const Work& work) {
   Quote quote{.device = &device,
               .basis = Basis::kNominal,
               .wait = LoadOf(device).busy_seconds,
-              .transfer = predictors::NominalTransferSeconds(demand.moved_bytes, demand.total_bytes,
-                                                             device.advert),
               .build = predictors::kBuildSeconds,
-              .run = predictors::NominalRunSeconds(workload, device.advert)};
+              .run = predictors::NominalRunSeconds(work.workload, device.advert)};
+  AddTransfers(quote, demand, work);
   const Pool::Models& models = pool_.ModelsOf(demand.kernel);
   if (const auto own = models.find(device.advert.id()); own != models.end()) {
-    if (const auto recalled = predictors::Recall(own->second, workload)) {
+    if (const auto recalled = predictors::Recall(own->second, work.workload)) {
       quote.basis = recalled->exact ? Basis::kHistory : Basis::kOtherSize;
       quote.build = 0;
       quote.run = recalled->seconds;
       return quote;
     }
   }
-  InferFromOthers(quote, pool_, models, workload);
+  InferFromOthers(quote, pool_, models, work.workload);
   return quote;
 }
 
@@ -173,6 +190,8 @@ Quote Planner::QuoteOn(const PoolDevice& device, const Demand& demand,
 // build it. A trial is allowed once the kernel has used as much device time as the trial may cost.
 bool Planner::WorthATrial(const Quote& quote, const Quote& best, const Demand& demand) {
   if (Measured(quote) || !Measured(best) || quote.run > kTrialSlowdown * best.run) return false;
+  // A chain would go there and come back.
+  if (quote.remote_bytes > best.remote_bytes) return false;
   const Load& load = LoadOf(*quote.device);
   if (load.jobs > 0 || load.reserved || pool_.Tried(demand.kernel, quote.device->advert.id())) {
     return false;
@@ -184,12 +203,11 @@ bool Planner::WorthATrial(const Quote& quote, const Quote& best, const Demand& d
   return used_seconds >= quote.finish();
 }
 
-Quote Planner::Choose(const Demand& demand, const Eligibility& eligibility,
-                      const v1::Workload& workload) {
+Quote Planner::Choose(const Demand& demand, const Eligibility& eligibility, const Work& work) {
   std::vector<Quote> quotes;
   quotes.reserve(eligibility.favoured.size());
   for (const PoolDevice* device : eligibility.favoured) {
-    quotes.push_back(QuoteOn(*device, demand, workload));
+    quotes.push_back(QuoteOn(*device, demand, work));
   }
   const Quote& best = *std::ranges::min_element(quotes, {}, &Quote::finish);
   for (Quote& quote : quotes) {
@@ -227,13 +245,13 @@ void Planner::Reserve(const Quote& quote, size_t count) {
   load.reserved = true;
 }
 
-void Planner::Spread(const Demand& demand, const Eligibility& eligibility,
-                     const v1::Workload& workload, size_t count) {
+void Planner::Spread(const Demand& demand, const Eligibility& eligibility, const Work& work,
+                     size_t count) {
   // The time at which the devices, working together, would have done them all.
   double jobs_per_second = 0;
   auto jobs = static_cast<double>(count);
   for (const PoolDevice* device : eligibility.favoured) {
-    const Quote quote = QuoteOn(*device, demand, workload);
+    const Quote quote = QuoteOn(*device, demand, work);
     const double rate = 1 / HoldSeconds(quote.transfer, 0, quote.run);
     jobs_per_second += rate;
     jobs += quote.wait * rate;
@@ -246,7 +264,7 @@ void Planner::Spread(const Demand& demand, const Eligibility& eligibility,
 }
 
 v1::Decision Planner::Decide(const Demand& demand, const Eligibility& eligibility,
-                             const v1::Workload& workload) {
+                             const Work& work) {
   v1::Decision decision;
   decision.set_decided_unix_us(absl::ToUnixMicros(now_));
   if (eligibility.favoured.empty()) {
@@ -255,11 +273,11 @@ v1::Decision Planner::Decide(const Demand& demand, const Eligibility& eligibilit
     AddCandidates(decision, {}, eligibility.rejected);
     return decision;
   }
-  const Quote best = Choose(demand, eligibility, workload);
+  const Quote best = Choose(demand, eligibility, work);
   std::vector<Quote> quotes = {best};
   for (const auto* devices : {&eligibility.favoured, &eligibility.passed_over}) {
     for (const PoolDevice* device : *devices) {
-      if (device != best.device) quotes.push_back(QuoteOn(*device, demand, workload));
+      if (device != best.device) quotes.push_back(QuoteOn(*device, demand, work));
     }
   }
   std::ranges::stable_sort(quotes.begin() + 1, quotes.end(), {}, &Quote::finish);

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
+#include "broker/catalog.h"
 #include "broker/eligibility.h"
 
 namespace encke::broker {
@@ -16,9 +17,13 @@ struct Quote {
   const PoolDevice* device;
   Basis basis;
   double wait;
+  // Beyond what moves during the wait.
   double transfer;
   double build;
   double run;
+  double overlapped = 0;
+  // Of inputs that are on other workers.
+  uint64_t remote_bytes = 0;
   // The least-loaded choice would be another device, but this one has never been measured.
   bool trial = false;
 
@@ -32,11 +37,12 @@ Slot SlotFor(const std::string& job, uint64_t assignment_id, const v1::Decision&
 // that each adds.
 class Planner {
  public:
-  Planner(const Pool& pool, absl::Time now) : pool_(pool), now_(now) {}
+  Planner(const Pool& pool, const Catalog& catalog, absl::Time now)
+      : pool_(pool), catalog_(catalog), now_(now) {}
 
-  Quote QuoteOn(const PoolDevice& device, const Demand& demand, const v1::Workload& workload);
+  Quote QuoteOn(const PoolDevice& device, const Demand& demand, const Work& work);
   // The best of the favoured devices, of which there must be one.
-  Quote Choose(const Demand& demand, const Eligibility& eligibility, const v1::Workload& workload);
+  Quote Choose(const Demand& demand, const Eligibility& eligibility, const Work& work);
 
   // A device holds only enough work to hide dispatch, so that the rest stays free to go elsewhere.
   bool HasRoom(const PoolDevice& device);
@@ -45,14 +51,12 @@ class Planner {
   // `count` jobs will wait for this device, so no later job may be assigned ahead of them.
   void Reserve(const Quote& quote, size_t count);
   // The same for jobs that the favoured devices will share in proportion to their speed.
-  void Spread(const Demand& demand, const Eligibility& eligibility, const v1::Workload& workload,
-              size_t count);
+  void Spread(const Demand& demand, const Eligibility& eligibility, const Work& work, size_t count);
   // When the last of `count` jobs like this one would finish.
   static double FinishOfLast(const Quote& quote, size_t count);
 
   // The record of what Choose gives now.
-  v1::Decision Decide(const Demand& demand, const Eligibility& eligibility,
-                      const v1::Workload& workload);
+  v1::Decision Decide(const Demand& demand, const Eligibility& eligibility, const Work& work);
 
  private:
   struct Load {
@@ -64,9 +68,11 @@ class Planner {
   };
 
   Load& LoadOf(const PoolDevice& device);
+  void AddTransfers(Quote& quote, const Demand& demand, const Work& work) const;
   bool WorthATrial(const Quote& quote, const Quote& best, const Demand& demand);
 
   const Pool& pool_;
+  const Catalog& catalog_;
   absl::Time now_;
   absl::flat_hash_map<const PoolDevice*, Load> loads_;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_split.h"
 #include "broker/changes.h"
 #include "encke/v1/job.pb.h"
 #include "proto/schema.h"
@@ -20,9 +21,9 @@ uint64_t RecordBytes(const v1::Tuple& tuple) {
   return tuple.body().value().size() + kTupleOverheadBytes;
 }
 
-const std::string& KernelOf(const v1::Tuple& tuple) {
+const std::string& KernelsOf(const v1::Tuple& tuple) {
   if (tuple.type() == schema::kKernel) return tuple.key();
-  return std::ranges::find(tuple.fields(), "kernel", &v1::Field::name)->value().text();
+  return std::ranges::find(tuple.fields(), schema::kKernelField, &v1::Field::name)->value().text();
 }
 
 }  // namespace
@@ -32,8 +33,11 @@ void Retention::Observe(const tuplespace::Change& change, absl::Time now) {
   const bool result = tuple.type() == schema::kResult;
   if (result && Written(change)) Shelve(tuple);
   if (result && Left(change)) Unshelve(tuple.id());
-  if (result || tuple.type() == schema::kRequest || tuple.type() == schema::kKernel) {
-    ObserveKernelUse(change, now);
+  if (result || tuple.type() == schema::kRequest || tuple.type() == schema::kRecipe ||
+      tuple.type() == schema::kKernel) {
+    for (const absl::string_view hash : absl::StrSplit(KernelsOf(tuple), ' ')) {
+      ObserveKernelUse(std::string(hash), change, now);
+    }
   }
 }
 
@@ -54,7 +58,8 @@ void Retention::Shelve(const v1::Tuple& result) {
   }
   if (finished.buffer_bytes > 0) with_buffers_.insert(result.id());
   buffer_bytes_ += finished.buffer_bytes;
-  Shelf& shelf = job.staged() ? kept_ : shelves_[0];
+  const bool lasting = job.kept().empty() ? job.staged() : !job.kept_for_client();
+  Shelf& shelf = lasting || finished.buffer_bytes > 0 ? kept_ : shelves_[0];
   shelf.record_bytes += finished.record_bytes;
   shelf.jobs.emplace(result.id(), std::move(finished));
 }
@@ -70,8 +75,8 @@ void Retention::Unshelve(uint64_t id) {
   }
 }
 
-void Retention::ObserveKernelUse(const tuplespace::Change& change, absl::Time now) {
-  const std::string& hash = KernelOf(*change.tuple);
+void Retention::ObserveKernelUse(const std::string& hash, const tuplespace::Change& change,
+                                 absl::Time now) {
   KernelUse& use = kernels_[hash];
   if (use.jobs == 0) idle_kernels_.erase({use.idle_since, hash});
   if (change.tuple->type() == schema::kKernel) {
@@ -122,6 +127,22 @@ const Retention::Finished* Retention::Victim(absl::Time now) const {
   return larger.jobs.size() > 1 ? &larger.jobs.begin()->second : nullptr;
 }
 
+void Retention::ReleaseKept(const std::string& key, v1::Transaction& transaction) const {
+  const tuplespace::TuplePtr result = space_.Find(schema::kResult, key);
+  if (!schema::HasField(*result, schema::kKeepsField)) return;
+  const auto job = schema::Body<v1::Job>(*result);
+  for (const v1::Output& kept : job.kept()) {
+    const std::string buffer_key =
+        schema::JobKey(key.substr(0, key.find('/')), kept.array().pooled());
+    const tuplespace::TuplePtr tuple = space_.Find(schema::kBuffer, buffer_key);
+    if (!tuple) continue;
+    auto buffer = schema::Body<v1::Buffer>(*tuple);
+    if (buffer.job() != job.id() || !buffer.holder().empty()) continue;
+    buffer.set_held(false);
+    schema::AddPut(transaction, schema::kBuffer, buffer_key, buffer);
+  }
+}
+
 std::optional<v1::Transaction> Retention::Step(absl::Time now) const {
   v1::Transaction transaction;
   if (NextKernelExpiry() <= now) {
@@ -131,6 +152,7 @@ std::optional<v1::Transaction> Retention::Step(absl::Time now) const {
   const Finished* victim = Victim(now);
   if (victim == nullptr) return std::nullopt;
   schema::AddRemove(transaction, schema::kResult, victim->key);
+  ReleaseKept(victim->key, transaction);
   for (uint32_t number = 1; number <= victim->decisions; ++number) {
     schema::AddRemove(transaction, schema::kDecision, schema::DecisionKey(victim->key, number));
   }

@@ -46,9 +46,10 @@ class Retention {
 
   void Shelve(const v1::Tuple& result);
   void Unshelve(uint64_t id);
-  void ObserveKernelUse(const tuplespace::Change& change, absl::Time now);
+  void ObserveKernelUse(const std::string& hash, const tuplespace::Change& change, absl::Time now);
   bool OverRecordLimit() const;
   absl::Time NextKernelExpiry() const;
+  void ReleaseKept(const std::string& key, v1::Transaction& transaction) const;
   const Finished* Victim(absl::Time now) const;
 
   const tuplespace::Space& space_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ids.h"
 #include "base/status.h"
 #include "broker/changes.h"
 #include "proto/schema.h"
@@ -45,11 +46,25 @@ absl::StatusOr<uint64_t> Waiters::LeaseOf(const Caller& caller, absl::Time now) 
   return lease;
 }
 
+absl::Status Waiters::Hold(const std::string& holder, const Caller* caller, absl::Time now) {
+  ENCKE_TRY(CheckName("the holder", holder));
+  tuplespace::Space& space = core_.space();
+  if (caller == nullptr && space.Find(schema::kHolder, holder)) return absl::OkStatus();
+  ENCKE_ASSIGN(const uint64_t lease,
+               caller != nullptr ? LeaseOf(*caller, now) : space.GrantLease(kCallerLease, now));
+  if (caller != nullptr) interests_[caller].holds = true;
+  v1::Transaction transaction;
+  schema::AddPut(transaction, schema::kHolder, holder, v1::JobName()).set_lease(lease);
+  return space.Apply(std::move(transaction)).status();
+}
+
 void Waiters::Drop(const Caller& caller, absl::Time now) {
   const auto interest = interests_.extract(&caller);
   if (interest.empty()) return;
-  const auto& [lease, keys] = interest.mapped();
-  if (lease != 0) core_.space().ShortenLease(lease, keys.empty() ? now : now + kCallerGrace);
+  const auto& [lease, keys, holds] = interest.mapped();
+  if (lease != 0) {
+    core_.space().ShortenLease(lease, keys.empty() && !holds ? now : now + kCallerGrace);
+  }
   for (const std::string& key : keys) {
     Group& group = groups_.at(key);
     const auto gone = std::remove_if(group.begin(), group.end(), [&](const Waiter& waiter) {
@@ -83,7 +98,11 @@ void Waiters::Observe(const tuplespace::Change& change) {
 
 void Waiters::Deliver(const Waiter& waiter, const tuplespace::TuplePtr& result) {
   const auto answer = [waiter, result] { waiter.caller->AnswerWithResult(waiter.tag, *result); };
-  if (waiter.submitter && !schema::HasField(*result, schema::kStagedField)) return answer();
+  // A client does not submit a finished job again, so its buffers must outlast a crash.
+  if (waiter.submitter && !schema::HasField(*result, schema::kStagedField) &&
+      !schema::HasField(*result, schema::kKeepsField)) {
+    return answer();
+  }
   journal_.WhenDurable(answer);
 }
 

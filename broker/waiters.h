@@ -31,6 +31,9 @@ class Waiters {
   void Add(const std::string& key, Waiter waiter);
   // The lease of the caller's attached jobs.
   absl::StatusOr<uint64_t> LeaseOf(const Caller& caller, absl::Time now);
+  // Lets the holder's buffers last as long as the caller. Without one, sees that they last until
+  // the holder's own call can have come.
+  absl::Status Hold(const std::string& holder, const Caller* caller, absl::Time now);
   // The caller has gone. Its jobs wait a little for it to come back on another call.
   void Drop(const Caller& caller, absl::Time now);
 
@@ -42,6 +45,7 @@ class Waiters {
   struct Interest {
     uint64_t lease = 0;
     absl::flat_hash_set<std::string> keys;
+    bool holds = false;
   };
   using Group = absl::InlinedVector<Waiter, 1>;
 

@@ -20,6 +20,8 @@ constexpr char kRunFooter[] = R"(The VALUE of an --arg is one of:
   zeros:N[,M...]        A new zeroed buffer of that shape
   like:NAME             A new zeroed buffer like another argument
   same:NAME             The same memory as another argument
+  buffer:ID             A buffer in the pool
+  job:ID:NAME           One that a job keeps, even before it has run
   local:BYTES  null     Local memory; a null pointer
 
 A SELECTOR tests kind, api, worker, device, memory, a capability or a label:
@@ -103,9 +105,10 @@ void DefineWorkerFlags(Syntax& command, DaemonFlags& flags) {
   command.Section("Worker");
   command.Value("--name", "NAME", flags.name, "Its name in the pool (the host's name)");
   command.Values("--label", "KEY=VALUE", flags.labels, "A label for selectors to test");
-  command.Values("--data-listen", "IP", flags.data_ips, "Where to serve buffers over TCP");
+  command.Values("--data-listen", "IP", flags.data_ips,
+                 "Where to serve buffers; one address for each rail");
   command.Value("--buffer-memory", "BYTES", flags.buffer_memory,
-                "The most to hold in buffers (three quarters of the host's memory)");
+                "Beyond this, buffers go to disk (three quarters of the host's memory)");
   command.Value("--lease", "DURATION", flags.lease,
                 "How long it may be silent before its jobs move (10s)");
 }
@@ -141,12 +144,16 @@ void DefineRun(Syntax run, RunFlags& flags) {
   run.Value("--grid", "X[,Y[,Z]]", flags.grid, "Blocks in all");
   run.Value("--block", "X[,Y[,Z]]", flags.block, "Threads in a block");
   run.Value("--shared", "BYTES", flags.shared, "CUDA's dynamic shared memory");
+  run.Value("--repeat", "N", flags.repeat, "Launch it this many times, as one job");
+  run.Values("--swap", "NAME,NAME", flags.swaps, "These buffers change places after each launch");
 
   run.Section("Data");
   run.Values("--arg", "NAME=VALUE", flags.arguments, "An argument, by name or position");
   run.Values("--symbol", "NAME=@FILE", flags.symbols, "A CUDA __constant__ variable");
   run.Value("--order", "C|F", flags.order, "How the kernel sees a Fortran-order array");
   run.Values("--out", "NAME=FILE", flags.outputs, "Save a buffer, as .npy or raw bytes");
+  run.Values("--keep", "NAME", flags.keep, "Leave a buffer in the pool, as job:ID:NAME");
+  run.Switch("--rdma-only", flags.rdma_only, "Fetch buffers from other workers only by RDMA");
 
   run.Section("Job");
   run.Values("--require", "SELECTOR", flags.require, "Use only devices that match");
@@ -182,6 +189,29 @@ void DefinePool(Syntax& program, Flags& flags) {
       ->required();
   program.Command("resume", "Undo a drain", ResumeDevices)
       .Value("name", "NAME", flags.subject, "A worker's name or a device's id")
+      ->required();
+}
+
+void DefineBuffers(Syntax buffer, BufferFlags& flags) {
+  Syntax put =
+      buffer.Command("put", "Keep a file's array on a worker, and print its id", PutBuffer);
+  put.Value("file", "FILE", flags.file, ".npy, or raw bytes")->required();
+  put.Value("--on", "WORKER", flags.worker, "By default, the one that holds least");
+  put.Value("--order", "C|F", flags.order, "How kernels see a Fortran-order array");
+  Syntax copy = buffer.Command("copy", "Give another worker a copy", CopyBuffer);
+  copy.Value("id", "ID", flags.id, "The buffer")->required();
+  copy.Value("--to", "WORKER", flags.worker, "The worker")->required();
+  Syntax get = buffer.Command("get", "Save a buffer, or part of it", GetBuffer);
+  get.Value("id", "ID", flags.id, "The buffer")->required();
+  get.Value("file", "FILE", flags.file, ".npy, or raw bytes")->required();
+  get.Value("--range", "A:B", flags.range, "Only the bytes from A up to, but not including, B");
+  for (Syntax* command : {&put, &copy, &get}) {
+    command->Switch("--rdma-only", flags.rdma_only, "Fail rather than use anything but RDMA");
+    command->Value("--timeout", "DURATION", flags.timeout, "Give up after this long");
+  }
+  buffer.Command("list", "List the buffers", ListBuffers);
+  buffer.Command("drop", "Free buffers, once no job needs them", DropBuffers)
+      .Values("ids", "ID", flags.ids, "The buffers")
       ->required();
 }
 
@@ -261,6 +291,7 @@ absl::StatusOr<Action> ParseCommandLine(int argc, const char* const* argv, Flags
   DefineDaemons(program, flags.daemon);
   DefineJobs(program, flags);
   DefinePool(program, flags);
+  DefineBuffers(program.Command("buffer", "Keep arrays in the pool"), flags.buffer);
   DefineTuples(program.Command("tuples", "Use the tuple space"), flags.tuples);
   DefineBench(program.Command("bench", "Measure latency and throughput", RunBench), flags.bench);
 

@@ -24,6 +24,12 @@ Outcome ListDevices(const Flags& flags);
 Outcome DrainDevices(const Flags& flags);
 Outcome ResumeDevices(const Flags& flags);
 
+Outcome PutBuffer(const Flags& flags);
+Outcome CopyBuffer(const Flags& flags);
+Outcome GetBuffer(const Flags& flags);
+Outcome ListBuffers(const Flags& flags);
+Outcome DropBuffers(const Flags& flags);
+
 Outcome WriteTuple(const Flags& flags);
 Outcome ReadTuples(const Flags& flags);
 Outcome TakeTuples(const Flags& flags);

@@ -53,7 +53,11 @@ struct RunFlags {
   Words arguments;
   Words symbols;
   Words outputs;
+  Words keep;
   std::string order;
+  OptionalText repeat;
+  Words swaps;
+  bool rdma_only = false;
 
   Words require;
   Words prefer;
@@ -69,6 +73,18 @@ struct WaitFlags {
   std::string id;
   Words outputs;
   OptionalText timeout;
+};
+
+struct BufferFlags {
+  std::string id;
+  // For drop.
+  Words ids;
+  std::string file;
+  std::string worker;
+  std::string order;
+  OptionalText range;
+  OptionalText timeout;
+  bool rdma_only = false;
 };
 
 struct TupleFlags {
@@ -103,6 +119,7 @@ struct Flags {
   DaemonFlags daemon;
   RunFlags run;
   WaitFlags wait;
+  BufferFlags buffer;
   TupleFlags tuples;
   BenchFlags bench;
   // The job of cancel and explain; the worker or device of drain and resume.

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <atomic>
 #include <optional>
 
 #include "absl/strings/str_join.h"
@@ -75,6 +77,43 @@ Outcome SubmitAndReport(client::Client& pool, const Flags& flags, Interrupts& in
   return flags.run.detach ? ReportDetached(result.job, flags) : ReportEnd(result.job, flags.common);
 }
 
+absl::StatusOr<v1::Job> Await(client::Client& pool, const std::string& id,
+                              const std::vector<client::Output>& outputs,
+                              const std::function<bool()>& go_on) {
+  ENCKE_ASSIGN(const client::Job job, pool.Follow(id, outputs));
+  do {
+    job.Wait(After(absl::Milliseconds(50))).IgnoreError();
+  } while (!job.done() && go_on());
+  if (!job.done()) return absl::CancelledError("stopped");
+  ENCKE_ASSIGN(client::Result result, job.Wait());
+  return std::move(result.job);
+}
+
+// What the job keeps in the pool, and does not return, is fetched from there.
+absl::StatusOr<v1::Job> AwaitAndSave(client::Client& pool, const std::string& id,
+                                     std::vector<client::Output> outputs,
+                                     const std::function<bool()>& go_on) {
+  ENCKE_ASSIGN(v1::Job job, pool.GetJob(id));
+  if (job.kept().empty()) return Await(pool, id, outputs, go_on);
+  ENCKE_ASSIGN(job, Await(pool, id, {}, go_on));
+  if (job.state() != v1::Job::SUCCEEDED) return job;
+  const auto is_only_kept = [&](const client::Output& output) {
+    return std::ranges::count(job.kept(), output.name, &v1::Output::name) > 0 &&
+           std::ranges::count(job.outputs(), output.name, &v1::Output::name) == 0;
+  };
+  std::vector<client::Output> kept;
+  std::ranges::copy_if(outputs, std::back_inserter(kept), is_only_kept);
+  std::erase_if(outputs, is_only_kept);
+  if (!outputs.empty()) ENCKE_TRY(Await(pool, id, outputs, go_on).status());
+  for (const client::Output& output : kept) {
+    ENCKE_TRY(pool.Save(client::Buffer(id + ":" + output.name),
+                        std::get<std::filesystem::path>(output.destination), std::nullopt,
+                        {.on_progress = [&](uint64_t, uint64_t) { return go_on(); }})
+                  .status());
+  }
+  return job;
+}
+
 }  // namespace
 
 Outcome RunJob(const Flags& flags) {
@@ -93,16 +132,18 @@ Outcome WaitForJob(const Flags& flags) {
     ENCKE_ASSIGN(patience, DurationFlag("--timeout", *flags.wait.timeout));
   }
   Interrupts interrupts;
-  ENCKE_ASSIGN(std::optional<client::Client> pool, Connect(flags.common));
-  ENCKE_ASSIGN(const client::Job job, pool->Follow(id, outputs));
-  // Closing the client, unlike dying, removes the files that it has begun.
-  const auto leave = interrupts.Intercept([&pool] { pool.reset(); });
-  const absl::StatusOr<client::Result> result = job.Wait(After(patience));
-  if (absl::IsDeadlineExceeded(result.status()) || absl::IsCancelled(result.status())) {
+  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
+  // Stopping in good order, unlike dying, removes the files that have been begun.
+  std::atomic<bool> interrupted = false;
+  const auto stop = interrupts.Intercept([&] { interrupted = true; });
+  const absl::Time deadline = After(patience);
+  const absl::StatusOr<v1::Job> job =
+      AwaitAndSave(pool, id, outputs, [&] { return !interrupted && Now() < deadline; });
+  if (absl::IsCancelled(job.status())) {
     return absl::CancelledError(absl::StrCat("stopped waiting for job ", id, ", which goes on"));
   }
-  ENCKE_TRY(result.status());
-  return ReportEnd(result->job, flags.common);
+  ENCKE_TRY(job.status());
+  return ReportEnd(*job, flags.common);
 }
 
 Outcome ListJobs(const Flags& flags) {

@@ -65,6 +65,9 @@ Json JobObject(const v1::Job& job) {
                {"submitted", Timestamp(job.submitted_unix_us())},
                {"finished", Timestamp(job.finished_unix_us())},
                {"seconds", job.has_times() ? TimesObject(job.times()) : Json()}};
+  json["kept"] = Json::object();
+  for (const v1::Output& kept : job.kept()) json["kept"][kept.name()] = kept.array().pooled();
+  json["repeats"] = OrNull(job.repeats());
   AddFailure(job, json);
   return json;
 }
@@ -94,6 +97,41 @@ Json DeviceObject(const v1::Device& device) {
           {"runtimes", ListOf(device.runtimes(), RuntimeObject)}};
 }
 
+Json BufferObject(const v1::Buffer& buffer) {
+  return {{"id", buffer.id()},
+          {"state", Word(buffer.state())},
+          {"bytes", buffer.array().size_bytes()},
+          {"dtype", OrNull(buffer.array().dtype())},
+          {"shape", ListOf(buffer.array().shape())},
+          {"workers", ListOf(buffer.workers())},
+          {"job", OrNull(buffer.job())},
+          {"held", buffer.held()},
+          {"durable", buffer.durable()},
+          {"created", Timestamp(buffer.created_unix_us())}};
+}
+
+Json RailObject(const v1::Traffic::Rail& rail) {
+  return {{"transport", Word(rail.transport())},
+          {"address", OrNull(rail.address())},
+          {"bytes", rail.bytes()}};
+}
+
+Json WithTraffic(Json json, const v1::Traffic& traffic) {
+  json["rails"] = ListOf(traffic.rails(), RailObject);
+  json["failovers"] = traffic.failovers();
+  json["resent_bytes"] = traffic.resent_bytes();
+  json["longest_pause_seconds"] = traffic.longest_pause_seconds();
+  return json;
+}
+
+Json ArrivalObject(const v1::Arrival& arrival) {
+  return WithTraffic({{"argument", arrival.argument()},
+                      {"from", arrival.from()},
+                      {"seconds", arrival.seconds()},
+                      {"early", arrival.early()}},
+                     arrival.traffic());
+}
+
 Json CandidateObject(const v1::Candidate& candidate) {
   if (!candidate.rejected().empty()) {
     return {{"device", candidate.device()}, {"rejected", candidate.rejected()}};
@@ -101,6 +139,8 @@ Json CandidateObject(const v1::Candidate& candidate) {
   return {{"device", candidate.device()},
           {"predicted_seconds", candidate.predicted_seconds()},
           {"predicted", TimesObject(candidate.predicted())},
+          {"remote_bytes", candidate.remote_bytes()},
+          {"overlapped_seconds", candidate.overlapped_seconds()},
           {"basis", candidate.basis()}};
 }
 
@@ -119,6 +159,8 @@ Json DecisionObject(const v1::Decision& decision) {
       {"candidates", ListOf(decision.candidates(), CandidateObject)},
       {"omitted", ListOf(decision.omitted(), OmittedObject)},
       {"decided", Timestamp(decision.decided_unix_us())},
+      {"arrivals", ListOf(decision.arrivals(), ArrivalObject)},
+      {"uploaded_bytes", decision.uploaded_bytes()},
       {"actual", decision.has_actual() ? TimesObject(decision.actual()) : Json()},
       {"actual_seconds", decision.has_actual() ? Json(decision.actual_seconds()) : Json()}};
   AddFailure(decision, json);
@@ -173,6 +215,19 @@ std::string DevicesJson(const std::vector<v1::Device>& devices) {
 std::string ExplanationJson(const v1::Explanation& explanation) {
   return Dump({{"job", explanation.has_job() ? JobObject(explanation.job()) : Json()},
                {"decisions", ListOf(explanation.decisions(), DecisionObject)}});
+}
+
+std::string BuffersJson(const std::vector<v1::Buffer>& buffers) {
+  return Dump({{"buffers", ListOf(buffers, BufferObject)}});
+}
+
+std::string MovedJson(const std::string& id, uint64_t size_bytes) {
+  return Dump({{"id", id}, {"bytes", size_bytes}});
+}
+
+std::string CopiedJson(const std::string& id, const std::string& worker, const v1::Traffic& traffic,
+                       double seconds) {
+  return Dump(WithTraffic({{"id", id}, {"worker", worker}, {"seconds", seconds}}, traffic));
 }
 
 std::string TuplesJson(const std::vector<v1::Tuple>& tuples) {

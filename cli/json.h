@@ -8,10 +8,12 @@
 #include "absl/status/status.h"
 
 namespace encke::v1 {
+class Buffer;
 class Change;
 class Device;
 class Explanation;
 class Job;
+class Traffic;
 class Tuple;
 }  // namespace encke::v1
 
@@ -25,6 +27,10 @@ std::string JobJson(const v1::Job& job);
 std::string JobsJson(const std::vector<v1::Job>& jobs);
 std::string DevicesJson(const std::vector<v1::Device>& devices);
 std::string ExplanationJson(const v1::Explanation& explanation);
+std::string BuffersJson(const std::vector<v1::Buffer>& buffers);
+std::string MovedJson(const std::string& id, uint64_t size_bytes);
+std::string CopiedJson(const std::string& id, const std::string& worker, const v1::Traffic& traffic,
+                       double seconds);
 std::string TuplesJson(const std::vector<v1::Tuple>& tuples);
 std::string ChangeJson(const v1::Change& change);
 std::string BenchJson(const bench::Report& report);

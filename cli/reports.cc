@@ -61,6 +61,8 @@ std::string DecisionHeading(const v1::Decision& decision, bool dry_run) {
       return "No device can run this";
     case v1::Decision::NO_CLIENT:
       return "Waiting for its client";
+    case v1::Decision::NO_INPUT:
+      return "Waiting for an input";
     default:
       return "Undecided";
   }
@@ -84,8 +86,12 @@ std::string CandidatesTable(const v1::Decision& decision) {
       continue;
     }
     const bool chosen = candidate.device() == decision.chosen();
+    std::string basis = candidate.basis();
+    if (candidate.remote_bytes() > 0) {
+      absl::StrAppend(&basis, "; ", FormatBytes(candidate.remote_bytes()), " to fetch");
+    }
     rows.push_back(TimesRow((chosen ? "* " : "  ") + candidate.device(), candidate.predicted(),
-                            candidate.predicted_seconds(), candidate.basis()));
+                            candidate.predicted_seconds(), std::move(basis)));
     if (chosen && decision.has_actual()) {
       rows.push_back(TimesRow("    actual", decision.actual(), decision.actual_seconds(), ""));
     }
@@ -97,9 +103,23 @@ std::string CandidatesTable(const v1::Decision& decision) {
   return rows.size() > 1 ? FormatTable(rows, "  ") : "";
 }
 
+std::string ArrivalsText(const v1::Decision& decision) {
+  std::string text;
+  for (const v1::Arrival& arrival : decision.arrivals()) {
+    const std::string rails = TrafficText(arrival.traffic());
+    text += Labelled("Moved", OneLine(absl::StrCat(arrival.argument(), " from ", arrival.from(),
+                                                   " in ", FormatSeconds(arrival.seconds()),
+                                                   arrival.early() ? ", begun while it waited" : "",
+                                                   rails.empty() ? "" : ": ", rails)));
+  }
+  if (decision.uploaded_bytes() == 0) return text;
+  return text + Labelled("Copied to the device", FormatBytes(decision.uploaded_bytes()));
+}
+
 std::string DecisionText(const v1::Decision& decision, bool dry_run) {
   return absl::StrCat(DecisionHeading(decision, dry_run), "\n", Labelled("Why", decision.reason()),
                       Labelled("Fell back", decision.fallback()), CandidatesTable(decision),
+                      ArrivalsText(decision),
                       Labelled("Failed", DescribeFailure(decision.failure())));
 }
 
@@ -118,7 +138,15 @@ std::string Labels(const v1::Device& device) {
 
 std::string JobSummary(const v1::Job& job) {
   const std::string failure = DescribeFailure(job.failure());
-  return absl::StrCat(Headline(job), "\n", Printable(failure), failure.empty() ? "" : "\n");
+  std::string text =
+      absl::StrCat(Headline(job), "\n", Printable(failure), failure.empty() ? "" : "\n");
+  if (job.state() != v1::Job::SUCCEEDED) return text;
+  for (const v1::Output& kept : job.kept()) {
+    absl::StrAppend(
+        &text, OneLine(absl::StrCat("Kept ", kept.name(), " as buffer:", kept.array().pooled())),
+        "\n");
+  }
+  return text;
 }
 
 std::string JobsTable(const std::vector<v1::Job>& jobs) {
@@ -126,7 +154,9 @@ std::string JobsTable(const std::vector<v1::Job>& jobs) {
   std::vector<Row> rows = {
       {"ID", "STATE", "KERNEL", "DEVICE", "ATTEMPTS", "SUBMITTED", "TOOK", "NOTE"}};
   for (const v1::Job& job : jobs) {
-    const std::string& note = job.has_failure() ? job.failure().message() : job.blocked();
+    std::string note = job.has_failure() ? job.failure().message() : job.blocked();
+    if (note.empty() && !job.repeats().empty())
+      note = "makes again what " + job.repeats() + " kept";
     rows.push_back({job.id(), Word(job.state()), OrDash(job.kernel_name()), OrDash(job.device()),
                     absl::StrCat(job.attempts()),
                     absl::FormatTime("%F %T", absl::FromUnixMicros(job.submitted_unix_us()),
@@ -151,6 +181,34 @@ std::string DevicesTable(const std::vector<v1::Device>& devices) {
     for (const v1::Runtime& runtime : device.runtimes()) add_note(device, runtime.cannot_build());
   }
   return absl::StrCat(FormatTable(rows), notes.empty() ? "" : "\n", notes);
+}
+
+std::string BuffersTable(const std::vector<v1::Buffer>& buffers) {
+  if (buffers.empty()) return "No buffers.\n";
+  std::vector<Row> rows = {{"ID", "STATE", "SIZE", "TYPE", "SHAPE", "WORKERS", "STAYS"}};
+  for (const v1::Buffer& buffer : buffers) {
+    const v1::Array& array = buffer.array();
+    const char* stays = "until dropped";
+    if (!buffer.job().empty()) stays = "until dropped, or its job expires";
+    if (!buffer.holder().empty()) stays = "while its client holds it";
+    if (!buffer.held()) stays = "while jobs need it";
+    rows.push_back({buffer.id(), Word(buffer.state()), FormatBytes(array.size_bytes()),
+                    array.dtype().starts_with('[') ? "struct" : OrDash(array.dtype()),
+                    OrDash(absl::StrJoin(array.shape(), ",")),
+                    OrDash(absl::StrJoin(buffer.workers(), ",")), stays});
+  }
+  return FormatTable(rows);
+}
+
+std::string TrafficText(const v1::Traffic& traffic) {
+  std::string text = absl::StrJoin(traffic.rails(), ", ", [](std::string* line, const auto& rail) {
+    absl::StrAppend(line, FormatBytes(rail.bytes()), " by ", Word(rail.transport()));
+    if (!rail.address().empty()) absl::StrAppend(line, " (", rail.address(), ")");
+  });
+  if (traffic.failovers() == 0) return text;
+  return absl::StrCat(text, "; ", Counted(traffic.failovers(), "failover"), ", ",
+                      FormatBytes(traffic.resent_bytes()), " sent again, longest pause ",
+                      FormatSeconds(traffic.longest_pause_seconds()));
 }
 
 std::string ExplanationText(const v1::Explanation& explanation) {

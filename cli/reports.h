@@ -13,6 +13,9 @@ std::string JobSummary(const v1::Job& job);
 
 std::string JobsTable(const std::vector<v1::Job>& jobs);
 std::string DevicesTable(const std::vector<v1::Device>& devices);
+std::string BuffersTable(const std::vector<v1::Buffer>& buffers);
+// The bytes on each rail, and any failovers.
+std::string TrafficText(const v1::Traffic& traffic);
 
 // The job's summary, unless this is a dry run, then a table for each decision.
 std::string ExplanationText(const v1::Explanation& explanation);

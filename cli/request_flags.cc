@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/ids.h"
 #include "base/status.h"
@@ -15,20 +16,6 @@ namespace {
 using client::Array;
 using client::Order;
 using client::Request;
-
-absl::StatusOr<std::optional<Order>> OrderFlag(const std::string& text) {
-  if (text.empty()) return std::nullopt;
-  if (absl::EqualsIgnoreCase(text, "C")) return Order::kC;
-  if (absl::EqualsIgnoreCase(text, "F")) return Order::kFortran;
-  return Invalid("--order is C or F, not '", text, "'");
-}
-
-absl::StatusOr<Array> OpenArray(const std::string& flag, absl::string_view path,
-                                std::optional<Order> order) {
-  absl::StatusOr<Array> array = Array::Open(std::string(path), order);
-  if (array.ok()) return array;
-  return Invalid(flag, ": ", array.status().message());
-}
 
 absl::Status SetArgument(const NamedValue& argument, std::optional<Order> order, Request& request) {
   const std::string& name = argument.name;
@@ -50,6 +37,9 @@ absl::Status SetArgument(const NamedValue& argument, std::optional<Order> order,
     request.Like(name, std::string(value));
   } else if (absl::ConsumePrefix(&value, "same:")) {
     request.Same(name, std::string(value));
+  } else if (absl::StartsWith(value, "buffer:") || absl::StartsWith(value, "job:")) {
+    ENCKE_ASSIGN(client::Buffer buffer, BufferNamed(flag, value));
+    request.Arg(name, std::move(buffer));
   } else if (value == "null") {
     request.Null(name);
   } else {
@@ -72,6 +62,8 @@ absl::Status SetData(const RunFlags& flags, Request& request) {
 
   ENCKE_ASSIGN(const auto outputs, OutputsFrom(flags.outputs));
   for (const client::Output& output : outputs) request.Out(output);
+  for (const std::string& name : flags.keep) request.Keep(name).Lasting();
+  if (flags.rdma_only) request.RdmaOnly();
   // `encke wait` may ask for anything that a detached job wrote.
   if (!flags.detach) request.OnlyNamedOutputs();
   return absl::OkStatus();
@@ -96,6 +88,15 @@ absl::Status SetLaunch(const RunFlags& flags, Request& request) {
   if (flags.shared) {
     ENCKE_ASSIGN(const uint64_t bytes, BytesFlag("--shared", *flags.shared));
     request.SharedBytes(bytes);
+  }
+  if (flags.repeat) {
+    ENCKE_ASSIGN(const uint64_t rounds, PositiveFlag("--repeat", *flags.repeat));
+    request.Repeat(rounds);
+  }
+  for (const std::string& pair : flags.swaps) {
+    const std::vector<std::string> names = absl::StrSplit(pair, ',');
+    if (names.size() != 2) return Invalid("--swap '", pair, "' must name two buffers, as in,out");
+    request.Swap(names[0], names[1]);
   }
   return absl::OkStatus();
 }
@@ -129,6 +130,30 @@ absl::Status SetPlacement(const RunFlags& flags, Request& request) {
 }
 
 }  // namespace
+
+absl::StatusOr<std::optional<Order>> OrderFlag(const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  if (absl::EqualsIgnoreCase(text, "C")) return Order::kC;
+  if (absl::EqualsIgnoreCase(text, "F")) return Order::kFortran;
+  return Invalid("--order is C or F, not '", text, "'");
+}
+
+absl::StatusOr<Array> OpenArray(const std::string& flag, absl::string_view path,
+                                std::optional<Order> order) {
+  absl::StatusOr<Array> array = Array::Open(std::string(path), order);
+  if (array.ok()) return array;
+  return Invalid(flag, ": ", array.status().message());
+}
+
+absl::StatusOr<client::Buffer> BufferNamed(absl::string_view what, absl::string_view text) {
+  absl::string_view id = text;
+  if (absl::StartsWith(text, "job:") && !absl::StrContains(text.substr(4), ':')) {
+    return Invalid(what, ": '", text, "' lacks the buffer's name; write job:ID:NAME");
+  }
+  if (!absl::ConsumePrefix(&id, "buffer:")) absl::ConsumePrefix(&id, "job:");
+  ENCKE_TRY(Annotate(CheckName("a buffer's id", id), what));
+  return client::Buffer(std::string(id));
+}
 
 absl::StatusOr<client::KernelOptions> KernelOptionsFrom(const RunFlags& flags) {
   client::KernelOptions options{

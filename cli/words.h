@@ -17,6 +17,8 @@ std::string Word(v1::Device::State state);
 std::string Word(v1::Api api);
 std::string Word(v1::Decision::Verdict verdict);
 std::string Word(v1::Failure::Kind kind);
+std::string Word(v1::Buffer::State state);
+std::string Word(v1::Traffic::Transport transport);
 std::string Word(v1::Change::Kind kind);
 
 // The message, then the log on lines of its own. No final newline.

@@ -1,5 +1,5 @@
 encke_library(client
-  SOURCES array.cc client.cc courier.cc delivery.cc engine.cc job.cc link.cc npy.cc plan.cc
-          request.cc sources.cc
+  SOURCES array.cc calls.cc client.cc delivery.cc engine.cc hold.cc job.cc link.cc moves.cc npy.cc
+          plan.cc request.cc shipping.cc sources.cc
   USES encke_base encke_proto encke_transport
   PRIVATE_USES encke_rpc)

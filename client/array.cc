@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "client/memory.h"
 #include "client/npy.h"
@@ -118,6 +119,15 @@ absl::StatusOr<Array> Array::Open(const std::filesystem::path& path, std::option
 uint64_t Array::size_bytes() const {
   if (const auto* file = std::get_if<transport::FileRange>(&source_)) return file->size_bytes;
   return std::get<std::span<const char>>(source_).size();
+}
+
+v1::Array Array::Describe() const {
+  v1::Array described;
+  described.set_dtype(ValidUtf8(layout_.dtype));
+  described.mutable_shape()->Assign(layout_.shape.begin(), layout_.shape.end());
+  described.set_fortran_order(layout_.fortran_order);
+  described.set_size_bytes(size_bytes());
+  return described;
 }
 
 absl::StatusOr<std::string> Array::Read() const {

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "encke/v1/buffer.pb.h"
 #include "transport/extent.h"
 
 namespace encke::client {
@@ -82,6 +83,8 @@ class Array {
   const Layout& layout() const { return layout_; }
   const transport::Source& source() const { return source_; }
   uint64_t size_bytes() const;
+  // Its type, shape and size, as the broker is told them.
+  v1::Array Describe() const;
 
   // Copies all the bytes, wherever they are.
   absl::StatusOr<std::string> Read() const;

@@ -2,27 +2,17 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <deque>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
 #include "base/ids.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "client/calls.h"
 #include "client/engine.h"
 #include "client/sources.h"
-#include "client/waiting.h"
 
 namespace encke::client {
 namespace {
-
-template <typename Reply, typename Question>
-absl::StatusOr<Reply> Ask(Engine& engine, Link::Call call, Question question) {
-  call.request = std::make_shared<Question>(std::move(question));
-  Reply reply;
-  ENCKE_TRY(engine.link().Ask(std::move(call), reply));
-  return reply;
-}
 
 template <typename Reply>
 absl::StatusOr<Reply> AskAboutJob(Engine& engine, const std::string& method,
@@ -30,7 +20,7 @@ absl::StatusOr<Reply> AskAboutJob(Engine& engine, const std::string& method,
   ENCKE_TRY(CheckName("the job id", id));
   v1::JobName name;
   name.set_id(id);
-  return Ask<Reply>(engine, {BrokerMethod(method)}, std::move(name));
+  return Ask<Reply>(engine.link(), {BrokerMethod(method)}, std::move(name));
 }
 
 absl::StatusOr<std::vector<v1::Device>> DevicesIn(const absl::StatusOr<v1::DeviceList>& list) {
@@ -43,49 +33,8 @@ absl::StatusOr<std::vector<v1::Device>> AskToDrain(Engine& engine, const std::st
   v1::DrainRequest request;
   request.set_name(ValidUtf8(name));
   request.set_resume(resume);
-  return DevicesIn(Ask<v1::DeviceList>(engine, {BrokerMethod("Drain")}, std::move(request)));
+  return DevicesIn(Ask<v1::DeviceList>(engine.link(), {BrokerMethod("Drain")}, std::move(request)));
 }
-
-// Carries a watch's messages from the link's thread to the caller's.
-class Mailbox {
- public:
-  void Add(const std::string& message) {
-    constexpr uint64_t kMaxBytes = 256 * kMiB;
-    const std::lock_guard lock(mutex_);
-    if (end_) return;
-    bytes_ += message.size();
-    messages_.push_back(message);
-    if (bytes_ > kMaxBytes)
-      end_ = absl::ResourceExhaustedError("changes came faster than they were read");
-    changed_.notify_one();
-  }
-
-  void Close(const absl::Status& status) {
-    const std::lock_guard lock(mutex_);
-    if (!end_) end_ = status.ok() ? absl::UnavailableError("the broker ended the watch") : status;
-    changed_.notify_one();
-  }
-
-  absl::StatusOr<std::string> Take(absl::Time deadline) {
-    std::unique_lock lock(mutex_);
-    if (Now() > deadline ||
-        !AwaitUntil(changed_, lock, deadline, [this] { return end_ || !messages_.empty(); })) {
-      return absl::DeadlineExceededError("the watch reached its deadline");
-    }
-    if (messages_.empty()) return *end_;
-    std::string message = std::move(messages_.front());
-    messages_.pop_front();
-    bytes_ -= message.size();
-    return message;
-  }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<std::string> messages_;
-  uint64_t bytes_ = 0;
-  std::optional<absl::Status> end_;
-};
 
 }  // namespace
 
@@ -107,8 +56,8 @@ Client::~Client() = default;
 absl::StatusOr<Kernel> Client::Load(const KernelOptions& options) {
   ENCKE_ASSIGN(Sources sources, Sources::Read(options));
   while (true) {
-    ENCKE_ASSIGN(auto prepared,
-                 Ask<v1::PreparedKernel>(*engine_, {BrokerMethod("Prepare")}, sources.source()));
+    ENCKE_ASSIGN(auto prepared, Ask<v1::PreparedKernel>(engine_->link(), {BrokerMethod("Prepare")},
+                                                        sources.source()));
     if (prepared.wanted().empty()) return Kernel(sources.source(), std::move(prepared));
     for (const v1::WantedInclude& wanted : prepared.wanted()) ENCKE_TRY(sources.Answer(wanted));
   }
@@ -121,8 +70,9 @@ absl::StatusOr<Result> Client::Run(const Request& request, absl::Time deadline) 
 
 absl::StatusOr<Job> Client::Submit(const Request& request, absl::Time deadline) {
   ENCKE_ASSIGN(Plan plan, Plan::ToSubmit(request));
+  std::map<std::string, Buffer> kept = plan.kept;
   ENCKE_ASSIGN(std::shared_ptr<Task> task, engine_->Admit(std::move(plan), deadline));
-  return Job(std::move(task));
+  return Job(std::move(task), std::move(kept));
 }
 
 std::vector<Job> Client::SubmitAll(std::span<const Request> requests, absl::Time deadline) {
@@ -137,8 +87,8 @@ std::vector<Job> Client::SubmitAll(std::span<const Request> requests, absl::Time
 
 absl::StatusOr<v1::Explanation> Client::DryRun(const Request& request) {
   ENCKE_ASSIGN(Plan plan, Plan::ToSubmit(request));
-  *plan.mutable_submission().mutable_source() = plan.kernel->source();
-  return Ask<v1::Explanation>(*engine_, {BrokerMethod("DryRun")}, plan.submission());
+  plan.AddSources(plan.mutable_submission());
+  return Ask<v1::Explanation>(engine_->link(), {BrokerMethod("DryRun")}, plan.submission());
 }
 
 absl::StatusOr<Job> Client::Follow(const std::string& id, const std::vector<Output>& outputs,
@@ -171,7 +121,7 @@ absl::StatusOr<std::vector<v1::Job>> Client::ListJobs() {
   absl::flat_hash_map<std::string, size_t> positions;
   v1::ListJobsRequest request;
   do {
-    ENCKE_ASSIGN(auto page, Ask<v1::JobList>(*engine_, {BrokerMethod("ListJobs")}, request));
+    ENCKE_ASSIGN(auto page, Ask<v1::JobList>(engine_->link(), {BrokerMethod("ListJobs")}, request));
     for (v1::Job& job : *page.mutable_jobs()) {
       const auto [position, is_new] = positions.emplace(job.id(), jobs.size());
       (is_new ? jobs.emplace_back() : jobs[position->second]) = std::move(job);
@@ -185,8 +135,8 @@ absl::StatusOr<std::vector<v1::Job>> Client::ListJobs() {
 }
 
 absl::StatusOr<std::vector<v1::Device>> Client::ListDevices() {
-  return DevicesIn(
-      Ask<v1::DeviceList>(*engine_, {BrokerMethod("ListDevices")}, v1::ListDevicesRequest()));
+  return DevicesIn(Ask<v1::DeviceList>(engine_->link(), {BrokerMethod("ListDevices")},
+                                       v1::ListDevicesRequest()));
 }
 
 absl::StatusOr<std::vector<v1::Device>> Client::Drain(const std::string& name) {
@@ -198,35 +148,29 @@ absl::StatusOr<std::vector<v1::Device>> Client::Resume(const std::string& name) 
 }
 
 absl::StatusOr<v1::BrokerDescription> Client::Describe() {
-  return Ask<v1::BrokerDescription>(*engine_, {BrokerMethod("Describe")}, v1::DescribeRequest());
+  return Ask<v1::BrokerDescription>(engine_->link(), {BrokerMethod("Describe")},
+                                    v1::DescribeRequest());
 }
 
 absl::StatusOr<v1::TransactionReply> Client::Transact(const v1::Transaction& transaction) {
   Link::Call call{.method = "encke.v1.TupleSpace.Transact", .repeatable = false};
   if (transaction.wait_seconds() > 0) call.timeout += absl::Seconds(transaction.wait_seconds());
-  return Ask<v1::TransactionReply>(*engine_, std::move(call), transaction);
+  return Ask<v1::TransactionReply>(engine_->link(), std::move(call), transaction);
 }
 
 absl::StatusOr<v1::LeaseReply> Client::Lease(const v1::LeaseRequest& request) {
-  return Ask<v1::LeaseReply>(*engine_, {.method = "encke.v1.TupleSpace.Lease", .repeatable = false},
-                             request);
+  return Ask<v1::LeaseReply>(engine_->link(),
+                             {.method = "encke.v1.TupleSpace.Lease", .repeatable = false}, request);
 }
 
 absl::Status Client::Watch(const v1::Subscription& subscription,
                            const std::function<bool(const v1::Change&)>& on_change,
                            absl::Time deadline) {
-  const auto mailbox = std::make_shared<Mailbox>();
-  const uint64_t call = engine_->link().Start({
-      .method = "encke.v1.TupleSpace.Watch",
-      .request = std::make_shared<v1::Subscription>(subscription),
-      .timeout = absl::InfiniteDuration(),
-      .repeatable = false,
-      .on_message = std::bind_front(&Mailbox::Add, mailbox),
-      .on_close = std::bind_front(&Mailbox::Close, mailbox),
-  });
-  const absl::Cleanup forget = [&] { engine_->link().Forget(call); };
+  Inbox inbox(engine_->link(), {.method = "encke.v1.TupleSpace.Watch",
+                                .request = std::make_shared<v1::Subscription>(subscription),
+                                .repeatable = false});
   while (true) {
-    ENCKE_ASSIGN(const std::string message, mailbox->Take(deadline));
+    ENCKE_ASSIGN(const std::string message, inbox.Take(deadline));
     v1::Changes changes;
     if (!changes.ParseFromString(message)) return absl::InternalError("cannot read a change");
     for (const v1::Change& change : changes.changes()) {

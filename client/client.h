@@ -10,8 +10,10 @@
 // if the source does not compile, and otherwise mostly say what is wrong with the request.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,6 +21,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "client/array.h"
+#include "client/buffer.h"
 #include "client/job.h"
 #include "client/kernel.h"
 #include "client/request.h"
@@ -72,6 +75,24 @@ class Client {
   // Follows a job and waits for it.
   absl::StatusOr<Result> Wait(const std::string& id, const std::vector<Output>& outputs = {},
                               absl::Time deadline = absl::InfiniteFuture());
+
+  // Buffers in the pool. These calls wait for one that a job has yet to make, and have a lost one
+  // computed again. Errors are FAILED_PRECONDITION if there is no such buffer, and ABORTED if it
+  // is gone or could not be moved.
+  absl::StatusOr<Buffer> Put(const Array& array, const PutOptions& options = {});
+  // Gives a worker a copy. There is no traffic if it had one.
+  absl::StatusOr<v1::Traffic> Copy(const Buffer& buffer, const std::string& worker,
+                                   const MoveOptions& options = {});
+  // Only the range travels, if there is one. It has the buffer's type if it is whole elements.
+  absl::StatusOr<Array> Get(const Buffer& buffer, std::optional<ByteRange> range = std::nullopt,
+                            const MoveOptions& options = {});
+  // The same, into a file as for Output::ToFile. Returns the number of bytes.
+  absl::StatusOr<uint64_t> Save(const Buffer& buffer, const std::filesystem::path& path,
+                                std::optional<ByteRange> range = std::nullopt,
+                                const MoveOptions& options = {});
+  absl::StatusOr<std::vector<v1::Buffer>> ListBuffers();
+  // Jobs that have been submitted still get it. Its Buffers name nothing from now on.
+  absl::StatusOr<v1::Buffer> Drop(const Buffer& buffer);
 
   absl::StatusOr<v1::Job> GetJob(const std::string& id);
   absl::StatusOr<v1::Job> Cancel(const std::string& id);

@@ -1,9 +1,11 @@
 #include "client/engine.h"
 
+#include "absl/strings/match.h"
 #include "base/ids.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "client/delivery.h"
+#include "client/shipping.h"
 #include "client/waiting.h"
 #include "rpc/status.h"
 
@@ -19,48 +21,35 @@ constexpr absl::Duration kRetryPause = absl::Milliseconds(20);
 constexpr uint64_t kMaxBacklogForSource = 16 * kMiB;
 
 using Phase = Task::Phase;
+using transport::Courier;
+using transport::IsUnreachable;
+
+void SetPhase(Task& task, Phase phase) {
+  task.phase = phase;
+  for (const auto& [name, buffer] : task.plan.kept) buffer.hold().withheld = phase != Phase::kSent;
+}
+
+bool TakesUnsettledBuffer(const Plan& plan) {
+  return std::ranges::any_of(plan.taken, [](const Buffer& input) {
+    const std::optional<absl::Status> fate = input.hold().fate();
+    return !fate || !fate->ok();
+  });
+}
+
+// It names the first job that went wrong, however long the chain since.
+absl::Status CauseForDependants(const std::string& id, const absl::Status& error) {
+  constexpr absl::string_view kPrefix = "an input was never made: job ";
+  if (absl::StartsWith(error.message(), kPrefix)) return error;
+  return Annotate(error, kPrefix, id);
+}
 
 Result CancelledResult(const std::string& id) {
   Result result;
   result.job.set_id(id);
   result.job.set_state(v1::Job::CANCELLED);
   result.job.mutable_failure()->set_kind(v1::Failure::CANCELLED);
-  result.job.mutable_failure()->set_message("cancelled while its inputs were being sent");
+  result.job.mutable_failure()->set_message("cancelled before the broker had it");
   return result;
-}
-
-absl::Status PutToWorker(transport::Peer& worker, const std::vector<LargeInput>& inputs) {
-  for (const LargeInput& input : inputs) {
-    const absl::Status status = worker.Put(input.buffer, input.array.source()).status();
-    if (!absl::IsAlreadyExists(status)) ENCKE_TRY(Annotate(status, "argument ", input.name));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status PutToStore(transport::Peer& store, std::vector<LargeInput>& inputs) {
-  for (LargeInput& input : inputs) {
-    absl::StatusOr<std::string> checksum = store.Put(input.buffer, input.array.source());
-    if (absl::IsAlreadyExists(checksum.status())) {
-      if (!input.checksum.empty()) continue;
-      // An earlier Put arrived, and its answer with the checksum was lost.
-      input.buffer = RandomId();
-      checksum = store.Put(input.buffer, input.array.source());
-    }
-    ENCKE_TRY(Annotate(checksum.status(), "argument ", input.name));
-    input.checksum = *std::move(checksum);
-  }
-  return absl::OkStatus();
-}
-
-// A worker drops its outputs in the end anyway, so a failure here only delays that.
-void ReleaseOutputs(Courier& courier, const v1::Job& job) {
-  for (const v1::Output& output : job.outputs()) {
-    if (!output.array().has_buffer()) continue;
-    const absl::Status status = courier.Visit(job.outputs_at(), [&](transport::Peer& worker) {
-      return worker.Release(output.array().buffer());
-    });
-    if (IsUnreachable(status)) return;
-  }
 }
 
 }  // namespace
@@ -70,9 +59,12 @@ Engine::Engine(const Options& options, std::vector<rpc::Address> addresses)
       link_(std::move(addresses), options.reconnect_timeout,
             {.on_connected = std::bind_front(&Engine::OnConnected, this),
              .on_events = std::bind_front(&Engine::OnEvents, this),
-             .on_given_up = std::bind_front(&Engine::OnGivenUp, this)}) {}
+             .on_given_up = std::bind_front(&Engine::OnGivenUp, this)}) {
+  dropper_->SetLink(&link_);
+}
 
 Engine::~Engine() {
+  dropper_->SetLink(nullptr);
   std::unique_lock lock(*mutex_);
   EndAll(absl::CancelledError("the client was closed before the job ended"));
   stopping_ = true;
@@ -82,6 +74,7 @@ Engine::~Engine() {
 }
 
 absl::StatusOr<Engine::TaskPtr> Engine::Admit(Plan plan, absl::Time deadline) {
+  if (plan.needs_holder) plan.mutable_submission().set_holder(BecomeHolder());
   const auto task = std::make_shared<Task>(std::move(plan), mutex_, *this);
   task->message_bytes = task->plan.message.ByteSizeLong();
   std::unique_lock lock(*mutex_);
@@ -115,12 +108,30 @@ Engine::TaskPtr Engine::Refused(const absl::Status& error) {
   return task;
 }
 
+const std::string& Engine::BecomeHolder() {
+  const std::lock_guard lock(*mutex_);
+  if (!std::exchange(is_holder_, true)) SendHolder();
+  return holder_;
+}
+
+void Engine::SendHolder() {
+  v1::RunRequests message;
+  message.add_requests()->set_holder(holder_);
+  if (run_ != nullptr) run_->SendBatched(message);
+}
+
+Courier Engine::MakeCourier(bool rdma_only) {
+  const std::lock_guard lock(*mutex_);
+  return {peers_,
+          {.default_host = broker_host_, .tcp_only = options_.tcp_only, .rdma_only = rdma_only}};
+}
+
 void Engine::Cancel(const TaskPtr& task) {
   if (task->ending || task->phase == Phase::kFetching || std::exchange(task->cancelling, true)) {
     return;
   }
   if (task->phase == Phase::kSent || task->ever_sent) SendCancel(task);
-  if (task->phase == Phase::kStaging) End(task, CancelledResult(task->id));
+  if (task->phase != Phase::kSent) End(task, CancelledResult(task->id));
 }
 
 // The task stays until the broker has answered, so that the cancellation survives a lost broker
@@ -132,6 +143,7 @@ void Engine::Abandon(const TaskPtr& task) {
   task->plan.outputs.clear();
   task->plan.on_blocked = nullptr;
   SetStep(task, nullptr);
+  if (task->feeds_others && task->phase != Phase::kFetching) return;
   const bool follows = task->plan.follows();
   if (!follows && !task->plan.submission().detached()) Cancel(task);
   if (follows || task->phase != Phase::kSent) End(task, CancelledResult(task->id));
@@ -143,6 +155,7 @@ void Engine::OnConnected(std::shared_ptr<rpc::Stream> run, const v1::Endpoint& s
   run_ = std::move(run);
   store_ = store;
   broker_host_ = host;
+  if (is_holder_) SendHolder();
   for (const auto& [tag, task] : tasks_) {
     if (task->phase != Phase::kSent || task->ending) continue;
     task->with_source = false;
@@ -181,7 +194,15 @@ void Engine::OnGivenUp(const absl::Status& status) {
 }
 
 void Engine::Send(const TaskPtr& task) {
-  task->phase = Phase::kSent;
+  for (const Buffer& input : task->plan.taken) {
+    if (input.hold().withheld) return Defer(task);
+    if (const auto fate = input.hold().fate(); fate && !fate->ok()) {
+      // Not at once, since the caller may be going through the tasks.
+      task->phase = Phase::kDeferred;
+      return link_.Later({}, IfUnchanged(task, [this, task, cause = *fate] { End(task, cause); }));
+    }
+  }
+  SetPhase(*task, Phase::kSent);
   if (run_ == nullptr) return;
   task->ever_sent = true;
   task->plan.message.mutable_requests(0)->set_tag(task->tag);
@@ -189,7 +210,7 @@ void Engine::Send(const TaskPtr& task) {
     run_->SendBatched(task->plan.message);
   } else if (run_->backlog_bytes() < kMaxBacklogForSource) {
     v1::RunRequests message = task->plan.message;
-    *message.mutable_requests(0)->mutable_submit()->mutable_source() = task->plan.kernel->source();
+    task->plan.AddSources(*message.mutable_requests(0)->mutable_submit());
     run_->SendBatched(message);
   } else {
     // A new stream carries the task anyway.
@@ -198,6 +219,19 @@ void Engine::Send(const TaskPtr& task) {
                        }));
   }
   if (task->cancelling) SendCancel(task);
+}
+
+// In the order of their tags, so that a whole chain follows its first job in one pass.
+void Engine::Defer(const TaskPtr& task) {
+  SetPhase(*task, Phase::kDeferred);
+  if (std::exchange(resend_due_, true)) return;
+  link_.Later(kRetryPause, [this] {
+    const std::lock_guard lock(*mutex_);
+    resend_due_ = false;
+    for (const auto& [tag, deferred] : tasks_) {
+      if (deferred->phase == Phase::kDeferred && !deferred->ending) Send(deferred);
+    }
+  });
 }
 
 void Engine::SendCancel(const TaskPtr& task) {
@@ -219,12 +253,16 @@ void Engine::OnRefusal(const TaskPtr& task, const absl::Status& refusal) {
   } else if (absl::IsDataLoss(refusal) && task->plan.submission().staged() &&
              !task->plan.inputs.empty() && ++task->store_retries <= kMaxStoreRetries) {
     Stage(task);
+  } else if (absl::IsFailedPrecondition(refusal) && TakesUnsettledBuffer(task->plan)) {
+    // The job that makes it may have been refused too, for want of its source.
+    Defer(task);
   } else {
     End(task, refusal);
   }
 }
 
 void Engine::OnJob(const TaskPtr& task, v1::Job job) {
+  task->plan.SettleKept(job, dropper_);
   if (task->plan.submission().detached()) {
     job.clear_outputs();
     // The job goes on after its task, and an earlier cancellation may have overtaken it.
@@ -240,17 +278,23 @@ void Engine::OnJob(const TaskPtr& task, v1::Job job) {
 
 void Engine::Supply(const TaskPtr& task, const v1::Endpoint& worker) {
   if (task->plan.submission().staged() || task->plan.inputs.empty()) return;
-  SetStep(task, [this, task, worker, inputs = task->plan.inputs](Courier& courier) {
+  Step step = [this, task, worker, inputs = task->plan.inputs](Courier& courier) {
     const absl::Status status =
         courier.Visit(worker, [&](transport::Peer& peer) { return PutToWorker(peer, inputs); });
     return [this, task, status] {
-      // A worker that no longer expects the inputs has ended the attempt, and reports why.
-      if (status.ok() || absl::IsNotFound(status)) return;
+      if (status.ok()) return;
       if (IsUnreachable(status)) return Relay(task, Annotate(status, "cannot send to the worker"));
       SendCancel(task);
       End(task, status);
     };
-  });
+  };
+  // A worker that asked early asks again when the job is its own, and what is on its way counts.
+  if (std::exchange(task->supplied_node, worker.node()) == worker.node() &&
+      task->courier != nullptr) {
+    task->next_step = std::move(step);
+  } else {
+    SetStep(task, std::move(step));
+  }
 }
 
 void Engine::Relay(const TaskPtr& task, const absl::Status& cause) {
@@ -267,7 +311,7 @@ void Engine::Relay(const TaskPtr& task, const absl::Status& cause) {
 }
 
 void Engine::Stage(const TaskPtr& task) {
-  task->phase = Phase::kStaging;
+  SetPhase(*task, Phase::kStaging);
   SetStep(task, [this, task, store = store_, inputs = task->plan.inputs](Courier& courier) mutable {
     const absl::Status status =
         Annotate(courier.Visit(store, [&](transport::Peer& to) { return PutToStore(to, inputs); }),
@@ -387,7 +431,12 @@ void Engine::RunSteps() {
 
 void Engine::End(const TaskPtr& task, absl::StatusOr<Result> outcome) {
   if (task->ending) return;
+  for (const auto& [name, buffer] : task->plan.kept) {
+    buffer.hold().Fail(outcome.ok() ? absl::CancelledError("job " + task->id + " was cancelled")
+                                    : CauseForDependants(task->id, outcome.status()));
+  }
   task->ending = std::move(outcome);
+  task->step_ended.notify_all();
   SetStep(task, nullptr);
   if (task->courier == nullptr) Publish(*task);
 }

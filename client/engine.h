@@ -12,8 +12,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/ids.h"
 #include "client/client.h"
-#include "client/courier.h"
 #include "client/link.h"
 #include "client/task.h"
 
@@ -33,6 +33,11 @@ class Engine {
   // A task that has ended with `error`.
   TaskPtr Refused(const absl::Status& error);
 
+  // The name under which buffers last as long as this client does.
+  const std::string& BecomeHolder();
+  const std::shared_ptr<Dropper>& dropper() const { return dropper_; }
+  transport::Courier MakeCourier(bool rdma_only);
+
   // These need the task's `engine_mutex` held.
   void Cancel(const TaskPtr& task);
   void Abandon(const TaskPtr& task);
@@ -47,6 +52,8 @@ class Engine {
 
   // The rest need the mutex held.
   void Send(const TaskPtr& task);
+  void Defer(const TaskPtr& task);
+  void SendHolder();
   void SendCancel(const TaskPtr& task);
   void OnRefusal(const TaskPtr& task, const absl::Status& refusal);
   void OnJob(const TaskPtr& task, v1::Job job);
@@ -74,8 +81,13 @@ class Engine {
   uint64_t last_tag_ = 0;
   uint64_t submitted_bytes_ = 0;
   std::condition_variable room_;
+  bool resend_due_ = false;
 
-  PeerCache peers_;
+  const std::string holder_ = RandomId();
+  bool is_holder_ = false;
+  const std::shared_ptr<Dropper> dropper_ = std::make_shared<Dropper>();
+
+  transport::PeerCache peers_;
   std::deque<TaskPtr> stepping_;
   std::condition_variable steps_waiting_;
   std::vector<std::thread> movers_;

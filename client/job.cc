@@ -18,18 +18,24 @@ absl::StatusOr<Array> Result::Find(const std::string& name) const {
                                           name, "; ask for it with Output(\"", name, "\")"));
 }
 
-Job::Job(std::shared_ptr<Task> task) : task_(std::move(task)) {}
+Job::Job(std::shared_ptr<Task> task, std::map<std::string, Buffer> kept)
+    : task_(std::move(task)), kept_(std::move(kept)) {}
 
 Job::Job(Job&&) noexcept = default;
 
 Job& Job::operator=(Job&& other) noexcept {
   const Job replaced(std::exchange(task_, std::exchange(other.task_, nullptr)));
+  kept_ = std::exchange(other.kept_, {});
   return *this;
 }
 
 Job::~Job() {
   if (task_ == nullptr || done()) return;
   std::unique_lock lock(*task_->engine_mutex);
+  // A job that goes on needs its inputs.
+  task_->step_ended.wait(lock, [this] {
+    return !task_->feeds_others || task_->ending || task_->phase != Task::Phase::kStaging;
+  });
   if (task_->engine == nullptr) return;
   const uint64_t steps_to_end = task_->steps_ended + (task_->courier != nullptr ? 1 : 0);
   task_->engine->Abandon(task_);
@@ -37,6 +43,18 @@ Job::~Job() {
 }
 
 const std::string& Job::id() const { return task_->id; }
+
+absl::StatusOr<Buffer> Job::Kept(const std::string& name) const {
+  const auto found = kept_.find(name);
+  if (found != kept_.end()) {
+    task_->feeds_others = true;
+    return found->second;
+  }
+  // Perhaps it was never submitted.
+  if (done()) ENCKE_TRY(Wait().status());
+  return absl::NotFoundError(absl::StrCat("job ", id(), " keeps no buffer named ", name,
+                                          "; ask for it with Keep(\"", name, "\")"));
+}
 
 bool Job::done() const {
   const std::lock_guard lock(task_->outcome_mutex);
@@ -46,7 +64,9 @@ bool Job::done() const {
 absl::StatusOr<Result> Job::Wait(absl::Time deadline) const {
   std::unique_lock lock(task_->outcome_mutex);
   if (AwaitUntil(task_->outcome_set, lock, deadline, [&] { return task_->outcome.has_value(); })) {
-    return *task_->outcome;
+    absl::StatusOr<Result> result = *task_->outcome;
+    if (result.ok() && result->succeeded()) result->kept = kept_;
+    return result;
   }
   return absl::DeadlineExceededError(absl::StrCat("job ", id(), " did not end in time"));
 }

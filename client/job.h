@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "client/array.h"
+#include "client/buffer.h"
 #include "encke/v1/job.pb.h"
 
 namespace encke::client {
@@ -19,6 +20,8 @@ struct Result {
   v1::Job job;
   // The outputs that went neither to a file nor to the caller's memory.
   std::map<std::string, Array> arrays;
+  // As Job::Kept gives them.
+  std::map<std::string, Buffer> kept;
 
   bool succeeded() const { return job.state() == v1::Job::SUCCEEDED; }
 
@@ -42,10 +45,14 @@ class Job {
   Job(Job&&) noexcept;
   Job& operator=(Job&&) noexcept;
   // Stops using the caller's memory and files. An unfinished job is cancelled, unless it is
-  // detached or this Job came from Client::Follow. Only Wait shows that a detached job was queued.
+  // detached, Kept has been called, or this Job came from Client::Follow. Only Wait shows that a
+  // detached job was queued.
   ~Job();
 
   const std::string& id() const;
+  // A buffer that the request named in Keep, at once: other jobs may take it before it exists. If
+  // this job fails or is cancelled, so are they.
+  absl::StatusOr<Buffer> Kept(const std::string& name) const;
   // Wait would return at once.
   bool done() const;
   // Returns once the outputs are in place, and the same again if it is called again.
@@ -56,9 +63,10 @@ class Job {
 
  private:
   friend class Client;
-  explicit Job(std::shared_ptr<Task> task);
+  explicit Job(std::shared_ptr<Task> task, std::map<std::string, Buffer> kept = {});
 
   std::shared_ptr<Task> task_;
+  std::map<std::string, Buffer> kept_;
 };
 
 }  // namespace encke::client

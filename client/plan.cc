@@ -12,6 +12,13 @@ namespace {
 
 using NamedArray = std::pair<std::string, Array>;
 
+// There is one with this name.
+int PositionOf(const google::protobuf::RepeatedPtrField<v1::Argument>& arguments,
+               const std::string& name) {
+  return static_cast<int>(std::ranges::find(arguments, name, &v1::Argument::name) -
+                          arguments.begin());
+}
+
 absl::Status PlaceArrays(const std::vector<NamedArray>& arrays, Plan& plan) {
   // Smallest first, so that a struct, which must travel inline, always finds room.
   std::vector<const NamedArray*> by_size;
@@ -25,8 +32,7 @@ absl::Status PlaceArrays(const std::vector<NamedArray>& arrays, Plan& plan) {
   uint64_t total_bytes = 0;
   for (const NamedArray* entry : by_size) {
     const auto& [name, array] = *entry;
-    int position = 0;
-    while (arguments[position].name() != name) ++position;
+    const int position = PositionOf(arguments, name);
     v1::Array& described = *arguments[position].mutable_array();
     total_bytes += array.size_bytes();
     if (array.size_bytes() <= kMaxInlineArrayBytes && total_bytes <= kMaxInlineBytes) {
@@ -41,7 +47,9 @@ absl::Status PlaceArrays(const std::vector<NamedArray>& arrays, Plan& plan) {
   return absl::OkStatus();
 }
 
-absl::Status PlaceSymbols(const std::vector<NamedArray>& symbols, v1::Submission& submission) {
+// `Launch` is a submission or a step.
+template <typename Launch>
+absl::Status PlaceSymbols(const std::vector<NamedArray>& symbols, Launch& launch) {
   uint64_t total_bytes = 0;
   for (const auto& [name, array] : symbols) {
     total_bytes += array.size_bytes();
@@ -49,7 +57,7 @@ absl::Status PlaceSymbols(const std::vector<NamedArray>& symbols, v1::Submission
       return Invalid("with ", name, " the symbols pass the limit of ", FormatBytes(kMaxInlineBytes),
                      "; pass it as a buffer instead");
     }
-    v1::SymbolValue& symbol = *submission.add_symbols();
+    v1::SymbolValue& symbol = *launch.add_symbols();
     symbol.set_name(name);
     symbol.set_dtype(array.layout().dtype);
     ENCKE_ASSIGN(*symbol.mutable_data(), array.Read());
@@ -71,7 +79,6 @@ std::string ParameterName(const v1::Signature& signature, const std::string& nam
 
 absl::StatusOr<Plan> Plan::ToSubmit(const Request& request) {
   Plan plan;
-  plan.kernel = std::make_unique<const Kernel>(request.kernel_);
   plan.outputs = request.outputs_;
   plan.on_blocked = request.on_blocked_;
   v1::Submission& submission = *plan.message.add_requests()->mutable_submit();
@@ -79,10 +86,21 @@ absl::StatusOr<Plan> Plan::ToSubmit(const Request& request) {
   submission.set_staged(submission.detached() || !submission.id().empty());
   if (submission.id().empty()) submission.set_id(RandomId());
   ENCKE_TRY(CheckName("the job id", submission.id()));
-  submission.set_kernel_hash(request.kernel_.prepared().hash());
+  if (request.rounds_ == 0) return Invalid("a job has at least one round");
+  if (request.rounds_ > 1) submission.set_rounds(request.rounds_);
+  if (request.kernel_.has_value() != request.steps_.empty()) {
+    return Invalid("a job is one kernel, or a Sequence with at least one step");
+  }
+  if (request.kernel_) {
+    submission.set_kernel_hash(plan.kernels.emplace_back(*request.kernel_).prepared().hash());
+  }
+  const v1::Signature& signature =
+      request.kernel_ ? request.kernel_->prepared().signature() : v1::Signature::default_instance();
+  ENCKE_TRY(plan.AddSteps(request));
+  plan.AddBuffers(request, signature);
 
   for (Output& output : plan.outputs) {
-    output.name = ParameterName(request.kernel_.prepared().signature(), output.name);
+    output.name = ParameterName(signature, output.name);
     submission.add_outputs(output.name);
   }
   submission.set_return_written(plan.outputs.empty() && !request.only_named_outputs_);
@@ -90,6 +108,11 @@ absl::StatusOr<Plan> Plan::ToSubmit(const Request& request) {
   ENCKE_TRY(CheckDestinations(plan.outputs));
   ENCKE_TRY(PlaceArrays(request.arrays_, plan));
   ENCKE_TRY(PlaceSymbols(request.symbols_, submission));
+  if (!plan.kept.empty() && !plan.inputs.empty() && !submission.staged()) {
+    // Only from inputs that the broker has can a lost buffer be computed again.
+    submission.set_staged(true);
+    submission.set_ends_with_client(true);
+  }
 
   // A larger message would end the stream, and every other job with it.
   constexpr uint64_t kMaxSubmissionBytes = 4 * kMiB;
@@ -98,6 +121,74 @@ absl::StatusOr<Plan> Plan::ToSubmit(const Request& request) {
                    FormatBytes(kMaxSubmissionBytes));
   }
   return plan;
+}
+
+absl::Status Plan::AddSteps(const Request& request) {
+  for (const Request& launch : request.steps_) {
+    if (!launch.kernel_ || !launch.steps_.empty() || launch.rounds_ != 1) {
+      return Invalid("a step is one launch of one kernel; only the sequence itself repeats");
+    }
+    v1::Step& step = *mutable_submission().add_steps();
+    step.set_kernel_hash(launch.kernel_->prepared().hash());
+    const auto hash_of = [](const Kernel& kernel) { return kernel.prepared().hash(); };
+    if (std::ranges::count(kernels, step.kernel_hash(), hash_of) == 0)
+      kernels.push_back(*launch.kernel_);
+    *step.mutable_launch() = launch.submission_.launch();
+    auto& arguments = *step.mutable_arguments() = launch.submission_.arguments();
+    const auto misplaced = [](const std::string& name) {
+      return Invalid("argument ", name,
+                     " is a buffer: give it to the sequence, and name it in the step with Same");
+    };
+    if (!launch.buffers_.empty()) return misplaced(launch.buffers_[0].first);
+    for (const auto& [name, array] : launch.arrays_) {
+      if (array.size_bytes() > kMaxInlineArrayBytes) return misplaced(name);
+      ENCKE_ASSIGN(*arguments[PositionOf(arguments, name)].mutable_array()->mutable_data(),
+                   array.Read());
+    }
+    ENCKE_TRY(PlaceSymbols(launch.symbols_, step));
+  }
+  return absl::OkStatus();
+}
+
+void Plan::AddBuffers(const Request& request, const v1::Signature& signature) {
+  auto& arguments = *mutable_submission().mutable_arguments();
+  for (const auto& [name, buffer] : request.buffers_) {
+    arguments[PositionOf(arguments, name)].mutable_array()->set_pooled(buffer.id());
+    taken.push_back(buffer);
+  }
+  for (const std::string& given : submission().keep()) {
+    const std::string name = ParameterName(signature, given);
+    kept.emplace(name, std::make_shared<Hold>(absl::StrCat(id(), ":", name), std::nullopt));
+  }
+  needs_holder = !kept.empty() && !request.lasting_ && !submission().staged();
+}
+
+void Plan::AddSources(v1::Submission& submission) const {
+  for (const Kernel& kernel : kernels) {
+    *(submission.steps().empty() ? submission.mutable_source() : submission.add_step_sources()) =
+        kernel.source();
+  }
+}
+
+void Plan::SettleKept(const v1::Job& job, const std::shared_ptr<Dropper>& dropper) const {
+  for (const v1::Output& output : job.kept()) {
+    const auto found = kept.find(output.name());
+    if (found == kept.end()) continue;
+    const std::string& id = output.array().pooled();
+    if (id == found->second.id()) {
+      found->second.hold().Own(needs_holder ? dropper : nullptr);
+      continue;
+    }
+    // The kernel only read it, or the job keeps it under two names.
+    std::optional<Buffer> same;
+    for (const Buffer& input : taken) {
+      if (input.id() == id) same = input;
+    }
+    for (const auto& [name, sibling] : kept) {
+      if (absl::StrCat(job.id(), ":", name) == id) same = sibling;
+    }
+    found->second.hold().Alias(id, std::move(same));
+  }
 }
 
 absl::StatusOr<Plan> Plan::ToFollow(const std::string& id, std::vector<Output> outputs) {

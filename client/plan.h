@@ -2,12 +2,14 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/units.h"
+#include "client/hold.h"
 #include "client/request.h"
 #include "encke/v1/broker.pb.h"
 
@@ -41,13 +43,27 @@ struct Plan {
   // Fetching an output would change an input, after which the job could not run again.
   bool OverwritesInput() const;
 
+  // For a broker that does not know the hashes.
+  void AddSources(v1::Submission& submission) const;
+  // Tells the kept buffers' holds what the broker made of them.
+  void SettleKept(const v1::Job& job, const std::shared_ptr<Dropper>& dropper) const;
+
   // One request, ready for the stream.
   v1::RunRequests message;
-  // Null if it follows.
-  std::unique_ptr<const Kernel> kernel;
+  // Each different one.
+  std::vector<Kernel> kernels;
+  // The buffers that it takes from the pool, and those that it keeps there.
+  std::vector<Buffer> taken;
+  std::map<std::string, Buffer> kept;
+  // The kept ones are to go with the client.
+  bool needs_holder = false;
   std::vector<LargeInput> inputs;
   std::vector<Output> outputs;
   std::function<void(const std::string&)> on_blocked;
+
+ private:
+  absl::Status AddSteps(const Request& request);
+  void AddBuffers(const Request& request, const v1::Signature& signature);
 };
 
 }  // namespace encke::client

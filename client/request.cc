@@ -17,7 +17,8 @@ std::string ShortestText(Real value) {
   return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
 }
 
-void ForgetArray(std::vector<std::pair<std::string, Array>>& arrays, const std::string& name) {
+template <typename Value>
+void ForgetArray(std::vector<std::pair<std::string, Value>>& arrays, const std::string& name) {
   std::erase_if(arrays, [&](const auto& entry) { return entry.first == name; });
 }
 
@@ -57,13 +58,15 @@ Request& Request::SharedBytes(uint64_t bytes) {
 
 Request& Request::Arg(const std::string& name, Array array) {
   v1::Argument& argument = Slot(name);
-  v1::Array& described = *argument.mutable_array();
-  const Layout& layout = array.layout();
-  described.set_dtype(ValidUtf8(layout.dtype));
-  described.mutable_shape()->Assign(layout.shape.begin(), layout.shape.end());
-  described.set_fortran_order(layout.fortran_order);
-  described.set_size_bytes(array.size_bytes());
+  *argument.mutable_array() = array.Describe();
   arrays_.emplace_back(argument.name(), std::move(array));
+  return *this;
+}
+
+Request& Request::Arg(const std::string& name, Buffer buffer) {
+  v1::Argument& argument = Slot(name);
+  argument.mutable_array();
+  buffers_.emplace_back(argument.name(), std::move(buffer));
   return *this;
 }
 
@@ -116,6 +119,38 @@ Request& Request::OnlyNamedOutputs() {
   return *this;
 }
 
+Request& Request::Keep(const std::string& name) {
+  submission_.add_keep(ValidUtf8(name));
+  return *this;
+}
+
+Request& Request::Lasting() {
+  lasting_ = true;
+  return *this;
+}
+
+Request& Request::RdmaOnly() {
+  submission_.set_rdma_only(true);
+  return *this;
+}
+
+Request& Request::Then(Request step) {
+  steps_.push_back(std::move(step));
+  return *this;
+}
+
+Request& Request::Repeat(uint64_t rounds) {
+  rounds_ = rounds;
+  return *this;
+}
+
+Request& Request::Swap(const std::string& first, const std::string& second) {
+  v1::Exchange& swap = *submission_.add_swaps();
+  swap.set_first(ValidUtf8(first));
+  swap.set_second(ValidUtf8(second));
+  return *this;
+}
+
 Request& Request::Require(const std::string& selector) {
   submission_.add_require(ValidUtf8(selector));
   return *this;
@@ -162,6 +197,7 @@ std::string Request::Shortest(double value) { return ShortestText(value); }
 v1::Argument& Request::Slot(const std::string& name) {
   const std::string valid = ValidUtf8(name);
   ForgetArray(arrays_, valid);
+  ForgetArray(buffers_, valid);
   auto& arguments = *submission_.mutable_arguments();
   const auto found = std::find_if(arguments.begin(), arguments.end(),
                                   [&](const v1::Argument& given) { return given.name() == valid; });

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -10,6 +11,7 @@
 
 #include "absl/time/time.h"
 #include "client/array.h"
+#include "client/buffer.h"
 #include "client/kernel.h"
 #include "encke/v1/job.pb.h"
 
@@ -46,6 +48,20 @@ struct Output {
 class Request {
  public:
   explicit Request(Kernel kernel);
+  // Launches that are placed, and retried, as one job. Its arguments are arrays under any names,
+  // which its steps take with Same.
+  //
+  //   Request::Sequence().Arg("u", start).Like("v", "u")
+  //       .Then(Request(blur).Global({n}).Same("in", "u").Same("out", "v"))
+  //       .Then(Request(sharpen).Global({n}).Same("in", "v").Same("out", "u"))
+  static Request Sequence() { return {}; }
+  // Adds a step to a sequence. Only its kernel, launch, arguments and symbols count.
+  Request& Then(Request step);
+  // Runs the launch, or all the steps, this many times in one job.
+  Request& Repeat(uint64_t rounds);
+  // The two buffers change places after each round, the last included. So what the last round
+  // wrote to `second` is returned or kept as `first`.
+  Request& Swap(const std::string& first, const std::string& second);
 
   // Give Global and perhaps Local, or Grid and Block.
   Request& Global(const Shape& size);
@@ -66,6 +82,8 @@ class Request {
   }
   // A buffer, or a struct by value.
   Request& Arg(const std::string& name, Array array);
+  // A buffer in the pool, which need not exist yet. The job waits for it.
+  Request& Arg(const std::string& name, Buffer buffer);
   // A scalar, or a vector's components between commas. It may start with a type: int32:5.
   Request& Text(const std::string& name, const std::string& text);
   // A new buffer of this many of the parameter's elements.
@@ -79,10 +97,16 @@ class Request {
   // The value of a CUDA __constant__ variable.
   Request& Symbol(const std::string& name, Array value);
 
-  // With no Out, the Result holds every buffer that the kernel writes.
+  // With no Out and no Keep, the Result holds every buffer that the kernel writes.
   Request& Out(Output output);
   // Returns no large buffer that Out does not name.
   Request& OnlyNamedOutputs();
+  // What the kernel leaves in this buffer stays in the pool: see Job::Kept.
+  Request& Keep(const std::string& name);
+  // Kept buffers stay until they are dropped or the job's record expires. Implied by Id and Detach.
+  Request& Lasting();
+  // Buffers come from other workers by RDMA, or the job fails.
+  Request& RdmaOnly();
 
   // Selectors, such as kind=gpu,memory>=8GiB. Every Require holds; each Prefer is tried in turn.
   Request& Require(const std::string& selector);
@@ -105,16 +129,22 @@ class Request {
  private:
   friend struct Plan;
 
+  Request() = default;
   static std::string Shortest(float value);
   static std::string Shortest(double value);
   v1::Argument& Slot(const std::string& name);
 
-  Kernel kernel_;
+  // Unset for a sequence.
+  std::optional<Kernel> kernel_;
+  std::vector<Request> steps_;
+  uint64_t rounds_ = 1;
   // All but the arrays' content.
   v1::Submission submission_;
   std::vector<std::pair<std::string, Array>> arrays_;
   std::vector<std::pair<std::string, Array>> symbols_;
+  std::vector<std::pair<std::string, Buffer>> buffers_;
   std::vector<Output> outputs_;
+  bool lasting_ = false;
   bool only_named_outputs_ = false;
   std::function<void(const std::string&)> on_blocked_;
 };

@@ -1,6 +1,7 @@
 // What a Job and the Engine share. Private to this folder.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <memory>
@@ -11,20 +12,22 @@
 #include "absl/status/statusor.h"
 #include "client/job.h"
 #include "client/plan.h"
+#include "transport/courier.h"
 
 namespace encke::client {
 
-class Courier;
 class Engine;
 
 // Work that blocks, done on a mover thread with no lock held. It returns what follows from it,
 // which runs under the engine's mutex unless the step has been overtaken by then.
-using Step = std::function<std::function<void()>(Courier&)>;
+using Step = std::function<std::function<void()>(transport::Courier&)>;
 
 struct Task {
   enum class Phase {
     // Its inputs are on their way to the broker's store.
     kStaging,
+    // It takes a buffer from a job that the broker has yet to hear of.
+    kDeferred,
     // Its request is with the broker, or will be once there is one.
     kSent,
     // The job has ended, and its outputs are on their way.
@@ -38,6 +41,8 @@ struct Task {
         plan(std::move(planned)) {}
 
   const std::string id;
+  // The caller has asked for one of its buffers, so it goes on without its Job.
+  std::atomic<bool> feeds_others = false;
 
   const std::shared_ptr<std::mutex> engine_mutex;
   // The engine's mutex guards these. `engine` is null once there is an outcome.
@@ -52,9 +57,10 @@ struct Task {
   // Its Job is gone, and with it the caller's memory.
   bool abandoned = false;
   int store_retries = 0;
+  std::string supplied_node;
   // At most one step runs at a time. `courier` is that step's.
   Step next_step;
-  Courier* courier = nullptr;
+  transport::Courier* courier = nullptr;
   uint64_t steps_ended = 0;
   std::condition_variable step_ended;
   // The outcome, held back until the running step has let go of the caller's memory.

@@ -11,12 +11,17 @@
 #include "kernels/arrays.h"
 #include "kernels/launch.h"
 #include "kernels/scalars.h"
+#include "proto/buffers.h"
 
 namespace encke::kernels {
 namespace {
 
 // More than fit in the parameter space of any device.
 constexpr int kMaxArguments = 8192;
+
+absl::Status TooManyArguments() {
+  return Invalid("the job has more than ", kMaxArguments, " arguments or outputs");
+}
 
 std::optional<int> AsPosition(const std::string& name, int count) {
   int position = 0;
@@ -32,7 +37,7 @@ const char* Remedy(v1::Parameter::Kind kind) {
     case v1::Parameter::VALUE:
       return "it takes a value, not memory: give a number, or @FILE for a struct";
     case v1::Parameter::BUFFER:
-      return "it takes a buffer: give @FILE, zeros:N, like:NAME, same:NAME or null";
+      return "it takes a buffer: give @FILE, zeros:N, like:NAME, same:NAME, buffer:ID or null";
     case v1::Parameter::LOCAL:
       return "it takes local memory: give local:BYTES";
     default:
@@ -61,6 +66,7 @@ class Binder {
       }
     }
     ENCKE_TRY(BindSymbols());
+    ENCKE_TRY(BindSwaps());
     ENCKE_TRY(ChooseOutputs());
     return Measure();
   }
@@ -163,12 +169,7 @@ class Binder {
       if (parameter(i).written()) binding(owner).set_written(true);
       return absl::OkStatus();
     }
-    const v1::Array& model = binding(origin).buffer();
-    v1::Array& array = *binding(i).mutable_buffer();
-    array.set_dtype(model.dtype());
-    *array.mutable_shape() = model.shape();
-    array.set_fortran_order(model.fortran_order());
-    array.set_size_bytes(model.size_bytes());
+    v1::Array& array = *binding(i).mutable_buffer() = schema::LayoutOf(binding(origin).buffer());
     array.set_zeros(true);
     if (parameter(i).written()) binding(i).set_written(true);
     return Annotate(CompleteBuffer(parameter(i), array), "like:", given_[i]->like());
@@ -209,18 +210,50 @@ class Binder {
     return array.has_data() || (array.has_zeros() && array.size_bytes() <= kInlineArrayBytes);
   }
 
+  absl::StatusOr<int> FindBuffer(absl::string_view flag, const std::string& name) {
+    absl::StatusOr<int> i = Find(name);
+    if (!i.ok()) return Annotate(i.status(), flag);
+    if (binding(*i).has_buffer() || binding(*i).has_same_as()) return i;
+    return Invalid(flag, " must name a buffer, and ", Describe(*i),
+                   binding(*i).has_null() ? " is null" : " is not one");
+  }
+
+  absl::Status BindSwaps() {
+    for (const v1::Exchange& swap : submission_.swaps()) {
+      ENCKE_ASSIGN(const int first, FindBuffer("--swap", swap.first()));
+      ENCKE_ASSIGN(const int second, FindBuffer("--swap", swap.second()));
+      for (const int i : {first, second}) {
+        if (binding(i).has_same_as()) return Invalid("--swap cannot name the alias ", Name(i));
+        if (std::ranges::count(call_.swaps(), static_cast<uint32_t>(i)) > 0) {
+          return Invalid("--swap names ", Name(i), " twice");
+        }
+        call_.add_swaps(i);
+        binding(i).set_written(true);
+      }
+      const v1::Array& a = binding(first).buffer();
+      const v1::Array& b = binding(second).buffer();
+      if (a.size_bytes() != b.size_bytes() ||
+          (a.dtype() != b.dtype() && !a.dtype().empty() && !b.dtype().empty())) {
+        return Invalid("--swap needs buffers of one type and size, and ", Name(first), " and ",
+                       Name(second), " differ: give one as like:", Name(first));
+      }
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status ChooseOutputs() {
     for (const std::string& name : submission_.outputs()) {
-      const absl::StatusOr<int> i = Find(name);
-      if (!i.ok()) return Annotate(i.status(), "--out");
-      if (!binding(*i).has_buffer() && !binding(*i).has_same_as()) {
-        return Invalid("--out must name a buffer, and ", Describe(*i),
-                       binding(*i).has_null() ? " is null" : " is not one");
-      }
-      binding(*i).set_returned(true);
+      ENCKE_ASSIGN(const int i, FindBuffer("--out", name));
+      binding(i).set_returned(true);
     }
+    for (const std::string& name : submission_.keep()) {
+      ENCKE_ASSIGN(const int i, FindBuffer("--keep", name));
+      binding(i).set_kept(true);
+    }
+    // A job in a pipeline sends nothing unasked, so that intermediates stay on the workers.
     for (v1::Binding& bound : *call_.mutable_bindings()) {
-      if (bound.written() && (submission_.return_written() || TravelsInline(bound.buffer()))) {
+      if (bound.written() && submission_.keep().empty() &&
+          (submission_.return_written() || TravelsInline(bound.buffer()))) {
         bound.set_returned(true);
       }
     }
@@ -315,13 +348,24 @@ absl::StatusOr<v1::Signature> ImpliedSignature(const v1::Reading& reading,
 
 absl::StatusOr<v1::Call> BindTo(const v1::Signature& signature, v1::Api api,
                                 const v1::Submission& submission) {
-  v1::Call call;
-  ENCKE_TRY(Binder(signature, submission, call).BindAll());
+  ENCKE_ASSIGN(v1::Call call, BindArguments(signature, submission));
   ENCKE_TRY(BindLaunch(submission.launch(), signature, api, call));
+  ENCKE_TRY(BindRounds(submission.rounds(), call));
   return call;
 }
 
 }  // namespace
+
+absl::StatusOr<v1::Call> BindArguments(const v1::Signature& signature,
+                                       const v1::Submission& submission) {
+  if (std::max({submission.arguments_size(), submission.outputs_size(), submission.keep_size(),
+                submission.swaps_size()}) > kMaxArguments) {
+    return TooManyArguments();
+  }
+  v1::Call call;
+  ENCKE_TRY(Binder(signature, submission, call).BindAll());
+  return call;
+}
 
 absl::StatusOr<v1::Call> Bind(const v1::Reading& reading, const v1::Submission& submission) {
   if (!reading.refusal().empty()) return Invalid(reading.refusal());
@@ -329,9 +373,7 @@ absl::StatusOr<v1::Call> Bind(const v1::Reading& reading, const v1::Submission& 
     return Invalid("the source includes ", Quoted(reading.wanted(0).spelling()),
                    ": answer every include that Prepare asks for");
   }
-  if (std::max(submission.arguments_size(), submission.outputs_size()) > kMaxArguments) {
-    return Invalid("the job has more than ", kMaxArguments, " arguments or outputs");
-  }
+  if (submission.arguments_size() > kMaxArguments) return TooManyArguments();
   const v1::Api api = reading.program().api();
   if (reading.has_signature()) return BindTo(reading.signature(), api, submission);
   ENCKE_ASSIGN(const v1::Signature signature, ImpliedSignature(reading, submission));

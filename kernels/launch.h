@@ -10,4 +10,7 @@ namespace encke::kernels {
 absl::Status BindLaunch(const v1::Launch& given, const v1::Signature& signature, v1::Api api,
                         v1::Call& call);
 
+// Repeats a call that is otherwise complete.
+absl::Status BindRounds(uint64_t rounds, v1::Call& call);
+
 }  // namespace encke::kernels

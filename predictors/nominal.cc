@@ -38,9 +38,13 @@ double NominalRunSeconds(const v1::Workload& workload, const v1::Device& device)
   return kLaunchSeconds + NominalOperations(workload) / NominalOperationsPerSecond(device);
 }
 
+double NominalDataPathSeconds(uint64_t bytes) {
+  return static_cast<double>(bytes) / kDataPathBytesPerSecond;
+}
+
 double NominalTransferSeconds(uint64_t bulk_bytes, uint64_t device_bytes,
                               const v1::Device& device) {
-  const double path = static_cast<double>(bulk_bytes) / kDataPathBytesPerSecond;
+  const double path = NominalDataPathSeconds(bulk_bytes);
   if (device.kind() == v1::Device::CPU) return path;
   return path + kBusLatencySeconds + static_cast<double>(device_bytes) / kBusBytesPerSecond;
 }

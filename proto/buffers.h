@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "encke/v1/job.pb.h"
@@ -10,7 +11,35 @@ inline constexpr uint64_t kMaxInlineBytes = 64 * 1024;
 
 // Whether a buffer moves by the data path, rather than inside messages.
 inline bool IsBulk(const v1::Array& array) {
-  return array.has_buffer() || (array.has_zeros() && array.size_bytes() > kMaxInlineBytes);
+  return array.has_buffer() || array.has_pooled() ||
+         (array.has_zeros() && array.size_bytes() > kMaxInlineBytes);
+}
+
+// The type, shape and size, without the content.
+inline v1::Array LayoutOf(const v1::Array& array) {
+  v1::Array layout;
+  layout.set_dtype(array.dtype());
+  *layout.mutable_shape() = array.shape();
+  layout.set_fortran_order(array.fortran_order());
+  layout.set_size_bytes(array.size_bytes());
+  return layout;
+}
+
+inline uint64_t Rounds(const v1::Call& call) { return std::max<uint64_t>(call.rounds(), 1); }
+
+// The buffer with which this one changes places after each round, or else itself.
+inline uint32_t PartnerOf(const v1::Call& call, uint32_t position) {
+  for (int i = 0; i < call.swaps_size(); ++i) {
+    if (call.swaps(i) == position) return call.swaps(i ^ 1);
+  }
+  return position;
+}
+
+// The buffer that holds, when the job ends, what the binding at `position` then names.
+inline int FinalPosition(const v1::Call& call, int position) {
+  const v1::Binding& binding = call.bindings(position);
+  const uint32_t owner = binding.has_same_as() ? binding.same_as() : position;
+  return static_cast<int>(Rounds(call) % 2 == 0 ? owner : PartnerOf(call, owner));
 }
 
 }  // namespace encke::schema

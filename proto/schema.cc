@@ -39,6 +39,26 @@ std::string ModelKey(const std::string& kernel, const std::string& device) {
   return kernel + "@" + device;
 }
 
+std::string CopyKey(const std::string& name, const std::string& worker) {
+  return name + "@" + worker;
+}
+
+std::string LinkKey(const std::string& from, const std::string& to) { return from + ">" + to; }
+
+std::string MoveKey(const std::string& buffer_key, const std::string& destination) {
+  return buffer_key + "@" + destination;
+}
+
+std::string PrefetchKey(const std::string& job_key) { return job_key + "+"; }
+
+std::string DiscardKey(const std::string& worker) { return worker + "~"; }
+
+Errand ErrandOf(const std::string& key) {
+  if (key.find('@') != std::string::npos) return Errand::kMoving;
+  if (key.ends_with('+')) return Errand::kPrefetch;
+  return key.ends_with('~') ? Errand::kDiscard : Errand::kAttempt;
+}
+
 v1::Tuple& AddOut(v1::Transaction& transaction, const char* type, const std::string& key,
                   const google::protobuf::Message& body) {
   return AddWrite(transaction, type, key, body, /*replace=*/false);
@@ -49,11 +69,22 @@ v1::Tuple& AddPut(v1::Transaction& transaction, const char* type, const std::str
   return AddWrite(transaction, type, key, body, /*replace=*/true);
 }
 
+void AddAssignment(v1::Transaction& transaction, const std::string& key,
+                   const google::protobuf::Message& assignment, const std::string& worker) {
+  SetField(AddOut(transaction, kAssignment, key, assignment), "worker", worker);
+}
+
 void AddRemove(v1::Transaction& transaction, const char* type, const std::string& key) {
   v1::Match& match = *transaction.add_operations()->mutable_in();
   Select(match, type, key);
   match.set_optional(true);
   match.set_even_taken(true);
+}
+
+void AddSettle(v1::Transaction& transaction, uint64_t id, uint64_t lease) {
+  v1::Settle& settle = *transaction.add_operations()->mutable_settle();
+  settle.set_id(id);
+  settle.set_lease(lease);
 }
 
 void AddRead(v1::Transaction& transaction, const char* type, const std::string& key) {

@@ -16,6 +16,10 @@ inline constexpr char kAssignment[] = "assignment";  // key: JobKey; worker
 inline constexpr char kDecision[] = "decision";      // key: DecisionKey
 inline constexpr char kResult[] = "result";          // key: JobKey; kernel, state
 inline constexpr char kDrain[] = "drain";            // key: a worker's name or a device's id
+inline constexpr char kBuffer[] = "buffer";          // key: USER/ID
+inline constexpr char kRecipe[] = "recipe";          // key: JobKey; kernel
+inline constexpr char kMove[] = "move";              // key: MoveKey; drains
+inline constexpr char kHolder[] = "holder";          // key: a client's name for itself
 
 // Written by workers.
 inline constexpr char kWorker[] = "worker";      // key: its name
@@ -23,14 +27,33 @@ inline constexpr char kDevice[] = "device";      // key: its id; worker, kind, m
 inline constexpr char kModel[] = "model";        // key: ModelKey
 inline constexpr char kReport[] = "report";      // key: JobKey
 inline constexpr char kTransfer[] = "transfer";  // key: JobKey
+inline constexpr char kCopy[] = "copy";          // key: CopyKey
+inline constexpr char kLink[] = "link";          // key: LinkKey
 
 inline constexpr char kLeaderKey[] = "leader";
 // Only the request and result of a job whose large buffers are in the broker's store have it.
 inline constexpr char kStagedField[] = "staged";
+// Only the result of a job that keeps buffers has it.
+inline constexpr char kKeepsField[] = "keeps";
+// On a move, the draining worker from which it saves a buffer.
+inline constexpr char kDrainsField[] = "drains";
+// For steps, their kernels' hashes between spaces.
+inline constexpr char kKernelField[] = "kernel";
 
+// Also the key of a buffer.
 std::string JobKey(const std::string& user, const std::string& id);
 std::string DecisionKey(const std::string& job_key, uint32_t number);
 std::string ModelKey(const std::string& kernel, const std::string& device);
+std::string CopyKey(const std::string& name, const std::string& worker);
+std::string LinkKey(const std::string& from, const std::string& to);
+
+// Assignments, reports and transfers that are not for an attempt have one of these keys. Each has a
+// character that no name has.
+std::string MoveKey(const std::string& buffer_key, const std::string& destination);
+std::string PrefetchKey(const std::string& job_key);
+std::string DiscardKey(const std::string& worker);
+enum class Errand { kAttempt, kMoving, kPrefetch, kDiscard };
+Errand ErrandOf(const std::string& key);
 
 // Adds an out that fails if the key is in use, and gives the tuple for more to be set.
 v1::Tuple& AddOut(v1::Transaction& transaction, const char* type, const std::string& key,
@@ -38,8 +61,13 @@ v1::Tuple& AddOut(v1::Transaction& transaction, const char* type, const std::str
 // The same, but it replaces a tuple with that key.
 v1::Tuple& AddPut(v1::Transaction& transaction, const char* type, const std::string& key,
                   const google::protobuf::Message& body);
+// Adds an assignment that this worker's standing take matches.
+void AddAssignment(v1::Transaction& transaction, const std::string& key,
+                   const google::protobuf::Message& assignment, const std::string& worker);
 // Removes the tuple if there is one, even if it is taken.
 void AddRemove(v1::Transaction& transaction, const char* type, const std::string& key);
+// Removes a tuple that was taken under this lease, and fails if it is held no longer.
+void AddSettle(v1::Transaction& transaction, uint64_t id, uint64_t lease);
 // Reads the tuple, and fails if there is none.
 void AddRead(v1::Transaction& transaction, const char* type, const std::string& key);
 

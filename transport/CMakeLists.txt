@@ -3,3 +3,4 @@ encke_library(transport
           sockets.cc transfer.cc
   USES encke_base encke_proto
   PRIVATE_USES encke_rpc)
+target_sources(encke_transport PRIVATE courier.cc shelf.cc)

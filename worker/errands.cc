@@ -15,35 +15,37 @@ constexpr absl::Duration kBrokerPatience = absl::Minutes(10);
 constexpr absl::Duration kReplyLimit = absl::Minutes(1);
 constexpr int kTriesPerVisit = 3;
 
-absl::Status Persist(const Session& session, Task& task,
+absl::Status Persist(const DataPath& path, Task& task,
                      const std::function<absl::Status(const Session::Broker&)>& attempt) {
+  const Session& session = path.session;
   const absl::Time deadline = After(kBrokerPatience);
   std::optional<Session::Broker> broker;
   uint64_t last_visit = 0;
   int tries = 0;
   while (true) {
-    ENCKE_TRY(
-        Annotate(task.Await([&] { return (broker = session.broker()).has_value(); }, deadline),
-                 "waiting for the broker"));
+    ENCKE_TRY(Annotate(path.bell.Await(
+                           task, [&] { return (broker = session.broker()).has_value(); }, deadline),
+                       "waiting for the broker"));
     if (broker->visit != std::exchange(last_visit, broker->visit)) tries = 0;
     absl::Status status = attempt(*broker);
     if (!absl::IsUnavailable(status) || ++tries == kTriesPerVisit) return status;
     // Time for the session to notice, if the broker has died.
     const auto rejoined = [&] { return session.broker().value_or(*broker).visit != last_visit; };
-    task.Await(rejoined, After(absl::Seconds(1))).IgnoreError();
+    path.bell.Await(task, rejoined, After(absl::Seconds(1))).IgnoreError();
   }
 }
 
 }  // namespace
 
-absl::StatusOr<v1::Program> FetchProgram(Session& session, const std::shared_ptr<Task>& task) {
-  v1::Kernel kernel;
+absl::StatusOr<v1::Program> FetchProgram(const DataPath& path, const std::shared_ptr<Task>& task,
+                                         const std::string& kernel) {
+  v1::Kernel found;
   const auto fetch = [&](const Session::Broker&) -> absl::Status {
     v1::Transaction read;
-    schema::AddRead(read, schema::kKernel, task->assignment.request().kernel());
+    schema::AddRead(read, schema::kKernel, kernel);
     const auto promise = std::make_shared<std::promise<v1::SessionEvent>>();
     std::future<v1::SessionEvent> future = promise->get_future();
-    session.Transact(std::move(read), [promise, task](const v1::SessionEvent& event) {
+    path.session.Transact(std::move(read), [promise, task](const v1::SessionEvent& event) {
       promise->set_value(event);
       task->Wake();
     });
@@ -53,23 +55,38 @@ absl::StatusOr<v1::Program> FetchProgram(Session& session, const std::shared_ptr
     const v1::SessionEvent event = future.get();
     ENCKE_TRY(rpc::FromRefusal(event.refusal()));
     for (const v1::Tuples& result : event.reply().results()) {
-      for (const v1::Tuple& tuple : result.tuples()) kernel = schema::Body<v1::Kernel>(tuple);
+      for (const v1::Tuple& tuple : result.tuples()) found = schema::Body<v1::Kernel>(tuple);
     }
     return absl::OkStatus();
   };
-  ENCKE_TRY(Persist(session, *task, fetch));
-  return std::move(*kernel.mutable_reading()->mutable_program());
+  ENCKE_TRY(Persist(path, *task, fetch));
+  return std::move(*found.mutable_reading()->mutable_program());
 }
 
-absl::Status WithBrokerStore(const Session& session, Task& task, bool tcp_only,
-                             const std::function<absl::Status(transport::Peer&)>& use) {
-  return Persist(session, task, [&](const Session::Broker& broker) -> absl::Status {
-    ENCKE_ASSIGN(transport::Peer peer,
-                 transport::Peer::Connect(broker.store,
-                                          {.default_host = broker.host, .tcp_only = tcp_only}));
-    const auto on_recall = task.OnRecall([&] { peer.Interrupt(); });
-    return use(peer);
-  });
+absl::StatusOr<v1::Traffic> WithBrokerStore(
+    const DataPath& path, Task& task, const std::function<absl::Status(transport::Peer&)>& use) {
+  v1::Traffic traffic;
+  ENCKE_TRY(Persist(path, task, [&](const Session::Broker& broker) {
+    transport::PeerOptions options = path.peer_options;
+    options.default_host = broker.host;
+    transport::Courier courier(path.peers, options);
+    const auto on_recall = task.OnRecall([&] { courier.Interrupt(); });
+    absl::Status status = courier.Visit(broker.store, use);
+    traffic = courier.TakeTraffic();
+    return status;
+  }));
+  return traffic;
+}
+
+void WriteTransfer(const DataPath& path, const std::string& key, const v1::Transfer& transfer) {
+  const std::shared_ptr<const Task> task = path.holdings.Find(key);
+  if (task == nullptr) return;
+  // Only while the assignment stands, since the broker removes the two together.
+  v1::Transaction transaction;
+  schema::AddRead(transaction, schema::kAssignment, task->key);
+  transaction.mutable_operations(0)->mutable_rd()->mutable_template_()->set_id(task->id);
+  schema::AddPut(transaction, schema::kTransfer, key, transfer).set_lease(task->lease);
+  path.session.Write(std::move(transaction));
 }
 
 }  // namespace encke::worker

@@ -1,20 +1,22 @@
-// What a lane needs of the broker in the course of a job. Each call blocks, and outlasts a restart
-// of the broker unless the task is recalled.
+// What a task needs of the broker. Each call blocks, and outlasts a restart of the broker unless
+// the task is recalled.
 #pragma once
 
 #include <functional>
 #include <string>
 
-#include "transport/peer.h"
-#include "worker/session.h"
-#include "worker/task.h"
+#include "worker/data_path.h"
 
 namespace encke::worker {
 
-absl::StatusOr<v1::Program> FetchProgram(Session& session, const std::shared_ptr<Task>& task);
+absl::StatusOr<v1::Program> FetchProgram(const DataPath& path, const std::shared_ptr<Task>& task,
+                                         const std::string& kernel);
 
 // Runs `use` on a connection to the broker's store, and again on a new one if it is UNAVAILABLE.
-absl::Status WithBrokerStore(const Session& session, Task& task, bool tcp_only,
-                             const std::function<absl::Status(transport::Peer&)>& use);
+absl::StatusOr<v1::Traffic> WithBrokerStore(
+    const DataPath& path, Task& task, const std::function<absl::Status(transport::Peer&)>& use);
+
+// Writes the `transfer` tuple for the job or move with this key, without waiting.
+void WriteTransfer(const DataPath& path, const std::string& key, const v1::Transfer& transfer);
 
 }  // namespace encke::worker

@@ -20,6 +20,7 @@ constexpr uint64_t kCaptureBytes = 32 * kMiB;
 constexpr uint64_t kMaxPrintedBytes = 1 * kMiB;
 constexpr uint64_t kMaxErrorBytes = 64 * kKiB;
 constexpr absl::Duration kPreparationLimit = absl::Minutes(10);
+constexpr absl::Duration kForgetLimit = absl::Seconds(10);
 // Preparing, started and done. More could put the timeout off for ever.
 constexpr int kMaxProgressFrames = 3;
 
@@ -60,16 +61,18 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
   Stage stage = Stage::kUnsent;
   absl::StatusOr<internal::Progress> last = Converse(task, job, stage);
   if (last.ok() && last->need_program()) {
-    absl::StatusOr<v1::Program> program = job.program();
-    if (!program.ok()) {
-      *execution.done.mutable_failure() = schema::MakeFailure(
-          v1::Failure::TRANSFER,
-          absl::StrCat("the worker could not fetch the kernel: ", program.status().message()));
-      return execution;
+    for (const std::string& kernel : job.message.kernels()) {
+      absl::StatusOr<v1::Program> program = job.program(kernel);
+      if (!program.ok()) {
+        *execution.done.mutable_failure() = schema::MakeFailure(
+            v1::Failure::TRANSFER,
+            absl::StrCat("the worker could not fetch the kernel: ", program.status().message()));
+        return execution;
+      }
+      *job.message.add_programs() = *std::move(program);
     }
-    *job.message.mutable_program() = *std::move(program);
     last = Converse(task, job, stage);
-    job.message.clear_program();
+    job.message.clear_programs();
   }
   if (last.ok() && !last->has_done()) last = absl::InternalError("it broke the protocol");
   if (last.ok()) {
@@ -87,7 +90,17 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
   spent_ =
       !last.ok() || task.recalled() || kind == v1::Failure::CRASH || kind == v1::Failure::DEVICE;
   used_ = true;
+  keeps_buffers_ = execution.done.resident_bytes() > 0;
   return execution;
+}
+
+void ExecutorProcess::Forget(const std::optional<std::vector<std::string>>& names) {
+  if (!keeps_buffers_) return;
+  internal::Execute message;
+  message.set_forget_all(!names);
+  if (names) message.mutable_forget()->Add(names->begin(), names->end());
+  keeps_buffers_ = names.has_value();
+  spent_ |= !channel_.Send(message, After(kForgetLimit)).ok();
 }
 
 absl::StatusOr<internal::Progress> ExecutorProcess::Converse(Task& task, const Job& job,
@@ -100,7 +113,7 @@ absl::StatusOr<internal::Progress> ExecutorProcess::Converse(Task& task, const J
   stage = Stage::kUnsent;
   ENCKE_TRY(channel_.Send(job.message, After(kPreparationLimit), job.memory_files));
   // A warm executor starts the kernel without a word.
-  stage = used_ && !job.message.has_program() ? Stage::kRunning : Stage::kPreparing;
+  stage = used_ && job.message.programs().empty() ? Stage::kRunning : Stage::kPreparing;
   for (int count = 0; count < kMaxProgressFrames; ++count) {
     internal::Progress progress;
     ENCKE_TRY(channel_.Receive(progress,

@@ -4,8 +4,10 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/channel.h"
 #include "base/process.h"
@@ -37,11 +39,15 @@ class ExecutorProcess {
     internal::Execute& message;
     std::span<const int> memory_files;
     absl::Duration timeout;
-    // Called if the executor does not have the kernel yet.
-    std::function<absl::StatusOr<v1::Program>()> program;
+    // Called for each of the message's kernels, if the executor lacks any.
+    std::function<absl::StatusOr<v1::Program>(const std::string& kernel)> program;
   };
   // A recall of `task` kills the executor.
   Execution Execute(Task& task, const Job& job);
+
+  // Frees what the device keeps under these names, or else all that it keeps.
+  void Forget(const std::optional<std::vector<std::string>>& names);
+  bool keeps_buffers() const { return keeps_buffers_; }
 
   // It has died, been killed, or may have been damaged. It must be replaced.
   bool spent() const { return spent_; }
@@ -60,6 +66,7 @@ class ExecutorProcess {
   Fd errors_;
   bool used_ = false;
   bool spent_ = false;
+  bool keeps_buffers_ = false;
 };
 
 }  // namespace encke::worker

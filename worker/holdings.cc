@@ -5,6 +5,13 @@
 #include "proto/schema.h"
 
 namespace encke::worker {
+namespace {
+
+bool EndsInReport(const Task& task) {
+  return schema::ErrandOf(task.key) != schema::Errand::kPrefetch;
+}
+
+}  // namespace
 
 std::shared_ptr<Task> Holdings::Receive(const v1::Tuple& assignment) {
   auto task = std::make_shared<Task>();
@@ -31,9 +38,7 @@ void Holdings::RecallAll() {
 
 void Holdings::Report(const Task& task, const v1::Report& report, bool more_follow) {
   v1::Transaction transaction;
-  v1::Settle& settle = *transaction.add_operations()->mutable_settle();
-  settle.set_id(task.id);
-  settle.set_lease(task.lease);
+  schema::AddSettle(transaction, task.id, task.lease);
   schema::AddPut(transaction, schema::kReport, task.key, report);
 
   const std::lock_guard lock(mutex_);
@@ -69,14 +74,28 @@ void Holdings::Resume() {
   }
 }
 
+std::shared_ptr<const Task> Holdings::Find(const std::string& key) const {
+  const std::string prefetch_key = schema::PrefetchKey(key);
+  std::shared_ptr<const Task> prefetch;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, held] : held_) {
+    if (held.task->key == key) return held.task;
+    if (held.task->key == prefetch_key) prefetch = held.task;
+  }
+  return prefetch;
+}
+
 size_t Holdings::running() const {
   const std::lock_guard lock(mutex_);
-  return std::ranges::count_if(held_, [](const auto& entry) { return !entry.second.report; });
+  return std::ranges::count_if(held_, [](const auto& entry) {
+    return !entry.second.report && EndsInReport(*entry.second.task);
+  });
 }
 
 size_t Holdings::unreported() const {
   const std::lock_guard lock(mutex_);
-  return held_.size();
+  return std::ranges::count_if(held_,
+                               [](const auto& entry) { return EndsInReport(*entry.second.task); });
 }
 
 }  // namespace encke::worker

@@ -10,13 +10,6 @@
 
 namespace encke::worker {
 
-Inventory::~Inventory() {
-  std::unique_lock lock(mutex_);
-  const auto lanes = std::exchange(lanes_, {});
-  // A lane that is stopping frees memory, which calls WakeLanes.
-  lock.unlock();
-}
-
 void Inventory::Update(std::vector<FoundDevice> scan) {
   for (auto& [fingerprint, item] : items_) {
     if (!item.present || std::ranges::count(scan, fingerprint, &FoundDevice::fingerprint) > 0) {
@@ -48,7 +41,6 @@ void Inventory::Admit(FoundDevice found) {
   }
   Log(device.id(), " is ", device.name());
   item = {.found = found, .present = true};
-  const std::lock_guard lock(mutex_);
   if (added) {
     lanes_[device.id()] = std::make_unique<Lane>(parts_, found);
   } else {
@@ -64,12 +56,11 @@ void Inventory::Dispatch(std::shared_ptr<Task> task) {
   v1::Report report;
   *report.mutable_attempt() = task->assignment.attempt();
   *report.mutable_failure() = schema::MakeFailure(v1::Failure::DEVICE, "there is no such device");
-  parts_.holdings.Report(*task, report);
+  parts_.data.holdings.Report(*task, report);
 }
 
-void Inventory::WakeLanes() {
-  const std::lock_guard lock(mutex_);
-  for (const auto& [id, lane] : lanes_) lane->Wake();
+void Inventory::Forget(const std::vector<std::string>& buffers) {
+  for (const auto& [id, lane] : lanes_) lane->Forget(buffers);
 }
 
 }  // namespace encke::worker

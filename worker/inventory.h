@@ -3,7 +3,6 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
@@ -17,13 +16,11 @@ class Inventory {
  public:
   Inventory(const Options& options, uint64_t buffer_budget_bytes, Lane::Parts parts)
       : options_(options), buffer_budget_bytes_(buffer_budget_bytes), parts_(std::move(parts)) {}
-  ~Inventory();
 
   // Advertises what is new or changed in a scan, and withdraws what it lacks.
   void Update(std::vector<FoundDevice> scan);
   void Dispatch(std::shared_ptr<Task> task);
-  // From any thread.
-  void WakeLanes();
+  void Forget(const std::vector<std::string>& buffers);
 
  private:
   struct Item {
@@ -40,8 +37,6 @@ class Inventory {
   std::map<std::string, Item> items_;
   std::map<v1::Device::Kind, int> counts_;
   bool scanned_ = false;
-  // Held to change `lanes_`, and to read it off the loop's thread.
-  std::mutex mutex_;
   std::map<std::string, std::unique_ptr<Lane>> lanes_;
 };
 

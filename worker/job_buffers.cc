@@ -5,131 +5,128 @@
 #include "base/ids.h"
 #include "base/status.h"
 #include "proto/buffers.h"
-#include "proto/schema.h"
+#include "transport/checksum.h"
 #include "worker/errands.h"
 
 namespace encke::worker {
 namespace {
 
-using Arrival = transport::MemoryStore::Arrival;
-
-constexpr absl::Duration kMemoryPatience = absl::Hours(1);
-// How long the device waits for a client that is sending nothing.
-constexpr absl::Duration kClientPatience = absl::Seconds(30);
 // How long outputs wait for a client that is fetching nothing.
 constexpr absl::Duration kOfferLife = absl::Seconds(60);
 
+// The buffers that get memory of their own. Each one's position goes into `positions`.
+Manifest ManifestOf(const std::string& key, const v1::Assignment& assignment,
+                    std::vector<int>& positions) {
+  const v1::Request& request = assignment.request();
+  Manifest manifest;
+  int next_input = 0;
+  for (int position = 0; position < request.call().bindings_size(); ++position) {
+    const v1::Binding& binding = request.call().bindings(position);
+    const v1::Array& array = binding.buffer();
+    if (!schema::IsBulk(array) &&
+        std::ranges::count(request.products(), static_cast<uint32_t>(position),
+                           &v1::Product::position) == 0) {
+      continue;
+    }
+    positions.push_back(position);
+    Load& load = manifest.loads.emplace_back(Load{.label = binding.name()});
+    *load.whereabouts.mutable_array() = array;
+    if (array.has_pooled()) {
+      load.origin = Load::Origin::kPool;
+      if (next_input < assignment.inputs_size()) load.whereabouts = assignment.inputs(next_input++);
+      if (!binding.written()) load.shelf_name = load.array().buffer();
+    } else if (array.has_buffer()) {
+      load.origin = request.staged() ? Load::Origin::kBroker : Load::Origin::kClient;
+      load.shelf_name =
+          absl::StrCat(key, " ", position, " ", array.buffer(), " ", array.checksum());
+    } else if (array.has_data()) {
+      load.origin = Load::Origin::kMessage;
+    }
+  }
+  if (manifest.loads.empty()) return manifest;
+  manifest.key = key;
+  manifest.user = request.user();
+  manifest.rdma_only = request.rdma_only();
+  manifest.question.set_job(request.id());
+  *manifest.question.mutable_attempt() = assignment.attempt();
+  return manifest;
+}
+
 }  // namespace
 
-JobBuffers::JobBuffers(const DataPath& path, Session& session, Task& task, v1::Call& call)
-    : path_(path), session_(session), task_(task), call_(call) {
+Manifest InputsToPrefetch(const std::string& key, const v1::Assignment& assignment) {
+  std::vector<int> positions;
+  Manifest manifest = ManifestOf(key, assignment, positions);
+  for (Load& load : manifest.loads) {
+    if (load.origin == Load::Origin::kPool) load.shelf_name = load.array().buffer();
+  }
+  std::erase_if(manifest.loads, [](const Load& load) { return load.shelf_name.empty(); });
+  return manifest;
+}
+
+JobBuffers::JobBuffers(const DataPath& path, Task& task, internal::Execute& message,
+                       v1::Report& report)
+    : path_(path), task_(task), call_(*message.mutable_call()), report_(report) {
+  Manifest manifest = ManifestOf(task.key, task.assignment, positions_);
+  manifest.on_arrival = [this](v1::Arrival arrival) {
+    *report_.add_arrivals() = std::move(arrival);
+  };
+  call_.Swap(task.assignment.mutable_request()->mutable_call());
   for (int position = 0; position < call_.bindings_size(); ++position) {
     v1::Binding& binding = *call_.mutable_bindings(position);
-    if (binding.returned()) {
-      wanted_.push_back(
-          {binding.name(), binding.has_same_as() ? static_cast<int>(binding.same_as()) : position});
-    }
+    if (binding.returned())
+      wanted_.push_back({binding.name(), schema::FinalPosition(call_, position)});
     binding.clear_returned();
-    if (!schema::IsBulk(binding.buffer())) continue;
-    bulk_.push_back({.position = position, .input = binding.buffer().buffer()});
-    if (binding.buffer().has_zeros()) binding.mutable_buffer()->set_buffer("zeros");
   }
   for (const Wanted& wanted : wanted_) call_.mutable_bindings(wanted.position)->set_returned(true);
-}
-
-JobBuffers::~JobBuffers() {
-  for (const std::string& buffer : expected_) path_.memory.Drop(buffer);
-}
-
-absl::Status JobBuffers::Reserve() {
-  if (bulk_.empty()) return absl::OkStatus();
-  std::vector<transport::MemoryStore::Need> needs;
-  needs.reserve(bulk_.size());
-  for (const Bulk& bulk : bulk_) {
-    needs.push_back({ArrayAt(bulk.position).size_bytes(), /*zeroed=*/bulk.input.empty()});
+  for (const v1::Product& product : request().products()) {
+    call_.mutable_bindings(static_cast<int>(product.position()))->set_returned(true);
+    product_names_.push_back(RandomId());
   }
-  absl::StatusOr<std::vector<std::shared_ptr<transport::Region>>> regions;
-  const auto settled = [&] {
-    regions = path_.memory.Allocate(task_.assignment.request().user(), needs);
-    return !absl::IsUnavailable(regions.status());
-  };
-  ENCKE_TRY(
-      Annotate(task_.Await(settled, After(kMemoryPatience)), "waiting for other jobs' memory"));
-  ENCKE_TRY(regions.status());
-  for (size_t i = 0; i < bulk_.size(); ++i) bulk_[i].region = std::move((*regions)[i]);
-  return absl::OkStatus();
+  for (const int position : positions_) {
+    if (ArrayAt(position).has_zeros()) message.add_zeroed(position);
+    if (!ArrayAt(position).has_buffer()) ArrayAt(position).set_buffer("attached");
+  }
+  NameResidences(manifest.loads, message);
+  cargo_.emplace(path, task, std::move(manifest));
 }
 
-absl::Status JobBuffers::Gather() {
-  if (!staged()) return ReceiveFromClient();
-  for (const Bulk& bulk : bulk_) {
-    if (bulk.input.empty()) continue;
-    const auto get = [&](transport::Peer& peer) {
-      return peer.Get(bulk.input, bulk.region->bytes(), ArrayAt(bulk.position).checksum());
-    };
-    ENCKE_TRY(Annotate(WithBrokerStore(session_, task_, path_.tcp_only, get), "cannot fetch `",
-                       call_.bindings(bulk.position).name(), "` from the broker"));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status JobBuffers::ReceiveFromClient() {
-  for (const Bulk& bulk : bulk_) {
-    if (bulk.input.empty()) continue;
-    path_.memory.Expect(bulk.input, bulk.region);
-    expected_.push_back(bulk.input);
-  }
-  const auto count = [&](Arrival arrival) {
-    return static_cast<size_t>(std::ranges::count_if(
-        expected_, [&](const auto& buffer) { return path_.memory.ArrivalOf(buffer) == arrival; }));
-  };
-  const auto visit = [&] { return session_.broker().value_or(Session::Broker{}).visit; };
-  // A new broker may not have heard the question, so it is asked again on each visit.
-  uint64_t asked = 0;
-  const auto unasked = [&] { return visit() > asked; };
-  while (count(Arrival::kComplete) < expected_.size()) {
-    if (unasked()) {
-      asked = visit();
-      AskClient();
+void JobBuffers::NameResidences(const std::vector<Load>& loads, internal::Execute& message) {
+  const auto& products = request().products();
+  for (size_t i = 0; i < loads.size(); ++i) {
+    internal::Residence residence;
+    residence.set_position(positions_[i]);
+    if (loads[i].origin == Load::Origin::kPool) residence.set_before(loads[i].array().buffer());
+    const auto product = std::ranges::find(products, residence.position(), &v1::Product::position);
+    if (product != products.end()) {
+      residence.set_after(product_names_[product - products.begin()]);
+    } else if (!call_.bindings(positions_[i]).written()) {
+      residence.set_after(residence.before());
     }
-    const std::pair before(count(Arrival::kComplete), count(Arrival::kMoving));
-    if (before.first == expected_.size()) break;
-    absl::Status status = task_.Await(
-        [&] {
-          return unasked() ||
-                 before != std::pair(count(Arrival::kComplete), count(Arrival::kMoving));
-        },
-        After(kClientPatience));
-    if (absl::IsCancelled(status)) return status;
-    // A buffer on the move has the transport's own deadline.
-    if (!status.ok() && before.second == 0) {
-      return absl::UnavailableError("the client did not send the job's large inputs");
+    if (!residence.before().empty() || !residence.after().empty()) {
+      *message.add_residences() = std::move(residence);
     }
   }
-  return absl::OkStatus();
 }
 
-void JobBuffers::AskClient() {
-  v1::Transfer transfer;
-  transfer.set_job(task_.assignment.request().id());
-  *transfer.mutable_attempt() = task_.assignment.attempt();
-  *transfer.mutable_to() = path_.endpoint;
-  // Only while the assignment stands, since the broker removes the two together.
-  v1::Transaction transaction;
-  schema::AddRead(transaction, schema::kAssignment, task_.key);
-  transaction.mutable_operations(0)->mutable_rd()->mutable_template_()->set_id(task_.id);
-  schema::AddPut(transaction, schema::kTransfer, task_.key, transfer).set_lease(task_.lease);
-  session_.Write(std::move(transaction));
+std::optional<v1::Failure> JobBuffers::Gather() {
+  std::optional<v1::Failure> failure = cargo_->Gather();
+  cargo_->TakeParcels();
+  return failure;
 }
 
-std::vector<int> JobBuffers::memory_files() const {
+const std::shared_ptr<transport::Region>& JobBuffers::RegionAt(int position) {
+  return cargo_->place(std::ranges::find(positions_, position) - positions_.begin()).region();
+}
+
+std::vector<int> JobBuffers::memory_files() {
   std::vector<int> files;
-  files.reserve(bulk_.size());
-  for (const Bulk& bulk : bulk_) files.push_back(bulk.region->fd());
+  files.reserve(positions_.size());
+  for (size_t i = 0; i < positions_.size(); ++i) files.push_back(cargo_->place(i).region()->fd());
   return files;
 }
 
-absl::Status JobBuffers::Deliver(internal::Done& done, v1::Report& report) {
+absl::Status JobBuffers::Deliver(internal::Done& done) {
   // The call's arrays become the outputs.
   int next_inline = 0;
   for (v1::Binding& binding : *call_.mutable_bindings()) {
@@ -137,36 +134,61 @@ absl::Status JobBuffers::Deliver(internal::Done& done, v1::Report& report) {
     if (next_inline == done.buffers_size()) return absl::InternalError("an output is missing");
     binding.mutable_buffer()->set_data(std::move(*done.mutable_buffers(next_inline++)));
   }
-  for (const Bulk& bulk : bulk_) {
-    if (!call_.bindings(bulk.position).returned()) continue;
-    ENCKE_TRY(Annotate(Publish(bulk), "cannot store `", call_.bindings(bulk.position).name(),
-                       "` on the broker"));
-    if (!staged()) *report.mutable_outputs_at() = path_.endpoint;
+  ENCKE_TRY(ShelveProducts());
+  for (size_t i = 0; i < positions_.size(); ++i) {
+    if (std::ranges::count(wanted_, positions_[i], &Wanted::position) == 0) continue;
+    const Load& load = cargo_->loads()[i];
+    ENCKE_TRY(
+        Annotate(Publish(load, positions_[i]), "cannot store `", load.label, "` on the broker"));
   }
   for (const Wanted& wanted : wanted_) {
-    v1::Output& output = *report.add_outputs();
+    v1::Output& output = *report_.add_outputs();
     output.set_name(wanted.name);
     *output.mutable_array() = ArrayAt(wanted.position);
   }
   return absl::OkStatus();
 }
 
-absl::Status JobBuffers::Publish(const Bulk& bulk) {
-  v1::Array& array = ArrayAt(bulk.position);
-  if (!staged()) {
+absl::Status JobBuffers::ShelveProducts() {
+  for (int i = 0; i < request().products_size(); ++i) {
+    const v1::Product& product = request().products(i);
+    const std::shared_ptr<transport::Region>& region =
+        RegionAt(static_cast<int>(product.position()));
+    v1::Array& kept = *report_.add_products();
+    kept.set_buffer(product_names_[i]);
+    kept.set_checksum(transport::ChecksumOf(region->bytes()));
+    path_.shelf.Keep(kept.buffer(), region, kept.checksum());
+    // First, so that the broker has it discarded if the attempt goes no further.
+    path_.copies.Publish(kept.buffer(), task_.key);
+    if (!request().detached()) continue;
+    ENCKE_TRY(Annotate(path_.shelf.Persist(kept.buffer()), "cannot keep ", product.buffer()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status JobBuffers::Publish(const Load& load, int position) {
+  v1::Array& array = ArrayAt(position);
+  const std::shared_ptr<transport::Region>& region = RegionAt(position);
+  if (!load.is_parcel() && array.size_bytes() <= schema::kMaxInlineBytes) {
+    array.set_data(region->bytes().data(), region->bytes().size());
+    return absl::OkStatus();
+  }
+  if (!request().staged()) {
     array.set_buffer(RandomId());
     array.clear_checksum();
-    path_.memory.Offer(array.buffer(), bulk.region, After(kOfferLife));
+    path_.memory.Offer(array.buffer(), region, After(kOfferLife));
+    *report_.mutable_outputs_at() = path_.endpoint;
     return absl::OkStatus();
   }
   // An input that the kernel only read is in the store already.
-  if (!bulk.input.empty() && !call_.bindings(bulk.position).written()) return absl::OkStatus();
-  return WithBrokerStore(session_, task_, path_.tcp_only, [&](transport::Peer& peer) {
+  if (load.is_parcel() && !call_.bindings(position).written()) return absl::OkStatus();
+  const auto put = [&](transport::Peer& store) {
     array.set_buffer(RandomId());
-    const auto checksum = peer.Put(array.buffer(), std::span<const char>(bulk.region->bytes()));
+    const auto checksum = store.Put(array.buffer(), *region);
     if (checksum.ok()) array.set_checksum(*checksum);
     return checksum.status();
-  });
+  };
+  return WithBrokerStore(path_, task_, put).status();
 }
 
 }  // namespace encke::worker

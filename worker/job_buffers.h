@@ -1,66 +1,58 @@
-// One attempt's buffers: getting the large ones here, and the outputs on their way.
+// One attempt's buffers: which need memory of their own, and what becomes of them after the run.
 #pragma once
 
-#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "encke/internal/executor.pb.h"
-#include "transport/memory_store.h"
-#include "worker/session.h"
-#include "worker/task.h"
+#include "worker/cargo.h"
 
 namespace encke::worker {
 
-// What all of a worker's jobs use to move buffers.
-struct DataPath {
-  transport::MemoryStore& memory;
-  v1::Endpoint endpoint;
-  bool tcp_only;
-};
+// The inputs of a job that have to come from elsewhere, each with its name on the shelf.
+Manifest InputsToPrefetch(const std::string& key, const v1::Assignment& assignment);
 
 class JobBuffers {
  public:
-  // `call` is the task's. It is rewritten into what the executor takes.
-  JobBuffers(const DataPath& path, Session& session, Task& task, v1::Call& call);
-  ~JobBuffers();
+  // Moves the task's call into `message`, rewritten into what the executor takes.
+  JobBuffers(const DataPath& path, Task& task, internal::Execute& message, v1::Report& report);
 
-  // Waits for memory.
-  absl::Status Reserve();
-  // Returns once every input has arrived whole.
-  absl::Status Gather();
+  bool empty() const { return positions_.empty(); }
+  // As in Cargo.
+  std::optional<v1::Failure> Gather();
+  absl::Time reserved_at() const { return cargo_->reserved_at(); }
   // For the executor, in binding order.
-  std::vector<int> memory_files() const;
+  std::vector<int> memory_files();
 
-  // Puts the outputs in the report: the small ones themselves, and where the large ones are.
-  absl::Status Deliver(internal::Done& done, v1::Report& report);
+  // Shelves the products, and puts the outputs in the report: the small ones themselves, and where
+  // the large ones are.
+  absl::Status Deliver(internal::Done& done);
 
  private:
-  struct Bulk {
-    int position;
-    // Empty for zeros.
-    std::string input;
-    std::shared_ptr<transport::Region> region;
-  };
   struct Wanted {
     std::string name;
-    // Of the buffer itself, even if it was named through an alias.
+    // Of the buffer itself, even if it was named through an alias or has been swapped.
     int position;
   };
 
+  const v1::Request& request() const { return task_.assignment.request(); }
   v1::Array& ArrayAt(int position) { return *call_.mutable_bindings(position)->mutable_buffer(); }
-  bool staged() const { return task_.assignment.request().staged(); }
-  absl::Status ReceiveFromClient();
-  void AskClient();
-  absl::Status Publish(const Bulk& bulk);
+  const std::shared_ptr<transport::Region>& RegionAt(int position);
+  void NameResidences(const std::vector<Load>& loads, internal::Execute& message);
+  absl::Status ShelveProducts();
+  absl::Status Publish(const Load& load, int position);
 
   const DataPath& path_;
-  Session& session_;
   Task& task_;
   v1::Call& call_;
-  std::vector<Bulk> bulk_;
+  v1::Report& report_;
+  // The binding of each of the cargo's loads.
+  std::vector<int> positions_;
+  std::optional<Cargo> cargo_;
   std::vector<Wanted> wanted_;
-  std::vector<std::string> expected_;
+  // One for each of the request's products.
+  std::vector<std::string> product_names_;
 };
 
 }  // namespace encke::worker

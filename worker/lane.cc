@@ -20,6 +20,7 @@ constexpr size_t kDeepQueue = 8;
 
 v1::Report WithFailure(v1::Report report, v1::Failure::Kind kind, absl::string_view message) {
   report.clear_outputs();
+  report.clear_products();
   *report.mutable_failure() = schema::MakeFailure(kind, std::string(message));
   return report;
 }
@@ -39,6 +40,7 @@ Lane::~Lane() {
 void Lane::Add(std::shared_ptr<Task> task) {
   {
     const std::lock_guard lock(mutex_);
+    if (current_ || !queue_.empty()) parts_.prefetcher.Begin(task->key, task->assignment);
     // Recalled tasks would otherwise pile up behind a long one.
     std::erase_if(queue_, [](const auto& queued) { return queued->recalled(); });
     queue_.push_back(std::move(task));
@@ -51,21 +53,33 @@ void Lane::Update(FoundDevice found) {
   update_ = std::move(found);
 }
 
-void Lane::Wake() {
+void Lane::Forget(const std::vector<std::string>& names) {
   const std::lock_guard lock(mutex_);
-  if (current_) current_->Wake();
+  // A job that is running may be leaving one of them on the device.
+  if (!keeps_buffers_ && !current_) return;
+  to_forget_.insert(to_forget_.end(), names.begin(), names.end());
+  changed_.notify_one();
 }
 
 std::shared_ptr<Task> Lane::Next() {
   std::unique_lock lock(mutex_);
   current_.reset();
-  const auto ready = [this] { return stopping_ || !queue_.empty(); };
-  if (quarantine_) {
-    changed_.wait_for(lock, absl::ToChronoMicroseconds(quarantine_->next_probe - Now()), ready);
-  } else {
-    changed_.wait(lock, ready);
+  const auto ready = [this] { return stopping_ || !queue_.empty() || !to_forget_.empty(); };
+  while (true) {
+    if (quarantine_) {
+      changed_.wait_for(lock, absl::ToChronoMicroseconds(quarantine_->next_probe - Now()), ready);
+    } else {
+      changed_.wait(lock, ready);
+    }
+    if (stopping_) return nullptr;
+    if (to_forget_.empty()) break;
+    const std::optional names = std::exchange(to_forget_, {});
+    lock.unlock();
+    for (const auto& [key, executor] : executors_) {
+      if (executor) executor->Forget(names);
+    }
+    lock.lock();
   }
-  if (stopping_) return nullptr;
   if (queue_.empty()) queue_.push_back(std::make_shared<Task>());
   std::shared_ptr<Task> task = current_ = std::move(queue_.front());
   queue_.pop_front();
@@ -89,30 +103,26 @@ void Lane::Serve() {
       Examine(ExecutorKey(quarantine_->key), *task).IgnoreError();
     } else if (!task->recalled()) {
       const v1::Report report = Attempt(task);
-      parts_.holdings.Report(*task, report, HasDeepQueue());
+      parts_.data.holdings.Report(*task, report, HasDeepQueue());
     }
   }
   executors_.clear();
 }
 
 v1::Report Lane::Attempt(const std::shared_ptr<Task>& task) {
-  v1::Request& request = *task->assignment.mutable_request();
+  const v1::Request& request = task->assignment.request();
   v1::Report report;
   *report.mutable_attempt() = task->assignment.attempt();
   if (quarantine_) return WithFailure(report, v1::Failure::RECALLED, "the device was quarantined");
 
   internal::Execute message;
-  message.set_kernel(request.kernel());
-  message.mutable_call()->Swap(request.mutable_call());
-  JobBuffers buffers(parts_.data, parts_.session, *task, *message.mutable_call());
+  *message.mutable_kernels() = request.kernels();
+  if (request.kernels().empty()) message.add_kernels(request.kernel());
+  JobBuffers buffers(parts_.data, *task, message, report);
+  if (const std::optional<v1::Failure> failure = Gather(*task, buffers, report)) {
+    return WithFailure(report, failure->kind(), failure->message());
+  }
   v1::Times& times = *report.mutable_times();
-  absl::Status status = buffers.Reserve();
-  if (!status.ok()) return WithFailure(report, v1::Failure::LAUNCH, status.message());
-  times.set_wait(SecondsSince(task->received));
-  const absl::Time gathering = Now();
-  status = buffers.Gather();
-  times.set_transfer(SecondsSince(gathering));
-  if (!status.ok()) return WithFailure(report, v1::Failure::TRANSFER, status.message());
 
   const ExecutorKey key(request.api(), request.user());
   const std::vector<int> files = buffers.memory_files();
@@ -120,17 +130,20 @@ v1::Report Lane::Attempt(const std::shared_ptr<Task>& task) {
                                 {.message = message,
                                  .memory_files = files,
                                  .timeout = absl::Seconds(request.timeout_seconds()),
-                                 .program = [&] { return FetchProgram(parts_.session, task); }});
+                                 .program = [&](const std::string& kernel) {
+                                   return FetchProgram(parts_.data, task, kernel);
+                                 }});
   internal::Done& done = execution.done;
   report.set_printed(std::move(execution.printed));
   times.set_build(done.build_seconds());
   times.set_run(done.run_seconds());
+  report.set_uploaded_bytes(done.uploaded_bytes());
   if (task->recalled()) return report;
   if (done.has_failure()) {
     v1::Failure& failure = *report.mutable_failure() = done.failure();
     if (failure.kind() != v1::Failure::CRASH && failure.kind() != v1::Failure::DEVICE)
       return report;
-    if (status = Examine(key, *task); !status.ok()) {
+    if (const absl::Status status = Examine(key, *task); !status.ok()) {
       failure.set_kind(v1::Failure::DEVICE);
       failure.set_message(absl::StrCat("the device is faulty: ", status.message()));
     }
@@ -139,12 +152,28 @@ v1::Report Lane::Attempt(const std::shared_ptr<Task>& task) {
 
   parts_.adverts.RecordRun(request.kernel(), found_.device.id(), message.call().workload(), times);
   const absl::Time delivering = Now();
-  status = buffers.Deliver(done, report);
+  const absl::Status status = buffers.Deliver(done);
   times.set_transfer(times.transfer() + done.transfer_seconds() + SecondsSince(delivering));
   return status.ok() ? report : WithFailure(report, v1::Failure::TRANSFER, status.message());
 }
 
+std::optional<v1::Failure> Lane::Gather(Task& task, JobBuffers& buffers, v1::Report& report) const {
+  std::optional<v1::Failure> failure;
+  if (!buffers.empty()) {
+    parts_.prefetcher.Overtake(task.key);
+    failure = buffers.Gather();
+    parts_.prefetcher.End(task.key, report);
+  }
+  report.mutable_times()->set_wait(absl::ToDoubleSeconds(buffers.reserved_at() - task.received));
+  report.mutable_times()->set_transfer(SecondsSince(buffers.reserved_at()));
+  return failure;
+}
+
 Execution Lane::Execute(const ExecutorKey& key, Task& task, const ExecutorProcess::Job& job) {
+  // An executor can make room on the device only by dropping what it keeps itself.
+  for (const auto& [other, executor] : executors_) {
+    if (executor && other != key) executor->Forget(std::nullopt);
+  }
   Execution execution;
   do {
     const absl::StatusOr<ExecutorProcess*> executor = ExecutorFor(key);
@@ -154,6 +183,7 @@ Execution Lane::Execute(const ExecutorKey& key, Task& task, const ExecutorProces
       break;
     }
     execution = (*executor)->Execute(task, job);
+    keeps_buffers_ = (*executor)->keeps_buffers();
     // At once, since a spent executor may still be writing to the job's memory.
     if ((*executor)->spent()) executors_.erase(key);
   } while (execution.was_dead && !task.recalled());

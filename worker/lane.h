@@ -1,6 +1,7 @@
 // One physical device's queue, and the thread that runs its jobs one after another.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <filesystem>
@@ -13,18 +14,17 @@
 
 #include "worker/adverts.h"
 #include "worker/executor_process.h"
-#include "worker/holdings.h"
 #include "worker/job_buffers.h"
+#include "worker/prefetcher.h"
 
 namespace encke::worker {
 
 class Lane {
  public:
   struct Parts {
-    Session& session;
     Adverts& adverts;
-    Holdings& holdings;
     const DataPath& data;
+    Prefetcher& prefetcher;
     std::filesystem::path caches;
   };
 
@@ -35,8 +35,8 @@ class Lane {
   void Add(std::shared_ptr<Task> task);
   // The device is reached in another way from the next job on.
   void Update(FoundDevice found);
-  // Something that a job may be waiting for has changed.
-  void Wake();
+  // The device need keep these buffers no longer.
+  void Forget(const std::vector<std::string>& names);
 
  private:
   // An executor serves one user through one API.
@@ -52,6 +52,7 @@ class Lane {
   // Null when it is time to stop. A task with id 0 stands for a probe that is due.
   std::shared_ptr<Task> Next();
   v1::Report Attempt(const std::shared_ptr<Task>& task);
+  std::optional<v1::Failure> Gather(Task& task, JobBuffers& buffers, v1::Report& report) const;
   Execution Execute(const ExecutorKey& key, Task& task, const ExecutorProcess::Job& job);
   absl::StatusOr<ExecutorProcess*> ExecutorFor(const ExecutorKey& key);
   // Quarantines the device if it fails a probe, and otherwise frees it.
@@ -69,6 +70,8 @@ class Lane {
   std::deque<std::shared_ptr<Task>> queue_;
   std::shared_ptr<Task> current_;
   std::optional<FoundDevice> update_;
+  std::vector<std::string> to_forget_;
+  std::atomic<bool> keeps_buffers_ = false;
   bool stopping_ = false;
   std::jthread thread_;
 };

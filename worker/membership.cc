@@ -118,6 +118,8 @@ void Membership::Announce(bool resumed) {
     request.mutable_take()->set_lease(lease_);
     request.mutable_take()->set_credits(kCredits);
     parts_.session.Send(std::move(request));
+    // Buffers first, or jobs would be placed as if they were not here.
+    parts_.copies.Announce(lease_);
     parts_.adverts.Announce(lease_);
   };
   if (resumed) return take({});
@@ -147,6 +149,9 @@ void Membership::Handle(const v1::SessionEvent& event) {
     Joined();
   } else if (event.change().kind() != v1::Change::TAKEN) {
     parts_.holdings.Recall(event.change().tuple().id());
+    parts_.on_recall();
+  } else if (schema::ErrandOf(event.change().tuple().key()) == schema::Errand::kDiscard) {
+    parts_.on_discard(event.change().tuple());
   } else if (auto task = parts_.holdings.Receive(event.change().tuple())) {
     parts_.on_task(std::move(task));
   }
@@ -177,6 +182,7 @@ void Membership::Retry(const absl::Status& why) {
   connection_.reset();
   parts_.holdings.Suspend();
   parts_.adverts.Pause();
+  parts_.copies.Pause();
   parts_.session.Detach();
   const bool was_joined = std::exchange(joined_, false);
   if (leaving_) return;
@@ -188,6 +194,14 @@ void Membership::Retry(const absl::Status& why) {
   if (!was_joined) broker_index_ = (broker_index_ + 1) % options_.brokers.size();
   backoff_ = std::clamp(2 * backoff_, kFirstBackoff, kMaxBackoff);
   Later(backoff_, [this] { Connect(); });
+}
+
+void Membership::SayLeaving() {
+  self_.set_leaving(true);
+  if (!joined_) return;
+  v1::Transaction transaction;
+  schema::AddPut(transaction, schema::kWorker, options_.name, self_).set_lease(lease_);
+  parts_.session.Write(std::move(transaction));
 }
 
 void Membership::Leave(std::function<void()> done) {

@@ -9,6 +9,7 @@
 #include "encke/v1/device.pb.h"
 #include "rpc/connection.h"
 #include "worker/adverts.h"
+#include "worker/copies.h"
 #include "worker/holdings.h"
 #include "worker/worker.h"
 
@@ -21,8 +22,11 @@ class Membership {
     rpc::Loop& loop;
     Session& session;
     Adverts& adverts;
+    Copies& copies;
     Holdings& holdings;
     std::function<void(std::shared_ptr<Task>)> on_task;
+    std::function<void(const v1::Tuple&)> on_discard;
+    std::function<void()> on_recall;
     std::function<void()> on_joined;
     std::function<void(const absl::Status&)> on_fatal;
   };
@@ -30,6 +34,8 @@ class Membership {
 
   void Connect();
   bool joined() const { return joined_; }
+  // Has the broker save the buffers that only this worker has.
+  void SayLeaving();
   // Ends the lease, so that the broker need not wait for it, and calls `done` within a second.
   void Leave(std::function<void()> done);
 
@@ -52,7 +58,7 @@ class Membership {
   void Renew();
 
   const Options& options_;
-  const v1::Worker self_;
+  v1::Worker self_;
   Parts parts_;
   size_t broker_index_ = 0;
   std::unique_ptr<rpc::Connection> connection_;

@@ -37,7 +37,7 @@ absl::Status Probe(ExecutorProcess& executor, v1::Api api, Task& task) {
   for (int32_t i = 0; i < kProbeItems; ++i) expected[i] = 3 * i + 1;
 
   internal::Execute message;
-  message.set_kernel("probe");
+  message.add_kernels("probe");
   v1::Call& call = *message.mutable_call();
   call.mutable_launch()->add_global(kProbeItems);
   call.mutable_launch()->add_local(1);
@@ -48,11 +48,12 @@ absl::Status Probe(ExecutorProcess& executor, v1::Api api, Task& task) {
   out.set_written(true);
   out.set_returned(true);
 
-  const internal::Done done = executor
-                                  .Execute(task, {.message = message,
-                                                  .timeout = absl::Seconds(30),
-                                                  .program = [api] { return ProbeProgram(api); }})
-                                  .done;
+  const internal::Done done =
+      executor
+          .Execute(task, {.message = message,
+                          .timeout = absl::Seconds(30),
+                          .program = [api](const std::string&) { return ProbeProgram(api); }})
+          .done;
   if (done.has_failure()) return absl::InternalError(done.failure().message());
   if (done.buffers_size() != 1 || done.buffers(0).size() != sizeof expected ||
       std::memcmp(done.buffers(0).data(), expected.data(), sizeof expected) != 0) {

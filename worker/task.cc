@@ -37,4 +37,19 @@ void Task::SetInterrupt(std::function<void()> interrupt) {
   if (recalled_ && interrupt_) interrupt_();
 }
 
+void Bell::Ring() {
+  const std::lock_guard lock(mutex_);
+  for (Task* task : waiting_) task->Wake();
+}
+
+absl::Status Bell::Await(Task& task, const std::function<bool()>& ready, absl::Time deadline) {
+  std::unique_lock lock(mutex_);
+  const auto entry = waiting_.insert(waiting_.end(), &task);
+  lock.unlock();
+  absl::Status status = task.Await(ready, deadline);
+  lock.lock();
+  waiting_.erase(entry);
+  return status;
+}
+
 }  // namespace encke::worker

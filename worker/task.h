@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <mutex>
 #include <string>
 
@@ -22,7 +23,7 @@ class Task {
   uint64_t id = 0;
   uint64_t lease = 0;
   std::string key;
-  // The lane's alone, once the task is queued there.
+  // Belongs to the thread that carries it out, once the task is queued.
   v1::Assignment assignment;
   const absl::Time received = Now();
 
@@ -49,6 +50,18 @@ class Task {
   uint64_t wakes_ = 0;
   std::atomic<bool> recalled_ = false;
   std::function<void()> interrupt_;
+};
+
+// Wakes tasks that wait for what any thread may bring about: memory, bytes or a broker.
+class Bell {
+ public:
+  void Ring();
+  // As Task::Await, and looks again at each ring.
+  absl::Status Await(Task& task, const std::function<bool()>& ready, absl::Time deadline);
+
+ private:
+  std::mutex mutex_;
+  std::list<Task*> waiting_;
 };
 
 }  // namespace encke::worker

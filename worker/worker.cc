@@ -14,6 +14,7 @@
 #include "worker/identity.h"
 #include "worker/inventory.h"
 #include "worker/membership.h"
+#include "worker/moves.h"
 #include "worker/scanner.h"
 
 namespace encke::worker {
@@ -21,6 +22,9 @@ namespace {
 
 constexpr absl::Duration kSweepEvery = absl::Seconds(5);
 constexpr absl::Duration kDrainCheckEvery = absl::Milliseconds(50);
+// A prefetch is taken back just before its job is assigned.
+constexpr absl::Duration kPrefetchGrace = absl::Milliseconds(250);
+constexpr size_t kMaxMovers = 8;
 
 absl::Status CheckOptions(const Options& options) {
   ENCKE_TRY(CheckName("a worker's name", options.name));
@@ -60,30 +64,41 @@ absl::StatusOr<std::vector<std::string>> DataIps(const Options& options) {
   return options.tcp_only ? std::vector<std::string>{"127.0.0.1"} : std::vector<std::string>{};
 }
 
+// Each holds a descriptor and a mapping, and the process needs both for other things too.
+size_t MaxIdleBuffers() { return std::min<size_t>(sysconf(_SC_OPEN_MAX) / 4, 16384); }
+
 class RunningWorker final : public Worker {
  public:
   RunningWorker(Options options, Fd lock) : options_(std::move(options)), lock_(std::move(lock)) {
-    memory_.OnChange([this] { inventory_.WakeLanes(); });
+    memory_.OnChange([this] { bell_.Ring(); });
   }
 
   absl::Status Open() {
     v1::Worker self;
     ENCKE_ASSIGN(*self.mutable_identity(), LoadIdentity(options_.state));
-    ENCKE_ASSIGN(const std::vector<std::string> ips, DataIps(options_));
-    ENCKE_ASSIGN(data_server_, transport::Server::Start(memory_, ips));
-    *self.mutable_endpoint() = data_.endpoint = data_server_->endpoint();
+    ENCKE_TRY(OpenDataPath());
+    *self.mutable_endpoint() = data_->endpoint;
+    self.set_buffer_budget_bytes(BufferBudget(options_));
+    inventory_.emplace(
+        options_, BufferBudget(options_),
+        Lane::Parts{adverts_, *data_, prefetcher_.emplace(*data_), options_.state / "cache"});
+    const auto on_freed = [this](const auto& names) { inventory_->Forget(names); };
     membership_ = std::make_unique<Membership>(
         options_, std::move(self),
         Membership::Parts{
             .loop = loop_,
             .session = session_,
             .adverts = adverts_,
+            .copies = *copies_,
             .holdings = holdings_,
-            .on_task = [this](std::shared_ptr<Task> task) { inventory_.Dispatch(std::move(task)); },
+            .on_task = [this](std::shared_ptr<Task> task) { Dispatch(std::move(task)); },
+            .on_discard = [this,
+                           on_freed](const v1::Tuple& tuple) { copies_->Discard(tuple, on_freed); },
+            .on_recall = [this] { prefetch_timer_.Set(After(kPrefetchGrace)); },
             .on_joined = [this] { Joined(); },
             .on_fatal = [this](const absl::Status& status) { Leave(status); }});
     ENCKE_ASSIGN(scanner_, Scanner::Start(options_.state / "runtimes", [this](auto scan) {
-                   loop_.Post([this, scan = std::move(scan)] { inventory_.Update(scan); });
+                   loop_.Post([this, scan = std::move(scan)] { inventory_->Update(scan); });
                  }));
     return absl::OkStatus();
   }
@@ -103,7 +118,7 @@ class RunningWorker final : public Worker {
       Log("worker ", options_.name, " is draining, with ", holdings_.running(), " jobs to finish");
       last_busy_ = Now();
       adverts_.SetDraining();
-      ConfirmDraining();
+      SayLeaving();
       LeaveIfDrained();
     });
   }
@@ -115,26 +130,75 @@ class RunningWorker final : public Worker {
   void Rescan() override { scanner_->Rescan(); }
 
  private:
-  void Joined() {
-    inventory_.WakeLanes();
-    if (draining_) ConfirmDraining();
+  absl::Status OpenDataPath() {
+    ENCKE_ASSIGN(shelf_, transport::Shelf::Open(memory_, options_.state / "buffers",
+                                                MaxIdleBuffers(), [this] { bell_.Ring(); }));
+    ENCKE_ASSIGN(const std::vector<std::string> ips, DataIps(options_));
+    ENCKE_ASSIGN(data_server_, transport::Server::Start(*shelf_, ips));
+    data_.emplace(
+        DataPath{.session = session_,
+                 .holdings = holdings_,
+                 .bell = bell_,
+                 .copies = copies_.emplace(options_.name, session_, *shelf_),
+                 .memory = memory_,
+                 .shelf = *shelf_,
+                 .peers = peers_,
+                 .worker = options_.name,
+                 .endpoint = data_server_->endpoint(),
+                 .peer_options = {.tcp_only = options_.tcp_only, .local_ips = options_.data_ips}});
+    return absl::OkStatus();
   }
 
-  // The answer follows every assignment that was made before the broker heard of the drain.
-  void ConfirmDraining() {
-    drain_confirmed_ = false;
-    v1::Transaction read;
-    schema::AddRead(read, schema::kBroker, schema::kLeaderKey);
-    session_.Transact(std::move(read),
-                      [this](const auto& event) { drain_confirmed_ = event.has_reply(); });
+  void Dispatch(std::shared_ptr<Task> task) {
+    const v1::Assignment& assignment = task->assignment;
+    if (assignment.has_move()) {
+      movers_.Add(task, [this, task] { holdings_.Report(*task, MakeMove(*data_, *task)); });
+    } else if (assignment.prefetch()) {
+      prefetcher_->Begin(schema::JobKey(assignment.request().user(), assignment.request().id()),
+                         assignment);
+    } else {
+      inventory_->Dispatch(std::move(task));
+    }
+  }
+
+  void Joined() {
+    bell_.Ring();
+    if (draining_) SayLeaving();
+  }
+
+  void SayLeaving() {
+    membership_->SayLeaving();
+    calm_answers_ = 0;
+  }
+
+  // The answer follows every assignment that was made before the broker heard of the drain, and
+  // tells whether a buffer is still being saved from here.
+  void AskIfNeeded() {
+    if (std::exchange(asking_, true)) return;
+    v1::Transaction look;
+    v1::Match& rescue = *look.add_operations()->mutable_rd();
+    *rescue.mutable_template_() = schema::Where(schema::kMove, schema::kDrainsField, options_.name);
+    rescue.set_optional(true);
+    session_.Transact(std::move(look), [this](const v1::SessionEvent& event) {
+      asking_ = false;
+      const auto& results = event.reply().results();
+      calm_answers_ = !results.empty() && results[0].tuples().empty() ? calm_answers_ + 1 : 0;
+      if (event.has_reply() && calm_answers_ == 0) last_busy_ = Now();
+    });
   }
 
   void LeaveIfDrained() {
-    const bool idle = holdings_.running() == 0 && memory_.offered() == 0;
-    if (!idle) last_busy_ = Now();
+    const bool idle = holdings_.running() == 0 && memory_.offered() == 0 && !shelf_->IsLending();
+    if (!idle) {
+      last_busy_ = Now();
+      calm_answers_ = 0;
+    }
+    // The first answer may have come before the broker acted on the drain, or on the last report.
+    const bool calm = calm_answers_ >= (copies_->empty() ? 1 : 2);
     // Reports that no broker takes within a lease would not count by then.
-    const bool told = membership_->joined() ? drain_confirmed_ : holdings_.unreported() == 0;
+    const bool told = membership_->joined() ? calm : holdings_.unreported() == 0;
     if (idle && (told || Now() - last_busy_ > options_.lease)) return Leave(absl::OkStatus());
+    if (idle && membership_->joined()) AskIfNeeded();
     drain_timer_.Set(After(kDrainCheckEvery));
   }
 
@@ -146,6 +210,7 @@ class RunningWorker final : public Worker {
 
   void Sweep() {
     memory_.Sweep(Now());
+    prefetcher_->Reconsider();
     sweep_timer_.Set(After(kSweepEvery));
   }
 
@@ -155,18 +220,25 @@ class RunningWorker final : public Worker {
   Session session_{loop_};
   Adverts adverts_{session_};
   Holdings holdings_{session_};
+  Bell bell_;
   transport::MemoryStore memory_{BufferBudget(options_)};
-  DataPath data_{.memory = memory_, .tcp_only = options_.tcp_only};
-  Inventory inventory_{options_,
-                       BufferBudget(options_),
-                       {session_, adverts_, holdings_, data_, options_.state / "cache"}};
+  transport::PeerCache peers_;
+  // Open sets these.
+  std::unique_ptr<transport::Shelf> shelf_;
+  std::optional<Copies> copies_;
   std::unique_ptr<transport::Server> data_server_;
+  std::optional<DataPath> data_;
+  std::optional<Prefetcher> prefetcher_;
+  std::optional<Inventory> inventory_;
+  Crew movers_{kMaxMovers};
   std::unique_ptr<Membership> membership_;
   std::unique_ptr<Scanner> scanner_;
   rpc::Timer sweep_timer_{loop_, [this] { Sweep(); }};
+  rpc::Timer prefetch_timer_{loop_, [this] { prefetcher_->Reconsider(); }};
   rpc::Timer drain_timer_{loop_, [this] { LeaveIfDrained(); }};
   bool draining_ = false;
-  bool drain_confirmed_ = false;
+  bool asking_ = false;
+  int calm_answers_ = 0;
   absl::Time last_busy_;
   absl::Status outcome_;
 };

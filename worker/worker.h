@@ -23,7 +23,8 @@ struct Options {
   std::vector<std::string> data_ips;
   // Move buffers over TCP even on one host.
   bool tcp_only = false;
-  // The most to hold in buffers at once. If unset, three quarters of the host's memory.
+  // The most memory for buffers; the rest go to disk. If unset, three quarters of the host's
+  // memory.
   std::optional<uint64_t> buffer_budget_bytes;
   // How long the broker waits for a silent worker before it moves the worker's jobs.
   absl::Duration lease = absl::Seconds(10);

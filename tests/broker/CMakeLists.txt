@@ -1,4 +1,4 @@
 encke_test(broker
-  SOURCES admission_test.cc placement_test.cc retention_test.cc simulated_pool.cc
-          simulation_test.cc
+  SOURCES admission_test.cc lineage_test.cc placement_test.cc retention_test.cc
+          simulated_pool.cc simulation_test.cc
   USES encke_broker)

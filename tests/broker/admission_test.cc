@@ -20,7 +20,9 @@ absl::StatusOr<v1::Request> Made(const std::string& text,
       "id: 'j' launch { global: 8 } arguments { name: 'x' array { size_bytes: 400000 " + array +
       "}}");
   submission.MergeFrom(Proto<v1::Submission>(text));
-  return MakeRequest(submission, "u", SimulatedPool::kKernel, reading, absl::UnixEpoch());
+  submission.set_kernel_hash(SimulatedPool::kKernel);
+  return MakeRequest(
+      submission, "u", [&](const std::string&) { return &reading; }, absl::UnixEpoch());
 }
 
 TEST(Admission, RefusesWhatItCouldNotHonour) {

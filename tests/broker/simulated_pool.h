@@ -21,6 +21,7 @@ class SimulatedPool {
 
   // `text` overrides the fields of an ordinary OpenCL CPU.
   void AddDevice(const std::string& id, const std::string& text = "");
+  uint64_t LeaseOf(const std::string& worker);
   // Ends the lease of the device's worker.
   void Lose(const std::string& worker);
   // Advertises that jobs of the usual size take this long there.
@@ -55,7 +56,6 @@ class SimulatedPool {
  private:
   void Open();
   void Settle();
-  uint64_t LeaseOf(const std::string& worker);
 
   RetentionLimits limits_;
   absl::Time now_ = absl::FromUnixSeconds(1'800'000'000);

@@ -87,13 +87,36 @@ class Cluster(Pool):
             if command.process.returncode is None and "--state" in command.command:
                 assert command.process.poll() is None, f"encke {command.command} died"
 
+    def values(self, size):
+        """The name of a file that holds 0, 1, 2..."""
+        path = self.folder / f"values-{size}.npy"
+        if not path.exists():
+            np.save(path, np.arange(size, dtype=np.int32))
+        return path.name
+
     def count(self, step=1, size=SMALL):
         """The words of a job that adds `step` to 0, 1, 2..., or never ends if `step` is 0."""
-        values = self.folder / f"values-{size}.npy"
-        if not values.exists():
-            np.save(values, np.arange(size, dtype=np.int32))
-        arguments = ["--arg", f"step={step}", "--arg", f"values=@{values.name}"]
+        arguments = ["--arg", f"step={step}", "--arg", f"values=@{self.values(size)}"]
         return ["run", KERNELS / "count.cl", "--global", size, *arguments]
+
+    def next(self, source, step=1, size=LARGE):
+        """The same for a job that reads `source`, and keeps the sums as `out`."""
+        arguments = ["--arg", f"step={step}", "--arg", f"in={source}", "--arg", "out=like:in"]
+        return ["run", KERNELS / "next.cl", "--global", size, *arguments, "--keep", "out"]
+
+    def put(self, worker, size=LARGE):
+        return self.ask("buffer", "put", self.values(size), "--on", worker)["id"]
+
+    def assert_holds(self, buffer, step, size=LARGE):
+        self.call("buffer", "get", buffer, "got.npy")
+        self.assert_counted("got.npy", step, size)
+
+    def buffers(self):
+        return {buffer["id"]: buffer for buffer in self.ask("buffer", "list")["buffers"]}
+
+    def files_of(self, worker):
+        """The buffers that a worker has on disk."""
+        return list((self.folder / f"worker-{worker}/buffers").glob("*.buffer"))
 
     def assert_counted(self, name, step=1, size=SMALL):
         """Checks a saved output and removes it, so that it cannot pass for a later one."""

@@ -49,7 +49,10 @@ class Kernels : public ::testing::TestWithParam<std::string> {
   bool HasDevice() {
     for (const v1::Device& device : Must(client_.ListDevices())) {
       for (const v1::Runtime& runtime : device.runtimes()) {
-        if ((runtime.api() == v1::API_CUDA) == (api() == "cuda")) return true;
+        if ((runtime.api() == v1::API_CUDA) == (api() == "cuda")) {
+          device_ = device.id();
+          return true;
+        }
       }
     }
     if (api() == "cuda" && std::getenv("ENCKE_NEED_CUDA") != nullptr) {
@@ -82,6 +85,8 @@ class Kernels : public ::testing::TestWithParam<std::string> {
   bench::LocalPool pool_ =
       Must(bench::LocalPool::Start({.program = InstallPrefix() / "bin/encke"}));
   client::Client client_ = Must(client::Client::Connect(pool_.client_options()));
+  // One that HasDevice found.
+  std::string device_;
 };
 
 TEST_P(Kernels, Saxpy) {
@@ -93,6 +98,24 @@ TEST_P(Kernels, Saxpy) {
   for (size_t i = 0; i < x.size(); ++i) expected[i] = 2.5F * x[i] + y[i];
   request.Grid({400}).Block({250}).Arg("a", 2.5).Arg("x", Array::View(x)).Arg("y", Array::View(y));
   EXPECT_THAT(Output<float>(request, "y"), Pointwise(FloatNear(1e-6), expected));
+}
+
+TEST_P(Kernels, ChainsAndRoundsOnBuffersThatStay) {
+  Request saxpy = Load("examples/saxpy");
+  NEED_A_DEVICE();
+  constexpr size_t kCount = 100'000;
+  const client::Buffer x = Must(client_.Put(Array::Of(std::vector<float>(kCount, 2))));
+  client::Buffer y = Must(client_.Put(Array::Of(std::vector<float>(kCount, 1))));
+  saxpy.Grid({400}).Block({250}).Arg("a", 0.5).Arg("x", x).Keep("y").Repeat(100);
+  std::string last;
+  for (int i = 0; i < 5; ++i) {
+    const client::Job job = Must(client_.Submit(saxpy.Arg("y", y).Require("device=" + device_)));
+    y = Must(job.Kept("y"));
+    last = job.id();
+  }
+  const Array sums = Must(client_.Get(y));
+  EXPECT_THAT(Must(sums.As<float>()), ElementsAreArray(std::vector<float>(kCount, 501)));
+  EXPECT_EQ(Must(client_.Explain(last)).decisions(0).uploaded_bytes(), 0);
 }
 
 TEST_P(Kernels, MatrixProduct) {

@@ -67,6 +67,14 @@ class Backend final : public executor::Backend {
     return MakeKernel(gpu_, std::move(binary));
   }
 
+  absl::StatusOr<executor::RunTimes> Run(const executor::Schedule& schedule,
+                                         std::span<executor::HostBuffer> buffers,
+                                         executor::Reporter& reporter) override {
+    return RunSchedule(gpu_, schedule, buffers, reporter);
+  }
+
+  uint64_t memory_bytes() const override { return device_.description.memory_bytes(); }
+
   void Rest() override { memory_.Release(); }
 
  private:

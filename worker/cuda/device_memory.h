@@ -10,8 +10,8 @@
 
 namespace encke::cuda {
 
-// One allocation holds all buffers, and is kept for the next job: the driver takes longer to
-// allocate and free than a small kernel takes to run.
+// One allocation holds all buffers that do not stay, and is kept for the next job: the driver takes
+// longer to allocate and free than a small kernel takes to run.
 class DeviceMemory {
  public:
   explicit DeviceMemory(const Driver& driver) : driver_(driver) {}
@@ -20,8 +20,8 @@ class DeviceMemory {
   ~DeviceMemory() { Release(); }
 
   // An address for each buffer, or 0 if it is empty. They replace those of the call before.
-  absl::StatusOr<std::vector<Address>> CopyIn(std::span<const executor::HostBuffer> buffers);
-  absl::Status CopyOut(std::span<const executor::HostBuffer> buffers,
+  absl::StatusOr<std::vector<Address>> CopyIn(std::span<executor::HostBuffer> buffers);
+  absl::Status CopyOut(std::span<executor::HostBuffer> buffers,
                        std::span<const Address> addresses) const;
 
   // Ends a job. A large allocation is freed at once, for the other executors on this GPU.
@@ -29,6 +29,7 @@ class DeviceMemory {
   void Release();
 
  private:
+  absl::StatusOr<Address> Allocate(uint64_t size_bytes) const;
   absl::Status Reserve(uint64_t size_bytes);
 
   const Driver& driver_;

@@ -74,22 +74,45 @@ class Kernel final : public executor::Kernel {
 
   absl::StatusOr<std::string> Export() const override { return binary_.Serialize(); }
 
-  absl::StatusOr<RunTimes> Run(const v1::Call& call, std::span<const executor::HostBuffer> buffers,
-                               executor::Reporter& reporter) override {
+  // Before anything of the job has run, for each of its steps: first this, then Prepare.
+  absl::Status Reset(const v1::Call& call) {
     ENCKE_TRY(CheckArguments(parameter_bytes_, call));
-    ENCKE_ASSIGN(const executor::Geometry geometry, Fit(call.launch()));
-    const absl::Time start = Now();
-    if (HoldsEarlierState(call)) ENCKE_TRY(LoadModule());
+    symbols_of_ = nullptr;
+    return HoldsEarlierState(call) ? LoadModule() : absl::OkStatus();
+  }
+
+  absl::StatusOr<executor::Geometry> Prepare(const v1::Call& call) {
+    ENCKE_ASSIGN(executor::Geometry geometry, Fit(call.launch()));
     ENCKE_TRY(AllowSharedMemory(call.launch().shared_bytes()));
+    return geometry;
+  }
+
+  absl::Status SetSymbols(const v1::Call& call) {
+    if (std::exchange(symbols_of_, &call) == &call) return absl::OkStatus();
     for (const v1::SymbolValue& symbol : call.symbols()) ENCKE_TRY(SetSymbol(symbol));
-    const absl::Cleanup recycle = [&] { gpu_.memory.Recycle(); };
-    ENCKE_ASSIGN(std::vector<Address> addresses, gpu_.memory.CopyIn(buffers));
-    reporter.Started();
-    ENCKE_ASSIGN(const double run_seconds, LaunchAndWait(call, geometry, addresses));
-    ENCKE_TRY(gpu_.memory.CopyOut(buffers, addresses));
-    // A copy to the GPU may return before it has ended, so it cannot be timed alone.
-    return RunTimes{.run = run_seconds,
-                    .transfer = std::max(0.0, SecondsSince(start) - run_seconds)};
+    return absl::OkStatus();
+  }
+
+  absl::Status Launch(const v1::Call& call, const executor::Geometry& geometry,
+                      const executor::Slots& slots, std::span<Address> addresses) {
+    Address null = 0;
+    std::vector<void*> arguments(call.bindings_size());
+    for (int position = 0; position < call.bindings_size(); ++position) {
+      const v1::Binding& binding = call.bindings(position);
+      if (binding.has_bytes()) {
+        arguments[position] = const_cast<char*>(binding.bytes().data());
+      } else {
+        arguments[position] = slots[position] ? &addresses[*slots[position]] : &null;
+      }
+    }
+    const Sizes& global = geometry.global;
+    const Sizes& block = *geometry.local;
+    launched_ = true;
+    return driver_.Check(
+        driver_.launch(function_, global[0] / block[0], global[1] / block[1], global[2] / block[2],
+                       block[0], block[1], block[2], call.launch().shared_bytes(), nullptr,
+                       arguments.empty() ? nullptr : arguments.data(), nullptr),
+        "launching the kernel");
   }
 
  private:
@@ -170,38 +193,6 @@ class Kernel final : public executor::Kernel {
     return driver_.Check(driver_.copy_to_device(address, value.data(), size), "setting a symbol");
   }
 
-  // Returns the kernel's time in seconds.
-  absl::StatusOr<double> LaunchAndWait(const v1::Call& call, const executor::Geometry& geometry,
-                                       std::span<Address> addresses) {
-    std::vector<void*> arguments(call.bindings_size());
-    for (int position = 0; position < call.bindings_size(); ++position) {
-      const v1::Binding& binding = call.bindings(position);
-      if (binding.has_bytes()) {
-        arguments[position] = const_cast<char*>(binding.bytes().data());
-      } else {
-        arguments[position] = &addresses[binding.has_same_as() ? binding.same_as() : position];
-      }
-    }
-    const Sizes& global = geometry.global;
-    const Sizes& block = *geometry.local;
-    launched_ = true;
-    ENCKE_TRY(driver_.Check(driver_.event_record(gpu_.launched.get(), nullptr), "timing the run"));
-    ENCKE_TRY(driver_.Check(
-        driver_.launch(function_, global[0] / block[0], global[1] / block[1], global[2] / block[2],
-                       block[0], block[1], block[2], call.launch().shared_bytes(), nullptr,
-                       arguments.empty() ? nullptr : arguments.data(), nullptr),
-        "launching the kernel"));
-    const int recorded = driver_.event_record(gpu_.finished.get(), nullptr);
-    // This wait also writes out what the kernel printed, a failed assertion included.
-    ENCKE_TRY(driver_.Check(driver_.context_synchronize(), "running the kernel"));
-    ENCKE_TRY(driver_.Check(recorded, "timing the run"));
-    float milliseconds = 0;
-    ENCKE_TRY(driver_.Check(
-        driver_.event_elapsed_ms(&milliseconds, gpu_.launched.get(), gpu_.finished.get()),
-        "timing the run"));
-    return milliseconds * 1e-3;
-  }
-
   const Gpu& gpu_;
   const Driver& driver_;
   Binary binary_;
@@ -216,9 +207,63 @@ class Kernel final : public executor::Kernel {
   bool launched_ = false;
   std::set<std::string> symbols_set_;
   uint64_t allowed_dynamic_bytes_ = 0;
+  // The step of this job that last set them.
+  const v1::Call* symbols_of_ = nullptr;
 };
 
+Kernel& KernelOf(const executor::Schedule::Step& step) {
+  return static_cast<Kernel&>(*step.kernel);
+}
+
+// Returns the time of all launches in seconds.
+absl::StatusOr<double> LaunchAndWait(const Gpu& gpu, const executor::Schedule& schedule,
+                                     std::span<const executor::Geometry> geometries,
+                                     std::span<Address> addresses) {
+  const Driver& driver = gpu.driver;
+  ENCKE_TRY(driver.Check(driver.event_record(gpu.launched.get(), nullptr), "timing the run"));
+  const absl::Status launched = schedule.ForEachLaunch([&](size_t i, const executor::Slots& slots) {
+    const executor::Schedule::Step& step = schedule.steps()[i];
+    ENCKE_TRY(KernelOf(step).SetSymbols(*step.call));
+    return KernelOf(step).Launch(*step.call, geometries[i], slots, addresses);
+  });
+  const int recorded = driver.event_record(gpu.finished.get(), nullptr);
+  // This wait also writes out what the kernel printed, a failed assertion included.
+  const int ran = driver.context_synchronize();
+  ENCKE_TRY(launched);
+  ENCKE_TRY(driver.Check(ran, "running the kernel"));
+  ENCKE_TRY(driver.Check(recorded, "timing the run"));
+  float milliseconds = 0;
+  ENCKE_TRY(
+      driver.Check(driver.event_elapsed_ms(&milliseconds, gpu.launched.get(), gpu.finished.get()),
+                   "timing the run"));
+  return milliseconds * 1e-3;
+}
+
 }  // namespace
+
+absl::StatusOr<RunTimes> RunSchedule(const Gpu& gpu, const executor::Schedule& schedule,
+                                     std::span<executor::HostBuffer> buffers,
+                                     executor::Reporter& reporter) {
+  const absl::Time start = Now();
+  for (const auto& step : schedule.steps()) ENCKE_TRY(KernelOf(step).Reset(*step.call));
+  std::vector<executor::Geometry> geometries;
+  for (const auto& step : schedule.steps()) {
+    ENCKE_ASSIGN(geometries.emplace_back(), KernelOf(step).Prepare(*step.call));
+  }
+  ENCKE_TRY(KernelOf(schedule.steps()[0]).SetSymbols(*schedule.steps()[0].call));
+  RunTimes times;
+  for (const executor::HostBuffer& buffer : buffers) {
+    if (!buffer.zeros && !buffer.block) times.uploaded_bytes += buffer.bytes.size();
+  }
+  const absl::Cleanup recycle = [&] { gpu.memory.Recycle(); };
+  ENCKE_ASSIGN(std::vector<Address> addresses, gpu.memory.CopyIn(buffers));
+  reporter.Started();
+  ENCKE_ASSIGN(times.run, LaunchAndWait(gpu, schedule, geometries, addresses));
+  ENCKE_TRY(gpu.memory.CopyOut(buffers, addresses));
+  // A copy to the GPU may return before it has ended, so it cannot be timed alone.
+  times.transfer = std::max(0.0, SecondsSince(start) - times.run);
+  return times;
+}
 
 absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Gpu& gpu, Binary binary) {
   ENCKE_ASSIGN(const CubinContents contents, ReadCubin(binary.cubin));

@@ -15,11 +15,16 @@ struct Gpu {
   const Driver& driver;
   const Device& device;
   DeviceMemory& memory;
-  // Recorded before and after each launch.
+  // Recorded before and after a job's launches.
   EventHandle launched;
   EventHandle finished;
 };
 
 absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Gpu& gpu, Binary binary);
+
+// As executor::Backend::Run.
+absl::StatusOr<executor::RunTimes> RunSchedule(const Gpu& gpu, const executor::Schedule& schedule,
+                                               std::span<executor::HostBuffer> buffers,
+                                               executor::Reporter& reporter);
 
 }  // namespace encke::cuda

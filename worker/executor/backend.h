@@ -9,8 +9,12 @@
 #include "absl/status/statusor.h"
 #include "encke/internal/executor.pb.h"
 #include "worker/executor/reporter.h"
+#include "worker/executor/schedule.h"
 
 namespace encke::executor {
+
+// Owns some of a device's own memory. Only the backend that made it knows what it points to.
+using DeviceBlock = std::shared_ptr<void>;
 
 // A buffer argument in this process's memory.
 struct HostBuffer {
@@ -21,13 +25,20 @@ struct HostBuffer {
   bool zeros = false;
   // `bytes` must hold what the kernel left in the buffer.
   bool copy_back = false;
+  // A device with memory of its own leaves the buffer in `block`.
+  bool stays = false;
+  // If it is set before the job, it holds the bytes already.
+  DeviceBlock block;
+  // Set once copying back has begun.
+  bool overwritten = false;
 };
 
-// Seconds, as internal::Done defines them.
+// As internal::Done defines them. Times are in seconds.
 struct RunTimes {
   double build = 0;
   double run = 0;
   double transfer = 0;
+  uint64_t uploaded_bytes = 0;
 };
 
 // One entry point, built for one device.
@@ -37,11 +48,6 @@ class Kernel {
 
   // What Backend::Load takes to make this kernel again.
   virtual absl::StatusOr<std::string> Export() const = 0;
-
-  // `buffers` has an element for each binding, empty unless that is a buffer. Nothing uses them
-  // after the return. Calls reporter.Started() when no more compiling can come.
-  virtual absl::StatusOr<RunTimes> Run(const v1::Call& call, std::span<const HostBuffer> buffers,
-                                       Reporter& reporter) = 0;
 };
 
 // One open device. It outlives its kernels.
@@ -57,6 +63,14 @@ class Backend {
                                                           const std::filesystem::path& scratch) = 0;
   virtual absl::StatusOr<std::unique_ptr<Kernel>> Load(const v1::Program& program,
                                                        const std::string& exported) = 0;
+
+  // The schedule's kernels are this backend's. `buffers` has an element for each of the job's
+  // bindings, empty unless that is a buffer. Nothing uses their bytes after the return. Calls
+  // reporter.Started() as the first launch starts.
+  virtual absl::StatusOr<RunTimes> Run(const Schedule& schedule, std::span<HostBuffer> buffers,
+                                       Reporter& reporter) = 0;
+
+  virtual uint64_t memory_bytes() const = 0;
 
   // No job has come for a while: gives back the memory that was kept for the next one.
   virtual void Rest() {}

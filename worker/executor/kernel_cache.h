@@ -18,7 +18,7 @@ class KernelCache {
 
   KernelCache(Backend& backend, BuildCache disk) : backend_(backend), disk_(std::move(disk)) {}
 
-  // Null if it is not in memory. A kernel is valid until the next Build.
+  // Null if it is not in memory. A Build drops the least recently used kernel, if need be.
   Kernel* Find(const std::string& name);
 
   absl::StatusOr<Kernel*> Build(const std::string& name, const v1::Program& program);

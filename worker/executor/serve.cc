@@ -5,6 +5,7 @@
 #include <stdio_ext.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -18,6 +19,7 @@
 #include "base/status.h"
 #include "worker/executor/failure.h"
 #include "worker/executor/kernel_cache.h"
+#include "worker/executor/residents.h"
 #include "worker/executor/staging.h"
 
 namespace encke::executor {
@@ -69,7 +71,11 @@ absl::Status CheckReturnedSize(const v1::Call& call, std::span<const HostBuffer>
 class Server {
  public:
   Server(Channel& channel, Backend& backend, const std::filesystem::path& cache_folder)
-      : channel_(channel), backend_(backend), kernels_(backend, BuildCache(cache_folder)) {}
+      : channel_(channel),
+        backend_(backend),
+        kernels_(backend, BuildCache(cache_folder)),
+        // The rest is for the runtime, and for other programs.
+        residents_(backend.memory_bytes() / 4 * 3) {}
 
   // Returns why the connection ended.
   absl::Status Serve() {
@@ -81,6 +87,9 @@ class Server {
       internal::Execute execute;
       std::vector<Fd> files;
       ENCKE_TRY(channel_.Receive(execute, absl::InfiniteFuture(), &files));
+      if (execute.forget_all()) residents_.ForgetAll();
+      for (const std::string& name : execute.forget()) residents_.Forget(name);
+      if (execute.kernels().empty()) continue;
       ENCKE_TRY(channel_.Send(Answer(execute, files), After(kSendTimeout)));
       staging_.Recycle();
     }
@@ -89,37 +98,68 @@ class Server {
  private:
   internal::Progress Answer(const internal::Execute& execute, std::span<const Fd> files) {
     internal::Progress answer;
-    Kernel* kernel = kernels_.Find(execute.kernel());
-    if (kernel == nullptr && !execute.has_program()) {
+    std::vector<Kernel*> kernels;
+    for (const std::string& name : execute.kernels()) kernels.push_back(kernels_.Find(name));
+    if (std::ranges::count(kernels, nullptr) > 0 &&
+        execute.programs_size() != execute.kernels_size()) {
       answer.set_need_program(true);
       return answer;
     }
     internal::Done& done = *answer.mutable_done();
-    const absl::Status status = BuildAndRun(kernel, execute, files, done);
+    Reporter reporter(channel_);
+    absl::Status status = BuildMissing(execute, kernels, reporter, done);
+    if (status.ok()) status = Run(execute, kernels, files, reporter, done);
     if (!status.ok()) *done.mutable_failure() = ToFailure(status);
+    done.set_resident_bytes(residents_.size_bytes());
     FlushOutput();
     return answer;
   }
 
-  absl::Status BuildAndRun(Kernel* kernel, const internal::Execute& execute,
-                           std::span<const Fd> files, internal::Done& done) {
-    Reporter reporter(channel_);
-    if (kernel == nullptr) {
+  absl::Status BuildMissing(const internal::Execute& execute, std::span<Kernel*> kernels,
+                            Reporter& reporter, internal::Done& done) {
+    for (int i = 0; i < execute.kernels_size(); ++i) {
+      if (kernels[i] != nullptr) continue;
       reporter.Preparing();
       const absl::Time start = Now();
-      const absl::StatusOr<Kernel*> built = kernels_.Build(execute.kernel(), execute.program());
-      done.set_build_seconds(SecondsSince(start));
-      ENCKE_ASSIGN(kernel, built);
+      const absl::StatusOr<Kernel*> built = kernels_.Build(execute.kernels(i), execute.programs(i));
+      done.set_build_seconds(done.build_seconds() + SecondsSince(start));
+      ENCKE_ASSIGN(kernels[i], built);
     }
+    return absl::OkStatus();
+  }
+
+  // A device that lacks memory refuses the launch, and what stayed from other jobs may be why.
+  absl::StatusOr<RunTimes> RunMakingRoom(const Schedule& schedule, std::span<HostBuffer> buffers,
+                                         Reporter& reporter) {
+    absl::StatusOr<RunTimes> times = backend_.Run(schedule, buffers, reporter);
+    if (times.ok() || residents_.size_bytes() == 0 ||
+        ToFailure(times.status()).kind() != v1::Failure::LAUNCH ||
+        std::ranges::any_of(buffers, &HostBuffer::overwritten)) {
+      return times;
+    }
+    residents_.ForgetAll();
+    for (HostBuffer& buffer : buffers) buffer.block.reset();
+    return backend_.Run(schedule, buffers, reporter);
+  }
+
+  absl::Status Run(const internal::Execute& execute, std::span<Kernel* const> kernels,
+                   std::span<const Fd> files, Reporter& reporter, internal::Done& done) {
     const v1::Call& call = execute.call();
     const absl::Time start = Now();
-    ENCKE_ASSIGN(const std::vector<HostBuffer> buffers, staging_.Stage(call, files));
+    ENCKE_ASSIGN(std::vector<HostBuffer> buffers, staging_.Stage(call, files));
     const double staging_seconds = SecondsSince(start);
+    for (const uint32_t position : execute.zeroed()) {
+      if (position < buffers.size()) buffers[position].zeros = true;
+    }
     ENCKE_TRY(CheckReturnedSize(call, buffers));
-    ENCKE_ASSIGN(const RunTimes times, kernel->Run(call, buffers, reporter));
+    ENCKE_ASSIGN(const Schedule schedule, Schedule::Of(call, kernels));
+    residents_.Lend(execute, buffers);
+    ENCKE_ASSIGN(const RunTimes times, RunMakingRoom(schedule, buffers, reporter));
+    residents_.Keep(execute, buffers);
     done.set_build_seconds(done.build_seconds() + times.build);
     done.set_run_seconds(times.run);
     done.set_transfer_seconds(staging_seconds + times.transfer);
+    done.set_uploaded_bytes(times.uploaded_bytes);
     for (int position = 0; position < call.bindings_size(); ++position) {
       if (!ReturnedInline(call.bindings(position))) continue;
       const std::span<char> bytes = buffers[position].bytes;
@@ -132,6 +172,7 @@ class Server {
   Backend& backend_;
   KernelCache kernels_;
   Staging staging_;
+  Residents residents_;
 };
 
 // Answering says more to a job's owner than an exit status could.
@@ -143,7 +184,7 @@ absl::Status RefuseEveryJob(Channel& channel, const absl::Status& reason) {
   while (true) {
     internal::Execute execute;
     ENCKE_TRY(channel.Receive(execute, absl::InfiniteFuture()));
-    ENCKE_TRY(channel.Send(answer, After(kSendTimeout)));
+    if (!execute.kernels().empty()) ENCKE_TRY(channel.Send(answer, After(kSendTimeout)));
   }
 }
 

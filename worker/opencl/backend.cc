@@ -69,6 +69,14 @@ class Backend final : public executor::Backend {
     return Build(program, std::move(handle), "");
   }
 
+  absl::StatusOr<executor::RunTimes> Run(const executor::Schedule& schedule,
+                                         std::span<executor::HostBuffer> buffers,
+                                         executor::Reporter& reporter) override {
+    return RunSchedule(device_, schedule, buffers, reporter);
+  }
+
+  uint64_t memory_bytes() const override { return device_.description.memory_bytes(); }
+
  private:
   KernelOrError CompileMain(const v1::Program& program, const std::string& options) {
     const char* text = program.files(0).text().c_str();

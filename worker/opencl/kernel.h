@@ -14,4 +14,10 @@ absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Device& devic
                                                              ProgramHandle program,
                                                              const std::string& name);
 
+// As executor::Backend::Run.
+absl::StatusOr<executor::RunTimes> RunSchedule(const Device& device,
+                                               const executor::Schedule& schedule,
+                                               std::span<executor::HostBuffer> buffers,
+                                               executor::Reporter& reporter);
+
 }  // namespace encke::opencl

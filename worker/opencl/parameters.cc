@@ -64,9 +64,11 @@ absl::StatusOr<std::vector<Parameter>> ReadParameters(cl_kernel kernel) {
 }
 
 absl::Status CheckArguments(const Device& device, std::span<const Parameter> parameters,
-                            const v1::Call& call, std::span<const executor::HostBuffer> buffers) {
-  if (parameters.size() != buffers.size()) {
-    return executor::WrongArgumentCount(parameters.size(), buffers.size());
+                            const executor::Schedule::Step& step,
+                            std::span<const executor::HostBuffer> buffers) {
+  const v1::Call& call = *step.call;
+  if (parameters.size() != step.slots.size()) {
+    return executor::WrongArgumentCount(parameters.size(), step.slots.size());
   }
   if (!call.symbols().empty() || call.launch().shared_bytes() != 0) {
     return executor::LaunchRefused("symbols and dynamic shared memory are for CUDA kernels");
@@ -74,7 +76,8 @@ absl::Status CheckArguments(const Device& device, std::span<const Parameter> par
   for (int position = 0; position < call.bindings_size(); ++position) {
     const v1::Binding& binding = call.bindings(position);
     const Parameter& parameter = parameters[position];
-    const size_t size = buffers[binding.has_same_as() ? binding.same_as() : position].bytes.size();
+    const std::optional<uint32_t> slot = step.slots[position];
+    const size_t size = slot ? buffers[*slot].bytes.size() : 0;
     if (const auto objection = Objection(device, parameter, binding, size)) {
       return executor::LaunchRefused(DescribeArgument(position, parameter, binding), " ",
                                      *objection);

@@ -24,7 +24,8 @@ struct Parameter {
 absl::StatusOr<std::vector<Parameter>> ReadParameters(cl_kernel kernel);
 
 absl::Status CheckArguments(const Device& device, std::span<const Parameter> parameters,
-                            const v1::Call& call, std::span<const executor::HostBuffer> buffers);
+                            const executor::Schedule::Step& step,
+                            std::span<const executor::HostBuffer> buffers);
 
 // "argument 2 (float* x)".
 std::string DescribeArgument(int position, const Parameter& parameter, const v1::Binding& binding);

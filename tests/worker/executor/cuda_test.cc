@@ -57,6 +57,43 @@ TEST_F(FakeCudaTest, DescribesTheDevice) {
   EXPECT_EQ(runtime.local_memory_bytes(), 227 * kKiB);
 }
 
+TEST_F(NvrtcTest, BuffersStayOnTheDeviceWhileThereIsRoom) {
+  constexpr size_t kBytes = 4096;
+  variables_["FAKE_CUDA_MEMORY"] = std::to_string(4 * kBytes);
+  ExecutorProcess executor = Start();
+  const auto uploaded = [&](const std::string& name) {
+    const v1::Call call = MakeCall("global: 4 local: 2", {Input(Ints(kBytes / 4))});
+    const Outcome outcome = executor.Run({ProbeProgram()}, Residing(call, name, name));
+    EXPECT_TRUE(Returned(outcome, {}));
+    return outcome.done.uploaded_bytes();
+  };
+  for (const char* name : {"a", "b", "c"}) EXPECT_EQ(uploaded(name), kBytes);
+  EXPECT_EQ(uploaded("a"), 0);
+  EXPECT_EQ(uploaded("d"), kBytes);
+  EXPECT_EQ(uploaded("a"), 0);
+  EXPECT_EQ(uploaded("b"), kBytes) << "it had been idle for longest";
+
+  // A job that needs all of the memory gets it.
+  const Outcome outcome = executor.Run(ProbeProgram(), ProbeCall(kBytes));
+  EXPECT_FALSE(outcome.done.has_failure()) << outcome.done.DebugString();
+  EXPECT_EQ(outcome.done.resident_bytes(), 0);
+}
+
+TEST_F(NvrtcTest, EachRoundIsALaunchWithTheBuffersSwapped) {
+  internal::Execute execute;
+  ParseTextProto(
+      "call { steps { launch { global: 4 local: 2 } bindings { same_as: 0 } } swaps: [0, 1] }",
+      execute);
+  *execute.mutable_call()->add_bindings() = Zeros(4);
+  *execute.mutable_call()->add_bindings() = Zeros(4);
+  ExecutorProcess executor = Start();
+  EXPECT_TRUE(Returned(executor.Run({ProbeProgram()}, execute), {{1, 4, 7, 10}, {0, 0, 0, 0}}));
+  execute.mutable_call()->set_rounds(3);
+  const Outcome outcome = executor.Run({ProbeProgram()}, execute);
+  EXPECT_TRUE(Returned(outcome, {{1, 4, 7, 10}, {1, 4, 7, 10}}));
+  EXPECT_EQ(std::ranges::count(outcome.printed, '\n'), 3) << outcome.printed;
+}
+
 TEST_F(FakeCudaTest, TellsNoGpuFromABrokenDriver) {
   Plan("cuInit 100");
   EXPECT_EQ(Discover().DebugString(), "");

@@ -44,8 +44,14 @@ ExecutorProcess::ExecutorProcess(const std::string& api, int device_index,
 Outcome ExecutorProcess::Run(const v1::Program& program, const v1::Call& call,
                              const std::vector<int>& files) {
   internal::Execute execute;
-  execute.set_kernel(Digest(program.SerializeAsString()));
   *execute.mutable_call() = call;
+  return Run(std::vector{program}, std::move(execute), files);
+}
+
+Outcome ExecutorProcess::Run(const std::vector<v1::Program>& programs, internal::Execute execute,
+                             const std::vector<int>& files) {
+  for (const v1::Program& program : programs)
+    execute.add_kernels(Digest(program.SerializeAsString()));
   Must(channel().Send(execute, Patience(), files));
   std::vector<std::string> frames;
   internal::Progress progress;
@@ -56,7 +62,7 @@ Outcome ExecutorProcess::Run(const v1::Program& program, const v1::Call& call,
     }
     frames.push_back(progress.GetDescriptor()->FindFieldByNumber(progress.kind_case())->name());
     if (progress.need_program()) {
-      *execute.mutable_program() = program;
+      execute.mutable_programs()->Add(programs.begin(), programs.end());
       Must(channel().Send(execute, Patience(), files));
     }
   }
@@ -87,6 +93,16 @@ v1::Call MakeCall(const std::string& launch, const std::vector<v1::Binding>& bin
   ParseTextProto(launch, *call.mutable_launch());
   for (const v1::Binding& binding : bindings) *call.add_bindings() = binding;
   return call;
+}
+
+internal::Execute Residing(const v1::Call& call, const std::string& before,
+                           const std::string& after) {
+  internal::Execute execute;
+  *execute.mutable_call() = call;
+  internal::Residence& residence = *execute.add_residences();
+  residence.set_before(before);
+  residence.set_after(after);
+  return execute;
 }
 
 std::string ToBytes(const Ints& values) {

@@ -35,6 +35,9 @@ class ExecutorProcess {
 
   // Sends the program only if the executor asks for it.
   Outcome Run(const v1::Program& program, const v1::Call& call, const std::vector<int>& files = {});
+  // The same for a whole message, whose kernels are named here.
+  Outcome Run(const std::vector<v1::Program>& programs, internal::Execute execute,
+              const std::vector<int>& files = {});
 
   Channel& channel() { return ends_.first; }
   Exit AwaitExit() const;
@@ -50,6 +53,10 @@ v1::Program MakeProgram(const std::string& entry, const std::string& source,
 
 // `launch` is a v1::Launch as text.
 v1::Call MakeCall(const std::string& launch, const std::vector<v1::Binding>& bindings);
+
+// The call, with the buffer at position 0 under these names on the device.
+internal::Execute Residing(const v1::Call& call, const std::string& before,
+                           const std::string& after);
 
 using Ints = std::vector<int32_t>;
 

@@ -71,6 +71,50 @@ TEST(OpenClDiscoveryTest, NoRuntimeIsNoProblem) {
   EXPECT_EQ(DiscoverWith("opencl", {{"OCL_ICD_VENDORS", empty.path()}}).DebugString(), "");
 }
 
+TEST_P(OpenClTest, RunsStepsInOrderAndSwapsAfterEachRound) {
+  const v1::Program next = MakeProgram(
+      "next", "kernel void next(global int* from, global int* to) { to[0] = from[0] * 3 % 1009; }");
+  auto execute = Proto<internal::Execute>(R"(call { swaps: [0, 1]
+      steps { launch { global: 1 } bindings { same_as: 0 } bindings { same_as: 1 } }
+      steps { kernel: 1 launch { global: 1 } bindings { same_as: 1 } } })");
+  v1::Call& call = *execute.mutable_call();
+  *call.add_bindings() = InOut({1});
+  *call.add_bindings() = Zeros(1);
+  *call.mutable_steps(1)->add_bindings() = Value({5});
+  ExecutorProcess executor = Start();
+  // The last is more than are queued at once.
+  for (const int rounds : {1, 2, 301}) {
+    std::vector<Ints> expected = {{1}, {0}};
+    for (int i = 0; i < rounds; ++i) expected[1 - i % 2][0] = expected[i % 2][0] * 3 % 1009 + 5;
+    call.set_rounds(rounds);
+    EXPECT_TRUE(Returned(executor.Run({next, AddProgram()}, execute), expected)) << rounds;
+  }
+  call.mutable_steps(1)->clear_bindings();
+  EXPECT_TRUE(FailedAs(executor.Run({next, AddProgram()}, execute), Failure::LAUNCH, "takes 2"));
+}
+
+TEST_P(OpenClTest, OnlyADeviceWithMemoryOfItsOwnKeepsBuffers) {
+  const bool own_memory = GetParam().icd == kOclgrind.icd;
+  ExecutorProcess executor = Start();
+  const auto add = [&](const Ints& values, const std::string& before, const std::string& after) {
+    return executor.Run(
+        {AddProgram()},
+        Residing(MakeCall("global: 2", {InOut(values), Value({10})}), before, after));
+  };
+  Outcome outcome = add({1, 2}, "a", "b");
+  EXPECT_EQ(outcome.done.uploaded_bytes(), own_memory ? 8 : 0);
+  EXPECT_EQ(outcome.done.resident_bytes(), own_memory ? 8 : 0);
+  outcome = add({11, 12}, "b", "c");
+  EXPECT_TRUE(Returned(outcome, {{21, 22}}));
+  EXPECT_EQ(outcome.done.uploaded_bytes(), 0);
+  // What the device held as b has been written over.
+  outcome = add({11, 12}, "b", "");
+  EXPECT_TRUE(Returned(outcome, {{21, 22}}));
+  EXPECT_EQ(outcome.done.uploaded_bytes(), own_memory ? 8 : 0);
+  Must(executor.channel().Send(Proto<internal::Execute>("forget: 'c'"), After(absl::Minutes(1))));
+  EXPECT_EQ(add({1, 2}, "", "").done.resident_bytes(), 0);
+}
+
 TEST_P(OpenClTest, DescribesTheDevice) {
   const v1::Device device = Described();
   EXPECT_EQ(device.kind(), v1::Device::CPU);
@@ -251,7 +295,8 @@ TEST_P(OpenClTest, AMissingDeviceIsTheDevicesFault) {
 
 TEST_P(OpenClTest, AnEndlessKernelReportsItsStart) {
   internal::Execute execute;
-  *execute.mutable_program() =
+  execute.add_kernels("endless");
+  *execute.add_programs() =
       MakeProgram("k", "kernel void k(volatile global int* flag) { while (*flag == 0) {} }");
   *execute.mutable_call() = MakeCall("global: 1", {Zeros(1)});
   ExecutorProcess executor = Start();
@@ -278,7 +323,8 @@ TEST_P(PoclTest, CountsANewShapeAsBuildTime) {
 TEST_P(PoclPthreadTest, StartsOnlyAfterCompilingANewShape) {
   ExecutorProcess executor = Start();
   internal::Execute execute;
-  *execute.mutable_program() =
+  execute.add_kernels("endless");
+  *execute.add_programs() =
       MakeProgram("spin", "kernel void spin(volatile global int* flag) { while (*flag == 0) {} }");
   *execute.mutable_call() = MakeCall("global: 7 local: 7", {Zeros(1)});
   const absl::Time deadline = After(absl::Minutes(2));

@@ -1,0 +1,44 @@
+// The methods of encke.v1.Broker that put, copy, find, list and drop buffers.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "broker/buffer_keeper.h"
+#include "broker/core.h"
+#include "broker/waiters.h"
+#include "rpc/server.h"
+
+namespace encke::broker {
+
+// Used on the loop's thread.
+class BufferService {
+ public:
+  struct Parts {
+    Core& core;
+    tuplespace::Journal& journal;
+    Waiters& waiters;
+    BufferKeeper& keeper;
+  };
+  explicit BufferService(const Parts& parts);
+
+  void AddMethods(rpc::Methods& methods);
+
+ private:
+  using Streams = std::vector<std::shared_ptr<rpc::Stream>>;
+
+  // Returns the move's key.
+  absl::StatusOr<std::string> Begin(const std::shared_ptr<rpc::Stream>& stream,
+                                    const v1::Move& asked);
+  void Leave(const std::string& key, const std::shared_ptr<rpc::Stream>& stream);
+  void Observe(const tuplespace::Change& change);
+  void Answer(const v1::Move& move, const Streams& streams);
+
+  Parts parts_;
+  // The calls that wait for each move.
+  absl::flat_hash_map<std::string, Streams> waiting_;
+};
+
+}  // namespace encke::broker

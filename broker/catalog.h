@@ -1,0 +1,72 @@
+// The pool's buffers, which workers have them, and how fast they move, as the tuples describe it.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "encke/v1/job.pb.h"
+#include "tuplespace/space.h"
+
+namespace encke::broker {
+
+// The keys of the buffers that a request takes from the pool, one for each such binding.
+std::vector<std::string> InputsOf(const v1::Request& request);
+
+class Catalog {
+ public:
+  using Keys = std::set<std::string>;
+
+  void Observe(const tuplespace::Change& change);
+  // A user is the key of a request or a move that needs the buffer.
+  void AddUser(const std::string& key, const std::string& user);
+  void RemoveUser(const std::string& key, const std::string& user);
+  // The users of buffers that have come or gone since the last call.
+  Keys TakeStirredUsers();
+  // The buffers that may have stopped being needed since the last call.
+  Keys TakeLoosened();
+  // Has a buffer's users looked at again.
+  void Stir(const std::string& key);
+
+  // Null if there is none.
+  const v1::Buffer* Find(const std::string& key) const;
+  const std::map<std::string, v1::Buffer>& buffers() const { return buffers_; }
+  // The buffer whose bytes have this name. Null if there is none.
+  const v1::Buffer* Named(const std::string& name) const;
+  bool IsNeeded(const v1::Buffer& buffer) const;
+  v1::Buffer::State StateOf(const v1::Buffer& buffer) const;
+  // With its state and its workers.
+  v1::Buffer Describe(const v1::Buffer& buffer) const;
+
+  const std::map<std::string, v1::Worker>& workers() const { return workers_; }
+  const Keys& WorkersWith(const v1::Buffer& buffer) const;
+  const Keys& NamesOn(const std::string& worker) const;
+
+  // From the best of the workers that have it. 0 if `worker` is one.
+  double FetchSeconds(const v1::Buffer& buffer, const std::string& worker) const;
+  v1::Whereabouts Locate(const v1::Buffer& buffer, const std::string& worker) const;
+
+ private:
+  using Index = absl::node_hash_map<std::string, Keys>;
+
+  void ObserveBuffer(const tuplespace::Change& change);
+  void ObserveCopy(const tuplespace::Change& change);
+  double BytesPerSecond(const std::string& from, const std::string& to) const;
+
+  std::map<std::string, v1::Buffer> buffers_;
+  absl::flat_hash_map<std::string, std::string> key_by_name_;
+  Index users_;
+  Index workers_by_name_;
+  Index names_by_worker_;
+  std::map<std::string, v1::Worker> workers_;
+  absl::flat_hash_map<std::string, double> link_speeds_;
+  Keys stirred_;
+  Keys loosened_;
+};
+
+std::string KeyOf(const v1::Buffer& buffer);
+
+}  // namespace encke::broker

@@ -1,0 +1,56 @@
+// Ties buffers to the jobs that make them: who waits for whom, and what is computed again.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "broker/catalog.h"
+
+namespace encke::broker {
+
+class Lineage {
+ public:
+  Lineage(const tuplespace::Space& space, Catalog& catalog) : space_(space), catalog_(catalog) {}
+
+  // Why a buffer cannot be had now.
+  struct Obstacle {
+    // The rest of a sentence about the buffer.
+    std::string predicate;
+    // Set if waiting is no use: what went wrong first, however long the chain since.
+    std::optional<v1::Failure> cause;
+  };
+  // For someone who has wanted it since that time. A later one tries afresh what failed before.
+  std::optional<Obstacle> Examine(const std::string& key, int64_t since_unix_us,
+                                  absl::Time now) const;
+  // The same, and sees to it that a lost buffer is computed again or, in time, given up.
+  std::optional<Obstacle> Demand(const std::string& key, int64_t since_unix_us, absl::Time now);
+
+  // Has the users of buffers that were waited for in vain look again. It comes before a Step.
+  void StirOverdue(absl::Time now);
+  // Queues the jobs that compute lost buffers again.
+  std::vector<v1::Transaction> Step(absl::Time now);
+  absl::Time NextStep() const;
+
+  // Adds what becomes of a job's products when it ends. `cause` replaces the report's failure as
+  // what its dependants are told.
+  void Conclude(const v1::Request& request, const v1::Tuple& tuple, const v1::Report& report,
+                const std::optional<v1::Failure>& cause, absl::Time now,
+                v1::Transaction& transaction) const;
+
+ private:
+  tuplespace::TuplePtr RecipeOf(const v1::Buffer& buffer) const;
+  v1::Transaction Repeat(const v1::Tuple& recipe, absl::Time now) const;
+
+  const tuplespace::Space& space_;
+  Catalog& catalog_;
+  // The keys of recipes to run.
+  std::set<std::string> wanted_;
+  // Buffers that only their worker's return can bring back, and until when they are waited for.
+  std::map<std::string, absl::Time> missing_;
+};
+
+}  // namespace encke::broker

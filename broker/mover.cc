@@ -1,0 +1,210 @@
+#include "broker/mover.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "broker/changes.h"
+#include "proto/failure.h"
+#include "proto/schema.h"
+
+namespace encke::broker {
+namespace {
+
+constexpr size_t kMaxRescues = 64;
+constexpr absl::Duration kRescueAgainAfter = absl::Seconds(10);
+
+bool IsDraining(const tuplespace::Space& space, const Catalog& catalog, const std::string& worker) {
+  const auto found = catalog.workers().find(worker);
+  return (found != catalog.workers().end() && found->second.leaving()) ||
+         space.Find(schema::kDrain, worker);
+}
+
+v1::Report Miscarriage(v1::Failure::Kind kind, std::string message) {
+  v1::Report report;
+  *report.mutable_failure() = schema::MakeFailure(kind, std::move(message));
+  return report;
+}
+
+v1::Buffer BufferPutBy(const v1::Move& move, const v1::Array& arrived, absl::Time now) {
+  v1::Buffer buffer;
+  buffer.set_id(move.buffer());
+  buffer.set_user(move.user());
+  *buffer.mutable_array() = move.array();
+  buffer.mutable_array()->set_checksum(arrived.checksum());
+  buffer.set_held(true);
+  buffer.set_holder(move.holder());
+  buffer.set_durable(move.durable());
+  buffer.set_made(true);
+  buffer.set_created_unix_us(absl::ToUnixMicros(now));
+  return buffer;
+}
+
+}  // namespace
+
+std::string KeyOf(const v1::Move& move) {
+  const bool copy = move.kind() == v1::Move::COPY;
+  return schema::MoveKey(schema::JobKey(move.user(), move.buffer()),
+                         absl::StrCat(copy ? move.worker() : "", "/", move.kind(),
+                                      copy && move.rdma_only() ? "r" : ""));
+}
+
+std::optional<std::string> EmptiestWorker(const tuplespace::Space& space, const Catalog& catalog,
+                                          uint64_t size_bytes) {
+  std::optional<std::string> emptiest;
+  for (const auto& [name, worker] : catalog.workers()) {
+    if (IsDraining(space, catalog, name) || worker.buffer_budget_bytes() < size_bytes) continue;
+    if (!emptiest || catalog.NamesOn(name).size() < catalog.NamesOn(*emptiest).size()) {
+      emptiest = name;
+    }
+  }
+  return emptiest;
+}
+
+void Mover::Observe(const tuplespace::Change& change) {
+  const v1::Tuple& tuple = *change.tuple;
+  const std::string& type = tuple.type();
+  if (type == schema::kWorker || type == schema::kDrain) {
+    for (const auto& [key, tracked] : moves_) Touch(key);
+    next_rescue_ = absl::InfinitePast();
+  } else if (type == schema::kBuffer && Written(change)) {
+    const auto draining = [&](const auto& worker) { return IsDraining(space_, catalog_, worker); };
+    if (std::ranges::any_of(catalog_.WorkersWith(*catalog_.Find(tuple.key())), draining)) {
+      next_rescue_ = absl::InfinitePast();
+    }
+  } else if (type == schema::kCopy && Written(change)) {
+    const std::string worker = tuple.key().substr(tuple.key().find('@') + 1);
+    if (IsDraining(space_, catalog_, worker)) next_rescue_ = absl::InfinitePast();
+  } else if (type == schema::kMove && (Written(change) || Left(change))) {
+    const auto move = schema::Body<v1::Move>(tuple);
+    const std::string buffer = schema::JobKey(move.user(), move.buffer());
+    const bool rescue = schema::HasField(tuple, schema::kDrainsField);
+    if (Written(change)) {
+      moves_[tuple.key()] = {move, rescue};
+      catalog_.AddUser(buffer, tuple.key());
+      rescues_ += rescue;
+    } else {
+      moves_.erase(tuple.key());
+      catalog_.RemoveUser(buffer, tuple.key());
+      rescues_ -= rescue;
+      if (rescue && rescues_ <= kMaxRescues / 2) next_rescue_ = absl::InfinitePast();
+    }
+    Touch(tuple.key());
+  }
+}
+
+std::vector<v1::Transaction> Mover::Step(absl::Time now) {
+  std::vector<v1::Transaction> transactions;
+  for (const std::string& key : std::exchange(touched_, {})) {
+    if (auto transaction = Reconcile(key, now)) transactions.push_back(*std::move(transaction));
+  }
+  if (transactions.empty() && next_rescue_ <= now) Rescue(now, transactions);
+  return transactions;
+}
+
+std::optional<v1::Transaction> Mover::Reconcile(const std::string& key, absl::Time now) {
+  const auto found = moves_.find(key);
+  if (found == moves_.end() || found->second.move.done()) {
+    // Whoever waits has seen the outcome.
+    v1::Transaction transaction;
+    for (const char* type :
+         {schema::kMove, schema::kAssignment, schema::kReport, schema::kTransfer}) {
+      if (space_.Find(type, key)) schema::AddRemove(transaction, type, key);
+    }
+    return transaction.operations().empty() ? std::nullopt : std::optional(transaction);
+  }
+  if (const auto report = space_.Find(schema::kReport, key)) {
+    return Conclude(key, schema::Body<v1::Report>(*report), now);
+  }
+  const tuplespace::TuplePtr assignment = space_.Find(schema::kAssignment, key);
+  if (!assignment) return Start(key, found->second.move, now);
+  const std::string worker = schema::Body<v1::Assignment>(*assignment).move().worker();
+  if (catalog_.workers().contains(worker)) return std::nullopt;
+  return Conclude(key, Miscarriage(v1::Failure::WORKER_LOST, "worker " + worker + " was lost"),
+                  now);
+}
+
+std::optional<v1::Transaction> Mover::Start(const std::string& key, const v1::Move& move,
+                                            absl::Time now) {
+  v1::Assignment assignment;
+  *assignment.mutable_move() = move;
+  if (move.kind() != v1::Move::PUT) {
+    const std::string buffer_key = schema::JobKey(move.user(), move.buffer());
+    if (const auto obstacle = lineage_.Demand(buffer_key, move.asked_unix_us(), now)) {
+      if (!obstacle->cause) return std::nullopt;
+      return Conclude(key,
+                      Miscarriage(v1::Failure::INPUT,
+                                  absl::StrCat("buffer ", move.buffer(), " ", obstacle->predicate)),
+                      now);
+    }
+    if (move.kind() == v1::Move::LOCATE) return Conclude(key, {}, now);
+    const v1::Buffer& buffer = *catalog_.Find(buffer_key);
+    if (move.kind() == v1::Move::EXPORT) {
+      assignment.mutable_move()->set_worker(*catalog_.WorkersWith(buffer).begin());
+    }
+    assignment.mutable_move()->set_durable(buffer.durable());
+    *assignment.add_inputs() = catalog_.Locate(buffer, assignment.move().worker());
+  }
+  v1::Transaction transaction;
+  schema::AddAssignment(transaction, key, assignment, assignment.move().worker());
+  return transaction;
+}
+
+v1::Transaction Mover::Conclude(const std::string& key, const v1::Report& report, absl::Time now) {
+  v1::Move move = moves_.at(key).move;
+  const std::string buffer_key = schema::JobKey(move.user(), move.buffer());
+  v1::Transaction transaction;
+  // A source that was out of reach has died, and another copy or a repetition will serve.
+  const v1::Buffer* buffer = catalog_.Find(buffer_key);
+  if (space_.Find(schema::kReport, key) && report.failure().kind() == v1::Failure::INPUT &&
+      buffer != nullptr && catalog_.StateOf(*buffer) != v1::Buffer::READY) {
+    schema::AddRemove(transaction, schema::kReport, key);
+    return transaction;
+  }
+  move.set_done(true);
+  if (report.has_failure()) {
+    *move.mutable_failure() = report.failure();
+    if (moves_.at(key).is_rescue) unrescued_[buffer_key] = now + kRescueAgainAfter;
+  } else if (move.kind() == v1::Move::PUT && !report.products().empty()) {
+    schema::AddOut(transaction, schema::kBuffer, buffer_key,
+                   BufferPutBy(move, report.products(0), now));
+  }
+  if (!report.arrivals().empty()) *move.mutable_traffic() = report.arrivals(0).traffic();
+  schema::AddPut(transaction, schema::kMove, key, move);
+  return transaction;
+}
+
+void Mover::Rescue(absl::Time now, std::vector<v1::Transaction>& transactions) {
+  std::erase_if(unrescued_, [&](const auto& entry) { return entry.second <= now; });
+  next_rescue_ = absl::InfiniteFuture();
+  for (const auto& [key, again] : unrescued_) next_rescue_ = std::min(next_rescue_, again);
+  const auto draining = [&](const std::string& name) { return IsDraining(space_, catalog_, name); };
+  std::set<std::string> under_way;
+  for (const auto& [key, tracked] : moves_) {
+    if (tracked.move.kind() != v1::Move::COPY || draining(tracked.move.worker())) continue;
+    under_way.insert(schema::JobKey(tracked.move.user(), tracked.move.buffer()));
+  }
+  for (const auto& [worker, advert] : catalog_.workers()) {
+    if (!draining(worker)) continue;
+    for (const std::string& name : catalog_.NamesOn(worker)) {
+      if (rescues_ + transactions.size() >= kMaxRescues) return;
+      const v1::Buffer* buffer = catalog_.Named(name);
+      if (buffer == nullptr || !catalog_.IsNeeded(*buffer) || unrescued_.contains(KeyOf(*buffer)) ||
+          !std::ranges::all_of(catalog_.WorkersWith(*buffer), draining)) {
+        continue;
+      }
+      const auto to = EmptiestWorker(space_, catalog_, buffer->array().size_bytes());
+      if (!to || !under_way.insert(KeyOf(*buffer)).second) continue;
+      v1::Move move;
+      move.set_kind(v1::Move::COPY);
+      move.set_user(buffer->user());
+      move.set_buffer(buffer->id());
+      move.set_worker(*to);
+      move.set_asked_unix_us(absl::ToUnixMicros(now));
+      schema::SetField(
+          schema::AddOut(transactions.emplace_back(), schema::kMove, KeyOf(move), move),
+          schema::kDrainsField, worker);
+    }
+  }
+}
+
+}  // namespace encke::broker

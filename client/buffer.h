@@ -1,0 +1,54 @@
+// A buffer in the pool.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/time/time.h"
+
+namespace encke::client {
+
+class Hold;
+
+// Cheap to copy, and thread-safe. Its bytes never change: a kernel that writes it makes another.
+// One from Client::Put or Job::Kept is freed with its last copy, or soon after its client has gone,
+// unless it was made lasting.
+class Buffer {
+ public:
+  // Names a buffer that something else keeps in the pool. What job JOB keeps as NAME is JOB:NAME.
+  explicit Buffer(const std::string& id);
+  explicit Buffer(std::shared_ptr<Hold> hold) : hold_(std::move(hold)) {}
+
+  std::string id() const;
+  // Private to the library.
+  Hold& hold() const { return *hold_; }
+
+ private:
+  std::shared_ptr<Hold> hold_;
+};
+
+struct MoveOptions {
+  // Fail rather than use anything but RDMA.
+  bool rdma_only = false;
+  absl::Time deadline = absl::InfiniteFuture();
+  // Called on the calling thread, also while nothing moves. Returning false ends the call with
+  // CANCELLED. The total is 0 until it is known.
+  std::function<bool(uint64_t done_bytes, uint64_t total_bytes)> on_progress;
+};
+
+struct PutOptions {
+  // If empty, the worker that holds least.
+  std::string worker;
+  // It stays until it is dropped, and is on the worker's disk before Put returns.
+  bool lasting = false;
+  MoveOptions move;
+};
+
+struct ByteRange {
+  uint64_t offset = 0;
+  uint64_t size_bytes = 0;
+};
+
+}  // namespace encke::client

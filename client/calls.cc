@@ -1,0 +1,60 @@
+#include "client/calls.h"
+
+#include <deque>
+
+#include "base/units.h"
+#include "client/waiting.h"
+
+namespace encke::client {
+
+// Carries a call's messages from the link's thread to the caller's.
+class Inbox::Mailbox {
+ public:
+  void Add(const std::string& message) {
+    constexpr uint64_t kMaxBytes = 256 * kMiB;
+    const std::lock_guard lock(mutex_);
+    if (end_) return;
+    bytes_ += message.size();
+    messages_.push_back(message);
+    if (bytes_ > kMaxBytes)
+      end_ = absl::ResourceExhaustedError("messages came faster than they were read");
+    changed_.notify_one();
+  }
+
+  void Close(const absl::Status& status) {
+    const std::lock_guard lock(mutex_);
+    if (!end_) end_ = status.ok() ? absl::UnavailableError("the broker ended the call") : status;
+    changed_.notify_one();
+  }
+
+  absl::StatusOr<std::string> Take(absl::Time deadline) {
+    std::unique_lock lock(mutex_);
+    if (Now() > deadline ||
+        !AwaitUntil(changed_, lock, deadline, [this] { return end_ || !messages_.empty(); })) {
+      return absl::DeadlineExceededError("the deadline has passed");
+    }
+    if (messages_.empty()) return *end_;
+    std::string message = std::move(messages_.front());
+    messages_.pop_front();
+    bytes_ -= message.size();
+    return message;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<std::string> messages_;
+  uint64_t bytes_ = 0;
+  std::optional<absl::Status> end_;
+};
+
+Inbox::Inbox(Link& link, Link::Call call) : link_(link), mailbox_(std::make_shared<Mailbox>()) {
+  call.timeout = absl::InfiniteDuration();
+  call.on_message = std::bind_front(&Mailbox::Add, mailbox_);
+  call.on_close = std::bind_front(&Mailbox::Close, mailbox_);
+  call_ = link_.Start(std::move(call));
+}
+
+absl::StatusOr<std::string> Inbox::Take(absl::Time deadline) { return mailbox_->Take(deadline); }
+
+}  // namespace encke::client

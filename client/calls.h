@@ -1,0 +1,39 @@
+// Calls to the broker for which the caller's thread waits. Private to this folder.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/status.h"
+#include "client/link.h"
+
+namespace encke::client {
+
+template <typename Reply, typename Question>
+absl::StatusOr<Reply> Ask(Link& link, Link::Call call, Question question) {
+  call.request = std::make_shared<Question>(std::move(question));
+  Reply reply;
+  ENCKE_TRY(link.Ask(std::move(call), reply));
+  return reply;
+}
+
+// A call with any number of replies, and no timeout. Destruction cancels it.
+class Inbox {
+ public:
+  Inbox(Link& link, Link::Call call);
+  Inbox(const Inbox&) = delete;
+  Inbox& operator=(const Inbox&) = delete;
+  ~Inbox() { link_.Forget(call_); }
+
+  // DEADLINE_EXCEEDED if none came, and UNAVAILABLE after the last.
+  absl::StatusOr<std::string> Take(absl::Time deadline);
+
+ private:
+  class Mailbox;
+
+  Link& link_;
+  std::shared_ptr<Mailbox> mailbox_;
+  uint64_t call_;
+};
+
+}  // namespace encke::client

@@ -1,0 +1,70 @@
+// What the copies of one Buffer share, and the dropping of those that nothing refers to any more.
+// Private to this folder.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "client/buffer.h"
+
+namespace encke::client {
+
+class Link;
+
+// Thread-safe, and may outlive its link.
+class Dropper : public std::enable_shared_from_this<Dropper> {
+ public:
+  void SetLink(Link* link);
+  // Soon, together with others.
+  void Drop(std::string id);
+
+ private:
+  void Flush();
+
+  std::mutex mutex_;
+  Link* link_ = nullptr;
+  std::vector<std::string> ids_;
+};
+
+// Thread-safe.
+class Hold {
+ public:
+  // Without a fate, a job of this client's has yet to tell what becomes of the buffer.
+  Hold(std::string id, std::optional<absl::Status> fate)
+      : id_(std::move(id)), fate_(std::move(fate)) {}
+  ~Hold();
+
+  std::string id() const;
+  // Not OK if the broker never took its job.
+  std::optional<absl::Status> fate() const;
+  std::optional<absl::Status> AwaitFate(absl::Time deadline) const;
+
+  // Only the first of these counts. The pool knows the buffer, which is dropped with this hold if
+  // there is a dropper.
+  void Own(std::shared_ptr<Dropper> dropper);
+  // It is another buffer by another name.
+  void Alias(const std::string& id, std::optional<Buffer> other);
+  void Fail(const absl::Status& cause);
+
+  // Its job is being held back from the broker, so jobs that take it must be too.
+  std::atomic<bool> withheld = false;
+
+ private:
+  template <typename Change>
+  void Settle(const absl::Status& fate, Change change);
+
+  mutable std::mutex mutex_;
+  mutable std::condition_variable settled_;
+  std::string id_;
+  std::optional<absl::Status> fate_;
+  std::shared_ptr<Dropper> dropper_;
+  std::optional<Buffer> other_;
+};
+
+}  // namespace encke::client

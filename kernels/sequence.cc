@@ -1,0 +1,126 @@
+#include "kernels/sequence.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "base/ids.h"
+#include "base/status.h"
+#include "kernels/binding.h"
+#include "kernels/launch.h"
+#include "kernels/scalars.h"
+#include "proto/buffers.h"
+
+namespace encke::kernels {
+namespace {
+
+using Positions = absl::flat_hash_map<std::string, int>;
+
+// Where a step's argument goes. Past the last parameter if there is no such name.
+int PositionOf(const v1::Signature& signature, const std::string& name) {
+  if (int position = 0; absl::SimpleAtoi(name, &position) && position >= 0) return position;
+  const auto& parameters = signature.parameters();
+  return std::ranges::find(parameters, name, &v1::Parameter::name) - parameters.begin();
+}
+
+absl::StatusOr<Positions> NameArrays(const v1::Submission& submission) {
+  Positions positions;
+  for (const v1::Argument& array : submission.arguments()) {
+    const std::string& name = array.name();
+    ENCKE_TRY(CheckName("an array's name", name));
+    if (absl::ascii_isdigit(name[0])) return Invalid("the name ", name, " starts with a digit");
+    if (!array.has_array() && !array.has_like()) {
+      return Invalid("a sequence's arguments are arrays, and ", name, " is not: give it to a step");
+    }
+    if (!positions.emplace(name, positions.size()).second) {
+      return Invalid("array ", name, " is given twice: drop one");
+    }
+  }
+  return positions;
+}
+
+// The job's arrays as the parameters of one kernel. Each is typed by the first step that uses it.
+absl::StatusOr<v1::Signature> SignatureOfArrays(std::span<const v1::Reading* const> readings,
+                                                const v1::Submission& submission,
+                                                const Positions& positions) {
+  v1::Signature arrays;
+  arrays.set_name("the sequence");
+  for (size_t i = 0; i < positions.size(); ++i) arrays.add_parameters();
+  for (size_t step = 0; step < readings.size(); ++step) {
+    const v1::Signature& signature = readings[step]->signature();
+    for (const v1::Argument& argument : submission.steps(step).arguments()) {
+      if (!argument.has_same()) continue;
+      const auto found = positions.find(argument.same());
+      if (found == positions.end()) {
+        return Invalid("step ", step + 1, ": the sequence has no array ", Quoted(argument.same()));
+      }
+      v1::Parameter& array = *arrays.mutable_parameters(found->second);
+      const int position = PositionOf(signature, argument.name());
+      const bool known = position < signature.parameters_size();
+      if (known && array.lanes() == 0) array.MergeFrom(signature.parameters(position));
+      if (!known || signature.parameters(position).written()) array.set_written(true);
+    }
+  }
+  for (int i = 0; i < arrays.parameters_size(); ++i) {
+    arrays.mutable_parameters(i)->set_name(submission.arguments(i).name());
+    arrays.mutable_parameters(i)->set_kind(v1::Parameter::BUFFER);
+  }
+  return arrays;
+}
+
+absl::StatusOr<v1::Call> BindStep(const v1::Reading& reading, const v1::Step& step,
+                                  const v1::Call& job, const Positions& positions) {
+  v1::Submission alone;
+  *alone.mutable_launch() = step.launch();
+  *alone.mutable_symbols() = step.symbols();
+  *alone.mutable_arguments() = step.arguments();
+  for (v1::Argument& argument : *alone.mutable_arguments()) {
+    if (!argument.has_same()) continue;
+    const v1::Array& shared = job.bindings(positions.at(argument.same())).buffer();
+    *argument.mutable_array() = schema::LayoutOf(shared);
+    argument.mutable_array()->set_buffer("shared");
+  }
+  ENCKE_ASSIGN(v1::Call call, Bind(reading, alone));
+  for (const v1::Argument& argument : step.arguments()) {
+    if (!argument.has_same()) continue;
+    call.mutable_bindings(PositionOf(reading.signature(), argument.name()))
+        ->set_same_as(positions.at(argument.same()));
+  }
+  for (const v1::Binding& binding : call.bindings()) {
+    if (!binding.has_buffer()) continue;
+    return Invalid("argument ", binding.name(),
+                   " is a buffer: give it to the sequence, and name it here with Same");
+  }
+  return call;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Call> BindSequence(std::span<const v1::Reading* const> readings,
+                                      const v1::Submission& submission) {
+  if (submission.has_launch() || !submission.symbols().empty()) {
+    return Invalid("a sequence has no launch or symbols of its own: give them to its steps");
+  }
+  ENCKE_ASSIGN(const Positions positions, NameArrays(submission));
+  ENCKE_ASSIGN(const v1::Signature arrays, SignatureOfArrays(readings, submission, positions));
+  ENCKE_ASSIGN(v1::Call job, BindArguments(arrays, submission));
+  v1::Workload total;
+  const auto plus = [](uint64_t a, uint64_t b) { return a + std::min(b, UINT64_MAX - a); };
+  for (size_t i = 0; i < readings.size(); ++i) {
+    if (readings[i]->program().api() != readings[0]->program().api()) {
+      return Invalid("step ", i + 1, ": a sequence's kernels are all OpenCL or all CUDA");
+    }
+    absl::StatusOr<v1::Call> step = BindStep(*readings[i], submission.steps(i), job, positions);
+    if (!step.ok()) return Annotate(step.status(), "step ", i + 1);
+    total.set_work_items(plus(total.work_items(), step->workload().work_items()));
+    total.set_bytes(plus(total.bytes(), step->workload().bytes()));
+    step->clear_workload();
+    *job.add_steps() = *std::move(step);
+  }
+  *job.mutable_workload() = total;
+  ENCKE_TRY(BindRounds(submission.rounds(), job));
+  return job;
+}
+
+}  // namespace encke::kernels

@@ -1,0 +1,257 @@
+// Buffers in the pool: jobs that wait for them, placement by where they are, and their loss.
+#include <random>
+
+#include "encke/v1/broker.pb.h"
+#include "proto/schema.h"
+#include "tests/broker/simulated_pool.h"
+
+namespace encke::broker {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using testing::Proto;
+
+// Every job keeps one buffer of 400 MB, named ID:out.
+class Graph : public ::testing::Test, public SimulatedPool {
+ protected:
+  Graph() {
+    Join("a");
+    Join("b");
+  }
+
+  void Join(const std::string& worker) {
+    v1::Transaction transaction;
+    schema::AddPut(transaction, schema::kWorker, worker,
+                   Proto<v1::Worker>("buffer_budget_bytes: 4000000000"))
+        .set_lease(LeaseOf(worker));
+    Apply(transaction);
+    AddDevice(worker + "/cpu0");
+    Teach(worker + "/cpu0", 0.01);
+  }
+
+  void Add(const std::string& id, const std::vector<std::string>& inputs,
+           const std::string& text = "") {
+    std::string bindings =
+        "bindings { name: 'out' written: true buffer { zeros: true size_bytes: 400000000 } }";
+    for (const std::string& input : inputs) {
+      bindings +=
+          "bindings { name: 'in' buffer { size_bytes: 400000000 pooled: '" + input + ":out' } }";
+    }
+    Submit(id, absl::StrCat("call {", bindings, "} products { buffer: '", id, ":out' } ", text));
+  }
+
+  void AddCopy(const std::string& name, const std::string& worker, const std::string& made_for) {
+    const auto copy = Proto<v1::Copy>(
+        absl::StrCat("name: '", name, "' worker: '", worker, "' made_for: '", made_for, "'"));
+    v1::Transaction transaction;
+    schema::AddPut(transaction, schema::kCopy, schema::CopyKey(name, worker), copy)
+        .set_lease(LeaseOf(worker));
+    Apply(transaction);
+  }
+
+  // As a worker does.
+  void Succeed(const std::string& id) {
+    const std::string name = absl::StrCat("bytes", ++names_);
+    AddCopy(name, Where(id).substr(0, 1), KeyOf(id));
+    Report(id, "products { buffer: '" + name + "' checksum: 'sum' }");
+  }
+
+  // Does what is assigned until there is no more. Returns the jobs, or those that they repeat.
+  std::vector<std::string> Work() {
+    std::vector<std::string> jobs;
+    for (auto all = Assignments(); !all.empty(); all = Assignments()) {
+      const v1::Assignment& next = *std::ranges::min_element(all, {}, &v1::Assignment::prefetch);
+      if (!next.discard().empty()) {
+        Discard();
+        continue;
+      }
+      jobs.push_back(next.request().repeats().empty() ? next.request().id()
+                                                      : next.request().repeats());
+      Succeed(next.request().id());
+    }
+    return jobs;
+  }
+
+  void Discard() {
+    for (const std::string worker : {"a", "b"}) {
+      const auto tuple = space().Find(schema::kAssignment, schema::DiscardKey(worker));
+      if (!tuple) continue;
+      v1::Transaction transaction;
+      schema::AddRemove(transaction, schema::kAssignment, tuple->key());
+      const auto assignment = schema::Body<v1::Assignment>(*tuple);
+      for (const std::string& name : assignment.discard()) {
+        schema::AddRemove(transaction, schema::kCopy, schema::CopyKey(name, worker));
+      }
+      Apply(transaction);
+    }
+  }
+
+  void Drop(const std::string& job) {
+    v1::Buffer buffer = *Find(job);
+    buffer.set_held(false);
+    v1::Transaction transaction;
+    schema::AddPut(transaction, schema::kBuffer, KeyOf(buffer.id()), buffer);
+    Apply(transaction);
+  }
+
+  const v1::Buffer* Find(const std::string& job) const {
+    return matchmaker().catalog().Find(KeyOf(job + ":out"));
+  }
+
+  size_t Count(const std::string& type) const {
+    return space().Read(Proto<v1::Template>("type: '" + type + "'"), SIZE_MAX).size();
+  }
+
+  int names_ = 0;
+};
+
+TEST_F(Graph, AJobWaitsForItsInputsAndThenGoesWhereTheyAre) {
+  Add("first", {}, "require: 'worker=b'");
+  Add("second", {"first"});
+  EXPECT_EQ(Explain("second").back().verdict(), v1::Decision::NO_INPUT);
+  EXPECT_THAT(Explain("second").back().reason(), HasSubstr("yet to be made by job first"));
+  Succeed("first");
+  EXPECT_EQ(Where("second"), "b/cpu0");
+  EXPECT_EQ(Explain("second")[0].candidates(1).remote_bytes(), 400'000'000);
+}
+
+TEST_F(Graph, AMeasuredLinkDecidesWhetherAFasterDeviceIsWorthTheMove) {
+  Add("first", {}, "require: 'worker=b'");
+  Succeed("first");
+  Teach("b/cpu0", 2);
+  for (const auto& [speed, device] : {std::pair("1e8", "b/cpu0"), {"1e10", "a/cpu0"}}) {
+    v1::Transaction transaction;
+    schema::AddPut(transaction, schema::kLink, schema::LinkKey("b", "a"),
+                   Proto<v1::Link>(absl::StrCat("bytes_per_second: ", speed)));
+    Apply(transaction);
+    Add(speed, {"first"});
+    EXPECT_EQ(Where(speed), device);
+    Cancel(speed);
+  }
+}
+
+TEST_F(Graph, TheNextJobsInputsAreSentForWhileTheDeviceIsBusy) {
+  Add("first", {}, "require: 'worker=b'");
+  Succeed("first");
+  Teach("a/cpu0", 5);
+  Add("long", {}, "require: 'worker=a'");
+  Add("next", {"first"}, "require: 'worker=a'");
+  EXPECT_EQ(Where("next"), "");
+  const auto prefetch = space().Find(schema::kAssignment, schema::PrefetchKey(KeyOf("next")));
+  ASSERT_NE(prefetch, nullptr);
+  EXPECT_EQ(schema::Body<v1::Assignment>(*prefetch).inputs(0).sources(0).worker(), "b");
+  Succeed("long");
+  EXPECT_EQ(Where("next"), "a/cpu0");
+  EXPECT_EQ(Assignments().size(), 1);
+}
+
+TEST_F(Graph, AFailureOrACancellationReachesTheEndOfAChainWithItsCause) {
+  for (const std::string chain : {"f", "c"}) {
+    Add(chain + "0", {});
+    for (int i = 1; i < 50; ++i) Add(absl::StrCat(chain, i), {absl::StrCat(chain, i - 1)});
+  }
+  Report("f0", "failure { kind: TIMEOUT message: 'too slow' }");
+  Cancel("c0");
+  EXPECT_EQ(Job("f49").state(), v1::Job::FAILED);
+  EXPECT_EQ(Job("f49").failure().message(),
+            "its input `in` (buffer f48:out) was never made: job f0 failed: too slow");
+  EXPECT_EQ(Job("c49").state(), v1::Job::CANCELLED);
+  EXPECT_THAT(Job("c49").failure().message(), HasSubstr("job c0 was cancelled"));
+}
+
+TEST_F(Graph, ALostBufferIsComputedAgainThroughDroppedOnesOnlyWhenNeeded) {
+  Add("one", {}, "prefer: 'worker=a'");
+  Add("two", {"one"});
+  Add("other", {"one"});
+  Work();
+  Drop("one");
+  Work();
+  EXPECT_EQ(Count(schema::kCopy), 2);
+  Lose("a");
+  EXPECT_THAT(Work(), IsEmpty());
+  Add("three", {"two"});
+  EXPECT_THAT(Work(), ElementsAre("one", "two", "three"));
+  EXPECT_EQ(Job("three").state(), v1::Job::SUCCEEDED);
+  EXPECT_EQ(Count(schema::kCopy), 2) << "`one` was needed only for a while";
+}
+
+TEST_F(Graph, ACopyFromAnAttemptThatDidNotCountIsNeverUsed) {
+  Add("one", {}, "prefer: 'worker=a'");
+  AddCopy("stale", "a", KeyOf("one"));
+  Report("one", "failure { kind: CRASH }");
+  Succeed("one");
+  EXPECT_THAT(matchmaker().catalog().WorkersWith(*Find("one")), ElementsAre("b"));
+  Work();
+  EXPECT_THAT(matchmaker().catalog().NamesOn("a"), IsEmpty());
+}
+
+TEST_F(Graph, BuffersGoWithTheirClientUnlessAJobNeedsThem) {
+  v1::Transaction transaction;
+  schema::AddPut(transaction, schema::kHolder, "client", v1::JobName())
+      .set_lease(LeaseOf("client"));
+  Apply(transaction);
+  Add("one", {}, "holder: 'client'");
+  Add("spare", {}, "holder: 'client'");
+  Work();
+  Add("two", {"one"}, "require: 'worker=later'");
+  Lose("client");
+  Work();
+  EXPECT_EQ(Find("spare"), nullptr);
+  EXPECT_EQ(Count(schema::kCopy), 1);
+  Cancel("two");
+  Work();
+  EXPECT_EQ(Count(schema::kCopy), 0);
+}
+
+class RandomGraph : public Graph, public ::testing::WithParamInterface<int> {};
+
+TEST_P(RandomGraph, SurvivesLossesAndCrashesAndLeavesNothingBehind) {
+  std::mt19937 random(GetParam());
+  std::vector<std::string> jobs;
+  std::vector<std::string> held;
+  for (int step = 0; step < 200; ++step) {
+    const std::vector<v1::Assignment> all = Assignments();
+    for (const v1::Assignment& assignment : all) {
+      for (const v1::Whereabouts& input : assignment.inputs())
+        ASSERT_FALSE(input.sources().empty());
+    }
+    const size_t roll = random() % 100;
+    if (roll < 25) {
+      std::vector<std::string> inputs;
+      while (!held.empty() && inputs.size() < 3 && random() % 3 != 0)
+        inputs.push_back(held[random() % held.size()]);
+      Add(held.emplace_back(jobs.emplace_back(absl::StrCat("j", step))), inputs);
+    } else if (roll < 75 && !all.empty()) {
+      const v1::Assignment& any = all[random() % all.size()];
+      if (any.has_attempt()) Succeed(any.request().id());
+      if (random() % 2 == 0) Discard();
+    } else if (roll < 88 && !held.empty()) {
+      std::swap(held[random() % held.size()], held.back());
+      Drop(held.back());
+      held.pop_back();
+    } else if (roll < 95) {
+      const std::string worker = random() % 2 == 0 ? "a" : "b";
+      Lose(worker);
+      Join(worker);
+    } else {
+      MakeDurable();
+      Crash();
+    }
+  }
+  Work();
+  for (const std::string& job : jobs) {
+    ASSERT_EQ(Job(job).state(), v1::Job::SUCCEEDED) << Job(job).DebugString();
+  }
+  for (const std::string& job : held) Drop(job);
+  Work();
+  for (const char* type : {schema::kBuffer, schema::kRecipe, schema::kCopy, schema::kRequest}) {
+    EXPECT_EQ(Count(type), 0) << type;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomGraph, ::testing::Range(0, 30));
+
+}  // namespace
+}  // namespace encke::broker

@@ -1,0 +1,60 @@
+// Moves buffers, over connections that are kept for the next time.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "transport/peer.h"
+
+namespace encke::transport {
+
+// The most recently used idle connections. Thread-safe.
+class PeerCache {
+ public:
+  // Null if there is none.
+  std::unique_ptr<Peer> Take(const std::string& key);
+  void Keep(const std::string& key, std::unique_ptr<Peer> peer);
+
+ private:
+  std::mutex mutex_;
+  std::list<std::pair<std::string, std::unique_ptr<Peer>>> idle_;
+};
+
+// For one thread, but for Interrupt.
+class Courier {
+ public:
+  Courier(PeerCache& cache, PeerOptions options) : cache_(cache), options_(std::move(options)) {}
+
+  // Calls `use` with a connection to the node.
+  absl::Status Visit(const v1::Endpoint& node, const std::function<absl::Status(Peer&)>& use);
+
+  // As in Peer.
+  void OnProgress(std::function<void(uint64_t bytes)> callback) {
+    on_progress_ = std::move(callback);
+  }
+  v1::Traffic TakeTraffic() { return std::exchange(traffic_, {}); }
+
+  // Makes the visit in progress, and every later one, fail.
+  void Interrupt();
+  bool interrupted() const;
+
+ private:
+  PeerCache& cache_;
+  const PeerOptions options_;
+  std::function<void(uint64_t bytes)> on_progress_;
+  v1::Traffic traffic_;
+  mutable std::mutex mutex_;
+  const Peer* in_use_ = nullptr;
+  bool interrupted_ = false;
+};
+
+// The node is out of reach, or stopped answering.
+inline bool IsUnreachable(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
+}
+
+}  // namespace encke::transport

@@ -1,0 +1,230 @@
+#include "worker/cargo.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "proto/failure.h"
+#include "worker/errands.h"
+
+namespace encke::worker {
+namespace {
+
+using Origin = Load::Origin;
+using Turn = transport::Shelf::Place::Turn;
+
+// How long the device waits for a client that is sending nothing.
+constexpr absl::Duration kClientPatience = absl::Seconds(30);
+// Whoever fills a place has deadlines of its own, which end sooner unless bytes are moving.
+constexpr absl::Duration kFillerPatience = absl::Hours(1);
+// Time for the broker to learn that a worker has died, so that the next attempt looks elsewhere.
+constexpr absl::Duration kSourcePatience = absl::Seconds(3);
+constexpr absl::Duration kSourcePause = absl::Milliseconds(500);
+
+bool IsMissingOrDamaged(const absl::Status& status) {
+  return absl::IsNotFound(status) || absl::IsDataLoss(status);
+}
+
+}  // namespace
+
+std::optional<v1::Failure> Cargo::Gather() {
+  while (!loads().empty()) {
+    if (const absl::Status status = Reserve(); !status.ok()) {
+      return schema::MakeFailure(v1::Failure::LAUNCH, std::string(status.message()));
+    }
+    if (std::optional<v1::Failure> failure = FillOwn()) return failure;
+    const absl::StatusOr<bool> whole = AwaitOthers();
+    if (!whole.ok()) {
+      return schema::MakeFailure(v1::Failure::TRANSFER, std::string(whole.status().message()));
+    }
+    if (*whole) break;
+    places_.clear();
+  }
+  return std::nullopt;
+}
+
+void Cargo::TakeParcels() {
+  for (size_t i = 0; i < places_.size(); ++i) {
+    // One that another task is still filling is that task's to withdraw.
+    if (loads()[i].is_parcel() && places_[i].Claim() != Turn::kOthers) places_[i].Withdraw();
+  }
+}
+
+absl::Status Cargo::Reserve() {
+  std::vector<transport::Shelf::Want> wants;
+  for (const Load& load : loads()) {
+    wants.push_back({load.shelf_name, load.array().size_bytes(), load.origin == Origin::kZeros});
+  }
+  absl::Status status;
+  const auto settled = [&] {
+    auto places = path_.shelf.Reserve(manifest_.user, wants);
+    status = places.status();
+    if (places.ok()) places_ = *std::move(places);
+    return !absl::IsUnavailable(status);
+  };
+  ENCKE_TRY(Annotate(path_.bell.Await(task_, settled, After(manifest_.memory_patience)),
+                     "waiting for other jobs' memory"));
+  reserved_at_ = Now();
+  return status;
+}
+
+std::optional<v1::Failure> Cargo::FillOwn() {
+  awaited_.clear();
+  std::vector<size_t> from_client;
+  for (size_t i = 0; i < loads().size(); ++i) {
+    const Load& load = loads()[i];
+    if (load.origin == Origin::kClient) {
+      from_client.push_back(i);
+    } else if (places_[i].Claim() != Turn::kMine) {
+      awaited_.push_back(i);
+    } else if (const absl::Status status = Fill(load, *places_[i].region()); !status.ok()) {
+      places_[i].Withdraw();
+      // Another attempt may find another copy, but no other rail.
+      const bool input = load.origin == Origin::kPool && !absl::IsFailedPrecondition(status);
+      return schema::MakeFailure(
+          input ? v1::Failure::INPUT : v1::Failure::TRANSFER,
+          absl::StrCat("cannot fetch `", load.label, "` ", status.message()));
+    } else if (load.origin == Origin::kPool && !load.shelf_name.empty()) {
+      places_[i].Filled(load.array().checksum());
+      path_.copies.Publish(load.shelf_name, manifest_.key);
+    } else {
+      places_[i].Filled("");
+    }
+  }
+  std::erase_if(from_client, [&](size_t i) {
+    if (places_[i].Claim() == Turn::kMine) return false;
+    awaited_.push_back(i);
+    return true;
+  });
+  const absl::Status status = ReceiveFromClient(from_client);
+  for (const size_t i : from_client) {
+    path_.memory.Drop(loads()[i].array().buffer());
+    status.ok() ? places_[i].Filled("") : places_[i].Withdraw();
+  }
+  if (status.ok()) return std::nullopt;
+  return schema::MakeFailure(v1::Failure::TRANSFER, std::string(status.message()));
+}
+
+absl::StatusOr<bool> Cargo::AwaitOthers() {
+  for (const size_t i : awaited_) {
+    Turn turn = Turn::kOthers;
+    const auto settled = [&] { return (turn = places_[i].Claim()) != Turn::kOthers; };
+    ENCKE_TRY(Annotate(path_.bell.Await(task_, settled, After(kFillerPatience)), "waiting for `",
+                       loads()[i].label, "`"));
+    if (turn != Turn::kFull) return false;
+  }
+  return true;
+}
+
+// An error says from where.
+absl::Status Cargo::Fill(const Load& load, transport::Region& region) {
+  if (load.origin == Origin::kPool) return FetchFromPool(load, region);
+  if (load.origin == Origin::kMessage)
+    std::ranges::copy(load.array().data(), region.bytes().begin());
+  if (load.origin != Origin::kBroker) return absl::OkStatus();
+  const absl::Time start = Now();
+  absl::StatusOr<v1::Traffic> traffic = WithBrokerStore(path_, task_, [&](transport::Peer& store) {
+    return store.Get(load.array().buffer(), region, load.array().checksum());
+  });
+  ENCKE_TRY(Annotate(traffic.status(), "from the broker"));
+  NoteArrival(load, "the broker", *std::move(traffic), start);
+  return absl::OkStatus();
+}
+
+absl::Status Cargo::FetchFromPool(const Load& load, transport::Region& region) {
+  const std::string& name = load.array().buffer();
+  if (load.shelf_name.empty()) {
+    const auto settled = [&] { return !path_.shelf.IsBeingFilled(name); };
+    ENCKE_TRY(Annotate(path_.bell.Await(task_, settled, After(kFillerPatience)), "in time"));
+  }
+  absl::Status status = path_.shelf.CopyTo(name, region.bytes());
+  if (status.ok()) return status;
+  std::vector sources(load.whereabouts.sources().begin(), load.whereabouts.sources().end());
+  const auto is_here = [&](const auto& source) { return source.worker() == path_.worker; };
+  if (std::erase_if(sources, is_here) > 0 || !absl::IsNotFound(status)) {
+    path_.copies.Retract(name, path_.worker);
+  }
+  status = Annotate(status, "from ", path_.worker);
+  const absl::Time deadline = After(kSourcePatience);
+  while (!sources.empty()) {
+    for (auto source = sources.begin(); source != sources.end();) {
+      status = Annotate(FetchFrom(*source, load, region), "from ", source->worker());
+      if (status.ok() || task_.recalled()) return status;
+      if (IsMissingOrDamaged(status)) path_.copies.Retract(name, source->worker());
+      source = transport::IsUnreachable(status) ? source + 1 : sources.erase(source);
+    }
+    if (sources.empty() || Now() > deadline) break;
+    task_.Await([] { return false; }, After(kSourcePause)).IgnoreError();
+  }
+  return status;
+}
+
+absl::Status Cargo::FetchFrom(const v1::Whereabouts::Source& source, const Load& load,
+                              transport::Region& region) {
+  transport::PeerOptions options = path_.peer_options;
+  options.rdma_only = manifest_.rdma_only;
+  if (const auto broker = path_.session.broker()) options.default_host = broker->host;
+  transport::Courier courier(path_.peers, options);
+  courier.OnProgress(manifest_.on_progress);
+  const auto on_recall = task_.OnRecall([&] { courier.Interrupt(); });
+  const absl::Time start = Now();
+  const auto get = [&](transport::Peer& peer) {
+    // Connecting is not part of the link's speed.
+    const absl::Time connected = Now();
+    ENCKE_TRY(peer.Get(load.array().buffer(), region, load.array().checksum()));
+    path_.copies.RecordFetch(source.worker(), region.bytes().size(), SecondsSince(connected));
+    return absl::OkStatus();
+  };
+  ENCKE_TRY(courier.Visit(source.endpoint(), get));
+  NoteArrival(load, source.worker(), courier.TakeTraffic(), start);
+  return absl::OkStatus();
+}
+
+absl::Status Cargo::ReceiveFromClient(const std::vector<size_t>& loads) {
+  using Arrival = transport::MemoryStore::Arrival;
+  const absl::Time start = Now();
+  const auto name = [&](size_t i) -> const std::string& {
+    return manifest_.loads[i].array().buffer();
+  };
+  for (const size_t i : loads) path_.memory.Expect(name(i), places_[i].region());
+  const auto count = [&](Arrival arrival) {
+    return static_cast<size_t>(std::ranges::count_if(
+        loads, [&](size_t i) { return path_.memory.ArrivalOf(name(i)) == arrival; }));
+  };
+  const auto progress = [&] {
+    return std::pair(count(Arrival::kComplete), count(Arrival::kMoving));
+  };
+  // A new broker may not have heard the question, nor one that has just ended the prefetch.
+  const auto occasion = [&] {
+    const auto task = path_.holdings.Find(manifest_.key);
+    return std::pair(path_.session.broker().value_or(Session::Broker{}).visit, task ? task->id : 0);
+  };
+  std::pair<uint64_t, uint64_t> asked;
+  for (auto before = progress(); before.first < loads.size(); before = progress()) {
+    if (const auto now = occasion(); std::exchange(asked, now) != now) {
+      v1::Transfer question = manifest_.question;
+      *question.mutable_to() = path_.endpoint;
+      if (now.first != 0) WriteTransfer(path_, manifest_.key, question);
+    }
+    absl::Status status = path_.bell.Await(
+        task_, [&] { return asked != occasion() || before != progress(); }, After(kClientPatience));
+    if (absl::IsCancelled(status)) return status;
+    // A buffer on the move has the transport's own deadline.
+    if (!status.ok() && before.second == 0) {
+      return absl::UnavailableError("the client did not send the job's large inputs");
+    }
+  }
+  for (const size_t i : loads) NoteArrival(manifest_.loads[i], "the client", {}, start);
+  return absl::OkStatus();
+}
+
+void Cargo::NoteArrival(const Load& load, const std::string& from, v1::Traffic traffic,
+                        absl::Time start) const {
+  v1::Arrival arrival;
+  arrival.set_argument(load.label);
+  arrival.set_from(from);
+  *arrival.mutable_traffic() = std::move(traffic);
+  arrival.set_seconds(SecondsSince(start));
+  manifest_.on_arrival(std::move(arrival));
+}
+
+}  // namespace encke::worker

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "transport/courier.h"
+#include "transport/shelf.h"
+#include "worker/copies.h"
+#include "worker/holdings.h"
+#include "worker/session.h"
+#include "worker/task.h"
+
+namespace encke::worker {
+
+// What all of a worker's tasks use to reach the broker and to move buffers.
+struct DataPath {
+  Session& session;
+  Holdings& holdings;
+  Bell& bell;
+  Copies& copies;
+  transport::MemoryStore& memory;
+  transport::Shelf& shelf;
+  transport::PeerCache& peers;
+  std::string worker;
+  v1::Endpoint endpoint;
+  transport::PeerOptions peer_options;
+};
+
+}  // namespace encke::worker
