@@ -1,4 +1,4 @@
 encke_library(bench
-  SOURCES bench.cc daemon.cc local_pool.cc
+  SOURCES bench.cc chain.cc daemon.cc local_pool.cc
   USES encke_base encke_client
   PRIVATE_USES encke_rpc)

@@ -1,6 +1,8 @@
 #include "absl/strings/str_format.h"
 #include "base/status.h"
+#include "base/units.h"
 #include "bench/bench.h"
+#include "bench/chain.h"
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/table.h"
@@ -22,6 +24,16 @@ std::string BenchTable(const bench::Report& report) {
   });
 }
 
+std::string ChainTable(const std::vector<bench::ChainRun>& runs) {
+  std::vector<Row> rows = {{"WAY", "STEPS", "TOOK", "OF THE FIRST", "GRIDS MOVED"}};
+  for (const bench::ChainRun& run : runs) {
+    rows.push_back({run.way, absl::StrCat(run.steps), FormatSeconds(run.seconds),
+                    absl::StrFormat("%.2f", run.seconds / runs[0].seconds),
+                    absl::StrCat(run.grids_moved)});
+  }
+  return FormatTable(rows);
+}
+
 }  // namespace
 
 Outcome RunBench(const Flags& flags) {
@@ -29,11 +41,17 @@ Outcome RunBench(const Flags& flags) {
     ENCKE_TRY(bench::ServeEcho(*flags.bench.serve_echo));
     return ExitStatus::kDone;
   }
-  ENCKE_ASSIGN(const bench::Report report, bench::Run({.brokers = flags.common.brokers,
-                                                       .insecure = flags.common.insecure,
-                                                       .tcp = flags.bench.tcp,
-                                                       .tcp_only = flags.common.tcp_only,
-                                                       .quick = flags.bench.quick}));
+  const bench::Options options{.brokers = flags.common.brokers,
+                               .insecure = flags.common.insecure,
+                               .tcp = flags.bench.tcp,
+                               .tcp_only = flags.common.tcp_only,
+                               .quick = flags.bench.quick};
+  if (flags.bench.chain) {
+    ENCKE_ASSIGN(const std::vector<bench::ChainRun> runs, bench::RunChain(options));
+    Print(flags.common.json ? ChainJson(runs) : ChainTable(runs));
+    return ExitStatus::kDone;
+  }
+  ENCKE_ASSIGN(const bench::Report report, bench::Run(options));
   Print(flags.common.json ? BenchJson(report) : BenchTable(report));
   return ExitStatus::kDone;
 }

@@ -268,6 +268,7 @@ void DefineBench(Syntax bench, BenchFlags& flags) {
   bench.Footer("It starts a pool for itself, unless it is given --broker.");
   bench.Switch("--quick", flags.quick, "A shorter run, for rougher figures");
   bench.Switch("--tcp", flags.tcp, "Its own pool listens on loopback TCP");
+  bench.Switch("--chain", flags.chain, "Time a stencil's 1,000 steps on two workers instead");
   bench.Value("--serve-echo", "ADDRESS", flags.serve_echo, "")->group("");
 }
 

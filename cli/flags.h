@@ -111,6 +111,7 @@ struct TupleFlags {
 struct BenchFlags {
   bool quick = false;
   bool tcp = false;
+  bool chain = false;
   OptionalText serve_echo;
 };
 

@@ -8,6 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/time/time.h"
 #include "bench/bench.h"
+#include "bench/chain.h"
 #include "cli/tuple_text.h"
 #include "cli/words.h"
 #include "encke/v1/broker.pb.h"
@@ -248,6 +249,15 @@ std::string BenchJson(const bench::Report& report) {
                {"p50_round_trips", report.p50_round_trips},
                {"round_trips_per_job", report.round_trips_per_job},
                {"device", report.device}});
+}
+
+std::string ChainJson(const std::vector<bench::ChainRun>& runs) {
+  return Dump({{"runs", ListOf(runs, [](const bench::ChainRun& run) {
+                  return Json{{"way", run.way},
+                              {"steps", run.steps},
+                              {"seconds", run.seconds},
+                              {"grids_moved", run.grids_moved}};
+                })}});
 }
 
 std::string NumberJson(const std::string& name, uint64_t number) { return Dump({{name, number}}); }

@@ -18,6 +18,7 @@ class Tuple;
 }  // namespace encke::v1
 
 namespace encke::bench {
+struct ChainRun;
 struct Report;
 }  // namespace encke::bench
 
@@ -34,6 +35,7 @@ std::string CopiedJson(const std::string& id, const std::string& worker, const v
 std::string TuplesJson(const std::vector<v1::Tuple>& tuples);
 std::string ChangeJson(const v1::Change& change);
 std::string BenchJson(const bench::Report& report);
+std::string ChainJson(const std::vector<bench::ChainRun>& runs);
 std::string NumberJson(const std::string& name, uint64_t number);
 std::string ErrorJson(const absl::Status& status);
 

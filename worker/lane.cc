@@ -40,9 +40,11 @@ Lane::~Lane() {
 void Lane::Add(std::shared_ptr<Task> task) {
   {
     const std::lock_guard lock(mutex_);
-    if (current_ || !queue_.empty()) parts_.prefetcher.Begin(task->key, task->assignment);
     // Recalled tasks would otherwise pile up behind a long one.
     std::erase_if(queue_, [](const auto& queued) { return queued->recalled(); });
+    // No further ahead, or one job's inputs could push out those of the job before it.
+    if (queue_.size() + (current_ ? 1 : 0) == 1)
+      parts_.prefetcher.Begin(task->key, task->assignment);
     queue_.push_back(std::move(task));
   }
   changed_.notify_one();
@@ -83,6 +85,7 @@ std::shared_ptr<Task> Lane::Next() {
   if (queue_.empty()) queue_.push_back(std::make_shared<Task>());
   std::shared_ptr<Task> task = current_ = std::move(queue_.front());
   queue_.pop_front();
+  if (!queue_.empty()) parts_.prefetcher.Begin(queue_.front()->key, queue_.front()->assignment);
   std::optional<FoundDevice> update = std::exchange(update_, std::nullopt);
   lock.unlock();
   if (update) {

@@ -81,3 +81,10 @@ def test_bench_reports_its_figures_and_cleans_up(empty):
     assert 0 < report["p50_us"] <= report["p99_us"]
     assert min(report["jobs_per_s"], report["bulk_ms"], report["echo_us"]) > 0
     assert list(empty.folder.iterdir()) == []
+
+
+def test_bench_shows_that_a_chain_moves_its_grid_once(empty):
+    runs = empty.ask("bench", "--chain", "--quick")["runs"]
+    moved = {run["way"]: run["grids_moved"] for run in runs}
+    assert moved["loop"] in (1, 2), "the put, and perhaps a move to the other worker"
+    assert 1 <= moved["chain"] <= 3

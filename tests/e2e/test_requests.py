@@ -57,7 +57,7 @@ def inputs(shared):
         ("--global 8192 --arg a=2 --arg x=@nowhere.npy --arg y=@y.npy", "nowhere.npy.*No such"),
         ("--global 8 --arg a=2 --arg x=@x.CSV --arg y=@y.npy", "data is text.*numpy.loadtxt"),
         (f"--global 8192 {GOOD} --out y=y.csv", "numpy.savetxt"),
-        (f"--global 8192 {GOOD} --keep y", "'--keep y' was not expected"),
+        (f"--global 8192 {GOOD} --hold y", "'--hold y' was not expected"),
         ("--global 8 --arg a=2 --arg x=@large.npy --arg y=like:x --tcp-only --id t", "--tcp-only"),
         (f"--global 8192 --local 8192 {GOOD}", "local size is 8192.*largest group"),
         (f"--global 8192 --local 100 {GOOD}", "100 does not divide"),
