@@ -1,6 +1,10 @@
+pkg_check_modules(rdma REQUIRED IMPORTED_TARGET libibverbs librdmacm)
+
 encke_library(transport
-  SOURCES checksum.cc disk_store.cc memory_store.cc peer.cc pool.cc rails.cc requests.cc server.cc
-          sockets.cc transfer.cc
+  SOURCES checksum.cc disk_store.cc memory_store.cc pool.cc shelf.cc
+          caller.cc dialer.cc receiver.cc responder.cc sender.cc session.cc
+          courier.cc paths.cc peer.cc poller.cc server.cc visit.cc
+          shared_memory_rail.cc sockets.cc stream_link.cc tcp_rail.cc
+          queue_pair.cc rdma_device.cc rdma_link.cc rdma_rail.cc rdma_route.cc registration.cc
   USES encke_base encke_proto
-  PRIVATE_USES encke_rpc)
-target_sources(encke_transport PRIVATE courier.cc shelf.cc)
+  PRIVATE_USES encke_rpc PkgConfig::rdma)

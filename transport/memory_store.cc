@@ -8,7 +8,7 @@
 namespace encke::transport {
 
 Contents ContentsOf(const Region& region) {
-  return {region.fd(), region.bytes().size(), region.bytes()};
+  return {region.fd(), region.bytes().size(), region.bytes(), &region.registrations()};
 }
 
 class MemoryStore::Filling : public Incoming {

@@ -15,7 +15,7 @@
 
 namespace encke::transport {
 
-enum class Rail { kSharedMemory, kTcp };
+enum class Rail { kSharedMemory, kRdma, kTcp };
 
 struct PeerOptions {
   // Stands in for an address's empty host.
@@ -35,7 +35,8 @@ struct PeerOptions {
 // After a failure, or if the node has closed an idle connection, the next call connects again.
 class Peer {
  public:
-  // Takes shared memory if the node is on this host, and otherwise the first address that answers.
+  // Takes shared memory if the node is on this host. Otherwise a transfer is striped over all RDMA
+  // rails that work, or while there is none over all TCP rails, and outlives the loss of any.
   static absl::StatusOr<Peer> Connect(const v1::Endpoint& endpoint, const PeerOptions& options);
   Peer(Peer&&) noexcept;
   Peer& operator=(Peer&&) noexcept;
@@ -63,14 +64,15 @@ class Peer {
 
   // Ends a call in progress and all later ones with CANCELLED, from any thread.
   void Interrupt() const;
+  // The best that is connected. RDMA is set up by the first transfer, unless it is required.
   Rail rail() const;
 
  private:
-  class Caller;
+  class Driver;
 
-  explicit Peer(std::unique_ptr<Caller> caller);
+  explicit Peer(std::unique_ptr<Driver> driver);
 
-  std::unique_ptr<Caller> caller_;
+  std::unique_ptr<Driver> driver_;
 };
 
 }  // namespace encke::transport

@@ -28,6 +28,7 @@ uint64_t InWholePages(uint64_t size_bytes) {
 }  // namespace
 
 void Region::Renew() {
+  registrations_.Clear();
   const absl::StatusOr<Fd> file = CreateMemoryFile(kMemoryFileName, capacity_bytes());
   spoiled_ = !file.ok() ||
              mmap(mapping_.bytes().data(), capacity_bytes(), PROT_READ | PROT_WRITE,
@@ -100,6 +101,7 @@ std::shared_ptr<Region> Pool::Lend(std::unique_ptr<Region> region) {
 }
 
 void Pool::TakeBack(std::unique_ptr<Region> region) {
+  region->registrations().Clear();
   Regions evicted;
   const std::lock_guard lock(mutex_);
   used_bytes_ -= region->capacity_bytes();

@@ -16,6 +16,7 @@
 #include "absl/time/time.h"
 #include "base/fd.h"
 #include "base/mapping.h"
+#include "transport/registration.h"
 
 namespace encke::transport {
 
@@ -25,6 +26,8 @@ class Region {
   int fd() const { return file_.get(); }
   // Exactly as many as were asked for.
   std::span<char> bytes() const { return mapping_.bytes().first(size_bytes_); }
+  // They are revoked when the region is renewed or returns to the pool.
+  Registrations& registrations() const { return registrations_; }
 
   // Puts a new, zeroed file behind the same descriptor and address, out of the reach of whoever
   // was handed the old one. If that fails, the region is spoiled and leaves the pool.
@@ -41,6 +44,7 @@ class Region {
   const std::string user_;
   const Fd file_;
   const Mapping mapping_;
+  mutable Registrations registrations_;
   uint64_t size_bytes_ = 0;
   // Unset while it is new, and so all zeros.
   std::optional<absl::Time> returned_at_;

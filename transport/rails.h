@@ -1,56 +1,46 @@
-// The rails. Private to this folder.
+// The two ends of each rail. Private to this folder.
 #pragma once
 
+#include <functional>
 #include <memory>
-#include <span>
+#include <optional>
+#include <string>
 #include <vector>
 
-#include "absl/time/time.h"
-#include "base/channel.h"
-#include "transport/transfer.h"
+#include "absl/status/statusor.h"
+#include "transport/link.h"
+#include "transport/sockets.h"
 
 namespace encke::transport {
 
-// A data connection, on which each step has a limited time. Running out of it is UNAVAILABLE.
-class Link {
+class Listener {
  public:
-  Link(Fd socket, bool is_local, absl::Duration patience);
+  virtual ~Listener() = default;
 
-  absl::Status Send(const google::protobuf::MessageLite& frame,
-                    std::span<const int> descriptors = {});
-  absl::Status Receive(google::protobuf::MessageLite& frame,
-                       std::vector<Fd>* descriptors = nullptr);
-  absl::Status ReceiveWithin(absl::Duration patience, google::protobuf::MessageLite& frame,
-                             std::vector<Fd>* descriptors = nullptr);
-  absl::Status SendBytes(std::span<const char> bytes);
-  absl::Status ReceiveBytes(std::span<char> bytes);
-  // Sends a DataReply.
-  absl::Status Reply(const absl::Status& status);
-  // The receiver's DataReply that ends a transfer.
-  absl::Status AwaitVerdict(uint64_t size_bytes);
-
-  void EndSending() const;
-  void Interrupt() const { channel_.Interrupt(); }
-  // Whether it is a Unix socket, and so on the shared-memory rail.
-  bool is_local() const { return is_local_; }
-  // Whether the other end has gone quiet, as opposed to closing the connection.
-  bool timed_out() const { return timed_out_; }
-
- private:
-  absl::Status Explain(absl::Status status, absl::Duration patience);
-
-  Channel channel_;
-  bool is_local_;
-  absl::Duration patience_;
-  bool timed_out_ = false;
+  // What an Endpoint says of it.
+  virtual std::string address() const = 0;
+  virtual void Watch(Poller& poller) = 0;
+  // Null if nobody has come, or if the one who came was turned away.
+  virtual absl::StatusOr<std::unique_ptr<Link>> Accept() = 0;
 };
 
-// Each chunk's bytes follow its frame.
-std::unique_ptr<Carrier> TcpCarrier(Link& link);
+// The caller writes or reads the node's own file, and an abstract Unix socket carries the frames.
+absl::StatusOr<std::unique_ptr<Listener>> ListenForSharedMemory(const std::string& name);
+absl::StatusOr<std::unique_ptr<Link>> DialSharedMemory(const std::string& name);
 
-// The two ends of the shared-memory rail. The peer writes or reads the node's own file, and the
-// link carries frames only.
-std::unique_ptr<Carrier> FileOwnerCarrier(Link& link);
-std::unique_ptr<Carrier> FileBorrowerCarrier(Link& link, Fd file, uint64_t offset = 0);
+// What the TCP and RDMA rails' listeners are made of.
+using LinkMaker = std::function<std::unique_ptr<Link>(Fd socket, const SocketAddress& from)>;
+absl::StatusOr<std::unique_ptr<Listener>> ListenOnTcpPort(const SocketAddress& at,
+                                                          LinkMaker make_link);
+
+// Listeners take a free port. Without `from`, the routing table chooses the local address.
+absl::StatusOr<std::unique_ptr<Listener>> ListenForTcp(const SocketAddress& at);
+absl::StatusOr<std::unique_ptr<Link>> DialTcp(const SocketAddress& to,
+                                              const std::optional<SocketAddress>& from);
+
+// The listener is null if `at` is on no RDMA device.
+absl::StatusOr<std::unique_ptr<Listener>> ListenForRdma(const SocketAddress& at);
+absl::StatusOr<std::unique_ptr<Link>> DialRdma(const SocketAddress& to,
+                                               const std::optional<SocketAddress>& from);
 
 }  // namespace encke::transport

@@ -1,12 +1,7 @@
 #include "transport/server.h"
 
-#include <poll.h>
-#include <sys/eventfd.h>
-#include <sys/socket.h>
-
 #include <list>
-#include <mutex>
-#include <optional>
+#include <map>
 #include <thread>
 
 #include "base/clock.h"
@@ -14,17 +9,54 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "transport/requests.h"
-#include "transport/sockets.h"
+#include "rpc/status.h"
+#include "transport/lane.h"
+#include "transport/rails.h"
+#include "transport/rdma_device.h"
+#include "transport/visit.h"
 
 namespace encke::transport {
+namespace {
 
-// Accepts connections, and gives each a thread.
+using Listeners = std::vector<std::unique_ptr<Listener>>;
+
+// A listener stays readable while descriptors are short.
+constexpr absl::Duration kRestAfterFailure = absl::Seconds(1);
+// A caller's links all come at once, however few sessions are allowed.
+constexpr size_t kMaxStrangers = 512;
+
+void AddRdmaRail(const SocketAddress& at, v1::Endpoint& endpoint, Listeners& listeners) {
+  absl::StatusOr<std::unique_ptr<Listener>> listener = ListenForRdma(at);
+  if (!listener.ok()) {
+    Log("serving buffers at ", at.host(), " without RDMA: ", listener.status().message());
+  } else if (*listener != nullptr) {
+    endpoint.add_rdma_addresses((*listener)->address());
+    listeners.push_back(*std::move(listener));
+  }
+}
+
+absl::Status AddRails(const std::string& ip, v1::Endpoint& endpoint, Listeners& listeners) {
+  ENCKE_ASSIGN(const std::vector<SocketAddress> addresses, Resolve(ip, 0));
+  absl::Status failure;
+  for (const SocketAddress& at : addresses) {
+    absl::StatusOr<std::unique_ptr<Listener>> listener = ListenForTcp(at);
+    failure = listener.status();
+    if (!listener.ok()) continue;
+    endpoint.add_addresses((*listener)->address());
+    listeners.push_back(*std::move(listener));
+    if (HostHasRdma()) AddRdmaRail(at, endpoint, listeners);
+    break;
+  }
+  return failure;
+}
+
+}  // namespace
+
+// Accepts links, and hands each to its caller's visit once it has said hello.
 class Server::Reception {
  public:
-  // The first listener is the local one.
-  Reception(Store& store, std::string node, const ServerLimits& limits, std::vector<Fd> listeners,
-            Fd wake)
+  Reception(Store& store, std::string node, const ServerLimits& limits, Listeners listeners,
+            Bell wake)
       : store_(store),
         node_(std::move(node)),
         limits_(limits),
@@ -34,116 +66,107 @@ class Server::Reception {
 
   ~Reception() {
     thread_.request_stop();
-    eventfd_write(wake_.get(), 1);
+    wake_.Ring();
     thread_.join();
-    for (const Visitor& visitor : visitors_) visitor.link.Interrupt();
-    visitors_.clear();
+    // First, so that a caller whose transfer ends finds the node gone.
+    listeners_.clear();
   }
 
  private:
-  struct Visitor {
-    explicit Visitor(Link accepted) : link(std::move(accepted)) {}
-
-    Link link;
-    // These two are guarded by the mutex. The first is unset while a request is being answered.
-    std::optional<absl::Time> idle_since = Now();
-    bool leaving = false;
-    std::jthread thread;
+  // A link that has no visit yet. One that was rejected stays until its caller has read why.
+  struct Stranger {
+    std::unique_ptr<Link> link;
+    absl::Time deadline;
+    bool rejected = false;
   };
 
   void Run(const std::stop_token& stop) {
-    std::vector<pollfd> watched;
-    watched.reserve(listeners_.size() + 1);
-    for (const Fd& listener : listeners_) watched.push_back({listener.get(), POLLIN});
-    watched.push_back({wake_.get(), POLLIN});
+    Poller poller;
     while (!stop.stop_requested()) {
-      if (poll(watched.data(), watched.size(), -1) < 0) continue;
-      eventfd_t count = 0;
-      eventfd_read(wake_.get(), &count);
-      SeeOff();
-      for (size_t i = 0; i < listeners_.size(); ++i) {
-        if (watched[i].revents != 0) Accept(watched[i].fd, /*is_local=*/i == 0);
+      const bool resting = Now() < rest_until_;
+      absl::Time next = resting ? rest_until_ : absl::InfiniteFuture();
+      if (!strangers_.empty()) next = std::min(next, strangers_.front().deadline);
+      for (const auto& listener : listeners_) {
+        if (!resting) listener->Watch(poller);
       }
+      for (const Stranger& stranger : strangers_) stranger.link->Watch(poller);
+      wake_.Watch(poller);
+      poller.Wait(next);
+      if (wake_.Answer()) SeeOff();
+      for (const auto& listener : listeners_) Accept(*listener);
+      strangers_.remove_if([this](Stranger& stranger) { return !Attend(stranger); });
     }
   }
 
-  void Accept(int listener, bool is_local) {
-    Fd socket(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
-    if (!socket) {
-      if (errno == EAGAIN || errno == ECONNABORTED) return;
-      Log(SystemError("cannot accept a data connection").message());
-      // The listener stays readable while descriptors are short.
-      AwaitFd(wake_.get(), POLLIN, After(absl::Seconds(1))).IgnoreError();
-      return;
+  void Accept(Listener& listener) {
+    absl::StatusOr<std::unique_ptr<Link>> link = listener.Accept();
+    if (!link.ok()) {
+      Log(link.status().message());
+      rest_until_ = After(kRestAfterFailure);
+    } else if (*link != nullptr) {
+      if (strangers_.size() == kMaxStrangers) strangers_.pop_front();
+      strangers_.push_back({*std::move(link), After(limits_.patience)});
     }
-    absl::Status welcome = is_local ? CheckSameUser(socket.get()) : absl::OkStatus();
-    if (welcome.ok()) welcome = MakeRoom();
-    Link link(std::move(socket), is_local, limits_.patience);
-    if (!welcome.ok()) return link.Reply(welcome).IgnoreError();
-    Visitor& visitor = visitors_.emplace_back(std::move(link));
-    visitor.thread = std::jthread([this, &visitor] { Attend(visitor); });
+  }
+
+  // Returns whether it stays a stranger.
+  bool Attend(Stranger& stranger) {
+    const Link::Event event = stranger.link->Next();
+    const auto* frame = std::get_if<Frame>(&event);
+    if (frame == nullptr) return stranger.link->health().ok() && Now() < stranger.deadline;
+    if (stranger.rejected || !stranger.link->ready()) return false;
+    const absl::Status admitted = Admit(frame->hello(), stranger.link);
+    if (admitted.ok()) return false;
+    Frame answer;
+    *answer.mutable_rejection() = rpc::ToRefusal(admitted);
+    stranger.link->Send(answer);
+    stranger.rejected = true;
+    return true;
+  }
+
+  absl::Status Admit(const Frame::Hello& hello, std::unique_ptr<Link>& link) {
+    if (hello.node() != node_) {
+      return absl::UnavailableError("another node answers at that address");
+    }
+    if (hello.path() >= kMaxPaths) return Invalid("a caller may use ", kMaxPaths, " paths at most");
+    ENCKE_TRY(CheckName("the session", hello.session()));
+    const auto found = visits_.find(hello.session());
+    if (found != visits_.end() && found->second.Admit(hello, link)) return absl::OkStatus();
+    ENCKE_TRY(MakeRoom());
+    ENCKE_ASSIGN(Bell bell, Bell::Create());
+    visits_.try_emplace(hello.session(), store_, limits_.patience, std::move(bell), wake_)
+        .first->second.Admit(hello, link);
+    return absl::OkStatus();
   }
 
   absl::Status MakeRoom() {
-    if (visitors_.size() < limits_.max_connections) return absl::OkStatus();
-    {
-      const std::lock_guard lock(mutex_);
-      Visitor* idlest = nullptr;
-      for (Visitor& visitor : visitors_) {
-        if (visitor.idle_since && (idlest == nullptr || visitor.idle_since < idlest->idle_since)) {
-          idlest = &visitor;
-        }
-      }
-      if (idlest != nullptr) idlest->leaving = true;
-    }
     SeeOff();
-    if (visitors_.size() < limits_.max_connections) return absl::OkStatus();
+    if (visits_.size() < limits_.max_connections) return absl::OkStatus();
+    const auto idlest = std::ranges::min_element(visits_, {}, [](const auto& entry) {
+      return entry.second.idle_since().value_or(absl::InfiniteFuture());
+    });
+    if (idlest != visits_.end() && idlest->second.DismissIfIdle()) {
+      visits_.erase(idlest);
+      return absl::OkStatus();
+    }
     return absl::UnavailableError(absl::StrCat("the node is busy with ", limits_.max_connections,
                                                " transfers; try again later"));
   }
 
   void SeeOff() {
-    // Their threads are joined after the lock is released.
-    std::list<Visitor> gone;
-    const std::lock_guard lock(mutex_);
-    for (auto next = visitors_.begin(); next != visitors_.end();) {
-      const auto visitor = next++;
-      if (!visitor->leaving) continue;
-      visitor->link.Interrupt();
-      gone.splice(gone.end(), visitors_, visitor);
-    }
-  }
-
-  void Attend(Visitor& visitor) {
-    v1::DataRequest request;
-    while (visitor.link.Receive(request).ok() && SetIdleSince(visitor, std::nullopt)) {
-      if (const absl::Status status = AnswerRequest(request, node_, store_, visitor.link);
-          !status.ok()) {
-        Log("a data connection ended: ", Printable(status.message()));
-        break;
-      }
-      SetIdleSince(visitor, Now());
-    }
-    const std::lock_guard lock(mutex_);
-    visitor.leaving = true;
-    eventfd_write(wake_.get(), 1);
-  }
-
-  // Returns whether the visitor may stay.
-  bool SetIdleSince(Visitor& visitor, std::optional<absl::Time> since) {
-    const std::lock_guard lock(mutex_);
-    visitor.idle_since = since;
-    return !visitor.leaving;
+    std::erase_if(visits_, [](const auto& entry) { return entry.second.over(); });
   }
 
   Store& store_;
   const std::string node_;
   const ServerLimits limits_;
-  const std::vector<Fd> listeners_;
-  const Fd wake_;
-  std::mutex mutex_;
-  // Changed only by `thread_`.
-  std::list<Visitor> visitors_;
+  Listeners listeners_;
+  Bell wake_;
+  absl::Time rest_until_ = absl::InfinitePast();
+  // Oldest first.
+  std::list<Stranger> strangers_;
+  // By session.
+  std::map<std::string, Visit> visits_;
   std::jthread thread_;
 };
 
@@ -154,18 +177,18 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Store& store,
   endpoint.set_node(RandomId());
   // Every user can list the socket's name, so it does not give the node's away.
   endpoint.set_local_socket("encke-" + RandomId());
-  absl::StatusOr<Fd> local = ListenLocal(endpoint.local_socket());
+  absl::StatusOr<std::unique_ptr<Listener>> local = ListenForSharedMemory(endpoint.local_socket());
   ENCKE_TRY(Annotate(local.status(), "cannot serve buffers on a local socket"));
-  std::vector<Fd> listeners;
+  Listeners listeners;
   listeners.push_back(*std::move(local));
   for (const std::string& ip : ips) {
-    absl::StatusOr<TcpListener> listener = ListenTcp(ip);
-    ENCKE_TRY(Annotate(listener.status(), "cannot serve buffers at '", Printable(ip), "'"));
-    endpoint.add_addresses(listener->address);
-    listeners.push_back(std::move(listener->socket));
+    ENCKE_TRY(Annotate(AddRails(ip, endpoint, listeners), "cannot serve buffers at '",
+                       Printable(ip), "'"));
   }
-  Fd wake(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-  if (!wake) return SystemError("cannot serve buffers");
+  if (!ips.empty() && HostHasRdma()) {
+    for (const std::string& fault : UnusableRdmaPorts()) Log("skipping an RDMA device: ", fault);
+  }
+  ENCKE_ASSIGN(Bell wake, Bell::Create());
   auto reception = std::make_unique<Reception>(store, endpoint.node(), limits, std::move(listeners),
                                                std::move(wake));
   return std::unique_ptr<Server>(new Server(std::move(endpoint), std::move(reception)));

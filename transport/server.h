@@ -13,7 +13,8 @@
 namespace encke::transport {
 
 struct ServerLimits {
-  // Beyond this, a new connection takes the place of the longest idle one, or else is refused.
+  // Of Peers, however many rails each uses. Beyond this, a new one takes the place of the longest
+  // idle one, or else is refused.
   size_t max_connections = 256;
   // How long one chunk or one request may take to come.
   absl::Duration patience = absl::Seconds(30);
@@ -22,8 +23,8 @@ struct ServerLimits {
 // Serves a store's buffers to Peers, on threads of its own.
 class Server {
  public:
-  // Listens on a local socket, and on a free TCP port at each of `ips`. For a wildcard address
-  // the endpoint's host is empty. `store` outlives the server.
+  // Listens on a local socket, and at each of `ips` on a free TCP port, and on an RDMA port if it
+  // is on such a device. For a wildcard address the endpoint's host is empty. `store` outlives it.
   static absl::StatusOr<std::unique_ptr<Server>> Start(Store& store,
                                                        const std::vector<std::string>& ips,
                                                        const ServerLimits& limits = {});

@@ -1,19 +1,18 @@
 #include "transport/sockets.h"
 
+#include <ifaddrs.h>
+#include <linux/tcp.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <poll.h>
-#include <sys/socket.h>
-#include <sys/un.h>
-#include <unistd.h>
 
+#include <algorithm>
 #include <array>
-#include <cstddef>
-#include <functional>
+#include <cstring>
+#include <memory>
+#include <span>
 
 #include "absl/strings/match.h"
-#include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "rpc/address.h"
@@ -22,124 +21,152 @@
 namespace encke::transport {
 namespace {
 
-constexpr int kSocketFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
-
-// `attach` is bind or connect.
-absl::StatusOr<Fd> OpenLocal(const std::string& name,
-                             int (*attach)(int, const sockaddr*, socklen_t)) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  if (name.size() >= sizeof address.sun_path) return Invalid("the socket's name is too long");
-  name.copy(address.sun_path + 1, name.size());
-  Fd opened(socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0));
-  if (!opened || attach(opened.get(), reinterpret_cast<sockaddr*>(&address),
-                        offsetof(sockaddr_un, sun_path) + 1 + name.size()) != 0) {
-    return SystemError("cannot open it");
+std::span<const std::byte> HostBytes(const SocketAddress& address) {
+  if (address.family() == AF_INET) {
+    return std::as_bytes(std::span(&reinterpret_cast<sockaddr_in*>(address.get())->sin_addr, 1));
   }
-  return opened;
+  return std::as_bytes(std::span(&reinterpret_cast<sockaddr_in6*>(address.get())->sin6_addr, 1));
 }
 
-// A socket for the first of the host's addresses with which `attach` succeeds.
-absl::StatusOr<Fd> OpenInternet(const std::string& host, int port, int type,
-                                const std::function<absl::Status(int, const addrinfo&)>& attach) {
-  const addrinfo wanted{.ai_socktype = type};
-  addrinfo* found = nullptr;
-  const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &wanted, &found);
-  if (error != 0) return Invalid(gai_strerror(error));
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owned(found, freeaddrinfo);
-  absl::Status status;
-  for (; found != nullptr; found = found->ai_next) {
-    Fd opened(socket(found->ai_family, type | kSocketFlags, 0));
-    status = opened ? attach(opened.get(), *found) : SystemError("socket");
-    if (status.ok()) return opened;
-  }
-  return status;
-}
-
-// Accepted sockets inherit this from their listener.
-void SendWithoutDelay(int socket) {
+// Accepted sockets inherit their listener's settings.
+absl::StatusOr<Fd> TcpSocket(int family) {
+  Fd opened(socket(family, SOCK_STREAM | kSocketFlags, 0));
+  if (!opened) return SystemError("socket");
   const int on = 1;
-  setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-}
-
-absl::StatusOr<rpc::Address> OwnAddress(int socket) {
-  sockaddr_storage storage{};
-  auto* address = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t length = sizeof storage;
-  std::array<char, NI_MAXHOST> host{};
-  std::array<char, NI_MAXSERV> port{};
-  if (getsockname(socket, address, &length) != 0) return SystemError("getsockname");
-  const int error = getnameinfo(address, length, host.data(), host.size(), port.data(), port.size(),
-                                NI_NUMERICHOST | NI_NUMERICSERV);
-  if (error != 0) return absl::InternalError(gai_strerror(error));
-  return rpc::Address{.host = host.data(), .port = std::atoi(port.data())};
+  setsockopt(opened.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  return opened;
 }
 
 }  // namespace
 
-absl::StatusOr<Fd> ListenLocal(const std::string& name) {
-  ENCKE_ASSIGN(Fd listener, OpenLocal(name, bind));
-  if (listen(listener.get(), SOMAXCONN) != 0) return SystemError("listen");
-  return listener;
+SocketAddress::SocketAddress(const sockaddr& address) {
+  storage_.ss_family = address.sa_family;
+  std::memcpy(&storage_, &address, length());
 }
 
-absl::StatusOr<Fd> ConnectLocal(const std::string& name) {
-  ENCKE_ASSIGN(Fd connected, OpenLocal(name, connect));
-  ENCKE_TRY(CheckSameUser(connected.get()));
-  return connected;
+socklen_t SocketAddress::length() const {
+  return family() == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
 }
 
-absl::Status CheckSameUser(int socket) {
-  ucred peer{};
-  socklen_t length = sizeof peer;
-  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0) {
-    return SystemError("cannot tell who is at the other end");
-  }
-  if (peer.uid == geteuid()) return absl::OkStatus();
-  return absl::PermissionDeniedError("memory is shared only between processes of one user");
+std::string SocketAddress::host() const {
+  std::array<char, NI_MAXHOST> host{};
+  getnameinfo(get(), length(), host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+  return host.data();
 }
 
-absl::StatusOr<TcpListener> ListenTcp(const std::string& host) {
-  ENCKE_ASSIGN(Fd listener, OpenInternet(host, 0, SOCK_STREAM, [](int fd, const addrinfo& at) {
-                 SendWithoutDelay(fd);
-                 const bool ok =
-                     bind(fd, at.ai_addr, at.ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0;
-                 return ok ? absl::OkStatus() : Invalid(SystemError("bind").message());
-               }));
-  ENCKE_ASSIGN(rpc::Address address, OwnAddress(listener.get()));
-  if (address.host == "0.0.0.0" || address.host == "::") address.host.clear();
-  return TcpListener{std::move(listener), address.ToString()};
+int SocketAddress::port() const {
+  return ntohs(family() == AF_INET ? reinterpret_cast<sockaddr_in*>(get())->sin_port
+                                   : reinterpret_cast<sockaddr_in6*>(get())->sin6_port);
 }
 
-absl::StatusOr<Fd> ConnectTcp(const std::string& address, const std::string& default_host,
-                              absl::Duration patience) {
+bool SocketAddress::is_wildcard() const {
+  return std::ranges::all_of(HostBytes(*this), [](std::byte byte) { return byte == std::byte{0}; });
+}
+
+SocketAddress SocketAddress::WithoutPort() const {
+  SocketAddress copy = *this;
+  (family() == AF_INET ? reinterpret_cast<sockaddr_in*>(copy.get())->sin_port
+                       : reinterpret_cast<sockaddr_in6*>(copy.get())->sin6_port) = 0;
+  return copy;
+}
+
+std::string SocketAddress::WithPort(int port) const {
+  return rpc::Address{.host = is_wildcard() ? "" : host(), .port = port}.ToString();
+}
+
+absl::StatusOr<std::vector<SocketAddress>> Resolve(const std::string& host, int port) {
+  const addrinfo wanted{.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &wanted, &found);
+  if (error != 0) return Invalid(gai_strerror(error));
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owned(found, freeaddrinfo);
+  std::vector<SocketAddress> addresses;
+  for (; found != nullptr; found = found->ai_next) addresses.emplace_back(*found->ai_addr);
+  return addresses;
+}
+
+absl::StatusOr<std::vector<SocketAddress>> Resolve(const std::string& address,
+                                                   const std::string& default_host) {
   const std::string full =
       absl::StartsWith(address, ":") ? absl::StrCat("[", default_host, "]", address) : address;
   if (full.empty()) return Invalid("the address is empty");
   ENCKE_ASSIGN(const auto parsed, rpc::ParseAddresses(full, /*insecure=*/true));
-  const rpc::Address& to = parsed.front();
-  return OpenInternet(to.host, to.port, SOCK_STREAM, [&](int fd, const addrinfo& at) {
-    SendWithoutDelay(fd);
-    if (connect(fd, at.ai_addr, at.ai_addrlen) != 0 && errno != EINPROGRESS) {
-      return SystemError("connect");
-    }
-    ENCKE_TRY(AwaitFd(fd, POLLOUT, After(patience)));
-    int error = 0;
-    socklen_t length = sizeof error;
-    getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &length);
-    return absl::ErrnoToStatus(error, "connect");
-  });
+  return Resolve(parsed.front().host, parsed.front().port);
+}
+
+absl::StatusOr<SocketAddress> OwnAddress(int socket) {
+  sockaddr_storage storage{};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t length = sizeof storage;
+  if (getsockname(socket, address, &length) != 0) return SystemError("getsockname");
+  return SocketAddress(*address);
+}
+
+bool Interface::Reaches(const SocketAddress& other) const {
+  if (other.family() != address.family()) return false;
+  const std::span<const std::byte> mask = HostBytes(netmask);
+  for (size_t i = 0; i < mask.size(); ++i) {
+    if (((HostBytes(address)[i] ^ HostBytes(other)[i]) & mask[i]) != std::byte{0}) return false;
+  }
+  return true;
+}
+
+std::optional<Interface> InterfaceWith(const SocketAddress& address) {
+  ifaddrs* found = nullptr;
+  if (getifaddrs(&found) != 0) return std::nullopt;
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owned(found, freeifaddrs);
+  for (; found != nullptr; found = found->ifa_next) {
+    if (found->ifa_addr == nullptr || found->ifa_addr->sa_family != address.family()) continue;
+    if (SocketAddress(*found->ifa_addr).host() != address.host()) continue;
+    return Interface{address, SocketAddress(*found->ifa_netmask), (found->ifa_flags & IFF_UP) != 0};
+  }
+  return std::nullopt;
+}
+
+absl::Status SocketFailure(int error) {
+  const std::string message = std::generic_category().message(error);
+  if (error == ECONNREFUSED) return absl::NotFoundError(message);
+  if (error == ECONNRESET || error == EPIPE) return absl::AbortedError(message);
+  return absl::UnavailableError(message);
+}
+
+absl::StatusOr<Fd> BindTcp(const SocketAddress& at) {
+  ENCKE_ASSIGN(Fd socket, TcpSocket(at.family()));
+  if (bind(socket.get(), at.get(), at.length()) != 0 || listen(socket.get(), SOMAXCONN) != 0) {
+    return Invalid(SystemError("bind").message());
+  }
+  return socket;
+}
+
+absl::StatusOr<Fd> ConnectTcp(const SocketAddress& to, const std::optional<SocketAddress>& from) {
+  ENCKE_ASSIGN(Fd socket, TcpSocket(to.family()));
+  if ((from && bind(socket.get(), from->get(), from->length()) != 0) ||
+      (connect(socket.get(), to.get(), to.length()) != 0 && errno != EINPROGRESS)) {
+    return SocketFailure(errno);
+  }
+  return socket;
+}
+
+absl::StatusOr<Fd> AcceptSocket(int listener, sockaddr_storage* from) {
+  socklen_t length = sizeof *from;
+  Fd socket(accept4(listener, reinterpret_cast<sockaddr*>(from), &length, kSocketFlags));
+  if (socket || errno == EAGAIN || errno == ECONNABORTED) return socket;
+  return SystemError("cannot accept a data connection");
 }
 
 absl::StatusOr<std::string> LocalAddressToward(const std::string& host) {
   // Connecting a datagram socket only chooses the route, so any port will do.
-  const absl::StatusOr<Fd> probe =
-      OpenInternet(host, 1, SOCK_DGRAM, [](int fd, const addrinfo& at) {
-        return connect(fd, at.ai_addr, at.ai_addrlen) == 0 ? absl::OkStatus()
-                                                           : SystemError("connect");
-      });
-  ENCKE_TRY(Annotate(probe.status(), "cannot find a route to '", Printable(host), "'"));
-  ENCKE_ASSIGN(const rpc::Address address, OwnAddress(probe->get()));
-  return address.host;
+  const absl::StatusOr<std::vector<SocketAddress>> addresses = Resolve(host, 1);
+  absl::Status failure = addresses.status();
+  for (const SocketAddress& to : addresses.value_or(std::vector<SocketAddress>())) {
+    const Fd probe(socket(to.family(), SOCK_DGRAM | kSocketFlags, 0));
+    if (probe && connect(probe.get(), to.get(), to.length()) == 0) {
+      ENCKE_ASSIGN(const SocketAddress own, OwnAddress(probe.get()));
+      return own.host();
+    }
+    failure = SystemError("connect");
+  }
+  return Annotate(failure, "cannot find a route to '", Printable(host), "'");
 }
 
 }  // namespace encke::transport

@@ -11,12 +11,16 @@
 
 namespace encke::transport {
 
+class Registrations;
+
 // A buffer's bytes: the start of a file, which a peer on this host is handed.
 struct Contents {
   int fd = -1;
   uint64_t size_bytes = 0;
   // The same bytes, if the store has them mapped.
   std::optional<std::span<char>> memory;
+  // Where that memory's registrations are kept between transfers, if anywhere.
+  Registrations* registrations = nullptr;
 };
 
 // A buffer on its way in. Destruction without Commit abandons it.

@@ -6,17 +6,19 @@
 #include <unistd.h>
 
 #include <future>
-#include <random>
 #include <thread>
 
+#include "absl/synchronization/notification.h"
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/ids.h"
 #include "tests/support/support.h"
+#include "tests/transport/faulty_store.h"
+#include "tests/transport/manual_link.h"
+#include "tests/transport/noise.h"
 #include "transport/disk_store.h"
 #include "transport/memory_store.h"
 #include "transport/peer.h"
-#include "transport/rails.h"
 #include "transport/server.h"
 #include "transport/sockets.h"
 
@@ -27,81 +29,66 @@ using testing::FailsWith;
 using testing::Must;
 
 constexpr absl::Duration kLongEnough = absl::Seconds(60);
-constexpr absl::Duration kShortPatience = absl::Milliseconds(300);
-constexpr uint64_t kSeveralChunks = 3 * kChunkBytes + 17;
-
-std::string Noise(uint64_t size_bytes, uint32_t seed = 1) {
-  std::minstd_rand random(seed);
-  std::string bytes(size_bytes, '\0');
-  for (char& byte : bytes) byte = static_cast<char>(random() >> 8);
-  return bytes;
-}
+constexpr uint64_t kSeveralChunks = 3 * kBlockBytes + 17;
+// More than any rail has in flight at once.
+constexpr uint64_t kManyChunks = 40 * kBlockBytes;
 
 Source From(const std::string& bytes) { return std::span<const char>(bytes); }
 Sink Into(std::string& bytes) { return std::span<char>(bytes); }
 
-v1::Chunk ChunkFrame(uint64_t index, std::span<const char> bytes) {
-  v1::Chunk chunk;
-  chunk.set_index(index);
-  chunk.set_checksum(Checksum(bytes));
-  return chunk;
-}
-
-std::span<const char> ChunkBytes(const std::string& bytes, uint64_t index) {
-  const auto rest = std::span(bytes).subspan(index * kChunkBytes);
-  return rest.first(std::min(kChunkBytes, rest.size()));
-}
-
-// A Put that a test drives chunk by chunk, to do what a Peer never would.
-struct ManualPut {
-  ManualPut(Fd socket, bool is_local, const std::string& node, uint64_t size_bytes)
-      : link(std::move(socket), is_local, kLongEnough) {
-    auto request = testing::Proto<v1::DataRequest>("verb: PUT buffer: 'x'");
-    request.set_node(node);
-    request.set_size_bytes(size_bytes);
-    Must(link.Send(request));
-    v1::DataReply reply;
-    std::vector<Fd> files;
-    Must(link.Receive(reply, &files));
-    if (reply.has_refusal()) throw std::runtime_error(reply.refusal().message());
-    carrier = is_local ? FileBorrowerCarrier(link, std::move(files.at(0))) : TcpCarrier(link);
+bool Eventually(const std::function<bool()>& condition) {
+  for (const absl::Time deadline = After(kLongEnough); Now() < deadline;) {
+    if (condition()) return true;
+    absl::SleepFor(absl::Milliseconds(10));
   }
-
-  absl::Status Send(const std::string& bytes, uint64_t index) const {
-    return carrier->Send(ChunkFrame(index, ChunkBytes(bytes, index)), ChunkBytes(bytes, index));
-  }
-
-  Link link;
-  std::unique_ptr<Carrier> carrier;
-};
+  return false;
+}
 
 enum class Medium { kMemory, kDisk };
 
 class Transfer : public ::testing::TestWithParam<std::tuple<Rail, Medium>> {
  protected:
-  Transfer() { Restart({}); }
+  void SetUp() override {
+    if (rail() == Rail::kRdma) {
+      const char* ip = std::getenv("ENCKE_TEST_RDMA_IP");
+      if (ip == nullptr) {
+        GTEST_SKIP() << "ENCKE_TEST_RDMA_IP names no address on an RDMA device; ./dev test --all "
+                        "runs this in a guest that has one";
+      }
+      ip_ = ip;
+    }
+    Restart({});
+  }
 
-  static bool is_local() { return std::get<Rail>(GetParam()) == Rail::kSharedMemory; }
+  static Rail rail() { return std::get<Rail>(GetParam()); }
+  // Long enough to connect, which an emulated NIC does slowly.
+  static absl::Duration ShortPatience() { return absl::Seconds(rail() == Rail::kRdma ? 3 : 1); }
   static bool on_disk() { return std::get<Medium>(GetParam()) == Medium::kDisk; }
   Store& store() { return on_disk() ? static_cast<Store&>(*disk_) : memory_; }
 
   void Restart(const ServerLimits& limits) {
-    server_ = Must(Server::Start(store(), {"127.0.0.1"}, limits));
+    server_ = Must(Server::Start(store(), {ip_}, limits));
     endpoint_ = server_->endpoint();
   }
 
   absl::StatusOr<Peer> Connect(absl::Duration patience = kLongEnough) const {
-    return Peer::Connect(endpoint_, {.tcp_only = !is_local(), .patience = patience});
+    return Peer::Connect(endpoint_, {.tcp_only = rail() == Rail::kTcp,
+                                     .rdma_only = rail() == Rail::kRdma,
+                                     .patience = patience});
   }
 
-  Fd Socket() const {
-    return Must(is_local() ? ConnectLocal(endpoint_.local_socket())
-                           : ConnectTcp(endpoint_.addresses(0), "", kLongEnough));
-  }
-
-  ManualPut BeginPut(uint64_t size_bytes) {
+  ManualLink BeginPut(uint64_t size_bytes) {
     Expect("x", size_bytes);
-    return {Socket(), is_local(), endpoint_.node(), size_bytes};
+    ManualLink link(endpoint_, rail());
+    Must(link.Greet());
+    link.BeginPut("x", size_bytes);
+    return link;
+  }
+
+  // Gives the store a buffer of zeros, without a rail.
+  void Hold(const std::string& buffer, uint64_t size_bytes) {
+    Expect(buffer, size_bytes);
+    Must(Must(store().BeginPut(buffer, size_bytes))->Commit(Digest("never read to its end")));
   }
 
   // Lets either store take the buffer, and give it back.
@@ -137,45 +124,20 @@ class Transfer : public ::testing::TestWithParam<std::tuple<Rail, Medium>> {
     return Fd(open(path.c_str(), O_RDWR | O_CLOEXEC));
   }
 
-  // In place of the server: a node that accepts a greeting and a request, and then does `act`.
-  std::jthread FaultyNode(const std::string& bytes, std::function<void(Link&, Carrier&)> act) {
-    TcpListener tcp = Must(ListenTcp("127.0.0.1"));
-    endpoint_.set_addresses(0, tcp.address);
-    endpoint_.set_local_socket(RandomId());
-    Fd listener = is_local() ? Must(ListenLocal(endpoint_.local_socket())) : std::move(tcp.socket);
-    return std::jthread(
-        [listener = std::move(listener), file = FileWith(bytes), act = std::move(act)]() mutable {
-          Must(AwaitFd(listener.get(), POLLIN, After(kLongEnough)));
-          Link link(Fd(accept(listener.get(), nullptr, nullptr)), is_local(), kLongEnough);
-          listener = Fd();
-          v1::DataRequest request;
-          Must(link.Receive(request));
-          Must(link.Reply(absl::OkStatus()));
-          Must(link.Receive(request));
-          const int fd = file.get();
-          Must(link.Send(v1::DataReply(), {&fd, is_local() ? 1U : 0U}));
-          act(link, *(is_local() ? FileOwnerCarrier(link) : TcpCarrier(link)));
-        });
-  }
-
   const TemporaryFolder folder_ = Must(TemporaryFolder::Create());
   MemoryStore memory_{5 * kGiB};
   const std::unique_ptr<DiskStore> disk_ = Must(DiskStore::Open(folder_.path() / "buffers"));
+  std::string ip_ = "127.0.0.1";
   std::unique_ptr<Server> server_;
   v1::Endpoint endpoint_;
 };
 
-void AwaitHangUp(Link& link) {
-  for (char byte = 0; link.ReceiveBytes({&byte, 1}).ok();) {
-  }
-}
-
 TEST_P(Transfer, MovesEverySizeThereAndBack) {
   Peer peer = Must(Connect());
-  EXPECT_EQ(peer.rail(), std::get<Rail>(GetParam()));
+  EXPECT_EQ(peer.rail(), rail());
   std::set<std::string> checksums;
   for (const uint64_t size :
-       {uint64_t{0}, uint64_t{1}, kChunkBytes - 1, kChunkBytes, kChunkBytes + 1, kSeveralChunks}) {
+       {uint64_t{0}, uint64_t{1}, kBlockBytes - 1, kBlockBytes, kBlockBytes + 1, kSeveralChunks}) {
     const std::string name = std::to_string(size);
     const std::string bytes = Noise(size);
     Expect(name, size);
@@ -213,10 +175,13 @@ TEST_P(Transfer, ReadsAPartAndTellsWhatMoved) {
   EXPECT_EQ(Must(peer.Put("x", From(bytes))), ChecksumOf(bytes));
   EXPECT_EQ(done_bytes, bytes.size());
   std::string part(5, '\0');
-  Must(peer.Read("x", kChunkBytes - 2, Into(part)));
-  EXPECT_EQ(part, bytes.substr(kChunkBytes - 2, 5));
+  Must(peer.Read("x", kBlockBytes - 2, Into(part)));
+  EXPECT_EQ(part, bytes.substr(kBlockBytes - 2, 5));
   EXPECT_TRUE(absl::IsOutOfRange(peer.Read("x", bytes.size() - 4, Into(part))));
-  EXPECT_EQ(peer.TakeTraffic().rails(0).bytes(), bytes.size() + 5);
+  const v1::Traffic traffic = peer.TakeTraffic();
+  ASSERT_EQ(traffic.rails_size(), 1);
+  EXPECT_EQ(traffic.rails(0).bytes(), bytes.size() + 5);
+  EXPECT_EQ(traffic.rails(0).address(), rail() == Rail::kSharedMemory ? "" : ip_);
   EXPECT_TRUE(peer.TakeTraffic().rails().empty());
 }
 
@@ -224,7 +189,7 @@ TEST_P(Transfer, ServesManyPeersAtOnce) {
   std::vector<std::future<bool>> peers(8);
   for (size_t i = 0; i < peers.size(); ++i) {
     peers[i] = std::async(std::launch::async, [this, i] {
-      const std::string bytes = Noise(kChunkBytes + i, i + 1);
+      const std::string bytes = Noise(kBlockBytes + i, i + 1);
       std::string back(bytes.size(), '\0');
       const std::string name = std::to_string(i);
       Expect(name, bytes.size());
@@ -263,51 +228,56 @@ TEST_P(Transfer, OnlyMemoryHeedsARelease) {
 
 TEST_P(Transfer, ArrivesOnlyWithTheLastChunkInAnyOrder) {
   const std::string bytes = Noise(kSeveralChunks);
-  ManualPut put = BeginPut(bytes.size());
-  for (const int index : {3, 0, 2}) Must(put.Send(bytes, index));
+  ManualLink put = BeginPut(bytes.size());
+  put.SkipChunk();
+  for (int i = 0; i < 3; ++i) put.SendChunkOf(bytes);
+  EXPECT_EQ(put.AwaitGrant(), 0);
   EXPECT_FALSE(Arrived("x"));
-  Must(put.Send(bytes, 1));
-  Must(put.link.AwaitVerdict(0));
+  put.SendChunkOf(bytes);
+  Must(put.AwaitVerdict());
   EXPECT_TRUE(Arrived("x"));
   EXPECT_TRUE(Held("x", 0, bytes.size()) == bytes);
 }
 
-TEST_P(Transfer, TheNodeRefusesACorruptChunk) {
-  const std::string bytes = Noise(kSeveralChunks);
-  std::string corrupt = bytes;
-  corrupt.back() ^= 1;
-  ManualPut put = BeginPut(bytes.size());
-  for (const int index : {0, 1, 2}) Must(put.Send(bytes, index));
-  Must(put.carrier->Send(ChunkFrame(3, ChunkBytes(bytes, 3)), ChunkBytes(corrupt, 3)));
-  EXPECT_TRUE(FailsWith(put.link.AwaitVerdict(0), "chunk 3 was damaged"));
+TEST_P(Transfer, ADamagedChunkIsAskedForAgain) {
+  const std::string bytes = "data";
+  ManualLink put = BeginPut(bytes.size());
+  put.SendChunk(0, Checksum(bytes), std::string("dbta"));
+  EXPECT_EQ(put.AwaitGrant(), 0);
+  EXPECT_FALSE(Arrived("x"));
+  put.SendChunkOf(bytes);
+  Must(put.AwaitVerdict());
+  EXPECT_EQ(Held("x", 0, bytes.size()), bytes);
+}
+
+TEST_P(Transfer, AChunkThatIsAlwaysDamagedEndsTheTransfer) {
+  const std::string bytes = "data";
+  ManualLink put = BeginPut(bytes.size());
+  for (int i = 0; i < 8; ++i) put.SendChunk(0, Checksum(bytes), std::string("dbta"));
+  put.ExpectFailure("chunk 0 was damaged");
+  Restart({});
   ExpectAPutStillWorks(bytes);
 }
 
 TEST_P(Transfer, TheNodeRefusesARepeatedOrStrayChunk) {
-  const std::string bytes = Noise(2 * kChunkBytes);
-  for (const int index : {0, 2}) {
-    ManualPut put = BeginPut(bytes.size());
-    Must(put.Send(bytes, 0));
-    Must(put.link.Send(ChunkFrame(index, {})));
-    EXPECT_TRUE(FailsWith(put.link.AwaitVerdict(0), "came twice or lies outside"));
+  const std::string bytes = Noise(kSeveralChunks);
+  for (const int chunk : {0, 2}) {
+    ManualLink put = BeginPut(bytes.size());
+    put.SendChunkOf(bytes);
+    put.SendChunk(chunk, Checksum(ChunkOf(bytes, 1)), ChunkOf(bytes, 1));
+    put.ExpectFailure("was not asked for");
+    Restart({});
   }
   ExpectAPutStillWorks(bytes);
 }
 
-TEST_P(Transfer, APeerRefusesACorruptChunk) {
-  std::string bytes = "data";
-  const std::jthread node = FaultyNode("dbta", [](Link& link, Carrier& carrier) {
-    Must(carrier.Send(ChunkFrame(0, std::string("data")), std::string("dbta")));
-    AwaitHangUp(link);
-  });
-  EXPECT_TRUE(FailsWith(Must(Connect()).Get("x", Into(bytes), ""), "chunk 0 was damaged"));
-}
-
-TEST_P(Transfer, APeerHearsWhyTheNodeHungUp) {
-  const std::string bytes(64 * kChunkBytes, 'a');
-  const std::jthread node = FaultyNode(
-      "", [](Link& link, Carrier&) { Must(link.Reply(absl::DataLossError("the disk failed"))); });
-  EXPECT_TRUE(FailsWith(Must(Connect()).Put("x", From(bytes)), "the disk failed"));
+TEST_P(Transfer, APeerHearsWhyTheNodeCouldNotStoreIt) {
+  FaultyStore faulty(store(), [] { return absl::DataLossError("the disk failed"); });
+  const auto server = Must(Server::Start(faulty, {ip_}));
+  endpoint_ = server->endpoint();
+  Expect("x", kBlockBytes);
+  EXPECT_TRUE(FailsWith(Must(Connect()).Put("x", From(Noise(kBlockBytes))), "the disk failed"));
+  EXPECT_FALSE(Arrived("x"));
 }
 
 TEST_P(Transfer, ATruncatedSourceLeavesNothing) {
@@ -331,63 +301,65 @@ TEST_P(Transfer, AFullSinkIsReported) {
 }
 
 TEST_P(Transfer, ASenderThatDiesLeavesNothing) {
-  const std::string bytes = Noise(kSeveralChunks);
-  ManualPut put = BeginPut(bytes.size());
-  Must(put.Send(bytes, 0));
-  put.link.EndSending();
-  EXPECT_TRUE(FailsWith(put.link.AwaitVerdict(0), "closed the connection"));
-  EXPECT_TRUE(std::filesystem::is_empty(folder_.path() / "buffers"));
+  const std::string bytes = Noise(kBlockBytes + 1);
+  BeginPut(bytes.size()).SendChunkOf(bytes);
+  EXPECT_TRUE(Eventually([this] {
+    return on_disk() ? std::filesystem::is_empty(folder_.path() / "buffers")
+                     : memory_.ArrivalOf("x") == MemoryStore::Arrival::kAwaited;
+  }));
   ExpectAPutStillWorks(bytes);
 }
 
 TEST_P(Transfer, ASenderThatStallsCannotSpoilItsSuccessor) {
-  Restart({.patience = kShortPatience});
-  const std::string late = Noise(kChunkBytes, 2);
-  const std::string bytes = Noise(kChunkBytes);
-  ManualPut stalled = BeginPut(bytes.size());
-  EXPECT_TRUE(FailsWith(stalled.link.AwaitVerdict(0), "nothing has moved for 300 ms"));
+  Restart({.patience = ShortPatience()});
+  const std::string bytes = Noise(kBlockBytes);
+  ManualLink stalled = BeginPut(bytes.size());
+  stalled.ExpectFailure("nothing has moved");
   Restart({});
   ExpectAPutStillWorks(bytes);
-  stalled.Send(late, 0).IgnoreError();
+  stalled.SendChunkOf(Noise(kBlockBytes, 2));
   EXPECT_TRUE(Held("x", 0, bytes.size()) == bytes);
 }
 
 TEST_P(Transfer, ANodeThatDiesInMidTransferIsUnavailable) {
-  std::string bytes = Noise(kSeveralChunks);
-  const std::jthread node = FaultyNode(bytes, [bytes](Link&, Carrier& carrier) {
-    Must(carrier.Send(ChunkFrame(0, ChunkBytes(bytes, 0)), ChunkBytes(bytes, 0)));
-  });
-  EXPECT_TRUE(absl::IsUnavailable(Must(Connect()).Get("x", Into(bytes), "")));
+  Hold("x", kManyChunks);
+  const Fd discard(open("/dev/null", O_WRONLY | O_CLOEXEC));
+  Peer peer = Must(Connect());
+  peer.OnProgress([this](uint64_t) { server_.reset(); });
+  const absl::Status status = peer.Get("x", FileRange{discard.get(), 0, kManyChunks}, "");
+  EXPECT_TRUE(absl::IsUnavailable(status));
+  EXPECT_TRUE(FailsWith(status, "the node has gone"));
 }
 
 TEST_P(Transfer, ANodeThatStallsIsUnavailable) {
+  absl::Notification resume;
+  FaultyStore faulty(store(), [&] {
+    resume.WaitForNotificationWithTimeout(kLongEnough);
+    return absl::NotFoundError("too late");
+  });
+  const auto server = Must(Server::Start(faulty, {ip_}));
+  endpoint_ = server->endpoint();
   std::string bytes = "data";
-  const std::jthread node = FaultyNode(bytes, [](Link& link, Carrier&) { AwaitHangUp(link); });
-  const absl::Status status = Must(Connect(absl::Seconds(1))).Get("x", Into(bytes), "");
+  const absl::Status status = Must(Connect(ShortPatience())).Get("x", Into(bytes), "");
+  resume.Notify();
   EXPECT_TRUE(absl::IsUnavailable(status));
   EXPECT_TRUE(FailsWith(status, "nothing has moved"));
 }
 
 TEST_P(Transfer, AnInterruptionEndsThisCallAndLaterOnes) {
-  std::string bytes = "data";
-  std::promise<Peer*> waiting;
-  std::jthread node = FaultyNode(bytes, [&](Link& link, Carrier&) {
-    waiting.get_future().get()->Interrupt();
-    AwaitHangUp(link);
-  });
+  Hold("x", kManyChunks);
+  std::string bytes(kManyChunks, '\0');
   Peer peer = Must(Connect());
-  waiting.set_value(&peer);
+  peer.OnProgress([&](uint64_t) { std::jthread([&] { peer.Interrupt(); }).join(); });
   EXPECT_TRUE(absl::IsCancelled(peer.Get("x", Into(bytes), "")));
   EXPECT_TRUE(absl::IsCancelled(peer.Release("x")));
-  node.join();
 }
 
 TEST_P(Transfer, StoppingTheServerEndsItsTransfers) {
   Peer idle = Must(Connect());
-  ManualPut put = BeginPut(1);
+  ManualLink put = BeginPut(1);
   server_.reset();
-  EXPECT_TRUE(absl::IsUnavailable(put.link.AwaitVerdict(0)));
-  EXPECT_FALSE(put.link.timed_out());
+  put.AwaitHangUp();
   EXPECT_FALSE(Arrived("x"));
   EXPECT_TRUE(absl::IsUnavailable(idle.Release("x")));
 }
@@ -398,46 +370,52 @@ TEST_P(Transfer, AnotherNodeIsNotTakenForTheRightOne) {
 }
 
 TEST_P(Transfer, SurvivesAClientOfAnotherProtocol) {
-  Link link(Socket(), is_local(), kLongEnough);
-  Must(link.SendBytes(std::string("GET / HTTP/1.1\r\n\r\n")));
-  AwaitHangUp(link);
-  EXPECT_FALSE(link.timed_out());
+  const SocketAddress to = Must(Resolve(endpoint_.addresses(0), "")).front();
+  const Fd browser(socket(to.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
+  ASSERT_EQ(connect(browser.get(), to.get(), to.length()), 0);
+  const std::string request = "GET / HTTP/1.1\r\n\r\n";
+  ASSERT_EQ(write(browser.get(), request.data(), request.size()), request.size());
+  Must(AwaitFd(browser.get(), POLLRDHUP, After(kLongEnough)));
   Expect("x", 4);
   ExpectAPutStillWorks("data");
 }
 
 TEST_P(Transfer, IdleConnectionsMakeWayAndBusyOnesDoNot) {
   Restart({.max_connections = 1});
-  Link silent(Socket(), is_local(), kLongEnough);
-  ManualPut put = BeginPut(1);
-  AwaitHangUp(silent);
-  EXPECT_FALSE(silent.timed_out());
+  ManualLink idle(endpoint_, rail());
+  Must(idle.Greet());
+  std::optional<ManualLink> put;
+  ASSERT_TRUE(Eventually([&] { return put.emplace(endpoint_, rail()).Greet().ok(); }));
+  Expect("x", 1);
+  put->BeginPut("x", 1);
+  idle.AwaitHangUp();
   EXPECT_TRUE(FailsWith(Connect(), "the node is busy"));
-  Must(put.Send("a", 0));
-  Must(put.link.AwaitVerdict(0));
+  put->SendChunkOf("a");
+  Must(put->AwaitVerdict());
 }
 
 TEST_P(Transfer, APeerComesBackAfterTheNodeClosedItsIdleConnection) {
-  Restart({.patience = kShortPatience});
+  Restart({.patience = ShortPatience()});
   Peer peer = Must(Connect());
-  // The second of these is closed a whole period after the peer's connection.
-  for (int i = 0; i < 2; ++i) {
-    Link silent(Socket(), is_local(), kLongEnough);
-    AwaitHangUp(silent);
-    EXPECT_FALSE(silent.timed_out());
-  }
+  // This one is closed after the peer's connection.
+  ManualLink later(endpoint_, rail());
+  Must(later.Greet());
+  later.AwaitHangUp();
   Expect("x", 4);
   Must(peer.Put("x", From("data")));
   EXPECT_EQ(Held("x", 0, 4), "data");
 }
 
 std::string NameOf(const ::testing::TestParamInfo<Transfer::ParamType>& info) {
-  return absl::StrCat(std::get<Rail>(info.param) == Rail::kTcp ? "Tcp" : "Shm", "To",
+  const std::map<Rail, std::string> names = {
+      {Rail::kSharedMemory, "Shm"}, {Rail::kRdma, "Rdma"}, {Rail::kTcp, "Tcp"}};
+  return absl::StrCat(names.at(std::get<Rail>(info.param)), "To",
                       std::get<Medium>(info.param) == Medium::kDisk ? "Disk" : "Memory");
 }
 
 INSTANTIATE_TEST_SUITE_P(, Transfer,
-                         ::testing::Combine(::testing::Values(Rail::kSharedMemory, Rail::kTcp),
+                         ::testing::Combine(::testing::Values(Rail::kSharedMemory, Rail::kRdma,
+                                                              Rail::kTcp),
                                             ::testing::Values(Medium::kMemory, Medium::kDisk)),
                          NameOf);
 
@@ -452,7 +430,7 @@ uint64_t TakePeakBytes() {
 class LargeTransfer : public Transfer {};
 
 TEST_P(LargeTransfer, MovesMoreThan4GiBWithNoExtraCopy) {
-  constexpr uint64_t kSize = 4 * kGiB + kChunkBytes + 5;
+  constexpr uint64_t kSize = 4 * kGiB + kBlockBytes + 5;
   struct sysinfo host {};
   sysinfo(&host);
   if ((on_disk() ? std::filesystem::space(folder_.path()).available

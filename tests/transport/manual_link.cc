@@ -1,0 +1,122 @@
+#include "tests/transport/manual_link.h"
+
+#include "base/clock.h"
+#include "base/ids.h"
+#include "rpc/status.h"
+#include "tests/support/support.h"
+#include "transport/paths.h"
+
+namespace encke::transport {
+
+using testing::Must;
+
+ManualLink::ManualLink(const v1::Endpoint& endpoint, Rail rail) : node_(endpoint.node()) {
+  const Path path = rail == Rail::kSharedMemory
+                        ? SharedMemoryPath(endpoint)
+                        : Must(NetworkPaths(endpoint, {.tcp_only = rail == Rail::kTcp})).front();
+  link_ = Must(path.dial());
+  Await([this] { return link_->ready(); });
+}
+
+absl::Status ManualLink::Greet() {
+  Frame frame;
+  frame.mutable_hello()->set_node(node_);
+  frame.mutable_hello()->set_session(RandomId());
+  frame.mutable_hello()->set_epoch(1);
+  Send(frame);
+  Await([this] { return welcome_.has_value(); });
+  return welcome_.value_or(absl::UnknownError("no answer"));
+}
+
+void ManualLink::BeginPut(const std::string& buffer, uint64_t size_bytes) {
+  auto frame = testing::Proto<Frame>("transfer: 1 request { verb: PUT }");
+  frame.mutable_request()->set_buffer(buffer);
+  frame.mutable_request()->set_size_bytes(size_bytes);
+  Send(frame);
+  link_->Load({});
+  AwaitGrant();
+}
+
+uint64_t ManualLink::AwaitGrant() {
+  Await([this] { return !grants_.empty(); });
+  return grants_.front();
+}
+
+void ManualLink::SendChunk(uint64_t chunk, uint64_t checksum, std::span<const char> bytes) {
+  Frame frame = TakeGrant();
+  frame.mutable_chunk()->set_ticket(frame.served() - 1);
+  frame.mutable_chunk()->set_offset(chunk * kBlockBytes);
+  frame.mutable_chunk()->set_size_bytes(bytes.size());
+  frame.mutable_chunk()->set_checksum(checksum);
+  Await([this] { return link_->ready() || !link_->health().ok(); });
+  if (link_->ready()) Must(link_->SendChunk(frame, bytes));
+  // Until then, TCP may still need `bytes`.
+  Await([this] { return link_->ready() || !link_->health().ok(); });
+}
+
+void ManualLink::SendChunkOf(const std::string& buffer_bytes) {
+  const uint64_t chunk = AwaitGrant();
+  const std::span<const char> bytes = ChunkOf(buffer_bytes, chunk);
+  SendChunk(chunk, Checksum(bytes), bytes);
+}
+
+void ManualLink::SkipChunk() { Send(TakeGrant()); }
+
+absl::Status ManualLink::AwaitVerdict() {
+  Await([this] { return verdict_.has_value(); });
+  return verdict_.value_or(absl::UnknownError("no verdict"));
+}
+
+void ManualLink::AwaitHangUp() {
+  Await([this] { return !link_->health().ok(); });
+}
+
+void ManualLink::ExpectFailure(const std::string& reason) {
+  if (link_->transport() == v1::Traffic::RDMA) return AwaitHangUp();
+  EXPECT_TRUE(testing::FailsWith(AwaitVerdict(), reason));
+}
+
+void ManualLink::Await(const std::function<bool()>& condition) {
+  const absl::Time deadline = After(absl::Minutes(1));
+  while (!condition()) {
+    Must(link_->health());
+    if (Now() > deadline) Must(absl::DeadlineExceededError("the node has not done its part"));
+    const Link::Event event = link_->Next();
+    if (const auto* frame = std::get_if<Frame>(&event)) {
+      Hear(*frame);
+    } else if (!condition() && link_->health().ok()) {
+      link_->Watch(poller_);
+      poller_.Wait(deadline);
+    }
+  }
+}
+
+void ManualLink::Hear(const Frame& frame) {
+  if (!welcome_) welcome_ = rpc::FromRefusal(frame.rejection());
+  if (frame.has_verdict()) verdict_ = rpc::FromRefusal(frame.verdict().refusal());
+  uint64_t ticket = frame.credit().first_ticket();
+  for (const uint64_t chunk : frame.credit().chunks()) {
+    if (ticket++ == served_ + grants_.size()) grants_.push_back(chunk);
+  }
+}
+
+void ManualLink::Send(const Frame& frame) {
+  Await([this] { return link_->ready(); });
+  link_->Send(frame);
+}
+
+Frame ManualLink::TakeGrant() {
+  AwaitGrant();
+  grants_.pop_front();
+  Frame frame;
+  frame.set_transfer(1);
+  frame.set_served(++served_);
+  return frame;
+}
+
+std::span<const char> ChunkOf(const std::string& bytes, uint64_t chunk) {
+  const auto rest = std::span(bytes).subspan(chunk * kBlockBytes);
+  return rest.first(std::min(kBlockBytes, rest.size()));
+}
+
+}  // namespace encke::transport

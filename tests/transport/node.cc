@@ -1,0 +1,186 @@
+// One end of a transfer, for the tests and the benchmark in tests/rdma. A buffer's name is its
+// size, and its bytes are the noise of that seed, so each end can check every byte by itself.
+//
+//   transport-node serve IP...          prints its endpoint, and serves until its input ends
+//   transport-node call ENDPOINT [rdma-only|tcp-only]
+//
+// A caller takes `pull SIZE` and `push SIZE` on its input. It prints a line of JSON for each chunk,
+// and one for each result. After `pull SIZE MARK` it stalls at MARK bytes until it gets a line.
+#include <google/protobuf/util/json_util.h>
+
+#include <iostream>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "absl/strings/numbers.h"
+#include "base/clock.h"
+#include "base/status.h"
+#include "tests/transport/noise.h"
+#include "transport/memory_store.h"
+#include "transport/peer.h"
+#include "transport/server.h"
+
+namespace encke::transport {
+namespace {
+
+using Json = nlohmann::json;
+
+void Print(const Json& line) { std::cout << line.dump() + "\n" << std::flush; }
+
+Json JsonOf(const google::protobuf::Message& message) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.always_print_primitive_fields = true;
+  options.preserve_proto_field_names = true;
+  std::string text;
+  const bool printed = google::protobuf::util::MessageToJsonString(message, &text, options).ok();
+  return printed ? Json::parse(text) : Json();
+}
+
+// The right bytes of each buffer, and room for a copy.
+class Samples {
+ public:
+  struct Sample {
+    // Spoils the copy again, so that it cannot pass for the next one.
+    absl::Status CheckCopy() const {
+      const std::span<char> bytes = copy->bytes();
+      const bool same = std::memcmp(bytes.data(), original->bytes().data(), bytes.size()) == 0;
+      std::memset(bytes.data(), 0, bytes.size());
+      return same ? absl::OkStatus() : absl::DataLossError("the bytes are not identical");
+    }
+
+    std::shared_ptr<Region> original;
+    std::shared_ptr<Region> copy;
+  };
+
+  absl::StatusOr<Sample> Find(const std::string& name) {
+    uint64_t size_bytes = 0;
+    if (!absl::SimpleAtoi(name, &size_bytes)) return absl::NotFoundError("that is not a size");
+    const std::lock_guard lock(mutex_);
+    if (!samples_.contains(size_bytes)) {
+      ENCKE_ASSIGN(const auto regions, pool_->Allocate("test", {{size_bytes}, {size_bytes}}));
+      FillWithNoise(regions[0]->bytes(), size_bytes);
+      samples_[size_bytes] = {regions[0], regions[1]};
+    }
+    return samples_[size_bytes];
+  }
+
+ private:
+  const std::shared_ptr<Pool> pool_ = std::make_shared<Pool>(kGiB);
+  std::mutex mutex_;
+  std::map<uint64_t, Sample> samples_;
+};
+
+class SampleStore : public Store {
+ public:
+  absl::StatusOr<std::unique_ptr<Incoming>> BeginPut(const std::string& buffer,
+                                                     uint64_t /*size_bytes*/) override {
+    ENCKE_ASSIGN(Samples::Sample sample, samples_.Find(buffer));
+    return std::make_unique<Copying>(std::move(sample));
+  }
+
+  absl::StatusOr<std::unique_ptr<Outgoing>> BeginGet(const std::string& buffer) override {
+    ENCKE_ASSIGN(Samples::Sample sample, samples_.Find(buffer));
+    return std::make_unique<Showing>(std::move(sample));
+  }
+
+  // As the return of a region to its pool does.
+  void Release(const std::string& buffer) override {
+    if (const auto sample = samples_.Find(buffer); sample.ok()) {
+      sample->original->registrations().Clear();
+    }
+  }
+
+ private:
+  struct Copying : Incoming {
+    explicit Copying(Samples::Sample found) : sample(std::move(found)) {}
+    Contents contents() const override { return ContentsOf(*sample.copy); }
+    absl::Status Commit(const std::string& /*checksum*/) override { return sample.CheckCopy(); }
+    Samples::Sample sample;
+  };
+  struct Showing : Outgoing {
+    explicit Showing(Samples::Sample found) : sample(std::move(found)) {}
+    Contents contents() const override { return ContentsOf(*sample.original); }
+    std::string checksum() const override { return ""; }
+    Samples::Sample sample;
+  };
+
+  Samples samples_;
+};
+
+absl::Status Serve(const std::vector<std::string>& ips) {
+  SampleStore store;
+  ENCKE_ASSIGN(const auto server, Server::Start(store, ips));
+  Print(JsonOf(server->endpoint()));
+  std::cin.ignore(std::numeric_limits<std::streamsize>::max());
+  return absl::OkStatus();
+}
+
+void PrintResult(const absl::Status& status, Json result) {
+  result["code"] = absl::StatusCodeToString(status.code());
+  result["message"] = std::string(status.message());
+  Print(result);
+}
+
+absl::Status Obey(const std::string& command, Peer& peer, Samples& samples) {
+  std::string verb;
+  std::string name;
+  uint64_t mark_bytes = UINT64_MAX;
+  std::istringstream words(command);
+  words >> verb >> name;
+  if (!words.eof()) words >> mark_bytes;
+  ENCKE_ASSIGN(const Samples::Sample sample, samples.Find(name));
+  peer.OnProgress([&](uint64_t done_bytes) {
+    Print({{"done_bytes", done_bytes}});
+    if (done_bytes < mark_bytes) return;
+    mark_bytes = UINT64_MAX;
+    std::string go_on;
+    std::getline(std::cin, go_on);
+  });
+  const absl::Time start = Now();
+  absl::Status status = Invalid("there is no command '", verb, "'");
+  if (verb == "pull") status = peer.Get(name, *sample.copy, "");
+  if (verb == "push") status = peer.Put(name, *sample.original).status();
+  if (verb == "release") {
+    status = peer.Release(name);
+    sample.original->registrations().Clear();
+    sample.copy->registrations().Clear();
+  }
+  const double seconds = SecondsSince(start);
+  peer.OnProgress(nullptr);
+  if (verb == "pull") status.Update(sample.CheckCopy());
+  PrintResult(status, {{"seconds", seconds}, {"traffic", JsonOf(peer.TakeTraffic())}});
+  return absl::OkStatus();
+}
+
+absl::Status CallNode(const std::string& endpoint_json, const std::string& option) {
+  v1::Endpoint endpoint;
+  if (!google::protobuf::util::JsonStringToMessage(endpoint_json, &endpoint).ok()) {
+    return Invalid("that is not an endpoint");
+  }
+  absl::StatusOr<Peer> peer = Peer::Connect(
+      endpoint, {.tcp_only = option == "tcp-only", .rdma_only = option == "rdma-only"});
+  PrintResult(peer.status(), {});
+  ENCKE_TRY(peer.status());
+  Samples samples;
+  for (std::string command; std::getline(std::cin, command);) {
+    ENCKE_TRY(Obey(command, *peer, samples));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RunNode(std::vector<std::string> words) {
+  if (words.size() >= 2 && words[0] == "serve") return Serve({words.begin() + 1, words.end()});
+  words.resize(3);
+  if (words[0] == "call") return CallNode(words[1], words[2]);
+  return Invalid("usage: serve IP... | call ENDPOINT [rdma-only|tcp-only]");
+}
+
+}  // namespace
+}  // namespace encke::transport
+
+int main(int count, char** words) {
+  const absl::Status status = encke::transport::RunNode({words + 1, words + count});
+  if (!status.ok()) std::cerr << "transport-node: " << status.message() << "\n";
+  return status.ok() ? 0 : 1;
+}

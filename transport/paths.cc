@@ -1,0 +1,86 @@
+#include "transport/paths.h"
+
+#include "base/status.h"
+#include "transport/rails.h"
+#include "transport/rdma_device.h"
+
+namespace encke::transport {
+namespace {
+
+std::vector<Interface> InterfacesOf(const std::vector<std::string>& ips) {
+  std::vector<Interface> interfaces;
+  for (const std::string& ip : ips) {
+    const absl::StatusOr<std::vector<SocketAddress>> addresses = Resolve(ip, 0);
+    if (!addresses.ok()) continue;
+    if (const auto interface = InterfaceWith(addresses->front())) interfaces.push_back(*interface);
+  }
+  return interfaces;
+}
+
+// Routing would send all rails in one subnet through one NIC, so they take its NICs in turn.
+std::optional<SocketAddress> SourceFor(const SocketAddress& to, size_t turn,
+                                       const std::vector<Interface>& interfaces) {
+  std::vector<SocketAddress> near;
+  for (const Interface& interface : interfaces) {
+    if (interface.Reaches(to)) near.push_back(interface.address);
+  }
+  if (near.empty()) return std::nullopt;
+  return near[turn % near.size()];
+}
+
+void AddPaths(Transport transport, const google::protobuf::RepeatedPtrField<std::string>& addresses,
+              const std::string& default_host, const std::vector<Interface>& interfaces,
+              std::vector<Path>& paths) {
+  const auto dial = transport == v1::Traffic::RDMA ? DialRdma : DialTcp;
+  std::vector<Path> added;
+  for (const std::string& address : addresses) {
+    const absl::StatusOr<std::vector<SocketAddress>> resolved = Resolve(address, default_host);
+    if (!resolved.ok()) {
+      added.push_back({transport, address, [failure = resolved.status()] { return failure; }});
+      continue;
+    }
+    for (const SocketAddress& to : *resolved) {
+      const std::optional<SocketAddress> from = SourceFor(to, added.size(), interfaces);
+      added.push_back({transport, to.host(), [=] { return dial(to, from); }});
+    }
+  }
+  added.resize(std::min(added.size(), kMaxPaths / 2));
+  paths.insert(paths.end(), added.begin(), added.end());
+}
+
+absl::Status CheckRdma(const v1::Endpoint& endpoint) {
+  if (!HostHasRdma()) {
+    return absl::FailedPreconditionError(
+        "RDMA is required, and this host has no RDMA device; add one (see `rdma link`), or allow "
+        "other rails");
+  }
+  if (!endpoint.rdma_addresses().empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "RDMA is required, and none of the node's addresses is on an RDMA device; give it one with "
+      "--data-listen, or allow other rails");
+}
+
+}  // namespace
+
+Path SharedMemoryPath(const v1::Endpoint& endpoint) {
+  return {v1::Traffic::SHM, "",
+          [name = endpoint.local_socket()] { return DialSharedMemory(name); }};
+}
+
+absl::StatusOr<std::vector<Path>> NetworkPaths(const v1::Endpoint& endpoint,
+                                               const PeerOptions& options) {
+  const absl::Status rdma = CheckRdma(endpoint);
+  if (options.rdma_only) ENCKE_TRY(rdma);
+  if (endpoint.addresses().empty()) {
+    return absl::UnavailableError("cannot reach the node (it has no TCP address)");
+  }
+  const std::vector<Interface> interfaces = InterfacesOf(options.local_ips);
+  std::vector<Path> paths;
+  if (rdma.ok() && !options.tcp_only) {
+    AddPaths(v1::Traffic::RDMA, endpoint.rdma_addresses(), options.default_host, interfaces, paths);
+  }
+  AddPaths(v1::Traffic::TCP, endpoint.addresses(), options.default_host, interfaces, paths);
+  return paths;
+}
+
+}  // namespace encke::transport

@@ -1,0 +1,138 @@
+#include "transport/rdma_link.h"
+
+#include <cstring>
+
+#include "base/status.h"
+#include "transport/checksum.h"
+
+namespace encke::transport {
+namespace {
+
+// Below this, a copy is quicker than a registration.
+constexpr uint64_t kMinDirectBytes = 256 * kKiB;
+
+// A link takes a quarter of a limit at most, so that other rails and peers have some too.
+size_t SlotsWithinLimit() {
+  const uint64_t fit = MemlockLimitBytes().value_or(UINT64_MAX) / 4 / kBlockBytes;
+  return std::clamp<uint64_t>(fit, 1, QueuePair::kMaxWindow);
+}
+
+}  // namespace
+
+absl::StatusOr<bool> RdmaLink::Open(size_t max_slots, int slot_access) {
+  if (!route_) {
+    ENCKE_ASSIGN(const SocketAddress own, OwnAddress(socket()));
+    ENCKE_ASSIGN(route_, RdmaRoute::Begin(own, other_));
+  }
+  ENCKE_ASSIGN(std::optional<RdmaPath> path, route_->Advance());
+  if (!path) return false;
+  path_ = *std::move(path);
+  route_.reset();
+  ENCKE_ASSIGN(port_trouble_, path_.device->WatchPorts());
+  ENCKE_ASSIGN(const ibv_port_attr port, path_.device->QueryPort(path_.address.port_num));
+  if (port.max_msg_sz < QueuePair::kPieceBytes) {
+    return absl::UnavailableError(
+        absl::StrCat("the device moves only ", FormatBytes(port.max_msg_sz), " at a time"));
+  }
+  for (window_ = std::min(max_slots, SlotsWithinLimit());; window_ /= 2) {
+    absl::StatusOr<LockedMemory> slots =
+        LockedMemory::Create(path_.device, window_ * kBlockBytes, slot_access);
+    if (!slots.ok() && window_ == 1) return slots.status();
+    if (!slots.ok()) continue;
+    slots_.emplace(*std::move(slots));
+    break;
+  }
+  ENCKE_ASSIGN(queues_, QueuePair::Create(path_));
+  return true;
+}
+
+void RdmaLink::Offer(RemoteMemory slots) {
+  Frame frame;
+  Frame::Offer& offer = *frame.mutable_offer();
+  offer = queues_->offer();
+  offer.set_slots(window_);
+  offer.set_slots_address(slots.address);
+  offer.set_slots_key(slots.key);
+  StreamLink::Send(frame);
+}
+
+absl::Status RdmaLink::Connect(const Frame::Offer& other) {
+  if (other.slots() == 0) return absl::DataLossError("the other end speaks another protocol");
+  window_ = std::min<size_t>(window_, other.slots());
+  return queues_->Connect(other);
+}
+
+void RdmaLink::Watch(Poller& poller) {
+  StreamLink::Watch(poller);
+  if (route_) route_->Watch(poller);
+  if (!queues_) return;
+  queues_->Watch(poller);
+  port_trouble_->Watch(poller);
+}
+
+Link::Event RdmaLink::Next() {
+  if (!landed_.empty()) {
+    const Landing landing = landed_.front();
+    landed_.pop_front();
+    return landing;
+  }
+  // What has arrived counts, even if the link has failed since.
+  absl::Status queue_health;
+  while (queues_ && health().ok()) {
+    absl::StatusOr<QueuePair::Completion> done = queues_->Next();
+    queue_health = done.status();
+    if (!done.ok() || std::holds_alternative<std::monostate>(*done)) break;
+    if (auto* frame = std::get_if<Frame>(&*done)) return std::move(*frame);
+    if (Event event = ReadDone(); std::holds_alternative<Landing>(event)) return event;
+  }
+  // The socket and the port may know better than the queues why they have failed.
+  Pump();
+  if (Event event = ReceiveFrame(); std::holds_alternative<Frame>(event)) {
+    if (heard_) Fail(absl::DataLossError("the other end speaks another protocol"));
+    heard_ = std::get<Frame>(std::move(event));
+  }
+  if (queues_ && (port_trouble_->Answer() || !queue_health.ok())) {
+    Fail(path_.device->QueryPort(path_.address.port_num).status());
+  }
+  Fail(queue_health);
+  if (!connected_ && health().ok()) Fail(SetUp());
+  return {};
+}
+
+bool RdmaLink::Probe() {
+  const absl::StatusOr<bool> answered = queues_->Probe();
+  Fail(answered.status());
+  return answered.value_or(false);
+}
+
+void RdmaLink::Unload() {
+  cargo_ = {};
+  direct_.reset();
+  landed_.clear();
+}
+
+uint64_t RdmaLink::SlotOffset(uint64_t ticket) const { return ticket % window_ * kBlockBytes; }
+
+std::span<char> RdmaLink::Room(const Frame::Chunk& chunk) {
+  return slots_->mapping.bytes().subspan(SlotOffset(chunk.ticket()), chunk.size_bytes());
+}
+
+const Registration* RdmaLink::Direct(int access) {
+  if (cargo_.memory.size() < kMinDirectBytes) return nullptr;
+  if (!direct_) {
+    direct_ = cargo_.registrations != nullptr
+                  ? cargo_.registrations->FindOrAdd(path_.device, cargo_.memory, access)
+                  : Registration::OfBuffer(path_.device, cargo_.memory, access);
+  }
+  return direct_->get();
+}
+
+RdmaLink::Reachable RdmaLink::Expose(const Frame::Chunk& chunk, std::span<const char> bytes,
+                                     int access) {
+  if (const Registration* direct = Direct(access)) return {bytes, *direct};
+  const std::span<char> slot = Room(chunk);
+  if (slot.data() != bytes.data()) std::memcpy(slot.data(), bytes.data(), bytes.size());
+  return {slot, *slots_->registration};
+}
+
+}  // namespace encke::transport

@@ -1,0 +1,78 @@
+// What both ends of an RDMA link do. Private to this folder.
+//
+// A TCP socket on the same rail carries the two offers, and then stays open only to tell of the
+// other end's departure. The connection manager's own handshake would do that too, but Soft-RoCE
+// in Linux 6.1 goes deaf to it for good once it has tried to send on a link that is down.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "transport/queue_pair.h"
+#include "transport/rdma_route.h"
+#include "transport/sockets.h"
+#include "transport/stream_link.h"
+
+namespace encke::transport {
+
+class RdmaLink : public StreamLink {
+ public:
+  Transport transport() const override { return v1::Traffic::RDMA; }
+  std::string address() const override { return other_.host(); }
+  size_t window() const override { return window_; }
+
+  void Watch(Poller& poller) override;
+  Event Next() override;
+  bool Probe() override;
+  bool ready() const override { return connected_ && health().ok() && queues_->CanSend(); }
+  void Send(const Frame& frame) override { Fail(queues_->Send(frame)); }
+
+  void Load(const Cargo& cargo) override { cargo_ = cargo; }
+  void Unload() override;
+  std::span<char> Room(const Frame::Chunk& chunk) override;
+
+ protected:
+  RdmaLink(Fd socket, bool connecting, const SocketAddress& other)
+      : StreamLink(std::move(socket), connecting), other_(other) {}
+
+  // Takes the link's setup as far as it can go without waiting.
+  virtual absl::Status SetUp() = 0;
+  virtual Event ReadDone() = 0;
+
+  // Makes up to `max_slots` slots and the queues, once the route is known. Until then it is false.
+  absl::StatusOr<bool> Open(size_t max_slots, int slot_access);
+  // Sends this end's offer on the socket.
+  void Offer(RemoteMemory slots);
+  absl::Status Connect(const Frame::Offer& other);
+  // The registration of the transfer's memory, or null if its chunks must go through the slots.
+  const Registration* Direct(int access);
+  // A chunk's bytes where the NIC can reach them, which may take a copy into its slot.
+  struct Reachable {
+    std::span<const char> bytes;
+    const Registration& registration;
+  };
+  Reachable Expose(const Frame::Chunk& chunk, std::span<const char> bytes, int access);
+  uint64_t SlotOffset(uint64_t ticket) const;
+
+  // In this order, so that the queues go first, and the memory that they reach after them.
+  std::optional<LockedMemory> slots_;
+  std::optional<std::shared_ptr<Registration>> direct_;
+  std::unique_ptr<QueuePair> queues_;
+  size_t window_ = 0;
+  bool connected_ = false;
+  // Chunks that are in place.
+  std::deque<Landing> landed_;
+  // The one frame that comes on the socket.
+  std::optional<Frame> heard_;
+
+ private:
+  const SocketAddress other_;
+  std::optional<RdmaRoute> route_;
+  RdmaPath path_;
+  std::shared_ptr<Bell> port_trouble_;
+  Cargo cargo_;
+};
+
+}  // namespace encke::transport

@@ -1,0 +1,133 @@
+#include "transport/stream_link.h"
+
+#include <endian.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cstring>
+
+#include "base/status.h"
+#include "base/units.h"
+#include "transport/poller.h"
+#include "transport/sockets.h"
+
+namespace encke::transport {
+namespace {
+
+constexpr uint64_t kMaxFrameBytes = 64 * kKiB;
+
+struct alignas(cmsghdr) RoomForDescriptor {
+  std::array<char, CMSG_SPACE(sizeof(int))> bytes{};
+};
+
+}  // namespace
+
+void StreamLink::Watch(Poller& poller) {
+  if (connecting_ || backlogged()) poller.Watch(socket(), POLLOUT, writable_);
+  poller.Watch(socket(), POLLIN, readable_);
+}
+
+void StreamLink::SendWith(const Frame& frame, std::span<const char> payload, int descriptor) {
+  const uint32_t length = htole32(frame.ByteSizeLong());
+  unsent_.append(reinterpret_cast<const char*>(&length), sizeof length);
+  frame.AppendToString(&unsent_);
+  payload_ = payload;
+  descriptor_ = descriptor;
+  Write();
+}
+
+void StreamLink::CopyBacklog() {
+  unsent_.append(payload_.begin(), payload_.end());
+  payload_ = {};
+  descriptor_ = -1;
+}
+
+void StreamLink::Pump() {
+  if (!std::exchange(writable_, false)) return;
+  if (std::exchange(connecting_, false)) {
+    int error = 0;
+    socklen_t length = sizeof error;
+    getsockopt(socket(), SOL_SOCKET, SO_ERROR, &error, &length);
+    if (error != 0) Fail(SocketFailure(error));
+  }
+  Write();
+}
+
+void StreamLink::Write() {
+  while (backlogged() && write_failure_.ok()) {
+    std::array<iovec, 2> parts{
+        {{unsent_.data(), unsent_.size()}, {const_cast<char*>(payload_.data()), payload_.size()}}};
+    msghdr header{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+    RoomForDescriptor control;
+    if (descriptor_ >= 0) {
+      header.msg_control = &control;
+      header.msg_controllen = sizeof control;
+      cmsghdr* rights = CMSG_FIRSTHDR(&header);
+      rights->cmsg_len = CMSG_LEN(sizeof descriptor_);
+      rights->cmsg_level = SOL_SOCKET;
+      rights->cmsg_type = SCM_RIGHTS;
+      std::memcpy(CMSG_DATA(rights), &descriptor_, sizeof descriptor_);
+    }
+    const ssize_t count = sendmsg(socket(), &header, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (count < 0) {
+      if (errno == EAGAIN) return;
+      if (errno != EINTR) write_failure_ = SocketFailure(errno);
+      continue;
+    }
+    const size_t of_frames = std::min<size_t>(count, unsent_.size());
+    unsent_.erase(0, of_frames);
+    payload_ = payload_.subspan(count - of_frames);
+    descriptor_ = -1;
+  }
+}
+
+Link::Event StreamLink::ReceiveFrame() {
+  while (true) {
+    received_ += Receive(std::span(incoming_).subspan(received_));
+    if (received_ < incoming_.size()) return {};
+    uint32_t length = 0;
+    std::memcpy(&length, incoming_.data(), sizeof length);
+    length = le32toh(length);
+    if (length > kMaxFrameBytes) break;
+    if (incoming_.size() < sizeof length + length) {
+      incoming_.resize(sizeof length + length);
+      continue;
+    }
+    Frame frame;
+    if (!frame.ParseFromArray(incoming_.data() + sizeof length, static_cast<int>(length))) break;
+    incoming_.resize(sizeof length);
+    received_ = 0;
+    return frame;
+  }
+  Fail(absl::DataLossError("the other end speaks another protocol"));
+  return {};
+}
+
+size_t StreamLink::Receive(std::span<char> into) {
+  if (connecting_ || !health().ok() || (!readable_ && write_failure_.ok())) return 0;
+  iovec data{into.data(), into.size()};
+  RoomForDescriptor control;
+  msghdr header{
+      .msg_iov = &data, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+  const ssize_t count = recvmsg(socket(), &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  if (count <= 0) {
+    const int error = errno;
+    readable_ = false;
+    Fail(write_failure_);
+    if (count == 0) Fail(absl::AbortedError("the other end closed the connection"));
+    if (count < 0 && error != EAGAIN && error != EINTR) Fail(SocketFailure(error));
+    return 0;
+  }
+  if ((header.msg_flags & MSG_CTRUNC) != 0) passed_ = Fd();
+  const cmsghdr* rights = CMSG_FIRSTHDR(&header);
+  if (rights != nullptr && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
+    for (size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
+      int fd = -1;
+      std::memcpy(&fd, CMSG_DATA(rights) + at, sizeof fd);
+      passed_ = Fd(fd);
+    }
+  }
+  return count;
+}
+
+}  // namespace encke::transport
