@@ -2,6 +2,7 @@ find_package(nlohmann_json REQUIRED)
 
 # Optimised, unlike the tests: they run under emulation, or over thousands of seeds.
 encke_library(test_noise SOURCES noise.cc)
+encke_library(test_rail SOURCES simulated_rail.cc simulation.cc USES encke_test_noise encke_transport)
 encke_program(transport-node bin SOURCES node.cc
   USES encke_test_noise encke_transport nlohmann_json::nlohmann_json)
 
@@ -9,3 +10,4 @@ encke_test(shelf SOURCES shelf_test.cc USES encke_transport)
 encke_test(transport
   SOURCES manual_link.cc stores_test.cc transfer_test.cc
   USES absl::synchronization encke_rpc encke_test_noise encke_transport)
+encke_test(rail_simulation SOURCES simulation_test.cc USES encke_test_rail)

@@ -1,0 +1,43 @@
+// Runs transfers between a client and the real node's engine over the simulated rail, and judges
+// the memory on both sides without trusting either's checksums.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "tests/transport/simulated_rail.h"
+#include "transport/caller.h"
+
+namespace encke::transport {
+
+// What is on trial. The calls are as in Caller.
+class Client {
+ public:
+  virtual ~Client() = default;
+  virtual void Begin(Call call, absl::Time now) = 0;
+  virtual absl::Time Turn(absl::Time now) = 0;
+  virtual std::optional<absl::Status> result() const = 0;
+  virtual void Leave(absl::Time now) = 0;
+  virtual v1::Traffic TakeTraffic() = 0;
+};
+
+using ClientMaker = std::function<std::unique_ptr<Client>(
+    std::vector<Path> paths, Frame::Hello hello, const SessionSettings& settings)>;
+
+// The product's.
+std::unique_ptr<Client> MakeEngine(std::vector<Path> paths, Frame::Hello hello,
+                                   const SessionSettings& settings);
+
+struct Trial {
+  ClientMaker make_client = MakeEngine;
+  Weather weather;
+  // Otherwise it also pushes, reads parts, is cancelled, and must use every repaired rail.
+  bool only_pulls = false;
+};
+
+// The first broken promise, if there is one. Adds to `counts`.
+absl::Status Simulate(const Trial& trial, uint64_t seed, FaultCounts& counts);
+
+}  // namespace encke::transport
