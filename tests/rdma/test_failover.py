@@ -1,0 +1,157 @@
+"""Faults in mid-transfer. Guest 1 is the node, and guest 2 pulls from it or pushes to it."""
+
+import re
+import signal
+
+import pytest
+
+from guests import CONTROL, RAILS, Guest, tidied
+from local_pool import until
+from nodes import MIB, Caller, Node, bytes_by_rail
+
+# A transfer stalls at GATE until its faults are in place, so that it cannot outrun the test. What
+# is left then is more than both rails have in flight.
+SIZE = 16 * MIB
+GATE = 6 * MIB
+# A lost rail costs at most its window of chunks.
+WINDOW = 4 * MIB
+
+
+@pytest.fixture(scope="module")
+def survivor(booted, program):
+    """One caller and one node live through all of these faults."""
+    node, reader = booted
+    with tidied(booted):
+        yield Caller(reader, program, node=Node(node, program))
+
+
+@pytest.fixture
+def caller(survivor):
+    survivor.await_rails("pull", RAILS)
+    return survivor
+
+
+def move_through(fault, caller, verb="pull", size=SIZE):
+    caller.begin(verb, size, stall_at=GATE)
+    caller.await_bytes(MIB)
+    fault()
+    caller.resume()
+    result = caller.finish()
+    traffic = result["traffic"]
+    assert sum(bytes_by_rail(result).values()) == size
+    assert traffic["failovers"] >= 1
+    assert 0 < int(traffic["resent_bytes"]) <= traffic["failovers"] * WINDOW
+    return result
+
+
+def rdma_failures(caller):
+    return len(re.findall("the RDMA rail to .* has failed", caller.process.log()))
+
+
+@pytest.mark.parametrize(
+    ("verb", "side", "fault"),
+    [
+        ("pull", "caller", Guest.take_link_down),
+        ("pull", "node", Guest.take_link_down),
+        ("pull", "node", Guest.drop_packets),
+        ("pull", "caller", Guest.remove_address),
+        ("push", "caller", Guest.take_link_down),
+        ("push", "node", Guest.take_link_down),
+        ("push", "caller", Guest.drop_packets),
+        ("push", "node", Guest.remove_address),
+    ],
+)
+def test_a_transfer_outlives_a_rail_which_rejoins_after_repair(guests, caller, verb, side, fault):
+    guest = caller.guest if side == "caller" else caller.node.guest
+    result = move_through(lambda: fault(guest, 0), caller, verb)
+    assert bytes_by_rail(result)["RDMA", guests[0].ips[1]] >= SIZE - GATE - WINDOW
+    guest.repair()
+    caller.await_rails(verb, RAILS)
+
+
+@pytest.mark.parametrize("verb", ["pull", "push"])
+def test_tcp_takes_over_from_both_rails_and_hands_back(guests, caller, verb):
+    node, reader = guests
+
+    def cut_both():
+        reader.take_link_down(0)
+        node.take_link_down(1)
+
+    result = move_through(cut_both, caller, verb)
+    assert bytes_by_rail(result)["TCP", node.ips[CONTROL]] >= SIZE - GATE - 2 * WINDOW
+    for guest in guests:
+        guest.repair()
+    caller.await_rails(verb, RAILS)
+    assert {transport for transport, _ in bytes_by_rail(caller.move(verb, 2 * MIB))} == {"RDMA"}
+
+
+def test_a_second_rail_fails_during_recovery(guests, caller):
+    node, reader = guests
+
+    failures = rdma_failures(caller)
+
+    def cut_one_after_the_other():
+        reader.take_link_down(0)
+        # The second fault comes as soon as the first rail's chunks have moved to the other.
+        until("a failover", lambda: rdma_failures(caller) > failures or caller.done_bytes() >= GATE)
+        node.drop_packets(1)
+
+    result = move_through(cut_one_after_the_other, caller)
+    assert result["traffic"]["failovers"] >= 2
+    assert bytes_by_rail(result)["TCP", node.ips[CONTROL]] > 0
+
+
+def test_ten_flaps(guests, caller):
+    """Transfers follow one another until a rail has failed under them ten times."""
+    results = []
+
+    def move_until(what, condition):
+        def check():
+            if caller.result():
+                results.append(caller.finish())
+                caller.begin("pull", 2 * SIZE)
+            return condition()
+
+        until(what, check)
+
+    def flap(guest, rail):
+        failures = rdma_failures(caller)
+        guest.take_link_down(rail)
+        done = len(results)
+        move_until("a failover", lambda: rdma_failures(caller) > failures or len(results) > done)
+        packets = caller.guest.counter(rail, "rcvd_pkts")
+        guest.repair()
+        move_until("a rejoin", lambda: caller.guest.counter(rail, "rcvd_pkts") > packets + 256)
+
+    goal = rdma_failures(caller) + 10
+    caller.begin("pull", 2 * SIZE)
+    caller.await_bytes(MIB)
+    for turn in range(20):
+        flap(guests[turn % 2], turn // 2 % 2)
+        if rdma_failures(caller) >= goal:
+            break
+    results.append(caller.finish())
+    assert rdma_failures(caller) >= goal
+    assert sum(bytes_by_rail(*results).values()) == len(results) * 2 * SIZE
+
+
+@pytest.mark.parametrize("verb", ["pull", "push"])
+def test_a_stalled_receiver_holds_the_sender_back(guests, caller, verb):
+    def not_ready_answers():
+        names = ("rcvd_rnr_err", "send_rnr_err")
+        return sum(each.counter(rail, name) for each in guests for rail in RAILS for name in names)
+
+    receiver = caller.process if verb == "pull" else caller.node.process
+    before = not_ready_answers()
+    caller.begin(verb, 2 * SIZE, stall_at=GATE)
+    caller.await_bytes(MIB)
+    receiver.signal(signal.SIGSTOP)
+    received = sum(map(receiver.guest.received_bytes, RAILS))
+    caller.resume()
+    # The sender's heartbeats go on, by TCP too. This many would overrun the receive queues.
+    beats = receiver.guest.received_packets(CONTROL)
+    until("50 heartbeats", lambda: receiver.guest.received_packets(CONTROL) > beats + 50)
+    assert sum(map(receiver.guest.received_bytes, RAILS)) - received < 2 * WINDOW * 1.25
+    receiver.signal(signal.SIGCONT)
+    assert sum(bytes_by_rail(caller.finish()).values()) == 2 * SIZE
+    assert not_ready_answers() == before
