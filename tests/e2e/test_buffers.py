@@ -75,7 +75,9 @@ def test_insisting_on_rdma_where_there_is_none_fails(pool):
     pool.start_worker("two")
     buffer = pool.put("one")
     assert "RDMA" in pool.refusal("buffer", "copy", buffer, "--to", "two", "--rdma-only", status=1)
-    job = pool.ask(*pool.next(f"buffer:{buffer}"), "--require", "worker=two", "--rdma-only", status=1)
+    job = pool.ask(
+        *pool.next(f"buffer:{buffer}"), "--require", "worker=two", "--rdma-only", status=1
+    )
     assert "RDMA" in job["error"]
     assert pool.buffers()[buffer]["workers"] == ["one"]
 
@@ -134,7 +136,9 @@ def test_buffers_beyond_the_budget_go_to_disk_and_come_back(pool):
     assert len(pool.files_of("tight")) >= 4
     for step, buffer in kept.items():
         pool.assert_holds(pool.ask(*pool.next(f"buffer:{buffer}"))["kept"]["out"], step + 1)
-    assert "--buffer-memory" in pool.refusal("buffer", "put", pool.values(4 * LARGE), "--on", "tight")
+    assert "--buffer-memory" in pool.refusal(
+        "buffer", "put", pool.values(4 * LARGE), "--on", "tight"
+    )
     pool.call("buffer", "drop", *pool.buffers())
     until("the files to go", lambda: not pool.files_of("tight"))
 
@@ -160,7 +164,9 @@ def test_a_drain_saves_the_only_copies(pool, way):
 def test_an_interrupted_get_leaves_no_file(pool):
     worker = pool.start_worker("one")
     job = pool.ask(*pool.next(f"buffer:{pool.put('one')}", step=0), "--detach")["id"]
-    assert "in time" in pool.refusal("buffer", "get", f"{job}:out", "x", "--timeout", "1ms", status=1)
+    assert "in time" in pool.refusal(
+        "buffer", "get", f"{job}:out", "x", "--timeout", "1ms", status=1
+    )
     with frozen([worker.process.pid]):
         getting = pool.start("buffer", "get", f"job:{job}:out", "never.npy")
         until("it to wait", lambda: pool.tuples("move"))

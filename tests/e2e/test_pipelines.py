@@ -33,7 +33,8 @@ def test_a_graph_is_submitted_before_there_is_a_worker(pool, size):
     submit("left", pool.next("job:top:out", 10, size), "one")
     submit("right", pool.next("job:top:out", 100, size), "two")
     arguments = ["--arg", "a=job:left:out", "--arg", "b=job:right:out", "--arg", "sum=like:a"]
-    submit("end", ["run", pool.write("add.cl", ADD), "--global", size, *arguments, "--keep", "sum"], "one")
+    add = ["run", pool.write("add.cl", ADD), "--global", size, *arguments, "--keep", "sum"]
+    submit("end", add, "one")
     assert "yet to be made by job left" in pool.call("explain", "end").stdout
     assert pool.buffers()["end:sum"]["state"] == "pending"
 
@@ -52,8 +53,8 @@ def test_a_graph_is_submitted_before_there_is_a_worker(pool, size):
 def test_a_job_goes_where_its_input_is(pool):
     def run_on_a_buffer_of(name, *flags):
         buffer = pool.put(name, 32 * LARGE)
-        words = ["run", KERNELS / "next.cl", "--global", 1, "--arg", "step=1", "--arg", "out=zeros:1"]
-        return pool.ask(*words, "--arg", f"in=buffer:{buffer}", *flags)
+        words = ["run", KERNELS / "next.cl", "--global", 1, "--arg", f"in=buffer:{buffer}"]
+        return pool.ask(*words, "--arg", "step=1", "--arg", "out=zeros:1", *flags)
 
     for name in ("one", "two"):
         pool.start_worker(name)
@@ -123,14 +124,18 @@ def test_a_lost_buffer_is_computed_again(pool, death):
         with frozen([doomed.process.pid]):
             pool.call(*pool.next("job:second:out"), "--id", "third", "--require", "worker=heir")
     pool.assert_holds("third:out", 3)
-    assert sorted(filter(None, (job["repeats"] for job in pool.jobs().values()))) == ["first", "second"]
+    repeated = [job["repeats"] for job in pool.jobs().values() if job["repeats"]]
+    assert sorted(repeated) == ["first", "second"]
 
 
 def test_a_damaged_file_is_computed_again(pool):
     worker = pool.start_worker("one")
     pool.call(*pool.next(f"@{pool.values(LARGE)}"), "--id", "first", "--detach")
     pool.call("wait", "first")
-    for use in (lambda: pool.call(*pool.next("job:first:out")), lambda: pool.assert_holds("first:out", 1)):
+    for use in (
+        lambda: pool.call(*pool.next("job:first:out")),
+        lambda: pool.assert_holds("first:out", 1),
+    ):
         worker.kill()
         (file,) = pool.files_of("one")
         with file.open("r+b") as damaged:
@@ -165,7 +170,9 @@ def test_a_time_loop_is_one_job_that_moves_its_data_once(pool):
         *["--arg", "out=like:in", "--repeat", 1501, "--swap", "in,out", "--out", "in=end.npy"],
     )
     for _ in range(1501):
-        around = grid[1:-1, 1:-1] + grid[1:-1, :-2] + grid[1:-1, 2:] + grid[:-2, 1:-1] + grid[2:, 1:-1]
+        around = (
+            grid[1:-1, 1:-1] + grid[1:-1, :-2] + grid[1:-1, 2:] + grid[:-2, 1:-1] + grid[2:, 1:-1]
+        )
         grid[1:-1, 1:-1] = np.float32(0.2) * around
     np.testing.assert_allclose(pool.load("end.npy"), grid, rtol=1e-5)
     assert moved(pool, job["id"]) == [("one", {"shm": grid.nbytes})]
