@@ -53,7 +53,7 @@ void RdmaLink::Offer(RemoteMemory slots) {
   offer.set_slots(window_);
   offer.set_slots_address(slots.address);
   offer.set_slots_key(slots.key);
-  StreamLink::Send(frame);
+  SendOnSocket(frame);
 }
 
 absl::Status RdmaLink::Connect(const Frame::Offer& other) {

@@ -41,6 +41,8 @@ class RdmaLink : public StreamLink {
   virtual absl::Status SetUp() = 0;
   virtual Event ReadDone() = 0;
 
+  bool socket_ready() const { return StreamLink::ready(); }
+  void SendOnSocket(const Frame& frame) { StreamLink::Send(frame); }
   // Makes up to `max_slots` slots and the queues, once the route is known. Until then it is false.
   absl::StatusOr<bool> Open(size_t max_slots, int slot_access);
   // Sends this end's offer on the socket.

@@ -40,7 +40,7 @@ class RdmaCallerLink final : public RdmaLink {
 
  private:
   absl::Status SetUp() override {
-    if (!queues_ && StreamLink::ready()) {
+    if (!queues_ && socket_ready()) {
       ENCKE_ASSIGN(const bool open, Open(QueuePair::kMaxWindow, IBV_ACCESS_LOCAL_WRITE));
       if (open) Offer({});
     }
@@ -92,11 +92,11 @@ class RdmaNodeLink final : public RdmaLink {
   absl::Status SetUp() override {
     if (!heard_ || refused_) return absl::OkStatus();
     const absl::Status status = Accept(heard_->offer());
-    if (status.ok()) return status;
+    if (status.ok()) return absl::OkStatus();
     refused_ = true;
     Frame answer;
     *answer.mutable_rejection() = rpc::ToRefusal(status);
-    StreamLink::Send(answer);
+    SendOnSocket(answer);
     // Its caller tries again and again.
     if (std::exchange(*last_refusal_, status) != status) {
       Log("cannot serve RDMA to ", address(), ": ", status.message());

@@ -170,15 +170,16 @@ class SimulatedNetwork::End final : public Link {
     if (!network_.weather_.disorder) std::ranges::sort(delays);
     network_.counts_.disordered_chunks += std::ranges::is_sorted(delays) ? 0 : 1;
     auto unplaced = std::make_shared<size_t>(delays.size());
-    for (size_t part = 0; part < delays.size(); ++part) {
-      const auto land = [&network = network_, wire = wire_, &owner, unplaced,
-                         to = &into[part * kPartBytes],
-                         data = bytes.substr(part * kPartBytes, kPartBytes)] {
+    size_t offset = 0;
+    for (const absl::Duration delay : delays) {
+      const auto land = [&network = network_, wire = wire_, &owner, unplaced, to = &into[offset],
+                         data = bytes.substr(offset, kPartBytes)] {
         network.counts_.late_writes += owner.end == nullptr ? 1 : 0;
         if (owner.end != nullptr || network.weather_.unfenced) std::ranges::copy(data, to);
         --*unplaced;
       };
-      network_.After(delays[part], [&network = network_, path = wire_->path, land] {
+      offset += kPartBytes;
+      network_.After(delay, [&network = network_, path = wire_->path, land] {
         if (network.IsUp(path)) return land();
         network.After(network.Within(kLatestWrite), land);
       });
