@@ -13,8 +13,8 @@ from statistics import median
 from guests import CONTROL, two_guests
 from nodes import MIB, Caller, Node, bytes_by_rail
 
-ROUNDS = 5
-CHUNKS = 64
+ROUNDS = 3
+CHUNKS = 32
 PERFTEST_PORT = 18515
 
 
@@ -29,10 +29,12 @@ def reference_mib_per_s(source, reader):
     server = source.start(*words)
     listening = f":{PERFTEST_PORT:04X} 00000000:0000 0A"
     server.until("it listened", lambda: listening in source.read("/proc/net/tcp"))
-    report = reader.run(*words, source.ips[CONTROL])
-    server.wait()
+    client = reader.start(*words, source.ips[CONTROL])
     # Its "MB" are MiB.
-    return float(re.search(rf"^ *{MIB} +{CHUNKS} +\S+ +(\S+)", report, re.MULTILINE)[1])
+    row = re.compile(rf"^ *{MIB} +{CHUNKS} +\S+ +(\S+)\s", re.MULTILINE)
+    average = client.until("its report", lambda: row.search(client.output()))[1]
+    assert (client.wait(), server.wait()) == (0, 0)
+    return float(average)
 
 
 def measure_bandwidth(caller):
@@ -74,7 +76,7 @@ def measure_pause(caller, name, guest, fault):
         caller.await_rails("pull", [0])
         offset = clock_offset(guest) - clock_offset(caller.guest)
         caller.begin("pull", CHUNKS * MIB // 2)
-        caller.await_bytes(4 * MIB)
+        caller.await_bytes(2 * MIB)
         began = fault(0) if fault else None
         traffic = caller.finish()["traffic"]
         guest.repair()

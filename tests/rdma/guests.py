@@ -17,6 +17,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -59,9 +60,15 @@ class Process:
     def until(self, what, condition):
         """Returns the first true value of `condition`, but gives up if this command ends."""
 
+        asked = time.monotonic()
+
         def check():
-            if value := condition():
+            nonlocal asked
+            value = condition()
+            # Each question takes processor time from what the guest is running.
+            if value or time.monotonic() < asked + 1:
                 return value
+            asked = time.monotonic()
             if self.poll() is not None and not condition():
                 raise GuestError(f"`{self.command}` ended before {what}:\n{self.log()}")
             return None
