@@ -32,6 +32,11 @@ std::vector<std::string> StoredBuffers(const v1::Tuple& tuple) {
 }  // namespace
 
 void BufferKeeper::Observe(const tuplespace::Change& change) {
+  if (change.tuple->type() == schema::kBuffer && Left(change)) {
+    // It may have been sent here for a client that could reach no worker.
+    const auto buffer = schema::Body<v1::Buffer>(*change.tuple);
+    if (store_.Find(buffer.array().buffer())) Discard(buffer.array().buffer());
+  }
   for (const std::string& buffer : StoredBuffers(*change.tuple)) {
     if (Written(change)) ++references_[buffer];
     if (Left(change) && --references_[buffer] == 0) {

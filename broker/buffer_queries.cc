@@ -14,6 +14,33 @@ constexpr int kMaxDropped = 1000;
 constexpr uint64_t kBufferPageBytes = 1 * kMiB;
 constexpr uint64_t kMaxLayoutBytes = 128 * kKiB;
 
+// The job's buffers, from its request or its result. Unset if there is no such job.
+std::optional<v1::Job> BuffersOfJob(const tuplespace::Space& space, const std::string& key) {
+  if (const auto result = space.Find(schema::kResult, key)) return schema::Body<v1::Job>(*result);
+  const auto tuple = space.Find(schema::kRequest, key);
+  if (!tuple) return std::nullopt;
+  const auto request = schema::Body<v1::Request>(*tuple);
+  v1::Job job;
+  *job.mutable_kept() = request.kept();
+  *job.mutable_taken() = request.taken();
+  return job;
+}
+
+// The layout and own id of the buffer that a job names `id`.
+absl::StatusOr<v1::Array> Resolve(Core& core, const std::string& user, const std::string& job,
+                                  const std::string& id) {
+  const absl::StatusOr<v1::Buffer> buffer = FindBuffer(core, user, id);
+  if (buffer.ok()) {
+    v1::Array array = schema::LayoutOf(buffer->array());
+    array.set_pooled(buffer->id());
+    return array;
+  }
+  const v1::Job earlier = BuffersOfJob(core.space(), schema::JobKey(user, job)).value_or(v1::Job());
+  const auto found = std::ranges::find(earlier.taken(), id, &v1::Output::name);
+  if (found == earlier.taken().end()) return buffer.status();
+  return found->array();
+}
+
 // What job JOB keeps as NAME, if `id` is JOB:NAME. Otherwise `id`.
 absl::StatusOr<std::string> KeptAs(const tuplespace::Space& space, const std::string& user,
                                    const std::string& id) {
@@ -21,15 +48,12 @@ absl::StatusOr<std::string> KeptAs(const tuplespace::Space& space, const std::st
   if (colon == std::string::npos) return id;
   const std::string job = id.substr(0, colon);
   const std::string name = id.substr(colon + 1);
-  google::protobuf::RepeatedPtrField<v1::Output> kept;
-  if (const auto request = space.Find(schema::kRequest, schema::JobKey(user, job))) {
-    kept = schema::Body<v1::Request>(*request).kept();
-  } else if (const auto result = space.Find(schema::kResult, schema::JobKey(user, job))) {
-    kept = schema::Body<v1::Job>(*result).kept();
-  } else {
+  const std::optional<v1::Job> buffers = BuffersOfJob(space, schema::JobKey(user, job));
+  if (!buffers) {
     return absl::FailedPreconditionError(
         absl::StrCat("there is no buffer ", id, ", and no job ", job, "; `encke jobs` lists them"));
   }
+  const Outputs& kept = buffers->kept();
   const auto found = std::ranges::find(kept, name, &v1::Output::name);
   if (found != kept.end()) return found->array().pooled();
   return absl::FailedPreconditionError(
@@ -98,15 +122,18 @@ absl::StatusOr<v1::Buffer> FindBuffer(Core& core, const std::string& user, const
                    "; it may have been dropped, and `encke buffer list` shows those that remain"));
 }
 
-absl::Status ResolveInputs(Core& core, const std::string& user, v1::Submission& submission) {
+absl::StatusOr<Outputs> ResolveInputs(Core& core, const std::string& user,
+                                      v1::Submission& submission) {
+  Outputs taken;
   for (v1::Argument& argument : *submission.mutable_arguments()) {
     if (!argument.array().has_pooled()) continue;
-    const absl::StatusOr<v1::Buffer> buffer = FindBuffer(core, user, argument.array().pooled());
-    ENCKE_TRY(Annotate(buffer.status(), "argument ", argument.name().substr(0, 200)));
-    *argument.mutable_array() = schema::LayoutOf(buffer->array());
-    argument.mutable_array()->set_pooled(buffer->id());
+    v1::Output& input = *taken.Add();
+    input.set_name(argument.array().pooled());
+    const absl::StatusOr<v1::Array> array = Resolve(core, user, submission.id(), input.name());
+    ENCKE_TRY(Annotate(array.status(), "argument ", argument.name().substr(0, 200)));
+    *argument.mutable_array() = *input.mutable_array() = *array;
   }
-  return absl::OkStatus();
+  return taken;
 }
 
 absl::StatusOr<v1::Move> CheckMove(Core& core, const std::string& user, const v1::Move& asked) {
@@ -161,6 +188,10 @@ absl::StatusOr<v1::BufferList> DropBuffers(Core& core, const std::string& user,
     absl::StatusOr<v1::Buffer> buffer = FindBuffer(core, user, id);
     if (absl::IsFailedPrecondition(buffer.status())) continue;
     ENCKE_TRY(buffer.status());
+    if (buffer->id() != id) {
+      return Invalid(id, " is only another name for buffer ", buffer->id(),
+                     "; to drop that, give its own id");
+    }
     *dropped.add_buffers() = *buffer;
     buffer->set_held(false);
     buffer->clear_state();

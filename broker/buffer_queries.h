@@ -9,12 +9,15 @@
 
 namespace encke::broker {
 
+using Outputs = google::protobuf::RepeatedPtrField<v1::Output>;
+
 // A buffer that is held, by its id or by the JOB:NAME of a job that kept it under another.
 // Otherwise FAILED_PRECONDITION.
 absl::StatusOr<v1::Buffer> FindBuffer(Core& core, const std::string& user, const std::string& id);
 
-// Gives each `pooled` array the id and the layout of its buffer.
-absl::Status ResolveInputs(Core& core, const std::string& user, v1::Submission& submission);
+// Gives each `pooled` array the id and the layout of its buffer. The result is for Request.taken.
+absl::StatusOr<Outputs> ResolveInputs(Core& core, const std::string& user,
+                                      v1::Submission& submission);
 
 // Checks a client's move, and completes it.
 absl::StatusOr<v1::Move> CheckMove(Core& core, const std::string& user, const v1::Move& asked);

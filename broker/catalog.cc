@@ -73,6 +73,8 @@ void Catalog::ObserveBuffer(const tuplespace::Change& change) {
 void Catalog::ObserveCopy(const tuplespace::Change& change) {
   if (!Written(change) && !Gone(change)) return;
   const auto copy = schema::Body<v1::Copy>(*change.tuple);
+  on_disk_.erase(change.tuple->key());
+  if (Written(change) && copy.on_disk()) on_disk_.insert(change.tuple->key());
   const bool existed = workers_by_name_.contains(copy.name());
   if (Written(change)) {
     workers_by_name_[copy.name()].insert(copy.worker());
@@ -134,6 +136,11 @@ v1::Buffer Catalog::Describe(const v1::Buffer& buffer) const {
 
 const Catalog::Keys& Catalog::WorkersWith(const v1::Buffer& buffer) const {
   return Listed(workers_by_name_, buffer.array().buffer());
+}
+
+bool Catalog::IsSecureOn(const v1::Buffer& buffer, const std::string& worker) const {
+  return buffer.durable() ? on_disk_.contains(schema::CopyKey(buffer.array().buffer(), worker))
+                          : WorkersWith(buffer).contains(worker);
 }
 
 const Catalog::Keys& Catalog::NamesOn(const std::string& worker) const {

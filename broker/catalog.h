@@ -43,6 +43,8 @@ class Catalog {
 
   const std::map<std::string, v1::Worker>& workers() const { return workers_; }
   const Keys& WorkersWith(const v1::Buffer& buffer) const;
+  // The worker has it, and on disk if it is durable.
+  bool IsSecureOn(const v1::Buffer& buffer, const std::string& worker) const;
   const Keys& NamesOn(const std::string& worker) const;
 
   // From the best of the workers that have it. 0 if `worker` is one.
@@ -61,6 +63,8 @@ class Catalog {
   Index users_;
   Index workers_by_name_;
   Index names_by_worker_;
+  // The keys of copies.
+  Keys on_disk_;
   std::map<std::string, v1::Worker> workers_;
   absl::flat_hash_map<std::string, double> link_speeds_;
   Keys stirred_;

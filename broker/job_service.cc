@@ -142,8 +142,9 @@ void JobService::Check(v1::Submission submission, RequestCallback callback) {
 
 absl::StatusOr<v1::Request> JobService::CheckPrepared(v1::Submission submission) const {
   const Readings readings = [this](const std::string& hash) { return parts_.kernels.Find(hash); };
-  ENCKE_TRY(ResolveInputs(parts_.core, kUser, submission));
+  ENCKE_ASSIGN(Outputs taken, ResolveInputs(parts_.core, kUser, submission));
   ENCKE_ASSIGN(v1::Request request, MakeRequest(submission, kUser, readings, Now()));
+  *request.mutable_taken() = std::move(taken);
   if (submission.has_device_timeout_seconds()) return request;
   const absl::Status launch = parts_.core.matchmaker().CheckLaunch(request);
   // A job that was accepted before stays accepted, whichever devices have left since.

@@ -75,6 +75,7 @@ v1::Job Ledger::Unfinished() const {
     *job.mutable_kept() = request_.kept();
     job.set_kept_for_client(!request_.holder().empty());
   }
+  *job.mutable_taken() = request_.taken();
   if (!request_.repeats().empty()) job.set_repeats(request_.repeats());
   if (!decisions_.empty()) {
     const std::string& device = decisions_.back().chosen();

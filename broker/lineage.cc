@@ -27,7 +27,8 @@ bool HadFleetingInputs(const v1::Request& request) {
 
 std::string WhyGone(const v1::Buffer& buffer) {
   if (!buffer.array().has_buffer()) return "it was dropped, and cannot be computed again";
-  if (buffer.job().empty()) return "it was lost with its worker, and no job made it: put it again";
+  if (buffer.job().empty())
+    return "it was lost with its worker or damaged on its disk, and no job made it: put it again";
   if (buffer.depth() > kMaxDepth) {
     return absl::StrCat("it was lost with its worker, and a chain of over ", kMaxDepth,
                         " jobs is not run again");
@@ -138,6 +139,7 @@ v1::Transaction Lineage::Repeat(const v1::Tuple& recipe, absl::Time now) const {
   request.set_device_timeout_seconds(kRepeatDeviceTimeoutSeconds);
   request.clear_digest();
   request.clear_kept();
+  request.clear_taken();
   request.clear_relay_reason();
   for (v1::Binding& binding : *request.mutable_call()->mutable_bindings()) binding.clear_returned();
 

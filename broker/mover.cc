@@ -19,6 +19,19 @@ bool IsDraining(const tuplespace::Space& space, const Catalog& catalog, const st
          space.Find(schema::kDrain, worker);
 }
 
+// Where a buffer on a draining worker should go. Unset if it need not, or nowhere will do.
+std::optional<std::string> RefugeFor(const tuplespace::Space& space, const Catalog& catalog,
+                                     const v1::Buffer& buffer) {
+  if (!catalog.IsNeeded(buffer)) return std::nullopt;
+  std::optional<std::string> refuge;
+  for (const std::string& worker : catalog.WorkersWith(buffer)) {
+    if (IsDraining(space, catalog, worker)) continue;
+    if (catalog.IsSecureOn(buffer, worker)) return std::nullopt;
+    refuge = worker;
+  }
+  return refuge ? refuge : EmptiestWorker(space, catalog, buffer.array().size_bytes());
+}
+
 v1::Report Miscarriage(v1::Failure::Kind kind, std::string message) {
   v1::Report report;
   *report.mutable_failure() = schema::MakeFailure(kind, std::move(message));
@@ -188,11 +201,8 @@ void Mover::Rescue(absl::Time now, std::vector<v1::Transaction>& transactions) {
     for (const std::string& name : catalog_.NamesOn(worker)) {
       if (rescues_ + transactions.size() >= kMaxRescues) return;
       const v1::Buffer* buffer = catalog_.Named(name);
-      if (buffer == nullptr || !catalog_.IsNeeded(*buffer) || unrescued_.contains(KeyOf(*buffer)) ||
-          !std::ranges::all_of(catalog_.WorkersWith(*buffer), draining)) {
-        continue;
-      }
-      const auto to = EmptiestWorker(space_, catalog_, buffer->array().size_bytes());
+      if (buffer == nullptr || unrescued_.contains(KeyOf(*buffer))) continue;
+      const std::optional<std::string> to = RefugeFor(space_, catalog_, *buffer);
       if (!to || !under_way.insert(KeyOf(*buffer)).second) continue;
       v1::Move move;
       move.set_kind(v1::Move::COPY);

@@ -54,7 +54,7 @@ absl::StatusOr<std::optional<client::ByteRange>> RangeFlag(const OptionalText& t
 
 Outcome PutBuffer(const Flags& flags) {
   ENCKE_ASSIGN(const auto order, OrderFlag(flags.buffer.order));
-  ENCKE_ASSIGN(const client::Array array, OpenArray("FILE", flags.buffer.file, order));
+  ENCKE_ASSIGN(const client::Array array, OpenArray("buffer put", flags.buffer.file, order));
   ENCKE_ASSIGN(const client::Buffer buffer,
                WithProgress(flags, [&](client::Client& pool, const client::MoveOptions& move) {
                  return pool.Put(array,

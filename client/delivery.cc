@@ -84,12 +84,13 @@ Layout LayoutOf(const v1::Array& array) {
 }
 
 absl::Status NoSuchOutput(const v1::Job& job, const std::string& name) {
-  const std::string names =
-      absl::StrJoin(job.outputs(), ", ",
-                    [](std::string* text, const v1::Output& output) { *text += output.name(); });
+  std::set<std::string> names;
+  for (const auto* outputs : {&job.outputs(), &job.kept()}) {
+    for (const v1::Output& output : *outputs) names.insert(output.name());
+  }
   return Invalid("job ", job.id(), " has no output named ", name, "; it has ",
-                 names.empty() ? "none" : names,
-                 ". A large buffer is kept only if it is an output when the job is submitted");
+                 names.empty() ? "none" : absl::StrJoin(names, ", "),
+                 ". Name a buffer as an output, or keep it, when the job is submitted");
 }
 
 // Outputs that have arrived, and have not yet reached their files.

@@ -120,6 +120,11 @@ void Engine::SendHolder() {
   if (run_ != nullptr) run_->SendBatched(message);
 }
 
+absl::Status Engine::CheckReaches(const v1::Endpoint& store) const {
+  if (!options_.tcp_only || !store.addresses().empty()) return absl::OkStatus();
+  return Invalid("this broker serves buffers on no TCP port; leave out --tcp-only");
+}
+
 Courier Engine::MakeCourier(bool rdma_only) {
   const std::lock_guard lock(*mutex_);
   return {peers_,
@@ -368,9 +373,7 @@ void Engine::Fetch(const TaskPtr& task, const std::shared_ptr<const v1::Job>& jo
 // A broker that has started again serves its store at another endpoint.
 void Engine::RetryAtStore(const TaskPtr& task, const absl::Status& cause,
                           std::function<void()> retry) {
-  if (options_.tcp_only && store_.addresses().empty()) {
-    return End(task, Invalid("this broker serves buffers on no TCP port; leave out --tcp-only"));
-  }
+  if (const absl::Status way = CheckReaches(store_); !way.ok()) return End(task, way);
   if (!IsUnreachable(cause) || ++task->store_retries > kMaxStoreRetries) return End(task, cause);
   const auto description = std::make_shared<v1::BrokerDescription>();
   const auto resume = IfUnchanged(task, [this, description, retry = std::move(retry)] {

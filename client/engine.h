@@ -36,6 +36,8 @@ class Engine {
   // The name under which buffers last as long as this client does.
   const std::string& BecomeHolder();
   const std::shared_ptr<Dropper>& dropper() const { return dropper_; }
+  // An error if this client's options rule out every way to the broker's store.
+  absl::Status CheckReaches(const v1::Endpoint& store) const;
   transport::Courier MakeCourier(bool rdma_only);
 
   // These need the task's `engine_mutex` held.

@@ -17,7 +17,7 @@ using UsePeer = std::function<absl::Status(transport::Peer&)>;
 
 constexpr absl::Duration kProgressEvery = absl::Milliseconds(100);
 // A try that fails because a worker has died ends once the broker knows, so the next finds a way.
-constexpr int kMaxFetches = 3;
+constexpr int kMaxTries = 3;
 
 // One call's talk with the broker and the workers.
 class Voyage {
@@ -32,7 +32,10 @@ class Voyage {
     if (options_.on_progress && !options_.on_progress(done_bytes_, total_bytes_)) {
       stop_ = absl::CancelledError("the transfer was stopped");
     } else if (Now() > options_.deadline) {
-      stop_ = absl::DeadlineExceededError("the buffer did not move in time");
+      stop_ = absl::DeadlineExceededError(
+          total_bytes_ == 0
+              ? "the buffer did not exist in time; `encke buffer list` shows its state"
+              : "the buffer did not move in time");
     }
     return stop_;
   }
@@ -79,6 +82,7 @@ class Voyage {
     ENCKE_ASSIGN(const auto broker,
                  Ask<v1::BrokerDescription>(engine_.link(), {BrokerMethod("Describe")},
                                             v1::DescribeRequest()));
+    ENCKE_TRY(engine_.CheckReaches(broker.store()));
     const absl::Status status = Visit(broker.store(), use);
     if (status.ok() || !stop_.ok()) return status;
     return absl::AbortedError(
@@ -141,7 +145,7 @@ absl::Status FetchInto(Voyage& voyage, v1::Move move, Outcome found,
       found = *std::move(exported);
       return voyage.VisitStore(get);
     }
-    if (!absl::IsAborted(exported.status()) || tries == kMaxFetches) return exported.status();
+    if (!absl::IsAborted(exported.status()) || tries == kMaxTries) return exported.status();
     move.set_kind(v1::Move::LOCATE);
     ENCKE_ASSIGN(found, voyage.Make(move));
   }
@@ -167,15 +171,13 @@ absl::StatusOr<Result> Fetch(Engine& engine, const Buffer& buffer, const Output&
                                   .interrupted = [&] { return !voyage.Progress().ok(); }});
 }
 
-}  // namespace
-
-absl::StatusOr<Buffer> Client::Put(const Array& array, const PutOptions& options) {
-  Voyage voyage(*engine_, options.move);
+absl::StatusOr<Buffer> PutOnce(Engine& engine, const Array& array, const PutOptions& options) {
+  Voyage voyage(engine, options.move);
   voyage.SetTotal(array.size_bytes());
   v1::Move move;
   move.set_kind(v1::Move::PUT);
   move.set_worker(ValidUtf8(options.worker));
-  if (!options.lasting) move.set_holder(engine_->BecomeHolder());
+  if (!options.lasting) move.set_holder(engine.BecomeHolder());
   v1::Array& described = *move.mutable_array() = array.Describe();
   const auto name_afresh = [&] {
     move.set_buffer(RandomId());
@@ -202,8 +204,18 @@ absl::StatusOr<Buffer> Client::Put(const Array& array, const PutOptions& options
   }
   ENCKE_TRY(outcome.status());
   Buffer buffer(std::make_shared<Hold>(move.buffer(), std::nullopt));
-  buffer.hold().Own(options.lasting ? nullptr : engine_->dropper());
+  buffer.hold().Own(options.lasting ? nullptr : engine.dropper());
   return buffer;
+}
+
+}  // namespace
+
+absl::StatusOr<Buffer> Client::Put(const Array& array, const PutOptions& options) {
+  for (int tries = 1;; ++tries) {
+    absl::StatusOr<Buffer> buffer = PutOnce(*engine_, array, options);
+    if (!absl::IsAborted(buffer.status()) || !options.worker.empty() || tries == kMaxTries)
+      return buffer;
+  }
 }
 
 absl::StatusOr<v1::Traffic> Client::Copy(const Buffer& buffer, const std::string& worker,

@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "rpc/status.h"
+#include "transport/traffic.h"
 
 namespace encke::transport {
 namespace {
@@ -25,16 +26,6 @@ bool WantsRdma(const Frame::Request& request) {
     default:
       return request.rdma_only();
   }
-}
-
-v1::Traffic::Rail& EntryFor(const Path& path, v1::Traffic& traffic) {
-  for (v1::Traffic::Rail& rail : *traffic.mutable_rails()) {
-    if (rail.transport() == path.transport && rail.address() == path.address) return rail;
-  }
-  v1::Traffic::Rail& rail = *traffic.add_rails();
-  rail.set_transport(path.transport);
-  rail.set_address(path.address);
-  return rail;
 }
 
 }  // namespace
@@ -191,18 +182,15 @@ void Caller::Finish(absl::StatusOr<std::string> result, absl::Time now) {
 }
 
 void Caller::RecordTraffic() {
-  const Frame::Tally& tally = session_.tally();
-  for (size_t path = 0; path < std::min<size_t>(dialer_.size(), tally.bytes_by_path_size());
-       ++path) {
-    const uint64_t bytes = tally.bytes_by_path(static_cast<int>(path));
-    if (bytes == 0) continue;
-    v1::Traffic::Rail& rail = EntryFor(dialer_.path(path), traffic_);
-    rail.set_bytes(rail.bytes() + bytes);
-  }
-  traffic_.set_failovers(traffic_.failovers() + tally.failovers());
-  traffic_.set_resent_bytes(traffic_.resent_bytes() + tally.resent_bytes());
-  traffic_.set_longest_pause_seconds(
-      std::max(traffic_.longest_pause_seconds(), tally.longest_pause_seconds()));
+  const auto rail_of = [this](size_t path) {
+    v1::Traffic::Rail rail;
+    // The tally of a Put is the node's, which could name any path.
+    if (path >= dialer_.size()) return rail;
+    rail.set_transport(dialer_.path(path).transport);
+    rail.set_address(dialer_.path(path).address);
+    return rail;
+  };
+  AddTally(session_.tally(), rail_of, traffic_);
 }
 
 void Caller::Leave(absl::Time now) {

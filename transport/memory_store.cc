@@ -29,6 +29,11 @@ class MemoryStore::Filling : public Incoming {
 
   Contents contents() const override { return ContentsOf(*expected_->region); }
 
+  void Note(const v1::Traffic& traffic) override {
+    const std::lock_guard lock(store_.mutex_);
+    expected_->traffic = traffic;
+  }
+
   absl::Status Commit(const std::string& /*checksum*/) override {
     const std::lock_guard lock(store_.mutex_);
     const auto found = store_.expected_.find(buffer_);
@@ -82,6 +87,12 @@ MemoryStore::Arrival MemoryStore::ArrivalOf(const std::string& buffer) const {
   const std::lock_guard lock(mutex_);
   const auto found = expected_.find(buffer);
   return found == expected_.end() ? Arrival::kAwaited : found->second->arrival;
+}
+
+v1::Traffic MemoryStore::TrafficOf(const std::string& buffer) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = expected_.find(buffer);
+  return found == expected_.end() ? v1::Traffic() : found->second->traffic;
 }
 
 void MemoryStore::Offer(const std::string& buffer, std::shared_ptr<Region> region,

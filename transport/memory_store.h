@@ -35,6 +35,8 @@ class MemoryStore : public Store {
   // A Put that fails leaves the buffer awaited, and renews its region: pass the region's descriptor
   // on only once the buffer is complete.
   Arrival ArrivalOf(const std::string& buffer) const;
+  // Empty unless the buffer is complete.
+  v1::Traffic TrafficOf(const std::string& buffer) const;
 
   // Serves `region` to Gets until it is released or dropped, or is not being read after `expiry`.
   void Offer(const std::string& buffer, std::shared_ptr<Region> region, absl::Time expiry);
@@ -61,6 +63,7 @@ class MemoryStore : public Store {
   struct Expected {
     std::shared_ptr<Region> region;
     Arrival arrival = Arrival::kAwaited;
+    v1::Traffic traffic;
   };
   struct Offered {
     std::shared_ptr<Region> region;

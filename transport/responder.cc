@@ -3,6 +3,7 @@
 #include "base/ids.h"
 #include "base/status.h"
 #include "rpc/status.h"
+#include "transport/traffic.h"
 
 namespace encke::transport {
 namespace {
@@ -32,6 +33,9 @@ absl::Status CheckRange(const Frame::Request& request, uint64_t size_bytes) {
 
 void Responder::Join(const Frame::Hello& hello, std::unique_ptr<Link> link, absl::Time now) {
   grace_ = link->transport() == v1::Traffic::SHM ? absl::ZeroDuration() : kTimeToReturn;
+  v1::Traffic::Rail& rail = rails_[static_cast<int>(hello.path())];
+  rail.set_transport(link->transport());
+  rail.set_address(link->address());
   link->Send(Frame());
   session_.Join(hello.path(), hello.epoch(), std::move(link), now);
   if (idle()) last_progress_ = now;
@@ -53,6 +57,13 @@ absl::Time Responder::Turn(absl::Time now) {
   }
   session_.Flush();
   return store_worked_ ? now : std::min(next, Deadline());
+}
+
+v1::Traffic Responder::TrafficOfPut() const {
+  v1::Traffic traffic;
+  AddTally(
+      session_.tally(), [this](int path) { return rails_.at(path); }, traffic);
+  return traffic;
 }
 
 absl::Time Responder::Deadline() const {
@@ -137,6 +148,7 @@ void Responder::Conclude(absl::StatusOr<std::string> outcome, absl::Time now) {
   if (receiving && outcome.ok()) {
     // The caller waits longer once it knows that all has arrived.
     session_.Flush();
+    incoming_->Note(TrafficOfPut());
     if (const absl::Status status = incoming_->Commit(*outcome); !status.ok()) outcome = status;
   }
   // Before the verdict, so that a caller which hears of a failure can try again at once.

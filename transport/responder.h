@@ -1,6 +1,7 @@
 // The node's end of a session: it answers one caller's requests from a store.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -36,6 +37,7 @@ class Responder final : private Session::Owner {
   // `outcome` is the buffer's checksum.
   void Conclude(absl::StatusOr<std::string> outcome, absl::Time now);
   void GiveVerdict(uint64_t transfer, Frame::Verdict verdict);
+  v1::Traffic TrafficOfPut() const;
   absl::Time Deadline() const;
 
   Store& store_;
@@ -48,6 +50,8 @@ class Responder final : private Session::Owner {
   absl::Duration grace_;
   bool over_ = false;
 
+  // By path, and without bytes.
+  std::map<int, v1::Traffic::Rail> rails_;
   std::string buffer_;
   std::unique_ptr<Incoming> incoming_;
   std::unique_ptr<Outgoing> outgoing_;

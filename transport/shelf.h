@@ -78,6 +78,7 @@ class Shelf : public Store {
   void DropIfIdle(const std::string& name);
 
   bool Keeps(const std::string& name) const;
+  bool IsOnDisk(const std::string& name) const { return disk_->Find(name).has_value(); }
   bool IsBeingFilled(const std::string& name) const;
   // Whether a kept buffer is being read by a peer.
   bool IsLending() const { return loans_ > 0; }

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "encke/v1/transport.pb.h"
 
 namespace encke::transport {
 
@@ -28,6 +29,8 @@ class Incoming {
  public:
   virtual ~Incoming() = default;
   virtual Contents contents() const = 0;
+  // How it came. This precedes Commit.
+  virtual void Note(const v1::Traffic& /*traffic*/) {}
   // Every chunk is in place and verified.
   virtual absl::Status Commit(const std::string& checksum) = 0;
 };

@@ -213,7 +213,9 @@ absl::Status Cargo::ReceiveFromClient(const std::vector<size_t>& loads) {
       return absl::UnavailableError("the client did not send the job's large inputs");
     }
   }
-  for (const size_t i : loads) NoteArrival(manifest_.loads[i], "the client", {}, start);
+  for (const size_t i : loads) {
+    NoteArrival(manifest_.loads[i], "the client", path_.memory.TrafficOf(name(i)), start);
+  }
   return absl::OkStatus();
 }
 

@@ -42,6 +42,7 @@ void Copies::AddCopy(const std::string& name, const std::string& made_for,
   copy.set_name(name);
   copy.set_worker(worker_);
   copy.set_made_for(made_for);
+  copy.set_on_disk(shelf_.IsOnDisk(name));
   schema::AddPut(to, schema::kCopy, schema::CopyKey(name, worker_), copy).set_lease(lease_);
 }
 
@@ -53,6 +54,12 @@ void Copies::Publish(const std::string& name, const std::string& made_for) {
   AddCopy(name, made_for, transaction);
   // It mostly travels with the task's report.
   session_.WriteSoon(std::move(transaction));
+}
+
+absl::Status Copies::Secure(const std::string& name, const std::string& made_for, bool durable) {
+  absl::Status status = durable ? shelf_.Persist(name) : absl::OkStatus();
+  Publish(name, made_for);
+  return status;
 }
 
 void Copies::Retract(const std::string& name, const std::string& worker) {

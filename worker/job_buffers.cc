@@ -158,10 +158,8 @@ absl::Status JobBuffers::ShelveProducts() {
     kept.set_buffer(product_names_[i]);
     kept.set_checksum(transport::ChecksumOf(region->bytes()));
     path_.shelf.Keep(kept.buffer(), region, kept.checksum());
-    // First, so that the broker has it discarded if the attempt goes no further.
-    path_.copies.Publish(kept.buffer(), task_.key);
-    if (!request().detached()) continue;
-    ENCKE_TRY(Annotate(path_.shelf.Persist(kept.buffer()), "cannot keep ", product.buffer()));
+    ENCKE_TRY(Annotate(path_.copies.Secure(kept.buffer(), task_.key, request().detached()),
+                       "cannot keep ", product.buffer()));
   }
   return absl::OkStatus();
 }

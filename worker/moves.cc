@@ -55,10 +55,8 @@ std::optional<v1::Failure> Import(const DataPath& path, Task& task, v1::Report& 
     array.set_checksum(transport::ChecksumOf(region->bytes()));
     path.shelf.Keep(array.buffer(), region, array.checksum());
   }
-  path.copies.Publish(array.buffer(), task.key);
-  if (!move.durable()) return std::nullopt;
-  return FailureOf(Annotate(path.shelf.Persist(array.buffer()), path.worker, " cannot keep it"),
-                   v1::Failure::TRANSFER);
+  const absl::Status kept = path.copies.Secure(array.buffer(), task.key, move.durable());
+  return FailureOf(Annotate(kept, path.worker, " cannot keep it"), v1::Failure::TRANSFER);
 }
 
 std::optional<v1::Failure> Export(const DataPath& path, Task& task) {

@@ -197,7 +197,13 @@ class RunningWorker final : public Worker {
     const bool calm = calm_answers_ >= (copies_->empty() ? 1 : 2);
     // Reports that no broker takes within a lease would not count by then.
     const bool told = membership_->joined() ? calm : holdings_.unreported() == 0;
-    if (idle && (told || Now() - last_busy_ > options_.lease)) return Leave(absl::OkStatus());
+    if (idle && (told || Now() - last_busy_ > options_.lease)) {
+      if (!copies_->empty()) {
+        Log("any buffer that no other worker could take is lost until ", options_.name,
+            " returns or it is computed again; `encke buffer list` shows which");
+      }
+      return Leave(absl::OkStatus());
+    }
     if (idle && membership_->joined()) AskIfNeeded();
     drain_timer_.Set(After(kDrainCheckEvery));
   }

@@ -65,6 +65,7 @@ def test_a_wrong_request_names_its_cause(shared):
     assert "no buffer nil" in shared.refusal(*shared.next("buffer:nil"))
     assert "no job nil" in shared.refusal(*shared.next("job:nil:out"))
     assert "job:ID:NAME" in shared.refusal(*shared.next("job:nil"))
+    assert "no TCP port" in shared.refusal("buffer", "put", values, "--tcp-only", "--insecure")
     job = shared.run_count()["id"]
     assert "--keep values" in shared.refusal(*shared.next(f"job:{job}:values"))
     assert "--keep must name a buffer" in shared.refusal(*shared.count(), "--keep", "step")
@@ -116,7 +117,31 @@ def test_a_client_that_cannot_reach_the_worker_goes_through_the_broker(empty):
     empty.environment["ENCKE_BROKER"] = socket
     empty.start_worker("hidden")
     empty.flags = ["--broker", tcp, "--insecure", "--tcp-only"]
-    empty.assert_holds(empty.put("hidden"), 0)
+    buffer = empty.put("hidden")
+    empty.assert_holds(buffer, 0)
+    empty.call("buffer", "drop", buffer)
+    until("the broker's copy to go", lambda: not list(empty.folder.glob("broker/buffers/*")))
+
+
+def test_a_put_goes_elsewhere_if_the_emptiest_worker_has_just_died(pool):
+    pool.start_worker("full")
+    pool.put("full")
+    pool.start_worker("empty").kill()
+    buffer = pool.ask("buffer", "put", pool.values(LARGE))["id"]
+    assert pool.buffers()[buffer]["workers"] == ["full"]
+
+
+def test_a_job_is_the_same_job_after_its_input_was_dropped(pool):
+    pool.start_worker("one")
+    buffer = pool.put("one")
+    words = [*pool.next(f"buffer:{buffer}"), "--keep", "in", "--id", "once"]
+    first = pool.ask(*words)
+    assert first["kept"] == {"in": buffer, "out": "once:out"}
+    assert f"another name for buffer {buffer}" in pool.refusal("buffer", "drop", "once:in")
+    pool.call("buffer", "drop", buffer)
+    assert pool.ask(*words) == first
+    assert "other content" in pool.refusal(*pool.next(f"buffer:{buffer}", 2), "--id", "once")
+    assert "no buffer" in pool.refusal(*pool.next(f"buffer:{buffer}"), "--id", "twice")
 
 
 def test_a_put_buffer_outlasts_a_crash_of_its_worker_and_the_broker(pool):
@@ -148,12 +173,14 @@ def test_a_drain_saves_the_only_copies(pool, way):
     leaving = pool.start_worker("leaving")
     buffers = [pool.put("leaving") for _ in range(3)]
     pool.start_worker("staying")
+    # A copy in memory is not enough for a buffer that was on disk.
+    pool.call(*pool.next(f"buffer:{buffers[0]}")[:-2], "--require", "worker=staying")
     if way == "signal":
         leaving.process.send_signal(signal.SIGTERM)
         assert leaving.wait() == 0
     else:
         pool.call("drain", "leaving")
-        until("the copies", lambda: all(len(b["workers"]) == 2 for b in pool.buffers().values()))
+        until("the copies", lambda: len(pool.files_of("staying")) == 3)
         until("the moves to end", lambda: not pool.tuples("move"))
         leaving.kill()
     assert len(pool.files_of("staying")) == 3

@@ -91,6 +91,7 @@ def test_the_next_jobs_input_moves_while_the_device_is_busy(pool, source):
     pool.assert_counted("sums.npy", 1, LARGE)
     (arrival,) = pool.decisions(job_id)[-1]["arrivals"]
     assert (arrival["from"], arrival["early"]) == (source, True)
+    assert moved(pool, job_id) == [(source, {"shm": 4 * LARGE})]
 
 
 def test_a_failure_and_a_cancellation_reach_the_dependants(pool):

@@ -86,5 +86,6 @@ def test_bench_reports_its_figures_and_cleans_up(empty):
 def test_bench_shows_that_a_chain_moves_its_grid_once(empty):
     runs = empty.ask("bench", "--chain", "--quick")["runs"]
     moved = {run["way"]: run["grids_moved"] for run in runs}
+    assert moved["round_trips"] == 20
     assert moved["loop"] in (1, 2), "the put, and perhaps a move to the other worker"
     assert 1 <= moved["chain"] <= 3
