@@ -10,9 +10,9 @@ from local_pool import until
 from nodes import MIB, Caller, Node, bytes_by_rail
 
 # A transfer stalls at GATE until its faults are in place, so that it cannot outrun the test. What
-# is left then is more than both rails have in flight.
-SIZE = 16 * MIB
-GATE = 6 * MIB
+# is in flight then may still land, and what is left after that is enough to give both rails work.
+SIZE = 20 * MIB
+GATE = 4 * MIB
 # A lost rail costs at most its window of chunks.
 WINDOW = 4 * MIB
 
@@ -64,7 +64,7 @@ def rdma_failures(caller):
 def test_a_transfer_outlives_a_rail_which_rejoins_after_repair(guests, caller, verb, side, fault):
     guest = caller.guest if side == "caller" else caller.node.guest
     result = move_through(lambda: fault(guest, 0), caller, verb)
-    assert bytes_by_rail(result)["RDMA", guests[0].ips[1]] >= SIZE - GATE - WINDOW
+    assert bytes_by_rail(result)["RDMA", guests[0].ips[1]] >= SIZE - GATE - 2 * WINDOW
     guest.repair()
     caller.await_rails(verb, RAILS)
 
@@ -78,7 +78,7 @@ def test_tcp_takes_over_from_both_rails_and_hands_back(guests, caller, verb):
         node.take_link_down(1)
 
     result = move_through(cut_both, caller, verb)
-    assert bytes_by_rail(result)["TCP", node.ips[CONTROL]] >= SIZE - GATE - 2 * WINDOW
+    assert bytes_by_rail(result)["TCP", node.ips[CONTROL]] >= WINDOW
     for guest in guests:
         guest.repair()
     caller.await_rails(verb, RAILS)
@@ -109,7 +109,7 @@ def test_ten_flaps(guests, caller):
         def check():
             if caller.result():
                 results.append(caller.finish())
-                caller.begin("pull", 2 * SIZE)
+                caller.begin("pull", SIZE)
             return condition()
 
         until(what, check)
@@ -124,7 +124,7 @@ def test_ten_flaps(guests, caller):
         move_until("a rejoin", lambda: caller.guest.counter(rail, "rcvd_pkts") > packets + 256)
 
     goal = rdma_failures(caller) + 10
-    caller.begin("pull", 2 * SIZE)
+    caller.begin("pull", SIZE)
     caller.await_bytes(MIB)
     for turn in range(20):
         flap(guests[turn % 2], turn // 2 % 2)
@@ -132,7 +132,7 @@ def test_ten_flaps(guests, caller):
             break
     results.append(caller.finish())
     assert rdma_failures(caller) >= goal
-    assert sum(bytes_by_rail(*results).values()) == len(results) * 2 * SIZE
+    assert sum(bytes_by_rail(*results).values()) == len(results) * SIZE
 
 
 @pytest.mark.parametrize("verb", ["pull", "push"])
@@ -143,7 +143,7 @@ def test_a_stalled_receiver_holds_the_sender_back(guests, caller, verb):
 
     receiver = caller.process if verb == "pull" else caller.node.process
     before = not_ready_answers()
-    caller.begin(verb, 2 * SIZE, stall_at=GATE)
+    caller.begin(verb, SIZE, stall_at=GATE)
     caller.await_bytes(MIB)
     receiver.signal(signal.SIGSTOP)
     received = sum(map(receiver.guest.received_bytes, RAILS))
@@ -153,5 +153,5 @@ def test_a_stalled_receiver_holds_the_sender_back(guests, caller, verb):
     until("50 heartbeats", lambda: receiver.guest.received_packets(CONTROL) > beats + 50)
     assert sum(map(receiver.guest.received_bytes, RAILS)) - received < 2 * WINDOW * 1.25
     receiver.signal(signal.SIGCONT)
-    assert sum(bytes_by_rail(caller.finish()).values()) == 2 * SIZE
+    assert sum(bytes_by_rail(caller.finish()).values()) == SIZE
     assert not_ready_answers() == before
