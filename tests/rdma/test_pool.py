@@ -83,7 +83,7 @@ def test_a_kernel_takes_the_output_of_one_on_the_other_guest_by_rdma(pool):
     buffer, expected = pool.put_noise(size)
     packets = sum(reader.counter(rail, "rcvd_pkts") for rail in RAILS)
     pool.ask(*pool.mark(f"buffer:{buffer}", size, 1, 1, "--id", "first", "--detach"))
-    pool.ask(*pool.mark("job:first:x", size, 10, 2, "--id", "second"))
+    pool.ask(*pool.mark("job:first:x", size, 10, 2, "--id", "second", "--rdma-only"))
 
     assert sum(reader.counter(rail, "rcvd_pkts") for rail in RAILS) - packets >= size // 4096
     (arrival,) = pool.ask("explain", "second")["decisions"][-1]["arrivals"]
