@@ -93,16 +93,15 @@ void Sweeper::SweepBuffer(const std::string& key,
   v1::Buffer buffer = *found;
   if (buffer.held() && !buffer.holder().empty() && !space_.Find(schema::kHolder, buffer.holder())) {
     buffer.set_held(false);
-  } else if (catalog_.IsNeeded(buffer) || !buffer.maker().empty()) {
-    return;
-  } else if (!recipes_by_input_.contains(key)) {
-    return schema::AddRemove(transactions.emplace_back(), schema::kBuffer, key);
-  } else if (buffer.array().has_buffer()) {
+  } else {
+    if (catalog_.IsNeeded(buffer) || !buffer.maker().empty()) return;
+    if (!recipes_by_input_.contains(key)) {
+      return schema::AddRemove(transactions.emplace_back(), schema::kBuffer, key);
+    }
+    if (!buffer.array().has_buffer()) return;
     // The record stays, for the recipes that take it.
     buffer.mutable_array()->clear_buffer();
     buffer.mutable_array()->clear_checksum();
-  } else {
-    return;
   }
   schema::AddPut(transactions.emplace_back(), schema::kBuffer, key, buffer);
 }

@@ -83,7 +83,7 @@ class Voyage {
                  Ask<v1::BrokerDescription>(engine_.link(), {BrokerMethod("Describe")},
                                             v1::DescribeRequest()));
     ENCKE_TRY(engine_.CheckReaches(broker.store()));
-    const absl::Status status = Visit(broker.store(), use);
+    absl::Status status = Visit(broker.store(), use);
     if (status.ok() || !stop_.ok()) return status;
     return absl::AbortedError(
         absl::StrCat("neither a worker nor the broker's store would do: ", status.message()));
