@@ -84,7 +84,7 @@ bool Backlog::Visit(const Cursor& cursor, Planner& planner, Plan& plan) {
   const Quote best = planner.Choose(demand, eligibility, entry.work);
   if (planner.CanAssign(best)) {
     plan.placements.push_back({entry.job, planner.Decide(demand, eligibility, entry.work)});
-    planner.Assign(best);
+    planner.Assign(best, demand);
     return true;
   }
 
@@ -98,7 +98,7 @@ bool Backlog::Visit(const Cursor& cursor, Planner& planner, Plan& plan) {
         !entry.work.inputs.empty() || planner.QuoteOn(*device, demand, entry.work).finish() <
                                           Planner::FinishOfLast(best, cursor.remaining);
   }
-  planner.Reserve(best, suits_a_later_job ? 1 : cursor.remaining);
+  planner.Reserve(best, demand, suits_a_later_job ? 1 : cursor.remaining);
   return suits_a_later_job;
 }
 
@@ -152,7 +152,7 @@ std::vector<std::pair<std::string, const PoolDevice*>> Backlog::Upcoming(absl::T
         best.remote_bytes + queue->demand.sent_bytes > 0) {
       upcoming.emplace_back(entry->job, best.device);
     }
-    planner.Reserve(best, 1);
+    planner.Reserve(best, queue->demand, 1);
   }
   return upcoming;
 }
@@ -167,13 +167,20 @@ v1::Decision Backlog::Explain(uint64_t order, const Demand& demand, const Work& 
     const auto end = first.first < rank.first ? queue->jobs.end() : queue->jobs.lower_bound(order);
     auto job = queue->jobs.begin();
     for (size_t count = 0; job != end && count < kMaxExplained; ++job, ++count, ++visits) {
-      planner.Reserve(planner.Choose(queue->demand, queue->eligibility, job->second.entry.work), 1);
+      planner.Reserve(planner.Choose(queue->demand, queue->eligibility, job->second.entry.work),
+                      queue->demand, 1);
     }
     if (job == end) continue;
     planner.Spread(queue->demand, queue->eligibility, job->second.entry.work,
                    std::distance(job, end));
   }
   return planner.Decide(demand, Eligibility::Of(demand, pool_), work);
+}
+
+bool Backlog::Wants(const PoolDevice& device) const {
+  return std::ranges::any_of(runnable_, [&](const auto& entry) {
+    return std::ranges::count(entry.second->eligibility.favoured, &device) > 0;
+  });
 }
 
 std::string Backlog::Blocked(uint64_t order) const {

@@ -50,6 +50,8 @@ class Backlog {
   // How a job stands behind those that are ahead of it, be it in the backlog or only imagined.
   v1::Decision Explain(uint64_t order, const Demand& demand, const Work& work,
                        absl::Time now) const;
+  // Whether any job could be placed there.
+  bool Wants(const PoolDevice& device) const;
   // Why no device can run the job; empty if one can.
   std::string Blocked(uint64_t order) const;
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "broker/changes.h"
-#include "predictors/nominal.h"
+#include "predictors/machine.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -164,6 +164,15 @@ double Catalog::FetchSeconds(const v1::Buffer& buffer, const std::string& worker
   for (const std::string& from : workers) speed = std::max(speed, BytesPerSecond(from, worker));
   return predictors::kFetchLatencySeconds +
          static_cast<double>(buffer.array().size_bytes()) / speed;
+}
+
+double Catalog::OutsideSeconds(uint64_t bytes, const std::string& worker) const {
+  if (bytes == 0) return 0;
+  const auto measured = link_speeds_.find(schema::LinkKey(schema::kOutside, worker));
+  return predictors::kFetchLatencySeconds +
+         static_cast<double>(bytes) / (measured == link_speeds_.end()
+                                           ? predictors::kClientBytesPerSecond
+                                           : measured->second);
 }
 
 v1::Whereabouts Catalog::Locate(const v1::Buffer& buffer, const std::string& worker) const {

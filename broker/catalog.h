@@ -49,6 +49,8 @@ class Catalog {
 
   // From the best of the workers that have it. 0 if `worker` is one.
   double FetchSeconds(const v1::Buffer& buffer, const std::string& worker) const;
+  // Between a worker and a client or the broker's store.
+  double OutsideSeconds(uint64_t bytes, const std::string& worker) const;
   v1::Whereabouts Locate(const v1::Buffer& buffer, const std::string& worker) const;
 
  private:

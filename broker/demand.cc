@@ -43,7 +43,9 @@ void AddLaunch(const v1::Call& call, const KernelNeeds& needs, Demand& demand) {
 }  // namespace
 
 Work Work::Of(const v1::Request& request) {
-  Work work{request.call().workload(), InputsOf(request)};
+  const v1::Workload& workload = request.call().workload();
+  Work work{predictors::Size::Of(workload), predictors::ShapeOf(workload),
+            predictors::Launches(workload), InputsOf(request)};
   std::ranges::sort(work.inputs);
   work.inputs.erase(std::unique(work.inputs.begin(), work.inputs.end()), work.inputs.end());
   return work;

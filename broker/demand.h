@@ -7,6 +7,7 @@
 
 #include "broker/selector.h"
 #include "encke/v1/job.pb.h"
+#include "predictors/size.h"
 
 namespace encke::broker {
 
@@ -27,7 +28,9 @@ struct Setback {
 
 // What sets a job's cost apart from that of others with its demand.
 struct Work {
-  v1::Workload workload;
+  predictors::Size size;
+  uint32_t shape;
+  double launches;
   // The keys of the buffers that it takes from the pool, each once.
   std::vector<std::string> inputs;
 

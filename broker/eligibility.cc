@@ -89,7 +89,8 @@ Reason WouldFailAgain(const Demand& demand, const PoolDevice& device, const Pool
     if (setback.kind != v1::Failure::BUILD) continue;
     if (here) return "the kernel did not build on it";
     const auto there = pool.devices().find(setback.device);
-    if (there != pool.devices().end() && there->second.hardware == device.hardware) {
+    if (there != pool.devices().end() &&
+        there->second.machine.hardware == device.machine.hardware) {
       return absl::StrCat("the kernel did not build on ", setback.device, ", which is alike");
     }
   }

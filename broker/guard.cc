@@ -5,6 +5,7 @@
 #include "base/ids.h"
 #include "base/status.h"
 #include "encke/v1/job.pb.h"
+#include "predictors/record.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -62,19 +63,25 @@ absl::Status CheckLinkTuple(const v1::Tuple& tuple) {
   return Invalid("a link's speed is at least one byte a second");
 }
 
+absl::Status CheckModelTuple(const v1::Tuple& tuple) {
+  ENCKE_ASSIGN(const auto model, Unpack<v1::Model>(tuple));
+  if (tuple.key() != schema::ModelKey(model.kernel(), model.device())) {
+    return Invalid("a model's key is KERNEL@DEVICE");
+  }
+  return predictors::CheckModel(model);
+}
+
 absl::Status CheckWorkerTuple(const v1::Tuple& tuple) {
   const std::string& type = tuple.type();
   if (tuple.key().empty()) return Invalid("a `", type, "` tuple needs a key");
   if (type == schema::kReport) return Unpack<v1::Report>(tuple).status();
+  if (type == schema::kModel) return CheckModelTuple(tuple);
   if (tuple.lease() == 0) return Invalid("a `", type, "` tuple needs a lease");
   if (type == schema::kDevice) return CheckDeviceTuple(tuple);
   if (type == schema::kCopy) return CheckCopyTuple(tuple);
   if (type == schema::kLink) return CheckLinkTuple(tuple);
   if (type == schema::kTransfer) return Unpack<v1::Transfer>(tuple).status();
-  if (type == schema::kWorker) return Unpack<v1::Worker>(tuple).status();
-  ENCKE_ASSIGN(const auto model, Unpack<v1::Model>(tuple));
-  if (tuple.key() == schema::ModelKey(model.kernel(), model.device())) return absl::OkStatus();
-  return Invalid("a model's key is KERNEL@DEVICE");
+  return Unpack<v1::Worker>(tuple).status();
 }
 
 }  // namespace

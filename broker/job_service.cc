@@ -5,6 +5,7 @@
 #include "broker/admission.h"
 #include "broker/buffer_queries.h"
 #include "broker/methods.h"
+#include "broker/model_queries.h"
 #include "broker/queries.h"
 #include "proto/schema.h"
 
@@ -71,6 +72,15 @@ void JobService::AddMethods(rpc::Methods& methods) {
       Query<v1::DrainRequest>([this](const auto& request) -> absl::StatusOr<v1::DeviceList> {
         ENCKE_TRY(parts_.journal.health());
         return DrainDevices(parts_.core, request);
+      });
+  methods[Method("ListModels")] =
+      Unary<v1::ListModelsRequest>([&core](const StreamPtr& stream, const auto& page) {
+        Reply<v1::ModelList>(*stream, ListModels(core, page));
+      });
+  methods[Method("ImportModels")] = Query<v1::ImportModelsRequest>(
+      [this](const auto& request) -> absl::StatusOr<v1::ImportModelsReply> {
+        ENCKE_TRY(parts_.journal.health());
+        return ImportModels(parts_.core, request);
       });
   methods[Method("ListDevices")] =
       Unary<v1::ListDevicesRequest>([&core](const StreamPtr& stream, const auto&) {

@@ -15,6 +15,10 @@ std::vector<v1::Decision> ReadDecisions(const tuplespace::Space& space, const st
   return decisions;
 }
 
+std::string SeatKey(const std::string& job_key, Seat seat) {
+  return seat == Seat::kFirst ? job_key : schema::RaceKey(job_key);
+}
+
 QueuedRequest QueuedRequest::Of(tuplespace::TuplePtr tuple) {
   auto outline = schema::Body<v1::Request>(*tuple);
   v1::Call& call = *outline.mutable_call();
@@ -33,8 +37,11 @@ Ledger::Ledger(const tuplespace::Space& space, const QueuedRequest& request)
       request_(request.outline),
       decisions_(ReadDecisions(space, key_)) {}
 
-const v1::Decision* Ledger::open() const {
-  return decisions_.empty() || decisions_.back().has_actual() ? nullptr : &decisions_.back();
+const v1::Decision* Ledger::open(Seat seat) const {
+  const auto found = std::ranges::find_if(decisions_, [&](const v1::Decision& decision) {
+    return !decision.has_actual() && decision.racing() == (seat == Seat::kRacing);
+  });
+  return found == decisions_.end() ? nullptr : &*found;
 }
 
 std::vector<Setback> Ledger::Setbacks() const {
@@ -52,7 +59,7 @@ std::vector<Setback> Ledger::Setbacks() const {
 void Ledger::Continue(v1::Decision& decision) const {
   decision.mutable_attempt()->set_term(term_);
   decision.mutable_attempt()->set_number(decisions_.size() + 1);
-  if (decisions_.empty()) return;
+  if (decisions_.empty() || decision.racing()) return;
   // An attempt that succeeded is followed by another only if its outputs could not be fetched.
   const v1::Decision& last = decisions_.back();
   decision.set_fallback(absl::StrCat(
@@ -78,7 +85,9 @@ v1::Job Ledger::Unfinished() const {
   *job.mutable_taken() = request_.taken();
   if (!request_.repeats().empty()) job.set_repeats(request_.repeats());
   if (!decisions_.empty()) {
-    const std::string& device = decisions_.back().chosen();
+    const v1::Decision* first = open(Seat::kFirst);
+    const std::string& device =
+        closed_on_.empty() ? (first != nullptr ? *first : decisions_.back()).chosen() : closed_on_;
     job.set_device(device);
     job.set_worker(device.substr(0, device.find('/')));
   }
@@ -109,16 +118,20 @@ v1::Transaction Ledger::Assign(v1::Decision decision, const std::string& worker,
   Continue(decision);
   v1::Assignment assignment = AssignmentTo(decision.chosen(), worker, catalog);
   *assignment.mutable_attempt() = decision.attempt();
+  *assignment.mutable_estimate() = decision.candidates(0).run();
 
   v1::Transaction transaction;
   schema::AddOut(transaction, schema::kDecision,
                  schema::DecisionKey(key_, decision.attempt().number()), decision);
-  schema::AddAssignment(transaction, key_, assignment, worker);
+  schema::AddAssignment(transaction,
+                        SeatKey(key_, decision.racing() ? Seat::kRacing : Seat::kFirst), assignment,
+                        worker);
   return transaction;
 }
 
-v1::Transaction Ledger::Close(const v1::Report& report, absl::Time now) {
-  v1::Decision& decision = decisions_.back();
+v1::Transaction Ledger::Close(Seat seat, const v1::Report& report, absl::Time now) {
+  v1::Decision& decision = decisions_[open(seat) - decisions_.data()];
+  if (closed_on_.empty()) closed_on_ = decision.chosen();
   *decision.mutable_actual() = report.times();
   decision.set_actual_seconds(
       absl::ToDoubleSeconds(now - absl::FromUnixMicros(decision.decided_unix_us())));
@@ -127,11 +140,11 @@ v1::Transaction Ledger::Close(const v1::Report& report, absl::Time now) {
   decision.set_uploaded_bytes(report.uploaded_bytes());
 
   v1::Transaction transaction;
-  schema::AddPut(transaction, schema::kDecision, schema::DecisionKey(key_, decisions_.size()),
-                 decision);
-  schema::AddRemove(transaction, schema::kAssignment, key_);
-  schema::AddRemove(transaction, schema::kReport, key_);
-  schema::AddRemove(transaction, schema::kTransfer, key_);
+  schema::AddPut(transaction, schema::kDecision,
+                 schema::DecisionKey(key_, decision.attempt().number()), decision);
+  schema::AddRemove(transaction, schema::kAssignment, SeatKey(key_, seat));
+  schema::AddRemove(transaction, schema::kReport, SeatKey(key_, seat));
+  if (!any_open()) schema::AddRemove(transaction, schema::kTransfer, key_);
   return transaction;
 }
 

@@ -1,6 +1,7 @@
 // One job's tuples, read together, and the transactions that move it on.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,6 +26,12 @@ struct QueuedRequest {
   v1::Request outline;
 };
 
+// A job has at most one open attempt in each.
+enum class Seat { kFirst, kRacing };
+inline constexpr std::array kSeats = {Seat::kFirst, Seat::kRacing};
+// The key of its assignment and its report.
+std::string SeatKey(const std::string& job_key, Seat seat);
+
 class Ledger {
  public:
   Ledger(const tuplespace::Space& space, const QueuedRequest& request);
@@ -32,8 +39,9 @@ class Ledger {
   const v1::Request& request() const { return request_; }
   const v1::Tuple& tuple() const { return tuple_; }
   const std::vector<v1::Decision>& decisions() const { return decisions_; }
-  // The decision of the attempt that has not ended, if there is one.
-  const v1::Decision* open() const;
+  // The decision of an attempt that has not ended, if there is one.
+  const v1::Decision* open(Seat seat) const;
+  bool any_open() const { return open(Seat::kFirst) != nullptr || open(Seat::kRacing) != nullptr; }
 
   // The failures that count against the job.
   std::vector<Setback> Setbacks() const;
@@ -48,8 +56,8 @@ class Ledger {
   // Has the device's worker gather the inputs, ahead of an attempt.
   v1::Transaction Prefetch(const v1::Device& device, const Catalog& catalog) const;
 
-  // Ends the open attempt, and leaves the job waiting. Returns how that is written.
-  v1::Transaction Close(const v1::Report& report, absl::Time now);
+  // Ends an open attempt, and gives the job no result. Returns how that is written.
+  v1::Transaction Close(Seat seat, const v1::Report& report, absl::Time now);
   // Adds to `transaction` the job's one result.
   void Finish(v1::Report report, absl::Time now, v1::Transaction& transaction) const;
   // Adds the record of a wait that the job did not outlast.
@@ -64,6 +72,8 @@ class Ledger {
   uint64_t term_;
   const v1::Request& request_;
   std::vector<v1::Decision> decisions_;
+  // The device of the attempt that this ledger closed first, which decides the job.
+  std::string closed_on_;
 };
 
 }  // namespace encke::broker

@@ -17,8 +17,6 @@ constexpr size_t kMaxFailedAttempts = 3;
 constexpr int kMaxUnreachedInputs = 6;
 // How soon a job that waits for a busy device looks again at the free one that it passed up.
 constexpr absl::Duration kReconsiderAfter = absl::Milliseconds(25);
-// Jobs queued behind one that overruns by this much are taken back, to be free to go elsewhere.
-constexpr absl::Duration kRecallAfter = absl::Seconds(2);
 
 constexpr char kClientIsAway[] = "its client has not returned since the broker started again";
 
@@ -28,9 +26,9 @@ v1::Report Failed(v1::Failure failure) {
   return report;
 }
 
+// Jobs queued behind one that is late are taken back, to be free to go elsewhere.
 absl::Time RecallTime(const PoolDevice& device) {
-  if (device.queue.size() < 2) return absl::InfiniteFuture();
-  return device.head_since + absl::Seconds(device.queue.front().seconds) + kRecallAfter;
+  return device.queue.size() < 2 ? absl::InfiniteFuture() : device.LateTime();
 }
 
 absl::Duration Patience(const v1::Request& request) {
@@ -56,7 +54,9 @@ void Matchmaker::ObserveDevice(const tuplespace::Change& change) {
   const PoolDevice* device = pool_.Find(change.tuple->key());
   if (device == nullptr || !Gone(change)) return;
   for (const Slot& slot : device->queue) {
-    jobs_.at(slot.job).lost = true;
+    for (Tracked::Place& place : jobs_.at(slot.job).places) {
+      place.lost |= place.device == change.tuple->key();
+    }
     Touch(slot.job);
   }
 }
@@ -70,7 +70,8 @@ void Matchmaker::ObserveErrand(const tuplespace::Change& change) {
     line_changed_ = true;
   }
   if (errand != schema::Errand::kAttempt) return;
-  Touch(tuple.key());
+  const std::string key = schema::JobOf(tuple.key());
+  Touch(key);
   if (tuple.type() == schema::kRequest && Written(change)) {
     Tracked& job = jobs_[tuple.key()];
     if (!job.request.tuple) job.order = tuple.id();
@@ -79,8 +80,9 @@ void Matchmaker::ObserveErrand(const tuplespace::Change& change) {
       catalog_.AddUser(input, tuple.key());
     }
   }
-  const auto job = jobs_.find(tuple.key());
-  if (change.kind == v1::Change::RETURNED && job != jobs_.end()) job->second.lost = true;
+  if (const auto job = jobs_.find(key); change.kind == v1::Change::RETURNED && job != jobs_.end()) {
+    job->second.in(key == tuple.key() ? Seat::kFirst : Seat::kRacing).lost = true;
+  }
 }
 
 void Matchmaker::Observe(const tuplespace::Change& change) {
@@ -125,35 +127,57 @@ std::vector<v1::Transaction> Matchmaker::Step(absl::Time now) {
   if (transactions.empty()) transactions = lineage_.Step(now);
   if (transactions.empty()) transactions = EnforceDeadlines(now);
   if (transactions.empty() && next_placement_ <= now) transactions = Place(now);
+  if (transactions.empty()) transactions = Race(now);
   if (transactions.empty() && line_changed_) transactions = Prefetch(now);
   if (transactions.empty()) transactions = sweeper_.Step();
   return transactions;
 }
 
 absl::Time Matchmaker::NextStep() const {
-  absl::Time next =
-      std::min({next_placement_, backlog_.NextOverdue(), lineage_.NextStep(), mover_.NextStep()});
+  absl::Time next = std::min({next_placement_, backlog_.NextOverdue(), lineage_.NextStep(),
+                              mover_.NextStep(), NextRace()});
   for (const auto& [id, device] : pool_.devices()) next = std::min(next, RecallTime(device));
   return next;
 }
 
 void Matchmaker::Unqueue(const std::string& key, Tracked& job, absl::Time now) {
   backlog_.Remove(job.order);
-  if (PoolDevice* device = pool_.Find(job.device)) device->Dequeue(key, now);
-  job.device.clear();
-  job.lost = false;
+  for (Tracked::Place& place : job.places) Vacate(key, place, now);
   next_placement_ = absl::InfinitePast();
 }
 
+void Matchmaker::Vacate(const std::string& key, Tracked::Place& place, absl::Time now) {
+  place.lost = false;
+  if (place.device.empty()) return;
+  if (PoolDevice* device = pool_.Find(place.device)) device->Dequeue(key, now);
+  place.device.clear();
+  next_placement_ = absl::InfinitePast();
+}
+
+// `ledger` is null if there is no such job.
+std::optional<v1::Transaction> Matchmaker::TakeReport(const std::string& key, Seat seat,
+                                                      Ledger* ledger, absl::Time now) const {
+  const tuplespace::TuplePtr report = space_.Find(schema::kReport, SeatKey(key, seat));
+  if (!report) return std::nullopt;
+  auto account = schema::Body<v1::Report>(*report);
+  const v1::Decision* open = ledger == nullptr ? nullptr : ledger->open(seat);
+  if (open == nullptr || !SameAttempt(account.attempt(), open->attempt())) {
+    v1::Transaction discard;
+    schema::AddRemove(discard, schema::kReport, report->key());
+    return discard;
+  }
+  if (!account.has_failure() && account.products_size() != ledger->request().products_size()) {
+    account = Failed(MakeFailure(v1::Failure::DEVICE, "its worker did not keep its buffers"));
+  }
+  return Conclude(*ledger, seat, std::move(account), now);
+}
+
 std::optional<v1::Transaction> Matchmaker::Reconcile(const std::string& key, absl::Time now) {
-  const tuplespace::TuplePtr report = space_.Find(schema::kReport, key);
   const auto found = jobs_.find(key);
-  const auto discard_report = [&] {
-    v1::Transaction transaction;
-    schema::AddRemove(transaction, schema::kReport, key);
-    return transaction;
-  };
-  if (found == jobs_.end()) return report ? std::optional(discard_report()) : std::nullopt;
+  if (found == jobs_.end()) {
+    const auto first = TakeReport(key, Seat::kFirst, nullptr, now);
+    return first ? first : TakeReport(key, Seat::kRacing, nullptr, now);
+  }
   Tracked& job = found->second;
 
   if (!space_.Find(schema::kRequest, key)) {
@@ -168,23 +192,17 @@ std::optional<v1::Transaction> Matchmaker::Reconcile(const std::string& key, abs
   }
 
   Ledger ledger(space_, job.request);
-  if (report) {
-    auto account = schema::Body<v1::Report>(*report);
-    if (ledger.open() == nullptr || !SameAttempt(account.attempt(), ledger.open()->attempt())) {
-      return discard_report();
-    }
-    if (!account.has_failure() && account.products_size() != ledger.request().products_size()) {
-      account = Failed(MakeFailure(v1::Failure::DEVICE, "its worker did not keep its buffers"));
-    }
-    return Conclude(ledger, std::move(account), now);
+  for (const Seat seat : kSeats) {
+    if (auto transaction = TakeReport(key, seat, &ledger, now)) return transaction;
   }
-  if (ledger.open() != nullptr) {
-    if (const auto assignment = space_.Find(schema::kAssignment, key)) {
-      return Follow(job, *assignment, ledger, now);
+  for (const Seat seat : kSeats) {
+    if (ledger.open(seat) == nullptr) {
+      Vacate(key, job.in(seat), now);
+    } else if (auto transaction = Follow(job, seat, ledger, now)) {
+      return transaction;
     }
-    return Conclude(ledger, Failed(MakeFailure(v1::Failure::WORKER_LOST, "its worker gave it up")),
-                    now);
   }
+  if (ledger.any_open()) return std::nullopt;
   return Enqueue(key, job, ledger, now);
 }
 
@@ -222,32 +240,36 @@ std::optional<v1::Transaction> Matchmaker::Enqueue(const std::string& key, Track
   return std::nullopt;
 }
 
-std::optional<v1::Transaction> Matchmaker::Follow(Tracked& job, const v1::Tuple& assignment,
-                                                  Ledger& ledger, absl::Time now) {
-  const v1::Decision& decision = *ledger.open();
+std::optional<v1::Transaction> Matchmaker::Follow(Tracked& job, Seat seat, Ledger& ledger,
+                                                  absl::Time now) {
+  const auto end = [&](v1::Failure::Kind kind, const std::string& why) {
+    return Conclude(ledger, seat, Failed(MakeFailure(kind, why)), now);
+  };
+  const std::string& key = ledger.tuple().key();
+  const tuplespace::TuplePtr assignment = space_.Find(schema::kAssignment, SeatKey(key, seat));
+  if (!assignment) return end(v1::Failure::WORKER_LOST, "its worker gave it up");
+  const v1::Decision& decision = *ledger.open(seat);
   PoolDevice* device = pool_.Find(decision.chosen());
-  if (device == nullptr || job.lost) {
-    return Conclude(ledger,
-                    Failed(MakeFailure(v1::Failure::WORKER_LOST,
-                                       "its worker was lost: it died, left or stopped answering")),
-                    now);
+  Tracked::Place& place = job.in(seat);
+  if (device == nullptr || place.lost) {
+    return end(v1::Failure::WORKER_LOST, "its worker was lost: it died, left or stopped answering");
   }
   const std::string& relay_reason = ledger.request().relay_reason();
-  if (!relay_reason.empty() && !schema::Body<v1::Assignment>(assignment).request().staged()) {
-    return Conclude(ledger, Failed(MakeFailure(v1::Failure::RECALLED, relay_reason)), now);
+  if (!relay_reason.empty() && !schema::Body<v1::Assignment>(*assignment).request().staged()) {
+    return end(v1::Failure::RECALLED, relay_reason);
   }
   if (AwaitsItsClient(job)) {
     // The device would stand idle, asking for inputs that nobody sends.
-    const tuplespace::TuplePtr transfer = space_.Find(schema::kTransfer, assignment.key());
-    if (transfer && !space_.Inherited(*transfer)) {
-      return Conclude(ledger, Failed(MakeFailure(v1::Failure::RECALLED, kClientIsAway)), now);
-    }
+    const tuplespace::TuplePtr transfer = space_.Find(schema::kTransfer, key);
+    if (transfer && !space_.Inherited(*transfer)) return end(v1::Failure::RECALLED, kClientIsAway);
   }
-  if (job.device.empty()) {
+  if (place.device.empty()) {
     backlog_.Remove(job.order);
-    job.device = decision.chosen();
-    device->Enqueue(SlotFor(assignment.key(), assignment.id(), decision), now);
-    pool_.MarkTried(ledger.request().kernel(), job.device);
+    place.device = decision.chosen();
+    device->Enqueue(SlotFor(key, assignment->id(), decision,
+                            pool_.knowledge().UsualBuildSeconds(device->machine)),
+                    now);
+    pool_.MarkTried(ledger.request().kernel(), *device);
   }
   return std::nullopt;
 }
@@ -264,12 +286,22 @@ bool Matchmaker::WorthRetrying(const Ledger& ledger, v1::Failure::Kind kind) con
   return !Eligibility::Of(DemandOf(ledger.request(), std::move(setbacks)), pool_).favoured.empty();
 }
 
-v1::Transaction Matchmaker::Conclude(Ledger& ledger, v1::Report report, absl::Time now) const {
-  v1::Transaction transaction = ledger.Close(report, now);
-  if (!report.has_failure() || !WorthRetrying(ledger, report.failure().kind())) {
-    lineage_.Conclude(ledger.request(), ledger.tuple(), report, std::nullopt, now, transaction);
-    ledger.Finish(std::move(report), now, transaction);
+v1::Transaction Matchmaker::Conclude(Ledger& ledger, Seat seat, v1::Report report,
+                                     absl::Time now) const {
+  v1::Transaction transaction = ledger.Close(seat, report, now);
+  const v1::Failure::Kind kind = report.failure().kind();
+  if (report.has_failure() &&
+      (ledger.any_open() ? kind != v1::Failure::TIMEOUT : WorthRetrying(ledger, kind))) {
+    return transaction;
   }
+  if (ledger.any_open()) {
+    const char* why = report.has_failure() ? "the other attempt ran out of time"
+                                           : "the other attempt finished first";
+    transaction.MergeFrom(ledger.Close(seat == Seat::kFirst ? Seat::kRacing : Seat::kFirst,
+                                       Failed(MakeFailure(v1::Failure::RECALLED, why)), now));
+  }
+  lineage_.Conclude(ledger.request(), ledger.tuple(), report, std::nullopt, now, transaction);
+  ledger.Finish(std::move(report), now, transaction);
   return transaction;
 }
 
@@ -278,8 +310,10 @@ v1::Transaction Matchmaker::Abandon(const std::string& key, v1::Failure failure,
   Ledger ledger(space_, jobs_.at(key).request);
   v1::Report report = Failed(std::move(failure));
   v1::Transaction transaction;
-  if (ledger.open() != nullptr) {
-    transaction = ledger.Close(report, now);
+  if (ledger.any_open()) {
+    for (const Seat seat : kSeats) {
+      if (ledger.open(seat) != nullptr) transaction.MergeFrom(ledger.Close(seat, report, now));
+    }
   } else if (v1::Decision wait = ExplainWait(key, ledger, now); wait.chosen().empty()) {
     *wait.mutable_failure() = report.failure();
     ledger.RecordWait(wait, transaction);
@@ -309,7 +343,8 @@ std::vector<v1::Transaction> Matchmaker::EnforceDeadlines(absl::Time now) {
     for (auto slot = device.queue.rbegin(); slot + 1 != device.queue.rend(); ++slot) {
       Ledger ledger(space_, jobs_.at(slot->job).request);
       transactions.push_back(
-          ledger.Close(Failed(MakeFailure(v1::Failure::RECALLED,
+          ledger.Close(Seat::kFirst,
+                       Failed(MakeFailure(v1::Failure::RECALLED,
                                           "the job ahead of it ran far past its prediction")),
                        now));
     }
@@ -342,7 +377,8 @@ std::vector<v1::Transaction> Matchmaker::Prefetch(absl::Time now) {
       continue;
     }
     schema::AddRemove(transactions.emplace_back(), schema::kAssignment, schema::PrefetchKey(key));
-    if (!space_.Find(schema::kAssignment, key)) {
+    if (!space_.Find(schema::kAssignment, key) &&
+        !space_.Find(schema::kAssignment, schema::RaceKey(key))) {
       schema::AddRemove(transactions.back(), schema::kTransfer, key);
     }
   }
@@ -396,11 +432,11 @@ v1::Decision Matchmaker::ExplainWait(const std::string& key, const Ledger& ledge
 v1::Job Matchmaker::Describe(const std::string& key) const {
   const Tracked& tracked = jobs_.at(key);
   v1::Job job = Ledger(space_, tracked.request).Unfinished();
-  if (tracked.device.empty()) {
+  if (std::ranges::all_of(tracked.places, &std::string::empty, &Tracked::Place::device)) {
     job.clear_device();
     job.clear_worker();
     job.set_blocked(backlog_.Blocked(tracked.order));
-  } else if (pool_.devices().at(tracked.device).queue.front().job == key) {
+  } else if (pool_.devices().at(job.device()).queue.front().job == key) {
     job.set_state(v1::Job::RUNNING);
   }
   return job;
@@ -414,7 +450,7 @@ std::string Matchmaker::Blocked(const std::string& key) const {
 std::vector<v1::Decision> Matchmaker::Explain(const std::string& key, absl::Time now) const {
   const Ledger ledger(space_, jobs_.at(key).request);
   std::vector<v1::Decision> decisions = ledger.decisions();
-  if (ledger.open() == nullptr) decisions.push_back(ExplainWait(key, ledger, now));
+  if (!ledger.any_open()) decisions.push_back(ExplainWait(key, ledger, now));
   return decisions;
 }
 

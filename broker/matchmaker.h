@@ -49,10 +49,15 @@ class Matchmaker {
     // The last one seen, which still tells whose result to write once its lease has removed it.
     QueuedRequest request;
     uint64_t order = 0;
-    // Set while it is in that device's queue.
-    std::string device;
-    // Its assignment came back, or its device went.
-    bool lost = false;
+    struct Place {
+      // Set while it is in that device's queue.
+      std::string device;
+      // Its assignment came back, or its device went.
+      bool lost = false;
+    };
+    std::array<Place, kSeats.size()> places;
+
+    Place& in(Seat seat) { return places[static_cast<size_t>(seat)]; }
   };
 
   // An input that keeps a job from being placed.
@@ -74,18 +79,24 @@ class Matchmaker {
   void ObserveDevice(const tuplespace::Change& change);
   // Brings the queues into line with one job's tuples, or says how the tuples must change.
   std::optional<v1::Transaction> Reconcile(const std::string& key, absl::Time now);
-  std::optional<v1::Transaction> Follow(Tracked& job, const v1::Tuple& assignment, Ledger& ledger,
-                                        absl::Time now);
+  std::optional<v1::Transaction> TakeReport(const std::string& key, Seat seat, Ledger* ledger,
+                                            absl::Time now) const;
+  std::optional<v1::Transaction> Follow(Tracked& job, Seat seat, Ledger& ledger, absl::Time now);
   std::optional<v1::Transaction> Enqueue(const std::string& key, Tracked& job, const Ledger& ledger,
                                          absl::Time now);
   void Unqueue(const std::string& key, Tracked& job, absl::Time now);
-  v1::Transaction Conclude(Ledger& ledger, v1::Report report, absl::Time now) const;
+  void Vacate(const std::string& key, Tracked::Place& place, absl::Time now);
+  v1::Transaction Conclude(Ledger& ledger, Seat seat, v1::Report report, absl::Time now) const;
   bool WorthRetrying(const Ledger& ledger, v1::Failure::Kind kind) const;
   v1::Transaction Abandon(const std::string& key, v1::Failure failure, absl::Time now,
                           const std::optional<v1::Failure>& cause = std::nullopt) const;
   std::vector<v1::Transaction> EnforceDeadlines(absl::Time now);
   std::vector<v1::Transaction> Place(absl::Time now);
   std::vector<v1::Transaction> Prefetch(absl::Time now);
+  absl::Time NextRace() const;
+  std::vector<v1::Transaction> Race(absl::Time now);
+  std::optional<v1::Transaction> StartRace(const std::string& key, const Ledger& ledger,
+                                           const PoolDevice& slow, absl::Time now) const;
   Demand DemandOf(const v1::Request& request, std::vector<Setback> setbacks) const;
   v1::Decision ExplainWait(const std::string& key, const Ledger& ledger, absl::Time now) const;
 

@@ -5,82 +5,63 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/units.h"
-#include "predictors/history.h"
-#include "predictors/nominal.h"
+#include "broker/exploration.h"
 
 namespace encke::broker {
 namespace {
 
-using Basis = Quote::Basis;
-
-// What a worker spends on a job beside the kernel itself.
-constexpr double kHandlingSeconds = 100e-6;
+// What a worker spends on a job beside its executor's part.
+constexpr double kHandlingSeconds = 50e-6;
 // Work queued behind a device's current job: several round trips, so that it never runs dry.
 constexpr double kQueuedSeconds = 10e-3;
 constexpr size_t kMaxQueuedJobs = 64;
 // A longer job hides little by being queued early, and may block much.
 constexpr double kBriefSeconds = 0.1;
-// An unmeasured device is tried only if its specification is within this factor of the best.
-constexpr double kTrialSlowdown = 4;
+// A job is late after this many times the end of its interval, its build and its transfers, which
+// have no intervals of their own, and a grace.
+constexpr double kLateRuns = 2;
+constexpr double kLateBuilds = 4;
+constexpr double kLateTransfers = 10;
+// Taking a job back costs its executor and all that it has built, so the grace is several builds.
+constexpr double kGraceBuilds = 10;
+constexpr double kLeastGraceSeconds = 0.01;
+constexpr double kMostGraceSeconds = 2;
 constexpr size_t kMaxCandidates = 16;
-
-const char* BasisName(Basis basis) {
-  switch (basis) {
-    case Basis::kHistory:
-      return "history";
-    case Basis::kOtherSize:
-      return "history at another size";
-    case Basis::kOtherDevice:
-      return "history on another device";
-    default:
-      return "specification";
-  }
-}
 
 double HoldSeconds(double transfer, double build, double run) {
   return kHandlingSeconds + transfer + build + run;
 }
 
 double HoldSeconds(const Quote& quote) {
-  return HoldSeconds(quote.transfer, quote.build, quote.run);
+  return HoldSeconds(quote.transfer, quote.build(), quote.run.seconds);
 }
 
-bool Measured(const Quote& quote) { return quote.basis >= Basis::kOtherSize; }
+// Of a job that will certainly be over soon.
+bool Brief(bool measured, double late_hold_seconds) {
+  return measured && late_hold_seconds < kBriefSeconds;
+}
 
-bool Brief(const Quote& quote) { return Measured(quote) && HoldSeconds(quote) < kBriefSeconds; }
-
-// For a device without history: the history of the most similar device, scaled by specification.
-void InferFromOthers(Quote& quote, const Pool& pool, const Pool::Models& models,
-                     const v1::Workload& workload) {
-  const double speed = predictors::NominalOperationsPerSecond(quote.device->advert);
-  double least_unlike = 0;
-  for (const auto& [id, model] : models) {
-    const auto other = pool.devices().find(id);
-    if (other == pool.devices().end()) continue;
-    const double ratio = predictors::NominalOperationsPerSecond(other->second.advert) / speed;
-    const double unlike = std::max(ratio, 1 / ratio);
-    if (quote.basis == Basis::kOtherDevice && unlike >= least_unlike) continue;
-    const auto recalled = predictors::Recall(model, workload);
-    if (!recalled) continue;
-    least_unlike = unlike;
-    quote.basis = Basis::kOtherDevice;
-    quote.run = std::max(predictors::kLaunchSeconds, recalled->seconds * ratio);
-    if (model.build_seconds() > 0) quote.build = model.build_seconds();
-  }
+bool Brief(const Quote& quote) {
+  return Brief(quote.run.measured(), HoldSeconds(quote.transfer, quote.build(), quote.run.high));
 }
 
 void AddCandidate(v1::Decision& decision, const Quote& quote) {
   v1::Candidate& candidate = *decision.add_candidates();
   candidate.set_device(quote.device->advert.id());
-  candidate.set_basis(BasisName(quote.basis));
+  candidate.set_basis(predictors::BasisName(quote.run.basis));
   candidate.set_predicted_seconds(quote.finish());
   candidate.set_remote_bytes(quote.remote_bytes);
   candidate.set_overlapped_seconds(quote.overlapped);
   v1::Times& times = *candidate.mutable_predicted();
   times.set_wait(quote.wait);
   times.set_transfer(quote.transfer);
-  times.set_build(quote.build);
-  times.set_run(quote.run);
+  times.set_build(quote.build());
+  times.set_run(quote.run.seconds);
+  v1::Estimate& run = *candidate.mutable_run();
+  run.set_seconds(quote.run.seconds);
+  run.set_low(quote.run.low);
+  run.set_high(quote.run.high);
+  run.set_measured(quote.run.measured());
 }
 
 // The best candidates in full, and a count of the rest for each reason.
@@ -113,7 +94,7 @@ void AddCandidates(v1::Decision& decision, const std::vector<Quote>& quotes,
 }
 
 std::string WhyChosen(const Quote& best, const Eligibility& eligibility) {
-  if (best.trial) return "a trial: it is idle and may be faster, but has not run this kernel";
+  if (best.exception != nullptr) return best.exception;
   const bool alone = eligibility.favoured.size() == 1;
   if (eligibility.preference.empty()) {
     return alone ? "the only eligible device" : "the earliest predicted finish";
@@ -125,18 +106,21 @@ std::string WhyChosen(const Quote& best, const Eligibility& eligibility) {
 
 }  // namespace
 
-Slot SlotFor(const std::string& job, uint64_t assignment_id, const v1::Decision& decision) {
+Slot SlotFor(const std::string& job, uint64_t assignment_id, const v1::Decision& decision,
+             double usual_build_seconds) {
   const v1::Candidate& chosen = decision.candidates(0);
   const v1::Times& times = chosen.predicted();
-  const double seconds = HoldSeconds(times.transfer(), times.build(), times.run());
-  const bool measured = chosen.basis() == BasisName(Basis::kHistory) ||
-                        chosen.basis() == BasisName(Basis::kOtherSize);
-  return {job, assignment_id, seconds, measured && seconds < kBriefSeconds};
+  const double high = std::max(times.run(), chosen.run().high());
+  return {job, assignment_id, HoldSeconds(times.transfer(), times.build(), times.run()),
+          kLateRuns * high + kLateBuilds * times.build() + kLateTransfers * times.transfer() +
+              std::clamp(kGraceBuilds * usual_build_seconds, kLeastGraceSeconds, kMostGraceSeconds),
+          Brief(chosen.run().measured(), HoldSeconds(times.transfer(), times.build(), high))};
 }
 
 Planner::Load& Planner::LoadOf(const PoolDevice& device) {
   const auto [entry, added] = loads_.try_emplace(&device);
   Load& load = entry->second;
+  if (added) load.kernel = &device.last_kernel;
   if (!added || device.queue.empty()) return load;
   for (const Slot& slot : device.queue) {
     if (load.jobs++ > 0) load.queued_seconds += slot.seconds;
@@ -145,7 +129,7 @@ Planner::Load& Planner::LoadOf(const PoolDevice& device) {
   // A job that is past its prediction is expected to overrun by as much again.
   const double elapsed = absl::ToDoubleSeconds(now_ - device.head_since);
   load.busy_seconds = load.queued_seconds + std::abs(device.queue.front().seconds - elapsed);
-  load.all_brief = load.all_brief && elapsed < kBriefSeconds;
+  load.all_brief = load.all_brief && elapsed < kBriefSeconds && now_ < device.LateTime();
   return load;
 }
 
@@ -159,48 +143,33 @@ void Planner::AddTransfers(Quote& quote, const Demand& demand, const Work& work)
     fetching += seconds;
     if (seconds > 0) quote.remote_bytes += buffer->array().size_bytes();
   }
-  quote.overlapped =
-      std::min(quote.wait, fetching + predictors::NominalDataPathSeconds(demand.sent_bytes));
-  quote.transfer = std::max(
-      0.0, fetching - quote.overlapped +
-               predictors::NominalTransferSeconds(demand.moved_bytes, demand.total_bytes, device));
+  fetching += catalog_.OutsideSeconds(demand.sent_bytes, device.worker());
+  const uint64_t returned_bytes = demand.moved_bytes - demand.sent_bytes;
+  const predictors::Machine& machine = quote.device->machine;
+  quote.overlapped = std::min(quote.wait, fetching);
+  quote.transfer = fetching - quote.overlapped + machine.rates.handling_seconds() +
+                   machine.TransferSeconds(demand.total_bytes) +
+                   machine.TransferSeconds(returned_bytes) +
+                   catalog_.OutsideSeconds(returned_bytes, device.worker());
 }
 
 Quote Planner::QuoteOn(const PoolDevice& device, const Demand& demand, const Work& work) {
-  Quote quote{.device = &device,
-              .basis = Basis::kNominal,
-              .wait = LoadOf(device).busy_seconds,
-              .build = predictors::kBuildSeconds,
-              .run = predictors::NominalRunSeconds(work.workload, device.advert)};
+  const Load& load = LoadOf(device);
+  const predictors::Knowledge& knowledge = pool_.knowledge();
+  Quote quote{
+      .device = &device,
+      .wait = load.busy_seconds,
+      .run = knowledge.Predict(demand.kernel, device.machine, work.size, now_),
+      .setup = predictors::PredictSetup(knowledge, demand.kernel, device.machine, work.shape)};
+  for (double* seconds : {&quote.run.seconds, &quote.run.low, &quote.run.high}) {
+    *seconds *= work.launches;
+  }
+  if (*load.kernel == demand.kernel) {
+    quote.setup.reconfigure = 0;
+    if (!load.idle()) quote.setup.build = 0;
+  }
   AddTransfers(quote, demand, work);
-  const Pool::Models& models = pool_.ModelsOf(demand.kernel);
-  if (const auto own = models.find(device.advert.id()); own != models.end()) {
-    if (const auto recalled = predictors::Recall(own->second, work.workload)) {
-      quote.basis = recalled->exact ? Basis::kHistory : Basis::kOtherSize;
-      quote.build = 0;
-      quote.run = recalled->seconds;
-      return quote;
-    }
-  }
-  InferFromOthers(quote, pool_, models, work.workload);
   return quote;
-}
-
-// Without trials the first device to run a kernel would keep it, since every other has yet to
-// build it. A trial is allowed once the kernel has used as much device time as the trial may cost.
-bool Planner::WorthATrial(const Quote& quote, const Quote& best, const Demand& demand) {
-  if (Measured(quote) || !Measured(best) || quote.run > kTrialSlowdown * best.run) return false;
-  // A chain would go there and come back.
-  if (quote.remote_bytes > best.remote_bytes) return false;
-  const Load& load = LoadOf(*quote.device);
-  if (load.jobs > 0 || load.reserved || pool_.Tried(demand.kernel, quote.device->advert.id())) {
-    return false;
-  }
-  double used_seconds = 0;
-  for (const auto& [id, model] : pool_.ModelsOf(demand.kernel)) {
-    used_seconds += model.total_seconds();
-  }
-  return used_seconds >= quote.finish();
 }
 
 Quote Planner::Choose(const Demand& demand, const Eligibility& eligibility, const Work& work) {
@@ -209,12 +178,8 @@ Quote Planner::Choose(const Demand& demand, const Eligibility& eligibility, cons
   for (const PoolDevice* device : eligibility.favoured) {
     quotes.push_back(QuoteOn(*device, demand, work));
   }
-  const Quote& best = *std::ranges::min_element(quotes, {}, &Quote::finish);
-  for (Quote& quote : quotes) {
-    quote.trial = WorthATrial(quote, best, demand);
-    if (quote.trial) return quote;
-  }
-  return best;
+  return Select(quotes, pool_, demand.kernel, work,
+                [this](const PoolDevice& device) { return LoadOf(device).idle(); });
 }
 
 bool Planner::HasRoom(const PoolDevice& device) {
@@ -227,20 +192,22 @@ bool Planner::CanAssign(const Quote& quote) {
   return HasRoom(*quote.device) && (LoadOf(*quote.device).jobs == 0 || Brief(quote));
 }
 
-void Planner::Assign(const Quote& quote) {
+void Planner::Assign(const Quote& quote, const Demand& demand) {
   Load& load = LoadOf(*quote.device);
+  load.kernel = &demand.kernel;
   load.busy_seconds += HoldSeconds(quote);
   if (load.jobs++ > 0) load.queued_seconds += HoldSeconds(quote);
   load.all_brief = load.all_brief && Brief(quote);
 }
 
 double Planner::FinishOfLast(const Quote& quote, size_t count) {
-  return quote.wait + quote.build +
-         static_cast<double>(count) * HoldSeconds(quote.transfer, 0, quote.run);
+  return quote.wait + quote.build() +
+         static_cast<double>(count) * HoldSeconds(quote.transfer, 0, quote.run.seconds);
 }
 
-void Planner::Reserve(const Quote& quote, size_t count) {
+void Planner::Reserve(const Quote& quote, const Demand& demand, size_t count) {
   Load& load = LoadOf(*quote.device);
+  load.kernel = &demand.kernel;
   load.busy_seconds = FinishOfLast(quote, count);
   load.reserved = true;
 }
@@ -252,7 +219,7 @@ void Planner::Spread(const Demand& demand, const Eligibility& eligibility, const
   auto jobs = static_cast<double>(count);
   for (const PoolDevice* device : eligibility.favoured) {
     const Quote quote = QuoteOn(*device, demand, work);
-    const double rate = 1 / HoldSeconds(quote.transfer, 0, quote.run);
+    const double rate = 1 / HoldSeconds(quote.transfer, 0, quote.run.seconds);
     jobs_per_second += rate;
     jobs += quote.wait * rate;
   }
@@ -265,15 +232,36 @@ void Planner::Spread(const Demand& demand, const Eligibility& eligibility, const
 
 v1::Decision Planner::Decide(const Demand& demand, const Eligibility& eligibility,
                              const Work& work) {
+  if (!eligibility.favoured.empty()) {
+    return Record(Choose(demand, eligibility, work), demand, eligibility, work);
+  }
   v1::Decision decision;
   decision.set_decided_unix_us(absl::ToUnixMicros(now_));
-  if (eligibility.favoured.empty()) {
-    decision.set_verdict(v1::Decision::NO_DEVICE);
-    decision.set_reason(eligibility.WhyNone());
-    AddCandidates(decision, {}, eligibility.rejected);
-    return decision;
+  decision.set_verdict(v1::Decision::NO_DEVICE);
+  decision.set_reason(eligibility.WhyNone());
+  AddCandidates(decision, {}, eligibility.rejected);
+  return decision;
+}
+
+v1::Decision Planner::DecideRace(const Demand& demand, const Eligibility& eligibility,
+                                 const Work& work, double seconds) {
+  std::optional<Quote> best;
+  for (const PoolDevice* device : eligibility.favoured) {
+    if (!LoadOf(*device).idle()) continue;
+    const Quote quote = QuoteOn(*device, demand, work);
+    if (quote.finish() < (best ? best->finish() : seconds)) best = quote;
   }
-  const Quote best = Choose(demand, eligibility, work);
+  if (!best) return {};
+  best->exception = "the earliest predicted finish of the idle devices";
+  v1::Decision decision = Record(*best, demand, eligibility, work);
+  decision.set_racing(true);
+  return decision;
+}
+
+v1::Decision Planner::Record(const Quote& best, const Demand& demand,
+                             const Eligibility& eligibility, const Work& work) {
+  v1::Decision decision;
+  decision.set_decided_unix_us(absl::ToUnixMicros(now_));
   std::vector<Quote> quotes = {best};
   for (const auto* devices : {&eligibility.favoured, &eligibility.passed_over}) {
     for (const PoolDevice* device : *devices) {

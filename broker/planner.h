@@ -7,31 +7,13 @@
 #include "absl/time/time.h"
 #include "broker/catalog.h"
 #include "broker/eligibility.h"
+#include "broker/quote.h"
 
 namespace encke::broker {
 
-// What a job is predicted to cost on one device, in seconds.
-struct Quote {
-  enum class Basis { kNominal, kOtherDevice, kOtherSize, kHistory };
-
-  const PoolDevice* device;
-  Basis basis;
-  double wait;
-  // Beyond what moves during the wait.
-  double transfer;
-  double build;
-  double run;
-  double overlapped = 0;
-  // Of inputs that are on other workers.
-  uint64_t remote_bytes = 0;
-  // The least-loaded choice would be another device, but this one has never been measured.
-  bool trial = false;
-
-  double finish() const { return wait + transfer + build + run; }
-};
-
 // The queue entry for a job that `decision` placed.
-Slot SlotFor(const std::string& job, uint64_t assignment_id, const v1::Decision& decision);
+Slot SlotFor(const std::string& job, uint64_t assignment_id, const v1::Decision& decision,
+             double usual_build_seconds);
 
 // Plans jobs one after another against the pool as it is at one instant, remembering the load
 // that each adds.
@@ -47,9 +29,9 @@ class Planner {
   // A device holds only enough work to hide dispatch, so that the rest stays free to go elsewhere.
   bool HasRoom(const PoolDevice& device);
   bool CanAssign(const Quote& quote);
-  void Assign(const Quote& quote);
+  void Assign(const Quote& quote, const Demand& demand);
   // `count` jobs will wait for this device, so no later job may be assigned ahead of them.
-  void Reserve(const Quote& quote, size_t count);
+  void Reserve(const Quote& quote, const Demand& demand, size_t count);
   // The same for jobs that the favoured devices will share in proportion to their speed.
   void Spread(const Demand& demand, const Eligibility& eligibility, const Work& work, size_t count);
   // When the last of `count` jobs like this one would finish.
@@ -57,6 +39,9 @@ class Planner {
 
   // The record of what Choose gives now.
   v1::Decision Decide(const Demand& demand, const Eligibility& eligibility, const Work& work);
+  // The same among the idle devices that should finish within `seconds`. It may choose none.
+  v1::Decision DecideRace(const Demand& demand, const Eligibility& eligibility, const Work& work,
+                          double seconds);
 
  private:
   struct Load {
@@ -65,11 +50,16 @@ class Planner {
     size_t jobs = 0;
     bool all_brief = true;
     bool reserved = false;
+    // Of the last job that it has been given, here or before.
+    const std::string* kernel = nullptr;
+
+    bool idle() const { return jobs == 0 && !reserved; }
   };
 
   Load& LoadOf(const PoolDevice& device);
   void AddTransfers(Quote& quote, const Demand& demand, const Work& work) const;
-  bool WorthATrial(const Quote& quote, const Quote& best, const Demand& demand);
+  v1::Decision Record(const Quote& best, const Demand& demand, const Eligibility& eligibility,
+                      const Work& work);
 
   const Pool& pool_;
   const Catalog& catalog_;

@@ -3,10 +3,15 @@
 #include <algorithm>
 
 #include "broker/changes.h"
-#include "predictors/nominal.h"
+#include "predictors/record.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
+
+absl::Time PoolDevice::LateTime() const {
+  if (queue.empty()) return absl::InfiniteFuture();
+  return head_since + absl::Seconds(queue.front().late_seconds);
+}
 
 void PoolDevice::Enqueue(Slot slot, absl::Time now) {
   const auto place = std::ranges::upper_bound(queue, slot.assignment_id, {}, &Slot::assignment_id);
@@ -27,7 +32,8 @@ bool Pool::Observe(const tuplespace::Change& change) {
     if (Written(change)) {
       PoolDevice& device = devices_[tuple.key()];
       device.advert = schema::Body<v1::Device>(tuple);
-      device.hardware = predictors::Hardware(device.advert);
+      device.machine = predictors::Machine::Of(device.advert);
+      knowledge_.Meet(device.machine);
     } else if (Gone(change)) {
       devices_.erase(tuple.key());
     }
@@ -45,16 +51,13 @@ bool Pool::Observe(const tuplespace::Change& change) {
 
 void Pool::ObserveModel(const tuplespace::Change& change) {
   if (!Written(change) && !Gone(change)) return;
-  const auto model = schema::Body<v1::Model>(*change.tuple);
-  Models& models = models_[model.kernel()];
-  if (Written(change)) {
-    models[model.device()] = model;
-    return;
-  }
-  models.erase(model.device());
-  if (models.empty()) models_.erase(model.kernel());
-  if (const auto tried = tried_.find(model.kernel()); tried != tried_.end()) {
-    tried->second.erase(model.device());
+  auto model = schema::Body<v1::Model>(*change.tuple);
+  if (Written(change) && predictors::CheckModel(model).ok()) {
+    model_keys_.insert(change.tuple->key());
+    knowledge_.Learn(std::move(model));
+  } else {
+    model_keys_.erase(change.tuple->key());
+    knowledge_.Forget(model.kernel(), model.device());
   }
 }
 
@@ -76,19 +79,20 @@ v1::Device Pool::Describe(const PoolDevice& device) const {
   return described;
 }
 
-const Pool::Models& Pool::ModelsOf(const std::string& kernel) const {
-  static const Models none;
-  const auto found = models_.find(kernel);
-  return found == models_.end() ? none : found->second;
+const Pool::Try* Pool::LastTry(const std::string& kernel, const std::string& device) const {
+  const auto devices = tried_.find(kernel);
+  if (devices == tried_.end()) return nullptr;
+  const auto found = devices->second.find(device);
+  return found == devices->second.end() ? nullptr : &found->second;
 }
 
-bool Pool::Tried(const std::string& kernel, const std::string& device) const {
-  const auto found = tried_.find(kernel);
-  return found != tried_.end() && found->second.contains(device);
-}
-
-void Pool::MarkTried(const std::string& kernel, const std::string& device) {
-  tried_[kernel].insert(device);
+void Pool::MarkTried(const std::string& kernel, PoolDevice& device) {
+  device.last_kernel = kernel;
+  Try& last = tried_[kernel][device.advert.id()];
+  if (const predictors::KernelModel* history = knowledge_.Find(kernel)) {
+    const v1::Model* own = knowledge_.Find(kernel, device.machine);
+    last = {history->runs(), history->total_seconds(), own == nullptr ? 0 : own->runs()};
+  }
 }
 
 }  // namespace encke::broker

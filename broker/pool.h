@@ -3,12 +3,14 @@
 
 #include <deque>
 #include <map>
+#include <set>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
 #include "encke/v1/device.pb.h"
+#include "predictors/knowledge.h"
 #include "tuplespace/space.h"
 
 namespace encke::broker {
@@ -19,17 +21,24 @@ struct Slot {
   uint64_t assignment_id;
   // For how long it is predicted to hold the device.
   double seconds;
+  // After this long it is far past its interval.
+  double late_seconds;
   // Measured and short, so that other work may queue behind it.
   bool brief;
 };
 
 struct PoolDevice {
   v1::Device advert;
-  std::string hardware;
+  predictors::Machine machine;
+  // Of the last job that it was given.
+  std::string last_kernel;
   // In the order that the worker runs them.
   std::deque<Slot> queue;
   absl::Time head_since;
+  absl::Time next_race_look = absl::InfinitePast();
 
+  // When the job that it runs will be far past its interval.
+  absl::Time LateTime() const;
   void Enqueue(Slot slot, absl::Time now);
   void Dequeue(const std::string& job, absl::Time now);
 };
@@ -47,21 +56,27 @@ class Pool {
   v1::Device Describe(const PoolDevice& device) const;
   bool Drained(const v1::Device& device) const;
 
-  // By device id.
-  using Models = std::map<std::string, v1::Model>;
-  const Models& ModelsOf(const std::string& kernel) const;
+  const predictors::Knowledge& knowledge() const { return knowledge_; }
+  const std::set<std::string>& model_keys() const { return model_keys_; }
 
-  // Whether the kernel was ever assigned to the device, whatever came of it.
-  bool Tried(const std::string& kernel, const std::string& device) const;
-  void MarkTried(const std::string& kernel, const std::string& device);
+  // How much a kernel had run, in all and on a device, when it was last assigned there.
+  struct Try {
+    uint64_t kernel_runs = 0;
+    double kernel_seconds = 0;
+    uint64_t own_runs = 0;
+  };
+  // Null if this broker never has.
+  const Try* LastTry(const std::string& kernel, const std::string& device) const;
+  void MarkTried(const std::string& kernel, PoolDevice& device);
 
  private:
   void ObserveModel(const tuplespace::Change& change);
 
   std::map<std::string, PoolDevice> devices_;
   absl::flat_hash_set<std::string> drained_;
-  absl::flat_hash_map<std::string, Models> models_;
-  absl::flat_hash_map<std::string, absl::flat_hash_set<std::string>> tried_;
+  predictors::Knowledge knowledge_;
+  std::set<std::string> model_keys_;
+  absl::flat_hash_map<std::string, absl::flat_hash_map<std::string, Try>> tried_;
 };
 
 }  // namespace encke::broker

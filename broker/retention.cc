@@ -30,6 +30,13 @@ const std::string& KernelsOf(const v1::Tuple& tuple) {
 
 void Retention::Observe(const tuplespace::Change& change, absl::Time now) {
   const v1::Tuple& tuple = *change.tuple;
+  if (tuple.type() == schema::kModel && Written(change)) {
+    models_[tuple.id()] = tuple.key();
+    model_bytes_ += RecordBytes(tuple);
+  } else if (tuple.type() == schema::kModel && Left(change)) {
+    models_.erase(tuple.id());
+    model_bytes_ -= RecordBytes(tuple);
+  }
   const bool result = tuple.type() == schema::kResult;
   if (result && Written(change)) Shelve(tuple);
   if (result && Left(change)) Unshelve(tuple.id());
@@ -147,6 +154,10 @@ std::optional<v1::Transaction> Retention::Step(absl::Time now) const {
   v1::Transaction transaction;
   if (NextKernelExpiry() <= now) {
     schema::AddRemove(transaction, schema::kKernel, idle_kernels_.begin()->second);
+    return transaction;
+  }
+  if (model_bytes_ > kMaxModelBytes) {
+    schema::AddRemove(transaction, schema::kModel, models_.begin()->second);
     return transaction;
   }
   const Finished* victim = Victim(now);

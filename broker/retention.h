@@ -1,5 +1,5 @@
-// Forgets finished jobs, and the kernels that no job uses. Like the matchmaker, it turns tuple
-// changes and a clock into transactions.
+// Forgets finished jobs, the kernels that no job uses, and old models. Like the matchmaker, it
+// turns tuple changes and a clock into transactions.
 #pragma once
 
 #include <array>
@@ -20,7 +20,7 @@ class Retention {
       : space_(space), limits_(limits) {}
 
   void Observe(const tuplespace::Change& change, absl::Time now);
-  // Removes one job or kernel. The caller applies it, lets it be observed, and steps again.
+  // Removes one job, kernel or model. The caller applies it, lets it be observed, and steps again.
   std::optional<v1::Transaction> Step(absl::Time now) const;
   absl::Time NextStep() const;
 
@@ -63,6 +63,9 @@ class Retention {
   absl::flat_hash_map<std::string, KernelUse> kernels_;
   absl::btree_set<std::pair<absl::Time, std::string>> idle_kernels_;
   uint64_t kernel_bytes_ = 0;
+  // Their keys, by the id of the latest tuple.
+  absl::btree_map<uint64_t, std::string> models_;
+  uint64_t model_bytes_ = 0;
 };
 
 }  // namespace encke::broker

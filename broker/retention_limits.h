@@ -7,6 +7,9 @@
 
 namespace encke::broker {
 
+// Beyond this, the models that have gone longest without a run are forgotten.
+inline constexpr uint64_t kMaxModelBytes = 32 * kMiB;
+
 // Finished jobs are forgotten, oldest first, once any of these is passed. The newest is never
 // forgotten for its size.
 struct RetentionLimits {

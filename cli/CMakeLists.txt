@@ -5,11 +5,11 @@ encke_library(cli
   SOURCES console.cc flag_values.cc json.cc progress.cc reports.cc signals.cc table.cc
           tuple_text.cc words.cc
   USES encke_base encke_proto
-  PRIVATE_USES encke_bench nlohmann_json::nlohmann_json)
+  PRIVATE_USES encke_bench encke_predictors nlohmann_json::nlohmann_json)
 
 encke_program(encke bin
   SOURCES bench_command.cc buffer_commands.cc command_line.cc daemon_commands.cc job_commands.cc
-          main.cc pool_commands.cc request_flags.cc tuple_commands.cc
+          main.cc model_commands.cc pool_commands.cc request_flags.cc tuple_commands.cc
   USES encke_bench encke_broker encke_cli encke_client encke_rpc encke_worker CLI11::CLI11)
 
 # A third of a busy broker's time goes to the C library's allocator. Sanitizers bring their own.

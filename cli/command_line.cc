@@ -30,6 +30,10 @@ A SELECTOR tests kind, api, worker, device, memory, a capability or a label:
 Example:
   encke run saxpy.cl --global 1000000 --arg a=2.5 --arg x=@x.npy --arg y=@y.npy --out y=result.npy)";
 
+constexpr char kTraceFooter[] = R"(A trace is CSV, with the oldest run first:
+  kernel,device,device_kind,work_items,group_size,bytes,scalars,seconds
+  matmul,a100,gpu,262144,256,3145728,512 512 512,0.00011)";
+
 constexpr char kTuplesFooter[] =
     R"(A value is true, false, an integer, a size such as 8GiB, a real, or else text.
 Double quotes make it text. A condition is one of:
@@ -111,6 +115,8 @@ void DefineWorkerFlags(Syntax& command, DaemonFlags& flags) {
                 "Beyond this, buffers go to disk (three quarters of the host's memory)");
   command.Value("--lease", "DURATION", flags.lease,
                 "How long it may be silent before its jobs move (10s)");
+  command.Switch("--no-calibration", flags.no_calibration,
+                 "Offer new devices at once, without measuring them");
 }
 
 void DefineDaemons(Syntax& program, DaemonFlags& flags) {
@@ -215,6 +221,22 @@ void DefineBuffers(Syntax buffer, BufferFlags& flags) {
       ->required();
 }
 
+void DefineModels(Syntax model, ModelFlags& flags) {
+  Syntax show = model.Command("show", "List the models, and how well they predict", ShowModels);
+  Syntax save = model.Command("export", "Write the models' runs as a trace", ExportModels);
+  save.Value("file", "FILE", flags.file, "CSV (standard output)");
+  for (Syntax* command : {&show, &save}) {
+    command->Value("--kernel", "NAME", flags.kernel,
+                   "Only this one: a name, or the start of a hash");
+  }
+  Syntax load = model.Command("import", "Teach the pool the runs of a trace", ImportModels);
+  load.Value("file", "FILE", flags.file, "CSV")->required();
+  Syntax predict = model.Command("predict", "Predict from a trace, with no broker", PredictTimes);
+  predict.Value("--history", "FILE", flags.history, "The runs to learn from")->required();
+  predict.Value("--query", "FILE", flags.query, "The same, without seconds")->required();
+  for (Syntax* command : {&save, &load, &predict}) command->Footer(kTraceFooter);
+}
+
 void DefineTemplate(Syntax& command, TupleFlags& flags) {
   command.Footer(kTuplesFooter);
   command.Value("type", "TYPE", flags.type, "The type, or '*' for any");
@@ -293,6 +315,7 @@ absl::StatusOr<Action> ParseCommandLine(int argc, const char* const* argv, Flags
   DefineJobs(program, flags);
   DefinePool(program, flags);
   DefineBuffers(program.Command("buffer", "Keep arrays in the pool"), flags.buffer);
+  DefineModels(program.Command("model", "See and use what predicts run times"), flags.model);
   DefineTuples(program.Command("tuples", "Use the tuple space"), flags.tuples);
   DefineBench(program.Command("bench", "Measure latency and throughput", RunBench), flags.bench);
 

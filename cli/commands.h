@@ -30,6 +30,11 @@ Outcome GetBuffer(const Flags& flags);
 Outcome ListBuffers(const Flags& flags);
 Outcome DropBuffers(const Flags& flags);
 
+Outcome ShowModels(const Flags& flags);
+Outcome ExportModels(const Flags& flags);
+Outcome ImportModels(const Flags& flags);
+Outcome PredictTimes(const Flags& flags);
+
 Outcome WriteTuple(const Flags& flags);
 Outcome ReadTuples(const Flags& flags);
 Outcome TakeTuples(const Flags& flags);

@@ -33,6 +33,7 @@ struct DaemonFlags {
   Words data_ips;
   OptionalText buffer_memory;
   OptionalText lease;
+  bool no_calibration = false;
 };
 
 struct RunFlags {
@@ -87,6 +88,14 @@ struct BufferFlags {
   bool rdma_only = false;
 };
 
+struct ModelFlags {
+  // For show and export: a name, or the start of a hash.
+  std::string kernel;
+  std::string file;
+  std::string history;
+  std::string query;
+};
+
 struct TupleFlags {
   std::string type;
   // Fields for out, and otherwise conditions.
@@ -121,6 +130,7 @@ struct Flags {
   RunFlags run;
   WaitFlags wait;
   BufferFlags buffer;
+  ModelFlags model;
   TupleFlags tuples;
   BenchFlags bench;
   // The job of cancel and explain; the worker or device of drain and resume.

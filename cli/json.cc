@@ -12,6 +12,7 @@
 #include "cli/tuple_text.h"
 #include "cli/words.h"
 #include "encke/v1/broker.pb.h"
+#include "predictors/knowledge.h"
 
 namespace encke::cli {
 namespace {
@@ -84,18 +85,56 @@ Json RuntimeObject(const v1::Runtime& runtime) {
           {"cannot_build", OrNull(runtime.cannot_build())}};
 }
 
+Json CalibrationObject(const v1::Calibration& rates) {
+  return {{"launch_seconds", rates.launch_seconds()},
+          {"handling_seconds", rates.handling_seconds()},
+          {"operations_per_second", rates.operations_per_second()},
+          {"serial_operations_per_second", rates.serial_operations_per_second()},
+          {"memory_bytes_per_second", rates.memory_bytes_per_second()},
+          {"transfer_bytes_per_second", rates.transfer_bytes_per_second()},
+          {"build_seconds", rates.build_seconds()},
+          {"shape_build_seconds", rates.shape_build_seconds()},
+          {"reconfigure_seconds", rates.reconfigure_seconds()}};
+}
+
+Json ModelObject(const v1::ModelSummary& summary) {
+  const v1::Model& model = summary.model();
+  return {{"kernel", model.kernel_name()},
+          {"hash", OrNull(model.kernel() == model.kernel_name() ? "" : model.kernel())},
+          {"device", model.device()},
+          {"hardware", model.hardware()},
+          {"kind", Word(model.kind())},
+          {"runs", model.runs()},
+          {"samples", model.sample_size()},
+          {"recent_error", summary.recent_error()},
+          {"law", summary.law()},
+          {"total_seconds", model.total_seconds()},
+          {"build_seconds", model.build_seconds()},
+          {"reconfigure_seconds",
+           model.has_reconfigure_seconds() ? Json(model.reconfigure_seconds()) : Json()}};
+}
+
+Json PredictionObject(const predictors::Prediction& prediction) {
+  return {{"seconds", prediction.seconds},
+          {"low", prediction.low},
+          {"high", prediction.high},
+          {"basis", predictors::BasisName(prediction.basis)}};
+}
+
 Json DeviceObject(const v1::Device& device) {
   const std::map<std::string, std::string> labels(device.labels().begin(), device.labels().end());
-  return {{"id", device.id()},
-          {"worker", device.worker()},
-          {"kind", Word(device.kind())},
-          {"state", Word(device.state())},
-          {"state_reason", OrNull(device.state_reason())},
-          {"name", device.name()},
-          {"memory_bytes", device.memory_bytes()},
-          {"compute_units", device.compute_units()},
-          {"labels", labels},
-          {"runtimes", ListOf(device.runtimes(), RuntimeObject)}};
+  return {
+      {"id", device.id()},
+      {"worker", device.worker()},
+      {"kind", Word(device.kind())},
+      {"state", Word(device.state())},
+      {"state_reason", OrNull(device.state_reason())},
+      {"name", device.name()},
+      {"memory_bytes", device.memory_bytes()},
+      {"compute_units", device.compute_units()},
+      {"labels", labels},
+      {"runtimes", ListOf(device.runtimes(), RuntimeObject)},
+      {"calibration", device.has_calibration() ? CalibrationObject(device.calibration()) : Json()}};
 }
 
 Json BufferObject(const v1::Buffer& buffer) {
@@ -140,6 +179,7 @@ Json CandidateObject(const v1::Candidate& candidate) {
   return {{"device", candidate.device()},
           {"predicted_seconds", candidate.predicted_seconds()},
           {"predicted", TimesObject(candidate.predicted())},
+          {"run_interval", {candidate.run().low(), candidate.run().high()}},
           {"remote_bytes", candidate.remote_bytes()},
           {"overlapped_seconds", candidate.overlapped_seconds()},
           {"basis", candidate.basis()}};
@@ -155,6 +195,7 @@ Json DecisionObject(const v1::Decision& decision) {
       {"term", decision.attempt().term()},
       {"verdict", Word(decision.verdict())},
       {"chosen", OrNull(decision.chosen())},
+      {"racing", decision.racing()},
       {"reason", decision.reason()},
       {"fallback", OrNull(decision.fallback())},
       {"candidates", ListOf(decision.candidates(), CandidateObject)},
@@ -229,6 +270,18 @@ std::string MovedJson(const std::string& id, uint64_t size_bytes) {
 std::string CopiedJson(const std::string& id, const std::string& worker, const v1::Traffic& traffic,
                        double seconds) {
   return Dump(WithTraffic({{"id", id}, {"worker", worker}, {"seconds", seconds}}, traffic));
+}
+
+std::string ModelsJson(const std::vector<v1::ModelSummary>& models) {
+  return Dump({{"models", ListOf(models, ModelObject)}});
+}
+
+std::string PredictionsJson(const std::vector<predictors::Prediction>& predictions) {
+  return Dump({{"predictions", ListOf(predictions, PredictionObject)}});
+}
+
+std::string TraceJson(uint64_t runs, uint64_t models, uint64_t present) {
+  return Dump({{"runs", runs}, {"models", models}, {"present", present}});
 }
 
 std::string TuplesJson(const std::vector<v1::Tuple>& tuples) {

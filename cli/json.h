@@ -13,9 +13,14 @@ class Change;
 class Device;
 class Explanation;
 class Job;
+class ModelSummary;
 class Traffic;
 class Tuple;
 }  // namespace encke::v1
+
+namespace encke::predictors {
+struct Prediction;
+}  // namespace encke::predictors
 
 namespace encke::bench {
 struct ChainRun;
@@ -32,11 +37,14 @@ std::string BuffersJson(const std::vector<v1::Buffer>& buffers);
 std::string MovedJson(const std::string& id, uint64_t size_bytes);
 std::string CopiedJson(const std::string& id, const std::string& worker, const v1::Traffic& traffic,
                        double seconds);
+std::string ModelsJson(const std::vector<v1::ModelSummary>& models);
+std::string PredictionsJson(const std::vector<predictors::Prediction>& predictions);
 std::string TuplesJson(const std::vector<v1::Tuple>& tuples);
 std::string ChangeJson(const v1::Change& change);
 std::string BenchJson(const bench::Report& report);
 std::string ChainJson(const std::vector<bench::ChainRun>& runs);
 std::string NumberJson(const std::string& name, uint64_t number);
+std::string TraceJson(uint64_t runs, uint64_t models, uint64_t present);
 std::string ErrorJson(const absl::Status& status);
 
 }  // namespace encke::cli

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
@@ -54,7 +55,7 @@ std::string DecisionHeading(const v1::Decision& decision, bool dry_run) {
     case v1::Decision::PLACED:
       if (dry_run) return absl::StrCat("Would run on ", OneLine(decision.chosen()));
       return absl::StrCat("Attempt ", decision.attempt().number(), ": placed on ",
-                          OneLine(decision.chosen()));
+                          OneLine(decision.chosen()), decision.racing() ? ", in a race" : "");
     case v1::Decision::BUSY:
       return "Busy: a device can run this, but has other work first";
     case v1::Decision::NO_DEVICE:
@@ -87,6 +88,10 @@ std::string CandidatesTable(const v1::Decision& decision) {
     }
     const bool chosen = candidate.device() == decision.chosen();
     std::string basis = candidate.basis();
+    if (candidate.has_run()) {
+      absl::StrAppend(&basis, "; run ", FormatSeconds(candidate.run().low()), " to ",
+                      FormatSeconds(candidate.run().high()));
+    }
     if (candidate.remote_bytes() > 0) {
       absl::StrAppend(&basis, "; ", FormatBytes(candidate.remote_bytes()), " to fetch");
     }
@@ -196,6 +201,23 @@ std::string BuffersTable(const std::vector<v1::Buffer>& buffers) {
                     array.dtype().starts_with('[') ? "struct" : OrDash(array.dtype()),
                     OrDash(absl::StrJoin(array.shape(), ",")),
                     OrDash(absl::StrJoin(buffer.workers(), ",")), stays});
+  }
+  return FormatTable(rows);
+}
+
+std::string ModelsTable(const std::vector<v1::ModelSummary>& models) {
+  if (models.empty()) return "No models. Each kernel gets one when it first runs on a device.\n";
+  std::vector<Row> rows = {{"KERNEL", "HASH", "DEVICE", "RUNS", "SAMPLES", "ERROR", "GROWS WITH"}};
+  for (const v1::ModelSummary& summary : models) {
+    const v1::Model& model = summary.model();
+    const bool hashed = model.kernel() != model.kernel_name();
+    const bool imported = model.device().starts_with("imported:");
+    rows.push_back({model.kernel_name(), hashed ? model.kernel().substr(0, 8) : "-",
+                    imported
+                        ? model.hardware().substr(0, model.hardware().find('|')) + " (imported)"
+                        : model.device(),
+                    absl::StrCat(model.runs()), absl::StrCat(model.sample_size()),
+                    absl::StrFormat("%.1f%%", 100 * summary.recent_error()), summary.law()});
   }
   return FormatTable(rows);
 }

@@ -13,6 +13,7 @@ std::string JobSummary(const v1::Job& job);
 
 std::string JobsTable(const std::vector<v1::Job>& jobs);
 std::string DevicesTable(const std::vector<v1::Device>& devices);
+std::string ModelsTable(const std::vector<v1::ModelSummary>& models);
 std::string BuffersTable(const std::vector<v1::Buffer>& buffers);
 // The bytes on each rail, and any failovers.
 std::string TrafficText(const v1::Traffic& traffic);

@@ -17,6 +17,18 @@ absl::StatusOr<Reply> Ask(Link& link, Link::Call call, Question question) {
   return reply;
 }
 
+// Gives `take` each page of a list.
+template <typename Question, typename Page, typename Take>
+absl::Status AskPages(Link& link, const char* method, Take take) {
+  Question question;
+  do {
+    ENCKE_ASSIGN(Page page, Ask<Page>(link, {BrokerMethod(method)}, question));
+    question.set_page_token(page.next_page_token());
+    take(page);
+  } while (!question.page_token().empty());
+  return absl::OkStatus();
+}
+
 // A call with any number of replies, and no timeout. Destruction cancels it.
 class Inbox {
  public:

@@ -119,15 +119,13 @@ absl::StatusOr<v1::Explanation> Client::Explain(const std::string& id) {
 absl::StatusOr<std::vector<v1::Job>> Client::ListJobs() {
   std::vector<v1::Job> jobs;
   absl::flat_hash_map<std::string, size_t> positions;
-  v1::ListJobsRequest request;
-  do {
-    ENCKE_ASSIGN(auto page, Ask<v1::JobList>(engine_->link(), {BrokerMethod("ListJobs")}, request));
-    for (v1::Job& job : *page.mutable_jobs()) {
-      const auto [position, is_new] = positions.emplace(job.id(), jobs.size());
-      (is_new ? jobs.emplace_back() : jobs[position->second]) = std::move(job);
-    }
-    request.set_page_token(page.next_page_token());
-  } while (!request.page_token().empty());
+  ENCKE_TRY((AskPages<v1::ListJobsRequest, v1::JobList>(
+      engine_->link(), "ListJobs", [&](v1::JobList& page) {
+        for (v1::Job& job : *page.mutable_jobs()) {
+          const auto [position, is_new] = positions.emplace(job.id(), jobs.size());
+          (is_new ? jobs.emplace_back() : jobs[position->second]) = std::move(job);
+        }
+      })));
   std::stable_partition(jobs.begin(), jobs.end(), [](const v1::Job& job) {
     return job.state() == v1::Job::PENDING || job.state() == v1::Job::RUNNING;
   });
@@ -145,6 +143,20 @@ absl::StatusOr<std::vector<v1::Device>> Client::Drain(const std::string& name) {
 
 absl::StatusOr<std::vector<v1::Device>> Client::Resume(const std::string& name) {
   return AskToDrain(*engine_, name, true);
+}
+
+absl::StatusOr<std::vector<v1::ModelSummary>> Client::ListModels() {
+  std::vector<v1::ModelSummary> models;
+  ENCKE_TRY((AskPages<v1::ListModelsRequest, v1::ModelList>(
+      engine_->link(), "ListModels", [&](const v1::ModelList& page) {
+        models.insert(models.end(), page.models().begin(), page.models().end());
+      })));
+  return models;
+}
+
+absl::StatusOr<v1::ImportModelsReply> Client::ImportModels(v1::ImportModelsRequest request) {
+  return Ask<v1::ImportModelsReply>(engine_->link(), {BrokerMethod("ImportModels")},
+                                    std::move(request));
 }
 
 absl::StatusOr<v1::BrokerDescription> Client::Describe() {

@@ -104,6 +104,8 @@ class Client {
   absl::StatusOr<std::vector<v1::Device>> Drain(const std::string& name);
   absl::StatusOr<std::vector<v1::Device>> Resume(const std::string& name);
   absl::StatusOr<v1::BrokerDescription> Describe();
+  absl::StatusOr<std::vector<v1::ModelSummary>> ListModels();
+  absl::StatusOr<v1::ImportModelsReply> ImportModels(v1::ImportModelsRequest request);
 
   // The tuple space. These are never repeated: after UNAVAILABLE, they may have taken effect.
   absl::StatusOr<v1::TransactionReply> Transact(const v1::Transaction& transaction);

@@ -247,13 +247,10 @@ absl::StatusOr<uint64_t> Client::Save(const Buffer& buffer, const std::filesyste
 
 absl::StatusOr<std::vector<v1::Buffer>> Client::ListBuffers() {
   std::vector<v1::Buffer> buffers;
-  v1::ListBuffersRequest request;
-  do {
-    ENCKE_ASSIGN(const auto page,
-                 Ask<v1::BufferList>(engine_->link(), {BrokerMethod("ListBuffers")}, request));
-    buffers.insert(buffers.end(), page.buffers().begin(), page.buffers().end());
-    request.set_page_token(page.next_page_token());
-  } while (!request.page_token().empty());
+  ENCKE_TRY((AskPages<v1::ListBuffersRequest, v1::BufferList>(
+      engine_->link(), "ListBuffers", [&](const v1::BufferList& page) {
+        buffers.insert(buffers.end(), page.buffers().begin(), page.buffers().end());
+      })));
   return buffers;
 }
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "kernels/arrays.h"
+#include "kernels/cost.h"
 #include "kernels/launch.h"
 #include "kernels/scalars.h"
 #include "proto/buffers.h"
@@ -350,6 +351,7 @@ absl::StatusOr<v1::Call> BindTo(const v1::Signature& signature, v1::Api api,
                                 const v1::Submission& submission) {
   ENCKE_ASSIGN(v1::Call call, BindArguments(signature, submission));
   ENCKE_TRY(BindLaunch(submission.launch(), signature, api, call));
+  BindCost(signature, call);
   ENCKE_TRY(BindRounds(submission.rounds(), call));
   return call;
 }

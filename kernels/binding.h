@@ -20,7 +20,7 @@ inline constexpr uint64_t kMaxInlineBytes = 4 * kMiB;
 // every buffer counts as written; otherwise the error is ABORTED and holds Clang's log.
 absl::StatusOr<v1::Call> Bind(const v1::Reading& reading, const v1::Submission& submission);
 
-// The same, but for the launch and the rounds.
+// The same, but for the launch, the cost and the rounds.
 absl::StatusOr<v1::Call> BindArguments(const v1::Signature& signature,
                                        const v1::Submission& submission);
 

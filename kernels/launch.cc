@@ -138,18 +138,14 @@ absl::Status BindLaunch(const v1::Launch& given, const v1::Signature& signature,
 }
 
 absl::Status BindRounds(uint64_t rounds, v1::Call& call) {
-  if (rounds <= 1) return absl::OkStatus();
   constexpr uint64_t kMaxLaunches = 100'000'000;
-  if (rounds > kMaxLaunches / std::max(call.steps_size(), 1)) {
+  const uint64_t steps = std::max(call.steps_size(), 1);
+  if (rounds > kMaxLaunches / steps) {
     return Invalid("a job may have at most ", kMaxLaunches, " launches");
   }
-  call.set_rounds(rounds);
-  v1::Workload& workload = *call.mutable_workload();
-  const auto repeated = [rounds](uint64_t once) {
-    return std::min(once, UINT64_MAX / rounds) * rounds;
-  };
-  workload.set_work_items(repeated(workload.work_items()));
-  workload.set_bytes(repeated(workload.bytes()));
+  if (rounds > 1) call.set_rounds(rounds);
+  const uint64_t launches = std::max<uint64_t>(rounds, 1) * steps;
+  if (launches > 1) call.mutable_workload()->set_launches(launches);
   return absl::OkStatus();
 }
 

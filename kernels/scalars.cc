@@ -165,6 +165,19 @@ void AddIntegers(absl::string_view bytes, const v1::Parameter& parameter, v1::Wo
   }
 }
 
+std::optional<double> DecodeScalar(absl::string_view bytes, const v1::Parameter& parameter) {
+  const ScalarType* type = FindScalar(parameter.scalar());
+  if (type == nullptr || bytes.size() < type->bytes()) return std::nullopt;
+  uint64_t bits = 0;
+  std::memcpy(&bits, bytes.data(), type->bytes());
+  const size_t unused_bits = 64 - 8 * type->bytes();
+  if (type->kind() == 'i') return static_cast<int64_t>(bits << unused_bits) >> unused_bits;
+  if (type->kind() != 'f') return bits;
+  if (type->bytes() == sizeof(double)) return std::bit_cast<double>(bits);
+  if (type->bytes() == sizeof(float)) return std::bit_cast<float>(static_cast<uint32_t>(bits));
+  return std::nullopt;
+}
+
 std::string Quoted(absl::string_view text) {
   constexpr size_t kShown = 80;
   return absl::StrCat("'", Printable(text.substr(0, kShown)), text.size() > kShown ? "...'" : "'");

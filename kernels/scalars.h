@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "absl/status/status.h"
@@ -33,6 +34,9 @@ absl::Status EncodeValue(absl::string_view text, const v1::Parameter& parameter,
 
 // Adds the components of an encoded value to the workload's scalars, if they are integers.
 void AddIntegers(absl::string_view bytes, const v1::Parameter& parameter, v1::Workload& workload);
+
+// The first component of an encoded value. Unset unless it is an integer, a float32 or a float64.
+std::optional<double> DecodeScalar(absl::string_view bytes, const v1::Parameter& parameter);
 
 // The start of a user's text, fit for a message.
 std::string Quoted(absl::string_view text);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/numeric/int128.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "base/ids.h"
@@ -95,6 +96,32 @@ absl::StatusOr<v1::Call> BindStep(const v1::Reading& reading, const v1::Step& st
   return call;
 }
 
+v1::Workload MeanWorkload(const v1::Call& job) {
+  absl::uint128 work_items = 0;
+  absl::uint128 bytes = 0;
+  double operations = 0;
+  double traffic_bytes = 0;
+  bool doubtful = false;
+  for (const v1::Call& step : job.steps()) {
+    const v1::Workload& workload = step.workload();
+    work_items += workload.work_items();
+    bytes += workload.bytes();
+    operations += workload.operations();
+    traffic_bytes += workload.traffic_bytes();
+    doubtful |= workload.guessed() || workload.operations() == 0;
+  }
+  const int steps = job.steps_size();
+  v1::Workload mean = job.steps(0).workload();
+  mean.set_work_items(absl::Uint128Low64(work_items / steps));
+  mean.set_bytes(absl::Uint128Low64(bytes / steps));
+  if (operations == 0) return mean;
+  // Steps without a cost could bring the mean below one operation for each work-item.
+  mean.set_operations(std::max<double>(operations / steps, mean.work_items()));
+  mean.set_traffic_bytes(traffic_bytes / steps);
+  mean.set_guessed(doubtful);
+  return mean;
+}
+
 }  // namespace
 
 absl::StatusOr<v1::Call> BindSequence(std::span<const v1::Reading* const> readings,
@@ -105,20 +132,16 @@ absl::StatusOr<v1::Call> BindSequence(std::span<const v1::Reading* const> readin
   ENCKE_ASSIGN(const Positions positions, NameArrays(submission));
   ENCKE_ASSIGN(const v1::Signature arrays, SignatureOfArrays(readings, submission, positions));
   ENCKE_ASSIGN(v1::Call job, BindArguments(arrays, submission));
-  v1::Workload total;
-  const auto plus = [](uint64_t a, uint64_t b) { return a + std::min(b, UINT64_MAX - a); };
   for (size_t i = 0; i < readings.size(); ++i) {
     if (readings[i]->program().api() != readings[0]->program().api()) {
       return Invalid("step ", i + 1, ": a sequence's kernels are all OpenCL or all CUDA");
     }
     absl::StatusOr<v1::Call> step = BindStep(*readings[i], submission.steps(i), job, positions);
     if (!step.ok()) return Annotate(step.status(), "step ", i + 1);
-    total.set_work_items(plus(total.work_items(), step->workload().work_items()));
-    total.set_bytes(plus(total.bytes(), step->workload().bytes()));
-    step->clear_workload();
     *job.add_steps() = *std::move(step);
   }
-  *job.mutable_workload() = total;
+  if (!readings.empty()) *job.mutable_workload() = MeanWorkload(job);
+  for (v1::Call& step : *job.mutable_steps()) step.clear_workload();
   ENCKE_TRY(BindRounds(submission.rounds(), job));
   return job;
 }

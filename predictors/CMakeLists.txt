@@ -1,1 +1,8 @@
-encke_library(predictors SOURCES history.cc nominal.cc USES encke_proto)
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_library(ENCKE_LIBCSV csv REQUIRED)
+
+encke_library(predictors
+  SOURCES builds.cc curve.cc kernel_model.cc kinship.cc knowledge.cc law.cc machine.cc record.cc
+          shifts.cc size.cc trace.cc
+  USES encke_base encke_schema absl::flat_hash_map absl::node_hash_map
+  PRIVATE_USES Eigen3::Eigen ${ENCKE_LIBCSV} absl::cleanup)

@@ -44,8 +44,14 @@ inline constexpr char kKernelField[] = "kernel";
 std::string JobKey(const std::string& user, const std::string& id);
 std::string DecisionKey(const std::string& job_key, uint32_t number);
 std::string ModelKey(const std::string& kernel, const std::string& device);
+// The link by which a worker gets buffers from clients and from the broker is from this.
+inline constexpr char kOutside[] = "(outside)";
 std::string CopyKey(const std::string& name, const std::string& worker);
 std::string LinkKey(const std::string& from, const std::string& to);
+
+// The assignment and report of an attempt that races another, and the job of any attempt's key.
+std::string RaceKey(const std::string& job_key);
+std::string JobOf(const std::string& key);
 
 // Assignments, reports and transfers that are not for an attempt have one of these keys. Each has a
 // character that no name has.

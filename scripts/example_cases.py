@@ -51,20 +51,20 @@ def saxpy(n: int = 1_000_000) -> Case:
     return Case("saxpy", f"--global {n}", {"a": 2.5, "x": x, "y": y}, "y", 2.5 * x + y)
 
 
-def matmul() -> Case:
-    m, n, k = 250, 200, 150
+def matmul(m: int = 250) -> Case:
+    n, k = m * 4 // 5, m * 3 // 5
     a, b = uniform(3, m, k), uniform(4, k, n)
     return Case(
         "matmul",
-        "--global 208,256 --local 16,16",
+        f"--global {n + -n % 16},{m + -m % 16} --local 16,16",
         {"m": m, "n": n, "k": k, "a": a, "b": b, "c": f"zeros:{m},{n}"},
         "c",
         (a.astype(np.float64) @ b).astype(np.float32),
     )
 
 
-def reduce() -> Case:
-    n, groups, lanes = 1_000_003, 64, 256
+def reduce(n: int = 1_000_003) -> Case:
+    groups, lanes = 64, 256
     x = uniform(5, n)
     rounds = np.pad(x, (0, -n % (groups * lanes))).reshape(-1, groups, lanes)
     return Case(
@@ -76,8 +76,8 @@ def reduce() -> Case:
     )
 
 
-def histogram() -> Case:
-    data = (uniform(6, 1_000_003) ** 2 * 256).astype(np.uint8)
+def histogram(n: int = 1_000_003) -> Case:
+    data = (uniform(6, n) ** 2 * 256).astype(np.uint8)
     return Case(
         "histogram",
         "--global 16384 --local 256",
@@ -88,22 +88,23 @@ def histogram() -> Case:
     )
 
 
-def stencil() -> Case:
-    grid = uniform(7, 480, 640)
+def stencil(width: int = 640) -> Case:
+    height = width * 3 // 4
+    grid = uniform(7, height, width)
     smooth = grid.copy()
     neighbours = grid[1:-1, :-2] + grid[1:-1, 2:] + grid[:-2, 1:-1] + grid[2:, 1:-1]
     smooth[1:-1, 1:-1] = (grid[1:-1, 1:-1] + neighbours) / 5
     return Case(
         "stencil",
-        "--global 640,480",
-        {"width": 640, "height": 480, "in": grid, "out": "like:in"},
+        f"--global {width},{height}",
+        {"width": width, "height": height, "in": grid, "out": "like:in"},
         "out",
         smooth,
     )
 
 
-def nbody() -> Case:
-    n, softening = 1024, 0.05
+def nbody(n: int = 1024) -> Case:
+    softening = 0.05
     bodies = uniform(8, n, 4)
     places = bodies[:, :3].astype(np.float64)
     apart = places[np.newaxis] - places[:, np.newaxis]

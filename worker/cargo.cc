@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "proto/failure.h"
+#include "proto/schema.h"
 #include "worker/errands.h"
 
 namespace encke::worker {
@@ -123,7 +124,7 @@ absl::Status Cargo::Fill(const Load& load, transport::Region& region) {
   if (load.origin != Origin::kBroker) return absl::OkStatus();
   const absl::Time start = Now();
   absl::StatusOr<v1::Traffic> traffic = WithBrokerStore(path_, task_, [&](transport::Peer& store) {
-    return store.Get(load.array().buffer(), region, load.array().checksum());
+    return TimedGet(store, schema::kOutside, load, region);
   });
   ENCKE_TRY(Annotate(traffic.status(), "from the broker"));
   NoteArrival(load, "the broker", *std::move(traffic), start);
@@ -168,14 +169,19 @@ absl::Status Cargo::FetchFrom(const v1::Whereabouts::Source& source, const Load&
   const auto on_recall = task_.OnRecall([&] { courier.Interrupt(); });
   const absl::Time start = Now();
   const auto get = [&](transport::Peer& peer) {
-    // Connecting is not part of the link's speed.
-    const absl::Time connected = Now();
-    ENCKE_TRY(peer.Get(load.array().buffer(), region, load.array().checksum()));
-    path_.copies.RecordFetch(source.worker(), region.bytes().size(), SecondsSince(connected));
-    return absl::OkStatus();
+    return TimedGet(peer, source.worker(), load, region);
   };
   ENCKE_TRY(courier.Visit(source.endpoint(), get));
   NoteArrival(load, source.worker(), courier.TakeTraffic(), start);
+  return absl::OkStatus();
+}
+
+// Connecting is not part of the link's speed.
+absl::Status Cargo::TimedGet(transport::Peer& peer, const std::string& from, const Load& load,
+                             transport::Region& region) const {
+  const absl::Time start = Now();
+  ENCKE_TRY(peer.Get(load.array().buffer(), region, load.array().checksum()));
+  path_.copies.RecordFetch(from, region.bytes().size(), SecondsSince(start));
   return absl::OkStatus();
 }
 
@@ -213,9 +219,12 @@ absl::Status Cargo::ReceiveFromClient(const std::vector<size_t>& loads) {
       return absl::UnavailableError("the client did not send the job's large inputs");
     }
   }
+  uint64_t bytes = 0;
   for (const size_t i : loads) {
     NoteArrival(manifest_.loads[i], "the client", path_.memory.TrafficOf(name(i)), start);
+    bytes += manifest_.loads[i].array().size_bytes();
   }
+  path_.copies.RecordFetch(schema::kOutside, bytes, SecondsSince(start));
   return absl::OkStatus();
 }
 

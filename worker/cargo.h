@@ -64,6 +64,8 @@ class Cargo {
   absl::Status FetchFromPool(const Load& load, transport::Region& region);
   absl::Status FetchFrom(const v1::Whereabouts::Source& source, const Load& load,
                          transport::Region& region);
+  absl::Status TimedGet(transport::Peer& peer, const std::string& from, const Load& load,
+                        transport::Region& region) const;
   absl::Status ReceiveFromClient(const std::vector<size_t>& loads);
   void NoteArrival(const Load& load, const std::string& from, v1::Traffic traffic,
                    absl::Time start) const;

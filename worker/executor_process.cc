@@ -61,6 +61,7 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
   Stage stage = Stage::kUnsent;
   absl::StatusOr<internal::Progress> last = Converse(task, job, stage);
   if (last.ok() && last->need_program()) {
+    execution.was_cold = true;
     for (const std::string& kernel : job.message.kernels()) {
       absl::StatusOr<v1::Program> program = job.program(kernel);
       if (!program.ok()) {
@@ -78,6 +79,7 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
   if (last.ok()) {
     execution.done = std::move(*last->mutable_done());
   } else {
+    if (stage == Stage::kRunning) execution.unfinished_seconds = SecondsSince(stage_began_);
     *execution.done.mutable_failure() = Postmortem(last.status(), stage, job);
     execution.was_dead = used_ && stage == Stage::kUnsent && absl::IsUnavailable(last.status());
   }
@@ -115,6 +117,7 @@ absl::StatusOr<internal::Progress> ExecutorProcess::Converse(Task& task, const J
   // A warm executor starts the kernel without a word.
   stage = used_ && job.message.programs().empty() ? Stage::kRunning : Stage::kPreparing;
   for (int count = 0; count < kMaxProgressFrames; ++count) {
+    stage_began_ = Now();
     internal::Progress progress;
     ENCKE_TRY(channel_.Receive(progress,
                                After(stage == Stage::kRunning ? job.timeout : kPreparationLimit)));

@@ -22,6 +22,10 @@ struct Execution {
   std::string printed;
   // The executor had died before it was given this job.
   bool was_dead = false;
+  // It did not have the kernel.
+  bool was_cold = false;
+  // If it did not answer: for how long the kernel had been running.
+  double unfinished_seconds = 0;
 };
 
 // For one thread, which it does not outlive.
@@ -64,6 +68,7 @@ class ExecutorProcess {
   // Its standard output and standard error.
   Fd output_;
   Fd errors_;
+  absl::Time stage_began_;
   bool used_ = false;
   bool spent_ = false;
   bool keeps_buffers_ = false;

@@ -18,6 +18,7 @@ std::shared_ptr<Task> Holdings::Receive(const v1::Tuple& assignment) {
   task->id = assignment.id();
   task->lease = assignment.taken_by();
   task->key = assignment.key();
+  task->job = schema::JobOf(task->key);
   task->assignment = schema::Body<v1::Assignment>(assignment);
   const std::lock_guard lock(mutex_);
   const auto [held, added] = held_.try_emplace(task->id, Held{.task = task});
@@ -79,7 +80,7 @@ std::shared_ptr<const Task> Holdings::Find(const std::string& key) const {
   std::shared_ptr<const Task> prefetch;
   const std::lock_guard lock(mutex_);
   for (const auto& [id, held] : held_) {
-    if (held.task->key == key) return held.task;
+    if (held.task->job == key) return held.task;
     if (held.task->key == prefetch_key) prefetch = held.task;
   }
   return prefetch;

@@ -28,7 +28,7 @@ class Holdings {
   // The broker has sent again every assignment that still counts. The others are dropped.
   void Resume();
 
-  // The task with this key, or else the prefetch for it. Null if there is neither.
+  // A task for this job or move, or else the prefetch for it. Null if there is neither.
   std::shared_ptr<const Task> Find(const std::string& key) const;
   // Prefetches do not count.
   size_t running() const;

@@ -41,12 +41,12 @@ void Inventory::Admit(FoundDevice found) {
   }
   Log(device.id(), " is ", device.name());
   item = {.found = found, .present = true};
+  parts_.adverts.SetDevice(device);
   if (added) {
     lanes_[device.id()] = std::make_unique<Lane>(parts_, found);
   } else {
     lanes_.at(device.id())->Update(found);
   }
-  parts_.adverts.SetDevice(device);
 }
 
 void Inventory::Dispatch(std::shared_ptr<Task> task) {

@@ -67,7 +67,7 @@ Manifest InputsToPrefetch(const std::string& key, const v1::Assignment& assignme
 JobBuffers::JobBuffers(const DataPath& path, Task& task, internal::Execute& message,
                        v1::Report& report)
     : path_(path), task_(task), call_(*message.mutable_call()), report_(report) {
-  Manifest manifest = ManifestOf(task.key, task.assignment, positions_);
+  Manifest manifest = ManifestOf(task.job, task.assignment, positions_);
   manifest.on_arrival = [this](v1::Arrival arrival) {
     *report_.add_arrivals() = std::move(arrival);
   };
@@ -158,7 +158,7 @@ absl::Status JobBuffers::ShelveProducts() {
     kept.set_buffer(product_names_[i]);
     kept.set_checksum(transport::ChecksumOf(region->bytes()));
     path_.shelf.Keep(kept.buffer(), region, kept.checksum());
-    ENCKE_TRY(Annotate(path_.copies.Secure(kept.buffer(), task_.key, request().detached()),
+    ENCKE_TRY(Annotate(path_.copies.Secure(kept.buffer(), task_.job, request().detached()),
                        "cannot keep ", product.buffer()));
   }
   return absl::OkStatus();

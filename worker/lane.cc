@@ -5,6 +5,7 @@
 #include "base/ids.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "predictors/record.h"
 #include "proto/failure.h"
 #include "proto/names.h"
 #include "worker/errands.h"
@@ -44,7 +45,7 @@ void Lane::Add(std::shared_ptr<Task> task) {
     std::erase_if(queue_, [](const auto& queued) { return queued->recalled(); });
     // No further ahead, or one job's inputs could push out those of the job before it.
     if (queue_.size() + (current_ ? 1 : 0) == 1)
-      parts_.prefetcher.Begin(task->key, task->assignment);
+      parts_.prefetcher.Begin(task->job, task->assignment);
     queue_.push_back(std::move(task));
   }
   changed_.notify_one();
@@ -53,6 +54,7 @@ void Lane::Add(std::shared_ptr<Task> task) {
 void Lane::Update(FoundDevice found) {
   const std::lock_guard lock(mutex_);
   update_ = std::move(found);
+  changed_.notify_one();
 }
 
 void Lane::Forget(const std::vector<std::string>& names) {
@@ -66,7 +68,9 @@ void Lane::Forget(const std::vector<std::string>& names) {
 std::shared_ptr<Task> Lane::Next() {
   std::unique_lock lock(mutex_);
   current_.reset();
-  const auto ready = [this] { return stopping_ || !queue_.empty() || !to_forget_.empty(); };
+  const auto ready = [this] {
+    return stopping_ || !calibrated_ || update_ || !queue_.empty() || !to_forget_.empty();
+  };
   while (true) {
     if (quarantine_) {
       changed_.wait_for(lock, absl::ToChronoMicroseconds(quarantine_->next_probe - Now()), ready);
@@ -82,15 +86,16 @@ std::shared_ptr<Task> Lane::Next() {
     }
     lock.lock();
   }
-  if (queue_.empty()) queue_.push_back(std::make_shared<Task>());
+  if (queue_.empty() || !calibrated_ || update_) queue_.push_front(std::make_shared<Task>());
   std::shared_ptr<Task> task = current_ = std::move(queue_.front());
   queue_.pop_front();
-  if (!queue_.empty()) parts_.prefetcher.Begin(queue_.front()->key, queue_.front()->assignment);
+  if (!queue_.empty()) parts_.prefetcher.Begin(queue_.front()->job, queue_.front()->assignment);
   std::optional<FoundDevice> update = std::exchange(update_, std::nullopt);
   lock.unlock();
   if (update) {
     found_ = *std::move(update);
-    executors_.clear();
+    calibrated_ = false;
+    while (!executors_.empty()) Dismiss(ExecutorKey(executors_.begin()->first));
   }
   return task;
 }
@@ -102,7 +107,9 @@ bool Lane::HasDeepQueue() {
 
 void Lane::Serve() {
   while (const std::shared_ptr<Task> task = Next()) {
-    if (task->id == 0) {
+    if (!calibrated_) {
+      Calibrate(*task);
+    } else if (task->id == 0) {
       Examine(ExecutorKey(quarantine_->key), *task).IgnoreError();
     } else if (!task->recalled()) {
       const v1::Report report = Attempt(task);
@@ -110,6 +117,13 @@ void Lane::Serve() {
     }
   }
   executors_.clear();
+}
+
+void Lane::Calibrate(Task& task) {
+  // No user's digest has this name.
+  calibration_ = parts_.calibrator.Calibrate(found_, parts_.caches / "calibration", task);
+  calibrated_ = true;
+  if (!task.recalled()) parts_.adverts.SetCalibration(found_.device, calibration_);
 }
 
 v1::Report Lane::Attempt(const std::shared_ptr<Task>& task) {
@@ -129,6 +143,7 @@ v1::Report Lane::Attempt(const std::shared_ptr<Task>& task) {
 
   const ExecutorKey key(request.api(), request.user());
   const std::vector<int> files = buffers.memory_files();
+  const absl::Time start = Now();
   Execution execution = Execute(key, *task,
                                 {.message = message,
                                  .memory_files = files,
@@ -138,8 +153,7 @@ v1::Report Lane::Attempt(const std::shared_ptr<Task>& task) {
                                  }});
   internal::Done& done = execution.done;
   report.set_printed(std::move(execution.printed));
-  times.set_build(done.build_seconds());
-  times.set_run(done.run_seconds());
+  Learn(*task, message.call().workload(), execution, SecondsSince(start), times);
   report.set_uploaded_bytes(done.uploaded_bytes());
   if (task->recalled()) return report;
   if (done.has_failure()) {
@@ -153,7 +167,6 @@ v1::Report Lane::Attempt(const std::shared_ptr<Task>& task) {
     return report;
   }
 
-  parts_.adverts.RecordRun(request.kernel(), found_.device.id(), message.call().workload(), times);
   const absl::Time delivering = Now();
   const absl::Status status = buffers.Deliver(done);
   times.set_transfer(times.transfer() + done.transfer_seconds() + SecondsSince(delivering));
@@ -163,9 +176,9 @@ v1::Report Lane::Attempt(const std::shared_ptr<Task>& task) {
 std::optional<v1::Failure> Lane::Gather(Task& task, JobBuffers& buffers, v1::Report& report) const {
   std::optional<v1::Failure> failure;
   if (!buffers.empty()) {
-    parts_.prefetcher.Overtake(task.key);
+    parts_.prefetcher.Overtake(task.job);
     failure = buffers.Gather();
-    parts_.prefetcher.End(task.key, report);
+    parts_.prefetcher.End(task.job, report);
   }
   report.mutable_times()->set_wait(absl::ToDoubleSeconds(buffers.reserved_at() - task.received));
   report.mutable_times()->set_transfer(SecondsSince(buffers.reserved_at()));
@@ -188,9 +201,44 @@ Execution Lane::Execute(const ExecutorKey& key, Task& task, const ExecutorProces
     execution = (*executor)->Execute(task, job);
     keeps_buffers_ = (*executor)->keeps_buffers();
     // At once, since a spent executor may still be writing to the job's memory.
-    if ((*executor)->spent()) executors_.erase(key);
+    if ((*executor)->spent()) Dismiss(key);
   } while (execution.was_dead && !task.recalled());
   return execution;
+}
+
+void Lane::Learn(const Task& task, const v1::Workload& workload, const Execution& execution,
+                 double wall_seconds, v1::Times& times) {
+  const internal::Done& done = execution.done;
+  const v1::Request& request = task.assignment.request();
+  times.set_build(done.build_seconds());
+  times.set_run(done.run_seconds());
+  Experience::Run run{.device = found_.device,
+                      .calibration = calibration_,
+                      .assignment = task.assignment,
+                      .workload = workload};
+  if (done.has_failure()) {
+    const bool stopped = task.recalled() || done.failure().kind() == v1::Failure::TIMEOUT;
+    run.seconds = execution.unfinished_seconds;
+    if (stopped && predictors::IsTellingOverrun(run.seconds, task.assignment.estimate())) {
+      parts_.experience.Record(run);
+    }
+    return;
+  }
+  const bool reconfigured = found_.device.kind() == v1::Device::FPGA &&
+                            std::exchange(last_kernel_, request.kernel()) != request.kernel();
+  // Starting an executor, and programming an FPGA, are on no clock but ours.
+  if (execution.was_cold || reconfigured) {
+    times.set_build(std::max(done.build_seconds(),
+                             wall_seconds - done.run_seconds() - done.transfer_seconds()));
+  }
+  run.seconds = done.run_seconds();
+  run.preparation = {execution.was_cold, reconfigured, times.build()};
+  parts_.experience.Record(run);
+}
+
+void Lane::Dismiss(const ExecutorKey& key) {
+  executors_.erase(key);
+  parts_.experience.ForgetBuilds(found_.device.id());
 }
 
 absl::StatusOr<ExecutorProcess*> Lane::ExecutorFor(const ExecutorKey& key) {
@@ -222,7 +270,7 @@ absl::Status Lane::Examine(const ExecutorKey& key, Task& task) {
     }
     return absl::OkStatus();
   }
-  executors_.erase(key);
+  Dismiss(key);
   absl::Status verdict = Annotate(status, "a probe kernel failed too");
   if (!quarantine_) {
     Log(id, " is quarantined: ", verdict.message());

@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "worker/adverts.h"
+#include "worker/calibrator.h"
 #include "worker/executor_process.h"
 #include "worker/job_buffers.h"
 #include "worker/prefetcher.h"
@@ -23,6 +24,8 @@ class Lane {
  public:
   struct Parts {
     Adverts& adverts;
+    Experience& experience;
+    Calibrator& calibrator;
     const DataPath& data;
     Prefetcher& prefetcher;
     std::filesystem::path caches;
@@ -49,11 +52,16 @@ class Lane {
 
   void Serve();
   bool HasDeepQueue();
-  // Null when it is time to stop. A task with id 0 stands for a probe that is due.
+  // Null when it is time to stop. A task with id 0 stands for a calibration or a probe.
   std::shared_ptr<Task> Next();
+  void Calibrate(Task& task);
   v1::Report Attempt(const std::shared_ptr<Task>& task);
   std::optional<v1::Failure> Gather(Task& task, JobBuffers& buffers, v1::Report& report) const;
   Execution Execute(const ExecutorKey& key, Task& task, const ExecutorProcess::Job& job);
+  // Sets the times of building and running, and adds them to the kernel's model.
+  void Learn(const Task& task, const v1::Workload& workload, const Execution& execution,
+             double wall_seconds, v1::Times& times);
+  void Dismiss(const ExecutorKey& key);
   absl::StatusOr<ExecutorProcess*> ExecutorFor(const ExecutorKey& key);
   // Quarantines the device if it fails a probe, and otherwise frees it.
   absl::Status Examine(const ExecutorKey& key, Task& task);
@@ -62,6 +70,10 @@ class Lane {
 
   // These are the thread's alone.
   FoundDevice found_;
+  bool calibrated_ = false;
+  std::optional<v1::Calibration> calibration_;
+  // What an FPGA holds.
+  std::string last_kernel_;
   std::map<ExecutorKey, std::unique_ptr<ExecutorProcess>> executors_;
   std::optional<Quarantine> quarantine_;
 

@@ -23,6 +23,8 @@ class Task {
   uint64_t id = 0;
   uint64_t lease = 0;
   std::string key;
+  // The same, unless it races another attempt at that job.
+  std::string job;
   // Belongs to the thread that carries it out, once the task is queued.
   v1::Assignment assignment;
   const absl::Time received = Now();

@@ -76,12 +76,13 @@ class RunningWorker final : public Worker {
   absl::Status Open() {
     v1::Worker self;
     ENCKE_ASSIGN(*self.mutable_identity(), LoadIdentity(options_.state));
+    ENCKE_TRY(experience_.Load());
     ENCKE_TRY(OpenDataPath());
     *self.mutable_endpoint() = data_->endpoint;
     self.set_buffer_budget_bytes(BufferBudget(options_));
-    inventory_.emplace(
-        options_, BufferBudget(options_),
-        Lane::Parts{adverts_, *data_, prefetcher_.emplace(*data_), options_.state / "cache"});
+    inventory_.emplace(options_, BufferBudget(options_),
+                       Lane::Parts{adverts_, experience_, calibrator_, *data_,
+                                   prefetcher_.emplace(*data_), options_.state / "cache"});
     const auto on_freed = [this](const auto& names) { inventory_->Forget(names); };
     membership_ = std::make_unique<Membership>(
         options_, std::move(self),
@@ -211,6 +212,7 @@ class RunningWorker final : public Worker {
   void Leave(const absl::Status& outcome) {
     outcome_.Update(outcome);
     holdings_.RecallAll();
+    experience_.WriteChanged();
     membership_->Leave([this] { loop_.Stop(); });
   }
 
@@ -224,7 +226,9 @@ class RunningWorker final : public Worker {
   const Fd lock_;
   rpc::Loop loop_;
   Session session_{loop_};
-  Adverts adverts_{session_};
+  Experience experience_{session_, options_.state / "models"};
+  Calibrator calibrator_{experience_, options_.calibrate};
+  Adverts adverts_{session_, experience_};
   Holdings holdings_{session_};
   Bell bell_;
   transport::MemoryStore memory_{BufferBudget(options_)};

@@ -26,6 +26,8 @@ struct Options {
   // The most memory for buffers; the rest go to disk. If unset, three quarters of the host's
   // memory.
   std::optional<uint64_t> buffer_budget_bytes;
+  // Measure new hardware before it is offered.
+  bool calibrate = true;
   // How long the broker waits for a silent worker before it moves the worker's jobs.
   absl::Duration lease = absl::Seconds(10);
 };

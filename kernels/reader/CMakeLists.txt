@@ -18,6 +18,8 @@ file(CONFIGURE OUTPUT generated/builtin_headers.inc CONTENT "@BUILTIN_HEADERS@" 
 encke_program(encke-reader libexec/encke
   SOURCES device_macros.cc entry.cc flatten.cc main.cc needs.cc options.cc parse.cc reach.cc
           reader.cc scan.cc signature.cc writes.cc
+          cost/built_ins.cc cost/calls.cc cost/expressions.cc cost/loops.cc cost/quantity.cc
+          cost/statements.cc cost/tally.cc cost/values.cc
   USES encke_kernels ${ENCKE_LIBCLANG} ${ENCKE_LIBLLVM})
 target_include_directories(encke-reader SYSTEM PRIVATE ${ENCKE_LLVM}/include
                            ${CMAKE_CURRENT_BINARY_DIR}/generated)

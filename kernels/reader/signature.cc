@@ -8,6 +8,7 @@
 #include "clang/AST/Attr.h"
 #include "clang/AST/ExprCXX.h"
 #include "clang/Basic/SourceManager.h"
+#include "kernels/reader/cost/walk.h"
 #include "kernels/reader/device_macros.h"
 #include "kernels/reader/needs.h"
 #include "kernels/reader/reach.h"
@@ -258,6 +259,8 @@ std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseNotes& n
   AddLocalMemory(reach, signature);
   AddSymbols(partial ? everything : reach, signature);
   AddNeeds(reach, everything, context.getLangOpts().CUDA, names, signature);
+  *signature.mutable_cost() = cost::Walk::CostOf(*kernel);
+  if (partial) signature.mutable_cost()->set_guessed(true);
   return signature;
 }
 

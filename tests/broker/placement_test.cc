@@ -34,8 +34,10 @@ TEST_F(Placement, TakesTheEarliestFinishAndRecordsEveryCandidate) {
   Pass(absl::Seconds(1.5));
   Report("j", "times { run: 1.4 }");
   const v1::Decision decision = Explain("j").at(0);
-  EXPECT_EQ(decision.candidates(0).predicted().run(), 1);
-  EXPECT_EQ(decision.candidates(1).predicted().run(), 3);
+  EXPECT_NEAR(decision.candidates(0).predicted().run(), 1, 1e-6);
+  EXPECT_LT(decision.candidates(0).run().low(), 1);
+  EXPECT_GT(decision.candidates(0).run().high(), 1);
+  EXPECT_NEAR(decision.candidates(1).predicted().run(), 3, 1e-6);
   EXPECT_EQ(decision.actual().run(), 1.4);
   EXPECT_EQ(decision.actual_seconds(), 1.5);
 }
@@ -190,18 +192,6 @@ TEST_F(Placement, TheDeviceTimeoutCountsOnlyWhileNoDeviceIsEligible) {
   EXPECT_EQ(Job("j").failure().kind(), v1::Failure::NO_DEVICE);
   EXPECT_EQ(Explain("j").at(0).verdict(), v1::Decision::NO_DEVICE);
   EXPECT_EQ(Job("long").state(), v1::Job::PENDING);
-}
-
-TEST_F(Placement, AnUnmeasuredDeviceIsTriedOnceTheKernelHasEarnedIt) {
-  AddTaught("a/cpu0", 0.01);
-  AddDevice("b/gpu0", "kind: GPU compute_units: 80");
-  Submit("early");
-  EXPECT_EQ(Where("early"), "a/cpu0");
-  Report("early");
-  Teach("a/cpu0", 0.01, /*total_seconds=*/1);
-  Submit("later");
-  EXPECT_EQ(Where("later"), "b/gpu0");
-  EXPECT_THAT(Explain("later")[0].reason(), HasSubstr("a trial"));
 }
 
 TEST_F(Placement, AReportOfAnEarlierAttemptDoesNotCount) {

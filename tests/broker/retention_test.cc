@@ -61,5 +61,19 @@ TEST(Retention, LargeOutputsPushOutOnlyOlderLargeOutputs) {
   EXPECT_TRUE(pool.Knows("small"));
 }
 
+TEST(Retention, TheModelsThatRanLongestAgoMakeRoom) {
+  SimulatedPool pool;
+  v1::Model model;
+  model.set_kernel_name(std::string(kMaxModelBytes / 4, 'x'));
+  for (const char* key : {"a", "b", "c", "a", "d"}) {
+    v1::Transaction transaction;
+    schema::AddPut(transaction, schema::kModel, key, model);
+    pool.Apply(transaction);
+  }
+  EXPECT_EQ(pool.space().Find(schema::kModel, "b"), nullptr);
+  for (const char* key : {"a", "c", "d"})
+    EXPECT_NE(pool.space().Find(schema::kModel, key), nullptr);
+}
+
 }  // namespace
 }  // namespace encke::broker

@@ -1,7 +1,8 @@
 #include "tests/broker/simulated_pool.h"
 
 #include "broker/admission.h"
-#include "predictors/history.h"
+#include "predictors/builds.h"
+#include "predictors/record.h"
 #include "proto/schema.h"
 #include "tuplespace/sqlite_store.h"
 
@@ -12,6 +13,21 @@ using testing::Must;
 using testing::Proto;
 
 std::string WorkerOf(const std::string& device) { return device.substr(0, device.find('/')); }
+
+v1::Device DeviceOf(const std::string& id, const std::string& text) {
+  auto device = Proto<v1::Device>(R"(kind: CPU state: READY memory_bytes: 4000000000
+      compute_units: 4 clock_mhz: 2000 buffer_budget_bytes: 4000000000)");
+  device.set_name("model of " + id);
+  device.MergeFrom(Proto<v1::Device>(text));
+  auto runtime = Proto<v1::Runtime>(R"(api: API_OPENCL max_group_size: 1024
+      local_memory_bytes: 65536 max_buffer_bytes: 1000000000)");
+  if (device.runtimes().empty()) device.add_runtimes();
+  runtime.MergeFrom(device.runtimes(0));
+  *device.mutable_runtimes(0) = runtime;
+  device.set_id(id);
+  device.set_worker(WorkerOf(id));
+  return device;
+}
 
 }  // namespace
 
@@ -55,17 +71,7 @@ uint64_t SimulatedPool::LeaseOf(const std::string& worker) {
 }
 
 void SimulatedPool::AddDevice(const std::string& id, const std::string& text) {
-  auto device = Proto<v1::Device>(R"(kind: CPU state: READY memory_bytes: 4000000000
-      compute_units: 4 clock_mhz: 2000 buffer_budget_bytes: 4000000000)");
-  device.set_name("model of " + id);
-  device.MergeFrom(Proto<v1::Device>(text));
-  auto runtime = Proto<v1::Runtime>(R"(api: API_OPENCL max_group_size: 1024
-      local_memory_bytes: 65536 max_buffer_bytes: 1000000000)");
-  if (device.runtimes().empty()) device.add_runtimes();
-  runtime.MergeFrom(device.runtimes(0));
-  *device.mutable_runtimes(0) = runtime;
-  device.set_id(id);
-  device.set_worker(WorkerOf(id));
+  const v1::Device device = DeviceOf(id, text);
   v1::Transaction transaction;
   schema::AddPut(transaction, schema::kDevice, id, device).set_lease(LeaseOf(device.worker()));
   Apply(transaction);
@@ -76,16 +82,34 @@ void SimulatedPool::Lose(const std::string& worker) {
   Settle();
 }
 
-void SimulatedPool::Teach(const std::string& device, double seconds, double total_seconds) {
-  v1::Model model;
+void SimulatedPool::Advertise(const std::string& device, const v1::Workload& workload,
+                              double seconds, const v1::Estimate& estimate, int times) {
+  const auto present = matchmaker().pool().devices().find(device);
+  v1::Model& model = models_[device];
   model.set_kernel(kKernel);
   model.set_device(device);
-  predictors::Record(model, RequestOf("").call().workload(), seconds, 0);
-  model.set_total_seconds(total_seconds);
+  model.set_hardware(predictors::Hardware(present == matchmaker().pool().devices().end()
+                                              ? DeviceOf(device, "")
+                                              : present->second.advert));
+  for (int i = 0; i < times; ++i) predictors::Record(model, workload, seconds, estimate);
+  predictors::RecordPreparation(model, workload, {.cold = !model.built()});
   v1::Transaction transaction;
-  schema::AddPut(transaction, schema::kModel, schema::ModelKey(kKernel, device), model)
-      .set_lease(LeaseOf(WorkerOf(device)));
+  schema::AddPut(transaction, schema::kModel, schema::ModelKey(kKernel, device), model);
   Apply(transaction);
+}
+
+void SimulatedPool::Teach(const std::string& device, double seconds) {
+  models_.erase(device);
+  Advertise(device, RequestOf("").call().workload(), seconds, {}, 16);
+}
+
+void SimulatedPool::Complete(const std::string& id, double seconds) {
+  const auto assignment =
+      schema::Body<v1::Assignment>(*space_->Find(schema::kAssignment, KeyOf(id)));
+  now_ += absl::Seconds(seconds);
+  Report(id);
+  Advertise(assignment.device(), assignment.request().call().workload(), seconds,
+            assignment.estimate(), 1);
 }
 
 void SimulatedPool::AddKernel(const std::string& hash, const std::string& signature_text) {

@@ -24,8 +24,8 @@ class SimulatedPool {
   uint64_t LeaseOf(const std::string& worker);
   // Ends the lease of the device's worker.
   void Lose(const std::string& worker);
-  // Advertises that jobs of the usual size take this long there.
-  void Teach(const std::string& device, double seconds, double total_seconds = 0);
+  // Advertises that jobs of the usual size take this long there. It need not have joined yet.
+  void Teach(const std::string& device, double seconds);
   void AddKernel(const std::string& hash, const std::string& signature_text = "");
 
   // `text` overrides the fields of an ordinary request.
@@ -35,6 +35,8 @@ class SimulatedPool {
   void Cancel(const std::string& id);
   // Reports on the job's present attempt, which succeeds unless `text` has a failure.
   void Report(const std::string& id, const std::string& text = "");
+  // Lets the job's attempt take this long and succeed, and advertises the run as its worker would.
+  void Complete(const std::string& id, double seconds);
   void Apply(v1::Transaction transaction);
 
   void Pass(absl::Duration duration);
@@ -56,6 +58,8 @@ class SimulatedPool {
  private:
   void Open();
   void Settle();
+  void Advertise(const std::string& device, const v1::Workload& workload, double seconds,
+                 const v1::Estimate& estimate, int times);
 
   RetentionLimits limits_;
   absl::Time now_ = absl::FromUnixSeconds(1'800'000'000);
@@ -65,6 +69,8 @@ class SimulatedPool {
   std::unique_ptr<Retention> retention_;
   std::unique_ptr<Core> core_;
   std::map<std::string, uint64_t> leases_;
+  // By device.
+  std::map<std::string, v1::Model> models_;
 };
 
 }  // namespace encke::broker

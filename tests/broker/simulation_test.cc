@@ -11,6 +11,11 @@ class Simulation : public ::testing::TestWithParam<int>, public SimulatedPool {
   size_t Below(size_t bound) { return random_() % bound; }
   std::string AnyWorker() { return "w" + std::to_string(Below(4)); }
 
+  std::string SeatOf(const v1::Assignment& assignment) const {
+    const std::string& id = assignment.request().id();
+    return Where(id) == assignment.device() ? id : id + "^";
+  }
+
   void Act() {
     const std::vector<v1::Assignment> assignments = Assignments();
     const size_t roll = Below(100);
@@ -23,11 +28,11 @@ class Simulation : public ::testing::TestWithParam<int>, public SimulatedPool {
     } else if (roll < 65 && !assignments.empty()) {
       const std::array texts = {"", "", "failure { kind: CRASH }", "failure { kind: BUILD }",
                                 "failure { kind: DEVICE }"};
-      Report(assignments[Below(assignments.size())].request().id(), texts[Below(texts.size())]);
+      Report(SeatOf(assignments[Below(assignments.size())]), texts[Below(texts.size())]);
     } else if (roll < 73) {
       AddDevice(AnyWorker() + "/cpu0", Below(4) == 0 ? "state: DRAINING" : "");
     } else if (roll < 78) {
-      Teach(AnyWorker() + "/cpu0", Below(2) == 0 ? 0.001 : 0.5, 10);
+      Teach(AnyWorker() + "/cpu0", Below(2) == 0 ? 0.001 : 0.5);
     } else if (roll < 82) {
       Lose(AnyWorker());
     } else if (roll < 90) {
@@ -52,10 +57,10 @@ class Simulation : public ::testing::TestWithParam<int>, public SimulatedPool {
       if (job.state() >= v1::Job::SUCCEEDED) results_.try_emplace(id, job.SerializeAsString());
       if (results_.contains(id)) {
         ASSERT_EQ(job.SerializeAsString(), results_[id]) << "job " << id << " has a second result";
-        ASSERT_EQ(Where(id), "");
+        ASSERT_EQ(Where(id) + Where(id + "^"), "");
       }
       if (text.starts_with("require")) {
-        ASSERT_THAT(Where(id), ::testing::AnyOf("", "w0/cpu0"));
+        ASSERT_THAT(Where(id) + Where(id + "^"), ::testing::AnyOf("", "w0/cpu0"));
       }
     }
     for (const v1::Assignment& assignment : Assignments()) {
@@ -79,7 +84,7 @@ TEST_P(Simulation, EveryDurableJobEndsInExactlyOneResult) {
   }
   // A job whose kernel did not build on w0 may need any other device.
   for (int i = 0; i < 4; ++i) AddDevice("w" + std::to_string(i) + "/cpu0");
-  while (!Assignments().empty()) Report(Assignments()[0].request().id());
+  while (!Assignments().empty()) Report(SeatOf(Assignments()[0]));
   CheckPromises();
   EXPECT_GT(jobs_.size(), 20);
   EXPECT_EQ(results_.size(), jobs_.size());

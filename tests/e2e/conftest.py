@@ -73,5 +73,5 @@ def shared(open_pool):
     """A broker and the worker `solo`, for tests that leave both as they found them."""
     with open_pool() as pool:
         pool.start_broker()
-        pool.start_worker("solo", "--label", "rack=7")
+        pool.start_worker("solo", "--label", "rack=7", calibrate=True)
         yield pool

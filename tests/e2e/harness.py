@@ -17,6 +17,8 @@ KERNELS = Path(__file__).resolve().parent / "kernels"
 SMALL = 256
 LARGE = 1 << 18
 
+OCLGRIND = "/usr/lib/oclgrind/liboclgrind-rt-icd.so\n"
+
 # For a worker on which the `count` kernel never ends if its step is above 1.
 STALLING = {"POCL_EXTRA_BUILD_FLAGS": "-DSTALL"}
 
@@ -80,6 +82,11 @@ class Cluster(Pool):
     def start_broker(self, *flags):
         self.broker = super().start_broker(*flags)
         return self.broker
+
+    def start_worker(self, name, *flags, environment=None, calibrate=False):
+        """Most tests are not about speed, and start sooner without a calibration."""
+        flags = flags if calibrate else (*flags, "--no-calibration")
+        return super().start_worker(name, *flags, environment=environment)
 
     def assert_no_daemon_died(self):
         """A daemon that a test has ended has been waited for, and so has a return code."""

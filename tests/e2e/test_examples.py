@@ -24,7 +24,7 @@ def intel(request, build, open_pool):
                 # Left to guess at an AMD processor, their compiler aborts on dot().
                 "CL_CONFIG_CPU_TARGET_ARCH": "corei7",
             }
-            pool.start_worker(name, environment=environment)
+            pool.start_worker(name, environment=environment, calibrate=True)
         yield pool
 
 
@@ -52,6 +52,12 @@ def test_on_pocl(shared, make_case):
 def test_on_intel(intel, kind, make_case):
     job = run_and_check(intel, make_case(), "--require", f"kind={kind}")
     assert job["device"].endswith(f"/{kind}0")
+
+
+def test_intels_runtimes_are_calibrated(intel):
+    cpu, fpga = (device["calibration"] for device in intel.devices())
+    assert cpu["operations_per_second"] > 0 == cpu["reconfigure_seconds"]
+    assert fpga["operations_per_second"] > 0
 
 
 def test_doubles_avoid_the_fpga_emulator(intel):

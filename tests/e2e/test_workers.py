@@ -5,10 +5,8 @@ import signal
 
 import pytest
 
-from harness import STALLING, await_spinning, executors, frozen
+from harness import OCLGRIND, STALLING, await_spinning, executors, frozen
 from local_pool import POCL_ICD, until
-
-OCLGRIND = "/usr/lib/oclgrind/liboclgrind-rt-icd.so\n"
 
 
 def await_draining(pool, name):

@@ -72,7 +72,8 @@ TEST(Bind, PutsArgumentsInOrderAndFillsTheWorkload) {
       bindings { name: 'y' written: true returned: true
                  buffer { dtype: '<f4' shape: [2, 3] size_bytes: 24 zeros: true } }
       bindings { name: 's' local_bytes: 64 }
-      workload { work_items: 48 group_size: 8 bytes: 24 scalars: [-2, 7] })")
+      workload { work_items: 48 group_size: 8 bytes: 24 scalars: [-2, 7]
+                 operations: 48 traffic_bytes: 192 })")
                                     .DebugString());
 }
 

@@ -1,14 +1,8 @@
 // What the reader finds in the examples and in OpenCL C.
-#include "base/files.h"
-#include "kernels/source.h"
 #include "tests/kernels/sources.h"
 
 namespace encke::kernels {
 namespace {
-
-std::string ExampleText(const std::string& name) {
-  return Must(ReadFile(testing::SourceRoot() / "examples" / name, kMaxSourceBytes));
-}
 
 TEST(Examples, ReadAlikeInBothLanguages) {
   struct Example {

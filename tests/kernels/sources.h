@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "base/files.h"
 #include "kernels/read.h"
+#include "kernels/source.h"
 #include "tests/support/support.h"
 
 namespace encke::kernels {
@@ -33,6 +35,10 @@ inline v1::KernelSource OpenCl(const std::string& text, const std::string& entry
 
 inline v1::KernelSource Cuda(const std::string& text, const std::string& entry = "") {
   return Source(v1::API_CUDA, text, entry);
+}
+
+inline std::string ExampleText(const std::string& name) {
+  return Must(ReadFile(testing::SourceRoot() / "examples" / name, kMaxSourceBytes));
 }
 
 // Reads as a client would: answers each wanted include from `headers`, and asks again.

@@ -35,6 +35,7 @@ class GuestPool:
                 "/run/worker",
                 "--lease",
                 "10m",
+                "--no-calibration",
                 *addresses,
             )
         until("both devices", lambda: len(self.ask("devices")["devices"]) == 2)

@@ -1,0 +1,101 @@
+// What a prediction and a fit cost, with full models of eight kernels on four kinds of device.
+#include <benchmark/benchmark.h>
+
+#include <random>
+
+#include "absl/strings/str_cat.h"
+#include "predictors/knowledge.h"
+#include "predictors/record.h"
+
+namespace encke::predictors {
+namespace {
+
+constexpr int kKernels = 8;
+constexpr int kDevices = 4;
+constexpr size_t kQueries = 256;
+
+class Learned {
+ public:
+  Learned() {
+    for (int kernel = 0; kernel < kKernels; ++kernel) {
+      // The first kernel has not run on the last device.
+      for (int device = 0; device < kDevices - (kernel == 0 ? 1 : 0); ++device) {
+        v1::Model& model = models.emplace_back();
+        model.set_kernel(KernelName(kernel));
+        model.set_device(MachineOf(device).id);
+        model.set_hardware(MachineOf(device).hardware);
+        for (int i = 0; i < kMaxSampledRuns; ++i) AddRun(model, device);
+        knowledge.Learn(model);
+      }
+    }
+  }
+
+  static std::string KernelName(int number) {
+    return absl::StrCat(absl::Hex(number, absl::kZeroPad20));
+  }
+
+  static Machine MachineOf(int number) {
+    v1::Device device;
+    device.set_id(absl::StrCat("worker", number, "/gpu0"));
+    device.set_name(absl::StrCat("An accelerator with a name of the usual length, model ", number));
+    return Machine::Of(device);
+  }
+
+  // A matrix product, with an argument that does not matter.
+  v1::Workload Draw() {
+    v1::Workload workload;
+    for (int i = 0; i < 4; ++i) workload.add_scalars(16 << random_() % 8 | random_() % 16);
+    workload.set_work_items(workload.scalars(0) * workload.scalars(1));
+    workload.set_bytes(4 * workload.scalars(2) * (workload.scalars(0) + workload.scalars(1)));
+    return workload;
+  }
+
+  void AddRun(v1::Model& model, int device) {
+    const v1::Workload workload = Draw();
+    const double work = static_cast<double>(workload.work_items()) * workload.scalars(2);
+    const double noise = 1 + static_cast<double>(random_() % 100) / 1000;
+    Record(model, workload, (10e-6 + work * 1e-11 * (1 + device)) * noise);
+  }
+
+  Knowledge knowledge;
+  std::vector<v1::Model> models;
+
+ private:
+  std::mt19937 random_;
+};
+
+// From the workload as a request has it, to the time and its interval.
+void Predict(benchmark::State& state, int kernel, int device) {
+  Learned learned;
+  std::vector<v1::Workload> queries(kQueries);
+  for (v1::Workload& query : queries) query = learned.Draw();
+  const std::string name = Learned::KernelName(kernel);
+  const Machine machine = Learned::MachineOf(device);
+  size_t next = 0;
+  const auto predict = [&] {
+    return learned.knowledge.Predict(name, machine, Size::Of(queries[next++ % kQueries]),
+                                     absl::InfiniteFuture());
+  };
+  state.SetLabel(BasisName(predict().basis));
+  for ([[maybe_unused]] auto turn : state) benchmark::DoNotOptimize(predict());
+}
+BENCHMARK_CAPTURE(Predict, new_size, 0, 0);
+BENCHMARK_CAPTURE(Predict, new_device, 0, kDevices - 1);
+BENCHMARK_CAPTURE(Predict, new_kernel, kKernels, 0);
+
+void RecordAndRefit(benchmark::State& state) {
+  Learned learned;
+  const Machine machine = Learned::MachineOf(0);
+  const Size size = Size::Of(learned.Draw());
+  v1::Model& model = learned.models[0];
+  for ([[maybe_unused]] auto turn : state) {
+    learned.AddRun(model, 0);
+    learned.knowledge.Learn(model);
+    benchmark::DoNotOptimize(
+        learned.knowledge.Predict(model.kernel(), machine, size, absl::InfiniteFuture()));
+  }
+}
+BENCHMARK(RecordAndRefit);
+
+}  // namespace
+}  // namespace encke::predictors

@@ -1,0 +1,16 @@
+// When to pass up the earliest predicted finish: to avoid a risk, or to learn something.
+#pragma once
+
+#include <span>
+
+#include "absl/functional/function_ref.h"
+#include "broker/demand.h"
+#include "broker/quote.h"
+
+namespace encke::broker {
+
+// There must be a quote. Only a device that is `idle` gets a trial.
+Quote Select(std::span<const Quote> quotes, const Pool& pool, const std::string& kernel,
+             const Work& work, absl::FunctionRef<bool(const PoolDevice&)> idle);
+
+}  // namespace encke::broker

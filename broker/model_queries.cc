@@ -1,0 +1,112 @@
+#include "broker/model_queries.h"
+
+#include "base/clock.h"
+#include "base/ids.h"
+#include "base/status.h"
+#include "broker/admission.h"
+#include "broker/retention_limits.h"
+#include "predictors/record.h"
+#include "proto/schema.h"
+
+namespace encke::broker {
+namespace {
+
+// Each may need a fit, during which the broker does nothing else.
+constexpr int kModelsPerPage = 32;
+constexpr int kMaxImportedModels = 4096;
+
+// The hashes of the kernels that the pool has, by name.
+using HashesByName = std::map<std::string, std::set<std::string>>;
+
+HashesByName KnownKernels(const Core& core) {
+  HashesByName hashes;
+  v1::Template pattern;
+  pattern.set_type(schema::kKernel);
+  for (const tuplespace::TuplePtr& tuple : core.space().Read(pattern, SIZE_MAX)) {
+    hashes[schema::Body<v1::Kernel>(*tuple).reading().signature().name()].insert(tuple->key());
+  }
+  return hashes;
+}
+
+// The model as the pool names it, without its runs.
+v1::Model Adopt(const v1::Model& given, const Pool& pool, const HashesByName& kernels) {
+  v1::Model model;
+  const auto hashes = kernels.find(given.kernel());
+  const bool named = hashes != kernels.end() && hashes->second.size() == 1;
+  model.set_kernel(named ? *hashes->second.begin() : given.kernel());
+  model.set_kernel_name(given.kernel_name().empty() ? given.kernel() : given.kernel_name());
+  const auto device = pool.devices().find(given.hardware());
+  const bool present = device != pool.devices().end();
+  model.set_hardware(present ? device->second.machine.hardware : given.hardware());
+  model.set_device("imported:" + Digest(model.hardware()).substr(0, 12));
+  model.set_kind(given.kind());
+  return model;
+}
+
+// Runs of other workloads stay, so a second file adds to the first and the same one changes
+// nothing.
+void KeepOtherRuns(const v1::Model& before, const v1::Model& given, v1::Model& model) {
+  std::set<uint64_t> replaced;
+  for (const auto& run : given.sample()) replaced.insert(predictors::IdentityOf(run.workload()));
+  for (const auto& run : before.sample()) {
+    if (replaced.contains(predictors::IdentityOf(run.workload()))) continue;
+    predictors::Record(model, run.workload(), run.seconds());
+  }
+}
+
+}  // namespace
+
+v1::ModelList ListModels(Core& core, const v1::ListModelsRequest& request) {
+  const Pool& pool = core.Settle(Now()).pool();
+  v1::ModelList list;
+  const std::set<std::string>& keys = pool.model_keys();
+  for (auto key = keys.upper_bound(request.page_token()); key != keys.end(); ++key) {
+    const tuplespace::TuplePtr tuple = core.space().Find(schema::kModel, *key);
+    *list.add_models() = pool.knowledge().Summarise(schema::Body<v1::Model>(*tuple));
+    if (list.models_size() < kModelsPerPage) continue;
+    list.set_next_page_token(*key);
+    break;
+  }
+  return list;
+}
+
+absl::StatusOr<v1::ImportModelsReply> ImportModels(Core& core,
+                                                   const v1::ImportModelsRequest& request) {
+  if (request.models_size() > kMaxImportedModels || request.ByteSizeLong() > kMaxModelBytes / 2) {
+    return Invalid("import at most ", kMaxImportedModels, " pairs of kernel and device, and ",
+                   FormatBytes(kMaxModelBytes / 2), " of their runs, at once");
+  }
+  ENCKE_TRY(CheckRoom(core.space()));
+  const Pool& pool = core.Settle(Now()).pool();
+  const HashesByName kernels = KnownKernels(core);
+  std::map<std::string, v1::Model> models;
+  for (const v1::Model& given : request.models()) {
+    ENCKE_TRY(predictors::CheckModel(given));
+    v1::Model fresh = Adopt(given, pool, kernels);
+    // A trace's names may be any text.
+    const std::string key = schema::ModelKey(Digest(fresh.kernel()), fresh.device());
+    const auto [place, added] = models.try_emplace(key, std::move(fresh));
+    v1::Model& model = place->second;
+    if (const auto before = core.space().Find(schema::kModel, key); before && added) {
+      KeepOtherRuns(schema::Body<v1::Model>(*before), given, model);
+    }
+    for (const auto& run : given.sample()) predictors::Record(model, run.workload(), run.seconds());
+    model.set_runs(model.runs() + given.runs() - given.sample_size());
+    ENCKE_TRY(predictors::CheckModel(model));
+  }
+
+  std::set<std::string> present;
+  for (const auto& [id, device] : pool.devices()) present.insert(device.machine.hardware);
+  v1::ImportModelsReply reply;
+  reply.set_models(models.size());
+  for (const auto& [key, model] : models) {
+    reply.set_present(reply.present() + present.count(model.hardware()));
+    v1::Transaction transaction;
+    schema::SetField(schema::AddPut(transaction, schema::kModel, key, model), "device",
+                     model.device());
+    core.Commit(std::move(transaction));
+  }
+  return reply;
+}
+
+}  // namespace encke::broker

@@ -1,0 +1,37 @@
+// What a job is predicted to cost on one device.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "broker/pool.h"
+#include "predictors/builds.h"
+
+namespace encke::broker {
+
+// In seconds.
+struct Quote {
+  const PoolDevice* device;
+  double wait;
+  // Beyond what moves during the wait, and with the worker's handling of the launch.
+  double transfer;
+  // Of all the job's launches.
+  predictors::Prediction run;
+  // Without what an earlier job in the device's queue will have done.
+  predictors::Setup setup;
+  double overlapped = 0;
+  // Of inputs that are on other workers.
+  uint64_t remote_bytes = 0;
+  // Why it was chosen, if not for the earliest finish.
+  const char* exception = nullptr;
+
+  double build() const { return setup.build + setup.shape + setup.reconfigure; }
+  double finish() const { return wait + transfer + build() + run.seconds; }
+  // What it is on average, since a time in doubt is sooner far longer than far shorter.
+  double mean_finish() const {
+    return finish() + run.seconds * std::expm1(std::min(run.doubt * run.doubt / 2, 3.0));
+  }
+  double late_finish() const { return finish() + run.high - run.seconds; }
+};
+
+}  // namespace encke::broker

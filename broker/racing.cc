@@ -1,0 +1,67 @@
+// The matchmaker's part that gives a job a second attempt when its first is far too slow.
+#include "base/units.h"
+#include "broker/matchmaker.h"
+#include "proto/failure.h"
+
+namespace encke::broker {
+namespace {
+
+// A late job looks for an idle device each time that it has grown an eighth later, or this often.
+constexpr absl::Duration kRaceLookEvery = absl::Milliseconds(500);
+
+absl::Time RaceTime(const PoolDevice& device) {
+  return std::max(device.LateTime(), device.next_race_look);
+}
+
+}  // namespace
+
+absl::Time Matchmaker::NextRace() const {
+  absl::Time next = absl::InfiniteFuture();
+  for (const auto& [id, device] : pool_.devices()) next = std::min(next, RaceTime(device));
+  return next;
+}
+
+// One at a time, since each takes an idle device or frees one.
+std::vector<v1::Transaction> Matchmaker::Race(absl::Time now) {
+  for (const auto& [id, device] : pool_.devices()) {
+    if (RaceTime(device) > now) continue;
+    pool_.Find(id)->next_race_look = now + std::min((now - device.head_since) / 8, kRaceLookEvery);
+    const std::string& key = device.queue.front().job;
+    Ledger ledger(space_, jobs_.at(key).request);
+    if (ledger.open(Seat::kFirst) == nullptr) continue;
+    const v1::Decision* rival = ledger.open(Seat::kRacing);
+    // If that is late too, the job is simply long, and must not keep two devices from others.
+    if (rival != nullptr && rival->chosen() == id && backlog_.Wants(device)) {
+      v1::Report report;
+      *report.mutable_failure() = schema::MakeFailure(
+          v1::Failure::RECALLED, "it was late too, and another job needed its device");
+      return {ledger.Close(Seat::kRacing, report, now)};
+    }
+    if (auto transaction = StartRace(key, ledger, device, now)) return {*std::move(transaction)};
+  }
+  return {};
+}
+
+std::optional<v1::Transaction> Matchmaker::StartRace(const std::string& key, const Ledger& ledger,
+                                                     const PoolDevice& slow, absl::Time now) const {
+  if (std::ranges::any_of(ledger.decisions(), &v1::Decision::racing) ||
+      AwaitsItsClient(jobs_.at(key))) {
+    return std::nullopt;
+  }
+  const Demand demand = DemandOf(ledger.request(), ledger.Setbacks());
+  const Eligibility eligibility = Eligibility::Of(demand, pool_);
+  const double elapsed = absl::ToDoubleSeconds(now - slow.head_since);
+  v1::Decision decision = Planner(pool_, catalog_, now)
+                              .DecideRace(demand, eligibility, Work::Of(ledger.request()), elapsed);
+  ExplainInputs(ledger.request(), decision, now);
+  if (decision.chosen().empty()) return std::nullopt;
+  const v1::Estimate& expected = ledger.open(Seat::kFirst)->candidates(0).run();
+  decision.set_fallback(
+      absl::StrCat("attempt ", ledger.open(Seat::kFirst)->attempt().number(), " on ",
+                   slow.advert.id(), " has taken ", FormatSeconds(elapsed), ", far past the ",
+                   FormatSeconds(expected.high()), " that its run should; the first result wins"));
+  const std::string& worker = pool_.devices().at(decision.chosen()).advert.worker();
+  return ledger.Assign(std::move(decision), worker, catalog_);
+}
+
+}  // namespace encke::broker

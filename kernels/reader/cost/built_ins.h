@@ -1,0 +1,27 @@
+// What the types, functions and variables of the two languages cost and yield.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "clang/AST/Expr.h"
+#include "kernels/reader/cost/tally.h"
+#include "kernels/reader/cost/values.h"
+
+namespace encke::kernels::cost {
+
+uint32_t LanesOf(clang::QualType type);
+// 0 if the type has no size.
+double BytesOf(const clang::ASTContext& context, clang::QualType type);
+// Where an object of this type is. Only OpenCL's types can tell.
+Space SpaceOf(clang::QualType type, Space otherwise);
+
+// The value of threadIdx.x and its kin. Unset for any other member.
+std::optional<Quantity> LaunchMember(const clang::MemberExpr& member);
+
+// Counts a call of a built-in function, but not its arguments.
+Quantity CallBuiltIn(const clang::CallExpr& call, const std::vector<Value>& arguments,
+                     Tally& tally);
+
+}  // namespace encke::kernels::cost

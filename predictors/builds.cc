@@ -1,0 +1,81 @@
+#include "predictors/builds.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace encke::predictors {
+namespace {
+
+constexpr int kRememberedShapes = 128;
+constexpr double kNewestWeight = 0.3;
+// A new shape that costs less is not worth telling of.
+constexpr double kNegligibleSeconds = 1e-3;
+
+double Smoothed(double mean, double seconds) {
+  return mean == 0 ? seconds : std::lerp(mean, seconds, kNewestWeight);
+}
+
+// From an identical device, or else from how the kernel compared with others elsewhere.
+double FirstBuild(const Knowledge& knowledge, const std::string& kernel, const Machine& machine) {
+  const double usual = knowledge.UsualBuildSeconds(machine);
+  const KernelModel* models = knowledge.Find(kernel);
+  if (models == nullptr) return usual;
+  double sum = 0, count = 0;
+  for (const auto& [hardware, family] : models->families()) {
+    const auto built = std::ranges::find_if(
+        family.models, [](const auto& entry) { return entry.second.build_seconds() > 0; });
+    if (built == family.models.end()) continue;
+    const double seconds = built->second.build_seconds();
+    if (hardware->hardware == machine.hardware) return seconds;
+    sum += std::log(seconds / std::max(knowledge.UsualBuildSeconds(*hardware), kNegligibleSeconds));
+    ++count;
+  }
+  return count == 0 ? usual : usual * std::exp(sum / count);
+}
+
+}  // namespace
+
+bool RecordPreparation(v1::Model& model, const v1::Workload& workload, Preparation preparation) {
+  auto& shapes = *model.mutable_shapes();
+  if (preparation.cold) shapes.Clear();
+  const uint32_t shape = ShapeOf(workload);
+  const bool new_shape = std::ranges::find(shapes, shape) == shapes.end();
+  if (new_shape && shapes.size() == kRememberedShapes) shapes.erase(shapes.begin());
+  if (new_shape) shapes.Add(shape);
+  model.set_built(true);
+
+  if (preparation.cold && model.build_seconds() == 0) {
+    model.set_build_seconds(preparation.seconds);
+  } else if (preparation.cold) {
+    model.set_reload_seconds(Smoothed(model.reload_seconds(), preparation.seconds));
+  } else if (preparation.reconfigured) {
+    model.set_reconfigure_seconds(Smoothed(model.reconfigure_seconds(), preparation.seconds));
+  } else if (new_shape) {
+    model.set_shape_build_seconds(Smoothed(model.shape_build_seconds(), preparation.seconds));
+  }
+  return preparation.cold || (new_shape && model.shape_build_seconds() > kNegligibleSeconds);
+}
+
+Setup PredictSetup(const Knowledge& knowledge, const std::string& kernel, const Machine& machine,
+                   uint32_t shape) {
+  Setup setup{.reconfigure = machine.rates.reconfigure_seconds()};
+  const v1::Model* model = knowledge.Find(kernel, machine);
+  if (model != nullptr && model->has_reconfigure_seconds()) {
+    setup.reconfigure = model->reconfigure_seconds();
+  }
+  if (model != nullptr && model->built()) {
+    if (std::ranges::find(model->shapes(), shape) != model->shapes().end()) return setup;
+    const double seen = model->shape_build_seconds();
+    setup.shape = seen > 0 ? seen : machine.rates.shape_build_seconds();
+    return setup;
+  }
+  const bool reloaded = model != nullptr && model->reload_seconds() > 0;
+  const double whole = reloaded ? model->reload_seconds() : FirstBuild(knowledge, kernel, machine);
+  // A first build that was measured had a shape in it, and on an FPGA a reconfiguration.
+  setup.shape = std::min(whole, machine.rates.shape_build_seconds());
+  setup.build = whole - setup.shape;
+  if (model != nullptr) setup.build = std::max(0.0, setup.build - setup.reconfigure);
+  return setup;
+}
+
+}  // namespace encke::predictors

@@ -1,0 +1,34 @@
+// What a device must do before it can run a kernel: build it, and on an FPGA load it.
+#pragma once
+
+#include <string>
+
+#include "predictors/knowledge.h"
+
+namespace encke::predictors {
+
+// What an executor spent before a run.
+struct Preparation {
+  // It did not have the kernel.
+  bool cold;
+  // An FPGA held another kernel.
+  bool reconfigured;
+  double seconds;
+};
+
+// Returns whether that changes what the next run is predicted to need.
+bool RecordPreparation(v1::Model& model, const v1::Workload& workload, Preparation preparation);
+
+// In seconds.
+struct Setup {
+  // Paid once for the kernel, and once for each shape of launch.
+  double build = 0;
+  double shape = 0;
+  // Paid by an FPGA whenever it held another kernel.
+  double reconfigure = 0;
+};
+
+Setup PredictSetup(const Knowledge& knowledge, const std::string& kernel, const Machine& machine,
+                   uint32_t shape);
+
+}  // namespace encke::predictors

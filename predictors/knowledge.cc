@@ -1,0 +1,274 @@
+#include "predictors/knowledge.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace encke::predictors {
+namespace {
+
+constexpr int kRestFactor = 20;
+constexpr absl::Duration kLongestRest = absl::Seconds(1);
+// Of one device in one profile of each of two kernels.
+constexpr absl::Duration kComparisonEffort = absl::Nanoseconds(30);
+// Devices are compared by this many of the kernels that ran last, among this many.
+constexpr size_t kMaxCompared = 48;
+constexpr size_t kMaxConsidered = 1024;
+// A belief that is surer than this is not mixed with weaker kinds.
+constexpr double kSureDoubt = 0.25 * 0.25;
+constexpr double kUsualFloorSeconds = 10e-6;
+constexpr double kLongestFloorSeconds = 1e-3;
+constexpr double kInferredScatter = 0.1 * 0.1;
+// How fast the ratio of two devices' times may change beyond the anchors.
+constexpr double kBeyondAnchors = 0.3;
+// A kernel's first run on a device is often unlike the next.
+constexpr double kFirstRunDeviation = 0.5;
+constexpr double kNewestBuildWeight = 0.5;
+constexpr int kRecentRuns = 16;
+// From a nanosecond to a few centuries.
+constexpr double kLogLimit = 23;
+
+// Returns whether `weaker` has the greater part.
+bool Blend(Belief& belief, const Belief& weaker) {
+  const double unsure = belief.doubt - kSureDoubt;
+  const double part = unsure / (unsure + weaker.doubt);
+  belief.log_seconds += part * (weaker.log_seconds - belief.log_seconds);
+  belief.doubt -= part * unsure;
+  return part > 0.5;
+}
+
+double Bounded(double log_seconds) {
+  return std::exp(std::clamp(log_seconds, -kLogLimit, kLogLimit));
+}
+
+}  // namespace
+
+const char* BasisName(Basis basis) {
+  constexpr std::array kNames = {"specification", "calibration", "history on another device",
+                                 "history at another size", "history"};
+  return kNames[static_cast<int>(basis)];
+}
+
+const Machine& Knowledge::Intern(const Machine& machine) const {
+  if (const auto known = machines_.find(machine.hardware); known != machines_.end()) {
+    return known->second;
+  }
+  const Machine& hardware = machines_[machine.hardware] = machine;
+  floors_[&hardware] = kLongestFloorSeconds;
+  return hardware;
+}
+
+void Knowledge::Meet(const Machine& machine) {
+  const Machine& hardware = Intern(machine);
+  if (machine.source > hardware.source) {
+    machines_[machine.hardware] = machine;
+    biases_.clear();
+    ++fits_;
+  }
+  if (machine.source != Machine::Source::kCalibration) return;
+  floors_[&hardware] = std::min(floors_[&hardware], machine.rates.launch_seconds());
+}
+
+void Knowledge::Learn(v1::Model model) {
+  const Machine machine = Machine::Of(model);
+  Meet(machine);
+  const Machine& hardware = Intern(machine);
+  for (const v1::Model::Run& run : model.sample()) {
+    // The shortest run is the floor only if it had little to do.
+    const double floor = std::sqrt(run.seconds() * std::min(run.seconds(), kUsualFloorSeconds));
+    floors_[&hardware] = std::min(floors_[&hardware], floor);
+  }
+  Entry& entry = kernels_[model.kernel()];
+  const Machine*& before = entry.machines[model.device()];
+  if (before != nullptr && before != &hardware) entry.model.Forget(*before, model.device());
+  if (std::exchange(before, &hardware) != &hardware) {
+    if (const double seconds = model.build_seconds(); seconds > 0) {
+      double& mean = builds_.try_emplace(&hardware, seconds).first->second;
+      mean = std::lerp(mean, seconds, kNewestBuildWeight);
+    }
+  }
+  entry.urgent |= !entry.model.Learn(hardware, std::move(model));
+  recency_.erase(entry.learned_at);
+  recency_[entry.learned_at = ++learned_] = &entry;
+}
+
+void Knowledge::Forget(const std::string& kernel, const std::string& device) {
+  const auto found = kernels_.find(kernel);
+  if (found == kernels_.end()) return;
+  Entry& entry = found->second;
+  const auto machine = entry.machines.extract(device);
+  if (machine.empty()) return;
+  entry.model.Forget(*machine.mapped(), device);
+  entry.urgent = true;
+  if (!entry.machines.empty()) return;
+  recency_.erase(entry.learned_at);
+  kernels_.erase(found);
+}
+
+const KernelModel* Knowledge::Find(const std::string& kernel) const {
+  const auto found = kernels_.find(kernel);
+  return found == kernels_.end() ? nullptr : &found->second.model;
+}
+
+const v1::Model* Knowledge::Find(const std::string& kernel, const Machine& machine) const {
+  const KernelModel* models = Find(kernel);
+  const KernelModel::Family* family = models == nullptr ? nullptr : models->On(&Intern(machine));
+  if (family == nullptr) return nullptr;
+  const auto found = family->models.find(machine.id);
+  return found == family->models.end() ? nullptr : &found->second;
+}
+
+double Knowledge::UsualBuildSeconds(const Machine& machine) const {
+  const auto seen = builds_.find(&Intern(machine));
+  if (seen != builds_.end()) return seen->second;
+  return machine.rates.build_seconds() + machine.rates.shape_build_seconds();
+}
+
+void Knowledge::Refit(Entry& entry) const {
+  effort_ += entry.model.Refit(floors_);
+  entry.urgent = false;
+  entry.anchors.clear();
+  biases_.clear();
+  ++fits_;
+}
+
+void Knowledge::Rest(absl::Time now) const {
+  if (effort_ == absl::ZeroDuration()) return;
+  const absl::Duration rest = kRestFactor * std::exchange(effort_, {});
+  rested_at_ = std::min(std::max(rested_at_, now) + rest, now + kLongestRest);
+}
+
+std::vector<const Profile*> Knowledge::ProfilesBeside(const Entry* entry,
+                                                      const Machine& hardware) const {
+  std::vector<const Profile*> profiles;
+  size_t considered = 0, compared = 0;
+  for (auto next = recency_.rbegin(); next != recency_.rend(); ++next) {
+    Entry& other = *next->second;
+    if (++considered > kMaxConsidered || compared == kMaxCompared) break;
+    if (&other == entry || other.model.On(&hardware) == nullptr) continue;
+    ++compared;
+    // Only one that is new to a device is fitted for another kernel's sake.
+    if (other.urgent) Refit(other);
+    for (const Profile& profile : other.model.profiles()) {
+      if (profile.weight > 0) profiles.push_back(&profile);
+    }
+  }
+  return profiles;
+}
+
+// The guide gives the shape, and the anchors on either side the level.
+std::optional<Belief> Knowledge::Inferred(Entry& entry, const Machine& hardware,
+                                          const Size& size) const {
+  const Curve& guide = *entry.model.guide();
+  const auto [place, added] = entry.anchors.try_emplace(&hardware);
+  std::vector<Anchor>& anchors = place->second;
+  if (added) {
+    const std::vector<const Profile*> others = ProfilesBeside(&entry, hardware);
+    if (entry.anchors.size() == 1) entry.anchored_at = fits_;
+    for (const Profile& profile : entry.model.profiles()) {
+      effort_ += kComparisonEffort * static_cast<int64_t>(others.size() * profile.entries.size());
+      if (const std::optional<Belief> inferred = Infer(profile, hardware, others)) {
+        anchors.push_back({profile.size.identity, guide.At(profile.size), *inferred});
+      }
+    }
+    std::ranges::stable_sort(anchors, {}, [](const Anchor& one) { return one.guide.log_seconds; });
+  }
+  if (anchors.empty()) return std::nullopt;
+  const auto same = std::ranges::find(anchors, size.identity, &Anchor::identity);
+  if (same != anchors.end()) return same->inferred;
+
+  Belief belief = guide.At(size);
+  const auto next = std::ranges::partition_point(
+      anchors, [&](const Anchor& one) { return one.guide.log_seconds < belief.log_seconds; });
+  const Anchor& below = next == anchors.begin() ? *next : next[-1];
+  const Anchor& above = next == anchors.end() ? below : *next;
+  const double span = above.guide.log_seconds - below.guide.log_seconds;
+  const double part = span > 0 ? (belief.log_seconds - below.guide.log_seconds) / span : 0;
+  const double beyond = span > 0 ? 0 : belief.log_seconds - below.guide.log_seconds;
+  belief.log_seconds += std::lerp(below.inferred.log_seconds - below.guide.log_seconds,
+                                  above.inferred.log_seconds - above.guide.log_seconds, part);
+  belief.doubt =
+      std::lerp(below.inferred.doubt, above.inferred.doubt, part) +
+      Square(kBeyondAnchors * beyond) +
+      std::max(0.0, belief.doubt - std::lerp(below.guide.doubt, above.guide.doubt, part));
+  return belief;
+}
+
+Belief Knowledge::Estimated(const Machine& machine, const Machine& hardware,
+                            const Size& size) const {
+  Belief belief = machine.Estimate(size);
+  if (!size.counted) return belief;
+  auto known = biases_.find(&hardware);
+  if (known == biases_.end()) {
+    const std::optional<Belief> bias = BiasOf(hardware, ProfilesBeside(nullptr, hardware));
+    known = biases_.emplace(&hardware, bias).first;
+  }
+  if (!known->second) return belief;
+  const double share = 1 - machine.rates.launch_seconds() / std::exp(belief.log_seconds);
+  belief.log_seconds += std::log1p(share * std::expm1(known->second->log_seconds));
+  if (!size.guessed) belief.doubt = known->second->doubt;
+  return belief;
+}
+
+Prediction Knowledge::Predict(const std::string& kernel, const Machine& machine, const Size& size,
+                              absl::Time now) const {
+  const Machine& hardware = Intern(machine);
+  std::optional<Belief> belief;
+  Basis basis = Basis::kSpecification;
+  double width = kNinetyPercent;
+  double inexperience = 0;
+  const auto unsure = [&] { return !belief || belief->doubt > kSureDoubt; };
+  const auto heed = [&](const Belief& weaker, Basis its_basis) {
+    if (!belief || Blend(*belief, weaker)) basis = its_basis;
+    if (!belief) belief = {weaker.log_seconds, weaker.doubt, kInferredScatter};
+  };
+  if (const auto found = kernels_.find(kernel); found != kernels_.end()) {
+    Entry& entry = found->second;
+    const bool leisure = now >= rested_at_;
+    if (entry.urgent || (leisure && entry.model.stale())) Refit(entry);
+    if (leisure && entry.anchored_at != fits_) entry.anchors.clear();
+    if (const KernelModel::Family* family = entry.model.On(&hardware)) {
+      belief = family->curve->At(size);
+      basis = family->curve->HasRun(size) ? Basis::kHistory : Basis::kOtherSize;
+      const auto offset = family->offsets.find(machine.id);
+      if (offset != family->offsets.end()) belief->log_seconds += offset->second;
+      width *= std::exp(family->widening);
+      inexperience = Square(kFirstRunDeviation / static_cast<double>(family->points.size()));
+    }
+    if (const auto inferred = unsure() ? Inferred(entry, hardware, size) : std::nullopt) {
+      heed(*inferred, Basis::kOtherDevice);
+    }
+  }
+  // Rates that were never measured add nothing to runs that were.
+  const bool calibrated = machine.source == Machine::Source::kCalibration;
+  if (!belief || (calibrated && unsure())) {
+    heed(Estimated(machine, hardware, size),
+         calibrated ? Basis::kCalibration : Basis::kSpecification);
+  }
+  if (basis < Basis::kOtherSize) width = kNinetyPercent;
+  belief->doubt += inexperience;
+  Rest(now);
+  const double reach = width * std::sqrt(belief->doubt + belief->scatter);
+  return {Bounded(belief->log_seconds), Bounded(belief->log_seconds - reach),
+          Bounded(belief->log_seconds + reach), std::sqrt(belief->doubt), basis};
+}
+
+v1::ModelSummary Knowledge::Summarise(const v1::Model& model) const {
+  Entry& entry = kernels_.at(model.kernel());
+  if (entry.model.stale()) Refit(entry);
+  v1::ModelSummary summary;
+  *summary.mutable_model() = model;
+  summary.set_law(entry.model.law().ToString());
+  std::vector<double> errors;
+  for (int i = model.sample_size() - 1; i >= 0 && errors.size() < kRecentRuns; --i) {
+    const v1::Model::Run& run = model.sample(i);
+    if (run.predicted_seconds() > 0) {
+      errors.push_back(std::abs(run.predicted_seconds() / run.seconds() - 1));
+    }
+  }
+  summary.set_recent_error(errors.empty()
+                               ? entry.model.On(entry.machines.at(model.device()))->curve->error()
+                               : Median(std::move(errors)));
+  return summary;
+}
+
+}  // namespace encke::predictors

@@ -1,0 +1,96 @@
+// Everything that has been learned, and the predictions that follow. Fits are made when they are
+// first needed, so even the const methods are for one thread.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "absl/time/time.h"
+#include "predictors/kernel_model.h"
+
+namespace encke::predictors {
+
+// From the weakest to the strongest.
+enum class Basis { kSpecification, kCalibration, kOtherDevice, kOtherSize, kHistory };
+const char* BasisName(Basis basis);
+
+// Of one launch.
+struct Prediction {
+  double seconds;
+  // Nine runs in ten should fall between these.
+  double low;
+  double high;
+  // The deviation of the time's logarithm that more runs would remove.
+  double doubt;
+  Basis basis;
+
+  bool measured() const { return basis >= Basis::kOtherSize; }
+};
+
+class Knowledge {
+ public:
+  // Keeps a machine's rates for its hardware, unless those it has are better founded.
+  void Meet(const Machine& machine);
+  // The model must pass CheckModel, and replaces any of the same kernel and device.
+  void Learn(v1::Model model);
+  void Forget(const std::string& kernel, const std::string& device);
+
+  // Fits are repeated only for a twentieth of the time on the clock of `now`, so the latest runs
+  // may be unheeded for a moment.
+  Prediction Predict(const std::string& kernel, const Machine& machine, const Size& size,
+                     absl::Time now) const;
+
+  // Null if the kernel has not run. It may be stale.
+  const KernelModel* Find(const std::string& kernel) const;
+  // Null if it has not run on this very device.
+  const v1::Model* Find(const std::string& kernel, const Machine& machine) const;
+  // For a kernel's first build and launch on such hardware.
+  double UsualBuildSeconds(const Machine& machine) const;
+  // The model must have been learned.
+  v1::ModelSummary Summarise(const v1::Model& model) const;
+
+ private:
+  // What was inferred for a device at one of a kernel's profiles, beside the guide's time there.
+  struct Anchor {
+    uint64_t identity;
+    Belief guide;
+    Belief inferred;
+  };
+  struct Entry {
+    KernelModel model;
+    absl::flat_hash_map<std::string, const Machine*> machines;
+    // It has a new model, which cannot wait for its turn.
+    bool urgent = false;
+    uint64_t learned_at = 0;
+    // By the guide's time. They are void after its next fit, and out of date after any other's.
+    absl::flat_hash_map<const Machine*, std::vector<Anchor>> anchors;
+    uint64_t anchored_at = 0;
+  };
+
+  const Machine& Intern(const Machine& machine) const;
+  void Refit(Entry& entry) const;
+  // Puts off the work that can wait, in proportion to the work just done.
+  void Rest(absl::Time now) const;
+  std::vector<const Profile*> ProfilesBeside(const Entry* entry, const Machine& hardware) const;
+  std::optional<Belief> Inferred(Entry& entry, const Machine& hardware, const Size& size) const;
+  Belief Estimated(const Machine& machine, const Machine& hardware, const Size& size) const;
+
+  // One for each kind of hardware.
+  mutable absl::node_hash_map<std::string, Machine> machines_;
+  mutable absl::flat_hash_map<const Machine*, double> floors_;
+  absl::flat_hash_map<const Machine*, double> builds_;
+  mutable absl::node_hash_map<std::string, Entry> kernels_;
+  // Least recently run first.
+  std::map<uint64_t, Entry*> recency_;
+  uint64_t learned_ = 0;
+  mutable uint64_t fits_ = 0;
+  // About how long fits have taken since the last look at the clock, and when that is paid for.
+  mutable absl::Duration effort_;
+  mutable absl::Time rested_at_ = absl::InfinitePast();
+  mutable absl::flat_hash_map<const Machine*, std::optional<Belief>> biases_;
+};
+
+}  // namespace encke::predictors

@@ -1,0 +1,117 @@
+#include "predictors/record.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <span>
+
+#include "absl/strings/str_cat.h"
+#include "predictors/size.h"
+
+namespace encke::predictors {
+namespace {
+
+constexpr int kMaxRunsInCell = 16;
+constexpr int kMaxScalars = 256;
+constexpr int kMaxShapes = 256;
+constexpr size_t kMaxNameBytes = 1024;
+// Some clocks give 0 for a short kernel.
+constexpr double kLeastSeconds = 1e-9;
+constexpr double kMostSeconds = 1e9;
+
+constexpr double kMissRate = 0.1;
+constexpr double kWideningStep = 0.25;
+constexpr double kLeastWidening = -1;
+constexpr double kMostWidening = 3;
+
+// Equal for workloads whose sizes and arguments are all in the same octaves.
+uint64_t CellOf(const v1::Workload& workload) {
+  uint64_t cell = 0;
+  const auto add = [&](uint64_t value) { cell = cell * 67 + std::bit_width(value); };
+  for (const uint64_t size : {workload.work_items(), workload.group_size(), workload.bytes()}) {
+    add(size);
+  }
+  for (const int64_t scalar : workload.scalars()) add(scalar < 0 ? ~scalar : scalar);
+  return cell;
+}
+
+// A run goes from where there are most, so that a flood of one size leaves the others known. The
+// oldest few there stay, since they show whether the speed has changed since the others ran.
+void MakeRoom(v1::Model& model) {
+  const int count = model.sample_size();
+  std::array<uint64_t, kMaxSampledRuns + 1> all{};
+  const std::span cells = std::span(all).first(count);
+  for (int i = 0; i < count; ++i) cells[i] = CellOf(model.sample(i).workload());
+  uint64_t fullest = cells.back();
+  auto most = std::ranges::count(cells, fullest);
+  if (most <= kMaxRunsInCell) {
+    if (count <= kMaxSampledRuns) return;
+    for (int i = count - 1; i >= 0; --i) {
+      const auto runs = std::ranges::count(cells, cells[i]);
+      if (runs >= most) std::tie(fullest, most) = std::pair(cells[i], runs);
+    }
+  }
+  auto spared = most / 4;
+  const auto goes =
+      std::ranges::find_if(cells, [&](uint64_t cell) { return cell == fullest && spared-- == 0; });
+  model.mutable_sample()->DeleteSubrange(goes - cells.begin(), 1);
+}
+
+bool IsTime(double seconds) { return seconds >= 0 && seconds <= kMostSeconds; }
+
+bool IsSound(const v1::Model::Run& run) {
+  const v1::Workload& workload = run.workload();
+  const auto is_count = [](double count) { return count >= 0 && std::isfinite(count); };
+  return run.seconds() >= kLeastSeconds && IsTime(run.seconds()) &&
+         is_count(run.predicted_seconds()) && is_count(workload.operations()) &&
+         is_count(workload.traffic_bytes()) && workload.scalars_size() <= kMaxScalars;
+}
+
+}  // namespace
+
+void Record(v1::Model& model, const v1::Workload& workload, double seconds,
+            const v1::Estimate& estimate, bool unfinished) {
+  seconds = std::clamp(seconds, 0.0, kMostSeconds);
+  v1::Model::Run& run = *model.add_sample();
+  v1::Workload& kept = *run.mutable_workload() = workload;
+  kept.clear_launches();
+  kept.mutable_scalars()->Truncate(std::min(kept.scalars_size(), kMaxScalars));
+  run.set_seconds(std::max(seconds / Launches(workload), kLeastSeconds));
+  run.set_predicted_seconds(estimate.seconds() / Launches(workload));
+  run.set_unfinished(unfinished);
+  MakeRoom(model);
+  model.set_runs(model.runs() + 1);
+  model.set_total_seconds(model.total_seconds() + seconds);
+
+  if (!estimate.measured()) return;
+  const double missed = seconds < estimate.low() || seconds > estimate.high() ? 1 : 0;
+  model.set_widening(std::clamp(model.widening() + kWideningStep * (missed - kMissRate),
+                                kLeastWidening, kMostWidening));
+}
+
+absl::Status CheckModel(const v1::Model& model) {
+  const auto is_name = [](const std::string& name) {
+    return !name.empty() && name.size() <= kMaxNameBytes;
+  };
+  if (!is_name(model.kernel()) || !is_name(model.device()) || !is_name(model.hardware()) ||
+      model.kernel_name().size() > kMaxNameBytes) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "a model names a kernel, a device and its hardware, in at most ", kMaxNameBytes, " bytes"));
+  }
+  if (model.sample().empty() || model.sample_size() > kMaxSampledRuns ||
+      model.shapes_size() > kMaxShapes || std::cmp_less(model.runs(), model.sample_size())) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a model samples from 1 to ", kMaxSampledRuns, " of its runs"));
+  }
+  const std::array times = {model.build_seconds(), model.reload_seconds(),
+                            model.shape_build_seconds(), model.reconfigure_seconds()};
+  if (!std::ranges::all_of(model.sample(), IsSound) || !std::ranges::all_of(times, IsTime) ||
+      !(model.total_seconds() >= 0 && std::isfinite(model.total_seconds())) ||
+      !(model.widening() >= kLeastWidening && model.widening() <= kMostWidening)) {
+    return absl::InvalidArgumentError("a model's times and counts are positive and finite");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace encke::predictors

@@ -1,0 +1,25 @@
+// Adding runs to a model, whose size stays bounded.
+#pragma once
+
+#include "absl/status/status.h"
+#include "encke/v1/job.pb.h"
+#include "encke/v1/model.pb.h"
+
+namespace encke::predictors {
+
+inline constexpr int kMaxSampledRuns = 64;
+
+// Adds a job whose launches together took `seconds`. `estimate` is empty if it had none.
+void Record(v1::Model& model, const v1::Workload& workload, double seconds,
+            const v1::Estimate& estimate = {}, bool unfinished = false);
+
+// Whether a run that was stopped after this long should be recorded. Otherwise a device that always
+// loses its races would never be known to be slow.
+inline bool IsTellingOverrun(double seconds, const v1::Estimate& estimate) {
+  return seconds > 2 * estimate.high() + 0.01;
+}
+
+// Refuses a model that Record could not have made.
+absl::Status CheckModel(const v1::Model& model);
+
+}  // namespace encke::predictors

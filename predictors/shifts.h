@@ -1,0 +1,14 @@
+// Lasting changes in a device's speed.
+#pragma once
+
+#include <vector>
+
+#include "predictors/law.h"
+
+namespace encke::predictors {
+
+// Scales the runs from before each change to the speed that the device has now. The points are one
+// device's, oldest first. Returns whether there was any change.
+bool RemoveShifts(const Law& law, std::vector<Point>& points);
+
+}  // namespace encke::predictors

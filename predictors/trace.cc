@@ -1,0 +1,326 @@
+#include "predictors/trace.h"
+
+#include <csv.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "predictors/record.h"
+#include "proto/names.h"
+
+namespace encke::predictors {
+namespace {
+
+using Cells = std::vector<std::string>;
+
+enum Column { kKernel, kDevice, kKind, kItems, kGroup, kSize, kScalars, kSeconds, kColumns };
+constexpr std::array<absl::string_view, kColumns> kColumnNames = {
+    "kernel", "device", "device_kind", "work_items", "group_size", "bytes", "scalars", "seconds"};
+constexpr std::array<absl::string_view, 4> kAnswerNames = {"seconds", "low", "high", "basis"};
+constexpr size_t kLongestName = 1000;
+constexpr size_t kMostScalars = 256;
+constexpr size_t kMaxShownBytes = 40;
+constexpr size_t kHashDigits = 32;
+
+std::string Quoted(absl::string_view cell) {
+  return absl::StrCat("'", Printable(cell.substr(0, kMaxShownBytes)),
+                      cell.size() > kMaxShownBytes ? "...'" : "'");
+}
+
+std::string ColumnName(absl::string_view cell) {
+  return absl::StrReplaceAll(absl::AsciiStrToLower(cell), {{" ", "_"}, {"-", "_"}});
+}
+
+// The header's names hold none of these, so the first that follows one is the separator.
+char SeparatorOf(absl::string_view text) {
+  const std::string start = absl::AsciiStrToLower(text.substr(0, 65536));
+  for (const absl::string_view line : absl::StrSplit(start, absl::ByAnyChar("\r\n"))) {
+    const size_t found = line.find_first_of(",;\t|");
+    if (found != absl::string_view::npos && absl::StrContains(line, "kernel") &&
+        absl::StrContains(line, "items")) {
+      return line[found];
+    }
+  }
+  return ',';
+}
+
+// Gives `take` each record that has any text, with the number of its last line.
+template <typename Take>
+absl::Status SplitRecords(absl::string_view text, char separator, Take take) {
+  struct State {
+    Take& take;
+    Cells cells;
+    size_t line = 1;
+    absl::Status status;
+  } state{take};
+  const auto on_cell = [](void* bytes, size_t size, void* data) {
+    static_cast<State*>(data)->cells.emplace_back(
+        absl::StripAsciiWhitespace({static_cast<const char*>(bytes), size}));
+  };
+  const auto on_record = [](int, void* data) {
+    State& its = *static_cast<State*>(data);
+    if (its.status.ok() && !std::ranges::all_of(its.cells, &std::string::empty)) {
+      its.status = its.take(its.cells, its.line);
+    }
+    its.cells.clear();
+  };
+  csv_parser parser;
+  csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI);
+  const absl::Cleanup free = [&] { csv_free(&parser); };
+  csv_set_delim(&parser, separator);
+  size_t last_whole_line = 0;
+  for (; !text.empty() && state.status.ok(); ++state.line) {
+    size_t length = std::min(text.find_first_of("\r\n"), text.size() - 1) + 1;
+    if (absl::StartsWith(text.substr(length - 1), "\r\n")) ++length;
+    if (csv_parse(&parser, text.data(), length, on_cell, on_record, &state) != length) {
+      return Invalid("line ", state.line,
+                     ": a quote is out of place; write one inside quotes as \"\"");
+    }
+    if (parser.quoted == 0 && state.cells.empty()) last_whole_line = state.line;
+    text.remove_prefix(length);
+  }
+  --state.line;
+  if (csv_fini(&parser, on_cell, on_record, &state) != 0 && state.status.ok()) {
+    return Invalid("line ", last_whole_line + 1, ": a quote is never closed");
+  }
+  return Annotate(state.status, "line ", state.line);
+}
+
+class Reader {
+ public:
+  Reader(Trace::Purpose purpose, char separator)
+      : query_(purpose == Trace::Purpose::kQuery), decimal_comma_(separator != ',') {}
+
+  absl::Status Take(Cells& cells, size_t line) {
+    if (width_ == 0) return TakeHeader(cells);
+    while (cells.size() > width_ && cells.back().empty()) cells.pop_back();
+    if (cells.size() > width_ || cells.size() <= last_needed_) {
+      return Invalid("it has ", cells.size(), " cells, and the header has ", width_);
+    }
+    cells.resize(width_);
+    ENCKE_TRY(ReadRow(cells, trace_.rows.emplace_back()));
+    const TraceRow& row = trace_.rows.back();
+    const auto& [kind, since] = kinds_.try_emplace(row.device, row.kind, line).first->second;
+    if (kind != row.kind) {
+      return Invalid("device ", Quoted(row.device), " is a ", schema::Name(row.kind),
+                     " here, and a ", schema::Name(kind), " on line ", since);
+    }
+    if (query_) trace_.cells.push_back(Echoed(cells));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Trace> Finish() && {
+    if (width_ > 0) return std::move(trace_);
+    return Invalid("line 1: there is no header; it is ", absl::StrJoin(kColumnNames, ","));
+  }
+
+ private:
+  absl::Status TakeHeader(Cells& cells) {
+    // A title above the table.
+    if (std::ranges::count(cells, "") + 1 >= std::ssize(cells)) return absl::OkStatus();
+    while (cells.back().empty()) cells.pop_back();
+    Cells names(cells.size());
+    std::ranges::transform(cells, names.begin(), ColumnName);
+    for (int column = 0; column < kColumns; ++column) {
+      const absl::string_view name = kColumnNames[column];
+      const bool optional = column == kGroup || column == kSize || column == kScalars;
+      const auto count = std::ranges::count(names, name);
+      if (count > 1) return Invalid("the header has two columns named ", name);
+      places_[column] = std::ranges::find(names, name) - names.begin();
+      if (optional || (query_ && column == kSeconds)) continue;
+      if (count == 0) {
+        return Invalid("the header has no column named ", name, "; it is ",
+                       absl::StrJoin(kColumnNames, ","));
+      }
+      last_needed_ = std::max(last_needed_, places_[column]);
+    }
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (std::ranges::count(kAnswerNames, names[i]) == 0) echoed_.push_back(i);
+      if (std::ranges::count(kColumnNames, names[i]) > 0) cells[i] = names[i];
+    }
+    width_ = cells.size();
+    trace_.header = Echoed(cells);
+    return absl::OkStatus();
+  }
+
+  Cells Echoed(const Cells& cells) const {
+    Cells echoed;
+    for (const size_t i : echoed_) echoed.push_back(cells[i]);
+    return echoed;
+  }
+
+  absl::string_view Cell(const Cells& cells, Column column) const {
+    return places_[column] < cells.size() ? cells[places_[column]] : absl::string_view();
+  }
+
+  absl::StatusOr<std::string> Name(const Cells& cells, Column column) const {
+    const absl::string_view name = Cell(cells, column);
+    if (!name.empty() && name.size() <= kLongestName && ValidUtf8(name) == name) {
+      return std::string(name);
+    }
+    return Invalid(kColumnNames[column], " is ", Quoted(name), "; give a name of 1 to ",
+                   kLongestName, " bytes, in UTF-8");
+  }
+
+  bool ReadReal(absl::string_view text, double& value) const {
+    return absl::SimpleAtod(decimal_comma_ ? absl::StrReplaceAll(text, {{",", "."}}) : text,
+                            &value);
+  }
+
+  // Spreadsheets and data frames write 4096.0 and 1E+06. But 4.000 may be four thousand.
+  template <typename Integer>
+  bool ReadInteger(absl::string_view text, Integer& value) const {
+    if (absl::SimpleAtoi(text, &value)) return true;
+    double real = 0;
+    const bool grouped = text.size() > 4 && absl::StrContains(".,", text[text.size() - 4]);
+    return !grouped && ReadReal(text, real) &&
+           absl::SimpleAtoi(absl::StrFormat("%.0f", real), &value) && std::round(real) == real;
+  }
+
+  absl::StatusOr<uint64_t> Count(const Cells& cells, Column column) const {
+    const absl::string_view text = Cell(cells, column);
+    uint64_t count = 0;
+    if (column != kItems && (text.empty() || ReadInteger(text, count))) return count;
+    if (ReadInteger(text, count) && count > 0) return count;
+    return Invalid(kColumnNames[column], " is ", Quoted(text),
+                   "; give a positive whole number, with nothing between its digits");
+  }
+
+  absl::Status ReadRow(const Cells& cells, TraceRow& row) const {
+    ENCKE_ASSIGN(row.kernel, Name(cells, kKernel));
+    ENCKE_ASSIGN(row.device, Name(cells, kDevice));
+    if (!v1::Device::Kind_Parse(absl::AsciiStrToUpper(Cell(cells, kKind)), &row.kind) ||
+        row.kind == v1::Device::KIND_UNSPECIFIED) {
+      return Invalid("device_kind is ", Quoted(Cell(cells, kKind)), "; give cpu, gpu or fpga");
+    }
+    ENCKE_ASSIGN(const uint64_t items, Count(cells, kItems));
+    ENCKE_ASSIGN(const uint64_t group, Count(cells, kGroup));
+    ENCKE_ASSIGN(const uint64_t bytes, Count(cells, kSize));
+    row.workload.set_work_items(items);
+    row.workload.set_group_size(group);
+    row.workload.set_bytes(bytes);
+    for (const auto word : absl::StrSplit(Cell(cells, kScalars), ' ', absl::SkipEmpty())) {
+      int64_t scalar = 0;
+      if (!ReadInteger(word, scalar) || row.workload.scalars_size() == kMostScalars) {
+        return Invalid("scalars is ", Quoted(Cell(cells, kScalars)), "; give up to ", kMostScalars,
+                       " whole numbers between spaces");
+      }
+      row.workload.add_scalars(scalar);
+    }
+    if (query_ ||
+        (ReadReal(Cell(cells, kSeconds), row.seconds) && row.seconds > 0 && row.seconds <= 1e9)) {
+      return absl::OkStatus();
+    }
+    return Invalid("seconds is ", Quoted(Cell(cells, kSeconds)),
+                   "; give a positive number of at most 1e9, such as 0.0025");
+  }
+
+  const bool query_;
+  const bool decimal_comma_;
+  // 0 until the header.
+  size_t width_ = 0;
+  std::array<size_t, kColumns> places_{};
+  size_t last_needed_ = 0;
+  std::vector<size_t> echoed_;
+  // With the line that first gave it.
+  std::map<std::string, std::pair<v1::Device::Kind, size_t>> kinds_;
+  Trace trace_;
+};
+
+void AppendRecord(std::string& text, const Cells& cells) {
+  const auto append = [](std::string* out, const std::string& cell) {
+    if (cell.find_first_of(",\"\r\n") == std::string::npos) return absl::StrAppend(out, cell);
+    absl::StrAppend(out, "\"", absl::StrReplaceAll(cell, {{"\"", "\"\""}}), "\"");
+  };
+  absl::StrAppend(&text, absl::StrJoin(cells, ",", append), "\n");
+}
+
+std::string Seconds(double seconds) { return absl::StrFormat("%.9g", seconds); }
+
+std::string UnlessZero(uint64_t count) { return count == 0 ? "" : absl::StrCat(count); }
+
+v1::Model EmptyModelOf(const TraceRow& row) {
+  v1::Model model;
+  const size_t at = row.kernel.rfind('@');
+  const bool hashed = at != std::string::npos && row.kernel.size() - at - 1 == kHashDigits;
+  model.set_kernel(hashed ? row.kernel.substr(at + 1) : row.kernel);
+  model.set_kernel_name(hashed ? row.kernel.substr(0, at) : row.kernel);
+  model.set_device(row.device);
+  model.set_hardware(row.device);
+  model.set_kind(row.kind);
+  return model;
+}
+
+}  // namespace
+
+absl::StatusOr<Trace> Trace::Parse(absl::string_view text, Purpose purpose) {
+  absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
+  if (absl::StrContains(text, '\0'))
+    return Invalid("line 1: it is not UTF-8; save it as CSV UTF-8");
+  const char separator = SeparatorOf(text);
+  Reader reader(purpose, separator);
+  ENCKE_TRY(SplitRecords(text, separator,
+                         [&](Cells& cells, size_t line) { return reader.Take(cells, line); }));
+  return std::move(reader).Finish();
+}
+
+std::string FormatAnswers(const Trace& query, std::span<const Prediction> predictions) {
+  std::string text;
+  Cells cells = query.header;
+  for (const absl::string_view name : kAnswerNames) cells.emplace_back(name);
+  AppendRecord(text, cells);
+  for (size_t i = 0; i < predictions.size(); ++i) {
+    const Prediction& answer = predictions[i];
+    cells = query.cells[i];
+    cells.insert(cells.end(), {Seconds(answer.seconds), Seconds(answer.low), Seconds(answer.high),
+                               BasisName(answer.basis)});
+    AppendRecord(text, cells);
+  }
+  return text;
+}
+
+std::vector<v1::Model> ModelsOf(std::span<const TraceRow> rows) {
+  std::vector<v1::Model> models;
+  std::map<std::pair<std::string, std::string>, size_t> places;
+  for (const TraceRow& row : rows) {
+    const auto [place, added] = places.try_emplace({KernelOf(row), row.device}, models.size());
+    if (added) models.push_back(EmptyModelOf(row));
+    Record(models[place->second], row.workload, row.seconds);
+  }
+  return models;
+}
+
+std::string KernelOf(const TraceRow& row) { return EmptyModelOf(row).kernel(); }
+
+Machine MachineOf(const TraceRow& row) { return Machine::Of(EmptyModelOf(row)); }
+
+std::string FormatTrace(std::span<const v1::Model> models) {
+  std::string text = absl::StrJoin(kColumnNames, ",") + "\n";
+  for (const v1::Model& model : models) {
+    const bool hashed = model.kernel() != model.kernel_name();
+    for (const v1::Model::Run& run : model.sample()) {
+      if (run.unfinished()) continue;
+      const v1::Workload& workload = run.workload();
+      AppendRecord(
+          text, {hashed ? model.kernel_name() + "@" + model.kernel() : model.kernel(),
+                 model.hardware(), schema::Name(model.kind()), absl::StrCat(workload.work_items()),
+                 UnlessZero(workload.group_size()), UnlessZero(workload.bytes()),
+                 absl::StrJoin(workload.scalars(), " "), Seconds(run.seconds())});
+    }
+  }
+  return text;
+}
+
+}  // namespace encke::predictors

@@ -1,0 +1,107 @@
+#include "tests/broker/simulated_pool.h"
+
+namespace encke::broker {
+namespace {
+
+using ::testing::HasSubstr;
+
+class Exploration : public ::testing::Test, public SimulatedPool {
+ protected:
+  // A calibrated device, `speed` times as fast as a device of speed 1.
+  void AddMeasured(const std::string& id, double speed, const std::string& more = "") {
+    AddDevice(id, absl::StrCat("calibration { launch_seconds: 1e-9 build_seconds: 0.5",
+                               " memory_bytes_per_second: 1e12 transfer_bytes_per_second: 1e12",
+                               " serial_operations_per_second: 1e9 operations_per_second: ",
+                               speed * 1e6, " ", more, "}"));
+  }
+
+  // Runs jobs one at a time, which take these times. Returns the device of each.
+  std::vector<std::string> RunJobs(int count, const std::map<std::string, double>& seconds) {
+    std::vector<std::string> devices;
+    while (std::ssize(devices) < count) {
+      last_ = std::to_string(next_++);
+      Submit(last_);
+      devices.push_back(Where(last_));
+      Complete(last_, seconds.at(devices.back()));
+    }
+    return devices;
+  }
+
+  int next_ = 0;
+  std::string last_;
+};
+
+TEST_F(Exploration, AFasterDeviceThatJoinsIsWorthItsBuild) {
+  AddMeasured("old/cpu0", 1);
+  RunJobs(5, {{"old/cpu0", 0.2}});
+  AddMeasured("new/cpu0", 10);
+  const std::map<std::string, double> seconds = {{"old/cpu0", 0.2}, {"new/cpu0", 0.02}};
+  EXPECT_THAT(RunJobs(1, seconds), ::testing::Each("new/cpu0"));
+  EXPECT_THAT(Explain(last_)[0].reason(), HasSubstr("a trial"));
+  EXPECT_THAT(RunJobs(10, seconds), ::testing::Each("new/cpu0"));
+}
+
+TEST_F(Exploration, ABuildIsNotSpentOnAKernelThatHasHardlyRun) {
+  AddMeasured("old/cpu0", 1);
+  RunJobs(1, {{"old/cpu0", 1e-4}});
+  AddMeasured("new/cpu0", 10);
+  EXPECT_THAT(RunJobs(20, {{"old/cpu0", 1e-4}, {"new/cpu0", 1e-5}}), ::testing::Each("old/cpu0"));
+}
+
+TEST_F(Exploration, ALongJobIsNeverBetOnADeviceThatMayBeFarSlower) {
+  AddMeasured("known/cpu0", 1000);
+  RunJobs(3, {{"known/cpu0", 60}});
+  AddDevice("boastful/gpu0", "kind: GPU compute_units: 100");
+  AddMeasured("emulator/cpu0", 1);
+  EXPECT_THAT(RunJobs(100, {{"known/cpu0", 60}}), ::testing::Each("known/cpu0"));
+  EXPECT_THAT(Explain(last_)[0].reason(), HasSubstr("may also be far slower"));
+}
+
+TEST_F(Exploration, ALoserIsRetriedRarelyAndTakesOverOnceItIsFaster) {
+  AddMeasured("a/cpu0", 1);
+  AddMeasured("b/cpu0", 1);
+  const auto settled = RunJobs(300, {{"a/cpu0", 0.1}, {"b/cpu0", 0.2}});
+  EXPECT_THAT(std::ranges::count(settled, "b/cpu0"),
+              ::testing::AllOf(::testing::Ge(3), ::testing::Le(9)));
+  const auto changed = RunJobs(80, {{"a/cpu0", 0.1}, {"b/cpu0", 0.02}});
+  EXPECT_THAT(std::vector(changed.end() - 10, changed.end()), ::testing::Each("b/cpu0"));
+}
+
+TEST_F(Exploration, ATrialThatFailsIsNotRepeatedWithEveryJob) {
+  AddMeasured("old/cpu0", 1);
+  RunJobs(5, {{"old/cpu0", 0.2}});
+  AddMeasured("new/cpu0", 10);
+  Submit("j");
+  ASSERT_EQ(Where("j"), "new/cpu0");
+  Report("j", "failure { kind: BUILD }");
+  Complete("j", 0.2);
+  EXPECT_THAT(RunJobs(10, {{"old/cpu0", 0.2}}), ::testing::Each("old/cpu0"));
+}
+
+TEST_F(Exploration, AnFpgaPaysToReconfigureOnlyWhenItChangesKernel) {
+  AddKernel("other");
+  AddMeasured("f/fpga0", 1, "reconfigure_seconds: 3");
+  const auto build = [&] {
+    return matchmaker().DryRun(RequestOf(""), now()).candidates(0).predicted().build();
+  };
+  RunJobs(1, {{"f/fpga0", 0.1}});
+  EXPECT_EQ(build(), 0);
+  Submit("j", "kernel: 'other'");
+  Report("j");
+  EXPECT_EQ(build(), 3);
+}
+
+TEST_F(Exploration, ModelsOutliveTheirWorkerAndTheBroker) {
+  AddDevice("a/cpu0", "name: 'twin'");
+  RunJobs(3, {{"a/cpu0", 7}});
+  Lose("a");
+  MakeDurable();
+  Crash();
+  AddDevice("b/cpu0", "name: 'twin'");
+  Submit("j", "call { workload { launches: 10 } }");
+  EXPECT_EQ(Explain("j")[0].candidates(0).basis(), "history");
+  EXPECT_NEAR(Explain("j")[0].candidates(0).predicted().run(), 70, 0.1);
+}
+
+}  // namespace
+}  // namespace encke::broker
