@@ -17,7 +17,7 @@ constexpr size_t kMaxConsidered = 1024;
 constexpr double kSureDoubt = 0.25 * 0.25;
 constexpr double kUsualFloorSeconds = 10e-6;
 constexpr double kLongestFloorSeconds = 1e-3;
-constexpr double kInferredScatter = 0.1 * 0.1;
+constexpr double kInferredScatter = 0.25 * 0.25;
 // How fast the ratio of two devices' times may change beyond the anchors.
 constexpr double kBeyondAnchors = 0.3;
 // A kernel's first run on a device is often unlike the next.

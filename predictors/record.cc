@@ -21,6 +21,7 @@ constexpr double kLeastSeconds = 1e-9;
 constexpr double kMostSeconds = 1e9;
 
 constexpr double kMissRate = 0.1;
+constexpr double kFirstWideningStep = 1.5;
 constexpr double kWideningStep = 0.25;
 constexpr double kLeastWidening = -1;
 constexpr double kMostWidening = 3;
@@ -86,8 +87,9 @@ void Record(v1::Model& model, const v1::Workload& workload, double seconds,
 
   if (!estimate.measured()) return;
   const double missed = seconds < estimate.low() || seconds > estimate.high() ? 1 : 0;
-  model.set_widening(std::clamp(model.widening() + kWideningStep * (missed - kMissRate),
-                                kLeastWidening, kMostWidening));
+  const double step = std::max(kWideningStep, kFirstWideningStep / std::sqrt(model.runs()));
+  model.set_widening(
+      std::clamp(model.widening() + step * (missed - kMissRate), kLeastWidening, kMostWidening));
 }
 
 absl::Status CheckModel(const v1::Model& model) {

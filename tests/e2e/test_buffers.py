@@ -36,7 +36,7 @@ def test_put_copy_get_list_drop(empty, rail):
         empty.call("buffer", "drop", buffer)
     assert empty.buffers() == {}
     until("the files to go", lambda: not empty.files_of("one") + empty.files_of("two"))
-    assert [link["key"] for link in empty.tuples("link")] == ["one>two"]
+    assert [link["key"] for link in empty.tuples("link")] == ["(outside)>one", "one>two"]
 
 
 def test_a_range_is_bytes_and_keeps_the_type_of_whole_elements(shared):
