@@ -1,7 +1,6 @@
 """Times placement on four real OpenCL runtimes, against always choosing the best of them."""
 
 import argparse
-import csv
 import json
 import random
 import statistics
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import example_cases
 from example_cases import Case
@@ -52,6 +52,28 @@ class Job:
             self.case.check(result)
             result.unlink()
         return job
+
+
+@dataclass
+class Run:
+    basis: str
+    predicted: float
+    seconds: float
+    inside: bool
+
+
+def plot(runs: list[Run], out: Path) -> None:
+    figure = Figure(figsize=(6.4, 5), layout="tight")
+    axes = figure.subplots()
+    bases = ("history", "history at another size", "history on another device", "calibration")
+    for basis, marker in zip(bases, ".+^s", strict=True):
+        some = [run for run in runs if run.basis == basis]
+        times = [run.seconds for run in some], [run.predicted for run in some]
+        axes.loglog(*times, marker, markersize=5, alpha=0.7, label=basis)
+    axes.axline((1e-3, 1e-3), (1e-2, 1e-2), color="grey", linewidth=0.8)
+    axes.set(xlabel="Measured run time (s)", ylabel="Predicted beforehand (s)")
+    axes.legend(title="Basis")
+    figure.savefig(out, dpi=110)
 
 
 def elapsed(job: Any) -> float:
@@ -101,39 +123,24 @@ def compare(pool: Pool, reference: Pool, jobs: dict[str, list[Job]], out: Path) 
     measured: list[Job] = []
     runs = []
     for turn in range(LEARNING_JOBS + MEASURED_JOBS):
-        for name, sizes in jobs.items():
+        for sizes in jobs.values():
             job = draw.choice(sizes)
             ran = job.run(pool)
             decision = pool.ask("explain", ran["id"])["decisions"][-1]
             chosen = decision["candidates"][0]
-            runs.append(
-                {
-                    "kernel": name,
-                    "device": ran["worker"],
-                    "best": job.best(),
-                    "reason": decision["reason"],
-                    "basis": chosen["basis"],
-                    "predicted": chosen["predicted"]["run"],
-                    "low": chosen["run_interval"][0],
-                    "high": chosen["run_interval"][1],
-                    "seconds": ran["seconds"]["run"],
-                    "build": ran["seconds"]["build"],
-                    "elapsed": elapsed(ran),
-                }
-            )
+            low, high = chosen["run_interval"]
+            predicted, seconds = chosen["predicted"]["run"], ran["seconds"]["run"]
+            runs.append(Run(chosen["basis"], predicted, seconds, low <= seconds <= high))
             if turn >= LEARNING_JOBS:
                 placed += elapsed(ran)
                 best += elapsed(job.run(reference, "--require", f"worker={job.best()}"))
                 measured.append(job)
-    with out.open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(runs[0]))
-        writer.writeheader()
-        writer.writerows(runs)
+    plot(runs, out)
 
     least = sum(job.seconds[job.best()] for job in measured)
     totals = {name: sum(job.seconds[name] for job in measured) / least for name in RUNTIMES}
     single = min(totals, key=totals.__getitem__)
-    inside = [run["low"] <= run["seconds"] <= run["high"] for run in runs]
+    inside = [run.inside for run in runs]
     print(f"{len(measured)} jobs, over the {best:.2f} s of always choosing the best device:")
     print(f"  Encke                 {placed / best:.2f}")
     print(f"  best single device    {totals[single]:.2f} ({single})")
@@ -169,7 +176,7 @@ def main() -> None:
         for sizes in jobs.values():
             measure_each(reference, sizes)
         start(pool, RUNTIMES, folder)
-        compare(pool, reference, jobs, build / "placement.csv")
+        compare(pool, reference, jobs, build / "predicted.png")
         time_joining(growing, folder, jobs["matmul"])
 
 

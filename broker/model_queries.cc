@@ -54,6 +54,31 @@ void KeepOtherRuns(const v1::Model& before, const v1::Model& given, v1::Model& m
   }
 }
 
+// Without the runs that the pool's own models have, so that its own export teaches it nothing
+// twice.
+v1::Model WithoutKnownRuns(v1::Model given, const v1::Model& adopted, const Pool& pool) {
+  const predictors::KernelModel* known = pool.knowledge().Find(adopted.kernel());
+  if (known == nullptr) return given;
+  // A trace has fewer digits than a double.
+  const auto mark = [](const v1::Model::Run& run) {
+    return std::pair(predictors::IdentityOf(run.workload()), absl::StrCat(run.seconds()));
+  };
+  std::set<std::pair<uint64_t, std::string>> own;
+  for (const auto& [machine, family] : known->families()) {
+    for (const auto& [device, model] : family.models) {
+      if (machine->hardware != adopted.hardware() || device == adopted.device()) continue;
+      for (const v1::Model::Run& run : model.sample()) own.insert(mark(run));
+    }
+  }
+  auto& sample = *given.mutable_sample();
+  const auto end = std::remove_if(sample.begin(), sample.end(), [&](const v1::Model::Run& run) {
+    return own.contains(mark(run));
+  });
+  given.set_runs(given.runs() - (sample.end() - end));
+  sample.erase(end, sample.end());
+  return given;
+}
+
 }  // namespace
 
 v1::ModelList ListModels(Core& core, const v1::ListModelsRequest& request) {
@@ -80,9 +105,11 @@ absl::StatusOr<v1::ImportModelsReply> ImportModels(Core& core,
   const Pool& pool = core.Settle(Now()).pool();
   const HashesByName kernels = KnownKernels(core);
   std::map<std::string, v1::Model> models;
-  for (const v1::Model& given : request.models()) {
-    ENCKE_TRY(predictors::CheckModel(given));
-    v1::Model fresh = Adopt(given, pool, kernels);
+  for (const v1::Model& whole : request.models()) {
+    ENCKE_TRY(predictors::CheckModel(whole));
+    v1::Model fresh = Adopt(whole, pool, kernels);
+    const v1::Model given = WithoutKnownRuns(whole, fresh, pool);
+    if (given.sample().empty()) continue;
     // A trace's names may be any text.
     const std::string key = schema::ModelKey(Digest(fresh.kernel()), fresh.device());
     const auto [place, added] = models.try_emplace(key, std::move(fresh));

@@ -230,7 +230,8 @@ void DefineModels(Syntax model, ModelFlags& flags) {
                    "Only this one: a name, or the start of a hash");
   }
   Syntax load = model.Command("import", "Teach the pool the runs of a trace", ImportModels);
-  load.Value("file", "FILE", flags.file, "CSV")->required();
+  load.Value("file", "FILE", flags.file, "CSV; it replaces imported runs of the same workloads")
+      ->required();
   Syntax predict = model.Command("predict", "Predict from a trace, with no broker", PredictTimes);
   predict.Value("--history", "FILE", flags.history, "The runs to learn from")->required();
   predict.Value("--query", "FILE", flags.query, "The same, without seconds")->required();

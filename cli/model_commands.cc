@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "base/files.h"
 #include "base/status.h"
@@ -6,6 +8,7 @@
 #include "cli/connect.h"
 #include "cli/json.h"
 #include "cli/reports.h"
+#include "cli/table.h"
 #include "cli/words.h"
 #include "predictors/trace.h"
 
@@ -18,7 +21,39 @@ absl::StatusOr<Trace> ReadTrace(const std::string& file, Trace::Purpose purpose)
   ENCKE_ASSIGN(const std::string text, ReadFile(file, predictors::kMaxTraceBytes));
   absl::StatusOr<Trace> trace = Trace::Parse(text, purpose);
   ENCKE_TRY(Annotate(trace.status(), file));
+  for (const std::string& column : trace->missing) {
+    Remark(absl::StrCat(file, " has no column named ", column, ", so it is taken as empty\n"));
+  }
   return trace;
+}
+
+// Lets a query name a kernel without its hash, and tells where it asks what the history cannot
+// know.
+void MatchQuery(const std::vector<v1::Model>& models, Trace& query) {
+  std::map<std::string, std::map<std::string, const v1::Model*>> kernels;
+  std::set<std::string> devices;
+  for (const v1::Model& model : models) {
+    kernels[model.kernel_name()][model.kernel()] = kernels[model.kernel()][model.kernel()] = &model;
+    devices.insert(model.hardware());
+  }
+  std::set<std::string> remarks;
+  for (predictors::TraceRow& row : query.rows) {
+    if (!devices.contains(row.device)) remarks.insert("has no device '" + row.device + "'");
+    const auto found = kernels.find(predictors::KernelOf(row));
+    if (found == kernels.end() || found->second.size() > 1) {
+      remarks.insert(absl::StrCat(found == kernels.end() ? "has no" : "has more than one",
+                                  " kernel '", row.kernel, "', so its times are guesses"));
+      continue;
+    }
+    const v1::Model& model = *found->second.begin()->second;
+    if (const int count = model.sample(0).workload().scalars_size();
+        count != row.workload.scalars_size()) {
+      remarks.insert(absl::StrCat("of '", row.kernel, "' has ", Counted(count, "scalar"),
+                                  ", and the query has ", row.workload.scalars_size()));
+    }
+    row.kernel = model.kernel();
+  }
+  for (const std::string& remark : remarks) Remark(OneLine("The history " + remark) + "\n");
 }
 
 // By name and device.
@@ -33,7 +68,7 @@ absl::StatusOr<std::vector<v1::ModelSummary>> ChosenModels(client::Client& pool,
     return by_name ? !is_named(one) : !one.model().kernel().starts_with(kernel);
   });
   if (models.empty() && !kernel.empty()) {
-    return Invalid("no model is of a kernel '", kernel, "'; `encke model show` lists them");
+    return Invalid("there is no model of '", kernel, "'; `encke model show` lists them");
   }
   // What was imported is older than what has run here.
   std::ranges::sort(models, {}, [](const v1::ModelSummary& one) {
@@ -71,8 +106,7 @@ Outcome ExportModels(const Flags& flags) {
   }
   ENCKE_TRY(WriteFile(file, trace));
   Print(flags.common.json ? NumberJson("runs", runs)
-                          : absl::StrCat("Wrote ", Counted(runs, "run"), " of ",
-                                         Counted(models.size(), "model"), ".\n"));
+                          : absl::StrCat("Wrote ", Counted(runs, "run"), ".\n"));
   return ExitStatus::kDone;
 }
 
@@ -92,9 +126,11 @@ Outcome ImportModels(const Flags& flags) {
 
 Outcome PredictTimes(const Flags& flags) {
   ENCKE_ASSIGN(const Trace history, ReadTrace(flags.model.history, Trace::Purpose::kHistory));
-  ENCKE_ASSIGN(const Trace query, ReadTrace(flags.model.query, Trace::Purpose::kQuery));
+  ENCKE_ASSIGN(Trace query, ReadTrace(flags.model.query, Trace::Purpose::kQuery));
   predictors::Knowledge knowledge;
-  for (v1::Model& model : predictors::ModelsOf(history.rows)) knowledge.Learn(std::move(model));
+  std::vector<v1::Model> models = predictors::ModelsOf(history.rows);
+  MatchQuery(models, query);
+  for (v1::Model& model : models) knowledge.Learn(std::move(model));
   std::vector<predictors::Prediction> predictions;
   predictions.reserve(query.rows.size());
   for (const predictors::TraceRow& row : query.rows) {

@@ -39,7 +39,7 @@ std::string Headline(const v1::Job& job) {
   if (job.state() == v1::Job::SUCCEEDED) {
     absl::StrAppend(&line, " (kernel ", FormatSeconds(job.times().run()), ")");
   }
-  if (job.attempts() > 1) absl::StrAppend(&line, ", attempt ", job.attempts());
+  if (job.attempts() > 1) absl::StrAppend(&line, ", with ", job.attempts(), " attempts");
   return OneLine(line);
 }
 
@@ -122,10 +122,11 @@ std::string ArrivalsText(const v1::Decision& decision) {
 }
 
 std::string DecisionText(const v1::Decision& decision, bool dry_run) {
-  return absl::StrCat(DecisionHeading(decision, dry_run), "\n", Labelled("Why", decision.reason()),
-                      Labelled("Fell back", decision.fallback()), CandidatesTable(decision),
-                      ArrivalsText(decision),
-                      Labelled("Failed", DescribeFailure(decision.failure())));
+  return absl::StrCat(
+      DecisionHeading(decision, dry_run), "\n", Labelled("Why", decision.reason()),
+      Labelled("Fell back", decision.fallback()), CandidatesTable(decision), ArrivalsText(decision),
+      Labelled(decision.failure().kind() == v1::Failure::RECALLED ? "Taken back" : "Failed",
+               DescribeFailure(decision.failure())));
 }
 
 std::string Apis(const v1::Device& device) {

@@ -3,6 +3,6 @@ find_library(ENCKE_LIBCSV csv REQUIRED)
 
 encke_library(predictors
   SOURCES builds.cc curve.cc kernel_model.cc kinship.cc knowledge.cc law.cc machine.cc record.cc
-          shifts.cc size.cc trace.cc
+          search.cc shifts.cc size.cc trace.cc
   USES encke_base encke_schema absl::flat_hash_map absl::node_hash_map
   PRIVATE_USES Eigen3::Eigen ${ENCKE_LIBCSV} absl::cleanup)

@@ -69,8 +69,9 @@ Setup PredictSetup(const Knowledge& knowledge, const std::string& kernel, const 
     setup.shape = seen > 0 ? seen : machine.rates.shape_build_seconds();
     return setup;
   }
-  const bool reloaded = model != nullptr && model->reload_seconds() > 0;
-  const double whole = reloaded ? model->reload_seconds() : FirstBuild(knowledge, kernel, machine);
+  double whole = model == nullptr ? 0 : model->reload_seconds();
+  if (whole == 0 && model != nullptr) whole = model->build_seconds();
+  if (whole == 0) whole = FirstBuild(knowledge, kernel, machine);
   // A first build that was measured had a shape in it, and on an FPGA a reconfiguration.
   setup.shape = std::min(whole, machine.rates.shape_build_seconds());
   setup.build = whole - setup.shape;

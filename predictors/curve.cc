@@ -19,6 +19,8 @@ constexpr double kFloorDeviation = 1;
 constexpr double kRateDeviation = 3;
 constexpr double kUsualNoise = 0.02;
 constexpr double kUsualNoiseWeight = 1;
+// A few pairs of runs cannot tell great noise from an outlier, so each vouches only for this much.
+constexpr double kNoisePerPair = 0.1;
 // Of the exponent of a feature beyond the range that has run: it may matter after all.
 constexpr double kUnseenExponent = 0.5;
 constexpr double kUnseenCountedExponent = 0.1;
@@ -26,6 +28,9 @@ constexpr double kFartherExponent = 0.05;
 // The drift forgets itself over this much of the work's logarithm.
 constexpr double kDriftLength = 3;
 constexpr double kOutlierFreedom = 3;
+
+// A hard floor is rounded a little, so that the trend has a gradient.
+constexpr double kHardSharpness = 20;
 
 // The deviations of the process's parts.
 enum Part { kExponents, kDrift, kQuirk, kParts };
@@ -86,7 +91,9 @@ class Curve::Fitter {
       if (runs.size() < kLatestRuns) runs.push_back(points_[i].log_seconds);
     }
     const auto pairs = static_cast<double>(steps.size());
-    const double seen = steps.empty() ? 0 : Square(DeviationOfPairs(std::move(steps)));
+    const double seen =
+        steps.empty() ? 0
+                      : Square(std::min(DeviationOfPairs(std::move(steps)), kNoisePerPair * pairs));
     curve_.noise_ =
         (kUsualNoiseWeight * Square(kUsualNoise) + pairs * seen) / (kUsualNoiseWeight + pairs);
     for (Workload& workload : workloads_) {
@@ -125,10 +132,11 @@ class Curve::Fitter {
     const double fastest = std::ranges::min(workloads_, {}, &Workload::log_seconds).log_seconds;
     const Workload& largest = workloads_.back();
     prior_ = VectorXd::Zero(2 + std::ssize(free_));
-    prior_[0] = std::min(std::log(floor_seconds), fastest) - std::log(2);
+    prior_[0] = std::min(std::log(floor_seconds), fastest - 0.1);
     prior_[1] = largest.log_seconds - largest.log_work - std::log(2);
     parameters_ = prior_;
     if (line.rate > 0) parameters_[1] = std::log(line.rate) - line.log_origin;
+    if (line.hard_floor) parameters_[0] = std::log(line.floor);
     drifts_.resize(count(), count());
     for (Eigen::Index i = 0; i < count(); ++i) {
       for (Eigen::Index j = 0; j <= i; ++j) {
@@ -309,8 +317,10 @@ Curve::Trend Curve::TrendAt(const Size& size, double log_work) const {
     above += slope.value *
              ((in_law ? value : std::clamp(value, slope.least, slope.most)) - slope.centre);
   }
-  const double ratio = std::exp(std::min(above, 100.0));
-  return {log_floor_ + std::log1p(ratio), ratio / (1 + ratio)};
+  const double sharpness = law_.hard_floor ? kHardSharpness : 1;
+  const double lesser = std::exp(-sharpness * std::abs(above));
+  return {log_floor_ + std::max(above, 0.0) + std::log1p(lesser) / sharpness,
+          (above > 0 ? 1 : lesser) / (1 + lesser)};
 }
 
 const Curve::Knot* Curve::Find(const Size& size) const {

@@ -1,6 +1,6 @@
 // One kernel's time on one kind of device, as a function of its size.
 //
-// The trend is floor + rate * work. Around it lies a Gaussian process in the logarithm of the time,
+// The trend is the law's line. Around it lies a Gaussian process in the logarithm of the time,
 // with three parts: exponents that are not quite the law's, a drift along the work (caches,
 // occupancy), and a quirk of each workload. The runs choose how large each part is.
 #pragma once

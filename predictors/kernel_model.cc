@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "predictors/search.h"
 #include "predictors/shifts.h"
 
 namespace encke::predictors {
@@ -127,7 +128,9 @@ void KernelModel::Fit(Family& family, double floor_seconds) const {
   RemoveShifts(law_, family.points);
   family.curve = Curve::Fit(law_, family.points, floor_seconds);
   family.offsets.clear();
-  family.widening = pooled[0]->widening();
+  // An imported model has never been steered.
+  const auto steered = std::ranges::find_if(pooled, &v1::Model::widening);
+  family.widening = steered == pooled.end() ? 0 : (*steered)->widening();
   family.stale = false;
   if (pooled.size() == 1) return;
 
@@ -191,17 +194,17 @@ void KernelModel::AddProfile(const Size& size, double weight) {
   }
 }
 
-absl::Duration KernelModel::Refit(const absl::flat_hash_map<const Machine*, double>& floors) {
+absl::Duration KernelModel::Refit(const absl::flat_hash_map<const Machine*, Floor>& floors) {
   const bool search =
       runs_ > searched_at_runs_ + std::min(searched_at_runs_ / 4, kMaxRunsPerSearch);
   if (search) Search();
   double microseconds = 0;
   for (auto& [machine, family] : families_) {
     const bool fit = family.stale;
-    if (fit) Fit(family, floors.at(machine));
+    if (fit) Fit(family, floors.at(machine).seconds());
     const auto knots = static_cast<double>(family.curve->knots().size());
     microseconds +=
-        2 + (search ? 10 * knots : 0) +
+        2 + (search ? 30 * knots : 0) +
         (fit ? 20 + Square(knots) + 2.0 * (family.points.size() + family.models.size()) : 0);
   }
   Survey();

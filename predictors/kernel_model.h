@@ -10,6 +10,7 @@
 #include "absl/time/time.h"
 #include "encke/v1/model.pb.h"
 #include "predictors/curve.h"
+#include "predictors/floor.h"
 #include "predictors/kinship.h"
 
 namespace encke::predictors {
@@ -38,8 +39,8 @@ class KernelModel {
   void Forget(const Machine& machine, const std::string& device);
 
   bool stale() const { return stale_; }
-  // `floors` guesses the time of an empty launch on each machine. Returns about how long it took.
-  absl::Duration Refit(const absl::flat_hash_map<const Machine*, double>& floors);
+  // Returns about how long it took.
+  absl::Duration Refit(const absl::flat_hash_map<const Machine*, Floor>& floors);
 
   // The rest are as of the last Refit, but for the models themselves.
   const Families& families() const { return families_; }

@@ -15,8 +15,6 @@ constexpr size_t kMaxCompared = 48;
 constexpr size_t kMaxConsidered = 1024;
 // A belief that is surer than this is not mixed with weaker kinds.
 constexpr double kSureDoubt = 0.25 * 0.25;
-constexpr double kUsualFloorSeconds = 10e-6;
-constexpr double kLongestFloorSeconds = 1e-3;
 constexpr double kInferredScatter = 0.25 * 0.25;
 // How fast the ratio of two devices' times may change beyond the anchors.
 constexpr double kBeyondAnchors = 0.3;
@@ -53,7 +51,7 @@ const Machine& Knowledge::Intern(const Machine& machine) const {
     return known->second;
   }
   const Machine& hardware = machines_[machine.hardware] = machine;
-  floors_[&hardware] = kLongestFloorSeconds;
+  floors_.try_emplace(&hardware);
   return hardware;
 }
 
@@ -65,7 +63,7 @@ void Knowledge::Meet(const Machine& machine) {
     ++fits_;
   }
   if (machine.source != Machine::Source::kCalibration) return;
-  floors_[&hardware] = std::min(floors_[&hardware], machine.rates.launch_seconds());
+  floors_[&hardware].NoteEmptyLaunch(machine.rates.launch_seconds());
 }
 
 void Knowledge::Learn(v1::Model model) {
@@ -73,9 +71,7 @@ void Knowledge::Learn(v1::Model model) {
   Meet(machine);
   const Machine& hardware = Intern(machine);
   for (const v1::Model::Run& run : model.sample()) {
-    // The shortest run is the floor only if it had little to do.
-    const double floor = std::sqrt(run.seconds() * std::min(run.seconds(), kUsualFloorSeconds));
-    floors_[&hardware] = std::min(floors_[&hardware], floor);
+    floors_[&hardware].NoteRun(IdentityOf(run.workload()), run.seconds());
   }
   Entry& entry = kernels_[model.kernel()];
   const Machine*& before = entry.machines[model.device()];

@@ -80,7 +80,7 @@ class Knowledge {
 
   // One for each kind of hardware.
   mutable absl::node_hash_map<std::string, Machine> machines_;
-  mutable absl::flat_hash_map<const Machine*, double> floors_;
+  mutable absl::flat_hash_map<const Machine*, Floor> floors_;
   absl::flat_hash_map<const Machine*, double> builds_;
   mutable absl::node_hash_map<std::string, Entry> kernels_;
   // Least recently run first.

@@ -1,9 +1,9 @@
 // Which features a kernel's work is a product of.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "predictors/size.h"
 
@@ -22,15 +22,24 @@ struct Law {
   // One factor may have a constant added, as for a loop's count beside work that is done anyway.
   int padded = 0;
   double padding = 0;
+  // The time is the greater of the floor and the work, as when a device is not full, and not the
+  // sum.
+  bool hard_floor = false;
 };
 
-// seconds = floor + rate * work, fitted so that outliers count for little.
+// A floor and a rate for a law's work, fitted so that outliers count for little.
 struct Line {
   // There must be a point.
   static Line Fit(const Law& law, std::span<const Point> points);
 
   double LogSeconds(double log_work) const;
 
+  // `work` is relative to the origin.
+  double Seconds(double work) const {
+    return hard_floor ? std::max(floor, rate * work) : floor + rate * work;
+  }
+
+  bool hard_floor = false;
   double floor = 0;
   // The work is measured from this, so that no product overflows.
   double log_origin = 0;
@@ -40,10 +49,6 @@ struct Line {
   // The negative logarithm of the likelihood, up to a constant.
   double misfit = 0;
 };
-
-// The simplest law that explains each device's runs. A kernel has the same one everywhere, so what
-// one device's runs leave open another's settle.
-Law ChooseLaw(std::span<const std::vector<Point>> devices);
 
 // Whether every point has counts from the source.
 bool AllCounted(std::span<const Point> points);

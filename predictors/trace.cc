@@ -107,7 +107,7 @@ class Reader {
     if (width_ == 0) return TakeHeader(cells);
     while (cells.size() > width_ && cells.back().empty()) cells.pop_back();
     if (cells.size() > width_ || cells.size() <= last_needed_) {
-      return Invalid("it has ", cells.size(), " cells, and the header has ", width_);
+      return Invalid("the header has ", width_, " cells, and this line ", cells.size());
     }
     cells.resize(width_);
     ENCKE_TRY(ReadRow(cells, trace_.rows.emplace_back()));
@@ -139,6 +139,7 @@ class Reader {
       const auto count = std::ranges::count(names, name);
       if (count > 1) return Invalid("the header has two columns named ", name);
       places_[column] = std::ranges::find(names, name) - names.begin();
+      if (optional && count == 0) trace_.missing.emplace_back(name);
       if (optional || (query_ && column == kSeconds)) continue;
       if (count == 0) {
         return Invalid("the header has no column named ", name, "; it is ",
@@ -146,9 +147,13 @@ class Reader {
       }
       last_needed_ = std::max(last_needed_, places_[column]);
     }
+    const auto known = [](const std::string& name) {
+      return std::ranges::count(kColumnNames, name) > 0;
+    };
+    if (std::ranges::all_of(names, known)) trace_.missing.clear();
     for (size_t i = 0; i < names.size(); ++i) {
       if (std::ranges::count(kAnswerNames, names[i]) == 0) echoed_.push_back(i);
-      if (std::ranges::count(kColumnNames, names[i]) > 0) cells[i] = names[i];
+      if (known(names[i])) cells[i] = names[i];
     }
     width_ = cells.size();
     trace_.header = Echoed(cells);

@@ -28,6 +28,8 @@ struct Trace {
   static absl::StatusOr<Trace> Parse(absl::string_view text, Purpose purpose);
 
   std::vector<TraceRow> rows;
+  // Optional columns that the header lacks, if it has others that may be meant for them.
+  std::vector<std::string> missing;
   // For a query: the names of its columns and each row's cells, but for those of an answer.
   std::vector<std::string> header;
   std::vector<std::vector<std::string>> cells;

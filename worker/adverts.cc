@@ -11,7 +11,7 @@ void Adverts::Announce(uint64_t lease) {
   lease_ = lease;
   // Models first, or jobs would be placed on the devices without them.
   experience_.Announce();
-  for (const auto& [id, offer] : offers_) WriteDevice(offer);
+  WriteDevices();
 }
 
 void Adverts::Pause() {
@@ -25,7 +25,9 @@ void Adverts::SetDevice(const v1::Device& device) {
   Offer& offer = offers_[device.id()];
   offer.device = device;
   offer.withdrawn = false;
-  WriteDevice(offer);
+  offer.released &= offer.calibrated == predictors::Hardware(device);
+  WriteDevices();
+  ReleaseIfAllMeasured();
 }
 
 void Adverts::SetCalibration(const v1::Device& device,
@@ -34,36 +36,49 @@ void Adverts::SetCalibration(const v1::Device& device,
   Offer& offer = offers_.at(device.id());
   offer.calibrated = predictors::Hardware(device);
   offer.calibration = calibration;
-  WriteDevice(offer);
+  ReleaseIfAllMeasured();
 }
 
 void Adverts::Withdraw(const std::string& id) {
   const std::lock_guard lock(mutex_);
   offers_.at(id).withdrawn = true;
-  WriteDevice(offers_.at(id));
+  WriteDevices();
+  ReleaseIfAllMeasured();
 }
 
 void Adverts::SetQuarantine(const std::string& id, const std::string& reason) {
   const std::lock_guard lock(mutex_);
   offers_.at(id).quarantine = reason;
-  WriteDevice(offers_.at(id));
+  WriteDevices();
 }
 
 void Adverts::SetDraining() {
   const std::lock_guard lock(mutex_);
   draining_ = true;
-  for (const auto& [id, offer] : offers_) WriteDevice(offer);
+  WriteDevices();
 }
 
-void Adverts::WriteDevice(const Offer& offer) {
-  if (lease_ == 0) return;
-  v1::Transaction transaction;
-  v1::Device device = offer.device;
-  if (offer.withdrawn) {
-    schema::AddRemove(transaction, schema::kDevice, device.id());
-    return session_.Write(std::move(transaction));
+// Or else a long job might go to a slow device, a second before the host's fast one appears.
+void Adverts::ReleaseIfAllMeasured() {
+  for (const auto& [id, offer] : offers_) {
+    if (!offer.withdrawn && offer.calibrated != predictors::Hardware(offer.device)) return;
   }
-  if (offer.calibrated != predictors::Hardware(device)) return;
+  bool any = false;
+  for (auto& [id, offer] : offers_) any |= !offer.withdrawn && !std::exchange(offer.released, true);
+  if (any) WriteDevices();
+}
+
+// In one transaction, so that no job is placed among only some of them.
+void Adverts::WriteDevices() {
+  v1::Transaction transaction;
+  for (const auto& [id, offer] : offers_) AddDevice(offer, transaction);
+  if (lease_ != 0 && !transaction.operations().empty()) session_.Write(std::move(transaction));
+}
+
+void Adverts::AddDevice(const Offer& offer, v1::Transaction& transaction) const {
+  v1::Device device = offer.device;
+  if (offer.withdrawn) return schema::AddRemove(transaction, schema::kDevice, device.id());
+  if (!offer.released) return;
   if (offer.calibration) *device.mutable_calibration() = *offer.calibration;
   device.set_state(v1::Device::READY);
   if (!offer.quarantine.empty()) {
@@ -78,7 +93,6 @@ void Adverts::WriteDevice(const Offer& offer) {
   schema::SetField(tuple, "worker", device.worker());
   schema::SetField(tuple, "kind", schema::Name(device.kind()));
   schema::SetField(tuple, "memory", static_cast<int64_t>(device.memory_bytes()));
-  session_.Write(std::move(transaction));
 }
 
 }  // namespace encke::worker

@@ -21,7 +21,7 @@ class Adverts {
   // Writes nothing until the next Announce.
   void Pause();
 
-  // New hardware is written only once it has had SetCalibration.
+  // New hardware is written only once all of it has had SetCalibration.
   void SetDevice(const v1::Device& device);
   void SetCalibration(const v1::Device& device, const std::optional<v1::Calibration>& calibration);
   void Withdraw(const std::string& id);
@@ -37,9 +37,12 @@ class Adverts {
     // The hardware that has had its calibration, and what came of it.
     std::string calibrated;
     std::optional<v1::Calibration> calibration;
+    bool released = false;
   };
 
-  void WriteDevice(const Offer& offer);
+  void ReleaseIfAllMeasured();
+  void WriteDevices();
+  void AddDevice(const Offer& offer, v1::Transaction& transaction) const;
 
   Session& session_;
   Experience& experience_;

@@ -33,9 +33,10 @@ constexpr uint64_t kMaxGaugeItems = 8 * kMiB;
 constexpr uint64_t kBusyItems = 512 * kKiB;
 constexpr uint64_t kGaugeGroup = 64;
 constexpr int32_t kMaxSteps = 1 << 24;
-constexpr absl::Duration kGaugeTimeout = absl::Seconds(20);
-// A device that hangs holds up the others for no longer.
-constexpr absl::Duration kTurnPatience = absl::Seconds(30);
+// A device that hangs keeps the worker's others out of the pool for this long.
+constexpr absl::Duration kGaugeTimeout = absl::Seconds(10);
+constexpr absl::Duration kGaugeBuildLimit = absl::Minutes(1);
+constexpr absl::Duration kTurnPatience = absl::Minutes(2);
 
 v1::Program GaugeProgram(v1::Api api, const std::string& name) {
   const bool cuda = api == v1::API_CUDA;
@@ -104,7 +105,7 @@ class Gauge {
     };
     const absl::Time start = Now();
     const internal::Done done =
-        executor_.Execute(task_, {message, files, kGaugeTimeout, program}).done;
+        executor_.Execute(task_, {message, files, kGaugeTimeout, program, kGaugeBuildLimit}).done;
     if (done.has_failure()) return absl::InternalError(done.failure().message());
     Timing timing = {done.run_seconds(), done.build_seconds(), done.transfer_seconds()};
     timing.rest = std::max(0.0, SecondsSince(start) - timing.run - timing.build - timing.transfer);
@@ -208,6 +209,7 @@ std::optional<v1::Calibration> Calibrator::Calibrate(const FoundDevice& found,
   };
   // An identical device may have had the turn before.
   if ((known = experience_.CalibrationOf(hardware))) return known;
+  Log("measuring ", found.device.id(), ", once for its hardware and driver");
   const auto measured = MeasureThrough(found, runtime - runtimes.begin(), cache, task);
   if (measured.ok()) {
     experience_.SetCalibration(hardware, *measured);

@@ -19,7 +19,6 @@ namespace {
 constexpr uint64_t kCaptureBytes = 32 * kMiB;
 constexpr uint64_t kMaxPrintedBytes = 1 * kMiB;
 constexpr uint64_t kMaxErrorBytes = 64 * kKiB;
-constexpr absl::Duration kPreparationLimit = absl::Minutes(10);
 constexpr absl::Duration kForgetLimit = absl::Seconds(10);
 // Preparing, started and done. More could put the timeout off for ever.
 constexpr int kMaxProgressFrames = 3;
@@ -113,14 +112,14 @@ absl::StatusOr<internal::Progress> ExecutorProcess::Converse(Task& task, const J
     channel_.Interrupt();
   });
   stage = Stage::kUnsent;
-  ENCKE_TRY(channel_.Send(job.message, After(kPreparationLimit), job.memory_files));
+  ENCKE_TRY(channel_.Send(job.message, After(job.preparation_limit), job.memory_files));
   // A warm executor starts the kernel without a word.
   stage = used_ && job.message.programs().empty() ? Stage::kRunning : Stage::kPreparing;
   for (int count = 0; count < kMaxProgressFrames; ++count) {
     stage_began_ = Now();
     internal::Progress progress;
-    ENCKE_TRY(channel_.Receive(progress,
-                               After(stage == Stage::kRunning ? job.timeout : kPreparationLimit)));
+    ENCKE_TRY(channel_.Receive(
+        progress, After(stage == Stage::kRunning ? job.timeout : job.preparation_limit)));
     if (!progress.preparing() && !progress.started()) return progress;
     stage = progress.started() ? Stage::kRunning : Stage::kPreparing;
   }
@@ -133,7 +132,9 @@ v1::Failure ExecutorProcess::Postmortem(const absl::Status& status, Stage stage,
   if (absl::IsDeadlineExceeded(status)) {
     process_.Signal(SIGKILL);
     if (stage != Stage::kRunning) {
-      return MakeFailure(v1::Failure::BUILD, "the kernel was not ready to run after ten minutes");
+      return MakeFailure(v1::Failure::BUILD,
+                         absl::StrCat("the kernel was not ready to run after ",
+                                      FormatSeconds(absl::ToDoubleSeconds(job.preparation_limit))));
     }
     return MakeFailure(
         v1::Failure::TIMEOUT,

@@ -45,6 +45,7 @@ class ExecutorProcess {
     absl::Duration timeout;
     // Called for each of the message's kernels, if the executor lacks any.
     std::function<absl::StatusOr<v1::Program>(const std::string& kernel)> program;
+    absl::Duration preparation_limit = absl::Minutes(10);
   };
   // A recall of `task` kills the executor.
   Execution Execute(Task& task, const Job& job);

@@ -25,7 +25,7 @@ constexpr int kModelsVersion = 1;
 // A run is told at once, unless another was this lately. Then the keeper tells it.
 constexpr absl::Duration kRewriteAfter = absl::Milliseconds(20);
 constexpr auto kKeeperPause = std::chrono::milliseconds(250);
-constexpr absl::Duration kSaveEvery = absl::Seconds(5);
+constexpr absl::Duration kSaveEvery = absl::Seconds(1);
 
 // DATA_LOSS if it is damaged.
 absl::StatusOr<internal::Experience> ReadExperience(const std::filesystem::path& file) {

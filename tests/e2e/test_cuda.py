@@ -16,13 +16,13 @@ SAXPY += ["--arg", "a=2", "--arg", "x=zeros:16", "--arg", "y=like:x"]
 def start_gpu(build, pool):
     """Starts a worker with a GPU, whose faults are the lines of the file NAME.faults."""
 
-    def start(name):
+    def start(name, calibrate=False):
         environment = {
             "LD_LIBRARY_PATH": str(build / "tests/fake-cuda"),
             "FAKE_CUDA_FAULTS": str(pool.folder / f"{name}.faults"),
             "FAKE_CUDA_TRACE": "1",
         }
-        pool.start_worker(name, environment=environment)
+        pool.start_worker(name, environment=environment, calibrate=calibrate)
         until("its GPU", lambda: gpu(pool, name))
         if reason := gpu(pool, name)["runtimes"][0]["cannot_build"]:
             pytest.skip(reason)
@@ -35,7 +35,8 @@ def gpu(pool, worker):
 
 
 def test_each_kernel_goes_to_a_device_with_its_api(pool, start_gpu):
-    start_gpu("a")
+    start_gpu("a", calibrate=True)
+    assert gpu(pool, "a")["calibration"]["build_seconds"] > 0
     job = pool.ask(*SAXPY)
     assert job["device"] == "a/gpu0"
     assert "saxpy" in job["output"]

@@ -8,13 +8,15 @@ import signal
 import pytest
 
 from harness import LARGE, OCLGRIND, SMALL, STALLING, candidates, executors
-from local_pool import until
+from local_pool import POCL_ICD, until
 
 HEADER = "kernel,device,device_kind,work_items,group_size,bytes,scalars,seconds\n"
 
 
 def models(pool):
-    return {(model["kernel"], model["device"]): model for model in pool.ask("model", "show")["models"]}
+    return {
+        (model["kernel"], model["device"]): model for model in pool.ask("model", "show")["models"]
+    }
 
 
 def await_runs(pool, device, runs):
@@ -39,6 +41,16 @@ def test_calibration_keeps_a_new_kernels_first_job_off_an_emulator(pool):
     assert quotes["emulator/cpu0"]["run_interval"][0] > quotes["real/cpu0"]["run_interval"][1]
 
 
+def test_a_workers_devices_appear_together(pool):
+    pool.write("vendors/a-oclgrind.icd", OCLGRIND)
+    pool.write("vendors/pocl.icd", POCL_ICD.read_text())
+    vendors = {"OCL_ICD_VENDORS": str(pool.folder / "vendors")}
+    job_id = pool.submit(size=16 * LARGE)
+    pool.start_worker("both", environment=vendors, calibrate=True)
+    assert len(pool.decisions(job_id)[0]["candidates"]) == 2
+    assert pool.collect(job_id, size=16 * LARGE)["device"] == "both/cpu1"
+
+
 def test_a_device_that_cannot_be_calibrated_is_offered_all_the_same(pool):
     broken = {"POCL_EXTRA_BUILD_FLAGS": "-Dencke_gauge=1"}
     worker = pool.start_worker("odd", environment=broken, calibrate=True)
@@ -56,6 +68,7 @@ def test_models_and_calibrations_survive_restarts(pool):
     assert quote(pool, "solo/cpu0")["predicted"]["build"] == 0
     assert "solo/cpu0" in pool.call("model", "show", "--kernel", "count").stdout
     trace = pool.call("model", "export").stdout
+    assert pool.ask("model", "import", pool.write("own.csv", trace))["models"] == 0
     for daemon in (worker, pool.broker):
         daemon.process.send_signal(signal.SIGTERM)
         assert daemon.wait() == 0
@@ -116,11 +129,22 @@ def test_an_imported_trace_steers_placement_as_predict_says(pool):
     assert pool.call("model", "export").stdout == (pool.folder / "saved.csv").read_text()
 
 
+def test_predict_says_what_it_had_to_assume(empty):
+    empty.write("seen.csv", HEADER + f"k@{'a' * 32},d,gpu,8,,,1 2,5\n")
+    empty.write(
+        "asked.csv", "kernel,device,device_kind,work_items,scalar\nk,d,gpu,8,\nK,e,gpu,8,\n"
+    )
+    done = empty.call("model", "predict", "--history", "seen.csv", "--query", "asked.csv")
+    assert next(csv.DictReader(io.StringIO(done.stdout)))["seconds"].startswith(("5", "4.9"))
+    for remark in ("no column named scalars", "kernel 'K'", "device 'e'", "'k' has 2 scalars"):
+        assert remark in done.stderr
+
+
 def test_a_malformed_trace_names_its_line_and_imports_nothing(pool):
     pool.write("bad.csv", HEADER + "k,d,gpu,1,,,,1\nk,d,gpu,2,,,,fast\n")
     assert "bad.csv: line 3: seconds is 'fast'" in pool.refusal("model", "import", "bad.csv")
     assert models(pool) == {}
-    assert "no model is of a kernel 'k'" in pool.refusal("model", "show", "--kernel", "k")
+    assert "there is no model of 'k'" in pool.refusal("model", "show", "--kernel", "k")
 
 
 @pytest.mark.parametrize("detach", [True, False], ids=["detached", "attached"])

@@ -51,6 +51,7 @@ class Kernels : public ::testing::TestWithParam<std::string> {
       for (const v1::Runtime& runtime : device.runtimes()) {
         if ((runtime.api() == v1::API_CUDA) == (api() == "cuda")) {
           device_ = device.id();
+          EXPECT_TRUE(device.has_calibration());
           return true;
         }
       }

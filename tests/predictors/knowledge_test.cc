@@ -126,6 +126,14 @@ TEST_F(Predicting, AProductOfArgumentsWithAFloorAndOneThatIsIgnored) {
   }
 }
 
+TEST_F(Predicting, AFloorThatHidesTheWorkUntilTheDeviceIsFull) {
+  const auto truth = [](double items) { return std::max(1e-3, 1e-8 * items); };
+  for (uint64_t items = 1000; items < 2e6; items *= 2)
+    Ran(a_, Launch(items), truth(items) * Noise(0.01));
+  for (const double items : {10.0, 9e4, 1.5e5, 1e9})
+    EXPECT_NEAR(Ratio(Launch(items), truth(items)), 1, 0.05);
+}
+
 TEST_F(Predicting, ALoopBesideWorkThatIsDoneAnyway) {
   for (int i = 0; i < 24; ++i) {
     const int64_t items = Between(1e4, 1e7), turns = Between(1, 500);
@@ -155,6 +163,19 @@ TEST_F(Predicting, OneOutlierSpoilsNothingWhereverItFalls) {
       for (const double size : {1.0 * (1 << odd), 1.2 * (1 << odd), 1000.0}) {
         EXPECT_NEAR(Ratio(Launch(1e5 * size), 1e-3 * size), 1, 0.1)
             << "run " << odd << " times " << factor << ", asked at " << size;
+      }
+    }
+  }
+}
+
+TEST_F(Predicting, NorDoesOneThatIsTheOnlyRepeat) {
+  for (const double factor : {1000.0, 0.001}) {
+    for (const int odd : {0, 3}) {
+      models_.clear();
+      Ran(a_, Launch(1000 << odd), factor * (1 << odd));
+      for (int i = 0; i < 5; ++i) Ran(a_, Launch(1000 << i), 1 << i);
+      for (int i = 0; i < 5; ++i) {
+        EXPECT_NEAR(Ratio(Launch(1000 << i), 1 << i), 1, 0.05) << factor << " " << odd << " " << i;
       }
     }
   }

@@ -49,8 +49,8 @@ TEST(Trace, AFaultNamesItsLineAndCause) {
       {"k,d,gpu,1,,,,nan", "line 5: seconds is 'nan'"},
       {"k,d,gpu,1,,,,-1", "line 5: seconds is '-1'"},
       {"k,d,gpu,1,,,,", "line 5: seconds is ''"},
-      {"k,d,gpu,1,,,,0,5", "line 5: it has 9 cells"},
-      {"k,d,gpu,1", "line 5: it has 4 cells"},
+      {"k,d,gpu,1,,,,0,5", "line 5: the header has 8 cells, and this line 9"},
+      {"k,d,gpu,1", "line 5: the header has 8 cells, and this line 4"},
       {",d,gpu,1,,,,1", "line 5: kernel is ''"},
       {"\"k,d,gpu,1,,,,1\n\n", "line 5: a quote is never closed"},
       {"k\"k,d,gpu,1,,,,1", "line 5: a quote is out of place"}};
