@@ -119,7 +119,7 @@ def measure_each(reference: Pool, jobs: list[Job]) -> None:
 
 def compare(pool: Pool, reference: Pool, jobs: dict[str, list[Job]], out: Path) -> None:
     draw = random.Random(1)
-    placed = best = 0.0
+    placed = best = building = 0.0
     measured: list[Job] = []
     runs = []
     for turn in range(LEARNING_JOBS + MEASURED_JOBS):
@@ -133,6 +133,7 @@ def compare(pool: Pool, reference: Pool, jobs: dict[str, list[Job]], out: Path) 
             runs.append(Run(chosen["basis"], predicted, seconds, low <= seconds <= high))
             if turn >= LEARNING_JOBS:
                 placed += elapsed(ran)
+                building += ran["seconds"]["build"]
                 best += elapsed(job.run(reference, "--require", f"worker={job.best()}"))
                 measured.append(job)
     plot(runs, out)
@@ -142,7 +143,7 @@ def compare(pool: Pool, reference: Pool, jobs: dict[str, list[Job]], out: Path) 
     single = min(totals, key=totals.__getitem__)
     inside = [run.inside for run in runs]
     print(f"{len(measured)} jobs, over the {best:.2f} s of always choosing the best device:")
-    print(f"  Encke                 {placed / best:.2f}")
+    print(f"  Encke                 {placed / best:.2f}, of which builds {building / best:.2f}")
     print(f"  best single device    {totals[single]:.2f} ({single})")
     print(f"  round-robin           at least {statistics.mean(totals.values()):.1f}")
     print(

@@ -53,8 +53,10 @@ void Catalog::Observe(const tuplespace::Change& change) {
     if (Gone(change)) workers_.erase(tuple.key());
   } else if (tuple.type() == schema::kLink) {
     if (Left(change)) link_speeds_.erase(tuple.key());
-    if (Written(change))
-      link_speeds_[tuple.key()] = schema::Body<v1::Link>(tuple).bytes_per_second();
+    if (!Written(change)) return;
+    const auto link = schema::Body<v1::Link>(tuple);
+    link_speeds_[tuple.key()] = link.bytes_per_second();
+    if (link.from() == schema::kOutside) latest_outside_speed_ = link.bytes_per_second();
   }
 }
 
@@ -169,10 +171,8 @@ double Catalog::FetchSeconds(const v1::Buffer& buffer, const std::string& worker
 double Catalog::OutsideSeconds(uint64_t bytes, const std::string& worker) const {
   if (bytes == 0) return 0;
   const auto measured = link_speeds_.find(schema::LinkKey(schema::kOutside, worker));
-  return predictors::kFetchLatencySeconds +
-         static_cast<double>(bytes) / (measured == link_speeds_.end()
-                                           ? predictors::kClientBytesPerSecond
-                                           : measured->second);
+  const double speed = measured == link_speeds_.end() ? latest_outside_speed_ : measured->second;
+  return predictors::kFetchLatencySeconds + static_cast<double>(bytes) / speed;
 }
 
 v1::Whereabouts Catalog::Locate(const v1::Buffer& buffer, const std::string& worker) const {

@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
 #include "encke/v1/job.pb.h"
+#include "predictors/machine.h"
 #include "tuplespace/space.h"
 
 namespace encke::broker {
@@ -69,6 +70,8 @@ class Catalog {
   Keys on_disk_;
   std::map<std::string, v1::Worker> workers_;
   absl::flat_hash_map<std::string, double> link_speeds_;
+  // For a worker that has not been measured. A nominal speed would draw jobs to it for no reason.
+  double latest_outside_speed_ = predictors::kClientBytesPerSecond;
   Keys stirred_;
   Keys loosened_;
 };

@@ -16,6 +16,11 @@ constexpr double kFuture = 4;
 constexpr double kMostFutureJobs = 1000;
 // A trial must promise this part of each later job's time.
 constexpr double kWorthwhileGain = 0.05;
+// Past a kernel's first jobs, a trial that only may pay costs at most this part of its time so far.
+// One is likely to pay if its predicted time saves this part.
+constexpr uint64_t kFirstJobs = 16;
+constexpr double kSpeculationShare = 0.1;
+constexpr double kLikelyGain = 0.3;
 // Devices that lose share this part of the kernel's time, and wait at least this many jobs.
 constexpr double kRetryShare = 0.02;
 constexpr uint64_t kRunsBetweenRetries = 32;
@@ -67,8 +72,11 @@ class Trials {
     const double to_beat = Recurring(best_) + best_.run.seconds - Recurring(quote);
     const double least_gain = kWorthwhileGain * (Recurring(best_) + best_.run.seconds);
 
+    const bool likely = quote.run.seconds < (1 - kLikelyGain) * to_beat;
+    const bool allowed = fruitful && (likely || history_.runs() < kFirstJobs ||
+                                      loss < kSpeculationShare * history_.total_seconds());
     if (const double gain = ExpectedSaving(to_beat, quote.run);
-        fruitful && gain > least_gain && gain * FutureJobs() > loss) {
+        allowed && gain > least_gain && gain * FutureJobs() > loss) {
       quote.exception = to_beat - quote.run.high > least_gain ? kUnbuilt : kUncertain;
       return gain * FutureJobs() - loss;
     }

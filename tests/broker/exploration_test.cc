@@ -1,3 +1,4 @@
+#include "proto/schema.h"
 #include "tests/broker/simulated_pool.h"
 
 namespace encke::broker {
@@ -46,6 +47,25 @@ TEST_F(Exploration, ABuildIsNotSpentOnAKernelThatHasHardlyRun) {
   RunJobs(1, {{"old/cpu0", 1e-4}});
   AddMeasured("new/cpu0", 10);
   EXPECT_THAT(RunJobs(20, {{"old/cpu0", 1e-4}, {"new/cpu0", 1e-5}}), ::testing::Each("old/cpu0"));
+}
+
+TEST_F(Exploration, ADeviceThatOnlyMayBeFasterWaitsUntilItsBuildIsASmallPartOfTheKernelsTime) {
+  AddMeasured("old/cpu0", 1);
+  const std::map<std::string, double> seconds = {{"old/cpu0", 0.05}, {"new/cpu0", 0.05}};
+  RunJobs(20, seconds);
+  AddMeasured("new/cpu0", 1);
+  EXPECT_THAT(RunJobs(70, seconds), ::testing::Each("old/cpu0"));
+  EXPECT_THAT(RunJobs(30, seconds), ::testing::Contains("new/cpu0"));
+}
+
+TEST_F(Exploration, AWorkerWhoseLinkIsUnmeasuredIsTakenToBeLikeTheOthers) {
+  v1::Transaction transaction;
+  schema::AddPut(transaction, schema::kLink, schema::LinkKey(schema::kOutside, "old"),
+                 testing::Proto<v1::Link>("from: '(outside)' to: 'old' bytes_per_second: 1e6"));
+  Apply(transaction);
+  for (const char* worker : {"old", "new"}) {
+    EXPECT_NEAR(matchmaker().catalog().OutsideSeconds(5'000'000, worker), 5, 0.01);
+  }
 }
 
 TEST_F(Exploration, ALongJobIsNeverBetOnADeviceThatMayBeFarSlower) {
