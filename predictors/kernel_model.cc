@@ -1,6 +1,7 @@
 #include "predictors/kernel_model.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "predictors/search.h"
@@ -17,6 +18,8 @@ constexpr double kWitnessDoubt = 0.5 * 0.5;
 // A device differs from its twins if its latest runs do, by this much and beyond chance.
 constexpr size_t kOffsetRuns = 8;
 constexpr double kLeastOffset = 0.1;
+// A run that was predicted this closely changes too little to be fitted at once.
+constexpr double kForeseen = 0.05;
 // The law is sought again after a quarter more runs, or this many.
 constexpr uint64_t kMaxRunsPerSearch = 64;
 
@@ -58,6 +61,19 @@ double OffsetFrom(const Curve& curve, std::span<const Point> points) {
   return 4 * agreeing >= 3 * misses.size() ? offset : 0;
 }
 
+// Whether the runs that follow `known_runs` are worth a fit.
+bool TellsMore(const KernelModel::Family& family, const v1::Model& model, uint64_t known_runs) {
+  if (!family.curve || std::bit_width(model.runs()) != std::bit_width(known_runs) ||
+      model.runs() / kMaxRunsPerSearch != known_runs / kMaxRunsPerSearch) {
+    return true;
+  }
+  const auto count = std::min<uint64_t>(model.runs() - known_runs, model.sample_size());
+  return std::any_of(model.sample().end() - count, model.sample().end(), [&](const auto& run) {
+    return std::abs(run.predicted_seconds() / run.seconds() - 1) > kForeseen ||
+           !family.curve->HasRun(Size::Of(run.workload()));
+  });
+}
+
 }  // namespace
 
 void KernelModel::Count(const v1::Model& model, int sign) {
@@ -67,7 +83,6 @@ void KernelModel::Count(const v1::Model& model, int sign) {
     const uint32_t shape = ShapeOf(run.workload());
     if ((shapes_[shape] += sign) == 0) shapes_.erase(shape);
   }
-  stale_ = true;
 }
 
 bool KernelModel::Learn(const Machine& machine, v1::Model model) {
@@ -77,10 +92,10 @@ bool KernelModel::Learn(const Machine& machine, v1::Model model) {
       known.runs() > 0 && model.runs() >= known.runs() &&
       (model.runs() > known.runs() || model.total_seconds() == known.total_seconds());
   if (!continued) searched_at_runs_ = 0;
+  if (!continued || TellsMore(family, model, known.runs())) stale_ = family.stale = true;
   Count(known, -1);
   known = std::move(model);
   Count(known, 1);
-  family.stale = true;
   return continued;
 }
 
@@ -88,7 +103,7 @@ void KernelModel::Forget(const Machine& machine, const std::string& device) {
   Family& family = families_.at(&machine);
   Count(family.models.at(device), -1);
   family.models.erase(device);
-  family.stale = true;
+  stale_ = family.stale = true;
   searched_at_runs_ = 0;
   if (!family.models.empty()) return;
   families_.erase(&machine);

@@ -10,6 +10,8 @@ constexpr int kRestFactor = 20;
 constexpr absl::Duration kLongestRest = absl::Seconds(1);
 // Of one device in one profile of each of two kernels.
 constexpr absl::Duration kComparisonEffort = absl::Nanoseconds(30);
+// Other kernels change what is inferred for one only slowly.
+constexpr uint64_t kFitsPerInference = 64;
 // Devices are compared by this many of the kernels that ran last, among this many.
 constexpr size_t kMaxCompared = 48;
 constexpr size_t kMaxConsidered = 1024;
@@ -128,9 +130,10 @@ void Knowledge::Refit(Entry& entry) const {
 }
 
 void Knowledge::Rest(absl::Time now) const {
-  if (effort_ == absl::ZeroDuration()) return;
-  const absl::Duration rest = kRestFactor * std::exchange(effort_, {});
-  rested_at_ = std::min(std::max(rested_at_, now) + rest, now + kLongestRest);
+  // What could not wait does not lengthen a rest, or a stream of new models would starve the old.
+  const absl::Duration effort = std::exchange(effort_, {});
+  if (effort == absl::ZeroDuration() || now < rested_at_) return;
+  rested_at_ = now + std::min(kRestFactor * effort, kLongestRest);
 }
 
 std::vector<const Profile*> Knowledge::ProfilesBeside(const Entry* entry,
@@ -221,7 +224,7 @@ Prediction Knowledge::Predict(const std::string& kernel, const Machine& machine,
     Entry& entry = found->second;
     const bool leisure = now >= rested_at_;
     if (entry.urgent || (leisure && entry.model.stale())) Refit(entry);
-    if (leisure && entry.anchored_at != fits_) entry.anchors.clear();
+    if (leisure && fits_ > entry.anchored_at + kFitsPerInference) entry.anchors.clear();
     if (const KernelModel::Family* family = entry.model.On(&hardware)) {
       belief = family->curve->At(size);
       basis = family->curve->HasRun(size) ? Basis::kHistory : Basis::kOtherSize;

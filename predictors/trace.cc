@@ -277,7 +277,7 @@ absl::StatusOr<Trace> Trace::Parse(absl::string_view text, Purpose purpose) {
   const char separator = SeparatorOf(text);
   Reader reader(purpose, separator);
   ENCKE_TRY(SplitRecords(text, separator,
-                         [&](Cells& cells, size_t line) { return reader.Take(cells, line); }));
+                         [&](Cells& record, size_t line) { return reader.Take(record, line); }));
   return std::move(reader).Finish();
 }
 

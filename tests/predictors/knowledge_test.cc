@@ -285,6 +285,21 @@ TEST_F(Predicting, IdenticalDevicesShareUntilOneProvesSlower) {
   EXPECT_NEAR(Ratio(Launch(100'000), 1e-3), 1, 0.05);
 }
 
+TEST_F(Predicting, AStreamOfNewKernelsDoesNotKeepAnOldOneFromItsFit) {
+  absl::Time now = absl::UnixEpoch();
+  const auto seconds = [&](const std::string& kernel) {
+    return knowledge_.Predict(kernel, a_, Size::Of(Launch(1000)), now).seconds;
+  };
+  for (int i = 0; i < 300; ++i) {
+    now += absl::Microseconds(100);
+    Ran(a_, Launch(1000), i < 200 ? 1 : 5);
+    seconds("k");
+    Ran(a_, Launch(1000), 1, std::to_string(i));
+    seconds(std::to_string(i));
+  }
+  EXPECT_NEAR(seconds("k"), 5, 0.1);
+}
+
 TEST_F(Predicting, AModelThatIsForgottenIsUsedNoMore) {
   Ran(a_, Launch(1000), 1);
   Ran(Device("b"), Launch(1000), 2);
