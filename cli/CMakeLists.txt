@@ -9,8 +9,10 @@ encke_library(cli
 
 encke_program(encke bin
   SOURCES bench_command.cc buffer_commands.cc command_line.cc daemon_commands.cc job_commands.cc
-          main.cc model_commands.cc pool_commands.cc request_flags.cc tuple_commands.cc
-  USES encke_bench encke_broker encke_cli encke_client encke_rpc encke_worker CLI11::CLI11)
+          main.cc model_commands.cc pool_commands.cc port_command.cc request_flags.cc
+          tuple_commands.cc
+  USES encke_bench encke_broker encke_cli encke_client encke_kernels encke_rpc encke_worker
+       CLI11::CLI11)
 
 # A third of a busy broker's time goes to the C library's allocator. Sanitizers bring their own.
 if(NOT ENCKE_SANITIZE)

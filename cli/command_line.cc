@@ -133,16 +133,20 @@ void DefineDaemons(Syntax& program, DaemonFlags& flags) {
   worker.Footer("SIGTERM drains the worker, and a second stops it. SIGHUP looks for new devices.");
 }
 
+void DefineKernel(Syntax& command, RunFlags& flags) {
+  command.Section("Kernel");
+  command.Value("--kernel", "NAME", flags.kernel, "Needed if the source has several");
+  command.Value("--api", "opencl|cuda", flags.api, "Needed if the file's name does not tell");
+  command.Values("-D", "NAME[=VALUE]", flags.defines, "Define a macro");
+  command.Values("-I", "DIR", flags.include_dirs, "Look for headers here");
+  command.Values("--include", "FILE", flags.includes, "Include this before the source");
+  command.Values("--build-option", "OPTION", flags.build_options, "Pass this to the compiler");
+}
+
 void DefineRun(Syntax run, RunFlags& flags) {
   run.Footer(kRunFooter);
   run.Value("source", "FILE", flags.source, "OpenCL C (.cl) or CUDA (.cu)")->required();
-  run.Section("Kernel");
-  run.Value("--kernel", "NAME", flags.kernel, "Needed if the source has several");
-  run.Value("--api", "opencl|cuda", flags.api, "Needed if the file's name does not tell");
-  run.Values("-D", "NAME[=VALUE]", flags.defines, "Define a macro");
-  run.Values("-I", "DIR", flags.include_dirs, "Look for headers here");
-  run.Values("--include", "FILE", flags.includes, "Include this before the source");
-  run.Values("--build-option", "OPTION", flags.build_options, "Pass this to the compiler");
+  DefineKernel(run, flags);
 
   run.Section("Launch");
   run.Value("--global", "X[,Y[,Z]]", flags.global, "Work-items in all");
@@ -179,6 +183,9 @@ void DefineJobs(Syntax& program, Flags& flags) {
   wait.Value("id", "ID", flags.wait.id, "The job")->required();
   wait.Values("--out", "NAME=FILE", flags.wait.outputs, "Save a buffer, as .npy or raw bytes");
   wait.Value("--timeout", "DURATION", flags.wait.timeout, "Stop waiting; the job goes on");
+  Syntax port = program.Command("port", "Print a kernel in the other language", PortKernel);
+  port.Value("source", "FILE", flags.run.source, "OpenCL C (.cl) or CUDA (.cu)")->required();
+  DefineKernel(port, flags.run);
   program.Command("jobs", "List the jobs", ListJobs);
   program.Command("cancel", "Stop a job", CancelJob)
       .Value("id", "ID", flags.subject, "The job")

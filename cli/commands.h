@@ -19,6 +19,7 @@ Outcome WaitForJob(const Flags& flags);
 Outcome ListJobs(const Flags& flags);
 Outcome CancelJob(const Flags& flags);
 Outcome ExplainJob(const Flags& flags);
+Outcome PortKernel(const Flags& flags);
 
 Outcome ListDevices(const Flags& flags);
 Outcome DrainDevices(const Flags& flags);

@@ -259,6 +259,26 @@ std::string ExplanationJson(const v1::Explanation& explanation) {
                {"decisions", ListOf(explanation.decisions(), DecisionObject)}});
 }
 
+std::string PortJson(const v1::Port& port) {
+  if (!port.has_program()) return Dump({{"error", port.refusal()}});
+  const v1::Program& program = port.program();
+  const auto extra_object = [](const v1::Extra& extra) {
+    return Json{{"kind", Word(extra.kind())},
+                {"name", OrNull(extra.name())},
+                {"bytes", extra.size_bytes()}};
+  };
+  return Dump({{"api", Word(program.api())},
+               {"kernel", program.entry()},
+               {"source", program.files(0).text()},
+               {"build_options", ListOf(program.build_options())},
+               {"extra_parameters", ListOf(program.extras(), extra_object)},
+               {"reserved_shared_bytes", program.reserved_shared_bytes()},
+               {"any_block_size", program.guarded()},
+               {"static_local_bytes", port.static_local_bytes()},
+               {"needs", ListOf(port.needs())},
+               {"error", nullptr}});
+}
+
 std::string BuffersJson(const std::vector<v1::Buffer>& buffers) {
   return Dump({{"buffers", ListOf(buffers, BufferObject)}});
 }

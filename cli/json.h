@@ -14,6 +14,7 @@ class Device;
 class Explanation;
 class Job;
 class ModelSummary;
+class Port;
 class Traffic;
 class Tuple;
 }  // namespace encke::v1
@@ -33,6 +34,7 @@ std::string JobJson(const v1::Job& job);
 std::string JobsJson(const std::vector<v1::Job>& jobs);
 std::string DevicesJson(const std::vector<v1::Device>& devices);
 std::string ExplanationJson(const v1::Explanation& explanation);
+std::string PortJson(const v1::Port& port);
 std::string BuffersJson(const std::vector<v1::Buffer>& buffers);
 std::string MovedJson(const std::string& id, uint64_t size_bytes);
 std::string CopiedJson(const std::string& id, const std::string& worker, const v1::Traffic& traffic,

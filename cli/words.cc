@@ -21,6 +21,7 @@ std::string Word(v1::Device::Kind kind) { return EnumWord(v1::Device::Kind_Name(
 std::string Word(v1::Device::State state) { return EnumWord(v1::Device::State_Name(state)); }
 std::string Word(v1::Failure::Kind kind) { return EnumWord(v1::Failure::Kind_Name(kind)); }
 std::string Word(v1::Change::Kind kind) { return EnumWord(v1::Change::Kind_Name(kind)); }
+std::string Word(v1::Extra::Kind kind) { return EnumWord(v1::Extra::Kind_Name(kind)); }
 std::string Word(v1::Buffer::State state) { return EnumWord(v1::Buffer::State_Name(state)); }
 
 std::string Word(v1::Traffic::Transport transport) {

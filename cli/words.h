@@ -20,6 +20,7 @@ std::string Word(v1::Failure::Kind kind);
 std::string Word(v1::Buffer::State state);
 std::string Word(v1::Traffic::Transport transport);
 std::string Word(v1::Change::Kind kind);
+std::string Word(v1::Extra::Kind kind);
 
 // The message, then the log on lines of its own. No final newline.
 std::string DescribeFailure(const v1::Failure& failure);

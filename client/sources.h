@@ -1,4 +1,4 @@
-// Gathers a kernel's files. Private to this folder.
+// Gathers a kernel's files.
 #pragma once
 
 #include <filesystem>

@@ -3,3 +3,4 @@ encke_library(kernels
   USES encke_base encke_schema)
 
 add_subdirectory(reader)
+add_subdirectory(port)

@@ -46,14 +46,23 @@ absl::StatusOr<v1::Reading> Read(const v1::KernelSource& source) {
                      ": look for a macro or template that expands without end"));
   }
   ENCKE_TRY(exit.status());
-  if (exit->code != 0) {
+  v1::Reading reading;
+  const bool whole =
+      lseek(output.get(), 0, SEEK_SET) == 0 && reading.ParseFromFileDescriptor(output.get());
+  // It ports only once it has written the signature.
+  if (exit->code != 0 && !(whole && reading.has_signature())) {
     return absl::AbortedError(
         absl::StrCat("the kernel reader ", exit->Describe(), " on this source", Complaint(errors)));
   }
-  v1::Reading reading;
-  if (lseek(output.get(), 0, SEEK_SET) != 0 || !reading.ParseFromFileDescriptor(output.get())) {
+  if (!whole) {
     return absl::InternalError("the kernel reader's answer is malformed: install Encke again");
   }
+  if (!reading.has_port() && !source.has_binary()) {
+    reading.mutable_port()->set_refusal(reading.has_signature()
+                                            ? absl::StrCat("the porter ", exit->Describe())
+                                            : "Clang cannot make out the kernel");
+  }
+  reading.set_revision(kReaderRevision);
   return reading;
 }
 

@@ -6,8 +6,8 @@ find_file(ENCKE_OPENCL_BASE opencl-c-base.h PATHS ${clang_headers} NO_DEFAULT_PA
 
 # The headers are part of the program, so that it opens no file.
 set(BUILTIN_HEADERS "")
-foreach(header ${ENCKE_OPENCL_BASE} prelude/cuda.cuh prelude/groups.cuh prelude/half.cuh
-               prelude/standard.cuh)
+file(GLOB prelude CONFIGURE_DEPENDS prelude/*)
+foreach(header ${ENCKE_OPENCL_BASE} ${prelude})
   get_filename_component(name ${header} NAME)
   file(READ ${header} text)
   string(APPEND BUILTIN_HEADERS "{\"${name}\", R\"header(${text})header\"},\n")
@@ -15,17 +15,19 @@ foreach(header ${ENCKE_OPENCL_BASE} prelude/cuda.cuh prelude/groups.cuh prelude/
 endforeach()
 file(CONFIGURE OUTPUT generated/builtin_headers.inc CONTENT "@BUILTIN_HEADERS@" @ONLY)
 
-encke_program(encke-reader libexec/encke
-  SOURCES device_macros.cc entry.cc flatten.cc main.cc needs.cc options.cc parse.cc reach.cc
+encke_library(reading
+  SOURCES device_macros.cc entry.cc flatten.cc needs.cc options.cc parse.cc place.cc reach.cc
           reader.cc scan.cc signature.cc writes.cc
           cost/built_ins.cc cost/calls.cc cost/expressions.cc cost/loops.cc cost/quantity.cc
           cost/statements.cc cost/tally.cc cost/values.cc
   USES encke_kernels ${ENCKE_LIBCLANG} ${ENCKE_LIBLLVM})
-target_include_directories(encke-reader SYSTEM PRIVATE ${ENCKE_LLVM}/include
-                           ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_include_directories(encke_reading SYSTEM PUBLIC ${ENCKE_LLVM}/include
+                           PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 # The time is spent in Clang's library, so optimising gains nothing. Its inline allocator poisons
 # memory under a sanitizer, which the library, built without one, never clears.
-target_compile_options(encke-reader PRIVATE -O0 -fno-sanitize=all)
+target_compile_options(encke_reading PUBLIC -O0 -fno-sanitize=all)
+
+encke_program(encke-reader libexec/encke SOURCES main.cc USES encke_port)
 if(ENCKE_SANITIZE)
   target_compile_definitions(encke-reader PRIVATE ENCKE_SANITIZED)
 endif()

@@ -6,8 +6,28 @@
 
 #include "base/process.h"
 #include "base/units.h"
+#include "kernels/port/port.h"
 #include "kernels/reader/reader.h"
 #include "kernels/source.h"
+
+namespace {
+
+constexpr unsigned kPortSeconds = 20;
+
+// Messages that follow one another merge, so the port comes second: whatever befalls the porter,
+// the kernel still runs as it was written.
+bool Answer(const encke::v1::KernelSource& source) {
+  auto [reading, portable] = encke::kernels::ReadSource(source);
+  if (!reading.SerializeToFileDescriptor(STDOUT_FILENO)) return false;
+  if (!reading.has_signature() || source.has_binary()) return true;
+  alarm(kPortSeconds);
+  encke::v1::Reading rest;
+  *rest.mutable_port() = encke::kernels::PortOf(portable, reading.signature());
+  alarm(0);
+  return rest.SerializeToFileDescriptor(STDOUT_FILENO);
+}
+
+}  // namespace
 
 int main() {
   encke::DieWithParent();
@@ -28,5 +48,5 @@ int main() {
     std::cerr << status.message() << "\n";
     return 2;
   }
-  return encke::kernels::ReadSource(source).SerializeToFileDescriptor(STDOUT_FILENO) ? 0 : 1;
+  return Answer(source) ? 0 : 1;
 }

@@ -106,12 +106,12 @@ std::string ParameterLayouts(const v1::Reading& reading) {
 
 }  // namespace
 
-v1::Reading ReadSource(const v1::KernelSource& source) {
+Findings ReadSource(const v1::KernelSource& source) {
   Flattener flattener(source);
   v1::Reading reading = ReadFlattened(source, flattener);
   if (source.api() != v1::API_OPENCL || !reading.has_signature() ||
       !TestsDevice(flattener.names())) {
-    return reading;
+    return {reading, reading.program()};
   }
   // If the parameters depend on the device, a job's data would mean one thing here and another
   // there. Every device then compiles the source as the plainest would.
@@ -126,9 +126,9 @@ v1::Reading ReadSource(const v1::KernelSource& source) {
   v1::Reading plain = read_as(Assumed::kPlainDevice);
   if (!plain.wanted().empty() ||
       (plain.has_signature() && (differs(plain) || differs(read_as(Assumed::kEveryFeature))))) {
-    return plain;
+    return {plain, plain.program()};
   }
-  return reading;
+  return {reading, plain.has_signature() ? plain.program() : reading.program()};
 }
 
 }  // namespace encke::kernels

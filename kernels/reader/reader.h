@@ -5,7 +5,14 @@
 
 namespace encke::kernels {
 
-// The source has passed CheckSource.
-v1::Reading ReadSource(const v1::KernelSource& source);
+struct Findings {
+  // Without its port.
+  v1::Reading reading;
+  // What to port: the program as a device without extensions would see it.
+  v1::Program portable;
+};
+
+// The source has passed CheckSource, and has files.
+Findings ReadSource(const v1::KernelSource& source);
 
 }  // namespace encke::kernels

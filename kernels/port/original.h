@@ -1,0 +1,22 @@
+// What a port is made from.
+#pragma once
+
+#include "encke/v1/kernel.pb.h"
+
+namespace clang {
+class ASTContext;
+class FunctionDecl;
+}  // namespace clang
+
+namespace encke::kernels {
+
+// A program that Clang parsed without an error.
+struct Original {
+  clang::ASTContext& context;
+  // The definition.
+  const clang::FunctionDecl& kernel;
+  const v1::Program& program;
+  const v1::Signature& signature;
+};
+
+}  // namespace encke::kernels

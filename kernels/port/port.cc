@@ -1,0 +1,33 @@
+#include "kernels/port/port.h"
+
+#include "base/text.h"
+#include "clang/AST/Decl.h"
+#include "kernels/port/to_cuda/to_cuda.h"
+#include "kernels/port/to_opencl/to_opencl.h"
+#include "kernels/reader/entry.h"
+#include "kernels/reader/parse.h"
+
+namespace encke::kernels {
+
+v1::Port PortOf(const v1::Program& program, const v1::Signature& signature) {
+  const bool cuda = program.api() == v1::API_CUDA;
+  v1::Program probed = program;
+  if (cuda) *probed.mutable_files(0)->mutable_text() += EntryProbe(program.entry());
+  v1::Port port;
+  port.set_refusal("Clang cannot make out the kernel");
+  Parse(probed, [&](clang::ASTContext& context, const ParseNotes& notes) {
+    if (!notes.errors.empty()) {
+      port.set_refusal("Clang cannot read all of it: " + notes.log.substr(0, notes.log.find('\n')));
+      return;
+    }
+    const absl::StatusOr<Entry> entry = FindEntry(context, program.entry());
+    if (!entry.ok() || entry->function->getDefinition() == nullptr) return;
+    const Original original{context, *entry->function->getDefinition(), program, signature};
+    port = cuda ? PortToOpenCl(original) : PortToCuda(original);
+  });
+  if (port.has_program()) port.mutable_program()->set_ported(true);
+  port.set_refusal(Printable(port.refusal()));
+  return port;
+}
+
+}  // namespace encke::kernels

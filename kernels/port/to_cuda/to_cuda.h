@@ -1,0 +1,11 @@
+// Ports OpenCL C to CUDA C++.
+#pragma once
+
+#include "kernels/port/original.h"
+
+namespace encke::kernels {
+
+// A port that computes what the original does, or else a refusal.
+v1::Port PortToCuda(const Original& original);
+
+}  // namespace encke::kernels

@@ -1,0 +1,11 @@
+// Ports CUDA C++ to OpenCL C.
+#pragma once
+
+#include "kernels/port/original.h"
+
+namespace encke::kernels {
+
+// A port that computes what the original does, or else a refusal.
+v1::Port PortToOpenCl(const Original& original);
+
+}  // namespace encke::kernels

@@ -1,0 +1,17 @@
+#include "kernels/reader/place.h"
+
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+#include "clang/AST/ASTContext.h"
+#include "clang/Basic/SourceManager.h"
+
+namespace encke::kernels {
+
+std::string PlaceOf(const clang::ASTContext& context, clang::SourceLocation location) {
+  const clang::SourceManager& sources = context.getSourceManager();
+  const clang::PresumedLoc at = sources.getPresumedLoc(sources.getExpansionLoc(location));
+  if (at.isInvalid()) return "an unknown line";
+  return Printable(absl::StrCat(at.getFilename(), ":", at.getLine()));
+}
+
+}  // namespace encke::kernels
