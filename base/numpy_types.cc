@@ -86,11 +86,8 @@ absl::StatusOr<ElementType> PlainType(absl::string_view written) {
   }
   const uint64_t bytes = kind == 'U' ? uint64_t{4} * size : size;
   const bool ordered = bytes > 1 && kind != 'S' && kind != 'V';
-  if (ordered && written.front() == '>') {
-    return Invalid("its type ", Excerpt(written), " is big-endian, and devices are little-endian; ",
-                   "save array.astype(array.dtype.newbyteorder('<')) instead");
-  }
-  return ElementType{absl::StrCat(ordered ? "<" : "|", name), bytes};
+  return ElementType{absl::StrCat(ordered ? "<" : "|", name), bytes,
+                     ordered && written.front() == '>'};
 }
 
 }  // namespace
@@ -141,9 +138,32 @@ absl::StatusOr<ElementType> TypeOf(const Literal& description) {
     if (__builtin_add_overflow(type.bytes, bytes, &type.bytes)) {
       return Damaged("its type is too large");
     }
+    if (member.big_endian) {
+      type.big_endian = true;
+      type.dtype.replace(field.items[1].text.data() - description.text.data(), member.dtype.size(),
+                         member.dtype);
+    }
     type.fields.push_back({std::string(field.items[0].text), std::move(member), bytes});
   }
   return type;
+}
+
+void ElementType::MakeLittleEndian(std::span<char> elements) const {
+  if (!big_endian) return;
+  if (fields.empty()) {
+    // A complex number is two, and text is a number for each character.
+    const uint64_t number = dtype[1] == 'U' ? 4 : bytes / (dtype[1] == 'c' ? 2 : 1);
+    for (; elements.size() >= number; elements = elements.subspan(number)) {
+      std::ranges::reverse(elements.first(number));
+    }
+    return;
+  }
+  while (!elements.empty()) {
+    for (const Field& field : fields) {
+      field.type.MakeLittleEndian(elements.first(field.bytes));
+      elements = elements.subspan(field.bytes);
+    }
+  }
 }
 
 const ElementType::Field* ElementType::FieldAt(uint64_t offset) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -33,8 +34,14 @@ struct ElementType {
   // The field, at any depth, that is not itself structured and holds this byte. Null if none does.
   const Field* FieldAt(uint64_t offset) const;
 
+  // Turns elements as they were described into elements of `dtype`.
+  void MakeLittleEndian(std::span<char> elements) const;
+
+  // Always little-endian.
   std::string dtype;
   uint64_t bytes = 0;
+  // Some number in it was described as big-endian.
+  bool big_endian = false;
   // Of a structured type, padding included.
   std::vector<Field> fields;
 };
@@ -46,7 +53,7 @@ struct ElementType::Field {
   uint64_t bytes = 0;
 };
 
-// Refuses what no kernel can read: Python objects, and big-endian numbers.
+// Refuses what no kernel can read: Python objects.
 absl::StatusOr<ElementType> TypeOf(const Literal& description);
 
 // The start of a text, quoted for a message.

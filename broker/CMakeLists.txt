@@ -1,7 +1,7 @@
 encke_library(broker
   SOURCES admission.cc backlog.cc broker.cc buffer_keeper.cc buffer_queries.cc buffer_service.cc
-          caller.cc catalog.cc core.cc demand.cc eligibility.cc exploration.cc guard.cc
-          job_service.cc kernel_library.cc ledger.cc lineage.cc matchmaker.cc model_queries.cc
+          caller.cc catalog.cc core.cc demand.cc eligibility.cc exploration.cc fitness.cc
+          grouping.cc guard.cc job_service.cc kernel_library.cc ledger.cc lineage.cc matchmaker.cc model_queries.cc
           mover.cc planner.cc pool.cc queries.cc racing.cc retention.cc selector.cc sweeper.cc
           waiters.cc
   USES encke_base encke_kernels encke_predictors encke_rpc encke_schema encke_transport

@@ -5,10 +5,13 @@
 #include "base/channel.h"
 #include "base/ids.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "base/units.h"
+#include "broker/demand.h"
 #include "broker/selector.h"
 #include "kernels/binding.h"
 #include "kernels/sequence.h"
+#include "kernels/variant.h"
 #include "proto/buffers.h"
 #include "proto/schema.h"
 
@@ -18,6 +21,7 @@ namespace {
 constexpr uint64_t kMaxSpaceBytes = 2 * kGiB;
 constexpr uint64_t kMaxCallBytes = 4 * kMiB;
 constexpr int kMaxSelectors = 32;
+constexpr size_t kMaxVariantNameBytes = 128;
 constexpr size_t kMaxRelayReasonBytes = 1024;
 constexpr double kDefaultTimeoutSeconds = 600;
 constexpr double kDefaultDeviceTimeoutSeconds = 30;
@@ -71,6 +75,8 @@ std::string DigestOf(const v1::Request& request) {
   *essence.mutable_require() = request.require();
   *essence.mutable_prefer() = request.prefer();
   *essence.mutable_kernels() = request.kernels();
+  *essence.mutable_variants() = request.variants();
+  essence.set_no_port(request.no_port());
   essence.set_priority(request.priority());
   essence.set_timeout_seconds(request.timeout_seconds());
   // What the broker derives may change between releases, and a stored digest must still match.
@@ -85,12 +91,15 @@ std::string DigestOf(const v1::Request& request) {
     array.set_buffer("");
     array.clear_checksum();
   }
-  for (v1::Call& step : *essence.mutable_call()->mutable_steps()) {
+  const auto pare = [](v1::Call& step) {
+    step.clear_workload();
     for (v1::Binding& binding : *step.mutable_bindings()) {
       binding.clear_returned();
       binding.clear_written();
     }
-  }
+  };
+  std::ranges::for_each(*essence.mutable_call()->mutable_steps(), pare);
+  for (v1::Alternative& variant : *essence.mutable_variants()) pare(*variant.mutable_call());
   return absl::StrCat(Digest(essence.SerializeAsString()), "-", Digest(inputs));
 }
 
@@ -102,8 +111,39 @@ absl::StatusOr<const v1::Reading*> ReadingOf(const Readings& readings, const std
   return absl::NotFoundError("the broker has no kernel with this hash; send the source");
 }
 
-const std::string& EntryName(const v1::Reading& reading) {
-  return reading.has_signature() ? reading.signature().name() : reading.program().entry();
+absl::Status AddVariant(const v1::Variant& variant, const v1::Reading& reading,
+                        const kernels::BoundJob& job, v1::Alternative& bound) {
+  ENCKE_TRY(CheckSelectors("require", variant.require()));
+  ENCKE_ASSIGN(*bound.mutable_call(), kernels::BindVariant(reading, variant, job));
+  bound.set_kernel(variant.kernel_hash());
+  bound.set_api(reading.program().api());
+  *bound.mutable_require() = variant.require();
+  return absl::OkStatus();
+}
+
+absl::Status BindVariants(const v1::Submission& submission, const Readings& readings,
+                          const v1::Reading& own, v1::Request& request) {
+  if (submission.variants_size() > kernels::kMaxVariants) {
+    return Invalid("a job has at most ", kernels::kMaxVariants, " variants");
+  }
+  for (const v1::Variant& variant : submission.variants()) {
+    ENCKE_ASSIGN(const v1::Reading* reading, ReadingOf(readings, variant.kernel_hash()));
+    const std::string name =
+        Printable((variant.name().empty() ? kernels::KernelName(*reading) : variant.name())
+                      .substr(0, kMaxVariantNameBytes));
+    if (std::ranges::count(request.variants(), name, &v1::Alternative::name) > 0) {
+      return Invalid("two variants are called ", name, ": give each a name of its own");
+    }
+    v1::Alternative& bound = *request.add_variants();
+    bound.set_name(name);
+    const kernels::BoundJob job{own, submission, *request.mutable_call()};
+    ENCKE_TRY(Annotate(AddVariant(variant, *reading, job, bound), "variant ", name));
+  }
+  if (submission.variants().empty() || request.ByteSizeLong() <= kMaxCallBytes) {
+    return absl::OkStatus();
+  }
+  return Invalid("with its variants', the inline arguments pass the limit of ",
+                 FormatBytes(kMaxCallBytes));
 }
 
 absl::Status BindKernel(const v1::Submission& submission, const Readings& readings,
@@ -112,13 +152,14 @@ absl::Status BindKernel(const v1::Submission& submission, const Readings& readin
   ENCKE_ASSIGN(*request.mutable_call(), kernels::Bind(*reading, submission));
   request.set_kernel(submission.kernel_hash());
   request.set_api(reading->program().api());
-  request.set_kernel_name(EntryName(*reading));
-  return absl::OkStatus();
+  request.set_kernel_name(kernels::KernelName(*reading));
+  return BindVariants(submission, readings, *reading, request);
 }
 
 absl::Status BindSteps(const v1::Submission& submission, const Readings& readings,
                        v1::Request& request) {
   if (!submission.kernel_hash().empty()) return Invalid("give a kernel or steps, not both");
+  if (!submission.variants().empty()) return Invalid("a sequence cannot have variants");
   if (submission.steps_size() > kernels::kMaxSteps) {
     return Invalid("a sequence has at most ", kernels::kMaxSteps, " steps; use rounds for more");
   }
@@ -132,7 +173,7 @@ absl::Status BindSteps(const v1::Submission& submission, const Readings& reading
       return Invalid("a sequence has at most ", kMaxKernelsInSequence, " different kernels");
     }
     *hashes.Add() = step.kernel_hash();
-    names.push_back(EntryName(*by_step.back()));
+    names.push_back(kernels::KernelName(*by_step.back()));
   }
   ENCKE_ASSIGN(*request.mutable_call(), kernels::BindSequence(by_step, submission));
   for (int i = 0; i < submission.steps_size(); ++i) {
@@ -231,6 +272,7 @@ absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const 
   if (!submission.detached()) request.set_holder(submission.holder());
   request.set_ends_with_client(submission.ends_with_client());
   request.set_rdma_only(submission.rdma_only());
+  request.set_no_port(submission.no_port());
   *request.mutable_require() = submission.require();
   *request.mutable_prefer() = submission.prefer();
   request.set_priority(submission.priority());
@@ -287,9 +329,9 @@ void AddRequest(const v1::Request& request, uint64_t lease, v1::Transaction& tra
   v1::Tuple& tuple = schema::AddPut(transaction, schema::kRequest,
                                     schema::JobKey(request.user(), request.id()), request);
   tuple.set_lease(lease);
-  schema::SetField(
-      tuple, schema::kKernelField,
-      request.kernels().empty() ? request.kernel() : absl::StrJoin(request.kernels(), " "));
+  schema::SetField(tuple, schema::kKernelField,
+                   request.kernels().empty() ? absl::StrJoin(RivalKernels(request), " ")
+                                             : absl::StrJoin(request.kernels(), " "));
   if (request.staged()) schema::SetField(tuple, schema::kStagedField, 1);
 }
 

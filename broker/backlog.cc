@@ -76,29 +76,29 @@ bool Backlog::Visit(const Cursor& cursor, Planner& planner, Plan& plan) {
   const Demand& demand = cursor.queue->demand;
   const Eligibility& eligibility = cursor.queue->eligibility;
   const Entry& entry = cursor.job->second.entry;
-  const auto has_room = [&](const PoolDevice* device) { return planner.HasRoom(*device); };
+  const auto has_room = [&](const Pairing& pairing) { return planner.HasRoom(*pairing.device); };
   if (std::ranges::none_of(eligibility.favoured, has_room)) {
     planner.Spread(demand, eligibility, entry.work, cursor.remaining);
     return false;
   }
   const Quote best = planner.Choose(demand, eligibility, entry.work);
   if (planner.CanAssign(best)) {
-    plan.placements.push_back({entry.job, planner.Decide(demand, eligibility, entry.work)});
-    planner.Assign(best, demand);
+    plan.placements.push_back({entry.job, planner.Record(best, demand, eligibility, entry.work)});
+    planner.Assign(best);
     return true;
   }
 
   // The job waits for a busy device. A slower one that is free may still suit a job further back,
   // and certainly may if that job's inputs are elsewhere.
   bool suits_a_later_job = false;
-  for (const PoolDevice* device : eligibility.favoured) {
-    if (device == best.device || !has_room(device)) continue;
+  for (const Pairing& pairing : eligibility.favoured) {
+    if (pairing.device == best.device || !has_room(pairing)) continue;
     plan.provisional = true;
     suits_a_later_job |=
-        !entry.work.inputs.empty() || planner.QuoteOn(*device, demand, entry.work).finish() <
+        !entry.work.inputs.empty() || planner.QuoteOn(pairing, demand, entry.work).finish() <
                                           Planner::FinishOfLast(best, cursor.remaining);
   }
-  planner.Reserve(best, demand, suits_a_later_job ? 1 : cursor.remaining);
+  planner.Reserve(best, suits_a_later_job ? 1 : cursor.remaining);
   return suits_a_later_job;
 }
 
@@ -109,15 +109,22 @@ Backlog::Plan Backlog::Place(absl::Time now) const {
     return std::ranges::any_of(pool_.devices(),
                                [&](const auto& device) { return planner.HasRoom(device.second); });
   };
+  Progress progress;
+  for (const auto& [id, device] : pool_.devices()) {
+    if (device.advert.kind() == v1::Device::FPGA) Group(device, now, planner, progress, plan);
+  }
   // Merges the queues not yet reached with those already entered, in order of rank.
   auto unreached = runnable_.begin();
   absl::btree_map<Rank, Cursor> entered;
   for (size_t visits = 0; visits < kMaxVisits; ++visits) {
-    if (unreached != runnable_.end() &&
-        (entered.empty() || unreached->first < entered.begin()->first)) {
-      const Queue& queue = *unreached->second;
-      entered.emplace(unreached->first, Cursor{&queue, queue.jobs.begin(), queue.jobs.size()});
-      ++unreached;
+    while (unreached != runnable_.end() &&
+           (entered.empty() || unreached->first < entered.begin()->first)) {
+      const Queue& queue = *unreached++->second;
+      const auto begun = progress.find(&queue);
+      const Cursor next = begun != progress.end()
+                              ? begun->second
+                              : Cursor{&queue, queue.jobs.begin(), queue.jobs.size()};
+      if (next.remaining > 0) entered.emplace(RankOf(queue, next.job->first), next);
     }
     if (entered.empty() || !any_room()) break;
     Cursor cursor = entered.begin()->second;
@@ -152,7 +159,7 @@ std::vector<std::pair<std::string, const PoolDevice*>> Backlog::Upcoming(absl::T
         best.remote_bytes + queue->demand.sent_bytes > 0) {
       upcoming.emplace_back(entry->job, best.device);
     }
-    planner.Reserve(best, queue->demand, 1);
+    planner.Reserve(best, 1);
   }
   return upcoming;
 }
@@ -167,8 +174,7 @@ v1::Decision Backlog::Explain(uint64_t order, const Demand& demand, const Work& 
     const auto end = first.first < rank.first ? queue->jobs.end() : queue->jobs.lower_bound(order);
     auto job = queue->jobs.begin();
     for (size_t count = 0; job != end && count < kMaxExplained; ++job, ++count, ++visits) {
-      planner.Reserve(planner.Choose(queue->demand, queue->eligibility, job->second.entry.work),
-                      queue->demand, 1);
+      planner.Reserve(planner.Choose(queue->demand, queue->eligibility, job->second.entry.work), 1);
     }
     if (job == end) continue;
     planner.Spread(queue->demand, queue->eligibility, job->second.entry.work,
@@ -178,9 +184,8 @@ v1::Decision Backlog::Explain(uint64_t order, const Demand& demand, const Work& 
 }
 
 bool Backlog::Wants(const PoolDevice& device) const {
-  return std::ranges::any_of(runnable_, [&](const auto& entry) {
-    return std::ranges::count(entry.second->eligibility.favoured, &device) > 0;
-  });
+  return std::ranges::any_of(
+      runnable_, [&](const auto& entry) { return entry.second->eligibility.Favours(device); });
 }
 
 std::string Backlog::Blocked(uint64_t order) const {

@@ -85,6 +85,11 @@ class Backlog {
   void SetPatience(uint64_t order, Waiting& waiting, bool blocked, absl::Time now);
   // Plans the cursor's job. Returns whether later jobs of its queue might be assigned.
   static bool Visit(const Cursor& cursor, Planner& planner, Plan& plan);
+  // How far each queue has been planned, unless that is not at all.
+  using Progress = absl::flat_hash_map<const Queue*, Cursor>;
+  // Plans first the jobs that an FPGA is configured for, while their turn lasts.
+  void Group(const PoolDevice& fpga, absl::Time now, Planner& planner, Progress& progress,
+             Plan& plan) const;
 
   const Pool& pool_;
   const Catalog& catalog_;

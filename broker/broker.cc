@@ -143,7 +143,7 @@ class RunningBroker final : public Broker {
   Core core_{space_};
   Retention retention_;
   BufferKeeper keeper_{*storage_.buffers, journal_};
-  KernelLibrary kernels_{core_, loop_};
+  KernelLibrary kernels_{core_, loop_, *storage_.buffers};
   Waiters waiters_{core_, journal_};
   JobService job_service_{{core_, journal_, kernels_, waiters_, *storage_.buffers, keeper_}};
   BufferService buffer_service_{{core_, journal_, waiters_, keeper_}};

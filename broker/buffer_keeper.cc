@@ -25,6 +25,8 @@ std::vector<std::string> StoredBuffers(const v1::Tuple& tuple) {
     for (const v1::Output& output : job.outputs()) {
       if (output.array().has_buffer()) buffers.push_back(output.array().buffer());
     }
+  } else if (tuple.type() == schema::kKernel) {
+    buffers.push_back(schema::Body<v1::Kernel>(tuple).source().binary().content().buffer());
   }
   return buffers;
 }

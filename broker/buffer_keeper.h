@@ -1,4 +1,4 @@
-// Removes from the broker's store the buffers that no request, recipe or result names.
+// Removes from the broker's store the buffers that no request, recipe, result or kernel names.
 #pragma once
 
 #include <string>

@@ -4,32 +4,17 @@
 #include <string>
 #include <vector>
 
-#include "broker/demand.h"
-#include "broker/pool.h"
+#include "broker/fitness.h"
 
 namespace encke::broker {
 
-struct Rejection {
-  enum class Cause {
-    // It has the wrong API, or the user ruled it out.
-    kUnwanted,
-    // The groups or the grid are too large for it.
-    kLaunchSize,
-    kIncapable,
-    kUnavailable,
-    kFailedBefore,
-  };
-  const PoolDevice* device;
-  Cause cause;
-  std::string reason;
-};
-
-// Valid until the pool's devices change.
+// Valid while the demand is, until the pool's devices change.
 struct Eligibility {
-  // The devices to choose from: those of the first preference that has any, or else all that can.
-  std::vector<const PoolDevice*> favoured;
+  // What to choose from, device by device: those of the first preference that has any, or else all
+  // that can run.
+  std::vector<Pairing> favoured;
   // These could run the job, but a preference passes them over.
-  std::vector<const PoolDevice*> passed_over;
+  std::vector<Pairing> passed_over;
   std::vector<Rejection> rejected;
   // The preference that `favoured` meets, if any.
   std::string preference;
@@ -38,6 +23,7 @@ struct Eligibility {
 
   static Eligibility Of(const Demand& demand, const Pool& pool);
 
+  bool Favours(const PoolDevice& device) const;
   // One line on why no device is favoured.
   std::string WhyNone() const;
   // The launch is too large for every device that the job could otherwise use.

@@ -45,36 +45,36 @@ double ExpectedSaving(double limit, const predictors::Prediction& time) {
 
 class Trials {
  public:
-  Trials(const Quote& best, const Pool& pool, const std::string& kernel,
-         const predictors::KernelModel& history, const Work& work, size_t rivals)
+  Trials(const Quote& best, const Pool& pool, const Demand& demand, const Work& work, size_t rivals)
       : best_(best),
         pool_(pool),
-        kernel_(kernel),
-        history_(history),
-        shape_uses_(1 + kFuture * history.RunsWithShape(work.shape)),
+        past_(pool.PastOf(demand.kernels)),
+        shape_uses_(1 + kFuture * pool.knowledge()
+                                      .Find(best.way->kernel)
+                                      ->RunsWithShape(work.extents[best.way->variant].shape)),
         rivals_(static_cast<double>(rivals)) {}
 
   // Sets the quote's exception, and returns the seconds that a trial should save in the long run.
   // Unset if there is no reason for one.
   std::optional<double> Weigh(Quote& quote) const {
     const double affordable =
-        std::max({kSmallLossSeconds, best_.finish(), kRetryShare * history_.total_seconds()});
+        std::max({kSmallLossSeconds, best_.finish(), kRetryShare * past_.seconds});
     // A chain would go there and come back.
     if (quote.remote_bytes > best_.remote_bytes ||
         quote.late_finish() - best_.finish() > affordable) {
       return std::nullopt;
     }
     const double loss = quote.mean_finish() - best_.mean_finish();
-    const v1::Model* model = pool_.knowledge().Find(kernel_, quote.device->machine);
-    const Pool::Try* last = pool_.LastTry(kernel_, quote.device->advert.id());
+    const v1::Model* model = pool_.knowledge().Find(quote.way->kernel, quote.device->machine);
+    const Pool::Try* last = pool_.LastTry(quote.way->kernel, quote.way->variant, *quote.device);
     // A job that left no run behind failed there.
     const bool fruitful = last == nullptr || (model != nullptr && model->runs() != last->own_runs);
     const double to_beat = Recurring(best_) + best_.run.seconds - Recurring(quote);
     const double least_gain = kWorthwhileGain * (Recurring(best_) + best_.run.seconds);
 
     const bool likely = quote.run.seconds < (1 - kLikelyGain) * to_beat;
-    const bool allowed = fruitful && (likely || history_.runs() < kFirstJobs ||
-                                      loss < kSpeculationShare * history_.total_seconds());
+    const bool allowed =
+        fruitful && (likely || past_.runs < kFirstJobs || loss < kSpeculationShare * past_.seconds);
     if (const double gain = ExpectedSaving(to_beat, quote.run);
         allowed && gain > least_gain && gain * FutureJobs() > loss) {
       quote.exception = to_beat - quote.run.high > least_gain ? kUnbuilt : kUncertain;
@@ -102,30 +102,28 @@ class Trials {
 
   // Counted in jobs of this size, so that one large job among small ones promises little.
   double FutureJobs() const {
-    const double past = std::min(static_cast<double>(history_.runs()),
-                                 history_.total_seconds() / best_.run.seconds);
+    const double past =
+        std::min(static_cast<double>(past_.runs), past_.seconds / best_.run.seconds);
     return std::min(kFuture * past, kMostFutureJobs);
   }
 
   // Not with one of the kernel's small jobs, which would say nothing of those that matter.
   bool IsDue(const Pool::Try& last, double loss) const {
-    const double mean = history_.total_seconds() / static_cast<double>(history_.runs());
-    return history_.runs() >= last.kernel_runs + kRunsBetweenRetries &&
-           best_.run.seconds >= mean / 2 &&
-           kRetryShare * (history_.total_seconds() - last.kernel_seconds) >= loss * rivals_;
+    const double mean = past_.seconds / static_cast<double>(past_.runs);
+    return past_.runs >= last.past.runs + kRunsBetweenRetries && best_.run.seconds >= mean / 2 &&
+           kRetryShare * (past_.seconds - last.past.seconds) >= loss * rivals_;
   }
 
   const Quote& best_;
   const Pool& pool_;
-  const std::string& kernel_;
-  const predictors::KernelModel& history_;
+  const Pool::Past past_;
   const double shape_uses_;
   const double rivals_;
 };
 
 }  // namespace
 
-Quote Select(std::span<const Quote> quotes, const Pool& pool, const std::string& kernel,
+Quote Select(std::span<const Quote> quotes, const Pool& pool, const Demand& demand,
              const Work& work, absl::FunctionRef<bool(const PoolDevice&)> idle) {
   if (quotes.size() == 1) return quotes[0];
   const double limit =
@@ -138,11 +136,11 @@ Quote Select(std::span<const Quote> quotes, const Pool& pool, const std::string&
     best.exception = kSafer;
   if (!best.run.measured()) return best;
 
-  const Trials trials(best, pool, kernel, *pool.knowledge().Find(kernel), work, quotes.size() - 1);
+  const Trials trials(best, pool, demand, work, quotes.size() - 1);
   Quote chosen = best;
   std::optional<double> most;
   for (Quote quote : quotes) {
-    if (quote.device == best.device || !idle(*quote.device)) continue;
+    if (quote == best || !idle(*quote.device)) continue;
     if (const std::optional<double> worth = trials.Weigh(quote); worth > most) {
       chosen = quote;
       most = worth;

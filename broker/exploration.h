@@ -10,7 +10,7 @@
 namespace encke::broker {
 
 // There must be a quote. Only a device that is `idle` gets a trial.
-Quote Select(std::span<const Quote> quotes, const Pool& pool, const std::string& kernel,
+Quote Select(std::span<const Quote> quotes, const Pool& pool, const Demand& demand,
              const Work& work, absl::FunctionRef<bool(const PoolDevice&)> idle);
 
 }  // namespace encke::broker

@@ -132,7 +132,7 @@ void JobService::Check(v1::Submission submission, RequestCallback callback) {
   const bool own = submission.has_source();
   if (!own && step_sources.empty()) return callback(CheckPrepared(std::move(submission)));
   if (std::cmp_greater(step_sources.size(), kMaxKernelsInSequence)) {
-    return callback(Invalid("a sequence has at most ", kMaxKernelsInSequence, " sources"));
+    return callback(Invalid("a job has at most ", kMaxKernelsInSequence, " sources"));
   }
   v1::KernelSource source = std::move(own ? *submission.mutable_source() : *step_sources.rbegin());
   if (!own) step_sources.RemoveLast();
@@ -144,6 +144,10 @@ void JobService::Check(v1::Submission submission, RequestCallback callback) {
         if (!prepared->wanted().empty()) {
           return callback(Invalid("the source includes ", prepared->wanted(0).spelling(),
                                   "; answer each include that Prepare asks for"));
+        }
+        if (prepared->wants_binary()) {
+          return callback(Invalid("the binary is not in the broker's store, from which an unused ",
+                                  "one expires; load the kernel again"));
         }
         if (own) submission.set_kernel_hash(prepared->hash());
         Check(std::move(submission), std::move(callback));

@@ -21,12 +21,14 @@ v1::PreparedKernel Prepared(const std::string& hash, const v1::Reading& reading)
   prepared.set_hash(hash);
   if (reading.has_signature()) *prepared.mutable_signature() = reading.signature();
   prepared.set_diagnostics(reading.diagnostics());
+  prepared.set_port_refusal(reading.has_port() ? reading.port().refusal() : "it is a binary");
   return prepared;
 }
 
 }  // namespace
 
-KernelLibrary::KernelLibrary(Core& core, rpc::Loop& loop) : core_(core), loop_(loop) {
+KernelLibrary::KernelLibrary(Core& core, rpc::Loop& loop, const transport::DiskStore& store)
+    : core_(core), loop_(loop), store_(store) {
   core_.Replay([this](const tuplespace::Change& change) { Observe(change); });
   const unsigned count = std::clamp(std::thread::hardware_concurrency(), 2U, 8U);
   for (unsigned i = 0; i < count; ++i) readers_.emplace_back([this] { ReadUntilStopped(); });
@@ -45,6 +47,7 @@ void KernelLibrary::Observe(const tuplespace::Change& change) {
   if (!Written(change)) return;
   auto kernel = schema::Body<v1::Kernel>(tuple);
   kernel.mutable_reading()->mutable_program()->clear_files();
+  if (kernel.reading().has_port()) kernel.mutable_reading()->mutable_port()->clear_program();
   // A copy, since cleared files keep their memory.
   readings_[tuple.key()] = kernel.reading();
 }
@@ -59,7 +62,10 @@ void KernelLibrary::Prepare(v1::KernelSource source, Callback callback) {
     return callback(status);
   }
   std::string hash = kernels::SourceHash(source);
-  if (const v1::Reading* reading = Find(hash)) return callback(Prepared(hash, *reading));
+  if (const v1::Reading* known = Find(hash);
+      known != nullptr && known->revision() >= kernels::kReaderRevision) {
+    return callback(Prepared(hash, *known));
+  }
   const bool is_new = !callbacks_.contains(hash);
   if ((is_new && callbacks_.size() >= kMaxUnreadKernels) || callback_count_ >= kMaxAwaitingReader) {
     return callback(absl::ResourceExhaustedError(
@@ -104,6 +110,16 @@ absl::StatusOr<v1::PreparedKernel> KernelLibrary::Keep(Unread unread,
     *incomplete.mutable_wanted() = reading->wanted();
     return incomplete;
   }
+  const v1::Array& binary = unread.source.binary().content();
+  const bool staged = binary.has_buffer();
+  if (const auto stored = store_.Find(binary.buffer()); staged && !stored) {
+    v1::PreparedKernel incomplete;
+    incomplete.set_wants_binary(true);
+    return incomplete;
+  } else if (staged &&
+             (stored->size_bytes != binary.size_bytes() || stored->checksum != binary.checksum())) {
+    return Invalid("the binary has not the size and checksum of buffer ", binary.buffer());
+  }
   ENCKE_TRY(CheckRoom(core_.space()));
   const absl::Time now = Now();
   v1::Kernel kernel;
@@ -111,7 +127,8 @@ absl::StatusOr<v1::PreparedKernel> KernelLibrary::Keep(Unread unread,
   *kernel.mutable_reading() = *std::move(reading);
   kernel.set_created_unix_us(absl::ToUnixMicros(now));
   v1::Transaction transaction;
-  schema::AddOut(transaction, schema::kKernel, unread.hash, kernel);
+  v1::Tuple& tuple = schema::AddPut(transaction, schema::kKernel, unread.hash, kernel);
+  if (staged) schema::SetField(tuple, schema::kStagedField, 1);
   ENCKE_TRY(core_.space().Apply(std::move(transaction)).status());
   core_.Settle(now);
   return Prepared(unread.hash, kernel.reading());

@@ -14,6 +14,7 @@
 #include "broker/core.h"
 #include "encke/v1/broker.pb.h"
 #include "rpc/loop.h"
+#include "transport/disk_store.h"
 
 namespace encke::broker {
 
@@ -22,7 +23,7 @@ class KernelLibrary {
  public:
   using Callback = std::function<void(const absl::StatusOr<v1::PreparedKernel>&)>;
 
-  KernelLibrary(Core& core, rpc::Loop& loop);
+  KernelLibrary(Core& core, rpc::Loop& loop, const transport::DiskStore& store);
   ~KernelLibrary();
 
   // Calls back at once if the source is known or wrong, and otherwise once it has been read.
@@ -43,6 +44,7 @@ class KernelLibrary {
 
   Core& core_;
   rpc::Loop& loop_;
+  const transport::DiskStore& store_;
   absl::node_hash_map<std::string, v1::Reading> readings_;
   absl::flat_hash_map<std::string, std::vector<Callback>> callbacks_;
   size_t callback_count_ = 0;

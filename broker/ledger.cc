@@ -50,7 +50,9 @@ std::vector<Setback> Ledger::Setbacks() const {
     const v1::Failure::Kind kind = decision.failure().kind();
     if (decision.has_failure() && kind != v1::Failure::WORKER_LOST &&
         kind != v1::Failure::RECALLED && kind != v1::Failure::INPUT) {
-      setbacks.push_back({decision.chosen(), kind});
+      const v1::Implementation& tried = decision.implementation();
+      setbacks.push_back(
+          {decision.chosen(), kind, tried.variant(), tried.ported_to() != v1::API_UNSPECIFIED});
     }
   }
   return setbacks;
@@ -86,8 +88,10 @@ v1::Job Ledger::Unfinished() const {
   if (!request_.repeats().empty()) job.set_repeats(request_.repeats());
   if (!decisions_.empty()) {
     const v1::Decision* first = open(Seat::kFirst);
-    const std::string& device =
-        closed_on_.empty() ? (first != nullptr ? *first : decisions_.back()).chosen() : closed_on_;
+    const v1::Decision& telling =
+        closed_ ? decisions_[*closed_] : (first != nullptr ? *first : decisions_.back());
+    const std::string& device = telling.chosen();
+    if (telling.has_implementation()) *job.mutable_implementation() = telling.implementation();
     job.set_device(device);
     job.set_worker(device.substr(0, device.find('/')));
   }
@@ -119,6 +123,9 @@ v1::Transaction Ledger::Assign(v1::Decision decision, const std::string& worker,
   v1::Assignment assignment = AssignmentTo(decision.chosen(), worker, catalog);
   *assignment.mutable_attempt() = decision.attempt();
   *assignment.mutable_estimate() = decision.candidates(0).run();
+  if (decision.has_implementation()) {
+    *assignment.mutable_implementation() = decision.implementation();
+  }
 
   v1::Transaction transaction;
   schema::AddOut(transaction, schema::kDecision,
@@ -131,7 +138,7 @@ v1::Transaction Ledger::Assign(v1::Decision decision, const std::string& worker,
 
 v1::Transaction Ledger::Close(Seat seat, const v1::Report& report, absl::Time now) {
   v1::Decision& decision = decisions_[open(seat) - decisions_.data()];
-  if (closed_on_.empty()) closed_on_ = decision.chosen();
+  if (!closed_) closed_ = &decision - decisions_.data();
   *decision.mutable_actual() = report.times();
   decision.set_actual_seconds(
       absl::ToDoubleSeconds(now - absl::FromUnixMicros(decision.decided_unix_us())));

@@ -72,8 +72,8 @@ class Ledger {
   uint64_t term_;
   const v1::Request& request_;
   std::vector<v1::Decision> decisions_;
-  // The device of the attempt that this ledger closed first, which decides the job.
-  std::string closed_on_;
+  // The position of the attempt that this ledger closed first, which decides the job.
+  std::optional<size_t> closed_;
 };
 
 }  // namespace encke::broker

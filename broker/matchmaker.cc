@@ -1,6 +1,5 @@
 #include "broker/matchmaker.h"
 
-#include "absl/container/inlined_vector.h"
 #include "base/status.h"
 #include "base/units.h"
 #include "broker/changes.h"
@@ -98,7 +97,10 @@ void Matchmaker::Observe(const tuplespace::Change& change) {
   mover_.Observe(change);
   sweeper_.Observe(change);
   if (type == schema::kKernel) {
-    if (Written(change)) kernels_[tuple.key()] = KernelNeeds::Of(schema::Body<v1::Kernel>(tuple));
+    if (Written(change)) {
+      kernels_[tuple.key()] =
+          std::make_shared<KernelFacts>(KernelFacts::Of(schema::Body<v1::Kernel>(tuple)));
+    }
     if (Gone(change)) kernels_.erase(tuple.key());
   }
   if (type == schema::kDevice) ObserveDevice(change);
@@ -266,10 +268,10 @@ std::optional<v1::Transaction> Matchmaker::Follow(Tracked& job, Seat seat, Ledge
   if (place.device.empty()) {
     backlog_.Remove(job.order);
     place.device = decision.chosen();
+    NoteAssigned(ledger.request(), decision.implementation().variant(), *device, now);
     device->Enqueue(SlotFor(key, assignment->id(), decision,
                             pool_.knowledge().UsualBuildSeconds(device->machine)),
                     now);
-    pool_.MarkTried(ledger.request().kernel(), *device);
   }
   return std::nullopt;
 }
@@ -280,10 +282,15 @@ bool Matchmaker::WorthRetrying(const Ledger& ledger, v1::Failure::Kind kind) con
     return std::ranges::count(ledger.decisions(), kind, kind_of) < kMaxUnreachedInputs;
   }
   std::vector<Setback> setbacks = ledger.Setbacks();
-  if (kind == v1::Failure::TIMEOUT || setbacks.size() >= kMaxFailedAttempts) return false;
+  // A port that does not build is no fault of the job's, and must not cost it its native devices.
+  const size_t failed = std::ranges::count_if(setbacks, [](const Setback& setback) {
+    return !setback.ported || setback.kind != v1::Failure::BUILD;
+  });
+  if (kind == v1::Failure::TIMEOUT || failed >= kMaxFailedAttempts) return false;
   if (kind != v1::Failure::BUILD && kind != v1::Failure::LAUNCH) return true;
   // The user wants the compiler's log now, not after a wait for some other compiler.
-  return !Eligibility::Of(DemandOf(ledger.request(), std::move(setbacks)), pool_).favoured.empty();
+  const Demand demand = DemandOf(ledger.request(), std::move(setbacks));
+  return !Eligibility::Of(demand, pool_).favoured.empty();
 }
 
 v1::Transaction Matchmaker::Conclude(Ledger& ledger, Seat seat, v1::Report report,
@@ -391,16 +398,23 @@ std::vector<v1::Transaction> Matchmaker::Prefetch(absl::Time now) {
   return transactions;
 }
 
+std::shared_ptr<const KernelFacts> Matchmaker::FactsOf(const std::string& hash) const {
+  const auto kernel = kernels_.find(hash);
+  return kernel == kernels_.end() ? std::make_shared<KernelFacts>() : kernel->second;
+}
+
+void Matchmaker::NoteAssigned(const v1::Request& request, uint32_t variant, PoolDevice& device,
+                              absl::Time now) {
+  const std::string& kernel =
+      variant == 0 ? request.kernel() : request.variants(static_cast<int>(variant) - 1).kernel();
+  pool_.MarkTried(kernel, variant, pool_.PastOf(RivalKernels(request)), device);
+  if (device.advert.kind() != v1::Device::FPGA) return;
+  device.Configure(DemandOf(request, {}).ways[variant].configuration(), now);
+}
+
 Demand Matchmaker::DemandOf(const v1::Request& request, std::vector<Setback> setbacks) const {
-  static const KernelNeeds unknown;
-  absl::InlinedVector<const KernelNeeds*, 1> needs;
-  const auto add = [&](const std::string& hash) {
-    const auto kernel = kernels_.find(hash);
-    needs.push_back(kernel == kernels_.end() ? &unknown : &kernel->second);
-  };
-  if (request.kernels().empty()) add(request.kernel());
-  std::ranges::for_each(request.kernels(), add);
-  return Demand::Of(request, needs, std::move(setbacks));
+  return Demand::Of(
+      request, [this](const std::string& hash) { return FactsOf(hash); }, std::move(setbacks));
 }
 
 void Matchmaker::ExplainInputs(const v1::Request& request, v1::Decision& decision,
@@ -435,6 +449,7 @@ v1::Job Matchmaker::Describe(const std::string& key) const {
   if (std::ranges::all_of(tracked.places, &std::string::empty, &Tracked::Place::device)) {
     job.clear_device();
     job.clear_worker();
+    job.clear_implementation();
     job.set_blocked(backlog_.Blocked(tracked.order));
   } else if (pool_.devices().at(job.device()).queue.front().job == key) {
     job.set_state(v1::Job::RUNNING);
@@ -462,7 +477,8 @@ v1::Decision Matchmaker::DryRun(const v1::Request& request, absl::Time now) cons
 }
 
 absl::Status Matchmaker::CheckLaunch(const v1::Request& request) const {
-  const Eligibility eligibility = Eligibility::Of(DemandOf(request, {}), pool_);
+  const Demand demand = DemandOf(request, {});
+  const Eligibility eligibility = Eligibility::Of(demand, pool_);
   if (!eligibility.LaunchIsImpossible()) return absl::OkStatus();
   return Invalid("no device can launch this (", eligibility.WhyNone(),
                  "); make it smaller, or give --device-timeout to wait for a device that can");

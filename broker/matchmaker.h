@@ -97,6 +97,9 @@ class Matchmaker {
   std::vector<v1::Transaction> Race(absl::Time now);
   std::optional<v1::Transaction> StartRace(const std::string& key, const Ledger& ledger,
                                            const PoolDevice& slow, absl::Time now) const;
+  std::shared_ptr<const KernelFacts> FactsOf(const std::string& hash) const;
+  void NoteAssigned(const v1::Request& request, uint32_t variant, PoolDevice& device,
+                    absl::Time now);
   Demand DemandOf(const v1::Request& request, std::vector<Setback> setbacks) const;
   v1::Decision ExplainWait(const std::string& key, const Ledger& ledger, absl::Time now) const;
 
@@ -108,7 +111,7 @@ class Matchmaker {
   Sweeper sweeper_{space_, catalog_};
   Backlog backlog_{pool_, catalog_};
   Prefetches prefetches_;
-  absl::flat_hash_map<std::string, KernelNeeds> kernels_;
+  absl::flat_hash_map<std::string, std::shared_ptr<const KernelFacts>> kernels_;
   absl::flat_hash_map<std::string, Tracked> jobs_;
   // Jobs whose tuples changed, in order.
   std::vector<std::string> touched_;

@@ -45,9 +45,19 @@ bool Brief(const Quote& quote) {
   return Brief(quote.run.measured(), HoldSeconds(quote.transfer, quote.build(), quote.run.high));
 }
 
+// Most jobs have one implementation, and their records need not say so.
+template <typename Message>
+void NameImplementation(const Pairing& pairing, Message& message) {
+  if (pairing.ported || pairing.way->variant > 0) {
+    *message.mutable_implementation() = pairing.implementation();
+  }
+}
+
 void AddCandidate(v1::Decision& decision, const Quote& quote) {
   v1::Candidate& candidate = *decision.add_candidates();
   candidate.set_device(quote.device->advert.id());
+  NameImplementation(quote, candidate);
+  candidate.set_reconfigure_seconds(quote.setup.reconfigure);
   candidate.set_basis(predictors::BasisName(quote.run.basis));
   candidate.set_predicted_seconds(quote.finish());
   candidate.set_remote_bytes(quote.remote_bytes);
@@ -83,7 +93,8 @@ void AddCandidates(v1::Decision& decision, const std::vector<Quote>& quotes,
       continue;
     }
     v1::Candidate& candidate = *decision.add_candidates();
-    candidate.set_device(rejection.device->advert.id());
+    candidate.set_device(rejection.pairing.device->advert.id());
+    NameImplementation(rejection.pairing, candidate);
     candidate.set_rejected(rejection.reason);
   }
   for (const auto& [reason, count] : omitted) {
@@ -120,7 +131,10 @@ Slot SlotFor(const std::string& job, uint64_t assignment_id, const v1::Decision&
 Planner::Load& Planner::LoadOf(const PoolDevice& device) {
   const auto [entry, added] = loads_.try_emplace(&device);
   Load& load = entry->second;
-  if (added) load.kernel = &device.last_kernel;
+  if (added) {
+    load.kernel = &device.last_kernel;
+    load.configuration = &device.configuration();
+  }
   if (!added || device.queue.empty()) return load;
   for (const Slot& slot : device.queue) {
     if (load.jobs++ > 0) load.queued_seconds += slot.seconds;
@@ -153,21 +167,22 @@ void Planner::AddTransfers(Quote& quote, const Demand& demand, const Work& work)
                    catalog_.OutsideSeconds(returned_bytes, device.worker());
 }
 
-Quote Planner::QuoteOn(const PoolDevice& device, const Demand& demand, const Work& work) {
-  const Load& load = LoadOf(device);
+Quote Planner::QuoteOn(const Pairing& pairing, const Demand& demand, const Work& work) {
+  const Load& load = LoadOf(*pairing.device);
   const predictors::Knowledge& knowledge = pool_.knowledge();
-  Quote quote{
-      .device = &device,
-      .wait = load.busy_seconds,
-      .run = knowledge.Predict(demand.kernel, device.machine, work.size, now_),
-      .setup = predictors::PredictSetup(knowledge, demand.kernel, device.machine, work.shape)};
+  const predictors::Machine& machine = pairing.device->machine;
+  const Way& way = *pairing.way;
+  const Work::Extent& extent = work.extents[way.variant];
+  Quote quote{pairing, load.busy_seconds};
+  quote.run = knowledge.Predict(way.kernel, machine, extent.size, now_);
+  quote.setup = pairing.needs().binary && pairing.device->advert.kind() == v1::Device::FPGA
+                    ? predictors::PredictLoading(knowledge, way.kernel, machine)
+                    : predictors::PredictSetup(knowledge, way.kernel, machine, extent.shape);
   for (double* seconds : {&quote.run.seconds, &quote.run.low, &quote.run.high}) {
     *seconds *= work.launches;
   }
-  if (*load.kernel == demand.kernel) {
-    quote.setup.reconfigure = 0;
-    if (!load.idle()) quote.setup.build = 0;
-  }
+  if (*load.configuration == way.configuration()) quote.setup.reconfigure = 0;
+  if (*load.kernel == way.kernel && !load.idle()) quote.setup.build = 0;
   AddTransfers(quote, demand, work);
   return quote;
 }
@@ -175,10 +190,10 @@ Quote Planner::QuoteOn(const PoolDevice& device, const Demand& demand, const Wor
 Quote Planner::Choose(const Demand& demand, const Eligibility& eligibility, const Work& work) {
   std::vector<Quote> quotes;
   quotes.reserve(eligibility.favoured.size());
-  for (const PoolDevice* device : eligibility.favoured) {
-    quotes.push_back(QuoteOn(*device, demand, work));
+  for (const Pairing& pairing : eligibility.favoured) {
+    quotes.push_back(QuoteOn(pairing, demand, work));
   }
-  return Select(quotes, pool_, demand.kernel, work,
+  return Select(quotes, pool_, demand, work,
                 [this](const PoolDevice& device) { return LoadOf(device).idle(); });
 }
 
@@ -192,9 +207,10 @@ bool Planner::CanAssign(const Quote& quote) {
   return HasRoom(*quote.device) && (LoadOf(*quote.device).jobs == 0 || Brief(quote));
 }
 
-void Planner::Assign(const Quote& quote, const Demand& demand) {
+void Planner::Assign(const Quote& quote) {
   Load& load = LoadOf(*quote.device);
-  load.kernel = &demand.kernel;
+  load.kernel = &quote.way->kernel;
+  load.configuration = &quote.way->configuration();
   load.busy_seconds += HoldSeconds(quote);
   if (load.jobs++ > 0) load.queued_seconds += HoldSeconds(quote);
   load.all_brief = load.all_brief && Brief(quote);
@@ -205,9 +221,10 @@ double Planner::FinishOfLast(const Quote& quote, size_t count) {
          static_cast<double>(count) * HoldSeconds(quote.transfer, 0, quote.run.seconds);
 }
 
-void Planner::Reserve(const Quote& quote, const Demand& demand, size_t count) {
+void Planner::Reserve(const Quote& quote, size_t count) {
   Load& load = LoadOf(*quote.device);
-  load.kernel = &demand.kernel;
+  load.kernel = &quote.way->kernel;
+  load.configuration = &quote.way->configuration();
   load.busy_seconds = FinishOfLast(quote, count);
   load.reserved = true;
 }
@@ -217,14 +234,20 @@ void Planner::Spread(const Demand& demand, const Eligibility& eligibility, const
   // The time at which the devices, working together, would have done them all.
   double jobs_per_second = 0;
   auto jobs = static_cast<double>(count);
-  for (const PoolDevice* device : eligibility.favoured) {
-    const Quote quote = QuoteOn(*device, demand, work);
-    const double rate = 1 / HoldSeconds(quote.transfer, 0, quote.run.seconds);
-    jobs_per_second += rate;
-    jobs += quote.wait * rate;
+  const PoolDevice* device = nullptr;
+  double best_rate = 0;
+  for (const Pairing& pairing : eligibility.favoured) {
+    if (std::exchange(device, pairing.device) != pairing.device) best_rate = 0;
+    const Quote quote = QuoteOn(pairing, demand, work);
+    // A device counts once, with its quickest implementation.
+    const double gain =
+        std::max(0.0, 1 / HoldSeconds(quote.transfer, 0, quote.run.seconds) - best_rate);
+    best_rate += gain;
+    jobs_per_second += gain;
+    jobs += quote.wait * gain;
   }
-  for (const PoolDevice* device : eligibility.favoured) {
-    Load& load = LoadOf(*device);
+  for (const Pairing& pairing : eligibility.favoured) {
+    Load& load = LoadOf(*pairing.device);
     load.busy_seconds = std::max(load.busy_seconds, jobs / jobs_per_second);
     load.reserved = true;
   }
@@ -246,9 +269,9 @@ v1::Decision Planner::Decide(const Demand& demand, const Eligibility& eligibilit
 v1::Decision Planner::DecideRace(const Demand& demand, const Eligibility& eligibility,
                                  const Work& work, double seconds) {
   std::optional<Quote> best;
-  for (const PoolDevice* device : eligibility.favoured) {
-    if (!LoadOf(*device).idle()) continue;
-    const Quote quote = QuoteOn(*device, demand, work);
+  for (const Pairing& pairing : eligibility.favoured) {
+    if (!LoadOf(*pairing.device).idle()) continue;
+    const Quote quote = QuoteOn(pairing, demand, work);
     if (quote.finish() < (best ? best->finish() : seconds)) best = quote;
   }
   if (!best) return {};
@@ -263,9 +286,9 @@ v1::Decision Planner::Record(const Quote& best, const Demand& demand,
   v1::Decision decision;
   decision.set_decided_unix_us(absl::ToUnixMicros(now_));
   std::vector<Quote> quotes = {best};
-  for (const auto* devices : {&eligibility.favoured, &eligibility.passed_over}) {
-    for (const PoolDevice* device : *devices) {
-      if (device != best.device) quotes.push_back(QuoteOn(*device, demand, work));
+  for (const auto* pairings : {&eligibility.favoured, &eligibility.passed_over}) {
+    for (const Pairing& pairing : *pairings) {
+      if (pairing != best) quotes.push_back(QuoteOn(pairing, demand, work));
     }
   }
   std::ranges::stable_sort(quotes.begin() + 1, quotes.end(), {}, &Quote::finish);
@@ -274,6 +297,7 @@ v1::Decision Planner::Record(const Quote& best, const Demand& demand,
   if (CanAssign(best)) {
     decision.set_verdict(v1::Decision::PLACED);
     decision.set_chosen(best.device->advert.id());
+    NameImplementation(best, decision);
     decision.set_reason(WhyChosen(best, eligibility));
   } else {
     decision.set_verdict(v1::Decision::BUSY);

@@ -22,16 +22,16 @@ class Planner {
   Planner(const Pool& pool, const Catalog& catalog, absl::Time now)
       : pool_(pool), catalog_(catalog), now_(now) {}
 
-  Quote QuoteOn(const PoolDevice& device, const Demand& demand, const Work& work);
+  Quote QuoteOn(const Pairing& pairing, const Demand& demand, const Work& work);
   // The best of the favoured devices, of which there must be one.
   Quote Choose(const Demand& demand, const Eligibility& eligibility, const Work& work);
 
   // A device holds only enough work to hide dispatch, so that the rest stays free to go elsewhere.
   bool HasRoom(const PoolDevice& device);
   bool CanAssign(const Quote& quote);
-  void Assign(const Quote& quote, const Demand& demand);
+  void Assign(const Quote& quote);
   // `count` jobs will wait for this device, so no later job may be assigned ahead of them.
-  void Reserve(const Quote& quote, const Demand& demand, size_t count);
+  void Reserve(const Quote& quote, size_t count);
   // The same for jobs that the favoured devices will share in proportion to their speed.
   void Spread(const Demand& demand, const Eligibility& eligibility, const Work& work, size_t count);
   // When the last of `count` jobs like this one would finish.
@@ -39,6 +39,9 @@ class Planner {
 
   // The record of what Choose gives now.
   v1::Decision Decide(const Demand& demand, const Eligibility& eligibility, const Work& work);
+  // The same for a choice that has been made.
+  v1::Decision Record(const Quote& best, const Demand& demand, const Eligibility& eligibility,
+                      const Work& work);
   // The same among the idle devices that should finish within `seconds`. It may choose none.
   v1::Decision DecideRace(const Demand& demand, const Eligibility& eligibility, const Work& work,
                           double seconds);
@@ -52,14 +55,13 @@ class Planner {
     bool reserved = false;
     // Of the last job that it has been given, here or before.
     const std::string* kernel = nullptr;
+    const std::string* configuration = nullptr;
 
     bool idle() const { return jobs == 0 && !reserved; }
   };
 
   Load& LoadOf(const PoolDevice& device);
   void AddTransfers(Quote& quote, const Demand& demand, const Work& work) const;
-  v1::Decision Record(const Quote& best, const Demand& demand, const Eligibility& eligibility,
-                      const Work& work);
 
   const Pool& pool_;
   const Catalog& catalog_;

@@ -13,6 +13,15 @@ absl::Time PoolDevice::LateTime() const {
   return head_since + absl::Seconds(queue.front().late_seconds);
 }
 
+const std::string& PoolDevice::configuration() const {
+  return queue.empty() && !advert.loaded().empty() ? advert.loaded() : last_configuration;
+}
+
+void PoolDevice::Configure(const std::string& wanted, absl::Time now) {
+  if (configuration() != wanted) configured_since = now;
+  last_configuration = wanted;
+}
+
 void PoolDevice::Enqueue(Slot slot, absl::Time now) {
   const auto place = std::ranges::upper_bound(queue, slot.assignment_id, {}, &Slot::assignment_id);
   if (place == queue.begin()) head_since = now;
@@ -79,20 +88,32 @@ v1::Device Pool::Describe(const PoolDevice& device) const {
   return described;
 }
 
-const Pool::Try* Pool::LastTry(const std::string& kernel, const std::string& device) const {
+Pool::Past Pool::PastOf(std::span<const std::string> kernels) const {
+  Past past;
+  for (const std::string& kernel : kernels) {
+    const predictors::KernelModel* history = knowledge_.Find(kernel);
+    if (history == nullptr) continue;
+    past.runs += history->runs();
+    past.seconds += history->total_seconds();
+  }
+  return past;
+}
+
+const Pool::Try* Pool::LastTry(const std::string& kernel, uint32_t variant,
+                               const PoolDevice& device) const {
   const auto devices = tried_.find(kernel);
   if (devices == tried_.end()) return nullptr;
-  const auto found = devices->second.find(device);
+  const auto found = devices->second.find(std::pair(device.advert.id(), variant));
   return found == devices->second.end() ? nullptr : &found->second;
 }
 
-void Pool::MarkTried(const std::string& kernel, PoolDevice& device) {
+void Pool::MarkTried(const std::string& kernel, uint32_t variant, Past past, PoolDevice& device) {
+  // Sequences of several kernels have no tuple whose end would remove theirs.
+  constexpr size_t kMaxTriedKernels = 65536;
+  if (tried_.size() > kMaxTriedKernels) tried_.clear();
   device.last_kernel = kernel;
-  Try& last = tried_[kernel][device.advert.id()];
-  if (const predictors::KernelModel* history = knowledge_.Find(kernel)) {
-    const v1::Model* own = knowledge_.Find(kernel, device.machine);
-    last = {history->runs(), history->total_seconds(), own == nullptr ? 0 : own->runs()};
-  }
+  const v1::Model* own = knowledge_.Find(kernel, device.machine);
+  tried_[kernel][{device.advert.id(), variant}] = {past, own == nullptr ? 0 : own->runs()};
 }
 
 }  // namespace encke::broker

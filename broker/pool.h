@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <set>
+#include <span>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
@@ -30,8 +31,10 @@ struct Slot {
 struct PoolDevice {
   v1::Device advert;
   predictors::Machine machine;
-  // Of the last job that it was given.
+  // Of the last job that it was given; and since when its jobs have had that configuration.
   std::string last_kernel;
+  std::string last_configuration;
+  absl::Time configured_since = absl::InfinitePast();
   // In the order that the worker runs them.
   std::deque<Slot> queue;
   absl::Time head_since;
@@ -39,6 +42,9 @@ struct PoolDevice {
 
   // When the job that it runs will be far past its interval.
   absl::Time LateTime() const;
+  // What an FPGA will hold once it has run its queue.
+  const std::string& configuration() const;
+  void Configure(const std::string& wanted, absl::Time now);
   void Enqueue(Slot slot, absl::Time now);
   void Dequeue(const std::string& job, absl::Time now);
 };
@@ -59,15 +65,21 @@ class Pool {
   const predictors::Knowledge& knowledge() const { return knowledge_; }
   const std::set<std::string>& model_keys() const { return model_keys_; }
 
-  // How much a kernel had run, in all and on a device, when it was last assigned there.
+  // How much these kernels have run between them.
+  struct Past {
+    uint64_t runs = 0;
+    double seconds = 0;
+  };
+  Past PastOf(std::span<const std::string> kernels) const;
+
+  // How much a job's kernels had run, and one of them on a device, when that was last given it.
   struct Try {
-    uint64_t kernel_runs = 0;
-    double kernel_seconds = 0;
+    Past past;
     uint64_t own_runs = 0;
   };
   // Null if this broker never has.
-  const Try* LastTry(const std::string& kernel, const std::string& device) const;
-  void MarkTried(const std::string& kernel, PoolDevice& device);
+  const Try* LastTry(const std::string& kernel, uint32_t variant, const PoolDevice& device) const;
+  void MarkTried(const std::string& kernel, uint32_t variant, Past past, PoolDevice& device);
 
  private:
   void ObserveModel(const tuplespace::Change& change);
@@ -76,7 +88,9 @@ class Pool {
   absl::flat_hash_set<std::string> drained_;
   predictors::Knowledge knowledge_;
   std::set<std::string> model_keys_;
-  absl::flat_hash_map<std::string, absl::flat_hash_map<std::string, Try>> tried_;
+  // By kernel, and then by device and variant.
+  absl::flat_hash_map<std::string, absl::flat_hash_map<std::pair<std::string, uint32_t>, Try>>
+      tried_;
 };
 
 }  // namespace encke::broker

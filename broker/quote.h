@@ -1,17 +1,16 @@
-// What a job is predicted to cost on one device.
+// What a job is predicted to cost on one device, with one of its implementations.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 
-#include "broker/pool.h"
+#include "broker/fitness.h"
 #include "predictors/builds.h"
 
 namespace encke::broker {
 
 // In seconds.
-struct Quote {
-  const PoolDevice* device;
+struct Quote : Pairing {
   double wait;
   // Beyond what moves during the wait, and with the worker's handling of the launch.
   double transfer;

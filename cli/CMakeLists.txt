@@ -3,7 +3,7 @@ find_package(nlohmann_json REQUIRED)
 
 encke_library(cli
   SOURCES console.cc flag_values.cc json.cc progress.cc reports.cc signals.cc table.cc
-          tuple_text.cc words.cc
+          tuple_text.cc variant_file.cc words.cc
   USES encke_base encke_proto
   PRIVATE_USES encke_bench encke_predictors nlohmann_json::nlohmann_json)
 

@@ -16,13 +16,17 @@ constexpr char kFooter[] =
 
 constexpr char kRunFooter[] = R"(The VALUE of an --arg is one of:
   2.5  1,2,3  int32:5   A scalar, a vector, a scalar with its type
-  @FILE                 A buffer or a struct: .npy, or raw bytes
+  @FILE                 A buffer, an image or a struct: .npy, or raw bytes
   zeros:N[,M...]        A new zeroed buffer of that shape
   like:NAME             A new zeroed buffer like another argument
   same:NAME             The same memory as another argument
   buffer:ID             A buffer in the pool
   job:ID:NAME           One that a job keeps, even before it has run
   local:BYTES  null     Local memory; a null pointer
+  linear,clamp          A sampler
+
+A variant names its source or binary, and what else differs from the job:
+  {"source": "tiled.cu", "defines": ["TILE=16"], "block": [16, 16], "args": {"out": "c"}}
 
 A SELECTOR tests kind, api, worker, device, memory, a capability or a label:
   kind=gpu,memory>=8GiB,fp64
@@ -117,6 +121,8 @@ void DefineWorkerFlags(Syntax& command, DaemonFlags& flags) {
                 "How long it may be silent before its jobs move (10s)");
   command.Switch("--no-calibration", flags.no_calibration,
                  "Offer new devices at once, without measuring them");
+  command.Switch("--binaries-only", flags.binaries_only,
+                 "Its FPGAs take prebuilt binaries, and never compile");
 }
 
 void DefineDaemons(Syntax& program, DaemonFlags& flags) {
@@ -145,14 +151,21 @@ void DefineKernel(Syntax& command, RunFlags& flags) {
 
 void DefineRun(Syntax run, RunFlags& flags) {
   run.Footer(kRunFooter);
-  run.Value("source", "FILE", flags.source, "OpenCL C (.cl) or CUDA (.cu)")->required();
+  run.Value("source", "FILE", flags.source,
+            "OpenCL C (.cl), CUDA (.cu), or a binary: .ptx, .cubin, .aocx, .xclbin")
+      ->required();
   DefineKernel(run, flags);
+  run.Value("--binary", "FILE", flags.binary, "Run this; the source only tells its parameters");
+  run.Value("--board", "NAME", flags.board, "Part of the name of the devices that take the binary");
+  run.Values("--variant", "FILE.json", flags.variants, "Another implementation to choose from");
+  run.Switch("--no-port", flags.no_port, "Never run it in the other language");
 
   run.Section("Launch");
   run.Value("--global", "X[,Y[,Z]]", flags.global, "Work-items in all");
   run.Value("--local", "X[,Y[,Z]]|auto", flags.local, "Work-items in a group");
   run.Value("--grid", "X[,Y[,Z]]", flags.grid, "Blocks in all");
   run.Value("--block", "X[,Y[,Z]]", flags.block, "Threads in a block");
+  run.Value("--offset", "X[,Y[,Z]]", flags.offset, "OpenCL's global offset");
   run.Value("--shared", "BYTES", flags.shared, "CUDA's dynamic shared memory");
   run.Value("--repeat", "N", flags.repeat, "Launch it this many times, as one job");
   run.Values("--swap", "NAME,NAME", flags.swaps, "These buffers change places after each launch");

@@ -74,7 +74,8 @@ absl::StatusOr<worker::Options> WorkerOptions(const Flags& all) {
   worker::Options options{.name = flags.name.value_or(HostName()),
                           .data_ips = flags.data_ips,
                           .tcp_only = all.common.tcp_only,
-                          .calibrate = !flags.no_calibration};
+                          .calibrate = !flags.no_calibration,
+                          .binaries_only = flags.binaries_only};
   ENCKE_TRY(CheckName("the worker's --name", options.name));
   if (!flags.data_ips.empty() && !all.common.insecure) {
     return Invalid("--data-listen serves buffers over TCP, where nothing is encrypted; on a ",

@@ -34,6 +34,7 @@ struct DaemonFlags {
   OptionalText buffer_memory;
   OptionalText lease;
   bool no_calibration = false;
+  bool binaries_only = false;
 };
 
 struct RunFlags {
@@ -44,11 +45,16 @@ struct RunFlags {
   Words include_dirs;
   Words includes;
   Words build_options;
+  std::string binary;
+  std::string board;
+  Words variants;
+  bool no_port = false;
 
   OptionalText global;
   OptionalText local;
   OptionalText grid;
   OptionalText block;
+  OptionalText offset;
   OptionalText shared;
 
   Words arguments;

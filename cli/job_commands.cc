@@ -13,6 +13,7 @@
 #include "cli/reports.h"
 #include "cli/request_flags.h"
 #include "cli/signals.h"
+#include "cli/variant_file.h"
 
 namespace encke::cli {
 namespace {
@@ -58,10 +59,33 @@ ExitStatus ReportExplanation(const v1::Explanation& explanation, const CommonFla
   return ExitStatus::kDone;
 }
 
+absl::Status AddVariant(client::Client& pool, const std::string& path, const RunFlags& job,
+                        const v1::Signature& own, client::Request& request) {
+  Words arguments;
+  for (const v1::Parameter& parameter : own.parameters()) arguments.push_back(parameter.name());
+  ENCKE_ASSIGN(const VariantFile file, VariantFile::Read(path, job, arguments));
+  ENCKE_ASSIGN(const client::KernelOptions options, KernelOptionsFrom(file.flags));
+  absl::StatusOr<client::Kernel> kernel = pool.Load(options);
+  // Among several kernels, the one that is meant has the name of the job's.
+  if (options.name.empty() && (!kernel.ok() || kernel->source().files().empty())) {
+    client::KernelOptions named = options;
+    named.name = own.name();
+    if (auto namesake = pool.Load(named); namesake.ok()) kernel = std::move(namesake);
+  }
+  ENCKE_TRY(kernel.status());
+  ENCKE_ASSIGN(client::Request variant, RequestFrom(file.flags, *std::move(kernel)));
+  request.Variant(file.name, std::move(variant));
+  return absl::OkStatus();
+}
+
 Outcome SubmitAndReport(client::Client& pool, const Flags& flags, Interrupts& interrupts) {
   ENCKE_ASSIGN(const client::KernelOptions options, KernelOptionsFrom(flags.run));
-  ENCKE_ASSIGN(client::Kernel kernel, pool.Load(options));
-  ENCKE_ASSIGN(client::Request request, RequestFrom(flags.run, std::move(kernel)));
+  ENCKE_ASSIGN(const client::Kernel kernel, pool.Load(options));
+  ENCKE_ASSIGN(client::Request request, RequestFrom(flags.run, kernel));
+  for (const std::string& path : flags.run.variants) {
+    ENCKE_TRY(Annotate(AddVariant(pool, path, flags.run, kernel.prepared().signature(), request),
+                       "--variant ", path));
+  }
   if (flags.run.dry_run) {
     ENCKE_ASSIGN(v1::Explanation explanation, pool.DryRun(request));
     explanation.clear_job();

@@ -55,6 +55,14 @@ void AddFailure(const Message& message, Json& json) {
   json["failure"] = OrNull(message.has_failure() ? Word(message.failure().kind()) : "");
 }
 
+// Both are null for the job's own kernel, as it was written.
+Json WithImplementation(Json json, const v1::Implementation& implementation) {
+  const v1::Api api = implementation.ported_to();
+  json["variant"] = OrNull(implementation.name());
+  json["ported_to"] = OrNull(api == v1::API_UNSPECIFIED ? "" : Word(api));
+  return json;
+}
+
 Json JobObject(const v1::Job& job) {
   Json json = {{"id", OrNull(job.id())},
                {"state", Word(job.state())},
@@ -71,7 +79,7 @@ Json JobObject(const v1::Job& job) {
   for (const v1::Output& kept : job.kept()) json["kept"][kept.name()] = kept.array().pooled();
   json["repeats"] = OrNull(job.repeats());
   AddFailure(job, json);
-  return json;
+  return WithImplementation(std::move(json), job.implementation());
 }
 
 Json RuntimeObject(const v1::Runtime& runtime) {
@@ -133,6 +141,7 @@ Json DeviceObject(const v1::Device& device) {
       {"memory_bytes", device.memory_bytes()},
       {"compute_units", device.compute_units()},
       {"labels", labels},
+      {"loaded", OrNull(device.loaded_name())},
       {"runtimes", ListOf(device.runtimes(), RuntimeObject)},
       {"calibration", device.has_calibration() ? CalibrationObject(device.calibration()) : Json()}};
 }
@@ -174,15 +183,18 @@ Json ArrivalObject(const v1::Arrival& arrival) {
 
 Json CandidateObject(const v1::Candidate& candidate) {
   if (!candidate.rejected().empty()) {
-    return {{"device", candidate.device()}, {"rejected", candidate.rejected()}};
+    return WithImplementation({{"device", candidate.device()}, {"rejected", candidate.rejected()}},
+                              candidate.implementation());
   }
-  return {{"device", candidate.device()},
-          {"predicted_seconds", candidate.predicted_seconds()},
-          {"predicted", TimesObject(candidate.predicted())},
-          {"run_interval", {candidate.run().low(), candidate.run().high()}},
-          {"remote_bytes", candidate.remote_bytes()},
-          {"overlapped_seconds", candidate.overlapped_seconds()},
-          {"basis", candidate.basis()}};
+  Json json = {{"device", candidate.device()},
+               {"predicted_seconds", candidate.predicted_seconds()},
+               {"predicted", TimesObject(candidate.predicted())},
+               {"run_interval", {candidate.run().low(), candidate.run().high()}},
+               {"remote_bytes", candidate.remote_bytes()},
+               {"overlapped_seconds", candidate.overlapped_seconds()},
+               {"reconfigure_seconds", candidate.reconfigure_seconds()},
+               {"basis", candidate.basis()}};
+  return WithImplementation(std::move(json), candidate.implementation());
 }
 
 Json OmittedObject(const v1::Decision::Omitted& omitted) {
@@ -206,7 +218,7 @@ Json DecisionObject(const v1::Decision& decision) {
       {"actual", decision.has_actual() ? TimesObject(decision.actual()) : Json()},
       {"actual_seconds", decision.has_actual() ? Json(decision.actual_seconds()) : Json()}};
   AddFailure(decision, json);
-  return json;
+  return WithImplementation(std::move(json), decision.implementation());
 }
 
 Json FieldValue(const v1::Value& value) {

@@ -26,13 +26,25 @@ std::string Elapsed(const v1::Job& job) {
   return FormatSeconds(static_cast<double>(elapsed_us) / 1e6);
 }
 
+// lab/gpu0 (tiled, ported to cuda). `Placed` is a job, a decision or a candidate.
+template <typename Placed>
+std::string Where(const std::string& device, const Placed& placed) {
+  const v1::Implementation& what = placed.implementation();
+  std::vector<std::string> notes;
+  if (!what.name().empty()) notes.push_back(what.name());
+  if (what.ported_to() != v1::API_UNSPECIFIED) {
+    notes.push_back("ported to " + Word(what.ported_to()));
+  }
+  return notes.empty() ? device : absl::StrCat(device, " (", absl::StrJoin(notes, ", "), ")");
+}
+
 std::string Headline(const v1::Job& job) {
   std::string line = absl::StrCat("Job ", job.id());
   if (!job.kernel_name().empty()) absl::StrAppend(&line, " (", job.kernel_name(), ")");
   const bool ended = job.state() != v1::Job::PENDING && job.state() != v1::Job::RUNNING;
   absl::StrAppend(&line, ended && job.state() != v1::Job::CANCELLED ? " " : " is ",
                   Word(job.state()));
-  if (!job.device().empty()) absl::StrAppend(&line, " on ", job.device());
+  if (!job.device().empty()) absl::StrAppend(&line, " on ", Where(job.device(), job));
   if (const std::string elapsed = Elapsed(job); !elapsed.empty()) {
     absl::StrAppend(&line, job.state() == v1::Job::SUCCEEDED ? " in " : " after ", elapsed);
   }
@@ -53,9 +65,11 @@ std::string Labelled(absl::string_view label, absl::string_view text) {
 std::string DecisionHeading(const v1::Decision& decision, bool dry_run) {
   switch (decision.verdict()) {
     case v1::Decision::PLACED:
-      if (dry_run) return absl::StrCat("Would run on ", OneLine(decision.chosen()));
+      if (dry_run)
+        return absl::StrCat("Would run on ", OneLine(Where(decision.chosen(), decision)));
       return absl::StrCat("Attempt ", decision.attempt().number(), ": placed on ",
-                          OneLine(decision.chosen()), decision.racing() ? ", in a race" : "");
+                          OneLine(Where(decision.chosen(), decision)),
+                          decision.racing() ? ", in a race" : "");
     case v1::Decision::BUSY:
       return "Busy: a device can run this, but has other work first";
     case v1::Decision::NO_DEVICE:
@@ -83,20 +97,26 @@ std::string CandidatesTable(const v1::Decision& decision) {
   std::vector<Row> rows = {{"  DEVICE", "WAIT", "TRANSFER", "BUILD", "RUN", "FINISH", "BASIS"}};
   for (const v1::Candidate& candidate : decision.candidates()) {
     if (!candidate.rejected().empty()) {
-      rows.push_back({"  " + candidate.device(), "rejected: " + candidate.rejected()});
+      rows.push_back(
+          {"  " + Where(candidate.device(), candidate), "rejected: " + candidate.rejected()});
       continue;
     }
-    const bool chosen = candidate.device() == decision.chosen();
+    const bool chosen = Where(candidate.device(), candidate) == Where(decision.chosen(), decision);
     std::string basis = candidate.basis();
     if (candidate.has_run()) {
       absl::StrAppend(&basis, "; run ", FormatSeconds(candidate.run().low()), " to ",
                       FormatSeconds(candidate.run().high()));
     }
+    if (candidate.reconfigure_seconds() > 0) {
+      absl::StrAppend(&basis, "; ", FormatSeconds(candidate.reconfigure_seconds()),
+                      " to reconfigure");
+    }
     if (candidate.remote_bytes() > 0) {
       absl::StrAppend(&basis, "; ", FormatBytes(candidate.remote_bytes()), " to fetch");
     }
-    rows.push_back(TimesRow((chosen ? "* " : "  ") + candidate.device(), candidate.predicted(),
-                            candidate.predicted_seconds(), std::move(basis)));
+    rows.push_back(TimesRow((chosen ? "* " : "  ") + Where(candidate.device(), candidate),
+                            candidate.predicted(), candidate.predicted_seconds(),
+                            std::move(basis)));
     if (chosen && decision.has_actual()) {
       rows.push_back(TimesRow("    actual", decision.actual(), decision.actual_seconds(), ""));
     }
@@ -184,6 +204,7 @@ std::string DevicesTable(const std::vector<v1::Device>& devices) {
                     FormatBytes(device.memory_bytes()), absl::StrCat(device.compute_units()),
                     OrDash(Labels(device)), device.name()});
     add_note(device, device.state_reason());
+    if (!device.loaded_name().empty()) add_note(device, "configured with " + device.loaded_name());
     for (const v1::Runtime& runtime : device.runtimes()) add_note(device, runtime.cannot_build());
   }
   return absl::StrCat(FormatTable(rows), notes.empty() ? "" : "\n", notes);

@@ -80,6 +80,7 @@ absl::Status SetLaunch(const RunFlags& flags, Request& request) {
   ENCKE_TRY(set("--global", flags.global, &Request::Global));
   ENCKE_TRY(set("--grid", flags.grid, &Request::Grid));
   ENCKE_TRY(set("--block", flags.block, &Request::Block));
+  ENCKE_TRY(set("--offset", flags.offset, &Request::Offset));
   if (flags.local == "auto") {
     request.LocalAuto();
   } else {
@@ -162,7 +163,9 @@ absl::StatusOr<client::KernelOptions> KernelOptionsFrom(const RunFlags& flags) {
       .defines = flags.defines,
       .include_dirs = {flags.include_dirs.begin(), flags.include_dirs.end()},
       .forced_includes = {flags.includes.begin(), flags.includes.end()},
-      .build_options = flags.build_options};
+      .build_options = flags.build_options,
+      .binary = flags.binary,
+      .board = flags.board};
   ENCKE_TRY(CheckUtf8("--kernel", flags.kernel));
   for (const std::string& define : flags.defines) ENCKE_TRY(CheckUtf8("-D", define));
   for (const std::string& option : flags.build_options) {
@@ -188,6 +191,7 @@ absl::StatusOr<Request> RequestFrom(const RunFlags& flags, client::Kernel kernel
     request.Id(*flags.id);
   }
   if (flags.detach) request.Detach();
+  if (flags.no_port) request.NoPort();
   return request;
 }
 

@@ -64,6 +64,14 @@ absl::StatusOr<Array> InCOrder(const Array& stored, uint64_t element_bytes) {
                memory);
 }
 
+absl::StatusOr<Array> LittleEndian(const Array& stored, const numpy::ElementType& type) {
+  ENCKE_ASSIGN(const std::shared_ptr<char> memory, AllocateBytes(stored.size_bytes()));
+  const std::span<char> bytes(memory.get(), stored.size_bytes());
+  ENCKE_TRY(CopyPart(stored.source(), 0, bytes));
+  type.MakeLittleEndian(bytes);
+  return Array(stored.layout(), std::span<const char>(bytes), memory);
+}
+
 absl::StatusOr<Array> Interpret(const transport::Source& source, std::shared_ptr<const void> owner,
                                 const std::filesystem::path& path, std::optional<Order> order) {
   Array raw({}, source, owner);
@@ -79,8 +87,11 @@ absl::StatusOr<Array> Interpret(const transport::Source& source, std::shared_ptr
   const auto long_axes = std::ranges::count_if(layout.shape, [](uint64_t n) { return n > 1; });
   if (long_axes < 2 || raw.size_bytes() == header.data_offset) layout.fortran_order = false;
   Array array(layout, WithoutFirst(header.data_offset, source), std::move(owner));
+  if (header.type.big_endian) {
+    ENCKE_ASSIGN(array, LittleEndian(array, header.type));
+  }
   if (!layout.fortran_order || order == Order::kFortran) return array;
-  if (order == Order::kC) return InCOrder(array, header.element_bytes);
+  if (order == Order::kC) return InCOrder(array, header.type.bytes);
   return Invalid("it is stored in Fortran order; give --order C if the kernel expects one row ",
                  "after another, or --order F if it expects the bytes as they are stored");
 }

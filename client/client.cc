@@ -36,6 +36,19 @@ absl::StatusOr<std::vector<v1::Device>> AskToDrain(Engine& engine, const std::st
   return DevicesIn(Ask<v1::DeviceList>(engine.link(), {BrokerMethod("Drain")}, std::move(request)));
 }
 
+absl::Status StoreBinary(Engine& engine, const Sources& sources) {
+  ENCKE_ASSIGN(
+      const auto broker,
+      Ask<v1::BrokerDescription>(engine.link(), {BrokerMethod("Describe")}, v1::DescribeRequest()));
+  ENCKE_TRY(engine.CheckReaches(broker.store()));
+  const auto put = [&](transport::Peer& store) {
+    const std::string& name = sources.source().binary().content().buffer();
+    const absl::Status status = store.Put(name, std::span(sources.binary_bytes())).status();
+    return absl::IsAlreadyExists(status) ? absl::OkStatus() : status;
+  };
+  return engine.MakeCourier(/*rdma_only=*/false).Visit(broker.store(), put);
+}
+
 }  // namespace
 
 absl::StatusOr<Client> Client::Connect(const Options& options) {
@@ -55,9 +68,16 @@ Client::~Client() = default;
 
 absl::StatusOr<Kernel> Client::Load(const KernelOptions& options) {
   ENCKE_ASSIGN(Sources sources, Sources::Read(options));
+  bool sent_binary = false;
   while (true) {
     ENCKE_ASSIGN(auto prepared, Ask<v1::PreparedKernel>(engine_->link(), {BrokerMethod("Prepare")},
                                                         sources.source()));
+    if (prepared.wants_binary()) {
+      if (std::exchange(sent_binary, true))
+        return absl::DataLossError("the broker lost the binary");
+      ENCKE_TRY(Annotate(StoreBinary(*engine_, sources), "cannot send the binary to the broker"));
+      continue;
+    }
     if (prepared.wanted().empty()) return Kernel(sources.source(), std::move(prepared));
     for (const v1::WantedInclude& wanted : prepared.wanted()) ENCKE_TRY(sources.Answer(wanted));
   }

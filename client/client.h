@@ -56,7 +56,7 @@ class Client {
   // Unfinished Jobs end with CANCELLED, and the broker soon cancels those that are not detached.
   ~Client();
 
-  // Reads the source and the headers that the broker asks for.
+  // Reads the source, and sends the headers and the binary that the broker asks for.
   absl::StatusOr<Kernel> Load(const KernelOptions& options);
 
   // Submits a job and waits for it. At the deadline it is cancelled.

@@ -14,7 +14,8 @@ namespace encke::client {
 
 // With its headers, a kernel is at most 16 MiB in 1,024 files.
 struct KernelOptions {
-  // The main file, named in compiler logs as it is given here.
+  // The main file, named in compiler logs as it is given here. Or a binary that has no source:
+  // .ptx, .cubin, .aocx or .xclbin.
   std::filesystem::path path;
   // If set, the source. `path` then only names it, and may be empty.
   std::optional<std::string> text;
@@ -29,6 +30,11 @@ struct KernelOptions {
   // Included before the main file.
   std::vector<std::filesystem::path> forced_includes;
   std::vector<std::string> build_options;
+  // If set, this runs, and the source only tells its parameters. With an extension other than those
+  // above, it is an OpenCL runtime's own binary. At most 1 GiB.
+  std::filesystem::path binary;
+  // As in v1::Binary. By default, what the file says.
+  std::string board;
 };
 
 // From Client::Load. Immutable, cheap to copy, and good for any client.

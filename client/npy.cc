@@ -44,7 +44,7 @@ absl::StatusOr<NpyHeader> ParseDictionary(absl::string_view text) {
   }
   ENCKE_ASSIGN(numpy::ElementType type, numpy::TypeOf(*description));
   ENCKE_ASSIGN(Shape shape, numpy::ShapeOf(*extents));
-  return NpyHeader{{std::move(type.dtype), std::move(shape), order->text == "True"}, type.bytes};
+  return NpyHeader{{type.dtype, std::move(shape), order->text == "True"}, std::move(type)};
 }
 
 std::string Latin1ToUtf8(absl::string_view text) {
@@ -101,7 +101,7 @@ absl::StatusOr<NpyHeader> ParseNpyHeader(absl::string_view start, uint64_t file_
   ENCKE_ASSIGN(NpyHeader header,
                ParseDictionary(version == 3 ? ValidUtf8(text) : Latin1ToUtf8(text)));
   header.data_offset = data_offset;
-  ENCKE_ASSIGN(const uint64_t needed, BytesOfElements(header.layout.shape, header.element_bytes));
+  ENCKE_ASSIGN(const uint64_t needed, BytesOfElements(header.layout.shape, header.type.bytes));
   const uint64_t present = file_bytes - data_offset;
   if (present == needed) return header;
   return Invalid(present < needed ? "it is truncated" : "it is too long for one array", ": shape ",

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "base/numpy_types.h"
 #include "client/array.h"
 
 namespace encke::client {
@@ -16,7 +17,7 @@ inline constexpr uint64_t kMaxNpyHeaderBytes = 1 << 20;
 
 struct NpyHeader {
   Layout layout;
-  uint64_t element_bytes;
+  numpy::ElementType type;
   // The elements fill the rest of the file.
   uint64_t data_offset;
 };

@@ -47,7 +47,7 @@ absl::Status PlaceArrays(const std::vector<NamedArray>& arrays, Plan& plan) {
   return absl::OkStatus();
 }
 
-// `Launch` is a submission or a step.
+// `Launch` is a submission, a step or a variant.
 template <typename Launch>
 absl::Status PlaceSymbols(const std::vector<NamedArray>& symbols, Launch& launch) {
   uint64_t total_bytes = 0;
@@ -96,7 +96,7 @@ absl::StatusOr<Plan> Plan::ToSubmit(const Request& request) {
   }
   const v1::Signature& signature =
       request.kernel_ ? request.kernel_->prepared().signature() : v1::Signature::default_instance();
-  ENCKE_TRY(plan.AddSteps(request));
+  ENCKE_TRY(plan.AddParts(request));
   plan.AddBuffers(request, signature);
 
   for (Output& output : plan.outputs) {
@@ -123,29 +123,40 @@ absl::StatusOr<Plan> Plan::ToSubmit(const Request& request) {
   return plan;
 }
 
-absl::Status Plan::AddSteps(const Request& request) {
+template <typename Part>
+absl::Status Plan::Describe(const Request& launch, const char* what, Part& part) {
+  if (!launch.kernel_ || !launch.steps_.empty() || !launch.variants_.empty() ||
+      launch.rounds_ != 1) {
+    return Invalid("a ", what, " is one launch of one kernel; only the job itself repeats");
+  }
+  part.set_kernel_hash(launch.kernel_->prepared().hash());
+  const auto hash_of = [](const Kernel& kernel) { return kernel.prepared().hash(); };
+  if (std::ranges::count(kernels, part.kernel_hash(), hash_of) == 0) {
+    kernels.push_back(*launch.kernel_);
+  }
+  if (launch.submission_.has_launch()) *part.mutable_launch() = launch.submission_.launch();
+  auto& arguments = *part.mutable_arguments() = launch.submission_.arguments();
+  const auto misplaced = [&](const std::string& name) {
+    return Invalid("argument ", name, " is a buffer: give it to the job, and name it in the ", what,
+                   " with Same");
+  };
+  if (!launch.buffers_.empty()) return misplaced(launch.buffers_[0].first);
+  for (const auto& [name, array] : launch.arrays_) {
+    if (array.size_bytes() > kMaxInlineArrayBytes) return misplaced(name);
+    ENCKE_ASSIGN(*arguments[PositionOf(arguments, name)].mutable_array()->mutable_data(),
+                 array.Read());
+  }
+  return PlaceSymbols(launch.symbols_, part);
+}
+
+absl::Status Plan::AddParts(const Request& request) {
   for (const Request& launch : request.steps_) {
-    if (!launch.kernel_ || !launch.steps_.empty() || launch.rounds_ != 1) {
-      return Invalid("a step is one launch of one kernel; only the sequence itself repeats");
-    }
-    v1::Step& step = *mutable_submission().add_steps();
-    step.set_kernel_hash(launch.kernel_->prepared().hash());
-    const auto hash_of = [](const Kernel& kernel) { return kernel.prepared().hash(); };
-    if (std::ranges::count(kernels, step.kernel_hash(), hash_of) == 0)
-      kernels.push_back(*launch.kernel_);
-    *step.mutable_launch() = launch.submission_.launch();
-    auto& arguments = *step.mutable_arguments() = launch.submission_.arguments();
-    const auto misplaced = [](const std::string& name) {
-      return Invalid("argument ", name,
-                     " is a buffer: give it to the sequence, and name it in the step with Same");
-    };
-    if (!launch.buffers_.empty()) return misplaced(launch.buffers_[0].first);
-    for (const auto& [name, array] : launch.arrays_) {
-      if (array.size_bytes() > kMaxInlineArrayBytes) return misplaced(name);
-      ENCKE_ASSIGN(*arguments[PositionOf(arguments, name)].mutable_array()->mutable_data(),
-                   array.Read());
-    }
-    ENCKE_TRY(PlaceSymbols(launch.symbols_, step));
+    ENCKE_TRY(Describe(launch, "step", *mutable_submission().add_steps()));
+  }
+  for (int i = 0; i < submission().variants_size(); ++i) {
+    v1::Variant& variant = *mutable_submission().mutable_variants(i);
+    *variant.mutable_require() = request.variants_[i].submission_.require();
+    ENCKE_TRY(Describe(request.variants_[i], "variant", variant));
   }
   return absl::OkStatus();
 }
@@ -165,8 +176,8 @@ void Plan::AddBuffers(const Request& request, const v1::Signature& signature) {
 
 void Plan::AddSources(v1::Submission& submission) const {
   for (const Kernel& kernel : kernels) {
-    *(submission.steps().empty() ? submission.mutable_source() : submission.add_step_sources()) =
-        kernel.source();
+    const bool own = submission.steps().empty() && &kernel == &kernels.front();
+    *(own ? submission.mutable_source() : submission.add_step_sources()) = kernel.source();
   }
 }
 

@@ -50,7 +50,7 @@ struct Plan {
 
   // One request, ready for the stream.
   v1::RunRequests message;
-  // Each different one.
+  // Each different one, the job's own first.
   std::vector<Kernel> kernels;
   // The buffers that it takes from the pool, and those that it keeps there.
   std::vector<Buffer> taken;
@@ -62,7 +62,10 @@ struct Plan {
   std::function<void(const std::string&)> on_blocked;
 
  private:
-  absl::Status AddSteps(const Request& request);
+  // `Part` is a step or a variant.
+  template <typename Part>
+  absl::Status Describe(const Request& launch, const char* what, Part& part);
+  absl::Status AddParts(const Request& request);
   void AddBuffers(const Request& request, const v1::Signature& signature);
 };
 

@@ -51,6 +51,11 @@ Request& Request::Block(const Shape& size) {
   return *this;
 }
 
+Request& Request::Offset(const Shape& origin) {
+  submission_.mutable_launch()->mutable_offset()->Assign(origin.begin(), origin.end());
+  return *this;
+}
+
 Request& Request::SharedBytes(uint64_t bytes) {
   submission_.mutable_launch()->set_shared_bytes(bytes);
   return *this;
@@ -136,6 +141,17 @@ Request& Request::RdmaOnly() {
 
 Request& Request::Then(Request step) {
   steps_.push_back(std::move(step));
+  return *this;
+}
+
+Request& Request::Variant(const std::string& name, Request variant) {
+  submission_.add_variants()->set_name(ValidUtf8(name));
+  variants_.push_back(std::move(variant));
+  return *this;
+}
+
+Request& Request::NoPort() {
+  submission_.set_no_port(true);
   return *this;
 }
 

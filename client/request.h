@@ -62,6 +62,14 @@ class Request {
   // The two buffers change places after each round, the last included. So what the last round
   // wrote to `second` is returned or kept as `first`.
   Request& Swap(const std::string& first, const std::string& second);
+  // Another way to compute the same, which the broker may run instead. Only its kernel, launch,
+  // arguments, symbols and requirements count. What it leaves out is this job's: a parameter takes
+  // the argument of its name, or with Same that of another. It has no buffers of its own.
+  //
+  //   Request(plain).Global({n, n}).Arg("a", a).Variant("tiled", Request(tiled).Local({16, 16}))
+  Request& Variant(const std::string& name, Request variant);
+  // The job's kernels run only in the language in which they were written.
+  Request& NoPort();
 
   // Give Global and perhaps Local, or Grid and Block.
   Request& Global(const Shape& size);
@@ -70,6 +78,8 @@ class Request {
   Request& LocalAuto();
   Request& Grid(const Shape& size);
   Request& Block(const Shape& size);
+  // OpenCL's global offset.
+  Request& Offset(const Shape& origin);
   // CUDA's dynamic shared memory.
   Request& SharedBytes(uint64_t bytes);
 
@@ -80,11 +90,12 @@ class Request {
     if constexpr (std::is_floating_point_v<Number>) return Text(name, Shortest(value));
     return Text(name, std::to_string(+value));
   }
-  // A buffer, or a struct by value.
+  // A buffer, an image, or a struct by value.
   Request& Arg(const std::string& name, Array array);
   // A buffer in the pool, which need not exist yet. The job waits for it.
   Request& Arg(const std::string& name, Buffer buffer);
   // A scalar, or a vector's components between commas. It may start with a type: int32:5.
+  // Or a sampler: linear,repeat,normalized.
   Request& Text(const std::string& name, const std::string& text);
   // A new buffer of this many of the parameter's elements.
   Request& Zeros(const std::string& name, const Shape& shape);
@@ -137,6 +148,8 @@ class Request {
   // Unset for a sequence.
   std::optional<Kernel> kernel_;
   std::vector<Request> steps_;
+  // One for each of the submission's.
+  std::vector<Request> variants_;
   uint64_t rounds_ = 1;
   // All but the arrays' content.
   v1::Submission submission_;

@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "client/binaries.h"
 
 namespace encke::client {
 namespace {
@@ -30,9 +31,21 @@ absl::StatusOr<Sources> Sources::Read(const KernelOptions& options) {
   Sources sources;
   sources.include_dirs_ = options.include_dirs;
   v1::KernelSource& source = sources.source_;
+  source.set_entry(ValidUtf8(options.name));
+  const bool is_binary = !options.text && BinaryFormatOf(options.path) != v1::Binary::OPENCL;
+  if (is_binary || !options.binary.empty()) {
+    if (is_binary && !options.binary.empty()) return Invalid("give one binary, and its source");
+    ENCKE_ASSIGN(BinaryFile file,
+                 BinaryFile::Read(is_binary ? options.path : options.binary, options.board));
+    source.set_api(file.api());
+    *source.mutable_binary() = std::move(file.described);
+    sources.binary_bytes_ = std::move(file.bytes);
+    if (is_binary || (options.path.empty() && !options.text)) return sources;
+  } else if (!options.board.empty()) {
+    return Invalid("a board goes with a binary; to choose devices for source, give --require");
+  }
   ENCKE_ASSIGN(const v1::Api api, ApiOf(options));
   source.set_api(api);
-  source.set_entry(ValidUtf8(options.name));
   for (const std::string& define : options.defines) source.add_defines(ValidUtf8(define));
   for (const std::string& option : options.build_options) {
     source.add_build_options(ValidUtf8(option));

@@ -14,13 +14,15 @@ namespace encke::client {
 
 class Sources {
  public:
-  // Reads the main file and the forced includes.
+  // Reads the main file, the forced includes and the binary.
   static absl::StatusOr<Sources> Read(const KernelOptions& options);
 
   // Adds the header, or notes that there is none.
   absl::Status Answer(const v1::WantedInclude& wanted);
 
   const v1::KernelSource& source() const { return source_; }
+  // Of a binary that goes to the broker's store.
+  const std::string& binary_bytes() const { return binary_bytes_; }
 
  private:
   // The file's index, which is the same by whichever path it is reached.
@@ -29,6 +31,7 @@ class Sources {
   std::optional<std::filesystem::path> Find(const v1::WantedInclude& wanted) const;
 
   v1::KernelSource source_;
+  std::string binary_bytes_;
   std::vector<std::filesystem::path> include_dirs_;
   // Of each file in the source.
   std::vector<std::filesystem::path> folders_;

@@ -1,5 +1,6 @@
 encke_library(kernels
-  SOURCES arrays.cc binding.cc cost.cc launch.cc read.cc scalars.cc sequence.cc source.cc
+  SOURCES arrays.cc binding.cc cost.cc images.cc launch.cc read.cc scalars.cc sequence.cc source.cc
+          variant.cc
   USES encke_base encke_schema)
 
 add_subdirectory(reader)

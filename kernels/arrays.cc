@@ -183,12 +183,15 @@ absl::Status CompleteBuffer(const v1::Parameter& parameter, v1::Array& array) {
   if (array.buffer().size() > kMaxBufferIdBytes || array.checksum().size() > kMaxBufferIdBytes) {
     return Invalid("the buffer's id or checksum is longer than ", kMaxBufferIdBytes, " bytes");
   }
+  // An empty file or zeros:0 is likelier a mistake than is an array that says that it has nothing.
+  const bool may_be_empty = !array.dtype().empty() && !array.shape().empty();
   if (array.has_zeros() && array.dtype().empty() && array.size_bytes() == 0 &&
       !array.shape().empty()) {
     ENCKE_TRY(TypeZeros(parameter, array));
   }
   ENCKE_ASSIGN(const uint64_t size, CheckedSize(parameter, array));
-  if (size == 0) return Invalid("the buffer is empty: give at least one element, or null");
+  if (size == 0 && !may_be_empty)
+    return Invalid("the buffer is empty: give at least one element, or null");
   if (HasUnpaddedRows(parameter, array)) {
     return Invalid("an OpenCL vector of 3 takes the room of 4: pad each row of the data to 4");
   }

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "kernels/arrays.h"
 #include "kernels/cost.h"
+#include "kernels/images.h"
 #include "kernels/launch.h"
 #include "kernels/scalars.h"
 #include "proto/buffers.h"
@@ -41,8 +42,12 @@ const char* Remedy(v1::Parameter::Kind kind) {
       return "it takes a buffer: give @FILE, zeros:N, like:NAME, same:NAME, buffer:ID or null";
     case v1::Parameter::LOCAL:
       return "it takes local memory: give local:BYTES";
+    case v1::Parameter::IMAGE:
+      return "it takes an image: give @FILE.npy, zeros:HEIGHT,WIDTH[,CHANNELS] or like:NAME";
+    case v1::Parameter::SAMPLER:
+      return "it takes a sampler: give words such as linear,clamp_to_edge";
     default:
-      return "images, samplers and other such objects cannot be passed: use a buffer";
+      return "pipes, textures and other such objects cannot be passed: use a buffer";
   }
 }
 
@@ -77,6 +82,17 @@ class Binder {
   const v1::Parameter& parameter(int i) const { return signature_.parameters(i); }
   v1::Binding& binding(int i) { return *call_.mutable_bindings(i); }
   bool Refers(int i) const { return given_[i]->has_like() || given_[i]->has_same(); }
+
+  bool TakesArray(int i) const {
+    return parameter(i).kind() == v1::Parameter::BUFFER || IsImage(i);
+  }
+  bool IsImage(int i) const { return parameter(i).kind() == v1::Parameter::IMAGE; }
+
+  absl::Status Complete(int i, v1::Array& array) {
+    if (!IsImage(i)) return CompleteBuffer(parameter(i), array);
+    ENCKE_ASSIGN(*binding(i).mutable_image(), CompleteImage(parameter(i), array));
+    return absl::OkStatus();
+  }
 
   std::string Name(int i) const {
     return parameter(i).name().empty() ? absl::StrCat(i) : parameter(i).name();
@@ -127,10 +143,14 @@ class Binder {
       binding(i).set_bytes(argument.array().data());
       return CheckValueArray(parameter(i), argument.array());
     }
-    if (kind == v1::Parameter::BUFFER && argument.has_array()) {
+    if (TakesArray(i) && argument.has_array()) {
       *binding(i).mutable_buffer() = argument.array();
       binding(i).set_written(parameter(i).written());
-      return CompleteBuffer(parameter(i), *binding(i).mutable_buffer());
+      return Complete(i, *binding(i).mutable_buffer());
+    }
+    if (kind == v1::Parameter::SAMPLER && argument.has_text()) {
+      ENCKE_ASSIGN(*binding(i).mutable_sampler(), ParseSampler(argument.text()));
+      return absl::OkStatus();
     }
     if (kind == v1::Parameter::BUFFER && argument.has_null()) {
       binding(i).set_null(true);
@@ -159,7 +179,7 @@ class Binder {
   }
 
   absl::Status BindReference(int i) {
-    if (parameter(i).kind() != v1::Parameter::BUFFER) return Invalid(Remedy(parameter(i).kind()));
+    if (!TakesArray(i)) return Invalid(Remedy(parameter(i).kind()));
     ENCKE_ASSIGN(const int origin, Follow(i, true));
     if (!binding(origin).has_buffer()) {
       return Invalid("same: and like: must name a buffer, and ", Name(origin), " is not one");
@@ -168,12 +188,15 @@ class Binder {
       ENCKE_ASSIGN(const int owner, Follow(i, false));
       binding(i).set_same_as(owner);
       if (parameter(i).written()) binding(owner).set_written(true);
-      return absl::OkStatus();
+      if (!IsImage(i)) return absl::OkStatus();
+      v1::Array layout = schema::LayoutOf(binding(origin).buffer());
+      layout.set_zeros(true);
+      return Complete(i, layout);
     }
     v1::Array& array = *binding(i).mutable_buffer() = schema::LayoutOf(binding(origin).buffer());
     array.set_zeros(true);
     if (parameter(i).written()) binding(i).set_written(true);
-    return Annotate(CompleteBuffer(parameter(i), array), "like:", given_[i]->like());
+    return Annotate(Complete(i, array), "like:", given_[i]->like());
   }
 
   absl::Status BindSymbols() {
@@ -249,6 +272,9 @@ class Binder {
     }
     for (const std::string& name : submission_.keep()) {
       ENCKE_ASSIGN(const int i, FindBuffer("--keep", name));
+      if (binding(binding(i).has_same_as() ? binding(i).same_as() : i).buffer().size_bytes() == 0) {
+        return Invalid("--keep ", name, " is empty, so there is nothing to keep");
+      }
       binding(i).set_kept(true);
     }
     // A job in a pipeline sends nothing unasked, so that intermediates stay on the workers.
@@ -293,42 +319,25 @@ class Binder {
   absl::InlinedVector<const v1::Argument*, 16> given_;
 };
 
-// What an argument says of its parameter. Unset if it leaves the type open.
-std::optional<v1::Parameter> ImpliedParameter(const v1::Argument& argument, v1::Api api) {
-  v1::Parameter parameter;
-  parameter.set_lanes(1);
-  if (argument.has_text()) {
-    const ScalarType* type = WrittenType(argument.text());
-    if (type == nullptr) return std::nullopt;
-    const uint32_t lanes = std::ranges::count(argument.text(), ',') + 1;
-    parameter.set_kind(v1::Parameter::VALUE);
-    parameter.set_scalar(type->name);
-    parameter.set_lanes(lanes);
-    parameter.set_element_bytes(type->bytes() * (lanes == 3 && api == v1::API_OPENCL ? 4 : lanes));
-  } else if (argument.has_local_bytes()) {
-    parameter.set_kind(v1::Parameter::LOCAL);
-  } else {
-    const v1::Array& array = argument.array();
-    if (array.has_zeros() && array.dtype().empty() && array.size_bytes() == 0) return std::nullopt;
-    parameter.set_kind(v1::Parameter::BUFFER);
-    parameter.set_written(true);
-  }
-  return parameter;
-}
-
 absl::StatusOr<v1::Signature> ImpliedSignature(const v1::Reading& reading,
                                                const v1::Submission& submission) {
+  const bool binary = reading.program().has_binary() && reading.diagnostics().empty();
   const auto unreadable = [&](absl::string_view remedy) {
+    if (binary) {
+      return Invalid("a binary does not tell its parameters: give its source too, or else no ",
+                     "symbols, and every argument by position and with its type, as in --arg ",
+                     "0=int32:5 --arg 1=@x.npy");
+    }
     return absl::AbortedError(absl::StrCat("the kernel's declaration could not be read:\n",
                                            reading.diagnostics(), "Correct the source. ", remedy));
   };
-  if (reading.program().entry().empty()) {
+  if (reading.program().entry().empty() && !binary) {
     return unreadable("If it is right for its device, name the kernel with --kernel.");
   }
   if (!submission.symbols().empty()) return unreadable("Until then no symbol can be set.");
   const int count = submission.arguments_size();
   v1::Signature signature;
-  signature.set_name(reading.program().entry());
+  signature.set_name(KernelName(reading));
   for (int i = 0; i < count; ++i) signature.add_parameters();
   for (const v1::Argument& argument : submission.arguments()) {
     const std::optional<int> position = AsPosition(argument.name(), kMaxArguments);
@@ -358,6 +367,28 @@ absl::StatusOr<v1::Call> BindTo(const v1::Signature& signature, v1::Api api,
 
 }  // namespace
 
+std::optional<v1::Parameter> ImpliedParameter(const v1::Argument& argument, v1::Api api) {
+  v1::Parameter parameter;
+  parameter.set_lanes(1);
+  if (argument.has_text()) {
+    const ScalarType* type = WrittenType(argument.text());
+    if (type == nullptr) return std::nullopt;
+    const uint32_t lanes = std::ranges::count(argument.text(), ',') + 1;
+    parameter.set_kind(v1::Parameter::VALUE);
+    parameter.set_scalar(type->name);
+    parameter.set_lanes(lanes);
+    parameter.set_element_bytes(type->bytes() * (lanes == 3 && api == v1::API_OPENCL ? 4 : lanes));
+  } else if (argument.has_local_bytes()) {
+    parameter.set_kind(v1::Parameter::LOCAL);
+  } else {
+    const v1::Array& array = argument.array();
+    if (array.has_zeros() && array.dtype().empty() && array.size_bytes() == 0) return std::nullopt;
+    parameter.set_kind(v1::Parameter::BUFFER);
+    parameter.set_written(true);
+  }
+  return parameter;
+}
+
 absl::StatusOr<v1::Call> BindArguments(const v1::Signature& signature,
                                        const v1::Submission& submission) {
   if (std::max({submission.arguments_size(), submission.outputs_size(), submission.keep_size(),
@@ -367,6 +398,12 @@ absl::StatusOr<v1::Call> BindArguments(const v1::Signature& signature,
   v1::Call call;
   ENCKE_TRY(Binder(signature, submission, call).BindAll());
   return call;
+}
+
+const std::string& KernelName(const v1::Reading& reading) {
+  if (reading.has_signature()) return reading.signature().name();
+  const v1::Program& program = reading.program();
+  return program.entry().empty() ? program.binary().name() : program.entry();
 }
 
 absl::StatusOr<v1::Call> Bind(const v1::Reading& reading, const v1::Submission& submission) {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "base/units.h"
@@ -23,5 +25,10 @@ absl::StatusOr<v1::Call> Bind(const v1::Reading& reading, const v1::Submission& 
 // The same, but for the launch, the cost and the rounds.
 absl::StatusOr<v1::Call> BindArguments(const v1::Signature& signature,
                                        const v1::Submission& submission);
+
+// What an argument says of its parameter. Unset if it leaves the type open.
+std::optional<v1::Parameter> ImpliedParameter(const v1::Argument& argument, v1::Api api);
+
+const std::string& KernelName(const v1::Reading& reading);
 
 }  // namespace encke::kernels

@@ -107,6 +107,22 @@ absl::Status CheckShared(uint64_t bytes, const v1::Signature& signature, v1::Api
   return absl::OkStatus();
 }
 
+absl::Status ApplyOffset(const Sizes& offset, v1::Api api, v1::Launch& launch) {
+  if (offset.empty()) return absl::OkStatus();
+  if (offset.size() != launch.global_size()) {
+    return Invalid("--offset ", Commas(offset), " and the global size ", Commas(launch.global()),
+                   " must have the same number of dimensions");
+  }
+  const uint64_t largest = std::ranges::max(offset);
+  if (largest == 0) return absl::OkStatus();
+  if (api != v1::API_OPENCL) {
+    return Invalid("--offset is for OpenCL: give a CUDA kernel its offset as an argument");
+  }
+  if (largest > kMaxWorkItems) return Invalid("--offset ", Commas(offset), " is past 2^62");
+  *launch.mutable_offset() = offset;
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status BindLaunch(const v1::Launch& given, const v1::Signature& signature, v1::Api api,
@@ -128,6 +144,7 @@ absl::Status BindLaunch(const v1::Launch& given, const v1::Signature& signature,
                    "size: give --local SIZE, or --local auto to let the device choose");
   }
   ENCKE_TRY(CheckDivides(launch));
+  ENCKE_TRY(ApplyOffset(given.offset(), api, launch));
   ENCKE_TRY(CheckShared(given.shared_bytes(), signature, api));
   launch.set_shared_bytes(given.shared_bytes());
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/ids.h"
 #include "base/process.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -21,10 +22,7 @@ std::string Complaint(const Fd& errors) {
   return size > 0 ? ": " + Printable(text.substr(0, size)) : "";
 }
 
-}  // namespace
-
-absl::StatusOr<v1::Reading> Read(const v1::KernelSource& source) {
-  ENCKE_TRY(CheckSource(source));
+absl::StatusOr<v1::Reading> RunReader(const v1::KernelSource& source) {
   // Files, unlike pipes, need no one at the other end while the reader runs.
   const Fd input(memfd_create("source", MFD_CLOEXEC));
   const Fd output(memfd_create("reading", MFD_CLOEXEC));
@@ -62,6 +60,31 @@ absl::StatusOr<v1::Reading> Read(const v1::KernelSource& source) {
                                             ? absl::StrCat("the porter ", exit->Describe())
                                             : "Clang cannot make out the kernel");
   }
+  return reading;
+}
+
+// What the reader made of the text, if there was any, only names the kernel and its symbols.
+void PutBinary(const v1::KernelSource& source, v1::Program& program) {
+  program.set_api(source.api());
+  if (program.entry().empty()) program.set_entry(source.entry());
+  program.clear_files();
+  program.clear_build_options();
+  v1::Array& content = *(*program.mutable_binary() = source.binary()).mutable_content();
+  if (!content.has_data()) return;
+  content.set_size_bytes(content.data().size());
+  content.set_checksum(Digest(content.data()));
+  content.clear_data();
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Reading> Read(const v1::KernelSource& source) {
+  ENCKE_TRY(CheckSource(source));
+  v1::Reading reading;
+  if (!source.files().empty()) {
+    ENCKE_ASSIGN(reading, RunReader(source));
+  }
+  if (source.has_binary()) PutBinary(source, *reading.mutable_program());
   reading.set_revision(kReaderRevision);
   return reading;
 }

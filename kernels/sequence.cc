@@ -64,8 +64,9 @@ absl::StatusOr<v1::Signature> SignatureOfArrays(std::span<const v1::Reading* con
     }
   }
   for (int i = 0; i < arrays.parameters_size(); ++i) {
-    arrays.mutable_parameters(i)->set_name(submission.arguments(i).name());
-    arrays.mutable_parameters(i)->set_kind(v1::Parameter::BUFFER);
+    v1::Parameter& array = *arrays.mutable_parameters(i);
+    array.set_name(submission.arguments(i).name());
+    if (array.kind() != v1::Parameter::IMAGE) array.set_kind(v1::Parameter::BUFFER);
   }
   return arrays;
 }
@@ -135,6 +136,10 @@ absl::StatusOr<v1::Call> BindSequence(std::span<const v1::Reading* const> readin
   for (size_t i = 0; i < readings.size(); ++i) {
     if (readings[i]->program().api() != readings[0]->program().api()) {
       return Invalid("step ", i + 1, ": a sequence's kernels are all OpenCL or all CUDA");
+    }
+    if (readings[i]->program().binary().content().checksum() !=
+        readings[0]->program().binary().content().checksum()) {
+      return Invalid("step ", i + 1, ": a sequence's kernels are all source, or all of one binary");
     }
     absl::StatusOr<v1::Call> step = BindStep(*readings[i], submission.steps(i), job, positions);
     if (!step.ok()) return Annotate(step.status(), "step ", i + 1);

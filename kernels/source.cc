@@ -7,6 +7,7 @@
 #include "base/ids.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "proto/runtimes.h"
 
 namespace encke::kernels {
 namespace {
@@ -49,13 +50,47 @@ absl::Status CheckDefine(absl::string_view define) {
   return absl::OkStatus();
 }
 
+absl::Status CheckBinary(const v1::Binary& binary, v1::Api api) {
+  if (binary.format() == v1::Binary::FORMAT_UNSPECIFIED ||
+      !v1::Binary::Format_IsValid(binary.format())) {
+    return Invalid("the binary's format is not set");
+  }
+  const bool cuda = binary.format() == v1::Binary::PTX || binary.format() == v1::Binary::CUBIN;
+  if (cuda != (api == v1::API_CUDA)) {
+    return Invalid("the binary is for ", cuda ? "CUDA" : "OpenCL", ", but its source is not");
+  }
+  for (const std::string& text : {binary.name(), binary.board()}) {
+    if (text.size() <= kMaxNameBytes && !HasControls(text)) continue;
+    return Invalid("a binary's name and board are one line of at most ", kMaxNameBytes, " bytes");
+  }
+  if (binary.format() == v1::Binary::OPENCL && binary.board().empty()) {
+    return Invalid("nothing tells which devices take ", binary.name(), ": give --board NAME");
+  }
+  if (cuda && !binary.board().empty() && !schema::Architecture::Parse(binary.board())) {
+    return Invalid("the board of a CUDA binary is its architecture, such as sm_80");
+  }
+  const v1::Array& content = binary.content();
+  if (!content.data().empty()) return absl::OkStatus();
+  if (!content.has_buffer() || content.checksum().empty() || content.size_bytes() == 0) {
+    return Invalid("the binary is empty: give its data, or a buffer with its size and checksum");
+  }
+  if (content.size_bytes() > kMaxBinaryBytes) {
+    return Invalid("the binary is past the limit of ", FormatBytes(kMaxBinaryBytes));
+  }
+  return CheckName("the binary's buffer", content.buffer());
+}
+
 }  // namespace
 
 absl::Status CheckSource(const v1::KernelSource& source) {
   if (source.api() != v1::API_OPENCL && source.api() != v1::API_CUDA) {
     return Invalid("the source's api is not set: say whether it is OpenCL or CUDA");
   }
-  if (source.files().empty()) return Invalid("the source has no files");
+  if (source.has_binary()) {
+    ENCKE_TRY(CheckBinary(source.binary(), source.api()));
+  } else if (source.files().empty()) {
+    return Invalid("the source has no files");
+  }
   if (source.files_size() > kMaxSourceFiles || source.forced_includes_size() > kMaxSourceFiles) {
     return Invalid("the source has more than ", kMaxSourceFiles, " files: include fewer headers");
   }

@@ -12,6 +12,7 @@ namespace encke::kernels {
 
 inline constexpr uint64_t kMaxSourceBytes = 16 * kMiB;
 inline constexpr int kMaxSourceFiles = 1024;
+inline constexpr uint64_t kMaxBinaryBytes = 1 * kGiB;
 
 // INVALID_ARGUMENT if the source is past the limits, is not text, or is put together wrongly.
 absl::Status CheckSource(const v1::KernelSource& source);

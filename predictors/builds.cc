@@ -79,4 +79,15 @@ Setup PredictSetup(const Knowledge& knowledge, const std::string& kernel, const 
   return setup;
 }
 
+Setup PredictLoading(const Knowledge& knowledge, const std::string& kernel,
+                     const Machine& machine) {
+  // A board without a compiler cannot be calibrated, and few are quicker than this.
+  constexpr double kAssumedSeconds = 1;
+  const v1::Model* model = knowledge.Find(kernel, machine);
+  if (model != nullptr && model->has_reconfigure_seconds()) {
+    return {.reconfigure = model->reconfigure_seconds()};
+  }
+  return {.reconfigure = std::max(kAssumedSeconds, machine.rates.reconfigure_seconds())};
+}
+
 }  // namespace encke::predictors

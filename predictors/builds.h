@@ -31,4 +31,7 @@ struct Setup {
 Setup PredictSetup(const Knowledge& knowledge, const std::string& kernel, const Machine& machine,
                    uint32_t shape);
 
+// For a prebuilt binary on an FPGA, where there is nothing to build.
+Setup PredictLoading(const Knowledge& knowledge, const std::string& kernel, const Machine& machine);
+
 }  // namespace encke::predictors

@@ -31,13 +31,14 @@ inline constexpr char kCopy[] = "copy";          // key: CopyKey
 inline constexpr char kLink[] = "link";          // key: LinkKey
 
 inline constexpr char kLeaderKey[] = "leader";
-// Only the request and result of a job whose large buffers are in the broker's store have it.
+// Only the request and result of a job whose large buffers are in the broker's store have it,
+// and a kernel whose binary is.
 inline constexpr char kStagedField[] = "staged";
 // Only the result of a job that keeps buffers has it.
 inline constexpr char kKeepsField[] = "keeps";
 // On a move, the draining worker from which it saves a buffer.
 inline constexpr char kDrainsField[] = "drains";
-// For steps, their kernels' hashes between spaces.
+// For steps or variants, their kernels' hashes between spaces.
 inline constexpr char kKernelField[] = "kernel";
 
 // Also the key of a buffer.

@@ -52,6 +52,14 @@ void Adverts::SetQuarantine(const std::string& id, const std::string& reason) {
   WriteDevices();
 }
 
+void Adverts::SetLoaded(const std::string& id, const std::string& loaded, const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  Offer& offer = offers_.at(id);
+  offer.loaded = loaded;
+  offer.loaded_name = name;
+  WriteDevices();
+}
+
 void Adverts::SetDraining() {
   const std::lock_guard lock(mutex_);
   draining_ = true;
@@ -80,6 +88,8 @@ void Adverts::AddDevice(const Offer& offer, v1::Transaction& transaction) const 
   if (offer.withdrawn) return schema::AddRemove(transaction, schema::kDevice, device.id());
   if (!offer.released) return;
   if (offer.calibration) *device.mutable_calibration() = *offer.calibration;
+  device.set_loaded(offer.loaded);
+  device.set_loaded_name(offer.loaded_name);
   device.set_state(v1::Device::READY);
   if (!offer.quarantine.empty()) {
     device.set_state(v1::Device::QUARANTINED);

@@ -27,12 +27,16 @@ class Adverts {
   void Withdraw(const std::string& id);
   // An empty reason ends the quarantine.
   void SetQuarantine(const std::string& id, const std::string& reason);
+  // As in Device.
+  void SetLoaded(const std::string& id, const std::string& loaded, const std::string& name);
   void SetDraining();
 
  private:
   struct Offer {
     v1::Device device;
     std::string quarantine;
+    std::string loaded;
+    std::string loaded_name;
     bool withdrawn = false;
     // The hardware that has had its calibration, and what came of it.
     std::string calibrated;

@@ -100,7 +100,7 @@ class Gauge {
     call.add_bindings()->set_bytes(&steps, sizeof steps);
 
     const std::array files = {memory_.get()};
-    const auto program = [this](const std::string& kernel) {
+    const auto program = [this](const std::string& kernel, std::optional<int>& /*file*/) {
       return GaugeProgram(runtime_.api(), kernel);
     };
     const absl::Time start = Now();

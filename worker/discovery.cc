@@ -111,6 +111,15 @@ std::vector<FoundDevice> MergeSightings(std::vector<FoundDevice> sightings) {
   return merged;
 }
 
+void ForbidCompiling(std::vector<FoundDevice>& devices) {
+  for (FoundDevice& found : devices) {
+    if (found.device.kind() != v1::Device::FPGA) continue;
+    for (v1::Runtime& runtime : *found.device.mutable_runtimes()) {
+      runtime.set_cannot_build("its worker was started with --binaries-only");
+    }
+  }
+}
+
 std::vector<Discovery::Source> Discovery::Sources() const {
   std::vector<Source> sources = {{"CUDA", {.program = "encke-executor-cuda"}}};
   for (const std::string& library : OpenClLibraries()) {

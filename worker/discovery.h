@@ -35,6 +35,9 @@ std::filesystem::path OpenClVendors();
 // Joins the sightings of one GPU through several runtimes.
 std::vector<FoundDevice> MergeSightings(std::vector<FoundDevice> sightings);
 
+// Marks every FPGA as one that takes only binaries.
+void ForbidCompiling(std::vector<FoundDevice>& devices);
+
 class Discovery {
  public:
   // `folder` is for its own files. A scan gives up once `stop` is readable.

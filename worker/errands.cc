@@ -37,8 +37,8 @@ absl::Status Persist(const DataPath& path, Task& task,
 
 }  // namespace
 
-absl::StatusOr<v1::Program> FetchProgram(const DataPath& path, const std::shared_ptr<Task>& task,
-                                         const std::string& kernel) {
+absl::StatusOr<v1::Kernel> FetchKernel(const DataPath& path, const std::shared_ptr<Task>& task,
+                                       const std::string& kernel) {
   v1::Kernel found;
   const auto fetch = [&](const Session::Broker&) -> absl::Status {
     v1::Transaction read;
@@ -60,7 +60,7 @@ absl::StatusOr<v1::Program> FetchProgram(const DataPath& path, const std::shared
     return absl::OkStatus();
   };
   ENCKE_TRY(Persist(path, *task, fetch));
-  return std::move(*found.mutable_reading()->mutable_program());
+  return found;
 }
 
 absl::StatusOr<v1::Traffic> WithBrokerStore(

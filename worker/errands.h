@@ -9,8 +9,8 @@
 
 namespace encke::worker {
 
-absl::StatusOr<v1::Program> FetchProgram(const DataPath& path, const std::shared_ptr<Task>& task,
-                                         const std::string& kernel);
+absl::StatusOr<v1::Kernel> FetchKernel(const DataPath& path, const std::shared_ptr<Task>& task,
+                                       const std::string& kernel);
 
 // Runs `use` on a connection to the broker's store, and again on a new one if it is UNAVAILABLE.
 absl::StatusOr<v1::Traffic> WithBrokerStore(

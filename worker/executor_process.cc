@@ -58,11 +58,12 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
 Execution ExecutorProcess::Execute(Task& task, const Job& job) {
   Execution execution;
   Stage stage = Stage::kUnsent;
-  absl::StatusOr<internal::Progress> last = Converse(task, job, stage);
+  absl::StatusOr<internal::Progress> last = Converse(task, job, job.memory_files, stage);
   if (last.ok() && last->need_program()) {
     execution.was_cold = true;
+    std::optional<int> binary;
     for (const std::string& kernel : job.message.kernels()) {
-      absl::StatusOr<v1::Program> program = job.program(kernel);
+      absl::StatusOr<v1::Program> program = job.program(kernel, binary);
       if (!program.ok()) {
         *execution.done.mutable_failure() = schema::MakeFailure(
             v1::Failure::TRANSFER,
@@ -71,7 +72,9 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
       }
       *job.message.add_programs() = *std::move(program);
     }
-    last = Converse(task, job, stage);
+    std::vector<int> files(job.memory_files.begin(), job.memory_files.end());
+    if (binary) files.push_back(*binary);
+    last = Converse(task, job, files, stage);
     job.message.clear_programs();
   }
   if (last.ok() && !last->has_done()) last = absl::InternalError("it broke the protocol");
@@ -105,6 +108,7 @@ void ExecutorProcess::Forget(const std::optional<std::vector<std::string>>& name
 }
 
 absl::StatusOr<internal::Progress> ExecutorProcess::Converse(Task& task, const Job& job,
+                                                             std::span<const int> files,
                                                              Stage& stage) {
   // The channel too, since a process stuck in a driver may be slow to die.
   const auto on_recall = task.OnRecall([this] {
@@ -112,7 +116,7 @@ absl::StatusOr<internal::Progress> ExecutorProcess::Converse(Task& task, const J
     channel_.Interrupt();
   });
   stage = Stage::kUnsent;
-  ENCKE_TRY(channel_.Send(job.message, After(job.preparation_limit), job.memory_files));
+  ENCKE_TRY(channel_.Send(job.message, After(job.preparation_limit), files));
   // A warm executor starts the kernel without a word.
   stage = used_ && job.message.programs().empty() ? Stage::kRunning : Stage::kPreparing;
   for (int count = 0; count < kMaxProgressFrames; ++count) {

@@ -43,8 +43,10 @@ class ExecutorProcess {
     internal::Execute& message;
     std::span<const int> memory_files;
     absl::Duration timeout;
-    // Called for each of the message's kernels, if the executor lacks any.
-    std::function<absl::StatusOr<v1::Program>(const std::string& kernel)> program;
+    // Called for each of the message's kernels, if the executor lacks any. It sets `file` if the
+    // program's binary is to be attached.
+    std::function<absl::StatusOr<v1::Program>(const std::string& kernel, std::optional<int>& file)>
+        program;
     absl::Duration preparation_limit = absl::Minutes(10);
   };
   // A recall of `task` kills the executor.
@@ -61,7 +63,8 @@ class ExecutorProcess {
   enum class Stage { kUnsent, kPreparing, kRunning };
 
   // Follows one Execute message to its Done, or to the request for the program.
-  absl::StatusOr<internal::Progress> Converse(Task& task, const Job& job, Stage& stage);
+  absl::StatusOr<internal::Progress> Converse(Task& task, const Job& job,
+                                              std::span<const int> files, Stage& stage);
   v1::Failure Postmortem(const absl::Status& status, Stage stage, const Job& job) const;
 
   Process process_;

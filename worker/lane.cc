@@ -8,7 +8,7 @@
 #include "predictors/record.h"
 #include "proto/failure.h"
 #include "proto/names.h"
-#include "worker/errands.h"
+#include "proto/runtimes.h"
 #include "worker/probe.h"
 
 namespace encke::worker {
@@ -24,6 +24,21 @@ v1::Report WithFailure(v1::Report report, v1::Failure::Kind kind, absl::string_v
   report.clear_products();
   *report.mutable_failure() = schema::MakeFailure(kind, std::string(message));
   return report;
+}
+
+// Makes the request that of the chosen variant, whose launch is the one step of the job's call.
+void ApplyImplementation(v1::Assignment& assignment) {
+  v1::Request& request = *assignment.mutable_request();
+  const v1::Implementation& chosen = assignment.implementation();
+  if (chosen.variant() > 0 && std::cmp_less_equal(chosen.variant(), request.variants_size())) {
+    v1::Alternative& variant = *request.mutable_variants(static_cast<int>(chosen.variant()) - 1);
+    request.set_kernel(variant.kernel());
+    request.set_kernel_name(absl::StrCat(request.kernel_name(), "/", variant.name()));
+    request.set_api(variant.api());
+    *request.mutable_call()->mutable_workload() = variant.call().workload();
+    request.mutable_call()->add_steps()->Swap(variant.mutable_call());
+  }
+  if (chosen.ported_to() != v1::API_UNSPECIFIED) request.set_api(chosen.ported_to());
 }
 
 }  // namespace
@@ -69,7 +84,8 @@ std::shared_ptr<Task> Lane::Next() {
   std::unique_lock lock(mutex_);
   current_.reset();
   const auto ready = [this] {
-    return stopping_ || !calibrated_ || update_ || !queue_.empty() || !to_forget_.empty();
+    return stopping_ || !calibrated_ || update_ || suspect_ || !queue_.empty() ||
+           !to_forget_.empty();
   };
   while (true) {
     if (quarantine_) {
@@ -86,7 +102,9 @@ std::shared_ptr<Task> Lane::Next() {
     }
     lock.lock();
   }
-  if (queue_.empty() || !calibrated_ || update_) queue_.push_front(std::make_shared<Task>());
+  if (queue_.empty() || !calibrated_ || update_ || suspect_) {
+    queue_.push_front(std::make_shared<Task>());
+  }
   std::shared_ptr<Task> task = current_ = std::move(queue_.front());
   queue_.pop_front();
   if (!queue_.empty()) parts_.prefetcher.Begin(queue_.front()->job, queue_.front()->assignment);
@@ -110,7 +128,7 @@ void Lane::Serve() {
     if (!calibrated_) {
       Calibrate(*task);
     } else if (task->id == 0) {
-      Examine(ExecutorKey(quarantine_->key), *task).IgnoreError();
+      Examine(ExecutorKey(suspect_ ? *suspect_ : quarantine_->key), *task).IgnoreError();
     } else if (!task->recalled()) {
       const v1::Report report = Attempt(task);
       parts_.data.holdings.Report(*task, report, HasDeepQueue());
@@ -127,6 +145,7 @@ void Lane::Calibrate(Task& task) {
 }
 
 v1::Report Lane::Attempt(const std::shared_ptr<Task>& task) {
+  ApplyImplementation(task->assignment);
   const v1::Request& request = task->assignment.request();
   v1::Report report;
   *report.mutable_attempt() = task->assignment.attempt();
@@ -144,13 +163,14 @@ v1::Report Lane::Attempt(const std::shared_ptr<Task>& task) {
   const ExecutorKey key(request.api(), request.user());
   const std::vector<int> files = buffers.memory_files();
   const absl::Time start = Now();
-  Execution execution = Execute(key, *task,
-                                {.message = message,
-                                 .memory_files = files,
-                                 .timeout = absl::Seconds(request.timeout_seconds()),
-                                 .program = [&](const std::string& kernel) {
-                                   return FetchProgram(parts_.data, task, kernel);
-                                 }});
+  Execution execution =
+      Execute(key, *task,
+              {.message = message,
+               .memory_files = files,
+               .timeout = absl::Seconds(request.timeout_seconds()),
+               .program = [&](const std::string& kernel, std::optional<int>& file) {
+                 return programs_.Fetch(task, kernel, file);
+               }});
   internal::Done& done = execution.done;
   report.set_printed(std::move(execution.printed));
   Learn(*task, message.call().workload(), execution, SecondsSince(start), times);
@@ -158,8 +178,11 @@ v1::Report Lane::Attempt(const std::shared_ptr<Task>& task) {
   if (task->recalled()) return report;
   if (done.has_failure()) {
     v1::Failure& failure = *report.mutable_failure() = done.failure();
-    if (failure.kind() != v1::Failure::CRASH && failure.kind() != v1::Failure::DEVICE)
-      return report;
+    if (task->assignment.implementation().ported_to() != v1::API_UNSPECIFIED) {
+      failure.set_message(
+          absl::StrCat("as a port to ", schema::Name(request.api()), ", ", failure.message()));
+    }
+    if (!suspect_) return report;
     if (const absl::Status status = Examine(key, *task); !status.ok()) {
       failure.set_kind(v1::Failure::DEVICE);
       failure.set_message(absl::StrCat("the device is faulty: ", status.message()));
@@ -186,24 +209,35 @@ std::optional<v1::Failure> Lane::Gather(Task& task, JobBuffers& buffers, v1::Rep
 }
 
 Execution Lane::Execute(const ExecutorKey& key, Task& task, const ExecutorProcess::Job& job) {
-  // An executor can make room on the device only by dropping what it keeps itself.
-  for (const auto& [other, executor] : executors_) {
-    if (executor && other != key) executor->Forget(std::nullopt);
+  for (auto other = executors_.begin(); other != executors_.end();) {
+    const auto& [other_key, executor] = *other++;
+    if (!executor || other_key == key) continue;
+    // An executor can make room on the device only by dropping what it keeps itself.
+    executor->Forget(std::nullopt);
+    // A board serves one process at a time.
+    if (found_.device.kind() == v1::Device::FPGA) Dismiss(ExecutorKey(other_key));
   }
-  Execution execution;
-  do {
+  const auto faulty = [](const absl::Status& why) {
+    Execution execution;
+    *execution.done.mutable_failure() =
+        schema::MakeFailure(v1::Failure::DEVICE, std::string(why.message()));
+    return execution;
+  };
+  for (bool again = true;; again = false) {
     const absl::StatusOr<ExecutorProcess*> executor = ExecutorFor(key);
     if (!executor.ok()) {
-      *execution.done.mutable_failure() =
-          schema::MakeFailure(v1::Failure::DEVICE, std::string(executor.status().message()));
-      break;
+      suspect_ = key;
+      return faulty(executor.status());
     }
-    execution = (*executor)->Execute(task, job);
+    Execution execution = (*executor)->Execute(task, job);
     keeps_buffers_ = (*executor)->keeps_buffers();
+    if (!(*executor)->spent()) return execution;
     // At once, since a spent executor may still be writing to the job's memory.
-    if ((*executor)->spent()) Dismiss(key);
-  } while (execution.was_dead && !task.recalled());
-  return execution;
+    Dismiss(key);
+    suspect_ = key;
+    if (!execution.was_dead || task.recalled() || !again) return execution;
+    if (const absl::Status status = Examine(key, task); !status.ok()) return faulty(status);
+  }
 }
 
 void Lane::Learn(const Task& task, const v1::Workload& workload, const Execution& execution,
@@ -224,16 +258,28 @@ void Lane::Learn(const Task& task, const v1::Workload& workload, const Execution
     }
     return;
   }
-  const bool reconfigured = found_.device.kind() == v1::Device::FPGA &&
-                            std::exchange(last_kernel_, request.kernel()) != request.kernel();
+  const bool reconfigured = NoteConfiguration(request);
   // Starting an executor, and programming an FPGA, are on no clock but ours.
   if (execution.was_cold || reconfigured) {
     times.set_build(std::max(done.build_seconds(),
                              wall_seconds - done.run_seconds() - done.transfer_seconds()));
   }
   run.seconds = done.run_seconds();
-  run.preparation = {execution.was_cold, reconfigured, times.build()};
+  // A binary is loaded afresh whenever the board has held another, so that is no first build.
+  const bool reloaded = reconfigured && loaded_ != request.kernel();
+  run.preparation = {execution.was_cold && !reloaded, reconfigured, times.build()};
   parts_.experience.Record(run);
+}
+
+bool Lane::NoteConfiguration(const v1::Request& request) {
+  if (found_.device.kind() != v1::Device::FPGA) return false;
+  const Programs::Binary* binary =
+      programs_.BinaryOf(request.kernels().empty() ? request.kernel() : request.kernels(0));
+  const std::string& loaded = binary != nullptr ? binary->checksum : request.kernel();
+  if (std::exchange(loaded_, loaded) == loaded) return false;
+  parts_.adverts.SetLoaded(found_.device.id(), loaded,
+                           binary != nullptr ? binary->name : request.kernel_name());
+  return true;
 }
 
 void Lane::Dismiss(const ExecutorKey& key) {
@@ -245,23 +291,24 @@ absl::StatusOr<ExecutorProcess*> Lane::ExecutorFor(const ExecutorKey& key) {
   std::unique_ptr<ExecutorProcess>& executor = executors_[key];
   if (executor && !executor->spent()) return executor.get();
   executor.reset();
-  const auto& runtimes = found_.device.runtimes();
-  const auto runtime = std::ranges::find_if(runtimes, [&](const v1::Runtime& one) {
-    return one.api() == key.first && one.cannot_build().empty();
-  });
-  if (runtime == runtimes.end()) {
+  const v1::Runtime* runtime = schema::RuntimeFor(found_.device, key.first);
+  if (runtime == nullptr) {
     return absl::FailedPreconditionError("it no longer has " + schema::Name(key.first));
   }
-  ENCKE_ASSIGN(executor, ExecutorProcess::Start(found_.routes[runtime - runtimes.begin()],
-                                                parts_.caches / Digest(key.second)));
+  size_t route = 0;
+  while (&found_.device.runtimes(static_cast<int>(route)) != runtime) ++route;
+  ENCKE_ASSIGN(executor,
+               ExecutorProcess::Start(found_.routes[route], parts_.caches / Digest(key.second)));
   return executor.get();
 }
 
 absl::Status Lane::Examine(const ExecutorKey& key, Task& task) {
   const absl::StatusOr<ExecutorProcess*> executor = ExecutorFor(key);
   const absl::Status status =
-      executor.ok() ? Probe(**executor, key.first, task) : executor.status();
+      executor.ok() ? Probe(**executor, *schema::RuntimeFor(found_.device, key.first), task)
+                    : executor.status();
   if (task.recalled()) return absl::OkStatus();
+  suspect_.reset();
   const std::string& id = found_.device.id();
   if (status.ok()) {
     if (std::exchange(quarantine_, std::nullopt)) {

@@ -17,6 +17,7 @@
 #include "worker/executor_process.h"
 #include "worker/job_buffers.h"
 #include "worker/prefetcher.h"
+#include "worker/programs.h"
 
 namespace encke::worker {
 
@@ -61,6 +62,8 @@ class Lane {
   // Sets the times of building and running, and adds them to the kernel's model.
   void Learn(const Task& task, const v1::Workload& workload, const Execution& execution,
              double wall_seconds, v1::Times& times);
+  // Notes what an FPGA holds after the kernel has run, and returns whether that is new.
+  bool NoteConfiguration(const v1::Request& request);
   void Dismiss(const ExecutorKey& key);
   absl::StatusOr<ExecutorProcess*> ExecutorFor(const ExecutorKey& key);
   // Quarantines the device if it fails a probe, and otherwise frees it.
@@ -72,10 +75,13 @@ class Lane {
   FoundDevice found_;
   bool calibrated_ = false;
   std::optional<v1::Calibration> calibration_;
-  // What an FPGA holds.
-  std::string last_kernel_;
+  Programs programs_{parts_.data};
+  // As in Device.
+  std::string loaded_;
   std::map<ExecutorKey, std::unique_ptr<ExecutorProcess>> executors_;
   std::optional<Quarantine> quarantine_;
+  // This executor was killed or has died, so the device gets no job until it has been probed.
+  std::optional<ExecutorKey> suspect_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -32,27 +32,32 @@ v1::Program ProbeProgram(v1::Api api) {
 
 }  // namespace
 
-absl::Status Probe(ExecutorProcess& executor, v1::Api api, Task& task) {
+absl::Status Probe(ExecutorProcess& executor, const v1::Runtime& runtime, Task& task) {
   std::array<int32_t, kProbeItems> expected;
   for (int32_t i = 0; i < kProbeItems; ++i) expected[i] = 3 * i + 1;
 
   internal::Execute message;
-  message.add_kernels("probe");
   v1::Call& call = *message.mutable_call();
   call.mutable_launch()->add_global(kProbeItems);
   call.mutable_launch()->add_local(1);
   v1::Binding& out = *call.add_bindings();
   out.set_name("out");
-  out.mutable_buffer()->set_zeros(true);
+  if (runtime.cannot_build().empty()) {
+    message.add_kernels("probe");
+    out.mutable_buffer()->set_zeros(true);
+  } else {
+    message.set_self_test(true);
+    out.mutable_buffer()->set_data(expected.data(), sizeof expected);
+  }
   out.mutable_buffer()->set_size_bytes(sizeof expected);
   out.set_written(true);
   out.set_returned(true);
 
+  const auto program = [&](const std::string& /*kernel*/, std::optional<int>& /*file*/) {
+    return ProbeProgram(runtime.api());
+  };
   const internal::Done done =
-      executor
-          .Execute(task, {.message = message,
-                          .timeout = absl::Seconds(30),
-                          .program = [api](const std::string&) { return ProbeProgram(api); }})
+      executor.Execute(task, {.message = message, .timeout = absl::Seconds(30), .program = program})
           .done;
   if (done.has_failure()) return absl::InternalError(done.failure().message());
   if (done.buffers_size() != 1 || done.buffers(0).size() != sizeof expected ||

@@ -6,6 +6,7 @@
 
 namespace encke::worker {
 
-absl::Status Probe(ExecutorProcess& executor, v1::Api api, Task& task);
+// A runtime that cannot build is only sent the right answer, and asked to return it.
+absl::Status Probe(ExecutorProcess& executor, const v1::Runtime& runtime, Task& task);
 
 }  // namespace encke::worker

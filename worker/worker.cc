@@ -99,6 +99,7 @@ class RunningWorker final : public Worker {
             .on_joined = [this] { Joined(); },
             .on_fatal = [this](const absl::Status& status) { Leave(status); }});
     ENCKE_ASSIGN(scanner_, Scanner::Start(options_.state / "runtimes", [this](auto scan) {
+                   if (options_.binaries_only) ForbidCompiling(scan);
                    loop_.Post([this, scan = std::move(scan)] { inventory_->Update(scan); });
                  }));
     return absl::OkStatus();

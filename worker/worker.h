@@ -28,6 +28,8 @@ struct Options {
   std::optional<uint64_t> buffer_budget_bytes;
   // Measure new hardware before it is offered.
   bool calibrate = true;
+  // FPGAs take no source, even if their runtime has a compiler.
+  bool binaries_only = false;
   // How long the broker waits for a silent worker before it moves the worker's jobs.
   absl::Duration lease = absl::Seconds(10);
 };

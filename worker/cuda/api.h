@@ -73,6 +73,7 @@ struct CUstream_st;
   X(kInvalidImage, CUDA_ERROR_INVALID_IMAGE, 200)                                                  \
   X(kNoBinaryForGpu, CUDA_ERROR_NO_BINARY_FOR_GPU, 209)                                            \
   X(kInvalidPtx, CUDA_ERROR_INVALID_PTX, 218)                                                      \
+  X(kUnsupportedPtxVersion, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)                               \
   X(kInvalidSource, CUDA_ERROR_INVALID_SOURCE, 300)                                                \
   X(kNotFound, CUDA_ERROR_NOT_FOUND, 500)                                                          \
   X(kIllegalAddress, CUDA_ERROR_ILLEGAL_ADDRESS, 700)                                              \

@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "worker/cuda/compiler.h"
 #include "worker/cuda/kernel.h"
+#include "worker/cuda/prebuilt.h"
 #include "worker/executor/failure.h"
 
 namespace encke::cuda {
@@ -58,13 +59,19 @@ class Backend final : public executor::Backend {
       return executor::Failed(v1::Failure::BUILD, device_.nvrtc.status().message());
     }
     ENCKE_ASSIGN(Binary binary, cuda::Compile(*device_.nvrtc, device_.architecture, program));
-    return MakeKernel(gpu_, std::move(binary));
+    return MakeKernel(gpu_, program, std::move(binary));
   }
 
-  absl::StatusOr<std::unique_ptr<executor::Kernel>> Load(const v1::Program& /*program*/,
+  absl::StatusOr<std::unique_ptr<executor::Kernel>> Load(const v1::Program& program,
                                                          const std::string& exported) override {
     ENCKE_ASSIGN(Binary binary, Binary::Parse(exported));
-    return MakeKernel(gpu_, std::move(binary));
+    return MakeKernel(gpu_, program, std::move(binary));
+  }
+
+  absl::StatusOr<std::unique_ptr<executor::Kernel>> Adopt(const v1::Program& program,
+                                                          absl::string_view module) override {
+    ENCKE_ASSIGN(Binary binary, Prebuilt(program, module));
+    return MakeKernel(gpu_, program, std::move(binary));
   }
 
   absl::StatusOr<executor::RunTimes> Run(const executor::Schedule& schedule,

@@ -22,21 +22,6 @@ namespace {
 
 using executor::Failed;
 
-// "ns::scale<float, 4>" for _ZN2ns5scaleIfLi4EEEvPT_. Any other name stays as it is.
-std::string NameInSource(const std::string& symbol) {
-  if (!symbol.starts_with("_Z")) return symbol;
-  const std::unique_ptr<char, void (*)(void*)> demangled(
-      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
-  if (demangled == nullptr) return symbol;
-  absl::string_view name = absl::StripPrefix(demangled.get(), "void ");
-  for (int depth = 0; !name.empty();) {
-    depth += (name.back() == ')') - (name.back() == '(');
-    name.remove_suffix(1);
-    if (depth == 0) break;
-  }
-  return std::string(name);
-}
-
 // Users write options as on a command line. NVRTC takes each alone, with its value after a "=".
 std::vector<std::string> UserOptions(const v1::Program& program) {
   std::vector<std::string> options;
@@ -185,6 +170,20 @@ class Compiler {
 };
 
 }  // namespace
+
+std::string NameInSource(const std::string& symbol) {
+  if (!symbol.starts_with("_Z")) return symbol;
+  const std::unique_ptr<char, void (*)(void*)> demangled(
+      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
+  if (demangled == nullptr) return symbol;
+  absl::string_view name = absl::StripPrefix(demangled.get(), "void ");
+  for (int depth = 0; !name.empty();) {
+    depth += (name.back() == ')') - (name.back() == '(');
+    name.remove_suffix(1);
+    if (depth == 0) break;
+  }
+  return std::string(name);
+}
 
 // A line for the function and two for each symbol, a zero byte, and the CUBIN.
 std::string Binary::Serialize() const {

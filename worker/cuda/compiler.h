@@ -18,8 +18,12 @@ struct Binary {
   std::string function;
   // From each of Program.symbols to its name in the CUBIN.
   std::map<std::string, std::string> symbols;
+  // Or PTX, if a user gave that.
   std::string cubin;
 };
+
+// "ns::scale<float, 4>" for _ZN2ns5scaleIfLi4EEEvPT_. Any other name stays as it is.
+std::string NameInSource(const std::string& symbol);
 
 absl::StatusOr<Binary> Compile(const Nvrtc& nvrtc, int architecture, const v1::Program& program);
 

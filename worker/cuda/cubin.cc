@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "worker/executor/failure.h"
 
@@ -16,8 +17,10 @@ namespace {
 constexpr unsigned char kEntryFlag = 0x10;
 
 absl::Status NotACubin() {
-  return executor::Failed(v1::Failure::BUILD,
-                          "the compiler made no CUBIN; leave out options that choose its output");
+  return executor::Failed(
+      v1::Failure::BUILD,
+      "it is not a whole CUBIN; if it was compiled here, leave out options that "
+      "choose the compiler's output");
 }
 
 template <typename T>
@@ -41,7 +44,26 @@ bool IsCompilersOwn(absl::string_view name) {
          absl::StartsWith(name, "__cudart_");
 }
 
+CubinContents ReadPtx(absl::string_view text) {
+  CubinContents contents;
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+    const std::vector<absl::string_view> words = absl::StrSplit(
+        line.substr(0, line.find("//")), absl::ByAnyChar(" \t\r([;="), absl::SkipEmpty());
+    const auto entry = std::ranges::find(words, ".entry");
+    if (words.end() - entry > 1) contents.kernels.emplace_back(entry[1]);
+    contents.has_variables |= std::ranges::count(words, ".global") > 0 &&
+                              std::ranges::count(words, ".param") == 0 &&
+                              std::ranges::none_of(words, IsCompilersOwn);
+  }
+  std::ranges::sort(contents.kernels);
+  return contents;
+}
+
 }  // namespace
+
+absl::StatusOr<CubinContents> ReadModule(absl::string_view module) {
+  return absl::StartsWith(module, ELFMAG) ? ReadCubin(module) : ReadPtx(module);
+}
 
 absl::StatusOr<CubinContents> ReadCubin(absl::string_view cubin) {
   if (!absl::StartsWith(cubin, ELFMAG)) return NotACubin();

@@ -1,4 +1,4 @@
-// What a CUBIN, which is an ELF file, says of itself.
+// What a CUBIN, which is an ELF file, or PTX, which is text, says of itself.
 #pragma once
 
 #include <string>
@@ -17,5 +17,7 @@ struct CubinContents {
 };
 
 absl::StatusOr<CubinContents> ReadCubin(absl::string_view cubin);
+// Either.
+absl::StatusOr<CubinContents> ReadModule(absl::string_view module);
 
 }  // namespace encke::cuda

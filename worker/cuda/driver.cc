@@ -12,6 +12,7 @@ v1::Failure::Kind Blame(int code) {
     case kInvalidImage:
     case kNoBinaryForGpu:
     case kInvalidPtx:
+    case kUnsupportedPtxVersion:
     case kInvalidSource:
     case kNotFound:
       return v1::Failure::BUILD;
@@ -65,7 +66,10 @@ absl::Status Driver::Check(int code, absl::string_view doing) const {
       get_error_name(code, &name) == kSuccess && get_error_string(code, &meaning) == kSuccess;
   const std::string error =
       known ? absl::StrCat(name, " (", meaning, ")") : absl::StrCat("CUDA error ", code);
-  return executor::Failed(Blame(code), absl::StrCat(doing, " failed with ", error));
+  const char* remedy = code == kUnsupportedPtxVersion
+                           ? "; the PTX is newer than the driver, so give a CUBIN or the source"
+                           : "";
+  return executor::Failed(Blame(code), absl::StrCat(doing, " failed with ", error, remedy));
 }
 
 }  // namespace encke::cuda

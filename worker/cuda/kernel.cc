@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "worker/cuda/cubin.h"
+#include "worker/cuda/ported.h"
 #include "worker/executor/failure.h"
 #include "worker/executor/geometry.h"
 
@@ -21,9 +22,8 @@ using executor::Sizes;
 constexpr uint64_t kUsualBlockThreads = 256;
 
 // CUDA has no partial blocks, so each side must divide the global size.
-Sizes ChooseBlock(const Sizes& global, const v1::Runtime& runtime, uint64_t max_threads) {
+Sizes ChooseBlock(const Sizes& global, const v1::Runtime& runtime, uint64_t room) {
   Sizes block = {1, 1, 1};
-  uint64_t room = std::min(max_threads, kUsualBlockThreads);
   for (int axis = 0; axis < 3; ++axis) {
     block[axis] = std::min(room, runtime.max_group_dimensions(axis));
     while (global[axis] % block[axis] != 0) --block[axis];
@@ -33,13 +33,18 @@ Sizes ChooseBlock(const Sizes& global, const v1::Runtime& runtime, uint64_t max_
 }
 
 // The driver copies as many bytes as each parameter has, whatever it was given.
-absl::Status CheckArguments(std::span<const size_t> parameter_bytes, const v1::Call& call) {
+absl::Status CheckArguments(std::span<const size_t> parameter_bytes, const v1::Call& call,
+                            bool ported) {
   if (std::cmp_not_equal(parameter_bytes.size(), call.bindings_size())) {
     return executor::WrongArgumentCount(parameter_bytes.size(), call.bindings_size());
   }
   for (int position = 0; position < call.bindings_size(); ++position) {
     const v1::Binding& binding = call.bindings(position);
     const auto label = [&] { return executor::ArgumentLabel(position, binding.name()); };
+    if (binding.has_local_bytes() && ported) continue;
+    if (binding.has_image() || binding.has_sampler()) {
+      return LaunchRefused(label(), " is an image or a sampler, which only OpenCL kernels take");
+    }
     if (binding.has_local_bytes()) {
       return LaunchRefused(label(), " is local memory; a CUDA kernel gets that from --shared");
     }
@@ -51,10 +56,23 @@ absl::Status CheckArguments(std::span<const size_t> parameter_bytes, const v1::C
   return absl::OkStatus();
 }
 
+// A step, fitted to the GPU.
+struct Prepared {
+  executor::Geometry geometry;
+  SharedLayout shared;
+  LaunchFacts facts;
+};
+
 class Kernel final : public executor::Kernel {
  public:
-  Kernel(const Gpu& gpu, Binary binary, bool has_variables)
-      : gpu_(gpu), driver_(gpu.driver), binary_(std::move(binary)), has_variables_(has_variables) {}
+  Kernel(const Gpu& gpu, const v1::Program& program, Binary binary, bool has_variables)
+      : gpu_(gpu),
+        driver_(gpu.driver),
+        binary_(std::move(binary)),
+        has_variables_(has_variables),
+        ported_(program.ported()),
+        guarded_(program.guarded()),
+        reserved_shared_bytes_(program.reserved_shared_bytes()) {}
 
   absl::Status Open() {
     ENCKE_TRY(LoadModule());
@@ -76,15 +94,17 @@ class Kernel final : public executor::Kernel {
 
   // Before anything of the job has run, for each of its steps: first this, then Prepare.
   absl::Status Reset(const v1::Call& call) {
-    ENCKE_TRY(CheckArguments(parameter_bytes_, call));
+    ENCKE_TRY(CheckArguments(parameter_bytes_, call, ported_));
     symbols_of_ = nullptr;
     return HoldsEarlierState(call) ? LoadModule() : absl::OkStatus();
   }
 
-  absl::StatusOr<executor::Geometry> Prepare(const v1::Call& call) {
-    ENCKE_ASSIGN(executor::Geometry geometry, Fit(call.launch()));
-    ENCKE_TRY(AllowSharedMemory(call.launch().shared_bytes()));
-    return geometry;
+  absl::StatusOr<Prepared> Prepare(const v1::Call& call) {
+    ENCKE_ASSIGN(const executor::Geometry asked, executor::ReadGeometry(call.launch()));
+    Prepared prepared{asked, SharedLayout::Of(call, reserved_shared_bytes_), FactsOf(asked)};
+    ENCKE_TRY(Fit(prepared.geometry));
+    ENCKE_TRY(AllowSharedMemory(prepared.shared.dynamic_bytes));
+    return prepared;
   }
 
   absl::Status SetSymbols(const v1::Call& call) {
@@ -93,24 +113,27 @@ class Kernel final : public executor::Kernel {
     return absl::OkStatus();
   }
 
-  absl::Status Launch(const v1::Call& call, const executor::Geometry& geometry,
-                      const executor::Slots& slots, std::span<Address> addresses) {
+  absl::Status Launch(const v1::Call& call, Prepared& prepared, const executor::Slots& slots,
+                      std::span<Address> addresses) {
+    ENCKE_TRY(Tell(prepared.facts));
     Address null = 0;
     std::vector<void*> arguments(call.bindings_size());
     for (int position = 0; position < call.bindings_size(); ++position) {
       const v1::Binding& binding = call.bindings(position);
       if (binding.has_bytes()) {
         arguments[position] = const_cast<char*>(binding.bytes().data());
+      } else if (binding.has_local_bytes()) {
+        arguments[position] = &prepared.shared.offsets[position];
       } else {
         arguments[position] = slots[position] ? &addresses[*slots[position]] : &null;
       }
     }
-    const Sizes& global = geometry.global;
-    const Sizes& block = *geometry.local;
+    const Sizes& global = prepared.geometry.global;
+    const Sizes& block = *prepared.geometry.local;
     launched_ = true;
     return driver_.Check(
         driver_.launch(function_, global[0] / block[0], global[1] / block[1], global[2] / block[2],
-                       block[0], block[1], block[2], call.launch().shared_bytes(), nullptr,
+                       block[0], block[1], block[2], prepared.shared.dynamic_bytes, nullptr,
                        arguments.empty() ? nullptr : arguments.data(), nullptr),
         "launching the kernel");
   }
@@ -130,6 +153,19 @@ class Kernel final : public executor::Kernel {
     launched_ = false;
     symbols_set_.clear();
     allowed_dynamic_bytes_ = 0;
+    facts_ = {};
+    facts_at_ = 0;
+    if (!ported_) return absl::OkStatus();
+    size_t size = 0;
+    const int code = driver_.module_get_global(&facts_at_, &size, loaded, kLaunchSymbol);
+    return code == kNotFound ? absl::OkStatus() : driver_.Check(code, "finding a symbol");
+  }
+
+  absl::Status Tell(const LaunchFacts& facts) {
+    if (facts_at_ == 0 || facts == facts_) return absl::OkStatus();
+    ENCKE_TRY(driver_.Check(driver_.copy_to_device(facts_at_, facts.data(), sizeof facts),
+                            "telling a port its launch"));
+    facts_ = facts;
     return absl::OkStatus();
   }
 
@@ -148,12 +184,15 @@ class Kernel final : public executor::Kernel {
     return value;
   }
 
-  absl::StatusOr<executor::Geometry> Fit(const v1::Launch& launch) const {
+  absl::Status Fit(executor::Geometry& geometry) const {
     const v1::Runtime& runtime = gpu_.device.runtime();
-    ENCKE_ASSIGN(executor::Geometry geometry, executor::ReadGeometry(launch));
-    if (!geometry.local) geometry.local = ChooseBlock(geometry.global, runtime, max_block_threads_);
-    ENCKE_TRY(executor::CheckGroups(geometry.global, *geometry.local, runtime, max_block_threads_));
-    return geometry;
+    if (!ported_ && geometry.offset != Sizes{}) {
+      return LaunchRefused("a global offset is for OpenCL kernels");
+    }
+    const uint64_t threads = std::min(max_block_threads_, kUsualBlockThreads);
+    if (!geometry.local && guarded_) RoundUpToBlocks(geometry, runtime, threads);
+    if (!geometry.local) geometry.local = ChooseBlock(geometry.global, runtime, threads);
+    return executor::CheckGroups(geometry.global, *geometry.local, runtime, max_block_threads_);
   }
 
   absl::Status AllowSharedMemory(uint64_t dynamic_bytes) {
@@ -197,6 +236,10 @@ class Kernel final : public executor::Kernel {
   const Driver& driver_;
   Binary binary_;
   bool has_variables_;
+  // As in Program.
+  bool ported_;
+  bool guarded_;
+  uint64_t reserved_shared_bytes_;
   std::vector<size_t> parameter_bytes_;
   uint64_t max_block_threads_ = 0;
   uint64_t static_shared_bytes_ = 0;
@@ -207,6 +250,9 @@ class Kernel final : public executor::Kernel {
   bool launched_ = false;
   std::set<std::string> symbols_set_;
   uint64_t allowed_dynamic_bytes_ = 0;
+  // Where a port looks for them, if it does, and what is there.
+  Address facts_at_ = 0;
+  LaunchFacts facts_{};
   // The step of this job that last set them.
   const v1::Call* symbols_of_ = nullptr;
 };
@@ -217,14 +263,13 @@ Kernel& KernelOf(const executor::Schedule::Step& step) {
 
 // Returns the time of all launches in seconds.
 absl::StatusOr<double> LaunchAndWait(const Gpu& gpu, const executor::Schedule& schedule,
-                                     std::span<const executor::Geometry> geometries,
-                                     std::span<Address> addresses) {
+                                     std::span<Prepared> prepared, std::span<Address> addresses) {
   const Driver& driver = gpu.driver;
   ENCKE_TRY(driver.Check(driver.event_record(gpu.launched.get(), nullptr), "timing the run"));
   const absl::Status launched = schedule.ForEachLaunch([&](size_t i, const executor::Slots& slots) {
     const executor::Schedule::Step& step = schedule.steps()[i];
     ENCKE_TRY(KernelOf(step).SetSymbols(*step.call));
-    return KernelOf(step).Launch(*step.call, geometries[i], slots, addresses);
+    return KernelOf(step).Launch(*step.call, prepared[i], slots, addresses);
   });
   const int recorded = driver.event_record(gpu.finished.get(), nullptr);
   // This wait also writes out what the kernel printed, a failed assertion included.
@@ -246,11 +291,11 @@ absl::StatusOr<RunTimes> RunSchedule(const Gpu& gpu, const executor::Schedule& s
                                      executor::Reporter& reporter) {
   const absl::Time start = Now();
   for (const auto& step : schedule.steps()) ENCKE_TRY(KernelOf(step).Reset(*step.call));
-  std::vector<executor::Geometry> geometries;
+  std::vector<Prepared> prepared;
   for (const auto& step : schedule.steps()) {
-    ENCKE_ASSIGN(geometries.emplace_back(), KernelOf(step).Prepare(*step.call));
+    ENCKE_ASSIGN(prepared.emplace_back(), KernelOf(step).Prepare(*step.call));
+    if (prepared.size() == 1) ENCKE_TRY(KernelOf(step).SetSymbols(*step.call));
   }
-  ENCKE_TRY(KernelOf(schedule.steps()[0]).SetSymbols(*schedule.steps()[0].call));
   RunTimes times;
   for (const executor::HostBuffer& buffer : buffers) {
     if (!buffer.zeros && !buffer.block) times.uploaded_bytes += buffer.bytes.size();
@@ -258,16 +303,18 @@ absl::StatusOr<RunTimes> RunSchedule(const Gpu& gpu, const executor::Schedule& s
   const absl::Cleanup recycle = [&] { gpu.memory.Recycle(); };
   ENCKE_ASSIGN(std::vector<Address> addresses, gpu.memory.CopyIn(buffers));
   reporter.Started();
-  ENCKE_ASSIGN(times.run, LaunchAndWait(gpu, schedule, geometries, addresses));
+  ENCKE_ASSIGN(times.run, LaunchAndWait(gpu, schedule, prepared, addresses));
   ENCKE_TRY(gpu.memory.CopyOut(buffers, addresses));
   // A copy to the GPU may return before it has ended, so it cannot be timed alone.
   times.transfer = std::max(0.0, SecondsSince(start) - times.run);
   return times;
 }
 
-absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Gpu& gpu, Binary binary) {
-  ENCKE_ASSIGN(const CubinContents contents, ReadCubin(binary.cubin));
-  auto kernel = std::make_unique<Kernel>(gpu, std::move(binary), contents.has_variables);
+absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Gpu& gpu,
+                                                             const v1::Program& program,
+                                                             Binary binary) {
+  ENCKE_ASSIGN(const CubinContents contents, ReadModule(binary.cubin));
+  auto kernel = std::make_unique<Kernel>(gpu, program, std::move(binary), contents.has_variables);
   ENCKE_TRY(kernel->Open());
   return kernel;
 }

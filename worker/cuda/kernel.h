@@ -20,7 +20,9 @@ struct Gpu {
   EventHandle finished;
 };
 
-absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Gpu& gpu, Binary binary);
+absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Gpu& gpu,
+                                                             const v1::Program& program,
+                                                             Binary binary);
 
 // As executor::Backend::Run.
 absl::StatusOr<executor::RunTimes> RunSchedule(const Gpu& gpu, const executor::Schedule& schedule,

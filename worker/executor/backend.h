@@ -63,6 +63,11 @@ class Backend {
                                                           const std::filesystem::path& scratch) = 0;
   virtual absl::StatusOr<std::unique_ptr<Kernel>> Load(const v1::Program& program,
                                                        const std::string& exported) = 0;
+  // For a program with a binary, of which these are the bytes.
+  virtual absl::StatusOr<std::unique_ptr<Kernel>> Adopt(const v1::Program& program,
+                                                        absl::string_view binary) = 0;
+  // The device takes a binary only once it has let go of the last.
+  virtual bool holds_one_binary() const { return false; }
 
   // The schedule's kernels are this backend's. `buffers` has an element for each of the job's
   // bindings, empty unless that is a buffer. Nothing uses their bytes after the return. Calls

@@ -10,7 +10,7 @@ namespace encke::executor {
 absl::StatusOr<Geometry> ReadGeometry(const v1::Launch& launch) {
   const auto& global = launch.global();
   const auto& local = launch.local();
-  if (global.empty() || global.size() > 3 || local.size() > 3) {
+  if (global.empty() || global.size() > 3 || local.size() > 3 || launch.offset_size() > 3) {
     return LaunchRefused("a launch has one to three dimensions");
   }
   if (std::ranges::count(global, 0) + std::ranges::count(local, 0) > 0) {
@@ -18,6 +18,7 @@ absl::StatusOr<Geometry> ReadGeometry(const v1::Launch& launch) {
   }
   Geometry geometry{.dimensions = std::max(global.size(), local.size())};
   std::ranges::copy(global, geometry.global.begin());
+  std::ranges::copy(launch.offset(), geometry.offset.begin());
   if (!local.empty()) std::ranges::copy(local, geometry.local.emplace(Sizes{1, 1, 1}).begin());
   return geometry;
 }

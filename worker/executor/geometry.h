@@ -19,6 +19,7 @@ struct Geometry {
   Sizes global = {1, 1, 1};
   // Unset if the runtime chooses.
   std::optional<Sizes> local;
+  Sizes offset = {0, 0, 0};
 };
 
 absl::StatusOr<Geometry> ReadGeometry(const v1::Launch& launch);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/mapping.h"
 #include "base/status.h"
 #include "worker/executor/failure.h"
 
@@ -29,15 +30,31 @@ Kernel* KernelCache::Find(const std::string& name) {
   return found->kernel.get();
 }
 
-absl::StatusOr<Kernel*> KernelCache::Build(const std::string& name, const v1::Program& program) {
-  ENCKE_TRY(CheckFiles(program));
-  ENCKE_ASSIGN(std::unique_ptr<Kernel> kernel, LoadOrCompile(program));
+absl::StatusOr<Kernel*> KernelCache::Build(const std::string& name, const v1::Program& program,
+                                           std::span<const Fd> files) {
+  ENCKE_ASSIGN(std::unique_ptr<Kernel> kernel,
+               program.has_binary() ? Adopt(program, files) : LoadOrCompile(program));
   if (entries_.size() == kMaxKernels) entries_.pop_back();
-  entries_.push_front({name, std::move(kernel)});
+  entries_.push_front({name, program.binary().content().checksum(), std::move(kernel)});
   return entries_.front().kernel.get();
 }
 
+absl::StatusOr<std::unique_ptr<Kernel>> KernelCache::Adopt(const v1::Program& program,
+                                                           std::span<const Fd> files) {
+  const v1::Array& content = program.binary().content();
+  if (backend_.holds_one_binary()) {
+    entries_.remove_if([&](const Entry& entry) {
+      return !entry.binary.empty() && entry.binary != content.checksum();
+    });
+  }
+  if (content.has_data()) return backend_.Adopt(program, content.data());
+  if (files.empty()) return Failed(v1::Failure::BUILD, "the binary was not attached");
+  ENCKE_ASSIGN(const Mapping mapping, Mapping::Create(files.back().get(), content.size_bytes()));
+  return backend_.Adopt(program, {mapping.bytes().data(), mapping.bytes().size()});
+}
+
 absl::StatusOr<std::unique_ptr<Kernel>> KernelCache::LoadOrCompile(const v1::Program& program) {
+  ENCKE_TRY(CheckFiles(program));
   const std::string key = BuildCache::Key(program, backend_.Identity());
   if (const std::optional<std::string> binary = disk_.Find(key)) {
     // A runtime may refuse a binary that it made itself; compiling replaces that.

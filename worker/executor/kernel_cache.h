@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "base/fd.h"
 #include "worker/executor/backend.h"
 #include "worker/executor/build_cache.h"
 
@@ -21,15 +22,21 @@ class KernelCache {
   // Null if it is not in memory. A Build drops the least recently used kernel, if need be.
   Kernel* Find(const std::string& name);
 
-  absl::StatusOr<Kernel*> Build(const std::string& name, const v1::Program& program);
+  // `files` ends with the program's binary, if that is not inline.
+  absl::StatusOr<Kernel*> Build(const std::string& name, const v1::Program& program,
+                                std::span<const Fd> files);
 
  private:
   struct Entry {
     std::string name;
+    // The checksum of its binary, if it has one.
+    std::string binary;
     std::unique_ptr<Kernel> kernel;
   };
 
   absl::StatusOr<std::unique_ptr<Kernel>> LoadOrCompile(const v1::Program& program);
+  absl::StatusOr<std::unique_ptr<Kernel>> Adopt(const v1::Program& program,
+                                                std::span<const Fd> files);
 
   Backend& backend_;
   BuildCache disk_;

@@ -22,6 +22,7 @@ absl::StatusOr<Schedule> Schedule::Of(const v1::Call& call, std::span<Kernel* co
     return LaunchRefused("only pairs of buffers can be swapped");
   }
   Schedule schedule(call);
+  if (kernels.empty()) return schedule;
   if (call.steps().empty()) ENCKE_TRY(schedule.Add(call, kernels));
   for (const v1::Call& step : call.steps()) ENCKE_TRY(schedule.Add(step, kernels));
   return schedule;

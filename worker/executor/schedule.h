@@ -25,7 +25,8 @@ class Schedule {
     Slots slots;
   };
 
-  // The call outlives the schedule. Its aliases have been checked.
+  // The call outlives the schedule. Its aliases have been checked. Without kernels, there is
+  // nothing to launch.
   static absl::StatusOr<Schedule> Of(const v1::Call& call, std::span<Kernel* const> kernels);
 
   const std::vector<Step>& steps() const { return steps_; }

@@ -54,6 +54,10 @@ void FlushOutput() {
   std::cerr.clear();
 }
 
+bool WantsAnswer(const internal::Execute& execute) {
+  return !execute.kernels().empty() || execute.self_test();
+}
+
 bool ReturnedInline(const v1::Binding& binding) {
   return binding.returned() && binding.has_buffer() && !binding.buffer().has_buffer();
 }
@@ -89,7 +93,7 @@ class Server {
       ENCKE_TRY(channel_.Receive(execute, absl::InfiniteFuture(), &files));
       if (execute.forget_all()) residents_.ForgetAll();
       for (const std::string& name : execute.forget()) residents_.Forget(name);
-      if (execute.kernels().empty()) continue;
+      if (!WantsAnswer(execute)) continue;
       ENCKE_TRY(channel_.Send(Answer(execute, files), After(kSendTimeout)));
       staging_.Recycle();
     }
@@ -107,7 +111,7 @@ class Server {
     }
     internal::Done& done = *answer.mutable_done();
     Reporter reporter(channel_);
-    absl::Status status = BuildMissing(execute, kernels, reporter, done);
+    absl::Status status = BuildMissing(execute, kernels, files, reporter, done);
     if (status.ok()) status = Run(execute, kernels, files, reporter, done);
     if (!status.ok()) *done.mutable_failure() = ToFailure(status);
     done.set_resident_bytes(residents_.size_bytes());
@@ -116,12 +120,16 @@ class Server {
   }
 
   absl::Status BuildMissing(const internal::Execute& execute, std::span<Kernel*> kernels,
-                            Reporter& reporter, internal::Done& done) {
+                            std::span<const Fd> files, Reporter& reporter, internal::Done& done) {
     for (int i = 0; i < execute.kernels_size(); ++i) {
       if (kernels[i] != nullptr) continue;
       reporter.Preparing();
       const absl::Time start = Now();
-      const absl::StatusOr<Kernel*> built = kernels_.Build(execute.kernels(i), execute.programs(i));
+      const auto build = [&] {
+        return kernels_.Build(execute.kernels(i), execute.programs(i), files);
+      };
+      absl::StatusOr<Kernel*> built = build();
+      if (!built.ok() && MakeRoom(built.status())) built = build();
       done.set_build_seconds(done.build_seconds() + SecondsSince(start));
       ENCKE_ASSIGN(kernels[i], built);
     }
@@ -129,15 +137,21 @@ class Server {
   }
 
   // A device that lacks memory refuses the launch, and what stayed from other jobs may be why.
+  bool MakeRoom(const absl::Status& error) {
+    if (residents_.size_bytes() == 0 || ToFailure(error).kind() != v1::Failure::LAUNCH) {
+      return false;
+    }
+    residents_.ForgetAll();
+    return true;
+  }
+
   absl::StatusOr<RunTimes> RunMakingRoom(const Schedule& schedule, std::span<HostBuffer> buffers,
                                          Reporter& reporter) {
     absl::StatusOr<RunTimes> times = backend_.Run(schedule, buffers, reporter);
-    if (times.ok() || residents_.size_bytes() == 0 ||
-        ToFailure(times.status()).kind() != v1::Failure::LAUNCH ||
-        std::ranges::any_of(buffers, &HostBuffer::overwritten)) {
+    if (times.ok() || std::ranges::any_of(buffers, &HostBuffer::overwritten) ||
+        !MakeRoom(times.status())) {
       return times;
     }
-    residents_.ForgetAll();
     for (HostBuffer& buffer : buffers) buffer.block.reset();
     return backend_.Run(schedule, buffers, reporter);
   }
@@ -184,7 +198,7 @@ absl::Status RefuseEveryJob(Channel& channel, const absl::Status& reason) {
   while (true) {
     internal::Execute execute;
     ENCKE_TRY(channel.Receive(execute, absl::InfiniteFuture()));
-    if (!execute.kernels().empty()) ENCKE_TRY(channel.Send(answer, After(kSendTimeout)));
+    if (WantsAnswer(execute)) ENCKE_TRY(channel.Send(answer, After(kSendTimeout)));
   }
 }
 

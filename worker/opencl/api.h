@@ -24,9 +24,11 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Releaser<release>>;
 
 using ContextHandle = Owned<cl_context, clReleaseContext>;
 using QueueHandle = Owned<cl_command_queue, clReleaseCommandQueue>;
-using ProgramHandle = Owned<cl_program, clReleaseProgram>;
+// The kernels of one binary share it.
+using ProgramHandle = std::shared_ptr<std::remove_pointer_t<cl_program>>;
 using KernelHandle = Owned<cl_kernel, clReleaseKernel>;
 using MemoryHandle = Owned<cl_mem, clReleaseMemObject>;
+using SamplerHandle = Owned<cl_sampler, clReleaseSampler>;
 using EventHandle = Owned<cl_event, clReleaseEvent>;
 
 // Query<cl_uint>(clGetDeviceInfo, device, CL_DEVICE_MAX_COMPUTE_UNITS). Unset if it is refused.

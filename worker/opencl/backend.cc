@@ -60,14 +60,24 @@ class Backend final : public executor::Backend {
   }
 
   KernelOrError Load(const v1::Program& program, const std::string& exported) override {
-    const size_t size = exported.size();
-    const auto* bytes = reinterpret_cast<const unsigned char*>(exported.data());
-    cl_int code = CL_SUCCESS;
-    ProgramHandle handle(clCreateProgramWithBinary(device_.context.get(), 1, &device_.id, &size,
-                                                   &bytes, nullptr, &code));
-    ENCKE_TRY(Check(code, "loading the program"));
+    ENCKE_ASSIGN(ProgramHandle handle, FromBinary(exported));
     return Build(program, std::move(handle), "");
   }
+
+  KernelOrError Adopt(const v1::Program& program, absl::string_view binary) override {
+    const std::string& checksum = program.binary().content().checksum();
+    ProgramHandle handle = checksum == adopted_checksum_ ? adopted_.lock() : nullptr;
+    if (handle == nullptr) {
+      ENCKE_ASSIGN(handle, FromBinary(binary));
+      const cl_int code = clBuildProgram(handle.get(), 1, &device_.id, "", nullptr, nullptr);
+      if (code != CL_SUCCESS) return BinaryRefused(code, BuildLog(handle.get()));
+      adopted_ = handle;
+      adopted_checksum_ = checksum;
+    }
+    return Pick(program, std::move(handle));
+  }
+
+  bool holds_one_binary() const override { return device_.description.kind() == v1::Device::FPGA; }
 
   absl::StatusOr<executor::RunTimes> Run(const executor::Schedule& schedule,
                                          std::span<executor::HostBuffer> buffers,
@@ -82,29 +92,56 @@ class Backend final : public executor::Backend {
     const char* text = program.files(0).text().c_str();
     const size_t size = program.files(0).text().size();
     cl_int code = CL_SUCCESS;
-    ProgramHandle handle(clCreateProgramWithSource(device_.context.get(), 1, &text, &size, &code));
+    cl_program created = clCreateProgramWithSource(device_.context.get(), 1, &text, &size, &code);
     ENCKE_TRY(Check(code, "creating the program"));
-    return Build(program, std::move(handle), options);
+    return Build(program, ProgramHandle(created, clReleaseProgram), options);
+  }
+
+  absl::StatusOr<ProgramHandle> FromBinary(absl::string_view binary) const {
+    const size_t size = binary.size();
+    const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+    cl_int code = CL_SUCCESS;
+    cl_program created = clCreateProgramWithBinary(device_.context.get(), 1, &device_.id, &size,
+                                                   &bytes, nullptr, &code);
+    if (code == CL_INVALID_BINARY) return BinaryRefused(code, "");
+    ENCKE_TRY(Check(code, "loading the program"));
+    return ProgramHandle(created, clReleaseProgram);
+  }
+
+  absl::Status BinaryRefused(cl_int code, const std::string& log) const {
+    return executor::Failed(v1::Failure::BUILD,
+                            absl::StrCat("the device refused the binary with ", ErrorName(code),
+                                         "; build it for ", device_.description.name()),
+                            log);
+  }
+
+  std::string BuildLog(cl_program handle) const {
+    return QueryText(clGetProgramBuildInfo, handle, device_.id, CL_PROGRAM_BUILD_LOG);
   }
 
   KernelOrError Build(const v1::Program& program, ProgramHandle handle,
                       const std::string& own_options) {
-    const std::string options =
-        absl::StrCat("-cl-kernel-arg-info ", own_options, " ", UserOptions(program));
+    const bool as_cuda = program.ported() && device_.rounds_correctly;
+    const std::string options = absl::StrCat(
+        "-cl-kernel-arg-info ", as_cuda ? "-cl-fp32-correctly-rounded-divide-sqrt " : "",
+        own_options, " ", UserOptions(program));
     const cl_int code =
         clBuildProgram(handle.get(), 1, &device_.id, options.c_str(), nullptr, nullptr);
     if (code != CL_SUCCESS) return BuildFailure(program, handle.get(), code);
+    return Pick(program, std::move(handle));
+  }
 
+  KernelOrError Pick(const v1::Program& program, ProgramHandle handle) const {
     const std::vector<std::string> names = absl::StrSplit(
         QueryText(clGetProgramInfo, handle.get(), CL_PROGRAM_KERNEL_NAMES), ';', absl::SkipEmpty());
     const std::string& entry =
         program.entry().empty() && names.size() == 1 ? names[0] : program.entry();
     if (std::ranges::count(names, entry) == 0) return executor::NoSuchKernel(entry, names);
-    return MakeKernel(device_, std::move(handle), entry);
+    return MakeKernel(device_, program, std::move(handle), entry);
   }
 
   absl::Status BuildFailure(const v1::Program& program, cl_program handle, cl_int code) const {
-    std::string log = QueryText(clGetProgramBuildInfo, handle, device_.id, CL_PROGRAM_BUILD_LOG);
+    std::string log = BuildLog(handle);
     if (device_.runtime().platform() == "Oclgrind") log = ApplyLineDirectives(log, program);
     log = WithoutOptimiserRemarks(log);
     if (code == CL_INVALID_BUILD_OPTIONS || code == CL_INVALID_COMPILER_OPTIONS) {
@@ -123,6 +160,9 @@ class Backend final : public executor::Backend {
   }
 
   Device device_;
+  // The latest binary, while it has kernels. Loading it again would reconfigure an FPGA.
+  ProgramHandle::weak_type adopted_;
+  std::string adopted_checksum_;
 };
 
 }  // namespace

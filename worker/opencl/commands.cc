@@ -107,12 +107,13 @@ absl::StatusOr<MemoryHandle> Commands::Upload(const HostBuffer& buffer) {
 }
 
 absl::Status Commands::Launch(cl_kernel kernel, const Geometry& geometry, cl_event gate) {
-  if (launches_.size() == kMaxQueuedLaunches) ENCKE_TRY(AwaitLaunches());
+  if (launches_.size() == kMaxQueuedLaunches) ENCKE_TRY(Await());
   cl_event event = nullptr;
-  const cl_int code =
-      clEnqueueNDRangeKernel(queue_, kernel, geometry.dimensions, nullptr, geometry.global.data(),
-                             geometry.local ? geometry.local->data() : nullptr,
-                             gate != nullptr ? 1 : 0, gate != nullptr ? &gate : nullptr, &event);
+  const cl_int code = clEnqueueNDRangeKernel(
+      queue_, kernel, geometry.dimensions,
+      geometry.offset == executor::Sizes{} ? nullptr : geometry.offset.data(),
+      geometry.global.data(), geometry.local ? geometry.local->data() : nullptr,
+      gate != nullptr ? 1 : 0, gate != nullptr ? &gate : nullptr, &event);
   launches_.emplace_back(event);
   return Check(code, "launching the kernel");
 }
@@ -136,8 +137,14 @@ absl::Status Commands::LaunchWatched(cl_kernel kernel, const Geometry& geometry,
   return launched;
 }
 
-absl::Status Commands::AwaitLaunches() {
+absl::Status Commands::Await() {
   ENCKE_TRY(CheckRun(clFinish(queue_), "running the kernel"));
+  // First, since a copy that failed takes the launches after it with it.
+  for (const EventHandle& copy : std::exchange(copies_, {})) {
+    ENCKE_TRY(CheckRun(Outcome(copy), "copying a buffer"));
+    times_.transfer += SecondsBetween(Stamp(copy, CL_PROFILING_COMMAND_START),
+                                      Stamp(copy, CL_PROFILING_COMMAND_END));
+  }
   for (const EventHandle& launch : std::exchange(launches_, {})) {
     ENCKE_TRY(CheckRun(Outcome(launch), "running the kernel"));
     const cl_ulong start_ns = Stamp(launch, CL_PROFILING_COMMAND_START);
@@ -149,6 +156,9 @@ absl::Status Commands::AwaitLaunches() {
 }
 
 absl::StatusOr<RunTimes> Commands::CopyOutAndWait() {
+  // Some runtimes allocate only at first use. The job can run again after that has failed, as long
+  // as no result has overwritten an input.
+  if (!device_.shares_host_memory) ENCKE_TRY(Await());
   for (size_t position = 0; position < buffers_.size(); ++position) {
     HostBuffer& buffer = buffers_[position];
     if (!buffer.copy_back || device_.writes_in_place) continue;
@@ -162,12 +172,7 @@ absl::StatusOr<RunTimes> Commands::CopyOutAndWait() {
     copies_.emplace_back(event);
   }
   finished_ = true;
-  ENCKE_TRY(AwaitLaunches());
-  for (const EventHandle& copy : copies_) {
-    ENCKE_TRY(CheckRun(Outcome(copy), "copying a buffer"));
-    times_.transfer += SecondsBetween(Stamp(copy, CL_PROFILING_COMMAND_START),
-                                      Stamp(copy, CL_PROFILING_COMMAND_END));
-  }
+  ENCKE_TRY(Await());
   return times_;
 }
 

@@ -38,14 +38,14 @@ class Commands {
   class StartWatch;
 
   absl::StatusOr<MemoryHandle> Upload(const executor::HostBuffer& buffer);
-  absl::Status AwaitLaunches();
+  absl::Status Await();
 
   const Device& device_;
   cl_command_queue queue_;
   std::span<executor::HostBuffer> buffers_;
   std::vector<executor::DeviceBlock> memory_;
-  std::vector<EventHandle> copies_;
   // Those that have not been waited for.
+  std::vector<EventHandle> copies_;
   std::vector<EventHandle> launches_;
   std::optional<cl_ulong> first_start_ns_;
   cl_ulong last_end_ns_ = 0;

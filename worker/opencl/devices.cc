@@ -141,7 +141,7 @@ v1::Runtime DescribeRuntime(const Found& found, const Extensions& extensions) {
   runtime.set_local_memory_bytes(DeviceFact<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE));
   runtime.set_max_buffer_bytes(DeviceFact<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE));
   if (!DeviceFact<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE)) {
-    runtime.set_cannot_build("its OpenCL runtime has no compiler; install one that builds source");
+    runtime.set_cannot_build("its OpenCL runtime has no compiler, and takes only binaries");
   }
   return runtime;
 }
@@ -188,6 +188,8 @@ absl::StatusOr<Device> OpenDevice(size_t index) {
   const std::string& name = device.description.name();
   device.runs_in_enqueue = name.starts_with("basic") || name.starts_with("cpu-minimal");
   device.max_constant_bytes = DeviceFact<cl_ulong>(device.id, CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE);
+  device.rounds_correctly = DeviceFact<cl_device_fp_config>(device.id, CL_DEVICE_SINGLE_FP_CONFIG) &
+                            CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
 
   const std::array<cl_context_properties, 3> properties = {
       CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(found.platform), 0};

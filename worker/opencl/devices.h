@@ -25,6 +25,8 @@ struct Device {
   // event.
   bool runs_in_enqueue = false;
   uint64_t max_constant_bytes = 0;
+  // It can divide floats and take their roots as exactly as CUDA does.
+  bool rounds_correctly = false;
 
   const v1::Runtime& runtime() const { return description.runtimes(0); }
 };

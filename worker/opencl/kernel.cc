@@ -1,6 +1,7 @@
 #include "worker/opencl/kernel.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <vector>
 
@@ -9,6 +10,8 @@
 #include "worker/executor/failure.h"
 #include "worker/executor/geometry.h"
 #include "worker/opencl/commands.h"
+#include "worker/opencl/extras.h"
+#include "worker/opencl/images.h"
 #include "worker/opencl/parameters.h"
 
 namespace encke::opencl {
@@ -21,12 +24,22 @@ using executor::Reporter;
 using executor::RunTimes;
 using executor::Sizes;
 
+// What a step needs beside its buffers. The maps are by the position of the argument.
+struct Prepared {
+  Geometry geometry;
+  Extras extras;
+  std::map<int, Image> images;
+  std::map<int, SamplerHandle> samplers;
+};
+
 class Kernel final : public executor::Kernel {
  public:
-  Kernel(const Device& device, ProgramHandle program, KernelHandle kernel,
+  Kernel(const Device& device, const v1::Program& program, ProgramHandle built, KernelHandle kernel,
          std::vector<Parameter> parameters)
       : device_(device),
-        program_(std::move(program)),
+        ported_(program.ported()),
+        extras_(program.extras().begin(), program.extras().end()),
+        program_(std::move(built)),
         kernel_(std::move(kernel)),
         parameters_(std::move(parameters)),
         max_group_size_(
@@ -49,11 +62,30 @@ class Kernel final : public executor::Kernel {
   }
 
   // Checks a step before anything of its job has run.
-  absl::StatusOr<Geometry> Prepare(const executor::Schedule::Step& step,
+  absl::StatusOr<Prepared> Prepare(const executor::Schedule::Step& step,
                                    std::span<const HostBuffer> buffers) const {
+    const v1::Call& call = *step.call;
     ENCKE_TRY(CheckArguments(device_, parameters_, step, buffers));
-    ENCKE_TRY(CheckLocalMemory(*step.call));
-    return Fit(step.call->launch());
+    if (!ported_ && (!call.symbols().empty() || call.launch().shared_bytes() != 0)) {
+      return LaunchRefused("symbols and dynamic shared memory are for CUDA kernels");
+    }
+    ENCKE_TRY(CheckLocalMemory(call));
+    Prepared prepared;
+    ENCKE_ASSIGN(prepared.geometry, Fit(call.launch()));
+    ENCKE_ASSIGN(prepared.extras, Extras::For(device_, extras_, call));
+    for (int position = 0; position < call.bindings_size(); ++position) {
+      const v1::Binding& binding = call.bindings(position);
+      if (binding.has_sampler()) {
+        ENCKE_ASSIGN(prepared.samplers[position], MakeSampler(device_, binding.sampler()));
+      } else if (const auto slot = step.slots[position]; slot && binding.has_image()) {
+        const HostBuffer& buffer = buffers[*slot];
+        const cl_mem_flags access = parameters_[position].access.value_or(
+            buffer.read_only ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE);
+        ENCKE_ASSIGN(prepared.images[position],
+                     Image::Make(device_, binding.image(), access, buffer.bytes.size()));
+      }
+    }
+    return prepared;
   }
 
   // Notes that the kernel is launched so, and tells whether the runtime will compile for it.
@@ -63,10 +95,11 @@ class Kernel final : public executor::Kernel {
   }
 
   absl::Status SetArguments(const v1::Call& call, const executor::Slots& slots,
-                            const Commands& commands) const {
+                            const Prepared& prepared, const Commands& commands) const {
     for (int position = 0; position < call.bindings_size(); ++position) {
       const v1::Binding& binding = call.bindings(position);
       cl_mem memory = commands.memory(slots[position]);
+      cl_sampler sampler = nullptr;
       size_t size = sizeof(cl_mem);
       const void* value = &memory;
       if (binding.has_bytes()) {
@@ -75,27 +108,32 @@ class Kernel final : public executor::Kernel {
       } else if (binding.has_local_bytes()) {
         size = binding.local_bytes();
         value = nullptr;
+      } else if (binding.has_sampler()) {
+        sampler = prepared.samplers.at(position).get();
+        value = &sampler;
+      } else if (prepared.images.contains(position)) {
+        memory = prepared.images.at(position).handle();
       }
       const cl_int code = clSetKernelArg(kernel_.get(), position, size, value);
       if (code == CL_SUCCESS) continue;
       return Check(code, absl::StrCat("passing ", size, " bytes as ",
                                       DescribeArgument(position, parameters_[position], binding)));
     }
-    return absl::OkStatus();
+    return prepared.extras.Pass(kernel_.get(), call);
   }
 
   cl_kernel handle() const { return kernel_.get(); }
 
  private:
   // What PoCL compiles for: the local size, which it derives from the global size if none is
-  // given, and whether the grid is wide.
-  using Shape = std::tuple<bool, Sizes, bool>;
+  // given, whether the grid is wide, and whether it has an offset.
+  using Shape = std::tuple<bool, Sizes, bool, bool>;
   static constexpr size_t kMaxShapes = 1024;
   static constexpr uint64_t kWideGrid = 65535;
 
   static Shape ShapeOf(const Geometry& geometry) {
     return {geometry.local.has_value(), geometry.local.value_or(geometry.global),
-            std::ranges::max(geometry.global) >= kWideGrid};
+            std::ranges::max(geometry.global) >= kWideGrid, geometry.offset != Sizes{}};
   }
 
   template <typename T>
@@ -120,6 +158,7 @@ class Kernel final : public executor::Kernel {
   // Some runtimes abort on too much, and others blame it on resources in general.
   absl::Status CheckLocalMemory(const v1::Call& call) const {
     uint64_t total_bytes = static_local_bytes_;
+    total_bytes += std::min(call.launch().shared_bytes(), UINT64_MAX - total_bytes);
     for (const v1::Binding& binding : call.bindings()) {
       total_bytes += std::min(binding.local_bytes(), UINT64_MAX - total_bytes);
     }
@@ -130,6 +169,8 @@ class Kernel final : public executor::Kernel {
   }
 
   const Device& device_;
+  const bool ported_;
+  const std::vector<v1::Extra> extras_;
   ProgramHandle program_;
   KernelHandle kernel_;
   std::vector<Parameter> parameters_;
@@ -148,30 +189,41 @@ Kernel& KernelOf(const executor::Schedule::Step& step) {
 
 absl::StatusOr<RunTimes> RunSchedule(const Device& device, const executor::Schedule& schedule,
                                      std::span<HostBuffer> buffers, Reporter& reporter) {
-  std::vector<Geometry> geometries;
+  std::vector<Prepared> steps;
   for (const auto& step : schedule.steps()) {
-    ENCKE_ASSIGN(geometries.emplace_back(), KernelOf(step).Prepare(step, buffers));
+    ENCKE_ASSIGN(steps.emplace_back(), KernelOf(step).Prepare(step, buffers));
   }
   Commands commands(device, buffers);
   ENCKE_TRY(commands.CopyIn());
   const absl::Time start = Now();
   bool first = true;
   bool compiled = false;
-  const auto launch = [&](size_t i, const executor::Slots& slots) {
-    Kernel& kernel = KernelOf(schedule.steps()[i]);
-    ENCKE_TRY(kernel.SetArguments(*schedule.steps()[i].call, slots, commands));
-    compiled |= kernel.CompilesFor(geometries[i]);
+  const auto enqueue = [&](Kernel& kernel, const Geometry& geometry) {
+    compiled |= kernel.CompilesFor(geometry);
     if (std::exchange(first, false)) {
       if (compiled && !device.runs_in_enqueue) {
         reporter.Preparing();
-        return commands.LaunchWatched(kernel.handle(), geometries[i], reporter);
+        return commands.LaunchWatched(kernel.handle(), geometry, reporter);
       }
       reporter.Started();
     }
-    return commands.Launch(kernel.handle(), geometries[i]);
+    return commands.Launch(kernel.handle(), geometry);
+  };
+  const auto launch = [&](size_t i, const executor::Slots& slots) {
+    Kernel& kernel = KernelOf(schedule.steps()[i]);
+    ENCKE_TRY(kernel.SetArguments(*schedule.steps()[i].call, slots, steps[i], commands));
+    for (const auto& [position, image] : steps[i].images) {
+      ENCKE_TRY(image.FillFrom(device.queue.get(), commands.memory(slots[position])));
+    }
+    ENCKE_TRY(enqueue(kernel, steps[i].geometry));
+    for (const auto& [position, image] : steps[i].images) {
+      ENCKE_TRY(image.CopyTo(device.queue.get(), commands.memory(slots[position])));
+    }
+    return absl::OkStatus();
   };
   ENCKE_TRY(schedule.ForEachLaunch(launch));
   ENCKE_ASSIGN(RunTimes times, commands.CopyOutAndWait());
+  for (const Prepared& step : steps) ENCKE_TRY(step.extras.CheckForFault(device));
   if (compiled) {
     times.build = std::max(0.0, SecondsSince(start) - times.run - times.transfer);
   } else {
@@ -182,13 +234,15 @@ absl::StatusOr<RunTimes> RunSchedule(const Device& device, const executor::Sched
 }
 
 absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Device& device,
-                                                             ProgramHandle program,
+                                                             const v1::Program& program,
+                                                             ProgramHandle built,
                                                              const std::string& name) {
   cl_int code = CL_SUCCESS;
-  KernelHandle kernel(clCreateKernel(program.get(), name.c_str(), &code));
+  KernelHandle kernel(clCreateKernel(built.get(), name.c_str(), &code));
   ENCKE_TRY(Check(code, "creating the kernel"));
   ENCKE_ASSIGN(std::vector<Parameter> parameters, ReadParameters(kernel.get()));
-  return std::make_unique<Kernel>(device, std::move(program), std::move(kernel),
+  parameters.resize(parameters.size() - std::min<size_t>(parameters.size(), program.extras_size()));
+  return std::make_unique<Kernel>(device, program, std::move(built), std::move(kernel),
                                   std::move(parameters));
 }
 

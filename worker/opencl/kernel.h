@@ -9,9 +9,10 @@
 
 namespace encke::opencl {
 
-// `program` has been built, and has a kernel of that name.
+// `built` is of `program`, and has a kernel of that name.
 absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Device& device,
-                                                             ProgramHandle program,
+                                                             const v1::Program& program,
+                                                             ProgramHandle built,
                                                              const std::string& name);
 
 // As executor::Backend::Run.

@@ -7,12 +7,16 @@
 namespace encke::opencl {
 namespace {
 
-absl::string_view KindTaken(cl_kernel_arg_address_qualifier space) {
-  if (space == CL_KERNEL_ARG_ADDRESS_PRIVATE) return "a value";
-  return space == CL_KERNEL_ARG_ADDRESS_LOCAL ? "local memory" : "a buffer";
+absl::string_view KindTaken(const Parameter& parameter) {
+  if (parameter.type_name == "sampler_t") return "a sampler";
+  if (parameter.access) return "an image or a pipe";
+  if (parameter.space == CL_KERNEL_ARG_ADDRESS_PRIVATE) return "a value";
+  return parameter.space == CL_KERNEL_ARG_ADDRESS_LOCAL ? "local memory" : "a buffer";
 }
 
 absl::string_view KindGiven(const v1::Binding& binding) {
+  if (binding.has_sampler()) return "a sampler";
+  if (binding.has_image()) return "an image or a pipe";
   if (binding.has_bytes()) return "a value";
   return binding.has_local_bytes() ? "local memory" : "a buffer";
 }
@@ -20,10 +24,8 @@ absl::string_view KindGiven(const v1::Binding& binding) {
 // What is wrong with the argument, as the rest of a sentence about it.
 std::optional<std::string> Objection(const Device& device, const Parameter& parameter,
                                      const v1::Binding& binding, uint64_t buffer_bytes) {
-  if (parameter.opaque) return "is an image, a pipe or a sampler, which a job cannot pass";
-  if (parameter.space && KindTaken(*parameter.space) != KindGiven(binding)) {
-    return absl::StrCat("takes ", KindTaken(*parameter.space), ", but was given ",
-                        KindGiven(binding));
+  if (parameter.space && KindTaken(parameter) != KindGiven(binding)) {
+    return absl::StrCat("takes ", KindTaken(parameter), ", but was given ", KindGiven(binding));
   }
   if (binding.has_local_bytes() && binding.local_bytes() == 0) {
     return "needs at least one byte of local memory";
@@ -56,9 +58,10 @@ absl::StatusOr<std::vector<Parameter>> ReadParameters(cl_kernel kernel) {
     parameter.type_name = QueryText(clGetKernelArgInfo, kernel, position, CL_KERNEL_ARG_TYPE_NAME);
     const auto access = Query<cl_kernel_arg_access_qualifier>(clGetKernelArgInfo, kernel, position,
                                                               CL_KERNEL_ARG_ACCESS_QUALIFIER);
-    parameter.opaque =
-        parameter.type_name == "sampler_t" ||
-        (!parameter.type_name.ends_with('*') && access && access != CL_KERNEL_ARG_ACCESS_NONE);
+    if (parameter.type_name.ends_with('*')) continue;
+    if (access == CL_KERNEL_ARG_ACCESS_READ_ONLY) parameter.access = CL_MEM_READ_ONLY;
+    if (access == CL_KERNEL_ARG_ACCESS_WRITE_ONLY) parameter.access = CL_MEM_WRITE_ONLY;
+    if (access == CL_KERNEL_ARG_ACCESS_READ_WRITE) parameter.access = CL_MEM_READ_WRITE;
   }
   return parameters;
 }
@@ -69,9 +72,6 @@ absl::Status CheckArguments(const Device& device, std::span<const Parameter> par
   const v1::Call& call = *step.call;
   if (parameters.size() != step.slots.size()) {
     return executor::WrongArgumentCount(parameters.size(), step.slots.size());
-  }
-  if (!call.symbols().empty() || call.launch().shared_bytes() != 0) {
-    return executor::LaunchRefused("symbols and dynamic shared memory are for CUDA kernels");
   }
   for (int position = 0; position < call.bindings_size(); ++position) {
     const v1::Binding& binding = call.bindings(position);

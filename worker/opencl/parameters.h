@@ -17,12 +17,13 @@ struct Parameter {
   std::optional<cl_kernel_arg_address_qualifier> space;
   std::string name;
   std::string type_name;
-  // An image, a pipe or a sampler.
-  bool opaque = false;
+  // For an image: CL_MEM_READ_ONLY or the like.
+  std::optional<cl_mem_flags> access;
 };
 
 absl::StatusOr<std::vector<Parameter>> ReadParameters(cl_kernel kernel);
 
+// `parameters` are without a port's extras.
 absl::Status CheckArguments(const Device& device, std::span<const Parameter> parameters,
                             const executor::Schedule::Step& step,
                             std::span<const executor::HostBuffer> buffers);

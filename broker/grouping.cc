@@ -1,0 +1,68 @@
+// The backlog's part that spares an FPGA reconfigurations, by letting the jobs that it is
+// configured for go ahead of older ones. That lasts for a turn, after which the oldest job goes
+// next.
+#include <algorithm>
+
+#include "broker/backlog.h"
+
+namespace encke::broker {
+namespace {
+
+// So that reconfiguring takes at most a tenth of the time of a board that is in demand.
+constexpr double kTurnReconfigurations = 10;
+constexpr double kLeastTurnSeconds = 1;
+constexpr size_t kMaxGroupedQueues = 1024;
+
+constexpr char kGrouped[] =
+    "it is configured for this job, which goes ahead of older ones that would reconfigure it";
+
+bool HasItsTurn(const Pairing& pairing, const Pool& pool, absl::Time now) {
+  const PoolDevice& fpga = *pairing.device;
+  const std::string& kernel = pairing.way->kernel;
+  const predictors::Setup setup =
+      pairing.needs().binary ? predictors::PredictLoading(pool.knowledge(), kernel, fpga.machine)
+                             : predictors::PredictSetup(pool.knowledge(), kernel, fpga.machine, 0);
+  return absl::ToDoubleSeconds(now - fpga.configured_since) <
+         std::max(kLeastTurnSeconds, kTurnReconfigurations * setup.reconfigure);
+}
+
+}  // namespace
+
+void Backlog::Group(const PoolDevice& fpga, absl::Time now, Planner& planner, Progress& progress,
+                    Plan& plan) const {
+  const auto is_ready = [&](const Pairing& pairing) {
+    return pairing.device == &fpga && pairing.way->configuration() == fpga.configuration();
+  };
+  // The first job in line that would reconfigure it, and the queues of those that would not.
+  std::optional<Rank> rival;
+  absl::btree_map<Rank, const Queue*> ready;
+  size_t seen = 0;
+  for (const auto& [rank, queue] : runnable_) {
+    if (++seen > kMaxGroupedQueues || (rival && rank.first != rival->first)) break;
+    if (!queue->eligibility.Favours(fpga) || progress.contains(queue)) continue;
+    const auto& favoured = queue->eligibility.favoured;
+    if (const auto found = std::ranges::find_if(favoured, is_ready); found == favoured.end()) {
+      rival = rival.value_or(rank);
+    } else if (HasItsTurn(*found, pool_, now)) {
+      ready.emplace(rank, queue);
+    }
+  }
+  while (rival && !ready.empty() && planner.HasRoom(fpga)) {
+    const auto [rank, queue] = *ready.begin();
+    ready.erase(ready.begin());
+    Cursor& cursor =
+        progress.try_emplace(queue, Cursor{queue, queue->jobs.begin(), queue->jobs.size()})
+            .first->second;
+    const Entry& entry = cursor.job->second.entry;
+    Quote best = planner.Choose(queue->demand, queue->eligibility, entry.work);
+    if (!is_ready(best)) continue;
+    if (!planner.CanAssign(best)) return planner.Reserve(best, 1);
+    if (rank > *rival) best.exception = kGrouped;
+    plan.placements.push_back(
+        {entry.job, planner.Record(best, queue->demand, queue->eligibility, entry.work)});
+    planner.Assign(best);
+    if (--cursor.remaining > 0) ready.emplace(RankOf(*queue, (++cursor.job)->first), queue);
+  }
+}
+
+}  // namespace encke::broker

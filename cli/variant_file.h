@@ -1,0 +1,22 @@
+// The JSON file that --variant names.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "cli/flags.h"
+
+namespace encke::cli {
+
+struct VariantFile {
+  // `arguments` are the names of the job's. Paths in the file are relative to its folder.
+  static absl::StatusOr<VariantFile> Read(const std::filesystem::path& path, const RunFlags& job,
+                                          const Words& arguments);
+
+  std::string name;
+  // As if it had been typed after `encke run`.
+  RunFlags flags;
+};
+
+}  // namespace encke::cli
