@@ -16,8 +16,8 @@ endforeach()
 file(CONFIGURE OUTPUT generated/builtin_headers.inc CONTENT "@BUILTIN_HEADERS@" @ONLY)
 
 encke_library(reading
-  SOURCES device_macros.cc entry.cc flatten.cc needs.cc options.cc parse.cc place.cc reach.cc
-          reader.cc scan.cc signature.cc writes.cc
+  SOURCES causes.cc device_macros.cc entry.cc flatten.cc guards.cc images.cc needs.cc options.cc
+          parse.cc place.cc reach.cc reader.cc scan.cc signature.cc writes.cc
           cost/built_ins.cc cost/calls.cc cost/expressions.cc cost/loops.cc cost/quantity.cc
           cost/statements.cc cost/tally.cc cost/values.cc
   USES encke_kernels ${ENCKE_LIBCLANG} ${ENCKE_LIBLLVM})

@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "clang/AST/Expr.h"
+#include "kernels/reader/causes.h"
 
 namespace encke::kernels {
 namespace {
@@ -17,42 +18,6 @@ constexpr const char* kGroupPrefixes[] = {
     "this_grid",     "coalesced_threads"};
 constexpr const char* kGroupNames[] = {"barrier",  "__local",  "__shared__", "threadIdx",
                                        "blockIdx", "blockDim", "gridDim"};
-
-void AddNeedsOfType(clang::QualType given, bool pointed_to, std::set<std::string>& needs) {
-  if (given.isNull()) return;
-  const clang::Type* type = given->getBaseElementTypeUnsafe();
-  if (type->isPointerType() || type->isReferenceType()) {
-    AddNeedsOfType(type->getPointeeType(), true, needs);
-  } else if (const auto* vector = type->getAs<clang::VectorType>()) {
-    AddNeedsOfType(vector->getElementType(), false, needs);
-  } else if (type->isSpecificBuiltinType(clang::BuiltinType::Double)) {
-    needs.insert("fp64");
-  } else if (type->isHalfType() && !pointed_to) {
-    // Every device can store halves, through vload_half and vstore_half.
-    needs.insert("fp16");
-  } else if (type->isImageType() || type->isSamplerT()) {
-    needs.insert("images");
-  } else if (const clang::RecordDecl* record = type->getAsRecordDecl()) {
-    if (record->isInvalidDecl()) return;
-    for (const clang::FieldDecl* field : record->fields()) {
-      const clang::Type* base = field->getType()->getBaseElementTypeUnsafe();
-      // A struct may point to itself.
-      if (base->getPointeeType().isNull()) AddNeedsOfType(field->getType(), false, needs);
-    }
-  }
-}
-
-bool IsWideAtomic(const clang::FunctionDecl& function) {
-  if (!absl::StartsWith(function.getNameAsString(), "atom_") &&
-      !absl::StartsWith(function.getNameAsString(), "atomic_")) {
-    return false;
-  }
-  if (function.param_empty() || !function.getParamDecl(0)->getType()->isPointerType()) return false;
-  const clang::QualType target =
-      function.getParamDecl(0)->getType()->getPointeeType().getAtomicUnqualifiedType();
-  return target->isSpecificBuiltinType(clang::BuiltinType::Long) ||
-         target->isSpecificBuiltinType(clang::BuiltinType::ULong);
-}
 
 // Finds the uses of CUDA's built-in variables that only work out a thread's place in the whole
 // launch, or the launch's size. They come to the same however it is cut into blocks.
@@ -108,30 +73,9 @@ class GlobalIndexFinder {
 
 }  // namespace
 
-// A literal such as 0.5 needs nothing: a device without fp64 takes it for a float.
 std::set<std::string> NeedsOf(const Reach& reach) {
   std::set<std::string> needs;
-  for (const clang::VarDecl* variable : reach.variables) {
-    AddNeedsOfType(variable->getType(), false, needs);
-  }
-  for (const Node& node : reach.nodes) {
-    if (llvm::isa<clang::ExplicitCastExpr, clang::CompoundLiteralExpr>(node.statement)) {
-      AddNeedsOfType(llvm::cast<clang::Expr>(node.statement)->getType(), false, needs);
-    }
-    const auto* value = llvm::dyn_cast<clang::Expr>(node.statement);
-    if (value != nullptr && !value->getType().isNull() && value->isPRValue() &&
-        value->getType()->isHalfType()) {
-      needs.insert("fp16");
-    }
-  }
-  for (const clang::FunctionDecl* function : reach.functions) {
-    const std::string name = function->getNameAsString();
-    if (!IsBuiltIn(*function) || absl::StartsWith(name, "convert_")) {
-      AddNeedsOfType(function->getReturnType(), false, needs);
-    } else if (IsWideAtomic(*function)) {
-      needs.insert("int64_atomics");
-    }
-  }
+  for (const auto& [capability, cause] : CausesOf(reach)) needs.insert(capability);
   return needs;
 }
 

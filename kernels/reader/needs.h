@@ -9,7 +9,7 @@
 
 namespace encke::kernels {
 
-// Which of fp64, fp16, images and int64_atomics the code uses.
+// The capabilities that the code uses. CausesOf also says why.
 std::set<std::string> NeedsOf(const Reach& reach);
 
 // Whether the code can tell how its work-items are grouped, other than by local memory.

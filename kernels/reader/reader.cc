@@ -9,6 +9,7 @@
 #include "kernels/reader/device_macros.h"
 #include "kernels/reader/entry.h"
 #include "kernels/reader/flatten.h"
+#include "kernels/reader/guards.h"
 #include "kernels/reader/parse.h"
 #include "kernels/reader/signature.h"
 
@@ -93,15 +94,10 @@ v1::Reading ReadFlattened(const v1::KernelSource& source, Flattener& flattener) 
   }
 }
 
-// What arguments are checked against.
-std::string ParameterLayouts(const v1::Reading& reading) {
-  std::string layouts;
-  for (v1::Parameter parameter : reading.signature().parameters()) {
-    parameter.clear_written();
-    parameter.clear_type_name();
-    parameter.AppendToString(&layouts);
-  }
-  return layouts;
+v1::Reading ReadPinned(const v1::KernelSource& source, const std::string& pins) {
+  Flattener flattener(source);
+  flattener.Pin(pins);
+  return ReadFlattened(source, flattener);
 }
 
 }  // namespace
@@ -109,26 +105,33 @@ std::string ParameterLayouts(const v1::Reading& reading) {
 Findings ReadSource(const v1::KernelSource& source) {
   Flattener flattener(source);
   v1::Reading reading = ReadFlattened(source, flattener);
-  if (source.api() != v1::API_OPENCL || !reading.has_signature() ||
-      !TestsDevice(flattener.names())) {
+  const Scan& names = flattener.names();
+  if (source.api() != v1::API_OPENCL || !reading.has_signature()) {
     return {reading, reading.program()};
   }
-  // If the parameters depend on the device, a job's data would mean one thing here and another
-  // there. Every device then compiles the source as the plainest would.
-  const auto read_as = [&](Assumed device) {
-    Flattener pinned(source);
-    pinned.Pin(PinDeviceMacros(source, flattener.names(), device));
-    return ReadFlattened(source, pinned);
-  };
-  const auto differs = [&](const v1::Reading& other) {
-    return other.has_signature() && ParameterLayouts(other) != ParameterLayouts(reading);
-  };
-  v1::Reading plain = read_as(Assumed::kPlainDevice);
-  if (!plain.wanted().empty() ||
-      (plain.has_signature() && (differs(plain) || differs(read_as(Assumed::kEveryFeature))))) {
-    return {plain, plain.program()};
+  std::string pins;
+  v1::Program portable = reading.program();
+  if (TestsDevice(names)) {
+    const std::string plain_pins = PinDeviceMacros(source, names, Assumed::kPlainDevice);
+    const v1::Reading plain = ReadPinned(source, plain_pins);
+    if (!plain.wanted().empty()) return {plain, {}};
+    const auto differs = [&](const v1::Reading& other) {
+      return other.has_signature() && !TakesSameArguments(other.signature(), reading.signature());
+    };
+    if (plain.has_signature() && (plain.diagnostics().empty() || !reading.diagnostics().empty())) {
+      portable = plain.program();
+      // If the parameters depend on the device, a job's data would mean one thing here and another
+      // there. Every device then compiles the source as the plainest would.
+      if (differs(plain) ||
+          differs(ReadPinned(source, PinDeviceMacros(source, names, Assumed::kEveryFeature)))) {
+        pins = plain_pins;
+        reading = plain;
+      }
+    }
   }
-  return {reading, plain.has_signature() ? plain.program() : reading.program()};
+  WeighGuards(
+      names, [&](const std::string& more) { return ReadPinned(source, pins + more); }, reading);
+  return {reading, portable};
 }
 
 }  // namespace encke::kernels

@@ -8,8 +8,10 @@
 #include "clang/AST/Attr.h"
 #include "clang/AST/ExprCXX.h"
 #include "clang/Basic/SourceManager.h"
+#include "kernels/reader/causes.h"
 #include "kernels/reader/cost/walk.h"
 #include "kernels/reader/device_macros.h"
+#include "kernels/reader/images.h"
 #include "kernels/reader/needs.h"
 #include "kernels/reader/reach.h"
 #include "kernels/reader/writes.h"
@@ -141,8 +143,12 @@ v1::Parameter ParameterOf(const clang::ParmVarDecl& declared, bool may_write) {
   parameter.set_type_name(
       Printable(type.getLocalUnqualifiedType().getAsString(context.getPrintingPolicy())));
   parameter.set_lanes(1);
-  parameter.set_kind(IsHandle(type) ? v1::Parameter::OPAQUE : v1::Parameter::VALUE);
-  if (IsHandle(type)) return parameter;
+  if (DescribeImage(declared, parameter)) return parameter;
+  if (IsHandle(type)) {
+    parameter.set_kind(type->isSamplerT() ? v1::Parameter::SAMPLER : v1::Parameter::OPAQUE);
+    return parameter;
+  }
+  parameter.set_kind(v1::Parameter::VALUE);
   if (type->isPointerType()) {
     type = type->getPointeeType();
     const bool local = type.getAddressSpace() == clang::LangAS::opencl_local;
@@ -198,18 +204,6 @@ void AddSymbols(const Reach& reach, v1::Signature& signature) {
   }
 }
 
-void AddNeeds(const Reach& reach, const Reach& everything, bool cuda, const Scan& names,
-              v1::Signature& signature) {
-  std::set<std::string> needs = NeedsOf(reach);
-  // The whole program must compile, so a type counts wherever it is, unless the source asks first.
-  for (const std::string& need : cuda ? std::set<std::string>() : NeedsOf(everything)) {
-    if ((need == "fp64" || need == "fp16") && !names.tested.contains("cl_khr_" + need)) {
-      needs.insert(need);
-    }
-  }
-  signature.mutable_needs()->Add(needs.begin(), needs.end());
-}
-
 }  // namespace
 
 Words HiddenWords(const ParseNotes& notes, const Scan& names) {
@@ -243,6 +237,9 @@ std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseNotes& n
     v1::Parameter& parameter = *signature.add_parameters();
     parameter = ParameterOf(*declared, partial || writing.contains(declared));
     if (parameter.kind() == v1::Parameter::LOCAL) signature.set_uses_groups(true);
+    if (parameter.kind() == v1::Parameter::IMAGE && !broken && !MayMovePixels(hidden, everything)) {
+      parameter.set_scalar(PixelScalar(*declared, reach));
+    }
   }
   if (const auto* required = kernel->getAttr<clang::ReqdWorkGroupSizeAttr>()) {
     for (const unsigned size : {required->getXDim(), required->getYDim(), required->getZDim()}) {
@@ -258,7 +255,8 @@ std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseNotes& n
   }
   AddLocalMemory(reach, signature);
   AddSymbols(partial ? everything : reach, signature);
-  AddNeeds(reach, everything, context.getLangOpts().CUDA, names, signature);
+  SetNeeds(context.getLangOpts().CUDA ? CausesOf(reach) : CausesOf(reach, everything, roots),
+           signature);
   *signature.mutable_cost() = cost::Walk::CostOf(*kernel);
   if (partial) signature.mutable_cost()->set_guessed(true);
   return signature;

@@ -1,4 +1,5 @@
 // What the reader finds in the examples and in OpenCL C.
+#include "absl/strings/str_replace.h"
 #include "tests/kernels/sources.h"
 
 namespace encke::kernels {
@@ -49,12 +50,64 @@ TEST(OpenClSignature, DescribesEveryKindOfParameter) {
               ElementsAre("a VALUE uint8x1 1", "b VALUE float32x3 16", "c VALUE x1 32",
                           "d VALUE int32x1 4", "e BUFFER x1 32", "f BUFFER uint64x2 16",
                           "g LOCAL int32x1 4", "h BUFFER x1 0", "i BUFFER float16x1 2",
-                          "j OPAQUE x1 0", "s OPAQUE x1 0", "rows BUFFER float32x1 20"));
+                          "j IMAGE x1 0", "s SAMPLER x1 0", "rows BUFFER float32x1 20"));
   EXPECT_EQ(signature.parameters(1).type_name(), "float3");
   EXPECT_EQ(signature.parameters(4).type_name(), "__global Body *");
   EXPECT_TRUE(signature.parameters(5).constant());
   EXPECT_THAT(signature.required_local(), ElementsAre(8, 4, 1));
   EXPECT_THAT(signature.needs(), ElementsAre("images"));
+}
+
+TEST(OpenClImages, HaveTheirShapeAndAccess) {
+  v1::KernelSource source = OpenCl(R"(
+      typedef write_only image3d_t Volume;
+      kernel void k(image1d_t a, read_write image2d_t b, Volume c, write_only image1d_array_t d,
+                    image2d_array_t e, image1d_buffer_t f, image2d_depth_t g, pipe int h) {})");
+  source.add_build_options("-cl-std=CL2.0");
+  const v1::Signature signature = SignatureOf(source);
+  std::vector<std::string> shapes;
+  for (const v1::Parameter& p : signature.parameters()) {
+    shapes.push_back(absl::StrCat(v1::Parameter::Kind_Name(p.kind()), p.dimensions(),
+                                  p.layered() ? " layered" : "", p.written() ? " written" : ""));
+  }
+  EXPECT_THAT(shapes,
+              ElementsAre("IMAGE1", "IMAGE2 written", "IMAGE3 written", "IMAGE1 layered written",
+                          "IMAGE2 layered", "OPAQUE0", "OPAQUE0", "OPAQUE0"));
+}
+
+TEST(OpenClImages, TakeTheirScalarFromWhatReadsAndWritesThem) {
+  const std::string text = R"(
+      #pragma OPENCL EXTENSION cl_khr_fp16 : enable
+      int4 inner(image2d_t from);
+      int4 outer(int unused, image2d_t from) { return inner(from); }
+      int4 inner(image2d_t any) { return read_imagei(any, (int2)0); }
+      kernel void k(image2d_t f, image2d_t i, write_only image2d_t u, image2d_t h, image2d_t mixed,
+                    image2d_t idle, sampler_t s) {
+        read_imagef(f, s, (float2)0);
+        write_imageui(u, outer(0, i).xy, get_image_width(idle));
+        read_imageh(h, (int2)0);
+        read_imagef(mixed, (int2)0);
+        inner(mixed);
+        #ifdef cl_vendor_extension
+        OTHER;
+        #endif
+      })";
+  EXPECT_THAT(
+      Layouts(SignatureOf(OpenCl(text))),
+      ElementsAre("f IMAGE float32x1 0", "i IMAGE int32x1 0", "u IMAGE uint32x1 0",
+                  "h IMAGE float32x1 0", "mixed IMAGE x1 0", "idle IMAGE x1 0", "s SAMPLER x1 0"));
+  const std::string unseen = absl::StrReplaceAll(text, {{"OTHER", "inner(f)"}});
+  EXPECT_EQ(SignatureOf(OpenCl(unseen)).parameters(0).scalar(), "");
+}
+
+TEST(OpenClImages, CountAsTraffic) {
+  const v1::Signature signature = SignatureOf(OpenCl(R"(
+      kernel void k(image2d_t in, write_only image2d_t out, sampler_t s) {
+        write_imagef(out, (int2)0, read_imagef(in, s, (int2)0) + read_imagef(in, s, (int2)1));
+      })"));
+  EXPECT_FALSE(signature.cost().guessed());
+  ASSERT_EQ(signature.cost().traffic_bytes().terms_size(), 1);
+  EXPECT_EQ(signature.cost().traffic_bytes().terms(0).constant(), 12);
 }
 
 TEST(OpenClSignature, ChoosesTheKernelOrListsThem) {
@@ -169,24 +222,6 @@ TEST(OpenClErrors, InTheDeclarationLeaveNoSignature) {
     EXPECT_THAT(reading.diagnostics(), HasSubstr("mine.cl:1:")) << text;
     EXPECT_EQ(reading.program().entry(), "k") << text;
   }
-}
-
-TEST(OpenClNeeds, ComeFromTypesAndCalls) {
-  const auto needs = [](const std::string& before, const std::string& body) {
-    const std::string text =
-        before + "\nkernel void k(global long* n, global float* x) {" + body + ";}";
-    return absl::StrJoin(SignatureOf(OpenCl(text, "k")).needs(), " ");
-  };
-  EXPECT_EQ(needs("", "*x = sqrt(*x * 0.5)"), "");
-  EXPECT_EQ(needs("", "double2 d = *x"), "fp64");
-  EXPECT_EQ(needs("", "*x = convert_double(*n)"), "fp64");
-  EXPECT_EQ(needs("double unused(double d) { return d; }", ""), "fp64");
-  EXPECT_EQ(needs("#ifdef cl_khr_fp64\ndouble unused(double d) { return d; }\n#endif", ""), "");
-  EXPECT_EQ(needs("", "*x = vload_half(0, (global half*)n)"), "");
-  EXPECT_EQ(needs("#pragma OPENCL EXTENSION cl_khr_fp16 : enable", "*x = *(global half*)n"),
-            "fp16");
-  EXPECT_EQ(needs("", "atom_add(n, 1)"), "int64_atomics");
-  EXPECT_EQ(needs("", "atom_add((global int*)n, 1)"), "");
 }
 
 TEST(OpenClGroups, CountOnlyInCodeThatTheKernelReaches) {

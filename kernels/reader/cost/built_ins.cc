@@ -166,6 +166,9 @@ Quantity CallBuiltIn(const clang::CallExpr& call, const std::vector<Value>& argu
   }
   const bool accesses = stem.startswith("vload") || stem.startswith("vstore");
   tally.AddOperations(accesses ? 1 : WeightOf(name, lanes));
+  if (stem.startswith("read_image") || stem.startswith("write_image")) {
+    tally.AddTraffic(kPixelBytes);
+  }
   for (size_t i = 0; i < arguments.size(); ++i) {
     const clang::QualType type = call.getArg(i)->getType();
     if (type.isNull() || !type->isPointerType() ||

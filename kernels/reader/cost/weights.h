@@ -14,6 +14,9 @@ inline constexpr double kExchangeWeight = 4;
 inline constexpr double kBarrierWeight = 10;
 inline constexpr double kAtomicWeight = 20;
 
+// An image's format comes with the job. The commonest are one float and four bytes.
+inline constexpr double kPixelBytes = 4;
+
 // The turns of a loop that has no known bound.
 inline constexpr double kGuessedTrips = 32;
 // Code that is unseen, recursive or past a limit.
