@@ -1,11 +1,96 @@
 #include "kernels/port/to_opencl/to_opencl.h"
 
-namespace encke::kernels {
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "kernels/port/to_opencl/unit.h"
+#include "kernels/reader/parse.h"
+#include "kernels/reader/place.h"
 
-v1::Port PortToOpenCl(const Original& /*original*/) {
-  v1::Port port;
-  port.set_refusal("nothing is ported from CUDA C++ to OpenCL C yet");
-  return port;
+namespace encke::kernels {
+namespace to_opencl {
+namespace {
+
+// Each pass settles at least one more level of calls.
+constexpr int kMaxPasses = 64;
+
+// Clang has applied these, or they leave the results alone, or they allow less accuracy.
+constexpr const char* kHarmlessOptions =
+    "D U I std define-macro undefine-macro include-path w disable-warnings G device-debug lineinfo "
+    "generate-line-info dopt maxrregcount restrict extra-device-vectorization default-device "
+    "device-as-default-execution-space prec-div prec-sqrt Xptxas ptxas-options diag-suppress "
+    "diag-warn diag-error";
+
+struct Arithmetic {
+  bool contracts = true;
+  bool flushes = false;
+};
+
+Arithmetic ReadOptions(const v1::Program& program) {
+  const std::set<absl::string_view> harmless = absl::StrSplit(kHarmlessOptions, ' ');
+  const std::vector<std::string> words = absl::StrSplit(absl::StrJoin(program.build_options(), " "),
+                                                        absl::ByAnyChar(" \t="), absl::SkipEmpty());
+  Arithmetic arithmetic;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const size_t dashes = words[i].find_first_not_of('-');
+    if (dashes == 0 || dashes == std::string::npos) continue;
+    const std::string name = words[i].substr(dashes);
+    const bool on = i + 1 == words.size() || words[i + 1] != "false";
+    const bool attached = dashes == 1 && absl::StrContains("DUI", name[0]);
+    if (name == "fmad") {
+      arithmetic.contracts = on;
+    } else if (name == "ftz" || name == "use_fast_math") {
+      arithmetic.flushes = on;
+    } else if (!attached && !harmless.contains(name) && !absl::ascii_isdigit(name[0])) {
+      throw Refusal{"the build option " + words[i]};
+    }
+  }
+  return arithmetic;
+}
+
+v1::Port PrintUntilSettled(const Original& original) {
+  Site site(original.context, original.kernel.getLocation());
+  Inference inference;
+  Effects effects(site, original.kernel);
+  const Convergence convergence = ProveConvergence(site, effects, original.kernel);
+  const Knowledge knowledge{original, inference, effects, convergence};
+  for (int pass = 0; pass < kMaxPasses; ++pass) {
+    v1::Port port = Unit(knowledge).Print();
+    if (inference.Settled()) return port;
+  }
+  site.Refuse("pointers that pass through too many functions");
+}
+
+v1::Port Make(const Original& original) {
+  const Arithmetic arithmetic = ReadOptions(original.program);
+  v1::Port port = PrintUntilSettled(original);
+  v1::Program& program = *port.mutable_program();
+  const std::string place = PlaceOf(original.context, original.kernel.getLocation());
+  program.mutable_files(0)->mutable_text()->insert(
+      0, absl::StrCat("// Ported from the CUDA kernel at ", place, ".\n",
+                      arithmetic.contracts ? "" : "#pragma OPENCL FP_CONTRACT OFF\n"));
+  if (arithmetic.flushes) program.add_build_options("-cl-denorms-are-zero");
+  const ParseNotes notes = Parse(program, [](clang::ASTContext&, const ParseNotes&) {});
+  if (notes.errors.empty()) return port;
+  const std::string error = notes.log.substr(0, notes.log.find('\n'));
+  throw Refusal{absl::StrCat("what OpenCL C does not allow (",
+                             error.substr(error.find("error: ") + 7), ") in the kernel at ",
+                             place)};
+}
+
+}  // namespace
+}  // namespace to_opencl
+
+v1::Port PortToOpenCl(const Original& original) {
+  try {
+    return to_opencl::Make(original);
+  } catch (const to_opencl::Refusal& refusal) {
+    v1::Port port;
+    port.set_refusal(refusal.reason);
+    return port;
+  }
 }
 
 }  // namespace encke::kernels

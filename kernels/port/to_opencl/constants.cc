@@ -1,0 +1,151 @@
+#include "kernels/port/to_opencl/constants.h"
+
+#include <array>
+#include <charconv>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "clang/AST/ASTContext.h"
+#include "clang/AST/ExprCXX.h"
+
+namespace encke::kernels::to_opencl {
+namespace {
+
+constexpr size_t kTableColumns = 96;
+
+bool IsSingle(const llvm::APFloat& number) {
+  return &number.getSemantics() == &llvm::APFloat::IEEEsingle();
+}
+
+Code Signed(std::string text) {
+  const Binds binds = text[0] == '-' ? Binds::kUnary : Binds::kPostfix;
+  return {std::move(text), binds};
+}
+
+Code RealLiteral(const llvm::APFloat& number) {
+  if (number.isFinite()) return Signed(Digits(number) + (IsSingle(number) ? "f" : ""));
+  const Code special =
+      Signed(absl::StrCat(number.isNegative() ? "-" : "", number.isNaN() ? "NAN" : "INFINITY"));
+  return IsSingle(number) ? special : CastTo("double", special);
+}
+
+Code IntegerLiteral(const llvm::APSInt& number, const std::string& type, bool hex) {
+  const char* suffix = type == "uint" ? "u" : type == "long" ? "L" : type == "ulong" ? "UL" : "";
+  // Its magnitude alone would have a wider type.
+  if (number.isSigned() && number.getBitWidth() >= 32 && number.isMinSignedValue()) {
+    return {absl::StrCat("(", number.getExtValue() + 1, suffix, " - 1)")};
+  }
+  if (number.isNegative()) return Signed(absl::StrCat(number.getExtValue(), suffix));
+  if (hex) return {absl::StrCat("0x", absl::Hex(number.getZExtValue()), suffix)};
+  return {absl::StrCat(number.getZExtValue(), suffix)};
+}
+
+std::string Braced(const std::vector<std::string>& items) {
+  std::string text = "{";
+  size_t line_start = 0;
+  for (const std::string& item : items) {
+    if (text.size() > 1) {
+      const bool full = text.size() - line_start + item.size() > kTableColumns;
+      if (full) line_start = text.size();
+      text += full ? ",\n    " : ", ";
+    }
+    text += item;
+  }
+  return text + (items.empty() ? "0}" : "}");
+}
+
+std::string Spelled(Site& site, Types& types, const clang::APValue& value, clang::QualType type) {
+  if (value.isInt() || value.isFloat()) return Literal(types, value, type).text;
+  if (!value.hasValue()) return type->isScalarType() ? "0" : "{0}";
+  std::vector<std::string> items;
+  if (value.isArray()) {
+    const clang::QualType element = site.context().getAsArrayType(type)->getElementType();
+    for (unsigned i = 0; i < value.getArrayInitializedElts(); ++i) {
+      items.push_back(Spelled(site, types, value.getArrayInitializedElt(i), element));
+    }
+    if (value.hasArrayFiller()) {
+      const std::string filler = Spelled(site, types, value.getArrayFiller(), element);
+      const bool zero = filler.find_first_not_of("{}, \n0.fuUL") == std::string::npos;
+      if (!zero) items.resize(value.getArraySize(), filler);
+    }
+    return Braced(items);
+  }
+  if (!value.isStruct() && !value.isUnion()) site.Refuse("a constant of this type");
+  unsigned bases = 0;
+  for (const Part& part : types.PartsOf(*type->getAsCXXRecordDecl())) {
+    if (value.isUnion()) {
+      if (part.field != value.getUnionField()) continue;
+      items.push_back(absl::StrCat(".", part.name, " = ",
+                                   Spelled(site, types, value.getUnionValue(), part.type)));
+      break;
+    }
+    const clang::APValue& held = part.field != nullptr
+                                     ? value.getStructField(part.field->getFieldIndex())
+                                     : value.getStructBase(bases++);
+    if (!part.name.empty()) items.push_back(Spelled(site, types, held, part.type));
+  }
+  return Braced(items);
+}
+
+}  // namespace
+
+std::optional<clang::APValue> Evaluated(const clang::ASTContext& context,
+                                        const clang::Expr& expression) {
+  clang::Expr::EvalResult result;
+  const clang::QualType type = expression.getType();
+  if (!(type->isArithmeticType() || type->isEnumeralType()) ||
+      !expression.EvaluateAsRValue(result, context) || result.HasSideEffects ||
+      result.HasUndefinedBehavior || !(result.Val.isInt() || result.Val.isFloat())) {
+    return std::nullopt;
+  }
+  return result.Val;
+}
+
+std::string Digits(const llvm::APFloat& number) {
+  std::array<char, 32> buffer{};
+  char* const begin = buffer.data();
+  const std::to_chars_result written =
+      IsSingle(number) ? std::to_chars(begin, begin + buffer.size(), number.convertToFloat())
+                       : std::to_chars(begin, begin + buffer.size(), number.convertToDouble());
+  const std::string text(begin, written.ptr);
+  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
+
+Code Literal(Types& types, const clang::APValue& number, clang::QualType type, bool hex) {
+  const std::string name = types.Scalar(type);
+  if (number.isFloat()) return RealLiteral(number.getFloat());
+  if (type->isBooleanType()) return {number.getInt().getBoolValue() ? "true" : "false"};
+  return IntegerLiteral(number.getInt(), name, hex);
+}
+
+std::string Quoted(llvm::StringRef bytes) {
+  std::string text = "\"";
+  for (const unsigned char letter : bytes) {
+    if (letter == '\n' || letter == '\t') {
+      text += letter == '\n' ? "\\n" : "\\t";
+    } else if (!absl::ascii_isprint(letter)) {
+      absl::StrAppendFormat(&text, "\\%03o", letter);
+    } else {
+      // Two question marks may start a trigraph.
+      if (letter == '"' || letter == '\\' || (letter == '?' && text.back() == '?')) text += '\\';
+      text += static_cast<char>(letter);
+    }
+  }
+  return text + "\"";
+}
+
+std::string TableInitialiser(Site& site, Types& types, const clang::VarDecl& variable) {
+  const clang::VarDecl* initialised = nullptr;
+  const clang::Expr* initialiser = variable.getAnyInitializer(initialised);
+  if (initialiser == nullptr) return Spelled(site, types, {}, variable.getType());
+  if (const clang::APValue* value = initialised->evaluateValue()) {
+    return Spelled(site, types, *value, initialised->getType());
+  }
+  // CUDA allows only a constructor that does nothing, which leaves the zeros.
+  const auto* construction = llvm::dyn_cast<clang::CXXConstructExpr>(initialiser);
+  if (construction != nullptr && construction->getNumArgs() == 0) return "{0}";
+  site.Refuse("the initialiser of " + variable.getNameAsString());
+}
+
+}  // namespace encke::kernels::to_opencl

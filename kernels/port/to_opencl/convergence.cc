@@ -1,0 +1,283 @@
+#include "kernels/port/to_opencl/convergence.h"
+
+#include <utility>
+
+#include "clang/AST/ASTContext.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace encke::kernels::to_opencl {
+namespace {
+
+constexpr size_t kMaxProofSteps = 1'000'000;
+
+// Runs a function on one bit for each value: whether it may differ between threads. What all
+// threads read from one address of shared or global memory is the same, or else the original has a
+// race.
+class Prover {
+ public:
+  Prover(Site& site, Effects& effects, Convergence& result, size_t& steps)
+      : site_(site), effects_(effects), result_(result), steps_(steps) {}
+
+  void RunKernel(const clang::FunctionDecl& kernel) {
+    kernel_ = true;
+    Run(kernel.getBody(), true);
+  }
+
+ private:
+  struct State {
+    std::set<const clang::VarDecl*> varying;
+    // Some threads have returned, and others not.
+    bool split = false;
+
+    void Join(const State& other) {
+      varying.insert(other.varying.begin(), other.varying.end());
+      split |= other.split;
+    }
+    bool operator==(const State&) const = default;
+  };
+
+  // A loop or a switch.
+  struct Target {
+    bool is_loop;
+    State entry;
+    State jumped;
+    bool diverges = false;
+  };
+
+  // Those who left the kernel do not count, but those who left a function do.
+  bool Diverged() const { return diverged_ || (state_.split && !kernel_); }
+
+  void Set(const clang::VarDecl& variable, bool varies) {
+    if (varies || Diverged()) {
+      state_.varying.insert(&variable);
+    } else {
+      state_.varying.erase(&variable);
+    }
+  }
+
+  bool Mention(const clang::DeclRefExpr& mention) {
+    if (llvm::isa<clang::BindingDecl>(mention.getDecl())) return true;
+    const auto* variable = llvm::dyn_cast<clang::VarDecl>(mention.getDecl());
+    if (variable == nullptr || !variable->hasLocalStorage()) return effects_.Of(mention).varies;
+    if (mention.refersToEnclosingVariableOrCapture()) return object_varies_;
+    return effects_.Escapes(variable) || state_.varying.contains(variable);
+  }
+
+  bool Call(const clang::Expr& call, const clang::FunctionDecl& callee) {
+    const Effects::Footprint& footprint = effects_.Of(call);
+    std::vector<bool> operands;
+    if (const auto* plain = llvm::dyn_cast<clang::CallExpr>(&call)) {
+      for (const clang::Expr* operand : OperandsOf(*plain)) operands.push_back(Varies(operand));
+    } else {
+      for (const clang::Stmt* operand : Evaluates(call)) operands.push_back(Varies(operand));
+    }
+    const bool any = llvm::is_contained(operands, true);
+    // A call that Clang has worked out has no footprint, and may be recursive.
+    if (callee.isTrivial() || !(footprint.waits || footprint.varies)) return any;
+    if (!effects_.Of(callee).waits) return any || effects_.Of(callee).varies;
+    if (Diverged()) site_.Refuse("a barrier that only some threads of a block may reach");
+    result_.guarded |= state_.split;
+    if (IsPrimitive(callee)) return false;
+    if (llvm::isa<clang::CXXConstructorDecl>(callee)) site_.Refuse("a barrier in a constructor");
+    Prover inner(site_, effects_, result_, steps_);
+    const size_t first = operands.size() - std::min<size_t>(operands.size(), callee.getNumParams());
+    inner.object_varies_ = first > 0 && operands[0];
+    for (size_t i = first; i < operands.size(); ++i) {
+      inner.Set(*callee.getParamDecl(i - first), operands[i]);
+    }
+    inner.Run(callee.getBody(), false);
+    return inner.result_varies_;
+  }
+
+  bool Assignment(const clang::Expr& assignment, const clang::Expr& target) {
+    const auto* binary = llvm::dyn_cast<clang::BinaryOperator>(&assignment);
+    const bool replaces = binary != nullptr && binary->getOpcode() == clang::BO_Assign &&
+                          llvm::isa<clang::DeclRefExpr>(target.IgnoreParens());
+    const bool varies = replaces ? Varies(binary->getRHS()) : AnyVaries(assignment);
+    if (const clang::VarDecl* variable = effects_.Holder(target)) Set(*variable, varies);
+    return varies;
+  }
+
+  bool AnyVaries(const clang::Stmt& parent) {
+    const std::vector<const clang::Stmt*> children = Evaluates(parent);
+    bool varies = false;
+    for (const clang::Stmt* child : children) varies |= Varies(child);
+    // An operand may be evaluated after a later one that changes it.
+    if (children.size() > 1 && !effects_.Of(parent).writes.empty()) {
+      for (const clang::VarDecl* read : effects_.Of(parent).reads) {
+        varies |= state_.varying.contains(read);
+      }
+    }
+    return varies;
+  }
+
+  // The first child decides whether the others are evaluated.
+  bool ShortCircuit(const clang::Stmt& parent) {
+    const std::vector<const clang::Stmt*> children = Evaluates(parent);
+    bool varies = Varies(children[0]);
+    const llvm::SaveAndRestore<bool> diverged(diverged_, diverged_ || varies);
+    for (const clang::Stmt* child : llvm::drop_begin(children)) {
+      const State before = state_;
+      varies |= Varies(child);
+      state_.Join(before);
+    }
+    return varies;
+  }
+
+  bool Varies(const clang::Stmt* statement) {
+    const auto* expression = llvm::dyn_cast_or_null<clang::Expr>(statement);
+    if (expression == nullptr) return false;
+    const Site::Visit visit(site_, expression->getExprLoc());
+    if (++steps_ > kMaxProofSteps) site_.Refuse("barriers in code that is too tangled to follow");
+    const bool unstable =
+        expression->getType().isVolatileQualified() || effects_.Escapes(expression);
+    if (const auto* mention = llvm::dyn_cast<clang::DeclRefExpr>(expression)) {
+      return Mention(*mention) || unstable;
+    }
+    if (llvm::isa<clang::CXXThisExpr>(expression)) return object_varies_;
+    if (const clang::Expr* target = TargetOf(*expression)) return Assignment(*expression, *target);
+    if (const auto* callee = CalleeOf(*expression)) return Call(*expression, *callee) || unstable;
+    const auto* binary = llvm::dyn_cast<clang::BinaryOperator>(expression);
+    const bool chooses = llvm::isa<clang::ConditionalOperator>(expression) ||
+                         (binary != nullptr && binary->isLogicalOp());
+    return (chooses ? ShortCircuit(*expression) : AnyVaries(*expression)) || unstable;
+  }
+
+  bool Waits(const clang::Stmt* statement) {
+    return statement != nullptr && effects_.Of(*statement).waits;
+  }
+
+  void Exit(const clang::Stmt& statement) {
+    result_.exits.insert(&statement);
+    state_.split = true;
+  }
+
+  void RunIf(const clang::IfStmt& choice, bool last) {
+    Run(choice.getInit(), false);
+    Run(choice.getConditionVariableDeclStmt(), false);
+    if (const auto known = KnownBranch(site_.context(), choice)) return Run(*known, last);
+    const bool varies = Varies(choice.getCond());
+    const bool exits =
+        varies && last && !diverged_ && Waits(choice.getThen()) != Waits(choice.getElse());
+    if (exits) Exit(choice);
+    const State before = state_;
+    State after;
+    for (const clang::Stmt* branch : {choice.getThen(), choice.getElse()}) {
+      const bool apart = varies && !(exits && Waits(branch));
+      const llvm::SaveAndRestore<bool> diverged(diverged_, diverged_ || apart);
+      state_ = before;
+      Run(branch, last);
+      after.Join(state_);
+    }
+    state_ = after;
+  }
+
+  // A switch is run as a loop, since a jump in it also affects what came before.
+  void RunLoop(const clang::Stmt& statement, const Loop& loop, bool last) {
+    if (loop.declares_in_condition) site_.Refuse("a declaration in the condition of a loop");
+    for (const clang::Stmt* step : loop.setup) Run(step, false);
+    const bool is_loop = !llvm::isa<clang::SwitchStmt>(statement);
+    Target target{.is_loop = is_loop};
+    targets_.push_back(&target);
+    const llvm::SaveAndRestore<bool> diverged(diverged_);
+    for (bool changed = true; changed;) {
+      const State before = state_;
+      if (Varies(loop.condition)) {
+        if (is_loop && last && !diverged_ && Waits(loop.body)) {
+          Exit(statement);
+        } else {
+          target.diverges = true;
+        }
+      }
+      target.entry = state_;
+      if (loop.tests_last) state_.Join(before);
+      Run(loop.variable, false);
+      Run(loop.body, false);
+      state_.Join(target.jumped);
+      Varies(loop.step);
+      state_.Join(target.entry);
+      state_.Join(before);
+      changed = state_ != before || (target.diverges && !diverged_);
+      diverged_ |= target.diverges;
+    }
+    targets_.pop_back();
+  }
+
+  void Jump(bool to_loop) {
+    for (Target* target : llvm::reverse(targets_)) {
+      target->jumped.Join(state_);
+      target->diverges |= diverged_;
+      if (target->is_loop || !to_loop) return;
+    }
+  }
+
+  void RunBlock(const clang::CompoundStmt& block, bool last) {
+    for (const auto* child = block.body_begin(); child != block.body_end(); ++child) {
+      const auto* leave =
+          child + 1 != block.body_end() ? llvm::dyn_cast<clang::ReturnStmt>(child[1]) : nullptr;
+      const bool returns = kernel_ && leave != nullptr && leave->getRetValue() == nullptr;
+      Run(*child, returns || (last && child + 1 == block.body_end()));
+    }
+  }
+
+  // After the `last` statement, the kernel ends.
+  void Run(const clang::Stmt* statement, bool last) {
+    if (statement == nullptr) return;
+    const Site::Visit visit(site_, statement->getBeginLoc());
+    if (llvm::isa<clang::GotoStmt>(statement)) site_.Refuse("a goto in a function with a barrier");
+    if (llvm::isa<clang::Expr>(statement)) {
+      Varies(statement);
+    } else if (const auto* block = llvm::dyn_cast<clang::CompoundStmt>(statement)) {
+      RunBlock(*block, last);
+    } else if (const auto* declarations = llvm::dyn_cast<clang::DeclStmt>(statement)) {
+      for (const clang::Decl* declaration : declarations->decls()) {
+        const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
+        if (variable != nullptr) Set(*variable, Varies(variable->getInit()));
+      }
+    } else if (const auto* choice = llvm::dyn_cast<clang::IfStmt>(statement)) {
+      RunIf(*choice, last);
+    } else if (const std::optional<Loop> loop = LoopOf(*statement)) {
+      RunLoop(*statement, *loop, last);
+    } else if (const auto* cases = llvm::dyn_cast<clang::SwitchStmt>(statement)) {
+      RunLoop(*statement,
+              {.setup = {cases->getInit(), cases->getConditionVariableDeclStmt()},
+               .condition = cases->getCond(),
+               .body = cases->getBody()},
+              false);
+    } else if (const auto* label = llvm::dyn_cast<clang::SwitchCase>(statement)) {
+      if (targets_.back()->is_loop) site_.Refuse("a case label inside a loop, beside a barrier");
+      state_.Join(targets_.back()->entry);
+      Run(label->getSubStmt(), false);
+    } else if (llvm::isa<clang::BreakStmt, clang::ContinueStmt>(statement)) {
+      Jump(llvm::isa<clang::ContinueStmt>(statement));
+    } else if (const auto* leave = llvm::dyn_cast<clang::ReturnStmt>(statement)) {
+      result_varies_ |= Varies(leave->getRetValue()) || Diverged();
+      state_.split |= diverged_;
+    } else {
+      for (const clang::Stmt* child : Evaluates(*statement)) Run(child, last);
+    }
+  }
+
+  Site& site_;
+  Effects& effects_;
+  Convergence& result_;
+  size_t& steps_;
+  bool kernel_ = false;
+  bool object_varies_ = false;
+  bool result_varies_ = false;
+  // Only some threads may be here.
+  bool diverged_ = false;
+  State state_;
+  std::vector<Target*> targets_;
+};
+
+}  // namespace
+
+Convergence ProveConvergence(Site& site, Effects& effects, const clang::FunctionDecl& kernel) {
+  Convergence result;
+  size_t steps = 0;
+  if (effects.Of(kernel).waits) Prover(site, effects, result, steps).RunKernel(kernel);
+  return result;
+}
+
+}  // namespace encke::kernels::to_opencl

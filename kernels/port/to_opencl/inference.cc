@@ -1,0 +1,54 @@
+#include "kernels/port/to_opencl/inference.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace encke::kernels::to_opencl {
+
+Slots Inference::Unknowns(const std::string& function, size_t turn, size_t count) {
+  Slots& slots = unknowns_[{function, turn}];
+  while (slots.size() < count) {
+    slots.push_back(parents_.size());
+    parents_.push_back(parents_.size());
+  }
+  return slots;
+}
+
+Slot Inference::Resolve(Slot slot) const {
+  while (parents_[slot] != slot) slot = parents_[slot];
+  return slot;
+}
+
+bool Inference::Equate(Slot first, Slot second) {
+  const auto [older, newer] = std::minmax({Resolve(first), Resolve(second)});
+  if (older == newer) return true;
+  if (newer <= kConstant) return false;
+  parents_[newer] = older;
+  learned_ = true;
+  return true;
+}
+
+const char* Inference::Qualifier(Slot slot) const {
+  switch (Resolve(slot)) {
+    case kPrivate:
+      return "";
+    case kLocal:
+      return "__local";
+    case kConstant:
+      return "__constant";
+    default:
+      return "__global";
+  }
+}
+
+void Inference::NoteRealignment() { learned_ |= !std::exchange(realigns_, true); }
+
+bool Inference::Settled() {
+  // What is still unknown only ever holds null, so any space will do.
+  if (!learned_) {
+    for (Slot slot = 0; slot < parents_.size(); ++slot) Equate(slot, kGlobal);
+  }
+  return !std::exchange(learned_, false);
+}
+
+}  // namespace encke::kernels::to_opencl

@@ -1,0 +1,268 @@
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "clang/AST/Attr.h"
+#include "clang/AST/StmtCXX.h"
+#include "kernels/port/to_opencl/body.h"
+#include "kernels/port/to_opencl/constants.h"
+
+namespace encke::kernels::to_opencl {
+namespace {
+
+std::string UnrollPragma(const clang::ASTContext& context, const clang::AttributedStmt& statement) {
+  for (const clang::Attr* attribute : statement.getAttrs()) {
+    const auto* hint = llvm::dyn_cast<clang::LoopHintAttr>(attribute);
+    if (hint == nullptr) continue;
+    if (hint->getOption() == clang::LoopHintAttr::Unroll) {
+      return hint->getState() == clang::LoopHintAttr::Disable ? "#pragma unroll 1"
+                                                              : "#pragma unroll";
+    }
+    if (hint->getOption() != clang::LoopHintAttr::UnrollCount) continue;
+    if (const auto count = Evaluated(context, *hint->getValue())) {
+      return absl::StrCat("#pragma unroll ", count->getInt().getExtValue());
+    }
+  }
+  return "";
+}
+
+bool IsNamed(const clang::Expr& expression, llvm::StringRef primitive) {
+  const clang::FunctionDecl* callee = CalleeOf(expression);
+  return callee != nullptr && IsPrimitive(*callee) && callee->getNameAsString() == primitive;
+}
+
+}  // namespace
+
+void Body::Open(const std::string& head) {
+  Line(head.empty() ? "{" : head + " {");
+  ++indent_;
+  scopes_.Open();
+}
+
+void Body::Close(const std::string& tail) {
+  scopes_.Close();
+  --indent_;
+  if (!tail.empty()) Line(tail);
+}
+
+void Body::Inside(const Stmt* statement) {
+  const auto* block = llvm::dyn_cast_or_null<clang::CompoundStmt>(statement);
+  if (block == nullptr) return Statement(statement);
+  for (const Stmt* child : block->body()) Statement(child);
+}
+
+void Body::Statement(const Stmt* statement) {
+  if (statement == nullptr || llvm::isa<clang::NullStmt>(statement)) return;
+  const Site::Visit visit(site_, statement->getBeginLoc());
+  if (const auto* expression = llvm::dyn_cast<Expr>(statement)) {
+    ExpressionStatement(*expression);
+  } else if (llvm::isa<clang::CompoundStmt>(statement)) {
+    Open("");
+    Inside(statement);
+    Close();
+  } else if (const auto* declarations = llvm::dyn_cast<clang::DeclStmt>(statement)) {
+    Declarations(*declarations);
+  } else if (const auto* choice = llvm::dyn_cast<clang::IfStmt>(statement)) {
+    If(*choice);
+  } else if (const std::optional<Loop> loop = LoopOf(*statement)) {
+    Repeat(*loop, std::exchange(unroll_, ""));
+  } else if (const auto* cases = llvm::dyn_cast<clang::SwitchStmt>(statement)) {
+    Switch(*cases);
+  } else if (const auto* leave = llvm::dyn_cast<clang::ReturnStmt>(statement)) {
+    Return(*leave);
+  } else if (const auto* attributed = llvm::dyn_cast<clang::AttributedStmt>(statement)) {
+    unroll_ = UnrollPragma(context_, *attributed);
+    Statement(attributed->getSubStmt());
+  } else {
+    Jump(*statement);
+  }
+}
+
+void Body::Jump(const Stmt& statement) {
+  const auto label = [&](const clang::LabelDecl* declared) {
+    std::string& name = labels_[declared];
+    if (name.empty()) name = scopes_.Hoisted(Escaped(declared->getNameAsString()));
+    return name;
+  };
+  if (llvm::isa<clang::BreakStmt>(statement)) return Line("break;");
+  if (llvm::isa<clang::ContinueStmt>(statement)) return Line("continue;");
+  if (const auto* jump = llvm::dyn_cast<clang::GotoStmt>(&statement)) {
+    return Line(absl::StrCat("goto ", label(jump->getLabel()), ";"));
+  }
+  if (const auto* target = llvm::dyn_cast<clang::LabelStmt>(&statement)) {
+    Line(label(target->getDecl()) + ":;");
+    return Statement(target->getSubStmt());
+  }
+  if (llvm::isa<clang::AsmStmt>(statement)) Refuse("inline PTX");
+  const auto* entry = llvm::dyn_cast<clang::SwitchCase>(&statement);
+  if (entry == nullptr)
+    Refuse(absl::StrCat("a statement of the kind ", statement.getStmtClassName()));
+  std::string head = "default";
+  if (const auto* numbered = llvm::dyn_cast<clang::CaseStmt>(entry)) {
+    const std::optional<clang::APValue> value = Evaluated(context_, *numbered->getLHS());
+    if (!value || numbered->getRHS() != nullptr) Refuse("a range of cases");
+    head = "case " + Number(*numbered->getLHS(), *value).text;
+  }
+  // In C, only a statement may follow a label.
+  const size_t at = lines_.size();
+  Line(head + ":");
+  Statement(entry->getSubStmt());
+  if (lines_.size() == at + 1 || llvm::isa<clang::DeclStmt>(entry->getSubStmt())) lines_[at] += ";";
+}
+
+void Body::ExpressionStatement(const Expr& expression) {
+  // A thread that has failed stops if it can, since what follows may rely on what was asserted.
+  const Expr& bare = Bare(expression);
+  const bool asserts = IsNamed(bare, "__assert_holds");
+  const bool may_stop =
+      ResultType()->isVoidType() &&
+      (guard_ != nullptr || !effects_.Of(unit_.knowledge().original.kernel).waits);
+  if (!may_stop || !(asserts || IsNamed(bare, "__trap"))) return Emit({Discard(expression)});
+  const Expr* asserted = asserts ? llvm::cast<clang::CallExpr>(bare).getArg(0) : nullptr;
+  Open(asserts ? absl::StrCat("if (", Prefixed("!", Condition(*asserted)).text, ")") : "");
+  Emit({Fail()});
+  Retire();
+  Close();
+}
+
+void Body::Declarations(const clang::DeclStmt& declarations) {
+  for (const clang::Decl* declaration : declarations.decls()) {
+    const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
+    // The others are printed where they are used, if they are.
+    if (variable != nullptr && variable->hasLocalStorage()) {
+      Declare(*variable);
+    } else if (variable != nullptr && variable->hasInit() &&
+               effects_.Of(*variable->getInit()).Changes()) {
+      Refuse("the initialiser of the static variable " + variable->getNameAsString());
+    }
+  }
+}
+
+Code Body::Introduce(const clang::VarDecl& variable) {
+  const std::string name = Escaped(variable.getNameAsString());
+  Code place = Named(scopes_.Local(name), kPrivate, Unknowns(variable.getType()));
+  variables_[&variable] =
+      variable.getType()->isReferenceType() ? Dereferenced(Loaded(place)) : place;
+  return place;
+}
+
+void Body::Declare(const clang::VarDecl& variable) {
+  const Site::Visit visit(site_, variable.getLocation());
+  const QualType type = variable.getType();
+  const Expr* initialiser = variable.getInit();
+  if (IsDouble(type)) {
+    // Its uses may all be in constants of other types.
+    if (type.isConstQualified() && initialiser != nullptr && Evaluated(context_, *initialiser))
+      return;
+    site_.NeedDouble(Site::Double::kWritten);
+  }
+  const Code place = Introduce(variable);
+  const Slots contents = Loaded(place).slots;
+  const bool outlives_guard = guard_ != nullptr && guard_->indent == indent_;
+  if (initialiser != nullptr && !outlives_guard && IsDirect(*initialiser)) {
+    const Code value = Direct(*initialiser, type);
+    Equate(contents, value.slots);
+    return Line(absl::StrCat(types_.Declare(type, place.text, contents), types_.Alignment(variable),
+                             " = ", value.As(Binds::kAssignment), ";"));
+  }
+  const std::string declaration =
+      types_.DeclareMutable(type, place.text, contents) + types_.Alignment(variable) + ";";
+  if (outlives_guard) {
+    guard_->declarations.push_back(declaration);
+  } else {
+    Line(declaration);
+  }
+  Steps steps;
+  if (initialiser != nullptr) Initialize(place, type, *initialiser, steps);
+  Emit(steps);
+}
+
+void Body::If(const clang::IfStmt& choice) {
+  const bool declares = choice.getInit() != nullptr || choice.getConditionVariable() != nullptr;
+  if (declares) Open("");
+  Statement(choice.getInit());
+  Statement(choice.getConditionVariableDeclStmt());
+  if (const std::optional<const Stmt*> known = KnownBranch(context_, choice)) {
+    if (*known != nullptr) {
+      Open("");
+      Inside(*known);
+      Close();
+    }
+  } else {
+    const Stmt* rest = &choice;
+    std::string joint;
+    while (const auto* link = llvm::dyn_cast_or_null<clang::IfStmt>(rest)) {
+      const bool plain = link->getInit() == nullptr && link->getConditionVariable() == nullptr;
+      if (link != &choice && (!plain || KnownBranch(context_, *link))) break;
+      Open(absl::StrCat(joint, "if (", Condition(*link->getCond()).text, ")"));
+      Inside(link->getThen());
+      Close("");
+      joint = "} else ";
+      rest = link->getElse();
+    }
+    if (rest != nullptr) {
+      Open("} else");
+      Inside(rest);
+      Close("");
+    }
+    Line("}");
+  }
+  if (declares) Close();
+}
+
+void Body::Repeat(const Loop& loop, const std::string& hint) {
+  if (loop.declares_in_condition) Refuse("a declaration in the condition of a loop");
+  // A setup of one line goes into the head of the loop.
+  const size_t start = lines_.size();
+  Open("");
+  for (const Stmt* step : loop.setup) Statement(step);
+  const bool wrapped = lines_.size() > start + 2;
+  std::string setup = ";";
+  if (!wrapped) {
+    if (lines_.size() == start + 2) setup = std::string(absl::StripAsciiWhitespace(lines_.back()));
+    lines_.resize(start);
+    --indent_;
+  }
+  // A device's compiler reshapes loops with barriers in its own way.
+  if (!hint.empty() && !effects_.Of(*loop.body).waits) Line(hint);
+  const std::string condition = loop.condition != nullptr ? Condition(*loop.condition).text : "";
+  const std::string step = loop.step != nullptr ? Discard(*loop.step).text : "";
+  if (loop.tests_last) {
+    Open("do");
+  } else if (setup == ";" && step.empty() && !condition.empty()) {
+    Open(absl::StrCat("while (", condition, ")"));
+  } else {
+    Open(absl::StrCat("for (", setup, " ", condition, "; ", step, ")"));
+  }
+  Statement(loop.variable);
+  Inside(loop.body);
+  Close(loop.tests_last ? absl::StrCat("} while (", condition, ");") : "}");
+  if (!wrapped) ++indent_;
+  Close(wrapped ? "}" : "");
+}
+
+void Body::Switch(const clang::SwitchStmt& cases) {
+  const bool declares = cases.getInit() != nullptr || cases.getConditionVariable() != nullptr;
+  if (declares) Open("");
+  Statement(cases.getInit());
+  Statement(cases.getConditionVariableDeclStmt());
+  Open(absl::StrCat("switch (", Value(*cases.getCond()).text, ")"));
+  Inside(cases.getBody());
+  Close();
+  if (declares) Close();
+}
+
+void Body::Return(const clang::ReturnStmt& leave) {
+  const Expr* given = leave.getRetValue();
+  if (given == nullptr || ResultType()->isVoidType()) {
+    if (given != nullptr) Emit({Discard(*given)});
+    return Retire();
+  }
+  const Code value = ResultType()->isReferenceType() ? Operand(*given) : Value(*given);
+  Equate(instance_.result, value.slots);
+  if (guard_ == nullptr) return Line(absl::StrCat("return ", value.text, ";"));
+  Emit({Infix(result_, "=", value)});
+  Retire();
+}
+
+}  // namespace encke::kernels::to_opencl

@@ -1,0 +1,146 @@
+#include "kernels/port/to_opencl/syntax.h"
+
+#include "clang/AST/StmtCXX.h"
+#include "kernels/port/to_opencl/constants.h"
+#include "kernels/reader/reach.h"
+
+namespace encke::kernels::to_opencl {
+namespace {
+
+bool HasLabel(const clang::Stmt* statement, bool within_switch = false) {
+  if (statement == nullptr || llvm::isa<clang::Expr>(statement)) return false;
+  if (llvm::isa<clang::LabelStmt>(statement)) return true;
+  if (llvm::isa<clang::SwitchCase>(statement) && !within_switch) return true;
+  return llvm::any_of(statement->children(), [&](const clang::Stmt* child) {
+    return HasLabel(child, within_switch || llvm::isa<clang::SwitchStmt>(statement));
+  });
+}
+
+}  // namespace
+
+std::vector<const clang::Stmt*> Evaluates(const clang::Stmt& statement) {
+  std::vector<const clang::Stmt*> children;
+  const auto* expression = llvm::dyn_cast<clang::Expr>(&statement);
+  if (const auto* lambda = llvm::dyn_cast<clang::LambdaExpr>(&statement)) {
+    children.assign(lambda->capture_init_begin(), lambda->capture_init_end());
+  } else if (expression != nullptr && Unwrapped(*expression) != nullptr) {
+    children = {Unwrapped(*expression)};
+  } else if (!llvm::isa<clang::UnaryExprOrTypeTraitExpr, clang::CXXNoexceptExpr>(statement)) {
+    children.assign(statement.child_begin(), statement.child_end());
+  }
+  if (const auto* list = llvm::dyn_cast<clang::InitListExpr>(&statement)) {
+    children.push_back(list->getArrayFiller());
+  }
+  std::erase(children, nullptr);
+  return children;
+}
+
+const clang::FunctionDecl* CalleeOf(const clang::Stmt& statement) {
+  const clang::FunctionDecl* callee = nullptr;
+  if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&statement)) {
+    callee = call->getDirectCallee();
+  } else if (const auto* construction = llvm::dyn_cast<clang::CXXConstructExpr>(&statement)) {
+    callee = construction->getConstructor();
+  }
+  return callee != nullptr && callee->getDefinition() != nullptr ? callee->getDefinition() : callee;
+}
+
+std::vector<const clang::Expr*> OperandsOf(const clang::CallExpr& call) {
+  std::vector<const clang::Expr*> operands(call.arg_begin(), call.arg_end());
+  if (const auto* member = llvm::dyn_cast<clang::CXXMemberCallExpr>(&call)) {
+    operands.insert(operands.begin(), member->getImplicitObjectArgument());
+  }
+  return operands;
+}
+
+bool IsPrimitive(const clang::FunctionDecl& function) {
+  return !function.hasBody() && IsBuiltIn(function);
+}
+
+const clang::Expr* TargetOf(const clang::Stmt& statement) {
+  if (const auto* binary = llvm::dyn_cast<clang::BinaryOperator>(&statement)) {
+    return binary->isAssignmentOp() ? binary->getLHS() : nullptr;
+  }
+  if (const auto* unary = llvm::dyn_cast<clang::UnaryOperator>(&statement)) {
+    return unary->isIncrementDecrementOp() ? unary->getSubExpr() : nullptr;
+  }
+  const auto* call = llvm::dyn_cast<clang::CallExpr>(&statement);
+  const clang::FunctionDecl* callee = call != nullptr ? call->getDirectCallee() : nullptr;
+  const bool copies = callee != nullptr && callee->isTrivial() &&
+                      callee->getOverloadedOperator() == clang::OO_Equal;
+  return copies ? OperandsOf(*call)[0] : nullptr;
+}
+
+const clang::Expr* Unwrapped(const clang::Expr& expression) {
+  switch (expression.getStmtClass()) {
+    case clang::Stmt::ExprWithCleanupsClass:
+    case clang::Stmt::ConstantExprClass:
+      return llvm::cast<clang::FullExpr>(expression).getSubExpr();
+    case clang::Stmt::CXXBindTemporaryExprClass:
+      return llvm::cast<clang::CXXBindTemporaryExpr>(expression).getSubExpr();
+    case clang::Stmt::CXXDefaultArgExprClass:
+      return llvm::cast<clang::CXXDefaultArgExpr>(expression).getExpr();
+    case clang::Stmt::CXXDefaultInitExprClass:
+      return llvm::cast<clang::CXXDefaultInitExpr>(expression).getExpr();
+    case clang::Stmt::SubstNonTypeTemplateParmExprClass:
+      return llvm::cast<clang::SubstNonTypeTemplateParmExpr>(expression).getReplacement();
+    case clang::Stmt::InitListExprClass: {
+      const auto& list = llvm::cast<clang::InitListExpr>(expression);
+      const bool single = list.getNumInits() == 1 && list.getInit(0) != nullptr;
+      const bool wraps =
+          single && list.isSemanticForm() && (list.isTransparent() || list.isStringLiteralInit());
+      return wraps ? list.getInit(0) : nullptr;
+    }
+    default:
+      return nullptr;
+  }
+}
+
+const clang::Expr& Bare(const clang::Expr& expression) {
+  if (const clang::Expr* inner = Unwrapped(expression)) return Bare(*inner);
+  if (const auto* parenthesised = llvm::dyn_cast<clang::ParenExpr>(&expression)) {
+    return Bare(*parenthesised->getSubExpr());
+  }
+  const auto* cast = llvm::dyn_cast<clang::CastExpr>(&expression);
+  if (cast == nullptr) return expression;
+  const bool idle = cast->getCastKind() == clang::CK_ConstructorConversion ||
+                    cast->getCastKind() == clang::CK_UserDefinedConversion ||
+                    (cast->getCastKind() == clang::CK_NoOp && !cast->getType()->isPointerType() &&
+                     !cast->getType().isVolatileQualified() &&
+                     !(cast->isGLValue() && llvm::isa<clang::ExplicitCastExpr>(cast)));
+  return idle ? Bare(*cast->getSubExpr()) : expression;
+}
+
+std::optional<Loop> LoopOf(const clang::Stmt& statement) {
+  Loop loop;
+  if (const auto* counted = llvm::dyn_cast<clang::ForStmt>(&statement)) {
+    loop = {
+        {counted->getInit()}, counted->getCond(), counted->getInc(), nullptr, counted->getBody()};
+    loop.declares_in_condition = counted->getConditionVariable() != nullptr;
+  } else if (const auto* range = llvm::dyn_cast<clang::CXXForRangeStmt>(&statement)) {
+    loop = {{range->getInit(), range->getRangeStmt(), range->getBeginStmt(), range->getEndStmt()},
+            range->getCond(),
+            range->getInc(),
+            range->getLoopVarStmt(),
+            range->getBody()};
+  } else if (const auto* plain = llvm::dyn_cast<clang::WhileStmt>(&statement)) {
+    loop = {.condition = plain->getCond(),
+            .body = plain->getBody(),
+            .declares_in_condition = plain->getConditionVariable() != nullptr};
+  } else if (const auto* once = llvm::dyn_cast<clang::DoStmt>(&statement)) {
+    loop = {.condition = once->getCond(), .body = once->getBody(), .tests_last = true};
+  } else {
+    return std::nullopt;
+  }
+  std::erase(loop.setup, nullptr);
+  return loop;
+}
+
+std::optional<const clang::Stmt*> KnownBranch(const clang::ASTContext& context,
+                                              const clang::IfStmt& statement) {
+  const std::optional<clang::APValue> value = Evaluated(context, *statement.getCond());
+  if (!value || !value->isInt() || HasLabel(&statement)) return std::nullopt;
+  return value->getInt().getBoolValue() ? statement.getThen() : statement.getElse();
+}
+
+}  // namespace encke::kernels::to_opencl
