@@ -20,6 +20,8 @@ encke_library(reading
           parse.cc place.cc reach.cc reader.cc scan.cc signature.cc writes.cc
           cost/built_ins.cc cost/calls.cc cost/expressions.cc cost/loops.cc cost/quantity.cc
           cost/statements.cc cost/tally.cc cost/values.cc
+          host/declarations.cc host/device_code.cc host/eraser.cc host/headers.cc host/outline.cc
+          host/selection.cc host/setting.cc host/tokens.cc
   USES encke_kernels ${ENCKE_LIBCLANG} ${ENCKE_LIBLLVM})
 target_include_directories(encke_reading SYSTEM PUBLIC ${ENCKE_LLVM}/include
                            PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -128,6 +128,18 @@ std::vector<KernelChoice> Matching(std::vector<KernelChoice> kernels, const std:
   return kernels;
 }
 
+absl::Status AskForArguments(const KernelChoice& kernel, const Words& launched) {
+  const std::string plain = kernel.function->getNameAsString();
+  std::vector<std::string> options;
+  for (const std::string& instance : launched) {
+    if (!absl::StartsWith(instance, plain + "<") || options.size() == kMaxListedKernels) continue;
+    options.push_back(absl::StrCat("--kernel '", kernel.name, instance.substr(plain.size()), "'"));
+  }
+  return Invalid(kernel.name, " is a template: name it with its arguments, as ",
+                 options.empty() ? "in --kernel '" + kernel.name + "<float>'"
+                                 : "the host code does: " + absl::StrJoin(options, " or "));
+}
+
 void AddUserDeclarations(const clang::DeclContext& scope, const clang::SourceManager& sources,
                          std::vector<const clang::Decl*>& found) {
   for (const clang::Decl* declaration : scope.decls()) {
@@ -165,7 +177,8 @@ const clang::Decl* FindProbe(clang::ASTContext& context) {
   return nullptr;
 }
 
-absl::StatusOr<Entry> FindEntry(clang::ASTContext& context, const std::string& entry) {
+absl::StatusOr<Entry> FindEntry(clang::ASTContext& context, const std::string& entry,
+                                const Words& launched) {
   // For a mangled name the probe only makes the instance, which must then match in full.
   const clang::FunctionDecl* probed = ProbedKernel(context);
   if (probed != nullptr && Demangled(entry) == entry) return Entry{probed, entry, entry};
@@ -184,10 +197,7 @@ absl::StatusOr<Entry> FindEntry(clang::ASTContext& context, const std::string& e
                    ": name one with --kernel: ", ListOf(matches));
   }
   const KernelChoice& kernel = matches.front();
-  if (kernel.mangled.empty()) {
-    return Invalid(kernel.name, " is a template: name it with its arguments, as in --kernel '",
-                   kernel.name, "<float>'");
-  }
+  if (kernel.mangled.empty()) return AskForArguments(kernel, launched);
   return Entry{kernel.function, kernel.name,
                IsOverloaded(kernel, kernels) ? kernel.mangled : kernel.name};
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "kernels/reader/scan.h"
 
 namespace clang {
 class ASTContext;
@@ -29,8 +30,10 @@ std::string EntryProbe(const std::string& entry);
 // The probe's variable, if the parser reached it at the top level.
 const clang::Decl* FindProbe(clang::ASTContext& context);
 
-// The error says which kernels there are.
-absl::StatusOr<Entry> FindEntry(clang::ASTContext& context, const std::string& entry);
+// The error says which kernels there are, and for a template which of its instances are among
+// those that the host code has `launched`.
+absl::StatusOr<Entry> FindEntry(clang::ASTContext& context, const std::string& entry,
+                                const Words& launched = {});
 
 // The user's declarations at the top level, in namespaces and in linkage blocks.
 std::vector<const clang::Decl*> UserDeclarations(clang::ASTContext& context);

@@ -37,25 +37,16 @@ std::string Preamble(const v1::KernelSource& source) {
 
 Flattener::Flattener(const v1::KernelSource& source)
     : source_(source), preamble_(Preamble(source)) {
-  Absorb(preamble_);
+  AbsorbNames(preamble_, names_);
   for (const v1::SourceFile& given : source.files()) {
     File& file = files_.emplace_back();
     file.text = CleanText(given.text());
-    file.headers = Absorb(file.text);
+    file.headers = AbsorbNames(file.text, names_);
     for (const v1::Include& include : given.includes()) {
       file.answers[include.spelling()] =
           include.has_file() ? std::optional(include.file()) : std::nullopt;
     }
   }
-}
-
-std::vector<HeaderUse> Flattener::Absorb(absl::string_view text) {
-  Scan scan = ScanText(text);
-  names_.tested.merge(scan.tested);
-  names_.defined.merge(scan.defined);
-  names_.substituted.merge(scan.substituted);
-  names_.code.merge(scan.code);
-  return std::move(scan.headers);
 }
 
 std::vector<v1::WantedInclude> Flattener::Wanted() const {

@@ -29,6 +29,9 @@ class Flattener {
   // a spelling changes what Wanted and Flatten return.
   HeaderUse* ComputedAt(const std::string& program_file, size_t offset);
 
+  // Whether the latest program has a computed include that names no file of the source.
+  bool HasComputed() const { return !sites_.empty(); }
+
   // The names in all the files and defines.
   const Scan& names() const { return names_; }
 
@@ -46,7 +49,6 @@ class Flattener {
     HeaderUse* use;
   };
 
-  std::vector<HeaderUse> Absorb(absl::string_view text);
   void Append(uint32_t index, v1::ProgramFile& out);
 
   const v1::KernelSource& source_;

@@ -1,5 +1,6 @@
 #include "kernels/reader/options.h"
 
+#include <algorithm>
 #include <map>
 
 #include "absl/strings/ascii.h"
@@ -19,15 +20,27 @@ constexpr std::pair<const char*, const char*> kStandIns[] = {
     {"cuda_bf16.h", "half.cuh"},
     {"cooperative_groups.h", "groups.cuh"},
     {"cooperative_groups/reduce.h", "groups.cuh"},
-    {"stdint.h", "standard.cuh"},
-    {"cstdint", "standard.cuh"},
-    {"cuda/std/cstdint", "standard.cuh"},
-    {"float.h", "standard.cuh"},
-    {"cfloat", "standard.cuh"},
-    {"limits.h", "standard.cuh"},
-    {"climits", "standard.cuh"},
-    {"math.h", "standard.cuh"},
-    {"cmath", "standard.cuh"},
+    {"assert.h", "utilities.cuh"},
+    {"cassert", "utilities.cuh"},
+    {"float.h", "numbers.cuh"},
+    {"cfloat", "numbers.cuh"},
+    {"limits.h", "numbers.cuh"},
+    {"climits", "numbers.cuh"},
+    {"math.h", "numbers.cuh"},
+    {"cmath", "numbers.cuh"},
+    {"stddef.h", "utilities.cuh"},
+    {"cstddef", "utilities.cuh"},
+    {"stdint.h", "numbers.cuh"},
+    {"cstdint", "numbers.cuh"},
+    {"stdio.h", "utilities.cuh"},
+    {"cstdio", "utilities.cuh"},
+    {"stdlib.h", "utilities.cuh"},
+    {"cstdlib", "utilities.cuh"},
+    {"string.h", "utilities.cuh"},
+    {"cstring", "utilities.cuh"},
+    {"sys/types.h", "types.cuh"},
+    {"cuda/std/cstdint", "numbers.cuh"},
+    {"math_constants.h", "constants.cuh"},
     {"cuda.h", "cuda.cuh"},
     {"cuda_runtime.h", "cuda.cuh"},
     {"device_launch_parameters.h", "cuda.cuh"},
@@ -84,19 +97,32 @@ std::vector<std::string> ClangArguments(const v1::Program& program) {
   return arguments;
 }
 
-std::vector<std::pair<std::string, absl::string_view>> SystemHeaders(v1::Api api) {
-  const std::map<std::string, absl::string_view> built_in = {
+absl::string_view PreludeText(const std::string& name) {
+  static const std::map<std::string, absl::string_view> kBuiltIn = {
 #include "builtin_headers.inc"
   };
-  std::vector<std::pair<std::string, absl::string_view>> headers;
+  return kBuiltIn.at(name);
+}
+
+bool HasStandIn(absl::string_view header) {
+  return std::ranges::any_of(kStandIns, [&](const auto& known) { return header == known.first; });
+}
+
+Headers MarksOnly() {
+  return {{absl::StrCat(kSystemFolder, "cuda.cuh"), PreludeText("marks.cuh")}};
+}
+
+Headers SystemHeaders(v1::Api api) {
+  Headers headers;
   const auto add = [&](const char* name, const char* text_of) {
-    headers.emplace_back(absl::StrCat(kSystemFolder, name), built_in.at(text_of));
+    headers.emplace_back(absl::StrCat(kSystemFolder, name), PreludeText(text_of));
   };
   if (api == v1::API_OPENCL) {
     add("opencl-c-base.h", "opencl-c-base.h");
     return headers;
   }
   add("cuda.cuh", "cuda.cuh");
+  add("standard.cuh", "standard.cuh");
   for (const auto& [name, text_of] : kStandIns) add(name, text_of);
   return headers;
 }

@@ -14,7 +14,19 @@ namespace encke::kernels {
 // change the meaning of the text are among them.
 std::vector<std::string> ClangArguments(const v1::Program& program);
 
-// The paths and texts of the system headers that those arguments rely on.
-std::vector<std::pair<std::string, absl::string_view>> SystemHeaders(v1::Api api);
+// Paths and texts.
+using Headers = std::vector<std::pair<std::string, absl::string_view>>;
+
+// The system headers that those arguments rely on.
+Headers SystemHeaders(v1::Api api);
+
+// In their place, for CUDA that is only preprocessed: nothing but prelude/marks.cuh.
+Headers MarksOnly();
+
+// Whether a header of this spelling is among CUDA's system headers.
+bool HasStandIn(absl::string_view header);
+
+// Of a file in prelude/.
+absl::string_view PreludeText(const std::string& name);
 
 }  // namespace encke::kernels

@@ -14,6 +14,7 @@ namespace encke::kernels {
 namespace {
 
 using Inspect = std::function<void(clang::ASTContext&, const ParseNotes&)>;
+using Lex = std::function<void(clang::Preprocessor&)>;
 
 constexpr size_t kMaxLoggedErrors = 20;
 constexpr size_t kMaxMessageBytes = 1024;
@@ -97,16 +98,20 @@ class TreeConsumer : public clang::ASTConsumer {
   const ParseNotes& notes_;
 };
 
+void Watch(clang::CompilerInstance& compiler, ParseNotes& notes) {
+  clang::Preprocessor& preprocessor = compiler.getPreprocessor();
+  preprocessor.SetSuppressIncludeNotFoundError(true);
+  preprocessor.addPPCallbacks(
+      std::make_unique<DirectiveCollector>(compiler.getSourceManager(), notes));
+}
+
 class InspectAction : public clang::ASTFrontendAction {
  public:
   InspectAction(const Inspect& inspect, ParseNotes& notes) : inspect_(inspect), notes_(notes) {}
 
   std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance& compiler,
                                                         llvm::StringRef /*file*/) override {
-    clang::Preprocessor& preprocessor = compiler.getPreprocessor();
-    preprocessor.SetSuppressIncludeNotFoundError(true);
-    preprocessor.addPPCallbacks(
-        std::make_unique<DirectiveCollector>(compiler.getSourceManager(), notes_));
+    Watch(compiler, notes_);
     return std::make_unique<TreeConsumer>(inspect_, notes_);
   }
 
@@ -115,29 +120,42 @@ class InspectAction : public clang::ASTFrontendAction {
   ParseNotes& notes_;
 };
 
-llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> FilesOf(const v1::Program& program) {
+class LexAction : public clang::PreprocessorFrontendAction {
+ public:
+  LexAction(const Lex& lex, ParseNotes& notes) : lex_(lex), notes_(notes) {}
+
+  void ExecuteAction() override {
+    Watch(getCompilerInstance(), notes_);
+    lex_(getCompilerInstance().getPreprocessor());
+  }
+
+ private:
+  const Lex& lex_;
+  ParseNotes& notes_;
+};
+
+llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> FilesOf(const v1::Program& program,
+                                                        const Headers& system) {
   auto files = llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>();
   files->setCurrentWorkingDirectory("/");
   const auto add = [&](const std::string& path, absl::string_view text) {
     files->addFile(path, 0, llvm::MemoryBuffer::getMemBufferCopy({text.data(), text.size()}));
   };
-  for (const auto& [path, text] : SystemHeaders(program.api())) add(path, text);
+  for (const auto& [path, text] : system) add(path, text);
   for (const v1::ProgramFile& file : program.files()) {
     add(kProgramFolder + file.name(), file.text());
   }
   return files;
 }
 
-}  // namespace
-
-ParseNotes Parse(const v1::Program& program, const Inspect& inspect) {
+void RunFrontEnd(const v1::Program& program, const Headers& system, clang::FrontendAction& action,
+                 ParseNotes& notes) {
   std::vector<std::string> arguments = ClangArguments(program);
   arguments.push_back(kProgramFolder + program.files(0).name());
   std::vector<const char*> pointers;
   pointers.reserve(arguments.size());
   for (const std::string& argument : arguments) pointers.push_back(argument.c_str());
 
-  ParseNotes notes;
   ErrorCollector errors(notes);
   clang::CompilerInstance compiler;
   compiler.createDiagnostics(&errors, false);
@@ -147,9 +165,23 @@ ParseNotes Parse(const v1::Program& program, const Inspect& inspect) {
   compiler.createDiagnostics(&errors, false);
   compiler.getDiagnostics().setFatalsAsError(true);
   compiler.setVerboseOutputStream(llvm::nulls());
-  compiler.createFileManager(FilesOf(program));
-  InspectAction action(inspect, notes);
+  compiler.createFileManager(FilesOf(program, system));
   compiler.ExecuteAction(action);
+}
+
+}  // namespace
+
+ParseNotes Preprocess(const v1::Program& program, const Lex& lex) {
+  ParseNotes notes;
+  LexAction action(lex, notes);
+  RunFrontEnd(program, MarksOnly(), action, notes);
+  return notes;
+}
+
+ParseNotes Parse(const v1::Program& program, const Inspect& inspect) {
+  ParseNotes notes;
+  InspectAction action(inspect, notes);
+  RunFrontEnd(program, SystemHeaders(program.api()), action, notes);
   for (const ParseNotes::Missing& missing : notes.missing) {
     if (!missing.angled || notes.errors.empty()) continue;
     absl::StrAppend(&notes.log, "note: <", Printable(missing.spelling),

@@ -10,7 +10,8 @@
 
 namespace clang {
 class ASTContext;
-}
+class Preprocessor;
+}  // namespace clang
 
 namespace encke::kernels {
 
@@ -35,5 +36,9 @@ struct ParseNotes {
 // meaning.
 ParseNotes Parse(const v1::Program& program,
                  const std::function<void(clang::ASTContext&, const ParseNotes&)>& inspect);
+
+// For CUDA, with no system headers and no tree. `lex` enters the main file and takes the tokens.
+ParseNotes Preprocess(const v1::Program& program,
+                      const std::function<void(clang::Preprocessor&)>& lex);
 
 }  // namespace encke::kernels

@@ -10,6 +10,8 @@
 #include "kernels/reader/entry.h"
 #include "kernels/reader/flatten.h"
 #include "kernels/reader/guards.h"
+#include "kernels/reader/host/device_code.h"
+#include "kernels/reader/host/tokens.h"
 #include "kernels/reader/parse.h"
 #include "kernels/reader/signature.h"
 
@@ -33,10 +35,11 @@ absl::StatusOr<bool> LearnSpellings(const ParseNotes& notes, Flattener& flattene
   return learned;
 }
 
-// `reading` has its program.
+// `reading` has its program, with the entry as the user names it.
 void Describe(clang::ASTContext& context, const ParseNotes& notes, const Scan& names,
-              const std::string& name, v1::Reading& reading) {
-  const absl::StatusOr<Entry> entry = FindEntry(context, name);
+              const Words& launched, v1::Reading& reading) {
+  const std::string name = reading.program().entry();
+  const absl::StatusOr<Entry> entry = FindEntry(context, name, launched);
   if (!entry.ok()) {
     const std::string problem = Printable(entry.status().message());
     const bool sound = notes.errors.empty() || OnlyProbeFailed(context, notes);
@@ -63,23 +66,34 @@ std::string EntryName(const v1::KernelSource& source) {
   return std::string(name);
 }
 
+// Returns what the preprocessor met in the program as it was given.
+ParseNotes ReadProgram(v1::Program program, const Flattener& flattener, v1::Reading& reading) {
+  const bool cuda = program.api() == v1::API_CUDA;
+  const std::string probe = cuda ? EntryProbe(program.entry()) : "";
+  const std::optional<host::DeviceCode> device =
+      cuda ? host::DeviceCodeOf(program, flattener.names(), probe) : std::nullopt;
+  *reading.mutable_program() = device ? device->program : program;
+  v1::Program probed = reading.program();
+  *probed.mutable_files(0)->mutable_text() += probe;
+  ParseNotes notes = Parse(probed, [&](clang::ASTContext& context, const ParseNotes& met) {
+    Describe(context, met, device ? device->names : flattener.names(), device ? device->launched : Words(), reading);
+  });
+  reading.set_diagnostics(notes.log + reading.diagnostics());
+  if (!device) return notes;
+  if (!notes.errors.empty()) *reading.mutable_diagnostics() += device->notes;
+  return flattener.HasComputed() ? host::FollowIncludes(program) : ParseNotes();
+}
+
 v1::Reading ReadFlattened(const v1::KernelSource& source, Flattener& flattener) {
-  const std::string name = EntryName(source);
   // Each further round has resolved at least one more computed include.
   while (true) {
     v1::Reading reading;
     for (v1::WantedInclude& wanted : flattener.Wanted()) *reading.add_wanted() = std::move(wanted);
     if (!reading.wanted().empty()) return reading;
 
-    v1::Program probed = flattener.Flatten();
-    probed.set_entry(name);
-    *reading.mutable_program() = probed;
-    if (source.api() == v1::API_CUDA) *probed.mutable_files(0)->mutable_text() += EntryProbe(name);
-    const ParseNotes notes = Parse(probed, [&](clang::ASTContext& context, const ParseNotes& met) {
-      Describe(context, met, flattener.names(), name, reading);
-    });
-    reading.set_diagnostics(notes.log + reading.diagnostics());
-
+    v1::Program program = flattener.Flatten();
+    program.set_entry(EntryName(source));
+    const ParseNotes notes = ReadProgram(std::move(program), flattener, reading);
     const absl::StatusOr<bool> learned = LearnSpellings(notes, flattener);
     if (!learned.ok()) {
       reading.set_refusal(Printable(learned.status().message()));

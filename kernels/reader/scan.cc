@@ -21,7 +21,9 @@ class Scanner {
     while (at_ < text_.size()) {
       SkipBlanks();
       if (Take("#")) {
-        Directive();
+        const size_t hash = at_ - 1;
+        std::string name(RestOfDirective());
+        scan_.directives.push_back({hash, at_, std::move(name)});
       } else {
         RestOfLine(&scan_.code);
       }
@@ -112,7 +114,8 @@ class Scanner {
     }
   }
 
-  void Directive() {
+  // Returns its name.
+  absl::string_view RestOfDirective() {
     SkipBlanks();
     const absl::string_view name = Word();
     SkipBlanks();
@@ -130,6 +133,7 @@ class Scanner {
       const bool tests = absl::StartsWith(name, "if") || absl::StartsWith(name, "elif");
       RestOfLine(tests ? &scan_.tested : nullptr);
     }
+    return name;
   }
 
   absl::string_view text_;
@@ -147,5 +151,14 @@ std::string CleanText(absl::string_view text) {
 }
 
 Scan ScanText(absl::string_view text) { return Scanner(text).Run(); }
+
+std::vector<HeaderUse> AbsorbNames(absl::string_view text, Scan& names) {
+  Scan scan = ScanText(text);
+  names.tested.merge(scan.tested);
+  names.defined.merge(scan.defined);
+  names.substituted.merge(scan.substituted);
+  names.code.merge(scan.code);
+  return std::move(scan.headers);
+}
 
 }  // namespace encke::kernels

@@ -22,7 +22,15 @@ struct HeaderUse {
   bool computed = false;
 };
 
+struct Directive {
+  // From the # to the end of its last line.
+  size_t begin = 0;
+  size_t end = 0;
+  std::string name;
+};
+
 struct Scan {
+  std::vector<Directive> directives;
   std::vector<HeaderUse> headers;
   // Names that conditional directives test, that #define defines, and that definitions mention.
   Words tested;
@@ -37,5 +45,8 @@ std::string CleanText(absl::string_view text);
 
 // Covers every branch of every conditional. The text is clean.
 Scan ScanText(absl::string_view text);
+
+// Adds the names in the text to `names`, and returns the headers that it uses.
+std::vector<HeaderUse> AbsorbNames(absl::string_view text, Scan& names);
 
 }  // namespace encke::kernels

@@ -1,0 +1,209 @@
+#include "kernels/reader/host/device_code.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/text.h"
+#include "clang/AST/ASTContext.h"
+#include "kernels/reader/host/eraser.h"
+#include "kernels/reader/host/headers.h"
+#include "kernels/reader/host/selection.h"
+#include "kernels/reader/host/setting.h"
+#include "kernels/reader/options.h"
+#include "kernels/reader/parse.h"
+
+namespace encke::kernels::host {
+namespace {
+
+// Each takes a parse.
+constexpr int kMaxTrials = 64;
+
+bool TestsArchitecture(const Scan& names) {
+  const auto varies = [](const std::string& name) {
+    return absl::StartsWith(name, "__CUDA_ARCH") || absl::StartsWith(name, "__CUDACC_VER") ||
+           name == "CUDA_VERSION" || name == "CUDART_VERSION";
+  };
+  return std::ranges::any_of(names.tested, varies) ||
+         std::ranges::any_of(names.substituted, varies);
+}
+
+class Separator {
+ public:
+  Separator(const v1::Program& program, const Scan& names, const std::string& probe)
+      : program_(InHostSetting(program, names)),
+        probe_(probe),
+        wanted_(ScanText(probe).code),
+        text_(Tokenize(program_, TestsArchitecture(names))),
+        code_(text_.tokens),
+        declarations_(Split(code_)) {}
+
+  bool HasHostCode() const {
+    const auto is_hosts = [](const OuterInclude& include) {
+      return KindOfHeader(include.spelling) == HeaderKind::kHostLibrary;
+    };
+    if (declarations_.has_host_code || std::ranges::any_of(text_.includes, is_hosts)) return true;
+    if (declarations_.kernels.empty()) return false;
+    // A function with no mark is device code too, unless it uses what only a host has.
+    const Selection selection = Select(code_, text_.asides, declarations_, wanted_, {});
+    std::vector<const Declaration*> unreached;
+    for (size_t i = 0; i < selection.kept.size(); ++i) {
+      const Declaration& declaration = declarations_.all[i];
+      if (!selection.kept[i] && !declaration.marked) unreached.push_back(&declaration);
+    }
+    if (unreached.empty()) return false;
+    return std::ranges::any_of(ErrorsIn(program_), [&](Position error) {
+      return std::ranges::any_of(unreached, [&](const Declaration* declaration) {
+        return Holds(declaration->begin, declaration->end, error);
+      });
+    });
+  }
+
+  DeviceCode Separate() const {
+    std::set<size_t> excluded;
+    for (size_t i = 0; i < declarations_.all.size(); ++i) {
+      // The program's own uint64_t would clash with that of the headers.
+      const Declaration& declaration = declarations_.all[i];
+      if (code_.Is(declaration.begin, "typedef") && declaration.names.size() == 1 &&
+          IsProvidedType(*declaration.names.begin()) && !declaration.in_namespace) {
+        excluded.insert(i);
+      }
+    }
+    Trial best = Try(excluded, false);
+    for (int trials = 0; !best.errors.empty() && LeaveOutSuspects(best, trials);) continue;
+    // Such a header may be a device library that is installed on the workers.
+    const std::string options = absl::StrJoin(program_.build_options(), " ");
+    if (!best.errors.empty() &&
+        (absl::StrContains(options, "-I") || absl::StrContains(options, "--include-path"))) {
+      best = Try(best.excluded, true);
+    }
+    Scan names;
+    for (const v1::ProgramFile& file : best.program.files()) {
+      if (file.name() != kLibraryFile) AbsorbNames(file.text(), names);
+    }
+    return {std::move(best.program), std::move(names), declarations_.launched, std::move(best.notes)};
+  }
+
+ private:
+  struct Trial {
+    std::set<size_t> excluded;
+    std::vector<bool> kept;
+    v1::Program program;
+    std::string notes;
+    // As they are in `program_`.
+    std::set<Position> errors;
+  };
+
+  bool Holds(size_t begin, size_t end, Position position) const {
+    return begin < end && code_[begin].begin <= position &&
+           position < Position{code_[begin].begin.file, code_[end - 1].end};
+  }
+
+  std::set<Position> ErrorsIn(v1::Program program) const {
+    *program.mutable_files(0)->mutable_text() += probe_;
+    std::set<Position> errors;
+    Parse(program, [&](clang::ASTContext& context, const ParseNotes& notes) {
+      for (const clang::SourceLocation error : notes.errors) {
+        errors.insert(PositionOf(program, context.getSourceManager(), error).value_or(Position()));
+      }
+    });
+    return errors;
+  }
+
+  Trial Try(const std::set<size_t>& excluded, bool keep_unknown_headers) const {
+    const Selection selection = Select(code_, text_.asides, declarations_, wanted_, excluded);
+    Trial trial = {excluded, selection.kept};
+    Eraser eraser(program_, code_, declarations_.all, selection.kept);
+    const bool library = UsesStandardLibrary(selection.mentioned);
+    const auto is_configurable = [&] {
+      const v1::Program rest = eraser.Result();
+      return std::ranges::any_of(rest.files(), IsConfigurable, &v1::ProgramFile::text);
+    };
+    for (const OuterInclude& include : text_.includes) {
+      const HeaderKind kind = KindOfHeader(include.spelling);
+      if (include.spelling == kLibraryFile) {
+        if (library) continue;
+      } else if (kind == HeaderKind::kUnknown) {
+        // One in quotes is likely the user's own, and its absence must not change a setting.
+        if (keep_unknown_headers || (!include.angled && is_configurable())) continue;
+        absl::StrAppend(&trial.notes, "note: ", Printable(include.spelling),
+                        " was not found: if device code needs it, give its folder with -I\n");
+      } else if (kind == HeaderKind::kProvided ||
+                 UsesLibrary(include.spelling, selection.mentioned)) {
+        continue;
+      }
+      eraser.EraseDirective(include.hash);
+    }
+    trial.program = eraser.Result();
+    if (library) {
+      v1::ProgramFile& file = *trial.program.add_files();
+      file.set_name(kLibraryFile);
+      file.set_text(std::string(PreludeText("library.cuh")));
+    }
+    for (const Position error : ErrorsIn(trial.program))
+      trial.errors.insert(eraser.Original(error));
+    return trial;
+  }
+
+  // Errors in code that uses a device library are the reader's fault, and show nothing. But cuRAND
+  // has functions for the host too, and most of Thrust is for the host.
+  bool IsBeyondReader(const Declaration& declaration) const {
+    if (declaration.is_function && !declaration.marked) return false;
+    Words words;
+    for (size_t at = declaration.begin; at < declaration.end; ++at) {
+      if (code_.IsName(at)) words.insert(code_[at].text);
+    }
+    if (!declaration.marked) words.erase("thrust");
+    return UsesAnyLibrary(words);
+  }
+
+  // For each error, the innermost declaration that it may show to be the host's.
+  std::set<size_t> Suspects(const Trial& trial) const {
+    std::set<size_t> suspects;
+    for (const Position error : trial.errors) {
+      for (size_t i = trial.kept.size(); i-- > 0;) {
+        const Declaration& declaration = declarations_.all[i];
+        if (!trial.kept[i] || !Holds(declaration.begin, declaration.doubted_until, error)) continue;
+        if (!IsBeyondReader(declaration)) suspects.insert(i);
+        break;
+      }
+    }
+    return suspects;
+  }
+
+  // A suspect is host code if leaving it out causes no new error. False if none is.
+  bool LeaveOutSuspects(Trial& best, int& trials) const {
+    const std::set<size_t> suspects = Suspects(best);
+    std::vector<std::set<size_t>> choices;
+    if (suspects.size() > 1) choices.push_back(suspects);
+    for (const size_t suspect : suspects) choices.push_back({suspect});
+    for (std::set<size_t>& excluded : choices) {
+      if (++trials > kMaxTrials) break;
+      excluded.insert(best.excluded.begin(), best.excluded.end());
+      Trial trial = Try(excluded, false);
+      if (!std::ranges::includes(best.errors, trial.errors)) continue;
+      best = std::move(trial);
+      return true;
+    }
+    return false;
+  }
+
+  const v1::Program program_;
+  const std::string& probe_;
+  const Words wanted_;
+  const Preprocessed text_;
+  const Code code_;
+  const Declarations declarations_;
+};
+
+}  // namespace
+
+std::optional<DeviceCode> DeviceCodeOf(const v1::Program& program, const Scan& names,
+                                       const std::string& probe) {
+  const Separator separator(program, names, probe);
+  if (!separator.HasHostCode()) return std::nullopt;
+  return separator.Separate();
+}
+
+}  // namespace encke::kernels::host

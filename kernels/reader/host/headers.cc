@@ -1,0 +1,119 @@
+#include "kernels/reader/host/headers.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "kernels/reader/options.h"
+
+namespace encke::kernels::host {
+namespace {
+
+// Each list is of patterns between spaces. A pattern that ends in * is a prefix.
+struct DeviceLibrary {
+  const char* headers;
+  const char* space;
+  // Names that show its use without the namespace.
+  const char* signs;
+};
+
+constexpr DeviceLibrary kDeviceLibraries[] = {
+    {"cub/cub.cuh cub/block/* cub/warp/* cub/thread/* cub/util_type.cuh", "cub",
+     "BlockReduce BlockScan BlockLoad BlockStore BlockRadixSort BlockExchange BlockHistogram "
+     "WarpReduce WarpScan"},
+    {"thrust/pair.h thrust/tuple.h thrust/functional.h", "thrust", ""},
+    {"cuda/* nv/*", "cuda", "NV_IF_*"},
+    {"mma.h", "nvcuda", "wmma"},
+    {"cooperative_groups/*", "", "memcpy_async inclusive_scan exclusive_scan"},
+    {"curand_kernel.h", "", "curand*"},
+    {"cuComplex.h", "", "cuC* cuFloatComplex cuDoubleComplex make_cu*"},
+    {"cufft.h", "", "cufft*"},
+    {"cuda_fp4.h cuda_fp6.h cuda_fp8.h", "", "__nv_fp* __nv_cvt*"},
+    {"cuda_pipeline*", "", "__pipeline_*"},
+    {"cuda_awbarrier*", "", "__mbarrier_*"}};
+
+constexpr char kRedundantHeaders[] =
+    "cuda.h cuda_runtime.h cuda_runtime_api.h device_launch_parameters.h device_functions.h "
+    "device_atomic_functions.h math_functions.h vector_types.h vector_functions.h builtin_types.h "
+    "driver_types.h driver_functions.h sm_*";
+
+// And the C++ library's, which have no extension.
+constexpr char kHostHeaders[] =
+    "sys/* bits/* linux/* GL/* thrust/* cub/* nvtx3/* ctype.h errno.h fcntl.h getopt.h inttypes.h "
+    "malloc.h memory.h mpi.h omp.h pthread.h signal.h stdarg.h stdbool.h strings.h time.h unistd.h "
+    "cublas* cudnn* cusolver* cusparse* curand.h cufftXt.h nccl.h nvml.h nvToolsExt.h cutil* "
+    "cuda_gl_interop.h cuda_profiler_api.h helper_cuda.h helper_functions.h helper_gl.h "
+    "helper_image.h helper_string.h helper_timer.h";
+
+// The contents of prelude/library.cuh, but for names that CUDA or the user may have too.
+constexpr char kStandardNames[] =
+    "numeric_limits is_same* is_integral* is_floating_point* enable_if* conditional "
+    "conditional_t integral_constant true_type false_type";
+constexpr char kStandardFunctions[] = "min max clamp swap";
+
+bool FitsPattern(absl::string_view word, absl::string_view patterns) {
+  for (absl::string_view pattern : absl::StrSplit(patterns, ' ')) {
+    if (absl::ConsumeSuffix(&pattern, "*") ? absl::StartsWith(word, pattern) : word == pattern) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool AnyFitsPattern(const Words& words, absl::string_view patterns) {
+  return std::ranges::any_of(words,
+                             [&](const std::string& word) { return FitsPattern(word, patterns); });
+}
+
+bool IsUsed(const DeviceLibrary& library, const Words& words) {
+  return words.contains(library.space) || AnyFitsPattern(words, library.signs);
+}
+
+const DeviceLibrary* LibraryOf(absl::string_view spelling) {
+  const auto* found = std::ranges::find_if(kDeviceLibraries, [&](const DeviceLibrary& library) {
+    return FitsPattern(spelling, library.headers);
+  });
+  return found == std::end(kDeviceLibraries) ? nullptr : found;
+}
+
+}  // namespace
+
+HeaderKind KindOfHeader(absl::string_view spelling) {
+  if (FitsPattern(spelling, kRedundantHeaders)) return HeaderKind::kRedundant;
+  if (HasStandIn(spelling)) return HeaderKind::kProvided;
+  if (LibraryOf(spelling) != nullptr) return HeaderKind::kDeviceLibrary;
+  return FitsPattern(spelling, kHostHeaders) || spelling.find_first_of("./") == spelling.npos
+             ? HeaderKind::kHostLibrary
+             : HeaderKind::kUnknown;
+}
+
+bool UsesLibrary(absl::string_view spelling, const Words& words) {
+  const DeviceLibrary* library = LibraryOf(spelling);
+  return library != nullptr && IsUsed(*library, words);
+}
+
+bool UsesNamespace(absl::string_view name, const Words& words) {
+  // The rest of what device code can have from std is in the global namespace too.
+  if (name == "std") return AnyFitsPattern(words, kStandardNames) || words.contains("swap");
+  if (name == "cooperative_groups" || name == "cuda") return true;
+  return std::ranges::any_of(kDeviceLibraries, [&](const DeviceLibrary& library) {
+    return name == library.space && AnyFitsPattern(words, library.signs);
+  });
+}
+
+bool UsesAnyLibrary(const Words& words) {
+  return std::ranges::any_of(kDeviceLibraries,
+                             [&](const DeviceLibrary& library) { return IsUsed(library, words); });
+}
+
+bool UsesStandardLibrary(const Words& words) {
+  return std::ranges::any_of(words, [&](absl::string_view word) {
+    if (absl::ConsumePrefix(&word, "std::")) {
+      return FitsPattern(word, kStandardNames) || FitsPattern(word, kStandardFunctions);
+    }
+    return words.contains("namespace std") && (FitsPattern(word, kStandardNames) || word == "swap");
+  });
+}
+
+}  // namespace encke::kernels::host

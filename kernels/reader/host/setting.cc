@@ -1,0 +1,114 @@
+#include "kernels/reader/host/setting.h"
+
+#include <algorithm>
+#include <span>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+
+namespace encke::kernels::host {
+namespace {
+
+// The toolkit's own headers would break if they saw these defined, so the program tests copies.
+// Those without a value are undefined, and as copies are not taken to differ between devices.
+constexpr char kCopyPrefix[] = "ENCKE_HOST_";
+constexpr char kToolkitVersion[] = "(__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)";
+constexpr std::pair<const char*, const char*> kHostMacros[] = {{"__NVCC__", "1"},
+                                                               {"__GNUC__", "12"},
+                                                               {"__linux__", "1"},
+                                                               {"__linux", "1"},
+                                                               {"__unix__", "1"},
+                                                               {"__unix", "1"},
+                                                               {"__x86_64__", "1"},
+                                                               {"__clang__", nullptr}, {"__APPLE__", nullptr}, {"_WIN64", nullptr}, {"_OPENMP", nullptr},
+                                                               {"CUDA_VERSION", kToolkitVersion},
+                                                               {"CUDART_VERSION", kToolkitVersion}};
+
+constexpr const char* kImplicitHeaders[] = {"assert.h", "float.h",    "limits.h", "math.h",
+                                            "stddef.h", "stdint.h",   "stdio.h",  "stdlib.h",
+                                            "string.h", "sys/types.h"};
+
+void RenameInDirectives(absl::string_view macro, std::string& text) {
+  const auto in_word = [&](size_t at) { return absl::ascii_isalnum(text[at]) || text[at] == '_'; };
+  const std::vector<Directive> directives = ScanText(text).directives;
+  for (auto directive = directives.rbegin(); directive != directives.rend(); ++directive) {
+    if (directive->name == "include" || directive->name == "line") continue;
+    for (size_t at = directive->end; at-- > directive->begin;) {
+      if (text.compare(at, macro.size(), macro.data(), macro.size()) == 0 && !in_word(at - 1) &&
+          !in_word(at + macro.size())) {
+        text.insert(at, kCopyPrefix);
+      }
+    }
+  }
+}
+
+bool IsSetting(const std::string& macro) {
+  return macro != "defined" && macro != "WIN32" && macro[0] != '_' &&
+         !macro.starts_with(kCopyPrefix);
+}
+
+Scan ScanPart(absl::string_view text, size_t begin, size_t end) {
+  return ScanText(CleanText(text.substr(begin, end - begin)));
+}
+
+// The directives start at a conditional, and there are at least two.
+bool IsEmptyConditional(absl::string_view text, std::span<const Directive> directives) {
+  for (size_t i = 1; i < directives.size(); ++i) {
+    if (!ScanPart(text, directives[i - 1].end, directives[i].begin).code.empty()) return false;
+    if (directives[i].name != "else") return directives[i].name == "endif";
+  }
+  return false;
+}
+
+bool IsIncludeGuard(absl::string_view text, std::span<const Directive> directives,
+                    const std::string& macro) {
+  const Directive& next = directives[1];
+  const absl::string_view definition =
+      absl::StripTrailingAsciiWhitespace(text.substr(next.begin, next.end - next.begin));
+  return directives[0].name == "ifndef" && next.name == "define" &&
+         absl::EndsWith(definition, macro);
+}
+
+}  // namespace
+
+v1::Program InHostSetting(v1::Program program, const Scan& names) {
+  std::string opening;
+  for (const auto& [macro, value] : kHostMacros) {
+    if (names.defined.contains(macro) ||
+        (!names.tested.contains(macro) && !names.substituted.contains(macro))) {
+      continue;
+    }
+    for (v1::ProgramFile& file : *program.mutable_files()) {
+      RenameInDirectives(macro, *file.mutable_text());
+    }
+    if (value != nullptr)
+      absl::StrAppend(&opening, "#define ", kCopyPrefix, macro, " ", value, "\n");
+  }
+  for (const char* header : kImplicitHeaders)
+    absl::StrAppend(&opening, "#include <", header, ">\n");
+  absl::StrAppend(&opening, "#include \"", kLibraryFile, "\"\n");
+  program.mutable_files(0)->mutable_text()->insert(0, opening);
+  return program;
+}
+
+bool IsProvidedType(absl::string_view name) {
+  absl::ConsumePrefix(&name, "u");
+  return name == "int8_t" || name == "int16_t" || name == "int32_t" || name == "int64_t" ||
+         name == "intptr_t";
+}
+
+bool IsConfigurable(absl::string_view text) {
+  const std::vector<Directive> all = ScanText(text).directives;
+  for (std::span<const Directive> rest = all; rest.size() > 1; rest = rest.subspan(1)) {
+    const Words tested = ScanPart(text, rest[0].begin, rest[0].end).tested;
+    if (std::ranges::any_of(tested, IsSetting) && !IsEmptyConditional(text, rest) &&
+        !IsIncludeGuard(text, rest, *tested.begin())) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace encke::kernels::host

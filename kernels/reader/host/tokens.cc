@@ -1,0 +1,132 @@
+#include "kernels/reader/host/tokens.h"
+
+#include <cstring>
+#include <map>
+
+#include "clang/Basic/SourceManager.h"
+#include "clang/Lex/Preprocessor.h"
+#include "llvm/Support/Path.h"
+
+namespace encke::kernels::host {
+namespace {
+
+class DirectiveRecorder : public clang::PPCallbacks {
+ public:
+  DirectiveRecorder(const v1::Program& program, clang::Preprocessor& preprocessor,
+                    bool branches_vary, Preprocessed& result)
+      : program_(program),
+        preprocessor_(preprocessor),
+        sources_(preprocessor.getSourceManager()),
+        branches_vary_(branches_vary),
+        result_(result) {}
+
+  void InclusionDirective(clang::SourceLocation hash, const clang::Token& /*keyword*/,
+                          llvm::StringRef spelling, bool angled, clang::CharSourceRange /*operand*/,
+                          llvm::Optional<clang::FileEntryRef> file, llvm::StringRef /*search_path*/,
+                          llvm::StringRef /*relative_path*/, const clang::Module* /*imported*/,
+                          clang::SrcMgr::CharacteristicKind /*kind*/) override {
+    if (file) return;
+    if (const std::optional<Position> position = PositionOf(program_, sources_, hash)) {
+      result_.includes.push_back({*position, spelling.str(), angled});
+    }
+  }
+
+  void PragmaDirective(clang::SourceLocation hash, clang::PragmaIntroducerKind kind) override {
+    if (kind != clang::PIK_HashPragma) return;
+    const char* after_hash = sources_.getCharacterData(hash) + 1;
+    AddAside({after_hash, std::strcspn(after_hash, "\n")});
+  }
+
+  void SourceRangeSkipped(clang::SourceRange range, clang::SourceLocation /*endif*/) override {
+    if (!branches_vary_) return;
+    const char* begin = sources_.getCharacterData(range.getBegin());
+    AddAside({begin, static_cast<size_t>(sources_.getCharacterData(range.getEnd()) - begin)});
+  }
+
+ private:
+  void AddAside(absl::string_view text) {
+    const Scan scan = ScanText(CleanText(text));
+    Words words;
+    for (const std::string& word : scan.code) AddExpanded(word, words);
+    for (const std::string& word : scan.substituted) AddExpanded(word, words);
+    result_.asides.push_back({result_.tokens.size(), std::move(words)});
+  }
+
+  void AddExpanded(const std::string& word, Words& words) {
+    if (!words.insert(word).second) return;
+    const clang::MacroInfo* macro =
+        preprocessor_.getMacroInfo(preprocessor_.getIdentifierInfo(word));
+    if (macro == nullptr) return;
+    for (const clang::Token& token : macro->tokens()) {
+      if (token.isAnyIdentifier()) AddExpanded(token.getIdentifierInfo()->getName().str(), words);
+    }
+  }
+
+  const v1::Program& program_;
+  clang::Preprocessor& preprocessor_;
+  const clang::SourceManager& sources_;
+  const bool branches_vary_;
+  Preprocessed& result_;
+};
+
+Token::Kind KindOf(const clang::Token& token) {
+  if (token.is(clang::tok::identifier)) return Token::kName;
+  if (token.isLiteral()) return Token::kLiteral;
+  return token.getIdentifierInfo() != nullptr ? Token::kKeyword : Token::kPunctuation;
+}
+
+void LexAll(const v1::Program& program, clang::Preprocessor& preprocessor,
+            std::vector<Token>& tokens) {
+  const clang::SourceManager& sources = preprocessor.getSourceManager();
+  std::map<clang::FileID, std::optional<Position>> files;
+  preprocessor.EnterMainSourceFile();
+  clang::Token token;
+  for (preprocessor.Lex(token); token.isNot(clang::tok::eof); preprocessor.Lex(token)) {
+    if (token.isAnnotation()) continue;
+    const clang::CharSourceRange range = sources.getExpansionRange(token.getLocation());
+    const auto [inclusion, begin] = sources.getDecomposedLoc(range.getBegin());
+    const auto [file, first_seen] = files.try_emplace(inclusion);
+    if (first_seen) file->second = PositionOf(program, sources, range.getBegin());
+    if (!file->second) continue;
+    const size_t end =
+        sources.getFileOffset(range.getEnd()) +
+        clang::Lexer::MeasureTokenLength(range.getEnd(), sources, preprocessor.getLangOpts());
+    tokens.push_back({KindOf(token),
+                      preprocessor.getSpelling(token),
+                      {file->second->file, begin},
+                      end,
+                      inclusion.getHashValue(),
+                      token.isAtStartOfLine()});
+  }
+}
+
+}  // namespace
+
+Preprocessed Tokenize(const v1::Program& program, bool branches_vary) {
+  Preprocessed result;
+  Preprocess(program, [&](clang::Preprocessor& preprocessor) {
+    preprocessor.addPPCallbacks(
+        std::make_unique<DirectiveRecorder>(program, preprocessor, branches_vary, result));
+    LexAll(program, preprocessor, result.tokens);
+  });
+  return result;
+}
+
+ParseNotes FollowIncludes(const v1::Program& program) {
+  std::vector<Token> tokens;
+  return Preprocess(
+      program, [&](clang::Preprocessor& preprocessor) { LexAll(program, preprocessor, tokens); });
+}
+
+std::optional<Position> PositionOf(const v1::Program& program, const clang::SourceManager& sources,
+                                   clang::SourceLocation location) {
+  if (location.isInvalid()) return std::nullopt;
+  location = sources.getExpansionLoc(location);
+  const llvm::StringRef name = llvm::sys::path::filename(sources.getFilename(location));
+  for (int file = 0; file < program.files_size(); ++file) {
+    if (program.files(file).name() == name) return Position{file, sources.getFileOffset(location)};
+  }
+  return std::nullopt;
+}
+
+}  // namespace encke::kernels::host

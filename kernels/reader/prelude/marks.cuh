@@ -1,0 +1,16 @@
+// Takes the place of cuda.cuh where a program is only preprocessed. CUDA's qualifiers are defined,
+// so that conditionals go the same way, but stay what they are.
+#define __CUDACC__ 1
+#define __CUDACC_RTC__ 1
+#define __CUDACC_VER_MAJOR__ 13
+#define __CUDACC_VER_MINOR__ 0
+
+#define __global__ __global__
+#define __device__ __device__
+#define __host__ __host__
+#define __shared__ __shared__
+#define __constant__ __constant__
+#define __managed__ __managed__
+#define __forceinline__ __forceinline__
+#define __align__ __align__
+#define __launch_bounds__ __launch_bounds__

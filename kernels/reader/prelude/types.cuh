@@ -1,0 +1,2 @@
+// Stands in for sys/types.h. cuda.cuh has ushort and uint.
+typedef unsigned long ulong;
