@@ -1,1 +1,18 @@
-encke_library(to_cuda SOURCES to_cuda.cc USES encke_reading)
+# The support code is part of the program, so that it opens no file.
+set(SUPPORT "")
+file(GLOB support CONFIGURE_DEPENDS support/*.cuh)
+foreach(file ${support})
+  file(READ ${file} text)
+  string(APPEND SUPPORT "R\"support(${text})support\",\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+endforeach()
+file(CONFIGURE OUTPUT generated/cuda_support.inc CONTENT "@SUPPORT@" @ONLY)
+
+encke_library(to_cuda
+  SOURCES calls.cc declarations.cc expressions.cc initialisers.cc literals.cc names.cc
+          statements.cc swizzles.cc to_cuda.cc types.cc
+          build_options.cc formulas.cc library.cc print_format.cc shape.cc support.cc
+  USES encke_reading)
+target_include_directories(encke_to_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+# Nearly all of the time to compile a file goes to Clang's headers.
+set_target_properties(encke_to_cuda PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

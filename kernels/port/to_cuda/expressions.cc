@@ -1,0 +1,282 @@
+// Operators and conversions.
+#include "absl/strings/escaping.h"
+#include "clang/AST/ExprCXX.h"
+#include "kernels/port/to_cuda/printer.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace encke::kernels::to_cuda {
+namespace {
+
+bool IsLeftToCpp(const clang::Expr& expression) {
+  const auto* cast = llvm::dyn_cast<clang::ImplicitCastExpr>(&expression);
+  return cast != nullptr && (cast->getCastKind() == clang::CK_IntegralCast ||
+                             cast->getCastKind() == clang::CK_IntegralToBoolean ||
+                             cast->getCastKind() == clang::CK_PointerToBoolean);
+}
+
+// Where C has an int, C++ may have a bool or a char.
+bool MayHaveOtherType(const clang::Expr& expression) {
+  if (const auto* binary = llvm::dyn_cast<clang::BinaryOperator>(&expression)) {
+    return binary->isComparisonOp() || binary->isLogicalOp() || binary->isCommaOp();
+  }
+  if (const auto* unary = llvm::dyn_cast<clang::UnaryOperator>(&expression)) {
+    return unary->getOpcode() == clang::UO_LNot;
+  }
+  return IsLeftToCpp(expression) ||
+         llvm::isa<clang::ConditionalOperator, clang::CharacterLiteral>(expression);
+}
+
+bool IsConvertedLiteral(const clang::Expr& expression) {
+  if (!llvm::isa<clang::ImplicitCastExpr>(expression)) return false;
+  const clang::Expr* inner = expression.IgnoreParenImpCasts();
+  const auto* sign = llvm::dyn_cast<clang::UnaryOperator>(inner);
+  if (sign != nullptr && sign->getOpcode() == clang::UO_Minus) inner = sign->getSubExpr();
+  return llvm::isa<clang::IntegerLiteral, clang::FloatingLiteral>(inner);
+}
+
+// In C++ it is a temporary, which does not last until the end of the block.
+bool IsInCompoundLiteral(const clang::Expr& expression) {
+  const clang::Expr* inner = expression.IgnoreParens();
+  const auto* member = llvm::dyn_cast<clang::MemberExpr>(inner);
+  if (member != nullptr && !member->isArrow()) return IsInCompoundLiteral(*member->getBase());
+  return llvm::isa<clang::CompoundLiteralExpr>(inner);
+}
+
+bool IsVoidPointer(const clang::Expr* operand) { return operand->getType()->isVoidPointerType(); }
+
+std::string DescribeExpression(const clang::Expr& expression) {
+  if (llvm::isa<clang::BlockExpr>(expression)) return "a block";
+  if (llvm::isa<clang::StmtExpr>(expression)) return "a statement in an expression";
+  if (llvm::isa<clang::BinaryConditionalOperator>(expression)) return "a ?: without its middle";
+  return absl::StrCat("an expression of the kind ", expression.getStmtClassName());
+}
+
+}  // namespace
+
+Code Printer::Expression(const clang::Expr& expression) {
+  const clang::SourceLocation location = expression.getExprLoc();
+  const llvm::SaveAndRestore outer(where_, location.isValid() ? location : where_);
+  const clang::QualType type = expression.getType();
+  if (type->isHalfType() && expression.isPRValue()) return Refuse("half arithmetic");
+  // This refuses a type that has no port.
+  if (!type->isArrayType() && !type->isFunctionType()) Spell(type);
+  if (!printed_.refusal.empty()) return {};
+  return Dispatch(expression);
+}
+
+Code Printer::Exact(const clang::Expr& expression) {
+  const clang::Expr& inner = *expression.IgnoreParens();
+  const clang::QualType type = inner.getType();
+  const bool retyped = type->isIntegerType() && MayHaveOtherType(inner);
+  if (retyped && IsConvertedLiteral(inner)) {
+    if (std::optional<Code> value = Fold(inner)) return *std::move(value);
+  }
+  Code code = Expression(inner);
+  return retyped || code.text == "nullptr" ? CastOf(Spell(type), code) : std::move(code);
+}
+
+Code Printer::Dispatch(const clang::Expr& expression) {
+  if (const clang::Expr* inner = expression.IgnoreParens(); inner != &expression) {
+    return {Expression(*inner).Within(Code::kPostfix)};
+  }
+  if (const auto* cast = llvm::dyn_cast<clang::CastExpr>(&expression)) return Cast(*cast);
+  if (const auto* name = llvm::dyn_cast<clang::DeclRefExpr>(&expression)) return Reference(*name);
+  if (const auto* two = llvm::dyn_cast<clang::BinaryOperator>(&expression)) return Binary(*two);
+  if (const auto* one = llvm::dyn_cast<clang::UnaryOperator>(&expression)) return Unary(*one);
+  if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&expression)) return Call(*call);
+  if (const auto* choice = llvm::dyn_cast<clang::ConditionalOperator>(&expression)) {
+    return Conditional(*choice);
+  }
+  if (const auto* subscript = llvm::dyn_cast<clang::ArraySubscriptExpr>(&expression)) {
+    return Subscript(*subscript);
+  }
+  if (const auto* member = llvm::dyn_cast<clang::MemberExpr>(&expression)) {
+    return {absl::StrCat(Expression(*member->getBase()).Within(Code::kPostfix),
+                         member->isArrow() ? "->" : ".", names_.Local(*member->getMemberDecl()))};
+  }
+  if (llvm::isa<clang::ExtVectorElementExpr>(expression)) return Read(SwizzleOf(expression));
+  if (const auto* as = llvm::dyn_cast<clang::AsTypeExpr>(&expression)) {
+    return CallOf("cl::as<" + Spell(as->getType()) + ">", {Argument(*as->getSrcExpr())});
+  }
+  if (const auto* literal = llvm::dyn_cast<clang::CompoundLiteralExpr>(&expression)) {
+    const std::string value = Initialiser(*literal->getInitializer(), false);
+    return {literal->getType()->isScalarType() ? "(" + value + ")" : value};
+  }
+  if (const auto* constant = llvm::dyn_cast<clang::ConstantExpr>(&expression)) {
+    return Expression(*constant->getSubExpr());
+  }
+  if (llvm::isa<clang::IntegerLiteral, clang::FloatingLiteral, clang::CharacterLiteral,
+                clang::CXXBoolLiteralExpr, clang::UnaryExprOrTypeTraitExpr, clang::OffsetOfExpr>(
+          expression)) {
+    return Literal(expression);
+  }
+  return Refuse(DescribeExpression(expression));
+}
+
+Code Printer::Cast(const clang::CastExpr& cast) {
+  const clang::Expr& source = *cast.getSubExpr();
+  const clang::QualType type = cast.getType();
+  const auto operand = [&] { return IsLeftToCpp(source) ? Exact(source) : Expression(source); };
+  if (IsLeftToCpp(cast)) return operand();
+  if (cast.getCastKind() == clang::CK_LValueToRValue) return Load(source);
+  if (type->isPointerType()) return PointerCast(cast);
+  if (type->isRealType() && IsConvertedLiteral(cast)) {
+    if (std::optional<Code> value = Fold(cast)) return *std::move(value);
+  }
+  switch (cast.getCastKind()) {
+    case clang::CK_NoOp:
+    case clang::CK_BitCast:
+      if (Spell(type) == Spell(source.getType())) return {Exact(source).Within(Code::kPrefix)};
+      return CallOf("cl::as<" + Spell(type) + ">", {Argument(source)});
+    case clang::CK_IntegralCast:
+    case clang::CK_IntegralToBoolean:
+    case clang::CK_IntegralToFloating:
+    case clang::CK_FloatingCast:
+    case clang::CK_FloatingToBoolean:
+    case clang::CK_FloatingToIntegral:
+    case clang::CK_PointerToBoolean:
+    case clang::CK_ToVoid:
+      return CastOf(Spell(type), operand());
+    case clang::CK_PointerToIntegral:
+      return CastOf(Spell(type), CastOf("size_t", operand()));
+    case clang::CK_BooleanToSignedIntegral:
+      return CastOf(Spell(type), {"-" + CastOf("int", operand()).text, Code::kPrefix});
+    case clang::CK_VectorSplat: {
+      const Shape shape = ShapeOf(type);
+      const bool converted = Spell(source.getType()) == shape.Lane().Name();
+      return CallOf(absl::StrCat("cl::splat<", shape.lanes, ">"),
+                    {converted ? Argument(source) : CastOf(shape.Lane().Name(), operand()).text});
+    }
+    case clang::CK_ZeroToOCLOpaqueType:
+      return {"0"};
+    default:
+      return Refuse(absl::StrCat("a conversion of the kind ", cast.getCastKindName()));
+  }
+}
+
+Code Printer::PointerCast(const clang::CastExpr& cast) {
+  const clang::Expr& source = *cast.getSubExpr();
+  const std::string type = Spell(cast.getType());
+  const bool implicit = llvm::isa<clang::ImplicitCastExpr>(cast);
+  switch (cast.getCastKind()) {
+    case clang::CK_NullToPointer:
+      return implicit ? Code{"nullptr"} : CastOf(type, {"nullptr"});
+    case clang::CK_IntegralToPointer:
+      return CastOf(type, CastOf("size_t", Expression(source)));
+    case clang::CK_ArrayToPointerDecay: {
+      if (IsInCompoundLiteral(source)) return Refuse("the address of a compound literal");
+      const clang::Expr* inner = source.IgnoreParens();
+      const auto* name = llvm::dyn_cast<clang::PredefinedExpr>(inner);
+      if (name != nullptr) inner = name->getFunctionName();
+      const auto* text = llvm::dyn_cast<clang::StringLiteral>(inner);
+      if (text == nullptr) return Expression(source);
+      if (text->getCharByteWidth() != 1) return Refuse("a wide string");
+      return CastOf(type, {"\"" + absl::CEscape(text->getBytes().str()) + "\""});
+    }
+    case clang::CK_NoOp:
+    case clang::CK_BitCast:
+    case clang::CK_AddressSpaceConversion: {
+      const clang::QualType to = cast.getType()->getPointeeType();
+      const clang::QualType from = source.getType()->getPointeeType();
+      const bool only_qualifies = Spell(to) == Spell(from) && !to->isArrayType() &&
+                                  (from.getCVRQualifiers() & ~to.getCVRQualifiers()) == 0;
+      return implicit && only_qualifies ? Expression(source) : CastOf(type, Expression(source));
+    }
+    default:
+      return Refuse(absl::StrCat("a conversion of the kind ", cast.getCastKindName()));
+  }
+}
+
+Code Printer::Unary(const clang::UnaryOperator& operation) {
+  const clang::Expr& operand = *operation.getSubExpr();
+  const clang::QualType type = operand.getType();
+  const clang::UnaryOperatorKind kind = operation.getOpcode();
+  const std::string symbol = clang::UnaryOperator::getOpcodeStr(kind).str();
+  if (kind == clang::UO_Real || kind == clang::UO_Imag) return Refuse("the operator " + symbol);
+  if (kind == clang::UO_AddrOf && IsInCompoundLiteral(operand)) {
+    return Refuse("the address of a compound literal");
+  }
+  if (operation.isIncrementDecrementOp()) {
+    if (type->isVectorType()) return StepVector(operation);
+    if (type->isBooleanType()) return Refuse(symbol + " on a bool");
+    if (IsVoidPointer(&operand)) return Refuse("arithmetic on a pointer to void");
+  } else if (type->isVectorType() && kind != clang::UO_AddrOf) {
+    printed_.library.Operator(symbol, ShapeOf(operation.getType()), {ShapeOf(type)});
+  }
+  const Code code = Expression(operand);
+  if (operation.isPostfix()) return {code.Within(Code::kPostfix) + symbol};
+  // Two signs in a row would read as another operator.
+  const bool merges = code.text.starts_with(symbol[0]) && (symbol[0] == '-' || symbol[0] == '+');
+  return {symbol + code.Within(merges ? Code::kPostfix : Code::kPrefix), Code::kPrefix};
+}
+
+Code Printer::Binary(const clang::BinaryOperator& operation) {
+  const clang::Expr& left = *operation.getLHS();
+  const clang::Expr& right = *operation.getRHS();
+  std::string symbol = operation.getOpcodeStr().str();
+  if (right.getType()->hasFloatingRepresentation() &&
+      operation.getFPFeaturesInEffect(context_.getLangOpts()).getFPContractMode() ==
+          clang::LangOptions::FPM_Off) {
+    printed_.forbids_contraction = true;
+  }
+  if ((symbol[0] == '+' || symbol[0] == '-') && (IsVoidPointer(&left) || IsVoidPointer(&right))) {
+    return Refuse("arithmetic on a pointer to void");
+  }
+  const bool of_vectors = operation.getType()->isVectorType() && !operation.isCommaOp();
+  if (operation.isAssignmentOp()) {
+    if (of_vectors) {
+      symbol.pop_back();
+      return AssignVector(left, symbol, ShapeOf(right.getType()), Expression(right));
+    }
+    if (right.getType()->isVectorType()) return Refuse("a vector assigned to a scalar");
+    if (left.getType()->isRecordType() && left.getType().isVolatileQualified()) {
+      return Refuse("a copy of a volatile struct");
+    }
+  } else if (of_vectors) {
+    printed_.library.Operator(symbol, ShapeOf(operation.getType()),
+                              {ShapeOf(left.getType()), ShapeOf(right.getType())});
+  }
+  const bool shifts = !of_vectors && (operation.isShiftOp() || operation.isShiftAssignOp());
+  Code code = Expression(left);
+  code.text += operation.isCommaOp() ? ", " : " " + symbol + " ";
+  code.text += (shifts ? ShiftCount(operation) : Expression(right)).text;
+  code.binding = operation.isCommaOp() ? Code::kComma : Code::kInfix;
+  return code;
+}
+
+// OpenCL takes it modulo the width of the promoted left operand.
+Code Printer::ShiftCount(const clang::BinaryOperator& shift) {
+  const clang::Expr& count = *shift.getRHS();
+  const uint64_t mask = std::max<uint64_t>(context_.getTypeSize(shift.getType()), 32) - 1;
+  const llvm::Optional<llvm::APSInt> known = count.getIntegerConstantExpr(context_);
+  if (known && known->isNonNegative() && known->ule(mask)) return Expression(count);
+  return {absl::StrCat("(", Expression(count).Within(Code::kPrefix), " & ", mask, ")")};
+}
+
+Code Printer::Conditional(const clang::ConditionalOperator& choice) {
+  const clang::Expr& condition = *choice.getCond();
+  if (!condition.getType()->isVectorType()) {
+    std::string text = Expression(condition).text + " ? ";
+    text += Expression(*choice.getTrueExpr()).text + " : ";
+    return {text + Expression(*choice.getFalseExpr()).text, Code::kInfix};
+  }
+  const Shape shape = ShapeOf(choice.getType());
+  const std::optional<std::string> select =
+      printed_.library.BuiltIn("select", shape, {shape, shape, ShapeOf(condition.getType())});
+  if (!select) return Refuse("a choice between such vectors");
+  return CallOf(*select, {Argument(*choice.getFalseExpr()), Argument(*choice.getTrueExpr()),
+                          Argument(condition)});
+}
+
+Code Printer::Subscript(const clang::ArraySubscriptExpr& subscript) {
+  const clang::Expr& base = *subscript.getBase();
+  const bool of_vector = base.getType()->isVectorType();
+  if (of_vector && llvm::isa<clang::ExtVectorElementExpr>(base.IgnoreParens())) {
+    return Refuse("a subscript of a swizzle");
+  }
+  const std::string whole = Expression(base).Within(Code::kPostfix);
+  return {absl::StrCat(whole, of_vector ? ".s[" : "[",
+                       Expression(*subscript.getIdx()).Within(Code::kInfix), "]")};
+}
+
+}  // namespace encke::kernels::to_cuda

@@ -1,0 +1,207 @@
+// Statements.
+#include <algorithm>
+
+#include "clang/AST/Attr.h"
+#include "kernels/port/to_cuda/printer.h"
+
+namespace encke::kernels::to_cuda {
+namespace {
+
+// Deeper code is not indented further, so that a port's size follows its source's.
+constexpr int kMaxIndents = 32;
+
+std::string Indent(int depth) {
+  std::string spaces(2 * std::clamp(depth, 0, kMaxIndents), ' ');
+  return spaces;
+}
+
+void AddLine(int depth, const std::string& text, std::string& out) {
+  absl::StrAppend(&out, Indent(depth), text, "\n");
+}
+
+// Whether a goto or a switch outside of it could jump into it.
+bool HoldsTarget(const clang::Stmt* statement, bool cases_count = true) {
+  if (statement == nullptr || llvm::isa<clang::Expr>(statement)) return false;
+  if (llvm::isa<clang::LabelStmt>(statement)) return true;
+  if (cases_count && llvm::isa<clang::SwitchCase>(statement)) return true;
+  return llvm::any_of(statement->children(), [&](const clang::Stmt* child) {
+    return HoldsTarget(child, cases_count && !llvm::isa<clang::SwitchStmt>(statement));
+  });
+}
+
+std::vector<const clang::VarDecl*> VariablesOf(const clang::Stmt* statement) {
+  std::vector<const clang::VarDecl*> variables;
+  if (const auto* group = llvm::dyn_cast_or_null<clang::DeclStmt>(statement)) {
+    for (const clang::Decl* declaration : group->decls()) {
+      if (const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration)) {
+        variables.push_back(variable);
+      }
+    }
+  }
+  return variables;
+}
+
+// Empty for an attribute that is not about unrolling.
+std::string UnrollPragma(const clang::Attr& attribute, const clang::ASTContext& context) {
+  uint64_t count = 0;
+  if (const auto* hint = llvm::dyn_cast<clang::OpenCLUnrollHintAttr>(&attribute)) {
+    count = hint->getUnrollHint();
+  } else if (const auto* loop = llvm::dyn_cast<clang::LoopHintAttr>(&attribute)) {
+    if (loop->getOption() == clang::LoopHintAttr::UnrollCount) {
+      count = loop->getValue()->EvaluateKnownConstInt(context).getZExtValue();
+    } else if (loop->getOption() != clang::LoopHintAttr::Unroll) {
+      return "";
+    } else if (loop->getState() == clang::LoopHintAttr::Disable) {
+      count = 1;
+    }
+  } else {
+    return "";
+  }
+  return count == 0 ? "#pragma unroll\n" : absl::StrCat("#pragma unroll ", count, "\n");
+}
+
+}  // namespace
+
+void Printer::Statement(const clang::Stmt& statement, int depth, std::string& out) {
+  where_ = statement.getBeginLoc();
+  if (const auto* expression = llvm::dyn_cast<clang::Expr>(&statement)) {
+    AddLine(depth, Expression(*expression).text + ";", out);
+  } else if (const auto* group = llvm::dyn_cast<clang::DeclStmt>(&statement)) {
+    Declarations(*group, false, depth, out);
+  } else if (llvm::isa<clang::CompoundStmt>(statement)) {
+    AddLine(depth, Block(statement, depth), out);
+  } else if (const auto* choice = llvm::dyn_cast<clang::IfStmt>(&statement)) {
+    AddLine(depth, If(*choice, depth), out);
+  } else if (const auto* counted = llvm::dyn_cast<clang::ForStmt>(&statement)) {
+    For(*counted, "", depth, out);
+  } else if (const auto* loop = llvm::dyn_cast<clang::WhileStmt>(&statement)) {
+    const std::string head = "while (" + Expression(*loop->getCond()).text + ") ";
+    AddLine(depth, head + Block(*loop->getBody(), depth), out);
+  } else if (const auto* repeat = llvm::dyn_cast<clang::DoStmt>(&statement)) {
+    const std::string body = "do " + Block(*repeat->getBody(), depth);
+    AddLine(depth, body + " while (" + Expression(*repeat->getCond()).text + ");", out);
+  } else if (const auto* cases = llvm::dyn_cast<clang::SwitchStmt>(&statement)) {
+    const std::string head = "switch (" + Exact(*cases->getCond()).text + ") ";
+    AddLine(depth, head + Block(*cases->getBody(), depth), out);
+  } else if (llvm::isa<clang::SwitchCase, clang::LabelStmt>(statement)) {
+    Labelled(statement, depth, out);
+  } else if (const auto* exit = llvm::dyn_cast<clang::ReturnStmt>(&statement)) {
+    const clang::Expr* value = exit->getRetValue();
+    AddLine(depth, value == nullptr ? "return;" : "return " + Expression(*value).text + ";", out);
+  } else if (const auto* jump = llvm::dyn_cast<clang::GotoStmt>(&statement)) {
+    AddLine(depth, "goto " + names_.Local(*jump->getLabel()) + ";", out);
+  } else if (const auto* attributed = llvm::dyn_cast<clang::AttributedStmt>(&statement)) {
+    Attributed(*attributed, depth, out);
+  } else if (llvm::isa<clang::BreakStmt>(statement)) {
+    AddLine(depth, "break;", out);
+  } else if (llvm::isa<clang::ContinueStmt>(statement)) {
+    AddLine(depth, "continue;", out);
+  } else if (llvm::isa<clang::AsmStmt>(statement)) {
+    Refuse("inline assembly");
+  } else if (!llvm::isa<clang::NullStmt>(statement)) {
+    Refuse(absl::StrCat("a statement of the kind ", statement.getStmtClassName()));
+  }
+}
+
+// What goes between the braces of `body`, whether or not the source has any.
+void Printer::Contents(const clang::Stmt& body, int depth, std::string& out) {
+  const auto* block = llvm::dyn_cast<clang::CompoundStmt>(&body);
+  if (block == nullptr) return Statement(body, depth, out);
+  auto targets = llvm::count_if(block->body(), [](auto* part) { return HoldsTarget(part); });
+  for (const clang::Stmt* part : block->body()) {
+    if (const auto* group = llvm::dyn_cast<clang::DeclStmt>(part)) {
+      Declarations(*group, targets > 0, depth, out);
+      continue;
+    }
+    if (targets > 0 && HoldsTarget(part)) --targets;
+    Statement(*part, depth, out);
+  }
+}
+
+std::string Printer::Block(const clang::Stmt& body, int depth) {
+  std::string text = "{\n";
+  Contents(body, depth + 1, text);
+  return std::move(text) + Indent(depth) + "}";
+}
+
+void Printer::Declarations(const clang::DeclStmt& group, bool jumped_over, int depth,
+                           std::string& out) {
+  for (const clang::VarDecl* variable : VariablesOf(&group)) {
+    const std::string text = Variable(*variable, jumped_over);
+    if (!text.empty()) AddLine(depth, text, out);
+  }
+}
+
+std::string Printer::If(const clang::IfStmt& choice, int depth) {
+  std::string text = "if (" + Expression(*choice.getCond()).text + ") ";
+  text += Block(*choice.getThen(), depth);
+  if (choice.getElse() == nullptr) return text;
+  const auto* next = llvm::dyn_cast<clang::IfStmt>(choice.getElse());
+  return text + " else " + (next != nullptr ? If(*next, depth) : Block(*choice.getElse(), depth));
+}
+
+void Printer::For(const clang::ForStmt& loop, const std::string& pragma, int depth,
+                  std::string& out) {
+  const std::vector<const clang::VarDecl*> counters = VariablesOf(loop.getInit());
+  // In C++ the body shares the scope of the counters.
+  for (const clang::Stmt* part : loop.getBody()->children()) {
+    for (const clang::VarDecl* inner : VariablesOf(part)) {
+      if (std::ranges::count(counters, inner->getName(), &clang::VarDecl::getName) > 0) {
+        names_.Rename(*inner);
+      }
+    }
+  }
+  const bool jumped_into = HoldsTarget(loop.getBody());
+  const bool declared_before = counters.size() > (jumped_into ? 0 : 1);
+  std::string head = ";";
+  if (declared_before) {
+    AddLine(depth++, "{", out);
+    Declarations(*llvm::cast<clang::DeclStmt>(loop.getInit()), jumped_into, depth, out);
+  } else if (!counters.empty()) {
+    head = Variable(*counters[0], false);
+  } else if (const auto* start = llvm::dyn_cast_or_null<clang::Expr>(loop.getInit())) {
+    head = Expression(*start).text + ";";
+  }
+  if (loop.getCond() != nullptr) head += " " + Expression(*loop.getCond()).text;
+  head += ";";
+  if (loop.getInc() != nullptr) head += " " + Expression(*loop.getInc()).text;
+  out += pragma;
+  AddLine(depth, "for (" + head + ") " + Block(*loop.getBody(), depth), out);
+  if (declared_before) AddLine(depth - 1, "}", out);
+}
+
+void Printer::Labelled(const clang::Stmt& statement, int depth, std::string& out) {
+  std::string label = "default";
+  const clang::Stmt* inner = nullptr;
+  if (const auto* named = llvm::dyn_cast<clang::LabelStmt>(&statement)) {
+    label = names_.Local(*named->getDecl());
+    inner = named->getSubStmt();
+  } else {
+    inner = llvm::cast<clang::SwitchCase>(statement).getSubStmt();
+  }
+  if (const auto* one = llvm::dyn_cast<clang::CaseStmt>(&statement)) {
+    if (one->caseStmtIsGNURange()) Refuse("a range of cases");
+    const clang::Expr& value = *one->getLHS();
+    label = "case " + Integer(value.EvaluateKnownConstInt(context_), value.getType()).text;
+  }
+  AddLine(depth - 1, label + ":", out);
+  const size_t before = out.size();
+  Statement(*inner, depth, out);
+  if (out.size() == before) AddLine(depth, ";", out);
+}
+
+// No attribute of a statement changes what it does.
+void Printer::Attributed(const clang::AttributedStmt& statement, int depth, std::string& out) {
+  std::string pragma;
+  for (const clang::Attr* attribute : statement.getAttrs()) {
+    if (pragma.empty()) pragma = UnrollPragma(*attribute, context_);
+  }
+  const clang::Stmt& inner = *statement.getSubStmt();
+  if (const auto* loop = llvm::dyn_cast<clang::ForStmt>(&inner)) {
+    return For(*loop, pragma, depth, out);
+  }
+  if (llvm::isa<clang::WhileStmt, clang::DoStmt>(inner)) out += pragma;
+  Statement(inner, depth, out);
+}
+
+}  // namespace encke::kernels::to_cuda

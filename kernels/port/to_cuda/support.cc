@@ -1,0 +1,96 @@
+#include "kernels/port/to_cuda/support.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "kernels/port/to_cuda/shape.h"
+
+namespace encke::kernels::to_cuda {
+namespace {
+
+// A line "//: NAME" begins each piece.
+constexpr absl::string_view kSupportFiles[] = {
+#include "cuda_support.inc"
+};
+
+constexpr char kVectorTemplate[] = R"(template <class T, int N>
+struct alignas(sizeof(T) * (N == 3 ? 4 : N)) cl_vector {
+  T s[N == 3 ? 4 : N];
+};
+)";
+
+using Definitions = std::map<std::string, std::string>;
+
+const Definitions& Pieces() {
+  static const Definitions pieces = [] {
+    Definitions found;
+    for (const absl::string_view file : kSupportFiles) {
+      const std::vector<absl::string_view> parts = absl::StrSplit(file, "\n//: ");
+      for (size_t at = 1; at < parts.size(); ++at) {
+        found.insert(absl::StrSplit(parts[at], absl::MaxSplits('\n', 1)));
+      }
+    }
+    return found;
+  }();
+  return pieces;
+}
+
+const Definitions& TypeNames() {
+  static const Definitions names = [] {
+    Definitions found = {{"cl_vector", kVectorTemplate},
+                         {"half", "struct half {\n  ushort bits;\n};\n"}};
+    for (const Shape::Kind kind : {Shape::kSigned, Shape::kUnsigned, Shape::kReal}) {
+      for (int bits = kind == Shape::kReal ? 32 : 8; bits <= 64; bits *= 2) {
+        const std::string lane = Shape{kind, bits}.Name();
+        if (kind == Shape::kUnsigned) {
+          found[lane] = absl::StrCat("using ", lane, " = unsigned ", lane.substr(1), ";\n");
+        }
+        for (const int lanes : {2, 3, 4, 8, 16}) {
+          const std::string name = Shape{kind, bits, lanes}.Name();
+          found[name] = absl::StrCat("using ", name, " = cl_vector<", lane, ", ", lanes, ">;\n");
+        }
+      }
+    }
+    return found;
+  }();
+  return names;
+}
+
+// Appends the definition of each word of `code` that follows `prefix`, after those that it needs.
+void AppendNeeded(absl::string_view code, absl::string_view prefix, const Definitions& definitions,
+                  std::set<std::string>& met, std::string& out) {
+  for (size_t begin = 0, end = 0; begin < code.size(); begin = ++end) {
+    while (end < code.size() && (absl::ascii_isalnum(code[end]) || code[end] == '_')) ++end;
+    if (end == begin || !absl::EndsWith(code.substr(0, begin), prefix)) continue;
+    const auto found = definitions.find(std::string(code.substr(begin, end - begin)));
+    if (found == definitions.end() || !met.insert(found->first).second) continue;
+    AppendNeeded(found->second, prefix, definitions, met, out);
+    out += found->second;
+  }
+}
+
+std::string Needed(absl::string_view code, absl::string_view prefix,
+                   const Definitions& definitions) {
+  std::set<std::string> met;
+  std::string out;
+  AppendNeeded(code, prefix, definitions, met, out);
+  return out;
+}
+
+}  // namespace
+
+bool HasSupport(const std::string& name) { return Pieces().contains(name); }
+
+std::string SupportFor(absl::string_view code) { return Needed(code, "cl::", Pieces()); }
+
+bool IsTypeName(const std::string& name) { return TypeNames().contains(name); }
+
+std::string TypeNamesFor(absl::string_view code) { return Needed(code, "", TypeNames()); }
+
+}  // namespace encke::kernels::to_cuda

@@ -1,0 +1,183 @@
+// Types, and the layout of structs.
+#include <algorithm>
+
+#include "clang/AST/Attr.h"
+#include "clang/AST/RecordLayout.h"
+#include "kernels/port/to_cuda/printer.h"
+#include "kernels/reader/place.h"
+
+namespace encke::kernels::to_cuda {
+namespace {
+
+bool IsWrittenAsSize(clang::QualType type) {
+  const auto* alias = type->getAs<clang::TypedefType>();
+  return alias != nullptr && alias->getDecl()->getName() == "size_t" &&
+         type->isSpecificBuiltinType(clang::BuiltinType::ULong);
+}
+
+std::string DescribeType(clang::QualType type) {
+  if (type->isImageType()) return "an image";
+  if (type->isSamplerT()) return "a sampler";
+  if (type->isPipeType() || type->isReserveIDT()) return "a pipe";
+  if (type->isBlockPointerType()) return "a block";
+  if (type->isQueueT() || type->isClkEventT()) return "device-side enqueue";
+  if (type->isAtomicType()) return "an atomic type of OpenCL 2.0";
+  if (const auto* vector = type->getAs<clang::VectorType>();
+      vector != nullptr && vector->getElementType()->isHalfType()) {
+    return "half arithmetic";
+  }
+  return "the type " + type.getUnqualifiedType().getAsString();
+}
+
+std::string AlignedTo(uint64_t bits) { return absl::StrCat("__align__(", bits / 8, ") "); }
+
+}  // namespace
+
+// Address spaces are left out: CUDA's pointers reach all memory.
+std::string Printer::Declare(clang::QualType type, const std::string& declarator) {
+  if (!type->isIncompleteType() &&
+      context_.getTypeAlign(type) < context_.getTypeAlign(type.getCanonicalType())) {
+    Refuse("a type with a lowered alignment");
+  }
+  if (const clang::ArrayType* array = context_.getAsArrayType(type)) {
+    const auto* sized = llvm::dyn_cast<clang::ConstantArrayType>(array);
+    if (sized == nullptr || sized->getSize() == 0) return Refuse("an array without a size").text;
+    return Declare(array->getElementType(),
+                   absl::StrCat(declarator.starts_with('*') ? "(" + declarator + ")" : declarator,
+                                "[", sized->getSize().getZExtValue(), "]"));
+  }
+  const bool constant =
+      type.isConstQualified() || type.getAddressSpace() == clang::LangAS::opencl_constant;
+  const bool changing = type.isVolatileQualified();
+  const bool attached = declarator.empty() || declarator[0] == '*' || declarator[0] == '[';
+  const std::string rest = attached ? declarator : " " + declarator;
+  if (type->isPointerType()) {
+    return Declare(type->getPointeeType(),
+                   absl::StrCat("*", constant ? " const" : "", changing ? " volatile" : "", rest));
+  }
+  return absl::StrCat(constant ? "const " : "", changing ? "volatile " : "", BaseType(type), rest);
+}
+
+std::string Printer::DeclareAligned(const clang::VarDecl& variable, clang::QualType type,
+                                    const std::string& name) {
+  std::string declared = Declare(type, name);
+  if (!printed_.refusal.empty()) return declared;
+  const uint64_t wanted = context_.toBits(context_.getDeclAlign(&variable));
+  if (wanted <= context_.getTypeAlign(type.getCanonicalType())) return declared;
+  return AlignedTo(wanted) + declared;
+}
+
+std::string Printer::BaseType(clang::QualType type) {
+  if (type->isVoidType()) return "void";
+  if (type->isBooleanType()) return "bool";
+  if (type->isHalfType()) return "half";
+  if (type->isEventT()) return "int";
+  if (IsWrittenAsSize(type)) return "size_t";
+  if (const clang::RecordDecl* record = type->getAsRecordDecl()) {
+    if (std::ranges::count(records_, record) == 0) records_.push_back(record);
+    return names_.Global(*record);
+  }
+  // Clang's long long, which a literal such as 1ULL has.
+  if (type->isBuiltinType() && type->isIntegerType() && context_.getTypeSize(type) == 128) {
+    printed_.uses_int128 = true;
+    return type->isSignedIntegerType() ? "__int128" : "unsigned __int128";
+  }
+  return ShapeOf(type).Name();
+}
+
+clang::QualType Printer::WithoutConst(clang::QualType type) const {
+  clang::Qualifiers qualifiers;
+  const clang::QualType bare = context_.getUnqualifiedArrayType(type, qualifiers);
+  return qualifiers.hasVolatile() ? bare.withVolatile() : bare;
+}
+
+std::optional<Shape> Printer::FindShape(clang::QualType type) const {
+  Shape shape;
+  shape.pointer = type->isPointerType();
+  if (shape.pointer) type = type->getPointeeType();
+  if (const auto* vector = type->getAs<clang::ExtVectorType>()) {
+    shape.lanes = static_cast<int>(vector->getNumElements());
+    type = vector->getElementType();
+    if (std::ranges::count(std::array{2, 3, 4, 8, 16}, shape.lanes) == 0) return std::nullopt;
+  }
+  if (type->isIncompleteType() || type->isBooleanType()) return std::nullopt;
+  if (!type->isEnumeralType() && !(type->isBuiltinType() && type->isArithmeticType())) return {};
+  shape.bits = static_cast<int>(context_.getTypeSize(type));
+  shape.kind = type->isRealFloatingType()                 ? Shape::kReal
+               : type->isSignedIntegerOrEnumerationType() ? Shape::kSigned
+                                                          : Shape::kUnsigned;
+  // A packed enumeration promotes unlike the integer that would stand for it.
+  const int least_bits = shape.real() || type->isEnumeralType() ? 32 : 8;
+  if (shape.bits < least_bits || shape.bits > 64) return std::nullopt;
+  return shape;
+}
+
+Shape Printer::ShapeOf(clang::QualType type) {
+  const std::optional<Shape> shape = FindShape(type);
+  if (!shape) {
+    Refuse(DescribeType(type));
+    return {};
+  }
+  if (shape->real() && shape->bits == 64 && printed_.double_at.empty()) {
+    printed_.double_at = PlaceOf(context_, where_);
+  }
+  return *shape;
+}
+
+// Lays the members out as C++ will, and refuses the struct if Clang has them elsewhere.
+void Printer::DefineRecord(const clang::RecordDecl& record, std::string& out) {
+  if (!record.isCompleteDefinition() || !defined_records_.insert(&record).second) return;
+  const clang::ASTRecordLayout& layout = context_.getASTRecordLayout(&record);
+  const bool packed = record.hasAttr<clang::PackedAttr>();
+  std::string members;
+  uint64_t end = 0;
+  uint64_t strictest = 8;
+  bool same = !record.field_empty();
+  for (const clang::FieldDecl* field : record.fields()) {
+    const clang::QualType type = field->getType();
+    const clang::QualType element = context_.getBaseElementType(type);
+    if (const clang::RecordDecl* inner = element->getAsRecordDecl()) DefineRecord(*inner, out);
+    where_ = field->getLocation();
+    if (field->isBitField()) Refuse("a bit-field");
+    const std::string declared = Declare(WithoutConst(type), names_.Local(*field));
+    if (!printed_.refusal.empty()) return;
+    const uint64_t natural = context_.getTypeAlign(type.getCanonicalType());
+    // Copying one takes a reference to it, which CUDA assumes to be aligned.
+    if (packed && natural > 8 && !element->isScalarType()) {
+      Refuse("a vector or a struct in a packed struct");
+    }
+    const uint64_t alignment =
+        packed ? 8 : std::max<uint64_t>(context_.getTypeAlign(type), field->getMaxAlignment());
+    const uint64_t offset = record.isUnion() ? 0 : llvm::alignTo(end, alignment);
+    same = same && offset == layout.getFieldOffset(field->getFieldIndex());
+    end = std::max(end, offset + context_.getTypeSize(type.getCanonicalType()));
+    strictest = std::max(strictest, alignment);
+    absl::StrAppend(&members, "  ", alignment > natural ? AlignedTo(alignment) : "", declared,
+                    ";\n");
+  }
+  where_ = record.getLocation();
+  const uint64_t alignment = context_.toBits(layout.getAlignment());
+  const uint64_t size = context_.toBits(layout.getSize());
+  if (!same || alignment < strictest || llvm::alignTo(end, alignment) != size) {
+    Refuse("a struct that C++ would lay out differently");
+  }
+  const std::string& name = names_.Global(record);
+  absl::StrAppend(&out, record.isUnion() ? "union " : "struct ",
+                  packed ? "__attribute__((packed)) " : "",
+                  alignment > strictest ? AlignedTo(alignment) : "", name, " {\n", members, "};\n");
+  absl::StrAppend(&out, "static_assert(sizeof(", name, ") == ", size / 8, ");\n\n");
+}
+
+std::string Printer::Records() {
+  std::string definitions;
+  // Members name further structs.
+  for (size_t next = 0; next != records_.size();) DefineRecord(*records_[next++], definitions);
+  std::string declarations;
+  for (const clang::RecordDecl* record : records_) {
+    absl::StrAppend(&declarations, record->isUnion() ? "union " : "struct ", names_.Global(*record),
+                    ";\n");
+  }
+  return declarations.empty() ? "" : declarations + "\n" + definitions;
+}
+
+}  // namespace encke::kernels::to_cuda
