@@ -43,7 +43,8 @@ class Body {
   Code Value(const Expr& expression);
   Code Place(const Expr& expression);
   Code Load(const Expr& place);
-  Code Discard(const Expr& expression);
+  void CheckRead(const Code& place, QualType type) const;
+Code Discard(const Expr& expression);
   Code Condition(const Expr& expression);
   // The address of a place, which is how a reference is bound, or else the value.
   Code Operand(const Expr& expression);
@@ -72,8 +73,8 @@ class Body {
   Code ToBase(Code place, QualType derived, const clang::CastExpr& cast);
   // Between numbers, as a GPU converts them.
   Code Convert(const Code& value, QualType from, QualType to, const std::string& rounding = "");
-  // With exactly this type in C too, as OpenCL's overloaded functions need.
-  Code Exactly(const Expr& expression, QualType type);
+  // The value, less any last conversion that C would make by itself.
+Code Implied(const Expr& expression);
 
   // objects.cc
   Code PartOf(const Code& whole, const Part& part, bool is_place = true);
@@ -92,7 +93,8 @@ class Body {
 
   // calls.cc: each gives a pointer for a function that returns a reference, unless `by_value`.
   Code Call(const clang::CallExpr& call, bool by_value = false);
-  std::vector<Code> Arguments(const Exprs& expressions, Steps& steps);
+  // If the callee `only_reads`, it cannot tell a number from a copy of it.
+std::vector<Code> Arguments(const Exprs& expressions, Steps& steps, bool only_reads = false);
   Code Invoke(Request request, std::vector<Code> arguments);
   Code Primitive(const clang::CallExpr& call, const clang::FunctionDecl& callee);
   Code FromLibrary(const clang::CallExpr& call, const std::string& name);

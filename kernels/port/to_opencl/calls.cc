@@ -55,15 +55,15 @@ Code Apply(const std::string& recipe, const std::vector<Code>& arguments) {
 
 }  // namespace
 
-std::vector<Code> Body::Arguments(const Exprs& expressions, Steps& steps) {
+std::vector<Code> Body::Arguments(const Exprs& expressions, Steps& steps, bool only_reads) {
   return Operands(expressions, steps, [&](const Expr& argument) {
-    // A copy of a constant is in the same space as most of what it is compared with. It would not
-    // do where a reference to it could be returned.
-    const bool lent = argument.isGLValue() && instance_.result.empty();
-    const std::optional<Code> constant = lent ? NamedConstant(argument) : std::nullopt;
-    if (!constant) return Operand(argument);
-    const Code place = Temporary(argument.getType(), {});
-    return After({Infix(place, "=", *constant)}, AddressOf(place));
+    // A copy is in a known space, where the result of a min or max may be in either of two.
+    const QualType type = argument.getType();
+    const bool copies = only_reads && argument.isGLValue() && type->isArithmeticType() &&
+        (llvm::isa<clang::CallExpr, clang::ConditionalOperator>(Bare(argument)) || NamedConstant(argument));
+    if (!copies) return Operand(argument);
+    const Code place = Temporary(type, {});
+    return After({Infix(place, "=", Load(argument))}, AddressOf(place));
   });
 }
 
@@ -107,7 +107,8 @@ Code Body::Call(const clang::CallExpr& call, bool by_value) {
   const auto* written = llvm::dyn_cast<clang::CXXOperatorCallExpr>(&call);
   const bool right_first = written != nullptr && written->isAssignmentOp();
   if (right_first) std::ranges::reverse(operands);
-  std::vector<Code> arguments = Arguments(operands, steps);
+  const bool only_reads = !effects_.Of(call).writes_memory && (by_value || call.isPRValue()) && types_.SlotCount(call.getType()) == 0;
+std::vector<Code> arguments = Arguments(operands, steps, only_reads);
   if (right_first) std::ranges::reverse(arguments);
   return After(steps, Invoke({.function = callee, .by_value = by_value}, arguments));
 }
@@ -184,7 +185,7 @@ Code Body::Primitive(const clang::CallExpr& call, const clang::FunctionDecl& cal
   const std::optional<std::string> rounding = RoundingOf(name);
   if (rounding && call.getNumArgs() == 1 && type->isArithmeticType()) {
     const QualType from = call.getArg(0)->getType();
-    const Code value = Exactly(*call.getArg(0), from);
+    const Code value = Value(*call.getArg(0));
     if (type->isIntegerType()) return Convert(value, from, type, *rounding);
     return Called(absl::StrCat("convert_", types_.Scalar(type), *rounding), {value});
   }
@@ -205,8 +206,7 @@ Code Body::FromLibrary(const clang::CallExpr& call, const std::string& name) {
   if (!recipe) Refuse(DescribeMissing(name));
   Steps steps;
   std::vector<Code> arguments = Operands(OperandsOf(call), steps, [&](const Expr& argument) {
-    return type_of(argument)->isArithmeticType() ? Exactly(argument, type_of(argument))
-                                                 : Value(argument);
+    return Convert(Value(argument), argument.getType(), type_of(argument));
   });
   Marks marks{family != Family::kAny ? types_.Scalar(first) : "",
               types_.DeclareMutable(call.getType(), "", Unknowns(call.getType()))};

@@ -8,10 +8,9 @@ namespace {
 
 bool IsRawMemory(clang::QualType type) { return type->isVoidType() || type->isCharType(); }
 
-// C makes these conversions by itself, wherever C++ does.
+// C makes these conversions of an operand, an argument or an initialiser by itself.
 bool GoesWithoutSaying(const clang::CastExpr& cast) {
-  const auto* implicit = llvm::dyn_cast<clang::ImplicitCastExpr>(&cast);
-  if (implicit == nullptr || implicit->isPartOfExplicitCast()) return false;
+  if (!llvm::isa<clang::ImplicitCastExpr>(cast)) return false;
   return cast.getCastKind() == clang::CK_IntegralCast ||
          cast.getCastKind() == clang::CK_IntegralToFloating ||
          (cast.getCastKind() == clang::CK_FloatingCast && IsDouble(cast.getType()));
@@ -21,6 +20,7 @@ bool GoesWithoutSaying(const clang::CastExpr& cast) {
 
 Code Body::Convert(const Code& value, QualType from, QualType to, const std::string& rounding) {
   if (context_.hasSameUnqualifiedType(from, to)) return value;
+if (!from->isArithmeticType() && !from->isEnumeralType()) Refuse("an argument that is not a number");
   if (to->isBooleanType()) return Infix(value, "!=", {"0"});
   const std::string name = types_.Scalar(to);
   if (!from->isRealFloatingType() || to->isRealFloatingType()) return CastTo(name, value);
@@ -36,24 +36,12 @@ Code Body::Convert(const Code& value, QualType from, QualType to, const std::str
   return name == result ? Called(helper, {value}) : CastTo(name, Called(helper, {value}));
 }
 
-Code Body::Exactly(const Expr& expression, QualType type) {
-  const Expr* inner = &Bare(expression);
-  const auto* cast = llvm::dyn_cast<clang::CastExpr>(inner);
-  if (cast != nullptr && GoesWithoutSaying(*cast)) {
-    if (context_.hasSameUnqualifiedType(cast->getType(), type)) {
-      const auto value = Evaluated(context_, *cast);
-      if (value && llvm::isa<clang::IntegerLiteral>(Bare(*cast->getSubExpr()))) {
-        return Number(*cast, *value);
-      }
-      inner = cast->getSubExpr();
-    } else {
-      return Convert(Exactly(*cast, cast->getType()), cast->getType(), type);
-    }
-  }
-  const QualType own = inner->getType();
-  if (!own->isArithmeticType() && !own->isEnumeralType())
-    Refuse("an argument that is not a number");
-  return Convert(Value(*inner), own, type);
+Code Body::Implied(const Expr& expression) {
+  const auto* cast = llvm::dyn_cast<clang::CastExpr>(&expression);
+  if (cast == nullptr || !GoesWithoutSaying(*cast)) return Value(expression);
+  const Expr& operand = *cast->getSubExpr();
+  if (llvm::isa<clang::IntegerLiteral>(operand) && !cast->getType()->isIntegerType()) return Value(expression);
+  return Value(operand);
 }
 
 Code Body::Reinterpret(const Code& pointer, QualType from, QualType to) {
@@ -105,7 +93,8 @@ Code Body::Cast(const clang::CastExpr& cast) {
   const Expr& operand = *cast.getSubExpr();
   const QualType from = operand.getType();
   const QualType to = cast.getType();
-  if (IsDouble(to) && !GoesWithoutSaying(cast) && cast.getCastKind() != clang::CK_LValueToRValue) {
+  const auto* implicit = llvm::dyn_cast<clang::ImplicitCastExpr>(&cast);
+if (IsDouble(to) && (implicit == nullptr || implicit->isPartOfExplicitCast())) {
     site_.NeedDouble(Site::Double::kWritten);
   }
   switch (cast.getCastKind()) {
@@ -120,11 +109,10 @@ Code Body::Cast(const clang::CastExpr& cast) {
     case clang::CK_FloatingToIntegral:
     case clang::CK_FloatingToBoolean:
       // A constant such as (float)M_PI must not cause a need for doubles.
-      if (IsDouble(from) || (llvm::isa<clang::IntegerLiteral>(operand) && !to->isIntegerType())) {
+      if (IsDouble(from) || llvm::isa<clang::IntegerLiteral>(operand)) {
         if (const auto value = Evaluated(context_, cast)) return Number(cast, *value);
       }
-      if (IsDouble(to)) site_.NeedDouble(Site::Double::kResult);
-      return GoesWithoutSaying(cast) ? Value(operand) : Convert(Value(operand), from, to);
+      return Convert(Value(operand), from, to);
     case clang::CK_PointerToBoolean:
       return Infix(Value(operand), "!=", {"0"});
     case clang::CK_NullToPointer:

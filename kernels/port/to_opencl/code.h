@@ -37,7 +37,9 @@ struct Code {
   // If the text is a `*` and a pointer, the pointer.
   std::string address;
   Binds address_binds = Binds::kPostfix;
-  // For an array that is known by a pointer to its first element, the name of that.
+  // If the text is a `&` and a place, the place.
+std::string target;
+// For an array that is known by a pointer to its first element, the name of that.
   std::string first_element;
 
   // The text as an operand that must bind at least so tightly.

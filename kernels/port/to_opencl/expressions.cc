@@ -174,12 +174,14 @@ Code Body::Load(const Expr& place) {
     }
   }
   const Code code = Place(bare);
-  const bool is_volatile = place.getType().isVolatileQualified();
-  // Such code counts on a warp's threads running in step.
-  if (is_volatile && inference_.Resolve(code.slots[0]) == kLocal) {
-    Refuse("warp-synchronous code, which reads volatile shared memory,");
-  }
-  return Loaded(code);
+  CheckRead(code, place.getType());
+return Loaded(code);
+}
+
+// Code that reads volatile shared memory counts on a warp's threads running in step.
+void Body::CheckRead(const Code& place, QualType type) const {
+if (type.isVolatileQualified() && inference_.Resolve(place.slots[0]) == kLocal) {
+Refuse("warp-synchronous use of volatile shared memory"); }
 }
 
 Code Body::Discard(const Expr& expression) {
@@ -215,7 +217,7 @@ Code Body::Condition(const Expr& expression) {
 }
 
 Code Body::Operand(const Expr& expression) {
-  return expression.isGLValue() ? AddressOf(Place(expression)) : Value(expression);
+  return expression.isGLValue() ? AddressOf(Place(expression)) : Implied(expression);
 }
 
 std::vector<Code> Body::Operands(const Exprs& expressions, Steps& steps,
@@ -266,7 +268,7 @@ Code Body::Element(const clang::ArraySubscriptExpr& element) {
   if (!element.getBase()->getType()->isPointerType()) Refuse("a vector of Clang's own");
   Steps steps;
   const std::vector<Code> parts = Operands({element.getLHS(), element.getRHS()}, steps,
-                                           [&](const Expr& part) { return Value(part); });
+                                           [&](const Expr& part) { return Implied(part); });
   const Code place{.text = absl::StrCat(parts[0].As(Binds::kPostfix), "[", parts[1].text, "]"),
                    .slots = parts[element.getBase() == element.getLHS() ? 0 : 1].slots};
   return steps.empty() ? place : Dereferenced(After(steps, AddressOf(place)));

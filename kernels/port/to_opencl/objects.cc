@@ -113,8 +113,7 @@ Code Body::Object(const Expr& expression) {
     return After(steps, Loaded(place));
   }
   Code value = Direct(expression, type);
-  if (!type->isScalarType()) {
-    value.text = absl::StrCat("(", types_.DeclareMutable(type, "", value.slots), ")", value.text);
+  if (!type->isScalarType()) { value.text = absl::StrCat("(", types_.DeclareMutable(type, "", value.slots), ")", value.text);
   }
   return value;
 }
@@ -147,7 +146,7 @@ Code Body::Direct(const Expr& initialiser, QualType type) {
     return CastTo(types_.Scalar(type), {"0"});
   }
   if (llvm::isa<clang::StringLiteral>(bare)) return {Place(bare).text};
-  if (!llvm::isa<clang::InitListExpr, clang::LambdaExpr>(bare)) return Value(initialiser);
+  if (!llvm::isa<clang::InitListExpr, clang::LambdaExpr>(bare)) return Implied(initialiser);
   const Slots slots = Unknowns(type);
   const Exprs elements = ElementsOf(bare);
   const clang::ArrayType* array = context_.getAsArrayType(type);
@@ -255,7 +254,7 @@ void Body::Initialize(const Code& place, QualType type, const Expr& initialiser,
   } else if (IsEmptyClass(type)) {
     steps.push_back(Discard(CopiedBy(bare) != nullptr ? *CopiedBy(bare) : bare));
   } else {
-    const Code value = type->isReferenceType() ? Operand(initialiser) : Value(initialiser);
+    const Code value = type->isReferenceType() ? Operand(initialiser) : Implied(initialiser);
     Equate(Loaded(place).slots, value.slots);
     steps.push_back(Infix(place, "=", value));
   }

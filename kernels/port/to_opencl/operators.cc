@@ -38,7 +38,7 @@ Code Body::Unary(const clang::UnaryOperator& operation) {
       return Prefixed(sign, Condition(operand));
     case clang::UO_Minus:
     case clang::UO_Not:
-      return Prefixed(sign, Value(operand));
+      return Prefixed(sign, Implied(operand));
     case clang::UO_Plus:
     case clang::UO_Extension:
       return Value(operand);
@@ -77,7 +77,7 @@ Code Body::Binary(const clang::BinaryOperator& operation) {
   }
   Steps steps;
   const std::vector<Code> parts =
-      Operands({&left, &right}, steps, [&](const Expr& part) { return Value(part); });
+      Operands({&left, &right}, steps, [&](const Expr& part) { return Implied(part); });
   const QualType type = operation.getType();
   if (operation.isShiftOp() && !IsBelow(context_, right, context_.getTypeSize(type))) {
     return After(steps, Shift(parts[0], type, sign, parts[1]));
@@ -102,7 +102,8 @@ Code Body::Assign(const Expr& assignment) {
     const std::string sign = step.isIncrementOp() ? "++" : "--";
     if (target.getType()->isBooleanType()) Refuse("the increment of a bool");
     const Code place = Place(target);
-    Code result = step.isPrefix() ? Prefixed(sign, place) : Code{place.As(Binds::kPostfix) + sign};
+    CheckRead(place, target.getType());
+Code result = step.isPrefix() ? Prefixed(sign, place) : Code{place.As(Binds::kPostfix) + sign};
     result.slots = Loaded(place).slots;
     return result;
   }
@@ -120,13 +121,10 @@ Code Body::Assign(const Expr& assignment) {
       left.ConflictsWith(later) || (later.writes_memory && effects_.Holder(target) == nullptr &&
                                     !llvm::isa<clang::CallExpr>(Bare(*source)));
   Steps steps;
-  Code right = Value(*source);
+  Code right = Implied(*source);
   if (in_order) right = Pin(right, source->getType(), steps);
   const Code place = Place(target);
-  if (compound != nullptr && target.getType().isVolatileQualified() &&
-      inference_.Resolve(place.slots[0]) == kLocal) {
-    Refuse("warp-synchronous code, which reads volatile shared memory,");
-  }
+  if (compound != nullptr) CheckRead(place, target.getType());
   if (compound == nullptr) Equate(Loaded(place).slots, right.slots);
   Code result = compound != nullptr ? CompoundAssign(*compound, place, right, steps)
                                     : Infix(place, "=", right);
@@ -152,21 +150,16 @@ Code Body::CompoundAssign(const clang::CompoundAssignOperator& operation, const 
   return Infix(held, "=", Convert(result, computed, type));
 }
 
-// C's assignments are not places.
+// C's assignments are not places, so the place is worked out again afterwards.
 Code Body::AssignedPlace(const Expr& assignment) {
   const Expr& target = *TargetOf(assignment);
   const Expr* source = SourceOf(assignment);
-  if (effects_.Of(target).Changes() || !effects_.Of(target).reads.empty() ||
-      effects_.Of(target).reads_memory) {
-    // The place is worked out twice, so the assignment must not move it.
-    const Expr& bare = Bare(target);
-    const auto* member = llvm::dyn_cast<clang::MemberExpr>(&bare);
-    const bool fixed =
-        llvm::isa<clang::DeclRefExpr>(member != nullptr ? Bare(*member->getBase()) : bare);
-    const bool undisturbed = !effects_.Of(target).Changes() && !effects_.Of(target).reads_memory &&
-                             (source == nullptr || !effects_.Of(*source).Changes());
-    if (!fixed && !undisturbed) Refuse("a reference to the result of an assignment");
-  }
+  const Effects::Footprint& finding = effects_.Of(target);
+  const bool stays = llvm::isa<clang::DeclRefExpr>(Bare(target)) ||
+                     (!finding.Changes() && !finding.reads_memory &&
+                      (effects_.Holder(target) == nullptr || !llvm::isa<clang::ArraySubscriptExpr>(Bare(target))) &&
+                      (source == nullptr || !finding.ConflictsWith(effects_.Of(*source))));
+  if (!stays) Refuse("a reference to the result of an assignment");
   const Code done = Assign(assignment);
   return Dereferenced(After({done}, AddressOf(Place(target))));
 }

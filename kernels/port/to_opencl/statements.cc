@@ -103,11 +103,11 @@ void Body::Jump(const Stmt& statement) {
     if (!value || numbered->getRHS() != nullptr) Refuse("a range of cases");
     head = "case " + Number(*numbered->getLHS(), *value).text;
   }
-  // In C, only a statement may follow a label.
   const size_t at = lines_.size();
-  Line(head + ":");
-  Statement(entry->getSubStmt());
-  if (lines_.size() == at + 1 || llvm::isa<clang::DeclStmt>(entry->getSubStmt())) lines_[at] += ";";
+lines_.push_back(absl::StrCat(std::string(2 * indent_ - 1, ' '), head, ":"));
+Statement(entry->getSubStmt());
+// In C, a label cannot stand before a declaration or the end of a block.
+if (lines_.size() == at + 1 || llvm::isa<clang::DeclStmt, clang::IfStmt, clang::AttributedStmt>(entry->getSubStmt())) lines_[at] += ";";
 }
 
 void Body::ExpressionStatement(const Expr& expression) {
@@ -183,11 +183,7 @@ void Body::If(const clang::IfStmt& choice) {
   Statement(choice.getInit());
   Statement(choice.getConditionVariableDeclStmt());
   if (const std::optional<const Stmt*> known = KnownBranch(context_, choice)) {
-    if (*known != nullptr) {
-      Open("");
-      Inside(*known);
-      Close();
-    }
+    Inside(*known);
   } else {
     const Stmt* rest = &choice;
     std::string joint;
@@ -258,7 +254,7 @@ void Body::Return(const clang::ReturnStmt& leave) {
     if (given != nullptr) Emit({Discard(*given)});
     return Retire();
   }
-  const Code value = ResultType()->isReferenceType() ? Operand(*given) : Value(*given);
+  const Code value = ResultType()->isReferenceType() ? Operand(*given) : Implied(*given);
   Equate(instance_.result, value.slots);
   if (guard_ == nullptr) return Line(absl::StrCat("return ", value.text, ";"));
   Emit({Infix(result_, "=", value)});

@@ -57,7 +57,7 @@ __global__ void language(int width, const int* __restrict__ in, int* out) {
 
   put(scale(v) + scale(v, kSides) + scale(1.0f) + factorial(5));
   put(kPrimes[v & 7] + (kCircle - kSquare < 0) + static_cast<int>(Size::kLarge));
-  put(larger(in[i], 0) + larger(v, kSides));
+  put(larger(larger(in[i], 0), 1) + larger(v, kSides) + long{v} * (1 << 30) / (1 << 30));
   put(power<3>(v) + total(v, 1, 'a', true));
   put(twice([=](auto a) { return a * v + 1; }, 2));
 

@@ -15,13 +15,14 @@ namespace settings { __constant__ int2 shift; }
 
 __device__ float weigh(float3 at) { return at.x * weights[0] + at.y * weights[1] + at.z * weights[3]; }
 
-__global__ void layouts(bool negate, float3 offset, size_t n, const Body* bodies,
+__global__ void layouts(bool negate, float3 offset, size_t n, float4 scale, const Body* bodies,
                         const Packed* packed, float* out) {
   const Body body = bodies[threadIdx.x];
   __shared__ float staged[4 * 8];
   reinterpret_cast<float4*>(staged)[threadIdx.x] =
       make_float4(weigh(body.at) + offset.z + settings::shift.y,
-                  body.fixed + body.tag + body.charge + n, body.speed.y, packed[threadIdx.x].value);
+                  body.fixed + body.tag + body.charge + n, body.speed.y,
+                  scale.w * packed[threadIdx.x].value);
   __syncthreads();
   for (int i = threadIdx.x; i < 32; i += 8) out[i] = negate ? -staged[i] : staged[i];
 }
