@@ -67,7 +67,8 @@ std::string EntryName(const v1::KernelSource& source) {
 }
 
 // Returns what the preprocessor met in the program as it was given.
-ParseNotes ReadProgram(v1::Program program, const Flattener& flattener, v1::Reading& reading) {
+ParseNotes ReadProgram(const v1::Program& program, const Flattener& flattener,
+                       v1::Reading& reading) {
   const bool cuda = program.api() == v1::API_CUDA;
   const std::string probe = cuda ? EntryProbe(program.entry()) : "";
   const std::optional<host::DeviceCode> device =
@@ -76,7 +77,8 @@ ParseNotes ReadProgram(v1::Program program, const Flattener& flattener, v1::Read
   v1::Program probed = reading.program();
   *probed.mutable_files(0)->mutable_text() += probe;
   ParseNotes notes = Parse(probed, [&](clang::ASTContext& context, const ParseNotes& met) {
-    Describe(context, met, device ? device->names : flattener.names(), device ? device->launched : Words(), reading);
+    Describe(context, met, device ? device->names : flattener.names(),
+             device ? device->launched : Words(), reading);
   });
   reading.set_diagnostics(notes.log + reading.diagnostics());
   if (!device) return notes;
@@ -93,7 +95,7 @@ v1::Reading ReadFlattened(const v1::KernelSource& source, Flattener& flattener) 
 
     v1::Program program = flattener.Flatten();
     program.set_entry(EntryName(source));
-    const ParseNotes notes = ReadProgram(std::move(program), flattener, reading);
+    const ParseNotes notes = ReadProgram(program, flattener, reading);
     const absl::StatusOr<bool> learned = LearnSpellings(notes, flattener);
     if (!learned.ok()) {
       reading.set_refusal(Printable(learned.status().message()));

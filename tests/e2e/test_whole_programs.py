@@ -47,11 +47,13 @@ def test_only_the_device_code_is_compiled(gpu_pool, name):
 
 
 def test_a_template_is_refused_with_the_instance_that_the_host_launches(gpu_pool):
-    assert "--kernel 'largest<float, 64>'" in gpu_pool.refusal("run", PROGRAMS / "sample.cu", *ON_GPU)
+    assert "--kernel 'largest<float, 64>'" in gpu_pool.refusal(
+        "run", PROGRAMS / "sample.cu", *ON_GPU
+    )
 
 
 def test_an_error_in_device_code_has_its_own_line(gpu_pool):
-    lines = (PROGRAMS / "tutorial.cu").read_text().replace("points\\n\", n", '", oops').splitlines()
+    lines = (PROGRAMS / "tutorial.cu").read_text().replace('points\\n", n', '", oops').splitlines()
     line = next(number for number, text in enumerate(lines, 1) if "oops" in text)
     source = gpu_pool.write("saved.cu", "\ufeff" + "\r\n".join(lines))
     job = gpu_pool.ask("run", source, *ON_GPU, *arguments(CASES["tutorial"][2]), status=1)

@@ -86,6 +86,7 @@ TEST(HostCode, LeavesWhatDeviceCodeReaches) {
   const std::string text = DeviceText(std::string(R"(
       typedef unsigned long long uint64_t;
       static const int kOne = 1, kTwo = kOne + 1;
+      const float FLT_MAX = 1e30f;
       enum { kLow, kHigh = kTwo };
       typedef float (*Step)(float);
       template <class T> using Pair = T[kHigh];
@@ -101,16 +102,40 @@ TEST(HostCode, LeavesWhatDeviceCodeReaches) {
       using namespace tools;
       __global__ void k(Range range, Shape* shape, uint64_t* x) {
         Pair<Step> steps = {halve};
-        for (int n : range + third()) *x = steps[kLow](n) * kScale<float>;
+        for (int n : range + third()) *x = steps[kLow](std::move(n)) * kScale<float> * FLT_MAX;
       #if __CUDA_ARCH__ >= 900
         *x = NEWER(1);
       #endif
       }
       float halve(float v) { return v / 2; })") +
                                       kMain);
-  for (const char* kept : {"kScale<float> = 2", "virtual", "float newer", "v / 2"}) {
+  for (const char* kept : {"kScale<float> = 2", "1e30f", "virtual", "float newer", "v / 2"}) {
     EXPECT_THAT(text, HasSubstr(kept));
   }
+}
+
+TEST(HostCode, GoesEvenIfDeviceCodeHasTheSameNames) {
+  EXPECT_THAT(DeviceText(absl::StrCat(R"(
+      using namespace std;
+      const float dt = sqrtf(2 /* gone */);
+      const std::string name = "gone";
+      void down(int n);
+      void up(int n) { puts("gone"), down(n); }
+      void down(int n) { puts("gone"), up(n); }
+      struct Grid { ~Grid() { cudaFree(gone); } int size() { return gone.size(); } float* at; };
+      template <class T> __device__ void swap(T& a, T& b) { a = b; }
+      __global__ void k(Grid g, float dt, int name, int up, int size) {
+        swap(g.at[name + up], g.at[size]);
+      })",
+                                      kMain)),
+              Not(HasSubstr("gone")));
+}
+
+TEST(HostCode, LeavesWhatOnlyTheKernelsNameMentions) {
+  const std::string text = absl::StrCat(
+      "typedef double real;\n#define REAL real\ntemplate <class T> __global__ void k(T x) {}",
+      kMain);
+  EXPECT_THAT(Layouts(SignatureOf(Cuda(text, "k<REAL>"))), ElementsAre("x VALUE float64x1 8"));
 }
 
 TEST(HostCode, MayComeFromTheSameMacroOrHeaderAsDeviceCode) {

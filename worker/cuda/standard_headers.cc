@@ -131,6 +131,7 @@ constexpr const char* kTypes = R"(#pragma once
 typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
+typedef long ssize_t;
 )";
 
 // The toolkit's own also has the algorithms that a host calls, which NVRTC cannot compile.

@@ -1,12 +1,14 @@
 #include "kernels/reader/host/device_code.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "clang/AST/ASTContext.h"
+#include "kernels/reader/entry.h"
 #include "kernels/reader/host/eraser.h"
 #include "kernels/reader/host/headers.h"
 #include "kernels/reader/host/selection.h"
@@ -18,7 +20,7 @@ namespace encke::kernels::host {
 namespace {
 
 // Each takes a parse.
-constexpr int kMaxTrials = 64;
+constexpr int kMaxTrials = 32;
 
 bool TestsArchitecture(const Scan& names) {
   const auto varies = [](const std::string& name) {
@@ -29,13 +31,29 @@ bool TestsArchitecture(const Scan& names) {
          std::ranges::any_of(names.substituted, varies);
 }
 
+// Makes the names in the kernel's template arguments an aside, with those that they expand to.
+v1::Program WithNamesOf(const std::string& probe, v1::Program program) {
+  absl::StrAppend(program.mutable_files(0)->mutable_text(), "\n#pragma entry ",
+                  absl::StrJoin(ScanText(probe).code, " "), "\n");
+  return program;
+}
+
+// Clang lets a constant be computed when the program starts, but NVRTC does not.
+bool IsInitialisedLate(const clang::Decl& declaration) {
+  const auto* variable = llvm::dyn_cast<clang::VarDecl>(&declaration);
+  return variable != nullptr && !variable->isInvalidDecl() && !variable->isTemplated() &&
+         variable->getType().isConstQualified() && variable->hasInit() &&
+         !variable->hasConstantInitialization();
+}
+
 class Separator {
  public:
-  Separator(const v1::Program& program, const Scan& names, const std::string& probe)
-      : program_(InHostSetting(program, names)),
+  Separator(const v1::Program& program, const Scan& names, const std::string& probe,
+            const Words& own_limits)
+      : program_(InHostSetting(program, names, own_limits)),
         probe_(probe),
-        wanted_(ScanText(probe).code),
-        text_(Tokenize(program_, TestsArchitecture(names))),
+
+        text_(Tokenize(WithNamesOf(probe, program_), TestsArchitecture(names))),
         code_(text_.tokens),
         declarations_(Split(code_)) {}
 
@@ -46,7 +64,7 @@ class Separator {
     if (declarations_.has_host_code || std::ranges::any_of(text_.includes, is_hosts)) return true;
     if (declarations_.kernels.empty()) return false;
     // A function with no mark is device code too, unless it uses what only a host has.
-    const Selection selection = Select(code_, text_.asides, declarations_, wanted_, {});
+    const Selection selection = Select(code_, text_.asides, declarations_, {});
     std::vector<const Declaration*> unreached;
     for (size_t i = 0; i < selection.kept.size(); ++i) {
       const Declaration& declaration = declarations_.all[i];
@@ -58,6 +76,16 @@ class Separator {
         return Holds(declaration->begin, declaration->end, error);
       });
     });
+  }
+
+  // As in `const float FLT_MAX = 1e30f;`.
+  Words OwnLimits() const {
+    Words limits;
+    for (const Declaration& declaration : declarations_.all) {
+      std::ranges::copy_if(declaration.names, std::inserter(limits, limits.end()),
+                           MayBeProvidedLimit);
+    }
+    return limits;
   }
 
   DeviceCode Separate() const {
@@ -82,7 +110,8 @@ class Separator {
     for (const v1::ProgramFile& file : best.program.files()) {
       if (file.name() != kLibraryFile) AbsorbNames(file.text(), names);
     }
-    return {std::move(best.program), std::move(names), declarations_.launched, std::move(best.notes)};
+    return {std::move(best.program), std::move(names), declarations_.launched,
+            std::move(best.notes)};
   }
 
  private:
@@ -104,7 +133,11 @@ class Separator {
     *program.mutable_files(0)->mutable_text() += probe_;
     std::set<Position> errors;
     Parse(program, [&](clang::ASTContext& context, const ParseNotes& notes) {
-      for (const clang::SourceLocation error : notes.errors) {
+      std::vector<clang::SourceLocation> places = notes.errors;
+      for (const clang::Decl* declaration : UserDeclarations(context)) {
+        if (IsInitialisedLate(*declaration)) places.push_back(declaration->getLocation());
+      }
+      for (const clang::SourceLocation error : places) {
         errors.insert(PositionOf(program, context.getSourceManager(), error).value_or(Position()));
       }
     });
@@ -112,10 +145,10 @@ class Separator {
   }
 
   Trial Try(const std::set<size_t>& excluded, bool keep_unknown_headers) const {
-    const Selection selection = Select(code_, text_.asides, declarations_, wanted_, excluded);
+    const Selection selection = Select(code_, text_.asides, declarations_, excluded);
     Trial trial = {excluded, selection.kept};
     Eraser eraser(program_, code_, declarations_.all, selection.kept);
-    const bool library = UsesStandardLibrary(selection.mentioned);
+    const bool library = UsesStandardLibrary(selection.foreign);
     const auto is_configurable = [&] {
       const v1::Program rest = eraser.Result();
       return std::ranges::any_of(rest.files(), IsConfigurable, &v1::ProgramFile::text);
@@ -130,7 +163,7 @@ class Separator {
         absl::StrAppend(&trial.notes, "note: ", Printable(include.spelling),
                         " was not found: if device code needs it, give its folder with -I\n");
       } else if (kind == HeaderKind::kProvided ||
-                 UsesLibrary(include.spelling, selection.mentioned)) {
+                 UsesLibrary(include.spelling, selection.foreign)) {
         continue;
       }
       eraser.EraseDirective(include.hash);
@@ -191,7 +224,7 @@ class Separator {
 
   const v1::Program program_;
   const std::string& probe_;
-  const Words wanted_;
+
   const Preprocessed text_;
   const Code code_;
   const Declarations declarations_;
@@ -201,9 +234,12 @@ class Separator {
 
 std::optional<DeviceCode> DeviceCodeOf(const v1::Program& program, const Scan& names,
                                        const std::string& probe) {
-  const Separator separator(program, names, probe);
-  if (!separator.HasHostCode()) return std::nullopt;
-  return separator.Separate();
+  std::optional<Separator> separator(std::in_place, program, names, probe, Words());
+  if (const Words limits = separator->OwnLimits(); !limits.empty()) {
+    separator.emplace(program, names, probe, limits);
+  }
+  if (!separator->HasHostCode()) return std::nullopt;
+  return separator->Separate();
 }
 
 }  // namespace encke::kernels::host

@@ -15,7 +15,7 @@ void BlankOut(std::string& text, size_t begin, size_t end) {
 
 // Whether it may still matter after the declaration that it is in.
 bool OutlastsDeclaration(const Directive& directive, absl::string_view file) {
-  if (directive.name != "pragma") return directive.name != "include";
+  if (directive.name != "pragma") return directive.name != "include" && directive.name != "error";
   const absl::string_view text = file.substr(directive.begin, directive.end - directive.begin);
   return absl::StrContains(text, "pack") || absl::StrContains(text, "_macro");
 }

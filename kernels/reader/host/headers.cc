@@ -19,7 +19,9 @@ struct DeviceLibrary {
 };
 
 constexpr DeviceLibrary kDeviceLibraries[] = {
-    {"cub/cub.cuh cub/block/* cub/warp/* cub/thread/* cub/util_type.cuh", "cub",
+    {"cub/cub.cuh cub/block/* cub/warp/* cub/thread/* cub/iterator/* cub/util_* cub/config.cuh "
+     "cub/version.cuh",
+     "cub",
      "BlockReduce BlockScan BlockLoad BlockStore BlockRadixSort BlockExchange BlockHistogram "
      "WarpReduce WarpScan"},
     {"thrust/pair.h thrust/tuple.h thrust/functional.h", "thrust", ""},

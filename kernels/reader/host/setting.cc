@@ -22,7 +22,10 @@ constexpr std::pair<const char*, const char*> kHostMacros[] = {{"__NVCC__", "1"}
                                                                {"__unix__", "1"},
                                                                {"__unix", "1"},
                                                                {"__x86_64__", "1"},
-                                                               {"__clang__", nullptr}, {"__APPLE__", nullptr}, {"_WIN64", nullptr}, {"_OPENMP", nullptr},
+                                                               {"__clang__", nullptr},
+                                                               {"__APPLE__", nullptr},
+                                                               {"_WIN64", nullptr},
+                                                               {"_OPENMP", nullptr},
                                                                {"CUDA_VERSION", kToolkitVersion},
                                                                {"CUDART_VERSION", kToolkitVersion}};
 
@@ -73,7 +76,7 @@ bool IsIncludeGuard(absl::string_view text, std::span<const Directive> directive
 
 }  // namespace
 
-v1::Program InHostSetting(v1::Program program, const Scan& names) {
+v1::Program InHostSetting(v1::Program program, const Scan& names, const Words& declared) {
   std::string opening;
   for (const auto& [macro, value] : kHostMacros) {
     if (names.defined.contains(macro) ||
@@ -89,8 +92,14 @@ v1::Program InHostSetting(v1::Program program, const Scan& names) {
   for (const char* header : kImplicitHeaders)
     absl::StrAppend(&opening, "#include <", header, ">\n");
   absl::StrAppend(&opening, "#include \"", kLibraryFile, "\"\n");
+  for (const std::string& name : declared) absl::StrAppend(&opening, "#undef ", name, "\n");
   program.mutable_files(0)->mutable_text()->insert(0, opening);
   return program;
+}
+
+bool MayBeProvidedLimit(absl::string_view name) {
+  return absl::EndsWith(name, "_MAX") || absl::EndsWith(name, "_MIN") ||
+         absl::EndsWith(name, "_EPSILON");
 }
 
 bool IsProvidedType(absl::string_view name) {

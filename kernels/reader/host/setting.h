@@ -10,8 +10,12 @@ namespace encke::kernels::host {
 inline constexpr char kLibraryFile[] = "encke-library.h";
 
 // The program with the headers that nvcc includes unasked, an #include of kLibraryFile, and
-// conditionals that go as they would for nvcc on Linux. `names` are those of the program.
-v1::Program InHostSetting(v1::Program program, const Scan& names);
+// conditionals that go as they would for nvcc on Linux. `names` are those of the program. The
+// headers' macros do not hide what it has `declared`.
+v1::Program InHostSetting(v1::Program program, const Scan& names, const Words& declared);
+
+// Whether those headers may have a macro of this name that nvcc's leave to the program.
+bool MayBeProvidedLimit(absl::string_view name);
 
 // Whether those headers define a type of this name.
 bool IsProvidedType(absl::string_view name);

@@ -19,6 +19,7 @@ struct Position {
   int file = 0;
   size_t offset = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it takes the implied "< 0" for a null pointer.
   auto operator<=>(const Position&) const = default;
 };
 

@@ -28,7 +28,7 @@ using ::frexp, ::modf, ::ilogb, ::lrint, ::llrint, ::lround, ::llround, ::signbi
 #define INT16_MIN SHRT_MIN
 #define INT16_MAX SHRT_MAX
 #define UINT16_MAX USHRT_MAX
-#define INT64_MIN LONG_MIN
+#define INT64_MIN (-INT64_MAX - 1)
 #define SIZE_MAX ULONG_MAX
 #define INT32_C(value) value
 #define UINT32_C(value) value##U

@@ -6,6 +6,9 @@ namespace std {
 typedef unsigned long size_t;
 typedef long ptrdiff_t;
 using ::abs, ::labs, ::llabs, ::printf, ::malloc, ::free, ::memcpy, ::memset;
+// NVRTC has these two built in.
+template <class T> __ENCKE_FN constexpr T&& move(T& value) { return static_cast<T&&>(value); }
+template <class T> __ENCKE_FN constexpr T&& forward(T& value) { return static_cast<T&&>(value); }
 }  // namespace std
 
 #define EXIT_SUCCESS 0
