@@ -112,11 +112,12 @@ void SimulatedPool::Complete(const std::string& id, double seconds) {
             assignment.estimate(), 1);
 }
 
-void SimulatedPool::AddKernel(const std::string& hash, const std::string& signature_text) {
+void SimulatedPool::AddKernel(const std::string& hash, const std::string& signature_text,
+ const std::string& reading_text) {
   v1::Transaction transaction;
   schema::AddPut(transaction, schema::kKernel, hash,
                  Proto<v1::Kernel>("source { api: API_OPENCL } reading { signature {" +
-                                   signature_text + "} }"));
+                                   signature_text + "} " + reading_text + "}"));
   Apply(transaction);
 }
 

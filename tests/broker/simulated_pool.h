@@ -26,7 +26,8 @@ class SimulatedPool {
   void Lose(const std::string& worker);
   // Advertises that jobs of the usual size take this long there. It need not have joined yet.
   void Teach(const std::string& device, double seconds);
-  void AddKernel(const std::string& hash, const std::string& signature_text = "");
+  void AddKernel(const std::string& hash, const std::string& signature_text = "",
+                 const std::string& reading_text = "");
 
   // `text` overrides the fields of an ordinary request.
   static v1::Request RequestOf(const std::string& id, const std::string& text = "");

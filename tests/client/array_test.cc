@@ -107,15 +107,11 @@ assert (a == c).all() and c.flags.c_contiguous and (a == f).all() and f.flags.f_
 
 TEST_F(NpyTest, NamesWhyAFileCannotBeUsed) {
   NumPy(R"(
-np.save('big.npy', np.zeros(3, '>f4'))
-np.save('member.npy', np.zeros(3, [('a', '<i4'), ('b', '>i4')]))
 np.save('objects.npy', np.array([1, 'x'], object))
 np.savez('archive.npz', np.zeros(3))
 np.savetxt('text.npy', np.zeros(3))
 with open('two.npy', 'wb') as f: np.save(f, np.zeros(3)); np.save(f, np.zeros(3))
 )");
-  EXPECT_TRUE(FailsWith(Array::Open(Path("big.npy")), "big.npy: its type '>f4' is big-endian"));
-  EXPECT_TRUE(FailsWith(Array::Open(Path("member.npy")), "big-endian"));
   EXPECT_TRUE(FailsWith(Array::Open(Path("objects.npy")), "Python objects"));
   EXPECT_TRUE(FailsWith(Array::Open(Path("archive.npz")), "archive of arrays"));
   EXPECT_TRUE(FailsWith(Array::Open(Path("text.npy")), "not a .npy file"));
@@ -164,7 +160,7 @@ TEST_F(NpyTest, ADamagedHeaderIsRefusedOrStillFitsItsFile) {
     damaged[random() % 128] = static_cast<char>(random());
     const absl::StatusOr<NpyHeader> header = ParseNpyHeader(damaged, damaged.size());
     if (!header.ok()) continue;
-    uint64_t bytes = header->element_bytes;
+    uint64_t bytes = header->type.bytes;
     for (const uint64_t extent : header->layout.shape) bytes *= extent;
     ASSERT_EQ(header->data_offset + bytes, damaged.size());
   }

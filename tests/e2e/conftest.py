@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -74,4 +75,28 @@ def shared(open_pool):
     with open_pool() as pool:
         pool.start_broker()
         pool.start_worker("solo", "--label", "rack=7", calibrate=True)
+        yield pool
+
+
+@pytest.fixture(scope="session")
+def intel_runtime(request, build):
+    """Gives a worker's environment for `intel-cpu` or `intel-fpga-emu`."""
+    if not request.config.getoption("--all"):
+        pytest.skip("Intel's runtimes are a large download; `./dev test --all` installs them")
+    folder = build / "opencl-devices"
+    subprocess.run([ROOT / "tests/install-intel-opencl", folder], check=True, timeout=1200)
+    # Left to guess at an AMD processor, their compiler aborts on dot().
+    return lambda name: {
+        "OCL_ICD_VENDORS": f"{folder}/{name}.icd",
+        "CL_CONFIG_CPU_TARGET_ARCH": "corei7",
+    }
+
+
+@pytest.fixture(scope="session")
+def intel(intel_runtime, open_pool):
+    """A pool with the workers `intel-cpu` and `intel-fpga-emu`."""
+    with open_pool() as pool:
+        pool.start_broker()
+        for name in ("intel-cpu", "intel-fpga-emu"):
+            pool.start_worker(name, environment=intel_runtime(name), calibrate=True)
         yield pool

@@ -2,11 +2,13 @@
 
 import json
 import os
+import shutil
 import signal
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from local_pool import Pool, until
 
@@ -74,6 +76,12 @@ def frozen(pids):
                 os.kill(pid, signal.SIGCONT)
 
 
+def toolkit(program):
+    """The path of one of CUDA's programs."""
+    folder = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "bin"
+    return shutil.which(program, path=folder) or pytest.skip(f"there is no {program} in {folder}")
+
+
 def candidates(decision):
     return {candidate["device"]: candidate for candidate in decision["candidates"]}
 
@@ -87,6 +95,25 @@ class Cluster(Pool):
         """Most tests are not about speed, and start sooner without a calibration."""
         flags = flags if calibrate else (*flags, "--no-calibration")
         return super().start_worker(name, *flags, environment=environment)
+
+    def start_gpu(self, name, *flags, calibrate=False, builds=True, **settings):
+        """Starts a worker that also has a GPU: the test double of the driver, with real NVRTC.
+
+        Its faults are the lines of the file NAME.faults. fake_cuda.cc lists the settings.
+        """
+        settings = {"faults": self.folder / f"{name}.faults", "trace": 1, **settings}
+        environment = {
+            f"FAKE_CUDA_{key.upper()}": str(value) for key, value in settings.items() if value
+        }
+        environment["LD_LIBRARY_PATH"] = str(self.program.parents[1] / "tests/fake-cuda")
+        worker = self.start_worker(name, *flags, environment=environment, calibrate=calibrate)
+        reason = until("its GPU", lambda: self.gpu(name))["runtimes"][0]["cannot_build"]
+        if reason and builds:
+            pytest.skip(reason)
+        return worker
+
+    def gpu(self, worker):
+        return next((device for device in self.devices(worker) if device["kind"] == "gpu"), None)
 
     def assert_no_daemon_died(self):
         """A daemon that a test has ended has been waited for, and so has a return code."""
@@ -137,6 +164,25 @@ class Cluster(Pool):
         assert job["state"] == "succeeded"
         self.assert_counted("counted.npy", step, size)
         return job
+
+    def words(self, source, launch, *flags, **arguments):
+        """The words of a job. An argument may be an array."""
+        words = ["run", source, *launch.split(), *flags]
+        for name, value in arguments.items():
+            if isinstance(value, np.ndarray):
+                np.save(self.folder / f"{name}.npy", value)
+                value = f"@{name}.npy"
+            words += ["--arg", f"{name}={value}"]
+        return words
+
+    def compute(self, source, launch, outputs, *flags, **arguments):
+        """Gives the arrays that `outputs` names, after a job that is then `last_job`."""
+        words = self.words(source, launch, *flags, **arguments)
+        for name in outputs.split():
+            (self.folder / f"{name}-out.npy").unlink(missing_ok=True)
+            words += ["--out", f"{name}={name}-out.npy"]
+        self.last_job = self.ask(*words)
+        return [self.load(f"{name}-out.npy") for name in outputs.split()]
 
     def submit(self, *flags, step=1, size=SMALL):
         return self.ask(*self.count(step, size), "--detach", *flags)["id"]

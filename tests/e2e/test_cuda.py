@@ -1,84 +1,67 @@
 """CUDA jobs through a real pool and the real NVRTC, on the test double of the driver."""
 
 import re
+import subprocess
 
+import numpy as np
 import pytest
 
 from example_cases import EXAMPLES
-from harness import candidates
+from harness import candidates, toolkit
 from local_pool import until
 
-SAXPY = ["run", EXAMPLES / "saxpy.cu", "--grid", 2, "--block", 8]
+SAXPY = ["run", EXAMPLES / "saxpy.cu", "--grid", 2, "--block", 8, "--no-port"]
 SAXPY += ["--arg", "a=2", "--arg", "x=zeros:16", "--arg", "y=like:x"]
 
 
-@pytest.fixture
-def start_gpu(build, pool):
-    """Starts a worker with a GPU, whose faults are the lines of the file NAME.faults."""
-
-    def start(name, calibrate=False):
-        environment = {
-            "LD_LIBRARY_PATH": str(build / "tests/fake-cuda"),
-            "FAKE_CUDA_FAULTS": str(pool.folder / f"{name}.faults"),
-            "FAKE_CUDA_TRACE": "1",
-        }
-        pool.start_worker(name, environment=environment, calibrate=calibrate)
-        until("its GPU", lambda: gpu(pool, name))
-        if reason := gpu(pool, name)["runtimes"][0]["cannot_build"]:
-            pytest.skip(reason)
-
-    return start
-
-
-def gpu(pool, worker):
-    return next((device for device in pool.devices(worker) if device["kind"] == "gpu"), None)
-
-
-def test_each_kernel_goes_to_a_device_with_its_api(pool, start_gpu):
-    start_gpu("a", calibrate=True)
-    assert gpu(pool, "a")["calibration"]["build_seconds"] > 0
+def test_without_a_port_each_kernel_goes_to_a_device_with_its_api(pool):
+    pool.start_gpu("a", calibrate=True)
+    assert pool.gpu("a")["calibration"]["build_seconds"] > 0
     job = pool.ask(*SAXPY)
     assert job["device"] == "a/gpu0"
     assert "saxpy" in job["output"]
-    assert "cuda" in candidates(pool.decisions(job["id"])[0])["a/cpu0"]["rejected"]
-    assert pool.run_count("--prefer", "kind=gpu")["device"] == "a/cpu0"
+    assert "--no-port" in candidates(pool.decisions(job["id"])[0])["a/cpu0"]["rejected"]
+    assert pool.run_count("--prefer", "kind=gpu", "--no-port")["device"] == "a/cpu0"
 
 
-def test_a_template_gets_its_dynamic_shared_memory(pool, start_gpu):
-    start_gpu("a")
+def test_a_template_gets_its_dynamic_shared_memory(pool):
+    pool.start_gpu("a")
     words = ["run", EXAMPLES / "reduce.cu", "--kernel", "reduce<double>", "--grid", 2]
     words += ["--block", 64, "--arg", "n=9", "--arg", "x=zeros:9", "--arg", "sums=zeros:2"]
+    words += ["--no-port"]
     assert re.search(r"_Z6reduceId.* 512", pool.ask(*words, "--shared", 512)["output"])
+    assert " 49152>>>" in pool.ask(*words, "--shared", "48KiB")["output"]
+    assert " 204800>>>" in pool.ask(*words, "--shared", "200KiB")["output"]
     assert "no device can launch" in pool.refusal(*words, "--shared", "1MiB")
 
 
-def test_a_fault_is_the_kernels_if_the_probe_passes(pool, start_gpu):
-    start_gpu("a")
+def test_a_fault_is_the_kernels_if_the_probe_passes(pool):
+    pool.start_gpu("a")
     pool.write("a.faults", "cuCtxSynchronize 700 saxpy\n")
     job = pool.ask(*SAXPY, status=1)
     assert (job["failure"], job["attempts"]) == ("crash", 3)
     assert "CUDA_ERROR_ILLEGAL_ADDRESS" in job["error"]
-    assert gpu(pool, "a")["state"] == "ready"
+    assert pool.gpu("a")["state"] == "ready"
     pool.write("a.faults", "")
     assert pool.ask(*SAXPY)["attempts"] == 1
 
 
-def test_a_broken_gpu_is_quarantined_until_a_probe_passes(pool, start_gpu):
-    start_gpu("broken")
-    start_gpu("spare")
+def test_a_broken_gpu_is_quarantined_until_a_probe_passes(pool):
+    pool.start_gpu("broken")
+    pool.start_gpu("spare")
     pool.write("broken.faults", "cuCtxSynchronize 214\n")
     job = pool.ask(*SAXPY, "--prefer", "worker=broken")
     first, second = pool.decisions(job["id"])
     assert (first["failure"], second["chosen"]) == ("device", "spare/gpu0")
     assert "quarantined" in candidates(second)["broken/gpu0"]["rejected"]
-    assert "ECC" in gpu(pool, "broken")["state_reason"]
+    assert "ECC" in pool.gpu("broken")["state_reason"]
 
     pool.write("broken.faults", "")
     assert pool.ask(*SAXPY, "--require", "worker=broken")["attempts"] == 1
 
 
-def test_a_kernel_that_never_ends_is_stopped(pool, start_gpu):
-    start_gpu("a")
+def test_a_kernel_that_never_ends_is_stopped(pool):
+    pool.start_gpu("a")
     pool.ask(*SAXPY)
     pool.write("a.faults", "cuCtxSynchronize hang saxpy\n")
     assert pool.ask(*SAXPY, "--timeout", "200ms", status=1)["failure"] == "timeout"
@@ -86,8 +69,91 @@ def test_a_kernel_that_never_ends_is_stopped(pool, start_gpu):
     assert pool.ask(*SAXPY)["attempts"] == 1
 
 
-def test_a_compile_error_has_nvrtcs_log(pool, start_gpu):
-    start_gpu("a")
+def test_a_compile_error_has_nvrtcs_log(pool):
+    pool.start_gpu("a")
     source = pool.write("mine.cu", "__global__ void f(int n) {\r\n  n = oops;\r\n}\r\n")
     job = pool.ask("run", source, "--grid", 1, "--block", 1, "--arg", "n=1", status=1)
     assert re.search(r"mine\.cu\(2\).*oops", job["error"])
+
+
+def saxpy(pool, source, *flags):
+    """Gives the job, whose result is right unless the GPU's double has run it."""
+    x = np.arange(16, dtype=np.float32)
+    (y,) = pool.compute(source, "--grid 2 --block 8", "y", *flags, a=2, x=x, y="like:x")
+    assert pool.last_job["device"].endswith("gpu0") or y.tolist() == (2 * x).tolist()
+    return pool.last_job
+
+
+def test_a_job_falls_back_from_a_broken_gpu_to_a_port(pool):
+    pool.start_gpu("a")
+    pool.write("a.faults", "cuCtxSynchronize 214\n")
+    job = saxpy(pool, EXAMPLES / "saxpy.cu", "--prefer", "kind=gpu")
+    assert (job["device"], job["ported_to"], job["attempts"]) == ("a/cpu0", "opencl", 2)
+    assert [decision["ported_to"] for decision in pool.decisions(job["id"])] == [None, "opencl"]
+    assert "placed on a/cpu0 (ported to opencl)" in pool.call("explain", job["id"]).stdout
+
+
+def test_a_kernel_without_a_port_runs_on_its_own_devices(pool):
+    pool.start_gpu("a")
+    text = "__global__ void k(int* x) {\n  *x = __shfl_xor_sync(~0u, *x, 1);\n}"
+    words = pool.words(pool.write("warp.cu", text), "--grid 1 --block 32", x="zeros:1")
+    job = pool.ask(*words, "--prefer", "kind=cpu")
+    assert (job["device"], job["ported_to"]) == ("a/gpu0", None)
+    reason = candidates(pool.decisions(job["id"])[0])["a/cpu0"]["rejected"]
+    assert reason.endswith("no port: the warp-level operation __shfl_xor_sync at warp.cu:2")
+
+
+def test_a_device_is_probed_as_soon_as_its_executor_was_killed(pool):
+    pool.start_gpu("a")
+    pool.ask(*SAXPY)
+    pool.write("a.faults", "cuCtxSynchronize hang saxpy\ncuCtxSynchronize 214\n")
+    job_id = pool.ask(*SAXPY, "--detach")["id"]
+    pool.await_state(job_id, "running")
+    pool.call("cancel", job_id)
+    until("its quarantine", lambda: pool.gpu("a")["state"] == "quarantined")
+
+
+def test_an_nvrtc_past_the_drivers_major_version_leaves_the_job_to_a_port(pool):
+    pool.start_gpu("a", builds=False, version=11080)
+    job = saxpy(pool, EXAMPLES / "saxpy.cu", "--prefer", "kind=gpu")
+    assert (job["device"], job["attempts"]) == ("a/cpu0", 1)
+    assert "CUDA 11 toolkit" in pool.decisions(job["id"])[0]["fallback"]
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """A folder with the example as PTX and as a CUBIN, both for sm_80."""
+    folder = tmp_path_factory.mktemp("built")
+    command = [toolkit("nvcc"), "-arch=sm_80", EXAMPLES / "saxpy.cu", "-ptx"]
+    subprocess.run(command, cwd=folder, check=True, timeout=120)
+    command = [toolkit("ptxas"), "-arch=sm_80", "saxpy.ptx", "-o", "saxpy.cubin"]
+    subprocess.run(command, cwd=folder, check=True, timeout=120)
+    return folder
+
+
+def test_binaries_go_to_the_gpus_that_can_take_them(pool, built):
+    for name, architecture in [("old", 75), ("kin", 86), ("new", 90)]:
+        pool.start_gpu(name, arch=architecture, ptxas=toolkit("ptxas"))
+    for binary, where in [("saxpy.ptx", "new/gpu0"), ("saxpy.cubin", "kin/gpu0")]:
+        flags = ["--binary", built / binary, "--prefer", "worker=old", "--prefer", "worker=new"]
+        job = saxpy(pool, EXAMPLES / "saxpy.cu", *flags)
+        assert (job["device"], "saxpy" in job["output"]) == (where, True)
+        assert f"{binary} is for sm_80, but it is sm_75" in pool.decisions(job["id"])[0]["fallback"]
+
+    words = ["run", built / "saxpy.ptx", "--grid", 2, "--block", 8]
+    assert "by position" in pool.refusal(*words, "--arg", "a=2")
+    typed = {"0": "float32:2", "1": np.int32([7, 8] * 8), "2": np.int32([5, 6] * 8)}
+    job = pool.ask(*pool.words(built / "saxpy.ptx", "--grid 2 --block 8", **typed))
+    assert "[7,8] [5,6]" in job["output"]
+
+    pool.write("gpu.json", f'{{"binary": "{built}/saxpy.cubin"}}')
+    flags = ["--variant", "gpu.json", "--require", "kind=gpu,worker=kin"]
+    job = saxpy(pool, EXAMPLES / "saxpy.cl", *flags)
+    assert (job["variant"], job["ported_to"]) == ("gpu", None)
+
+
+def test_a_driver_that_is_too_old_for_the_toolkits_ptx_still_runs_source(pool, built):
+    pool.start_gpu("a")
+    job = pool.ask(*SAXPY, "--binary", built / "saxpy.ptx", status=1)
+    assert "newer than the driver, so give a CUBIN or the source" in job["error"]
+    assert pool.ask(*SAXPY)["device"] == "a/gpu0"

@@ -6,26 +6,7 @@ import sys
 import pytest
 
 from example_cases import CASES, EXAMPLES
-from harness import ROOT, candidates
-
-
-@pytest.fixture(scope="module")
-def intel(request, build, open_pool):
-    """A pool with the workers `intel-cpu` and `intel-fpga-emu`."""
-    if not request.config.getoption("--all"):
-        pytest.skip("Intel's runtimes are a large download; `./dev test --all` installs them")
-    folder = build / "opencl-devices"
-    subprocess.run([ROOT / "tests/install-intel-opencl", folder], check=True, timeout=1200)
-    with open_pool() as pool:
-        pool.start_broker()
-        for name in ("intel-cpu", "intel-fpga-emu"):
-            environment = {
-                "OCL_ICD_VENDORS": f"{folder}/{name}.icd",
-                # Left to guess at an AMD processor, their compiler aborts on dot().
-                "CL_CONFIG_CPU_TARGET_ARCH": "corei7",
-            }
-            pool.start_worker(name, environment=environment, calibrate=True)
-        yield pool
+from harness import ROOT
 
 
 def run_and_check(pool, case, *flags):
@@ -58,16 +39,6 @@ def test_intels_runtimes_are_calibrated(intel):
     cpu, fpga = (device["calibration"] for device in intel.devices())
     assert cpu["operations_per_second"] > 0 == cpu["reconfigure_seconds"]
     assert fpga["operations_per_second"] > 0
-
-
-def test_doubles_avoid_the_fpga_emulator(intel):
-    source = intel.write("third.cl", "kernel void third(global double* x) { x[0] = 1.0 / 3; }")
-    words = ["run", source, "--global", 1, "--arg", "x=zeros:1", "--out", "x=third.npy"]
-    job = intel.ask(*words, "--prefer", "kind=fpga")
-    assert job["worker"] == "intel-cpu"
-    assert intel.load("third.npy").tolist() == [1 / 3]
-    (decision,) = intel.decisions(job["id"])
-    assert "fp64" in candidates(decision)["intel-fpga-emu/fpga0"]["rejected"]
 
 
 def test_the_cpp_example(build, shared):

@@ -5,9 +5,10 @@ import os
 import signal
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from harness import LARGE, await_spinning, executors, stat_fields
+from harness import LARGE, OCLGRIND, await_spinning, executors, stat_fields
 from local_pool import until
 
 WILD = "kernel void wild(ulong at, global int* x) { *(volatile global int*)at = x[0]; }"
@@ -114,3 +115,28 @@ def test_giving_up_a_wait_leaves_the_job(pool):
     assert list(pool.folder.glob("*later*")) == []
     pool.start_worker("solo")
     pool.collect(job_id)
+
+
+def test_an_allocation_that_fails_at_first_use_leads_to_eviction_or_fallback(
+    unsanitized, build, pool
+):
+    environment = {
+        "OCL_ICD_VENDORS": OCLGRIND.strip(),
+        "LD_PRELOAD": str(build / "tests/liblazy_opencl.so"),
+        "LAZY_OPENCL_BYTES": str(6 * LARGE),
+    }
+    pool.start_worker("lazy", environment=environment)
+    pool.start_worker("spare")
+    source = pool.write("bump.cl", "kernel void bump(global int* x) { x[0]++; }")
+
+    def bump(size, *flags):
+        flags = [*flags, "--keep", "x", "--prefer", "worker=lazy"]
+        (x,) = pool.compute(source, "--global 1", "x", *flags, x=np.full(size, 7, np.int32))
+        assert x[:2].tolist() == [8, 7]
+        return pool.last_job["worker"], pool.last_job["attempts"]
+
+    # The first result stays on the device, which has no room for a second.
+    assert bump(LARGE) == bump(LARGE) == ("lazy", 1)
+    assert bump(2 * LARGE) == ("spare", 2)
+    assert "ALLOCATION_FAILURE" in pool.decisions(pool.last_job["id"])[0]["error"]
+    assert pool.devices("lazy")[0]["state"] == "ready"

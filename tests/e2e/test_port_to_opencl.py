@@ -55,26 +55,11 @@ def either(request):
     assert take_findings(pool) == ""
 
 
-def run(pool, source, launch, outputs, *flags, **arguments):
-    """Gives the arrays that `outputs` names, after the job."""
-    words = ["run", source, *launch.split(), *flags]
-    for name, value in arguments.items():
-        if isinstance(value, np.ndarray):
-            np.save(pool.folder / f"{name}.npy", value)
-            value = f"@{name}.npy"
-        words += ["--arg", f"{name}={value}"]
-    for name in outputs.split():
-        (pool.folder / f"{name}-out.npy").unlink(missing_ok=True)
-        words += ["--out", f"{name}={name}-out.npy"]
-    pool.call(*words)
-    return [pool.load(f"{name}-out.npy") for name in outputs.split()]
-
-
 def rows(pool, source, kernel, expected, **arguments):
     """Runs a kernel whose threads each fill a row."""
     launch = f"--kernel {kernel} --grid 1 --block {len(expected)}"
     empty = np.zeros_like(expected)
-    return run(pool, SOURCES / source, launch, "out", width=empty.shape[1], out=empty, **arguments)[0]
+    return pool.compute(SOURCES / source, launch, "out", width=empty.shape[1], out=empty, **arguments)[0]
 
 
 def wrap(value, bits=32):
@@ -101,7 +86,7 @@ def test_oclgrind_finds_races_and_overruns(checked):
       tile[threadIdx.x] = threadIdx.x;
       x[threadIdx.x] = tile[3 - threadIdx.x];
     }"""
-    run(checked, checked.write("racy.cu", source), "--grid 1 --block 4", "x", x="zeros:3")
+    checked.compute(checked.write("racy.cu", source), "--grid 1 --block 4", "x", x="zeros:3")
     found = take_findings(checked)
     assert "data race" in found
     assert "Invalid write" in found
@@ -247,8 +232,8 @@ def test_layouts_and_symbols(either):
     np.save(either.folder / "shift.npy", np.int32([1, 40]))
     given = ["--symbol", "weights=@weights.npy", "--symbol", "settings::shift=@shift.npy"]
     for symbols, weights, shift in ((given, [5, 6, 8], 40), ([], [1, 2, 0], 0)):
-        (actual,) = run(
-            *(either, SOURCES / "memory.cu", "--kernel layouts --grid 1 --block 8", "out", *symbols),
+        (actual,) = either.compute(
+            *(SOURCES / "memory.cu", "--kernel layouts --grid 1 --block 8", "out", *symbols),
             negate=1,
             offset="1,2,3",
             n=100,
@@ -267,7 +252,7 @@ def test_atomics(either):
     sizes = {"ints": 5, "counters": 2, "floats": 3, "doubles": 1, "longs": 2}
     arguments = {"in": values, **{name: f"zeros:{size}" for name, size in sizes.items()}}
     launch = "--kernel atomics --grid 7 --block 33"
-    actual = run(either, SOURCES / "memory.cu", launch, " ".join(sizes), **arguments)
+    actual = either.compute(SOURCES / "memory.cu", launch, " ".join(sizes), **arguments)
     total, count = values.sum(), len(values)
     assert [array.tolist() for array in actual] == [
         [total, -total, values.min(), values.max(), np.bitwise_xor.reduce(values)],
@@ -290,7 +275,7 @@ def test_barriers_that_all_threads_reach(either):
         odd = (block & 1).sum()
         block += 1000 * odd + 100_000 * (odd > 8)
     launch = "--kernel together --grid 6 --block 16 --shared 128"
-    (actual,) = run(either, SOURCES / "barriers.cu", launch, "out", out="like:in", **{"in": values})
+    (actual,) = either.compute(SOURCES / "barriers.cu", launch, "out", out="like:in", **{"in": values})
     assert_array_equal(actual, expected)
 
 
@@ -298,12 +283,12 @@ def test_barriers_that_some_threads_leave_before(either):
     source, values = SOURCES / "barriers.cu", np.arange(37, dtype=np.int32) ** 2
     blocks = np.split(values, [16, 32])
     launch = "--kernel strided --grid 2 --block 20"
-    (actual,) = run(either, source, launch, "x", n=37, x=values, scratch="like:x")
+    (actual,) = either.compute(source, launch, "x", n=37, x=values, scratch="like:x")
     assert_array_equal(actual, np.concatenate([block[::-1] for block in blocks]))
     for _ in range(3):
         blocks = [block[::-1] + block.sum() for block in blocks]
     # The last block has no work at all.
-    (actual,) = run(either, source, "--kernel early --grid 4 --block 16", "x", n=37, rounds=3, x=values)
+    (actual,) = either.compute(source, "--kernel early --grid 4 --block 16", "x", n=37, rounds=3, x=values)
     assert_array_equal(actual, np.concatenate(blocks))
 
 

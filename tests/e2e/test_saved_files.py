@@ -52,6 +52,7 @@ def test_source_variants_give_the_same_result(shared, variant):
 ARRAYS = {
     "capitals": ("VALUES.NPY", NPY),
     "odd-name": ("run=1, größe.npy", NPY),
+    "big-endian": ("values.npy", saved(np.save, VALUES.astype(">f4"))),
     "version-2": ("values.npy", saved(np.lib.format.write_array, VALUES, version=(2, 0))),
     "version-3": ("values.npy", saved(np.lib.format.write_array, VALUES, version=(3, 0))),
 }
@@ -88,7 +89,6 @@ REFUSED = {
     "utf-16": ({"source": ("twice.cl", SOURCE.encode("utf-16"))}, "UTF-16"),
     "empty-source": ({"source": ("twice.cl", "")}, "empty|no kernel"),
     "text-extension": ({"source": ("twice.cl.txt", SOURCE)}, r"\.cl"),
-    "big-endian": ({"data": ("values.npy", saved(np.save, VALUES.astype(">f4")))}, "big-endian"),
     "objects": ({"data": ("values.npy", saved(np.save, VALUES.astype(object)))}, "object"),
     "archive": ({"data": ("values.npz", saved(np.savez, x=VALUES))}, "npz"),
     "text-as-npy": ({"data": ("values.npy", saved(np.savetxt, VALUES))}, "not .*npy"),

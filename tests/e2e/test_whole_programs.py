@@ -5,7 +5,6 @@ import re
 import pytest
 
 from harness import KERNELS
-from local_pool import until
 
 PROGRAMS = KERNELS / "programs"
 ON_GPU = ["--grid", 1, "--block", 64, "--require", "kind=gpu"]
@@ -24,14 +23,10 @@ CASES = {
 
 
 @pytest.fixture(scope="module")
-def gpu_pool(build, open_pool):
+def gpu_pool(open_pool):
     with open_pool() as pool:
         pool.start_broker()
-        driver = {"LD_LIBRARY_PATH": str(build / "tests/fake-cuda"), "FAKE_CUDA_TRACE": "1"}
-        pool.start_worker("a", environment=driver)
-        (gpu,) = until("its GPU", lambda: [d for d in pool.devices("a") if d["kind"] == "gpu"])
-        if reason := gpu["runtimes"][0]["cannot_build"]:
-            pytest.skip(reason)
+        pool.start_gpu("a")
         yield pool
 
 

@@ -44,7 +44,9 @@ class Kernels : public ::testing::TestWithParam<std::string> {
     if (HasFailure()) std::cerr << pool_.Logs();
   }
 
-  static const std::string& api() { return GetParam(); }
+  // The parameter is the source's language, followed for a port by the device's.
+  static bool InCuda() { return GetParam() == "cuda"; }
+  static std::string api() { return GetParam().ends_with("cuda") ? "cuda" : "opencl"; }
 
   bool HasDevice() {
     for (const v1::Device& device : Must(client_.ListDevices())) {
@@ -63,8 +65,8 @@ class Kernels : public ::testing::TestWithParam<std::string> {
   }
 
   Request Load(const std::string& stem, const std::string& name = "") {
-    return Request(
-        Must(client_.Load({.path = stem + (api() == "cuda" ? ".cu" : ".cl"), .name = name})));
+    Request request(Must(client_.Load({.path = stem + (InCuda() ? ".cu" : ".cl"), .name = name})));
+    return request.Require("api=" + api());
   }
   Request Feature(const std::string& name) { return Load("tests/gpu/features", name); }
 
@@ -135,11 +137,11 @@ TEST_P(Kernels, MatrixProduct) {
 }
 
 TEST_P(Kernels, Reduction) {
-  Request request = Load("examples/reduce", api() == "cuda" ? "reduce<float>" : "");
+  Request request = Load("examples/reduce", InCuda() ? "reduce<float>" : "");
   NEED_A_DEVICE();
   const std::vector<float> x = RandomFloats(300'001, 1);
   request.Grid({16}).Block({96}).Arg("n", x.size()).Arg("x", Array::View(x)).Zeros("sums", {16});
-  api() == "cuda" ? request.SharedBytes(384) : request.LocalMemory("scratch", 384);
+  InCuda() ? request.SharedBytes(384) : request.LocalMemory("scratch", 384);
   const std::vector<float> sums = Output<float>(request, "sums");
   EXPECT_NEAR(std::accumulate(sums.begin(), sums.end(), 0.0),
               std::accumulate(x.begin(), x.end(), 0.0), 0.1);
@@ -213,7 +215,9 @@ TEST_P(Kernels, ALargeBufferGoesThereAndBack) {
   EXPECT_TRUE(result == x);
 }
 
-TEST_P(Kernels, ACrashFailsAlone) {
+using NativeKernels = Kernels;
+
+TEST_P(NativeKernels, ACrashFailsAlone) {
   Request crash = Feature("crash");
   const Request add_one = Feature("add_one");
   NEED_A_DEVICE();
@@ -222,7 +226,7 @@ TEST_P(Kernels, ACrashFailsAlone) {
   ExpectTheDeviceWorks(add_one);
 }
 
-TEST_P(Kernels, AKernelThatNeverEndsFailsAlone) {
+TEST_P(NativeKernels, AKernelThatNeverEndsFailsAlone) {
   Request spin = Feature("spin");
   const Request add_one = Feature("add_one");
   NEED_A_DEVICE();
@@ -232,8 +236,8 @@ TEST_P(Kernels, AKernelThatNeverEndsFailsAlone) {
   ExpectTheDeviceWorks(add_one);
 }
 
-TEST_P(Kernels, ACompileErrorNamesTheUsersFileAndLine) {
-  const bool cuda = api() == "cuda";
+TEST_P(NativeKernels, ACompileErrorNamesTheUsersFileAndLine) {
+  const bool cuda = InCuda();
   Request request(Must(client_.Load({.path = cuda ? "mine.cu" : "mine.cl",
                                      .text = std::string(cuda ? "__global__" : "__kernel") +
                                              " void f(int n) {\n  n = oops;\n}"})));
@@ -265,7 +269,8 @@ TEST_P(CudaKernels, AMangledNameAndMoreSharedMemoryThanTheDefaultLimit) {
 
 std::string ApiName(const ::testing::TestParamInfo<std::string>& info) { return info.param; }
 
-INSTANTIATE_TEST_SUITE_P(Pool, Kernels, ::testing::Values("opencl", "cuda"), ApiName);
+INSTANTIATE_TEST_SUITE_P(Pool, Kernels, ::testing::Values("opencl", "cuda", "opencl_ported_to_cuda"), ApiName);
+INSTANTIATE_TEST_SUITE_P(Pool, NativeKernels, ::testing::Values("opencl", "cuda"), ApiName);
 INSTANTIATE_TEST_SUITE_P(Pool, CudaKernels, ::testing::Values("cuda"), ApiName);
 
 }  // namespace

@@ -1,6 +1,6 @@
 // A stand-in for NVIDIA's driver, for hosts without a GPU and for faults that a GPU will not make
 // on demand. Put build/tests/fake-cuda on LD_LIBRARY_PATH. It loads real CUBINs and checks each
-// call as the driver does, but the only kernel that it performs is encke_probe: any other succeeds
+// call as the driver does, but by itself performs only the kernel encke_probe: any other succeeds
 // and leaves memory as it was.
 //
 //   FAKE_CUDA_UUID     32 hex digits
@@ -9,6 +9,8 @@
 //   FAKE_CUDA_VERSION  the driver's: 13000 by default
 //   FAKE_CUDA_MEMORY   in bytes: 1 GiB by default
 //   FAKE_CUDA_TRACE    if set, each kernel prints what it was launched with
+//   FAKE_CUDA_PTXAS    the program that assembles PTX; without it, all PTX is too new
+//   FAKE_CUDA_ON_HOST  a folder, where KERNEL.so performs that kernel: see tests/e2e/cuda_on_host.h
 //   FAKE_CUDA_FAULTS   the path of a file that is read at every call, so it may come, change and go
 //
 // Each line of that file is `FUNCTION CODE [KERNEL]`: the function returns that CUresult, or with
@@ -20,9 +22,13 @@
 //   cuCtxSynchronize 214          every kernel meets a memory error: the device is broken
 //   cuCtxSynchronize hang saxpy   saxpy never ends
 //   cuInit 100                    there is no GPU
+#include <dlfcn.h>
 #include <elf.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -195,6 +201,42 @@ void LoadImage(const char* image, CUmod_st& loaded) {
   }
 }
 
+// Empty if it is not valid PTX.
+std::string Assemble(const char* ptx) {
+  const int input = memfd_create("ptx", 0);
+  const int output = memfd_create("cubin", 0);
+  const auto path = [](int file) { return "/dev/fd/" + std::to_string(file); };
+  std::ofstream(path(input)) << ptx;
+  const std::string command = Setting("FAKE_CUDA_PTXAS", "") + " -arch sm_" +
+                              Setting("FAKE_CUDA_ARCH", "90") + " -o " + path(output) + " " +
+                              path(input);
+  std::ostringstream cubin;
+  if (std::system(command.c_str()) == 0) cubin << std::ifstream(path(output)).rdbuf();
+  close(input);
+  close(output);
+  return cubin.str();
+}
+
+void PerformOnHost(const CUfunc_st& function, std::array<unsigned, 6> sizes, void** arguments) {
+  const std::string path = Setting("FAKE_CUDA_ON_HOST", "") + "/" + function.name + ".so";
+  void* library = dlopen(path.c_str(), RTLD_NOW);
+  if (library == nullptr) return;
+  for (const auto& [name, address] : function.owner->variables) {
+    void* copy = dlsym(library, name.c_str());
+    if (copy != nullptr) std::ranges::copy(Resolve(address), static_cast<char*>(copy));
+  }
+  std::vector<void*> values(arguments, arguments + function.parameter_bytes.size());
+  std::vector<char*> pointers(values.size());
+  for (size_t at = 0; at < values.size(); ++at) {
+    if (function.parameter_bytes[at] != sizeof(Address)) continue;
+    const std::span target = Resolve(ReadAs<Address>(values[at]));
+    if (!target.empty()) values[at] = &(pointers[at] = target.data());
+  }
+  using Perform = void(const unsigned*, void**);
+  reinterpret_cast<Perform*>(dlsym(library, "perform"))(sizes.data(), values.data());
+  dlclose(library);
+}
+
 // Up to two ints.
 std::string ShowInts(std::span<const char> bytes) {
   std::string text;
@@ -344,7 +386,13 @@ int cuCtxSynchronize() { return Enter(__func__, Needs::kContext); }
 
 int cuModuleLoadData(CUmod_st** loaded, const void* image) {
   ENTER(kContext);
-  if (std::memcmp(image, ELFMAG, SELFMAG) != 0) return kInvalidImage;
+  std::string assembled;
+  if (std::memcmp(image, ELFMAG, SELFMAG) != 0) {
+    if (std::getenv("FAKE_CUDA_PTXAS") == nullptr) return kUnsupportedPtxVersion;
+    assembled = Assemble(static_cast<const char*>(image));
+    if (assembled.empty()) return kInvalidPtx;
+    image = assembled.data();
+  }
   *loaded = new CUmod_st{.number = ++state.loads};
   LoadImage(static_cast<const char*>(image), **loaded);
   return kSuccess;
@@ -469,6 +517,8 @@ int cuLaunchKernel(CUfunc_st* function, unsigned grid_x, unsigned grid_y, unsign
   }
   if (function->name.find("encke_probe") != std::string::npos) {
     Probe(ReadAs<Address>(arguments[0]), size_t{grid_x} * block_x);
+  } else if (std::getenv("FAKE_CUDA_ON_HOST") != nullptr) {
+    PerformOnHost(*function, {grid_x, grid_y, grid_z, block_x, block_y, block_z}, arguments);
   }
   return kSuccess;
 }
