@@ -9,11 +9,13 @@ using ::testing::HasSubstr;
 class Exploration : public ::testing::Test, public SimulatedPool {
  protected:
   // A calibrated device, `speed` times as fast as a device of speed 1.
-  void AddMeasured(const std::string& id, double speed, const std::string& more = "") {
-    AddDevice(id, absl::StrCat("calibration { launch_seconds: 1e-9 build_seconds: 0.5",
-                               " memory_bytes_per_second: 1e12 transfer_bytes_per_second: 1e12",
-                               " serial_operations_per_second: 1e9 operations_per_second: ",
-                               speed * 1e6, " ", more, "}"));
+  void AddMeasured(const std::string& id, double speed, const std::string& more = "",
+                   const std::string& kind = "CPU") {
+    AddDevice(
+        id, absl::StrCat("kind: ", kind, " calibration { launch_seconds: 1e-9 build_seconds: 0.5",
+                         " memory_bytes_per_second: 1e12 transfer_bytes_per_second: 1e12",
+                         " serial_operations_per_second: 1e9 operations_per_second: ", speed * 1e6,
+                         " ", more, "}"));
   }
 
   // Runs jobs one at a time, which take these times. Returns the device of each.
@@ -100,7 +102,7 @@ TEST_F(Exploration, ATrialThatFailsIsNotRepeatedWithEveryJob) {
 
 TEST_F(Exploration, AnFpgaPaysToReconfigureOnlyWhenItChangesKernel) {
   AddKernel("other");
-  AddMeasured("f/fpga0", 1, "reconfigure_seconds: 3");
+  AddMeasured("f/fpga0", 1, "reconfigure_seconds: 3", "FPGA");
   const auto build = [&] {
     return matchmaker().DryRun(RequestOf(""), now()).candidates(0).predicted().build();
   };

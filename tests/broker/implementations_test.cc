@@ -19,7 +19,8 @@ class Implementations : public ::testing::Test, public SimulatedPool {
   void AddGpu(const std::string& id) { AddDevice(id, "kind: GPU runtimes { api: API_CUDA }"); }
 
   // Runs the board's jobs in 50 ms each, and reconfigures it in a second. Returns their kernels.
-  std::string RunBoard(int count, const std::function<void()>& after_each = [] {}) {
+  std::string RunBoard(
+      int count, const std::function<void()>& after_each = [] {}) {
     std::string order;
     while (std::ssize(order) < count) {
       std::string id;
@@ -56,7 +57,7 @@ TEST_F(Implementations, APortThatDoesNotBuildCostsTheJobNoAttempt) {
 }
 
 TEST_F(Implementations, ADeviceWithBothLanguagesRunsTheOriginal) {
-  AddDevice("g/gpu0", "runtimes {} runtimes { api: API_CUDA max_buffer_bytes: 1000000 }");
+  AddDevice("g/gpu0", "runtimes {} runtimes { api: API_CUDA max_group_size: 1024 }");
   Submit("native", "kernel: 'portable'");
   EXPECT_EQ(Explain("native")[0].candidates_size(), 1);
   EXPECT_FALSE(Job("native").has_implementation());
@@ -75,10 +76,10 @@ TEST_F(Implementations, ABoardRunsAlternatingJobsInGroups) {
 TEST_F(Implementations, AStreamOfJobsForTheLoadedBinaryStarvesNoOther) {
   AddDevice("f/fpga0", "kind: FPGA");
   for (const char* name : {"a", "a", "a", "a", "b", "a", "a", "a"}) SubmitBinary(name);
-  // A turn is ten reconfigurations long, which is 180 of these jobs after the first.
-  const size_t turn = RunBoard(200, [&] { SubmitBinary("a"); }).find('b');
-  EXPECT_GT(turn, 170);
-  EXPECT_LT(turn, 190);
+  // A turn is ten reconfigurations, of 2 s on an unmeasured board: 380 jobs after the first.
+  const size_t turn = RunBoard(400, [&] { SubmitBinary("a"); }).find('b');
+  EXPECT_GT(turn, 370);
+  EXPECT_LT(turn, 390);
 }
 
 TEST_F(Implementations, GroupingYieldsToPriority) {

@@ -113,7 +113,7 @@ void SimulatedPool::Complete(const std::string& id, double seconds) {
 }
 
 void SimulatedPool::AddKernel(const std::string& hash, const std::string& signature_text,
- const std::string& reading_text) {
+                              const std::string& reading_text) {
   v1::Transaction transaction;
   schema::AddPut(transaction, schema::kKernel, hash,
                  Proto<v1::Kernel>("source { api: API_OPENCL } reading { signature {" +

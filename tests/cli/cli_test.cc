@@ -101,7 +101,8 @@ TEST(Json, ACandidateIsRejectedOrPredictedButNeverBoth) {
   const auto of = [](const std::string& candidate) {
     return ExplanationJson(Proto<v1::Explanation>("decisions { candidates {" + candidate + "} }"));
   };
-  EXPECT_THAT(of(R"(device: "d" rejected: "no")"), HasSubstr(R"({"device":"d","rejected":"no"})"));
+  EXPECT_THAT(of(R"(device: "d" rejected: "no")"),
+              HasSubstr(R"({"device":"d","variant":null,"ported_to":null,"rejected":"no"})"));
   EXPECT_THAT(of("predicted_seconds: 2"), HasSubstr(R"("predicted_seconds":2.0)"));
   EXPECT_THAT(of("predicted_seconds: 2"), Not(HasSubstr("rejected")));
 }

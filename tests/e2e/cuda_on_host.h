@@ -34,16 +34,16 @@ inline void __syncthreads() { swapcontext(&running->context, &scheduler); }
 inline void __threadfence() {}
 inline void __threadfence_block() {}
 
-#define ATOMIC(name, value)                   \
-  template <class T>                          \
-  T name(T* p, std::type_identity_t<T> x) {   \
-    return std::exchange(*p, value);          \
+#define ATOMIC(name, value)                 \
+  template <class T>                        \
+  T name(T* p, std::type_identity_t<T> x) { \
+    return std::exchange(*p, value);        \
   }
 ATOMIC(atomicAdd, *p + x)
 ATOMIC(atomicExch, x)
 ATOMIC(atomicMin, x < *p ? x : *p)
 ATOMIC(atomicMax, x > *p ? x : *p)
-ATOMIC(atomicAnd, x & *p)
+ATOMIC(atomicAnd, x&* p)
 ATOMIC(atomicOr, x | *p)
 ATOMIC(atomicXor, x ^ *p)
 template <class T>
@@ -61,8 +61,8 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline float rsqrtf(float x) { return rsqrt(x); }
-#define sinpi(x) sin(M_PI * (x))
-#define cospi(x) cos(M_PI * (x))
+#define sinpi(x) sin(M_PI*(x))
+#define cospi(x) cos(M_PI*(x))
 #define sinpif sinpi
 #define cospif cospi
 #define __fdividef(a, b) ((a) / (b))
@@ -75,9 +75,8 @@ void RunGrid(void (*kernel)(Parameters...), const unsigned* sizes, void** argume
   static void (*function)(Parameters...) = kernel;
   static void** values = arguments;
   void (*thread_main)() = [] {
-    []<size_t... I>(std::index_sequence<I...>) {
-      function(*(Parameters*)values[I]...);
-    }(std::index_sequence_for<Parameters...>());
+    []<size_t... I>(std::index_sequence<I...>) { function(*(Parameters*)values[I]...); }
+    (std::index_sequence_for<Parameters...>());
     running->ended = true;
   };
   const auto place = [](unsigned i, Triple size) {

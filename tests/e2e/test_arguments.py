@@ -118,7 +118,9 @@ def test_images_with_samplers(each):
 )
 def test_a_wrong_image_or_sampler_is_named(shared, picture, how, cause):
     arguments = {"in": picture, "how": how, "by": "0,0", "out": "zeros:3,5"}
-    words = shared.words(shared.write("images.cl", IMAGES), "--kernel shift --global 5,3", **arguments)
+    words = shared.words(
+        shared.write("images.cl", IMAGES), "--kernel shift --global 5,3", **arguments
+    )
     assert re.search(cause, shared.refusal(*words))
 
 

@@ -134,7 +134,9 @@ def test_a_double_literal_is_a_need_with_its_line_and_remedy(intel):
 
 def test_what_the_source_asks_for_first_is_no_need(intel):
     text = "#ifdef cl_khr_fp64\ntypedef double real;\n#else\ntypedef float real;\n#endif\n"
-    assert on_the_emulator(intel, text + "kernel void k(global float* x) { *x /= (real)2; }") is None
+    assert (
+        on_the_emulator(intel, text + "kernel void k(global float* x) { *x /= (real)2; }") is None
+    )
 
 
 def test_images_avoid_the_emulator(intel):

@@ -17,7 +17,14 @@ from example_cases import EXAMPLES
 from harness import KERNELS
 
 SOURCES = KERNELS / "to_cuda"
-SIZES = {"saxpy": 997, "matmul": 30, "reduce": 20_000, "histogram": 3000, "stencil": 41, "nbody": 50}
+SIZES = {
+    "saxpy": 997,
+    "matmul": 30,
+    "reduce": 20_000,
+    "histogram": 3000,
+    "stencil": 41,
+    "nbody": 50,
+}
 ON_GPU = ["--require", "kind=gpu"]
 
 
@@ -68,7 +75,9 @@ def test_the_language(both):
     arguments = {"in": generator.integers(-600, 600, 24, dtype=np.int32), "by": "1,2,3"}
     arguments |= {"bodies": bodies.view(np.uint8), "given": bodies[:1].view(np.uint8)}
     source = SOURCES / "language.cl"
-    (pair,) = on_both(both, source, "language", "--global 24", "out", out="zeros:24,128", **arguments)
+    (pair,) = on_both(
+        both, source, "language", "--global 24", "out", out="zeros:24,128", **arguments
+    )
     assert_array_equal(*pair)
     assert pair[0].any(axis=0).sum() > 70
 
@@ -84,7 +93,9 @@ def test_local_memory_barriers_and_atomics(both):
     values = np.random.default_rng(2).integers(-999, 999, 60, dtype=np.int32)
     arguments = {"in": values, "odd": "local:21", "copy": "local:80", "out": "like:in"}
     source, launch = SOURCES / "groups.cl", "--global 60 --local 20"
-    for pair in on_both(both, source, "staged", launch, "out totals", totals="zeros:9", **arguments):
+    for pair in on_both(
+        both, source, "staged", launch, "out totals", totals="zeros:9", **arguments
+    ):
         assert_array_equal(*pair)
 
 
@@ -96,7 +107,9 @@ def table(pool, given, result, rows):
         for row, (kind, expression) in enumerate(rows)
     ]
     head = f"kernel void {result}s(global const {result}* in, global {result}* out) {{"
-    text = "\n".join([head, "const size_t i = get_global_id(0), n = get_global_size(0);", *lines, "}"])
+    text = "\n".join(
+        [head, "const size_t i = get_global_id(0), n = get_global_size(0);", *lines, "}"]
+    )
     source, launch = pool.write(f"{result}s.cl", text), f"--global {len(given)}"
     arguments = {"in": given, "out": f"zeros:{len(rows)},{len(given)}"}
     ((ported, native),) = on_both(pool, source, f"{result}s", launch, "out", **arguments)
@@ -140,7 +153,11 @@ def test_real_functions(both):
     vector = "(float4)(a, b, c, 1)"
     singles = [*calls("a", "native_exp native_sin native_recip half_sqrt"), "rootn(a, 3)"]
     singles += [f"length({vector})", f"normalize({vector}).y", f"distance({vector}, {vector}.wzyx)"]
-    singles += [f"fmax({vector}, b).z", f"isless({vector}, {vector}.yzwx).x", f"fast_length({vector})"]
+    singles += [
+        f"fmax({vector}, b).z",
+        f"isless({vector}, {vector}.yzwx).x",
+        f"fast_length({vector})",
+    ]
     for row, ported, native in table(both, given, "double", rows + [("float", e) for e in singles]):
         error = 1e-5 if row[0] == "float" else 1e-13
         assert_allclose(ported, native, rtol=error, atol=error, err_msg=str(row))
@@ -168,5 +185,7 @@ def test_printf(both):
     ],
 )
 def test_refusals(empty, before, parameter, body, reason):
-    source = empty.write("k.cl", f"{before}\nkernel void k(global int* x{parameter}) {{\n{body}\n}}")
+    source = empty.write(
+        "k.cl", f"{before}\nkernel void k(global int* x{parameter}) {{\n{body}\n}}"
+    )
     assert reason in empty.ask("port", source, status=1)["error"]

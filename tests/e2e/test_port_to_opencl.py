@@ -59,7 +59,9 @@ def rows(pool, source, kernel, expected, **arguments):
     """Runs a kernel whose threads each fill a row."""
     launch = f"--kernel {kernel} --grid 1 --block {len(expected)}"
     empty = np.zeros_like(expected)
-    return pool.compute(SOURCES / source, launch, "out", width=empty.shape[1], out=empty, **arguments)[0]
+    return pool.compute(
+        SOURCES / source, launch, "out", width=empty.shape[1], out=empty, **arguments
+    )[0]
 
 
 def wrap(value, bits=32):
@@ -118,7 +120,9 @@ def language_row(i, v, threads):
 def test_the_language(either):
     values = np.random.default_rng(1).integers(-600, 600, 24, dtype=np.int32)
     expected = np.int32([language_row(i, int(v), len(values)) for i, v in enumerate(values)])
-    assert_array_equal(rows(either, "language.cu", "language", expected, **{"in": values}), expected)
+    assert_array_equal(
+        rows(either, "language.cu", "language", expected, **{"in": values}), expected
+    )
 
 
 def saturated(x, low, high, of_nan=0, rounding=math.trunc):
@@ -243,7 +247,12 @@ def test_layouts_and_symbols(either):
             out="zeros:8,4",
         )
         small = 100 + bodies["fixed"] + bodies["tag"] + bodies["charge"]
-        columns = [bodies["at"] @ weights + 3 + shift, small, bodies["speed"][:, 1], 2 * packed["f1"]]
+        columns = [
+            bodies["at"] @ weights + 3 + shift,
+            small,
+            bodies["speed"][:, 1],
+            2 * packed["f1"],
+        ]
         assert_array_equal(actual, -np.float32(columns).T)
 
 
@@ -275,7 +284,9 @@ def test_barriers_that_all_threads_reach(either):
         odd = (block & 1).sum()
         block += 1000 * odd + 100_000 * (odd > 8)
     launch = "--kernel together --grid 6 --block 16 --shared 128"
-    (actual,) = either.compute(SOURCES / "barriers.cu", launch, "out", out="like:in", **{"in": values})
+    (actual,) = either.compute(
+        SOURCES / "barriers.cu", launch, "out", out="like:in", **{"in": values}
+    )
     assert_array_equal(actual, expected)
 
 
@@ -288,7 +299,9 @@ def test_barriers_that_some_threads_leave_before(either):
     for _ in range(3):
         blocks = [block[::-1] + block.sum() for block in blocks]
     # The last block has no work at all.
-    (actual,) = either.compute(source, "--kernel early --grid 4 --block 16", "x", n=37, rounds=3, x=values)
+    (actual,) = either.compute(
+        source, "--kernel early --grid 4 --block 16", "x", n=37, rounds=3, x=values
+    )
     assert_array_equal(actual, np.concatenate(blocks))
 
 

@@ -70,7 +70,9 @@ def test_a_device_takes_the_variant_in_its_language_rather_than_a_port(pool):
     assert (job["device"], job["variant"], job["ported_to"]) == ("a/gpu0", "other", None)
     assert re.search(r"<<<2,1,1 32,1,1 128>>> \[0,0\] \S+ \[0,\d+\] 60 ", job["output"])
 
-    job = scale(pool, *variant(pool, **fields, require="rack=9"), "--prefer", "kind=gpu", "--no-port")
+    job = scale(
+        pool, *variant(pool, **fields, require="rack=9"), "--prefer", "kind=gpu", "--no-port"
+    )
     assert job["device"] == "a/cpu0"
     assert "the variant requires rack=9" in pool.decisions(job["id"])[0]["fallback"]
 

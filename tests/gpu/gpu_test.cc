@@ -269,7 +269,8 @@ TEST_P(CudaKernels, AMangledNameAndMoreSharedMemoryThanTheDefaultLimit) {
 
 std::string ApiName(const ::testing::TestParamInfo<std::string>& info) { return info.param; }
 
-INSTANTIATE_TEST_SUITE_P(Pool, Kernels, ::testing::Values("opencl", "cuda", "opencl_ported_to_cuda"), ApiName);
+INSTANTIATE_TEST_SUITE_P(Pool, Kernels,
+                         ::testing::Values("opencl", "cuda", "opencl_ported_to_cuda"), ApiName);
 INSTANTIATE_TEST_SUITE_P(Pool, NativeKernels, ::testing::Values("opencl", "cuda"), ApiName);
 INSTANTIATE_TEST_SUITE_P(Pool, CudaKernels, ::testing::Values("cuda"), ApiName);
 

@@ -89,7 +89,7 @@ TEST(Bind, NamesWrongMissingAndRepeatedArguments) {
   EXPECT_TRUE(FailsWith(k(n + Arg("x", "")), "it takes a buffer"));
   EXPECT_TRUE(FailsWith(k(Arg("n", "null: true") + Zeros("x", "1")), "it takes a value"));
   EXPECT_TRUE(absl::IsInvalidArgument(k(n).status()));
-  EXPECT_TRUE(FailsWith(Taking("read_only image2d_t i")(""), "images"));
+  EXPECT_TRUE(FailsWith(Taking("read_only image2d_t i")(Text("i", "1")), "it takes an image"));
   EXPECT_TRUE(FailsWith(Callable(OpenCl("kernel void k() {}", "j"))(""), "no kernel 'j'"));
   EXPECT_TRUE(FailsWith(Bind(Must(Read(OpenCl("#include <a.h>"))), {}), "includes 'a.h'"));
 }

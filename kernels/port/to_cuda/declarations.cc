@@ -37,7 +37,8 @@ std::string LaunchBounds(const clang::FunctionDecl& kernel) {
 }
 
 bool EndsInReturn(const clang::Stmt& body) {
-  return llvm::isa_and_nonnull<clang::ReturnStmt>(llvm::cast<clang::CompoundStmt>(body).body_back());
+  return llvm::isa_and_nonnull<clang::ReturnStmt>(
+      llvm::cast<clang::CompoundStmt>(body).body_back());
 }
 
 }  // namespace
@@ -155,8 +156,9 @@ std::string Printer::ConstantName(const clang::VarDecl& variable) {
   }
   if (value == nullptr) return Refuse("a constant without a value").text;
 
-  const uint64_t end = llvm::alignTo(constant_bytes_, context_.getDeclAlign(defined).getQuantity()) +
-                       context_.getTypeSizeInChars(type).getQuantity();
+  const uint64_t end =
+      llvm::alignTo(constant_bytes_, context_.getDeclAlign(defined).getQuantity()) +
+      context_.getTypeSizeInChars(type).getQuantity();
   const bool fits = end <= kMaxConstantBytes;
   if (fits) constant_bytes_ = end;
   const std::string initialiser = Initialiser(*value, true);

@@ -12,17 +12,17 @@ namespace {
 
 // Each meets OpenCL's bound on its error, and treats zeros, infinities and NaNs alike.
 constexpr const char* kSameInCuda[] = {
-    "acos",  "acosh", "asin",     "asinh", "atan",  "atan2", "atanh",     "cbrt", "ceil",
-    "cos",   "cosh",  "copysign", "cospi", "erf",   "erfc",  "exp",       "exp2", "exp10",
-    "expm1", "fabs",  "fdim",     "floor", "fma",   "fmax",  "fmin",      "fmod", "frexp",
-    "hypot", "ldexp", "lgamma",   "log",   "log2",  "log10", "log1p",     "logb", "modf",
-    "pow",   "rint",  "round",    "rsqrt", "sin",   "sinh",  "sinpi",     "sqrt", "tan",
+    "acos",  "acosh", "asin",     "asinh",     "atan",     "atan2", "atanh", "cbrt", "ceil",
+    "cos",   "cosh",  "copysign", "cospi",     "erf",      "erfc",  "exp",   "exp2", "exp10",
+    "expm1", "fabs",  "fdim",     "floor",     "fma",      "fmax",  "fmin",  "fmod", "frexp",
+    "hypot", "ldexp", "lgamma",   "log",       "log2",     "log10", "log1p", "logb", "modf",
+    "pow",   "rint",  "round",    "rsqrt",     "sin",      "sinh",  "sinpi", "sqrt", "tan",
     "tanh",  "trunc", "tgamma",   "nextafter", "remainder"};
 
 constexpr std::pair<const char*, const char*> kNativeInCuda[] = {
-    {"native_cos", "__cosf"},   {"native_divide", "__fdividef"}, {"native_exp", "__expf"},
-    {"native_exp10", "__exp10f"}, {"native_log", "__logf"},      {"native_log2", "__log2f"},
-    {"native_log10", "__log10f"}, {"native_sin", "__sinf"},      {"native_tan", "__tanf"}};
+    {"native_cos", "__cosf"},     {"native_divide", "__fdividef"}, {"native_exp", "__expf"},
+    {"native_exp10", "__exp10f"}, {"native_log", "__logf"},        {"native_log2", "__log2f"},
+    {"native_log10", "__log10f"}, {"native_sin", "__sinf"},        {"native_tan", "__tanf"}};
 
 enum Domain { kAny, kReals, kFloat, kIntegers, kLong, kUlong };
 
@@ -58,7 +58,8 @@ constexpr Rule kRules[] = {
     {"minmag", kReals,
      "::fabs$f(a) < ::fabs$f(b) ? a : ::fabs$f(b) < ::fabs$f(a) ? b : ::fmin$f(a, b)"},
     {"nan", kIntegers, "cl::as<$R>(a | ($T)($B == 32 ? 0x7fc00000 : 0x7ff8000000000000))"},
-    {"pown", kFloat, "b > -0x1000000 && b < 0x1000000 ? ::powf(a, b) : ::pow((double)a, (double)b)"},
+    {"pown", kFloat,
+     "b > -0x1000000 && b < 0x1000000 ? ::powf(a, b) : ::pow((double)a, (double)b)"},
     {"pown", kReals, "::pow(a, (double)b)"},
     {"powr", kReals,
      "if (a < 0 || a != a || b != b || (a == 1 && ::fabs$f(b) > $MAX)) return $NAN;\n"
@@ -162,20 +163,20 @@ bool Fits(Domain domain, Shape shape) {
 
 std::string Instantiate(absl::string_view body, Shape result, Shape first) {
   const bool single = first.bits == 32;
-  return absl::StrReplaceAll(
-      body, {{"$T", first.Name()},
-             {"$R", result.Name()},
-             {"$B", absl::StrCat(first.bits)},
-             {"$U", first.Unsigned().Name()},
-             {"$W", first.Wrapping().Name()},
-             {"$L", Shape{first.kind, 64}.Name()},
-             {"$f", single ? "f" : ""},
-             {"$MIN", first.Minimum()},
-             {"$MAX", first.Maximum()},
-             {"$PI", single ? "3.14159265f" : "3.141592653589793"},
-             {"$NAN", "cl::as<float>(0x7fc00000)"},
-             {"$BELOW_ONE", single ? "0x1.fffffep-1f" : "0x1.fffffffffffffp-1"},
-             {"$LEAST_NORMAL", single ? "0x1p-126f" : "0x1p-1022"}});
+  return absl::StrReplaceAll(body,
+                             {{"$T", first.Name()},
+                              {"$R", result.Name()},
+                              {"$B", absl::StrCat(first.bits)},
+                              {"$U", first.Unsigned().Name()},
+                              {"$W", first.Wrapping().Name()},
+                              {"$L", Shape{first.kind, 64}.Name()},
+                              {"$f", single ? "f" : ""},
+                              {"$MIN", first.Minimum()},
+                              {"$MAX", first.Maximum()},
+                              {"$PI", single ? "3.14159265f" : "3.141592653589793"},
+                              {"$NAN", "cl::as<float>(0x7fc00000)"},
+                              {"$BELOW_ONE", single ? "0x1.fffffep-1f" : "0x1.fffffffffffffp-1"},
+                              {"$LEAST_NORMAL", single ? "0x1p-126f" : "0x1p-1022"}});
 }
 
 std::string ConversionToReal(Shape to, Shape from, const Rounding* rounding) {

@@ -85,7 +85,8 @@ std::string Printer::VectorLiteral(const clang::InitListExpr& list) {
   bool of_scalars = true;
   for (const clang::Expr* part : list.inits()) {
     of_scalars = of_scalars && !part->getType()->isVectorType();
-    parts.push_back(IsImplicitZero(part) ? Spell(part->getType()) + "{}" : Initialiser(*part, false));
+    parts.push_back(IsImplicitZero(part) ? Spell(part->getType()) + "{}"
+                                         : Initialiser(*part, false));
   }
   return of_scalars ? type + InBraces(parts) : CallOf("cl::join<" + type + ">", parts).text;
 }

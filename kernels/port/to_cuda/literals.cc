@@ -30,13 +30,13 @@ Code Printer::Integer(const llvm::APSInt& value, clang::QualType type, bool hexa
     if (negative ? value.getMinSignedBits() > 64 : value.getActiveBits() > 64) {
       return Refuse("a constant of more than 64 bits");
     }
-    return CastOf(Spell(type), Integer(llvm::APSInt(value.extOrTrunc(64), !negative),
-                                       negative ? context_.LongTy : context_.UnsignedLongTy,
-                                       hexadecimal));
+    return CastOf(Spell(type),
+                  Integer(llvm::APSInt(value.extOrTrunc(64), !negative),
+                          negative ? context_.LongTy : context_.UnsignedLongTy, hexadecimal));
   }
   const Shape shape = ShapeOf(type);
-  const uint64_t size = value.isNegative() ? 0 - static_cast<uint64_t>(value.getSExtValue())
-                                           : value.getZExtValue();
+  const uint64_t size =
+      value.isNegative() ? 0 - static_cast<uint64_t>(value.getSExtValue()) : value.getZExtValue();
   const std::string digits = hexadecimal ? absl::StrCat("0x", absl::Hex(size)) : absl::StrCat(size);
   if (shape.bits < 32) return CastOf(shape.Name(), WithSign(value.isNegative(), digits));
   if (size > shape.Largest()) return {shape.Minimum()};
@@ -58,9 +58,8 @@ Code Printer::Real(const llvm::APFloat& value, clang::QualType type) {
 Code Printer::Literal(const clang::Expr& literal) {
   if (const auto* integer = llvm::dyn_cast<clang::IntegerLiteral>(&literal)) {
     const clang::SourceManager& sources = context_.getSourceManager();
-    const char* written = integer->getLocation().isValid()
-                              ? sources.getCharacterData(integer->getLocation())
-                              : "";
+    const char* written =
+        integer->getLocation().isValid() ? sources.getCharacterData(integer->getLocation()) : "";
     return Integer(llvm::APSInt(integer->getValue(), literal.getType()->isUnsignedIntegerType()),
                    literal.getType(), written[0] == '0' && absl::ascii_tolower(written[1]) == 'x');
   }

@@ -50,7 +50,8 @@ std::optional<std::string> CastFor(const Specifier& specifier, const std::option
   if (shape->real()) return among("aAeEfgG") ? std::optional("(double)") : std::nullopt;
   if (!among("cdiouxX")) return {};
   const Shape::Kind kind = among("cdi") ? Shape::kSigned : Shape::kUnsigned;
-  if (specifier.length == "l") return kind == Shape::kSigned ? "(long long)" : "(unsigned long long)";
+  if (specifier.length == "l")
+    return kind == Shape::kSigned ? "(long long)" : "(unsigned long long)";
   const int bits = specifier.length == "hh" ? 8 : specifier.length == "h" ? 16 : 32;
   if (bits == 32 && !specifier.length.empty() && specifier.length != "hl") return {};
   return absl::StrCat(bits < 32 ? "(int)(" : "(", Shape{kind, bits}.Name(), ")");

@@ -162,8 +162,11 @@ void Body::Equate(const Slots& first, const Slots& second) {
 Code Body::Temporary(QualType type, const Slots& contents, const std::string& name) {
   Code place = Named(scopes_.Hoisted(name), kPrivate, contents);
   // A thread that has left still passes and returns these, which is undefined if they are unset.
-const char* zero = !request_.guarded ? "" : type->isScalarType() || type->isReferenceType() ? " = 0" : " = {0}";
-temporaries_.push_back(absl::StrCat(types_.DeclareMutable(type, place.text, contents), zero, ";"));
+  const char* zero = !request_.guarded                                 ? ""
+                     : type->isScalarType() || type->isReferenceType() ? " = 0"
+                                                                       : " = {0}";
+  temporaries_.push_back(
+      absl::StrCat(types_.DeclareMutable(type, place.text, contents), zero, ";"));
   return place;
 }
 

@@ -44,7 +44,7 @@ class Body {
   Code Place(const Expr& expression);
   Code Load(const Expr& place);
   void CheckRead(const Code& place, QualType type) const;
-Code Discard(const Expr& expression);
+  Code Discard(const Expr& expression);
   Code Condition(const Expr& expression);
   // The address of a place, which is how a reference is bound, or else the value.
   Code Operand(const Expr& expression);
@@ -74,7 +74,7 @@ Code Discard(const Expr& expression);
   // Between numbers, as a GPU converts them.
   Code Convert(const Code& value, QualType from, QualType to, const std::string& rounding = "");
   // The value, less any last conversion that C would make by itself.
-Code Implied(const Expr& expression);
+  Code Implied(const Expr& expression);
 
   // objects.cc
   Code PartOf(const Code& whole, const Part& part, bool is_place = true);
@@ -94,7 +94,7 @@ Code Implied(const Expr& expression);
   // calls.cc: each gives a pointer for a function that returns a reference, unless `by_value`.
   Code Call(const clang::CallExpr& call, bool by_value = false);
   // If the callee `only_reads`, it cannot tell a number from a copy of it.
-std::vector<Code> Arguments(const Exprs& expressions, Steps& steps, bool only_reads = false);
+  std::vector<Code> Arguments(const Exprs& expressions, Steps& steps, bool only_reads = false);
   Code Invoke(Request request, std::vector<Code> arguments);
   Code Primitive(const clang::CallExpr& call, const clang::FunctionDecl& callee);
   Code FromLibrary(const clang::CallExpr& call, const std::string& name);

@@ -60,7 +60,8 @@ std::vector<Code> Body::Arguments(const Exprs& expressions, Steps& steps, bool o
     // A copy is in a known space, where the result of a min or max may be in either of two.
     const QualType type = argument.getType();
     const bool copies = only_reads && argument.isGLValue() && type->isArithmeticType() &&
-        (llvm::isa<clang::CallExpr, clang::ConditionalOperator>(Bare(argument)) || NamedConstant(argument));
+                        (llvm::isa<clang::CallExpr, clang::ConditionalOperator>(Bare(argument)) ||
+                         NamedConstant(argument));
     if (!copies) return Operand(argument);
     const Code place = Temporary(type, {});
     return After({Infix(place, "=", Load(argument))}, AddressOf(place));
@@ -107,8 +108,9 @@ Code Body::Call(const clang::CallExpr& call, bool by_value) {
   const auto* written = llvm::dyn_cast<clang::CXXOperatorCallExpr>(&call);
   const bool right_first = written != nullptr && written->isAssignmentOp();
   if (right_first) std::ranges::reverse(operands);
-  const bool only_reads = !effects_.Of(call).writes_memory && (by_value || call.isPRValue()) && types_.SlotCount(call.getType()) == 0;
-std::vector<Code> arguments = Arguments(operands, steps, only_reads);
+  const bool only_reads = !effects_.Of(call).writes_memory && (by_value || call.isPRValue()) &&
+                          types_.SlotCount(call.getType()) == 0;
+  std::vector<Code> arguments = Arguments(operands, steps, only_reads);
   if (right_first) std::ranges::reverse(arguments);
   return After(steps, Invoke({.function = callee, .by_value = by_value}, arguments));
 }
@@ -223,7 +225,8 @@ Code Body::FromLibrary(const clang::CallExpr& call, const std::string& name) {
     if (bits < 32) Refuse(absl::StrCat(name, " on ", bits, " bits"));
     if (marks.space.empty()) Refuse(name + " on a thread's own memory");
     if (bits == 64) site_.Need("int64_atomics", name + " on 64 bits");
-    static const std::set<std::string> kExtended = {"atom_min", "atom_max", "atom_and", "atom_or", "atom_xor"};
+    static const std::set<std::string> kExtended = {"atom_min", "atom_max", "atom_and", "atom_or",
+                                                    "atom_xor"};
     if (kExtended.contains(Expand(*recipe, marks))) {
       site_.Need("cl_khr_int64_extended_atomics", name + " on 64 bits");
     }

@@ -20,7 +20,8 @@ bool GoesWithoutSaying(const clang::CastExpr& cast) {
 
 Code Body::Convert(const Code& value, QualType from, QualType to, const std::string& rounding) {
   if (context_.hasSameUnqualifiedType(from, to)) return value;
-if (!from->isArithmeticType() && !from->isEnumeralType()) Refuse("an argument that is not a number");
+  if (!from->isArithmeticType() && !from->isEnumeralType())
+    Refuse("an argument that is not a number");
   if (to->isBooleanType()) return Infix(value, "!=", {"0"});
   const std::string name = types_.Scalar(to);
   if (!from->isRealFloatingType() || to->isRealFloatingType()) return CastTo(name, value);
@@ -40,7 +41,8 @@ Code Body::Implied(const Expr& expression) {
   const auto* cast = llvm::dyn_cast<clang::CastExpr>(&expression);
   if (cast == nullptr || !GoesWithoutSaying(*cast)) return Value(expression);
   const Expr& operand = *cast->getSubExpr();
-  if (llvm::isa<clang::IntegerLiteral>(operand) && !cast->getType()->isIntegerType()) return Value(expression);
+  if (llvm::isa<clang::IntegerLiteral>(operand) && !cast->getType()->isIntegerType())
+    return Value(expression);
   return Value(operand);
 }
 
@@ -94,7 +96,7 @@ Code Body::Cast(const clang::CastExpr& cast) {
   const QualType from = operand.getType();
   const QualType to = cast.getType();
   const auto* implicit = llvm::dyn_cast<clang::ImplicitCastExpr>(&cast);
-if (IsDouble(to) && (implicit == nullptr || implicit->isPartOfExplicitCast())) {
+  if (IsDouble(to) && (implicit == nullptr || implicit->isPartOfExplicitCast())) {
     site_.NeedDouble(Site::Double::kWritten);
   }
   switch (cast.getCastKind()) {

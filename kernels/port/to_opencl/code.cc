@@ -37,7 +37,7 @@ Code Loaded(Code place) {
 }
 
 Code Dereferenced(const Code& pointer) {
-if (!pointer.target.empty()) return {pointer.target, Binds::kPostfix, pointer.slots};
+  if (!pointer.target.empty()) return {pointer.target, Binds::kPostfix, pointer.slots};
   return {"*" + pointer.As(Binds::kUnary), Binds::kUnary, pointer.slots, pointer.text,
           pointer.binds};
 }
@@ -45,7 +45,7 @@ if (!pointer.target.empty()) return {pointer.target, Binds::kPostfix, pointer.sl
 Code AddressOf(const Code& place) {
   if (!place.address.empty()) return {place.address, place.address_binds, place.slots};
   const std::string target = place.As(Binds::kPostfix);
-return {.text = "&" + target, .binds = Binds::kUnary, .slots = place.slots, .target = target};
+  return {.text = "&" + target, .binds = Binds::kUnary, .slots = place.slots, .target = target};
 }
 
 Code MemberOf(const Code& whole, absl::string_view name) {
@@ -67,9 +67,14 @@ Code Infix(const Code& left, absl::string_view sign, const Code& right) {
   const Binds binds = BindingOf(sign);
   const bool assigns = binds == Binds::kAssignment;
   // Few readers know how the bitwise operators rank among the others.
-const bool obscure = binds == Binds::kShift || (binds >= Binds::kBitOr && binds <= Binds::kBitAnd);
-const Binds tighter = obscure ? Binds::kUnary : static_cast<Binds>(static_cast<int>(binds) + 1);
-return {absl::StrCat(left.As(assigns ? Binds::kUnary : left.binds == binds ? binds : tighter), " ", sign, " ", right.As(assigns ? binds : tighter)), binds};
+  const bool obscure =
+      binds == Binds::kShift || (binds >= Binds::kBitOr && binds <= Binds::kBitAnd);
+  const Binds tighter = obscure ? Binds::kUnary : static_cast<Binds>(static_cast<int>(binds) + 1);
+  return {absl::StrCat(left.As(assigns               ? Binds::kUnary
+                               : left.binds == binds ? binds
+                                                     : tighter),
+                       " ", sign, " ", right.As(assigns ? binds : tighter)),
+          binds};
 }
 
 Code Choice(const Code& condition, const Code& yes, const Code& no) {

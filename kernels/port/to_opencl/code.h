@@ -38,8 +38,8 @@ struct Code {
   std::string address;
   Binds address_binds = Binds::kPostfix;
   // If the text is a `&` and a place, the place.
-std::string target;
-// For an array that is known by a pointer to its first element, the name of that.
+  std::string target;
+  // For an array that is known by a pointer to its first element, the name of that.
   std::string first_element;
 
   // The text as an operand that must bind at least so tightly.

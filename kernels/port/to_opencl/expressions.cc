@@ -175,13 +175,14 @@ Code Body::Load(const Expr& place) {
   }
   const Code code = Place(bare);
   CheckRead(code, place.getType());
-return Loaded(code);
+  return Loaded(code);
 }
 
 // Code that reads volatile shared memory counts on a warp's threads running in step.
 void Body::CheckRead(const Code& place, QualType type) const {
-if (type.isVolatileQualified() && inference_.Resolve(place.slots[0]) == kLocal) {
-Refuse("warp-synchronous use of volatile shared memory"); }
+  if (type.isVolatileQualified() && inference_.Resolve(place.slots[0]) == kLocal) {
+    Refuse("warp-synchronous use of volatile shared memory");
+  }
 }
 
 Code Body::Discard(const Expr& expression) {

@@ -113,7 +113,8 @@ Code Body::Object(const Expr& expression) {
     return After(steps, Loaded(place));
   }
   Code value = Direct(expression, type);
-  if (!type->isScalarType()) { value.text = absl::StrCat("(", types_.DeclareMutable(type, "", value.slots), ")", value.text);
+  if (!type->isScalarType()) {
+    value.text = absl::StrCat("(", types_.DeclareMutable(type, "", value.slots), ")", value.text);
   }
   return value;
 }

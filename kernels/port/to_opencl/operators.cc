@@ -103,7 +103,7 @@ Code Body::Assign(const Expr& assignment) {
     if (target.getType()->isBooleanType()) Refuse("the increment of a bool");
     const Code place = Place(target);
     CheckRead(place, target.getType());
-Code result = step.isPrefix() ? Prefixed(sign, place) : Code{place.As(Binds::kPostfix) + sign};
+    Code result = step.isPrefix() ? Prefixed(sign, place) : Code{place.As(Binds::kPostfix) + sign};
     result.slots = Loaded(place).slots;
     return result;
   }
@@ -157,7 +157,8 @@ Code Body::AssignedPlace(const Expr& assignment) {
   const Effects::Footprint& finding = effects_.Of(target);
   const bool stays = llvm::isa<clang::DeclRefExpr>(Bare(target)) ||
                      (!finding.Changes() && !finding.reads_memory &&
-                      (effects_.Holder(target) == nullptr || !llvm::isa<clang::ArraySubscriptExpr>(Bare(target))) &&
+                      (effects_.Holder(target) == nullptr ||
+                       !llvm::isa<clang::ArraySubscriptExpr>(Bare(target))) &&
                       (source == nullptr || !finding.ConflictsWith(effects_.Of(*source))));
   if (!stays) Refuse("a reference to the result of an assignment");
   const Code done = Assign(assignment);

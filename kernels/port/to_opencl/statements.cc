@@ -104,10 +104,12 @@ void Body::Jump(const Stmt& statement) {
     head = "case " + Number(*numbered->getLHS(), *value).text;
   }
   const size_t at = lines_.size();
-lines_.push_back(absl::StrCat(std::string(2 * indent_ - 1, ' '), head, ":"));
-Statement(entry->getSubStmt());
-// In C, a label cannot stand before a declaration or the end of a block.
-if (lines_.size() == at + 1 || llvm::isa<clang::DeclStmt, clang::IfStmt, clang::AttributedStmt>(entry->getSubStmt())) lines_[at] += ";";
+  lines_.push_back(absl::StrCat(std::string(2 * indent_ - 1, ' '), head, ":"));
+  Statement(entry->getSubStmt());
+  // In C, a label cannot stand before a declaration or the end of a block.
+  if (lines_.size() == at + 1 ||
+      llvm::isa<clang::DeclStmt, clang::IfStmt, clang::AttributedStmt>(entry->getSubStmt()))
+    lines_[at] += ";";
 }
 
 void Body::ExpressionStatement(const Expr& expression) {

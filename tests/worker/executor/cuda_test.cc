@@ -250,7 +250,7 @@ TEST_F(NvrtcTest, BuildErrorsNameTheUsersFiles) {
   program.add_build_options("--no-such-option");
   EXPECT_TRUE(FailedAs(executor.Run(program, ProbeCall()), Failure::BUILD, "refused the options"));
   program.set_build_options(0, "-dlto");
-  EXPECT_TRUE(FailedAs(executor.Run(program, ProbeCall()), Failure::BUILD, "no CUBIN"));
+  EXPECT_TRUE(FailedAs(executor.Run(program, ProbeCall()), Failure::BUILD, "not a whole CUBIN"));
   Plan("cuModuleLoadData 209");
   EXPECT_TRUE(FailedAs(executor.Run(ProbeProgram(), ProbeCall()), Failure::BUILD, "loading"));
   Plan("");

@@ -241,7 +241,7 @@ TEST_P(OpenClTest, HonoursTheKernelsOwnDemands) {
   EXPECT_TRUE(Returned(run("global: 4", local_bytes), {{2, 2, 2, 2}}));
   EXPECT_TRUE(FailedAs(executor.Run(MakeProgram("k", "kernel void k(read_only image2d_t i) {}"),
                                     MakeCall("global: 1", {Zeros(4)})),
-                       Failure::LAUNCH, "is an image"));
+                       Failure::LAUNCH, "takes an image"));
 }
 
 TEST_P(OpenClTest, PrintingRecoversAfterTheOutputFilled) {
