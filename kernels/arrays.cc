@@ -52,10 +52,14 @@ absl::Status CheckPlain(absl::string_view text, const PlainDtype& data, const Sc
     return Invalid("it takes ", wanted->name, ", but the data is text: read its numbers with ",
                    "numpy.loadtxt, and save them with numpy.save");
   }
-  const ScalarType* given = FindScalar(data.kind, data.bytes);
-  return Invalid("it takes ", wanted->name, ", but the data is ",
-                 given != nullptr ? given->name : text, ": convert it with astype('", wanted->name,
-                 "')");
+  std::string given(text);
+  if (const ScalarType* known = FindScalar(data.kind, data.bytes)) {
+    given = known->name;
+  } else if (data.kind == 'c' || data.kind == 'f') {
+    given = absl::StrCat(data.kind == 'c' ? "complex" : "float", 8 * data.bytes);
+  }
+  return Invalid("it takes ", wanted->name, ", but the data is ", given,
+                 ": convert it with astype('", wanted->name, "')");
 }
 
 absl::Status CheckDtype(const v1::Parameter& parameter, const std::string& dtype) {

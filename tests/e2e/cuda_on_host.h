@@ -60,15 +60,21 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
   return (unsigned __int128)a * b >> 64;
 }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
-inline float rsqrtf(float x) { return rsqrt(x); }
+inline float rsqrt(float x) { return 1 / sqrtf(x); }
+#define rsqrtf(x) rsqrt(float(x))
 #define sinpi(x) sin(M_PI*(x))
 #define cospi(x) cos(M_PI*(x))
 #define sinpif sinpi
 #define cospif cospi
-#define __fdividef(a, b) ((a) / (b))
+inline float __fdividef(float a, float b) { return a / b; }
 #define __expf expf
 #define __logf logf
 #define __sinf sinf
+#define __cosf cosf
+#define __tanf tanf
+#define __exp10f exp10f
+#define __log2f log2f
+#define __log10f log10f
 
 template <class... Parameters>
 void RunGrid(void (*kernel)(Parameters...), const unsigned* sizes, void** arguments) {

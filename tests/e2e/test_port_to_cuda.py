@@ -108,7 +108,7 @@ def table(pool, given, result, rows):
     ]
     head = f"kernel void {result}s(global const {result}* in, global {result}* out) {{"
     text = "\n".join(
-        [head, "const size_t i = get_global_id(0), n = get_global_size(0);", *lines, "}"]
+        [head, "const size_t i = get_global_id(0), n = get_global_size(0); int e;", *lines, "}"]
     )
     source, launch = pool.write(f"{result}s.cl", text), f"--global {len(given)}"
     arguments = {"in": given, "out": f"zeros:{len(rows)},{len(given)}"}
@@ -133,6 +133,7 @@ def test_integer_functions(both):
     kinds = ["char", "ushort", "int", "uint", "long", "ulong"]
     rows = [(kind, expression) for kind in kinds for expression in expressions]
     rows += [("short", "mad24((int)a, (int)b, (int)c)"), ("short", "upsample(a, (ushort)b)")]
+    rows += [("short", "mul24((int)a, (int)b)")]
     for row, ported, native in table(both, given, "long", rows):
         assert_array_equal(ported, native, err_msg=str(row))
 
@@ -144,7 +145,13 @@ def test_real_functions(both):
         *calls("a", "logb radians rint round rsqrt sign sin sqrt tanh tgamma trunc signbit"),
         *calls("a", "convert_int convert_int_rte convert_int_rtn convert_uchar_sat_rtp"),
         *calls("a, b", "atan2 copysign fdim fmax fmod hypot maxmag minmag pow powr step isless"),
-        *calls("a, b, c", "fma mad mix"),
+        *calls("a", "acosh acospi asin asinpi atan atanh cos cosh erfc exp exp2 floor lgamma log"),
+        *calls("a", "log10 log1p sinh sinpi tan isfinite isnormal"),
+        *calls("a, b", "atan2pi fmin max min nextafter remainder isequal isnotequal isgreater"),
+        *calls("a, b", "isgreaterequal islessequal islessgreater isordered isunordered"),
+        *calls("a, b, c", "fma mad mix bitselect"),
+        *calls("a, &e", "frexp lgamma_r"),
+        *["(frexp(a, &e), e)", "(lgamma_r(a, &e), e)", "tanpi(a / 8)", "isnan(nan(1u))"],
         *calls("a, &b", "fract modf sincos"),
         *["pown(a, 3)", "ldexp(a, 4)", "smoothstep(-b * b, b * b, a)", "isnan(log(a))"],
         *["isinf(a / (b - b))", "(sincos(a, &b), b)", "clamp(a, -fabs(b), fabs(c))"],
@@ -152,6 +159,8 @@ def test_real_functions(both):
     rows = [(kind, expression) for kind in ("float", "double") for expression in expressions]
     vector = "(float4)(a, b, c, 1)"
     singles = [*calls("a", "native_exp native_sin native_recip half_sqrt"), "rootn(a, 3)"]
+    singles += calls("a", "native_cos native_exp10 native_log native_log2 native_log10 native_tan")
+    singles += ["native_divide(a, b)", f"fast_normalize({vector}).x", f"fast_distance({vector}, 1)"]
     singles += [f"length({vector})", f"normalize({vector}).y", f"distance({vector}, {vector}.wzyx)"]
     singles += [
         f"fmax({vector}, b).z",
@@ -161,6 +170,21 @@ def test_real_functions(both):
     for row, ported, native in table(both, given, "double", rows + [("float", e) for e in singles]):
         error = 1e-5 if row[0] == "float" else 1e-13
         assert_allclose(ported, native, rtol=error, atol=error, err_msg=str(row))
+
+
+def test_what_the_host_cannot_run_at_least_compiles(both):
+    sources = {"int": "(int)*x", "ulong": "(ulong)*x", "double": "*x"}
+    body = [
+        f"*x += convert_{to}_{rounding}({value});"
+        for to in ("float", "double")
+        for rounding in ("rtz", "rtp", "rtn")
+        for value in sources.values()
+    ]
+    body += ["*x += get_global_linear_id() + get_local_linear_id() + ctz((int)*x); prefetch(x, 1);"]
+    body += ["local double some[2]; async_work_group_strided_copy(some, x, 2, 2, 0);"]
+    source = both.write("rest.cl", f"kernel void rest(global double* x) {{ {''.join(body)} }}")
+    launch = "--global 1 --local 1 --build-option=-cl-std=CL2.0"
+    assert both.ask(*both.words(source, launch, *ON_GPU, x="zeros:4"))["ported_to"] == "cuda"
 
 
 def test_printf(both):

@@ -234,8 +234,8 @@ def test_layouts_and_symbols(either):
         field[...] = generator.integers(-3, 4, field.shape)
     np.save(either.folder / "weights.npy", np.float32([5, 6, 7, 8]))
     np.save(either.folder / "shift.npy", np.int32([1, 40]))
-    given = ["--symbol", "weights=@weights.npy", "--symbol", "settings::shift=@shift.npy"]
-    for symbols, weights, shift in ((given, [5, 6, 8], 40), ([], [1, 2, 0], 0)):
+    for symbols, weights in ((["--symbol", "weights=@weights.npy"], [5, 6, 8]), ([], [1, 2, 0])):
+        symbols += ["--symbol", "settings::shift=@shift.npy"]
         (actual,) = either.compute(
             *(SOURCES / "memory.cu", "--kernel layouts --grid 1 --block 8", "out", *symbols),
             negate=1,
@@ -248,7 +248,7 @@ def test_layouts_and_symbols(either):
         )
         small = 100 + bodies["fixed"] + bodies["tag"] + bodies["charge"]
         columns = [
-            bodies["at"] @ weights + 3 + shift,
+            bodies["at"] @ weights + 3 + 40,
             small,
             bodies["speed"][:, 1],
             2 * packed["f1"],
@@ -305,15 +305,22 @@ def test_barriers_that_some_threads_leave_before(either):
     assert_array_equal(actual, np.concatenate(blocks))
 
 
+def test_a_loop_with_a_barrier_whose_threads_go_round_by_different_ways(either):
+    launch = "--kernel uneven --grid 2 --block 16"
+    (actual,) = either.compute(SOURCES / "barriers.cu", launch, "x", x="zeros:32")
+    assert actual.tolist() == [10, 10, 10, 10, 10, 10, 10, 10, *[0] * 8] * 2
+
+
 def test_printf_and_assert(shared):
     source = r"""__global__ void k(long long big, float x) {
-      printf("%lld %llx %zu %5.2f %lf %s %c 100%% %d\n", big, big, sizeof(x), x, x, "so", 'a', x > 0);
+      printf("%lld %llx %zu %5.2f %lf %s %c 100%% %d\n",
+             big, big, sizeof(x), x, x, "so", 'a', x > 0);
       assert(big > 0);
     }"""
     words = ["run", shared.write("speak.cu", source), "--grid", 1, "--block", 1, "--arg", "x=1.5"]
     done = shared.call(*words, "--arg", f"big={1 << 40}")
     assert f"{1 << 40} 10000000000 4  1.50 1.500000 so a 100% 1\n" in done.stdout + done.stderr
-    assert "line 3" in shared.call(*words, "--arg", "big=0", status=1).stderr
+    assert "line 4" in shared.call(*words, "--arg", "big=0", status=1).stderr
 
 
 # What goes before the kernel on line 1, its body on line 3, and what the refusal says.

@@ -46,12 +46,12 @@ constexpr Rule kRules[] = {
     {"mad", kReals, "a * b + c"},
     {"fract", kReals,
      "*b = ::floor$f(a);\n"
-     "if (a == *b) return a == 0 || ::fabs$f(a) > $MAX ? ::copysign$f(0, a) : 0;\n"
+     "if (a == *b) return a == 0 || ::fabs$f(a) > $MAX ? ::copysign$f(($T)0, a) : 0;\n"
      "a != a ? a : ::fmin$f(a - *b, $BELOW_ONE)"},
     {"ilogb", kReals, "a != a ? 2147483647 : ::ilogb$f(a)"},
     {"lgamma_r", kReals,
      "const $T whole = ::floor$f(a);\n"
-     "*b = a > 0 ? 1 : a == whole || a != a ? 0 : ::fmod$f(whole, 2) == 0 ? 1 : -1;\n"
+     "*b = a > 0 ? 1 : a == whole || a != a ? 0 : ::fmod$f(whole, ($T)2) == 0 ? 1 : -1;\n"
      "::lgamma$f(a)"},
     {"maxmag", kReals,
      "::fabs$f(a) > ::fabs$f(b) ? a : ::fabs$f(b) > ::fabs$f(a) ? b : ::fmax$f(a, b)"},
@@ -79,7 +79,7 @@ constexpr Rule kRules[] = {
     {"mix", kReals, "a + (b - a) * c"},
     {"step", kReals, "b < a ? 0 : 1"},
     {"smoothstep", kReals,
-     "const $T t = ::fmin$f(::fmax$f((c - a) / (b - a), 0), 1);\nt * t * (3 - 2 * t)"},
+     "const $T t = ::fmin$f(::fmax$f((c - a) / (b - a), ($T)0), ($T)1);\nt * t * (3 - 2 * t)"},
     {"sign", kReals, "a > 0 ? 1 : a < 0 ? -1 : a == a ? a : 0"},
 
     {"abs", kIntegers, "a > 0 ? ($W)a : 0 - ($W)a"},

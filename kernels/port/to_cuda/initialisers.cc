@@ -74,6 +74,7 @@ std::string Printer::Aggregate(const clang::InitListExpr& list, bool constant) {
   }
   const clang::FieldDecl* member = list.getInitializedFieldInUnion();
   if (member != nullptr && member->getFieldIndex() > 0) {
+    printed_.uses_designators = true;
     values = {absl::StrCat(".", names_.Local(*member), " = ", values.empty() ? "{}" : values[0])};
   }
   return (list.getType()->isArrayType() ? "" : Spell(list.getType())) + InBraces(values);

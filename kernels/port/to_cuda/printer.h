@@ -26,6 +26,7 @@ struct Printed {
   bool guarded = false;
   bool forbids_contraction = false;
   bool uses_int128 = false;
+  bool uses_designators = false;
   // The first place that has a double, if any.
   std::string double_at;
   uint64_t static_local_bytes = 0;

@@ -54,11 +54,12 @@ v1::Port PortToCuda(const Original& original) {
     return port;
   }
   if (printed.forbids_contraction) options->emplace_back("--fmad=false");
+  if (printed.uses_designators) options->emplace_back("--std=c++20");
   if (printed.uses_int128) options->emplace_back("--device-int128");
 
   v1::Program& program = *port.mutable_program();
   program.set_api(v1::API_CUDA);
-  program.set_entry(printed.entry);
+  program.set_entry("ported::" + printed.entry);
   v1::ProgramFile& file = *program.add_files();
   file.set_name(printed.entry + ".cu");
   file.set_text(FileOf(printed, *options));

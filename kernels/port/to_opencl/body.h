@@ -120,6 +120,8 @@ class Body {
   Code Introduce(const clang::VarDecl& variable);
   void If(const clang::IfStmt& choice);
   void Repeat(const Loop& loop, const std::string& hint);
+  // The step of a loop with a barrier, for one that some threads skip or that is empty.
+  static std::string StepTogether(const std::string& step);
   void Switch(const clang::SwitchStmt& cases);
   void Return(const clang::ReturnStmt& leave);
 

@@ -9,11 +9,12 @@
 namespace encke::kernels::to_opencl {
 namespace {
 
+// It must not branch on the condition: PoCL 3.1 then miscompiles the loops that call it.
 constexpr char kCountBody[] = R"({
   barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
   if ((get_local_id(0) | get_local_id(1) | get_local_id(2)) == 0) *tally = 0;
   barrier(CLK_LOCAL_MEM_FENCE);
-  if (condition) atomic_inc(tally);
+  atomic_add(tally, condition);
   barrier(CLK_LOCAL_MEM_FENCE);
   return *tally;
 })";

@@ -173,10 +173,8 @@ void Body::CollectiveLoop(const Stmt& statement, const Loop& loop) {
     goes_on = Infix({live_}, "=", goes_on);
   const std::string test = Count(goes_on).text;
   const Code step = loop.step != nullptr ? Discard(*loop.step) : Code();
-  Open(loop.tests_last ? "do"
-       : step.text.empty()
-           ? absl::StrCat("while (", test, ")")
-           : absl::StrCat("for (; ", test, "; ", Live(After({step}, {"1"})).text, ")"));
+  const std::string live_step = step.text.empty() ? "" : Live(After({step}, {"1"})).text;
+  Open(loop.tests_last ? "do" : absl::StrCat("for (; ", test, "; ", StepTogether(live_step), ")"));
   Guarded({loop.variable});
   GuardedInside(loop.body);
   Close(loop.tests_last ? absl::StrCat("} while (", test, ");") : "}");

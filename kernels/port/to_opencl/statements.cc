@@ -208,6 +208,12 @@ void Body::If(const clang::IfStmt& choice) {
   if (declares) Close();
 }
 
+// If threads can return to a loop's head by different ways, PoCL 3.1 may take those for two loops,
+// and never ends the kernel.
+std::string Body::StepTogether(const std::string& step) {
+  return absl::StrCat(step, step.empty() ? "" : ", ", "barrier(CLK_LOCAL_MEM_FENCE)");
+}
+
 void Body::Repeat(const Loop& loop, const std::string& hint) {
   if (loop.declares_in_condition) Refuse("a declaration in the condition of a loop");
   // A setup of one line goes into the head of the loop.
@@ -224,7 +230,8 @@ void Body::Repeat(const Loop& loop, const std::string& hint) {
   // A device's compiler reshapes loops with barriers in its own way.
   if (!hint.empty() && !effects_.Of(*loop.body).waits) Line(hint);
   const std::string condition = loop.condition != nullptr ? Condition(*loop.condition).text : "";
-  const std::string step = loop.step != nullptr ? Discard(*loop.step).text : "";
+  std::string step = loop.step != nullptr ? Discard(*loop.step).text : "";
+  if (step.empty() && effects_.Of(*loop.body).waits) step = StepTogether(step);
   if (loop.tests_last) {
     Open("do");
   } else if (setup == ";" && step.empty() && !condition.empty()) {

@@ -70,3 +70,17 @@ __global__ void strided(int n, int* scratch, int* x) {
     }
   }
 }
+
+__global__ void uneven(int* x) {
+  __shared__ int left;
+  int sum = 0;
+  if (threadIdx.x == 0) left = 5;
+  __syncthreads();
+  while (left > 0) {
+    __syncthreads();
+    if (threadIdx.x == 0) --left;
+    __syncthreads();
+    if (threadIdx.x < 8) sum += gridDim.x;
+  }
+  x[blockIdx.x * 16 + threadIdx.x] = sum;
+}

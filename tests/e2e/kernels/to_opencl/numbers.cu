@@ -31,7 +31,7 @@ __global__ void singles(int width, const float* in, const half* halves, float* o
   int exponent;
   sincosf(x, &sine, &cosine);
   half h = halves[threadIdx.x];
-  h *= h + half(0.5);
+  h *= h + half(0.5f);
   const float results[] = {
       sqrt(x), rsqrtf(x), pow(x, 3), powf(x, 0.5), expf(x), __expf(x), __logf(x), __powf(x, 2),
       std::tanh(x), erff(x), normcdff(-3 * x), atan2f(x, 2), fmaf(x, x, 1), fminf(x, NAN), max(x, 1.f),
