@@ -60,7 +60,9 @@ def test_a_launch_that_some_runtimes_take_is_refused_on_all(each):
         return each.refusal(*each.words(source, launch, scratch=scratch, out="zeros:1"))
 
     assert "64 does not divide" in refusal("--global 100 --local 64", "local:4")
-    assert re.search("scratch.*local:0 must be.* from 4", refusal("--global 64 --local 64", "local:0"))
+    assert re.search(
+        "scratch.*local:0 must be.* from 4", refusal("--global 64 --local 64", "local:0")
+    )
     assert "zero" in refusal("--global 64 --local 0", "local:4")
 
 

@@ -29,7 +29,8 @@ __global__ void k(int n, int rounds, unsigned* x) {
   const int count = min(16, n - (int)blockIdx.x * 16);
   unsigned v = x[i];
   BODY
-  x[i] = v + sum(v, count);
+  v += sum(v, count);
+  x[i] = v;
 }
 """
 # Each with what it does to the values `v` of the threads `t` that remain in a block.
