@@ -323,6 +323,12 @@ def test_printf_and_assert(shared):
     assert "line 4" in shared.call(*words, "--arg", "big=0", status=1).stderr
 
 
+def test_printf_keeps_a_doubles_digits(shared):
+    source = r'__global__ void k(double x) { printf("%.15f %e %.1f\n", x, x * 1e300, (float)x); }'
+    words = ["run", shared.write("digits.cu", source), "--grid", 1, "--block", 1, "--arg", "x=0.1"]
+    assert shared.call(*words).stdout == "0.100000000000000 1.000000e+299 0.1\n"
+
+
 # What goes before the kernel on line 1, its body on line 3, and what the refusal says.
 REFUSALS = [
     ("", 'asm("trap;");', "inline PTX at k.cu:3"),
@@ -341,10 +347,12 @@ REFUSALS = [
     ("struct A { int* p; ~A() { *p = 1; } };", "A a{x};", "the destructor of A at k.cu:3"),
     ("struct A { int a : 3; };", "*x = A{1}.a;", "a bit-field of A at k.cu:3"),
     ("", "x = (int*)malloc(4);", "dynamic allocation by malloc at k.cu:3"),
-    ("__device__ int g;", "*x = g++;", "the mutable __device__ variable g at k.cu:3"),
+    ("__device__ int g;", "*x = g++;", "__device__ variable g, which is not const, at k.cu:3"),
     ("", "*(t ? x : s) = 1;", "a pointer into either global or shared memory at k.cu:3"),
     ("", "*(int*)(size_t)*x = 1;", "a pointer made from an integer at k.cu:3"),
     ("void f() {}", "auto g = f; g();", "a pointer to a function at k.cu:3"),
+    ("struct B {}; struct D : B { int v; };", "*x = ((D*)(B*)x)->v;", "a derived one at k.cu:3"),
+    ("", "for (int d : {1, 2}) *x += d;", "an initializer_list at k.cu:3"),
     ("", "*x = __fadd_rz(t, 1);", "the function __fadd_rz at k.cu:3"),
     ("", 'printf("%p", x);', "the format %p with an argument of type int * at k.cu:3"),
 ]

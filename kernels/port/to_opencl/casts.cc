@@ -86,6 +86,8 @@ Code Body::CastPlace(const clang::CastExpr& cast) {
     case clang::CK_DerivedToBase:
     case clang::CK_UncheckedDerivedToBase:
       return ToBase(Place(operand), operand.getType(), cast);
+    case clang::CK_BaseToDerived:
+      Refuse("a cast from a base class to a derived one");
     default:
       Refuse(absl::StrCat("a cast of the kind ", cast.getCastKindName()));
   }
@@ -137,6 +139,8 @@ Code Body::Cast(const clang::CastExpr& cast) {
     case clang::CK_DerivedToBase:
     case clang::CK_UncheckedDerivedToBase:
       return AddressOf(ToBase(Dereferenced(Value(operand)), from->getPointeeType(), cast));
+    case clang::CK_BaseToDerived:
+      Refuse("a cast from a base class to a derived one");
     case clang::CK_PointerToIntegral:
       if (!from->isPointerType()) break;
       return CastTo(types_.Scalar(to), CastTo("uintptr_t", Value(operand)));

@@ -57,7 +57,10 @@ Code Body::Printf(const clang::CallExpr& call) {
     if (next == call.getNumArgs())
       Refuse(absl::StrCat("the format ", written, " with no argument"));
     const QualType type = call.getArg(next)->getType();
-    if (conversion->letter == 's' ? literal(next) == nullptr : !Fits(context_, *conversion, type)) {
+    if (conversion->letter == 's' && literal(next) == nullptr) {
+      Refuse("the format %s with anything but a string literal");
+    }
+    if (conversion->letter != 's' && !Fits(context_, *conversion, type)) {
       Refuse(
           absl::StrCat("the format ", written, " with an argument of type ", type.getAsString()));
     }
@@ -67,6 +70,9 @@ Code Body::Printf(const clang::CallExpr& call) {
       const bool wide = !conversion->length.empty() && conversion->length[0] != 'h';
       length = wide ? "l" : conversion->length.str();
       casts[call.getArg(next)] = wide ? "long" : "int";
+    } else if (IsDouble(call.getArg(next)->IgnoreParenImpCasts()->getType())) {
+      // Without it, PoCL rounds a double to a float.
+      length = "l";
     }
     absl::StrAppend(&ported, conversion->head.str(), length, std::string(1, conversion->letter));
   }

@@ -223,7 +223,7 @@ Code Unit::Static(const clang::VarDecl& mentioned, Passed& passed) {
                variable.hasAttr<clang::CUDAConstantAttr>()) {
       return Named(Table(variable, Escaped(name)), kConstant, {});
     } else {
-      site_.Refuse(absl::StrCat("the mutable __device__ variable ", name));
+      site_.Refuse(absl::StrCat("the __device__ variable ", name, ", which is not const,"));
     }
   }
   passed.insert(variables_[&variable]);

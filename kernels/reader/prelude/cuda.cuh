@@ -241,6 +241,18 @@ __ENCKE_TAKES(void, memset, void*, int, size_t) __ENCKE_TAKES(void, memcpy, void
 __ENCKE_SAMPLE(tex1D) __ENCKE_SAMPLE(tex1Dfetch) __ENCKE_SAMPLE(tex2D) __ENCKE_SAMPLE(tex3D)
 __ENCKE_SAMPLE(tex1DLayered) __ENCKE_SAMPLE(tex2DLayered) __ENCKE_SAMPLE(texCubemap)
 
+namespace std {
+template <class T> class initializer_list {
+  const T* first_;
+  unsigned long size_;
+
+ public:
+  __ENCKE_FN constexpr const T* begin() const { return first_; }
+  __ENCKE_FN constexpr const T* end() const { return first_ + size_; }
+  __ENCKE_FN constexpr unsigned long size() const { return size_; }
+};
+}  // namespace std
+
 // Workers compile with -default-device, so a function needs no annotation.
 #pragma clang force_cuda_host_device begin
 
