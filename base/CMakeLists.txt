@@ -6,3 +6,4 @@ encke_library(base
        Threads::Threads
   PRIVATE_USES PkgConfig::xxhash)
 target_compile_definitions(encke_base PUBLIC ENCKE_VERSION="${PROJECT_VERSION}")
+encke_replaceable(base clock.cc log.cc)

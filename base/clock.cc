@@ -12,4 +12,6 @@ absl::Time Now() {
   return wall_start + absl::FromChrono(std::chrono::steady_clock::now() - steady_start);
 }
 
+void PauseFor(absl::Duration duration) { absl::SleepFor(duration); }
+
 }  // namespace encke

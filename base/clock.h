@@ -8,6 +8,8 @@ namespace encke {
 // serves for deadlines, and is close enough to the wall clock for stored timestamps.
 absl::Time Now();
 
+void PauseFor(absl::Duration duration);
+
 inline absl::Time After(absl::Duration duration) { return Now() + duration; }
 
 inline double SecondsSince(absl::Time start) { return absl::ToDoubleSeconds(Now() - start); }

@@ -5,6 +5,8 @@ encke_library(bench
 
 add_subdirectory(replay)
 
+encke_program(encke-bench-cluster bench SOURCES cluster.cc USES encke_client encke_etcd)
+
 find_package(benchmark REQUIRED)
 encke_program(encke-bench-predictors bench
   SOURCES predictors.cc

@@ -1,9 +1,11 @@
 encke_library(broker
-  SOURCES admission.cc backlog.cc broker.cc buffer_keeper.cc buffer_queries.cc buffer_service.cc
-          caller.cc catalog.cc core.cc demand.cc eligibility.cc exploration.cc fitness.cc
-          grouping.cc guard.cc job_service.cc kernel_library.cc ledger.cc lineage.cc matchmaker.cc model_queries.cc
-          mover.cc planner.cc pool.cc queries.cc racing.cc retention.cc selector.cc sweeper.cc
-          waiters.cc
-  USES encke_base encke_kernels encke_predictors encke_rpc encke_schema encke_transport
+  SOURCES admission.cc backlog.cc backups.cc broker.cc buffer_keeper.cc buffer_queries.cc
+          buffer_service.cc caller.cc catalog.cc core.cc demand.cc eligibility.cc exploration.cc
+          fitness.cc grouping.cc guard.cc job_service.cc kernel_library.cc leader.cc ledger.cc
+          lineage.cc matchmaker.cc model_queries.cc mover.cc planner.cc pool.cc queries.cc racing.cc
+          retention.cc selector.cc sweeper.cc waiters.cc
+          cluster/cluster_broker.cc cluster/follower.cc cluster/mirrored_store.cc cluster/mirrors.cc
+          cluster/node.cc cluster/porter.cc
+  USES encke_base encke_etcd encke_kernels encke_predictors encke_rpc encke_schema encke_transport
        encke_tuplespace absl::btree absl::flat_hash_map absl::flat_hash_set)
-target_compile_definitions(encke_broker PRIVATE ENCKE_VERSION="${PROJECT_VERSION}")
+set_target_properties(encke_broker PROPERTIES UNITY_BUILD_BATCH_SIZE 10)

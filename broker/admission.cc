@@ -18,7 +18,6 @@
 namespace encke::broker {
 namespace {
 
-constexpr uint64_t kMaxSpaceBytes = 2 * kGiB;
 constexpr uint64_t kMaxCallBytes = 4 * kMiB;
 constexpr int kMaxSelectors = 32;
 constexpr size_t kMaxVariantNameBytes = 128;
@@ -289,7 +288,7 @@ absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const 
 }
 
 absl::Status CheckRoom(const tuplespace::Space& space) {
-  if (space.bytes() < kMaxSpaceBytes) return absl::OkStatus();
+  if (space.bytes() < space.capacity_bytes()) return absl::OkStatus();
   return absl::ResourceExhaustedError(
       absl::StrCat("the broker holds ", FormatBytes(space.bytes()),
                    " of tuples, which is its limit; let jobs finish, or cancel some"));

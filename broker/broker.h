@@ -3,11 +3,13 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "broker/retention_limits.h"
 #include "rpc/address.h"
+#include "tuplespace/etcd/options.h"
 
 namespace encke::broker {
 
@@ -15,6 +17,10 @@ struct Options {
   std::vector<rpc::Address> listen;
   std::filesystem::path state;
   RetentionLimits retention;
+  // With no members, the space is in SQLite.
+  etcd::Options etcd;
+  // Where a cluster's other brokers reach this one. By default, where it first listens.
+  std::optional<rpc::Address> advertise;
 };
 
 class Broker {

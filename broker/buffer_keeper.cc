@@ -5,14 +5,13 @@
 #include "proto/schema.h"
 
 namespace encke::broker {
-namespace {
 
-constexpr absl::Duration kSweepEvery = absl::Minutes(1);
-// Long enough to put the rest of a job's buffers, and then name them all.
-constexpr absl::Duration kOrphanLife = absl::Hours(1);
-
-std::vector<std::string> StoredBuffers(const v1::Tuple& tuple) {
+std::vector<std::string> BufferKeeper::NamedBy(const v1::Tuple& tuple) const {
   std::vector<std::string> buffers;
+  if (tuple.type() == schema::kBuffer && store_.mirrored()) {
+    const auto buffer = schema::Body<v1::Buffer>(tuple);
+    if (buffer.durable() && buffer.array().has_buffer()) buffers.push_back(buffer.array().buffer());
+  }
   // Only staged jobs have any, and parsing every other job would be wasted.
   if (!schema::HasField(tuple, schema::kStagedField)) return buffers;
   if (tuple.type() == schema::kRequest || tuple.type() == schema::kRecipe) {
@@ -31,20 +30,25 @@ std::vector<std::string> StoredBuffers(const v1::Tuple& tuple) {
   return buffers;
 }
 
-}  // namespace
-
 void BufferKeeper::Observe(const tuplespace::Change& change) {
   if (change.tuple->type() == schema::kBuffer && Left(change)) {
     // It may have been sent here for a client that could reach no worker.
     const auto buffer = schema::Body<v1::Buffer>(*change.tuple);
     if (store_.Find(buffer.array().buffer())) Discard(buffer.array().buffer());
   }
-  for (const std::string& buffer : StoredBuffers(*change.tuple)) {
-    if (Written(change)) ++references_[buffer];
-    if (Left(change) && --references_[buffer] == 0) {
-      references_.erase(buffer);
-      Discard(buffer);
-    }
+  if (Written(change)) Hold(*change.tuple);
+  if (Left(change)) Release(*change.tuple);
+}
+
+void BufferKeeper::Hold(const v1::Tuple& tuple) {
+  for (const std::string& buffer : NamedBy(tuple)) ++references_[buffer];
+}
+
+void BufferKeeper::Release(const v1::Tuple& tuple) {
+  for (const std::string& buffer : NamedBy(tuple)) {
+    if (--references_[buffer] > 0) continue;
+    references_.erase(buffer);
+    Discard(buffer);
   }
 }
 
@@ -63,16 +67,11 @@ void BufferKeeper::Discard(const std::string& buffer) {
 
 absl::Time BufferKeeper::Sweep(absl::Time now) {
   if (now < next_sweep_) return next_sweep_;
-  absl::flat_hash_map<std::string, absl::Time> orphans;
-  for (std::string& buffer : store_.List()) {
-    if (references_.contains(buffer)) continue;
-    const auto known = orphans_since_.find(buffer);
-    const absl::Time since = known == orphans_since_.end() ? now : known->second;
-    if (since + kOrphanLife <= now) Discard(buffer);
-    orphans.emplace(std::move(buffer), since);
-  }
-  orphans_since_ = std::move(orphans);
-  return next_sweep_ = now + kSweepEvery;
+  std::vector<std::string> unnamed = store_.List();
+  std::erase_if(unnamed,
+                [this](const std::string& buffer) { return references_.contains(buffer); });
+  for (const std::string& buffer : orphans_.Sweep(unnamed, now)) Discard(buffer);
+  return next_sweep_ = now + transport::Orphans::kSweepEvery;
 }
 
 }  // namespace encke::broker

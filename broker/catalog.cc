@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "broker/changes.h"
+#include "encke/v1/broker.pb.h"
 #include "predictors/machine.h"
 #include "proto/schema.h"
 
@@ -51,6 +52,12 @@ void Catalog::Observe(const tuplespace::Change& change) {
   } else if (tuple.type() == schema::kWorker) {
     if (Written(change)) workers_[tuple.key()] = schema::Body<v1::Worker>(tuple);
     if (Gone(change)) workers_.erase(tuple.key());
+  } else if (tuple.type() == schema::kBroker) {
+    mirrored_ = schema::Body<v1::BrokerDescription>(tuple).mirrored();
+  } else if (tuple.type() == schema::kMirror) {
+    if (Written(change)) in_store_.insert(tuple.key());
+    if (Gone(change)) in_store_.erase(tuple.key());
+    if (const v1::Buffer* buffer = Named(tuple.key())) Stir(KeyOf(*buffer));
   } else if (tuple.type() == schema::kLink) {
     if (Left(change)) link_speeds_.erase(tuple.key());
     if (!Written(change)) return;
@@ -126,7 +133,13 @@ bool Catalog::IsNeeded(const v1::Buffer& buffer) const {
 v1::Buffer::State Catalog::StateOf(const v1::Buffer& buffer) const {
   if (!WorkersWith(buffer).empty()) return v1::Buffer::READY;
   if (!buffer.maker().empty()) return v1::Buffer::PENDING;
+  if (IsInStore(buffer)) return v1::Buffer::STORED;
   return buffer.made() ? v1::Buffer::LOST : v1::Buffer::FAILED;
+}
+
+bool Catalog::IsDueInStore(const v1::Buffer& buffer) const {
+  return mirrored_ && buffer.durable() && !IsInStore(buffer) && IsNeeded(buffer) &&
+         !WorkersWith(buffer).empty();
 }
 
 v1::Buffer Catalog::Describe(const v1::Buffer& buffer) const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
 #include "encke/v1/job.pb.h"
 #include "predictors/machine.h"
@@ -39,6 +40,11 @@ class Catalog {
   const v1::Buffer* Named(const std::string& name) const;
   bool IsNeeded(const v1::Buffer& buffer) const;
   v1::Buffer::State StateOf(const v1::Buffer& buffer) const;
+  // In a cluster, the brokers' store keeps the durable buffers too.
+  bool IsInStore(const v1::Buffer& buffer) const {
+    return in_store_.contains(buffer.array().buffer());
+  }
+  bool IsDueInStore(const v1::Buffer& buffer) const;
   // With its state and its workers.
   v1::Buffer Describe(const v1::Buffer& buffer) const;
 
@@ -66,6 +72,8 @@ class Catalog {
   Index users_;
   Index workers_by_name_;
   Index names_by_worker_;
+  bool mirrored_ = false;
+  absl::flat_hash_set<std::string> in_store_;
   // The keys of copies.
   Keys on_disk_;
   std::map<std::string, v1::Worker> workers_;

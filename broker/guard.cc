@@ -15,7 +15,8 @@ bool BrokerWrites(const std::string& type) {
   return type == schema::kBroker || type == schema::kKernel || type == schema::kRequest ||
          type == schema::kAssignment || type == schema::kDecision || type == schema::kResult ||
          type == schema::kDrain || type == schema::kBuffer || type == schema::kRecipe ||
-         type == schema::kMove || type == schema::kHolder;
+         type == schema::kMove || type == schema::kHolder || type == schema::kMirror ||
+         type == schema::kRestore;
 }
 
 bool WorkersWrite(const std::string& type) {
@@ -86,6 +87,8 @@ absl::Status CheckWorkerTuple(const v1::Tuple& tuple) {
 
 }  // namespace
 
+bool IsPoolType(const std::string& type) { return BrokerWrites(type) || WorkersWrite(type); }
+
 absl::Status GuardPoolTuples(const v1::Operation& operation, bool in_session) {
   if (operation.has_out()) {
     const v1::Tuple& tuple = operation.out().tuple();
@@ -99,7 +102,7 @@ absl::Status GuardPoolTuples(const v1::Operation& operation, bool in_session) {
   if (in_session && (under_lease ? type == schema::kAssignment : WorkersWrite(type))) {
     return absl::OkStatus();
   }
-  return BrokerWrites(type) || WorkersWrite(type) ? Reserved(type) : absl::OkStatus();
+  return IsPoolType(type) ? Reserved(type) : absl::OkStatus();
 }
 
 }  // namespace encke::broker

@@ -216,7 +216,7 @@ absl::Status JobService::CheckInputs(const Caller& caller, const v1::Request& re
                      "` moves by the data path, which needs the Run "
                      "stream or a staged submission");
     }
-    const auto stored = parts_.buffers.Find(array.buffer());
+    const auto stored = parts_.buffers.FindSafe(array.buffer());
     if (!stored) {
       return absl::DataLossError(absl::StrCat("argument `", binding.name(),
                                               "` is not in the broker's store; put it again"));

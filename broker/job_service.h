@@ -21,7 +21,7 @@ class JobService {
     tuplespace::Journal& journal;
     KernelLibrary& kernels;
     Waiters& waiters;
-    transport::DiskStore& buffers;
+    const Depot& buffers;
     BufferKeeper& keeper;
   };
   explicit JobService(const Parts& parts) : parts_(parts) {}

@@ -1,6 +1,7 @@
 #include "broker/kernel_library.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "base/clock.h"
 #include "base/status.h"
@@ -27,17 +28,12 @@ v1::PreparedKernel Prepared(const std::string& hash, const v1::Reading& reading)
 
 }  // namespace
 
-KernelLibrary::KernelLibrary(Core& core, rpc::Loop& loop, const transport::DiskStore& store)
-    : core_(core), loop_(loop), store_(store) {
+KernelLibrary::KernelLibrary(Core& core, rpc::Loop& loop, const Depot& store, KernelReader read)
+    : core_(core),
+      store_(store),
+      read_(std::move(read)),
+      readers_(loop, std::clamp(std::thread::hardware_concurrency(), 2U, 8U)) {
   core_.Replay([this](const tuplespace::Change& change) { Observe(change); });
-  const unsigned count = std::clamp(std::thread::hardware_concurrency(), 2U, 8U);
-  for (unsigned i = 0; i < count; ++i) readers_.emplace_back([this] { ReadUntilStopped(); });
-}
-
-KernelLibrary::~KernelLibrary() {
-  const std::lock_guard lock(mutex_);
-  stopping_ = true;
-  wake_.notify_all();
 }
 
 void KernelLibrary::Observe(const tuplespace::Change& change) {
@@ -74,24 +70,13 @@ void KernelLibrary::Prepare(v1::KernelSource source, Callback callback) {
   callbacks_[hash].push_back(std::move(callback));
   ++callback_count_;
   if (!is_new) return;
-  const std::lock_guard lock(mutex_);
-  unread_.push_back({std::move(hash), std::move(source)});
-  wake_.notify_one();
-}
-
-void KernelLibrary::ReadUntilStopped() {
-  while (true) {
-    std::unique_lock lock(mutex_);
-    wake_.wait(lock, [this] { return stopping_ || !unread_.empty(); });
-    if (stopping_) return;
-    Unread unread = std::move(unread_.front());
-    unread_.pop_front();
-    lock.unlock();
-    absl::StatusOr<v1::Reading> reading = kernels::Read(unread.source);
-    loop_.Post([this, unread = std::move(unread), reading = std::move(reading)]() mutable {
+  readers_.Run([this, unread = Unread{std::move(hash), std::move(source)}]() mutable {
+    absl::StatusOr<v1::Reading> reading =
+        readers_.stopping() ? absl::CancelledError() : read_(unread.source);
+    return [this, unread = std::move(unread), reading = std::move(reading)]() mutable {
       Deliver(std::move(unread), std::move(reading));
-    });
-  }
+    };
+  });
 }
 
 void KernelLibrary::Deliver(Unread unread, absl::StatusOr<v1::Reading> reading) {
@@ -112,7 +97,7 @@ absl::StatusOr<v1::PreparedKernel> KernelLibrary::Keep(Unread unread,
   }
   const v1::Array& binary = unread.source.binary().content();
   const bool staged = binary.has_buffer();
-  if (const auto stored = store_.Find(binary.buffer()); staged && !stored) {
+  if (const auto stored = store_.FindSafe(binary.buffer()); staged && !stored) {
     v1::PreparedKernel incomplete;
     incomplete.set_wants_binary(true);
     return incomplete;

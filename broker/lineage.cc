@@ -71,6 +71,8 @@ std::optional<Lineage::Obstacle> Lineage::Examine(const std::string& key, int64_
     case v1::Buffer::PENDING:
       return Obstacle{buffer->made() ? "is being computed again by job " + buffer->maker()
                                      : "is yet to be made by job " + buffer->maker()};
+    case v1::Buffer::STORED:
+      return Obstacle{"is to be fetched from the brokers' store by a worker"};
     case v1::Buffer::FAILED:
       return Obstacle{"was never made: " + buffer->failure().message(), buffer->failure()};
     default:
@@ -97,7 +99,9 @@ std::optional<Lineage::Obstacle> Lineage::Demand(const std::string& key, int64_t
   if (!obstacle || obstacle->cause) return obstacle;
   const v1::Buffer& buffer = *catalog_.Find(key);
   if (!buffer.maker().empty()) return obstacle;
-  if (const tuplespace::TuplePtr recipe = RecipeOf(buffer)) {
+  if (catalog_.IsInStore(buffer)) {
+    to_fetch_.insert(key);
+  } else if (const tuplespace::TuplePtr recipe = RecipeOf(buffer)) {
     wanted_.insert(recipe->key());
   } else {
     missing_.try_emplace(key, now + kReturnPatience);

@@ -26,11 +26,13 @@ class Lineage {
   // For someone who has wanted it since that time. A later one tries afresh what failed before.
   std::optional<Obstacle> Examine(const std::string& key, int64_t since_unix_us,
                                   absl::Time now) const;
-  // The same, and sees to it that a lost buffer is computed again or, in time, given up.
+  // The same, and sees to it that a lost buffer is fetched, computed again or, in time, given up.
   std::optional<Obstacle> Demand(const std::string& key, int64_t since_unix_us, absl::Time now);
 
   // Has the users of buffers that were waited for in vain look again. It comes before a Step.
   void StirOverdue(absl::Time now);
+  // The buffers that have been demanded since the last call, and that only the store has.
+  std::set<std::string> TakeFetches() { return std::exchange(to_fetch_, {}); }
   // Queues the jobs that compute lost buffers again.
   std::vector<v1::Transaction> Step(absl::Time now);
   absl::Time NextStep() const;
@@ -49,6 +51,7 @@ class Lineage {
   Catalog& catalog_;
   // The keys of recipes to run.
   std::set<std::string> wanted_;
+  std::set<std::string> to_fetch_;
   // Buffers that only their worker's return can bring back, and until when they are waited for.
   std::map<std::string, absl::Time> missing_;
 };

@@ -73,9 +73,24 @@ std::optional<std::string> EmptiestWorker(const tuplespace::Space& space, const 
   return emptiest;
 }
 
+// Workers send what they make. This is for what was made before the pool became a cluster, or has
+// been lost from the store since.
+void Mover::NoteIfDueInStore(const v1::Buffer* buffer) {
+  if (buffer == nullptr || !catalog_.IsDueInStore(*buffer)) return;
+  for_store_.insert(KeyOf(*buffer));
+  next_rescue_ = absl::InfinitePast();
+}
+
 void Mover::Observe(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
   const std::string& type = tuple.type();
+  if (type == schema::kBuffer) NoteIfDueInStore(catalog_.Find(tuple.key()));
+  if (type == schema::kMirror || type == schema::kCopy) {
+    NoteIfDueInStore(catalog_.Named(tuple.key().substr(0, tuple.key().find('@'))));
+  }
+  if (type == schema::kBroker && Written(change)) {
+    for (const auto& [key, buffer] : catalog_.buffers()) NoteIfDueInStore(&buffer);
+  }
   if (type == schema::kWorker || type == schema::kDrain) {
     for (const auto& [key, tracked] : moves_) Touch(key);
     next_rescue_ = absl::InfinitePast();
@@ -110,7 +125,13 @@ std::vector<v1::Transaction> Mover::Step(absl::Time now) {
   for (const std::string& key : std::exchange(touched_, {})) {
     if (auto transaction = Reconcile(key, now)) transactions.push_back(*std::move(transaction));
   }
-  if (transactions.empty() && next_rescue_ <= now) Rescue(now, transactions);
+  for (const std::string& key : lineage_.TakeFetches()) {
+    if (for_store_.insert(key).second) next_rescue_ = absl::InfinitePast();
+  }
+  if (transactions.empty() && next_rescue_ <= now) {
+    Rescue(now, transactions);
+    UseStore(now, transactions);
+  }
   return transactions;
 }
 
@@ -177,7 +198,7 @@ v1::Transaction Mover::Conclude(const std::string& key, const v1::Report& report
   if (report.has_failure()) {
     *move.mutable_failure() = report.failure();
     if (moves_.at(key).is_rescue) unrescued_[buffer_key] = now + kRescueAgainAfter;
-  } else if (move.kind() == v1::Move::PUT && !report.products().empty()) {
+  } else if (move.kind() == v1::Move::PUT && !report.products().empty() && buffer == nullptr) {
     schema::AddOut(transaction, schema::kBuffer, buffer_key,
                    BufferPutBy(move, report.products(0), now));
   }
@@ -206,15 +227,44 @@ void Mover::Rescue(absl::Time now, std::vector<v1::Transaction>& transactions) {
       if (!to || !under_way.insert(KeyOf(*buffer)).second) continue;
       v1::Move move;
       move.set_kind(v1::Move::COPY);
-      move.set_user(buffer->user());
-      move.set_buffer(buffer->id());
       move.set_worker(*to);
-      move.set_asked_unix_us(absl::ToUnixMicros(now));
-      schema::SetField(
-          schema::AddOut(transactions.emplace_back(), schema::kMove, KeyOf(move), move),
-          schema::kDrainsField, worker);
+      AddRescue(*buffer, std::move(move), worker, now, transactions);
     }
   }
+}
+
+void Mover::UseStore(absl::Time now, std::vector<v1::Transaction>& transactions) {
+  for (auto key = for_store_.begin(); key != for_store_.end();) {
+    if (rescues_ + transactions.size() >= kMaxRescues) return;
+    const v1::Buffer* buffer = catalog_.Find(*key);
+    const bool outward = buffer != nullptr && catalog_.IsDueInStore(*buffer);
+    if (!outward && (buffer == nullptr || !catalog_.IsNeeded(*buffer) ||
+                     catalog_.StateOf(*buffer) != v1::Buffer::STORED)) {
+      key = for_store_.erase(key);
+      continue;
+    }
+    if (unrescued_.contains(*key++)) continue;
+    v1::Move move;
+    move.set_kind(outward ? v1::Move::EXPORT : v1::Move::PUT);
+    if (!outward) {
+      const auto worker = EmptiestWorker(space_, catalog_, buffer->array().size_bytes());
+      if (!worker) continue;
+      move.set_worker(*worker);
+      move.set_durable(true);
+      *move.mutable_array() = buffer->array();
+    }
+    AddRescue(*buffer, std::move(move), schema::kOutside, now, transactions);
+  }
+}
+
+void Mover::AddRescue(const v1::Buffer& buffer, v1::Move move, const std::string& reason,
+                      absl::Time now, std::vector<v1::Transaction>& transactions) const {
+  move.set_user(buffer.user());
+  move.set_buffer(buffer.id());
+  move.set_asked_unix_us(absl::ToUnixMicros(now));
+  if (space_.Find(schema::kMove, KeyOf(move))) return;
+  schema::SetField(schema::AddOut(transactions.emplace_back(), schema::kMove, KeyOf(move), move),
+                   schema::kDrainsField, reason);
 }
 
 }  // namespace encke::broker

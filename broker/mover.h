@@ -1,4 +1,5 @@
-// Takes `move` tuples to their outcomes, and saves the buffers of workers that drain.
+// Takes `move` tuples to their outcomes, saves the buffers of workers that drain, and in a cluster
+// sends durable buffers to and from the store.
 #pragma once
 
 #include <map>
@@ -31,7 +32,7 @@ class Mover {
  private:
   struct Tracked {
     v1::Move move;
-    // It saves a buffer from a draining worker.
+    // The broker has asked for it, not a client.
     bool is_rescue;
   };
 
@@ -40,6 +41,11 @@ class Mover {
                                        absl::Time now);
   v1::Transaction Conclude(const std::string& key, const v1::Report& report, absl::Time now);
   void Rescue(absl::Time now, std::vector<v1::Transaction>& transactions);
+  void UseStore(absl::Time now, std::vector<v1::Transaction>& transactions);
+  // `reason` is the draining worker, if there is one.
+  void AddRescue(const v1::Buffer& buffer, v1::Move move, const std::string& reason, absl::Time now,
+                 std::vector<v1::Transaction>& transactions) const;
+  void NoteIfDueInStore(const v1::Buffer* buffer);
 
   const tuplespace::Space& space_;
   Catalog& catalog_;
@@ -49,6 +55,8 @@ class Mover {
   size_t rescues_ = 0;
   // Buffers whose rescue failed, and when it may be tried again.
   std::map<std::string, absl::Time> unrescued_;
+  // The keys of buffers that a worker must fetch from the store, or send to it.
+  std::set<std::string> for_store_;
   absl::Time next_rescue_ = absl::InfiniteFuture();
 };
 

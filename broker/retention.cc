@@ -104,8 +104,13 @@ void Retention::ObserveKernelUse(const std::string& hash, const tuplespace::Chan
   }
 }
 
+// Finished jobs must leave room for new ones.
+uint64_t Retention::RecordLimit() const {
+  return std::min(limits_.record_bytes, space_.capacity_bytes() / 2);
+}
+
 bool Retention::OverRecordLimit() const {
-  return shelves_[0].record_bytes + shelves_[1].record_bytes + kernel_bytes_ > limits_.record_bytes;
+  return shelves_[0].record_bytes + shelves_[1].record_bytes + kernel_bytes_ > RecordLimit();
 }
 
 absl::Time Retention::NextKernelExpiry() const {
@@ -125,7 +130,7 @@ const Retention::Finished* Retention::Victim(absl::Time now) const {
   }
   // Idle kernels go first, and soon. They must not cost the results their place meanwhile.
   const uint64_t kernels = idle_kernels_.empty() ? kernel_bytes_ : 0;
-  if (shelves_[0].record_bytes + shelves_[1].record_bytes + kernels <= limits_.record_bytes) {
+  if (shelves_[0].record_bytes + shelves_[1].record_bytes + kernels <= RecordLimit()) {
     return nullptr;
   }
   const Shelf& larger = *std::ranges::max_element(shelves_, {}, [](const Shelf& shelf) {

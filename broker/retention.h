@@ -47,6 +47,7 @@ class Retention {
   void Shelve(const v1::Tuple& result);
   void Unshelve(uint64_t id);
   void ObserveKernelUse(const std::string& hash, const tuplespace::Change& change, absl::Time now);
+  uint64_t RecordLimit() const;
   bool OverRecordLimit() const;
   absl::Time NextKernelExpiry() const;
   void ReleaseKept(const std::string& key, v1::Transaction& transaction) const;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"
@@ -55,7 +56,8 @@ class Waiters {
 
   Core& core_;
   tuplespace::Journal& journal_;
-  absl::flat_hash_map<std::string, Group> groups_;
+  // Ordered, so that a simulation repeats.
+  absl::btree_map<std::string, Group> groups_;
   size_t count_ = 0;
   absl::flat_hash_map<const Caller*, Interest> interests_;
   // Jobs that may have become blocked.

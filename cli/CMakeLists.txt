@@ -8,9 +8,9 @@ encke_library(cli
   PRIVATE_USES encke_bench encke_predictors nlohmann_json::nlohmann_json)
 
 encke_program(encke bin
-  SOURCES bench_command.cc buffer_commands.cc command_line.cc daemon_commands.cc job_commands.cc
-          main.cc model_commands.cc pool_commands.cc port_command.cc request_flags.cc
-          tuple_commands.cc
+  SOURCES bench_command.cc buffer_commands.cc cluster_commands.cc command_line.cc
+          daemon_commands.cc job_commands.cc main.cc model_commands.cc pool_commands.cc
+          port_command.cc request_flags.cc tuple_commands.cc
   USES encke_bench encke_broker encke_cli encke_client encke_kernels encke_rpc encke_worker
        CLI11::CLI11)
 

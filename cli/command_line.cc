@@ -107,6 +107,21 @@ void DefineBrokerFlags(Syntax& command, DaemonFlags& flags) {
                 "Keep this much of their records (256MiB)");
   command.Value("--retain-buffers", "BYTES", flags.retain_buffers,
                 "Keep this much of their large outputs (64GiB)");
+  command.Section("Cluster");
+  CLI::Option* etcd = command.Value("--etcd", "URL[,URL...]", flags.etcd,
+                                    "Share the pool with other brokers; name every member");
+  for (CLI::Option* option : {
+           command.Value("--pool", "NAME", flags.pool, "Which of etcd's pools (default)"),
+           command.Value("--advertise", "ADDRESS", flags.advertise,
+                         "Where the other brokers reach it (where it listens)"),
+           command.Value("--etcd-quota", "BYTES", flags.etcd_quota,
+                         "This pool's share of etcd's quota (2GiB)"),
+           command.Value("--etcd-ca", "FILE", flags.etcd_ca, "Trust this authority, in PEM"),
+           command.Value("--etcd-cert", "FILE", flags.etcd_cert, "Show etcd this certificate"),
+           command.Value("--etcd-key", "FILE", flags.etcd_key, "The certificate's key"),
+       }) {
+    option->needs(etcd);
+  }
 }
 
 void DefineWorkerFlags(Syntax& command, DaemonFlags& flags) {
@@ -215,6 +230,16 @@ void DefinePool(Syntax& program, Flags& flags) {
       ->required();
   program.Command("resume", "Undo a drain", ResumeDevices)
       .Value("name", "NAME", flags.subject, "A worker's name or a device's id")
+      ->required();
+}
+
+void DefineCluster(Syntax& program, Flags& flags) {
+  program.Command("cluster", "Show the brokers, their leader and etcd's members", ShowCluster);
+  program.Command("backup", "Save a running pool's jobs, models and tuples", BackUpPool)
+      .Value("file", "FILE", flags.subject, "It is replaced only by a whole backup")
+      ->required();
+  program.Command("restore", "Load a backup into a running pool that has no jobs", RestorePool)
+      .Value("file", "FILE", flags.subject, "From `encke backup`")
       ->required();
 }
 
@@ -335,6 +360,7 @@ absl::StatusOr<Action> ParseCommandLine(int argc, const char* const* argv, Flags
   DefineDaemons(program, flags.daemon);
   DefineJobs(program, flags);
   DefinePool(program, flags);
+  DefineCluster(program, flags);
   DefineBuffers(program.Command("buffer", "Keep arrays in the pool"), flags.buffer);
   DefineModels(program.Command("model", "See and use what predicts run times"), flags.model);
   DefineTuples(program.Command("tuples", "Use the tuple space"), flags.tuples);

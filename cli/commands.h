@@ -25,6 +25,10 @@ Outcome ListDevices(const Flags& flags);
 Outcome DrainDevices(const Flags& flags);
 Outcome ResumeDevices(const Flags& flags);
 
+Outcome ShowCluster(const Flags& flags);
+Outcome BackUpPool(const Flags& flags);
+Outcome RestorePool(const Flags& flags);
+
 Outcome PutBuffer(const Flags& flags);
 Outcome CopyBuffer(const Flags& flags);
 Outcome GetBuffer(const Flags& flags);

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "absl/strings/str_join.h"
+#include "base/files.h"
 #include "base/ids.h"
 #include "base/log.h"
 #include "base/status.h"
@@ -43,6 +44,35 @@ absl::StatusOr<std::filesystem::path> StateFolder(const DaemonFlags& flags,
   return Invalid("HOME is not set, so give --state DIR");
 }
 
+absl::StatusOr<std::string> PemFlag(absl::string_view flag, const OptionalText& path) {
+  if (!path) return "";
+  ENCKE_ASSIGN(std::string text, ReadFile(*path, 1 * kMiB));
+  const size_t start = text.find("-----BEGIN ");
+  if (start == std::string::npos)
+    return Invalid(flag, " needs a file in PEM, and ", *path, " is not");
+  return text.substr(start);
+}
+
+absl::StatusOr<etcd::Options> EtcdOptions(const DaemonFlags& flags) {
+  constexpr uint64_t kMinQuotaBytes = 16 * kMiB;
+  etcd::Options options;
+  if (!flags.etcd) return options;
+  if (flags.etcd_cert.has_value() != flags.etcd_key.has_value()) {
+    return Invalid("give --etcd-cert and --etcd-key together");
+  }
+  rpc::Tls tls;
+  ENCKE_ASSIGN(tls.authorities, PemFlag("--etcd-ca", flags.etcd_ca));
+  ENCKE_ASSIGN(tls.certificate, PemFlag("--etcd-cert", flags.etcd_cert));
+  ENCKE_ASSIGN(tls.key, PemFlag("--etcd-key", flags.etcd_key));
+  ENCKE_ASSIGN(options.members, etcd::ParseMembers(*flags.etcd, tls));
+  options.pool = flags.pool.value_or(options.pool);
+  if (flags.etcd_quota) {
+    ENCKE_ASSIGN(options.quota_bytes, BytesFlag("--etcd-quota", *flags.etcd_quota));
+  }
+  if (options.quota_bytes >= kMinQuotaBytes) return options;
+  return Invalid("--etcd-quota must be at least ", FormatBytes(kMinQuotaBytes));
+}
+
 absl::StatusOr<broker::Options> BrokerOptions(const Flags& all) {
   const DaemonFlags& flags = all.daemon;
   broker::Options options;
@@ -50,6 +80,12 @@ absl::StatusOr<broker::Options> BrokerOptions(const Flags& all) {
                flags.listen.empty()
                    ? BrokerAddresses(all.common)
                    : rpc::ParseAddresses(absl::StrJoin(flags.listen, ","), all.common.insecure));
+  ENCKE_ASSIGN(options.etcd, EtcdOptions(flags));
+  if (flags.advertise) {
+    ENCKE_ASSIGN(const auto addresses, rpc::ParseAddresses(*flags.advertise, all.common.insecure));
+    if (addresses.size() != 1) return Invalid("--advertise takes one address");
+    options.advertise = addresses.front();
+  }
   broker::RetentionLimits& limits = options.retention;
   if (flags.retain_age) {
     ENCKE_ASSIGN(limits.age, DurationFlag("--retain-age", *flags.retain_age));

@@ -28,6 +28,14 @@ struct DaemonFlags {
   OptionalText retain_records;
   OptionalText retain_buffers;
 
+  OptionalText etcd;
+  OptionalText pool;
+  OptionalText advertise;
+  OptionalText etcd_quota;
+  OptionalText etcd_ca;
+  OptionalText etcd_cert;
+  OptionalText etcd_key;
+
   OptionalText name;
   Words labels;
   Words data_ips;
@@ -139,7 +147,8 @@ struct Flags {
   ModelFlags model;
   TupleFlags tuples;
   BenchFlags bench;
-  // The job of cancel and explain; the worker or device of drain and resume.
+  // The job of cancel and explain; the worker or device of drain and resume; the file of backup
+  // and restore.
   std::string subject;
 };
 

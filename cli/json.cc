@@ -291,6 +291,38 @@ std::string PortJson(const v1::Port& port) {
                {"error", nullptr}});
 }
 
+std::string ClusterJson(const v1::ClusterState& state) {
+  Json leader;
+  const auto broker_object = [&](const v1::ClusterState::Broker& broker) {
+    if (broker.leader()) leader = broker.address();
+    return Json{
+        {"address", broker.address()}, {"leader", broker.leader()}, {"version", broker.version()}};
+  };
+  const auto member_object = [](const v1::ClusterState::EtcdMember& member) {
+    return Json{{"url", member.url()},
+                {"leader", member.leader()},
+                {"fault", OrNull(member.fault())},
+                {"version", OrNull(member.version())},
+                {"size_bytes", member.size_bytes()}};
+  };
+  const Json members = ListOf(state.brokers(), broker_object);
+  return Dump({{"store", state.pool().empty() ? "sqlite" : "etcd"},
+               {"pool", OrNull(state.pool())},
+               {"term", state.term()},
+               {"leader", leader},
+               {"outage", OrNull(state.outage())},
+               {"members", members},
+               {"etcd", ListOf(state.etcd(), member_object)},
+               {"space_bytes", state.space_bytes()},
+               {"capacity_bytes", state.capacity_bytes()},
+               {"mirrored_buffers", state.mirrored_buffers()},
+               {"exposed_buffers", state.exposed_buffers()}});
+}
+
+std::string BackupJson(uint64_t tuples, uint64_t buffers, uint64_t buffer_bytes) {
+  return Dump({{"tuples", tuples}, {"buffers", buffers}, {"buffer_bytes", buffer_bytes}});
+}
+
 std::string BuffersJson(const std::vector<v1::Buffer>& buffers) {
   return Dump({{"buffers", ListOf(buffers, BufferObject)}});
 }

@@ -227,6 +227,40 @@ std::string BuffersTable(const std::vector<v1::Buffer>& buffers) {
   return FormatTable(rows);
 }
 
+std::string ClusterText(const v1::ClusterState& state) {
+  std::string text = absl::StrCat(
+      state.pool().empty() ? "One broker on SQLite" : "Pool " + OneLine(state.pool()) + " on etcd",
+      ", in term ", state.term(), ". Its tuples take ", FormatBytes(state.space_bytes()), " of ",
+      FormatBytes(state.capacity_bytes()), ".\n");
+  if (state.mirrored_buffers() > 0) {
+    absl::StrAppend(&text,
+                    "On two nodes or more: ", state.mirrored_buffers() - state.exposed_buffers(),
+                    " of ", Counted(state.mirrored_buffers(), "large buffer"), ".\n");
+  }
+  if (!state.outage().empty()) {
+    absl::StrAppend(&text, "It takes no jobs: ", OneLine(state.outage()), ".\n");
+  }
+  std::vector<Row> brokers = {{"BROKER", "ROLE", "VERSION"}};
+  for (const v1::ClusterState::Broker& broker : state.brokers()) {
+    brokers.push_back(
+        {broker.address(), broker.leader() ? "leader" : "follower", broker.version()});
+  }
+  std::vector<Row> members = {{"ETCD", "ROLE", "VERSION", "SIZE", "STATE"}};
+  for (const v1::ClusterState::EtcdMember& member : state.etcd()) {
+    const bool heard = !member.version().empty();
+    members.push_back({member.url(),
+                       !heard            ? "-"
+                       : member.leader() ? "leader"
+                                         : "follower",
+                       OrDash(member.version()), heard ? FormatBytes(member.size_bytes()) : "-",
+                       member.fault().empty() ? "well" : member.fault()});
+  }
+  for (const std::vector<Row>& rows : {brokers, members}) {
+    if (rows.size() > 1) absl::StrAppend(&text, "\n", FormatTable(rows));
+  }
+  return text;
+}
+
 std::string ModelsTable(const std::vector<v1::ModelSummary>& models) {
   if (models.empty()) return "No models. Each kernel gets one when it first runs on a device.\n";
   std::vector<Row> rows = {{"KERNEL", "HASH", "DEVICE", "RUNS", "SAMPLES", "ERROR", "GROWS WITH"}};

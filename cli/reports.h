@@ -15,6 +15,7 @@ std::string JobsTable(const std::vector<v1::Job>& jobs);
 std::string DevicesTable(const std::vector<v1::Device>& devices);
 std::string ModelsTable(const std::vector<v1::ModelSummary>& models);
 std::string BuffersTable(const std::vector<v1::Buffer>& buffers);
+std::string ClusterText(const v1::ClusterState& state);
 // The bytes on each rail, and any failovers.
 std::string TrafficText(const v1::Traffic& traffic);
 

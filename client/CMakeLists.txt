@@ -1,5 +1,5 @@
 encke_library(client
-  SOURCES array.cc binaries.cc calls.cc client.cc delivery.cc engine.cc hold.cc job.cc link.cc
-          moves.cc npy.cc plan.cc request.cc shipping.cc sources.cc
+  SOURCES array.cc backup_file.cc backups.cc binaries.cc calls.cc client.cc delivery.cc engine.cc
+          hold.cc job.cc link.cc moves.cc npy.cc plan.cc request.cc shipping.cc sources.cc
   USES encke_base encke_proto encke_transport
   PRIVATE_USES encke_rpc)

@@ -4,12 +4,16 @@
 #include <cstdlib>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_join.h"
+#include "base/clock.h"
 #include "base/ids.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "client/calls.h"
 #include "client/engine.h"
 #include "client/sources.h"
+#include "rpc/blocking_channel.h"
+#include "rpc/status.h"
 
 namespace encke::client {
 namespace {
@@ -37,25 +41,49 @@ absl::StatusOr<std::vector<v1::Device>> AskToDrain(Engine& engine, const std::st
 }
 
 absl::Status StoreBinary(Engine& engine, const Sources& sources) {
-  ENCKE_ASSIGN(
-      const auto broker,
-      Ask<v1::BrokerDescription>(engine.link(), {BrokerMethod("Describe")}, v1::DescribeRequest()));
-  ENCKE_TRY(engine.CheckReaches(broker.store()));
+  ENCKE_ASSIGN(const v1::Endpoint endpoint, engine.FindStore());
   const auto put = [&](transport::Peer& store) {
     const std::string& name = sources.source().binary().content().buffer();
     const absl::Status status = store.Put(name, std::span(sources.binary_bytes())).status();
     return absl::IsAlreadyExists(status) ? absl::OkStatus() : status;
   };
-  return engine.MakeCourier(/*rdma_only=*/false).Visit(broker.store(), put);
+  return engine.MakeCourier(/*rdma_only=*/false).Visit(endpoint, put);
+}
+
+absl::StatusOr<std::vector<rpc::Address>> BrokersOf(const Options& options) {
+  const char* from_environment = std::getenv("ENCKE_BROKER");
+  const std::string brokers =
+      options.brokers.empty() && from_environment != nullptr ? from_environment : options.brokers;
+  return rpc::ParseAddresses(brokers, options.insecure);
 }
 
 }  // namespace
 
+absl::StatusOr<v1::ClusterState> DescribeCluster(const Options& options) {
+  constexpr absl::Duration kPatience = absl::Seconds(10);
+  ENCKE_ASSIGN(const std::vector<rpc::Address> addresses, BrokersOf(options));
+  std::vector<std::string> failures;
+  std::optional<v1::ClusterState> troubled;
+  for (const rpc::Address& address : addresses) {
+    const absl::StatusOr<std::string> reply =
+        rpc::BlockingChannel(address, {.impatient = true})
+            .Call(BrokerMethod("Cluster"), "", After(kPatience));
+    v1::ClusterState state;
+    if (!reply.ok() || !state.ParseFromString(*reply)) {
+      failures.push_back(absl::StrCat(address.ToString(), " (", rpc::CauseOf(reply.status()), ")"));
+    } else if (state.outage().empty()) {
+      return state;
+    } else if (!troubled) {
+      // It may be only this broker that is cut off.
+      troubled = std::move(state);
+    }
+  }
+  if (troubled) return *troubled;
+  return absl::UnavailableError("no broker answered at " + absl::StrJoin(failures, " or "));
+}
+
 absl::StatusOr<Client> Client::Connect(const Options& options) {
-  const char* from_environment = std::getenv("ENCKE_BROKER");
-  const std::string brokers =
-      options.brokers.empty() && from_environment != nullptr ? from_environment : options.brokers;
-  ENCKE_ASSIGN(std::vector<rpc::Address> addresses, rpc::ParseAddresses(brokers, options.insecure));
+  ENCKE_ASSIGN(std::vector<rpc::Address> addresses, BrokersOf(options));
   auto engine = std::make_unique<Engine>(options, std::move(addresses));
   ENCKE_TRY(engine->link().Connect());
   return Client(std::move(engine));

@@ -44,6 +44,9 @@ struct Options {
   uint64_t max_submitted_bytes = uint64_t{64} << 20;
 };
 
+// How the brokers and etcd are, from the first broker that answers. It needs no leader.
+absl::StatusOr<v1::ClusterState> DescribeCluster(const Options& options = {});
+
 class Engine;
 
 // Thread-safe. Deadlines are on the clock of encke::Now, which absl::Now is close to.
@@ -104,6 +107,11 @@ class Client {
   absl::StatusOr<std::vector<v1::Device>> Drain(const std::string& name);
   absl::StatusOr<std::vector<v1::Device>> Resume(const std::string& name);
   absl::StatusOr<v1::BrokerDescription> Describe();
+  // Saves the pool's jobs, kernels, models and tuples, with their large buffers, as they are at one
+  // moment. The file is replaced only once all of it is on disk.
+  absl::StatusOr<v1::BackupContents> Backup(const std::filesystem::path& path);
+  // Into a pool that has no jobs, buffers or users' tuples: all of it or nothing.
+  absl::StatusOr<v1::BackupContents> Restore(const std::filesystem::path& path);
   absl::StatusOr<std::vector<v1::ModelSummary>> ListModels();
   absl::StatusOr<v1::ImportModelsReply> ImportModels(v1::ImportModelsRequest request);
 

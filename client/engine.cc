@@ -4,6 +4,7 @@
 #include "base/ids.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "client/calls.h"
 #include "client/delivery.h"
 #include "client/shipping.h"
 #include "client/waiting.h"
@@ -14,6 +15,7 @@ namespace {
 
 constexpr size_t kMaxMovers = 4;
 constexpr int kMaxStoreRetries = 4;
+constexpr absl::Duration kStorePause = absl::Milliseconds(500);
 // The most that a broker accepts.
 constexpr size_t kMaxRelayReasonBytes = 1024;
 constexpr absl::Duration kRetryPause = absl::Milliseconds(20);
@@ -22,12 +24,17 @@ constexpr uint64_t kMaxBacklogForSource = 16 * kMiB;
 
 using Phase = Task::Phase;
 using transport::Courier;
+using transport::IsPostponed;
 using transport::IsUnreachable;
+
+bool IsLarge(const v1::Output& output) { return output.array().has_buffer(); }
 
 void SetPhase(Task& task, Phase phase) {
   task.phase = phase;
   for (const auto& [name, buffer] : task.plan.kept) buffer.hold().withheld = phase != Phase::kSent;
 }
+
+void RepeatAtStore(const Engine::TaskPtr& task) { std::exchange(task->at_store, nullptr)(task); }
 
 bool TakesUnsettledBuffer(const Plan& plan) {
   return std::ranges::any_of(plan.taken, [](const Buffer& input) {
@@ -125,6 +132,13 @@ absl::Status Engine::CheckReaches(const v1::Endpoint& store) const {
   return Invalid("this broker serves buffers on no TCP port; leave out --tcp-only");
 }
 
+absl::StatusOr<v1::Endpoint> Engine::FindStore() {
+  ENCKE_ASSIGN(const auto broker, Ask<v1::BrokerDescription>(link_, {BrokerMethod("Describe")},
+                                                             v1::DescribeRequest()));
+  ENCKE_TRY(CheckReaches(broker.store()));
+  return broker.store();
+}
+
 Courier Engine::MakeCourier(bool rdma_only) {
   const std::lock_guard lock(*mutex_);
   return {peers_,
@@ -144,6 +158,7 @@ void Engine::Cancel(const TaskPtr& task) {
 void Engine::Abandon(const TaskPtr& task) {
   if (task->ending) return;
   task->abandoned = true;
+  task->at_store = nullptr;
   task->plan.inputs.clear();
   task->plan.outputs.clear();
   task->plan.on_blocked = nullptr;
@@ -158,11 +173,17 @@ void Engine::OnConnected(std::shared_ptr<rpc::Stream> run, const v1::Endpoint& s
                          const std::string& host) {
   const std::lock_guard lock(*mutex_);
   run_ = std::move(run);
-  store_ = store;
+  const bool moved = std::exchange(store_, store).node() != store.node();
   broker_host_ = host;
   if (is_holder_) SendHolder();
   for (const auto& [tag, task] : tasks_) {
-    if (task->phase != Phase::kSent || task->ending) continue;
+    if (task->ending) continue;
+    if (moved && task->at_store) {
+      // The old store may have hung, and would hold the transfer for long.
+      task->store_retries = 0;
+      RepeatAtStore(task);
+    }
+    if (task->phase != Phase::kSent) continue;
     task->with_source = false;
     Send(task);
   }
@@ -317,13 +338,15 @@ void Engine::Relay(const TaskPtr& task, const absl::Status& cause) {
 
 void Engine::Stage(const TaskPtr& task) {
   SetPhase(*task, Phase::kStaging);
+  task->at_store = std::bind_front(&Engine::Stage, this);
   SetStep(task, [this, task, store = store_, inputs = task->plan.inputs](Courier& courier) mutable {
     const absl::Status status =
         Annotate(courier.Visit(store, [&](transport::Peer& to) { return PutToStore(to, inputs); }),
                  "cannot send to the broker's store");
     return [this, task, status, inputs] {
       task->plan.inputs = inputs;
-      if (!status.ok()) return RetryAtStore(task, status, [this, task] { Stage(task); });
+      if (!status.ok()) return RetryAtStore(task, status);
+      task->at_store = nullptr;
       for (const LargeInput& input : inputs) {
         v1::Array& array =
             *task->plan.mutable_submission().mutable_arguments(input.argument)->mutable_array();
@@ -340,6 +363,11 @@ void Engine::Fetch(const TaskPtr& task, const std::shared_ptr<const v1::Job>& jo
   const bool direct = !plan.follows() && !plan.submission().staged();
   Delivery delivery{.outputs = plan.outputs, .everything = !plan.follows() && !task->abandoned};
   const v1::Endpoint from = job->has_outputs_at() ? job->outputs_at() : store_;
+  task->at_store = nullptr;
+  if (!job->has_outputs_at() &&
+      std::any_of(job->outputs().begin(), job->outputs().end(), IsLarge)) {
+    task->at_store = [this, job](const TaskPtr& again) { Fetch(again, job); };
+  }
   SetStep(task, [this, task, job, direct, delivery, from](Courier& courier) mutable {
     bool reached = false;
     bool lost = false;
@@ -349,14 +377,14 @@ void Engine::Fetch(const TaskPtr& task, const std::shared_ptr<const v1::Job>& jo
         reached = true;
         return peer.Get(array.buffer(), sink, array.checksum());
       });
-      lost = IsUnreachable(status) || absl::IsNotFound(status);
+      lost = IsUnreachable(status) || absl::IsNotFound(status) || IsPostponed(status);
       return status;
     };
     absl::StatusOr<Result> result = Deliver(*job, delivery);
     if (direct && !lost) ReleaseOutputs(courier, *job);
     return [this, task, job, direct, reached, lost, result = std::move(result)]() mutable {
       if (lost && !job->has_outputs_at()) {
-        RetryAtStore(task, result.status(), [this, task, job] { Fetch(task, job); });
+        RetryAtStore(task, result.status());
       } else if (!lost || !direct) {
         End(task, std::move(result));
       } else if (reached && task->plan.OverwritesInput()) {
@@ -371,21 +399,25 @@ void Engine::Fetch(const TaskPtr& task, const std::shared_ptr<const v1::Job>& jo
 }
 
 // A broker that has started again serves its store at another endpoint.
-void Engine::RetryAtStore(const TaskPtr& task, const absl::Status& cause,
-                          std::function<void()> retry) {
+void Engine::RetryAtStore(const TaskPtr& task, const absl::Status& cause) {
   if (const absl::Status way = CheckReaches(store_); !way.ok()) return End(task, way);
-  if (!IsUnreachable(cause) || ++task->store_retries > kMaxStoreRetries) return End(task, cause);
+  if ((!IsUnreachable(cause) && !IsPostponed(cause)) || ++task->store_retries > kMaxStoreRetries) {
+    return End(task, IsPostponed(cause) ? absl::ResourceExhaustedError(cause.message()) : cause);
+  }
   const auto description = std::make_shared<v1::BrokerDescription>();
-  const auto resume = IfUnchanged(task, [this, description, retry = std::move(retry)] {
+  const auto resume = IfUnchanged(task, [this, task, description, steps = task->steps_ended] {
+    // A new connection has begun it again already.
+    if (!task->at_store || task->steps_ended != steps || task->courier || task->next_step) return;
     if (description->has_store()) store_ = description->store();
-    retry();
+    RepeatAtStore(task);
   });
+  const absl::Duration pause = IsPostponed(cause) ? kStorePause : absl::ZeroDuration();
   link_.Start({
       .method = BrokerMethod("Describe"),
       .request = std::make_shared<v1::DescribeRequest>(),
       .on_message =
           [description](const std::string& bytes) { description->ParseFromString(bytes); },
-      .on_close = [resume](const absl::Status&) { resume(); },
+      .on_close = [this, pause, resume](const absl::Status&) { link_.Later(pause, resume); },
   });
 }
 

@@ -36,8 +36,9 @@ class Engine {
   // The name under which buffers last as long as this client does.
   const std::string& BecomeHolder();
   const std::shared_ptr<Dropper>& dropper() const { return dropper_; }
-  // An error if this client's options rule out every way to the broker's store.
-  absl::Status CheckReaches(const v1::Endpoint& store) const;
+  // Asks where the broker's store is now. An error if this client's options rule out every way
+  // there.
+  absl::StatusOr<v1::Endpoint> FindStore();
   transport::Courier MakeCourier(bool rdma_only);
 
   // These need the task's `engine_mutex` held.
@@ -45,6 +46,8 @@ class Engine {
   void Abandon(const TaskPtr& task);
 
  private:
+  absl::Status CheckReaches(const v1::Endpoint& store) const;
+
   // The link's callbacks.
   void OnConnected(std::shared_ptr<rpc::Stream> run, const v1::Endpoint& store,
                    const std::string& host);
@@ -63,7 +66,7 @@ class Engine {
   void Relay(const TaskPtr& task, const absl::Status& cause);
   void Stage(const TaskPtr& task);
   void Fetch(const TaskPtr& task, const std::shared_ptr<const v1::Job>& job);
-  void RetryAtStore(const TaskPtr& task, const absl::Status& cause, std::function<void()> retry);
+  void RetryAtStore(const TaskPtr& task, const absl::Status& cause);
   // Interrupts the step that is running, and replaces the one that waits. `step` may be null.
   void SetStep(const TaskPtr& task, Step step);
   void End(const TaskPtr& task, absl::StatusOr<Result> outcome);

@@ -7,24 +7,20 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/units.h"
+#include "rpc/status.h"
 
 namespace encke::client {
 namespace {
 
 constexpr absl::Duration kGreetingTimeout = absl::Seconds(5);
+// Longer than a change of leader takes.
+constexpr absl::Duration kLeaderPatience = absl::Seconds(8);
 constexpr absl::Duration kShortestPause = absl::Milliseconds(20);
-constexpr absl::Duration kLongestPause = absl::Milliseconds(500);
+constexpr absl::Duration kLongestPause = absl::Milliseconds(250);
 
 // A broker that stops cancels its calls.
 bool MeansBrokerLost(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsCancelled(status);
-}
-
-// Without the words that gRPC puts before every cause.
-absl::string_view CauseOf(const absl::Status& status) {
-  if (absl::IsDeadlineExceeded(status)) return "timed out";
-  const size_t colon = status.message().rfind(": ");
-  return status.message().substr(colon == absl::string_view::npos ? 0 : colon + 2);
 }
 
 }  // namespace
@@ -40,9 +36,9 @@ std::thread StartQuietThread(std::function<void()> body) {
 }
 
 Link::Link(std::vector<rpc::Address> addresses, absl::Duration reconnect_timeout, Observer observer)
-    : addresses_(std::move(addresses)),
-      reconnect_timeout_(reconnect_timeout),
+    : reconnect_timeout_(reconnect_timeout),
       observer_(std::move(observer)),
+      brokers_(std::move(addresses)),
       thread_(StartQuietThread([this] { loop_.Run(); })) {}
 
 Link::~Link() {
@@ -106,14 +102,16 @@ void Link::RunDueTasks() {
 
 void Link::Seek(absl::Duration patience) {
   state_ = State::kSeeking;
-  seek_until_ = After(patience);
+  seek_began_ = Now();
+  seek_until_ = seek_began_ + patience;
+  no_leader_ = absl::OkStatus();
   pause_ = kShortestPause;
   failures_.clear();
   TryAddress();
 }
 
 void Link::TryAddress() {
-  connection_ = std::make_unique<rpc::Connection>(loop_, addresses_[current_]);
+  connection_ = std::make_unique<rpc::Connection>(loop_, brokers_.current(), brokers_.options());
   const auto reply = std::make_shared<std::string>();
   const auto on_close = [this, reply](const absl::Status& status) {
     v1::BrokerDescription description;
@@ -131,15 +129,21 @@ void Link::TryAddress() {
 
 void Link::OnAddressFailed(const absl::Status& status) {
   connection_.reset();
-  failures_.push_back(absl::StrCat(addresses_[current_].ToString(), " (", CauseOf(status), ")"));
-  current_ = (current_ + 1) % addresses_.size();
-  if (failures_.size() < addresses_.size()) return TryAddress();
+  const std::string failure =
+      absl::StrCat(brokers_.current().ToString(), " (", rpc::CauseOf(status), ")");
+  if (rpc::MeansNoLeader(status)) {
+    no_leader_ = status;
+    seek_until_ = std::max(seek_until_, seek_began_ + kLeaderPatience);
+  }
+  if (!brokers_.NoteFailure(status)) return TryLater();
+  failures_.push_back(failure);
+  if (failures_.size() < brokers_.size()) return TryAddress();
   if (Now() < seek_until_) {
     failures_.clear();
-    Later(pause_, [this] { TryAddress(); });
-    pause_ = std::min(pause_ * 2, kLongestPause);
-    return;
+    no_leader_ = absl::OkStatus();
+    return TryLater();
   }
+  if (!no_leader_.ok()) return GiveUp(no_leader_);
   const std::string tried = absl::StrJoin(failures_, " or ");
   GiveUp(absl::UnavailableError(
       first_outcome_
@@ -150,9 +154,15 @@ void Link::OnAddressFailed(const absl::Status& status) {
                          " no broker answered at ", tried)));
 }
 
+void Link::TryLater() {
+  Later(pause_, [this] { TryAddress(); });
+  pause_ = std::min(pause_ * 2, kLongestPause);
+}
+
 void Link::OnDescribed(const v1::BrokerDescription& description) {
+  brokers_.NoteSuccess();
   state_ = State::kConnected;
-  const rpc::Address& address = addresses_[current_];
+  const rpc::Address& address = brokers_.current();
   auto run = connection_->Open(BrokerMethod("Run"),
                                {.on_message = observer_.on_events,
                                 .on_close = [this](const absl::Status& end) { OnRunClosed(end); }});
@@ -169,6 +179,7 @@ void Link::OnRunClosed(const absl::Status& status) {
     return GiveUp(Annotate(status, "the broker ended the stream of jobs"));
   }
   state_ = State::kSeeking;
+  brokers_.NoteFailure(status);
   std::vector<uint64_t> interrupted;
   for (const auto& [number, open] : calls_) {
     if (open.stream) interrupted.push_back(number);
@@ -210,7 +221,8 @@ void Link::OnCallClosed(uint64_t number, const absl::Status& status) {
       open.stream.reset();
       return Later(kLongestPause, [this, number] { Open(number); });
     }
-    outcome = absl::UnavailableError(absl::StrCat("lost the broker: ", CauseOf(status)));
+    outcome = absl::UnavailableError(absl::StrCat(
+        "lost the broker: ", rpc::MeansNoLeader(status) ? status.message() : rpc::CauseOf(status)));
   } else if (absl::IsDeadlineExceeded(status)) {
     outcome = Annotate(status, "the broker did not answer in time");
   }

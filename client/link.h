@@ -15,6 +15,7 @@
 #include "encke/v1/broker.pb.h"
 #include "rpc/connection.h"
 #include "rpc/loop.h"
+#include "rpc/rota.h"
 
 namespace encke::client {
 
@@ -45,7 +46,7 @@ class Link {
   // Calls nothing back once it has returned.
   ~Link();
 
-  // Tries each address once, and waits for the outcome.
+  // Tries each address once, or for a few seconds while a cluster has no leader.
   absl::Status Connect();
   // Seeks a broker again, if it had given up.
   void Wake();
@@ -70,6 +71,7 @@ class Link {
   void Seek(absl::Duration patience);
   void TryAddress();
   void OnAddressFailed(const absl::Status& status);
+  void TryLater();
   void OnDescribed(const v1::BrokerDescription& description);
   void OnRunClosed(const absl::Status& status);
   void GiveUp(const absl::Status& status);
@@ -77,7 +79,6 @@ class Link {
   void OnCallClosed(uint64_t number, const absl::Status& status);
   void RunDueTasks();
 
-  const std::vector<rpc::Address> addresses_;
   const absl::Duration reconnect_timeout_;
   const Observer observer_;
   std::atomic<uint64_t> calls_started_ = 0;
@@ -85,11 +86,14 @@ class Link {
 
   // These belong to the loop's thread.
   State state_ = State::kIdle;
-  size_t current_ = 0;
+  rpc::Rota brokers_;
+  absl::Time seek_began_;
   absl::Time seek_until_;
   absl::Duration pause_;
   // Why each address failed, in this round.
   std::vector<std::string> failures_;
+  // What a broker said in this round, if one answered.
+  absl::Status no_leader_;
   std::optional<std::promise<absl::Status>> first_outcome_;
   std::unique_ptr<rpc::Connection> connection_;
   std::map<uint64_t, OpenCall> calls_;

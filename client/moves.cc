@@ -79,11 +79,8 @@ class Voyage {
   }
 
   absl::Status VisitStore(const UsePeer& use) {
-    ENCKE_ASSIGN(const auto broker,
-                 Ask<v1::BrokerDescription>(engine_.link(), {BrokerMethod("Describe")},
-                                            v1::DescribeRequest()));
-    ENCKE_TRY(engine_.CheckReaches(broker.store()));
-    absl::Status status = Visit(broker.store(), use);
+    ENCKE_ASSIGN(const v1::Endpoint store, engine_.FindStore());
+    absl::Status status = Visit(store, use);
     if (status.ok() || !stop_.ok()) return status;
     return absl::AbortedError(
         absl::StrCat("neither a worker nor the broker's store would do: ", status.message()));

@@ -57,6 +57,8 @@ struct Task {
   // Its Job is gone, and with it the caller's memory.
   bool abandoned = false;
   int store_retries = 0;
+  // Begins again its transfer to or from the broker's store, if it is at one.
+  std::function<void(const std::shared_ptr<Task>&)> at_store;
   std::string supplied_node;
   // At most one step runs at a time. `courier` is that step's.
   Step next_step;

@@ -25,6 +25,15 @@ function(encke_library name)
   _encke_expose_folder(encke_${name} PUBLIC)
 endfunction()
 
+# encke_replaceable(NAME FILES...) keeps these files of a library apart from its others in a unity
+# build. The simulation defines their functions itself, and so the linker leaves them out.
+function(encke_replaceable name)
+  get_target_property(sources encke_${name} SOURCES)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP kept)
+  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP replaceable)
+  set_target_properties(encke_${name} PROPERTIES UNITY_BUILD_MODE GROUP)
+endfunction()
+
 # encke_program(NAME FOLDER SOURCES ... USES ...) builds FOLDER/NAME, laid out as it is installed.
 function(encke_program name folder)
   cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})

@@ -20,6 +20,8 @@ inline constexpr char kBuffer[] = "buffer";          // key: USER/ID
 inline constexpr char kRecipe[] = "recipe";          // key: JobKey; kernel
 inline constexpr char kMove[] = "move";              // key: MoveKey; drains
 inline constexpr char kHolder[] = "holder";          // key: a client's name for itself
+inline constexpr char kMirror[] = "mirror";          // key: a name in the broker's store
+inline constexpr char kRestore[] = "restore";        // key: a client's name for it
 
 // Written by workers.
 inline constexpr char kWorker[] = "worker";      // key: its name
@@ -36,7 +38,8 @@ inline constexpr char kLeaderKey[] = "leader";
 inline constexpr char kStagedField[] = "staged";
 // Only the result of a job that keeps buffers has it.
 inline constexpr char kKeepsField[] = "keeps";
-// On a move, the draining worker from which it saves a buffer.
+// On a move that the broker has asked for: the draining worker from which it saves a buffer, or
+// kOutside.
 inline constexpr char kDrainsField[] = "drains";
 // For steps or variants, their kernels' hashes between spaces.
 inline constexpr char kKernelField[] = "kernel";

@@ -23,9 +23,11 @@ target_compile_options(encke_grpc_proto PRIVATE -Wno-deprecated-declarations)
 target_include_directories(encke_grpc_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(encke_grpc_proto PUBLIC protobuf::libprotobuf)
 
+set(on_grpc_or_threads background.cc blocking_channel.cc call.cc connection.cc echo.cc loop.cc
+    reactor.cc server.cc settings.cc standard_services.cc)
 encke_library(rpc
-  SOURCES address.cc call.cc connection.cc echo.cc loop.cc reactor.cc server.cc settings.cc
-          standard_services.cc status.cc
+  SOURCES address.cc rota.cc status.cc switchboard.cc ${on_grpc_or_threads}
   USES encke_base encke_proto
   PRIVATE_USES encke_grpc_proto absl::synchronization ${GRPCPP_LIBRARY} ${GRPC_LIBRARY}
                ${GPR_LIBRARY})
+encke_replaceable(rpc ${on_grpc_or_threads})

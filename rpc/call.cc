@@ -25,6 +25,19 @@ size_t BacklogCost(const std::string& bytes) {
   return bytes.empty() ? kEmptyMessageBytes : bytes.size();
 }
 
+// A status travels percent-encoded in a header, and clients drop it whole beyond 8 KiB.
+std::string FitForHeader(absl::string_view message) {
+  constexpr size_t kMaxEncodedBytes = 7000;
+  size_t encoded_bytes = 0;
+  for (size_t at = 0; at < message.size(); ++at) {
+    encoded_bytes += absl::ascii_isprint(message[at]) && message[at] != '%' ? 1 : 3;
+    if (encoded_bytes > kMaxEncodedBytes) return ValidUtf8(message.substr(0, at)) + " [cut short]";
+  }
+  return ValidUtf8(message);
+}
+
+}  // namespace
+
 grpc_byte_buffer* ToByteBuffer(std::string bytes) {
   auto* owned = new std::string(std::move(bytes));
   grpc_slice slice = grpc_slice_new_with_user_data(
@@ -48,19 +61,6 @@ std::string ConsumeByteBuffer(grpc_byte_buffer* buffer) {
   grpc_byte_buffer_destroy(buffer);
   return bytes;
 }
-
-// A status travels percent-encoded in a header, and clients drop it whole beyond 8 KiB.
-std::string FitForHeader(absl::string_view message) {
-  constexpr size_t kMaxEncodedBytes = 7000;
-  size_t encoded_bytes = 0;
-  for (size_t at = 0; at < message.size(); ++at) {
-    encoded_bytes += absl::ascii_isprint(message[at]) && message[at] != '%' ? 1 : 3;
-    if (encoded_bytes > kMaxEncodedBytes) return ValidUtf8(message.substr(0, at)) + " [cut short]";
-  }
-  return ValidUtf8(message);
-}
-
-}  // namespace
 
 std::string SliceText(const grpc_slice& slice) {
   return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
@@ -133,9 +133,7 @@ void Call::Abandon() {
   ReleaseIfSpent();
 }
 
-void Call::Send(const google::protobuf::Message& message) {
-  Enqueue({message.SerializeAsString(), nullptr});
-}
+void Call::SendBytes(std::string serialized) { Enqueue({std::move(serialized), nullptr}); }
 
 void Call::SendBatched(const google::protobuf::Message& message) {
   Enqueue({message.SerializeAsString(), message.GetDescriptor()});
@@ -148,9 +146,9 @@ void Call::Finish(const absl::Status& status) {
   RequestWrite();
 }
 
-void Call::Cancel() {
+void Call::Abort(const absl::Status& status) {
   const std::lock_guard lock(mutex_);
-  Break(absl::CancelledError("the call was cancelled"));
+  Break(status);
 }
 
 size_t Call::backlog_bytes() const {

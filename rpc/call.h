@@ -47,10 +47,10 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
   // Cancels, and calls no handler again.
   void Abandon();
 
-  void Send(const google::protobuf::Message& message) override;
+  void SendBytes(std::string serialized) override;
   void SendBatched(const google::protobuf::Message& message) override;
   void Finish(const absl::Status& status) override;
-  void Cancel() override;
+  void Abort(const absl::Status& status) override;
   size_t backlog_bytes() const override;
 
  private:
@@ -121,6 +121,8 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
   int cancelled_ = 0;
 };
 
+grpc_byte_buffer* ToByteBuffer(std::string bytes);
+std::string ConsumeByteBuffer(grpc_byte_buffer* buffer);
 std::string SliceText(const grpc_slice& slice);
 
 }  // namespace encke::rpc

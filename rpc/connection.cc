@@ -1,7 +1,5 @@
 #include "rpc/connection.h"
 
-#include <grpc/grpc_security.h>
-
 #include "rpc/call.h"
 #include "rpc/settings.h"
 
@@ -13,13 +11,8 @@ struct Connection::State {
   CallSet calls;
 };
 
-Connection::Connection(Loop& loop, const Address& address)
-    : state_(new State{.reactor = *loop.reactor_}) {
-  grpc_channel_credentials* credentials = grpc_insecure_credentials_create();
-  state_->channel =
-      grpc_channel_create(TargetName(address).c_str(), credentials, ChannelSettings());
-  grpc_channel_credentials_release(credentials);
-}
+Connection::Connection(Loop& loop, const Address& address, const ChannelOptions& options)
+    : state_(new State{.reactor = *loop.reactor_, .channel = CreateChannel(address, options)}) {}
 
 Connection::~Connection() {
   state_->calls.AbandonAll();

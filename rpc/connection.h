@@ -5,6 +5,7 @@
 
 #include "absl/time/time.h"
 #include "rpc/address.h"
+#include "rpc/channel_options.h"
 #include "rpc/loop.h"
 #include "rpc/stream.h"
 
@@ -14,7 +15,7 @@ namespace encke::rpc {
 // A call fails with UNAVAILABLE if the server cannot be reached, or stops answering pings.
 class Connection {
  public:
-  Connection(Loop& loop, const Address& address);
+  Connection(Loop& loop, const Address& address, const ChannelOptions& options = {});
   // Cancels its calls, without calling their handlers again. Safe inside one of those handlers.
   ~Connection();
 

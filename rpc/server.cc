@@ -76,8 +76,7 @@ absl::Status CheckPortIsFree(const Address& address) {
 // Outlives its Server until gRPC has answered the last request for a call, and the shutdown.
 class Server::Listener : public std::enable_shared_from_this<Listener> {
  public:
-  Listener(Reactor& reactor, Methods methods)
-      : reactor_(reactor), server_(grpc_server_create(ChannelSettings(), nullptr)) {
+  Listener(Reactor& reactor, Methods methods) : reactor_(reactor), server_(CreateServer()) {
     grpc_server_register_completion_queue(server_, reactor_.queue(), nullptr);
     AddStandardServices(methods);
     for (auto& [name, acceptor] : methods) acceptors_[MethodPath(name)] = std::move(acceptor);

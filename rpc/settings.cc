@@ -1,5 +1,6 @@
 #include "rpc/settings.h"
 
+#include <grpc/grpc_security.h>
 #include <grpc/support/log.h>
 
 #include <array>
@@ -32,24 +33,13 @@ std::string PercentEncoded(absl::string_view text) {
   return encoded;
 }
 
-}  // namespace
-
-void StartGrpc() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
-    // Debian builds Abseil with this check on, which puts a graph search in each of gRPC's locks.
-    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-    grpc_init();
-  });
-}
-
-const grpc_channel_args* ChannelSettings() {
-  static std::array settings = {
+auto SettingsFor(const ChannelOptions& options) {
+  const auto silence_ms = static_cast<int>(absl::ToInt64Milliseconds(options.silence()));
+  return std::array{
       Setting(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kMaxMessageBytes),
       // A silent peer is noticed within the sum of these two.
-      Setting(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000),
-      Setting(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000),
+      Setting(GRPC_ARG_KEEPALIVE_TIME_MS, silence_ms / 3),
+      Setting(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, silence_ms - silence_ms / 3),
       // Zero lifts the limit, on the pings that are sent and on those that are tolerated.
       Setting(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
       Setting(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0),
@@ -65,8 +55,40 @@ const grpc_channel_args* ChannelSettings() {
       // Otherwise two brokers could share a port without either knowing.
       Setting(GRPC_ARG_ALLOW_REUSEPORT, 0),
   };
-  static const grpc_channel_args arguments{settings.size(), settings.data()};
-  return &arguments;
+}
+
+grpc_channel_credentials* CredentialsOf(const Tls& tls) {
+  grpc_ssl_pem_key_cert_pair identity{tls.key.c_str(), tls.certificate.c_str()};
+  return grpc_ssl_credentials_create(tls.authorities.empty() ? nullptr : tls.authorities.c_str(),
+                                     tls.key.empty() ? nullptr : &identity, nullptr, nullptr);
+}
+
+}  // namespace
+
+void StartGrpc() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
+    // Debian builds Abseil with this check on, which puts a graph search in each of gRPC's locks.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+    grpc_init();
+  });
+}
+
+grpc_server* CreateServer() {
+  auto settings = SettingsFor({});
+  const grpc_channel_args arguments{settings.size(), settings.data()};
+  return grpc_server_create(&arguments, nullptr);
+}
+
+grpc_channel* CreateChannel(const Address& address, const ChannelOptions& options) {
+  auto settings = SettingsFor(options);
+  const grpc_channel_args arguments{settings.size(), settings.data()};
+  grpc_channel_credentials* credentials =
+      options.tls ? CredentialsOf(*options.tls) : grpc_insecure_credentials_create();
+  grpc_channel* channel = grpc_channel_create(TargetName(address).c_str(), credentials, &arguments);
+  grpc_channel_credentials_release(credentials);
+  return channel;
 }
 
 std::string ListeningName(const Address& address) { return PercentEncoded(address.ToString()); }

@@ -8,6 +8,7 @@
 #include "absl/time/time.h"
 #include "base/units.h"
 #include "rpc/address.h"
+#include "rpc/channel_options.h"
 
 namespace encke::rpc {
 
@@ -17,8 +18,9 @@ inline constexpr uint64_t kMaxMessageBytes = 64 * kMiB;
 // every error reaches a caller as a status.
 void StartGrpc();
 
-// For both clients and servers.
-const grpc_channel_args* ChannelSettings();
+// The caller destroys these.
+grpc_server* CreateServer();
+grpc_channel* CreateChannel(const Address& address, const ChannelOptions& options);
 
 // The address as gRPC's servers and clients each spell it.
 std::string ListeningName(const Address& address);

@@ -18,4 +18,10 @@ absl::Status FromRefusal(const v1::Refusal& refusal) {
           refusal.message()};
 }
 
+absl::string_view CauseOf(const absl::Status& status) {
+  if (absl::IsDeadlineExceeded(status)) return "timed out";
+  const size_t colon = status.message().rfind(": ");
+  return status.message().substr(colon == absl::string_view::npos ? 0 : colon + 2);
+}
+
 }  // namespace encke::rpc

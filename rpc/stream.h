@@ -27,13 +27,16 @@ class Stream {
 
   // All of these are safe from any thread, never block, never call a handler themselves, and do
   // nothing once the call is over. On the loop's thread, messages leave at the end of the turn.
-  virtual void Send(const google::protobuf::Message& message) = 0;
+  virtual void SendBytes(std::string serialized) = 0;
+  void Send(const google::protobuf::Message& message) { SendBytes(message.SerializeAsString()); }
   // For a message with only repeated fields. Such messages that wait for the wire are joined into
   // one of up to 1 MiB, so batching costs no latency.
   virtual void SendBatched(const google::protobuf::Message& message) = 0;
   // After what was sent: a server ends the call with `status`, a client ends its half.
   virtual void Finish(const absl::Status& status) = 0;
-  virtual void Cancel() = 0;
+  // Ends the call now, for both sides, and drops what waits for the wire.
+  virtual void Abort(const absl::Status& status) = 0;
+  void Cancel() { Abort(absl::CancelledError("the call was cancelled")); }
   // Bytes that wait for the wire. A server stops reading from a peer that lets 16 MiB pile up.
   // Either side ends the call with RESOURCE_EXHAUSTED at 256 MiB.
   virtual size_t backlog_bytes() const = 0;

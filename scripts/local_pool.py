@@ -104,14 +104,20 @@ class Pool:
         return [str(self.program), *self.flags, *map(str, words)]
 
     def start(self, *words: Word, environment: Mapping[str, str] | None = None) -> Background:
-        stem = self.folder / f"{len(self.started)}-{words[0]}"
+        return self.spawn(str(words[0]), self._command(words), environment)
+
+    def spawn(
+        self, name: str, command: Sequence[Word], environment: Mapping[str, str] | None = None
+    ) -> Background:
+        """Starts any program, which ends with the pool."""
+        stem = self.folder / f"{len(self.started)}-{name}"
         merged = {**self.environment, **(environment or {})}
-        self.started.append(Background(self._command(words), merged, stem))
+        self.started.append(Background([*map(str, command)], merged, stem))
         return self.started[-1]
 
-    def start_broker(self, *flags: Word) -> Background:
+    def start_broker(self, *flags: Word, state: str = "broker") -> Background:
         """Later commands use this broker."""
-        broker = self.start("broker", "--state", "broker", *flags)
+        broker = self.start("broker", "--state", state, *flags)
         found = broker.until("it listened", lambda: re.search(r"listening on (.+)\n", broker.log()))
         self.environment["ENCKE_BROKER"] = found[1]
         return broker

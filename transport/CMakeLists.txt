@@ -1,7 +1,7 @@
 pkg_check_modules(rdma REQUIRED IMPORTED_TARGET libibverbs librdmacm)
 
 encke_library(transport
-  SOURCES checksum.cc disk_store.cc memory_store.cc pool.cc shelf.cc
+  SOURCES checksum.cc disk_store.cc memory_store.cc pool.cc shelf.cc vault.cc
           caller.cc dialer.cc receiver.cc responder.cc sender.cc session.cc
           courier.cc paths.cc peer.cc poller.cc server.cc visit.cc
           shared_memory_rail.cc sockets.cc stream_link.cc tcp_rail.cc

@@ -29,32 +29,20 @@ absl::Status Courier::Visit(const v1::Endpoint& node,
   const std::string key = node.node() + (options_.rdma_only ? " by RDMA" : "");
   std::unique_ptr<Peer> peer = cache_.Take(key);
   if (peer == nullptr) {
-    ENCKE_ASSIGN(Peer connected, Peer::Connect(node, options_));
+    ENCKE_ASSIGN(Peer connected, Peer::Connect(node, options_, stop_.get_token()));
     peer = std::make_unique<Peer>(std::move(connected));
   }
-  std::unique_lock lock(mutex_);
-  if (interrupted_) return absl::CancelledError("the transfer was interrupted");
-  in_use_ = peer.get();
-  lock.unlock();
-  peer->OnProgress(on_progress_);
-  absl::Status status = use(*peer);
-  peer->OnProgress(nullptr);
+  absl::Status status;
+  {
+    const std::stop_callback on_stop(stop_.get_token(), [&] { peer->Interrupt(); });
+    if (interrupted()) return absl::CancelledError("the transfer was interrupted");
+    peer->OnProgress(on_progress_);
+    status = use(*peer);
+    peer->OnProgress(nullptr);
+  }
   AddTraffic(peer->TakeTraffic(), traffic_);
-  lock.lock();
-  in_use_ = nullptr;
-  if (status.ok() && !interrupted_) cache_.Keep(key, std::move(peer));
+  if (status.ok() && !interrupted()) cache_.Keep(key, std::move(peer));
   return status;
-}
-
-void Courier::Interrupt() {
-  const std::lock_guard lock(mutex_);
-  interrupted_ = true;
-  if (in_use_ != nullptr) in_use_->Interrupt();
-}
-
-bool Courier::interrupted() const {
-  const std::lock_guard lock(mutex_);
-  return interrupted_;
 }
 
 }  // namespace encke::transport

@@ -5,6 +5,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <stop_token>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -39,22 +40,23 @@ class Courier {
   v1::Traffic TakeTraffic() { return std::exchange(traffic_, {}); }
 
   // Makes the visit in progress, and every later one, fail.
-  void Interrupt();
-  bool interrupted() const;
+  void Interrupt() { stop_.request_stop(); }
+  bool interrupted() const { return stop_.stop_requested(); }
 
  private:
   PeerCache& cache_;
   const PeerOptions options_;
   std::function<void(uint64_t bytes)> on_progress_;
   v1::Traffic traffic_;
-  mutable std::mutex mutex_;
-  const Peer* in_use_ = nullptr;
-  bool interrupted_ = false;
+  std::stop_source stop_;
 };
 
 // The node is out of reach, or stopped answering.
 inline bool IsUnreachable(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
 }
+
+// A cluster's store cannot do it just now, for want of a second node or of room in etcd.
+inline bool IsPostponed(const absl::Status& status) { return absl::IsAborted(status); }
 
 }  // namespace encke::transport

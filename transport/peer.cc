@@ -36,14 +36,17 @@ class Peer::Driver {
   ~Driver() { caller_.Leave(Now()); }
 
   static absl::StatusOr<Peer> Connect(std::vector<Path> paths, const std::string& node,
-                                      const PeerOptions& options) {
+                                      const PeerOptions& options, const std::stop_token& stop) {
     Frame::Hello hello;
     hello.set_node(node);
     hello.set_session(RandomId());
     ENCKE_ASSIGN(Bell bell, Bell::Create());
     auto driver =
         std::make_unique<Driver>(std::move(paths), std::move(hello), options, std::move(bell));
-    ENCKE_TRY(driver->Run({}).status());
+    {
+      const std::stop_callback on_stop(stop, [&] { driver->Interrupt(); });
+      ENCKE_TRY(driver->Run({}).status());
+    }
     return Peer(std::move(driver));
   }
 
@@ -95,21 +98,22 @@ class Peer::Driver {
   std::function<void(uint64_t)> on_progress_;
 };
 
-absl::StatusOr<Peer> Peer::Connect(const v1::Endpoint& endpoint, const PeerOptions& options) {
+absl::StatusOr<Peer> Peer::Connect(const v1::Endpoint& endpoint, const PeerOptions& options,
+                                   const std::stop_token& stop) {
   if (options.tcp_only && options.rdma_only) {
     return absl::FailedPreconditionError("RDMA is required, and only TCP is allowed; choose one");
   }
   if (!options.tcp_only && !options.rdma_only && !endpoint.local_socket().empty()) {
     absl::StatusOr<Peer> near =
-        Driver::Connect({SharedMemoryPath(endpoint)}, endpoint.node(), options);
-    if (near.ok()) return near;
+        Driver::Connect({SharedMemoryPath(endpoint)}, endpoint.node(), options, stop);
+    if (near.ok() || stop.stop_requested()) return near;
     if (endpoint.addresses().empty()) {
       return absl::UnavailableError(
           absl::StrCat(near.status().message(), ", and it has no TCP address"));
     }
   }
   ENCKE_ASSIGN(std::vector<Path> paths, NetworkPaths(endpoint, options));
-  return Driver::Connect(std::move(paths), endpoint.node(), options);
+  return Driver::Connect(std::move(paths), endpoint.node(), options, stop);
 }
 
 Peer::Peer(std::unique_ptr<Driver> driver) : driver_(std::move(driver)) {}

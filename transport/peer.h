@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -37,7 +38,8 @@ class Peer {
  public:
   // Takes shared memory if the node is on this host. Otherwise a transfer is striped over all RDMA
   // rails that work, or while there is none over all TCP rails, and outlives the loss of any.
-  static absl::StatusOr<Peer> Connect(const v1::Endpoint& endpoint, const PeerOptions& options);
+  static absl::StatusOr<Peer> Connect(const v1::Endpoint& endpoint, const PeerOptions& options,
+                                      const std::stop_token& stop = {});
   Peer(Peer&&) noexcept;
   Peer& operator=(Peer&&) noexcept;
   ~Peer();

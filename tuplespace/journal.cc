@@ -20,20 +20,9 @@ void RunAll(const std::vector<std::function<void()>>& callbacks) {
 
 }  // namespace
 
-Journal::Journal(Space& space, Store& store, rpc::Loop& loop,
+Journal::Journal(Space& space, Committer& store, rpc::Loop& loop,
                  std::function<void(const absl::Status&)> on_fatal)
-    : space_(space), store_(store), loop_(loop), on_fatal_(std::move(on_fatal)), thread_([this] {
-        RunCommits();
-      }) {}
-
-Journal::~Journal() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  changed_.notify_all();
-  thread_.join();
-}
+    : space_(space), store_(store), on_fatal_(std::move(on_fatal)), background_(loop) {}
 
 void Journal::WhenDurable(std::function<void()> callback) {
   if (state_ != State::kDead) after_next_batch_.push_back(std::move(callback));
@@ -99,11 +88,16 @@ void Journal::BeginBatch() {
 void Journal::StartCommit() {
   state_ = State::kCommitting;
   due_.reset();
-  {
-    const std::lock_guard lock(mutex_);
-    requested_ = true;
-  }
-  changed_.notify_all();
+  background_.Run([this] {
+    absl::Status status = store_.Commit(batch_);
+    if (status.ok()) batch_ = {};
+    {
+      const std::lock_guard lock(mutex_);
+      outcome_ = std::move(status);
+    }
+    changed_.notify_all();
+    return [this] { Collect(); };
+  });
 }
 
 absl::Status Journal::AwaitCommit() {
@@ -145,26 +139,6 @@ void Journal::Collect() {
     // Not the store's own code: to a client, UNAVAILABLE means that no broker answered.
     failure_ = absl::ResourceExhaustedError(
         absl::StrCat("the broker cannot save its state: ", status.message()));
-  }
-}
-
-void Journal::RunCommits() {
-  while (true) {
-    {
-      std::unique_lock lock(mutex_);
-      changed_.wait(lock, [this] { return requested_ || stopping_; });
-      if (!std::exchange(requested_, false)) return;
-    }
-    absl::Status status = store_.Commit(batch_);
-    if (status.ok()) batch_ = {};
-    {
-      const std::lock_guard lock(mutex_);
-      outcome_ = std::move(status);
-    }
-    changed_.notify_all();
-    loop_.Post([weak = std::weak_ptr(self_)] {
-      if (const std::shared_ptr<Journal*> self = weak.lock()) (*self)->Collect();
-    });
   }
 }
 

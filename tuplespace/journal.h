@@ -3,23 +3,21 @@
 
 #include <condition_variable>
 #include <functional>
-#include <memory>
 #include <mutex>
 #include <optional>
-#include <thread>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "base/units.h"
-#include "rpc/loop.h"
+#include "rpc/background.h"
 #include "tuplespace/space.h"
 #include "tuplespace/store.h"
 
 namespace encke::tuplespace {
 
 // Used on the loop's thread, or while the loop is not running. One batch is in flight at a time,
-// and what changes meanwhile forms the next.
+// and what changes meanwhile forms the next. Destruction waits for it, and drops the callbacks.
 class Journal {
  public:
   // How long a change that nobody waits for stays in memory only. Most are undone before then.
@@ -27,10 +25,8 @@ class Journal {
   static constexpr uint64_t kMaxBacklogBytes = 256 * kMiB;
 
   // `on_fatal` runs once if the store is fenced or damaged. Nothing becomes durable after that.
-  Journal(Space& space, Store& store, rpc::Loop& loop,
+  Journal(Space& space, Committer& store, rpc::Loop& loop,
           std::function<void(const absl::Status&)> on_fatal);
-  // Waits for the commit in flight, and drops the callbacks that have not run.
-  ~Journal();
 
   // Runs `callback` once everything that is in the space at the end of this turn is durable.
   // Callbacks run in the order given, and never inside this call.
@@ -58,14 +54,10 @@ class Journal {
   // Acts on the outcome of the commit in flight, if it has one.
   void Collect();
   absl::Status AwaitCommit();
-  void RunCommits();
 
   Space& space_;
-  Store& store_;
-  rpc::Loop& loop_;
+  Committer& store_;
   const std::function<void(const absl::Status&)> on_fatal_;
-  // Tells a posted task whether the journal still exists.
-  const std::shared_ptr<Journal*> self_ = std::make_shared<Journal*>(this);
 
   State state_ = State::kIdle;
   absl::Status failure_;
@@ -80,10 +72,8 @@ class Journal {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  bool requested_ = false;
-  bool stopping_ = false;
   std::optional<absl::Status> outcome_;
-  std::thread thread_;
+  rpc::Background background_;
 };
 
 }  // namespace encke::tuplespace

@@ -184,7 +184,8 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
 
   // For a request that may change the space.
   absl::Status CheckRoom(const Caller& caller, uint64_t tag, bool writes) const {
-    const uint64_t limit_bytes = limits_.space_bytes * (caller.in_session() ? 2 : 1);
+    // Work in progress ends through sessions, so they may go further.
+    const uint64_t limit_bytes = space_.capacity_bytes() * (caller.in_session() ? 2 : 1);
     if (writes && space_.bytes() >= limit_bytes) {
       return absl::ResourceExhaustedError(absl::StrCat(
           "the space is full at ", FormatBytes(limit_bytes), "; take some tuples out first"));

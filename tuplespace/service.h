@@ -19,9 +19,6 @@ namespace encke::tuplespace {
 using Guard = std::function<absl::Status(const v1::Operation&, bool in_session)>;
 
 struct ServiceLimits {
-  // Past this, Transact writes no more tuples. Sessions, through which work in progress ends, may
-  // go on to twice as much.
-  uint64_t space_bytes = 2 * kGiB;
   size_t watches = 16384;
   size_t takes = 16384;
   size_t blocked_transactions = 16384;

@@ -14,11 +14,14 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "base/units.h"
 #include "encke/v1/tuples.pb.h"
 #include "tuplespace/index.h"
 #include "tuplespace/store.h"
 
 namespace encke::tuplespace {
+
+inline constexpr uint64_t kMaxSpaceBytes = 2 * kGiB;
 
 // Tuples never change. Taking one replaces it with a copy that has the same id.
 using TuplePtr = std::shared_ptr<const v1::Tuple>;
@@ -47,6 +50,13 @@ class Space {
  public:
   // Begins a new term in `store`, and loads it. Stored leases start afresh from `now`.
   static absl::StatusOr<std::unique_ptr<Space>> Open(Store& store, absl::Time now);
+  // An empty replica. It may be read, and changes only by Follow until it leads.
+  Space() = default;
+  // Applies what another space has stored, in the order of the keys. No observer hears of it.
+  absl::Status Follow(const std::vector<Write>& writes);
+  // Takes over the store, in the term that has begun there. Leases start afresh from `now`.
+  absl::Status Lead(const Position& position, absl::Time now);
+
   uint64_t term() const;
   // Whether it was loaded from the store, and has not been written again since.
   bool Inherited(const v1::Tuple& tuple) const { return tuple.id() >> kCounterBits < term(); }
@@ -96,6 +106,9 @@ class Space {
 
   // The memory that the tuples take, with an allowance for their indexes.
   uint64_t bytes() const { return bytes_; }
+  // How many such bytes its store has room for. Those who bring new work stop there.
+  uint64_t capacity_bytes() const { return capacity_bytes_; }
+  void set_capacity_bytes(uint64_t bytes) { capacity_bytes_ = bytes; }
   // About the size of the next batch.
   uint64_t dirty_bytes() const { return dirty_bytes_; }
   // Counts since the space was opened.
@@ -127,8 +140,6 @@ class Space {
   // An id is a term followed by a counter, so none recurs after a crash that lost changes.
   static constexpr int kCounterBits = 40;
 
-  Space() = default;
-
   absl::StatusOr<uint64_t> NextId();
   std::vector<TuplePtr> Select(const v1::Template& pattern, size_t limit, bool even_taken) const;
   // These two keep the indexes and leases in step with the tuples, and tell nobody.
@@ -140,7 +151,7 @@ class Space {
   void Publish(Change change, uint64_t bytes);
   void SetDeadline(uint64_t id, Lease& lease, absl::Time deadline);
 
-  absl::Status Load(const std::string& key, const std::string& value, absl::Time now);
+  absl::Status Load(const std::string& key, const std::string& value);
   void MarkWritten(DirtById& dirt, uint64_t id, bool is_new, uint64_t bytes);
   void MarkRemoved(DirtById& dirt, uint64_t id);
 
@@ -156,6 +167,7 @@ class Space {
   DirtById dirty_tuples_;
   DirtById dirty_leases_;
   uint64_t bytes_ = 0;
+  uint64_t capacity_bytes_ = kMaxSpaceBytes;
   uint64_t dirty_bytes_ = 0;
   uint64_t change_count_ = 0;
   uint64_t ended_lease_count_ = 0;

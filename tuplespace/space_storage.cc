@@ -28,32 +28,58 @@ std::optional<uint64_t> IdInKey(absl::string_view prefix, absl::string_view key)
   return id;
 }
 
+absl::Status IfDamaged(const std::string& key, const absl::Status& status) {
+  if (status.ok()) return status;
+  return absl::DataLossError(
+      absl::StrCat("the stored entry '", Printable(key), "' is damaged (", status.message(),
+                   "); restore the state from a backup, or move it away to start empty"));
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Space>> Space::Open(Store& store, absl::Time now) {
-  std::unique_ptr<Space> space(new Space());
+  auto space = std::make_unique<Space>();
   const auto load = [&](const std::string& key, const std::string& value) {
-    absl::Status status = space->Load(key, value, now);
-    if (status.ok()) return status;
-    return absl::DataLossError(
-        absl::StrCat("the stored entry '", Printable(key), "' is damaged (", status.message(),
-                     "); restore the state from a backup, or move it away to start empty"));
+    return IfDamaged(key, space->Load(key, value));
   };
-  ENCKE_ASSIGN(space->position_, store.BeginTerm(load));
-  if (space->term() >> (64 - kCounterBits) != 0) {
-    return absl::ResourceExhaustedError("the store has used all its terms; start a new one");
-  }
+  ENCKE_ASSIGN(const Position position, store.BeginTerm(load));
+  ENCKE_TRY(space->Lead(position, now));
   return space;
 }
 
-absl::Status Space::Load(const std::string& key, const std::string& value, absl::Time now) {
+absl::Status Space::Follow(const std::vector<Write>& writes) {
+  // Tuples leave before others take their keys, and leases after the tuples that named them.
+  for (const Write& write : writes) {
+    const std::optional<uint64_t> id = IdInKey(kTuplePrefix, write.key);
+    if (id && tuples_.contains(*id)) Extract(*id);
+  }
+  for (const Write& write : writes) {
+    if (write.value) ENCKE_TRY(IfDamaged(write.key, Load(write.key, *write.value)));
+  }
+  for (const Write& write : writes) {
+    if (write.value) continue;
+    const auto lease = leases_.find(IdInKey(kLeasePrefix, write.key).value_or(0));
+    if (lease == leases_.end()) continue;
+    if (!lease->second.owned.empty() || !lease->second.held.empty()) {
+      return IfDamaged(write.key, Invalid("it ended before its tuples"));
+    }
+    leases_.erase(lease);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Space::Lead(const Position& position, absl::Time now) {
+  position_ = position;
+  for (auto& [id, lease] : leases_) SetDeadline(id, lease, now + lease.ttl);
+  if (term() >> (64 - kCounterBits) == 0) return absl::OkStatus();
+  return absl::ResourceExhaustedError("the store has used all its terms; start a new one");
+}
+
+absl::Status Space::Load(const std::string& key, const std::string& value) {
   if (const std::optional<uint64_t> id = IdInKey(kLeasePrefix, key)) {
     v1::StoredLease stored;
     if (!stored.ParseFromString(value)) return Invalid("not a lease");
-    Lease& lease = leases_[*id];
-    lease.ttl = absl::Seconds(stored.ttl_seconds());
-    SetDeadline(*id, lease, now + lease.ttl);
-    return CheckTtl(lease.ttl);
+    return CheckTtl(leases_[*id].ttl = absl::Seconds(stored.ttl_seconds()));
   }
   auto tuple = std::make_shared<v1::Tuple>();
   if (!tuple->ParseFromString(value) || IdInKey(kTuplePrefix, key) != tuple->id()) {

@@ -30,17 +30,20 @@ struct Position {
   uint64_t last_batch = 0;
 };
 
-class Store {
+class Committer {
  public:
-  virtual ~Store() = default;
-
-  // Commits a new term, which fences every earlier writer, and then visits all keys in order.
-  using Visitor = std::function<absl::Status(const std::string& key, const std::string& value)>;
-  virtual absl::StatusOr<Position> BeginTerm(const Visitor& visit) = 0;
+  virtual ~Committer() = default;
 
   // Returns once the batch is durable. Repeating the last batch succeeds and changes nothing,
   // which settles a commit whose outcome is unknown. FAILED_PRECONDITION if fenced.
   virtual absl::Status Commit(const Batch& batch) = 0;
+};
+
+class Store : public Committer {
+ public:
+  // Commits a new term, which fences every earlier writer, and then visits all keys in order.
+  using Visitor = std::function<absl::Status(const std::string& key, const std::string& value)>;
+  virtual absl::StatusOr<Position> BeginTerm(const Visitor& visit) = 0;
 };
 
 }  // namespace encke::tuplespace

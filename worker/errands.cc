@@ -28,7 +28,11 @@ absl::Status Persist(const DataPath& path, Task& task,
                        "waiting for the broker"));
     if (broker->visit != std::exchange(last_visit, broker->visit)) tries = 0;
     absl::Status status = attempt(*broker);
-    if (!absl::IsUnavailable(status) || ++tries == kTriesPerVisit) return status;
+    if (status.ok() || task.recalled()) return status;
+    const bool passing = transport::IsPostponed(status) || broker->store_replaced.stop_requested();
+    if (passing ? Now() > deadline : !absl::IsUnavailable(status) || ++tries == kTriesPerVisit) {
+      return status;
+    }
     // Time for the session to notice, if the broker has died.
     const auto rejoined = [&] { return session.broker().value_or(*broker).visit != last_visit; };
     path.bell.Await(task, rejoined, After(absl::Seconds(1))).IgnoreError();
@@ -71,6 +75,7 @@ absl::StatusOr<v1::Traffic> WithBrokerStore(
     options.default_host = broker.host;
     transport::Courier courier(path.peers, options);
     const auto on_recall = task.OnRecall([&] { courier.Interrupt(); });
+    const std::stop_callback on_replaced(broker.store_replaced, [&] { courier.Interrupt(); });
     absl::Status status = courier.Visit(broker.store, use);
     traffic = courier.TakeTraffic();
     return status;

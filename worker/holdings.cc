@@ -3,9 +3,13 @@
 #include <algorithm>
 
 #include "proto/schema.h"
+#include "rpc/status.h"
 
 namespace encke::worker {
 namespace {
+
+// A shorter attempt is sooner run again, after a change of broker, than its report is stored.
+constexpr double kPreciousSeconds = 0.025;
 
 bool EndsInReport(const Task& task) {
   return schema::ErrandOf(task.key) != schema::Errand::kPrefetch;
@@ -44,13 +48,28 @@ void Holdings::Report(const Task& task, const v1::Report& report, bool more_foll
 
   const std::lock_guard lock(mutex_);
   if (task.recalled()) return;
-  if (suspended_) {
-    held_.at(task.id).report = std::move(transaction);
+  Held& held = held_.at(task.id);
+  const v1::Times& times = report.times();
+  held.precious = times.transfer() + times.build() + times.run() >= kPreciousSeconds;
+  if (suspended_ || held.precious) {
+    held.report = std::move(transaction);
+    if (!suspended_) SendPrecious(task.id, *held.report);
     return;
   }
   held_.erase(task.id);
   if (more_follow) return session_.WriteSoon(std::move(transaction));
   session_.Write(std::move(transaction));
+}
+
+void Holdings::SendPrecious(uint64_t id, const v1::Transaction& report) {
+  session_.Transact(report, [this, id](const v1::SessionEvent& event) {
+    if (absl::IsUnavailable(rpc::FromRefusal(event.refusal()))) return;
+    const std::lock_guard lock(mutex_);
+    const auto held = held_.extract(id);
+    if (held.empty() || !event.has_refusal()) return;
+    // Membership deals with the refusals of writes that nobody waits for.
+    if (auto& refused = held.mapped().report) session_.Write(*std::move(refused));
+  });
 }
 
 void Holdings::Suspend() {
@@ -62,16 +81,17 @@ void Holdings::Suspend() {
 void Holdings::Resume() {
   const std::lock_guard lock(mutex_);
   suspended_ = false;
-  for (auto next = held_.begin(); next != held_.end();) {
-    const auto entry = next++;
-    Held& held = entry->second;
-    if (held.confirmed && !held.report) continue;
-    if (held.confirmed) {
-      session_.Write(*std::move(held.report));
-    } else {
-      held.task->Recall();
+  for (auto entry = held_.begin(); entry != held_.end();) {
+    auto& [task, report, confirmed, precious] = entry->second;
+    const bool stays = confirmed && (!report || precious);
+    if (!confirmed) {
+      task->Recall();
+    } else if (report && precious) {
+      SendPrecious(entry->first, *report);
+    } else if (report) {
+      session_.Write(*std::move(report));
     }
-    held_.erase(entry);
+    entry = stays ? std::next(entry) : held_.erase(entry);
   }
 }
 
@@ -80,6 +100,7 @@ std::shared_ptr<const Task> Holdings::Find(const std::string& key) const {
   std::shared_ptr<const Task> prefetch;
   const std::lock_guard lock(mutex_);
   for (const auto& [id, held] : held_) {
+    if (held.report) continue;
     if (held.task->job == key) return held.task;
     if (held.task->key == prefetch_key) prefetch = held.task;
   }

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <optional>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/container/btree_map.h"
 #include "worker/session.h"
 #include "worker/task.h"
 
@@ -39,11 +39,16 @@ class Holdings {
     std::shared_ptr<Task> task;
     std::optional<v1::Transaction> report;
     bool confirmed = true;
+    // The report is kept until the broker has stored it.
+    bool precious = false;
   };
+
+  // Needs the mutex held.
+  void SendPrecious(uint64_t id, const v1::Transaction& report);
 
   Session& session_;
   mutable std::mutex mutex_;
-  absl::flat_hash_map<uint64_t, Held> held_;
+  absl::btree_map<uint64_t, Held> held_;
   bool suspended_ = true;
 };
 

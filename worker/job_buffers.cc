@@ -7,6 +7,7 @@
 #include "proto/buffers.h"
 #include "transport/checksum.h"
 #include "worker/errands.h"
+#include "worker/moves.h"
 
 namespace encke::worker {
 namespace {
@@ -160,6 +161,11 @@ absl::Status JobBuffers::ShelveProducts() {
     path_.shelf.Keep(kept.buffer(), region, kept.checksum());
     ENCKE_TRY(Annotate(path_.copies.Secure(kept.buffer(), task_.job, request().detached()),
                        "cannot keep ", product.buffer()));
+    if (!request().detached() || !path_.session.mirrored()) continue;
+    if (const std::optional<v1::Failure> failure = Export(path_, task_, kept.buffer())) {
+      return absl::UnavailableError(
+          absl::StrCat("cannot keep ", product.buffer(), ": ", failure->message()));
+    }
   }
   return absl::OkStatus();
 }

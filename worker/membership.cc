@@ -12,6 +12,7 @@ namespace {
 
 constexpr absl::Duration kFirstBackoff = absl::Milliseconds(20);
 constexpr absl::Duration kMaxBackoff = absl::Seconds(1);
+constexpr absl::Duration kMaxBackoffInCluster = absl::Milliseconds(250);
 constexpr absl::Duration kJoinLimit = absl::Seconds(20);
 // A worker whose stream broke has this long to return before its jobs are moved.
 constexpr absl::Duration kDisconnectGrace = absl::Seconds(2);
@@ -31,9 +32,9 @@ void Membership::Later(absl::Duration delay, std::function<void()> action) {
 }
 
 void Membership::Connect() {
-  const rpc::Address& address = options_.brokers[broker_index_];
+  const rpc::Address& address = brokers_.current();
   broker_.host = address.is_tcp() ? address.host : "localhost";
-  connection_ = std::make_unique<rpc::Connection>(parts_.loop, address);
+  connection_ = std::make_unique<rpc::Connection>(parts_.loop, address, brokers_.options());
   parts_.session.Attach(
       connection_->Open("encke.v1.TupleSpace.Session",
                         {.on_message = [this](const std::string& message) { Receive(message); },
@@ -63,7 +64,9 @@ void Membership::ClaimName(const v1::TransactionReply& found) {
   if (found.results_size() != 2 || found.results(0).tuples().empty()) {
     return Retry(absl::InternalError("its answer makes no sense"));
   }
-  broker_.store = schema::Body<v1::BrokerDescription>(found.results(0).tuples(0)).store();
+  const auto description = schema::Body<v1::BrokerDescription>(found.results(0).tuples(0));
+  broker_.store = description.store();
+  broker_.mirrored = description.mirrored();
   const auto& namesakes = found.results(1).tuples();
   const bool ours =
       !namesakes.empty() && schema::Body<v1::Worker>(namesakes[0]).identity() == self_.identity();
@@ -118,9 +121,7 @@ void Membership::Announce(bool resumed) {
     request.mutable_take()->set_lease(lease_);
     request.mutable_take()->set_credits(kCredits);
     parts_.session.Send(std::move(request));
-    // Buffers first, or jobs would be placed as if they were not here.
-    parts_.copies.Announce(lease_);
-    parts_.adverts.Announce(lease_);
+    parts_.announce(lease_);
   };
   if (resumed) return take({});
   v1::Transaction claim;
@@ -160,10 +161,11 @@ void Membership::Handle(const v1::SessionEvent& event) {
 void Membership::Joined() {
   joined_ = true;
   complained_ = false;
+  brokers_.NoteSuccess();
   ++broker_.visit;
   parts_.session.SetBroker(broker_);
   parts_.holdings.Resume();
-  Log("worker ", options_.name, " joined ", options_.brokers[broker_index_].ToString());
+  Log("worker ", options_.name, " joined ", brokers_.current().ToString());
   Renew();
   parts_.on_joined();
 }
@@ -181,18 +183,17 @@ void Membership::Retry(const absl::Status& why) {
   if (!connection_) return;
   connection_.reset();
   parts_.holdings.Suspend();
-  parts_.adverts.Pause();
-  parts_.copies.Pause();
+  parts_.pause();
   parts_.session.Detach();
   const bool was_joined = std::exchange(joined_, false);
   if (leaving_) return;
   if (!std::exchange(complained_, true)) {
     Log(was_joined ? "lost the broker at " : "cannot join the broker at ",
-        options_.brokers[broker_index_].ToString(), " (", why.message(),
-        "); trying until it answers");
+        brokers_.current().ToString(), " (", why.message(), "); trying until it answers");
   }
-  if (!was_joined) broker_index_ = (broker_index_ + 1) % options_.brokers.size();
-  backoff_ = std::clamp(2 * backoff_, kFirstBackoff, kMaxBackoff);
+  brokers_.NoteFailure(why);
+  backoff_ = std::clamp(2 * backoff_, kFirstBackoff,
+                        broker_.mirrored ? kMaxBackoffInCluster : kMaxBackoff);
   Later(backoff_, [this] { Connect(); });
 }
 

@@ -8,8 +8,7 @@
 
 #include "encke/v1/device.pb.h"
 #include "rpc/connection.h"
-#include "worker/adverts.h"
-#include "worker/copies.h"
+#include "rpc/rota.h"
 #include "worker/holdings.h"
 #include "worker/worker.h"
 
@@ -21,9 +20,10 @@ class Membership {
   struct Parts {
     rpc::Loop& loop;
     Session& session;
-    Adverts& adverts;
-    Copies& copies;
     Holdings& holdings;
+    // Write the worker's tuples under this lease, and each change until the pause.
+    std::function<void(uint64_t lease)> announce;
+    std::function<void()> pause;
     std::function<void(std::shared_ptr<Task>)> on_task;
     std::function<void(const v1::Tuple&)> on_discard;
     std::function<void()> on_recall;
@@ -60,7 +60,7 @@ class Membership {
   const Options& options_;
   v1::Worker self_;
   Parts parts_;
-  size_t broker_index_ = 0;
+  rpc::Rota brokers_{options_.brokers};
   std::unique_ptr<rpc::Connection> connection_;
   Session::Broker broker_;
   uint64_t lease_ = 0;

@@ -56,11 +56,16 @@ std::optional<v1::Failure> Import(const DataPath& path, Task& task, v1::Report& 
     path.shelf.Keep(array.buffer(), region, array.checksum());
   }
   const absl::Status kept = path.copies.Secure(array.buffer(), task.key, move.durable());
+  const bool from_client = cargo.loads()[0].origin == Load::Origin::kClient;
+  if (kept.ok() && from_client && move.durable() && path.session.mirrored()) {
+    return Export(path, task, array.buffer());
+  }
   return FailureOf(Annotate(kept, path.worker, " cannot keep it"), v1::Failure::TRANSFER);
 }
 
-std::optional<v1::Failure> Export(const DataPath& path, Task& task) {
-  const std::string& name = task.assignment.inputs(0).array().buffer();
+}  // namespace
+
+std::optional<v1::Failure> Export(const DataPath& path, Task& task, const std::string& name) {
   const auto kept = path.shelf.BeginGet(name);
   if (!kept.ok()) {
     path.copies.Retract(name, path.worker);
@@ -80,13 +85,12 @@ std::optional<v1::Failure> Export(const DataPath& path, Task& task) {
   return schema::MakeFailure(v1::Failure::INPUT, "its file on " + path.worker + " is damaged");
 }
 
-}  // namespace
-
 v1::Report MakeMove(const DataPath& path, Task& task) {
   v1::Report report;
   const bool outward = task.assignment.move().kind() == v1::Move::EXPORT;
   if (std::optional<v1::Failure> failure =
-          outward ? Export(path, task) : Import(path, task, report)) {
+          outward ? Export(path, task, task.assignment.inputs(0).array().buffer())
+                  : Import(path, task, report)) {
     *report.mutable_failure() = *std::move(failure);
   }
   return report;

@@ -33,20 +33,31 @@ void Session::Detach() {
   std::unique_lock lock(mutex_);
   stream_.reset();
   unsent_.Clear();
-  broker_.reset();
+  joined_ = false;
   const auto callbacks = std::exchange(callbacks_, {});
   lock.unlock();
   for (const auto& [tag, callback] : callbacks) callback(NoBroker());
 }
 
 void Session::SetBroker(Broker broker) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
+  std::stop_source old(std::nostopstate);
+  if (broker.store.node() != broker_.store.node()) old = std::exchange(store_replaced_, {});
   broker_ = std::move(broker);
+  broker_.store_replaced = store_replaced_.get_token();
+  joined_ = true;
+  lock.unlock();
+  old.request_stop();
 }
 
 std::optional<Session::Broker> Session::broker() const {
   const std::lock_guard lock(mutex_);
-  return broker_;
+  return joined_ ? std::optional(broker_) : std::nullopt;
+}
+
+bool Session::mirrored() const {
+  const std::lock_guard lock(mutex_);
+  return broker_.mirrored;
 }
 
 void Session::Flush(std::unique_lock<std::mutex> lock) {

@@ -5,9 +5,10 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <stop_token>
 #include <string>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/container/btree_map.h"
 #include "encke/v1/transport.pb.h"
 #include "encke/v1/tuples.pb.h"
 #include "rpc/loop.h"
@@ -25,6 +26,10 @@ class Session {
     std::string host;
     // Rises each time that the worker joins.
     uint64_t visit = 0;
+    // As in v1::BrokerDescription.
+    bool mirrored = false;
+    // Set by the session, and stopped once the worker has joined a broker with another store.
+    std::stop_token store_replaced;
   };
 
   explicit Session(rpc::Loop& loop) : loop_(loop) {}
@@ -35,6 +40,8 @@ class Session {
   // The worker has joined through this stream.
   void SetBroker(Broker broker);
   std::optional<Broker> broker() const;
+  // Of the broker that it joined last.
+  bool mirrored() const;
 
   // Sends with the request's own tag, which is 0 or kTakeTag. Does nothing if there is no stream.
   void Send(v1::SessionRequest request);
@@ -58,9 +65,11 @@ class Session {
   v1::SessionRequests unsent_;
   uint64_t unsent_bytes_ = 0;
   std::shared_ptr<rpc::Stream> stream_;
-  std::optional<Broker> broker_;
+  Broker broker_;
+  bool joined_ = false;
+  std::stop_source store_replaced_;
   uint64_t last_tag_ = kTakeTag;
-  absl::flat_hash_map<uint64_t, Callback> callbacks_;
+  absl::btree_map<uint64_t, Callback> callbacks_;
 };
 
 }  // namespace encke::worker

@@ -14,6 +14,7 @@
 #include "worker/identity.h"
 #include "worker/inventory.h"
 #include "worker/membership.h"
+#include "worker/mirror_sweeper.h"
 #include "worker/moves.h"
 #include "worker/scanner.h"
 
@@ -89,9 +90,9 @@ class RunningWorker final : public Worker {
         Membership::Parts{
             .loop = loop_,
             .session = session_,
-            .adverts = adverts_,
-            .copies = *copies_,
             .holdings = holdings_,
+            .announce = [this](uint64_t lease) { Announce(lease); },
+            .pause = [this] { Pause(); },
             .on_task = [this](std::shared_ptr<Task> task) { Dispatch(std::move(task)); },
             .on_discard = [this,
                            on_freed](const v1::Tuple& tuple) { copies_->Discard(tuple, on_freed); },
@@ -136,7 +137,9 @@ class RunningWorker final : public Worker {
     ENCKE_ASSIGN(shelf_, transport::Shelf::Open(memory_, options_.state / "buffers",
                                                 MaxIdleBuffers(), [this] { bell_.Ring(); }));
     ENCKE_ASSIGN(const std::vector<std::string> ips, DataIps(options_));
-    ENCKE_ASSIGN(data_server_, transport::Server::Start(*shelf_, ips));
+    ENCKE_ASSIGN(mirrors_, transport::DiskStore::Open(options_.state / "mirrors"));
+    mirror_sweeper_.emplace(loop_, session_, *mirrors_);
+    ENCKE_ASSIGN(data_server_, transport::Server::Start(vault_.emplace(*mirrors_, *shelf_), ips));
     data_.emplace(
         DataPath{.session = session_,
                  .holdings = holdings_,
@@ -161,6 +164,17 @@ class RunningWorker final : public Worker {
     } else {
       inventory_->Dispatch(std::move(task));
     }
+  }
+
+  void Announce(uint64_t lease) {
+    // Buffers first, or jobs would be placed as if they were not here.
+    copies_->Announce(lease);
+    adverts_.Announce(lease);
+  }
+
+  void Pause() {
+    adverts_.Pause();
+    copies_->Pause();
   }
 
   void Joined() {
@@ -236,6 +250,9 @@ class RunningWorker final : public Worker {
   transport::PeerCache peers_;
   // Open sets these.
   std::unique_ptr<transport::Shelf> shelf_;
+  std::unique_ptr<transport::DiskStore> mirrors_;
+  std::optional<MirrorSweeper> mirror_sweeper_;
+  std::optional<transport::Vault> vault_;
   std::optional<Copies> copies_;
   std::unique_ptr<transport::Server> data_server_;
   std::optional<DataPath> data_;

@@ -1,3 +1,4 @@
+import itertools
 import os
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import ROOT, Cluster  # noqa: E402
+from local_etcd import Brokers, Etcd  # noqa: E402
 from local_pool import POCL_ICD  # noqa: E402
 
 
@@ -76,6 +78,15 @@ def shared(open_pool):
         pool.start_broker()
         pool.start_worker("solo", "--label", "rack=7", calibrate=True)
         yield pool
+
+
+@pytest.fixture(scope="module")
+def etcd_pool(open_pool):
+    """Starts brokers for a pool, under a new name in an etcd that the module's tests share."""
+    names = (f"pool{number}" for number in itertools.count())
+    with open_pool() as host:
+        etcd = Etcd(host)
+        yield lambda pool, *flags, count=2: Brokers(pool, etcd, *flags, count=count, name=next(names))
 
 
 @pytest.fixture(scope="session")

@@ -87,8 +87,8 @@ def candidates(decision):
 
 
 class Cluster(Pool):
-    def start_broker(self, *flags):
-        self.broker = super().start_broker(*flags)
+    def start_broker(self, *flags, state="broker"):
+        self.broker = super().start_broker(*flags, state=state)
         return self.broker
 
     def start_worker(self, name, *flags, environment=None, calibrate=False):

@@ -9,8 +9,8 @@
 
 #include "base/files.h"
 #include "tests/support/support.h"
+#include "tests/tuplespace/stores.h"
 #include "tuplespace/space.h"
-#include "tuplespace/sqlite_store.h"
 
 namespace encke::tuplespace {
 
@@ -48,7 +48,7 @@ class UnsteadyStore final : public Store {
  public:
   enum class Mode { kWorking, kStalled, kFailing, kFailingAfterWriting };
 
-  explicit UnsteadyStore(const std::filesystem::path& file) : real_(Must(OpenSqliteStore(file))) {}
+  explicit UnsteadyStore(const std::filesystem::path& file) : real_(OpenTestStore(file)) {}
 
   void Set(Mode mode) {
     const std::lock_guard lock(mutex_);

@@ -209,11 +209,10 @@ TEST_F(SessionTest, ABadRequestIsRefusedAloneAndTheSessionGoesOn) {
 class SessionLimitsTest : public SessionTest {
  protected:
   SessionLimitsTest()
-      : SessionTest({.space_bytes = 10 * kKiB,
-                     .watches = 1,
-                     .takes = 1,
-                     .blocked_transactions = 1,
-                     .unsent_reply_bytes = 1}) {}
+      : SessionTest(
+            {.watches = 1, .takes = 1, .blocked_transactions = 1, .unsent_reply_bytes = 1}) {
+    OnServer([this] { space_->set_capacity_bytes(10 * kKiB); });
+  }
 };
 
 TEST_F(SessionLimitsTest, WhatWaitsIsBounded) {

@@ -103,6 +103,13 @@ class Dice {
 
 using Contents = std::map<uint64_t, std::string>;
 
+Contents ContentsOf(const Space& space) {
+  Contents contents;
+  for (const TuplePtr& tuple : space.Read({}, SIZE_MAX))
+    contents[tuple->id()] = tuple->SerializeAsString();
+  return contents;
+}
+
 class RandomSpace : public StoredSpace, public ::testing::WithParamInterface<int> {
  protected:
   RandomSpace() { model_.last_id = FirstId() - 1; }
@@ -176,11 +183,8 @@ class RandomSpace : public StoredSpace, public ::testing::WithParamInterface<int
     Contents expected;
     uint64_t bytes = 0;
     for (const auto& [id, tuple] : model_.tuples) expected[id] = tuple.SerializeAsString();
-    Contents actual;
-    for (const TuplePtr& tuple : space_->Read({}, SIZE_MAX)) {
-      actual[tuple->id()] = tuple->SerializeAsString();
-      bytes += Footprint(*tuple);
-    }
+    const Contents actual = ContentsOf(*space_);
+    for (const TuplePtr& tuple : space_->Read({}, SIZE_MAX)) bytes += Footprint(*tuple);
     ASSERT_EQ(actual, expected);
     ASSERT_EQ(mirror_, expected);
     // Taking a tuple does not change what it is charged.
@@ -189,6 +193,7 @@ class RandomSpace : public StoredSpace, public ::testing::WithParamInterface<int
 
   Model model_;
   Model stored_;
+  Space replica_;
   Contents mirror_;
   std::map<absl::StatusCode, int> codes_;
   Dice dice_{GetParam(), model_};
@@ -200,7 +205,10 @@ TEST_P(RandomSpace, AgreesWithANaiveModelThroughCommitsAndCrashes) {
     dice_.OneIn(5) ? TouchLeases() : Transact();
     Follow(space_->TakeChanges());
     if (dice_.OneIn(30)) {
-      Must(store_->Commit(space_->TakeBatch()));
+      const Batch batch = space_->TakeBatch();
+      Must(store_->Commit(batch));
+      Must(replica_.Follow(batch.writes));
+      EXPECT_EQ(ContentsOf(replica_), ContentsOf(*space_));
       stored_ = model_;
     }
     if (dice_.OneIn(200)) Crash();

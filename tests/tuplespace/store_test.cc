@@ -1,4 +1,4 @@
-// The SQLite store, and the journal on top of it.
+// What any store does, what is particular to SQLite's, and the journal on top of them.
 #include <sqlite3.h>
 
 #include <csignal>
@@ -8,13 +8,14 @@
 #include "base/process.h"
 #include "tests/tuplespace/fixtures.h"
 #include "tuplespace/journal.h"
+#include "tuplespace/sqlite_store.h"
 
 namespace encke::tuplespace {
 namespace {
 
 using Entries = std::map<std::string, std::string>;
 
-class SqliteStoreTest : public ::testing::Test {
+class StoreTest : public ::testing::Test {
  protected:
   Entries Begin(Store& store) {
     Entries entries;
@@ -25,6 +26,13 @@ class SqliteStoreTest : public ::testing::Test {
     return entries;
   }
 
+  const TemporaryFolder folder_ = Must(TemporaryFolder::Create());
+  const std::filesystem::path file_ = folder_.path() / "it's a space?.db";
+  Position position_;
+};
+
+class SqliteStoreTest : public StoreTest {
+ protected:
   void Populate(const std::string& value) {
     const std::unique_ptr<Store> store = Must(OpenSqliteStore(file_));
     Begin(*store);
@@ -50,38 +58,46 @@ class SqliteStoreTest : public ::testing::Test {
     EXPECT_TRUE(FailsWith(OpenSqliteStore(file_), cause));
     EXPECT_TRUE(Must(ReadFile(file_, kGiB)) == before);
   }
-
-  const TemporaryFolder folder_ = Must(TemporaryFolder::Create());
-  const std::filesystem::path file_ = folder_.path() / "it's a space?.db";
-  Position position_;
 };
 
-TEST_F(SqliteStoreTest, KeepsBatchesAcrossReopening) {
+TEST_F(StoreTest, KeepsBatchesAcrossReopening) {
   const std::string odd("'); DROP TABLE entries; --\0\xff", 28);
   {
-    const std::unique_ptr<Store> store = Must(OpenSqliteStore(file_));
+    const std::unique_ptr<Store> store = OpenTestStore(file_);
     EXPECT_EQ(Begin(*store), Entries());
     Must(store->Commit({1, 1, {{"a", "1"}, {"b", "2"}, {odd, odd}}}));
     Must(store->Commit({1, 2, {{"a", std::nullopt}, {"b", ""}}}));
   }
-  EXPECT_EQ(Begin(*Must(OpenSqliteStore(file_))), (Entries{{"b", ""}, {odd, odd}}));
+  EXPECT_EQ(Begin(*OpenTestStore(file_)), (Entries{{"b", ""}, {odd, odd}}));
   EXPECT_EQ(position_.term, 2U);
-  EXPECT_EQ(Sql("PRAGMA journal_mode"), "wal");
 }
 
-TEST_F(SqliteStoreTest, TakesOnlyTheNextBatchOfTheCurrentTerm) {
-  const std::unique_ptr<Store> store = Must(OpenSqliteStore(file_));
+TEST_F(StoreTest, TakesOnlyTheNextBatchOfTheCurrentTerm) {
+  const std::unique_ptr<Store> store = OpenTestStore(file_);
   Begin(*store);
   Must(store->Commit({1, 1, {{"a", "first"}}}));
   Must(store->Commit({1, 1, {{"a", "repeated"}}}));
   EXPECT_TRUE(FailsWith(store->Commit({1, 3, {{"a", "early"}}}), "does not follow"));
-  Begin(*Must(OpenSqliteStore(file_)));
+  Begin(*OpenTestStore(file_));
   EXPECT_TRUE(absl::IsFailedPrecondition(store->Commit({1, 2, {{"a", "fenced"}}})));
   EXPECT_EQ(Begin(*store), (Entries{{"a", "first"}}));
 }
 
+// etcd takes 128 operations and 1.5 MiB at once.
+TEST_F(StoreTest, ABatchHasNoLimitOfWritesOrBytes) {
+  Entries entries = {{"huge", std::string(9 * kMiB, 'h')}};
+  for (int i = 0; i < 20'000; ++i) entries[absl::StrCat(i)] = absl::StrCat(i * i);
+  Batch batch{1, 1};
+  for (const auto& [key, value] : entries) batch.writes.push_back({key, value});
+  const std::unique_ptr<Store> store = OpenTestStore(file_);
+  Begin(*store);
+  Must(store->Commit(batch));
+  EXPECT_TRUE(Begin(*OpenTestStore(file_)) == entries);
+}
+
 TEST_F(SqliteStoreTest, RefusesANewerSchema) {
   Populate("value");
+  EXPECT_EQ(Sql("PRAGMA journal_mode"), "wal");
   Sql("PRAGMA user_version = 2");
   ExpectRefusedAndUntouched("newer Encke (schema 2");
 }
@@ -206,7 +222,7 @@ TEST_F(JournalTest, AFailedCommitIsRepeatedWhateverItsOutcomeWas) {
 }
 
 TEST_F(JournalTest, AFencedStoreIsFatalOnceAndAcknowledgesNothing) {
-  Must(Space::Open(*Must(OpenSqliteStore(file_)), now_));
+  Must(Space::Open(*OpenTestStore(file_), now_));
   for (const char* key : {"1", "2"}) {
     Write(key);
     EXPECT_TRUE(FailsWith(journal_->Flush(), "another broker"));

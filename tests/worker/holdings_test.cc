@@ -8,17 +8,19 @@ namespace {
 
 class RecordingStream : public rpc::Stream {
  public:
-  void Send(const google::protobuf::Message& message) override { SendBatched(message); }
+  void SendBytes(std::string /*serialized*/) override { ADD_FAILURE() << "it is not batched"; }
   void SendBatched(const google::protobuf::Message& message) override {
     for (const auto& request : dynamic_cast<const v1::SessionRequests&>(message).requests()) {
+      last_tag = request.tag();
       settled.push_back(request.transaction().operations(0).settle().id());
     }
   }
   void Finish(const absl::Status& /*status*/) override {}
-  void Cancel() override {}
+  void Abort(const absl::Status& /*status*/) override {}
   size_t backlog_bytes() const override { return 0; }
 
   std::vector<uint64_t> settled;
+  uint64_t last_tag = 0;
 };
 
 class HoldingsTest : public ::testing::Test {
@@ -48,6 +50,20 @@ TEST_F(HoldingsTest, AJobThatEndedWhileTheBrokerWasAwayIsReportedAndNotRunAgain)
   EXPECT_TRUE(stream_->settled.empty());
   holdings_.Resume();
   EXPECT_THAT(stream_->settled, ::testing::ElementsAre(7));
+  EXPECT_EQ(holdings_.unreported(), 0);
+}
+
+TEST_F(HoldingsTest, ALongRunsReportIsKeptUntilABrokerHasStoredIt) {
+  holdings_.Report(*Receive(7), testing::Proto<v1::Report>("times { run: 60 }"));
+  holdings_.Suspend();
+  session_.Detach();
+  session_.Attach(stream_);
+  EXPECT_EQ(Receive(7), nullptr);
+  holdings_.Resume();
+  EXPECT_THAT(stream_->settled, ::testing::ElementsAre(7, 7));
+  EXPECT_EQ(holdings_.unreported(), 1);
+  session_.Answer(
+      testing::Proto<v1::SessionEvent>(absl::StrCat("reply {} tag: ", stream_->last_tag)));
   EXPECT_EQ(holdings_.unreported(), 0);
 }
 

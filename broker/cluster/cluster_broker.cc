@@ -1,0 +1,100 @@
+#include "broker/cluster/cluster_broker.h"
+
+#include "base/ids.h"
+#include "base/status.h"
+#include "broker/cluster/node.h"
+#include "broker/listening.h"
+#include "transport/server.h"
+
+namespace encke::broker {
+namespace {
+
+absl::StatusOr<rpc::Address> AddressToAdvertise(const Options& options,
+                                                const std::vector<rpc::Address>& bound) {
+  if (options.advertise) return *options.advertise;
+  const auto tcp = std::ranges::find_if(bound, &rpc::Address::is_tcp);
+  rpc::Address address = tcp == bound.end() ? bound.front() : *tcp;
+  if (address.host == "0.0.0.0" || address.host == "::") {
+    const auto ip = transport::LocalAddressToward(options.etcd.members.front().address.host);
+    ENCKE_TRY(Annotate(ip.status(), "cannot choose an address for --advertise"));
+    address.host = *ip;
+  }
+  return address;
+}
+
+// An empty host stands for the one that a caller has dialled, and that may be a follower's.
+v1::Endpoint WithHost(v1::Endpoint endpoint, const rpc::Address& advertised) {
+  if (!advertised.is_tcp()) return endpoint;
+  const std::string spelled = advertised.ToString();
+  for (auto* addresses : {endpoint.mutable_addresses(), endpoint.mutable_rdma_addresses()}) {
+    for (std::string& address : *addresses) {
+      if (address.starts_with(':')) address.insert(0, spelled, 0, spelled.rfind(':'));
+    }
+  }
+  return endpoint;
+}
+
+class ClusterBroker final : public Broker {
+ public:
+  ClusterBroker(const Options& options, Fd lock, std::unique_ptr<transport::DiskStore> disk)
+      : lock_(std::move(lock)),
+        disk_(std::move(disk)),
+        node_(loop_, options.etcd, store_, {options.retention}) {}
+  ~ClusterBroker() override { store_.Interrupt(); }
+
+  absl::Status Listen(const Options& options) {
+    ENCKE_ASSIGN(data_server_, transport::Server::Start(vault_, DataHosts(options.listen)));
+    rpc::Methods methods;
+    node_.AddMethods(methods);
+    ENCKE_ASSIGN(server_, rpc::Server::Start(loop_, options.listen, std::move(methods)));
+    ENCKE_ASSIGN(const rpc::Address advertised, AddressToAdvertise(options, addresses()));
+    v1::ClusterState::Broker self;
+    self.set_address(advertised.ToString());
+    self.set_version(ENCKE_VERSION);
+    *self.mutable_store() = WithHost(data_server_->endpoint(), advertised);
+    node_.SetIdentity(std::move(self));
+    loop_.AfterEachTurn([this] {
+      const absl::Time next = node_.Turn();
+      if (!node_.fate().ok()) loop_.Stop();
+      return next;
+    });
+    LogListening("broker of pool " + options.etcd.pool, addresses());
+    return absl::OkStatus();
+  }
+
+  const std::vector<rpc::Address>& addresses() const override { return server_->addresses(); }
+
+  absl::Status Run() override {
+    loop_.Run();
+    return node_.Retire();
+  }
+
+  void Stop() override { loop_.Stop(); }
+
+ private:
+  const Fd lock_;
+  rpc::Loop loop_;
+  const std::unique_ptr<transport::DiskStore> disk_;
+  MirroredStore store_{*disk_, loop_};
+  transport::Vault vault_{*disk_, store_};
+  std::unique_ptr<transport::Server> data_server_;
+  Node node_;
+  std::unique_ptr<rpc::Server> server_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Broker>> StartClusterBroker(const Options& options, Fd lock) {
+  ENCKE_TRY(CheckName("the --pool", options.etcd.pool));
+  if (std::error_code error; std::filesystem::exists(options.state / "space.db", error)) {
+    Log("the SQLite pool in ", options.state.string(), " is left as it is; `encke backup` and ",
+        "`encke restore` carry its jobs to etcd");
+  }
+  ENCKE_ASSIGN(auto disk,
+               transport::DiskStore::Open(options.state / ("pool-" + options.etcd.pool)));
+  auto broker = std::make_unique<ClusterBroker>(options, std::move(lock), std::move(disk));
+  ENCKE_TRY(broker->Listen(options));
+  return broker;
+}
+
+}  // namespace encke::broker

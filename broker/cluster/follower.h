@@ -1,0 +1,37 @@
+// The methods of a broker that does not lead. It answers the reads that its replica can, and hands
+// every other call on to the leader.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "rpc/connection.h"
+#include "rpc/server.h"
+#include "tuplespace/etcd/replica.h"
+
+namespace encke::broker {
+
+inline constexpr std::array kServices = {"encke.v1.Broker", "encke.v1.TupleSpace"};
+
+// Used on the loop's thread. The handlers of its calls are destroyed before it is.
+class Follower {
+ public:
+  Follower(rpc::Loop& loop, etcd::Replica& replica, const rpc::Address& leader)
+      : replica_(replica), leader_(loop, leader, {.impatient = true}) {}
+
+  void AddMethods(rpc::Methods& methods);
+
+ private:
+  using StreamPtr = std::shared_ptr<rpc::Stream>;
+
+  StreamPtr CallLeader(const std::string& method, const StreamPtr& caller);
+  rpc::Acceptor Relaying(const std::string& method);
+  // `answer` gives nothing where the leader may know better.
+  template <typename Request, typename Answer>
+  void AddRead(rpc::Methods& methods, const std::string& method, Answer answer);
+
+  etcd::Replica& replica_;
+  rpc::Connection leader_;
+};
+
+}  // namespace encke::broker

@@ -1,0 +1,200 @@
+#include "broker/cluster/node.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "broker/methods.h"
+#include "proto/schema.h"
+#include "rpc/rota.h"
+
+namespace encke::broker {
+
+Node::Node(rpc::Loop& loop, etcd::Options etcd, MirroredStore& store, Leader::Settings settings)
+    : loop_(loop),
+      etcd_(std::move(etcd)),
+      store_(store),
+      settings_(std::move(settings)),
+      replica_(std::make_unique<etcd::Replica>(loop_, etcd_)),
+      refusal_(rpc::ChoosingLeader()) {}
+
+Node::~Node() { DismissLeader(); }
+
+void Node::AddMethods(rpc::Methods& methods) {
+  methods[Method("Cluster")] =
+      Unary<v1::ClusterRequest>([this](const StreamPtr& stream, const auto&) {
+        housekeeper_.Survey([this, stream](const etcd::Housekeeper::Members& members) {
+          v1::ClusterState state = State();
+          state.mutable_etcd()->Add(members.begin(), members.end());
+          Reply<v1::ClusterState>(*stream, state);
+        });
+      });
+  for (const char* service : kServices) switchboard_.AddService(service, methods);
+}
+
+absl::Time Node::Turn() {
+  if (!leader_ && replica_->leading_lease()) TakeLead();
+  if (leader_) {
+    if (const std::optional<absl::Time> next = Lead()) return *next;
+    StepDown();
+  }
+  return Follow();
+}
+
+void Node::TakeLead() {
+  switchboard_.Disconnect(refusal_ = rpc::ChoosingLeader());
+  follower_.reset();
+  campaign_failure_ = absl::OkStatus();
+  leading_lease_ = replica_->leading_lease().value_or(0);
+  replica_->space().set_capacity_bytes(housekeeper_.capacity_bytes());
+  const auto make_depot = [this](Core& core, tuplespace::Journal& journal) {
+    auto mirrors = std::make_unique<Mirrors>(store_.disk(), loop_, core, journal, self_.address());
+    mirrors->SetBrokers(ListBrokers());
+    store_.SetMirrors(mirrors.get());
+    return mirrors;
+  };
+  leader_ = std::make_unique<Leader>(
+      Leader::Parts{loop_, replica_->space(), replica_->log(), make_depot, self_.store()},
+      settings_);
+  rpc::Methods methods;
+  leader_->AddMethods(methods);
+  switchboard_.Connect(std::move(methods));
+  Log("leading in term ", replica_->term());
+}
+
+// Answers leave only at the end of a turn. So none leaves that another leader could have outdated.
+std::optional<absl::Time> Node::Lead() {
+  replica_->space().set_capacity_bytes(housekeeper_.capacity_bytes());
+  const absl::Time next = leader_->Turn();
+  if (absl::IsDataLoss(leader_->fate())) fate_ = leader_->fate();
+  const absl::Time sure_until = presence_->SureUntil(leading_lease_);
+  const absl::Time now = Now();
+  if (!leader_->fate().ok() || sure_until <= now) return std::nullopt;
+  return std::min({next, sure_until, housekeeper_.Tidy(now)});
+}
+
+// What it holds in memory may be ahead of etcd, so it loads the space afresh.
+void Node::StepDown() {
+  Log("no longer leading: ", leader_->fate().ok() ? "its lease in etcd was not renewed in time"
+                                                  : leader_->fate().message());
+  Resign(std::exchange(leading_lease_, 0));
+  DismissLeader();
+  replica_ = std::make_unique<etcd::Replica>(loop_, etcd_);
+}
+
+void Node::DismissLeader() {
+  switchboard_.Disconnect(refusal_ = WhyNoLeader());
+  store_.SetMirrors(nullptr);
+  replica_->log().Interrupt();
+  leader_.reset();
+}
+
+void Node::Resign(int64_t lease) {
+  presence_->Resign(lease);
+  standing_ = presence_->standing();
+}
+
+void Node::NoteStanding() {
+  standing_ = presence_->standing();
+  if (Mirrors* mirrors = store_.mirrors()) mirrors->SetBrokers(ListBrokers());
+}
+
+absl::Time Node::Follow() {
+  if (replica_->refused()) fate_.Update(replica_->health());
+  Route();
+  if (!fate_.ok() || !replica_->loaded()) return absl::InfiniteFuture();
+  if (!presence_) {
+    presence_ = std::make_unique<etcd::Presence>(
+        loop_, etcd_, self_.address(), self_.SerializeAsString(), [this] { NoteStanding(); });
+  }
+  const absl::Time now = Now();
+  if (const int64_t lease = standing_.lease; now < presence_->SureUntil(lease)) {
+    replica_->Campaign(lease, self_.address(), [this, lease](const absl::Status& failure) {
+      campaign_failure_ = failure;
+      Resign(lease);
+    });
+  }
+  const absl::Time next = SweepVault(now);
+  return replica_->roster().leader ? next : std::min(next, housekeeper_.Tidy(now));
+}
+
+void Node::Route() {
+  const std::optional<etcd::Roster::Entry>& leader = replica_->roster().leader;
+  // Under its own name, it is a lease of this broker's that has yet to end.
+  const bool led = replica_->health().ok() && leader && leader->value != self_.address();
+  const int64_t lease = led ? leader->lease : 0;
+  if (led) campaign_failure_ = absl::OkStatus();
+  const absl::Status refusal = led ? rpc::ChoosingLeader() : WhyNoLeader();
+  if (lease == leading_lease_ && refusal == refusal_) return;
+  if (refusal != rpc::ChoosingLeader() && refusal_ == rpc::ChoosingLeader()) Log(refusal.message());
+  leading_lease_ = lease;
+  switchboard_.Disconnect(refusal_ = refusal);
+  follower_.reset();
+  if (!led) return;
+  const auto address = rpc::ParseAddresses(leader->value, /*insecure=*/true);
+  if (!address.ok()) return Log("cannot follow the leader: ", address.status().message());
+  follower_ = std::make_unique<Follower>(loop_, *replica_, address->front());
+  rpc::Methods methods;
+  follower_->AddMethods(methods);
+  switchboard_.Connect(std::move(methods));
+  Log("following ", leader->value, " in term ", replica_->term());
+}
+
+absl::Time Node::SweepVault(absl::Time now) {
+  if (now < next_sweep_) return next_sweep_;
+  std::vector<std::string> unnamed = store_.disk().List();
+  std::erase_if(unnamed, [this](const std::string& buffer) {
+    return !replica_->health().ok() || replica_->space().Find(schema::kMirror, buffer) != nullptr;
+  });
+  for (const std::string& buffer : orphans_.Sweep(unnamed, now)) store_.disk().Remove(buffer);
+  return next_sweep_ = now + transport::Orphans::kSweepEvery;
+}
+
+absl::Status Node::WhyNoLeader() const {
+  for (const absl::Status& failure : {replica_->health(), standing_.failure, campaign_failure_}) {
+    if (!failure.ok()) return rpc::NoLeader(failure.message());
+  }
+  return rpc::ChoosingLeader();
+}
+
+// A leader's replica reads etcd no more.
+const etcd::Roster& Node::roster() const { return leader_ ? standing_.roster : replica_->roster(); }
+
+Brokers Node::ListBrokers() const {
+  Brokers brokers;
+  for (const auto& [name, member] : roster().members) {
+    v1::ClusterState::Broker broker;
+    if (!broker.ParseFromString(member.value)) continue;
+    broker.set_leader(member.lease == leading_lease_);
+    brokers.push_back(std::move(broker));
+  }
+  return brokers;
+}
+
+v1::ClusterState Node::State() const {
+  v1::ClusterState state;
+  state.set_pool(etcd_.pool);
+  state.set_term(replica_->term());
+  const Brokers brokers = ListBrokers();
+  state.mutable_brokers()->Add(brokers.begin(), brokers.end());
+  const absl::Status health = leader_     ? leader_->journal().health()
+                              : follower_ ? absl::OkStatus()
+                                          : refusal_;
+  state.set_outage(std::string(health.message()));
+  state.set_space_bytes(replica_->space().bytes());
+  state.set_capacity_bytes(housekeeper_.capacity_bytes());
+  CountMirrors(replica_->space(), state);
+  return state;
+}
+
+absl::Status Node::Retire() {
+  absl::Status status = fate_;
+  if (leader_) status.Update(leader_->journal().Flush());
+  DismissLeader();
+  const int64_t lease = presence_ ? presence_->standing().lease : 0;
+  presence_.reset();
+  if (lease != 0) etcd::RevokeLease(etcd_, lease);
+  return status;
+}
+
+}  // namespace encke::broker

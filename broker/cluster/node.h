@@ -1,0 +1,79 @@
+// One of a cluster's brokers: it follows, stands for election, leads, and steps down. It opens no
+// socket or file itself, so the simulation runs it as it is.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "broker/cluster/follower.h"
+#include "broker/cluster/mirrored_store.h"
+#include "broker/leader.h"
+#include "rpc/switchboard.h"
+#include "transport/vault.h"
+#include "tuplespace/etcd/housekeeper.h"
+#include "tuplespace/etcd/presence.h"
+
+namespace encke::broker {
+
+// Used on the loop's thread.
+class Node {
+ public:
+  Node(rpc::Loop& loop, etcd::Options etcd, MirroredStore& store, Leader::Settings settings);
+  ~Node();
+
+  // No server with these methods may run once this is destroyed.
+  void AddMethods(rpc::Methods& methods);
+  // Before the first turn.
+  void SetIdentity(v1::ClusterState::Broker self) { self_ = std::move(self); }
+  // Follows each burst of messages. Returns when it next wants to run.
+  absl::Time Turn();
+  // An error once the space has proved damaged or too new.
+  const absl::Status& fate() const { return fate_; }
+
+  // For when the loop has stopped: stores what is left, and lets another broker lead at once.
+  absl::Status Retire();
+
+ private:
+  // Unset if it leads no longer.
+  std::optional<absl::Time> Lead();
+  void TakeLead();
+  void StepDown();
+  void DismissLeader();
+  absl::Time Follow();
+  void Route();
+  absl::Time SweepVault(absl::Time now);
+  void NoteStanding();
+  void Resign(int64_t lease);
+
+  absl::Status WhyNoLeader() const;
+  const etcd::Roster& roster() const;
+  Brokers ListBrokers() const;
+  v1::ClusterState State() const;
+
+  rpc::Loop& loop_;
+  const etcd::Options etcd_;
+  MirroredStore& store_;
+  const Leader::Settings settings_;
+  v1::ClusterState::Broker self_;
+  absl::Status fate_;
+
+  etcd::Housekeeper housekeeper_{loop_, etcd_};
+  // Only once the space has been found sound, since it writes to etcd.
+  std::unique_ptr<etcd::Presence> presence_;
+  etcd::Presence::Standing standing_;
+  std::unique_ptr<etcd::Replica> replica_;
+  absl::Status campaign_failure_;
+
+  // At most one of these two.
+  std::unique_ptr<Leader> leader_;
+  std::unique_ptr<Follower> follower_;
+  // The etcd lease of whoever leads, or 0.
+  int64_t leading_lease_ = 0;
+  absl::Status refusal_;
+  rpc::Switchboard switchboard_{refusal_};
+
+  transport::Orphans orphans_;
+  absl::Time next_sweep_ = absl::InfinitePast();
+};
+
+}  // namespace encke::broker

@@ -1,0 +1,51 @@
+// Carries copies of buffers between this broker's disk and other nodes' vaults.
+#pragma once
+
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "transport/courier.h"
+#include "transport/disk_store.h"
+
+namespace encke::broker {
+
+// A broker or a worker.
+struct Holder {
+  // As in v1::Mirror.
+  std::string name;
+  v1::Endpoint endpoint;
+};
+using Holders = std::vector<Holder>;
+
+// Its calls block, and are safe from any thread.
+class Porter {
+ public:
+  using Stored = transport::DiskStore::Stored;
+
+  explicit Porter(transport::DiskStore& disk) : disk_(disk) {}
+
+  // Gives the name of the first candidate that takes the bytes at the start of `fd`. ABORTED if
+  // none does.
+  absl::StatusOr<std::string> Spread(const std::string& buffer, const Stored& stored, int fd,
+                                     const Holders& candidates);
+  // Onto this disk.
+  absl::Status Fetch(const std::string& buffer, const Stored& stored, const Holder& from);
+  absl::Status Probe(const std::string& buffer, const Holder& holder);
+  void Release(const std::string& buffer, const Holder& holder);
+  // This disk's copy. If its file has gone, the disk forgets it.
+  absl::StatusOr<std::unique_ptr<transport::Outgoing>> Open(const std::string& buffer);
+
+  // Ends the calls in progress, and all later ones.
+  void Interrupt() { stop_.request_stop(); }
+
+ private:
+  absl::Status Visit(const Holder& holder,
+                     const std::function<absl::Status(transport::Peer&)>& use);
+
+  transport::DiskStore& disk_;
+  transport::PeerCache peers_;
+  std::stop_source stop_;
+};
+
+}  // namespace encke::broker

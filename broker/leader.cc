@@ -1,0 +1,87 @@
+#include "broker/leader.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "broker/changes.h"
+#include "broker/guard.h"
+#include "proto/schema.h"
+
+namespace encke::broker {
+namespace {
+
+// Forgetting yields to other work after this many jobs.
+constexpr int kMaxForgottenPerTurn = 1024;
+
+void LogMembership(const tuplespace::Change& change) {
+  const v1::Tuple& tuple = *change.tuple;
+  if (tuple.type() != schema::kWorker) return;
+  if (Written(change)) {
+    Log("worker ", tuple.key(),
+        schema::Body<v1::Worker>(tuple).leaving() ? " is leaving" : " joined");
+  }
+  if (Gone(change)) Log("worker ", tuple.key(), " left");
+}
+
+}  // namespace
+
+Leader::Leader(const Parts& parts, const Settings& settings)
+    : now_(Now()),
+      space_(parts.space),
+      journal_(space_, parts.store, parts.loop, [this](const absl::Status& why) { fate_ = why; }),
+      tuple_service_(space_, journal_, GuardPoolTuples),
+      retention_(space_, settings.retention),
+      depot_(parts.make_depot(core_, journal_)),
+      kernels_(core_, parts.loop, *depot_, settings.read_kernel) {
+  core_.Subscribe([this](const auto& change) { tuple_service_.Observe(change); });
+  core_.Subscribe(LogMembership);
+  core_.Replay([this](const auto& change) {
+    retention_.Observe(change, now_);
+    keeper_.Observe(change);
+  });
+  v1::BrokerDescription description;
+  description.set_version(ENCKE_VERSION);
+  description.set_term(space_.term());
+  *description.mutable_store() = parts.endpoint;
+  description.set_mirrored(depot_->mirrored());
+  v1::Transaction transaction;
+  schema::AddPut(transaction, schema::kBroker, schema::kLeaderKey, description);
+  core_.Commit(std::move(transaction));
+  core_.Settle(Now());
+}
+
+void Leader::AddMethods(rpc::Methods& methods) {
+  tuple_service_.AddMethods(methods);
+  job_service_.AddMethods(methods);
+  buffer_service_.AddMethods(methods);
+  backups_.AddMethods(methods);
+}
+
+absl::Time Leader::Turn() {
+  now_ = Now();
+  space_.ExpireLeases(now_);
+  core_.Settle(now_);
+  absl::Time next = Forget();
+  absl::Time next_for_tuples;
+  do {
+    core_.Settle(now_);
+    next_for_tuples = tuple_service_.Advance(now_);
+  } while (!core_.settled());
+  next = std::min({next, next_for_tuples, waiters_.Advance(now_), keeper_.Sweep(now_),
+                   depot_->Turn(now_), backups_.Turn(now_), core_.matchmaker().NextStep(),
+                   space_.NextExpiry()});
+  return std::min(next, journal_.Pump(now_));
+}
+
+absl::Time Leader::Forget() {
+  for (int count = 0; count < kMaxForgottenPerTurn; ++count) {
+    std::optional<v1::Transaction> transaction = retention_.Step(now_);
+    if (!transaction) return retention_.NextStep();
+    core_.Commit(*std::move(transaction));
+    core_.Settle(now_);
+  }
+  return now_;
+}
+
+}  // namespace encke::broker

@@ -1,0 +1,61 @@
+// A broker at work on a space that is its to change: the matchmaker and the gRPC services.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "broker/backups.h"
+#include "broker/buffer_service.h"
+#include "broker/job_service.h"
+#include "broker/retention.h"
+#include "kernels/read.h"
+#include "tuplespace/service.h"
+
+namespace encke::broker {
+
+// Used on the loop's thread.
+class Leader {
+ public:
+  struct Settings {
+    RetentionLimits retention;
+    KernelReader read_kernel = kernels::Read;
+  };
+  struct Parts {
+    rpc::Loop& loop;
+    tuplespace::Space& space;
+    tuplespace::Committer& store;
+    std::function<std::unique_ptr<Depot>(Core&, tuplespace::Journal&)> make_depot;
+    // Where the depot is served.
+    v1::Endpoint endpoint;
+  };
+  Leader(const Parts& parts, const Settings& settings);
+
+  // No call may reach them once this is destroyed.
+  void AddMethods(rpc::Methods& methods);
+  // Follows each burst of messages. Returns when it next wants to run.
+  absl::Time Turn();
+
+  // An error once the store is fenced or damaged. Nothing becomes durable after that.
+  const absl::Status& fate() const { return fate_; }
+  tuplespace::Journal& journal() { return journal_; }
+
+ private:
+  absl::Time Forget();
+
+  absl::Time now_;
+  absl::Status fate_;
+  tuplespace::Space& space_;
+  tuplespace::Journal journal_;
+  tuplespace::Service tuple_service_;
+  Core core_{space_};
+  Retention retention_;
+  std::unique_ptr<Depot> depot_;
+  BufferKeeper keeper_{*depot_, journal_};
+  KernelLibrary kernels_;
+  Waiters waiters_{core_, journal_};
+  JobService job_service_{{core_, journal_, kernels_, waiters_, *depot_, keeper_}};
+  BufferService buffer_service_{{core_, journal_, waiters_, keeper_}};
+  Backups backups_{{core_, journal_, *depot_, keeper_}};
+};
+
+}  // namespace encke::broker

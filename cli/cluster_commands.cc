@@ -1,0 +1,44 @@
+#include "base/status.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/connect.h"
+#include "cli/json.h"
+#include "cli/reports.h"
+#include "cli/words.h"
+
+namespace encke::cli {
+namespace {
+
+Outcome ReportBackup(const char* verb, const absl::StatusOr<v1::BackupContents>& contents,
+                     const Flags& flags) {
+  ENCKE_TRY(contents.status());
+  const uint64_t buffers = contents->buffers_size();
+  uint64_t bytes = 0;
+  for (const v1::Array& buffer : contents->buffers()) bytes += buffer.size_bytes();
+  Print(flags.common.json
+            ? BackupJson(contents->tuples(), buffers, bytes)
+            : absl::StrCat(verb, " ", Counted(contents->tuples(), "tuple"), " and ",
+                           Counted(buffers, "large buffer"), " (", FormatBytes(bytes), ").\n"));
+  return ExitStatus::kDone;
+}
+
+}  // namespace
+
+Outcome ShowCluster(const Flags& flags) {
+  ENCKE_ASSIGN(const v1::ClusterState state,
+               client::DescribeCluster({flags.common.brokers, flags.common.insecure}));
+  Print(flags.common.json ? ClusterJson(state) : ClusterText(state));
+  return state.outage().empty() ? ExitStatus::kDone : ExitStatus::kFailed;
+}
+
+Outcome BackUpPool(const Flags& flags) {
+  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
+  return ReportBackup("Saved", pool.Backup(flags.subject), flags);
+}
+
+Outcome RestorePool(const Flags& flags) {
+  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
+  return ReportBackup("Restored", pool.Restore(flags.subject), flags);
+}
+
+}  // namespace encke::cli

@@ -1,0 +1,91 @@
+// The client's calls that take a backup of the pool, and restore one.
+#include "base/clock.h"
+#include "base/ids.h"
+#include "client/backup_file.h"
+#include "client/calls.h"
+#include "client/engine.h"
+
+namespace encke::client {
+namespace {
+
+absl::Status SaveTuples(Link& link, const v1::BackupContents& contents, BackupWriter& file) {
+  v1::BackupRequest request;
+  request.set_backup(contents.backup());
+  while (request.position() < contents.tuples()) {
+    v1::BackupFrame frame;
+    ENCKE_ASSIGN(*frame.mutable_tuples(),
+                 Ask<v1::Tuples>(link, {BrokerMethod("ReadBackup")}, request));
+    if (frame.tuples().tuples().empty()) return absl::InternalError("the backup ends too soon");
+    ENCKE_TRY(file.Add(frame).status());
+    request.set_position(request.position() + frame.tuples().tuples_size());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SaveBuffers(Engine& engine, const v1::BackupContents& contents, BackupWriter& file) {
+  ENCKE_ASSIGN(const v1::Endpoint store, engine.FindStore());
+  transport::Courier courier = engine.MakeCourier(/*rdma_only=*/false);
+  for (const v1::Array& buffer : contents.buffers()) {
+    v1::BackupFrame frame;
+    *frame.mutable_buffer() = buffer;
+    ENCKE_ASSIGN(const transport::FileRange range, file.Add(frame));
+    ENCKE_TRY(courier.Visit(store, [&](transport::Peer& peer) {
+      return peer.Get(buffer.buffer(), range, buffer.checksum());
+    }));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RestoreBuffers(Engine& engine, const BackupReader& file) {
+  ENCKE_ASSIGN(const v1::Endpoint store, engine.FindStore());
+  transport::Courier courier = engine.MakeCourier(/*rdma_only=*/false);
+  return file.ForEach([&](v1::BackupFrame& frame, const transport::FileRange& bytes) {
+    if (!frame.has_buffer()) return absl::OkStatus();
+    return courier.Visit(store, [&](transport::Peer& peer) {
+      const absl::Status status = peer.Put(frame.buffer().buffer(), bytes).status();
+      return absl::IsAlreadyExists(status) ? absl::OkStatus() : status;
+    });
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<v1::BackupContents> Client::Backup(const std::filesystem::path& path) {
+  ENCKE_ASSIGN(BackupWriter file, BackupWriter::Create(path));
+  // The broker keeps the backup while this call is open.
+  Inbox held(engine_->link(), {.method = BrokerMethod("Backup"),
+                               .request = std::make_shared<v1::BackupRequest>(),
+                               .repeatable = false});
+  ENCKE_ASSIGN(const std::string first, held.Take(After(absl::Minutes(2))));
+  v1::BackupFrame last;
+  v1::BackupContents& contents = *last.mutable_end();
+  if (!contents.ParseFromString(first))
+    return absl::InternalError("cannot read the broker's reply");
+  ENCKE_TRY(SaveTuples(engine_->link(), contents, file));
+  ENCKE_TRY(SaveBuffers(*engine_, contents, file));
+  ENCKE_TRY(file.Add(last).status());
+  ENCKE_TRY(file.Commit());
+  return contents;
+}
+
+absl::StatusOr<v1::BackupContents> Client::Restore(const std::filesystem::path& path) {
+  ENCKE_ASSIGN(const BackupReader file, BackupReader::Open(path));
+  v1::RestoreRequest request;
+  request.set_restore(RandomId());
+  const auto send = [&] {
+    return Ask<v1::RestoreReply>(engine_->link(), {BrokerMethod("Restore")}, request).status();
+  };
+  // With no tuples, this asks whether the pool would take them.
+  ENCKE_TRY(send());
+  ENCKE_TRY(RestoreBuffers(*engine_, file));
+  ENCKE_TRY(file.ForEach([&](v1::BackupFrame& frame, const transport::FileRange&) {
+    if (frame.has_buffer()) return absl::OkStatus();
+    request.set_position(request.position() + request.tuples_size());
+    request.set_commit(frame.has_end());
+    *request.mutable_tuples() = std::move(*frame.mutable_tuples()->mutable_tuples());
+    return send();
+  }));
+  return file.contents();
+}
+
+}  // namespace encke::client

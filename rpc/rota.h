@@ -1,0 +1,38 @@
+// Which of a pool's brokers to call, and what one says while the pool has no leader.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "rpc/address.h"
+#include "rpc/channel_options.h"
+
+namespace encke::rpc {
+
+// Both are UNAVAILABLE. The first will pass in a few seconds.
+absl::Status ChoosingLeader();
+absl::Status NoLeader(absl::string_view cause);
+bool MeansNoLeader(const absl::Status& status);
+
+class Rota {
+ public:
+  explicit Rota(std::vector<Address> addresses) : addresses_(std::move(addresses)) {}
+
+  size_t size() const { return addresses_.size(); }
+  const Address& current() const { return addresses_[current_]; }
+  ChannelOptions options() const { return {.impatient = size() > 1}; }
+
+  void NoteSuccess() { waiting_since_.reset(); }
+  // Moves on, unless the broker is worth waiting for: the next may be the leader that has hung.
+  // Returns whether it did.
+  bool NoteFailure(const absl::Status& why);
+
+ private:
+  std::vector<Address> addresses_;
+  size_t current_ = 0;
+  std::optional<absl::Time> waiting_since_;
+};
+
+}  // namespace encke::rpc

@@ -1,0 +1,69 @@
+// The clock, the log and the threads, as production code finds them in the simulation.
+#include "base/clock.h"
+#include "base/log.h"
+#include "rpc/background.h"
+#include "tests/simulation/world.h"
+
+namespace encke {
+
+using simulation::Fiber;
+using simulation::World;
+
+// Outside a world, as while the kernel is read, it is the real one.
+absl::Time Now() { return World::Current() != nullptr ? World::Current()->now() : absl::Now(); }
+
+void PauseFor(absl::Duration duration) {
+  Fiber::Current()->Await([] { return false; }, After(duration));
+}
+
+void LogLine(absl::string_view line) {
+  if (World::Current() != nullptr) World::Current()->Note(line);
+}
+
+namespace rpc {
+
+// One fiber, whatever the number of threads, which is one of the orders that they may take.
+struct Background::State {
+  Loop& loop;
+  std::deque<std::function<Sequel()>> jobs;
+  bool stopping = false;
+  std::unique_ptr<Fiber> fiber;
+};
+
+Background::Background(Loop& loop, unsigned /*threads*/) : state_(new State{loop}) {}
+
+Background::~Background() {
+  state_->stopping = true;
+  state_->fiber.reset();
+}
+
+void Background::Run(std::function<Sequel()> job) {
+  World& world = simulation::world();
+  state_->jobs.push_back(std::move(job));
+  if (!state_->fiber) {
+    state_->fiber = std::make_unique<Fiber>(world.process(), [this, &jobs = state_->jobs] {
+      while (Fiber::Current()->Await([&] { return !jobs.empty(); }, absl::InfiniteFuture())) {
+        Post(jobs.front()());
+        jobs.pop_front();
+      }
+    });
+  }
+  world.Schedule(world.process(), After(world.UpTo(absl::Microseconds(300))),
+                 state_->fiber->Waker());
+}
+
+void Background::Post(Sequel sequel) {
+  if (!sequel) return;
+  state_->loop.Post([weak = std::weak_ptr(state_), sequel = std::move(sequel)] {
+    if (!weak.expired()) sequel();
+  });
+}
+
+bool Background::stopping() const { return state_->stopping; }
+
+bool Background::Rest(absl::Duration duration) {
+  return !Fiber::Current()->Await([this] { return stopping(); }, After(duration));
+}
+
+}  // namespace rpc
+}  // namespace encke

@@ -1,0 +1,88 @@
+// ENCKE_SEED=N runs that seed alone, and prints what happened. ENCKE_SEEDS=N runs N in all.
+#include "etcd/api.pb.h"
+#include "tests/simulation/scenario.h"
+#include "tests/support/support.h"
+
+namespace encke::simulation {
+namespace {
+
+using ::testing::HasSubstr;
+
+constexpr int kShards = 10;
+
+uint64_t Setting(const char* name, uint64_t otherwise) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? otherwise : std::stoull(value);
+}
+
+class ClusterSimulation : public ::testing::TestWithParam<int> {};
+
+TEST_P(ClusterSimulation, KeepsEveryPromise) {
+  Verdict sum;
+  size_t runs = 0;
+  for (uint64_t seed = GetParam() + 1; seed <= Setting("ENCKE_SEEDS", 1000); seed += kShards) {
+    const Verdict verdict = Simulate(seed);
+    ASSERT_EQ(verdict.breach, "") << "ENCKE_SEED=" << seed << " replays it";
+    ++runs;
+    sum.terms += verdict.terms;
+    sum.jobs += verdict.jobs;
+    sum.tuples_taken += verdict.tuples_taken;
+  }
+  // Or else the faults, or the work, never reached the pool.
+  EXPECT_GT(sum.terms, runs * 3 / 2);
+  EXPECT_GT(sum.jobs, runs * 15);
+  EXPECT_GT(sum.tuples_taken, runs);
+}
+
+INSTANTIATE_TEST_SUITE_P(Shards, ClusterSimulation, ::testing::Range(0, kShards));
+
+TEST(Replay, ASeedGivesTheSameMessagesAtTheSameTimes) {
+  const uint64_t chosen = Setting("ENCKE_SEED", 0);
+  std::set<uint64_t> digests;
+  for (uint64_t seed = std::max<uint64_t>(chosen, 1); seed <= (chosen != 0 ? chosen : 20); ++seed) {
+    const Verdict first = Simulate(seed);
+    if (chosen != 0) std::cout << first.trace << "digest " << first.digest << "\n";
+    EXPECT_EQ(first.breach, "");
+    EXPECT_EQ(Simulate(seed).digest, first.digest) << "seed " << seed;
+    EXPECT_TRUE(digests.insert(first.digest).second);
+  }
+}
+
+// The first breach in a hundred seeds, with `bug` applied to each transaction that commits a batch.
+std::string BreachWith(const std::function<std::optional<std::string>(etcd_api::Txn&)>& bug) {
+  const auto plant = [&](const std::string& method, std::string& request) {
+    etcd_api::Txn txn;
+    std::optional<std::string> reply;
+    if (method.ends_with("Txn") && txn.ParseFromString(request) && txn.when_size() == 2 &&
+        txn.when(1).has_lease()) {
+      reply = bug(txn);
+      request = txn.SerializeAsString();
+    }
+    return reply;
+  };
+  for (uint64_t seed = 1; seed <= 100; ++seed) {
+    if (Verdict verdict = Simulate(seed, plant); !verdict.breach.empty()) return verdict.breach;
+  }
+  return "";
+}
+
+TEST(PlantedBug, ACommitWithoutFencingIsCaught) {
+  const auto unfenced = [](etcd_api::Txn& txn) {
+    txn.clear_when();
+    return std::nullopt;
+  };
+  EXPECT_THAT(BreachWith(unfenced), HasSubstr("a stale write"));
+}
+
+TEST(PlantedBug, AnAcknowledgementBeforeTheCommitIsCaught) {
+  const auto hasty = [](const etcd_api::Txn& txn) {
+    etcd_api::TxnReply reply;
+    reply.set_succeeded(true);
+    for (int i = 0; i < txn.then_size(); ++i) reply.add_results();
+    return reply.SerializeAsString();
+  };
+  EXPECT_THAT(BreachWith(hasty), HasSubstr("before it was committed"));
+}
+
+}  // namespace
+}  // namespace encke::simulation

@@ -1,0 +1,94 @@
+#include "tuplespace/etcd/client.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "base/clock.h"
+#include "base/status.h"
+#include "rpc/status.h"
+
+namespace encke::etcd {
+namespace {
+
+// A member that is cut off holds a call for seconds, while the next would answer at once. The time
+// doubles with each round, so that a slow disk is not mistaken for that.
+constexpr absl::Duration kFirstTry = absl::Milliseconds(700);
+constexpr absl::Duration kPauseAfterRound = absl::Milliseconds(100);
+
+// Unset if another try may go better. Never FAILED_PRECONDITION or DATA_LOSS, which are verdicts on
+// the space.
+std::optional<absl::Status> FinalWord(const absl::Status& status) {
+  const absl::string_view message = status.message();
+  if (absl::StrContains(message, "database space exceeded")) {
+    return absl::ResourceExhaustedError(
+        "etcd is full; if that lasts, raise its --quota-backend-bytes or remove other data from "
+        "it");
+  }
+  if (absl::StrContains(message, "request is too large")) {
+    return absl::ResourceExhaustedError(
+        "etcd refuses requests of 512 KiB; raise its "
+        "--max-request-bytes to 1048576 or more");
+  }
+  if (absl::IsPermissionDenied(status) || absl::IsInvalidArgument(status) ||
+      absl::IsUnauthenticated(status)) {
+    return absl::PermissionDeniedError(absl::StrCat(
+        "etcd refuses this broker (", message, "); give --etcd-cert a user with the root role"));
+  }
+  const bool answered = status.ok() || absl::IsNotFound(status) || absl::IsOutOfRange(status);
+  return answered ? std::optional(status) : std::nullopt;
+}
+
+}  // namespace
+
+Client::Client(std::vector<Member> members) : members_(std::move(members)) {
+  for (const Member& member : members_) channels_.emplace_back(member.address, member.channel);
+}
+
+absl::Status Client::CallMember(size_t index, const char* method, const Message& request,
+                                Message& reply, absl::Duration patience) {
+  ENCKE_ASSIGN(const std::string bytes,
+               channels_[index].Call(absl::StrCat("etcdserverpb.", method),
+                                     request.SerializeAsString(), After(patience)));
+  return reply.ParseFromString(bytes) ? absl::OkStatus()
+                                      : absl::UnavailableError("its reply is not etcd's");
+}
+
+absl::Status Client::Call(const char* method, const Message& request, Message& reply,
+                          absl::Duration patience) {
+  const absl::Time deadline = After(patience);
+  absl::Duration limit = kFirstTry;
+  std::vector<std::string> failures(members_.size());
+  for (size_t tries = 1; Now() < deadline; ++tries) {
+    const absl::Status status =
+        CallMember(current_, method, request, reply, std::min(limit, deadline - Now()));
+    if (interrupted_) return absl::CancelledError("the call to etcd was interrupted");
+    if (const std::optional<absl::Status> word = FinalWord(status)) return *word;
+    if (Now() < deadline || failures[current_].empty()) {
+      failures[current_] = absl::StrCat(members_[current_].url(), ": ", rpc::CauseOf(status));
+    }
+    current_ = (current_ + 1) % members_.size();
+    if (tries % members_.size() != 0) continue;
+    limit *= 2;
+    PauseFor(kPauseAfterRound);
+  }
+  std::erase(failures, "");
+  return absl::UnavailableError(
+      absl::StrCat("etcd has no quorum or is out of reach (", absl::StrJoin(failures, ", "), ")"));
+}
+
+absl::StatusOr<api::TxnReply> Client::Transact(const api::Txn& txn, absl::Duration patience) {
+  api::TxnReply reply;
+  ENCKE_TRY(Call("KV.Txn", txn, reply, patience));
+  if (reply.results_size() == (reply.succeeded() ? txn.then_size() : txn.otherwise_size())) {
+    return reply;
+  }
+  return absl::UnavailableError("etcd's reply does not fit the request");
+}
+
+void Client::Interrupt() {
+  interrupted_ = true;
+  for (rpc::BlockingChannel& channel : channels_) channel.Interrupt();
+}
+
+}  // namespace encke::etcd

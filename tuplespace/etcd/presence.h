@@ -1,0 +1,59 @@
+// Keeps a member on the roster, under the etcd lease with which it may also lead.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+#include <string>
+
+#include "rpc/background.h"
+#include "tuplespace/etcd/layout.h"
+
+namespace encke::etcd {
+
+// A leader that dies is replaced once this has passed. It outlasts an election in etcd.
+inline constexpr absl::Duration kLeaseTime = absl::Seconds(3);
+
+// It renews on a thread of its own, so that a long turn of the loop does not cost the lead.
+class Presence {
+ public:
+  // `on_change` runs on the loop's thread after each try.
+  Presence(rpc::Loop& loop, const Options& options, std::string name, std::string description,
+           std::function<void()> on_change);
+  ~Presence() { client_.Interrupt(); }
+
+  struct Standing {
+    // 0 if there is none.
+    int64_t lease = 0;
+    // Of the last try.
+    absl::Status failure;
+    Roster roster;
+  };
+  Standing standing() const;
+  // Until when etcd cannot have ended this lease.
+  absl::Time SureUntil(int64_t lease) const;
+  // Has the lease revoked, and takes another.
+  void Resign(int64_t lease);
+
+ private:
+  absl::Status Renew();
+  absl::Status Revoke();
+
+  const Layout layout_;
+  const std::string name_;
+  const std::string description_;
+  Client client_;
+  std::atomic<int> unheard_ = 0;
+
+  mutable std::mutex mutex_;
+  Standing standing_;
+  absl::Time sure_until_ = absl::InfinitePast();
+  int64_t resigned_ = 0;
+
+  rpc::Background background_;
+};
+
+// Ends a lease now, so that nobody waits for it. Blocks for up to a second.
+void RevokeLease(const Options& options, int64_t lease);
+
+}  // namespace encke::etcd

@@ -1,0 +1,31 @@
+// Removes the copies that a worker keeps for a cluster's store, if their buffers went while the
+// worker was away.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "rpc/loop.h"
+#include "transport/vault.h"
+#include "worker/session.h"
+
+namespace encke::worker {
+
+// Used on the loop's thread.
+class MirrorSweeper {
+ public:
+  MirrorSweeper(rpc::Loop& loop, Session& session, transport::DiskStore& mirrors);
+
+ private:
+  void Begin();
+  void AskAboutNext();
+
+  Session& session_;
+  transport::DiskStore& mirrors_;
+  std::vector<std::string> unasked_;
+  std::vector<std::string> unnamed_;
+  transport::Orphans orphans_;
+  rpc::Timer timer_;
+};
+
+}  // namespace encke::worker
