@@ -234,7 +234,8 @@ void JobService::Acknowledge(const CallerPtr& caller, uint64_t tag, const std::s
   name.set_id(id);
   absl::StatusOr<v1::Job> job = GetJob(parts_.core, kUser, name);
   if (job.ok()) job->clear_outputs();
-  parts_.journal.WhenDurable([caller, tag, job = std::move(job)] { caller->Answer(tag, job); });
+  parts_.journal.WhenDurable([caller, tag, job = std::move(job)] { caller->Answer(tag, job); },
+                             [caller, tag](const absl::Status& why) { caller->Answer(tag, why); });
 }
 
 void JobService::Wait(const CallerPtr& caller, uint64_t tag, const v1::JobName& name) {

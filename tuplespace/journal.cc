@@ -4,6 +4,7 @@
 #include <chrono>
 #include <iterator>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/status.h"
 
@@ -13,10 +14,7 @@ namespace {
 constexpr absl::Duration kFirstBackoff = absl::Milliseconds(50);
 constexpr absl::Duration kLongestBackoff = absl::Seconds(2);
 constexpr std::chrono::seconds kFlushPatience(60);
-
-void RunAll(const std::vector<std::function<void()>>& callbacks) {
-  for (const std::function<void()>& callback : callbacks) callback();
-}
+constexpr absl::Duration kFailurePatience = absl::Seconds(5);
 
 }  // namespace
 
@@ -24,8 +22,23 @@ Journal::Journal(Space& space, Committer& store, rpc::Loop& loop,
                  std::function<void(const absl::Status&)> on_fatal)
     : space_(space), store_(store), on_fatal_(std::move(on_fatal)), background_(loop) {}
 
-void Journal::WhenDurable(std::function<void()> callback) {
-  if (state_ != State::kDead) after_next_batch_.push_back(std::move(callback));
+void Journal::WhenDurable(std::function<void()> callback, GiveUp give_up) {
+  if (state_ != State::kDead)
+    after_next_batch_.push_back({std::move(callback), std::move(give_up)});
+}
+
+void Journal::RunAll(const Callbacks& callbacks) {
+  for (const Callback& callback : callbacks) callback.on_durable();
+}
+
+void Journal::GiveUpWaiting() {
+  const absl::Status why = absl::UnknownError(absl::StrCat(
+      failure_.message(), ". This request is not acknowledged, but may take effect later"));
+  for (Callbacks* callbacks : {&after_this_batch_, &after_next_batch_}) {
+    for (Callback& callback : std::exchange(*callbacks, {})) {
+      callback.give_up ? callback.give_up(why) : callbacks->push_back(std::move(callback));
+    }
+  }
 }
 
 absl::Time Journal::Pump(absl::Time now) {
@@ -133,12 +146,16 @@ void Journal::Collect() {
     after_next_batch_.clear();
     on_fatal_(status);
   } else {
-    if (failure_.ok()) Log("cannot save the state, and will keep trying: ", status.message());
+    if (failure_.ok()) {
+      Log("cannot save the state, and will keep trying: ", status.message());
+      failing_since_ = Now();
+    }
     backoff_ = failure_.ok() ? kFirstBackoff : std::min(2 * backoff_, kLongestBackoff);
     state_ = State::kFailed;
     // Not the store's own code: to a client, UNAVAILABLE means that no broker answered.
     failure_ = absl::ResourceExhaustedError(
         absl::StrCat("the broker cannot save its state: ", status.message()));
+    if (Now() - failing_since_ >= kFailurePatience) GiveUpWaiting();
   }
 }
 

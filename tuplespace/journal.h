@@ -30,7 +30,9 @@ class Journal {
 
   // Runs `callback` once everything that is in the space at the end of this turn is durable.
   // Callbacks run in the order given, and never inside this call.
-  void WhenDurable(std::function<void()> callback);
+  // If commits have been failing for seconds, `give_up` runs in its place, with UNKNOWN.
+  using GiveUp = std::function<void(const absl::Status&)>;
+  void WhenDurable(std::function<void()> callback, GiveUp give_up = nullptr);
 
   // Call at the end of every turn. Only this takes batches, so a turn's changes are stored whole or
   // not at all. Returns when it next wants to run.
@@ -44,11 +46,17 @@ class Journal {
   absl::Status Flush();
 
  private:
-  using Callbacks = std::vector<std::function<void()>>;
+  struct Callback {
+    std::function<void()> on_durable;
+    GiveUp give_up;
+  };
+  using Callbacks = std::vector<Callback>;
 
   // kFailed holds on to the batch, to try it again.
   enum class State { kIdle, kCommitting, kFailed, kDead };
 
+  static void RunAll(const Callbacks& callbacks);
+  void GiveUpWaiting();
   void BeginBatch();
   void StartCommit();
   // Acts on the outcome of the commit in flight, if it has one.
@@ -61,6 +69,7 @@ class Journal {
 
   State state_ = State::kIdle;
   absl::Status failure_;
+  absl::Time failing_since_;
   absl::Duration backoff_;
   // When to commit lazily, or to retry.
   std::optional<absl::Time> due_;

@@ -227,13 +227,16 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     const uint64_t bytes = EventBytes(event);
     unsent_reply_bytes_ += bytes;
     // The journal may outlive the service.
+    auto answer = [weak = weak_from_this(), caller, tag, bytes](Event outcome) {
+      const std::shared_ptr<Impl> self = weak.lock();
+      if (!self) return;
+      self->unsent_reply_bytes_ -= bytes;
+      caller->Answer(tag, std::move(outcome));
+    };
+    // A worker has nothing better to do than wait.
     journal_.WhenDurable(
-        [weak = weak_from_this(), caller, tag, bytes, answer = std::move(event)]() mutable {
-          const std::shared_ptr<Impl> self = weak.lock();
-          if (!self) return;
-          self->unsent_reply_bytes_ -= bytes;
-          caller->Answer(tag, std::move(answer));
-        });
+        [answer, outcome = std::move(event)]() mutable { answer(std::move(outcome)); },
+        caller->in_session() ? nullptr : Journal::GiveUp(answer));
   }
 
   absl::Status Lease(const std::shared_ptr<Caller>& caller, uint64_t tag,

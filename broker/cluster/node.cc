@@ -26,6 +26,9 @@ void Node::AddMethods(rpc::Methods& methods) {
         housekeeper_.Survey([this, stream](const etcd::Housekeeper::Members& members) {
           v1::ClusterState state = State();
           state.mutable_etcd()->Add(members.begin(), members.end());
+          if (state.outage().empty() && std::ranges::any_of(members, etcd::IsFull)) {
+            state.set_outage("etcd is full");
+          }
           Reply<v1::ClusterState>(*stream, state);
         });
       });

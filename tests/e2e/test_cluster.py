@@ -137,17 +137,27 @@ def test_a_full_etcd_refuses_work_and_recovers_once_there_is_room(empty):
     etcd.members[small].kill()
     etcd.start(small, "--quota-backend-bytes", 8 << 20)
 
-    def full():
-        empty.start("tuples", "out", "probe")
-        return "etcd is full" in (brokers.state()["outage"] or "")
+    acknowledged = []
 
-    until("etcd to close", full)
-    assert "etcd is full" in empty.refusal("tuples", "out", "probe")
+    def refusal():
+        done = empty.call(*empty.count(2), "--detach", status=None)
+        acknowledged.extend(done.stdout.split())
+        return done.returncode != 0 and done
+
+    # The submission that finds it full has been written in memory, and the next is not.
+    first = until("etcd to close", refusal)
+    assert "etcd is full" in first.stderr
+    assert (first.returncode, "may take effect later" in first.stderr) in [(1, True), (2, False)]
+    assert "etcd is full" in until("a refusal", refusal).stderr
+    until("`cluster` to tell", lambda: "etcd is full" in (brokers.state()["outage"] or ""))
 
     assert etcd.ctl("del", "--prefix", "junk/")
-    until("the pool to recover", lambda: brokers.state()["outage"] is None)
+    until("the pool to recover", lambda: brokers.state()["etcd"][small]["size_bytes"] < 8 << 20)
+    until("it to take jobs", lambda: not refusal())
     empty.start_worker("solo")
     empty.collect(kept)
+    for job in acknowledged:
+        empty.collect(job, 2)
     empty.collect(empty.submit(step=3), 3)
 
 

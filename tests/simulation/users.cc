@@ -78,8 +78,9 @@ void Users::Act() {
 void Users::Submit(const v1::Submission& submission) {
   Call<v1::Job>(broker::Method("Submit"), submission,
                 [=, this](const absl::StatusOr<v1::Job>& job) {
-                  const bool passing =
-                      absl::IsUnavailable(job.status()) || absl::IsResourceExhausted(job.status());
+                  const bool passing = absl::IsUnavailable(job.status()) ||
+                                       absl::IsResourceExhausted(job.status()) ||
+                                       absl::IsUnknown(job.status());
                   if (passing) return Later([=, this] { Submit(submission); });
                   world().Require(job.ok(), "job ", submission.id(),
                                   " was refused: ", job.status().message());

@@ -17,7 +17,7 @@ constexpr absl::Duration kReopenEvery = absl::Seconds(5);
 constexpr absl::Duration kStatusPatience = absl::Seconds(1);
 constexpr absl::Duration kChorePatience = absl::Minutes(1);
 
-bool IsFull(const api::MemberStatus& status) {
+bool HasAlarm(const api::MemberStatus& status) {
   return std::ranges::any_of(status.errors(), [](const std::string& error) {
     return absl::StrContains(error, "NOSPACE");
   });
@@ -29,9 +29,9 @@ v1::ClusterState::EtcdMember Examine(Client& client, size_t index) {
   api::MemberStatus status;
   const absl::Status answer =
       client.CallMember(index, "Maintenance.Status", api::Nothing(), status, kStatusPatience);
-  member.set_fault(!answer.ok()     ? std::string(rpc::CauseOf(answer))
-                   : IsFull(status) ? "full"
-                                    : absl::StrJoin(status.errors(), "; "));
+  member.set_fault(!answer.ok()       ? std::string(rpc::CauseOf(answer))
+                   : HasAlarm(status) ? kFull
+                                      : absl::StrJoin(status.errors(), "; "));
   member.set_leader(answer.ok() && status.leader() == status.header().member());
   member.set_version(status.version());
   member.set_size_bytes(status.size_bytes());
@@ -74,7 +74,7 @@ std::optional<uint64_t> Housekeeper::Sweep() {
     return std::nullopt;
   }
   const int64_t revision = status.header().revision();
-  if (!IsFull(status)) {
+  if (!HasAlarm(status)) {
     seen_well_ = Now();
     if (revision > compacted_) Compact(revision, /*physical=*/false).IgnoreError();
     return std::nullopt;

@@ -11,6 +11,9 @@
 
 namespace encke::etcd {
 
+inline constexpr char kFull[] = "full";
+inline bool IsFull(const v1::ClusterState::EtcdMember& member) { return member.fault() == kFull; }
+
 // Used on the loop's thread.
 class Housekeeper {
  public:
