@@ -33,17 +33,23 @@ def figure(command: Background) -> float:
 
 
 def write_rates() -> None:
+    """Each has a new etcd, and the bare one has no broker to compact it."""
+    with open_pool() as pool:
+        etcd = Etcd(pool)
+        until("a quorum", lambda: etcd.ctl("get", "anything"))
+        # Its best case: every write goes straight to its leader.
+        statuses = {one["Endpoint"]: one["Status"] for one in etcd.ctl("endpoint", "status")}
+        (url,) = [u for u, s in statuses.items() if s["leader"] == s["header"]["member_id"]]
+        bare = median(figure(begin(pool, "etcd", url, 4)) for _ in range(ROUNDS))
     with open_pool() as pool:
         brokers = Brokers(pool, Etcd(pool))
-        # Bare etcd gets its best case: every write goes straight to its leader.
-        members = sorted(brokers.state()["etcd"], key=lambda member: not member["leader"])
-        urls = ",".join(member["url"] for member in members)
-        bare, tuples = [], []
-        for _ in range(ROUNDS):
-            tuples.append(figure(begin(pool, "tuples", brokers.leader(), 4)))
-            bare.append(figure(begin(pool, "etcd", urls, 4)))
-    print(f"Bare etcd, in full batches: {median(bare):,.0f} keys/s")
-    print(f"Tuples: {median(tuples):,.0f}/s, or {median(tuples) / median(bare):.2f} of that")
+        rates, sizes = [], []
+        for _ in range(2 * ROUNDS + 1):
+            rates.append(figure(begin(pool, "tuples", brokers.leader(), 4)))
+            sizes.append(max(member["size_bytes"] for member in brokers.state()["etcd"]) >> 20)
+    print(f"Bare etcd, in full batches: {bare:,.0f} keys/s")
+    print(f"Tuples: {median(rates):,.0f}/s, or {median(rates) / bare:.2f} of that")
+    print(f"etcd's database after each 4 s of them: {sizes} MiB")
 
 
 def job_rates() -> None:

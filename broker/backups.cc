@@ -72,7 +72,7 @@ absl::StatusOr<v1::BackupContents> Backups::Begin(const std::string& name) {
     return absl::ResourceExhaustedError(
         absl::StrCat(kMaxBackups, " backups are under way already; let one finish"));
   }
-  parts_.core.Settle(Now());
+  const Catalog& catalog = parts_.core.Settle(Now()).catalog();
   std::vector<tuplespace::TuplePtr>& tuples = backups_[name] =
       parts_.core.space().Read({}, SIZE_MAX);
   std::erase_if(tuples, [](const auto& tuple) { return !BelongsInBackup(*tuple); });
@@ -89,6 +89,12 @@ absl::StatusOr<v1::BackupContents> Backups::Begin(const std::string& name) {
       array.set_buffer(buffer);
       array.set_size_bytes(stored->size_bytes);
       array.set_checksum(stored->checksum);
+    }
+  }
+  for (const auto& [key, buffer] : catalog.buffers()) {
+    if (buffer.durable() && buffer.array().has_buffer() &&
+        !listed.contains(buffer.array().buffer())) {
+      *contents.add_elsewhere() = catalog.Locate(buffer, "");
     }
   }
   return contents;
@@ -155,6 +161,16 @@ absl::Status Backups::Gather(v1::RestoreRequest request) {
   return request.commit() ? Commit(std::exchange(restore_, {})) : absl::OkStatus();
 }
 
+// A cluster's store has marked it already.
+void Backups::MarkIfStored(const v1::Buffer& buffer, v1::Transaction& transaction) const {
+  const std::optional<Depot::Stored> stored = parts_.depot.Find(buffer.array().buffer());
+  if (!stored || parts_.depot.mirrored()) return;
+  v1::Mirror mirror;
+  mirror.set_size_bytes(stored->size_bytes);
+  mirror.set_checksum(stored->checksum);
+  schema::AddPut(transaction, schema::kMirror, buffer.array().buffer(), mirror);
+}
+
 // In one turn, and so in one batch.
 absl::Status Backups::Commit(Restore restore) {
   ENCKE_TRY(CheckPoolIsEmpty());
@@ -164,6 +180,7 @@ absl::Status Backups::Commit(Restore restore) {
   for (v1::Tuple& tuple : restore.tuples) {
     if (tuple.lease() != 0) tuple.set_lease(lease);
     v1::Transaction transaction;
+    if (tuple.type() == schema::kBuffer) MarkIfStored(schema::Body<v1::Buffer>(tuple), transaction);
     v1::Out& out = *transaction.add_operations()->mutable_out();
     out.set_replace(true);
     *out.mutable_tuple() = std::move(tuple);

@@ -42,6 +42,7 @@ class Backups {
 
   absl::Status Gather(v1::RestoreRequest request);
   absl::Status CheckPoolIsEmpty() const;
+  void MarkIfStored(const v1::Buffer& buffer, v1::Transaction& transaction) const;
   absl::Status Commit(Restore restore);
 
   Parts parts_;

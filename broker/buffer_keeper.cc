@@ -12,6 +12,7 @@ std::vector<std::string> BufferKeeper::NamedBy(const v1::Tuple& tuple) const {
     const auto buffer = schema::Body<v1::Buffer>(tuple);
     if (buffer.durable() && buffer.array().has_buffer()) buffers.push_back(buffer.array().buffer());
   }
+  if (tuple.type() == schema::kMirror && !store_.mirrored()) buffers.push_back(tuple.key());
   // Only staged jobs have any, and parsing every other job would be wasted.
   if (!schema::HasField(tuple, schema::kStagedField)) return buffers;
   if (tuple.type() == schema::kRequest || tuple.type() == schema::kRecipe) {

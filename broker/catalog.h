@@ -40,7 +40,9 @@ class Catalog {
   const v1::Buffer* Named(const std::string& name) const;
   bool IsNeeded(const v1::Buffer& buffer) const;
   v1::Buffer::State StateOf(const v1::Buffer& buffer) const;
-  // In a cluster, the brokers' store keeps the durable buffers too.
+  // In a cluster, the brokers' store keeps the durable buffers too. On SQLite it keeps restored
+  // ones.
+  bool mirrored() const { return mirrored_; }
   bool IsInStore(const v1::Buffer& buffer) const {
     return in_store_.contains(buffer.array().buffer());
   }

@@ -46,6 +46,9 @@ void Sweeper::ObserveBuffer(const tuplespace::Change& change) {
   if (Left(change)) held.erase(key);
   if (held.empty()) buffers_by_holder_.erase(buffer.holder());
   if (!Left(change)) return;
+  // In a cluster, the store removes its own marks.
+  if (!catalog_.mirrored() && catalog_.IsInStore(buffer))
+    doubtful_marks_.insert(buffer.array().buffer());
   for (const std::string& worker : catalog_.WorkersWith(buffer)) {
     doubtful_copies_[worker].try_emplace(buffer.array().buffer());
   }
@@ -81,6 +84,10 @@ std::vector<v1::Transaction> Sweeper::Step() {
     const std::string key = schema::DiscardKey(worker);
     if (catalog_.workers().contains(worker) || !space_.Find(schema::kAssignment, key)) continue;
     schema::AddRemove(transactions.emplace_back(), schema::kAssignment, key);
+  }
+  for (const std::string& name : std::exchange(doubtful_marks_, {})) {
+    if (catalog_.Named(name) == nullptr)
+      schema::AddRemove(transactions.emplace_back(), schema::kMirror, name);
   }
   if (transactions.empty()) SweepCopies(transactions);
   return transactions;

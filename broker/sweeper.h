@@ -42,6 +42,7 @@ class Sweeper {
   std::map<std::string, std::map<std::string, std::string>> doubtful_copies_;
   // Workers that may have gone, and left a discard behind.
   std::set<std::string> doubtful_workers_;
+  std::set<std::string> doubtful_marks_;
 };
 
 }  // namespace encke::broker

@@ -13,12 +13,17 @@ Outcome ReportBackup(const char* verb, const absl::StatusOr<v1::BackupContents>&
                      const Flags& flags) {
   ENCKE_TRY(contents.status());
   const uint64_t buffers = contents->buffers_size();
+  const uint64_t missing = contents->elsewhere_size();
   uint64_t bytes = 0;
   for (const v1::Array& buffer : contents->buffers()) bytes += buffer.size_bytes();
   Print(flags.common.json
-            ? BackupJson(contents->tuples(), buffers, bytes)
+            ? BackupJson(contents->tuples(), buffers, bytes, missing)
             : absl::StrCat(verb, " ", Counted(contents->tuples(), "tuple"), " and ",
                            Counted(buffers, "large buffer"), " (", FormatBytes(bytes), ").\n"));
+  if (missing > 0) {
+    Remark(absl::StrCat("The backup lacks ", Counted(missing, "buffer"),
+                        " of the pool, which no worker within reach had.\n"));
+  }
   return ExitStatus::kDone;
 }
 

@@ -319,8 +319,11 @@ std::string ClusterJson(const v1::ClusterState& state) {
                {"exposed_buffers", state.exposed_buffers()}});
 }
 
-std::string BackupJson(uint64_t tuples, uint64_t buffers, uint64_t buffer_bytes) {
-  return Dump({{"tuples", tuples}, {"buffers", buffers}, {"buffer_bytes", buffer_bytes}});
+std::string BackupJson(uint64_t tuples, uint64_t buffers, uint64_t buffer_bytes, uint64_t missing) {
+  return Dump({{"tuples", tuples},
+               {"buffers", buffers},
+               {"buffer_bytes", buffer_bytes},
+               {"missing_buffers", missing}});
 }
 
 std::string BuffersJson(const std::vector<v1::Buffer>& buffers) {

@@ -35,7 +35,7 @@ std::string JobJson(const v1::Job& job);
 std::string JobsJson(const std::vector<v1::Job>& jobs);
 std::string DevicesJson(const std::vector<v1::Device>& devices);
 std::string ClusterJson(const v1::ClusterState& state);
-std::string BackupJson(uint64_t tuples, uint64_t buffers, uint64_t buffer_bytes);
+std::string BackupJson(uint64_t tuples, uint64_t buffers, uint64_t buffer_bytes, uint64_t missing);
 std::string ExplanationJson(const v1::Explanation& explanation);
 std::string PortJson(const v1::Port& port);
 std::string BuffersJson(const std::vector<v1::Buffer>& buffers);

@@ -48,6 +48,7 @@ absl::Status BackupWriter::Append(absl::string_view bytes) {
 
 absl::StatusOr<transport::FileRange> BackupWriter::Add(const v1::BackupFrame& frame) {
   const std::string bytes = frame.SerializeAsString();
+  last_frame_ = size_bytes_;
   const FrameHead head = {bytes.size(), Checksum(bytes)};
   ENCKE_TRY(Append({reinterpret_cast<const char*>(head.data()), sizeof head}));
   ENCKE_TRY(Append(bytes));

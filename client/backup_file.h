@@ -16,6 +16,8 @@ class BackupWriter {
 
   // For a buffer, gives where its bytes go.
   absl::StatusOr<transport::FileRange> Add(const v1::BackupFrame& frame);
+  // Takes back the last frame.
+  void Undo() { size_bytes_ = last_frame_; }
   absl::Status Commit() { return file_.CommitDurably(); }
 
  private:
@@ -24,6 +26,7 @@ class BackupWriter {
 
   PendingFile file_;
   uint64_t size_bytes_ = 0;
+  uint64_t last_frame_ = 0;
 };
 
 class BackupReader {

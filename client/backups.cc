@@ -22,16 +22,41 @@ absl::Status SaveTuples(Link& link, const v1::BackupContents& contents, BackupWr
   return absl::OkStatus();
 }
 
-absl::Status SaveBuffers(Engine& engine, const v1::BackupContents& contents, BackupWriter& file) {
+// From the first node that gives it.
+absl::Status SaveBuffer(const v1::Array& buffer, const std::vector<v1::Endpoint>& nodes,
+                        transport::Courier& courier, BackupWriter& file) {
+  v1::BackupFrame frame;
+  *frame.mutable_buffer() = buffer;
+  ENCKE_ASSIGN(const transport::FileRange range, file.Add(frame));
+  absl::Status status;
+  for (const v1::Endpoint& node : nodes) {
+    status = courier.Visit(node, [&](transport::Peer& peer) {
+      return peer.Get(buffer.buffer(), range, buffer.checksum());
+    });
+    if (status.ok()) return status;
+  }
+  file.Undo();
+  return status;
+}
+
+// Those that it gets from elsewhere join the others in `contents`.
+absl::Status SaveBuffers(Engine& engine, v1::BackupContents& contents, BackupWriter& file) {
   ENCKE_ASSIGN(const v1::Endpoint store, engine.FindStore());
   transport::Courier courier = engine.MakeCourier(/*rdma_only=*/false);
-  for (const v1::Array& buffer : contents.buffers()) {
-    v1::BackupFrame frame;
-    *frame.mutable_buffer() = buffer;
-    ENCKE_ASSIGN(const transport::FileRange range, file.Add(frame));
-    ENCKE_TRY(courier.Visit(store, [&](transport::Peer& peer) {
-      return peer.Get(buffer.buffer(), range, buffer.checksum());
-    }));
+  for (const v1::Array& buffer : contents.buffers())
+    ENCKE_TRY(SaveBuffer(buffer, {store}, courier, file));
+  for (const v1::Whereabouts& buffer : std::exchange(*contents.mutable_elsewhere(), {})) {
+    std::vector<v1::Endpoint> nodes;
+    for (const auto& source : buffer.sources()) nodes.push_back(source.endpoint());
+    nodes.push_back(store);
+    const absl::Status status = SaveBuffer(buffer.array(), nodes, courier, file);
+    if (status.ok()) {
+      *contents.add_buffers() = buffer.array();
+    } else if (absl::IsNotFound(status)) {
+      *contents.add_elsewhere()->mutable_array() = buffer.array();
+    } else {
+      return status;
+    }
   }
   return absl::OkStatus();
 }

@@ -58,7 +58,9 @@ class Etcd:
 class Brokers:
     """Brokers of one pool in etcd, by address. The local pool's commands use all of them."""
 
-    def __init__(self, pool: Pool, etcd: Etcd, *flags: Word, count: int = 2, name: str = "default") -> None:
+    def __init__(
+        self, pool: Pool, etcd: Etcd, *flags: Word, count: int = 2, name: str = "default"
+    ) -> None:
         self._pool = pool
         self.etcd = etcd
         self.name = name
@@ -84,9 +86,13 @@ class Brokers:
 
     def _whole(self, count: int) -> bool:
         """Every broker has a leader, and knows of all the others."""
-        asked = (self._pool.call("cluster", "--json", "--broker", one, status=None) for one in self.addresses)
+        asked = (
+            self._pool.call("cluster", "--json", "--broker", one, status=None)
+            for one in self.addresses
+        )
         return all(
-            done.returncode == 0 and len(json.loads(done.stdout)["members"]) == count for done in asked
+            done.returncode == 0 and len(json.loads(done.stdout)["members"]) == count
+            for done in asked
         )
 
     def leader(self) -> str:

@@ -86,7 +86,9 @@ def etcd_pool(open_pool):
     names = (f"pool{number}" for number in itertools.count())
     with open_pool() as host:
         etcd = Etcd(host)
-        yield lambda pool, *flags, count=2: Brokers(pool, etcd, *flags, count=count, name=next(names))
+        yield lambda pool, *flags, count=2: Brokers(
+            pool, etcd, *flags, count=count, name=next(names)
+        )
 
 
 @pytest.fixture(scope="session")

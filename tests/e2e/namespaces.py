@@ -27,7 +27,12 @@ class Hosts:
                 f"link add {name} type veth peer name eth0 netns {self._holders[name]}",
                 f"link set {name} master bridge0 up",
             )
-            self._ip(name, f"address add {self.ip(name)}/24 dev eth0", "link set eth0 up", "link set lo up")
+            self._ip(
+                name,
+                f"address add {self.ip(name)}/24 dev eth0",
+                "link set eth0 up",
+                "link set lo up",
+            )
 
     def ip(self, name):
         return f"192.0.2.{self.names.index(name) + 1}"
@@ -36,13 +41,18 @@ class Hosts:
         return ["nsenter", f"--net=/proc/{self._holders[name]}/ns/net", *map(str, command)]
 
     def _ip(self, name, *commands):
-        subprocess.run(self.on(name, "ip", "-batch", "-"), input="\n".join(commands), text=True, check=True)
+        subprocess.run(
+            self.on(name, "ip", "-batch", "-"), input="\n".join(commands), text=True, check=True
+        )
 
     def cut(self, name, others):
         """Packets between them vanish without a word, as in a real partition."""
         for other in others:
             for here, there in ((name, other), (other, name)):
-                self._ip(here, f"neighbour replace {self.ip(there)} lladdr {NOWHERE} dev eth0 nud permanent")
+                self._ip(
+                    here,
+                    f"neighbour replace {self.ip(there)} lladdr {NOWHERE} dev eth0 nud permanent",
+                )
 
     def heal(self, name, others):
         for other in others:

@@ -19,7 +19,7 @@ def test_a_running_pool_moves_from_sqlite_to_etcd_and_back(pool, etcd_pool):
     pool.call("drain", "solo")
     explanation = pool.ask("explain", finished["id"])
     saved = pool.ask("backup", "pool.backup")
-    assert (saved["buffers"], saved["buffer_bytes"]) == (2, 8 * LARGE)
+    assert (saved["buffers"], saved["buffer_bytes"]) == (3, 12 * LARGE)
     for command in (attached, worker, pool.broker):
         command.kill()
 
@@ -36,13 +36,28 @@ def test_a_running_pool_moves_from_sqlite_to_etcd_and_back(pool, etcd_pool):
     assert pool.devices("solo")[0]["state"] == "draining"
     assert pool.ask("model", "show")["models"]
     pool.assert_holds(put, 0)
-    until("the worker's buffer to be mirrored", lambda: len(pool.tuples("mirror")) == 3)
 
     pool.call("backup", "pool.backup")
     pool.start_broker("--listen", "unix:again.sock", state="again")
     assert "Restored" in pool.call("restore", "pool.backup").stdout
     pool.start_worker("late")
     pool.collect(waiting, 2, LARGE)
+    assert pool.buffers()[put]["state"] == "stored"
+    pool.assert_holds(put, 0)
+    pool.call("buffer", "drop", put)
+    until("only outputs to remain", lambda: len(list(pool.folder.glob("again/buffers/*"))) == 2)
+
+
+def test_a_buffer_that_a_backup_lacks_is_mirrored_when_its_worker_returns(pool, etcd_pool):
+    worker = pool.start_worker("solo")
+    put = pool.put("solo")
+    worker.kill()
+    assert "lacks 1 buffer" in pool.call("backup", "pool.backup").stderr
+    etcd_pool(pool)
+    assert pool.ask("restore", "pool.backup")["missing_buffers"] == 1
+    assert pool.buffers()[put]["state"] == "lost"
+    pool.start_worker("solo")
+    until("it to be mirrored", lambda: pool.ask("cluster")["mirrored_buffers"] == 1)
 
 
 def test_a_restore_leaves_a_pool_in_use_alone(pool):

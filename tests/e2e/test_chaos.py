@@ -32,7 +32,9 @@ class Site:
     def __init__(self, pool):
         self.pool = pool
         self.hosts = hosts = Hosts(pool, [*DAEMONS, "users"])
-        clients, peers = ([f"http://{hosts.ip(name)}:{port}" for name in ETCD] for port in (2379, 2380))
+        clients, peers = (
+            [f"http://{hosts.ip(name)}:{port}" for name in ETCD] for port in (2379, 2380)
+        )
         addresses = {name: f"{hosts.ip(name)}:7411" for name in BROKERS}
         self.names = {address: name for name, address in addresses.items()}
         self.brokers = ",".join(addresses.values())
@@ -70,9 +72,11 @@ def strike(site, load, dice, fault):
     """Returns once the fault is over."""
     leader = site.leader()
     if fault.startswith("kill"):
-        victim = {"kill leader": leader, "kill etcd": dice.choice(ETCD), "kill worker": dice.choice(WORKERS)}.get(
-            fault, dice.choice(DAEMONS)
-        )
+        victim = {
+            "kill leader": leader,
+            "kill etcd": dice.choice(ETCD),
+            "kill worker": dice.choice(WORKERS),
+        }.get(fault, dice.choice(DAEMONS))
         site.running[victim].kill()
         endure(load, dice.uniform(0, 5))
         site.start(victim)
@@ -121,7 +125,10 @@ def test_no_job_is_lost_wrong_or_doubled_and_no_tuple_either(request, empty, bui
     jobs = site.ask("jobs")["jobs"]
     epoch = datetime.fromisoformat("1970-01-01T00:00Z")
     stored = {
-        job["id"]: ["ok", str((datetime.fromisoformat(job["finished"]) - epoch) // timedelta(microseconds=1))]
+        job["id"]: [
+            "ok",
+            str((datetime.fromisoformat(job["finished"]) - epoch) // timedelta(microseconds=1)),
+        ]
         for job in jobs
     }
     assert stored == told
@@ -153,5 +160,7 @@ def test_no_job_is_lost_wrong_or_doubled_and_no_tuple_either(request, empty, bui
 )
 def test_the_check_of_histories_finds_each_fault(history, remains, fault):
     steps = [step.split() for step in history.split(", ")]
-    calls = [Call(2 * at, 2 * at + 1, verb, "k", outcome) for at, (verb, outcome) in enumerate(steps)]
+    calls = [
+        Call(2 * at, 2 * at + 1, verb, "k", outcome) for at, (verb, outcome) in enumerate(steps)
+    ]
     assert faults(calls, {"k"} if remains else set()) == ([f"k {fault}"] if fault else [])

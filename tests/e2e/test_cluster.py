@@ -32,10 +32,16 @@ def test_cluster_shows_the_brokers_and_etcd(empty):
     for address in brokers.addresses:
         state = empty.ask("cluster", "--broker", address)
         assert (state["store"], state["leader"], state["outage"]) == ("etcd", leader, None)
-        assert {(m["address"], m["leader"]) for m in state["members"]} == {(leader, True), (follower, False)}
+        assert {(m["address"], m["leader"]) for m in state["members"]} == {
+            (leader, True),
+            (follower, False),
+        }
         assert sorted(member["leader"] for member in state["etcd"]) == [False, False, True]
     etcd.members[2].kill()
-    text = until("etcd to recover", lambda: (d := empty.call("cluster", status=None)).returncode == 0 and d.stdout)
+    text = until(
+        "etcd to recover",
+        lambda: (d := empty.call("cluster", status=None)).returncode == 0 and d.stdout,
+    )
     assert f"{brokers.leader()}  leader" in text
     assert "refused" in text.splitlines()[-1]
 
@@ -71,7 +77,9 @@ def test_a_follower_hands_everything_on_and_reads_by_itself(empty, etcd_pool):
             assert get_job(name, timeout=60) == before
 
 
-@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM], ids=lambda s: s.name)
+@pytest.mark.parametrize(
+    "blow", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM], ids=lambda s: s.name
+)
 def test_a_change_of_leader_restarts_no_kernel_and_loses_no_job(empty, etcd_pool, blow):
     brokers = etcd_pool(empty)
     leader, (follower,) = brokers.leader(), brokers.followers()
@@ -81,7 +89,9 @@ def test_a_change_of_leader_restarts_no_kernel_and_loses_no_job(empty, etcd_pool
     with frozen(executors(worker)):
         running = empty.submit(step=2, size=LARGE)
         empty.await_state(running, "running")
-        queued = {step: empty.submit(step=step, size=size) for step, size in ((3, SMALL), (4, LARGE))}
+        queued = {
+            step: empty.submit(step=step, size=size) for step, size in ((3, SMALL), (4, LARGE))
+        }
         attached = empty.start(*empty.count(5, LARGE), "--out", "values=five.npy")
         until("four jobs to be unfinished", lambda: len(empty.tuples("request")) == 4)
         processes = executors(worker)
@@ -103,7 +113,10 @@ def test_a_change_of_leader_restarts_no_kernel_and_loses_no_job(empty, etcd_pool
     else:
         assert brokers.processes[leader].wait() == (0 if blow == signal.SIGTERM else -blow)
         brokers.start(leader)
-    until("the old leader to follow", lambda: f"following {follower}" in brokers.processes[leader].log())
+    until(
+        "the old leader to follow",
+        lambda: f"following {follower}" in brokers.processes[leader].log(),
+    )
     assert empty.run_count("--broker", leader)["worker"] == "solo"
 
 
@@ -112,11 +125,16 @@ def test_without_a_quorum_work_is_refused_and_then_goes_on(empty):
     brokers = Brokers(empty, etcd)
     kept = empty.submit(size=LARGE)
     etcd.members[0].kill()
-    also_kept = until("two members to do", lambda: empty.call(*empty.count(2), "--detach", "--id", "b", status=None).stdout)
+    also_kept = until(
+        "two members to do",
+        lambda: empty.call(*empty.count(2), "--detach", "--id", "b", status=None).stdout,
+    )
     etcd.members[1].kill()
     until("no leader", lambda: "no quorum" in (brokers.state()["outage"] or ""))
     assert "It takes no jobs" in empty.call("cluster", status=1).stdout
-    assert "no leader, since etcd has no quorum" in empty.refusal(*empty.count(), "--detach", status=3)
+    assert "no leader, since etcd has no quorum" in empty.refusal(
+        *empty.count(), "--detach", status=3
+    )
 
     etcd.start(0)
     until("a leader", lambda: brokers.state()["outage"] is None)
@@ -165,7 +183,9 @@ def write_bulk(pool, key):
     """Replaces a tuple of 600 KiB."""
     body = {"@type": "type.googleapis.com/encke.v1.JobName", "id": "x" * (600 << 10)}
     out = {"tuple": {"type": "bulk", "key": key, "body": body}, "replace": True}
-    return pool.call("tuples", "transact", stdin=json.dumps({"operations": [{"out": out}]}), status=None)
+    return pool.call(
+        "tuples", "transact", stdin=json.dumps({"operations": [{"out": out}]}), status=None
+    )
 
 
 def test_history_is_compacted_and_a_full_space_can_be_emptied(empty):
@@ -196,7 +216,11 @@ def test_pools_on_one_etcd_share_nothing(empty, etcd_pool):
 @pytest.mark.parametrize(
     ("key", "change", "cause"),
     [
-        ("state/position", lambda value: value.replace(b"space 1", b"space 2"), "newer Encke (format 2"),
+        (
+            "state/position",
+            lambda value: value.replace(b"space 1", b"space 2"),
+            "newer Encke (format 2",
+        ),
         ("state/position", lambda value: value[:-1] + b"z", "fails its checksum"),
         ("log/0000000000000000", lambda value: b"?" + value[1:], "fails its checksum"),
     ],
@@ -216,13 +240,25 @@ def test_a_newer_or_damaged_store_is_refused_untouched(empty, etcd_pool, key, ch
     flags = ("--etcd", etcd.urls, "--pool", brokers.name, "--state", "again")
     assert cause in empty.refusal("broker", "--listen", "127.0.0.1:0", *flags, status=1)
     after = etcd.ctl("get", "--prefix", prefix)
-    assert (after["header"]["revision"], after["kvs"]) == (before["header"]["revision"], before["kvs"])
+    assert (after["header"]["revision"], after["kvs"]) == (
+        before["header"]["revision"],
+        before["kvs"],
+    )
 
 
 def certify(pool, name, *signer):
     """Makes NAME.pem and NAME.key, good for loopback on either side."""
     subprocess.run(
-        ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+        [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "ec",
+            "-pkeyopt",
+            "ec_paramgen_curve:P-256",
+            "-nodes",
+        ]
         + ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1", "-days", "1"]
         + ["-keyout", f"{name}.key", "-out", f"{name}.pem", *signer],
         cwd=pool.folder,
@@ -239,7 +275,10 @@ def test_tls_to_etcd(empty):
     served = ("--cert-file", "etcd.pem", "--key-file", "etcd.key", "--trusted-ca-file", "ca.pem")
     etcd = Etcd(empty, *served, "--client-cert-auth", size=1, scheme="https")
     # As Windows saves it.
-    empty.write("saved.pem", b"\xef\xbb\xbf" + (empty.folder / "ca.pem").read_bytes().replace(b"\n", b"\r\n"))
+    empty.write(
+        "saved.pem",
+        b"\xef\xbb\xbf" + (empty.folder / "ca.pem").read_bytes().replace(b"\n", b"\r\n"),
+    )
     identity = ("--etcd-cert", "broker.pem", "--etcd-key", "broker.key")
     Brokers(empty, etcd, "--etcd-ca", "saved.pem", *identity, count=1)
     empty.call("tuples", "out", "note")

@@ -59,7 +59,9 @@ def test_buffers_outlast_one_lost_disk_after_another(empty, etcd_pool):
 
 def test_a_broker_that_is_alone_takes_no_large_input(empty, etcd_pool):
     etcd_pool(empty, "--retain-age", "2s", count=1)
-    assert "on two nodes, and this broker is alone" in empty.refusal(*empty.count(1, LARGE), "--detach")
+    assert "on two nodes, and this broker is alone" in empty.refusal(
+        *empty.count(1, LARGE), "--detach"
+    )
     assert empty.jobs() == {}
     empty.start_worker("solo")
     job = empty.submit("--require", "kind=gpu", size=LARGE)
@@ -85,7 +87,10 @@ def test_durable_buffers_outlast_their_worker(empty, etcd_pool):
     empty.call(*empty.next(f"buffer:{put}", 2), "--detach", "--id", "kept")
     empty.await_state("kept", "succeeded")
     destroy(empty, first, "worker-first")
-    until("the worker to be missed", lambda: {b["state"] for b in empty.buffers().values()} == {"stored"})
+    until(
+        "the worker to be missed",
+        lambda: {b["state"] for b in empty.buffers().values()} == {"stored"},
+    )
 
     empty.start_worker("second")
     empty.assert_holds("kept:out", 2)

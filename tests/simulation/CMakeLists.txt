@@ -1,3 +1,8 @@
+# It has one thread, on stacks that the thread sanitizer does not know.
+if(ENCKE_SANITIZE STREQUAL "thread")
+  return()
+endif()
+
 # runtime.cc and rpc.cc take the place of the real clock, log, threads and gRPC.
 encke_test(simulation
   SOURCES auditor.cc fake_etcd.cc network.cc rpc.cc runtime.cc scenario.cc simulation_test.cc
