@@ -8,4 +8,3 @@ encke_library(broker
           cluster/node.cc cluster/porter.cc
   USES encke_base encke_etcd encke_kernels encke_predictors encke_rpc encke_schema encke_transport
        encke_tuplespace absl::btree absl::flat_hash_map absl::flat_hash_set)
-set_target_properties(encke_broker PROPERTIES UNITY_BUILD_BATCH_SIZE 10)

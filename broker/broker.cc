@@ -67,6 +67,7 @@ class LoneBroker final : public Broker {
     self.set_version(ENCKE_VERSION);
     *self.mutable_store() = data_server_->endpoint();
     self.set_leader(true);
+    self.set_disk_full(buffers_->IsNearlyFull());
     return state;
   }
 

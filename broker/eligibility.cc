@@ -10,8 +10,6 @@
 namespace encke::broker {
 namespace {
 
-using Cause = Rejection::Cause;
-
 // A device that has none of the job's kernels in a language of its own may still take a port.
 void ConsiderPort(const Demand& demand, Rejection native, const Pool& pool,
                   Eligibility& eligibility) {
@@ -29,7 +27,8 @@ void ConsiderPort(const Demand& demand, Rejection native, const Pool& pool,
   std::optional<Rejection> rejection = Reject(demand, port, pool);
   if (!rejection) return eligibility.favoured.push_back(port);
   // The launch was not sized for such a device, so that is no reason to refuse or accept the job.
-  if (rejection->cause <= Cause::kIncapable) rejection->cause = Cause::kUnwanted;
+  if (rejection->cause <= Rejection::Cause::kIncapable)
+    rejection->cause = Rejection::Cause::kUnwanted;
   eligibility.rejected.push_back(foreign ? *std::move(rejection) : std::move(native));
 }
 
@@ -63,7 +62,8 @@ void AvoidSetbacks(const Demand& demand, Eligibility& eligibility) {
   if (std::ranges::all_of(eligibility.favoured, failed)) return;
   for (const Pairing& pairing : eligibility.favoured) {
     if (!failed(pairing)) continue;
-    eligibility.rejected.push_back({pairing, Cause::kFailedBefore, "it has failed this job"});
+    eligibility.rejected.push_back(
+        {pairing, Rejection::Cause::kFailedBefore, "it has failed this job"});
   }
   std::erase_if(eligibility.favoured, failed);
 }
@@ -135,7 +135,8 @@ std::string Eligibility::WhyNone() const {
 }
 
 bool Eligibility::LaunchIsImpossible() const {
-  return favoured.empty() && !rejected.empty() && rejected.front().cause == Cause::kLaunchSize;
+  return favoured.empty() && !rejected.empty() &&
+         rejected.front().cause == Rejection::Cause::kLaunchSize;
 }
 
 }  // namespace encke::broker

@@ -97,12 +97,14 @@ absl::StatusOr<v1::PreparedKernel> KernelLibrary::Keep(Unread unread,
   }
   const v1::Array& binary = unread.source.binary().content();
   const bool staged = binary.has_buffer();
-  if (const auto stored = store_.FindSafe(binary.buffer()); staged && !stored) {
+  const auto stored = store_.FindSafe(binary.buffer());
+  if (staged && !stored) {
     v1::PreparedKernel incomplete;
     incomplete.set_wants_binary(true);
     return incomplete;
-  } else if (staged &&
-             (stored->size_bytes != binary.size_bytes() || stored->checksum != binary.checksum())) {
+  }
+  if (staged &&
+      (stored->size_bytes != binary.size_bytes() || stored->checksum != binary.checksum())) {
     return Invalid("the binary has not the size and checksum of buffer ", binary.buffer());
   }
   ENCKE_TRY(CheckRoom(core_.space()));

@@ -295,8 +295,10 @@ std::string ClusterJson(const v1::ClusterState& state) {
   Json leader;
   const auto broker_object = [&](const v1::ClusterState::Broker& broker) {
     if (broker.leader()) leader = broker.address();
-    return Json{
-        {"address", broker.address()}, {"leader", broker.leader()}, {"version", broker.version()}};
+    return Json{{"address", broker.address()},
+                {"leader", broker.leader()},
+                {"version", broker.version()},
+                {"disk_full", broker.disk_full()}};
   };
   const auto member_object = [](const v1::ClusterState::EtcdMember& member) {
     return Json{{"url", member.url()},

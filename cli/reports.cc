@@ -240,10 +240,10 @@ std::string ClusterText(const v1::ClusterState& state) {
   if (!state.outage().empty()) {
     absl::StrAppend(&text, "It takes no jobs: ", OneLine(state.outage()), ".\n");
   }
-  std::vector<Row> brokers = {{"BROKER", "ROLE", "VERSION"}};
+  std::vector<Row> brokers = {{"BROKER", "ROLE", "VERSION", "DISK"}};
   for (const v1::ClusterState::Broker& broker : state.brokers()) {
-    brokers.push_back(
-        {broker.address(), broker.leader() ? "leader" : "follower", broker.version()});
+    brokers.push_back({broker.address(), broker.leader() ? "leader" : "follower", broker.version(),
+                       broker.disk_full() ? "full" : "has room"});
   }
   std::vector<Row> members = {{"ETCD", "ROLE", "VERSION", "SIZE", "STATE"}};
   for (const v1::ClusterState::EtcdMember& member : state.etcd()) {

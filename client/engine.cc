@@ -402,7 +402,8 @@ void Engine::Fetch(const TaskPtr& task, const std::shared_ptr<const v1::Job>& jo
 void Engine::RetryAtStore(const TaskPtr& task, const absl::Status& cause) {
   if (const absl::Status way = CheckReaches(store_); !way.ok()) return End(task, way);
   if ((!IsUnreachable(cause) && !IsPostponed(cause)) || ++task->store_retries > kMaxStoreRetries) {
-    return End(task, IsPostponed(cause) ? absl::ResourceExhaustedError(cause.message()) : cause);
+    const bool refused = IsPostponed(cause) && task->phase == Phase::kStaging;
+    return End(task, refused ? absl::ResourceExhaustedError(cause.message()) : cause);
   }
   const auto description = std::make_shared<v1::BrokerDescription>();
   const auto resume = IfUnchanged(task, [this, task, description, steps = task->steps_ended] {

@@ -185,7 +185,9 @@ void Link::OnRunClosed(const absl::Status& status) {
     if (open.stream) interrupted.push_back(number);
   }
   for (const uint64_t number : interrupted) {
-    OnCallClosed(number, absl::UnavailableError("the connection ended"));
+    OnCallClosed(number, rpc::MeansNoLeader(status)
+                             ? status
+                             : absl::UnavailableError("the connection ended"));
   }
   Later(kShortestPause, [this] { Seek(reconnect_timeout_); });
 }

@@ -99,8 +99,8 @@ absl::StatusOr<v1::Sampler> ParseSampler(absl::string_view text) {
   sampler.set_linear(linear.value_or(false));
   sampler.set_normalized(normalized.value_or(false));
   sampler.set_addressing(addressing.value_or(v1::Sampler::CLAMP_TO_EDGE));
-  if (!sampler.normalized() &&
-      (addressing == v1::Sampler::REPEAT || addressing == v1::Sampler::MIRRORED_REPEAT)) {
+  if (!sampler.normalized() && (sampler.addressing() == v1::Sampler::REPEAT ||
+                                sampler.addressing() == v1::Sampler::MIRRORED_REPEAT)) {
     return Invalid("a sampler repeats only with coordinates from 0 to 1: add normalized");
   }
   return sampler;

@@ -1,5 +1,7 @@
 #include "rpc/status.h"
 
+#include "absl/strings/strip.h"
+
 #include "base/text.h"
 
 namespace encke::rpc {
@@ -20,8 +22,9 @@ absl::Status FromRefusal(const v1::Refusal& refusal) {
 
 absl::string_view CauseOf(const absl::Status& status) {
   if (absl::IsDeadlineExceeded(status)) return "timed out";
-  const size_t colon = status.message().rfind(": ");
-  return status.message().substr(colon == absl::string_view::npos ? 0 : colon + 2);
+  const absl::string_view message = absl::StripSuffix(status.message(), ": ");
+  const size_t colon = message.rfind(": ");
+  return message.substr(colon == absl::string_view::npos ? 0 : colon + 2);
 }
 
 }  // namespace encke::rpc

@@ -140,6 +140,11 @@ void DiskStore::Remove(const std::string& buffer) {
   changing_.erase(buffer);
 }
 
+bool DiskStore::IsNearlyFull() const {
+  std::error_code error;
+  return fs::space(folder_, error).available < 2 * kReservedDiskBytes || error;
+}
+
 absl::StatusOr<std::unique_ptr<Incoming>> DiskStore::BeginPut(const std::string& buffer,
                                                               uint64_t size_bytes) {
   ENCKE_TRY(CheckName("the buffer", buffer));

@@ -30,6 +30,8 @@ class DiskStore : public Store {
   std::optional<Stored> Find(const std::string& buffer) const;
   std::vector<std::string> List() const;
   void Remove(const std::string& buffer);
+  // Whether the disk has room for little more.
+  bool IsNearlyFull() const;
 
   absl::StatusOr<std::unique_ptr<Incoming>> BeginPut(const std::string& buffer,
                                                      uint64_t size_bytes) override;

@@ -5,10 +5,12 @@
 #include <thread>
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/ids.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "rpc/status.h"
 #include "transport/lane.h"
 #include "transport/rails.h"
@@ -175,6 +177,9 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Store& store,
                                                       const ServerLimits& limits) {
   v1::Endpoint endpoint;
   endpoint.set_node(RandomId());
+  static const std::string process = RandomId();
+  endpoint.set_process(process);
+  endpoint.set_host(Digest(ReadFile("/proc/sys/kernel/random/boot_id", kKiB).value_or("")));
   // Every user can list the socket's name, so it does not give the node's away.
   endpoint.set_local_socket("encke-" + RandomId());
   absl::StatusOr<std::unique_ptr<Listener>> local = ListenForSharedMemory(endpoint.local_socket());

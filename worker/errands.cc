@@ -3,6 +3,7 @@
 #include <chrono>
 #include <future>
 
+#include "base/log.h"
 #include "base/status.h"
 #include "proto/schema.h"
 #include "rpc/status.h"
@@ -22,6 +23,7 @@ absl::Status Persist(const DataPath& path, Task& task,
   std::optional<Session::Broker> broker;
   uint64_t last_visit = 0;
   int tries = 0;
+  bool told = false;
   while (true) {
     ENCKE_TRY(Annotate(path.bell.Await(
                            task, [&] { return (broker = session.broker()).has_value(); }, deadline),
@@ -29,7 +31,11 @@ absl::Status Persist(const DataPath& path, Task& task,
     if (broker->visit != std::exchange(last_visit, broker->visit)) tries = 0;
     absl::Status status = attempt(*broker);
     if (status.ok() || task.recalled()) return status;
-    const bool passing = transport::IsPostponed(status) || broker->store_replaced.stop_requested();
+    // A job must not fail for a disk that is full for a while.
+    const bool closed = transport::IsPostponed(status) || absl::IsResourceExhausted(status);
+    if (closed && !std::exchange(told, true))
+      Log(task.key, " waits for the broker's store: ", status.message());
+    const bool passing = closed || broker->store_replaced.stop_requested();
     if (passing ? Now() > deadline : !absl::IsUnavailable(status) || ++tries == kTriesPerVisit) {
       return status;
     }

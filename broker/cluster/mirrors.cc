@@ -28,6 +28,16 @@ std::vector<tuplespace::TuplePtr> AllOfType(const tuplespace::Space& space, cons
   return space.Read(pattern, SIZE_MAX);
 }
 
+Distance DistanceBetween(const v1::Endpoint& a, const v1::Endpoint& b) {
+  if (a.process() == b.process()) return Distance::kSameProcess;
+  return a.host() == b.host() ? Distance::kSameHost : Distance::kOtherHost;
+}
+
+Distance Farthest(const Holders& holders) {
+  if (holders.empty()) return Distance::kSameProcess;
+  return std::ranges::max_element(holders, {}, &Holder::distance)->distance;
+}
+
 template <typename Predicate>
 size_t CountNodes(const v1::Mirror& mirror, Predicate predicate) {
   return std::count_if(mirror.nodes().begin(), mirror.nodes().end(), predicate);
@@ -49,11 +59,12 @@ void CountMirrors(const tuplespace::Space& space, v1::ClusterState& state) {
 }
 
 Mirrors::Mirrors(transport::DiskStore& disk, rpc::Loop& loop, Core& core,
-                 tuplespace::Journal& journal, const std::string& own_address)
+                 tuplespace::Journal& journal, const v1::ClusterState::Broker& self)
     : Depot(disk),
       core_(core),
       journal_(journal),
-      self_(BrokerNode(own_address)),
+      self_(BrokerNode(self.address())),
+      own_endpoint_(self.store()),
       next_doubt_(After(kReturnGrace)),
       background_(loop, kMaxChecks + 1) {
   core_.Replay([this](const tuplespace::Change& change) {
@@ -67,7 +78,7 @@ Mirrors::Mirrors(transport::DiskStore& disk, rpc::Loop& loop, Core& core,
 
 void Mirrors::SetBrokers(const Brokers& brokers) {
   std::set<std::string> gone;
-  for (const auto& [name, endpoint] : nodes_) {
+  for (const auto& [name, node] : nodes_) {
     if (name.starts_with(BrokerNode(""))) gone.insert(name);
   }
   for (const v1::ClusterState::Broker& broker : brokers) {
@@ -82,8 +93,8 @@ void Mirrors::SetNode(const std::string& name, const v1::Endpoint* endpoint) {
   const auto known = nodes_.find(name);
   if (endpoint == nullptr) {
     nodes_.erase(name);
-  } else if (known == nodes_.end() || known->second.node() != endpoint->node()) {
-    nodes_[name] = *endpoint;
+  } else if (known == nodes_.end() || known->second.endpoint.node() != endpoint->node()) {
+    nodes_[name] = {name, *endpoint, DistanceBetween(own_endpoint_, *endpoint)};
   } else {
     return;
   }
@@ -102,8 +113,8 @@ std::optional<Depot::Stored> Mirrors::Find(const std::string& buffer) const {
 }
 
 std::optional<Depot::Stored> Mirrors::FindSafe(const std::string& buffer) const {
-  const size_t copies = HoldersOf(buffer).size() + (disk_.Find(buffer) ? 1 : 0);
-  return copies >= 2 ? Find(buffer) : std::nullopt;
+  const bool safe = disk_.Find(buffer) && Farthest(HoldersOf(buffer)) != Distance::kSameProcess;
+  return safe ? Find(buffer) : std::nullopt;
 }
 
 std::vector<std::string> Mirrors::List() const {
@@ -139,24 +150,26 @@ Holders Mirrors::HoldersOf(const std::string& buffer) const {
   const v1::Mirror mirror = MirrorOf(buffer).value_or(v1::Mirror());
   for (const std::string& name : mirror.nodes()) {
     if (const auto node = nodes_.find(name); node != nodes_.end()) {
-      holders.push_back({name, node->second});
+      holders.push_back(node->second);
     }
   }
   return holders;
 }
 
-// Brokers first, since the next leader then needs to fetch nothing. The rest take even shares.
+// Other hosts first, and then brokers, since the next leader then needs to fetch nothing. Those
+// that are alike take even shares.
 absl::StatusOr<Holders> Mirrors::CandidatesFor(const std::string& buffer) const {
   if (!journal_.health().ok()) return absl::AbortedError(journal_.health().message());
-  std::vector<std::tuple<bool, uint64_t, std::string>> ranks;
-  ranks.reserve(nodes_.size());
-  for (const auto& [name, endpoint] : nodes_) {
-    ranks.emplace_back(!name.starts_with(BrokerNode("")), Checksum(buffer + name), name);
+  std::vector<std::tuple<Distance, bool, uint64_t, std::string>> ranks;
+  for (const auto& [name, node] : nodes_) {
+    if (node.distance == Distance::kSameProcess) continue;
+    ranks.emplace_back(node.distance, name.starts_with(BrokerNode("")), Checksum(buffer + name),
+                       name);
   }
-  std::ranges::sort(ranks);
+  std::ranges::sort(ranks, std::greater());
   ranks.resize(std::min(ranks.size(), kMaxCandidates));
   Holders candidates;
-  for (const auto& [is_worker, rank, name] : ranks) candidates.push_back({name, nodes_.at(name)});
+  for (const auto& rank : ranks) candidates.push_back(nodes_.at(std::get<std::string>(rank)));
   return candidates;
 }
 
@@ -199,9 +212,11 @@ void Mirrors::Doubt() {
   doubtful_.merge(std::exchange(exposed_, {}));
   const auto changed = std::exchange(changed_nodes_, std::set<std::string>());
   if (changed && changed->empty()) return;
+  const Distance best = Farthest(CandidatesFor("").value_or(Holders()));
   for (const tuplespace::TuplePtr& tuple : AllOfType(core_.space(), schema::kMirror)) {
-    if (!changed || CountNodes(schema::Body<v1::Mirror>(*tuple),
-                               [&](const auto& node) { return changed->contains(node); }) > 0) {
+    if (!changed || Farthest(HoldersOf(tuple->key())) < best ||
+        CountNodes(schema::Body<v1::Mirror>(*tuple),
+                   [&](const auto& node) { return changed->contains(node); }) > 0) {
       doubtful_.insert(tuple->key());
     }
   }
@@ -222,23 +237,29 @@ void Mirrors::Check(const std::string& buffer) {
 }
 
 Mirrors::Findings Mirrors::Repair(const std::string& buffer, const Stored& stored,
-                                  const Holders& holders, const Holders& candidates) {
+                                  const Holders& holders, Holders candidates) {
   Findings findings;
+  Distance farthest = Distance::kSameProcess;
   auto own = porter_.Open(buffer);
   for (const Holder& holder : holders) {
     const absl::Status status =
         own.ok() ? porter_.Probe(buffer, holder) : porter_.Fetch(buffer, stored, holder);
     if (status.ok()) {
       findings.having.insert(holder.name);
+      farthest = std::max(farthest, holder.distance);
       if (!own.ok()) own = porter_.Open(buffer);
     } else if (absl::IsNotFound(status) || absl::IsDataLoss(status)) {
       findings.lacking.insert(holder.name);
       porter_.Release(buffer, holder);
     }
   }
-  if (own.ok() && findings.having.empty()) {
+  findings.safe = own.ok() && farthest != Distance::kSameProcess;
+  std::erase_if(candidates,
+                [&](const Holder& candidate) { return candidate.distance <= farthest; });
+  if (own.ok()) {
     const auto node = porter_.Spread(buffer, stored, (*own)->contents().fd, candidates);
     if (node.ok()) findings.having.insert(*node);
+    findings.safe |= node.ok();
   }
   if (own.ok()) findings.having.insert(self_);
   if (absl::IsNotFound(own.status())) findings.lacking.insert(self_);
@@ -249,19 +270,19 @@ void Mirrors::Conclude(const std::string& buffer, const Findings& findings) {
   std::optional<v1::Mirror> mirror = MirrorOf(buffer);
   // It was removed meanwhile. Any copy that the check has made is an orphan, and will be swept.
   if (!mirror) return;
-  const bool safe = findings.having.size() >= 2;
   const std::set<std::string> before(mirror->nodes().begin(), mirror->nodes().end());
   std::set<std::string> after = findings.having;
   for (const std::string& node : before) {
     // One that is away may yet return with it.
-    if (!findings.lacking.contains(node) && (!safe || nodes_.contains(node))) after.insert(node);
+    if (!findings.lacking.contains(node) && (!findings.safe || nodes_.contains(node)))
+      after.insert(node);
   }
   if (after.empty()) Log("every copy of buffer ", buffer, " is lost");
   if (after != before) {
     mirror->mutable_nodes()->Assign(after.begin(), after.end());
     Write(buffer, *mirror);
   }
-  if (safe) return;
+  if (findings.safe) return;
   exposed_.insert(buffer);
   next_doubt_ = std::min(next_doubt_, After(kReturnGrace));
 }

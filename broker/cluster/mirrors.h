@@ -25,7 +25,7 @@ void CountMirrors(const tuplespace::Space& space, v1::ClusterState& state);
 class Mirrors final : public Depot {
  public:
   Mirrors(transport::DiskStore& disk, rpc::Loop& loop, Core& core, tuplespace::Journal& journal,
-          const std::string& own_address);
+          const v1::ClusterState::Broker& self);
   ~Mirrors() override { porter_.Interrupt(); }
 
   void SetBrokers(const Brokers& brokers);
@@ -50,6 +50,7 @@ class Mirrors final : public Depot {
   struct Findings {
     std::set<std::string> having;
     std::set<std::string> lacking;
+    bool safe = false;
   };
 
   std::optional<v1::Mirror> MirrorOf(const std::string& buffer) const;
@@ -59,15 +60,16 @@ class Mirrors final : public Depot {
   void Check(const std::string& buffer);
   // It blocks.
   Findings Repair(const std::string& buffer, const Stored& stored, const Holders& holders,
-                  const Holders& candidates);
+                  Holders candidates);
   void Conclude(const std::string& buffer, const Findings& findings);
   void Release(const std::string& buffer, const Holders& holders);
 
   Core& core_;
   tuplespace::Journal& journal_;
   const std::string self_;
+  const v1::Endpoint own_endpoint_;
   // The other nodes that are present.
-  std::map<std::string, v1::Endpoint> nodes_;
+  std::map<std::string, Holder> nodes_;
 
   // The buffers of nodes that have come or gone are checked a little later, as are those that
   // could not be mended. At first, all are.

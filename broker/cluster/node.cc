@@ -48,10 +48,11 @@ void Node::TakeLead() {
   switchboard_.Disconnect(refusal_ = rpc::ChoosingLeader());
   follower_.reset();
   campaign_failure_ = absl::OkStatus();
+  namesake_since_ = absl::InfiniteFuture();
   leading_lease_ = replica_->leading_lease().value_or(0);
   replica_->space().set_capacity_bytes(housekeeper_.capacity_bytes());
   const auto make_depot = [this](Core& core, tuplespace::Journal& journal) {
-    auto mirrors = std::make_unique<Mirrors>(store_.disk(), loop_, core, journal, self_.address());
+    auto mirrors = std::make_unique<Mirrors>(store_.disk(), loop_, core, journal, self_);
     mirrors->SetBrokers(ListBrokers());
     store_.SetMirrors(mirrors.get());
     return mirrors;
@@ -72,14 +73,17 @@ std::optional<absl::Time> Node::Lead() {
   if (absl::IsDataLoss(leader_->fate())) fate_ = leader_->fate();
   const absl::Time sure_until = presence_->SureUntil(leading_lease_);
   const absl::Time now = Now();
-  if (!leader_->fate().ok() || sure_until <= now) return std::nullopt;
-  return std::min({next, sure_until, housekeeper_.Tidy(now)});
+  if (leader_->fate().ok() && now < sure_until && !yielding_) {
+    return std::min({next, sure_until, housekeeper_.Tidy(now)});
+  }
+  Log("no longer leading: ", !leader_->fate().ok() ? leader_->fate().message()
+                             : yielding_           ? "its disk is full, and another broker's is not"
+                                                   : "its lease in etcd was not renewed in time");
+  return std::nullopt;
 }
 
 // What it holds in memory may be ahead of etcd, so it loads the space afresh.
 void Node::StepDown() {
-  Log("no longer leading: ", leader_->fate().ok() ? "its lease in etcd was not renewed in time"
-                                                  : leader_->fate().message());
   Resign(std::exchange(leading_lease_, 0));
   DismissLeader();
   replica_ = std::make_unique<etcd::Replica>(loop_, etcd_);
@@ -99,7 +103,16 @@ void Node::Resign(int64_t lease) {
 
 void Node::NoteStanding() {
   standing_ = presence_->standing();
-  if (Mirrors* mirrors = store_.mirrors()) mirrors->SetBrokers(ListBrokers());
+  const Brokers brokers = ListBrokers();
+  if (Mirrors* mirrors = store_.mirrors()) mirrors->SetBrokers(brokers);
+  if (const bool full = store_.disk().IsNearlyFull(); full != self_.disk_full()) {
+    Log("the disk of its state folder ", full ? "is full" : "has room again");
+    self_.set_disk_full(full);
+    presence_->Describe(self_.SerializeAsString());
+  }
+  yielding_ = self_.disk_full() && std::ranges::any_of(brokers, [this](const auto& broker) {
+                return !broker.disk_full() && broker.address() != self_.address();
+              });
 }
 
 absl::Time Node::Follow() {
@@ -111,7 +124,7 @@ absl::Time Node::Follow() {
         loop_, etcd_, self_.address(), self_.SerializeAsString(), [this] { NoteStanding(); });
   }
   const absl::Time now = Now();
-  if (const int64_t lease = standing_.lease; now < presence_->SureUntil(lease)) {
+  if (const int64_t lease = standing_.lease; !yielding_ && now < presence_->SureUntil(lease)) {
     replica_->Campaign(lease, self_.address(), [this, lease](const absl::Status& failure) {
       campaign_failure_ = failure;
       Resign(lease);
@@ -126,6 +139,8 @@ void Node::Route() {
   // Under its own name, it is a lease of this broker's that has yet to end.
   const bool led = replica_->health().ok() && leader && leader->value != self_.address();
   const int64_t lease = led ? leader->lease : 0;
+  const bool namesake = leader && leader->value == self_.address() && replica_->health().ok();
+  namesake_since_ = namesake ? std::min(namesake_since_, Now()) : absl::InfiniteFuture();
   if (led) campaign_failure_ = absl::OkStatus();
   const absl::Status refusal = led ? rpc::ChoosingLeader() : WhyNoLeader();
   if (lease == leading_lease_ && refusal == refusal_) return;
@@ -157,7 +172,9 @@ absl::Status Node::WhyNoLeader() const {
   for (const absl::Status& failure : {replica_->health(), standing_.failure, campaign_failure_}) {
     if (!failure.ok()) return rpc::NoLeader(failure.message());
   }
-  return rpc::ChoosingLeader();
+  if (namesake_since_ > Now() - 3 * etcd::kLeaseTime) return rpc::ChoosingLeader();
+  return rpc::NoLeader(absl::StrCat("another broker advertises ", self_.address(),
+                                    " too; give each its own --advertise"));
 }
 
 // A leader's replica reads etcd no more.

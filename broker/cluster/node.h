@@ -63,6 +63,9 @@ class Node {
   etcd::Presence::Standing standing_;
   std::unique_ptr<etcd::Replica> replica_;
   absl::Status campaign_failure_;
+  // Its disk is full, and it leaves the lead to a broker whose disk is not.
+  bool yielding_ = false;
+  absl::Time namesake_since_ = absl::InfiniteFuture();
 
   // At most one of these two.
   std::unique_ptr<Leader> leader_;

@@ -37,7 +37,7 @@ absl::StatusOr<std::string> Porter::Spread(const std::string& buffer, const Stor
   }
   return absl::AbortedError(
       absl::StrCat("a cluster keeps each large buffer on two nodes, and ",
-                   refusals.empty() ? "this broker is alone; start another, or a worker"
+                   refusals.empty() ? "this broker is alone; start another"
                                     : "no other takes it (" + absl::StrJoin(refusals, "; ") + ")"));
 }
 

@@ -10,11 +10,15 @@
 
 namespace encke::broker {
 
+// From this broker.
+enum class Distance { kSameProcess, kSameHost, kOtherHost };
+
 // A broker or a worker.
 struct Holder {
   // As in v1::Mirror.
   std::string name;
   v1::Endpoint endpoint;
+  Distance distance = Distance::kSameProcess;
 };
 using Holders = std::vector<Holder>;
 

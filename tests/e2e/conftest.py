@@ -32,6 +32,14 @@ def unsanitized(build):
         pytest.skip("a sanitizer changes the size of the programs and of their memory")
 
 
+@pytest.fixture
+def privileged(request):
+    if not request.config.getoption("--all"):
+        pytest.skip("namespaces need root; `./dev test --all` makes them")
+    if subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True).returncode:
+        pytest.skip("this user may not make namespaces")
+
+
 @pytest.fixture(scope="session")
 def open_pool(build, tmp_path_factory):
     """Makes pools whose workers see one PoCL device, whatever else this machine has."""

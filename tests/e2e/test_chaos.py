@@ -96,11 +96,7 @@ FAULTS = ["kill leader", "kill etcd", "stop leader", "kill worker", "cut leader 
 FAULTS += ["isolate leader", "isolate any", "kill any"]
 
 
-def test_no_job_is_lost_wrong_or_doubled_and_no_tuple_either(request, empty, build):
-    if not request.config.getoption("--all"):
-        pytest.skip("network namespaces need root; `./dev test --all` makes them")
-    if subprocess.run(["unshare", "--net", "true"], capture_output=True).returncode != 0:
-        pytest.skip("this user may not make network namespaces")
+def test_no_job_is_lost_wrong_or_doubled_and_no_tuple_either(empty, build, privileged):
     site = Site(empty)
     command = site.hosts.on("users", build / "tests/chaos-load", site.brokers, JOBS, SECONDS)
     load = empty.spawn("load", command)

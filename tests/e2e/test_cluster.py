@@ -285,11 +285,14 @@ def test_tls_to_etcd(empty):
 
     words = ("broker", "--etcd", etcd.urls, "--listen", "127.0.0.1:0")
     unwelcome = [
+        empty.start(
+            *words, "--state", "keyless", "--etcd-ca", "ca.pem", *identity[:3], "stranger.key"
+        ),
         empty.start(*words, "--state", "anonymous", "--etcd-ca", "ca.pem"),
         empty.start(*words, "--state", "distrustful", "--etcd-ca", "stranger.pem", *identity),
     ]
     for broker in unwelcome:
-        broker.until("it gave up", lambda broker=broker: "out of reach" in broker.log())
+        broker.until("it gave up", lambda broker=broker: "and the certificates" in broker.log())
     assert len(empty.ask("cluster")["members"]) == 1
 
 

@@ -1,5 +1,6 @@
 """In a cluster, large inputs and kept results are on two nodes."""
 
+import os
 import shutil
 
 from harness import LARGE
@@ -99,3 +100,49 @@ def test_durable_buffers_outlast_their_worker(empty, etcd_pool):
     assert sorted(empty.jobs()) == ["after", "kept"]
     empty.call("buffer", "drop", put, "kept:out", "after:out")
     until("the store to let go", lambda: empty.tuples("mirror") == [])
+
+
+def test_the_worker_in_a_brokers_own_process_is_no_second_node(empty, etcd_pool):
+    brokers = etcd_pool(empty, count=1)
+    flags = ("--etcd", brokers.etcd.urls, "--pool", "joined", "--no-calibration")
+    both = empty.start("up", "--listen", "unix:both.sock", "--state", "both", *flags)
+    both.until("its worker joined", lambda: "joined unix" in both.log())
+    words = (*empty.count(1, LARGE), "--detach", "--broker", "unix:both.sock")
+    assert "this broker is alone" in empty.refusal(*words)
+
+
+def test_a_leader_whose_disk_fills_gives_way_and_no_job_fails(empty, etcd_pool, privileged):
+    brokers = etcd_pool(empty, count=1)
+    (roomy,) = brokers.addresses
+    brokers.processes[roomy].kill()
+    (empty.folder / "small").mkdir()
+    words = [
+        "broker",
+        "--etcd",
+        brokers.etcd.urls,
+        "--pool",
+        brokers.name,
+        "--state",
+        "small/state",
+    ]
+    mount = 'mount -t tmpfs -o size=200m tmpfs small && exec "$@"'
+    listen = ["--listen", "unix:small.sock"]
+    small = empty.spawn(
+        "small", ["unshare", "--mount", "sh", "-c", mount, "sh", empty.program, *words, *listen]
+    )
+    small.until("it led", lambda: "leading in term" in small.log())
+    empty.environment["ENCKE_BROKER"] = f"unix:{empty.folder}/small.sock,{roomy}"
+    worker = empty.start_worker("solo")
+    empty.call("drain", "solo")
+    job = empty.submit(size=LARGE)
+
+    with open(f"/proc/{small.process.pid}/root/{empty.folder}/small/junk", "wb") as junk:
+        os.posix_fallocate(junk.fileno(), 0, 150 << 20)
+    assert "no room for" in empty.refusal(*empty.count(2, LARGE), "--detach")
+    empty.call("resume", "solo")
+    until("the job to wait", lambda: "waits for the broker's store" in worker.log())
+    until("`cluster` to tell", lambda: brokers.state()["members"][0]["disk_full"])
+
+    brokers.start(roomy)
+    assert empty.collect(job, size=LARGE)["attempts"] == 1
+    assert brokers.leader() == roomy

@@ -41,6 +41,14 @@ std::optional<absl::Status> FinalWord(const absl::Status& status) {
 
 }  // namespace
 
+std::string WhyUnanswered(const absl::Status& status) {
+  const absl::string_view cause = rpc::CauseOf(status);
+  // gRPC has many words for a handshake that fails, and none that says so.
+  const bool plain = absl::IsDeadlineExceeded(status) || absl::StrContains(cause, "refused") ||
+                     absl::StrContains(status.message(), "etcdserver");
+  return absl::StrCat(cause, plain ? "" : "; check the URL's scheme and the certificates");
+}
+
 Client::Client(std::vector<Member> members) : members_(std::move(members)) {
   for (const Member& member : members_) channels_.emplace_back(member.address, member.channel);
 }
@@ -65,7 +73,7 @@ absl::Status Client::Call(const char* method, const Message& request, Message& r
     if (interrupted_) return absl::CancelledError("the call to etcd was interrupted");
     if (const std::optional<absl::Status> word = FinalWord(status)) return *word;
     if (Now() < deadline || failures[current_].empty()) {
-      failures[current_] = absl::StrCat(members_[current_].url(), ": ", rpc::CauseOf(status));
+      failures[current_] = absl::StrCat(members_[current_].url(), ": ", WhyUnanswered(status));
     }
     current_ = (current_ + 1) % members_.size();
     if (tries % members_.size() != 0) continue;

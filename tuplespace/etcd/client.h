@@ -15,6 +15,9 @@ namespace encke::etcd {
 
 namespace api = etcd_api;
 
+// For the error of a call to one member.
+std::string WhyUnanswered(const absl::Status& status);
+
 // For one thread at a time, which it blocks.
 class Client {
  public:

@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/status.h"
-#include "rpc/status.h"
 
 namespace encke::etcd {
 namespace {
@@ -29,7 +28,7 @@ v1::ClusterState::EtcdMember Examine(Client& client, size_t index) {
   api::MemberStatus status;
   const absl::Status answer =
       client.CallMember(index, "Maintenance.Status", api::Nothing(), status, kStatusPatience);
-  member.set_fault(!answer.ok()       ? std::string(rpc::CauseOf(answer))
+  member.set_fault(!answer.ok()       ? WhyUnanswered(answer)
                    : HasAlarm(status) ? kFull
                                       : absl::StrJoin(status.errors(), "; "));
   member.set_leader(answer.ok() && status.leader() == status.header().member());

@@ -29,8 +29,8 @@ Presence::Presence(rpc::Loop& loop, const Options& options, std::string name,
                    std::string description, std::function<void()> on_change)
     : layout_(options.pool),
       name_(std::move(name)),
-      description_(std::move(description)),
       client_(options.members),
+      description_(std::move(description)),
       background_(loop) {
   background_.Run([this, on_change = std::move(on_change)] {
     for (absl::Time next = Now(); background_.Rest(next - Now());) {
@@ -61,6 +61,11 @@ absl::Time Presence::SureUntil(int64_t lease) const {
   return lease != 0 && lease == standing_.lease ? sure_until_ : absl::InfinitePast();
 }
 
+void Presence::Describe(std::string description) {
+  const std::lock_guard lock(mutex_);
+  description_ = std::move(description);
+}
+
 void Presence::Resign(int64_t lease) {
   const std::lock_guard lock(mutex_);
   if (lease != 0 && lease == standing_.lease) resigned_ = std::exchange(standing_.lease, 0);
@@ -76,7 +81,10 @@ absl::Status Presence::Revoke() {
 
 absl::Status Presence::Renew() {
   ENCKE_TRY(Revoke());
-  const int64_t old = standing().lease;
+  std::unique_lock lock(mutex_);
+  const int64_t old = standing_.lease;
+  const std::string description = description_;
+  lock.unlock();
   absl::Time asked = Now();
   api::LeaseReply lease;
   if (old != 0)
@@ -90,16 +98,26 @@ absl::Status Presence::Renew() {
     grant.set_ttl_seconds(absl::ToInt64Seconds(kLeaseTime));
     asked = Now();
     ENCKE_TRY(client_.Call("Lease.LeaseGrant", grant, lease, kRenewalPatience));
+  }
+  if (is_new || description != described_) {
     api::Put& put = *txn.add_then()->mutable_put();
     put.set_key(layout_.member(name_));
-    put.set_value(description_);
+    put.set_value(description);
     put.set_lease(lease.id());
   }
   // A member that has lost its quorum may still renew a lease, but it cannot answer this.
   *txn.add_then()->mutable_read() = layout_.state();
-  ENCKE_ASSIGN(const api::TxnReply reply, client_.Transact(txn, kRenewalPatience));
+  absl::StatusOr<api::TxnReply> answer = client_.Transact(txn, kRenewalPatience);
+  if (!is_new && absl::IsResourceExhausted(answer.status())) {
+    // A full etcd must not cost the lease. The description can wait.
+    txn.mutable_then()->DeleteSubrange(0, txn.then_size() - 1);
+    answer = client_.Transact(txn, kRenewalPatience);
+  } else if (answer.ok()) {
+    described_ = description;
+  }
+  ENCKE_ASSIGN(const api::TxnReply reply, std::move(answer));
 
-  const std::lock_guard lock(mutex_);
+  lock.lock();
   standing_.roster = layout_.RosterIn(reply.results().rbegin()->read());
   if (is_new) standing_.lease = lease.id();
   if (standing_.roster.members.contains(name_)) {

@@ -32,6 +32,7 @@ class Presence {
   Standing standing() const;
   // Until when etcd cannot have ended this lease.
   absl::Time SureUntil(int64_t lease) const;
+  void Describe(std::string description);
   // Has the lease revoked, and takes another.
   void Resign(int64_t lease);
 
@@ -41,11 +42,13 @@ class Presence {
 
   const Layout layout_;
   const std::string name_;
-  const std::string description_;
   Client client_;
+  // As etcd has it.
+  std::string described_;
   std::atomic<int> unheard_ = 0;
 
   mutable std::mutex mutex_;
+  std::string description_;
   Standing standing_;
   absl::Time sure_until_ = absl::InfinitePast();
   int64_t resigned_ = 0;

@@ -81,7 +81,7 @@ void Replica::Watch() {
 }
 
 void Replica::Campaign(int64_t lease, const std::string& name,
-                       std::function<void(const absl::Status&)> on_error) {
+                       const std::function<void(const absl::Status&)>& on_error) {
   if (busy_ || leading_lease_ || !loaded_ || !health_.ok() || roster_.leader ||
       std::exchange(campaigned_after_, last_poll_) == last_poll_) {
     return;

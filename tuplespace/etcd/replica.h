@@ -35,7 +35,7 @@ class Replica {
 
   // Tries to lead, once after each read that found no leader. An error is as for SpaceLog::Claim.
   void Campaign(int64_t lease, const std::string& name,
-                std::function<void(const absl::Status&)> on_error);
+                const std::function<void(const absl::Status&)>& on_error);
   // Set once it has won, and from then on it follows no more: the space is its owner's to change.
   std::optional<int64_t> leading_lease() const { return leading_lease_; }
   SpaceLog& log() { return log_; }

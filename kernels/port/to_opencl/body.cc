@@ -10,7 +10,7 @@ constexpr size_t kHeadColumns = 98;
 
 std::string ParameterList(const std::string& head, const std::vector<std::string>& parameters) {
   if (parameters.empty()) return head + "(void)";
-  const std::string flat = absl::StrCat(head, "(", absl::StrJoin(parameters, ", "), ")");
+  std::string flat = absl::StrCat(head, "(", absl::StrJoin(parameters, ", "), ")");
   if (flat.size() <= kHeadColumns) return flat;
   return absl::StrCat(head, "(\n    ", absl::StrJoin(parameters, ",\n    "), ")");
 }
