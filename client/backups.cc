@@ -49,7 +49,7 @@ absl::Status SaveBuffers(Engine& engine, v1::BackupContents& contents, BackupWri
     std::vector<v1::Endpoint> nodes;
     for (const auto& source : buffer.sources()) nodes.push_back(source.endpoint());
     nodes.push_back(store);
-    const absl::Status status = SaveBuffer(buffer.array(), nodes, courier, file);
+    absl::Status status = SaveBuffer(buffer.array(), nodes, courier, file);
     if (status.ok()) {
       *contents.add_buffers() = buffer.array();
     } else if (absl::IsNotFound(status)) {

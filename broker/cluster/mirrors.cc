@@ -14,7 +14,7 @@ namespace {
 
 // Time for a node to restart, before its copies are made again elsewhere.
 constexpr absl::Duration kReturnGrace = absl::Seconds(5);
-constexpr size_t kMaxCandidates = 4;
+constexpr size_t kMaxHoldersAsked = 4;
 constexpr size_t kMaxChecks = 2;
 // Past this, copies are left for their nodes to sweep.
 constexpr size_t kMaxReleases = 65536;
@@ -167,7 +167,7 @@ absl::StatusOr<Holders> Mirrors::CandidatesFor(const std::string& buffer) const 
                        name);
   }
   std::ranges::sort(ranks, std::greater());
-  ranks.resize(std::min(ranks.size(), kMaxCandidates));
+  ranks.resize(std::min(ranks.size(), kMaxHoldersAsked));
   Holders candidates;
   for (const auto& rank : ranks) candidates.push_back(nodes_.at(std::get<std::string>(rank)));
   return candidates;
