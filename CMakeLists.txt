@@ -7,6 +7,8 @@ include(cmake/Targets.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(base)
+add_subdirectory(trust)
+add_subdirectory(sandbox)
 add_subdirectory(rpc)
 add_subdirectory(tuplespace)
 add_subdirectory(tuplespace/etcd)

@@ -1,6 +1,7 @@
 #include "base/process.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/prctl.h>
@@ -9,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 
@@ -18,11 +20,16 @@
 namespace encke {
 namespace {
 
-std::vector<std::string> EnvironmentWith(const std::map<std::string, std::string>& added) {
+std::vector<std::string> EnvironmentOf(const Command& command) {
+  const auto& added = command.environment;
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (!added.contains(std::string(*entry, std::strcspn(*entry, "="))))
-      entries.emplace_back(*entry);
+    const std::string name(*entry, std::strcspn(*entry, "="));
+    const auto matches = [&](const std::string& pattern) {
+      return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+    };
+    if (command.inherited && std::ranges::none_of(*command.inherited, matches)) continue;
+    if (!added.contains(name)) entries.emplace_back(*entry);
   }
   for (const auto& [name, value] : added) entries.push_back(absl::StrCat(name, "=", value));
   return entries;
@@ -78,7 +85,7 @@ absl::StatusOr<Process> Process::Start(const Command& command) {
 
   std::vector<std::string> words = {command.program};
   words.insert(words.end(), command.arguments.begin(), command.arguments.end());
-  std::vector<std::string> environment = EnvironmentWith(command.environment);
+  std::vector<std::string> environment = EnvironmentOf(command);
   pid_t pid = 0;
   errno = posix_spawn(&pid, command.program.c_str(), &actions, &attributes,
                       NullTerminated(words).data(), NullTerminated(environment).data());

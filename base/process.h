@@ -22,6 +22,8 @@ struct Command {
   std::map<std::string, std::string> environment;
   // From the child's number to ours. Standard input is /dev/null unless given.
   std::map<int, int> descriptors;
+  // If set, it gets only those of this process's variables that match one of these shell patterns.
+  std::optional<std::vector<std::string>> inherited;
 };
 
 struct Exit {

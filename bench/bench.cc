@@ -212,7 +212,7 @@ absl::StatusOr<rpc::Address> FirstAddress(const std::string& list) {
 absl::StatusOr<Report> Run(const Options& options) {
   const std::filesystem::path program =
       options.program.empty() ? InstallPrefix() / "bin/encke" : options.program;
-  client::Options connection{options.brokers, options.insecure, options.tcp_only};
+  client::Options connection{options.brokers, options.insecure, options.tcp_only, options.token};
   std::optional<LocalPool> own_pool;
   if (options.brokers.empty()) {
     ENCKE_ASSIGN(LocalPool started, LocalPool::Start({.program = program,

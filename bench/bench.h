@@ -13,6 +13,7 @@ struct Options {
   std::string brokers;
   // Allows TCP to `brokers` without credentials.
   bool insecure = false;
+  std::string token;
   // The pool that is started listens on loopback TCP instead of a Unix socket.
   bool tcp = false;
   // Moves buffers over TCP even on one host.

@@ -52,7 +52,7 @@ absl::StatusOr<double> BareEtcd(const std::string& urls, absl::Duration duration
 
 // Each is counted when it is acknowledged, and so durable.
 absl::StatusOr<double> Tuples(const std::string& broker, absl::Duration duration) {
-  ENCKE_ASSIGN(const auto addresses, rpc::ParseAddresses(broker, /*insecure=*/true));
+  ENCKE_ASSIGN(const auto addresses, rpc::ParseAddresses(broker, /*tcp_allowed=*/true));
   rpc::Loop loop;
   rpc::Connection connection(loop, addresses.front());
   const absl::Time start = Now();
@@ -92,7 +92,7 @@ absl::StatusOr<double> Tuples(const std::string& broker, absl::Duration duration
 }
 
 absl::StatusOr<double> Pulse(const std::string& brokers, absl::Duration duration) {
-  ENCKE_ASSIGN(client::Client pool, client::Client::Connect({brokers, /*insecure=*/true}));
+  ENCKE_ASSIGN(client::Client pool, client::Client::Connect({brokers, /*tcp_allowed=*/true}));
   ENCKE_ASSIGN(const client::Kernel kernel,
                pool.Load({.path = "k.cl", .text = "__kernel void k(__global int* x) { *x = 1; }"}));
   client::Request request(kernel);

@@ -4,7 +4,10 @@ encke_library(broker
           fitness.cc grouping.cc guard.cc job_service.cc kernel_library.cc leader.cc ledger.cc
           lineage.cc matchmaker.cc model_queries.cc mover.cc planner.cc pool.cc queries.cc racing.cc
           retention.cc selector.cc sweeper.cc waiters.cc
+          listening.cc
+          access/audit.cc access/authentication.cc access/gate.cc access/store_doorman.cc
+          access/token_service.cc access/tuple_rules.cc access/usage.cc access/worker_rules.cc
           cluster/cluster_broker.cc cluster/follower.cc cluster/mirrored_store.cc cluster/mirrors.cc
           cluster/node.cc cluster/porter.cc
   USES encke_base encke_etcd encke_kernels encke_predictors encke_rpc encke_schema encke_transport
-       encke_tuplespace absl::btree absl::flat_hash_map absl::flat_hash_set)
+       encke_trust encke_tuplespace absl::btree absl::flat_hash_map absl::flat_hash_set)

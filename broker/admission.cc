@@ -14,6 +14,7 @@
 #include "kernels/variant.h"
 #include "proto/buffers.h"
 #include "proto/schema.h"
+#include "trust/grants.h"
 
 namespace encke::broker {
 namespace {
@@ -40,7 +41,7 @@ absl::Status CheckTimeout(absl::string_view flag, double seconds) {
   return Invalid(flag, " must be between 0 and a year");
 }
 
-absl::Status CheckBuffers(const v1::Call& call, bool staged) {
+absl::Status CheckBuffers(const std::string& user, const v1::Call& call, bool staged) {
   if (const uint64_t bytes = call.ByteSizeLong(); bytes > kMaxCallBytes) {
     return Invalid("the inline arguments come to ", FormatBytes(bytes), " and the limit is ",
                    FormatBytes(kMaxCallBytes), "; send large arrays by the data path");
@@ -55,6 +56,7 @@ absl::Status CheckBuffers(const v1::Call& call, bool staged) {
     }
     if (!array.has_buffer()) continue;
     ENCKE_TRY(CheckName("a buffer's name", array.buffer()));
+    ENCKE_TRY(trust::CheckBufferName(user, array.buffer()));
     if (staged && array.checksum().empty()) {
       return Invalid("argument `", binding.name(), "` is staged, and needs its checksum");
     }
@@ -263,12 +265,12 @@ absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const 
     return Invalid("relay_reason is longer than ", FormatBytes(kMaxRelayReasonBytes));
   }
   ENCKE_TRY((submission.steps().empty() ? BindKernel : BindSteps)(submission, readings, request));
-  ENCKE_TRY(CheckBuffers(request.call(), request.staged()));
+  ENCKE_TRY(CheckBuffers(user, request.call(), request.staged()));
   ENCKE_TRY(NameProducts(request));
   if (!submission.holder().empty()) ENCKE_TRY(CheckName("the holder", submission.holder()));
 
   request.set_user(user);
-  if (!submission.detached()) request.set_holder(submission.holder());
+  if (!submission.detached()) request.set_holder(HolderName(user, submission.holder()));
   request.set_ends_with_client(submission.ends_with_client());
   request.set_rdma_only(submission.rdma_only());
   request.set_no_port(submission.no_port());
@@ -285,6 +287,10 @@ absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const 
   request.set_submitted_unix_us(absl::ToUnixMicros(now));
   request.set_digest(DigestOf(request));
   return request;
+}
+
+std::string HolderName(const std::string& user, const std::string& holder) {
+  return holder.empty() ? "" : trust::BufferPrefix(user) + holder;
 }
 
 absl::Status CheckRoom(const tuplespace::Space& space) {

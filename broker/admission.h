@@ -21,6 +21,9 @@ using Readings = std::function<const v1::Reading*(const std::string& hash)>;
 absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const std::string& user,
                                         const Readings& readings, absl::Time now);
 
+// A holder's name as the pool knows it, apart from those of other users. Empty stays empty.
+std::string HolderName(const std::string& user, const std::string& holder);
+
 // RESOURCE_EXHAUSTED once the space may take no new work.
 absl::Status CheckRoom(const tuplespace::Space& space);
 

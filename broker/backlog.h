@@ -1,4 +1,4 @@
-// The jobs that wait for a device, queued by demand, and the walk that places them.
+// The jobs that wait for a device, queued by user and demand, and the walk that places them.
 #pragma once
 
 #include <map>
@@ -10,6 +10,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "broker/planner.h"
+#include "broker/shares.h"
 
 namespace encke::broker {
 
@@ -33,9 +34,10 @@ class Backlog {
     bool provisional = false;
   };
 
-  Backlog(const Pool& pool, const Catalog& catalog) : pool_(pool), catalog_(catalog) {}
+  Backlog(const Pool& pool, const Catalog& catalog, const Shares& shares)
+      : pool_(pool), catalog_(catalog), shares_(shares) {}
 
-  // `order` is unique, and ranks the jobs of one priority.
+  // `order` is unique, and ranks a user's jobs of one priority.
   void Add(uint64_t order, Demand demand, Entry entry, absl::Time now);
   // Does nothing if there is no such job.
   void Remove(uint64_t order);
@@ -79,26 +81,45 @@ class Backlog {
     size_t remaining;
   };
 
+  // A user's queues that have an eligible device, by the rank of their first job.
+  using Line = absl::btree_map<Rank, const Queue*>;
+  struct Contender {
+    Shares::Standing standing;
+    const Line* line;
+  };
+  // How far each queue has been planned, unless that is not at all.
+  using Progress = absl::flat_hash_map<const Queue*, Cursor>;
+  class Walk;
+
+  // The users who have a line, beginning with the one whose turn it is.
+  std::vector<Contender> Contenders() const;
   static Rank RankOf(const Queue& queue, uint64_t order);
   void List(const Queue& queue);
   void Unlist(const Queue& queue);
   void SetPatience(uint64_t order, Waiting& waiting, bool blocked, absl::Time now);
-  // Plans the cursor's job. Returns whether later jobs of its queue might be assigned.
-  static bool Visit(const Cursor& cursor, Planner& planner, Plan& plan);
-  // How far each queue has been planned, unless that is not at all.
-  using Progress = absl::flat_hash_map<const Queue*, Cursor>;
+  struct Visited {
+    // Later jobs of its queue might be assigned.
+    bool goes_on = false;
+    double seconds = 0;
+  };
+  // Plans the cursor's job. If `alone`, no other user's job comes between those of its queue.
+  static Visited Visit(const Cursor& cursor, bool alone, Planner& planner, Plan& plan);
+  // Plans a line's jobs that rank before `rank`, up to about `most_seconds`. Returns their time.
+  static double PlanAhead(const Line& line, Rank rank, double most_seconds, Planner& planner,
+                          size_t& visits);
   // Plans first the jobs that an FPGA is configured for, while their turn lasts.
   void Group(const PoolDevice& fpga, absl::Time now, Planner& planner, Progress& progress,
              Plan& plan) const;
 
   const Pool& pool_;
   const Catalog& catalog_;
+  const Shares& shares_;
   // The jobs that may have inputs to move.
   absl::flat_hash_set<uint64_t> with_inputs_;
   Queues queues_;
   absl::flat_hash_map<uint64_t, Queues::iterator> queue_of_;
-  // The queues that have an eligible device, by the rank of their first job.
-  absl::btree_map<Rank, const Queue*> runnable_;
+  // By user. None is empty.
+  std::map<std::string, Line> lines_;
   absl::btree_set<std::pair<absl::Time, uint64_t>> deadlines_;
 };
 

@@ -27,14 +27,20 @@ bool BelongsInBackup(const v1::Tuple& tuple) {
   if (tuple.lease() != 0) return tuple.type() == schema::kRequest;
   return !IsPoolType(tuple.type()) ||
          IsAbout(tuple, {schema::kKernel, schema::kRequest, schema::kDecision, schema::kResult,
-                         schema::kDrain, schema::kBuffer, schema::kRecipe, schema::kModel});
+                         schema::kDrain, schema::kBuffer, schema::kRecipe, schema::kModel,
+                         schema::kToken, schema::kAudit});
+}
+
+bool IsRevoked(const tuplespace::TuplePtr& token) {
+  return token && schema::Body<v1::Token>(*token).revoked_unix_us() != 0;
 }
 
 absl::Status CheckRestored(const v1::Tuple& tuple) {
   ENCKE_TRY(tuplespace::CheckTuple(tuple));
   const bool names_kernel = !IsAbout(tuple, {schema::kRequest, schema::kResult, schema::kRecipe}) ||
                             schema::HasField(tuple, schema::kKernelField);
-  if (BelongsInBackup(tuple) && names_kernel) return absl::OkStatus();
+  const bool forged = IsPoolType(tuple.type()) && !tuple.owner().empty();
+  if (BelongsInBackup(tuple) && names_kernel && !forged) return absl::OkStatus();
   return Invalid("no backup has such a `", tuple.type(), "` tuple");
 }
 
@@ -73,9 +79,10 @@ absl::StatusOr<v1::BackupContents> Backups::Begin(const std::string& name) {
         absl::StrCat(kMaxBackups, " backups are under way already; let one finish"));
   }
   const Catalog& catalog = parts_.core.Settle(Now()).catalog();
-  std::vector<tuplespace::TuplePtr>& tuples = backups_[name] =
-      parts_.core.space().Read({}, SIZE_MAX);
-  std::erase_if(tuples, [](const auto& tuple) { return !BelongsInBackup(*tuple); });
+  std::vector<tuplespace::TuplePtr>& tuples = backups_[name];
+  for (tuplespace::Change& change : parts_.core.space().Snapshot()) {
+    if (BelongsInBackup(*change.tuple)) tuples.push_back(std::move(change.tuple));
+  }
   v1::BackupContents contents;
   contents.set_backup(name);
   contents.set_tuples(tuples.size());
@@ -121,9 +128,9 @@ absl::StatusOr<v1::Tuples> Backups::Page(const v1::BackupRequest& request) const
 }
 
 absl::Status Backups::CheckPoolIsEmpty() const {
-  for (const tuplespace::TuplePtr& tuple : parts_.core.space().Read({}, SIZE_MAX)) {
-    if (!IsPoolType(tuple->type()) ||
-        IsAbout(*tuple, {schema::kRequest, schema::kResult, schema::kBuffer})) {
+  for (const tuplespace::Change& change : parts_.core.space().Snapshot()) {
+    if (!IsPoolType(change.tuple->type()) ||
+        IsAbout(*change.tuple, {schema::kRequest, schema::kResult, schema::kBuffer})) {
       return absl::FailedPreconditionError(
           "this pool has jobs, buffers or tuples of its own; restore into a broker with a new "
           "--state folder, or in a cluster a new --pool");
@@ -178,6 +185,9 @@ absl::Status Backups::Commit(Restore restore) {
   tuplespace::Space& space = parts_.core.space();
   ENCKE_ASSIGN(const uint64_t lease, space.GrantLease(tuplespace::kMinTtl, Now()));
   for (v1::Tuple& tuple : restore.tuples) {
+    // A token that has been revoked here since stays so.
+    if (tuple.type() == schema::kToken && IsRevoked(space.Find(schema::kToken, tuple.key())))
+      continue;
     if (tuple.lease() != 0) tuple.set_lease(lease);
     v1::Transaction transaction;
     if (tuple.type() == schema::kBuffer) MarkIfStored(schema::Body<v1::Buffer>(tuple), transaction);

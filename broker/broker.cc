@@ -23,11 +23,12 @@ class LoneBroker final : public Broker {
     ENCKE_ASSIGN(store_, tuplespace::OpenSqliteStore(options.state / "space.db"));
     ENCKE_ASSIGN(space_, tuplespace::Space::Open(*store_, Now()));
     ENCKE_ASSIGN(buffers_, transport::DiskStore::Open(options.state / "buffers"));
-    ENCKE_ASSIGN(data_server_, transport::Server::Start(*buffers_, DataHosts(options.listen)));
+    doorman_ = std::make_unique<StoreDoorman>(*buffers_, options.policy.limits.user_buffer_bytes);
+    ENCKE_ASSIGN(data_server_, ServeStore(*buffers_, *doorman_, options));
     const auto make_depot = [this](auto&, auto&) { return std::make_unique<Depot>(*buffers_); };
     leader_ = std::make_unique<Leader>(
         Leader::Parts{loop_, *space_, *store_, make_depot, data_server_->endpoint()},
-        Leader::Settings{options.retention});
+        Leader::Settings{options.retention, options.policy, doorman_.get()});
     loop_.AfterEachTurn([this] {
       const absl::Time next = leader_->Turn();
       if (!leader_->fate().ok()) loop_.Stop();
@@ -35,12 +36,12 @@ class LoneBroker final : public Broker {
     });
 
     rpc::Methods methods;
-    leader_->AddMethods(methods);
     methods[Method("Cluster")] =
         Unary<v1::ClusterRequest>([this](const StreamPtr& stream, const auto&) {
           Reply<v1::ClusterState>(*stream, State());
         });
-    ENCKE_ASSIGN(server_, rpc::Server::Start(loop_, options.listen, std::move(methods)));
+    leader_->AddMethods(methods);
+    ENCKE_ASSIGN(server_, ServeMethods(loop_, std::move(methods), options));
     LogListening(absl::StrCat("broker in term ", space_->term()), addresses());
     return absl::OkStatus();
   }
@@ -65,7 +66,7 @@ class LoneBroker final : public Broker {
     v1::ClusterState::Broker& self = *state.add_brokers();
     self.set_address(addresses().front().ToString());
     self.set_version(ENCKE_VERSION);
-    *self.mutable_store() = data_server_->endpoint();
+    *self.mutable_store() = trust::Granting(data_server_->endpoint());
     self.set_leader(true);
     self.set_disk_full(buffers_->IsNearlyFull());
     return state;
@@ -76,6 +77,7 @@ class LoneBroker final : public Broker {
   std::unique_ptr<tuplespace::Store> store_;
   std::unique_ptr<tuplespace::Space> space_;
   std::unique_ptr<transport::DiskStore> buffers_;
+  std::unique_ptr<StoreDoorman> doorman_;
   std::unique_ptr<transport::Server> data_server_;
   std::unique_ptr<Leader> leader_;
   std::unique_ptr<rpc::Server> server_;

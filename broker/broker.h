@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "broker/access/policy.h"
 #include "broker/retention_limits.h"
 #include "rpc/address.h"
 #include "tuplespace/etcd/options.h"
@@ -17,6 +18,7 @@ struct Options {
   std::vector<rpc::Address> listen;
   std::filesystem::path state;
   RetentionLimits retention;
+  Policy policy;
   // With no members, the space is in SQLite.
   etcd::Options etcd;
   // Where a cluster's other brokers reach this one. By default, where it first listens.

@@ -4,6 +4,7 @@
 #include "base/ids.h"
 #include "base/status.h"
 #include "base/units.h"
+#include "broker/admission.h"
 #include "proto/buffers.h"
 #include "proto/schema.h"
 
@@ -80,6 +81,7 @@ absl::Status CompletePut(Core& core, const v1::Move& asked, v1::Move& move) {
   const v1::Array& array = asked.array();
   ENCKE_TRY(CheckName("the new buffer's id", asked.buffer()));
   ENCKE_TRY(CheckName("the name of its bytes", array.buffer()));
+  ENCKE_TRY(trust::CheckBufferName(move.user(), array.buffer()));
   if (asked.buffer().find(':') != std::string::npos)
     return Invalid("only a job's buffers have a :");
   if (array.ByteSizeLong() > kMaxLayoutBytes) return Invalid("its type and shape are too long");
@@ -94,7 +96,7 @@ absl::Status CompletePut(Core& core, const v1::Move& asked, v1::Move& move) {
     return absl::OkStatus();
   }
   *move.mutable_array() = array;
-  move.set_holder(asked.holder());
+  move.set_holder(HolderName(move.user(), asked.holder()));
   move.set_durable(asked.holder().empty());
   if (!move.worker().empty()) return CheckDestination(catalog, move.worker(), array.size_bytes());
   const auto emptiest = EmptiestWorker(core.space(), catalog, array.size_bytes());

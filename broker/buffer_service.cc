@@ -10,7 +10,7 @@
 namespace encke::broker {
 namespace {
 
-constexpr size_t kMaxMoves = 2048;
+constexpr size_t kMaxMoves = 8192;
 
 void SendTransfer(rpc::Stream& stream, const v1::Tuple& transfer) {
   v1::MoveEvent event;
@@ -27,15 +27,14 @@ BufferService::BufferService(const Parts& parts) : parts_(parts) {
 void BufferService::AddMethods(rpc::Methods& methods) {
   methods[Method("ListBuffers")] =
       Unary<v1::ListBuffersRequest>([this](const StreamPtr& stream, const auto& page) {
-        Reply<v1::BufferList>(*stream, ListBuffers(parts_.core, kUser, page));
+        Reply<v1::BufferList>(*stream, ListBuffers(parts_.core, stream->identity.user, page));
       });
-  methods[Method("DropBuffers")] =
-      Unary<v1::BufferNames>([this](const StreamPtr& stream, const auto& names) {
-        if (!parts_.journal.health().ok()) return stream->Finish(parts_.journal.health());
-        parts_.journal.WhenDurable([stream, dropped = DropBuffers(parts_.core, kUser, names)] {
-          Reply(*stream, dropped);
-        });
-      });
+  methods[Method("DropBuffers")] = Unary<v1::BufferNames>([this](const StreamPtr& stream,
+                                                                 const auto& names) {
+    if (!parts_.journal.health().ok()) return stream->Finish(parts_.journal.health());
+    parts_.journal.WhenDurable([stream, dropped = DropBuffers(parts_.core, stream->identity.user,
+                                                              names)] { Reply(*stream, dropped); });
+  });
   methods[Method("MoveBuffer")] = [this](const StreamPtr& stream) {
     const auto key = std::make_shared<std::string>();
     rpc::Stream::Handlers handlers =
@@ -51,21 +50,24 @@ void BufferService::AddMethods(rpc::Methods& methods) {
 
 absl::StatusOr<std::string> BufferService::Begin(const StreamPtr& stream, const v1::Move& asked) {
   tuplespace::Space& space = parts_.core.space();
-  ENCKE_ASSIGN(const v1::Move move, CheckMove(parts_.core, kUser, asked));
+  ENCKE_ASSIGN(const v1::Move move, CheckMove(parts_.core, stream->identity.user, asked));
   std::string key = KeyOf(move);
   if (move.kind() == v1::Move::LOCATE &&
-      FindBuffer(parts_.core, kUser, move.buffer())->state() == v1::Buffer::READY) {
+      FindBuffer(parts_.core, stream->identity.user, move.buffer())->state() == v1::Buffer::READY) {
     Answer(move, {stream});
     return key;
   }
   if (!space.Find(schema::kMove, key)) {
     ENCKE_TRY(parts_.journal.health());
     ENCKE_TRY(CheckRoom(space));
+    ENCKE_TRY(
+        parts_.usage.CheckRoom(stream->identity, {.buffer_bytes = move.array().size_bytes()}));
     if (waiting_.size() >= kMaxMoves) {
       return absl::ResourceExhaustedError(
           absl::StrCat(kMaxMoves, " buffers are on the move already; let some arrive"));
     }
-    if (!move.holder().empty()) ENCKE_TRY(parts_.waiters.Hold(move.holder(), nullptr, Now()));
+    if (!move.holder().empty())
+      ENCKE_TRY(parts_.waiters.Hold(move.user(), move.holder(), nullptr, Now()));
     v1::Transaction transaction;
     schema::AddOut(transaction, schema::kMove, key, move);
     ENCKE_TRY(space.Apply(std::move(transaction)).status());

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "broker/access/usage.h"
 #include "broker/buffer_keeper.h"
 #include "broker/core.h"
 #include "broker/waiters.h"
@@ -21,6 +22,7 @@ class BufferService {
     tuplespace::Journal& journal;
     Waiters& waiters;
     BufferKeeper& keeper;
+    Usage& usage;
   };
   explicit BufferService(const Parts& parts);
 

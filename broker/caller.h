@@ -18,6 +18,7 @@ class Caller {
 
   // Only a stream can be asked for inputs, or told how its jobs stand.
   bool streaming() const { return streaming_; }
+  const rpc::Identity& identity() const { return stream_->identity; }
   bool closed() const { return closed_; }
   size_t unanswered() const { return unanswered_; }
 

@@ -50,8 +50,13 @@ void Catalog::Observe(const tuplespace::Change& change) {
   } else if (tuple.type() == schema::kCopy) {
     ObserveCopy(change);
   } else if (tuple.type() == schema::kWorker) {
-    if (Written(change)) workers_[tuple.key()] = schema::Body<v1::Worker>(tuple);
-    if (Gone(change)) workers_.erase(tuple.key());
+    if (Written(change)) {
+      workers_[tuple.key()] = schema::Body<v1::Worker>(tuple);
+      tokens_[tuple.key()] = schema::TextField(tuple, schema::kTokenField);
+    } else if (Gone(change)) {
+      workers_.erase(tuple.key());
+      tokens_.erase(tuple.key());
+    }
   } else if (tuple.type() == schema::kBroker) {
     mirrored_ = schema::Body<v1::BrokerDescription>(tuple).mirrored();
   } else if (tuple.type() == schema::kMirror) {
@@ -200,9 +205,38 @@ v1::Whereabouts Catalog::Locate(const v1::Buffer& buffer, const std::string& wor
     if (found == workers_.end()) continue;
     v1::Whereabouts::Source& source = *whereabouts.add_sources();
     source.set_worker(from);
-    *source.mutable_endpoint() = found->second.endpoint();
+    *source.mutable_endpoint() = trust::Granting(
+        found->second.endpoint(), {{.buffer = buffer.array().buffer(), .get = true}});
   }
   return whereabouts;
+}
+
+void Catalog::AddGrant(trust::Terms terms, const std::string& worker, v1::Assignment& to) const {
+  const auto token = tokens_.find(worker);
+  if (token == tokens_.end()) return;
+  terms.token = token->second;
+  *to.add_store_grants() = trust::Seal(terms, store_secret_);
+}
+
+void Catalog::GrantStore(const v1::Request& request, const std::string& worker,
+                         v1::Assignment& to) const {
+  if (store_secret_.empty()) return;
+  const std::string prefix = trust::BufferPrefix(request.user());
+  AddGrant({.buffer = prefix + schema::kBinaryPrefix, .prefix = true, .get = true}, worker, to);
+  if (!request.staged()) return;
+  // The worker names the outputs.
+  AddGrant({.buffer = prefix, .prefix = true, .put = true}, worker, to);
+  for (const v1::Binding& binding : request.call().bindings()) {
+    if (!binding.buffer().has_buffer()) continue;
+    AddGrant({.buffer = binding.buffer().buffer(), .get = true}, worker, to);
+  }
+}
+
+void Catalog::GrantStore(const v1::Move& move, const std::string& worker,
+                         v1::Assignment& to) const {
+  if (store_secret_.empty()) return;
+  const v1::Array& array = to.inputs().empty() ? move.array() : to.inputs(0).array();
+  AddGrant({.buffer = array.buffer(), .get = true, .put = true}, worker, to);
 }
 
 }  // namespace encke::broker

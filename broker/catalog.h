@@ -11,6 +11,7 @@
 #include "absl/container/node_hash_map.h"
 #include "encke/v1/job.pb.h"
 #include "predictors/machine.h"
+#include "trust/grants.h"
 #include "tuplespace/space.h"
 
 namespace encke::broker {
@@ -21,6 +22,8 @@ std::vector<std::string> InputsOf(const v1::Request& request);
 class Catalog {
  public:
   using Keys = std::set<std::string>;
+
+  explicit Catalog(std::string store_secret = {}) : store_secret_(std::move(store_secret)) {}
 
   void Observe(const tuplespace::Change& change);
   // A user is the key of a request or a move that needs the buffer.
@@ -60,7 +63,11 @@ class Catalog {
   double FetchSeconds(const v1::Buffer& buffer, const std::string& worker) const;
   // Between a worker and a client or the broker's store.
   double OutsideSeconds(uint64_t bytes, const std::string& worker) const;
+  // With grants to get it from each source.
   v1::Whereabouts Locate(const v1::Buffer& buffer, const std::string& worker) const;
+  // Gives an assignment to `worker` the grants that its work needs in the broker's store.
+  void GrantStore(const v1::Request& request, const std::string& worker, v1::Assignment& to) const;
+  void GrantStore(const v1::Move& move, const std::string& worker, v1::Assignment& to) const;
 
  private:
   using Index = absl::node_hash_map<std::string, Keys>;
@@ -68,7 +75,11 @@ class Catalog {
   void ObserveBuffer(const tuplespace::Change& change);
   void ObserveCopy(const tuplespace::Change& change);
   double BytesPerSecond(const std::string& from, const std::string& to) const;
+  void AddGrant(trust::Terms terms, const std::string& worker, v1::Assignment& to) const;
 
+  const std::string store_secret_;
+  // By worker.
+  absl::flat_hash_map<std::string, std::string> tokens_;
   std::map<std::string, v1::Buffer> buffers_;
   absl::flat_hash_map<std::string, std::string> key_by_name_;
   Index users_;

@@ -4,7 +4,8 @@
 
 namespace encke::broker {
 
-Core::Core(tuplespace::Space& space) : space_(space), matchmaker_(space) {
+Core::Core(tuplespace::Space& space, std::string store_secret)
+    : space_(space), matchmaker_(space, std::move(store_secret)) {
   Replay([this](const tuplespace::Change& change) { matchmaker_.Observe(change); });
 }
 

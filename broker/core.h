@@ -13,7 +13,7 @@ class Core {
  public:
   using Observer = std::function<void(const tuplespace::Change&)>;
 
-  explicit Core(tuplespace::Space& space);
+  explicit Core(tuplespace::Space& space, std::string store_secret = {});
 
   // `observer` hears every change from now on. It must not settle the core.
   void Subscribe(Observer observer);

@@ -144,6 +144,7 @@ Demand Demand::Of(const v1::Request& request, FactsByHash facts, std::vector<Set
                 .no_port = request.no_port(),
                 .require = ParseAll(request.require()),
                 .prefer = ParseAll(request.prefer()),
+                .user = request.user(),
                 .priority = request.priority(),
                 .setbacks = std::move(setbacks)};
   const v1::Call& call = request.call();
@@ -161,8 +162,9 @@ Demand Demand::Of(const v1::Request& request, FactsByHash facts, std::vector<Set
 }
 
 std::string Demand::Key() const {
-  std::string key = absl::StrCat(priority, no_port ? "n " : " ", largest_buffer_bytes, " ",
-                                 total_bytes, " ", bulk_bytes, " ", moved_bytes, " ", sent_bytes);
+  std::string key =
+      absl::StrCat(user, " ", priority, no_port ? "n " : " ", largest_buffer_bytes, " ",
+                   total_bytes, " ", bulk_bytes, " ", moved_bytes, " ", sent_bytes);
   const auto add = [&](const char* mark, const std::vector<Selector>& selectors) {
     for (const Selector& one : selectors) {
       absl::StrAppend(&key, mark, one.text().size(), ":", one.text());

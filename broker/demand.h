@@ -86,6 +86,7 @@ struct Demand {
   bool no_port = false;
   std::vector<Selector> require;
   std::vector<Selector> prefer;
+  std::string user;
   int32_t priority = 0;
   uint64_t largest_buffer_bytes = 0;
   uint64_t total_bytes = 0;

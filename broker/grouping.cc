@@ -1,6 +1,6 @@
 // The backlog's part that spares an FPGA reconfigurations, by letting the jobs that it is
-// configured for go ahead of older ones. That lasts for a turn, after which the oldest job goes
-// next.
+// configured for go ahead of older ones. That lasts for a turn, after which the first job in
+// line goes next.
 #include <algorithm>
 
 #include "broker/backlog.h"
@@ -33,22 +33,28 @@ void Backlog::Group(const PoolDevice& fpga, absl::Time now, Planner& planner, Pr
   const auto is_ready = [&](const Pairing& pairing) {
     return pairing.device == &fpga && pairing.way->configuration() == fpga.configuration();
   };
+  // A user's position among the contenders, and a rank in that user's line.
+  using Place = std::pair<size_t, Rank>;
   // The first job in line that would reconfigure it, and the queues of those that would not.
-  std::optional<Rank> rival;
-  absl::btree_map<Rank, const Queue*> ready;
+  std::optional<Place> rival;
+  absl::btree_map<Place, const Queue*> ready;
   size_t seen = 0;
-  for (const auto& [rank, queue] : runnable_) {
-    if (++seen > kMaxGroupedQueues || (rival && rank.first != rival->first)) break;
-    if (!queue->eligibility.Favours(fpga) || progress.contains(queue)) continue;
-    const auto& favoured = queue->eligibility.favoured;
-    if (const auto found = std::ranges::find_if(favoured, is_ready); found == favoured.end()) {
-      rival = rival.value_or(rank);
-    } else if (HasItsTurn(*found, pool_, now)) {
-      ready.emplace(rank, queue);
+  const std::vector<Contender> contenders = Contenders();
+  for (size_t user = 0; user < contenders.size(); ++user) {
+    for (const auto& [rank, queue] : *contenders[user].line) {
+      const bool outranked = rival && rival->first == user && rank.first != rival->second.first;
+      if (++seen > kMaxGroupedQueues || outranked) break;
+      if (!queue->eligibility.Favours(fpga) || progress.contains(queue)) continue;
+      const auto& favoured = queue->eligibility.favoured;
+      if (const auto found = std::ranges::find_if(favoured, is_ready); found == favoured.end()) {
+        rival = rival.value_or(Place(user, rank));
+      } else if (HasItsTurn(*found, pool_, now)) {
+        ready.emplace(Place(user, rank), queue);
+      }
     }
   }
   while (rival && !ready.empty() && planner.HasRoom(fpga)) {
-    const auto [rank, queue] = *ready.begin();
+    const auto [place, queue] = *ready.begin();
     ready.erase(ready.begin());
     Cursor& cursor =
         progress.try_emplace(queue, Cursor{queue, queue->jobs.begin(), queue->jobs.size()})
@@ -57,11 +63,12 @@ void Backlog::Group(const PoolDevice& fpga, absl::Time now, Planner& planner, Pr
     Quote best = planner.Choose(queue->demand, queue->eligibility, entry.work);
     if (!is_ready(best)) continue;
     if (!planner.CanAssign(best)) return planner.Reserve(best, 1);
-    if (rank > *rival) best.exception = kGrouped;
+    if (place > *rival) best.exception = kGrouped;
     plan.placements.push_back(
         {entry.job, planner.Record(best, queue->demand, queue->eligibility, entry.work)});
     planner.Assign(best);
-    if (--cursor.remaining > 0) ready.emplace(RankOf(*queue, (++cursor.job)->first), queue);
+    if (--cursor.remaining == 0) continue;
+    ready.emplace(Place(place.first, RankOf(*queue, (++cursor.job)->first)), queue);
   }
 }
 

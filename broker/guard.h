@@ -6,7 +6,8 @@
 
 namespace encke::broker {
 
-// Anyone may read. The broker's tuples are its own to write, and a worker's must be well formed.
+// For an admin, who may read them all. The broker's tuples are its own to write, and a worker's
+// must be well formed.
 absl::Status GuardPoolTuples(const v1::Operation& operation, bool in_session);
 
 bool IsPoolType(const std::string& type);

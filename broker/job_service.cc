@@ -12,19 +12,38 @@
 namespace encke::broker {
 namespace {
 
-std::vector<std::string> StagedInputs(const v1::Submission& submission) {
+std::vector<std::string> StagedInputs(const std::string& user, const v1::Submission& submission) {
   std::vector<std::string> buffers;
   if (!submission.staged() && !submission.detached()) return buffers;
   for (const v1::Argument& argument : submission.arguments()) {
-    if (argument.array().has_buffer()) buffers.push_back(argument.array().buffer());
+    const std::string& name = argument.array().buffer();
+    if (!name.empty() && trust::CheckBufferName(user, name).ok()) buffers.push_back(name);
   }
   return buffers;
 }
 
-// After any other refusal the client may send the same submission again.
+absl::Status CheckArgumentCounts(const v1::Submission& submission, const Limit& limit) {
+  int most = submission.arguments_size();
+  for (const v1::Step& step : submission.steps()) most = std::max(most, step.arguments_size());
+  for (const v1::Variant& one : submission.variants()) most = std::max(most, one.arguments_size());
+  return limit.Check("a launch's arguments come to", most, "put some in a struct or a buffer");
+}
+
+Usage::Amounts CostOf(const v1::Request& request) {
+  Usage::Amounts cost{.jobs = 1, .space_bytes = request.ByteSizeLong()};
+  for (const v1::Product& product : request.products()) {
+    // So that the sum cannot overflow.
+    cost.buffer_bytes += std::min<uint64_t>(
+        request.call().bindings(product.position()).buffer().size_bytes(), INT64_MAX / 256);
+  }
+  return cost;
+}
+
+// After any other refusal the client may send the same submission again at once. What is over a
+// limit must not go on counting toward it.
 bool IsFinal(const absl::Status& status) {
   return status.ok() || absl::IsInvalidArgument(status) || absl::IsAlreadyExists(status) ||
-         absl::IsAborted(status);
+         absl::IsAborted(status) || absl::IsResourceExhausted(status);
 }
 
 }  // namespace
@@ -32,7 +51,7 @@ bool IsFinal(const absl::Status& status) {
 template <typename Request, typename Answer>
 rpc::Acceptor JobService::Query(Answer answer) {
   return Unary<Request>([this, answer](const StreamPtr& stream, const Request& request) {
-    auto reply = answer(request);
+    auto reply = answer(*stream, request);
     // While the disk fails, what the broker can tell is worth more than silence.
     if (!reply.ok() || !parts_.journal.health().ok()) return Reply(*stream, reply);
     parts_.journal.WhenDurable([stream, reply = std::move(reply)] { Reply(*stream, reply); });
@@ -57,19 +76,23 @@ rpc::Acceptor JobService::Awaiting(bool streaming, Handle handle) {
 void JobService::AddMethods(rpc::Methods& methods) {
   AddJobMethods(methods);
   Core& core = parts_.core;
-  methods[Method("GetJob")] =
-      Query<v1::JobName>([&core](const auto& name) { return GetJob(core, kUser, name); });
-  methods[Method("Explain")] =
-      Query<v1::JobName>([&core](const auto& name) { return ExplainJob(core, kUser, name); });
-  methods[Method("ListJobs")] =
-      Query<v1::ListJobsRequest>([&core](const auto& page) { return ListJobs(core, page); });
-  methods[Method("Cancel")] =
-      Query<v1::JobName>([this](const auto& name) -> absl::StatusOr<v1::Job> {
+  const auto for_user = [&core](auto look) {
+    return [&core, look](const rpc::Stream& call, const auto& request) {
+      return look(core, call.identity.user, request);
+    };
+  };
+  methods[Method("GetJob")] = Query<v1::JobName>(for_user(GetJob));
+  methods[Method("Explain")] = Query<v1::JobName>(for_user(ExplainJob));
+  methods[Method("ListJobs")] = Query<v1::ListJobsRequest>(for_user(ListJobs));
+  methods[Method("Cancel")] = Query<v1::JobName>(
+      [this](const rpc::Stream& call, const auto& name) -> absl::StatusOr<v1::Job> {
         ENCKE_TRY(parts_.journal.health());
-        return CancelJob(parts_.core, kUser, name);
+        const bool own = call.origin.claim.as_user.empty();
+        return CancelJob(parts_.core, call.identity.user, name,
+                         own ? "at its user's request" : "at an admin's request");
       });
-  methods[Method("Drain")] =
-      Query<v1::DrainRequest>([this](const auto& request) -> absl::StatusOr<v1::DeviceList> {
+  methods[Method("Drain")] = Query<v1::DrainRequest>(
+      [this](const auto& /*call*/, const auto& request) -> absl::StatusOr<v1::DeviceList> {
         ENCKE_TRY(parts_.journal.health());
         return DrainDevices(parts_.core, request);
       });
@@ -78,7 +101,7 @@ void JobService::AddMethods(rpc::Methods& methods) {
         Reply<v1::ModelList>(*stream, ListModels(core, page));
       });
   methods[Method("ImportModels")] = Query<v1::ImportModelsRequest>(
-      [this](const auto& request) -> absl::StatusOr<v1::ImportModelsReply> {
+      [this](const auto& /*call*/, const auto& request) -> absl::StatusOr<v1::ImportModelsReply> {
         ENCKE_TRY(parts_.journal.health());
         return ImportModels(parts_.core, request);
       });
@@ -86,25 +109,21 @@ void JobService::AddMethods(rpc::Methods& methods) {
       Unary<v1::ListDevicesRequest>([&core](const StreamPtr& stream, const auto&) {
         Reply<v1::DeviceList>(*stream, ListDevices(core));
       });
-  methods[Method("Describe")] =
-      Unary<v1::DescribeRequest>([&core](const StreamPtr& stream, const auto&) {
-        const auto leader = core.space().Find(schema::kBroker, schema::kLeaderKey);
-        Reply<v1::BrokerDescription>(*stream, schema::Body<v1::BrokerDescription>(*leader));
-      });
 }
 
 void JobService::AddJobMethods(rpc::Methods& methods) {
   methods[Method("Prepare")] =
       Unary<v1::KernelSource>([this](const StreamPtr& stream, v1::KernelSource source) {
-        parts_.kernels.Prepare(std::move(source),
+        parts_.kernels.Prepare(stream->identity, std::move(source),
                                [stream](const auto& prepared) { Reply(*stream, prepared); });
       });
   methods[Method("DryRun")] =
       Unary<v1::Submission>([this](const StreamPtr& stream, v1::Submission submission) {
-        Check(std::move(submission), [this, stream](const absl::StatusOr<v1::Request>& request) {
-          if (!request.ok()) return stream->Finish(request.status());
-          Reply<v1::Explanation>(*stream, DryRun(*request));
-        });
+        Check(stream->identity, std::move(submission),
+              [this, stream](const absl::StatusOr<v1::Request>& request) {
+                if (!request.ok()) return stream->Finish(request.status());
+                Reply<v1::Explanation>(*stream, DryRun(*request));
+              });
       });
   methods[Method("Submit")] = Awaiting<v1::Submission>(
       /*streaming=*/false,
@@ -116,7 +135,9 @@ void JobService::AddJobMethods(rpc::Methods& methods) {
       /*streaming=*/true, [this](const CallerPtr& caller, v1::RunRequests batch) {
         for (v1::RunRequest& request : *batch.mutable_requests()) {
           if (request.has_holder()) {
-            const absl::Status held = parts_.waiters.Hold(request.holder(), caller.get(), Now());
+            const std::string& user = caller->identity().user;
+            const absl::Status held =
+                parts_.waiters.Hold(user, HolderName(user, request.holder()), caller.get(), Now());
             if (!held.ok()) caller->Refuse(held);
           } else if (request.has_wait()) {
             Wait(caller, request.tag(), request.wait());
@@ -127,18 +148,21 @@ void JobService::AddJobMethods(rpc::Methods& methods) {
       });
 }
 
-void JobService::Check(v1::Submission submission, RequestCallback callback) {
+void JobService::Check(const rpc::Identity& who, v1::Submission submission,
+                       RequestCallback callback) {
+  const absl::Status counted = CheckArgumentCounts(submission, parts_.limits.arguments);
+  if (!counted.ok()) return callback(counted);
   auto& step_sources = *submission.mutable_step_sources();
   const bool own = submission.has_source();
-  if (!own && step_sources.empty()) return callback(CheckPrepared(std::move(submission)));
+  if (!own && step_sources.empty()) return callback(CheckPrepared(who.user, std::move(submission)));
   if (std::cmp_greater(step_sources.size(), kMaxKernelsInSequence)) {
     return callback(Invalid("a job has at most ", kMaxKernelsInSequence, " sources"));
   }
   v1::KernelSource source = std::move(own ? *submission.mutable_source() : *step_sources.rbegin());
   if (!own) step_sources.RemoveLast();
   parts_.kernels.Prepare(
-      std::move(source),
-      [this, own, submission = std::move(submission),
+      who, std::move(source),
+      [this, who, own, submission = std::move(submission),
        callback = std::move(callback)](const absl::StatusOr<v1::PreparedKernel>& prepared) mutable {
         if (!prepared.ok()) return callback(prepared.status());
         if (!prepared->wanted().empty()) {
@@ -150,26 +174,27 @@ void JobService::Check(v1::Submission submission, RequestCallback callback) {
                                   "one expires; load the kernel again"));
         }
         if (own) submission.set_kernel_hash(prepared->hash());
-        Check(std::move(submission), std::move(callback));
+        Check(who, std::move(submission), std::move(callback));
       });
 }
 
-absl::StatusOr<v1::Request> JobService::CheckPrepared(v1::Submission submission) const {
+absl::StatusOr<v1::Request> JobService::CheckPrepared(const std::string& user,
+                                                      v1::Submission submission) const {
   const Readings readings = [this](const std::string& hash) { return parts_.kernels.Find(hash); };
-  ENCKE_ASSIGN(Outputs taken, ResolveInputs(parts_.core, kUser, submission));
-  ENCKE_ASSIGN(v1::Request request, MakeRequest(submission, kUser, readings, Now()));
+  ENCKE_ASSIGN(Outputs taken, ResolveInputs(parts_.core, user, submission));
+  ENCKE_ASSIGN(v1::Request request, MakeRequest(submission, user, readings, Now()));
   *request.mutable_taken() = std::move(taken);
   if (submission.has_device_timeout_seconds()) return request;
   const absl::Status launch = parts_.core.matchmaker().CheckLaunch(request);
   // A job that was accepted before stays accepted, whichever devices have left since.
-  if (launch.ok() || FindJob(parts_.core, kUser, request.id()).ok()) return request;
+  if (launch.ok() || FindJob(parts_.core, user, request.id()).ok()) return request;
   return launch;
 }
 
 void JobService::Submit(const CallerPtr& caller, uint64_t tag, v1::Submission submission) {
   caller->NoteRequest();
-  std::vector<std::string> inputs = StagedInputs(submission);
-  Check(std::move(submission),
+  std::vector<std::string> inputs = StagedInputs(caller->identity().user, submission);
+  Check(caller->identity(), std::move(submission),
         [this, caller, tag, inputs = std::move(inputs)](absl::StatusOr<v1::Request> request) {
           if (caller->closed()) return;
           const absl::Status status =
@@ -188,13 +213,15 @@ absl::Status JobService::Enqueue(const CallerPtr& caller, uint64_t tag, v1::Requ
   ENCKE_ASSIGN(const Standing standing, StandingOf(space, request));
   if (standing != Standing::kRepeated) {
     ENCKE_TRY(CheckRoom(space));
+    ENCKE_TRY(parts_.usage.CheckRoom(caller->identity(), CostOf(request)));
     ENCKE_TRY(CheckInputs(*caller, request));
   }
   uint64_t lease = 0;
   if (NeedsItsClient(request)) {
     ENCKE_ASSIGN(lease, parts_.waiters.LeaseOf(*caller, Now()));
   }
-  if (!request.holder().empty()) ENCKE_TRY(parts_.waiters.Hold(request.holder(), nullptr, Now()));
+  if (!request.holder().empty())
+    ENCKE_TRY(parts_.waiters.Hold(request.user(), request.holder(), nullptr, Now()));
   const std::string id = request.id();
   const bool detached = request.detached();
   v1::Transaction transaction = Admit(space, std::move(request), standing, lease);
@@ -202,7 +229,8 @@ absl::Status JobService::Enqueue(const CallerPtr& caller, uint64_t tag, v1::Requ
   if (detached) {
     Acknowledge(caller, tag, id);
   } else {
-    parts_.waiters.Add(schema::JobKey(kUser, id), {caller, tag, /*submitter=*/true});
+    parts_.waiters.Add(schema::JobKey(caller->identity().user, id),
+                       {caller, tag, /*submitter=*/true});
   }
   return absl::OkStatus();
 }
@@ -232,7 +260,7 @@ absl::Status JobService::CheckInputs(const Caller& caller, const v1::Request& re
 void JobService::Acknowledge(const CallerPtr& caller, uint64_t tag, const std::string& id) {
   v1::JobName name;
   name.set_id(id);
-  absl::StatusOr<v1::Job> job = GetJob(parts_.core, kUser, name);
+  absl::StatusOr<v1::Job> job = GetJob(parts_.core, caller->identity().user, name);
   if (job.ok()) job->clear_outputs();
   parts_.journal.WhenDurable([caller, tag, job = std::move(job)] { caller->Answer(tag, job); },
                              [caller, tag](const absl::Status& why) { caller->Answer(tag, why); });
@@ -240,7 +268,7 @@ void JobService::Acknowledge(const CallerPtr& caller, uint64_t tag, const std::s
 
 void JobService::Wait(const CallerPtr& caller, uint64_t tag, const v1::JobName& name) {
   caller->NoteRequest();
-  const absl::StatusOr<std::string> key = FindJob(parts_.core, kUser, name.id());
+  const absl::StatusOr<std::string> key = FindJob(parts_.core, caller->identity().user, name.id());
   const absl::Status status = key.ok() ? parts_.waiters.CheckRoom() : key.status();
   if (!status.ok()) return caller->Answer(tag, status);
   parts_.waiters.Add(*key, {caller, tag});

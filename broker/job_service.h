@@ -23,6 +23,8 @@ class JobService {
     Waiters& waiters;
     const Depot& buffers;
     BufferKeeper& keeper;
+    Usage& usage;
+    const Limits& limits;
   };
   explicit JobService(const Parts& parts) : parts_(parts) {}
 
@@ -33,7 +35,7 @@ class JobService {
   using RequestCallback = std::function<void(absl::StatusOr<v1::Request>)>;
 
   void AddJobMethods(rpc::Methods& methods);
-  // A method whose `answer` needs no wait but for the disk.
+  // A method whose `answer`, to a call and its request, needs no wait but for the disk.
   template <typename Request, typename Answer>
   rpc::Acceptor Query(Answer answer);
   // A method that submits or awaits jobs.
@@ -41,8 +43,9 @@ class JobService {
   rpc::Acceptor Awaiting(bool streaming, Handle handle);
 
   // Reads the kernels first, if the submission has new ones.
-  void Check(v1::Submission submission, RequestCallback callback);
-  absl::StatusOr<v1::Request> CheckPrepared(v1::Submission submission) const;
+  void Check(const rpc::Identity& who, v1::Submission submission, RequestCallback callback);
+  absl::StatusOr<v1::Request> CheckPrepared(const std::string& user,
+                                            v1::Submission submission) const;
   void Submit(const CallerPtr& caller, uint64_t tag, v1::Submission submission);
   absl::Status Enqueue(const CallerPtr& caller, uint64_t tag, v1::Request request);
   absl::Status CheckInputs(const Caller& caller, const v1::Request& request) const;

@@ -15,6 +15,8 @@ namespace encke::broker {
 namespace {
 
 constexpr size_t kMaxUnreadKernels = 128;
+// So that one client's new kernels do not keep all others' from being read.
+constexpr size_t kMaxUnreadOfClient = 32;
 constexpr size_t kMaxAwaitingReader = 8192;
 
 v1::PreparedKernel Prepared(const std::string& hash, const v1::Reading& reading) {
@@ -28,10 +30,14 @@ v1::PreparedKernel Prepared(const std::string& hash, const v1::Reading& reading)
 
 }  // namespace
 
-KernelLibrary::KernelLibrary(Core& core, rpc::Loop& loop, const Depot& store, KernelReader read)
+KernelLibrary::KernelLibrary(Core& core, rpc::Loop& loop, const Depot& store, Usage& usage,
+                             const Limits& limits, KernelReader read)
     : core_(core),
       store_(store),
-      read_(std::move(read)),
+      usage_(usage),
+      limits_(limits),
+      read_(read ? std::move(read)
+                 : [&limits](const auto& source) { return kernels::Read(source, limits); }),
       readers_(loop, std::clamp(std::thread::hardware_concurrency(), 2U, 8U)) {
   core_.Replay([this](const tuplespace::Change& change) { Observe(change); });
 }
@@ -53,24 +59,34 @@ const v1::Reading* KernelLibrary::Find(const std::string& hash) const {
   return found == readings_.end() ? nullptr : &found->second;
 }
 
-void KernelLibrary::Prepare(v1::KernelSource source, Callback callback) {
-  if (const absl::Status status = kernels::CheckSource(source); !status.ok()) {
-    return callback(status);
+absl::Status KernelLibrary::CheckRoomToRead(const rpc::Identity& who, const std::string& hash) {
+  const bool full = callbacks_.size() >= kMaxUnreadKernels ||
+                    (who.is_client() && unread_by_user_[who.user] >= kMaxUnreadOfClient);
+  if ((!full || callbacks_.contains(hash)) && callback_count_ < kMaxAwaitingReader) {
+    return absl::OkStatus();
   }
+  return absl::ResourceExhaustedError(
+      "too many new kernels are waiting to be read; try again in a few seconds");
+}
+
+void KernelLibrary::Prepare(const rpc::Identity& who, v1::KernelSource source, Callback callback) {
+  absl::Status status = kernels::CheckSource(source, limits_);
+  if (const v1::Array& binary = source.binary().content(); binary.has_buffer()) {
+    status.Update(trust::CheckBufferName(who.user, binary.buffer()));
+  }
+  if (!status.ok()) return callback(status);
   std::string hash = kernels::SourceHash(source);
   if (const v1::Reading* known = Find(hash);
       known != nullptr && known->revision() >= kernels::kReaderRevision) {
     return callback(Prepared(hash, *known));
   }
+  if (status = CheckRoomToRead(who, hash); !status.ok()) return callback(status);
   const bool is_new = !callbacks_.contains(hash);
-  if ((is_new && callbacks_.size() >= kMaxUnreadKernels) || callback_count_ >= kMaxAwaitingReader) {
-    return callback(absl::ResourceExhaustedError(
-        "too many new kernels are waiting to be read; try again in a few seconds"));
-  }
   callbacks_[hash].push_back(std::move(callback));
   ++callback_count_;
   if (!is_new) return;
-  readers_.Run([this, unread = Unread{std::move(hash), std::move(source)}]() mutable {
+  ++unread_by_user_[who.user];
+  readers_.Run([this, unread = Unread{std::move(hash), std::move(source), who}]() mutable {
     absl::StatusOr<v1::Reading> reading =
         readers_.stopping() ? absl::CancelledError() : read_(unread.source);
     return [this, unread = std::move(unread), reading = std::move(reading)]() mutable {
@@ -82,6 +98,7 @@ void KernelLibrary::Prepare(v1::KernelSource source, Callback callback) {
 void KernelLibrary::Deliver(Unread unread, absl::StatusOr<v1::Reading> reading) {
   const std::vector<Callback> callbacks = std::move(callbacks_.extract(unread.hash).mapped());
   callback_count_ -= callbacks.size();
+  --unread_by_user_[unread.sender.user];
   const auto prepared = Keep(std::move(unread), std::move(reading));
   for (const Callback& callback : callbacks) callback(prepared);
 }
@@ -113,8 +130,10 @@ absl::StatusOr<v1::PreparedKernel> KernelLibrary::Keep(Unread unread,
   *kernel.mutable_source() = std::move(unread.source);
   *kernel.mutable_reading() = *std::move(reading);
   kernel.set_created_unix_us(absl::ToUnixMicros(now));
+  ENCKE_TRY(usage_.CheckRoom(unread.sender, {.space_bytes = kernel.ByteSizeLong()}));
   v1::Transaction transaction;
   v1::Tuple& tuple = schema::AddPut(transaction, schema::kKernel, unread.hash, kernel);
+  schema::SetField(tuple, schema::kUserField, unread.sender.user);
   if (staged) schema::SetField(tuple, schema::kStagedField, 1);
   ENCKE_TRY(core_.space().Apply(std::move(transaction)).status());
   core_.Settle(now);

@@ -4,8 +4,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "broker/access/tuple_rules.h"
 #include "broker/changes.h"
-#include "broker/guard.h"
+#include "broker/methods.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -27,13 +28,17 @@ void LogMembership(const tuplespace::Change& change) {
 }  // namespace
 
 Leader::Leader(const Parts& parts, const Settings& settings)
-    : now_(Now()),
+    : policy_(settings.policy),
+      store_(parts.endpoint),
+      now_(Now()),
       space_(parts.space),
       journal_(space_, parts.store, parts.loop, [this](const absl::Status& why) { fate_ = why; }),
-      tuple_service_(space_, journal_, GuardPoolTuples),
+      tuple_service_(space_, journal_, TupleRules(space_, usage_, policy_.limits),
+                     {.user_waits = policy_.limits.user_waits}),
       retention_(space_, settings.retention),
       depot_(parts.make_depot(core_, journal_)),
-      kernels_(core_, parts.loop, *depot_, settings.read_kernel) {
+      kernels_(core_, parts.loop, *depot_, usage_, policy_.limits, settings.read_kernel),
+      token_service_({core_, journal_, audit_, policy_.authority.get(), settings.doorman}) {
   core_.Subscribe([this](const auto& change) { tuple_service_.Observe(change); });
   core_.Subscribe(LogMembership);
   core_.Replay([this](const auto& change) {
@@ -43,12 +48,31 @@ Leader::Leader(const Parts& parts, const Settings& settings)
   v1::BrokerDescription description;
   description.set_version(ENCKE_VERSION);
   description.set_term(space_.term());
-  *description.mutable_store() = parts.endpoint;
+  *description.mutable_store() = trust::Granting(store_);
   description.set_mirrored(depot_->mirrored());
   v1::Transaction transaction;
   schema::AddPut(transaction, schema::kBroker, schema::kLeaderKey, description);
   core_.Commit(std::move(transaction));
+  token_service_.StoreFirstAdmin();
   core_.Settle(Now());
+}
+
+v1::BrokerDescription Leader::DescribeTo(const rpc::Identity& caller) const {
+  auto description =
+      schema::Body<v1::BrokerDescription>(*space_.Find(schema::kBroker, schema::kLeaderKey));
+  description.set_buffer_prefix(trust::BufferPrefix(caller.user));
+  description.mutable_caller()->set_id(caller.token);
+  description.mutable_caller()->set_role(caller.role);
+  description.mutable_caller()->set_name(caller.user);
+  // A backup has every user's buffers.
+  *description.mutable_store() =
+      trust::Granting(store_, {{.buffer = caller.is_admin() ? "" : description.buffer_prefix(),
+                                .prefix = true,
+                                .get = true,
+                                .put = true,
+                                .token = caller.token,
+                                .metered = caller.is_client()}});
+  return description;
 }
 
 void Leader::AddMethods(rpc::Methods& methods) {
@@ -56,6 +80,12 @@ void Leader::AddMethods(rpc::Methods& methods) {
   job_service_.AddMethods(methods);
   buffer_service_.AddMethods(methods);
   backups_.AddMethods(methods);
+  token_service_.AddMethods(methods);
+  methods[Method("Describe")] =
+      Unary<v1::DescribeRequest>([this](const StreamPtr& stream, const auto&) {
+        Reply<v1::BrokerDescription>(*stream, DescribeTo(stream->identity));
+      });
+  gate_.Cover(methods);
 }
 
 absl::Time Leader::Turn() {
@@ -70,7 +100,7 @@ absl::Time Leader::Turn() {
   } while (!core_.settled());
   next = std::min({next, next_for_tuples, waiters_.Advance(now_), keeper_.Sweep(now_),
                    depot_->Turn(now_), backups_.Turn(now_), core_.matchmaker().NextStep(),
-                   space_.NextExpiry()});
+                   space_.NextExpiry(), gate_.Turn(now_)});
   return std::min(next, journal_.Pump(now_));
 }
 

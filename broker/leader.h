@@ -4,11 +4,13 @@
 #include <functional>
 #include <memory>
 
+#include "broker/access/gate.h"
+#include "broker/access/policy.h"
+#include "broker/access/token_service.h"
 #include "broker/backups.h"
 #include "broker/buffer_service.h"
 #include "broker/job_service.h"
 #include "broker/retention.h"
-#include "kernels/read.h"
 #include "tuplespace/service.h"
 
 namespace encke::broker {
@@ -18,7 +20,11 @@ class Leader {
  public:
   struct Settings {
     RetentionLimits retention;
-    KernelReader read_kernel = kernels::Read;
+    Policy policy;
+    // Needed with an authority.
+    StoreDoorman* doorman = nullptr;
+    // If unset, the real reader.
+    KernelReader read_kernel;
   };
   struct Parts {
     rpc::Loop& loop;
@@ -30,7 +36,8 @@ class Leader {
   };
   Leader(const Parts& parts, const Settings& settings);
 
-  // No call may reach them once this is destroyed.
+  // Those in `methods` already go behind its gate too. No call may reach them once this is
+  // destroyed.
   void AddMethods(rpc::Methods& methods);
   // Follows each burst of messages. Returns when it next wants to run.
   absl::Time Turn();
@@ -41,21 +48,30 @@ class Leader {
 
  private:
   absl::Time Forget();
+  v1::BrokerDescription DescribeTo(const rpc::Identity& caller) const;
 
+  const Policy policy_;
+  // With the secret.
+  const v1::Endpoint store_;
   absl::Time now_;
   absl::Status fate_;
   tuplespace::Space& space_;
   tuplespace::Journal journal_;
+  Core core_{space_, policy_.store_secret()};
+  Usage usage_{core_, policy_.limits};
   tuplespace::Service tuple_service_;
-  Core core_{space_};
   Retention retention_;
   std::unique_ptr<Depot> depot_;
   BufferKeeper keeper_{*depot_, journal_};
   KernelLibrary kernels_;
   Waiters waiters_{core_, journal_};
-  JobService job_service_{{core_, journal_, kernels_, waiters_, *depot_, keeper_}};
-  BufferService buffer_service_{{core_, journal_, waiters_, keeper_}};
+  JobService job_service_{
+      {core_, journal_, kernels_, waiters_, *depot_, keeper_, usage_, policy_.limits}};
+  BufferService buffer_service_{{core_, journal_, waiters_, keeper_, usage_}};
   Backups backups_{{core_, journal_, *depot_, keeper_}};
+  Audit audit_{core_};
+  Gate gate_{core_, audit_, policy_.authority.get(), policy_.limits};
+  TokenService token_service_;
 };
 
 }  // namespace encke::broker

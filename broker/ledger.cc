@@ -106,6 +106,7 @@ v1::Assignment Ledger::AssignmentTo(const std::string& device, const std::string
   for (const std::string& key : InputsOf(request_)) {
     *assignment.add_inputs() = catalog.Locate(*catalog.Find(key), worker);
   }
+  catalog.GrantStore(request_, worker, assignment);
   return assignment;
 }
 

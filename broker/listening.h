@@ -1,27 +1,25 @@
-// What a broker on either store does with its addresses.
+// How a broker on either store opens its ports.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "absl/strings/str_join.h"
-#include "base/log.h"
-#include "rpc/address.h"
+#include "broker/access/store_doorman.h"
+#include "broker/broker.h"
+#include "rpc/server.h"
+#include "transport/server.h"
 
 namespace encke::broker {
 
 // Buffers are served over TCP only where the broker itself is.
-inline std::vector<std::string> DataHosts(const std::vector<rpc::Address>& addresses) {
-  std::vector<std::string> hosts;
-  for (const rpc::Address& address : addresses) {
-    if (address.is_tcp()) hosts.push_back(address.host);
-  }
-  return hosts;
-}
+absl::StatusOr<std::unique_ptr<transport::Server>> ServeStore(transport::Store& store,
+                                                              const StoreDoorman& doorman,
+                                                              const Options& options);
 
-inline void LogListening(const std::string& who, const std::vector<rpc::Address>& addresses) {
-  const auto spell = [](std::string* out, const rpc::Address& one) { *out += one.ToString(); };
-  Log(who, " listening on ", absl::StrJoin(addresses, ",", spell));
-}
+absl::StatusOr<std::unique_ptr<rpc::Server>> ServeMethods(rpc::Loop& loop, rpc::Methods methods,
+                                                          const Options& options);
+
+void LogListening(const std::string& who, const std::vector<rpc::Address>& addresses);
 
 }  // namespace encke::broker

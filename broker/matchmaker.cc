@@ -151,7 +151,9 @@ void Matchmaker::Unqueue(const std::string& key, Tracked& job, absl::Time now) {
 void Matchmaker::Vacate(const std::string& key, Tracked::Place& place, absl::Time now) {
   place.lost = false;
   if (place.device.empty()) return;
-  if (PoolDevice* device = pool_.Find(place.device)) device->Dequeue(key, now);
+  if (PoolDevice* device = pool_.Find(place.device)) {
+    shares_.Correct(schema::UserOf(key), device->Dequeue(key, now));
+  }
   place.device.clear();
   next_placement_ = absl::InfinitePast();
 }
@@ -269,9 +271,10 @@ std::optional<v1::Transaction> Matchmaker::Follow(Tracked& job, Seat seat, Ledge
     backlog_.Remove(job.order);
     place.device = decision.chosen();
     NoteAssigned(ledger.request(), decision.implementation().variant(), *device, now);
-    device->Enqueue(SlotFor(key, assignment->id(), decision,
-                            pool_.knowledge().UsualBuildSeconds(device->machine)),
-                    now);
+    Slot slot = SlotFor(key, assignment->id(), decision,
+                        pool_.knowledge().UsualBuildSeconds(device->machine));
+    shares_.Charge(ledger.request().user(), slot.seconds);
+    device->Enqueue(std::move(slot), now);
   }
   return std::nullopt;
 }
@@ -407,7 +410,7 @@ void Matchmaker::NoteAssigned(const v1::Request& request, uint32_t variant, Pool
                               absl::Time now) {
   const std::string& kernel =
       variant == 0 ? request.kernel() : request.variants(static_cast<int>(variant) - 1).kernel();
-  pool_.MarkTried(kernel, variant, pool_.PastOf(RivalKernels(request)), device);
+  pool_.MarkTried(request.user(), kernel, variant, pool_.PastOf(RivalKernels(request)), device);
   if (device.advert.kind() != v1::Device::FPGA) return;
   device.Configure(DemandOf(request, {}).ways[variant].configuration(), now);
 }

@@ -1,5 +1,5 @@
 // Turns tuple changes and a clock into tuple transactions. It has no threads, sockets or
-// randomness, and holds nothing that it cannot rebuild from a snapshot of the space.
+// randomness, and rebuilds all but the users' recent shares from a snapshot of the space.
 #pragma once
 
 #include <optional>
@@ -21,7 +21,9 @@ namespace encke::broker {
 
 class Matchmaker {
  public:
-  explicit Matchmaker(const tuplespace::Space& space) : space_(space) {}
+  // With a `store_secret`, assignments carry grants for the broker's store.
+  explicit Matchmaker(const tuplespace::Space& space, std::string store_secret = {})
+      : space_(space), catalog_(std::move(store_secret)) {}
 
   void Observe(const tuplespace::Change& change);
   // The caller applies these, lets the changes be observed, and steps again until there are none.
@@ -109,7 +111,8 @@ class Matchmaker {
   Lineage lineage_{space_, catalog_};
   Mover mover_{space_, catalog_, lineage_};
   Sweeper sweeper_{space_, catalog_};
-  Backlog backlog_{pool_, catalog_};
+  Shares shares_;
+  Backlog backlog_{pool_, catalog_, shares_};
   Prefetches prefetches_;
   absl::flat_hash_map<std::string, std::shared_ptr<const KernelFacts>> kernels_;
   absl::flat_hash_map<std::string, Tracked> jobs_;

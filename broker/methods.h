@@ -11,9 +11,6 @@ namespace encke::broker {
 
 using StreamPtr = std::shared_ptr<rpc::Stream>;
 
-// Callers have no identity of their own.
-inline constexpr char kUser[] = "default";
-
 inline std::string Method(const char* name) { return std::string("encke.v1.Broker.") + name; }
 
 template <typename Message>

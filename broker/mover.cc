@@ -178,6 +178,7 @@ std::optional<v1::Transaction> Mover::Start(const std::string& key, const v1::Mo
     assignment.mutable_move()->set_durable(buffer.durable());
     *assignment.add_inputs() = catalog_.Locate(buffer, assignment.move().worker());
   }
+  catalog_.GrantStore(move, assignment.move().worker(), assignment);
   v1::Transaction transaction;
   schema::AddAssignment(transaction, key, assignment, assignment.move().worker());
   return transaction;

@@ -175,14 +175,16 @@ Quote Planner::QuoteOn(const Pairing& pairing, const Demand& demand, const Work&
   const Work::Extent& extent = work.extents[way.variant];
   Quote quote{pairing, load.busy_seconds};
   quote.run = knowledge.Predict(way.kernel, machine, extent.size, now_);
-  quote.setup = pairing.needs().binary && pairing.device->advert.kind() == v1::Device::FPGA
-                    ? predictors::PredictLoading(knowledge, way.kernel, machine)
-                    : predictors::PredictSetup(knowledge, way.kernel, machine, extent.shape);
+  const bool new_user = pairing.device->IsNewTo(demand.user, way.kernel);
+  quote.setup =
+      pairing.needs().binary && pairing.device->advert.kind() == v1::Device::FPGA
+          ? predictors::PredictLoading(knowledge, way.kernel, machine)
+          : predictors::PredictSetup(knowledge, way.kernel, machine, extent.shape, new_user);
   for (double* seconds : {&quote.run.seconds, &quote.run.low, &quote.run.high}) {
     *seconds *= work.launches;
   }
   if (*load.configuration == way.configuration()) quote.setup.reconfigure = 0;
-  if (*load.kernel == way.kernel && !load.idle()) quote.setup.build = 0;
+  if (*load.kernel == way.kernel && !load.idle() && !new_user) quote.setup.build = 0;
   AddTransfers(quote, demand, work);
   return quote;
 }

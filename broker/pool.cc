@@ -8,6 +8,11 @@
 
 namespace encke::broker {
 
+bool PoolDevice::IsNewTo(const std::string& user, const std::string& kernel) const {
+  const auto found = users.find(kernel);
+  return found != users.end() && !found->second.contains(user);
+}
+
 absl::Time PoolDevice::LateTime() const {
   if (queue.empty()) return absl::InfiniteFuture();
   return head_since + absl::Seconds(queue.front().late_seconds);
@@ -28,11 +33,19 @@ void PoolDevice::Enqueue(Slot slot, absl::Time now) {
   queue.insert(place, std::move(slot));
 }
 
-void PoolDevice::Dequeue(const std::string& job, absl::Time now) {
+double PoolDevice::Dequeue(const std::string& job, absl::Time now) {
   const auto slot = std::ranges::find(queue, job, &Slot::job);
-  if (slot == queue.end()) return;
-  if (slot == queue.begin()) head_since = now;
+  if (slot == queue.end()) return 0;
+  double held_seconds = 0;
+  if (slot == queue.begin()) {
+    // Brief jobs are reported in batches, so the clock says less of each than its model does.
+    held_seconds =
+        slot->brief && now < LateTime() ? slot->seconds : absl::ToDoubleSeconds(now - head_since);
+    head_since = now;
+  }
+  const double excess_seconds = held_seconds - slot->seconds;
   queue.erase(slot);
+  return excess_seconds;
 }
 
 bool Pool::Observe(const tuplespace::Change& change) {
@@ -107,10 +120,13 @@ const Pool::Try* Pool::LastTry(const std::string& kernel, uint32_t variant,
   return found == devices->second.end() ? nullptr : &found->second;
 }
 
-void Pool::MarkTried(const std::string& kernel, uint32_t variant, Past past, PoolDevice& device) {
+void Pool::MarkTried(const std::string& user, const std::string& kernel, uint32_t variant,
+                     Past past, PoolDevice& device) {
   // Sequences of several kernels have no tuple whose end would remove theirs.
   constexpr size_t kMaxTriedKernels = 65536;
   if (tried_.size() > kMaxTriedKernels) tried_.clear();
+  if (device.users.size() > kMaxTriedKernels) device.users.clear();
+  device.users[kernel].insert(user);
   device.last_kernel = kernel;
   const v1::Model* own = knowledge_.Find(kernel, device.machine);
   tried_[kernel][{device.advert.id(), variant}] = {past, own == nullptr ? 0 : own->runs()};

@@ -39,14 +39,19 @@ struct PoolDevice {
   std::deque<Slot> queue;
   absl::Time head_since;
   absl::Time next_race_look = absl::InfinitePast();
+  // By kernel: whose jobs this broker has given it.
+  absl::flat_hash_map<std::string, absl::flat_hash_set<std::string>> users;
 
+  // It has run the kernel, but only for others.
+  bool IsNewTo(const std::string& user, const std::string& kernel) const;
   // When the job that it runs will be far past its interval.
   absl::Time LateTime() const;
   // What an FPGA will hold once it has run its queue.
   const std::string& configuration() const;
   void Configure(const std::string& wanted, absl::Time now);
   void Enqueue(Slot slot, absl::Time now);
-  void Dequeue(const std::string& job, absl::Time now);
+  // Returns how much longer than predicted the job has held the device.
+  double Dequeue(const std::string& job, absl::Time now);
 };
 
 class Pool {
@@ -79,7 +84,8 @@ class Pool {
   };
   // Null if this broker never has.
   const Try* LastTry(const std::string& kernel, uint32_t variant, const PoolDevice& device) const;
-  void MarkTried(const std::string& kernel, uint32_t variant, Past past, PoolDevice& device);
+  void MarkTried(const std::string& user, const std::string& kernel, uint32_t variant, Past past,
+                 PoolDevice& device);
 
  private:
   void ObserveModel(const tuplespace::Change& change);

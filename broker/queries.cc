@@ -11,7 +11,9 @@
 namespace encke::broker {
 namespace {
 
-constexpr size_t kJobsPerPage = 1000;
+constexpr int kJobsPerPage = 1000;
+// Among other users' jobs, a page may have few or none of the caller's.
+constexpr size_t kExaminedPerPage = 4000;
 // Below the 4 MiB that gRPC clients accept unless told otherwise.
 constexpr uint64_t kPageBytes = 1 * kMiB;
 
@@ -60,10 +62,11 @@ absl::StatusOr<v1::Job> GetJob(Core& core, const std::string& user, const v1::Jo
   return JobOf(core, *tuple);
 }
 
-absl::StatusOr<v1::Job> CancelJob(Core& core, const std::string& user, const v1::JobName& name) {
+absl::StatusOr<v1::Job> CancelJob(Core& core, const std::string& user, const v1::JobName& name,
+                                  const char* why) {
   ENCKE_ASSIGN(const auto tuple, JobTuple(core, user, name.id()));
   if (tuple->type() == schema::kRequest) {
-    core.Commit(core.matchmaker().Cancel(tuple->key(), "at its user's request", Now()));
+    core.Commit(core.matchmaker().Cancel(tuple->key(), why, Now()));
   }
   return GetJob(core, user, name);
 }
@@ -81,24 +84,29 @@ absl::StatusOr<v1::Explanation> ExplainJob(Core& core, const std::string& user,
   return explanation;
 }
 
-absl::StatusOr<v1::JobList> ListJobs(Core& core, const v1::ListJobsRequest& request) {
+absl::StatusOr<v1::JobList> ListJobs(Core& core, const std::string& user,
+                                     const v1::ListJobsRequest& request) {
   ENCKE_ASSIGN(v1::Template pattern, PageStart(request.page_token()));
   core.Settle(Now());
-  std::vector<tuplespace::TuplePtr> tuples = core.space().Read(pattern, kJobsPerPage);
-  if (pattern.type() == schema::kRequest && tuples.size() < kJobsPerPage) {
+  std::vector<tuplespace::TuplePtr> tuples = core.space().Read(pattern, kExaminedPerPage);
+  if (pattern.type() == schema::kRequest && tuples.size() < kExaminedPerPage) {
     pattern.set_type(schema::kResult);
     pattern.clear_after_id();
-    for (auto& result : core.space().Read(pattern, kJobsPerPage - tuples.size())) {
+    for (auto& result : core.space().Read(pattern, kExaminedPerPage - tuples.size())) {
       tuples.push_back(std::move(result));
     }
   }
+  const std::string own = schema::JobKey(user, "");
   v1::JobList list;
   uint64_t bytes = 0;
   for (const tuplespace::TuplePtr& tuple : tuples) {
-    v1::Job& job = *list.add_jobs() = JobOf(core, *tuple);
-    job.clear_outputs();
-    bytes += job.ByteSizeLong();
-    if (bytes < kPageBytes && list.jobs_size() < static_cast<int>(kJobsPerPage)) continue;
+    if (tuple->key().starts_with(own)) {
+      v1::Job& job = *list.add_jobs() = JobOf(core, *tuple);
+      job.clear_outputs();
+      bytes += job.ByteSizeLong();
+    }
+    const bool last_examined = tuples.size() == kExaminedPerPage && tuple == tuples.back();
+    if (bytes < kPageBytes && list.jobs_size() < kJobsPerPage && !last_examined) continue;
     list.set_next_page_token(absl::StrCat(tuple->type(), ":", tuple->id()));
     break;
   }

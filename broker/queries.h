@@ -13,10 +13,12 @@ namespace encke::broker {
 absl::StatusOr<std::string> FindJob(Core& core, const std::string& user, const std::string& id);
 
 absl::StatusOr<v1::Job> GetJob(Core& core, const std::string& user, const v1::JobName& name);
-absl::StatusOr<v1::Job> CancelJob(Core& core, const std::string& user, const v1::JobName& name);
+absl::StatusOr<v1::Job> CancelJob(Core& core, const std::string& user, const v1::JobName& name,
+                                  const char* why);
 absl::StatusOr<v1::Explanation> ExplainJob(Core& core, const std::string& user,
                                            const v1::JobName& name);
-absl::StatusOr<v1::JobList> ListJobs(Core& core, const v1::ListJobsRequest& request);
+absl::StatusOr<v1::JobList> ListJobs(Core& core, const std::string& user,
+                                     const v1::ListJobsRequest& request);
 
 v1::DeviceList ListDevices(Core& core);
 absl::StatusOr<v1::DeviceList> DrainDevices(Core& core, const v1::DrainRequest& request);

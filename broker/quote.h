@@ -25,6 +25,8 @@ struct Quote : Pairing {
   const char* exception = nullptr;
 
   double build() const { return setup.build + setup.shape + setup.reconfigure; }
+  // For how long it holds the device.
+  double hold() const { return transfer + build() + run.seconds; }
   double finish() const { return wait + transfer + build() + run.seconds; }
   // What it is on average, since a time in doubt is sooner far longer than far shorter.
   double mean_finish() const {

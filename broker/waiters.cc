@@ -11,6 +11,7 @@ namespace encke::broker {
 namespace {
 
 constexpr size_t kMaxWaiters = 1'000'000;
+constexpr size_t kMaxAwaitedHolders = 4096;
 // After a restart, this is how long clients have to come back for their attached jobs.
 constexpr absl::Duration kCallerLease = absl::Seconds(30);
 constexpr absl::Duration kCallerGrace = absl::Seconds(5);
@@ -46,12 +47,19 @@ absl::StatusOr<uint64_t> Waiters::LeaseOf(const Caller& caller, absl::Time now) 
   return lease;
 }
 
-absl::Status Waiters::Hold(const std::string& holder, const Caller* caller, absl::Time now) {
+absl::Status Waiters::Hold(const std::string& user, const std::string& holder, const Caller* caller,
+                           absl::Time now) {
   ENCKE_TRY(CheckName("the holder", holder));
   tuplespace::Space& space = core_.space();
   if (caller == nullptr && space.Find(schema::kHolder, holder)) return absl::OkStatus();
-  ENCKE_ASSIGN(const uint64_t lease,
-               caller != nullptr ? LeaseOf(*caller, now) : space.GrantLease(kCallerLease, now));
+  // No party has such a name, so no caller can touch these leases.
+  const std::string owner = "holders of " + user;
+  if (caller == nullptr && space.LeaseCount(owner) >= kMaxAwaitedHolders) {
+    return absl::ResourceExhaustedError("too many of your holders have opened no Run stream");
+  }
+  ENCKE_ASSIGN(const uint64_t lease, caller != nullptr
+                                         ? LeaseOf(*caller, now)
+                                         : space.GrantLease(kCallerLease, now, owner));
   if (caller != nullptr) interests_[caller].holds = true;
   v1::Transaction transaction;
   schema::AddPut(transaction, schema::kHolder, holder, v1::JobName()).set_lease(lease);

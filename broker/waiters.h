@@ -34,7 +34,8 @@ class Waiters {
   absl::StatusOr<uint64_t> LeaseOf(const Caller& caller, absl::Time now);
   // Lets the holder's buffers last as long as the caller. Without one, sees that they last until
   // the holder's own call can have come.
-  absl::Status Hold(const std::string& holder, const Caller* caller, absl::Time now);
+  absl::Status Hold(const std::string& user, const std::string& holder, const Caller* caller,
+                    absl::Time now);
   // The caller has gone. Its jobs wait a little for it to come back on another call.
   void Drop(const Caller& caller, absl::Time now);
 

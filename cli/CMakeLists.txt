@@ -8,11 +8,12 @@ encke_library(cli
   PRIVATE_USES encke_bench encke_predictors nlohmann_json::nlohmann_json)
 
 encke_program(encke bin
-  SOURCES bench_command.cc buffer_commands.cc cluster_commands.cc command_line.cc
-          daemon_commands.cc job_commands.cc main.cc model_commands.cc pool_commands.cc
-          port_command.cc request_flags.cc tuple_commands.cc
-  USES encke_bench encke_broker encke_cli encke_client encke_kernels encke_rpc encke_worker
-       CLI11::CLI11)
+  SOURCES access_commands.cc bench_command.cc buffer_commands.cc cluster_commands.cc
+          command_line.cc daemon_commands.cc daemon_options.cc doctor_command.cc job_commands.cc
+          main.cc model_commands.cc pool_commands.cc port_command.cc
+          request_flags.cc tuple_commands.cc
+  USES encke_bench encke_broker encke_cli encke_client encke_kernels encke_rpc encke_sandbox
+       encke_worker CLI11::CLI11)
 
 # A third of a busy broker's time goes to the C library's allocator. Sanitizers bring their own.
 if(NOT ENCKE_SANITIZE)

@@ -43,6 +43,7 @@ Outcome RunBench(const Flags& flags) {
   }
   const bench::Options options{.brokers = flags.common.brokers,
                                .insecure = flags.common.insecure,
+                               .token = flags.common.token,
                                .tcp = flags.bench.tcp,
                                .tcp_only = flags.common.tcp_only,
                                .quick = flags.bench.quick};

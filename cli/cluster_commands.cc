@@ -30,8 +30,7 @@ Outcome ReportBackup(const char* verb, const absl::StatusOr<v1::BackupContents>&
 }  // namespace
 
 Outcome ShowCluster(const Flags& flags) {
-  ENCKE_ASSIGN(const v1::ClusterState state,
-               client::DescribeCluster({flags.common.brokers, flags.common.insecure}));
+  ENCKE_ASSIGN(const v1::ClusterState state, client::DescribeCluster(ClientOptions(flags.common)));
   Print(flags.common.json ? ClusterJson(state) : ClusterText(state));
   return state.outage().empty() ? ExitStatus::kDone : ExitStatus::kFailed;
 }

@@ -51,8 +51,11 @@ class Syntax {
     Section("Connection and output");
     Value("--broker", "ADDRESS", common.brokers,
           "HOST:PORT or unix:PATH, between commas; or set ENCKE_BROKER");
+    Value("--token", "TOKEN|@FILE", common.token, "From the pool's admin; or set ENCKE_TOKEN");
+    Value("--as", "USER", common.as_user, "An admin acts as this user");
     Switch("--insecure", common.insecure, "Allow TCP without credentials");
     Switch("--tcp-only", common.tcp_only, "Move buffers over TCP even on one host");
+    Switch("--no-rdma", common.no_rdma, "Neither use nor serve RDMA, which is not encrypted");
     Switch("--json", common.json, "Report in JSON");
     Section("Options");
   }
@@ -102,6 +105,7 @@ class Syntax {
 void DefineBrokerFlags(Syntax& command, DaemonFlags& flags) {
   command.Section("Broker");
   command.Values("--listen", "ADDRESS", flags.listen, "By default, where clients look for it");
+  command.Value("--authority", "FILE", flags.authority, "From `encke init` (in its folder)");
   command.Value("--retain-age", "DURATION", flags.retain_age, "Keep finished jobs this long (7d)");
   command.Value("--retain-records", "BYTES", flags.retain_records,
                 "Keep this much of their records (256MiB)");
@@ -138,6 +142,14 @@ void DefineWorkerFlags(Syntax& command, DaemonFlags& flags) {
                  "Offer new devices at once, without measuring them");
   command.Switch("--binaries-only", flags.binaries_only,
                  "Its FPGAs take prebuilt binaries, and never compile");
+  command.Section("Sandbox");
+  command.Values("--sandbox-read", "PATH", flags.sandbox_readable,
+                 "Its runtimes may read this too");
+  command.Values("--sandbox-write", "PATH", flags.sandbox_writable,
+                 "And write this, such as a device; all users' kernels share it");
+  command.Values("--sandbox-env", "PATTERN", flags.sandbox_variables,
+                 "They get these variables too");
+  command.Switch("--no-sandbox", flags.no_sandbox, "Kernels have all of the worker's rights");
 }
 
 void DefineDaemons(Syntax& program, DaemonFlags& flags) {
@@ -146,6 +158,7 @@ void DefineDaemons(Syntax& program, DaemonFlags& flags) {
   Syntax worker = program.Command("worker", "Offer this host's devices to a broker", ServeWorker);
   for (Syntax* command : {&up, &broker, &worker}) {
     command->Value("--state", "DIR", flags.state, "Its folder (under ~/.local/state/encke)");
+    command->Values("--limit", "NAME=VALUE", flags.limits, "docs/security.md lists them");
   }
   DefineBrokerFlags(up, flags);
   DefineWorkerFlags(up, flags);
@@ -241,6 +254,25 @@ void DefineCluster(Syntax& program, Flags& flags) {
   program.Command("restore", "Load a backup into a running pool that has no jobs", RestorePool)
       .Value("file", "FILE", flags.subject, "From `encke backup`")
       ->required();
+}
+
+void DefineAccess(Syntax& program, Flags& flags) {
+  Syntax init =
+      program.Command("init", "Make a pool's authority, and print an admin's token", MakeAuthority);
+  init.Value("--state", "DIR", flags.daemon.state, "The broker's folder (as for `encke broker`)");
+  init.Value("--authority", "FILE", flags.daemon.authority, "Write it here instead");
+  Syntax token = program.Command("token", "Let clients, workers and admins in");
+  Syntax create = token.Command("create", "Print a new token, this once", CreateToken);
+  create.Value("--role", "client|worker|admin", flags.token.role, "What it may do")->required();
+  create.Value("--name", "NAME", flags.token.name,
+               "Its user (a new one), or the one name that a worker may take (any)");
+  create.Value("--expires", "DURATION", flags.token.expires, "It ends after this long (never)");
+  token.Command("list", "List the tokens, without their secrets", ListTokens);
+  token.Command("revoke", "End a token, and the calls that are open with it", RevokeToken)
+      .Value("id", "ID", flags.subject, "From `encke token list`, or the token itself")
+      ->required();
+  program.Command("audit", "List what admins have done", ListAudit);
+  program.Command("doctor", "Tell what this host's sandbox can enforce", Diagnose);
 }
 
 void DefineBuffers(Syntax buffer, BufferFlags& flags) {
@@ -361,6 +393,7 @@ absl::StatusOr<Action> ParseCommandLine(int argc, const char* const* argv, Flags
   DefineJobs(program, flags);
   DefinePool(program, flags);
   DefineCluster(program, flags);
+  DefineAccess(program, flags);
   DefineBuffers(program.Command("buffer", "Keep arrays in the pool"), flags.buffer);
   DefineModels(program.Command("model", "See and use what predicts run times"), flags.model);
   DefineTuples(program.Command("tuples", "Use the tuple space"), flags.tuples);

@@ -25,6 +25,13 @@ Outcome ListDevices(const Flags& flags);
 Outcome DrainDevices(const Flags& flags);
 Outcome ResumeDevices(const Flags& flags);
 
+Outcome MakeAuthority(const Flags& flags);
+Outcome CreateToken(const Flags& flags);
+Outcome RevokeToken(const Flags& flags);
+Outcome ListTokens(const Flags& flags);
+Outcome ListAudit(const Flags& flags);
+Outcome Diagnose(const Flags& flags);
+
 Outcome ShowCluster(const Flags& flags);
 Outcome BackUpPool(const Flags& flags);
 Outcome RestorePool(const Flags& flags);

@@ -14,14 +14,19 @@ using OptionalText = std::optional<std::string>;
 // Accepted before or after any command's name.
 struct CommonFlags {
   std::string brokers;
+  std::string token;
+  std::string as_user;
   bool insecure = false;
   bool tcp_only = false;
+  bool no_rdma = false;
   bool json = false;
 };
 
-// For broker, worker and up.
+// For broker, worker, up and init.
 struct DaemonFlags {
   OptionalText state;
+  OptionalText authority;
+  Words limits;
 
   Words listen;
   OptionalText retain_age;
@@ -43,6 +48,10 @@ struct DaemonFlags {
   OptionalText lease;
   bool no_calibration = false;
   bool binaries_only = false;
+  bool no_sandbox = false;
+  Words sandbox_readable;
+  Words sandbox_writable;
+  Words sandbox_variables;
 };
 
 struct RunFlags {
@@ -131,6 +140,12 @@ struct TupleFlags {
   std::string file = "/dev/stdin";
 };
 
+struct TokenFlags {
+  std::string role;
+  std::string name;
+  OptionalText expires;
+};
+
 struct BenchFlags {
   bool quick = false;
   bool tcp = false;
@@ -146,9 +161,10 @@ struct Flags {
   BufferFlags buffer;
   ModelFlags model;
   TupleFlags tuples;
+  TokenFlags token;
   BenchFlags bench;
   // The job of cancel and explain; the worker or device of drain and resume; the file of backup
-  // and restore.
+  // and restore; the token to revoke.
   std::string subject;
 };
 

@@ -254,6 +254,18 @@ Json TupleObject(const v1::Tuple& tuple) {
           {"body", BodyValue(tuple)}};
 }
 
+Json TokenObject(const v1::Token& token) {
+  Json json = {{"id", token.id()},
+               {"role", Word(token.role())},
+               {"name", OrNull(token.name())},
+               {"state", TokenState(token)},
+               {"created", Timestamp(token.created_unix_us())},
+               {"expires", Timestamp(token.expires_unix_us())},
+               {"revoked", Timestamp(token.revoked_unix_us())}};
+  if (!token.text().empty()) json["token"] = token.text();
+  return json;
+}
+
 }  // namespace
 
 std::string JobJson(const v1::Job& job) { return Dump(JobObject(job)); }
@@ -359,6 +371,30 @@ std::string TuplesJson(const std::vector<v1::Tuple>& tuples) {
 
 std::string ChangeJson(const v1::Change& change) {
   return Dump({{"change", Word(change.kind())}, {"tuple", TupleObject(change.tuple())}});
+}
+
+std::string TokenJson(const v1::Token& token) { return Dump(TokenObject(token)); }
+
+std::string TokensJson(const std::vector<v1::Token>& tokens) {
+  return Dump({{"tokens", ListOf(tokens, TokenObject)}});
+}
+
+std::string AuditJson(const std::vector<v1::AuditRecord>& records) {
+  const auto record_object = [](const v1::AuditRecord& record) {
+    return Json{{"time", Timestamp(record.unix_us())},
+                {"user", record.user()},
+                {"token", OrNull(record.token())},
+                {"address", record.address()},
+                {"action", record.action()}};
+  };
+  return Dump({{"records", ListOf(records, record_object)}});
+}
+
+std::string FindingsJson(const std::vector<Finding>& findings) {
+  const auto finding_object = [](const Finding& finding) {
+    return Json{{"check", finding.check}, {"state", finding.state}, {"detail", finding.detail}};
+  };
+  return Dump({{"checks", ListOf(findings, finding_object)}});
 }
 
 std::string BenchJson(const bench::Report& report) {

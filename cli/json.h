@@ -17,6 +17,8 @@ class Job;
 class ModelSummary;
 class Port;
 class Traffic;
+class AuditRecord;
+class Token;
 class Tuple;
 }  // namespace encke::v1
 
@@ -46,6 +48,19 @@ std::string ModelsJson(const std::vector<v1::ModelSummary>& models);
 std::string PredictionsJson(const std::vector<predictors::Prediction>& predictions);
 std::string TuplesJson(const std::vector<v1::Tuple>& tuples);
 std::string ChangeJson(const v1::Change& change);
+std::string TokenJson(const v1::Token& token);
+std::string TokensJson(const std::vector<v1::Token>& tokens);
+std::string AuditJson(const std::vector<v1::AuditRecord>& records);
+
+// One of the checks of `encke doctor`.
+struct Finding {
+  std::string check;
+  // ok, absent or failed.
+  std::string state;
+  std::string detail;
+};
+std::string FindingsJson(const std::vector<Finding>& findings);
+
 std::string BenchJson(const bench::Report& report);
 std::string ChainJson(const std::vector<bench::ChainRun>& runs);
 std::string NumberJson(const std::string& name, uint64_t number);

@@ -96,8 +96,9 @@ absl::StatusOr<v1::Field> ParseField(absl::string_view text) {
     return Invalid("'", text, "' is not a field; write FIELD=VALUE");
   }
   v1::Field field;
-  field.set_name(std::string(text.substr(0, sign)));
-  ENCKE_ASSIGN(*field.mutable_value(), ParseValue(text.substr(sign + 1)));
+  // As ParseCondition reads the same words, so that they find the tuple again.
+  field.set_name(std::string(absl::StripTrailingAsciiWhitespace(text.substr(0, sign))));
+  ENCKE_ASSIGN(*field.mutable_value(), ParseValue(absl::StripPrefix(text.substr(sign + 1), "=")));
   return field;
 }
 

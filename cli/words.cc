@@ -4,6 +4,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/clock.h"
 
 namespace encke::cli {
 namespace {
@@ -32,6 +33,14 @@ std::string Word(v1::Api api) { return EnumWord(absl::StripPrefix(v1::Api_Name(a
 
 std::string Word(v1::Decision::Verdict verdict) {
   return EnumWord(v1::Decision::Verdict_Name(verdict));
+}
+
+std::string Word(v1::Token::Role role) { return absl::AsciiStrToLower(v1::Token::Role_Name(role)); }
+
+std::string TokenState(const v1::Token& token) {
+  if (token.revoked_unix_us() != 0) return "revoked";
+  const int64_t end = token.expires_unix_us();
+  return end != 0 && absl::FromUnixMicros(end) <= Now() ? "expired" : "good";
 }
 
 std::string DescribeFailure(const v1::Failure& failure) {

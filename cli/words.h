@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
+#include "encke/v1/access.pb.h"
 #include "encke/v1/job.pb.h"
 #include "encke/v1/tuples.pb.h"
 
@@ -21,6 +22,9 @@ std::string Word(v1::Buffer::State state);
 std::string Word(v1::Traffic::Transport transport);
 std::string Word(v1::Change::Kind kind);
 std::string Word(v1::Extra::Kind kind);
+std::string Word(v1::Token::Role role);
+// good, expired or revoked.
+std::string TokenState(const v1::Token& token);
 
 // The message, then the log on lines of its own. No final newline.
 std::string DescribeFailure(const v1::Failure& failure);

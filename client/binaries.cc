@@ -12,6 +12,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "proto/schema.h"
 #include "transport/checksum.h"
 
 namespace encke::client {
@@ -124,8 +125,8 @@ absl::StatusOr<BinaryFile> BinaryFile::Read(const std::filesystem::path& path,
   }
   content.set_size_bytes(file.bytes.size());
   content.set_checksum(transport::ChecksumOf(file.bytes));
-  // By its content, so that it is sent once and is the same kernel for every client.
-  content.set_buffer("binary-" + content.checksum());
+  // By its content, so that it is sent once and is the same kernel for all of a user's clients.
+  content.set_buffer(schema::kBinaryPrefix + content.checksum());
   return file;
 }
 

@@ -1,7 +1,6 @@
 #include "client/client.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
@@ -13,7 +12,7 @@
 #include "client/engine.h"
 #include "client/sources.h"
 #include "rpc/blocking_channel.h"
-#include "rpc/status.h"
+#include "rpc/destination.h"
 
 namespace encke::client {
 namespace {
@@ -50,27 +49,31 @@ absl::Status StoreBinary(Engine& engine, const Sources& sources) {
   return engine.MakeCourier(/*rdma_only=*/false).Visit(endpoint, put);
 }
 
-absl::StatusOr<std::vector<rpc::Address>> BrokersOf(const Options& options) {
-  const char* from_environment = std::getenv("ENCKE_BROKER");
-  const std::string brokers =
-      options.brokers.empty() && from_environment != nullptr ? from_environment : options.brokers;
-  return rpc::ParseAddresses(brokers, options.insecure);
+absl::StatusOr<rpc::Rota> BrokersOf(const Options& options) {
+  ENCKE_ASSIGN(auto to, rpc::Destination::Of(options.brokers, options.token, options.insecure));
+  if (!options.as_user.empty()) ENCKE_TRY(CheckName("the user", options.as_user));
+  to.options.claim.as_user = options.as_user;
+  return rpc::Rota(std::move(to.addresses), std::move(to.options));
 }
 
 }  // namespace
 
 absl::StatusOr<v1::ClusterState> DescribeCluster(const Options& options) {
   constexpr absl::Duration kPatience = absl::Seconds(10);
-  ENCKE_ASSIGN(const std::vector<rpc::Address> addresses, BrokersOf(options));
+  ENCKE_ASSIGN(rpc::Rota brokers, BrokersOf(options));
+  rpc::ChannelOptions channel = brokers.options();
+  channel.impatient = true;
   std::vector<std::string> failures;
   std::optional<v1::ClusterState> troubled;
-  for (const rpc::Address& address : addresses) {
+  for (size_t tried = 0; tried < brokers.size(); ++tried, brokers.NoteFailure(absl::OkStatus())) {
+    const rpc::Address& address = brokers.current();
     const absl::StatusOr<std::string> reply =
-        rpc::BlockingChannel(address, {.impatient = true})
-            .Call(BrokerMethod("Cluster"), "", After(kPatience));
+        rpc::BlockingChannel(address, channel).Call(BrokerMethod("Cluster"), "", After(kPatience));
+    if (rpc::MeansNoEntry(reply.status())) return reply.status();
     v1::ClusterState state;
     if (!reply.ok() || !state.ParseFromString(*reply)) {
-      failures.push_back(absl::StrCat(address.ToString(), " (", rpc::CauseOf(reply.status()), ")"));
+      failures.push_back(
+          absl::StrCat(address.ToString(), " (", brokers.Explain(reply.status()), ")"));
     } else if (state.outage().empty()) {
       return state;
     } else if (!troubled) {
@@ -83,8 +86,8 @@ absl::StatusOr<v1::ClusterState> DescribeCluster(const Options& options) {
 }
 
 absl::StatusOr<Client> Client::Connect(const Options& options) {
-  ENCKE_ASSIGN(std::vector<rpc::Address> addresses, BrokersOf(options));
-  auto engine = std::make_unique<Engine>(options, std::move(addresses));
+  ENCKE_ASSIGN(rpc::Rota brokers, BrokersOf(options));
+  auto engine = std::make_unique<Engine>(options, std::move(brokers));
   ENCKE_TRY(engine->link().Connect());
   return Client(std::move(engine));
 }
@@ -95,7 +98,7 @@ Client& Client::operator=(Client&&) noexcept = default;
 Client::~Client() = default;
 
 absl::StatusOr<Kernel> Client::Load(const KernelOptions& options) {
-  ENCKE_ASSIGN(Sources sources, Sources::Read(options));
+  ENCKE_ASSIGN(Sources sources, Sources::Read(options, engine_->buffer_prefix()));
   bool sent_binary = false;
   while (true) {
     ENCKE_ASSIGN(auto prepared, Ask<v1::PreparedKernel>(engine_->link(), {BrokerMethod("Prepare")},
@@ -117,7 +120,7 @@ absl::StatusOr<Result> Client::Run(const Request& request, absl::Time deadline) 
 }
 
 absl::StatusOr<Job> Client::Submit(const Request& request, absl::Time deadline) {
-  ENCKE_ASSIGN(Plan plan, Plan::ToSubmit(request));
+  ENCKE_ASSIGN(Plan plan, Plan::ToSubmit(request, engine_->buffer_prefix()));
   std::map<std::string, Buffer> kept = plan.kept;
   ENCKE_ASSIGN(std::shared_ptr<Task> task, engine_->Admit(std::move(plan), deadline));
   return Job(std::move(task), std::move(kept));
@@ -134,7 +137,7 @@ std::vector<Job> Client::SubmitAll(std::span<const Request> requests, absl::Time
 }
 
 absl::StatusOr<v1::Explanation> Client::DryRun(const Request& request) {
-  ENCKE_ASSIGN(Plan plan, Plan::ToSubmit(request));
+  ENCKE_ASSIGN(Plan plan, Plan::ToSubmit(request, engine_->buffer_prefix()));
   plan.AddSources(plan.mutable_submission());
   return Ask<v1::Explanation>(engine_->link(), {BrokerMethod("DryRun")}, plan.submission());
 }
@@ -205,6 +208,35 @@ absl::StatusOr<std::vector<v1::ModelSummary>> Client::ListModels() {
 absl::StatusOr<v1::ImportModelsReply> Client::ImportModels(v1::ImportModelsRequest request) {
   return Ask<v1::ImportModelsReply>(engine_->link(), {BrokerMethod("ImportModels")},
                                     std::move(request));
+}
+
+absl::StatusOr<v1::Token> Client::CreateToken(const v1::CreateTokenRequest& request) {
+  return Ask<v1::Token>(engine_->link(),
+                        {.method = BrokerMethod("CreateToken"), .repeatable = false}, request);
+}
+
+absl::StatusOr<v1::Token> Client::RevokeToken(const std::string& id) {
+  v1::TokenName name;
+  name.set_id(ValidUtf8(id));
+  return Ask<v1::Token>(engine_->link(), {BrokerMethod("RevokeToken")}, std::move(name));
+}
+
+absl::StatusOr<std::vector<v1::Token>> Client::ListTokens() {
+  std::vector<v1::Token> tokens;
+  ENCKE_TRY((AskPages<v1::PageRequest, v1::TokenList>(
+      engine_->link(), "ListTokens", [&](const v1::TokenList& page) {
+        tokens.insert(tokens.end(), page.tokens().begin(), page.tokens().end());
+      })));
+  return tokens;
+}
+
+absl::StatusOr<std::vector<v1::AuditRecord>> Client::ListAudit() {
+  std::vector<v1::AuditRecord> records;
+  ENCKE_TRY((AskPages<v1::PageRequest, v1::AuditList>(
+      engine_->link(), "ListAudit", [&](const v1::AuditList& page) {
+        records.insert(records.end(), page.records().begin(), page.records().end());
+      })));
+  return records;
 }
 
 absl::StatusOr<v1::BrokerDescription> Client::Describe() {

@@ -37,6 +37,12 @@ struct Options {
   bool insecure = false;
   // Moves buffers over TCP even on one host.
   bool tcp_only = false;
+  // From `encke token create`, or @FILE. If empty ENCKE_TOKEN, or else none.
+  std::string token;
+  // An admin acts as this user.
+  std::string as_user;
+  // RDMA is not encrypted.
+  bool no_rdma = false;
   // How long to seek a broker after losing one, before calls and jobs end with UNAVAILABLE.
   absl::Duration reconnect_timeout = absl::Seconds(30);
   // Submit waits while this many jobs are unfinished, or their messages come to this many bytes.
@@ -114,6 +120,12 @@ class Client {
   absl::StatusOr<v1::BackupContents> Restore(const std::filesystem::path& path);
   absl::StatusOr<std::vector<v1::ModelSummary>> ListModels();
   absl::StatusOr<v1::ImportModelsReply> ImportModels(v1::ImportModelsRequest request);
+  // The token's `text` is in no other answer.
+  absl::StatusOr<v1::Token> CreateToken(const v1::CreateTokenRequest& request);
+  absl::StatusOr<v1::Token> RevokeToken(const std::string& id);
+  absl::StatusOr<std::vector<v1::Token>> ListTokens();
+  // What admins have done, oldest first.
+  absl::StatusOr<std::vector<v1::AuditRecord>> ListAudit();
 
   // The tuple space. These are never repeated: after UNAVAILABLE, they may have taken effect.
   absl::StatusOr<v1::TransactionReply> Transact(const v1::Transaction& transaction);

@@ -61,9 +61,9 @@ Result CancelledResult(const std::string& id) {
 
 }  // namespace
 
-Engine::Engine(const Options& options, std::vector<rpc::Address> addresses)
+Engine::Engine(const Options& options, rpc::Rota brokers)
     : options_(options),
-      link_(std::move(addresses), options.reconnect_timeout,
+      link_(std::move(brokers), options.reconnect_timeout,
             {.on_connected = std::bind_front(&Engine::OnConnected, this),
              .on_events = std::bind_front(&Engine::OnEvents, this),
              .on_given_up = std::bind_front(&Engine::OnGivenUp, this)}) {
@@ -141,8 +141,14 @@ absl::StatusOr<v1::Endpoint> Engine::FindStore() {
 
 Courier Engine::MakeCourier(bool rdma_only) {
   const std::lock_guard lock(*mutex_);
-  return {peers_,
-          {.default_host = broker_host_, .tcp_only = options_.tcp_only, .rdma_only = rdma_only}};
+  return {peers_, PeerOptionsFor(rdma_only)};
+}
+
+transport::PeerOptions Engine::PeerOptionsFor(bool rdma_only) const {
+  return {.default_host = broker_host_,
+          .tcp_only = options_.tcp_only,
+          .rdma_only = rdma_only,
+          .no_rdma = options_.no_rdma};
 }
 
 void Engine::Cancel(const TaskPtr& task) {
@@ -169,11 +175,12 @@ void Engine::Abandon(const TaskPtr& task) {
   if (follows || task->phase != Phase::kSent) End(task, CancelledResult(task->id));
 }
 
-void Engine::OnConnected(std::shared_ptr<rpc::Stream> run, const v1::Endpoint& store,
+void Engine::OnConnected(std::shared_ptr<rpc::Stream> run, const v1::BrokerDescription& broker,
                          const std::string& host) {
   const std::lock_guard lock(*mutex_);
   run_ = std::move(run);
-  const bool moved = std::exchange(store_, store).node() != store.node();
+  if (broker_host_.empty()) buffer_prefix_ = broker.buffer_prefix();
+  const bool moved = std::exchange(store_, broker.store()).node() != broker.store().node();
   broker_host_ = host;
   if (is_holder_) SendHolder();
   for (const auto& [tag, task] : tasks_) {
@@ -445,7 +452,7 @@ void Engine::RunSteps() {
     stepping_.pop_front();
     if (task->next_step == nullptr || task->courier != nullptr) continue;
 
-    Courier courier(peers_, {.default_host = broker_host_, .tcp_only = options_.tcp_only});
+    Courier courier(peers_, PeerOptionsFor(/*rdma_only=*/false));
     task->courier = &courier;
     const Step step = std::exchange(task->next_step, nullptr);
     lock.unlock();

@@ -23,10 +23,12 @@ class Engine {
  public:
   using TaskPtr = std::shared_ptr<Task>;
 
-  Engine(const Options& options, std::vector<rpc::Address> addresses);
+  Engine(const Options& options, rpc::Rota brokers);
   ~Engine();
 
   Link& link() { return link_; }
+  // How the names of this user's buffers start. It is set by the first connection, for good.
+  const std::string& buffer_prefix() const { return buffer_prefix_; }
 
   // Waits for room until the deadline.
   absl::StatusOr<TaskPtr> Admit(Plan plan, absl::Time deadline);
@@ -49,13 +51,14 @@ class Engine {
   absl::Status CheckReaches(const v1::Endpoint& store) const;
 
   // The link's callbacks.
-  void OnConnected(std::shared_ptr<rpc::Stream> run, const v1::Endpoint& store,
+  void OnConnected(std::shared_ptr<rpc::Stream> run, const v1::BrokerDescription& broker,
                    const std::string& host);
   void OnEvents(const std::string& bytes);
   void OnGivenUp(const absl::Status& status);
   void RunSteps();
 
   // The rest need the mutex held.
+  transport::PeerOptions PeerOptionsFor(bool rdma_only) const;
   void Send(const TaskPtr& task);
   void Defer(const TaskPtr& task);
   void SendHolder();
@@ -81,6 +84,7 @@ class Engine {
   std::shared_ptr<rpc::Stream> run_;
   v1::Endpoint store_;
   std::string broker_host_;
+  std::string buffer_prefix_;
   // Unfinished tasks by their tags, which is the order in which they are sent again.
   std::map<uint64_t, TaskPtr> tasks_;
   uint64_t last_tag_ = 0;

@@ -35,10 +35,10 @@ std::thread StartQuietThread(std::function<void()> body) {
   return thread;
 }
 
-Link::Link(std::vector<rpc::Address> addresses, absl::Duration reconnect_timeout, Observer observer)
+Link::Link(rpc::Rota brokers, absl::Duration reconnect_timeout, Observer observer)
     : reconnect_timeout_(reconnect_timeout),
       observer_(std::move(observer)),
-      brokers_(std::move(addresses)),
+      brokers_(std::move(brokers)),
       thread_(StartQuietThread([this] { loop_.Run(); })) {}
 
 Link::~Link() {
@@ -129,8 +129,9 @@ void Link::TryAddress() {
 
 void Link::OnAddressFailed(const absl::Status& status) {
   connection_.reset();
+  if (rpc::MeansNoEntry(status) || absl::IsResourceExhausted(status)) return GiveUp(status);
   const std::string failure =
-      absl::StrCat(brokers_.current().ToString(), " (", rpc::CauseOf(status), ")");
+      absl::StrCat(brokers_.current().ToString(), " (", brokers_.Explain(status), ")");
   if (rpc::MeansNoLeader(status)) {
     no_leader_ = status;
     seek_until_ = std::max(seek_until_, seek_began_ + kLeaderPatience);
@@ -144,6 +145,9 @@ void Link::OnAddressFailed(const absl::Status& status) {
     return TryLater();
   }
   if (!no_leader_.ok()) return GiveUp(no_leader_);
+  if (first_outcome_ && rpc::MeansOtherPool(status)) {
+    return GiveUp(absl::UnauthenticatedError("cannot use the broker at " + failure));
+  }
   const std::string tried = absl::StrJoin(failures_, " or ");
   GiveUp(absl::UnavailableError(
       first_outcome_
@@ -166,7 +170,7 @@ void Link::OnDescribed(const v1::BrokerDescription& description) {
   auto run = connection_->Open(BrokerMethod("Run"),
                                {.on_message = observer_.on_events,
                                 .on_close = [this](const absl::Status& end) { OnRunClosed(end); }});
-  observer_.on_connected(std::move(run), description.store(),
+  observer_.on_connected(std::move(run), description,
                          address.is_tcp() ? address.host : "localhost");
   for (const auto& entry : calls_) Open(entry.first);
   if (first_outcome_) std::exchange(first_outcome_, std::nullopt)->set_value(absl::OkStatus());

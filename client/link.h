@@ -24,7 +24,7 @@ class Link {
  public:
   struct Observer {
     // `run` is a new Run stream, and `host` is where the broker was reached.
-    std::function<void(std::shared_ptr<rpc::Stream> run, const v1::Endpoint& store,
+    std::function<void(std::shared_ptr<rpc::Stream> run, const v1::BrokerDescription& broker,
                        const std::string& host)>
         on_connected;
     std::function<void(const std::string& events)> on_events;
@@ -42,7 +42,7 @@ class Link {
     std::function<void(const absl::Status&)> on_close;
   };
 
-  Link(std::vector<rpc::Address> addresses, absl::Duration reconnect_timeout, Observer observer);
+  Link(rpc::Rota brokers, absl::Duration reconnect_timeout, Observer observer);
   // Calls nothing back once it has returned.
   ~Link();
 

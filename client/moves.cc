@@ -178,7 +178,7 @@ absl::StatusOr<Buffer> PutOnce(Engine& engine, const Array& array, const PutOpti
   v1::Array& described = *move.mutable_array() = array.Describe();
   const auto name_afresh = [&] {
     move.set_buffer(RandomId());
-    described.set_buffer(RandomId());
+    described.set_buffer(engine.buffer_prefix() + RandomId());
   };
   absl::StatusOr<std::string> checksum;
   const auto put = [&](transport::Peer& peer) {

@@ -19,7 +19,8 @@ int PositionOf(const google::protobuf::RepeatedPtrField<v1::Argument>& arguments
                           arguments.begin());
 }
 
-absl::Status PlaceArrays(const std::vector<NamedArray>& arrays, Plan& plan) {
+absl::Status PlaceArrays(const std::vector<NamedArray>& arrays, const std::string& buffer_prefix,
+                         Plan& plan) {
   // Smallest first, so that a struct, which must travel inline, always finds room.
   std::vector<const NamedArray*> by_size;
   by_size.reserve(arrays.size());
@@ -40,7 +41,7 @@ absl::Status PlaceArrays(const std::vector<NamedArray>& arrays, Plan& plan) {
       if (!bytes.ok()) return Annotate(bytes.status(), "argument ", name);
       described.set_data(*std::move(bytes));
     } else {
-      described.set_buffer(RandomId());
+      described.set_buffer(buffer_prefix + RandomId());
       plan.inputs.push_back({position, name, described.buffer(), array});
     }
   }
@@ -77,7 +78,7 @@ std::string ParameterName(const v1::Signature& signature, const std::string& nam
 
 }  // namespace
 
-absl::StatusOr<Plan> Plan::ToSubmit(const Request& request) {
+absl::StatusOr<Plan> Plan::ToSubmit(const Request& request, const std::string& buffer_prefix) {
   Plan plan;
   plan.outputs = request.outputs_;
   plan.on_blocked = request.on_blocked_;
@@ -106,7 +107,7 @@ absl::StatusOr<Plan> Plan::ToSubmit(const Request& request) {
   submission.set_return_written(plan.outputs.empty() && !request.only_named_outputs_);
   if (submission.detached()) plan.outputs.clear();
   ENCKE_TRY(CheckDestinations(plan.outputs));
-  ENCKE_TRY(PlaceArrays(request.arrays_, plan));
+  ENCKE_TRY(PlaceArrays(request.arrays_, buffer_prefix, plan));
   ENCKE_TRY(PlaceSymbols(request.symbols_, submission));
   if (!plan.kept.empty() && !plan.inputs.empty() && !submission.staged()) {
     // Only from inputs that the broker has can a lost buffer be computed again.

@@ -31,7 +31,8 @@ struct LargeInput {
 
 struct Plan {
   // Reads the small arrays, and checks that the outputs have somewhere to go.
-  static absl::StatusOr<Plan> ToSubmit(const Request& request);
+  static absl::StatusOr<Plan> ToSubmit(const Request& request,
+                                       const std::string& buffer_prefix = {});
   static absl::StatusOr<Plan> ToFollow(const std::string& id, std::vector<Output> outputs);
 
   bool follows() const { return request().has_wait(); }

@@ -21,7 +21,7 @@ absl::Status PutToStore(transport::Peer& store, std::vector<LargeInput>& inputs)
     if (absl::IsAlreadyExists(checksum.status())) {
       if (!input.checksum.empty()) continue;
       // An earlier Put arrived, and its answer with the checksum was lost.
-      input.buffer = RandomId();
+      input.buffer = input.buffer.substr(0, input.buffer.find('-') + 1) + RandomId();
       checksum = store.Put(input.buffer, input.array.source());
     }
     ENCKE_TRY(Annotate(checksum.status(), "argument ", input.name));

@@ -27,7 +27,8 @@ absl::StatusOr<v1::Api> ApiOf(const KernelOptions& options) {
 
 }  // namespace
 
-absl::StatusOr<Sources> Sources::Read(const KernelOptions& options) {
+absl::StatusOr<Sources> Sources::Read(const KernelOptions& options,
+                                      const std::string& buffer_prefix) {
   Sources sources;
   sources.include_dirs_ = options.include_dirs;
   v1::KernelSource& source = sources.source_;
@@ -38,6 +39,8 @@ absl::StatusOr<Sources> Sources::Read(const KernelOptions& options) {
     ENCKE_ASSIGN(BinaryFile file,
                  BinaryFile::Read(is_binary ? options.path : options.binary, options.board));
     source.set_api(file.api());
+    v1::Array& content = *file.described.mutable_content();
+    if (content.has_buffer()) content.mutable_buffer()->insert(0, buffer_prefix);
     *source.mutable_binary() = std::move(file.described);
     sources.binary_bytes_ = std::move(file.bytes);
     if (is_binary || (options.path.empty() && !options.text)) return sources;
@@ -107,8 +110,9 @@ absl::StatusOr<uint32_t> Sources::AddFile(const fs::path& path) {
 absl::StatusOr<uint32_t> Sources::AddText(const fs::path& path, std::string text) {
   text_bytes_ += text.size();
   if (text_bytes_ > kMaxSourceBytes || source_.files_size() == kMaxSourceFiles) {
-    return Invalid("with ", path.string(), " the kernel passes the limit of ",
-                   FormatBytes(kMaxSourceBytes), " in ", kMaxSourceFiles, " files");
+    return Invalid("with ", path.string(),
+                   " the kernel passes the limit source-bytes or source-files, which are at most ",
+                   FormatBytes(kMaxSourceBytes), " and ", kMaxSourceFiles);
   }
   v1::SourceFile& file = *source_.add_files();
   file.set_name(ValidUtf8(path.string()));

@@ -15,7 +15,8 @@ namespace encke::client {
 class Sources {
  public:
   // Reads the main file, the forced includes and the binary.
-  static absl::StatusOr<Sources> Read(const KernelOptions& options);
+  static absl::StatusOr<Sources> Read(const KernelOptions& options,
+                                      const std::string& buffer_prefix = {});
 
   // Adds the header, or notes that there is none.
   absl::Status Answer(const v1::WantedInclude& wanted);

@@ -1,7 +1,8 @@
 encke_library(kernels
-  SOURCES arrays.cc binding.cc cost.cc images.cc launch.cc read.cc scalars.cc sequence.cc source.cc
+  SOURCES arrays.cc binding.cc build_options.cc cost.cc images.cc launch.cc read.cc scalars.cc sequence.cc source.cc
           variant.cc
-  USES encke_base encke_schema)
+  USES encke_base encke_schema
+  PRIVATE_USES encke_sandbox encke_trust)
 
 add_subdirectory(reader)
 add_subdirectory(port)

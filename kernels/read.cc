@@ -9,12 +9,13 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "kernels/source.h"
+#include "sandbox/resources.h"
 
 namespace encke::kernels {
 namespace {
 
-constexpr absl::Duration kReadLimit = absl::Seconds(60);
 constexpr size_t kMaxComplaintBytes = 2048;
+constexpr char kEndless[] = ": look for a macro or template that expands without end";
 
 std::string Complaint(const Fd& errors) {
   std::string text(kMaxComplaintBytes, '\0');
@@ -22,7 +23,7 @@ std::string Complaint(const Fd& errors) {
   return size > 0 ? ": " + Printable(text.substr(0, size)) : "";
 }
 
-absl::StatusOr<v1::Reading> RunReader(const v1::KernelSource& source) {
+absl::StatusOr<v1::Reading> RunReader(const v1::KernelSource& source, const Limits& limits) {
   // Files, unlike pipes, need no one at the other end while the reader runs.
   const Fd input(memfd_create("source", MFD_CLOEXEC));
   const Fd output(memfd_create("reading", MFD_CLOEXEC));
@@ -32,16 +33,17 @@ absl::StatusOr<v1::Reading> RunReader(const v1::KernelSource& source) {
 
   const absl::StatusOr<Process> reader =
       Process::Start({.program = HelperProgram("encke-reader"),
+                      .arguments = {std::to_string(limits.read_memory.value())},
                       .descriptors = {{STDIN_FILENO, input.get()},
                                       {STDOUT_FILENO, output.get()},
-                                      {STDERR_FILENO, errors.get()}}});
+                                      {STDERR_FILENO, errors.get()}},
+                      .inherited = {{"PATH", "LD_*", "*SAN_OPTIONS"}}});
   // Not the errno's own code: NOT_FOUND would tell a client that its kernel has expired.
   if (!reader.ok()) return absl::InternalError(reader.status().message());
-  const absl::StatusOr<Exit> exit = reader->Wait(After(kReadLimit));
+  const absl::StatusOr<Exit> exit = reader->Wait(After(limits.read_time.duration()));
   if (absl::IsDeadlineExceeded(exit.status())) {
-    return absl::AbortedError(
-        absl::StrCat("reading the kernel took more than ", absl::FormatDuration(kReadLimit),
-                     ": look for a macro or template that expands without end"));
+    return absl::AbortedError(absl::StrCat("reading the kernel took longer than ",
+                                           limits.read_time.Describe(), kEndless));
   }
   ENCKE_TRY(exit.status());
   v1::Reading reading;
@@ -49,6 +51,10 @@ absl::StatusOr<v1::Reading> RunReader(const v1::KernelSource& source) {
       lseek(output.get(), 0, SEEK_SET) == 0 && reading.ParseFromFileDescriptor(output.get());
   // It ports only once it has written the signature.
   if (exit->code != 0 && !(whole && reading.has_signature())) {
+    if (exit->code == sandbox::kOutOfMemory) {
+      return absl::AbortedError(absl::StrCat("reading the kernel took more than ",
+                                             limits.read_memory.Describe(), kEndless));
+    }
     return absl::AbortedError(
         absl::StrCat("the kernel reader ", exit->Describe(), " on this source", Complaint(errors)));
   }
@@ -78,11 +84,11 @@ void PutBinary(const v1::KernelSource& source, v1::Program& program) {
 
 }  // namespace
 
-absl::StatusOr<v1::Reading> Read(const v1::KernelSource& source) {
-  ENCKE_TRY(CheckSource(source));
+absl::StatusOr<v1::Reading> Read(const v1::KernelSource& source, const Limits& limits) {
+  ENCKE_TRY(CheckSource(source, limits));
   v1::Reading reading;
   if (!source.files().empty()) {
-    ENCKE_ASSIGN(reading, RunReader(source));
+    ENCKE_ASSIGN(reading, RunReader(source, limits));
   }
   if (source.has_binary()) PutBinary(source, *reading.mutable_program());
   reading.set_revision(kReaderRevision);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "absl/status/statusor.h"
+#include "base/limits.h"
 #include "encke/v1/kernel.pb.h"
 
 namespace encke::kernels {
@@ -9,8 +10,8 @@ namespace encke::kernels {
 // Raise it when the reader finds more in a source than it did, or ports it otherwise.
 inline constexpr uint32_t kReaderRevision = 1;
 
-// Checks the source and runs encke-reader on it, which blocks for up to a minute. Safe from any
+// Checks the source and runs encke-reader on it, which blocks for up to `read_time`. Safe from any
 // thread. A missing header or kernel is part of the Reading, not an error.
-absl::StatusOr<v1::Reading> Read(const v1::KernelSource& source);
+absl::StatusOr<v1::Reading> Read(const v1::KernelSource& source, const Limits& limits = {});
 
 }  // namespace encke::kernels

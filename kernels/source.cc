@@ -3,16 +3,21 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "base/ids.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "kernels/build_options.h"
 #include "proto/runtimes.h"
+#include "trust/crypto.h"
 
 namespace encke::kernels {
 namespace {
 
 constexpr size_t kMaxNameBytes = 4096;
+// Room beside the text for names, options and a small binary.
+constexpr uint64_t kMaxNamesBytes = 1 * kMiB;
 
 bool HasControls(absl::string_view text) {
   return std::ranges::any_of(text, [](char c) { return c != '\t' && absl::ascii_iscntrl(c); });
@@ -80,6 +85,29 @@ absl::Status CheckBinary(const v1::Binary& binary, v1::Api api) {
   return CheckName("the binary's buffer", content.buffer());
 }
 
+// By the shortest chain to each header, since guarded headers may include each other.
+uint64_t IncludeDepth(const v1::KernelSource& source) {
+  if (source.files().empty()) return 0;
+  std::vector<bool> reached(source.files_size());
+  std::vector<uint32_t> level = {0};
+  reached[0] = true;
+  for (uint64_t depth = 0;; ++depth) {
+    std::vector<uint32_t> next;
+    const auto reach = [&](uint32_t file) {
+      if (!reached[file]) next.push_back(file);
+      reached[file] = true;
+    };
+    if (depth == 0) std::ranges::for_each(source.forced_includes(), reach);
+    for (const uint32_t file : level) {
+      for (const v1::Include& include : source.files(file).includes()) {
+        if (include.has_file()) reach(include.file());
+      }
+    }
+    if (next.empty()) return depth;
+    level = std::move(next);
+  }
+}
+
 }  // namespace
 
 absl::Status CheckSource(const v1::KernelSource& source) {
@@ -92,11 +120,13 @@ absl::Status CheckSource(const v1::KernelSource& source) {
     return Invalid("the source has no files");
   }
   if (source.files_size() > kMaxSourceFiles || source.forced_includes_size() > kMaxSourceFiles) {
-    return Invalid("the source has more than ", kMaxSourceFiles, " files: include fewer headers");
+    return Invalid("the source has more than ", kMaxSourceFiles,
+                   " files, the most that the limit source-files can be: include fewer headers");
   }
-  if (const uint64_t size = source.ByteSizeLong(); size > kMaxSourceBytes) {
-    return Invalid("the source and its headers are ", FormatBytes(size), ", past the limit of ",
-                   FormatBytes(kMaxSourceBytes), ": pass large tables as buffers");
+  if (const uint64_t size = source.ByteSizeLong(); size > kMaxSourceBytes + kMaxNamesBytes) {
+    return Invalid("the source and its headers are ", FormatBytes(size),
+                   ", past the limit source-bytes, which is at most ", FormatBytes(kMaxSourceBytes),
+                   ": pass large tables as buffers");
   }
   const uint32_t file_count = source.files_size();
   for (const v1::SourceFile& file : source.files()) ENCKE_TRY(CheckFile(file, file_count));
@@ -111,15 +141,34 @@ absl::Status CheckSource(const v1::KernelSource& source) {
       return Invalid("the build option '", Printable(option), "' has a control character");
     }
   }
+  ENCKE_TRY(CheckBuildOptions(source));
   if (source.entry().size() > kMaxNameBytes || HasControls(source.entry())) {
     return Invalid("the kernel's name must be one line of at most ", kMaxNameBytes, " bytes");
   }
   return absl::OkStatus();
 }
 
+absl::Status CheckSource(const v1::KernelSource& source, const Limits& limits) {
+  constexpr char kUseBuffers[] = "pass large tables as buffers";
+  ENCKE_TRY(CheckSource(source));
+  uint64_t total_bytes = 0;
+  for (const v1::SourceFile& file : source.files()) {
+    total_bytes += file.text().size();
+    if (&file == &source.files(0)) continue;
+    ENCKE_TRY(limits.header_bytes.Check(Printable(file.name()) + " has", file.text().size(),
+                                        kUseBuffers));
+  }
+  ENCKE_TRY(
+      limits.source_bytes.Check("the source and its headers come to", total_bytes, kUseBuffers));
+  ENCKE_TRY(limits.source_files.Check("the source's files come to", source.files_size(),
+                                      "include fewer headers"));
+  return limits.include_depth.Check("headers include each other to a depth of",
+                                    IncludeDepth(source), "include them from the source itself");
+}
+
 // The message has no maps, so equal sources serialize alike.
 std::string SourceHash(const v1::KernelSource& source) {
-  return Digest(source.SerializeAsString());
+  return absl::BytesToHexString(trust::Sha256(source.SerializeAsString()).substr(0, 16));
 }
 
 }  // namespace encke::kernels

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "base/limits.h"
 #include "base/units.h"
 #include "encke/v1/kernel.pb.h"
 
@@ -14,10 +15,13 @@ inline constexpr uint64_t kMaxSourceBytes = 16 * kMiB;
 inline constexpr int kMaxSourceFiles = 1024;
 inline constexpr uint64_t kMaxBinaryBytes = 1 * kGiB;
 
-// INVALID_ARGUMENT if the source is past the limits, is not text, or is put together wrongly.
+// INVALID_ARGUMENT if the source is not text, or is put together wrongly, or no limit could allow
+// it.
 absl::Status CheckSource(const v1::KernelSource& source);
+// The same, and RESOURCE_EXHAUSTED if it is past one of these limits.
+absl::Status CheckSource(const v1::KernelSource& source, const Limits& limits);
 
-// 32 hex digits that change with anything in the source.
+// 32 hex digits of SHA-256, so that no user can make a source pass for that of another.
 std::string SourceHash(const v1::KernelSource& source);
 
 }  // namespace encke::kernels

@@ -57,19 +57,19 @@ bool RecordPreparation(v1::Model& model, const v1::Workload& workload, Preparati
 }
 
 Setup PredictSetup(const Knowledge& knowledge, const std::string& kernel, const Machine& machine,
-                   uint32_t shape) {
+                   uint32_t shape, bool new_user) {
   Setup setup{.reconfigure = machine.rates.reconfigure_seconds()};
   const v1::Model* model = knowledge.Find(kernel, machine);
   if (model != nullptr && model->has_reconfigure_seconds()) {
     setup.reconfigure = model->reconfigure_seconds();
   }
-  if (model != nullptr && model->built()) {
+  if (model != nullptr && model->built() && !new_user) {
     if (std::ranges::find(model->shapes(), shape) != model->shapes().end()) return setup;
     const double seen = model->shape_build_seconds();
     setup.shape = seen > 0 ? seen : machine.rates.shape_build_seconds();
     return setup;
   }
-  double whole = model == nullptr ? 0 : model->reload_seconds();
+  double whole = model == nullptr || new_user ? 0 : model->reload_seconds();
   if (whole == 0 && model != nullptr) whole = model->build_seconds();
   if (whole == 0) whole = FirstBuild(knowledge, kernel, machine);
   // A first build that was measured had a shape in it, and on an FPGA a reconfiguration.

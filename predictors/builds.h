@@ -28,8 +28,9 @@ struct Setup {
   double reconfigure = 0;
 };
 
+// Builds are each user's own, so for a `new_user` the model's count for nothing.
 Setup PredictSetup(const Knowledge& knowledge, const std::string& kernel, const Machine& machine,
-                   uint32_t shape);
+                   uint32_t shape, bool new_user = false);
 
 // For a prebuilt binary on an FPGA, where there is nothing to build.
 Setup PredictLoading(const Knowledge& knowledge, const std::string& kernel, const Machine& machine);

@@ -31,6 +31,8 @@ v1::Value& AddField(v1::Tuple& tuple, const char* name) {
 
 std::string JobKey(const std::string& user, const std::string& id) { return user + "/" + id; }
 
+std::string UserOf(const std::string& job_key) { return job_key.substr(0, job_key.find('/')); }
+
 std::string DecisionKey(const std::string& job_key, uint32_t number) {
   return job_key + "#" + std::to_string(number);
 }
@@ -107,6 +109,11 @@ void SetField(v1::Tuple& tuple, const char* name, int64_t integer) {
 
 bool HasField(const v1::Tuple& tuple, const char* name) {
   return std::ranges::find(tuple.fields(), name, &v1::Field::name) != tuple.fields().end();
+}
+
+std::string TextField(const v1::Tuple& tuple, const char* name) {
+  const auto field = std::ranges::find(tuple.fields(), name, &v1::Field::name);
+  return field == tuple.fields().end() ? "" : field->value().text();
 }
 
 void Embed(const v1::Tuple& tuple, int number, google::protobuf::Message& message) {

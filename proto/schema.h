@@ -22,6 +22,8 @@ inline constexpr char kMove[] = "move";              // key: MoveKey; drains
 inline constexpr char kHolder[] = "holder";          // key: a client's name for itself
 inline constexpr char kMirror[] = "mirror";          // key: a name in the broker's store
 inline constexpr char kRestore[] = "restore";        // key: a client's name for it
+inline constexpr char kToken[] = "credential";       // key: its id; worker, for a worker's
+inline constexpr char kAudit[] = "audit";            // no key
 
 // Written by workers.
 inline constexpr char kWorker[] = "worker";      // key: its name
@@ -33,6 +35,14 @@ inline constexpr char kCopy[] = "copy";          // key: CopyKey
 inline constexpr char kLink[] = "link";          // key: LinkKey
 
 inline constexpr char kLeaderKey[] = "leader";
+// Whoever has no identity: all in a pool without an authority, and the owner of a broker's socket.
+inline constexpr char kDefaultUser[] = "default";
+// What follows its user's prefix in the name of a binary in the broker's store.
+inline constexpr char kBinaryPrefix[] = "binary-";
+// On a worker: the id of the token with which it joined.
+inline constexpr char kTokenField[] = "token";
+// On a kernel: who sent it first.
+inline constexpr char kUserField[] = "user";
 // Only the request and result of a job whose large buffers are in the broker's store have it,
 // and a kernel whose binary is.
 inline constexpr char kStagedField[] = "staged";
@@ -46,6 +56,7 @@ inline constexpr char kKernelField[] = "kernel";
 
 // Also the key of a buffer.
 std::string JobKey(const std::string& user, const std::string& id);
+std::string UserOf(const std::string& job_key);
 std::string DecisionKey(const std::string& job_key, uint32_t number);
 std::string ModelKey(const std::string& kernel, const std::string& device);
 // The link by which a worker gets buffers from clients and from the broker is from this.
@@ -84,6 +95,8 @@ void AddRead(v1::Transaction& transaction, const char* type, const std::string& 
 void SetField(v1::Tuple& tuple, const char* name, const std::string& text);
 void SetField(v1::Tuple& tuple, const char* name, int64_t integer);
 bool HasField(const v1::Tuple& tuple, const char* name);
+// Empty if it has no such field.
+std::string TextField(const v1::Tuple& tuple, const char* name);
 
 // The tuples of a type with this text in a field.
 v1::Template Where(const char* type, const char* field, const std::string& text);

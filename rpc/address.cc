@@ -83,7 +83,7 @@ std::string Address::ToString() const {
   return absl::StrCat(host, ":", port);
 }
 
-absl::StatusOr<std::vector<Address>> ParseAddresses(absl::string_view list, bool insecure) {
+absl::StatusOr<std::vector<Address>> ParseAddresses(absl::string_view list, bool tcp_allowed) {
   std::vector<Address> addresses;
   if (absl::StripAsciiWhitespace(list).empty()) {
     ENCKE_ASSIGN(addresses.emplace_back(), DefaultAddress());
@@ -100,9 +100,10 @@ absl::StatusOr<std::vector<Address>> ParseAddresses(absl::string_view list, bool
       continue;
     }
     ENCKE_ASSIGN(addresses.emplace_back(), TcpAddress(text));
-    if (!insecure) {
-      return Invalid(text, " is a TCP address, where nothing is encrypted and anyone who can ",
-                     "connect may run code; on a network that you trust, give --insecure");
+    if (!tcp_allowed) {
+      return Invalid(text, " is a TCP address, which needs credentials: `encke init` for a ",
+                     "broker, and otherwise --token or ENCKE_TOKEN. On a network where anyone ",
+                     "may read your data and run code, give --insecure instead");
     }
   }
   return addresses;

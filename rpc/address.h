@@ -21,7 +21,7 @@ struct Address {
 };
 
 // A comma-separated list, or if that is empty the default: a socket in a folder that only this
-// user can open. TCP is refused unless `insecure`.
-absl::StatusOr<std::vector<Address>> ParseAddresses(absl::string_view list, bool insecure);
+// user can open. TCP is refused unless `tcp_allowed`.
+absl::StatusOr<std::vector<Address>> ParseAddresses(absl::string_view list, bool tcp_allowed);
 
 }  // namespace encke::rpc

@@ -10,7 +10,8 @@ namespace encke::rpc {
 namespace {
 
 absl::StatusOr<std::string> Exchange(grpc_call* call, grpc_completion_queue* queue,
-                                     std::string request) {
+                                     const Claim& claim, std::string request) {
+  ClaimHeaders own_headers(claim);
   grpc_byte_buffer* sent = ToByteBuffer(std::move(request));
   grpc_byte_buffer* received = nullptr;
   grpc_metadata_array headers{};
@@ -18,7 +19,7 @@ absl::StatusOr<std::string> Exchange(grpc_call* call, grpc_completion_queue* que
   grpc_status_code code = GRPC_STATUS_INTERNAL;
   grpc_slice text = grpc_empty_slice();
   const std::array<grpc_op, 6> operations = {{
-      {.op = GRPC_OP_SEND_INITIAL_METADATA},
+      own_headers.SendOperation(),
       {.op = GRPC_OP_SEND_MESSAGE, .data = {.send_message = {sent}}},
       {.op = GRPC_OP_SEND_CLOSE_FROM_CLIENT},
       {.op = GRPC_OP_RECV_INITIAL_METADATA, .data = {.recv_initial_metadata = {&headers}}},
@@ -77,7 +78,8 @@ absl::StatusOr<std::string> BlockingChannel::Call(const std::string& method, std
       state.channel.get(), nullptr, 0, state.queue, path, nullptr, GrpcDeadline(deadline), nullptr);
   grpc_slice_unref(path);
   lock.unlock();
-  absl::StatusOr<std::string> reply = Exchange(call, state.queue, std::move(request));
+  absl::StatusOr<std::string> reply =
+      Exchange(call, state.queue, state.options.claim, std::move(request));
   lock.lock();
   grpc_call_unref(std::exchange(state.call, nullptr));
   if (absl::IsUnavailable(reply.status()) || absl::IsDeadlineExceeded(reply.status())) {

@@ -98,11 +98,12 @@ std::shared_ptr<Call> Call::Adopt(Side side, grpc_call* call, Reactor& reactor, 
 Call::Call(Side side, grpc_call* call, Reactor& reactor, CallSet& owner)
     : side_(side), reactor_(reactor), owner_(owner), call_(call) {}
 
-void Call::Begin(Handlers handlers) {
+void Call::Begin(Handlers handlers, const Claim& claim) {
   auto shared = std::make_shared<const Handlers>(std::move(handlers));
   const std::lock_guard lock(mutex_);
   if (over_) return;
   handlers_ = std::move(shared);
+  own_headers_.emplace(claim);
   StartRead();
   if (side_ == Side::kServer) {
     AwaitEnd();
@@ -229,7 +230,10 @@ void Call::StartWrite() {
   if (writing_ || writes_ended_) return;
   std::array<grpc_op, 3> operations{};
   size_t count = 0;
-  if (!std::exchange(sent_headers_, true)) operations[count++].op = GRPC_OP_SEND_INITIAL_METADATA;
+  if (!std::exchange(sent_headers_, true)) {
+    operations[count++] =
+        own_headers_ ? own_headers_->SendOperation() : grpc_op{GRPC_OP_SEND_INITIAL_METADATA};
+  }
   if (!outgoing_.empty()) {
     being_written_bytes_ = BacklogCost(outgoing_.front().bytes);
     being_written_ = ToByteBuffer(std::move(outgoing_.front().bytes));

@@ -12,6 +12,7 @@
 #include <string>
 
 #include "rpc/reactor.h"
+#include "rpc/settings.h"
 #include "rpc/stream.h"
 
 namespace encke::rpc {
@@ -39,7 +40,7 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
   static std::shared_ptr<Call> Adopt(Side side, grpc_call* call, Reactor& reactor, CallSet& owner);
   Call(Side side, grpc_call* call, Reactor& reactor, CallSet& owner);
 
-  void Begin(Handlers handlers);
+  void Begin(Handlers handlers, const Claim& claim = {});
   // Starts the next write, unless one is under way.
   void Flush();
   // Asks for the next message, unless that is done or too many answers wait.
@@ -111,6 +112,7 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
   bool reads_paused_ = false;
 
   // Lent to gRPC.
+  std::optional<ClaimHeaders> own_headers_;
   grpc_byte_buffer* being_written_ = nullptr;
   size_t being_written_bytes_ = 0;
   grpc_byte_buffer* being_read_ = nullptr;

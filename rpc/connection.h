@@ -19,9 +19,11 @@ class Connection {
   // Cancels its calls, without calling their handlers again. Safe inside one of those handlers.
   ~Connection();
 
-  // From any thread. `method` is a full name: encke.v1.Broker.Run.
+  // From any thread. `method` is a full name: encke.v1.Broker.Run. A `claim` takes the place of
+  // that of the options.
   std::shared_ptr<Stream> Open(const std::string& method, Stream::Handlers handlers,
-                               absl::Time deadline = absl::InfiniteFuture());
+                               absl::Time deadline = absl::InfiniteFuture(),
+                               const Claim* claim = nullptr);
 
  private:
   struct State;

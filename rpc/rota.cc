@@ -3,6 +3,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/clock.h"
+#include "rpc/status.h"
 
 namespace encke::rpc {
 namespace {
@@ -23,6 +24,22 @@ absl::Status NoLeader(absl::string_view cause) {
 
 bool MeansNoLeader(const absl::Status& status) {
   return absl::IsUnavailable(status) && absl::StartsWith(status.message(), kNoLeader);
+}
+
+bool MeansOtherPool(const absl::Status& status) {
+  return absl::StrContains(status.message(), "Ssl handshake failed");
+}
+
+std::string Rota::Explain(const absl::Status& failure) const {
+  const absl::string_view message = failure.message();
+  if (MeansOtherPool(failure)) {
+    return "TLS failed: the token is another pool's, or the broker runs with --insecure";
+  }
+  if (!absl::IsUnavailable(failure) && !absl::IsDeadlineExceeded(failure))
+    return std::string(message);
+  const bool hung_up = absl::StrContains(message, "Socket closed") && current().is_tcp();
+  return absl::StrCat(MeansNoLeader(failure) ? message : CauseOf(failure),
+                      hung_up && !options_.tls ? "; if it needs a token, give --token" : "");
 }
 
 bool Rota::NoteFailure(const absl::Status& why) {

@@ -16,13 +16,26 @@ absl::Status ChoosingLeader();
 absl::Status NoLeader(absl::string_view cause);
 bool MeansNoLeader(const absl::Status& status);
 
+// The broker has answered, and will not have this caller.
+inline bool MeansNoEntry(const absl::Status& status) {
+  return absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status);
+}
+
+bool MeansOtherPool(const absl::Status& status);
+
 class Rota {
  public:
-  explicit Rota(std::vector<Address> addresses) : addresses_(std::move(addresses)) {}
+  Rota(std::vector<Address> addresses, ChannelOptions options)
+      : addresses_(std::move(addresses)), options_(std::move(options)) {
+    options_.impatient = size() > 1;
+  }
 
   size_t size() const { return addresses_.size(); }
   const Address& current() const { return addresses_[current_]; }
-  ChannelOptions options() const { return {.impatient = size() > 1}; }
+  const ChannelOptions& options() const { return options_; }
+
+  // Why the current broker did not answer, in few words.
+  std::string Explain(const absl::Status& failure) const;
 
   void NoteSuccess() { waiting_since_.reset(); }
   // Moves on, unless the broker is worth waiting for: the next may be the leader that has hung.
@@ -31,6 +44,7 @@ class Rota {
 
  private:
   std::vector<Address> addresses_;
+  ChannelOptions options_;
   size_t current_ = 0;
   std::optional<absl::Time> waiting_since_;
 };

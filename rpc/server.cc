@@ -1,6 +1,7 @@
 #include "rpc/server.h"
 
 #include <grpc/grpc_security.h>
+#include <grpc/support/alloc.h>
 #include <netdb.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -71,6 +72,17 @@ absl::Status CheckPortIsFree(const Address& address) {
   return bound ? absl::OkStatus() : last_failure;
 }
 
+grpc_server_credentials* ServerCredentials(const Tls* tls) {
+  if (tls == nullptr) return grpc_insecure_server_credentials_create();
+  grpc_ssl_pem_key_cert_pair own{tls->key.c_str(), tls->certificate.c_str()};
+  return grpc_ssl_server_credentials_create(nullptr, &own, 1, /*force_client_auth=*/0, nullptr);
+}
+
+std::string AddressOfCaller(grpc_call* call) {
+  const std::unique_ptr<char, void (*)(void*)> peer(grpc_call_get_peer(call), gpr_free);
+  return peer.get();
+}
+
 }  // namespace
 
 // Outlives its Server until gRPC has answered the last request for a call, and the shutdown.
@@ -83,13 +95,13 @@ class Server::Listener : public std::enable_shared_from_this<Listener> {
   }
   ~Listener() { grpc_server_destroy(server_); }
 
-  absl::StatusOr<Address> Listen(Address address) {
+  absl::StatusOr<Address> Listen(Address address, const Tls* tls) {
     // The socket is private from its first moment. The mask is the whole process's, but to other
     // threads a stricter one does no harm.
     static std::mutex mask_mutex;
     const std::lock_guard lock(mask_mutex);
     ENCKE_TRY(address.is_tcp() ? CheckPortIsFree(address) : CheckSocketIsFree(address.path));
-    grpc_server_credentials* credentials = grpc_insecure_server_credentials_create();
+    grpc_server_credentials* credentials = ServerCredentials(address.is_tcp() ? tls : nullptr);
     const mode_t mask = umask(S_IRWXG | S_IRWXO);
     const int port =
         grpc_server_add_http2_port(server_, ListeningName(address).c_str(), credentials);
@@ -128,6 +140,7 @@ class Server::Listener : public std::enable_shared_from_this<Listener> {
   void OnArrival(bool ok) {
     arrived_ = nullptr;
     const std::string path = SliceText(details_.method);
+    Claim claim = ClaimIn(headers_);
     grpc_call_details_destroy(&details_);
     grpc_metadata_array_destroy(&headers_);
     grpc_call* arrival = std::exchange(arrival_, nullptr);
@@ -138,6 +151,7 @@ class Server::Listener : public std::enable_shared_from_this<Listener> {
     RequestCall();
     if (!ok) return;
     const auto call = Call::Adopt(Call::Side::kServer, arrival, reactor_, calls_);
+    call->origin = {std::move(claim), AddressOfCaller(arrival)};
     call->Begin(Accept(path, call));
   }
 
@@ -173,11 +187,11 @@ class Server::Listener : public std::enable_shared_from_this<Listener> {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(Loop& loop,
                                                       const std::vector<Address>& addresses,
-                                                      Methods methods) {
+                                                      Methods methods, const Tls* tls) {
   std::unique_ptr<Server> server(
       new Server(std::make_shared<Listener>(*loop.reactor_, std::move(methods))));
   for (const Address& address : addresses) {
-    const absl::StatusOr<Address> bound = server->listener_->Listen(address);
+    const absl::StatusOr<Address> bound = server->listener_->Listen(address, tls);
     ENCKE_TRY(Annotate(bound.status(), "cannot listen on ", address.ToString()));
     server->addresses_.push_back(*bound);
   }

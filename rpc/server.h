@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "rpc/address.h"
+#include "rpc/channel_options.h"
 #include "rpc/loop.h"
 #include "rpc/stream.h"
 
@@ -22,9 +23,10 @@ using Methods = std::map<std::string, Acceptor>;
 class Server {
  public:
   // A Unix socket is open to its owner only. An address in use is an error, a stale socket is not.
+  // With `tls`, its TCP ports speak nothing else.
   static absl::StatusOr<std::unique_ptr<Server>> Start(Loop& loop,
                                                        const std::vector<Address>& addresses,
-                                                       Methods methods);
+                                                       Methods methods, const Tls* tls = nullptr);
   // Cancels the calls in progress, without calling their handlers again.
   ~Server();
 

@@ -3,7 +3,6 @@
 #include <grpc/grpc_security.h>
 #include <grpc/support/log.h>
 
-#include <array>
 #include <cstdlib>
 #include <mutex>
 
@@ -15,6 +14,14 @@
 
 namespace encke::rpc {
 namespace {
+
+constexpr char kTokenHeader[] = "authorization";
+constexpr char kAsUserHeader[] = "encke-as";
+constexpr absl::string_view kBearer = "Bearer ";
+
+absl::string_view ViewOf(const grpc_slice& slice) {
+  return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
+}
 
 grpc_arg Setting(const char* name, int value) {
   return {.type = GRPC_ARG_INTEGER, .key = const_cast<char*>(name), .value = {.integer = value}};
@@ -35,7 +42,7 @@ std::string PercentEncoded(absl::string_view text) {
 
 auto SettingsFor(const ChannelOptions& options) {
   const auto silence_ms = static_cast<int>(absl::ToInt64Milliseconds(options.silence()));
-  return std::array{
+  return std::vector{
       Setting(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kMaxMessageBytes),
       // A silent peer is noticed within the sum of these two.
       Setting(GRPC_ARG_KEEPALIVE_TIME_MS, silence_ms / 3),
@@ -83,12 +90,48 @@ grpc_server* CreateServer() {
 
 grpc_channel* CreateChannel(const Address& address, const ChannelOptions& options) {
   auto settings = SettingsFor(options);
+  const Tls* tls = options.tls && address.is_tcp() ? &*options.tls : nullptr;
+  if (tls != nullptr && !tls->server_name.empty()) {
+    settings.push_back({.type = GRPC_ARG_STRING,
+                        .key = const_cast<char*>(GRPC_SSL_TARGET_NAME_OVERRIDE_ARG),
+                        .value = {.string = const_cast<char*>(tls->server_name.c_str())}});
+  }
   const grpc_channel_args arguments{settings.size(), settings.data()};
   grpc_channel_credentials* credentials =
-      options.tls ? CredentialsOf(*options.tls) : grpc_insecure_credentials_create();
+      tls != nullptr ? CredentialsOf(*tls) : grpc_insecure_credentials_create();
   grpc_channel* channel = grpc_channel_create(TargetName(address).c_str(), credentials, &arguments);
   grpc_channel_credentials_release(credentials);
   return channel;
+}
+
+ClaimHeaders::ClaimHeaders(const Claim& claim) {
+  const auto add = [this](const char* name, const std::string& value) {
+    headers_.push_back(
+        {grpc_slice_from_static_string(name), grpc_slice_from_copied_string(value.c_str())});
+  };
+  if (!claim.token.empty()) add(kTokenHeader, absl::StrCat(kBearer, claim.token));
+  if (!claim.as_user.empty()) add(kAsUserHeader, claim.as_user);
+}
+
+ClaimHeaders::~ClaimHeaders() {
+  for (const grpc_metadata& header : headers_) grpc_slice_unref(header.value);
+}
+
+grpc_op ClaimHeaders::SendOperation() {
+  return {.op = GRPC_OP_SEND_INITIAL_METADATA,
+          .data = {.send_initial_metadata = {headers_.size(), headers_.data()}}};
+}
+
+Claim ClaimIn(const grpc_metadata_array& headers) {
+  Claim claim;
+  for (size_t i = 0; i < headers.count; ++i) {
+    const absl::string_view name = ViewOf(headers.metadata[i].key);
+    absl::string_view value = ViewOf(headers.metadata[i].value);
+    if (absl::StartsWithIgnoreCase(value, kBearer)) value.remove_prefix(kBearer.size());
+    if (name == kTokenHeader) claim.token = std::string(value);
+    if (name == kAsUserHeader) claim.as_user = std::string(value);
+  }
+  return claim;
 }
 
 std::string ListeningName(const Address& address) { return PercentEncoded(address.ToString()); }

@@ -4,6 +4,7 @@
 #include <grpc/grpc.h>
 
 #include <string>
+#include <vector>
 
 #include "absl/time/time.h"
 #include "base/units.h"
@@ -21,6 +22,21 @@ void StartGrpc();
 // The caller destroys these.
 grpc_server* CreateServer();
 grpc_channel* CreateChannel(const Address& address, const ChannelOptions& options);
+
+// A claim as gRPC sends it. It must last until the headers have left.
+class ClaimHeaders {
+ public:
+  explicit ClaimHeaders(const Claim& claim);
+  ClaimHeaders(const ClaimHeaders&) = delete;
+  ClaimHeaders& operator=(const ClaimHeaders&) = delete;
+  ~ClaimHeaders();
+
+  grpc_op SendOperation();
+
+ private:
+  std::vector<grpc_metadata> headers_;
+};
+Claim ClaimIn(const grpc_metadata_array& headers);
 
 // The address as gRPC's servers and clients each spell it.
 std::string ListeningName(const Address& address);

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "rpc/identity.h"
 
 namespace encke::rpc {
 
@@ -40,6 +41,12 @@ class Stream {
   // Bytes that wait for the wire. A server stops reading from a peer that lets 16 MiB pile up.
   // Either side ends the call with RESOURCE_EXHAUSTED at 256 MiB.
   virtual size_t backlog_bytes() const = 0;
+
+  // On a server, these are set before a method's handlers are made, and then stay as they are.
+  Origin origin;
+  Identity identity;
+  // What its handlers keep until the backlog has shrunk. For the loop's thread.
+  uint64_t held_back_bytes = 0;
 };
 
 }  // namespace encke::rpc

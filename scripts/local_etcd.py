@@ -67,7 +67,7 @@ class Brokers:
         self._flags = ("--etcd", etcd.urls, "--pool", name, *flags)
         self.addresses = free_addresses(count)
         self.processes: dict[str, Background] = {}
-        pool.flags = ["--insecure"]
+        pool.flags = [] if "--authority" in flags else ["--insecure"]
         pool.environment["ENCKE_BROKER"] = ",".join(self.addresses)
         for address in self.addresses:
             self.start(address)

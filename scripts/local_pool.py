@@ -88,6 +88,7 @@ class Pool:
         # Given to every command.
         self.flags: list[str] = []
         self.environment = {**os.environ, **(environment or {})}
+        self.environment.pop("ENCKE_TOKEN", None)
         self.environment["ENCKE_BROKER"] = f"unix:{self.folder}/broker.sock"
         for name in ("TMPDIR", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "XDG_STATE_HOME"):
             self.environment[name] = str(self.folder)

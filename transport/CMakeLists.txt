@@ -4,7 +4,7 @@ encke_library(transport
   SOURCES checksum.cc disk_store.cc memory_store.cc pool.cc shelf.cc vault.cc
           caller.cc dialer.cc receiver.cc responder.cc sender.cc session.cc
           courier.cc paths.cc peer.cc poller.cc server.cc visit.cc
-          shared_memory_rail.cc sockets.cc stream_link.cc tcp_rail.cc
+          shared_memory_rail.cc sockets.cc stream_link.cc tcp_rail.cc tls.cc
           queue_pair.cc rdma_device.cc rdma_link.cc rdma_rail.cc rdma_route.cc registration.cc
-  USES encke_base encke_proto
-  PRIVATE_USES encke_rpc PkgConfig::rdma)
+  USES encke_base encke_proto encke_trust
+  PRIVATE_USES encke_rpc PkgConfig::openssl PkgConfig::rdma)

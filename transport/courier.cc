@@ -36,6 +36,7 @@ absl::Status Courier::Visit(const v1::Endpoint& node,
   {
     const std::stop_callback on_stop(stop_.get_token(), [&] { peer->Interrupt(); });
     if (interrupted()) return absl::CancelledError("the transfer was interrupted");
+    peer->UseGrants(node);
     peer->OnProgress(on_progress_);
     status = use(*peer);
     peer->OnProgress(nullptr);

@@ -63,10 +63,14 @@ absl::Status AlreadyStored() { return absl::AlreadyExistsError("the store has it
 class DiskStore::Writing : public Incoming {
  public:
   Writing(DiskStore& store, std::string buffer, PendingFile file, uint64_t size_bytes)
-      : store_(store),
-        buffer_(std::move(buffer)),
-        file_(std::move(file)),
-        size_bytes_(size_bytes) {}
+      : store_(store), buffer_(std::move(buffer)), file_(std::move(file)), size_bytes_(size_bytes) {
+    const std::lock_guard lock(store_.mutex_);
+    store_.Tally(buffer_, static_cast<int64_t>(size_bytes_));
+  }
+  ~Writing() override {
+    const std::lock_guard lock(store_.mutex_);
+    if (!committed_) store_.Tally(buffer_, -static_cast<int64_t>(size_bytes_));
+  }
 
   Contents contents() const override { return {file_.fd(), size_bytes_}; }
 
@@ -82,7 +86,8 @@ class DiskStore::Writing : public Incoming {
     absl::Status status = file_.CommitDurably();
     lock.lock();
     store_.changing_.erase(buffer_);
-    if (status.ok()) store_.stored_[buffer_] = stored;
+    committed_ = status.ok();
+    if (committed_) store_.stored_[buffer_] = stored;
     return status;
   }
 
@@ -91,6 +96,7 @@ class DiskStore::Writing : public Incoming {
   const std::string buffer_;
   PendingFile file_;
   const uint64_t size_bytes_;
+  bool committed_ = false;
 };
 
 absl::StatusOr<std::unique_ptr<DiskStore>> DiskStore::Open(const fs::path& folder) {
@@ -103,6 +109,7 @@ absl::StatusOr<std::unique_ptr<DiskStore>> DiskStore::Open(const fs::path& folde
     if (path.extension() != kExtension) continue;
     if (const absl::StatusOr<Stored> stored = ReadTrailer(path); stored.ok()) {
       store->stored_[path.stem()] = *stored;
+      store->Tally(path.stem(), static_cast<int64_t>(stored->size_bytes));
     } else {
       Log("ignoring ", path.string(), ": ", stored.status().message());
     }
@@ -132,12 +139,25 @@ std::vector<std::string> DiskStore::List() const {
 
 void DiskStore::Remove(const std::string& buffer) {
   std::unique_lock lock(mutex_);
-  if (stored_.erase(buffer) == 0) return;
+  const auto removed = stored_.extract(buffer);
+  if (removed.empty()) return;
+  Tally(buffer, -static_cast<int64_t>(removed.mapped().size_bytes));
   changing_.insert(buffer);
   lock.unlock();
   if (unlink(PathOf(buffer).c_str()) != 0) Log(SystemError("cannot remove ", buffer).message());
   lock.lock();
   changing_.erase(buffer);
+}
+
+void DiskStore::Tally(const std::string& buffer, int64_t bytes) {
+  const std::string prefix = buffer.substr(0, buffer.find('-') + 1);
+  if ((bytes_by_prefix_[prefix] += bytes) == 0) bytes_by_prefix_.erase(prefix);
+}
+
+uint64_t DiskStore::BytesUnder(const std::string& prefix) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = bytes_by_prefix_.find(prefix);
+  return found == bytes_by_prefix_.end() ? 0 : found->second;
 }
 
 bool DiskStore::IsNearlyFull() const {

@@ -30,6 +30,8 @@ class DiskStore : public Store {
   std::optional<Stored> Find(const std::string& buffer) const;
   std::vector<std::string> List() const;
   void Remove(const std::string& buffer);
+  // Of the buffers, whole or on their way in, whose names are this up to their first dash.
+  uint64_t BytesUnder(const std::string& prefix) const;
   // Whether the disk has room for little more.
   bool IsNearlyFull() const;
 
@@ -43,6 +45,8 @@ class DiskStore : public Store {
 
   explicit DiskStore(std::filesystem::path folder) : folder_(std::move(folder)) {}
   std::filesystem::path PathOf(const std::string& buffer) const;
+  // Needs the mutex held.
+  void Tally(const std::string& buffer, int64_t bytes);
 
   const std::filesystem::path folder_;
   // Never held while the disk works.
@@ -50,6 +54,7 @@ class DiskStore : public Store {
   std::map<std::string, Stored> stored_;
   // Names whose file is being committed or removed.
   std::set<std::string> changing_;
+  std::map<std::string, uint64_t> bytes_by_prefix_;
 };
 
 }  // namespace encke::transport

@@ -30,7 +30,7 @@ std::optional<SocketAddress> SourceFor(const SocketAddress& to, size_t turn,
 
 void AddPaths(Transport transport, const google::protobuf::RepeatedPtrField<std::string>& addresses,
               const std::string& default_host, const std::vector<Interface>& interfaces,
-              std::vector<Path>& paths) {
+              const TlsContextPtr& tls, std::vector<Path>& paths) {
   const auto dial = transport == v1::Traffic::RDMA ? DialRdma : DialTcp;
   std::vector<Path> added;
   for (const std::string& address : addresses) {
@@ -41,14 +41,17 @@ void AddPaths(Transport transport, const google::protobuf::RepeatedPtrField<std:
     }
     for (const SocketAddress& to : *resolved) {
       const std::optional<SocketAddress> from = SourceFor(to, added.size(), interfaces);
-      added.push_back({transport, to.host(), [=] { return dial(to, from); }});
+      added.push_back({transport, to.host(), [=] { return dial(to, from, tls); }});
     }
   }
   added.resize(std::min(added.size(), kMaxPaths / 2));
   paths.insert(paths.end(), added.begin(), added.end());
 }
 
-absl::Status CheckRdma(const v1::Endpoint& endpoint) {
+absl::Status CheckRdma(const v1::Endpoint& endpoint, const PeerOptions& options) {
+  if (options.no_rdma) {
+    return absl::FailedPreconditionError("RDMA is required, and --no-rdma forbids it here");
+  }
   if (!HostHasRdma()) {
     return absl::FailedPreconditionError(
         "RDMA is required, and this host has no RDMA device; add one (see `rdma link`), or allow "
@@ -57,7 +60,7 @@ absl::Status CheckRdma(const v1::Endpoint& endpoint) {
   if (!endpoint.rdma_addresses().empty()) return absl::OkStatus();
   return absl::FailedPreconditionError(
       "RDMA is required, and none of the node's addresses is on an RDMA device; give it one with "
-      "--data-listen, or allow other rails");
+      "--data-listen and no --no-rdma, or allow other rails");
 }
 
 }  // namespace
@@ -69,17 +72,22 @@ Path SharedMemoryPath(const v1::Endpoint& endpoint) {
 
 absl::StatusOr<std::vector<Path>> NetworkPaths(const v1::Endpoint& endpoint,
                                                const PeerOptions& options) {
-  const absl::Status rdma = CheckRdma(endpoint);
+  const absl::Status rdma = CheckRdma(endpoint, options);
   if (options.rdma_only) ENCKE_TRY(rdma);
   if (endpoint.addresses().empty()) {
     return absl::UnavailableError("cannot reach the node (it has no TCP address)");
   }
   const std::vector<Interface> interfaces = InterfacesOf(options.local_ips);
+  TlsContextPtr tls;
+  if (!endpoint.certificate_hash().empty()) {
+    ENCKE_ASSIGN(tls, TlsContext::ForCaller(endpoint.certificate_hash()));
+  }
   std::vector<Path> paths;
   if (rdma.ok() && !options.tcp_only) {
-    AddPaths(v1::Traffic::RDMA, endpoint.rdma_addresses(), options.default_host, interfaces, paths);
+    AddPaths(v1::Traffic::RDMA, endpoint.rdma_addresses(), options.default_host, interfaces, tls,
+             paths);
   }
-  AddPaths(v1::Traffic::TCP, endpoint.addresses(), options.default_host, interfaces, paths);
+  AddPaths(v1::Traffic::TCP, endpoint.addresses(), options.default_host, interfaces, tls, paths);
   return paths;
 }
 

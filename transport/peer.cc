@@ -10,6 +10,7 @@
 #include "transport/caller.h"
 #include "transport/paths.h"
 #include "transport/poller.h"
+#include "trust/grants.h"
 
 namespace encke::transport {
 namespace {
@@ -35,10 +36,10 @@ class Peer::Driver {
                 {.patience = options.patience, .log = [](const auto& line) { LogLine(line); }}) {}
   ~Driver() { caller_.Leave(Now()); }
 
-  static absl::StatusOr<Peer> Connect(std::vector<Path> paths, const std::string& node,
+  static absl::StatusOr<Peer> Connect(std::vector<Path> paths, const v1::Endpoint& node,
                                       const PeerOptions& options, const std::stop_token& stop) {
     Frame::Hello hello;
-    hello.set_node(node);
+    hello.set_node(node.node());
     hello.set_session(RandomId());
     ENCKE_ASSIGN(Bell bell, Bell::Create());
     auto driver =
@@ -47,6 +48,7 @@ class Peer::Driver {
       const std::stop_callback on_stop(stop, [&] { driver->Interrupt(); });
       ENCKE_TRY(driver->Run({}).status());
     }
+    driver->UseGrants(node);
     return Peer(std::move(driver));
   }
 
@@ -54,6 +56,9 @@ class Peer::Driver {
   absl::StatusOr<std::string> Do(const char* action, Call call) {
     const std::string buffer = call.request.buffer();
     const absl::Status named = CheckName("the name", buffer);
+    if (auto grant = trust::GrantFor(node_, call.request)) {
+      *call.request.mutable_grant() = *std::move(grant);
+    }
     absl::StatusOr<std::string> result = named.ok() ? Run(std::move(call)) : named;
     if (result.ok()) return result;
     if (interrupted_) return absl::CancelledError("the transfer was interrupted");
@@ -66,6 +71,7 @@ class Peer::Driver {
   }
 
   void OnProgress(std::function<void(uint64_t)> callback) { on_progress_ = std::move(callback); }
+  void UseGrants(const v1::Endpoint& node) { node_ = node; }
   Caller& caller() { return caller_; }
 
  private:
@@ -90,6 +96,7 @@ class Peer::Driver {
   }
 
   const bool rdma_only_;
+  v1::Endpoint node_;
   std::atomic<bool> interrupted_ = false;
   // Once rung, it is never answered.
   Bell bell_;
@@ -105,7 +112,7 @@ absl::StatusOr<Peer> Peer::Connect(const v1::Endpoint& endpoint, const PeerOptio
   }
   if (!options.tcp_only && !options.rdma_only && !endpoint.local_socket().empty()) {
     absl::StatusOr<Peer> near =
-        Driver::Connect({SharedMemoryPath(endpoint)}, endpoint.node(), options, stop);
+        Driver::Connect({SharedMemoryPath(endpoint)}, endpoint, options, stop);
     if (near.ok() || stop.stop_requested()) return near;
     if (endpoint.addresses().empty()) {
       return absl::UnavailableError(
@@ -113,7 +120,7 @@ absl::StatusOr<Peer> Peer::Connect(const v1::Endpoint& endpoint, const PeerOptio
     }
   }
   ENCKE_ASSIGN(std::vector<Path> paths, NetworkPaths(endpoint, options));
-  return Driver::Connect(std::move(paths), endpoint.node(), options, stop);
+  return Driver::Connect(std::move(paths), endpoint, options, stop);
 }
 
 Peer::Peer(std::unique_ptr<Driver> driver) : driver_(std::move(driver)) {}
@@ -158,6 +165,8 @@ absl::Status Peer::Release(const std::string& buffer) {
   return driver_->Do("release", {.request = RequestFor(Frame::Request::RELEASE, buffer, 0)})
       .status();
 }
+
+void Peer::UseGrants(const v1::Endpoint& endpoint) { driver_->UseGrants(endpoint); }
 
 v1::Traffic Peer::TakeTraffic() { return driver_->caller().TakeTraffic(); }
 

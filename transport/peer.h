@@ -25,6 +25,7 @@ struct PeerOptions {
   bool tcp_only = false;
   // Use neither shared memory nor TCP. Where RDMA cannot be had, FAILED_PRECONDITION says why.
   bool rdma_only = false;
+  bool no_rdma = false;
   // This node's own data addresses, if it has any.
   std::vector<std::string> local_ips;
   // How long one chunk or one answer may take.
@@ -43,6 +44,9 @@ class Peer {
   Peer(Peer&&) noexcept;
   Peer& operator=(Peer&&) noexcept;
   ~Peer();
+
+  // Later calls show the grants of this endpoint, which is of the same node.
+  void UseGrants(const v1::Endpoint& endpoint);
 
   // Returns once the node has verified every byte and, if it stores on disk, synced them.
   // The result is the buffer's checksum.

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "transport/link.h"
 #include "transport/sockets.h"
+#include "transport/tls.h"
 
 namespace encke::transport {
 
@@ -33,14 +34,20 @@ using LinkMaker = std::function<std::unique_ptr<Link>(Fd socket, const SocketAdd
 absl::StatusOr<std::unique_ptr<Listener>> ListenOnTcpPort(const SocketAddress& at,
                                                           LinkMaker make_link);
 
+// On a socket that is connected already.
+std::unique_ptr<Link> TcpLinkOn(Fd socket, std::string address, const TlsContextPtr& tls);
 // Listeners take a free port. Without `from`, the routing table chooses the local address.
-absl::StatusOr<std::unique_ptr<Listener>> ListenForTcp(const SocketAddress& at);
+absl::StatusOr<std::unique_ptr<Listener>> ListenForTcp(const SocketAddress& at,
+                                                       const TlsContextPtr& tls);
 absl::StatusOr<std::unique_ptr<Link>> DialTcp(const SocketAddress& to,
-                                              const std::optional<SocketAddress>& from);
+                                              const std::optional<SocketAddress>& from,
+                                              const TlsContextPtr& tls);
 
 // The listener is null if `at` is on no RDMA device.
-absl::StatusOr<std::unique_ptr<Listener>> ListenForRdma(const SocketAddress& at);
+absl::StatusOr<std::unique_ptr<Listener>> ListenForRdma(const SocketAddress& at,
+                                                        const TlsContextPtr& tls);
 absl::StatusOr<std::unique_ptr<Link>> DialRdma(const SocketAddress& to,
-                                               const std::optional<SocketAddress>& from);
+                                               const std::optional<SocketAddress>& from,
+                                               const TlsContextPtr& tls);
 
 }  // namespace encke::transport

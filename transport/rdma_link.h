@@ -34,8 +34,8 @@ class RdmaLink : public StreamLink {
   std::span<char> Room(const Frame::Chunk& chunk) override;
 
  protected:
-  RdmaLink(Fd socket, bool connecting, const SocketAddress& other)
-      : StreamLink(std::move(socket), connecting), other_(other) {}
+  RdmaLink(Fd socket, bool connecting, const SocketAddress& other, const TlsContextPtr& tls)
+      : StreamLink(std::move(socket), connecting, tls), other_(other) {}
 
   // Takes the link's setup as far as it can go without waiting.
   virtual absl::Status SetUp() = 0;

@@ -16,8 +16,8 @@ constexpr uint64_t kProbeBytes = 16 * kKiB;
 
 class RdmaCallerLink final : public RdmaLink {
  public:
-  RdmaCallerLink(Fd socket, const SocketAddress& node)
-      : RdmaLink(std::move(socket), /*connecting=*/true, node) {}
+  RdmaCallerLink(Fd socket, const SocketAddress& node, const TlsContextPtr& tls)
+      : RdmaLink(std::move(socket), /*connecting=*/true, node, tls) {}
 
   absl::Status SendChunk(Frame frame, std::span<const char> bytes) override {
     const Reachable from = Expose(frame.chunk(), bytes, /*access=*/0);
@@ -70,8 +70,9 @@ class RdmaCallerLink final : public RdmaLink {
 class RdmaNodeLink final : public RdmaLink {
  public:
   // All of a listener's links share `last_refusal`, and are set up on its thread.
-  RdmaNodeLink(Fd socket, const SocketAddress& caller, std::shared_ptr<absl::Status> last_refusal)
-      : RdmaLink(std::move(socket), /*connecting=*/false, caller),
+  RdmaNodeLink(Fd socket, const SocketAddress& caller, const TlsContextPtr& tls,
+               std::shared_ptr<absl::Status> last_refusal)
+      : RdmaLink(std::move(socket), /*connecting=*/false, caller, tls),
         last_refusal_(std::move(last_refusal)) {}
 
   absl::Status SendChunk(Frame frame, std::span<const char> bytes) override {
@@ -124,20 +125,22 @@ class RdmaNodeLink final : public RdmaLink {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Listener>> ListenForRdma(const SocketAddress& at) {
+absl::StatusOr<std::unique_ptr<Listener>> ListenForRdma(const SocketAddress& at,
+                                                        const TlsContextPtr& tls) {
   ENCKE_ASSIGN(const bool capable, MayBeOnRdmaDevice(at));
   if (!capable) return nullptr;
-  return ListenOnTcpPort(
-      at, [last_refusal = std::make_shared<absl::Status>()](Fd socket, const SocketAddress& from) {
-        return std::make_unique<RdmaNodeLink>(std::move(socket), from, last_refusal);
-      });
+  return ListenOnTcpPort(at, [tls, last_refusal = std::make_shared<absl::Status>()](
+                                 Fd socket, const SocketAddress& from) {
+    return std::make_unique<RdmaNodeLink>(std::move(socket), from, tls, last_refusal);
+  });
 }
 
 absl::StatusOr<std::unique_ptr<Link>> DialRdma(const SocketAddress& to,
-                                               const std::optional<SocketAddress>& from) {
+                                               const std::optional<SocketAddress>& from,
+                                               const TlsContextPtr& tls) {
   absl::StatusOr<Fd> socket = ConnectTcp(to, from);
   if (!socket.ok()) return WithUnusablePorts(socket.status());
-  return std::make_unique<RdmaCallerLink>(*std::move(socket), to);
+  return std::make_unique<RdmaCallerLink>(*std::move(socket), to, tls);
 }
 
 }  // namespace encke::transport

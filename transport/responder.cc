@@ -98,6 +98,7 @@ void Responder::Lost(size_t /*path*/, const absl::Status& why, absl::Time now) {
 
 absl::Status Responder::Begin(uint64_t transfer, const Frame::Request& request, absl::Time now) {
   ENCKE_TRY(CheckName("the buffer", request.buffer()));
+  if (doorman_) ENCKE_TRY(doorman_(request));
   buffer_ = request.buffer();
   switch (request.verb()) {
     case Frame::Request::PUT:

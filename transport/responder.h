@@ -13,8 +13,13 @@ namespace encke::transport {
 
 class Responder final : private Session::Owner {
  public:
-  Responder(Store& store, const SessionSettings& settings, absl::Time now)
-      : store_(store), settings_(settings), last_progress_(now), session_(*this, settings) {}
+  Responder(Store& store, const SessionSettings& settings, absl::Time now,
+            Doorman doorman = nullptr)
+      : store_(store),
+        doorman_(std::move(doorman)),
+        settings_(settings),
+        last_progress_(now),
+        session_(*this, settings) {}
 
   // Welcomes a link whose hello has been checked.
   void Join(const Frame::Hello& hello, std::unique_ptr<Link> link, absl::Time now);
@@ -41,6 +46,7 @@ class Responder final : private Session::Owner {
   absl::Time Deadline() const;
 
   Store& store_;
+  const Doorman doorman_;
   const SessionSettings settings_;
   absl::Time last_progress_;
   // The store has worked since the clock was last read, for who knows how long.

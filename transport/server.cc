@@ -16,6 +16,7 @@
 #include "transport/rails.h"
 #include "transport/rdma_device.h"
 #include "transport/visit.h"
+#include "trust/grants.h"
 
 namespace encke::transport {
 namespace {
@@ -27,8 +28,9 @@ constexpr absl::Duration kRestAfterFailure = absl::Seconds(1);
 // A caller's links all come at once, however few sessions are allowed.
 constexpr size_t kMaxStrangers = 512;
 
-void AddRdmaRail(const SocketAddress& at, v1::Endpoint& endpoint, Listeners& listeners) {
-  absl::StatusOr<std::unique_ptr<Listener>> listener = ListenForRdma(at);
+void AddRdmaRail(const SocketAddress& at, const TlsContextPtr& tls, v1::Endpoint& endpoint,
+                 Listeners& listeners) {
+  absl::StatusOr<std::unique_ptr<Listener>> listener = ListenForRdma(at, tls);
   if (!listener.ok()) {
     Log("serving buffers at ", at.host(), " without RDMA: ", listener.status().message());
   } else if (*listener != nullptr) {
@@ -37,16 +39,17 @@ void AddRdmaRail(const SocketAddress& at, v1::Endpoint& endpoint, Listeners& lis
   }
 }
 
-absl::Status AddRails(const std::string& ip, v1::Endpoint& endpoint, Listeners& listeners) {
+absl::Status AddRails(const std::string& ip, bool rdma, const TlsContextPtr& tls,
+                      v1::Endpoint& endpoint, Listeners& listeners) {
   ENCKE_ASSIGN(const std::vector<SocketAddress> addresses, Resolve(ip, 0));
   absl::Status failure;
   for (const SocketAddress& at : addresses) {
-    absl::StatusOr<std::unique_ptr<Listener>> listener = ListenForTcp(at);
+    absl::StatusOr<std::unique_ptr<Listener>> listener = ListenForTcp(at, tls);
     failure = listener.status();
     if (!listener.ok()) continue;
     endpoint.add_addresses((*listener)->address());
     listeners.push_back(*std::move(listener));
-    if (HostHasRdma()) AddRdmaRail(at, endpoint, listeners);
+    if (rdma) AddRdmaRail(at, tls, endpoint, listeners);
     break;
   }
   return failure;
@@ -57,11 +60,11 @@ absl::Status AddRails(const std::string& ip, v1::Endpoint& endpoint, Listeners& 
 // Accepts links, and hands each to its caller's visit once it has said hello.
 class Server::Reception {
  public:
-  Reception(Store& store, std::string node, const ServerLimits& limits, Listeners listeners,
+  Reception(Store& store, std::string node, const ServerOptions& options, Listeners listeners,
             Bell wake)
       : store_(store),
         node_(std::move(node)),
-        limits_(limits),
+        options_(options),
         listeners_(std::move(listeners)),
         wake_(std::move(wake)),
         thread_([this](const std::stop_token& stop) { Run(stop); }) {}
@@ -107,7 +110,7 @@ class Server::Reception {
       rest_until_ = After(kRestAfterFailure);
     } else if (*link != nullptr) {
       if (strangers_.size() == kMaxStrangers) strangers_.pop_front();
-      strangers_.push_back({*std::move(link), After(limits_.patience)});
+      strangers_.push_back({*std::move(link), After(options_.patience)});
     }
   }
 
@@ -136,14 +139,15 @@ class Server::Reception {
     if (found != visits_.end() && found->second.Admit(hello, link)) return absl::OkStatus();
     ENCKE_TRY(MakeRoom());
     ENCKE_ASSIGN(Bell bell, Bell::Create());
-    visits_.try_emplace(hello.session(), store_, limits_.patience, std::move(bell), wake_)
+    visits_
+        .try_emplace(hello.session(), store_, doorman_, options_.patience, std::move(bell), wake_)
         .first->second.Admit(hello, link);
     return absl::OkStatus();
   }
 
   absl::Status MakeRoom() {
     SeeOff();
-    if (visits_.size() < limits_.max_connections) return absl::OkStatus();
+    if (visits_.size() < options_.max_connections) return absl::OkStatus();
     const auto idlest = std::ranges::min_element(visits_, {}, [](const auto& entry) {
       return entry.second.idle_since().value_or(absl::InfiniteFuture());
     });
@@ -151,7 +155,7 @@ class Server::Reception {
       visits_.erase(idlest);
       return absl::OkStatus();
     }
-    return absl::UnavailableError(absl::StrCat("the node is busy with ", limits_.max_connections,
+    return absl::UnavailableError(absl::StrCat("the node is busy with ", options_.max_connections,
                                                " transfers; try again later"));
   }
 
@@ -161,7 +165,11 @@ class Server::Reception {
 
   Store& store_;
   const std::string node_;
-  const ServerLimits limits_;
+  const ServerOptions options_;
+  const Doorman doorman_ = [this](const Frame::Request& request) {
+    if (!options_.secret.empty()) ENCKE_TRY(trust::CheckGrant(request, options_.secret));
+    return options_.doorman ? options_.doorman(request) : absl::OkStatus();
+  };
   Listeners listeners_;
   Bell wake_;
   absl::Time rest_until_ = absl::InfinitePast();
@@ -174,7 +182,7 @@ class Server::Reception {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(Store& store,
                                                       const std::vector<std::string>& ips,
-                                                      const ServerLimits& limits) {
+                                                      const ServerOptions& options) {
   v1::Endpoint endpoint;
   endpoint.set_node(RandomId());
   static const std::string process = RandomId();
@@ -186,16 +194,23 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Store& store,
   ENCKE_TRY(Annotate(local.status(), "cannot serve buffers on a local socket"));
   Listeners listeners;
   listeners.push_back(*std::move(local));
+  TlsContextPtr tls;
+  if (!options.secret.empty()) {
+    ENCKE_ASSIGN(tls, TlsContext::ForNode());
+    endpoint.set_certificate_hash(tls->certificate_hash());
+    endpoint.set_secret(options.secret);
+  }
+  const bool rdma = !ips.empty() && !options.no_rdma && HostHasRdma();
   for (const std::string& ip : ips) {
-    ENCKE_TRY(Annotate(AddRails(ip, endpoint, listeners), "cannot serve buffers at '",
+    ENCKE_TRY(Annotate(AddRails(ip, rdma, tls, endpoint, listeners), "cannot serve buffers at '",
                        Printable(ip), "'"));
   }
-  if (!ips.empty() && HostHasRdma()) {
+  if (rdma) {
     for (const std::string& fault : UnusableRdmaPorts()) Log("skipping an RDMA device: ", fault);
   }
   ENCKE_ASSIGN(Bell wake, Bell::Create());
-  auto reception = std::make_unique<Reception>(store, endpoint.node(), limits, std::move(listeners),
-                                               std::move(wake));
+  auto reception = std::make_unique<Reception>(store, endpoint.node(), options,
+                                               std::move(listeners), std::move(wake));
   return std::unique_ptr<Server>(new Server(std::move(endpoint), std::move(reception)));
 }
 

@@ -12,12 +12,17 @@
 
 namespace encke::transport {
 
-struct ServerLimits {
+struct ServerOptions {
   // Of Peers, however many rails each uses. Beyond this, a new one takes the place of the longest
   // idle one, or else is refused.
   size_t max_connections = 256;
   // How long one chunk or one request may take to come.
   absl::Duration patience = absl::Seconds(30);
+  // If set, TCP is encrypted, and each request needs a grant with the seal of this secret.
+  std::string secret;
+  // If set, it may refuse a request whose grant is good.
+  Doorman doorman;
+  bool no_rdma = false;
 };
 
 // Serves a store's buffers to Peers, on threads of its own.
@@ -27,10 +32,11 @@ class Server {
   // is on such a device. For a wildcard address the endpoint's host is empty. `store` outlives it.
   static absl::StatusOr<std::unique_ptr<Server>> Start(Store& store,
                                                        const std::vector<std::string>& ips,
-                                                       const ServerLimits& limits = {});
+                                                       const ServerOptions& options = {});
   // Ends transfers in progress.
   ~Server();
 
+  // With the secret.
   const v1::Endpoint& endpoint() const { return endpoint_; }
 
  private:

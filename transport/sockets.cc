@@ -90,7 +90,7 @@ absl::StatusOr<std::vector<SocketAddress>> Resolve(const std::string& address,
   const std::string full =
       absl::StartsWith(address, ":") ? absl::StrCat("[", default_host, "]", address) : address;
   if (full.empty()) return Invalid("the address is empty");
-  ENCKE_ASSIGN(const auto parsed, rpc::ParseAddresses(full, /*insecure=*/true));
+  ENCKE_ASSIGN(const auto parsed, rpc::ParseAddresses(full, /*tcp_allowed=*/true));
   return Resolve(parsed.front().host, parsed.front().port);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -43,6 +44,9 @@ class Outgoing {
   // Empty if the store recorded none.
   virtual std::string checksum() const = 0;
 };
+
+// Sees each request before the store does, from many threads at once. An error refuses it.
+using Doorman = std::function<absl::Status(const v1::DataFrame::Request&)>;
 
 // Called from many threads at once. A store outlives what it returns.
 class Store {

@@ -2,23 +2,25 @@
 // then the message. Private to this folder.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
 #include "base/fd.h"
 #include "transport/link.h"
+#include "transport/tls.h"
 
 namespace encke::transport {
 
 class StreamLink : public Link {
  public:
   void Watch(Poller& poller) override;
-  bool ready() const override { return !connecting_ && !backlogged() && health().ok(); }
+  bool ready() const override { return open() && !backlogged() && health().ok(); }
   void Send(const Frame& frame) override { SendWith(frame, {}, -1); }
 
  protected:
   // `connecting` if a connect is in progress.
-  StreamLink(Fd socket, bool connecting) : socket_(std::move(socket)), connecting_(connecting) {}
+  StreamLink(Fd socket, bool connecting, TlsContextPtr tls = nullptr);
 
   int socket() const { return socket_.get(); }
   // `payload` follows the frame, and must last until the link is ready or has copied it.
@@ -37,10 +39,15 @@ class StreamLink : public Link {
 
  private:
   bool backlogged() const { return !unsent_.empty() || !payload_.empty(); }
+  bool open() const { return !connecting_ && (!tls_ || tls_->established()); }
   void Write();
+  // Each gives how many bytes moved, which is 0 if the socket is not ready.
+  absl::StatusOr<size_t> WriteSome();
+  absl::StatusOr<size_t> ReadSome(std::span<char> into);
 
   const Fd socket_;
   bool connecting_;
+  std::optional<TlsStream> tls_;
   bool readable_ = false;
   bool writable_ = false;
   // Frames that have arrived are read before this counts.

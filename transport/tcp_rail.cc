@@ -15,8 +15,8 @@ namespace {
 
 class TcpLink final : public StreamLink {
  public:
-  TcpLink(Fd socket, bool connecting, std::string address)
-      : StreamLink(std::move(socket), connecting), address_(std::move(address)) {}
+  TcpLink(Fd socket, bool connecting, std::string address, const TlsContextPtr& tls)
+      : StreamLink(std::move(socket), connecting, tls), address_(std::move(address)) {}
 
   Transport transport() const override { return v1::Traffic::TCP; }
   std::string address() const override { return address_; }
@@ -128,16 +128,23 @@ absl::StatusOr<std::unique_ptr<Listener>> ListenOnTcpPort(const SocketAddress& a
                                        std::move(make_link));
 }
 
-absl::StatusOr<std::unique_ptr<Listener>> ListenForTcp(const SocketAddress& at) {
-  return ListenOnTcpPort(at, [](Fd socket, const SocketAddress& from) {
-    return std::make_unique<TcpLink>(std::move(socket), /*connecting=*/false, from.host());
+std::unique_ptr<Link> TcpLinkOn(Fd socket, std::string address, const TlsContextPtr& tls) {
+  return std::make_unique<TcpLink>(std::move(socket), /*connecting=*/false, std::move(address),
+                                   tls);
+}
+
+absl::StatusOr<std::unique_ptr<Listener>> ListenForTcp(const SocketAddress& at,
+                                                       const TlsContextPtr& tls) {
+  return ListenOnTcpPort(at, [tls](Fd socket, const SocketAddress& from) {
+    return TcpLinkOn(std::move(socket), from.host(), tls);
   });
 }
 
 absl::StatusOr<std::unique_ptr<Link>> DialTcp(const SocketAddress& to,
-                                              const std::optional<SocketAddress>& from) {
+                                              const std::optional<SocketAddress>& from,
+                                              const TlsContextPtr& tls) {
   ENCKE_ASSIGN(Fd socket, ConnectTcp(to, from));
-  return std::make_unique<TcpLink>(std::move(socket), /*connecting=*/true, to.host());
+  return std::make_unique<TcpLink>(std::move(socket), /*connecting=*/true, to.host(), tls);
 }
 
 }  // namespace encke::transport

@@ -6,10 +6,11 @@
 
 namespace encke::transport {
 
-Visit::Visit(Store& store, absl::Duration patience, Bell wake, const Bell& ended)
+Visit::Visit(Store& store, const Doorman& doorman, absl::Duration patience, Bell wake,
+             const Bell& ended)
     : wake_(std::move(wake)),
       ended_(ended),
-      thread_([this, &store, patience] { Attend(store, patience); }) {}
+      thread_([this, &store, doorman, patience] { Attend(store, doorman, patience); }) {}
 
 Visit::~Visit() {
   const std::lock_guard lock(mutex_);
@@ -43,9 +44,9 @@ bool Visit::over() const {
   return over_;
 }
 
-void Visit::Attend(Store& store, absl::Duration patience) {
+void Visit::Attend(Store& store, const Doorman& doorman, absl::Duration patience) {
   Responder responder(store, {.patience = patience, .log = [](const auto& line) { LogLine(line); }},
-                      Now());
+                      Now(), doorman);
   Poller poller;
   std::unique_lock lock(mutex_);
   while (!over_) {

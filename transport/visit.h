@@ -19,7 +19,8 @@ namespace encke::transport {
 class Visit {
  public:
   // Rings `ended` once it is over. That and `store` outlive it.
-  Visit(Store& store, absl::Duration patience, Bell wake, const Bell& ended);
+  Visit(Store& store, const Doorman& doorman, absl::Duration patience, Bell wake,
+        const Bell& ended);
   ~Visit();
 
   // Takes the link, unless the visit is over.
@@ -36,7 +37,7 @@ class Visit {
     std::unique_ptr<Link> link;
   };
 
-  void Attend(Store& store, absl::Duration patience);
+  void Attend(Store& store, const Doorman& doorman, absl::Duration patience);
 
   mutable std::mutex mutex_;
   // By path.

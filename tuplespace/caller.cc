@@ -90,9 +90,9 @@ void Caller::SendExisting(uint64_t tag, Notice notice) {
 
 void Caller::Enqueue(Queued queued) {
   if (!congested()) on_congested_(shared_from_this());
-  queue_bytes_ += queued.bytes;
+  stream_->held_back_bytes += queued.bytes;
   queue_.push_back(std::move(queued));
-  if (queue_bytes_ > max_queue_bytes_) {
+  if (stream_->held_back_bytes > max_queue_bytes_) {
     Finish(absl::ResourceExhaustedError(absl::StrCat("the client has fallen ",
                                                      FormatBytes(max_queue_bytes_),
                                                      " behind; read faster, or ask for less")));
@@ -103,7 +103,7 @@ void Caller::Drain() {
   while (congested() && CanWrite()) {
     const Queued next = std::move(queue_.front());
     queue_.pop_front();
-    queue_bytes_ -= next.bytes;
+    stream_->held_back_bytes -= next.bytes;
     Write(next.tag, next.event);
   }
   FinishIfDone();
@@ -154,6 +154,7 @@ void Caller::FinishIfDone() {
 void Caller::Finish(const absl::Status& status) {
   if (std::exchange(over_, true)) return;
   queue_.clear();
+  stream_->held_back_bytes = 0;
   stream_->Finish(status);
 }
 

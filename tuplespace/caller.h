@@ -43,6 +43,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
          OnCongested on_congested);
 
   Method method() const { return method_; }
+  const rpc::Identity& identity() const { return stream_->identity; }
   bool in_session() const { return method_ == Method::kSession; }
   bool congested() const { return !queue_.empty(); }
   // Nothing more reaches the client.
@@ -80,7 +81,6 @@ class Caller : public std::enable_shared_from_this<Caller> {
   const uint64_t max_queue_bytes_;
   const OnCongested on_congested_;
   std::deque<Queued> queue_;
-  uint64_t queue_bytes_ = 0;
   uint64_t open_requests_ = 0;
   bool finishing_ = false;
   bool over_ = false;

@@ -167,30 +167,37 @@ Index::Index() = default;
 Index::~Index() = default;
 
 void Index::Insert(const v1::Tuple& tuple) {
-  std::unique_ptr<Shelf>& shelf = shelves_[tuple.type()];
+  std::unique_ptr<Shelf>& shelf = owners_[tuple.owner()][tuple.type()];
   if (!shelf) shelf = std::make_unique<Shelf>();
   shelf->Insert(tuple);
 }
 
 void Index::Erase(const v1::Tuple& tuple) {
-  const auto shelf = shelves_.find(tuple.type());
+  Shelves& shelves = owners_.at(tuple.owner());
+  const auto shelf = shelves.find(tuple.type());
   shelf->second->Erase(tuple);
-  if (shelf->second->empty() && shelves_.size() > kKeptWhenEmpty) shelves_.erase(shelf);
+  if (shelf->second->empty() && shelves.size() > kKeptWhenEmpty) shelves.erase(shelf);
 }
 
-const v1::Tuple* Index::Find(const std::string& type, const std::string& key) const {
-  const auto shelf = shelves_.find(type);
-  return shelf == shelves_.end() ? nullptr : shelf->second->Find(key);
+const v1::Tuple* Index::Find(const std::string& owner, const std::string& type,
+                             const std::string& key) const {
+  const auto shelves = owners_.find(owner);
+  if (shelves == owners_.end()) return nullptr;
+  const auto shelf = shelves->second.find(type);
+  return shelf == shelves->second.end() ? nullptr : shelf->second->Find(key);
 }
 
 uint64_t Index::Select(const v1::Template& pattern, size_t limit,
                        std::vector<uint64_t>& ids) const {
+  const auto owner = owners_.find(pattern.owner());
+  if (owner == owners_.end()) return 0;
+  const Shelves& shelves = owner->second;
   if (!pattern.type().empty()) {
-    const auto shelf = shelves_.find(pattern.type());
-    return shelf == shelves_.end() ? 0 : shelf->second->Select(pattern, limit, ids);
+    const auto shelf = shelves.find(pattern.type());
+    return shelf == shelves.end() ? 0 : shelf->second->Select(pattern, limit, ids);
   }
   uint64_t examined = 0;
-  for (const auto& [type, shelf] : shelves_) examined += shelf->Select(pattern, limit, ids);
+  for (const auto& [type, shelf] : shelves) examined += shelf->Select(pattern, limit, ids);
   return examined;
 }
 

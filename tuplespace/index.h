@@ -11,8 +11,8 @@
 
 namespace encke::tuplespace {
 
-// By type, by key, and by the value of each field. It points into the tuples, which the caller
-// keeps unchanged until they are erased.
+// By owner, by type, by key, and by the value of each field. It points into the tuples, which the
+// caller keeps unchanged until they are erased.
 class Index {
  public:
   Index();
@@ -22,7 +22,8 @@ class Index {
   void Erase(const v1::Tuple& tuple);
 
   // Null if there is none.
-  const v1::Tuple* Find(const std::string& type, const std::string& key) const;
+  const v1::Tuple* Find(const std::string& owner, const std::string& type,
+                        const std::string& key) const;
 
   // Appends ids among which are those of the `limit` oldest matches, in no order. Returns how many
   // tuples it examined: for each type, at most what the best condition alone would need, times the
@@ -32,7 +33,10 @@ class Index {
  private:
   class Shelf;
 
-  absl::flat_hash_map<std::string, std::unique_ptr<Shelf>> shelves_;
+  // By type.
+  using Shelves = absl::flat_hash_map<std::string, std::unique_ptr<Shelf>>;
+
+  absl::flat_hash_map<std::string, Shelves> owners_;
 };
 
 }  // namespace encke::tuplespace

@@ -42,7 +42,7 @@ std::weak_ordering Compare(const v1::Value& a, const v1::Value& b) {
 }
 
 bool Matches(const v1::Template& pattern, const v1::Tuple& tuple) {
-  if (tuple.id() <= pattern.after_id()) return false;
+  if (tuple.id() <= pattern.after_id() || tuple.owner() != pattern.owner()) return false;
   if (pattern.id() != 0 && pattern.id() != tuple.id()) return false;
   if (!pattern.type().empty() && pattern.type() != tuple.type()) return false;
   if (!pattern.key().empty() && pattern.key() != tuple.key()) return false;

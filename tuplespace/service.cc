@@ -40,6 +40,15 @@ bool IsReadOnly(const v1::Transaction& transaction) {
                      [](const v1::Operation& operation) { return operation.has_rd(); });
 }
 
+void SetOwner(const rpc::Identity& who, v1::Operation& operation) {
+  const auto set = [&](auto& tuple_or_template) {
+    who.is_client() ? tuple_or_template.set_owner(who.user) : tuple_or_template.clear_owner();
+  };
+  if (operation.has_out()) set(*operation.mutable_out()->mutable_tuple());
+  if (operation.has_rd()) set(*operation.mutable_rd()->mutable_template_());
+  if (operation.has_in()) set(*operation.mutable_in()->mutable_template_());
+}
+
 // Gives the message of any method the form that it has in a session.
 bool ParseRequests(Caller::Method method, const std::string& bytes, v1::SessionRequests& batch) {
   if (method == Caller::Method::kSession) return batch.ParseFromString(bytes);
@@ -162,14 +171,32 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     });
   }
 
-  absl::Status Vet(const Caller& caller, const v1::Transaction& transaction) const {
+  // Another party's lease looks like one that has ended.
+  absl::Status CheckOwnLease(const rpc::Identity& who, uint64_t lease) const {
+    const bool own = lease == 0 || who.is_admin() || space_.OwnsLease(who.party(), lease);
+    return own ? absl::OkStatus() : NoSuchLease(lease);
+  }
+
+  absl::Status CheckShare(const rpc::Identity& who, const char* what, size_t count) const {
+    if (!who.is_client()) return absl::OkStatus();
+    return limits_.user_waits.Check(absl::StrCat("your ", what, " would come to"), count + 1,
+                                    "end some first");
+  }
+
+  absl::Status Vet(const Caller& caller, v1::Transaction& transaction, bool waits) const {
     ENCKE_TRY(CheckTransaction(transaction));
-    for (const v1::Operation& operation : transaction.operations()) {
+    const rpc::Identity& who = caller.identity();
+    for (v1::Operation& operation : *transaction.mutable_operations()) {
       // By id alone, a tuple of any type could be taken past the guard.
       if (operation.has_in() && operation.in().template_().type().empty()) {
         return Invalid("`in` needs a type");
       }
-      ENCKE_TRY(guard_(operation, caller.in_session()));
+      for (const uint64_t lease :
+           {operation.out().tuple().lease(), operation.in().lease(), operation.settle().lease()}) {
+        ENCKE_TRY(CheckOwnLease(who, lease));
+      }
+      SetOwner(who, operation);
+      ENCKE_TRY(guard_(operation, {who, caller.in_session(), waits}));
     }
     return absl::OkStatus();
   }
@@ -177,15 +204,18 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
   absl::Status Transact(Request request) {
     ENCKE_ASSIGN(const absl::Duration wait,
                  CheckSeconds("the wait", request.transaction.wait_seconds()));
-    ENCKE_TRY(Vet(*request.caller, request.transaction));
+    ENCKE_TRY(Vet(*request.caller, request.transaction, wait > absl::ZeroDuration()));
     if (wait == absl::ZeroDuration()) return Attempt(request);
+    const rpc::Identity& who = request.caller->identity();
+    ENCKE_TRY(CheckShare(who, "waiting operations", waiters_.CountOf(who.party())));
     return waiters_.Block(std::move(request), After(wait));
   }
 
   // For a request that may change the space.
   absl::Status CheckRoom(const Caller& caller, uint64_t tag, bool writes) const {
-    // Work in progress ends through sessions, so they may go further.
-    const uint64_t limit_bytes = space_.capacity_bytes() * (caller.in_session() ? 2 : 1);
+    // Work in progress ends through workers' sessions, so they may go further.
+    const bool works = caller.in_session() && !caller.identity().is_client();
+    const uint64_t limit_bytes = space_.capacity_bytes() * (works ? 2 : 1);
     if (writes && space_.bytes() >= limit_bytes) {
       return absl::ResourceExhaustedError(absl::StrCat(
           "the space is full at ", FormatBytes(limit_bytes), "; take some tuples out first"));
@@ -194,7 +224,7 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
       return absl::ResourceExhaustedError(
           "too many replies wait for the broker's disk; try again when it has caught up");
     }
-    return caller.in_session() ? absl::OkStatus() : journal_.health();
+    return works ? absl::OkStatus() : journal_.health();
   }
 
   absl::Status Attempt(Request& request) {
@@ -243,8 +273,11 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
                      const v1::LeaseRequest& request) {
     ENCKE_ASSIGN(const absl::Duration grace,
                  CheckSeconds("the disconnect grace", request.disconnect_grace_seconds()));
+    const rpc::Identity& who = caller->identity();
     uint64_t lease = request.lease();
+    const absl::Status own = CheckOwnLease(who, lease);
     if (lease != 0 && !request.revoke()) {
+      ENCKE_TRY(own);
       ENCKE_TRY(space_.RenewLease(lease, Now()));
       Keep(*caller, lease, grace);
       caller->Answer(tag, LeaseAnswer{lease});
@@ -253,11 +286,12 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     ENCKE_TRY(CheckRoom(*caller, tag, /*writes=*/false));
     if (request.revoke()) {
       if (lease == 0) return Invalid("name the lease to revoke");
-      space_.RevokeLease(lease);
+      if (own.ok()) space_.RevokeLease(lease);
     } else {
       ENCKE_ASSIGN(const absl::Duration ttl,
                    CheckSeconds("a lease's time to live", request.ttl_seconds()));
-      ENCKE_ASSIGN(lease, space_.GrantLease(ttl, Now()));
+      ENCKE_TRY(CheckShare(who, "leases", space_.LeaseCount(who.party())));
+      ENCKE_ASSIGN(lease, space_.GrantLease(ttl, Now(), who.party()));
       Keep(*caller, lease, grace);
     }
     AnswerWhenDurable(caller, tag, LeaseAnswer{lease});
@@ -275,10 +309,13 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
   }
 
   absl::Status Watch(const std::shared_ptr<Caller>& caller, uint64_t tag,
-                     const v1::Subscription& subscription) {
+                     v1::Subscription subscription) {
     v1::Transaction shown;
     *shown.add_operations()->mutable_rd()->mutable_template_() = subscription.template_();
-    ENCKE_TRY(Vet(*caller, shown));
+    ENCKE_TRY(Vet(*caller, shown, /*waits=*/true));
+    *subscription.mutable_template_() = shown.operations(0).rd().template_();
+    const rpc::Identity& who = caller->identity();
+    ENCKE_TRY(CheckShare(who, "watches", watches_.CountOf(who.party())));
     return watches_.Add(caller, tag, subscription);
   }
 
@@ -290,7 +327,9 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     v1::Match& match = *request.transaction.add_operations()->mutable_in();
     *match.mutable_template_() = take.template_();
     match.set_lease(take.lease());
-    ENCKE_TRY(Vet(*caller, request.transaction));
+    ENCKE_TRY(Vet(*caller, request.transaction, /*waits=*/false));
+    const rpc::Identity& who = caller->identity();
+    ENCKE_TRY(CheckShare(who, "waiting operations", waiters_.CountOf(who.party())));
     return waiters_.AddTake(std::move(request), take.credits());
   }
 

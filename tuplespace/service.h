@@ -6,6 +6,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "base/limits.h"
 #include "base/units.h"
 #include "encke/v1/tuples.pb.h"
 #include "rpc/server.h"
@@ -14,9 +15,17 @@
 
 namespace encke::tuplespace {
 
-// Vets each remote operation once, on arrival, after it has been found well formed. A watch is
-// shown as a rd, and a standing take as an `in` with a lease. An `in` always names a type.
-using Guard = std::function<absl::Status(const v1::Operation&, bool in_session)>;
+struct Asker {
+  const rpc::Identity& identity;
+  bool in_session = false;
+  // It is a watch, or a transaction that may block. So the space may change before it is applied.
+  bool waits = false;
+};
+
+// Vets each remote operation once, on arrival, and may add to it. By then it is well formed, has
+// its owner, and names no other party's lease. A watch is shown as a rd, and a standing take as an
+// `in` with a lease. An `in` always names a type.
+using Guard = std::function<absl::Status(v1::Operation&, const Asker&)>;
 
 struct ServiceLimits {
   size_t watches = 16384;
@@ -27,6 +36,8 @@ struct ServiceLimits {
   uint64_t unsent_reply_bytes = 512 * kMiB;
   // What may queue for one call whose client reads too slowly, before the call is ended.
   uint64_t call_queue_bytes = 256 * kMiB;
+  // For each client: of watches, of blocked transactions with standing takes, and of leases.
+  Limit user_waits = Limits().user_waits;
 };
 
 // Used on the loop's thread. At the end of each turn, and until no changes remain, its owner

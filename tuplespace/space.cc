@@ -45,9 +45,10 @@ std::vector<TuplePtr> Space::Read(const v1::Template& pattern, size_t limit) con
   return Select(pattern, limit, /*even_taken=*/true);
 }
 
-TuplePtr Space::Find(const std::string& type, const std::string& key) const {
-  const v1::Tuple* tuple = untaken_.Find(type, key);
-  if (tuple == nullptr) tuple = taken_.Find(type, key);
+TuplePtr Space::Find(const std::string& type, const std::string& key,
+                     const std::string& owner) const {
+  const v1::Tuple* tuple = untaken_.Find(owner, type, key);
+  if (tuple == nullptr) tuple = taken_.Find(owner, type, key);
   return tuple == nullptr ? nullptr : tuples_.at(tuple->id()).tuple;
 }
 
@@ -95,9 +96,8 @@ std::vector<Change> Space::TakeChanges() { return std::exchange(changes_, {}); }
 std::vector<Change> Space::Snapshot() const {
   std::vector<Change> changes;
   changes.reserve(tuples_.size());
-  for (TuplePtr& tuple : Read(v1::Template(), tuples_.size())) {
-    changes.push_back({v1::Change::WRITTEN, std::move(tuple)});
-  }
+  for (const auto& [id, entry] : tuples_) changes.push_back({v1::Change::WRITTEN, entry.tuple});
+  std::ranges::sort(changes, {}, [](const Change& change) { return change.tuple->id(); });
   return changes;
 }
 
@@ -107,7 +107,8 @@ void Space::SetDeadline(uint64_t id, Lease& lease, absl::Time deadline) {
   deadlines_.emplace(deadline, id);
 }
 
-absl::StatusOr<uint64_t> Space::GrantLease(absl::Duration ttl, absl::Time now) {
+absl::StatusOr<uint64_t> Space::GrantLease(absl::Duration ttl, absl::Time now,
+                                           const std::string& owner) {
   ENCKE_TRY(CheckTtl(ttl));
   if (leases_.size() >= kMaxLeases) {
     return absl::ResourceExhaustedError(absl::StrCat("the space has its limit of ", kMaxLeases,
@@ -116,15 +117,29 @@ absl::StatusOr<uint64_t> Space::GrantLease(absl::Duration ttl, absl::Time now) {
   ENCKE_ASSIGN(const uint64_t id, NextId());
   Lease& lease = leases_[id];
   lease.ttl = ttl;
+  ++lease_counts_[lease.owner = owner];
   SetDeadline(id, lease, now + ttl);
   MarkWritten(dirty_leases_, id, /*is_new=*/true, sizeof(Lease));
   return id;
 }
 
-absl::Status Space::CheckLease(uint64_t lease) const {
-  if (leases_.contains(lease)) return absl::OkStatus();
+absl::Status NoSuchLease(uint64_t lease) {
   return absl::FailedPreconditionError(
       absl::StrCat("lease ", lease, " has ended or was never granted; ask for a new one"));
+}
+
+absl::Status Space::CheckLease(uint64_t lease) const {
+  return leases_.contains(lease) ? absl::OkStatus() : NoSuchLease(lease);
+}
+
+bool Space::OwnsLease(const std::string& owner, uint64_t lease) const {
+  const auto found = leases_.find(lease);
+  return found != leases_.end() && found->second.owner == owner;
+}
+
+size_t Space::LeaseCount(const std::string& owner) const {
+  const auto found = lease_counts_.find(owner);
+  return found == lease_counts_.end() ? 0 : found->second;
 }
 
 absl::Status Space::RenewLease(uint64_t lease, absl::Time now) {
@@ -155,6 +170,7 @@ void Space::RevokeLease(uint64_t lease) {
     Publish({v1::Change::RETURNED, tuples_.at(id).tuple}, original.bytes);
   }
   deadlines_.erase({ended.deadline, lease});
+  --lease_counts_[ended.owner];
   leases_.erase(found);
   MarkRemoved(dirty_leases_, lease);
   ++ended_lease_count_;

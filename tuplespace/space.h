@@ -46,6 +46,9 @@ struct ReplyBudget {
   uint64_t hard_bytes = std::numeric_limits<uint64_t>::max();
 };
 
+// FAILED_PRECONDITION, for a lease that is not there.
+absl::Status NoSuchLease(uint64_t lease);
+
 class Space {
  public:
   // Begins a new term in `store`, and loads it. Stored leases start afresh from `now`.
@@ -78,9 +81,13 @@ class Space {
   // The oldest matches, taken or not.
   std::vector<TuplePtr> Read(const v1::Template& pattern, size_t limit) const;
   // Null if there is none.
-  TuplePtr Find(const std::string& type, const std::string& key) const;
+  TuplePtr Find(const std::string& type, const std::string& key,
+                const std::string& owner = {}) const;
 
-  absl::StatusOr<uint64_t> GrantLease(absl::Duration ttl, absl::Time now);
+  absl::StatusOr<uint64_t> GrantLease(absl::Duration ttl, absl::Time now,
+                                      const std::string& owner = {});
+  bool OwnsLease(const std::string& owner, uint64_t lease) const;
+  size_t LeaseCount(const std::string& owner) const;
   // FAILED_PRECONDITION if it has ended.
   absl::Status RenewLease(uint64_t lease, absl::Time now);
   // Makes it end by `deadline` unless renewed.
@@ -97,7 +104,8 @@ class Space {
   // The changes since the last call, in order.
   std::vector<Change> TakeChanges();
   const std::vector<Change>& pending_changes() const { return changes_; }
-  // Every stored tuple as WRITTEN, oldest first, from which an observer rebuilds its state.
+  // Every stored tuple of any owner as WRITTEN, oldest first, from which an observer rebuilds its
+  // state.
   std::vector<Change> Snapshot() const;
 
   // Whether the store lacks anything, and if so the batch that brings it up to date.
@@ -127,6 +135,7 @@ class Space {
   struct Lease {
     absl::Duration ttl;
     absl::Time deadline;
+    std::string owner;
     absl::btree_set<uint64_t> owned;
     absl::btree_set<uint64_t> held;
   };
@@ -162,6 +171,7 @@ class Space {
   Index untaken_;
   Index taken_;
   absl::flat_hash_map<uint64_t, Lease> leases_;
+  absl::flat_hash_map<std::string, size_t> lease_counts_;
   absl::btree_set<std::pair<absl::Time, uint64_t>> deadlines_;
   std::vector<Change> changes_;
   DirtById dirty_tuples_;

@@ -63,6 +63,7 @@ absl::Status Space::Follow(const std::vector<Write>& writes) {
     if (!lease->second.owned.empty() || !lease->second.held.empty()) {
       return IfDamaged(write.key, Invalid("it ended before its tuples"));
     }
+    --lease_counts_[lease->second.owner];
     leases_.erase(lease);
   }
   return absl::OkStatus();
@@ -79,7 +80,9 @@ absl::Status Space::Load(const std::string& key, const std::string& value) {
   if (const std::optional<uint64_t> id = IdInKey(kLeasePrefix, key)) {
     v1::StoredLease stored;
     if (!stored.ParseFromString(value)) return Invalid("not a lease");
-    return CheckTtl(leases_[*id].ttl = absl::Seconds(stored.ttl_seconds()));
+    const auto [lease, added] = leases_.try_emplace(*id);
+    if (added) ++lease_counts_[lease->second.owner = stored.owner()];
+    return CheckTtl(lease->second.ttl = absl::Seconds(stored.ttl_seconds()));
   }
   auto tuple = std::make_shared<v1::Tuple>();
   if (!tuple->ParseFromString(value) || IdInKey(kTuplePrefix, key) != tuple->id()) {
@@ -88,7 +91,8 @@ absl::Status Space::Load(const std::string& key, const std::string& value) {
   for (const uint64_t lease : {tuple->lease(), tuple->taken_by()}) {
     if (lease != 0 && !leases_.contains(lease)) return Invalid("lease ", lease, " is missing");
   }
-  if (Find(tuple->type(), tuple->key())) return Invalid("another tuple has its key");
+  if (Find(tuple->type(), tuple->key(), tuple->owner()))
+    return Invalid("another tuple has its key");
   // The body is left out, since the id and taken_by may have brought a tuple past the size limit.
   std::unique_ptr<google::protobuf::Any> body(tuple->release_body());
   ENCKE_TRY(CheckTuple(*tuple));
@@ -123,6 +127,7 @@ Batch Space::TakeBatch() {
     if (const auto lease = leases_.find(id); lease != leases_.end()) {
       v1::StoredLease stored;
       stored.set_ttl_seconds(absl::ToDoubleSeconds(lease->second.ttl));
+      stored.set_owner(lease->second.owner);
       write.value = stored.SerializeAsString();
     }
   }

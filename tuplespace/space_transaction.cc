@@ -60,7 +60,7 @@ class Space::Applier {
   absl::Status Out(v1::Out& out) {
     v1::Tuple& source = *out.mutable_tuple();
     if (source.lease() != 0) ENCKE_TRY(space_.CheckLease(source.lease()));
-    if (const TuplePtr old = space_.Find(source.type(), source.key())) {
+    if (const TuplePtr old = space_.Find(source.type(), source.key(), source.owner())) {
       if (!out.replace()) {
         return absl::AlreadyExistsError(absl::StrCat("a '", Printable(source.type()),
                                                      "' tuple with key '", Printable(source.key()),

@@ -104,6 +104,7 @@ Waiters::Ticket Waiters::Insert(Waiter waiter) {
   }
   for (const uint64_t lease : stored.leases) by_lease_[lease].insert(ticket);
   by_caller_[stored.request.caller.get()].insert(ticket);
+  ++by_party_[stored.request.caller->identity().party()];
   deadlines_.emplace(stored.deadline, ticket);
   blocked_bytes_ += stored.bytes;
   if (stored.take) ++take_count_;
@@ -117,6 +118,7 @@ void Waiters::Erase(Ticket ticket) {
   }
   for (const uint64_t lease : waiter.leases) EraseMember(by_lease_, lease, ticket);
   EraseMember(by_caller_, waiter.request.caller.get(), ticket);
+  --by_party_[waiter.request.caller->identity().party()];
   deadlines_.erase({waiter.deadline, ticket});
   ready_.erase(ticket);
   blocked_bytes_ -= waiter.bytes;

@@ -39,6 +39,7 @@ class Waiters {
   absl::Status Block(Request request, absl::Time deadline);
   // The request's transaction is one `in` under a lease.
   absl::Status AddTake(Request request, uint32_t credits);
+  size_t CountOf(const std::string& party) { return by_party_[party]; }
 
   // Takes pause while their caller is congested.
   void ResumeTakes(const Caller& caller);
@@ -89,6 +90,7 @@ class Waiters {
   TemplateIndex index_;
   absl::flat_hash_map<const Caller*, Tickets> by_caller_;
   absl::flat_hash_map<uint64_t, Tickets> by_lease_;
+  absl::flat_hash_map<std::string, size_t> by_party_;
   absl::btree_set<std::pair<absl::Time, Ticket>> deadlines_;
   Tickets ready_;
   size_t take_count_ = 0;

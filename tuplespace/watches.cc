@@ -16,6 +16,7 @@ absl::Status Watches::Add(const std::shared_ptr<Caller>& caller, uint64_t tag,
   Watch& watch = watches_[id];
   watch = {caller, tag, subscription.template_(), space_.change_count()};
   by_caller_[caller.get()].push_back(id);
+  ++by_party_[caller->identity().party()];
   index_.Insert(id, watch.pattern);
   if (subscription.existing()) {
     for (TuplePtr& tuple : space_.Read(watch.pattern, std::numeric_limits<size_t>::max())) {
@@ -29,6 +30,7 @@ absl::Status Watches::Add(const std::shared_ptr<Caller>& caller, uint64_t tag,
 void Watches::EndAll(const Caller& caller) {
   const auto ids = by_caller_.extract(&caller);
   if (ids.empty()) return;
+  by_party_[caller.identity().party()] -= ids.mapped().size();
   for (const uint64_t id : ids.mapped()) {
     index_.Erase(id, watches_.at(id).pattern);
     watches_.erase(id);

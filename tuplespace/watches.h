@@ -20,6 +20,7 @@ class Watches {
   absl::Status Add(const std::shared_ptr<Caller>& caller, uint64_t tag,
                    const v1::Subscription& subscription);
   void EndAll(const Caller& caller);
+  size_t CountOf(const std::string& party) { return by_party_[party]; }
   void Observe(const Change& change);
 
  private:
@@ -36,6 +37,7 @@ class Watches {
   uint64_t last_id_ = 0;
   std::map<uint64_t, Watch> watches_;
   absl::flat_hash_map<const Caller*, std::vector<uint64_t>> by_caller_;
+  absl::flat_hash_map<std::string, size_t> by_party_;
   TemplateIndex index_;
 };
 

@@ -1,7 +1,7 @@
 encke_library(worker
-  SOURCES adverts.cc calibrator.cc cargo.cc copies.cc crew.cc discovery.cc errands.cc
+  SOURCES adverts.cc calibrator.cc cargo.cc confinement.cc copies.cc crew.cc discovery.cc errands.cc
           executor_process.cc experience.cc holdings.cc identity.cc inventory.cc job_buffers.cc
           lane.cc membership.cc mirror_sweeper.cc moves.cc prefetcher.cc probe.cc programs.cc
           scanner.cc session.cc task.cc worker.cc
-  USES encke_base encke_predictors encke_rpc encke_schema encke_transport absl::cleanup
+  USES encke_base encke_predictors encke_rpc encke_sandbox encke_schema encke_transport absl::cleanup
        absl::flat_hash_map)

@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "proto/failure.h"
 #include "proto/schema.h"
+#include "trust/grants.h"
 #include "worker/errands.h"
 
 namespace encke::worker {
@@ -191,7 +192,11 @@ absl::Status Cargo::ReceiveFromClient(const std::vector<size_t>& loads) {
   const auto name = [&](size_t i) -> const std::string& {
     return manifest_.loads[i].array().buffer();
   };
-  for (const size_t i : loads) path_.memory.Expect(name(i), places_[i].region());
+  std::vector<trust::Terms> grants;
+  for (const size_t i : loads) {
+    path_.memory.Expect(name(i), places_[i].region());
+    grants.push_back({.buffer = name(i), .put = true});
+  }
   const auto count = [&](Arrival arrival) {
     return static_cast<size_t>(std::ranges::count_if(
         loads, [&](size_t i) { return path_.memory.ArrivalOf(name(i)) == arrival; }));
@@ -208,7 +213,7 @@ absl::Status Cargo::ReceiveFromClient(const std::vector<size_t>& loads) {
   for (auto before = progress(); before.first < loads.size(); before = progress()) {
     if (const auto now = occasion(); std::exchange(asked, now) != now) {
       v1::Transfer question = manifest_.question;
-      *question.mutable_to() = path_.endpoint;
+      *question.mutable_to() = trust::Granting(path_.endpoint, grants);
       if (now.first != 0) WriteTransfer(path_, manifest_.key, question);
     }
     absl::Status status = path_.bell.Await(

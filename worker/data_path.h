@@ -22,6 +22,7 @@ struct DataPath {
   transport::Shelf& shelf;
   transport::PeerCache& peers;
   std::string worker;
+  // With its secret, so others get it only through trust::Granting.
   v1::Endpoint endpoint;
   transport::PeerOptions peer_options;
 };

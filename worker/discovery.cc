@@ -25,6 +25,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr absl::Duration kDiscoveryLimit = absl::Seconds(60);
+constexpr char kSandboxHint[] =
+    ". If it works with --no-sandbox, give it its files with --sandbox-read or --sandbox-write";
 
 // The libraries that the ICD loader would load, each once.
 std::vector<std::string> OpenClLibraries() {
@@ -50,16 +52,14 @@ std::vector<std::string> OpenClLibraries() {
   return libraries;
 }
 
-absl::StatusOr<internal::Discovery> RunDiscovery(const Route& route, int stop) {
+absl::StatusOr<internal::Discovery> RunDiscovery(const Route& route, const fs::path& folder,
+                                                 int stop) {
   ENCKE_ASSIGN(auto pair, Channel::Pair());
   auto& [channel, far_end] = pair;
   // Runtimes greet and complain on standard output, which is the worker's user's.
   const Fd nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
   ENCKE_ASSIGN(const Process process,
-               Process::Start({.program = HelperProgram(route.program),
-                               .arguments = {"discover"},
-                               .environment = route.environment,
-                               .descriptors = {{1, nowhere.get()}, {3, far_end.get()}}}));
+               route.Start({"discover"}, folder, {{1, nowhere.get()}, {3, far_end.get()}}));
   far_end = Fd();
   std::array<pollfd, 2> fds = {{{channel.fd(), POLLIN, 0}, {stop, POLLIN, 0}}};
   poll(fds.data(), fds.size(), static_cast<int>(absl::ToInt64Milliseconds(kDiscoveryLimit)));
@@ -79,6 +79,16 @@ bool SameGpu(const v1::Device& a, const v1::Device& b) {
 }
 
 }  // namespace
+
+absl::StatusOr<Process> Route::Start(std::vector<std::string> arguments, const fs::path& folder,
+                                     std::map<int, int> descriptors) const {
+  Command command{HelperProgram(program), std::move(arguments), environment,
+                  std::move(descriptors)};
+  // Even with no sandbox.
+  command.environment["ENCKE_TOKEN"] = "";
+  ENCKE_TRY(confinement->Apply(runtime, folder, command));
+  return Process::Start(command);
+}
 
 fs::path OpenClVendors() {
   const char* folder = std::getenv("OPENCL_VENDOR_PATH");
@@ -121,7 +131,8 @@ void ForbidCompiling(std::vector<FoundDevice>& devices) {
 }
 
 std::vector<Discovery::Source> Discovery::Sources() const {
-  std::vector<Source> sources = {{"CUDA", {.program = "encke-executor-cuda"}}};
+  std::vector<Source> sources = {
+      {"CUDA", {.program = "encke-executor-cuda", .confinement = &confinement_}}};
   for (const std::string& library : OpenClLibraries()) {
     // A folder with one file is the only way to name one runtime that every loader understands.
     const fs::path vendors = folder_ / Digest(library);
@@ -132,16 +143,20 @@ std::vector<Discovery::Source> Discovery::Sources() const {
     if (!status.ok()) Log("cannot load ", library, ": ", status.message());
     sources.push_back({library,
                        {.program = "encke-executor-opencl",
-                        .environment = {{"OCL_ICD_VENDORS", vendors.string() + "/"}}}});
+                        .environment = {{"OCL_ICD_VENDORS", vendors.string() + "/"}},
+                        .runtime = {vendors, library},
+                        .confinement = &confinement_}});
   }
   return sources;
 }
 
 Discovery::Known Discovery::Ask(const Source& source, Known before) const {
-  const absl::StatusOr<internal::Discovery> answer = RunDiscovery(source.route, stop_);
+  const absl::StatusOr<internal::Discovery> answer =
+      RunDiscovery(source.route, folder_ / "discovery", stop_);
   Known known{.problem = answer.ok() ? answer->problem() : std::string(answer.status().message())};
   if (!known.problem.empty() && known.problem != before.problem) {
-    Log("no devices from ", source.name, ": ", known.problem);
+    Log("no devices from ", source.name, ": ", known.problem,
+        confinement_.enabled() ? kSandboxHint : "");
   }
   if (!answer.ok()) return {std::move(before.devices), known.problem};
   std::map<std::string, int> namesakes;

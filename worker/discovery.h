@@ -8,6 +8,7 @@
 
 #include "absl/time/time.h"
 #include "encke/v1/device.pb.h"
+#include "worker/confinement.h"
 
 namespace encke::worker {
 
@@ -16,7 +17,14 @@ struct Route {
   std::string program;
   std::map<std::string, std::string> environment;
   int device_index = 0;
+  // The files and folders by which the runtime was found.
+  std::vector<std::string> runtime;
+  const Confinement* confinement = nullptr;
 
+  // With `folder` as the only one that it may write in.
+  absl::StatusOr<Process> Start(std::vector<std::string> arguments,
+                                const std::filesystem::path& folder,
+                                std::map<int, int> descriptors) const;
   bool operator==(const Route&) const = default;
 };
 
@@ -41,7 +49,8 @@ void ForbidCompiling(std::vector<FoundDevice>& devices);
 class Discovery {
  public:
   // `folder` is for its own files. A scan gives up once `stop` is readable.
-  Discovery(std::filesystem::path folder, int stop) : folder_(std::move(folder)), stop_(stop) {}
+  Discovery(std::filesystem::path folder, const Confinement& confinement, int stop)
+      : folder_(std::move(folder)), confinement_(confinement), stop_(stop) {}
 
   // A runtime that does not answer is taken to have what it had before.
   std::vector<FoundDevice> Scan();
@@ -60,6 +69,7 @@ class Discovery {
   Known Ask(const Source& source, Known before) const;
 
   std::filesystem::path folder_;
+  const Confinement& confinement_;
   int stop_;
   std::map<std::string, Known> known_;
 };

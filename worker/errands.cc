@@ -82,7 +82,9 @@ absl::StatusOr<v1::Traffic> WithBrokerStore(
     transport::Courier courier(path.peers, options);
     const auto on_recall = task.OnRecall([&] { courier.Interrupt(); });
     const std::stop_callback on_replaced(broker.store_replaced, [&] { courier.Interrupt(); });
-    absl::Status status = courier.Visit(broker.store, use);
+    v1::Endpoint store = broker.store;
+    *store.mutable_grants() = task.assignment.store_grants();
+    absl::Status status = courier.Visit(store, use);
     traffic = courier.TakeTraffic();
     return status;
   }));

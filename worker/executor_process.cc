@@ -5,11 +5,11 @@
 
 #include <csignal>
 
-#include "base/files.h"
 #include "base/mapping.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "proto/failure.h"
+#include "sandbox/resources.h"
 
 namespace encke::worker {
 namespace {
@@ -17,21 +17,21 @@ namespace {
 // The capturing files cannot grow, so a kernel that prints without end costs only this. A write
 // that does not fit fails whole, so they have room past what is kept for a runtime's largest.
 constexpr uint64_t kCaptureBytes = 32 * kMiB;
-constexpr uint64_t kMaxPrintedBytes = 1 * kMiB;
-constexpr uint64_t kMaxErrorBytes = 64 * kKiB;
+constexpr Limit kErrorBytes("on errors", Limit::Unit::kBytes, 64 * kKiB);
 constexpr absl::Duration kForgetLimit = absl::Seconds(10);
 // Preparing, started and done. More could put the timeout off for ever.
 constexpr int kMaxProgressFrames = 3;
 
 // What the executor has written since the last call. It shares the file's offset with us.
-std::string TakeCaptured(const Fd& file, uint64_t capacity) {
+std::string TakeCaptured(const Fd& file, const Limit& limit) {
+  const uint64_t capacity = limit.value();
   const off_t size = lseek(file.get(), 0, SEEK_CUR);
   if (size <= 0) return "";
   lseek(file.get(), 0, SEEK_SET);
   std::string text(std::min<uint64_t>(size, capacity), '\0');
   if (!ReadAt(file.get(), 0, text).ok()) return "";
   if (std::cmp_greater(size, capacity)) {
-    absl::StrAppend(&text, "\n[cut off at ", FormatBytes(capacity), "]\n");
+    absl::StrAppend(&text, "\n[cut off at ", limit.Describe(), "]\n");
     fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, size);
   }
   return ValidUtf8(text);
@@ -41,18 +41,15 @@ std::string TakeCaptured(const Fd& file, uint64_t capacity) {
 
 absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
     const Route& route, const std::filesystem::path& cache) {
-  ENCKE_TRY(MakePrivateFolder(cache));
   ENCKE_ASSIGN(auto pair, Channel::Pair());
   ENCKE_ASSIGN(Fd output, CreateMemoryFile("encke-stdout", kCaptureBytes));
   ENCKE_ASSIGN(Fd errors, CreateMemoryFile("encke-stderr", kCaptureBytes));
   ENCKE_ASSIGN(Process process,
-               Process::Start({.program = HelperProgram(route.program),
-                               .arguments = {"serve", std::to_string(route.device_index), cache},
-                               .environment = route.environment,
-                               .descriptors = {
-                                   {1, output.get()}, {2, errors.get()}, {3, pair.second.get()}}}));
+               route.Start({"serve", std::to_string(route.device_index), cache}, cache,
+                           {{1, output.get()}, {2, errors.get()}, {3, pair.second.get()}}));
   return std::make_unique<ExecutorProcess>(std::move(process), std::move(pair.first),
-                                           std::move(output), std::move(errors));
+                                           std::move(output), std::move(errors),
+                                           route.confinement->limits());
 }
 
 Execution ExecutorProcess::Execute(Task& task, const Job& job) {
@@ -85,8 +82,8 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
     *execution.done.mutable_failure() = Postmortem(last.status(), stage, job);
     execution.was_dead = used_ && stage == Stage::kUnsent && absl::IsUnavailable(last.status());
   }
-  execution.printed = TakeCaptured(output_, kMaxPrintedBytes);
-  std::string errors = TakeCaptured(errors_, kMaxErrorBytes);
+  execution.printed = TakeCaptured(output_, limits_.printf_bytes);
+  std::string errors = TakeCaptured(errors_, kErrorBytes);
   if (execution.done.has_failure() && execution.done.failure().log().empty()) {
     execution.done.mutable_failure()->set_log(std::move(errors));
   }
@@ -116,14 +113,15 @@ absl::StatusOr<internal::Progress> ExecutorProcess::Converse(Task& task, const J
     channel_.Interrupt();
   });
   stage = Stage::kUnsent;
-  ENCKE_TRY(channel_.Send(job.message, After(job.preparation_limit), files));
+  const absl::Duration preparation = job.preparation_limit.value_or(limits_.build_time.duration());
+  ENCKE_TRY(channel_.Send(job.message, After(preparation), files));
   // A warm executor starts the kernel without a word.
   stage = used_ && job.message.programs().empty() ? Stage::kRunning : Stage::kPreparing;
   for (int count = 0; count < kMaxProgressFrames; ++count) {
     stage_began_ = Now();
     internal::Progress progress;
-    ENCKE_TRY(channel_.Receive(
-        progress, After(stage == Stage::kRunning ? job.timeout : job.preparation_limit)));
+    ENCKE_TRY(
+        channel_.Receive(progress, After(stage == Stage::kRunning ? job.timeout : preparation)));
     if (!progress.preparing() && !progress.started()) return progress;
     stage = progress.started() ? Stage::kRunning : Stage::kPreparing;
   }
@@ -136,9 +134,12 @@ v1::Failure ExecutorProcess::Postmortem(const absl::Status& status, Stage stage,
   if (absl::IsDeadlineExceeded(status)) {
     process_.Signal(SIGKILL);
     if (stage != Stage::kRunning) {
-      return MakeFailure(v1::Failure::BUILD,
-                         absl::StrCat("the kernel was not ready to run after ",
-                                      FormatSeconds(absl::ToDoubleSeconds(job.preparation_limit))));
+      return MakeFailure(
+          v1::Failure::BUILD,
+          absl::StrCat("the kernel was not ready to run after ",
+                       job.preparation_limit
+                           ? FormatSeconds(absl::ToDoubleSeconds(*job.preparation_limit))
+                           : limits_.build_time.Describe()));
     }
     return MakeFailure(
         v1::Failure::TIMEOUT,
@@ -146,6 +147,10 @@ v1::Failure ExecutorProcess::Postmortem(const absl::Status& status, Stage stage,
                      FormatSeconds(absl::ToDoubleSeconds(job.timeout)), " and was stopped"));
   }
   const absl::StatusOr<Exit> exit = process_.Wait(After(absl::Seconds(5)));
+  if (stage != Stage::kRunning && exit.ok() && exit->code == sandbox::kOutOfMemory) {
+    return MakeFailure(v1::Failure::BUILD,
+                       "the compiler needs more than " + limits_.build_memory.Describe());
+  }
   const std::string how =
       exit.ok() ? exit->Describe() : absl::StrCat("stopped answering (", status.message(), ")");
   if (stage != Stage::kRunning) {

@@ -33,8 +33,9 @@ class ExecutorProcess {
  public:
   static absl::StatusOr<std::unique_ptr<ExecutorProcess>> Start(const Route& route,
                                                                 const std::filesystem::path& cache);
-  ExecutorProcess(Process process, Channel channel, Fd output, Fd errors)
-      : process_(std::move(process)),
+  ExecutorProcess(Process process, Channel channel, Fd output, Fd errors, const Limits& limits)
+      : limits_(limits),
+        process_(std::move(process)),
         channel_(std::move(channel)),
         output_(std::move(output)),
         errors_(std::move(errors)) {}
@@ -47,13 +48,15 @@ class ExecutorProcess {
     // program's binary is to be attached.
     std::function<absl::StatusOr<v1::Program>(const std::string& kernel, std::optional<int>& file)>
         program;
-    absl::Duration preparation_limit = absl::Minutes(10);
+    // If unset, the limit build-time.
+    std::optional<absl::Duration> preparation_limit;
   };
   // A recall of `task` kills the executor.
   Execution Execute(Task& task, const Job& job);
 
   // Frees what the device keeps under these names, or else all that it keeps.
   void Forget(const std::optional<std::vector<std::string>>& names);
+  absl::Time last_used() const { return stage_began_; }
   bool keeps_buffers() const { return keeps_buffers_; }
 
   // It has died, been killed, or may have been damaged. It must be replaced.
@@ -67,6 +70,7 @@ class ExecutorProcess {
                                               std::span<const int> files, Stage& stage);
   v1::Failure Postmortem(const absl::Status& status, Stage stage, const Job& job) const;
 
+  const Limits& limits_;
   Process process_;
   Channel channel_;
   // Its standard output and standard error.

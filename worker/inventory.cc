@@ -20,7 +20,8 @@ void Inventory::Update(std::vector<FoundDevice> scan) {
     parts_.adverts.Withdraw(item.found.device.id());
   }
   if (!std::exchange(scanned_, true) && scan.empty()) {
-    Log("no devices yet: install an OpenCL runtime, such as pocl-opencl-icd, or NVIDIA's driver");
+    Log("no devices yet: install an OpenCL runtime, such as pocl-opencl-icd, or NVIDIA's driver. ",
+        "One that shows only with --no-sandbox needs --sandbox-read for its files");
   }
   for (FoundDevice& found : scan) Admit(std::move(found));
 }

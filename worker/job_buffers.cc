@@ -6,6 +6,7 @@
 #include "base/status.h"
 #include "proto/buffers.h"
 #include "transport/checksum.h"
+#include "trust/grants.h"
 #include "worker/errands.h"
 #include "worker/moves.h"
 
@@ -14,6 +15,10 @@ namespace {
 
 // How long outputs wait for a client that is fetching nothing.
 constexpr absl::Duration kOfferLife = absl::Seconds(60);
+
+std::string NewName(const v1::Request& request) {
+  return trust::BufferPrefix(request.user()) + RandomId();
+}
 
 // The buffers that get memory of their own. Each one's position goes into `positions`.
 Manifest ManifestOf(const std::string& key, const v1::Assignment& assignment,
@@ -82,7 +87,7 @@ JobBuffers::JobBuffers(const DataPath& path, Task& task, internal::Execute& mess
   for (const Wanted& wanted : wanted_) call_.mutable_bindings(wanted.position)->set_returned(true);
   for (const v1::Product& product : request().products()) {
     call_.mutable_bindings(static_cast<int>(product.position()))->set_returned(true);
-    product_names_.push_back(RandomId());
+    product_names_.push_back(NewName(request()));
   }
   for (const int position : positions_) {
     if (ArrayAt(position).has_zeros()) message.add_zeroed(position);
@@ -178,16 +183,20 @@ absl::Status JobBuffers::Publish(const Load& load, int position) {
     return absl::OkStatus();
   }
   if (!request().staged()) {
-    array.set_buffer(RandomId());
+    array.set_buffer(NewName(request()));
     array.clear_checksum();
     path_.memory.Offer(array.buffer(), region, After(kOfferLife));
-    *report_.mutable_outputs_at() = path_.endpoint;
+    // This adds to the grants for the outputs before it.
+    v1::Endpoint here = path_.endpoint;
+    *here.mutable_grants() = report_.outputs_at().grants();
+    *report_.mutable_outputs_at() = trust::Granting(
+        std::move(here), {{.buffer = array.buffer(), .get = true, .release = true}});
     return absl::OkStatus();
   }
   // An input that the kernel only read is in the store already.
   if (load.is_parcel() && !call_.bindings(position).written()) return absl::OkStatus();
   const auto put = [&](transport::Peer& store) {
-    array.set_buffer(RandomId());
+    array.set_buffer(NewName(request()));
     const auto checksum = store.Put(array.buffer(), *region);
     if (checksum.ok()) array.set_checksum(*checksum);
     return checksum.status();

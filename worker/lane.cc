@@ -18,6 +18,8 @@ constexpr absl::Duration kFirstReprobe = absl::Seconds(1);
 constexpr absl::Duration kLastReprobe = absl::Minutes(1);
 // With this many jobs in hand, the device does not run dry while a report waits for company.
 constexpr size_t kDeepQueue = 8;
+// Each holds a runtime, and on a GPU some hundreds of megabytes of its memory.
+constexpr size_t kMaxExecutors = 8;
 
 v1::Report WithFailure(v1::Report report, v1::Failure::Kind kind, absl::string_view message) {
   report.clear_outputs();
@@ -287,7 +289,16 @@ void Lane::Dismiss(const ExecutorKey& key) {
   parts_.experience.ForgetBuilds(found_.device.id());
 }
 
+void Lane::MakeRoomForExecutor() {
+  if (executors_.size() < kMaxExecutors) return;
+  const auto idlest = std::ranges::min_element(executors_, {}, [](const auto& entry) {
+    return entry.second ? entry.second->last_used() : absl::InfinitePast();
+  });
+  Dismiss(ExecutorKey(idlest->first));
+}
+
 absl::StatusOr<ExecutorProcess*> Lane::ExecutorFor(const ExecutorKey& key) {
+  if (!executors_.contains(key)) MakeRoomForExecutor();
   std::unique_ptr<ExecutorProcess>& executor = executors_[key];
   if (executor && !executor->spent()) return executor.get();
   executor.reset();

@@ -65,6 +65,7 @@ class Lane {
   // Notes what an FPGA holds after the kernel has run, and returns whether that is new.
   bool NoteConfiguration(const v1::Request& request);
   void Dismiss(const ExecutorKey& key);
+  void MakeRoomForExecutor();
   absl::StatusOr<ExecutorProcess*> ExecutorFor(const ExecutorKey& key);
   // Quarantines the device if it fails a probe, and otherwise frees it.
   absl::Status Examine(const ExecutorKey& key, Task& task);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/status.h"
 #include "encke/v1/broker.pb.h"
 #include "proto/schema.h"
 #include "rpc/status.h"
@@ -56,8 +57,14 @@ void Membership::LookForName() {
   schema::AddRead(look, schema::kBroker, schema::kLeaderKey);
   schema::AddRead(look, schema::kWorker, options_.name);
   look.mutable_operations(1)->mutable_rd()->set_optional(true);
-  parts_.session.Transact(std::move(look),
-                          Then([this](const auto& event) { ClaimName(event.reply()); }));
+  const Session::Callback claim = Then([this](const auto& event) { ClaimName(event.reply()); });
+  parts_.session.Transact(std::move(look), [this, claim](const v1::SessionEvent& event) {
+    // The tuple of a namesake with another token is not shown.
+    if (leaving_ || !absl::IsAlreadyExists(rpc::FromRefusal(event.refusal()))) return claim(event);
+    lease_ = 0;
+    parts_.holdings.RecallAll();
+    WaitForName();
+  });
 }
 
 void Membership::ClaimName(const v1::TransactionReply& found) {
@@ -144,7 +151,8 @@ void Membership::Handle(const v1::SessionEvent& event) {
   if (event.has_refusal()) {
     const absl::Status status = rpc::FromRefusal(event.refusal());
     // A write about a job that was taken back meanwhile is refused, and should be.
-    const bool late = absl::IsFailedPrecondition(status) || absl::IsNotFound(status);
+    const bool late = absl::IsFailedPrecondition(status) || absl::IsNotFound(status) ||
+                      absl::IsPermissionDenied(status);
     if (event.tag() == Session::kTakeTag || !late) Retry(status);
   } else if (event.has_reply()) {
     Joined();
@@ -187,9 +195,13 @@ void Membership::Retry(const absl::Status& why) {
   parts_.session.Detach();
   const bool was_joined = std::exchange(joined_, false);
   if (leaving_) return;
+  // Once it has been in the pool, a denial only means that its lease ran out as it rejoined.
+  if (absl::IsUnauthenticated(why) || (absl::IsPermissionDenied(why) && lease_ == 0)) {
+    return parts_.on_fatal(Annotate(why, "the broker does not take this worker"));
+  }
   if (!std::exchange(complained_, true)) {
     Log(was_joined ? "lost the broker at " : "cannot join the broker at ",
-        brokers_.current().ToString(), " (", why.message(), "); trying until it answers");
+        brokers_.current().ToString(), " (", brokers_.Explain(why), "); trying until it answers");
   }
   brokers_.NoteFailure(why);
   backoff_ = std::clamp(2 * backoff_, kFirstBackoff,

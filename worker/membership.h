@@ -60,7 +60,7 @@ class Membership {
   const Options& options_;
   v1::Worker self_;
   Parts parts_;
-  rpc::Rota brokers_{options_.brokers};
+  rpc::Rota brokers_{options_.brokers, options_.channel};
   std::unique_ptr<rpc::Connection> connection_;
   Session::Broker broker_;
   uint64_t lease_ = 0;

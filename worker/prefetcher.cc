@@ -12,6 +12,7 @@ void Prefetcher::Begin(const std::string& key, const v1::Assignment& assignment)
   // One that is waiting for a client must ask again, under this assignment.
   path_.bell.Ring();
   const auto early = std::make_shared<Early>();
+  *early->task->assignment.mutable_store_grants() = assignment.store_grants();
   for (const Load& load : manifest.loads) {
     if (load.is_parcel()) early->parcels.push_back(load.shelf_name);
   }

@@ -7,6 +7,9 @@ namespace encke::worker {
 namespace {
 
 constexpr int32_t kProbeItems = 64;
+// Not the operator's build-time, which may be too short for any kernel, through no fault of the
+// device.
+constexpr absl::Duration kProbeBuildLimit = absl::Minutes(10);
 
 constexpr char kOpenClProbe[] = R"(
 __kernel void encke_probe(__global int* out) {
@@ -56,9 +59,12 @@ absl::Status Probe(ExecutorProcess& executor, const v1::Runtime& runtime, Task& 
   const auto program = [&](const std::string& /*kernel*/, std::optional<int>& /*file*/) {
     return ProbeProgram(runtime.api());
   };
-  const internal::Done done =
-      executor.Execute(task, {.message = message, .timeout = absl::Seconds(30), .program = program})
-          .done;
+  const internal::Done done = executor
+                                  .Execute(task, {.message = message,
+                                                  .timeout = absl::Seconds(30),
+                                                  .program = program,
+                                                  .preparation_limit = kProbeBuildLimit})
+                                  .done;
   if (done.has_failure()) return absl::InternalError(done.failure().message());
   if (done.buffers_size() != 1 || done.buffers(0).size() != sizeof expected ||
       std::memcmp(done.buffers(0).data(), expected.data(), sizeof expected) != 0) {

@@ -23,18 +23,21 @@ void Empty(const Fd& fd) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Scanner>> Scanner::Start(const std::filesystem::path& folder,
+                                                        const Confinement& confinement,
                                                         Callback callback) {
   Fd stop(eventfd(0, EFD_CLOEXEC));
   Fd nudge(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!stop || !nudge) return SystemError("cannot start the search for devices");
-  return std::make_unique<Scanner>(folder, std::move(callback), std::move(stop), std::move(nudge));
+  return std::make_unique<Scanner>(folder, confinement, std::move(callback), std::move(stop),
+                                   std::move(nudge));
 }
 
-Scanner::Scanner(const std::filesystem::path& folder, Callback callback, Fd stop, Fd nudge)
+Scanner::Scanner(const std::filesystem::path& folder, const Confinement& confinement,
+                 Callback callback, Fd stop, Fd nudge)
     : callback_(std::move(callback)),
       stop_(std::move(stop)),
       nudge_(std::move(nudge)),
-      discovery_(folder, stop_.get()),
+      discovery_(folder, confinement, stop_.get()),
       thread_([this] { Run(); }) {}
 
 Scanner::~Scanner() { eventfd_write(stop_.get(), 1); }

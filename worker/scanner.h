@@ -19,8 +19,10 @@ class Scanner {
   using Callback = std::function<void(std::vector<FoundDevice>)>;
 
   static absl::StatusOr<std::unique_ptr<Scanner>> Start(const std::filesystem::path& folder,
+                                                        const Confinement& confinement,
                                                         Callback callback);
-  Scanner(const std::filesystem::path& folder, Callback callback, Fd stop, Fd nudge);
+  Scanner(const std::filesystem::path& folder, const Confinement& confinement, Callback callback,
+          Fd stop, Fd nudge);
   ~Scanner();
 
   // From any thread.

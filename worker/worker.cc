@@ -11,6 +11,7 @@
 #include "proto/names.h"
 #include "proto/schema.h"
 #include "transport/server.h"
+#include "trust/crypto.h"
 #include "worker/identity.h"
 #include "worker/inventory.h"
 #include "worker/membership.h"
@@ -70,7 +71,8 @@ size_t MaxIdleBuffers() { return std::min<size_t>(sysconf(_SC_OPEN_MAX) / 4, 163
 
 class RunningWorker final : public Worker {
  public:
-  RunningWorker(Options options, Fd lock) : options_(std::move(options)), lock_(std::move(lock)) {
+  RunningWorker(Options options, Confinement confinement, Fd lock)
+      : options_(std::move(options)), confinement_(std::move(confinement)), lock_(std::move(lock)) {
     memory_.OnChange([this] { bell_.Ring(); });
   }
 
@@ -99,7 +101,8 @@ class RunningWorker final : public Worker {
             .on_recall = [this] { prefetch_timer_.Set(After(kPrefetchGrace)); },
             .on_joined = [this] { Joined(); },
             .on_fatal = [this](const absl::Status& status) { Leave(status); }});
-    ENCKE_ASSIGN(scanner_, Scanner::Start(options_.state / "runtimes", [this](auto scan) {
+    ENCKE_ASSIGN(scanner_,
+                 Scanner::Start(options_.state / "runtimes", confinement_, [this](auto scan) {
                    if (options_.binaries_only) ForbidCompiling(scan);
                    loop_.Post([this, scan = std::move(scan)] { inventory_->Update(scan); });
                  }));
@@ -139,18 +142,23 @@ class RunningWorker final : public Worker {
     ENCKE_ASSIGN(const std::vector<std::string> ips, DataIps(options_));
     ENCKE_ASSIGN(mirrors_, transport::DiskStore::Open(options_.state / "mirrors"));
     mirror_sweeper_.emplace(loop_, session_, *mirrors_);
-    ENCKE_ASSIGN(data_server_, transport::Server::Start(vault_.emplace(*mirrors_, *shelf_), ips));
-    data_.emplace(
-        DataPath{.session = session_,
-                 .holdings = holdings_,
-                 .bell = bell_,
-                 .copies = copies_.emplace(options_.name, session_, *shelf_),
-                 .memory = memory_,
-                 .shelf = *shelf_,
-                 .peers = peers_,
-                 .worker = options_.name,
-                 .endpoint = data_server_->endpoint(),
-                 .peer_options = {.tcp_only = options_.tcp_only, .local_ips = options_.data_ips}});
+    const transport::ServerOptions serving{
+        .secret = options_.channel.claim.token.empty() ? "" : trust::RandomSecret(),
+        .no_rdma = options_.no_rdma};
+    ENCKE_ASSIGN(data_server_,
+                 transport::Server::Start(vault_.emplace(*mirrors_, *shelf_), ips, serving));
+    data_.emplace(DataPath{.session = session_,
+                           .holdings = holdings_,
+                           .bell = bell_,
+                           .copies = copies_.emplace(options_.name, session_, *shelf_),
+                           .memory = memory_,
+                           .shelf = *shelf_,
+                           .peers = peers_,
+                           .worker = options_.name,
+                           .endpoint = data_server_->endpoint(),
+                           .peer_options = {.tcp_only = options_.tcp_only,
+                                            .no_rdma = options_.no_rdma,
+                                            .local_ips = options_.data_ips}});
     return absl::OkStatus();
   }
 
@@ -238,6 +246,7 @@ class RunningWorker final : public Worker {
   }
 
   const Options options_;
+  const Confinement confinement_;
   const Fd lock_;
   rpc::Loop loop_;
   Session session_{loop_};
@@ -280,7 +289,9 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const Options& options) {
   ENCKE_ASSIGN(Fd lock, LockFolder(options.state));
   Options own = options;
   own.state = std::filesystem::absolute(options.state);
-  auto worker = std::make_unique<RunningWorker>(std::move(own), std::move(lock));
+  ENCKE_ASSIGN(Confinement confinement, Confinement::Create(own.sandbox, own.limits, own.state));
+  auto worker =
+      std::make_unique<RunningWorker>(std::move(own), std::move(confinement), std::move(lock));
   ENCKE_TRY(worker->Open());
   return worker;
 }

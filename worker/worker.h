@@ -10,12 +10,17 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "base/limits.h"
 #include "rpc/address.h"
+#include "rpc/channel_options.h"
+#include "worker/confinement.h"
 
 namespace encke::worker {
 
 struct Options {
   std::vector<rpc::Address> brokers;
+  // With a token, its buffers too are served by TLS, and only for a grant.
+  rpc::ChannelOptions channel;
   std::string name;
   std::filesystem::path state;
   std::map<std::string, std::string> labels;
@@ -23,6 +28,7 @@ struct Options {
   std::vector<std::string> data_ips;
   // Move buffers over TCP even on one host.
   bool tcp_only = false;
+  bool no_rdma = false;
   // The most memory for buffers; the rest go to disk. If unset, three quarters of the host's
   // memory.
   std::optional<uint64_t> buffer_budget_bytes;
@@ -32,6 +38,8 @@ struct Options {
   bool binaries_only = false;
   // How long the broker waits for a silent worker before it moves the worker's jobs.
   absl::Duration lease = absl::Seconds(10);
+  SandboxOptions sandbox;
+  Limits limits;
 };
 
 class Worker {

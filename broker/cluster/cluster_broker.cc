@@ -1,6 +1,7 @@
 #include "broker/cluster/cluster_broker.h"
 
 #include "base/ids.h"
+#include "base/log.h"
 #include "base/status.h"
 #include "broker/cluster/node.h"
 #include "broker/listening.h"
@@ -39,14 +40,16 @@ class ClusterBroker final : public Broker {
   ClusterBroker(const Options& options, Fd lock, std::unique_ptr<transport::DiskStore> disk)
       : lock_(std::move(lock)),
         disk_(std::move(disk)),
-        node_(loop_, options.etcd, store_, {options.retention}) {}
+        store_(*disk_, loop_, options.policy.no_rdma),
+        doorman_(*disk_, options.policy.limits.user_buffer_bytes),
+        node_(loop_, options.etcd, store_, {options.retention, options.policy, &doorman_}) {}
   ~ClusterBroker() override { store_.Interrupt(); }
 
   absl::Status Listen(const Options& options) {
-    ENCKE_ASSIGN(data_server_, transport::Server::Start(vault_, DataHosts(options.listen)));
+    ENCKE_ASSIGN(data_server_, ServeStore(vault_, doorman_, options));
     rpc::Methods methods;
     node_.AddMethods(methods);
-    ENCKE_ASSIGN(server_, rpc::Server::Start(loop_, options.listen, std::move(methods)));
+    ENCKE_ASSIGN(server_, ServeMethods(loop_, std::move(methods), options));
     ENCKE_ASSIGN(const rpc::Address advertised, AddressToAdvertise(options, addresses()));
     v1::ClusterState::Broker self;
     self.set_address(advertised.ToString());
@@ -75,7 +78,8 @@ class ClusterBroker final : public Broker {
   const Fd lock_;
   rpc::Loop loop_;
   const std::unique_ptr<transport::DiskStore> disk_;
-  MirroredStore store_{*disk_, loop_};
+  MirroredStore store_;
+  StoreDoorman doorman_;
   transport::Vault vault_{*disk_, store_};
   std::unique_ptr<transport::Server> data_server_;
   Node node_;

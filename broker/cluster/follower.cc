@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
+#include "broker/access/authentication.h"
 #include "broker/ledger.h"
 #include "broker/methods.h"
 #include "proto/schema.h"
@@ -20,8 +22,12 @@ bool OnlyReads(const v1::Transaction& transaction) {
          std::all_of(operations.begin(), operations.end(), std::mem_fn(&v1::Operation::has_rd));
 }
 
-std::optional<v1::TransactionReply> ReadTuples(tuplespace::Space& space,
+std::optional<v1::TransactionReply> ReadTuples(tuplespace::Space& space, const rpc::Identity& who,
                                                v1::Transaction transaction) {
+  if (!who.is_admin()) return std::nullopt;
+  for (v1::Operation& operation : *transaction.mutable_operations()) {
+    operation.mutable_rd()->mutable_template_()->clear_owner();
+  }
   const auto outcome = space.Attempt(transaction, tuplespace::kReplyBudget);
   if (!outcome.ok()) return std::nullopt;
   v1::TransactionReply reply;
@@ -33,33 +39,55 @@ std::optional<v1::TransactionReply> ReadTuples(tuplespace::Space& space,
   return reply;
 }
 
-std::optional<v1::Job> FinishedJob(const tuplespace::Space& space, const v1::JobName& name) {
-  const tuplespace::TuplePtr result = space.Find(schema::kResult, schema::JobKey(kUser, name.id()));
+std::optional<v1::Job> FinishedJob(const tuplespace::Space& space, const rpc::Identity& who,
+                                   const v1::JobName& name) {
+  const tuplespace::TuplePtr result =
+      space.Find(schema::kResult, schema::JobKey(who.user, name.id()));
   return result ? std::optional(schema::Body<v1::Job>(*result)) : std::nullopt;
 }
 
 std::optional<v1::Explanation> ExplainFinished(const tuplespace::Space& space,
-                                               const v1::JobName& name) {
-  std::optional<v1::Job> job = FinishedJob(space, name);
+                                               const rpc::Identity& who, const v1::JobName& name) {
+  std::optional<v1::Job> job = FinishedJob(space, who, name);
   if (!job) return std::nullopt;
   job->clear_outputs();
   v1::Explanation explanation;
   *explanation.mutable_job() = *std::move(job);
-  const auto decisions = ReadDecisions(space, schema::JobKey(kUser, name.id()));
+  const auto decisions = ReadDecisions(space, schema::JobKey(who.user, name.id()));
   explanation.mutable_decisions()->Add(decisions.begin(), decisions.end());
   return explanation;
 }
 
+rpc::ChannelOptions OptionsForLeader(const trust::Authority* authority) {
+  rpc::ChannelOptions options{.impatient = true};
+  if (authority == nullptr) return options;
+  // It was made from a certificate, so it converts back.
+  options.tls = {.authorities = trust::CertificateFromDer(authority->certificate()).value_or(""),
+                 .server_name = trust::kBrokerName};
+  return options;
+}
+
 }  // namespace
 
+Follower::Follower(rpc::Loop& loop, etcd::Replica& replica, const rpc::Address& leader,
+                   const trust::Authority* authority)
+    : replica_(replica),
+      authority_(authority),
+      leader_(loop, leader, OptionsForLeader(authority)) {}
+
 StreamPtr Follower::CallLeader(const std::string& method, const StreamPtr& caller) {
+  rpc::Claim claim = caller->origin.claim;
+  if (authority_ != nullptr && claim.token.empty()) {
+    claim.token = authority_->local_credential().Bearer();
+  }
   return leader_.Open(method,
                       {.on_message = [caller](const auto& bytes) { caller->SendBytes(bytes); },
                        .on_close =
                            [caller](const absl::Status& end) {
                              const bool lost = absl::IsUnavailable(end) || absl::IsCancelled(end);
                              caller->Finish(lost ? rpc::ChoosingLeader() : end);
-                           }});
+                           }},
+                      absl::InfiniteFuture(), &claim);
 }
 
 rpc::Acceptor Follower::Relaying(const std::string& method) {
@@ -79,7 +107,9 @@ void Follower::AddRead(rpc::Methods& methods, const std::string& method, Answer 
     const auto settle = [=, this, weak = std::weak_ptr(onward)](const Request& request, bool here) {
       const std::shared_ptr<StreamPtr> open = weak.lock();
       if (!open) return;
-      if (const auto reply = here ? answer(replica_.space(), request) : std::nullopt) {
+      const auto who = Authenticate(replica_.space(), authority_, caller->origin, Now());
+      here &= who.ok() && CheckRole(*who, method).ok() && caller->origin.claim.as_user.empty();
+      if (const auto reply = here ? answer(replica_.space(), *who, request) : std::nullopt) {
         caller->Send(*reply);
         return caller->Finish(absl::OkStatus());
       }
@@ -107,6 +137,15 @@ void Follower::AddMethods(rpc::Methods& methods) {
   AddRead<v1::JobName>(methods, Method("GetJob"), FinishedJob);
   AddRead<v1::JobName>(methods, Method("Wait"), FinishedJob);
   AddRead<v1::JobName>(methods, Method("Explain"), ExplainFinished);
+  if (authority_ == nullptr) return;
+  // This broker vouches for every caller without a token that it hands on.
+  for (auto& entry : methods) {
+    entry.second = [accept = std::move(entry.second)](const StreamPtr& caller) {
+      if (!caller->origin.claim.token.empty() || caller->origin.is_owner()) return accept(caller);
+      caller->Finish(TokenIsNeeded());
+      return rpc::Stream::Handlers();
+    };
+  }
 }
 
 }  // namespace encke::broker

@@ -7,6 +7,7 @@
 
 #include "rpc/connection.h"
 #include "rpc/server.h"
+#include "trust/authority.h"
 #include "tuplespace/etcd/replica.h"
 
 namespace encke::broker {
@@ -16,14 +17,16 @@ inline constexpr std::array kServices = {"encke.v1.Broker", "encke.v1.TupleSpace
 // Used on the loop's thread. The handlers of its calls are destroyed before it is.
 class Follower {
  public:
-  Follower(rpc::Loop& loop, etcd::Replica& replica, const rpc::Address& leader)
-      : replica_(replica), leader_(loop, leader, {.impatient = true}) {}
+  // `authority` may be null.
+  Follower(rpc::Loop& loop, etcd::Replica& replica, const rpc::Address& leader,
+           const trust::Authority* authority);
 
   void AddMethods(rpc::Methods& methods);
 
  private:
   using StreamPtr = std::shared_ptr<rpc::Stream>;
 
+  // With the claim of the caller, which the leader checks.
   StreamPtr CallLeader(const std::string& method, const StreamPtr& caller);
   rpc::Acceptor Relaying(const std::string& method);
   // `answer` gives nothing where the leader may know better.
@@ -31,6 +34,7 @@ class Follower {
   void AddRead(rpc::Methods& methods, const std::string& method, Answer answer);
 
   etcd::Replica& replica_;
+  const trust::Authority* authority_;
   rpc::Connection leader_;
 };
 

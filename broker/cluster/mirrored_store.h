@@ -11,7 +11,8 @@ namespace encke::broker {
 // UNAVAILABLE means that this broker does not lead, and ABORTED that the caller should try later.
 class MirroredStore final : public transport::Store {
  public:
-  MirroredStore(transport::DiskStore& disk, rpc::Loop& loop) : disk_(disk), loop_(loop) {}
+  MirroredStore(transport::DiskStore& disk, rpc::Loop& loop, bool no_rdma = false)
+      : disk_(disk), loop_(loop), porter_(disk, no_rdma) {}
 
   transport::DiskStore& disk() const { return disk_; }
   // On the loop's thread. Null while this broker does not lead.
@@ -39,7 +40,7 @@ class MirroredStore final : public transport::Store {
   transport::DiskStore& disk_;
   rpc::Loop& loop_;
   Mirrors* mirrors_ = nullptr;
-  Porter porter_{disk_};
+  Porter porter_;
 };
 
 }  // namespace encke::broker

@@ -59,13 +59,14 @@ void CountMirrors(const tuplespace::Space& space, v1::ClusterState& state) {
 }
 
 Mirrors::Mirrors(transport::DiskStore& disk, rpc::Loop& loop, Core& core,
-                 tuplespace::Journal& journal, const v1::ClusterState::Broker& self)
+                 tuplespace::Journal& journal, const v1::ClusterState::Broker& self, bool no_rdma)
     : Depot(disk),
       core_(core),
       journal_(journal),
       self_(BrokerNode(self.address())),
       own_endpoint_(self.store()),
       next_doubt_(After(kReturnGrace)),
+      porter_(disk, no_rdma),
       background_(loop, kMaxChecks + 1) {
   core_.Replay([this](const tuplespace::Change& change) {
     if (change.tuple->type() != schema::kWorker) return;

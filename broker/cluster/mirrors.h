@@ -25,7 +25,7 @@ void CountMirrors(const tuplespace::Space& space, v1::ClusterState& state);
 class Mirrors final : public Depot {
  public:
   Mirrors(transport::DiskStore& disk, rpc::Loop& loop, Core& core, tuplespace::Journal& journal,
-          const v1::ClusterState::Broker& self);
+          const v1::ClusterState::Broker& self, bool no_rdma);
   ~Mirrors() override { porter_.Interrupt(); }
 
   void SetBrokers(const Brokers& brokers);
@@ -80,7 +80,7 @@ class Mirrors final : public Depot {
   size_t checking_ = 0;
   size_t releasing_ = 0;
 
-  Porter porter_{disk_};
+  Porter porter_;
   rpc::Background background_;
 };
 

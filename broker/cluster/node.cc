@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "broker/access/authentication.h"
 #include "broker/methods.h"
 #include "proto/schema.h"
 #include "rpc/rota.h"
@@ -24,6 +25,11 @@ void Node::AddMethods(rpc::Methods& methods) {
   methods[Method("Cluster")] =
       Unary<v1::ClusterRequest>([this](const StreamPtr& stream, const auto&) {
         housekeeper_.Survey([this, stream](const etcd::Housekeeper::Members& members) {
+          const absl::StatusOr<rpc::Identity> caller = Authenticate(
+              replica_->space(), settings_.policy.authority.get(), stream->origin, Now());
+          const absl::Status may =
+              caller.ok() ? CheckRole(*caller, Method("Cluster")) : caller.status();
+          if (!may.ok()) return stream->Finish(may);
           v1::ClusterState state = State();
           state.mutable_etcd()->Add(members.begin(), members.end());
           if (state.outage().empty() && std::ranges::any_of(members, etcd::IsFull)) {
@@ -52,7 +58,8 @@ void Node::TakeLead() {
   leading_lease_ = replica_->leading_lease().value_or(0);
   replica_->space().set_capacity_bytes(housekeeper_.capacity_bytes());
   const auto make_depot = [this](Core& core, tuplespace::Journal& journal) {
-    auto mirrors = std::make_unique<Mirrors>(store_.disk(), loop_, core, journal, self_);
+    auto mirrors = std::make_unique<Mirrors>(store_.disk(), loop_, core, journal, self_,
+                                             settings_.policy.no_rdma);
     mirrors->SetBrokers(ListBrokers());
     store_.SetMirrors(mirrors.get());
     return mirrors;
@@ -149,9 +156,10 @@ void Node::Route() {
   switchboard_.Disconnect(refusal_ = refusal);
   follower_.reset();
   if (!led) return;
-  const auto address = rpc::ParseAddresses(leader->value, /*insecure=*/true);
+  const auto address = rpc::ParseAddresses(leader->value, /*tcp_allowed=*/true);
   if (!address.ok()) return Log("cannot follow the leader: ", address.status().message());
-  follower_ = std::make_unique<Follower>(loop_, *replica_, address->front());
+  follower_ = std::make_unique<Follower>(loop_, *replica_, address->front(),
+                                         settings_.policy.authority.get());
   rpc::Methods methods;
   follower_->AddMethods(methods);
   switchboard_.Connect(std::move(methods));
@@ -195,8 +203,10 @@ v1::ClusterState Node::State() const {
   v1::ClusterState state;
   state.set_pool(etcd_.pool);
   state.set_term(replica_->term());
-  const Brokers brokers = ListBrokers();
-  state.mutable_brokers()->Add(brokers.begin(), brokers.end());
+  for (v1::ClusterState::Broker& broker : ListBrokers()) {
+    *broker.mutable_store() = trust::Granting(broker.store());
+    *state.add_brokers() = std::move(broker);
+  }
   const absl::Status health = leader_     ? leader_->journal().health()
                               : follower_ ? absl::OkStatus()
                                           : refusal_;

@@ -27,7 +27,7 @@ class Porter {
  public:
   using Stored = transport::DiskStore::Stored;
 
-  explicit Porter(transport::DiskStore& disk) : disk_(disk) {}
+  Porter(transport::DiskStore& disk, bool no_rdma) : disk_(disk), no_rdma_(no_rdma) {}
 
   // Gives the name of the first candidate that takes the bytes at the start of `fd`. ABORTED if
   // none does.
@@ -48,6 +48,7 @@ class Porter {
                      const std::function<absl::Status(transport::Peer&)>& use);
 
   transport::DiskStore& disk_;
+  const bool no_rdma_;
   transport::PeerCache peers_;
   std::stop_source stop_;
 };

@@ -1,6 +1,7 @@
 #include "kernels/reader/flatten.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -18,6 +19,19 @@ std::string LineDirective(const std::string& name) {
       absl::StrReplaceAll(Printable(name.empty() ? "<source>" : name),
                           {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", " "}, {"\t", " "}, {"?", "\\?"}});
   return absl::StrCat("#line 1 \"", escaped, "\"\n");
+}
+
+// A compiler would look for such a header on its own host, outside its folders of headers.
+bool ReachesOut(const std::string& spelling) {
+  const std::filesystem::path path = absl::StrReplaceAll(spelling, {{"\\", "/"}});
+  return path.is_absolute() || std::ranges::count(path, "..") > 0;
+}
+
+// Of a header that no host has, so that the compiler's error says what happened.
+std::string OutsideName(const std::string& spelling) {
+  return "not a file of this job: " +
+         absl::StrReplaceAll(Printable(spelling),
+                             {{"/", " "}, {"\\", " "}, {"\"", " "}, {"\n", " "}});
 }
 
 std::string Preamble(const v1::KernelSource& source) {
@@ -76,10 +90,11 @@ void Flattener::Append(uint32_t index, v1::ProgramFile& out) {
     copied = use.end;
     const std::string operand = file.text.substr(use.begin, use.end - use.begin);
     const auto answer = file.answers.find(use.spelling);
-    if (!use.spelling.empty() && answer != file.answers.end() && answer->second) {
+    const bool found = !use.spelling.empty() && answer != file.answers.end() && answer->second;
+    if (found || ReachesOut(use.spelling)) {
       // The operand's own line ends stay, so that later lines keep their numbers.
-      absl::StrAppend(&text, "\"", FlatName(*answer->second), "\"",
-                      std::string(std::ranges::count(operand, '\n'), '\n'));
+      absl::StrAppend(&text, "\"", found ? FlatName(*answer->second) : OutsideName(use.spelling),
+                      "\"", std::string(std::ranges::count(operand, '\n'), '\n'));
       continue;
     }
     if (use.computed)

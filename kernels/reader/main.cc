@@ -1,14 +1,19 @@
-// encke-reader: takes a KernelSource on standard input and leaves a Reading on standard output.
+// encke-reader [MEMORY_BYTES]: takes a KernelSource on standard input and leaves a Reading on
+// standard output.
+#include <llvm/Support/ErrorHandling.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <iostream>
 
+#include "absl/strings/numbers.h"
 #include "base/process.h"
 #include "base/units.h"
 #include "kernels/port/port.h"
 #include "kernels/reader/reader.h"
 #include "kernels/source.h"
+#include "sandbox/resources.h"
+#include "sandbox/sandbox.h"
 
 namespace {
 
@@ -27,26 +32,39 @@ bool Answer(const encke::v1::KernelSource& source) {
   return rest.SerializeToFileDescriptor(STDOUT_FILENO);
 }
 
-}  // namespace
-
-int main() {
+absl::Status Confine(uint64_t memory_bytes) {
   encke::DieWithParent();
   // Clang recurses once for each operator of a long, generated expression.
   const rlimit stack = {512 * encke::kMiB, 512 * encke::kMiB};
   setrlimit(RLIMIT_STACK, &stack);
-#ifndef ENCKE_SANITIZED
   // A few macros can expand to fill any memory.
-  const rlimit data = {2 * encke::kGiB, 2 * encke::kGiB};
-  setrlimit(RLIMIT_DATA, &data);
-#endif
+  encke::sandbox::LimitMemory(memory_bytes);
+  encke::sandbox::VolunteerForOomKiller();
+  std::set_new_handler([] { std::_Exit(encke::sandbox::kOutOfMemory); });
+  llvm::install_bad_alloc_error_handler(
+      [](void*, const char*, bool) { std::_Exit(encke::sandbox::kOutOfMemory); });
+  // Its headers are built in, so it needs no file at all.
+  return encke::sandbox::Confine({});
+}
 
+}  // namespace
+
+// It ends without the exit handlers, where a sanitizer would need what the sandbox refuses.
+int main(int argc, char** argv) {
+  uint64_t memory_bytes = 0;
+  if (argc != 2 || !absl::SimpleAtoi(argv[1], &memory_bytes)) {
+    memory_bytes = encke::Limits().read_memory.value();
+  }
+  absl::Status status = Confine(memory_bytes);
   encke::v1::KernelSource source;
-  const absl::Status status = source.ParseFromFileDescriptor(STDIN_FILENO)
-                                  ? encke::kernels::CheckSource(source)
-                                  : absl::InvalidArgumentError("the input is not a KernelSource");
+  if (status.ok()) {
+    status = source.ParseFromFileDescriptor(STDIN_FILENO)
+                 ? encke::kernels::CheckSource(source)
+                 : absl::InvalidArgumentError("the input is not a KernelSource");
+  }
   if (!status.ok()) {
     std::cerr << status.message() << "\n";
-    return 2;
+    std::_Exit(2);
   }
-  return Answer(source) ? 0 : 1;
+  std::_Exit(Answer(source) ? 0 : 1);
 }

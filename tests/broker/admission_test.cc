@@ -22,7 +22,8 @@ absl::StatusOr<v1::Request> Made(const std::string& text,
   submission.MergeFrom(Proto<v1::Submission>(text));
   submission.set_kernel_hash(SimulatedPool::kKernel);
   return MakeRequest(
-      submission, "u", [&](const std::string&) { return &reading; }, absl::UnixEpoch());
+      submission, schema::kDefaultUser, [&](const std::string&) { return &reading; },
+      absl::UnixEpoch());
 }
 
 TEST(Admission, RefusesWhatItCouldNotHonour) {

@@ -199,11 +199,11 @@ TEST_F(Placement, AReportOfAnEarlierAttemptDoesNotCount) {
   Submit("j");
   Report("j", kCrash);
   v1::Transaction late;
-  schema::AddPut(late, schema::kReport, "u/j",
+  schema::AddPut(late, schema::kReport, "default/j",
                  testing::Proto<v1::Report>("attempt { term: 1 number: 1 }"));
   Apply(late);
   EXPECT_EQ(Job("j").state(), v1::Job::RUNNING);
-  EXPECT_EQ(space().Find(schema::kReport, "u/j"), nullptr);
+  EXPECT_EQ(space().Find(schema::kReport, "default/j"), nullptr);
 }
 
 TEST_F(Placement, AJobIsCancelledWhenItsClientsLeaseEnds) {

@@ -40,7 +40,7 @@ TEST_F(Racing, TheSecondAttemptWinsAndTheFirstIsTakenBack) {
 TEST_F(Racing, OfTwoReportsAtOnceOneCounts) {
   Begin();
   v1::Transaction both;
-  for (const char* key : {"u/j", "u/j^"}) {
+  for (const char* key : {"default/j", "default/j^"}) {
     v1::Report report;
     *report.mutable_attempt() =
         schema::Body<v1::Assignment>(*space().Find(schema::kAssignment, key)).attempt();

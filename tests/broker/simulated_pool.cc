@@ -123,13 +123,17 @@ void SimulatedPool::AddKernel(const std::string& hash, const std::string& signat
 
 v1::Request SimulatedPool::RequestOf(const std::string& id, const std::string& text) {
   auto request = Proto<v1::Request>(
-      "user: 'u' kernel: 'k' call { launch { global: 4096 } workload { work_items: 4096 } }");
-  request.set_id(id);
+      "kernel: 'k' call { launch { global: 4096 } workload { work_items: 4096 } }");
+  const std::string key = KeyOf(id);
+  request.set_user(schema::UserOf(key));
+  request.set_id(key.substr(key.find('/') + 1));
   request.MergeFrom(Proto<v1::Request>(text));
   return request;
 }
 
-std::string SimulatedPool::KeyOf(const std::string& id) { return schema::JobKey("u", id); }
+std::string SimulatedPool::KeyOf(const std::string& id) {
+  return id.find('/') == std::string::npos ? schema::JobKey(schema::kDefaultUser, id) : id;
+}
 
 void SimulatedPool::Submit(const std::string& id, const std::string& text, uint64_t lease) {
   Apply(Admit(*space_, RequestOf(id, text), Standing::kNew, lease));

@@ -31,6 +31,7 @@ class SimulatedPool {
 
   // `text` overrides the fields of an ordinary request.
   static v1::Request RequestOf(const std::string& id, const std::string& text = "");
+  // An id may be USER/ID, for another user than the usual one.
   static std::string KeyOf(const std::string& id);
   void Submit(const std::string& id, const std::string& text = "", uint64_t lease = 0);
   void Cancel(const std::string& id);

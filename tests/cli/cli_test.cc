@@ -15,6 +15,14 @@ using testing::Must;
 using ::testing::Not;
 using testing::Proto;
 
+TEST(TupleText, AFieldIsReadAsTheSameWordsAreInATemplate) {
+  for (const char* words : {"size =4", "size==4"}) {
+    const v1::Field field = testing::Must(ParseField(words));
+    EXPECT_EQ(field.name(), "size");
+    EXPECT_EQ(field.value().integer(), 4);
+  }
+}
+
 TEST(FlagValues, SizesAreWholeNumbersBetweenCommas) {
   EXPECT_THAT(Must(SizesFlag("--global", "640,480")), ElementsAre(640, 480));
   for (const char* text : {"", "8,", "-1", "1e6", "4x4", "99999999999999999999"}) {

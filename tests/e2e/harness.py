@@ -1,9 +1,11 @@
 """What the end-to-end tests do to a pool, beyond what the demo does."""
 
+import functools
 import json
 import os
 import shutil
 import signal
+import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -82,6 +84,12 @@ def toolkit(program):
     return shutil.which(program, path=folder) or pytest.skip(f"there is no {program} in {folder}")
 
 
+@functools.cache
+def has_sandbox(program):
+    words = [program, "doctor", "--broker", "unix:/nonexistent/broker.sock"]
+    return subprocess.run(words, capture_output=True, env={}).returncode == 0
+
+
 def candidates(decision):
     return {candidate["device"]: candidate for candidate in decision["candidates"]}
 
@@ -106,11 +114,43 @@ class Cluster(Pool):
             f"FAKE_CUDA_{key.upper()}": str(value) for key, value in settings.items() if value
         }
         environment["LD_LIBRARY_PATH"] = str(self.program.parents[1] / "tests/fake-cuda")
+        flags = [*flags, "--sandbox-env", "FAKE_CUDA_*"]
+        if not settings["faults"].exists():
+            settings["faults"].touch()
+        flags += ["--sandbox-read", settings["faults"]]
         worker = self.start_worker(name, *flags, environment=environment, calibrate=calibrate)
         reason = until("its GPU", lambda: self.gpu(name))["runtimes"][0]["cannot_build"]
         if reason and builds:
             pytest.skip(reason)
         return worker
+
+    def secure(self, *flags):
+        """Starts a broker with an authority, on TCP and `socket`. Commands are then `admin`'s."""
+        self.admin = self.call("init", "--state", "broker").stdout.strip()
+        self.socket = self.environment["ENCKE_BROKER"]
+        self.start_broker("--listen", "127.0.0.1:0", "--listen", self.socket, *flags)
+        self.address = self.environment["ENCKE_BROKER"].partition(",")[0]
+        self.environment.update(ENCKE_BROKER=self.address, ENCKE_TOKEN=self.admin)
+        return self
+
+    def token(self, role, name=None, *flags):
+        named = ["--name", name] if name else []
+        return self.ask("token", "create", "--role", role, *named, *flags)["token"]
+
+    def join(self, name, *flags, **settings):
+        """Starts a worker with a token of its own."""
+        if not has_sandbox(self.program):
+            flags = (*flags, "--no-sandbox")
+        return self.start_worker(name, "--token", self.token("worker", name), *flags, **settings)
+
+    @contextmanager
+    def holding(self, token):
+        """Commands show this token meanwhile."""
+        before, self.environment["ENCKE_TOKEN"] = self.environment["ENCKE_TOKEN"], token
+        try:
+            yield
+        finally:
+            self.environment["ENCKE_TOKEN"] = before
 
     def gpu(self, worker):
         return next((device for device in self.devices(worker) if device["kind"] == "gpu"), None)

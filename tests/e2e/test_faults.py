@@ -125,7 +125,7 @@ def test_an_allocation_that_fails_at_first_use_leads_to_eviction_or_fallback(
         "LD_PRELOAD": str(build / "tests/liblazy_opencl.so"),
         "LAZY_OPENCL_BYTES": str(6 * LARGE),
     }
-    pool.start_worker("lazy", environment=environment)
+    pool.start_worker("lazy", "--sandbox-env", "LAZY_*", environment=environment)
     pool.start_worker("spare")
     source = pool.write("bump.cl", "kernel void bump(global int* x) { x[0]++; }")
 

@@ -32,7 +32,10 @@ TEST(CheckSource, NamesWhatIsWrong) {
 }
 
 TEST(CheckSource, RefusesWhatIsPastItsLimits) {
-  EXPECT_TRUE(FailsWith(CheckSource(OpenCl(std::string(kMaxSourceBytes, ' '))), "limit of 16 MiB"));
+  Must(CheckSource(OpenCl(std::string(kMaxSourceBytes, ' ')), Limits()));
+  for (const uint64_t size : {kMaxSourceBytes + 1, 2 * kMaxSourceBytes}) {
+    EXPECT_TRUE(FailsWith(CheckSource(OpenCl(std::string(size, ' ')), Limits()), "source-bytes"));
+  }
   v1::KernelSource source = OpenCl(kFill);
   while (source.files_size() < kMaxSourceFiles) source.add_files();
   Must(CheckSource(source));
@@ -120,16 +123,39 @@ TEST(Includes, ACycleEndsInAnError) {
   EXPECT_THAT(ReadWith(OpenCl("#include \"mine.cl\"")).diagnostics(), HasSubstr("too deeply"));
 }
 
+TEST(BuildOptions, ChangeTheCodeAndNameNoFile) {
+  const auto check = [](v1::Api api, const std::string& option) {
+    v1::KernelSource source = OpenCl(kFill);
+    source.set_api(api);
+    source.add_build_options(option);
+    return CheckSource(source);
+  };
+  for (const char* option :
+       {"-cl-std=CL2.0 -w", "-D N=4 -DM=(1+2) -U X", "-cl-nv-maxrregcount=32"}) {
+    Must(check(v1::API_OPENCL, option));
+  }
+  for (const char* option : {"--use_fast_math -lineinfo", "-std c++20", "--fmad=false", "-DN=1"}) {
+    Must(check(v1::API_CUDA, option));
+  }
+  for (const v1::Api api : {v1::API_OPENCL, v1::API_CUDA}) {
+    for (const char* option :
+         {"-I /etc", "-I.", "-include x.h", "--pre-include=x.h", "--include-path x", "@options",
+          "-Xclang -load", "-Xptxas -o", "-o x", "-D -I", "-D", "-DA=\"x -I\"", "-w x.cl",
+          "-cl-std=/etc/x", "-std", "-std ../x", "-fplugin=x.so", "--pch-dir=x"}) {
+      EXPECT_TRUE(FailsWith(check(api, option), "is not allowed")) << option;
+    }
+  }
+}
+
 TEST(Includes, NeverComeFromTheReadersDisk) {
   const TemporaryFolder folder = Must(TemporaryFolder::Create());
   const std::string header = folder.path() / "private.h";
   Must(WriteFile(header, "typedef int T;"));
-  v1::KernelSource source =
+  const v1::KernelSource source =
       OpenCl(absl::StrCat("#include \"", header, "\"\n#include <private.h>\n", kFill));
-  source.add_build_options("-I " + folder.path().string() + " -include " + header);
   const v1::Reading reading = ReadWith(source);
-  EXPECT_THAT(reading.diagnostics(),
-              HasSubstr("mine.cl:1:1: error: '" + header + "' was not found"));
+  EXPECT_THAT(reading.diagnostics(), HasSubstr("mine.cl:1:1: error: 'not a file of this job: "));
+  EXPECT_THAT(reading.program().files(0).text(), ::testing::Not(HasSubstr(header)));
   EXPECT_FALSE(reading.has_signature());
   EXPECT_THAT(reading.program().files(0).text(), HasSubstr("#include <private.h>"));
 }

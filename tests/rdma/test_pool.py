@@ -1,6 +1,7 @@
-"""A pool across both guests: the real program, with kernels on Oclgrind."""
+"""A pool across both guests: the real program, with tokens, and with kernels on Oclgrind."""
 
 import json
+import subprocess
 
 import numpy as np
 import pytest
@@ -19,10 +20,18 @@ class GuestPool:
     def __init__(self, guests, program):
         self.guests = guests
         self.folder = guests[0].folder
-        self._words = [program, "--insecure", "--broker", f"{guests[0].ips[CONTROL]}:7411"]
+        self._words = [program, "--broker", f"{guests[0].ips[CONTROL]}:7411"]
         (self.folder / "mark.cl").write_text(SOURCE)
-        broker = self.start(guests[0], "broker", "--state", "/run/broker")
+        init = [program, "init", "--authority", self.folder / "pool.pem"]
+        self._token = subprocess.run(init, capture_output=True, text=True, check=True).stdout
+        broker = self.start(
+            guests[0], "broker", "--state", "/run/broker", "--authority", "pool.pem"
+        )
         broker.until("it listened", lambda: "listening on" in broker.log())
+        for_workers, for_client = (
+            self.ask("token", "create", "--role", role)["token"] for role in ("worker", "client")
+        )
+        self._token = for_workers
         for guest in guests:
             name = f"guest{guest.number}"
             addresses = [word for ip in guest.ips for word in ("--data-listen", ip)]
@@ -38,10 +47,12 @@ class GuestPool:
                 "--no-calibration",
                 *addresses,
             )
+        self._token = for_client
         until("both devices", lambda: len(self.ask("devices")["devices"]) == 2)
 
     def start(self, guest, *words):
         environment = {"OCL_ICD_VENDORS": OCLGRIND, "HOME": "/run", "CUDA_VISIBLE_DEVICES": ""}
+        environment["ENCKE_TOKEN"] = self._token
         return guest.start(*self._words, *words, environment=environment, folder=self.folder)
 
     def ask(self, *words, on=0):

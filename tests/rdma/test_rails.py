@@ -14,11 +14,13 @@ def test_the_suite_of_every_rail_passes_on_rdma(build, guests):
     runs = {
         guest.folder / f"suite-{store}.json": guest.start(
             build / "bin/transport_test",
-            f"--gtest_filter=*/RdmaTo{store}",
+            f"--gtest_filter=*/RdmaTo{store}{more}",
             f"--gtest_output=json:{guest.folder}/suite-{store}.json",
             environment={"ENCKE_TEST_RDMA_IP": guest.ips[0]},
         )
-        for guest, store in zip(guests, ("Memory", "Disk"), strict=True)
+        for guest, (store, more) in zip(
+            guests, (("Memory", ":Granted.*/Rdma"), ("Disk", "")), strict=True
+        )
     }
     for report, run in runs.items():
         # Each case has the whole of the usual patience.

@@ -106,7 +106,8 @@ const v1::Job* Auditor::ResultOf(const std::string& id) const {
 }
 
 bool Auditor::Knows(const std::string& id) const {
-  return results_.contains(id) || space_.Find(schema::kRequest, schema::JobKey(broker::kUser, id));
+  return results_.contains(id) ||
+         space_.Find(schema::kRequest, schema::JobKey(schema::kDefaultUser, id));
 }
 
 void Auditor::NoteAcknowledged(const std::string& id) {

@@ -101,7 +101,7 @@ Connection::~Connection() {
 }
 
 std::shared_ptr<Stream> Connection::Open(const std::string& method, Stream::Handlers handlers,
-                                         absl::Time deadline) {
+                                         absl::Time deadline, const Claim* /*claim*/) {
   std::erase_if(state_->calls, std::mem_fn(&End::over));
   const std::shared_ptr<End> call = state_->calls.emplace_back(Network::Get().Call(
       state_->reactor, state_->host, method, state_->options, std::move(handlers)));
@@ -116,7 +116,7 @@ Server::Server(std::shared_ptr<Listener> listener) : listener_(std::move(listene
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(Loop& loop,
                                                       const std::vector<Address>& addresses,
-                                                      Methods methods) {
+                                                      Methods methods, const Tls* /*tls*/) {
   std::unique_ptr<Server> server(new Server(nullptr));
   server->addresses_ = addresses;
   Network::Get().Serve(addresses[0].host,

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "broker/cluster/node.h"
+#include "kernels/read.h"
 #include "proto/schema.h"
 #include "tests/simulation/users.h"
 #include "tests/simulation/workers.h"

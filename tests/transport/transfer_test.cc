@@ -66,7 +66,7 @@ class Transfer : public ::testing::TestWithParam<std::tuple<Rail, Medium>> {
   static bool on_disk() { return std::get<Medium>(GetParam()) == Medium::kDisk; }
   Store& store() { return on_disk() ? static_cast<Store&>(*disk_) : memory_; }
 
-  void Restart(const ServerLimits& limits) {
+  void Restart(const ServerOptions& limits) {
     server_ = Must(Server::Start(store(), {ip_}, limits));
     endpoint_ = server_->endpoint();
   }

@@ -124,9 +124,10 @@ class ServedSpace : public StoredSpace {
 
  private:
   // The type "private" is changed only in sessions, and "secret" is closed to all.
-  static absl::Status GuardPrivate(const v1::Operation& operation, bool in_session) {
+  static absl::Status GuardPrivate(const v1::Operation& operation, const Asker& asker) {
     const std::string type = operation.out().tuple().type() + operation.in().template_().type();
-    if (type == "private" && !in_session) return absl::PermissionDeniedError("not yours to change");
+    if (type == "private" && !asker.in_session)
+      return absl::PermissionDeniedError("not yours to change");
     const bool secret = type == "secret" || operation.rd().template_().type() == "secret";
     return secret ? absl::PermissionDeniedError("not yours to see") : absl::OkStatus();
   }

@@ -19,7 +19,7 @@ absl::StatusOr<std::vector<Member>> ParseMembers(absl::string_view list, const r
     if (plain && has_files) {
       return Invalid(Printable(url), " would not use the certificates; write https://");
     }
-    const auto addresses = rpc::ParseAddresses(rest.empty() ? ":" : rest, /*insecure=*/true);
+    const auto addresses = rpc::ParseAddresses(rest.empty() ? ":" : rest, /*tcp_allowed=*/true);
     if (!addresses.ok() || !addresses->front().is_tcp()) {
       return Invalid("'", Printable(url), "' is not the URL of an etcd member; write ",
                      "http://HOST:PORT or https://HOST:PORT");

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdio_ext.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -11,12 +12,13 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "absl/strings/numbers.h"
 #include "base/channel.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/status.h"
+#include "sandbox/resources.h"
+#include "worker/executor/arguments.h"
 #include "worker/executor/failure.h"
 #include "worker/executor/kernel_cache.h"
 #include "worker/executor/residents.h"
@@ -42,6 +44,16 @@ void PrepareProcess() {
   std::signal(SIGPIPE, SIG_IGN);
   // A linker that a runtime starts must not keep the socket open after a crash.
   fcntl(kWorkerSocket, F_SETFD, FD_CLOEXEC);
+}
+
+absl::Status EnterSandbox(const sandbox::Paths& paths) {
+  sandbox::VolunteerForOomKiller();
+  sandbox::LimitMemory(static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize());
+  // Compilers look for headers in the current folder, and some leave files there.
+  if (const char* home = std::getenv("HOME"); home == nullptr || chdir(home) != 0) {
+    return SystemError("cannot enter the sandbox's folder");
+  }
+  return sandbox::Confine(paths);
 }
 
 // What cannot be written now is dropped, so that it neither blocks nor joins the next job's output.
@@ -74,10 +86,11 @@ absl::Status CheckReturnedSize(const v1::Call& call, std::span<const HostBuffer>
 
 class Server {
  public:
-  Server(Channel& channel, Backend& backend, const std::filesystem::path& cache_folder)
+  Server(Channel& channel, Backend& backend, const Arguments& arguments)
       : channel_(channel),
         backend_(backend),
-        kernels_(backend, BuildCache(cache_folder)),
+        build_memory_bytes_(arguments.build_memory_bytes),
+        kernels_(backend, BuildCache(arguments.cache)),
         // The rest is for the runtime, and for other programs.
         residents_(backend.memory_bytes() / 4 * 3) {}
 
@@ -126,6 +139,7 @@ class Server {
       reporter.Preparing();
       const absl::Time start = Now();
       const auto build = [&] {
+        const std::jthread watch = sandbox::WatchGrowth(build_memory_bytes_);
         return kernels_.Build(execute.kernels(i), execute.programs(i), files);
       };
       absl::StatusOr<Kernel*> built = build();
@@ -184,6 +198,7 @@ class Server {
 
   Channel& channel_;
   Backend& backend_;
+  const uint64_t build_memory_bytes_;
   KernelCache kernels_;
   Staging staging_;
   Residents residents_;
@@ -212,26 +227,26 @@ absl::Status RefuseEveryJob(Channel& channel, const absl::Status& reason) {
 
 }  // namespace
 
-void Main(const Api& api, std::span<char*> arguments) {
-  const absl::string_view verb = arguments.size() > 1 ? arguments[1] : "";
-  size_t device_index = 0;
-  const bool discover = verb == "discover" && arguments.size() == 2;
-  const bool serve =
-      verb == "serve" && arguments.size() == 4 && absl::SimpleAtoi(arguments[2], &device_index);
-  if ((!discover && !serve) || fcntl(kWorkerSocket, F_GETFD) < 0) {
+void Main(const Api& api, std::span<char*> words) {
+  const std::optional<Arguments> arguments = Arguments::Parse(words);
+  if (!arguments || fcntl(kWorkerSocket, F_GETFD) < 0) {
     std::fputs("This program is started by 'encke worker'. 'encke devices' lists the devices.\n",
                stderr);
     std::_Exit(2);
   }
   PrepareProcess();
+  if (arguments->sandbox) {
+    if (const absl::Status status = EnterSandbox(*arguments->sandbox); !status.ok())
+      ExitWith(status);
+  }
   Channel channel{Fd(kWorkerSocket)};
-  if (discover) {
+  if (!arguments->device_index) {
     const internal::Discovery discovery = api.discover();
     ExitWith(channel.Send(discovery, After(kSendTimeout)));
   }
-  const absl::StatusOr<std::unique_ptr<Backend>> backend = api.open(device_index);
+  const absl::StatusOr<std::unique_ptr<Backend>> backend = api.open(*arguments->device_index);
   if (!backend.ok()) ExitWith(RefuseEveryJob(channel, backend.status()));
-  Server server(channel, **backend, std::filesystem::absolute(arguments[3]));
+  Server server(channel, **backend, *arguments);
   ExitWith(server.Serve());
 }
 

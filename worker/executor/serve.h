@@ -16,6 +16,6 @@ struct Api {
 };
 
 // Ends the process without unloading the runtime, which can hang or crash after a kernel's fault.
-[[noreturn]] void Main(const Api& api, std::span<char*> arguments);
+[[noreturn]] void Main(const Api& api, std::span<char*> words);
 
 }  // namespace encke::executor

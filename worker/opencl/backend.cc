@@ -49,6 +49,7 @@ class Backend final : public executor::Backend {
     ENCKE_TRY(MakePrivateFolder(scratch));
     ENCKE_ASSIGN(const TemporaryFolder folder, TemporaryFolder::Create(scratch));
     for (const v1::ProgramFile& file : program.files()) {
+      if (absl::StrContains(file.name(), '/')) return Invalid("a header's name has a folder in it");
       ENCKE_TRY(WriteFile(folder.path() / file.name(), file.text()));
     }
     // Runtimes disagree on how to quote a path in their options, so the headers are found in ".".

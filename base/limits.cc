@@ -1,0 +1,63 @@
+#include "base/limits.h"
+
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "base/status.h"
+
+namespace encke {
+
+absl::Status Limit::Set(absl::string_view text) {
+  uint64_t amount = 0;
+  if (unit_ == Unit::kBytes) {
+    ENCKE_ASSIGN(amount, ParseBytes(text));
+  } else if (unit_ == Unit::kMilliseconds) {
+    ENCKE_ASSIGN(const absl::Duration time, ParseDuration(text));
+    amount = absl::ToInt64Milliseconds(time);
+  } else if (!absl::SimpleAtoi(text, &amount)) {
+    return Invalid("'", text, "' is not a whole number");
+  }
+  if (amount == 0) return Invalid("it must be above 0");
+  if (amount > most_) return Invalid("it can be at most ", Format(most_));
+  value_ = amount;
+  return absl::OkStatus();
+}
+
+std::string Limit::Format(uint64_t amount) const {
+  if (unit_ == Unit::kCount) return absl::StrCat(amount);
+  return unit_ == Unit::kBytes ? FormatBytes(amount)
+                               : FormatSeconds(static_cast<double>(amount) / 1000);
+}
+
+std::string Limit::Describe() const {
+  return absl::StrCat("the limit ", name_, " of ", Format(value_));
+}
+
+absl::Status Limit::Check(absl::string_view what, uint64_t amount, absl::string_view remedy) const {
+  if (amount <= value_) return absl::OkStatus();
+  // Rounding could make it read as the limit itself.
+  const std::string shown =
+      Format(amount) == Format(value_) ? absl::StrCat(amount, " bytes") : Format(amount);
+  return absl::ResourceExhaustedError(
+      absl::StrCat(what, " ", shown, ", past ", Describe(), "; ", remedy));
+}
+
+absl::Status Limits::Set(absl::string_view name, absl::string_view text, Roles roles) {
+  std::vector<Limit*> own;
+  if (roles.broker) {
+    own = {&source_bytes,      &header_bytes, &source_files, &include_depth,    &read_time,
+           &read_memory,       &arguments,    &tuple_bytes,  &user_jobs,        &user_space_bytes,
+           &user_buffer_bytes, &user_streams, &user_waits,   &user_unread_bytes};
+  }
+  if (roles.worker) own.insert(own.end(), {&build_time, &build_memory, &printf_bytes});
+  for (Limit* limit : own) {
+    if (absl::EqualsIgnoreCase(name, limit->name())) return Annotate(limit->Set(text), name);
+  }
+  const auto spell = [](std::string* out, const Limit* limit) { *out += limit->name(); };
+  return Invalid("a ", roles.broker ? "broker" : "worker", " has no limit named ", name,
+                 "; it has ", absl::StrJoin(own, ", ", spell));
+}
+
+}  // namespace encke

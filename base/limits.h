@@ -1,0 +1,73 @@
+// The limits that an operator may set with --limit. docs/security.md says what each one counts.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+#include "base/units.h"
+
+namespace encke {
+
+class Limit {
+ public:
+  enum class Unit { kCount, kBytes, kMilliseconds };
+
+  constexpr Limit(const char* name, Unit unit, uint64_t value, uint64_t most = INT64_MAX)
+      : name_(name), unit_(unit), value_(value), most_(most) {}
+
+  const char* name() const { return name_; }
+  uint64_t value() const { return value_; }
+  absl::Duration duration() const { return absl::Milliseconds(static_cast<int64_t>(value_)); }
+  absl::Status Set(absl::string_view text);
+
+  // "the limit source-bytes of 16 MiB".
+  std::string Describe() const;
+  // RESOURCE_EXHAUSTED, reading "WHAT AMOUNT, past the limit...; REMEDY", if `amount` is past it.
+  absl::Status Check(absl::string_view what, uint64_t amount, absl::string_view remedy) const;
+
+ private:
+  std::string Format(uint64_t amount) const;
+
+  const char* name_;
+  Unit unit_;
+  uint64_t value_;
+  uint64_t most_;
+};
+
+struct Limits {
+  using enum Limit::Unit;
+  static constexpr uint64_t kMinuteMs = 60'000;
+
+  // A broker's.
+  Limit source_bytes{"source-bytes", kBytes, 16 * kMiB, 16 * kMiB};
+  Limit header_bytes{"header-bytes", kBytes, 8 * kMiB, 16 * kMiB};
+  Limit source_files{"source-files", kCount, 1024, 1024};
+  Limit include_depth{"include-depth", kCount, 64, 200};
+  Limit read_time{"read-time", kMilliseconds, kMinuteMs, 2 * kMinuteMs};
+  Limit read_memory{"read-memory", kBytes, 2 * kGiB};
+  Limit arguments{"arguments", kCount, 1024};
+  Limit tuple_bytes{"tuple-bytes", kBytes, 48 * kMiB, 48 * kMiB};
+  // A broker's, for each client.
+  Limit user_jobs{"user-jobs", kCount, 250'000};
+  Limit user_space_bytes{"user-space-bytes", kBytes, 384 * kMiB};
+  Limit user_buffer_bytes{"user-buffer-bytes", kBytes, 256 * kGiB};
+  Limit user_streams{"user-streams", kCount, 2048};
+  Limit user_waits{"user-waits", kCount, 1024};
+  Limit user_unread_bytes{"user-unread-bytes", kBytes, 256 * kMiB};
+  // A worker's.
+  Limit build_time{"build-time", kMilliseconds, 10 * kMinuteMs};
+  Limit build_memory{"build-memory", kBytes, 8 * kGiB};
+  Limit printf_bytes{"printf-bytes", kBytes, 1 * kMiB, 16 * kMiB};
+
+  // A limit that none of the process's roles enforces is an error.
+  struct Roles {
+    bool broker = false;
+    bool worker = false;
+  };
+  absl::Status Set(absl::string_view name, absl::string_view text, Roles roles);
+};
+
+}  // namespace encke

@@ -1,0 +1,96 @@
+#include "broker/access/authentication.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/status.h"
+#include "proto/schema.h"
+#include "trust/crypto.h"
+
+namespace encke::broker {
+namespace {
+
+constexpr absl::string_view kSession = "encke.v1.TupleSpace.Session";
+
+// A worker may call only Session. What is not listed is for admins, so a new method starts closed.
+constexpr std::array<absl::string_view, 19> kForClients = {"encke.v1.Broker.Prepare",
+                                                           "encke.v1.Broker.Submit",
+                                                           "encke.v1.Broker.Run",
+                                                           "encke.v1.Broker.DryRun",
+                                                           "encke.v1.Broker.GetJob",
+                                                           "encke.v1.Broker.Wait",
+                                                           "encke.v1.Broker.Cancel",
+                                                           "encke.v1.Broker.Explain",
+                                                           "encke.v1.Broker.ListJobs",
+                                                           "encke.v1.Broker.ListDevices",
+                                                           "encke.v1.Broker.Describe",
+                                                           "encke.v1.Broker.MoveBuffer",
+                                                           "encke.v1.Broker.ListBuffers",
+                                                           "encke.v1.Broker.DropBuffers",
+                                                           "encke.v1.Broker.Cluster",
+                                                           "encke.v1.TupleSpace.Transact",
+                                                           "encke.v1.TupleSpace.Watch",
+                                                           "encke.v1.TupleSpace.Lease",
+                                                           kSession};
+
+absl::Status Unknown() {
+  return absl::UnauthenticatedError("the pool has no such token; ask its admin for a new one");
+}
+
+}  // namespace
+
+absl::Time EndOf(const v1::Token& token) {
+  if (token.revoked_unix_us() != 0) return absl::InfinitePast();
+  return token.expires_unix_us() == 0 ? absl::InfiniteFuture()
+                                      : absl::FromUnixMicros(token.expires_unix_us());
+}
+
+absl::Status CheckStillGood(const v1::Token& token, absl::Time now) {
+  if (now < EndOf(token)) return absl::OkStatus();
+  return absl::UnauthenticatedError(absl::StrCat(
+      "token ", token.id(), token.revoked_unix_us() != 0 ? " was revoked" : " has expired",
+      "; ask the pool's admin for a new one"));
+}
+
+absl::Status TokenIsNeeded() {
+  return absl::UnauthenticatedError("this pool needs a token; give --token, or set ENCKE_TOKEN");
+}
+
+absl::StatusOr<rpc::Identity> Authenticate(const tuplespace::Space& space,
+                                           const trust::Authority* authority,
+                                           const rpc::Origin& origin, absl::Time now) {
+  if (authority == nullptr) return rpc::Identity();
+  if (origin.claim.token.empty()) {
+    if (origin.is_owner()) return rpc::Identity();
+    return TokenIsNeeded();
+  }
+  const absl::StatusOr<trust::Credential> shown = trust::Credential::Parse(origin.claim.token);
+  if (!shown.ok()) return absl::UnauthenticatedError(shown.status().message());
+  if (const trust::Credential& local = authority->local_credential(); shown->id == local.id) {
+    if (trust::SameSecret(shown->secret, local.secret)) return rpc::Identity();
+    return Unknown();
+  }
+  const tuplespace::TuplePtr stored = space.Find(schema::kToken, shown->id);
+  // The first admin is known even before a leader has stored its token.
+  const v1::Token token = stored ? schema::Body<v1::Token>(*stored) : authority->first_admin();
+  if (token.id() != shown->id ||
+      !trust::SameSecret(trust::Sha256(shown->secret), token.secret_hash())) {
+    return Unknown();
+  }
+  ENCKE_TRY(CheckStillGood(token, now));
+  return rpc::Identity{token.role(), token.name(), token.id()};
+}
+
+absl::Status CheckRole(const rpc::Identity& identity, const std::string& method) {
+  const bool for_clients = std::ranges::find(kForClients, method) != kForClients.end();
+  if (identity.is_admin() || method == kSession || (identity.is_client() && for_clients)) {
+    return absl::OkStatus();
+  }
+  if (!identity.is_client()) {
+    return absl::PermissionDeniedError("this is a worker's token, good only for `encke worker`");
+  }
+  return absl::PermissionDeniedError(
+      absl::StrCat("only an admin may do that, and ", identity.user, " is a client"));
+}
+
+}  // namespace encke::broker

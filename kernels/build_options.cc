@@ -1,0 +1,111 @@
+#include "kernels/build_options.h"
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/status.h"
+#include "base/text.h"
+
+namespace encke::kernels {
+namespace {
+
+constexpr absl::string_view kMacroOptions[] = {"-D", "-U", "--define-macro", "--undefine-macro"};
+constexpr absl::string_view kOpenClOptions[] = {"w", "Werror", "g", "O0", "O1", "O2", "O3"};
+// NVRTC's, without their dashes.
+constexpr absl::string_view kCudaOptions[] = {"w",
+                                              "disable-warnings",
+                                              "G",
+                                              "device-debug",
+                                              "lineinfo",
+                                              "generate-line-info",
+                                              "use_fast_math",
+                                              "extra-device-vectorization",
+                                              "restrict",
+                                              "default-device",
+                                              "device-as-default-execution-space",
+                                              "device-int128",
+                                              "device-float128",
+                                              "minimal",
+                                              "Wno-deprecated-gpu-targets"};
+constexpr absl::string_view kCudaOptionsWithValue[] = {"std",
+                                                       "arch",
+                                                       "gpu-architecture",
+                                                       "maxrregcount",
+                                                       "ftz",
+                                                       "prec-sqrt",
+                                                       "prec-div",
+                                                       "fmad",
+                                                       "dopt",
+                                                       "Ofc",
+                                                       "Ofast-compile",
+                                                       "diag-suppress",
+                                                       "diag-warn",
+                                                       "diag-error",
+                                                       "jump-table-density",
+                                                       "builtin-move-forward",
+                                                       "builtin-initializer-list"};
+
+bool IsMadeOf(absl::string_view text, absl::string_view marks) {
+  return !text.empty() && std::ranges::all_of(text, [&](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains(marks, c);
+  });
+}
+
+// Runtimes disagree on quotes and backslashes, so with those a value could end up as an option.
+bool IsMacro(absl::string_view text) {
+  return !text.empty() && (absl::ascii_isalpha(text[0]) || text[0] == '_') &&
+         text.find_first_of("\"'\\`") == absl::string_view::npos;
+}
+
+bool IsValue(absl::string_view text) { return IsMadeOf(text, "_+.,"); }
+
+bool IsAmong(absl::string_view name, std::span<const absl::string_view> names) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+// How many words the option takes up, of itself and `next`. 0 if it is not allowed.
+size_t Measure(absl::string_view word, absl::string_view next, v1::Api api) {
+  for (const absl::string_view option : kMacroOptions) {
+    if (word == option) return IsMacro(next) ? 2 : 0;
+    if (absl::ConsumePrefix(&word, option)) return IsMacro(absl::StripPrefix(word, "=")) ? 1 : 0;
+  }
+  if (!absl::ConsumePrefix(&word, "-")) return 0;
+  const size_t equals = word.find('=');
+  const bool has_value = equals != absl::string_view::npos;
+  if (has_value && !IsValue(word.substr(equals + 1))) return 0;
+  const absl::string_view name = word.substr(0, equals);
+  if (api == v1::API_OPENCL) {
+    const bool standard = absl::StartsWith(name, "cl-") && IsMadeOf(name, "-");
+    return standard || IsAmong(word, kOpenClOptions) ? 1 : 0;
+  }
+  if (IsAmong(absl::StripPrefix(word, "-"), kCudaOptions)) return 1;
+  if (!IsAmong(absl::StripPrefix(name, "-"), kCudaOptionsWithValue)) return 0;
+  return has_value ? 1 : (IsValue(next) ? 2 : 0);
+}
+
+}  // namespace
+
+absl::Status CheckBuildOptions(const v1::KernelSource& source) {
+  const std::vector<std::string> words = absl::StrSplit(absl::StrJoin(source.build_options(), " "),
+                                                        absl::ByAnyChar(" \t"), absl::SkipEmpty());
+  for (size_t at = 0; at < words.size();) {
+    const size_t count =
+        Measure(words[at], at + 1 < words.size() ? words[at + 1] : "", source.api());
+    if (count == 0) {
+      return Invalid("the build option '", Printable(words[at].substr(0, 200)),
+                     "' is not allowed; docs/security.md lists the options. ",
+                     "Macros and headers have flags of their own: -D, -I and --include");
+    }
+    at += count;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace encke::kernels

@@ -1,0 +1,9 @@
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
+
+encke_library(sandbox
+  SOURCES files.cc resources.cc sandbox.cc system_calls.cc
+  USES encke_base
+  PRIVATE_USES PkgConfig::seccomp)
+if(ENCKE_SANITIZE)
+  target_compile_definitions(encke_sandbox PRIVATE ENCKE_SANITIZED)
+endif()

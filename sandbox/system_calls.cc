@@ -1,0 +1,116 @@
+// The filter lists what is refused, since what closed drivers need cannot be known. Calls that are
+// newer than the list, and those of other architectures, are refused too.
+#include "sandbox/system_calls.h"
+
+#include <fcntl.h>
+#include <linux/sockios.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <memory>
+
+#include "base/status.h"
+
+namespace encke::sandbox {
+namespace {
+
+constexpr const char* kRefusedCalls[] = {
+    // The network, and io_uring, which makes calls that no filter sees.
+    "connect", "accept", "accept4", "io_uring_setup", "io_uring_enter", "io_uring_register",
+    // Other processes. A child stays in the group with which it is killed.
+    "ptrace", "process_vm_readv", "process_vm_writev", "process_madvise", "process_mrelease",
+    "pidfd_getfd", "pidfd_send_signal", "kcmp", "tkill", "migrate_pages", "setsid", "setpgid",
+    "ioprio_set",
+    // What all of a Unix user's processes share.
+    "add_key", "request_key", "keyctl", "shmget", "shmat", "shmctl", "msgget", "msgsnd", "msgrcv",
+    "msgctl", "semget", "semop", "semtimedop", "semctl", "mq_open", "mq_unlink",
+    // What Landlock leaves open on any file.
+    "chmod", "fchmod", "fchmodat", "chown", "lchown", "fchown", "fchownat", "setxattr", "lsetxattr",
+    "fsetxattr", "removexattr", "lremovexattr", "fremovexattr", "truncate", "inotify_add_watch",
+    "fanotify_init", "open_by_handle_at",
+    // The kernel's larger surfaces.
+    "unshare", "setns", "mount", "umount2", "pivot_root", "chroot", "fsopen", "open_tree", "bpf",
+    "perf_event_open", "userfaultfd", "syslog", "personality"};
+
+// From fchmodat2 on, every architecture gives its calls the same numbers.
+constexpr int kFirstUnknownCall = 452;
+constexpr int kLastUnknownCall = 511;
+constexpr scmp_datum_t kInt = 0xffffffff;
+constexpr scmp_datum_t kSocketType = 0xf;
+
+class Filter {
+ public:
+  void Refuse(int call, std::initializer_list<scmp_arg_cmp> conditions = {}, int error = EPERM) {
+    if (failure_ != 0) return;
+    failure_ = seccomp_rule_add_array(context_.get(), SCMP_ACT_ERRNO(error), call,
+                                      conditions.size(), conditions.begin());
+  }
+  // Where an argument of type int has this value in the bits of `mask`.
+  void RefuseIf(int call, unsigned argument, scmp_datum_t value, scmp_datum_t mask = kInt) {
+    Refuse(call, {{argument, SCMP_CMP_MASKED_EQ, mask, value}});
+  }
+  void RefuseUnless(int call, unsigned argument, scmp_datum_t value) {
+    Refuse(call, {{argument, SCMP_CMP_NE, value, 0}});
+  }
+
+  absl::Status Load() {
+    if (failure_ == 0) failure_ = seccomp_load(context_.get());
+    return absl::ErrnoToStatus(-failure_, "cannot set up seccomp");
+  }
+
+ private:
+  const std::unique_ptr<void, void (*)(void*)> context_{seccomp_init(SCMP_ACT_ALLOW),
+                                                        seccomp_release};
+  int failure_ = 0;
+};
+
+// CUDA's driver listens on a Unix socket. Without connect and accept, one that carries no
+// datagrams reaches nobody.
+void RefuseNetwork(Filter& filter) {
+  for (const int call : {SCMP_SYS(socket), SCMP_SYS(socketpair)}) {
+    filter.RefuseUnless(call, 0, AF_UNIX);
+    filter.RefuseIf(call, 1, SOCK_DGRAM, kSocketType);
+    filter.RefuseIf(call, 1, SOCK_RAW, kSocketType);
+  }
+}
+
+void RefuseOtherProcesses(Filter& filter) {
+  for (const int call :
+       {SCMP_SYS(kill), SCMP_SYS(tgkill), SCMP_SYS(rt_sigqueueinfo), SCMP_SYS(rt_tgsigqueueinfo)}) {
+    filter.RefuseUnless(call, 0, getpid());
+  }
+  filter.RefuseUnless(SCMP_SYS(prlimit64), 0, 0);
+  filter.RefuseUnless(SCMP_SYS(setpriority), 0, PRIO_PROCESS);
+  filter.RefuseUnless(SCMP_SYS(setpriority), 1, 0);
+  // These send signals too, or keep it alive after its worker.
+  filter.RefuseIf(SCMP_SYS(fcntl), 1, F_SETOWN);
+  filter.RefuseIf(SCMP_SYS(fcntl), 1, F_SETOWN_EX);
+  filter.RefuseIf(SCMP_SYS(prctl), 0, PR_SET_PDEATHSIG);
+  for (const int request : {FIOSETOWN, SIOCSPGRP, TIOCSTI}) {
+    filter.RefuseIf(SCMP_SYS(ioctl), 1, request);
+  }
+  // Every other namespace needs a privilege. The flags of clone3 are out of a filter's sight, and
+  // the C library does without it.
+  filter.RefuseIf(SCMP_SYS(clone), 0, CLONE_NEWUSER, CLONE_NEWUSER);
+  filter.Refuse(SCMP_SYS(clone3), {}, ENOSYS);
+}
+
+}  // namespace
+
+absl::Status RestrictSystemCalls() {
+  if (prctl(PR_GET_SECCOMP) < 0) return absl::OkStatus();
+  Filter filter;
+  for (const char* name : kRefusedCalls) filter.Refuse(seccomp_syscall_resolve_name(name));
+  for (int call = kFirstUnknownCall; call <= kLastUnknownCall; ++call)
+    filter.Refuse(call, {}, ENOSYS);
+  RefuseNetwork(filter);
+  RefuseOtherProcesses(filter);
+  return filter.Load();
+}
+
+}  // namespace encke::sandbox

@@ -1,0 +1,45 @@
+# libFuzzer needs Clang, so the parsers are compiled again by it, with its sanitizers. What they
+# call comes from the ordinary libraries, which a sanitizer of GCC's would make unfit for that.
+find_program(ENCKE_CLANG clang++-14)
+if(ENCKE_SANITIZE OR NOT ENCKE_CLANG)
+  add_test(NAME Fuzz COMMAND echo "Skipped: the fuzzers need clang++-14, and a preset without sanitizers")
+  set_tests_properties(Fuzz PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
+endif()
+
+# Only so that the linters see the source.
+add_library(encke_fuzz_targets OBJECT EXCLUDE_FROM_ALL targets.cc)
+set(parsers encke_broker encke_cli encke_client encke_kernels encke_transport encke_tuplespace
+    encke_trust)
+target_link_libraries(encke_fuzz_targets PRIVATE ${parsers})
+if(ENCKE_SANITIZE OR NOT ENCKE_CLANG)
+  return()
+endif()
+
+set(sources tests/fuzz/targets.cc base/numpy_types.cc base/units.cc broker/selector.cc
+    cli/tuple_text.cc client/npy.cc kernels/arrays.cc kernels/binding.cc kernels/build_options.cc
+    kernels/images.cc kernels/scalars.cc transport/receiver.cc transport/responder.cc
+    transport/sender.cc transport/session.cc transport/stream_link.cc transport/tcp_rail.cc
+    trust/tokens.cc tuplespace/matching.cc tuplespace/validation.cc)
+list(TRANSFORM sources PREPEND "#include \"")
+list(JOIN sources "\"\n" includes)
+file(CONFIGURE OUTPUT unit.cc CONTENT "${includes}\"\n")
+set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all)
+add_custom_command(
+  OUTPUT unit.o
+  COMMAND ${ENCKE_CLANG} -std=c++20 -gline-tables-only -DNDEBUG -D_GLIBCXX_ASSERTIONS ${sanitizers}
+          -I ${PROJECT_SOURCE_DIR} -isystem ${PROJECT_BINARY_DIR}/proto -MD -MF unit.d -c unit.cc -o unit.o
+  DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/unit.cc encke_proto
+  DEPFILE unit.d)
+add_executable(encke-fuzz unit.o)
+target_link_libraries(encke-fuzz PRIVATE ${parsers})
+# The libraries have the same functions, and the first definition is the one that counts.
+target_link_options(encke-fuzz PRIVATE ${sanitizers} LINKER:--allow-multiple-definition)
+set_target_properties(encke-fuzz PROPERTIES
+  LINKER_LANGUAGE CXX
+  CXX_LINKER_LAUNCHER "${CMAKE_CURRENT_SOURCE_DIR}/link-with;${ENCKE_CLANG}"
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+foreach(target arguments frames npy options selectors templates tokens)
+  add_test(NAME Fuzz.${target}
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run $<TARGET_FILE:encke-fuzz> ${target} -seed=1 -runs=20000)
+endforeach()

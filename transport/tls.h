@@ -1,0 +1,64 @@
+// TLS 1.3 on a socket that never blocks. Private to this folder.
+//
+// A node makes its own certificate, and callers learn its hash from the broker. They show none:
+// their grants say what they may do.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+struct ssl_ctx_st;
+struct ssl_st;
+
+namespace encke::transport {
+
+// What all the links of one node, or to one node, share. Thread-safe.
+class TlsContext {
+ public:
+  static absl::StatusOr<std::shared_ptr<const TlsContext>> ForNode();
+  static absl::StatusOr<std::shared_ptr<const TlsContext>> ForCaller(std::string certificate_hash);
+
+  const std::string& certificate_hash() const { return certificate_hash_; }
+
+ private:
+  friend class TlsStream;
+
+  std::shared_ptr<ssl_ctx_st> context_;
+  std::string certificate_hash_;
+  bool calls_ = false;
+};
+// Null for links without TLS.
+using TlsContextPtr = std::shared_ptr<const TlsContext>;
+
+// Errors are those of Link::health.
+class TlsStream {
+ public:
+  TlsStream(TlsContextPtr context, int socket);
+  TlsStream(const TlsStream&) = delete;
+  TlsStream& operator=(const TlsStream&) = delete;
+
+  // Goes as far as it can without waiting. The rest are for once it is established.
+  absl::Status Shake();
+  bool established() const { return established_; }
+  // The handshake waits for room in the socket, and not for the other end.
+  bool wants_to_write() const;
+
+  // How many bytes moved, which is 0 if the socket is not ready. After that, a write must be
+  // repeated with bytes that start the same.
+  absl::StatusOr<size_t> Read(std::span<char> into);
+  absl::StatusOr<size_t> Write(std::span<const char> bytes);
+
+ private:
+  // For a call that has not succeeded. OK if it only has to wait.
+  absl::Status Explain(int result) const;
+
+  const TlsContextPtr context_;
+  int socket_;
+  std::unique_ptr<ssl_st, void (*)(ssl_st*)> ssl_;
+  bool established_ = false;
+};
+
+}  // namespace encke::transport

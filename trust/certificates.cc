@@ -1,0 +1,125 @@
+#include "trust/certificates.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+
+#include <cstdlib>
+#include <memory>
+
+#include "base/status.h"
+
+namespace encke::trust {
+namespace {
+
+using Bio = std::unique_ptr<BIO, decltype(&BIO_free)>;
+using Certificate = std::unique_ptr<X509, decltype(&X509_free)>;
+using Key = std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)>;
+
+// Tokens carry the authority's certificate, so replacing it means replacing them all.
+constexpr int kLifeDays = 30 * 365;
+// For hosts whose clocks are behind.
+constexpr int kBackdatedDays = 7;
+
+Bio Reading(const std::string& bytes) {
+  return {BIO_new_mem_buf(bytes.data(), static_cast<int>(bytes.size())), BIO_free};
+}
+
+absl::Status Damaged(const char* what) {
+  ERR_clear_error();
+  return Invalid("its ", what, " is missing or damaged");
+}
+
+// `write` puts something into a BIO, and gives 1 for success.
+template <typename Write>
+absl::StatusOr<std::string> Written(Write write) {
+  const Bio bio(BIO_new(BIO_s_mem()), BIO_free);
+  if (!bio || write(bio.get()) != 1) return absl::InternalError("OpenSSL cannot encode a key");
+  char* bytes = nullptr;
+  const size_t size = BIO_get_mem_data(bio.get(), &bytes);
+  return std::string(bytes, size);
+}
+
+absl::StatusOr<Certificate> ParseCertificate(const std::string& pem) {
+  Certificate parsed(PEM_read_bio_X509(Reading(pem).get(), nullptr, nullptr, nullptr), X509_free);
+  if (!parsed) return Damaged("certificate");
+  return parsed;
+}
+
+absl::StatusOr<Key> ParseKey(const std::string& pem) {
+  // With no passphrase given, OpenSSL would ask on the terminal.
+  char passphrase[] = "";
+  Key parsed(PEM_read_bio_PrivateKey(Reading(pem).get(), nullptr, nullptr, passphrase),
+             EVP_PKEY_free);
+  if (!parsed) return Damaged("key");
+  return parsed;
+}
+
+bool AddExtension(X509* certificate, int kind, const std::string& value) {
+  const std::unique_ptr<X509_EXTENSION, decltype(&X509_EXTENSION_free)> extension(
+      X509V3_EXT_conf_nid(nullptr, nullptr, kind, value.c_str()), X509_EXTENSION_free);
+  return extension && X509_add_ext(certificate, extension.get(), -1) == 1;
+}
+
+// Without an issuer, it signs itself and may sign others.
+absl::StatusOr<KeyPair> Issue(const std::string& name, X509* issuer, EVP_PKEY* issuer_key) {
+  const Key key(EVP_EC_gen("P-256"), EVP_PKEY_free);
+  const Certificate owned(X509_new(), X509_free);
+  X509* made = owned.get();
+  const bool done =
+      key && made != nullptr && X509_set_version(made, X509_VERSION_3) == 1 &&
+      ASN1_INTEGER_set_uint64(X509_get_serialNumber(made), uint64_t{arc4random()} + 1) == 1 &&
+      X509_time_adj_ex(X509_getm_notBefore(made), -kBackdatedDays, 0, nullptr) != nullptr &&
+      X509_time_adj_ex(X509_getm_notAfter(made), kLifeDays, 0, nullptr) != nullptr &&
+      X509_NAME_add_entry_by_txt(X509_get_subject_name(made), "CN", MBSTRING_ASC,
+                                 reinterpret_cast<const unsigned char*>(name.c_str()), -1, -1,
+                                 0) == 1 &&
+      X509_set_issuer_name(made, X509_get_subject_name(issuer != nullptr ? issuer : made)) == 1 &&
+      X509_set_pubkey(made, key.get()) == 1 &&
+      (issuer != nullptr ? AddExtension(made, NID_subject_alt_name, "DNS:" + name)
+                         : AddExtension(made, NID_basic_constraints, "critical,CA:TRUE")) &&
+      X509_sign(made, issuer != nullptr ? issuer_key : key.get(), EVP_sha256()) > 0;
+  if (!done) return absl::InternalError("OpenSSL cannot make a certificate");
+  KeyPair pair;
+  ENCKE_ASSIGN(pair.certificate, Written([&](BIO* to) { return PEM_write_bio_X509(to, made); }));
+  ENCKE_ASSIGN(pair.key, Written([&](BIO* to) {
+                 return PEM_write_bio_PrivateKey(to, key.get(), nullptr, nullptr, 0, nullptr,
+                                                 nullptr);
+               }));
+  return pair;
+}
+
+}  // namespace
+
+absl::StatusOr<KeyPair> MakeSelfSigned(const std::string& name) {
+  return Issue(name, nullptr, nullptr);
+}
+
+absl::StatusOr<KeyPair> MakeBrokerCertificate(const KeyPair& authority) {
+  ENCKE_ASSIGN(const Certificate issuer, ParseCertificate(authority.certificate));
+  ENCKE_ASSIGN(const Key key, ParseKey(authority.key));
+  return Issue(kBrokerName, issuer.get(), key.get());
+}
+
+absl::StatusOr<std::string> CertificateToDer(const std::string& pem) {
+  ENCKE_ASSIGN(const Certificate parsed, ParseCertificate(pem));
+  return Written([&](BIO* to) { return i2d_X509_bio(to, parsed.get()); });
+}
+
+absl::StatusOr<std::string> CertificateFromDer(const std::string& der) {
+  const auto* bytes = reinterpret_cast<const unsigned char*>(der.data());
+  const Certificate parsed(d2i_X509(nullptr, &bytes, static_cast<int64_t>(der.size())), X509_free);
+  if (!parsed || X509_verify(parsed.get(), X509_get0_pubkey(parsed.get())) != 1) {
+    return Damaged("certificate");
+  }
+  return Written([&](BIO* to) { return PEM_write_bio_X509(to, parsed.get()); });
+}
+
+absl::StatusOr<std::string> KeyToDer(const KeyPair& pair) {
+  ENCKE_ASSIGN(const Certificate certificate, ParseCertificate(pair.certificate));
+  ENCKE_ASSIGN(const Key key, ParseKey(pair.key));
+  if (X509_check_private_key(certificate.get(), key.get()) != 1) return Damaged("key");
+  return Written([&](BIO* to) { return i2d_PrivateKey_bio(to, key.get()); });
+}
+
+}  // namespace encke::trust

@@ -1,0 +1,46 @@
+#include "trust/crypto.h"
+
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
+#include <openssl/sha.h>
+
+#include <cstdlib>
+
+namespace encke::trust {
+namespace {
+
+const unsigned char* In(absl::string_view bytes) {
+  return reinterpret_cast<const unsigned char*>(bytes.data());
+}
+
+unsigned char* Out(std::string& bytes) { return reinterpret_cast<unsigned char*>(bytes.data()); }
+
+}  // namespace
+
+// These fail only without memory, and going on with a known result would let anyone in.
+std::string Sha256(absl::string_view content) {
+  std::string hash(SHA256_DIGEST_LENGTH, '\0');
+  if (SHA256(In(content), content.size(), Out(hash)) == nullptr) std::abort();
+  return hash;
+}
+
+std::string Hmac(absl::string_view key, absl::string_view content) {
+  std::string hash(SHA256_DIGEST_LENGTH, '\0');
+  if (HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), In(content), content.size(),
+           Out(hash), nullptr) == nullptr) {
+    std::abort();
+  }
+  return hash;
+}
+
+std::string RandomSecret() {
+  std::string secret(SHA256_DIGEST_LENGTH, '\0');
+  arc4random_buf(secret.data(), secret.size());
+  return secret;
+}
+
+bool SameSecret(absl::string_view a, absl::string_view b) {
+  return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
+}
+
+}  // namespace encke::trust

@@ -1,0 +1,17 @@
+// Hashes that nobody can forge, unlike those of base/ids.h. All give raw bytes.
+#pragma once
+
+#include <string>
+
+#include "absl/strings/string_view.h"
+
+namespace encke::trust {
+
+std::string Sha256(absl::string_view content);
+std::string Hmac(absl::string_view key, absl::string_view content);
+// 256 random bits.
+std::string RandomSecret();
+// Its time tells nothing of where they differ.
+bool SameSecret(absl::string_view a, absl::string_view b);
+
+}  // namespace encke::trust

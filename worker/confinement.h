@@ -1,0 +1,50 @@
+// What an executor is given of its worker's host: a runtime's own files, and one folder.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/limits.h"
+#include "base/process.h"
+
+namespace encke::worker {
+
+struct SandboxOptions {
+  bool enabled = true;
+  // Beyond what the well-known runtimes need.
+  std::vector<std::string> readable;
+  std::vector<std::string> writable;
+  // Shell patterns for the names of environment variables.
+  std::vector<std::string> variables;
+  // What no kernel may reach, besides the worker's state.
+  std::vector<std::string> secrets;
+};
+
+class Confinement {
+ public:
+  // An error if the sandbox would let kernels into the worker's `state` folder, or at a secret.
+  static absl::StatusOr<Confinement> Create(SandboxOptions options, const Limits& limits,
+                                            const std::filesystem::path& state);
+
+  const Limits& limits() const { return limits_; }
+  bool enabled() const { return options_.enabled; }
+
+  // Makes `folder`, which is all that the command will be able to write in. `runtime` lists the
+  // files that its runtime was found by.
+  absl::Status Apply(const std::vector<std::string>& runtime, const std::filesystem::path& folder,
+                     Command& command) const;
+
+ private:
+  Confinement(SandboxOptions options, const Limits& limits)
+      : options_(std::move(options)), limits_(limits) {}
+
+  std::vector<std::string> RuntimeFolders(const std::vector<std::string>& runtime) const;
+
+  SandboxOptions options_;
+  Limits limits_;
+};
+
+}  // namespace encke::worker

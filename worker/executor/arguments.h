@@ -1,0 +1,23 @@
+// An executor's command line, which proto/encke/internal/executor.proto gives.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+
+#include "base/limits.h"
+#include "sandbox/sandbox.h"
+
+namespace encke::executor {
+
+struct Arguments {
+  // Unset to list the devices.
+  std::optional<size_t> device_index;
+  std::filesystem::path cache;
+  uint64_t build_memory_bytes = Limits().build_memory.value();
+  std::optional<sandbox::Paths> sandbox;
+
+  static std::optional<Arguments> Parse(std::span<char*> words);
+};
+
+}  // namespace encke::executor
