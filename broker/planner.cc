@@ -175,7 +175,9 @@ Quote Planner::QuoteOn(const Pairing& pairing, const Demand& demand, const Work&
   const Work::Extent& extent = work.extents[way.variant];
   Quote quote{pairing, load.busy_seconds};
   quote.run = knowledge.Predict(way.kernel, machine, extent.size, now_);
-  const bool new_user = pairing.device->IsNewTo(demand.user, way.kernel);
+  const bool new_user = pairing.device->IsNewTo(demand.user, way.kernel) &&
+                        !load.builds.contains(std::pair(demand.user, way.kernel));
+  if (new_user) quote.new_user = &demand.user;
   quote.setup =
       pairing.needs().binary && pairing.device->advert.kind() == v1::Device::FPGA
           ? predictors::PredictLoading(knowledge, way.kernel, machine)
@@ -209,10 +211,16 @@ bool Planner::CanAssign(const Quote& quote) {
   return HasRoom(*quote.device) && (LoadOf(*quote.device).jobs == 0 || Brief(quote));
 }
 
-void Planner::Assign(const Quote& quote) {
+Planner::Load& Planner::LoadAfter(const Quote& quote) {
   Load& load = LoadOf(*quote.device);
   load.kernel = &quote.way->kernel;
   load.configuration = &quote.way->configuration();
+  if (quote.new_user != nullptr) load.builds.emplace(*quote.new_user, quote.way->kernel);
+  return load;
+}
+
+void Planner::Assign(const Quote& quote) {
+  Load& load = LoadAfter(quote);
   load.busy_seconds += HoldSeconds(quote);
   if (load.jobs++ > 0) load.queued_seconds += HoldSeconds(quote);
   load.all_brief = load.all_brief && Brief(quote);
@@ -224,9 +232,7 @@ double Planner::FinishOfLast(const Quote& quote, size_t count) {
 }
 
 void Planner::Reserve(const Quote& quote, size_t count) {
-  Load& load = LoadOf(*quote.device);
-  load.kernel = &quote.way->kernel;
-  load.configuration = &quote.way->configuration();
+  Load& load = LoadAfter(quote);
   load.busy_seconds = FinishOfLast(quote, count);
   load.reserved = true;
 }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
 #include "broker/catalog.h"
 #include "broker/eligibility.h"
@@ -56,11 +57,15 @@ class Planner {
     // Of the last job that it has been given, here or before.
     const std::string* kernel = nullptr;
     const std::string* configuration = nullptr;
+    // The users and kernels of which this plan has already counted a build for a new user.
+    absl::flat_hash_set<std::pair<std::string, std::string>> builds;
 
     bool idle() const { return jobs == 0 && !reserved; }
   };
 
   Load& LoadOf(const PoolDevice& device);
+  // The device's load, with what the quoted job will have built and loaded there.
+  Load& LoadAfter(const Quote& quote);
   void AddTransfers(Quote& quote, const Demand& demand, const Work& work) const;
 
   const Pool& pool_;
