@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 SEEDS = range(int(os.environ.get("ENCKE_BARRIER_SEEDS", "6")))
-BLOCKS, THREADS, ROUNDS = 4, 16, 3
+# Enough blocks for several to run at once, so that memory which they wrongly share shows.
+BLOCKS, THREADS, ROUNDS = 1024, 16, 3
 KERNEL = """
 __device__ unsigned sum(unsigned v, int count) {
   __shared__ unsigned terms[16];
@@ -73,7 +74,8 @@ def statements(dice, depth=0):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_port_gives_what_numpy_does(shared, seed):
     body, steps = statements(random.Random(seed))
-    n, leave = (37, "if (i >= n) return;") if seed % 3 else (BLOCKS * THREADS, "")
+    spare, leave = (27, "if (i >= n) return;") if seed % 3 else (0, "")
+    n = BLOCKS * THREADS - spare
     source = shared.write("random.cu", KERNEL.replace("LEAVE", leave).replace("BODY", body))
     given = np.arange(n, dtype=np.uint32)
     expected = []

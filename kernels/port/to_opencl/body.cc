@@ -61,9 +61,10 @@ std::string Body::Print() && {
   }
   llvm::append_range(top, temporaries_);
   // The result's type may surround the rest, as that of a pointer to an array does.
-  const std::string frame =
-      absl::StrCat(kernel_ ? "__kernel " : "static ",
-                   types_.DeclareMutable(ResultType(), "@", instance_.result));
+  // No function is static: PoCL 3.1 may fold a __local array's address into one, and then all
+  // groups share that array.
+  const std::string frame = absl::StrCat(
+      kernel_ ? "__kernel " : "", types_.DeclareMutable(ResultType(), "@", instance_.result));
   const size_t at = frame.find('@');
   std::string text = absl::StrCat(ParameterList(frame.substr(0, at) + instance_.name, parameters),
                                   frame.substr(at + 1), " {\n");

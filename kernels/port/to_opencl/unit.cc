@@ -128,7 +128,7 @@ std::string Unit::Helper(const std::string& stem, const std::string& result,
   std::string& name = helpers_[absl::StrCat(stem, result, parameters)];
   if (name.empty()) {
     name = names_.Global("encke_" + stem);
-    absl::StrAppend(&helpers_text_, "static ", result, " ", name, parameters, " ", body, "\n\n");
+    absl::StrAppend(&helpers_text_, result, " ", name, parameters, " ", body, "\n\n");
   }
   return name;
 }
