@@ -117,7 +117,8 @@ class Cluster(Pool):
         flags = [*flags, "--sandbox-env", "FAKE_CUDA_*"]
         if not settings["faults"].exists():
             settings["faults"].touch()
-        flags += ["--sandbox-read", settings["faults"]]
+        for path in (settings["faults"], settings.get("on_host")):
+            flags += ["--sandbox-read", path] if path else []
         worker = self.start_worker(name, *flags, environment=environment, calibrate=calibrate)
         reason = until("its GPU", lambda: self.gpu(name))["runtimes"][0]["cannot_build"]
         if reason and builds:

@@ -32,7 +32,8 @@ ON_GPU = ["--require", "kind=gpu"]
 def both(open_pool):
     with open_pool() as pool:
         pool.start_broker()
-        pool.start_gpu("a", on_host=pool.folder, trace=False)
+        (pool.folder / "built").mkdir()
+        pool.start_gpu("a", on_host=pool.folder / "built", trace=False)
         yield pool
 
 
@@ -41,7 +42,7 @@ def build_on_host(pool, source, kernel):
     text = re.sub(r"extern __shared__ (.*)\[\]", r"\1[1 << 17]", text)
     text += f'extern "C" void perform(unsigned* s, void** a) {{ RunGrid(ported::{kernel}, s, a); }}'
     command = ["g++", "-std=c++20", "-shared", "-fPIC", "-fno-gnu-unique", "-w", "-xc++", "-"]
-    command += ["-include", Path(__file__).with_name("cuda_on_host.h"), "-o", f"{kernel}.so"]
+    command += ["-include", Path(__file__).with_name("cuda_on_host.h"), "-o", f"built/{kernel}.so"]
     subprocess.run(command, input=text, text=True, cwd=pool.folder, check=True, timeout=120)
 
 

@@ -30,12 +30,13 @@ def checked(open_pool):
     with open_pool() as pool:
         pool.start_broker()
         pool.findings = pool.folder / "findings.log"
+        pool.findings.touch()
         environment = {
             "OCL_ICD_VENDORS": OCLGRIND.strip(),
             "OCLGRIND_DATA_RACES": "1",
             "OCLGRIND_LOG": str(pool.findings),
         }
-        pool.start_worker("checker", environment=environment)
+        pool.start_worker("checker", "--sandbox-write", pool.findings, environment=environment)
         yield pool
 
 

@@ -151,7 +151,7 @@ def test_too_much_printed_text_is_cut_off_and_says_so(shared):
     text = r'kernel void chatty(int n) { printf("%d %d\n", n, (int)get_global_id(0) + 1000000); }'
     words = ["run", shared.write("chatty.cl", text), "--arg", "n=7", "--global"]
     kept, _, notice = shared.ask(*words, 400_000)["output"].rpartition("\n[")
-    assert (len(kept), notice) == (1 << 20, "cut off at 1 MiB]\n")
+    assert (len(kept), notice) == (1 << 20, "cut off at the limit printf-bytes of 1 MiB]\n")
     assert shared.ask(*words, 1)["output"] == "7 1000000\n"
 
 

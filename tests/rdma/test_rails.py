@@ -30,8 +30,8 @@ def test_the_suite_of_every_rail_passes_on_rdma(build, guests):
                 "a case ended", lambda r=run, b=before: r.output() != b or r.poll() is not None
             )
         assert run.poll() == 0, run.output()
-        (suite,) = json.loads(report.read_text())["testsuites"]
-        assert {case["result"] for case in suite["testsuite"]} == {"COMPLETED"}
+        suites = json.loads(report.read_text())["testsuites"]
+        assert {case["result"] for suite in suites for case in suite["testsuite"]} == {"COMPLETED"}
 
 
 def test_sizes_from_nothing_to_more_than_one_message(guests, program):
