@@ -128,11 +128,12 @@ class Body {
   // guards.cc: for a kernel that some threads leave before a barrier. Those stay, with `live`
   // false, and take part in nothing but barriers and the jumps between them.
   void GuardedBody(const Stmt& body);
-  bool IsCollective(const Stmt* statement, bool breaks = true, bool continues = true);
+  bool IsCollective(const Stmt* statement);
   void Guarded(llvm::ArrayRef<const Stmt*> statements);
   void GuardedInside(const Stmt* statement);
   void WhileLive(const std::function<void()>& print);
   void Collective(const Stmt& statement);
+  void BothBranches(const clang::IfStmt& choice, const Code& condition);
   void CollectiveIf(const clang::IfStmt& choice);
   void CollectiveLoop(const Stmt& statement, const Loop& loop);
   void CollectiveCall(const Stmt& statement);

@@ -76,7 +76,7 @@ class Prover {
     if (callee.isTrivial() || !(footprint.waits || footprint.varies)) return any;
     if (!effects_.Of(callee).waits) return any || effects_.Of(callee).varies;
     if (Diverged()) site_.Refuse("a barrier that only some threads of a block may reach");
-    result_.guarded |= state_.split;
+    result_.leaves |= state_.split;
     if (IsPrimitive(callee)) return false;
     if (llvm::isa<clang::CXXConstructorDecl>(callee)) site_.Refuse("a barrier in a constructor");
     Prover inner(site_, effects_, result_, steps_);
@@ -160,6 +160,7 @@ class Prover {
     const bool exits =
         varies && last && !diverged_ && Waits(choice.getThen()) != Waits(choice.getElse());
     if (exits) Exit(choice);
+    result_.branches |= Waits(choice.getThen()) || Waits(choice.getElse());
     const State before = state_;
     State after;
     for (const clang::Stmt* branch : {choice.getThen(), choice.getElse()}) {

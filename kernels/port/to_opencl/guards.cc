@@ -6,11 +6,23 @@
 namespace encke::kernels::to_opencl {
 namespace {
 
+constexpr char kWhereGuarded[] = ", where others follow a return or are under an if,";
+
 bool MayLeave(const clang::Stmt* statement, const Convergence& convergence) {
   if (llvm::isa<clang::Expr>(statement)) return false;
   return llvm::isa<clang::ReturnStmt>(statement) || convergence.exits.contains(statement) ||
          llvm::any_of(Evaluates(*statement),
                       [&](const clang::Stmt* child) { return MayLeave(child, convergence); });
+}
+
+// Whether it holds a break or a continue of a loop around it.
+bool JumpsOut(const clang::Stmt* statement, bool breaks = true) {
+  if (llvm::isa<clang::BreakStmt>(statement)) return breaks;
+  if (llvm::isa<clang::ContinueStmt>(statement)) return true;
+  if (llvm::isa<clang::Expr>(statement) || LoopOf(*statement)) return false;
+  return llvm::any_of(Evaluates(*statement), [&](const clang::Stmt* child) {
+    return JumpsOut(child, breaks && !llvm::isa<clang::SwitchStmt>(statement));
+  });
 }
 
 // The call that a statement makes before all else, if it only stores or returns the result.
@@ -51,13 +63,15 @@ void Body::GuardedBody(const Stmt& body) {
   std::vector<const Stmt*> statements = Evaluates(body);
   live_ = scopes_.Hoisted("live");
   if (kernel_) {
+    const Convergence& convergence = unit_.knowledge().convergence;
     const auto stays = [&](const Stmt* statement) {
-      return !MayLeave(statement, unit_.knowledge().convergence);
+      return !MayLeave(statement, convergence) &&
+             !(convergence.branches && effects_.Of(*statement).waits);
     };
     const auto first = std::ranges::find_if_not(statements, stays);
     std::for_each(statements.begin(), first, [&](const Stmt* statement) { Statement(statement); });
     statements.erase(statements.begin(), first);
-    Line("// A thread that returns must still come to the barriers.");
+    Line("// A thread that returns, or skips a branch, must still come to the barriers.");
     Line(absl::StrCat("bool ", live_, " = true;"));
   }
   const bool gives = !ResultType()->isVoidType();
@@ -67,15 +81,8 @@ void Body::GuardedBody(const Stmt& body) {
 }
 
 // Whether it holds a barrier, or a jump that decides which barrier comes next.
-bool Body::IsCollective(const Stmt* statement, bool breaks, bool continues) {
-  if (statement == nullptr) return false;
-  if (effects_.Of(*statement).waits) return true;
-  if (llvm::isa<clang::BreakStmt>(statement)) return breaks;
-  if (llvm::isa<clang::ContinueStmt>(statement)) return continues;
-  if (llvm::isa<Expr>(statement) || LoopOf(*statement)) return false;
-  return llvm::any_of(Evaluates(*statement), [&](const Stmt* child) {
-    return IsCollective(child, breaks && !llvm::isa<clang::SwitchStmt>(statement), continues);
-  });
+bool Body::IsCollective(const Stmt* statement) {
+  return statement != nullptr && (effects_.Of(*statement).waits || JumpsOut(statement));
 }
 
 void Body::WhileLive(const std::function<void()>& print) {
@@ -135,11 +142,31 @@ void Body::Collective(const Stmt& statement) {
   Close();
 }
 
-// The live threads agree on the condition, and the others learn it by a count.
+// All threads pass through both branches, and are live in one at most.
+void Body::BothBranches(const clang::IfStmt& choice, const Code& condition) {
+  const std::string other = scopes_.Hoisted("live_elsewhere");
+  Line(absl::StrCat("bool ", other, " = ", Live(Prefixed("!", condition)).text, ";"));
+  Line(absl::StrCat(live_, " = ", live_, " && !", other, ";"));
+  Open("");
+  GuardedInside(choice.getThen());
+  Close();
+  if (choice.getElse() != nullptr) {
+    const std::string done = scopes_.Hoisted("live_after");
+    Line(absl::StrCat("const bool ", done, " = ", live_, ";"));
+    Line(absl::StrCat(live_, " = ", other, ";"));
+    Open("");
+    GuardedInside(choice.getElse());
+    Close();
+    return Line(absl::StrCat(live_, " = ", live_, " || ", done, ";"));
+  }
+  Line(absl::StrCat(live_, " = ", live_, " || ", other, ";"));
+}
+
 void Body::CollectiveIf(const clang::IfStmt& choice) {
   Guarded({choice.getInit(), choice.getConditionVariableDeclStmt()});
   if (const auto known = KnownBranch(context_, choice)) return GuardedInside(*known);
-  if (IsCollective(choice.getCond())) Refuse("a barrier in a condition, after a return,");
+  if (IsCollective(choice.getCond()))
+    Refuse(absl::StrCat("a barrier in a condition", kWhereGuarded));
   const Code condition = Condition(*choice.getCond());
   if (unit_.knowledge().convergence.exits.contains(&choice)) {
     const bool then_waits = effects_.Of(*choice.getThen()).waits;
@@ -153,6 +180,8 @@ void Body::CollectiveIf(const clang::IfStmt& choice) {
     });
     return GuardedInside(then_waits ? choice.getThen() : choice.getElse());
   }
+  if (!JumpsOut(&choice)) return BothBranches(choice, condition);
+  // The live threads agree on the condition, and the others learn it by a count.
   Open(absl::StrCat("if (", Count(Live(condition)).text, ")"));
   GuardedInside(choice.getThen());
   if (choice.getElse() != nullptr) {
@@ -165,7 +194,7 @@ void Body::CollectiveIf(const clang::IfStmt& choice) {
 
 void Body::CollectiveLoop(const Stmt& statement, const Loop& loop) {
   if (IsCollective(loop.condition) || IsCollective(loop.step)) {
-    Refuse("a barrier in a condition, after a return,");
+    Refuse(absl::StrCat("a barrier in a condition", kWhereGuarded));
   }
   Guarded(loop.setup);
   Code goes_on = loop.condition != nullptr ? Live(Condition(*loop.condition)) : Code{live_};
@@ -186,7 +215,7 @@ void Body::CollectiveCall(const Stmt& statement) {
   const clang::FunctionDecl* callee = call != nullptr ? CalleeOf(*call) : nullptr;
   if (callee == nullptr || !effects_.Of(*callee).waits ||
       (IsPrimitive(*callee) && !call->getType()->isVoidType())) {
-    Refuse("a barrier within an expression or a switch, after some threads have returned,");
+    Refuse(absl::StrCat("a barrier within an expression or a switch", kWhereGuarded));
   }
   std::vector<Code> arguments;
   WhileLive([&] {

@@ -79,7 +79,7 @@ Unit::Unit(const Knowledge& known)
 
 v1::Port Unit::Print() {
   const clang::FunctionDecl& kernel = knowledge_.original.kernel;
-  Request request{.function = &kernel, .guarded = knowledge_.convergence.guarded};
+  Request request{.function = &kernel, .guarded = knowledge_.convergence.guarded()};
   for (const clang::ParmVarDecl* parameter : kernel.parameters()) {
     const Site::Visit visit(site_, parameter->getLocation());
     const clang::QualType type = parameter->getType();
