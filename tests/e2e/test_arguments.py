@@ -20,7 +20,12 @@ ONE = "--grid 1 --block 1"
 def oclgrind(open_pool):
     with open_pool() as pool:
         pool.start_broker()
-        pool.start_worker("checker", environment={"OCL_ICD_VENDORS": OCLGRIND.strip()})
+        environment = {
+            "OCL_ICD_VENDORS": OCLGRIND.strip(),
+            # Oclgrind frees an image as if it were a buffer.
+            "ASAN_OPTIONS": "handle_segv=0 new_delete_type_mismatch=0",
+        }
+        pool.start_worker("checker", environment=environment)
         yield pool
 
 

@@ -97,11 +97,16 @@ def test_the_next_jobs_input_moves_while_the_device_is_busy(pool, source):
 def test_a_failure_and_a_cancellation_reach_the_dependants(pool):
     pool.start_worker("one")
     start = f"buffer:{pool.put('one')}"
-    for name, flags in [("slow", ["--timeout", "200ms"]), ("stopped", [])]:
+    for name, flags in [
+        ("slow", ["--timeout", "200ms", "--require", "worker=late"]),
+        ("stopped", []),
+    ]:
         pool.call(*pool.next(start, step=0), "--id", name, "--detach", *flags)
         pool.call(*pool.next(f"job:{name}:out"), "--id", f"{name}-1", "--detach")
         pool.call(*pool.next(f"job:{name}-1:out"), "--id", f"{name}-2", "--detach")
     pool.call("cancel", "stopped")
+    # Only now can the first job fail, with its dependants all waiting.
+    pool.start_worker("late")
     job = pool.ask("wait", "slow-2", status=1)
     assert (job["state"], job["failure"]) == ("failed", "input")
     assert "job slow failed: the kernel ran past its --timeout" in job["error"]
