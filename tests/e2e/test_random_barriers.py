@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 # PoCL 3.1 miscompiles these if a barrier stays under its `if`.
 FRAIL = {20, 48, 132, 171}
-SEEDS = sorted({*range(int(os.environ.get("ENCKE_BARRIER_SEEDS", "3"))), *FRAIL})
+SEEDS = sorted({*range(int(os.environ.get("ENCKE_BARRIER_SEEDS", "6"))), *FRAIL})
 # Enough blocks for several to run at once, so that memory which they wrongly share shows.
 BLOCKS, THREADS, ROUNDS = 1024, 16, 3
 KERNEL = """

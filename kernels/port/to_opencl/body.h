@@ -125,8 +125,9 @@ class Body {
   void Switch(const clang::SwitchStmt& cases);
   void Return(const clang::ReturnStmt& leave);
 
-  // guards.cc: for a kernel that some threads leave before a barrier. Those stay, with `live`
-  // false, and take part in nothing but barriers and the jumps between them.
+  // guards.cc: for a kernel where threads may leave before a barrier, or skip one under an if.
+  // Those stay, with `live` false, and take part in nothing but barriers and the jumps between
+  // them.
   void GuardedBody(const Stmt& body);
   bool IsCollective(const Stmt* statement);
   void Guarded(llvm::ArrayRef<const Stmt*> statements);
