@@ -2,19 +2,11 @@
 
 import json
 import re
-import socket
 import subprocess
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any
 
 from local_pool import PATIENCE_SECONDS, Background, Pool, Word, until
-
-
-def free_addresses(count: int) -> list[str]:
-    with ExitStack() as held:
-        probes = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [f"127.0.0.1:{probe.getsockname()[1]}" for probe in probes]
 
 
 def etcd_command(index: int, clients: Sequence[str], peers: Sequence[str]) -> list[str]:
@@ -32,7 +24,7 @@ class Etcd:
     def __init__(self, pool: Pool, *flags: Word, size: int = 3, scheme: str = "http") -> None:
         self._pool = pool
         self._flags = flags
-        addresses = free_addresses(2 * size)
+        addresses = [pool.reserve_address() for _ in range(2 * size)]
         self._clients = [f"{scheme}://{address}" for address in addresses[:size]]
         self._peers = [f"http://{address}" for address in addresses[size:]]
         self.urls = ",".join(self._clients)
@@ -65,7 +57,7 @@ class Brokers:
         self.etcd = etcd
         self.name = name
         self._flags = ("--etcd", etcd.urls, "--pool", name, *flags)
-        self.addresses = free_addresses(count)
+        self.addresses = [pool.reserve_address() for _ in range(count)]
         self.processes: dict[str, Background] = {}
         pool.flags = [] if "--authority" in flags else ["--insecure"]
         pool.environment["ENCKE_BROKER"] = ",".join(self.addresses)

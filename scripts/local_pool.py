@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import socket
 import subprocess
 import tempfile
 import time
@@ -85,6 +86,7 @@ class Pool:
         self.program = program.resolve()
         self.folder = Path(self._temporary.name)
         self.started: list[Background] = []
+        self._reserved: list[socket.socket] = []
         # Given to every command.
         self.flags: list[str] = []
         self.environment = {**os.environ, **(environment or {})}
@@ -99,7 +101,17 @@ class Pool:
     def __exit__(self, *exception: object) -> None:
         for command in reversed(self.started):
             command.kill()
+        for holder in self._reserved:
+            holder.close()
         self._temporary.cleanup()
+
+    def reserve_address(self) -> str:
+        """A server may listen there, again and again, and nobody else is given the port."""
+        holder = socket.socket()
+        self._reserved.append(holder)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{holder.getsockname()[1]}"
 
     def _command(self, words: Sequence[Word]) -> list[str]:
         return [str(self.program), *self.flags, *map(str, words)]

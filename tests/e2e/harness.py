@@ -129,7 +129,7 @@ class Cluster(Pool):
         """Starts a broker with an authority, on TCP and `socket`. Commands are then `admin`'s."""
         self.admin = self.call("init", "--state", "broker").stdout.strip()
         self.socket = self.environment["ENCKE_BROKER"]
-        self.start_broker("--listen", "127.0.0.1:0", "--listen", self.socket, *flags)
+        self.start_broker("--listen", self.reserve_address(), "--listen", self.socket, *flags)
         self.address = self.environment["ENCKE_BROKER"].partition(",")[0]
         self.environment.update(ENCKE_BROKER=self.address, ENCKE_TOKEN=self.admin)
         return self

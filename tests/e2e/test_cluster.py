@@ -9,7 +9,7 @@ import grpc
 import pytest
 
 from harness import LARGE, SMALL, executors, frozen
-from local_etcd import Brokers, Etcd, free_addresses
+from local_etcd import Brokers, Etcd
 from local_pool import until
 
 
@@ -297,7 +297,7 @@ def test_tls_to_etcd(empty):
 
 
 def test_wrong_flags_are_refused(empty):
-    url = "http://" + free_addresses(1)[0]
+    url = "http://" + empty.reserve_address()
     for flags, cause in [
         (("--pool", "a"), "requires --etcd"),
         (("--etcd", "nonsense"), "not the URL of an etcd member"),
