@@ -29,7 +29,7 @@ bool ConsumeToken(absl::string_view& rest, absl::string_view token) {
 absl::StatusOr<Literal> ConsumeString(absl::string_view& rest) {
   for (size_t at = 1; at < rest.size(); at += rest[at] == '\\' ? 2 : 1) {
     if (rest[at] != rest.front()) continue;
-    const Literal string{Literal::Kind::kString, rest.substr(1, at - 1)};
+    Literal string{Literal::Kind::kString, rest.substr(1, at - 1)};
     rest.remove_prefix(at + 1);
     return string;
   }

@@ -93,7 +93,7 @@ absl::StatusOr<Process> Process::Start(const Command& command) {
 
   Fd handle(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
   if (handle) return Process(pid, std::move(handle));
-  const absl::Status error = SystemError("cannot watch a child process (needs Linux 5.3)");
+  absl::Status error = SystemError("cannot watch a child process (needs Linux 5.3)");
   kill(pid, SIGKILL);
   waitpid(pid, nullptr, 0);
   return error;

@@ -49,7 +49,10 @@ std::string FormatBytes(uint64_t bytes) {
   constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto value = static_cast<double>(bytes);
   size_t unit = 0;
-  for (; value >= 1024; value /= 1024) ++unit;
+  while (value >= 1024) {
+    value /= 1024;
+    ++unit;
+  }
   return absl::StrFormat("%.*g %s", value < 999 ? 3 : 4, value, kUnits[unit]);
 }
 

@@ -63,7 +63,7 @@ rpc::Acceptor JobService::Awaiting(bool streaming, Handle handle) {
   return [this, streaming, handle](const StreamPtr& stream) {
     const auto caller = std::make_shared<Caller>(stream, streaming);
     rpc::Stream::Handlers handlers = Receive<Request>(
-        stream, streaming, [=](Request request) { handle(caller, std::move(request)); });
+        stream, streaming, [=](Request&& request) { handle(caller, std::move(request)); });
     if (streaming) handlers.on_half_close = [caller] { caller->NoteHalfClose(); };
     handlers.on_close = [this, caller](const absl::Status&) {
       caller->NoteClose();
@@ -185,7 +185,7 @@ absl::StatusOr<v1::Request> JobService::CheckPrepared(const std::string& user,
   ENCKE_ASSIGN(v1::Request request, MakeRequest(submission, user, readings, Now()));
   *request.mutable_taken() = std::move(taken);
   if (submission.has_device_timeout_seconds()) return request;
-  const absl::Status launch = parts_.core.matchmaker().CheckLaunch(request);
+  absl::Status launch = parts_.core.matchmaker().CheckLaunch(request);
   // A job that was accepted before stays accepted, whichever devices have left since.
   if (launch.ok() || FindJob(parts_.core, user, request.id()).ok()) return request;
   return launch;

@@ -138,8 +138,10 @@ v1::Transaction Ledger::Assign(v1::Decision decision, const std::string& worker,
 }
 
 v1::Transaction Ledger::Close(Seat seat, const v1::Report& report, absl::Time now) {
-  v1::Decision& decision = decisions_[open(seat) - decisions_.data()];
-  if (!closed_) closed_ = &decision - decisions_.data();
+  // NOLINTNEXTLINE(bugprone-pointer-arithmetic-on-polymorphic-object): both are in one vector.
+  const size_t index = open(seat) - decisions_.data();
+  v1::Decision& decision = decisions_[index];
+  if (!closed_) closed_ = index;
   *decision.mutable_actual() = report.times();
   decision.set_actual_seconds(
       absl::ToDoubleSeconds(now - absl::FromUnixMicros(decision.decided_unix_us())));

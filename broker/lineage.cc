@@ -120,9 +120,9 @@ std::vector<v1::Transaction> Lineage::Step(absl::Time now) {
   std::vector<v1::Transaction> transactions;
   for (const std::string& key : std::exchange(wanted_, {})) {
     const tuplespace::TuplePtr recipe = space_.Find(schema::kRecipe, key);
-    if (v1::Transaction repeat; recipe && !(repeat = Repeat(*recipe, now)).operations().empty()) {
-      transactions.push_back(std::move(repeat));
-    }
+    if (!recipe) continue;
+    v1::Transaction repeat = Repeat(*recipe, now);
+    if (!repeat.operations().empty()) transactions.push_back(std::move(repeat));
   }
   return transactions;
 }

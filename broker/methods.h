@@ -21,7 +21,7 @@ void Reply(rpc::Stream& stream, const absl::StatusOr<Message>& reply) {
 
 // Parses a call's messages for `handle`. Unless it is streaming, there is exactly one.
 template <typename Request, typename Handle>
-rpc::Stream::Handlers Receive(const StreamPtr& stream, bool streaming, Handle handle) {
+rpc::Stream::Handlers Receive(const StreamPtr& stream, bool streaming, const Handle& handle) {
   const auto count = std::make_shared<size_t>(0);
   return {.on_message =
               [=](const std::string& bytes) {
@@ -41,7 +41,7 @@ template <typename Request, typename Handle>
 rpc::Acceptor Unary(Handle handle) {
   return [handle](const StreamPtr& stream) {
     return Receive<Request>(stream, /*streaming=*/false,
-                            [=](Request request) { handle(stream, std::move(request)); });
+                            [=](Request&& request) { handle(stream, std::move(request)); });
   };
 }
 

@@ -82,7 +82,7 @@ Engine::~Engine() {
 
 absl::StatusOr<Engine::TaskPtr> Engine::Admit(Plan plan, absl::Time deadline) {
   if (plan.needs_holder) plan.mutable_submission().set_holder(BecomeHolder());
-  const auto task = std::make_shared<Task>(std::move(plan), mutex_, *this);
+  auto task = std::make_shared<Task>(std::move(plan), mutex_, *this);
   task->message_bytes = task->plan.message.ByteSizeLong();
   std::unique_lock lock(*mutex_);
   const auto has_room = [this] {

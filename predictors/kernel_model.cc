@@ -36,6 +36,7 @@ std::vector<Point> PointsOf(const v1::Model& model, size_t latest = SIZE_MAX) {
 // Those with most runs, first.
 std::vector<const v1::Model*> Pooled(const KernelModel::Family& family) {
   std::vector<const v1::Model*> models;
+  models.reserve(family.models.size());
   for (const auto& [device, model] : family.models) models.push_back(&model);
   std::ranges::stable_sort(models, std::greater(), &v1::Model::runs);
   models.resize(std::min(models.size(), kMaxPooledDevices));
@@ -81,7 +82,8 @@ void KernelModel::Count(const v1::Model& model, int sign) {
   total_seconds_ = std::max(0.0, total_seconds_ + sign * model.total_seconds());
   for (const v1::Model::Run& run : model.sample()) {
     const uint32_t shape = ShapeOf(run.workload());
-    if ((shapes_[shape] += sign) == 0) shapes_.erase(shape);
+    shapes_[shape] += sign;
+    if (shapes_[shape] == 0) shapes_.erase(shape);
   }
 }
 

@@ -88,8 +88,8 @@ Shelf::Shelf(MemoryStore& memory, std::unique_ptr<DiskStore> disk, size_t max_re
       max_regions_(max_regions),
       on_change_(std::move(on_change)) {
   for (const std::string& name : disk_->List()) {
-    items_[name].reset(
-        new Item{.name = name, .checksum = disk_->Find(name)->checksum, .on_disk = true});
+    items_[name] = std::make_shared<Item>(name, disk_->Find(name)->checksum);
+    items_[name]->on_disk = true;
   }
 }
 
@@ -134,7 +134,7 @@ absl::StatusOr<std::vector<Shelf::Place>> Shelf::Reserve(const std::string& user
   for (size_t i = 0; i < wants.size(); ++i) {
     if (const std::string& name = wants[i].name; !name.empty()) {
       ItemPtr& item = items_[name];
-      if (item == nullptr) item.reset(new Item{.name = name});
+      if (item == nullptr) item = std::make_shared<Item>(name);
       Pin(items[i] = item);
       if (item->region != nullptr || std::ranges::count(items, item) > 1) continue;
     }
@@ -218,7 +218,7 @@ void Shelf::Keep(const std::string& name, std::shared_ptr<Region> region,
     const std::lock_guard lock(mutex_);
     const auto [entry, added] = items_.try_emplace(name);
     if (!added) return;
-    entry->second.reset(new Item{name, checksum, std::move(region), /*full=*/true});
+    entry->second = std::make_shared<Item>(name, checksum, std::move(region), /*full=*/true);
     entry->second->idle_at = idle_.insert(idle_.end(), entry->second);
   }
   on_change_();

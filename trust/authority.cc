@@ -46,7 +46,7 @@ absl::StatusOr<v1::Token> Authority::Create(const std::filesystem::path& file) {
   }
   ENCKE_ASSIGN(const KeyPair keys, MakeSelfSigned("Encke"));
   ENCKE_ASSIGN(const std::string certificate, CertificateToDer(keys.certificate));
-  const v1::Token admin = MintToken(v1::Token::ADMIN, kFirstAdmin, certificate);
+  v1::Token admin = MintToken(v1::Token::ADMIN, kFirstAdmin, certificate);
   ENCKE_ASSIGN(PendingFile pending, PendingFile::Create(file));
   if (fchmod(pending.fd(), S_IRUSR | S_IWUSR) != 0) return SystemError("cannot protect it");
   ENCKE_TRY(WriteAt(pending.fd(), 0,

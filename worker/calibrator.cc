@@ -208,7 +208,8 @@ std::optional<v1::Calibration> Calibrator::Calibrate(const FoundDevice& found,
     turn_.Ring();
   };
   // An identical device may have had the turn before.
-  if ((known = experience_.CalibrationOf(hardware))) return known;
+  known = experience_.CalibrationOf(hardware);
+  if (known) return known;
   Log("measuring ", found.device.id(), ", once for its hardware and driver");
   const auto measured = MeasureThrough(found, runtime - runtimes.begin(), cache, task);
   if (measured.ok()) {

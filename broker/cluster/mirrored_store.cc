@@ -33,7 +33,7 @@ class MirroredStore::Arriving final : public transport::Incoming {
 };
 
 template <typename T, typename Ask>
-absl::StatusOr<T> MirroredStore::AskMirrors(Ask ask) {
+absl::StatusOr<T> MirroredStore::AskMirrors(const Ask& ask) {
   auto promise = std::make_shared<std::promise<absl::StatusOr<T>>>();
   std::future<absl::StatusOr<T>> future = promise->get_future();
   loop_.Post([this, ask, promise = std::move(promise)] {

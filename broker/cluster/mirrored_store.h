@@ -31,7 +31,7 @@ class MirroredStore final : public transport::Store {
 
   // Has `ask` run on the loop's thread, and waits for what it passes to its second argument.
   template <typename T, typename Ask>
-  absl::StatusOr<T> AskMirrors(Ask ask);
+  absl::StatusOr<T> AskMirrors(const Ask& ask);
   absl::StatusOr<Holders> CandidatesFor(const std::string& buffer);
   // `keep` puts it on this disk, once another node has it.
   absl::Status Secure(const std::string& buffer, const Depot::Stored& stored, int fd,

@@ -7,6 +7,7 @@
 #include "clang/Frontend/FrontendAction.h"
 #include "clang/Lex/Preprocessor.h"
 #include "kernels/reader/options.h"
+#include "llvm/Support/Error.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/VirtualFileSystem.h"
 
@@ -137,7 +138,7 @@ class LexAction : public clang::PreprocessorFrontendAction {
 llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> FilesOf(const v1::Program& program,
                                                         const Headers& system) {
   auto files = llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>();
-  files->setCurrentWorkingDirectory("/");
+  llvm::cantFail(llvm::errorCodeToError(files->setCurrentWorkingDirectory("/")));
   const auto add = [&](const std::string& path, absl::string_view text) {
     files->addFile(path, 0, llvm::MemoryBuffer::getMemBufferCopy({text.data(), text.size()}));
   };

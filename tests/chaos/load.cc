@@ -99,7 +99,7 @@ class Load {
     const std::string line =
         absl::StrCat(absl::ToUnixMicros(began), " ", absl::ToUnixMicros(Now()), " ", parts...);
     const std::lock_guard lock(mutex_);
-    std::cout << line << std::endl;
+    std::cout << line << '\n' << std::flush;
   }
 
   const client::Kernel kernel_;

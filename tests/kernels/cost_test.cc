@@ -56,7 +56,7 @@ std::string Times(int count, const std::string& pattern) {
 struct Counted {
   std::string body;
   double expected;
-  std::string before = {};
+  std::string before;
 };
 
 // For the average of 256 work-items in groups of 64, with n = 1000, m = 10 and a = 2.5.

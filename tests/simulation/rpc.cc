@@ -179,7 +179,7 @@ absl::StatusOr<std::string> BlockingChannel::Call(const std::string& method, std
                            world().Schedule(fiber.process(), Now(), fiber.Waker());
                          }});
   fiber.Await([&] { return outcome || state_->interrupted; }, deadline);
-  const absl::Status status = outcome.value_or(absl::DeadlineExceededError(""));
+  absl::Status status = outcome.value_or(absl::DeadlineExceededError(""));
   call->Abandon();
   if (!status.ok()) return status;
   return reply;

@@ -33,7 +33,7 @@ v1::KernelSource SimulatedKernel() {
 
 template <typename Reply>
 void Users::Call(const std::string& method, const google::protobuf::Message& request,
-                 std::function<void(const absl::StatusOr<Reply>&)> callback) {
+                 const std::function<void(const absl::StatusOr<Reply>&)>& callback) {
   const uint64_t number = ++last_number_;
   const auto& connection = calls_[number] = std::make_unique<rpc::Connection>(
       loop_, brokers_[world().Below(brokers_.size())], rpc::ChannelOptions{.impatient = true});

@@ -29,7 +29,7 @@ class Users {
   // Once, through any broker.
   template <typename Reply>
   void Call(const std::string& method, const google::protobuf::Message& request,
-            std::function<void(const absl::StatusOr<Reply>&)> callback);
+            const std::function<void(const absl::StatusOr<Reply>&)>& callback);
   void Later(Action action);
 
   void Submit(const v1::Submission& submission);

@@ -54,8 +54,8 @@ double WeightOf(llvm::StringRef name, uint32_t lanes) {
 Quantity AllAlong(Quantity (*size)(uint32_t)) { return size(0) * size(1) * size(2); }
 
 std::optional<Quantity> LaunchValue(llvm::StringRef name, uint32_t dimension) {
-  const Quantity global = Quantity::GlobalSize(dimension);
-  const Quantity local = Quantity::LocalSize(dimension);
+  Quantity global = Quantity::GlobalSize(dimension);
+  Quantity local = Quantity::LocalSize(dimension);
   if (name == "get_global_id") return Quantity::Index(global);
   if (name == "get_global_size") return global;
   if (name == "get_global_offset") return 0;
