@@ -3,6 +3,8 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <array>
 #include <list>
 
 #include "absl/strings/str_join.h"
@@ -17,23 +19,22 @@ namespace {
 
 using testing::Must;
 
-std::vector<std::string> FreeUrls(size_t count) {
-  std::vector<Fd> held(count);
-  std::vector<std::string> urls;
-  for (Fd& probe : held) {
-    probe = Fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof address;
-    EXPECT_EQ(bind(probe.get(), reinterpret_cast<sockaddr*>(&address), size), 0);
-    getsockname(probe.get(), reinterpret_cast<sockaddr*>(&address), &size);
-    urls.push_back(absl::StrCat("http://127.0.0.1:", ntohs(address.sin_port)));
-  }
-  return urls;
+// While `holder` is open etcd may listen there, and no other test is given the port.
+std::string ReserveUrl(Fd& holder) {
+  holder = Fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int on = 1;
+  EXPECT_EQ(setsockopt(holder.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on), 0);
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  EXPECT_EQ(bind(holder.get(), reinterpret_cast<sockaddr*>(&address), size), 0);
+  getsockname(holder.get(), reinterpret_cast<sockaddr*>(&address), &size);
+  return absl::StrCat("http://127.0.0.1:", ntohs(address.sin_port));
 }
 
 struct LocalEtcd {
   LocalEtcd() {
-    const std::vector<std::string> urls = FreeUrls(6);
+    std::array<std::string, 6> urls;
+    std::ranges::transform(ports, urls.begin(), ReserveUrl);
     const std::string peers = absl::StrCat("m0=", urls[3], ",m1=", urls[4], ",m2=", urls[5]);
     for (int i = 0; i < 3; ++i) {
       const std::filesystem::path data = folder.path() / absl::StrCat("m", i);
@@ -51,6 +52,7 @@ struct LocalEtcd {
   }
 
   bench::ScratchFolder folder = Must(bench::ScratchFolder::Create());
+  std::array<Fd, 6> ports;
   std::list<bench::Daemon> daemons;
   std::vector<etcd::Member> members;
 };
