@@ -82,8 +82,9 @@ void KernelModel::Count(const v1::Model& model, int sign) {
   total_seconds_ = std::max(0.0, total_seconds_ + sign * model.total_seconds());
   for (const v1::Model::Run& run : model.sample()) {
     const uint32_t shape = ShapeOf(run.workload());
-    shapes_[shape] += sign;
-    if (shapes_[shape] == 0) shapes_.erase(shape);
+    auto& runs = shapes_[shape];
+    runs += sign;
+    if (runs == 0) shapes_.erase(shape);
   }
 }
 

@@ -151,8 +151,9 @@ void DiskStore::Remove(const std::string& buffer) {
 
 void DiskStore::Tally(const std::string& buffer, int64_t bytes) {
   const std::string prefix = buffer.substr(0, buffer.find('-') + 1);
-  bytes_by_prefix_[prefix] += bytes;
-  if (bytes_by_prefix_[prefix] == 0) bytes_by_prefix_.erase(prefix);
+  auto& total = bytes_by_prefix_[prefix];
+  total += bytes;
+  if (total == 0) bytes_by_prefix_.erase(prefix);
 }
 
 uint64_t DiskStore::BytesUnder(const std::string& prefix) const {

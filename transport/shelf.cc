@@ -88,8 +88,9 @@ Shelf::Shelf(MemoryStore& memory, std::unique_ptr<DiskStore> disk, size_t max_re
       max_regions_(max_regions),
       on_change_(std::move(on_change)) {
   for (const std::string& name : disk_->List()) {
-    items_[name] = std::make_shared<Item>(name, disk_->Find(name)->checksum);
-    items_[name]->on_disk = true;
+    ItemPtr& item = items_[name];
+    item = std::make_shared<Item>(name, disk_->Find(name)->checksum);
+    item->on_disk = true;
   }
 }
 
