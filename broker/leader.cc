@@ -80,6 +80,7 @@ void Leader::AddMethods(rpc::Methods& methods) {
   job_service_.AddMethods(methods);
   buffer_service_.AddMethods(methods);
   backups_.AddMethods(methods);
+  rail_service_.AddMethods(methods);
   token_service_.AddMethods(methods);
   methods[Method("Describe")] =
       Unary<v1::DescribeRequest>([this](const StreamPtr& stream, const auto&) {
@@ -96,6 +97,7 @@ absl::Time Leader::Turn() {
   absl::Time next_for_tuples;
   do {
     core_.Settle(now_);
+    rail_service_.Advance();
     next_for_tuples = tuple_service_.Advance(now_);
   } while (!core_.settled());
   next = std::min({next, next_for_tuples, waiters_.Advance(now_), keeper_.Sweep(now_),

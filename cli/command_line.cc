@@ -43,6 +43,12 @@ constexpr char kTuplesFooter[] =
 Double quotes make it text. A condition is one of:
   FIELD=VALUE  'FIELD=*'  FIELD=LOW..HIGH  'FIELD>=VALUE' (also >, <= and <))";
 
+constexpr char kFabricFooter[] =
+    R"(The shipped scripts are verbs, cm, dapl and stream, and `suite` is all four:
+  encke fabric run suite --listen 192.0.2.1:7500     on one host
+  encke fabric run suite --connect 192.0.2.1:7500    on the other
+`help` in `encke fabric shell` lists the commands.)";
+
 // A command, with the few kinds of flag that the program has.
 class Syntax {
  public:
@@ -364,6 +370,33 @@ void DefineTuples(Syntax tuples, TupleFlags& flags) {
       .Value("file", "FILE", flags.file, "An encke.v1.Transaction in JSON (standard input)");
 }
 
+void DefineFabric(Syntax fabric, FabricFlags& flags) {
+  Syntax run =
+      fabric.Command("run", "Run scripts of verbs, rdma_cm or uDAPL calls", RunFabricScripts);
+  run.Footer(kFabricFooter);
+  run.Values("scripts", "SCRIPT", flags.scripts, "A Lua file, a folder of them, or a shipped one")
+      ->required();
+  run.Values("--only", "TEXT", flags.only, "Only the cases with this in their names");
+  run.Switch("--list", flags.list, "Name the cases, and run none");
+  run.Switch("--strict", flags.strict, "A known departure from the specification fails too");
+  run.Value("--junit", "FILE", flags.junit, "Also write the report as JUnit's XML");
+  Syntax shell = fabric.Command("shell", "Make the same calls at a prompt", OpenFabricShell);
+  for (Syntax* command : {&run, &shell}) {
+    command->Values("--set", "NAME=VALUE", flags.settings, "Scripts see it as settings.NAME");
+    command->Value("--address", "IP", flags.address, "Use the RDMA port that has this address");
+    command->Value("--timeout", "DURATION", flags.timeout, "Limit each call that waits (5s)");
+    command->Value("--case-timeout", "DURATION", flags.case_timeout,
+                   "Limit a whole case, or a line at the prompt (2m)");
+    command->Section("Two peers");
+    command->Value("--listen", "IP:PORT", flags.listen, "Be the server, and wait for the client");
+    command->Value("--connect", "HOST:PORT", flags.connect, "Be the client")->excludes("--listen");
+  }
+  run.Switch("--both", flags.both, "Be both, on this host")->excludes("--listen", "--connect");
+  Syntax check = fabric.Command("check", "Test every rail between the workers", CheckFabric);
+  check.Values("workers", "WORKER", flags.workers, "Only between these");
+  check.Value("--timeout", "DURATION", flags.timeout, "Give up on a rail that is this still (5s)");
+}
+
 void DefineBench(Syntax bench, BenchFlags& flags) {
   bench.Footer("It starts a pool for itself, unless it is given --broker.");
   bench.Switch("--quick", flags.quick, "A shorter run, for rougher figures");
@@ -397,6 +430,7 @@ absl::StatusOr<Action> ParseCommandLine(int argc, const char* const* argv, Flags
   DefineBuffers(program.Command("buffer", "Keep arrays in the pool"), flags.buffer);
   DefineModels(program.Command("model", "See and use what predicts run times"), flags.model);
   DefineTuples(program.Command("tuples", "Use the tuple space"), flags.tuples);
+  DefineFabric(program.Command("fabric", "Test an RDMA stack, or the pool's rails"), flags.fabric);
   DefineBench(program.Command("bench", "Measure latency and throughput", RunBench), flags.bench);
 
   try {

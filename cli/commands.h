@@ -55,6 +55,10 @@ Outcome SettleTuple(const Flags& flags);
 Outcome ManageLease(const Flags& flags);
 Outcome ApplyTransaction(const Flags& flags);
 
+Outcome RunFabricScripts(const Flags& flags);
+Outcome OpenFabricShell(const Flags& flags);
+Outcome CheckFabric(const Flags& flags);
+
 Outcome RunBench(const Flags& flags);
 
 }  // namespace encke::cli

@@ -146,6 +146,22 @@ struct TokenFlags {
   OptionalText expires;
 };
 
+struct FabricFlags {
+  Words scripts;
+  Words only;
+  Words settings;
+  Words workers;
+  OptionalText listen;
+  OptionalText connect;
+  OptionalText address;
+  OptionalText junit;
+  OptionalText timeout;
+  OptionalText case_timeout;
+  bool both = false;
+  bool strict = false;
+  bool list = false;
+};
+
 struct BenchFlags {
   bool quick = false;
   bool tcp = false;
@@ -162,6 +178,7 @@ struct Flags {
   ModelFlags model;
   TupleFlags tuples;
   TokenFlags token;
+  FabricFlags fabric;
   BenchFlags bench;
   // The job of cancel and explain; the worker or device of drain and resume; the file of backup
   // and restore; the token to revoke.

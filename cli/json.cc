@@ -390,6 +390,39 @@ std::string AuditJson(const std::vector<v1::AuditRecord>& records) {
   return Dump({{"records", ListOf(records, record_object)}});
 }
 
+std::string RailsJson(const v1::RailFindings& findings) {
+  const auto positive = [](auto number) { return number > 0 ? Json(number) : Json(); };
+  const auto address = [&](const v1::RailSurvey::Address& one) -> Json {
+    return {{"ip", one.ip()},
+            {"interface", OrNull(one.interface())},
+            {"up", one.up()},
+            {"mtu", positive(one.mtu())},
+            {"rdma", one.rdma()}};
+  };
+  const auto worker = [&](const v1::RailSurvey& one) -> Json {
+    return {{"name", one.worker()},
+            {"addresses", ListOf(one.addresses(), address)},
+            {"unusable_ports", ListOf(one.unusable_ports())},
+            {"memlock_limit_bytes",
+             one.has_memlock_limit_bytes() ? Json(one.memlock_limit_bytes()) : Json()},
+            {"error", OrNull(one.failure())}};
+  };
+  const auto path = [&](const v1::RailTrial& one) -> Json {
+    return {{"from", one.from()},
+            {"to", one.to()},
+            {"transport", Word(one.transport())},
+            {"address", OrNull(one.address())},
+            {"reachable", one.failure().empty()},
+            {"round_trip_seconds", positive(one.round_trip_seconds())},
+            {"bytes_per_second", positive(one.bytes_per_second())},
+            {"error", OrNull(one.failure())},
+            {"cause", OrNull(one.failure().empty() ? "" : Word(one.cause()))},
+            {"advice", OrNull(one.advice())}};
+  };
+  return Dump({{"workers", ListOf(findings.surveys(), worker)},
+               {"paths", ListOf(findings.trials(), path)}});
+}
+
 std::string FindingsJson(const std::vector<Finding>& findings) {
   const auto finding_object = [](const Finding& finding) {
     return Json{{"check", finding.check}, {"state", finding.state}, {"detail", finding.detail}};

@@ -16,6 +16,7 @@ class Explanation;
 class Job;
 class ModelSummary;
 class Port;
+class RailFindings;
 class Traffic;
 class AuditRecord;
 class Token;
@@ -51,6 +52,7 @@ std::string ChangeJson(const v1::Change& change);
 std::string TokenJson(const v1::Token& token);
 std::string TokensJson(const std::vector<v1::Token>& tokens);
 std::string AuditJson(const std::vector<v1::AuditRecord>& records);
+std::string RailsJson(const v1::RailFindings& findings);
 
 // One of the checks of `encke doctor`.
 struct Finding {

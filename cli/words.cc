@@ -35,6 +35,8 @@ std::string Word(v1::Decision::Verdict verdict) {
   return EnumWord(v1::Decision::Verdict_Name(verdict));
 }
 
+std::string Word(v1::RailTrial::Cause cause) { return EnumWord(v1::RailTrial::Cause_Name(cause)); }
+
 std::string Word(v1::Token::Role role) { return absl::AsciiStrToLower(v1::Token::Role_Name(role)); }
 
 std::string TokenState(const v1::Token& token) {

@@ -23,6 +23,7 @@ std::string Word(v1::Traffic::Transport transport);
 std::string Word(v1::Change::Kind kind);
 std::string Word(v1::Extra::Kind kind);
 std::string Word(v1::Token::Role role);
+std::string Word(v1::RailTrial::Cause cause);
 // good, expired or revoked.
 std::string TokenState(const v1::Token& token);
 

@@ -23,6 +23,7 @@ class Inbox::Mailbox {
 
   void Close(const absl::Status& status) {
     const std::lock_guard lock(mutex_);
+    complete_ = !end_ && status.ok();
     if (!end_) end_ = status.ok() ? absl::UnavailableError("the broker ended the call") : status;
     changed_.notify_one();
   }
@@ -40,12 +41,18 @@ class Inbox::Mailbox {
     return message;
   }
 
+  bool complete() {
+    const std::lock_guard lock(mutex_);
+    return complete_;
+  }
+
  private:
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::string> messages_;
   uint64_t bytes_ = 0;
   std::optional<absl::Status> end_;
+  bool complete_ = false;
 };
 
 Inbox::Inbox(Link& link, Link::Call call) : link_(link), mailbox_(std::make_shared<Mailbox>()) {
@@ -56,5 +63,7 @@ Inbox::Inbox(Link& link, Link::Call call) : link_(link), mailbox_(std::make_shar
 }
 
 absl::StatusOr<std::string> Inbox::Take(absl::Time deadline) { return mailbox_->Take(deadline); }
+
+bool Inbox::complete() const { return mailbox_->complete(); }
 
 }  // namespace encke::client

@@ -39,6 +39,8 @@ class Inbox {
 
   // DEADLINE_EXCEEDED if none came, and UNAVAILABLE after the last.
   absl::StatusOr<std::string> Take(absl::Time deadline);
+  // The broker has ended the call without an error.
+  bool complete() const;
 
  private:
   class Mailbox;

@@ -126,6 +126,10 @@ class Client {
   absl::StatusOr<std::vector<v1::Token>> ListTokens();
   // What admins have done, oldest first.
   absl::StatusOr<std::vector<v1::AuditRecord>> ListAudit();
+  // Has each worker fetch from each other on every rail. `on_progress` sees the findings so far.
+  absl::StatusOr<v1::RailFindings> CheckRails(
+      const v1::RailCheck& check,
+      const std::function<void(const v1::RailFindings&)>& on_progress = nullptr);
 
   // The tuple space. These are never repeated: after UNAVAILABLE, they may have taken effect.
   absl::StatusOr<v1::TransactionReply> Transact(const v1::Transaction& transaction);

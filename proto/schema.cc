@@ -61,8 +61,13 @@ std::string PrefetchKey(const std::string& job_key) { return job_key + "+"; }
 
 std::string DiscardKey(const std::string& worker) { return worker + "~"; }
 
+std::string RailCheckKey(uint64_t term, uint64_t number) {
+  return std::to_string(term) + "." + std::to_string(number) + "?";
+}
+
 Errand ErrandOf(const std::string& key) {
   if (key.find('@') != std::string::npos) return Errand::kMoving;
+  if (key.ends_with('?')) return Errand::kRailCheck;
   if (key.ends_with('+')) return Errand::kPrefetch;
   return key.ends_with('~') ? Errand::kDiscard : Errand::kAttempt;
 }

@@ -73,7 +73,8 @@ std::string JobOf(const std::string& key);
 std::string MoveKey(const std::string& buffer_key, const std::string& destination);
 std::string PrefetchKey(const std::string& job_key);
 std::string DiscardKey(const std::string& worker);
-enum class Errand { kAttempt, kMoving, kPrefetch, kDiscard };
+std::string RailCheckKey(uint64_t term, uint64_t number);
+enum class Errand { kAttempt, kMoving, kPrefetch, kDiscard, kRailCheck };
 Errand ErrandOf(const std::string& key);
 
 // Adds an out that fails if the key is in use, and gives the tuple for more to be set.

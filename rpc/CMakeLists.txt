@@ -25,10 +25,11 @@ target_link_libraries(encke_grpc_proto PUBLIC protobuf::libprotobuf)
 
 set(on_grpc_or_threads background.cc blocking_channel.cc call.cc connection.cc echo.cc loop.cc
     reactor.cc server.cc settings.cc standard_services.cc)
+encke_library(address SOURCES address.cc USES encke_base)
 encke_library(rpc
-  SOURCES address.cc channel_options.cc destination.cc rota.cc status.cc switchboard.cc
+  SOURCES channel_options.cc destination.cc rota.cc status.cc switchboard.cc
           ${on_grpc_or_threads}
-  USES encke_base encke_proto encke_trust
+  USES encke_address encke_base encke_proto encke_trust
   PRIVATE_USES encke_grpc_proto absl::synchronization ${GRPCPP_LIBRARY} ${GRPC_LIBRARY}
                ${GPR_LIBRARY})
 encke_replaceable(rpc ${on_grpc_or_threads})

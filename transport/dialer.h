@@ -19,6 +19,8 @@ struct Path {
   std::string address;
   // The link becomes ready once it is connected.
   std::function<absl::StatusOr<std::unique_ptr<Link>>()> dial;
+  // This host's, unless the routing table chooses.
+  std::string local_address;
 };
 
 class Dialer {

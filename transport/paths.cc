@@ -29,19 +29,23 @@ std::optional<SocketAddress> SourceFor(const SocketAddress& to, size_t turn,
 }
 
 void AddPaths(Transport transport, const google::protobuf::RepeatedPtrField<std::string>& addresses,
-              const std::string& default_host, const std::vector<Interface>& interfaces,
+              const PeerOptions& options, const std::vector<Interface>& interfaces,
               const TlsContextPtr& tls, std::vector<Path>& paths) {
-  const auto dial = transport == v1::Traffic::RDMA ? DialRdma : DialTcp;
   std::vector<Path> added;
   for (const std::string& address : addresses) {
-    const absl::StatusOr<std::vector<SocketAddress>> resolved = Resolve(address, default_host);
+    const absl::StatusOr<std::vector<SocketAddress>> resolved =
+        Resolve(address, options.default_host);
     if (!resolved.ok()) {
       added.push_back({transport, address, [failure = resolved.status()] { return failure; }});
       continue;
     }
     for (const SocketAddress& to : *resolved) {
       const std::optional<SocketAddress> from = SourceFor(to, added.size(), interfaces);
-      added.push_back({transport, to.host(), [=] { return dial(to, from, tls); }});
+      const auto dial = [=, mtu = options.max_rdma_mtu] {
+        return transport == v1::Traffic::RDMA ? DialRdma(to, from, tls, mtu)
+                                              : DialTcp(to, from, tls);
+      };
+      added.push_back({transport, to.host(), dial, from ? from->host() : ""});
     }
   }
   added.resize(std::min(added.size(), kMaxPaths / 2));
@@ -84,10 +88,9 @@ absl::StatusOr<std::vector<Path>> NetworkPaths(const v1::Endpoint& endpoint,
   }
   std::vector<Path> paths;
   if (rdma.ok() && !options.tcp_only) {
-    AddPaths(v1::Traffic::RDMA, endpoint.rdma_addresses(), options.default_host, interfaces, tls,
-             paths);
+    AddPaths(v1::Traffic::RDMA, endpoint.rdma_addresses(), options, interfaces, tls, paths);
   }
-  AddPaths(v1::Traffic::TCP, endpoint.addresses(), options.default_host, interfaces, tls, paths);
+  AddPaths(v1::Traffic::TCP, endpoint.addresses(), options, interfaces, tls, paths);
   return paths;
 }
 

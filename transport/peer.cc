@@ -111,8 +111,7 @@ absl::StatusOr<Peer> Peer::Connect(const v1::Endpoint& endpoint, const PeerOptio
     return absl::FailedPreconditionError("RDMA is required, and only TCP is allowed; choose one");
   }
   if (!options.tcp_only && !options.rdma_only && !endpoint.local_socket().empty()) {
-    absl::StatusOr<Peer> near =
-        Driver::Connect({SharedMemoryPath(endpoint)}, endpoint, options, stop);
+    absl::StatusOr<Peer> near = ConnectBy(SharedMemoryPath(endpoint), endpoint, options, stop);
     if (near.ok() || stop.stop_requested()) return near;
     if (endpoint.addresses().empty()) {
       return absl::UnavailableError(
@@ -121,6 +120,11 @@ absl::StatusOr<Peer> Peer::Connect(const v1::Endpoint& endpoint, const PeerOptio
   }
   ENCKE_ASSIGN(std::vector<Path> paths, NetworkPaths(endpoint, options));
   return Driver::Connect(std::move(paths), endpoint, options, stop);
+}
+
+absl::StatusOr<Peer> Peer::ConnectBy(const Path& path, const v1::Endpoint& endpoint,
+                                     const PeerOptions& options, const std::stop_token& stop) {
+  return Driver::Connect({path}, endpoint, options, stop);
 }
 
 Peer::Peer(std::unique_ptr<Driver> driver) : driver_(std::move(driver)) {}

@@ -16,6 +16,8 @@
 
 namespace encke::transport {
 
+struct Path;
+
 enum class Rail { kSharedMemory, kRdma, kTcp };
 
 struct PeerOptions {
@@ -26,6 +28,8 @@ struct PeerOptions {
   // Use neither shared memory nor TCP. Where RDMA cannot be had, FAILED_PRECONDITION says why.
   bool rdma_only = false;
   bool no_rdma = false;
+  // In bytes. The smaller of the two ports' MTUs counts too.
+  uint32_t max_rdma_mtu = 4096;
   // This node's own data addresses, if it has any.
   std::vector<std::string> local_ips;
   // How long one chunk or one answer may take.
@@ -41,6 +45,9 @@ class Peer {
   // rails that work, or while there is none over all TCP rails, and outlives the loss of any.
   static absl::StatusOr<Peer> Connect(const v1::Endpoint& endpoint, const PeerOptions& options,
                                       const std::stop_token& stop = {});
+  // On that one path, and never another.
+  static absl::StatusOr<Peer> ConnectBy(const Path& path, const v1::Endpoint& endpoint,
+                                        const PeerOptions& options, const std::stop_token& stop);
   Peer(Peer&&) noexcept;
   Peer& operator=(Peer&&) noexcept;
   ~Peer();

@@ -48,6 +48,6 @@ absl::StatusOr<std::unique_ptr<Listener>> ListenForRdma(const SocketAddress& at,
                                                         const TlsContextPtr& tls);
 absl::StatusOr<std::unique_ptr<Link>> DialRdma(const SocketAddress& to,
                                                const std::optional<SocketAddress>& from,
-                                               const TlsContextPtr& tls);
+                                               const TlsContextPtr& tls, uint32_t max_mtu);
 
 }  // namespace encke::transport

@@ -1,5 +1,6 @@
 #include "transport/rdma_link.h"
 
+#include <bit>
 #include <cstring>
 
 #include "base/status.h"
@@ -28,6 +29,8 @@ absl::StatusOr<bool> RdmaLink::Open(size_t max_slots, int slot_access) {
   if (!path) return false;
   path_ = *std::move(path);
   route_.reset();
+  // IBV_MTU_256 is 1, and each after it is twice the size.
+  path_.mtu = static_cast<ibv_mtu>(std::min<int>(path_.mtu, std::bit_width(max_mtu_ / 256)));
   ENCKE_ASSIGN(port_trouble_, path_.device->WatchPorts());
   ENCKE_ASSIGN(const ibv_port_attr port, path_.device->QueryPort(path_.address.port_num));
   if (port.max_msg_sz < QueuePair::kPieceBytes) {

@@ -63,6 +63,8 @@ class RdmaLink : public StreamLink {
   std::optional<std::shared_ptr<Registration>> direct_;
   std::unique_ptr<QueuePair> queues_;
   size_t window_ = 0;
+  // In bytes.
+  uint32_t max_mtu_ = UINT32_MAX;
   bool connected_ = false;
   // Chunks that are in place.
   std::deque<Landing> landed_;

@@ -16,8 +16,10 @@ constexpr uint64_t kProbeBytes = 16 * kKiB;
 
 class RdmaCallerLink final : public RdmaLink {
  public:
-  RdmaCallerLink(Fd socket, const SocketAddress& node, const TlsContextPtr& tls)
-      : RdmaLink(std::move(socket), /*connecting=*/true, node, tls) {}
+  RdmaCallerLink(Fd socket, const SocketAddress& node, const TlsContextPtr& tls, uint32_t max_mtu)
+      : RdmaLink(std::move(socket), /*connecting=*/true, node, tls) {
+    max_mtu_ = max_mtu;
+  }
 
   absl::Status SendChunk(Frame frame, std::span<const char> bytes) override {
     const Reachable from = Expose(frame.chunk(), bytes, /*access=*/0);
@@ -137,10 +139,10 @@ absl::StatusOr<std::unique_ptr<Listener>> ListenForRdma(const SocketAddress& at,
 
 absl::StatusOr<std::unique_ptr<Link>> DialRdma(const SocketAddress& to,
                                                const std::optional<SocketAddress>& from,
-                                               const TlsContextPtr& tls) {
+                                               const TlsContextPtr& tls, uint32_t max_mtu) {
   absl::StatusOr<Fd> socket = ConnectTcp(to, from);
   if (!socket.ok()) return WithUnusablePorts(socket.status());
-  return std::make_unique<RdmaCallerLink>(*std::move(socket), to, tls);
+  return std::make_unique<RdmaCallerLink>(*std::move(socket), to, tls, max_mtu);
 }
 
 }  // namespace encke::transport

@@ -5,6 +5,7 @@
 #include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <array>
@@ -117,10 +118,26 @@ std::optional<Interface> InterfaceWith(const SocketAddress& address) {
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owned(found, freeifaddrs);
   for (; found != nullptr; found = found->ifa_next) {
     if (found->ifa_addr == nullptr || found->ifa_addr->sa_family != address.family()) continue;
-    if (SocketAddress(*found->ifa_addr).host() != address.host()) continue;
-    return Interface{address, SocketAddress(*found->ifa_netmask), (found->ifa_flags & IFF_UP) != 0};
+    Interface interface {
+      SocketAddress(*found->ifa_addr), SocketAddress(*found->ifa_netmask), found->ifa_name,
+          (found->ifa_flags & IFF_UP) != 0, (found->ifa_flags & IFF_RUNNING) != 0
+    };
+    // A loopback interface has every address of its subnet.
+    const bool has_it = (found->ifa_flags & IFF_LOOPBACK) != 0
+                            ? interface.Reaches(address)
+                            : interface.address.host() == address.host();
+    if (!has_it) continue;
+    interface.address = address;
+    return interface;
   }
   return std::nullopt;
+}
+
+uint32_t MtuOf(const Interface& interface) {
+  const Fd any(socket(AF_INET, SOCK_DGRAM | kSocketFlags, 0));
+  ifreq request{};
+  interface.name.copy(request.ifr_name, IFNAMSIZ - 1);
+  return ioctl(any.get(), SIOCGIFMTU, &request) == 0 ? request.ifr_mtu : 0;
 }
 
 absl::Status SocketFailure(int error) {
@@ -132,6 +149,9 @@ absl::Status SocketFailure(int error) {
 
 absl::StatusOr<Fd> BindTcp(const SocketAddress& at) {
   ENCKE_ASSIGN(Fd socket, TcpSocket(at.family()));
+  // A port that was chosen must be free again as soon as its last listener has gone.
+  const int reuse = at.port() != 0 ? 1 : 0;
+  setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse);
   if (bind(socket.get(), at.get(), at.length()) != 0 || listen(socket.get(), SOMAXCONN) != 0) {
     return Invalid(SystemError("bind").message());
   }

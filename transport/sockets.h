@@ -47,9 +47,14 @@ struct Interface {
 
   SocketAddress address;
   SocketAddress netmask;
+  std::string name;
   bool is_up;
+  // It is up, and its cable leads somewhere.
+  bool has_carrier;
 };
 std::optional<Interface> InterfaceWith(const SocketAddress& address);
+// 0 if it has gone.
+uint32_t MtuOf(const Interface& interface);
 
 // A link's failure for this errno.
 absl::Status SocketFailure(int error);

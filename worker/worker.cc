@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "proto/names.h"
 #include "proto/schema.h"
+#include "transport/samples.h"
 #include "transport/server.h"
 #include "trust/crypto.h"
 #include "worker/identity.h"
@@ -17,6 +18,7 @@
 #include "worker/membership.h"
 #include "worker/mirror_sweeper.h"
 #include "worker/moves.h"
+#include "worker/rail_errands.h"
 #include "worker/scanner.h"
 
 namespace encke::worker {
@@ -145,8 +147,8 @@ class RunningWorker final : public Worker {
     const transport::ServerOptions serving{
         .secret = options_.channel.claim.token.empty() ? "" : trust::RandomSecret(),
         .no_rdma = options_.no_rdma};
-    ENCKE_ASSIGN(data_server_,
-                 transport::Server::Start(vault_.emplace(*mirrors_, *shelf_), ips, serving));
+    samples_.emplace(vault_.emplace(*mirrors_, *shelf_));
+    ENCKE_ASSIGN(data_server_, transport::Server::Start(*samples_, ips, serving));
     data_.emplace(DataPath{.session = session_,
                            .holdings = holdings_,
                            .bell = bell_,
@@ -166,6 +168,8 @@ class RunningWorker final : public Worker {
     const v1::Assignment& assignment = task->assignment;
     if (assignment.has_move()) {
       movers_.Add(task, [this, task] { holdings_.Report(*task, MakeMove(*data_, *task)); });
+    } else if (assignment.has_rail_errand()) {
+      movers_.Add(task, [this, task] { holdings_.Report(*task, RunRailErrand(*data_, *task)); });
     } else if (assignment.prefetch()) {
       prefetcher_->Begin(schema::JobKey(assignment.request().user(), assignment.request().id()),
                          assignment);
@@ -262,6 +266,7 @@ class RunningWorker final : public Worker {
   std::unique_ptr<transport::DiskStore> mirrors_;
   std::optional<MirrorSweeper> mirror_sweeper_;
   std::optional<transport::Vault> vault_;
+  std::optional<transport::Samples> samples_;
   std::optional<Copies> copies_;
   std::unique_ptr<transport::Server> data_server_;
   std::optional<DataPath> data_;

@@ -28,6 +28,7 @@ std::string ActionOnPool(const std::string& method, const std::string& request) 
     return (drain.resume() ? "resume " : "drain ") + drain.name();
   }
   if (method == "ImportModels") return "import models";
+  if (method == "CheckRails") return "check the rails";
   if (method == "Backup") return "take a backup";
   if (method == "Restore" && Parsed<v1::RestoreRequest>(request).commit())
     return "restore a backup";

@@ -16,7 +16,7 @@ from wire import Caller, Session, ask_node, methods, outcome, packed
 
 FOR_ADMINS = {
     *("Drain", "ListModels", "ImportModels", "Backup", "ReadBackup", "Restore"),
-    *("CreateToken", "RevokeToken", "ListTokens", "ListAudit"),
+    *("CreateToken", "RevokeToken", "ListTokens", "ListAudit", "CheckRails"),
 }
 FOR_CLIENTS = {
     *("Prepare", "Submit", "Run", "DryRun", "GetJob", "Wait", "Cancel", "Explain", "ListJobs"),

@@ -1,0 +1,28 @@
+// The client's call that tests the rails between workers.
+#include "base/clock.h"
+#include "client/calls.h"
+#include "client/engine.h"
+
+namespace encke::client {
+
+absl::StatusOr<v1::RailFindings> Client::CheckRails(
+    const v1::RailCheck& check, const std::function<void(const v1::RailFindings&)>& on_progress) {
+  // Each rail of a pair may use up its patience several times.
+  constexpr absl::Duration kLongestSilence = absl::Hours(1);
+  Inbox inbox(engine_->link(), {.method = BrokerMethod("CheckRails"),
+                                .request = std::make_shared<v1::RailCheck>(check),
+                                .repeatable = false});
+  v1::RailFindings all;
+  while (true) {
+    const absl::StatusOr<std::string> message = inbox.Take(After(kLongestSilence));
+    if (!message.ok()) {
+      if (inbox.complete()) return all;
+      return message.status();
+    }
+    if (!all.MergeFromString(*message))
+      return absl::InternalError("cannot read the broker's reply");
+    if (on_progress) on_progress(all);
+  }
+}
+
+}  // namespace encke::client

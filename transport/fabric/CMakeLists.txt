@@ -1,0 +1,19 @@
+find_package(nlohmann_json REQUIRED)
+find_path(DAT_HEADERS dat2/udat.h REQUIRED)
+# In Lua's C++ build an error is an exception, so destructors run.
+pkg_check_modules(fabric_needs REQUIRED IMPORTED_TARGET
+                  libibverbs librdmacm lua5.4-c++ libedit pugixml)
+
+encke_program(encke-fabric libexec/encke
+  SOURCES call.cc commands.cc handles.cc symbols.cc values.cc
+          cm_commands.cc memory_commands.cc verbs_devices.cc verbs_queues.cc verbs_work.cc
+          dat.cc dat_endpoints.cc dat_events.cc dat_resources.cc
+          interpreter.cc lua_values.cc subject.cc supervisor.cc peer_link.cc
+          completion.cc main.cc options.cc reports.cc run.cc shell.cc
+  USES encke_base encke_proto encke_sockets nlohmann_json::nlohmann_json PkgConfig::fabric_needs
+       ${CMAKE_DL_LIBS})
+# A second batch would parse all the headers again.
+set_target_properties(encke-fabric PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/encke)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/scripts ${PROJECT_BINARY_DIR}/share/encke/fabric SYMBOLIC)

@@ -1,0 +1,119 @@
+#include "transport/fabric/run.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/status.h"
+#include "transport/fabric/peer_link.h"
+#include "transport/fabric/reports.h"
+#include "transport/fabric/supervisor.h"
+
+namespace encke::fabric {
+namespace {
+
+class Run {
+ public:
+  Run(const Options& options, PeerLink link) : options_(options), link_(std::move(link)) {}
+
+  // A script that defines no case is one itself.
+  absl::Status Add(const Script& script) {
+    ENCKE_ASSIGN(CaseResult top, Try(script, std::nullopt, script.name));
+    const auto& cases = top.outcome.cases();
+    if (cases.empty() || top.status != Status::kPassed) return Keep(std::move(top));
+    if (is_talking()) Print(absl::StrJoin(top.outcome.output(), ""));
+    for (int number = 0; number < cases.size(); ++number) {
+      if (!IsChosen(script.name + ": " + cases[number])) continue;
+      CaseResult result{.script = script.name, .name = cases[number], .status = Status::kPassed};
+      if (!options_.list) {
+        ENCKE_ASSIGN(result, Try(script, number, cases[number]));
+      }
+      ENCKE_TRY(Keep(std::move(result)));
+    }
+    return absl::OkStatus();
+  }
+
+  const Results& results() const { return results_; }
+  bool is_copy() const { return link_.is_copy; }
+  bool is_talking() const { return !options_.json && !link_.is_copy; }
+
+ private:
+  bool IsChosen(const std::string& name) const {
+    return options_.only.empty() ||
+           std::ranges::any_of(options_.only, [&](const std::string& text) {
+             return absl::StrContains(name, text);
+           });
+  }
+
+  absl::StatusOr<CaseResult> Try(const Script& script, std::optional<int> number,
+                                 const std::string& name) {
+    const absl::Time start = Now();
+    const auto body = [&](SubjectSide& side) {
+      side.End(RunScript(script, number, options_, link_.seat, side));
+    };
+    ENCKE_ASSIGN(const auto subject,
+                 Subject::Start(body, options_.case_timeout, /*keep_log=*/true));
+    Verdict verdict = Supervise({*subject, link_.get(), link_.seat.role, options_.case_timeout});
+    if (verdict.outcome.needs_peer()) {
+      return Invalid(script.name, " ", kNeedsPeer, ", or --both to be both on this one");
+    }
+    peer_link_ = verdict.peer_link;
+    return CaseResult{script.name, name, SecondsSince(start),
+                      StatusOf(verdict.outcome, options_.strict), std::move(verdict.outcome)};
+  }
+
+  absl::Status Keep(CaseResult result) {
+    const bool only_named = options_.list && result.status == Status::kPassed;
+    if (is_talking())
+      Print(only_named ? result.script + ": " + result.name + "\n" : CaseText(result));
+    results_.push_back(std::move(result));
+    return peer_link_;
+  }
+
+  const Options& options_;
+  PeerLink link_;
+  Results results_;
+  absl::Status peer_link_;
+};
+
+std::string PurposeOf(const Options& options, const std::vector<Script>& scripts) {
+  std::string purpose = absl::StrCat("run", options.list, absl::StrJoin(options.only, "\n"));
+  for (const Script& script : scripts) purpose += absl::StrReplaceAll(script.source, {{"\r", ""}});
+  return purpose;
+}
+
+}  // namespace
+
+absl::StatusOr<bool> RunScripts(const Options& options) {
+  ENCKE_ASSIGN(const std::vector<Script> scripts, ReadScripts(options.scripts));
+  for (const Script& script : scripts) ENCKE_TRY(CheckSyntax(script));
+  // Before the run, so that a wrong path does not waste it.
+  if (!options.junit.empty()) ENCKE_TRY(PendingFile::Create(options.junit).status());
+  ENCKE_ASSIGN(PeerLink link, JoinPeer(options, PurposeOf(options, scripts)));
+  Run run(options, std::move(link));
+  absl::Status status;
+  for (const Script& script : scripts) {
+    if (status.ok()) status = run.Add(script);
+  }
+  if (run.is_copy()) return true;
+  // The loss of the peer is in the last case's report.
+  if (!absl::IsAborted(status)) ENCKE_TRY(status);
+  const Results& results = run.results();
+  if (results.empty()) return Invalid("no case has that in its name; --list shows them");
+  if (options.list) {
+    if (options.json) Print(NamesJson(results));
+    return Count(results, Status::kFailed) == 0;
+  }
+  Print(options.json ? ResultsJson(results) : SummaryText(results));
+  if (!options.junit.empty()) ENCKE_TRY(WriteFile(options.junit, ResultsJunit(results)));
+  if (Count(results, Status::kSkipped) < std::ssize(results)) {
+    return Count(results, Status::kFailed) == 0;
+  }
+  Print("encke: every case was skipped, so nothing has been tested\n", stderr);
+  return false;
+}
+
+}  // namespace encke::fabric

@@ -1,0 +1,3 @@
+local departures = {}
+function departures.apply() end
+return departures

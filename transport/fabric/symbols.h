@@ -1,0 +1,41 @@
+// The names of an API's constants.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+// Names and values both come from the API's own headers.
+#define ENCKE_ENUM(...) Symbols(#__VA_ARGS__, {__VA_ARGS__}, /*are_flags=*/false)
+#define ENCKE_FLAGS(...) Symbols(#__VA_ARGS__, {__VA_ARGS__}, /*are_flags=*/true)
+
+namespace encke::fabric {
+
+class Symbols {
+ public:
+  // `names` are between commas.
+  Symbols(absl::string_view names, std::vector<int64_t> values, bool are_flags);
+
+  // A name in any letter case, or as much of its end as tells it from the others, or a number.
+  // Flags are joined by |.
+  absl::StatusOr<int64_t> Parse(absl::string_view text) const;
+  // A value that has no name is given as a number.
+  std::string Name(int64_t value) const;
+  const std::vector<std::string>& names() const { return names_; }
+
+ private:
+  absl::StatusOr<int64_t> ParseOne(absl::string_view word) const;
+
+  std::vector<std::string> names_;
+  std::vector<int64_t> values_;
+  bool are_flags_;
+};
+
+// SUCCESS, and the values of errno.
+const Symbols& ErrnoSymbols();
+
+}  // namespace encke::fabric
