@@ -94,15 +94,16 @@ absl::Time Leader::Turn() {
   space_.ExpireLeases(now_);
   core_.Settle(now_);
   absl::Time next = Forget();
+  absl::Time next_for_rails;
   absl::Time next_for_tuples;
   do {
     core_.Settle(now_);
-    rail_service_.Advance();
+    next_for_rails = rail_service_.Advance(now_);
     next_for_tuples = tuple_service_.Advance(now_);
   } while (!core_.settled());
-  next = std::min({next, next_for_tuples, waiters_.Advance(now_), keeper_.Sweep(now_),
-                   depot_->Turn(now_), backups_.Turn(now_), core_.matchmaker().NextStep(),
-                   space_.NextExpiry(), gate_.Turn(now_)});
+  next = std::min({next, next_for_rails, next_for_tuples, waiters_.Advance(now_),
+                   keeper_.Sweep(now_), depot_->Turn(now_), backups_.Turn(now_),
+                   core_.matchmaker().NextStep(), space_.NextExpiry(), gate_.Turn(now_)});
   return std::min(next, journal_.Pump(now_));
 }
 

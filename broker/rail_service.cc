@@ -14,6 +14,10 @@ namespace {
 constexpr size_t kMaxCheckedWorkers = 256;
 constexpr double kUsualPatienceSeconds = 5;
 constexpr double kMaxPatienceSeconds = 60;
+// A worker that is alive, by its lease, may still be stuck. A rail's waits add up to less than
+// this.
+constexpr absl::Duration kTimeToAnswer = absl::Seconds(3);
+constexpr int kPatiencesOfARail = 16;
 
 }  // namespace
 
@@ -23,7 +27,7 @@ RailService::RailService(Core& core) : core_(core) {
     const bool ours = (tuple.type() == schema::kAssignment || tuple.type() == schema::kReport) &&
                       schema::ErrandOf(tuple.key()) == schema::Errand::kRailCheck;
     if (ours && Written(change)) seen_.insert(tuple.key());
-    changed_ |= ours || tuple.type() == schema::kWorker;
+    if (ours || tuple.type() == schema::kWorker) due_ = absl::InfinitePast();
   });
 }
 
@@ -35,7 +39,7 @@ void RailService::AddMethods(rpc::Methods& methods) {
         });
     handlers.on_close = [this, stream](const absl::Status&) {
       if (check_ && check_->stream == stream) check_.reset();
-      changed_ = true;
+      due_ = absl::InfinitePast();
     };
     return handlers;
   };
@@ -73,15 +77,17 @@ absl::Status RailService::Begin(const StreamPtr& stream, const v1::RailCheck& as
           {names[from], round == 0 ? "" : names[(from + round) % names.size()]});
     }
   }
-  changed_ = true;
+  due_ = absl::InfinitePast();
   return absl::OkStatus();
 }
 
-void RailService::Advance() {
-  if (!std::exchange(changed_, false)) return;
+absl::Time RailService::Advance(absl::Time now) {
+  if (now < due_) return due_;
+  due_ = absl::InfiniteFuture();
   if (check_) {
-    Collect();
-    HandOut();
+    Collect(now);
+    HandOut(now);
+    for (const auto& [key, errand] : check_->running) due_ = std::min(due_, errand.deadline);
     if (check_->running.empty()) std::exchange(check_, {})->stream->Finish(absl::OkStatus());
   }
   std::erase_if(seen_, [this](const std::string& key) {
@@ -92,13 +98,15 @@ void RailService::Advance() {
     core_.Commit(std::move(transaction));
     return true;
   });
+  return due_;
 }
 
-void RailService::Collect() {
-  std::erase_if(check_->running, [this](const auto& entry) {
+void RailService::Collect(absl::Time now) {
+  std::erase_if(check_->running, [&](const auto& entry) {
     const auto& [key, errand] = entry;
     const tuplespace::TuplePtr tuple = core_.space().Find(schema::kReport, key);
-    const std::string obstacle = Obstacle(errand);
+    const bool late = !tuple && now >= errand.deadline;
+    const std::string obstacle = late ? errand.from + " does not answer" : Obstacle(errand);
     if (!tuple && obstacle.empty()) return false;
     const v1::Report report = tuple ? schema::Body<v1::Report>(*tuple) : v1::Report();
     const bool understood = !obstacle.empty() || report.has_rail_findings();
@@ -110,7 +118,7 @@ void RailService::Collect() {
   });
 }
 
-void RailService::HandOut() {
+void RailService::HandOut(absl::Time now) {
   Check& check = *check_;
   size_t passed_over = 0;
   for (auto errand = check.waiting.begin();
@@ -122,7 +130,7 @@ void RailService::HandOut() {
       continue;
     }
     if (const std::string obstacle = Obstacle(*errand); obstacle.empty()) {
-      Assign(*errand);
+      Assign(*errand, now);
     } else {
       Conclude(*errand, {}, obstacle);
     }
@@ -130,12 +138,16 @@ void RailService::HandOut() {
   }
 }
 
-void RailService::Assign(const Errand& errand) {
+void RailService::Assign(Errand errand, absl::Time now) {
   v1::Assignment assignment;
   v1::RailErrand& asked = *assignment.mutable_rail_errand();
   asked.set_patience_seconds(check_->patience_seconds);
   check_->busy.insert(errand.from);
+  const absl::Duration patience = absl::Seconds(check_->patience_seconds);
+  errand.deadline = now + kTimeToAnswer + patience;
   if (!errand.to.empty()) {
+    errand.deadline +=
+        kPatiencesOfARail * patience * (check_->surveys.at(errand.to).addresses_size() + 1);
     check_->busy.insert(errand.to);
     *asked.mutable_node() =
         trust::Granting(core_.matchmaker().catalog().workers().at(errand.to).endpoint(),

@@ -20,14 +20,17 @@ class RailService {
   explicit RailService(Core& core);
 
   void AddMethods(rpc::Methods& methods);
-  // Takes reports and hands out errands. It may leave the core unsettled.
-  void Advance();
+  // Takes reports and hands out errands, which may leave the core unsettled. Returns when it next
+  // wants to run.
+  absl::Time Advance(absl::Time now);
 
  private:
   // A survey has no `to`.
   struct Errand {
     std::string from;
     std::string to;
+    // Once it is assigned.
+    absl::Time deadline;
   };
   struct Check {
     std::shared_ptr<rpc::Stream> stream;
@@ -42,9 +45,9 @@ class RailService {
   };
 
   absl::Status Begin(const std::shared_ptr<rpc::Stream>& stream, const v1::RailCheck& asked);
-  void Collect();
-  void HandOut();
-  void Assign(const Errand& errand);
+  void Collect(absl::Time now);
+  void HandOut(absl::Time now);
+  void Assign(Errand errand, absl::Time now);
   // Empty if both workers are there to do it.
   std::string Obstacle(const Errand& errand) const;
   void Conclude(const Errand& errand, v1::RailFindings findings, const std::string& failure);
@@ -54,7 +57,7 @@ class RailService {
   uint64_t errands_ = 0;
   // The keys of errands whose tuples may be left: a check or a broker has ended under them.
   std::set<std::string> seen_;
-  bool changed_ = false;
+  absl::Time due_ = absl::InfiniteFuture();
 };
 
 }  // namespace encke::broker

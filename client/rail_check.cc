@@ -7,8 +7,8 @@ namespace encke::client {
 
 absl::StatusOr<v1::RailFindings> Client::CheckRails(
     const v1::RailCheck& check, const std::function<void(const v1::RailFindings&)>& on_progress) {
-  // Each rail of a pair may use up its patience several times.
-  constexpr absl::Duration kLongestSilence = absl::Hours(1);
+  // The broker gives up on a pair of workers sooner.
+  constexpr absl::Duration kLongestSilence = absl::Hours(6);
   Inbox inbox(engine_->link(), {.method = BrokerMethod("CheckRails"),
                                 .request = std::make_shared<v1::RailCheck>(check),
                                 .repeatable = false});

@@ -161,10 +161,24 @@ class Guest:
 
     def drop_packets(self, rail):
         """All that this guest sends on the rail is lost, while its link stays up."""
+        self._shape(rail, "netem", "loss", "100%")
+
+    def drop_large_packets(self, rail):
+        """Those of 2,048 bytes or more, as a switch with a small MTU would."""
+        # Only netem hides a loss from the sender. Told of one, Soft-RoCE locks its kernel up.
+        self._shape(rail, "handle", "1:", "prio", "priomap", *[0] * 16)
+        commands = [f"qdisc add dev eth{rail} parent 1:3 netem loss 100%"]
+        for bit in (1 << power for power in range(11, 16)):
+            length_has_it = f"u32 match u16 {bit} {bit:#x} at 2"
+            commands.append(
+                f"filter add dev eth{rail} parent 1: protocol ip {length_has_it} flowid 1:3"
+            )
+        (self.folder / "filters").write_text("\n".join(commands))
+        self.run("tc", "-batch", self.folder / "filters")
+
+    def _shape(self, rail, *discipline):
         queue = ("dev", f"eth{rail}", "root")
-        self._break(
-            ("tc", "qdisc", "add", *queue, "netem", "loss", "100%"), ("tc", "qdisc", "del", *queue)
-        )
+        self._break(("tc", "qdisc", "add", *queue, *discipline), ("tc", "qdisc", "del", *queue))
 
     def remove_address(self, rail):
         address = (f"{self.ips[rail]}/24", "dev", f"eth{rail}")

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from guests import CONTROL, RAILS, tidied
+from guests import CONTROL, NETWORKS, RAILS, tidied
 from local_pool import until
 
 MIB = 1 << 20
@@ -28,32 +28,39 @@ class GuestPool:
             guests[0], "broker", "--state", "/run/broker", "--authority", "pool.pem"
         )
         broker.until("it listened", lambda: "listening on" in broker.log())
-        for_workers, for_client = (
+        self._for_admin = self._token
+        self._for_workers, self._token = (
             self.ask("token", "create", "--role", role)["token"] for role in ("worker", "client")
         )
-        self._token = for_workers
         for guest in guests:
-            name = f"guest{guest.number}"
-            addresses = [word for ip in guest.ips for word in ("--data-listen", ip)]
-            self.start(
-                guest,
-                "worker",
-                "--name",
-                name,
-                "--state",
-                "/run/worker",
-                "--lease",
-                "10m",
-                "--no-calibration",
-                *addresses,
-            )
-        self._token = for_client
+            self.start_worker(guest, f"guest{guest.number}", guest.ips)
         until("both devices", lambda: len(self.ask("devices")["devices"]) == 2)
 
-    def start(self, guest, *words):
+    def start(self, guest, *words, token=None, under=()):
         environment = {"OCL_ICD_VENDORS": OCLGRIND, "HOME": "/run", "CUDA_VISIBLE_DEVICES": ""}
-        environment["ENCKE_TOKEN"] = self._token
-        return guest.start(*self._words, *words, environment=environment, folder=self.folder)
+        environment["ENCKE_TOKEN"] = token or self._token
+        return guest.start(
+            *under, *self._words, *words, environment=environment, folder=self.folder
+        )
+
+    def start_worker(self, guest, name, ips, under=()):
+        words = ["worker", "--name", name, "--state", f"/run/{name}", "--lease", "10m"]
+        words += ["--no-calibration", *(word for ip in ips for word in ("--data-listen", ip))]
+        return self.start(guest, *words, token=self._for_workers, under=under)
+
+    def check(self, *words, status):
+        """What `fabric check` finds of each path, by its caller, transport and rail."""
+        command = self.start(
+            self.guests[0], "fabric", "check", *words, "--json", token=self._for_admin
+        )
+        assert command.wait() == status, command.output() + command.log()
+        report = json.loads(command.output())
+        print(json.dumps(report, indent=1))
+        self.surveys = {worker["name"]: worker for worker in report["workers"]}
+        return {
+            (path["from"], path["transport"], NETWORKS.index(path["address"][:-2])): path
+            for path in report["paths"]
+        }
 
     def ask(self, *words, on=0):
         return self.answer(self.start(self.guests[on], *words, "--json"))
@@ -122,3 +129,51 @@ def test_a_job_does_not_notice_a_nic_that_dies_under_its_input(pool):
     assert {rail["transport"] for rail in arrival["rails"]} == {"rdma"}
     expected[::STRIDE] += 5
     pool.assert_guest_2_has(job["kept"]["x"], expected)
+
+
+BOTH = ("guest1", "guest2")
+
+
+def test_a_check_measures_every_rail_each_way(pool):
+    paths = pool.check("--timeout", "30s", status=0)
+    rails = [("rdma", rail) for rail in RAILS] + [("tcp", rail) for rail in (*RAILS, CONTROL)]
+    assert set(paths) == {(caller, *rail) for caller in BOTH for rail in rails}
+    for path in paths.values():
+        assert path["reachable"] and path["cause"] is None
+        assert path["round_trip_seconds"] > 0 and path["bytes_per_second"] > 0
+    found = [
+        (one["interface"], one["mtu"], one["rdma"]) for one in pool.surveys["guest2"]["addresses"]
+    ]
+    assert found == [("eth0", 4200, True), ("eth1", 4200, True), ("eth2", 4200, False)]
+
+
+def test_a_check_names_a_port_that_is_down_and_an_address_that_has_gone(pool):
+    pool.guests[1].take_link_down(0)
+    pool.guests[1].remove_address(1)
+    paths = pool.check("--timeout", "1s", status=1)
+    for caller in BOTH:
+        for transport in ("rdma", "tcp"):
+            down, bare = (paths[caller, transport, rail] for rail in RAILS)
+            assert (down["cause"], bare["cause"]) == ("port_down", "no_address")
+            assert "eth0 of guest2 is down" in down["advice"]
+            assert f"guest2 has {pool.guests[1].ips[1]}" in bare["advice"]
+    assert pool.surveys["guest2"]["unusable_ports"] == ["rxe0 is down", "rxe1 has no IP address"]
+
+
+def test_a_check_names_a_narrow_path_and_a_memlock_limit(pool):
+    first, second = pool.guests
+    limited = ("prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock")
+    # Only on rail 1, so that the other fault does not hide this one.
+    worker = pool.start_worker(second, "tight", [second.ips[1]], under=limited)
+    worker.until("it joined", lambda: "joined" in worker.log())
+    paths = pool.check("guest1", "tight", "--timeout", "10s", status=1)
+    for caller in ("guest1", "tight"):
+        assert paths[caller, "rdma", 1]["cause"] == "memlock"
+        assert "tight may lock only 64 KiB" in paths[caller, "rdma", 1]["advice"]
+        assert paths[caller, "tcp", 1]["reachable"]
+
+    first.drop_large_packets(0)
+    paths = pool.check(*BOTH, "--timeout", "4s", status=1)
+    assert "only with an MTU of 1024 or less" in paths["guest2", "rdma", 0]["advice"]
+    assert "(4200 on guest2, 4200 on guest1)" in paths["guest2", "tcp", 0]["advice"]
+    assert {paths["guest2", transport, 0]["cause"] for transport in ("rdma", "tcp")} == {"mtu"}

@@ -51,12 +51,12 @@ std::string HelpOn(const Command& command) {
 }  // namespace
 
 const Commands& AllCommands() {
-  static const Commands all = [] {
-    Commands commands;
+  static const Commands& all = *[] {
+    auto* commands = new Commands;
     for (const auto add :
          {AddMemoryCommands, AddVerbsDeviceCommands, AddVerbsQueueCommands, AddVerbsWorkCommands,
           AddCmCommands, AddDatResourceCommands, AddDatEndpointCommands, AddDatEventCommands}) {
-      add(commands);
+      add(*commands);
     }
     return commands;
   }();
@@ -122,7 +122,10 @@ Segments ReadSegments(Call& call, const SegmentWords& words) {
   call.Read(words.key, one.key, NumberIn(region, words.key), "the region's");
   Segments segments{};
   if (list.is_null()) segments.all.push_back(one);
+  Json shown = Json::array();
   for (const Json& part : list) {
+    Json& brief = shown.emplace_back();
+    for (const char* field : {"addr", "length", words.key}) brief[field] = Field(part, field);
     if (!WholeNumber(Field(part, "addr")) || !WholeNumber(Field(part, "length")) ||
         !WholeNumber(Field(part, words.key))) {
       call.Spoil(Invalid("each of ", words.list, " needs addr, length and ", words.key));
@@ -135,7 +138,7 @@ Segments ReadSegments(Call& call, const SegmentWords& words) {
     for (const char* unused : {words.region, "offset", "addr", "length", words.key}) {
       call.Hide(unused);
     }
-    call.Show(words.list, list);
+    call.Show(words.list, shown);
   }
   segments.count = call.Number(words.count, std::ssize(segments.all), "as many as are given");
   segments.all.resize(std::clamp<int64_t>(segments.count, 0, kMaxSegments));

@@ -5,7 +5,7 @@
 namespace encke::fabric {
 
 const Symbols& DatCodes() {
-  static const Symbols symbols = ENCKE_ENUM(
+  static const Symbols& symbols = *new ENCKE_ENUM(
       DAT_SUCCESS, DAT_ABORT, DAT_CONN_QUAL_IN_USE, DAT_INSUFFICIENT_RESOURCES, DAT_INTERNAL_ERROR,
       DAT_INVALID_HANDLE, DAT_INVALID_PARAMETER, DAT_INVALID_STATE, DAT_LENGTH_ERROR,
       DAT_MODEL_NOT_SUPPORTED, DAT_PROVIDER_NOT_FOUND, DAT_PRIVILEGES_VIOLATION,
@@ -17,7 +17,7 @@ const Symbols& DatCodes() {
 }
 
 const Symbols& DatCompletionFlags() {
-  static const Symbols symbols = ENCKE_FLAGS(
+  static const Symbols& symbols = *new ENCKE_FLAGS(
       DAT_COMPLETION_DEFAULT_FLAG, DAT_COMPLETION_SUPPRESS_FLAG, DAT_COMPLETION_SOLICITED_WAIT_FLAG,
       DAT_COMPLETION_UNSIGNALLED_FLAG, DAT_COMPLETION_BARRIER_FENCE_FLAG,
       DAT_COMPLETION_EVD_THRESHOLD_FLAG, DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG);
@@ -25,12 +25,12 @@ const Symbols& DatCompletionFlags() {
 }
 
 const Symbols& DatCloseFlags() {
-  static const Symbols symbols = ENCKE_ENUM(DAT_CLOSE_ABRUPT_FLAG, DAT_CLOSE_GRACEFUL_FLAG);
+  static const Symbols& symbols = *new ENCKE_ENUM(DAT_CLOSE_ABRUPT_FLAG, DAT_CLOSE_GRACEFUL_FLAG);
   return symbols;
 }
 
 const Symbols& DatPrivileges() {
-  static const Symbols symbols = ENCKE_FLAGS(
+  static const Symbols& symbols = *new ENCKE_FLAGS(
       DAT_MEM_PRIV_NONE_FLAG, DAT_MEM_PRIV_ALL_FLAG, DAT_MEM_PRIV_LOCAL_READ_FLAG,
       DAT_MEM_PRIV_REMOTE_READ_FLAG, DAT_MEM_PRIV_LOCAL_WRITE_FLAG, DAT_MEM_PRIV_REMOTE_WRITE_FLAG);
   return symbols;

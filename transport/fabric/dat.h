@@ -2,6 +2,8 @@
 #pragma once
 
 #include <dat2/udat.h>
+// It needs the one above.
+#include <dat2/dat_ib_extensions.h>
 
 #include "transport/fabric/commands.h"
 

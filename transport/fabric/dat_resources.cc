@@ -69,6 +69,9 @@ void OpenAdapter(Call& call) {
       call.Set("ia_address", HexOfAddress(facts.adapter.ia_address_ptr));
       return CreatedIfDone(call, code, "ia", ia);
     }
+    if (given.empty() && !call.result().contains("reason")) {
+      call.Set("reason", "no provider in dat.conf opens; DAT_OVERRIDE may name another such file");
+    }
     return code;
   });
 }

@@ -143,12 +143,13 @@ void WatchLastByte(Call& call) {
   const absl::Time deadline = call.Deadline();
   if (range.empty()) call.Spoil(Invalid("an empty range has no last byte"));
   call.Make([&] {
-    // Made ready first, so that as little time as can be passes between the byte and the rest.
-    const std::string expected = pattern.Bytes(range.size());
-    std::string seen = expected;
+    // Kept, so that its pages are there: the watch must begin at once, and the copy follow it so.
+    static std::string& seen = *new std::string;
+    seen.resize(range.size());
+    const char expected = pattern.At(range.size() - 1);
     const volatile char& last = range.back();
-    call.Set("waited", last != expected.back());
-    for (uint32_t spins = 0; last != expected.back(); ++spins) {
+    call.Set("waited", last != expected);
+    for (uint32_t spins = 0; last != expected; ++spins) {
       if (spins % 1024 == 0 && Now() >= deadline) return ETIMEDOUT;
     }
     std::atomic_thread_fence(std::memory_order_acquire);
@@ -158,7 +159,7 @@ void WatchLastByte(Call& call) {
       end -= piece;
       std::memcpy(&seen[end], &range[end], piece);
     }
-    SetDifferences(call, seen, expected);
+    SetDifferences(call, seen, pattern.Bytes(range.size()));
     return 0;
   });
 }

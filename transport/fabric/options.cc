@@ -77,6 +77,8 @@ absl::StatusOr<Options> ParseOptions(std::span<char*> words) {
     options.list |= flag == "list";
     options.json |= flag == "json";
   }
+  // A script may ask for its role before it defines its cases.
+  options.both |= options.list && options.listen.empty() && options.connect.empty();
   if (!options.address.empty()) {
     const auto found = transport::Resolve(options.address, 0);
     ENCKE_TRY(Annotate(found.status(), "--address"));

@@ -99,6 +99,9 @@ absl::StatusOr<std::unique_ptr<Subject>> Subject::Start(
     // A terminal sends it to both, and the supervisor decides.
     std::signal(SIGINT, SIG_IGN);
     close(subject->channel_.fd());
+    // A provider's thread may call exit, and must not destroy what the script's thread still uses.
+    // For the same reason, tables that are made later than this are never destroyed.
+    on_exit([](int status, void*) { _exit(status); }, nullptr);
     if (keep_log) {
       for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(subject->log_.get(), stream);
     }

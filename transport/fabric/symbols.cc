@@ -63,7 +63,7 @@ std::string Symbols::Name(int64_t value) const {
 }
 
 const Symbols& ErrnoSymbols() {
-  static const Symbols symbols = [] {
+  static const Symbols& symbols = *[] {
     std::string names = "SUCCESS";
     std::vector<int64_t> values = {0};
     for (int number = 1; number <= EHWPOISON; ++number) {
@@ -72,7 +72,7 @@ const Symbols& ErrnoSymbols() {
       absl::StrAppend(&names, ",", name);
       values.push_back(number);
     }
-    return Symbols(names, std::move(values), /*are_flags=*/false);
+    return new Symbols(names, std::move(values), /*are_flags=*/false);
   }();
   return symbols;
 }

@@ -327,16 +327,16 @@ int AckAsyncEvent(ibv_async_event* event) {
 }  // namespace
 
 const Symbols& AccessSymbols() {
-  static const Symbols symbols =
-      ENCKE_FLAGS(IBV_ACCESS_LOCAL_WRITE, IBV_ACCESS_REMOTE_WRITE, IBV_ACCESS_REMOTE_READ,
-                  IBV_ACCESS_REMOTE_ATOMIC, IBV_ACCESS_MW_BIND, IBV_ACCESS_ZERO_BASED,
-                  IBV_ACCESS_ON_DEMAND, IBV_ACCESS_HUGETLB, IBV_ACCESS_RELAXED_ORDERING);
+  static const Symbols& symbols =
+      *new ENCKE_FLAGS(IBV_ACCESS_LOCAL_WRITE, IBV_ACCESS_REMOTE_WRITE, IBV_ACCESS_REMOTE_READ,
+                       IBV_ACCESS_REMOTE_ATOMIC, IBV_ACCESS_MW_BIND, IBV_ACCESS_ZERO_BASED,
+                       IBV_ACCESS_ON_DEMAND, IBV_ACCESS_HUGETLB, IBV_ACCESS_RELAXED_ORDERING);
   return symbols;
 }
 
 const Symbols& MtuSymbols() {
-  static const Symbols symbols =
-      ENCKE_ENUM(IBV_MTU_256, IBV_MTU_512, IBV_MTU_1024, IBV_MTU_2048, IBV_MTU_4096);
+  static const Symbols& symbols =
+      *new ENCKE_ENUM(IBV_MTU_256, IBV_MTU_512, IBV_MTU_1024, IBV_MTU_2048, IBV_MTU_4096);
   return symbols;
 }
 

@@ -3,8 +3,8 @@ local link = {}
 
 -- Skips the case on a host where no provider opens, unless --set provider has named one.
 function link.open()
-  local ia = dat_ia_open{expect = settings.provider and "SUCCESS" or "any"}
-  if ia.code ~= "DAT_SUCCESS" then skip(ia.reason or "no provider in dat.conf opens") end
+  local ia = dat_ia_open{async_evd_min_qlen = 64, expect = settings.provider and "SUCCESS" or "any"}
+  if ia.code ~= "DAT_SUCCESS" then skip(ia.reason) end
   dat_pz_create{}
   return ia
 end

@@ -7,11 +7,11 @@ sizes.largest = 8 * MiB
 function sizes.bytes(name, mtu, max_message)
   local named = {["mtu-1"] = mtu - 1, mtu = mtu, ["mtu+1"] = mtu + 1, ["64KiB+1"] = 64 * KiB + 1,
                  max = math.min(max_message, sizes.largest)}
-  return named[name] or math.tointeger(name)
+  return named[name] or tonumber(name)
 end
 
 -- In bytes, of a context or a queue pair.
-function sizes.mtu(handle) return math.tointeger(handle.mtu:match("%d+")) end
+function sizes.mtu(handle) return tonumber(handle.mtu:match("%d+")) end
 
 -- The pattern has arrived at `offset`, and the bytes on both sides of it are untouched.
 function sizes.verify_only(offset, length)

@@ -1,4 +1,5 @@
 -- The RDMA connection manager. The server listens.
+local departures = require("departures")
 local verbs = require("verbs_link")
 
 local client = role == "client"
@@ -7,7 +8,7 @@ local context
 before_case(function(name)
   context = verbs.open()
   if context.address == "" then skip("the port has no IP address; give --address") end
-  require("departures").apply("cm", context.driver, name)
+  departures.apply("cm", name, context.driver)
   ibv_dealloc_pd{}
   ibv_close_device{}
   rdma_create_event_channel{}
@@ -131,11 +132,14 @@ case("a port that is in use", function()
   rdma_bind_addr{address = context.address, port = bound.port, expect = "EADDRINUSE"}
 end)
 
+case("an id that has no device yet", {call = {"rdma_resolve_route", "rdma_create_qp"}}, function(p)
+  _G[p.call]{expect = "EINVAL"}
+end)
+
 case("calls in the wrong state", function()
-  rdma_resolve_route{expect = "EINVAL"}
-  rdma_create_qp{expect = "EINVAL"}
   rdma_bind_addr{address = context.address}
   rdma_bind_addr{address = context.address, expect = "EINVAL"}
+  rdma_resolve_route{expect = "EINVAL"}
   make_queues()
   rdma_connect{expect = "EINVAL"}
   rdma_disconnect{expect = "EINVAL"}

@@ -1,4 +1,5 @@
 -- uDAPL, held to its specification, version 2.0. The client connects, and is the requester.
+local departures = require("departures")
 local link = require("dapl_link")
 local sizes = require("sizes")
 
@@ -13,10 +14,8 @@ local device
 
 before_case(function(name)
   link.open()
-  device = ibv_open_device{expect = "any"}
-  local departures = require("departures")
-  departures.apply("dapl", dat_ia_query{}.provider_name ~= "" and "ofa", name)
-  departures.apply("dapl", device.driver, name)
+  device = ibv_open_device{device = dat_ia_query{}.adapter_name, expect = "any"}
+  departures.apply("dapl", name, device.driver)
 end)
 
 local function start(op, remote, more)
@@ -46,7 +45,7 @@ case("each object answers its query", function()
   local listed = dat_registry_list_providers{}.providers
   check("providers", #listed > 0)
   dat_ia_query{want = {dapl_version_major = 2, address = ia1.address}}
-  check("the zone answers", dat_pz_query{}.code, "DAT_SUCCESS")
+  dat_pz_query{}
   link.endpoint{max_recv_dtos = 9}
   check("room", dat_evd_query{evd = "requests", want = {evd_flags = "DTO"}}.evd_qlen >= 256)
   local ep = dat_ep_query{want = {ep_state = "UNCONNECTED", pz = "pz1", recv_evd = "receives"}}
@@ -57,8 +56,13 @@ case("each object answers its query", function()
   local psp = link.listen()
   if not client then dat_psp_query{want = {conn_qual = psp.conn_qual, evd = "arrivals"}} end
   link.establish(psp)
-  dat_ep_get_status{want = {ep_state = "CONNECTED", recv_idle = true, request_idle = true}}
+  dat_ep_get_status{want = {ep_state = "CONNECTED"}}
   dat_ep_query{want = {remote_address = exchange(ia1.address)}}
+end)
+
+case("an endpoint without work is idle", function()
+  link.endpoint()
+  dat_ep_get_status{want = {recv_idle = true, request_idle = true}}
 end)
 
 case("a provider that is not in dat.conf", function()
@@ -89,11 +93,11 @@ case("private data", {size = {"0", "1", "max"}}, function(p)
   end
 end)
 
-case("too much private data", function()
+case("too much private data", {excess = {1, 200}}, function(p)
   link.endpoint()
   local psp = link.listen()
   if not client then return end
-  local size = dat_ia_query{}.max_private_data_size + 200
+  local size = dat_ia_query{}.max_private_data_size + p.excess
   dat_ep_connect{remote = psp, private_data = ("q"):rep(size), expect = "INVALID_PARAMETER"}
 end)
 
@@ -195,8 +199,16 @@ case("a suppressed completion does not come", function()
   local _, remote = link.share(64)
   start("write", remote, {completion_flags = "SUPPRESS", cookie = 1})
   start("write", remote, {cookie = 2})
-  dat_evd_wait{evd = "requests", want = {cookie = 2, operation = "RDMA_WRITE"}}
+  dat_evd_wait{evd = "requests", want = {cookie = 2}}
   dat_evd_dequeue{evd = "requests", expect = "QUEUE_EMPTY"}
+end)
+
+case("a completion names its operation", function()
+  link.connect()
+  local _, remote = link.share(64)
+  if not client then return end
+  start("write", remote)
+  dat_evd_wait{evd = "requests", want = {operation = "RDMA_WRITE"}}
 end)
 
 case("waiting for events", function()
@@ -389,8 +401,9 @@ end)
 
 case("too many segments", function()
   link.connect()
-  link.share(64)
-  dat_ep_post_recv{num_segments = dat_ep_query{}.max_recv_iov + 1, expect = "INVALID_PARAMETER"}
+  local lmr, segments = link.share(64), {}
+  for i = 1, dat_ia_query{}.max_iov_segments_per_dto + 1 do segments[i] = lmr end
+  dat_ep_post_recv{local_iov = segments, expect = "INVALID_PARAMETER"}
 end)
 
 case("a dispatcher is full of software events", function()
@@ -403,7 +416,7 @@ case("a dispatcher overflows with completions", function()
   link.connect({}, 4)
   local _, remote = link.share(64)
   if not client then return end
-  for _ = 1, 32 do start("write", remote) end
+  for _ = 1, 2 * dat_evd_query{evd = "requests"}.evd_qlen + 1 do start("write", remote) end
   dat_evd_wait{evd = ia1.async_evd, want = {event = "EVD_OVERFLOW"}, timeout = 2}
 end)
 
@@ -468,6 +481,15 @@ case("disconnection with work in flight", {by = {"client", "server"}}, function(
       dat_evd_wait{evd = evd, want = {status = "FLUSHED", cookie = cookie}}
     end
   end
+end)
+
+case("a flushed receive is an ordinary completion", function()
+  link.connect()
+  link.share(64)
+  if not client then return end
+  dat_ep_post_recv{}
+  dat_ep_disconnect{disconnect_flags = "ABRUPT"}
+  dat_evd_wait{evd = "receives", want = {event = "DTO_COMPLETION_EVENT", status = "FLUSHED"}}
 end)
 
 case("a graceful disconnection lets work finish", function()

@@ -4,9 +4,11 @@
 -- The server grants slots with cumulative credits. The client writes a chunk into its slot, and then
 -- sends a notice on the same connection. Only the notice says that the chunk has arrived.
 --
--- Settings: chunks (12), chunk_bytes (1 MiB), slots (4), piece_bytes (256 KiB).
-local chunks, chunk_bytes = settings.chunks or 12, settings.chunk_bytes or MiB
-local slots, piece_bytes = settings.slots or 4, settings.piece_bytes or 256 * KiB
+-- Settings: chunks (8), chunk_bytes (1 MiB), piece_bytes (256 KiB), slots (1, and then 4).
+local chunks, chunk_bytes = settings.chunks or 8, settings.chunk_bytes or MiB
+local piece_bytes = settings.piece_bytes or 256 * KiB
+-- The transport has 4. With 1 the receiver is never behind, and so watches every chunk arrive.
+local slot_counts = settings.slots and {settings.slots} or {1, 4}
 local timeout = require("sizes").timeout
 
 local client = role == "client"
@@ -14,11 +16,10 @@ local transfer, epoch = 7, 1
 -- A notice is the transfer, the chunk, the epoch and the checksum. A credit is one count.
 local notice_format, credit_format = "<i8i8i8i8", "<i8"
 local message_bytes = 32
--- Room for the writes and the notice of every slot.
-local depth = slots * (-(-chunk_bytes // piece_bytes) + 2)
+local slots, depth
 
 -- What the stream needs of an API. Each send is awaited before its room is used again.
-local apis = {}
+local apis, both_apis = {}, {"verbs", "dapl"}
 
 function apis.verbs()
   local link = require("verbs_link")
@@ -62,7 +63,9 @@ function apis.dapl()
 end
 
 -- One end: its slots, the peer's, and a ring of messages each way.
-local function open(name)
+local function open(name, slot_count)
+  -- The queues have room for the writes and the notice of every slot.
+  slots, depth = slot_count, slot_count * (-(-chunk_bytes // piece_bytes) + 2)
   local api = apis[name]()
   local data, remote = api.share(slots * chunk_bytes)
   local messages = api.share(2 * slots * message_bytes)
@@ -151,8 +154,8 @@ local function receive_all(stream)
   return watched, fooled
 end
 
-case("every byte arrives before its notice", {api = {"verbs", "dapl"}}, function(p)
-  local stream = open(p.api)
+case("every byte arrives before its notice", {api = both_apis, slots = slot_counts}, function(p)
+  local stream = open(p.api, p.slots)
   if client then return send_all(stream) end
   local seconds, watched, fooled = timed(receive_all, stream)
   record("speed", chunks * chunk_bytes / MiB / seconds, "MiB/s")
@@ -161,17 +164,16 @@ case("every byte arrives before its notice", {api = {"verbs", "dapl"}}, function
   if fooled > 0 then
     print(("Polling the last byte would have been fooled, in %d of %d chunks."):format(fooled, chunks))
   elseif watched > 0 then
-    print(("Polling the last byte would not have been fooled, in the %d chunks that were watched. "
-           .. "No specification promises that."):format(watched))
+    print(("Polling the last byte would not have been fooled here (%d of %d chunks watched), "
+           .. "but nothing promises that."):format(watched, chunks))
   else
-    print("Each chunk was whole before it was watched, so this says nothing of polling. "
-          .. "Try --set slots=1.")
+    print("Each chunk was whole before it was watched, so this says nothing of polling.")
   end
 end)
 
 -- A fabric that spreads packets over several paths may place them in this order.
-case("polling is fooled when the last byte is written first", {api = {"verbs", "dapl"}}, function(p)
-  local stream = open(p.api)
+case("polling is fooled when the last byte is written first", {api = both_apis}, function(p)
+  local stream = open(p.api, 1)
   if client then
     fill(slot(0, true))
     stream.write(chunk_bytes - 1, 1)

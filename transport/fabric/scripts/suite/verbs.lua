@@ -1,4 +1,5 @@
 -- Verbs, held to the InfiniBand specification. The client is the requester.
+local departures = require("departures")
 local link = require("verbs_link")
 local sizes = require("sizes")
 
@@ -9,7 +10,7 @@ local context
 
 before_case(function(name)
   context = link.open()
-  require("departures").apply("verbs", context.driver, name)
+  departures.apply("verbs", name, context.driver)
 end)
 
 local function need_atomics()
@@ -448,21 +449,25 @@ end)
 
 -- A queue overflow
 
-case("the send queue overflows", function()
-  local qp = link.connect{qp = {max_send_wr = 4}, rts = {rnr_retry = 7}}
+-- Posts until the queue refuses, and gives how many it took and how many it was said to take.
+local function overflow(queue)
+  local qp = link.connect{qp = {max_send_wr = 4, max_recv_wr = 4}, rts = {rnr_retry = 7}}
   link.share(64)
-  -- Nothing completes, since the peer posts no receive.
-  if client then
-    ibv_post_send{count = qp.max_send_wr}
-    ibv_post_send{expect = "ENOMEM"}
-  end
+  -- Nothing completes, since the server neither sends nor receives.
+  if not client then return end
+  local post = queue == "send" and ibv_post_send or ibv_post_recv
+  local room = queue == "send" and qp.max_send_wr or qp.max_recv_wr
+  return post{count = 4 * room, expect = "ENOMEM"}.posted, room
+end
+
+case("a queue overflows", {queue = {"send", "receive"}}, function(p)
+  local taken, room = overflow(p.queue)
+  if client then check("it takes as many as it was said to", taken >= room) end
 end)
 
-case("the receive queue overflows", function()
-  local qp = link.connect{qp = {max_recv_wr = 4}}
-  link.share(64)
-  local refused = ibv_post_recv{count = qp.max_recv_wr + 1, expect = "ENOMEM"}
-  check("receives that were taken", refused.posted, qp.max_recv_wr)
+case("a queue is no larger than it is said to be", {queue = {"send", "receive"}}, function(p)
+  local taken, room = overflow(p.queue)
+  if client then check("requests that were taken", taken, room) end
 end)
 
 case("too many segments", {queue = {"send", "receive"}}, function(p)
