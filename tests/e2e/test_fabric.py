@@ -74,8 +74,10 @@ def test_patterns_depend_on_seed_and_place_alone(empty):
       verify{buffer = other, seed = 5, want = {wrong_bytes = 4, first_wrong = 0, actual_byte = 0}}
       check("bytes", peek{buffer = first, offset = 3, length = 996}.bytes,
             peek{buffer = second, offset = 3, length = 996}.bytes)
-      check("another seed", verify{buffer = first, seed = 6, want = {wrong_bytes = "any"}}.wrong_bytes > 900)
-      check("a shift", verify{buffer = first, seed = 5, start = 8, want = {wrong_bytes = "any"}}.wrong_bytes > 900)
+      for _, other in ipairs{{seed = 6}, {seed = 5, start = 8}} do
+        other.buffer, other.want = first, {wrong_bytes = "any"}
+        check("most bytes differ", verify(other).wrong_bytes > 900)
+      end
       watch_last_byte{length = 999, seed = 5, want = {wrong_bytes = 3, waited = false}}
       poke{value = -2}
       peek{want = {value = -2}}

@@ -1,4 +1,4 @@
-"""`encke fabric check` on TCP and shared memory. tests/rdma has RDMA, and the causes of failures."""
+"""`encke fabric check` on TCP and shared memory. tests/rdma has RDMA, and the causes of faults."""
 
 import re
 

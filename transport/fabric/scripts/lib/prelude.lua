@@ -79,7 +79,9 @@ function sweep(axes)
     if type(values) ~= "table" or #values == 0 then
       error("in a sweep, " .. name .. " needs a list of values", 0)
     end
-    if #points * #values > max_cases then error("a sweep may have " .. max_cases .. " points", 0) end
+    if #points * #values > max_cases then
+      error("a sweep may have " .. max_cases .. " points", 0)
+    end
     local more_points, more_titles = {}, {}
     for i, point in ipairs(points) do
       for _, value in ipairs(values) do

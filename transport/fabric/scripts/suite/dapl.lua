@@ -84,7 +84,8 @@ case("private data", {size = {"0", "1", "max"}}, function(p)
   local psp = link.listen()
   if client then
     dat_ep_connect{remote = psp, private_data = ("q"):rep(size)}
-    dat_evd_wait{evd = "connections", want = {event = "ESTABLISHED", private_data = ("a"):rep(size)}}
+    dat_evd_wait{evd = "connections",
+                 want = {event = "ESTABLISHED", private_data = ("a"):rep(size)}}
   else
     dat_evd_wait{evd = "arrivals", want = {conn_qual = psp.conn_qual, sp = psp.name}}
     dat_cr_query{want = {private_data = ("q"):rep(size)}}
@@ -162,8 +163,8 @@ case("boundary", {op = every_op, size = sizes.all}, function(p)
   if p.op == "send" and not client then dat_ep_post_recv{offset = guard, cookie = 7} end
   barrier("ready")
   if client then
-    start(p.op, remote, {offset = guard, length = size, num_segments = math.min(size, 1), cookie = 5,
-                         remote_offset = p.op ~= "send" and guard or nil})
+    start(p.op, remote, {offset = guard, length = size, num_segments = math.min(size, 1),
+                         cookie = 5, remote_offset = p.op ~= "send" and guard or nil})
     dat_evd_wait{evd = "requests", want = {cookie = 5}, timeout = sizes.timeout}
   elseif p.op == "send" then
     dat_evd_wait{evd = "receives", want = {transfered_length = size, cookie = 7},

@@ -1,8 +1,8 @@
 -- Streams RDMA writes as Encke's transport does, and asks whether a receiver that polled each
 -- chunk's last byte would have been fooled on this fabric.
 --
--- The server grants slots with cumulative credits. The client writes a chunk into its slot, and then
--- sends a notice on the same connection. Only the notice says that the chunk has arrived.
+-- The server grants slots with cumulative credits. The client writes a chunk into its slot, and
+-- then sends a notice on the same connection. Only the notice says that the chunk has arrived.
 --
 -- Settings: chunks (8), chunk_bytes (1 MiB), piece_bytes (256 KiB), slots (1, and then 4).
 local chunks, chunk_bytes = settings.chunks or 8, settings.chunk_bytes or MiB
@@ -35,7 +35,9 @@ function apis.verbs()
                     remote = remote, remote_offset = offset}
     end,
     send = function(mr, offset) ibv_post_send{mr = mr, offset = offset, length = message_bytes} end,
-    receive = function(mr, offset) ibv_post_recv{mr = mr, offset = offset, length = message_bytes} end,
+    receive = function(mr, offset)
+      ibv_post_recv{mr = mr, offset = offset, length = message_bytes}
+    end,
     await_request = function() ibv_poll_cq{timeout = timeout} end,
     await_receive = function() ibv_poll_cq{cq = receives, timeout = timeout} end,
   }
@@ -162,7 +164,8 @@ case("every byte arrives before its notice", {api = both_apis, slots = slot_coun
   record("chunks watched as they arrived", watched)
   record("chunks whose last byte came early", fooled)
   if fooled > 0 then
-    print(("Polling the last byte would have been fooled, in %d of %d chunks."):format(fooled, chunks))
+    print(("Polling the last byte would have been fooled, in %d of %d chunks.")
+          :format(fooled, chunks))
   elseif watched > 0 then
     print(("Polling the last byte would not have been fooled here (%d of %d chunks watched), "
            .. "but nothing promises that."):format(watched, chunks))

@@ -81,7 +81,8 @@ case("a message past the port's largest", function()
   if size > sizes.largest + 1 then skip("the port's largest message is too large to lock") end
   local _, remote = link.share(size)
   if not client then return end
-  local posted = ibv_post_send{opcode = "RDMA_WRITE", remote = remote, expect = {"SUCCESS", "EINVAL"}}
+  local posted = ibv_post_send{opcode = "RDMA_WRITE", remote = remote,
+                               expect = {"SUCCESS", "EINVAL"}}
   if posted.code == "SUCCESS" then
     ibv_poll_cq{want = {status = "LOC_LEN_ERR"}, timeout = sizes.timeout}
   end
@@ -301,14 +302,15 @@ case("a read into a region that may not be written", function()
   verify{byte = 0}
 end)
 
-case("remote rights that need LOCAL_WRITE", {access = {"REMOTE_WRITE", "REMOTE_ATOMIC"}}, function(p)
+case("a right without LOCAL_WRITE", {access = {"REMOTE_WRITE", "REMOTE_ATOMIC"}}, function(p)
   buffer{}
   ibv_reg_mr{access = p.access, expect = "EINVAL"}
 end)
 
 -- Out of bounds
 
-case("past the remote region", {op = {"RDMA_WRITE", "RDMA_READ"}, edge = {"start", "end"}}, function(p)
+case("past the remote region", {op = {"RDMA_WRITE", "RDMA_READ"}, edge = {"start", "end"}},
+     function(p)
   link.connect()
   buffer{length = 256}
   local remote = exchange(ibv_reg_mr{offset = guard, length = 128})
