@@ -1,6 +1,7 @@
 #include "broker/diagnosis.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "absl/strings/match.h"
@@ -12,6 +13,10 @@ namespace {
 
 using Trial = v1::RailTrial;
 using SurveyedAddress = v1::RailSurvey::Address;
+
+// A path that drops packets is silent, and never says one of these.
+constexpr std::array kSignsOfAnswer = {"Connection refused", "Connection reset", "Broken pipe",
+                                       "closed the connection", "another node answers"};
 
 struct Diagnosis {
   Trial::Cause cause;
@@ -82,6 +87,19 @@ std::optional<Diagnosis> FaultOfRdma(const v1::RailSurvey& from, const v1::RailS
 }
 
 Diagnosis FaultBetween(const v1::RailSurvey& from, const v1::RailSurvey& to, const Trial& trial) {
+  const auto mentions = [&](const char* words) {
+    return absl::StrContains(trial.failure(), words);
+  };
+  if (trial.transport() == v1::Traffic::SHM || std::ranges::any_of(kSignsOfAnswer, mentions)) {
+    return {Trial::WORKER, absl::StrCat("its host answers, but ", to.worker(),
+                                        " has stopped or is stuck, unless a firewall rejects the "
+                                        "port; see its log")};
+  }
+  if (trial.bytes_per_second() > 0) {
+    return {Trial::NETWORK,
+            "it worked and then stopped; see the counters of errors of both "
+            "ports, and of the switches between them"};
+  }
   if (trial.round_trip_seconds() == 0) {
     return {Trial::NETWORK,
             absl::StrCat("both ends look well; see to the route and firewalls between them",

@@ -14,6 +14,7 @@ encke_program(encke bin
           request_flags.cc tuple_commands.cc
   USES encke_bench encke_broker encke_cli encke_client encke_kernels encke_rpc encke_sandbox
        encke_worker CLI11::CLI11)
+encke_optimise_lightly(encke encke_cli)
 
 # A third of a busy broker's time goes to the C library's allocator. Sanitizers bring their own.
 if(NOT ENCKE_SANITIZE)

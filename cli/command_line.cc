@@ -49,12 +49,14 @@ constexpr char kFabricFooter[] =
   encke fabric run suite --connect 192.0.2.1:7500    on the other
 `help` in `encke fabric shell` lists the commands.)";
 
+constexpr char kCommonSection[] = "Connection and output";
+
 // A command, with the few kinds of flag that the program has.
 class Syntax {
  public:
   Syntax(CLI::App& app, CommonFlags& common, Action& chosen)
       : app_(&app), common_(common), chosen_(chosen) {
-    Section("Connection and output");
+    Section(kCommonSection);
     Value("--broker", "ADDRESS", common.brokers,
           "HOST:PORT or unix:PATH, between commas; or set ENCKE_BROKER");
     Value("--token", "TOKEN|@FILE", common.token, "From the pool's admin; or set ENCKE_TOKEN");
@@ -75,6 +77,14 @@ class Syntax {
   }
 
   void Section(const std::string& title) { section_ = title; }
+  // For a command that calls no broker.
+  void HideCommonFlags(bool reports) {
+    for (CLI::Option* option : app_->get_options()) {
+      const bool stays =
+          option->get_group() != kCommonSection || (reports && option->check_lname("json"));
+      if (!stays) option->group("");
+    }
+  }
   void Footer(const std::string& text) { app_->footer(text); }
 
   CLI::Option* Switch(const std::string& name, bool& target, const std::string& help) {
@@ -382,6 +392,7 @@ void DefineFabric(Syntax fabric, FabricFlags& flags) {
   run.Value("--junit", "FILE", flags.junit, "Also write the report as JUnit's XML");
   Syntax shell = fabric.Command("shell", "Make the same calls at a prompt", OpenFabricShell);
   for (Syntax* command : {&run, &shell}) {
+    command->HideCommonFlags(/*reports=*/command == &run);
     command->Values("--set", "NAME=VALUE", flags.settings, "Scripts see it as settings.NAME");
     command->Value("--address", "IP", flags.address, "Use the RDMA port that has this address");
     command->Value("--timeout", "DURATION", flags.timeout, "Limit each call that waits (5s)");
@@ -394,7 +405,8 @@ void DefineFabric(Syntax fabric, FabricFlags& flags) {
   run.Switch("--both", flags.both, "Be both, on this host")->excludes("--listen", "--connect");
   Syntax check = fabric.Command("check", "Test every rail between the workers", CheckFabric);
   check.Values("workers", "WORKER", flags.workers, "Only between these");
-  check.Value("--timeout", "DURATION", flags.timeout, "Give up on a rail that is this still (5s)");
+  check.Value("--timeout", "DURATION", flags.timeout,
+              "Give up after this long without progress (5s)");
 }
 
 void DefineBench(Syntax bench, BenchFlags& flags) {

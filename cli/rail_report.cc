@@ -69,7 +69,7 @@ std::string Matrices(const v1::RailFindings& findings) {
   for (const v1::RailTrial& trial : findings.trials()) {
     const int from = places[trial.from()];
     const int to = places[trial.to()];
-    if (from == 0 || to == 0 || trial.cause() == v1::RailTrial::WORKER) continue;
+    if (from == 0 || to == 0 || trial.transport() == v1::Traffic::TRANSPORT_UNSPECIFIED) continue;
     matrices.try_emplace(RailTitle(trial, surveys[to - 1]), blank).first->second[from][to] =
         trial.failure().empty()
             ? absl::StrCat(FormatSeconds(trial.round_trip_seconds()), ", ",

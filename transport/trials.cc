@@ -34,8 +34,7 @@ absl::StatusOr<double> RoundTripSeconds(Peer& peer) {
 }
 
 // From the first chunk on, since before that the node makes the sample and both ends lock memory.
-absl::StatusOr<double> BytesPerSecond(Peer& peer) {
-  double rate = 0;
+absl::Status MeasureSpeed(Peer& peer, v1::RailTrial& trial) {
   for (const uint64_t size_bytes : kSampleBytes) {
     std::vector<char> sink(size_bytes);
     absl::Time start = Now();
@@ -51,10 +50,10 @@ absl::StatusOr<double> BytesPerSecond(Peer& peer) {
     peer.OnProgress(nullptr);
     ENCKE_TRY(fetched);
     const double seconds = absl::ToDoubleSeconds(end - start);
-    rate = static_cast<double>(size_bytes - untimed_bytes) / seconds;
+    trial.set_bytes_per_second(static_cast<double>(size_bytes - untimed_bytes) / seconds);
     if (seconds >= kLongEnoughSeconds) break;
   }
-  return rate;
+  return absl::OkStatus();
 }
 
 class Trials {
@@ -96,9 +95,7 @@ class Trials {
     const std::stop_callback on_stop(stop_, [&] { peer.Interrupt(); });
     ENCKE_ASSIGN(const double round_trip_seconds, RoundTripSeconds(peer));
     trial.set_round_trip_seconds(round_trip_seconds);
-    ENCKE_ASSIGN(const double rate, BytesPerSecond(peer));
-    trial.set_bytes_per_second(rate);
-    return absl::OkStatus();
+    return MeasureSpeed(peer, trial);
   }
 
   const v1::Endpoint& node_;

@@ -56,6 +56,19 @@ TEST_F(Diagnoses, ACallersAddressMayBeOnNoRdmaDevice) {
   EXPECT_THAT(trial_.advice(), ::testing::HasSubstr("no RDMA device of near"));
 }
 
+TEST_F(Diagnoses, OnlyASilentFirstFetchIsTheMtus) {
+  trial_.set_transport(v1::Traffic::TCP);
+  trial_.set_round_trip_seconds(1e-4);
+  EXPECT_EQ(CauseOf("nothing has moved for 5 s"), v1::RailTrial::MTU);
+  for (const char* answer : {"Connection refused", "Connection reset by peer"}) {
+    EXPECT_EQ(CauseOf(answer), v1::RailTrial::WORKER);
+  }
+  trial_.set_bytes_per_second(1e9);
+  EXPECT_EQ(CauseOf("nothing has moved for 5 s"), v1::RailTrial::NETWORK);
+  trial_.set_transport(v1::Traffic::SHM);
+  EXPECT_EQ(CauseOf("nothing has moved for 5 s"), v1::RailTrial::WORKER);
+}
+
 TEST_F(Diagnoses, ANodeMayServeNoAddress) {
   to_.clear_addresses();
   EXPECT_EQ(CauseOf("it has no TCP address"), v1::RailTrial::NO_ADDRESS);

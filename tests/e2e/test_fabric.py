@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import select
+import signal
 import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
@@ -96,14 +97,15 @@ def test_patterns_depend_on_seed_and_place_alone(empty):
         ("buffer{expect = EINVAL}", "a symbol is written in quotes"),
         ("buffer{expect = 'EINVALID'}", "'EINVALID' is none of SUCCESS, EPERM"),
         ("buffer{} fill{byte = 256}", "byte has 8 bits, and cannot hold 256"),
-        ("buffer{} fill{offset = 4090, length = 7}", "not within the 4096 of buffer1"),
-        ("buffer{} free_buffer{} fill{buffer = buffer1, length = 1}", "which is freed"),
+        ("buffer{} fill{offset = 4090, length = 7}", "ends at byte 4097, and buffer1 has 4096"),
+        ("buffer{} free_buffer{} fill{buffer = buffer1}", "buffer1 has been freed"),
         ("ibv_alloc_pd{}", "there is no context"),
         ("ibv_alloc_pd{context = buffer{}}", "to pass it anyway, give buffer1.pointer"),
         ("ibv_modify_qp{qp = NULL, qp_state = 'READY'}", "'READY' is none of IBV_QPS_RESET"),
         ("ibv_post_send{qp = NULL, mr = NULL, opcode = 'WITH_IMM'}", "is more than one of"),
         ("buffer{} watch_last_byte{timeout = math.huge}", "timeout must be from 0"),
         ("local t = {} t.t = t buffer{want = t}", "a table may be 16 deep"),
+        ("ibv_reg_mr{pd = NULL, addr = 0, access = {'local_write', 'x'}}", "'x' is none of"),
         ("case('x', {size = {}}, print)", "size needs a list of values"),
     ],
 )
@@ -184,6 +186,10 @@ def test_choosing_cases_and_what_passes_for_success(empty):
     assert "nothing has been tested" in empty.call(*run, "--only", "absent", status=1).stderr
     assert "no case has that" in empty.call(*run, "--only", "nothing", status=2).stderr
     assert "No such file" in empty.refusal(*run, "--junit", "absent/report.xml")
+    assert "would overwrite" in empty.refusal(*run, "--junit", "test.lua")
+    assert "no case has that" in empty.refusal(
+        "fabric", "run", write(empty, "", "a.lua"), "--only", "b"
+    )
     flood = failure_of(empty, "while true do print(('x'):rep(1000)) end")
     assert flood["actual"] == "more than 4 MiB of output"
 
@@ -216,7 +222,9 @@ def check_paired(cases):
 
 
 def test_two_peers_on_one_host_or_over_tcp(empty):
-    assert "needs a peer" in empty.refusal("fabric", "run", write(empty, PAIRED))
+    assert "needs a peer" in empty.refusal("fabric", "run", write(empty, "barrier()"))
+    (alone,) = cases_of(empty, PAIRED, "--only", "in step", status=1)[0]["failures"]
+    assert "needs a peer" in alone["detail"] and alone["lines"] == ["test.lua:14"]
     check_paired(cases_of(empty, PAIRED, "--both", status=1))
     address = empty.reserve_address()
     client = empty.start("fabric", "run", "test.lua", "--connect", address, "--json")
@@ -225,9 +233,29 @@ def test_two_peers_on_one_host_or_over_tcp(empty):
     check_paired(json.loads(client.output())["cases"])
 
 
+ENDLESS = """
+    case("first", function() end)
+    case("endless", function() barrier() io.open('met', 'w') while true do end end)
+    case("last", function() end)
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_still_reports(empty, number):
+    run = empty.start(
+        "fabric", "run", write(empty, ENDLESS), "--both", "--json", "--junit", "out.xml"
+    )
+    run.until("they met", (empty.folder / "met").exists)
+    run.process.send_signal(number)
+    assert run.wait() == 1
+    cases = json.loads(run.output())["cases"]
+    assert [case["status"] for case in cases] == ["passed", "failed", "skipped"]
+    assert ElementTree.parse(empty.folder / "out.xml").getroot().get("failures") == "1"
+
+
 def test_a_peer_that_is_absent_different_or_lost(empty):
     address = empty.reserve_address()
-    run = ("fabric", "run", write(empty, "barrier() io.open('met', 'w') while true do end"))
+    run = ("fabric", "run", write(empty, ENDLESS))
     for flag, words in (("--listen", "no client came"), ("--connect", "cannot reach the server")):
         assert words in empty.call(*run, flag, address, "--case-timeout", "50ms", status=1).stderr
     assert "HOST:PORT" in empty.refusal(*run, "--listen", "7500")
@@ -240,6 +268,7 @@ def test_a_peer_that_is_absent_different_or_lost(empty):
     until("they met", (empty.folder / "met").exists)
     client.kill()
     assert server.wait() == 1 and "the peer was lost" in server.output()
+    assert server.output().endswith("1 passed, 1 failed, 0 with known departures, 1 skipped\n")
     empty.started.remove(client)
 
 
@@ -253,10 +282,13 @@ def test_the_shipped_suite_lists_its_cases_and_skips_without_a_device(empty):
 
 
 def test_every_command_has_help_and_runs_in_the_guests(empty):
-    names = re.findall(r"^(\w+)  +\S", empty.call("fabric", "shell", stdin="help\n").stdout, re.M)
+    listed = empty.call("fabric", "shell", stdin="\ufeffhelp\n").stdout
+    assert "exchange(value" in listed
+    names = re.findall(r"^(\w+)  +\S", listed.partition("\n\n")[0], re.M)
     assert len(names) > 100
     helps = empty.call("fabric", "shell", stdin="".join(f"help {name}\n" for name in names)).stdout
     assert re.findall(r"^(\w+): ", helps, re.M) == names
+    assert "want.status\n      IBV_WC_SUCCESS" in helps
     scripts = [
         *(ROOT / "transport/fabric/scripts").glob("*/*.lua"),
         ROOT / "tests/rdma/other_calls.lua",
@@ -335,8 +367,8 @@ def test_the_prompt_completes_and_can_be_interrupted(empty):
         terminal.type("", "fabric> ")
         terminal.type("buf\t{leng\t9, name='mine'}\n", r'length=9, name="mine".*fabric> ')
         terminal.type("print(min\t.length * 11)\n", "99.*fabric> ")
-        keys = "ibv_mod\tq\t{qp=NULL, qp_stat\t'IBV_QPS_RE\t'}\n"
-        terminal.type(keys, r'ibv_modify_qp\{qp=NULL, qp_state="IBV_QPS_RESET".*fabric> ')
+        keys = "ibv_mod\tq\t{qp=NULL, qp_stat\t'RE\t', path_mtu=1024}\n"
+        terminal.type(keys, r'ibv_modify_qp\{qp=NULL, qp_state="IBV_QPS_RESET".*_1024.*fabric> ')
         terminal.type("half a line", "half a line")
         terminal.type("\x03", "fabric> ")
         terminal.type("print('sp' .. 'in') while true do end\n", "spin")

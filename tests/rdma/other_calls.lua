@@ -45,6 +45,27 @@ case("the connection manager", function()
   rdma_destroy_event_channel{}
 end)
 
+case("the manager's defaults connect", function()
+  rdma_create_event_channel{}
+  rdma_create_id{}
+  local bound = rdma_bind_addr{}
+  if role == "server" then rdma_listen{} end
+  local remote = exchange(bound)
+  if role == "client" then
+    rdma_resolve_addr{remote = remote}
+    rdma_get_cm_event{}
+    rdma_resolve_route{}
+  end
+  rdma_get_cm_event{}
+  rdma_create_qp{}
+  if role == "client" then rdma_connect{} else rdma_accept{} end
+  rdma_get_cm_event{want = {event = "ESTABLISHED"}}
+  ibv_post_send{opcode = "RDMA_READ", remote = select(2, verbs.share(64))}
+  ibv_poll_cq{}
+  ibv_open_device{port_num = 2, want = {port_num = 2}}
+  ibv_query_port{expect = "EINVAL"}
+end)
+
 case("uDAPL", function()
   dapl.open()
   local cno = dat_cno_create{}

@@ -14,6 +14,7 @@ encke_program(encke-fabric libexec/encke
        ${CMAKE_DL_LIBS})
 # A second batch would parse all the headers again.
 set_target_properties(encke-fabric PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+encke_optimise_lightly(encke-fabric)
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/encke)
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/scripts ${PROJECT_BINARY_DIR}/share/encke/fabric SYMBOLIC)

@@ -11,17 +11,21 @@ namespace {
 constexpr char kAnything[] = "any";
 constexpr char kAnyFailure[] = "failure";
 
+// A list is of flags.
+std::string SymbolText(const Json& given) {
+  if (const std::optional<int64_t> number = WholeNumber(given)) return absl::StrCat(*number);
+  if (!given.is_array()) return given.is_string() ? given.get<std::string>() : Render(given);
+  return absl::StrJoin(given, "|",
+                       [](std::string* text, const Json& one) { *text += SymbolText(one); });
+}
+
 // The values that an `expect` or a field of `want` allows, with symbols by their full names.
 absl::StatusOr<Json> Choices(const Json& wanted, const Symbols* symbols) {
   Json choices = wanted.is_array() ? wanted : Json::array({wanted});
   for (Json& choice : choices) {
     if (symbols == nullptr || choice == kAnything || choice == kAnyFailure) continue;
-    std::optional<int64_t> value = WholeNumber(choice);
-    if (!value) {
-      ENCKE_ASSIGN(value,
-                   symbols->Parse(choice.is_string() ? choice.get<std::string>() : Render(choice)));
-    }
-    choice = symbols->Name(*value);
+    ENCKE_ASSIGN(const int64_t value, symbols->Parse(SymbolText(choice)));
+    choice = symbols->Name(value);
   }
   return choices;
 }
@@ -73,12 +77,10 @@ int64_t Call::ReadSymbol(const char* name, const Symbols& symbols, int64_t fallb
   const Json& given =
       Declare(name, fallback_text != nullptr ? fallback_text : symbols.Name(fallback), &symbols);
   int64_t value = fallback;
-  if (given.is_string()) {
-    const absl::StatusOr<int64_t> parsed = symbols.Parse(given.get<std::string>());
+  if (!given.is_null()) {
+    const absl::StatusOr<int64_t> parsed = symbols.Parse(SymbolText(given));
     Spoil(Annotate(parsed.status(), name));
     value = Fit(name, parsed.value_or(0), bytes);
-  } else if (!given.is_null()) {
-    value = Fit(name, given, bytes);
   }
   shown_.emplace_back(name, Render(symbols.Name(value)));
   return value;
@@ -178,7 +180,7 @@ void Call::CheckNames() {
 }
 
 void Call::Make(const Symbols& codes, absl::FunctionRef<int64_t()> body) {
-  if (!announce_) return;
+  if (is_for_help()) return;
   CheckNames();
   const Json& wants = Field(given_, "want");
   if (!wants.is_null() && !wants.is_object()) {

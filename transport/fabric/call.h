@@ -21,11 +21,13 @@ namespace encke::fabric {
 struct Workbench {
   Handles handles;
   // From --set.
-  Json settings;
+  Json settings = Json::object();
   // This host's on the fabric. It may be empty, or a guess.
   std::string address;
   bool address_is_given = false;
   absl::Duration timeout;
+  // The port that each context was opened for, or 0.
+  std::map<const void*, uint32_t> ports;
 };
 
 struct Parameter {
@@ -93,6 +95,11 @@ class Call {
   void Hide(const char* name);
   // What the script gets unless it says otherwise with `want`.
   void Want(const char* field, Json value) { usual_wants_[field] = std::move(value); }
+  bool Wants(const char* field) const { return Given("want").contains(field); }
+  // For `help`: the symbols that a field of the result may have.
+  void Offer(const char* field, const Symbols& symbols) {
+    offers_.push_back({field, "", &symbols});
+  }
   void Spoil(const absl::Status& why) { status_.Update(why); }
 
   // `body` returns the API's code, which is 0 for success, and sets the results.
@@ -110,6 +117,8 @@ class Call {
 
   Workbench& bench() const { return bench_; }
   const std::vector<Parameter>& parameters() const { return parameters_; }
+  const std::vector<Parameter>& offers() const { return offers_; }
+  bool is_for_help() const { return !announce_; }
   // An error if the script has misused the command.
   const absl::Status& status() const { return status_; }
   std::string Arguments() const;
@@ -129,6 +138,7 @@ class Call {
   const Json& given_;
   const std::function<void(const std::string&)> announce_;
   std::vector<Parameter> parameters_;
+  std::vector<Parameter> offers_;
   std::vector<std::pair<std::string, std::string>> shown_;
   // For pointers that are given as numbers.
   std::list<Handle> unnamed_;

@@ -65,10 +65,10 @@ void CreateId(Call& call) {
 
 void BindAddress(Call& call) {
   const Handle& id = call.Object("id");
-  const std::string& own = call.bench().address;
-  const bool given = call.bench().address_is_given;
-  sockaddr_storage address = ReadAddress(call, "address", given ? own : "0.0.0.0",
-                                         "--address, or 0.0.0.0", call.Number<uint16_t>("port", 0));
+  const auto port = call.Number<uint16_t>("port", 0);
+  sockaddr_storage address =
+      ReadAddress(call, "address", call.Has("address") ? "" : HomeAddress(call),
+                  "that of the port that ibv_open_device would choose", port);
   call.Make([&] {
     const int code = CodeOf(rdma_bind_addr(id.get<rdma_cm_id>(), OrNull(address)));
     if (code == 0) SetBinding(call, id.get<rdma_cm_id>());
@@ -112,8 +112,19 @@ void CreateManagedQp(Call& call) {
   ibv_qp_init_attr shape = ReadQueuePairShape(call, /*needs_queues=*/false);
   call.Make([&] {
     const int code = CodeOf(rdma_create_qp(id.get<rdma_cm_id>(), pd.get<ibv_pd>(), &shape));
-    if (code == 0) CreatedQueuePair(call, id.get<rdma_cm_id>()->qp, shape);
-    return code;
+    if (code != 0) return code;
+    ibv_qp* pair = id.get<rdma_cm_id>()->qp;
+    // What the manager has made for it becomes a handle too.
+    Handles& handles = call.bench().handles;
+    for (const auto& [kind, made] : {std::pair<const char*, void*>{"pd", pair->pd},
+                                     {"cq", pair->recv_cq},
+                                     {"cq", pair->send_cq}}) {
+      if (handles.LiveAt(made) == nullptr) handles.Add(kind, "", made);
+    }
+    call.SetObject("send_cq", pair->send_cq);
+    call.SetObject("recv_cq", pair->recv_cq);
+    CreatedQueuePair(call, pair, shape);
+    return 0;
   });
 }
 
@@ -171,6 +182,8 @@ void SetCmEvent(Call& call, const rdma_cm_event& event) {
 void GetCmEvent(Call& call) {
   const Handle& channel = call.Object("channel", "event_channel");
   const bool acknowledge = call.Switch("ack", true);
+  call.Offer("event", kCmEvents);
+  if (!call.Wants("event")) call.Want("status", 0);
   const absl::Time deadline = call.Deadline();
   call.Make([&] {
     auto* events = channel.get<rdma_event_channel>();

@@ -21,10 +21,27 @@ constexpr char kGeneralHelp[] = R"(
 Call one as NAME{parameter=value, ...}, or at the prompt as NAME for all its defaults. Each takes:
   expect   The return code, a list of them, "failure" or "any". By default, success
   want     Fields of the result, as in want={status="REM_ACCESS_ERR"}
-The rest is Lua, with barrier(), exchange(value), now(), timed(f), record(name, value, unit),
-check(what, actual, expected), case(name, [sweep,] f), skip(why), role and settings.
-`help NAME` gives a command's parameters.
+`help NAME` gives its parameters. The prompt prints its result, and so the fields for `want`.
+
+The rest is Lua, with these:
 )";
+
+constexpr std::pair<const char*, const char*> kFunctions[] = {
+    {"case(name, [sweep,] f)", "Define a case, or one for each point of {size = {1, 2}, ...}"},
+    {"before_case(f)", "Call f(name) before each"},
+    {"sweep{size = {1, 2}, ...}", "The same points, for a loop"},
+    {"barrier([label])", "Wait for the peer"},
+    {"exchange(value, [label])", "The same, and give its value"},
+    {"check(what, actual, [wanted])", "Fail unless they are equal, or actual is true"},
+    {"skip(why)", "End the case"},
+    {"departure{call, actual, why}", "Make that failure of this case a known one"},
+    {"now()", "Seconds"},
+    {"timed(f, ...)", "Those that f takes, and its results"},
+    {"record(name, value, [unit])", "Put a figure in the report"},
+    {"role", "Of two peers, server or client"},
+    {"settings", "What --set has set"},
+    {"NULL, KiB, MiB", "Constants"},
+    {"verbs_link, dapl_link", "For require: their open(), connect() and share(length)"}};
 
 std::string Wrapped(const std::vector<std::string>& words, const std::string& indent) {
   constexpr size_t kColumns = 100;
@@ -40,10 +57,14 @@ std::string Wrapped(const std::vector<std::string>& words, const std::string& in
 
 std::string HelpOn(const Command& command) {
   std::string text = absl::StrCat(command.name, ": ", command.summary, "\n");
-  for (const Parameter& parameter : ParametersOf(command)) {
+  const Description description = Describe(command);
+  for (const Parameter& parameter : description.parameters) {
     absl::StrAppendFormat(
         &text, "  %-26s%s%s\n", parameter.name, parameter.fallback,
         parameter.symbols != nullptr ? Wrapped(parameter.symbols->names(), "      ") : "");
+  }
+  for (const Parameter& offer : description.offers) {
+    absl::StrAppend(&text, "  want.", offer.name, Wrapped(offer.symbols->names(), "      "), "\n");
   }
   return text;
 }
@@ -63,12 +84,12 @@ const Commands& AllCommands() {
   return all;
 }
 
-std::vector<Parameter> ParametersOf(const Command& command) {
+Description Describe(const Command& command) {
   Workbench empty;
   const Json nothing = Json::object();
   Call call(empty, nothing, nullptr);
   command.run(call);
-  return call.parameters();
+  return {call.parameters(), call.offers()};
 }
 
 absl::StatusOr<std::string> Help(const std::string& topic) {
@@ -78,8 +99,12 @@ absl::StatusOr<std::string> Help(const std::string& topic) {
     if (!absl::StrContains(command.name, topic)) continue;
     absl::StrAppendFormat(&list, "%-30s%s\n", command.name, command.summary);
   }
+  if (topic.empty()) list += kGeneralHelp;
+  for (const auto& [form, summary] : kFunctions) {
+    if (absl::StrContains(form, topic)) absl::StrAppendFormat(&list, "%-30s%s\n", form, summary);
+  }
   if (list.empty()) return Invalid("no command has '", topic, "' in its name; `help` lists them");
-  return topic.empty() ? list + kGeneralHelp : list;
+  return list;
 }
 
 int CodeOf(int returned) { return returned == -1 && errno != 0 ? errno : std::abs(returned); }

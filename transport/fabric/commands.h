@@ -35,7 +35,11 @@ void AddDatEndpointCommands(Commands& commands);
 void AddDatEventCommands(Commands& commands);
 
 const Commands& AllCommands();
-std::vector<Parameter> ParametersOf(const Command& command);
+struct Description {
+  std::vector<Parameter> parameters;
+  std::vector<Parameter> offers;
+};
+Description Describe(const Command& command);
 // Of one command, or for an empty topic of all.
 absl::StatusOr<std::string> Help(const std::string& topic);
 

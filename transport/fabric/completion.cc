@@ -29,10 +29,11 @@ const Command* OpenCommand(const std::string& text) {
   return nullptr;
 }
 
-std::vector<std::string> Candidates(const std::string& before, std::vector<std::string> names) {
+std::vector<std::string> Candidates(const std::string& before, const std::string& word,
+                                    std::vector<std::string> names) {
   const Command* command = OpenCommand(before);
   if (command == nullptr) return names;
-  const std::vector<Parameter> parameters = ParametersOf(*command);
+  const std::vector<Parameter> parameters = Describe(*command).parameters;
   const size_t last = before.find_last_of("{,=");
   if (before[last] != '=') {
     names = {"expect=", "want="};
@@ -42,15 +43,21 @@ std::vector<std::string> Candidates(const std::string& before, std::vector<std::
   const auto set =
       std::ranges::find(parameters, LastName(before.substr(0, last)), &Parameter::name);
   const bool in_quotes = before.find_first_of("\"'", last) != std::string::npos;
-  return in_quotes && set != parameters.end() && set->symbols != nullptr ? set->symbols->names()
-                                                                         : names;
+  if (!in_quotes || set == parameters.end() || set->symbols == nullptr) return names;
+  // Each symbol from the first of its parts on that could follow.
+  names.clear();
+  for (const std::string& name : set->symbols->names()) {
+    const size_t start = ("_" + name).find("_" + word);
+    if (start != std::string::npos) names.push_back(name.substr(start));
+  }
+  return names;
 }
 
 }  // namespace
 
 std::vector<std::string> Completions(const std::string& before, const std::string& word,
                                      const std::vector<std::string>& names) {
-  std::vector<std::string> found = Candidates(before, names);
+  std::vector<std::string> found = Candidates(before, word, names);
   std::erase_if(found, [&](const std::string& one) { return !absl::StartsWith(one, word); });
   std::ranges::sort(found);
   return found;

@@ -65,6 +65,14 @@ void SetDatEvent(Call& call, const DAT_EVENT& event) {
   }
 }
 
+void WantGoodEvent(Call& call) {
+  call.Offer("event", kDatEvents);
+  call.Offer("status", kTransferStatuses);
+  call.Want("status", "SUCCESS");
+  call.Want("event", {"DTO_COMPLETION_EVENT", "IB_DTO_EVENT", "RMR_BIND_COMPLETION_EVENT",
+                      "CONNECTION_REQUEST_EVENT", "ESTABLISHED", "DISCONNECTED", "SOFTWARE_EVENT"});
+}
+
 void CreateDispatcher(Call& call) {
   const Handle& ia = call.Object("ia");
   const int length = call.Number("evd_min_qlen", 256);
@@ -103,7 +111,7 @@ void AwaitDatEvent(Call& call) {
   const Handle& evd = ReadDispatcher(call);
   const int threshold = call.Number("threshold", 1);
   const DAT_TIMEOUT timeout = ReadDatTimeout(call);
-  call.Want("status", "SUCCESS");
+  WantGoodEvent(call);
   call.Make(DatCodes(), [&] {
     DAT_EVENT event{};
     DAT_COUNT more = 0;
@@ -116,7 +124,7 @@ void AwaitDatEvent(Call& call) {
 
 void DequeueDatEvent(Call& call) {
   const Handle& evd = ReadDispatcher(call);
-  call.Want("status", "SUCCESS");
+  WantGoodEvent(call);
   call.Make(DatCodes(), [&] {
     DAT_EVENT event{};
     const int64_t code = ENCKE_DAT(dat_evd_dequeue, evd.get(), &event);
@@ -129,9 +137,9 @@ void PostSoftwareEvent(Call& call) {
   const Handle& evd = ReadDispatcher(call);
   DAT_EVENT event{};
   call.Read("event", event.event_number, kDatEvents, DAT_SOFTWARE_EVENT);
+  const auto pointer = call.Number<intptr_t>("pointer", 0);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): it is only handed back.
-  event.event_data.software_event_data.pointer =
-      reinterpret_cast<void*>(call.Number<intptr_t>("pointer", 0));
+  event.event_data.software_event_data.pointer = reinterpret_cast<void*>(pointer);
   call.Make(DatCodes(), [&] { return ENCKE_DAT(dat_evd_post_se, evd.get(), &event); });
 }
 

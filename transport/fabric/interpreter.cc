@@ -27,7 +27,11 @@ class Interpreter {
     bench_.address_is_given = !options.address.empty();
     bench_.address = bench_.address_is_given ? options.address : seat.address;
     bench_.timeout = options.timeout;
-    bench_.settings = options.settings;
+    for (const auto& [name, text] : options.settings) {
+      const bool is_number = lua_stringtonumber(lua_.get(), text.c_str()) != 0;
+      bench_.settings[name] = is_number ? FromLua(lua_.get(), -1) : Json(text);
+      lua_settop(lua_.get(), 0);
+    }
   }
 
   // Calls one of the functions that the prelude returns, with what `push` pushes.
@@ -134,7 +138,7 @@ class Interpreter {
 
   int OnError(lua_State* lua) {
     const std::string text = TextAt(lua, 1);
-    if (!outcome_.skipped().empty() || outcome_.needs_peer()) return 0;
+    if (!outcome_.skipped().empty()) return 0;
     Failure& failure = *outcome_.add_failures() = text == raised_text_ ? raised_ : Here(lua, "");
     if (text != raised_text_) failure.set_detail(text);
     return 0;
@@ -221,7 +225,8 @@ class Interpreter {
   int NeedPeer(lua_State* lua) {
     if (!seat_.role.empty()) return 0;
     outcome_.set_needs_peer(true);
-    return luaL_error(lua, "there is no peer");
+    PushText(lua, absl::StrCat("this ", kNeedsPeer));
+    return lua_error(lua);
   }
 
   int Meet(lua_State* lua) {

@@ -28,6 +28,9 @@ class Outside {
   virtual absl::StatusOr<std::string> Meet(const std::string& label, const std::string& value) = 0;
 };
 
+inline constexpr char kNeedsPeer[] =
+    "needs a peer: give --listen on one host and --connect on the other, or give run --both";
+
 struct Seat {
   // "server" or "client". Empty without a peer.
   std::string role;

@@ -70,14 +70,15 @@ class Pattern {
 // These commands touch the memory themselves, and so keep within it.
 std::span<char> ReadRange(Call& call, std::optional<int64_t> usual_length = std::nullopt) {
   const Handle& buffer = call.Object("buffer");
-  const uint64_t size = buffer.live ? NumberIn(buffer.fields, "length") : 0;
+  if (!buffer.live) call.Spoil(Invalid(buffer.name, " has been freed"));
+  const uint64_t size = NumberIn(buffer.fields, "length");
   const auto offset = call.Number<uint64_t>("offset", 0);
   const auto length = usual_length ? call.Number<uint64_t>("length", *usual_length)
                                    : call.Number<uint64_t>("length", size - std::min(size, offset),
                                                            "to the buffer's end");
   if (offset <= size && length <= size - offset) return {buffer.get<char>() + offset, length};
-  call.Spoil(Invalid(length, " bytes at ", offset, " are not within the ", size, " of ",
-                     buffer.name, buffer.live ? "" : ", which is freed"));
+  call.Spoil(
+      Invalid("the range ends at byte ", offset + length, ", and ", buffer.name, " has ", size));
   return {};
 }
 

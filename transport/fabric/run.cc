@@ -22,8 +22,12 @@ class Run {
   // A script that defines no case is one itself.
   absl::Status Add(const Script& script) {
     ENCKE_ASSIGN(CaseResult top, Try(script, std::nullopt, script.name));
+    if (top.outcome.needs_peer()) return Invalid(script.name, " ", kNeedsPeer);
     const auto& cases = top.outcome.cases();
-    if (cases.empty() || top.status != Status::kPassed) return Keep(std::move(top));
+    if (cases.empty() || top.status != Status::kPassed) {
+      if (top.status != Status::kPassed || IsChosen(script.name)) Keep(std::move(top));
+      return absl::OkStatus();
+    }
     if (is_talking()) Print(absl::StrJoin(top.outcome.output(), ""));
     for (int number = 0; number < cases.size(); ++number) {
       if (!IsChosen(script.name + ": " + cases[number])) continue;
@@ -31,11 +35,12 @@ class Run {
       if (!options_.list) {
         ENCKE_ASSIGN(result, Try(script, number, cases[number]));
       }
-      ENCKE_TRY(Keep(std::move(result)));
+      Keep(std::move(result));
     }
     return absl::OkStatus();
   }
 
+  bool is_cut_short() const { return interrupted != 0 || peer_lost_; }
   const Results& results() const { return results_; }
   bool is_copy() const { return link_.is_copy; }
   bool is_talking() const { return !options_.json && !link_.is_copy; }
@@ -50,6 +55,11 @@ class Run {
 
   absl::StatusOr<CaseResult> Try(const Script& script, std::optional<int> number,
                                  const std::string& name) {
+    if (is_cut_short()) {
+      CaseResult unrun{.script = script.name, .name = name, .status = Status::kSkipped};
+      unrun.outcome.set_skipped(interrupted != 0 ? "the run was interrupted" : "the peer was lost");
+      return unrun;
+    }
     const absl::Time start = Now();
     const auto body = [&](SubjectSide& side) {
       side.End(RunScript(script, number, options_, link_.seat, side));
@@ -57,26 +67,22 @@ class Run {
     ENCKE_ASSIGN(const auto subject,
                  Subject::Start(body, options_.case_timeout, /*keep_log=*/true));
     Verdict verdict = Supervise({*subject, link_.get(), link_.seat.role, options_.case_timeout});
-    if (verdict.outcome.needs_peer()) {
-      return Invalid(script.name, " ", kNeedsPeer, ", or --both to be both on this one");
-    }
-    peer_link_ = verdict.peer_link;
+    peer_lost_ = !verdict.peer_link.ok();
     return CaseResult{script.name, name, SecondsSince(start),
                       StatusOf(verdict.outcome, options_.strict), std::move(verdict.outcome)};
   }
 
-  absl::Status Keep(CaseResult result) {
+  void Keep(CaseResult result) {
     const bool only_named = options_.list && result.status == Status::kPassed;
     if (is_talking())
       Print(only_named ? result.script + ": " + result.name + "\n" : CaseText(result));
     results_.push_back(std::move(result));
-    return peer_link_;
   }
 
   const Options& options_;
   PeerLink link_;
   Results results_;
-  absl::Status peer_link_;
+  bool peer_lost_ = false;
 };
 
 std::string PurposeOf(const Options& options, const std::vector<Script>& scripts) {
@@ -90,17 +96,20 @@ std::string PurposeOf(const Options& options, const std::vector<Script>& scripts
 absl::StatusOr<bool> RunScripts(const Options& options) {
   ENCKE_ASSIGN(const std::vector<Script> scripts, ReadScripts(options.scripts));
   for (const Script& script : scripts) ENCKE_TRY(CheckSyntax(script));
+  if (absl::EndsWithIgnoreCase(options.junit, ".lua")) {
+    return Invalid("--junit would overwrite ", options.junit, "; it takes the report's name");
+  }
   // Before the run, so that a wrong path does not waste it.
   if (!options.junit.empty()) ENCKE_TRY(PendingFile::Create(options.junit).status());
   ENCKE_ASSIGN(PeerLink link, JoinPeer(options, PurposeOf(options, scripts)));
   Run run(options, std::move(link));
+  CatchInterrupts({SIGINT, SIGTERM});
   absl::Status status;
   for (const Script& script : scripts) {
     if (status.ok()) status = run.Add(script);
   }
   if (run.is_copy()) return true;
-  // The loss of the peer is in the last case's report.
-  if (!absl::IsAborted(status)) ENCKE_TRY(status);
+  ENCKE_TRY(status);
   const Results& results = run.results();
   if (results.empty()) return Invalid("no case has that in its name; --list shows them");
   if (options.list) {
@@ -109,6 +118,7 @@ absl::StatusOr<bool> RunScripts(const Options& options) {
   }
   Print(options.json ? ResultsJson(results) : SummaryText(results));
   if (!options.junit.empty()) ENCKE_TRY(WriteFile(options.junit, ResultsJunit(results)));
+  if (run.is_cut_short()) return false;
   if (Count(results, Status::kSkipped) < std::ssize(results)) {
     return Count(results, Status::kFailed) == 0;
   }

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <iostream>
 
+#include "absl/strings/strip.h"
 #include "base/clock.h"
 #include "base/status.h"
 #include "transport/fabric/completion.h"
@@ -17,8 +18,7 @@
 namespace encke::fabric {
 namespace {
 
-// Signal handlers and libedit's callbacks are given nothing of ours.
-volatile std::sig_atomic_t interrupted = 0;
+// libedit's callbacks are given nothing of ours.
 std::vector<std::string> known_names;
 std::vector<std::string> offered;
 
@@ -36,9 +36,7 @@ void PrepareTerminal() {
   std::setlocale(LC_CTYPE, "");
   rl_attempted_completion_function = Complete;
   rl_basic_word_break_characters = rl_completer_word_break_characters = breaks;
-  struct sigaction action {};
-  action.sa_handler = [](int) { interrupted = 1; };
-  sigaction(SIGINT, &action, nullptr);
+  CatchInterrupts({SIGINT});
   Print("`help` lists the commands, Tab completes, and Ctrl-D leaves.\n");
 }
 
@@ -70,7 +68,10 @@ class Shell {
   // Nothing at the end of the input.
   std::optional<std::string> ReadLine(bool is_first) const {
     std::string line;
-    if (!on_terminal_) return std::getline(std::cin, line) ? std::optional(line) : std::nullopt;
+    if (!on_terminal_) {
+      if (!std::getline(std::cin, line)) return std::nullopt;
+      return std::string(absl::StripPrefix(line, "\xEF\xBB\xBF"));
+    }
     const std::string prompt = link_.seat.role.empty() ? "fabric" : link_.seat.role;
     const std::unique_ptr<char, void (*)(void*)> typed(
         readline((prompt + (is_first ? "> " : ">> ")).c_str()), std::free);
@@ -95,13 +96,15 @@ class Shell {
     Message message;
     message.set_line(statement);
     subject_->channel().Send(message, After(kMessagePatience)).IgnoreError();
-    Verdict verdict = Supervise({*subject_, link_.get(), "", options_.case_timeout, &interrupted,
-                                 [](const std::string& text) { Print(text); }});
+    Verdict verdict = Supervise({*subject_, link_.get(), "", options_.case_timeout,
+                                 /*at_prompt=*/true, [](const std::string& text) { Print(text); }});
     interrupted = 0;
     const auto& names = verdict.outcome.names();
     if (!names.empty()) known_names.assign(names.begin(), names.end());
-    if (!verdict.peer_link.ok()) Print("The peer has left.\n");
-    if (!verdict.peer_link.ok()) link_ = {};
+    if (!verdict.peer_link.ok()) {
+      Print("The peer has left.\n");
+      link_ = {};
+    }
     return verdict;
   }
 
@@ -112,8 +115,7 @@ class Shell {
     for (const Outcome::Measurement& one : outcome.measurements()) Print(MeasurementText(one));
     for (const Failure& failure : outcome.failures()) Print(FailureText(failure, ""));
     if (!outcome.skipped().empty()) Print("skipped: " + outcome.skipped() + "\n");
-    if (outcome.needs_peer()) Print(absl::StrCat("That ", kNeedsPeer, ".\n"));
-    failed_ |= !outcome.failures().empty() || outcome.needs_peer();
+    failed_ |= !outcome.failures().empty();
     if (verdict.subject_gone) {
       Print("Its handles and variables went with it. A new process takes the next line.\n");
       ENCKE_TRY(Begin());

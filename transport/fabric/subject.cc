@@ -96,8 +96,8 @@ absl::StatusOr<std::unique_ptr<Subject>> Subject::Start(
   if (subject->pid_ < 0) return SystemError("cannot start a process for the script");
   if (subject->pid_ == 0) {
     DieWithParent();
-    // A terminal sends it to both, and the supervisor decides.
-    std::signal(SIGINT, SIG_IGN);
+    // A terminal sends these to both, and the supervisor decides.
+    for (const int number : {SIGINT, SIGTERM}) std::signal(number, SIG_IGN);
     close(subject->channel_.fd());
     // A provider's thread may call exit, and must not destroy what the script's thread still uses.
     // For the same reason, tables that are made later than this are never destroyed.

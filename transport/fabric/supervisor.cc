@@ -42,7 +42,7 @@ class Supervisor {
   }
 
  private:
-  bool in_step() const { return given_.interrupted == nullptr; }
+  bool in_step() const { return !given_.at_prompt; }
 
   void HearSubject() {
     Message message;
@@ -81,9 +81,12 @@ class Supervisor {
 
   void CheckLimits() {
     if (own_ended_) {
+      if (other_ || peer_ == nullptr || !in_step()) return;
       if (Now() > deadline_ + kMessagePatience) LosePeer(absl::UnavailableError("it is silent"));
-    } else if (!in_step() && *given_.interrupted != 0) {
+      if (interrupted != 0) LosePeer(absl::CancelledError("this end was interrupted"));
+    } else if (interrupted != 0) {
       Lose(given_.subject.Stop("an interrupt"));
+      peer_ = nullptr;
     } else if (Now() >= deadline_) {
       Failure failure = given_.subject.Stop("no end");
       failure.set_detail(absl::StrCat("it was stopped after ", absl::FormatDuration(given_.limit),
@@ -162,6 +165,13 @@ class Supervisor {
 };
 
 }  // namespace
+
+void CatchInterrupts(std::initializer_list<int> signals) {
+  // Without SA_RESTART, so that the prompt's read ends.
+  struct sigaction action {};
+  action.sa_handler = [](int) { interrupted = 1; };
+  for (const int number : signals) sigaction(number, &action, nullptr);
+}
 
 Verdict Supervise(const Supervision& supervision) { return Supervisor(supervision).Run(); }
 

@@ -7,6 +7,10 @@
 
 namespace encke::fabric {
 
+// Set by the signals that CatchInterrupts names. It stops the subject.
+inline volatile std::sig_atomic_t interrupted = 0;
+void CatchInterrupts(std::initializer_list<int> signals);
+
 struct Supervision {
   Subject& subject;
   // Null if there is none.
@@ -14,8 +18,8 @@ struct Supervision {
   // Marks this end's failures and measurements.
   std::string role;
   absl::Duration limit;
-  // At the prompt, the peer goes its own way, and a signal may set this to stop the subject.
-  const volatile std::sig_atomic_t* interrupted = nullptr;
+  // Then the peer goes its own way.
+  bool at_prompt = false;
   // If set, it takes what the script prints, as it comes.
   std::function<void(const std::string&)> on_output;
 };

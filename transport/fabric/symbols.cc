@@ -29,6 +29,10 @@ absl::StatusOr<int64_t> Symbols::Parse(absl::string_view text) const {
 }
 
 absl::StatusOr<int64_t> Symbols::ParseOne(absl::string_view word) const {
+  int64_t number = 0;
+  const bool is_number = absl::SimpleAtoi(word, &number);
+  // 1024 is IBV_MTU_1024, but 1 is not DAT_HA_DOWN_TO_1.
+  if (is_number && number < 256) return number;
   const std::string upper = absl::AsciiStrToUpper(absl::StripAsciiWhitespace(word));
   const std::string end = absl::StrCat("_", absl::StripSuffix(upper, "_FLAG"));
   // What precedes the word in each name that ends with it.
@@ -43,7 +47,7 @@ absl::StatusOr<int64_t> Symbols::ParseOne(absl::string_view word) const {
   if (!heads.empty() && heads.back().first.starts_with(heads.front().first)) {
     return heads.front().second;
   }
-  if (int64_t number = 0; absl::SimpleAtoi(word, &number)) return number;
+  if (is_number) return number;
   return Invalid("'", word, "' is ", heads.empty() ? "none" : "more than one", " of ",
                  absl::StrJoin(names_, ", "));
 }

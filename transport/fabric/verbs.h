@@ -15,6 +15,8 @@ const Symbols& MtuSymbols();
 // Sets the results port_num, gid_index, gid, lid, mtu and address: where on the device the
 // script's own address is, or else its best port. Other commands take their defaults from these.
 void SetHome(Call& call, ibv_context* context);
+// That address, on the best device.
+std::string HomeAddress(Call& call);
 
 // The connection manager makes completion queues for a queue pair that is given none.
 ibv_qp_init_attr ReadQueuePairShape(Call& call, bool needs_queues);

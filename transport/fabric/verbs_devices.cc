@@ -70,15 +70,17 @@ std::vector<ibv_gid_entry> GidTable(ibv_context* context, size_t room, int flags
 struct Home {
   // Has the address, is active, can be routed to, is RoCE v2.
   std::tuple<bool, bool, bool, bool> merit;
-  ibv_gid_entry entry{.port_num = 1};
+  ibv_gid_entry entry{};
   ibv_port_attr port{};
 };
 
-Home FindHome(ibv_context* context, const std::string& address) {
+// On any port, if `port` is 0.
+Home FindHome(ibv_context* context, const std::string& address, uint32_t port = 0) {
   constexpr size_t kMostGids = 1024;
-  Home best;
+  Home best{.entry = {.port_num = std::max(port, 1U)}};
   int code = 0;
   for (const ibv_gid_entry& entry : GidTable(context, kMostGids, 0, code)) {
+    if (port != 0 && entry.port_num != port) continue;
     Home one{.entry = entry};
     ibv_query_port(context, entry.port_num, &one.port);
     const std::string ip = IpOf(entry);
@@ -90,7 +92,7 @@ Home FindHome(ibv_context* context, const std::string& address) {
   return best;
 }
 
-ibv_device* BestDevice(Call& call, std::span<ibv_device*> devices) {
+std::pair<ibv_device*, Home> BestDevice(Call& call, std::span<ibv_device*> devices) {
   const Workbench& bench = call.bench();
   ibv_device* best = nullptr;
   Home best_home;
@@ -107,9 +109,9 @@ ibv_device* BestDevice(Call& call, std::span<ibv_device*> devices) {
   if (best != nullptr && bench.address_is_given && !std::get<0>(best_home.merit) &&
       best_home.port.link_layer == IBV_LINK_LAYER_ETHERNET) {
     call.Spoil(Invalid("no RDMA port has the --address ", bench.address));
-    return nullptr;
+    return {};
   }
-  return best;
+  return {best, best_home};
 }
 
 void GetDeviceList(Call& call) {
@@ -134,17 +136,20 @@ void GetDeviceList(Call& call) {
 void OpenDevice(Call& call) {
   const std::string name = call.Text("device", TextIn(call.bench().settings, "device"),
                                      "that of --set device or --address, or the best");
+  const auto port = call.Number<uint8_t>("port_num", NumberIn(call.bench().settings, "port"),
+                                         "that of --set port, or 0 for the best");
   call.Names();
   call.Make([&] {
     int count = 0;
     const DeviceList list(ibv_get_device_list(&count), ibv_free_device_list);
     const std::span devices(list.get(), list ? count : 0);
-    ibv_device* chosen = name.empty() ? BestDevice(call, devices) : nullptr;
+    ibv_device* chosen = name.empty() ? BestDevice(call, devices).first : nullptr;
     for (ibv_device* device : devices) {
       if (name == ibv_get_device_name(device)) chosen = device;
     }
     if (chosen == nullptr) return ENODEV;
     ibv_context* context = ibv_open_device(chosen);
+    call.bench().ports[context] = port;
     if (context != nullptr) SetHome(call, context);
     return CreatedOrErrno(call, "context", context);
   });
@@ -296,6 +301,7 @@ void ReregMr(Call& call) {
 void GetAsyncEvent(Call& call) {
   const Handle& context = call.Object("context");
   const bool acknowledge = call.Switch("ack", true);
+  call.Offer("event_type", kAsyncEvents);
   const absl::Time deadline = call.Deadline();
   call.Make([&] {
     auto* device = context.get<ibv_context>();
@@ -340,8 +346,18 @@ const Symbols& MtuSymbols() {
   return symbols;
 }
 
+std::string HomeAddress(Call& call) {
+  const Workbench& bench = call.bench();
+  if (bench.address_is_given || call.is_for_help()) return bench.address;
+  int count = 0;
+  const DeviceList list(ibv_get_device_list(&count), ibv_free_device_list);
+  const std::string ip =
+      IpOf(BestDevice(call, {list.get(), list ? static_cast<size_t>(count) : 0}).second.entry);
+  return ip.empty() ? bench.address : ip;
+}
+
 void SetHome(Call& call, ibv_context* context) {
-  const Home home = FindHome(context, call.bench().address);
+  const Home home = FindHome(context, call.bench().address, call.bench().ports[context]);
   call.Set("device", ibv_get_device_name(context->device));
   call.Set("driver", DriverOf(context->device));
   ENCKE_SET(home.entry, port_num), ENCKE_SET(home.entry, gid_index), ENCKE_SET(home.port, lid);

@@ -130,6 +130,8 @@ void PollCq(Call& call) {
   const auto wanted = call.Number<uint16_t>("num_entries", 1, "1: it waits for this many");
   const absl::Time deadline = call.Deadline();
   call.Want("status", "SUCCESS");
+  call.Offer("status", kCompletionStatuses);
+  call.Offer("opcode", kCompletionOpcodes);
   call.Make([&] {
     // Spinning gives true latencies, but a software device needs the processor itself.
     const absl::Time spin_until = After(absl::Microseconds(200));

@@ -6,8 +6,7 @@ NULL, KiB, MiB = 0, 1 << 10, 1 << 20
 now, record, check, skip, departure = native.now, native.record, native.check, native.skip,
   native.departure
 
-settings = {}
-for name, text in pairs(native.settings) do settings[name] = tonumber(text) or text end
+settings = native.settings
 
 -- A misspelt variable would be nil, and so quietly give a parameter its default.
 local assigned = {}

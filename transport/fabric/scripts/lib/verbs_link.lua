@@ -1,9 +1,9 @@
 -- A reliable connection between the peers, made with verbs alone.
 local link = {}
 
--- Skips the case on a host that has no device.
+-- Skips the case on a host that has no device, unless --set device has named one.
 function link.open()
-  local context = ibv_open_device{expect = {"SUCCESS", "ENODEV"}}
+  local context = ibv_open_device{expect = {"SUCCESS", not settings.device and "ENODEV" or nil}}
   if context.code ~= "SUCCESS" then skip("this host has no RDMA device") end
   ibv_alloc_pd{}
   return context
