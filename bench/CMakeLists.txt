@@ -7,6 +7,12 @@ add_subdirectory(replay)
 
 encke_program(encke-bench-cluster bench SOURCES cluster.cc USES encke_client encke_etcd)
 
+pkg_check_modules(starpu IMPORTED_TARGET starpu-1.3)
+if(starpu_FOUND)
+  encke_program(starpu-peer bench SOURCES peers/starpu_peer.cc USES PkgConfig::starpu OpenCL)
+  set_target_properties(starpu-peer PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
 find_package(benchmark REQUIRED)
 encke_program(encke-bench-predictors bench
   SOURCES predictors.cc
