@@ -1,6 +1,11 @@
 #include "base/ids.h"
 
+#ifdef __x86_64__
+// The same functions, with the widest vectors that this processor has in place of SSE2.
+#include <xxh_x86dispatch.h>
+#else
 #include <xxhash.h>
+#endif
 
 #include <algorithm>
 #include <array>
