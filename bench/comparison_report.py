@@ -87,7 +87,7 @@ def chart(medians: Medians, out: Path) -> None:
         bars = axes.barh(list(medians), values, color=colours)
         axes.bar_label(bars, [f"{value:,.0f}" for value in values], padding=2, fontsize=8)
         better = "more" if key == "jobs_per_s" else "less"
-        axes.set(title=f"{COLUMNS[key]}: {better} is better", xlim=(0, max(values) * 1.18))
+        axes.set(title=f"{COLUMNS[key]}\n{better} is better", xlim=(0, max(values) * 1.18))
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].invert_yaxis()
     figure.savefig(out, dpi=90)
