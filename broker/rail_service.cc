@@ -16,7 +16,7 @@ constexpr double kUsualPatienceSeconds = 5;
 constexpr double kMaxPatienceSeconds = 60;
 // A worker that is alive, by its lease, may still be stuck. A rail's waits add up to less than
 // this.
-constexpr absl::Duration kTimeToAnswer = absl::Seconds(3);
+constexpr absl::Duration kTimeToAnswer = absl::Seconds(6);
 constexpr int kPatiencesOfARail = 16;
 
 }  // namespace

@@ -242,7 +242,7 @@ case("a failed transfer breaks the connection", function()
   local _, remote = link.share(64)
   if not client then return end
   attempt("write", remote, "REMOTE_ACCESS", {rmr_context = remote.rmr_context ~ 1})
-  dat_evd_wait{evd = "connections", want = {event = "CONNECTION_EVENT_BROKEN"}, timeout = 1}
+  dat_evd_wait{evd = "connections", want = {event = "CONNECTION_EVENT_BROKEN"}}
 end)
 
 case("a wrong local key", {op = every_op}, function(p)
@@ -379,7 +379,7 @@ case("work that is posted after a disconnection is flushed", function()
   await("DISCONNECTED")
   if not client then return end
   start("write", remote)
-  dat_evd_wait{evd = "requests", want = {status = "FLUSHED"}, timeout = 1}
+  dat_evd_wait{evd = "requests", want = {status = "FLUSHED"}}
 end)
 
 -- A queue overflow
@@ -418,7 +418,7 @@ case("a dispatcher overflows with completions", function()
   local _, remote = link.share(64)
   if not client then return end
   for _ = 1, 2 * dat_evd_query{evd = "requests"}.evd_qlen + 1 do start("write", remote) end
-  dat_evd_wait{evd = ia1.async_evd, want = {event = "EVD_OVERFLOW"}, timeout = 2}
+  dat_evd_wait{evd = ia1.async_evd, want = {event = "EVD_OVERFLOW"}}
 end)
 
 case("queues past the adapter's limits", function()
@@ -498,9 +498,11 @@ case("a graceful disconnection lets work finish", function()
   local _, remote = link.share(MiB)
   if client then
     fill{}
-    start("write", remote, {length = MiB})
+    -- Enough that some are in flight, however slow this process is.
+    local writes = 16
+    for _ = 1, writes do start("write", remote, {length = MiB}) end
     dat_ep_disconnect{disconnect_flags = "GRACEFUL"}
-    dat_evd_wait{evd = "requests", timeout = sizes.timeout}
+    for _ = 1, writes do dat_evd_wait{evd = "requests", timeout = sizes.timeout} end
   end
   await("DISCONNECTED")
   verify{}

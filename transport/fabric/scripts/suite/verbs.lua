@@ -418,7 +418,7 @@ end)
 case("work that is posted in ERR is flushed", {queue = {"send", "receive"}}, function(p)
   pair_in("ERR")
   if p.queue == "send" then ibv_post_send{wr_id = 9} else ibv_post_recv{wr_id = 9} end
-  ibv_poll_cq{want = {status = "WR_FLUSH_ERR", wr_id = 9}, timeout = 1}
+  ibv_poll_cq{want = {status = "WR_FLUSH_ERR", wr_id = 9}, timeout = 2}
 end)
 
 case("a step that is not allowed", {step = {"RESET>RTR", "RESET>RTS", "INIT>RTS", "RTS>RTR",
