@@ -38,12 +38,18 @@ struct CUstream_st;
   X(function_get_parameter, cuFuncGetParamInfo, , (CUfunc_st*, size_t, size_t*, size_t*))          \
   X(memory_allocate, cuMemAlloc, _v2, (Address*, size_t))                                          \
   X(memory_free, cuMemFree, _v2, (Address))                                                        \
-  X(memory_set, cuMemsetD8, _v2, (Address, unsigned char, size_t))                                 \
+  X(pinned_allocate, cuMemHostAlloc, , (void**, size_t, unsigned))                                 \
+  X(pinned_free, cuMemFreeHost, , (void*))                                                         \
   X(copy_to_device, cuMemcpyHtoD, _v2, (Address, const void*, size_t))                             \
-  X(copy_to_host, cuMemcpyDtoH, _v2, (void*, Address, size_t))                                     \
+  X(stream_create, cuStreamCreate, , (CUstream_st**, unsigned))                                    \
+  X(stream_destroy, cuStreamDestroy, _v2, (CUstream_st*))                                          \
+  X(queue_set, cuMemsetD8Async, , (Address, unsigned char, size_t, CUstream_st*))                  \
+  X(queue_to_device, cuMemcpyHtoDAsync, _v2, (Address, const void*, size_t, CUstream_st*))         \
+  X(queue_to_host, cuMemcpyDtoHAsync, _v2, (void*, Address, size_t, CUstream_st*))                 \
   X(event_create, cuEventCreate, , (CUevent_st**, unsigned))                                       \
   X(event_destroy, cuEventDestroy, _v2, (CUevent_st*))                                             \
   X(event_record, cuEventRecord, , (CUevent_st*, CUstream_st*))                                    \
+  X(event_synchronize, cuEventSynchronize, , (CUevent_st*))                                        \
   /* Drivers before CUDA 12.8 lack the _v2 of this one. */                                         \
   X(event_elapsed_ms, cuEventElapsedTime, , (float*, CUevent_st*, CUevent_st*))                    \
   X(launch, cuLaunchKernel, , (CUfunc_st*, unsigned, unsigned, unsigned, unsigned, unsigned,       \
@@ -107,6 +113,8 @@ struct CUstream_st;
   X(kFunctionStaticSharedBytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                            \
   X(kFunctionMaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)            \
   X(kEventDefault, CU_EVENT_DEFAULT, 0)                                                            \
+  X(kEventUntimed, CU_EVENT_DISABLE_TIMING, 2)                                                     \
+  X(kStreamBlocking, CU_STREAM_DEFAULT, 0)                                                         \
   X(kNvrtcSuccess, NVRTC_SUCCESS, 0)                                                               \
   X(kNvrtcInvalidOption, NVRTC_ERROR_INVALID_OPTION, 5)                                            \
   X(kNvrtcBuiltinsFailed, NVRTC_ERROR_BUILTIN_OPERATION_FAILURE, 7)

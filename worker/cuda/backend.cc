@@ -41,7 +41,7 @@ class Backend final : public executor::Backend {
       ENCKE_TRY(driver_.Check(driver_.event_create(&event, kEventDefault), "making an event"));
       handle->reset(event);
     }
-    return absl::OkStatus();
+    return memory_.Open();
   }
 
   std::string Identity() const override {

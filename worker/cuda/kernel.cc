@@ -263,7 +263,9 @@ Kernel& KernelOf(const executor::Schedule::Step& step) {
 
 // Returns the time of all launches in seconds.
 absl::StatusOr<double> LaunchAndWait(const Gpu& gpu, const executor::Schedule& schedule,
-                                     std::span<Prepared> prepared, std::span<Address> addresses) {
+                                     std::span<Prepared> prepared,
+                                     std::span<const executor::HostBuffer> buffers,
+                                     std::span<Address> addresses) {
   const Driver& driver = gpu.driver;
   ENCKE_TRY(driver.Check(driver.event_record(gpu.launched.get(), nullptr), "timing the run"));
   const absl::Status launched = schedule.ForEachLaunch([&](size_t i, const executor::Slots& slots) {
@@ -272,11 +274,13 @@ absl::StatusOr<double> LaunchAndWait(const Gpu& gpu, const executor::Schedule& s
     return KernelOf(step).Launch(*step.call, prepared[i], slots, addresses);
   });
   const int recorded = driver.event_record(gpu.finished.get(), nullptr);
+  const absl::Status copying = gpu.memory.BeginCopyOut(buffers, addresses);
   // This wait also writes out what the kernel printed, a failed assertion included.
   const int ran = driver.context_synchronize();
   ENCKE_TRY(launched);
   ENCKE_TRY(driver.Check(ran, "running the kernel"));
   ENCKE_TRY(driver.Check(recorded, "timing the run"));
+  ENCKE_TRY(copying);
   float milliseconds = 0;
   ENCKE_TRY(
       driver.Check(driver.event_elapsed_ms(&milliseconds, gpu.launched.get(), gpu.finished.get()),
@@ -303,8 +307,8 @@ absl::StatusOr<RunTimes> RunSchedule(const Gpu& gpu, const executor::Schedule& s
   const absl::Cleanup recycle = [&] { gpu.memory.Recycle(); };
   ENCKE_ASSIGN(std::vector<Address> addresses, gpu.memory.CopyIn(buffers));
   reporter.Started();
-  ENCKE_ASSIGN(times.run, LaunchAndWait(gpu, schedule, prepared, addresses));
-  ENCKE_TRY(gpu.memory.CopyOut(buffers, addresses));
+  ENCKE_ASSIGN(times.run, LaunchAndWait(gpu, schedule, prepared, buffers, addresses));
+  ENCKE_TRY(gpu.memory.FinishCopyOut(buffers));
   // A copy to the GPU may return before it has ended, so it cannot be timed alone.
   times.transfer = std::max(0.0, SecondsSince(start) - times.run);
   return times;

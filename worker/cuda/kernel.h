@@ -10,7 +10,7 @@
 
 namespace encke::cuda {
 
-// An open GPU, which its kernels share. All work goes to the default stream.
+// An open GPU, which its kernels share. They go to the default stream.
 struct Gpu {
   const Driver& driver;
   const Device& device;

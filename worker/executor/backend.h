@@ -77,7 +77,7 @@ class Backend {
 
   virtual uint64_t memory_bytes() const = 0;
 
-  // No job has come for a while: gives back the memory that was kept for the next one.
+  // Gives back the memory that was kept for the next job.
   virtual void Rest() {}
 };
 

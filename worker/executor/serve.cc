@@ -104,7 +104,7 @@ class Server {
       internal::Execute execute;
       std::vector<Fd> files;
       ENCKE_TRY(channel_.Receive(execute, absl::InfiniteFuture(), &files));
-      if (execute.forget_all()) residents_.ForgetAll();
+      if (execute.forget_all()) FreeDevice();
       for (const std::string& name : execute.forget()) residents_.Forget(name);
       if (!WantsAnswer(execute)) continue;
       ENCKE_TRY(channel_.Send(Answer(execute, files), After(kSendTimeout)));
@@ -150,12 +150,17 @@ class Server {
     return absl::OkStatus();
   }
 
+  void FreeDevice() {
+    residents_.ForgetAll();
+    backend_.Rest();
+  }
+
   // A device that lacks memory refuses the launch, and what stayed from other jobs may be why.
   bool MakeRoom(const absl::Status& error) {
     if (residents_.size_bytes() == 0 || ToFailure(error).kind() != v1::Failure::LAUNCH) {
       return false;
     }
-    residents_.ForgetAll();
+    FreeDevice();
     return true;
   }
 

@@ -257,6 +257,21 @@ TEST_F(NvrtcTest, BuildErrorsNameTheUsersFiles) {
   EXPECT_TRUE(Returned(executor.Run(ProbeProgram(), ProbeCall()), {{1, 4, 7, 10}}));
 }
 
+TEST_F(NvrtcTest, BuffersOfManyChunksGoAndReturnWhole) {
+  std::vector<Ints> values = {Ints(3 * kMiB + 1), Ints(5), Ints(kMiB / 2)};
+  int32_t next = 0;
+  for (Ints& one : values) std::ranges::generate(one, [&] { return ++next; });
+  const v1::Program program = MakeProgram("k", "__global__ void k(int* a, int* b, int* c) {}");
+  const v1::Call call =
+      MakeCall("global: 1", {InOut(values[0]), InOut(values[1]), InOut(values[2])});
+  ExecutorProcess executor = Start();
+  for (int job = 0; job < 2; ++job) {
+    const Outcome outcome = executor.Run(program, call);
+    ASSERT_EQ(outcome.done.buffers_size(), 3) << outcome.done.failure().message();
+    for (const int i : {0, 1, 2}) EXPECT_TRUE(ToInts(outcome.done.buffers(i)) == values[i]) << i;
+  }
+}
+
 TEST_F(NvrtcTest, OptsInToMoreSharedMemory) {
   const v1::Program program = MakeProgram("k", R"(
     __global__ void k(int* out) { __shared__ int fixed[256]; fixed[*out] = 1; *out = fixed[out[1]]; })");
@@ -328,7 +343,8 @@ TEST_F(NvrtcTest, BlamesTheKernelOrTheDevice) {
   EXPECT_TRUE(FailedAs(Start().Run(ProbeProgram(), MakeCall("global: 100", {Zeros(1)})),
                        Failure::CRASH,
                        "running the kernel failed with CUDA_ERROR_ILLEGAL_ADDRESS"));
-  for (const char* call : {"cuMemsetD8", "cuLaunchKernel", "cuCtxSynchronize", "cuMemcpyDtoH"}) {
+  for (const char* call : {"cuMemsetD8Async", "cuLaunchKernel", "cuCtxSynchronize",
+                           "cuMemcpyDtoHAsync", "cuEventSynchronize"}) {
     Plan(absl::StrCat(call, " 214"));
     ExecutorProcess executor = Start();
     EXPECT_TRUE(FailedAs(executor.Run(ProbeProgram(), ProbeCall()), Failure::DEVICE, "ECC"))

@@ -1,7 +1,7 @@
 // A stand-in for NVIDIA's driver, for hosts without a GPU and for faults that a GPU will not make
 // on demand. Put build/tests/fake-cuda on LD_LIBRARY_PATH. It loads real CUBINs and checks each
 // call as the driver does, but by itself performs only the kernel encke_probe: any other succeeds
-// and leaves memory as it was.
+// and leaves memory as it was. What a stream is given is done as late as the driver might.
 //
 //   FAKE_CUDA_UUID     32 hex digits
 //   FAKE_CUDA_PCI      as 0000:3b:00
@@ -33,7 +33,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <fstream>
+#include <functional>
 #include <map>
 #include <span>
 #include <sstream>
@@ -49,7 +51,11 @@ using namespace encke::cuda;
 
 struct CUctx_st {};
 
+struct CUstream_st {};
+
 struct CUevent_st {
+  // How much of the streams' work comes before it.
+  size_t after = 0;
   std::chrono::steady_clock::time_point recorded;
 };
 
@@ -87,9 +93,27 @@ struct State {
   // The host faults on these addresses.
   Address next_address = Address{1} << 60;
   std::map<Address, std::vector<char>> memory;
+  std::map<const char*, std::vector<char>> pinned;
+  // The streams' work that is yet to be done, and how much has been.
+  std::deque<std::function<void()>> queued;
+  size_t done = 0;
 };
 
 State state;
+
+void DoQueued(size_t until = SIZE_MAX) {
+  for (; state.done < until && !state.queued.empty(); state.queued.pop_front(), ++state.done) {
+    state.queued.front()();
+  }
+}
+
+// The driver would take other memory too, but without the overlap for which these calls are made.
+bool IsPinned(const void* start, size_t size) {
+  const auto* const begin = static_cast<const char*>(start);
+  return std::ranges::any_of(state.pinned, [&](const auto& entry) {
+    return begin >= entry.first && begin + size <= entry.first + entry.second.size();
+  });
+}
 
 std::string Setting(const char* name, const char* otherwise) {
   const char* value = std::getenv(name);
@@ -383,7 +407,10 @@ int cuCtxSetCurrent(CUctx_st* context) {
   return kSuccess;
 }
 
-int cuCtxSynchronize() { return Enter(__func__, Needs::kContext); }
+int cuCtxSynchronize() {
+  DoQueued();
+  return Enter(__func__, Needs::kContext);
+}
 
 int cuModuleLoadData(CUmod_st** loaded, const void* image) {
   ENTER(kContext);
@@ -455,27 +482,62 @@ int cuMemAlloc_v2(Address* address, size_t size) {
 
 int cuMemFree_v2(Address address) {
   ENTER(kContext);
+  DoQueued();
   return state.memory.erase(address) == 1 ? kSuccess : kInvalidValue;
 }
 
-int cuMemsetD8_v2(Address address, unsigned char value, size_t size) {
+int cuMemHostAlloc(void** start, size_t size, unsigned /*flags*/) {
   ENTER(kContext);
-  if (Resolve(address).size() < size) return kInvalidValue;
-  std::memset(Resolve(address).data(), value, size);
+  std::vector<char> bytes(size);
+  *start = bytes.data();
+  state.pinned[static_cast<char*>(*start)] = std::move(bytes);
   return kSuccess;
+}
+
+int cuMemFreeHost(void* start) {
+  DoQueued();
+  return state.pinned.erase(static_cast<char*>(start)) == 1 ? kSuccess : kInvalidValue;
 }
 
 int cuMemcpyHtoD_v2(Address address, const void* source, size_t size) {
   ENTER(kContext);
+  DoQueued();
   if (Resolve(address).size() < size) return kInvalidValue;
   std::memcpy(Resolve(address).data(), source, size);
   return kSuccess;
 }
 
-int cuMemcpyDtoH_v2(void* destination, Address address, size_t size) {
+int cuStreamCreate(CUstream_st** stream, unsigned flags) {
+  ENTER(kContext);
+  if (flags != kStreamBlocking) return kInvalidValue;
+  *stream = new CUstream_st;
+  return kSuccess;
+}
+
+int cuStreamDestroy_v2(CUstream_st* stream) {
+  delete stream;
+  return kSuccess;
+}
+
+int cuMemsetD8Async(Address address, unsigned char value, size_t size, CUstream_st* /*stream*/) {
   ENTER(kContext);
   if (Resolve(address).size() < size) return kInvalidValue;
-  std::memcpy(destination, Resolve(address).data(), size);
+  state.queued.emplace_back([=] { std::memset(Resolve(address).data(), value, size); });
+  return kSuccess;
+}
+
+int cuMemcpyHtoDAsync_v2(Address address, const void* source, size_t size,
+                         CUstream_st* /*stream*/) {
+  ENTER(kContext);
+  if (Resolve(address).size() < size || !IsPinned(source, size)) return kInvalidValue;
+  state.queued.emplace_back([=] { std::memcpy(Resolve(address).data(), source, size); });
+  return kSuccess;
+}
+
+int cuMemcpyDtoHAsync_v2(void* destination, Address address, size_t size, CUstream_st* /*stream*/) {
+  ENTER(kContext);
+  if (Resolve(address).size() < size || !IsPinned(destination, size)) return kInvalidValue;
+  state.queued.emplace_back([=] { std::memcpy(destination, Resolve(address).data(), size); });
   return kSuccess;
 }
 
@@ -492,8 +554,14 @@ int cuEventDestroy_v2(CUevent_st* event) {
 
 int cuEventRecord(CUevent_st* event, CUstream_st* /*stream*/) {
   ENTER(kContext);
+  event->after = state.done + state.queued.size();
   event->recorded = std::chrono::steady_clock::now();
   return kSuccess;
+}
+
+int cuEventSynchronize(CUevent_st* event) {
+  DoQueued(event->after);
+  return Enter(__func__, Needs::kContext);
 }
 
 int cuEventElapsedTime(float* milliseconds, CUevent_st* start, CUevent_st* end) {
@@ -507,6 +575,7 @@ int cuLaunchKernel(CUfunc_st* function, unsigned grid_x, unsigned grid_y, unsign
                    CUstream_st* /*stream*/, void** arguments, void** /*extra*/) {
   state.latest_kernel = function->name;
   ENTER(kContext);
+  DoQueued();
   if (block_x * block_y * block_z > kMaxThreads ||
       std::cmp_greater(shared_bytes, function->max_dynamic_shared_bytes)) {
     return kInvalidValue;
