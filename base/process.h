@@ -42,6 +42,8 @@ class Process {
   Process(Process&&) = default;
   ~Process();
 
+  pid_t id() const { return pid_; }
+
   // Safe from any thread.
   void Signal(int number) const;
   absl::StatusOr<Exit> Wait(absl::Time deadline) const;

@@ -3,7 +3,9 @@ encke_library(bench
   USES encke_base encke_client
   PRIVATE_USES encke_rpc)
 
+add_subdirectory(busy)
 add_subdirectory(replay)
+add_subdirectory(scale)
 
 encke_program(encke-bench-cluster bench SOURCES cluster.cc USES encke_client encke_etcd)
 

@@ -12,6 +12,11 @@ constexpr size_t kMaxVisits = 4096;
 constexpr size_t kMaxExplained = 256;
 constexpr size_t kMaxUpcoming = 128;
 
+absl::Duration Patience(const v1::Request& request) {
+  return request.has_device_timeout_seconds() ? absl::Seconds(request.device_timeout_seconds())
+                                              : absl::InfiniteDuration();
+}
+
 }  // namespace
 
 // Gives the jobs of one line in order of rank.
@@ -32,8 +37,9 @@ class Backlog::Walk {
     return entered_.extract(entered_.begin()).mapped();
   }
 
-  void Continue(const Cursor& cursor) {
-    Enter({cursor.queue, std::next(cursor.job), cursor.remaining - 1});
+  void Continue(const Cursor& cursor, size_t passed = 1) {
+    Enter({cursor.queue, std::next(cursor.job, static_cast<ptrdiff_t>(passed)),
+           cursor.remaining - passed});
   }
 
  private:
@@ -72,13 +78,20 @@ void Backlog::Unlist(const Queue& queue) {
   if (line->second.empty()) lines_.erase(line);
 }
 
-void Backlog::SetPatience(uint64_t order, Waiting& waiting, bool blocked, absl::Time now) {
-  deadlines_.erase({waiting.gives_up, order});
-  waiting.gives_up = blocked ? now + waiting.entry.patience : absl::InfiniteFuture();
-  if (waiting.gives_up != absl::InfiniteFuture()) deadlines_.emplace(waiting.gives_up, order);
+const Work& Backlog::WorkAt(Jobs::const_iterator job) const {
+  const Waiting& waiting = job->second;
+  if (!waiting.work) waiting.work = std::make_unique<const Work>(work_of_(*waiting.job));
+  return *waiting.work;
 }
 
-void Backlog::Add(uint64_t order, Demand demand, Entry entry, absl::Time now) {
+void Backlog::SetPatience(uint64_t order, const Waiting& waiting, bool blocked, absl::Time now) {
+  if (const auto old = deadline_of_.extract(order)) deadlines_.erase({old.mapped(), order});
+  if (!blocked || waiting.patience == absl::InfiniteDuration()) return;
+  deadlines_.emplace(deadline_of_[order] = now + waiting.patience, order);
+}
+
+void Backlog::Add(uint64_t order, const std::string& key, Demand demand, const v1::Request& request,
+                  absl::Time now) {
   const auto [place, added] = queues_.try_emplace(demand.Key());
   Queue& queue = place->second;
   if (added) {
@@ -86,9 +99,11 @@ void Backlog::Add(uint64_t order, Demand demand, Entry entry, absl::Time now) {
     queue.eligibility = Eligibility::Of(queue.demand, pool_);
   }
   Unlist(queue);
-  Waiting& waiting = queue.jobs[order];
-  waiting.entry = std::move(entry);
-  if (queue.demand.sent_bytes > 0 || !waiting.entry.work.inputs.empty()) with_inputs_.insert(order);
+  const Waiting& waiting =
+      queue.jobs[order] = {.job = &key,
+                           .patience = Patience(request),
+                           .has_inputs = queue.demand.sent_bytes > 0 || !InputsOf(request).empty()};
+  if (waiting.has_inputs) ++with_inputs_;
   SetPatience(order, waiting, queue.eligibility.favoured.empty(), now);
   queue_of_[order] = place;
   List(queue);
@@ -99,9 +114,9 @@ void Backlog::Remove(uint64_t order) {
   if (found == queue_of_.end()) return;
   Queue& queue = found->second->second;
   Unlist(queue);
-  deadlines_.erase({queue.jobs.at(order).gives_up, order});
-  queue.jobs.erase(order);
-  with_inputs_.erase(order);
+  const Waiting waiting = std::move(queue.jobs.extract(order).mapped());
+  SetPatience(order, waiting, /*blocked=*/false, {});
+  if (waiting.has_inputs) --with_inputs_;
   List(queue);
   if (queue.jobs.empty()) queues_.erase(found->second);
   queue_of_.erase(found);
@@ -118,46 +133,64 @@ void Backlog::Reassess(absl::Time now) {
   }
 }
 
-Backlog::Visited Backlog::Visit(const Cursor& cursor, bool alone, Planner& planner, Plan& plan) {
+Backlog::Visited Backlog::Visit(const Cursor& cursor, bool alone, Planner& planner,
+                                Plan& plan) const {
   const Demand& demand = cursor.queue->demand;
   const Eligibility& eligibility = cursor.queue->eligibility;
-  const Entry& entry = cursor.job->second.entry;
-  const auto has_room = [&](const Pairing& pairing) { return planner.HasRoom(*pairing.device); };
+  const Work& work = WorkAt(cursor.job);
   const size_t unbroken = alone ? cursor.remaining : 1;
-  if (std::ranges::none_of(eligibility.favoured, has_room)) {
-    planner.Spread(demand, eligibility, entry.work, unbroken);
+  std::vector<Pairing> with_room;
+  for (const Pairing& pairing : eligibility.favoured) {
+    if (planner.HasRoom(pairing)) with_room.push_back(pairing);
+  }
+  if (with_room.empty()) {
+    planner.Spread(demand, eligibility, work, unbroken);
     return {};
   }
-  const Quote best = planner.Choose(demand, eligibility, entry.work);
-  if (planner.CanAssign(best)) {
-    plan.placements.push_back({entry.job, planner.Record(best, demand, eligibility, entry.work)});
-    planner.Assign(best);
-    return {true, best.hold()};
+  Quote best = planner.Choose(demand, eligibility, work, Planner::Look::kGlance);
+  if (planner.CanAssign(best) && std::ranges::any_of(eligibility.favoured, &Pairing::for_cohort)) {
+    best = planner.Choose(demand, eligibility, work);
   }
+  if (planner.CanAssign(best)) {
+    plan.placements.push_back(
+        {*cursor.job->second.job, planner.Record(best, demand, eligibility, work)});
+    planner.Assign(best);
+    return {1, best.hold()};
+  }
+  // It has no claim on a device until its inputs are there.
+  if (!work.after.empty()) return {1, 0};
 
   // The job waits for a busy device. A slower one that is free may still suit a job further back,
   // and certainly may if that job's inputs are elsewhere.
-  bool suits_a_later_job = false;
-  for (const Pairing& pairing : eligibility.favoured) {
-    if (pairing.device == best.device || !has_room(pairing)) continue;
+  double free_finish = INFINITY;
+  for (const Quote& quote : planner.Quotes(with_room, demand, work)) {
+    if (quote.device == best.device || !planner.HasRoom(*quote.device)) continue;
     plan.provisional = true;
-    suits_a_later_job |=
-        !entry.work.inputs.empty() || planner.QuoteOn(pairing, demand, entry.work).finish() <
-                                          Planner::FinishOfLast(best, cursor.remaining);
+    free_finish = std::min(free_finish, work.inputs.empty() ? quote.finish() : 0);
   }
-  planner.Reserve(best, suits_a_later_job ? 1 : unbroken);
-  return {suits_a_later_job, best.hold()};
+  if (free_finish >= Planner::FinishOfLast(best, cursor.remaining)) {
+    planner.Reserve(best, unbroken);
+    return {0, best.hold()};
+  }
+  if (!best.for_cohort || !work.inputs.empty() || planner.HasRoom(best)) {
+    planner.Reserve(best, 1);
+    return {1, best.hold()};
+  }
+  // A cohort takes up to a round of jobs at once, so that a larger one costs no more visits.
+  const auto members = static_cast<double>(best.count());
+  const double ahead = members * (free_finish - best.finish()) / best.hold();
+  const size_t count =
+      std::min<size_t>(std::clamp(std::ceil(ahead), 1.0, members), cursor.remaining);
+  planner.ReserveCohort(best, count);
+  return {count, best.hold() * static_cast<double>(count)};
 }
 
 Backlog::Plan Backlog::Place(absl::Time now) const {
   Plan plan;
   Planner planner(pool_, catalog_, now);
-  const auto any_room = [&] {
-    return std::ranges::any_of(pool_.devices(),
-                               [&](const auto& device) { return planner.HasRoom(device.second); });
-  };
   Progress progress;
-  for (const auto& [id, device] : pool_.devices()) {
+  for (const auto& [key, cohort] : pool_.cohorts()) {
+    const PoolDevice& device = *cohort.members().begin()->second;
     if (device.advert.kind() == v1::Device::FPGA) Group(device, now, planner, progress, plan);
   }
   std::vector<Walk> walks;
@@ -167,13 +200,13 @@ Backlog::Plan Backlog::Place(absl::Time now) const {
     turns.emplace(contender.standing, walks.size());
     walks.emplace_back(*contender.line);
   }
-  for (size_t visits = 0; visits < kMaxVisits && !turns.empty() && any_room();) {
+  for (size_t visits = 0; visits < kMaxVisits && !turns.empty() && planner.AnyHasRoom();) {
     const auto [standing, user] = turns.extract(turns.begin()).value();
     const std::optional<Cursor> cursor = walks[user].Next(progress);
     if (!cursor) continue;
     ++visits;
     const Visited visited = Visit(*cursor, walks.size() == 1, planner, plan);
-    if (visited.goes_on) walks[user].Continue(*cursor);
+    if (visited.passed > 0) walks[user].Continue(*cursor, visited.passed);
     turns.emplace(Shares::Standing(standing.first + visited.seconds, standing.second), user);
   }
   return plan;
@@ -181,7 +214,7 @@ Backlog::Plan Backlog::Place(absl::Time now) const {
 
 std::vector<std::pair<std::string, const PoolDevice*>> Backlog::Upcoming(absl::Time now) const {
   std::vector<std::pair<std::string, const PoolDevice*>> upcoming;
-  if (with_inputs_.empty()) return upcoming;
+  if (with_inputs_ == 0) return upcoming;
   std::deque<Walk> turns;
   for (const Contender& contender : Contenders()) turns.emplace_back(*contender.line);
   Planner planner(pool_, catalog_, now);
@@ -193,11 +226,13 @@ std::vector<std::pair<std::string, const PoolDevice*>> Backlog::Upcoming(absl::T
     --left;
     turns.emplace_back(std::move(turns.front())).Continue(*cursor);
     const Queue& queue = *cursor->queue;
-    const Entry& entry = cursor->job->second.entry;
-    const Quote best = planner.Choose(queue.demand, queue.eligibility, entry.work);
+    const Work& work = WorkAt(cursor->job);
+    if (!work.after.empty()) continue;
+    const Quote best =
+        planner.Choose(queue.demand, queue.eligibility, work, Planner::Look::kGlance);
     if (spoken_for.insert(best.device).second && !best.device->queue.empty() &&
         best.remote_bytes + queue.demand.sent_bytes > 0) {
-      upcoming.emplace_back(entry.job, best.device);
+      upcoming.emplace_back(*cursor->job->second.job, best.device);
     }
     planner.Reserve(best, 1);
   }
@@ -205,7 +240,7 @@ std::vector<std::pair<std::string, const PoolDevice*>> Backlog::Upcoming(absl::T
 }
 
 double Backlog::PlanAhead(const Line& line, Rank rank, double most_seconds, Planner& planner,
-                          size_t& visits) {
+                          size_t& visits) const {
   double seconds = 0;
   for (const auto& [first, queue] : line) {
     if (first >= rank || visits >= kMaxVisits || seconds >= most_seconds) break;
@@ -215,13 +250,13 @@ double Backlog::PlanAhead(const Line& line, Rank rank, double most_seconds, Plan
     double each = 0;
     for (size_t count = 0; job != end && count < kMaxExplained && seconds < most_seconds;
          ++job, ++count, ++visits) {
-      const Quote quote = planner.Choose(queue->demand, queue->eligibility, job->second.entry.work);
+      const Quote quote = planner.Choose(queue->demand, queue->eligibility, WorkAt(job));
       planner.Reserve(quote, 1);
       seconds += each = quote.hold();
     }
     if (job == end || seconds >= most_seconds) continue;
     const double rest = std::min<double>(std::distance(job, end), (most_seconds - seconds) / each);
-    planner.Spread(queue->demand, queue->eligibility, job->second.entry.work, std::ceil(rest));
+    planner.Spread(queue->demand, queue->eligibility, WorkAt(job), std::ceil(rest));
     seconds += rest * each;
   }
   return seconds;
@@ -260,7 +295,7 @@ std::vector<std::string> Backlog::Overdue(absl::Time now) const {
   std::vector<std::string> jobs;
   for (const auto& [deadline, order] : deadlines_) {
     if (deadline > now) break;
-    jobs.push_back(queue_of_.at(order)->second.jobs.at(order).entry.job);
+    jobs.push_back(*queue_of_.at(order)->second.jobs.at(order).job);
   }
   return jobs;
 }

@@ -1,7 +1,9 @@
 // The jobs that wait for a device, queued by user and demand, and the walk that places them.
 #pragma once
 
+#include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -16,12 +18,8 @@ namespace encke::broker {
 
 class Backlog {
  public:
-  struct Entry {
-    std::string job;
-    Work work;
-    // How long it may wait while no device is eligible.
-    absl::Duration patience;
-  };
+  // Work is made again when it is needed, rather than kept for all of a long backlog.
+  using WorkOf = std::function<Work(const std::string& job)>;
 
   struct Placement {
     std::string job;
@@ -34,11 +32,13 @@ class Backlog {
     bool provisional = false;
   };
 
-  Backlog(const Pool& pool, const Catalog& catalog, const Shares& shares)
-      : pool_(pool), catalog_(catalog), shares_(shares) {}
+  Backlog(const Pool& pool, const Catalog& catalog, const Shares& shares, WorkOf work_of)
+      : pool_(pool), catalog_(catalog), shares_(shares), work_of_(std::move(work_of)) {}
 
-  // `order` is unique, and ranks a user's jobs of one priority.
-  void Add(uint64_t order, Demand demand, Entry entry, absl::Time now);
+  // `order` is unique, and ranks a user's jobs of one priority. `key` must stay in place until the
+  // job is removed.
+  void Add(uint64_t order, const std::string& key, Demand demand, const v1::Request& request,
+           absl::Time now);
   // Does nothing if there is no such job.
   void Remove(uint64_t order);
   // Must follow any change to the pool's devices, before another call.
@@ -63,8 +63,11 @@ class Backlog {
 
  private:
   struct Waiting {
-    Entry entry;
-    absl::Time gives_up = absl::InfiniteFuture();
+    const std::string* job;
+    mutable std::unique_ptr<const Work> work;
+    // How long it may wait while no device is eligible.
+    absl::Duration patience;
+    bool has_inputs;
   };
   using Jobs = absl::btree_map<uint64_t, Waiting>;
   struct Queue {
@@ -96,17 +99,18 @@ class Backlog {
   static Rank RankOf(const Queue& queue, uint64_t order);
   void List(const Queue& queue);
   void Unlist(const Queue& queue);
-  void SetPatience(uint64_t order, Waiting& waiting, bool blocked, absl::Time now);
+  const Work& WorkAt(Jobs::const_iterator job) const;
+  void SetPatience(uint64_t order, const Waiting& waiting, bool blocked, absl::Time now);
   struct Visited {
-    // Later jobs of its queue might be assigned.
-    bool goes_on = false;
+    // If later jobs of its queue might be assigned, how many have been planned.
+    size_t passed = 0;
     double seconds = 0;
   };
   // Plans the cursor's job. If `alone`, no other user's job comes between those of its queue.
-  static Visited Visit(const Cursor& cursor, bool alone, Planner& planner, Plan& plan);
+  Visited Visit(const Cursor& cursor, bool alone, Planner& planner, Plan& plan) const;
   // Plans a line's jobs that rank before `rank`, up to about `most_seconds`. Returns their time.
-  static double PlanAhead(const Line& line, Rank rank, double most_seconds, Planner& planner,
-                          size_t& visits);
+  double PlanAhead(const Line& line, Rank rank, double most_seconds, Planner& planner,
+                   size_t& visits) const;
   // Plans first the jobs that an FPGA is configured for, while their turn lasts.
   void Group(const PoolDevice& fpga, absl::Time now, Planner& planner, Progress& progress,
              Plan& plan) const;
@@ -114,13 +118,16 @@ class Backlog {
   const Pool& pool_;
   const Catalog& catalog_;
   const Shares& shares_;
-  // The jobs that may have inputs to move.
-  absl::flat_hash_set<uint64_t> with_inputs_;
+  const WorkOf work_of_;
+  // How many jobs may have inputs to move.
+  size_t with_inputs_ = 0;
   Queues queues_;
   absl::flat_hash_map<uint64_t, Queues::iterator> queue_of_;
   // By user. None is empty.
   std::map<std::string, Line> lines_;
+  // When blocked jobs give up: in order, and by job.
   absl::btree_set<std::pair<absl::Time, uint64_t>> deadlines_;
+  absl::flat_hash_map<uint64_t, absl::Time> deadline_of_;
 };
 
 }  // namespace encke::broker

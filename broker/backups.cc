@@ -80,9 +80,9 @@ absl::StatusOr<v1::BackupContents> Backups::Begin(const std::string& name) {
   }
   const Catalog& catalog = parts_.core.Settle(Now()).catalog();
   std::vector<tuplespace::TuplePtr>& tuples = backups_[name];
-  for (tuplespace::Change& change : parts_.core.space().Snapshot()) {
-    if (BelongsInBackup(*change.tuple)) tuples.push_back(std::move(change.tuple));
-  }
+  parts_.core.space().Replay([&](const tuplespace::Change& change) {
+    if (BelongsInBackup(*change.tuple)) tuples.push_back(change.tuple);
+  });
   v1::BackupContents contents;
   contents.set_backup(name);
   contents.set_tuples(tuples.size());
@@ -128,15 +128,15 @@ absl::StatusOr<v1::Tuples> Backups::Page(const v1::BackupRequest& request) const
 }
 
 absl::Status Backups::CheckPoolIsEmpty() const {
-  for (const tuplespace::Change& change : parts_.core.space().Snapshot()) {
-    if (!IsPoolType(change.tuple->type()) ||
-        IsAbout(*change.tuple, {schema::kRequest, schema::kResult, schema::kBuffer})) {
-      return absl::FailedPreconditionError(
-          "this pool has jobs, buffers or tuples of its own; restore into a broker with a new "
-          "--state folder, or in a cluster a new --pool");
-    }
-  }
-  return absl::OkStatus();
+  bool used = false;
+  parts_.core.space().Replay([&](const tuplespace::Change& change) {
+    used |= !IsPoolType(change.tuple->type()) ||
+            IsAbout(*change.tuple, {schema::kRequest, schema::kResult, schema::kBuffer});
+  });
+  if (!used) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "this pool has jobs, buffers or tuples of its own; restore into a broker with a new "
+      "--state folder, or in a cluster a new --pool");
 }
 
 absl::Status Backups::Gather(v1::RestoreRequest request) {

@@ -12,8 +12,19 @@ Core::Core(tuplespace::Space& space, std::string store_secret)
 void Core::Subscribe(Observer observer) { observers_.push_back(std::move(observer)); }
 
 void Core::Replay(Observer observer) {
-  for (const tuplespace::Change& change : space_.Snapshot()) observer(change);
+  space_.Replay(observer);
   Subscribe(std::move(observer));
+}
+
+void Core::Replay(const char* type, Observer observer) {
+  v1::Template pattern;
+  pattern.set_type(type);
+  for (tuplespace::TuplePtr& tuple : space_.Read(pattern, SIZE_MAX)) {
+    observer({v1::Change::WRITTEN, std::move(tuple)});
+  }
+  Subscribe([type, observer = std::move(observer)](const tuplespace::Change& change) {
+    if (change.tuple->type() == type) observer(change);
+  });
 }
 
 const Matchmaker& Core::Settle(absl::Time now) {

@@ -19,6 +19,8 @@ class Core {
   void Subscribe(Observer observer);
   // The same, but first it hears every stored tuple as written.
   void Replay(Observer observer);
+  // The same for one of the pool's types alone, which costs nothing for the others.
+  void Replay(const char* type, Observer observer);
 
   // Lets the matchmaker act until it has nothing more to do.
   const Matchmaker& Settle(absl::Time now);

@@ -54,6 +54,8 @@ struct Work {
   double launches;
   // The keys of the buffers that it takes from the pool, each once.
   std::vector<std::string> inputs;
+  // The id of the device whose queue will make those that are not there yet, if any.
+  std::string after;
 
   static Work Of(const v1::Request& request);
 };

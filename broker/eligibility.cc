@@ -13,9 +13,10 @@ namespace {
 // A device that has none of the job's kernels in a language of its own may still take a port.
 void ConsiderPort(const Demand& demand, Rejection native, const Pool& pool,
                   Eligibility& eligibility) {
-  const auto [device, way, unused] = native.pairing;
-  const KernelFacts& facts = *way->facts;
-  const bool foreign = schema::RuntimeFor(device->advert, facts.native.api) == nullptr;
+  Pairing port = native.pairing;
+  port.ported = true;
+  const KernelFacts& facts = *port.way->facts;
+  const bool foreign = schema::RuntimeFor(port.device->advert, facts.native.api) == nullptr;
   if (!facts.port || demand.no_port) {
     if (foreign && facts.port) native.reason += ", and --no-port forbids a port";
     if (foreign && !facts.port_refusal.empty()) {
@@ -23,7 +24,6 @@ void ConsiderPort(const Demand& demand, Rejection native, const Pool& pool,
     }
     return eligibility.rejected.push_back(std::move(native));
   }
-  const Pairing port{device, way, /*ported=*/true};
   std::optional<Rejection> rejection = Reject(demand, port, pool);
   if (!rejection) return eligibility.favoured.push_back(port);
   // The launch was not sized for such a device, so that is no reason to refuse or accept the job.
@@ -32,14 +32,30 @@ void ConsiderPort(const Demand& demand, Rejection native, const Pool& pool,
   eligibility.rejected.push_back(foreign ? *std::move(rejection) : std::move(native));
 }
 
-void Consider(const Demand& demand, const PoolDevice& device, const Pool& pool,
-              Eligibility& eligibility) {
+// The devices to judge, by id: one for each large cohort that the demand does not divide.
+std::vector<Pairing> Judged(const Demand& demand, const Pool& pool) {
+  std::vector<Pairing> judged;
+  for (const auto& [key, cohort] : pool.cohorts()) {
+    const bool whole = cohort.large() && !Divides(demand, cohort);
+    for (const auto& [id, device] : cohort.members()) {
+      judged.push_back({.device = device, .for_cohort = whole});
+      if (whole) break;
+    }
+  }
+  std::ranges::sort(judged, {}, [](const Pairing& pairing) -> const std::string& {
+    return pairing.device->advert.id();
+  });
+  return judged;
+}
+
+void Consider(const Demand& demand, Pairing pairing, const Pool& pool, Eligibility& eligibility) {
   std::vector<Rejection> rejections;
   for (const Way& way : demand.ways) {
-    if (std::optional<Rejection> rejection = Reject(demand, {&device, &way}, pool)) {
+    pairing.way = &way;
+    if (std::optional<Rejection> rejection = Reject(demand, pairing, pool)) {
       rejections.push_back(*std::move(rejection));
     } else {
-      eligibility.favoured.push_back({&device, &way});
+      eligibility.favoured.push_back(pairing);
     }
   }
   for (Rejection& rejection : rejections) {
@@ -73,12 +89,18 @@ std::string Summarize(const std::vector<const Rejection*>& rejections) {
   std::vector<std::string> parts;
   for (const Rejection* rejection : rejections) {
     if (parts.size() == kNamed) {
-      parts.push_back(absl::StrCat("and ", rejections.size() - kNamed, " more"));
+      size_t more = 0;
+      for (const Rejection* rest : std::span(rejections).subspan(kNamed)) {
+        more += rest->pairing.count();
+      }
+      parts.push_back(absl::StrCat("and ", more, " more"));
       break;
     }
-    const auto& [device, way, ported] = rejection->pairing;
-    parts.push_back(absl::StrCat(device->advert.id(), way->name.empty() ? "" : " with ", way->name,
-                                 ported ? ", ported: " : ": ", rejection->reason));
+    const auto& [device, way, ported, for_cohort] = rejection->pairing;
+    const std::string others =
+        for_cohort ? absl::StrCat(" and ", device->cohort->size() - 1, " like it") : "";
+    parts.push_back(absl::StrCat(device->advert.id(), others, way->name.empty() ? "" : " with ",
+                                 way->name, ported ? ", ported: " : ": ", rejection->reason));
   }
   return absl::StrJoin(parts, "; ");
 }
@@ -114,7 +136,7 @@ void ApplyPreferences(const Demand& demand, Eligibility& eligibility) {
 
 Eligibility Eligibility::Of(const Demand& demand, const Pool& pool) {
   Eligibility eligibility;
-  for (const auto& [id, device] : pool.devices()) Consider(demand, device, pool, eligibility);
+  for (const Pairing& one : Judged(demand, pool)) Consider(demand, one, pool, eligibility);
   AvoidSetbacks(demand, eligibility);
   ApplyPreferences(demand, eligibility);
   // The devices that came nearest to having the job are the ones worth naming first.
@@ -123,7 +145,8 @@ Eligibility Eligibility::Of(const Demand& demand, const Pool& pool) {
 }
 
 bool Eligibility::Favours(const PoolDevice& device) const {
-  return std::ranges::count(favoured, &device, &Pairing::device) > 0;
+  return std::ranges::any_of(favoured,
+                             [&](const Pairing& pairing) { return pairing.Covers(device); });
 }
 
 std::string Eligibility::WhyNone() const {

@@ -8,7 +8,8 @@
 
 namespace encke::broker {
 
-// Valid while the demand is, until the pool's devices change.
+// Valid while the demand is, until the pool's devices change. In a large pool, most entries stand
+// for a whole cohort.
 struct Eligibility {
   // What to choose from, device by device: those of the first preference that has any, or else all
   // that can run.

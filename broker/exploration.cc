@@ -123,7 +123,7 @@ class Trials {
 
 }  // namespace
 
-Quote Select(std::span<const Quote> quotes, const Pool& pool, const Demand& demand,
+Quote Select(std::span<const Quote> quotes, size_t choices, const Pool& pool, const Demand& demand,
              const Work& work, absl::FunctionRef<bool(const PoolDevice&)> idle) {
   if (quotes.size() == 1) return quotes[0];
   const double limit =
@@ -136,7 +136,7 @@ Quote Select(std::span<const Quote> quotes, const Pool& pool, const Demand& dema
     best.exception = kSafer;
   if (!best.run.measured()) return best;
 
-  const Trials trials(best, pool, demand, work, quotes.size() - 1);
+  const Trials trials(best, pool, demand, work, choices - 1);
   Quote chosen = best;
   std::optional<double> most;
   for (Quote quote : quotes) {

@@ -9,8 +9,8 @@
 
 namespace encke::broker {
 
-// There must be a quote. Only a device that is `idle` gets a trial.
-Quote Select(std::span<const Quote> quotes, const Pool& pool, const Demand& demand,
+// There must be a quote, and they stand for `choices`. Only a device that is `idle` gets a trial.
+Quote Select(std::span<const Quote> quotes, size_t choices, const Pool& pool, const Demand& demand,
              const Work& work, absl::FunctionRef<bool(const PoolDevice&)> idle);
 
 }  // namespace encke::broker

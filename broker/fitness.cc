@@ -141,6 +141,21 @@ v1::Implementation Pairing::implementation() const {
   return described;
 }
 
+bool Divides(const Demand& demand, const Cohort& cohort) {
+  const Variety& variety = cohort.variety();
+  const auto any = [&](const std::vector<Selector>& selectors) {
+    return std::ranges::any_of(selectors, [&](const auto& one) { return one.Divides(variety); });
+  };
+  const auto too_near = [&](const Variety::Range& range) {
+    return range.Straddles(static_cast<double>(demand.largest_buffer_bytes));
+  };
+  return !demand.setbacks.empty() || any(demand.require) || any(demand.prefer) ||
+         std::ranges::any_of(demand.ways, any, &Way::require) ||
+         variety.memory_bytes.Straddles(static_cast<double>(demand.total_bytes)) ||
+         variety.buffer_budget_bytes.Straddles(static_cast<double>(demand.bulk_bytes)) ||
+         std::ranges::any_of(variety.max_buffer_bytes, too_near);
+}
+
 std::optional<Rejection> Reject(const Demand& demand, const Pairing& pairing, const Pool& pool) {
   using Cause = Rejection::Cause;
   const auto reject = [&](Cause cause, std::string reason) {

@@ -14,7 +14,14 @@ struct Pairing {
   const PoolDevice* device;
   const Way* way;
   bool ported = false;
+  // Set if what holds for the device holds for all of its cohort.
+  bool for_cohort = false;
 
+  // How many devices it holds for.
+  size_t count() const { return for_cohort ? device->cohort->size() : 1; }
+  bool Covers(const PoolDevice& other) const {
+    return for_cohort ? other.cohort == device->cohort : &other == device;
+  }
   const KernelNeeds& needs() const { return way->needs(ported); }
   v1::Implementation implementation() const;
   bool operator==(const Pairing&) const = default;
@@ -34,6 +41,9 @@ struct Rejection {
   Cause cause;
   std::string reason;
 };
+
+// Whether Reject or a preference may treat members of the cohort differently.
+bool Divides(const Demand& demand, const Cohort& cohort);
 
 // Unset if it can.
 std::optional<Rejection> Reject(const Demand& demand, const Pairing& pairing, const Pool& pool);

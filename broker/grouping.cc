@@ -59,13 +59,13 @@ void Backlog::Group(const PoolDevice& fpga, absl::Time now, Planner& planner, Pr
     Cursor& cursor =
         progress.try_emplace(queue, Cursor{queue, queue->jobs.begin(), queue->jobs.size()})
             .first->second;
-    const Entry& entry = cursor.job->second.entry;
-    Quote best = planner.Choose(queue->demand, queue->eligibility, entry.work);
+    const Work& work = WorkAt(cursor.job);
+    Quote best = planner.Choose(queue->demand, queue->eligibility, work);
     if (!is_ready(best)) continue;
     if (!planner.CanAssign(best)) return planner.Reserve(best, 1);
     if (place > *rival) best.exception = kGrouped;
     plan.placements.push_back(
-        {entry.job, planner.Record(best, queue->demand, queue->eligibility, entry.work)});
+        {*cursor.job->second.job, planner.Record(best, queue->demand, queue->eligibility, work)});
     planner.Assign(best);
     if (--cursor.remaining == 0) continue;
     ready.emplace(Place(place.first, RankOf(*queue, (++cursor.job)->first)), queue);

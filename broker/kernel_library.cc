@@ -39,12 +39,11 @@ KernelLibrary::KernelLibrary(Core& core, rpc::Loop& loop, const Depot& store, Us
       read_(read ? std::move(read)
                  : [&limits](const auto& source) { return kernels::Read(source, limits); }),
       readers_(loop, std::clamp(std::thread::hardware_concurrency(), 2U, 8U)) {
-  core_.Replay([this](const tuplespace::Change& change) { Observe(change); });
+  core_.Replay(schema::kKernel, [this](const tuplespace::Change& change) { Observe(change); });
 }
 
 void KernelLibrary::Observe(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
-  if (tuple.type() != schema::kKernel) return;
   if (Gone(change)) readings_.erase(tuple.key());
   if (!Written(change)) return;
   auto kernel = schema::Body<v1::Kernel>(tuple);

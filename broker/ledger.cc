@@ -19,7 +19,7 @@ std::string SeatKey(const std::string& job_key, Seat seat) {
   return seat == Seat::kFirst ? job_key : schema::RaceKey(job_key);
 }
 
-QueuedRequest QueuedRequest::Of(tuplespace::TuplePtr tuple) {
+std::shared_ptr<const QueuedRequest> QueuedRequest::Of(tuplespace::TuplePtr tuple) {
   auto outline = schema::Body<v1::Request>(*tuple);
   v1::Call& call = *outline.mutable_call();
   // Clearing a string would keep its memory.
@@ -27,14 +27,15 @@ QueuedRequest QueuedRequest::Of(tuplespace::TuplePtr tuple) {
     if (binding.buffer().has_data()) std::string().swap(*binding.mutable_buffer()->mutable_data());
   }
   call.mutable_symbols()->DeleteSubrange(0, call.symbols_size());
-  return {std::move(tuple), std::move(outline)};
+  return std::make_shared<const QueuedRequest>(QueuedRequest{std::move(tuple), std::move(outline)});
 }
 
-Ledger::Ledger(const tuplespace::Space& space, const QueuedRequest& request)
-    : tuple_(*request.tuple),
+Ledger::Ledger(const tuplespace::Space& space, std::shared_ptr<const QueuedRequest> request)
+    : queued_(std::move(request)),
+      tuple_(*queued_->tuple),
       key_(tuple_.key()),
       term_(space.term()),
-      request_(request.outline),
+      request_(queued_->outline),
       decisions_(ReadDecisions(space, key_)) {}
 
 const v1::Decision* Ledger::open(Seat seat) const {
@@ -104,7 +105,9 @@ v1::Assignment Ledger::AssignmentTo(const std::string& device, const std::string
   schema::Embed(tuple_, v1::Assignment::kRequestFieldNumber, assignment);
   assignment.set_device(device);
   for (const std::string& key : InputsOf(request_)) {
-    *assignment.add_inputs() = catalog.Locate(*catalog.Find(key), worker);
+    const v1::Buffer& buffer = *catalog.Find(key);
+    v1::Whereabouts& input = *assignment.add_inputs() = catalog.Locate(buffer, worker);
+    if (!buffer.made()) input.mutable_array()->set_pooled(buffer.id());
   }
   catalog.GrantStore(request_, worker, assignment);
   return assignment;

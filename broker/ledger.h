@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,7 +20,7 @@ std::vector<v1::Decision> ReadDecisions(const tuplespace::Space& space, const st
 
 // A `request` tuple, parsed once.
 struct QueuedRequest {
-  static QueuedRequest Of(tuplespace::TuplePtr tuple);
+  static std::shared_ptr<const QueuedRequest> Of(tuplespace::TuplePtr tuple);
 
   tuplespace::TuplePtr tuple;
   // Its body, without the bytes of inline arrays and symbols.
@@ -34,7 +35,7 @@ std::string SeatKey(const std::string& job_key, Seat seat);
 
 class Ledger {
  public:
-  Ledger(const tuplespace::Space& space, const QueuedRequest& request);
+  Ledger(const tuplespace::Space& space, std::shared_ptr<const QueuedRequest> request);
 
   const v1::Request& request() const { return request_; }
   const v1::Tuple& tuple() const { return tuple_; }
@@ -67,6 +68,7 @@ class Ledger {
   v1::Assignment AssignmentTo(const std::string& device, const std::string& worker,
                               const Catalog& catalog) const;
 
+  std::shared_ptr<const QueuedRequest> queued_;
   const v1::Tuple& tuple_;
   const std::string& key_;
   uint64_t term_;

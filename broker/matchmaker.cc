@@ -16,7 +16,12 @@ constexpr size_t kMaxFailedAttempts = 3;
 constexpr int kMaxUnreachedInputs = 6;
 // How soon a job that waits for a busy device looks again at the free one that it passed up.
 constexpr absl::Duration kReconsiderAfter = absl::Milliseconds(25);
+// Bounds the attempts that may be spent in vain behind the job that makes an input.
+constexpr size_t kMaxFollowingAttempts = 2;
+// Among more jobs than this, those that wait are not kept parsed.
+constexpr size_t kParsedJobs = 4096;
 
+constexpr char kInputDidNotCount[] = "its input came from an attempt that did not count";
 constexpr char kClientIsAway[] = "its client has not returned since the broker started again";
 
 v1::Report Failed(v1::Failure failure) {
@@ -25,24 +30,23 @@ v1::Report Failed(v1::Failure failure) {
   return report;
 }
 
-// Jobs queued behind one that is late are taken back, to be free to go elsewhere.
-absl::Time RecallTime(const PoolDevice& device) {
-  return device.queue.size() < 2 ? absl::InfiniteFuture() : device.LateTime();
-}
-
-absl::Duration Patience(const v1::Request& request) {
-  return request.has_device_timeout_seconds() ? absl::Seconds(request.device_timeout_seconds())
-                                              : absl::InfiniteDuration();
-}
-
 bool SameAttempt(const v1::Attempt& a, const v1::Attempt& b) {
   return a.term() == b.term() && a.number() == b.number();
 }
 
 }  // namespace
 
-bool Matchmaker::AwaitsItsClient(const Tracked& job) const {
-  return job.request.tuple->lease() != 0 && space_.Inherited(*job.request.tuple);
+bool Matchmaker::AwaitsItsClient(const Ledger& ledger) const {
+  return ledger.tuple().lease() != 0 && space_.Inherited(ledger.tuple());
+}
+
+std::shared_ptr<const QueuedRequest> Matchmaker::RequestOf(const std::string& key) const {
+  const Tracked& job = jobs_.at(key);
+  return job.request ? job.request : QueuedRequest::Of(space_.Find(schema::kRequest, key));
+}
+
+void Matchmaker::ShedRequest(Tracked& job) const {
+  if (jobs_.size() > kParsedJobs) job.request = nullptr;
 }
 
 void Matchmaker::Touch(const std::string& key) {
@@ -73,10 +77,17 @@ void Matchmaker::ObserveErrand(const tuplespace::Change& change) {
   Touch(key);
   if (tuple.type() == schema::kRequest && Written(change)) {
     Tracked& job = jobs_[tuple.key()];
-    if (!job.request.tuple) job.order = tuple.id();
+    if (job.order == 0) job.order = tuple.id();
     job.request = QueuedRequest::Of(change.tuple);
-    for (const std::string& input : InputsOf(job.request.outline)) {
+    for (const std::string& input : InputsOf(job.request->outline)) {
       catalog_.AddUser(input, tuple.key());
+    }
+    ShedRequest(job);
+  }
+  if (tuple.type() == schema::kRequest && Gone(change)) {
+    const auto job = jobs_.find(tuple.key());
+    if (job != jobs_.end() && !job->second.request) {
+      job->second.request = QueuedRequest::Of(change.tuple);
     }
   }
   if (const auto job = jobs_.find(key); change.kind == v1::Change::RETURNED && job != jobs_.end()) {
@@ -109,22 +120,31 @@ void Matchmaker::Observe(const tuplespace::Change& change) {
     next_placement_ = absl::InfinitePast();
 }
 
+std::vector<v1::Transaction> Matchmaker::ReconcileTouched(absl::Time now) {
+  std::vector<v1::Transaction> transactions;
+  // A job that takes or leaves its place stirs those that follow it, though no tuple changes.
+  while (transactions.empty()) {
+    for (const std::string& user : catalog_.TakeStirredUsers()) {
+      if (schema::ErrandOf(user) == schema::Errand::kMoving) {
+        mover_.Touch(user);
+      } else {
+        Touch(user);
+      }
+    }
+    if (touched_.empty()) break;
+    is_touched_.clear();
+    for (const std::string& key : std::exchange(touched_, {})) {
+      if (auto transaction = Reconcile(key, now)) transactions.push_back(*std::move(transaction));
+    }
+  }
+  return transactions;
+}
+
 std::vector<v1::Transaction> Matchmaker::Step(absl::Time now) {
   if (std::exchange(devices_changed_, false)) backlog_.Reassess(now);
   lineage_.StirOverdue(now);
-  for (const std::string& user : catalog_.TakeStirredUsers()) {
-    if (schema::ErrandOf(user) == schema::Errand::kMoving) {
-      mover_.Touch(user);
-    } else {
-      Touch(user);
-    }
-  }
   // Each stage sees the effects of the one before, so a step ends at the first that has any.
-  std::vector<v1::Transaction> transactions;
-  is_touched_.clear();
-  for (const std::string& key : std::exchange(touched_, {})) {
-    if (auto transaction = Reconcile(key, now)) transactions.push_back(*std::move(transaction));
-  }
+  std::vector<v1::Transaction> transactions = ReconcileTouched(now);
   if (transactions.empty()) transactions = mover_.Step(now);
   if (transactions.empty()) transactions = lineage_.Step(now);
   if (transactions.empty()) transactions = EnforceDeadlines(now);
@@ -136,9 +156,11 @@ std::vector<v1::Transaction> Matchmaker::Step(absl::Time now) {
 }
 
 absl::Time Matchmaker::NextStep() const {
-  absl::Time next = std::min({next_placement_, backlog_.NextOverdue(), lineage_.NextStep(),
-                              mover_.NextStep(), NextRace()});
-  for (const auto& [id, device] : pool_.devices()) next = std::min(next, RecallTime(device));
+  absl::Time next =
+      std::min({next_placement_, backlog_.NextOverdue(), lineage_.NextStep(), mover_.NextStep()});
+  for (const Ranking* due : {&pool_.recalls(), &pool_.races()}) {
+    if (!due->empty()) next = std::min(next, due->begin()->first.first);
+  }
   return next;
 }
 
@@ -152,9 +174,10 @@ void Matchmaker::Vacate(const std::string& key, Tracked::Place& place, absl::Tim
   place.lost = false;
   if (place.device.empty()) return;
   if (PoolDevice* device = pool_.Find(place.device)) {
-    shares_.Correct(schema::UserOf(key), device->Dequeue(key, now));
+    shares_.Correct(schema::UserOf(key), pool_.Dequeue(*device, key, now));
   }
   place.device.clear();
+  if (std::exchange(place.brief, false)) StirFollowers(key);
   next_placement_ = absl::InfinitePast();
 }
 
@@ -169,6 +192,11 @@ std::optional<v1::Transaction> Matchmaker::TakeReport(const std::string& key, Se
     v1::Transaction discard;
     schema::AddRemove(discard, schema::kReport, report->key());
     return discard;
+  }
+  const Footing footing = FootingOf(account, ledger->request().user());
+  if (footing == Footing::kUndecided) return std::nullopt;
+  if (footing == Footing::kVoid) {
+    account = Failed(MakeFailure(v1::Failure::RECALLED, kInputDidNotCount));
   }
   if (!account.has_failure() && account.products_size() != ledger->request().products_size()) {
     account = Failed(MakeFailure(v1::Failure::DEVICE, "its worker did not keep its buffers"));
@@ -190,24 +218,30 @@ std::optional<v1::Transaction> Matchmaker::Reconcile(const std::string& key, abs
       transaction = Cancel(key, "its client went away; --detach lets a job outlive it", now);
     }
     Unqueue(key, job, now);
-    for (const std::string& input : InputsOf(job.request.outline)) catalog_.RemoveUser(input, key);
+    for (const std::string& input : InputsOf(job.request->outline)) catalog_.RemoveUser(input, key);
     jobs_.erase(found);
     return transaction;
   }
 
-  Ledger ledger(space_, job.request);
+  Ledger ledger(space_, job.request = RequestOf(key));
   for (const Seat seat : kSeats) {
-    if (auto transaction = TakeReport(key, seat, &ledger, now)) return transaction;
+    if (auto transaction = TakeReport(key, seat, &ledger, now)) {
+      StirFollowers(key);
+      return transaction;
+    }
   }
+  // Its report awaits that of the job which it followed.
+  if (space_.Find(schema::kReport, key)) return std::nullopt;
   for (const Seat seat : kSeats) {
     if (ledger.open(seat) == nullptr) {
-      Vacate(key, job.in(seat), now);
+      if (!job.places.empty()) Vacate(key, job.in(seat), now);
     } else if (auto transaction = Follow(job, seat, ledger, now)) {
       return transaction;
     }
   }
   if (ledger.any_open()) return std::nullopt;
-  return Enqueue(key, job, ledger, now);
+  ShedRequest(job);
+  return Enqueue(found->first, job, ledger, now);
 }
 
 template <typename Look>
@@ -238,9 +272,10 @@ std::optional<v1::Transaction> Matchmaker::Enqueue(const std::string& key, Track
     return Abandon(key, MakeFailure(hindrance->cause->kind(), hindrance->reason), now,
                    hindrance->cause);
   }
-  if (hindrance || AwaitsItsClient(job)) return std::nullopt;
-  backlog_.Add(job.order, DemandOf(request, ledger.Setbacks()),
-               {key, Work::Of(request), Patience(request)}, now);
+  const bool follows = hindrance && ledger.decisions().size() < kMaxFollowingAttempts &&
+                       !DeviceToFollow(request).empty();
+  if ((hindrance && !follows) || AwaitsItsClient(ledger)) return std::nullopt;
+  backlog_.Add(job.order, key, DemandOf(request, ledger.Setbacks()), request, now);
   return std::nullopt;
 }
 
@@ -258,11 +293,14 @@ std::optional<v1::Transaction> Matchmaker::Follow(Tracked& job, Seat seat, Ledge
   if (device == nullptr || place.lost) {
     return end(v1::Failure::WORKER_LOST, "its worker was lost: it died, left or stopped answering");
   }
+  if (FollowsInVain(ledger.request())) {
+    return end(v1::Failure::RECALLED, "the job ahead of it did not make its input");
+  }
   const std::string& relay_reason = ledger.request().relay_reason();
   if (!relay_reason.empty() && !schema::Body<v1::Assignment>(*assignment).request().staged()) {
     return end(v1::Failure::RECALLED, relay_reason);
   }
-  if (AwaitsItsClient(job)) {
+  if (AwaitsItsClient(ledger)) {
     // The device would stand idle, asking for inputs that nobody sends.
     const tuplespace::TuplePtr transfer = space_.Find(schema::kTransfer, key);
     if (transfer && !space_.Inherited(*transfer)) return end(v1::Failure::RECALLED, kClientIsAway);
@@ -273,8 +311,15 @@ std::optional<v1::Transaction> Matchmaker::Follow(Tracked& job, Seat seat, Ledge
     NoteAssigned(ledger.request(), decision.implementation().variant(), *device, now);
     Slot slot = SlotFor(key, assignment->id(), decision,
                         pool_.knowledge().UsualBuildSeconds(device->machine));
+    place.brief = slot.brief && seat == Seat::kFirst;
+    if (place.brief) StirFollowers(key);
     shares_.Charge(ledger.request().user(), slot.seconds);
-    device->Enqueue(std::move(slot), now);
+    pool_.Enqueue(*device, std::move(slot), now);
+  }
+  // Or the rest of its chain would run in vain too. Taking it back might cost its executor.
+  if (place.brief && FollowsNobody(ledger.request(), place.device)) {
+    place.brief = false;
+    StirFollowers(key);
   }
   return std::nullopt;
 }
@@ -317,7 +362,7 @@ v1::Transaction Matchmaker::Conclude(Ledger& ledger, Seat seat, v1::Report repor
 
 v1::Transaction Matchmaker::Abandon(const std::string& key, v1::Failure failure, absl::Time now,
                                     const std::optional<v1::Failure>& cause) const {
-  Ledger ledger(space_, jobs_.at(key).request);
+  Ledger ledger = LedgerOf(key);
   v1::Report report = Failed(std::move(failure));
   v1::Transaction transaction;
   if (ledger.any_open()) {
@@ -342,16 +387,17 @@ std::vector<v1::Transaction> Matchmaker::EnforceDeadlines(absl::Time now) {
   std::vector<v1::Transaction> transactions;
   for (const std::string& key : backlog_.Overdue(now)) {
     const Tracked& job = jobs_.at(key);
-    const double waited = job.request.outline.device_timeout_seconds();
+    const double waited = RequestOf(key)->outline.device_timeout_seconds();
     const std::string why =
         absl::StrCat("no device could run this within the --device-timeout of ",
                      FormatSeconds(waited), " (", backlog_.Blocked(job.order), ")");
     transactions.push_back(Abandon(key, MakeFailure(v1::Failure::NO_DEVICE, why), now));
   }
-  for (const auto& [id, device] : pool_.devices()) {
-    if (RecallTime(device) > now) continue;
-    for (auto slot = device.queue.rbegin(); slot + 1 != device.queue.rend(); ++slot) {
-      Ledger ledger(space_, jobs_.at(slot->job).request);
+  // Jobs queued behind one that is late are taken back, to be free to go elsewhere.
+  for (const auto& [late, device] : pool_.recalls()) {
+    if (late.first > now) break;
+    for (auto slot = device->queue.rbegin(); slot + 1 != device->queue.rend(); ++slot) {
+      Ledger ledger = LedgerOf(slot->job);
       transactions.push_back(
           ledger.Close(Seat::kFirst,
                        Failed(MakeFailure(v1::Failure::RECALLED,
@@ -369,8 +415,8 @@ std::vector<v1::Transaction> Matchmaker::Place(absl::Time now) {
   std::vector<v1::Transaction> transactions;
   for (auto& [key, decision] : plan.placements) {
     const std::string& worker = pool_.Find(decision.chosen())->advert.worker();
-    transactions.push_back(
-        Ledger(space_, jobs_.at(key).request).Assign(std::move(decision), worker, catalog_));
+    jobs_.at(key).request = RequestOf(key);
+    transactions.push_back(LedgerOf(key).Assign(std::move(decision), worker, catalog_));
   }
   return transactions;
 }
@@ -383,7 +429,7 @@ std::vector<v1::Transaction> Matchmaker::Prefetch(absl::Time now) {
     const auto job = jobs_.find(key);
     const PoolDevice* device = pool_.Find(id);
     if (job != jobs_.end() && backlog_.Contains(job->second.order) && device != nullptr &&
-        pool_.Describe(*device).state() == v1::Device::READY) {
+        pool_.Ready(*device)) {
       continue;
     }
     schema::AddRemove(transactions.emplace_back(), schema::kAssignment, schema::PrefetchKey(key));
@@ -395,10 +441,16 @@ std::vector<v1::Transaction> Matchmaker::Prefetch(absl::Time now) {
   if (!transactions.empty()) return transactions;
   for (const auto& [key, device] : backlog_.Upcoming(now)) {
     if (prefetches_.Concerns(key, device->advert.id())) continue;
-    transactions.push_back(
-        Ledger(space_, jobs_.at(key).request).Prefetch(device->advert, catalog_));
+    transactions.push_back(LedgerOf(key).Prefetch(device->advert, catalog_));
   }
   return transactions;
+}
+
+Work Matchmaker::WorkOf(const std::string& key) const {
+  const std::shared_ptr<const QueuedRequest> request = RequestOf(key);
+  Work work = Work::Of(request->outline);
+  work.after = DeviceToFollow(request->outline);
+  return work;
 }
 
 std::shared_ptr<const KernelFacts> Matchmaker::FactsOf(const std::string& hash) const {
@@ -437,7 +489,7 @@ v1::Decision Matchmaker::ExplainWait(const std::string& key, const Ledger& ledge
       backlog_.Explain(jobs_.at(key).order, DemandOf(ledger.request(), ledger.Setbacks()),
                        Work::Of(ledger.request()), now);
   ExplainInputs(ledger.request(), decision, now);
-  if (AwaitsItsClient(jobs_.at(key))) {
+  if (AwaitsItsClient(ledger)) {
     decision.set_verdict(v1::Decision::NO_CLIENT);
     decision.clear_chosen();
     decision.set_reason(kClientIsAway);
@@ -448,7 +500,7 @@ v1::Decision Matchmaker::ExplainWait(const std::string& key, const Ledger& ledge
 
 v1::Job Matchmaker::Describe(const std::string& key) const {
   const Tracked& tracked = jobs_.at(key);
-  v1::Job job = Ledger(space_, tracked.request).Unfinished();
+  v1::Job job = LedgerOf(key).Unfinished();
   if (std::ranges::all_of(tracked.places, &std::string::empty, &Tracked::Place::device)) {
     job.clear_device();
     job.clear_worker();
@@ -466,7 +518,7 @@ std::string Matchmaker::Blocked(const std::string& key) const {
 }
 
 std::vector<v1::Decision> Matchmaker::Explain(const std::string& key, absl::Time now) const {
-  const Ledger ledger(space_, jobs_.at(key).request);
+  const Ledger ledger = LedgerOf(key);
   std::vector<v1::Decision> decisions = ledger.decisions();
   if (!ledger.any_open()) decisions.push_back(ExplainWait(key, ledger, now));
   return decisions;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
 #include "absl/status/status.h"
 #include "broker/backlog.h"
 #include "broker/ledger.h"
@@ -49,17 +50,24 @@ class Matchmaker {
   // Where a request stands in the backlog and the devices' queues.
   struct Tracked {
     // The last one seen, which still tells whose result to write once its lease has removed it.
-    QueuedRequest request;
+    // Null while it waits among many: it is then read from the space when it is needed.
+    std::shared_ptr<const QueuedRequest> request;
     uint64_t order = 0;
     struct Place {
       // Set while it is in that device's queue.
       std::string device;
       // Its assignment came back, or its device went.
       bool lost = false;
+      // As in its slot there, so that the jobs which take its products may queue behind it.
+      bool brief = false;
     };
-    std::array<Place, kSeats.size()> places;
+    // By seat. Empty until it first has an attempt.
+    std::vector<Place> places;
 
-    Place& in(Seat seat) { return places[static_cast<size_t>(seat)]; }
+    Place& in(Seat seat) {
+      places.resize(kSeats.size());
+      return places[static_cast<size_t>(seat)];
+    }
   };
 
   // An input that keeps a job from being placed.
@@ -75,7 +83,10 @@ class Matchmaker {
   void ExplainInputs(const v1::Request& request, v1::Decision& decision, absl::Time now) const;
 
   // An attached job that a new broker found stored. Its client may have had the result already.
-  bool AwaitsItsClient(const Tracked& job) const;
+  bool AwaitsItsClient(const Ledger& ledger) const;
+  std::shared_ptr<const QueuedRequest> RequestOf(const std::string& key) const;
+  Ledger LedgerOf(const std::string& key) const { return {space_, RequestOf(key)}; }
+  void ShedRequest(Tracked& job) const;
   void Touch(const std::string& key);
   void ObserveErrand(const tuplespace::Change& change);
   void ObserveDevice(const tuplespace::Change& change);
@@ -92,13 +103,23 @@ class Matchmaker {
   bool WorthRetrying(const Ledger& ledger, v1::Failure::Kind kind) const;
   v1::Transaction Abandon(const std::string& key, v1::Failure failure, absl::Time now,
                           const std::optional<v1::Failure>& cause = std::nullopt) const;
+  std::vector<v1::Transaction> ReconcileTouched(absl::Time now);
   std::vector<v1::Transaction> EnforceDeadlines(absl::Time now);
   std::vector<v1::Transaction> Place(absl::Time now);
   std::vector<v1::Transaction> Prefetch(absl::Time now);
-  absl::Time NextRace() const;
   std::vector<v1::Transaction> Race(absl::Time now);
-  std::optional<v1::Transaction> StartRace(const std::string& key, const Ledger& ledger,
-                                           const PoolDevice& slow, absl::Time now) const;
+  std::optional<v1::Transaction> StartRace(const Ledger& ledger, const PoolDevice& slow,
+                                           absl::Time now) const;
+  // As Work::after.
+  std::string DeviceToFollow(const v1::Request& request) const;
+  bool FollowsInVain(const v1::Request& request) const;
+  // The job that it was queued behind has been taken away, so this attempt will not count either.
+  bool FollowsNobody(const v1::Request& request, const std::string& device) const;
+  void StirFollowers(const std::string& key);
+  // Whether the inputs that an attempt took straight from earlier ones are those that count.
+  enum class Footing { kSound, kVoid, kUndecided };
+  Footing FootingOf(const v1::Report& report, const std::string& user) const;
+  Work WorkOf(const std::string& key) const;
   std::shared_ptr<const KernelFacts> FactsOf(const std::string& hash) const;
   void NoteAssigned(const v1::Request& request, uint32_t variant, PoolDevice& device,
                     absl::Time now);
@@ -112,10 +133,11 @@ class Matchmaker {
   Mover mover_{space_, catalog_, lineage_};
   Sweeper sweeper_{space_, catalog_};
   Shares shares_;
-  Backlog backlog_{pool_, catalog_, shares_};
+  Backlog backlog_{pool_, catalog_, shares_,
+                   [this](const std::string& key) { return WorkOf(key); }};
   Prefetches prefetches_;
   absl::flat_hash_map<std::string, std::shared_ptr<const KernelFacts>> kernels_;
-  absl::flat_hash_map<std::string, Tracked> jobs_;
+  absl::node_hash_map<std::string, Tracked> jobs_;
   // Jobs whose tuples changed, in order.
   std::vector<std::string> touched_;
   absl::flat_hash_set<std::string> is_touched_;

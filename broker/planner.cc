@@ -12,11 +12,6 @@ namespace {
 
 // What a worker spends on a job beside its executor's part.
 constexpr double kHandlingSeconds = 50e-6;
-// Work queued behind a device's current job: several round trips, so that it never runs dry.
-constexpr double kQueuedSeconds = 10e-3;
-constexpr size_t kMaxQueuedJobs = 64;
-// A longer job hides little by being queued early, and may block much.
-constexpr double kBriefSeconds = 0.1;
 // A job is late after this many times the end of its interval, its build and its transfers, which
 // have no intervals of their own, and a grace.
 constexpr double kLateRuns = 2;
@@ -26,7 +21,7 @@ constexpr double kLateTransfers = 10;
 constexpr double kGraceBuilds = 10;
 constexpr double kLeastGraceSeconds = 0.01;
 constexpr double kMostGraceSeconds = 2;
-constexpr size_t kMaxCandidates = 16;
+constexpr size_t kMaxCandidates = Cohort::kShortlist;
 
 double HoldSeconds(double transfer, double build, double run) {
   return kHandlingSeconds + transfer + build + run;
@@ -43,6 +38,12 @@ bool Brief(bool measured, double late_hold_seconds) {
 
 bool Brief(const Quote& quote) {
   return Brief(quote.run.measured(), HoldSeconds(quote.transfer, quote.build(), quote.run.high));
+}
+
+size_t CountOf(std::span<const Pairing> pairings) {
+  size_t count = 0;
+  for (const Pairing& pairing : pairings) count += pairing.count();
+  return count;
 }
 
 // Most jobs have one implementation, and their records need not say so.
@@ -75,23 +76,19 @@ void AddCandidate(v1::Decision& decision, const Quote& quote) {
 }
 
 // The best candidates in full, and a count of the rest for each reason.
-void AddCandidates(v1::Decision& decision, const std::vector<Quote>& quotes,
+void AddCandidates(v1::Decision& decision, std::span<const Quote> quotes, size_t eligible,
                    const std::vector<Rejection>& rejections) {
   std::map<std::string, uint32_t> omitted;
-  const auto full = [&] { return decision.candidates_size() >= static_cast<int>(kMaxCandidates); };
-  for (const Quote& quote : quotes) {
-    if (full()) {
-      ++omitted[""];
-    } else {
-      AddCandidate(decision, quote);
-    }
-  }
+  quotes = quotes.first(std::min(quotes.size(), kMaxCandidates));
+  for (const Quote& quote : quotes) AddCandidate(decision, quote);
+  if (eligible > quotes.size()) omitted[""] = eligible - quotes.size();
   for (const Rejection& rejection : rejections) {
-    if (full()) {
+    const bool listed = decision.candidates_size() < static_cast<int>(kMaxCandidates);
+    if (const size_t rest = rejection.pairing.count() - (listed ? 1 : 0); rest > 0) {
       // Without what each device offers, or every one of them might be a reason of its own.
-      ++omitted[rejection.reason.substr(0, rejection.reason.find(", but "))];
-      continue;
+      omitted[rejection.reason.substr(0, rejection.reason.find(", but "))] += rest;
     }
+    if (!listed) continue;
     v1::Candidate& candidate = *decision.add_candidates();
     candidate.set_device(rejection.pairing.device->advert.id());
     NameImplementation(rejection.pairing, candidate);
@@ -106,7 +103,7 @@ void AddCandidates(v1::Decision& decision, const std::vector<Quote>& quotes,
 
 std::string WhyChosen(const Quote& best, const Eligibility& eligibility) {
   if (best.exception != nullptr) return best.exception;
-  const bool alone = eligibility.favoured.size() == 1;
+  const bool alone = eligibility.favoured.size() == 1 && !best.for_cohort;
   if (eligibility.preference.empty()) {
     return alone ? "the only eligible device" : "the earliest predicted finish";
   }
@@ -128,52 +125,41 @@ Slot SlotFor(const std::string& job, uint64_t assignment_id, const v1::Decision&
           Brief(chosen.run().measured(), HoldSeconds(times.transfer(), times.build(), high))};
 }
 
-Planner::Load& Planner::LoadOf(const PoolDevice& device) {
-  const auto [entry, added] = loads_.try_emplace(&device);
-  Load& load = entry->second;
-  if (added) {
-    load.kernel = &device.last_kernel;
-    load.configuration = &device.configuration();
-  }
-  if (!added || device.queue.empty()) return load;
-  for (const Slot& slot : device.queue) {
-    if (load.jobs++ > 0) load.queued_seconds += slot.seconds;
-    load.all_brief = load.all_brief && slot.brief;
-  }
-  // A job that is past its prediction is expected to overrun by as much again.
-  const double elapsed = absl::ToDoubleSeconds(now_ - device.head_since);
-  load.busy_seconds = load.queued_seconds + std::abs(device.queue.front().seconds - elapsed);
-  load.all_brief = load.all_brief && elapsed < kBriefSeconds && now_ < device.LateTime();
-  return load;
-}
-
 // The next job's inputs move while the device is busy.
 void Planner::AddTransfers(Quote& quote, const Demand& demand, const Work& work) const {
   const v1::Device& device = quote.device->advert;
   double fetching = 0;
+  double fetching_later = 0;
   for (const std::string& key : work.inputs) {
     const v1::Buffer* buffer = catalog_.Find(key);
-    const double seconds = buffer == nullptr ? 0 : catalog_.FetchSeconds(*buffer, device.worker());
-    fetching += seconds;
+    if (buffer == nullptr) continue;
+    const bool unmade = !work.after.empty() && !buffer->made();
+    if (unmade && work.after.starts_with(device.worker() + "/")) continue;
+    const double seconds = catalog_.FetchSeconds(*buffer, device.worker());
+    (unmade ? fetching_later : fetching) += seconds;
     if (seconds > 0) quote.remote_bytes += buffer->array().size_bytes();
   }
   fetching += catalog_.OutsideSeconds(demand.sent_bytes, device.worker());
   const uint64_t returned_bytes = demand.moved_bytes - demand.sent_bytes;
   const predictors::Machine& machine = quote.device->machine;
   quote.overlapped = std::min(quote.wait, fetching);
-  quote.transfer = fetching - quote.overlapped + machine.rates.handling_seconds() +
+  quote.transfer = fetching - quote.overlapped + fetching_later + machine.rates.handling_seconds() +
                    machine.TransferSeconds(demand.total_bytes) +
                    machine.TransferSeconds(returned_bytes) +
                    catalog_.OutsideSeconds(returned_bytes, device.worker());
 }
 
 Quote Planner::QuoteOn(const Pairing& pairing, const Demand& demand, const Work& work) {
-  const Load& load = LoadOf(*pairing.device);
+  const Load& load = loads_.Of(*pairing.device);
   const predictors::Knowledge& knowledge = pool_.knowledge();
   const predictors::Machine& machine = pairing.device->machine;
   const Way& way = *pairing.way;
   const Work::Extent& extent = work.extents[way.variant];
   Quote quote{pairing, load.busy_seconds};
+  if (!work.after.empty() && work.after != machine.id) {
+    quote.lacks_input = true;
+    quote.wait = std::max(quote.wait, loads_.Of(pool_.devices().at(work.after)).busy_seconds);
+  }
   quote.run = knowledge.Predict(way.kernel, machine, extent.size, now_);
   const bool new_user = pairing.device->IsNewTo(demand.user, way.kernel) &&
                         !load.builds.contains(std::pair(demand.user, way.kernel));
@@ -191,28 +177,85 @@ Quote Planner::QuoteOn(const Pairing& pairing, const Demand& demand, const Work&
   return quote;
 }
 
-Quote Planner::Choose(const Demand& demand, const Eligibility& eligibility, const Work& work) {
-  std::vector<Quote> quotes;
-  quotes.reserve(eligibility.favoured.size());
-  for (const Pairing& pairing : eligibility.favoured) {
-    quotes.push_back(QuoteOn(pairing, demand, work));
+std::vector<const PoolDevice*> Planner::Shortlist(const Pairing& pairing, const Work& work,
+                                                  Look look) {
+  const bool glance = look == Look::kGlance && !HasRoom(pairing);
+  std::vector<const PoolDevice*> devices;
+  for (const Load* load :
+       loads_.Soonest(*pairing.device->cohort, glance ? 1 : Cohort::kShortlist)) {
+    devices.push_back(load->device);
   }
-  return Select(quotes, pool_, demand, work,
-                [this](const PoolDevice& device) { return LoadOf(device).idle(); });
+  const auto add = [&](const PoolDevice& device) {
+    if (pairing.Covers(device) && std::ranges::count(devices, &device) == 0) {
+      devices.push_back(&device);
+    }
+  };
+  const auto& all = pool_.devices();
+  if (!work.after.empty()) add(all.at(work.after));
+  for (const std::string& key : work.inputs) {
+    const v1::Buffer* buffer = catalog_.Find(key);
+    if (buffer == nullptr) continue;
+    // Where an input is on more workers than this, those that are free first are likely to have it.
+    size_t left = Cohort::kShortlist;
+    for (const std::string& worker : catalog_.WorkersWith(*buffer)) {
+      if (left-- == 0) break;
+      for (auto next = all.lower_bound(worker + "/");
+           next != all.end() && next->second.advert.worker() == worker; ++next) {
+        add(next->second);
+      }
+    }
+  }
+  if (glance) return devices;
+  for (const std::string& id : pool_.LatelyTried(pairing.way->kernel)) {
+    if (const auto found = all.find(id); found != all.end()) add(found->second);
+  }
+  return devices;
 }
 
-bool Planner::HasRoom(const PoolDevice& device) {
-  const Load& load = LoadOf(device);
-  return !load.reserved && load.all_brief && load.jobs < kMaxQueuedJobs &&
-         load.queued_seconds < kQueuedSeconds;
+std::vector<Quote> Planner::Quotes(std::span<const Pairing> pairings, const Demand& demand,
+                                   const Work& work, Look look) {
+  std::vector<Quote> quotes;
+  quotes.reserve(pairings.size());
+  for (Pairing pairing : pairings) {
+    if (!pairing.for_cohort) {
+      quotes.push_back(QuoteOn(pairing, demand, work));
+      continue;
+    }
+    for (const PoolDevice* device : Shortlist(pairing, work, look)) {
+      pairing.device = device;
+      quotes.push_back(QuoteOn(pairing, demand, work));
+    }
+  }
+  return quotes;
+}
+
+Quote Planner::Choose(const Demand& demand, const Eligibility& eligibility, const Work& work,
+                      Look look) {
+  return Select(Quotes(eligibility.favoured, demand, work, look), CountOf(eligibility.favoured),
+                pool_, demand, work,
+                [this](const PoolDevice& device) { return loads_.Of(device).idle(); });
+}
+
+bool Planner::HasRoom(const Pairing& pairing) {
+  return pairing.for_cohort ? loads_.AnyHasRoom(*pairing.device->cohort) : HasRoom(*pairing.device);
+}
+
+bool Planner::AnyHasRoom() {
+  const auto has_room = [&](const auto& member) { return HasRoom(*member.second); };
+  return std::ranges::any_of(pool_.cohorts(), [&](const auto& entry) {
+    const Cohort& cohort = entry.second;
+    return cohort.large() ? loads_.AnyHasRoom(cohort)
+                          : std::ranges::any_of(cohort.members(), has_room);
+  });
 }
 
 bool Planner::CanAssign(const Quote& quote) {
-  return HasRoom(*quote.device) && (LoadOf(*quote.device).jobs == 0 || Brief(quote));
+  const Load& load = loads_.Of(*quote.device);
+  return !quote.lacks_input && load.HasRoom() && (load.jobs == 0 || Brief(quote));
 }
 
-Planner::Load& Planner::LoadAfter(const Quote& quote) {
-  Load& load = LoadOf(*quote.device);
+Load& Planner::LoadAfter(const Quote& quote) {
+  Load& load = loads_.Burden(*quote.device);
   load.kernel = &quote.way->kernel;
   load.configuration = &quote.way->configuration();
   if (quote.new_user != nullptr) load.builds.emplace(*quote.new_user, quote.way->kernel);
@@ -237,6 +280,12 @@ void Planner::Reserve(const Quote& quote, size_t count) {
   load.reserved = true;
 }
 
+void Planner::ReserveCohort(const Quote& quote, size_t count) {
+  const double rounds = static_cast<double>(count) / static_cast<double>(quote.count());
+  loads_.ReserveAll(*quote.device->cohort,
+                    rounds * HoldSeconds(quote.transfer, 0, quote.run.seconds), 0);
+}
+
 void Planner::Spread(const Demand& demand, const Eligibility& eligibility, const Work& work,
                      size_t count) {
   // The time at which the devices, working together, would have done them all.
@@ -246,16 +295,22 @@ void Planner::Spread(const Demand& demand, const Eligibility& eligibility, const
   double best_rate = 0;
   for (const Pairing& pairing : eligibility.favoured) {
     if (std::exchange(device, pairing.device) != pairing.device) best_rate = 0;
-    const Quote quote = QuoteOn(pairing, demand, work);
+    Pairing first = pairing;
+    if (pairing.for_cohort) first.device = loads_.Soonest(*pairing.device->cohort, 1)[0]->device;
+    const Quote quote = QuoteOn(first, demand, work);
     // A device counts once, with its quickest implementation.
     const double gain =
         std::max(0.0, 1 / HoldSeconds(quote.transfer, 0, quote.run.seconds) - best_rate);
     best_rate += gain;
-    jobs_per_second += gain;
-    jobs += quote.wait * gain;
+    jobs_per_second += gain * static_cast<double>(pairing.count());
+    jobs += quote.wait * gain * static_cast<double>(pairing.count());
   }
   for (const Pairing& pairing : eligibility.favoured) {
-    Load& load = LoadOf(*pairing.device);
+    if (pairing.for_cohort) {
+      loads_.ReserveAll(*pairing.device->cohort, 0, jobs / jobs_per_second);
+      continue;
+    }
+    Load& load = loads_.Burden(*pairing.device);
     load.busy_seconds = std::max(load.busy_seconds, jobs / jobs_per_second);
     load.reserved = true;
   }
@@ -270,16 +325,15 @@ v1::Decision Planner::Decide(const Demand& demand, const Eligibility& eligibilit
   decision.set_decided_unix_us(absl::ToUnixMicros(now_));
   decision.set_verdict(v1::Decision::NO_DEVICE);
   decision.set_reason(eligibility.WhyNone());
-  AddCandidates(decision, {}, eligibility.rejected);
+  AddCandidates(decision, {}, 0, eligibility.rejected);
   return decision;
 }
 
 v1::Decision Planner::DecideRace(const Demand& demand, const Eligibility& eligibility,
                                  const Work& work, double seconds) {
   std::optional<Quote> best;
-  for (const Pairing& pairing : eligibility.favoured) {
-    if (!LoadOf(*pairing.device).idle()) continue;
-    const Quote quote = QuoteOn(pairing, demand, work);
+  for (const Quote& quote : Quotes(eligibility.favoured, demand, work)) {
+    if (!loads_.Of(*quote.device).idle()) continue;
     if (quote.finish() < (best ? best->finish() : seconds)) best = quote;
   }
   if (!best) return {};
@@ -294,13 +348,15 @@ v1::Decision Planner::Record(const Quote& best, const Demand& demand,
   v1::Decision decision;
   decision.set_decided_unix_us(absl::ToUnixMicros(now_));
   std::vector<Quote> quotes = {best};
+  size_t eligible = 0;
   for (const auto* pairings : {&eligibility.favoured, &eligibility.passed_over}) {
-    for (const Pairing& pairing : *pairings) {
-      if (pairing != best) quotes.push_back(QuoteOn(pairing, demand, work));
+    eligible += CountOf(*pairings);
+    for (const Quote& quote : Quotes(*pairings, demand, work)) {
+      if (quote != best) quotes.push_back(quote);
     }
   }
   std::ranges::stable_sort(quotes.begin() + 1, quotes.end(), {}, &Quote::finish);
-  AddCandidates(decision, quotes, eligibility.rejected);
+  AddCandidates(decision, quotes, eligible, eligibility.rejected);
   decision.set_fallback(eligibility.fallback);
   if (CanAssign(best)) {
     decision.set_verdict(v1::Decision::PLACED);

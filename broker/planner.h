@@ -1,13 +1,14 @@
 // Earliest predicted finish: the one place where a device is chosen.
 #pragma once
 
+#include <span>
 #include <string>
+#include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
 #include "broker/catalog.h"
 #include "broker/eligibility.h"
+#include "broker/loads.h"
 #include "broker/quote.h"
 
 namespace encke::broker {
@@ -21,18 +22,28 @@ Slot SlotFor(const std::string& job, uint64_t assignment_id, const v1::Decision&
 class Planner {
  public:
   Planner(const Pool& pool, const Catalog& catalog, absl::Time now)
-      : pool_(pool), catalog_(catalog), now_(now) {}
+      : pool_(pool), catalog_(catalog), now_(now), loads_(now) {}
 
-  Quote QuoteOn(const Pairing& pairing, const Demand& demand, const Work& work);
+  // With kGlance, a cohort that has no room is known only by the member that is free first.
+  enum class Look { kThorough, kGlance };
+  // One for each pairing. For a cohort: the members that are free first, and those that may be
+  // quicker for having the job's inputs or its kernel.
+  std::vector<Quote> Quotes(std::span<const Pairing> pairings, const Demand& demand,
+                            const Work& work, Look look = Look::kThorough);
   // The best of the favoured devices, of which there must be one.
-  Quote Choose(const Demand& demand, const Eligibility& eligibility, const Work& work);
+  Quote Choose(const Demand& demand, const Eligibility& eligibility, const Work& work,
+               Look look = Look::kThorough);
 
-  // A device holds only enough work to hide dispatch, so that the rest stays free to go elsewhere.
-  bool HasRoom(const PoolDevice& device);
+  bool HasRoom(const PoolDevice& device) { return loads_.Of(device).HasRoom(); }
+  // Whether any device that it holds for has.
+  bool HasRoom(const Pairing& pairing);
+  bool AnyHasRoom();
   bool CanAssign(const Quote& quote);
   void Assign(const Quote& quote);
   // `count` jobs will wait for this device, so no later job may be assigned ahead of them.
   void Reserve(const Quote& quote, size_t count);
+  // The same for jobs that the members of the device's cohort will share.
+  void ReserveCohort(const Quote& quote, size_t count);
   // The same for jobs that the favoured devices will share in proportion to their speed.
   void Spread(const Demand& demand, const Eligibility& eligibility, const Work& work, size_t count);
   // When the last of `count` jobs like this one would finish.
@@ -48,22 +59,8 @@ class Planner {
                           double seconds);
 
  private:
-  struct Load {
-    double busy_seconds = 0;
-    double queued_seconds = 0;
-    size_t jobs = 0;
-    bool all_brief = true;
-    bool reserved = false;
-    // Of the last job that it has been given, here or before.
-    const std::string* kernel = nullptr;
-    const std::string* configuration = nullptr;
-    // The users and kernels of which this plan has already counted a build for a new user.
-    absl::flat_hash_set<std::pair<std::string, std::string>> builds;
-
-    bool idle() const { return jobs == 0 && !reserved; }
-  };
-
-  Load& LoadOf(const PoolDevice& device);
+  Quote QuoteOn(const Pairing& pairing, const Demand& demand, const Work& work);
+  std::vector<const PoolDevice*> Shortlist(const Pairing& pairing, const Work& work, Look look);
   // The device's load, with what the quoted job will have built and loaded there.
   Load& LoadAfter(const Quote& quote);
   void AddTransfers(Quote& quote, const Demand& demand, const Work& work) const;
@@ -71,7 +68,7 @@ class Planner {
   const Pool& pool_;
   const Catalog& catalog_;
   absl::Time now_;
-  absl::flat_hash_map<const PoolDevice*, Load> loads_;
+  Loads loads_;
 };
 
 }  // namespace encke::broker

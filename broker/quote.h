@@ -21,6 +21,8 @@ struct Quote : Pairing {
   double overlapped = 0;
   // Of inputs that are on other workers.
   uint64_t remote_bytes = 0;
+  // It cannot have the job yet, since another device is to make an input.
+  bool lacks_input = false;
   // Its user, if the device has built the kernel only for others.
   const std::string* new_user = nullptr;
   // Why it was chosen, if not for the earliest finish.

@@ -8,26 +8,19 @@ namespace {
 
 // A late job looks for an idle device each time that it has grown an eighth later, or this often.
 constexpr absl::Duration kRaceLookEvery = absl::Milliseconds(500);
-
-absl::Time RaceTime(const PoolDevice& device) {
-  return std::max(device.LateTime(), device.next_race_look);
-}
+constexpr absl::Duration kRaceLookAfter = absl::Milliseconds(1);
 
 }  // namespace
 
-absl::Time Matchmaker::NextRace() const {
-  absl::Time next = absl::InfiniteFuture();
-  for (const auto& [id, device] : pool_.devices()) next = std::min(next, RaceTime(device));
-  return next;
-}
-
 // One at a time, since each takes an idle device or frees one.
 std::vector<v1::Transaction> Matchmaker::Race(absl::Time now) {
-  for (const auto& [id, device] : pool_.devices()) {
-    if (RaceTime(device) > now) continue;
-    pool_.Find(id)->next_race_look = now + std::min((now - device.head_since) / 8, kRaceLookEvery);
+  while (!pool_.races().empty() && pool_.races().begin()->first.first <= now) {
+    const std::string& id = pool_.races().begin()->second->advert.id();
+    PoolDevice& device = *pool_.Find(id);
+    pool_.PutOffRace(
+        device, now + std::clamp((now - device.head_since) / 8, kRaceLookAfter, kRaceLookEvery));
     const std::string& key = device.queue.front().job;
-    Ledger ledger(space_, jobs_.at(key).request);
+    Ledger ledger = LedgerOf(key);
     if (ledger.open(Seat::kFirst) == nullptr) continue;
     const v1::Decision* rival = ledger.open(Seat::kRacing);
     // If that is late too, the job is simply long, and must not keep two devices from others.
@@ -37,15 +30,14 @@ std::vector<v1::Transaction> Matchmaker::Race(absl::Time now) {
           v1::Failure::RECALLED, "it was late too, and another job needed its device");
       return {ledger.Close(Seat::kRacing, report, now)};
     }
-    if (auto transaction = StartRace(key, ledger, device, now)) return {*std::move(transaction)};
+    if (auto transaction = StartRace(ledger, device, now)) return {*std::move(transaction)};
   }
   return {};
 }
 
-std::optional<v1::Transaction> Matchmaker::StartRace(const std::string& key, const Ledger& ledger,
-                                                     const PoolDevice& slow, absl::Time now) const {
-  if (std::ranges::any_of(ledger.decisions(), &v1::Decision::racing) ||
-      AwaitsItsClient(jobs_.at(key))) {
+std::optional<v1::Transaction> Matchmaker::StartRace(const Ledger& ledger, const PoolDevice& slow,
+                                                     absl::Time now) const {
+  if (std::ranges::any_of(ledger.decisions(), &v1::Decision::racing) || AwaitsItsClient(ledger)) {
     return std::nullopt;
   }
   const Demand demand = DemandOf(ledger.request(), ledger.Setbacks());

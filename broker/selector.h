@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "broker/cohort.h"
 #include "encke/v1/device.pb.h"
 
 namespace encke::broker {
@@ -18,6 +19,8 @@ class Selector {
   // Unset if the device matches; otherwise the first test that fails, with what the device has.
   // `runtime` is the one that would run the job.
   std::optional<std::string> Mismatch(const v1::Device& device, const v1::Runtime& runtime) const;
+  // Whether it may match some members of a cohort and not others.
+  bool Divides(const Variety& variety) const;
 
   const std::string& text() const { return text_; }
 

@@ -7,6 +7,8 @@ namespace encke::predictors {
 namespace {
 
 constexpr int kRememberedShapes = 128;
+// Only a model that was imported has no time for a build, so a few are enough to look at.
+constexpr int kAskedTwins = 8;
 constexpr double kNewestWeight = 0.3;
 // A new shape that costs less is not worth telling of.
 constexpr double kNegligibleSeconds = 1e-3;
@@ -22,9 +24,10 @@ double FirstBuild(const Knowledge& knowledge, const std::string& kernel, const M
   if (models == nullptr) return usual;
   double sum = 0, count = 0;
   for (const auto& [hardware, family] : models->families()) {
-    const auto built = std::ranges::find_if(
-        family.models, [](const auto& entry) { return entry.second.build_seconds() > 0; });
-    if (built == family.models.end()) continue;
+    const auto end = std::ranges::next(family.models.begin(), kAskedTwins, family.models.end());
+    const auto built = std::find_if(family.models.begin(), end,
+                                    [](const auto& one) { return one.second.build_seconds() > 0; });
+    if (built == end) continue;
     const double seconds = built->second.build_seconds();
     if (hardware->hardware == machine.hardware) return seconds;
     sum += std::log(seconds / std::max(knowledge.UsualBuildSeconds(*hardware), kNegligibleSeconds));

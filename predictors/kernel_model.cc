@@ -11,6 +11,8 @@ namespace encke::predictors {
 namespace {
 
 constexpr size_t kMaxPooledDevices = 8;
+// Among more identical devices, one is compared with the rest again only when it has run again.
+constexpr size_t kMaxComparedTwins = 16;
 constexpr size_t kMaxProfiles = 8;
 constexpr double kFarther = 64;
 // A curve is no witness to a workload of which it is less sure than this.
@@ -38,8 +40,11 @@ std::vector<const v1::Model*> Pooled(const KernelModel::Family& family) {
   std::vector<const v1::Model*> models;
   models.reserve(family.models.size());
   for (const auto& [device, model] : family.models) models.push_back(&model);
-  std::ranges::stable_sort(models, std::greater(), &v1::Model::runs);
-  models.resize(std::min(models.size(), kMaxPooledDevices));
+  const auto last = std::ranges::next(models.begin(), kMaxPooledDevices, models.end());
+  std::partial_sort(models.begin(), last, models.end(), [](const v1::Model* a, const v1::Model* b) {
+    return a->runs() != b->runs() ? a->runs() > b->runs() : a->device() < b->device();
+  });
+  models.erase(last, models.end());
   return models;
 }
 
@@ -96,6 +101,7 @@ bool KernelModel::Learn(const Machine& machine, v1::Model model) {
       (model.runs() > known.runs() || model.total_seconds() == known.total_seconds());
   if (!continued) searched_at_runs_ = 0;
   if (!continued || TellsMore(family, model, known.runs())) stale_ = family.stale = true;
+  family.changed.insert(model.device());
   Count(known, -1);
   known = std::move(model);
   Count(known, 1);
@@ -106,6 +112,8 @@ void KernelModel::Forget(const Machine& machine, const std::string& device) {
   Family& family = families_.at(&machine);
   Count(family.models.at(device), -1);
   family.models.erase(device);
+  family.offsets.erase(device);
+  family.changed.erase(device);
   stale_ = family.stale = true;
   searched_at_runs_ = 0;
   if (!family.models.empty()) return;
@@ -145,7 +153,11 @@ void KernelModel::Fit(Family& family, double floor_seconds) const {
   family.points = PointsOf(*pooled[0]);
   RemoveShifts(law_, family.points);
   family.curve = Curve::Fit(law_, family.points, floor_seconds);
-  family.offsets.clear();
+  std::set<std::string> compared = std::exchange(family.changed, {});
+  if (family.models.size() <= kMaxComparedTwins) {
+    for (const auto& [device, model] : family.models) compared.insert(device);
+  }
+  family.offsets.erase(pooled[0]->device());
   // An imported model has never been steered.
   const auto steered = std::ranges::find_if(pooled, &v1::Model::widening);
   family.widening = steered == pooled.end() ? 0 : (*steered)->widening();
@@ -153,7 +165,9 @@ void KernelModel::Fit(Family& family, double floor_seconds) const {
   if (pooled.size() == 1) return;
 
   // The device with most runs sets the level, and the others are compared with it.
-  for (const auto& [device, model] : family.models) {
+  for (const std::string& device : compared) {
+    const v1::Model& model = family.models.at(device);
+    family.offsets.erase(device);
     if (&model == pooled[0]) continue;
     const double offset = OffsetFrom(*family.curve, PointsOf(model, 2 * kOffsetRuns));
     if (offset != 0) family.offsets[device] = offset;

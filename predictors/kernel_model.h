@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,8 @@ class KernelModel {
     std::vector<Point> points;
     // As a logarithm, for the devices that are clearly slower or faster than their twins.
     absl::flat_hash_map<std::string, double> offsets;
+    // The devices whose models have changed since the last fit.
+    std::set<std::string> changed;
     double widening = 0;
     bool stale = true;
   };

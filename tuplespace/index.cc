@@ -5,6 +5,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
+#include "absl/container/flat_hash_set.h"
 #include "tuplespace/matching.h"
 
 namespace encke::tuplespace {
@@ -15,11 +16,17 @@ constexpr size_t kKeptWhenEmpty = 16;
 // The tuples of one type.
 class Index::Shelf {
  public:
-  void Insert(const v1::Tuple& tuple) {
-    by_id_.emplace(tuple.id(), &tuple);
-    if (!tuple.key().empty()) by_key_.emplace(tuple.key(), &tuple);
+  void Insert(const Record& record, const v1::Tuple& tuple) {
+    by_id_.emplace(tuple.id(), &record);
+    if (!tuple.key().empty()) by_key_.insert(&record);
     for (const v1::Field& field : tuple.fields()) {
-      columns_[field.name()].insert({&field.value(), tuple.id(), &tuple});
+      Column& column = columns_[field.name()];
+      const auto after = column.upper_bound(Place{&field.value(), kLastId});
+      const bool known =
+          after != column.begin() && std::is_eq(Compare(*std::prev(after)->value, field.value()));
+      column.insert(after, {known ? std::prev(after)->value
+                                  : std::make_shared<const v1::Value>(field.value()),
+                            tuple.id(), &record});
     }
   }
 
@@ -28,39 +35,56 @@ class Index::Shelf {
     by_key_.erase(tuple.key());
     for (const v1::Field& field : tuple.fields()) {
       const auto column = columns_.find(field.name());
-      column->second.erase(Cell{&field.value(), tuple.id()});
+      column->second.erase(Place{&field.value(), tuple.id()});
       if (column->second.empty() && columns_.size() > kKeptWhenEmpty) columns_.erase(column);
     }
   }
 
   bool empty() const { return by_id_.empty(); }
 
-  const v1::Tuple* Find(const std::string& key) const {
+  const Record* Find(const std::string& key) const {
     const auto found = by_key_.find(key);
-    return found == by_key_.end() ? nullptr : found->second;
+    return found == by_key_.end() ? nullptr : *found;
   }
 
   uint64_t Select(const v1::Template& pattern, size_t limit, std::vector<uint64_t>& ids) const {
     if (pattern.key().empty()) return Race(pattern, limit, ids);
-    const v1::Tuple* tuple = Find(pattern.key());
-    if (tuple != nullptr && Matches(pattern, *tuple)) ids.push_back(tuple->id());
+    const Record* record = Find(pattern.key());
+    if (record != nullptr && Matches(pattern, *record->tuple())) ids.push_back(record->id());
     return 1;
   }
 
  private:
   static constexpr uint64_t kLastId = std::numeric_limits<uint64_t>::max();
 
+  // The cells of equal values share one.
   struct Cell {
-    const v1::Value* value = nullptr;
+    std::shared_ptr<const v1::Value> value;
     uint64_t id = 0;
-    const v1::Tuple* tuple = nullptr;
-
-    bool operator<(const Cell& other) const {
-      const std::weak_ordering order = Compare(*value, *other.value);
-      return std::is_eq(order) ? id < other.id : std::is_lt(order);
+    const Record* record = nullptr;
+  };
+  // Where a cell would be.
+  struct Place {
+    const v1::Value* value;
+    uint64_t id;
+  };
+  struct InOrder {
+    using is_transparent = void;
+    bool operator()(const auto& a, const auto& b) const {
+      const std::weak_ordering order = Compare(*a.value, *b.value);
+      return std::is_eq(order) ? a.id < b.id : std::is_lt(order);
     }
   };
-  using Column = absl::btree_set<Cell>;
+  using Column = absl::btree_set<Cell, InOrder>;
+
+  // Both the hash and the equality of a set of records.
+  struct ByKey {
+    using is_transparent = void;
+    static absl::string_view Key(absl::string_view key) { return key; }
+    static absl::string_view Key(const Record* record) { return record->key(); }
+    size_t operator()(const auto& one) const { return absl::HashOf(Key(one)); }
+    bool operator()(const auto& a, const auto& b) const { return Key(a) == Key(b); }
+  };
 
   // Walks the cells that one condition admits.
   struct Cursor {
@@ -81,7 +105,7 @@ class Index::Shelf {
     } else {
       least.set_real(-std::numeric_limits<double>::infinity());
     }
-    return column.lower_bound({&least, 0});
+    return column.lower_bound(Place{&least, 0});
   }
 
   static Column::const_iterator FamilyEnd(const Column& column, const v1::Value& member) {
@@ -92,7 +116,7 @@ class Index::Shelf {
     } else {
       next_family.set_text("");
     }
-    return column.lower_bound({&next_family, 0});
+    return column.lower_bound(Place{&next_family, 0});
   }
 
   // Nothing if the condition admits no cell.
@@ -102,19 +126,19 @@ class Index::Shelf {
     const v1::Bound& lower = condition.lower();
     const v1::Bound& upper = condition.upper();
     if (condition.has_equals()) {
-      cursor.next = column.upper_bound({&condition.equals(), after_id});
-      cursor.end = column.upper_bound({&condition.equals(), kLastId});
+      cursor.next = column.upper_bound(Place{&condition.equals(), after_id});
+      cursor.end = column.upper_bound(Place{&condition.equals(), kLastId});
       cursor.oldest_first = true;
     } else if (condition.has_lower() || condition.has_upper()) {
       cursor.next = condition.has_lower()
-                        ? column.upper_bound({&lower.value(), lower.exclusive() ? kLastId : 0})
+                        ? column.upper_bound(Place{&lower.value(), lower.exclusive() ? kLastId : 0})
                         : FamilyBegin(column, upper.value());
       cursor.end = condition.has_upper()
-                       ? column.upper_bound({&upper.value(), upper.exclusive() ? 0 : kLastId})
+                       ? column.upper_bound(Place{&upper.value(), upper.exclusive() ? 0 : kLastId})
                        : FamilyEnd(column, lower.value());
     }
     if (cursor.next == column.end()) return std::nullopt;
-    if (cursor.end != column.end() && !(*cursor.next < *cursor.end)) return std::nullopt;
+    if (cursor.end != column.end() && !InOrder()(*cursor.next, *cursor.end)) return std::nullopt;
     return cursor;
   }
 
@@ -134,9 +158,9 @@ class Index::Shelf {
     }
 
     uint64_t examined = 0;
-    const auto examine = [&](const v1::Tuple* tuple, std::vector<uint64_t>& matches) {
+    const auto examine = [&](const Record* record, std::vector<uint64_t>& matches) {
       ++examined;
-      if (Matches(pattern, *tuple)) matches.push_back(tuple->id());
+      if (Matches(pattern, *record->tuple())) matches.push_back(record->id());
     };
     const auto win = [&](const std::vector<uint64_t>& matches) {
       ids.insert(ids.end(), matches.begin(), matches.end());
@@ -150,7 +174,7 @@ class Index::Shelf {
         if (next == by_id_.end() || scanned.size() == limit) return win(scanned);
       }
       for (Cursor& cursor : cursors) {
-        examine((cursor.next++)->tuple, cursor.matches);
+        examine((cursor.next++)->record, cursor.matches);
         if (cursor.next == cursor.end || (cursor.oldest_first && cursor.matches.size() == limit)) {
           return win(cursor.matches);
         }
@@ -158,18 +182,18 @@ class Index::Shelf {
     }
   }
 
-  absl::btree_map<uint64_t, const v1::Tuple*> by_id_;
-  absl::flat_hash_map<absl::string_view, const v1::Tuple*> by_key_;
+  absl::btree_map<uint64_t, const Record*> by_id_;
+  absl::flat_hash_set<const Record*, ByKey, ByKey> by_key_;
   absl::flat_hash_map<std::string, Column> columns_;
 };
 
 Index::Index() = default;
 Index::~Index() = default;
 
-void Index::Insert(const v1::Tuple& tuple) {
+void Index::Insert(const Record& record, const v1::Tuple& tuple) {
   std::unique_ptr<Shelf>& shelf = owners_[tuple.owner()][tuple.type()];
   if (!shelf) shelf = std::make_unique<Shelf>();
-  shelf->Insert(tuple);
+  shelf->Insert(record, tuple);
 }
 
 void Index::Erase(const v1::Tuple& tuple) {
@@ -179,8 +203,8 @@ void Index::Erase(const v1::Tuple& tuple) {
   if (shelf->second->empty() && shelves.size() > kKeptWhenEmpty) shelves.erase(shelf);
 }
 
-const v1::Tuple* Index::Find(const std::string& owner, const std::string& type,
-                             const std::string& key) const {
+const Record* Index::Find(const std::string& owner, const std::string& type,
+                          const std::string& key) const {
   const auto shelves = owners_.find(owner);
   if (shelves == owners_.end()) return nullptr;
   const auto shelf = shelves->second.find(type);

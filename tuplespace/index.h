@@ -7,23 +7,24 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "encke/v1/tuples.pb.h"
+#include "tuplespace/record.h"
 
 namespace encke::tuplespace {
 
-// By owner, by type, by key, and by the value of each field. It points into the tuples, which the
-// caller keeps unchanged until they are erased.
+// By owner, by type, by key, and by the value of each field. It points to the records, which the
+// caller keeps in place until they are erased.
 class Index {
  public:
   Index();
   ~Index();
 
-  void Insert(const v1::Tuple& tuple);
+  // `tuple` is the record's.
+  void Insert(const Record& record, const v1::Tuple& tuple);
   void Erase(const v1::Tuple& tuple);
 
   // Null if there is none.
-  const v1::Tuple* Find(const std::string& owner, const std::string& type,
-                        const std::string& key) const;
+  const Record* Find(const std::string& owner, const std::string& type,
+                     const std::string& key) const;
 
   // Appends ids among which are those of the `limit` oldest matches, in no order. Returns how many
   // tuples it examined: for each type, at most what the best condition alone would need, times the

@@ -26,7 +26,7 @@ std::vector<TuplePtr> Space::Select(const v1::Template& pattern, size_t limit,
     const auto found = tuples_.find(pattern.id());
     if (found == tuples_.end()) return {};
     ++examined_count_;
-    const TuplePtr& tuple = found->second.tuple;
+    const TuplePtr tuple = found->second.tuple();
     if ((tuple->taken_by() != 0 && !even_taken) || !Matches(pattern, *tuple)) return {};
     return {tuple};
   }
@@ -37,7 +37,7 @@ std::vector<TuplePtr> Space::Select(const v1::Template& pattern, size_t limit,
   ids.resize(std::min(limit, ids.size()));
   std::vector<TuplePtr> matches;
   matches.reserve(ids.size());
-  for (const uint64_t id : ids) matches.push_back(tuples_.at(id).tuple);
+  for (const uint64_t id : ids) matches.push_back(tuples_.at(id).tuple());
   return matches;
 }
 
@@ -47,26 +47,29 @@ std::vector<TuplePtr> Space::Read(const v1::Template& pattern, size_t limit) con
 
 TuplePtr Space::Find(const std::string& type, const std::string& key,
                      const std::string& owner) const {
-  const v1::Tuple* tuple = untaken_.Find(owner, type, key);
-  if (tuple == nullptr) tuple = taken_.Find(owner, type, key);
-  return tuple == nullptr ? nullptr : tuples_.at(tuple->id()).tuple;
+  const Record* record = untaken_.Find(owner, type, key);
+  if (record == nullptr) record = taken_.Find(owner, type, key);
+  return record == nullptr ? nullptr : record->tuple();
 }
 
-void Space::Insert(Entry entry) {
+void Space::Insert(const Entry& entry) {
   const v1::Tuple& tuple = *entry.tuple;
-  (tuple.taken_by() == 0 ? untaken_ : taken_).Insert(tuple);
+  const Record& record = tuples_.try_emplace(tuple.id(), entry.tuple, entry.bytes).first->second;
+  (tuple.taken_by() == 0 ? untaken_ : taken_).Insert(record, tuple);
   if (tuple.lease() != 0) leases_.at(tuple.lease()).owned.insert(tuple.id());
   if (tuple.taken_by() != 0) leases_.at(tuple.taken_by()).held.insert(tuple.id());
   bytes_ += entry.bytes;
-  tuples_[tuple.id()] = std::move(entry);
+  for (parsed_.push_back(tuple.id()); parsed_.size() > parsed_tuples_; parsed_.pop_front()) {
+    if (const auto old = tuples_.find(parsed_.front()); old != tuples_.end()) old->second.Pack();
+  }
 }
 
 Space::Entry Space::Extract(uint64_t id) {
   const auto found = tuples_.find(id);
-  Entry entry = std::move(found->second);
-  tuples_.erase(found);
+  Entry entry{found->second.tuple(), found->second.bytes()};
   const v1::Tuple& tuple = *entry.tuple;
   (tuple.taken_by() == 0 ? untaken_ : taken_).Erase(tuple);
+  tuples_.erase(found);
   if (tuple.lease() != 0) leases_.at(tuple.lease()).owned.erase(id);
   if (tuple.taken_by() != 0) leases_.at(tuple.taken_by()).held.erase(id);
   bytes_ -= entry.bytes;
@@ -93,12 +96,12 @@ void Space::Publish(Change change, uint64_t bytes) {
 
 std::vector<Change> Space::TakeChanges() { return std::exchange(changes_, {}); }
 
-std::vector<Change> Space::Snapshot() const {
-  std::vector<Change> changes;
-  changes.reserve(tuples_.size());
-  for (const auto& [id, entry] : tuples_) changes.push_back({v1::Change::WRITTEN, entry.tuple});
-  std::ranges::sort(changes, {}, [](const Change& change) { return change.tuple->id(); });
-  return changes;
+void Space::Replay(absl::FunctionRef<void(const Change&)> observer) const {
+  std::vector<std::pair<uint64_t, const Record*>> records;
+  records.reserve(tuples_.size());
+  for (const auto& [id, record] : tuples_) records.emplace_back(id, &record);
+  std::ranges::sort(records);
+  for (const auto& [id, record] : records) observer({v1::Change::WRITTEN, record->tuple()});
 }
 
 void Space::SetDeadline(uint64_t id, Lease& lease, absl::Time deadline) {
@@ -167,7 +170,7 @@ void Space::RevokeLease(uint64_t lease) {
   while (!ended.held.empty()) {
     const uint64_t id = *ended.held.begin();
     const Entry original = Reassign(id, 0);
-    Publish({v1::Change::RETURNED, tuples_.at(id).tuple}, original.bytes);
+    Publish({v1::Change::RETURNED, tuples_.at(id).tuple()}, original.bytes);
   }
   deadlines_.erase({ended.deadline, lease});
   --lease_counts_[ended.owner];
@@ -189,7 +192,7 @@ absl::Time Space::NextExpiry() const {
 std::vector<TuplePtr> Space::HeldBy(uint64_t lease) const {
   std::vector<TuplePtr> held;
   if (const auto found = leases_.find(lease); found != leases_.end()) {
-    for (const uint64_t id : found->second.held) held.push_back(tuples_.at(id).tuple);
+    for (const uint64_t id : found->second.held) held.push_back(tuples_.at(id).tuple());
   }
   return held;
 }

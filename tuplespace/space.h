@@ -1,6 +1,7 @@
 // The tuple space in memory: one thread's, deterministic, with no clock or I/O of its own.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <limits>
 #include <memory>
@@ -12,6 +13,8 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "base/units.h"
@@ -22,9 +25,6 @@
 namespace encke::tuplespace {
 
 inline constexpr uint64_t kMaxSpaceBytes = 2 * kGiB;
-
-// Tuples never change. Taking one replaces it with a copy that has the same id.
-using TuplePtr = std::shared_ptr<const v1::Tuple>;
 
 struct Change {
   v1::Change::Kind kind;
@@ -104,9 +104,9 @@ class Space {
   // The changes since the last call, in order.
   std::vector<Change> TakeChanges();
   const std::vector<Change>& pending_changes() const { return changes_; }
-  // Every stored tuple of any owner as WRITTEN, oldest first, from which an observer rebuilds its
-  // state.
-  std::vector<Change> Snapshot() const;
+  // Tells of every stored tuple of any owner as WRITTEN, oldest first, from which an observer
+  // rebuilds its state. It must not change the space.
+  void Replay(absl::FunctionRef<void(const Change&)> observer) const;
 
   // Whether the store lacks anything, and if so the batch that brings it up to date.
   bool dirty() const;
@@ -117,6 +117,8 @@ class Space {
   // How many such bytes its store has room for. Those who bring new work stop there.
   uint64_t capacity_bytes() const { return capacity_bytes_; }
   void set_capacity_bytes(uint64_t bytes) { capacity_bytes_ = bytes; }
+  // How many of the newest tuples stay parsed.
+  void set_parsed_tuples(size_t count) { parsed_tuples_ = count; }
   // About the size of the next batch.
   uint64_t dirty_bytes() const { return dirty_bytes_; }
   // Counts since the space was opened.
@@ -152,7 +154,7 @@ class Space {
   absl::StatusOr<uint64_t> NextId();
   std::vector<TuplePtr> Select(const v1::Template& pattern, size_t limit, bool even_taken) const;
   // These two keep the indexes and leases in step with the tuples, and tell nobody.
-  void Insert(Entry entry);
+  void Insert(const Entry& entry);
   Entry Extract(uint64_t id);
   // Puts a copy with another taken_by in the place of a tuple, and gives the original.
   Entry Reassign(uint64_t id, uint64_t taken_by);
@@ -166,7 +168,10 @@ class Space {
 
   Position position_;
   uint64_t id_counter_ = 0;
-  absl::flat_hash_map<uint64_t, Entry> tuples_;
+  absl::node_hash_map<uint64_t, Record> tuples_;
+  // The ids of those that are not packed yet, and of some that have gone, oldest first.
+  std::deque<uint64_t> parsed_;
+  size_t parsed_tuples_ = 16384;
   // Apart, so that `in` never meets a taken tuple.
   Index untaken_;
   Index taken_;

@@ -134,7 +134,7 @@ Batch Space::TakeBatch() {
   for (const auto& [id, dirt] : dirty_tuples_) {
     Write& write = batch.writes.emplace_back(Write{StoreKey(kTuplePrefix, id)});
     if (const auto entry = tuples_.find(id); entry != tuples_.end()) {
-      write.value = entry->second.tuple->SerializeAsString();
+      write.value = entry->second.Encode();
     }
   }
   dirty_leases_.clear();

@@ -94,7 +94,7 @@ class Space::Applier {
                                      : absl::StrCat("no '", Printable(type), "' tuple matches"));
     }
     for (size_t i = 0; i < matches.size(); ++i) {
-      const uint64_t total_bytes = reply_bytes_ + space_.tuples_.at(matches[i]->id()).bytes;
+      const uint64_t total_bytes = reply_bytes_ + space_.tuples_.at(matches[i]->id()).bytes();
       if (i > 0 && total_bytes > budget_.soft_bytes) {
         matches.resize(i);
         outcome_.truncated.push_back(static_cast<int>(outcome_.results.size()) - 1);
@@ -119,7 +119,7 @@ class Space::Applier {
         continue;
       }
       Entry original = space_.Reassign(id, match.lease());
-      tuple = space_.tuples_.at(id).tuple;
+      tuple = space_.tuples_.at(id).tuple();
       steps_.push_back({{v1::Change::TAKEN, tuple}, std::move(original.tuple), original.bytes});
     }
     return absl::OkStatus();

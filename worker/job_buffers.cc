@@ -162,6 +162,7 @@ absl::Status JobBuffers::ShelveProducts() {
         RegionAt(static_cast<int>(product.position()));
     v1::Array& kept = *report_.add_products();
     kept.set_buffer(product_names_[i]);
+    kept.set_size_bytes(region->bytes().size());
     kept.set_checksum(transport::ChecksumOf(region->bytes()));
     path_.shelf.Keep(kept.buffer(), region, kept.checksum());
     ENCKE_TRY(Annotate(path_.copies.Secure(kept.buffer(), task_.job, request().detached()),

@@ -133,6 +133,7 @@ void Lane::Serve() {
       Examine(ExecutorKey(suspect_ ? *suspect_ : quarantine_->key), *task).IgnoreError();
     } else if (!task->recalled()) {
       const v1::Report report = Attempt(task);
+      products_.Note(task->assignment.request(), report);
       parts_.data.holdings.Report(*task, report, HasDeepQueue());
     }
   }
@@ -152,6 +153,9 @@ v1::Report Lane::Attempt(const std::shared_ptr<Task>& task) {
   v1::Report report;
   *report.mutable_attempt() = task->assignment.attempt();
   if (quarantine_) return WithFailure(report, v1::Failure::RECALLED, "the device was quarantined");
+  if (!products_.Resolve(task->assignment, report)) {
+    return WithFailure(report, v1::Failure::RECALLED, "the job ahead of it did not make its input");
+  }
 
   internal::Execute message;
   *message.mutable_kernels() = request.kernels();

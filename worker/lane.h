@@ -18,6 +18,7 @@
 #include "worker/job_buffers.h"
 #include "worker/prefetcher.h"
 #include "worker/programs.h"
+#include "worker/recent_products.h"
 
 namespace encke::worker {
 
@@ -77,6 +78,7 @@ class Lane {
   bool calibrated_ = false;
   std::optional<v1::Calibration> calibration_;
   Programs programs_{parts_.data};
+  RecentProducts products_;
   // As in Device.
   std::string loaded_;
   std::map<ExecutorKey, std::unique_ptr<ExecutorProcess>> executors_;

@@ -60,12 +60,11 @@ bool Session::mirrored() const {
   return broker_.mirrored;
 }
 
-void Session::Flush(std::unique_lock<std::mutex> lock) {
-  const std::shared_ptr<rpc::Stream> stream = stream_;
-  const v1::SessionRequests batch = std::exchange(unsent_, {});
+// With the lock held throughout, or a report might overtake its copies, or the report before it.
+void Session::Flush(std::unique_lock<std::mutex> /*lock*/) {
+  if (stream_ && !unsent_.requests().empty()) stream_->SendBatched(unsent_);
+  unsent_ = {};
   unsent_bytes_ = 0;
-  lock.unlock();
-  if (stream && !batch.requests().empty()) stream->SendBatched(batch);
 }
 
 void Session::Send(v1::SessionRequest request) {

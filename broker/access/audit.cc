@@ -57,8 +57,7 @@ std::string ActionAsUser(const std::string& method, const std::string& request) 
 }  // namespace
 
 Audit::Audit(Core& core) : core_(core) {
-  core_.Replay([this](const tuplespace::Change& change) {
-    if (change.tuple->type() != schema::kAudit) return;
+  core_.Replay(schema::kAudit, [this](const tuplespace::Change& change) {
     if (Written(change)) ++count_;
     if (Left(change)) --count_;
   });

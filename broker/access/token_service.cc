@@ -59,8 +59,7 @@ std::string DescribeToken(const v1::Token& token) {
 
 TokenService::TokenService(const Parts& parts) : parts_(parts) {
   if (parts_.authority == nullptr) return;
-  parts_.core.Replay([this](const tuplespace::Change& change) {
-    if (change.tuple->type() != schema::kToken) return;
+  parts_.core.Replay(schema::kToken, [this](const tuplespace::Change& change) {
     if (Left(change)) --count_;
     if (!Written(change)) return;
     ++count_;

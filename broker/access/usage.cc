@@ -37,7 +37,7 @@ std::pair<std::string, Usage::Amounts> ChargeFor(const v1::Tuple& tuple) {
 
 Usage::Usage(Core& core, const Limits& limits)
     : space_(core.space()), limits_(limits), counted_(space_.change_count()) {
-  for (const tuplespace::Change& change : space_.Snapshot()) Count(change);
+  space_.Replay([this](const tuplespace::Change& change) { Count(change); });
   core.Subscribe([this](const tuplespace::Change& change) { Observe(change); });
 }
 

@@ -68,8 +68,7 @@ Mirrors::Mirrors(transport::DiskStore& disk, rpc::Loop& loop, Core& core,
       next_doubt_(After(kReturnGrace)),
       porter_(disk, no_rdma),
       background_(loop, kMaxChecks + 1) {
-  core_.Replay([this](const tuplespace::Change& change) {
-    if (change.tuple->type() != schema::kWorker) return;
+  core_.Replay(schema::kWorker, [this](const tuplespace::Change& change) {
     const auto worker = schema::Body<v1::Worker>(*change.tuple);
     const std::string name = WorkerNode(change.tuple->key());
     if (Written(change)) SetNode(name, &worker.endpoint());

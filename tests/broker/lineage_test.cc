@@ -13,7 +13,7 @@ using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using testing::Proto;
 
-// Every job keeps one buffer of 400 MB, named ID:out.
+// Every job keeps one buffer, named ID:out.
 class Graph : public ::testing::Test, public SimulatedPool {
  protected:
   Graph() {
@@ -33,11 +33,12 @@ class Graph : public ::testing::Test, public SimulatedPool {
 
   void Add(const std::string& id, const std::vector<std::string>& inputs,
            const std::string& text = "") {
+    const std::string size = absl::StrCat("size_bytes: ", size_bytes_);
     std::string bindings =
-        "bindings { name: 'out' written: true buffer { zeros: true size_bytes: 400000000 } }";
+        "bindings { name: 'out' written: true buffer { zeros: true " + size + "}}";
     for (const std::string& input : inputs) {
-      bindings +=
-          "bindings { name: 'in' buffer { size_bytes: 400000000 pooled: '" + input + ":out' } }";
+      absl::StrAppend(&bindings, "bindings { name: 'in' buffer {", size, " pooled: '", input,
+                      ":out' }}");
     }
     Submit(id, absl::StrCat("call {", bindings, "} products { buffer: '", id, ":out' } ", text));
   }
@@ -53,9 +54,20 @@ class Graph : public ::testing::Test, public SimulatedPool {
 
   // As a worker does.
   void Succeed(const std::string& id) {
+    const auto assignment =
+        schema::Body<v1::Assignment>(*space().Find(schema::kAssignment, KeyOf(id)));
+    std::string foreseen;
+    for (const v1::Whereabouts& input : assignment.inputs()) {
+      if (!input.array().has_pooled()) continue;
+      const auto made = made_.find({assignment.device(), input.array().pooled()});
+      if (made == made_.end()) return Report(id, "failure { kind: RECALLED }");
+      absl::StrAppend(&foreseen, "foreseen { key: '", made->first.second, "' value: '",
+                      made->second, "' }");
+    }
     const std::string name = absl::StrCat("bytes", ++names_);
+    made_[{assignment.device(), id + ":out"}] = name;
     AddCopy(name, Where(id).substr(0, 1), KeyOf(id));
-    Report(id, "products { buffer: '" + name + "' checksum: 'sum' }");
+    Report(id, foreseen + "products { buffer: '" + name + "' checksum: 'sum' }");
   }
 
   // Does what is assigned until there is no more. Returns the jobs, or those that they repeat.
@@ -105,9 +117,13 @@ class Graph : public ::testing::Test, public SimulatedPool {
   }
 
   int names_ = 0;
+  uint64_t size_bytes_ = 400'000'000;
+  // By device and id.
+  std::map<std::pair<std::string, std::string>, std::string> made_;
 };
 
 TEST_F(Graph, AJobWaitsForItsInputsAndThenGoesWhereTheyAre) {
+  for (const char* device : {"a/cpu0", "b/cpu0"}) Teach(device, 1);
   Add("first", {}, "require: 'worker=b'");
   Add("second", {"first"});
   EXPECT_EQ(Explain("second").back().verdict(), v1::Decision::NO_INPUT);
@@ -205,17 +221,90 @@ TEST_F(Graph, BuffersGoWithTheirClientUnlessAJobNeedsThem) {
   EXPECT_EQ(Count(schema::kCopy), 0);
 }
 
+// Jobs so brief, on buffers so small, that each may queue behind the one that makes its input.
+class BriefGraph : public Graph {
+ protected:
+  BriefGraph() {
+    size_bytes_ = 64;
+    for (const char* device : {"a/cpu0", "b/cpu0"}) Teach(device, 0.002);
+  }
+
+  void AddChain() {
+    Add("first", {}, "require: 'worker=b'");
+    Add("second", {"first"});
+    Add("third", {"second"});
+  }
+};
+
+TEST_F(BriefGraph, AChainIsQueuedAheadOnOneDevice) {
+  AddChain();
+  Add("elsewhere", {"first"}, "require: 'worker=a'");
+  EXPECT_EQ(Where("third"), "b/cpu0");
+  EXPECT_EQ(Assignments().back().inputs(0).array().pooled(), "second:out");
+  EXPECT_EQ(Explain("elsewhere").back().verdict(), v1::Decision::NO_INPUT);
+  EXPECT_THAT(Work(), ElementsAre("first", "second", "third", "elsewhere"));
+  EXPECT_EQ(Job("third").attempts(), 1);
+}
+
+TEST_F(BriefGraph, ReportsThatArriveTogetherAllCount) {
+  AddChain();
+  v1::Transaction together;
+  for (const std::string id : {"third", "second", "first"}) {
+    AddCopy(id, "b", KeyOf(id));
+    auto report =
+        Proto<v1::Report>("attempt { term: 1 number: 1 } products { buffer: '" + id + "' }");
+    if (id == "second") (*report.mutable_foreseen())["first:out"] = "first";
+    if (id == "third") (*report.mutable_foreseen())["second:out"] = "second";
+    schema::AddRemove(together, schema::kAssignment, KeyOf(id));
+    schema::AddPut(together, schema::kReport, KeyOf(id), report);
+  }
+  Apply(together);
+  EXPECT_EQ(Job("third").state(), v1::Job::SUCCEEDED);
+  EXPECT_EQ(Job("third").attempts(), 1);
+}
+
+TEST_F(BriefGraph, AJobThatReadWhatDidNotCountRunsAgain) {
+  AddChain();
+  Succeed("first");
+  Report("second", "foreseen { key: 'first:out' value: 'stale' } products { buffer: 'wrong' }");
+  Report("third", "foreseen { key: 'second:out' value: 'wrong' } failure { kind: TIMEOUT }");
+  for (const char* id : {"second", "third"}) {
+    EXPECT_EQ(Explain(id).at(0).failure().kind(), v1::Failure::RECALLED);
+  }
+  EXPECT_THAT(Work(), ElementsAre("second", "third"));
+  EXPECT_NE(Find("second")->array().buffer(), "wrong");
+}
+
+TEST_F(BriefGraph, NothingQueuesBehindAnAttemptThatWillNotCount) {
+  AddChain();
+  Report("first", "failure { kind: RECALLED }");
+  Add("fourth", {"third"});
+  EXPECT_EQ(Where("fourth"), "");
+  Work();
+  EXPECT_EQ(Job("fourth").state(), v1::Job::SUCCEEDED);
+  EXPECT_EQ(Job("fourth").attempts(), 1);
+}
+
+TEST_F(BriefGraph, ACancelledJobTakesBackThoseBehindIt) {
+  AddChain();
+  Cancel("first");
+  EXPECT_THAT(Assignments(), IsEmpty());
+  EXPECT_EQ(Job("second").state(), v1::Job::CANCELLED);
+  EXPECT_EQ(Job("third").state(), v1::Job::CANCELLED);
+}
+
 class RandomGraph : public Graph, public ::testing::WithParamInterface<int> {};
 
 TEST_P(RandomGraph, SurvivesLossesAndCrashesAndLeavesNothingBehind) {
   std::mt19937 random(GetParam());
+  if (GetParam() % 2 == 1) size_bytes_ = 64;
   std::vector<std::string> jobs;
   std::vector<std::string> held;
   for (int step = 0; step < 200; ++step) {
     const std::vector<v1::Assignment> all = Assignments();
     for (const v1::Assignment& assignment : all) {
       for (const v1::Whereabouts& input : assignment.inputs())
-        ASSERT_FALSE(input.sources().empty());
+        ASSERT_NE(input.sources().empty(), !input.array().has_pooled());
     }
     const size_t roll = random() % 100;
     if (roll < 25) {

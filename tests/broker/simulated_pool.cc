@@ -40,6 +40,7 @@ SimulatedPool::SimulatedPool(const RetentionLimits& limits) : limits_(limits) {
 void SimulatedPool::Open() {
   store_ = Must(tuplespace::OpenSqliteStore(folder_.path() / "space.db"));
   space_ = Must(tuplespace::Space::Open(*store_, now_));
+  space_->set_parsed_tuples(16);
   retention_ = std::make_unique<Retention>(*space_, limits_);
   core_ = std::make_unique<Core>(*space_);
   core_->Replay([this](const auto& change) { retention_->Observe(change, now_); });

@@ -167,7 +167,7 @@ class RandomSpace : public StoredSpace, public ::testing::WithParamInterface<int
     model_.last_id = FirstId() - 1;
     for (auto& [id, lease] : model_.leases) lease.deadline = now_ + lease.ttl;
     mirror_.clear();
-    Follow(space_->Snapshot());
+    space_->Replay([this](const Change& change) { Follow({change}); });
   }
 
   void Follow(const std::vector<Change>& changes) {
@@ -202,6 +202,8 @@ class RandomSpace : public StoredSpace, public ::testing::WithParamInterface<int
 TEST_P(RandomSpace, AgreesWithANaiveModelThroughCommitsAndCrashes) {
   for (int step = 0; step < 1500 && !HasFailure(); ++step) {
     SCOPED_TRACE(step);
+    space_->set_parsed_tuples(8);
+    replica_.set_parsed_tuples(0);
     dice_.OneIn(5) ? TouchLeases() : Transact();
     Follow(space_->TakeChanges());
     if (dice_.OneIn(30)) {
