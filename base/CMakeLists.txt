@@ -1,9 +1,9 @@
 encke_library(base
-  SOURCES channel.cc clock.cc fd.cc files.cc ids.cc limits.cc log.cc mapping.cc numpy_types.cc
-          process.cc text.cc units.cc
+  SOURCES channel.cc clock.cc fd.cc files.cc ids.cc limits.cc log.cc log_format.cc mapping.cc
+          numpy_types.cc process.cc text.cc units.cc
   USES absl::status absl::statusor absl::strings absl::str_format absl::time absl::span
        absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::btree protobuf::libprotobuf
        Threads::Threads
-  PRIVATE_USES PkgConfig::xxhash)
+  PRIVATE_USES PkgConfig::xxhash nlohmann_json::nlohmann_json)
 target_compile_definitions(encke_base PUBLIC ENCKE_VERSION="${PROJECT_VERSION}")
 encke_replaceable(base clock.cc log.cc)

@@ -18,9 +18,15 @@
 
 namespace encke {
 
+constexpr absl::string_view kAlphabet = "0123456789abcdefghjkmnpqrstvwxyz";
+constexpr size_t kRandomIdLength = 16;
+
+bool IsRandomId(absl::string_view text) {
+  return text.size() == kRandomIdLength && text.find_first_not_of(kAlphabet) == text.npos;
+}
+
 std::string RandomId() {
-  constexpr absl::string_view kAlphabet = "0123456789abcdefghjkmnpqrstvwxyz";
-  std::string id(16, '\0');
+  std::string id(kRandomIdLength, '\0');
   arc4random_buf(id.data(), id.size());
   for (char& symbol : id) symbol = kAlphabet[static_cast<uint8_t>(symbol) % kAlphabet.size()];
   return id;

@@ -12,6 +12,7 @@ namespace encke {
 
 // 80 unguessable bits as 16 lower-case letters and digits.
 std::string RandomId();
+bool IsRandomId(absl::string_view text);
 
 // XXH3-128 as 32 hex digits.
 std::string Digest(absl::string_view content);

@@ -2,14 +2,10 @@
 
 #include <cstdio>
 
-#include "absl/time/clock.h"
-#include "base/text.h"
-
 namespace encke {
 
-void LogLine(absl::string_view line) {
-  const std::string time = absl::FormatTime("%F %H:%M:%E3S", absl::Now(), absl::LocalTimeZone());
-  std::fputs(absl::StrCat(time, " ", Printable(line), "\n").c_str(), stderr);
+void LogLine(absl::string_view line, const LogSubject& subject) {
+  std::fputs((FormatLogLine(line, subject) + "\n").c_str(), stderr);
 }
 
 }  // namespace encke

@@ -4,6 +4,7 @@
 #include "base/status.h"
 #include "broker/admission.h"
 #include "broker/buffer_queries.h"
+#include "broker/job_listing.h"
 #include "broker/methods.h"
 #include "broker/model_queries.h"
 #include "broker/queries.h"
@@ -83,7 +84,10 @@ void JobService::AddMethods(rpc::Methods& methods) {
   };
   methods[Method("GetJob")] = Query<v1::JobName>(for_user(GetJob));
   methods[Method("Explain")] = Query<v1::JobName>(for_user(ExplainJob));
-  methods[Method("ListJobs")] = Query<v1::ListJobsRequest>(for_user(ListJobs));
+  methods[Method("ListJobs")] =
+      Query<v1::ListJobsRequest>([&core](const rpc::Stream& call, const auto& request) {
+        return ListJobs(core, call.identity, request);
+      });
   methods[Method("Cancel")] = Query<v1::JobName>(
       [this](const rpc::Stream& call, const auto& name) -> absl::StatusOr<v1::Job> {
         ENCKE_TRY(parts_.journal.health());

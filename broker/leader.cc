@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "broker/access/tuple_rules.h"
-#include "broker/changes.h"
 #include "broker/methods.h"
 #include "proto/schema.h"
 
@@ -14,16 +12,6 @@ namespace {
 
 // Forgetting yields to other work after this many jobs.
 constexpr int kMaxForgottenPerTurn = 1024;
-
-void LogMembership(const tuplespace::Change& change) {
-  const v1::Tuple& tuple = *change.tuple;
-  if (tuple.type() != schema::kWorker) return;
-  if (Written(change)) {
-    Log("worker ", tuple.key(),
-        schema::Body<v1::Worker>(tuple).leaving() ? " is leaving" : " joined");
-  }
-  if (Gone(change)) Log("worker ", tuple.key(), " left");
-}
 
 }  // namespace
 
@@ -40,7 +28,6 @@ Leader::Leader(const Parts& parts, const Settings& settings)
       kernels_(core_, parts.loop, *depot_, usage_, policy_.limits, settings.read_kernel),
       token_service_({core_, journal_, audit_, policy_.authority.get(), settings.doorman}) {
   core_.Subscribe([this](const auto& change) { tuple_service_.Observe(change); });
-  core_.Subscribe(LogMembership);
   core_.Replay([this](const auto& change) {
     retention_.Observe(change, now_);
     keeper_.Observe(change);
@@ -85,6 +72,10 @@ void Leader::AddMethods(rpc::Methods& methods) {
   methods[Method("Describe")] =
       Unary<v1::DescribeRequest>([this](const StreamPtr& stream, const auto&) {
         Reply<v1::BrokerDescription>(*stream, DescribeTo(stream->identity));
+      });
+  methods[Method("Overview")] =
+      Unary<v1::OverviewRequest>([this](const StreamPtr& stream, const auto&) {
+        Reply<v1::PoolOverview>(*stream, monitor_.OverviewFor(stream->identity, Now()));
       });
   gate_.Cover(methods);
 }

@@ -10,6 +10,7 @@
 #include "broker/backups.h"
 #include "broker/buffer_service.h"
 #include "broker/job_service.h"
+#include "broker/monitor.h"
 #include "broker/rail_service.h"
 #include "broker/retention.h"
 #include "tuplespace/service.h"
@@ -71,6 +72,7 @@ class Leader {
   BufferService buffer_service_{{core_, journal_, waiters_, keeper_, usage_}};
   Backups backups_{{core_, journal_, *depot_, keeper_}};
   RailService rail_service_{core_};
+  Monitor monitor_{core_};
   Audit audit_{core_};
   Gate gate_{core_, audit_, policy_.authority.get(), policy_.limits};
   TokenService token_service_;

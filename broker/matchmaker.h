@@ -34,6 +34,7 @@ class Matchmaker {
 
   // The rest are for a settled matchmaker. A key is that of a job with a request and no result.
   v1::Transaction Cancel(const std::string& key, const std::string& why, absl::Time now) const;
+  size_t unfinished_jobs() const { return jobs_.size(); }
   const Pool& pool() const { return pool_; }
   const Catalog& catalog() const { return catalog_; }
   v1::Job Describe(const std::string& key) const;

@@ -1,21 +1,12 @@
 #include "broker/queries.h"
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
 #include "base/clock.h"
 #include "base/ids.h"
 #include "base/status.h"
-#include "base/units.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
 namespace {
-
-constexpr int kJobsPerPage = 1000;
-// Among other users' jobs, a page may have few or none of the caller's.
-constexpr size_t kExaminedPerPage = 4000;
-// Below the 4 MiB that gRPC clients accept unless told otherwise.
-constexpr uint64_t kPageBytes = 1 * kMiB;
 
 v1::Job JobOf(const Core& core, const v1::Tuple& request_or_result) {
   return request_or_result.type() == schema::kResult
@@ -32,22 +23,6 @@ absl::StatusOr<tuplespace::TuplePtr> JobTuple(Core& core, const std::string& use
   }
   return absl::NotFoundError(absl::StrCat(
       "there is no job ", id, "; it may have expired, and `encke jobs` lists those that remain"));
-}
-
-// A page token is TYPE:ID of the last tuple listed.
-absl::StatusOr<v1::Template> PageStart(const std::string& token) {
-  v1::Template pattern;
-  pattern.set_type(schema::kRequest);
-  if (token.empty()) return pattern;
-  const std::pair<std::string, std::string> parts = absl::StrSplit(token, ':');
-  uint64_t after_id = 0;
-  if ((parts.first != schema::kRequest && parts.first != schema::kResult) ||
-      !absl::SimpleAtoi(parts.second, &after_id)) {
-    return Invalid("page_token must be the next_page_token of an earlier page");
-  }
-  pattern.set_type(parts.first);
-  pattern.set_after_id(after_id);
-  return pattern;
 }
 
 }  // namespace
@@ -82,35 +57,6 @@ absl::StatusOr<v1::Explanation> ExplainJob(Core& core, const std::string& user,
                                                   : ReadDecisions(core.space(), tuple->key());
   explanation.mutable_decisions()->Add(decisions.begin(), decisions.end());
   return explanation;
-}
-
-absl::StatusOr<v1::JobList> ListJobs(Core& core, const std::string& user,
-                                     const v1::ListJobsRequest& request) {
-  ENCKE_ASSIGN(v1::Template pattern, PageStart(request.page_token()));
-  core.Settle(Now());
-  std::vector<tuplespace::TuplePtr> tuples = core.space().Read(pattern, kExaminedPerPage);
-  if (pattern.type() == schema::kRequest && tuples.size() < kExaminedPerPage) {
-    pattern.set_type(schema::kResult);
-    pattern.clear_after_id();
-    for (auto& result : core.space().Read(pattern, kExaminedPerPage - tuples.size())) {
-      tuples.push_back(std::move(result));
-    }
-  }
-  const std::string own = schema::JobKey(user, "");
-  v1::JobList list;
-  uint64_t bytes = 0;
-  for (const tuplespace::TuplePtr& tuple : tuples) {
-    if (tuple->key().starts_with(own)) {
-      v1::Job& job = *list.add_jobs() = JobOf(core, *tuple);
-      job.clear_outputs();
-      bytes += job.ByteSizeLong();
-    }
-    const bool last_examined = tuples.size() == kExaminedPerPage && tuple == tuples.back();
-    if (bytes < kPageBytes && list.jobs_size() < kJobsPerPage && !last_examined) continue;
-    list.set_next_page_token(absl::StrCat(tuple->type(), ":", tuple->id()));
-    break;
-  }
-  return list;
 }
 
 v1::DeviceList ListDevices(Core& core) {

@@ -17,8 +17,6 @@ absl::StatusOr<v1::Job> CancelJob(Core& core, const std::string& user, const v1:
                                   const char* why);
 absl::StatusOr<v1::Explanation> ExplainJob(Core& core, const std::string& user,
                                            const v1::JobName& name);
-absl::StatusOr<v1::JobList> ListJobs(Core& core, const std::string& user,
-                                     const v1::ListJobsRequest& request);
 
 v1::DeviceList ListDevices(Core& core);
 absl::StatusOr<v1::DeviceList> DrainDevices(Core& core, const v1::DrainRequest& request);

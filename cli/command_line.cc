@@ -1,12 +1,12 @@
 #include "cli/command_line.h"
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <span>
 #include <sstream>
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "cli/syntax.h"
 
 namespace encke::cli {
 namespace {
@@ -49,74 +49,7 @@ constexpr char kFabricFooter[] =
   encke fabric run suite --connect 192.0.2.1:7500    on the other
 `help` in `encke fabric shell` lists the commands.)";
 
-constexpr char kCommonSection[] = "Connection and output";
-
-// A command, with the few kinds of flag that the program has.
-class Syntax {
- public:
-  Syntax(CLI::App& app, CommonFlags& common, Action& chosen)
-      : app_(&app), common_(common), chosen_(chosen) {
-    Section(kCommonSection);
-    Value("--broker", "ADDRESS", common.brokers,
-          "HOST:PORT or unix:PATH, between commas; or set ENCKE_BROKER");
-    Value("--token", "TOKEN|@FILE", common.token, "From the pool's admin; or set ENCKE_TOKEN");
-    Value("--as", "USER", common.as_user, "An admin acts as this user");
-    Switch("--insecure", common.insecure, "Allow TCP without credentials");
-    Switch("--tcp-only", common.tcp_only, "Move buffers over TCP even on one host");
-    Switch("--no-rdma", common.no_rdma, "Neither use nor serve RDMA, which is not encrypted");
-    Switch("--json", common.json, "Report in JSON");
-    Section("Options");
-  }
-
-  // With no action, a group of further commands.
-  Syntax Command(const std::string& name, const std::string& help, Action action = nullptr) {
-    CLI::App& command = *app_->add_subcommand(name, help);
-    command.group("Commands")->footer("");
-    if (action != nullptr) command.callback([&chosen = chosen_, action] { chosen = action; });
-    return {command, common_, chosen_};
-  }
-
-  void Section(const std::string& title) { section_ = title; }
-  // For a command that calls no broker.
-  void HideCommonFlags(bool reports) {
-    for (CLI::Option* option : app_->get_options()) {
-      const bool stays =
-          option->get_group() != kCommonSection || (reports && option->check_lname("json"));
-      if (!stays) option->group("");
-    }
-  }
-  void Footer(const std::string& text) { app_->footer(text); }
-
-  CLI::Option* Switch(const std::string& name, bool& target, const std::string& help) {
-    return app_->add_flag(name, target, help)->group(section_);
-  }
-
-  // `Text` is std::string or OptionalText.
-  template <typename Text>
-  CLI::Option* Value(const std::string& name, const std::string& form, Text& target,
-                     const std::string& help) {
-    const auto store = [&target](const CLI::results_t& values) {
-      target = values.front();
-      return true;
-    };
-    return app_->add_option(name, CLI::callback_t(store), help)->type_name(form)->group(section_);
-  }
-
-  // A flag that may be repeated, with one value each time; or any number of positional words.
-  CLI::Option* Values(const std::string& name, const std::string& form, Words& target,
-                      const std::string& help) {
-    return app_->add_option(name, target, help)
-        ->type_name(form)
-        ->allow_extra_args(name.front() != '-')
-        ->group(section_);
-  }
-
- private:
-  CLI::App* app_;
-  CommonFlags& common_;
-  Action& chosen_;
-  std::string section_;
-};
+constexpr char kJobHelp[] = "The job; four characters of a made-up id may do";
 
 void DefineBrokerFlags(Syntax& command, DaemonFlags& flags) {
   command.Section("Broker");
@@ -128,20 +61,20 @@ void DefineBrokerFlags(Syntax& command, DaemonFlags& flags) {
   command.Value("--retain-buffers", "BYTES", flags.retain_buffers,
                 "Keep this much of their large outputs (64GiB)");
   command.Section("Cluster");
-  CLI::Option* etcd = command.Value("--etcd", "URL[,URL...]", flags.etcd,
-                                    "Share the pool with other brokers; name every member");
-  for (CLI::Option* option : {
-           command.Value("--pool", "NAME", flags.pool, "Which of etcd's pools (default)"),
-           command.Value("--advertise", "ADDRESS", flags.advertise,
-                         "Where the other brokers reach it (where it listens)"),
-           command.Value("--etcd-quota", "BYTES", flags.etcd_quota,
-                         "This pool's share of etcd's quota (2GiB)"),
-           command.Value("--etcd-ca", "FILE", flags.etcd_ca, "Trust this authority, in PEM"),
-           command.Value("--etcd-cert", "FILE", flags.etcd_cert, "Show etcd this certificate"),
-           command.Value("--etcd-key", "FILE", flags.etcd_key, "The certificate's key"),
-       }) {
-    option->needs(etcd);
-  }
+  command.Value("--etcd", "URL[,URL...]", flags.etcd,
+                "Share the pool with other brokers; name every member");
+  command.Value("--pool", "NAME", flags.pool, "Which of etcd's pools (default)");
+  command.Value("--advertise", "ADDRESS", flags.advertise,
+                "Where the other brokers reach it (where it listens)");
+  command.Value("--etcd-quota", "BYTES", flags.etcd_quota,
+                "This pool's share of etcd's quota (2GiB)");
+  command.Value("--etcd-ca", "FILE", flags.etcd_ca, "Trust this authority, in PEM");
+  command.Value("--etcd-cert", "FILE", flags.etcd_cert, "Show etcd this certificate");
+  command.Value("--etcd-key", "FILE", flags.etcd_key, "The certificate's key");
+  command.Section("Web");
+  command.Value("--web", "HOST:PORT", flags.web, "Serve a read-only page, /metrics and /healthz");
+  command.Value("--web-cert", "FILE", flags.web_cert, "For HTTPS, in PEM (one from the authority)");
+  command.Value("--web-key", "FILE", flags.web_key, "The certificate's key");
 }
 
 void DefineWorkerFlags(Syntax& command, DaemonFlags& flags) {
@@ -154,6 +87,7 @@ void DefineWorkerFlags(Syntax& command, DaemonFlags& flags) {
                 "Beyond this, buffers go to disk (three quarters of the host's memory)");
   command.Value("--lease", "DURATION", flags.lease,
                 "How long it may be silent before its jobs move (10s)");
+  command.Value("--ready-file", "FILE", flags.ready_file, "It exists while the worker takes jobs");
   command.Switch("--no-calibration", flags.no_calibration,
                  "Offer new devices at once, without measuring them");
   command.Switch("--binaries-only", flags.binaries_only,
@@ -173,6 +107,10 @@ void DefineDaemons(Syntax& program, DaemonFlags& flags) {
   Syntax broker = program.Command("broker", "Run a broker", ServeBroker);
   Syntax worker = program.Command("worker", "Offer this host's devices to a broker", ServeWorker);
   for (Syntax* command : {&up, &broker, &worker}) {
+    command->Value("--config", "FILE", flags.config,
+                   "Settings in TOML; flags, and then ENCKE_* variables, come first");
+    command->Value("--log-format", "text|json", flags.log_format, "Of standard error (text)");
+    command->Switch("--log-jobs", flags.log_jobs, "Log every job, and not only those that fail");
     command->Value("--state", "DIR", flags.state, "Its folder (under ~/.local/state/encke)");
     command->Values("--limit", "NAME=VALUE", flags.limits, "docs/security.md lists them");
   }
@@ -237,19 +175,40 @@ void DefineRun(Syntax run, RunFlags& flags) {
 void DefineJobs(Syntax& program, Flags& flags) {
   DefineRun(program.Command("run", "Run a kernel on the best device", RunJob), flags.run);
   Syntax wait = program.Command("wait", "Wait for a job, and fetch its outputs", WaitForJob);
-  wait.Value("id", "ID", flags.wait.id, "The job")->required();
+  wait.Value("id", "ID", flags.wait.id, kJobHelp)->required();
   wait.Values("--out", "NAME=FILE", flags.wait.outputs, "Save a buffer, as .npy or raw bytes");
   wait.Value("--timeout", "DURATION", flags.wait.timeout, "Stop waiting; the job goes on");
   Syntax port = program.Command("port", "Print a kernel in the other language", PortKernel);
   port.Value("source", "FILE", flags.run.source, "OpenCL C (.cl) or CUDA (.cu)")->required();
   DefineKernel(port, flags.run);
-  program.Command("jobs", "List the jobs", ListJobs);
   program.Command("cancel", "Stop a job", CancelJob)
-      .Value("id", "ID", flags.subject, "The job")
+      .Value("id", "ID", flags.subject, kJobHelp)
       ->required();
   program.Command("explain", "Tell why a job ran where it did, or why it waits", ExplainJob)
-      .Value("id", "ID", flags.subject, "The job")
+      .Value("id", "ID", flags.subject, kJobHelp)
       ->required();
+}
+
+void DefineViews(Syntax& program, Flags& flags) {
+  Syntax jobs = program.Command("jobs", "List the jobs", ListJobs);
+  Syntax trace = program.Command("trace", "Write the jobs' timeline, for Perfetto", WriteTrace);
+  trace.Values("ids", "ID", flags.trace.ids, "These jobs, in place of those that the filters pass");
+  trace.Value("--out", "FILE", flags.trace.file, "JSON (standard output)");
+  for (Syntax* command : {&jobs, &trace}) {
+    JobFilters& filters = flags.jobs;
+    command->Section("Filters");
+    command->Values("--state", "pending|running|succeeded|failed|cancelled", filters.states,
+                    "One of these");
+    command->Value("--kernel", "NAME", filters.kernel, "Of this kernel");
+    command->Value("--worker", "NAME", filters.worker, "Last placed on this worker or device");
+    command->Value("--since", "DURATION", filters.since, "Submitted within this time");
+    command->Switch("--all-users", filters.all_users, "For admins: everyone's");
+    command->Value("--limit", "N", filters.limit, "Only this many, newest first");
+  }
+  jobs.Value("--page", "TOKEN", flags.jobs.page, "Go on where an earlier --limit stopped");
+  Syntax top = program.Command("top", "Watch the devices, queues, rails and failovers", ShowTop);
+  top.Value("--interval", "DURATION", flags.top.interval, "Between two screens (1s)");
+  top.Value("--count", "N", flags.top.count, "Stop after this many (1, unless on a terminal)");
 }
 
 void DefinePool(Syntax& program, Flags& flags) {
@@ -288,7 +247,8 @@ void DefineAccess(Syntax& program, Flags& flags) {
       .Value("id", "ID", flags.subject, "From `encke token list`, or the token itself")
       ->required();
   program.Command("audit", "List what admins have done", ListAudit);
-  program.Command("doctor", "Tell what this host's sandbox can enforce", Diagnose);
+  program.Command("doctor", "Check this host's runtimes, RDMA and sandbox, and give remedies",
+                  Diagnose);
 }
 
 void DefineBuffers(Syntax buffer, BufferFlags& flags) {
@@ -417,11 +377,13 @@ void DefineBench(Syntax bench, BenchFlags& flags) {
   bench.Value("--serve-echo", "ADDRESS", flags.serve_echo, "")->group("");
 }
 
-// The innermost command that was named, as it is typed: encke tuples rd.
-std::string CommandPath(const CLI::App& app) {
-  const std::vector<CLI::App*> inner = app.get_subcommands();
-  return inner.empty() ? app.get_name() : app.get_name() + " " + CommandPath(*inner.front());
+absl::Status PrintManual(const CLI::App& app, const std::string& kind) {
+  if (kind != "man" && kind != "bash") return Invalid("the manual is `man` or `bash`");
+  Print((kind == "man" ? ManPage : BashCompletion)(DescribeCommands(app)));
+  return absl::OkStatus();
 }
+
+Outcome NothingMore(const Flags& /*flags*/) { return ExitStatus::kDone; }
 
 }  // namespace
 
@@ -436,6 +398,7 @@ absl::StatusOr<Action> ParseCommandLine(int argc, const char* const* argv, Flags
   Syntax program(app, flags.common, chosen);
   DefineDaemons(program, flags.daemon);
   DefineJobs(program, flags);
+  DefineViews(program, flags);
   DefinePool(program, flags);
   DefineCluster(program, flags);
   DefineAccess(program, flags);
@@ -444,6 +407,10 @@ absl::StatusOr<Action> ParseCommandLine(int argc, const char* const* argv, Flags
   DefineTuples(program.Command("tuples", "Use the tuple space"), flags.tuples);
   DefineFabric(program.Command("fabric", "Test an RDMA stack, or the pool's rails"), flags.fabric);
   DefineBench(program.Command("bench", "Measure latency and throughput", RunBench), flags.bench);
+  Syntax manual =
+      program.Command("manual", "Print the man page, or bash's completion", NothingMore);
+  manual.HideCommonFlags(/*reports=*/false);
+  manual.Value("kind", "man|bash", flags.subject, "Which")->required();
 
   try {
     app.parse(argc, argv);
@@ -451,7 +418,7 @@ absl::StatusOr<Action> ParseCommandLine(int argc, const char* const* argv, Flags
     std::ostringstream text;
     app.exit(request, text, text);
     Print(text.str());
-    return +[](const Flags&) -> Outcome { return ExitStatus::kDone; };
+    return NothingMore;
   } catch (const CLI::ParseError& error) {
     flags.common.json = std::ranges::count(std::span(argv, argc), std::string("--json")) > 0;
     // CLI11 lists unexpected words in reverse.
@@ -462,6 +429,8 @@ absl::StatusOr<Action> ParseCommandLine(int argc, const char* const* argv, Flags
     return Invalid(cause, "; see `", CommandPath(app), " --help`");
   }
   if (chosen == nullptr) return Invalid("name a command; see `", CommandPath(app), " --help`");
+  if (chosen == NothingMore) ENCKE_TRY(PrintManual(app, flags.subject));
+  ENCKE_TRY(ApplySettings(app, flags.daemon));
   return chosen;
 }
 

@@ -16,10 +16,13 @@ Outcome ServeWorker(const Flags& flags);
 
 Outcome RunJob(const Flags& flags);
 Outcome WaitForJob(const Flags& flags);
-Outcome ListJobs(const Flags& flags);
 Outcome CancelJob(const Flags& flags);
 Outcome ExplainJob(const Flags& flags);
 Outcome PortKernel(const Flags& flags);
+
+Outcome ListJobs(const Flags& flags);
+Outcome ShowTop(const Flags& flags);
+Outcome WriteTrace(const Flags& flags);
 
 Outcome ListDevices(const Flags& flags);
 Outcome DrainDevices(const Flags& flags);

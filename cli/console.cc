@@ -43,6 +43,12 @@ void Print(absl::string_view text) {
   if (!WritePrintable(text, stdout)) output_errno = errno;
 }
 
+void Redraw(absl::string_view text) {
+  // Home, clear and no wrapping; then wrapping again.
+  const std::string screen = absl::StrCat("\x1b[H\x1b[J\x1b[?7l", Printable(text), "\x1b[?7h");
+  if (std::fputs(screen.c_str(), stdout) < 0 || std::fflush(stdout) != 0) output_errno = errno;
+}
+
 void Remark(absl::string_view text) { WritePrintable(text, stderr); }
 
 absl::Status OutputStatus() {

@@ -13,6 +13,8 @@ ExitStatus ExitStatusOf(const absl::Status& status);
 // To standard output and standard error, at once, with control characters spelled out.
 void Print(absl::string_view text);
 void Remark(absl::string_view text);
+// Replaces what the terminal shows. Lines that are too long for it are cut.
+void Redraw(absl::string_view text);
 
 // An error once anything that Print was given could not be written.
 absl::Status OutputStatus();

@@ -22,6 +22,28 @@ absl::Status RunUntilSignalled(worker::Worker& worker, const BlockedSignals& sig
   return worker.Run();
 }
 
+absl::Status StartLog(const DaemonFlags& flags) {
+  ENCKE_ASSIGN(const LogSettings settings, LogFlags(flags));
+  ConfigureLog(settings);
+  return absl::OkStatus();
+}
+
+struct RunningBroker {
+  static absl::StatusOr<RunningBroker> Start(const Flags& flags, const broker::Options& options) {
+    ENCKE_ASSIGN(const auto web, WebOptions(flags, options.policy));
+    RunningBroker running;
+    ENCKE_ASSIGN(running.broker, broker::Broker::Start(options));
+    if (web) {
+      ENCKE_ASSIGN(running.site, broker::Site::Start(*web, running.broker->addresses().front()));
+    }
+    return running;
+  }
+
+  // Before the broker, and so destroyed after it: its calls then end at once.
+  std::unique_ptr<broker::Site> site;
+  std::unique_ptr<broker::Broker> broker;
+};
+
 // Once a daemon runs, its failure is no fault of the request.
 Outcome DaemonOutcome(const absl::Status& status) {
   if (status.ok()) return ExitStatus::kDone;
@@ -33,15 +55,18 @@ Outcome DaemonOutcome(const absl::Status& status) {
 
 Outcome ServeBroker(const Flags& flags) {
   const BlockedSignals signals({SIGINT, SIGTERM});
+  ENCKE_TRY(StartLog(flags.daemon));
   ENCKE_ASSIGN(const std::filesystem::path state, StateFolder(flags.daemon, "broker"));
   ENCKE_ASSIGN(const broker::Options options, BrokerOptions(flags, state, {.broker = true}));
-  ENCKE_ASSIGN(const auto broker, broker::Broker::Start(options));
+  ENCKE_ASSIGN(const auto running, RunningBroker::Start(flags, options));
+  const auto& broker = running.broker;
   const SignalThread listener(signals, [&](int) { broker->Stop(); });
   return DaemonOutcome(broker->Run());
 }
 
 Outcome ServeWorker(const Flags& flags) {
   const BlockedSignals signals({SIGINT, SIGTERM, SIGHUP});
+  ENCKE_TRY(StartLog(flags.daemon));
   const CommonFlags& common = flags.common;
   ENCKE_ASSIGN(const auto brokers,
                rpc::Destination::Of(common.brokers, common.token, common.insecure));
@@ -54,6 +79,7 @@ Outcome ServeWorker(const Flags& flags) {
 Outcome ServeUp(const Flags& given) {
   Flags flags = given;
   const BlockedSignals signals({SIGINT, SIGTERM, SIGHUP});
+  ENCKE_TRY(StartLog(flags.daemon));
   constexpr Limits::Roles kBoth{.broker = true, .worker = true};
   // The same folders as `broker` and `worker` use by default, so that a pool can be split later.
   ENCKE_ASSIGN(const std::filesystem::path state, StateFolder(flags.daemon, ""));
@@ -72,7 +98,8 @@ Outcome ServeUp(const Flags& given) {
   if (flags.daemon.authority) worker_options.sandbox.secrets.push_back(*flags.daemon.authority);
   worker_options.state = state / ("worker-" + worker_options.name);
 
-  ENCKE_ASSIGN(const auto broker, broker::Broker::Start(broker_options));
+  ENCKE_ASSIGN(const auto running, RunningBroker::Start(flags, broker_options));
+  const auto& broker = running.broker;
   worker_options.brokers = broker->addresses();
   ENCKE_ASSIGN(const auto worker, worker::Worker::Start(worker_options));
 

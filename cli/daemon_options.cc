@@ -6,6 +6,7 @@
 #include <climits>
 #include <cstdlib>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "base/files.h"
 #include "base/ids.h"
@@ -34,6 +35,14 @@ absl::StatusOr<std::string> PemFlag(absl::string_view flag, const OptionalText& 
 absl::StatusOr<etcd::Options> EtcdOptions(const DaemonFlags& flags) {
   constexpr uint64_t kMinQuotaBytes = 16 * kMiB;
   etcd::Options options;
+  for (const auto& [flag, value] : {std::pair("--pool", flags.pool),
+                                    {"--advertise", flags.advertise},
+                                    {"--etcd-quota", flags.etcd_quota},
+                                    {"--etcd-ca", flags.etcd_ca},
+                                    {"--etcd-cert", flags.etcd_cert},
+                                    {"--etcd-key", flags.etcd_key}}) {
+    if (value && !flags.etcd) return Invalid(flag, " requires --etcd");
+  }
   if (!flags.etcd) return options;
   if (flags.etcd_cert.has_value() != flags.etcd_key.has_value()) {
     return Invalid("give --etcd-cert and --etcd-key together");
@@ -107,6 +116,33 @@ absl::StatusOr<std::filesystem::path> StateFolder(const DaemonFlags& flags,
   return Invalid("HOME is not set, so give --state DIR");
 }
 
+absl::StatusOr<LogSettings> LogFlags(const DaemonFlags& flags) {
+  const std::string format = absl::AsciiStrToLower(flags.log_format.value_or("text"));
+  if (format != "text" && format != "json") return Invalid("--log-format is text or json");
+  return LogSettings{.json = format == "json", .every_job = flags.log_jobs};
+}
+
+absl::StatusOr<std::optional<broker::SiteOptions>> WebOptions(const Flags& all,
+                                                              const broker::Policy& policy) {
+  const DaemonFlags& flags = all.daemon;
+  if (flags.web_cert.has_value() != flags.web_key.has_value() || (flags.web_cert && !flags.web)) {
+    return Invalid("give --web-cert and --web-key together, and with --web");
+  }
+  if (!flags.web) return std::nullopt;
+  const auto addresses = rpc::ParseAddresses(*flags.web, /*tcp_allowed=*/true);
+  ENCKE_TRY(Annotate(addresses.status(), "--web"));
+  if (addresses->size() != 1 || !addresses->front().is_tcp()) {
+    return Invalid("--web takes one HOST:PORT, such as 127.0.0.1:7412");
+  }
+  broker::SiteOptions options{
+      .listen = addresses->front(), .authority = policy.authority, .open = all.common.insecure};
+  if (flags.web_cert) {
+    ENCKE_ASSIGN(options.certificate.emplace().certificate, PemFlag("--web-cert", flags.web_cert));
+    ENCKE_ASSIGN(options.certificate->key, PemFlag("--web-key", flags.web_key));
+  }
+  return options;
+}
+
 absl::StatusOr<broker::Options> BrokerOptions(const Flags& all, const std::filesystem::path& state,
                                               Limits::Roles roles) {
   const DaemonFlags& flags = all.daemon;
@@ -147,6 +183,7 @@ absl::StatusOr<worker::Options> WorkerOptions(const Flags& all, rpc::Destination
                           .no_rdma = all.common.no_rdma,
                           .calibrate = !flags.no_calibration,
                           .binaries_only = flags.binaries_only,
+                          .ready_file = flags.ready_file.value_or(""),
                           .sandbox = {!flags.no_sandbox, flags.sandbox_readable,
                                       flags.sandbox_writable, flags.sandbox_variables}};
   ENCKE_TRY(CheckName("the worker's --name", options.name));
@@ -158,6 +195,8 @@ absl::StatusOr<worker::Options> WorkerOptions(const Flags& all, rpc::Destination
   const std::string token =
       all.common.token.empty() ? Environment("ENCKE_TOKEN") : all.common.token;
   if (token.starts_with('@')) options.sandbox.secrets.push_back(token.substr(1));
+  // It may hold a token too.
+  if (flags.config) options.sandbox.secrets.push_back(*flags.config);
   if (options.sandbox.enabled) {
     ENCKE_TRY(CheckSandbox(has_token));
   } else if (has_token) {

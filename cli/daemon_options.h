@@ -4,7 +4,9 @@
 #include <filesystem>
 #include <string>
 
+#include "base/log.h"
 #include "broker/broker.h"
+#include "broker/web/site.h"
 #include "cli/flags.h"
 #include "rpc/destination.h"
 #include "worker/worker.h"
@@ -16,6 +18,10 @@ absl::StatusOr<std::filesystem::path> StateFolder(const DaemonFlags& flags,
                                                   const std::string& name);
 
 // `roles` are those of the process.
+absl::StatusOr<LogSettings> LogFlags(const DaemonFlags& flags);
+// Unset without --web.
+absl::StatusOr<std::optional<broker::SiteOptions>> WebOptions(const Flags& all,
+                                                              const broker::Policy& policy);
 absl::StatusOr<broker::Options> BrokerOptions(const Flags& all, const std::filesystem::path& state,
                                               Limits::Roles roles);
 // Without its folder.

@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
+#include "cli/host_checks.h"
 #include "cli/json.h"
 #include "cli/table.h"
 #include "cli/words.h"
@@ -39,16 +40,21 @@ Finding BrokerFinding(const CommonFlags& flags) {
 
 Outcome Diagnose(const Flags& flags) {
   const sandbox::Findings walls = sandbox::Examine();
-  const std::vector<Finding> findings = {
+  std::vector<Finding> findings = {
       WallFinding("files", walls.files,
                   absl::StrCat("kernels reach only their runtime's and their own (Landlock ",
                                walls.landlock_version, ")")),
       WallFinding("network", walls.network, "kernels have none (seccomp)"),
       WallFinding("processes", walls.processes, "kernels can signal or trace no other (seccomp)"),
       BrokerFinding(flags.common)};
+  for (const std::vector<Finding>& more : {CheckRuntimes(), CheckRdma()}) {
+    findings.insert(findings.end() - 1, more.begin(), more.end());
+  }
   std::vector<Row> rows;
-  rows.reserve(findings.size());
-  for (const Finding& one : findings) rows.push_back({one.check, one.state, one.detail});
+  for (const Finding& one : findings) {
+    rows.push_back({one.check, one.state, one.detail});
+    if (!one.remedy.empty()) rows.push_back({"", "", "Remedy: " + one.remedy});
+  }
   Print(flags.common.json ? FindingsJson(findings) : FormatTable(rows));
   return std::ranges::count(findings, "failed", &Finding::state) == 0 ? ExitStatus::kDone
                                                                       : ExitStatus::kFailed;

@@ -24,6 +24,9 @@ struct CommonFlags {
 
 // For broker, worker, up and init.
 struct DaemonFlags {
+  OptionalText config;
+  OptionalText log_format;
+  bool log_jobs = false;
   OptionalText state;
   OptionalText authority;
   Words limits;
@@ -32,6 +35,9 @@ struct DaemonFlags {
   OptionalText retain_age;
   OptionalText retain_records;
   OptionalText retain_buffers;
+  OptionalText web;
+  OptionalText web_cert;
+  OptionalText web_key;
 
   OptionalText etcd;
   OptionalText pool;
@@ -46,6 +52,7 @@ struct DaemonFlags {
   Words data_ips;
   OptionalText buffer_memory;
   OptionalText lease;
+  OptionalText ready_file;
   bool no_calibration = false;
   bool binaries_only = false;
   bool no_sandbox = false;
@@ -97,6 +104,27 @@ struct WaitFlags {
   std::string id;
   Words outputs;
   OptionalText timeout;
+};
+
+// For jobs and trace.
+struct JobFilters {
+  Words states;
+  std::string kernel;
+  std::string worker;
+  OptionalText since;
+  bool all_users = false;
+  OptionalText limit;
+  std::string page;
+};
+
+struct TraceFlags {
+  Words ids;
+  OptionalText file;
+};
+
+struct TopFlags {
+  std::string interval = "1s";
+  OptionalText count;
 };
 
 struct BufferFlags {
@@ -174,6 +202,9 @@ struct Flags {
   DaemonFlags daemon;
   RunFlags run;
   WaitFlags wait;
+  JobFilters jobs;
+  TraceFlags trace;
+  TopFlags top;
   BufferFlags buffer;
   ModelFlags model;
   TupleFlags tuples;
@@ -181,7 +212,7 @@ struct Flags {
   FabricFlags fabric;
   BenchFlags bench;
   // The job of cancel and explain; the worker or device of drain and resume; the file of backup
-  // and restore; the token to revoke.
+  // and restore; the token to revoke; the kind of manual.
   std::string subject;
 };
 

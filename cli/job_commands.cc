@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/flag_values.h"
+#include "cli/job_ids.h"
 #include "cli/json.h"
 #include "cli/reports.h"
 #include "cli/request_flags.h"
@@ -148,8 +149,7 @@ Outcome RunJob(const Flags& flags) {
 }
 
 Outcome WaitForJob(const Flags& flags) {
-  const std::string& id = flags.wait.id;
-  ENCKE_TRY(CheckName("a job's id", id));
+  ENCKE_TRY(CheckName("a job's id", flags.wait.id));
   ENCKE_ASSIGN(const auto outputs, OutputsFrom(flags.wait.outputs));
   absl::Duration patience = absl::InfiniteDuration();
   if (flags.wait.timeout) {
@@ -157,6 +157,7 @@ Outcome WaitForJob(const Flags& flags) {
   }
   Interrupts interrupts;
   ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
+  ENCKE_ASSIGN(const std::string id, WholeJobId(pool, flags.wait.id));
   // Stopping in good order, unlike dying, removes the files that have been begun.
   std::atomic<bool> interrupted = false;
   const auto stop = interrupts.Intercept([&] { interrupted = true; });
@@ -170,17 +171,11 @@ Outcome WaitForJob(const Flags& flags) {
   return ReportEnd(*job, flags.common);
 }
 
-Outcome ListJobs(const Flags& flags) {
-  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
-  ENCKE_ASSIGN(const std::vector<v1::Job> jobs, pool.ListJobs());
-  Print(flags.common.json ? JobsJson(jobs) : JobsTable(jobs));
-  return ExitStatus::kDone;
-}
-
 Outcome CancelJob(const Flags& flags) {
   ENCKE_TRY(CheckName("a job's id", flags.subject));
   ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
-  ENCKE_ASSIGN(const v1::Job job, pool.Cancel(flags.subject));
+  ENCKE_ASSIGN(const std::string id, WholeJobId(pool, flags.subject));
+  ENCKE_ASSIGN(const v1::Job job, pool.Cancel(id));
   Print(flags.common.json ? JobJson(job) : JobSummary(job));
   if (job.state() != v1::Job::CANCELLED) Remark("It had ended already.\n");
   return ExitStatus::kDone;
@@ -189,7 +184,8 @@ Outcome CancelJob(const Flags& flags) {
 Outcome ExplainJob(const Flags& flags) {
   ENCKE_TRY(CheckName("a job's id", flags.subject));
   ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
-  ENCKE_ASSIGN(const v1::Explanation explanation, pool.Explain(flags.subject));
+  ENCKE_ASSIGN(const std::string id, WholeJobId(pool, flags.subject));
+  ENCKE_ASSIGN(const v1::Explanation explanation, pool.Explain(id));
   return ReportExplanation(explanation, flags.common);
 }
 

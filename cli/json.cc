@@ -270,8 +270,53 @@ Json TokenObject(const v1::Token& token) {
 
 std::string JobJson(const v1::Job& job) { return Dump(JobObject(job)); }
 
-std::string JobsJson(const std::vector<v1::Job>& jobs) {
-  return Dump({{"jobs", ListOf(jobs, JobObject)}});
+std::string JobsJson(const std::vector<v1::Job>& jobs, const std::string& next_page) {
+  const auto with_user = [](const v1::Job& job) {
+    Json json = JobObject(job);
+    json["user"] = job.user();
+    return json;
+  };
+  return Dump({{"jobs", ListOf(jobs, with_user)}, {"next_page", OrNull(next_page)}});
+}
+
+std::string OverviewJson(const v1::PoolOverview& pool) {
+  const auto load_object = [](const v1::PoolOverview::DeviceLoad& load) {
+    return Json{{"id", load.device().id()},
+                {"state", Word(load.device().state())},
+                {"jobs", load.jobs()},
+                {"job", OrNull(load.job())},
+                {"kernel", OrNull(load.kernel_name())},
+                {"running_seconds", load.running_seconds()},
+                {"attempts", load.attempts()},
+                {"failed_attempts", load.failed_attempts()},
+                {"busy_seconds", load.busy_seconds()}};
+  };
+  const auto use_object = [](const v1::PoolOverview::RailUse& use) {
+    Json json = RailObject(use.rail());
+    json.update({{"from", OrNull(use.from())},
+                 {"to", use.to()},
+                 {"failovers", use.failovers()},
+                 {"last_used", Timestamp(use.last_used_unix_us())}});
+    return json;
+  };
+  const auto failover_object = [](const v1::PoolOverview::Failover& failover) {
+    return Json{{"time", Timestamp(failover.unix_us())},
+                {"place", failover.place()},
+                {"failure", Word(failover.kind())},
+                {"job", OrNull(failover.job())},
+                {"error", OrNull(failover.message())}};
+  };
+  return Dump({{"time", Timestamp(pool.now_unix_us())},
+               {"term", pool.term()},
+               {"jobs",
+                {{"waiting", pool.waiting_jobs()},
+                 {"assigned", pool.assigned_jobs()},
+                 {"succeeded", pool.succeeded_jobs()},
+                 {"failed", pool.failed_jobs()},
+                 {"cancelled", pool.cancelled_jobs()}}},
+               {"devices", ListOf(pool.devices(), load_object)},
+               {"rails", ListOf(pool.rails(), use_object)},
+               {"failovers", ListOf(pool.failovers(), failover_object)}});
 }
 
 std::string DevicesJson(const std::vector<v1::Device>& devices) {
@@ -425,7 +470,10 @@ std::string RailsJson(const v1::RailFindings& findings) {
 
 std::string FindingsJson(const std::vector<Finding>& findings) {
   const auto finding_object = [](const Finding& finding) {
-    return Json{{"check", finding.check}, {"state", finding.state}, {"detail", finding.detail}};
+    return Json{{"check", finding.check},
+                {"state", finding.state},
+                {"detail", finding.detail},
+                {"remedy", OrNull(finding.remedy)}};
   };
   return Dump({{"checks", ListOf(findings, finding_object)}});
 }

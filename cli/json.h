@@ -15,6 +15,7 @@ class Device;
 class Explanation;
 class Job;
 class ModelSummary;
+class PoolOverview;
 class Port;
 class RailFindings;
 class Traffic;
@@ -35,7 +36,8 @@ struct Report;
 namespace encke::cli {
 
 std::string JobJson(const v1::Job& job);
-std::string JobsJson(const std::vector<v1::Job>& jobs);
+std::string JobsJson(const std::vector<v1::Job>& jobs, const std::string& next_page = "");
+std::string OverviewJson(const v1::PoolOverview& pool);
 std::string DevicesJson(const std::vector<v1::Device>& devices);
 std::string ClusterJson(const v1::ClusterState& state);
 std::string BackupJson(uint64_t tuples, uint64_t buffers, uint64_t buffer_bytes, uint64_t missing);
@@ -57,9 +59,10 @@ std::string RailsJson(const v1::RailFindings& findings);
 // One of the checks of `encke doctor`.
 struct Finding {
   std::string check;
-  // ok, absent or failed.
+  // ok, limited, absent or failed.
   std::string state;
   std::string detail;
+  std::string remedy;
 };
 std::string FindingsJson(const std::vector<Finding>& findings);
 

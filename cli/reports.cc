@@ -175,7 +175,7 @@ std::string JobSummary(const v1::Job& job) {
   return text;
 }
 
-std::string JobsTable(const std::vector<v1::Job>& jobs) {
+std::string JobsTable(const std::vector<v1::Job>& jobs, bool with_users) {
   if (jobs.empty()) return "No jobs.\n";
   std::vector<Row> rows = {
       {"ID", "STATE", "KERNEL", "DEVICE", "ATTEMPTS", "SUBMITTED", "TOOK", "NOTE"}};
@@ -188,7 +188,9 @@ std::string JobsTable(const std::vector<v1::Job>& jobs) {
                     absl::FormatTime("%F %T", absl::FromUnixMicros(job.submitted_unix_us()),
                                      absl::LocalTimeZone()),
                     OrDash(Elapsed(job)), note.substr(0, note.find('\n'))});
+    if (with_users) rows.back().insert(rows.back().begin(), job.user());
   }
+  if (with_users) rows[0].insert(rows[0].begin(), "USER");
   return FormatTable(rows);
 }
 

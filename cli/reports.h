@@ -11,7 +11,7 @@ namespace encke::cli {
 // One line with the job's id, state, device and time, and below it the failure if there is one.
 std::string JobSummary(const v1::Job& job);
 
-std::string JobsTable(const std::vector<v1::Job>& jobs);
+std::string JobsTable(const std::vector<v1::Job>& jobs, bool with_users = false);
 std::string DevicesTable(const std::vector<v1::Device>& devices);
 std::string ModelsTable(const std::vector<v1::ModelSummary>& models);
 std::string BuffersTable(const std::vector<v1::Buffer>& buffers);

@@ -183,6 +183,14 @@ absl::StatusOr<std::vector<v1::Job>> Client::ListJobs() {
   return jobs;
 }
 
+absl::StatusOr<v1::JobList> Client::ListJobs(const v1::ListJobsRequest& request) {
+  return Ask<v1::JobList>(engine_->link(), {BrokerMethod("ListJobs")}, request);
+}
+
+absl::StatusOr<v1::PoolOverview> Client::Overview() {
+  return Ask<v1::PoolOverview>(engine_->link(), {BrokerMethod("Overview")}, v1::OverviewRequest());
+}
+
 absl::StatusOr<std::vector<v1::Device>> Client::ListDevices() {
   return DevicesIn(Ask<v1::DeviceList>(engine_->link(), {BrokerMethod("ListDevices")},
                                        v1::ListDevicesRequest()));

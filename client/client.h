@@ -108,7 +108,10 @@ class Client {
   absl::StatusOr<v1::Explanation> Explain(const std::string& id);
   // Each job once, unfinished ones first.
   absl::StatusOr<std::vector<v1::Job>> ListJobs();
+  // One page.
+  absl::StatusOr<v1::JobList> ListJobs(const v1::ListJobsRequest& request);
   absl::StatusOr<std::vector<v1::Device>> ListDevices();
+  absl::StatusOr<v1::PoolOverview> Overview();
   // Stop and resume placing jobs on a worker or a device. They return the devices concerned.
   absl::StatusOr<std::vector<v1::Device>> Drain(const std::string& name);
   absl::StatusOr<std::vector<v1::Device>> Resume(const std::string& name);

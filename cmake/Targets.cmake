@@ -44,6 +44,14 @@ function(encke_program name folder)
   _encke_expose_folder(${name} PRIVATE)
 endfunction()
 
+# encke_shared_folder(FOLDER NAME) has programs find FOLDER as share/encke/NAME, built or installed.
+function(encke_shared_folder folder name)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/encke)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/share/encke/${name}
+       SYMBOLIC)
+  install(DIRECTORY ${folder}/ DESTINATION share/encke/${name} COMPONENT runtime)
+endfunction()
+
 # For targets whose own speed does not matter: they compile in two thirds of the time.
 function(encke_optimise_lightly)
   foreach(target ${ARGN})

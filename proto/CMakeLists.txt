@@ -1,5 +1,5 @@
 set(names v1/access v1/broker v1/buffer v1/cluster v1/device v1/failure v1/job v1/kernel v1/model
-          v1/rails v1/transport v1/tuples internal/executor internal/fabric internal/log
+          v1/overview v1/rails v1/transport v1/tuples internal/executor internal/fabric internal/log
           internal/worker_state)
 list(TRANSFORM names PREPEND encke/)
 list(APPEND names etcd/api)

@@ -12,6 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "transport/poller.h"
+#include "transport/rdma_ports.h"
 
 namespace encke::transport {
 
@@ -25,11 +26,6 @@ struct Destroyer {
 // Owns an object of libibverbs or librdmacm.
 template <typename Object, auto destroy>
 using Handle = std::unique_ptr<Object, Destroyer<destroy>>;
-
-// Loads no library and prints nothing, unlike the calls that open devices.
-bool HostHasRdma();
-// "rxe1 has no IP address", for each port that cannot carry a rail.
-std::vector<std::string> UnusableRdmaPorts();
 
 // Adds the ports that are unusable, if there are any, to a failure to reach another host.
 absl::Status WithUnusablePorts(const absl::Status& failure);

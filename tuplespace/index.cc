@@ -54,6 +54,12 @@ class Index::Shelf {
     return 1;
   }
 
+  void Newest(uint64_t before_id, size_t limit, std::vector<uint64_t>& ids) const {
+    for (auto next = by_id_.lower_bound(before_id); limit > 0 && next != by_id_.begin(); --limit) {
+      ids.push_back((--next)->first);
+    }
+  }
+
  private:
   static constexpr uint64_t kLastId = std::numeric_limits<uint64_t>::max();
 
@@ -209,6 +215,14 @@ const Record* Index::Find(const std::string& owner, const std::string& type,
   if (shelves == owners_.end()) return nullptr;
   const auto shelf = shelves->second.find(type);
   return shelf == shelves->second.end() ? nullptr : shelf->second->Find(key);
+}
+
+void Index::Newest(const std::string& type, uint64_t before_id, size_t limit,
+                   std::vector<uint64_t>& ids) const {
+  const auto shelves = owners_.find("");
+  if (shelves == owners_.end()) return;
+  const auto shelf = shelves->second.find(type);
+  if (shelf != shelves->second.end()) shelf->second->Newest(before_id, limit, ids);
 }
 
 uint64_t Index::Select(const v1::Template& pattern, size_t limit,

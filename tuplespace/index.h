@@ -31,6 +31,10 @@ class Index {
   // number of conditions plus one.
   uint64_t Select(const v1::Template& pattern, size_t limit, std::vector<uint64_t>& ids) const;
 
+  // Appends the ids of the pool's `limit` newest tuples of a type, of those below `before_id`.
+  void Newest(const std::string& type, uint64_t before_id, size_t limit,
+              std::vector<uint64_t>& ids) const;
+
  private:
   class Shelf;
 

@@ -45,6 +45,16 @@ std::vector<TuplePtr> Space::Read(const v1::Template& pattern, size_t limit) con
   return Select(pattern, limit, /*even_taken=*/true);
 }
 
+std::vector<TuplePtr> Space::Newest(const std::string& type, uint64_t before_id,
+                                    size_t limit) const {
+  std::vector<uint64_t> ids;
+  untaken_.Newest(type, before_id, limit, ids);
+  std::vector<TuplePtr> tuples;
+  tuples.reserve(ids.size());
+  for (const uint64_t id : ids) tuples.push_back(tuples_.at(id).tuple());
+  return tuples;
+}
+
 TuplePtr Space::Find(const std::string& type, const std::string& key,
                      const std::string& owner) const {
   const Record* record = untaken_.Find(owner, type, key);

@@ -80,6 +80,8 @@ class Space {
 
   // The oldest matches, taken or not.
   std::vector<TuplePtr> Read(const v1::Template& pattern, size_t limit) const;
+  // The pool's untaken tuples of a type whose ids are below `before_id`, newest first.
+  std::vector<TuplePtr> Newest(const std::string& type, uint64_t before_id, size_t limit) const;
   // Null if there is none.
   TuplePtr Find(const std::string& type, const std::string& key,
                 const std::string& owner = {}) const;

@@ -132,7 +132,7 @@ void ForbidCompiling(std::vector<FoundDevice>& devices) {
 
 std::vector<Discovery::Source> Discovery::Sources() const {
   std::vector<Source> sources = {
-      {"CUDA", {.program = "encke-executor-cuda", .confinement = &confinement_}}};
+      {kCudaRuntime, {.program = "encke-executor-cuda", .confinement = &confinement_}}};
   for (const std::string& library : OpenClLibraries()) {
     // A folder with one file is the only way to name one runtime that every loader understands.
     const fs::path vendors = folder_ / Digest(library);

@@ -46,6 +46,8 @@ std::vector<FoundDevice> MergeSightings(std::vector<FoundDevice> sightings);
 // Marks every FPGA as one that takes only binaries.
 void ForbidCompiling(std::vector<FoundDevice>& devices);
 
+inline constexpr char kCudaRuntime[] = "CUDA";
+
 class Discovery {
  public:
   // `folder` is for its own files. A scan gives up once `stop` is readable.
@@ -55,14 +57,17 @@ class Discovery {
   // A runtime that does not answer is taken to have what it had before.
   std::vector<FoundDevice> Scan();
 
+  struct Known {
+    std::vector<FoundDevice> devices;
+    std::string problem;
+  };
+  // As of the last scan: by kCudaRuntime, or the name of an OpenCL library.
+  const std::map<std::string, Known>& known() const { return known_; }
+
  private:
   struct Source {
     std::string name;
     Route route;
-  };
-  struct Known {
-    std::vector<FoundDevice> devices;
-    std::string problem;
   };
 
   std::vector<Source> Sources() const;

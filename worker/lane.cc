@@ -5,6 +5,7 @@
 #include "base/ids.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "base/units.h"
 #include "predictors/record.h"
 #include "proto/failure.h"
 #include "proto/names.h"
@@ -26,6 +27,19 @@ v1::Report WithFailure(v1::Report report, v1::Failure::Kind kind, absl::string_v
   report.clear_products();
   *report.mutable_failure() = schema::MakeFailure(kind, std::string(message));
   return report;
+}
+
+void LogAttempt(const Task& task, const v1::Report& report) {
+  const bool taken_back = task.recalled() || report.failure().kind() == v1::Failure::RECALLED;
+  if (!LogsEveryJob() && (taken_back || !report.has_failure())) return;
+  const v1::Request& request = task.assignment.request();
+  const std::string& why = report.failure().message();
+  std::string outcome = " ran for " + FormatSeconds(report.times().run());
+  if (report.has_failure()) outcome = " failed: " + why.substr(0, why.find('\n'));
+  if (taken_back) outcome = " was taken back";
+  LogLine(
+      absl::StrCat("attempt ", report.attempt().number(), " of ", request.kernel_name(), outcome),
+      {.job = request.id(), .user = request.user(), .device = task.assignment.device()});
 }
 
 // Makes the request that of the chosen variant, whose launch is the one step of the job's call.
@@ -133,6 +147,7 @@ void Lane::Serve() {
       Examine(ExecutorKey(suspect_ ? *suspect_ : quarantine_->key), *task).IgnoreError();
     } else if (!task->recalled()) {
       const v1::Report report = Attempt(task);
+      LogAttempt(*task, report);
       products_.Note(task->assignment.request(), report);
       parts_.data.holdings.Report(*task, report, HasDeepQueue());
     }

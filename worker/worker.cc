@@ -103,6 +103,8 @@ class RunningWorker final : public Worker {
             .on_recall = [this] { prefetch_timer_.Set(After(kPrefetchGrace)); },
             .on_joined = [this] { Joined(); },
             .on_fatal = [this](const absl::Status& status) { Leave(status); }});
+    // One that was killed has left its file.
+    ShowReady(false);
     ENCKE_ASSIGN(scanner_,
                  Scanner::Start(options_.state / "runtimes", confinement_, [this](auto scan) {
                    if (options_.binaries_only) ForbidCompiling(scan);
@@ -187,14 +189,25 @@ class RunningWorker final : public Worker {
   void Pause() {
     adverts_.Pause();
     copies_->Pause();
+    ShowReady(false);
+  }
+
+  void ShowReady(bool ready) const {
+    if (options_.ready_file.empty()) return;
+    if (!ready) {
+      unlink(options_.ready_file.c_str());
+    } else if (const absl::Status status = WriteFile(options_.ready_file, ""); !status.ok()) {
+      Log(status.message());
+    }
   }
 
   void Joined() {
     bell_.Ring();
-    if (draining_) SayLeaving();
+    draining_ ? SayLeaving() : ShowReady(true);
   }
 
   void SayLeaving() {
+    ShowReady(false);
     membership_->SayLeaving();
     calm_answers_ = 0;
   }
@@ -238,6 +251,7 @@ class RunningWorker final : public Worker {
 
   void Leave(const absl::Status& outcome) {
     outcome_.Update(outcome);
+    ShowReady(false);
     holdings_.RecallAll();
     experience_.WriteChanged();
     membership_->Leave([this] { loop_.Stop(); });

@@ -38,6 +38,8 @@ struct Options {
   bool binaries_only = false;
   // How long the broker waits for a silent worker before it moves the worker's jobs.
   absl::Duration lease = absl::Seconds(10);
+  // If set, it exists while the worker is in the pool and takes jobs.
+  std::filesystem::path ready_file;
   SandboxOptions sandbox;
   Limits limits;
 };

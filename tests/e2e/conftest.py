@@ -2,6 +2,7 @@ import itertools
 import os
 import shutil
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,6 +14,10 @@ from harness import ROOT, Cluster  # noqa: E402
 from local_etcd import Brokers, Etcd  # noqa: E402
 from local_pool import POCL_ICD  # noqa: E402
 
+BUILD = Path(os.environ.get("ENCKE_BUILD", ROOT / "build")).resolve()
+# The Python client.
+sys.path.append(str(BUILD / "python"))
+
 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="also install and use Intel's runtimes")
@@ -20,16 +25,21 @@ def pytest_addoption(parser):
 
 @pytest.fixture(scope="session")
 def build():
-    folder = Path(os.environ.get("ENCKE_BUILD", ROOT / "build")).resolve()
-    if not (folder / "bin/encke").exists():
-        pytest.exit(f"{folder}/bin/encke is missing; run ./dev build, or set ENCKE_BUILD", 2)
-    return folder
+    if not (BUILD / "bin/encke").exists():
+        pytest.exit(f"{BUILD}/bin/encke is missing; run ./dev build, or set ENCKE_BUILD", 2)
+    return BUILD
 
 
 @pytest.fixture
 def unsanitized(build):
     if "ENCKE_SANITIZE:STRING=\n" not in (build / "CMakeCache.txt").read_text():
         pytest.skip("a sanitizer changes the size of the programs and of their memory")
+
+
+@pytest.fixture(scope="session")
+def everything(request):
+    if not request.config.getoption("--all"):
+        pytest.skip("it needs downloads or a browser; `./dev test --all` gets them")
 
 
 @pytest.fixture

@@ -86,8 +86,9 @@ def toolkit(program):
 
 @functools.cache
 def has_sandbox(program):
-    words = [program, "doctor", "--broker", "unix:/nonexistent/broker.sock"]
-    return subprocess.run(words, capture_output=True, env={}).returncode == 0
+    words = [program, "doctor", "--json", "--broker", "unix:/nonexistent/broker.sock"]
+    done = subprocess.run(words, capture_output=True, env={"OCL_ICD_VENDORS": "/nonexistent"})
+    return all(check["state"] == "ok" for check in json.loads(done.stdout)["checks"][:3])
 
 
 def candidates(decision):

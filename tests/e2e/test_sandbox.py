@@ -54,7 +54,9 @@ def assert_walled(pool, *call, text=b""):
 
 def test_doctor_says_what_is_enforced(lab):
     checks = {check["check"]: check["state"] for check in lab.ask("doctor")["checks"]}
-    assert checks == dict.fromkeys(["files", "network", "processes", "broker"], "ok")
+    assert {checks[name] for name in ("files", "network", "processes", "opencl", "broker")} == {
+        "ok"
+    }
 
 
 def test_a_kernel_reaches_no_file_but_its_own(lab):

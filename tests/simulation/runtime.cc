@@ -16,7 +16,7 @@ void PauseFor(absl::Duration duration) {
   Fiber::Current()->Await([] { return false; }, After(duration));
 }
 
-void LogLine(absl::string_view line) {
+void LogLine(absl::string_view line, const LogSubject& /*subject*/) {
   if (World::Current() != nullptr) World::Current()->Note(line);
 }
 

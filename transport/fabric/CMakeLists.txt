@@ -1,4 +1,3 @@
-find_package(nlohmann_json REQUIRED)
 find_path(DAT_HEADERS dat2/udat.h REQUIRED)
 # In Lua's C++ build an error is an exception, so destructors run.
 pkg_check_modules(fabric_needs REQUIRED IMPORTED_TARGET
@@ -16,5 +15,4 @@ encke_program(encke-fabric libexec/encke
 set_target_properties(encke-fabric PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 encke_optimise_lightly(encke-fabric)
 
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/encke)
-file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/scripts ${PROJECT_BINARY_DIR}/share/encke/fabric SYMBOLIC)
+encke_shared_folder(scripts fabric)

@@ -1,0 +1,115 @@
+// Asks the broker every second, and draws its answers.
+import { accuracy, staysOf, timeline } from "./charts.js";
+import { quiet } from "./dom.js";
+import * as panels from "./panels.js";
+
+const PERIOD_MS = 1000;
+const PATIENCE_MS = 15000;
+const $ = (id) => document.getElementById(id);
+
+let latest = null;
+let selected = null;
+
+class Refusal extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+async function ask(path, parameters = {}) {
+  const response = await fetch(`api/${path}?${new URLSearchParams(parameters)}`, {
+    headers: { Authorization: `Bearer ${sessionStorage.token ?? ""}` },
+    signal: AbortSignal.timeout(PATIENCE_MS),
+  });
+  if (!response.ok) throw new Refusal(response.status, await response.text());
+  return response.json();
+}
+
+async function explain(job) {
+  // Only an admin sees another user's job, and then asks as that user.
+  const parameters = { id: job.id };
+  const ofOthers = (error) => {
+    if (error.status !== 403) throw error;
+    return ask("explain", parameters);
+  };
+  try {
+    const explanation = await ask("explain", { ...parameters, as: job.user ?? "" }).catch(ofOthers);
+    if (job !== selected) return;
+    job.ended = Number(explanation.job.finished_unix_us) > 0;
+    $("decision").replaceChildren(...panels.decisions(explanation));
+  } catch (error) {
+    job.ended = true;
+    if (job === selected) $("decision").replaceChildren(quiet(error.message));
+  }
+}
+
+function select({ id, user }) {
+  explain((selected = { id, user }));
+  draw();
+}
+
+function draw() {
+  if (!latest) return;
+  const { pool, histories } = latest;
+  const stays = staysOf(histories, pool);
+  const settings = (id) => ({ width: $(id).clientWidth, selected: selected?.id, select });
+  const spanSeconds = Number($("span").value);
+  $("totals").replaceChildren(...panels.totals(pool));
+  $("timeline").replaceChildren(...timeline(stays, pool, { ...settings("timeline"), spanSeconds }));
+  $("accuracy").replaceChildren(...accuracy(stays, settings("accuracy")));
+  $("rails").replaceChildren(...panels.rails(pool));
+  $("failovers").replaceChildren(...panels.failovers(pool));
+}
+
+async function refresh() {
+  let trouble = null;
+  try {
+    const [pool, { histories }] = await Promise.all([ask("overview"), ask("jobs")]);
+    latest = { pool, histories };
+  } catch (error) {
+    trouble = error;
+  }
+  const shutOut = trouble?.status === 401 || trouble?.status === 403;
+  if (shutOut) latest = null;
+  $("trouble").hidden = !trouble;
+  $("trouble").textContent = trouble instanceof Refusal ? trouble.message : "The broker does not answer.";
+  $("sign-in").hidden = !shutOut;
+  $("totals").hidden = document.querySelector("main").hidden = !latest;
+  if (latest && selected && !selected.ended) explain(selected);
+  draw();
+}
+
+async function poll() {
+  try {
+    if (!$("paused").checked && !document.hidden && $("sign-in").hidden) await refresh();
+  } finally {
+    setTimeout(poll, PERIOD_MS);
+  }
+}
+
+// The key comes after the #, which a browser never sends, and does not stay in the address.
+function takeKey() {
+  const key = new URLSearchParams(location.hash.slice(1)).get("key");
+  if (!key) return;
+  sessionStorage.token = key;
+  history.replaceState(null, "", location.pathname);
+  $("sign-in").hidden = true;
+}
+
+$("sign-in").onsubmit = (event) => {
+  event.preventDefault();
+  sessionStorage.token = $("token").value.replace(/[^\x21-\x7e]/g, "");
+  $("token").value = "";
+  refresh();
+};
+$("find").onsubmit = (event) => {
+  event.preventDefault();
+  const typed = $("job-id").value.trim();
+  const jobs = latest.histories.map(({ job }) => job);
+  select(jobs.find(({ id }) => id === typed) ?? jobs.find(({ id }) => id.startsWith(typed)) ?? { id: typed });
+};
+$("span").onchange = window.onresize = draw;
+window.onhashchange = takeKey;
+takeKey();
+poll();

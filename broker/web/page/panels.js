@@ -1,0 +1,108 @@
+// The parts of the page that are tables: totals, a job's decisions, rails and failovers.
+import { bytes, clock, duration, html, legend, quiet, seconds, table, word } from "./dom.js";
+
+const PARTS = [["wait", "#b8bec7"], ["transfer", "#56b4e9"], ["build", "#e69f00"], ["run", "#009e73"]];
+// A rail counts as troubled for this long after a failover.
+const TROUBLED_SECONDS = 300;
+
+export function totals(pool) {
+  const counts = {
+    workers: pool.workers.length,
+    devices: pool.devices.length,
+    waiting: pool.waiting_jobs,
+    "on devices": pool.assigned_jobs,
+    succeeded: pool.succeeded_jobs,
+    failed: pool.failed_jobs,
+    cancelled: pool.cancelled_jobs,
+  };
+  return Object.entries(counts).map(([name, count]) =>
+    html("li", {}, html("b", {}, Number(count).toLocaleString()), ` ${name}`),
+  );
+}
+
+const total = (times) => PARTS.reduce((sum, [part]) => sum + times[part], 0);
+
+function bar(times, longest) {
+  const piece = ([part, background]) =>
+    html("div", {
+      title: `${part} ${duration(times[part])}`,
+      style: { background, width: `${(100 * times[part]) / longest}%` },
+    });
+  return html("div", { class: "bar" }, PARTS.map(piece));
+}
+
+function nameOf({ device, implementation }) {
+  const ported = implementation && implementation.ported_to !== "API_UNSPECIFIED";
+  const notes = [implementation?.name, ported && `ported to ${word(implementation.ported_to)}`];
+  return notes.some(Boolean) ? `${device} (${notes.filter(Boolean).join(", ")})` : device;
+}
+
+function candidates(decision) {
+  const actual = decision.actual && total(decision.actual) > 0 ? decision.actual : null;
+  const times = [actual, ...decision.candidates.map((each) => each.predicted)].filter(Boolean);
+  const longest = Math.max(1e-9, ...times.map(total));
+  const rows = decision.candidates.map((each, i) => {
+    const name = html("span", i === 0 && decision.chosen ? { class: "chosen" } : {}, nameOf(each));
+    if (!each.rejected) {
+      return [name, bar(each.predicted, longest), duration(each.predicted_seconds), each.basis];
+    }
+    return [name, "", "", html("span", { class: "quiet" }, `rejected: ${each.rejected}`)];
+  });
+  if (actual) rows.splice(1, 0, ["↳ actual", bar(actual, longest), duration(total(actual)), ""]);
+  for (const { devices, rejected } of decision.omitted) {
+    rows.push([`${devices} more`, "", "", rejected ? `rejected: ${rejected}` : "eligible"]);
+  }
+  return table(["Device", "Predicted", "Finish", "Basis"], rows);
+}
+
+export function decisions({ job, decisions }) {
+  const line = (label, text, attributes = {}) =>
+    text ? [html("p", attributes, `${label}: ${text}`)] : [];
+  return [
+    html("p", {}, html("b", {}, job.kernel_name), `, job ${job.id}: ${word(job.state)}`),
+    ...decisions.flatMap((decision) => [
+      html(
+        "h3",
+        {},
+        decision.chosen
+          ? `Attempt ${decision.attempt.number}: placed on ${decision.chosen}`
+          : `Waiting: ${word(decision.verdict)}`,
+      ),
+      ...line("Why", decision.reason),
+      ...line("Fell back", decision.fallback),
+      ...line("Ended", decision.failure?.message, { class: "bad" }),
+      candidates(decision),
+    ]),
+    legend(PARTS),
+  ];
+}
+
+export function rails(pool) {
+  const now = seconds(pool.now_unix_us);
+  const rows = pool.rails.map((use) => {
+    const lately = now - seconds(use.last_failover_unix_us) < TROUBLED_SECONDS;
+    const failovers = Number(use.failovers);
+    const health = failovers ? `failed over ${failovers}×` : "no failover";
+    return [
+      `${use.from || "a put or copy"} → ${use.to}`,
+      `${word(use.rail.transport)} ${use.rail.address}`,
+      bytes(Number(use.rail.bytes)),
+      html("span", lately ? { class: "bad" } : {}, health),
+    ];
+  });
+  for (const each of pool.workers.filter(({ worker }) => !pool.rails.some((use) => use.to === worker))) {
+    const offered = `${each.rdma_addresses.length} rdma, ${each.tcp_addresses.length} tcp`;
+    rows.push([`→ ${each.worker}`, offered, "0", html("span", { class: "quiet" }, "not used yet")]);
+  }
+  return [rows.length ? table(["Way", "Rail", "Moved", "Health"], rows) : quiet("No workers.")];
+}
+
+export function failovers(pool) {
+  const rows = pool.failovers.map((each) => [
+    clock(seconds(each.unix_us)),
+    each.place,
+    each.job,
+    each.message || word(each.kind),
+  ]);
+  return [rows.length ? table(["When", "At", "Job", "Why"], rows) : quiet("None.")];
+}

@@ -1,0 +1,125 @@
+#include "cli/top_screen.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/time/time.h"
+#include "base/units.h"
+#include "cli/table.h"
+#include "cli/words.h"
+
+namespace encke::cli {
+namespace {
+
+using Overview = v1::PoolOverview;
+
+std::string ClockTime(int64_t unix_us) {
+  return absl::FormatTime("%T", absl::FromUnixMicros(unix_us), absl::LocalTimeZone());
+}
+
+double SecondsBetween(const Overview& before, const Overview& now) {
+  if (before.term() != now.term()) return 0;
+  return static_cast<double>(now.now_unix_us() - before.now_unix_us()) / 1e6;
+}
+
+std::string Summary(const Overview& now, const Overview& before) {
+  const auto finished = [](const Overview& pool) {
+    return static_cast<double>(pool.succeeded_jobs() + pool.failed_jobs() + pool.cancelled_jobs());
+  };
+  const double seconds = SecondsBetween(before, now);
+  return absl::StrCat(
+      ClockTime(now.now_unix_us()), "  ", Counted(now.workers_size(), "worker"), ", ",
+      Counted(now.devices_size(), "device"), ", term ", now.term(), "\nJobs: ", now.waiting_jobs(),
+      " waiting, ", now.assigned_jobs(), " on devices; ", now.succeeded_jobs(), " succeeded, ",
+      now.failed_jobs(), " failed, ", now.cancelled_jobs(), " cancelled",
+      seconds > 0 ? absl::StrFormat("; %.0f a second", (finished(now) - finished(before)) / seconds)
+                  : "",
+      "\n");
+}
+
+std::vector<Row> DeviceRows(const Overview& now, const Overview& before) {
+  const auto worked = [](const Overview::DeviceLoad& load) {
+    return load.busy_seconds() + load.running_seconds();
+  };
+  std::map<std::string, double> worked_before;
+  for (const auto& load : before.devices()) worked_before[load.device().id()] = worked(load);
+  const double seconds = SecondsBetween(before, now);
+  std::vector<Row> rows = {{"DEVICE", "STATE", "BUSY", "QUEUE", "ATTEMPTS", "FAILED", "RUNNING"}};
+  for (const auto& load : now.devices()) {
+    const v1::Device& device = load.device();
+    const double share = (worked(load) - worked_before[device.id()]) / seconds;
+    std::string running = device.state_reason();
+    if (load.jobs() > 0) {
+      running = absl::StrCat(
+          load.job().empty() ? "another user's job" : load.job() + " (" + load.kernel_name() + ")",
+          " for ", FormatSeconds(load.running_seconds()));
+    }
+    rows.push_back(
+        {device.id(), Word(device.state()),
+         seconds > 0 ? absl::StrFormat("%.0f%%", 100 * std::clamp(share, 0.0, 1.0)) : "-",
+         absl::StrCat(load.jobs()), absl::StrCat(load.attempts()),
+         absl::StrCat(load.failed_attempts()), running});
+  }
+  return rows;
+}
+
+std::vector<Row> RailRows(const Overview& now, const Overview& before) {
+  const auto name_of = [](const Overview::RailUse& use) {
+    return Row{use.to(), use.from().empty() ? "puts and copies" : use.from(),
+               Word(use.rail().transport()) + " " + use.rail().address()};
+  };
+  std::map<Row, uint64_t> bytes_before;
+  for (const auto& use : before.rails()) bytes_before[name_of(use)] = use.rail().bytes();
+  const double seconds = SecondsBetween(before, now);
+  std::vector<Row> rows = {{"TO", "FROM", "RAIL", "BYTES", "A SECOND", "FAILOVERS", "LAST USED"}};
+  for (const auto& use : now.rails()) {
+    Row& row = rows.emplace_back(name_of(use));
+    const uint64_t bytes = use.rail().bytes();
+    const auto moved = static_cast<double>(bytes - std::min(bytes, bytes_before[row]));
+    row.insert(row.end(), {FormatBytes(bytes),
+                           seconds > 0 ? FormatBytes(static_cast<uint64_t>(moved / seconds)) : "-",
+                           absl::StrCat(use.failovers()), ClockTime(use.last_used_unix_us())});
+  }
+  return rows;
+}
+
+std::vector<Row> FailoverRows(const Overview& now) {
+  std::vector<Row> rows = {{"FAILOVER", "AT", "JOB", "WHY"}};
+  for (const auto& failover : now.failovers()) {
+    rows.push_back({ClockTime(failover.unix_us()), failover.place(),
+                    failover.job().empty() ? "-" : failover.job(),
+                    failover.message().empty() ? Word(failover.kind()) : failover.message()});
+  }
+  return rows;
+}
+
+std::string Section(std::vector<Row> rows, size_t most_rows, const char* if_empty) {
+  if (rows.size() == 1) return absl::StrCat("\n", if_empty, "\n");
+  if (rows.size() > most_rows) {
+    const size_t left_out = rows.size() - most_rows + 1;
+    rows.resize(most_rows - 1);
+    rows.push_back({absl::StrCat("and ", left_out, " more")});
+  }
+  return "\n" + FormatTable(rows);
+}
+
+}  // namespace
+
+std::string TopScreen(const Overview& now, const Overview& before, size_t most_lines) {
+  // The summary and the gaps take six, and a table needs three.
+  const size_t room = std::max<size_t>(most_lines, 15) - 6;
+  const std::vector<Row> rails = RailRows(now, before);
+  const std::vector<Row> failovers = FailoverRows(now);
+  const size_t minor = std::max<size_t>(room / 4, 3);
+  const size_t for_devices =
+      room - std::min(rails.size(), minor) - std::min(failovers.size(), minor);
+  return absl::StrCat(
+      Summary(now, before),
+      Section(DeviceRows(now, before), for_devices, "No devices. Start one with `encke worker`."),
+      Section(rails, minor, "No large buffer has come to a worker."),
+      Section(failovers, minor, "No failovers."));
+}
+
+}  // namespace encke::cli

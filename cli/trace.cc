@@ -1,0 +1,135 @@
+#include "cli/trace.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_cat.h"
+#include "cli/words.h"
+
+namespace encke::cli {
+namespace {
+
+using Event = nlohmann::ordered_json;
+
+constexpr int kJobsProcess = 1;
+
+int64_t Micros(double seconds) { return std::llround(seconds * 1e6); }
+
+// An attempt of which the worker told what it took.
+struct Stay {
+  const v1::Job* job;
+  const v1::Decision* decision;
+
+  int64_t start_us() const {
+    return decision->decided_unix_us() + Micros(decision->actual().wait());
+  }
+};
+
+class Trace {
+ public:
+  explicit Trace(int64_t origin_us) : origin_us_(origin_us) {
+    Name("process_name", kJobsProcess, 0, "jobs");
+  }
+
+  // Jobs overlap, so these are asynchronous events, which each get a row.
+  void AddLife(const v1::Explanation& history) {
+    const v1::Job& job = history.job();
+    Event details = {{"job", job.id()}, {"user", job.user()}, {"state", Word(job.state())}};
+    for (const v1::Decision& decision : history.decisions()) {
+      details[absl::StrCat("attempt ", decision.attempt().number())] =
+          decision.chosen() + ": " +
+          (decision.has_failure() ? decision.failure().message() : decision.reason());
+    }
+    Event event = {{"name", job.kernel_name()}, {"cat", "job"}, {"ph", "b"}, {"id", ++lives_},
+                   {"pid", kJobsProcess},       {"tid", 0}};
+    event["ts"] = job.submitted_unix_us() - origin_us_;
+    event["args"] = std::move(details);
+    events_.push_back(event);
+    if (job.finished_unix_us() == 0) return;
+    event.erase("args");
+    event["ph"] = "e";
+    event["ts"] = job.finished_unix_us() - origin_us_;
+    events_.push_back(std::move(event));
+  }
+
+  void AddDevice(const std::string& device, std::vector<Stay> stays) {
+    const std::string worker = device.substr(0, device.find('/'));
+    const auto [process, added] = processes_.try_emplace(worker, processes_.size() + 2);
+    const int thread = ++threads_;
+    if (added) Name("process_name", process->second, 0, worker);
+    Name("thread_name", process->second, thread, device);
+    const auto add = [&, pid = process->second](const std::string& name, int64_t start_us,
+                                                int64_t length_us, Event details) {
+      events_.push_back({{"name", name},
+                         {"cat", "device"},
+                         {"ph", "X"},
+                         {"ts", start_us - origin_us_},
+                         {"dur", length_us},
+                         {"pid", pid},
+                         {"tid", thread},
+                         {"args", std::move(details)}});
+    };
+    std::ranges::sort(stays, {}, &Stay::start_us);
+    int64_t at_us = 0;
+    for (const Stay& stay : stays) {
+      const v1::Times& took = stay.decision->actual();
+      // The start leaves out the assignment's way to the worker, which varies; a device does one
+      // thing at a time.
+      at_us = std::max(at_us, stay.start_us());
+      add(stay.job->kernel_name(), at_us,
+          Micros(took.transfer()) + Micros(took.build()) + Micros(took.run()),
+          {{"job", stay.job->id()},
+           {"attempt", stay.decision->attempt().number()},
+           {"predicted_run_seconds", stay.decision->candidates(0).predicted().run()},
+           {"failure", stay.decision->failure().message()}});
+      for (const auto& [phase, seconds] :
+           {std::pair("transfer", took.transfer()), {"build", took.build()}, {"run", took.run()}}) {
+        if (Micros(seconds) > 0) add(phase, at_us, Micros(seconds), Event::object());
+        at_us += Micros(seconds);
+      }
+    }
+  }
+
+  std::string Text() const {
+    const Event trace = {{"traceEvents", events_}, {"otherData", {{"origin_unix_us", origin_us_}}}};
+    return trace.dump(-1, ' ', /*ensure_ascii=*/true) + "\n";
+  }
+
+ private:
+  void Name(const char* what, int process, int thread, const std::string& name) {
+    events_.push_back({{"name", what},
+                       {"ph", "M"},
+                       {"pid", process},
+                       {"tid", thread},
+                       {"args", {{"name", name}}}});
+  }
+
+  const int64_t origin_us_;
+  Event events_ = Event::array();
+  std::map<std::string, int> processes_;
+  // Perfetto takes a thread whose number is a process's for that process's main one.
+  int threads_ = 1'000'000;
+  uint64_t lives_ = 0;
+};
+
+}  // namespace
+
+std::string TraceEvents(const std::vector<v1::Explanation>& histories) {
+  int64_t origin_us = histories.empty() ? 0 : INT64_MAX;
+  std::map<std::string, std::vector<Stay>> by_device;
+  for (const v1::Explanation& history : histories) {
+    origin_us = std::min(origin_us, history.job().submitted_unix_us());
+    for (const v1::Decision& decision : history.decisions()) {
+      if (decision.actual().ByteSizeLong() == 0) continue;
+      by_device[decision.chosen()].push_back({&history.job(), &decision});
+    }
+  }
+  Trace trace(origin_us);
+  for (const v1::Explanation& history : histories) trace.AddLife(history);
+  for (auto& [device, stays] : by_device) trace.AddDevice(device, std::move(stays));
+  return trace.Text();
+}
+
+}  // namespace encke::cli
