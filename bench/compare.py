@@ -81,6 +81,14 @@ class Systems:
             figures = figures_of(host.start("bench", "--broker", address, *self._effort, "--json"))
             return figures if flags else figures | self._idle_shares(broker, worker)
 
+    def encke_from_python(self) -> Figures:
+        with self._host() as host:
+            host.flags = ["--insecure"]
+            host.start_broker("--listen", host.reserve_address())
+            host.start_worker("bench")
+            command: list[Word] = [sys.executable, PEERS / "encke_peer.py", *self._effort]
+            return figures_of(host.spawn("peer", command, {"PYTHONPATH": f"{self._build}/python"}))
+
     def _idle_shares(self, broker: Background, worker: Background) -> Figures:
         daemons = {"idle_broker_share": broker.process.pid, "idle_worker_share": worker.process.pid}
         # What the last jobs left is written and freed meanwhile.
@@ -128,6 +136,7 @@ class Systems:
             "StarPU in one process": self.starpu,
             "Encke": lambda: self.encke("--tcp"),
             "Encke, buffers by TCP": lambda: self.encke("--tcp-only"),
+            "Encke from Python": self.encke_from_python,
             "Encke with TLS": self.encke_with_tls,
             "Encke with TLS, buffers by TCP": lambda: self.encke_with_tls("--tcp-only"),
             "PoCL-Remote": self.pocl_remote,

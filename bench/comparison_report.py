@@ -31,6 +31,11 @@ def targets(medians: Medians) -> list[Target]:
     ceilings = [
         ("p50, of PoCL-Remote's", ours["p50_us"] / remote["p50_us"], 1.25),
         ("p50, of a Ray task's", ours["p50_us"] / ray["p50_us"], 0.2),
+        (
+            "p50 from Python, of a Ray task's",
+            medians["Encke from Python"]["p50_us"] / ray["p50_us"],
+            0.5,
+        ),
         ("p99, of p50", ours["p99_us"] / ours["p50_us"], 3),
         ("64 MiB by shared memory, of OpenCL's", ours["bulk_ms"] / local["bulk_ms"], 1.5),
         ("64 MiB by TCP, of PoCL-Remote's", by_tcp["bulk_ms"] / remote["bulk_ms"], 0.5),

@@ -62,12 +62,16 @@ def jobs_per_second(submit: Callable[[Ints], Ticket], wait: Callable[[Ticket], I
 
 
 def report(
-    submit: Callable[[Ints], Ticket], wait: Callable[[Ticket], Ints], *, pipelines: bool
+    submit: Callable[[Ints], Ticket],
+    wait: Callable[[Ticket], Ints],
+    *,
+    pipelines: bool,
+    call: Callable[[Ints], Ints] | None = None,
 ) -> None:
-    """Prints the figures as `encke bench --json` does."""
+    """Prints the figures as `encke bench --json` does. `call` is a quicker way for one job."""
 
     def run(given: Ints) -> Ints:
-        return wait(submit(given))
+        return call(given) if call else wait(submit(given))
 
     # Builds the kernel, in every process that a backlog reaches.
     if pipelines:

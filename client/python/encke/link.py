@@ -1,0 +1,149 @@
+"""The connection to one of the pool's brokers, which is sought again when it is lost."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import grpc
+
+from encke import errors
+from encke.destination import Destination
+from encke.wire import Message, v1
+
+T = TypeVar("T")
+
+_GREETING_SECONDS = 5.0
+_PAUSE_SECONDS = 0.2
+# Longer than a change of leader takes.
+_LEADER_SECONDS = 8.0
+# Longer than a broker may spend reading a source.
+_CALL_SECONDS = 150.0
+
+
+def means_lost(error: grpc.RpcError) -> bool:
+    """A broker that stops cancels its calls."""
+    return error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+
+
+@dataclass
+class Connection:
+    channel: grpc.Channel
+    metadata: tuple[tuple[str, str], ...]
+    # For the data path's addresses that have none.
+    host: str
+
+    def start(self, shape: str, method: str, request: Any, reply: Any, **settings: Any) -> Any:
+        """`shape` is gRPC's name for the kind of call, such as unary_stream."""
+        call = getattr(self.channel, shape)(
+            f"/encke.v1.Broker/{method}",
+            request_serializer=lambda sent: (
+                sent if isinstance(sent, bytes) else sent.SerializeToString()
+            ),
+            response_deserializer=reply.FromString,
+        )
+        return call(request, metadata=self.metadata, **settings)
+
+
+class Link:
+    def __init__(self, destination: Destination, reconnect_seconds: float) -> None:
+        self._destination = destination
+        self._reconnect_seconds = reconnect_seconds
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._turn = 0
+        self.buffer_prefix = ""
+        self._connection: Connection | None = self._seek(0)
+
+    def connection(self) -> Connection:
+        with self._lock:
+            if self._connection is None:
+                self._connection = self._seek(self._reconnect_seconds)
+            return self._connection
+
+    def lose(self, connection: Connection) -> None:
+        with self._lock:
+            if self._connection is connection:
+                self._connection = None
+                self._turn += 1
+                connection.channel.close()
+
+    def close(self) -> None:
+        self._closed.set()
+        with self._lock:
+            if self._connection is not None:
+                self._connection.channel.close()
+            self._connection = None
+
+    def attempt(
+        self, action: Callable[[Connection], T], if_aborted: type[errors.JobError] = errors.JobError
+    ) -> T:
+        """Does it again with the next broker if this one is lost."""
+        give_up = None
+        while True:
+            connection = self.connection()
+            try:
+                return action(connection)
+            except grpc.RpcError as error:
+                if not means_lost(error):
+                    raise errors.from_status(error.code(), error.details(), if_aborted) from None
+                give_up = give_up or time.monotonic() + self._reconnect_seconds
+                if time.monotonic() > give_up:
+                    raise errors.NoBroker(f"lost the broker: {error.details()}") from None
+                # The broker itself may have said so, and its other calls may be well.
+                self._closed.wait(_PAUSE_SECONDS)
+                if not self._answers(connection):
+                    self.lose(connection)
+            except ValueError:
+                # gRPC's word for a channel that another thread has closed.
+                if connection is self._connection:
+                    raise
+
+    def ask(self, method: str, request: Message, reply: Any) -> Message:
+        return self.attempt(
+            lambda on: on.start("unary_unary", method, request, reply, timeout=_CALL_SECONDS),
+            errors.BuildError,
+        )
+
+    def _answers(self, connection: Connection) -> bool:
+        try:
+            self._greet(connection)
+        except (grpc.RpcError, ValueError):
+            return False
+        return True
+
+    def _greet(self, connection: Connection) -> None:
+        self.buffer_prefix = connection.start(
+            "unary_unary", "Describe", b"", v1.BrokerDescription, timeout=_GREETING_SECONDS
+        ).buffer_prefix
+
+    def _seek(self, patience_seconds: float) -> Connection:
+        addresses = self._destination.addresses
+        began = time.monotonic()
+        while not self._closed.is_set():
+            failures = []
+            for _ in addresses:
+                address = addresses[self._turn % len(addresses)]
+                host = "localhost" if address.startswith("unix:") else address.rpartition(":")[0]
+                channel = self._destination.open(address)
+                connection = Connection(channel, self._destination.metadata, host)
+                try:
+                    self._greet(connection)
+                    return connection
+                except grpc.RpcError as error:
+                    channel.close()
+                    refusal = errors.from_status(error.code(), error.details())
+                    if isinstance(refusal, errors.AccessDenied | errors.LimitExceeded):
+                        raise refusal from None
+                    if "leader" in error.details():
+                        patience_seconds = max(patience_seconds, _LEADER_SECONDS)
+                    failures.append(f"{address} ({error.details().rpartition(': ')[2]})")
+                    self._turn += 1
+            if time.monotonic() >= began + patience_seconds:
+                raise errors.NoBroker(
+                    f"no broker answered at {' or '.join(failures)}; start one with `encke up`, "
+                    "or name one with connect(ADDRESS) or ENCKE_BROKER"
+                )
+            self._closed.wait(_PAUSE_SECONDS)
+        raise errors.RequestError("the pool has been closed")

@@ -1,0 +1,142 @@
+"""A connection to a pool."""
+
+import os
+from collections.abc import Mapping
+from collections.abc import Sequence as Items
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from encke import jobs
+from encke.arguments import Sizes, plain_array, sizes
+from encke.arrays import Array, Layout
+from encke.destination import Destination
+from encke.engine import Engine
+from encke.errors import RequestError
+from encke.explanation import Explanation
+from encke.kernels import Kernel
+from encke.link import Link
+from encke.options import LaunchOptions
+from encke.sequence import Sequence
+from encke.sources import Sources
+from encke.wire import v1, word
+
+AnyPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Device:
+    id: str
+    worker: str
+    # cpu, gpu or fpga.
+    kind: str
+    # ready, draining or quarantined.
+    state: str
+    name: str
+    memory_bytes: int
+    apis: tuple[str, ...]
+    labels: dict[str, str]
+
+
+def _define(name: str, value: object) -> str:
+    if value is None:
+        return name
+    return f"{name}={int(value) if isinstance(value, bool) else value}"
+
+
+class Pool:
+    """From `connect`. Any thread may use it. Closing it cancels its unfinished jobs, but for the
+    detached ones, and frees its arrays."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def kernel(
+        self,
+        source: str | None = None,
+        name: str | None = None,
+        *,
+        path: AnyPath | None = None,
+        api: Literal["opencl", "cuda"] | None = None,
+        defines: Mapping[str, object] | None = None,
+        include_dirs: Items[AnyPath] = (),
+        options: Items[str] = (),
+    ) -> Kernel:
+        """Reads OpenCL C or CUDA. `name` is needed if the source has several kernels, and `options`
+        are the compiler's."""
+        if isinstance(include_dirs, str) or isinstance(options, str):
+            raise RequestError("include_dirs and options are lists")
+        sources = Sources(source, None if path is None else Path(path), api)
+        sources.message.entry = name or ""
+        sources.message.defines.extend(_define(*one) for one in (defines or {}).items())
+        sources.message.build_options.extend(options)
+        prepared = sources.prepare(self._engine.link, [Path(one) for one in include_dirs])
+        return Kernel(self._engine, sources.message, prepared, {})
+
+    def array(
+        self, values: ArrayLike, dtype: DTypeLike | None = None, *, worker: str = ""
+    ) -> Array:
+        """Copies it to a worker: by default the one that holds least."""
+        self._engine.stay_connected()
+        plain = plain_array(values, "the array", dtype)
+        buffer = self._engine.buffer(self._engine.shipping.put(plain, self._engine.holder, worker))
+        return Array(self._engine, buffer, Layout(plain.dtype, plain.shape, plain.nbytes))
+
+    def zeros(self, shape: Sizes, dtype: DTypeLike = np.float32, *, worker: str = "") -> Array:
+        return self.array(np.zeros(sizes(shape, "a shape"), dtype), worker=worker)
+
+    def sequence(self, repeat: int = 1, **options: Unpack[LaunchOptions]) -> Sequence:
+        """For a `with` block whose launches are one job, which runs them all `repeat` times."""
+        return Sequence(self._engine, repeat, options)
+
+    def job(self, job_id: str) -> jobs.Job:
+        """A future for a job that was detached, by this program or another."""
+        job = jobs.Job(self._engine, v1.RunRequest(wait={"id": job_id}), job_id)
+        self._engine.admit(job._task)
+        return job
+
+    def wait(self, job_id: str, timeout: float | None = None) -> jobs.Result:
+        return self.job(job_id).result(timeout)
+
+    def explain(self, job_id: str) -> Explanation:
+        return jobs.explain(self._engine, job_id)
+
+    def devices(self) -> list[Device]:
+        return [
+            Device(
+                one.id,
+                one.worker,
+                word(one, "kind"),
+                word(one, "state"),
+                one.name,
+                one.memory_bytes,
+                tuple(word(runtime, "api") for runtime in one.runtimes),
+                dict(one.labels),
+            )
+            for one in self._engine.link.ask("ListDevices", b"", v1.DeviceList).devices
+        ]
+
+    def close(self) -> None:
+        self._engine.close()
+
+    def __enter__(self) -> "Pool":
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+
+
+def connect(
+    broker: str | None = None,
+    *,
+    token: str | None = None,
+    insecure: bool = False,
+    tcp_only: bool = False,
+    reconnect_timeout: float = 30,
+) -> Pool:
+    """As the flags of the same names. By default ENCKE_BROKER and ENCKE_TOKEN, or else the pool
+    of `encke up`. A lost broker is sought for `reconnect_timeout` seconds, and jobs then go on."""
+    return Pool(Engine(Link(Destination.of(broker, token, insecure), reconnect_timeout), tcp_only))

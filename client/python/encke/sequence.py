@@ -1,0 +1,118 @@
+"""Launches that are placed, and retried, as one job."""
+
+from collections.abc import Mapping
+from contextvars import ContextVar, Token
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from encke import options as launch_options
+from encke.arguments import Like, Same, Zeros, is_buffer
+from encke.arrays import Array
+from encke.draft import Draft
+from encke.engine import Engine
+from encke.errors import RequestError
+from encke.jobs import Job
+from encke.wire import Message, NDArray, bytes_of
+
+_open: ContextVar["Sequence | None"] = ContextVar("encke_sequence", default=None)
+
+
+def open_sequence() -> "Sequence | None":
+    return _open.get()
+
+
+class Sequence:
+    """Gathers the launches in its `with` block, and runs them at its end. Nothing leaves the device
+    between them. `job` is then the job that did."""
+
+    def __init__(self, engine: Engine, repeat: int, options: Mapping[str, Any]) -> None:
+        if repeat < 1 or options.keys() & launch_options.OF_LAUNCH:
+            raise RequestError("a sequence runs at least once, and its sizes are its launches'")
+        self.job: Job | None = None
+        self._engine = engine
+        self._repeat = repeat
+        self._options = dict(options)
+        self._steps: list[tuple[Message, Message, Mapping[str, Any], dict[str, Any], Any]] = []
+        self._copies: dict[object, NDArray] = {}
+        self._token: Token[Sequence | None] | None = None
+
+    def __enter__(self) -> "Sequence":
+        if _open.get() is not None:
+            raise RequestError("a sequence cannot be inside another")
+        self._token = _open.set(self)
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if self._token is not None:
+            _open.reset(self._token)
+        try:
+            if error is None and self._steps:
+                self.job = self._draft().run()
+        finally:
+            self._steps, self._copies = [], {}
+
+    def _add(
+        self,
+        prepared: Message,
+        source: Message,
+        options: Mapping[str, Any],
+        values: dict[str, Any],
+        parameters: Mapping[str, Message],
+    ) -> None:
+        for name, value in options.items():
+            if (
+                name not in launch_options.OF_LAUNCH
+                and self._options.setdefault(name, value) != value
+            ):
+                raise RequestError(f"a sequence is one job, so its launches need the same `{name}`")
+        for name, value in values.items():
+            parameter = parameters.get(name)
+            written = is_buffer(value, parameter) and (parameter is None or parameter.written)
+            if isinstance(value, Zeros | Like | Same) or (written and not isinstance(value, Array)):
+                raise RequestError(f"in a sequence, argument `{name}` must be from pool.array")
+        # The caller may change a NumPy array before the next launch. Equal ones travel once.
+        own = {
+            name: self._copy_of(value) if isinstance(value, np.ndarray) else value
+            for name, value in values.items()
+        }
+        self._steps.append((prepared, source, options, own, parameters))
+
+    def _copy_of(self, array: NDArray) -> NDArray:
+        key = (array.dtype, array.shape, xxhash.xxh3_128_digest(bytes_of(array)))
+        if key not in self._copies:
+            self._copies[key] = array.copy()
+        return self._copies[key]
+
+    def _draft(self) -> Draft:
+        draft = Draft(self._engine, self._options)
+        draft.submission.rounds = self._repeat
+        # The job's own name for each buffer.
+        names: dict[int, str] = {}
+        written: dict[str, Array] = {}
+        for prepared, source, options, values, parameters in self._steps:
+            step = draft.submission.steps.add(kernel_hash=prepared.hash)
+            draft.sources[prepared.hash] = source
+            launch_options.write_launch(options, step)
+            for name, value in values.items():
+                parameter = parameters.get(name)
+                if not is_buffer(value, parameter):
+                    draft.add(step, name, value, by_value=True)
+                    continue
+                key = id(value)
+                if key not in names:
+                    names[key] = f"{name}-{len(names)}"
+                    draft.add(draft.submission, names[key], value)
+                draft.add(step, name, Same(names[key]))
+                if isinstance(value, Array) and (parameter is None or parameter.written):
+                    written[names[key]] = value
+        for name, array in written.items():
+            draft.keep(name, array._layout, follower=array)
+        return draft

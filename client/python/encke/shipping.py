@@ -1,0 +1,121 @@
+"""Moves large arrays to and from the workers, and through the broker's store if they are out of
+reach."""
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from typing import TypeVar
+
+from grpc import StatusCode
+
+from encke import datapath, errors
+from encke.link import Connection, Link
+from encke.wire import Message, NDArray, bytes_of, describe, random_id, v1
+
+T = TypeVar("T")
+
+# A try that fails because a node has died ends once the broker knows, so the next finds a way.
+_MAX_TRIES = 3
+_STORE_PAUSE_SECONDS = 0.5
+
+
+class Shipping:
+    def __init__(self, link: Link, tcp_only: bool) -> None:
+        self._link = link
+        self._tcp_only = tcp_only
+
+    def visit(self, endpoint: Message) -> AbstractContextManager[datapath.Peer]:
+        return datapath.visit(endpoint, self._link.connection().host, self._tcp_only)
+
+    def new_name(self) -> str:
+        return self._link.buffer_prefix + random_id()
+
+    def at_store(self, action: Callable[[datapath.Peer], T], tries: int = _MAX_TRIES) -> T:
+        """A broker that has started again serves its store at another endpoint."""
+        try:
+            with self.visit(self._link.ask("Describe", b"", v1.BrokerDescription).store) as store:
+                return action(store)
+        except errors.TransferError as error:
+            if tries > 1:
+                time.sleep(_STORE_PAUSE_SECONDS)
+                return self.at_store(action, tries - 1)
+            if isinstance(error, datapath.Refused) and error.code == StatusCode.RESOURCE_EXHAUSTED:
+                raise errors.LimitExceeded(error.message) from None
+            raise errors.TransferError(f"cannot use the broker's store: {error}") from None
+
+    def stage(self, layout: Message, array: NDArray) -> None:
+        """Puts it in the store, under the name and checksum that `layout` then has."""
+
+        def put(store: datapath.Peer) -> None:
+            layout.buffer = self.new_name()
+            layout.checksum = store.put(layout.buffer, bytes_of(array))
+
+        self.at_store(put)
+
+    def supply(self, worker: Message, arrays: dict[str, NDArray]) -> None:
+        with self.visit(worker) as peer:
+            for name, array in arrays.items():
+                try:
+                    peer.put(name, bytes_of(array))
+                except datapath.Refused as refusal:
+                    if not refusal.is_moot:
+                        raise
+
+    def put(self, array: NDArray, holder: str, worker: str) -> str:
+        """Gives the id of a new buffer in the pool."""
+        move = v1.Move(kind=v1.Move.PUT, buffer=random_id(), worker=worker, holder=holder)
+        describe(move.array, array.dtype, array.shape)
+        move.array.size_bytes = array.nbytes
+        move.array.buffer = self.new_name()
+        try:
+            self._make(move, array)
+        except errors.TransferError:
+            move.buffer = random_id()
+            self.stage(move.array, array)
+            self._make(move)
+        return str(move.buffer)
+
+    def locate(self, buffer_id: str) -> Message:
+        """Waits until it exists, and has a lost one computed again."""
+        move = v1.Move(kind=v1.Move.LOCATE, buffer=buffer_id)
+        return self._make(move, if_aborted=errors.InputError)
+
+    def fetch(self, found: Message, into: NDArray, offset: int | None = None) -> None:
+        """`found` is from `locate`. With an `offset` in bytes, only a part."""
+
+        def get(peer: datapath.Peer) -> None:
+            whole = found.whereabouts.array
+            peer.get(whole.buffer, bytes_of(into), whole.checksum if offset is None else "", offset)
+
+        for tries_left in reversed(range(_MAX_TRIES)):
+            for source in found.whereabouts.sources:
+                with suppress(errors.TransferError), self.visit(source.endpoint) as worker:
+                    return get(worker)
+            try:
+                found = self._make(v1.Move(kind=v1.Move.EXPORT, buffer=found.buffer.id))
+                return self.at_store(get)
+            except errors.TransferError:
+                if not tries_left:
+                    raise
+            found = self.locate(found.buffer.id)
+        return None
+
+    def _make(
+        self,
+        move: Message,
+        array: NDArray | None = None,
+        if_aborted: type[errors.JobError] = errors.TransferError,
+    ) -> Message:
+        def follow(connection: Connection) -> Message:
+            events = connection.start("unary_stream", "MoveBuffer", move, v1.MoveEvent)
+            try:
+                for event in events:
+                    if event.HasField("outcome"):
+                        return event.outcome
+                    if array is not None and event.transfer.HasField("to"):
+                        self.supply(event.transfer.to, {move.array.buffer: array})
+            finally:
+                events.cancel()
+            raise errors.TransferError("the broker ended the move without an outcome")
+
+        return self._link.attempt(follow, if_aborted)
