@@ -1,0 +1,134 @@
+"""Encke as users get it: from its packages, `cmake --install` and pip, away from the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from harness import ROOT, Cluster
+
+PROJECT = """
+cmake_minimum_required(VERSION 3.25)
+project(Outside CXX)
+find_package(Encke 0.1 REQUIRED)
+add_executable(saxpy saxpy_client.cc)
+target_link_libraries(saxpy PRIVATE Encke::client)
+"""
+SCRIPT = """
+import encke, numpy as np
+with encke.connect() as pool:
+    x = np.arange(100_000, dtype=np.float32)
+    y = pool.kernel(path="saxpy.cl")(2, x, x, global_size=x.size)["y"]
+    print(y[-1], encke.__file__)
+"""
+
+
+def run(*words, **settings):
+    done = subprocess.run(words, capture_output=True, text=True, timeout=600, **settings)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+@pytest.fixture(scope="module")
+def packages(build, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("packages")
+    run("cpack", "--config", build / "CPackConfig.cmake", "-B", folder)
+    return {path.name.partition("_")[0]: path for path in folder.glob("*.deb")}
+
+
+@pytest.fixture(scope="module")
+def usr(packages, tmp_path_factory):
+    root = tmp_path_factory.mktemp("root")
+    for package in packages.values():
+        run("dpkg-deb", "--extract", package, root)
+    return root / "usr"
+
+
+def test_the_packages_name_what_they_need(unsanitized, packages, usr):
+    needs = {name: run("dpkg-deb", "--field", path, "Depends") for name, path in packages.items()}
+    for library in (
+        "libgrpc29",
+        "libclang-cpp15",
+        "ocl-icd-libopencl1",
+        "libibverbs1",
+        "liblua5.4-0",
+    ):
+        assert library in needs["encke"]
+    assert "-dev" not in needs["encke"]
+    assert "libprotobuf-dev" in needs["libencke-dev"]
+    assert str(ROOT) not in "".join(path.read_text() for path in usr.glob("lib/cmake/Encke/*"))
+    protos = usr / "share/encke/proto"
+    run("protoc", f"-I{protos}", f"-o{os.devnull}", "encke/v1/broker.proto")
+
+
+def test_cmake_installs_the_same_files(unsanitized, build, usr, tmp_path):
+    run("cmake", "--install", build, "--prefix", tmp_path)
+    listed = [{path.relative_to(top) for path in top.rglob("*")} for top in (tmp_path, usr)]
+    assert listed[0] == listed[1]
+
+
+def test_an_outside_project_runs_a_kernel_on_the_installed_programs(unsanitized, usr, empty):
+    with Cluster(usr / "bin/encke", empty.environment) as pool:
+        examples = usr / "share/doc/encke/examples"
+        shutil.copy(examples / "saxpy_client.cc", pool.folder)
+        pool.write("CMakeLists.txt", PROJECT)
+        pool.start_broker("--web", "127.0.0.1:0")
+        pool.start_worker("packaged")
+        run("cmake", "-GNinja", "-Bbuild", f"-DCMAKE_PREFIX_PATH={usr}", cwd=pool.folder)
+        run("cmake", "--build", "build", cwd=pool.folder)
+        run(pool.folder / "build/saxpy", examples / "saxpy.cl", env=pool.environment)
+        assert [job["state"] for job in pool.jobs().values()] == ["succeeded"]
+        assert "verbs" in pool.call("fabric", "run", "suite", "--list").stdout
+
+
+def test_the_man_page_has_every_command(unsanitized, usr):
+    page = run("man", "--warnings", "-l", usr / "share/man/man1/encke.1.gz")
+    assert "warning" not in page
+    for text in ("encke buffer put", "--device-timeout DURATION", "ENCKE_TOKEN"):
+        assert text in page.replace("\u2010", "-")
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("encke t", "trace top token tuples"),
+        ("encke --json buffer c", "copy"),
+        ("encke run saxpy.cl --dev", "--device-timeout"),
+        ("encke token create --role w", "worker"),
+        ("encke jobs --state c", "cancelled"),
+        ("encke run --out y", ""),
+    ],
+)
+def test_completion(unsanitized, usr, typed, offered):
+    script = f"""source {usr}/share/bash-completion/completions/encke
+        COMP_WORDS=({typed}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _encke
+        echo "${{COMPREPLY[*]}}" """
+    assert run("bash", "-c", script).strip() == offered
+
+
+def test_pip_installs_from_a_git_url_and_from_a_wheel(everything, shared, tmp_path):
+    repository = tmp_path / "repository"
+    for name in ("client/python", "docs", "proto"):
+        shutil.copytree(ROOT / name, repository / name)
+    for name in ("CMakeLists.txt", "pyproject.toml", ".gitignore"):
+        shutil.copy(ROOT / name, repository)
+    commit = "git init -q && git add . && git -c user.name=test -c user.email= commit -qm All"
+    run("sh", "-c", commit, cwd=repository)
+    shutil.copy(ROOT / "examples/saxpy.cl", tmp_path)
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    python = tmp_path / "venv/bin/python"
+    pip = [python, "-m", "pip", "--disable-pip-version-check", "--quiet"]
+
+    def assert_works():
+        said = run(python, "-Werror", "-c", SCRIPT, cwd=tmp_path, env=shared.environment)
+        assert said.startswith(f"299997.0 {tmp_path}/venv/"), said
+
+    run(*pip, "install", "--no-compile", f"git+file://{repository}")
+    assert_works()
+    run(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, repository)
+    (wheel,) = tmp_path.glob("encke-*-py3-none-any.whl")
+    run(*pip, "install", "--force-reinstall", "--no-deps", wheel)
+    assert_works()
+    assert list(tmp_path.glob("venv/lib/*/site-packages/encke/py.typed"))
