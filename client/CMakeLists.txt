@@ -6,3 +6,4 @@ encke_library(client
   PRIVATE_USES encke_rpc)
 # A second batch would parse all the headers again.
 set_target_properties(encke_client PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+add_library(Encke::client ALIAS encke_client)

@@ -3,6 +3,8 @@
 import asyncio
 import concurrent.futures
 import gc
+import signal
+import threading
 
 import numpy as np
 import pytest
@@ -200,6 +202,44 @@ def test_futures_and_asyncio(shared, client, count):
 
     assert asyncio.run(main()) == ([4, 5], [5])
     assert shared.ask("jobs", "--state", "pending")["jobs"] == []
+
+
+def test_a_small_call_may_give_a_large_array(count):
+    given = count(7, encke.zeros(LARGE), global_size=LARGE)["values"]
+    assert np.array_equal(given, np.full(LARGE, 7))
+
+
+def test_a_call_that_waits_warns_holds_up_no_other_and_ends_at_ctrl_c(shared, count, caplog):
+    count = count.launch(global_size=1)
+    seen = []
+
+    def meanwhile():
+        try:
+            until("the warning", lambda: "waits for a device" in caplog.text)
+            seen.append(count(1, [1])["values"][0])
+        finally:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    threading.Thread(target=meanwhile).start()
+    with pytest.raises(KeyboardInterrupt):
+        count(1, [1], require="rack=8")
+    assert seen == [2]
+    assert shared.ask("jobs", "--state", "pending")["jobs"] == []
+    assert count(2, [1])["values"] == [3]
+
+
+def test_a_call_outlives_its_broker(empty):
+    broker = empty.start_broker()
+    with connect(empty) as client, concurrent.futures.ThreadPoolExecutor() as threads:
+        count = client.kernel(path=KERNELS / "count.cl").launch(global_size=1)
+        calling = threads.submit(count, 1, [1])
+        until("the job", empty.jobs)
+        broker.kill()
+        empty.start_broker()
+        empty.start_worker("late")
+        assert calling.result()["values"] == [2]
+        assert count(2, [1])["values"] == [3]
+        assert len(empty.jobs()) == 2
 
 
 def test_errors_have_types_and_the_compilers_log(client, count, step):

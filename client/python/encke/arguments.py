@@ -39,7 +39,16 @@ class Same:
     name: str
 
 
+# A union is built each time that it is written, and these are on every job's path.
+_AS_GIVEN = (Array, Local, Zeros, Like, Same, str, bytes, type(None))
+_NUMBERS = (int, float, np.number, np.bool_)
+_PLAIN = (np.ndarray, bytes)
+_BUFFERS = (Array, Zeros, Like, Same)
+
+
 def sizes(given: Sizes, what: str) -> tuple[int, ...]:
+    if type(given) is int and 0 <= given < 1 << 63:
+        return (given,)
     try:
         numbers = tuple(map(operator.index, given if np.iterable(given) else [given]))  # type: ignore[arg-type]
     except TypeError:
@@ -104,24 +113,30 @@ def _scalar_text(value: Any, typed: bool) -> str:
     return f"{value.dtype.name}:{text}" if typed and isinstance(value, np.generic) else text
 
 
+def _is_plain(array: NDArray) -> bool:
+    return array.dtype.kind in "biufc" and array.dtype.isnative and array.flags.c_contiguous
+
+
 def normalise(value: Any, parameter: Message | None, name: str) -> Any:
     """Gives text, None, a plain array, an Array or a marker. An unread kernel has no parameters."""
-    if value is None or isinstance(value, Array | Local | Zeros | Like | Same | str):
+    if isinstance(value, _AS_GIVEN):
         return value
-    what = f"argument `{name}`"
-    if isinstance(value, int | float | np.number | np.bool_):
+    if type(value) is np.ndarray and _is_plain(value):
+        return value
+    if isinstance(value, _NUMBERS):
         return _scalar_text(value, typed=parameter is None)
+    what = f"argument `{name}`"
     if isinstance(value, tuple | list) and parameter is not None:
         if parameter.kind in _HOLDS_ARRAYS:
             return _from_list(value, parameter, what)
         return ",".join(_scalar_text(each, typed=False) for each in value)
-    return value if isinstance(value, bytes) else plain_array(value, what)
+    return plain_array(value, what)
 
 
 def is_buffer(value: Any, parameter: Message | None) -> bool:
-    if isinstance(value, np.ndarray | bytes):
+    if isinstance(value, _PLAIN):
         return parameter is None or parameter.kind in _HOLDS_ARRAYS
-    return isinstance(value, Array | Zeros | Like | Same)
+    return isinstance(value, _BUFFERS)
 
 
 def layout_of(value: Any, parameter: Message | None, values: dict[str, Any]) -> Layout:

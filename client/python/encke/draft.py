@@ -8,11 +8,11 @@ import numpy as np
 from encke import options as launch_options
 from encke.arguments import Like, Local, Same, Zeros
 from encke.arrays import Array, Layout
-from encke.engine import Engine
-from encke.errors import RequestError
-from encke.jobs import Job
+from encke.engine import Engine, inline_outputs
+from encke.errors import RequestError, from_job
+from encke.jobs import Job, Result
 from encke.task import Buffer
-from encke.wire import MAX_INLINE_BYTES, Message, NDArray, bytes_of, describe, random_id, v1
+from encke.wire import MAX_INLINE_BYTES, Message, NDArray, describe, random_id, v1
 
 # The broker takes 4 MiB, which must hold the rest of the submission too.
 _MAX_INLINE_TOTAL_BYTES = 3 << 20
@@ -67,7 +67,7 @@ class Draft:
             describe(layout, array.dtype, array.shape)
         fits = self._inline_bytes + array.nbytes <= _MAX_INLINE_TOTAL_BYTES
         if by_value or (array.nbytes <= MAX_INLINE_BYTES and fits):
-            layout.data = bytes(bytes_of(array))
+            layout.data = array.tobytes()
             self._inline_bytes += array.nbytes
         else:
             layout.size_bytes = array.nbytes
@@ -88,8 +88,7 @@ class Draft:
         submission = self.submission
         if self._kept:
             submission.holder = self._engine.holder
-        if submission.ByteSize() > _MAX_SUBMISSION_BYTES:
-            raise RequestError("without its large arrays, a job may take at most 4 MiB")
+        self._check_size()
         if self._large_inputs and (self._kept or submission.detached):
             # Only from inputs that the broker has can a lost buffer be computed again.
             submission.staged = True
@@ -111,6 +110,22 @@ class Draft:
         for name, follower in self._followers.items():
             follower._buffer = job._kept[name]._buffer
         return job
+
+    def result(self) -> Result:
+        """As `run`, but more quickly for a job that needs only the broker."""
+        if not (self._large_inputs or self._kept or self._taken):
+            self._check_size()
+            if (job := self._engine.line.run(self.request)) is not None:
+                if job.HasField("failure"):
+                    raise from_job(job)
+                if (outputs := inline_outputs(job)) is not None:
+                    del job.outputs[:]
+                    return Result(self._engine, job, outputs, {})
+        return self.run().result()
+
+    def _check_size(self) -> None:
+        if self.submission.ByteSize() > _MAX_SUBMISSION_BYTES:
+            raise RequestError("without its large arrays, a job may take at most 4 MiB")
 
     def run(self) -> Job:
         """Submits it and waits. If it does not succeed, the arrays that it wrote are as before."""

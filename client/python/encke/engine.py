@@ -1,7 +1,6 @@
 """Carries jobs to the broker on one stream, and again to the next broker if that is lost."""
 
 import itertools
-import logging
 import queue
 import threading
 import time
@@ -14,10 +13,11 @@ from typing import Any
 import grpc
 
 from encke import errors
+from encke.line import Line, warn_blocked
 from encke.link import Connection, Link, means_lost
 from encke.shipping import Shipping
 from encke.task import Buffer, Fate, Task
-from encke.wire import Message, NDArray, bytes_of, empty_like, printable, random_id, v1
+from encke.wire import Message, NDArray, bytes_of, empty_like, random_id, v1
 
 # Submitting waits while this many jobs are unfinished, or they hold this much of the client's.
 _MAX_JOBS = 4096
@@ -26,8 +26,6 @@ _MAX_BATCH_BYTES = 1 << 20
 _MOVERS = 4
 _PAUSE_SECONDS = 0.05
 _DROPS_PER_CALL = 1000
-
-_log = logging.getLogger("encke")
 
 
 def _batches(outbox: "queue.SimpleQueue[bytes]") -> Iterator[bytes]:
@@ -46,10 +44,18 @@ def _inline_output(layout: Message) -> NDArray:
     return array
 
 
+def inline_outputs(job: Message) -> dict[str, NDArray] | None:
+    """None if any of them must be fetched."""
+    if any(output.array.buffer for output in job.outputs):
+        return None
+    return {one.name: _inline_output(one.array) for one in job.outputs}
+
+
 class Engine:
     def __init__(self, link: Link, tcp_only: bool) -> None:
         self.link = link
         self.shipping = Shipping(link, tcp_only)
+        self.line = Line(link)
         # Buffers under this name last while the stream does.
         self.holder = random_id()
         self._changed = threading.Condition()
@@ -103,6 +109,7 @@ class Engine:
         self._fail_all(partial(errors.Cancelled, "the pool was closed before the job ended"))
         self._dropped.put("")
         self.link.close()
+        self.line.hang_up()
         self._movers.shutdown(wait=False)
 
     def _has_room(self) -> bool:
@@ -171,15 +178,15 @@ class Engine:
         elif kind == "transfer" and task.large_inputs:
             task.supplying = self._move(task, self._supply, event.transfer.to, task.supplying)
         elif kind == "blocked":
-            _log.warning("job %s waits for a device: %s", task.id, printable(event.blocked))
+            warn_blocked(task.id, event.blocked)
 
     def _on_job(self, task: Task, job: Message) -> None:
         if job.HasField("failure"):
             self._end(task, errors.from_job(job))
-        elif any(output.array.buffer for output in job.outputs):
+        elif (outputs := inline_outputs(job)) is None:
             self._move(task, self._collect, job)
         else:
-            self._end(task, (job, {one.name: _inline_output(one.array) for one in job.outputs}))
+            self._end(task, (job, outputs))
 
     def _on_refusal(self, task: Task, code: grpc.StatusCode, message: str) -> None:
         makers = [buffer.maker for buffer in task.taken if buffer.maker is not None]

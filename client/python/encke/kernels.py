@@ -51,7 +51,7 @@ class Launch:
         if (sequence := open_sequence()) is not None:
             sequence._add(self._prepared, self._source, options, values, self._parameters)
             return Result(self._engine, v1.Job(), {}, {})
-        return self._draft(values, options, keep=False).run().result()
+        return self._draft(values, options, keep=False).result()
 
     def submit(self, /, *arguments: Any, **named: Any) -> Job:
         """Gives a future at once. What the kernel writes stays in the pool, as `job[NAME]`."""

@@ -48,7 +48,8 @@ def write_launch(options: Mapping[str, Any], part: Message) -> None:
             part.launch.local_auto = True
         elif given is not None:
             getattr(part.launch, field).extend(sizes(given, option))
-    part.launch.shared_bytes = sizes([options.get("shared_mem", 0)], "shared_mem")[0]
+    if "shared_mem" in options:
+        part.launch.shared_bytes = sizes([options["shared_mem"]], "shared_mem")[0]
     for name, value in options.get("symbols", {}).items():
         array, layout = plain_array(value, f"symbol `{name}`"), v1.Array()
         describe(layout, array.dtype, array.shape)

@@ -1,8 +1,8 @@
 """The messages of the package encke.v1, and how arrays and names are written in them."""
 
 import ast
+import os
 import re
-import secrets
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -33,7 +33,7 @@ v1 = _load()
 
 def random_id() -> str:
     """As the broker makes them, so that `encke explain` can complete one."""
-    return secrets.token_bytes(16).translate(b"0123456789abcdefghjkmnpqrstvwxyz" * 8).decode()
+    return os.urandom(16).translate(b"0123456789abcdefghjkmnpqrstvwxyz" * 8).decode()
 
 
 def word(message: Message, field: str) -> str:
