@@ -36,7 +36,7 @@ absl::StatusOr<Bookmark> BookmarkIn(const std::string& token) {
   return Invalid("page_token must be the next_page_token of an earlier page");
 }
 
-std::vector<tuplespace::TuplePtr> TuplesAfter(const tuplespace::Space& space, Bookmark from,
+std::vector<tuplespace::TuplePtr> TuplesAfter(const tuplespace::Space& space, const Bookmark& from,
                                               const v1::ListJobsRequest& request) {
   std::vector<tuplespace::TuplePtr> tuples;
   for (const std::string type : {schema::kRequest, schema::kResult}) {

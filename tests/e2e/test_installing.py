@@ -1,9 +1,14 @@
 """Encke as users get it: from its packages, `cmake --install` and pip, away from the checkout."""
 
+import base64
+import json
 import os
+import re
 import shutil
+import struct
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
@@ -132,3 +137,18 @@ def test_pip_installs_from_a_git_url_and_from_a_wheel(everything, shared, tmp_pa
     run(*pip, "install", "--force-reinstall", "--no-deps", wheel)
     assert_works()
     assert list(tmp_path.glob("venv/lib/*/site-packages/encke/py.typed"))
+
+
+def test_the_manuals_submission_with_grpcurl(everything, build, shared):
+    folder = build / "grpcurl"
+    if not (folder / "bin/grpcurl").exists():
+        if not shutil.which("micromamba"):
+            pytest.skip("grpcurl comes from conda-forge, and micromamba is not installed")
+        run("micromamba", "create", "-y", "-q", "-p", folder, "-c", "conda-forge", "grpcurl")
+    manual = (ROOT / "docs/client.md").read_text()
+    script = textwrap.dedent(re.search(r"^ +grpcurl .*?^ +END$", manual, re.M | re.S)[0])
+    socket = shared.environment["ENCKE_BROKER"].removeprefix("unix:")
+    script = script.replace("$XDG_RUNTIME_DIR/encke/broker.sock", socket)
+    job = json.loads(run("sh", "-c", f"PATH={folder}/bin:$PATH; {script}", cwd=ROOT))
+    (output,) = job["outputs"]
+    assert struct.unpack("3f", base64.b64decode(output["array"]["data"])) == (2, 4, 6)
