@@ -33,7 +33,7 @@ absl::StatusOr<Bookmark> BookmarkIn(const std::string& token) {
       absl::SimpleAtoi(parts.second, &bookmark.id)) {
     return bookmark;
   }
-  return Invalid("page_token must be the next_page_token of an earlier page");
+  return Invalid("the page's token is not one that an earlier page gave");
 }
 
 std::vector<tuplespace::TuplePtr> TuplesAfter(const tuplespace::Space& space, const Bookmark& from,

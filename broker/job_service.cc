@@ -1,5 +1,6 @@
 #include "broker/job_service.h"
 
+#include "absl/strings/match.h"
 #include "base/clock.h"
 #include "base/status.h"
 #include "broker/admission.h"
@@ -8,6 +9,7 @@
 #include "broker/methods.h"
 #include "broker/model_queries.h"
 #include "broker/queries.h"
+#include "proto/runtimes.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -28,6 +30,32 @@ absl::Status CheckArgumentCounts(const v1::Submission& submission, const Limit& 
   for (const v1::Step& step : submission.steps()) most = std::max(most, step.arguments_size());
   for (const v1::Variant& one : submission.variants()) most = std::max(most, one.arguments_size());
   return limit.Check("a launch's arguments come to", most, "put some in a struct or a buffer");
+}
+
+// A device's compiler has the last word. But with none for its language, a kernel that Clang
+// rejects is far more likely to have a typo than to be worth waiting with.
+absl::Status CheckSomeCompilerMayTake(const v1::Request& request, const Readings& readings,
+                                      const Pool& pool) {
+  if (request.detached() || !request.variants().empty() || pool.devices().empty()) {
+    return absl::OkStatus();
+  }
+  for (int i = 0; i < std::max(request.kernels_size(), 1); ++i) {
+    const v1::Reading* reading =
+        readings(request.kernels().empty() ? request.kernel() : request.kernels(i));
+    if (reading == nullptr || !reading->has_port() || reading->port().has_program() ||
+        !absl::StrContains(reading->diagnostics(), "error: ")) {
+      continue;
+    }
+    const auto has_compiler = [&](const auto& entry) {
+      return schema::RuntimeFor(entry.second.advert, reading->program().api()) != nullptr;
+    };
+    if (std::ranges::any_of(pool.devices(), has_compiler)) continue;
+    return absl::AbortedError(absl::StrCat(
+        "the kernel does not compile for a port, and no device takes its own language:\n",
+        reading->diagnostics(),
+        "If it is right, give --device-timeout to wait for such a device."));
+  }
+  return absl::OkStatus();
 }
 
 Usage::Amounts CostOf(const v1::Request& request) {
@@ -190,6 +218,7 @@ absl::StatusOr<v1::Request> JobService::CheckPrepared(const std::string& user,
   *request.mutable_taken() = std::move(taken);
   if (submission.has_device_timeout_seconds()) return request;
   absl::Status launch = parts_.core.matchmaker().CheckLaunch(request);
+  launch.Update(CheckSomeCompilerMayTake(request, readings, parts_.core.matchmaker().pool()));
   // A job that was accepted before stays accepted, whichever devices have left since.
   if (launch.ok() || FindJob(parts_.core, user, request.id()).ok()) return request;
   return launch;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,6 +26,8 @@ struct CommonFlags {
 // For broker, worker, up and init.
 struct DaemonFlags {
   OptionalText config;
+  // Of each flag that a variable or the file has set.
+  std::map<std::string, std::string> origins;
   OptionalText log_format;
   bool log_jobs = false;
   OptionalText state;

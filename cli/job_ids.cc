@@ -11,9 +11,10 @@ namespace encke::cli {
 absl::StatusOr<std::string> WholeJobId(client::Client& pool, const std::string& typed) {
   constexpr size_t kShortestId = 4;
   constexpr size_t kNamedJobs = 5;
-  if (typed.size() < kShortestId || IsRandomId(typed) ||
-      !absl::IsNotFound(pool.GetJob(typed).status())) {
-    return typed;
+  if (IsRandomId(typed) || !absl::IsNotFound(pool.GetJob(typed).status())) return typed;
+  if (typed.size() < kShortestId) {
+    return absl::NotFoundError(absl::StrCat("there is no job ", typed, "; a shortened id needs ",
+                                            kShortestId, " characters"));
   }
   v1::ListJobsRequest question;
   question.set_id_prefix(typed);

@@ -1,8 +1,12 @@
 #include <csignal>
 #include <cstring>
+#include <set>
 #include <span>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "base/log.h"
 #include "cli/command_line.h"
 #include "cli/json.h"
 #include "trust/tokens.h"
@@ -15,6 +19,17 @@ void HideTokens(std::span<char*> words) {
     const std::string shown = encke::trust::WithoutTokens(word);
     std::strncpy(word, shown.c_str(), std::strlen(word));
   }
+}
+
+// An error names flags, which the user may never have typed.
+std::string WithOrigins(const absl::Status& error, const encke::cli::DaemonFlags& flags) {
+  std::string message(error.message());
+  const std::set<absl::string_view> words =
+      absl::StrSplit(error.message(), absl::ByAnyChar(" :,;"));
+  for (const auto& [flag, origin] : flags.origins) {
+    if (words.contains(flag)) absl::StrAppend(&message, " (", flag, " is from ", origin, ")");
+  }
+  return message;
 }
 
 }  // namespace
@@ -32,9 +47,14 @@ int main(int argc, char** argv) {
   if (outcome.ok()) return static_cast<int>(*outcome);
 
   // An error may quote a token that was typed in the wrong place.
-  const absl::Status error(outcome.status().code(),
-                           encke::trust::WithoutTokens(outcome.status().message()));
-  Remark(absl::StrCat("encke: ", error.message(), "\n"));
+  const absl::Status error(outcome.status().code(), encke::trust::WithoutTokens(WithOrigins(
+                                                        outcome.status(), flags.daemon)));
+  if (absl::EqualsIgnoreCase(flags.daemon.log_format.value_or(""), "json")) {
+    encke::ConfigureLog({.json = true});
+    encke::Log(error.message());
+  } else {
+    Remark(absl::StrCat("encke: ", error.message(), "\n"));
+  }
   if (flags.common.json) Print(ErrorJson(error));
   return static_cast<int>(ExitStatusOf(outcome.status()));
 }

@@ -2,6 +2,7 @@
 
 #include <toml++/toml.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <sstream>
 
@@ -64,7 +65,8 @@ absl::StatusOr<Settings> ReadSettingsFile(const FlagForms& forms, const std::str
   Settings settings;
   for (const auto& [key, node] : table) {
     const std::string written(key.str());
-    const std::string where = absl::StrCat(path, ", line ", key.source().begin.line, ": ", written);
+    const std::string origin = absl::StrCat(path, ", line ", key.source().begin.line);
+    const std::string where = absl::StrCat(origin, ": ", written);
     const std::string name = absl::StrReplaceAll(absl::AsciiStrToLower(written), {{"_", "-"}});
     const auto form = forms.find(name);
     if (form == forms.end()) {
@@ -72,9 +74,18 @@ absl::StatusOr<Settings> ReadSettingsFile(const FlagForms& forms, const std::str
     }
     const absl::StatusOr<Values> values = ValuesOf(node, form->second);
     if (!values.ok()) return Invalid(where, " ", values.status().message());
-    if (!settings.emplace(name, *values).second) return Invalid(where, " is set twice");
+    if (!settings.emplace(name, Setting{*values, origin}).second) {
+      return Invalid(where, " is set twice");
+    }
   }
   return settings;
+}
+
+// As a shell would have, had it been a flag.
+void ExpandHome(std::string& value) {
+  const char* home = std::getenv("HOME");
+  const size_t at = value.starts_with('@') ? 1 : 0;
+  if (home != nullptr && (value + "/").compare(at, 2, "~/") == 0) value.replace(at, 1, home);
 }
 
 }  // namespace
@@ -97,8 +108,9 @@ absl::StatusOr<Settings> ReadSettings(const FlagForms& forms,
     if (!values.ok()) return Invalid(VariableFor(name), " ", values.status().message());
     if (form == FlagForm::kList) *values = absl::StrSplit(value, ',', absl::SkipWhitespace());
     for (std::string& each : *values) absl::StripAsciiWhitespace(&each);
-    settings[name] = *std::move(values);
+    settings[name] = {*std::move(values), VariableFor(name)};
   }
+  for (auto& [name, setting] : settings) std::ranges::for_each(setting.values, ExpandHome);
   return settings;
 }
 

@@ -11,9 +11,14 @@
 namespace encke::cli {
 
 enum class FlagForm { kSwitch, kValue, kList };
+struct Setting {
+  std::vector<std::string> values;
+  // The variable, or the file and its line.
+  std::string origin;
+};
 // Both by the flag's name, without its dashes.
 using FlagForms = std::map<std::string, FlagForm>;
-using Settings = std::map<std::string, std::vector<std::string>>;
+using Settings = std::map<std::string, Setting>;
 
 // ENCKE_DATA_LISTEN for data-listen.
 std::string VariableFor(const std::string& flag);

@@ -51,13 +51,15 @@ absl::Status ApplySettings(CLI::App& program, DaemonFlags& flags) {
   const char* file = std::getenv(VariableFor("config").c_str());
   if (!flags.config && file != nullptr && *file != '\0') flags.config = file;
   ENCKE_ASSIGN(const Settings settings, ReadSettings(forms, flags.config));
-  for (const auto& [name, values] : settings) {
+  for (const auto& [name, setting] : settings) {
+    const auto& [values, origin] = setting;
     CLI::Option& option = *daemon.get_option("--" + name);
     // The common flags may also come before the command's name.
     const CLI::Option* earlier = program.get_option_no_throw("--" + name);
     if (values.empty() || !option.empty() || (earlier != nullptr && !earlier->empty())) continue;
     for (const std::string& value : values) option.add_result(value);
     option.run_callback();
+    flags.origins["--" + name] = origin;
   }
   return absl::OkStatus();
 }

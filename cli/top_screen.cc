@@ -1,10 +1,14 @@
 #include "cli/top_screen.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "base/units.h"
 #include "cli/table.h"
@@ -105,21 +109,35 @@ std::string Section(std::vector<Row> rows, size_t most_rows, const char* if_empt
   return "\n" + FormatTable(rows);
 }
 
+std::string CutToFit(const std::string& screen, ScreenSize size) {
+  std::vector<std::string> lines = absl::StrSplit(absl::StripSuffix(screen, "\n"), '\n');
+  // The cursor rests on the last line.
+  lines.resize(std::min(lines.size(), std::max<size_t>(size.lines, 2) - 1));
+  for (std::string& line : lines) line = CutLine(line, size.columns);
+  return absl::StrJoin(lines, "\n") + "\n";
+}
+
 }  // namespace
 
-std::string TopScreen(const Overview& now, const Overview& before, size_t most_lines) {
-  // The summary and the gaps take six, and a table needs three.
-  const size_t room = std::max<size_t>(most_lines, 15) - 6;
-  const std::vector<Row> rails = RailRows(now, before);
-  const std::vector<Row> failovers = FailoverRows(now);
+std::string TopScreen(const Overview& now, const Overview& before, ScreenSize size) {
+  const std::array tables = {DeviceRows(now, before), RailRows(now, before), FailoverRows(now)};
+  // The summary, the gaps and the cursor take six lines, and a table that is cut needs three.
+  size_t room = std::max<size_t>(size.lines, 15) - 6;
+  std::array<size_t, 3> rows{};
+  const auto grow = [&](size_t table, size_t most) {
+    const size_t more = std::min({room, most, tables[table].size() - rows[table]});
+    rows[table] += more;
+    room -= more;
+  };
   const size_t minor = std::max<size_t>(room / 4, 3);
-  const size_t for_devices =
-      room - std::min(rails.size(), minor) - std::min(failovers.size(), minor);
-  return absl::StrCat(
-      Summary(now, before),
-      Section(DeviceRows(now, before), for_devices, "No devices. Start one with `encke worker`."),
-      Section(rails, minor, "No large buffer has come to a worker."),
-      Section(failovers, minor, "No failovers."));
+  for (const size_t table : {1, 2}) grow(table, minor);
+  for (const size_t table : {0, 1, 2}) grow(table, room);
+  return CutToFit(
+      absl::StrCat(Summary(now, before),
+                   Section(tables[0], rows[0], "No devices. Start one with `encke worker`."),
+                   Section(tables[1], rows[1], "No large buffer has come to a worker."),
+                   Section(tables[2], rows[2], "No failovers.")),
+      size);
 }
 
 }  // namespace encke::cli

@@ -8,9 +8,12 @@
 
 namespace encke::cli {
 
-// Rates are since `before`, and are left out if that is of another term. Its tables are cut so that
-// it has about `most_lines`.
-std::string TopScreen(const v1::PoolOverview& now, const v1::PoolOverview& before,
-                      size_t most_lines);
+struct ScreenSize {
+  size_t lines = SIZE_MAX;
+  size_t columns = SIZE_MAX;
+};
+
+// Rates are since `before`, and are left out if that is of another term.
+std::string TopScreen(const v1::PoolOverview& now, const v1::PoolOverview& before, ScreenSize size);
 
 }  // namespace encke::cli

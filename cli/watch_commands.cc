@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <map>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
@@ -84,9 +85,10 @@ std::vector<Item> EachOnce(const google::protobuf::RepeatedPtrField<Item>& items
   return kept;
 }
 
-size_t TerminalLines() {
+ScreenSize TerminalSize() {
   winsize size{};
-  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row > 0 ? size.ws_row : 24;
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_row == 0) return {.lines = 24};
+  return {.lines = size.ws_row, .columns = size.ws_col};
 }
 
 }  // namespace
@@ -107,9 +109,11 @@ Outcome WriteTrace(const Flags& flags) {
   question.set_with_attempts(true);
   ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
   std::vector<v1::Explanation> histories;
+  std::set<std::string> seen;
   for (const std::string& typed : flags.trace.ids) {
     ENCKE_TRY(CheckName("a job's id", typed));
     ENCKE_ASSIGN(const std::string id, WholeJobId(pool, typed));
+    if (!seen.insert(id).second) continue;
     ENCKE_ASSIGN(histories.emplace_back(), pool.Explain(id));
   }
   if (flags.trace.ids.empty()) {
@@ -117,7 +121,7 @@ Outcome WriteTrace(const Flags& flags) {
     histories = EachOnce(
         list.histories(), [](const auto& one) -> auto& { return one.job(); });
   }
-  if (!flags.trace.file) {
+  if (flags.trace.file.value_or("-") == "-") {
     Print(TraceEvents(histories));
     return ExitStatus::kDone;
   }
@@ -140,9 +144,9 @@ Outcome ShowTop(const Flags& flags) {
   for (v1::PoolOverview before; OutputStatus().ok(); PauseFor(interval)) {
     ENCKE_ASSIGN(v1::PoolOverview now, pool.Overview());
     if (live) {
-      Redraw(TopScreen(now, before, TerminalLines()));
+      Redraw(TopScreen(now, before, TerminalSize()));
     } else {
-      Print(flags.common.json ? OverviewJson(now) : TopScreen(now, before, SIZE_MAX));
+      Print(flags.common.json ? OverviewJson(now) : TopScreen(now, before, {}));
     }
     before = std::move(now);
     if (--left == 0) break;

@@ -108,6 +108,21 @@ def test_arguments_are_as_in_pyopencl_and_cupy(client):
     assert result["out"].tolist() == [1143, 1133]
 
 
+def test_sizes_may_come_first(count, step):
+    assert list(count((2,), None, 5, [1, 2])["values"]) == [6, 7]
+    assert list(count((2,), (1,), (5, [1, 2]))["values"]) == [6, 7]
+    assert list(step((2,), (2,), 5, numbers(2), encke.like(numbers(3)))["out"]) == [5, 6, 0]
+
+
+def test_an_array_is_not_read_before_its_sequence_has_run(client, count):
+    values = client.array(numbers(2))
+    with client.sequence():
+        count(5, values, global_size=len(values))
+        with pytest.raises(encke.RequestError, match="when its block ends"):
+            values.read()
+    assert list(values.read()) == [5, 6]
+
+
 def test_structs_are_structured_types(client):
     kernel = client.kernel(
         """typedef struct { char tag; float at[2]; long mass; } Body;
@@ -180,7 +195,7 @@ def test_map_gives_results_in_order_and_cancels_what_is_left(shared, count):
     assert shared.ask("jobs", "--state", "pending")["jobs"] == []
 
 
-def test_futures_and_asyncio(shared, client, count):
+def test_futures_and_asyncio(shared, client, count, caplog):
     count = count.launch(global_size=SMALL)
     jobs = [count.submit(step, numbers(SMALL)) for step in (1, 2, 3)]
     done = concurrent.futures.as_completed(jobs)
@@ -198,9 +213,12 @@ def test_futures_and_asyncio(shared, client, count):
         results = await asyncio.gather(count.run_async(4, numbers(LARGE)), job)
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(count.run_async(1, numbers(SMALL), require="rack=8"), 0.1)
+        with pytest.raises(asyncio.CancelledError):
+            await blocked
         return [result["values"][0] for result in results], await job["values"].read_async(0, 1)
 
     assert asyncio.run(main()) == ([4, 5], [5])
+    assert [record for record in caplog.records if record.name == "asyncio"] == []
     assert shared.ask("jobs", "--state", "pending")["jobs"] == []
 
 
@@ -248,6 +266,12 @@ def test_errors_have_types_and_the_compilers_log(client, count, step):
             np.int32([0]), global_size=1
         )
     assert "nonsense" in caught.value.log
+    typo = client.kernel("__global__ void k(int* x) { *x = nonsense; }").launch(grid=1, block=1)
+    with pytest.raises(encke.BuildError, match="give device_timeout") as caught:
+        typo(np.int32([0]))
+    assert "undeclared identifier 'nonsense'" in caught.value.log
+    with pytest.raises(encke.NoDevice):
+        typo(np.int32([0]), device_timeout=0)
     with pytest.raises(encke.NoDevice):
         count(1, numbers(SMALL), global_size=SMALL, require="rack=8", device_timeout=0)
 
@@ -274,7 +298,11 @@ def test_errors_have_types_and_the_compilers_log(client, count, step):
         ((1, [1]), {"globel_size": 1}, "no parameter of count"),
         ((1, [1]), {"local_size": 1.5}, "whole number"),
         ((1, [1]), {"priority": "high"}, "priority cannot be"),
-        ((1,), {}, "values"),
+        ((1,), {}, "missing values .*: give each by position or by name"),
+        ((1, 2), {}, "give an array, encke.zeros"),
+        ((1, [1]), {"grid": 1}, "give global_size and local_size, or grid and block"),
+        ((1, np.ma.array([1], np.int32)), {}, "has a mask"),
+        ((1, concurrent.futures.Future()), {}, "is a job"),
     ],
 )
 def test_a_wrong_call_names_its_cause(count, arguments, named, message):

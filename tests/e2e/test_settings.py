@@ -1,5 +1,7 @@
 """A daemon's settings: flags, then the environment, then one file."""
 
+import json
+
 import pytest
 
 from local_pool import until
@@ -47,6 +49,7 @@ def test_a_flag_before_the_command_comes_first_too(empty):
         ("insecure = 'maybe'", "must be true or false"),
         ("retain-age = 1\nretain_age = 2", "is set twice"),
         ("state: /tmp", "line 1: "),
+        ("\nretain-age = 'ten'", "(--retain-age is from broker.toml, line 2)"),
         ("pool = 'a'", "--pool requires --etcd"),
         ("[limit]\nuser-jobs = 'many'", "user-jobs"),
     ],
@@ -58,3 +61,11 @@ def test_a_wrong_file_names_its_fault(empty, text, message):
 def test_a_wrong_variable_is_named(empty):
     empty.environment["ENCKE_NO_SANDBOX"] = "perhaps"
     assert "ENCKE_NO_SANDBOX must be true or false" in empty.refusal("worker")
+    empty.environment.update(ENCKE_NO_SANDBOX="", ENCKE_LEASE="ten", ENCKE_LOG_FORMAT="json")
+    assert "(--lease is from ENCKE_LEASE)" in json.loads(empty.refusal("worker"))["message"]
+
+
+def test_a_path_may_start_at_home(empty):
+    empty.environment["HOME"] = str(empty.folder / "home")
+    broker = empty.start("broker", "--config", empty.write("broker.toml", 'state = "~/kept"'))
+    broker.until("its store", (empty.folder / "home/kept/space.db").exists)

@@ -5,6 +5,7 @@ import os
 import pty
 import resource
 import subprocess
+import termios
 from pathlib import Path
 
 import pytest
@@ -85,8 +86,9 @@ def test_top_shows_each_user_only_their_own_jobs(lab):
     assert "moved" not in json.dumps(seen["bob"])
 
 
-def test_top_redraws_a_terminal(lab):
+def last_screen(lab, lines, columns):
     ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (lines, columns))
     words = [lab.program, "top", "--interval", "100ms", "--count", "2"]
     subprocess.run(words, env=lab.environment, stdout=theirs, check=True)
     shown = ""
@@ -94,7 +96,15 @@ def test_top_redraws_a_terminal(lab):
         shown += os.read(ours, 1 << 16).decode()
     os.close(ours)
     os.close(theirs)
-    last = shown.split("\x1b[H")[2]
+    return shown.split("\x1b[?7l")[2].removesuffix("\x1b[?7h")
+
+
+def test_top_redraws_a_terminal_and_fits_it(lab):
+    small = last_screen(lab, 6, 30).splitlines()
+    assert (len(small), max(map(len, small))) == (5, 30)
+    assert small[3].startswith("DEVICE")
+    assert small[3].endswith("...")
+    last = last_screen(lab, 24, 120)
     assert "spare/cpu0  ready  0%" in last
     assert "its worker was lost" in last
 

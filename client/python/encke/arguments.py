@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, SupportsIndex
 
@@ -68,13 +69,18 @@ def zeros(shape: Sizes, dtype: DTypeLike | None = None) -> Zeros:
     return Zeros(sizes(shape, "a shape"), None if dtype is None else np.dtype(dtype))
 
 
-def like(name: str) -> Like:
-    """A new buffer of zeros, with the type and shape of the argument of that name."""
-    return Like(name)
+def like(model: str | NDArray | Array) -> Like | Zeros:
+    """A new buffer of zeros, with the type and shape of an array, or of an argument by name."""
+    if isinstance(model, str):
+        return Like(model)
+    array = model if isinstance(model, Array) else plain_array(model, "like's argument")
+    return Zeros(array.shape, array.dtype)
 
 
 def same(name: str) -> Same:
     """The same memory as the argument of that name."""
+    if not isinstance(name, str):
+        raise RequestError('encke.same takes the name of another argument, as in same("x")')
     return Same(name)
 
 
@@ -82,6 +88,10 @@ def plain_array(value: Any, what: str, dtype: DTypeLike | None = None) -> NDArra
     """Contiguous in C's order, and in the host's byte order."""
     if isinstance(value, bytes | bytearray):
         return np.frombuffer(value, np.uint8)
+    if isinstance(value, Future):
+        raise RequestError(f'{what} is a job: give one of its arrays, as in job["y"]')
+    if isinstance(value, np.ma.MaskedArray):
+        raise RequestError(f"{what} has a mask, which a kernel cannot see: pass it.filled(VALUE)")
     try:
         array = np.asarray(value, dtype)
     except (TypeError, ValueError, OverflowError) as error:

@@ -31,6 +31,8 @@ class Array:
         self._engine = engine
         self._buffer = buffer
         self._layout = layout
+        # A sequence that writes it has yet to run.
+        self._pending = False
 
     @property
     def id(self) -> str:
@@ -56,7 +58,7 @@ class Array:
     def read(self, start: int | None = None, stop: int | None = None) -> NDArray:
         """Waits for the jobs that write it. Gives all of it in its shape, or fetches only the
         elements that `[start:stop]` takes from it flattened."""
-        buffer = self._buffer
+        buffer = self._present()
         found = self._locate(buffer)
         if start is None and stop is None:
             whole = empty_like(found.buffer.array)
@@ -76,15 +78,23 @@ class Array:
 
     def copy(self) -> "Array":
         """Keeps the present values, whatever is written to this one later. It moves no bytes."""
-        return Array(self._engine, self._buffer, self._layout)
+        return Array(self._engine, self._present(), self._layout)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         if copy is False:
             raise RequestError("an array in the pool cannot be seen without a copy")
         return self.read() if dtype is None else self.read().astype(dtype)
 
+    def __len__(self) -> int:
+        return self.shape[0] if self.shape else 1
+
     def __repr__(self) -> str:
         return f"<encke.Array {self.id}, shape {self._layout.shape}, {self._layout.dtype}>"
+
+    def _present(self) -> Buffer:
+        if self._pending:
+            raise RequestError("the sequence that writes this array runs only when its block ends")
+        return self._buffer
 
     def _locate(self, buffer: Buffer) -> Any:
         if buffer.maker is not None:

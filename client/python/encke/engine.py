@@ -81,7 +81,7 @@ class Engine:
     def stay_connected(self) -> None:
         with self._changed:
             if self._closed:
-                raise errors.RequestError("the pool has been closed")
+                raise errors.closed()
             if not self._running:
                 self._running = True
                 threading.Thread(target=self._run, name="encke-stream", daemon=True).start()

@@ -2,6 +2,7 @@
 
 from grpc import StatusCode
 
+from encke.advice import in_python
 from encke.wire import Message, printable, word
 
 
@@ -28,6 +29,13 @@ class NotFound(RequestError):
 
 class LimitExceeded(EnckeError):
     """The pool has no room for it now, or a limit forbids it."""
+
+
+def closed() -> RequestError:
+    return RequestError(
+        "the pool has been closed, and with it went its arrays and the large results of `submit`; "
+        "use them inside the `with` block"
+    )
 
 
 class JobError(EnckeError):
@@ -102,7 +110,7 @@ _BY_NUMBER = {code.value[0]: code for code in StatusCode}
 
 def from_job(job: Message) -> JobError:
     kind = _BY_FAILURE.get(word(job.failure, "kind"), JobError)
-    return kind(job.failure.message, job.failure.log, job.id)
+    return kind(in_python(job.failure.message), job.failure.log, job.id)
 
 
 def code_of(refusal: Message) -> StatusCode:
@@ -112,6 +120,7 @@ def code_of(refusal: Message) -> StatusCode:
 def from_status(
     code: StatusCode, message: str, if_aborted: type[JobError] = BuildError
 ) -> EnckeError:
+    message = in_python(message)
     if code == StatusCode.ABORTED:
         headline, _, log = message.partition("\n")
         return if_aborted(headline, log)

@@ -124,7 +124,8 @@ class Job(Future[Result]):
 
     async def _awaited(self) -> Result:
         waiting = asyncio.wrap_future(self)
-        waiting.add_done_callback(asyncio.Future.exception)
+        # Or asyncio would log an error that nobody stayed to hear.
+        waiting.add_done_callback(lambda done: done.cancelled() or done.exception())
         try:
             return await asyncio.shield(waiting)
         except asyncio.CancelledError:

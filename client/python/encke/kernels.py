@@ -21,6 +21,7 @@ from encke.wire import Message, v1
 
 # How many jobs of a map are unfinished at once.
 _MAP_WINDOW = 256
+_SIZED = frozenset({"global_size", "grid"})
 
 
 class Launch:
@@ -103,11 +104,13 @@ class Launch:
         self, arguments: tuple[Any, ...], named: Mapping[str, Any]
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """The arguments by name, and all the options."""
+        options = dict(self._options)
+        if arguments and type(arguments[0]) is tuple and _SIZED.isdisjoint({*options, *named}):
+            arguments = self._take_sizes(arguments, options)
         names = list(self._parameters) or [str(position) for position in range(len(arguments))]
         if len(arguments) > len(names):
             raise RequestError(f"{self!r} has no place for {len(arguments)} arguments")
         values = dict(zip(names, arguments, strict=False))
-        options = dict(self._options)
         for name, value in named.items():
             if name in launch_options.NAMES and (name not in self._parameters or name in values):
                 options[name] = value
@@ -122,6 +125,17 @@ class Launch:
             name: normalise(value, self._parameters.get(name), name)
             for name, value in values.items()
         }, options
+
+    def _take_sizes(self, given: tuple[Any, ...], options: dict[str, Any]) -> tuple[Any, ...]:
+        """From a call that starts with them, as those of CuPy and PyOpenCL do. Gives the rest."""
+        if len(given) == len(self._parameters) + 2 and not isinstance(given[-1], tuple):
+            options["global_size"], options["local_size"], *rest = given
+            return tuple(rest)
+        match given:
+            case (grid, tuple() as block, tuple() as arguments):
+                options.update(grid=grid, block=block)
+                return arguments
+        return given
 
     def _draft(self, values: dict[str, Any], options: Mapping[str, Any], keep: bool) -> Draft:
         if open_sequence() is not None:

@@ -10,12 +10,14 @@ from typing import Any
 import grpc
 
 from encke import errors
+from encke.advice import in_python
 from encke.link import Connection, Link
 from encke.wire import Message, printable, v1
 
 
 def warn_blocked(job_id: str, reason: str) -> None:
-    logging.getLogger("encke").warning("job %s waits for a device: %s", job_id, printable(reason))
+    why = printable(in_python(reason))
+    logging.getLogger("encke").warning("job %s waits for a device: %s", job_id, why)
 
 
 class Line:

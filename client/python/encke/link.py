@@ -146,4 +146,4 @@ class Link:
                     "or name one with connect(ADDRESS) or ENCKE_BROKER"
                 )
             self._closed.wait(_PAUSE_SECONDS)
-        raise errors.RequestError("the pool has been closed")
+        raise errors.closed()

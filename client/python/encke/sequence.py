@@ -37,6 +37,7 @@ class Sequence:
         self._options = dict(options)
         self._steps: list[tuple[Message, Message, Mapping[str, Any], dict[str, Any], Any]] = []
         self._copies: dict[object, NDArray] = {}
+        self._written: dict[int, Array] = {}
         self._token: Token[Sequence | None] | None = None
 
     def __enter__(self) -> "Sequence":
@@ -57,7 +58,9 @@ class Sequence:
             if error is None and self._steps:
                 self.job = self._draft().run()
         finally:
-            self._steps, self._copies = [], {}
+            for array in self._written.values():
+                array._pending = False
+            self._steps, self._copies, self._written = [], {}, {}
 
     def _add(
         self,
@@ -78,6 +81,9 @@ class Sequence:
             written = is_buffer(value, parameter) and (parameter is None or parameter.written)
             if isinstance(value, Zeros | Like | Same) or (written and not isinstance(value, Array)):
                 raise RequestError(f"in a sequence, argument `{name}` must be from pool.array")
+            if written:
+                self._written[id(value)] = value
+                value._pending = True
         # The caller may change a NumPy array before the next launch. Equal ones travel once.
         own = {
             name: self._copy_of(value) if isinstance(value, np.ndarray) else value
