@@ -4,8 +4,8 @@ encke_library(broker
           fitness.cc grouping.cc guard.cc job_service.cc kernel_library.cc leader.cc ledger.cc
           lineage.cc matchmaker.cc model_queries.cc mover.cc planner.cc pool.cc queries.cc racing.cc
           retention.cc selector.cc sweeper.cc waiters.cc
-          cohort.cc diagnosis.cc following.cc job_listing.cc listening.cc loads.cc monitor.cc
-          rail_service.cc
+          cohort.cc diagnosis.cc explaining.cc following.cc job_listing.cc listening.cc loads.cc
+          monitor.cc rail_service.cc
           access/audit.cc access/authentication.cc access/gate.cc access/store_doorman.cc
           access/token_service.cc access/tuple_rules.cc access/usage.cc access/worker_rules.cc
           cluster/cluster_broker.cc cluster/follower.cc cluster/mirrored_store.cc cluster/mirrors.cc

@@ -22,7 +22,6 @@ constexpr size_t kMaxFollowingAttempts = 2;
 constexpr size_t kParsedJobs = 4096;
 
 constexpr char kInputDidNotCount[] = "its input came from an attempt that did not count";
-constexpr char kClientIsAway[] = "its client has not returned since the broker started again";
 
 v1::Report Failed(v1::Failure failure) {
   v1::Report report;
@@ -261,6 +260,17 @@ std::optional<Matchmaker::Hindrance> Matchmaker::HindranceOf(const v1::Request& 
   return first;
 }
 
+void Matchmaker::ExplainInputs(const v1::Request& request, v1::Decision& decision,
+                               absl::Time now) const {
+  const auto hindrance = HindranceOf(request, [&](const std::string& input, int64_t since) {
+    return lineage_.Examine(input, since, now);
+  });
+  if (!hindrance) return;
+  decision.set_verdict(v1::Decision::NO_INPUT);
+  decision.clear_chosen();
+  decision.set_reason(hindrance->reason);
+}
+
 std::optional<v1::Transaction> Matchmaker::Enqueue(const std::string& key, Tracked& job,
                                                    const Ledger& ledger, absl::Time now) {
   const v1::Request& request = ledger.request();
@@ -470,73 +480,6 @@ void Matchmaker::NoteAssigned(const v1::Request& request, uint32_t variant, Pool
 Demand Matchmaker::DemandOf(const v1::Request& request, std::vector<Setback> setbacks) const {
   return Demand::Of(
       request, [this](const std::string& hash) { return FactsOf(hash); }, std::move(setbacks));
-}
-
-void Matchmaker::ExplainInputs(const v1::Request& request, v1::Decision& decision,
-                               absl::Time now) const {
-  const auto hindrance = HindranceOf(request, [&](const std::string& input, int64_t since) {
-    return lineage_.Examine(input, since, now);
-  });
-  if (!hindrance) return;
-  decision.set_verdict(v1::Decision::NO_INPUT);
-  decision.clear_chosen();
-  decision.set_reason(hindrance->reason);
-}
-
-v1::Decision Matchmaker::ExplainWait(const std::string& key, const Ledger& ledger,
-                                     absl::Time now) const {
-  v1::Decision decision =
-      backlog_.Explain(jobs_.at(key).order, DemandOf(ledger.request(), ledger.Setbacks()),
-                       Work::Of(ledger.request()), now);
-  ExplainInputs(ledger.request(), decision, now);
-  if (AwaitsItsClient(ledger)) {
-    decision.set_verdict(v1::Decision::NO_CLIENT);
-    decision.clear_chosen();
-    decision.set_reason(kClientIsAway);
-  }
-  ledger.Continue(decision);
-  return decision;
-}
-
-v1::Job Matchmaker::Describe(const std::string& key) const {
-  const Tracked& tracked = jobs_.at(key);
-  v1::Job job = LedgerOf(key).Unfinished();
-  if (std::ranges::all_of(tracked.places, &std::string::empty, &Tracked::Place::device)) {
-    job.clear_device();
-    job.clear_worker();
-    job.clear_implementation();
-    job.set_blocked(backlog_.Blocked(tracked.order));
-  } else if (pool_.devices().at(job.device()).queue.front().job == key) {
-    job.set_state(v1::Job::RUNNING);
-  }
-  return job;
-}
-
-std::string Matchmaker::Blocked(const std::string& key) const {
-  const auto job = jobs_.find(key);
-  return job == jobs_.end() ? "" : backlog_.Blocked(job->second.order);
-}
-
-std::vector<v1::Decision> Matchmaker::Explain(const std::string& key, absl::Time now) const {
-  const Ledger ledger = LedgerOf(key);
-  std::vector<v1::Decision> decisions = ledger.decisions();
-  if (!ledger.any_open()) decisions.push_back(ExplainWait(key, ledger, now));
-  return decisions;
-}
-
-v1::Decision Matchmaker::DryRun(const v1::Request& request, absl::Time now) const {
-  v1::Decision decision =
-      backlog_.Explain(UINT64_MAX, DemandOf(request, {}), Work::Of(request), now);
-  ExplainInputs(request, decision, now);
-  return decision;
-}
-
-absl::Status Matchmaker::CheckLaunch(const v1::Request& request) const {
-  const Demand demand = DemandOf(request, {});
-  const Eligibility eligibility = Eligibility::Of(demand, pool_);
-  if (!eligibility.LaunchIsImpossible()) return absl::OkStatus();
-  return Invalid("no device can launch this (", eligibility.WhyNone(),
-                 "); make it smaller, or give --device-timeout to wait for a device that can");
 }
 
 }  // namespace encke::broker

@@ -48,6 +48,9 @@ class Matchmaker {
   absl::Status CheckLaunch(const v1::Request& request) const;
 
  private:
+  static constexpr char kClientIsAway[] =
+      "its client has not returned since the broker started again";
+
   // Where a request stands in the backlog and the devices' queues.
   struct Tracked {
     // The last one seen, which still tells whose result to write once its lease has removed it.

@@ -270,13 +270,14 @@ Json TokenObject(const v1::Token& token) {
 
 std::string JobJson(const v1::Job& job) { return Dump(JobObject(job)); }
 
-std::string JobsJson(const std::vector<v1::Job>& jobs, const std::string& next_page) {
-  const auto with_user = [](const v1::Job& job) {
+std::string JobsJson(const std::vector<v1::Job>& jobs, const std::string& next_page,
+                     bool with_users) {
+  const auto job_object = [with_users](const v1::Job& job) {
     Json json = JobObject(job);
-    json["user"] = job.user();
+    if (with_users) json["user"] = job.user();
     return json;
   };
-  return Dump({{"jobs", ListOf(jobs, with_user)}, {"next_page", OrNull(next_page)}});
+  return Dump({{"jobs", ListOf(jobs, job_object)}, {"next_page", OrNull(next_page)}});
 }
 
 std::string OverviewJson(const v1::PoolOverview& pool) {

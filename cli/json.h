@@ -36,7 +36,8 @@ struct Report;
 namespace encke::cli {
 
 std::string JobJson(const v1::Job& job);
-std::string JobsJson(const std::vector<v1::Job>& jobs, const std::string& next_page = "");
+std::string JobsJson(const std::vector<v1::Job>& jobs, const std::string& next_page,
+                     bool with_users);
 std::string OverviewJson(const v1::PoolOverview& pool);
 std::string DevicesJson(const std::vector<v1::Device>& devices);
 std::string ClusterJson(const v1::ClusterState& state);

@@ -99,7 +99,8 @@ Outcome ListJobs(const Flags& flags) {
   ENCKE_ASSIGN(const v1::JobList list, Gather(pool, question, flags.jobs));
   const std::vector<v1::Job> jobs = EachOnce(list.jobs(), std::identity());
   const std::string& next = list.next_page_token();
-  Print(flags.common.json ? JobsJson(jobs, next) : JobsTable(jobs, flags.jobs.all_users));
+  Print(flags.common.json ? JobsJson(jobs, next, flags.jobs.all_users)
+                          : JobsTable(jobs, flags.jobs.all_users));
   if (!next.empty() && !flags.common.json) Remark("For older jobs, add --page " + next + "\n");
   return ExitStatus::kDone;
 }

@@ -63,7 +63,7 @@ def test_a_detached_run_prints_only_its_id(shared):
     done = shared.call(*shared.count(), "--detach", "--out", "values=later.npy")
     job_id = done.stdout.removesuffix("\n")
     assert f"encke wait {job_id} --out values=later.npy" in done.stderr
-    assert {**shared.collect(job_id), "user": "default"} == shared.jobs()[job_id]
+    assert shared.collect(job_id) == shared.jobs()[job_id]
     assert re.search(f"{job_id} +succeeded +count +solo/cpu0", shared.call("jobs").stdout)
 
 

@@ -238,6 +238,8 @@ def test_a_call_that_waits_warns_holds_up_no_other_and_ends_at_ctrl_c(shared, co
         finally:
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
+    # A shell's background job starts with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=meanwhile).start()
     with pytest.raises(KeyboardInterrupt):
         count(1, [1], require="rack=8")

@@ -15,7 +15,7 @@ def run_example(pool, name, *words):
     folder = pool.program.parent
     more = {"PYTHONPATH": folder.parent / "python", "PATH": f"{folder}:{pool.environment['PATH']}"}
     return subprocess.check_output(
-        [sys.executable, ROOT / "examples" / name, *words],
+        [sys.executable, ROOT / "examples/python" / name, *words],
         env={**pool.environment, **more},
         text=True,
         timeout=PATIENCE_SECONDS,

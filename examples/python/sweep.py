@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Sweeps the logistic map's growth rate for chaos, while one worker is killed and another joins.
 
-    python3 examples/sweep.py
+    python3 examples/python/sweep.py
 
 It starts a pool of its own with the `encke` on your PATH. The sweep itself is one call of `map`,
 and knows nothing of the workers' comings and goings.

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Draws a lit relief of a Julia set with four kernels, and writes it as a PNG.
 
-    python3 examples/image_pipeline.py picture.png
+    python3 examples/python/image_pipeline.py picture.png
 
 The picture is cut into bands, and each band is a chain of four jobs. All are submitted at once. The
 pool spreads the bands over its devices, keeps each band's data where it was made, and sends back
