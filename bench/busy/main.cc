@@ -80,6 +80,11 @@ class Churn {
   const int32_t rounds_;
 };
 
+double MedianOf(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
 absl::Status Measure(client::Client& pool, const client::Kernel& kernel, const v1::Device& device,
                      bool cuda, Effort effort) {
   ENCKE_ASSIGN(const Direct direct, cuda ? DirectCuda(device.name(), kCudaChurn)
@@ -101,10 +106,11 @@ absl::Status Measure(client::Client& pool, const client::Kernel& kernel, const v
                effort.launches);
   const std::array ways = {"launched directly", "one job with Repeat", "a job for each"};
   for (size_t way = 0; way < ways.size(); ++way) {
-    std::ranges::sort(seconds[way]);
-    const double median = seconds[way][effort.turns / 2];
+    // A host's speed drifts, so each turn is compared only with its own direct launches.
+    std::vector<double> paces(effort.turns);
+    std::ranges::transform(seconds[0], seconds[way], paces.begin(), std::divides());
     absl::PrintF("  %-20s %5.0f us each, %3.0f%% of the direct pace\n", ways[way],
-                 1e6 * median / effort.launches, 100 * seconds[0][effort.turns / 2] / median);
+                 1e6 * MedianOf(seconds[way]) / effort.launches, 100 * MedianOf(paces));
   }
   return absl::OkStatus();
 }
@@ -136,7 +142,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   using encke::bench::Effort;
-  const absl::Status status = encke::bench::MeasureAll(quick ? Effort{1, 50} : Effort{7, 1000});
+  const absl::Status status = encke::bench::MeasureAll(quick ? Effort{1, 50} : Effort{31, 500});
   if (!status.ok()) encke::Log(status.message());
   return status.ok() ? 0 : 1;
 }

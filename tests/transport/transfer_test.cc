@@ -451,9 +451,8 @@ TEST_P(LargeTransfer, MovesMoreThan4GiBWithNoExtraCopy) {
   EXPECT_LT(TakePeakBytes(), before_bytes + (on_disk() ? 0 : kSize) + 256 * kMiB);
 }
 
-INSTANTIATE_TEST_SUITE_P(, LargeTransfer,
-                         ::testing::Values(std::tuple(Rail::kSharedMemory, Medium::kMemory),
-                                           std::tuple(Rail::kTcp, Medium::kDisk)),
+// tests/e2e/test_transport.py moves as much by shared memory, into a worker's memory.
+INSTANTIATE_TEST_SUITE_P(, LargeTransfer, ::testing::Values(std::tuple(Rail::kTcp, Medium::kDisk)),
                          NameOf);
 
 }  // namespace
