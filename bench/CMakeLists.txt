@@ -19,3 +19,7 @@ find_package(benchmark REQUIRED)
 encke_program(encke-bench-predictors bench
   SOURCES predictors.cc
   USES encke_predictors benchmark::benchmark_main)
+
+# No test runs these. ./dev builds each for its benchmark, and the linters see them all the same.
+set_target_properties(encke-bench-cluster encke-bench-predictors encke-bench-scale
+                      PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -9,6 +9,8 @@ from harness import ROOT
 
 def test_the_bundle_is_small_and_runs_where_it_is_unpacked(unsanitized, build, empty):
     archive = empty.folder / "bundle.tar.gz"
+    # Packing runs the same kernels as CTest has.
+    empty.environment["POCL_CACHE_DIR"] = str(build / "pocl-cache")
     environment = {**empty.environment, "ENCKE_BUILD": str(build)}
     subprocess.run([ROOT / "tests/gpu/pack", archive], env=environment, check=True, timeout=600)
     with tarfile.open(archive) as packed:

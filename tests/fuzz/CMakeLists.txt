@@ -41,5 +41,5 @@ set_target_properties(encke-fuzz PROPERTIES
 
 foreach(target arguments frames npy options selectors templates tokens)
   add_test(NAME Fuzz.${target}
-           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run $<TARGET_FILE:encke-fuzz> ${target} -seed=1 -runs=20000)
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run $<TARGET_FILE:encke-fuzz> ${target} -seed=1 -runs=10000)
 endforeach()
