@@ -98,6 +98,15 @@ def shared(open_pool):
         yield pool
 
 
+@pytest.fixture(scope="session")
+def nvidia(open_pool):
+    """A pool whose only device is a real GPU, through CUDA."""
+    with open_pool() as pool:
+        pool.start_broker()
+        pool.start_real_gpu("a", alone=True)
+        yield pool
+
+
 @pytest.fixture(scope="module")
 def etcd_pool(open_pool):
     """Starts brokers for a pool, under a new name in an etcd that the module's tests share."""

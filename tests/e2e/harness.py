@@ -84,6 +84,14 @@ def toolkit(program):
     return shutil.which(program, path=folder) or pytest.skip(f"there is no {program} in {folder}")
 
 
+def real_gpu():
+    """A value for CUDA_VISIBLE_DEVICES."""
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
+    if not first or not Path("/dev/nvidiactl").exists():
+        pytest.skip("this host has no NVIDIA GPU")
+    return first
+
+
 @functools.cache
 def has_sandbox(program):
     words = [program, "doctor", "--json", "--broker", "unix:/nonexistent/broker.sock"]
@@ -124,6 +132,15 @@ class Cluster(Pool):
         reason = until("its GPU", lambda: self.gpu(name))["runtimes"][0]["cannot_build"]
         if reason and builds:
             pytest.skip(reason)
+        return worker
+
+    def start_real_gpu(self, name, *flags, alone=False, calibrate=False):
+        """Starts a worker that also has this host's first NVIDIA GPU, or only that."""
+        environment = {"CUDA_VISIBLE_DEVICES": real_gpu()}
+        if alone:
+            environment["OCL_ICD_VENDORS"] = "/nonexistent"
+        worker = self.start_worker(name, *flags, environment=environment, calibrate=calibrate)
+        worker.until("its GPU", lambda: self.gpu(name))
         return worker
 
     def secure(self, *flags):

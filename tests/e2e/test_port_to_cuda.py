@@ -1,7 +1,7 @@
 """An OpenCL kernel gives the same answer as CUDA, or else has no port and says why.
 
-A worker compiles each port with the real NVRTC and launches it on the test double of the driver,
-which runs the host compiler's build of the same text. tests/gpu runs ports on a real GPU.
+A worker compiles each port with the real NVRTC. It launches it on the test double of the driver,
+which runs the host compiler's build of the same text, and on a real GPU if there is one.
 """
 
 import re
@@ -28,16 +28,22 @@ SIZES = {
 ON_GPU = ["--require", "kind=gpu"]
 
 
-@pytest.fixture(scope="module")
-def both(open_pool):
+@pytest.fixture(scope="module", params=["double", "nvidia"])
+def both(request, open_pool):
     with open_pool() as pool:
         pool.start_broker()
-        (pool.folder / "built").mkdir()
-        pool.start_gpu("a", on_host=pool.folder / "built", trace=False)
+        if request.param == "nvidia":
+            pool.start_real_gpu("a")
+        else:
+            (pool.folder / "built").mkdir()
+            pool.start_gpu("a", on_host=pool.folder / "built", trace=False)
         yield pool
 
 
 def build_on_host(pool, source, kernel):
+    """Only the double needs this."""
+    if not (pool.folder / "built").exists():
+        return
     text = pool.call("port", source, "--kernel", kernel).stdout
     text = re.sub(r"extern __shared__ (.*)\[\]", r"\1[1 << 17]", text)
     text += f'extern "C" void perform(unsigned* s, void** a) {{ RunGrid(ported::{kernel}, s, a); }}'

@@ -1,4 +1,7 @@
-"""A CUDA kernel gives the same answer on an OpenCL device, or else has no port and says why."""
+"""A CUDA kernel gives the same answer on an OpenCL device, or else has no port and says why.
+
+A real GPU, if there is one, runs the originals, and so checks the answers that are expected here.
+"""
 
 import math
 from dataclasses import replace
@@ -46,14 +49,20 @@ def take_findings(pool):
     return found
 
 
-@pytest.fixture(params=["pocl", "oclgrind"])
+POOLS = {"pocl": "shared", "oclgrind": "checked", "nvidia": "nvidia"}
+
+
+@pytest.fixture(params=POOLS)
 def either(request):
-    if request.param == "pocl":
-        yield request.getfixturevalue("shared")
-        return
-    pool = request.getfixturevalue("checked")
+    pool = request.getfixturevalue(POOLS[request.param])
     yield pool
-    assert take_findings(pool) == ""
+    if request.param == "oclgrind":
+        assert take_findings(pool) == ""
+
+
+@pytest.fixture(params=["pocl", "nvidia"])
+def hardware(request):
+    return request.getfixturevalue(POOLS[request.param])
 
 
 def rows(pool, source, kernel, expected, **arguments):
@@ -194,7 +203,7 @@ def normal(values):
     return [math.erfc(-value / math.sqrt(2)) / 2 for value in values]
 
 
-def test_single_and_half_precision(shared):
+def test_single_and_half_precision(hardware):
     given = np.linspace(0.3, 3.9, 16, dtype=np.float32)
     x, halves = given.astype(np.float64), (given * 7).astype(np.float16)
     columns = [
@@ -205,20 +214,20 @@ def test_single_and_half_precision(shared):
         *(x * np.pi / 30, np.ones_like(x), halves * (halves + np.float16(0.5))),
     ]
     expected = np.float32(columns).T.copy()
-    actual = rows(shared, "numbers.cu", "singles", expected, halves=halves, **{"in": given})
+    actual = rows(hardware, "numbers.cu", "singles", expected, halves=halves, **{"in": given})
     assert_allclose(actual, expected, rtol=6e-7)
     # A product that must not be fused, and arithmetic on halves.
     assert_array_equal(actual[:, [18, -1]], expected[:, [18, -1]])
-    assert shared.ask("port", SOURCES / "numbers.cu", "--kernel", "singles")["needs"] == []
+    assert hardware.ask("port", SOURCES / "numbers.cu", "--kernel", "singles")["needs"] == []
 
 
-def test_double_precision(shared):
+def test_double_precision(hardware):
     given = np.linspace(0.3, 3.9, 16, dtype=np.float32)
     x = given.astype(np.float64)
     powers = 1.1 ** np.arange(16)
     columns = [x * 0.1, x**0.5, np.sqrt(given), np.minimum(x, 1.1), powers, normal(-8 * x)]
     expected = np.float64(columns).T.copy()
-    actual = rows(shared, "numbers.cu", "doubles", expected, **{"in": given})
+    actual = rows(hardware, "numbers.cu", "doubles", expected, **{"in": given})
     assert_allclose(actual[:, :-1], expected[:, :-1], rtol=1e-15)
     assert_allclose(actual[:, -1], expected[:, -1], rtol=1e-12)
 
@@ -312,22 +321,22 @@ def test_a_loop_with_a_barrier_whose_threads_go_round_by_different_ways(either):
     assert actual.tolist() == [10, 10, 10, 10, 10, 10, 10, 10, *[0] * 8] * 2
 
 
-def test_printf_and_assert(shared):
+def test_printf_and_assert(hardware):
     source = r"""__global__ void k(long long big, float x) {
       printf("%lld %llx %zu %5.2f %lf %s %c 100%% %d\n",
              big, big, sizeof(x), x, x, "so", 'a', x > 0);
       assert(big > 0);
     }"""
-    words = ["run", shared.write("speak.cu", source), "--grid", 1, "--block", 1, "--arg", "x=1.5"]
-    done = shared.call(*words, "--arg", f"big={1 << 40}")
+    words = ["run", hardware.write("speak.cu", source), "--grid", 1, "--block", 1, "--arg", "x=1.5"]
+    done = hardware.call(*words, "--arg", f"big={1 << 40}")
     assert f"{1 << 40} 10000000000 4  1.50 1.500000 so a 100% 1\n" in done.stdout + done.stderr
-    assert "line 4" in shared.call(*words, "--arg", "big=0", status=1).stderr
+    assert "line 4" in hardware.call(*words, "--arg", "big=0", status=1).stderr
 
 
-def test_printf_keeps_a_doubles_digits(shared):
+def test_printf_keeps_a_doubles_digits(hardware):
     source = r'__global__ void k(double x) { printf("%.15f %e %.1f\n", x, x * 1e300, (float)x); }'
-    words = ["run", shared.write("digits.cu", source), "--grid", 1, "--block", 1, "--arg", "x=0.1"]
-    assert shared.call(*words).stdout == "0.100000000000000 1.000000e+299 0.1\n"
+    words = hardware.words(hardware.write("digits.cu", source), "--grid 1 --block 1", x=0.1)
+    assert hardware.call(*words).stdout == "0.100000000000000 1.000000e+299 0.1\n"
 
 
 # What goes before the kernel on line 1, its body on line 3, and what the refusal says.
