@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "broker/demand.h"
+#include "broker/results.h"
 #include "broker/selector.h"
 #include "kernels/binding.h"
 #include "kernels/sequence.h"
@@ -215,6 +216,21 @@ absl::Status NameProducts(v1::Request& request) {
   return absl::OkStatus();
 }
 
+// Outputs that wait on a worker can be lost, and the job then runs again. One that keeps buffers
+// must not, since those would be from the first run. So its large outputs go to the broker's store.
+void StageIfItKeepsBuffers(v1::Request& request) {
+  const auto is_sent_by_client = [](const v1::Binding& bound) {
+    return bound.buffer().has_buffer();
+  };
+  if (request.staged() || request.products().empty() ||
+      std::ranges::any_of(request.call().bindings(), is_sent_by_client)) {
+    return;
+  }
+  if (OutputBytesOf(request.call()).large == 0) return;
+  request.set_staged(true);
+  request.set_ends_with_client(true);
+}
+
 void AddProducts(const v1::Request& request, v1::Transaction& transaction) {
   for (const v1::Product& product : request.products()) {
     v1::Buffer buffer;
@@ -272,6 +288,7 @@ absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const 
   request.set_user(user);
   if (!submission.detached()) request.set_holder(HolderName(user, submission.holder()));
   request.set_ends_with_client(submission.ends_with_client());
+  StageIfItKeepsBuffers(request);
   request.set_rdma_only(submission.rdma_only());
   request.set_no_port(submission.no_port());
   *request.mutable_require() = submission.require();
@@ -295,9 +312,10 @@ std::string HolderName(const std::string& user, const std::string& holder) {
 
 absl::Status CheckRoom(const tuplespace::Space& space) {
   if (space.bytes() < space.capacity_bytes()) return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      absl::StrCat("the broker holds ", FormatBytes(space.bytes()),
-                   " of tuples, which is its limit; let jobs finish, or cancel some"));
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "the broker holds ", FormatBytes(space.bytes()),
+      " of tuples, which is its limit; let jobs finish or cancel some, and fetch finished ones "
+      "with `encke wait --out` or free them with `encke forget`"));
 }
 
 bool NeedsItsClient(const v1::Request& request) {
@@ -309,6 +327,7 @@ absl::StatusOr<Standing> StandingOf(const tuplespace::Space& space, const v1::Re
   const std::string key = schema::JobKey(request.user(), request.id());
   std::string digest;
   bool could_relay = false;
+  bool has_kept_buffers = false;
   if (const auto queued = space.Find(schema::kRequest, key)) {
     const auto earlier = schema::Body<v1::Request>(*queued);
     digest = earlier.digest();
@@ -317,6 +336,7 @@ absl::StatusOr<Standing> StandingOf(const tuplespace::Space& space, const v1::Re
     const auto job = schema::Body<v1::Job>(*result);
     digest = job.digest();
     could_relay = !job.staged() && job.state() == v1::Job::SUCCEEDED;
+    has_kept_buffers = !request.products().empty();
   } else {
     ENCKE_TRY(CheckIdIsFree(space, request));
     return Standing::kNew;
@@ -324,6 +344,11 @@ absl::StatusOr<Standing> StandingOf(const tuplespace::Space& space, const v1::Re
   if (request.relay_reason().empty()) {
     if (digest == request.digest()) return Standing::kRepeated;
   } else if (WithoutInputs(digest) == WithoutInputs(request.digest())) {
+    if (could_relay && has_kept_buffers) {
+      return absl::AbortedError(absl::StrCat(
+          "the outputs of job ", request.id(), " are out of reach (", request.relay_reason(),
+          "), and another run might not agree with the buffers that it keeps; submit it staged"));
+    }
     return could_relay ? Standing::kRelayed : Standing::kRepeated;
   }
   return absl::AlreadyExistsError(absl::StrCat(
@@ -346,7 +371,9 @@ v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, Stand
   v1::Transaction transaction;
   if (standing == Standing::kRepeated) {
     const auto queued = space.Find(schema::kRequest, key);
-    if (!queued || queued->lease() == 0 || queued->lease() == lease) return transaction;
+    if (!queued || queued->lease() == 0) return transaction;
+    // A stored request is written again, which tells the matchmaker that its client is back.
+    if (queued->lease() == lease && !space.Inherited(*queued)) return transaction;
     request = schema::Body<v1::Request>(*queued);
   }
   if (standing == Standing::kRelayed) schema::AddRemove(transaction, schema::kResult, key);

@@ -6,6 +6,7 @@
 #include "base/ids.h"
 #include "broker/guard.h"
 #include "broker/methods.h"
+#include "broker/pool_identity.h"
 #include "proto/schema.h"
 #include "tuplespace/validation.h"
 
@@ -28,7 +29,7 @@ bool BelongsInBackup(const v1::Tuple& tuple) {
   return !IsPoolType(tuple.type()) ||
          IsAbout(tuple, {schema::kKernel, schema::kRequest, schema::kDecision, schema::kResult,
                          schema::kDrain, schema::kBuffer, schema::kRecipe, schema::kModel,
-                         schema::kToken, schema::kAudit});
+                         schema::kToken, schema::kAudit, schema::kReceipt, schema::kBroker});
 }
 
 bool IsRevoked(const tuplespace::TuplePtr& token) {
@@ -79,15 +80,13 @@ absl::StatusOr<v1::BackupContents> Backups::Begin(const std::string& name) {
         absl::StrCat(kMaxBackups, " backups are under way already; let one finish"));
   }
   const Catalog& catalog = parts_.core.Settle(Now()).catalog();
-  std::vector<tuplespace::TuplePtr>& tuples = backups_[name];
-  parts_.core.space().Replay([&](const tuplespace::Change& change) {
-    if (BelongsInBackup(*change.tuple)) tuples.push_back(change.tuple);
-  });
+  const auto& tuples = backups_[name] = parts_.core.space().Snapshot(BelongsInBackup);
   v1::BackupContents contents;
   contents.set_backup(name);
   contents.set_tuples(tuples.size());
   std::set<std::string> listed;
-  for (const tuplespace::TuplePtr& tuple : tuples) {
+  for (const tuplespace::TupleRef& saved : tuples) {
+    const tuplespace::TuplePtr tuple = saved.Load();
     parts_.keeper.Hold(*tuple);
     for (const std::string& buffer : parts_.keeper.NamedBy(*tuple)) {
       const std::optional<Depot::Stored> stored = parts_.depot.Find(buffer);
@@ -110,7 +109,7 @@ absl::StatusOr<v1::BackupContents> Backups::Begin(const std::string& name) {
 void Backups::End(const std::string& name) {
   const auto backup = backups_.extract(name);
   if (backup.empty()) return;
-  for (const tuplespace::TuplePtr& tuple : backup.mapped()) parts_.keeper.Release(*tuple);
+  for (const tuplespace::TupleRef& saved : backup.mapped()) parts_.keeper.Release(*saved.Load());
 }
 
 absl::StatusOr<v1::Tuples> Backups::Page(const v1::BackupRequest& request) const {
@@ -122,7 +121,7 @@ absl::StatusOr<v1::Tuples> Backups::Page(const v1::BackupRequest& request) const
   uint64_t bytes = 0;
   for (uint64_t i = request.position(); i < backup->second.size() && bytes < kBackupPageBytes;
        ++i) {
-    bytes += (*page.add_tuples() = *backup->second[i]).ByteSizeLong();
+    bytes += (*page.add_tuples() = *backup->second[i].Load()).ByteSizeLong();
   }
   return page;
 }
@@ -156,7 +155,7 @@ absl::Status Backups::Gather(v1::RestoreRequest request) {
   restore_.expiry = After(kRestorePatience);
   if (request.position() == restore_.tuples.size()) {
     for (v1::Tuple& tuple : *request.mutable_tuples()) {
-      restore_.bytes += tuplespace::Footprint(restore_.tuples.emplace_back(std::move(tuple)));
+      restore_.bytes += space.LastingBytes(restore_.tuples.emplace_back(std::move(tuple)));
     }
   }
   if (restore_.bytes > space.capacity_bytes()) {
@@ -170,12 +169,9 @@ absl::Status Backups::Gather(v1::RestoreRequest request) {
 
 // A cluster's store has marked it already.
 void Backups::MarkIfStored(const v1::Buffer& buffer, v1::Transaction& transaction) const {
-  const std::optional<Depot::Stored> stored = parts_.depot.Find(buffer.array().buffer());
-  if (!stored || parts_.depot.mirrored()) return;
-  v1::Mirror mirror;
-  mirror.set_size_bytes(stored->size_bytes);
-  mirror.set_checksum(stored->checksum);
-  schema::AddPut(transaction, schema::kMirror, buffer.array().buffer(), mirror);
+  if (!parts_.depot.mirrored() && parts_.depot.Find(buffer.array().buffer())) {
+    MarkStored(transaction, buffer.array());
+  }
 }
 
 // In one turn, and so in one batch.
@@ -188,6 +184,10 @@ absl::Status Backups::Commit(Restore restore) {
     // A token that has been revoked here since stays so.
     if (tuple.type() == schema::kToken && IsRevoked(space.Find(schema::kToken, tuple.key())))
       continue;
+    if (tuple.type() == schema::kBroker) {
+      AdoptIdentity(parts_.core, tuple);
+      continue;
+    }
     if (tuple.lease() != 0) tuple.set_lease(lease);
     v1::Transaction transaction;
     if (tuple.type() == schema::kBuffer) MarkIfStored(schema::Body<v1::Buffer>(tuple), transaction);

@@ -47,7 +47,7 @@ class Backups {
 
   Parts parts_;
   // Tuples never change, so a backup shares them with the space.
-  std::map<std::string, std::vector<tuplespace::TuplePtr>> backups_;
+  std::map<std::string, std::vector<tuplespace::TupleRef>> backups_;
   Restore restore_;
 };
 

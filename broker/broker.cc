@@ -21,14 +21,17 @@ class LoneBroker final : public Broker {
 
   absl::Status Open(const Options& options) {
     ENCKE_ASSIGN(store_, tuplespace::OpenSqliteStore(options.state / "space.db"));
-    ENCKE_ASSIGN(space_, tuplespace::Space::Open(*store_, Now()));
-    ENCKE_ASSIGN(buffers_, transport::DiskStore::Open(options.state / "buffers"));
+    ENCKE_ASSIGN(StateFolder folder, StateFolder::Open(options.state, "buffers"));
+    // Only memory limits a space in SQLite.
+    folder.spill.take_capacity = false;
+    ENCKE_ASSIGN(space_, tuplespace::Space::Open(*store_, Now(), folder.spill));
+    buffers_ = folder.buffers;
     doorman_ = std::make_unique<StoreDoorman>(*buffers_, options.policy.limits.user_buffer_bytes);
     ENCKE_ASSIGN(data_server_, ServeStore(*buffers_, *doorman_, options));
     const auto make_depot = [this](auto&, auto&) { return std::make_unique<Depot>(*buffers_); };
     leader_ = std::make_unique<Leader>(
         Leader::Parts{loop_, *space_, *store_, make_depot, data_server_->endpoint()},
-        Leader::Settings{options.retention, options.policy, doorman_.get()});
+        Leader::Settings{options.retention, options.policy, doorman_.get(), {}, folder});
     loop_.AfterEachTurn([this] {
       const absl::Time next = leader_->Turn();
       if (!leader_->fate().ok()) loop_.Stop();
@@ -76,7 +79,7 @@ class LoneBroker final : public Broker {
   rpc::Loop loop_;
   std::unique_ptr<tuplespace::Store> store_;
   std::unique_ptr<tuplespace::Space> space_;
-  std::unique_ptr<transport::DiskStore> buffers_;
+  std::shared_ptr<transport::DiskStore> buffers_;
   std::unique_ptr<StoreDoorman> doorman_;
   std::unique_ptr<transport::Server> data_server_;
   std::unique_ptr<Leader> leader_;

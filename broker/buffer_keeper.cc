@@ -8,9 +8,9 @@ namespace encke::broker {
 
 std::vector<std::string> BufferKeeper::NamedBy(const v1::Tuple& tuple) const {
   std::vector<std::string> buffers;
-  if (tuple.type() == schema::kBuffer && store_.mirrored()) {
+  if (tuple.type() == schema::kBuffer) {
     const auto buffer = schema::Body<v1::Buffer>(tuple);
-    if (buffer.durable() && buffer.array().has_buffer()) buffers.push_back(buffer.array().buffer());
+    if (buffer.array().has_buffer()) buffers.push_back(buffer.array().buffer());
   }
   if (tuple.type() == schema::kMirror && !store_.mirrored()) buffers.push_back(tuple.key());
   // Only staged jobs have any, and parsing every other job would be wasted.
@@ -32,11 +32,6 @@ std::vector<std::string> BufferKeeper::NamedBy(const v1::Tuple& tuple) const {
 }
 
 void BufferKeeper::Observe(const tuplespace::Change& change) {
-  if (change.tuple->type() == schema::kBuffer && Left(change)) {
-    // It may have been sent here for a client that could reach no worker.
-    const auto buffer = schema::Body<v1::Buffer>(*change.tuple);
-    if (store_.Find(buffer.array().buffer())) Discard(buffer.array().buffer());
-  }
   if (Written(change)) Hold(*change.tuple);
   if (Left(change)) Release(*change.tuple);
 }
@@ -49,7 +44,7 @@ void BufferKeeper::Release(const v1::Tuple& tuple) {
   for (const std::string& buffer : NamedBy(tuple)) {
     if (--references_[buffer] > 0) continue;
     references_.erase(buffer);
-    Discard(buffer);
+    if (store_.Find(buffer)) Discard(buffer);
   }
 }
 
@@ -69,8 +64,9 @@ void BufferKeeper::Discard(const std::string& buffer) {
 absl::Time BufferKeeper::Sweep(absl::Time now) {
   if (now < next_sweep_) return next_sweep_;
   std::vector<std::string> unnamed = store_.List();
-  std::erase_if(unnamed,
-                [this](const std::string& buffer) { return references_.contains(buffer); });
+  std::erase_if(unnamed, [this](const std::string& buffer) {
+    return references_.contains(buffer) || folder_.IsForeign(buffer);
+  });
   for (const std::string& buffer : orphans_.Sweep(unnamed, now)) Discard(buffer);
   return next_sweep_ = now + transport::Orphans::kSweepEvery;
 }

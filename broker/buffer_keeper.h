@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
 #include "broker/depot.h"
+#include "broker/state_folder.h"
 #include "transport/vault.h"
 #include "tuplespace/journal.h"
 #include "tuplespace/space.h"
@@ -15,7 +16,8 @@ namespace encke::broker {
 
 class BufferKeeper {
  public:
-  BufferKeeper(Depot& store, tuplespace::Journal& journal) : store_(store), journal_(journal) {}
+  BufferKeeper(Depot& store, tuplespace::Journal& journal, const StateFolder& folder)
+      : store_(store), journal_(journal), folder_(folder) {}
 
   void Observe(const tuplespace::Change& change);
   // Removes the buffer unless a tuple names it. That waits for the disk, since after a crash the
@@ -25,12 +27,14 @@ class BufferKeeper {
   void Hold(const v1::Tuple& tuple);
   void Release(const v1::Tuple& tuple);
   std::vector<std::string> NamedBy(const v1::Tuple& tuple) const;
-  // Discards what was put long ago and never named. Returns when it next wants to run.
+  // Discards what was put long ago for this pool, and never named. Returns when it next wants to
+  // run.
   absl::Time Sweep(absl::Time now);
 
  private:
   Depot& store_;
   tuplespace::Journal& journal_;
+  const StateFolder& folder_;
   absl::flat_hash_map<std::string, size_t> references_;
   absl::flat_hash_map<std::string, uint64_t> last_discard_;
   uint64_t discards_ = 0;

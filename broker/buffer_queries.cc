@@ -11,7 +11,6 @@
 namespace encke::broker {
 namespace {
 
-constexpr int kMaxDropped = 1000;
 constexpr uint64_t kBufferPageBytes = 1 * kMiB;
 constexpr uint64_t kMaxLayoutBytes = 128 * kKiB;
 
@@ -114,6 +113,12 @@ absl::StatusOr<v1::Buffer> FindBuffer(Core& core, const std::string& user, const
   ENCKE_TRY(CheckName("a buffer's id", id));
   const Catalog& catalog = core.Settle(Now()).catalog();
   const v1::Buffer* buffer = catalog.Find(schema::JobKey(user, id));
+  if ((buffer == nullptr || !buffer->held()) && catalog.WasAbandoned(schema::JobKey(user, id))) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("buffer ", id,
+                     " was freed because its client was suspended or cut off for longer than the ",
+                     "broker's --retain-silent; make it again"));
+  }
   if (buffer == nullptr) {
     ENCKE_ASSIGN(const std::string own_id, KeptAs(core.space(), user, id));
     buffer = catalog.Find(schema::JobKey(user, own_id));
@@ -121,7 +126,9 @@ absl::StatusOr<v1::Buffer> FindBuffer(Core& core, const std::string& user, const
   if (buffer != nullptr && buffer->held()) return catalog.Describe(*buffer);
   return absl::FailedPreconditionError(
       absl::StrCat("there is no buffer ", id,
-                   "; it may have been dropped, and `encke buffer list` shows those that remain"));
+                   "; it may have been dropped or gone with its client, and `encke buffer list` "
+                   "shows those that "
+                   "remain"));
 }
 
 absl::StatusOr<Outputs> ResolveInputs(Core& core, const std::string& user,
@@ -183,7 +190,8 @@ v1::BufferList ListBuffers(Core& core, const std::string& user,
 
 absl::StatusOr<v1::BufferList> DropBuffers(Core& core, const std::string& user,
                                            const v1::BufferNames& names) {
-  if (names.ids_size() > kMaxDropped) return Invalid("drop at most ", kMaxDropped, " at once");
+  if (names.ids_size() > schema::kMaxNamesPerCall)
+    return Invalid("drop at most ", schema::kMaxNamesPerCall, " at once");
   v1::BufferList dropped;
   v1::Transaction transaction;
   for (const std::string& id : names.ids()) {

@@ -52,10 +52,14 @@ absl::StatusOr<std::string> BufferService::Begin(const StreamPtr& stream, const 
   tuplespace::Space& space = parts_.core.space();
   ENCKE_ASSIGN(const v1::Move move, CheckMove(parts_.core, stream->identity.user, asked));
   std::string key = KeyOf(move);
-  if (move.kind() == v1::Move::LOCATE &&
-      FindBuffer(parts_.core, stream->identity.user, move.buffer())->state() == v1::Buffer::READY) {
-    Answer(move, {stream});
-    return key;
+  if (move.kind() == v1::Move::LOCATE || move.kind() == v1::Move::EXPORT) {
+    const v1::Buffer::State state = FindBuffer(parts_.core, move.user(), move.buffer())->state();
+    // These need no tuple, so buffers can be read however full the space is.
+    if (state == v1::Buffer::STORED ||
+        (state == v1::Buffer::READY && move.kind() == v1::Move::LOCATE)) {
+      Answer(move, {stream});
+      return key;
+    }
   }
   if (!space.Find(schema::kMove, key)) {
     ENCKE_TRY(parts_.journal.health());
@@ -66,8 +70,7 @@ absl::StatusOr<std::string> BufferService::Begin(const StreamPtr& stream, const 
       return absl::ResourceExhaustedError(
           absl::StrCat(kMaxMoves, " buffers are on the move already; let some arrive"));
     }
-    if (!move.holder().empty())
-      ENCKE_TRY(parts_.waiters.Hold(move.user(), move.holder(), nullptr, Now()));
+    ENCKE_TRY(parts_.holders.Expect(move.user(), move.holder(), Now()));
     v1::Transaction transaction;
     schema::AddOut(transaction, schema::kMove, key, move);
     ENCKE_TRY(space.Apply(std::move(transaction)).status());
@@ -105,6 +108,18 @@ void BufferService::Observe(const tuplespace::Change& change) {
   }
 }
 
+void BufferService::MarkObserved(const std::string& key) {
+  // From the space, which may be ahead of the catalog.
+  const tuplespace::TuplePtr tuple = parts_.core.space().Find(schema::kBuffer, key);
+  if (!tuple) return;
+  auto buffer = schema::Body<v1::Buffer>(*tuple);
+  if (buffer.observed() || buffer.job().empty()) return;
+  buffer.set_observed(true);
+  v1::Transaction transaction;
+  schema::AddPut(transaction, schema::kBuffer, key, buffer);
+  parts_.core.Commit(std::move(transaction));
+}
+
 void BufferService::Answer(const v1::Move& move, const Streams& streams) {
   const Catalog& catalog = parts_.core.matchmaker().catalog();
   const v1::Buffer* buffer = catalog.Find(schema::JobKey(move.user(), move.buffer()));
@@ -114,6 +129,7 @@ void BufferService::Answer(const v1::Move& move, const Streams& streams) {
     *outcome.mutable_buffer() = catalog.Describe(*buffer);
     *outcome.mutable_whereabouts() = catalog.Locate(*buffer, "");
     *outcome.mutable_traffic() = move.traffic();
+    if (move.kind() != v1::Move::COPY) MarkObserved(KeyOf(*buffer));
   }
   const auto reply = [streams, event] {
     for (const StreamPtr& stream : streams) Reply(*stream, event);

@@ -9,7 +9,7 @@
 #include "broker/access/usage.h"
 #include "broker/buffer_keeper.h"
 #include "broker/core.h"
-#include "broker/waiters.h"
+#include "broker/holder_leases.h"
 #include "rpc/server.h"
 
 namespace encke::broker {
@@ -20,7 +20,7 @@ class BufferService {
   struct Parts {
     Core& core;
     tuplespace::Journal& journal;
-    Waiters& waiters;
+    HolderLeases& holders;
     BufferKeeper& keeper;
     Usage& usage;
   };
@@ -36,6 +36,7 @@ class BufferService {
                                     const v1::Move& asked);
   void Leave(const std::string& key, const std::shared_ptr<rpc::Stream>& stream);
   void Observe(const tuplespace::Change& change);
+  void MarkObserved(const std::string& key);
   void Answer(const v1::Move& move, const Streams& streams);
 
   Parts parts_;

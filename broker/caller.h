@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "encke/v1/broker.pb.h"
 #include "rpc/stream.h"
 
@@ -21,6 +22,10 @@ class Caller {
   const rpc::Identity& identity() const { return stream_->identity; }
   bool closed() const { return closed_; }
   size_t unanswered() const { return unanswered_; }
+  size_t backlog_bytes() const { return stream_->backlog_bytes(); }
+  absl::Time last_heard() const { return last_heard_; }
+
+  void NoteMessage(absl::Time now) { last_heard_ = now; }
 
   // Each request gets exactly one Answer.
   void NoteRequest() { ++unanswered_; }
@@ -41,6 +46,7 @@ class Caller {
   std::shared_ptr<rpc::Stream> stream_;
   bool streaming_;
   size_t unanswered_ = 0;
+  absl::Time last_heard_;
   bool half_closed_ = false;
   bool closed_ = false;
 };

@@ -12,6 +12,7 @@ namespace encke::broker {
 namespace {
 
 constexpr size_t kMaxSources = 4;
+constexpr size_t kMaxAbandoned = 65536;
 
 template <typename Index>
 const Catalog::Keys& Listed(const Index& index, const std::string& key) {
@@ -110,6 +111,14 @@ void Catalog::RemoveUser(const std::string& key, const std::string& user) {
 
 void Catalog::Stir(const std::string& key) { stirred_.insert(key); }
 
+void Catalog::NoteAbandoned(const std::string& key) {
+  if (const auto [place, added] = abandoned_.insert(key); added)
+    abandoned_in_order_.push_back(place);
+  if (abandoned_.size() <= kMaxAbandoned) return;
+  abandoned_.erase(abandoned_in_order_.front());
+  abandoned_in_order_.pop_front();
+}
+
 Catalog::Keys Catalog::TakeStirredUsers() {
   Keys users;
   for (const std::string& key : std::exchange(stirred_, {})) {
@@ -129,6 +138,10 @@ const v1::Buffer* Catalog::Find(const std::string& key) const {
 const v1::Buffer* Catalog::Named(const std::string& name) const {
   const auto found = key_by_name_.find(name);
   return found == key_by_name_.end() ? nullptr : Find(found->second);
+}
+
+const Catalog::Keys& Catalog::UsersOf(const v1::Buffer& buffer) const {
+  return Listed(users_, KeyOf(buffer));
 }
 
 bool Catalog::IsNeeded(const v1::Buffer& buffer) const {
@@ -156,6 +169,11 @@ v1::Buffer Catalog::Describe(const v1::Buffer& buffer) const {
 
 const Catalog::Keys& Catalog::WorkersWith(const v1::Buffer& buffer) const {
   return Listed(workers_by_name_, buffer.array().buffer());
+}
+
+bool Catalog::IsDraining(const tuplespace::Space& space, const std::string& worker) const {
+  const auto found = workers_.find(worker);
+  return (found != workers_.end() && found->second.leaving()) || space.Find(schema::kDrain, worker);
 }
 
 bool Catalog::IsSecureOn(const v1::Buffer& buffer, const std::string& worker) const {

@@ -1,6 +1,7 @@
 // The pool's buffers, which workers have them, and how fast they move, as the tuples describe it.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <set>
 #include <string>
@@ -35,16 +36,20 @@ class Catalog {
   Keys TakeLoosened();
   // Has a buffer's users looked at again.
   void Stir(const std::string& key);
+  // Remembers, for the latest of them, the buffers that went because their client stayed silent.
+  void NoteAbandoned(const std::string& key);
+  bool WasAbandoned(const std::string& key) const { return abandoned_.contains(key); }
 
   // Null if there is none.
   const v1::Buffer* Find(const std::string& key) const;
   const std::map<std::string, v1::Buffer>& buffers() const { return buffers_; }
   // The buffer whose bytes have this name. Null if there is none.
   const v1::Buffer* Named(const std::string& name) const;
+  const Keys& UsersOf(const v1::Buffer& buffer) const;
   bool IsNeeded(const v1::Buffer& buffer) const;
   v1::Buffer::State StateOf(const v1::Buffer& buffer) const;
   // In a cluster, the brokers' store keeps the durable buffers too. On SQLite it keeps restored
-  // ones.
+  // ones, and those that it has saved from a drain.
   bool mirrored() const { return mirrored_; }
   bool IsInStore(const v1::Buffer& buffer) const {
     return in_store_.contains(buffer.array().buffer());
@@ -55,6 +60,8 @@ class Catalog {
 
   const std::map<std::string, v1::Worker>& workers() const { return workers_; }
   const Keys& WorkersWith(const v1::Buffer& buffer) const;
+  // The worker is leaving, or an operator has drained it.
+  bool IsDraining(const tuplespace::Space& space, const std::string& worker) const;
   // The worker has it, and on disk if it is durable.
   bool IsSecureOn(const v1::Buffer& buffer, const std::string& worker) const;
   const Keys& NamesOn(const std::string& worker) const;
@@ -95,6 +102,8 @@ class Catalog {
   double latest_outside_speed_ = predictors::kClientBytesPerSecond;
   Keys stirred_;
   Keys loosened_;
+  Keys abandoned_;
+  std::deque<Keys::iterator> abandoned_in_order_;
 };
 
 std::string KeyOf(const v1::Buffer& buffer);

@@ -16,7 +16,8 @@ bool BrokerWrites(const std::string& type) {
          type == schema::kAssignment || type == schema::kDecision || type == schema::kResult ||
          type == schema::kDrain || type == schema::kBuffer || type == schema::kRecipe ||
          type == schema::kMove || type == schema::kHolder || type == schema::kMirror ||
-         type == schema::kRestore || type == schema::kToken || type == schema::kAudit;
+         type == schema::kRestore || type == schema::kToken || type == schema::kAudit ||
+         type == schema::kReceipt || type == schema::kEvacuation;
 }
 
 bool WorkersWrite(const std::string& type) {

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/units.h"
+#include "broker/results.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -36,9 +37,9 @@ absl::StatusOr<Bookmark> BookmarkIn(const std::string& token) {
   return Invalid("the page's token is not one that an earlier page gave");
 }
 
-std::vector<tuplespace::TuplePtr> TuplesAfter(const tuplespace::Space& space, const Bookmark& from,
+std::vector<tuplespace::TupleRef> TuplesAfter(const tuplespace::Space& space, const Bookmark& from,
                                               const v1::ListJobsRequest& request) {
-  std::vector<tuplespace::TuplePtr> tuples;
+  std::vector<tuplespace::TupleRef> tuples;
   for (const std::string type : {schema::kRequest, schema::kResult}) {
     const auto is_such = [&](int state) {
       return (state >= v1::Job::SUCCEEDED) == (type == schema::kResult);
@@ -52,7 +53,7 @@ std::vector<tuplespace::TuplePtr> TuplesAfter(const tuplespace::Space& space, co
     pattern.set_after_id(last_id);
     std::ranges::move(request.newest_first()
                           ? space.Newest(type, last_id == 0 ? UINT64_MAX : last_id, room)
-                          : space.Read(pattern, room),
+                          : space.ReadRefs(pattern, room),
                       std::back_inserter(tuples));
   }
   return tuples;
@@ -95,11 +96,12 @@ absl::StatusOr<v1::JobList> ListJobs(Core& core, const rpc::Identity& caller,
   }
   ENCKE_ASSIGN(const Bookmark from, BookmarkIn(request.page_token()));
   const Matchmaker& matchmaker = core.Settle(Now());
-  const std::vector<tuplespace::TuplePtr> tuples = TuplesAfter(core.space(), from, request);
+  const std::vector<tuplespace::TupleRef> tuples = TuplesAfter(core.space(), from, request);
   uint32_t room = request.limit() == 0 ? kJobsPerPage : std::min(request.limit(), kJobsPerPage);
   v1::JobList list;
   uint64_t bytes = 0;
-  for (const tuplespace::TuplePtr& tuple : tuples) {
+  for (const tuplespace::TupleRef& listed : tuples) {
+    const tuplespace::TuplePtr tuple = listed.Load();
     const std::string& key = tuple->key();
     const std::string user = schema::UserOf(key);
     if ((request.all_users() || user == caller.user) &&
@@ -107,12 +109,13 @@ absl::StatusOr<v1::JobList> ListJobs(Core& core, const rpc::Identity& caller,
       v1::Job job = tuple->type() == schema::kResult ? schema::Body<v1::Job>(*tuple)
                                                      : matchmaker.Describe(key);
       job.set_user(user);
+      job.set_unfetched(IsUnfetched(core.space(), key, job));
       if (PassesFilters(job, request)) {
         bytes += AddToPage(core.space(), key, std::move(job), request, list);
         --room;
       }
     }
-    const bool last = tuple == tuples.back();
+    const bool last = &listed == &tuples.back();
     if (last ? tuples.size() < kExaminedPerPage : bytes < kJobPageBytes && room > 0) continue;
     list.set_next_page_token(absl::StrCat(tuple->type(), ":", tuple->id()));
     break;

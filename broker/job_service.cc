@@ -9,6 +9,7 @@
 #include "broker/methods.h"
 #include "broker/model_queries.h"
 #include "broker/queries.h"
+#include "broker/results.h"
 #include "proto/runtimes.h"
 #include "proto/schema.h"
 
@@ -60,6 +61,7 @@ absl::Status CheckSomeCompilerMayTake(const v1::Request& request, const Readings
 
 Usage::Amounts CostOf(const v1::Request& request) {
   Usage::Amounts cost{.jobs = 1, .space_bytes = request.ByteSizeLong()};
+  if (request.detached()) cost.buffer_bytes = OutputBytesOf(request.call()).total();
   for (const v1::Product& product : request.products()) {
     // So that the sum cannot overflow.
     cost.buffer_bytes += std::min<uint64_t>(
@@ -97,6 +99,7 @@ rpc::Acceptor JobService::Awaiting(bool streaming, Handle handle) {
     handlers.on_close = [this, caller](const absl::Status&) {
       caller->NoteClose();
       parts_.waiters.Drop(*caller, Now());
+      parts_.holders.Detach(*caller, Now());
     };
     return handlers;
   };
@@ -104,6 +107,7 @@ rpc::Acceptor JobService::Awaiting(bool streaming, Handle handle) {
 
 void JobService::AddMethods(rpc::Methods& methods) {
   AddJobMethods(methods);
+  AddResultMethods(methods);
   Core& core = parts_.core;
   const auto for_user = [&core](auto look) {
     return [&core, look](const rpc::Stream& call, const auto& request) {
@@ -143,6 +147,21 @@ void JobService::AddMethods(rpc::Methods& methods) {
       });
 }
 
+// Neither asks whether the disk is well, since they are the remedy for one that is full.
+void JobService::AddResultMethods(rpc::Methods& methods) {
+  // A receipt that a crash loses only makes its result stay, so this does not wait for the disk.
+  methods[Method("MarkFetched")] =
+      Unary<v1::Receipts>([this](const StreamPtr& stream, const auto& receipts) {
+        const absl::Status status = MarkFetched(parts_.core, stream->identity.user, receipts);
+        if (status.ok()) stream->Send(v1::MarkFetchedReply());
+        stream->Finish(status);
+      });
+  methods[Method("Forget")] =
+      Query<v1::JobNames>([this](const rpc::Stream& call, const auto& names) {
+        return ForgetJobs(parts_.core, call.identity.user, names);
+      });
+}
+
 void JobService::AddJobMethods(rpc::Methods& methods) {
   methods[Method("Prepare")] =
       Unary<v1::KernelSource>([this](const StreamPtr& stream, v1::KernelSource source) {
@@ -165,11 +184,11 @@ void JobService::AddJobMethods(rpc::Methods& methods) {
       [this](const CallerPtr& caller, const v1::JobName& name) { Wait(caller, 0, name); });
   methods[Method("Run")] = Awaiting<v1::RunRequests>(
       /*streaming=*/true, [this](const CallerPtr& caller, v1::RunRequests batch) {
+        caller->NoteMessage(Now());
         for (v1::RunRequest& request : *batch.mutable_requests()) {
           if (request.has_holder()) {
-            const std::string& user = caller->identity().user;
-            const absl::Status held =
-                parts_.waiters.Hold(user, HolderName(user, request.holder()), caller.get(), Now());
+            const absl::Status held = parts_.holders.Attach(
+                HolderName(caller->identity().user, request.holder()), *caller, Now());
             if (!held.ok()) caller->Refuse(held);
           } else if (request.has_wait()) {
             Wait(caller, request.tag(), request.wait());
@@ -247,14 +266,18 @@ absl::Status JobService::Enqueue(const CallerPtr& caller, uint64_t tag, v1::Requ
   if (standing != Standing::kRepeated) {
     ENCKE_TRY(CheckRoom(space));
     ENCKE_TRY(parts_.usage.CheckRoom(caller->identity(), CostOf(request)));
+    ENCKE_TRY(parts_.outputs.CheckRoom(request));
     ENCKE_TRY(CheckInputs(*caller, request));
   }
+  ENCKE_TRY(parts_.holders.Expect(request.user(), request.holder(), Now()));
   uint64_t lease = 0;
   if (NeedsItsClient(request)) {
-    ENCKE_ASSIGN(lease, parts_.waiters.LeaseOf(*caller, Now()));
+    // A job that makes a client's buffers goes on for as long as those last.
+    lease = parts_.holders.LeaseOf(request.holder(), *caller);
+    if (lease == 0) {
+      ENCKE_ASSIGN(lease, parts_.waiters.LeaseOf(*caller, Now()));
+    }
   }
-  if (!request.holder().empty())
-    ENCKE_TRY(parts_.waiters.Hold(request.user(), request.holder(), nullptr, Now()));
   const std::string id = request.id();
   const bool detached = request.detached();
   v1::Transaction transaction = Admit(space, std::move(request), standing, lease);

@@ -7,7 +7,9 @@
 
 #include "broker/buffer_keeper.h"
 #include "broker/core.h"
+#include "broker/holder_leases.h"
 #include "broker/kernel_library.h"
+#include "broker/output_budget.h"
 #include "broker/waiters.h"
 #include "rpc/server.h"
 
@@ -21,9 +23,11 @@ class JobService {
     tuplespace::Journal& journal;
     KernelLibrary& kernels;
     Waiters& waiters;
+    HolderLeases& holders;
     const Depot& buffers;
     BufferKeeper& keeper;
     Usage& usage;
+    OutputBudget& outputs;
     const Limits& limits;
   };
   explicit JobService(const Parts& parts) : parts_(parts) {}
@@ -35,6 +39,7 @@ class JobService {
   using RequestCallback = std::function<void(absl::StatusOr<v1::Request>)>;
 
   void AddJobMethods(rpc::Methods& methods);
+  void AddResultMethods(rpc::Methods& methods);
   // A method whose `answer`, to a call and its request, needs no wait but for the disk.
   template <typename Request, typename Answer>
   rpc::Acceptor Query(Answer answer);

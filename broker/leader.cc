@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/clock.h"
+#include "base/ids.h"
 #include "broker/access/tuple_rules.h"
 #include "broker/methods.h"
+#include "broker/pool_identity.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -17,6 +19,7 @@ constexpr int kMaxForgottenPerTurn = 1024;
 
 Leader::Leader(const Parts& parts, const Settings& settings)
     : policy_(settings.policy),
+      folder_(settings.folder),
       store_(parts.endpoint),
       now_(Now()),
       space_(parts.space),
@@ -26,6 +29,7 @@ Leader::Leader(const Parts& parts, const Settings& settings)
       retention_(space_, settings.retention),
       depot_(parts.make_depot(core_, journal_)),
       kernels_(core_, parts.loop, *depot_, usage_, policy_.limits, settings.read_kernel),
+      holders_(core_, settings.retention.silent_client),
       token_service_({core_, journal_, audit_, policy_.authority.get(), settings.doorman}) {
   core_.Subscribe([this](const auto& change) { tuple_service_.Observe(change); });
   core_.Replay([this](const auto& change) {
@@ -37,9 +41,12 @@ Leader::Leader(const Parts& parts, const Settings& settings)
   description.set_term(space_.term());
   *description.mutable_store() = trust::Granting(store_);
   description.set_mirrored(depot_->mirrored());
+  for (const std::string& id : PoolIds(space_)) description.add_pool_ids(id);
+  if (description.pool_ids().empty()) description.add_pool_ids(RandomId());
   v1::Transaction transaction;
   schema::AddPut(transaction, schema::kBroker, schema::kLeaderKey, description);
   core_.Commit(std::move(transaction));
+  folder_.JoinPool(space_);
   token_service_.StoreFirstAdmin();
   core_.Settle(Now());
 }
@@ -84,6 +91,7 @@ absl::Time Leader::Turn() {
   now_ = Now();
   space_.ExpireLeases(now_);
   core_.Settle(now_);
+  outputs_.Turn(now_);
   absl::Time next = Forget();
   absl::Time next_for_rails;
   absl::Time next_for_tuples;
@@ -93,8 +101,9 @@ absl::Time Leader::Turn() {
     next_for_tuples = tuple_service_.Advance(now_);
   } while (!core_.settled());
   next = std::min({next, next_for_rails, next_for_tuples, waiters_.Advance(now_),
-                   keeper_.Sweep(now_), depot_->Turn(now_), backups_.Turn(now_),
-                   core_.matchmaker().NextStep(), space_.NextExpiry(), gate_.Turn(now_)});
+                   holders_.Advance(now_), keeper_.Sweep(now_), depot_->Turn(now_),
+                   backups_.Turn(now_), core_.matchmaker().NextStep(), space_.NextExpiry(),
+                   gate_.Turn(now_)});
   return std::min(next, journal_.Pump(now_));
 }
 

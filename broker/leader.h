@@ -27,6 +27,7 @@ class Leader {
     StoreDoorman* doorman = nullptr;
     // If unset, the real reader.
     KernelReader read_kernel;
+    StateFolder folder;
   };
   struct Parts {
     rpc::Loop& loop;
@@ -53,6 +54,7 @@ class Leader {
   v1::BrokerDescription DescribeTo(const rpc::Identity& caller) const;
 
   const Policy policy_;
+  const StateFolder folder_;
   // With the secret.
   const v1::Endpoint store_;
   absl::Time now_;
@@ -64,12 +66,14 @@ class Leader {
   tuplespace::Service tuple_service_;
   Retention retention_;
   std::unique_ptr<Depot> depot_;
-  BufferKeeper keeper_{*depot_, journal_};
+  BufferKeeper keeper_{*depot_, journal_, folder_};
   KernelLibrary kernels_;
   Waiters waiters_{core_, journal_};
-  JobService job_service_{
-      {core_, journal_, kernels_, waiters_, *depot_, keeper_, usage_, policy_.limits}};
-  BufferService buffer_service_{{core_, journal_, waiters_, keeper_, usage_}};
+  HolderLeases holders_;
+  OutputBudget outputs_{space_, usage_, retention_, folder_.path};
+  JobService job_service_{{core_, journal_, kernels_, waiters_, holders_, *depot_, keeper_, usage_,
+                           outputs_, policy_.limits}};
+  BufferService buffer_service_{{core_, journal_, holders_, keeper_, usage_}};
   Backups backups_{{core_, journal_, *depot_, keeper_}};
   RailService rail_service_{core_};
   Monitor monitor_{core_};

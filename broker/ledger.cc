@@ -81,6 +81,7 @@ v1::Job Ledger::Unfinished() const {
   job.set_submitted_unix_us(request_.submitted_unix_us());
   job.set_digest(request_.digest());
   job.set_staged(request_.staged());
+  job.set_attached(request_.staged() && !request_.detached());
   if (!request_.kept().empty()) {
     *job.mutable_kept() = request_.kept();
     job.set_kept_for_client(!request_.holder().empty());

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/ids.h"
 #include "broker/admission.h"
+#include "broker/changes.h"
 #include "proto/failure.h"
 #include "proto/schema.h"
 
@@ -49,7 +50,47 @@ v1::Failure CauseOf(const v1::Request& request, const v1::Failure& failure) {
       absl::StrCat("job ", request.id(), cancelled ? " was " : " failed: ", failure.message()));
 }
 
+v1::Failure Diverged(const v1::Request& repetition) {
+  return schema::MakeFailure(
+      v1::Failure::INPUT,
+      absl::StrCat("job ", repetition.repeats(), " gave other values when it ran again (as ",
+                   repetition.id(), "), and those would contradict what its first run gave; its ",
+                   "kernel is not deterministic, so submit it again as a new job"));
+}
+
 }  // namespace
+
+void Lineage::Observe(const tuplespace::Change& change) {
+  const v1::Tuple& tuple = *change.tuple;
+  if (tuple.type() != schema::kBuffer) return;
+  if (Gone(change)) ended_takers_.erase(tuple.key());
+  if (Written(change) && !space_.Inherited(tuple) && !catalog_.Find(tuple.key())->made()) {
+    ended_takers_.try_emplace(tuple.key(), 0);
+  }
+}
+
+void Lineage::NoteEnded(const v1::Request& request) {
+  if (!request.repeats().empty()) return;
+  const std::vector<std::string> inputs = InputsOf(request);
+  for (const std::string& key : std::set(inputs.begin(), inputs.end())) {
+    if (const auto takers = ended_takers_.find(key); takers != ended_takers_.end())
+      ++takers->second;
+  }
+}
+
+bool Lineage::MayChange(const v1::Buffer& buffer) const {
+  const auto takers = ended_takers_.find(KeyOf(buffer));
+  if (buffer.observed() || takers == ended_takers_.end()) return false;
+  if (takers->second == 0) return true;
+  // A dropped link of a chain. Only the job after it needs it, to run again, and what that makes is
+  // checked in its turn.
+  const auto is_repetition = [&](const std::string& key) {
+    const tuplespace::TuplePtr request = space_.Find(schema::kRequest, key);
+    return request && !schema::Body<v1::Request>(*request).repeats().empty();
+  };
+  return takers->second == 1 && !buffer.held() &&
+         std::ranges::all_of(catalog_.UsersOf(buffer), is_repetition);
+}
 
 tuplespace::TuplePtr Lineage::RecipeOf(const v1::Buffer& buffer) const {
   return space_.Find(schema::kRecipe, schema::JobKey(buffer.user(), buffer.job()));
@@ -183,13 +224,22 @@ void Lineage::Conclude(const v1::Request& request, const v1::Tuple& tuple, const
     if (report.has_failure()) {
       *buffer.mutable_failure() = cause.value_or(CauseOf(request, report.failure()));
       buffer.set_failed_unix_us(absl::ToUnixMicros(now));
-    } else if (catalog_.WorkersWith(buffer).empty()) {
-      // Otherwise the lost copy has come back, and jobs may have used it already.
+    } else if (!catalog_.WorkersWith(buffer).empty()) {
+      // The lost copy has come back, and jobs may have used it already.
+    } else if (!buffer.array().checksum().empty() &&
+               buffer.array().checksum() != report.products(i).checksum() && !MayChange(buffer)) {
+      *buffer.mutable_failure() = Diverged(request);
+      buffer.set_failed_unix_us(absl::ToUnixMicros(now));
+    } else {
       buffer.mutable_array()->set_buffer(report.products(i).buffer());
       buffer.mutable_array()->set_checksum(report.products(i).checksum());
       is_first = !buffer.made();
       buffer.set_made(true);
-      if (is_first) buffer.set_depth(std::min(depth, kMaxDepth + 1));
+      if (is_first) {
+        buffer.set_depth(std::min(depth, kMaxDepth + 1));
+        buffer.set_observed(request.products_size() > 1 || !report.outputs().empty() ||
+                            !report.printed().empty());
+      }
     }
     schema::AddPut(transaction, schema::kBuffer, key, buffer);
   }

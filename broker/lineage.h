@@ -16,6 +16,10 @@ class Lineage {
  public:
   Lineage(const tuplespace::Space& space, Catalog& catalog) : space_(space), catalog_(catalog) {}
 
+  void Observe(const tuplespace::Change& change);
+  // The job has a result, so what it took may have left a trace in what it made.
+  void NoteEnded(const v1::Request& request);
+
   // Why a buffer cannot be had now.
   struct Obstacle {
     // The rest of a sentence about the buffer.
@@ -45,6 +49,9 @@ class Lineage {
 
  private:
   tuplespace::TuplePtr RecipeOf(const v1::Buffer& buffer) const;
+  // Whether other bytes may take a lost buffer's place, as those of a kernel that is not
+  // deterministic would. They may if nothing can ever show the difference.
+  bool MayChange(const v1::Buffer& buffer) const;
   v1::Transaction Repeat(const v1::Tuple& recipe, absl::Time now) const;
 
   const tuplespace::Space& space_;
@@ -54,6 +61,8 @@ class Lineage {
   std::set<std::string> to_fetch_;
   // Buffers that only their worker's return can bring back, and until when they are waited for.
   std::map<std::string, absl::Time> missing_;
+  // How many jobs have taken each buffer and ended. Unknown for those from before this term.
+  absl::flat_hash_map<std::string, size_t> ended_takers_;
 };
 
 }  // namespace encke::broker

@@ -20,8 +20,15 @@ constexpr absl::Duration kReconsiderAfter = absl::Milliseconds(25);
 constexpr size_t kMaxFollowingAttempts = 2;
 // Among more jobs than this, those that wait are not kept parsed.
 constexpr size_t kParsedJobs = 4096;
+// The same for those with large inline arguments, which the space may then keep on disk alone.
+constexpr size_t kParsedLargeJobs = 256;
+constexpr size_t kLargeRequestBytes = 8 * kKiB;
 
 constexpr char kInputDidNotCount[] = "its input came from an attempt that did not count";
+constexpr char kClientWent[] = "its client went away; --detach lets a job outlive it";
+constexpr char kHolderWent[] =
+    "its client went away, or was suspended or cut off for longer than the broker's "
+    "--retain-silent";
 
 v1::Report Failed(v1::Failure failure) {
   v1::Report report;
@@ -45,7 +52,9 @@ std::shared_ptr<const QueuedRequest> Matchmaker::RequestOf(const std::string& ke
 }
 
 void Matchmaker::ShedRequest(Tracked& job) const {
-  if (jobs_.size() > kParsedJobs) job.request = nullptr;
+  const bool large = job.request->outline.staged() &&
+                     job.request->tuple->body().value().size() > kLargeRequestBytes;
+  if (jobs_.size() > (large ? kParsedLargeJobs : kParsedJobs)) job.request = nullptr;
 }
 
 void Matchmaker::Touch(const std::string& key) {
@@ -104,7 +113,9 @@ void Matchmaker::Observe(const tuplespace::Change& change) {
     return ObserveErrand(change);
   }
   catalog_.Observe(change);
+  lineage_.Observe(change);
   mover_.Observe(change);
+  evacuator_.Observe(change);
   sweeper_.Observe(change);
   if (type == schema::kKernel) {
     if (Written(change)) {
@@ -145,6 +156,7 @@ std::vector<v1::Transaction> Matchmaker::Step(absl::Time now) {
   // Each stage sees the effects of the one before, so a step ends at the first that has any.
   std::vector<v1::Transaction> transactions = ReconcileTouched(now);
   if (transactions.empty()) transactions = mover_.Step(now);
+  if (transactions.empty()) transactions = evacuator_.Step(now);
   if (transactions.empty()) transactions = lineage_.Step(now);
   if (transactions.empty()) transactions = EnforceDeadlines(now);
   if (transactions.empty() && next_placement_ <= now) transactions = Place(now);
@@ -155,8 +167,8 @@ std::vector<v1::Transaction> Matchmaker::Step(absl::Time now) {
 }
 
 absl::Time Matchmaker::NextStep() const {
-  absl::Time next =
-      std::min({next_placement_, backlog_.NextOverdue(), lineage_.NextStep(), mover_.NextStep()});
+  absl::Time next = std::min({next_placement_, backlog_.NextOverdue(), lineage_.NextStep(),
+                              mover_.NextStep(), evacuator_.NextStep()});
   for (const Ranking* due : {&pool_.recalls(), &pool_.races()}) {
     if (!due->empty()) next = std::min(next, due->begin()->first.first);
   }
@@ -214,10 +226,12 @@ std::optional<v1::Transaction> Matchmaker::Reconcile(const std::string& key, abs
   if (!space_.Find(schema::kRequest, key)) {
     std::optional<v1::Transaction> transaction;
     if (!space_.Find(schema::kResult, key)) {
-      transaction = Cancel(key, "its client went away; --detach lets a job outlive it", now);
+      transaction =
+          Cancel(key, job.request->outline.holder().empty() ? kClientWent : kHolderWent, now);
     }
     Unqueue(key, job, now);
     for (const std::string& input : InputsOf(job.request->outline)) catalog_.RemoveUser(input, key);
+    lineage_.NoteEnded(job.request->outline);
     jobs_.erase(found);
     return transaction;
   }

@@ -10,6 +10,7 @@
 #include "absl/container/node_hash_map.h"
 #include "absl/status/status.h"
 #include "broker/backlog.h"
+#include "broker/evacuator.h"
 #include "broker/ledger.h"
 #include "broker/lineage.h"
 #include "broker/mover.h"
@@ -135,6 +136,7 @@ class Matchmaker {
   Catalog catalog_;
   Lineage lineage_{space_, catalog_};
   Mover mover_{space_, catalog_, lineage_};
+  Evacuator evacuator_{space_, catalog_};
   Sweeper sweeper_{space_, catalog_};
   Shares shares_;
   Backlog backlog_{pool_, catalog_, shares_,

@@ -4,38 +4,25 @@
 
 #include "absl/strings/str_cat.h"
 #include "broker/changes.h"
+#include "encke/v1/cluster.pb.h"
 #include "proto/failure.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
 namespace {
 
-constexpr size_t kMaxRescues = 64;
-constexpr absl::Duration kRescueAgainAfter = absl::Seconds(10);
-
-bool IsDraining(const tuplespace::Space& space, const Catalog& catalog, const std::string& worker) {
-  const auto found = catalog.workers().find(worker);
-  return (found != catalog.workers().end() && found->second.leaving()) ||
-         space.Find(schema::kDrain, worker);
-}
-
-// Where a buffer on a draining worker should go. Unset if it need not, or nowhere will do.
-std::optional<std::string> RefugeFor(const tuplespace::Space& space, const Catalog& catalog,
-                                     const v1::Buffer& buffer) {
-  if (!catalog.IsNeeded(buffer)) return std::nullopt;
-  std::optional<std::string> refuge;
-  for (const std::string& worker : catalog.WorkersWith(buffer)) {
-    if (IsDraining(space, catalog, worker)) continue;
-    if (catalog.IsSecureOn(buffer, worker)) return std::nullopt;
-    refuge = worker;
-  }
-  return refuge ? refuge : EmptiestWorker(space, catalog, buffer.array().size_bytes());
-}
+constexpr size_t kMaxStoreMoves = 64;
+constexpr absl::Duration kUseStoreAgainAfter = absl::Seconds(10);
 
 v1::Report Miscarriage(v1::Failure::Kind kind, std::string message) {
   v1::Report report;
   *report.mutable_failure() = schema::MakeFailure(kind, std::move(message));
   return report;
+}
+
+// The buffer may have been computed again meanwhile, under another name.
+bool IsProductOf(const v1::Report& report, const v1::Buffer& buffer) {
+  return !report.products().empty() && report.products(0).buffer() == buffer.array().buffer();
 }
 
 v1::Buffer BufferPutBy(const v1::Move& move, const v1::Array& arrived, absl::Time now) {
@@ -65,7 +52,7 @@ std::optional<std::string> EmptiestWorker(const tuplespace::Space& space, const 
                                           uint64_t size_bytes) {
   std::optional<std::string> emptiest;
   for (const auto& [name, worker] : catalog.workers()) {
-    if (IsDraining(space, catalog, name) || worker.buffer_budget_bytes() < size_bytes) continue;
+    if (catalog.IsDraining(space, name) || worker.buffer_budget_bytes() < size_bytes) continue;
     if (!emptiest || catalog.NamesOn(name).size() < catalog.NamesOn(*emptiest).size()) {
       emptiest = name;
     }
@@ -73,12 +60,32 @@ std::optional<std::string> EmptiestWorker(const tuplespace::Space& space, const 
   return emptiest;
 }
 
+std::optional<v1::Transaction> BrokersMove(const tuplespace::Space& space, const v1::Buffer& buffer,
+                                           v1::Move move, const std::string& reason,
+                                           absl::Time now) {
+  move.set_user(buffer.user());
+  move.set_buffer(buffer.id());
+  move.set_asked_unix_us(absl::ToUnixMicros(now));
+  if (space.Find(schema::kMove, KeyOf(move))) return std::nullopt;
+  v1::Transaction transaction;
+  schema::SetField(schema::AddOut(transaction, schema::kMove, KeyOf(move), move),
+                   schema::kDrainsField, reason);
+  return transaction;
+}
+
+void MarkStored(v1::Transaction& transaction, const v1::Array& array) {
+  v1::Mirror mirror;
+  mirror.set_size_bytes(array.size_bytes());
+  mirror.set_checksum(array.checksum());
+  schema::AddPut(transaction, schema::kMirror, array.buffer(), mirror);
+}
+
 // Workers send what they make. This is for what was made before the pool became a cluster, or has
 // been lost from the store since.
 void Mover::NoteIfDueInStore(const v1::Buffer* buffer) {
   if (buffer == nullptr || !catalog_.IsDueInStore(*buffer)) return;
   for_store_.insert(KeyOf(*buffer));
-  next_rescue_ = absl::InfinitePast();
+  next_store_use_ = absl::InfinitePast();
 }
 
 void Mover::Observe(const tuplespace::Change& change) {
@@ -93,28 +100,21 @@ void Mover::Observe(const tuplespace::Change& change) {
   }
   if (type == schema::kWorker || type == schema::kDrain) {
     for (const auto& [key, tracked] : moves_) Touch(key);
-    next_rescue_ = absl::InfinitePast();
-  } else if (type == schema::kBuffer && Written(change)) {
-    const auto draining = [&](const auto& worker) { return IsDraining(space_, catalog_, worker); };
-    if (std::ranges::any_of(catalog_.WorkersWith(*catalog_.Find(tuple.key())), draining)) {
-      next_rescue_ = absl::InfinitePast();
-    }
-  } else if (type == schema::kCopy && Written(change)) {
-    const std::string worker = tuple.key().substr(tuple.key().find('@') + 1);
-    if (IsDraining(space_, catalog_, worker)) next_rescue_ = absl::InfinitePast();
+    next_store_use_ = absl::InfinitePast();
   } else if (type == schema::kMove && (Written(change) || Left(change))) {
     const auto move = schema::Body<v1::Move>(tuple);
     const std::string buffer = schema::JobKey(move.user(), move.buffer());
-    const bool rescue = schema::HasField(tuple, schema::kDrainsField);
+    const std::string reason = schema::TextField(tuple, schema::kDrainsField);
+    const bool for_store = reason == schema::kOutside;
     if (Written(change)) {
-      moves_[tuple.key()] = {move, rescue};
+      moves_[tuple.key()] = {move, reason};
       catalog_.AddUser(buffer, tuple.key());
-      rescues_ += rescue;
+      store_moves_ += for_store;
     } else {
       moves_.erase(tuple.key());
       catalog_.RemoveUser(buffer, tuple.key());
-      rescues_ -= rescue;
-      if (rescue && rescues_ <= kMaxRescues / 2) next_rescue_ = absl::InfinitePast();
+      store_moves_ -= for_store;
+      if (for_store && store_moves_ <= kMaxStoreMoves / 2) next_store_use_ = absl::InfinitePast();
     }
     Touch(tuple.key());
   }
@@ -126,12 +126,9 @@ std::vector<v1::Transaction> Mover::Step(absl::Time now) {
     if (auto transaction = Reconcile(key, now)) transactions.push_back(*std::move(transaction));
   }
   for (const std::string& key : lineage_.TakeFetches()) {
-    if (for_store_.insert(key).second) next_rescue_ = absl::InfinitePast();
+    if (for_store_.insert(key).second) next_store_use_ = absl::InfinitePast();
   }
-  if (transactions.empty() && next_rescue_ <= now) {
-    Rescue(now, transactions);
-    UseStore(now, transactions);
-  }
+  if (transactions.empty() && next_store_use_ <= now) UseStore(now, transactions);
   return transactions;
 }
 
@@ -163,6 +160,12 @@ std::optional<v1::Transaction> Mover::Start(const std::string& key, const v1::Mo
   *assignment.mutable_move() = move;
   if (move.kind() != v1::Move::PUT) {
     const std::string buffer_key = schema::JobKey(move.user(), move.buffer());
+    const v1::Buffer* known = catalog_.Find(buffer_key);
+    // Whoever asked reads it from the store, which needs no worker.
+    if (move.kind() != v1::Move::COPY && known != nullptr &&
+        catalog_.StateOf(*known) == v1::Buffer::STORED) {
+      return Conclude(key, {}, now);
+    }
     if (const auto obstacle = lineage_.Demand(buffer_key, move.asked_unix_us(), now)) {
       if (!obstacle->cause) return std::nullopt;
       return Conclude(key,
@@ -185,7 +188,7 @@ std::optional<v1::Transaction> Mover::Start(const std::string& key, const v1::Mo
 }
 
 v1::Transaction Mover::Conclude(const std::string& key, const v1::Report& report, absl::Time now) {
-  v1::Move move = moves_.at(key).move;
+  auto [move, reason] = moves_.at(key);
   const std::string buffer_key = schema::JobKey(move.user(), move.buffer());
   v1::Transaction transaction;
   // A source that was out of reach has died, and another copy or a repetition will serve.
@@ -198,7 +201,11 @@ v1::Transaction Mover::Conclude(const std::string& key, const v1::Report& report
   move.set_done(true);
   if (report.has_failure()) {
     *move.mutable_failure() = report.failure();
-    if (moves_.at(key).is_rescue) unrescued_[buffer_key] = now + kRescueAgainAfter;
+    if (reason == schema::kOutside) store_retries_[buffer_key] = now + kUseStoreAgainAfter;
+  } else if (move.kind() == v1::Move::EXPORT && !reason.empty() && !catalog_.mirrored() &&
+             buffer != nullptr && IsProductOf(report, *buffer)) {
+    // A cluster's store marks what it takes by itself.
+    MarkStored(transaction, buffer->array());
   } else if (move.kind() == v1::Move::PUT && !report.products().empty() && buffer == nullptr) {
     schema::AddOut(transaction, schema::kBuffer, buffer_key,
                    BufferPutBy(move, report.products(0), now));
@@ -208,35 +215,14 @@ v1::Transaction Mover::Conclude(const std::string& key, const v1::Report& report
   return transaction;
 }
 
-void Mover::Rescue(absl::Time now, std::vector<v1::Transaction>& transactions) {
-  std::erase_if(unrescued_, [&](const auto& entry) { return entry.second <= now; });
-  next_rescue_ = absl::InfiniteFuture();
-  for (const auto& [key, again] : unrescued_) next_rescue_ = std::min(next_rescue_, again);
-  const auto draining = [&](const std::string& name) { return IsDraining(space_, catalog_, name); };
-  std::set<std::string> under_way;
-  for (const auto& [key, tracked] : moves_) {
-    if (tracked.move.kind() != v1::Move::COPY || draining(tracked.move.worker())) continue;
-    under_way.insert(schema::JobKey(tracked.move.user(), tracked.move.buffer()));
-  }
-  for (const auto& [worker, advert] : catalog_.workers()) {
-    if (!draining(worker)) continue;
-    for (const std::string& name : catalog_.NamesOn(worker)) {
-      if (rescues_ + transactions.size() >= kMaxRescues) return;
-      const v1::Buffer* buffer = catalog_.Named(name);
-      if (buffer == nullptr || unrescued_.contains(KeyOf(*buffer))) continue;
-      const std::optional<std::string> to = RefugeFor(space_, catalog_, *buffer);
-      if (!to || !under_way.insert(KeyOf(*buffer)).second) continue;
-      v1::Move move;
-      move.set_kind(v1::Move::COPY);
-      move.set_worker(*to);
-      AddRescue(*buffer, std::move(move), worker, now, transactions);
-    }
-  }
-}
-
 void Mover::UseStore(absl::Time now, std::vector<v1::Transaction>& transactions) {
+  std::erase_if(store_retries_, [&](const auto& entry) { return entry.second <= now; });
+  next_store_use_ = absl::InfiniteFuture();
+  for (const auto& [key, again] : store_retries_)
+    next_store_use_ = std::min(next_store_use_, again);
+  if (catalog_.workers().empty()) return;
   for (auto key = for_store_.begin(); key != for_store_.end();) {
-    if (rescues_ + transactions.size() >= kMaxRescues) return;
+    if (store_moves_ + transactions.size() >= kMaxStoreMoves) return;
     const v1::Buffer* buffer = catalog_.Find(*key);
     const bool outward = buffer != nullptr && catalog_.IsDueInStore(*buffer);
     if (!outward && (buffer == nullptr || !catalog_.IsNeeded(*buffer) ||
@@ -244,7 +230,7 @@ void Mover::UseStore(absl::Time now, std::vector<v1::Transaction>& transactions)
       key = for_store_.erase(key);
       continue;
     }
-    if (unrescued_.contains(*key++)) continue;
+    if (store_retries_.contains(*key++)) continue;
     v1::Move move;
     move.set_kind(outward ? v1::Move::EXPORT : v1::Move::PUT);
     if (!outward) {
@@ -254,18 +240,10 @@ void Mover::UseStore(absl::Time now, std::vector<v1::Transaction>& transactions)
       move.set_durable(true);
       *move.mutable_array() = buffer->array();
     }
-    AddRescue(*buffer, std::move(move), schema::kOutside, now, transactions);
+    if (auto queued = BrokersMove(space_, *buffer, std::move(move), schema::kOutside, now)) {
+      transactions.push_back(*std::move(queued));
+    }
   }
-}
-
-void Mover::AddRescue(const v1::Buffer& buffer, v1::Move move, const std::string& reason,
-                      absl::Time now, std::vector<v1::Transaction>& transactions) const {
-  move.set_user(buffer.user());
-  move.set_buffer(buffer.id());
-  move.set_asked_unix_us(absl::ToUnixMicros(now));
-  if (space_.Find(schema::kMove, KeyOf(move))) return;
-  schema::SetField(schema::AddOut(transactions.emplace_back(), schema::kMove, KeyOf(move), move),
-                   schema::kDrainsField, reason);
 }
 
 }  // namespace encke::broker

@@ -1,5 +1,5 @@
-// Takes `move` tuples to their outcomes, saves the buffers of workers that drain, and in a cluster
-// sends durable buffers to and from the store.
+// Takes `move` tuples to their outcomes, fetches stored buffers for the jobs that need them, and in
+// a cluster sends durable buffers to the store.
 #pragma once
 
 #include <map>
@@ -19,6 +19,15 @@ std::string KeyOf(const v1::Move& move);
 std::optional<std::string> EmptiestWorker(const tuplespace::Space& space, const Catalog& catalog,
                                           uint64_t size_bytes);
 
+// Queues a move that no client has asked for. `reason` is the draining worker from which it saves
+// the buffer, or kOutside. Unset if the same move is under way.
+std::optional<v1::Transaction> BrokersMove(const tuplespace::Space& space, const v1::Buffer& buffer,
+                                           v1::Move move, const std::string& reason,
+                                           absl::Time now);
+
+// On SQLite: records that the broker's store has these bytes of a buffer.
+void MarkStored(v1::Transaction& transaction, const v1::Array& array);
+
 class Mover {
  public:
   Mover(const tuplespace::Space& space, Catalog& catalog, Lineage& lineage)
@@ -27,24 +36,20 @@ class Mover {
   void Observe(const tuplespace::Change& change);
   void Touch(const std::string& key) { touched_.insert(key); }
   std::vector<v1::Transaction> Step(absl::Time now);
-  absl::Time NextStep() const { return next_rescue_; }
+  absl::Time NextStep() const { return next_store_use_; }
 
  private:
   struct Tracked {
     v1::Move move;
-    // The broker has asked for it, not a client.
-    bool is_rescue;
+    // As for BrokersMove. Empty for a client's.
+    std::string reason;
   };
 
   std::optional<v1::Transaction> Reconcile(const std::string& key, absl::Time now);
   std::optional<v1::Transaction> Start(const std::string& key, const v1::Move& move,
                                        absl::Time now);
   v1::Transaction Conclude(const std::string& key, const v1::Report& report, absl::Time now);
-  void Rescue(absl::Time now, std::vector<v1::Transaction>& transactions);
   void UseStore(absl::Time now, std::vector<v1::Transaction>& transactions);
-  // `reason` is the draining worker, if there is one.
-  void AddRescue(const v1::Buffer& buffer, v1::Move move, const std::string& reason, absl::Time now,
-                 std::vector<v1::Transaction>& transactions) const;
   void NoteIfDueInStore(const v1::Buffer* buffer);
 
   const tuplespace::Space& space_;
@@ -52,12 +57,13 @@ class Mover {
   Lineage& lineage_;
   std::map<std::string, Tracked> moves_;
   std::set<std::string> touched_;
-  size_t rescues_ = 0;
-  // Buffers whose rescue failed, and when it may be tried again.
-  std::map<std::string, absl::Time> unrescued_;
+  // How many of them are for `for_store_`.
+  size_t store_moves_ = 0;
+  // Buffers for which such a move failed, and when it may be tried again.
+  std::map<std::string, absl::Time> store_retries_;
   // The keys of buffers that a worker must fetch from the store, or send to it.
   std::set<std::string> for_store_;
-  absl::Time next_rescue_ = absl::InfiniteFuture();
+  absl::Time next_store_use_ = absl::InfiniteFuture();
 };
 
 }  // namespace encke::broker

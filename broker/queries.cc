@@ -22,7 +22,8 @@ absl::StatusOr<tuplespace::TuplePtr> JobTuple(Core& core, const std::string& use
     if (auto tuple = core.space().Find(type, schema::JobKey(user, id))) return tuple;
   }
   return absl::NotFoundError(absl::StrCat(
-      "there is no job ", id, "; it may have expired, and `encke jobs` lists those that remain"));
+      "there is no job ", id,
+      "; it may have expired or been forgotten, and `encke jobs` lists those that remain"));
 }
 
 }  // namespace

@@ -28,6 +28,15 @@ const std::string& KernelsOf(const v1::Tuple& tuple) {
 
 }  // namespace
 
+template <typename Change>
+void Retention::Update(const std::string& key, Change change) {
+  const auto found = finished_.find(key);
+  if (found == finished_.end()) return;
+  SetQueued(*found, false);
+  change(found->second);
+  SetQueued(*found, true);
+}
+
 void Retention::Observe(const tuplespace::Change& change, absl::Time now) {
   const v1::Tuple& tuple = *change.tuple;
   if (tuple.type() == schema::kModel && Written(change)) {
@@ -37,9 +46,16 @@ void Retention::Observe(const tuplespace::Change& change, absl::Time now) {
     models_.erase(tuple.id());
     model_bytes_ -= RecordBytes(tuple);
   }
+  if (tuple.type() == schema::kBuffer) ObserveBuffer(change);
+  if (tuple.type() == schema::kReceipt && Written(change) && CompletionOf(tuple)) {
+    Update(tuple.key(), [&](Finished& finished) {
+      finished.fetched = true;
+      finished.since = std::max(finished.since, *CompletionOf(tuple));
+    });
+  }
   const bool result = tuple.type() == schema::kResult;
-  if (result && Written(change)) Shelve(tuple);
-  if (result && Left(change)) Unshelve(tuple.id());
+  if (result && Written(change)) AddResult(tuple);
+  if (result && Left(change)) RemoveResult(tuple.key());
   if (result || tuple.type() == schema::kRequest || tuple.type() == schema::kRecipe ||
       tuple.type() == schema::kKernel) {
     for (const absl::string_view hash : absl::StrSplit(KernelsOf(tuple), ' ')) {
@@ -48,38 +64,56 @@ void Retention::Observe(const tuplespace::Change& change, absl::Time now) {
   }
 }
 
-void Retention::Shelve(const v1::Tuple& result) {
+void Retention::AddResult(const v1::Tuple& result) {
   const auto job = schema::Body<v1::Job>(result);
-  Finished finished{.key = result.key(),
-                    .when = absl::FromUnixMicros(job.finished_unix_us()),
-                    .record_bytes = RecordBytes(result)};
-  while (const auto decision = space_.Find(
-             schema::kDecision, schema::DecisionKey(result.key(), finished.decisions + 1))) {
-    ++finished.decisions;
+  Finished finished{.id = result.id(),
+                    .since = absl::FromUnixMicros(job.finished_unix_us()),
+                    .record_bytes = RecordBytes(result),
+                    .outputs = OutputBytesOf(job),
+                    .stays_until_fetched = StaysUntilFetched(job),
+                    .keeps_buffers = kept_buffers_.contains(result.key())};
+  for (uint32_t number = 1; const tuplespace::TuplePtr decision = space_.Find(
+                                schema::kDecision, schema::DecisionKey(result.key(), number));
+       ++number) {
     finished.record_bytes += RecordBytes(*decision);
   }
-  for (const v1::Output& output : job.outputs()) {
-    if (job.staged() && output.array().has_buffer()) {
-      finished.buffer_bytes += output.array().size_bytes();
-    }
-  }
-  if (finished.buffer_bytes > 0) with_buffers_.insert(result.id());
-  buffer_bytes_ += finished.buffer_bytes;
-  const bool lasting = job.kept().empty() ? job.staged() : !job.kept_for_client();
-  Shelf& shelf = lasting || finished.buffer_bytes > 0 ? kept_ : shelves_[0];
-  shelf.record_bytes += finished.record_bytes;
-  shelf.jobs.emplace(result.id(), std::move(finished));
+  finished.lasting =
+      finished.outputs.large > 0 || (job.kept().empty() ? job.staged() : !job.kept_for_client());
+  SetQueued(*finished_.emplace(result.key(), finished).first, true);
 }
 
-void Retention::Unshelve(uint64_t id) {
-  for (Shelf& shelf : shelves_) {
-    const auto found = shelf.jobs.find(id);
-    if (found == shelf.jobs.end()) continue;
-    shelf.record_bytes -= found->second.record_bytes;
-    buffer_bytes_ -= found->second.buffer_bytes;
-    with_buffers_.erase(id);
-    shelf.jobs.erase(found);
-  }
+void Retention::RemoveResult(const std::string& key) {
+  const auto found = finished_.find(key);
+  SetQueued(*found, false);
+  wanted_disk_bytes_ -= std::min(wanted_disk_bytes_, found->second.outputs.total());
+  finished_.erase(found);
+}
+
+void Retention::ObserveBuffer(const tuplespace::Change& change) {
+  if (!Written(change) && !Left(change)) return;
+  const auto buffer = schema::Body<v1::Buffer>(*change.tuple);
+  if (buffer.job().empty() || !buffer.made() || !buffer.held() || !buffer.holder().empty()) return;
+  const std::string job = schema::JobKey(buffer.user(), buffer.job());
+  const int count = kept_buffers_[job] += Written(change) ? 1 : -1;
+  if (count == 0) kept_buffers_.erase(job);
+  Update(job, [&](Finished& finished) { finished.keeps_buffers = count > 0; });
+}
+
+void Retention::SetQueued(const Entry& entry, bool queued) {
+  const Finished& job = entry.second;
+  const auto set = [&](Queue& queue, uint64_t bytes) {
+    const std::pair place(job.since, job.id);
+    queue.bytes = queued ? queue.bytes + bytes : queue.bytes - bytes;
+    if (queued) {
+      queue.jobs.emplace(place, &entry);
+    } else {
+      queue.jobs.erase(place);
+    }
+  };
+  if (job.keeps_buffers || (job.stays_until_fetched && !job.fetched)) return set(pinned_, 0);
+  set(records_[job.lasting], job.record_bytes);
+  if (job.outputs.large > 0) set(with_buffers_, job.outputs.large);
+  if (job.fetched && job.outputs.total() > 0) set(fetched_, job.outputs.total());
 }
 
 void Retention::ObserveKernelUse(const std::string& hash, const tuplespace::Change& change,
@@ -104,55 +138,43 @@ void Retention::ObserveKernelUse(const std::string& hash, const tuplespace::Chan
   }
 }
 
-// Finished jobs must leave room for new ones.
+// What may be forgotten must leave room for new jobs, and takes half of what the rest leaves.
 uint64_t Retention::RecordLimit() const {
-  return std::min(limits_.record_bytes, space_.capacity_bytes() / 2);
-}
-
-bool Retention::OverRecordLimit() const {
-  return shelves_[0].record_bytes + shelves_[1].record_bytes + kernel_bytes_ > RecordLimit();
+  const uint64_t capacity = space_.capacity_bytes();
+  const uint64_t rest = space_.bytes() - std::min(space_.bytes(), UnpinnedBytes() + kernel_bytes_);
+  return std::min(limits_.record_bytes,
+                  std::max(capacity / 16, (capacity - std::min(capacity, rest)) / 2));
 }
 
 absl::Time Retention::NextKernelExpiry() const {
   if (idle_kernels_.empty()) return absl::InfiniteFuture();
-  return idle_kernels_.begin()->first +
-         (OverRecordLimit() ? kIdleKernelLifeWhenFull : kIdleKernelLife);
+  const bool full = UnpinnedBytes() + kernel_bytes_ > RecordLimit();
+  return idle_kernels_.begin()->first + (full ? kIdleKernelLifeWhenFull : kIdleKernelLife);
 }
 
-const Retention::Finished* Retention::Victim(absl::Time now) const {
-  for (const Shelf& shelf : shelves_) {
-    if (!shelf.jobs.empty() && shelf.jobs.begin()->second.when + limits_.age <= now) {
-      return &shelf.jobs.begin()->second;
-    }
+std::pair<absl::Time, const Retention::Entry*> Retention::NextExpiry() const {
+  std::pair<absl::Time, const Entry*> next(absl::InfiniteFuture(), nullptr);
+  for (const Queue* queue : {&records_[0], &records_[1], &pinned_}) {
+    if (queue->jobs.empty()) continue;
+    const absl::Time expiry =
+        queue->oldest().second.since + (queue == &pinned_ ? limits_.pinned_age : limits_.age);
+    if (expiry < next.first) next = {expiry, &queue->oldest()};
   }
-  if (buffer_bytes_ > limits_.buffer_bytes && with_buffers_.size() > 1) {
-    return &kept_.jobs.at(*with_buffers_.begin());
+  return next;
+}
+
+const Retention::Entry* Retention::Victim(absl::Time now) const {
+  if (const auto [expiry, job] = NextExpiry(); expiry <= now) return job;
+  if (wanted_disk_bytes_ > 0 && !fetched_.jobs.empty()) return &fetched_.oldest();
+  if (with_buffers_.bytes > limits_.buffer_bytes && with_buffers_.jobs.size() > 1) {
+    return &with_buffers_.oldest();
   }
   // Idle kernels go first, and soon. They must not cost the results their place meanwhile.
   const uint64_t kernels = idle_kernels_.empty() ? kernel_bytes_ : 0;
-  if (shelves_[0].record_bytes + shelves_[1].record_bytes + kernels <= RecordLimit()) {
-    return nullptr;
-  }
-  const Shelf& larger = *std::ranges::max_element(shelves_, {}, [](const Shelf& shelf) {
-    return shelf.jobs.size() > 1 ? shelf.record_bytes : 0;
-  });
-  return larger.jobs.size() > 1 ? &larger.jobs.begin()->second : nullptr;
-}
-
-void Retention::ReleaseKept(const std::string& key, v1::Transaction& transaction) const {
-  const tuplespace::TuplePtr result = space_.Find(schema::kResult, key);
-  if (!schema::HasField(*result, schema::kKeepsField)) return;
-  const auto job = schema::Body<v1::Job>(*result);
-  for (const v1::Output& kept : job.kept()) {
-    const std::string buffer_key =
-        schema::JobKey(key.substr(0, key.find('/')), kept.array().pooled());
-    const tuplespace::TuplePtr tuple = space_.Find(schema::kBuffer, buffer_key);
-    if (!tuple) continue;
-    auto buffer = schema::Body<v1::Buffer>(*tuple);
-    if (buffer.job() != job.id() || !buffer.holder().empty()) continue;
-    buffer.set_held(false);
-    schema::AddPut(transaction, schema::kBuffer, buffer_key, buffer);
-  }
+  if (UnpinnedBytes() + kernels <= RecordLimit()) return nullptr;
+  const Queue& larger = *std::ranges::max_element(
+      records_, {}, [](const Queue& queue) { return queue.jobs.size() > 1 ? queue.bytes : 0; });
+  return larger.jobs.size() > 1 ? &larger.oldest() : nullptr;
 }
 
 std::optional<v1::Transaction> Retention::Step(absl::Time now) const {
@@ -165,22 +187,10 @@ std::optional<v1::Transaction> Retention::Step(absl::Time now) const {
     schema::AddRemove(transaction, schema::kModel, models_.begin()->second);
     return transaction;
   }
-  const Finished* victim = Victim(now);
-  if (victim == nullptr) return std::nullopt;
-  schema::AddRemove(transaction, schema::kResult, victim->key);
-  ReleaseKept(victim->key, transaction);
-  for (uint32_t number = 1; number <= victim->decisions; ++number) {
-    schema::AddRemove(transaction, schema::kDecision, schema::DecisionKey(victim->key, number));
-  }
-  return transaction;
+  const Entry* victim = Victim(now);
+  return victim == nullptr ? std::nullopt : std::optional(Forgetting(space_, victim->first));
 }
 
-absl::Time Retention::NextStep() const {
-  absl::Time next = NextKernelExpiry();
-  for (const Shelf& shelf : shelves_) {
-    if (!shelf.jobs.empty()) next = std::min(next, shelf.jobs.begin()->second.when + limits_.age);
-  }
-  return next;
-}
+absl::Time Retention::NextStep() const { return std::min(NextKernelExpiry(), NextExpiry().first); }
 
 }  // namespace encke::broker

@@ -33,6 +33,8 @@ void Sweeper::Observe(const tuplespace::Change& change) {
     const auto held = buffers_by_holder_.find(tuple.key());
     if (held == buffers_by_holder_.end()) return;
     doubtful_buffers_.insert(held->second.begin(), held->second.end());
+    if (schema::HasField(tuple, schema::kClosedField)) return;
+    for (const std::string& key : held->second) catalog_.NoteAbandoned(key);
   }
 }
 
@@ -64,7 +66,7 @@ void Sweeper::ObserveRecipe(const tuplespace::Change& change) {
 void Sweeper::ObserveCopy(const tuplespace::Change& change) {
   const auto copy = schema::Body<v1::Copy>(*change.tuple);
   if (Written(change)) {
-    doubtful_copies_[copy.worker()][copy.name()] = copy.made_for();
+    if (!copy.foreign()) doubtful_copies_[copy.worker()][copy.name()] = copy.made_for();
   } else if (const auto found = doubtful_copies_.find(copy.worker());
              found != doubtful_copies_.end()) {
     found->second.erase(copy.name());
@@ -106,9 +108,8 @@ void Sweeper::SweepBuffer(const std::string& key,
       return schema::AddRemove(transactions.emplace_back(), schema::kBuffer, key);
     }
     if (!buffer.array().has_buffer()) return;
-    // The record stays, for the recipes that take it.
+    // The record stays for the recipes that take it, and its checksum to check a repetition by.
     buffer.mutable_array()->clear_buffer();
-    buffer.mutable_array()->clear_checksum();
   }
   schema::AddPut(transactions.emplace_back(), schema::kBuffer, key, buffer);
 }

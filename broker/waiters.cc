@@ -2,19 +2,19 @@
 
 #include <algorithm>
 
-#include "base/ids.h"
 #include "base/status.h"
 #include "broker/changes.h"
+#include "broker/holder_leases.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
 namespace {
 
 constexpr size_t kMaxWaiters = 1'000'000;
-constexpr size_t kMaxAwaitedHolders = 4096;
-// After a restart, this is how long clients have to come back for their attached jobs.
-constexpr absl::Duration kCallerLease = absl::Seconds(30);
-constexpr absl::Duration kCallerGrace = absl::Seconds(5);
+// How much of a caller's results is in memory, ahead of the wire.
+constexpr size_t kResultWindowBytes = 4 * kMiB;
+// A finished write starts a turn, so this only bounds the wait for a stream's backlog to shrink.
+constexpr absl::Duration kFlushOutboxesEvery = absl::Milliseconds(100);
 
 }  // namespace
 
@@ -28,7 +28,9 @@ absl::Status Waiters::CheckRoom() const {
 }
 
 void Waiters::Add(const std::string& key, Waiter waiter) {
-  if (const auto result = core_.space().Find(schema::kResult, key)) return Deliver(waiter, result);
+  if (auto result = core_.space().FindRef(schema::kResult, key)) {
+    return DeliverWhenDurable(waiter, *std::move(result));
+  }
   if (const auto transfer = core_.space().Find(schema::kTransfer, key);
       transfer && waiter.submitter) {
     waiter.caller->AskForInputs(waiter.tag, schema::Body<v1::Transfer>(*transfer));
@@ -47,32 +49,12 @@ absl::StatusOr<uint64_t> Waiters::LeaseOf(const Caller& caller, absl::Time now) 
   return lease;
 }
 
-absl::Status Waiters::Hold(const std::string& user, const std::string& holder, const Caller* caller,
-                           absl::Time now) {
-  ENCKE_TRY(CheckName("the holder", holder));
-  tuplespace::Space& space = core_.space();
-  if (caller == nullptr && space.Find(schema::kHolder, holder)) return absl::OkStatus();
-  // No party has such a name, so no caller can touch these leases.
-  const std::string owner = "holders of " + user;
-  if (caller == nullptr && space.LeaseCount(owner) >= kMaxAwaitedHolders) {
-    return absl::ResourceExhaustedError("too many of your holders have opened no Run stream");
-  }
-  ENCKE_ASSIGN(const uint64_t lease, caller != nullptr
-                                         ? LeaseOf(*caller, now)
-                                         : space.GrantLease(kCallerLease, now, owner));
-  if (caller != nullptr) interests_[caller].holds = true;
-  v1::Transaction transaction;
-  schema::AddPut(transaction, schema::kHolder, holder, v1::JobName()).set_lease(lease);
-  return space.Apply(std::move(transaction)).status();
-}
-
 void Waiters::Drop(const Caller& caller, absl::Time now) {
+  outboxes_.erase(&caller);
   const auto interest = interests_.extract(&caller);
   if (interest.empty()) return;
-  const auto& [lease, keys, holds] = interest.mapped();
-  if (lease != 0) {
-    core_.space().ShortenLease(lease, keys.empty() && !holds ? now : now + kCallerGrace);
-  }
+  const auto& [lease, keys] = interest.mapped();
+  if (lease != 0) core_.space().ShortenLease(lease, keys.empty() ? now : now + kCallerGrace);
   for (const std::string& key : keys) {
     Group& group = groups_.at(key);
     const auto gone = std::remove_if(group.begin(), group.end(), [&](const Waiter& waiter) {
@@ -94,7 +76,13 @@ void Waiters::Observe(const tuplespace::Change& change) {
   for (const Waiter& waiter : group->second) {
     if (result) {
       interests_.at(waiter.caller.get()).keys.erase(tuple.key());
-      Deliver(waiter, change.tuple);
+      // A client does not submit a finished job again, so its buffers must outlast a crash.
+      if (waiter.submitter && !schema::HasField(tuple, schema::kStagedField) &&
+          !schema::HasField(tuple, schema::kKeepsField)) {
+        waiter.caller->AnswerWithResult(waiter.tag, tuple);
+      } else {
+        DeliverWhenDurable(waiter, tuplespace::TupleRef(change.tuple));
+      }
     } else if (waiter.submitter) {
       waiter.caller->AskForInputs(waiter.tag, schema::Body<v1::Transfer>(tuple));
     }
@@ -104,14 +92,23 @@ void Waiters::Observe(const tuplespace::Change& change) {
   groups_.erase(group);
 }
 
-void Waiters::Deliver(const Waiter& waiter, const tuplespace::TuplePtr& result) {
-  const auto answer = [waiter, result] { waiter.caller->AnswerWithResult(waiter.tag, *result); };
-  // A client does not submit a finished job again, so its buffers must outlast a crash.
-  if (waiter.submitter && !schema::HasField(*result, schema::kStagedField) &&
-      !schema::HasField(*result, schema::kKeepsField)) {
-    return answer();
+void Waiters::DeliverWhenDurable(const Waiter& waiter, tuplespace::TupleRef result) {
+  journal_.WhenDurable([this, waiter, result = std::move(result)] {
+    if (waiter.caller->closed()) return;
+    Outbox& outbox = outboxes_[waiter.caller.get()];
+    outbox.caller = waiter.caller;
+    outbox.tagged_results.emplace_back(waiter.tag, result);
+    if (Flush(outbox)) outboxes_.erase(waiter.caller.get());
+  });
+}
+
+bool Waiters::Flush(Outbox& outbox) {
+  auto& waiting = outbox.tagged_results;
+  for (; !waiting.empty() && outbox.caller->backlog_bytes() < kResultWindowBytes;
+       waiting.pop_front()) {
+    outbox.caller->AnswerWithResult(waiting.front().first, *waiting.front().second.Load());
   }
-  journal_.WhenDurable(answer);
+  return waiting.empty();
 }
 
 void Waiters::TellIfBlocked(const std::string& key, Group& group) const {
@@ -139,7 +136,8 @@ absl::Time Waiters::Advance(absl::Time now) {
     }
     next_renewal_ = now + kCallerLease / 3;
   }
-  return next_renewal_;
+  absl::erase_if(outboxes_, [](auto& entry) { return Flush(entry.second); });
+  return outboxes_.empty() ? next_renewal_ : std::min(next_renewal_, now + kFlushOutboxesEvery);
 }
 
 }  // namespace encke::broker

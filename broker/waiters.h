@@ -1,6 +1,7 @@
 // The calls that wait for jobs, and the leases that tie attached jobs to them.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <string>
 #include <vector>
@@ -32,27 +33,29 @@ class Waiters {
   void Add(const std::string& key, Waiter waiter);
   // The lease of the caller's attached jobs.
   absl::StatusOr<uint64_t> LeaseOf(const Caller& caller, absl::Time now);
-  // Lets the holder's buffers last as long as the caller. Without one, sees that they last until
-  // the holder's own call can have come.
-  absl::Status Hold(const std::string& user, const std::string& holder, const Caller* caller,
-                    absl::Time now);
   // The caller has gone. Its jobs wait a little for it to come back on another call.
   void Drop(const Caller& caller, absl::Time now);
 
-  // For a settled core. Renews leases, and tells waiters of jobs that no device can run. Returns
-  // when it next wants to run.
+  // For a settled core. Renews leases, sends results that have waited, and tells waiters of jobs
+  // that no device can run. Returns when it next wants to run.
   absl::Time Advance(absl::Time now);
 
  private:
   struct Interest {
     uint64_t lease = 0;
     absl::flat_hash_set<std::string> keys;
-    bool holds = false;
+  };
+  // Results wait here while their caller is behind, since the stream would hold them in memory.
+  struct Outbox {
+    std::shared_ptr<Caller> caller;
+    std::deque<std::pair<uint64_t, tuplespace::TupleRef>> tagged_results;
   };
   using Group = absl::InlinedVector<Waiter, 1>;
 
   void Observe(const tuplespace::Change& change);
-  void Deliver(const Waiter& waiter, const tuplespace::TuplePtr& result);
+  void DeliverWhenDurable(const Waiter& waiter, tuplespace::TupleRef result);
+  // Returns whether it is then empty.
+  static bool Flush(Outbox& outbox);
   void TellIfBlocked(const std::string& key, Group& group) const;
 
   Core& core_;
@@ -61,6 +64,7 @@ class Waiters {
   absl::btree_map<std::string, Group> groups_;
   size_t count_ = 0;
   absl::flat_hash_map<const Caller*, Interest> interests_;
+  absl::flat_hash_map<const Caller*, Outbox> outboxes_;
   // Jobs that may have become blocked.
   std::vector<std::string> unchecked_;
   bool devices_changed_ = false;

@@ -55,11 +55,14 @@ void DefineBrokerFlags(Syntax& command, DaemonFlags& flags) {
   command.Section("Broker");
   command.Values("--listen", "ADDRESS", flags.listen, "By default, where clients look for it");
   command.Value("--authority", "FILE", flags.authority, "From `encke init` (in its folder)");
-  command.Value("--retain-age", "DURATION", flags.retain_age, "Keep finished jobs this long (7d)");
+  command.Value("--retain-age", "DURATION", flags.retain_age,
+                "Forget finished jobs after this, even unfetched (7d, but only once fetched)");
   command.Value("--retain-records", "BYTES", flags.retain_records,
-                "Keep this much of their records (256MiB)");
+                "Keep this much of fetched jobs' records (256MiB)");
   command.Value("--retain-buffers", "BYTES", flags.retain_buffers,
                 "Keep this much of their large outputs (64GiB)");
+  command.Value("--retain-silent", "DURATION", flags.retain_silent,
+                "Keep a suspended client's arrays this long (1h)");
   command.Section("Cluster");
   command.Value("--etcd", "URL[,URL...]", flags.etcd,
                 "Share the pool with other brokers; name every member");
@@ -184,6 +187,9 @@ void DefineJobs(Syntax& program, Flags& flags) {
   program.Command("cancel", "Stop a job", CancelJob)
       .Value("id", "ID", flags.subject, kJobHelp)
       ->required();
+  Syntax forget = program.Command("forget", "Free finished jobs without fetching them", ForgetJobs);
+  forget.Values("ids", "ID", flags.forget.ids, "The jobs. The buffers that they keep go too");
+  forget.Switch("--all", flags.forget.all, "Every job of yours that has ended");
   program.Command("explain", "Tell why a job ran where it did, or why it waits", ExplainJob)
       .Value("id", "ID", flags.subject, kJobHelp)
       ->required();

@@ -17,6 +17,7 @@ Outcome ServeWorker(const Flags& flags);
 Outcome RunJob(const Flags& flags);
 Outcome WaitForJob(const Flags& flags);
 Outcome CancelJob(const Flags& flags);
+Outcome ForgetJobs(const Flags& flags);
 Outcome ExplainJob(const Flags& flags);
 Outcome PortKernel(const Flags& flags);
 

@@ -161,6 +161,13 @@ absl::StatusOr<broker::Options> BrokerOptions(const Flags& all, const std::files
   broker::RetentionLimits& limits = options.retention;
   if (flags.retain_age) {
     ENCKE_ASSIGN(limits.age, DurationFlag("--retain-age", *flags.retain_age));
+    limits.pinned_age = limits.age;
+  }
+  if (flags.retain_silent) {
+    ENCKE_ASSIGN(limits.silent_client, DurationFlag("--retain-silent", *flags.retain_silent));
+    if (limits.silent_client < absl::Seconds(1) || limits.silent_client > absl::Hours(24)) {
+      return Invalid("--retain-silent must be between 1s and 24h");
+    }
   }
   if (flags.retain_records) {
     ENCKE_ASSIGN(limits.record_bytes, BytesFlag("--retain-records", *flags.retain_records));

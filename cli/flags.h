@@ -38,6 +38,7 @@ struct DaemonFlags {
   OptionalText retain_age;
   OptionalText retain_records;
   OptionalText retain_buffers;
+  OptionalText retain_silent;
   OptionalText web;
   OptionalText web_cert;
   OptionalText web_key;
@@ -118,6 +119,11 @@ struct JobFilters {
   bool all_users = false;
   OptionalText limit;
   std::string page;
+};
+
+struct ForgetFlags {
+  Words ids;
+  bool all = false;
 };
 
 struct TraceFlags {
@@ -206,6 +212,7 @@ struct Flags {
   RunFlags run;
   WaitFlags wait;
   JobFilters jobs;
+  ForgetFlags forget;
   TraceFlags trace;
   TopFlags top;
   BufferFlags buffer;

@@ -139,6 +139,27 @@ absl::StatusOr<v1::Job> AwaitAndSave(client::Client& pool, const std::string& id
   return job;
 }
 
+absl::StatusOr<Words> AllEndedJobs(client::Client& pool) {
+  ENCKE_ASSIGN(const std::vector<v1::Job> jobs, pool.ListJobs());
+  Words ids;
+  for (const v1::Job& job : jobs) {
+    if (job.finished_unix_us() != 0) ids.push_back(job.id());
+  }
+  return ids;
+}
+
+// So that a mistake in one of them forgets none.
+absl::StatusOr<Words> CheckedEndedJobs(client::Client& pool, const Words& typed) {
+  Words ids;
+  for (const std::string& word : typed) {
+    ENCKE_ASSIGN(ids.emplace_back(), WholeJobId(pool, word));
+    ENCKE_ASSIGN(const v1::Job job, pool.GetJob(ids.back()));
+    if (job.finished_unix_us() != 0) continue;
+    return Invalid("job ", job.id(), " has not ended; wait for it, or cancel it first");
+  }
+  return ids;
+}
+
 }  // namespace
 
 Outcome RunJob(const Flags& flags) {
@@ -178,6 +199,19 @@ Outcome CancelJob(const Flags& flags) {
   ENCKE_ASSIGN(const v1::Job job, pool.Cancel(id));
   Print(flags.common.json ? JobJson(job) : JobSummary(job));
   if (job.state() != v1::Job::CANCELLED) Remark("It had ended already.\n");
+  return ExitStatus::kDone;
+}
+
+Outcome ForgetJobs(const Flags& flags) {
+  if (flags.forget.ids.empty() != flags.forget.all) return Invalid("give the jobs' ids, or --all");
+  for (const std::string& id : flags.forget.ids) ENCKE_TRY(CheckName("a job's id", id));
+  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
+  ENCKE_ASSIGN(const Words ids,
+               flags.forget.all ? AllEndedJobs(pool) : CheckedEndedJobs(pool, flags.forget.ids));
+  ENCKE_ASSIGN(const Words forgotten, pool.Forget(ids));
+  Print(flags.common.json ? ForgottenJson(forgotten)
+                          : absl::StrCat("Forgot ", forgotten.size(),
+                                         forgotten.size() == 1 ? " job\n" : " jobs\n"));
   return ExitStatus::kDone;
 }
 

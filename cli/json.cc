@@ -270,10 +270,15 @@ Json TokenObject(const v1::Token& token) {
 
 std::string JobJson(const v1::Job& job) { return Dump(JobObject(job)); }
 
+std::string ForgottenJson(const std::vector<std::string>& ids) {
+  return Dump({{"forgotten", ids}});
+}
+
 std::string JobsJson(const std::vector<v1::Job>& jobs, const std::string& next_page,
                      bool with_users) {
   const auto job_object = [with_users](const v1::Job& job) {
     Json json = JobObject(job);
+    json["unfetched"] = job.unfetched();
     if (with_users) json["user"] = job.user();
     return json;
   };

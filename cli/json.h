@@ -36,6 +36,7 @@ struct Report;
 namespace encke::cli {
 
 std::string JobJson(const v1::Job& job);
+std::string ForgottenJson(const std::vector<std::string>& ids);
 std::string JobsJson(const std::vector<v1::Job>& jobs, const std::string& next_page,
                      bool with_users);
 std::string OverviewJson(const v1::PoolOverview& pool);

@@ -11,6 +11,7 @@
 #include "client/calls.h"
 #include "client/engine.h"
 #include "client/sources.h"
+#include "proto/schema.h"
 #include "rpc/blocking_channel.h"
 #include "rpc/destination.h"
 
@@ -161,6 +162,18 @@ absl::StatusOr<v1::Job> Client::GetJob(const std::string& id) {
 
 absl::StatusOr<v1::Job> Client::Cancel(const std::string& id) {
   return AskAboutJob<v1::Job>(*engine_, "Cancel", id);
+}
+
+absl::StatusOr<std::vector<std::string>> Client::Forget(const std::vector<std::string>& ids) {
+  for (const std::string& id : ids) ENCKE_TRY(CheckName("the job id", id));
+  std::vector<std::string> forgotten;
+  for (auto next = ids.begin(); next != ids.end();) {
+    v1::JobNames names;
+    while (next != ids.end() && names.ids_size() < schema::kMaxNamesPerCall) names.add_ids(*next++);
+    ENCKE_ASSIGN(names, Ask<v1::JobNames>(engine_->link(), {BrokerMethod("Forget")}, names));
+    forgotten.insert(forgotten.end(), names.ids().begin(), names.ids().end());
+  }
+  return forgotten;
 }
 
 absl::StatusOr<v1::Explanation> Client::Explain(const std::string& id) {

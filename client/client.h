@@ -79,6 +79,7 @@ class Client {
   absl::StatusOr<v1::Explanation> DryRun(const Request& request);
 
   // A Job for an id that any client submitted. Of its large outputs, only those named are fetched.
+  // A detached job's result stays until each of its outputs has been named here, or Forget.
   absl::StatusOr<Job> Follow(const std::string& id, const std::vector<Output>& outputs = {},
                              absl::Time deadline = absl::InfiniteFuture());
   // Follows a job and waits for it.
@@ -105,6 +106,9 @@ class Client {
 
   absl::StatusOr<v1::Job> GetJob(const std::string& id);
   absl::StatusOr<v1::Job> Cancel(const std::string& id);
+  // Frees finished jobs, fetched or not, and drops the buffers that they keep. Returns the ids of
+  // those that existed. FAILED_PRECONDITION at one that has not ended.
+  absl::StatusOr<std::vector<std::string>> Forget(const std::vector<std::string>& ids);
   absl::StatusOr<v1::Explanation> Explain(const std::string& id);
   // Each job once, unfinished ones first.
   absl::StatusOr<std::vector<v1::Job>> ListJobs();

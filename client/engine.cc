@@ -19,6 +19,9 @@ constexpr absl::Duration kStorePause = absl::Milliseconds(500);
 // The most that a broker accepts.
 constexpr size_t kMaxRelayReasonBytes = 1024;
 constexpr absl::Duration kRetryPause = absl::Milliseconds(20);
+// The broker tells a suspended holder from a dead one by whether it fell silent before it went.
+constexpr absl::Duration kHeartbeatEvery = absl::Seconds(1);
+constexpr absl::Duration kReceiptTimeout = absl::Seconds(5);
 // Sources are not counted in max_submitted_bytes, so they wait while the stream is this far behind.
 constexpr uint64_t kMaxBacklogForSource = 16 * kMiB;
 
@@ -117,8 +120,16 @@ Engine::TaskPtr Engine::Refused(const absl::Status& error) {
 
 const std::string& Engine::BecomeHolder() {
   const std::lock_guard lock(*mutex_);
-  if (!std::exchange(is_holder_, true)) SendHolder();
+  if (!std::exchange(is_holder_, true)) KeepHolding();
   return holder_;
+}
+
+void Engine::KeepHolding() {
+  SendHolder();
+  link_.Later(kHeartbeatEvery, [this] {
+    const std::lock_guard lock(*mutex_);
+    KeepHolding();
+  });
 }
 
 void Engine::SendHolder() {
@@ -306,7 +317,7 @@ void Engine::OnJob(const TaskPtr& task, v1::Job job) {
   if (task->courier != nullptr || DeliveryBlocks(job, task->plan.outputs)) {
     return Fetch(task, std::make_shared<const v1::Job>(std::move(job)));
   }
-  End(task, Deliver(std::move(job), {.outputs = std::move(task->plan.outputs)}));
+  EndDelivered(task, Deliver(std::move(job), {.outputs = task->plan.outputs}));
 }
 
 void Engine::Supply(const TaskPtr& task, const v1::Endpoint& worker) {
@@ -388,12 +399,12 @@ void Engine::Fetch(const TaskPtr& task, const std::shared_ptr<const v1::Job>& jo
       return status;
     };
     absl::StatusOr<Result> result = Deliver(*job, delivery);
-    if (direct && !lost) ReleaseOutputs(courier, *job);
+    if (direct && !lost && job->has_outputs_at()) ReleaseOutputs(courier, *job);
     return [this, task, job, direct, reached, lost, result = std::move(result)]() mutable {
       if (lost && !job->has_outputs_at()) {
         RetryAtStore(task, result.status());
       } else if (!lost || !direct) {
-        End(task, std::move(result));
+        EndDelivered(task, std::move(result));
       } else if (reached && task->plan.OverwritesInput()) {
         End(task, absl::DataLossError(absl::StrCat(
                       result.status().message(),
@@ -403,6 +414,20 @@ void Engine::Fetch(const TaskPtr& task, const std::shared_ptr<const v1::Job>& jo
       }
     };
   });
+}
+
+void Engine::EndDelivered(const TaskPtr& task, absl::StatusOr<Result> result) {
+  const std::optional<v1::Receipts> receipts =
+      result.ok() && !task->abandoned ? task->plan.ReceiptsFor(result->job) : std::nullopt;
+  if (!receipts) return End(task, std::move(result));
+  // If the broker does not hear of it, the result only stays longer.
+  task->delivered = *std::move(result);
+  const auto end = IfUnchanged(task, [this, task] { End(task, *task->delivered); });
+  link_.Start({.method = BrokerMethod("MarkFetched"),
+               .request = std::make_shared<v1::Receipts>(*receipts),
+               .timeout = kReceiptTimeout,
+               .repeatable = false,
+               .on_close = [end](const absl::Status&) { end(); }});
 }
 
 // A broker that has started again serves its store at another endpoint.
@@ -474,6 +499,7 @@ void Engine::RunSteps() {
 
 void Engine::End(const TaskPtr& task, absl::StatusOr<Result> outcome) {
   if (task->ending) return;
+  if (task->delivered) outcome = *std::exchange(task->delivered, std::nullopt);
   for (const auto& [name, buffer] : task->plan.kept) {
     buffer.hold().Fail(outcome.ok() ? absl::CancelledError("job " + task->id + " was cancelled")
                                     : CauseForDependants(task->id, outcome.status()));

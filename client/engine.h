@@ -62,6 +62,7 @@ class Engine {
   void Send(const TaskPtr& task);
   void Defer(const TaskPtr& task);
   void SendHolder();
+  void KeepHolding();
   void SendCancel(const TaskPtr& task);
   void OnRefusal(const TaskPtr& task, const absl::Status& refusal);
   void OnJob(const TaskPtr& task, v1::Job job);
@@ -69,6 +70,8 @@ class Engine {
   void Relay(const TaskPtr& task, const absl::Status& cause);
   void Stage(const TaskPtr& task);
   void Fetch(const TaskPtr& task, const std::shared_ptr<const v1::Job>& job);
+  // Ends the task, after telling the broker which outputs of a stored result have been fetched.
+  void EndDelivered(const TaskPtr& task, absl::StatusOr<Result> result);
   void RetryAtStore(const TaskPtr& task, const absl::Status& cause);
   // Interrupts the step that is running, and replaces the one that waits. `step` may be null.
   void SetStep(const TaskPtr& task, Step step);

@@ -3,13 +3,12 @@
 #include "base/text.h"
 #include "client/link.h"
 #include "client/waiting.h"
+#include "proto/schema.h"
 
 namespace encke::client {
 namespace {
 
 constexpr absl::Duration kDropDelay = absl::Milliseconds(2);
-// The most that a broker takes at once.
-constexpr int kMaxDropped = 1000;
 
 }  // namespace
 
@@ -35,7 +34,7 @@ void Dropper::Flush() {
   const std::lock_guard lock(mutex_);
   while (link_ != nullptr && !ids_.empty()) {
     const auto names = std::make_shared<v1::BufferNames>();
-    for (; !ids_.empty() && names->ids_size() < kMaxDropped; ids_.pop_back())
+    for (; !ids_.empty() && names->ids_size() < schema::kMaxNamesPerCall; ids_.pop_back())
       names->add_ids(ids_.back());
     link_->Start({.method = BrokerMethod("DropBuffers"),
                   .request = names,

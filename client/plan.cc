@@ -203,6 +203,24 @@ void Plan::SettleKept(const v1::Job& job, const std::shared_ptr<Dropper>& droppe
   }
 }
 
+// Only outputs that were asked for by name count: merely waiting for a job does not fetch it.
+std::optional<v1::Receipts> Plan::ReceiptsFor(const v1::Job& job) const {
+  if (!job.staged() || submission().detached()) return std::nullopt;
+  v1::Receipts receipts;
+  v1::Receipt& receipt = *receipts.add_receipts();
+  receipt.set_id(job.id());
+  receipt.set_finished_unix_us(job.finished_unix_us());
+  for (const v1::Output& output : job.outputs()) {
+    const bool named = std::ranges::count(outputs, output.name(), &Output::name) > 0;
+    if (named || (job.attached() && !follows())) receipt.add_outputs(output.name());
+  }
+  // An attached job's result is never owed to anyone, but its large outputs take room on the disk.
+  const auto is_large = [](const v1::Output& output) { return output.array().has_buffer(); };
+  const bool worth_telling = job.attached() ? std::ranges::any_of(job.outputs(), is_large)
+                                            : job.outputs().empty() || !outputs.empty();
+  return worth_telling ? std::optional(receipts) : std::nullopt;
+}
+
 absl::StatusOr<Plan> Plan::ToFollow(const std::string& id, std::vector<Output> outputs) {
   ENCKE_TRY(CheckName("the job id", id));
   ENCKE_TRY(CheckDestinations(outputs));

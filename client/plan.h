@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -48,6 +49,10 @@ struct Plan {
   void AddSources(v1::Submission& submission) const;
   // Tells the kept buffers' holds what the broker made of them.
   void SettleKept(const v1::Job& job, const std::shared_ptr<Dropper>& dropper) const;
+
+  // What to tell the broker once the job's outputs are delivered. Unset if there is nothing to
+  // tell.
+  std::optional<v1::Receipts> ReceiptsFor(const v1::Job& job) const;
 
   // One request, ready for the stream.
   v1::RunRequests message;

@@ -114,7 +114,7 @@ class Request {
   Request& OnlyNamedOutputs();
   // What the kernel leaves in this buffer stays in the pool: see Job::Kept.
   Request& Keep(const std::string& name);
-  // Kept buffers stay until they are dropped or the job's record expires. Implied by Id and Detach.
+  // Kept buffers stay until they are dropped or the job is forgotten. Implied by Id and Detach.
   Request& Lasting();
   // Buffers come from other workers by RDMA, or the job fails.
   Request& RdmaOnly();

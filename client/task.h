@@ -65,6 +65,8 @@ struct Task {
   transport::Courier* courier = nullptr;
   uint64_t steps_ended = 0;
   std::condition_variable step_ended;
+  // The outcome, whatever else happens, while the broker is told that the outputs were fetched.
+  std::optional<Result> delivered;
   // The outcome, held back until the running step has let go of the caller's memory.
   std::optional<absl::StatusOr<Result>> ending;
 

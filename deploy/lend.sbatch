@@ -29,6 +29,7 @@ serve() {
 }
 clean_up() { rm -rf "$STATE-$SLURMD_NODENAME"; }
 
-trap 'srun bash -c "$(declare -f clean_up); clean_up"' EXIT
 # --wait=0 lets each worker drain for as long as it needs after the first has left.
 srun --wait=0 bash -c "$(declare -f serve); serve \"\$@\"" serve "$@"
+# Only once every worker has exited with 0. Otherwise a folder may hold the only copy of a buffer.
+srun bash -c "$(declare -f clean_up); clean_up"

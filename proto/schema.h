@@ -9,21 +9,23 @@
 namespace encke::schema {
 
 // Written by the broker.
-inline constexpr char kBroker[] = "broker";          // key: "leader"
-inline constexpr char kKernel[] = "kernel";          // key: the source's hash
-inline constexpr char kRequest[] = "request";        // key: JobKey; kernel
-inline constexpr char kAssignment[] = "assignment";  // key: JobKey; worker
-inline constexpr char kDecision[] = "decision";      // key: DecisionKey
-inline constexpr char kResult[] = "result";          // key: JobKey; kernel, state
-inline constexpr char kDrain[] = "drain";            // key: a worker's name or a device's id
-inline constexpr char kBuffer[] = "buffer";          // key: USER/ID
-inline constexpr char kRecipe[] = "recipe";          // key: JobKey; kernel
-inline constexpr char kMove[] = "move";              // key: MoveKey; drains
-inline constexpr char kHolder[] = "holder";          // key: a client's name for itself
-inline constexpr char kMirror[] = "mirror";          // key: a name in the broker's store
-inline constexpr char kRestore[] = "restore";        // key: a client's name for it
-inline constexpr char kToken[] = "credential";       // key: its id; worker, for a worker's
-inline constexpr char kAudit[] = "audit";            // no key
+inline constexpr char kBroker[] = "broker";                 // key: "leader"
+inline constexpr char kKernel[] = "kernel";                 // key: the source's hash
+inline constexpr char kRequest[] = "request";               // key: JobKey; kernel
+inline constexpr char kAssignment[] = "assignment";         // key: JobKey; worker
+inline constexpr char kDecision[] = "decision";             // key: DecisionKey
+inline constexpr char kResult[] = "result";                 // key: JobKey; kernel, state
+inline constexpr char kDrain[] = "drain";                   // key: a worker's name or a device's id
+inline constexpr char kBuffer[] = "buffer";                 // key: USER/ID
+inline constexpr char kRecipe[] = "recipe";                 // key: JobKey; kernel
+inline constexpr char kMove[] = "move";                     // key: MoveKey; drains
+inline constexpr char kHolder[] = "holder";                 // key: a client's name for itself
+inline constexpr char kMirror[] = "mirror";                 // key: a name in the broker's store
+inline constexpr char kRestore[] = "restore";               // key: a client's name for it
+inline constexpr char kToken[] = "credential";              // key: its id; worker, for a worker's
+inline constexpr char kAudit[] = "audit";                   // no key
+inline constexpr char kReceipt[] = "job-receipt";           // key: JobKey
+inline constexpr char kEvacuation[] = "worker-evacuation";  // key: a worker's name
 
 // Written by workers.
 inline constexpr char kWorker[] = "worker";      // key: its name
@@ -33,6 +35,9 @@ inline constexpr char kReport[] = "report";      // key: JobKey
 inline constexpr char kTransfer[] = "transfer";  // key: JobKey
 inline constexpr char kCopy[] = "copy";          // key: CopyKey
 inline constexpr char kLink[] = "link";          // key: LinkKey
+
+// The most jobs or buffers that one call may drop, forget or mark as fetched.
+inline constexpr int kMaxNamesPerCall = 1000;
 
 inline constexpr char kLeaderKey[] = "leader";
 // Whoever has no identity: all in a pool without an authority, and the owner of a broker's socket.
@@ -51,6 +56,8 @@ inline constexpr char kKeepsField[] = "keeps";
 // On a move that the broker has asked for: the draining worker from which it saves a buffer, or
 // kOutside.
 inline constexpr char kDrainsField[] = "drains";
+// On a holder whose client has closed its stream, or died.
+inline constexpr char kClosedField[] = "closed";
 // For steps or variants, their kernels' hashes between spaces.
 inline constexpr char kKernelField[] = "kernel";
 

@@ -79,13 +79,13 @@ void Caller::Send(uint64_t tag, Event event) {
   Enqueue({tag, std::move(event), bytes});
 }
 
-void Caller::SendExisting(uint64_t tag, Notice notice) {
+void Caller::SendExisting(uint64_t tag, v1::Change::Kind kind, TupleRef tuple) {
   if (over_) return;
   if (!congested() && CanWrite()) {
-    Write(tag, std::move(notice));
+    Write(tag, Notice{kind, tuple.Load()});
     return;
   }
-  Enqueue({tag, std::move(notice), sizeof(Queued)});
+  Enqueue({tag, Existing{kind, std::move(tuple)}, sizeof(Queued)});
 }
 
 void Caller::Enqueue(Queued queued) {
@@ -104,7 +104,11 @@ void Caller::Drain() {
     const Queued next = std::move(queue_.front());
     queue_.pop_front();
     stream_->held_back_bytes -= next.bytes;
-    Write(next.tag, next.event);
+    if (const auto* existing = std::get_if<Existing>(&next.content)) {
+      Write(next.tag, Notice{existing->kind, existing->tuple.Load()});
+    } else {
+      Write(next.tag, std::get<Event>(next.content));
+    }
   }
   FinishIfDone();
 }

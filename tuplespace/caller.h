@@ -52,7 +52,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
   // Ends the call if too much waits already.
   void Send(uint64_t tag, Event event);
   // For a tuple that is in the space now: any number of these may wait.
-  void SendExisting(uint64_t tag, Notice notice);
+  void SendExisting(uint64_t tag, v1::Change::Kind kind, TupleRef tuple);
   void Drain();
 
   // Each transaction or lease request is opened, and later answered once.
@@ -65,9 +65,13 @@ class Caller : public std::enable_shared_from_this<Caller> {
   void Finish(const absl::Status& status);
 
  private:
+  struct Existing {
+    v1::Change::Kind kind;
+    TupleRef tuple;
+  };
   struct Queued {
     uint64_t tag = 0;
-    Event event;
+    std::variant<Event, Existing> content;
     uint64_t bytes = 0;
   };
 

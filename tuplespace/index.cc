@@ -50,7 +50,7 @@ class Index::Shelf {
   uint64_t Select(const v1::Template& pattern, size_t limit, std::vector<uint64_t>& ids) const {
     if (pattern.key().empty()) return Race(pattern, limit, ids);
     const Record* record = Find(pattern.key());
-    if (record != nullptr && Matches(pattern, *record->tuple())) ids.push_back(record->id());
+    if (record != nullptr && Matches(pattern, *record->head())) ids.push_back(record->id());
     return 1;
   }
 
@@ -166,7 +166,7 @@ class Index::Shelf {
     uint64_t examined = 0;
     const auto examine = [&](const Record* record, std::vector<uint64_t>& matches) {
       ++examined;
-      if (Matches(pattern, *record->tuple())) matches.push_back(record->id());
+      if (Matches(pattern, *record->head())) matches.push_back(record->id());
     };
     const auto win = [&](const std::vector<uint64_t>& matches) {
       ids.insert(ids.end(), matches.begin(), matches.end());

@@ -2,24 +2,71 @@
 
 namespace encke::tuplespace {
 
+namespace {
+
+std::shared_ptr<v1::Tuple> Decode(absl::string_view encoding) {
+  auto tuple = std::make_shared<v1::Tuple>();
+  tuple->ParseFromArray(encoding.data(), static_cast<int>(encoding.size()));
+  return tuple;
+}
+
+}  // namespace
+
+TuplePtr SpilledTuple::WithoutBody() const { return Decode(head); }
+
+TuplePtr SpilledTuple::Load() const {
+  const std::shared_ptr<v1::Tuple> tuple = Decode(head);
+  tuple->mutable_body()->set_value(body.Read());
+  return tuple;
+}
+
+TuplePtr TupleRef::Load() const {
+  const auto* tuple = std::get_if<TuplePtr>(&form_);
+  return tuple != nullptr ? *tuple : std::get<1>(form_)->Load();
+}
+
 absl::string_view Record::key() const {
-  const auto* packed = std::get_if<Packed>(&form_);
-  if (packed == nullptr) return std::get<TuplePtr>(form_)->key();
-  return {&packed->encoding[packed->key_offset], packed->key_size};
+  if (const auto* parsed = std::get_if<TuplePtr>(&form_)) return (*parsed)->key();
+  if (const auto* spilled = std::get_if<Spilled>(&form_)) return (*spilled)->key;
+  const auto& packed = std::get<Packed>(form_);
+  return {&packed.encoding[packed.key_offset], packed.key_size};
 }
 
 TuplePtr Record::tuple() const {
-  const auto* packed = std::get_if<Packed>(&form_);
-  if (packed == nullptr) return std::get<TuplePtr>(form_);
-  auto tuple = std::make_shared<v1::Tuple>();
-  tuple->ParseFromArray(packed->encoding.get(), packed->size);
-  return tuple;
+  if (const auto* parsed = std::get_if<TuplePtr>(&form_)) return *parsed;
+  if (const auto* spilled = std::get_if<Spilled>(&form_)) return (*spilled)->Load();
+  const auto& packed = std::get<Packed>(form_);
+  return Decode({packed.encoding.get(), packed.size});
+}
+
+TuplePtr Record::head() const {
+  const auto* spilled = std::get_if<Spilled>(&form_);
+  return spilled != nullptr ? (*spilled)->WithoutBody() : tuple();
+}
+
+TupleRef Record::ref() const {
+  const auto* spilled = std::get_if<Spilled>(&form_);
+  return spilled != nullptr ? TupleRef(*spilled) : TupleRef(tuple());
+}
+
+uint64_t Record::spilled_bytes() const {
+  const auto* spilled = std::get_if<Spilled>(&form_);
+  return spilled != nullptr ? (*spilled)->body.size_bytes() : 0;
 }
 
 std::string Record::Encode() const {
   const auto* packed = std::get_if<Packed>(&form_);
-  if (packed == nullptr) return std::get<TuplePtr>(form_)->SerializeAsString();
+  if (packed == nullptr) return tuple()->SerializeAsString();
   return {packed->encoding.get(), packed->size};
+}
+
+void Record::Spill(SpillFile& file) {
+  v1::Tuple whole = *tuple();
+  std::optional<SpillFile::Extent> body = file.Write(whole.body().value());
+  if (!body) return;
+  whole.mutable_body()->clear_value();
+  form_ = std::make_shared<const SpilledTuple>(
+      SpilledTuple{whole.SerializeAsString(), whole.key(), *std::move(body)});
 }
 
 void Record::Pack() {

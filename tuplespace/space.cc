@@ -3,6 +3,7 @@
 #include "tuplespace/space.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/status.h"
 #include "tuplespace/matching.h"
@@ -19,47 +20,106 @@ absl::StatusOr<uint64_t> Space::NextId() {
   return position_.term << kCounterBits | ++id_counter_;
 }
 
-std::vector<TuplePtr> Space::Select(const v1::Template& pattern, size_t limit,
-                                    bool even_taken) const {
+std::vector<const Record*> Space::Select(const v1::Template& pattern, size_t limit,
+                                         bool even_taken) const {
   if (limit == 0) return {};
   if (pattern.id() != 0) {
     const auto found = tuples_.find(pattern.id());
     if (found == tuples_.end()) return {};
     ++examined_count_;
-    const TuplePtr tuple = found->second.tuple();
+    const TuplePtr tuple = found->second.head();
     if ((tuple->taken_by() != 0 && !even_taken) || !Matches(pattern, *tuple)) return {};
-    return {tuple};
+    return {&found->second};
   }
   std::vector<uint64_t> ids;
   examined_count_ += untaken_.Select(pattern, limit, ids);
   if (even_taken) examined_count_ += taken_.Select(pattern, limit, ids);
   std::sort(ids.begin(), ids.end());
   ids.resize(std::min(limit, ids.size()));
-  std::vector<TuplePtr> matches;
+  std::vector<const Record*> matches;
   matches.reserve(ids.size());
-  for (const uint64_t id : ids) matches.push_back(tuples_.at(id).tuple());
+  for (const uint64_t id : ids) matches.push_back(&tuples_.at(id));
   return matches;
 }
 
 std::vector<TuplePtr> Space::Read(const v1::Template& pattern, size_t limit) const {
-  return Select(pattern, limit, /*even_taken=*/true);
+  std::vector<TuplePtr> tuples;
+  std::ranges::transform(Select(pattern, limit, /*even_taken=*/true), std::back_inserter(tuples),
+                         &Record::tuple);
+  return tuples;
 }
 
-std::vector<TuplePtr> Space::Newest(const std::string& type, uint64_t before_id,
+std::vector<TupleRef> Space::ReadRefs(const v1::Template& pattern, size_t limit) const {
+  std::vector<TupleRef> tuples;
+  std::ranges::transform(Select(pattern, limit, /*even_taken=*/true), std::back_inserter(tuples),
+                         &Record::ref);
+  return tuples;
+}
+
+std::vector<TupleRef> Space::Newest(const std::string& type, uint64_t before_id,
                                     size_t limit) const {
   std::vector<uint64_t> ids;
   untaken_.Newest(type, before_id, limit, ids);
-  std::vector<TuplePtr> tuples;
+  std::vector<TupleRef> tuples;
   tuples.reserve(ids.size());
-  for (const uint64_t id : ids) tuples.push_back(tuples_.at(id).tuple());
+  for (const uint64_t id : ids) tuples.push_back(tuples_.at(id).ref());
   return tuples;
+}
+
+const Record* Space::FindRecord(const std::string& type, const std::string& key,
+                                const std::string& owner) const {
+  const Record* record = untaken_.Find(owner, type, key);
+  return record != nullptr ? record : taken_.Find(owner, type, key);
 }
 
 TuplePtr Space::Find(const std::string& type, const std::string& key,
                      const std::string& owner) const {
-  const Record* record = untaken_.Find(owner, type, key);
-  if (record == nullptr) record = taken_.Find(owner, type, key);
+  const Record* record = FindRecord(type, key, owner);
   return record == nullptr ? nullptr : record->tuple();
+}
+
+std::optional<TupleRef> Space::FindRef(const std::string& type, const std::string& key) const {
+  const Record* record = FindRecord(type, key, {});
+  return record == nullptr ? std::nullopt : std::optional(record->ref());
+}
+
+std::vector<const Record*> Space::OldestFirst() const {
+  std::vector<const Record*> records;
+  records.reserve(tuples_.size());
+  for (const auto& [id, record] : tuples_) records.push_back(&record);
+  std::ranges::sort(records, {}, &Record::id);
+  return records;
+}
+
+std::vector<TupleRef> Space::Snapshot(absl::FunctionRef<bool(const v1::Tuple&)> wanted) const {
+  std::vector<TupleRef> tuples;
+  for (const Record* record : OldestFirst()) {
+    if (wanted(*record->head())) tuples.push_back(record->ref());
+  }
+  return tuples;
+}
+
+bool Space::Spills(const v1::Tuple& tuple) const {
+  // A smaller body would leave most of a block of the file empty.
+  constexpr size_t kSmallestSpilledBytes = 2 * kKiB;
+  return spill_.file != nullptr && tuple.body().value().size() >= kSmallestSpilledBytes &&
+         spill_.applies_to(tuple);
+}
+
+uint64_t Space::LastingBytes(const v1::Tuple& tuple) const {
+  const bool body_is_free = !spill_.take_capacity && Spills(tuple);
+  return Footprint(tuple) - (body_is_free ? tuple.body().value().size() : 0);
+}
+
+void Space::SpillBeyondWindow() {
+  for (; to_spill_bytes_ > spill_.window_bytes; to_spill_.pop_front()) {
+    const auto [id, bytes] = to_spill_.front();
+    to_spill_bytes_ -= bytes;
+    const auto found = tuples_.find(id);
+    if (found == tuples_.end() || found->second.spilled_bytes() > 0) continue;
+    found->second.Spill(*spill_.file);
+    spilled_bytes_ += found->second.spilled_bytes();
+  }
 }
 
 void Space::Insert(const Entry& entry) {
@@ -69,6 +129,11 @@ void Space::Insert(const Entry& entry) {
   if (tuple.lease() != 0) leases_.at(tuple.lease()).owned.insert(tuple.id());
   if (tuple.taken_by() != 0) leases_.at(tuple.taken_by()).held.insert(tuple.id());
   bytes_ += entry.bytes;
+  if (Spills(tuple)) {
+    to_spill_.emplace_back(tuple.id(), entry.bytes);
+    to_spill_bytes_ += entry.bytes;
+    SpillBeyondWindow();
+  }
   for (parsed_.push_back(tuple.id()); parsed_.size() > parsed_tuples_; parsed_.pop_front()) {
     if (const auto old = tuples_.find(parsed_.front()); old != tuples_.end()) old->second.Pack();
   }
@@ -79,6 +144,7 @@ Space::Entry Space::Extract(uint64_t id) {
   Entry entry{found->second.tuple(), found->second.bytes()};
   const v1::Tuple& tuple = *entry.tuple;
   (tuple.taken_by() == 0 ? untaken_ : taken_).Erase(tuple);
+  spilled_bytes_ -= found->second.spilled_bytes();
   tuples_.erase(found);
   if (tuple.lease() != 0) leases_.at(tuple.lease()).owned.erase(id);
   if (tuple.taken_by() != 0) leases_.at(tuple.taken_by()).held.erase(id);
@@ -107,11 +173,7 @@ void Space::Publish(Change change, uint64_t bytes) {
 std::vector<Change> Space::TakeChanges() { return std::exchange(changes_, {}); }
 
 void Space::Replay(absl::FunctionRef<void(const Change&)> observer) const {
-  std::vector<std::pair<uint64_t, const Record*>> records;
-  records.reserve(tuples_.size());
-  for (const auto& [id, record] : tuples_) records.emplace_back(id, &record);
-  std::ranges::sort(records);
-  for (const auto& [id, record] : records) observer({v1::Change::WRITTEN, record->tuple()});
+  for (const Record* record : OldestFirst()) observer({v1::Change::WRITTEN, record->tuple()});
 }
 
 void Space::SetDeadline(uint64_t id, Lease& lease, absl::Time deadline) {

@@ -1,4 +1,5 @@
-// The tuple space in memory: one thread's, deterministic, with no clock or I/O of its own.
+// The tuple space in memory: one thread's, deterministic, with no clock, and no I/O but to an
+// optional spill file.
 #pragma once
 
 #include <deque>
@@ -46,15 +47,27 @@ struct ReplyBudget {
   uint64_t hard_bytes = std::numeric_limits<uint64_t>::max();
 };
 
+// Which tuples' bodies wait on disk.
+struct SpillPolicy {
+  // If null, none do.
+  std::shared_ptr<SpillFile> file;
+  std::function<bool(const v1::Tuple&)> applies_to;
+  // Whether they still count toward the capacity, as they must if the store's room is what sets it.
+  bool take_capacity = true;
+  // The newest stay in memory up to this size, since most tuples go soon.
+  uint64_t window_bytes = 16 * kMiB;
+};
+
 // FAILED_PRECONDITION, for a lease that is not there.
 absl::Status NoSuchLease(uint64_t lease);
 
 class Space {
  public:
   // Begins a new term in `store`, and loads it. Stored leases start afresh from `now`.
-  static absl::StatusOr<std::unique_ptr<Space>> Open(Store& store, absl::Time now);
+  static absl::StatusOr<std::unique_ptr<Space>> Open(Store& store, absl::Time now,
+                                                     SpillPolicy spill = {});
   // An empty replica. It may be read, and changes only by Follow until it leads.
-  Space() = default;
+  explicit Space(SpillPolicy spill = {}) : spill_(std::move(spill)) {}
   // Applies what another space has stored, in the order of the keys. No observer hears of it.
   absl::Status Follow(const std::vector<Write>& writes);
   // Takes over the store, in the term that has begun there. Leases start afresh from `now`.
@@ -80,11 +93,17 @@ class Space {
 
   // The oldest matches, taken or not.
   std::vector<TuplePtr> Read(const v1::Template& pattern, size_t limit) const;
+  // The same, for a caller that may not need them all in memory at once.
+  std::vector<TupleRef> ReadRefs(const v1::Template& pattern, size_t limit) const;
   // The pool's untaken tuples of a type whose ids are below `before_id`, newest first.
-  std::vector<TuplePtr> Newest(const std::string& type, uint64_t before_id, size_t limit) const;
+  std::vector<TupleRef> Newest(const std::string& type, uint64_t before_id, size_t limit) const;
   // Null if there is none.
   TuplePtr Find(const std::string& type, const std::string& key,
                 const std::string& owner = {}) const;
+  // The same for one of the pool's own, with the same caveat as ReadRefs.
+  std::optional<TupleRef> FindRef(const std::string& type, const std::string& key) const;
+  // Every tuple of any owner, oldest first, that `wanted` accepts. That may not see their bodies.
+  std::vector<TupleRef> Snapshot(absl::FunctionRef<bool(const v1::Tuple&)> wanted) const;
 
   absl::StatusOr<uint64_t> GrantLease(absl::Duration ttl, absl::Time now,
                                       const std::string& owner = {});
@@ -114,8 +133,11 @@ class Space {
   bool dirty() const;
   Batch TakeBatch();
 
-  // The memory that the tuples take, with an allowance for their indexes.
-  uint64_t bytes() const { return bytes_; }
+  // What the tuples take of the capacity, with an allowance for their indexes.
+  uint64_t bytes() const { return bytes_ - (spill_.take_capacity ? 0 : spilled_bytes_); }
+  // What this one would add to that, once it had been there a while.
+  uint64_t LastingBytes(const v1::Tuple& tuple) const;
+  bool spilled_take_capacity() const { return spill_.take_capacity; }
   // How many such bytes its store has room for. Those who bring new work stop there.
   uint64_t capacity_bytes() const { return capacity_bytes_; }
   void set_capacity_bytes(uint64_t bytes) { capacity_bytes_ = bytes; }
@@ -154,7 +176,13 @@ class Space {
   static constexpr int kCounterBits = 40;
 
   absl::StatusOr<uint64_t> NextId();
-  std::vector<TuplePtr> Select(const v1::Template& pattern, size_t limit, bool even_taken) const;
+  std::vector<const Record*> Select(const v1::Template& pattern, size_t limit,
+                                    bool even_taken) const;
+  const Record* FindRecord(const std::string& type, const std::string& key,
+                           const std::string& owner) const;
+  std::vector<const Record*> OldestFirst() const;
+  bool Spills(const v1::Tuple& tuple) const;
+  void SpillBeyondWindow();
   // These two keep the indexes and leases in step with the tuples, and tell nobody.
   void Insert(const Entry& entry);
   Entry Extract(uint64_t id);
@@ -174,6 +202,11 @@ class Space {
   // The ids of those that are not packed yet, and of some that have gone, oldest first.
   std::deque<uint64_t> parsed_;
   size_t parsed_tuples_ = 16384;
+  const SpillPolicy spill_;
+  // The ids and sizes of those that are yet to be spilled, and of some that have gone.
+  std::deque<std::pair<uint64_t, uint64_t>> to_spill_;
+  uint64_t to_spill_bytes_ = 0;
+  uint64_t spilled_bytes_ = 0;
   // Apart, so that `in` never meets a taken tuple.
   Index untaken_;
   Index taken_;

@@ -37,8 +37,9 @@ absl::Status IfDamaged(const std::string& key, const absl::Status& status) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Space>> Space::Open(Store& store, absl::Time now) {
-  auto space = std::make_unique<Space>();
+absl::StatusOr<std::unique_ptr<Space>> Space::Open(Store& store, absl::Time now,
+                                                   SpillPolicy spill) {
+  auto space = std::make_unique<Space>(std::move(spill));
   const auto load = [&](const std::string& key, const std::string& value) {
     return IfDamaged(key, space->Load(key, value));
   };

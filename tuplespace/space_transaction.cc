@@ -85,8 +85,7 @@ class Space::Applier {
     const uint64_t room_bytes = budget_.soft_bytes - std::min(budget_.soft_bytes, reply_bytes_);
     const uint64_t more_than_fit = room_bytes / kTupleOverheadBytes + 2;
     const uint64_t limit = std::clamp<uint64_t>(match.limit(), 1, more_than_fit);
-    std::vector<TuplePtr>& matches = result();
-    matches = space_.Select(match.template_(), limit, even_taken);
+    const std::vector<const Record*> matches = space_.Select(match.template_(), limit, even_taken);
     if (matches.empty() && !match.optional()) {
       const std::string& type = match.template_().type();
       return absl::NotFoundError(type.empty()
@@ -94,9 +93,8 @@ class Space::Applier {
                                      : absl::StrCat("no '", Printable(type), "' tuple matches"));
     }
     for (size_t i = 0; i < matches.size(); ++i) {
-      const uint64_t total_bytes = reply_bytes_ + space_.tuples_.at(matches[i]->id()).bytes();
+      const uint64_t total_bytes = reply_bytes_ + matches[i]->bytes();
       if (i > 0 && total_bytes > budget_.soft_bytes) {
-        matches.resize(i);
         outcome_.truncated.push_back(static_cast<int>(outcome_.results.size()) - 1);
         break;
       }
@@ -105,6 +103,7 @@ class Space::Applier {
             "the reply would pass ", FormatBytes(budget_.hard_bytes), "; split the transaction"));
       }
       reply_bytes_ = total_bytes;
+      result().push_back(matches[i]->tuple());
     }
     return absl::OkStatus();
   }

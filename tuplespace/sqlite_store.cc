@@ -69,6 +69,7 @@ class SqliteStore final : public Store {
     // Closing would fold a log into a file that is about to be refused.
     sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
     ENCKE_TRY(Execute(kSettings));
+    if (error || bytes == 0) ENCKE_TRY(Execute("PRAGMA auto_vacuum = INCREMENTAL"));
     ENCKE_TRY(Transact([this] { return CreateOrIdentify(); }));
     ENCKE_TRY(PrepareStatements());
     ENCKE_TRY(Verify());
@@ -90,6 +91,14 @@ class SqliteStore final : public Store {
   }
 
   absl::Status Commit(const Batch& batch) override {
+    ENCKE_TRY(Apply(batch));
+    // The batch is durable whether or not this works, and the next commit tries again.
+    Shrink().IgnoreError();
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status Apply(const Batch& batch) {
     return Transact([&]() -> absl::Status {
       ENCKE_ASSIGN(const Position stored, ReadPosition());
       if (batch.term != stored.term) {
@@ -108,7 +117,20 @@ class SqliteStore final : public Store {
     });
   }
 
- private:
+  // Gives the disk back the room of what was deleted, such as results that were forgotten. Small
+  // steps keep the log small. A file that was made without auto_vacuum only reuses its free pages.
+  absl::Status Shrink() {
+    constexpr int64_t kKeptFreePages = 1024;
+    ENCKE_ASSIGN(int64_t free_pages, QueryNumber("PRAGMA freelist_count"));
+    if (free_pages < 2 * kKeptFreePages) return absl::OkStatus();
+    for (int64_t before = INT64_MAX; free_pages > kKeptFreePages && free_pages < before;) {
+      before = free_pages;
+      ENCKE_TRY(Execute("PRAGMA incremental_vacuum(256)"));
+      ENCKE_ASSIGN(free_pages, QueryNumber("PRAGMA freelist_count"));
+    }
+    return free_pages > kKeptFreePages ? absl::OkStatus() : Execute("PRAGMA wal_checkpoint");
+  }
+
   struct Closer {
     void operator()(sqlite3* database) const { sqlite3_close(database); }
     void operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }

@@ -88,7 +88,7 @@ absl::Status Waiters::AddTake(Request request, uint32_t credits) {
   for (const TuplePtr& tuple : space_.HeldBy(match.lease())) {
     if (!Matches(match.template_(), *tuple)) continue;
     take.held.emplace(tuple->id(), tuple);
-    request.caller->SendExisting(request.tag, {v1::Change::TAKEN, tuple});
+    request.caller->SendExisting(request.tag, v1::Change::TAKEN, TupleRef(tuple));
   }
   request.caller->Send(request.tag, CaughtUp{});
   ready_.insert(Insert({.request = std::move(request), .take = std::move(take)}));

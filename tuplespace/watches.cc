@@ -19,8 +19,8 @@ absl::Status Watches::Add(const std::shared_ptr<Caller>& caller, uint64_t tag,
   ++by_party_[caller->identity().party()];
   index_.Insert(id, watch.pattern);
   if (subscription.existing()) {
-    for (TuplePtr& tuple : space_.Read(watch.pattern, std::numeric_limits<size_t>::max())) {
-      caller->SendExisting(tag, {v1::Change::WRITTEN, std::move(tuple)});
+    for (TupleRef& tuple : space_.ReadRefs(watch.pattern, std::numeric_limits<size_t>::max())) {
+      caller->SendExisting(tag, v1::Change::WRITTEN, std::move(tuple));
     }
   }
   caller->Send(tag, CaughtUp{});

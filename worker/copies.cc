@@ -1,5 +1,6 @@
 #include "worker/copies.h"
 
+#include "base/log.h"
 #include "base/units.h"
 #include "proto/schema.h"
 
@@ -14,8 +15,9 @@ constexpr double kNewestWeight = 0.3;
 
 }  // namespace
 
-Copies::Copies(std::string worker, Session& session, transport::Shelf& shelf)
-    : worker_(std::move(worker)), session_(session), shelf_(shelf) {
+Copies::Copies(std::string worker, Session& session, transport::Shelf& shelf,
+               const BufferOwners& owners)
+    : worker_(std::move(worker)), session_(session), shelf_(shelf), owners_(owners) {
   for (const std::string& name : shelf_.List()) made_for_[name];
 }
 
@@ -43,12 +45,14 @@ void Copies::AddCopy(const std::string& name, const std::string& made_for,
   copy.set_worker(worker_);
   copy.set_made_for(made_for);
   copy.set_on_disk(shelf_.IsOnDisk(name));
+  copy.set_foreign(owners_.IsForeign(name));
   schema::AddPut(to, schema::kCopy, schema::CopyKey(name, worker_), copy).set_lease(lease_);
 }
 
 void Copies::Publish(const std::string& name, const std::string& made_for) {
   const std::lock_guard lock(mutex_);
   made_for_[name] = made_for;
+  ++published_;
   if (lease_ == 0) return;
   v1::Transaction transaction;
   AddCopy(name, made_for, transaction);
@@ -95,6 +99,15 @@ void Copies::Free(const std::string& name) {
 bool Copies::empty() const {
   const std::lock_guard lock(mutex_);
   return made_for_.empty();
+}
+
+void Copies::WriteToDisk(absl::FunctionRef<bool(const std::string&)> wanted) {
+  for (const std::string& name : shelf_.List()) {
+    const absl::Status status = wanted(name) ? shelf_.Persist(name) : absl::OkStatus();
+    if (!status.ok() && !absl::IsNotFound(status)) {
+      return Log("cannot put its buffers on disk: ", status.message());
+    }
+  }
 }
 
 void Copies::RecordFetch(const std::string& from, uint64_t size_bytes, double seconds) {

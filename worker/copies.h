@@ -1,12 +1,14 @@
 // The worker's `copy` and `link` tuples: which buffers it has, and how fast others' come to it.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/buffer_owners.h"
 #include "encke/v1/job.pb.h"
 #include "transport/shelf.h"
 #include "worker/session.h"
@@ -16,7 +18,7 @@ namespace encke::worker {
 // Thread-safe.
 class Copies {
  public:
-  Copies(std::string worker, Session& session, transport::Shelf& shelf);
+  Copies(std::string worker, Session& session, transport::Shelf& shelf, const BufferOwners& owners);
 
   // Writes everything under `lease`, and from then on each change.
   void Announce(uint64_t lease);
@@ -34,6 +36,10 @@ class Copies {
   void Discard(const v1::Tuple& assignment,
                std::function<void(const std::vector<std::string>&)> on_freed);
   bool empty() const;
+  // How often Publish has been called.
+  uint64_t published() const { return published_; }
+  // Puts on disk those that are only in memory, if `wanted` accepts their names. It blocks.
+  void WriteToDisk(absl::FunctionRef<bool(const std::string&)> wanted);
 
   void RecordFetch(const std::string& from, uint64_t size_bytes, double seconds);
 
@@ -45,9 +51,11 @@ class Copies {
   const std::string worker_;
   Session& session_;
   transport::Shelf& shelf_;
+  const BufferOwners& owners_;
   mutable std::mutex mutex_;
   // 0 while paused.
   uint64_t lease_ = 0;
+  std::atomic<uint64_t> published_ = 0;
   std::map<std::string, std::string> made_for_;
   std::map<std::string, double> bytes_per_second_;
 };

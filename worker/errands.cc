@@ -33,6 +33,8 @@ absl::Status Persist(const DataPath& path, Task& task,
     if (status.ok() || task.recalled()) return status;
     // A job must not fail for a disk that is full for a while.
     const bool closed = transport::IsPostponed(status) || absl::IsResourceExhausted(status);
+    // The broker may know a better place for the buffer by now.
+    if (closed && task.assignment.move().kind() == v1::Move::EXPORT) return status;
     if (closed && !std::exchange(told, true))
       Log(task.key, " waits for the broker's store: ", status.message());
     const bool passing = closed || broker->store_replaced.stop_requested();

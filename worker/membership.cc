@@ -72,6 +72,11 @@ void Membership::ClaimName(const v1::TransactionReply& found) {
     return Retry(absl::InternalError("its answer makes no sense"));
   }
   const auto description = schema::Body<v1::BrokerDescription>(found.results(0).tuples(0));
+  if (parts_.on_pool) {
+    const auto& ids = description.pool_ids();
+    const absl::Status recorded = parts_.on_pool({ids.begin(), ids.end()});
+    if (!recorded.ok()) return parts_.on_fatal(recorded);
+  }
   broker_.store = description.store();
   broker_.mirrored = description.mirrored();
   const auto& namesakes = found.results(1).tuples();

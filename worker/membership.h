@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "encke/v1/device.pb.h"
 #include "rpc/connection.h"
@@ -29,6 +30,8 @@ class Membership {
     std::function<void()> on_recall;
     std::function<void()> on_joined;
     std::function<void(const absl::Status&)> on_fatal;
+    // If set, it hears the pool's ids before the worker shows itself there. An error is fatal.
+    std::function<absl::Status(const std::vector<std::string>&)> on_pool;
   };
   Membership(const Options& options, v1::Worker self, Parts parts);
 

@@ -10,8 +10,9 @@ constexpr size_t kMirrorsPerRead = 512;
 
 }  // namespace
 
-MirrorSweeper::MirrorSweeper(rpc::Loop& loop, Session& session, transport::DiskStore& mirrors)
-    : session_(session), mirrors_(mirrors), timer_(loop, [this] { Begin(); }) {
+MirrorSweeper::MirrorSweeper(rpc::Loop& loop, Session& session, transport::DiskStore& mirrors,
+                             const BufferOwners& owners)
+    : session_(session), mirrors_(mirrors), owners_(owners), timer_(loop, [this] { Begin(); }) {
   timer_.Set(After(transport::Orphans::kSweepEvery));
 }
 
@@ -23,6 +24,7 @@ void MirrorSweeper::Begin() {
 
 void MirrorSweeper::AskAboutNext() {
   if (unasked_.empty()) {
+    std::erase_if(unnamed_, [this](const std::string& name) { return owners_.IsForeign(name); });
     for (const std::string& buffer : orphans_.Sweep(unnamed_, Now())) mirrors_.Remove(buffer);
     return timer_.Set(After(transport::Orphans::kSweepEvery));
   }

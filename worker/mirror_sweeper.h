@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/buffer_owners.h"
 #include "rpc/loop.h"
 #include "transport/vault.h"
 #include "worker/session.h"
@@ -14,7 +15,8 @@ namespace encke::worker {
 // Used on the loop's thread.
 class MirrorSweeper {
  public:
-  MirrorSweeper(rpc::Loop& loop, Session& session, transport::DiskStore& mirrors);
+  MirrorSweeper(rpc::Loop& loop, Session& session, transport::DiskStore& mirrors,
+                const BufferOwners& owners);
 
  private:
   void Begin();
@@ -22,6 +24,7 @@ class MirrorSweeper {
 
   Session& session_;
   transport::DiskStore& mirrors_;
+  const BufferOwners& owners_;
   std::vector<std::string> unasked_;
   std::vector<std::string> unnamed_;
   transport::Orphans orphans_;

@@ -92,6 +92,8 @@ v1::Report MakeMove(const DataPath& path, Task& task) {
           outward ? Export(path, task, task.assignment.inputs(0).array().buffer())
                   : Import(path, task, report)) {
     *report.mutable_failure() = *std::move(failure);
+  } else if (outward) {
+    *report.add_products() = task.assignment.inputs(0).array();
   }
   return report;
 }

@@ -13,6 +13,7 @@
 #include "transport/samples.h"
 #include "transport/server.h"
 #include "trust/crypto.h"
+#include "worker/drain_monitor.h"
 #include "worker/identity.h"
 #include "worker/inventory.h"
 #include "worker/membership.h"
@@ -25,7 +26,6 @@ namespace encke::worker {
 namespace {
 
 constexpr absl::Duration kSweepEvery = absl::Seconds(5);
-constexpr absl::Duration kDrainCheckEvery = absl::Milliseconds(50);
 // A prefetch is taken back just before its job is assigned.
 constexpr absl::Duration kPrefetchGrace = absl::Milliseconds(250);
 constexpr size_t kMaxMovers = 8;
@@ -102,7 +102,8 @@ class RunningWorker final : public Worker {
                            on_freed](const v1::Tuple& tuple) { copies_->Discard(tuple, on_freed); },
             .on_recall = [this] { prefetch_timer_.Set(After(kPrefetchGrace)); },
             .on_joined = [this] { Joined(); },
-            .on_fatal = [this](const absl::Status& status) { Leave(status); }});
+            .on_fatal = [this](const absl::Status& status) { Leave(status); },
+            .on_pool = [this](const auto& ids) { return JoinPool(ids); }});
     // One that was killed has left its file.
     ShowReady(false);
     ENCKE_ASSIGN(scanner_,
@@ -124,17 +125,22 @@ class RunningWorker final : public Worker {
 
   void Drain() override {
     loop_.Post([this] {
-      if (std::exchange(draining_, true)) return;
+      if (drain_) return;
       Log("worker ", options_.name, " is draining, with ", holdings_.running(), " jobs to finish");
-      last_busy_ = Now();
       adverts_.SetDraining();
       SayLeaving();
-      LeaveIfDrained();
+      drain_.emplace(loop_, options_, *data_, [this] { Leave(absl::OkStatus()); });
     });
   }
 
   void Stop() override {
-    loop_.Post([this] { Leave(absl::OkStatus()); });
+    loop_.Post([this] {
+      if (copies_->empty() || (drain_ && drain_->buffers_are_safe()))
+        return Leave(absl::OkStatus());
+      Leave(absl::DataLossError(absl::StrCat(
+          "worker ", options_.name, " was stopped before its buffers were known to be safe; start ",
+          "it again on ", options_.state.string(), " to bring back those that are on disk")));
+    });
   }
 
   void Rescan() override { scanner_->Rescan(); }
@@ -145,7 +151,7 @@ class RunningWorker final : public Worker {
                                                 MaxIdleBuffers(), [this] { bell_.Ring(); }));
     ENCKE_ASSIGN(const std::vector<std::string> ips, DataIps(options_));
     ENCKE_ASSIGN(mirrors_, transport::DiskStore::Open(options_.state / "mirrors"));
-    mirror_sweeper_.emplace(loop_, session_, *mirrors_);
+    mirror_sweeper_.emplace(loop_, session_, *mirrors_, owners_);
     const transport::ServerOptions serving{
         .secret = options_.channel.claim.token.empty() ? "" : trust::RandomSecret(),
         .no_rdma = options_.no_rdma};
@@ -154,7 +160,7 @@ class RunningWorker final : public Worker {
     data_.emplace(DataPath{.session = session_,
                            .holdings = holdings_,
                            .bell = bell_,
-                           .copies = copies_.emplace(options_.name, session_, *shelf_),
+                           .copies = copies_.emplace(options_.name, session_, *shelf_, owners_),
                            .memory = memory_,
                            .shelf = *shelf_,
                            .peers = peers_,
@@ -180,6 +186,23 @@ class RunningWorker final : public Worker {
     }
   }
 
+  absl::Status JoinPool(const std::vector<std::string>& ids) {
+    std::vector<std::string> names;
+    const auto list = [&] {
+      names = shelf_->List();
+      std::ranges::move(mirrors_->List(), std::back_inserter(names));
+      return names;
+    };
+    ENCKE_TRY(Annotate(owners_.Join(ids, list), "cannot record which pool its buffers are for"));
+    const auto is_foreign = [this](const std::string& name) { return owners_.IsForeign(name); };
+    const auto foreign = std::ranges::count_if(names, is_foreign);
+    if (foreign == 0) return absl::OkStatus();
+    Log(foreign, " of its buffers are from before it joined this pool, and stay in ",
+        options_.state.string(), " even if this pool does not know them");
+    copies_->WriteToDisk(is_foreign);
+    return absl::OkStatus();
+  }
+
   void Announce(uint64_t lease) {
     // Buffers first, or jobs would be placed as if they were not here.
     copies_->Announce(lease);
@@ -203,50 +226,12 @@ class RunningWorker final : public Worker {
 
   void Joined() {
     bell_.Ring();
-    draining_ ? SayLeaving() : ShowReady(true);
+    drain_ ? SayLeaving() : ShowReady(true);
   }
 
   void SayLeaving() {
     ShowReady(false);
     membership_->SayLeaving();
-    calm_answers_ = 0;
-  }
-
-  // The answer follows every assignment that was made before the broker heard of the drain, and
-  // tells whether a buffer is still being saved from here.
-  void AskIfNeeded() {
-    if (std::exchange(asking_, true)) return;
-    v1::Transaction look;
-    v1::Match& rescue = *look.add_operations()->mutable_rd();
-    *rescue.mutable_template_() = schema::Where(schema::kMove, schema::kDrainsField, options_.name);
-    rescue.set_optional(true);
-    session_.Transact(std::move(look), [this](const v1::SessionEvent& event) {
-      asking_ = false;
-      const auto& results = event.reply().results();
-      calm_answers_ = !results.empty() && results[0].tuples().empty() ? calm_answers_ + 1 : 0;
-      if (event.has_reply() && calm_answers_ == 0) last_busy_ = Now();
-    });
-  }
-
-  void LeaveIfDrained() {
-    const bool idle = holdings_.running() == 0 && memory_.offered() == 0 && !shelf_->IsLending();
-    if (!idle) {
-      last_busy_ = Now();
-      calm_answers_ = 0;
-    }
-    // The first answer may have come before the broker acted on the drain, or on the last report.
-    const bool calm = calm_answers_ >= (copies_->empty() ? 1 : 2);
-    // Reports that no broker takes within a lease would not count by then.
-    const bool told = membership_->joined() ? calm : holdings_.unreported() == 0;
-    if (idle && (told || Now() - last_busy_ > options_.lease)) {
-      if (!copies_->empty()) {
-        Log("any buffer that no other worker could take is lost until ", options_.name,
-            " returns or it is computed again; `encke buffer list` shows which");
-      }
-      return Leave(absl::OkStatus());
-    }
-    if (idle && membership_->joined()) AskIfNeeded();
-    drain_timer_.Set(After(kDrainCheckEvery));
   }
 
   void Leave(const absl::Status& outcome) {
@@ -266,6 +251,7 @@ class RunningWorker final : public Worker {
   const Options options_;
   const Confinement confinement_;
   const Fd lock_;
+  BufferOwners owners_{options_.state / "buffers.owners"};
   rpc::Loop loop_;
   Session session_{loop_};
   Experience experience_{session_, options_.state / "models"};
@@ -291,11 +277,7 @@ class RunningWorker final : public Worker {
   std::unique_ptr<Scanner> scanner_;
   rpc::Timer sweep_timer_{loop_, [this] { Sweep(); }};
   rpc::Timer prefetch_timer_{loop_, [this] { prefetcher_->Reconsider(); }};
-  rpc::Timer drain_timer_{loop_, [this] { LeaveIfDrained(); }};
-  bool draining_ = false;
-  bool asking_ = false;
-  int calm_answers_ = 0;
-  absl::Time last_busy_;
+  std::optional<DrainMonitor> drain_;
   absl::Status outcome_;
 };
 

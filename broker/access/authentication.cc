@@ -13,7 +13,7 @@ namespace {
 constexpr absl::string_view kSession = "encke.v1.TupleSpace.Session";
 
 // A worker may call only Session. What is not listed is for admins, so a new method starts closed.
-constexpr std::array<absl::string_view, 20> kForClients = {
+constexpr std::array<absl::string_view, 22> kForClients = {
     "encke.v1.Broker.Prepare",      "encke.v1.Broker.Submit",
     "encke.v1.Broker.Run",          "encke.v1.Broker.DryRun",
     "encke.v1.Broker.GetJob",       "encke.v1.Broker.Wait",
@@ -22,6 +22,7 @@ constexpr std::array<absl::string_view, 20> kForClients = {
     "encke.v1.Broker.Overview",     "encke.v1.Broker.Describe",
     "encke.v1.Broker.MoveBuffer",   "encke.v1.Broker.ListBuffers",
     "encke.v1.Broker.DropBuffers",  "encke.v1.Broker.Cluster",
+    "encke.v1.Broker.MarkFetched",  "encke.v1.Broker.Forget",
     "encke.v1.TupleSpace.Transact", "encke.v1.TupleSpace.Watch",
     "encke.v1.TupleSpace.Lease",    kSession};
 

@@ -35,7 +35,7 @@ absl::Status StoreDoorman::Check(const v1::DataFrame::Request& request) const {
   const uint64_t size_bytes = std::min<uint64_t>(request.size_bytes(), INT64_MAX);
   return user_bytes_.Check("your buffers in the broker's store would come to",
                            disk_.BytesUnder(grant.buffer()) + size_bytes,
-                           "let your detached jobs end and expire");
+                           "let your detached jobs end, and free them with `encke forget`");
 }
 
 }  // namespace encke::broker

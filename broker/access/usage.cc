@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "broker/changes.h"
+#include "broker/results.h"
 #include "proto/schema.h"
 #include "tuplespace/validation.h"
 
@@ -19,7 +20,15 @@ std::pair<std::string, Usage::Amounts> ChargeFor(const v1::Tuple& tuple) {
             {.space_bytes = tuplespace::Footprint(tuple)}};
   }
   if (type == schema::kRequest) {
-    return {schema::UserOf(tuple.key()), {.jobs = 1, .space_bytes = tuplespace::Footprint(tuple)}};
+    Usage::Amounts charge{.jobs = 1, .space_bytes = tuplespace::Footprint(tuple)};
+    if (schema::HasField(tuple, schema::kStagedField)) {
+      const auto request = schema::Body<v1::Request>(tuple);
+      const OutputBytes outputs = OutputBytesOf(request.call());
+      charge.buffer_bytes = request.detached() ? outputs.total() : 0;
+      charge.due_small_bytes = outputs.small;
+      charge.due_large_bytes = outputs.large;
+    }
+    return {schema::UserOf(tuple.key()), charge};
   }
   if (type == schema::kBuffer) {
     const auto buffer = schema::Body<v1::Buffer>(tuple);
@@ -49,20 +58,51 @@ void Usage::Observe(const tuplespace::Change& change) {
 
 void Usage::Count(const tuplespace::Change& change) {
   if (!Written(change) && !Left(change)) return;
+  const std::string& type = change.tuple->type();
+  if (type == schema::kResult || type == schema::kReceipt) return CountResult(change);
   const auto [user, charge] = ChargeFor(*change.tuple);
-  if (user.empty()) return;
-  Amounts& total = by_user_[user];
-  for (const auto part : {&Amounts::jobs, &Amounts::space_bytes, &Amounts::buffer_bytes}) {
-    total.*part = Written(change) ? total.*part + charge.*part : total.*part - charge.*part;
+  if (!user.empty()) Charge(user, charge, Written(change));
+}
+
+void Usage::CountResult(const tuplespace::Change& change) {
+  const v1::Tuple& tuple = *change.tuple;
+  const bool result = tuple.type() == schema::kResult;
+  if (result && Written(change) && schema::HasField(tuple, schema::kStagedField)) {
+    const auto job = schema::Body<v1::Job>(tuple);
+    if (!StaysUntilFetched(job)) return;
+    const OutputBytes outputs = OutputBytesOf(job);
+    const Amounts charge{.space_bytes = tuplespace::Footprint(tuple) - outputs.small,
+                         .buffer_bytes = outputs.total()};
+    Charge(schema::UserOf(tuple.key()), unfetched_[tuple.key()] = charge, true);
+  } else if (result ? Left(change) : Written(change) && CompletionOf(tuple)) {
+    const auto charged = unfetched_.extract(tuple.key());
+    if (!charged.empty()) Charge(schema::UserOf(tuple.key()), charged.mapped(), false);
   }
+}
+
+void Usage::Charge(const std::string& user, const Amounts& amounts, bool add) {
+  for (Amounts* total : {&by_user_[user], &total_}) {
+    for (const auto part : {&Amounts::jobs, &Amounts::space_bytes, &Amounts::buffer_bytes,
+                            &Amounts::due_small_bytes, &Amounts::due_large_bytes}) {
+      total->*part = add ? total->*part + amounts.*part : total->*part - amounts.*part;
+    }
+  }
+}
+
+void Usage::CatchUp() {
+  const std::vector<tuplespace::Change>& pending = space_.pending_changes();
+  const size_t unseen = std::min(pending.size(), space_.change_count() - counted_);
+  for (size_t i = pending.size() - unseen; i < pending.size(); ++i) Observe(pending[i]);
+}
+
+const Usage::Amounts& Usage::Total() {
+  CatchUp();
+  return total_;
 }
 
 absl::Status Usage::CheckRoom(const rpc::Identity& who, const Amounts& more) {
   if (!who.is_client()) return absl::OkStatus();
-  const std::vector<tuplespace::Change>& pending = space_.pending_changes();
-  const size_t unseen = std::min(pending.size(), space_.change_count() - counted_);
-  for (size_t i = pending.size() - unseen; i < pending.size(); ++i) Observe(pending[i]);
-
+  CatchUp();
   const Amounts& has = by_user_[who.user];
   const auto check = [&](auto part, const Limit& limit, const char* what, const char* remedy) {
     if (more.*part == 0) return absl::OkStatus();
@@ -71,10 +111,13 @@ absl::Status Usage::CheckRoom(const rpc::Identity& who, const Amounts& more) {
   ENCKE_TRY(check(&Amounts::jobs, limits_.user_jobs, "your unfinished jobs would come to",
                   "let some finish, or cancel some"));
   ENCKE_TRY(check(&Amounts::buffer_bytes, limits_.user_buffer_bytes,
-                  "your buffers in the pool would come to", "drop some"));
-  return check(&Amounts::space_bytes, limits_.user_space_bytes,
-               "your waiting jobs, kernels and tuples would come to",
-               "let jobs finish, or take tuples out");
+                  "your buffers in the pool, with your detached jobs' outputs, would come to",
+                  "drop some buffers, fetch outputs with `encke wait --out`, or free them with "
+                  "`encke forget`"));
+  return check(
+      &Amounts::space_bytes, limits_.user_space_bytes,
+      "your waiting jobs, unfetched results, kernels and tuples would come to",
+      "let jobs finish, fetch results or free them with `encke forget`, or take tuples out");
 }
 
 }  // namespace encke::broker

@@ -14,23 +14,35 @@ class Usage {
  public:
   struct Amounts {
     uint64_t jobs = 0;
-    // Of requests, kernels and the user's own tuples.
+    // Of requests, kernels, the user's own tuples, and unfetched results without their outputs.
     uint64_t space_bytes = 0;
+    // Of buffers, and of detached jobs' outputs from their submission until they are fetched.
     uint64_t buffer_bytes = 0;
+    // Outputs that the broker will have to keep, as in OutputBytes.
+    uint64_t due_small_bytes = 0;
+    uint64_t due_large_bytes = 0;
   };
 
   Usage(Core& core, const Limits& limits);
 
   // RESOURCE_EXHAUSTED, naming the limit, unless the caller may have this much more.
   absl::Status CheckRoom(const rpc::Identity& who, const Amounts& more);
+  // Of all users.
+  const Amounts& Total();
 
  private:
   void Observe(const tuplespace::Change& change);
+  void CatchUp();
   void Count(const tuplespace::Change& change);
+  void CountResult(const tuplespace::Change& change);
+  void Charge(const std::string& user, const Amounts& amounts, bool add);
 
   const tuplespace::Space& space_;
   const Limits& limits_;
   absl::flat_hash_map<std::string, Amounts> by_user_;
+  Amounts total_;
+  // By the result's key.
+  absl::flat_hash_map<std::string, Amounts> unfetched_;
   // It looks at changes before the core has settled, so that a burst cannot pass a limit.
   uint64_t counted_ = 0;
 };

@@ -39,9 +39,7 @@ class WorkerRules {
     if (type == schema::kAssignment && !key.empty()) {
       return OnlyIf(!space_.Find(type, key) || IsAssigned(key), "read", type);
     }
-    if (type == schema::kMove) {
-      return OnlyIf(Is(Required(pattern, schema::kDrainsField)), "read", type);
-    }
+    if (type == schema::kEvacuation) return OnlyIf(Is(key), "read", type);
     // Their keys cannot be guessed, and it learns them from its assignments.
     const bool by_key = type == schema::kKernel || type == schema::kMirror;
     return OnlyIf(type == schema::kBroker || (by_key && !key.empty()), "read", type);

@@ -37,12 +37,13 @@ v1::Endpoint WithHost(v1::Endpoint endpoint, const rpc::Address& advertised) {
 
 class ClusterBroker final : public Broker {
  public:
-  ClusterBroker(const Options& options, Fd lock, std::unique_ptr<transport::DiskStore> disk)
+  ClusterBroker(const Options& options, Fd lock, const StateFolder& folder)
       : lock_(std::move(lock)),
-        disk_(std::move(disk)),
+        disk_(folder.buffers),
         store_(*disk_, loop_, options.policy.no_rdma),
         doorman_(*disk_, options.policy.limits.user_buffer_bytes),
-        node_(loop_, options.etcd, store_, {options.retention, options.policy, &doorman_}) {}
+        node_(loop_, options.etcd, store_,
+              {options.retention, options.policy, &doorman_, {}, folder}) {}
   ~ClusterBroker() override { store_.Interrupt(); }
 
   absl::Status Listen(const Options& options) {
@@ -77,7 +78,7 @@ class ClusterBroker final : public Broker {
  private:
   const Fd lock_;
   rpc::Loop loop_;
-  const std::unique_ptr<transport::DiskStore> disk_;
+  const std::shared_ptr<transport::DiskStore> disk_;
   MirroredStore store_;
   StoreDoorman doorman_;
   transport::Vault vault_{*disk_, store_};
@@ -94,9 +95,9 @@ absl::StatusOr<std::unique_ptr<Broker>> StartClusterBroker(const Options& option
     Log("the SQLite pool in ", options.state.string(), " is left as it is; `encke backup` and ",
         "`encke restore` carry its jobs to etcd");
   }
-  ENCKE_ASSIGN(auto disk,
-               transport::DiskStore::Open(options.state / ("pool-" + options.etcd.pool)));
-  auto broker = std::make_unique<ClusterBroker>(options, std::move(lock), std::move(disk));
+  ENCKE_ASSIGN(const StateFolder folder,
+               StateFolder::Open(options.state, "pool-" + options.etcd.pool));
+  auto broker = std::make_unique<ClusterBroker>(options, std::move(lock), folder);
   ENCKE_TRY(broker->Listen(options));
   return broker;
 }

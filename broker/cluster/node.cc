@@ -16,7 +16,7 @@ Node::Node(rpc::Loop& loop, etcd::Options etcd, MirroredStore& store, Leader::Se
       etcd_(std::move(etcd)),
       store_(store),
       settings_(std::move(settings)),
-      replica_(std::make_unique<etcd::Replica>(loop_, etcd_)),
+      replica_(std::make_unique<etcd::Replica>(loop_, etcd_, settings_.folder.spill)),
       refusal_(rpc::ChoosingLeader()) {}
 
 Node::~Node() { DismissLeader(); }
@@ -93,7 +93,7 @@ std::optional<absl::Time> Node::Lead() {
 void Node::StepDown() {
   Resign(std::exchange(leading_lease_, 0));
   DismissLeader();
-  replica_ = std::make_unique<etcd::Replica>(loop_, etcd_);
+  replica_ = std::make_unique<etcd::Replica>(loop_, etcd_, settings_.folder.spill);
 }
 
 void Node::DismissLeader() {
@@ -126,6 +126,7 @@ absl::Time Node::Follow() {
   if (replica_->refused()) fate_.Update(replica_->health());
   Route();
   if (!fate_.ok() || !replica_->loaded()) return absl::InfiniteFuture();
+  if (!joined_pool_) joined_pool_ = settings_.folder.JoinPool(replica_->space());
   if (!presence_) {
     presence_ = std::make_unique<etcd::Presence>(
         loop_, etcd_, self_.address(), self_.SerializeAsString(), [this] { NoteStanding(); });
@@ -170,7 +171,8 @@ absl::Time Node::SweepVault(absl::Time now) {
   if (now < next_sweep_) return next_sweep_;
   std::vector<std::string> unnamed = store_.disk().List();
   std::erase_if(unnamed, [this](const std::string& buffer) {
-    return !replica_->health().ok() || replica_->space().Find(schema::kMirror, buffer) != nullptr;
+    return !replica_->health().ok() || settings_.folder.IsForeign(buffer) ||
+           replica_->space().Find(schema::kMirror, buffer) != nullptr;
   });
   for (const std::string& buffer : orphans_.Sweep(unnamed, now)) store_.disk().Remove(buffer);
   return next_sweep_ = now + transport::Orphans::kSweepEvery;

@@ -75,6 +75,7 @@ class Node {
   absl::Status refusal_;
   rpc::Switchboard switchboard_{refusal_};
 
+  bool joined_pool_ = false;
   transport::Orphans orphans_;
   absl::Time next_sweep_ = absl::InfinitePast();
 };

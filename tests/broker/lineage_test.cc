@@ -67,7 +67,7 @@ class Graph : public ::testing::Test, public SimulatedPool {
     const std::string name = absl::StrCat("bytes", ++names_);
     made_[{assignment.device(), id + ":out"}] = name;
     AddCopy(name, Where(id).substr(0, 1), KeyOf(id));
-    Report(id, foreseen + "products { buffer: '" + name + "' checksum: 'sum' }");
+    Report(id, foreseen + "products { buffer: '" + name + "' checksum: '" + checksum_ + "' }");
   }
 
   // Does what is assigned until there is no more. Returns the jobs, or those that they repeat.
@@ -117,6 +117,8 @@ class Graph : public ::testing::Test, public SimulatedPool {
   }
 
   int names_ = 0;
+  // Of what jobs make.
+  std::string checksum_ = "sum";
   uint64_t size_bytes_ = 400'000'000;
   // By device and id.
   std::map<std::pair<std::string, std::string>, std::string> made_;
@@ -191,6 +193,60 @@ TEST_F(Graph, ALostBufferIsComputedAgainThroughDroppedOnesOnlyWhenNeeded) {
   EXPECT_THAT(Work(), ElementsAre("one", "two", "three"));
   EXPECT_EQ(Job("three").state(), v1::Job::SUCCEEDED);
   EXPECT_EQ(Count(schema::kCopy), 2) << "`one` was needed only for a while";
+}
+
+TEST_F(Graph, AChainThatNobodyHasSeenMayComeOutDifferently) {
+  Add("one", {}, "prefer: 'worker=a'");
+  Add("two", {"one"});
+  Work();
+  Drop("one");
+  Lose("a");
+  checksum_ = "other";
+  Add("three", {"two"});
+  Work();
+  EXPECT_EQ(Job("three").state(), v1::Job::SUCCEEDED);
+}
+
+TEST_F(Graph, ABufferThatAnotherJobHasUsedMustComeOutTheSame) {
+  Add("one", {}, "prefer: 'worker=a'");
+  Add("two", {"one"});
+  Add("other", {"one"});
+  Work();
+  Drop("one");
+  Work();
+  Lose("a");
+  checksum_ = "other";
+  Add("three", {"two"});
+  EXPECT_THAT(Work(), ElementsAre("one"));
+  EXPECT_THAT(Job("three").failure().message(), HasSubstr("job one gave other values"));
+}
+
+TEST_F(Graph, ADrainSavesEachBufferOnceThroughACrash) {
+  constexpr int kBuffers = 200;
+  for (int i = 0; i < kBuffers; ++i) Add(absl::StrCat(i), {}, "require: 'worker=a'");
+  Work();
+  v1::Transaction drain;
+  for (const char* worker : {"a", "b"})
+    schema::AddPut(drain, schema::kDrain, worker, v1::JobName());
+  Apply(drain);
+  int moves = 0;
+  for (auto all = Assignments(); !all.empty(); all = Assignments(), ++moves) {
+    ASSERT_NE(space().Find(schema::kEvacuation, "a"), nullptr);
+    ASSERT_LE(all.size(), 64);
+    ASSERT_EQ(all[0].move().kind(), v1::Move::EXPORT);
+    v1::Report report;
+    *report.add_products() = all[0].inputs(0).array();
+    v1::Transaction done;
+    schema::AddPut(done, schema::kReport, broker::KeyOf(all[0].move()), report);
+    Apply(done);
+    if (moves == kBuffers / 2) {
+      MakeDurable();
+      Crash();
+    }
+  }
+  EXPECT_EQ(moves, kBuffers);
+  EXPECT_EQ(Count(schema::kMirror), kBuffers);
+  EXPECT_EQ(Count(schema::kEvacuation), 0);
 }
 
 TEST_F(Graph, ACopyFromAnAttemptThatDidNotCountIsNeverUsed) {

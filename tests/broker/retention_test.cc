@@ -4,6 +4,9 @@
 namespace encke::broker {
 namespace {
 
+constexpr char kAttached[] = "staged: true";
+constexpr char kDetached[] = "staged: true detached: true";
+
 void RunToEnd(SimulatedPool& pool, const std::string& id, const std::string& request,
               const std::string& report = "") {
   pool.Submit(id, request);
@@ -37,8 +40,8 @@ TEST(Retention, NeverForgetsAJobThatWaitsOrItsKernel) {
 TEST(Retention, AFloodOfAttachedJobsSparesTheKeptOnes) {
   SimulatedPool pool({.record_bytes = 50'000});
   pool.AddDevice("a/cpu0");
-  RunToEnd(pool, "kept", "staged: true");
-  RunToEnd(pool, "kept too", "staged: true");
+  RunToEnd(pool, "kept", kAttached);
+  RunToEnd(pool, "kept too", kAttached);
   for (int i = 0; i < 200; ++i) RunToEnd(pool, std::to_string(i), "");
   EXPECT_TRUE(pool.Knows("kept"));
   EXPECT_FALSE(pool.Knows("100"));
@@ -51,14 +54,37 @@ TEST(Retention, LargeOutputsPushOutOnlyOlderLargeOutputs) {
   const auto output = [](int size) {
     return "outputs { array { buffer: 'b' size_bytes: " + std::to_string(size) + " } }";
   };
-  RunToEnd(pool, "small", "staged: true");
-  for (const char* id : {"1", "2", "3"}) RunToEnd(pool, id, "staged: true", output(1000));
+  RunToEnd(pool, "small", kAttached);
+  for (const char* id : {"1", "2", "3"}) RunToEnd(pool, id, kAttached, output(1000));
   EXPECT_FALSE(pool.Knows("1"));
   EXPECT_TRUE(pool.Knows("2"));
-  RunToEnd(pool, "huge", "staged: true", output(9000));
+  RunToEnd(pool, "huge", kAttached, output(9000));
   EXPECT_FALSE(pool.Knows("3"));
   EXPECT_TRUE(pool.Knows("huge"));
   EXPECT_TRUE(pool.Knows("small"));
+}
+
+void Fetch(SimulatedPool& pool, const std::string& id) {
+  v1::Receipt receipt;
+  receipt.set_completed_unix_us(absl::ToUnixMicros(pool.now()));
+  v1::Transaction transaction;
+  schema::AddPut(transaction, schema::kReceipt, SimulatedPool::KeyOf(id), receipt);
+  pool.Apply(transaction);
+}
+
+TEST(Retention, AnUnfetchedResultHasNoAgeAndAFetchedOneAgesFromThen) {
+  SimulatedPool pool;
+  pool.AddDevice("a/cpu0");
+  RunToEnd(pool, "j", kDetached);
+  pool.Pass(absl::Hours(24 * 400));
+  pool.MakeDurable();
+  pool.Crash();
+  Fetch(pool, "j");
+  pool.Pass(absl::Hours(24 * 7 - 1));
+  EXPECT_TRUE(pool.Knows("j"));
+  pool.Pass(absl::Hours(1));
+  EXPECT_FALSE(pool.Knows("j"));
+  EXPECT_EQ(pool.space().Find(schema::kReceipt, SimulatedPool::KeyOf("j")), nullptr);
 }
 
 TEST(Retention, TheModelsThatRanLongestAgoMakeRoom) {

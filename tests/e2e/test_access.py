@@ -21,7 +21,7 @@ FOR_ADMINS = {
 FOR_CLIENTS = {
     *("Prepare", "Submit", "Run", "DryRun", "GetJob", "Wait", "Cancel", "Explain", "ListJobs"),
     *("ListDevices", "Describe", "MoveBuffer", "ListBuffers", "DropBuffers", "Cluster"),
-    *("Transact", "Watch", "Lease", "Session", "Overview"),
+    *("Transact", "Watch", "Lease", "Session", "Overview", "MarkFetched", "Forget"),
 }
 
 

@@ -134,6 +134,51 @@ def test_a_lost_buffer_is_computed_again(pool, death):
     assert sorted(repeated) == ["first", "second"]
 
 
+# Its value is its worker's, as that of a kernel with atomics may be its run's.
+WHOSE = """kernel void k(global int* kept, global int* returned) {
+  kept[get_global_id(0)] = returned[get_global_id(0)] = WORKER;
+}"""
+
+
+def start_numbered(pool, name, number):
+    flags = {"POCL_EXTRA_BUILD_FLAGS": f"-DWORKER={number}"}
+    return pool.start_worker(name, environment=flags)
+
+
+def whose(pool):
+    source = "#ifndef WORKER\n#define WORKER 0\n#endif\n" + WHOSE
+    arguments = ["--arg", f"kept=zeros:{LARGE}", "--arg", "returned=like:kept", "--keep", "kept"]
+    return ["run", pool.write("whose.cl", source), "--global", LARGE, *arguments]
+
+
+def test_a_job_that_keeps_a_buffer_does_not_run_again_for_its_outputs(empty):
+    socket = empty.environment["ENCKE_BROKER"]
+    empty.start_broker("--insecure", "--listen", f"{socket},127.0.0.1:0")
+    tcp = empty.environment["ENCKE_BROKER"].split(",")[1]
+    empty.environment["ENCKE_BROKER"] = socket
+    start_numbered(empty, "hidden", 1)
+    empty.flags = ["--broker", tcp, "--insecure", "--tcp-only"]
+    job = empty.ask(*whose(empty), "--out", "returned=returned.npy")
+    assert job["attempts"] == 1
+    assert (empty.load("returned.npy") == 1).all()
+
+
+@pytest.mark.parametrize("seen", ["an output", "the buffer", None])
+def test_a_lost_buffer_never_contradicts_what_was_seen_of_its_run(pool, seen):
+    first = start_numbered(pool, "first", 1)
+    output = ["--out", "returned=returned.npy"] if seen == "an output" else []
+    kept = pool.ask(*whose(pool), *output)["kept"]["kept"]
+    if seen == "the buffer":
+        pool.call("buffer", "get", kept, "part.npy", "--range", "0:4")
+    first.kill()
+    start_numbered(pool, "second", 2)
+    if seen:
+        assert "not deterministic" in pool.refusal("buffer", "get", kept, "kept.npy", status=1)
+    else:
+        pool.call("buffer", "get", kept, "kept.npy")
+        assert (pool.load("kept.npy") == 2).all()
+
+
 def test_a_damaged_file_is_computed_again(pool):
     worker = pool.start_worker("one")
     pool.call(*pool.next(f"@{pool.values(LARGE)}"), "--id", "first", "--detach")

@@ -12,16 +12,11 @@ import pytest
 import encke
 from harness import KERNELS, LARGE, ROOT, SMALL
 from local_pool import until
+from python_client import connect
 
 SAXPY = (ROOT / "examples/saxpy.cl").read_text()
 # Several chunks, more than one window of them, and a last one that is short.
 HUGE = (10 << 18) + 3
-
-
-def connect(pool, **settings):
-    names = {"broker": "ENCKE_BROKER", "token": "ENCKE_TOKEN"}
-    given = {name: pool.environment.get(variable) for name, variable in names.items()}
-    return encke.connect(**{**given, **settings})
 
 
 def numbers(size):
@@ -60,6 +55,29 @@ def use_every_way(client, size):
 @pytest.mark.parametrize("size", [SMALL, HUGE])
 def test_arrays_go_and_return_in_every_way(client, size):
     use_every_way(client, size)
+
+
+@pytest.mark.parametrize("size", [SMALL, LARGE])
+def test_a_call_that_writes_a_pool_array_returns_its_other_outputs_too(client, size):
+    source = """kernel void k(global int* state, global int* given, global int* made) {
+      size_t i = get_global_id(0);
+      given[i] += ++state[i];
+      made[i] = 2 * state[i];
+    }"""
+    launch = client.kernel(source).launch(global_size=size)
+    state = client.array(numbers(size))
+    named = {"state": state, "given": numbers(size), "made": encke.zeros(size)}
+    calls = [
+        lambda: launch(**named),
+        lambda: next(launch.map([named])),
+        lambda: asyncio.run(launch.run_async(**named)),
+    ]
+    for turn, call in enumerate(calls, 1):
+        result = call()
+        assert set(result) == {"state", "given", "made"}
+        assert np.array_equal(result["given"], 2 * numbers(size) + turn)
+        assert np.array_equal(result["made"], 2 * (numbers(size) + turn))
+        assert np.array_equal(state.read(), numbers(size) + turn)
 
 
 def test_a_token_and_tls_with_buffers_by_tcp(empty):

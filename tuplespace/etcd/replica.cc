@@ -15,8 +15,8 @@ constexpr int kMaxUnannounced = 3;
 
 }  // namespace
 
-Replica::Replica(rpc::Loop& loop, const Options& options)
-    : loop_(loop), options_(options), log_(options) {
+Replica::Replica(rpc::Loop& loop, const Options& options, tuplespace::SpillPolicy spill)
+    : loop_(loop), options_(options), spill_(std::move(spill)), log_(options) {
   PollBy(Now());
 }
 
@@ -54,7 +54,7 @@ void Replica::Apply(const absl::StatusOr<SpaceLog::News>& news) {
   if (!news.ok()) return;
   // News that no watch announced may mean that its member is cut off.
   if (!news->writes.empty() && ++unannounced_ > kMaxUnannounced) watch_.reset();
-  if (news->afresh) space_ = std::make_unique<tuplespace::Space>();
+  if (news->afresh) space_ = std::make_unique<tuplespace::Space>(spill_);
   health_ = space_->Follow(news->writes);
   roster_ = news->roster;
   term_ = news->term;

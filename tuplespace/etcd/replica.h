@@ -18,7 +18,7 @@ namespace encke::etcd {
 // compacted costs only a moment.
 class Replica {
  public:
-  Replica(rpc::Loop& loop, const Options& options);
+  Replica(rpc::Loop& loop, const Options& options, tuplespace::SpillPolicy spill);
   ~Replica() { log_.Interrupt(); }
 
   // Whether it has ever caught up, and so has found the log sound.
@@ -50,8 +50,9 @@ class Replica {
 
   rpc::Loop& loop_;
   const Options options_;
+  const tuplespace::SpillPolicy spill_;
   SpaceLog log_;
-  std::unique_ptr<tuplespace::Space> space_ = std::make_unique<tuplespace::Space>();
+  std::unique_ptr<tuplespace::Space> space_ = std::make_unique<tuplespace::Space>(spill_);
   Roster roster_;
   uint64_t term_ = 0;
   bool loaded_ = false;

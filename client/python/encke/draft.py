@@ -33,6 +33,7 @@ class Draft:
         # By argument: what stays in the pool, and the handles that are to follow it.
         self._kept: dict[str, Layout] = {}
         self._followers: dict[str, Array] = {}
+        self._given_back: list[str] = []
 
     def add(self, part: Message, name: str, value: Any, by_value: bool = False) -> None:
         """`part` is the submission or one of its steps, and `value` has been normalised."""
@@ -83,11 +84,17 @@ class Draft:
         elif layout.nbytes <= MAX_INLINE_BYTES:
             self.submission.outputs.append(name)
 
+    def give_back(self, name: str) -> None:
+        """Has what the job writes there come back."""
+        self._given_back.append(name)
+
     def submit(self, borrow: bool) -> Job:
         """Unless it may `borrow` them until the job has ended, it copies the large arrays."""
         submission = self.submission
         if self._kept:
             submission.holder = self._engine.holder
+            # A job that keeps a buffer returns only those that it is asked for.
+            submission.outputs.extend(self._given_back)
         self._check_size()
         if self._large_inputs and (self._kept or submission.detached):
             # Only from inputs that the broker has can a lost buffer be computed again.

@@ -15,6 +15,7 @@ import grpc
 from encke import errors
 from encke.line import Line, warn_blocked
 from encke.link import Connection, Link, means_lost
+from encke.releases import Releases
 from encke.shipping import Shipping
 from encke.task import Buffer, Fate, Task
 from encke.wire import Message, NDArray, bytes_of, empty_like, random_id, v1
@@ -25,12 +26,20 @@ _MAX_HELD_BYTES = 1 << 30
 _MAX_BATCH_BYTES = 1 << 20
 _MOVERS = 4
 _PAUSE_SECONDS = 0.05
-_DROPS_PER_CALL = 1000
+# The broker tells a suspended client from a dead one by whether it fell silent before it went.
+_HEARTBEAT_SECONDS = 1.0
 
 
-def _batches(outbox: "queue.SimpleQueue[bytes]") -> Iterator[bytes]:
+def _batches(outbox: "queue.SimpleQueue[bytes]", heartbeat: bytes) -> Iterator[bytes]:
     """Protobuf reads messages in a row as one with all their requests. An empty one is the end."""
-    while batch := outbox.get():
+
+    def take() -> bytes:
+        try:
+            return outbox.get(timeout=_HEARTBEAT_SECONDS)
+        except queue.Empty:
+            return heartbeat
+
+    while batch := take():
         while len(batch) < _MAX_BATCH_BYTES and not outbox.empty():
             if not (more := outbox.get()):
                 return
@@ -70,13 +79,11 @@ class Engine:
         self._running = False
         self._closed = False
         self._movers = ThreadPoolExecutor(_MOVERS, "encke-mover")
-        # Safe to add to from a finalizer.
-        self._dropped: queue.SimpleQueue[str] = queue.SimpleQueue()
-        threading.Thread(target=self._drop_buffers, name="encke-dropper", daemon=True).start()
+        self.releases = Releases(link)
         self.stay_connected()
 
     def buffer(self, buffer_id: str, maker: Fate | None = None) -> Buffer:
-        return Buffer(buffer_id, self._dropped.put, maker)
+        return Buffer(buffer_id, self.releases.drop, maker)
 
     def stay_connected(self) -> None:
         with self._changed:
@@ -107,7 +114,7 @@ class Engine:
         with self._changed:
             self._closed = True
         self._fail_all(partial(errors.Cancelled, "the pool was closed before the job ended"))
-        self._dropped.put("")
+        self.releases.close()
         self.link.close()
         self.line.hang_up()
         self._movers.shutdown(wait=False)
@@ -143,13 +150,15 @@ class Engine:
     def _converse(self, connection: Connection) -> None:
         """Returns if the broker is lost."""
         outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        outbox.put(v1.RunRequests(requests=[{"holder": self.holder}]).SerializeToString())
+        holding = v1.RunRequests(requests=[{"holder": self.holder}]).SerializeToString()
+        outbox.put(holding)
         with self._changed:
             self._outbox = outbox
             for task in self._tasks.values():
                 self._send(task)
         try:
-            for batch in connection.start("stream_stream", "Run", _batches(outbox), v1.RunEvents):
+            requests = _batches(outbox, holding)
+            for batch in connection.start("stream_stream", "Run", requests, v1.RunEvents):
                 for event in batch.events:
                     self._hear(event)
         except grpc.RpcError as error:
@@ -181,6 +190,9 @@ class Engine:
             warn_blocked(task.id, event.blocked)
 
     def _on_job(self, task: Task, job: Message) -> None:
+        if task.request.HasField("wait") and job.staged and not job.outputs:
+            # Its record is all that there is to fetch.
+            self.releases.mark_fetched(job)
         if job.HasField("failure"):
             self._end(task, errors.from_job(job))
         elif (outputs := inline_outputs(job)) is None:
@@ -284,6 +296,8 @@ class Engine:
 
         if not job.HasField("outputs_at"):
             self.shipping.at_store(get_all)
+            if task.request.HasField("submit"):
+                self.releases.mark_fetched(job, *outputs)
             return self._end(task, (job, outputs))
         try:
             with self.shipping.visit(job.outputs_at) as worker:
@@ -324,13 +338,3 @@ class Engine:
             self._changed.notify_all()
         for task in tasks:
             self._end(task, make_error())
-
-    def _drop_buffers(self) -> None:
-        while ids := [first] if (first := self._dropped.get()) else []:
-            while len(ids) < _DROPS_PER_CALL and not self._dropped.empty():
-                ids.append(self._dropped.get())
-            if self._closed:
-                return
-            # They go with the holder in any case.
-            with suppress(errors.EnckeError):
-                self.link.ask("DropBuffers", v1.BufferNames(ids=ids), v1.BufferList)

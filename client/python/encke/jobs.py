@@ -65,6 +65,9 @@ class Result(Mapping[str, NDArray]):
             raise KeyError(f"the job gave no `{name}`, only {known}")
         if name not in self._outputs:
             self._outputs[name] = self._kept[name].read()
+        elif self._job.staged and not self._job.attached:
+            # Only now, since merely waiting for a detached job does not fetch it.
+            self._engine.releases.mark_fetched(self._job, name)
         return self._outputs[name]
 
     def __contains__(self, name: object) -> bool:

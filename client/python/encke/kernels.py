@@ -167,6 +167,8 @@ class Launch:
                 draft.keep(
                     name, layout_of(values[name], self._parameters.get(name), values), follower
                 )
+            else:
+                draft.give_back(name)
         return draft
 
     def __repr__(self) -> str:

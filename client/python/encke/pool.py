@@ -22,7 +22,7 @@ from encke.link import Link
 from encke.options import LaunchOptions
 from encke.sequence import Sequence
 from encke.sources import Sources
-from encke.wire import v1, word
+from encke.wire import NAMES_PER_CALL, v1, word
 
 AnyPath = str | os.PathLike[str]
 
@@ -93,13 +93,20 @@ class Pool:
         return Sequence(self._engine, repeat, options)
 
     def job(self, job_id: str) -> jobs.Job:
-        """A future for a job that was detached, by this program or another."""
+        """A future for a job that was detached, by this program or another. The pool keeps its
+        result until each output has been taken from a Result, or the job is forgotten."""
         job = jobs.Job(self._engine, v1.RunRequest(wait={"id": job_id}), job_id)
         self._engine.admit(job._task)
         return job
 
     def wait(self, job_id: str, timeout: float | None = None) -> jobs.Result:
         return self.job(job_id).result(timeout)
+
+    def forget(self, *job_ids: str) -> None:
+        """Frees finished jobs without fetching them. Ids that the pool lacks are passed over."""
+        for start in range(0, len(job_ids), NAMES_PER_CALL):
+            names = v1.JobNames(ids=job_ids[start : start + NAMES_PER_CALL])
+            self._engine.link.ask("Forget", names, v1.JobNames)
 
     def explain(self, job_id: str) -> Explanation:
         return jobs.explain(self._engine, job_id)

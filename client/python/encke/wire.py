@@ -13,6 +13,8 @@ from google.protobuf import descriptor_pb2, message_factory
 Message: TypeAlias = Any
 NDArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
+# The most jobs or buffers that one call to the broker may name.
+NAMES_PER_CALL = 1000
 # A larger array moves by the data path.
 MAX_INLINE_BYTES = 64 << 10
 

@@ -1,0 +1,62 @@
+#include "base/buffer_owners.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/files.h"
+#include "base/status.h"
+#include "base/units.h"
+
+namespace encke {
+namespace {
+
+// Then a line with the pool's id, and a line "BUFFER POOL" for each buffer of another, and "end".
+constexpr absl::string_view kOwnersFormat = "encke-owners 1\n";
+constexpr char kUnknownPool[] = "unknown";
+
+}  // namespace
+
+BufferOwners::BufferOwners(std::filesystem::path file)
+    : file_(std::move(file)), pool_(kUnknownPool) {
+  const std::string text = ReadFile(file_, kGiB).value_or("");
+  absl::string_view rest = text;
+  if (!absl::ConsumePrefix(&rest, kOwnersFormat) || !absl::ConsumeSuffix(&rest, "\nend\n")) return;
+  const std::vector<std::string> lines = absl::StrSplit(rest, '\n');
+  pool_ = lines[0];
+  for (size_t i = 1; i < lines.size(); ++i) {
+    const std::pair<std::string, std::string> entry = absl::StrSplit(lines[i], ' ');
+    others_.insert(entry);
+  }
+}
+
+absl::Status BufferOwners::Join(const std::vector<std::string>& pool_ids,
+                                absl::FunctionRef<std::vector<std::string>()> list) {
+  const std::string pool = pool_ids.empty() ? kUnknownPool : pool_ids.front();
+  const std::lock_guard lock(mutex_);
+  joined_ = pool == pool_;
+  if (joined_) return absl::OkStatus();
+  std::map<std::string, std::string> others;
+  std::string text = absl::StrCat(kOwnersFormat, pool, "\n");
+  for (const std::string& buffer : list()) {
+    const auto known = others_.find(buffer);
+    const std::string& owner = known == others_.end() ? pool_ : known->second;
+    if (std::ranges::count(pool_ids, owner) > 0) continue;
+    others[buffer] = owner;
+    absl::StrAppend(&text, buffer, " ", owner, "\n");
+  }
+  ENCKE_ASSIGN(PendingFile file, PendingFile::Create(file_));
+  ENCKE_TRY(Annotate(WriteAt(file.fd(), 0, text + "end\n"), file_.string()));
+  ENCKE_TRY(file.CommitDurably());
+  joined_ = true;
+  pool_ = pool;
+  others_ = std::move(others);
+  return absl::OkStatus();
+}
+
+bool BufferOwners::IsForeign(const std::string& buffer) const {
+  const std::lock_guard lock(mutex_);
+  return !joined_ || others_.contains(buffer);
+}
+
+}  // namespace encke

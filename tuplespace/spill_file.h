@@ -1,0 +1,56 @@
+// A scratch file for the bodies of large tuples, so that they need not stay in memory. The store
+// has them too, so the file has no name and ends with the process.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "base/fd.h"
+
+namespace encke::tuplespace {
+
+// Used on one thread.
+class SpillFile : public std::enable_shared_from_this<SpillFile> {
+ public:
+  // Some bytes in the file, whose room is freed with this.
+  class Extent {
+   public:
+    Extent(Extent&&) noexcept = default;
+    ~Extent();
+
+    uint64_t size_bytes() const { return size_bytes_; }
+    // Ends the process if the disk does not give them back. The next one loads the store afresh.
+    std::string Read() const;
+
+   private:
+    friend class SpillFile;
+    Extent(std::shared_ptr<SpillFile> file, uint64_t offset, const std::string& bytes);
+
+    std::shared_ptr<SpillFile> file_;
+    uint64_t offset_;
+    uint64_t size_bytes_;
+    uint64_t checksum_;
+  };
+
+  static absl::StatusOr<std::shared_ptr<SpillFile>> Create(const std::filesystem::path& folder);
+  explicit SpillFile(Fd file) : file_(std::move(file)) {}
+
+  // Unset if the disk is nearly full, since the store needs what is left.
+  std::optional<Extent> Write(const std::string& bytes);
+
+ private:
+  void Free(uint64_t offset, uint64_t length_bytes);
+
+  const Fd file_;
+  uint64_t end_ = 0;
+  // The offsets of holes, by their length. Without reuse the file's size would grow without end.
+  absl::flat_hash_map<uint64_t, std::vector<uint64_t>> holes_;
+};
+
+}  // namespace encke::tuplespace
