@@ -109,8 +109,8 @@ absl::StatusOr<v1::JobList> ListJobs(Core& core, const rpc::Identity& caller,
       v1::Job job = tuple->type() == schema::kResult ? schema::Body<v1::Job>(*tuple)
                                                      : matchmaker.Describe(key);
       job.set_user(user);
-      job.set_unfetched(IsUnfetched(core.space(), key, job));
-      if (PassesFilters(job, request)) {
+      if (PassesFilters(job, request) &&
+          (!request.unfetched() || IsUnfetched(core.space(), key, job))) {
         bytes += AddToPage(core.space(), key, std::move(job), request, list);
         --room;
       }

@@ -61,7 +61,7 @@ absl::Status CheckSomeCompilerMayTake(const v1::Request& request, const Readings
 
 Usage::Amounts CostOf(const v1::Request& request) {
   Usage::Amounts cost{.jobs = 1, .space_bytes = request.ByteSizeLong()};
-  if (request.detached()) cost.buffer_bytes = OutputBytesOf(request.call()).total();
+  if (request.detached()) cost.output_bytes = OutputBytesOf(request.call()).total();
   for (const v1::Product& product : request.products()) {
     // So that the sum cannot overflow.
     cost.buffer_bytes += std::min<uint64_t>(

@@ -208,6 +208,7 @@ void DefineViews(Syntax& program, Flags& flags) {
     command->Value("--kernel", "NAME", filters.kernel, "Of this kernel");
     command->Value("--worker", "NAME", filters.worker, "Last placed on this worker or device");
     command->Value("--since", "DURATION", filters.since, "Submitted within this time");
+    command->Switch("--unfetched", filters.unfetched, "Whose results wait to be fetched");
     command->Switch("--all-users", filters.all_users, "For admins: everyone's");
     command->Value("--limit", "N", filters.limit, "Only this many, newest first");
   }

@@ -116,6 +116,7 @@ struct JobFilters {
   std::string kernel;
   std::string worker;
   OptionalText since;
+  bool unfetched = false;
   bool all_users = false;
   OptionalText limit;
   std::string page;

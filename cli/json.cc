@@ -278,7 +278,6 @@ std::string JobsJson(const std::vector<v1::Job>& jobs, const std::string& next_p
                      bool with_users) {
   const auto job_object = [with_users](const v1::Job& job) {
     Json json = JobObject(job);
-    json["unfetched"] = job.unfetched();
     if (with_users) json["user"] = job.user();
     return json;
   };

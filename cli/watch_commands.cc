@@ -44,6 +44,7 @@ absl::StatusOr<v1::ListJobsRequest> QuestionFrom(const JobFilters& flags) {
   question.set_kernel_name(flags.kernel);
   question.set_worker(flags.worker);
   question.set_page_token(flags.page);
+  question.set_unfetched(flags.unfetched);
   question.set_all_users(flags.all_users);
   question.set_newest_first(flags.limit.has_value());
   if (flags.since) {

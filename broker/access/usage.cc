@@ -24,7 +24,7 @@ std::pair<std::string, Usage::Amounts> ChargeFor(const v1::Tuple& tuple) {
     if (schema::HasField(tuple, schema::kStagedField)) {
       const auto request = schema::Body<v1::Request>(tuple);
       const OutputBytes outputs = OutputBytesOf(request.call());
-      charge.buffer_bytes = request.detached() ? outputs.total() : 0;
+      charge.output_bytes = request.detached() ? outputs.total() : 0;
       charge.due_small_bytes = outputs.small;
       charge.due_large_bytes = outputs.large;
     }
@@ -72,7 +72,7 @@ void Usage::CountResult(const tuplespace::Change& change) {
     if (!StaysUntilFetched(job)) return;
     const OutputBytes outputs = OutputBytesOf(job);
     const Amounts charge{.space_bytes = tuplespace::Footprint(tuple) - outputs.small,
-                         .buffer_bytes = outputs.total()};
+                         .output_bytes = outputs.total()};
     Charge(schema::UserOf(tuple.key()), unfetched_[tuple.key()] = charge, true);
   } else if (result ? Left(change) : Written(change) && CompletionOf(tuple)) {
     const auto charged = unfetched_.extract(tuple.key());
@@ -82,8 +82,9 @@ void Usage::CountResult(const tuplespace::Change& change) {
 
 void Usage::Charge(const std::string& user, const Amounts& amounts, bool add) {
   for (Amounts* total : {&by_user_[user], &total_}) {
-    for (const auto part : {&Amounts::jobs, &Amounts::space_bytes, &Amounts::buffer_bytes,
-                            &Amounts::due_small_bytes, &Amounts::due_large_bytes}) {
+    for (const auto part :
+         {&Amounts::jobs, &Amounts::space_bytes, &Amounts::buffer_bytes, &Amounts::output_bytes,
+          &Amounts::due_small_bytes, &Amounts::due_large_bytes}) {
       total->*part = add ? total->*part + amounts.*part : total->*part - amounts.*part;
     }
   }
@@ -111,9 +112,10 @@ absl::Status Usage::CheckRoom(const rpc::Identity& who, const Amounts& more) {
   ENCKE_TRY(check(&Amounts::jobs, limits_.user_jobs, "your unfinished jobs would come to",
                   "let some finish, or cancel some"));
   ENCKE_TRY(check(&Amounts::buffer_bytes, limits_.user_buffer_bytes,
-                  "your buffers in the pool, with your detached jobs' outputs, would come to",
-                  "drop some buffers, fetch outputs with `encke wait --out`, or free them with "
-                  "`encke forget`"));
+                  "your buffers in the pool would come to", "drop some"));
+  ENCKE_TRY(check(&Amounts::output_bytes, limits_.user_buffer_bytes,
+                  "the unfetched outputs of your detached jobs would come to",
+                  "fetch some with `encke wait --out`, or free them with `encke forget`"));
   return check(
       &Amounts::space_bytes, limits_.user_space_bytes,
       "your waiting jobs, unfetched results, kernels and tuples would come to",

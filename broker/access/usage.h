@@ -16,8 +16,9 @@ class Usage {
     uint64_t jobs = 0;
     // Of requests, kernels, the user's own tuples, and unfetched results without their outputs.
     uint64_t space_bytes = 0;
-    // Of buffers, and of detached jobs' outputs from their submission until they are fetched.
     uint64_t buffer_bytes = 0;
+    // Of detached jobs, from their submission until they are fetched.
+    uint64_t output_bytes = 0;
     // Outputs that the broker will have to keep, as in OutputBytes.
     uint64_t due_small_bytes = 0;
     uint64_t due_large_bytes = 0;

@@ -171,6 +171,7 @@ def test_a_lost_buffer_never_contradicts_what_was_seen_of_its_run(pool, seen):
     if seen == "the buffer":
         pool.call("buffer", "get", kept, "part.npy", "--range", "0:4")
     first.kill()
+    until("it to be missed", lambda: pool.buffers()[kept]["state"] == "lost")
     start_numbered(pool, "second", 2)
     if seen:
         assert "not deterministic" in pool.refusal("buffer", "get", kept, "kept.npy", status=1)

@@ -22,7 +22,7 @@ TWO_OUTPUTS = """kernel void k(global int* a, global int* b) {
 
 
 def unfetched(pool):
-    return {job_id for job_id, job in pool.jobs().items() if job["unfetched"]}
+    return {job["id"] for job in pool.ask("jobs", "--unfetched")["jobs"]}
 
 
 def flush(pool):
