@@ -84,7 +84,10 @@ absl::Status Channel::SendBytes(std::span<const char> bytes, absl::Time deadline
       rights->cmsg_type = SCM_RIGHTS;
       std::memcpy(CMSG_DATA(rights), descriptors.data(), descriptors.size_bytes());
     }
-    const ssize_t count = sendmsg(fd(), &header, MSG_DONTWAIT | MSG_NOSIGNAL);
+    // The sandbox refuses sendmsg, since a descriptor in flight is out of its supervisor's sight.
+    constexpr int kFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
+    const ssize_t count = descriptors.empty() ? send(fd(), bytes.data(), bytes.size(), kFlags)
+                                              : sendmsg(fd(), &header, kFlags);
     if (count >= 0) {
       bytes = bytes.subspan(count);
       descriptors = {};
