@@ -1,5 +1,7 @@
 #include "base/limits.h"
 
+#include <unistd.h>
+
 #include <vector>
 
 #include "absl/strings/match.h"
@@ -44,6 +46,12 @@ absl::Status Limit::Check(absl::string_view what, uint64_t amount, absl::string_
       absl::StrCat(what, " ", shown, ", past ", Describe(), "; ", remedy));
 }
 
+// A CPU runtime and its linker each start a thread for every processor, whatever their affinity.
+uint64_t Limits::DefaultTasks() {
+  static const uint64_t processors = sysconf(_SC_NPROCESSORS_CONF);
+  return 256 + 4 * processors;
+}
+
 absl::Status Limits::Set(absl::string_view name, absl::string_view text, Roles roles) {
   std::vector<Limit*> own;
   if (roles.broker) {
@@ -51,7 +59,10 @@ absl::Status Limits::Set(absl::string_view name, absl::string_view text, Roles r
            &read_memory,       &arguments,    &tuple_bytes,  &user_jobs,        &user_space_bytes,
            &user_buffer_bytes, &user_streams, &user_waits,   &user_unread_bytes};
   }
-  if (roles.worker) own.insert(own.end(), {&build_time, &build_memory, &printf_bytes});
+  if (roles.worker) {
+    own.insert(own.end(),
+               {&build_time, &build_memory, &printf_bytes, &tasks, &disk_bytes, &disk_files});
+  }
   for (Limit* limit : own) {
     if (absl::EqualsIgnoreCase(name, limit->name())) return Annotate(limit->Set(text), name);
   }

@@ -61,6 +61,9 @@ struct Limits {
   Limit build_time{"build-time", kMilliseconds, 10 * kMinuteMs};
   Limit build_memory{"build-memory", kBytes, 8 * kGiB};
   Limit printf_bytes{"printf-bytes", kBytes, 1 * kMiB, 16 * kMiB};
+  Limit tasks{"tasks", kCount, DefaultTasks()};
+  Limit disk_bytes{"disk-bytes", kBytes, 4 * kGiB};
+  Limit disk_files{"disk-files", kCount, 20'000};
 
   // A limit that none of the process's roles enforces is an error.
   struct Roles {
@@ -68,6 +71,9 @@ struct Limits {
     bool worker = false;
   };
   absl::Status Set(absl::string_view name, absl::string_view text, Roles roles);
+
+ private:
+  static uint64_t DefaultTasks();
 };
 
 }  // namespace encke

@@ -104,6 +104,10 @@ Process::~Process() {
   kill(-pid_, SIGKILL);
   while (waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
   }
+  // Process 1 of a container inherits the child's own children, and nobody else would reap them.
+  if (getpid() != 1) return;
+  while (waitpid(-pid_, nullptr, 0) > 0 || errno == EINTR) {
+  }
 }
 
 // The child is reaped only on destruction, so until then its id cannot pass to another process.

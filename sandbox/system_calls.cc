@@ -3,6 +3,7 @@
 #include "sandbox/system_calls.h"
 
 #include <fcntl.h>
+#include <linux/close_range.h>
 #include <linux/sockios.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -33,6 +34,8 @@ constexpr const char* kRefusedCalls[] = {
     "chmod", "fchmod", "fchmodat", "chown", "lchown", "fchown", "fchownat", "setxattr", "lsetxattr",
     "fsetxattr", "removexattr", "lremovexattr", "fremovexattr", "truncate", "inotify_add_watch",
     "fanotify_init", "open_by_handle_at",
+    // What would hold a file out of the supervisor's sight: a message, a ruleset, secret memory.
+    "sendmsg", "sendmmsg", "landlock_add_rule", "memfd_secret",
     // The kernel's larger surfaces.
     "unshare", "setns", "mount", "umount2", "pivot_root", "chroot", "fsopen", "open_tree", "bpf",
     "perf_event_open", "userfaultfd", "syslog", "personality"};
@@ -42,6 +45,10 @@ constexpr int kFirstUnknownCall = 452;
 constexpr int kLastUnknownCall = 511;
 constexpr scmp_datum_t kInt = 0xffffffff;
 constexpr scmp_datum_t kSocketType = 0xf;
+// The ioctls that reserve disk as fallocate does: XFS_IOC_ALLOCSP and its 64-bit form,
+// FS_IOC_RESVSP and its 64-bit form, FS_IOC_ZERO_RANGE, and FS_IOC_FSSETXATTR for large extents.
+constexpr unsigned kAllocatingRequests[] = {10, 36, 40, 42, 57, 32};
+constexpr scmp_datum_t kRequestTypeAndNumber = 0xffff;
 
 class Filter {
  public:
@@ -100,6 +107,19 @@ void RefuseOtherProcesses(Filter& filter) {
   filter.Refuse(SCMP_SYS(clone3), {}, ENOSYS);
 }
 
+// Its supervisor must see all that it starts and holds.
+void RefuseHiding(Filter& filter) {
+  filter.RefuseIf(SCMP_SYS(prctl), 0, PR_SET_DUMPABLE);
+  // The worker would be the parent of such a child, and would never wait for it.
+  filter.RefuseIf(SCMP_SYS(clone), 0, CLONE_PARENT, CLONE_PARENT);
+  // These give a thread descriptors of its own.
+  filter.RefuseIf(SCMP_SYS(clone), 0, CLONE_THREAD, CLONE_THREAD | CLONE_FILES);
+  filter.RefuseIf(SCMP_SYS(close_range), 2, CLOSE_RANGE_UNSHARE, CLOSE_RANGE_UNSHARE);
+  for (const unsigned number : kAllocatingRequests) {
+    filter.RefuseIf(SCMP_SYS(ioctl), 1, _IO('X', number), kRequestTypeAndNumber);
+  }
+}
+
 }  // namespace
 
 absl::Status RestrictSystemCalls() {
@@ -110,6 +130,7 @@ absl::Status RestrictSystemCalls() {
     filter.Refuse(call, {}, ENOSYS);
   RefuseNetwork(filter);
   RefuseOtherProcesses(filter);
+  RefuseHiding(filter);
   return filter.Load();
 }
 

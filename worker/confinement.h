@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "base/limits.h"
 #include "base/process.h"
+#include "sandbox/folders.h"
 
 namespace encke::worker {
 
@@ -22,6 +23,9 @@ struct SandboxOptions {
   // What no kernel may reach, besides the worker's state.
   std::vector<std::string> secrets;
 };
+
+// Makes `folder`, and one of the same name in each cache that the worker's environment names.
+absl::StatusOr<sandbox::Folders> MakeWritableFolders(const std::filesystem::path& folder);
 
 class Confinement {
  public:

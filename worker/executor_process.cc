@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 
 #include "base/mapping.h"
@@ -44,12 +45,27 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
   ENCKE_ASSIGN(auto pair, Channel::Pair());
   ENCKE_ASSIGN(Fd output, CreateMemoryFile("encke-stdout", kCaptureBytes));
   ENCKE_ASSIGN(Fd errors, CreateMemoryFile("encke-stderr", kCaptureBytes));
-  ENCKE_ASSIGN(Process process,
-               route.Start({"serve", std::to_string(route.device_index), cache}, cache,
-                           {{1, output.get()}, {2, errors.get()}, {3, pair.second.get()}}));
+  ENCKE_ASSIGN(auto supervision, Channel::Pair());
+  const Confinement& confinement = *route.confinement;
+  const Limits& limits = confinement.limits();
+  std::map<int, int> descriptors = {{1, output.get()}, {2, errors.get()}, {3, pair.second.get()}};
+  ENCKE_ASSIGN(sandbox::Folders folders, MakeWritableFolders(cache));
+  if (confinement.enabled()) {
+    sandbox::TrimFolders(folders, {limits.disk_bytes.value(), limits.disk_files.value()});
+    descriptors[sandbox::kSupervisorSocket] = supervision.second.get();
+  }
+  ENCKE_ASSIGN(Process process, route.Start({"serve", std::to_string(route.device_index), cache},
+                                            cache, std::move(descriptors)));
+  std::unique_ptr<sandbox::Supervisor> supervisor;
+  if (confinement.enabled()) {
+    const std::array captures = {output.get(), errors.get()};
+    ENCKE_ASSIGN(supervisor, sandbox::Supervisor::Start({process.id(), std::move(supervision.first),
+                                                         std::move(folders), captures},
+                                                        limits));
+  }
   return std::make_unique<ExecutorProcess>(std::move(process), std::move(pair.first),
-                                           std::move(output), std::move(errors),
-                                           route.confinement->limits());
+                                           std::move(output), std::move(errors), limits,
+                                           std::move(supervisor));
 }
 
 Execution ExecutorProcess::Execute(Task& task, const Job& job) {
@@ -75,7 +91,12 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
     job.message.clear_programs();
   }
   if (last.ok() && !last->has_done()) last = absl::InternalError("it broke the protocol");
-  if (last.ok()) {
+  const auto verdict = supervisor_ ? supervisor_->EndJob() : sandbox::Supervisor::Verdict{};
+  // If the job was never sent, it is what an earlier one left running that has passed the limit.
+  if (!verdict.breach.ok() && (stage != Stage::kUnsent || !used_)) {
+    *execution.done.mutable_failure() =
+        schema::MakeFailure(v1::Failure::LAUNCH, std::string(verdict.breach.message()));
+  } else if (last.ok()) {
     execution.done = std::move(*last->mutable_done());
   } else {
     if (stage == Stage::kRunning) execution.unfinished_seconds = SecondsSince(stage_began_);
@@ -88,8 +109,8 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
     execution.done.mutable_failure()->set_log(std::move(errors));
   }
   const v1::Failure::Kind kind = execution.done.failure().kind();
-  spent_ =
-      !last.ok() || task.recalled() || kind == v1::Failure::CRASH || kind == v1::Failure::DEVICE;
+  spent_ = !last.ok() || !verdict.breach.ok() || verdict.needs_replacing || task.recalled() ||
+           kind == v1::Failure::CRASH || kind == v1::Failure::DEVICE;
   used_ = true;
   keeps_buffers_ = execution.done.resident_bytes() > 0;
   return execution;
@@ -114,6 +135,7 @@ absl::StatusOr<internal::Progress> ExecutorProcess::Converse(Task& task, const J
   });
   stage = Stage::kUnsent;
   const absl::Duration preparation = job.preparation_limit.value_or(limits_.build_time.duration());
+  if (supervisor_) supervisor_->Lend(files);
   ENCKE_TRY(channel_.Send(job.message, After(preparation), files));
   // A warm executor starts the kernel without a word.
   stage = used_ && job.message.programs().empty() ? Stage::kRunning : Stage::kPreparing;

@@ -12,6 +12,7 @@
 #include "base/channel.h"
 #include "base/process.h"
 #include "encke/internal/executor.pb.h"
+#include "sandbox/supervisor.h"
 #include "worker/discovery.h"
 #include "worker/task.h"
 
@@ -33,12 +34,14 @@ class ExecutorProcess {
  public:
   static absl::StatusOr<std::unique_ptr<ExecutorProcess>> Start(const Route& route,
                                                                 const std::filesystem::path& cache);
-  ExecutorProcess(Process process, Channel channel, Fd output, Fd errors, const Limits& limits)
+  ExecutorProcess(Process process, Channel channel, Fd output, Fd errors, const Limits& limits,
+                  std::unique_ptr<sandbox::Supervisor> supervisor)
       : limits_(limits),
         process_(std::move(process)),
         channel_(std::move(channel)),
         output_(std::move(output)),
-        errors_(std::move(errors)) {}
+        errors_(std::move(errors)),
+        supervisor_(std::move(supervisor)) {}
 
   struct Job {
     internal::Execute& message;
@@ -59,7 +62,7 @@ class ExecutorProcess {
   absl::Time last_used() const { return stage_began_; }
   bool keeps_buffers() const { return keeps_buffers_; }
 
-  // It has died, been killed, or may have been damaged. It must be replaced.
+  // It has died, been killed, may have been damaged, or holds too much. It must be replaced.
   bool spent() const { return spent_; }
 
  private:
@@ -76,6 +79,8 @@ class ExecutorProcess {
   // Its standard output and standard error.
   Fd output_;
   Fd errors_;
+  // Null without the sandbox.
+  std::unique_ptr<sandbox::Supervisor> supervisor_;
   absl::Time stage_began_;
   bool used_ = false;
   bool spent_ = false;

@@ -1,0 +1,39 @@
+// Reads a folder's names. Private to this folder.
+#pragma once
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <memory>
+#include <string_view>
+
+namespace encke::sandbox {
+
+// Unlike std::filesystem, it works below an open folder, and so at any length of path.
+class Listing {
+ public:
+  explicit Listing(const char* path, int parent = AT_FDCWD) {
+    const int fd = openat(parent, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0) return;
+    folder_.reset(fdopendir(fd));
+    if (!folder_) close(fd);
+  }
+
+  explicit operator bool() const { return folder_ != nullptr; }
+  int fd() const { return dirfd(folder_.get()); }
+
+  // Null at the end, or if the folder could not be opened.
+  const char* Next() {
+    while (const dirent* entry = folder_ ? readdir(folder_.get()) : nullptr) {
+      const std::string_view name = entry->d_name;
+      if (name != "." && name != "..") return entry->d_name;
+    }
+    return nullptr;
+  }
+
+ private:
+  std::unique_ptr<DIR, int (*)(DIR*)> folder_{nullptr, closedir};
+};
+
+}  // namespace encke::sandbox

@@ -1,0 +1,190 @@
+#include "sandbox/supervisor.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "sandbox/notifications.h"
+
+namespace encke::sandbox {
+namespace {
+
+constexpr absl::Duration kBusyPollInterval = absl::Milliseconds(50);
+constexpr absl::Duration kIdlePollInterval = absl::Milliseconds(250);
+constexpr absl::Duration kHandOverTimeout = absl::Seconds(10);
+// Far more than a job's buffers and a driver need. A worker's own limit may be a million.
+constexpr uint64_t kMaxOpenFiles = 4096;
+
+absl::Status LowerLimit(pid_t id, decltype(RLIMIT_FSIZE) resource, uint64_t most) {
+  rlimit limit{};
+  if (prlimit(id, resource, nullptr, &limit) != 0) return SystemError("cannot limit an executor");
+  limit.rlim_cur = limit.rlim_max = std::min(limit.rlim_max, most);
+  if (prlimit(id, resource, &limit, nullptr) != 0) return SystemError("cannot limit an executor");
+  return absl::OkStatus();
+}
+
+// One byte past the limit, so that a file which stops there is seen to have passed it. Linux holds
+// writes to the exempt files to this too.
+uint64_t MaxFileBytes(const Limits& limits, std::span<const int> exempt) {
+  uint64_t bytes = std::min<uint64_t>(limits.disk_bytes.value() + 1, INT64_MAX);
+  for (const int file : exempt) {
+    if (struct stat facts{}; fstat(file, &facts) == 0) {
+      bytes = std::max<uint64_t>(bytes, facts.st_size);
+    }
+  }
+  return bytes;
+}
+
+absl::Duration ProcessorTime(pid_t id) {
+  clockid_t clock = 0;
+  timespec time{};
+  if (clock_getcpuclockid(id, &clock) == 0) clock_gettime(clock, &time);
+  return absl::DurationFromTimespec(time);
+}
+
+// What AcceptSupervision has sent.
+Fd ReceiveListener(Channel& channel) {
+  std::array<char, 1> byte{};
+  std::vector<Fd> files;
+  if (!channel.ReceiveBytes(byte, After(kHandOverTimeout), &files).ok()) return {};
+  if (!files.empty()) return std::move(files.front());
+  static std::once_flag once;
+  std::call_once(once, [] {
+    Log("the sandbox has a gap: a kernel's processes are counted only after they have started; "
+        "this needs Linux 5.7, and a container that leaves seccomp's notifications free");
+  });
+  return {};
+}
+
+}  // namespace
+
+void AcceptSupervision() {
+  if (struct stat facts{}; fstat(kSupervisorSocket, &facts) != 0 || !S_ISSOCK(facts.st_mode))
+    return;
+  Channel supervisor{Fd(kSupervisorSocket)};
+  // It closes here, or the process could answer for itself.
+  const Fd listener = RequestNotifications();
+  const std::array<int, 1> files = {listener.get()};
+  const std::array<char, 1> byte{};
+  supervisor.SendBytes(byte, After(kHandOverTimeout), std::span(files).first(listener ? 1 : 0))
+      .IgnoreError();
+}
+
+absl::StatusOr<std::unique_ptr<Supervisor>> Supervisor::Start(Subject subject,
+                                                              const Limits& limits) {
+  ENCKE_TRY(LowerLimit(subject.id, RLIMIT_FSIZE, MaxFileBytes(limits, subject.exempt)));
+  ENCKE_TRY(LowerLimit(subject.id, RLIMIT_NOFILE, kMaxOpenFiles));
+  ENCKE_ASSIGN(auto kill_switch, KillGroupOnClose(subject.id));
+  Fd ended(static_cast<int>(syscall(SYS_pidfd_open, subject.id, 0)));
+  Fd stop(eventfd(0, EFD_CLOEXEC));
+  if (!ended || !stop) return SystemError("cannot supervise an executor");
+  return std::make_unique<Supervisor>(std::move(subject), limits, std::move(ended), std::move(stop),
+                                      std::move(kill_switch));
+}
+
+Supervisor::Supervisor(Subject subject, const Limits& limits, Fd ended, Fd stop,
+                       std::array<Fd, 2> kill_switch)
+    : group_(subject.id),
+      limits_(limits),
+      channel_(std::move(subject.channel)),
+      ended_(std::move(ended)),
+      stop_(std::move(stop)),
+      kill_switch_(std::move(kill_switch)),
+      disk_(subject.id, std::move(subject.folders), limits, subject.exempt),
+      thread_([this] { Run(); }) {}
+
+Supervisor::~Supervisor() { eventfd_write(stop_.get(), 1); }
+
+void Supervisor::Lend(std::span<const int> files) {
+  const std::lock_guard lock(mutex_);
+  disk_.Lend(files);
+}
+
+Supervisor::Verdict Supervisor::EndJob() {
+  const std::lock_guard lock(mutex_);
+  if (breach_.ok()) EnforceDisk(disk_.EndJob());
+  return {breach_, disk_.has_children() || disk_.has_unmeasured() || disk_.needs_trimming()};
+}
+
+void Supervisor::Run() {
+  Fd listener;
+  // The last is the channel, until the listener has come by it.
+  std::array<pollfd, 3> fds = {
+      {{stop_.get(), POLLIN, 0}, {ended_.get(), POLLIN, 0}, {channel_.fd(), POLLIN, 0}}};
+  pollfd& calls = fds[2];
+  absl::Time next_poll = After(kBusyPollInterval);
+  while (true) {
+    const timespec left = absl::ToTimespec(std::max(next_poll - Now(), absl::ZeroDuration()));
+    if (ppoll(fds.data(), fds.size(), &left, nullptr) < 0) continue;
+    if (fds[0].revents != 0 || fds[1].revents != 0) break;
+    if (calls.revents != 0 && !listener) {
+      listener = ReceiveListener(channel_);
+      calls.fd = listener.get();
+      continue;
+    }
+    const std::lock_guard lock(mutex_);
+    if ((calls.revents & POLLIN) != 0) {
+      Answer(listener);
+      next_poll = std::min(next_poll, After(kBusyPollInterval));
+    } else if ((calls.revents & POLLHUP) != 0) {
+      break;
+    }
+    if (breach_.ok() && Now() >= next_poll) {
+      next_poll = After(Poll(calls.fd < 0) ? kBusyPollInterval : kIdlePollInterval);
+    }
+    if (!breach_.ok()) break;
+  }
+  // A child would keep the executor's socket open, and its job would wait for its timeout.
+  kill(-group_, SIGKILL);
+}
+
+void Supervisor::Answer(const Fd& listener) {
+  using enum Notification::Kind;
+  const std::optional<Notification> call = ReceiveNotification(listener);
+  if (!call || !breach_.ok()) return;
+  const bool starts_task = call->kind == kThread || call->kind == kProcess;
+  if (starts_task && ++tasks_ > limits_.tasks.value()) EnforceTasks(1);
+  if (breach_.ok() && call->kind != kThread) {
+    EnforceDisk(call->kind == kResize ? disk_.Resize(call->bytes) : disk_.Reserve(call->bytes));
+  }
+  if (breach_.ok()) ContinueCall(listener, *call);
+}
+
+bool Supervisor::Poll(bool lacks_listener) {
+  const absl::Duration time = ProcessorTime(group_);
+  const bool runs = std::exchange(processor_time_, time) != time || disk_.has_children();
+  if (runs) last_ran_ = Now();
+  if (runs && lacks_listener) {
+    EnforceTasks(0);
+    if (breach_.ok()) EnforceDisk(disk_.Reserve(0));
+  }
+  if (breach_.ok() && last_ran_ > disk_.measured_at()) EnforceDisk(disk_.Poll());
+  return runs;
+}
+
+void Supervisor::EnforceTasks(uint64_t starting) {
+  tasks_ = CountTasks(group_) + starting;
+  if (tasks_ <= limits_.tasks.value()) return;
+  kill(-group_, SIGKILL);
+  breach_ = absl::ResourceExhaustedError(
+      absl::StrCat("the job starts more processes and threads than ", limits_.tasks.Describe(),
+                   ", so it was stopped; start fewer, or raise that with the worker's --limit"));
+}
+
+void Supervisor::EnforceDisk(const absl::Status& status) {
+  if (status.ok()) return;
+  kill(-group_, SIGKILL);
+  breach_ = status;
+  EmptyFolders(disk_.folders());
+}
+
+}  // namespace encke::sandbox
