@@ -18,6 +18,7 @@
 #include "base/process.h"
 #include "base/status.h"
 #include "sandbox/resources.h"
+#include "sandbox/supervisor.h"
 #include "worker/executor/arguments.h"
 #include "worker/executor/failure.h"
 #include "worker/executor/kernel_cache.h"
@@ -53,6 +54,7 @@ absl::Status EnterSandbox(const sandbox::Paths& paths) {
   if (const char* home = std::getenv("HOME"); home == nullptr || chdir(home) != 0) {
     return SystemError("cannot enter the sandbox's folder");
   }
+  sandbox::AcceptSupervision();
   return sandbox::Confine(paths);
 }
 
