@@ -1,6 +1,6 @@
 encke_library(base
-  SOURCES channel.cc clock.cc fd.cc files.cc ids.cc limits.cc log.cc log_format.cc mapping.cc
-          numpy_types.cc process.cc text.cc units.cc
+  SOURCES channel.cc clock.cc fd.cc files.cc folder_lock.cc ids.cc limits.cc log.cc log_format.cc
+          mapping.cc mounts.cc numpy_types.cc process.cc text.cc units.cc
   USES absl::status absl::statusor absl::strings absl::str_format absl::time absl::span
        absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::btree protobuf::libprotobuf
        Threads::Threads

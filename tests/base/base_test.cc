@@ -57,12 +57,6 @@ TEST(Files, AnUncommittedFileLeavesTheOldOneAndNothingElse) {
   EXPECT_TRUE(FailsWith(ReadFile(folder.path() / "a", 2), "larger than the limit"));
 }
 
-TEST(Files, AFolderHasOneHolder) {
-  const TemporaryFolder folder = Must(TemporaryFolder::Create());
-  const Fd lock = Must(LockFolder(folder.path()));
-  EXPECT_TRUE(FailsWith(LockFolder(folder.path()), "another process"));
-}
-
 TEST(Channel, CarriesMessagesAndMemory) {
   auto [near, socket] = Must(Channel::Pair());
   Channel far(std::move(socket));
