@@ -2,7 +2,7 @@
 #include "broker/broker.h"
 
 #include "base/clock.h"
-#include "base/files.h"
+#include "base/folder_lock.h"
 #include "base/process.h"
 #include "base/status.h"
 #include "broker/cluster/cluster_broker.h"
@@ -17,7 +17,7 @@ namespace {
 
 class LoneBroker final : public Broker {
  public:
-  explicit LoneBroker(Fd lock) : lock_(std::move(lock)) {}
+  explicit LoneBroker(FolderLock lock) : lock_(std::move(lock)) {}
 
   absl::Status Open(const Options& options) {
     ENCKE_ASSIGN(store_, tuplespace::OpenSqliteStore(options.state / "space.db"));
@@ -72,7 +72,7 @@ class LoneBroker final : public Broker {
     return state;
   }
 
-  const Fd lock_;
+  const FolderLock lock_;
   rpc::Loop loop_;
   std::unique_ptr<tuplespace::Store> store_;
   std::unique_ptr<tuplespace::Space> space_;
@@ -88,7 +88,7 @@ class LoneBroker final : public Broker {
 absl::StatusOr<std::unique_ptr<Broker>> Broker::Start(const Options& options) {
   // Each client and each transfer holds a descriptor.
   AllowManyFiles();
-  ENCKE_ASSIGN(Fd lock, LockFolder(options.state));
+  ENCKE_ASSIGN(FolderLock lock, FolderLock::Acquire(options.state));
   if (!options.etcd.members.empty()) return StartClusterBroker(options, std::move(lock));
   auto broker = std::make_unique<LoneBroker>(std::move(lock));
   ENCKE_TRY(broker->Open(options));

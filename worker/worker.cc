@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/folder_lock.h"
 #include "base/ids.h"
 #include "base/log.h"
 #include "base/process.h"
@@ -73,7 +74,7 @@ size_t MaxIdleBuffers() { return std::min<size_t>(sysconf(_SC_OPEN_MAX) / 4, 163
 
 class RunningWorker final : public Worker {
  public:
-  RunningWorker(Options options, Confinement confinement, Fd lock)
+  RunningWorker(Options options, Confinement confinement, FolderLock lock)
       : options_(std::move(options)), confinement_(std::move(confinement)), lock_(std::move(lock)) {
     memory_.OnChange([this] { bell_.Ring(); });
   }
@@ -265,7 +266,7 @@ class RunningWorker final : public Worker {
 
   const Options options_;
   const Confinement confinement_;
-  const Fd lock_;
+  const FolderLock lock_;
   rpc::Loop loop_;
   Session session_{loop_};
   Experience experience_{session_, options_.state / "models"};
@@ -305,7 +306,7 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const Options& options) {
   ENCKE_TRY(CheckOptions(options));
   // Each large buffer holds a descriptor.
   AllowManyFiles();
-  ENCKE_ASSIGN(Fd lock, LockFolder(options.state));
+  ENCKE_ASSIGN(FolderLock lock, FolderLock::Acquire(options.state));
   Options own = options;
   own.state = std::filesystem::absolute(options.state);
   ENCKE_ASSIGN(Confinement confinement, Confinement::Create(own.sandbox, own.limits, own.state));

@@ -37,7 +37,7 @@ v1::Endpoint WithHost(v1::Endpoint endpoint, const rpc::Address& advertised) {
 
 class ClusterBroker final : public Broker {
  public:
-  ClusterBroker(const Options& options, Fd lock, std::unique_ptr<transport::DiskStore> disk)
+  ClusterBroker(const Options& options, FolderLock lock, std::unique_ptr<transport::DiskStore> disk)
       : lock_(std::move(lock)),
         disk_(std::move(disk)),
         store_(*disk_, loop_, options.policy.no_rdma),
@@ -75,7 +75,7 @@ class ClusterBroker final : public Broker {
   void Stop() override { loop_.Stop(); }
 
  private:
-  const Fd lock_;
+  const FolderLock lock_;
   rpc::Loop loop_;
   const std::unique_ptr<transport::DiskStore> disk_;
   MirroredStore store_;
@@ -88,7 +88,8 @@ class ClusterBroker final : public Broker {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Broker>> StartClusterBroker(const Options& options, Fd lock) {
+absl::StatusOr<std::unique_ptr<Broker>> StartClusterBroker(const Options& options,
+                                                           FolderLock lock) {
   ENCKE_TRY(CheckName("the --pool", options.etcd.pool));
   if (std::error_code error; std::filesystem::exists(options.state / "space.db", error)) {
     Log("the SQLite pool in ", options.state.string(), " is left as it is; `encke backup` and ",

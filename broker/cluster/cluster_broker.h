@@ -1,12 +1,12 @@
 // A broker on etcd: a Node with its folder, its sockets and its loop.
 #pragma once
 
-#include "base/fd.h"
+#include "base/folder_lock.h"
 #include "broker/broker.h"
 
 namespace encke::broker {
 
 // `lock` holds the state folder.
-absl::StatusOr<std::unique_ptr<Broker>> StartClusterBroker(const Options& options, Fd lock);
+absl::StatusOr<std::unique_ptr<Broker>> StartClusterBroker(const Options& options, FolderLock lock);
 
 }  // namespace encke::broker
