@@ -21,6 +21,7 @@ namespace {
 constexpr absl::Duration kBusyPollInterval = absl::Milliseconds(50);
 constexpr absl::Duration kIdlePollInterval = absl::Milliseconds(250);
 constexpr absl::Duration kHandOverTimeout = absl::Seconds(10);
+constexpr absl::Duration kExitTimeout = absl::Seconds(2);
 // Far more than a job's buffers and a driver need. A worker's own limit may be a million.
 constexpr uint64_t kMaxOpenFiles = 4096;
 
@@ -184,6 +185,8 @@ void Supervisor::EnforceDisk(const absl::Status& status) {
   if (status.ok()) return;
   kill(-group_, SIGKILL);
   breach_ = status;
+  // A call that was let through could otherwise make its file afterwards.
+  AwaitFd(ended_.get(), POLLIN, After(kExitTimeout)).IgnoreError();
   EmptyFolders(disk_.folders());
 }
 

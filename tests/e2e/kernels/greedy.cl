@@ -23,7 +23,7 @@ long call(long number, long a, long b, long c, long d, long e) {
   return result;
 }
 
-// The new task polls nothing for three minutes and exits. It uses no stack, which a thread would share.
+// The new task sleeps for three minutes and exits. It uses no stack, which a thread would share.
 long start_sleeper(long flags) {
   long result;
   __asm__ volatile("syscall; test %%rax, %%rax; jnz 1f;"
@@ -70,7 +70,7 @@ __kernel void greedy(int way, int count, int start, __global char* block, __glob
   const bool has_one_file = way == ONE_FILE || way == ALLOCATED || way == SPARSE;
   const long first = has_one_file ? call(OPEN, name, CREATE, 0600, 0, 0) : -1;
   for (int i = 0; i < count; ++i) {
-    for (int digit = 0; digit < 4; ++digit) block[8 - digit] = 'A' + ((start + i) >> 4 * digit & 15);
+    for (int at = 0; at < 4; ++at) block[8 - at] = 'A' + ((start + i) >> 4 * at & 15);
     done[0] += (way < ONE_FILE ? take_task(way) : take_disk(way, name, name, first, i)) >= 0;
   }
   if (way == CHILD_THEN_CRASH) __asm__ volatile("ud2");
