@@ -1,7 +1,6 @@
 #include "base/files.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -73,16 +72,6 @@ absl::Status MakePrivateFolder(const fs::path& path) {
   if (fs::create_directories(path, error)) fs::permissions(path, fs::perms::owner_all, error);
   if (error) return absl::ErrnoToStatus(error.value(), "cannot make the folder " + path.string());
   return absl::OkStatus();
-}
-
-absl::StatusOr<Fd> LockFolder(const fs::path& path) {
-  ENCKE_TRY(MakePrivateFolder(path));
-  Fd folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!folder) return SystemError("cannot open ", path.string());
-  if (flock(folder.get(), LOCK_EX | LOCK_NB) == 0) return folder;
-  if (errno != EWOULDBLOCK) return SystemError("cannot lock ", path.string());
-  return absl::FailedPreconditionError(absl::StrCat("another process is using ", path.string(),
-                                                    "; stop it, or give this one its own --state"));
 }
 
 absl::StatusOr<TemporaryFolder> TemporaryFolder::Create(const fs::path& parent) {

@@ -40,9 +40,6 @@ absl::Status WriteFile(const std::filesystem::path& path, absl::string_view cont
 // Makes a folder and its parents. A new folder is open to its owner only.
 absl::Status MakePrivateFolder(const std::filesystem::path& path);
 
-// Makes the folder and holds it against other processes until the descriptor closes.
-absl::StatusOr<Fd> LockFolder(const std::filesystem::path& path);
-
 // A new folder that is removed, with its content, on destruction.
 class TemporaryFolder {
  public:
