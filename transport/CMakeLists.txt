@@ -4,7 +4,8 @@ pkg_check_modules(rdma REQUIRED IMPORTED_TARGET libibverbs librdmacm)
 encke_library(sockets SOURCES sockets.cc USES encke_base encke_proto PRIVATE_USES encke_address)
 
 encke_library(transport
-  SOURCES checksum.cc disk_store.cc memory_store.cc pool.cc samples.cc shelf.cc vault.cc
+  SOURCES buffer_file.cc checksum.cc disk_store.cc memory_store.cc pool.cc samples.cc shelf.cc
+          vault.cc
           caller.cc dialer.cc receiver.cc responder.cc sender.cc session.cc
           courier.cc paths.cc peer.cc poller.cc server.cc trials.cc visit.cc
           shared_memory_rail.cc stream_link.cc tcp_rail.cc tls.cc

@@ -1,15 +1,14 @@
 #include "transport/disk_store.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "absl/strings/str_format.h"
 #include "base/files.h"
 #include "base/ids.h"
 #include "base/log.h"
 #include "base/status.h"
 #include "base/units.h"
+#include "transport/buffer_file.h"
 
 namespace encke::transport {
 namespace {
@@ -19,41 +18,6 @@ namespace fs = std::filesystem;
 constexpr char kExtension[] = ".buffer";
 // So that buffers do not take the space that the tuple store needs to record their removal.
 constexpr uint64_t kReservedDiskBytes = 64 * kMiB;
-
-// A file holds the buffer's bytes, then its checksum and size in hex, and last the format's
-// version.
-constexpr absl::string_view kFormat = " encke-buffer 1\n";
-constexpr size_t kChecksumBytes = 32;
-constexpr size_t kTrailerBytes = kChecksumBytes + 16 + kFormat.size();
-
-std::string Trailer(const DiskStore::Stored& stored) {
-  return absl::StrFormat("%s%016x%s", stored.checksum, stored.size_bytes, kFormat);
-}
-
-absl::StatusOr<DiskStore::Stored> ReadTrailer(const fs::path& path) {
-  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat found {};
-  if (!file || fstat(file.get(), &found) != 0) return SystemError("cannot open it");
-  const uint64_t size_bytes = std::max<uint64_t>(found.st_size, kTrailerBytes) - kTrailerBytes;
-  std::string trailer(kTrailerBytes, '\0');
-  ENCKE_TRY(ReadAt(file.get(), size_bytes, trailer));
-  DiskStore::Stored stored{size_bytes, trailer.substr(0, kChecksumBytes)};
-  if (trailer != Trailer(stored))
-    return absl::DataLossError("it is damaged, cut short or from a newer release");
-  return stored;
-}
-
-class Reading : public Outgoing {
- public:
-  Reading(Fd file, DiskStore::Stored stored) : file_(std::move(file)), stored_(std::move(stored)) {}
-
-  Contents contents() const override { return {file_.get(), stored_.size_bytes}; }
-  std::string checksum() const override { return stored_.checksum; }
-
- private:
-  const Fd file_;
-  const DiskStore::Stored stored_;
-};
 
 absl::Status AlreadyStored() { return absl::AlreadyExistsError("the store has it already"); }
 
@@ -75,8 +39,7 @@ class DiskStore::Writing : public Incoming {
   Contents contents() const override { return {file_.fd(), size_bytes_}; }
 
   absl::Status Commit(const std::string& checksum) override {
-    const Stored stored{size_bytes_, checksum};
-    ENCKE_TRY(WriteAt(file_.fd(), size_bytes_, Trailer(stored)));
+    ENCKE_ASSIGN(auto finished, BufferFile::Finish(file_.fd(), size_bytes_, checksum));
     std::unique_lock lock(store_.mutex_);
     if (store_.stored_.contains(buffer_)) return AlreadyStored();
     if (!store_.changing_.insert(buffer_).second) {
@@ -87,7 +50,9 @@ class DiskStore::Writing : public Incoming {
     lock.lock();
     store_.changing_.erase(buffer_);
     committed_ = status.ok();
-    if (committed_) store_.stored_[buffer_] = stored;
+    if (!committed_) return status;
+    store_.stored_[buffer_] = std::move(finished);
+    store_.damaged_.erase(buffer_);
     return status;
   }
 
@@ -107,11 +72,12 @@ absl::StatusOr<std::unique_ptr<DiskStore>> DiskStore::Open(const fs::path& folde
     const fs::path& path = entry->path();
     if (path.extension() == ".part") unlink(path.c_str());
     if (path.extension() != kExtension) continue;
-    if (const absl::StatusOr<Stored> stored = ReadTrailer(path); stored.ok()) {
-      store->stored_[path.stem()] = *stored;
-      store->Tally(path.stem(), static_cast<int64_t>(stored->size_bytes));
+    if (const auto file = BufferFile::Examine(path); file.ok()) {
+      store->stored_[path.stem()] = *file;
+      store->Tally(path.stem(), static_cast<int64_t>((*file)->size_bytes()));
     } else {
-      Log("ignoring ", path.string(), ": ", stored.status().message());
+      Log("ignoring ", path.string(), ": ", file.status().message());
+      if (absl::IsDataLoss(file.status())) store->damaged_[path.stem()] = file.status();
     }
   }
   if (error) return absl::ErrnoToStatus(error.value(), "cannot list " + folder.string());
@@ -126,7 +92,8 @@ absl::StatusOr<std::unique_ptr<DiskStore>> DiskStore::Open(const fs::path& folde
 std::optional<DiskStore::Stored> DiskStore::Find(const std::string& buffer) const {
   const std::lock_guard lock(mutex_);
   const auto found = stored_.find(buffer);
-  return found == stored_.end() ? std::nullopt : std::optional(found->second);
+  if (found == stored_.end()) return std::nullopt;
+  return Stored{found->second->size_bytes(), found->second->checksum()};
 }
 
 std::vector<std::string> DiskStore::List() const {
@@ -139,14 +106,33 @@ std::vector<std::string> DiskStore::List() const {
 
 void DiskStore::Remove(const std::string& buffer) {
   std::unique_lock lock(mutex_);
-  const auto removed = stored_.extract(buffer);
-  if (removed.empty()) return;
-  Tally(buffer, -static_cast<int64_t>(removed.mapped().size_bytes));
+  // A Put may be replacing a damaged file.
+  if (changing_.contains(buffer)) return;
+  if (const auto removed = stored_.extract(buffer); !removed.empty()) {
+    Tally(buffer, -static_cast<int64_t>(removed.mapped()->size_bytes()));
+  } else if (damaged_.erase(buffer) == 0) {
+    return;
+  }
   changing_.insert(buffer);
   lock.unlock();
   if (unlink(PathOf(buffer).c_str()) != 0) Log(SystemError("cannot remove ", buffer).message());
   lock.lock();
   changing_.erase(buffer);
+}
+
+void DiskStore::NoteDamage(const std::string& buffer, const BufferFile* file,
+                           const absl::Status& damage) {
+  {
+    const std::lock_guard lock(mutex_);
+    const auto found = stored_.find(buffer);
+    // Another reader was first, and a sound file may have the name by now.
+    if (found == stored_.end() || found->second.get() != file) return;
+    Tally(buffer, -static_cast<int64_t>(file->size_bytes()));
+    stored_.erase(found);
+    damaged_[buffer] = damage;
+  }
+  Log("the copy of a buffer in ", PathOf(buffer).string(), " is lost: ", damage.message());
+  if (on_damage_) on_damage_(buffer);
 }
 
 void DiskStore::Tally(const std::string& buffer, int64_t bytes) {
@@ -181,18 +167,26 @@ absl::StatusOr<std::unique_ptr<Incoming>> DiskStore::BeginPut(const std::string&
                      " must stay so"));
   }
   ENCKE_ASSIGN(PendingFile file, PendingFile::Create(PathOf(buffer)));
-  if (const int number = posix_fallocate(file.fd(), 0, size_bytes + kTrailerBytes); number != 0) {
+  if (const int number = posix_fallocate(file.fd(), 0, BufferFile::FileBytes(size_bytes));
+      number != 0) {
     return absl::ErrnoToStatus(number, "cannot reserve space in " + folder_.string());
   }
   return std::make_unique<Writing>(*this, buffer, std::move(file), size_bytes);
 }
 
 absl::StatusOr<std::unique_ptr<Outgoing>> DiskStore::BeginGet(const std::string& buffer) {
-  const std::optional<Stored> stored = Find(buffer);
-  if (!stored) return absl::NotFoundError("the store does not have it; it may have expired");
-  Fd file(open(PathOf(buffer).c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) return SystemError("cannot open ", PathOf(buffer).string());
-  return std::make_unique<Reading>(std::move(file), *stored);
+  std::unique_lock lock(mutex_);
+  if (const auto damaged = damaged_.find(buffer); damaged != damaged_.end()) return damaged->second;
+  const auto found = stored_.find(buffer);
+  if (found == stored_.end()) {
+    return absl::NotFoundError("the store does not have it; it may have expired");
+  }
+  const std::shared_ptr<BufferFile> file = found->second;
+  lock.unlock();
+  Fd opened(open(PathOf(buffer).c_str(), O_RDONLY | O_CLOEXEC));
+  if (!opened) return SystemError("cannot open ", PathOf(buffer).string());
+  return file->Read(std::move(opened),
+                    std::bind_front(&DiskStore::NoteDamage, this, buffer, file.get()));
 }
 
 fs::path DiskStore::PathOf(const std::string& buffer) const {

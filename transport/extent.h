@@ -4,14 +4,34 @@
 #include <span>
 #include <variant>
 
+#include "absl/status/status.h"
+#include "base/fd.h"
+
 namespace encke::transport {
+
+// Reads a file that has checksums. DATA_LOSS if the bytes are not those that were stored.
+class FileVerifier {
+ public:
+  virtual absl::Status ReadVerified(uint64_t offset, std::span<char> bytes) = 0;
+
+ protected:
+  ~FileVerifier() = default;
+};
 
 // Part of an open file, which the caller keeps open.
 struct FileRange {
   int fd;
   uint64_t offset;
   uint64_t size_bytes;
+  // Set for a source in a stored buffer.
+  FileVerifier* verifier = nullptr;
 };
+
+// `bytes` is as long as the range.
+inline absl::Status ReadRange(const FileRange& range, std::span<char> bytes) {
+  return range.verifier != nullptr ? range.verifier->ReadVerified(range.offset, bytes)
+                                   : ReadAt(range.fd, range.offset, bytes);
+}
 
 // Where a transfer reads, and where it writes. Neither owns its bytes.
 using Source = std::variant<std::span<const char>, FileRange>;
@@ -27,7 +47,7 @@ uint64_t SizeOf(const Extent& extent) {
 template <typename Extent>
 Extent PartOf(const Extent& extent, uint64_t offset, uint64_t size_bytes) {
   if (const auto* file = std::get_if<FileRange>(&extent)) {
-    return FileRange{file->fd, file->offset + offset, size_bytes};
+    return FileRange{file->fd, file->offset + offset, size_bytes, file->verifier};
   }
   return std::get<0>(extent).subspan(offset, size_bytes);
 }

@@ -65,6 +65,14 @@ class Peer::Driver {
     return Annotate(result.status(), "cannot ", action, " buffer ", Printable(buffer));
   }
 
+  // A node that has found its copy damaged may fetch a sound one when it is asked again.
+  absl::Status Fetch(const char* action, const Call& call) {
+    absl::Status status = Do(action, call).status();
+    if (!absl::IsDataLoss(status)) return status;
+    absl::Status again = Do(action, call).status();
+    return again.ok() || absl::IsCancelled(again) ? again : status;
+  }
+
   void Interrupt() {
     interrupted_ = true;
     bell_.Ring();
@@ -148,7 +156,7 @@ absl::Status Peer::Get(const std::string& buffer, const Sink& sink, const std::s
   Call call{.request = RequestFor(Frame::Request::GET, buffer, SizeOf(sink)),
             .sink = sink,
             .checksum = checksum};
-  return driver_->Do("fetch", std::move(call)).status();
+  return driver_->Fetch("fetch", call);
 }
 
 absl::Status Peer::Get(const std::string& buffer, Region& region, const std::string& checksum) {
@@ -156,13 +164,15 @@ absl::Status Peer::Get(const std::string& buffer, Region& region, const std::str
             .sink = region.bytes(),
             .registrations = &region.registrations(),
             .checksum = checksum};
-  return driver_->Do("fetch", std::move(call)).status();
+  return driver_->Fetch("fetch", call);
 }
 
-absl::Status Peer::Read(const std::string& buffer, uint64_t offset, const Sink& sink) {
+absl::Status Peer::Read(const std::string& buffer, uint64_t offset, const Sink& sink,
+                        const std::string& checksum) {
   Call call{.request = RequestFor(Frame::Request::READ, buffer, SizeOf(sink)), .sink = sink};
   call.request.set_offset(offset);
-  return driver_->Do("read", std::move(call)).status();
+  call.request.set_checksum(checksum);
+  return driver_->Fetch("read", call);
 }
 
 absl::Status Peer::Release(const std::string& buffer) {

@@ -64,8 +64,9 @@ class Peer {
   // The same, but a region keeps its registration with RDMA devices for the next transfer.
   absl::StatusOr<std::string> Put(const std::string& buffer, const Region& region);
   absl::Status Get(const std::string& buffer, Region& region, const std::string& checksum);
-  // A verified part of a buffer, as many bytes as the sink has.
-  absl::Status Read(const std::string& buffer, uint64_t offset, const Sink& sink);
+  // A verified part of a buffer, as many bytes as the sink has. `checksum` is as for Get.
+  absl::Status Read(const std::string& buffer, uint64_t offset, const Sink& sink,
+                    const std::string& checksum = "");
   // Tells the node that the buffer is no longer needed.
   absl::Status Release(const std::string& buffer);
 

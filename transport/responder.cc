@@ -11,12 +11,6 @@ namespace {
 // A caller that hangs up without a farewell has died, unless something between reset the link.
 constexpr absl::Duration kTimeToReturn = absl::Seconds(2);
 
-template <typename Extent>
-Extent ExtentOf(const Contents& contents) {
-  if (contents.memory) return *contents.memory;
-  return FileRange{contents.fd, 0, contents.size_bytes};
-}
-
 absl::Status CheckRange(const Frame::Request& request, uint64_t size_bytes) {
   if (request.verb() == Frame::Request::GET) {
     if (request.size_bytes() == size_bytes && request.offset() == 0) return absl::OkStatus();
@@ -126,11 +120,16 @@ absl::Status Responder::BeginGet(uint64_t transfer, const Frame::Request& reques
   ENCKE_ASSIGN(std::unique_ptr<Outgoing> outgoing, store_.BeginGet(buffer_));
   const Contents contents = outgoing->contents();
   ENCKE_TRY(CheckRange(request, contents.size_bytes));
+  // Only the reader of a whole buffer can find this out for itself.
+  if (const std::string stored = outgoing->checksum();
+      !stored.empty() && !request.checksum().empty() && stored != request.checksum()) {
+    return absl::DataLossError("the node's copy was damaged before it was stored");
+  }
   outgoing_ = std::move(outgoing);
   const bool whole = request.size_bytes() == contents.size_bytes;
   Accept(transfer, whole ? outgoing_->checksum() : "");
   session_.BeginSending(
-      PartOf(ExtentOf<Source>(contents), request.offset(), request.size_bytes()),
+      outgoing_->Part(request.offset(), request.size_bytes()),
       {.registrations = whole ? contents.registrations : nullptr, .fd = contents.fd});
   return absl::OkStatus();
 }

@@ -1,6 +1,5 @@
 #include "transport/sender.h"
 
-#include "base/fd.h"
 #include "base/ids.h"
 #include "base/status.h"
 
@@ -33,7 +32,7 @@ absl::Status Sender::Serve(Lane& lane, Frame frame) const {
   std::span<const char> bytes;
   if (const auto* file = std::get_if<FileRange>(&part)) {
     const std::span<char> room = lane.link->Room(chunk);
-    ENCKE_TRY(ReadAt(file->fd, file->offset, room));
+    ENCKE_TRY(ReadRange(*file, room));
     bytes = room;
   } else {
     bytes = std::get<std::span<const char>>(part);

@@ -5,7 +5,6 @@
 
 #include "base/fd.h"
 #include "base/status.h"
-#include "transport/checksum.h"
 
 namespace encke::transport {
 
@@ -40,6 +39,9 @@ class Shelf::Loan : public Outgoing {
     return place_ ? ContentsOf(*place_->region()) : file_->contents();
   }
   std::string checksum() const override { return checksum_; }
+  Source Part(uint64_t offset, uint64_t size_bytes) override {
+    return place_ ? Outgoing::Part(offset, size_bytes) : file_->Part(offset, size_bytes);
+  }
 
  private:
   Shelf& shelf_;
@@ -87,6 +89,7 @@ Shelf::Shelf(MemoryStore& memory, std::unique_ptr<DiskStore> disk, size_t max_re
       disk_(std::move(disk)),
       max_regions_(max_regions),
       on_change_(std::move(on_change)) {
+  disk_->OnDamage([this](const std::string& name) { DropDamaged(name); });
   for (const std::string& name : disk_->List()) {
     ItemPtr& item = items_[name];
     item = std::make_shared<Item>(name, disk_->Find(name)->checksum);
@@ -190,6 +193,7 @@ absl::StatusOr<bool> Shelf::EvictOne() {
     const absl::Status written = Write(item, *item->region);
     lock.lock();
     Unpin(item);
+    if (item->dropped) return true;
     ENCKE_TRY(Annotate(written, "memory for buffers is full, and none can go to disk"));
   }
   if (item->pins == 0) Unload(*item);
@@ -204,7 +208,10 @@ absl::Status Shelf::Write(const ItemPtr& item, const Region& region) {
   lock.unlock();
   ENCKE_ASSIGN(const auto file, disk_->BeginPut(item->name, region.bytes().size()));
   ENCKE_TRY(WriteAt(file->contents().fd, 0, region.bytes()));
-  ENCKE_TRY(file->Commit(checksum));
+  const absl::Status committed = file->Commit(checksum);
+  // It could never be written, and would keep every other buffer from leaving memory.
+  if (absl::IsDataLoss(committed)) DropDamaged(item->name);
+  ENCKE_TRY(committed);
   lock.lock();
   item->on_disk = !item->dropped;
   if (item->on_disk) return absl::OkStatus();
@@ -239,9 +246,7 @@ absl::Status Shelf::CopyTo(const std::string& name, std::span<char> bytes) {
     std::ranges::copy(*contents.memory, bytes.begin());
     return absl::OkStatus();
   }
-  ENCKE_TRY(ReadAt(contents.fd, 0, bytes));
-  if (ChecksumOf(bytes) == kept->checksum()) return absl::OkStatus();
-  return absl::DataLossError("its file on this worker is damaged");
+  return ReadRange(std::get<FileRange>(kept->Whole()), bytes);
 }
 
 absl::Status Shelf::Persist(const std::string& name) {
@@ -259,6 +264,11 @@ void Shelf::Drop(const std::string& name) {
   std::unique_lock lock(mutex_);
   const auto found = items_.find(name);
   if (found != items_.end()) Drop(ItemPtr(found->second), std::move(lock));
+}
+
+void Shelf::DropDamaged(const std::string& name) {
+  Drop(name);
+  if (on_damage_) on_damage_(name);
 }
 
 void Shelf::DropIfIdle(const std::string& name) {

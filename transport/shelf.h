@@ -63,6 +63,12 @@ class Shelf : public Store {
                                                      size_t max_regions,
                                                      std::function<void()> on_change);
 
+  // Called on any thread, once a buffer has been dropped because it proved damaged. Set it before
+  // the shelf is in use.
+  void OnDamage(std::function<void(const std::string& name)> callback) {
+    on_damage_ = std::move(callback);
+  }
+
   // All of them or none, moving what is idle to disk if need be. Errors are as for Allocate.
   absl::StatusOr<std::vector<Place>> Reserve(const std::string& user,
                                              const std::vector<Want>& wants);
@@ -104,6 +110,7 @@ class Shelf : public Store {
   // False if all are in use.
   absl::StatusOr<bool> EvictOne();
   void Drop(const ItemPtr& item, std::unique_lock<std::mutex> lock);
+  void DropDamaged(const std::string& name);
   absl::Status Write(const ItemPtr& item, const Region& region);
 
   // These need the mutex held.
@@ -116,6 +123,7 @@ class Shelf : public Store {
   const std::unique_ptr<DiskStore> disk_;
   const size_t max_regions_;
   const std::function<void()> on_change_;
+  std::function<void(const std::string&)> on_damage_;
   // One Reserve at a time, so that none takes the room that another has made.
   std::mutex reserving_;
   // Never held while the disk works.

@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "encke/v1/transport.pb.h"
+#include "transport/extent.h"
 
 namespace encke::transport {
 
@@ -24,6 +25,13 @@ struct Contents {
   // Where that memory's registrations are kept between transfers, if anywhere.
   Registrations* registrations = nullptr;
 };
+
+// `Extent` is Source or Sink.
+template <typename Extent>
+Extent ExtentOf(const Contents& contents) {
+  if (contents.memory) return *contents.memory;
+  return FileRange{contents.fd, 0, contents.size_bytes};
+}
 
 // A buffer on its way in. Destruction without Commit abandons it.
 class Incoming {
@@ -43,6 +51,13 @@ class Outgoing {
   virtual Contents contents() const = 0;
   // Empty if the store recorded none.
   virtual std::string checksum() const = 0;
+
+  // The way to read it: unlike `contents`, these verify what comes from a disk. A source lasts
+  // until the next call. The part lies within the buffer.
+  virtual Source Part(uint64_t offset, uint64_t size_bytes) {
+    return PartOf(ExtentOf<Source>(contents()), offset, size_bytes);
+  }
+  Source Whole() { return Part(0, contents().size_bytes); }
 };
 
 // Sees each request before the store does, from many threads at once. An error refuses it.

@@ -87,6 +87,8 @@ std::optional<v1::Failure> Cargo::FillOwn() {
           absl::StrCat("cannot fetch `", load.label, "` ", status.message()));
     } else if (load.origin == Origin::kPool && !load.shelf_name.empty()) {
       places_[i].Filled(load.array().checksum());
+      // The name has left the shelf if this worker's own copy proved damaged or missing.
+      path_.shelf.Keep(load.shelf_name, places_[i].region(), load.array().checksum());
       path_.copies.Publish(load.shelf_name, manifest_.key);
     } else {
       places_[i].Filled("");

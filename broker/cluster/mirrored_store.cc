@@ -22,7 +22,8 @@ class MirroredStore::Arriving final : public transport::Incoming {
   transport::Contents contents() const override { return file_->contents(); }
 
   absl::Status Commit(const std::string& checksum) override {
-    return store_.Secure(buffer_, {contents().size_bytes, checksum}, contents().fd,
+    return store_.Secure(buffer_, {contents().size_bytes, checksum},
+                         transport::ExtentOf<transport::Source>(contents()),
                          [&] { return file_->Commit(checksum); });
   }
 
@@ -55,10 +56,11 @@ absl::StatusOr<Holders> MirroredStore::CandidatesFor(const std::string& buffer) 
       [buffer](Mirrors& mirrors, const auto& answer) { answer(mirrors.CandidatesFor(buffer)); });
 }
 
-absl::Status MirroredStore::Secure(const std::string& buffer, const Depot::Stored& stored, int fd,
+absl::Status MirroredStore::Secure(const std::string& buffer, const Depot::Stored& stored,
+                                   const transport::Source& bytes,
                                    const std::function<absl::Status()>& keep) {
   ENCKE_ASSIGN(const Holders candidates, CandidatesFor(buffer));
-  ENCKE_ASSIGN(const std::string node, porter_.Spread(buffer, stored, fd, candidates));
+  ENCKE_ASSIGN(const std::string node, porter_.Spread(buffer, stored, bytes, candidates));
   absl::Status kept = keep();
   if (!absl::IsAlreadyExists(kept)) ENCKE_TRY(kept);
   const auto record = [=](Mirrors& mirrors, const auto& answer) {
@@ -73,8 +75,7 @@ absl::StatusOr<std::unique_ptr<transport::Incoming>> MirroredStore::BeginPut(
   ENCKE_TRY(CheckName("the name of its mirror", transport::VaultName(buffer)));
   if (const auto own = porter_.Open(buffer); own.ok()) {
     // The caller takes ALREADY_EXISTS to mean that its buffer is safe.
-    const transport::Contents contents = (*own)->contents();
-    return Secure(buffer, {contents.size_bytes, (*own)->checksum()}, contents.fd,
+    return Secure(buffer, {(*own)->contents().size_bytes, (*own)->checksum()}, (*own)->Whole(),
                   [] { return absl::AlreadyExistsError("the store has it already"); });
   }
   ENCKE_TRY(CandidatesFor(buffer).status());
@@ -93,12 +94,17 @@ absl::StatusOr<std::unique_ptr<transport::Outgoing>> MirroredStore::BeginGet(
                }));
   if (!found.first) return own;
   absl::Status failure = absl::UnavailableError("they are all away");
+  size_t damaged = 0;
   for (const Holder& holder : found.second) {
     failure = porter_.Fetch(buffer, *found.first, holder);
     if (failure.ok()) return disk_.BeginGet(buffer);
+    if (absl::IsDataLoss(failure)) ++damaged;
   }
-  return absl::AbortedError(
-      absl::StrCat("only other nodes have it, and none gives it: ", failure.message()));
+  const std::string why = absl::StrCat("this broker has no copy (", own.status().message(),
+                                       "), and no other node gives one: ", failure.message());
+  // Waiting would mend nothing if every copy is damaged.
+  return damaged > 0 && damaged == found.second.size() ? absl::DataLossError(why)
+                                                       : absl::AbortedError(why);
 }
 
 }  // namespace encke::broker

@@ -34,8 +34,8 @@ class MirroredStore final : public transport::Store {
   absl::StatusOr<T> AskMirrors(const Ask& ask);
   absl::StatusOr<Holders> CandidatesFor(const std::string& buffer);
   // `keep` puts it on this disk, once another node has it.
-  absl::Status Secure(const std::string& buffer, const Depot::Stored& stored, int fd,
-                      const std::function<absl::Status()>& keep);
+  absl::Status Secure(const std::string& buffer, const Depot::Stored& stored,
+                      const transport::Source& bytes, const std::function<absl::Status()>& keep);
 
   transport::DiskStore& disk_;
   rpc::Loop& loop_;

@@ -19,11 +19,11 @@ absl::Status Porter::Visit(const Holder& holder,
   return Annotate(courier.Visit(holder.endpoint, use), holder.name);
 }
 
-absl::StatusOr<std::string> Porter::Spread(const std::string& buffer, const Stored& stored, int fd,
+absl::StatusOr<std::string> Porter::Spread(const std::string& buffer, const Stored& stored,
+                                           const transport::Source& bytes,
                                            const Holders& candidates) {
   const auto put = [&](transport::Peer& vault) {
-    const absl::StatusOr<std::string> checksum =
-        vault.Put(transport::VaultName(buffer), transport::FileRange{fd, 0, stored.size_bytes});
+    const absl::StatusOr<std::string> checksum = vault.Put(transport::VaultName(buffer), bytes);
     if (absl::IsAlreadyExists(checksum.status())) return absl::OkStatus();
     if (!checksum.ok() || *checksum == stored.checksum) return checksum.status();
     vault.Release(transport::VaultName(buffer)).IgnoreError();
@@ -73,6 +73,7 @@ absl::StatusOr<std::unique_ptr<transport::Outgoing>> Porter::Open(const std::str
   const bool listed = disk_.Find(buffer).has_value();
   auto own = disk_.BeginGet(buffer);
   if (listed && absl::IsNotFound(own.status())) disk_.Remove(buffer);
+  if (absl::IsDataLoss(own.status())) return absl::NotFoundError(own.status().message());
   return own;
 }
 

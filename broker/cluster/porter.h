@@ -29,15 +29,14 @@ class Porter {
 
   Porter(transport::DiskStore& disk, bool no_rdma) : disk_(disk), no_rdma_(no_rdma) {}
 
-  // Gives the name of the first candidate that takes the bytes at the start of `fd`. ABORTED if
-  // none does.
-  absl::StatusOr<std::string> Spread(const std::string& buffer, const Stored& stored, int fd,
-                                     const Holders& candidates);
+  // Gives the name of the first candidate that takes the bytes. ABORTED if none does.
+  absl::StatusOr<std::string> Spread(const std::string& buffer, const Stored& stored,
+                                     const transport::Source& bytes, const Holders& candidates);
   // Onto this disk.
   absl::Status Fetch(const std::string& buffer, const Stored& stored, const Holder& from);
   absl::Status Probe(const std::string& buffer, const Holder& holder);
   void Release(const std::string& buffer, const Holder& holder);
-  // This disk's copy. If its file has gone, the disk forgets it.
+  // This disk's copy. NOT_FOUND also if its file has gone, or has proved damaged.
   absl::StatusOr<std::unique_ptr<transport::Outgoing>> Open(const std::string& buffer);
 
   // Ends the calls in progress, and all later ones.

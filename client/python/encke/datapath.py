@@ -84,9 +84,13 @@ class Peer:
     def get(
         self, name: str, into: memoryview, checksum: str = "", offset: int | None = None
     ) -> None:
-        """With an `offset`, only a part of the buffer."""
-        verb = "GET" if offset is None else "READ"
-        stored = self._ask(verb, name, len(into), offset or 0).acceptance.checksum
+        """With an `offset`, only a part of the buffer. `checksum` is always that of the whole."""
+        if offset is None:
+            frame = self._ask("GET", name, len(into))
+            expected = {checksum, frame.acceptance.checksum}
+        else:
+            frame = self._ask("READ", name, len(into), offset=offset, checksum=checksum)
+            expected = {frame.acceptance.checksum}
         count = -(-len(into) // _CHUNK_BYTES)
         checksums = xxhash.xxh3_128()
         for index in range(count):
@@ -95,7 +99,7 @@ class Peer:
                 tally={"bytes_by_path": [index * _CHUNK_BYTES]},
             )
             checksums.update(struct.pack("<Q", self._land(index, into, offset or 0)))
-        if {checksum, stored} - {"", checksums.hexdigest()}:
+        if expected - {"", checksums.hexdigest()}:
             raise ConnectionError("the node's copy has been damaged")
         self._send(verdict={"checksum": checksums.hexdigest()})
 
@@ -132,11 +136,11 @@ class Peer:
         self._give_up = time.monotonic() + _PATIENCE_SECONDS
         return int(frame.chunk.checksum)
 
-    def _ask(self, verb: str, name: str, size_bytes: int, offset: int = 0) -> Message:
+    def _ask(self, verb: str, name: str, size_bytes: int, **fields: object) -> Message:
         self._transfer += 1
         self._give_up = time.monotonic() + _PATIENCE_SECONDS
         grant = _grant_for(self._endpoint, verb, name)
-        request = {"verb": verb, "buffer": name, "size_bytes": size_bytes, "offset": offset}
+        request = {"verb": verb, "buffer": name, "size_bytes": size_bytes, **fields}
         self._send(request={**request, "grant": grant})
         return self._next()
 
