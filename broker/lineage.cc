@@ -30,10 +30,10 @@ std::string WhyGone(const v1::Buffer& buffer) {
   if (buffer.job().empty())
     return "it was lost with its worker or damaged on its disk, and no job made it: put it again";
   if (buffer.depth() > kMaxDepth) {
-    return absl::StrCat("it was lost with its worker, and a chain of over ", kMaxDepth,
-                        " jobs is not run again");
+    return absl::StrCat("it was lost with its worker or damaged on its disk, and a chain of over ",
+                        kMaxDepth, " jobs is not run again");
   }
-  return absl::StrCat("it was lost with its worker, and job ", buffer.job(),
+  return absl::StrCat("it was lost with its worker or damaged on its disk, and job ", buffer.job(),
                       " cannot run again, since its inputs came straight from a client");
 }
 

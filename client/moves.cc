@@ -128,7 +128,7 @@ absl::Status FetchInto(Voyage& voyage, v1::Move move, Outcome found,
                        const std::optional<ByteRange>& range, const transport::Sink& sink) {
   const auto get = [&](transport::Peer& peer) {
     const v1::Array& array = found.whereabouts().array();
-    return range ? peer.Read(array.buffer(), range->offset, sink)
+    return range ? peer.Read(array.buffer(), range->offset, sink, array.checksum())
                  : peer.Get(array.buffer(), sink, array.checksum());
   };
   for (int tries = 1;; ++tries) {

@@ -17,6 +17,7 @@ constexpr double kNewestWeight = 0.3;
 Copies::Copies(std::string worker, Session& session, transport::Shelf& shelf)
     : worker_(std::move(worker)), session_(session), shelf_(shelf) {
   for (const std::string& name : shelf_.List()) made_for_[name];
+  shelf_.OnDamage([this](const std::string& name) { Retract(name, worker_); });
 }
 
 void Copies::Announce(uint64_t lease) {

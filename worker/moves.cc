@@ -71,11 +71,12 @@ std::optional<v1::Failure> Export(const DataPath& path, Task& task, const std::s
     path.copies.Retract(name, path.worker);
     return FailureOf(kept.status(), v1::Failure::INPUT);
   }
-  const transport::Contents contents = (*kept)->contents();
   bool damaged = false;
   const auto put = [&](transport::Peer& store) {
-    const auto sent = store.Put(name, transport::FileRange{contents.fd, 0, contents.size_bytes});
-    damaged = sent.ok() && *sent != (*kept)->checksum();
+    const auto sent = store.Put(name, (*kept)->Whole());
+    // The shelf drops a file that fails its checksums.
+    damaged = sent.ok() ? *sent != (*kept)->checksum()
+                        : absl::IsDataLoss(sent.status()) && !path.shelf.Keeps(name);
     return absl::IsAlreadyExists(sent.status()) ? absl::OkStatus() : sent.status();
   };
   const absl::Status status = WithBrokerStore(path, task, put).status();

@@ -150,11 +150,12 @@ class RunningWorker final : public Worker {
         .secret = options_.channel.claim.token.empty() ? "" : trust::RandomSecret(),
         .no_rdma = options_.no_rdma};
     samples_.emplace(vault_.emplace(*mirrors_, *shelf_));
+    copies_.emplace(options_.name, session_, *shelf_);
     ENCKE_ASSIGN(data_server_, transport::Server::Start(*samples_, ips, serving));
     data_.emplace(DataPath{.session = session_,
                            .holdings = holdings_,
                            .bell = bell_,
-                           .copies = copies_.emplace(options_.name, session_, *shelf_),
+                           .copies = *copies_,
                            .memory = memory_,
                            .shelf = *shelf_,
                            .peers = peers_,

@@ -257,7 +257,7 @@ Mirrors::Findings Mirrors::Repair(const std::string& buffer, const Stored& store
   std::erase_if(candidates,
                 [&](const Holder& candidate) { return candidate.distance <= farthest; });
   if (own.ok()) {
-    const auto node = porter_.Spread(buffer, stored, (*own)->contents().fd, candidates);
+    const auto node = porter_.Spread(buffer, stored, (*own)->Whole(), candidates);
     if (node.ok()) findings.having.insert(*node);
     findings.safe |= node.ok();
   }

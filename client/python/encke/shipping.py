@@ -85,7 +85,7 @@ class Shipping:
 
         def get(peer: datapath.Peer) -> None:
             whole = found.whereabouts.array
-            peer.get(whole.buffer, bytes_of(into), whole.checksum if offset is None else "", offset)
+            peer.get(whole.buffer, bytes_of(into), whole.checksum, offset)
 
         for tries_left in reversed(range(_MAX_TRIES)):
             for source in found.whereabouts.sources:
