@@ -15,6 +15,10 @@ absl::StatusOr<std::unique_ptr<transport::Server>> ServeStore(transport::Store& 
   }
   transport::ServerOptions serving{.secret = options.policy.store_secret(),
                                    .no_rdma = options.policy.no_rdma};
+  if (options.policy.trusted_fabric) {
+    Log("--trusted-fabric: this pool's RDMA is not encrypted");
+    serving.trusts_fabric = [] { return true; };
+  }
   if (options.policy.authority) serving.doorman = std::bind_front(&StoreDoorman::Check, &doorman);
   return transport::Server::Start(store, hosts, serving);
 }

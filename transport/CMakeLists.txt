@@ -9,6 +9,7 @@ encke_library(transport
           caller.cc dialer.cc receiver.cc responder.cc sender.cc session.cc
           courier.cc paths.cc peer.cc poller.cc server.cc trials.cc visit.cc
           shared_memory_rail.cc stream_link.cc tcp_rail.cc tls.cc
-          queue_pair.cc rdma_device.cc rdma_link.cc rdma_rail.cc rdma_route.cc registration.cc
+          link_cipher.cc queue_pair.cc rdma_device.cc rdma_link.cc rdma_rail.cc rdma_route.cc
+          registration.cc
   USES encke_base encke_proto encke_sockets encke_trust
   PRIVATE_USES encke_rpc PkgConfig::openssl PkgConfig::rdma)

@@ -26,7 +26,8 @@ void PeerCache::Keep(const std::string& key, std::unique_ptr<Peer> peer) {
 
 absl::Status Courier::Visit(const v1::Endpoint& node,
                             const std::function<absl::Status(Peer&)>& use) {
-  const std::string key = node.node() + (options_.rdma_only ? " by RDMA" : "");
+  const std::string key = absl::StrCat(node.node(), options_.rdma_only ? " by RDMA" : "",
+                                       options_.trusts_fabric ? " trusted" : "");
   std::unique_ptr<Peer> peer = cache_.Take(key);
   if (peer == nullptr) {
     ENCKE_ASSIGN(Peer connected, Peer::Connect(node, options_, stop_.get_token()));

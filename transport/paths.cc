@@ -41,8 +41,8 @@ void AddPaths(Transport transport, const google::protobuf::RepeatedPtrField<std:
     }
     for (const SocketAddress& to : *resolved) {
       const std::optional<SocketAddress> from = SourceFor(to, added.size(), interfaces);
-      const auto dial = [=, mtu = options.max_rdma_mtu] {
-        return transport == v1::Traffic::RDMA ? DialRdma(to, from, tls, mtu)
+      const auto dial = [=, mtu = options.max_rdma_mtu, trusts = options.trusts_fabric] {
+        return transport == v1::Traffic::RDMA ? DialRdma(to, from, tls, mtu, trusts)
                                               : DialTcp(to, from, tls);
       };
       added.push_back({transport, to.host(), dial, from ? from->host() : ""});

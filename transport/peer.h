@@ -28,6 +28,8 @@ struct PeerOptions {
   // Use neither shared memory nor TCP. Where RDMA cannot be had, FAILED_PRECONDITION says why.
   bool rdma_only = false;
   bool no_rdma = false;
+  // From the broker, and never from the node. RDMA is not encrypted if the node trusts it too.
+  bool trusts_fabric = false;
   // In bytes. The smaller of the two ports' MTUs counts too.
   uint32_t max_rdma_mtu = 4096;
   // This node's own data addresses, if it has any.

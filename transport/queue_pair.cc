@@ -3,6 +3,7 @@
 #include <endian.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstring>
 #include <random>
@@ -16,6 +17,7 @@ namespace {
 
 // Each end has this many buffers to receive messages, and as many to send them. A message is the
 // sender's count of those that it has taken, and then a frame, unless it only returns credits.
+// On an encrypted link all of that is ciphertext, and a tag follows.
 constexpr uint32_t kRingMessages = 32;
 constexpr size_t kMessageBytes = 1024;
 constexpr size_t kCreditBytes = sizeof(uint32_t);
@@ -92,7 +94,8 @@ absl::Status QueuePair::Open() {
   return absl::OkStatus();
 }
 
-absl::Status QueuePair::Connect(const Frame::Offer& other) {
+absl::Status QueuePair::Connect(const Frame::Offer& other, LinkCipher* cipher) {
+  cipher_ = cipher;
   const auto reads = static_cast<uint8_t>(std::min(offer_.reads(), other.reads()));
   ibv_qp_attr receiving{.qp_state = IBV_QPS_RTR,
                         .path_mtu = static_cast<ibv_mtu>(std::min(offer_.mtu(), other.mtu())),
@@ -192,7 +195,13 @@ absl::StatusOr<QueuePair::Completion> QueuePair::Complete(const ibv_wc& done) {
 }
 
 absl::StatusOr<QueuePair::Completion> QueuePair::TakeMessage(uint32_t size_bytes) {
-  const std::span<const char> message = Message(taken_ % kRingMessages).first(size_bytes);
+  std::span<const char> message = Message(taken_ % kRingMessages).first(size_bytes);
+  std::array<char, kMessageBytes> plain;
+  if (cipher_ != nullptr) {
+    ENCKE_TRY(cipher_->DecryptMessage(message, plain));
+    size_bytes -= LinkCipher::kTagBytes;
+    message = std::span(plain).first(size_bytes);
+  }
   Frame frame;
   const bool has_frame = size_bytes > kCreditBytes;
   if (size_bytes < kCreditBytes ||
@@ -227,7 +236,9 @@ absl::Status QueuePair::PostReceive(uint32_t number) {
 }
 
 absl::Status QueuePair::PostMessage(const Frame* frame) {
-  const std::span<char> room = Message(kRingMessages + sent_ % kRingMessages);
+  const std::span<char> wire = Message(kRingMessages + sent_ % kRingMessages);
+  std::array<char, kMessageBytes - LinkCipher::kTagBytes> plain;
+  const std::span<char> room = cipher_ != nullptr ? std::span<char>(plain) : wire;
   const uint32_t credits = htole32(taken_);
   std::memcpy(room.data(), &credits, kCreditBytes);
   size_t size_bytes = kCreditBytes;
@@ -239,9 +250,14 @@ absl::Status QueuePair::PostMessage(const Frame* frame) {
     }
     size_bytes += frame->GetCachedSize();
   }
+  if (cipher_ != nullptr) {
+    const std::span<const char> message = room.first(size_bytes);
+    size_bytes += LinkCipher::kTagBytes;
+    ENCKE_TRY(cipher_->EncryptMessage(message, wire.first(size_bytes)));
+  }
   ++sent_;
   taken_and_told_ = taken_;
-  return Post(Work::kSend, {.opcode = IBV_WR_SEND}, room.first(size_bytes),
+  return Post(Work::kSend, {.opcode = IBV_WR_SEND}, wire.first(size_bytes),
               messages_.registration->local_key());
 }
 

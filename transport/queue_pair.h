@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "base/mapping.h"
 #include "transport/link.h"
+#include "transport/link_cipher.h"
 #include "transport/rdma_device.h"
 #include "transport/rdma_route.h"
 #include "transport/registration.h"
@@ -43,7 +44,8 @@ class QueuePair {
 
   // Without the slots.
   const Frame::Offer& offer() const { return offer_; }
-  absl::Status Connect(const Frame::Offer& other);
+  // Unless `cipher` is null, it encrypts every message, and outlives the queue pair.
+  absl::Status Connect(const Frame::Offer& other, LinkCipher* cipher);
 
   // The other end has a receive posted for a message, so it will never answer "not ready".
   bool CanSend() const;
@@ -84,6 +86,7 @@ class QueuePair {
   Handle<ibv_cq, ibv_destroy_cq> completions_;
   Handle<ibv_qp, ibv_destroy_qp> pair_;
   Frame::Offer offer_;
+  LinkCipher* cipher_ = nullptr;
   bool notified_ = false;
   bool answered_ = false;
   // In the send queue.

@@ -43,11 +43,15 @@ absl::StatusOr<std::unique_ptr<Link>> DialTcp(const SocketAddress& to,
                                               const std::optional<SocketAddress>& from,
                                               const TlsContextPtr& tls);
 
+// As ServerOptions::trusts_fabric.
+using FabricTrust = std::function<bool()>;
 // The listener is null if `at` is on no RDMA device.
 absl::StatusOr<std::unique_ptr<Listener>> ListenForRdma(const SocketAddress& at,
-                                                        const TlsContextPtr& tls);
+                                                        const TlsContextPtr& tls,
+                                                        const FabricTrust& trust);
 absl::StatusOr<std::unique_ptr<Link>> DialRdma(const SocketAddress& to,
                                                const std::optional<SocketAddress>& from,
-                                               const TlsContextPtr& tls, uint32_t max_mtu);
+                                               const TlsContextPtr& tls, uint32_t max_mtu,
+                                               bool trusts_fabric);
 
 }  // namespace encke::transport

@@ -56,13 +56,23 @@ void RdmaLink::Offer(RemoteMemory slots) {
   offer.set_slots(window_);
   offer.set_slots_address(slots.address);
   offer.set_slots_key(slots.key);
+  offer.set_protection(protection());
   SendOnSocket(frame);
+}
+
+Frame::Offer::Protection RdmaLink::protection() const {
+  if (!tls()) return Frame::Offer::PROTECTION_UNSPECIFIED;
+  return trusts_fabric_ ? Frame::Offer::TRUSTED : Frame::Offer::ENCRYPTED;
 }
 
 absl::Status RdmaLink::Connect(const Frame::Offer& other) {
   if (other.slots() == 0) return absl::DataLossError("the other end speaks another protocol");
   window_ = std::min<size_t>(window_, other.slots());
-  return queues_->Connect(other);
+  ENCKE_ASSIGN(const bool encrypted, MustEncrypt(protection(), other.protection()));
+  if (encrypted) {
+    ENCKE_ASSIGN(cipher_, LinkCipher::Create(*tls()));
+  }
+  return queues_->Connect(other, cipher_.get());
 }
 
 void RdmaLink::Watch(Poller& poller) {
@@ -75,9 +85,9 @@ void RdmaLink::Watch(Poller& poller) {
 
 Link::Event RdmaLink::Next() {
   if (!landed_.empty()) {
-    const Landing landing = landed_.front();
+    Event event = Deliver(landed_.front());
     landed_.pop_front();
-    return landing;
+    return event;
   }
   // What has arrived counts, even if the link has failed since.
   absl::Status queue_health;
@@ -116,12 +126,18 @@ void RdmaLink::Unload() {
 
 uint64_t RdmaLink::SlotOffset(uint64_t ticket) const { return ticket % window_ * kBlockBytes; }
 
-std::span<char> RdmaLink::Room(const Frame::Chunk& chunk) {
+std::span<char> RdmaLink::Slot(const Frame::Chunk& chunk) const {
   return slots_->mapping.bytes().subspan(SlotOffset(chunk.ticket()), chunk.size_bytes());
 }
 
+std::span<char> RdmaLink::Room(const Frame::Chunk& chunk) {
+  if (!cipher_) return Slot(chunk);
+  if (plaintext_.size() < chunk.size_bytes()) plaintext_.resize(chunk.size_bytes());
+  return std::span(plaintext_).first(chunk.size_bytes());
+}
+
 const Registration* RdmaLink::Direct(int access) {
-  if (cargo_.memory.size() < kMinDirectBytes) return nullptr;
+  if (cipher_ || cargo_.memory.size() < kMinDirectBytes) return nullptr;
   if (!direct_) {
     direct_ = cargo_.registrations != nullptr
                   ? cargo_.registrations->FindOrAdd(path_.device, cargo_.memory, access)
@@ -130,12 +146,27 @@ const Registration* RdmaLink::Direct(int access) {
   return direct_->get();
 }
 
-RdmaLink::Reachable RdmaLink::Expose(const Frame::Chunk& chunk, std::span<const char> bytes,
-                                     int access) {
-  if (const Registration* direct = Direct(access)) return {bytes, *direct};
-  const std::span<char> slot = Room(chunk);
-  if (slot.data() != bytes.data()) std::memcpy(slot.data(), bytes.data(), bytes.size());
-  return {slot, *slots_->registration};
+absl::StatusOr<RdmaLink::Reachable> RdmaLink::Expose(Frame::Chunk& chunk,
+                                                     std::span<const char> bytes, int access) {
+  if (const Registration* direct = Direct(access)) return Reachable{bytes, *direct};
+  const std::span<char> slot = Slot(chunk);
+  if (cipher_) {
+    ENCKE_TRY(cipher_->EncryptChunk(bytes, slot, chunk));
+  } else if (slot.data() != bytes.data()) {
+    std::memcpy(slot.data(), bytes.data(), bytes.size());
+  }
+  return Reachable{slot, *slots_->registration};
+}
+
+Link::Event RdmaLink::Deliver(const Arrival& arrival) {
+  const uint64_t ticket = arrival.notice.ticket();
+  if (!cipher_) return Landing{ticket, arrival.bytes, arrival.in_place};
+  // Not straight into the sink, which must never hold what a stranger has written.
+  const std::span<char> plain = Room(arrival.notice);
+  const absl::Status decrypted = cipher_->DecryptChunk(arrival.notice, arrival.bytes, plain);
+  if (decrypted.ok()) return Landing{ticket, plain, /*in_place=*/false};
+  Fail(decrypted);
+  return {};
 }
 
 }  // namespace encke::transport

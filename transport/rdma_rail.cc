@@ -16,13 +16,15 @@ constexpr uint64_t kProbeBytes = 16 * kKiB;
 
 class RdmaCallerLink final : public RdmaLink {
  public:
-  RdmaCallerLink(Fd socket, const SocketAddress& node, const TlsContextPtr& tls, uint32_t max_mtu)
+  RdmaCallerLink(Fd socket, const SocketAddress& node, const TlsContextPtr& tls, uint32_t max_mtu,
+                 bool trusts_fabric)
       : RdmaLink(std::move(socket), /*connecting=*/true, node, tls) {
     max_mtu_ = max_mtu;
+    trusts_fabric_ = trusts_fabric;
   }
 
   absl::Status SendChunk(Frame frame, std::span<const char> bytes) override {
-    const Reachable from = Expose(frame.chunk(), bytes, /*access=*/0);
+    ENCKE_ASSIGN(const Reachable from, Expose(*frame.mutable_chunk(), bytes, /*access=*/0));
     const RemoteMemory slot{node_slots_.address + SlotOffset(frame.chunk().ticket()),
                             node_slots_.key};
     Fail(queues_->Write(from.bytes, from.registration.local_key(), slot));
@@ -33,9 +35,9 @@ class RdmaCallerLink final : public RdmaLink {
 
   absl::Status Land(const Frame::Chunk& chunk, const Sink& place) override {
     const Registration* direct = Direct(IBV_ACCESS_LOCAL_WRITE);
-    const std::span<char> into = direct != nullptr ? std::get<std::span<char>>(place) : Room(chunk);
+    const std::span<char> into = direct != nullptr ? std::get<std::span<char>>(place) : Slot(chunk);
     const uint32_t key = (direct != nullptr ? *direct : *slots_->registration).local_key();
-    reading_.push_back({chunk.ticket(), into, /*in_place=*/direct != nullptr});
+    reading_.push_back({chunk, into, /*in_place=*/direct != nullptr});
     Fail(queues_->Read(into, key, {chunk.address(), chunk.key()}));
     return absl::OkStatus();
   }
@@ -59,26 +61,34 @@ class RdmaCallerLink final : public RdmaLink {
 
   Event ReadDone() override {
     if (!std::exchange(connected_, true)) return {};
-    const Landing landing = reading_.front();
+    Event event = Deliver(reading_.front());
     reading_.pop_front();
-    return landing;
+    return event;
   }
 
   bool probing_ = false;
   RemoteMemory node_slots_{};
-  std::deque<Landing> reading_;
+  std::deque<Arrival> reading_;
 };
 
 class RdmaNodeLink final : public RdmaLink {
  public:
   // All of a listener's links share `last_refusal`, and are set up on its thread.
-  RdmaNodeLink(Fd socket, const SocketAddress& caller, const TlsContextPtr& tls,
+  RdmaNodeLink(Fd socket, const SocketAddress& caller, const TlsContextPtr& tls, FabricTrust trust,
                std::shared_ptr<absl::Status> last_refusal)
       : RdmaLink(std::move(socket), /*connecting=*/false, caller, tls),
+        trust_(std::move(trust)),
         last_refusal_(std::move(last_refusal)) {}
 
+  // The caller dials again, and gets an encrypted link.
+  void Load(const Cargo& cargo) override {
+    if (is_trusted() && !trust_()) Fail(absl::AbortedError("the fabric is no longer trusted"));
+    RdmaLink::Load(cargo);
+  }
+
   absl::Status SendChunk(Frame frame, std::span<const char> bytes) override {
-    const Reachable from = Expose(frame.chunk(), bytes, IBV_ACCESS_REMOTE_READ);
+    ENCKE_ASSIGN(const Reachable from,
+                 Expose(*frame.mutable_chunk(), bytes, IBV_ACCESS_REMOTE_READ));
     frame.mutable_chunk()->set_address(reinterpret_cast<uintptr_t>(from.bytes.data()));
     frame.mutable_chunk()->set_key(from.registration.remote_key());
     Send(frame);
@@ -86,7 +96,7 @@ class RdmaNodeLink final : public RdmaLink {
   }
 
   absl::Status Land(const Frame::Chunk& chunk, const Sink& /*place*/) override {
-    landed_.push_back({chunk.ticket(), Room(chunk), /*in_place=*/false});
+    landed_.push_back({chunk, Slot(chunk), /*in_place=*/false});
     return absl::OkStatus();
   }
 
@@ -112,6 +122,7 @@ class RdmaNodeLink final : public RdmaLink {
         IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
     ENCKE_ASSIGN(const bool open, Open(std::max(offer.slots(), 1U), kAccess));
     if (!open) return absl::OkStatus();
+    trusts_fabric_ = trust_ && trust_();
     ENCKE_TRY(Connect(offer));
     Offer({reinterpret_cast<uintptr_t>(slots_->mapping.bytes().data()),
            slots_->registration->remote_key()});
@@ -121,6 +132,7 @@ class RdmaNodeLink final : public RdmaLink {
 
   Event ReadDone() override { return {}; }
 
+  const FabricTrust trust_;
   const std::shared_ptr<absl::Status> last_refusal_;
   bool refused_ = false;
 };
@@ -128,21 +140,23 @@ class RdmaNodeLink final : public RdmaLink {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Listener>> ListenForRdma(const SocketAddress& at,
-                                                        const TlsContextPtr& tls) {
+                                                        const TlsContextPtr& tls,
+                                                        const FabricTrust& trust) {
   ENCKE_ASSIGN(const bool capable, MayBeOnRdmaDevice(at));
   if (!capable) return nullptr;
-  return ListenOnTcpPort(at, [tls, last_refusal = std::make_shared<absl::Status>()](
+  return ListenOnTcpPort(at, [tls, trust, last_refusal = std::make_shared<absl::Status>()](
                                  Fd socket, const SocketAddress& from) {
-    return std::make_unique<RdmaNodeLink>(std::move(socket), from, tls, last_refusal);
+    return std::make_unique<RdmaNodeLink>(std::move(socket), from, tls, trust, last_refusal);
   });
 }
 
 absl::StatusOr<std::unique_ptr<Link>> DialRdma(const SocketAddress& to,
                                                const std::optional<SocketAddress>& from,
-                                               const TlsContextPtr& tls, uint32_t max_mtu) {
+                                               const TlsContextPtr& tls, uint32_t max_mtu,
+                                               bool trusts_fabric) {
   absl::StatusOr<Fd> socket = ConnectTcp(to, from);
   if (!socket.ok()) return WithUnusablePorts(socket.status());
-  return std::make_unique<RdmaCallerLink>(*std::move(socket), to, tls, max_mtu);
+  return std::make_unique<RdmaCallerLink>(*std::move(socket), to, tls, max_mtu, trusts_fabric);
 }
 
 }  // namespace encke::transport

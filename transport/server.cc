@@ -28,9 +28,9 @@ constexpr absl::Duration kRestAfterFailure = absl::Seconds(1);
 // A caller's links all come at once, however few sessions are allowed.
 constexpr size_t kMaxStrangers = 512;
 
-void AddRdmaRail(const SocketAddress& at, const TlsContextPtr& tls, v1::Endpoint& endpoint,
-                 Listeners& listeners) {
-  absl::StatusOr<std::unique_ptr<Listener>> listener = ListenForRdma(at, tls);
+void AddRdmaRail(const SocketAddress& at, const TlsContextPtr& tls, const FabricTrust& trust,
+                 v1::Endpoint& endpoint, Listeners& listeners) {
+  absl::StatusOr<std::unique_ptr<Listener>> listener = ListenForRdma(at, tls, trust);
   if (!listener.ok()) {
     Log("serving buffers at ", at.host(), " without RDMA: ", listener.status().message());
   } else if (*listener != nullptr) {
@@ -40,7 +40,7 @@ void AddRdmaRail(const SocketAddress& at, const TlsContextPtr& tls, v1::Endpoint
 }
 
 absl::Status AddRails(const std::string& ip, bool rdma, const TlsContextPtr& tls,
-                      v1::Endpoint& endpoint, Listeners& listeners) {
+                      const FabricTrust& trust, v1::Endpoint& endpoint, Listeners& listeners) {
   ENCKE_ASSIGN(const std::vector<SocketAddress> addresses, Resolve(ip, 0));
   absl::Status failure;
   for (const SocketAddress& at : addresses) {
@@ -49,7 +49,7 @@ absl::Status AddRails(const std::string& ip, bool rdma, const TlsContextPtr& tls
     if (!listener.ok()) continue;
     endpoint.add_addresses((*listener)->address());
     listeners.push_back(*std::move(listener));
-    if (rdma) AddRdmaRail(at, tls, endpoint, listeners);
+    if (rdma) AddRdmaRail(at, tls, trust, endpoint, listeners);
     break;
   }
   return failure;
@@ -199,11 +199,12 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Store& store,
     ENCKE_ASSIGN(tls, TlsContext::ForNode());
     endpoint.set_certificate_hash(tls->certificate_hash());
     endpoint.set_secret(options.secret);
+    endpoint.set_trusted_fabric(options.trusts_fabric && options.trusts_fabric());
   }
   const bool rdma = !ips.empty() && !options.no_rdma && HostHasRdma();
   for (const std::string& ip : ips) {
-    ENCKE_TRY(Annotate(AddRails(ip, rdma, tls, endpoint, listeners), "cannot serve buffers at '",
-                       Printable(ip), "'"));
+    ENCKE_TRY(Annotate(AddRails(ip, rdma, tls, options.trusts_fabric, endpoint, listeners),
+                       "cannot serve buffers at '", Printable(ip), "'"));
   }
   if (rdma) {
     for (const std::string& fault : UnusableRdmaPorts()) Log("skipping an RDMA device: ", fault);

@@ -1,6 +1,7 @@
 // The serving side of the data path.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -18,11 +19,15 @@ struct ServerOptions {
   size_t max_connections = 256;
   // How long one chunk or one request may take to come.
   absl::Duration patience = absl::Seconds(30);
-  // If set, TCP is encrypted, and each request needs a grant with the seal of this secret.
+  // If set, TCP and RDMA are encrypted, and each request needs a grant with the seal of this
+  // secret.
   std::string secret;
   // If set, it may refuse a request whose grant is good.
   Doorman doorman;
   bool no_rdma = false;
+  // While it gives true, RDMA is not encrypted for the callers that trust the fabric too. It is
+  // called from many threads at once, for each link and each transfer.
+  std::function<bool()> trusts_fabric;
 };
 
 // Serves a store's buffers to Peers, on threads of its own.

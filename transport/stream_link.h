@@ -23,6 +23,7 @@ class StreamLink : public Link {
   StreamLink(Fd socket, bool connecting, TlsContextPtr tls = nullptr);
 
   int socket() const { return socket_.get(); }
+  const std::optional<TlsStream>& tls() const { return tls_; }
   // `payload` follows the frame, and must last until the link is ready or has copied it.
   // `descriptor` is passed along, unless it is -1.
   void SendWith(const Frame& frame, std::span<const char> payload, int descriptor);

@@ -126,6 +126,17 @@ absl::Status TlsStream::Shake() {
 
 bool TlsStream::wants_to_write() const { return SSL_want_write(ssl_.get()); }
 
+absl::StatusOr<std::string> TlsStream::ExportSecret(const std::string& purpose) const {
+  // RFC 5705 leaves the labels that start with this word to private use.
+  const std::string label = "EXPERIMENTAL encke " + purpose;
+  std::array<unsigned char, 32> secret{};
+  if (!established_ || SSL_export_keying_material(ssl_.get(), secret.data(), secret.size(),
+                                                  label.data(), label.size(), nullptr, 0, 0) != 1) {
+    return absl::InternalError("OpenSSL cannot export a key from the TLS link");
+  }
+  return std::string(secret.begin(), secret.end());
+}
+
 absl::StatusOr<size_t> TlsStream::Read(std::span<char> into) {
   ForgetErrors();
   size_t count = 0;

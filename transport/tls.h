@@ -46,6 +46,11 @@ class TlsStream {
   // The handshake waits for room in the socket, and not for the other end.
   bool wants_to_write() const;
 
+  // Whether this is the caller's end.
+  bool calls() const { return context_->calls_; }
+  // 256 bits that only the two ends know, and that differ for each purpose and each handshake.
+  absl::StatusOr<std::string> ExportSecret(const std::string& purpose) const;
+
   // How many bytes moved, which is 0 if the socket is not ready. After that, a write must be
   // repeated with bytes that start the same.
   absl::StatusOr<size_t> Read(std::span<char> into);

@@ -165,6 +165,7 @@ absl::Status Cargo::FetchFromPool(const Load& load, transport::Region& region) {
 absl::Status Cargo::FetchFrom(const v1::Whereabouts::Source& source, const Load& load,
                               transport::Region& region) {
   transport::PeerOptions options = path_.peer_options;
+  options.trusts_fabric = path_.session.trusts_fabric();
   options.rdma_only = manifest_.rdma_only;
   if (const auto broker = path_.session.broker()) options.default_host = broker->host;
   transport::Courier courier(path_.peers, options);

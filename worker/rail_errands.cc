@@ -7,6 +7,7 @@ namespace encke::worker {
 v1::Report RunRailErrand(const DataPath& path, Task& task) {
   const v1::RailErrand& errand = task.assignment.rail_errand();
   transport::PeerOptions options = path.peer_options;
+  options.trusts_fabric = path.session.trusts_fabric();
   options.patience = absl::Seconds(errand.patience_seconds());
   if (const auto broker = path.session.broker()) options.default_host = broker->host;
   v1::Report report;

@@ -11,8 +11,9 @@ namespace encke::broker {
 // UNAVAILABLE means that this broker does not lead, and ABORTED that the caller should try later.
 class MirroredStore final : public transport::Store {
  public:
-  MirroredStore(transport::DiskStore& disk, rpc::Loop& loop, bool no_rdma = false)
-      : disk_(disk), loop_(loop), porter_(disk, no_rdma) {}
+  MirroredStore(transport::DiskStore& disk, rpc::Loop& loop, bool no_rdma = false,
+                bool trusts_fabric = false)
+      : disk_(disk), loop_(loop), porter_(disk, no_rdma, trusts_fabric) {}
 
   transport::DiskStore& disk() const { return disk_; }
   // On the loop's thread. Null while this broker does not lead.

@@ -14,7 +14,8 @@ constexpr absl::Duration kHolderPatience = absl::Seconds(6);
 
 absl::Status Porter::Visit(const Holder& holder,
                            const std::function<absl::Status(transport::Peer&)>& use) {
-  transport::Courier courier(peers_, {.no_rdma = no_rdma_, .patience = kHolderPatience});
+  transport::Courier courier(
+      peers_, {.no_rdma = no_rdma_, .trusts_fabric = trusts_fabric_, .patience = kHolderPatience});
   const std::stop_callback on_stop(stop_.get_token(), [&] { courier.Interrupt(); });
   return Annotate(courier.Visit(holder.endpoint, use), holder.name);
 }

@@ -27,7 +27,8 @@ class Porter {
  public:
   using Stored = transport::DiskStore::Stored;
 
-  Porter(transport::DiskStore& disk, bool no_rdma) : disk_(disk), no_rdma_(no_rdma) {}
+  Porter(transport::DiskStore& disk, bool no_rdma, bool trusts_fabric)
+      : disk_(disk), no_rdma_(no_rdma), trusts_fabric_(trusts_fabric) {}
 
   // Gives the name of the first candidate that takes the bytes. ABORTED if none does.
   absl::StatusOr<std::string> Spread(const std::string& buffer, const Stored& stored,
@@ -48,6 +49,7 @@ class Porter {
 
   transport::DiskStore& disk_;
   const bool no_rdma_;
+  const bool trusts_fabric_;
   transport::PeerCache peers_;
   std::stop_source stop_;
 };
