@@ -55,6 +55,8 @@ void DefineBrokerFlags(Syntax& command, DaemonFlags& flags) {
   command.Section("Broker");
   command.Values("--listen", "ADDRESS", flags.listen, "By default, where clients look for it");
   command.Value("--authority", "FILE", flags.authority, "From `encke init` (in its folder)");
+  command.Switch("--trusted-fabric", flags.trusted_fabric,
+                 "Do not encrypt the pool's RDMA, and spare its copies");
   command.Value("--retain-age", "DURATION", flags.retain_age, "Keep finished jobs this long (7d)");
   command.Value("--retain-records", "BYTES", flags.retain_records,
                 "Keep this much of their records (256MiB)");

@@ -76,7 +76,7 @@ absl::StatusOr<Limits> LimitsFlag(const DaemonFlags& flags, Limits::Roles roles)
 
 absl::StatusOr<broker::Policy> PolicyFlags(const Flags& all, const std::filesystem::path& state,
                                            Limits::Roles roles) {
-  broker::Policy policy{.no_rdma = all.common.no_rdma};
+  broker::Policy policy{.no_rdma = all.common.no_rdma, .trusted_fabric = all.daemon.trusted_fabric};
   ENCKE_ASSIGN(policy.limits, LimitsFlag(all.daemon, roles));
   const std::filesystem::path file = all.daemon.authority.value_or(state / trust::kAuthorityFile);
   // One that cannot be read must not leave the pool open.

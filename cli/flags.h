@@ -35,6 +35,7 @@ struct DaemonFlags {
   Words limits;
 
   Words listen;
+  bool trusted_fabric = false;
   OptionalText retain_age;
   OptionalText retain_records;
   OptionalText retain_buffers;

@@ -24,7 +24,7 @@ class Syntax {
     Value("--as", "USER", common.as_user, "An admin acts as this user");
     Switch("--insecure", common.insecure, "Allow TCP without credentials");
     Switch("--tcp-only", common.tcp_only, "Move buffers over TCP even on one host");
-    Switch("--no-rdma", common.no_rdma, "Neither use nor serve RDMA, which is not encrypted");
+    Switch("--no-rdma", common.no_rdma, "Neither use nor serve RDMA");
     Switch("--json", common.json, "Report in JSON");
     Section("Options");
   }

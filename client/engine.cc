@@ -148,7 +148,8 @@ transport::PeerOptions Engine::PeerOptionsFor(bool rdma_only) const {
   return {.default_host = broker_host_,
           .tcp_only = options_.tcp_only,
           .rdma_only = rdma_only,
-          .no_rdma = options_.no_rdma};
+          .no_rdma = options_.no_rdma,
+          .trusts_fabric = store_.trusted_fabric()};
 }
 
 void Engine::Cancel(const TaskPtr& task) {

@@ -79,6 +79,7 @@ absl::StatusOr<v1::Traffic> WithBrokerStore(
   ENCKE_TRY(Persist(path, task, [&](const Session::Broker& broker) {
     transport::PeerOptions options = path.peer_options;
     options.default_host = broker.host;
+    options.trusts_fabric = broker.store.trusted_fabric();
     transport::Courier courier(path.peers, options);
     const auto on_recall = task.OnRecall([&] { courier.Interrupt(); });
     const std::stop_callback on_replaced(broker.store_replaced, [&] { courier.Interrupt(); });

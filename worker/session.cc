@@ -60,6 +60,11 @@ bool Session::mirrored() const {
   return broker_.mirrored;
 }
 
+bool Session::trusts_fabric() const {
+  const std::lock_guard lock(mutex_);
+  return broker_.store.trusted_fabric();
+}
+
 // With the lock held throughout, or a report might overtake its copies, or the report before it.
 void Session::Flush(std::unique_lock<std::mutex> /*lock*/) {
   if (stream_ && !unsent_.requests().empty()) stream_->SendBatched(unsent_);

@@ -42,6 +42,7 @@ class Session {
   std::optional<Broker> broker() const;
   // Of the broker that it joined last.
   bool mirrored() const;
+  bool trusts_fabric() const;
 
   // Sends with the request's own tag, which is 0 or kTakeTag. Does nothing if there is no stream.
   void Send(v1::SessionRequest request);

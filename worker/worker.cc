@@ -148,7 +148,8 @@ class RunningWorker final : public Worker {
     mirror_sweeper_.emplace(loop_, session_, *mirrors_);
     const transport::ServerOptions serving{
         .secret = options_.channel.claim.token.empty() ? "" : trust::RandomSecret(),
-        .no_rdma = options_.no_rdma};
+        .no_rdma = options_.no_rdma,
+        .trusts_fabric = [this] { return session_.trusts_fabric(); }};
     samples_.emplace(vault_.emplace(*mirrors_, *shelf_));
     copies_.emplace(options_.name, session_, *shelf_);
     ENCKE_ASSIGN(data_server_, transport::Server::Start(*samples_, ips, serving));

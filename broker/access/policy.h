@@ -13,6 +13,8 @@ struct Policy {
   std::shared_ptr<const trust::Authority> authority;
   Limits limits;
   bool no_rdma = false;
+  // The whole pool does without encryption on RDMA.
+  bool trusted_fabric = false;
 
   std::string store_secret() const { return authority ? authority->store_secret() : ""; }
 };

@@ -40,7 +40,7 @@ class ClusterBroker final : public Broker {
   ClusterBroker(const Options& options, Fd lock, std::unique_ptr<transport::DiskStore> disk)
       : lock_(std::move(lock)),
         disk_(std::move(disk)),
-        store_(*disk_, loop_, options.policy.no_rdma),
+        store_(*disk_, loop_, options.policy.no_rdma, options.policy.trusted_fabric),
         doorman_(*disk_, options.policy.limits.user_buffer_bytes),
         node_(loop_, options.etcd, store_, {options.retention, options.policy, &doorman_}) {}
   ~ClusterBroker() override { store_.Interrupt(); }

@@ -66,7 +66,7 @@ Mirrors::Mirrors(transport::DiskStore& disk, rpc::Loop& loop, Core& core,
       self_(BrokerNode(self.address())),
       own_endpoint_(self.store()),
       next_doubt_(After(kReturnGrace)),
-      porter_(disk, no_rdma),
+      porter_(disk, no_rdma, self.store().trusted_fabric()),
       background_(loop, kMaxChecks + 1) {
   core_.Replay(schema::kWorker, [this](const tuplespace::Change& change) {
     const auto worker = schema::Body<v1::Worker>(*change.tuple);
