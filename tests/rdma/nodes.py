@@ -14,6 +14,15 @@ def lines_of(process):
     return [json.loads(line) for line in process.output().split("\n")[:-1]]
 
 
+def noise(size, count):
+    """The first `count` bytes of the buffer of this size, as in tests/transport/noise.cc."""
+    state, words = size, []
+    for _ in range(count // 8):
+        state = (state * 6364136223846793005 + 1442695040888963407) % (1 << 64)
+        words.append((state ^ state >> 32).to_bytes(8, "little"))
+    return b"".join(words)
+
+
 def bytes_by_rail(*results):
     """{("RDMA", "192.0.2.1"): 1048576, ...}"""
     total = Counter()
@@ -26,9 +35,11 @@ def bytes_by_rail(*results):
 class Node:
     """Serves buffers, by default at all of its guest's addresses."""
 
-    def __init__(self, guest, *command, ips=None):
+    def __init__(self, guest, *command, ips=None, fabric=None):
+        """With `fabric`, which is "encrypted" or "trusted", it has a secret and speaks TLS."""
         self.guest = guest
-        self.process = guest.start(*command, "serve", *(ips or guest.ips))
+        options = [fabric] if fabric else []
+        self.process = guest.start(*command, "serve", *options, *(ips or guest.ips))
         self.endpoint = self.process.until("it listened", lambda: lines_of(self.process))[0]
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from guests import CONTROL, NETWORKS, RAILS, tidied
 from local_pool import until
+from wiretap import tapped
 
 MIB = 1 << 20
 OCLGRIND = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
@@ -24,17 +25,32 @@ class GuestPool:
         (self.folder / "mark.cl").write_text(SOURCE)
         init = [program, "init", "--authority", self.folder / "pool.pem"]
         self._token = subprocess.run(init, capture_output=True, text=True, check=True).stdout
-        broker = self.start(
-            guests[0], "broker", "--state", "/run/broker", "--authority", "pool.pem"
-        )
-        broker.until("it listened", lambda: "listening on" in broker.log())
         self._for_admin = self._token
+        self._broker = self._start_broker()
         self._for_workers, self._token = (
             self.ask("token", "create", "--role", role)["token"] for role in ("worker", "client")
         )
-        for guest in guests:
-            self.start_worker(guest, f"guest{guest.number}", guest.ips)
+        self._workers = [
+            self.start_worker(guest, f"guest{guest.number}", guest.ips) for guest in guests
+        ]
         until("both devices", lambda: len(self.ask("devices")["devices"]) == 2)
+
+    def _start_broker(self, *flags):
+        words = ["broker", "--state", "/run/broker", "--authority", "pool.pem", *flags]
+        broker = self.start(self.guests[0], *words, token=self._for_admin)
+        broker.until("it listened", lambda: "listening on" in broker.log())
+        return broker
+
+    def restart_broker(self, *flags):
+        """The workers run on, and join it."""
+        joins = {worker: worker.log().count(" joined ") for worker in self._workers}
+        self._broker.kill()
+        started = self.guests[0].started
+        place = started.index(self._broker)
+        self._broker = self._start_broker(*flags)
+        # In the old one's place, so that it outlasts the test too.
+        started[place] = started.pop()
+        until("the workers", lambda: all(w.log().count(" joined ") > n for w, n in joins.items()))
 
     def start(self, guest, *words, token=None, under=()):
         environment = {"OCL_ICD_VENDORS": OCLGRIND, "HOME": "/run", "CUDA_VISIBLE_DEVICES": ""}
@@ -114,7 +130,7 @@ def test_a_kernel_takes_the_output_of_one_on_the_other_guest_by_rdma(pool):
 
 
 def test_a_job_does_not_notice_a_nic_that_dies_under_its_input(pool):
-    size = 48 * MIB
+    size = 24 * MIB
     reader = pool.guests[1]
     buffer, expected = pool.put_noise(size)
     before = reader.received_bytes(0)
@@ -129,6 +145,30 @@ def test_a_job_does_not_notice_a_nic_that_dies_under_its_input(pool):
     assert {rail["transport"] for rail in arrival["rails"]} == {"rdma"}
     expected[::STRIDE] += 5
     pool.assert_guest_2_has(job["kept"]["x"], expected)
+
+
+def ways_in_clear(pool):
+    """Moves a known text from a client and then between workers, and tells where RDMA shows it."""
+    secret = b"a secret of the pool. "
+    content = secret * (MIB // 2 // len(secret))
+    (pool.folder / "secret.bin").write_bytes(content)
+    with tapped(pool.guests[1]) as from_client:
+        put = pool.ask("buffer", "put", "secret.bin", "--on", "guest1", "--rdma-only", on=1)
+    with tapped(pool.guests[1]) as between_workers:
+        pool.ask("buffer", "copy", put["id"], "--to", "guest2", "--rdma-only")
+    wires = {"client": from_client, "workers": between_workers}
+    assert all(len(wire) > len(content) for wire in wires.values())
+    return {way for way, wire in wires.items() if secret in wire}
+
+
+def test_only_a_broker_that_trusts_the_fabric_lets_payloads_cross_it_in_clear(pool):
+    assert ways_in_clear(pool) == set()
+    pool.restart_broker("--trusted-fabric")
+    try:
+        assert ways_in_clear(pool) == {"client", "workers"}
+    finally:
+        pool.restart_broker()
+    assert ways_in_clear(pool) == set()
 
 
 BOTH = ("guest1", "guest2")

@@ -19,7 +19,9 @@ def test_the_suite_of_every_rail_passes_on_rdma(build, guests):
             environment={"ENCKE_TEST_RDMA_IP": guest.ips[0]},
         )
         for guest, (store, more) in zip(
-            guests, (("Memory", ":Granted.*/Rdma"), ("Disk", "")), strict=True
+            guests,
+            (("Memory", ":Granted.*/Rdma"), ("Disk", ":Damage.ARangeOfADamaged*/Rdma*")),
+            strict=True,
         )
     }
     for report, run in runs.items():

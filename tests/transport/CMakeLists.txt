@@ -8,6 +8,7 @@ encke_program(transport-node bin SOURCES node.cc
 
 encke_test(shelf SOURCES shelf_test.cc USES encke_transport)
 encke_test(transport
-  SOURCES grants_test.cc manual_link.cc stores_test.cc transfer_test.cc
+  SOURCES damage_test.cc grants_test.cc link_cipher_test.cc manual_link.cc stores_test.cc
+          transfer_test.cc
   USES absl::synchronization encke_rpc encke_test_noise encke_transport)
 encke_test(rail_simulation SOURCES simulation_test.cc USES encke_test_rail)

@@ -1,9 +1,11 @@
 // One end of a transfer, for the tests and the benchmark in tests/rdma. A buffer's name is its
 // size, and its bytes are the noise of that seed, so each end can check every byte by itself.
 //
-//   transport-node serve IP...          prints its endpoint, and serves until its input ends
-//   transport-node call ENDPOINT [rdma-only|tcp-only]
+//   transport-node serve [encrypted|trusted] IP...
+//   transport-node call ENDPOINT [rdma-only|tcp-only] [trusted]
 //
+// A node prints its endpoint, and serves until its input ends. With either word it has a secret, as
+// in a pool with tokens.
 // A caller takes `pull SIZE` and `push SIZE` on its input. It prints a line of JSON for each chunk,
 // and one for each result. After `pull SIZE MARK` it stalls at MARK bytes until it gets a line.
 #include <google/protobuf/util/json_util.h>
@@ -11,6 +13,7 @@
 #include <iostream>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <sstream>
 
 #include "absl/strings/numbers.h"
@@ -20,6 +23,7 @@
 #include "transport/memory_store.h"
 #include "transport/peer.h"
 #include "transport/server.h"
+#include "trust/crypto.h"
 
 namespace encke::transport {
 namespace {
@@ -108,9 +112,12 @@ class SampleStore : public Store {
   Samples samples_;
 };
 
-absl::Status Serve(const std::vector<std::string>& ips) {
+absl::Status Serve(std::vector<std::string> words) {
+  const bool trusted = std::erase(words, "trusted") > 0;
+  ServerOptions options{.trusts_fabric = [trusted] { return trusted; }};
+  if (std::erase(words, "encrypted") > 0 || trusted) options.secret = trust::RandomSecret();
   SampleStore store;
-  ENCKE_ASSIGN(const auto server, Server::Start(store, ips));
+  ENCKE_ASSIGN(const auto server, Server::Start(store, words, options));
   Print(JsonOf(server->endpoint()));
   std::cin.ignore(std::numeric_limits<std::streamsize>::max());
   return absl::OkStatus();
@@ -153,13 +160,15 @@ absl::Status Obey(const std::string& command, Peer& peer, Samples& samples) {
   return absl::OkStatus();
 }
 
-absl::Status CallNode(const std::string& endpoint_json, const std::string& option) {
+absl::Status CallNode(const std::string& endpoint_json, const std::set<std::string>& options) {
   v1::Endpoint endpoint;
   if (!google::protobuf::util::JsonStringToMessage(endpoint_json, &endpoint).ok()) {
     return Invalid("that is not an endpoint");
   }
-  absl::StatusOr<Peer> peer = Peer::Connect(
-      endpoint, {.tcp_only = option == "tcp-only", .rdma_only = option == "rdma-only"});
+  absl::StatusOr<Peer> peer =
+      Peer::Connect(endpoint, {.tcp_only = options.contains("tcp-only"),
+                               .rdma_only = options.contains("rdma-only"),
+                               .trusts_fabric = options.contains("trusted")});
   PrintResult(peer.status(), {});
   ENCKE_TRY(peer.status());
   Samples samples;
@@ -171,9 +180,10 @@ absl::Status CallNode(const std::string& endpoint_json, const std::string& optio
 
 absl::Status RunNode(std::vector<std::string> words) {
   if (words.size() >= 2 && words[0] == "serve") return Serve({words.begin() + 1, words.end()});
-  words.resize(3);
-  if (words[0] == "call") return CallNode(words[1], words[2]);
-  return Invalid("usage: serve IP... | call ENDPOINT [rdma-only|tcp-only]");
+  if (words.size() >= 2 && words[0] == "call") {
+    return CallNode(words[1], {words.begin() + 2, words.end()});
+  }
+  return Invalid("usage: serve [OPTION] IP... | call ENDPOINT [OPTION...]");
 }
 
 }  // namespace

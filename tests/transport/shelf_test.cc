@@ -127,7 +127,18 @@ TEST_F(ShelfTest, KeepsWhatWasPersistedAcrossARestartAndFindsDamage) {
   Must(WriteAt(Fd(open((folder_.path() / "b.buffer").c_str(), O_WRONLY)).get(), 9,
                std::string("!")));
   EXPECT_EQ(Must(Read("a")), BytesOf("a"));
+  std::vector<std::string> damaged;
+  shelf_->OnDamage([&](const std::string& name) { damaged.push_back(name); });
   EXPECT_TRUE(FailsWith(Read("b"), "damaged"));
+  EXPECT_THAT(damaged, ElementsAre("b"));
+  EXPECT_THAT(shelf_->List(), ElementsAre("a"));
+}
+
+TEST_F(ShelfTest, ABufferThatChangedInMemoryIsLostAndHoldsUpNoOther) {
+  for (const char* name : {"a", "b", "c"}) Keep(name);
+  Must(Reserve({"a"}))[0].region()->bytes()[0] = '!';
+  Must(Reserve({"", "", ""}));
+  EXPECT_THAT(shelf_->List(), ElementsAre("b", "c"));
 }
 
 TEST_F(ShelfTest, BoundsItsDescriptors) {

@@ -169,9 +169,14 @@ TEST_F(Disk, NeverPassesOffADamagedFile) {
 
 TEST_F(Disk, TheFirstOfTwoPutsWins) {
   const auto slow = Must(store_->BeginPut("x", 1));
-  const std::string checksum = Put("x", "data");
-  EXPECT_TRUE(absl::IsAlreadyExists(slow->Commit(checksum)));
+  Put("x", "data");
+  EXPECT_TRUE(absl::IsAlreadyExists(slow->Commit(ChecksumOf(std::string(1, '\0')))));
   EXPECT_EQ(store_->Find("x").value().size_bytes, 4);
+}
+
+TEST_F(Disk, CommitsNoBytesThatLackTheirChecksum) {
+  EXPECT_TRUE(FailsWith(Must(store_->BeginPut("x", 4))->Commit(ChecksumOf("data")), "damaged"));
+  EXPECT_TRUE(fs::is_empty(folder_.path()));
 }
 
 TEST_F(Disk, RefusesWhatDoesNotFitAndUnsafeNames) {

@@ -85,10 +85,12 @@ class Transfer : public ::testing::TestWithParam<std::tuple<Rail, Medium>> {
     return link;
   }
 
-  // Gives the store a buffer of zeros, without a rail.
+  // Gives the store whole blocks of zeros, without a rail.
   void Hold(const std::string& buffer, uint64_t size_bytes) {
     Expect(buffer, size_bytes);
-    Must(Must(store().BeginPut(buffer, size_bytes))->Commit(Digest("never read to its end")));
+    const std::vector<uint64_t> blocks(size_bytes / kBlockBytes,
+                                       Checksum(std::string(kBlockBytes, '\0')));
+    Must(Must(store().BeginPut(buffer, size_bytes))->Commit(ChecksumOfBlocks(blocks)));
   }
 
   // Lets either store take the buffer, and give it back.
