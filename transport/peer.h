@@ -28,6 +28,8 @@ struct PeerOptions {
   // Use neither shared memory nor TCP. Where RDMA cannot be had, FAILED_PRECONDITION says why.
   bool rdma_only = false;
   bool no_rdma = false;
+  // From the broker, and never from the node. RDMA is not encrypted if the node trusts it too.
+  bool trusts_fabric = false;
   // In bytes. The smaller of the two ports' MTUs counts too.
   uint32_t max_rdma_mtu = 4096;
   // This node's own data addresses, if it has any.
@@ -64,8 +66,9 @@ class Peer {
   // The same, but a region keeps its registration with RDMA devices for the next transfer.
   absl::StatusOr<std::string> Put(const std::string& buffer, const Region& region);
   absl::Status Get(const std::string& buffer, Region& region, const std::string& checksum);
-  // A verified part of a buffer, as many bytes as the sink has.
-  absl::Status Read(const std::string& buffer, uint64_t offset, const Sink& sink);
+  // A verified part of a buffer, as many bytes as the sink has. `checksum` is as for Get.
+  absl::Status Read(const std::string& buffer, uint64_t offset, const Sink& sink,
+                    const std::string& checksum = "");
   // Tells the node that the buffer is no longer needed.
   absl::Status Release(const std::string& buffer);
 

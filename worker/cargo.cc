@@ -87,6 +87,8 @@ std::optional<v1::Failure> Cargo::FillOwn() {
           absl::StrCat("cannot fetch `", load.label, "` ", status.message()));
     } else if (load.origin == Origin::kPool && !load.shelf_name.empty()) {
       places_[i].Filled(load.array().checksum());
+      // The name has left the shelf if this worker's own copy proved damaged or missing.
+      path_.shelf.Keep(load.shelf_name, places_[i].region(), load.array().checksum());
       path_.copies.Publish(load.shelf_name, manifest_.key);
     } else {
       places_[i].Filled("");
@@ -163,6 +165,7 @@ absl::Status Cargo::FetchFromPool(const Load& load, transport::Region& region) {
 absl::Status Cargo::FetchFrom(const v1::Whereabouts::Source& source, const Load& load,
                               transport::Region& region) {
   transport::PeerOptions options = path_.peer_options;
+  options.trusts_fabric = path_.session.trusts_fabric();
   options.rdma_only = manifest_.rdma_only;
   if (const auto broker = path_.session.broker()) options.default_host = broker->host;
   transport::Courier courier(path_.peers, options);

@@ -19,6 +19,7 @@ Copies::Copies(std::string worker, Session& session, transport::Shelf& shelf,
                const BufferOwners& owners)
     : worker_(std::move(worker)), session_(session), shelf_(shelf), owners_(owners) {
   for (const std::string& name : shelf_.List()) made_for_[name];
+  shelf_.OnDamage([this](const std::string& name) { Retract(name, worker_); });
 }
 
 void Copies::Announce(uint64_t lease) {

@@ -40,7 +40,7 @@ class ClusterBroker final : public Broker {
   ClusterBroker(const Options& options, FolderLock lock, const StateFolder& folder)
       : lock_(std::move(lock)),
         disk_(folder.buffers),
-        store_(*disk_, loop_, options.policy.no_rdma),
+        store_(*disk_, loop_, options.policy.no_rdma, options.policy.trusted_fabric),
         doorman_(*disk_, options.policy.limits.user_buffer_bytes),
         node_(loop_, options.etcd, store_,
               {options.retention, options.policy, &doorman_, {}, folder}) {}

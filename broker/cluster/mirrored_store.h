@@ -11,8 +11,9 @@ namespace encke::broker {
 // UNAVAILABLE means that this broker does not lead, and ABORTED that the caller should try later.
 class MirroredStore final : public transport::Store {
  public:
-  MirroredStore(transport::DiskStore& disk, rpc::Loop& loop, bool no_rdma = false)
-      : disk_(disk), loop_(loop), porter_(disk, no_rdma) {}
+  MirroredStore(transport::DiskStore& disk, rpc::Loop& loop, bool no_rdma = false,
+                bool trusts_fabric = false)
+      : disk_(disk), loop_(loop), porter_(disk, no_rdma, trusts_fabric) {}
 
   transport::DiskStore& disk() const { return disk_; }
   // On the loop's thread. Null while this broker does not lead.
@@ -34,8 +35,8 @@ class MirroredStore final : public transport::Store {
   absl::StatusOr<T> AskMirrors(const Ask& ask);
   absl::StatusOr<Holders> CandidatesFor(const std::string& buffer);
   // `keep` puts it on this disk, once another node has it.
-  absl::Status Secure(const std::string& buffer, const Depot::Stored& stored, int fd,
-                      const std::function<absl::Status()>& keep);
+  absl::Status Secure(const std::string& buffer, const Depot::Stored& stored,
+                      const transport::Source& bytes, const std::function<absl::Status()>& keep);
 
   transport::DiskStore& disk_;
   rpc::Loop& loop_;

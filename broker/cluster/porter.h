@@ -27,17 +27,17 @@ class Porter {
  public:
   using Stored = transport::DiskStore::Stored;
 
-  Porter(transport::DiskStore& disk, bool no_rdma) : disk_(disk), no_rdma_(no_rdma) {}
+  Porter(transport::DiskStore& disk, bool no_rdma, bool trusts_fabric)
+      : disk_(disk), no_rdma_(no_rdma), trusts_fabric_(trusts_fabric) {}
 
-  // Gives the name of the first candidate that takes the bytes at the start of `fd`. ABORTED if
-  // none does.
-  absl::StatusOr<std::string> Spread(const std::string& buffer, const Stored& stored, int fd,
-                                     const Holders& candidates);
+  // Gives the name of the first candidate that takes the bytes. ABORTED if none does.
+  absl::StatusOr<std::string> Spread(const std::string& buffer, const Stored& stored,
+                                     const transport::Source& bytes, const Holders& candidates);
   // Onto this disk.
   absl::Status Fetch(const std::string& buffer, const Stored& stored, const Holder& from);
   absl::Status Probe(const std::string& buffer, const Holder& holder);
   void Release(const std::string& buffer, const Holder& holder);
-  // This disk's copy. If its file has gone, the disk forgets it.
+  // This disk's copy. NOT_FOUND also if its file has gone, or has proved damaged.
   absl::StatusOr<std::unique_ptr<transport::Outgoing>> Open(const std::string& buffer);
 
   // Ends the calls in progress, and all later ones.
@@ -49,6 +49,7 @@ class Porter {
 
   transport::DiskStore& disk_;
   const bool no_rdma_;
+  const bool trusts_fabric_;
   transport::PeerCache peers_;
   std::stop_source stop_;
 };
