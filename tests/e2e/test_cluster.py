@@ -148,8 +148,9 @@ def test_a_full_etcd_refuses_work_and_recovers_once_there_is_room(empty):
     etcd = Etcd(empty)
     brokers = Brokers(empty, etcd)
     kept = empty.submit()
+    # As another pool would fill it. test_shared_etcd.py has one that other applications fill.
     for number in range(12):
-        assert etcd.ctl("put", f"junk/{number}", stdin=b"x" * 10**6)
+        assert etcd.ctl("put", f"/encke/other/{number}", stdin=b"x" * 10**6)
     # One member that is past its quota closes all of etcd.
     small = [member["leader"] for member in brokers.state()["etcd"]].index(False)
     etcd.members[small].kill()
@@ -169,7 +170,7 @@ def test_a_full_etcd_refuses_work_and_recovers_once_there_is_room(empty):
     assert "etcd is full" in until("a refusal", refusal).stderr
     until("`cluster` to tell", lambda: "etcd is full" in (brokers.state()["outage"] or ""))
 
-    assert etcd.ctl("del", "--prefix", "junk/")
+    assert etcd.ctl("del", "--prefix", "/encke/other/")
     until("the pool to recover", lambda: brokers.state()["etcd"][small]["size_bytes"] < 8 << 20)
     until("it to take jobs", lambda: not refusal())
     empty.start_worker("solo")

@@ -30,7 +30,7 @@ rpc::Methods FakeEtcd::Methods() {
           {"etcdserverpb.Lease.LeaseRevoke", Answering(&FakeEtcd::Revoke)},
           {"etcdserverpb.Maintenance.Status", Answering(&FakeEtcd::Status)},
           {"etcdserverpb.Maintenance.Alarm", Answering(&FakeEtcd::Alarm)},
-          {"etcdserverpb.Maintenance.Defragment", Answering(&FakeEtcd::Compact)}};
+          {"etcdserverpb.Maintenance.Defragment", Answering(&FakeEtcd::Defragment)}};
 }
 
 void FakeEtcd::SetQuorum(bool quorum) {
@@ -58,6 +58,9 @@ absl::StatusOr<api::TxnReply> FakeEtcd::Txn(const api::Txn& txn) {
                                   [this](const auto& comparison) { return Holds(comparison); }));
   bool writes = false;
   for (const api::Operation& operation : txn.then()) {
+    if (const int64_t past = operation.read().revision(); past != 0 && past < compacted_) {
+      return absl::OutOfRangeError("etcdserver: mvcc: required revision has been compacted");
+    }
     if (operation.has_put()) ENCKE_TRY(CheckRoom());
     if (!operation.has_put() || !reply.succeeded()) continue;
     writes = true;
@@ -75,11 +78,13 @@ absl::StatusOr<api::TxnReply> FakeEtcd::Txn(const api::Txn& txn) {
     }
     const api::KeyRange& range = operation.has_read() ? operation.read() : operation.erase();
     auto entry = entries_.lower_bound(range.key());
-    const auto end = entries_.lower_bound(range.end());
+    const bool open_ended = range.end() == std::string(1, '\0');
+    const auto end = open_ended ? entries_.end() : entries_.lower_bound(range.end());
     if (operation.has_erase()) entry = entries_.erase(entry, end);
     for (; entry != end; ++entry) *result.mutable_read()->add_entries() = entry->second;
   }
   if (writes) Changed();
+  reply.mutable_header()->set_revision(revision_);
   // It has taken effect, but the caller cannot know.
   if (writes && world().OneIn(200)) return absl::UnavailableError("etcdserver: leader changed");
   return reply;
@@ -141,12 +146,15 @@ absl::StatusOr<api::Alarms> FakeEtcd::Alarm(const api::AlarmRequest& request) {
 }
 
 // Now and then a watch has fallen behind it.
-absl::StatusOr<api::Nothing> FakeEtcd::Compact(const api::Nothing& /*nothing*/) {
+absl::StatusOr<api::Nothing> FakeEtcd::Compact(const api::Compaction& compaction) {
+  compacted_ = std::max(compacted_, compaction.revision());
   api::WatchReply compacted;
   compacted.set_canceled(true);
   if (!watches_.empty() && world().OneIn(4))
     watches_.extract(watches_.begin()).mapped()->Send(compacted);
   return api::Nothing();
 }
+
+absl::StatusOr<api::Nothing> FakeEtcd::Defragment(const api::Nothing& nothing) { return nothing; }
 
 }  // namespace encke::simulation

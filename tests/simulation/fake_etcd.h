@@ -37,7 +37,8 @@ class FakeEtcd {
   absl::StatusOr<api::Nothing> Revoke(const api::LeaseName& name);
   absl::StatusOr<api::MemberStatus> Status(const api::Nothing& nothing);
   absl::StatusOr<api::Alarms> Alarm(const api::AlarmRequest& request);
-  absl::StatusOr<api::Nothing> Compact(const api::Nothing& nothing);
+  absl::StatusOr<api::Nothing> Compact(const api::Compaction& compaction);
+  absl::StatusOr<api::Nothing> Defragment(const api::Nothing& nothing);
 
   bool Holds(const api::Comparison& comparison) const;
   absl::Status CheckRoom();
@@ -52,6 +53,8 @@ class FakeEtcd {
   const std::function<void(const Entries&)> on_change_;
   Entries entries_;
   int64_t revision_ = 1;
+  // It keeps no history: a read of a later revision than this sees the present.
+  int64_t compacted_ = 0;
   std::map<int64_t, Lease> leases_;
   int64_t last_lease_ = 0;
   std::map<int, std::shared_ptr<rpc::Stream>> watches_;

@@ -22,8 +22,8 @@ std::optional<absl::Status> FinalWord(const absl::Status& status) {
   const absl::string_view message = status.message();
   if (absl::StrContains(message, "database space exceeded")) {
     return absl::ResourceExhaustedError(
-        "etcd is full; if that lasts, raise its --quota-backend-bytes or remove other data from "
-        "it");
+        "etcd is full; if that lasts, raise its --quota-backend-bytes or, if other applications "
+        "use it too, turn on its --auto-compaction-retention and do as `encke cluster` says");
   }
   if (absl::StrContains(message, "request is too large")) {
     return absl::ResourceExhaustedError(

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/status.h"
+#include "base/text.h"
 
 namespace encke::etcd {
 namespace {
@@ -15,6 +16,9 @@ constexpr absl::Duration kTidyEvery = absl::Seconds(2);
 constexpr absl::Duration kReopenEvery = absl::Seconds(5);
 constexpr absl::Duration kStatusPatience = absl::Seconds(1);
 constexpr absl::Duration kChorePatience = absl::Minutes(1);
+constexpr absl::Duration kScanTimeout = absl::Seconds(2);
+constexpr absl::Duration kRemindEvery = absl::Hours(1);
+constexpr size_t kMaxLoggedKeyBytes = 100;
 
 bool HasAlarm(const api::MemberStatus& status) {
   return std::ranges::any_of(status.errors(), [](const std::string& error) {
@@ -35,6 +39,21 @@ v1::ClusterState::EtcdMember Examine(Client& client, size_t index) {
   member.set_version(status.version());
   member.set_size_bytes(status.size_bytes());
   return member;
+}
+
+// Empty if only Encke uses etcd.
+std::string WarningFor(const Tenancy& tenancy, bool full) {
+  if (tenancy.exclusive()) return "";
+  return absl::StrCat(
+      full ? "etcd is full, and " : "etcd ",
+      tenancy.denied ? "does not let this broker see whether other applications have keys in it"
+                     : "holds another application's keys, or their history",
+      ", so Encke does not compact or defragment it; ",
+      full ? "run `etcdctl compact REVISION`, `etcdctl defrag --cluster` and `etcdctl alarm "
+             "disarm`, and "
+           : "",
+      "start etcd with --auto-compaction-retention=5m unless it has such a setting, or it will "
+      "fill with history");
 }
 
 }  // namespace
@@ -69,24 +88,43 @@ absl::Time Housekeeper::Tidy(absl::Time now) {
 
 std::optional<uint64_t> Housekeeper::Sweep() {
   api::MemberStatus status;
-  if (!client_.Call("Maintenance.Status", api::Nothing(), status, kTidyEvery).ok()) {
-    return std::nullopt;
-  }
-  const int64_t revision = status.header().revision();
+  const absl::Status asked = client_.Call("Maintenance.Status", api::Nothing(), status, kTidyEvery);
+  // Some releases of etcd tell their status only to root, and the operator must still be warned.
+  if (!asked.ok() && !absl::IsPermissionDenied(asked)) return std::nullopt;
   if (!HasAlarm(status)) {
     seen_well_ = Now();
-    if (revision > compacted_) Compact(revision, /*physical=*/false).IgnoreError();
+    const std::optional<int64_t> revision = CompactableRevision(/*full=*/false);
+    if (revision && *revision != compacted_) Compact(*revision, /*physical=*/false).IgnoreError();
     return std::nullopt;
   }
   // An older alarm may have outlived the data that raised it.
   const bool fresh = std::exchange(seen_well_, absl::InfinitePast()) > Now() - 2 * kTidyEvery;
-  if (Now() >= next_reopening_) {
-    const absl::Status reopened = Reopen(revision);
+  const std::optional<int64_t> revision = CompactableRevision(/*full=*/true);
+  if (revision && Now() >= next_reopening_) {
+    const absl::Status reopened = Reopen(*revision);
     Log("etcd is full; ", reopened.ok() ? "freed its history, and cleared its alarm"
                                         : "cannot free it: " + std::string(reopened.message()));
     next_reopening_ = After(kReopenEvery);
   }
   return fresh ? std::optional(status.size_bytes()) : std::nullopt;
+}
+
+std::optional<int64_t> Housekeeper::CompactableRevision(bool full) {
+  const absl::StatusOr<Tenancy> tenancy = scanner_.Scan(After(kScanTimeout));
+  if (!tenancy.ok()) return std::nullopt;
+  const std::string warning = WarningFor(*tenancy, full);
+  const bool changed = std::exchange(logged_warning_, warning) != warning;
+  if (tenancy->exclusive()) {
+    if (changed) Log("etcd holds only Encke's keys now, so the brokers compact it again");
+    return tenancy->revision;
+  }
+  if (changed || Now() >= next_reminder_) {
+    // Only the log names the key, since every user of the pool may run `encke cluster`.
+    const std::string key = Printable(tenancy->foreign_key.substr(0, kMaxLoggedKeyBytes));
+    Log(warning, key.empty() ? "" : absl::StrCat(" (one such key is '", key, "')"));
+    next_reminder_ = After(kRemindEvery);
+  }
+  return std::nullopt;
 }
 
 absl::Status Housekeeper::Compact(int64_t revision, bool physical) {
@@ -126,14 +164,22 @@ absl::Status Housekeeper::Reopen(int64_t revision) {
   return absl::OkStatus();
 }
 
-void Housekeeper::Survey(std::function<void(const Members&)> callback) {
+void Housekeeper::Survey(std::function<void(const Report&)> callback) {
   surveys_.push_back(std::move(callback));
   if (surveys_.size() > 1) return;
   surveyor_.Run([this] {
-    Members members(survey_client_.members().size());
-    for (size_t i = 0; i < members.size(); ++i) members[i] = Examine(survey_client_, i);
-    return [this, members] {
-      for (const auto& waiting : std::exchange(surveys_, {})) waiting(members);
+    Report report;
+    for (size_t i = 0; i < survey_client_.members().size(); ++i) {
+      report.members.push_back(Examine(survey_client_, i));
+    }
+    const bool full = std::ranges::any_of(report.members, IsFull);
+    // Without a quorum, the scan would only delay the answer.
+    if (std::ranges::any_of(report.members, &v1::ClusterState::EtcdMember::leader)) {
+      const absl::StatusOr<Tenancy> tenancy = survey_scanner_.Scan(After(kScanTimeout));
+      if (tenancy.ok()) report.warning = WarningFor(*tenancy, full);
+    }
+    return [this, report] {
+      for (const auto& waiting : std::exchange(surveys_, {})) waiting(report);
     };
   });
 }

@@ -1,13 +1,16 @@
 // Keeps etcd's database from filling with history, and brings it back into use when it has filled.
+// Both affect all of etcd, so neither is done to one that other applications use.
 #pragma once
 
 #include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "encke/v1/cluster.pb.h"
 #include "rpc/background.h"
 #include "tuplespace/etcd/client.h"
+#include "tuplespace/etcd/foreign_keys.h"
 
 namespace encke::etcd {
 
@@ -29,28 +32,39 @@ class Housekeeper {
   // What a space may hold: the rest is for the log's waste, history, and work that is ending.
   uint64_t capacity_bytes() const { return quota_bytes_ / 4; }
 
+  struct Report {
+    std::vector<v1::ClusterState::EtcdMember> members;
+    // As ClusterState.etcd_warning.
+    std::string warning;
+  };
   // Asks each member how it is.
-  using Members = std::vector<v1::ClusterState::EtcdMember>;
-  void Survey(std::function<void(const Members&)> callback);
+  void Survey(std::function<void(const Report&)> callback);
 
  private:
   // Gives the database's size if it has just filled up.
   std::optional<uint64_t> Sweep();
+  // The revision up to which etcd may be compacted. Unset if it must be left alone, or if that is
+  // not known yet.
+  std::optional<int64_t> CompactableRevision(bool full);
   absl::Status Compact(int64_t revision, bool physical);
   absl::Status Reopen(int64_t revision);
 
   uint64_t quota_bytes_;
   absl::Time next_tidy_ = absl::InfinitePast();
-  std::vector<std::function<void(const Members&)>> surveys_;
+  std::vector<std::function<void(const Report&)>> surveys_;
 
   // These are the sweeping thread's.
   Client client_;
+  ForeignKeyScanner scanner_{client_};
+  std::string logged_warning_;
+  absl::Time next_reminder_ = absl::InfinitePast();
   int64_t compacted_ = 0;
   absl::Time seen_well_ = absl::InfinitePast();
   absl::Time next_reopening_ = absl::InfinitePast();
   rpc::Background sweeper_;
 
   Client survey_client_;
+  ForeignKeyScanner survey_scanner_{survey_client_};
   rpc::Background surveyor_;
 };
 

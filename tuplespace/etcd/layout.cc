@@ -32,6 +32,13 @@ bool Unseal(absl::string_view& value, uint64_t offset) {
 
 }  // namespace
 
+api::KeyRange Layout::AllPools() {
+  api::KeyRange range;
+  range.set_key("/encke/");
+  range.set_end("/encke0");
+  return range;
+}
+
 api::KeyRange Layout::state() const {
   api::KeyRange range;
   range.set_key(prefix_ + "state/");

@@ -26,7 +26,10 @@ struct Roster {
 
 class Layout {
  public:
-  explicit Layout(const std::string& pool) : prefix_("/encke/" + pool + "/") {}
+  explicit Layout(const std::string& pool) : prefix_(AllPools().key() + pool + "/") {}
+
+  // Every other key is another application's.
+  static api::KeyRange AllPools();
 
   std::string position() const { return prefix_ + "state/position"; }
   std::string leader() const { return prefix_ + "state/leader"; }
