@@ -373,6 +373,7 @@ std::string ClusterJson(const v1::ClusterState& state) {
                {"outage", OrNull(state.outage())},
                {"members", members},
                {"etcd", ListOf(state.etcd(), member_object)},
+               {"etcd_warning", OrNull(state.etcd_warning())},
                {"space_bytes", state.space_bytes()},
                {"capacity_bytes", state.capacity_bytes()},
                {"mirrored_buffers", state.mirrored_buffers()},

@@ -242,6 +242,9 @@ std::string ClusterText(const v1::ClusterState& state) {
   if (!state.outage().empty()) {
     absl::StrAppend(&text, "It takes no jobs: ", OneLine(state.outage()), ".\n");
   }
+  if (!state.etcd_warning().empty()) {
+    absl::StrAppend(&text, "Warning: ", OneLine(state.etcd_warning()), ".\n");
+  }
   std::vector<Row> brokers = {{"BROKER", "ROLE", "VERSION", "DISK"}};
   for (const v1::ClusterState::Broker& broker : state.brokers()) {
     brokers.push_back({broker.address(), broker.leader() ? "leader" : "follower", broker.version(),

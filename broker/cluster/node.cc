@@ -24,15 +24,16 @@ Node::~Node() { DismissLeader(); }
 void Node::AddMethods(rpc::Methods& methods) {
   methods[Method("Cluster")] =
       Unary<v1::ClusterRequest>([this](const StreamPtr& stream, const auto&) {
-        housekeeper_.Survey([this, stream](const etcd::Housekeeper::Members& members) {
+        housekeeper_.Survey([this, stream](const etcd::Housekeeper::Report& report) {
           const absl::StatusOr<rpc::Identity> caller = Authenticate(
               replica_->space(), settings_.policy.authority.get(), stream->origin, Now());
           const absl::Status may =
               caller.ok() ? CheckRole(*caller, Method("Cluster")) : caller.status();
           if (!may.ok()) return stream->Finish(may);
           v1::ClusterState state = State();
-          state.mutable_etcd()->Add(members.begin(), members.end());
-          if (state.outage().empty() && std::ranges::any_of(members, etcd::IsFull)) {
+          state.mutable_etcd()->Add(report.members.begin(), report.members.end());
+          state.set_etcd_warning(report.warning);
+          if (state.outage().empty() && std::ranges::any_of(report.members, etcd::IsFull)) {
             state.set_outage("etcd is full");
           }
           Reply<v1::ClusterState>(*stream, state);
