@@ -18,6 +18,8 @@ constexpr char kSystemFolder[] = "/system/";
 constexpr std::pair<const char*, const char*> kStandIns[] = {
     {"cuda_fp16.h", "half.cuh"},
     {"cuda_bf16.h", "half.cuh"},
+    {"cuda_fp8.h", "fp8.cuh"},
+    {"cuComplex.h", "complex.cuh"},
     {"cooperative_groups.h", "groups.cuh"},
     {"cooperative_groups/reduce.h", "groups.cuh"},
     {"assert.h", "utilities.cuh"},
