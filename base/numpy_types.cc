@@ -37,7 +37,8 @@ absl::StatusOr<Literal> ConsumeString(absl::string_view& rest) {
 }
 
 absl::StatusOr<Literal> ConsumeLiteral(absl::string_view& rest, int depth = 0) {
-  constexpr int kMaxDepth = 32;
+  // Each level of a structured type is a list and a tuple.
+  constexpr int kMaxDepth = 128;
   if (depth > kMaxDepth) return Damaged("it is nested too deeply");
   rest = absl::StripLeadingAsciiWhitespace(rest);
   if (rest.empty()) return Damaged("it ends too soon");
@@ -86,6 +87,8 @@ absl::StatusOr<ElementType> PlainType(absl::string_view written) {
   }
   const uint64_t bytes = kind == 'U' ? uint64_t{4} * size : size;
   const bool ordered = bytes > 1 && kind != 'S' && kind != 'V';
+  // Only this tells the 8-bit floats of ml_dtypes from raw bytes.
+  if (written == "<V1") return ElementType{std::string(written), 1};
   return ElementType{absl::StrCat(ordered ? "<" : "|", name), bytes,
                      ordered && written.front() == '>'};
 }
@@ -133,8 +136,9 @@ absl::StatusOr<ElementType> TypeOf(const Literal& description) {
       return Damaged(Excerpt(field.text), " is not a field");
     }
     ENCKE_ASSIGN(ElementType member, TypeOf(field.items[1]));
-    ENCKE_ASSIGN(const Shape shape, field.items.size() == 3 ? ShapeOf(field.items[2]) : Shape());
+    ENCKE_ASSIGN(Shape shape, field.items.size() == 3 ? ShapeOf(field.items[2]) : Shape());
     ENCKE_ASSIGN(const uint64_t bytes, BytesOfElements(shape, member.bytes));
+    const uint64_t offset = type.bytes;
     if (__builtin_add_overflow(type.bytes, bytes, &type.bytes)) {
       return Damaged("its type is too large");
     }
@@ -143,7 +147,11 @@ absl::StatusOr<ElementType> TypeOf(const Literal& description) {
       type.dtype.replace(field.items[1].text.data() - description.text.data(), member.dtype.size(),
                          member.dtype);
     }
-    type.fields.push_back({std::string(field.items[0].text), std::move(member), bytes});
+    // A field with a title is named (title, name).
+    const Literal& name =
+        field.items[0].items.empty() ? field.items[0] : field.items[0].items.back();
+    type.fields.push_back(
+        {std::string(name.text), std::move(member), bytes, offset, std::move(shape)});
   }
   return type;
 }
@@ -166,14 +174,8 @@ void ElementType::MakeLittleEndian(std::span<char> elements) const {
   }
 }
 
-const ElementType::Field* ElementType::FieldAt(uint64_t offset) const {
-  for (const Field& field : fields) {
-    if (offset < field.bytes) {
-      return field.type.fields.empty() ? &field : field.type.FieldAt(offset % field.type.bytes);
-    }
-    offset -= field.bytes;
-  }
-  return nullptr;
+const ElementType::Field& ElementType::FieldAt(uint64_t offset) const {
+  return *(std::ranges::upper_bound(fields, offset, {}, &Field::offset) - 1);
 }
 
 }  // namespace encke::numpy

@@ -31,8 +31,8 @@ absl::StatusOr<uint64_t> BytesOfElements(const std::vector<uint64_t>& shape,
 struct ElementType {
   struct Field;
 
-  // The field, at any depth, that is not itself structured and holds this byte. Null if none does.
-  const Field* FieldAt(uint64_t offset) const;
+  // The field that holds this byte of a structured type, which must have that byte.
+  const Field& FieldAt(uint64_t offset) const;
 
   // Turns elements as they were described into elements of `dtype`.
   void MakeLittleEndian(std::span<char> elements) const;
@@ -51,6 +51,8 @@ struct ElementType::Field {
   ElementType type;
   // Of all its elements.
   uint64_t bytes = 0;
+  uint64_t offset = 0;
+  std::vector<uint64_t> shape;
 };
 
 // Refuses what no kernel can read: Python objects.

@@ -96,6 +96,30 @@ absl::StatusOr<Array> Interpret(const transport::Source& source, std::shared_ptr
                  "after another, or --order F if it expects the bytes as they are stored");
 }
 
+std::string RealDtype(const std::string& dtype) {
+  return dtype == "<c8" ? "<f4" : dtype == "<c16" ? "<f8" : dtype;
+}
+
+bool ConsistsOf(const numpy::ElementType& type, const std::string& dtype) {
+  if (type.fields.empty()) {
+    return RealDtype(type.dtype) == RealDtype(dtype) ||
+           (type.dtype[1] == 'V' && (dtype == "|u1" || (type.bytes == 2 && dtype == "<u2")));
+  }
+  return dtype == "|u1" || std::ranges::all_of(type.fields, [&](const auto& field) {
+           return field.name.empty() || ConsistsOf(field.type, dtype);
+         });
+}
+
+bool CanBeSeenAs(const std::string& stored, const std::string& dtype) {
+  if (dtype.empty() || stored.empty() || dtype == stored) return true;
+  absl::StatusOr<numpy::Literal> description =
+      numpy::Literal{numpy::Literal::Kind::kString, stored};
+  if (stored.front() == '[') description = numpy::ParseLiteral(stored);
+  if (!description.ok()) return false;
+  const absl::StatusOr<numpy::ElementType> type = numpy::TypeOf(*description);
+  return type.ok() && !type->big_endian && ConsistsOf(*type, dtype);
+}
+
 }  // namespace
 
 absl::StatusOr<Array> Array::Open(const std::filesystem::path& path, std::optional<Order> order) {
@@ -151,7 +175,7 @@ absl::StatusOr<std::span<const char>> Array::BytesAs(const std::string& dtype,
                                                      size_t element_bytes) const {
   const auto* bytes = std::get_if<std::span<const char>>(&source_);
   if (bytes == nullptr) return Invalid("the array is in a file; copy it with Read");
-  if (!dtype.empty() && !layout_.dtype.empty() && dtype != layout_.dtype) {
+  if (!CanBeSeenAs(layout_.dtype, dtype)) {
     return Invalid("the array's type is ", layout_.dtype, ", not ", dtype);
   }
   if (bytes->size() % element_bytes != 0) {

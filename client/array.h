@@ -1,6 +1,7 @@
 // The bytes of a buffer, with their type and shape.
 #pragma once
 
+#include <complex>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -40,9 +41,12 @@ template <typename Range>
 concept Elements = std::ranges::contiguous_range<Range> && std::ranges::sized_range<Range> &&
     std::is_trivially_copyable_v<std::ranges::range_value_t<Range>>;
 
-// NumPy's name for T. Empty for char and for structs, which count as raw bytes.
+// NumPy's name for T. Empty for char and for structs other than std::complex, which count as raw
+// bytes.
 template <typename T>
 std::string DtypeOf() {
+  if (std::is_same_v<T, std::complex<float>>) return "<c8";
+  if (std::is_same_v<T, std::complex<double>>) return "<c16";
   if (!std::is_arithmetic_v<T> || std::is_same_v<T, char>) return "";
   if (std::is_same_v<T, bool>) return "|b1";
   const char kind = std::is_floating_point_v<T> ? 'f' : std::is_signed_v<T> ? 'i' : 'u';
@@ -90,7 +94,8 @@ class Array {
   absl::StatusOr<std::string> Read() const;
 
   // The elements of an array in memory, valid while it or a copy of it lives. If both T and the
-  // array have a dtype, it must be the same.
+  // array have a dtype, all the array's numbers must be T's, where a complex number is two real
+  // ones. Structs and bfloat16 can also be seen as uint8_t, and bfloat16 as uint16_t.
   template <typename T>
   absl::StatusOr<std::span<const T>> As() const {
     const absl::StatusOr<std::span<const char>> bytes = BytesAs(DtypeOf<T>(), sizeof(T));

@@ -1,6 +1,7 @@
 encke_library(kernels
   SOURCES arrays.cc binding.cc build_options.cc cost.cc images.cc launch.cc read.cc scalars.cc sequence.cc source.cc
           variant.cc
+          dtypes.cc members.cc plain_dtypes.cc record_matcher.cc
   USES encke_base encke_schema
   PRIVATE_USES encke_sandbox encke_trust)
 

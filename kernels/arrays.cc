@@ -2,117 +2,24 @@
 
 #include <algorithm>
 
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
-#include "base/numpy_types.h"
 #include "base/status.h"
+#include "kernels/dtypes.h"
+#include "kernels/members.h"
+#include "kernels/plain_dtypes.h"
 #include "kernels/scalars.h"
 
 namespace encke::kernels {
 namespace {
 
 constexpr int kMaxRank = 64;
-constexpr size_t kMaxDtypeBytes = 64 * kKiB;
 constexpr size_t kMaxBufferIdBytes = 512;
-
-// A dtype that is not structured, such as <f4.
-struct PlainDtype {
-  char order = 0;
-  char kind = 0;
-  uint64_t bytes = 0;
-};
-
-bool IsStructured(absl::string_view dtype) { return absl::StartsWith(dtype, "["); }
-
-std::optional<PlainDtype> ParsePlain(absl::string_view text) {
-  uint32_t bytes = 0;
-  if (text.size() < 3 || !absl::StrContains("<>|=", text[0]) ||
-      !absl::StrContains("biufcSV", text[1]) || !absl::SimpleAtoi(text.substr(2), &bytes)) {
-    return std::nullopt;
-  }
-  return PlainDtype{text[0], text[1], bytes};
-}
-
-bool Fits(const PlainDtype& data, const ScalarType& wanted) {
-  if (data.kind == 'c') return wanted.kind() == 'f' && data.bytes == 2 * wanted.bytes();
-  if (data.kind == 'V') return true;
-  if (data.kind == 'S' || data.kind == 'b') return wanted.bytes() == 1;
-  return data.kind == wanted.kind() && data.bytes == wanted.bytes();
-}
-
-absl::Status CheckPlain(absl::string_view text, const PlainDtype& data, const ScalarType* wanted) {
-  if (data.order == '>' && data.bytes > 1) {
-    return Invalid("the data is big-endian (", text, "): convert it with astype('<", text.substr(1),
-                   "')");
-  }
-  if (wanted == nullptr || Fits(data, *wanted)) return absl::OkStatus();
-  if (data.kind == 'S') {
-    return Invalid("it takes ", wanted->name, ", but the data is text: read its numbers with ",
-                   "numpy.loadtxt, and save them with numpy.save");
-  }
-  std::string given(text);
-  if (const ScalarType* known = FindScalar(data.kind, data.bytes)) {
-    given = known->name;
-  } else if (data.kind == 'c' || data.kind == 'f') {
-    given = absl::StrCat(data.kind == 'c' ? "complex" : "float", 8 * data.bytes);
-  }
-  return Invalid("it takes ", wanted->name, ", but the data is ", given,
-                 ": convert it with astype('", wanted->name, "')");
-}
-
-absl::Status CheckDtype(const v1::Parameter& parameter, const std::string& dtype) {
-  if (dtype.empty()) return absl::OkStatus();
-  const ScalarType* wanted = FindScalar(parameter.scalar());
-  if (IsStructured(dtype) && dtype.size() <= kMaxDtypeBytes) {
-    for (const absl::string_view word : absl::StrSplit(dtype, '\'')) {
-      const std::optional<PlainDtype> field = ParsePlain(word);
-      if (field) ENCKE_TRY(Annotate(CheckPlain(word, *field, wanted), "in a field of its records"));
-    }
-    return absl::OkStatus();
-  }
-  const std::optional<PlainDtype> plain = ParsePlain(dtype);
-  if (!plain) return Invalid("a kernel cannot take the dtype ", Quoted(dtype), ": give numbers");
-  return CheckPlain(dtype, *plain, wanted);
-}
-
-absl::Status CheckMember(const v1::Parameter& parameter, const v1::Member& member,
-                         uint64_t offset_bytes, const numpy::ElementType& record) {
-  const numpy::ElementType::Field* field = record.FieldAt(offset_bytes);
-  const std::string& dtype = field != nullptr ? field->type.dtype : record.dtype;
-  const std::optional<PlainDtype> data = ParsePlain(dtype);
-  const bool misnamed = field != nullptr && field->name != member.name() &&
-                        std::ranges::count(parameter.members(), field->name, &v1::Member::name) > 0;
-  if (data && Fits(*data, *FindScalar(member.scalar())) && !misnamed) return absl::OkStatus();
-  return Invalid("its struct has the ", member.scalar(), " `", member.name(), "` at byte ",
-                 offset_bytes, ", where the data has ", dtype,
-                 field != nullptr ? " " + Quoted(field->name) : "",
-                 ": give a structured array with the struct's fields in their order, or raw bytes");
-}
-
-absl::Status CheckMembers(const v1::Parameter& parameter, const std::string& dtype) {
-  if (parameter.members().empty() || dtype.empty() || dtype == "|u1" || dtype == "|i1") {
-    return absl::OkStatus();
-  }
-  numpy::ElementType record{dtype};
-  if (IsStructured(dtype)) {
-    ENCKE_ASSIGN(const numpy::Literal fields, numpy::ParseLiteral(dtype));
-    ENCKE_ASSIGN(record, numpy::TypeOf(fields));
-  }
-  for (const v1::Member& member : parameter.members()) {
-    const uint64_t last_bytes = (member.count() - 1) * FindScalar(member.scalar())->bytes();
-    ENCKE_TRY(CheckMember(parameter, member, member.offset_bytes(), record));
-    ENCKE_TRY(CheckMember(parameter, member, member.offset_bytes() + last_bytes, record));
-  }
-  return absl::OkStatus();
-}
 
 absl::Status TooLarge() {
   return Invalid("it is larger than ", FormatBytes(kMaxBufferBytes), ": check its shape");
 }
 
-// A vector's components become a last dimension. Structs stay raw bytes.
+// A vector's components become a last dimension. What has no NumPy type stays raw bytes.
 absl::Status TypeZeros(const v1::Parameter& parameter, v1::Array& array) {
   const uint64_t element_bytes = std::max<uint64_t>(parameter.element_bytes(), 1);
   const std::optional<uint64_t> size = Product(array.shape(), element_bytes, kMaxBufferBytes);
@@ -120,7 +27,8 @@ absl::Status TypeZeros(const v1::Parameter& parameter, v1::Array& array) {
   array.set_size_bytes(*size);
   const ScalarType* type = FindScalar(parameter.scalar());
   if (type == nullptr) {
-    array.clear_shape();
+    array.set_dtype(StructuredDtype(parameter));
+    if (array.dtype().empty()) array.clear_shape();
     return absl::OkStatus();
   }
   array.set_dtype(type->dtype);
@@ -129,7 +37,7 @@ absl::Status TypeZeros(const v1::Parameter& parameter, v1::Array& array) {
 }
 
 // The size in bytes, on which content, shape and size_bytes must agree.
-absl::StatusOr<uint64_t> AgreedSize(const v1::Parameter& parameter, const v1::Array& array) {
+absl::StatusOr<uint64_t> AgreedSize(const v1::Array& array, uint64_t item_bytes) {
   uint64_t size = array.has_data() ? array.data().size() : array.size_bytes();
   if (array.size_bytes() != 0 && array.size_bytes() != size) {
     return Invalid("size_bytes is ", array.size_bytes(), ", but the data has ", size);
@@ -137,36 +45,49 @@ absl::StatusOr<uint64_t> AgreedSize(const v1::Parameter& parameter, const v1::Ar
   if (size > kMaxBufferBytes) return TooLarge();
   if (array.dtype().empty()) return size;
 
-  const std::optional<PlainDtype> plain = ParsePlain(array.dtype());
-  const uint64_t item_bytes = plain ? plain->bytes : parameter.element_bytes();
   const std::optional<uint64_t> expected = Product(array.shape(), item_bytes, kMaxBufferBytes);
   if (!expected) return TooLarge();
   if (array.has_zeros() && size == 0) size = *expected;
   if (size == *expected) return size;
-  if (plain) {
-    return Invalid("the shape (", absl::StrJoin(array.shape(), ","), ") of ", array.dtype(),
-                   " needs ", *expected, " bytes, but there are ", size);
+  return Invalid("the shape (", absl::StrJoin(array.shape(), ","), ") of ", Quoted(array.dtype()),
+                 " needs ", *expected, " bytes, but there are ", size);
+}
+
+// Plain numbers do not show where padding is, so their shape must.
+absl::Status CheckRows(const v1::Parameter& parameter, const v1::Array& array,
+                       uint64_t item_bytes) {
+  if (!parameter.members().empty()) {
+    if (!HoldsPlainNumbers(array.dtype()) || !HasPadding(MemberView::Of(parameter))) {
+      return absl::OkStatus();
+    }
+    uint64_t row_bytes = item_bytes;
+    for (int i = 0; i < array.shape_size() && row_bytes < parameter.element_bytes(); ++i) {
+      row_bytes *= array.shape(array.fortran_order() ? i : array.shape_size() - 1 - i);
+    }
+    if (row_bytes == parameter.element_bytes()) return absl::OkStatus();
+    return Invalid("its struct has ", parameter.element_bytes(), " bytes, padding included, and ",
+                   "the rows of the shape (", absl::StrJoin(array.shape(), ","),
+                   ") do not: give a structured array, or pad each row as the struct is");
   }
-  // Records may stand for any number of scalars, but only for one struct each.
-  if (item_bytes == 0 || !parameter.scalar().empty()) return size;
-  return Invalid("its struct has ", item_bytes, " bytes, but the data's records have ",
-                 size / std::max<uint64_t>(*expected / item_bytes, 1),
-                 ": match the fields and their padding, as np.dtype(..., align=True) does");
+  if (parameter.lanes() != 3 || array.shape_size() < 2 || !PlainDtype::Parse(array.dtype())) {
+    return absl::OkStatus();
+  }
+  const uint64_t row = array.shape(array.fortran_order() ? 0 : array.shape_size() - 1);
+  if (row == 3 && parameter.element_bytes() == 4 * item_bytes) {
+    return Invalid("an OpenCL vector of 3 takes the room of 4: pad each row of the data to 4");
+  }
+  if (row == 4 && parameter.element_bytes() == 3 * item_bytes) {
+    return Invalid("a CUDA vector of 3 has no padding: give rows of 3, not of 4");
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<uint64_t> CheckedSize(const v1::Parameter& parameter, const v1::Array& array) {
   if (array.shape_size() > kMaxRank) return Invalid("it has more than ", kMaxRank, " dimensions");
-  ENCKE_TRY(CheckDtype(parameter, array.dtype()));
-  ENCKE_ASSIGN(const uint64_t size, AgreedSize(parameter, array));
-  ENCKE_TRY(CheckMembers(parameter, array.dtype()));
+  ENCKE_ASSIGN(const uint64_t item_bytes, CheckDtype(parameter, array.dtype()));
+  ENCKE_ASSIGN(const uint64_t size, AgreedSize(array, item_bytes));
+  if (size > 0) ENCKE_TRY(CheckRows(parameter, array, item_bytes));
   return size;
-}
-
-bool HasUnpaddedRows(const v1::Parameter& parameter, const v1::Array& array) {
-  if (parameter.lanes() != 3 || array.shape_size() < 2) return false;
-  const std::optional<PlainDtype> plain = ParsePlain(array.dtype());
-  return plain && array.shape(array.fortran_order() ? 0 : array.shape_size() - 1) == 3 &&
-         parameter.element_bytes() == 4 * plain->bytes;
 }
 
 }  // namespace
@@ -196,9 +117,6 @@ absl::Status CompleteBuffer(const v1::Parameter& parameter, v1::Array& array) {
   ENCKE_ASSIGN(const uint64_t size, CheckedSize(parameter, array));
   if (size == 0 && !may_be_empty)
     return Invalid("the buffer is empty: give at least one element, or null");
-  if (HasUnpaddedRows(parameter, array)) {
-    return Invalid("an OpenCL vector of 3 takes the room of 4: pad each row of the data to 4");
-  }
   if (parameter.element_bytes() != 0 && size % parameter.element_bytes() != 0) {
     return Invalid("the data has ", size, " bytes, which is not a whole number of ",
                    parameter.element_bytes(), "-byte elements: check its type and length");
@@ -207,9 +125,8 @@ absl::Status CompleteBuffer(const v1::Parameter& parameter, v1::Array& array) {
   return absl::OkStatus();
 }
 
-absl::Status CheckElementType(const v1::Parameter& element, const std::string& dtype) {
-  ENCKE_TRY(CheckDtype(element, dtype));
-  return CheckMembers(element, dtype);
+absl::Status CheckSharedBuffer(const v1::Parameter& parameter, const v1::Array& array) {
+  return CheckedSize(parameter, array).status();
 }
 
 absl::Status CheckValueArray(const v1::Parameter& parameter, const v1::Array& array) {

@@ -22,8 +22,8 @@ std::optional<uint64_t> Product(const google::protobuf::RepeatedField<uint64_t>&
 // have none.
 absl::Status CompleteBuffer(const v1::Parameter& parameter, v1::Array& array);
 
-// Checks a symbol's data against the type of its elements.
-absl::Status CheckElementType(const v1::Parameter& element, const std::string& dtype);
+// Checks the type of a completed array for another pointer that is to see it too.
+absl::Status CheckSharedBuffer(const v1::Parameter& parameter, const v1::Array& array);
 
 // Checks an array whose data a parameter takes by value.
 absl::Status CheckValueArray(const v1::Parameter& parameter, const v1::Array& array);

@@ -10,6 +10,7 @@
 #include "base/status.h"
 #include "kernels/arrays.h"
 #include "kernels/cost.h"
+#include "kernels/dtypes.h"
 #include "kernels/images.h"
 #include "kernels/launch.h"
 #include "kernels/scalars.h"
@@ -188,7 +189,12 @@ class Binder {
       ENCKE_ASSIGN(const int owner, Follow(i, false));
       binding(i).set_same_as(owner);
       if (parameter(i).written()) binding(owner).set_written(true);
-      if (!IsImage(i)) return absl::OkStatus();
+      if (!IsImage(i)) {
+        // Zeros are zeros in every type, so a kernel may see new memory in two ways.
+        if (owner != origin || binding(origin).buffer().has_zeros()) return absl::OkStatus();
+        return Annotate(CheckSharedBuffer(parameter(i), binding(origin).buffer()),
+                        "same:", given_[i]->same());
+      }
       v1::Array layout = schema::LayoutOf(binding(origin).buffer());
       layout.set_zeros(true);
       return Complete(i, layout);
@@ -214,7 +220,7 @@ class Binder {
       if (is_set(value.name()))
         return Invalid("symbol ", value.name(), " is given twice: drop one");
       ENCKE_TRY(
-          Annotate(CheckElementType(symbol->element(), value.dtype()), "symbol ", value.name()));
+          Annotate(CheckDtype(symbol->element(), value.dtype()).status(), "symbol ", value.name()));
       if (value.data().size() != symbol->size_bytes()) {
         return Invalid("symbol ", value.name(), " has ", symbol->size_bytes(),
                        " bytes, but the data has ", value.data().size(),
@@ -242,6 +248,17 @@ class Binder {
                    binding(*i).has_null() ? " is null" : " is not one");
   }
 
+  // The buffer of one parameter fits another. A struct or a narrow float has several spellings.
+  bool MayMove(int from, int to) {
+    const v1::Array& array = binding(from).buffer();
+    const std::string& other = binding(to).buffer().dtype();
+    if (array.dtype().empty()) return true;
+    if (IsImage(to) || parameter(to).element_bytes() == 0) {
+      return other.empty() || other == array.dtype();
+    }
+    return CheckSharedBuffer(parameter(to), array).ok();
+  }
+
   absl::Status BindSwaps() {
     for (const v1::Exchange& swap : submission_.swaps()) {
       ENCKE_ASSIGN(const int first, FindBuffer("--swap", swap.first()));
@@ -256,8 +273,7 @@ class Binder {
       }
       const v1::Array& a = binding(first).buffer();
       const v1::Array& b = binding(second).buffer();
-      if (a.size_bytes() != b.size_bytes() ||
-          (a.dtype() != b.dtype() && !a.dtype().empty() && !b.dtype().empty())) {
+      if (a.size_bytes() != b.size_bytes() || !MayMove(first, second) || !MayMove(second, first)) {
         return Invalid("--swap needs buffers of one type and size, and ", Name(first), " and ",
                        Name(second), " differ: give one as like:", Name(first));
       }

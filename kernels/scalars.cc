@@ -20,10 +20,11 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "values are sent as the host has them");
 
-constexpr ScalarType kScalarTypes[] = {{"float32", "<f4"}, {"int32", "<i4"}, {"uint32", "<u4"},
-                                       {"float64", "<f8"}, {"int64", "<i8"}, {"uint64", "<u8"},
-                                       {"int8", "|i1"},    {"uint8", "|u1"}, {"int16", "<i2"},
-                                       {"uint16", "<u2"},  {"bool", "|b1"},  {"float16", "<f2"}};
+constexpr ScalarType kScalarTypes[] = {
+    {"float32", "<f4"},  {"int32", "<i4"},       {"uint32", "<u4"},      {"float64", "<f8"},
+    {"int64", "<i8"},    {"uint64", "<u8"},      {"int8", "|i1"},        {"uint8", "|u1"},
+    {"int16", "<i2"},    {"uint16", "<u2"},      {"bool", "|b1"},        {"float16", "<f2"},
+    {"bfloat16", "|V2"}, {"float8_e4m3", "<V1"}, {"float8_e5m2", "<V1"}, {"float8_e8m0", "<V1"}};
 
 template <typename Number, typename... Base>
 std::errc ParseAll(absl::string_view text, Number& number, Base... base) {
@@ -64,18 +65,20 @@ absl::StatusOr<uint64_t> IntegerBits(absl::string_view text, const ScalarType& t
   return negative ? -magnitude : magnitude;
 }
 
-// Rounds to the nearest float16. Unset if that is infinite or zero and the value is not.
-std::optional<uint64_t> HalfBits(double value) {
-  constexpr uint64_t kInfinity = 0x7c00;
+// Rounds to the nearest float of 16 bits: float16 has 10 of them for the fraction, and bfloat16 7.
+// Unset if that is infinite or zero and the value is not.
+std::optional<uint64_t> HalfBits(double value, int fraction_bits) {
+  const uint64_t infinity = 0x8000 - (1 << fraction_bits);
+  const int least_exponent = 2 - (1 << (14 - fraction_bits));
   const uint64_t sign = std::signbit(value) ? 0x8000 : 0;
-  if (std::isnan(value)) return kInfinity | 0x200;
-  if (std::isinf(value)) return sign | kInfinity;
+  if (std::isnan(value)) return infinity | 1 << (fraction_bits - 1);
+  if (std::isinf(value)) return sign | infinity;
   if (value == 0) return sign;
-  const int exponent = std::max(std::ilogb(value), -14);
+  const int exponent = std::max(std::ilogb(value), least_exponent);
   // The leading one, or a carry out of the fraction, adds itself to the exponent's field.
-  const uint64_t bits = (static_cast<uint64_t>(exponent + 14) << 10) +
-                        std::llrint(std::ldexp(std::abs(value), 10 - exponent));
-  if (bits == 0 || bits >= kInfinity) return std::nullopt;
+  const uint64_t bits = (static_cast<uint64_t>(exponent - least_exponent) << fraction_bits) +
+                        std::llrint(std::ldexp(std::abs(value), fraction_bits - exponent));
+  if (bits == 0 || bits >= infinity) return std::nullopt;
   return sign | bits;
 }
 
@@ -87,7 +90,8 @@ absl::StatusOr<uint64_t> FloatBits(absl::string_view text, const ScalarType& typ
   if (error == std::errc()) {
     if (type.bytes() == 4) return std::bit_cast<uint32_t>(narrow);
     if (type.bytes() == 8) return std::bit_cast<uint64_t>(wide);
-    if (const std::optional<uint64_t> bits = HalfBits(wide)) return *bits;
+    if (const std::optional<uint64_t> bits = HalfBits(wide, type.kind() == 'f' ? 10 : 7))
+      return *bits;
   }
   return Invalid(Quoted(text), " is out of range for ", type.name,
                  ": it would become infinite or zero");
@@ -96,7 +100,10 @@ absl::StatusOr<uint64_t> FloatBits(absl::string_view text, const ScalarType& typ
 absl::StatusOr<uint64_t> ComponentBits(absl::string_view text, const ScalarType& type) {
   text = absl::StripAsciiWhitespace(text);
   if (!absl::StartsWith(text, "+-")) absl::ConsumePrefix(&text, "+");
-  if (type.kind() == 'f') return FloatBits(text, type);
+  if (type.kind() == 'V' && type.bytes() == 1) {
+    return Invalid("no number is converted to ", type.name, ": give its bits as @FILE");
+  }
+  if (type.kind() == 'f' || type.kind() == 'V') return FloatBits(text, type);
   // OpenCL has no bool parameters, so flags are integers there.
   if (text == "1" || absl::EqualsIgnoreCase(text, "true")) return 1;
   if (text == "0" || absl::EqualsIgnoreCase(text, "false")) return 0;
@@ -115,7 +122,7 @@ const ScalarType* FindScalar(absl::string_view name) {
 
 const ScalarType* FindScalar(char kind, uint64_t bytes) {
   for (const ScalarType& type : kScalarTypes) {
-    if (type.kind() == kind && type.bytes() == bytes) return &type;
+    if (kind != 'V' && type.kind() == kind && type.bytes() == bytes) return &type;
   }
   return nullptr;
 }
@@ -153,7 +160,7 @@ absl::Status EncodeValue(absl::string_view text, const v1::Parameter& parameter,
 
 void AddIntegers(absl::string_view bytes, const v1::Parameter& parameter, v1::Workload& workload) {
   const ScalarType* type = FindScalar(parameter.scalar());
-  if (type == nullptr || type->kind() == 'f') return;
+  if (type == nullptr || type->kind() == 'f' || type->kind() == 'V') return;
   const size_t size = type->bytes();
   const size_t unused_bits = 64 - 8 * size;
   for (size_t lane = 0; lane < parameter.lanes() && (lane + 1) * size <= bytes.size(); ++lane) {
@@ -172,7 +179,7 @@ std::optional<double> DecodeScalar(absl::string_view bytes, const v1::Parameter&
   std::memcpy(&bits, bytes.data(), type->bytes());
   const size_t unused_bits = 64 - 8 * type->bytes();
   if (type->kind() == 'i') return static_cast<int64_t>(bits << unused_bits) >> unused_bits;
-  if (type->kind() != 'f') return bits;
+  if (type->kind() == 'u' || type->kind() == 'b') return bits;
   if (type->bytes() == sizeof(double)) return std::bit_cast<double>(bits);
   if (type->bytes() == sizeof(float)) return std::bit_cast<float>(static_cast<uint32_t>(bits));
   return std::nullopt;

@@ -16,13 +16,14 @@ struct ScalarType {
   const char* name;
   const char* dtype;
 
-  // One of b, i, u and f.
+  // One of b, i, u and f, or V for a float that NumPy lacks.
   char kind() const { return dtype[1]; }
   uint64_t bytes() const { return dtype[2] - '0'; }
 };
 
 // Null if there is none of that name.
 const ScalarType* FindScalar(absl::string_view name);
+// Only among those that NumPy has.
 const ScalarType* FindScalar(char kind, uint64_t bytes);
 
 // The type that starts a text such as int32:5, or null.

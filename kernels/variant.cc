@@ -6,6 +6,8 @@
 #include "absl/strings/numbers.h"
 #include "base/status.h"
 #include "kernels/binding.h"
+#include "kernels/dtypes.h"
+#include "kernels/members.h"
 #include "kernels/scalars.h"
 #include "proto/buffers.h"
 
@@ -154,22 +156,24 @@ class VariantBinder {
     if (!argument.has_same()) return argument;
     ENCKE_ASSIGN(const int position, InJob(argument.same()));
     const v1::Binding& bound = job_.call.bindings(position);
+    const int here = PlaceAmong(signature().parameters(), argument.name());
     v1::Argument resolved;
     if (bound.has_buffer() || bound.has_same_as()) {
       const int owner = bound.has_same_as() ? static_cast<int>(bound.same_as()) : position;
-      const int here = PlaceAmong(signature().parameters(), argument.name());
-      ENCKE_TRY(CheckStride(position, here));
+      ENCKE_TRY(CheckSameLayout(position, here));
       owners_[here] = owner;
       *resolved.mutable_array() = schema::LayoutOf(job_.call.bindings(owner).buffer());
       resolved.mutable_array()->set_buffer("shared");
     } else {
       resolved = GivenToJob(position);
+      if (resolved.has_array()) ENCKE_TRY(CheckSameLayout(position, here));
     }
     resolved.set_name(argument.name());
     return resolved;
   }
 
-  absl::Status CheckStride(int in_job, int here) const {
+  // Raw bytes fit any type, but cannot be right for two that differ.
+  absl::Status CheckSameLayout(int in_job, int here) const {
     if (!job_.reading.has_signature() || here == signature().parameters_size()) {
       return absl::OkStatus();
     }
@@ -177,7 +181,11 @@ class VariantBinder {
     const v1::Parameter& ours = signature().parameters(here);
     const bool alike = (theirs.lanes() == 3 && ours.lanes() == 3) ||
                        (!theirs.members().empty() && !ours.members().empty());
-    if (!alike || theirs.element_bytes() == ours.element_bytes()) return absl::OkStatus();
+    if (!alike) return absl::OkStatus();
+    if (theirs.element_bytes() == ours.element_bytes()) {
+      return Annotate(CheckDtype(ours, StructuredDtype(theirs)).status(), "the struct of ",
+                      theirs.name(), " differs from that in the job's kernel");
+    }
     return Invalid("the elements of ", theirs.name(), " (", theirs.type_name(), ") have ",
                    theirs.element_bytes(), " bytes in the job's kernel, but ", ours.element_bytes(),
                    " here: use types that lie alike in both, such as vectors of 4");

@@ -22,6 +22,7 @@ encke_library(reading
           cost/statements.cc cost/tally.cc cost/values.cc
           host/declarations.cc host/device_code.cc host/eraser.cc host/headers.cc host/outline.cc
           host/selection.cc host/setting.cc host/tokens.cc
+          element_type.cc
   USES encke_kernels ${ENCKE_LIBCLANG} ${ENCKE_LIBLLVM})
 target_include_directories(encke_reading SYSTEM PUBLIC ${ENCKE_LLVM}/include
                            PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "clang/AST/ASTContext.h"
 #include "clang/AST/Attr.h"
@@ -11,35 +10,14 @@
 #include "kernels/reader/causes.h"
 #include "kernels/reader/cost/walk.h"
 #include "kernels/reader/device_macros.h"
+#include "kernels/reader/element_type.h"
 #include "kernels/reader/images.h"
 #include "kernels/reader/needs.h"
 #include "kernels/reader/reach.h"
 #include "kernels/reader/writes.h"
-#include "kernels/scalars.h"
 
 namespace encke::kernels {
 namespace {
-
-constexpr int kMaxMembers = 256;
-
-// Clang goes on after an error by putting int in the place of a type that it does not know.
-bool IsSound(clang::QualType type, bool behind_pointer = false) {
-  for (const auto* alias = type->getAs<clang::TypedefType>(); alias != nullptr;
-       alias = alias->desugar()->getAs<clang::TypedefType>()) {
-    if (alias->getDecl()->isInvalidDecl()) return false;
-  }
-  if (type->containsErrors() || type->isDependentType()) return false;
-  if (type->isPointerType()) return behind_pointer || IsSound(type->getPointeeType(), true);
-  if (const clang::ArrayType* array = type->getAsArrayTypeUnsafe()) {
-    return IsSound(array->getElementType(), behind_pointer);
-  }
-  const clang::RecordDecl* record = type->getAsRecordDecl();
-  if (record == nullptr) return true;
-  return !record->isInvalidDecl() &&
-         std::all_of(record->field_begin(), record->field_end(), [](const clang::FieldDecl* field) {
-           return !field->isInvalidDecl() && IsSound(field->getType(), true);
-         });
-}
 
 bool IsDeclaredSoundly(const clang::FunctionDecl& kernel, const ParseNotes& notes) {
   const clang::SourceManager& sources = kernel.getASTContext().getSourceManager();
@@ -55,74 +33,6 @@ bool IsDeclaredSoundly(const clang::FunctionDecl& kernel, const ParseNotes& note
          });
 }
 
-uint64_t SizeOf(const clang::ASTContext& context, clang::QualType type) {
-  if (type->isIncompleteType() || type->isFunctionType() || !IsSound(type)) return 0;
-  return context.getTypeSizeInChars(type).getQuantity();
-}
-
-void DescribeScalar(const clang::ASTContext& context, clang::QualType type,
-                    v1::Parameter& parameter) {
-  type = context.getBaseElementType(type).getAtomicUnqualifiedType();
-  const clang::RecordDecl* record = type->getAsRecordDecl();
-  if (const auto* vector = type->getAs<clang::VectorType>()) {
-    parameter.set_lanes(vector->getNumElements());
-    DescribeScalar(context, vector->getElementType(), parameter);
-  } else if (record != nullptr && IsBuiltIn(*record) && !record->field_empty()) {
-    // The prelude's structs are CUDA's vectors and narrow floats. NumPy has no bfloat16.
-    if (record->getName() == "__half") {
-      parameter.set_scalar("float16");
-    } else if (record->getName() != "__nv_bfloat16") {
-      parameter.set_lanes(std::distance(record->field_begin(), record->field_end()));
-      DescribeScalar(context, record->field_begin()->getType(), parameter);
-    }
-  } else if (type->isBooleanType()) {
-    parameter.set_scalar("bool");
-  } else if (const uint64_t size = SizeOf(context, type); size > 8) {
-    return;
-  } else if (type->isRealFloatingType()) {
-    parameter.set_scalar(absl::StrCat("float", 8 * size));
-  } else if (type->isIntegralOrEnumerationType()) {
-    parameter.set_scalar(
-        absl::StrCat(type->isSignedIntegerOrEnumerationType() ? "int" : "uint", 8 * size));
-  }
-}
-
-// Of an array of structs, only the first element.
-void AddMembers(const clang::ASTContext& context, clang::QualType type, uint64_t offset_bytes,
-                v1::Parameter& parameter) {
-  const clang::RecordDecl* record = context.getBaseElementType(type)->getAsRecordDecl();
-  if (record == nullptr || record->isUnion() || IsBuiltIn(*record) || SizeOf(context, type) == 0) {
-    return;
-  }
-  for (const clang::FieldDecl* field : record->fields()) {
-    if (parameter.members_size() == kMaxMembers) return;
-    const uint64_t bytes = SizeOf(context, field->getType());
-    if (field->isBitField() || bytes == 0) continue;
-    const uint64_t at = offset_bytes + context.getFieldOffset(field) / 8;
-    v1::Parameter element;
-    element.set_lanes(1);
-    DescribeScalar(context, field->getType(), element);
-    if (element.scalar().empty()) {
-      AddMembers(context, field->getType(), at, parameter);
-      continue;
-    }
-    v1::Member& member = *parameter.add_members();
-    member.set_name(ValidUtf8(field->getNameAsString()));
-    member.set_offset_bytes(at);
-    member.set_scalar(element.scalar());
-    // A vector of 3 may end in padding.
-    const uint64_t scalars = bytes / FindScalar(element.scalar())->bytes();
-    member.set_count(element.lanes() == 3 && scalars % 3 != 0 ? scalars - 1 : scalars);
-  }
-}
-
-void DescribeElement(const clang::ASTContext& context, clang::QualType type,
-                     v1::Parameter& parameter) {
-  parameter.set_element_bytes(SizeOf(context, type));
-  DescribeScalar(context, type, parameter);
-  AddMembers(context, type, 0, parameter);
-}
-
 bool IsHandle(clang::QualType type) {
   const auto* alias = type->getAs<clang::TypedefType>();
   return type->isOpenCLSpecificType() ||
@@ -130,7 +40,8 @@ bool IsHandle(clang::QualType type) {
           IsBuiltIn(*alias->getDecl()));
 }
 
-v1::Parameter ParameterOf(const clang::ParmVarDecl& declared, bool may_write) {
+v1::Parameter ParameterOf(const clang::ParmVarDecl& declared, bool may_write,
+                          ElementDescriber& describer) {
   const clang::ASTContext& context = declared.getASTContext();
   clang::QualType type = declared.getType();
   v1::Parameter parameter;
@@ -156,7 +67,7 @@ v1::Parameter ParameterOf(const clang::ParmVarDecl& declared, bool may_write) {
     parameter.set_constant(type.getAddressSpace() == clang::LangAS::opencl_constant);
     parameter.set_written(may_write && !parameter.constant());
   }
-  DescribeElement(context, type, parameter);
+  describer.Describe(type, parameter);
   return parameter;
 }
 
@@ -185,7 +96,7 @@ bool HasWrittenInitialiser(const clang::VarDecl& variable) {
              : value != nullptr;
 }
 
-void AddSymbols(const Reach& reach, v1::Signature& signature) {
+void AddSymbols(const Reach& reach, ElementDescriber& describer, v1::Signature& signature) {
   for (const clang::VarDecl* variable : reach.variables) {
     const auto* constant = variable->getAttr<clang::CUDAConstantAttr>();
     if (constant == nullptr || constant->isImplicit() || !variable->isFileVarDecl()) continue;
@@ -198,8 +109,7 @@ void AddSymbols(const Reach& reach, v1::Signature& signature) {
     llvm::raw_string_ostream name(*symbol.mutable_name());
     variable->getNameForDiagnostic(name, policy, true);
     symbol.set_size_bytes(size);
-    DescribeElement(context, context.getBaseElementType(variable->getType()),
-                    *symbol.mutable_element());
+    describer.Describe(context.getBaseElementType(variable->getType()), *symbol.mutable_element());
     symbol.set_initialised(HasWrittenInitialiser(*variable));
   }
 }
@@ -232,10 +142,11 @@ std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseNotes& n
 
   v1::Signature signature;
   signature.set_name(ValidUtf8(entry.name));
+  ElementDescriber describer(context);
   const std::unordered_set<const clang::Decl*> writing = WritingPointers(reach);
   for (const clang::ParmVarDecl* declared : kernel->parameters()) {
     v1::Parameter& parameter = *signature.add_parameters();
-    parameter = ParameterOf(*declared, partial || writing.contains(declared));
+    parameter = ParameterOf(*declared, partial || writing.contains(declared), describer);
     if (parameter.kind() == v1::Parameter::LOCAL) signature.set_uses_groups(true);
     if (parameter.kind() == v1::Parameter::IMAGE && !broken && !MayMovePixels(hidden, everything)) {
       parameter.set_scalar(PixelScalar(*declared, reach));
@@ -254,7 +165,7 @@ std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseNotes& n
     signature.set_uses_groups(true);
   }
   AddLocalMemory(reach, signature);
-  AddSymbols(partial ? everything : reach, signature);
+  AddSymbols(partial ? everything : reach, describer, signature);
   SetNeeds(context.getLangOpts().CUDA ? CausesOf(reach) : CausesOf(reach, everything, roots),
            signature);
   *signature.mutable_cost() = cost::Walk::CostOf(*kernel);

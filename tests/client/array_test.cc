@@ -211,5 +211,19 @@ TEST(ArrayTest, ElementsComeBackOnlyAsTheirOwnType) {
   EXPECT_TRUE(FailsWith(FormatNpyHeader({"<f4", {4}}, 12), "cannot be saved"));
 }
 
+TEST(ArrayTest, ComplexNumbersAndRecordsAreSeenAsTheNumbersInThem) {
+  const Array waves = Array::Of(std::vector<std::complex<double>>{{1, 2}});
+  EXPECT_EQ(waves.layout().dtype, "<c16");
+  EXPECT_THAT(Must(waves.As<double>()), ElementsAre(1, 2));
+  EXPECT_TRUE(FailsWith(waves.As<std::complex<float>>(), "type is <c16, not <c8"));
+
+  const Array floats = Array::Of(std::vector<float>{1, 2});
+  const auto typed = [&](const char* dtype) { return Array({dtype, {1}}, floats.source()); };
+  EXPECT_THAT(Must(typed("[('at', [('x', '<f4'), ('y', '<f4')])]").As<float>()), ElementsAre(1, 2));
+  const Array mixed = typed("[('x', '<f4'), ('id', '<i4')]");
+  EXPECT_EQ(Must(mixed.As<uint8_t>()).size(), 8);
+  EXPECT_TRUE(FailsWith(mixed.As<float>(), "not <f4"));
+}
+
 }  // namespace
 }  // namespace encke::client

@@ -73,7 +73,7 @@ TEST(CudaSignature, HasCudasLayouts) {
   EXPECT_THAT(Layouts(signature),
               ElementsAre("a VALUE float32x3 12", "b BUFFER float64x2 16", "c BUFFER uint8x4 4",
                           "d VALUE x1 48", "e BUFFER float16x1 2", "f VALUE float16x2 4",
-                          "g VALUE uint8x1 1", "h BUFFER x1 2", "i VALUE uint32x3 12",
+                          "g VALUE uint8x1 1", "h BUFFER bfloat16x1 2", "i VALUE uint32x3 12",
                           "j VALUE uint64x1 8", "t OPAQUE x1 0", " VALUE int32x1 4"));
   EXPECT_THAT(signature.needs(), ElementsAre("fp64"));
 }
