@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, SupportsIndex
@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from encke.arrays import Array, Layout
+from encke.conversions import convert, round_to_bfloat16
+from encke.dtypes import scalar_dtype
 from encke.errors import RequestError
 from encke.wire import Message, NDArray, v1
 
@@ -42,7 +44,7 @@ class Same:
 
 # A union is built each time that it is written, and these are on every job's path.
 _AS_GIVEN = (Array, Local, Zeros, Like, Same, str, bytes, type(None))
-_NUMBERS = (int, float, np.number, np.bool_)
+_NUMBERS = (int, float, complex, np.number, np.bool_)
 _PLAIN = (np.ndarray, bytes)
 _BUFFERS = (Array, Zeros, Like, Same)
 
@@ -66,7 +68,10 @@ def local(size_bytes: SupportsIndex) -> Local:
 
 def zeros(shape: Sizes, dtype: DTypeLike | None = None) -> Zeros:
     """A new buffer of zeros, made on the worker. By default it has its parameter's type."""
-    return Zeros(sizes(shape, "a shape"), None if dtype is None else np.dtype(dtype))
+    if dtype is None:
+        return Zeros(sizes(shape, "a shape"), None)
+    element = np.dtype(dtype)
+    return Zeros(sizes(shape, "a shape") + element.shape, _sendable(element.base, "zeros"))
 
 
 def like(model: str | NDArray | Array) -> Like | Zeros:
@@ -84,6 +89,23 @@ def same(name: str) -> Same:
     return Same(name)
 
 
+def _sendable(dtype: np.dtype[Any], what: str) -> np.dtype[Any]:
+    """The same type in the host's byte order."""
+    if dtype.hasobject or dtype.kind in "SUMm":
+        raise RequestError(f"{what} must hold numbers, not {dtype}")
+    if dtype.names is None:
+        return dtype if dtype.isnative else dtype.newbyteorder("=")
+    try:
+        _ = dtype.descr
+    except ValueError:
+        raise RequestError(
+            f"the fields of {what} overlap or are out of order: list them by their offsets, with "
+            "one member of each union"
+        ) from None
+    # `isnative` overlooks the fields that are arrays.
+    return dtype.newbyteorder("=")
+
+
 def plain_array(value: Any, what: str, dtype: DTypeLike | None = None) -> NDArray:
     """Contiguous in C's order, and in the host's byte order."""
     if isinstance(value, bytes | bytearray):
@@ -93,38 +115,73 @@ def plain_array(value: Any, what: str, dtype: DTypeLike | None = None) -> NDArra
     if isinstance(value, np.ma.MaskedArray):
         raise RequestError(f"{what} has a mask, which a kernel cannot see: pass it.filled(VALUE)")
     try:
-        array = np.asarray(value, dtype)
+        array = np.asarray(value) if dtype is None else convert(value, np.dtype(dtype), what)
+    except RequestError:
+        raise
     except (TypeError, ValueError, OverflowError) as error:
         raise RequestError(f"{what} is not an array: {error}") from None
-    if array.dtype.hasobject or array.dtype.kind in "SUMm":
-        raise RequestError(f"{what} must hold numbers, not {array.dtype}")
+    native = _sendable(array.dtype, what)
     if array.flags.f_contiguous and not array.flags.c_contiguous:
         raise RequestError(
             f"{what} is in Fortran order: pass numpy.ascontiguousarray(it) for the kernel to see "
             "it row by row, or it.T to pass its bytes as they are"
         )
-    native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
     return np.asarray(array, native, order="C")
 
 
-def _from_list(values: Sequence[Any], parameter: Message, what: str) -> NDArray:
+def _from_list(values: Any, parameter: Message | None, what: str) -> NDArray:
     given = plain_array(values, what)
-    if not parameter.scalar:
+    # The broker checks records, and the numbers for a struct in the type that NumPy gives them.
+    if given.dtype.kind == "V" or (parameter is not None and parameter.members):
         return given
-    converted = given.astype(parameter.scalar)
-    if converted.dtype.kind != "f" and not np.array_equal(converted, given):
-        raise RequestError(f"{what} has values that do not fit {parameter.scalar}")
-    return converted
+    if parameter is None or not parameter.scalar:
+        raise RequestError(f"the kernel does not tell the type of {what}: give a NumPy array")
+    if parameter.scalar == "bfloat16":
+        return round_to_bfloat16(values, what)
+    wanted = scalar_dtype(parameter.scalar)
+    if wanted.kind == "V":
+        raise RequestError(f"no number is converted to {parameter.scalar}: give {what} as an array")
+    if given.dtype.kind == "c" and wanted.char in "fd" and parameter.lanes % 2 == 0:
+        wanted = np.dtype(f"c{2 * wanted.itemsize}")
+    return convert(values, wanted, what)
 
 
-def _scalar_text(value: Any, typed: bool) -> str:
+def _number_text(value: Any) -> str:
     number = value.item() if isinstance(value, np.generic) else value
-    text = repr(int(number) if isinstance(number, bool) else number)
-    return f"{value.dtype.name}:{text}" if typed and isinstance(value, np.generic) else text
+    # As plain numbers, so that a bool or the member of an enum is not written by its name.
+    if isinstance(number, int):
+        return repr(int(number))
+    return repr(float(number) if isinstance(number, float | np.floating) else number)
+
+
+def _components_text(values: Sequence[Any], parameter: Message, what: str) -> str:
+    if parameter.members:
+        raise RequestError(
+            f"{what} is a struct: give numpy.array(values, kernel.dtype({parameter.name!r}))"
+        )
+    components = []
+    for value in values:
+        if not isinstance(value, complex | np.complexfloating):
+            components.append(value)
+        elif parameter.lanes == 2 * len(values) and "float" in parameter.scalar:
+            components += [value.real, value.imag]
+        else:
+            raise RequestError(f"{what} is complex, and {parameter.type_name} does not hold that")
+    return ",".join(map(_number_text, components))
 
 
 def _is_plain(array: NDArray) -> bool:
-    return array.dtype.kind in "biufc" and array.dtype.isnative and array.flags.c_contiguous
+    dtype = array.dtype
+    return dtype.kind in "biufc" and dtype.isbuiltin == 1 and array.flags.c_contiguous
+
+
+def _check_narrow_float(array: NDArray, parameter: Message | None, what: str) -> None:
+    """The broker sees only the size of a type from ml_dtypes, and not which it is."""
+    wanted = parameter.scalar if parameter is not None else ""
+    name = array.dtype.name
+    added_type = array.dtype.isbuiltin == 2
+    if added_type and "float" in wanted and name not in (wanted, wanted + "fn", wanted + "fnu"):
+        raise RequestError(f"{what} takes {wanted}, but the data is {name}: convert it with astype")
 
 
 def normalise(value: Any, parameter: Message | None, name: str) -> Any:
@@ -133,14 +190,39 @@ def normalise(value: Any, parameter: Message | None, name: str) -> Any:
         return value
     if type(value) is np.ndarray and _is_plain(value):
         return value
-    if isinstance(value, _NUMBERS):
-        return _scalar_text(value, typed=parameter is None)
+    if type(value) is int or type(value) is float:
+        return repr(value)
     what = f"argument `{name}`"
-    if isinstance(value, tuple | list) and parameter is not None:
-        if parameter.kind in _HOLDS_ARRAYS:
-            return _from_list(value, parameter, what)
-        return ",".join(_scalar_text(each, typed=False) for each in value)
-    return plain_array(value, what)
+    takes_value = parameter is not None and parameter.kind not in _HOLDS_ARRAYS
+    if isinstance(value, _NUMBERS):
+        if takes_value:
+            return _components_text([value], parameter, what)
+        typed = parameter is None and isinstance(value, np.generic)
+        return (f"{np.asarray(value).dtype.name}:" if typed else "") + _number_text(value)
+    if isinstance(value, tuple | list | range):
+        if takes_value:
+            return _components_text(value, parameter, what)
+        return _from_list(value, parameter, what)
+    if isinstance(value, bytearray):
+        return bytes(value)
+    array = plain_array(value, what)
+    _check_narrow_float(array, parameter, what)
+    return array
+
+
+def normalise_symbols(values: Mapping[str, Any], signature: Message) -> dict[str, Any]:
+    """Gives numbers and lists the types of their __constant__ variables."""
+    elements = {symbol.name: symbol.element for symbol in signature.symbols}
+    normalised = dict(values)
+    for name, value in values.items():
+        what = f"symbol `{name}`"
+        if isinstance(value, bytes | bytearray):
+            normalised[name] = np.frombuffer(value, "V1")
+        elif name in elements and isinstance(value, (*_NUMBERS, tuple, list, range)):
+            normalised[name] = _from_list(value, elements[name], what)
+        else:
+            _check_narrow_float(plain_array(value, what), elements.get(name), what)
+    return normalised
 
 
 def is_buffer(value: Any, parameter: Message | None) -> bool:
@@ -164,7 +246,7 @@ def layout_of(value: Any, parameter: Message | None, values: dict[str, Any]) -> 
         return Layout(value.dtype, value.shape, math.prod(value.shape) * value.dtype.itemsize)
     plain = parameter is not None and parameter.scalar and parameter.lanes == 1
     return Layout(
-        np.dtype(parameter.scalar) if parameter is not None and plain else None,
+        scalar_dtype(parameter.scalar) if parameter is not None and plain else None,
         value.shape,
         math.prod(value.shape) * (parameter.element_bytes if parameter is not None else 1),
     )

@@ -9,9 +9,10 @@ from typing import Any, Unpack
 import numpy as np
 
 from encke import options as launch_options
-from encke.arguments import Same, is_buffer, layout_of, normalise
+from encke.arguments import Same, is_buffer, layout_of, normalise, normalise_symbols
 from encke.arrays import Array
 from encke.draft import Draft
+from encke.dtypes import element_dtype
 from encke.engine import Engine
 from encke.errors import EnckeError, RequestError
 from encke.jobs import Job, Result
@@ -121,6 +122,8 @@ class Launch:
             else:
                 known = ", ".join(sorted(launch_options.NAMES))
                 raise RequestError(f"`{name}` is no parameter of {self!r}, nor one of {known}")
+        if "symbols" in options:
+            options["symbols"] = normalise_symbols(options["symbols"], self._prepared.signature)
         return {
             name: normalise(value, self._parameters.get(name), name)
             for name, value in values.items()
@@ -184,22 +187,9 @@ class Kernel(Launch):
         return tuple(self._parameters)
 
     def dtype(self, parameter: str) -> np.dtype[Any]:
-        """What that parameter is or points to. For a struct, a structured type with its padding."""
+        """What that parameter is or points to. For a struct, a structured type with its padding,
+        nested as the struct is. A union is given as the first of its largest members."""
         found = self._parameters.get(parameter)
         if found is None or not (found.scalar or found.members):
             raise RequestError(f"{self!r} has no parameter `{parameter}` whose type is known")
-        if found.scalar:
-            scalar = np.dtype(found.scalar)
-            lanes = found.element_bytes // scalar.itemsize
-            return np.dtype((scalar, (lanes,))) if lanes > 1 else scalar
-        members = found.members
-        described: Any = {
-            "names": [member.name for member in members],
-            "formats": [
-                (one.scalar, (one.count,)) if one.count > 1 else one.scalar for one in members
-            ],
-            "offsets": [member.offset_bytes for member in members],
-            "itemsize": found.element_bytes,
-        }
-        structured: np.dtype[Any] = np.dtype(described)
-        return structured
+        return element_dtype(found)
