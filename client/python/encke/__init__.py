@@ -7,6 +7,7 @@ with encke.connect() as pool:
 
 from encke.arguments import like, local, same, zeros
 from encke.arrays import Array
+from encke.conversions import from_bfloat16, to_bfloat16
 from encke.errors import (
     AccessDenied,
     BuildError,
@@ -61,8 +62,10 @@ __all__ = [
     "Times",
     "TransferError",
     "connect",
+    "from_bfloat16",
     "like",
     "local",
     "same",
+    "to_bfloat16",
     "zeros",
 ]

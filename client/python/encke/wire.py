@@ -58,7 +58,9 @@ def empty_like(layout: Message) -> NDArray:
     """Without a type, it is bytes."""
     if not layout.dtype:
         return np.empty(layout.size_bytes or len(layout.data), np.uint8)
-    described = ast.literal_eval(layout.dtype) if layout.dtype[0] == "[" else layout.dtype
+    # NumPy cannot read back what ml_dtypes calls its float8_e5m2.
+    text = "|V1" if layout.dtype == "<f1" else layout.dtype.replace("'<f1'", "'|V1'")
+    described = ast.literal_eval(text) if text[0] == "[" else text
     to_dtype: Any = np.lib.format.descr_to_dtype
     order: Any = "F" if layout.fortran_order else "C"
     return np.empty(tuple(layout.shape), to_dtype(described), order)
