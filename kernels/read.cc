@@ -75,6 +75,7 @@ void PutBinary(const v1::KernelSource& source, v1::Program& program) {
   if (program.entry().empty()) program.set_entry(source.entry());
   program.clear_files();
   program.clear_build_options();
+  program.clear_hazards();
   v1::Array& content = *(*program.mutable_binary() = source.binary()).mutable_content();
   if (!content.has_data()) return;
   content.set_size_bytes(content.data().size());

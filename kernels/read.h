@@ -8,7 +8,7 @@
 namespace encke::kernels {
 
 // Raise it when the reader finds more in a source than it did, or ports it otherwise.
-inline constexpr uint32_t kReaderRevision = 1;
+inline constexpr uint32_t kReaderRevision = 2;
 
 // Checks the source and runs encke-reader on it, which blocks for up to `read_time`. Safe from any
 // thread. A missing header or kernel is part of the Reading, not an error.

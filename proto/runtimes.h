@@ -1,10 +1,19 @@
 #pragma once
 
+#include <unistd.h>
+
+#include <algorithm>
+#include <numeric>
 #include <optional>
+#include <set>
+#include <string>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "encke/v1/device.pb.h"
+#include "encke/v1/job.pb.h"
+#include "proto/defects.h"
 
 namespace encke::schema {
 
@@ -18,6 +27,40 @@ inline const v1::Runtime* RuntimeFor(const v1::Device& device, v1::Api api) {
     found = &runtime;
   }
   return found;
+}
+
+// Those of this process's variables that may change the code that an OpenCL runtime makes.
+inline std::string CompilerVariables() {
+  std::set<absl::string_view> found;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view variable = *entry;
+    if (variable.starts_with("POCL_CACHE_DIR=")) continue;
+    for (const char* prefix : {"CL_", "POCL_", "OCLGRIND_", "AMD_OCL_", "RUSTICL_"}) {
+      if (variable.starts_with(prefix)) found.insert(*entry);
+    }
+  }
+  return absl::StrJoin(found, "\n");
+}
+
+// A runtime with the defect kManyGroups launches no more than this.
+inline constexpr uint64_t kMaxNumberedGroups = UINT32_MAX;
+
+inline uint64_t WorkItemsOf(const v1::Launch& launch) {
+  uint64_t items = 1;
+  for (const uint64_t size : launch.global()) {
+    if (__builtin_mul_overflow(items, size, &items)) return UINT64_MAX;
+  }
+  return items;
+}
+
+// Whether the runtime, if it chose the local size, could come to more groups than it can number.
+inline bool MayHaveTooManyGroups(const v1::Launch& launch, const v1::Runtime& runtime) {
+  return WorkItemsOf(launch) > kMaxNumberedGroups && DefectOf(runtime, kManyGroups) != nullptr;
+}
+
+// The local size that an executor then chooses.
+inline uint64_t WidthOfOwnGroups(const v1::Launch& launch) {
+  return launch.global().empty() ? 1 : std::gcd(launch.global(0), uint64_t{256});
 }
 
 // A CUDA GPU's, or that for which a binary was built: sm_80, sm_90a.

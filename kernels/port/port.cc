@@ -5,6 +5,7 @@
 #include "kernels/port/to_cuda/to_cuda.h"
 #include "kernels/port/to_opencl/to_opencl.h"
 #include "kernels/reader/entry.h"
+#include "kernels/reader/hazards/hazards.h"
 #include "kernels/reader/parse.h"
 
 namespace encke::kernels {
@@ -25,7 +26,10 @@ v1::Port PortOf(const v1::Program& program, const v1::Signature& signature) {
     const Original original{context, *entry->function->getDefinition(), program, signature};
     port = cuda ? PortToOpenCl(original) : PortToCuda(original);
   });
-  if (port.has_program()) port.mutable_program()->set_ported(true);
+  if (port.has_program()) {
+    port.mutable_program()->set_ported(true);
+    hazards::Annotate(*port.mutable_program(), signature.uses_groups());
+  }
   port.set_refusal(Printable(port.refusal()));
   return port;
 }

@@ -29,4 +29,6 @@ target_include_directories(encke_reading SYSTEM PUBLIC ${ENCKE_LLVM}/include
 # memory under a sanitizer, which the library, built without one, never clears.
 target_compile_options(encke_reading PUBLIC -O0 -fno-sanitize=all)
 
+add_subdirectory(hazards)
+
 encke_program(encke-reader libexec/encke SOURCES main.cc USES encke_port encke_sandbox)

@@ -10,8 +10,10 @@
 #include "base/process.h"
 #include "base/units.h"
 #include "kernels/port/port.h"
+#include "kernels/reader/hazards/hazards.h"
 #include "kernels/reader/reader.h"
 #include "kernels/source.h"
+#include "proto/defects.h"
 #include "sandbox/resources.h"
 #include "sandbox/sandbox.h"
 
@@ -23,6 +25,10 @@ constexpr unsigned kPortSeconds = 20;
 // the kernel still runs as it was written.
 bool Answer(const encke::v1::KernelSource& source) {
   auto [reading, portable] = encke::kernels::ReadSource(source);
+  if (reading.has_program()) {
+    encke::kernels::hazards::Annotate(*reading.mutable_program(),
+                                      encke::schema::MayUseGroups(reading));
+  }
   if (!reading.SerializeToFileDescriptor(STDOUT_FILENO)) return false;
   if (!reading.has_signature() || source.has_binary()) return true;
   alarm(kPortSeconds);

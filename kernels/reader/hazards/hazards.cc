@@ -1,0 +1,152 @@
+#include "kernels/reader/hazards/hazards.h"
+
+#include <optional>
+
+#include "clang/AST/ASTContext.h"
+#include "clang/AST/Expr.h"
+#include "kernels/reader/device_macros.h"
+#include "kernels/reader/entry.h"
+#include "kernels/reader/hazards/barriers.h"
+#include "kernels/reader/hazards/percent_signs.h"
+#include "kernels/reader/needs.h"
+#include "kernels/reader/parse.h"
+#include "kernels/reader/place.h"
+#include "kernels/reader/reach.h"
+#include "proto/defects.h"
+
+namespace encke::kernels::hazards {
+namespace {
+
+using Hazards = std::vector<v1::Need>;
+
+constexpr const char* kTellingWords[] = {
+    "if",     "else",   "for",   "while",    "do",         "switch",       "goto",     "break",
+    "return", "static", "local", "continue", "__restrict", "__restrict__", "restrict", "printf"};
+
+// Whether a device's compiler may see code that matters here, and that Clang skipped. What only
+// chooses a type or a constant does not.
+bool HidesCode(const v1::Program& program, const ParseNotes& notes, const Reach& everything) {
+  Scan names;
+  for (const v1::ProgramFile& file : program.files()) AbsorbNames(file.text(), names);
+  if (!TestsDevice(names)) return false;
+  Scan skipped = ScanText(notes.skipped);
+  if (!skipped.headers.empty()) return true;
+  Words words = std::move(skipped.code);
+  words.merge(skipped.substituted);
+  const auto is_code = [&](const std::string& word) {
+    return IsGroupWord(word) || llvm::is_contained(kTellingWords, word) ||
+           names.defined.contains(word) ||
+           llvm::any_of(everything.functions, [&](const clang::FunctionDecl* function) {
+             return !IsBuiltIn(*function) && function->getNameAsString() == word;
+           });
+  };
+  // A macro that is defined otherwise there may stand for less, as well as for more.
+  const bool redefines_code =
+      !skipped.defined.empty() && llvm::any_of(names.substituted, [](const std::string& word) {
+        return IsGroupWord(word) || llvm::is_contained(kTellingWords, word);
+      });
+  return redefines_code || llvm::any_of(words, is_code);
+}
+
+std::string NameAndPlace(const clang::NamedDecl& declaration) {
+  return absl::StrCat(declaration.getNameAsString(), " at ",
+                      PlaceOf(declaration.getASTContext(), declaration.getLocation()));
+}
+
+bool MayHoldLocalAddress(const clang::ParmVarDecl* parameter) {
+  const clang::QualType type = parameter->getType();
+  if (!type->isPointerType()) return type->isRecordType() || type->isReferenceType();
+  const clang::LangAS space = type->getPointeeType().getAddressSpace();
+  return space != clang::LangAS::opencl_global && space != clang::LangAS::opencl_constant;
+}
+
+// LLVM folds the address of a kernel's local variable into a static function that is always given
+// it. PoCL then gives each group its own variable in the kernel, but not in that function.
+void AddStaticHelper(const Reach& reach, const Reach& everything, Hazards& hazards) {
+  const auto helper = llvm::find_if(reach.functions, [](const clang::FunctionDecl* function) {
+    return !IsBuiltIn(*function) && !function->isExternallyVisible() &&
+           llvm::any_of(function->parameters(), MayHoldLocalAddress);
+  });
+  if (helper == reach.functions.end()) return;
+  const std::string cause = "the static function " + NameAndPlace(**helper);
+  hazards.push_back(schema::MakeHazard(schema::kStaticHelper, cause));
+  // Such a program cannot do without the word `static`, so it needs the other workaround.
+  const auto needs_the_word = [](const clang::VarDecl* variable) {
+    const auto* parameter = llvm::dyn_cast<clang::ParmVarDecl>(variable);
+    if (parameter == nullptr)
+      return variable->getStorageClass() == clang::SC_Static && variable->isLocalVarDecl();
+    const clang::ArrayType* array = parameter->getOriginalType()->getAsArrayTypeUnsafe();
+    return array != nullptr && array->getSizeModifier() == clang::ArrayType::Static;
+  };
+  if (llvm::any_of(everything.variables, needs_the_word) ||
+      (*helper)->getASTContext().getLangOpts().CPlusPlus) {
+    hazards.push_back(schema::MakeHazard(schema::kBarrierFlow, cause));
+  }
+}
+
+// LLVM takes it that a barrier cannot change what a restrict pointer points to.
+void AddRestrict(const Reach& reach, Hazards& hazards) {
+  const auto pointer = llvm::find_if(reach.variables, [](const clang::VarDecl* variable) {
+    const clang::QualType type = variable->getType();
+    return type.isRestrictQualified() && !type->getPointeeType().isConstQualified();
+  });
+  if (pointer == reach.variables.end()) return;
+  hazards.push_back(schema::MakeHazard(schema::kRestrictBarrier,
+                                       "the restrict pointer " + NameAndPlace(**pointer)));
+}
+
+// Unset if there may be code that Clang has not seen.
+std::optional<Hazards> Examine(clang::ASTContext& context, const ParseNotes& notes,
+                               v1::Program& program) {
+  const absl::StatusOr<Entry> entry = FindEntry(context, program.entry());
+  if (!notes.errors.empty() || !entry.ok()) return std::nullopt;
+  const clang::FunctionDecl* kernel = entry->function->getDefinition();
+  if (kernel == nullptr) return std::nullopt;
+  const Reach reach = Explore({kernel});
+  const Reach everything = Explore(UserDeclarations(context));
+  const auto is_block = [](const Node& node) {
+    return llvm::isa<clang::BlockExpr>(node.statement);
+  };
+  if (reach.open_ended || llvm::any_of(reach.nodes, is_block) ||
+      HidesCode(program, notes, everything)) {
+    return std::nullopt;
+  }
+
+  Hazards hazards;
+  const bool declares_local = llvm::any_of(reach.variables, [&](const clang::VarDecl* variable) {
+    return context.getBaseElementType(variable->getType()).getAddressSpace() ==
+           clang::LangAS::opencl_local;
+  });
+  const BarrierFindings barriers = ExamineBarriers(*kernel);
+  if (!barriers.flow.empty()) {
+    hazards.push_back(schema::MakeHazard(schema::kBarrierFlow, barriers.flow));
+  }
+  if (declares_local && !barriers.shared_store.empty()) {
+    hazards.push_back(schema::MakeHazard(schema::kSharedScalar, barriers.shared_store));
+  }
+  if (declares_local) AddStaticHelper(reach, everything, hazards);
+  if (barriers.any) AddRestrict(reach, hazards);
+  if (const std::string left = RewritePercentSigns(context, reach, program); !left.empty()) {
+    hazards.push_back(schema::MakeHazard(schema::kPrintfPercent, left));
+  }
+  return hazards;
+}
+
+}  // namespace
+
+void Annotate(v1::Program& program, bool may_use_groups) {
+  if (program.api() != v1::API_OPENCL || program.files().empty()) return;
+  if (!may_use_groups && !schema::Mentions(program, "printf")) return;
+  std::optional<Hazards> hazards;
+  // Clang works on a copy of the text, so the program may change meanwhile.
+  Parse(program, [&](clang::ASTContext& context, const ParseNotes& notes) {
+    hazards = Examine(context, notes, program);
+  });
+  if (!hazards) {
+    hazards = schema::AssumedHazards(program, may_use_groups,
+                                     "a kernel of which Clang cannot read every part");
+  }
+  program.mutable_hazards()->Add(hazards->begin(), hazards->end());
+}
+
+}  // namespace encke::kernels::hazards

@@ -1,0 +1,12 @@
+// Finds what in an OpenCL program some runtime may miscompile. proto/defects.h lists the kinds.
+#pragma once
+
+#include "encke/v1/kernel.pb.h"
+
+namespace encke::kernels::hazards {
+
+// Sets the program's hazards. It also rewrites the calls of printf that it can make safe for every
+// runtime. A CUDA program stays as it is.
+void Annotate(v1::Program& program, bool may_use_groups);
+
+}  // namespace encke::kernels::hazards

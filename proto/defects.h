@@ -1,0 +1,92 @@
+// The kinds of valid kernel that some runtime gets wrong. A runtime has such a kind as a defect,
+// and a program that may be of that kind has it as a hazard. The names are stored and published.
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "encke/v1/device.pb.h"
+
+namespace encke::schema {
+
+inline constexpr char kBarrierFlow[] = "barrier_flow";
+inline constexpr char kSharedScalar[] = "shared_scalar";
+inline constexpr char kStaticHelper[] = "static_helper";
+inline constexpr char kRestrictBarrier[] = "restrict_barrier";
+inline constexpr char kPrintfPercent[] = "printf_percent";
+// These two are of a launch, and so are never among a program's hazards.
+inline constexpr char kWideIds[] = "wide_ids";
+inline constexpr char kManyGroups[] = "many_groups";
+
+// Runtime.max_work_items for a runtime with kWideIds.
+inline constexpr uint64_t kNarrowIdItems = INT32_MAX;
+
+// Completes "a kernel with".
+inline absl::string_view DescribeDefect(absl::string_view name) {
+  if (name == kBarrierFlow) return "barriers in branches or nested loops";
+  if (name == kSharedScalar) return "a scalar that a group shares";
+  if (name == kStaticHelper) return "a static function that is given local memory";
+  if (name == kRestrictBarrier) return "a barrier and a restrict pointer";
+  if (name == kPrintfPercent) return "a printf that has a conversion after %%";
+  if (name == kWideIds) return "2^31 work-items or more, or ids as high";
+  if (name == kManyGroups) return "2^32 groups or more";
+  return "this defect";
+}
+
+inline std::string DescribeHazard(const v1::Need& hazard) {
+  return absl::StrCat("its runtime may miscompile ", hazard.cause(), " (", hazard.capability(),
+                      ")");
+}
+
+// Null if the runtime does not have it.
+inline const v1::Defect* DefectOf(const v1::Runtime& runtime, const std::string& name) {
+  const auto found = std::ranges::find(runtime.defects(), name, &v1::Defect::name);
+  return found == runtime.defects().end() ? nullptr : &*found;
+}
+
+inline v1::Need MakeHazard(const char* defect, const std::string& cause) {
+  v1::Need hazard;
+  hazard.set_capability(defect);
+  hazard.set_cause(cause);
+  return hazard;
+}
+
+inline bool Mentions(const v1::Program& program, absl::string_view text) {
+  const auto holds = [&](const std::string& whole) { return absl::StrContains(whole, text); };
+  return std::ranges::any_of(program.files(), holds, &v1::ProgramFile::text) ||
+         std::ranges::any_of(program.build_options(), holds);
+}
+
+// False only if the kernel certainly has no barrier and shares no local memory.
+inline bool MayUseGroups(const v1::Reading& reading) {
+  return !reading.has_signature() || reading.signature().uses_groups();
+}
+
+// Every hazard that an OpenCL program could have, for one whose code has not been examined.
+inline std::vector<v1::Need> AssumedHazards(const v1::Program& program, bool may_use_groups,
+                                            const std::string& cause) {
+  std::vector<v1::Need> hazards;
+  if (may_use_groups) {
+    for (const char* defect : {kBarrierFlow, kSharedScalar, kStaticHelper, kRestrictBarrier}) {
+      hazards.push_back(MakeHazard(defect, cause));
+    }
+  }
+  if (Mentions(program, "printf") && Mentions(program, "%%")) {
+    hazards.push_back(MakeHazard(kPrintfPercent, cause));
+  }
+  return hazards;
+}
+
+// `program` is the reading's own, or its port's.
+inline std::vector<v1::Need> HazardsOf(const v1::Reading& reading, const v1::Program& program) {
+  constexpr uint32_t kFirstRevisionWithHazards = 2;
+  if (reading.revision() >= kFirstRevisionWithHazards || program.api() != v1::API_OPENCL) {
+    return {program.hazards().begin(), program.hazards().end()};
+  }
+  return AssumedHazards(program, MayUseGroups(reading), "a kernel that an earlier release read");
+}
+
+}  // namespace encke::schema

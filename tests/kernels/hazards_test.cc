@@ -1,0 +1,94 @@
+// Which kernels a runtime's defects could affect.
+#include "proto/defects.h"
+#include "tests/kernels/sources.h"
+
+namespace encke::kernels {
+namespace {
+
+constexpr char kEveryHazard[] = "barrier_flow shared_scalar static_helper restrict_barrier";
+
+std::string HazardNames(const std::vector<v1::Need>& hazards) {
+  return absl::StrJoin(hazards, " ",
+                       [](std::string* out, const v1::Need& one) { *out += one.capability(); });
+}
+
+v1::Reading ReadBody(const std::string& body, const std::string& before = "") {
+  return ReadWith(OpenCl(before + R"(
+#define SYNC barrier(CLK_LOCAL_MEM_FENCE)
+kernel void k(global int* x, int n) {
+  local int tile[64], one;
+  const int t = get_local_id(0);
+)" + body + "}",
+                         "k"));
+}
+
+std::string HazardsIn(const std::string& body, const std::string& before = "") {
+  const v1::Reading reading = ReadBody(body, before);
+  return HazardNames(schema::HazardsOf(reading, reading.program()));
+}
+
+TEST(Hazards, TheUsualShapesHaveNone) {
+  for (const char* body :
+       {"if (n > 1) return; for (;;) if (x[t]++) break;",
+        "tile[t] = 1; SYNC; if (n > 1 && t == 0) return; x[t] = tile[0];",
+        "if (t == 0) one = n; SYNC; x[t] = one;",
+        "if (sizeof n == 4) SYNC; do { SYNC; } while (0);",
+        "for (int s = n; s > 0; s /= 2) { if (t < s) tile[t] += tile[t + s]; SYNC; }",
+        "int s = n; while (s) { SYNC; for (int j = 0; j < n; ++j) x[t] += tile[j]; s /= 2; }"}) {
+    EXPECT_EQ(HazardsIn(body), "") << body;
+  }
+}
+
+TEST(Hazards, OtherBarriersAreInDoubt) {
+  constexpr char kHelper[] = "int wait(void) { barrier(CLK_LOCAL_MEM_FENCE); return 1; }";
+  for (const char* body :
+       {"if (n) SYNC;", "if (n) return; SYNC;", "x[t] = n && wait();", "x[t] = n ? wait() : 0;",
+        "switch (n) { case 1: wait(); }", "again: SYNC; if (--n) goto again;",
+        "for (int i = 0; i < n; ++i) for (int j = 0; j < n; ++j) wait();",
+        "for (int i = 0; i < n; ++i) { SYNC; if (i == 2) continue; x[t]++; }",
+        "for (int i = 0; i < n; ++i) { SYNC; if (i == 2) return; }",
+        "for (int i = 0; i < n && *x; ++i) SYNC;", "while (n--) { SYNC; if (t) x[t]++; }",
+        "for (int i = 0; i < n; ++i) { SYNC; if (t == 0 && i == 2) x[0]++; }"}) {
+    EXPECT_EQ(HazardsIn(body, kHelper), "barrier_flow") << body;
+  }
+}
+
+TEST(Hazards, AScalarThatAllStoreOrThatALoopCarries) {
+  for (const char* body :
+       {"one = 0; SYNC;", "tile[3] = 0; SYNC;", "local int* p = &one; *p = 0; SYNC;",
+        "for (int i = 0; i < n; ++i) { if (t == 0) one += i; SYNC; }"}) {
+    EXPECT_EQ(HazardsIn(body), "shared_scalar") << body;
+  }
+}
+
+TEST(Hazards, AStaticFunctionMattersOnlyIfItCanBeGivenLocalMemory) {
+  constexpr char kHelpers[] = R"(
+typedef struct { local int* at; } View;
+static inline int first(View view) { return *view.at; }
+static int last(global int* x) { return x[9]; })";
+  EXPECT_EQ(HazardsIn("View view = {tile}; x[t] = first(view);", kHelpers), "static_helper");
+  EXPECT_EQ(HazardsIn("x[t] = last(x);", kHelpers), "");
+}
+
+TEST(Hazards, CodeThatClangDoesNotSeeMayHaveAny) {
+  EXPECT_EQ(HazardsIn("vendors_own(tile);"), kEveryHazard);
+  EXPECT_EQ(HazardsIn("\n#ifdef __x86_64__\nif (n)\n#endif\nSYNC;"), kEveryHazard);
+  EXPECT_EQ(HazardsIn("SYNC;", "#ifdef __x86_64__\ntypedef double real;\n#endif"), "");
+}
+
+TEST(Hazards, AReadingOfTheFirstRevisionMayHaveAny) {
+  v1::Reading reading = ReadBody("SYNC;");
+  reading.set_revision(1);
+  EXPECT_EQ(HazardNames(schema::HazardsOf(reading, reading.program())), kEveryHazard);
+}
+
+TEST(Hazards, APercentSignBeforeAConversionBecomesAnArgument) {
+  const v1::Reading reading = ReadBody(R"(printf("%%%%%d%%", N);)", "#define N n");
+  EXPECT_THAT(reading.program().files(0).text(), HasSubstr(R"(printf("%c%c%d%%", '%', '%', N);)"));
+  EXPECT_THAT(reading.program().hazards(), IsEmpty());
+  EXPECT_EQ(HazardsIn(R"(printf(FORMAT, n);)", R"(#define FORMAT "%%%d")"), "printf_percent");
+  EXPECT_EQ(HazardsIn(R"(printf("%d%%%d", BOTH);)", "#define BOTH n, t"), "printf_percent");
+}
+
+}  // namespace
+}  // namespace encke::kernels
