@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "broker/catalog.h"
 #include "proto/buffers.h"
+#include "proto/runtimes.h"
 
 namespace encke::broker {
 namespace {
@@ -30,7 +31,21 @@ uint64_t GroupSize(const v1::Launch& launch) {
   return size;
 }
 
+void AddIndexes(const v1::Launch& launch, Way& way) {
+  uint64_t items = schema::WorkItemsOf(launch);
+  const uint64_t group =
+      launch.local().empty() ? schema::WidthOfOwnGroups(launch) : GroupSize(launch);
+  const uint64_t groups = items / std::max<uint64_t>(group, 1);
+  for (int axis = 0; axis < std::min(launch.offset_size(), launch.global_size()); ++axis) {
+    items = std::max(items, Plus(launch.offset(axis), launch.global(axis)));
+  }
+  if (items > schema::kNarrowIdItems) way.indexed_items = std::max(way.indexed_items, items);
+  if (groups > schema::kMaxNumberedGroups)
+    way.indexed_groups = std::max(way.indexed_groups, groups);
+}
+
 void AddLaunch(const v1::Call& call, const KernelFacts& facts, Way& way) {
+  AddIndexes(call.launch(), way);
   if (way.launch.global().empty() || GroupSize(call.launch()) > GroupSize(way.launch)) {
     way.launch = call.launch();
   }
@@ -63,6 +78,7 @@ Way WayOfSteps(const v1::Request& request, FactsByHash facts_of) {
   KernelFacts all = *each[0];
   const auto add = [](const KernelNeeds& more, KernelNeeds& needs) {
     std::ranges::copy(more.capabilities, std::back_inserter(needs.capabilities));
+    std::ranges::copy(more.hazards, std::back_inserter(needs.hazards));
   };
   for (const auto& other : std::span(each).subspan(1)) {
     add(other->native, all.native);
@@ -119,8 +135,10 @@ KernelFacts KernelFacts::Of(const v1::Kernel& kernel) {
   }
   KernelFacts facts{.native = NeedsIn(reading.signature(), kernel.source().api()),
                     .port_refusal = reading.port().refusal()};
+  facts.native.hazards = schema::HazardsOf(reading, reading.program());
   if (reading.port().has_program()) {
     facts.port = NeedsIn(reading.port(), reading.port().program().api());
+    facts.port->hazards = schema::HazardsOf(reading, reading.port().program());
   }
   return facts;
 }
@@ -175,7 +193,8 @@ std::string Demand::Key() const {
   for (const Way& way : ways) {
     absl::StrAppend(&key, " w", way.kernel, " ", absl::StrJoin(way.launch.global(), ","), " ",
                     absl::StrJoin(way.launch.local(), ","), " ", way.local_bytes[0], " ",
-                    way.name.size(), ":", way.name);
+                    way.indexed_items, " ", way.indexed_groups, " ", way.name.size(), ":",
+                    way.name);
     add(" r", way.require);
   }
   for (const Setback& one : setbacks) {

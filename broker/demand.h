@@ -22,6 +22,8 @@ struct KernelNeeds {
   uint64_t static_local_bytes = 0;
   // Without its data.
   std::optional<v1::Binary> binary;
+  // As in Program.
+  std::vector<v1::Need> hazards;
 };
 
 // What placement needs to know of a kernel.
@@ -70,6 +72,10 @@ struct Way {
   std::vector<Selector> require;
   // Of several, the one with the largest groups.
   v1::Launch launch;
+  // The most of any launch: work-items, or their ids if an offset takes those higher, and groups.
+  // Each is 0 if every runtime can index it, so that such jobs queue together.
+  uint64_t indexed_items = 0;
+  uint64_t indexed_groups = 0;
   // As it is written, and as a port.
   std::array<uint64_t, 2> local_bytes = {};
 

@@ -45,6 +45,19 @@ Reason LaunchTooLarge(const v1::Launch& launch, uint64_t local_bytes, const v1::
   return Exceeds("of local memory", local_bytes, runtime.local_memory_bytes());
 }
 
+Reason CannotIndex(const Way& way, const v1::Runtime& runtime) {
+  if (runtime.max_work_items() != 0 && way.indexed_items > runtime.max_work_items()) {
+    return absl::StrCat("the launch indexes ", way.indexed_items,
+                        " work-items, but its runtime gets ids right only for ",
+                        runtime.max_work_items());
+  }
+  if (way.indexed_groups != 0 && schema::DefectOf(runtime, schema::kManyGroups) != nullptr) {
+    return absl::StrCat("the launch has ", way.indexed_groups,
+                        " groups, but its runtime can number only ", schema::kMaxNumberedGroups);
+  }
+  return std::nullopt;
+}
+
 Reason ForAnotherGpu(const v1::Binary& binary, const v1::Runtime& runtime) {
   const auto built = schema::Architecture::Parse(binary.board());
   for (const std::string& capability : runtime.capabilities()) {
@@ -77,6 +90,10 @@ Reason CannotBuild(const KernelNeeds& needs, const v1::Device& device, const v1:
     if (std::ranges::count(runtime.capabilities(), need.capability()) > 0) continue;
     return absl::StrCat("the kernel needs ", need.capability(), ", which the device lacks",
                         need.cause().empty() ? "" : ", for ", need.cause());
+  }
+  for (const v1::Need& hazard : needs.hazards) {
+    const v1::Defect* defect = schema::DefectOf(runtime, hazard.capability());
+    if (defect != nullptr && defect->workaround().empty()) return schema::DescribeHazard(hazard);
   }
   return std::nullopt;
 }
@@ -138,6 +155,18 @@ v1::Implementation Pairing::implementation() const {
   described.set_variant(way->variant);
   if (!way->name.empty()) described.set_name(way->name);
   if (ported) described.set_ported_to(needs().api);
+  if (needs().hazards.empty()) return described;
+  const v1::Runtime* runtime = schema::RuntimeFor(device->advert, needs().api);
+  if (runtime == nullptr) return described;
+  for (const v1::Need& hazard : needs().hazards) {
+    const v1::Defect* defect = schema::DefectOf(*runtime, hazard.capability());
+    if (defect == nullptr || defect->workaround().empty()) continue;
+    std::string text =
+        absl::StrCat(defect->workaround(), ", since ", schema::DescribeHazard(hazard));
+    if (std::ranges::count(described.workarounds(), text) == 0) {
+      described.add_workarounds(std::move(text));
+    }
+  }
   return described;
 }
 
@@ -173,6 +202,7 @@ std::optional<Rejection> Reject(const Demand& demand, const Pairing& pairing, co
   if (Reason why = LaunchTooLarge(way.launch, way.local_bytes[pairing.ported], *runtime)) {
     return reject(Cause::kLaunchSize, *why);
   }
+  if (Reason why = CannotIndex(way, *runtime)) return reject(Cause::kLaunchSize, *why);
   if (Reason why = needs.binary ? std::nullopt : CannotBuild(needs, device, *runtime)) {
     return reject(Cause::kIncapable, *why);
   }

@@ -49,8 +49,11 @@ size_t CountOf(std::span<const Pairing> pairings) {
 // Most jobs have one implementation, and their records need not say so.
 template <typename Message>
 void NameImplementation(const Pairing& pairing, Message& message) {
-  if (pairing.ported || pairing.way->variant > 0) {
-    *message.mutable_implementation() = pairing.implementation();
+  const bool other = pairing.ported || pairing.way->variant > 0;
+  if (!other && pairing.needs().hazards.empty()) return;
+  v1::Implementation implementation = pairing.implementation();
+  if (other || !implementation.workarounds().empty()) {
+    *message.mutable_implementation() = std::move(implementation);
   }
 }
 

@@ -9,8 +9,10 @@
 #include "base/files.h"
 #include "base/status.h"
 #include "base/units.h"
+#include "proto/defects.h"
 #include "transport/rdma_ports.h"
 #include "worker/discovery.h"
+#include "worker/verifier.h"
 
 namespace encke::cli {
 namespace {
@@ -64,11 +66,46 @@ Finding OpenClFinding(const std::string& library, const worker::Discovery::Known
                        worker::OpenClVendors().string())};
 }
 
+constexpr char kBuildRemedy[] =
+    "mend the runtime's installation. If `encke worker --no-sandbox` can use it, give it its files "
+    "with --sandbox-read";
+
+// What a worker would do about the defects of one runtime.
+Finding DefectsFinding(const v1::Device& device, const v1::Runtime& runtime) {
+  std::vector<std::string> notes;
+  for (const std::string& setting : runtime.settings()) notes.push_back("runs with " + setting);
+  for (const v1::Defect& defect : runtime.defects()) {
+    notes.push_back(absl::StrCat(
+        "a kernel with ", schema::DescribeDefect(defect.name()), " (", defect.name(), ") is ",
+        defect.workaround().empty() ? "placed elsewhere" : defect.workaround()));
+  }
+  if (notes.empty()) notes.emplace_back("none is known");
+  return {"defects", runtime.defects().empty() ? "ok" : "limited",
+          absl::StrCat(device.name(), ": ", absl::StrJoin(notes, "; "))};
+}
+
+void AddVerdicts(std::vector<worker::FoundDevice> devices, const std::filesystem::path& folder,
+                 std::vector<Finding>& findings) {
+  worker::Verifier verifier(folder);
+  worker::Task task;
+  for (worker::FoundDevice& found : devices) {
+    for (int index = 0; index < found.device.runtimes_size(); ++index) {
+      if (!worker::Verifier::CanVerify(found.device, index)) continue;
+      const absl::Status status = verifier.VerifyRuntime(found, index, task);
+      findings.push_back(status.ok()
+                             ? DefectsFinding(found.device, found.device.runtimes(index))
+                             : Finding{"defects", "failed",
+                                       absl::StrCat(found.device.name(), ": ", status.message()),
+                                       kBuildRemedy});
+    }
+  }
+}
+
 absl::StatusOr<std::vector<Finding>> AskRuntimes() {
   ENCKE_ASSIGN(const TemporaryFolder folder, TemporaryFolder::Create());
   ENCKE_ASSIGN(const auto confinement, worker::Confinement::Create({}, {}, folder.path()));
   worker::Discovery discovery(folder.path(), confinement, /*stop=*/-1);
-  discovery.Scan();
+  std::vector<worker::FoundDevice> devices = discovery.Scan();
   std::vector<Finding> findings;
   for (const auto& [name, runtime] : discovery.known()) {
     if (name != worker::kCudaRuntime) findings.push_back(OpenClFinding(name, runtime));
@@ -79,6 +116,7 @@ absl::StatusOr<std::vector<Finding>> AskRuntimes() {
                         kOpenClRemedy});
   }
   findings.push_back(CudaFinding(discovery.known().at(worker::kCudaRuntime)));
+  AddVerdicts(std::move(devices), folder.path(), findings);
   return findings;
 }
 

@@ -55,11 +55,12 @@ void AddFailure(const Message& message, Json& json) {
   json["failure"] = OrNull(message.has_failure() ? Word(message.failure().kind()) : "");
 }
 
-// Both are null for the job's own kernel, as it was written.
+// `variant` and `ported_to` are null for the job's own kernel, as it was written.
 Json WithImplementation(Json json, const v1::Implementation& implementation) {
   const v1::Api api = implementation.ported_to();
   json["variant"] = OrNull(implementation.name());
   json["ported_to"] = OrNull(api == v1::API_UNSPECIFIED ? "" : Word(api));
+  json["workarounds"] = ListOf(implementation.workarounds());
   return json;
 }
 
@@ -82,15 +83,23 @@ Json JobObject(const v1::Job& job) {
   return WithImplementation(std::move(json), job.implementation());
 }
 
+Json DefectObject(const v1::Defect& defect) {
+  return {{"name", defect.name()}, {"workaround", OrNull(defect.workaround())}};
+}
+
 Json RuntimeObject(const v1::Runtime& runtime) {
-  return {{"api", Word(runtime.api())},
-          {"platform", runtime.platform()},
-          {"driver", runtime.driver()},
-          {"capabilities", ListOf(runtime.capabilities())},
-          {"max_group_size", runtime.max_group_size()},
-          {"local_memory_bytes", runtime.local_memory_bytes()},
-          {"max_buffer_bytes", runtime.max_buffer_bytes()},
-          {"cannot_build", OrNull(runtime.cannot_build())}};
+  return {
+      {"api", Word(runtime.api())},
+      {"platform", runtime.platform()},
+      {"driver", runtime.driver()},
+      {"capabilities", ListOf(runtime.capabilities())},
+      {"max_group_size", runtime.max_group_size()},
+      {"local_memory_bytes", runtime.local_memory_bytes()},
+      {"max_buffer_bytes", runtime.max_buffer_bytes()},
+      {"max_work_items", runtime.max_work_items() == 0 ? Json() : Json(runtime.max_work_items())},
+      {"settings", ListOf(runtime.settings())},
+      {"defects", ListOf(runtime.defects(), DefectObject)},
+      {"cannot_build", OrNull(runtime.cannot_build())}};
 }
 
 Json CalibrationObject(const v1::Calibration& rates) {

@@ -141,10 +141,19 @@ std::string ArrivalsText(const v1::Decision& decision) {
   return text + Labelled("Copied to the device", FormatBytes(decision.uploaded_bytes()));
 }
 
+std::string WorkaroundsText(const v1::Decision& decision) {
+  std::string text;
+  for (const std::string& workaround : decision.implementation().workarounds()) {
+    text += Labelled("Workaround", workaround);
+  }
+  return text;
+}
+
 std::string DecisionText(const v1::Decision& decision, bool dry_run) {
   return absl::StrCat(
       DecisionHeading(decision, dry_run), "\n", Labelled("Why", decision.reason()),
-      Labelled("Fell back", decision.fallback()), CandidatesTable(decision), ArrivalsText(decision),
+      Labelled("Fell back", decision.fallback()), WorkaroundsText(decision),
+      CandidatesTable(decision), ArrivalsText(decision),
       Labelled(decision.failure().kind() == v1::Failure::RECALLED ? "Taken back" : "Failed",
                DescribeFailure(decision.failure())));
 }

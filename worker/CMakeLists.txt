@@ -3,5 +3,6 @@ encke_library(worker
           executor_process.cc experience.cc holdings.cc identity.cc inventory.cc job_buffers.cc
           lane.cc membership.cc mirror_sweeper.cc moves.cc prefetcher.cc probe.cc programs.cc
           rail_errands.cc recent_products.cc scanner.cc session.cc task.cc worker.cc
+          known_answers.cc verdicts.cc verifier.cc workarounds.cc
   USES encke_base encke_predictors encke_rpc encke_sandbox encke_schema encke_transport absl::cleanup
        absl::flat_hash_map)

@@ -91,9 +91,10 @@ void Adverts::AddDevice(const Offer& offer, v1::Transaction& transaction) const 
   device.set_loaded(offer.loaded);
   device.set_loaded_name(offer.loaded_name);
   device.set_state(v1::Device::READY);
-  if (!offer.quarantine.empty()) {
+  // One that failed its verification has its reason already.
+  if (device.state_reason().empty()) device.set_state_reason(offer.quarantine);
+  if (!device.state_reason().empty()) {
     device.set_state(v1::Device::QUARANTINED);
-    device.set_state_reason(offer.quarantine);
   } else if (draining_) {
     device.set_state(v1::Device::DRAINING);
     device.set_state_reason("its worker is leaving");

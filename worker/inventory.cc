@@ -41,6 +41,7 @@ void Inventory::Admit(FoundDevice found) {
     return;
   }
   Log(device.id(), " is ", device.name());
+  if (!device.state_reason().empty()) Log(device.id(), " is quarantined: ", device.state_reason());
   item = {.found = found, .present = true};
   parts_.adverts.SetDevice(device);
   if (added) {

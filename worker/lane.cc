@@ -190,7 +190,9 @@ v1::Report Lane::Attempt(const std::shared_ptr<Task>& task) {
                .memory_files = files,
                .timeout = absl::Seconds(request.timeout_seconds()),
                .program = [&](const std::string& kernel, std::optional<int>& file) {
-                 return programs_.Fetch(task, kernel, file);
+                 // An executor is asking, so the device has that runtime.
+                 const v1::Runtime& runtime = *schema::RuntimeFor(found_.device, key.first);
+                 return programs_.Fetch(task, kernel, runtime, file);
                }});
   internal::Done& done = execution.done;
   report.set_printed(std::move(execution.printed));

@@ -3,6 +3,10 @@
 #include <array>
 #include <cstring>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "base/text.h"
+
 namespace encke::worker {
 namespace {
 
@@ -35,6 +39,16 @@ v1::Program ProbeProgram(v1::Api api) {
 
 }  // namespace
 
+absl::Status FailureWithCause(const v1::Failure& failure) {
+  constexpr size_t kMaxCauseBytes = 400;
+  std::string cause;
+  for (const absl::string_view line : absl::StrSplit(failure.log(), '\n', absl::SkipWhitespace())) {
+    absl::StrAppend(&cause, cause.empty() ? ": " : "; ", absl::StripAsciiWhitespace(line));
+    if (cause.size() > kMaxCauseBytes) break;
+  }
+  return absl::InternalError(failure.message() + Printable(cause.substr(0, kMaxCauseBytes)));
+}
+
 absl::Status Probe(ExecutorProcess& executor, const v1::Runtime& runtime, Task& task) {
   std::array<int32_t, kProbeItems> expected;
   for (int32_t i = 0; i < kProbeItems; ++i) expected[i] = 3 * i + 1;
@@ -65,7 +79,7 @@ absl::Status Probe(ExecutorProcess& executor, const v1::Runtime& runtime, Task& 
                                                   .program = program,
                                                   .preparation_limit = kProbeBuildLimit})
                                   .done;
-  if (done.has_failure()) return absl::InternalError(done.failure().message());
+  if (done.has_failure()) return FailureWithCause(done.failure());
   if (done.buffers_size() != 1 || done.buffers(0).size() != sizeof expected ||
       std::memcmp(done.buffers(0).data(), expected.data(), sizeof expected) != 0) {
     return absl::InternalError("it gave wrong results");

@@ -6,6 +6,9 @@
 
 namespace encke::worker {
 
+// An error of one line: the failure's message, and the start of what the runtime wrote about it.
+absl::Status FailureWithCause(const v1::Failure& failure);
+
 // A runtime that cannot build is only sent the right answer, and asked to return it.
 absl::Status Probe(ExecutorProcess& executor, const v1::Runtime& runtime, Task& task);
 

@@ -4,7 +4,9 @@
 
 #include "base/mapping.h"
 #include "base/status.h"
+#include "proto/defects.h"
 #include "worker/errands.h"
+#include "worker/workarounds.h"
 
 namespace encke::worker {
 namespace {
@@ -15,14 +17,17 @@ constexpr size_t kMaxKernelsOfBinary = 4096;
 }  // namespace
 
 absl::StatusOr<v1::Program> Programs::Fetch(const std::shared_ptr<Task>& task,
-                                            const std::string& kernel, std::optional<int>& file) {
+                                            const std::string& kernel, const v1::Runtime& runtime,
+                                            std::optional<int>& file) {
   ENCKE_ASSIGN(v1::Kernel found, FetchKernel(path_, task, kernel));
   v1::Reading& reading = *found.mutable_reading();
-  if (task->assignment.implementation().ported_to() != v1::API_UNSPECIFIED) {
-    return std::move(*reading.mutable_port()->mutable_program());
+  const bool ported = task->assignment.implementation().ported_to() != v1::API_UNSPECIFIED;
+  v1::Program& program =
+      ported ? *reading.mutable_port()->mutable_program() : *reading.mutable_program();
+  if (!program.has_binary()) {
+    ENCKE_TRY(WorkAround(runtime, schema::HazardsOf(reading, program), program));
+    return std::move(program);
   }
-  v1::Program& program = *reading.mutable_program();
-  if (!program.has_binary()) return std::move(program);
   if (const v1::Array& given = found.source().binary().content(); given.has_data()) {
     program.mutable_binary()->mutable_content()->set_data(given.data());
   }

@@ -24,10 +24,11 @@ class Programs {
 
   explicit Programs(const DataPath& path) : path_(path) {}
 
-  // The program in the language that the task's assignment names. If it has a binary that is not
-  // inline, `file` becomes a descriptor for that, which lasts until several others are fetched.
+  // The program in the language that the task's assignment names, with the workarounds for the
+  // defects of `runtime`. If it has a binary that is not inline, `file` becomes a descriptor for
+  // that, which lasts until several others are fetched.
   absl::StatusOr<v1::Program> Fetch(const std::shared_ptr<Task>& task, const std::string& kernel,
-                                    std::optional<int>& file);
+                                    const v1::Runtime& runtime, std::optional<int>& file);
   // Null for source, and for a kernel that has not been fetched lately.
   const Binary* BinaryOf(const std::string& kernel) const;
 

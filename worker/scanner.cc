@@ -24,23 +24,28 @@ void Empty(const Fd& fd) {
 
 absl::StatusOr<std::unique_ptr<Scanner>> Scanner::Start(const std::filesystem::path& folder,
                                                         const Confinement& confinement,
-                                                        Callback callback) {
+                                                        bool binaries_only, Callback callback) {
   Fd stop(eventfd(0, EFD_CLOEXEC));
   Fd nudge(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!stop || !nudge) return SystemError("cannot start the search for devices");
-  return std::make_unique<Scanner>(folder, confinement, std::move(callback), std::move(stop),
-                                   std::move(nudge));
+  return std::make_unique<Scanner>(folder, confinement, binaries_only, std::move(callback),
+                                   std::move(stop), std::move(nudge));
 }
 
 Scanner::Scanner(const std::filesystem::path& folder, const Confinement& confinement,
-                 Callback callback, Fd stop, Fd nudge)
-    : callback_(std::move(callback)),
+                 bool binaries_only, Callback callback, Fd stop, Fd nudge)
+    : binaries_only_(binaries_only),
+      callback_(std::move(callback)),
       stop_(std::move(stop)),
       nudge_(std::move(nudge)),
       discovery_(folder, confinement, stop_.get()),
+      verifier_(folder),
       thread_([this] { Run(); }) {}
 
-Scanner::~Scanner() { eventfd_write(stop_.get(), 1); }
+Scanner::~Scanner() {
+  eventfd_write(stop_.get(), 1);
+  task_.Recall();
+}
 
 void Scanner::Rescan() const { eventfd_write(nudge_.get(), 1); }
 
@@ -50,7 +55,11 @@ void Scanner::Run() {
   do {
     inotify_add_watch(watch.get(), OpenClVendors().c_str(),
                       IN_CLOSE_WRITE | IN_CREATE | IN_DELETE | IN_MOVE);
-    callback_(discovery_.Scan());
+    std::vector<FoundDevice> devices = discovery_.Scan();
+    if (binaries_only_) ForbidCompiling(devices);
+    for (FoundDevice& found : devices) verifier_.Verify(found, task_);
+    if (task_.recalled()) return;
+    callback_(std::move(devices));
   } while (AwaitReason(watch));
 }
 

@@ -1,4 +1,5 @@
-// Runs discovery on a thread of its own: at once, when a runtime is installed, and every minute.
+// Finds and verifies devices on a thread of its own: at once, when a runtime is installed, and
+// every minute.
 #pragma once
 
 #include <filesystem>
@@ -10,6 +11,8 @@
 #include "absl/status/statusor.h"
 #include "base/fd.h"
 #include "worker/discovery.h"
+#include "worker/task.h"
+#include "worker/verifier.h"
 
 namespace encke::worker {
 
@@ -18,11 +21,12 @@ class Scanner {
   // Runs on the scanner's thread, with every device that is there.
   using Callback = std::function<void(std::vector<FoundDevice>)>;
 
+  // With `binaries_only`, FPGAs take no source.
   static absl::StatusOr<std::unique_ptr<Scanner>> Start(const std::filesystem::path& folder,
                                                         const Confinement& confinement,
-                                                        Callback callback);
-  Scanner(const std::filesystem::path& folder, const Confinement& confinement, Callback callback,
-          Fd stop, Fd nudge);
+                                                        bool binaries_only, Callback callback);
+  Scanner(const std::filesystem::path& folder, const Confinement& confinement, bool binaries_only,
+          Callback callback, Fd stop, Fd nudge);
   ~Scanner();
 
   // From any thread.
@@ -33,10 +37,14 @@ class Scanner {
   // Returns false when it is time to stop.
   bool AwaitReason(const Fd& watch) const;
 
+  const bool binaries_only_;
   Callback callback_;
   Fd stop_;
   Fd nudge_;
   Discovery discovery_;
+  Verifier verifier_;
+  // Recalled to stop a verification.
+  Task task_;
   std::jthread thread_;
 };
 

@@ -125,11 +125,7 @@ def intel_runtime(request, build):
         pytest.skip("Intel's runtimes are a large download; `./dev test --all` installs them")
     folder = build / "opencl-devices"
     subprocess.run([ROOT / "tests/install-intel-opencl", folder], check=True, timeout=1200)
-    # Left to guess at an AMD processor, their compiler aborts on dot().
-    return lambda name: {
-        "OCL_ICD_VENDORS": f"{folder}/{name}.icd",
-        "CL_CONFIG_CPU_TARGET_ARCH": "corei7",
-    }
+    return lambda name: {"OCL_ICD_VENDORS": f"{folder}/{name}.icd"}
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""Seeded CUDA kernels with barriers in loops and branches, where device compilers are frail."""
+"""Seeded kernels with barriers in loops and branches, where device compilers are frail."""
 
 import os
 import random
@@ -7,9 +7,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import barrier_kernels
+from harness import OCLGRIND
+
 # PoCL 3.1 miscompiles these if a barrier stays under its `if`.
 FRAIL = {20, 48, 132, 171}
-SEEDS = sorted({*range(int(os.environ.get("ENCKE_BARRIER_SEEDS", "6"))), *FRAIL})
+SAMPLE = range(int(os.environ.get("ENCKE_BARRIER_SEEDS", "6")))
+SEEDS = sorted({*SAMPLE, *FRAIL})
+# As they are written, PoCL 3.1 gets these wrong or never ends them.
+OPENCL_SEEDS = sorted({*SAMPLE, 7, 61, 83})
 # Enough blocks for several to run at once, so that memory which they wrongly share shows.
 BLOCKS, THREADS, ROUNDS = 1024, 16, 3
 KERNEL = """
@@ -88,3 +94,36 @@ def test_a_port_gives_what_numpy_does(shared, seed):
     launch = f"--grid {BLOCKS} --block {THREADS} --timeout 10s"
     (actual,) = shared.compute(source, launch, "x", n=n, rounds=ROUNDS, x=given)
     assert_array_equal(actual, np.concatenate(expected), err_msg=body)
+
+
+@pytest.fixture(scope="module")
+def simulator(open_pool):
+    with open_pool() as pool:
+        pool.start_broker()
+        vendors = pool.folder / pool.write("oclgrind.icd", OCLGRIND)
+        pool.start_worker("simulator", environment={"OCL_ICD_VENDORS": str(vendors)})
+        yield pool
+
+
+def run_opencl(pool, seed, *flags):
+    source = pool.write("random.cl", barrier_kernels.source(seed))
+    given = np.arange(6 * barrier_kernels.GROUP, dtype=np.uint32)
+    launch = f"--global {len(given)} --local {barrier_kernels.GROUP} --timeout 60s"
+    return pool.compute(source, launch, "x", *flags, x=given, n=barrier_kernels.ROUNDS)[0]
+
+
+def simulated(simulator, seed):
+    # Oclgrind cannot interpret all that its optimiser makes.
+    return run_opencl(simulator, seed, "--build-option=-cl-opt-disable")
+
+
+@pytest.mark.parametrize("seed", OPENCL_SEEDS)
+def test_opencl_on_pocl_gives_what_oclgrind_does(shared, simulator, seed):
+    expected = simulated(simulator, seed)
+    assert_array_equal(run_opencl(shared, seed), expected, barrier_kernels.source(seed))
+
+
+@pytest.mark.parametrize("seed", OPENCL_SEEDS)
+def test_opencl_on_intels_runtime_gives_what_oclgrind_does(intel, simulator, seed):
+    actual = run_opencl(intel, seed, "--require", "worker=intel-cpu")
+    assert_array_equal(actual, simulated(simulator, seed), barrier_kernels.source(seed))

@@ -15,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Raise it when the header, or what a back end exports, changes.
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 
 // An entry is this line and then the binary. Naming the key catches a file in the wrong place.
 std::string EntryHeader(const std::string& key, absl::string_view binary) {

@@ -31,9 +31,9 @@ Kernel* KernelCache::Find(const std::string& name) {
 }
 
 absl::StatusOr<Kernel*> KernelCache::Build(const std::string& name, const v1::Program& program,
-                                           std::span<const Fd> files) {
+                                           std::span<const Fd> files, bool transient) {
   ENCKE_ASSIGN(std::unique_ptr<Kernel> kernel,
-               program.has_binary() ? Adopt(program, files) : LoadOrCompile(program));
+               program.has_binary() ? Adopt(program, files) : LoadOrCompile(program, transient));
   if (entries_.size() == kMaxKernels) entries_.pop_back();
   entries_.push_front({name, program.binary().content().checksum(), std::move(kernel)});
   return entries_.front().kernel.get();
@@ -53,8 +53,10 @@ absl::StatusOr<std::unique_ptr<Kernel>> KernelCache::Adopt(const v1::Program& pr
   return backend_.Adopt(program, {mapping.bytes().data(), mapping.bytes().size()});
 }
 
-absl::StatusOr<std::unique_ptr<Kernel>> KernelCache::LoadOrCompile(const v1::Program& program) {
+absl::StatusOr<std::unique_ptr<Kernel>> KernelCache::LoadOrCompile(const v1::Program& program,
+                                                                   bool transient) {
   ENCKE_TRY(CheckFiles(program));
+  if (transient) return backend_.Compile(program, disk_.scratch());
   const std::string key = BuildCache::Key(program, backend_.Identity());
   if (const std::optional<std::string> binary = disk_.Find(key)) {
     // A runtime may refuse a binary that it made itself; compiling replaces that.

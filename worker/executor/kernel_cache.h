@@ -22,9 +22,10 @@ class KernelCache {
   // Null if it is not in memory. A Build drops the least recently used kernel, if need be.
   Kernel* Find(const std::string& name);
 
-  // `files` ends with the program's binary, if that is not inline.
+  // `files` ends with the program's binary, if that is not inline. A `transient` build is neither
+  // looked for on disk nor kept there.
   absl::StatusOr<Kernel*> Build(const std::string& name, const v1::Program& program,
-                                std::span<const Fd> files);
+                                std::span<const Fd> files, bool transient);
 
  private:
   struct Entry {
@@ -34,7 +35,7 @@ class KernelCache {
     std::unique_ptr<Kernel> kernel;
   };
 
-  absl::StatusOr<std::unique_ptr<Kernel>> LoadOrCompile(const v1::Program& program);
+  absl::StatusOr<std::unique_ptr<Kernel>> LoadOrCompile(const v1::Program& program, bool transient);
   absl::StatusOr<std::unique_ptr<Kernel>> Adopt(const v1::Program& program,
                                                 std::span<const Fd> files);
 

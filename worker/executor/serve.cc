@@ -140,7 +140,7 @@ class Server {
       const absl::Time start = Now();
       const auto build = [&] {
         const std::jthread watch = sandbox::WatchGrowth(build_memory_bytes_);
-        return kernels_.Build(execute.kernels(i), execute.programs(i), files);
+        return kernels_.Build(execute.kernels(i), execute.programs(i), files, execute.transient());
       };
       absl::StatusOr<Kernel*> built = build();
       if (!built.ok() && MakeRoom(built.status())) built = build();

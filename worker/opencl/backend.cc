@@ -12,6 +12,7 @@
 #include "base/files.h"
 #include "base/ids.h"
 #include "base/status.h"
+#include "proto/runtimes.h"
 #include "worker/executor/failure.h"
 #include "worker/opencl/devices.h"
 #include "worker/opencl/kernel.h"
@@ -39,9 +40,10 @@ class Backend final : public executor::Backend {
   explicit Backend(Device device) : device_(std::move(device)) {}
 
   std::string Identity() const override {
-    return absl::StrJoin({device_.description.name(), device_.runtime().SerializeAsString(),
-                          QueryText(clGetDeviceInfo, device_.id, CL_DEVICE_VERSION)},
-                         "\n");
+    return absl::StrJoin(
+        {device_.description.name(), device_.runtime().SerializeAsString(),
+         QueryText(clGetDeviceInfo, device_.id, CL_DEVICE_VERSION), schema::CompilerVariables()},
+        "\n");
   }
 
   KernelOrError Compile(const v1::Program& program, const std::filesystem::path& scratch) override {
@@ -90,12 +92,22 @@ class Backend final : public executor::Backend {
 
  private:
   KernelOrError CompileMain(const v1::Program& program, const std::string& options) {
+    v1::Program whole = program;
+    whole.clear_entry();
+    const std::string digest = Digest(whole.SerializeAsString());
+    if (ProgramHandle built = digest == compiled_digest_ ? compiled_.lock() : nullptr) {
+      return Pick(program, std::move(built));
+    }
     const char* text = program.files(0).text().c_str();
     const size_t size = program.files(0).text().size();
     cl_int code = CL_SUCCESS;
     cl_program created = clCreateProgramWithSource(device_.context.get(), 1, &text, &size, &code);
     ENCKE_TRY(Check(code, "creating the program"));
-    return Build(program, ProgramHandle(created, clReleaseProgram), options);
+    const ProgramHandle handle(created, clReleaseProgram);
+    ENCKE_ASSIGN(std::unique_ptr<executor::Kernel> kernel, Build(program, handle, options));
+    compiled_ = handle;
+    compiled_digest_ = digest;
+    return kernel;
   }
 
   absl::StatusOr<ProgramHandle> FromBinary(absl::string_view binary) const {
@@ -164,6 +176,9 @@ class Backend final : public executor::Backend {
   // The latest binary, while it has kernels. Loading it again would reconfigure an FPGA.
   ProgramHandle::weak_type adopted_;
   std::string adopted_checksum_;
+  // The latest source, which its other kernels need not compile again.
+  ProgramHandle::weak_type compiled_;
+  std::string compiled_digest_;
 };
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "proto/defects.h"
 
 namespace encke::opencl {
 namespace {
@@ -119,6 +120,11 @@ std::string PciAddress(cl_device_id device, const Extensions& extensions) {
   return "";
 }
 
+bool IsPoclCpu(const Found& found) {
+  return KindOf(found.device) == v1::Device::CPU &&
+         PlatformText(found.platform, CL_PLATFORM_NAME) == "Portable Computing Language";
+}
+
 v1::Runtime DescribeRuntime(const Found& found, const Extensions& extensions) {
   cl_device_id device = found.device;
   v1::Runtime runtime;
@@ -143,6 +149,8 @@ v1::Runtime DescribeRuntime(const Found& found, const Extensions& extensions) {
   if (!DeviceFact<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE)) {
     runtime.set_cannot_build("its OpenCL runtime has no compiler, and takes only binaries");
   }
+  // PoCL numbers groups in 32 bits. A known-answer kernel would take minutes to show that.
+  if (IsPoclCpu(found)) runtime.add_defects()->set_name(schema::kManyGroups);
   return runtime;
 }
 
@@ -181,8 +189,7 @@ absl::StatusOr<Device> OpenDevice(size_t index) {
   const Found& found = census.devices[index];
   Device device{.id = found.device, .description = Describe(found)};
   device.shares_host_memory = DeviceFact<cl_bool>(device.id, CL_DEVICE_HOST_UNIFIED_MEMORY);
-  const bool pocl_cpu = device.description.kind() == v1::Device::CPU &&
-                        device.runtime().platform() == "Portable Computing Language";
+  const bool pocl_cpu = IsPoclCpu(found);
   device.writes_in_place = pocl_cpu && device.shares_host_memory;
   device.compiles_at_launch = pocl_cpu;
   const std::string& name = device.description.name();

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/status.h"
+#include "proto/runtimes.h"
 #include "worker/executor/failure.h"
 #include "worker/executor/geometry.h"
 #include "worker/opencl/commands.h"
@@ -144,6 +145,9 @@ class Kernel final : public executor::Kernel {
   absl::StatusOr<Geometry> Fit(const v1::Launch& launch) const {
     ENCKE_ASSIGN(Geometry geometry, executor::ReadGeometry(launch));
     if (!geometry.local) geometry.local = required_local_;
+    if (!geometry.local && schema::MayHaveTooManyGroups(launch, device_.runtime())) {
+      geometry.local = Sizes{schema::WidthOfOwnGroups(launch), 1, 1};
+    }
     if (!geometry.local) return geometry;
     const Sizes local = *geometry.local;
     if (required_local_ && local != *required_local_) {

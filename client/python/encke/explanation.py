@@ -67,6 +67,8 @@ class Decision:
     omitted: int
     actual: Times | None
     error: str
+    # What is done because the chosen runtime would miscompile the kernel.
+    workarounds: tuple[str, ...] = ()
 
     @staticmethod
     def of(record: Message) -> "Decision":
@@ -89,6 +91,7 @@ class Decision:
             sum(one.devices for one in record.omitted),
             Times.of(record.actual) if record.actual.ByteSize() else None,
             record.failure.message,
+            tuple(record.implementation.workarounds),
         )
 
     def _heading(self, number: int) -> str:
@@ -97,8 +100,9 @@ class Decision:
         return "Waiting: " + self.verdict.replace("_", " ")
 
     def _notes(self) -> list[str]:
-        notes = {"Why": self.reason, "Fell back": self.fallback, "Ended": self.error}
-        return [f"{label}: {text}" for label, text in notes.items() if text]
+        notes = [("Why", self.reason), ("Fell back", self.fallback)]
+        notes += [("Workaround", text) for text in self.workarounds]
+        return [f"{label}: {text}" for label, text in [*notes, ("Ended", self.error)] if text]
 
     def _rows(self) -> list[tuple[str, Times | None, str]]:
         rows = [
