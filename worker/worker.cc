@@ -105,11 +105,12 @@ class RunningWorker final : public Worker {
             .on_fatal = [this](const absl::Status& status) { Leave(status); }});
     // One that was killed has left its file.
     ShowReady(false);
-    ENCKE_ASSIGN(scanner_,
-                 Scanner::Start(options_.state / "runtimes", confinement_, [this](auto scan) {
-                   if (options_.binaries_only) ForbidCompiling(scan);
-                   loop_.Post([this, scan = std::move(scan)] { inventory_->Update(scan); });
-                 }));
+    ENCKE_ASSIGN(scanner_, Scanner::Start(options_.state / "runtimes", confinement_,
+                                          options_.binaries_only, [this](auto scan) {
+                                            loop_.Post([this, scan = std::move(scan)] {
+                                              inventory_->Update(scan);
+                                            });
+                                          }));
     return absl::OkStatus();
   }
 
