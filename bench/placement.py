@@ -100,8 +100,6 @@ def start(pool: Pool, runtimes: Iterable[str], folder: Path) -> None:
         environment = {
             "OCL_ICD_VENDORS": str(vendors.get(name, folder / f"{name}.icd")),
             "CUDA_VISIBLE_DEVICES": "",
-            # Left to guess at an AMD processor, Intel's compiler aborts on dot().
-            "CL_CONFIG_CPU_TARGET_ARCH": "corei7",
         }
         pool.start_worker(name, environment=environment)
 
