@@ -9,6 +9,7 @@
 #include "broker/leader.h"
 #include "broker/listening.h"
 #include "broker/methods.h"
+#include "proto/schema.h"
 #include "transport/server.h"
 #include "tuplespace/sqlite_store.h"
 
@@ -26,12 +27,14 @@ class LoneBroker final : public Broker {
     folder.spill.take_capacity = false;
     ENCKE_ASSIGN(space_, tuplespace::Space::Open(*store_, Now(), folder.spill));
     buffers_ = folder.buffers;
+    buffers_->OnDamage([this](const std::string&) { loop_.Post([this] { UnmarkMissing(); }); });
     doorman_ = std::make_unique<StoreDoorman>(*buffers_, options.policy.limits.user_buffer_bytes);
     ENCKE_ASSIGN(data_server_, ServeStore(*buffers_, *doorman_, options));
     const auto make_depot = [this](auto&, auto&) { return std::make_unique<Depot>(*buffers_); };
     leader_ = std::make_unique<Leader>(
         Leader::Parts{loop_, *space_, *store_, make_depot, data_server_->endpoint()},
         Leader::Settings{options.retention, options.policy, doorman_.get(), {}, folder});
+    UnmarkMissing();
     loop_.AfterEachTurn([this] {
       const absl::Time next = leader_->Turn();
       if (!leader_->fate().ok()) loop_.Stop();
@@ -60,6 +63,18 @@ class LoneBroker final : public Broker {
   void Stop() override { loop_.Stop(); }
 
  private:
+  // A stored buffer whose file has gone or proved damaged counts as lost, and so is computed again.
+  void UnmarkMissing() {
+    v1::Template marks;
+    marks.set_type(schema::kMirror);
+    for (const tuplespace::TuplePtr& mark : space_->Read(marks, SIZE_MAX)) {
+      if (buffers_->Find(mark->key())) continue;
+      v1::Transaction transaction;
+      schema::AddRemove(transaction, schema::kMirror, mark->key());
+      space_->Apply(std::move(transaction)).IgnoreError();
+    }
+  }
+
   v1::ClusterState State() const {
     v1::ClusterState state;
     state.set_term(space_->term());

@@ -44,7 +44,8 @@ void BufferKeeper::Release(const v1::Tuple& tuple) {
   for (const std::string& buffer : NamedBy(tuple)) {
     if (--references_[buffer] > 0) continue;
     references_.erase(buffer);
-    if (store_.Find(buffer)) Discard(buffer);
+    // Few of the pool's buffers are in the store, and a Discard hurries the disk.
+    if (tuple.type() != schema::kBuffer || store_.Find(buffer)) Discard(buffer);
   }
 }
 

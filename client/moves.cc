@@ -138,11 +138,9 @@ absl::Status FetchInto(Voyage& voyage, v1::Move move, Outcome found,
     }
     move.set_kind(v1::Move::EXPORT);
     absl::StatusOr<Outcome> exported = voyage.Make(move);
-    if (exported.ok()) {
-      found = *std::move(exported);
-      return voyage.VisitStore(get);
-    }
-    if (!absl::IsAborted(exported.status()) || tries == kMaxTries) return exported.status();
+    if (exported.ok()) found = *exported;
+    absl::Status status = exported.ok() ? voyage.VisitStore(get) : exported.status();
+    if (!absl::IsAborted(status) || tries == kMaxTries) return status;
     move.set_kind(v1::Move::LOCATE);
     ENCKE_ASSIGN(found, voyage.Make(move));
   }

@@ -55,6 +55,21 @@ def test_when_all_workers_drain_the_broker_takes_their_buffers(pool, count):
     until("the store to empty", lambda: not any((pool.folder / "broker/buffers").iterdir()))
 
 
+def test_a_stored_buffer_that_is_damaged_counts_as_lost(pool):
+    worker = pool.start_worker("solo")
+    put = pool.put("solo", 1024)
+    kept = pool.ask(*pool.next("zeros:1024", size=1024))["kept"]["out"]
+    terminate(worker)
+    assert worker.wait() == 0
+    for file in (pool.folder / "broker/buffers").iterdir():
+        with file.open("r+b") as damaged:
+            damaged.write(b"rot")
+    pool.start_worker("heir")
+    pool.call("buffer", "get", kept, "ones.npy")
+    assert (pool.load("ones.npy") == 1).all()
+    assert "damaged" in pool.ask(*pool.next(f"buffer:{put}", size=1024), status=1)["error"]
+
+
 def test_a_cluster_takes_the_arrays_that_were_only_in_memory(empty, etcd_pool):
     etcd_pool(empty)
     worker = empty.start_worker("solo")
