@@ -32,7 +32,7 @@ absl::StatusOr<Tenancy> ForeignKeyScanner::Scan(absl::Time deadline) {
 
 absl::StatusOr<Tenancy> ForeignKeyScanner::ScanIfPermitted(absl::Time deadline) {
   if (!found_.exclusive()) {
-    const absl::Status held = ReadFoundAgain(deadline);
+    absl::Status held = ReadFoundAgain(deadline);
     if (held.ok()) return found_;
     if (!absl::IsOutOfRange(held)) return held;
     found_ = {};
