@@ -41,7 +41,7 @@ struct Options {
   std::string token;
   // An admin acts as this user.
   std::string as_user;
-  // RDMA is not encrypted.
+  // Moves buffers by shared memory or TCP alone.
   bool no_rdma = false;
   // How long to seek a broker after losing one, before calls and jobs end with UNAVAILABLE.
   absl::Duration reconnect_timeout = absl::Seconds(30);

@@ -9,7 +9,7 @@ install(TARGETS encke-reader encke-executor-opencl encke-executor-cuda encke-fab
 install(DIRECTORY ${root}/proto/encke/v1 DESTINATION share/encke/proto/encke COMPONENT runtime)
 install(DIRECTORY ${root}/docs ${root}/examples ${root}/deploy DESTINATION share/doc/encke
         USE_SOURCE_PERMISSIONS COMPONENT runtime PATTERN __pycache__ EXCLUDE)
-install(FILES ${root}/README.md DESTINATION share/doc/encke COMPONENT runtime)
+install(FILES ${root}/README.md ${root}/CHANGELOG.md DESTINATION share/doc/encke COMPONENT runtime)
 install(FILES ${root}/deploy/systemd/encke-broker.service ${root}/deploy/systemd/encke-worker.service
         DESTINATION lib/systemd/system COMPONENT runtime)
 install(FILES ${root}/deploy/systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME encke.conf
