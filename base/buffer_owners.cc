@@ -59,4 +59,10 @@ bool BufferOwners::IsForeign(const std::string& buffer) const {
   return !joined_ || others_.contains(buffer);
 }
 
+bool BufferOwners::IsAnotherPools(const std::string& buffer) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = others_.find(buffer);
+  return found != others_.end() && found->second != kUnknownPool;
+}
+
 }  // namespace encke

@@ -25,6 +25,8 @@ class BufferOwners {
                     absl::FunctionRef<std::vector<std::string>()> list);
   // Whether it may be another pool's, as every buffer may be before a Join.
   bool IsForeign(const std::string& buffer) const;
+  // Whether it is known to be.
+  bool IsAnotherPools(const std::string& buffer) const;
 
  private:
   const std::filesystem::path file_;

@@ -62,6 +62,7 @@ void DrainMonitor::AskBroker() {
     v1::Transaction look;
     schema::AddRead(look, schema::kEvacuation, options_.name);
     look.mutable_operations(0)->mutable_rd()->set_optional(true);
+    schema::AddRead(look, schema::kBroker, schema::kLeaderKey);
     path_.session.Transact(std::move(look), [this, round](const v1::SessionEvent& answer) {
       OnAnswer(answer, round);
     });
@@ -71,12 +72,12 @@ void DrainMonitor::AskBroker() {
 void DrainMonitor::OnAnswer(const v1::SessionEvent& answer, uint64_t round) {
   if (round != round_) return;
   const auto& results = answer.reply().results();
-  if (!results.empty() && results[0].tuples().empty()) {
-    // The record of where the buffers went must outlast a crash of the broker.
-    return AwaitBroker(round, [this] { confirmed_ = true; });
-  }
-  asking_ = false;
-  if (results.empty()) return;
+  asking_ = results.size() == 2 && results[0].tuples().empty();
+  if (results.size() != 2) return;
+  const auto pool = schema::Body<v1::BrokerDescription>(results[1].tuples(0));
+  pool_ids_.assign(pool.pool_ids().begin(), pool.pool_ids().end());
+  // The record of where the buffers went must outlast a crash of the broker.
+  if (asking_) return AwaitBroker(round, [this] { confirmed_ = true; });
   const std::string obstacle = schema::Body<v1::Evacuation>(results[0].tuples(0)).obstacle();
   if (obstacle.empty()) return;
   SayOnce(absl::StrCat("it has the only copy of a buffer, and stays until that is saved: ",

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "rpc/loop.h"
 #include "worker/data_path.h"
@@ -20,6 +21,8 @@ class DrainMonitor {
 
   // Whether the broker has confirmed it.
   bool buffers_are_safe() const { return confirmed_; }
+  // As of its last answer, since a restore may have changed them. Empty if there was none.
+  const std::vector<std::string>& pool_ids() const { return pool_ids_; }
 
  private:
   void Check();
@@ -40,6 +43,7 @@ class DrainMonitor {
   bool confirmed_ = false;
   absl::Time last_busy_;
   absl::Time last_joined_;
+  std::vector<std::string> pool_ids_;
   std::string last_said_;
   rpc::Timer timer_;
 };

@@ -131,18 +131,12 @@ class RunningWorker final : public Worker {
       Log("worker ", options_.name, " is draining, with ", holdings_.running(), " jobs to finish");
       adverts_.SetDraining();
       SayLeaving();
-      drain_.emplace(loop_, options_, *data_, [this] { Leave(absl::OkStatus()); });
+      drain_.emplace(loop_, options_, *data_, [this] { Leave(CheckBuffersAreSafe()); });
     });
   }
 
   void Stop() override {
-    loop_.Post([this] {
-      if (copies_->empty() || (drain_ && drain_->buffers_are_safe()))
-        return Leave(absl::OkStatus());
-      Leave(absl::DataLossError(absl::StrCat(
-          "worker ", options_.name, " was stopped before its buffers were known to be safe; start ",
-          "it again on ", options_.state.string(), " to bring back those that are on disk")));
-    });
+    loop_.Post([this] { Leave(CheckBuffersAreSafe()); });
   }
 
   void Rescan() override { scanner_->Rescan(); }
@@ -236,6 +230,24 @@ class RunningWorker final : public Worker {
   void SayLeaving() {
     ShowReady(false);
     membership_->SayLeaving();
+  }
+
+  // For a worker that leaves now. Its pool's broker can say nothing of another pool's buffers.
+  absl::Status CheckBuffersAreSafe() {
+    if (copies_->empty()) return absl::OkStatus();
+    if (!drain_ || !drain_->buffers_are_safe()) {
+      return absl::DataLossError(absl::StrCat(
+          "worker ", options_.name, " was stopped before its buffers were known to be safe; start ",
+          "it again on ", options_.state.string(), " to bring back those that are on disk"));
+    }
+    ENCKE_TRY(JoinPool(drain_->pool_ids()));
+    const auto others = std::ranges::count_if(
+        shelf_->List(), [this](const std::string& name) { return owners_.IsAnotherPools(name); });
+    if (others == 0) return absl::OkStatus();
+    return absl::DataLossError(absl::StrCat(
+        options_.state.string(), " may have the only copy of ", others,
+        " buffers of another pool; ",
+        "let this worker join that pool again, or remove the folder if they are not wanted"));
   }
 
   void Leave(const absl::Status& outcome) {

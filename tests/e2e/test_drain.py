@@ -160,6 +160,22 @@ def test_an_empty_broker_deletes_nothing_of_another_pools(pool, recorded):
     until("the dropped one to go", lambda: len(pool.files_of("solo")) == 2)
     restart_broker(pool, "mistyped")
     pool.assert_holds(other, 0, 16)
+    terminate(worker)
+    assert worker.wait() == (1 if recorded else 0)
+    assert ("1 buffers of another pool" in worker.log()) == recorded
+
+
+def test_a_worker_that_joined_before_a_restore_drains_into_it(pool):
+    worker = pool.start_worker("solo")
+    buffer = pool.put("solo")
+    pool.call("backup", "pool.backup")
+    restart_broker(pool, "again")
+    settle(pool, "solo")
+    pool.call("restore", "pool.backup")
+    pool.put("solo")
+    terminate(worker)
+    assert worker.wait() == 0
+    pool.assert_holds(buffer, 0)
 
 
 def test_a_restored_pool_is_the_same_pool(pool):
