@@ -4,7 +4,6 @@
 #include <functional>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/inlined_vector.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
@@ -112,8 +111,8 @@ class RecordMatcher {
   }
 
   // The fields that hold this byte, from the whole data to the one that is not structured.
-  absl::InlinedVector<FieldPlace, 4> FieldsAt(uint64_t offset) const {
-    absl::InlinedVector<FieldPlace, 4> path = {{&data_, 0}};
+  std::vector<FieldPlace> FieldsAt(uint64_t offset) const {
+    std::vector<FieldPlace> path = {{&data_, 0}};
     while (!path.back().field->type.fields.empty()) {
       const numpy::ElementType& record = path.back().field->type;
       const uint64_t within = (offset - path.back().offset) % record.bytes;
