@@ -95,16 +95,17 @@ BRANCHES = [
     "switch (n + get_group_id(0) % 2) { case 3: { A } case 5: { B } break; default: v += 1; }",
 ]
 UNIFORM = ["n > 1", "n > 4", "get_group_id(0) % 2", "get_group_id(0) % 3 != 1"]
+MIXED = ["t % 3 == 0", "t < n", "n > 1 && t > 4", "n > 4 || t == 0", "t == 0 || n > 1", "v & 2"]
 
 
-def _block(dice, steps, nests, depth):
+def _block(dice, steps, nests, depth, conditions=UNIFORM):
     lines = []
     for _ in range(dice.randint(1, 3) if depth else dice.randint(2, 3)):
         if depth == 2 or dice.random() < (0.7 if depth else 0.35):
             lines.append(dice.choice(steps if dice.random() < 0.5 else PRIVATE))
             continue
-        parts = {"C": f"c{depth}", "U": dice.choice(UNIFORM)}
-        parts |= {name: _block(dice, steps, nests, depth + 1) for name in "AB"}
+        parts = {"C": f"c{depth}", "U": dice.choice(conditions)}
+        parts |= {name: _block(dice, steps, nests, depth + 1, conditions) for name in "AB"}
         nest = dice.choice(nests).replace("SYNC", "#")
         lines.append("".join(parts.get(letter, letter) for letter in nest).replace("#", "SYNC"))
     return "\n" + "".join("  " * (depth + 1) + line + "\n" for line in lines)
@@ -127,9 +128,19 @@ def _simple(dice):
     return "\n".join(f"  {line}" for line in lines + some(PRIVATE + RELATED, 2))
 
 
+def _straight(dice):
+    """Barriers under no condition, with any code between them. PoCL adds its own to loops there."""
+    nests = COUNTED + LOOPS + 2 * BRANCHES[:2] + BRANCHES[-1:]
+    nests += ["for (int C = 0; C < n; ++C) { A if (U) continue; B }"]
+    first, second = (_block(dice, PRIVATE + RELATED, nests, 0, UNIFORM + MIXED) for _ in range(2))
+    return first + dice.choice(ARRAYS[:4]) + second
+
+
 def source(seed):
     """Even seeds keep close to the shapes that are built as usual. Odd ones take any shape."""
     dice = random.Random(seed)
-    steps, nests = ARRAYS + SCALARS + 2 * HELPERS, COUNTED + LOOPS + BRANCHES
-    body = _block(dice, steps, nests, 0) if seed % 2 else _simple(dice)
+    if seed % 2:
+        body = _block(dice, ARRAYS + SCALARS + 2 * HELPERS, COUNTED + LOOPS + BRANCHES, 0)
+    else:
+        body = _straight(dice) if seed % 4 else _simple(dice)
     return KERNEL.replace("LINKAGE", dice.choice(LINKAGES)).replace("BODY", body)

@@ -14,8 +14,8 @@ from harness import OCLGRIND
 FRAIL = {20, 48, 132, 171}
 SAMPLE = range(int(os.environ.get("ENCKE_BARRIER_SEEDS", "6")))
 SEEDS = sorted({*SAMPLE, *FRAIL})
-# As they are written, PoCL 3.1 gets these wrong or never ends them.
-OPENCL_SEEDS = sorted({*SAMPLE, 7, 61, 83})
+# As they are written, PoCL 3.1 gets these wrong.
+OPENCL_SEEDS = sorted({*SAMPLE, 61, 83, 686, 1016})
 # Enough blocks for several to run at once, so that memory which they wrongly share shows.
 BLOCKS, THREADS, ROUNDS = 1024, 16, 3
 KERNEL = """

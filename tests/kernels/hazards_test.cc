@@ -42,8 +42,11 @@ TEST(Hazards, TheUsualShapesHaveNone) {
 TEST(Hazards, OtherBarriersAreInDoubt) {
   constexpr char kHelper[] = "int wait(void) { barrier(CLK_LOCAL_MEM_FENCE); return 1; }";
   for (const char* body :
-       {"if (n) SYNC;", "if (n) return; SYNC;", "x[t] = n && wait();", "x[t] = n ? wait() : 0;",
-        "switch (n) { case 1: wait(); }", "again: SYNC; if (--n) goto again;",
+       {"if (n) SYNC;",
+        "for (int i = 0; i < n; ++i) SYNC; for (int i = 0; i < n; ++i) if (t % 2) x[t] += x[i];",
+        "SYNC; for (int i = 0; i < n; ++i) { if (i == t) break; x[t]++; }", "if (n) return; SYNC;",
+        "x[t] = n && wait();", "x[t] = n ? wait() : 0;", "switch (n) { case 1: wait(); }",
+        "again: SYNC; if (--n) goto again;",
         "for (int i = 0; i < n; ++i) for (int j = 0; j < n; ++j) wait();",
         "for (int i = 0; i < n; ++i) { SYNC; if (i == 2) continue; x[t]++; }",
         "for (int i = 0; i < n; ++i) { SYNC; if (i == 2) return; }",

@@ -95,20 +95,28 @@ class ShapeProver {
   BarrierFindings Run(const clang::FunctionDecl& kernel) && {
     findings_.any = Waits(kernel.getBody());
     if (findings_.any) Walk(kernel.getBody());
+    CheckStretch();
     return std::move(findings_);
   }
 
  private:
   // The conditions since the last barrier.
   struct Stretch {
-    const Stmt* agreed = nullptr;
+    // One on which work-items differ.
     bool differs = false;
+    // One on which they may agree, other than a loop's own.
+    const Stmt* agreed = nullptr;
+    // The latest loop that the group runs in step, and how many such tests are not constant.
+    const Stmt* loop = nullptr;
+    int loop_tests = 0;
   };
   struct Frame {
     const Stmt* early_return = nullptr;
     bool result_varies = false;
     // The innermost loop around this point, in this function, has a barrier.
     bool in_waiting_loop = false;
+    // Or it has a condition on which the group agrees.
+    bool in_agreed_loop = false;
   };
 
   void Note(std::string& finding, const char* what, const Stmt& where) const {
@@ -167,13 +175,34 @@ class ShapeProver {
   }
 
   void CheckStretch() {
-    if (stretch_.agreed == nullptr || !stretch_.differs) return;
-    Unsafe("a loop with a barrier, beside the condition", *stretch_.agreed);
+    if (!stretch_.differs || stretch_.loop == nullptr) return;
+    if (stretch_.agreed != nullptr) {
+      Unsafe("a loop between barriers, beside the condition", *stretch_.agreed);
+    } else if (stretch_.loop_tests > 1) {
+      Unsafe("two loops with no barrier between them, the second", *stretch_.loop);
+    }
+  }
+
+  // As in `for (int i = 0; i < 16; ++i)`, which needs no test before its first round.
+  bool HasConstantBounds(const LoopParts& loop) const {
+    const auto* setup = llvm::dyn_cast_or_null<clang::DeclStmt>(loop.setup);
+    if (setup == nullptr || !setup->isSingleDecl() || loop.condition == nullptr) return false;
+    const auto* counter = llvm::dyn_cast<clang::VarDecl>(setup->getSingleDecl());
+    const auto* test = llvm::dyn_cast<clang::BinaryOperator>(loop.condition->IgnoreParens());
+    return counter != nullptr && Constant(counter->getInit()) && test != nullptr &&
+           test->isComparisonOp() && RootOf(test->getLHS()) == counter && Constant(test->getRHS());
+  }
+
+  void AddLoop(const Stmt& loop, bool has_test) {
+    stretch_.loop = &loop;
+    stretch_.loop_tests += has_test ? 1 : 0;
   }
 
   void WaitingLoop(const Stmt& statement, const LoopParts& loop) {
     if (within_waiting_loop_) Unsafe("the inner of two loops with barriers", statement);
     const llvm::SaveAndRestore<bool> within(within_waiting_loop_, true);
+    const bool certain = HasConstantBounds(loop);
+    AddLoop(statement, !certain);
     CheckStretch();
     const Stretch before = std::exchange(stretch_, {});
     const bool simple = loop.condition != nullptr && !Waits(loop.condition) &&
@@ -182,10 +211,14 @@ class ShapeProver {
     Walk(loop.body);
     Walk(loop.step);
     if (frame_.early_return != nullptr) Unsafe("a barrier after the return", *frame_.early_return);
+    AddLoop(statement, true);
     CheckStretch();
-    // It may not run at all.
+    // What follows is reached from the loop's last test, or from its first.
+    stretch_.loop_tests = std::max(stretch_.loop_tests, before.loop_tests);
     stretch_.differs |= before.differs;
-    if (before.agreed != nullptr) stretch_.agreed = before.agreed;
+    if (certain) stretch_ = {};
+    // The runtime puts a barrier after the last test, so later conditions are not beside it.
+    if (stretch_.agreed == nullptr && stretch_.loop_tests == 1) stretch_.loop = nullptr;
   }
 
   void Loop(const Stmt& statement, const LoopParts& loop) {
@@ -197,11 +230,16 @@ class ShapeProver {
     } else if (waits) {
       WaitingLoop(statement, loop);
     } else {
-      // A loop that the whole group runs in step leaves no branch behind.
       const Stmt* agreed = stretch_.agreed;
       const bool varies = Test(loop.condition);
-      if (!varies && !apart_) stretch_.agreed = agreed;
+      if (!varies) AddLoop(statement, !HasConstantBounds(loop));
+      // Its own condition has been counted, unless that has several parts.
+      if (!varies && loop.condition != nullptr &&
+          stretch_.agreed == loop.condition->IgnoreParenImpCasts()) {
+        stretch_.agreed = agreed;
+      }
       const llvm::SaveAndRestore<bool> apart(apart_, apart_ || varies);
+      const llvm::SaveAndRestore<bool> in_step(frame_.in_agreed_loop, !varies);
       Walk(loop.body);
       Walk(loop.step);
     }
@@ -243,6 +281,7 @@ class ShapeProver {
       Unsafe("a barrier after the return", *frame_.early_return);
     }
     if (IsBuiltInAmong(*callee, kWaitingPrefixes)) {
+      CheckStretch();
       stretch_ = {};
       // A runtime writes the others with branches and loops of its own.
       if (!callee->getName().endswith("barrier")) Unsafe("the call that waits for the group", call);
@@ -318,8 +357,10 @@ class ShapeProver {
     } else if (const auto* leave = llvm::dyn_cast<clang::ReturnStmt>(statement)) {
       frame_.result_varies |= Walk(leave->getRetValue());
       frame_.early_return = leave;
+      if (frame_.in_agreed_loop) stretch_.agreed = leave;
     } else if (llvm::isa<clang::BreakStmt, clang::ContinueStmt>(statement)) {
       if (frame_.in_waiting_loop) Unsafe("the jump in a loop with a barrier", *statement);
+      if (frame_.in_agreed_loop) stretch_.agreed = statement;
     } else if (llvm::isa<clang::GotoStmt, clang::IndirectGotoStmt, clang::AsmStmt>(statement)) {
       Unsafe("barriers beside the jump", *statement);
     } else {

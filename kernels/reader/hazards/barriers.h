@@ -5,8 +5,9 @@
 // differ has become entangled with one that decides which barrier comes next. So the safe shape is:
 //   - Each barrier is under no condition but that of one loop.
 //   - Such a loop has a simple condition, and no other way out or back to its head.
-//   - The stretch before its first test, and that before its later tests, does not mix conditions
-//     on which work-items differ with conditions on which they may agree.
+//   - A stretch with a condition on which work-items differ and a loop on which they agree has no
+//     second such loop, and no other condition on which they may agree. That holds for loops
+//     without barriers too, since PoCL adds barriers to them.
 #pragma once
 
 #include <string>

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "absl/strings/str_replace.h"
 #include "clang/AST/ASTContext.h"
 #include "clang/AST/Expr.h"
 #include "kernels/reader/device_macros.h"
@@ -146,7 +147,11 @@ void Annotate(v1::Program& program, bool may_use_groups) {
     hazards = schema::AssumedHazards(program, may_use_groups,
                                      "a kernel of which Clang cannot read every part");
   }
-  program.mutable_hazards()->Add(hazards->begin(), hazards->end());
+  for (v1::Need& hazard : *hazards) {
+    // A port has no #line to hide the folder in which Clang sees it.
+    if (program.ported()) absl::StrReplaceAll({{"/program/", ""}}, hazard.mutable_cause());
+    *program.add_hazards() = std::move(hazard);
+  }
 }
 
 }  // namespace encke::kernels::hazards
