@@ -91,9 +91,8 @@ Reason CannotBuild(const KernelNeeds& needs, const v1::Device& device, const v1:
     return absl::StrCat("the kernel needs ", need.capability(), ", which the device lacks",
                         need.cause().empty() ? "" : ", for ", need.cause());
   }
-  for (const v1::Need& hazard : needs.hazards) {
-    const v1::Defect* defect = schema::DefectOf(runtime, hazard.capability());
-    if (defect != nullptr && defect->workaround().empty()) return schema::DescribeHazard(hazard);
+  if (const v1::Need* hazard = schema::HazardWithoutWorkaround(runtime, needs.hazards)) {
+    return schema::DescribeHazard(*hazard);
   }
   return std::nullopt;
 }
@@ -158,14 +157,9 @@ v1::Implementation Pairing::implementation() const {
   if (needs().hazards.empty()) return described;
   const v1::Runtime* runtime = schema::RuntimeFor(device->advert, needs().api);
   if (runtime == nullptr) return described;
-  for (const v1::Need& hazard : needs().hazards) {
-    const v1::Defect* defect = schema::DefectOf(*runtime, hazard.capability());
-    if (defect == nullptr || defect->workaround().empty()) continue;
-    std::string text =
-        absl::StrCat(defect->workaround(), ", since ", schema::DescribeHazard(hazard));
-    if (std::ranges::count(described.workarounds(), text) == 0) {
-      described.add_workarounds(std::move(text));
-    }
+  for (const auto& [workaround, hazard] : schema::WorkaroundsFor(*runtime, needs().hazards)) {
+    described.add_workarounds(
+        absl::StrCat(workaround, ", since ", schema::DescribeHazard(*hazard)));
   }
   return described;
 }

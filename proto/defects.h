@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,11 @@ inline constexpr char kPrintfPercent[] = "printf_percent";
 // These two are of a launch, and so are never among a program's hazards.
 inline constexpr char kWideIds[] = "wide_ids";
 inline constexpr char kManyGroups[] = "many_groups";
+
+// The values of Defect.workaround.
+inline constexpr char kUnoptimised[] = "built with -cl-opt-disable";
+inline constexpr char kWithoutStatic[] = "built without `static`";
+inline constexpr char kWithoutRestrict[] = "built without `restrict`";
 
 // Runtime.max_work_items for a runtime with kWideIds.
 inline constexpr uint64_t kNarrowIdItems = INT32_MAX;
@@ -45,6 +51,32 @@ inline std::string DescribeHazard(const v1::Need& hazard) {
 inline const v1::Defect* DefectOf(const v1::Runtime& runtime, const std::string& name) {
   const auto found = std::ranges::find(runtime.defects(), name, &v1::Defect::name);
   return found == runtime.defects().end() ? nullptr : &*found;
+}
+
+// What is done to such a program on this runtime, each with the first hazard that calls for it.
+inline std::map<std::string, const v1::Need*> WorkaroundsFor(const v1::Runtime& runtime,
+                                                             const std::vector<v1::Need>& hazards) {
+  std::map<std::string, const v1::Need*> workarounds;
+  for (const v1::Need& hazard : hazards) {
+    const v1::Defect* defect = DefectOf(runtime, hazard.capability());
+    if (defect != nullptr && !defect->workaround().empty()) {
+      workarounds.try_emplace(defect->workaround(), &hazard);
+    }
+  }
+  // Only an optimiser moves an address into a function. And in a program that Clang could not read,
+  // `static` may have another meaning.
+  if (workarounds.contains(kUnoptimised)) workarounds.erase(kWithoutStatic);
+  return workarounds;
+}
+
+// The first hazard that keeps a program from this runtime. Null if there is none.
+inline const v1::Need* HazardWithoutWorkaround(const v1::Runtime& runtime,
+                                               const std::vector<v1::Need>& hazards) {
+  const auto found = std::ranges::find_if(hazards, [&](const v1::Need& hazard) {
+    const v1::Defect* defect = DefectOf(runtime, hazard.capability());
+    return defect != nullptr && defect->workaround().empty();
+  });
+  return found == hazards.end() ? nullptr : &*found;
 }
 
 inline v1::Need MakeHazard(const char* defect, const std::string& cause) {

@@ -1,7 +1,5 @@
 #include "worker/workarounds.h"
 
-#include <set>
-
 #include "proto/defects.h"
 
 namespace encke::worker {
@@ -14,28 +12,21 @@ void ApplyWorkaround(const std::string& workaround, v1::Program& program) {
           0, absl::StrCat("#undef ", word, "\n#define ", word, "\n"));
     }
   };
-  if (workaround == kUnoptimised) program.add_build_options("-cl-opt-disable");
+  if (workaround == schema::kUnoptimised) program.add_build_options("-cl-opt-disable");
   // A function that is inline and not static may be left without a definition.
-  if (workaround == kWithoutStatic) erase({"static", "inline", "__inline", "__inline__"});
-  if (workaround == kWithoutRestrict) erase({"restrict", "__restrict", "__restrict__"});
+  if (workaround == schema::kWithoutStatic) erase({"static", "inline", "__inline", "__inline__"});
+  if (workaround == schema::kWithoutRestrict) erase({"restrict", "__restrict", "__restrict__"});
 }
 
 absl::Status WorkAround(const v1::Runtime& runtime, const std::vector<v1::Need>& hazards,
                         v1::Program& program) {
-  std::set<std::string> workarounds;
-  for (const v1::Need& hazard : hazards) {
-    const v1::Defect* defect = schema::DefectOf(runtime, hazard.capability());
-    if (defect == nullptr) continue;
-    if (defect->workaround().empty()) {
-      return absl::FailedPreconditionError(schema::DescribeHazard(hazard));
-    }
-    workarounds.insert(defect->workaround());
+  if (const v1::Need* hazard = schema::HazardWithoutWorkaround(runtime, hazards)) {
+    return absl::FailedPreconditionError(schema::DescribeHazard(*hazard));
   }
-  // Only an optimiser moves an address into a function. And in a program that Clang could not read,
-  // `static` may have another meaning.
-  if (workarounds.contains(kUnoptimised)) workarounds.erase(kWithoutStatic);
   if (program.files().empty()) return absl::OkStatus();
-  for (const std::string& workaround : workarounds) ApplyWorkaround(workaround, program);
+  for (const auto& [workaround, hazard] : schema::WorkaroundsFor(runtime, hazards)) {
+    ApplyWorkaround(workaround, program);
+  }
   return absl::OkStatus();
 }
 

@@ -9,11 +9,7 @@
 
 namespace encke::worker {
 
-// The values of Defect.workaround.
-inline constexpr char kUnoptimised[] = "built with -cl-opt-disable";
-inline constexpr char kWithoutStatic[] = "built without `static`";
-inline constexpr char kWithoutRestrict[] = "built without `restrict`";
-
+// `workaround` is as in Defect.
 void ApplyWorkaround(const std::string& workaround, v1::Program& program);
 
 // Applies what the runtime needs for these hazards. An error if it has no workaround for one.
