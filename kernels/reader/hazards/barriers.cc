@@ -77,6 +77,21 @@ std::optional<LoopParts> PartsOf(const Stmt& statement) {
   return std::nullopt;
 }
 
+// The one variable that its head declares, if any.
+const clang::VarDecl* CounterOf(const LoopParts& loop) {
+  const auto* setup = llvm::dyn_cast_or_null<clang::DeclStmt>(loop.setup);
+  if (setup == nullptr || !setup->isSingleDecl()) return nullptr;
+  return llvm::dyn_cast<clang::VarDecl>(setup->getSingleDecl());
+}
+
+bool Names(const Stmt* statement, const clang::VarDecl* variable) {
+  if (statement == nullptr) return false;
+  const auto* name = llvm::dyn_cast<clang::DeclRefExpr>(statement);
+  return (name != nullptr && name->getDecl() == variable) ||
+         llvm::any_of(statement->children(),
+                      [&](const Stmt* part) { return Names(part, variable); });
+}
+
 // Otherwise the branches at the end of its body become several ways back to its head.
 bool EndsInOneStatement(const LoopParts& loop) {
   const Stmt* last = loop.step != nullptr ? loop.step : loop.body;
@@ -160,6 +175,10 @@ class ShapeProver {
     const bool varies = Walk(condition);
     stretch_.differs |= varies;
     if (!varies) stretch_.agreed = condition;
+    // LLVM may move such a test out of the loop, which is then one that only some work-items run.
+    if (varies && in_counted_loop_ && !Names(condition, counter_)) {
+      Unsafe("barriers beside a loop that has the condition", *condition);
+    }
     return varies;
   }
 
@@ -185,12 +204,11 @@ class ShapeProver {
 
   // As in `for (int i = 0; i < 16; ++i)`, which needs no test before its first round.
   bool HasConstantBounds(const LoopParts& loop) const {
-    const auto* setup = llvm::dyn_cast_or_null<clang::DeclStmt>(loop.setup);
-    if (setup == nullptr || !setup->isSingleDecl() || loop.condition == nullptr) return false;
-    const auto* counter = llvm::dyn_cast<clang::VarDecl>(setup->getSingleDecl());
+    const clang::VarDecl* counter = CounterOf(loop);
+    if (counter == nullptr || loop.condition == nullptr) return false;
     const auto* test = llvm::dyn_cast<clang::BinaryOperator>(loop.condition->IgnoreParens());
-    return counter != nullptr && Constant(counter->getInit()) && test != nullptr &&
-           test->isComparisonOp() && RootOf(test->getLHS()) == counter && Constant(test->getRHS());
+    return Constant(counter->getInit()) && test != nullptr && test->isComparisonOp() &&
+           RootOf(test->getLHS()) == counter && Constant(test->getRHS());
   }
 
   void AddLoop(const Stmt& loop, bool has_test) {
@@ -201,24 +219,28 @@ class ShapeProver {
   void WaitingLoop(const Stmt& statement, const LoopParts& loop) {
     if (within_waiting_loop_) Unsafe("the inner of two loops with barriers", statement);
     const llvm::SaveAndRestore<bool> within(within_waiting_loop_, true);
-    const bool certain = HasConstantBounds(loop);
-    AddLoop(statement, !certain);
+    const bool unrolls = HasConstantBounds(loop);
+    AddLoop(statement, !unrolls);
     CheckStretch();
     const Stretch before = std::exchange(stretch_, {});
     const bool simple = loop.condition != nullptr && !Waits(loop.condition) &&
                         !Walk(loop.condition) && stretch_.agreed == nullptr && !stretch_.differs;
     if (!simple || !EndsInOneStatement(loop)) Unsafe("the loop with a barrier", statement);
+    // If it is unrolled, each round follows on from the code before it.
+    if (unrolls) {
+      stretch_ = before;
+      Walk(loop.body);
+    }
     Walk(loop.body);
     Walk(loop.step);
     if (frame_.early_return != nullptr) Unsafe("a barrier after the return", *frame_.early_return);
+    const bool had_loop = stretch_.loop != nullptr;
     AddLoop(statement, true);
     CheckStretch();
     // What follows is reached from the loop's last test, or from its first.
-    stretch_.loop_tests = std::max(stretch_.loop_tests, before.loop_tests);
-    stretch_.differs |= before.differs;
-    if (certain) stretch_ = {};
+    if (!unrolls) stretch_.differs |= before.differs;
     // The runtime puts a barrier after the last test, so later conditions are not beside it.
-    if (stretch_.agreed == nullptr && stretch_.loop_tests == 1) stretch_.loop = nullptr;
+    if (!had_loop) stretch_.loop = nullptr;
   }
 
   void Loop(const Stmt& statement, const LoopParts& loop) {
@@ -240,6 +262,10 @@ class ShapeProver {
       }
       const llvm::SaveAndRestore<bool> apart(apart_, apart_ || varies);
       const llvm::SaveAndRestore<bool> in_step(frame_.in_agreed_loop, !varies);
+      const bool counted = !varies && !HasConstantBounds(loop);
+      const llvm::SaveAndRestore<bool> within(in_counted_loop_, in_counted_loop_ || counted);
+      const llvm::SaveAndRestore<const clang::VarDecl*> counter(
+          counter_, counted ? CounterOf(loop) : counter_);
       Walk(loop.body);
       Walk(loop.step);
     }
@@ -385,6 +411,9 @@ class ShapeProver {
   bool apart_ = false;
   // In this function or in a caller.
   bool within_waiting_loop_ = false;
+  // In a loop without a barrier whose rounds the group agrees on, though they are not constant.
+  bool in_counted_loop_ = false;
+  const clang::VarDecl* counter_ = nullptr;
   int call_depth_ = 0;
   size_t steps_ = 0;
 };

@@ -8,6 +8,7 @@
 //   - A stretch with a condition on which work-items differ and a loop on which they agree has no
 //     second such loop, and no other condition on which they may agree. That holds for loops
 //     without barriers too, since PoCL adds barriers to them.
+//   - In such a loop without a barrier, a condition on which they differ names the loop's counter.
 #pragma once
 
 #include <string>
