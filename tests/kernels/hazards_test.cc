@@ -42,7 +42,8 @@ TEST(Hazards, TheUsualShapesHaveNone) {
 TEST(Hazards, OtherBarriersAreInDoubt) {
   constexpr char kHelper[] = "int wait(void) { barrier(CLK_LOCAL_MEM_FENCE); return 1; }";
   for (const char* body :
-       {"if (n) SYNC;", "SYNC; for (int i = 0; i < n; ++i) if (t % 2) x[t] += x[i];",
+       {"if (n) SYNC;", "for (int i = 0; i < 2; ++i) { SYNC; if (t < n) x[t]++; }",
+        "SYNC; for (int i = 0; i < n; ++i) if (t % 2) x[t] += x[i];",
         "for (int i = 0; i < n; ++i) SYNC; for (int i = 0; i < n; ++i) if (t % 2) x[t] += x[i];",
         "SYNC; for (int i = 0; i < n; ++i) { if (i == t) break; x[t]++; }", "if (n) return; SYNC;",
         "x[t] = n && wait();", "x[t] = n ? wait() : 0;", "switch (n) { case 1: wait(); }",

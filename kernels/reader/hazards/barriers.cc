@@ -84,6 +84,13 @@ const clang::VarDecl* CounterOf(const LoopParts& loop) {
   return llvm::dyn_cast<clang::VarDecl>(setup->getSingleDecl());
 }
 
+// As `i` in the conditions `i` and `i < n`.
+const clang::VarDecl* TestedBy(const LoopParts& loop) {
+  if (loop.condition == nullptr) return nullptr;
+  const auto* test = llvm::dyn_cast<clang::BinaryOperator>(loop.condition->IgnoreParenImpCasts());
+  return RootOf(test != nullptr ? test->getLHS() : loop.condition);
+}
+
 bool Names(const Stmt* statement, const clang::VarDecl* variable) {
   if (statement == nullptr) return false;
   const auto* name = llvm::dyn_cast<clang::DeclRefExpr>(statement);
@@ -124,6 +131,8 @@ class ShapeProver {
     // The latest loop that the group runs in step, and how many such tests are not constant.
     const Stmt* loop = nullptr;
     int loop_tests = 0;
+    // One on which they differ, and that may be the same in every round of the loop with a barrier.
+    const Stmt* invariant = nullptr;
   };
   struct Frame {
     const Stmt* early_return = nullptr;
@@ -175,6 +184,7 @@ class ShapeProver {
     const bool varies = Walk(condition);
     stretch_.differs |= varies;
     if (!varies) stretch_.agreed = condition;
+    if (varies && !Names(condition, waiting_counter_)) stretch_.invariant = condition;
     // LLVM may move such a test out of the loop, which is then one that only some work-items run.
     if (varies && in_counted_loop_ && !Names(condition, counter_)) {
       Unsafe("barriers beside a loop that has the condition", *condition);
@@ -219,6 +229,7 @@ class ShapeProver {
   void WaitingLoop(const Stmt& statement, const LoopParts& loop) {
     if (within_waiting_loop_) Unsafe("the inner of two loops with barriers", statement);
     const llvm::SaveAndRestore<bool> within(within_waiting_loop_, true);
+    const llvm::SaveAndRestore<const clang::VarDecl*> counter(waiting_counter_, TestedBy(loop));
     const bool unrolls = HasConstantBounds(loop);
     AddLoop(statement, !unrolls);
     CheckStretch();
@@ -234,6 +245,9 @@ class ShapeProver {
     Walk(loop.body);
     Walk(loop.step);
     if (frame_.early_return != nullptr) Unsafe("a barrier after the return", *frame_.early_return);
+    // LLVM may copy the loop's test into its branches, if the same condition follows the loop.
+    if (stretch_.invariant != nullptr)
+      Unsafe("a loop with a barrier that ends in the condition", *stretch_.invariant);
     const bool had_loop = stretch_.loop != nullptr;
     AddLoop(statement, true);
     CheckStretch();
@@ -411,6 +425,7 @@ class ShapeProver {
   bool apart_ = false;
   // In this function or in a caller.
   bool within_waiting_loop_ = false;
+  const clang::VarDecl* waiting_counter_ = nullptr;
   // In a loop without a barrier whose rounds the group agrees on, though they are not constant.
   bool in_counted_loop_ = false;
   const clang::VarDecl* counter_ = nullptr;

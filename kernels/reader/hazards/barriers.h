@@ -4,7 +4,8 @@
 // does that after LLVM has reshaped the branches, and goes wrong if a branch on which work-items
 // differ has become entangled with one that decides which barrier comes next. So the safe shape is:
 //   - Each barrier is under no condition but that of one loop.
-//   - Such a loop has a simple condition, and no other way out or back to its head.
+//   - Such a loop has a simple condition, and no other way out or back to its head. A condition
+//     after its last barrier names its counter.
 //   - A stretch with a condition on which work-items differ and a loop on which they agree has no
 //     second such loop, and no other condition on which they may agree. That holds for loops
 //     without barriers too, since PoCL adds barriers to them.
