@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/clock.h"
-#include "base/ids.h"
 #include "broker/access/tuple_rules.h"
 #include "broker/methods.h"
 #include "broker/pool_identity.h"
@@ -42,7 +41,7 @@ Leader::Leader(const Parts& parts, const Settings& settings)
   *description.mutable_store() = trust::Granting(store_);
   description.set_mirrored(depot_->mirrored());
   for (const std::string& id : PoolIds(space_)) description.add_pool_ids(id);
-  if (description.pool_ids().empty()) description.add_pool_ids(RandomId());
+  if (description.pool_ids().empty()) description.add_pool_ids(settings.make_pool_id());
   v1::Transaction transaction;
   schema::AddPut(transaction, schema::kBroker, schema::kLeaderKey, description);
   core_.Commit(std::move(transaction));

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "base/ids.h"
 #include "broker/access/gate.h"
 #include "broker/access/policy.h"
 #include "broker/access/token_service.h"
@@ -28,6 +29,8 @@ class Leader {
     // If unset, the real reader.
     KernelReader read_kernel;
     StateFolder folder;
+    // For a pool that has no identity yet. The simulation gives one, so that it repeats.
+    std::function<std::string()> make_pool_id = RandomId;
   };
   struct Parts {
     rpc::Loop& loop;

@@ -40,7 +40,9 @@ class SimulatedBroker final : public Program {
  public:
   SimulatedBroker(const std::string& host, const etcd::Options& etcd, const Fixtures& fixtures)
       : store_(*fixtures.disk, loop_),
-        node_(loop_, etcd, store_, {.read_kernel = [&](const auto&) { return fixtures.reading; }}) {
+        node_(loop_, etcd, store_,
+              {.read_kernel = [&](const auto&) { return fixtures.reading; },
+               .make_pool_id = [] { return "simulated"; }}) {
     rpc::Methods methods;
     node_.AddMethods(methods);
     server_ = Must(rpc::Server::Start(loop_, {AddressOf(host)}, std::move(methods)));
