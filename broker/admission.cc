@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "broker/demand.h"
+#include "broker/ledger.h"
 #include "broker/results.h"
 #include "broker/selector.h"
 #include "kernels/binding.h"
@@ -328,6 +329,7 @@ absl::StatusOr<Standing> StandingOf(const tuplespace::Space& space, const v1::Re
   std::string digest;
   bool could_relay = false;
   bool has_kept_buffers = false;
+  Standing same = Standing::kRepeated;
   if (const auto queued = space.Find(schema::kRequest, key)) {
     const auto earlier = schema::Body<v1::Request>(*queued);
     digest = earlier.digest();
@@ -337,19 +339,24 @@ absl::StatusOr<Standing> StandingOf(const tuplespace::Space& space, const v1::Re
     digest = job.digest();
     could_relay = !job.staged() && job.state() == v1::Job::SUCCEEDED;
     has_kept_buffers = !request.products().empty();
+    // Other jobs may have failed for want of the buffers that it was to keep.
+    if (!has_kept_buffers && job.state() == v1::Job::CANCELLED &&
+        job.failure().message().ends_with(kClientWent)) {
+      same = Standing::kAbandoned;
+    }
   } else {
     ENCKE_TRY(CheckIdIsFree(space, request));
     return Standing::kNew;
   }
   if (request.relay_reason().empty()) {
-    if (digest == request.digest()) return Standing::kRepeated;
+    if (digest == request.digest()) return same;
   } else if (WithoutInputs(digest) == WithoutInputs(request.digest())) {
     if (could_relay && has_kept_buffers) {
       return absl::AbortedError(absl::StrCat(
           "the outputs of job ", request.id(), " are out of reach (", request.relay_reason(),
           "), and another run might not agree with the buffers that it keeps; submit it staged"));
     }
-    return could_relay ? Standing::kRelayed : Standing::kRepeated;
+    return could_relay ? Standing::kRelayed : same;
   }
   return absl::AlreadyExistsError(absl::StrCat(
       "the id ", request.id(), " belongs to a job with other content; choose another --id"));
@@ -376,7 +383,14 @@ v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, Stand
     if (queued->lease() == lease && !space.Inherited(*queued)) return transaction;
     request = schema::Body<v1::Request>(*queued);
   }
-  if (standing == Standing::kRelayed) schema::AddRemove(transaction, schema::kResult, key);
+  if (standing == Standing::kRelayed || standing == Standing::kAbandoned) {
+    schema::AddRemove(transaction, schema::kResult, key);
+  }
+  if (standing == Standing::kAbandoned) {
+    for (size_t number = ReadDecisions(space, key).size(); number > 0; --number) {
+      schema::AddRemove(transaction, schema::kDecision, schema::DecisionKey(key, number));
+    }
+  }
   if (standing == Standing::kNew) AddProducts(request, transaction);
   AddRequest(request, lease, transaction);
   return transaction;

@@ -37,6 +37,8 @@ enum class Standing {
   kRepeated,
   // The same job, but its buffers must now go through the broker.
   kRelayed,
+  // The same job, which was cancelled only because its client was away. It starts afresh.
+  kAbandoned,
 };
 // ALREADY_EXISTS if the id is another job's.
 absl::StatusOr<Standing> StandingOf(const tuplespace::Space& space, const v1::Request& request);

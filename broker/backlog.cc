@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/str_cat.h"
+
 namespace encke::broker {
 namespace {
 
@@ -67,7 +69,7 @@ Backlog::Rank Backlog::RankOf(const Queue& queue, uint64_t order) {
 }
 
 void Backlog::List(const Queue& queue) {
-  if (queue.jobs.empty() || queue.eligibility.favoured.empty()) return;
+  if (queue.jobs.empty() || queue.eligibility.favoured.empty() || IsPaused(queue.sender)) return;
   lines_[queue.demand.user].emplace(RankOf(queue, queue.jobs.begin()->first), &queue);
 }
 
@@ -91,11 +93,12 @@ void Backlog::SetPatience(uint64_t order, const Waiting& waiting, bool blocked, 
 }
 
 void Backlog::Add(uint64_t order, const std::string& key, Demand demand, const v1::Request& request,
-                  absl::Time now) {
-  const auto [place, added] = queues_.try_emplace(demand.Key());
+                  const std::string& sender, absl::Time now) {
+  const auto [place, added] = queues_.try_emplace(absl::StrCat(sender, " ", demand.Key()));
   Queue& queue = place->second;
   if (added) {
     queue.demand = std::move(demand);
+    queue.sender = sender;
     queue.eligibility = Eligibility::Of(queue.demand, pool_);
   }
   Unlist(queue);
@@ -120,6 +123,23 @@ void Backlog::Remove(uint64_t order) {
   List(queue);
   if (queue.jobs.empty()) queues_.erase(found->second);
   queue_of_.erase(found);
+}
+
+std::ranges::subrange<Backlog::Queues::const_iterator> Backlog::QueuesOf(
+    const std::string& sender) const {
+  // In ASCII, ! comes right after the space.
+  return {queues_.lower_bound(sender + " "), queues_.lower_bound(sender + "!")};
+}
+
+void Backlog::Pause(const std::string& sender) {
+  if (pauses_[sender]++ > 0) return;
+  for (const auto& [key, queue] : QueuesOf(sender)) Unlist(queue);
+}
+
+void Backlog::Resume(const std::string& sender) {
+  if (--pauses_.at(sender) > 0) return;
+  pauses_.erase(sender);
+  for (const auto& [key, queue] : QueuesOf(sender)) List(queue);
 }
 
 void Backlog::Reassess(absl::Time now) {

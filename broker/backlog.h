@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <string>
 #include <vector>
@@ -36,11 +37,15 @@ class Backlog {
       : pool_(pool), catalog_(catalog), shares_(shares), work_of_(std::move(work_of)) {}
 
   // `order` is unique, and ranks a user's jobs of one priority. `key` must stay in place until the
-  // job is removed.
+  // job is removed. `sender` is as in Ledger.
   void Add(uint64_t order, const std::string& key, Demand demand, const v1::Request& request,
-           absl::Time now);
+           const std::string& sender, absl::Time now);
   // Does nothing if there is no such job.
   void Remove(uint64_t order);
+  // No job of that sender is placed until each Pause has had its Resume.
+  void Pause(const std::string& sender);
+  void Resume(const std::string& sender);
+  bool IsPaused(const std::string& sender) const { return pauses_.contains(sender); }
   // Must follow any change to the pool's devices, before another call.
   void Reassess(absl::Time now);
 
@@ -74,7 +79,9 @@ class Backlog {
     Demand demand;
     Eligibility eligibility;
     Jobs jobs;
+    std::string sender;
   };
+  // A key starts with the queue's sender.
   using Queues = std::map<std::string, Queue>;
   // Higher priority first, then older.
   using Rank = std::pair<int64_t, uint64_t>;
@@ -84,7 +91,8 @@ class Backlog {
     size_t remaining;
   };
 
-  // A user's queues that have an eligible device, by the rank of their first job.
+  // A user's queues that have an eligible device and are not paused, by the rank of their first
+  // job.
   using Line = absl::btree_map<Rank, const Queue*>;
   struct Contender {
     Shares::Standing standing;
@@ -97,6 +105,7 @@ class Backlog {
   // The users who have a line, beginning with the one whose turn it is.
   std::vector<Contender> Contenders() const;
   static Rank RankOf(const Queue& queue, uint64_t order);
+  std::ranges::subrange<Queues::const_iterator> QueuesOf(const std::string& sender) const;
   void List(const Queue& queue);
   void Unlist(const Queue& queue);
   const Work& WorkAt(Jobs::const_iterator job) const;
@@ -123,6 +132,8 @@ class Backlog {
   size_t with_inputs_ = 0;
   Queues queues_;
   absl::flat_hash_map<uint64_t, Queues::iterator> queue_of_;
+  // By sender. None is 0.
+  absl::flat_hash_map<std::string, size_t> pauses_;
   // By user. None is empty.
   std::map<std::string, Line> lines_;
   // When blocked jobs give up: in order, and by job.

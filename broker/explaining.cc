@@ -10,10 +10,12 @@ v1::Decision Matchmaker::ExplainWait(const std::string& key, const Ledger& ledge
       backlog_.Explain(jobs_.at(key).order, DemandOf(ledger.request(), ledger.Setbacks()),
                        Work::Of(ledger.request()), now);
   ExplainInputs(ledger.request(), decision, now);
-  if (AwaitsItsClient(ledger)) {
+  if (AwaitsItsClient(ledger) || backlog_.IsPaused(ledger.Sender())) {
     decision.set_verdict(v1::Decision::NO_CLIENT);
     decision.clear_chosen();
-    decision.set_reason(kClientIsAway);
+    decision.set_reason(AwaitsItsClient(ledger)
+                            ? kClientIsAway
+                            : "its client has yet to send the large inputs of an earlier job");
   }
   ledger.Continue(decision);
   return decision;
@@ -22,12 +24,15 @@ v1::Decision Matchmaker::ExplainWait(const std::string& key, const Ledger& ledge
 v1::Job Matchmaker::Describe(const std::string& key) const {
   const Tracked& tracked = jobs_.at(key);
   v1::Job job = LedgerOf(key).Unfinished();
+  const auto is_running = [&](const Tracked::Place& place) {
+    return !place.device.empty() && pool_.devices().at(place.device).queue.front().job == key;
+  };
   if (std::ranges::all_of(tracked.places, &std::string::empty, &Tracked::Place::device)) {
     job.clear_device();
     job.clear_worker();
     job.clear_implementation();
     job.set_blocked(backlog_.Blocked(tracked.order));
-  } else if (pool_.devices().at(job.device()).queue.front().job == key) {
+  } else if (std::ranges::any_of(tracked.places, is_running)) {
     job.set_state(v1::Job::RUNNING);
   }
   return job;

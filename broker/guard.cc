@@ -23,7 +23,7 @@ bool BrokerWrites(const std::string& type) {
 bool WorkersWrite(const std::string& type) {
   return type == schema::kWorker || type == schema::kDevice || type == schema::kModel ||
          type == schema::kReport || type == schema::kTransfer || type == schema::kCopy ||
-         type == schema::kLink;
+         type == schema::kLink || type == schema::kInputWait;
 }
 
 absl::Status Reserved(const std::string& type) {
@@ -83,6 +83,7 @@ absl::Status CheckWorkerTuple(const v1::Tuple& tuple) {
   if (type == schema::kCopy) return CheckCopyTuple(tuple);
   if (type == schema::kLink) return CheckLinkTuple(tuple);
   if (type == schema::kTransfer) return Unpack<v1::Transfer>(tuple).status();
+  if (type == schema::kInputWait) return Unpack<v1::Attempt>(tuple).status();
   return Unpack<v1::Worker>(tuple).status();
 }
 

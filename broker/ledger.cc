@@ -1,5 +1,7 @@
 #include "broker/ledger.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "proto/names.h"
 #include "proto/schema.h"
@@ -69,6 +71,12 @@ void Ledger::Continue(v1::Decision& decision) const {
       "attempt ", last.attempt().number(), " on ", last.chosen(),
       " ended: ", last.has_failure() ? last.failure().message() : request_.relay_reason(),
       decision.fallback().empty() ? "" : "; ", decision.fallback()));
+}
+
+std::string Ledger::Sender() const {
+  const auto is_sent = [](const v1::Binding& binding) { return binding.buffer().has_buffer(); };
+  if (request_.staged() || std::ranges::none_of(request_.call().bindings(), is_sent)) return "";
+  return absl::StrCat(request_.user(), "/", tuple_.lease());
 }
 
 v1::Job Ledger::Unfinished() const {
@@ -158,6 +166,7 @@ v1::Transaction Ledger::Close(Seat seat, const v1::Report& report, absl::Time no
                  schema::DecisionKey(key_, decision.attempt().number()), decision);
   schema::AddRemove(transaction, schema::kAssignment, SeatKey(key_, seat));
   schema::AddRemove(transaction, schema::kReport, SeatKey(key_, seat));
+  schema::AddRemove(transaction, schema::kInputWait, SeatKey(key_, seat));
   if (!any_open()) schema::AddRemove(transaction, schema::kTransfer, key_);
   return transaction;
 }

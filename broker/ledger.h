@@ -15,6 +15,9 @@
 
 namespace encke::broker {
 
+// Why an attached job is cancelled when its client's lease ends.
+inline constexpr char kClientWent[] = "its client went away; --detach lets a job outlive it";
+
 // A job's stored decisions, in order.
 std::vector<v1::Decision> ReadDecisions(const tuplespace::Space& space, const std::string& key);
 
@@ -48,6 +51,8 @@ class Ledger {
   std::vector<Setback> Setbacks() const;
   // Numbers a new decision, and adds how the previous attempt ended to its fallback.
   void Continue(v1::Decision& decision) const;
+  // Identifies the client that sends the job's large inputs to its worker. Empty if none does.
+  std::string Sender() const;
   // The job while it has no result.
   v1::Job Unfinished() const;
 

@@ -25,7 +25,6 @@ constexpr size_t kParsedLargeJobs = 256;
 constexpr size_t kLargeRequestBytes = 8 * kKiB;
 
 constexpr char kInputDidNotCount[] = "its input came from an attempt that did not count";
-constexpr char kClientWent[] = "its client went away; --detach lets a job outlive it";
 constexpr char kHolderWent[] =
     "its client went away, or was suspended or cut off for longer than the broker's "
     "--retain-silent";
@@ -109,7 +108,7 @@ void Matchmaker::Observe(const tuplespace::Change& change) {
   if (change.kind == v1::Change::TAKEN || type == schema::kDecision || type == schema::kResult)
     return;
   if (type == schema::kRequest || type == schema::kAssignment || type == schema::kReport ||
-      type == schema::kTransfer) {
+      type == schema::kTransfer || type == schema::kInputWait) {
     return ObserveErrand(change);
   }
   catalog_.Observe(change);
@@ -183,6 +182,10 @@ void Matchmaker::Unqueue(const std::string& key, Tracked& job, absl::Time now) {
 
 void Matchmaker::Vacate(const std::string& key, Tracked::Place& place, absl::Time now) {
   place.lost = false;
+  if (!place.late_sender.empty()) {
+    backlog_.Resume(std::exchange(place.late_sender, {}));
+    next_placement_ = absl::InfinitePast();
+  }
   if (place.device.empty()) return;
   if (PoolDevice* device = pool_.Find(place.device)) {
     shares_.Correct(schema::UserOf(key), pool_.Dequeue(*device, key, now));
@@ -299,7 +302,7 @@ std::optional<v1::Transaction> Matchmaker::Enqueue(const std::string& key, Track
   const bool follows = hindrance && ledger.decisions().size() < kMaxFollowingAttempts &&
                        !DeviceToFollow(request).empty();
   if ((hindrance && !follows) || AwaitsItsClient(ledger)) return std::nullopt;
-  backlog_.Add(job.order, key, DemandOf(request, ledger.Setbacks()), request, now);
+  backlog_.Add(job.order, key, DemandOf(request, ledger.Setbacks()), request, ledger.Sender(), now);
   return std::nullopt;
 }
 
@@ -329,23 +332,43 @@ std::optional<v1::Transaction> Matchmaker::Follow(Tracked& job, Seat seat, Ledge
     const tuplespace::TuplePtr transfer = space_.Find(schema::kTransfer, key);
     if (transfer && !space_.Inherited(*transfer)) return end(v1::Failure::RECALLED, kClientIsAway);
   }
-  if (place.device.empty()) {
-    backlog_.Remove(job.order);
-    place.device = decision.chosen();
-    NoteAssigned(ledger.request(), decision.implementation().variant(), *device, now);
-    Slot slot = SlotFor(key, assignment->id(), decision,
-                        pool_.knowledge().UsualBuildSeconds(device->machine));
-    place.brief = slot.brief && seat == Seat::kFirst;
-    if (place.brief) StirFollowers(key);
-    shares_.Charge(ledger.request().user(), slot.seconds);
-    pool_.Enqueue(*device, std::move(slot), now);
-  }
+  Occupy(job, seat, ledger, *device, assignment->id(), now);
   // Or the rest of its chain would run in vain too. Taking it back might cost its executor.
   if (place.brief && FollowsNobody(ledger.request(), place.device)) {
     place.brief = false;
     StirFollowers(key);
   }
   return std::nullopt;
+}
+
+void Matchmaker::Occupy(Tracked& job, Seat seat, const Ledger& ledger, PoolDevice& device,
+                        uint64_t assignment_id, absl::Time now) {
+  const std::string& key = ledger.tuple().key();
+  const v1::Decision& decision = *ledger.open(seat);
+  Tracked::Place& place = job.in(seat);
+  backlog_.Remove(job.order);
+  const std::string sender = ledger.Sender();
+  if (!sender.empty() && space_.Find(schema::kInputWait, SeatKey(key, seat))) {
+    // Each further job of that client would keep a device from others for a while too.
+    backlog_.Pause(sender);
+    Vacate(key, place, now);
+    place.late_sender = sender;
+    return;
+  }
+  if (!place.device.empty()) return;
+  if (!place.late_sender.empty()) {
+    Vacate(key, place, now);
+    // Its worker runs it right after the job that has the device now.
+    if (!device.queue.empty()) assignment_id = device.queue.front().assignment_id;
+  }
+  place.device = decision.chosen();
+  NoteAssigned(ledger.request(), decision.implementation().variant(), device, now);
+  Slot slot =
+      SlotFor(key, assignment_id, decision, pool_.knowledge().UsualBuildSeconds(device.machine));
+  place.brief = slot.brief && seat == Seat::kFirst;
+  if (place.brief) StirFollowers(key);
+  shares_.Charge(ledger.request().user(), slot.seconds);
+  pool_.Enqueue(device, std::move(slot), now);
 }
 
 bool Matchmaker::WorthRetrying(const Ledger& ledger, v1::Failure::Kind kind) const {

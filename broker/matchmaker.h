@@ -65,6 +65,8 @@ class Matchmaker {
       bool lost = false;
       // As in its slot there, so that the jobs which take its products may queue behind it.
       bool brief = false;
+      // Set, with no device, while the attempt waits for this client's late inputs.
+      std::string late_sender;
     };
     // By seat. Empty until it first has an attempt.
     std::vector<Place> places;
@@ -100,6 +102,9 @@ class Matchmaker {
   std::optional<v1::Transaction> TakeReport(const std::string& key, Seat seat, Ledger* ledger,
                                             absl::Time now) const;
   std::optional<v1::Transaction> Follow(Tracked& job, Seat seat, Ledger& ledger, absl::Time now);
+  // Puts the open attempt into its device's queue, or takes it out while its inputs are late.
+  void Occupy(Tracked& job, Seat seat, const Ledger& ledger, PoolDevice& device,
+              uint64_t assignment_id, absl::Time now);
   std::optional<v1::Transaction> Enqueue(const std::string& key, Tracked& job, const Ledger& ledger,
                                          absl::Time now);
   void Unqueue(const std::string& key, Tracked& job, absl::Time now);

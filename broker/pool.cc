@@ -65,13 +65,14 @@ double Pool::Dequeue(PoolDevice& device, const std::string& job, absl::Time now)
   if (slot == device.queue.end()) return 0;
   Unrank(device);
   double held_seconds = 0;
-  if (slot == device.queue.begin()) {
-    // Brief jobs are reported in batches, so the clock says less of each than its model does.
-    held_seconds = slot->brief && now < device.LateTime()
-                       ? slot->seconds
-                       : absl::ToDoubleSeconds(now - device.head_since);
-    device.head_since = now;
+  if (slot->brief && now < device.LateTime()) {
+    // Brief jobs are reported in batches, and may pass one whose inputs are still on their way. So
+    // the clock says less of each than its model does.
+    held_seconds = slot->seconds;
+  } else if (slot == device.queue.begin()) {
+    held_seconds = absl::ToDoubleSeconds(now - device.head_since);
   }
+  if (slot == device.queue.begin()) device.head_since = now;
   const double excess_seconds = held_seconds - slot->seconds;
   device.queue.erase(slot);
   Rank(device);

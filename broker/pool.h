@@ -20,6 +20,7 @@ namespace encke::broker {
 // An assigned job, as its device's queue sees it.
 struct Slot {
   std::string job;
+  // Orders the queue.
   uint64_t assignment_id;
   // For how long it is predicted to hold the device.
   double seconds;

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <atomic>
+#include <memory>
+#include <mutex>
 #include <optional>
 
 #include "absl/strings/str_join.h"
@@ -79,6 +81,28 @@ absl::Status AddVariant(client::Client& pool, const std::string& path, const Run
   return absl::OkStatus();
 }
 
+// An interrupt cancels the job, even one that comes while the job is being submitted.
+absl::StatusOr<client::Result> RunUnlessInterrupted(client::Client& pool,
+                                                    const client::Request& request,
+                                                    Interrupts& interrupts) {
+  std::mutex mutex;
+  bool interrupted = false;
+  std::unique_ptr<client::Job> job;
+  const auto cancel = interrupts.Intercept([&] {
+    Remark("Cancelling; interrupt again to leave at once\n");
+    const std::lock_guard lock(mutex);
+    interrupted = true;
+    if (job) job->Cancel();
+  });
+  ENCKE_ASSIGN(client::Job submitted, pool.Submit(request));
+  {
+    const std::lock_guard lock(mutex);
+    job = std::make_unique<client::Job>(std::move(submitted));
+    if (interrupted) job->Cancel();
+  }
+  return job->Wait();
+}
+
 Outcome SubmitAndReport(client::Client& pool, const Flags& flags, Interrupts& interrupts) {
   ENCKE_ASSIGN(const client::KernelOptions options, KernelOptionsFrom(flags.run));
   ENCKE_ASSIGN(const client::Kernel kernel, pool.Load(options));
@@ -93,12 +117,7 @@ Outcome SubmitAndReport(client::Client& pool, const Flags& flags, Interrupts& in
     return ReportExplanation(explanation, flags.common);
   }
   request.OnBlocked([](const std::string& why) { Remark("Waiting for a device: " + why + "\n"); });
-  ENCKE_ASSIGN(const client::Job job, pool.Submit(request));
-  const auto cancel = interrupts.Intercept([&job] {
-    Remark("Cancelling; interrupt again to leave at once\n");
-    job.Cancel();
-  });
-  ENCKE_ASSIGN(const client::Result result, job.Wait());
+  ENCKE_ASSIGN(const client::Result result, RunUnlessInterrupted(pool, request, interrupts));
   return flags.run.detach ? ReportDetached(result.job, flags) : ReportEnd(result.job, flags.common);
 }
 

@@ -117,7 +117,10 @@ absl::StatusOr<Kernel> Client::Load(const KernelOptions& options) {
 
 absl::StatusOr<Result> Client::Run(const Request& request, absl::Time deadline) {
   ENCKE_ASSIGN(const Job job, Submit(request, deadline));
-  return job.Wait(deadline);
+  absl::StatusOr<Result> result = job.Wait(deadline);
+  // Dropping the Job would leave a detached one, whose id the caller has not learnt.
+  if (!result.ok() && !job.task_->named) job.Cancel();
+  return result;
 }
 
 absl::StatusOr<Job> Client::Submit(const Request& request, absl::Time deadline) {

@@ -22,6 +22,8 @@ constexpr absl::Duration kRetryPause = absl::Milliseconds(20);
 // The broker tells a suspended holder from a dead one by whether it fell silent before it went.
 constexpr absl::Duration kHeartbeatEvery = absl::Seconds(1);
 constexpr absl::Duration kReceiptTimeout = absl::Seconds(5);
+// How long a client that closes waits for the broker to hear of its cancellations.
+constexpr absl::Duration kCancelTimeout = absl::Seconds(2);
 // Sources are not counted in max_submitted_bytes, so they wait while the stream is this far behind.
 constexpr uint64_t kMaxBacklogForSource = 16 * kMiB;
 
@@ -76,6 +78,11 @@ Engine::Engine(const Options& options, rpc::Rota brokers)
 Engine::~Engine() {
   dropper_->SetLink(nullptr);
   std::unique_lock lock(*mutex_);
+  AwaitUntil(settled_, lock, After(kCancelTimeout), [this] {
+    return open_cancels_ == 0 && std::ranges::none_of(tasks_, [](const auto& entry) {
+             return entry.second->cancelling && !entry.second->ending;
+           });
+  });
   EndAll(absl::CancelledError("the client was closed before the job ended"));
   stopping_ = true;
   steps_waiting_.notify_all();
@@ -203,6 +210,7 @@ void Engine::OnConnected(std::shared_ptr<rpc::Stream> run, const v1::BrokerDescr
       RepeatAtStore(task);
     }
     if (task->phase != Phase::kSent) continue;
+    task->sent_before |= task->ever_sent;
     task->with_source = false;
     Send(task);
   }
@@ -212,7 +220,10 @@ void Engine::OnEvents(const std::string& bytes) {
   v1::RunEvents events;
   if (!events.ParseFromString(bytes)) {
     const std::lock_guard lock(*mutex_);
-    return EndAll(absl::InternalError("cannot read the broker's answer"));
+    for (const auto& [tag, task] : std::map(tasks_)) {
+      Fail(task, absl::InternalError("cannot read the broker's answer"));
+    }
+    return;
   }
   const std::lock_guard lock(*mutex_);
   for (v1::RunEvent& event : *events.mutable_events()) {
@@ -282,11 +293,16 @@ void Engine::Defer(const TaskPtr& task) {
 void Engine::SendCancel(const TaskPtr& task) {
   const auto name = std::make_shared<v1::JobName>();
   name->set_id(task->id);
-  // The call may overtake the submission, which is on another stream.
+  // The call may overtake the submission, which is on another stream, so it is repeated until the
+  // task has its answer.
   const auto on_close = [this, again = IfUnchanged(task, [this, task] { SendCancel(task); })](
                             const absl::Status& status) {
-    if (absl::IsNotFound(status)) link_.Later(kRetryPause, again);
+    if (status.ok() || absl::IsNotFound(status)) link_.Later(kRetryPause, again);
+    const std::lock_guard lock(*mutex_);
+    --open_cancels_;
+    settled_.notify_all();
   };
+  ++open_cancels_;
   link_.Start({.method = BrokerMethod("Cancel"), .request = name, .on_close = on_close});
 }
 
@@ -301,6 +317,8 @@ void Engine::OnRefusal(const TaskPtr& task, const absl::Status& refusal) {
   } else if (absl::IsFailedPrecondition(refusal) && TakesUnsettledBuffer(task->plan)) {
     // The job that makes it may have been refused too, for want of its source.
     Defer(task);
+  } else if (task->sent_before) {
+    Fail(task, refusal);
   } else {
     End(task, refusal);
   }
@@ -329,8 +347,7 @@ void Engine::Supply(const TaskPtr& task, const v1::Endpoint& worker) {
     return [this, task, status] {
       if (status.ok()) return;
       if (IsUnreachable(status)) return Relay(task, Annotate(status, "cannot send to the worker"));
-      SendCancel(task);
-      End(task, status);
+      Fail(task, status);
     };
   };
   // A worker that asked early asks again when the job is its own, and what is on its way counts.
@@ -344,6 +361,7 @@ void Engine::Supply(const TaskPtr& task, const v1::Endpoint& worker) {
 
 void Engine::Relay(const TaskPtr& task, const absl::Status& cause) {
   if (task->cancelling && task->phase == Phase::kSent) return;
+  task->sent_before = true;
   task->plan.mutable_submission().set_staged(true);
   task->plan.mutable_submission().set_relay_reason(
       ValidUtf8(cause.message().substr(0, kMaxRelayReasonBytes)));
@@ -433,10 +451,10 @@ void Engine::EndDelivered(const TaskPtr& task, absl::StatusOr<Result> result) {
 
 // A broker that has started again serves its store at another endpoint.
 void Engine::RetryAtStore(const TaskPtr& task, const absl::Status& cause) {
-  if (const absl::Status way = CheckReaches(store_); !way.ok()) return End(task, way);
+  if (const absl::Status way = CheckReaches(store_); !way.ok()) return Fail(task, way);
   if ((!IsUnreachable(cause) && !IsPostponed(cause)) || ++task->store_retries > kMaxStoreRetries) {
     const bool refused = IsPostponed(cause) && task->phase == Phase::kStaging;
-    return End(task, refused ? absl::ResourceExhaustedError(cause.message()) : cause);
+    return Fail(task, refused ? absl::ResourceExhaustedError(cause.message()) : cause);
   }
   const auto description = std::make_shared<v1::BrokerDescription>();
   const auto resume = IfUnchanged(task, [this, task, description, steps = task->steps_ended] {
@@ -511,6 +529,15 @@ void Engine::End(const TaskPtr& task, absl::StatusOr<Result> outcome) {
   if (task->courier == nullptr) Publish(*task);
 }
 
+void Engine::Fail(const TaskPtr& task, const absl::Status& error) {
+  // An id that the caller chose may be another job's, and lets the caller submit this one again.
+  if (!task->ending && task->ever_sent && task->phase != Phase::kFetching &&
+      !task->plan.follows() && !task->named) {
+    SendCancel(task);
+  }
+  End(task, error);
+}
+
 void Engine::EndAll(const absl::Status& status) {
   for (const auto& entry : std::map(tasks_)) End(entry.second, status);
 }
@@ -525,6 +552,7 @@ void Engine::Publish(Task& task) {
   }
   task.outcome_set.notify_all();
   room_.notify_all();
+  settled_.notify_all();
   // The Job may be kept for long, and needs none of the inputs.
   const Plan spent = std::move(task.plan);
 }

@@ -76,6 +76,8 @@ class Engine {
   // Interrupts the step that is running, and replaces the one that waits. `step` may be null.
   void SetStep(const TaskPtr& task, Step step);
   void End(const TaskPtr& task, absl::StatusOr<Result> outcome);
+  // Ends the task with an error of this client's, and cancels the job that would go on unseen.
+  void Fail(const TaskPtr& task, const absl::Status& error);
   void EndAll(const absl::Status& status);
   void Publish(Task& task);
   // Wraps `action` to run under the mutex, unless the task has ended or left its phase or tag.
@@ -94,6 +96,9 @@ class Engine {
   uint64_t submitted_bytes_ = 0;
   std::condition_variable room_;
   bool resend_due_ = false;
+  size_t open_cancels_ = 0;
+  // A cancellation has been answered, or a task has ended.
+  std::condition_variable settled_;
 
   const std::string holder_ = RandomId();
   bool is_holder_ = false;

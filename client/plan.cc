@@ -84,8 +84,9 @@ absl::StatusOr<Plan> Plan::ToSubmit(const Request& request, const std::string& b
   plan.on_blocked = request.on_blocked_;
   v1::Submission& submission = *plan.message.add_requests()->mutable_submit();
   submission = request.submission_;
-  submission.set_staged(submission.detached() || !submission.id().empty());
-  if (submission.id().empty()) submission.set_id(RandomId());
+  plan.named = !submission.id().empty();
+  submission.set_staged(submission.detached() || plan.named);
+  if (!plan.named) submission.set_id(RandomId());
   ENCKE_TRY(CheckName("the job id", submission.id()));
   if (request.rounds_ == 0) return Invalid("a job has at least one round");
   if (request.rounds_ > 1) submission.set_rounds(request.rounds_);

@@ -63,6 +63,8 @@ struct Plan {
   std::map<std::string, Buffer> kept;
   // The kept ones are to go with the client.
   bool needs_holder = false;
+  // The caller chose the id, and can find the job again by it.
+  bool named = false;
   std::vector<LargeInput> inputs;
   std::vector<Output> outputs;
   std::function<void(const std::string&)> on_blocked;

@@ -36,11 +36,13 @@ struct Task {
 
   Task(Plan planned, std::shared_ptr<std::mutex> mutex, Engine& owner)
       : id(planned.id()),
+        named(planned.named),
         engine_mutex(std::move(mutex)),
         engine(&owner),
         plan(std::move(planned)) {}
 
   const std::string id;
+  const bool named;
   // The caller has asked for one of its buffers, so it goes on without its Job.
   std::atomic<bool> feeds_others = false;
 
@@ -52,6 +54,8 @@ struct Task {
   uint64_t message_bytes = 0;
   Phase phase = Phase::kSent;
   bool ever_sent = false;
+  // The broker may have the job from an earlier submission than the latest.
+  bool sent_before = false;
   bool with_source = false;
   bool cancelling = false;
   // Its Job is gone, and with it the caller's memory.

@@ -28,13 +28,14 @@ inline constexpr char kReceipt[] = "job-receipt";           // key: JobKey
 inline constexpr char kEvacuation[] = "worker-evacuation";  // key: a worker's name
 
 // Written by workers.
-inline constexpr char kWorker[] = "worker";      // key: its name
-inline constexpr char kDevice[] = "device";      // key: its id; worker, kind, memory
-inline constexpr char kModel[] = "model";        // key: ModelKey
-inline constexpr char kReport[] = "report";      // key: JobKey
-inline constexpr char kTransfer[] = "transfer";  // key: JobKey
-inline constexpr char kCopy[] = "copy";          // key: CopyKey
-inline constexpr char kLink[] = "link";          // key: LinkKey
+inline constexpr char kWorker[] = "worker";         // key: its name
+inline constexpr char kDevice[] = "device";         // key: its id; worker, kind, memory
+inline constexpr char kModel[] = "model";           // key: ModelKey
+inline constexpr char kReport[] = "report";         // key: JobKey
+inline constexpr char kTransfer[] = "transfer";     // key: JobKey
+inline constexpr char kInputWait[] = "input-wait";  // key: that of the attempt's assignment
+inline constexpr char kCopy[] = "copy";             // key: CopyKey
+inline constexpr char kLink[] = "link";             // key: LinkKey
 
 // The most jobs or buffers that one call may drop, forget or mark as fetched.
 inline constexpr int kMaxNamesPerCall = 1000;

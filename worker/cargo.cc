@@ -14,8 +14,14 @@ namespace {
 using Origin = Load::Origin;
 using Turn = transport::Shelf::Place::Turn;
 
-// How long the device waits for a client that is sending nothing.
+// How long an attempt waits for a client that is sending nothing.
 constexpr absl::Duration kClientPatience = absl::Seconds(30);
+// A client is late once it has had the least time, and what a gigabit link needs for the bytes.
+constexpr absl::Duration kLeastClientTime = absl::Milliseconds(50);
+constexpr absl::Duration kMostClientTime = absl::Seconds(2);
+constexpr double kUsualClientBytesPerSecond = 100e6;
+// A slower transfer is more likely to show a suspended client than the link that all clients use.
+constexpr double kLeastClientBytesPerSecond = 10e6;
 // Whoever fills a place has deadlines of its own, which end sooner unless bytes are moving.
 constexpr absl::Duration kFillerPatience = absl::Hours(1);
 // Time for the broker to learn that a worker has died, so that the next attempt looks elsewhere.
@@ -26,12 +32,33 @@ bool IsMissingOrDamaged(const absl::Status& status) {
   return absl::IsNotFound(status) || absl::IsDataLoss(status);
 }
 
+// Infinite if no client sends any of them.
+absl::Duration TimeForClient(const std::vector<Load>& loads) {
+  double bytes = 0;
+  bool any = false;
+  for (const Load& load : loads) {
+    if (load.origin != Origin::kClient) continue;
+    any = true;
+    bytes += static_cast<double>(load.array().size_bytes());
+  }
+  if (!any) return absl::InfiniteDuration();
+  return std::min(kLeastClientTime + absl::Seconds(bytes / kUsualClientBytesPerSecond),
+                  kMostClientTime);
+}
+
 }  // namespace
+
+bool Cargo::TryReserve() {
+  may_wait_for_memory_ = std::ranges::count(loads(), Origin::kClient, &Load::origin) > 0 ||
+                         absl::IsUnavailable(ReserveNow());
+  return !may_wait_for_memory_;
+}
 
 std::optional<v1::Failure> Cargo::Gather() {
   while (!loads().empty()) {
     if (const absl::Status status = Reserve(); !status.ok()) {
-      return schema::MakeFailure(v1::Failure::LAUNCH, std::string(status.message()));
+      const auto kind = absl::IsUnavailable(status) ? v1::Failure::RECALLED : v1::Failure::LAUNCH;
+      return schema::MakeFailure(kind, std::string(status.message()));
     }
     if (std::optional<v1::Failure> failure = FillOwn()) return failure;
     const absl::StatusOr<bool> whole = AwaitOthers();
@@ -51,22 +78,36 @@ void Cargo::TakeParcels() {
   }
 }
 
-absl::Status Cargo::Reserve() {
+absl::Status Cargo::ReserveNow() {
   std::vector<transport::Shelf::Want> wants;
   for (const Load& load : loads()) {
     wants.push_back({load.shelf_name, load.array().size_bytes(), load.origin == Origin::kZeros});
   }
+  ENCKE_ASSIGN(places_, path_.shelf.Reserve(manifest_.user, wants));
+  reserved_at_ = Now();
+  if (!client_late_at_) client_late_at_ = reserved_at_ + TimeForClient(loads());
+  return absl::OkStatus();
+}
+
+absl::Status Cargo::Reserve() {
+  if (!places_.empty()) return absl::OkStatus();
+  // The memory may have gone to a job that waits for the same device.
+  if (!may_wait_for_memory_) return ReserveNow();
   absl::Status status;
-  const auto settled = [&] {
-    auto places = path_.shelf.Reserve(manifest_.user, wants);
-    status = places.status();
-    if (places.ok()) places_ = *std::move(places);
-    return !absl::IsUnavailable(status);
-  };
+  const auto settled = [&] { return !absl::IsUnavailable(status = ReserveNow()); };
   ENCKE_TRY(Annotate(path_.bell.Await(task_, settled, After(manifest_.memory_patience)),
                      "waiting for other jobs' memory"));
-  reserved_at_ = Now();
   return status;
+}
+
+absl::Status Cargo::AwaitBytes(const std::function<bool()>& ready, absl::Time deadline) {
+  if (manifest_.on_client_late && client_late_at_ && *client_late_at_ < deadline) {
+    absl::Status status = path_.bell.Await(task_, ready, *client_late_at_);
+    if (!absl::IsDeadlineExceeded(status)) return status;
+    client_late_at_ = absl::InfiniteFuture();
+    manifest_.on_client_late();
+  }
+  return path_.bell.Await(task_, ready, deadline);
 }
 
 std::optional<v1::Failure> Cargo::FillOwn() {
@@ -112,7 +153,7 @@ absl::StatusOr<bool> Cargo::AwaitOthers() {
   for (const size_t i : awaited_) {
     Turn turn = Turn::kOthers;
     const auto settled = [&] { return (turn = places_[i].Claim()) != Turn::kOthers; };
-    ENCKE_TRY(Annotate(path_.bell.Await(task_, settled, After(kFillerPatience)), "waiting for `",
+    ENCKE_TRY(Annotate(AwaitBytes(settled, After(kFillerPatience)), "waiting for `",
                        loads()[i].label, "`"));
     if (turn != Turn::kFull) return false;
   }
@@ -219,8 +260,8 @@ absl::Status Cargo::ReceiveFromClient(const std::vector<size_t>& loads) {
       *question.mutable_to() = trust::Granting(path_.endpoint, grants);
       if (now.first != 0) WriteTransfer(path_, manifest_.key, question);
     }
-    absl::Status status = path_.bell.Await(
-        task_, [&] { return asked != occasion() || before != progress(); }, After(kClientPatience));
+    absl::Status status = AwaitBytes([&] { return asked != occasion() || before != progress(); },
+                                     After(kClientPatience));
     if (absl::IsCancelled(status)) return status;
     // A buffer on the move has the transport's own deadline.
     if (!status.ok() && before.second == 0) {
@@ -232,7 +273,9 @@ absl::Status Cargo::ReceiveFromClient(const std::vector<size_t>& loads) {
     NoteArrival(manifest_.loads[i], "the client", path_.memory.TrafficOf(name(i)), start);
     bytes += manifest_.loads[i].array().size_bytes();
   }
-  path_.copies.RecordFetch(schema::kOutside, bytes, SecondsSince(start));
+  path_.copies.RecordFetch(
+      schema::kOutside, bytes,
+      std::min(SecondsSince(start), static_cast<double>(bytes) / kLeastClientBytesPerSecond));
   return absl::OkStatus();
 }
 

@@ -36,6 +36,8 @@ struct Manifest {
   v1::Transfer question;
   absl::Duration memory_patience = absl::Hours(1);
   std::function<void(v1::Arrival)> on_arrival;
+  // Called at most once, if a client takes far longer over its inputs than their size explains.
+  std::function<void()> on_client_late;
   // While a buffer comes from another worker.
   std::function<void(uint64_t bytes)> on_progress;
 };
@@ -45,6 +47,9 @@ class Cargo {
   Cargo(const DataPath& path, Task& task, Manifest manifest)
       : path_(path), task_(task), manifest_(std::move(manifest)) {}
 
+  // Takes memory for all of it if that needs no wait. True if Gather will then wait neither for
+  // memory nor for a client.
+  bool TryReserve();
   // Waits for memory for all of it, and returns once every input has arrived whole.
   std::optional<v1::Failure> Gather();
   // Takes them off the shelf, so that no other task finds them.
@@ -55,7 +60,11 @@ class Cargo {
   absl::Time reserved_at() const { return reserved_at_; }
 
  private:
+  // UNAVAILABLE if other tasks have the memory.
+  absl::Status ReserveNow();
   absl::Status Reserve();
+  // As Bell::Await, and notes it if the client becomes late meanwhile.
+  absl::Status AwaitBytes(const std::function<bool()>& ready, absl::Time deadline);
   // Fills what nobody else is filling.
   std::optional<v1::Failure> FillOwn();
   // False if whoever was filling a place has given it up.
@@ -77,6 +86,9 @@ class Cargo {
   // The places that others are filling.
   std::vector<size_t> awaited_;
   absl::Time reserved_at_ = Now();
+  bool may_wait_for_memory_ = true;
+  // Unset until the memory is first reserved.
+  std::optional<absl::Time> client_late_at_;
 };
 
 }  // namespace encke::worker

@@ -28,6 +28,8 @@ void Crew::Serve() {
     running_.splice(running_.end(), queue_, chore);
     lock.unlock();
     if (!chore->task->recalled()) chore->work();
+    // What it holds goes without the lock, since freeing memory wakes other threads.
+    chore->work = nullptr;
     lock.lock();
     running_.erase(chore);
   }

@@ -71,13 +71,6 @@ absl::StatusOr<internal::Discovery> RunDiscovery(const Route& route, const fs::p
   return absl::InternalError("it " + exit.Describe());
 }
 
-bool SameGpu(const v1::Device& a, const v1::Device& b) {
-  if (a.kind() != v1::Device::GPU || b.kind() != v1::Device::GPU) return false;
-  // The partitions of one card share its address, so the address counts only without UUIDs.
-  if (!a.uuid().empty() && !b.uuid().empty()) return a.uuid() == b.uuid();
-  return !a.pci_address().empty() && a.pci_address() == b.pci_address();
-}
-
 }  // namespace
 
 absl::StatusOr<Process> Route::Start(std::vector<std::string> arguments, const fs::path& folder,
@@ -97,6 +90,13 @@ fs::path OpenClVendors() {
   if (named == nullptr || *named == '\0') return fs::path(standard);
   const fs::path path = named;
   return path.extension() == ".icd" && !path.has_parent_path() ? standard / path : path;
+}
+
+bool SameGpu(const v1::Device& a, const v1::Device& b) {
+  if (a.kind() != v1::Device::GPU || b.kind() != v1::Device::GPU) return false;
+  // The partitions of one card share its address, so the address counts only without UUIDs.
+  if (!a.uuid().empty() && !b.uuid().empty()) return a.uuid() == b.uuid();
+  return !a.pci_address().empty() && a.pci_address() == b.pci_address();
 }
 
 std::vector<FoundDevice> MergeSightings(std::vector<FoundDevice> sightings) {

@@ -40,6 +40,9 @@ struct FoundDevice {
 // that OCL_ICD_VENDORS names.
 std::filesystem::path OpenClVendors();
 
+// Whether two runtimes describe one GPU.
+bool SameGpu(const v1::Device& a, const v1::Device& b);
+
 // Joins the sightings of one GPU through several runtimes.
 std::vector<FoundDevice> MergeSightings(std::vector<FoundDevice> sightings);
 

@@ -98,9 +98,7 @@ void WriteTransfer(const DataPath& path, const std::string& key, const v1::Trans
   const std::shared_ptr<const Task> task = path.holdings.Find(key);
   if (task == nullptr) return;
   // Only while the assignment stands, since the broker removes the two together.
-  v1::Transaction transaction;
-  schema::AddRead(transaction, schema::kAssignment, task->key);
-  transaction.mutable_operations(0)->mutable_rd()->mutable_template_()->set_id(task->id);
+  v1::Transaction transaction = task->WhileAssigned();
   schema::AddPut(transaction, schema::kTransfer, key, transfer).set_lease(task->lease);
   path.session.Write(std::move(transaction));
 }

@@ -61,6 +61,25 @@ void Holdings::Report(const Task& task, const v1::Report& report, bool more_foll
   session_.Write(std::move(transaction));
 }
 
+void Holdings::SetAwaitsInputs(const Task& task, bool awaits) {
+  const std::lock_guard lock(mutex_);
+  const auto held = held_.find(task.id);
+  if (held == held_.end() || held->second.awaits_inputs.value_or(false) == awaits) return;
+  held->second.awaits_inputs = awaits;
+  if (!suspended_) SendInputWait(task, awaits);
+}
+
+void Holdings::SendInputWait(const Task& task, bool awaits) {
+  v1::Transaction transaction = task.WhileAssigned();
+  if (awaits) {
+    schema::AddPut(transaction, schema::kInputWait, task.key, task.assignment.attempt())
+        .set_lease(task.lease);
+  } else {
+    schema::AddRemove(transaction, schema::kInputWait, task.key);
+  }
+  session_.Write(std::move(transaction));
+}
+
 void Holdings::SendPrecious(uint64_t id, const v1::Transaction& report) {
   session_.Transact(report, [this, id](const v1::SessionEvent& event) {
     if (absl::IsUnavailable(rpc::FromRefusal(event.refusal()))) return;
@@ -82,7 +101,7 @@ void Holdings::Resume() {
   const std::lock_guard lock(mutex_);
   suspended_ = false;
   for (auto entry = held_.begin(); entry != held_.end();) {
-    auto& [task, report, confirmed, precious] = entry->second;
+    auto& [task, report, confirmed, precious, awaits_inputs] = entry->second;
     const bool stays = confirmed && (!report || precious);
     if (!confirmed) {
       task->Recall();
@@ -90,6 +109,8 @@ void Holdings::Resume() {
       SendPrecious(entry->first, *report);
     } else if (report) {
       session_.Write(*std::move(report));
+    } else if (awaits_inputs) {
+      SendInputWait(*task, *awaits_inputs);
     }
     entry = stays ? std::next(entry) : held_.erase(entry);
   }

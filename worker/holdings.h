@@ -23,6 +23,10 @@ class Holdings {
   // follow, it may wait a moment for them.
   void Report(const Task& task, const v1::Report& report, bool more_follow = false);
 
+  // Tells the broker, now or when it is back, whether the attempt waits for a client that is late
+  // with its inputs. Its device is free for other jobs meanwhile.
+  void SetAwaitsInputs(const Task& task, bool awaits);
+
   // The stream broke. Tasks go on, and their reports are kept.
   void Suspend();
   // The broker has sent again every assignment that still counts. The others are dropped.
@@ -41,9 +45,12 @@ class Holdings {
     bool confirmed = true;
     // The report is kept until the broker has stored it.
     bool precious = false;
+    // Unset if its inputs have never been late.
+    std::optional<bool> awaits_inputs;
   };
 
-  // Needs the mutex held.
+  // These need the mutex held.
+  void SendInputWait(const Task& task, bool awaits);
   void SendPrecious(uint64_t id, const v1::Transaction& report);
 
   Session& session_;

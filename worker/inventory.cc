@@ -10,7 +10,19 @@
 
 namespace encke::worker {
 
+void Inventory::KeepFingerprints(std::vector<FoundDevice>& scan) const {
+  for (FoundDevice& found : scan) {
+    if (items_.contains(found.fingerprint)) continue;
+    const auto known = std::ranges::find_if(items_, [&](const auto& entry) {
+      return SameGpu(entry.second.found.device, found.device) &&
+             std::ranges::count(scan, entry.first, &FoundDevice::fingerprint) == 0;
+    });
+    if (known != items_.end()) found.fingerprint = known->first;
+  }
+}
+
 void Inventory::Update(std::vector<FoundDevice> scan) {
+  KeepFingerprints(scan);
   for (auto& [fingerprint, item] : items_) {
     if (!item.present || std::ranges::count(scan, fingerprint, &FoundDevice::fingerprint) > 0) {
       continue;
@@ -59,6 +71,10 @@ void Inventory::Dispatch(std::shared_ptr<Task> task) {
   *report.mutable_attempt() = task->assignment.attempt();
   *report.mutable_failure() = schema::MakeFailure(v1::Failure::DEVICE, "there is no such device");
   parts_.data.holdings.Report(*task, report);
+}
+
+void Inventory::DropRecalled() {
+  for (const auto& [id, lane] : lanes_) lane->DropRecalled();
 }
 
 void Inventory::Forget(const std::vector<std::string>& buffers) {

@@ -21,6 +21,8 @@ class Inventory {
   void Update(std::vector<FoundDevice> scan);
   void Dispatch(std::shared_ptr<Task> task);
   void Forget(const std::vector<std::string>& buffers);
+  // As in Lane.
+  void DropRecalled();
 
  private:
   struct Item {
@@ -28,6 +30,8 @@ class Inventory {
     bool present = false;
   };
 
+  // A GPU's fingerprint comes from its first runtime. This keeps the old one if that has changed.
+  void KeepFingerprints(std::vector<FoundDevice>& scan) const;
   void Admit(FoundDevice found);
 
   const Options& options_;

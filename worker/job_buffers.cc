@@ -77,6 +77,7 @@ JobBuffers::JobBuffers(const DataPath& path, Task& task, internal::Execute& mess
   manifest.on_arrival = [this](v1::Arrival arrival) {
     *report_.add_arrivals() = std::move(arrival);
   };
+  manifest.on_client_late = [this] { path_.holdings.SetAwaitsInputs(task_, true); };
   call_.Swap(task.assignment.mutable_request()->mutable_call());
   for (int position = 0; position < call_.bindings_size(); ++position) {
     v1::Binding& binding = *call_.mutable_bindings(position);

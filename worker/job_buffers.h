@@ -20,6 +20,7 @@ class JobBuffers {
 
   bool empty() const { return positions_.empty(); }
   // As in Cargo.
+  bool TryReserve() { return empty() || cargo_->TryReserve(); }
   std::optional<v1::Failure> Gather();
   absl::Time reserved_at() const { return cargo_->reserved_at(); }
   // For the executor, in binding order.

@@ -57,6 +57,15 @@ void ApplyImplementation(v1::Assignment& assignment) {
   if (chosen.ported_to() != v1::API_UNSPECIFIED) request.set_api(chosen.ported_to());
 }
 
+// The position of the device's runtime for that API, or of its first if it has none for it.
+int RouteFor(const v1::Device& device, v1::Api api) {
+  const v1::Runtime* runtime = schema::RuntimeFor(device, api);
+  for (int route = 0; route < device.runtimes_size(); ++route) {
+    if (&device.runtimes(route) == runtime) return route;
+  }
+  return 0;
+}
+
 }  // namespace
 
 Lane::Lane(Parts parts, FoundDevice found)
@@ -96,12 +105,17 @@ void Lane::Forget(const std::vector<std::string>& names) {
   changed_.notify_one();
 }
 
-std::shared_ptr<Task> Lane::Next() {
+void Lane::DropRecalled() {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(gathered_, [](const auto& attempt) { return attempt->task->recalled(); });
+}
+
+std::shared_ptr<Lane::Attempt> Lane::Next() {
   std::unique_lock lock(mutex_);
   current_.reset();
   const auto ready = [this] {
     return stopping_ || !calibrated_ || update_ || suspect_ || !queue_.empty() ||
-           !to_forget_.empty();
+           !gathered_.empty() || !to_forget_.empty();
   };
   while (true) {
     if (quarantine_) {
@@ -118,38 +132,43 @@ std::shared_ptr<Task> Lane::Next() {
     }
     lock.lock();
   }
-  if (queue_.empty() || !calibrated_ || update_ || suspect_) {
-    queue_.push_front(std::make_shared<Task>());
+  std::shared_ptr<Attempt> attempt;
+  if ((queue_.empty() && gathered_.empty()) || !calibrated_ || update_ || suspect_) {
+    attempt = std::make_shared<Attempt>(std::make_shared<Task>());
+  } else if (gathered_.empty()) {
+    attempt = std::make_shared<Attempt>(std::move(queue_.front()));
+    queue_.pop_front();
+  } else {
+    attempt = std::move(gathered_.front());
+    gathered_.pop_front();
   }
-  std::shared_ptr<Task> task = current_ = std::move(queue_.front());
-  queue_.pop_front();
+  current_ = attempt->task;
   if (!queue_.empty()) parts_.prefetcher.Begin(queue_.front()->job, queue_.front()->assignment);
   std::optional<FoundDevice> update = std::exchange(update_, std::nullopt);
   lock.unlock();
   if (update) {
     found_ = *std::move(update);
     calibrated_ = false;
+    if (quarantine_) quarantine_->next_probe = Now();
     while (!executors_.empty()) Dismiss(ExecutorKey(executors_.begin()->first));
   }
-  return task;
+  return attempt;
 }
 
 bool Lane::HasDeepQueue() {
   const std::lock_guard lock(mutex_);
-  return queue_.size() >= kDeepQueue;
+  return queue_.size() + gathered_.size() >= kDeepQueue;
 }
 
 void Lane::Serve() {
-  while (const std::shared_ptr<Task> task = Next()) {
+  while (const std::shared_ptr<Attempt> attempt = Next()) {
+    const std::shared_ptr<Task>& task = attempt->task;
     if (!calibrated_) {
       Calibrate(*task);
     } else if (task->id == 0) {
-      Examine(ExecutorKey(suspect_ ? *suspect_ : quarantine_->key), *task).IgnoreError();
+      Examine(suspect_ ? *suspect_ : quarantine_->api, *task).IgnoreError();
     } else if (!task->recalled()) {
-      const v1::Report report = Attempt(task);
-      LogAttempt(*task, report);
-      products_.Note(task->assignment.request(), report);
-      parts_.data.holdings.Report(*task, report, HasDeepQueue());
+      Advance(attempt);
     }
   }
   executors_.clear();
@@ -162,24 +181,78 @@ void Lane::Calibrate(Task& task) {
   if (!task.recalled()) parts_.adverts.SetCalibration(found_.device, calibration_);
 }
 
-v1::Report Lane::Attempt(const std::shared_ptr<Task>& task) {
-  ApplyImplementation(task->assignment);
-  const v1::Request& request = task->assignment.request();
-  v1::Report report;
-  *report.mutable_attempt() = task->assignment.attempt();
-  if (quarantine_) return WithFailure(report, v1::Failure::RECALLED, "the device was quarantined");
-  if (!products_.Resolve(task->assignment, report)) {
-    return WithFailure(report, v1::Failure::RECALLED, "the job ahead of it did not make its input");
+void Lane::Advance(const std::shared_ptr<Attempt>& attempt) {
+  Task& task = *attempt->task;
+  const v1::Request& request = task.assignment.request();
+  const auto give_back = [&](const std::string& why) {
+    Finish(*attempt, WithFailure(attempt->report, v1::Failure::RECALLED, why));
+  };
+  if (!attempt->buffers) {
+    ApplyImplementation(task.assignment);
+    *attempt->report.mutable_attempt() = task.assignment.attempt();
   }
+  if (quarantine_) return give_back("the device was quarantined");
+  if (schema::RuntimeFor(found_.device, request.api()) == nullptr) {
+    return give_back("the device no longer has " + schema::Name(request.api()));
+  }
+  if (!attempt->buffers) {
+    if (!products_.Resolve(task.assignment, attempt->report)) {
+      return give_back("the job ahead of it did not make its input");
+    }
+    *attempt->message.mutable_kernels() = request.kernels();
+    if (request.kernels().empty()) attempt->message.add_kernels(request.kernel());
+    attempt->buffers =
+        std::make_unique<JobBuffers>(parts_.data, task, attempt->message, attempt->report);
+    if (!attempt->buffers->TryReserve()) return GatherInBackground(attempt);
+    if (!Gather(*attempt)) return;
+  }
+  const v1::Report report = Run(*attempt);
+  products_.Note(request, report);
+  Finish(*attempt, report);
+}
 
-  internal::Execute message;
-  *message.mutable_kernels() = request.kernels();
-  if (request.kernels().empty()) message.add_kernels(request.kernel());
-  JobBuffers buffers(parts_.data, *task, message, report);
-  if (const std::optional<v1::Failure> failure = Gather(*task, buffers, report)) {
-    return WithFailure(report, failure->kind(), failure->message());
+bool Lane::Gather(Attempt& attempt) {
+  const Task& task = *attempt.task;
+  JobBuffers& buffers = *attempt.buffers;
+  std::optional<v1::Failure> failure;
+  if (!buffers.empty()) {
+    parts_.prefetcher.Overtake(task.job);
+    failure = buffers.Gather();
+    parts_.prefetcher.End(task.job, attempt.report);
   }
+  attempt.gathered_at = Now();
+  v1::Times& times = *attempt.report.mutable_times();
+  times.set_wait(absl::ToDoubleSeconds(buffers.reserved_at() - task.received));
+  times.set_transfer(absl::ToDoubleSeconds(attempt.gathered_at - buffers.reserved_at()));
+  if (failure) Finish(attempt, WithFailure(attempt.report, failure->kind(), failure->message()));
+  return !failure;
+}
+
+void Lane::GatherInBackground(const std::shared_ptr<Attempt>& attempt) {
+  gatherers_.Add(attempt->task, [this, attempt] {
+    if (!Gather(*attempt)) return;
+    parts_.data.holdings.SetAwaitsInputs(*attempt->task, false);
+    const std::lock_guard lock(mutex_);
+    if (!attempt->task->recalled()) gathered_.push_back(attempt);
+    changed_.notify_one();
+  });
+}
+
+void Lane::Finish(Attempt& attempt, const v1::Report& report) {
+  // Before the report, so that the job which follows from it finds the memory free.
+  attempt.buffers.reset();
+  LogAttempt(*attempt.task, report);
+  parts_.data.holdings.Report(*attempt.task, report, HasDeepQueue());
+}
+
+v1::Report Lane::Run(Attempt& attempt) {
+  const std::shared_ptr<Task>& task = attempt.task;
+  const v1::Request& request = task->assignment.request();
+  internal::Execute& message = attempt.message;
+  JobBuffers& buffers = *attempt.buffers;
+  v1::Report& report = attempt.report;
   v1::Times& times = *report.mutable_times();
+  times.set_wait(times.wait() + SecondsSince(attempt.gathered_at));
 
   const ExecutorKey key(request.api(), request.user());
   const std::vector<int> files = buffers.memory_files();
@@ -206,7 +279,7 @@ v1::Report Lane::Attempt(const std::shared_ptr<Task>& task) {
           absl::StrCat("as a port to ", schema::Name(request.api()), ", ", failure.message()));
     }
     if (!suspect_) return report;
-    if (const absl::Status status = Examine(key, *task); !status.ok()) {
+    if (const absl::Status status = Examine(key.first, *task); !status.ok()) {
       failure.set_kind(v1::Failure::DEVICE);
       failure.set_message(absl::StrCat("the device is faulty: ", status.message()));
     }
@@ -216,19 +289,8 @@ v1::Report Lane::Attempt(const std::shared_ptr<Task>& task) {
   const absl::Time delivering = Now();
   const absl::Status status = buffers.Deliver(done);
   times.set_transfer(times.transfer() + done.transfer_seconds() + SecondsSince(delivering));
-  return status.ok() ? report : WithFailure(report, v1::Failure::TRANSFER, status.message());
-}
-
-std::optional<v1::Failure> Lane::Gather(Task& task, JobBuffers& buffers, v1::Report& report) const {
-  std::optional<v1::Failure> failure;
-  if (!buffers.empty()) {
-    parts_.prefetcher.Overtake(task.job);
-    failure = buffers.Gather();
-    parts_.prefetcher.End(task.job, report);
-  }
-  report.mutable_times()->set_wait(absl::ToDoubleSeconds(buffers.reserved_at() - task.received));
-  report.mutable_times()->set_transfer(SecondsSince(buffers.reserved_at()));
-  return failure;
+  if (!status.ok()) return WithFailure(report, v1::Failure::TRANSFER, status.message());
+  return std::move(report);
 }
 
 Execution Lane::Execute(const ExecutorKey& key, Task& task, const ExecutorProcess::Job& job) {
@@ -249,7 +311,7 @@ Execution Lane::Execute(const ExecutorKey& key, Task& task, const ExecutorProces
   for (bool again = true;; again = false) {
     const absl::StatusOr<ExecutorProcess*> executor = ExecutorFor(key);
     if (!executor.ok()) {
-      suspect_ = key;
+      suspect_ = key.first;
       return faulty(executor.status());
     }
     Execution execution = (*executor)->Execute(task, job);
@@ -257,9 +319,9 @@ Execution Lane::Execute(const ExecutorKey& key, Task& task, const ExecutorProces
     if (!(*executor)->spent()) return execution;
     // At once, since a spent executor may still be writing to the job's memory.
     Dismiss(key);
-    suspect_ = key;
+    suspect_ = key.first;
     if (!execution.was_dead || task.recalled() || !again) return execution;
-    if (const absl::Status status = Examine(key, task); !status.ok()) return faulty(status);
+    if (const absl::Status status = Examine(key.first, task); !status.ok()) return faulty(status);
   }
 }
 
@@ -323,22 +385,23 @@ absl::StatusOr<ExecutorProcess*> Lane::ExecutorFor(const ExecutorKey& key) {
   std::unique_ptr<ExecutorProcess>& executor = executors_[key];
   if (executor && !executor->spent()) return executor.get();
   executor.reset();
-  const v1::Runtime* runtime = schema::RuntimeFor(found_.device, key.first);
-  if (runtime == nullptr) {
-    return absl::FailedPreconditionError("it no longer has " + schema::Name(key.first));
-  }
-  size_t route = 0;
-  while (&found_.device.runtimes(static_cast<int>(route)) != runtime) ++route;
+  const int route = RouteFor(found_.device, key.first);
   ENCKE_ASSIGN(executor,
                ExecutorProcess::Start(found_.routes[route], parts_.caches / Digest(key.second)));
   return executor.get();
 }
 
-absl::Status Lane::Examine(const ExecutorKey& key, Task& task) {
-  const absl::StatusOr<ExecutorProcess*> executor = ExecutorFor(key);
-  const absl::Status status =
-      executor.ok() ? Probe(**executor, *schema::RuntimeFor(found_.device, key.first), task)
-                    : executor.status();
+absl::Status Lane::RunProbe(v1::Api api, Task& task) const {
+  // Neither a user's files nor a user's process may affect the verdict, so the probe has its own
+  // executor and folder. No user's digest has this name.
+  const int route = RouteFor(found_.device, api);
+  ENCKE_ASSIGN(const auto executor,
+               ExecutorProcess::Start(found_.routes[route], parts_.caches / "probe"));
+  return Probe(*executor, found_.device.runtimes(route), task);
+}
+
+absl::Status Lane::Examine(v1::Api api, Task& task) {
+  const absl::Status status = RunProbe(api, task);
   if (task.recalled()) return absl::OkStatus();
   suspect_.reset();
   const std::string& id = found_.device.id();
@@ -349,7 +412,6 @@ absl::Status Lane::Examine(const ExecutorKey& key, Task& task) {
     }
     return absl::OkStatus();
   }
-  Dismiss(key);
   absl::Status verdict = Annotate(status, "a probe kernel failed too");
   if (!quarantine_) {
     Log(id, " is quarantined: ", verdict.message());
@@ -357,7 +419,7 @@ absl::Status Lane::Examine(const ExecutorKey& key, Task& task) {
   }
   const absl::Duration backoff =
       quarantine_ ? std::min(2 * quarantine_->backoff, kLastReprobe) : kFirstReprobe;
-  quarantine_ = {key, backoff, After(backoff)};
+  quarantine_ = {api, backoff, After(backoff)};
   return verdict;
 }
 

@@ -1,4 +1,5 @@
-// One physical device's queue, and the thread that runs its jobs one after another.
+// One physical device's queue, and the thread that runs its jobs one after another. A job that must
+// wait for its client or for memory does so on another thread, and the jobs behind it go ahead.
 #pragma once
 
 #include <atomic>
@@ -14,6 +15,7 @@
 
 #include "worker/adverts.h"
 #include "worker/calibrator.h"
+#include "worker/crew.h"
 #include "worker/executor_process.h"
 #include "worker/job_buffers.h"
 #include "worker/prefetcher.h"
@@ -42,12 +44,23 @@ class Lane {
   void Update(FoundDevice found);
   // The device need keep these buffers no longer.
   void Forget(const std::vector<std::string>& names);
+  // Frees the memory of recalled jobs that were waiting for the device.
+  void DropRecalled();
 
  private:
+  // A task whose turn has come.
+  struct Attempt {
+    std::shared_ptr<Task> task;
+    v1::Report report;
+    internal::Execute message;
+    // Set from when it begins to gather its inputs. It refers to the members above.
+    std::unique_ptr<JobBuffers> buffers;
+    absl::Time gathered_at;
+  };
   // An executor serves one user through one API.
   using ExecutorKey = std::pair<v1::Api, std::string>;
   struct Quarantine {
-    ExecutorKey key;
+    v1::Api api;
     absl::Duration backoff;
     absl::Time next_probe;
   };
@@ -55,10 +68,15 @@ class Lane {
   void Serve();
   bool HasDeepQueue();
   // Null when it is time to stop. A task with id 0 stands for a calibration or a probe.
-  std::shared_ptr<Task> Next();
+  std::shared_ptr<Attempt> Next();
   void Calibrate(Task& task);
-  v1::Report Attempt(const std::shared_ptr<Task>& task);
-  std::optional<v1::Failure> Gather(Task& task, JobBuffers& buffers, v1::Report& report) const;
+  // Takes it to its report, unless it has to wait. Next then gives it again, with its inputs.
+  void Advance(const std::shared_ptr<Attempt>& attempt);
+  // Reports an attempt whose inputs cannot be had, and is then false.
+  bool Gather(Attempt& attempt);
+  void GatherInBackground(const std::shared_ptr<Attempt>& attempt);
+  v1::Report Run(Attempt& attempt);
+  void Finish(Attempt& attempt, const v1::Report& report);
   Execution Execute(const ExecutorKey& key, Task& task, const ExecutorProcess::Job& job);
   // Sets the times of building and running, and adds them to the kernel's model.
   void Learn(const Task& task, const v1::Workload& workload, const Execution& execution,
@@ -68,8 +86,10 @@ class Lane {
   void Dismiss(const ExecutorKey& key);
   void MakeRoomForExecutor();
   absl::StatusOr<ExecutorProcess*> ExecutorFor(const ExecutorKey& key);
+  // Runs the probe through that API, or through another if the device no longer has it.
+  absl::Status RunProbe(v1::Api api, Task& task) const;
   // Quarantines the device if it fails a probe, and otherwise frees it.
-  absl::Status Examine(const ExecutorKey& key, Task& task);
+  absl::Status Examine(v1::Api api, Task& task);
 
   const Parts parts_;
 
@@ -83,17 +103,21 @@ class Lane {
   std::string loaded_;
   std::map<ExecutorKey, std::unique_ptr<ExecutorProcess>> executors_;
   std::optional<Quarantine> quarantine_;
-  // This executor was killed or has died, so the device gets no job until it has been probed.
-  std::optional<ExecutorKey> suspect_;
+  // An executor of this API was killed or has died, so the device gets no job until it is probed.
+  std::optional<v1::Api> suspect_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::shared_ptr<Task>> queue_;
+  // These have their inputs and all their memory, and run before those in the queue.
+  std::deque<std::shared_ptr<Attempt>> gathered_;
   std::shared_ptr<Task> current_;
   std::optional<FoundDevice> update_;
   std::vector<std::string> to_forget_;
   std::atomic<bool> keeps_buffers_ = false;
   bool stopping_ = false;
+  // A thread starts only when all the others are waiting, and each late client keeps a few.
+  Crew gatherers_{1024};
   std::jthread thread_;
 };
 

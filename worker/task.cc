@@ -1,6 +1,15 @@
 #include "worker/task.h"
 
+#include "proto/schema.h"
+
 namespace encke::worker {
+
+v1::Transaction Task::WhileAssigned() const {
+  v1::Transaction transaction;
+  schema::AddRead(transaction, schema::kAssignment, key);
+  transaction.mutable_operations(0)->mutable_rd()->mutable_template_()->set_id(id);
+  return transaction;
+}
 
 void Task::Recall() {
   const std::lock_guard lock(mutex_);

@@ -14,6 +14,7 @@
 #include "absl/time/time.h"
 #include "base/clock.h"
 #include "encke/v1/job.pb.h"
+#include "encke/v1/tuples.pb.h"
 
 namespace encke::worker {
 
@@ -28,6 +29,9 @@ class Task {
   // Belongs to the thread that carries it out, once the task is queued.
   v1::Assignment assignment;
   const absl::Time received = Now();
+
+  // A transaction to add to, which fails once the assignment has ended.
+  v1::Transaction WhileAssigned() const;
 
   // These three are safe from any thread.
   void Recall();

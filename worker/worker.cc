@@ -101,7 +101,7 @@ class RunningWorker final : public Worker {
             .on_task = [this](std::shared_ptr<Task> task) { Dispatch(std::move(task)); },
             .on_discard = [this,
                            on_freed](const v1::Tuple& tuple) { copies_->Discard(tuple, on_freed); },
-            .on_recall = [this] { prefetch_timer_.Set(After(kPrefetchGrace)); },
+            .on_recall = [this] { recall_timer_.Set(After(kPrefetchGrace)); },
             .on_joined = [this] { Joined(); },
             .on_fatal = [this](const absl::Status& status) { Leave(status); },
             .on_pool = [this](const auto& ids) { return JoinPool(ids); }});
@@ -258,9 +258,14 @@ class RunningWorker final : public Worker {
     membership_->Leave([this] { loop_.Stop(); });
   }
 
+  void FreeRecalled() {
+    prefetcher_->Reconsider();
+    inventory_->DropRecalled();
+  }
+
   void Sweep() {
     memory_.Sweep(Now());
-    prefetcher_->Reconsider();
+    FreeRecalled();
     sweep_timer_.Set(After(kSweepEvery));
   }
 
@@ -292,7 +297,7 @@ class RunningWorker final : public Worker {
   std::unique_ptr<Membership> membership_;
   std::unique_ptr<Scanner> scanner_;
   rpc::Timer sweep_timer_{loop_, [this] { Sweep(); }};
-  rpc::Timer prefetch_timer_{loop_, [this] { prefetcher_->Reconsider(); }};
+  rpc::Timer recall_timer_{loop_, [this] { FreeRecalled(); }};
   std::optional<DrainMonitor> drain_;
   absl::Status outcome_;
 };

@@ -52,6 +52,7 @@ class WorkerRules {
     if (type == schema::kAssignment)
       allowed = Is(Required(match.template_(), "worker"), match.lease());
     if (type == schema::kDevice) allowed = HasDevice(key);
+    if (type == schema::kInputWait) allowed = IsAssigned(key);
     if (const size_t at = key.find('@'); type == schema::kCopy && at != std::string::npos) {
       // It may also tell of a copy that it was sent to, and did not find.
       allowed = Is(key.substr(at + 1)) || WasSentFor(key.substr(0, at));
@@ -70,7 +71,7 @@ class WorkerRules {
       return OnlyIf(!Is(key) || Is(key, tuple.lease()), "change the lease of", type);
     }
     bool allowed = false;
-    if (type == schema::kReport) allowed = IsAssigned(key);
+    if (type == schema::kReport || type == schema::kInputWait) allowed = IsAssigned(key);
     if (type == schema::kTransfer) {
       allowed = IsAssigned(key) || IsAssigned(schema::RaceKey(key)) ||
                 IsAssigned(schema::PrefetchKey(key));

@@ -1,5 +1,6 @@
 // The client against a real broker and real workers.
 #include <cmath>
+#include <csignal>
 #include <future>
 #include <numeric>
 
@@ -155,6 +156,19 @@ TEST_F(PoolTest, CancelEndsAJobWhereverItIs) {
   spinning.Cancel();
   EXPECT_TRUE(FailsWith(Must(spinning.Wait(Soon())).Find("y"), "did not succeed"));
   ExpectCounting(Must(client_.Run(Add(kSmall, 3), Soon())), kSmall, 3);
+}
+
+TEST_F(PoolTest, ARunThatPassesItsDeadlineIsCancelledThoughItsClientClosesAtOnce) {
+  for (const Request& request :
+       {Add(kSmall, 0), Add(kSmall, 0).Id("named"), Add(kSmall, 0).Detach()}) {
+    Client client = Must(Client::Connect(pool_.client_options()));
+    pool_.broker().process().Signal(SIGSTOP);
+    EXPECT_TRUE(absl::IsDeadlineExceeded(client.Run(request, Now()).status()));
+    pool_.broker().process().Signal(SIGCONT);
+  }
+  const std::vector<v1::Job> jobs = Must(client_.ListJobs());
+  EXPECT_EQ(jobs.size(), 3);
+  for (const v1::Job& job : jobs) EXPECT_THAT(job.failure().message(), HasSubstr("user's request"));
 }
 
 TEST_F(PoolTest, AJobOutlivesItsClient) {

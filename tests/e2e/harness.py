@@ -118,13 +118,13 @@ class Cluster(Pool):
         flags = flags if calibrate else (*flags, "--no-calibration")
         return super().start_worker(name, *flags, environment=environment)
 
-    def start_gpu(self, name, *flags, calibrate=False, builds=True, **settings):
+    def start_gpu(self, name, *flags, calibrate=False, builds=True, environment=None, **settings):
         """Starts a worker that also has a GPU: the test double of the driver, with real NVRTC.
 
         Its faults are the lines of the file NAME.faults. fake_cuda.cc lists the settings.
         """
         settings = {"faults": self.folder / f"{name}.faults", "trace": 1, **settings}
-        environment = {
+        environment = (environment or {}) | {
             f"FAKE_CUDA_{key.upper()}": str(value) for key, value in settings.items() if value
         }
         environment["LD_LIBRARY_PATH"] = str(self.program.parents[1] / "tests/fake-cuda")

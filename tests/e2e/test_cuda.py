@@ -1,6 +1,8 @@
 """CUDA jobs through a real pool and the real NVRTC, on the test double of the driver."""
 
 import re
+import shutil
+import signal
 import subprocess
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 
 from example_cases import EXAMPLES
 from harness import candidates, toolkit
-from local_pool import until
+from local_pool import POCL_ICD, until
 
 SAXPY = ["run", EXAMPLES / "saxpy.cu", "--grid", 2, "--block", 8, "--no-port"]
 SAXPY += ["--arg", "a=2", "--arg", "x=zeros:16", "--arg", "y=like:x"]
@@ -58,6 +60,32 @@ def test_a_broken_gpu_is_quarantined_until_a_probe_passes(pool):
 
     pool.write("broken.faults", "")
     assert pool.ask(*SAXPY, "--require", "worker=broken")["attempts"] == 1
+
+
+@pytest.mark.parametrize("gone", ["opencl", "cuda"])
+def test_a_gpu_leaves_quarantine_when_the_api_that_failed_is_gone(unsanitized, build, pool, gone):
+    vendors = pool.folder / "vendors"
+    vendors.mkdir()
+    shutil.copy(POCL_ICD, vendors)
+    environment = {
+        "OCL_ICD_VENDORS": str(vendors),
+        "LD_PRELOAD": str(build / "tests/libgpu_opencl.so"),
+    }
+    worker = pool.start_gpu("a", environment=environment)
+    assert [runtime["api"] for runtime in pool.gpu("a")["runtimes"]] == ["cuda", "opencl"]
+    jobs = {"cuda": SAXPY, "opencl": [*pool.count(), "--no-port"]}
+    pool.write("a.faults", "cuCtxSynchronize 214" if gone == "cuda" else "clEnqueueNDRangeKernel")
+    pool.call(*jobs.pop(gone), "--device-timeout", "1ms", status=1)
+    assert pool.gpu("a")["state"] == "quarantined"
+
+    if gone == "cuda":
+        pool.write("a.faults", "cuInit 100")
+        worker.process.send_signal(signal.SIGHUP)
+    else:
+        (vendors / POCL_ICD.name).unlink()
+    ((left, words),) = jobs.items()
+    assert pool.ask(*words)["device"] == "a/gpu0"
+    assert [runtime["api"] for runtime in pool.gpu("a")["runtimes"]] == [left]
 
 
 def test_a_kernel_that_never_ends_is_stopped(pool):

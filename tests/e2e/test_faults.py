@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -65,6 +66,18 @@ def test_an_executor_that_died_while_idle_costs_no_attempt(pool, worker):
     os.kill(executor, signal.SIGKILL)
     until("its sockets to close", lambda: not any(Path(f"/proc/{executor}").glob("task/*/fd/*")))
     assert pool.run_count()["attempts"] == 1
+
+
+def test_a_users_broken_folder_does_not_quarantine_the_device(pool, worker):
+    (folder,) = (pool.folder / "worker-solo/cache").iterdir()
+    (executor,) = executors(worker)
+    os.kill(executor, signal.SIGKILL)
+    shutil.rmtree(folder)
+    folder.touch()
+    job = pool.ask(*pool.count(), "--device-timeout", "1ms", status=1)
+    assert folder.name in job["error"]
+    assert pool.devices()[0]["state"] == "ready"
+    assert "quarantined" not in worker.log()
 
 
 def test_an_endless_kernel_times_out_alone(pool, worker):

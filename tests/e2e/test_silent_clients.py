@@ -3,7 +3,7 @@
 import signal
 import sys
 
-from harness import KERNELS, frozen
+from harness import KERNELS, LARGE, frozen
 from local_pool import until
 
 CLIENT = """
@@ -46,7 +46,8 @@ def test_a_suspended_client_keeps_its_arrays_for_as_long_as_the_broker_allows(
         strict.start_broker("--retain-silent", "1s")
         kept, lost = start_client(pool, build), start_client(strict, build)
         # It holds no array, so its job ends a few seconds after the broker has given up on it.
-        witness = pool.start(*pool.count(), "--require", "worker=none", "--device-timeout", "10m")
+        flags = ["--require", "worker=late", "--device-timeout", "10m", "--out", "values=late.npy"]
+        witness = pool.start(*pool.count(size=LARGE), *flags)
         witness.until("it waited", lambda: "Waiting for a device" in witness.log())
         with frozen([client.process.pid for client in (kept, lost, witness)]):
             until("the broker to give up", lambda: pool.tuples("result", "state=cancelled"))
@@ -56,6 +57,9 @@ def test_a_suspended_client_keeps_its_arrays_for_as_long_as_the_broker_allows(
         pool.start_worker("late")
         assert finish(kept) == "[10 11 12 13]\n"
         assert "suspended or cut off for longer than" in finish(lost)
+        # Its client has returned, so the job that was cancelled starts afresh.
+        assert witness.wait() == 0, witness.log()
+        pool.assert_counted("late.npy", size=LARGE)
 
 
 def test_a_client_that_has_died_loses_its_arrays_and_its_jobs(pool, build):

@@ -144,5 +144,8 @@ class Draft:
             for array, buffer in before:
                 array._buffer = buffer
             job.cancel()
+            if self.submission.detached:
+                # It goes on after its acknowledgement, and the caller never learns its id.
+                self._engine.withdraw(job.id)
             raise
         return job

@@ -94,21 +94,37 @@ class Engine:
                 threading.Thread(target=self._run, name="encke-stream", daemon=True).start()
 
     def admit(self, task: Task) -> None:
-        with self._changed:
-            self._changed.wait_for(self._has_room)
-            self.stay_connected()
-            self._unfinished += 1
-            self._held_bytes += task.size_bytes
-            self._enter(task)
+        try:
+            with self._changed:
+                self._changed.wait_for(self._has_room)
+                self.stay_connected()
+                self._unfinished += 1
+                self._held_bytes += task.size_bytes
+                self._enter(task)
+        except BaseException:
+            # Ctrl-C may come just before or after it is sent, and the caller gets no Job.
+            if task.request.HasField("submit") and task.request.tag in self._tasks:
+                self._send(task)
+                with suppress(errors.EnckeError):
+                    self.cancel(task)
+            raise
 
     def cancel(self, task: Task) -> None:
         task.cancelling = True
-        # The call may overtake the submission, which is on another stream.
+        # The call may overtake the submission, which is on another stream, so it is repeated until
+        # the task has its answer.
         while not task.fate.ended.done():
             with suppress(errors.NotFound):
                 self.link.ask("Cancel", v1.JobName(id=task.id), v1.Job)
-                return
             wait([task.fate.ended], _PAUSE_SECONDS)
+
+    def withdraw(self, job_id: str) -> bool:
+        """Cancels the job if the broker has it. False if the broker could not be asked."""
+        try:
+            self.link.ask("Cancel", v1.JobName(id=job_id), v1.Job)
+        except errors.EnckeError as error:
+            return isinstance(error, errors.NotFound)
+        return True
 
     def close(self) -> None:
         with self._changed:
@@ -134,6 +150,7 @@ class Engine:
 
     def _send(self, task: Task) -> None:
         if self._outbox is not None:
+            task.sent_before = task.fate.sent_at > 0
             task.fate.sent_at = next(self._sends)
             self._outbox.put(v1.RunRequests(requests=[task.request]).SerializeToString())
 
@@ -214,6 +231,8 @@ class Engine:
             self._end(task, errors.InputError(message or f"an input was never made: {first}"))
         elif code == grpc.StatusCode.FAILED_PRECONDITION and early and not task.cancelling:
             self._defer(task)
+        elif task.sent_before:
+            self._move(task, self._fail, errors.from_status(code, message))
         else:
             self._end(task, errors.from_status(code, message))
 
@@ -235,7 +254,7 @@ class Engine:
             try:
                 step(task, *arguments)
             except Exception as error:
-                self._end(task, error)
+                self._fail(task, error)
 
         try:
             return self._movers.submit(guarded)
@@ -312,6 +331,15 @@ class Engine:
             return self._relay(task, f"cannot fetch from the worker: {error}")
         return self._end(task, (job, outputs))
 
+    def _fail(self, task: Task, error: Exception) -> None:
+        """For an error that is not the job's own outcome, so that the job would go on unseen."""
+        with self._changed:
+            # Or the caller might hear of the cancellation, and not of its cause.
+            self._tasks.pop(task.request.tag, None)
+        if task.was_submitted and not isinstance(error, errors.NoBroker):
+            self.withdraw(task.id)
+        self._end(task, error)
+
     def _end(self, task: Task, outcome: tuple[Message, dict[str, NDArray]] | Exception) -> None:
         with self._changed:
             if task.fate.ended.done():
@@ -336,5 +364,8 @@ class Engine:
             tasks = [*self._tasks.values(), *self._deferred.values()]
             self._tasks, self._deferred, self._running = {}, {}, False
             self._changed.notify_all()
+        reachable = not (self._closed or isinstance(make_error(), errors.NoBroker))
         for task in tasks:
+            if reachable and task.was_submitted:
+                reachable = self.withdraw(task.id)
             self._end(task, make_error())

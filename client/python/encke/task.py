@@ -46,9 +46,15 @@ class Task:
     taken: list[Buffer] = field(default_factory=list)
     kept: list[Buffer] = field(default_factory=list)
     size_bytes: int = 0
+    # The broker may have the job from an earlier submission than the latest.
+    sent_before: bool = False
     cancelling: bool = False
     prepared_again: bool = False
     supplying: Future[Any] | None = None
+
+    @property
+    def was_submitted(self) -> bool:
+        return self.fate.sent_at > 0 and bool(self.request.HasField("submit"))
 
     def release(self) -> None:
         """Its Job may be kept for long, and needs none of this."""

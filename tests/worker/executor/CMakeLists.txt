@@ -4,10 +4,12 @@ set_target_properties(fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
 target_include_directories(fake_cuda PRIVATE ${PROJECT_BINARY_DIR}/views/worker-cuda)
 target_compile_options(fake_cuda PRIVATE ${ENCKE_WARNINGS})
 
-add_library(lazy_opencl MODULE lazy_opencl.cc)
-set_target_properties(lazy_opencl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-target_compile_definitions(lazy_opencl PRIVATE CL_TARGET_OPENCL_VERSION=120)
-target_compile_options(lazy_opencl PRIVATE ${ENCKE_WARNINGS})
+foreach(shim gpu_opencl lazy_opencl)
+  add_library(${shim} MODULE ${shim}.cc)
+  set_target_properties(${shim} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_compile_definitions(${shim} PRIVATE CL_TARGET_OPENCL_VERSION=120)
+  target_compile_options(${shim} PRIVATE ${ENCKE_WARNINGS})
+endforeach()
 
 encke_test(executor
   SOURCES build_cache_test.cc cuda_api_test.cc cuda_gpu_test.cc cuda_test.cc harness.cc
