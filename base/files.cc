@@ -46,6 +46,10 @@ PendingFile::~PendingFile() {
 }
 
 absl::Status PendingFile::Commit() {
+  // A network file system may report a full disk only when a descriptor is closed.
+  if (const int copy = fcntl(fd(), F_DUPFD_CLOEXEC, 0); copy >= 0 && close(copy) != 0) {
+    return SystemError("cannot write ", path_.string());
+  }
   if (rename(temporary_.c_str(), path_.c_str()) != 0) {
     return SystemError("cannot write ", path_.string());
   }

@@ -65,7 +65,8 @@ void Backups::AddMethods(rpc::Methods& methods) {
                                                                 v1::RestoreRequest request) {
     const absl::Status status = Gather(std::move(request));
     if (!status.ok()) return stream->Finish(status);
-    parts_.journal.WhenDurable([stream] { Reply<v1::RestoreReply>(*stream, v1::RestoreReply()); });
+    parts_.journal.WhenDurable([stream] { Reply<v1::RestoreReply>(*stream, v1::RestoreReply()); },
+                               [stream](const absl::Status& why) { stream->Finish(why); });
   });
 }
 

@@ -29,12 +29,15 @@ void BufferService::AddMethods(rpc::Methods& methods) {
       Unary<v1::ListBuffersRequest>([this](const StreamPtr& stream, const auto& page) {
         Reply<v1::BufferList>(*stream, ListBuffers(parts_.core, stream->identity.user, page));
       });
-  methods[Method("DropBuffers")] = Unary<v1::BufferNames>([this](const StreamPtr& stream,
-                                                                 const auto& names) {
-    if (!parts_.journal.health().ok()) return stream->Finish(parts_.journal.health());
-    parts_.journal.WhenDurable([stream, dropped = DropBuffers(parts_.core, stream->identity.user,
-                                                              names)] { Reply(*stream, dropped); });
-  });
+  methods[Method("DropBuffers")] =
+      Unary<v1::BufferNames>([this](const StreamPtr& stream, const auto& names) {
+        if (!parts_.journal.health().ok()) return stream->Finish(parts_.journal.health());
+        parts_.journal.WhenDurable(
+            [stream, dropped = DropBuffers(parts_.core, stream->identity.user, names)] {
+              Reply(*stream, dropped);
+            },
+            [stream](const absl::Status& why) { stream->Finish(why); });
+      });
   methods[Method("MoveBuffer")] = [this](const StreamPtr& stream) {
     const auto key = std::make_shared<std::string>();
     rpc::Stream::Handlers handlers =
@@ -135,7 +138,9 @@ void BufferService::Answer(const v1::Move& move, const Streams& streams) {
     for (const StreamPtr& stream : streams) Reply(*stream, event);
   };
   if (move.kind() != v1::Move::PUT) return reply();
-  parts_.journal.WhenDurable(reply);
+  parts_.journal.WhenDurable(reply, [streams](const absl::Status& why) {
+    for (const StreamPtr& stream : streams) stream->Finish(why);
+  });
 }
 
 }  // namespace encke::broker

@@ -198,7 +198,8 @@ std::string Demand::Key() const {
     add(" r", way.require);
   }
   for (const Setback& one : setbacks) {
-    absl::StrAppend(&key, " s", one.kind, one.ported ? "p" : "n", one.variant, ":", one.device);
+    absl::StrAppend(&key, " s", one.kind, one.ported ? "p" : "n", one.disk_full ? "f" : "",
+                    one.variant, ":", one.device);
   }
   return key;
 }

@@ -43,6 +43,7 @@ struct Setback {
   v1::Failure::Kind kind;
   uint32_t variant = 0;
   bool ported = false;
+  bool disk_full = false;
 };
 
 // What sets a job's cost apart from that of others with its demand.

@@ -119,6 +119,8 @@ Reason Unavailable(const v1::Device& device, const Pool& pool) {
 Reason WouldFailAgain(const Demand& demand, const Pairing& pairing, const Pool& pool) {
   const PoolDevice& device = *pairing.device;
   for (const Setback& setback : demand.setbacks) {
+    if (setback.disk_full && setback.device == device.advert.id())
+      return "its worker's disk is full";
     if (setback.variant != pairing.way->variant || setback.ported != pairing.ported) continue;
     const bool here = setback.device == device.advert.id();
     if (here && setback.kind == v1::Failure::LAUNCH) return "it could not launch this job";

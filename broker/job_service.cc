@@ -82,10 +82,16 @@ bool IsFinal(const absl::Status& status) {
 template <typename Request, typename Answer>
 rpc::Acceptor JobService::Query(Answer answer) {
   return Unary<Request>([this, answer](const StreamPtr& stream, const Request& request) {
+    const uint64_t changes = parts_.core.space().change_count();
     auto reply = answer(*stream, request);
+    const bool wrote = parts_.core.space().change_count() != changes;
     // While the disk fails, what the broker can tell is worth more than silence.
     if (!reply.ok() || !parts_.journal.health().ok()) return Reply(*stream, reply);
-    parts_.journal.WhenDurable([stream, reply = std::move(reply)] { Reply(*stream, reply); });
+    const auto shared = std::make_shared<decltype(reply)>(std::move(reply));
+    parts_.journal.WhenDurable([stream, shared] { Reply(*stream, *shared); },
+                               [stream, shared, wrote](const absl::Status& why) {
+                                 wrote ? stream->Finish(why) : Reply(*stream, *shared);
+                               });
   });
 }
 

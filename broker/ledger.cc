@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "proto/failure.h"
 #include "proto/names.h"
 #include "proto/schema.h"
 
@@ -54,8 +55,9 @@ std::vector<Setback> Ledger::Setbacks() const {
     if (decision.has_failure() && kind != v1::Failure::WORKER_LOST &&
         kind != v1::Failure::RECALLED && kind != v1::Failure::INPUT) {
       const v1::Implementation& tried = decision.implementation();
-      setbacks.push_back(
-          {decision.chosen(), kind, tried.variant(), tried.ported_to() != v1::API_UNSPECIFIED});
+      setbacks.push_back({decision.chosen(), kind, tried.variant(),
+                          tried.ported_to() != v1::API_UNSPECIFIED,
+                          schema::IsForLackOfDisk(decision.failure())});
     }
   }
   return setbacks;

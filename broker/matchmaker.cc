@@ -378,8 +378,9 @@ bool Matchmaker::WorthRetrying(const Ledger& ledger, v1::Failure::Kind kind) con
   }
   std::vector<Setback> setbacks = ledger.Setbacks();
   // A port that does not build is no fault of the job's, and must not cost it its native devices.
+  // Nor is a full disk, which every device of its worker may report in turn.
   const size_t failed = std::ranges::count_if(setbacks, [](const Setback& setback) {
-    return !setback.ported || setback.kind != v1::Failure::BUILD;
+    return !setback.disk_full && (!setback.ported || setback.kind != v1::Failure::BUILD);
   });
   if (kind == v1::Failure::TIMEOUT || failed >= kMaxFailedAttempts) return false;
   if (kind != v1::Failure::BUILD && kind != v1::Failure::LAUNCH) return true;

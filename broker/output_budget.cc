@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
+#include "base/disk.h"
 #include "base/status.h"
 
 namespace encke::broker {
@@ -12,6 +14,8 @@ constexpr uint64_t kDiskMarginBytes = 64 * kMiB;
 // Fetched results go while less than this is free, so that they seldom cause a refusal.
 constexpr uint64_t kComfortableDiskBytes = 1 * kGiB;
 constexpr absl::Duration kLookAtDiskEvery = absl::Seconds(1);
+// So that a stream of short jobs does not cost a system call each.
+constexpr absl::Duration kTrustDiskFor = absl::Milliseconds(10);
 
 constexpr char kFetchOrForget[] =
     "fetch finished jobs with `encke wait --out`, or free them with `encke forget`";
@@ -24,7 +28,21 @@ uint64_t OutputBudget::DiskBytesFor(const OutputBytes& more) {
   return all.due_large_bytes + more.large + 2 * (all.due_small_bytes + more.small);
 }
 
+absl::Status OutputBudget::CheckDisk() {
+  const absl::Time now = Now();
+  if (folder_.empty() || now < disk_trusted_until_) return absl::OkStatus();
+  if (const absl::Status room = CheckDiskRoom(folder_); !room.ok()) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the broker takes no new jobs: ", room.message(), ", or ", kFetchOrForget));
+  }
+  disk_trusted_until_ = now + kTrustDiskFor;
+  return absl::OkStatus();
+}
+
 absl::Status OutputBudget::CheckRoom(const v1::Request& request) {
+  // With SQLite every job writes to the disk, and would use up the store's reserve.
+  const bool store_is_on_disk = !space_.spilled_take_capacity();
+  if (request.staged() || store_is_on_disk) ENCKE_TRY(CheckDisk());
   if (!request.staged()) return absl::OkStatus();
   const OutputBytes outputs = OutputBytesOf(request.call());
   const uint64_t space_bytes = space_.bytes() + usage_.Total().due_small_bytes + outputs.small;

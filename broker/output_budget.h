@@ -1,5 +1,5 @@
 // Refuses a job whose outputs the broker would have no room to keep, beside those of the jobs that
-// it has taken already.
+// it has taken already, and every job while the disk is full.
 #pragma once
 
 #include <filesystem>
@@ -22,6 +22,7 @@ class OutputBudget {
   void Turn(absl::Time now);
 
  private:
+  absl::Status CheckDisk();
   // What the outputs that are due would take of the disk, with these.
   uint64_t DiskBytesFor(const OutputBytes& more);
 
@@ -30,6 +31,7 @@ class OutputBudget {
   Retention& retention_;
   const std::filesystem::path folder_;
   absl::Time next_look_ = absl::InfinitePast();
+  absl::Time disk_trusted_until_ = absl::InfinitePast();
 };
 
 }  // namespace encke::broker

@@ -93,12 +93,20 @@ void Waiters::Observe(const tuplespace::Change& change) {
 }
 
 void Waiters::DeliverWhenDurable(const Waiter& waiter, tuplespace::TupleRef result) {
-  journal_.WhenDurable([this, waiter, result = std::move(result)] {
+  const bool durable = journal_.IsDurable(result.id());
+  const auto deliver = [this, waiter, result = std::move(result)] {
     if (waiter.caller->closed()) return;
     Outbox& outbox = outboxes_[waiter.caller.get()];
     outbox.caller = waiter.caller;
     outbox.tagged_results.emplace_back(waiter.tag, result);
     if (Flush(outbox)) outboxes_.erase(waiter.caller.get());
+  };
+  // A result that is on disk does not wait for other changes, which a full disk would hold up.
+  if (durable) return deliver();
+  journal_.WhenDurable(deliver, [this, waiter](const absl::Status&) {
+    waiter.caller->Answer(
+        waiter.tag, Annotate(journal_.health(),
+                             "the job has ended, but its result is held back until it is saved"));
   });
 }
 

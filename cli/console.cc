@@ -5,7 +5,9 @@
 #include <cstring>
 #include <string>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/disk.h"
 #include "base/text.h"
 
 namespace encke::cli {
@@ -17,6 +19,18 @@ bool WritePrintable(absl::string_view text, std::FILE* stream) {
   const std::string shown = Printable(text);
   return std::fwrite(shown.data(), 1, shown.size(), stream) == shown.size() &&
          std::fflush(stream) == 0;
+}
+
+// A disk that is full or failing has the same code as a limit, but is no fault of the request's.
+ExitStatus ExitStatusOfShortage(absl::string_view message) {
+  const bool full = MentionsFullDisk(message);
+  if (absl::StrContains(message, "the broker")) {
+    // The quota of etcd is a limit.
+    const bool unsaved = absl::StrContains(message, "cannot save its state") &&
+                         !absl::StrContains(message, "etcd is full");
+    if (full || unsaved) return ExitStatus::kNoBroker;
+  }
+  return full ? ExitStatus::kFailed : ExitStatus::kWrongRequest;
 }
 
 }  // namespace
@@ -34,6 +48,8 @@ ExitStatus ExitStatusOf(const absl::Status& status) {
     case absl::StatusCode::kInternal:
     case absl::StatusCode::kUnknown:
       return ExitStatus::kFailed;
+    case absl::StatusCode::kResourceExhausted:
+      return ExitStatusOfShortage(status.message());
     default:
       return ExitStatus::kWrongRequest;
   }

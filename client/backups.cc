@@ -41,10 +41,16 @@ absl::Status SaveBuffer(const v1::Array& buffer, const std::vector<v1::Endpoint>
 
 // Those that it gets from elsewhere join the others in `contents`.
 absl::Status SaveBuffers(Engine& engine, v1::BackupContents& contents, BackupWriter& file) {
+  int saved = 0;
+  ENCKE_TRY(engine.VisitStore(
+      /*rdma_only=*/false, [&](transport::Courier& courier, const v1::Endpoint& store) {
+        for (; saved < contents.buffers_size(); ++saved) {
+          ENCKE_TRY(SaveBuffer(contents.buffers(saved), {store}, courier, file));
+        }
+        return absl::OkStatus();
+      }));
   ENCKE_ASSIGN(const v1::Endpoint store, engine.FindStore());
   transport::Courier courier = engine.MakeCourier(/*rdma_only=*/false);
-  for (const v1::Array& buffer : contents.buffers())
-    ENCKE_TRY(SaveBuffer(buffer, {store}, courier, file));
   for (const v1::Whereabouts& buffer : std::exchange(*contents.mutable_elsewhere(), {})) {
     std::vector<v1::Endpoint> nodes;
     for (const auto& source : buffer.sources()) nodes.push_back(source.endpoint());
@@ -62,15 +68,16 @@ absl::Status SaveBuffers(Engine& engine, v1::BackupContents& contents, BackupWri
 }
 
 absl::Status RestoreBuffers(Engine& engine, const BackupReader& file) {
-  ENCKE_ASSIGN(const v1::Endpoint store, engine.FindStore());
-  transport::Courier courier = engine.MakeCourier(/*rdma_only=*/false);
-  return file.ForEach([&](v1::BackupFrame& frame, const transport::FileRange& bytes) {
-    if (!frame.has_buffer()) return absl::OkStatus();
-    return courier.Visit(store, [&](transport::Peer& peer) {
-      const absl::Status status = peer.Put(frame.buffer().buffer(), bytes).status();
-      return absl::IsAlreadyExists(status) ? absl::OkStatus() : status;
-    });
-  });
+  return engine.VisitStore(
+      /*rdma_only=*/false, [&](transport::Courier& courier, const v1::Endpoint& store) {
+        return file.ForEach([&](v1::BackupFrame& frame, const transport::FileRange& bytes) {
+          if (!frame.has_buffer()) return absl::OkStatus();
+          return courier.Visit(store, [&](transport::Peer& peer) {
+            const absl::Status status = peer.Put(frame.buffer().buffer(), bytes).status();
+            return absl::IsAlreadyExists(status) ? absl::OkStatus() : status;
+          });
+        });
+      });
 }
 
 }  // namespace
@@ -102,7 +109,7 @@ absl::StatusOr<v1::BackupContents> Client::Restore(const std::filesystem::path& 
   };
   // With no tuples, this asks whether the pool would take them.
   ENCKE_TRY(send());
-  ENCKE_TRY(RestoreBuffers(*engine_, file));
+  ENCKE_TRY(Annotate(RestoreBuffers(*engine_, file), "cannot send to the broker's store"));
   ENCKE_TRY(file.ForEach([&](v1::BackupFrame& frame, const transport::FileRange&) {
     if (frame.has_buffer()) return absl::OkStatus();
     request.set_position(request.position() + request.tuples_size());

@@ -41,13 +41,14 @@ absl::StatusOr<std::vector<v1::Device>> AskToDrain(Engine& engine, const std::st
 }
 
 absl::Status StoreBinary(Engine& engine, const Sources& sources) {
-  ENCKE_ASSIGN(const v1::Endpoint endpoint, engine.FindStore());
   const auto put = [&](transport::Peer& store) {
     const std::string& name = sources.source().binary().content().buffer();
     const absl::Status status = store.Put(name, std::span(sources.binary_bytes())).status();
     return absl::IsAlreadyExists(status) ? absl::OkStatus() : status;
   };
-  return engine.MakeCourier(/*rdma_only=*/false).Visit(endpoint, put);
+  return engine.VisitStore(/*rdma_only=*/false, [&](auto& courier, const v1::Endpoint& store) {
+    return courier.Visit(store, put);
+  });
 }
 
 absl::StatusOr<rpc::Rota> BrokersOf(const Options& options) {

@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/clock.h"
+#include "base/disk.h"
 #include "base/files.h"
 #include "base/status.h"
 #include "client/memory.h"
@@ -133,10 +134,16 @@ class Arrivals {
     }
     ENCKE_ASSIGN(PendingFile file, PendingFile::Create(ReplacedFile(path)));
     const int fd = files_.emplace_back(std::move(file)).fd();
+    const auto size_bytes = static_cast<off_t>(header.size() + array.size_bytes());
     struct stat old {};
     if ((stat(path.c_str(), &old) == 0 && fchmod(fd, old.st_mode & ACCESSPERMS) != 0) ||
-        ftruncate(fd, static_cast<off_t>(header.size() + array.size_bytes())) != 0) {
+        ftruncate(fd, size_bytes) != 0) {
       return SystemError("cannot write ", path.string());
+    }
+    // So that a full disk shows before the transfer. Not every file system can do this.
+    if (array.has_buffer() && fallocate(fd, 0, 0, size_bytes) != 0 &&
+        (errno == ENOSPC || errno == EDQUOT)) {
+      return DiskIsFull(path);
     }
     ENCKE_TRY(Annotate(WriteAt(fd, 0, header + array.data()), path.string()));
     if (!array.has_buffer()) return absl::OkStatus();

@@ -162,6 +162,27 @@ Courier Engine::MakeCourier(bool rdma_only) {
   return {peers_, PeerOptionsFor(rdma_only)};
 }
 
+absl::Status Engine::VisitStore(bool rdma_only, const StoreVisit& visit) {
+  ENCKE_ASSIGN(v1::Endpoint store, FindStore());
+  for (int retries = 0;; ++retries) {
+    Courier courier = MakeCourier(rdma_only);
+    std::unique_lock lock(*mutex_);
+    const auto entry = store_visits_.emplace(store.node(), &courier);
+    lock.unlock();
+    absl::Status status = visit(courier, store);
+    lock.lock();
+    store_visits_.erase(entry);
+    const bool replaced = courier.interrupted() && store_.node() != store.node();
+    lock.unlock();
+    if (status.ok() || (!replaced && !IsUnreachable(status)) || retries == kMaxStoreRetries) {
+      return status;
+    }
+    const std::string failed = store.node();
+    ENCKE_ASSIGN(store, FindStore());
+    if (!replaced && store.node() == failed) return status;
+  }
+}
+
 transport::PeerOptions Engine::PeerOptionsFor(bool rdma_only) const {
   return {.default_host = broker_host_,
           .tcp_only = options_.tcp_only,
@@ -201,6 +222,9 @@ void Engine::OnConnected(std::shared_ptr<rpc::Stream> run, const v1::BrokerDescr
   if (broker_host_.empty()) buffer_prefix_ = broker.buffer_prefix();
   const bool moved = std::exchange(store_, broker.store()).node() != broker.store().node();
   broker_host_ = host;
+  for (const auto& [node, courier] : store_visits_) {
+    if (node != store_.node()) courier->Interrupt();
+  }
   if (is_holder_) SendHolder();
   for (const auto& [tag, task] : tasks_) {
     if (task->ending) continue;

@@ -42,6 +42,10 @@ class Engine {
   // there.
   absl::StatusOr<v1::Endpoint> FindStore();
   transport::Courier MakeCourier(bool rdma_only);
+  // Calls `visit` with the broker's store. If another broker takes over meanwhile, it interrupts
+  // the courier and starts again with that one's store, since the first may have hung.
+  using StoreVisit = std::function<absl::Status(transport::Courier&, const v1::Endpoint& store)>;
+  absl::Status VisitStore(bool rdma_only, const StoreVisit& visit);
 
   // These need the task's `engine_mutex` held.
   void Cancel(const TaskPtr& task);
@@ -88,6 +92,8 @@ class Engine {
   // Null once the link has given up. Sending on one that has closed does nothing.
   std::shared_ptr<rpc::Stream> run_;
   v1::Endpoint store_;
+  // By the node that each is visiting.
+  std::multimap<std::string, transport::Courier*> store_visits_;
   std::string broker_host_;
   std::string buffer_prefix_;
   // Unfinished tasks by their tags, which is the order in which they are sent again.

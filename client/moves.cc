@@ -71,17 +71,17 @@ class Voyage {
 
   absl::Status Visit(const v1::Endpoint& node, const UsePeer& use) {
     transport::Courier courier = engine_.MakeCourier(options_.rdma_only);
-    courier.OnProgress([&](uint64_t bytes) {
-      if (!Progress(bytes).ok()) courier.Interrupt();
-    });
-    absl::Status status = courier.Visit(node, use);
-    return stop_.ok() ? status : stop_;
+    return VisitWith(courier, node, use);
   }
 
   absl::Status VisitStore(const UsePeer& use) {
-    ENCKE_ASSIGN(const v1::Endpoint store, engine_.FindStore());
-    absl::Status status = Visit(store, use);
-    if (status.ok() || !stop_.ok()) return status;
+    absl::Status visited;
+    absl::Status status = engine_.VisitStore(
+        options_.rdma_only, [&](transport::Courier& courier, const v1::Endpoint& store) {
+          return visited = VisitWith(courier, store, use);
+        });
+    // Any other error is from the search for a broker.
+    if (status.ok() || !stop_.ok() || status != visited) return status;
     return absl::AbortedError(
         absl::StrCat("neither a worker nor the broker's store would do: ", status.message()));
   }
@@ -93,6 +93,15 @@ class Voyage {
   }
 
  private:
+  absl::Status VisitWith(transport::Courier& courier, const v1::Endpoint& node,
+                         const UsePeer& use) {
+    courier.OnProgress([&](uint64_t bytes) {
+      if (!Progress(bytes).ok()) courier.Interrupt();
+    });
+    absl::Status status = courier.Visit(node, use);
+    return stop_.ok() ? status : stop_;
+  }
+
   Engine& engine_;
   const MoveOptions& options_;
   uint64_t done_bytes_ = 0;
@@ -192,8 +201,11 @@ absl::StatusOr<Buffer> PutOnce(Engine& engine, const Array& array, const PutOpti
     return status;
   });
   if (relay) {
-    name_afresh();
-    ENCKE_TRY(voyage.VisitStore(put));
+    ENCKE_TRY(voyage.VisitStore([&](transport::Peer& store) {
+      // An earlier try may have arrived, and its answer with the checksum been lost.
+      name_afresh();
+      return put(store);
+    }));
     described.set_checksum(*checksum);
     outcome = voyage.Make(move);
   }

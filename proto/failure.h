@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "encke/v1/job.pb.h"
@@ -12,6 +13,19 @@ inline v1::Failure MakeFailure(v1::Failure::Kind kind, std::string message) {
   failure.set_kind(kind);
   failure.set_message(std::move(message));
   return failure;
+}
+
+inline constexpr std::string_view kWorkerHasNoRoom = "the worker has no room for the job's files: ";
+
+// Of the kind LAUNCH, so that the job is tried on other devices, identical ones included.
+inline v1::Failure MakeDiskFailure(std::string_view cause) {
+  return MakeFailure(v1::Failure::LAUNCH, std::string(kWorkerHasNoRoom).append(cause));
+}
+
+// The attempt failed while its worker's disk was full, which says nothing of the job.
+inline bool IsForLackOfDisk(const v1::Failure& failure) {
+  return failure.kind() == v1::Failure::LAUNCH &&
+         failure.message().find(kWorkerHasNoRoom) != std::string::npos;
 }
 
 }  // namespace encke::schema

@@ -53,6 +53,7 @@ struct BlockingChannel::State {
   std::mutex mutex;
   grpc_call* call = nullptr;
   bool interrupted = false;
+  int timeouts_in_a_row = 0;
 };
 
 BlockingChannel::BlockingChannel(const Address& address, const ChannelOptions& options)
@@ -82,8 +83,12 @@ absl::StatusOr<std::string> BlockingChannel::Call(const std::string& method, std
       Exchange(call, state.queue, state.options.claim, std::move(request));
   lock.lock();
   grpc_call_unref(std::exchange(state.call, nullptr));
-  if (absl::IsUnavailable(reply.status()) || absl::IsDeadlineExceeded(reply.status())) {
+  // A server that is only slow would be slower still for a new connection's handshake.
+  state.timeouts_in_a_row =
+      absl::IsDeadlineExceeded(reply.status()) ? state.timeouts_in_a_row + 1 : 0;
+  if (absl::IsUnavailable(reply.status()) || state.timeouts_in_a_row == 2) {
     state.channel.reset();
+    state.timeouts_in_a_row = 0;
   }
   return reply;
 }

@@ -16,7 +16,8 @@ class BlockingChannel {
   BlockingChannel(const Address& address, const ChannelOptions& options);
   ~BlockingChannel();
 
-  // Both messages are serialized. After a failure to get through, the next call connects afresh.
+  // Both messages are serialized. After a failure to get through, or two timeouts in a row, the
+  // next call connects afresh.
   absl::StatusOr<std::string> Call(const std::string& method, std::string request,
                                    absl::Time deadline);
   // From any thread. Ends the call in progress, and all later ones, with CANCELLED.

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/disk.h"
 #include "base/files.h"
 #include "base/ids.h"
 #include "base/log.h"
@@ -161,10 +162,11 @@ absl::StatusOr<std::unique_ptr<Incoming>> DiskStore::BeginPut(const std::string&
   const uint64_t free_bytes = fs::space(folder_, error).available;
   if (error) return absl::ErrnoToStatus(error.value(), "cannot examine " + folder_.string());
   if (free_bytes < kReservedDiskBytes || size_bytes > free_bytes - kReservedDiskBytes) {
+    ENCKE_TRY(CheckDiskRoom(folder_));
     return absl::ResourceExhaustedError(
-        absl::StrCat("no room for ", FormatBytes(size_bytes), " in ", folder_.string(), ", where ",
-                     FormatBytes(free_bytes), " is free and ", FormatBytes(kReservedDiskBytes),
-                     " must stay so"));
+        absl::StrCat("no room for ", FormatBytes(size_bytes), " on the disk of ", folder_.string(),
+                     ", where ", FormatBytes(free_bytes), " is free and ",
+                     FormatBytes(kReservedDiskBytes), " must stay so"));
   }
   ENCKE_ASSIGN(PendingFile file, PendingFile::Create(PathOf(buffer)));
   if (const int number = posix_fallocate(file.fd(), 0, BufferFile::FileBytes(size_bytes));

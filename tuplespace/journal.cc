@@ -20,7 +20,11 @@ constexpr absl::Duration kFailurePatience = absl::Seconds(5);
 
 Journal::Journal(Space& space, Committer& store, rpc::Loop& loop,
                  std::function<void(const absl::Status&)> on_fatal)
-    : space_(space), store_(store), on_fatal_(std::move(on_fatal)), background_(loop) {}
+    : space_(space),
+      store_(store),
+      on_fatal_(std::move(on_fatal)),
+      last_durable_id_(space.dirty() ? 0 : space.last_id()),
+      background_(loop) {}
 
 void Journal::WhenDurable(std::function<void()> callback, GiveUp give_up) {
   if (state_ != State::kDead)
@@ -94,6 +98,7 @@ absl::Status Journal::Flush() {
 
 void Journal::BeginBatch() {
   batch_bytes_ = space_.dirty_bytes();
+  last_batch_id_ = space_.last_id();
   batch_ = space_.TakeBatch();
   after_this_batch_ = std::exchange(after_next_batch_, {});
 }
@@ -138,6 +143,7 @@ void Journal::Collect() {
     state_ = State::kIdle;
     failure_ = absl::OkStatus();
     batch_bytes_ = 0;
+    last_durable_id_ = last_batch_id_;
     RunAll(std::exchange(after_this_batch_, {}));
   } else if (absl::IsFailedPrecondition(status) || absl::IsDataLoss(status)) {
     state_ = State::kDead;

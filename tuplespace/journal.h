@@ -33,6 +33,8 @@ class Journal {
   // If commits have been failing for seconds, `give_up` runs in its place, with UNKNOWN.
   using GiveUp = std::function<void(const absl::Status&)>;
   void WhenDurable(std::function<void()> callback, GiveUp give_up = nullptr);
+  // Whether the store has this tuple of the space, whatever has become of later commits.
+  bool IsDurable(uint64_t tuple_id) const { return tuple_id <= last_durable_id_; }
 
   // Call at the end of every turn. Only this takes batches, so a turn's changes are stored whole or
   // not at all. Returns when it next wants to run.
@@ -67,6 +69,8 @@ class Journal {
   Committer& store_;
   const std::function<void(const absl::Status&)> on_fatal_;
 
+  uint64_t last_durable_id_;
+  uint64_t last_batch_id_ = 0;
   State state_ = State::kIdle;
   absl::Status failure_;
   absl::Time failing_since_;

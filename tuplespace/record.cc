@@ -20,6 +20,11 @@ TuplePtr SpilledTuple::Load() const {
   return tuple;
 }
 
+uint64_t TupleRef::id() const {
+  const auto* tuple = std::get_if<TuplePtr>(&form_);
+  return tuple != nullptr ? (*tuple)->id() : std::get<1>(form_)->WithoutBody()->id();
+}
+
 TuplePtr TupleRef::Load() const {
   const auto* tuple = std::get_if<TuplePtr>(&form_);
   return tuple != nullptr ? *tuple : std::get<1>(form_)->Load();

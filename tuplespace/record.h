@@ -33,6 +33,7 @@ class TupleRef {
   explicit TupleRef(TuplePtr tuple) : form_(std::move(tuple)) {}
   explicit TupleRef(std::shared_ptr<const SpilledTuple> spilled) : form_(std::move(spilled)) {}
 
+  uint64_t id() const;
   TuplePtr Load() const;
 
  private:

@@ -77,6 +77,9 @@ class Space {
   // Whether it was loaded from the store, and has not been written again since.
   bool Inherited(const v1::Tuple& tuple) const { return tuple.id() >> kCounterBits < term(); }
 
+  // Every tuple so far has this id or a lower one, and every later tuple has a higher one.
+  uint64_t last_id() const { return term() << kCounterBits | id_counter_; }
+
   // Never blocks: NOT_FOUND if a rd or in has no match. ALREADY_EXISTS if a key is in use.
   // FAILED_PRECONDITION if a lease has ended or no longer holds the tuple to settle.
   // Gives the tuples that each operation wrote, read or took.

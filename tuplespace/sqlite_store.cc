@@ -6,9 +6,11 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/functional/function_ref.h"
+#include "base/disk.h"
 #include "base/ids.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "tuplespace/disk_reserve.h"
 
 namespace encke::tuplespace {
 namespace {
@@ -50,7 +52,8 @@ absl::string_view BlobColumn(sqlite3_stmt* row, int column) {
 
 class SqliteStore final : public Store {
  public:
-  explicit SqliteStore(std::filesystem::path file) : file_(std::move(file)) {}
+  explicit SqliteStore(std::filesystem::path file)
+      : file_(std::move(file)), reserve_(file_.string() + "-reserve") {}
 
   absl::Status Open() {
     // SQLite would take a file of one byte for an empty one, and overwrite it.
@@ -68,13 +71,16 @@ class SqliteStore final : public Store {
 
     // Closing would fold a log into a file that is about to be refused.
     sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
-    ENCKE_TRY(Execute(kSettings));
+    ENCKE_TRY(WithRoom([this] { return Execute(kSettings); }));
     if (error || bytes == 0) ENCKE_TRY(Execute("PRAGMA auto_vacuum = INCREMENTAL"));
     ENCKE_TRY(Transact([this] { return CreateOrIdentify(); }));
     ENCKE_TRY(PrepareStatements());
     ENCKE_TRY(Verify());
     sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr);
-    return Execute("PRAGMA journal_mode = WAL");
+    ENCKE_TRY(Execute("PRAGMA journal_mode = WAL"));
+    accepted_ = true;
+    reserve_.Refill();
+    return absl::OkStatus();
   }
 
   absl::StatusOr<Position> BeginTerm(const Visitor& visit) override {
@@ -94,6 +100,7 @@ class SqliteStore final : public Store {
     ENCKE_TRY(Apply(batch));
     // The batch is durable whether or not this works, and the next commit tries again.
     Shrink().IgnoreError();
+    reserve_.Refill();
     return absl::OkStatus();
   }
 
@@ -150,13 +157,16 @@ class SqliteStore final : public Store {
     const auto describe = [&](absl::string_view remedy) {
       return absl::StrCat("cannot use ", file_.string(), ": ", sqlite3_errstr(code), "; ", remedy);
     };
+    // SQLite has its own code for a full disk only where a plain write fails with ENOSPC.
+    const bool may_be_full = code == SQLITE_IOERR || code == SQLITE_CANTOPEN;
+    if (code == SQLITE_FULL || (may_be_full && !ProbeDiskRoom(file_.parent_path()).ok())) {
+      return DiskIsFull(file_);
+    }
     switch (code) {
       case SQLITE_CORRUPT:
       case SQLITE_NOTADB:
       case SQLITE_ERROR:
         return Damaged(sqlite3_errmsg(database_.get()));
-      case SQLITE_FULL:
-        return absl::ResourceExhaustedError(describe("free some space on its disk"));
       case SQLITE_CANTOPEN:
       case SQLITE_PERM:
       case SQLITE_READONLY:
@@ -204,13 +214,27 @@ class SqliteStore final : public Store {
     return number;
   }
 
-  absl::Status Transact(absl::FunctionRef<absl::Status()> body) {
-    absl::Status status = Execute("BEGIN IMMEDIATE");
-    if (status.ok()) status = body();
-    if (status.ok()) status = Execute("COMMIT");
-    // After some errors SQLite has rolled back by itself.
-    if (sqlite3_get_autocommit(database_.get()) == 0) Execute("ROLLBACK").IgnoreError();
+  // Repeats `attempt` while the disk is full and there is room to be made. After a checkpoint the
+  // log is written from its start again, so that comes before the reserve.
+  absl::Status WithRoom(absl::FunctionRef<absl::Status()> attempt) {
+    absl::Status status = attempt();
+    for (bool first = true; absl::IsResourceExhausted(status); first = false) {
+      if (!first && !reserve_.Release()) break;
+      if (accepted_) Execute("PRAGMA wal_checkpoint").IgnoreError();
+      status = attempt();
+    }
     return status;
+  }
+
+  absl::Status Transact(absl::FunctionRef<absl::Status()> body) {
+    return WithRoom([&] {
+      absl::Status status = Execute("BEGIN IMMEDIATE");
+      if (status.ok()) status = body();
+      if (status.ok()) status = Execute("COMMIT");
+      // After some errors SQLite has rolled back by itself.
+      if (sqlite3_get_autocommit(database_.get()) == 0) Execute("ROLLBACK").IgnoreError();
+      return status;
+    });
   }
 
   absl::Status CreateOrIdentify() {
@@ -290,6 +314,9 @@ class SqliteStore final : public Store {
   }
 
   const std::filesystem::path file_;
+  DiskReserve reserve_;
+  // The file has been found sound. One that is refused is left as it is.
+  bool accepted_ = false;
   std::unique_ptr<sqlite3, Closer> database_;
   Statement read_position_;
   Statement write_position_;

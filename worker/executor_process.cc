@@ -6,6 +6,7 @@
 #include <array>
 #include <csignal>
 
+#include "base/disk.h"
 #include "base/mapping.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -50,6 +51,10 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
   const Limits& limits = confinement.limits();
   std::map<int, int> descriptors = {{1, output.get()}, {2, errors.get()}, {3, pair.second.get()}};
   ENCKE_ASSIGN(sandbox::Folders folders, MakeWritableFolders(cache));
+  std::vector<std::filesystem::path> written = folders.roots;
+  if (std::error_code error; !confinement.enabled()) {
+    written.push_back(std::filesystem::temp_directory_path(error));
+  }
   if (confinement.enabled()) {
     sandbox::TrimFolders(folders, {limits.disk_bytes.value(), limits.disk_files.value()});
     descriptors[sandbox::kSupervisorSocket] = supervision.second.get();
@@ -65,7 +70,7 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
   }
   return std::make_unique<ExecutorProcess>(std::move(process), std::move(pair.first),
                                            std::move(output), std::move(errors), limits,
-                                           std::move(supervisor));
+                                           std::move(supervisor), std::move(written));
 }
 
 Execution ExecutorProcess::Execute(Task& task, const Job& job) {
@@ -111,9 +116,29 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
   const v1::Failure::Kind kind = execution.done.failure().kind();
   spent_ = !last.ok() || !verdict.breach.ok() || verdict.needs_replacing || task.recalled() ||
            kind == v1::Failure::CRASH || kind == v1::Failure::DEVICE;
+  if (execution.done.has_failure() && !task.recalled())
+    BlameFullDisk(stage, *execution.done.mutable_failure());
   used_ = true;
   keeps_buffers_ = execution.done.resident_bytes() > 0;
   return execution;
+}
+
+void ExecutorProcess::BlameFullDisk(Stage stage, v1::Failure& failure) const {
+  const v1::Failure::Kind kind = failure.kind();
+  if (kind != v1::Failure::BUILD && kind != v1::Failure::DEVICE &&
+      (kind != v1::Failure::CRASH || stage == Stage::kRunning)) {
+    return;
+  }
+  absl::Status room;
+  for (const std::filesystem::path& folder : folders_) room.Update(ProbeDiskRoom(folder));
+  // The compiler may have removed the files with which it filled the disk.
+  if (room.ok() && (MentionsFullDisk(failure.message()) || MentionsFullDisk(failure.log()))) {
+    room = DiskIsFull(folders_.front());
+  }
+  if (room.ok()) return;
+  std::string log = std::move(*failure.mutable_log());
+  failure = schema::MakeDiskFailure(std::string(room.message()));
+  failure.set_log(std::move(log));
 }
 
 void ExecutorProcess::Forget(const std::optional<std::vector<std::string>>& names) {

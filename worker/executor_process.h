@@ -35,13 +35,15 @@ class ExecutorProcess {
   static absl::StatusOr<std::unique_ptr<ExecutorProcess>> Start(const Route& route,
                                                                 const std::filesystem::path& cache);
   ExecutorProcess(Process process, Channel channel, Fd output, Fd errors, const Limits& limits,
-                  std::unique_ptr<sandbox::Supervisor> supervisor)
+                  std::unique_ptr<sandbox::Supervisor> supervisor,
+                  std::vector<std::filesystem::path> folders)
       : limits_(limits),
         process_(std::move(process)),
         channel_(std::move(channel)),
         output_(std::move(output)),
         errors_(std::move(errors)),
-        supervisor_(std::move(supervisor)) {}
+        supervisor_(std::move(supervisor)),
+        folders_(std::move(folders)) {}
 
   struct Job {
     internal::Execute& message;
@@ -72,6 +74,8 @@ class ExecutorProcess {
   absl::StatusOr<internal::Progress> Converse(Task& task, const Job& job,
                                               std::span<const int> files, Stage& stage);
   v1::Failure Postmortem(const absl::Status& status, Stage stage, const Job& job) const;
+  // Compilers report a full disk as an error in the source, or crash.
+  void BlameFullDisk(Stage stage, v1::Failure& failure) const;
 
   const Limits& limits_;
   Process process_;
@@ -81,6 +85,8 @@ class ExecutorProcess {
   Fd errors_;
   // Null without the sandbox.
   std::unique_ptr<sandbox::Supervisor> supervisor_;
+  // Where it writes.
+  const std::vector<std::filesystem::path> folders_;
   absl::Time stage_began_;
   bool used_ = false;
   bool spent_ = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/disk.h"
 #include "base/ids.h"
 #include "base/log.h"
 #include "base/status.h"
@@ -278,7 +279,7 @@ v1::Report Lane::Run(Attempt& attempt) {
       failure.set_message(
           absl::StrCat("as a port to ", schema::Name(request.api()), ", ", failure.message()));
     }
-    if (!suspect_) return report;
+    if (!suspect_ || schema::IsForLackOfDisk(failure)) return report;
     if (const absl::Status status = Examine(key.first, *task); !status.ok()) {
       failure.set_kind(v1::Failure::DEVICE);
       failure.set_message(absl::StrCat("the device is faulty: ", status.message()));
@@ -305,7 +306,9 @@ Execution Lane::Execute(const ExecutorKey& key, Task& task, const ExecutorProces
   const auto faulty = [](const absl::Status& why) {
     Execution execution;
     *execution.done.mutable_failure() =
-        schema::MakeFailure(v1::Failure::DEVICE, std::string(why.message()));
+        MentionsFullDisk(why.message())
+            ? schema::MakeDiskFailure(std::string(why.message()))
+            : schema::MakeFailure(v1::Failure::DEVICE, std::string(why.message()));
     return execution;
   };
   for (bool again = true;; again = false) {

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/disk.h"
 #include "base/ids.h"
 #include "base/status.h"
 #include "proto/runtimes.h"
@@ -76,6 +77,7 @@ class Trial {
     for (v1::Defect& defect : *verdict.mutable_defects()) TryWorkaround(defect);
     // Whatever stopped the trial made its last kernels fail.
     if (task_.recalled()) return absl::CancelledError("the worker is stopping");
+    ENCKE_TRY(disk_);
     return verdict;
   }
 
@@ -89,8 +91,11 @@ class Trial {
 
   absl::Status Check(const KnownAnswer& known, bool with_workaround) {
     if (task_.recalled()) return absl::CancelledError("the worker is stopping");
-    ENCKE_TRY(StartExecutor());
-    return RunKnownAnswer(known, with_workaround, runtime_, *executor_, task_);
+    ENCKE_TRY(disk_);
+    absl::Status status = StartExecutor();
+    if (status.ok()) status = RunKnownAnswer(known, with_workaround, runtime_, *executor_, task_);
+    if (MentionsFullDisk(status.message())) disk_ = status;
+    return status;
   }
 
   void TryWorkaround(v1::Defect& defect) {
@@ -106,6 +111,8 @@ class Trial {
   const std::filesystem::path folder_;
   Task& task_;
   std::unique_ptr<ExecutorProcess> executor_;
+  // A kernel that fails on a full disk shows no defect, so the trial then has no verdict.
+  absl::Status disk_;
 };
 
 // The defects whose workaround did not work. A setting may help with those.
@@ -127,6 +134,8 @@ absl::StatusOr<internal::Verdict> FindVerdict(const FoundDevice& found, int inde
     absl::StatusOr<internal::Verdict> verdict =
         Trial(found.routes[index], runtime, folder, task).Run(setting);
     if (task.recalled()) return absl::CancelledError("the worker is stopping");
+    // The setting that was not tried may be the best.
+    if (MentionsFullDisk(verdict.status().message())) return verdict;
     first_error.Update(verdict.status());
     if (!verdict.ok()) continue;
     if (!best || FailedWorkarounds(*verdict) < FailedWorkarounds(*best)) best = *std::move(verdict);

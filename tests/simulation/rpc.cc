@@ -62,9 +62,9 @@ class Reactor final : public simulation::Listener {
 Loop::Loop() : reactor_(std::make_unique<Reactor>()) {}
 Loop::~Loop() = default;
 
-// The world runs every loop. The linker wants these for the programs' own main loops.
-void Loop::Run() { std::abort(); }
-void Loop::Stop() { std::abort(); }
+// The world runs every loop, from its construction to its destruction.
+void Loop::Run() {}
+void Loop::Stop() {}
 
 void Loop::Post(std::function<void()> task) { reactor_->Hear(std::move(task)); }
 

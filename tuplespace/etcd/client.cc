@@ -12,8 +12,11 @@ namespace encke::etcd {
 namespace {
 
 // A member that is cut off holds a call for seconds, while the next would answer at once. The time
-// doubles with each round, so that a slow disk is not mistaken for that.
-constexpr absl::Duration kFirstTry = absl::Milliseconds(700);
+// grows with each round in which a try ran out of it, so that a slow etcd is not mistaken for that.
+// The next call starts from what this one has learnt, since it may have time for only one round.
+constexpr absl::Duration kShortestFirstTry = absl::Milliseconds(700);
+constexpr absl::Duration kLongestFirstTry = absl::Seconds(3);
+constexpr int kTryGrowth = 3;
 constexpr absl::Duration kPauseAfterRound = absl::Milliseconds(100);
 
 // Unset if another try may go better. Never FAILED_PRECONDITION or DATA_LOSS, which are verdicts on
@@ -49,7 +52,8 @@ std::string WhyUnanswered(const absl::Status& status) {
   return absl::StrCat(cause, plain ? "" : "; check the URL's scheme and the certificates");
 }
 
-Client::Client(std::vector<Member> members) : members_(std::move(members)) {
+Client::Client(std::vector<Member> members)
+    : members_(std::move(members)), first_try_(kShortestFirstTry) {
   for (const Member& member : members_) channels_.emplace_back(member.address, member.channel);
 }
 
@@ -65,19 +69,26 @@ absl::Status Client::CallMember(size_t index, const char* method, const Message&
 absl::Status Client::Call(const char* method, const Message& request, Message& reply,
                           absl::Duration patience) {
   const absl::Time deadline = After(patience);
-  absl::Duration limit = kFirstTry;
+  absl::Duration limit = first_try_;
+  bool timed_out = false;
   std::vector<std::string> failures(members_.size());
   for (size_t tries = 1; Now() < deadline; ++tries) {
+    const absl::Time start = Now();
     const absl::Status status =
-        CallMember(current_, method, request, reply, std::min(limit, deadline - Now()));
+        CallMember(current_, method, request, reply, std::min(limit, deadline - start));
     if (interrupted_) return absl::CancelledError("the call to etcd was interrupted");
-    if (const std::optional<absl::Status> word = FinalWord(status)) return *word;
+    if (const std::optional<absl::Status> word = FinalWord(status)) {
+      first_try_ = std::clamp(2 * (Now() - start), kShortestFirstTry, kLongestFirstTry);
+      return *word;
+    }
+    timed_out |= absl::IsDeadlineExceeded(status);
     if (Now() < deadline || failures[current_].empty()) {
       failures[current_] = absl::StrCat(members_[current_].url(), ": ", WhyUnanswered(status));
     }
     current_ = (current_ + 1) % members_.size();
     if (tries % members_.size() != 0) continue;
-    limit *= 2;
+    if (std::exchange(timed_out, false)) limit *= kTryGrowth;
+    first_try_ = std::min(limit, kLongestFirstTry);
     PauseFor(kPauseAfterRound);
   }
   std::erase(failures, "");

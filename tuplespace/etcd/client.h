@@ -43,6 +43,8 @@ class Client {
   const std::vector<Member> members_;
   std::deque<rpc::BlockingChannel> channels_;
   size_t current_ = 0;
+  // The timeout of a call's first tries, which follows how slow etcd has lately been.
+  absl::Duration first_try_;
   std::atomic<bool> interrupted_ = false;
 };
 

@@ -6,9 +6,9 @@
 namespace encke::etcd {
 namespace {
 
-constexpr absl::Duration kRenewEvery = absl::Milliseconds(500);
-constexpr absl::Duration kRenewalPatience = absl::Milliseconds(2200);
-// A loop that has hung for this many renewals must not keep the lead.
+constexpr absl::Duration kRefreshEvery = absl::Milliseconds(500);
+constexpr absl::Duration kRefreshTimeout = absl::Milliseconds(2200);
+// A loop that has hung for this many refreshes must not keep the lead.
 constexpr int kMaxUnheard = 60;
 
 api::LeaseName NameOf(int64_t lease) {
@@ -31,12 +31,16 @@ Presence::Presence(rpc::Loop& loop, const Options& options, std::string name,
       name_(std::move(name)),
       client_(options.members),
       description_(std::move(description)),
+      renewer_(loop, options),
       background_(loop) {
   background_.Run([this, on_change = std::move(on_change)] {
     for (absl::Time next = Now(); background_.Rest(next - Now());) {
-      next = After(kRenewEvery);
-      if (unheard_ >= kMaxUnheard) continue;
-      const absl::Status status = Renew();
+      next = After(kRefreshEvery);
+      if (unheard_ >= kMaxUnheard) {
+        Resign(standing().lease);
+        continue;
+      }
+      const absl::Status status = Refresh();
       ++unheard_;
       {
         const std::lock_guard lock(mutex_);
@@ -58,7 +62,7 @@ Presence::Standing Presence::standing() const {
 
 absl::Time Presence::SureUntil(int64_t lease) const {
   const std::lock_guard lock(mutex_);
-  return lease != 0 && lease == standing_.lease ? sure_until_ : absl::InfinitePast();
+  return lease != 0 && lease == standing_.lease ? renewer_.SureUntil(lease) : absl::InfinitePast();
 }
 
 void Presence::Describe(std::string description) {
@@ -68,7 +72,9 @@ void Presence::Describe(std::string description) {
 
 void Presence::Resign(int64_t lease) {
   const std::lock_guard lock(mutex_);
-  if (lease != 0 && lease == standing_.lease) resigned_ = std::exchange(standing_.lease, 0);
+  if (lease == 0 || lease != standing_.lease) return;
+  resigned_ = std::exchange(standing_.lease, 0);
+  renewer_.Drop(lease);
 }
 
 absl::Status Presence::Revoke() {
@@ -76,55 +82,56 @@ absl::Status Presence::Revoke() {
   const int64_t lease = std::exchange(resigned_, 0);
   lock.unlock();
   // If this fails, the lease still ends in time, since nobody renews it.
-  return lease == 0 ? absl::OkStatus() : EndLease(client_, lease, kRenewalPatience);
+  return lease == 0 ? absl::OkStatus() : EndLease(client_, lease, kRefreshTimeout);
 }
 
-absl::Status Presence::Renew() {
+absl::StatusOr<int64_t> Presence::Grant() {
+  api::Grant grant;
+  grant.set_ttl_seconds(absl::ToInt64Seconds(kLeaseTime));
+  const absl::Time asked = Now();
+  api::LeaseReply lease;
+  ENCKE_TRY(client_.Call("Lease.LeaseGrant", grant, lease, kRefreshTimeout));
+  renewer_.Keep(lease.id(), asked + absl::Seconds(lease.ttl_seconds()));
+  return lease.id();
+}
+
+absl::Status Presence::Refresh() {
+  if (const int64_t held = standing().lease; !renewer_.Keeps(held)) Resign(held);
   ENCKE_TRY(Revoke());
   std::unique_lock lock(mutex_);
-  const int64_t old = standing_.lease;
+  int64_t lease = standing_.lease;
   const std::string description = description_;
   lock.unlock();
-  absl::Time asked = Now();
-  api::LeaseReply lease;
-  if (old != 0)
-    ENCKE_TRY(client_.Call("Lease.LeaseKeepAlive", NameOf(old), lease, kRenewalPatience));
+  const bool is_new = lease == 0;
+  if (is_new) {
+    ENCKE_ASSIGN(lease, Grant());
+  }
 
   api::Txn txn;
-  const bool is_new = lease.ttl_seconds() <= 0;
-  if (is_new) {
-    Resign(old);
-    api::Grant grant;
-    grant.set_ttl_seconds(absl::ToInt64Seconds(kLeaseTime));
-    asked = Now();
-    ENCKE_TRY(client_.Call("Lease.LeaseGrant", grant, lease, kRenewalPatience));
-  }
   if (is_new || description != described_) {
     api::Put& put = *txn.add_then()->mutable_put();
     put.set_key(layout_.member(name_));
     put.set_value(description);
-    put.set_lease(lease.id());
+    put.set_lease(lease);
   }
-  // A member that has lost its quorum may still renew a lease, but it cannot answer this.
   *txn.add_then()->mutable_read() = layout_.state();
-  absl::StatusOr<api::TxnReply> answer = client_.Transact(txn, kRenewalPatience);
+  absl::StatusOr<api::TxnReply> answer = client_.Transact(txn, kRefreshTimeout);
   if (!is_new && absl::IsResourceExhausted(answer.status())) {
     // A full etcd must not cost the lease. The description can wait.
     txn.mutable_then()->DeleteSubrange(0, txn.then_size() - 1);
-    answer = client_.Transact(txn, kRenewalPatience);
+    answer = client_.Transact(txn, kRefreshTimeout);
   } else if (answer.ok()) {
     described_ = description;
   }
+  if (is_new && !answer.ok()) renewer_.Drop(lease);
   ENCKE_ASSIGN(const api::TxnReply reply, std::move(answer));
 
   lock.lock();
   standing_.roster = layout_.RosterIn(reply.results().rbegin()->read());
-  if (is_new) standing_.lease = lease.id();
-  if (standing_.roster.members.contains(name_)) {
-    sure_until_ = asked + absl::Seconds(lease.ttl_seconds());
-  } else if (standing_.lease != 0) {
-    resigned_ = std::exchange(standing_.lease, 0);
-  }
+  if (is_new) standing_.lease = lease;
+  const bool listed = standing_.roster.members.contains(name_);
+  lock.unlock();
+  if (!listed) Resign(lease);
   return absl::OkStatus();
 }
 

@@ -8,13 +8,11 @@
 
 #include "rpc/background.h"
 #include "tuplespace/etcd/layout.h"
+#include "tuplespace/etcd/lease_renewer.h"
 
 namespace encke::etcd {
 
-// A leader that dies is replaced once this has passed. It outlasts an election in etcd.
-inline constexpr absl::Duration kLeaseTime = absl::Seconds(3);
-
-// It renews on a thread of its own, so that a long turn of the loop does not cost the lead.
+// It works on threads of its own, so that a long turn of the loop does not cost the lead.
 class Presence {
  public:
   // `on_change` runs on the loop's thread after each try.
@@ -37,7 +35,9 @@ class Presence {
   void Resign(int64_t lease);
 
  private:
-  absl::Status Renew();
+  // Takes a lease if it has none, writes its description if that is new, and reads the roster.
+  absl::Status Refresh();
+  absl::StatusOr<int64_t> Grant();
   absl::Status Revoke();
 
   const Layout layout_;
@@ -50,9 +50,9 @@ class Presence {
   mutable std::mutex mutex_;
   std::string description_;
   Standing standing_;
-  absl::Time sure_until_ = absl::InfinitePast();
   int64_t resigned_ = 0;
 
+  LeaseRenewer renewer_;
   rpc::Background background_;
 };
 

@@ -6,7 +6,7 @@ import socket
 import ssl
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 import xxhash
@@ -22,6 +22,9 @@ _CONNECT_SECONDS = 5.0
 _PATIENCE_SECONDS = 30.0
 # A disk is given one more period of patience to sync each such amount.
 _SYNCED_BYTES_PER_PATIENCE = 256 << 20
+
+# Gets each new socket, which another thread may shut down to end the transfer.
+OnDialled = Callable[[socket.socket], None]
 
 
 class Refused(errors.TransferError):
@@ -218,7 +221,9 @@ def _dial_tcp(address: str, default_host: str, certificate_hash: bytes) -> socke
     raise ConnectionError("it is not the node that the broker named")
 
 
-def _connect(endpoint: Message, default_host: str, tcp_only: bool) -> Peer:
+def _connect(
+    endpoint: Message, default_host: str, tcp_only: bool, on_dialled: OnDialled | None
+) -> Peer:
     failures = []
     near = [""] if endpoint.local_socket and not tcp_only else []
     for address in [*near, *endpoint.addresses]:
@@ -228,7 +233,10 @@ def _connect(endpoint: Message, default_host: str, tcp_only: bool) -> Peer:
                 link = _dial_tcp(address, default_host, endpoint.certificate_hash)
             else:
                 link = _dial_local(endpoint.local_socket)
-            (peer := Peer(link, endpoint)).greet()
+            peer = Peer(link, endpoint)
+            if on_dialled is not None:
+                on_dialled(link)
+            peer.greet()
             return peer
         except OSError as error:
             failures.append(f"{address or 'its local socket'}: {error}")
@@ -238,10 +246,12 @@ def _connect(endpoint: Message, default_host: str, tcp_only: bool) -> Peer:
 
 
 @contextmanager
-def visit(endpoint: Message, default_host: str, tcp_only: bool) -> Iterator[Peer]:
+def visit(
+    endpoint: Message, default_host: str, tcp_only: bool, on_dialled: OnDialled | None = None
+) -> Iterator[Peer]:
     """Whatever goes wrong with the node is a TransferError."""
     try:
-        with closing(_connect(endpoint, default_host, tcp_only)) as peer:
+        with closing(_connect(endpoint, default_host, tcp_only, on_dialled)) as peer:
             yield peer
     except errors.EnckeError:
         raise

@@ -15,9 +15,6 @@ from encke.errors import RequestError
 
 _CHANNEL_OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.max_receive_message_length", 64 << 20),
-    ("grpc.keepalive_time_ms", 3000),
-    ("grpc.keepalive_timeout_ms", 7000),
-    ("grpc.http2.ping_timeout_ms", 7000),
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_retries", 0),
@@ -83,12 +80,20 @@ class Destination:
         return Destination(addresses, (("authorization", f"Bearer {bearer}"),), authority)
 
     def open(self, address: str) -> grpc.Channel:
+        # A silent broker is given up after the sum of these, and sooner if there is another to try.
+        interval_ms, timeout_ms = (1000, 2000) if len(self.addresses) > 1 else (3000, 7000)
+        options = [
+            *_CHANNEL_OPTIONS,
+            ("grpc.keepalive_time_ms", interval_ms),
+            ("grpc.keepalive_timeout_ms", timeout_ms),
+            ("grpc.http2.ping_timeout_ms", timeout_ms),
+        ]
         if address.startswith("unix:"):
-            return grpc.insecure_channel(quote(address, ":/"), _CHANNEL_OPTIONS)
+            return grpc.insecure_channel(quote(address, ":/"), options)
         if not self.authority:
-            return grpc.insecure_channel(f"dns:///{address}", _CHANNEL_OPTIONS)
+            return grpc.insecure_channel(f"dns:///{address}", options)
         return grpc.secure_channel(
             f"dns:///{address}",
             grpc.ssl_channel_credentials(self.authority),
-            [*_CHANNEL_OPTIONS, ("grpc.ssl_target_name_override", "broker.encke")],
+            [*options, ("grpc.ssl_target_name_override", "broker.encke")],
         )

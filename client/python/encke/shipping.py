@@ -10,6 +10,7 @@ from grpc import StatusCode
 
 from encke import datapath, errors
 from encke.link import Connection, Link
+from encke.store_watchdog import StoreWatchdog
 from encke.wire import Message, NDArray, bytes_of, describe, random_id, v1
 
 T = TypeVar("T")
@@ -33,7 +34,12 @@ class Shipping:
     def at_store(self, action: Callable[[datapath.Peer], T], tries: int = _MAX_TRIES) -> T:
         """A broker that has started again serves its store at another endpoint."""
         try:
-            with self.visit(self._link.ask("Describe", b"", v1.BrokerDescription).store) as store:
+            endpoint = self._find_store()
+            host = self._link.connection().host
+            with (
+                StoreWatchdog(endpoint.node, self._find_store) as watchdog,
+                datapath.visit(endpoint, host, self._tcp_only, watchdog.watch) as store,
+            ):
                 return action(store)
         except errors.TransferError as error:
             if tries > 1:
@@ -42,6 +48,9 @@ class Shipping:
             if isinstance(error, datapath.Refused) and error.code == StatusCode.RESOURCE_EXHAUSTED:
                 raise errors.LimitExceeded(error.message) from None
             raise errors.TransferError(f"cannot use the broker's store: {error}") from None
+
+    def _find_store(self) -> Message:
+        return self._link.ask("Describe", b"", v1.BrokerDescription).store
 
     def stage(self, layout: Message, array: NDArray) -> None:
         """Puts it in the store, under the name and checksum that `layout` then has."""
