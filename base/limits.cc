@@ -55,9 +55,12 @@ uint64_t Limits::DefaultTasks() {
 absl::Status Limits::Set(absl::string_view name, absl::string_view text, Roles roles) {
   std::vector<Limit*> own;
   if (roles.broker) {
-    own = {&source_bytes,      &header_bytes, &source_files, &include_depth,    &read_time,
-           &read_memory,       &arguments,    &tuple_bytes,  &user_jobs,        &user_space_bytes,
-           &user_buffer_bytes, &user_streams, &user_waits,   &user_unread_bytes};
+    own = {&source_bytes,      &header_bytes,      &source_files,      &include_depth,
+           &read_time,         &read_memory,       &arguments,         &tuple_bytes,
+           &user_jobs,         &user_space_bytes,  &user_buffer_bytes, &user_streams,
+           &user_waits,        &user_unread_bytes, &user_wait_bytes,   &request_fields,
+           &search_fields,     &user_job_waits,    &user_holders,      &user_new_kernels,
+           &user_kernel_waits, &user_store_files,  &user_transfers};
   }
   if (roles.worker) {
     own.insert(own.end(),

@@ -50,12 +50,22 @@ struct Limits {
   Limit read_memory{"read-memory", kBytes, 2 * kGiB};
   Limit arguments{"arguments", kCount, 1024};
   Limit tuple_bytes{"tuple-bytes", kBytes, 48 * kMiB, 48 * kMiB};
+  Limit request_fields{"request-fields", kCount, 2'000'000};
+  Limit search_fields{"search-fields", kCount, 4'000'000};
+  // A broker's, for each user.
+  Limit user_job_waits{"user-job-waits", kCount, 1'000'000};
+  Limit user_holders{"user-holders", kCount, 4096};
+  Limit user_new_kernels{"user-new-kernels", kCount, 128};
+  Limit user_kernel_waits{"user-kernel-waits", kCount, 16384};
   // A broker's, for each client.
   Limit user_jobs{"user-jobs", kCount, 250'000};
   Limit user_space_bytes{"user-space-bytes", kBytes, 384 * kMiB};
   Limit user_buffer_bytes{"user-buffer-bytes", kBytes, 256 * kGiB};
+  Limit user_store_files{"user-store-files", kCount, 1'000'000};
+  Limit user_transfers{"user-transfers", kCount, 192, 256};
   Limit user_streams{"user-streams", kCount, 2048};
   Limit user_waits{"user-waits", kCount, 1024};
+  Limit user_wait_bytes{"user-wait-bytes", kBytes, 128 * kMiB};
   Limit user_unread_bytes{"user-unread-bytes", kBytes, 256 * kMiB};
   // A worker's.
   Limit build_time{"build-time", kMilliseconds, 10 * kMinuteMs};

@@ -7,7 +7,8 @@ encke_library(broker
           cohort.cc diagnosis.cc explaining.cc following.cc job_listing.cc listening.cc loads.cc
           monitor.cc rail_service.cc
           evacuator.cc holder_leases.cc output_budget.cc pool_identity.cc results.cc state_folder.cc
-          access/audit.cc access/authentication.cc access/gate.cc access/store_doorman.cc
+          access/audit.cc access/authentication.cc access/gate.cc access/open_calls.cc
+          access/request_scheduler.cc access/store_doorman.cc access/wire_format.cc
           access/token_service.cc access/tuple_rules.cc access/usage.cc access/worker_rules.cc
           cluster/cluster_broker.cc cluster/follower.cc cluster/mirrored_store.cc cluster/mirrors.cc
           cluster/node.cc cluster/porter.cc

@@ -28,7 +28,7 @@ class LoneBroker final : public Broker {
     ENCKE_ASSIGN(space_, tuplespace::Space::Open(*store_, Now(), folder.spill));
     buffers_ = folder.buffers;
     buffers_->OnDamage([this](const std::string&) { loop_.Post([this] { UnmarkMissing(); }); });
-    doorman_ = std::make_unique<StoreDoorman>(*buffers_, options.policy.limits.user_buffer_bytes);
+    doorman_ = std::make_unique<StoreDoorman>(*buffers_, options.policy.limits);
     ENCKE_ASSIGN(data_server_, ServeStore(*buffers_, *doorman_, options));
     const auto make_depot = [this](auto&, auto&) { return std::make_unique<Depot>(*buffers_); };
     leader_ = std::make_unique<Leader>(

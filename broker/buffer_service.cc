@@ -10,8 +10,6 @@
 namespace encke::broker {
 namespace {
 
-constexpr size_t kMaxMoves = 8192;
-
 void SendTransfer(rpc::Stream& stream, const v1::Tuple& transfer) {
   v1::MoveEvent event;
   *event.mutable_transfer() = schema::Body<v1::Transfer>(transfer);
@@ -67,12 +65,10 @@ absl::StatusOr<std::string> BufferService::Begin(const StreamPtr& stream, const 
   if (!space.Find(schema::kMove, key)) {
     ENCKE_TRY(parts_.journal.health());
     ENCKE_TRY(CheckRoom(space));
-    ENCKE_TRY(
-        parts_.usage.CheckRoom(stream->identity, {.buffer_bytes = move.array().size_bytes()}));
-    if (waiting_.size() >= kMaxMoves) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat(kMaxMoves, " buffers are on the move already; let some arrive"));
-    }
+    // Only a put leaves a tuple behind, and a user at its limit must still be able to read.
+    const uint64_t space_bytes = move.kind() == v1::Move::PUT ? move.ByteSizeLong() : 0;
+    ENCKE_TRY(parts_.usage.CheckRoom(
+        stream->identity, {.space_bytes = space_bytes, .buffer_bytes = move.array().size_bytes()}));
     ENCKE_TRY(parts_.holders.Expect(move.user(), move.holder(), Now()));
     v1::Transaction transaction;
     schema::AddOut(transaction, schema::kMove, key, move);

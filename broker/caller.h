@@ -20,7 +20,7 @@ class Caller {
   // Only a stream can be asked for inputs, or told how its jobs stand.
   bool streaming() const { return streaming_; }
   const rpc::Identity& identity() const { return stream_->identity; }
-  bool closed() const { return closed_; }
+  bool closed() const { return !stream_->listening(); }
   size_t unanswered() const { return unanswered_; }
   size_t backlog_bytes() const { return stream_->backlog_bytes(); }
   absl::Time last_heard() const { return last_heard_; }
@@ -30,7 +30,6 @@ class Caller {
   // Each request gets exactly one Answer.
   void NoteRequest() { ++unanswered_; }
   void NoteHalfClose();
-  void NoteClose() { closed_ = true; }
 
   void Answer(uint64_t tag, absl::StatusOr<v1::Job> job);
   void AnswerWithResult(uint64_t tag, const v1::Tuple& result);
@@ -48,7 +47,6 @@ class Caller {
   size_t unanswered_ = 0;
   absl::Time last_heard_;
   bool half_closed_ = false;
-  bool closed_ = false;
 };
 
 }  // namespace encke::broker

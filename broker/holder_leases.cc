@@ -11,15 +11,14 @@
 namespace encke::broker {
 namespace {
 
-constexpr size_t kMaxHoldersOfUser = 4096;
 // Clients send a message every second. The system closes a dead process's socket at once, and gRPC
 // closes that of a suspended one only after far longer than this.
 constexpr absl::Duration kSilenceOfSuspended = absl::Seconds(5);
 
 }  // namespace
 
-HolderLeases::HolderLeases(Core& core, absl::Duration silent_client)
-    : core_(core), silent_client_(silent_client) {
+HolderLeases::HolderLeases(Core& core, absl::Duration silent_client, const Limit& user_holders)
+    : core_(core), silent_client_(silent_client), user_holders_(user_holders) {
   // Stored leases start afresh, so this also covers those that were closed before a restart.
   core_.Replay(schema::kHolder, [this](const tuplespace::Change& change) {
     const v1::Tuple& holder = *change.tuple;
@@ -43,10 +42,8 @@ absl::StatusOr<uint64_t> HolderLeases::Grant(const std::string& user, const std:
   ENCKE_TRY(CheckName("the holder", holder));
   // No party has such a name, so no caller can touch these leases.
   const std::string owner = "holders of " + user;
-  if (core_.space().LeaseCount(owner) >= kMaxHoldersOfUser) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "you have ", kMaxHoldersOfUser, " clients that hold buffers; close some, or share one"));
-  }
+  ENCKE_TRY(user_holders_.Check("your clients that hold buffers would come to",
+                                core_.space().LeaseCount(owner) + 1, "close some, or share one"));
   ENCKE_ASSIGN(const uint64_t lease, core_.space().GrantLease(silent_client_, now, owner));
   Write(holder, lease, /*closed=*/false);
   return lease;
@@ -62,7 +59,11 @@ absl::Status HolderLeases::Attach(const std::string& holder, const Caller& calle
     ENCKE_ASSIGN(lease, Grant(caller.identity().user, holder, now));
   }
   Attachment& attachment = attached_[holder];
-  if (attachment.caller != &caller) by_caller_[&caller].push_back(holder);
+  if (attachment.caller != &caller) {
+    // It has come back on another stream before the first one closed.
+    if (attachment.caller != nullptr) by_caller_.at(attachment.caller).erase(holder);
+    by_caller_[&caller].insert(holder);
+  }
   attachment = {&caller, lease};
   return absl::OkStatus();
 }
@@ -85,11 +86,7 @@ void HolderLeases::Detach(const Caller& caller, absl::Time now) {
   const auto holders = by_caller_.extract(&caller);
   if (holders.empty()) return;
   for (const std::string& holder : holders.mapped()) {
-    const auto found = attached_.find(holder);
-    // It may have come back on another stream already.
-    if (found == attached_.end() || found->second.caller != &caller) continue;
-    const uint64_t lease = found->second.lease;
-    attached_.erase(found);
+    const uint64_t lease = attached_.extract(holder).mapped().lease;
     const bool stands = core_.space().RenewLease(lease, now).ok();
     if (stands && now - caller.last_heard() < kSilenceOfSuspended) {
       Write(holder, lease, /*closed=*/true);

@@ -3,10 +3,11 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "absl/container/btree_map.h"
+#include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
+#include "base/limits.h"
 #include "broker/caller.h"
 #include "broker/core.h"
 
@@ -19,7 +20,7 @@ inline constexpr absl::Duration kCallerLease = absl::Seconds(30);
 
 class HolderLeases {
  public:
-  HolderLeases(Core& core, absl::Duration silent_client);
+  HolderLeases(Core& core, absl::Duration silent_client, const Limit& user_holders);
 
   // Lets the holder's buffers last as long as the caller.
   absl::Status Attach(const std::string& holder, const Caller& caller, absl::Time now);
@@ -44,9 +45,10 @@ class HolderLeases {
 
   Core& core_;
   const absl::Duration silent_client_;
+  const Limit user_holders_;
   // Ordered, so that a simulation repeats.
   absl::btree_map<std::string, Attachment> attached_;
-  absl::flat_hash_map<const Caller*, std::vector<std::string>> by_caller_;
+  absl::flat_hash_map<const Caller*, absl::btree_set<std::string>> by_caller_;
   absl::Time next_renewal_ = absl::InfinitePast();
 };
 

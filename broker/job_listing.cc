@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/clock.h"
@@ -18,6 +19,9 @@ constexpr uint32_t kJobsPerPage = 1000;
 constexpr size_t kExaminedPerPage = 4000;
 // Below the 4 MiB that gRPC clients accept unless told otherwise.
 constexpr uint64_t kJobPageBytes = 1 * kMiB;
+
+// Of the tuples examined, whose bodies may have to be read from the disk.
+constexpr uint64_t kExaminedBytesPerPage = 64 * kMiB;
 
 // A page token is TYPE:ID of the last tuple examined.
 struct Bookmark {
@@ -94,18 +98,21 @@ absl::StatusOr<v1::JobList> ListJobs(Core& core, const rpc::Identity& caller,
   if (request.all_users() && !caller.is_admin()) {
     return absl::PermissionDeniedError("only an admin may list all users' jobs");
   }
+  if (request.states_size() > 64) return Invalid("name each state at most once");
   ENCKE_ASSIGN(const Bookmark from, BookmarkIn(request.page_token()));
   const Matchmaker& matchmaker = core.Settle(Now());
   const std::vector<tuplespace::TupleRef> tuples = TuplesAfter(core.space(), from, request);
   uint32_t room = request.limit() == 0 ? kJobsPerPage : std::min(request.limit(), kJobsPerPage);
   v1::JobList list;
   uint64_t bytes = 0;
+  uint64_t examined_bytes = 0;
   for (const tuplespace::TupleRef& listed : tuples) {
     const tuplespace::TuplePtr tuple = listed.Load();
+    examined_bytes += tuple->body().value().size();
     const std::string& key = tuple->key();
     const std::string user = schema::UserOf(key);
     if ((request.all_users() || user == caller.user) &&
-        key.starts_with(schema::JobKey(user, request.id_prefix()))) {
+        absl::StartsWith(key.substr(key.find('/') + 1), request.id_prefix())) {
       v1::Job job = tuple->type() == schema::kResult ? schema::Body<v1::Job>(*tuple)
                                                      : matchmaker.Describe(key);
       job.set_user(user);
@@ -116,7 +123,9 @@ absl::StatusOr<v1::JobList> ListJobs(Core& core, const rpc::Identity& caller,
       }
     }
     const bool last = &listed == &tuples.back();
-    if (last ? tuples.size() < kExaminedPerPage : bytes < kJobPageBytes && room > 0) continue;
+    const bool full =
+        bytes >= kJobPageBytes || examined_bytes >= kExaminedBytesPerPage || room == 0;
+    if (last ? tuples.size() < kExaminedPerPage : !full) continue;
     list.set_next_page_token(absl::StrCat(tuple->type(), ":", tuple->id()));
     break;
   }

@@ -61,7 +61,11 @@ absl::Status CheckSomeCompilerMayTake(const v1::Request& request, const Readings
 
 Usage::Amounts CostOf(const v1::Request& request) {
   Usage::Amounts cost{.jobs = 1, .space_bytes = request.ByteSizeLong()};
-  if (request.detached()) cost.output_bytes = OutputBytesOf(request.call()).total();
+  if (request.detached()) {
+    const OutputBytes outputs = OutputBytesOf(request.call());
+    cost.output_bytes = outputs.total();
+    cost.due_small_bytes = outputs.small;
+  }
   for (const v1::Product& product : request.products()) {
     // So that the sum cannot overflow.
     cost.buffer_bytes += std::min<uint64_t>(
@@ -79,16 +83,27 @@ bool IsFinal(const absl::Status& status) {
 
 }  // namespace
 
+JobService::JobService(const Parts& parts)
+    : parts_(parts),
+      unsent_bytes_(parts.limits.user_unread_bytes,
+                    "your answers that wait for the broker's disk come to",
+                    "try again when it has caught up") {}
+
 template <typename Request, typename Answer>
 rpc::Acceptor JobService::Query(Answer answer) {
   return Unary<Request>([this, answer](const StreamPtr& stream, const Request& request) {
+    const rpc::Identity& who = stream->identity;
+    if (const absl::Status room = unsent_bytes_.Check(who.user, 0); !room.ok() && who.is_client()) {
+      return stream->Finish(room);
+    }
     const uint64_t changes = parts_.core.space().change_count();
     auto reply = answer(*stream, request);
     const bool wrote = parts_.core.space().change_count() != changes;
     // While the disk fails, what the broker can tell is worth more than silence.
     if (!reply.ok() || !parts_.journal.health().ok()) return Reply(*stream, reply);
+    const Quota::Charge charge = unsent_bytes_.Add(who.user, reply->SpaceUsedLong());
     const auto shared = std::make_shared<decltype(reply)>(std::move(reply));
-    parts_.journal.WhenDurable([stream, shared] { Reply(*stream, *shared); },
+    parts_.journal.WhenDurable([stream, charge, shared] { Reply(*stream, *shared); },
                                [stream, shared, wrote](const absl::Status& why) {
                                  wrote ? stream->Finish(why) : Reply(*stream, *shared);
                                });
@@ -103,7 +118,6 @@ rpc::Acceptor JobService::Awaiting(bool streaming, Handle handle) {
         stream, streaming, [=](Request&& request) { handle(caller, std::move(request)); });
     if (streaming) handlers.on_half_close = [caller] { caller->NoteHalfClose(); };
     handlers.on_close = [this, caller](const absl::Status&) {
-      caller->NoteClose();
       parts_.waiters.Drop(*caller, Now());
       parts_.holders.Detach(*caller, Now());
     };
@@ -171,7 +185,7 @@ void JobService::AddResultMethods(rpc::Methods& methods) {
 void JobService::AddJobMethods(rpc::Methods& methods) {
   methods[Method("Prepare")] =
       Unary<v1::KernelSource>([this](const StreamPtr& stream, v1::KernelSource source) {
-        parts_.kernels.Prepare(stream->identity, std::move(source),
+        parts_.kernels.Prepare(stream->identity, std::move(source), /*callback_bytes=*/0,
                                [stream](const auto& prepared) { Reply(*stream, prepared); });
       });
   methods[Method("DryRun")] =
@@ -217,8 +231,9 @@ void JobService::Check(const rpc::Identity& who, v1::Submission submission,
   }
   v1::KernelSource source = std::move(own ? *submission.mutable_source() : *step_sources.rbegin());
   if (!own) step_sources.RemoveLast();
+  const uint64_t submission_bytes = submission.SpaceUsedLong();
   parts_.kernels.Prepare(
-      who, std::move(source),
+      who, std::move(source), submission_bytes,
       [this, who, own, submission = std::move(submission),
        callback = std::move(callback)](const absl::StatusOr<v1::PreparedKernel>& prepared) mutable {
         if (!prepared.ok()) return callback(prepared.status());
@@ -267,7 +282,11 @@ void JobService::Submit(const CallerPtr& caller, uint64_t tag, v1::Submission su
 absl::Status JobService::Enqueue(const CallerPtr& caller, uint64_t tag, v1::Request request) {
   tuplespace::Space& space = parts_.core.space();
   ENCKE_TRY(parts_.journal.health());
-  ENCKE_TRY(parts_.waiters.CheckRoom());
+  if (!request.detached()) {
+    ENCKE_TRY(parts_.waiters.CheckRoom(*caller, /*submitter=*/true));
+  } else if (caller->identity().is_client()) {
+    ENCKE_TRY(unsent_bytes_.Check(request.user(), 0));
+  }
   ENCKE_ASSIGN(const Standing standing, StandingOf(space, request));
   if (standing != Standing::kRepeated) {
     ENCKE_TRY(CheckRoom(space));
@@ -323,15 +342,20 @@ void JobService::Acknowledge(const CallerPtr& caller, uint64_t tag, const std::s
   v1::JobName name;
   name.set_id(id);
   absl::StatusOr<v1::Job> job = GetJob(parts_.core, caller->identity().user, name);
-  if (job.ok()) job->clear_outputs();
-  parts_.journal.WhenDurable([caller, tag, job = std::move(job)] { caller->Answer(tag, job); },
-                             [caller, tag](const absl::Status& why) { caller->Answer(tag, why); });
+  // Not cleared, which would keep their memory.
+  if (job.ok()) job->mutable_outputs()->DeleteSubrange(0, job->outputs_size());
+  const Quota::Charge charge =
+      unsent_bytes_.Add(caller->identity().user, sizeof job + (job.ok() ? job->ByteSizeLong() : 0));
+  parts_.journal.WhenDurable(
+      [caller, tag, charge, job = std::move(job)] { caller->Answer(tag, job); },
+      [caller, tag](const absl::Status& why) { caller->Answer(tag, why); });
 }
 
 void JobService::Wait(const CallerPtr& caller, uint64_t tag, const v1::JobName& name) {
   caller->NoteRequest();
   const absl::StatusOr<std::string> key = FindJob(parts_.core, caller->identity().user, name.id());
-  const absl::Status status = key.ok() ? parts_.waiters.CheckRoom() : key.status();
+  const absl::Status status =
+      key.ok() ? parts_.waiters.CheckRoom(*caller, /*submitter=*/false) : key.status();
   if (!status.ok()) return caller->Answer(tag, status);
   parts_.waiters.Add(*key, {caller, tag});
 }

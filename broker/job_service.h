@@ -30,7 +30,7 @@ class JobService {
     OutputBudget& outputs;
     const Limits& limits;
   };
-  explicit JobService(const Parts& parts) : parts_(parts) {}
+  explicit JobService(const Parts& parts);
 
   void AddMethods(rpc::Methods& methods);
 
@@ -59,6 +59,8 @@ class JobService {
   v1::Explanation DryRun(const v1::Request& request);
 
   Parts parts_;
+  // Of answers that wait for the disk.
+  Quota unsent_bytes_;
 };
 
 }  // namespace encke::broker

@@ -14,11 +14,6 @@
 namespace encke::broker {
 namespace {
 
-constexpr size_t kMaxUnreadKernels = 128;
-// So that one client's new kernels do not keep all others' from being read.
-constexpr size_t kMaxUnreadOfClient = 32;
-constexpr size_t kMaxAwaitingReader = 8192;
-
 v1::PreparedKernel Prepared(const std::string& hash, const v1::Reading& reading) {
   v1::PreparedKernel prepared;
   prepared.set_hash(hash);
@@ -38,7 +33,14 @@ KernelLibrary::KernelLibrary(Core& core, rpc::Loop& loop, const Depot& store, Us
       limits_(limits),
       read_(read ? std::move(read)
                  : [&limits](const auto& source) { return kernels::Read(source, limits); }),
-      readers_(loop, std::clamp(std::thread::hardware_concurrency(), 2U, 8U)) {
+      waiting_count_(limits.user_kernel_waits,
+                     "your requests that wait for a new kernel to be read would come to",
+                     "call Prepare first, and submit by the kernel's hash"),
+      waiting_bytes_(limits.user_space_bytes,
+                     "your sources and submissions that wait for the reader would come to",
+                     "try again in a few seconds"),
+      readers_per_user_(std::clamp(std::thread::hardware_concurrency(), 2U, 8U)),
+      readers_(loop, readers_per_user_ + 1) {
   core_.Replay(schema::kKernel, [this](const tuplespace::Change& change) { Observe(change); });
 }
 
@@ -58,52 +60,70 @@ const v1::Reading* KernelLibrary::Find(const std::string& hash) const {
   return found == readings_.end() ? nullptr : &found->second;
 }
 
-absl::Status KernelLibrary::CheckRoomToRead(const rpc::Identity& who, const std::string& hash) {
-  const bool full = callbacks_.size() >= kMaxUnreadKernels ||
-                    (who.is_client() && unread_by_user_[who.user] >= kMaxUnreadOfClient);
-  if ((!full || callbacks_.contains(hash)) && callback_count_ < kMaxAwaitingReader) {
-    return absl::OkStatus();
-  }
-  return absl::ResourceExhaustedError(
-      "too many new kernels are waiting to be read; try again in a few seconds");
+const v1::Reading* KernelLibrary::FindCurrent(const std::string& hash) const {
+  const v1::Reading* known = Find(hash);
+  return known != nullptr && known->revision() >= kernels::kReaderRevision ? known : nullptr;
 }
 
-void KernelLibrary::Prepare(const rpc::Identity& who, v1::KernelSource source, Callback callback) {
+void KernelLibrary::Prepare(const rpc::Identity& who, v1::KernelSource source,
+                            uint64_t callback_bytes, Callback callback) {
   absl::Status status = kernels::CheckSource(source, limits_);
   if (const v1::Array& binary = source.binary().content(); binary.has_buffer()) {
     status.Update(trust::CheckBufferName(who.user, binary.buffer()));
   }
   if (!status.ok()) return callback(status);
   std::string hash = kernels::SourceHash(source);
-  if (const v1::Reading* known = Find(hash);
-      known != nullptr && known->revision() >= kernels::kReaderRevision) {
-    return callback(Prepared(hash, *known));
+  if (const v1::Reading* known = FindCurrent(hash)) return callback(Prepared(hash, *known));
+  Queue& queue = queues_[who.user];
+  const bool is_new = !queue.waiting.contains(hash);
+  const uint64_t bytes = callback_bytes + (is_new ? source.SpaceUsedLong() : 0);
+  status = waiting_count_.Check(who.user, 1);
+  if (who.is_client()) status.Update(waiting_bytes_.Check(who.user, bytes));
+  if (is_new) {
+    status.Update(
+        limits_.user_new_kernels.Check("your new kernels that wait to be read would come to",
+                                       queue.waiting.size() + 1, "try again in a few seconds"));
   }
-  if (status = CheckRoomToRead(who, hash); !status.ok()) return callback(status);
-  const bool is_new = !callbacks_.contains(hash);
-  callbacks_[hash].push_back(std::move(callback));
-  ++callback_count_;
+  if (!status.ok()) return callback(status);
+  queue.waiting[hash].push_back(
+      {std::move(callback), waiting_count_.Add(who.user, 1), waiting_bytes_.Add(who.user, bytes)});
   if (!is_new) return;
-  ++unread_by_user_[who.user];
-  readers_.Run([this, unread = Unread{std::move(hash), std::move(source), who}]() mutable {
-    absl::StatusOr<v1::Reading> reading =
-        readers_.stopping() ? absl::CancelledError() : read_(unread.source);
-    return [this, unread = std::move(unread), reading = std::move(reading)]() mutable {
-      Deliver(std::move(unread), std::move(reading));
-    };
-  });
+  queue.unstarted.push_back({std::move(hash), std::move(source), who});
+  StartReads(queue);
+}
+
+void KernelLibrary::StartReads(Queue& queue) {
+  for (; queue.started < readers_per_user_ && !queue.unstarted.empty();
+       queue.unstarted.pop_front()) {
+    ++queue.started;
+    readers_.Run([this, unread = std::move(queue.unstarted.front())]() mutable {
+      absl::StatusOr<v1::Reading> reading =
+          readers_.stopping() ? absl::CancelledError() : read_(unread.source);
+      return [this, unread = std::move(unread), reading = std::move(reading)]() mutable {
+        Deliver(std::move(unread), std::move(reading));
+      };
+    });
+  }
 }
 
 void KernelLibrary::Deliver(Unread unread, absl::StatusOr<v1::Reading> reading) {
-  const std::vector<Callback> callbacks = std::move(callbacks_.extract(unread.hash).mapped());
-  callback_count_ -= callbacks.size();
-  --unread_by_user_[unread.sender.user];
+  const auto queue = queues_.find(unread.sender.user);
+  std::vector<Waiting> waiting = std::move(queue->second.waiting.extract(unread.hash).mapped());
+  --queue->second.started;
+  StartReads(queue->second);
+  if (queue->second.waiting.empty()) queues_.erase(queue);
   const auto prepared = Keep(std::move(unread), std::move(reading));
-  for (const Callback& callback : callbacks) callback(prepared);
+  for (Waiting& one : waiting) {
+    // Its charges go first, since the callback may wait again, for the next source of a sequence.
+    const Callback callback = std::exchange(one, {}).callback;
+    callback(prepared);
+  }
 }
 
 absl::StatusOr<v1::PreparedKernel> KernelLibrary::Keep(Unread unread,
                                                        absl::StatusOr<v1::Reading> reading) {
+  // Another user's copy was read meanwhile.
+  if (const v1::Reading* known = FindCurrent(unread.hash)) return Prepared(unread.hash, *known);
   ENCKE_TRY(reading.status());
   if (!reading->refusal().empty()) return Invalid(reading->refusal());
   if (!reading->wanted().empty()) {

@@ -1,12 +1,14 @@
 // The kernels that the broker has read, and the threads that run the reader on new ones.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
+#include "base/quota.h"
 #include "broker/access/usage.h"
 #include "broker/core.h"
 #include "broker/depot.h"
@@ -28,7 +30,9 @@ class KernelLibrary {
                 KernelReader read);
 
   // Calls back at once if the source is known or wrong, and otherwise once it has been read.
-  void Prepare(const rpc::Identity& who, v1::KernelSource source, Callback callback);
+  // Meanwhile the memory that the callback keeps counts against the sender.
+  void Prepare(const rpc::Identity& who, v1::KernelSource source, uint64_t callback_bytes,
+               Callback callback);
   // Without the program's text. Null if there is no such kernel.
   const v1::Reading* Find(const std::string& hash) const;
 
@@ -38,9 +42,23 @@ class KernelLibrary {
     v1::KernelSource source;
     rpc::Identity sender;
   };
+  struct Waiting {
+    Callback callback;
+    Quota::Charge count;
+    Quota::Charge bytes;
+  };
+  // One user's new kernels. Users share no reads, so one's queue or limit never holds up another.
+  struct Queue {
+    std::deque<Unread> unstarted;
+    unsigned started = 0;
+    // By hash.
+    absl::flat_hash_map<std::string, std::vector<Waiting>> waiting;
+  };
 
   void Observe(const tuplespace::Change& change);
-  absl::Status CheckRoomToRead(const rpc::Identity& who, const std::string& hash);
+  // Null if there is none, or an older reader made it.
+  const v1::Reading* FindCurrent(const std::string& hash) const;
+  void StartReads(Queue& queue);
   void Deliver(Unread unread, absl::StatusOr<v1::Reading> reading);
   absl::StatusOr<v1::PreparedKernel> Keep(Unread unread, absl::StatusOr<v1::Reading> reading);
 
@@ -50,9 +68,12 @@ class KernelLibrary {
   const Limits& limits_;
   const KernelReader read_;
   absl::node_hash_map<std::string, v1::Reading> readings_;
-  absl::flat_hash_map<std::string, std::vector<Callback>> callbacks_;
-  size_t callback_count_ = 0;
-  absl::flat_hash_map<std::string, size_t> unread_by_user_;
+  // By user.
+  absl::node_hash_map<std::string, Queue> queues_;
+  Quota waiting_count_;
+  Quota waiting_bytes_;
+  // There is one more thread than this, so that one user's slow sources leave one for the others.
+  const unsigned readers_per_user_;
   rpc::Background readers_;
 };
 

@@ -24,11 +24,11 @@ Leader::Leader(const Parts& parts, const Settings& settings)
       space_(parts.space),
       journal_(space_, parts.store, parts.loop, [this](const absl::Status& why) { fate_ = why; }),
       tuple_service_(space_, journal_, TupleRules(space_, usage_, policy_.limits),
-                     {.user_waits = policy_.limits.user_waits}),
+                     {.configured = policy_.limits}),
       retention_(space_, settings.retention),
       depot_(parts.make_depot(core_, journal_)),
       kernels_(core_, parts.loop, *depot_, usage_, policy_.limits, settings.read_kernel),
-      holders_(core_, settings.retention.silent_client),
+      holders_(core_, settings.retention.silent_client, policy_.limits.user_holders),
       token_service_({core_, journal_, audit_, policy_.authority.get(), settings.doorman}) {
   core_.Subscribe([this](const auto& change) { tuple_service_.Observe(change); });
   core_.Replay([this](const auto& change) {
@@ -87,6 +87,7 @@ void Leader::AddMethods(rpc::Methods& methods) {
 }
 
 absl::Time Leader::Turn() {
+  const absl::Time next_for_requests = gate_.ServeWaiting();
   now_ = Now();
   space_.ExpireLeases(now_);
   core_.Settle(now_);
@@ -99,7 +100,7 @@ absl::Time Leader::Turn() {
     next_for_rails = rail_service_.Advance(now_);
     next_for_tuples = tuple_service_.Advance(now_);
   } while (!core_.settled());
-  next = std::min({next, next_for_rails, next_for_tuples, waiters_.Advance(now_),
+  next = std::min({next, next_for_requests, next_for_rails, next_for_tuples, waiters_.Advance(now_),
                    holders_.Advance(now_), keeper_.Sweep(now_), depot_->Turn(now_),
                    backups_.Turn(now_), core_.matchmaker().NextStep(), space_.NextExpiry(),
                    gate_.Turn(now_)});

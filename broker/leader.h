@@ -71,7 +71,7 @@ class Leader {
   std::unique_ptr<Depot> depot_;
   BufferKeeper keeper_{*depot_, journal_, folder_};
   KernelLibrary kernels_;
-  Waiters waiters_{core_, journal_};
+  Waiters waiters_{core_, journal_, policy_.limits};
   HolderLeases holders_;
   OutputBudget outputs_{space_, usage_, retention_, folder_.path};
   JobService job_service_{{core_, journal_, kernels_, waiters_, holders_, *depot_, keeper_, usage_,
@@ -81,7 +81,7 @@ class Leader {
   RailService rail_service_{core_};
   Monitor monitor_{core_};
   Audit audit_{core_};
-  Gate gate_{core_, audit_, policy_.authority.get(), policy_.limits};
+  Gate gate_{core_, journal_, audit_, policy_.authority.get(), policy_.limits};
   TokenService token_service_;
 };
 

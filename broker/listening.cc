@@ -14,7 +14,8 @@ absl::StatusOr<std::unique_ptr<transport::Server>> ServeStore(transport::Store& 
     if (address.is_tcp()) hosts.push_back(address.host);
   }
   transport::ServerOptions serving{.secret = options.policy.store_secret(),
-                                   .no_rdma = options.policy.no_rdma};
+                                   .no_rdma = options.policy.no_rdma,
+                                   .user_transfers = options.policy.limits.user_transfers};
   if (options.policy.trusted_fabric) {
     Log("--trusted-fabric: this pool's RDMA is not encrypted");
     serving.trusts_fabric = [] { return true; };

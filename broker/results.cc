@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "base/clock.h"
 #include "base/ids.h"
 #include "base/status.h"
@@ -34,11 +35,10 @@ void AddToReceipt(Core& core, const std::string& key, const v1::Receipt& given) 
   const v1::Receipt before = stored ? schema::Body<v1::Receipt>(*stored) : v1::Receipt();
   if (job.finished_unix_us() != given.finished_unix_us() || before.completed_unix_us() != 0) return;
   v1::Receipt receipt;
+  absl::flat_hash_set<absl::string_view> fetched(given.outputs().begin(), given.outputs().end());
+  fetched.insert(before.outputs().begin(), before.outputs().end());
   for (const v1::Output& output : job.outputs()) {
-    if (std::ranges::count(before.outputs(), output.name()) > 0 ||
-        std::ranges::count(given.outputs(), output.name()) > 0) {
-      receipt.add_outputs(output.name());
-    }
+    if (fetched.contains(output.name())) receipt.add_outputs(output.name());
   }
   if (receipt.outputs_size() == job.outputs_size()) {
     receipt.clear_outputs();

@@ -2,14 +2,15 @@
 #pragma once
 
 #include <deque>
+#include <list>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"
+#include "base/quota.h"
 #include "broker/caller.h"
 #include "broker/core.h"
 #include "tuplespace/journal.h"
@@ -21,14 +22,18 @@ struct Waiter {
   uint64_t tag = 0;
   // It holds the job's inputs, and would submit the job again if the broker lost it.
   bool submitter = false;
+  // The rest is set by Waiters.
+  bool checked = false;
   bool told_blocked = false;
+  Quota::Charge charge;
 };
 
 class Waiters {
  public:
-  Waiters(Core& core, tuplespace::Journal& journal);
+  Waiters(Core& core, tuplespace::Journal& journal, const Limits& limits);
 
-  absl::Status CheckRoom() const;
+  // Submitters count apart from other waiters, so that no number of waits refuses a submission.
+  absl::Status CheckRoom(const Caller& caller, bool submitter) const;
   // Answers when the job has a result, which it may have already. It has that or a request.
   void Add(const std::string& key, Waiter waiter);
   // The lease of the caller's attached jobs.
@@ -41,30 +46,46 @@ class Waiters {
   absl::Time Advance(absl::Time now);
 
  private:
+  // The waiters of one job, in the order of their arrival.
+  using Group = std::list<Waiter>;
   struct Interest {
     uint64_t lease = 0;
-    absl::flat_hash_set<std::string> keys;
+    // By job.
+    absl::flat_hash_map<std::string, absl::InlinedVector<Group::iterator, 1>> waiters;
+  };
+  struct Delivery {
+    uint64_t tag = 0;
+    tuplespace::TupleRef result;
+    Quota::Charge charge;
   };
   // Results wait here while their caller is behind, since the stream would hold them in memory.
   struct Outbox {
     std::shared_ptr<Caller> caller;
-    std::deque<std::pair<uint64_t, tuplespace::TupleRef>> tagged_results;
+    std::deque<Delivery> deliveries;
   };
-  using Group = absl::InlinedVector<Waiter, 1>;
 
   void Observe(const tuplespace::Change& change);
   void DeliverWhenDurable(const Waiter& waiter, tuplespace::TupleRef result);
+  void Deliver(const Waiter& waiter, const tuplespace::TupleRef& result);
   // Returns whether it is then empty.
-  static bool Flush(Outbox& outbox);
-  void TellIfBlocked(const std::string& key, Group& group) const;
+  bool Flush(Outbox& outbox);
+  void TellIfBlocked(const std::string& key, Group& group, bool only_new) const;
 
   Core& core_;
   tuplespace::Journal& journal_;
   // Ordered, so that a simulation repeats.
   absl::btree_map<std::string, Group> groups_;
-  size_t count_ = 0;
+  const Limit user_streams_;
+  Quota submitters_;
+  Quota others_;
   absl::flat_hash_map<const Caller*, Interest> interests_;
   absl::flat_hash_map<const Caller*, Outbox> outboxes_;
+  // By job. The space would give each wait for a finished job a copy of its own.
+  absl::flat_hash_map<std::string, tuplespace::TupleRef> shared_results_;
+  // By user, in this turn.
+  absl::flat_hash_map<std::string, uint64_t> sent_bytes_;
+  // Some results wait only because their user has had its share of this turn.
+  bool over_share_ = false;
   // Jobs that may have become blocked.
   std::vector<std::string> unchecked_;
   bool devices_changed_ = false;

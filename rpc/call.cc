@@ -157,6 +157,17 @@ size_t Call::backlog_bytes() const {
   return backlog_bytes_;
 }
 
+void Call::PauseReading() {
+  const std::lock_guard lock(mutex_);
+  ++pauses_;
+}
+
+void Call::ResumeReading() {
+  const std::lock_guard lock(mutex_);
+  --pauses_;
+  ResumeReads();
+}
+
 Completion Call::CompletionFor(void (Call::*step)(bool)) {
   return [this, step](bool ok) {
     const std::shared_ptr<Call> alive = shared_from_this();
@@ -222,6 +233,7 @@ void Call::StartRead() {
 
 void Call::ResumeReads() {
   if (over_ || (side_ == Side::kServer && backlog_bytes_ >= kPauseBacklogBytes)) return;
+  if (pauses_ > 0 && !broken_) return;
   if (std::exchange(reads_paused_, false)) StartRead();
 }
 
@@ -278,6 +290,8 @@ void Call::Break(const absl::Status& status) {
   StopWriting();
   grpc_call_cancel_with_status(call_, static_cast<grpc_status_code>(status.code()),
                                std::string(status.message()).c_str(), nullptr);
+  // A client learns of the end only by reading.
+  if (side_ == Side::kClient && pauses_ > 0) ResumeReads();
 }
 
 void Call::StopWriting() {

@@ -53,6 +53,9 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
   void Finish(const absl::Status& status) override;
   void Abort(const absl::Status& status) override;
   size_t backlog_bytes() const override;
+  bool listening() const override { return ListeningHandlers() != nullptr; }
+  void PauseReading() override;
+  void ResumeReading() override;
 
  private:
   struct Outgoing {
@@ -109,7 +112,9 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
   bool sent_headers_ = false;
   bool sent_finish_ = false;
   bool asked_for_headers_ = false;
+  // No read is under way, and the next one has yet to be asked for.
   bool reads_paused_ = false;
+  int pauses_ = 0;
 
   // Lent to gRPC.
   std::optional<ClaimHeaders> own_headers_;

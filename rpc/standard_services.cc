@@ -4,8 +4,10 @@
 #include <google/protobuf/descriptor.pb.h>
 
 #include <set>
+#include <utility>
 
 #include "base/status.h"
+#include "base/units.h"
 #include "grpc/health/v1/health.pb.h"
 #include "grpc/reflection/v1alpha/reflection.pb.h"
 
@@ -18,10 +20,39 @@ using google::protobuf::DescriptorPool;
 using google::protobuf::FileDescriptor;
 using ServiceNames = std::set<std::string>;
 
+// Anyone may call these methods, so they get only a small part of the server's calls and memory.
+constexpr size_t kMaxOpenHealthCalls = 1024;
+constexpr size_t kMaxOpenReflectionCalls = 64;
+constexpr size_t kMaxStandardRequestBytes = 4 * kKiB;
+constexpr size_t kMaxUnreadStandardBytes = 4 * kMiB;
+
+Acceptor WithAtMost(size_t calls, Acceptor accept) {
+  return [=, open = std::make_shared<size_t>(0)](const std::shared_ptr<Stream>& stream) {
+    if (*open >= calls) {
+      stream->Finish(absl::ResourceExhaustedError(
+          absl::StrCat("this method has its limit of ", calls, " open calls; end some first")));
+      return Stream::Handlers();
+    }
+    ++*open;
+    Stream::Handlers handlers = accept(stream);
+    handlers.on_close = [open](const absl::Status&) { --*open; };
+    return handlers;
+  };
+}
+
 template <typename Request>
 Stream::Handlers Answering(const std::shared_ptr<Stream>& stream,
                            std::function<void(const Request&)> answer) {
   return {.on_message = [stream, answer = std::move(answer)](const std::string& bytes) {
+    if (bytes.size() > kMaxStandardRequestBytes) {
+      return stream->Finish(
+          Invalid("this method's requests have at most ", FormatBytes(kMaxStandardRequestBytes)));
+    }
+    if (stream->backlog_bytes() > kMaxUnreadStandardBytes) {
+      return stream->Abort(absl::ResourceExhaustedError(
+          absl::StrCat(FormatBytes(kMaxUnreadStandardBytes),
+                       " of answers are unread; read before asking more")));
+    }
     Request request;
     if (!request.ParseFromString(bytes)) return stream->Finish(Invalid("malformed request"));
     answer(request);
@@ -30,7 +61,9 @@ Stream::Handlers Answering(const std::shared_ptr<Stream>& stream,
 
 Acceptor HealthAcceptor(const ServiceNames& services, bool watch) {
   return [=](const std::shared_ptr<Stream>& stream) {
+    const auto heard = std::make_shared<bool>(false);
     return Answering<health::HealthCheckRequest>(stream, [=](const auto& request) {
+      if (std::exchange(*heard, true)) return;
       const bool known = request.service().empty() || services.contains(request.service());
       if (!known && !watch) return stream->Finish(absl::NotFoundError("no such service"));
       health::HealthCheckResponse response;
@@ -99,12 +132,14 @@ Acceptor ReflectionAcceptor(const ServiceNames& services) {
 void AddStandardServices(Methods& methods) {
   ServiceNames services = {"grpc.health.v1.Health", "grpc.reflection.v1alpha.ServerReflection"};
   for (const auto& [name, acceptor] : methods) services.insert(name.substr(0, name.rfind('.')));
-  methods["grpc.health.v1.Health.Check"] = HealthAcceptor(services, false);
-  methods["grpc.health.v1.Health.Watch"] = HealthAcceptor(services, true);
+  methods["grpc.health.v1.Health.Check"] =
+      WithAtMost(kMaxOpenHealthCalls, HealthAcceptor(services, false));
+  methods["grpc.health.v1.Health.Watch"] =
+      WithAtMost(kMaxOpenHealthCalls, HealthAcceptor(services, true));
   // The two versions differ in name only.
   methods["grpc.reflection.v1alpha.ServerReflection.ServerReflectionInfo"] =
       methods["grpc.reflection.v1.ServerReflection.ServerReflectionInfo"] =
-          ReflectionAcceptor(services);
+          WithAtMost(kMaxOpenReflectionCalls, ReflectionAcceptor(services));
 }
 
 }  // namespace encke::rpc

@@ -41,12 +41,20 @@ class Stream {
   // Bytes that wait for the wire. A server stops reading from a peer that lets 16 MiB pile up.
   // Either side ends the call with RESOURCE_EXHAUSTED at 256 MiB.
   virtual size_t backlog_bytes() const = 0;
+  // False once the call is over, and on a server from its Finish on.
+  virtual bool listening() const = 0;
+  // For the loop's thread. No further message is read until each pause has had its resumption, so
+  // flow control makes the peer wait. Meanwhile a client does not hear that the server has ended.
+  virtual void PauseReading() = 0;
+  virtual void ResumeReading() = 0;
 
   // On a server, these are set before a method's handlers are made, and then stay as they are.
   Origin origin;
   Identity identity;
   // What its handlers keep until the backlog has shrunk. For the loop's thread.
   uint64_t held_back_bytes = 0;
+  // What its handlers keep of the messages that they have yet to deal with. For the loop's thread.
+  uint64_t unhandled_bytes = 0;
 };
 
 }  // namespace encke::rpc

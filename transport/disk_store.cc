@@ -30,11 +30,11 @@ class DiskStore::Writing : public Incoming {
   Writing(DiskStore& store, std::string buffer, PendingFile file, uint64_t size_bytes)
       : store_(store), buffer_(std::move(buffer)), file_(std::move(file)), size_bytes_(size_bytes) {
     const std::lock_guard lock(store_.mutex_);
-    store_.Tally(buffer_, static_cast<int64_t>(size_bytes_));
+    store_.Tally(buffer_, static_cast<int64_t>(size_bytes_), 1);
   }
   ~Writing() override {
     const std::lock_guard lock(store_.mutex_);
-    if (!committed_) store_.Tally(buffer_, -static_cast<int64_t>(size_bytes_));
+    if (!committed_) store_.Tally(buffer_, -static_cast<int64_t>(size_bytes_), -1);
   }
 
   Contents contents() const override { return {file_.fd(), size_bytes_}; }
@@ -75,7 +75,7 @@ absl::StatusOr<std::unique_ptr<DiskStore>> DiskStore::Open(const fs::path& folde
     if (path.extension() != kExtension) continue;
     if (const auto file = BufferFile::Examine(path); file.ok()) {
       store->stored_[path.stem()] = *file;
-      store->Tally(path.stem(), static_cast<int64_t>((*file)->size_bytes()));
+      store->Tally(path.stem(), static_cast<int64_t>((*file)->size_bytes()), 1);
     } else {
       Log("ignoring ", path.string(), ": ", file.status().message());
       if (absl::IsDataLoss(file.status())) store->damaged_[path.stem()] = file.status();
@@ -110,7 +110,7 @@ void DiskStore::Remove(const std::string& buffer) {
   // A Put may be replacing a damaged file.
   if (changing_.contains(buffer)) return;
   if (const auto removed = stored_.extract(buffer); !removed.empty()) {
-    Tally(buffer, -static_cast<int64_t>(removed.mapped()->size_bytes()));
+    Tally(buffer, -static_cast<int64_t>(removed.mapped()->size_bytes()), -1);
   } else if (damaged_.erase(buffer) == 0) {
     return;
   }
@@ -128,7 +128,7 @@ void DiskStore::NoteDamage(const std::string& buffer, const BufferFile* file,
     const auto found = stored_.find(buffer);
     // Another reader was first, and a sound file may have the name by now.
     if (found == stored_.end() || found->second.get() != file) return;
-    Tally(buffer, -static_cast<int64_t>(file->size_bytes()));
+    Tally(buffer, -static_cast<int64_t>(file->size_bytes()), -1);
     stored_.erase(found);
     damaged_[buffer] = damage;
   }
@@ -136,17 +136,18 @@ void DiskStore::NoteDamage(const std::string& buffer, const BufferFile* file,
   if (on_damage_) on_damage_(buffer);
 }
 
-void DiskStore::Tally(const std::string& buffer, int64_t bytes) {
+void DiskStore::Tally(const std::string& buffer, int64_t bytes, int files) {
   const std::string prefix = buffer.substr(0, buffer.find('-') + 1);
-  auto& total = bytes_by_prefix_[prefix];
-  total += bytes;
-  if (total == 0) bytes_by_prefix_.erase(prefix);
+  Totals& totals = totals_by_prefix_[prefix];
+  totals.bytes += bytes;
+  totals.files += files;
+  if (totals.files == 0) totals_by_prefix_.erase(prefix);
 }
 
-uint64_t DiskStore::BytesUnder(const std::string& prefix) const {
+DiskStore::Totals DiskStore::TotalsUnder(const std::string& prefix) const {
   const std::lock_guard lock(mutex_);
-  const auto found = bytes_by_prefix_.find(prefix);
-  return found == bytes_by_prefix_.end() ? 0 : found->second;
+  const auto found = totals_by_prefix_.find(prefix);
+  return found == totals_by_prefix_.end() ? Totals() : found->second;
 }
 
 bool DiskStore::IsNearlyFull() const {

@@ -36,8 +36,12 @@ class DiskStore : public Store {
   std::optional<Stored> Find(const std::string& buffer) const;
   std::vector<std::string> List() const;
   void Remove(const std::string& buffer);
+  struct Totals {
+    uint64_t bytes = 0;
+    uint64_t files = 0;
+  };
   // Of the buffers, whole or on their way in, whose names are this up to their first dash.
-  uint64_t BytesUnder(const std::string& prefix) const;
+  Totals TotalsUnder(const std::string& prefix) const;
   // Whether the disk has room for little more.
   bool IsNearlyFull() const;
   // Called once for each damaged file, on the thread that read it and with no lock held. Set it
@@ -58,7 +62,7 @@ class DiskStore : public Store {
   std::filesystem::path PathOf(const std::string& buffer) const;
   void NoteDamage(const std::string& buffer, const BufferFile* file, const absl::Status& damage);
   // Needs the mutex held.
-  void Tally(const std::string& buffer, int64_t bytes);
+  void Tally(const std::string& buffer, int64_t bytes, int files);
 
   const std::filesystem::path folder_;
   std::function<void(const std::string&)> on_damage_;
@@ -69,7 +73,7 @@ class DiskStore : public Store {
   std::map<std::string, absl::Status> damaged_;
   // Names whose file is being committed or removed.
   std::set<std::string> changing_;
-  std::map<std::string, uint64_t> bytes_by_prefix_;
+  std::map<std::string, Totals> totals_by_prefix_;
 };
 
 }  // namespace encke::transport

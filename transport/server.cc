@@ -140,7 +140,8 @@ class Server::Reception {
     ENCKE_TRY(MakeRoom());
     ENCKE_ASSIGN(Bell bell, Bell::Create());
     visits_
-        .try_emplace(hello.session(), store_, doorman_, options_.patience, std::move(bell), wake_)
+        .try_emplace(hello.session(), store_, doorman_, transfers_, options_.patience,
+                     std::move(bell), wake_)
         .first->second.Admit(hello, link);
     return absl::OkStatus();
   }
@@ -170,6 +171,8 @@ class Server::Reception {
     if (!options_.secret.empty()) ENCKE_TRY(trust::CheckGrant(request, options_.secret));
     return options_.doorman ? options_.doorman(request) : absl::OkStatus();
   };
+  Quota transfers_{options_.user_transfers, "your transfers with this store would come to",
+                   "let some end, or run fewer clients at once"};
   Listeners listeners_;
   Bell wake_;
   absl::Time rest_until_ = absl::InfinitePast();

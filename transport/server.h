@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "base/limits.h"
 #include "encke/v1/transport.pb.h"
 #include "transport/store.h"
 
@@ -28,6 +29,8 @@ struct ServerOptions {
   // While it gives true, RDMA is not encrypted for the callers that trust the fabric too. It is
   // called from many threads at once, for each link and each transfer.
   std::function<bool()> trusts_fabric;
+  // For the transfers under way with one user's metered grants, so that others find a connection.
+  Limit user_transfers = Limits().user_transfers;
 };
 
 // Serves a store's buffers to Peers, on threads of its own.

@@ -2,15 +2,16 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/status.h"
 #include "transport/responder.h"
 
 namespace encke::transport {
 
-Visit::Visit(Store& store, const Doorman& doorman, absl::Duration patience, Bell wake,
-             const Bell& ended)
-    : wake_(std::move(wake)),
-      ended_(ended),
-      thread_([this, &store, doorman, patience] { Attend(store, doorman, patience); }) {}
+Visit::Visit(Store& store, const Doorman& doorman, Quota& transfers, absl::Duration patience,
+             Bell wake, const Bell& ended)
+    : wake_(std::move(wake)), ended_(ended), thread_([this, &store, doorman, &transfers, patience] {
+        Attend(store, doorman, transfers, patience);
+      }) {}
 
 Visit::~Visit() {
   const std::lock_guard lock(mutex_);
@@ -44,9 +45,19 @@ bool Visit::over() const {
   return over_;
 }
 
-void Visit::Attend(Store& store, const Doorman& doorman, absl::Duration patience) {
+void Visit::Attend(Store& store, const Doorman& doorman, Quota& transfers,
+                   absl::Duration patience) {
+  Quota::Charge transfer;
+  const Doorman admit = [&](const Frame::Request& request) -> absl::Status {
+    transfer.reset();
+    ENCKE_TRY(doorman(request));
+    if (!request.grant().metered()) return absl::OkStatus();
+    // Such a grant names its user's prefix.
+    ENCKE_ASSIGN(transfer, transfers.Take(request.grant().buffer(), 1));
+    return absl::OkStatus();
+  };
   Responder responder(store, {.patience = patience, .log = [](const auto& line) { LogLine(line); }},
-                      Now(), doorman);
+                      Now(), admit);
   Poller poller;
   std::unique_lock lock(mutex_);
   while (!over_) {
@@ -57,6 +68,7 @@ void Visit::Attend(Store& store, const Doorman& doorman, absl::Duration patience
       responder.Join(arrival.hello, std::move(arrival.link), Now());
     }
     const absl::Time next = responder.Turn(Now());
+    if (responder.idle()) transfer.reset();
     lock.lock();
     over_ |= responder.over();
     if (over_) break;

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "absl/time/time.h"
+#include "base/quota.h"
 #include "transport/link.h"
 #include "transport/poller.h"
 #include "transport/store.h"
@@ -18,8 +19,8 @@ namespace encke::transport {
 // Thread-safe. Destruction ends its transfer.
 class Visit {
  public:
-  // Rings `ended` once it is over. That and `store` outlive it.
-  Visit(Store& store, const Doorman& doorman, absl::Duration patience, Bell wake,
+  // Rings `ended` once it is over. That, `store` and `transfers` outlive it.
+  Visit(Store& store, const Doorman& doorman, Quota& transfers, absl::Duration patience, Bell wake,
         const Bell& ended);
   ~Visit();
 
@@ -37,7 +38,7 @@ class Visit {
     std::unique_ptr<Link> link;
   };
 
-  void Attend(Store& store, const Doorman& doorman, absl::Duration patience);
+  void Attend(Store& store, const Doorman& doorman, Quota& transfers, absl::Duration patience);
 
   mutable std::mutex mutex_;
   // By path.

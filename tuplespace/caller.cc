@@ -70,7 +70,7 @@ Caller::Caller(Method method, std::shared_ptr<rpc::Stream> stream, uint64_t max_
 bool Caller::CanWrite() const { return stream_->backlog_bytes() < kWindowBytes; }
 
 void Caller::Send(uint64_t tag, Event event) {
-  if (over_) return;
+  if (over()) return;
   if (!congested() && CanWrite()) {
     Write(tag, event);
     return;
@@ -79,13 +79,14 @@ void Caller::Send(uint64_t tag, Event event) {
   Enqueue({tag, std::move(event), bytes});
 }
 
-void Caller::SendExisting(uint64_t tag, v1::Change::Kind kind, TupleRef tuple) {
-  if (over_) return;
+void Caller::SendExisting(uint64_t tag, v1::Change::Kind kind, TupleRef tuple,
+                          const Quota::Charge& charge) {
+  if (over()) return;
   if (!congested() && CanWrite()) {
     Write(tag, Notice{kind, tuple.Load()});
     return;
   }
-  Enqueue({tag, Existing{kind, std::move(tuple)}, sizeof(Queued)});
+  Enqueue({tag, Existing{kind, std::move(tuple), charge}, sizeof(Queued)});
 }
 
 void Caller::Enqueue(Queued queued) {
@@ -100,6 +101,7 @@ void Caller::Enqueue(Queued queued) {
 }
 
 void Caller::Drain() {
+  if (over()) return Finish(absl::CancelledError("the call has ended"));
   while (congested() && CanWrite()) {
     const Queued next = std::move(queue_.front());
     queue_.pop_front();

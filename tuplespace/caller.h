@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "absl/status/status.h"
+#include "base/quota.h"
 #include "base/units.h"
 #include "rpc/stream.h"
 #include "tuplespace/space.h"
@@ -47,12 +48,13 @@ class Caller : public std::enable_shared_from_this<Caller> {
   bool in_session() const { return method_ == Method::kSession; }
   bool congested() const { return !queue_.empty(); }
   // Nothing more reaches the client.
-  bool over() const { return over_; }
+  bool over() const { return over_ || !stream_->listening(); }
 
   // Ends the call if too much waits already.
   void Send(uint64_t tag, Event event);
-  // For a tuple that is in the space now: any number of these may wait.
-  void SendExisting(uint64_t tag, v1::Change::Kind kind, TupleRef tuple);
+  // For a tuple that is in the space now: any number of these may wait, each with `charge`.
+  void SendExisting(uint64_t tag, v1::Change::Kind kind, TupleRef tuple,
+                    const Quota::Charge& charge);
   void Drain();
 
   // Each transaction or lease request is opened, and later answered once.
@@ -68,6 +70,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
   struct Existing {
     v1::Change::Kind kind;
     TupleRef tuple;
+    Quota::Charge charge;
   };
   struct Queued {
     uint64_t tag = 0;

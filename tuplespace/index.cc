@@ -1,11 +1,13 @@
 #include "tuplespace/index.h"
 
+#include <algorithm>
 #include <limits>
 #include <optional>
 
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_set.h"
+#include "base/units.h"
 #include "tuplespace/matching.h"
 
 namespace encke::tuplespace {
@@ -47,10 +49,12 @@ class Index::Shelf {
     return found == by_key_.end() ? nullptr : *found;
   }
 
-  uint64_t Select(const v1::Template& pattern, size_t limit, std::vector<uint64_t>& ids) const {
-    if (pattern.key().empty()) return Race(pattern, limit, ids);
+  uint64_t Select(const v1::Template& pattern, size_t limit, std::vector<uint64_t>& ids,
+                  int64_t& fields_left) const {
+    fields_left -= 1 + pattern.conditions_size();
+    if (pattern.key().empty()) return Race(pattern, limit, ids, fields_left);
     const Record* record = Find(pattern.key());
-    if (record != nullptr && Matches(pattern, *record->head())) ids.push_back(record->id());
+    if (record != nullptr && Examine(pattern, *record, fields_left)) ids.push_back(record->id());
     return 1;
   }
 
@@ -101,6 +105,14 @@ class Index::Shelf {
     std::vector<uint64_t> matches;
   };
 
+  static bool Examine(const v1::Template& pattern, const Record& record, int64_t& fields_left) {
+    const TuplePtr tuple = record.head();
+    // Only a tuple of up to 64 KiB is packed, and has to be parsed for this.
+    const uint64_t parsed_bytes = std::min(record.bytes(), 64 * kKiB);
+    fields_left -= 1 + tuple->fields_size() + static_cast<int64_t>(parsed_bytes / (4 * kKiB));
+    return Matches(pattern, *tuple);
+  }
+
   // A one-sided range stops where the values that compare with its bound do.
   static Column::const_iterator FamilyBegin(const Column& column, const v1::Value& member) {
     v1::Value least;
@@ -150,7 +162,8 @@ class Index::Shelf {
 
   // Which condition is the most selective is unknown, so one cursor for each, and one over the
   // whole type, advance in lockstep. Any one of them finds the answer, and the first to do so wins.
-  uint64_t Race(const v1::Template& pattern, size_t limit, std::vector<uint64_t>& ids) const {
+  uint64_t Race(const v1::Template& pattern, size_t limit, std::vector<uint64_t>& ids,
+                int64_t& fields_left) const {
     std::vector<Cursor> cursors;
     bool scan = true;
     for (const v1::Condition& condition : pattern.conditions()) {
@@ -166,7 +179,7 @@ class Index::Shelf {
     uint64_t examined = 0;
     const auto examine = [&](const Record* record, std::vector<uint64_t>& matches) {
       ++examined;
-      if (Matches(pattern, *record->head())) matches.push_back(record->id());
+      if (Examine(pattern, *record, fields_left)) matches.push_back(record->id());
     };
     const auto win = [&](const std::vector<uint64_t>& matches) {
       ids.insert(ids.end(), matches.begin(), matches.end());
@@ -174,7 +187,7 @@ class Index::Shelf {
     };
     std::vector<uint64_t> scanned;
     auto next = by_id_.upper_bound(pattern.after_id());
-    while (true) {
+    while (fields_left >= 0) {
       if (scan) {
         if (next != by_id_.end()) examine((next++)->second, scanned);
         if (next == by_id_.end() || scanned.size() == limit) return win(scanned);
@@ -186,6 +199,7 @@ class Index::Shelf {
         }
       }
     }
+    return examined;
   }
 
   absl::btree_map<uint64_t, const Record*> by_id_;
@@ -225,17 +239,20 @@ void Index::Newest(const std::string& type, uint64_t before_id, size_t limit,
   if (shelf != shelves->second.end()) shelf->second->Newest(before_id, limit, ids);
 }
 
-uint64_t Index::Select(const v1::Template& pattern, size_t limit,
-                       std::vector<uint64_t>& ids) const {
+uint64_t Index::Select(const v1::Template& pattern, size_t limit, std::vector<uint64_t>& ids,
+                       int64_t& fields_left) const {
   const auto owner = owners_.find(pattern.owner());
   if (owner == owners_.end()) return 0;
   const Shelves& shelves = owner->second;
   if (!pattern.type().empty()) {
     const auto shelf = shelves.find(pattern.type());
-    return shelf == shelves.end() ? 0 : shelf->second->Select(pattern, limit, ids);
+    return shelf == shelves.end() ? 0 : shelf->second->Select(pattern, limit, ids, fields_left);
   }
   uint64_t examined = 0;
-  for (const auto& [type, shelf] : shelves) examined += shelf->Select(pattern, limit, ids);
+  for (const auto& [type, shelf] : shelves) {
+    if (fields_left < 0) break;
+    examined += shelf->Select(pattern, limit, ids, fields_left);
+  }
   return examined;
 }
 

@@ -28,8 +28,10 @@ class Index {
 
   // Appends ids among which are those of the `limit` oldest matches, in no order. Returns how many
   // tuples it examined: for each type, at most what the best condition alone would need, times the
-  // number of conditions plus one.
-  uint64_t Select(const v1::Template& pattern, size_t limit, std::vector<uint64_t>& ids) const;
+  // number of conditions plus one. It takes their cost from `fields_left`, and gives up, with
+  // the answer incomplete, once that is negative.
+  uint64_t Select(const v1::Template& pattern, size_t limit, std::vector<uint64_t>& ids,
+                  int64_t& fields_left) const;
 
   // Appends the ids of the pool's `limit` newest tuples of a type, of those below `before_id`.
   void Newest(const std::string& type, uint64_t before_id, size_t limit,

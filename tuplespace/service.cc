@@ -68,8 +68,9 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
         journal_(journal),
         guard_(std::move(guard)),
         limits_(limits),
-        watches_(space, limits.watches),
-        waiters_(space, limits, [this](Request& request) { return Attempt(request); }) {}
+        watches_(space, limits, searches_, copies_),
+        waiters_(space, limits, searches_, copies_,
+                 [this](Request& request) { return Attempt(request); }) {}
 
   rpc::Stream::Handlers Accept(Caller::Method method, std::shared_ptr<rpc::Stream> stream) {
     const auto caller = std::make_shared<Caller>(
@@ -117,6 +118,7 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
                      [this](const auto& entry) { return !space_.CheckLease(entry.first).ok(); });
     }
     const absl::Time deadline = waiters_.Advance(now);
+    searches_.Renew();
     return congested_.empty() ? deadline : std::min(deadline, now + kDrainInterval);
   }
 
@@ -177,12 +179,6 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     return own ? absl::OkStatus() : NoSuchLease(lease);
   }
 
-  absl::Status CheckShare(const rpc::Identity& who, const char* what, size_t count) const {
-    if (!who.is_client()) return absl::OkStatus();
-    return limits_.user_waits.Check(absl::StrCat("your ", what, " would come to"), count + 1,
-                                    "end some first");
-  }
-
   absl::Status Vet(const Caller& caller, v1::Transaction& transaction, bool waits) const {
     ENCKE_TRY(CheckTransaction(transaction));
     const rpc::Identity& who = caller.identity();
@@ -206,8 +202,6 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
                  CheckSeconds("the wait", request.transaction.wait_seconds()));
     ENCKE_TRY(Vet(*request.caller, request.transaction, wait > absl::ZeroDuration()));
     if (wait == absl::ZeroDuration()) return Attempt(request);
-    const rpc::Identity& who = request.caller->identity();
-    ENCKE_TRY(CheckShare(who, "waiting operations", waiters_.CountOf(who.party())));
     return waiters_.Block(std::move(request), After(wait));
   }
 
@@ -220,7 +214,9 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
       return absl::ResourceExhaustedError(absl::StrCat(
           "the space is full at ", FormatBytes(limit_bytes), "; take some tuples out first"));
     }
-    if (tag != 0 && unsent_reply_bytes_ >= limits_.unsent_reply_bytes) {
+    if (tag != 0 && caller.identity().is_client()) {
+      ENCKE_TRY(unsent_replies_.Check(caller.identity().user, 0));
+    } else if (tag != 0 && unsent_reply_bytes_ >= limits_.unsent_reply_bytes) {
       return absl::ResourceExhaustedError(
           "too many replies wait for the broker's disk; try again when it has caught up");
     }
@@ -231,7 +227,8 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     const v1::Transaction& transaction = request.transaction;
     const bool read_only = IsReadOnly(transaction);
     if (!read_only) ENCKE_TRY(CheckRoom(*request.caller, request.tag, Writes(transaction)));
-    absl::StatusOr<Space::Outcome> outcome = space_.Attempt(request.transaction, kReplyBudget);
+    absl::StatusOr<Space::Outcome> outcome =
+        searches_.Attempt(space_, request.caller->identity(), request.transaction);
     if (absl::IsAlreadyExists(outcome.status())) {
       // A client that repeats an out takes this answer to mean that its tuple is safe.
       AnswerWhenDurable(request.caller, request.tag, outcome.status());
@@ -254,10 +251,13 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
 
   void AnswerWhenDurable(const std::shared_ptr<Caller>& caller, uint64_t tag, Event event) {
     if (tag == 0) return caller->Answer(tag, std::move(event));
-    const uint64_t bytes = EventBytes(event);
+    const rpc::Identity& who = caller->identity();
+    const Quota::Charge charge =
+        who.is_client() ? unsent_replies_.Add(who.user, EventBytes(event)) : nullptr;
+    const uint64_t bytes = who.is_client() ? 0 : EventBytes(event);
     unsent_reply_bytes_ += bytes;
     // The journal may outlive the service.
-    auto answer = [weak = weak_from_this(), caller, tag, bytes](Event outcome) {
+    auto answer = [weak = weak_from_this(), caller, tag, bytes, charge](Event outcome) {
       const std::shared_ptr<Impl> self = weak.lock();
       if (!self) return;
       self->unsent_reply_bytes_ -= bytes;
@@ -290,7 +290,10 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     } else {
       ENCKE_ASSIGN(const absl::Duration ttl,
                    CheckSeconds("a lease's time to live", request.ttl_seconds()));
-      ENCKE_TRY(CheckShare(who, "leases", space_.LeaseCount(who.party())));
+      if (who.is_client()) {
+        ENCKE_TRY(limits_.configured.user_waits.Check(
+            "your leases would come to", space_.LeaseCount(who.party()) + 1, "end some first"));
+      }
       ENCKE_ASSIGN(lease, space_.GrantLease(ttl, Now(), who.party()));
       Keep(*caller, lease, grace);
     }
@@ -314,8 +317,6 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     *shown.add_operations()->mutable_rd()->mutable_template_() = subscription.template_();
     ENCKE_TRY(Vet(*caller, shown, /*waits=*/true));
     *subscription.mutable_template_() = shown.operations(0).rd().template_();
-    const rpc::Identity& who = caller->identity();
-    ENCKE_TRY(CheckShare(who, "watches", watches_.CountOf(who.party())));
     return watches_.Add(caller, tag, subscription);
   }
 
@@ -328,8 +329,6 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     *match.mutable_template_() = take.template_();
     match.set_lease(take.lease());
     ENCKE_TRY(Vet(*caller, request.transaction, /*waits=*/false));
-    const rpc::Identity& who = caller->identity();
-    ENCKE_TRY(CheckShare(who, "waiting operations", waiters_.CountOf(who.party())));
     return waiters_.AddTake(std::move(request), take.credits());
   }
 
@@ -337,11 +336,19 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
   Journal& journal_;
   const Guard guard_;
   const ServiceLimits limits_;
+  SearchBudget searches_{limits_.configured.search_fields};
+  Quota copies_{limits_.configured.user_space_bytes,
+                "the existing tuples that your watches and takes were given come to",
+                "read them, or settle them, before asking for more"};
+  Quota unsent_replies_{limits_.configured.user_unread_bytes,
+                        "your replies that wait for the broker's disk come to",
+                        "try again when it has caught up"};
   Watches watches_;
   Waiters waiters_;
   std::vector<std::shared_ptr<Caller>> congested_;
   absl::flat_hash_map<uint64_t, Keeper> keepers_;
   uint64_t ended_lease_count_ = 0;
+  // Of workers and admins.
   uint64_t unsent_reply_bytes_ = 0;
 };
 

@@ -28,6 +28,8 @@ struct Asker {
 using Guard = std::function<absl::Status(v1::Operation&, const Asker&)>;
 
 struct ServiceLimits {
+  // These five are for workers and admins together. Clients have limits of their own, so that no
+  // number of them can keep a worker out.
   size_t watches = 16384;
   size_t takes = 16384;
   size_t blocked_transactions = 16384;
@@ -36,8 +38,7 @@ struct ServiceLimits {
   uint64_t unsent_reply_bytes = 512 * kMiB;
   // What may queue for one call whose client reads too slowly, before the call is ended.
   uint64_t call_queue_bytes = 256 * kMiB;
-  // For each client: of watches, of blocked transactions with standing takes, and of leases.
-  Limit user_waits = Limits().user_waits;
+  Limits configured;
 };
 
 // Used on the loop's thread. At the end of each turn, and until no changes remain, its owner

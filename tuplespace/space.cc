@@ -20,8 +20,8 @@ absl::StatusOr<uint64_t> Space::NextId() {
   return position_.term << kCounterBits | ++id_counter_;
 }
 
-std::vector<const Record*> Space::Select(const v1::Template& pattern, size_t limit,
-                                         bool even_taken) const {
+std::vector<const Record*> Space::Select(const v1::Template& pattern, size_t limit, bool even_taken,
+                                         int64_t& fields_left) const {
   if (limit == 0) return {};
   if (pattern.id() != 0) {
     const auto found = tuples_.find(pattern.id());
@@ -32,8 +32,9 @@ std::vector<const Record*> Space::Select(const v1::Template& pattern, size_t lim
     return {&found->second};
   }
   std::vector<uint64_t> ids;
-  examined_count_ += untaken_.Select(pattern, limit, ids);
-  if (even_taken) examined_count_ += taken_.Select(pattern, limit, ids);
+  examined_count_ += untaken_.Select(pattern, limit, ids, fields_left);
+  if (even_taken) examined_count_ += taken_.Select(pattern, limit, ids, fields_left);
+  if (fields_left < 0) return {};
   std::sort(ids.begin(), ids.end());
   ids.resize(std::min(limit, ids.size()));
   std::vector<const Record*> matches;
@@ -44,15 +45,22 @@ std::vector<const Record*> Space::Select(const v1::Template& pattern, size_t lim
 
 std::vector<TuplePtr> Space::Read(const v1::Template& pattern, size_t limit) const {
   std::vector<TuplePtr> tuples;
-  std::ranges::transform(Select(pattern, limit, /*even_taken=*/true), std::back_inserter(tuples),
-                         &Record::tuple);
+  int64_t unlimited = INT64_MAX;
+  std::ranges::transform(Select(pattern, limit, /*even_taken=*/true, unlimited),
+                         std::back_inserter(tuples), &Record::tuple);
   return tuples;
 }
 
 std::vector<TupleRef> Space::ReadRefs(const v1::Template& pattern, size_t limit) const {
+  int64_t unlimited = INT64_MAX;
+  return ReadRefs(pattern, limit, unlimited);
+}
+
+std::vector<TupleRef> Space::ReadRefs(const v1::Template& pattern, size_t limit,
+                                      int64_t& fields_left) const {
   std::vector<TupleRef> tuples;
-  std::ranges::transform(Select(pattern, limit, /*even_taken=*/true), std::back_inserter(tuples),
-                         &Record::ref);
+  std::ranges::transform(Select(pattern, limit, /*even_taken=*/true, fields_left),
+                         std::back_inserter(tuples), &Record::ref);
   return tuples;
 }
 

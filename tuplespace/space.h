@@ -93,11 +93,18 @@ class Space {
   };
   // As Apply. Success moves the tuples out of `transaction`; failure leaves it fit for another try.
   absl::StatusOr<Outcome> Attempt(v1::Transaction& transaction, const ReplyBudget& budget);
+  // The same, at a bounded cost: it takes the fields that it examines or undoes from `fields_left`,
+  // and is RESOURCE_EXHAUSTED if a search finds that negative.
+  absl::StatusOr<Outcome> Attempt(v1::Transaction& transaction, const ReplyBudget& budget,
+                                  int64_t& fields_left);
 
   // The oldest matches, taken or not.
   std::vector<TuplePtr> Read(const v1::Template& pattern, size_t limit) const;
   // The same, for a caller that may not need them all in memory at once.
   std::vector<TupleRef> ReadRefs(const v1::Template& pattern, size_t limit) const;
+  // The same at a bounded cost. It gives nothing if it leaves `fields_left` negative.
+  std::vector<TupleRef> ReadRefs(const v1::Template& pattern, size_t limit,
+                                 int64_t& fields_left) const;
   // The pool's untaken tuples of a type whose ids are below `before_id`, newest first.
   std::vector<TupleRef> Newest(const std::string& type, uint64_t before_id, size_t limit) const;
   // Null if there is none.
@@ -179,8 +186,8 @@ class Space {
   static constexpr int kCounterBits = 40;
 
   absl::StatusOr<uint64_t> NextId();
-  std::vector<const Record*> Select(const v1::Template& pattern, size_t limit,
-                                    bool even_taken) const;
+  std::vector<const Record*> Select(const v1::Template& pattern, size_t limit, bool even_taken,
+                                    int64_t& fields_left) const;
   const Record* FindRecord(const std::string& type, const std::string& key,
                            const std::string& owner) const;
   std::vector<const Record*> OldestFirst() const;

@@ -12,8 +12,11 @@ namespace encke::tuplespace {
 // Observers and the store hear of the steps only on Commit.
 class Space::Applier {
  public:
-  Applier(Space& space, const ReplyBudget& budget)
-      : space_(space), budget_(budget), first_id_counter_(space.id_counter_) {}
+  Applier(Space& space, const ReplyBudget& budget, int64_t& fields_left)
+      : space_(space),
+        budget_(budget),
+        fields_left_(fields_left),
+        first_id_counter_(space.id_counter_) {}
 
   absl::Status Run(v1::Operation& operation) {
     outcome_.results.emplace_back();
@@ -31,6 +34,7 @@ class Space::Applier {
   void Undo() {
     for (; !steps_.empty(); steps_.pop_back()) {
       const Step& step = steps_.back();
+      fields_left_ -= kIndexingCost * (1 + step.change.tuple->fields_size());
       if (step.change.kind != v1::Change::REMOVED) space_.Extract(step.change.tuple->id());
       if (step.before) space_.Insert({step.before, step.bytes});
     }
@@ -42,6 +46,9 @@ class Space::Applier {
   }
 
  private:
+  // To add a field to the indexes and remove it again takes as long as to examine this many.
+  static constexpr int kIndexingCost = 8;
+
   struct Step {
     Change change;
     // Null for a tuple that was written.
@@ -85,7 +92,9 @@ class Space::Applier {
     const uint64_t room_bytes = budget_.soft_bytes - std::min(budget_.soft_bytes, reply_bytes_);
     const uint64_t more_than_fit = room_bytes / kTupleOverheadBytes + 2;
     const uint64_t limit = std::clamp<uint64_t>(match.limit(), 1, more_than_fit);
-    const std::vector<const Record*> matches = space_.Select(match.template_(), limit, even_taken);
+    const std::vector<const Record*> matches =
+        space_.Select(match.template_(), limit, even_taken, fields_left_);
+    if (fields_left_ < 0) return absl::ResourceExhaustedError("the search is too long");
     if (matches.empty() && !match.optional()) {
       const std::string& type = match.template_().type();
       return absl::NotFoundError(type.empty()
@@ -139,6 +148,7 @@ class Space::Applier {
 
   Space& space_;
   const ReplyBudget& budget_;
+  int64_t& fields_left_;
   const uint64_t first_id_counter_;
   std::vector<Step> steps_;
   // Where each written tuple came from in the transaction.
@@ -149,8 +159,14 @@ class Space::Applier {
 
 absl::StatusOr<Space::Outcome> Space::Attempt(v1::Transaction& transaction,
                                               const ReplyBudget& budget) {
+  int64_t unlimited = INT64_MAX;
+  return Attempt(transaction, budget, unlimited);
+}
+
+absl::StatusOr<Space::Outcome> Space::Attempt(v1::Transaction& transaction,
+                                              const ReplyBudget& budget, int64_t& fields_left) {
   ENCKE_TRY(CheckTransaction(transaction));
-  Applier applier(*this, budget);
+  Applier applier(*this, budget, fields_left);
   for (v1::Operation& operation : *transaction.mutable_operations()) {
     if (absl::Status status = applier.Run(operation); !status.ok()) {
       applier.Undo();

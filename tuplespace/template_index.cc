@@ -16,7 +16,7 @@ size_t FieldHash(const std::string& type, const std::string& name, const v1::Val
   return absl::HashOf(type, name, number, value.text(), value.flag());
 }
 
-size_t BucketOf(const v1::Template& pattern) {
+size_t ContentHash(const v1::Template& pattern) {
   if (pattern.id() != 0) return absl::HashOf(pattern.id());
   if (pattern.type().empty()) return kAnyTuple;
   if (!pattern.key().empty()) return absl::HashOf(pattern.type(), pattern.key());
@@ -26,6 +26,10 @@ size_t BucketOf(const v1::Template& pattern) {
     }
   }
   return absl::HashOf(pattern.type());
+}
+
+size_t BucketOf(const v1::Template& pattern) {
+  return absl::HashOf(pattern.owner(), ContentHash(pattern));
 }
 
 }  // namespace
@@ -40,13 +44,14 @@ void TemplateIndex::Erase(uint64_t owner, const v1::Template& pattern) {
   if (bucket->second.empty()) buckets_.erase(bucket);
 }
 
-std::vector<uint64_t> TemplateIndex::Match(const v1::Tuple& tuple) const {
+std::vector<uint64_t> TemplateIndex::Match(const v1::Tuple& tuple, int64_t& fields_left) const {
   std::vector<uint64_t> owners;
   if (buckets_.empty()) return owners;
   const auto visit = [&](size_t hash) {
-    const auto bucket = buckets_.find(hash);
+    const auto bucket = buckets_.find(absl::HashOf(tuple.owner(), hash));
     if (bucket == buckets_.end()) return;
     for (const auto& [owner, pattern] : bucket->second) {
+      fields_left -= 1 + pattern->conditions_size();
       if (Matches(*pattern, tuple)) owners.push_back(owner);
     }
   };

@@ -11,15 +11,16 @@
 namespace encke::tuplespace {
 
 // Files each template under its id, its key, its first equality or else its type, so that a tuple
-// meets only the templates that agree with it there. It points to the templates, which the caller
-// keeps unchanged until they are erased.
+// meets only the templates that agree with it there, and none of another user's. It points to the
+// templates, which the caller keeps unchanged until they are erased.
 class TemplateIndex {
  public:
   void Insert(uint64_t owner, const v1::Template& pattern);
   void Erase(uint64_t owner, const v1::Template& pattern);
 
-  // The owners of the templates that match, ascending.
-  std::vector<uint64_t> Match(const v1::Tuple& tuple) const;
+  // The owners of the templates that match, ascending. Each template that it tries, and each of
+  // that one's conditions, takes one from `fields_left`.
+  std::vector<uint64_t> Match(const v1::Tuple& tuple, int64_t& fields_left) const;
 
  private:
   using Bucket = absl::btree_set<std::pair<uint64_t, const v1::Template*>>;

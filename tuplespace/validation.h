@@ -17,7 +17,7 @@ inline constexpr uint64_t kMaxTupleBytes = 48 * kMiB;
 // For a tuple's fields and a template's conditions.
 inline constexpr int kMaxFields = 64;
 inline constexpr int kMaxOperations = 1024;
-inline constexpr size_t kMaxLeases = 65536;
+inline constexpr size_t kMaxLeases = 1'000'000;
 inline constexpr absl::Duration kMinTtl = absl::Milliseconds(100);
 inline constexpr absl::Duration kMaxTtl = absl::Hours(24);
 

@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "tuplespace/matching.h"
+#include "tuplespace/validation.h"
 
 namespace encke::tuplespace {
 namespace {
@@ -48,22 +49,50 @@ Notice Recall(const v1::Tuple& tuple) {
 
 }  // namespace
 
-Waiters::Waiters(Space& space, const ServiceLimits& limits, Attempt attempt)
-    : space_(space), limits_(limits), attempt_(std::move(attempt)) {}
+Waiters::Waiters(Space& space, const ServiceLimits& limits, SearchBudget& searches, Quota& copies,
+                 Attempt attempt)
+    : space_(space),
+      limits_(limits),
+      searches_(searches),
+      copies_(copies),
+      attempt_(std::move(attempt)),
+      counts_(limits.configured.user_waits, "your waiting operations would come to",
+              "end some first"),
+      bytes_(limits.configured.user_wait_bytes, "your waiting operations would come to",
+             "end some first") {}
+
+absl::Status Waiters::Reserve(Waiter& waiter) {
+  const rpc::Identity& who = waiter.request.caller->identity();
+  waiter.bytes = waiter.request.transaction.SpaceUsedLong();
+  if (who.is_client()) {
+    ENCKE_ASSIGN(waiter.count_charge, counts_.Take(who.user, 1));
+    ENCKE_ASSIGN(waiter.bytes_charge, bytes_.Take(who.user, waiter.bytes));
+  } else if (waiter.take && take_count_ >= limits_.takes) {
+    return absl::ResourceExhaustedError(absl::StrCat("the space has its limit of ", limits_.takes,
+                                                     " standing takes; end some first"));
+  } else if (!waiter.take && (blocked_count_ >= limits_.blocked_transactions ||
+                              blocked_bytes_ + waiter.bytes > limits_.blocked_bytes)) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the space has its limit of ", limits_.blocked_transactions, " blocked transactions or ",
+        FormatBytes(limits_.blocked_bytes), " of them; try again later"));
+  }
+  return absl::OkStatus();
+}
+
+void Waiters::CountShared(const Waiter& waiter, int sign) {
+  if (waiter.request.caller->identity().is_client()) return;
+  (waiter.take ? take_count_ : blocked_count_) += sign;
+  if (!waiter.take) blocked_bytes_ += sign * static_cast<int64_t>(waiter.bytes);
+}
 
 absl::Status Waiters::Block(Request request, absl::Time deadline) {
   CatchUp();
   if (absl::Status status = attempt_(request); !absl::IsNotFound(status)) return status;
   // The attempt may have stopped short of an operation whose lease has ended.
   for (const uint64_t lease : LeasesOf(request.transaction)) ENCKE_TRY(space_.CheckLease(lease));
-  const uint64_t bytes = request.transaction.SpaceUsedLong();
-  if (waiters_.size() - take_count_ >= limits_.blocked_transactions ||
-      blocked_bytes_ + bytes > limits_.blocked_bytes) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "the space has its limit of ", limits_.blocked_transactions, " blocked transactions or ",
-        FormatBytes(limits_.blocked_bytes), " of them; try again later"));
-  }
-  Insert({.request = std::move(request), .deadline = deadline, .bytes = bytes});
+  Waiter waiter{.request = std::move(request), .deadline = deadline};
+  ENCKE_TRY(Reserve(waiter));
+  Insert(std::move(waiter));
   return absl::OkStatus();
 }
 
@@ -80,18 +109,23 @@ absl::Status Waiters::AddTake(Request request, uint32_t credits) {
       Refuse(*older, absl::AbortedError("a newer take has the same lease and template"));
     }
   }
-  if (take_count_ >= limits_.takes) {
-    return absl::ResourceExhaustedError(absl::StrCat("the space has its limit of ", limits_.takes,
-                                                     " standing takes; end some first"));
+  const std::shared_ptr<Caller> caller = request.caller;
+  const rpc::Identity& who = caller->identity();
+  Waiter waiter{.request = std::move(request), .take = Take{credits}};
+  ENCKE_TRY(Reserve(waiter));
+  if (who.is_client()) ENCKE_TRY(copies_.Check(who.user, 0));
+  const v1::Match& wanted = TakeOf(waiter.request);
+  std::vector<TuplePtr> held = space_.HeldBy(wanted.lease());
+  std::erase_if(held, [&](const TuplePtr& tuple) { return !Matches(wanted.template_(), *tuple); });
+  uint64_t bytes = 0;
+  for (const TuplePtr& tuple : held) bytes += Footprint(*tuple);
+  const Quota::Charge charge = who.is_client() ? copies_.Add(who.user, bytes) : nullptr;
+  for (const TuplePtr& tuple : held) {
+    waiter.take->held.emplace(tuple->id(), Held{tuple, charge});
+    caller->SendExisting(waiter.request.tag, v1::Change::TAKEN, TupleRef(tuple), charge);
   }
-  Take take{credits};
-  for (const TuplePtr& tuple : space_.HeldBy(match.lease())) {
-    if (!Matches(match.template_(), *tuple)) continue;
-    take.held.emplace(tuple->id(), tuple);
-    request.caller->SendExisting(request.tag, v1::Change::TAKEN, TupleRef(tuple));
-  }
-  request.caller->Send(request.tag, CaughtUp{});
-  ready_.insert(Insert({.request = std::move(request), .take = std::move(take)}));
+  caller->Send(waiter.request.tag, CaughtUp{});
+  ready_.insert(Insert(std::move(waiter)));
   return absl::OkStatus();
 }
 
@@ -104,10 +138,8 @@ Waiters::Ticket Waiters::Insert(Waiter waiter) {
   }
   for (const uint64_t lease : stored.leases) by_lease_[lease].insert(ticket);
   by_caller_[stored.request.caller.get()].insert(ticket);
-  ++by_party_[stored.request.caller->identity().party()];
   deadlines_.emplace(stored.deadline, ticket);
-  blocked_bytes_ += stored.bytes;
-  if (stored.take) ++take_count_;
+  CountShared(stored, 1);
   return ticket;
 }
 
@@ -118,11 +150,9 @@ void Waiters::Erase(Ticket ticket) {
   }
   for (const uint64_t lease : waiter.leases) EraseMember(by_lease_, lease, ticket);
   EraseMember(by_caller_, waiter.request.caller.get(), ticket);
-  --by_party_[waiter.request.caller->identity().party()];
   deadlines_.erase({waiter.deadline, ticket});
   ready_.erase(ticket);
-  blocked_bytes_ -= waiter.bytes;
-  if (waiter.take) --take_count_;
+  CountShared(waiter, -1);
   waiters_.erase(ticket);
 }
 
@@ -134,13 +164,22 @@ void Waiters::Refuse(Ticket ticket, const absl::Status& status) {
   } else {
     // A newer take inherits what is held. In any other case it has gone.
     if (!absl::IsAborted(status)) {
-      for (const auto& [id, tuple] : waiter.take->held) {
-        request.caller->Send(request.tag, Recall(*tuple));
+      for (const auto& [id, held] : waiter.take->held) {
+        request.caller->Send(request.tag, Recall(*held.tuple));
       }
     }
     request.caller->Send(request.tag, status);
   }
   Erase(ticket);
+}
+
+void Waiters::RefuseAllOf(const std::string& client, const absl::Status& status) {
+  std::vector<Ticket> tickets;
+  for (const auto& [ticket, waiter] : waiters_) {
+    const rpc::Identity& who = waiter.request.caller->identity();
+    if (who.is_client() && who.user == client) tickets.push_back(ticket);
+  }
+  for (const Ticket ticket : tickets) Refuse(ticket, status);
 }
 
 std::vector<Waiters::Ticket> Waiters::TicketsOf(const Caller& caller) const {
@@ -169,11 +208,21 @@ void Waiters::Observe(const Change& change) {
   // CatchUp has seen it.
   if (change.sequence < observed_count_) return;
   observed_count_ = std::min(change.sequence + 1, space_.change_count());
+  const std::string& owner = change.tuple->owner();
+  int64_t& fields_left = searches_.FieldsLeft(owner);
+  const int64_t before = fields_left;
   if (change.kind == v1::Change::REMOVED || change.kind == v1::Change::EXPIRED) {
-    Release(change);
-    return;
+    Release(change, fields_left);
+  } else {
+    Wake(change, fields_left);
   }
-  for (const Ticket ticket : index_.Match(*change.tuple)) {
+  if (!owner.empty() && fields_left < std::min<int64_t>(before, 0)) {
+    RefuseAllOf(owner, searches_.Refusal());
+  }
+}
+
+void Waiters::Wake(const Change& change, int64_t& fields_left) {
+  for (const Ticket ticket : index_.Match(*change.tuple, fields_left)) {
     // Once a tuple is taken, a transaction's `in` passes it over and leaves it for a later rd.
     if (change.kind != v1::Change::TAKEN ||
         waiters_.at(ticket).request.transaction.operations_size() > 1) {
@@ -182,9 +231,10 @@ void Waiters::Observe(const Change& change) {
   }
 }
 
-void Waiters::Release(const Change& change) {
+void Waiters::Release(const Change& change, int64_t& fields_left) {
   const auto tickets = by_lease_.find(change.tuple->taken_by());
   if (tickets == by_lease_.end()) return;
+  fields_left -= std::ssize(tickets->second);
   for (const Ticket ticket : tickets->second) {
     Waiter& waiter = waiters_.at(ticket);
     if (!waiter.take || waiter.take->held.erase(change.tuple->id()) == 0) continue;
@@ -237,10 +287,11 @@ void Waiters::ServeTake(Ticket ticket, Waiter& waiter) {
   v1::Match& match = *request.transaction.mutable_operations(0)->mutable_in();
   match.set_optional(true);
   match.set_limit(take.credits - take.held.size());
-  const absl::StatusOr<Space::Outcome> outcome = space_.Attempt(request.transaction, kReplyBudget);
+  const absl::StatusOr<Space::Outcome> outcome =
+      searches_.Attempt(space_, request.caller->identity(), request.transaction);
   if (!outcome.ok()) return Refuse(ticket, outcome.status());
   for (const TuplePtr& tuple : outcome->results.front()) {
-    take.held.emplace(tuple->id(), tuple);
+    take.held.emplace(tuple->id(), Held{tuple});
     request.caller->Send(request.tag, Notice{v1::Change::TAKEN, tuple});
   }
   if (!outcome->truncated.empty()) ready_.insert(ticket);

@@ -14,6 +14,7 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "tuplespace/caller.h"
+#include "tuplespace/search_budget.h"
 #include "tuplespace/service.h"
 #include "tuplespace/space.h"
 #include "tuplespace/template_index.h"
@@ -32,14 +33,15 @@ class Waiters {
   // Applies a request and arranges its answer. After an error it is still unanswered.
   using Attempt = std::function<absl::Status(Request&)>;
 
-  Waiters(Space& space, const ServiceLimits& limits, Attempt attempt);
+  // `copies` counts the stored tuples that each client's takes have inherited.
+  Waiters(Space& space, const ServiceLimits& limits, SearchBudget& searches, Quota& copies,
+          Attempt attempt);
 
   // Tries an opened request, and keeps it until `deadline` while it has no match. Whoever
   // gets an error answers the request with it.
   absl::Status Block(Request request, absl::Time deadline);
   // The request's transaction is one `in` under a lease.
   absl::Status AddTake(Request request, uint32_t credits);
-  size_t CountOf(const std::string& party) { return by_party_[party]; }
 
   // Takes pause while their caller is congested.
   void ResumeTakes(const Caller& caller);
@@ -55,23 +57,33 @@ class Waiters {
   using Ticket = uint64_t;
   using Tickets = absl::btree_set<Ticket>;
 
+  struct Held {
+    TuplePtr tuple;
+    Quota::Charge charge;
+  };
   struct Take {
     uint32_t credits = 0;
-    absl::btree_map<uint64_t, TuplePtr> held;
+    absl::btree_map<uint64_t, Held> held;
   };
   struct Waiter {
     Request request;
     std::optional<Take> take;
-    // These two are for a blocked transaction.
+    // For a blocked transaction.
     absl::Time deadline = absl::InfiniteFuture();
     uint64_t bytes = 0;
+    // For a client.
+    Quota::Charge count_charge;
+    Quota::Charge bytes_charge;
     // Kept apart, since success moves the tuples out of a transaction.
     std::vector<uint64_t> leases;
   };
 
+  absl::Status Reserve(Waiter& waiter);
+  void CountShared(const Waiter& waiter, int sign);
   Ticket Insert(Waiter waiter);
   void Erase(Ticket ticket);
   void Refuse(Ticket ticket, const absl::Status& status);
+  void RefuseAllOf(const std::string& client, const absl::Status& status);
   std::vector<Ticket> TicketsOf(const Caller& caller) const;
 
   // Serves the waiters from the changes of this turn so far, so that a newcomer overtakes none.
@@ -79,21 +91,27 @@ class Waiters {
   void RefuseThoseWithEndedLeases();
   void ServeReady();
   void ServeTake(Ticket ticket, Waiter& waiter);
-  void Release(const Change& change);
+  void Release(const Change& change, int64_t& fields_left);
+  void Wake(const Change& change, int64_t& fields_left);
 
   Space& space_;
   const ServiceLimits limits_;
+  SearchBudget& searches_;
+  Quota& copies_;
   const Attempt attempt_;
+  Quota counts_;
+  Quota bytes_;
 
   Ticket last_ticket_ = 0;
   std::map<Ticket, Waiter> waiters_;
   TemplateIndex index_;
   absl::flat_hash_map<const Caller*, Tickets> by_caller_;
   absl::flat_hash_map<uint64_t, Tickets> by_lease_;
-  absl::flat_hash_map<std::string, size_t> by_party_;
   absl::btree_set<std::pair<absl::Time, Ticket>> deadlines_;
   Tickets ready_;
+  // These three leave out those of clients.
   size_t take_count_ = 0;
+  size_t blocked_count_ = 0;
   uint64_t blocked_bytes_ = 0;
   uint64_t observed_count_ = 0;
   uint64_t ended_lease_count_ = 0;

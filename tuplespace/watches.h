@@ -8,6 +8,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "tuplespace/caller.h"
+#include "tuplespace/search_budget.h"
+#include "tuplespace/service.h"
 #include "tuplespace/space.h"
 #include "tuplespace/template_index.h"
 
@@ -15,12 +17,12 @@ namespace encke::tuplespace {
 
 class Watches {
  public:
-  Watches(const Space& space, size_t limit) : space_(space), limit_(limit) {}
+  // `copies` counts the stored tuples that wait to be sent to each client.
+  Watches(const Space& space, const ServiceLimits& limits, SearchBudget& searches, Quota& copies);
 
   absl::Status Add(const std::shared_ptr<Caller>& caller, uint64_t tag,
                    const v1::Subscription& subscription);
   void EndAll(const Caller& caller);
-  size_t CountOf(const std::string& party) { return by_party_[party]; }
   void Observe(const Change& change);
 
  private:
@@ -30,14 +32,24 @@ class Watches {
     v1::Template pattern;
     // Changes from before the watch began may still be on their way to Observe.
     uint64_t first_sequence = 0;
+    Quota::Charge count;
+    Quota::Charge bytes;
   };
 
+  absl::Status Reserve(Watch& watch);
+  void EndCallsOf(const std::string& client, const absl::Status& why);
+
   const Space& space_;
-  const size_t limit_;
+  const size_t shared_limit_;
+  SearchBudget& searches_;
+  Quota& copies_;
+  Quota counts_;
+  Quota bytes_;
+  // Of workers and admins.
+  size_t shared_count_ = 0;
   uint64_t last_id_ = 0;
   std::map<uint64_t, Watch> watches_;
   absl::flat_hash_map<const Caller*, std::vector<uint64_t>> by_caller_;
-  absl::flat_hash_map<std::string, size_t> by_party_;
   TemplateIndex index_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/clock.h"
 #include "base/status.h"
 #include "proto/schema.h"
 #include "trust/crypto.h"
@@ -72,6 +73,13 @@ absl::StatusOr<rpc::Identity> Authenticate(const tuplespace::Space& space,
   }
   ENCKE_TRY(CheckStillGood(token, now));
   return rpc::Identity{token.role(), token.name(), token.id()};
+}
+
+rpc::Identity PresumedIdentity(const tuplespace::Space& space, const trust::Authority* authority,
+                               const rpc::Origin& origin) {
+  // No user can have such a name.
+  return Authenticate(space, authority, origin, Now())
+      .value_or(rpc::Identity{.role = v1::Token::CLIENT, .user = "(unknown)"});
 }
 
 absl::Status CheckRole(const rpc::Identity& identity, const std::string& method) {

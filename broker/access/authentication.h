@@ -25,4 +25,9 @@ absl::StatusOr<rpc::Identity> Authenticate(const tuplespace::Space& space,
 // PERMISSION_DENIED unless that role may call the method, whose name is a full one.
 absl::Status CheckRole(const rpc::Identity& identity, const std::string& method);
 
+// The identity under which a broker that may be behind the leader counts a call. Callers whom
+// it does not know count as one client, and the leader decides about them.
+rpc::Identity PresumedIdentity(const tuplespace::Space& space, const trust::Authority* authority,
+                               const rpc::Origin& origin);
+
 }  // namespace encke::broker

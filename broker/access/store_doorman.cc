@@ -33,9 +33,11 @@ absl::Status StoreDoorman::Check(const v1::DataFrame::Request& request) const {
     return absl::OkStatus();
   }
   const uint64_t size_bytes = std::min<uint64_t>(request.size_bytes(), INT64_MAX);
-  return user_bytes_.Check("your buffers in the broker's store would come to",
-                           disk_.BytesUnder(grant.buffer()) + size_bytes,
-                           "let your detached jobs end, and free them with `encke forget`");
+  const transport::DiskStore::Totals held = disk_.TotalsUnder(grant.buffer());
+  const char* what = "your buffers in the broker's store would come to";
+  const char* remedy = "let your detached jobs end, and free them with `encke forget`";
+  ENCKE_TRY(limits_.user_store_files.Check(what, held.files + 1, remedy));
+  return limits_.user_buffer_bytes.Check(what, held.bytes + size_bytes, remedy);
 }
 
 }  // namespace encke::broker

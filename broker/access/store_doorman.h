@@ -12,8 +12,8 @@ namespace encke::broker {
 
 class StoreDoorman {
  public:
-  StoreDoorman(const transport::DiskStore& disk, const Limit& user_bytes)
-      : disk_(disk), user_bytes_(user_bytes) {}
+  StoreDoorman(const transport::DiskStore& disk, const Limits& limits)
+      : disk_(disk), limits_(limits) {}
 
   // Only a leader knows the tokens. Other brokers refuse every grant that names one.
   void NoteToken(const std::string& id, absl::Time end);
@@ -25,7 +25,7 @@ class StoreDoorman {
   absl::Status CheckToken(const std::string& id) const;
 
   const transport::DiskStore& disk_;
-  const Limit user_bytes_;
+  const Limits limits_;
   mutable std::mutex mutex_;
   absl::flat_hash_map<std::string, absl::Time> ends_;
 };

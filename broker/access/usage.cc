@@ -37,9 +37,14 @@ std::pair<std::string, Usage::Amounts> ChargeFor(const v1::Tuple& tuple) {
             {.space_bytes = tuplespace::Footprint(tuple),
              .buffer_bytes = counts ? buffer.array().size_bytes() : 0}};
   }
+  if (type == schema::kRecipe) {
+    return {schema::UserOf(tuple.key()), {.other_space_bytes = tuplespace::Footprint(tuple)}};
+  }
   if (type != schema::kMove) return {};
   const auto move = schema::Body<v1::Move>(tuple);
-  return {move.user(), {.buffer_bytes = move.done() ? 0 : move.array().size_bytes()}};
+  return {move.user(),
+          {.space_bytes = tuplespace::Footprint(tuple),
+           .buffer_bytes = move.done() ? 0 : move.array().size_bytes()}};
 }
 
 }  // namespace
@@ -72,7 +77,8 @@ void Usage::CountResult(const tuplespace::Change& change) {
     if (!StaysUntilFetched(job)) return;
     const OutputBytes outputs = OutputBytesOf(job);
     const Amounts charge{.space_bytes = tuplespace::Footprint(tuple) - outputs.small,
-                         .output_bytes = outputs.total()};
+                         .output_bytes = outputs.total(),
+                         .other_space_bytes = space_.spilled_take_capacity() ? outputs.small : 0};
     Charge(schema::UserOf(tuple.key()), unfetched_[tuple.key()] = charge, true);
   } else if (result ? Left(change) : Written(change) && CompletionOf(tuple)) {
     const auto charged = unfetched_.extract(tuple.key());
@@ -84,7 +90,7 @@ void Usage::Charge(const std::string& user, const Amounts& amounts, bool add) {
   for (Amounts* total : {&by_user_[user], &total_}) {
     for (const auto part :
          {&Amounts::jobs, &Amounts::space_bytes, &Amounts::buffer_bytes, &Amounts::output_bytes,
-          &Amounts::due_small_bytes, &Amounts::due_large_bytes}) {
+          &Amounts::due_small_bytes, &Amounts::due_large_bytes, &Amounts::other_space_bytes}) {
       total->*part = add ? total->*part + amounts.*part : total->*part - amounts.*part;
     }
   }
@@ -116,10 +122,27 @@ absl::Status Usage::CheckRoom(const rpc::Identity& who, const Amounts& more) {
   ENCKE_TRY(check(&Amounts::output_bytes, limits_.user_buffer_bytes,
                   "the unfetched outputs of your detached jobs would come to",
                   "fetch some with `encke wait --out`, or free them with `encke forget`"));
-  return check(
-      &Amounts::space_bytes, limits_.user_space_bytes,
-      "your waiting jobs, unfetched results, kernels and tuples would come to",
-      "let jobs finish, fetch results or free them with `encke forget`, or take tuples out");
+  ENCKE_TRY(
+      check(&Amounts::space_bytes, limits_.user_space_bytes,
+            "your waiting jobs, unfetched results, kernels and tuples would come to",
+            "let jobs finish, fetch results or free them with `encke forget`, or take tuples out"));
+  return more.space_bytes == 0 ? absl::OkStatus() : CheckShareOfSpace(has, more);
+}
+
+// A space may be smaller than a user's limits, as a cluster's is.
+absl::Status Usage::CheckShareOfSpace(const Amounts& has, const Amounts& more) const {
+  const auto due = [this](const Amounts& of) {
+    return space_.spilled_take_capacity() ? of.due_small_bytes : 0;
+  };
+  const uint64_t own_bytes = has.space_bytes + has.other_space_bytes + due(has);
+  const uint64_t capacity = space_.capacity_bytes();
+  const uint64_t free_bytes = capacity - std::min(capacity, space_.bytes() + due(total_));
+  const uint64_t share_bytes = (own_bytes + free_bytes) / 4 * 3;
+  if (own_bytes + more.space_bytes + due(more) <= share_bytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "you would pass your share of the space, ", FormatBytes(share_bytes),
+      ", which is three quarters of what is free or yours; let jobs finish, fetch results or free "
+      "them with `encke forget`, drop buffers, or take tuples out"));
 }
 
 }  // namespace encke::broker

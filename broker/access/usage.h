@@ -22,6 +22,8 @@ class Usage {
     // Outputs that the broker will have to keep, as in OutputBytes.
     uint64_t due_small_bytes = 0;
     uint64_t due_large_bytes = 0;
+    // What else stays in the space for the user: recipes, and unfetched outputs that take capacity.
+    uint64_t other_space_bytes = 0;
   };
 
   Usage(Core& core, const Limits& limits);
@@ -34,6 +36,7 @@ class Usage {
  private:
   void Observe(const tuplespace::Change& change);
   void CatchUp();
+  absl::Status CheckShareOfSpace(const Amounts& has, const Amounts& more) const;
   void Count(const tuplespace::Change& change);
   void CountResult(const tuplespace::Change& change);
   void Charge(const std::string& user, const Amounts& amounts, bool add);

@@ -41,7 +41,7 @@ class ClusterBroker final : public Broker {
       : lock_(std::move(lock)),
         disk_(folder.buffers),
         store_(*disk_, loop_, options.policy.no_rdma, options.policy.trusted_fabric),
-        doorman_(*disk_, options.policy.limits.user_buffer_bytes),
+        doorman_(*disk_, options.policy.limits),
         node_(loop_, options.etcd, store_,
               {options.retention, options.policy, &doorman_, {}, folder}) {}
   ~ClusterBroker() override { store_.Interrupt(); }

@@ -14,6 +14,9 @@
 namespace encke::broker {
 namespace {
 
+// How much of one call may wait here for the wire, in each direction.
+constexpr size_t kRelayWindowBytes = 4 * kMiB;
+
 bool OnlyReads(const v1::JobName& /*name*/) { return true; }
 
 bool OnlyReads(const v1::Transaction& transaction) {
@@ -70,30 +73,58 @@ rpc::ChannelOptions OptionsForLeader(const trust::Authority* authority) {
 }  // namespace
 
 Follower::Follower(rpc::Loop& loop, etcd::Replica& replica, const rpc::Address& leader,
-                   const trust::Authority* authority)
+                   const trust::Authority* authority, const Limits& limits)
     : replica_(replica),
       authority_(authority),
+      calls_(limits, OpenCalls::Batches::kWhole),
       leader_(loop, leader, OptionsForLeader(authority)) {}
+
+void Follower::Forward(const StreamPtr& from, const StreamPtr& to, const std::string& message) {
+  to->SendBytes(message);
+  const size_t bytes = to->backlog_bytes();
+  if (bytes < kRelayWindowBytes) return;
+  from->PauseReading();
+  from->unhandled_bytes += bytes;
+  stalls_.push_back({from, to, bytes});
+}
+
+// A backlog shrinks when a write or its call ends, and either starts a turn.
+absl::Time Follower::Turn() {
+  const absl::Time next = calls_.Turn();
+  std::erase_if(stalls_, [](const Stall& stall) {
+    if (stall.to->backlog_bytes() >= kRelayWindowBytes) return false;
+    stall.from->unhandled_bytes -= stall.bytes;
+    stall.from->ResumeReading();
+    return true;
+  });
+  return next;
+}
 
 StreamPtr Follower::CallLeader(const std::string& method, const StreamPtr& caller) {
   rpc::Claim claim = caller->origin.claim;
   if (authority_ != nullptr && claim.token.empty()) {
     claim.token = authority_->local_credential().Bearer();
   }
-  return leader_.Open(method,
-                      {.on_message = [caller](const auto& bytes) { caller->SendBytes(bytes); },
-                       .on_close =
-                           [caller](const absl::Status& end) {
-                             const bool lost = absl::IsUnavailable(end) || absl::IsCancelled(end);
-                             caller->Finish(lost ? rpc::ChoosingLeader() : end);
-                           }},
-                      absl::InfiniteFuture(), &claim);
+  const auto self = std::make_shared<std::weak_ptr<rpc::Stream>>();
+  StreamPtr onward =
+      leader_.Open(method,
+                   {.on_message = [this, self, caller](
+                                      const auto& bytes) { Forward(self->lock(), caller, bytes); },
+                    .on_close =
+                        [caller](const absl::Status& end) {
+                          const bool lost = absl::IsUnavailable(end) || absl::IsCancelled(end);
+                          caller->Finish(lost ? rpc::ChoosingLeader() : end);
+                        }},
+                   absl::InfiniteFuture(), &claim);
+  *self = onward;
+  return onward;
 }
 
 rpc::Acceptor Follower::Relaying(const std::string& method) {
   return [this, method](const StreamPtr& caller) -> rpc::Stream::Handlers {
     const StreamPtr onward = CallLeader(method, caller);
-    return {.on_message = [onward](const std::string& bytes) { onward->SendBytes(bytes); },
+    return {.on_message = [this, caller,
+                           onward](const std::string& bytes) { Forward(caller, onward, bytes); },
             .on_close = [onward](const absl::Status&) { onward->Cancel(); },
             .on_half_close = [onward] { onward->Finish(absl::OkStatus()); }};
   };
@@ -137,15 +168,16 @@ void Follower::AddMethods(rpc::Methods& methods) {
   AddRead<v1::JobName>(methods, Method("GetJob"), FinishedJob);
   AddRead<v1::JobName>(methods, Method("Wait"), FinishedJob);
   AddRead<v1::JobName>(methods, Method("Explain"), ExplainFinished);
-  if (authority_ == nullptr) return;
-  // This broker vouches for every caller without a token that it hands on.
-  for (auto& entry : methods) {
-    entry.second = [accept = std::move(entry.second)](const StreamPtr& caller) {
-      if (!caller->origin.claim.token.empty() || caller->origin.is_owner()) return accept(caller);
-      caller->Finish(TokenIsNeeded());
-      return rpc::Stream::Handlers();
-    };
-  }
+  const auto identify = [this](rpc::Stream& caller) {
+    // This broker vouches for every caller without a token that it hands on.
+    if (authority_ != nullptr && caller.origin.claim.token.empty() && !caller.origin.is_owner()) {
+      return TokenIsNeeded();
+    }
+    caller.identity = PresumedIdentity(replica_.space(), authority_, caller.origin);
+    return absl::OkStatus();
+  };
+  for (auto& [method, accept] : methods)
+    accept = calls_.Limited(method, identify, std::move(accept));
 }
 
 }  // namespace encke::broker

@@ -4,7 +4,9 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
+#include "broker/access/open_calls.h"
 #include "rpc/connection.h"
 #include "rpc/server.h"
 #include "trust/authority.h"
@@ -19,13 +21,23 @@ class Follower {
  public:
   // `authority` may be null.
   Follower(rpc::Loop& loop, etcd::Replica& replica, const rpc::Address& leader,
-           const trust::Authority* authority);
+           const trust::Authority* authority, const Limits& limits);
 
   void AddMethods(rpc::Methods& methods);
+  // Follows each burst of messages. Returns when it next wants to run.
+  absl::Time Turn();
 
  private:
   using StreamPtr = std::shared_ptr<rpc::Stream>;
 
+  // `from` is not read until `to` has sent its backlog.
+  struct Stall {
+    StreamPtr from;
+    StreamPtr to;
+    size_t bytes = 0;
+  };
+
+  void Forward(const StreamPtr& from, const StreamPtr& to, const std::string& message);
   // With the claim of the caller, which the leader checks.
   StreamPtr CallLeader(const std::string& method, const StreamPtr& caller);
   rpc::Acceptor Relaying(const std::string& method);
@@ -35,6 +47,8 @@ class Follower {
 
   etcd::Replica& replica_;
   const trust::Authority* authority_;
+  OpenCalls calls_;
+  std::vector<Stall> stalls_;
   rpc::Connection leader_;
 };
 

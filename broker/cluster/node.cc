@@ -22,7 +22,7 @@ Node::Node(rpc::Loop& loop, etcd::Options etcd, MirroredStore& store, Leader::Se
 Node::~Node() { DismissLeader(); }
 
 void Node::AddMethods(rpc::Methods& methods) {
-  methods[Method("Cluster")] =
+  const rpc::Acceptor cluster =
       Unary<v1::ClusterRequest>([this](const StreamPtr& stream, const auto&) {
         housekeeper_.Survey([this, stream](const etcd::Housekeeper::Report& report) {
           const absl::StatusOr<rpc::Identity> caller = Authenticate(
@@ -39,10 +39,22 @@ void Node::AddMethods(rpc::Methods& methods) {
           Reply<v1::ClusterState>(*stream, state);
         });
       });
+  const auto identify = [this](rpc::Stream& caller) {
+    caller.identity =
+        PresumedIdentity(replica_->space(), settings_.policy.authority.get(), caller.origin);
+    return absl::OkStatus();
+  };
+  methods[Method("Cluster")] = cluster_calls_.Limited(Method("Cluster"), identify, cluster);
   for (const char* service : kServices) switchboard_.AddService(service, methods);
 }
 
 absl::Time Node::Turn() {
+  absl::Time next = cluster_calls_.Turn();
+  if (follower_) next = std::min(next, follower_->Turn());
+  return std::min(next, LeadOrFollow());
+}
+
+absl::Time Node::LeadOrFollow() {
   if (!leader_ && replica_->leading_lease()) TakeLead();
   if (leader_) {
     if (const std::optional<absl::Time> next = Lead()) return *next;
@@ -161,7 +173,7 @@ void Node::Route() {
   const auto address = rpc::ParseAddresses(leader->value, /*tcp_allowed=*/true);
   if (!address.ok()) return Log("cannot follow the leader: ", address.status().message());
   follower_ = std::make_unique<Follower>(loop_, *replica_, address->front(),
-                                         settings_.policy.authority.get());
+                                         settings_.policy.authority.get(), settings_.policy.limits);
   rpc::Methods methods;
   follower_->AddMethods(methods);
   switchboard_.Connect(std::move(methods));

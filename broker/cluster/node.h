@@ -34,6 +34,7 @@ class Node {
   absl::Status Retire();
 
  private:
+  absl::Time LeadOrFollow();
   // Unset if it leads no longer.
   std::optional<absl::Time> Lead();
   void TakeLead();
@@ -74,6 +75,9 @@ class Node {
   int64_t leading_lease_ = 0;
   absl::Status refusal_;
   rpc::Switchboard switchboard_{refusal_};
+
+  // Those of the one method that the node answers itself.
+  OpenCalls cluster_calls_{settings_.policy.limits, OpenCalls::Batches::kWhole};
 
   bool joined_pool_ = false;
   transport::Orphans orphans_;

@@ -7,6 +7,7 @@ import socket
 import ssl
 import struct
 import subprocess
+from contextlib import contextmanager
 
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -68,10 +69,17 @@ class Caller:
         self.channel.close()
 
     def stream(self, name, requests):
+        """A request is a message's fields, or its encoding."""
         method = methods()[name]
+
+        def encode(request):
+            if isinstance(request, bytes):
+                return request
+            return schema().GetPrototype(method.input_type)(**request).SerializeToString()
+
         stub = self.channel.stream_stream(
             f"/{method.containing_service.full_name}/{name}",
-            lambda fields: schema().GetPrototype(method.input_type)(**fields).SerializeToString(),
+            encode,
             schema().GetPrototype(method.output_type).FromString,
         )
         return stub(iter(requests), timeout=PATIENCE_SECONDS, metadata=self.headers)
@@ -111,6 +119,13 @@ class Session:
 
 def ask_node(endpoint, **request):
     """Makes one request on a node's data path, and gives its refusal, or an empty text."""
+    with asking_node(endpoint, **request) as refusal:
+        return refusal
+
+
+@contextmanager
+def asking_node(endpoint, **request):
+    """The same, but the connection stays open."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     host, _, port = endpoint.addresses[0].rpartition(":")
@@ -124,4 +139,4 @@ def ask_node(endpoint, **request):
             return message("DataFrame").FromString(incoming.read(size))
 
         exchange(hello={"node": endpoint.node, "session": f"s{link.getsockname()[1]}", "epoch": 1})
-        return exchange(transfer=1, request=request).verdict.refusal.message
+        yield exchange(transfer=1, request=request).verdict.refusal.message

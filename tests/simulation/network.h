@@ -29,6 +29,10 @@ class End final : public rpc::Stream, public std::enable_shared_from_this<End> {
   void Finish(const absl::Status& status) override;
   void Abort(const absl::Status& status) override;
   size_t backlog_bytes() const override { return 0; }
+  bool listening() const override { return !over() && !(is_server_ && finished_); }
+  // Nothing has a reason to pause here: no backlog forms, and handlers take no time.
+  void PauseReading() override { std::abort(); }
+  void ResumeReading() override { std::abort(); }
 
   // Ends the call, and calls no handler again.
   void Abandon();

@@ -67,7 +67,7 @@ TEST_P(Granted, ABufferMovesOnlyAsAGrantForItAllows) {
   EXPECT_TRUE(absl::IsPermissionDenied(peer.Put("ann-x", std::span<const char>()).status()));
   peer.UseGrants(With({.prefix = true, .put = true}));
   EXPECT_TRUE(absl::IsPermissionDenied(peer.Put("mirror:y", std::span<const char>()).status()));
-  EXPECT_EQ(store_->BytesUnder("ann-"), bytes_.size());
+  EXPECT_EQ(store_->TotalsUnder("ann-").bytes, bytes_.size());
 }
 
 TEST_P(Granted, ANodeIsKnownByItsCertificate) {

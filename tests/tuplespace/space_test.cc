@@ -238,7 +238,8 @@ TEST_P(RandomSpace, FindsTheTemplatesThatATupleMatches) {
     for (const auto& [owner, pattern] : patterns) {
       if (Model::Fits(pattern, tuple)) expected.push_back(owner);
     }
-    EXPECT_EQ(index.Match(tuple), expected);
+    int64_t fields_left = INT64_MAX;
+    EXPECT_EQ(index.Match(tuple, fields_left), expected);
   }
 }
 

@@ -18,6 +18,9 @@ class RecordingStream : public rpc::Stream {
   void Finish(const absl::Status& /*status*/) override {}
   void Abort(const absl::Status& /*status*/) override {}
   size_t backlog_bytes() const override { return 0; }
+  bool listening() const override { return true; }
+  void PauseReading() override {}
+  void ResumeReading() override {}
 
   std::vector<uint64_t> settled;
   uint64_t last_tag = 0;

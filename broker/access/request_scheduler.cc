@@ -1,0 +1,113 @@
+#include "broker/access/request_scheduler.h"
+
+#include "base/clock.h"
+#include "broker/access/wire_format.h"
+
+namespace encke::broker {
+namespace {
+
+constexpr absl::Duration kTimeSlice = absl::Milliseconds(5);
+// Where a server stops reading, too. One message could otherwise ask for any amount of answers.
+constexpr size_t kCongestedBytes = 16 * kMiB;
+
+bool IsCongested(const rpc::Stream& stream) {
+  // An admin's session may be a worker's, whose renewals must not wait for its assignments to
+  // leave.
+  const uint64_t held_back_bytes = stream.identity.is_client() ? stream.held_back_bytes : 0;
+  return stream.backlog_bytes() + held_back_bytes >= kCongestedBytes;
+}
+
+}  // namespace
+
+rpc::Stream::Handlers RequestScheduler::Wrap(std::shared_ptr<rpc::Stream> stream,
+                                             const Input& input, rpc::Stream::Handlers handlers) {
+  if (!handlers.on_message) return handlers;
+  const std::string party = stream->identity.party();
+  const auto call =
+      std::make_shared<Call>(Call{std::move(stream), input, std::move(handlers), party});
+  return {.on_message = [this, call](const std::string& message) { Receive(call, message); },
+          .on_close =
+              [call](const absl::Status& status) {
+                if (call->queued) Unqueue(*call);
+                const rpc::Stream::Handlers last = std::exchange(call->handlers, {});
+                if (last.on_close) last.on_close(status);
+              },
+          // It comes by a read, and so never while a message waits.
+          .on_half_close = call->handlers.on_half_close};
+}
+
+void RequestScheduler::Receive(const std::shared_ptr<Call>& call, const std::string& message) {
+  Party& party = parties_[call->party];
+  size_t offset = 0;
+  while (!party.behind && !party.suspended && party.spent < kTimeSlice &&
+         (offset == 0 || !IsCongested(*call->stream))) {
+    if (!HandleNext(party, *call, message, offset)) return;
+  }
+  call->queued = true;
+  call->message = message.substr(offset);
+  call->offset = 0;
+  call->stream->unhandled_bytes += call->message.size();
+  call->stream->PauseReading();
+  party.queue.push_back(call);
+}
+
+bool RequestScheduler::HandleNext(Party& party, Call& call, const std::string& message,
+                                  size_t& offset) const {
+  if (!call.stream->listening()) return false;
+  const absl::Time start = Now();
+  absl::string_view request = absl::string_view(message).substr(offset);
+  if (call.input.batched) request = request.substr(0, FirstFieldBytes(request));
+  offset += request.size();
+  absl::Status status;
+  // A field takes at least a byte.
+  if (call.input.type != nullptr && request.size() > fields_.value()) {
+    status = fields_.Check("the request's fields come to", CountFields(request, *call.input.type),
+                           "split it into several");
+  }
+  if (!status.ok()) {
+    call.stream->Finish(status);
+  } else if (request.size() == message.size()) {
+    call.handlers.on_message(message);
+  } else {
+    call.handlers.on_message(std::string(request));
+  }
+  party.spent += Now() - start;
+  return offset < message.size();
+}
+
+void RequestScheduler::Unqueue(Call& call) {
+  call.queued = false;
+  call.stream->unhandled_bytes -= std::exchange(call.message, {}).size();
+  call.stream->ResumeReading();
+}
+
+void RequestScheduler::Serve(Party& party) const {
+  std::erase_if(party.queue, [](const auto& call) { return !call->queued; });
+  // How many calls in a row could not go on.
+  size_t congested = 0;
+  while (congested < party.queue.size() && !party.suspended && party.spent < kTimeSlice) {
+    std::shared_ptr<Call> call = std::move(party.queue.front());
+    party.queue.pop_front();
+    congested = IsCongested(*call->stream) ? congested + 1 : 0;
+    if (congested > 0 || HandleNext(party, *call, call->message, call->offset)) {
+      party.queue.push_back(std::move(call));
+    } else {
+      Unqueue(*call);
+    }
+  }
+  party.behind = !party.queue.empty() && party.spent >= kTimeSlice;
+  party.spent = absl::ZeroDuration();
+}
+
+bool RequestScheduler::Turn() {
+  bool behind = false;
+  for (auto entry = parties_.begin(); entry != parties_.end();) {
+    Party& party = entry->second;
+    Serve(party);
+    behind |= party.behind;
+    entry = party.queue.empty() && !party.suspended ? parties_.erase(entry) : std::next(entry);
+  }
+  return behind;
+}
+
+}  // namespace encke::broker

@@ -1,0 +1,71 @@
+// Shares the loop's time between users. A request is handled as it arrives until its user has had a
+// few milliseconds of this turn. The rest wait for later turns, in which that user's calls take
+// turns request by request. A call is not read while it has requests waiting.
+#pragma once
+
+#include <google/protobuf/descriptor.h>
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "absl/time/time.h"
+#include "base/limits.h"
+#include "rpc/stream.h"
+
+namespace encke::broker {
+
+// Used on the loop's thread.
+class RequestScheduler {
+ public:
+  struct Input {
+    // If set, a request of this type with too many fields ends its call.
+    const google::protobuf::Descriptor* type = nullptr;
+    // Each message is a list of requests. The handler gets lists of one.
+    bool batched = false;
+  };
+
+  explicit RequestScheduler(const Limit& fields) : fields_(fields) {}
+
+  // For a stream whose identity is set.
+  rpc::Stream::Handlers Wrap(std::shared_ptr<rpc::Stream> stream, const Input& input,
+                             rpc::Stream::Handlers handlers);
+  // None of the party's requests is handled while it is suspended.
+  void SetSuspended(const std::string& party, bool suspended) {
+    parties_[party].suspended = suspended;
+  }
+  // Once in each turn, after its events. Returns whether it wants another turn at once.
+  bool Turn();
+
+ private:
+  struct Call {
+    std::shared_ptr<rpc::Stream> stream;
+    Input input;
+    rpc::Stream::Handlers handlers;
+    std::string party;
+    // While it is queued: the message, and how much of that has been handled.
+    bool queued = false;
+    std::string message;
+    size_t offset = 0;
+  };
+  struct Party {
+    absl::Duration spent;
+    std::deque<std::shared_ptr<Call>> queue;
+    // Its time ran out in the last turn, so new arrivals go to the back of the queue.
+    bool behind = false;
+    bool suspended = false;
+  };
+
+  void Receive(const std::shared_ptr<Call>& call, const std::string& message);
+  // Handles the request at `offset`, and moves that on. Returns whether the message has more.
+  bool HandleNext(Party& party, Call& call, const std::string& message, size_t& offset) const;
+  void Serve(Party& party) const;
+  static void Unqueue(Call& call);
+
+  const Limit fields_;
+  // Ordered, so that a simulation repeats.
+  std::map<std::string, Party> parties_;
+};
+
+}  // namespace encke::broker
