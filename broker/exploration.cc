@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "broker/lateness.h"
+
 namespace encke::broker {
 namespace {
 
-// A device is too risky if its late finish is beyond this many times the safest, and this much.
+// A device is too risky if its doubtful finish is beyond this many times the safest, and this much.
 constexpr double kRiskFactor = 4;
 constexpr double kHarmlessSeconds = 0.01;
 // A trial may cost this much, or as much as the job.
@@ -27,6 +29,7 @@ constexpr uint64_t kRunsBetweenRetries = 32;
 
 constexpr char kSafer[] =
     "the earliest finish, allowing for doubt: one that is predicted sooner may also be far slower";
+constexpr char kIdle[] = "it is idle, and predicted to finish sooner than the safer choice";
 constexpr char kUncertain[] = "a trial: it is idle and may be faster, and little would be lost";
 constexpr char kUnbuilt[] = "a trial: it should be faster once it has built this kernel";
 constexpr char kImproved[] = "a trial: its last run was far faster than predicted";
@@ -43,6 +46,14 @@ double ExpectedSaving(double limit, const predictors::Prediction& time) {
          time.seconds * std::exp(deviation * deviation / 2) * Normal(margin - deviation);
 }
 
+// How late it may finish for want of knowing the device. A spread that has been measured is no such
+// risk: it evens out over many jobs, and a straggler gets a second attempt.
+double DoubtfulFinish(const Quote& quote) {
+  if (!quote.run.measured()) return quote.late_finish();
+  const double high = quote.run.seconds * std::exp(predictors::kNinetyPercent * quote.run.doubt);
+  return quote.finish() + std::min(high, quote.run.high) - quote.run.seconds;
+}
+
 class Trials {
  public:
   Trials(const Quote& best, const Pool& pool, const Demand& demand, const Work& work, size_t rivals)
@@ -57,14 +68,18 @@ class Trials {
   // Sets the quote's exception, and returns the seconds that a trial should save in the long run.
   // Unset if there is no reason for one.
   std::optional<double> Weigh(Quote& quote) const {
-    const double affordable =
-        std::max({kSmallLossSeconds, best_.finish(), kRetryShare * past_.seconds});
-    // A chain would go there and come back.
-    if (quote.remote_bytes > best_.remote_bytes ||
-        quote.late_finish() - best_.finish() > affordable) {
-      return std::nullopt;
-    }
-    const double loss = quote.mean_finish() - best_.mean_finish();
+    if (quote.lacks_input) return std::nullopt;
+    // A trial that goes badly is overtaken by a second attempt on the best device.
+    const double worst_loss =
+        LateSeconds({quote.transfer, quote.build(), INFINITY}, best_.late_finish(),
+                    pool_.knowledge().UsualBuildSeconds(quote.device->machine));
+    // A chain would go there and come back, so its data moves twice.
+    const bool moves_data = quote.remote_bytes > best_.remote_bytes;
+    const double loss = std::min(quote.mean_finish() - best_.mean_finish(), worst_loss) +
+                        (moves_data ? quote.transfer : 0);
+    const double risk = std::min(DoubtfulFinish(quote) - best_.finish(), worst_loss);
+    const bool affordable =
+        risk <= std::max({kSmallLossSeconds, best_.finish(), kRetryShare * past_.seconds});
     const v1::Model* model = pool_.knowledge().Find(quote.way->kernel, quote.device->machine);
     const Pool::Try* last = pool_.LastTry(quote.way->kernel, quote.way->variant, *quote.device);
     // A job that left no run behind failed there.
@@ -74,7 +89,8 @@ class Trials {
 
     const bool likely = quote.run.seconds < (1 - kLikelyGain) * to_beat;
     const bool allowed =
-        fruitful && (likely || past_.runs < kFirstJobs || loss < kSpeculationShare * past_.seconds);
+        fruitful && affordable && !moves_data &&
+        (likely || past_.runs < kFirstJobs || loss < kSpeculationShare * past_.seconds);
     if (const double gain = ExpectedSaving(to_beat, quote.run);
         allowed && gain > least_gain && gain * FutureJobs() > loss) {
       quote.exception = to_beat - quote.run.high > least_gain ? kUnbuilt : kUncertain;
@@ -83,13 +99,15 @@ class Trials {
     if (fruitful && model != nullptr) {
       const v1::Model::Run& run = *model->sample().rbegin();
       const double hoped = quote.run.seconds * run.seconds() / run.predicted_seconds();
-      if (hoped < quote.run.low && to_beat - hoped > least_gain &&
-          (to_beat - hoped) * FutureJobs() > loss) {
+      const double hoped_loss = loss - (quote.run.seconds - hoped);
+      if (hoped < (1 - kLikelyGain) * quote.run.seconds && to_beat - hoped > least_gain &&
+          (to_beat - hoped) * FutureJobs() > hoped_loss) {
         quote.exception = kImproved;
         return 0;
       }
     }
-    if (!IsDue(last == nullptr ? Pool::Try() : *last, loss)) return std::nullopt;
+    // Nothing in a model can prevent this for good, since the loss has a bound that is not its own.
+    if (!IsDue(last, affordable ? loss : worst_loss)) return std::nullopt;
     quote.exception = kForgotten;
     return -loss;
   }
@@ -108,10 +126,14 @@ class Trials {
   }
 
   // Not with one of the kernel's small jobs, which would say nothing of those that matter.
-  bool IsDue(const Pool::Try& last, double loss) const {
-    const double mean = past_.seconds / static_cast<double>(past_.runs);
-    return past_.runs >= last.past.runs + kRunsBetweenRetries && best_.run.seconds >= mean / 2 &&
-           kRetryShare * (past_.seconds - last.past.seconds) >= loss * rivals_;
+  bool IsDue(const Pool::Try* last, double loss) const {
+    // Models that have been dropped since take their runs with them.
+    const bool known =
+        last != nullptr && last->past.runs <= past_.runs && last->past.seconds <= past_.seconds;
+    const uint64_t runs = past_.runs - (known ? last->past.runs : 0);
+    const double seconds = past_.seconds - (known ? last->past.seconds : 0);
+    return runs >= kRunsBetweenRetries && kRetryShare * seconds >= loss * rivals_ &&
+           (!known || best_.run.high >= seconds / static_cast<double>(runs) / 2);
   }
 
   const Quote& best_;
@@ -127,13 +149,19 @@ Quote Select(std::span<const Quote> quotes, size_t choices, const Pool& pool, co
              const Work& work, absl::FunctionRef<bool(const PoolDevice&)> idle) {
   if (quotes.size() == 1) return quotes[0];
   const double limit =
-      kRiskFactor * std::ranges::min(quotes, {}, &Quote::late_finish).late_finish() +
-      kHarmlessSeconds;
+      kRiskFactor * DoubtfulFinish(std::ranges::min(quotes, {}, DoubtfulFinish)) + kHarmlessSeconds;
   Quote best = std::ranges::min(quotes, {}, [&](const Quote& quote) {
-    return std::pair(quote.late_finish() > limit, quote.mean_finish());
+    return std::pair(DoubtfulFinish(quote) > limit, quote.mean_finish());
   });
-  if (std::ranges::min(quotes, {}, &Quote::finish).finish() < best.finish())
+  if (std::ranges::min(quotes, {}, &Quote::finish).finish() < best.finish()) {
     best.exception = kSafer;
+    // Caution is no reason to queue while a device stands idle.
+    for (const Quote& quote : idle(*best.device) ? quotes.first(0) : quotes) {
+      if (quote.finish() >= best.finish() || quote.lacks_input || !idle(*quote.device)) continue;
+      best = quote;
+      best.exception = kIdle;
+    }
+  }
   if (!best.run.measured()) return best;
 
   const Trials trials(best, pool, demand, work, choices - 1);

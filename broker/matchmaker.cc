@@ -446,8 +446,10 @@ std::vector<v1::Transaction> Matchmaker::EnforceDeadlines(absl::Time now) {
     if (late.first > now) break;
     for (auto slot = device->queue.rbegin(); slot + 1 != device->queue.rend(); ++slot) {
       Ledger ledger = LedgerOf(slot->job);
+      const v1::Decision* second = ledger.open(Seat::kRacing);
+      const bool is_second = second != nullptr && second->chosen() == device->advert.id();
       transactions.push_back(
-          ledger.Close(Seat::kFirst,
+          ledger.Close(is_second ? Seat::kRacing : Seat::kFirst,
                        Failed(MakeFailure(v1::Failure::RECALLED,
                                           "the job ahead of it ran far past its prediction")),
                        now));

@@ -1,26 +1,19 @@
 #include "broker/planner.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "absl/strings/str_cat.h"
 #include "base/units.h"
 #include "broker/exploration.h"
+#include "broker/lateness.h"
 
 namespace encke::broker {
 namespace {
 
 // What a worker spends on a job beside its executor's part.
 constexpr double kHandlingSeconds = 50e-6;
-// A job is late after this many times the end of its interval, its build and its transfers, which
-// have no intervals of their own, and a grace.
-constexpr double kLateRuns = 2;
-constexpr double kLateBuilds = 4;
-constexpr double kLateTransfers = 10;
-// Taking a job back costs its executor and all that it has built, so the grace is several builds.
-constexpr double kGraceBuilds = 10;
-constexpr double kLeastGraceSeconds = 0.01;
-constexpr double kMostGraceSeconds = 2;
 constexpr size_t kMaxCandidates = Cohort::kShortlist;
 
 double HoldSeconds(double transfer, double build, double run) {
@@ -104,6 +97,13 @@ void AddCandidates(v1::Decision& decision, std::span<const Quote> quotes, size_t
   }
 }
 
+void MarkPlaced(const Quote& quote, std::string reason, v1::Decision& decision) {
+  decision.set_verdict(v1::Decision::PLACED);
+  decision.set_chosen(quote.device->advert.id());
+  NameImplementation(quote, decision);
+  decision.set_reason(std::move(reason));
+}
+
 std::string WhyChosen(const Quote& best, const Eligibility& eligibility) {
   if (best.exception != nullptr) return best.exception;
   const bool alone = eligibility.favoured.size() == 1 && !best.for_cohort;
@@ -122,9 +122,14 @@ Slot SlotFor(const std::string& job, uint64_t assignment_id, const v1::Decision&
   const v1::Candidate& chosen = decision.candidates(0);
   const v1::Times& times = chosen.predicted();
   const double high = std::max(times.run(), chosen.run().high());
+  double rival_seconds = INFINITY;
+  for (const v1::Candidate& other : decision.candidates()) {
+    if (other.device() == chosen.device() || !other.rejected().empty()) continue;
+    rival_seconds = std::min(
+        rival_seconds, other.predicted_seconds() + other.run().high() - other.run().seconds());
+  }
   return {job, assignment_id, HoldSeconds(times.transfer(), times.build(), times.run()),
-          kLateRuns * high + kLateBuilds * times.build() + kLateTransfers * times.transfer() +
-              std::clamp(kGraceBuilds * usual_build_seconds, kLeastGraceSeconds, kMostGraceSeconds),
+          LateSeconds({times.transfer(), times.build(), high}, rival_seconds, usual_build_seconds),
           Brief(chosen.run().measured(), HoldSeconds(times.transfer(), times.build(), high))};
 }
 
@@ -332,16 +337,27 @@ v1::Decision Planner::Decide(const Demand& demand, const Eligibility& eligibilit
   return decision;
 }
 
+bool Planner::SuitsRace(const Quote& quote, const Straggler& straggler) {
+  const Load& load = loads_.Of(*quote.device);
+  if (std::ranges::count(straggler.tried, quote.device->advert.id()) > 0) return false;
+  if (load.idle()) return true;
+  // In a pool with a backlog no device is ever idle, so the attempt may have to queue. That delays
+  // other jobs, and is allowed only where it costs little or the first device is the likely cause.
+  if (now_ >= quote.device->LateTime() || !quote.run.measured()) return false;
+  return (load.all_brief && Brief(quote)) || (straggler.was_gamble && load.jobs == 1);
+}
+
 v1::Decision Planner::DecideRace(const Demand& demand, const Eligibility& eligibility,
-                                 const Work& work, double seconds) {
+                                 const Work& work, const Straggler& straggler) {
   std::optional<Quote> best;
   for (const Quote& quote : Quotes(eligibility.favoured, demand, work)) {
-    if (!loads_.Of(*quote.device).idle()) continue;
-    if (quote.finish() < (best ? best->finish() : seconds)) best = quote;
+    if (quote.finish() >= straggler.seconds || !SuitsRace(quote, straggler)) continue;
+    if (!best || quote.mean_finish() < best->mean_finish()) best = quote;
   }
   if (!best) return {};
-  best->exception = "the earliest predicted finish of the idle devices";
   v1::Decision decision = Record(*best, demand, eligibility, work);
+  MarkPlaced(*best, "the earliest predicted finish of the devices that can take a second attempt",
+             decision);
   decision.set_racing(true);
   return decision;
 }
@@ -362,10 +378,7 @@ v1::Decision Planner::Record(const Quote& best, const Demand& demand,
   AddCandidates(decision, quotes, eligible, eligibility.rejected);
   decision.set_fallback(eligibility.fallback);
   if (CanAssign(best)) {
-    decision.set_verdict(v1::Decision::PLACED);
-    decision.set_chosen(best.device->advert.id());
-    NameImplementation(best, decision);
-    decision.set_reason(WhyChosen(best, eligibility));
+    MarkPlaced(best, WhyChosen(best, eligibility), decision);
   } else {
     decision.set_verdict(v1::Decision::BUSY);
     decision.set_reason(absl::StrCat("waiting about ", FormatSeconds(best.wait), " for ",

@@ -54,13 +54,23 @@ class Planner {
   // The same for a choice that has been made.
   v1::Decision Record(const Quote& best, const Demand& demand, const Eligibility& eligibility,
                       const Work& work);
-  // The same among the idle devices that should finish within `seconds`. It may choose none.
+  // A job whose first attempt is late.
+  struct Straggler {
+    // For how long that has run.
+    double seconds;
+    // It was placed on a guess, or as a trial.
+    bool was_gamble;
+    // The devices that have had an attempt that may not be repeated.
+    std::vector<std::string> tried;
+  };
+  // The same for a second attempt, which should take less than the first has. It may choose none.
   v1::Decision DecideRace(const Demand& demand, const Eligibility& eligibility, const Work& work,
-                          double seconds);
+                          const Straggler& straggler);
 
  private:
   Quote QuoteOn(const Pairing& pairing, const Demand& demand, const Work& work);
   std::vector<const PoolDevice*> Shortlist(const Pairing& pairing, const Work& work, Look look);
+  bool SuitsRace(const Quote& quote, const Straggler& straggler);
   // The device's load, with what the quoted job will have built and loaded there.
   Load& LoadAfter(const Quote& quote);
   void AddTransfers(Quote& quote, const Demand& demand, const Work& work) const;

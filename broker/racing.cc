@@ -6,9 +6,20 @@
 namespace encke::broker {
 namespace {
 
-// A late job looks for an idle device each time that it has grown an eighth later, or this often.
+// A late job looks for another device each time that it has grown an eighth later, or this often.
 constexpr absl::Duration kRaceLookEvery = absl::Milliseconds(500);
 constexpr absl::Duration kRaceLookAfter = absl::Milliseconds(1);
+// For a gamble whose second attempts are taken back. Any other job has one.
+constexpr size_t kMaxRaces = 3;
+
+// Whether the device had never run such a job, or was predicted to take longer than another.
+bool WasGamble(const v1::Decision& decision) {
+  const v1::Candidate& chosen = decision.candidates(0);
+  return !chosen.run().measured() ||
+         std::ranges::any_of(decision.candidates(), [&](const v1::Candidate& other) {
+           return other.run().measured() && other.predicted_seconds() < chosen.predicted_seconds();
+         });
+}
 
 }  // namespace
 
@@ -37,21 +48,29 @@ std::vector<v1::Transaction> Matchmaker::Race(absl::Time now) {
 
 std::optional<v1::Transaction> Matchmaker::StartRace(const Ledger& ledger, const PoolDevice& slow,
                                                      absl::Time now) const {
-  if (std::ranges::any_of(ledger.decisions(), &v1::Decision::racing) || AwaitsItsClient(ledger)) {
-    return std::nullopt;
+  const v1::Decision& first = *ledger.open(Seat::kFirst);
+  Planner::Straggler straggler{.seconds = absl::ToDoubleSeconds(now - slow.head_since),
+                               .was_gamble = WasGamble(first),
+                               .tried = {first.chosen()}};
+  for (const v1::Decision& decision : ledger.decisions()) {
+    if (!decision.racing()) continue;
+    if (!straggler.was_gamble || decision.failure().kind() != v1::Failure::RECALLED) {
+      return std::nullopt;
+    }
+    straggler.tried.push_back(decision.chosen());
   }
+  if (straggler.tried.size() > kMaxRaces || AwaitsItsClient(ledger)) return std::nullopt;
   const Demand demand = DemandOf(ledger.request(), ledger.Setbacks());
   const Eligibility eligibility = Eligibility::Of(demand, pool_);
-  const double elapsed = absl::ToDoubleSeconds(now - slow.head_since);
-  v1::Decision decision = Planner(pool_, catalog_, now)
-                              .DecideRace(demand, eligibility, Work::Of(ledger.request()), elapsed);
+  v1::Decision decision =
+      Planner(pool_, catalog_, now)
+          .DecideRace(demand, eligibility, Work::Of(ledger.request()), straggler);
   ExplainInputs(ledger.request(), decision, now);
   if (decision.chosen().empty()) return std::nullopt;
-  const v1::Estimate& expected = ledger.open(Seat::kFirst)->candidates(0).run();
   decision.set_fallback(
-      absl::StrCat("attempt ", ledger.open(Seat::kFirst)->attempt().number(), " on ",
-                   slow.advert.id(), " has taken ", FormatSeconds(elapsed), ", far past the ",
-                   FormatSeconds(expected.high()), " that its run should; the first result wins"));
+      absl::StrCat("attempt ", first.attempt().number(), " on ", slow.advert.id(), " has taken ",
+                   FormatSeconds(straggler.seconds), ", and its run was predicted at ",
+                   FormatSeconds(first.candidates(0).run().seconds()), "; the first result wins"));
   const std::string& worker = pool_.devices().at(decision.chosen()).advert.worker();
   return ledger.Assign(std::move(decision), worker, catalog_);
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "predictors/interval.h"
+
 namespace encke::predictors {
 namespace {
 
@@ -213,8 +215,8 @@ Prediction Knowledge::Predict(const std::string& kernel, const Machine& machine,
   const Machine& hardware = Intern(machine);
   std::optional<Belief> belief;
   Basis basis = Basis::kSpecification;
-  double width = kNinetyPercent;
-  double inexperience = 0;
+  std::span<const Point> points;
+  double offset = 0, widening = 0;
   const auto unsure = [&] { return !belief || belief->doubt > kSureDoubt; };
   const auto heed = [&](const Belief& weaker, Basis its_basis) {
     if (!belief || Blend(*belief, weaker)) basis = its_basis;
@@ -228,10 +230,11 @@ Prediction Knowledge::Predict(const std::string& kernel, const Machine& machine,
     if (const KernelModel::Family* family = entry.model.On(&hardware)) {
       belief = family->curve->At(size);
       basis = family->curve->HasRun(size) ? Basis::kHistory : Basis::kOtherSize;
-      const auto offset = family->offsets.find(machine.id);
-      if (offset != family->offsets.end()) belief->log_seconds += offset->second;
-      width *= std::exp(family->widening);
-      inexperience = Square(kFirstRunDeviation / static_cast<double>(family->points.size()));
+      const auto own = family->offsets.find(machine.id);
+      if (own != family->offsets.end()) offset = own->second;
+      belief->log_seconds += offset;
+      points = family->points;
+      widening = family->widening;
     }
     if (const auto inferred = unsure() ? Inferred(entry, hardware, size) : std::nullopt) {
       heed(*inferred, Basis::kOtherDevice);
@@ -243,12 +246,12 @@ Prediction Knowledge::Predict(const std::string& kernel, const Machine& machine,
     heed(Estimated(machine, hardware, size),
          calibrated ? Basis::kCalibration : Basis::kSpecification);
   }
-  if (basis < Basis::kOtherSize) width = kNinetyPercent;
-  belief->doubt += inexperience;
+  if (!points.empty()) belief->doubt += Square(kFirstRunDeviation / std::ssize(points));
   Rest(now);
-  const double reach = width * std::sqrt(belief->doubt + belief->scatter);
-  return {Bounded(belief->log_seconds), Bounded(belief->log_seconds - reach),
-          Bounded(belief->log_seconds + reach), std::sqrt(belief->doubt), basis};
+  Interval interval = Interval::Around(*belief, basis < Basis::kOtherSize ? 0 : widening);
+  interval.LimitToRuns(points, size, offset);
+  return {Bounded(interval.centre), Bounded(interval.low), Bounded(interval.high),
+          std::sqrt(belief->doubt), basis};
 }
 
 v1::ModelSummary Knowledge::Summarise(const v1::Model& model) const {

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <set>
 
+#include "base/status.h"
 #include "bench/replay/policies.h"
 
 namespace encke::replay {
@@ -11,14 +12,14 @@ class Baseline : public Policy {
  public:
   explicit Baseline(const Scenario& scenario) : world_(scenario) {}
 
-  absl::StatusOr<double> Run() { return world_.Run(*this); }
+  absl::StatusOr<Outcome> Run() { return world_.Run(*this); }
 
   void Join(size_t) override {}
   void Leave(size_t, const std::deque<size_t>& jobs) override {
     waiting_.insert(jobs.begin(), jobs.end());
   }
   void Submit(size_t job) override { waiting_.insert(job); }
-  void Finish(size_t, size_t) override {}
+  void Finish(size_t, size_t, Times) override {}
 
  protected:
   size_t devices() const { return world_.scenario().devices.size(); }
@@ -41,11 +42,26 @@ class FirstFree final : public Baseline {
   }
 };
 
+class OneDevice final : public Baseline {
+ public:
+  OneDevice(const Scenario& scenario, size_t device) : Baseline(scenario), device_(device) {}
+
+  double Act() override {
+    while (world_.present(device_) && !waiting_.empty()) world_.Assign(TakeOldest(), device_);
+    return INFINITY;
+  }
+
+ private:
+  const size_t device_;
+};
+
 class HistoryOnly final : public Baseline {
  public:
   using Baseline::Baseline;
 
-  void Finish(size_t job, size_t device) override { seen_.emplace(&world_.TaskOf(job), device); }
+  void Finish(size_t job, size_t device, Times) override {
+    seen_.emplace(&world_.TaskOf(job), device);
+  }
 
   double Act() override {
     while (!waiting_.empty()) {
@@ -56,7 +72,7 @@ class HistoryOnly final : public Baseline {
         if (!world_.present(device)) continue;
         double finish = 0;
         for (const size_t ahead : world_.queue(device)) finish += Expected(ahead, device);
-        if (finish > 0) finish = std::max(0.0, finish - world_.RunningFor(device));
+        if (finish > 0) finish = std::max(0.0, finish - world_.Spent(device).run);
         best = std::min(best, {seen_.contains({&world_.TaskOf(job), device}),
                                finish + Expected(job, device), device});
       }
@@ -80,11 +96,21 @@ class HistoryOnly final : public Baseline {
 
 }  // namespace
 
-absl::StatusOr<double> ReplayFirstFree(const Scenario& scenario) {
+absl::StatusOr<Outcome> ReplayFirstFree(const Scenario& scenario) {
   return FirstFree(scenario).Run();
 }
 
-absl::StatusOr<double> ReplayHistoryOnly(const Scenario& scenario) {
+absl::StatusOr<Outcome> ReplayBestFixed(const Scenario& scenario) {
+  ENCKE_ASSIGN(Outcome best, ReplayFirstFree(scenario));
+  for (size_t device = 0; device < scenario.devices.size(); ++device) {
+    // It fails if the device leaves for good.
+    const absl::StatusOr<Outcome> alone = OneDevice(scenario, device).Run();
+    if (alone.ok() && alone->seconds < best.seconds) best = *alone;
+  }
+  return best;
+}
+
+absl::StatusOr<Outcome> ReplayHistoryOnly(const Scenario& scenario) {
   return HistoryOnly(scenario).Run();
 }
 

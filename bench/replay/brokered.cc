@@ -28,13 +28,14 @@ class Brokered final : public Policy {
     for (const Scenario::Task& task : scenario.tasks) {
       Put(schema::kKernel, KernelOf(task), kernel);
       for (size_t device = 0; informed && device < scenario.devices.size(); ++device) {
-        for (int i = 1; i < kTrueRuns; ++i) Record(task, device, task.seconds[device], {}, false);
-        Advertise(Record(task, device, task.seconds[device], {}, false));
+        for (int i = 1; i < kTrueRuns; ++i)
+          Record(task, device, {.run = task.seconds[device]}, {}, false);
+        Advertise(Record(task, device, {.run = task.seconds[device]}, {}, false));
       }
     }
   }
 
-  absl::StatusOr<double> Run() { return world_.Run(*this); }
+  absl::StatusOr<Outcome> Run() { return world_.Run(*this); }
 
   void Join(size_t device) override {
     const v1::Device& advert = world_.scenario().devices[device];
@@ -54,12 +55,12 @@ class Brokered final : public Policy {
     core_.Commit(broker::Admit(core_.space(), request, broker::Standing::kNew, 0));
   }
 
-  void Finish(size_t job, size_t device) override {
+  void Finish(size_t job, size_t device, Times times) override {
     const auto held = held_.extract({job, device});
     const auto assignment = schema::Body<v1::Assignment>(*held.mapped());
-    const Scenario::Task& task = world_.TaskOf(job);
-    if (!informed_)
-      Advertise(Record(task, device, task.seconds[device], assignment.estimate(), false));
+    if (!informed_) {
+      Advertise(Record(world_.TaskOf(job), device, times, assignment.estimate(), false));
+    }
     v1::Report report;
     *report.mutable_attempt() = assignment.attempt();
     Put(schema::kReport, held.mapped()->key(), report);
@@ -88,7 +89,7 @@ class Brokered final : public Policy {
     core_.Commit(std::move(transaction));
   }
 
-  const v1::Model& Record(const Scenario::Task& task, size_t device, double seconds,
+  const v1::Model& Record(const Scenario::Task& task, size_t device, Times times,
                           const v1::Estimate& estimate, bool unfinished) {
     const v1::Device& advert = world_.scenario().devices[device];
     v1::Model& model = models_[schema::ModelKey(KernelOf(task), advert.id())];
@@ -97,8 +98,9 @@ class Brokered final : public Policy {
     model.set_hardware(predictors::Hardware(advert));
     model.set_kind(advert.kind());
     *model.mutable_calibration() = advert.calibration();
-    predictors::Record(model, task.workload, seconds, estimate, unfinished);
-    predictors::RecordPreparation(model, task.workload, {.cold = !model.built()});
+    predictors::Record(model, task.workload, times.run, estimate, unfinished);
+    predictors::RecordPreparation(model, task.workload,
+                                  {.cold = !model.built(), .seconds = times.build});
     return model;
   }
 
@@ -119,9 +121,9 @@ class Brokered final : public Policy {
     }
     held_.erase({job, device});
     const bool running = !world_.queue(device).empty() && world_.queue(device).front() == job;
-    if (running && predictors::IsTellingOverrun(world_.RunningFor(device), assignment.estimate())) {
-      Advertise(Record(world_.TaskOf(job), device, world_.RunningFor(device), assignment.estimate(),
-                       true));
+    const Times spent = world_.Spent(device);
+    if (running && predictors::IsTellingOverrun(spent.run, assignment.estimate())) {
+      Advertise(Record(world_.TaskOf(job), device, spent, assignment.estimate(), true));
     }
     world_.Recall(job, device);
   }
@@ -134,7 +136,7 @@ class Brokered final : public Policy {
   std::map<std::string, v1::Model> models_;
 };
 
-absl::StatusOr<double> ReplayBrokered(const Scenario& scenario, bool informed) {
+absl::StatusOr<Outcome> ReplayBrokered(const Scenario& scenario, bool informed) {
   ENCKE_ASSIGN(const TemporaryFolder folder, TemporaryFolder::Create());
   ENCKE_ASSIGN(const auto store, tuplespace::OpenSqliteStore(folder.path() / "space.db"));
   ENCKE_ASSIGN(const auto space, tuplespace::Space::Open(*store, absl::UnixEpoch()));
@@ -143,11 +145,11 @@ absl::StatusOr<double> ReplayBrokered(const Scenario& scenario, bool informed) {
 
 }  // namespace
 
-absl::StatusOr<double> ReplayLearning(const Scenario& scenario) {
+absl::StatusOr<Outcome> ReplayLearning(const Scenario& scenario) {
   return ReplayBrokered(scenario, /*informed=*/false);
 }
 
-absl::StatusOr<double> ReplayInformed(const Scenario& scenario) {
+absl::StatusOr<Outcome> ReplayInformed(const Scenario& scenario) {
   return ReplayBrokered(scenario, /*informed=*/true);
 }
 

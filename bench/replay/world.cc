@@ -2,111 +2,42 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
-#include <numeric>
-#include <random>
-
-#include "base/status.h"
 
 namespace encke::replay {
-namespace {
 
-constexpr size_t kJobsPerDevice = 4;
-constexpr size_t kChanges = 12;
-
-v1::Device DeviceOf(const predictors::TraceRow& row, size_t number) {
-  v1::Device device;
-  device.set_worker(absl::StrCat("w", number));
-  device.set_id(device.worker() + "/d");
-  device.set_name(row.device);
-  device.set_kind(row.kind);
-  device.set_state(v1::Device::READY);
-  device.add_runtimes()->set_api(v1::API_OPENCL);
-  device.mutable_runtimes(0)->set_max_group_size(1);
-  return device;
+World::World(const Scenario& scenario) : scenario_(scenario), lanes_(scenario.devices.size()) {
+  if (scenario.noise_seed) noise_.emplace(*scenario.noise_seed);
 }
 
-void Calibrate(Scenario& scenario) {
-  const Scenario::Task gauge = std::ranges::max(
-      scenario.tasks, {}, [](const Scenario::Task& task) { return task.workload.work_items(); });
-  for (size_t i = 0; i < scenario.devices.size(); ++i) {
-    double shortest = INFINITY;
-    for (const Scenario::Task& task : scenario.tasks) {
-      if (task.kernel == gauge.kernel) shortest = std::min(shortest, task.seconds[i]);
-    }
-    const double speed = predictors::Size::Of(gauge.workload).operations / gauge.seconds[i];
-    v1::Calibration& rates = *scenario.devices[i].mutable_calibration();
-    rates.set_launch_seconds(shortest);
-    rates.set_operations_per_second(speed);
-    rates.set_serial_operations_per_second(speed);
-    // A trace's times are without transfers.
-    rates.set_memory_bytes_per_second(1e18);
-    rates.set_transfer_bytes_per_second(1e18);
-  }
-  std::erase_if(scenario.tasks, [&](const auto& task) { return task.kernel == gauge.kernel; });
+Times World::Spent(size_t device) const {
+  const Lane& lane = lanes_[device];
+  const double build = std::min(lane.head.build, now_ - lane.head_since);
+  return {build, now_ - lane.head_since - build};
 }
 
-// Half are there from the start. Then one joins and one leaves by turns.
-void DrawChanges(Scenario& scenario, std::mt19937_64& random) {
-  std::vector<size_t> absent(scenario.devices.size());
-  std::iota(absent.begin(), absent.end(), 0);
-  std::vector<size_t> present;
-  const auto move = [&](std::vector<size_t>& from, std::vector<size_t>& to, size_t finished) {
-    const auto device = from.begin() + random() % from.size();
-    scenario.changes.push_back({finished, to.emplace_back(*device)});
-    from.erase(device);
-  };
-  while (present.size() < scenario.devices.size() / 2) move(absent, present, 0);
-  for (size_t i = 1; i <= kChanges; ++i) {
-    const size_t finished = scenario.jobs.size() * i / (kChanges + 1);
-    i % 2 == 1 ? move(absent, present, finished) : move(present, absent, finished);
-  }
-}
-
-}  // namespace
-
-absl::StatusOr<Scenario> Scenario::Draw(std::span<const predictors::TraceRow> rows, size_t jobs,
-                                        uint64_t seed) {
-  std::map<std::string, std::vector<const predictors::TraceRow*>> by_device;
-  size_t most = 0;
-  for (const predictors::TraceRow& row : rows) {
-    by_device[row.device].push_back(&row);
-    most = std::max(most, by_device[row.device].size());
-  }
-  std::erase_if(by_device, [&](const auto& entry) { return entry.second.size() < most / 2; });
-  Scenario scenario;
-  std::map<std::pair<std::string, uint64_t>, Task> tasks;
-  for (const auto& [name, runs] : by_device) {
-    for (const predictors::TraceRow* run : runs) {
-      const auto key = std::pair(run->kernel, predictors::IdentityOf(run->workload));
-      Task& task = tasks.try_emplace(key, Task{run->kernel, run->workload}).first->second;
-      if (task.seconds.size() == scenario.devices.size()) task.seconds.push_back(run->seconds);
-    }
-    scenario.devices.push_back(DeviceOf(*runs[0], scenario.devices.size()));
-  }
-  for (auto& [key, task] : tasks) {
-    if (task.seconds.size() == scenario.devices.size()) scenario.tasks.push_back(std::move(task));
-  }
-  if (!scenario.tasks.empty()) Calibrate(scenario);
-  if (scenario.devices.size() < 2 || scenario.tasks.empty()) {
-    return Invalid("the trace needs two kernels that have run alike on two devices or more");
-  }
-  std::mt19937_64 random(seed);
-  while (scenario.jobs.size() < jobs) scenario.jobs.push_back(random() % scenario.tasks.size());
-  DrawChanges(scenario, random);
-  return scenario;
+void World::StartHead(size_t device) {
+  Lane& lane = lanes_[device];
+  if (lane.queue.empty()) return;
+  const Scenario::Task& task = TaskOf(lane.queue.front());
+  lane.head_since = now_;
+  lane.head = {lane.built.contains(task.kernel) ? 0 : scenario_.build_seconds,
+               task.seconds[device]};
+  if (!noise_) return;
+  if (lane.head.build > 0) lane.head.build = noise_->Stretch(now_, lane.head.build);
+  lane.head.run = noise_->Stretch(now_ + lane.head.build, lane.head.run);
 }
 
 void World::Assign(size_t job, size_t device) {
-  Lane& lane = lanes_[device];
-  if (lane.queue.empty()) lane.head_since = now_;
-  lane.queue.push_back(job);
+  lanes_[device].queue.push_back(job);
+  if (lanes_[device].queue.size() == 1) StartHead(device);
 }
 
 void World::Recall(size_t job, size_t device) {
   Lane& lane = lanes_[device];
-  if (!lane.queue.empty() && lane.queue.front() == job) lane.head_since = now_;
+  const bool running = !lane.queue.empty() && lane.queue.front() == job;
+  if (running && Spent(device).run > 0) lane.built.insert(TaskOf(job).kernel);
   std::erase(lane.queue, job);
+  if (running) StartHead(device);
 }
 
 void World::Toggle(size_t device, Policy& policy) {
@@ -115,34 +46,44 @@ void World::Toggle(size_t device, Policy& policy) {
   lane.present ? policy.Join(device) : policy.Leave(device, std::exchange(lane.queue, {}));
 }
 
-absl::StatusOr<double> World::Run(Policy& policy) {
+absl::StatusOr<Outcome> World::Run(Policy& policy) {
   const size_t jobs = scenario_.jobs.size();
+  std::vector<size_t> done_by(lanes_.size());
+  // The client of each job that has been submitted, and how many jobs each client waits for.
+  std::vector<size_t> client_of;
+  std::vector<size_t> awaited(scenario_.clients);
   auto change = scenario_.changes.begin();
-  for (size_t submitted = 0, finished = 0; finished < jobs;) {
+  for (size_t finished = 0; finished < jobs; ++finished) {
     for (; change != scenario_.changes.end() && change->finished <= finished; ++change) {
       Toggle(change->device, policy);
     }
-    while (submitted < std::min(jobs, finished + kJobsPerDevice * lanes_.size())) {
-      policy.Submit(submitted++);
+    for (size_t client = 0; client < awaited.size(); ++client) {
+      if (awaited[client] > 0) continue;
+      for (; awaited[client] < scenario_.batch && client_of.size() < jobs; ++awaited[client]) {
+        client_of.push_back(client);
+        policy.Submit(client_of.size() - 1);
+      }
     }
-    double next = policy.Act();
     std::optional<size_t> ending;
-    for (size_t device = 0; device < lanes_.size(); ++device) {
-      const Lane& lane = lanes_[device];
-      if (lane.queue.empty()) continue;
-      const double end =
-          lane.head_since + TaskOf(lane.queue.front()).seconds[device] + kOverheadSeconds;
-      if (end <= next) std::tie(next, ending) = std::pair(end, device);
+    while (!ending) {
+      double next = policy.Act();
+      for (size_t device = 0; device < lanes_.size(); ++device) {
+        const Lane& lane = lanes_[device];
+        if (lane.queue.empty()) continue;
+        const double end = lane.head_since + lane.head.build + lane.head.run + kOverheadSeconds;
+        if (end <= next) std::tie(next, ending) = std::pair(end, device);
+      }
+      if (std::isinf(next)) return absl::InternalError("the policy left jobs unplaced");
+      now_ = next;
     }
-    if (std::isinf(next)) return absl::InternalError("the policy left jobs unplaced");
-    now_ = next;
-    if (!ending) continue;
     const size_t job = lanes_[*ending].queue.front();
+    const Times times = lanes_[*ending].head;
     Recall(job, *ending);
-    policy.Finish(job, *ending);
-    ++finished;
+    policy.Finish(job, *ending, times);
+    ++done_by[*ending];
+    --awaited[client_of[job]];
   }
-  return now_;
+  return Outcome{now_, std::move(done_by)};
 }
 
 }  // namespace encke::replay

@@ -1,3 +1,5 @@
+#include <random>
+
 #include "proto/schema.h"
 #include "tests/broker/simulated_pool.h"
 
@@ -87,6 +89,66 @@ TEST_F(Exploration, ALoserIsRetriedRarelyAndTakesOverOnceItIsFaster) {
               ::testing::AllOf(::testing::Ge(3), ::testing::Le(9)));
   const auto changed = RunJobs(80, {{"a/cpu0", 0.1}, {"b/cpu0", 0.02}});
   EXPECT_THAT(std::vector(changed.end() - 10, changed.end()), ::testing::Each("b/cpu0"));
+}
+
+class AnyHistory : public Exploration, public ::testing::WithParamInterface<int> {};
+
+// The histories have from 1 to 80 runs, of one size or several, that took from a microsecond to a
+// day, and whose intervals were all missed or all hit. The bound on the jobs does not depend on
+// them.
+TEST_P(AnyHistory, LetsADeviceThatIsFasterTakeOver) {
+  std::mt19937 random(GetParam());
+  const auto between = [&](double least, double most) {
+    return std::lerp(least, most, random() / 4294967296.0);
+  };
+  AddMeasured("slow/cpu0", 1);
+  AddMeasured("fast/cpu0", std::pow(10, between(-3, 1)));
+  Teach("slow/cpu0", 1);
+  const double least = between(-6, 5), most = between(least, 5);
+  const bool one_size = random() % 2 == 0;
+  v1::Estimate estimate;
+  estimate.set_measured(true);
+  estimate.set_high(random() % 3 == 0 ? 1e9 : 0);
+  for (int runs = std::pow(80, between(0, 1)); runs > 0; --runs) {
+    v1::Workload workload;
+    workload.set_work_items(one_size ? 4096 : 1 << random() % 20);
+    estimate.set_seconds(std::pow(10, between(least, most)));
+    Advertise("fast/cpu0", workload, std::pow(10, between(least, most)), estimate, 1);
+  }
+  const std::map<std::string, double> seconds = {{"slow/cpu0", 1}, {"fast/cpu0", 0.1}};
+  int wins = 0;
+  for (int jobs = 0; jobs < 400 && wins < 20; ++jobs) {
+    wins = RunJobs(1, seconds)[0] == "fast/cpu0" ? wins + 1 : 0;
+  }
+  EXPECT_EQ(wins, 20);
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, AnyHistory, ::testing::Range(0, 40));
+
+TEST_F(Exploration, AnIdleDeviceThatIsPredictedSoonerIsNotPassedOverForAQueue) {
+  AddMeasured("known/cpu0", 1000);
+  RunJobs(3, {{"known/cpu0", 60}});
+  AddDevice("boastful/gpu0", "kind: GPU compute_units: 100");
+  Submit("first");
+  Submit("second");
+  EXPECT_EQ(Where("first") + " " + Where("second"), "known/cpu0 boastful/gpu0");
+  EXPECT_THAT(Explain("second")[0].reason(), HasSubstr("it is idle"));
+}
+
+TEST_F(Exploration, ABetThatGoesBadlyIsOvertakenThoughTheOtherDeviceIsNeverIdle) {
+  AddMeasured("known/cpu0", 1000);
+  RunJobs(3, {{"known/cpu0", 60}});
+  AddDevice("boastful/gpu0", "kind: GPU compute_units: 100");
+  Submit("j0");
+  Submit("bet");
+  ASSERT_EQ(Where("bet"), "boastful/gpu0");
+  for (int job = 0; Where("bet^").empty(); ++job) {
+    ASSERT_LT(job, 8);
+    Submit(absl::StrCat("j", job + 1), "require: 'worker=known'");
+    Pass(absl::Seconds(30));
+    Complete(absl::StrCat("j", job), 30);
+  }
+  EXPECT_EQ(Where("bet^"), "known/cpu0");
 }
 
 TEST_F(Exploration, ATrialThatFailsIsNotRepeatedWithEveryJob) {

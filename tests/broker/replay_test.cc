@@ -26,10 +26,24 @@ std::vector<predictors::TraceRow> InventedTrace() {
 TEST(Replay, LearningIsNearlyAsGoodAsKnowingAndBeatsSimplerPolicies) {
   using testing::Must;
   const Scenario scenario = Must(Scenario::Draw(InventedTrace(), 1000, 1));
-  const double learning = Must(ReplayLearning(scenario));
-  EXPECT_LT(learning, 1.1 * Must(ReplayInformed(scenario)));
-  EXPECT_LT(learning, Must(ReplayFirstFree(scenario)));
-  EXPECT_LT(learning, Must(ReplayHistoryOnly(scenario)));
+  const double learning = Must(ReplayLearning(scenario)).seconds;
+  EXPECT_LT(learning, 1.1 * Must(ReplayInformed(scenario)).seconds);
+  EXPECT_LT(learning, Must(ReplayFirstFree(scenario)).seconds);
+  EXPECT_LT(learning, Must(ReplayHistoryOnly(scenario)).seconds);
+}
+
+TEST(Replay, TheFastDeviceOfANoisyHostIsKeptBusyInEveryFreshPool) {
+  using testing::Must;
+  constexpr size_t kJobs = 1200;
+  double learning_seconds = 0, fixed_seconds = 0;
+  for (uint64_t seed = 1; seed <= 20; ++seed) {
+    const Scenario scenario = Scenario::NoisyHost(kJobs, seed);
+    const Outcome learning = Must(ReplayLearning(scenario));
+    EXPECT_GE(learning.jobs[0], 0.7 * kJobs) << "seed " << seed;
+    learning_seconds += learning.seconds;
+    fixed_seconds += Must(ReplayBestFixed(scenario)).seconds;
+  }
+  EXPECT_LT(learning_seconds, 1.15 * fixed_seconds);
 }
 
 }  // namespace

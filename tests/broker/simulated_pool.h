@@ -26,6 +26,9 @@ class SimulatedPool {
   void Lose(const std::string& worker);
   // Advertises that jobs of the usual size take this long there. It need not have joined yet.
   void Teach(const std::string& device, double seconds);
+  // Adds runs to the device's model, and advertises that as its worker would.
+  void Advertise(const std::string& device, const v1::Workload& workload, double seconds,
+                 const v1::Estimate& estimate, int times);
   void AddKernel(const std::string& hash, const std::string& signature_text = "",
                  const std::string& reading_text = "");
 
@@ -60,8 +63,6 @@ class SimulatedPool {
  private:
   void Open();
   void Settle();
-  void Advertise(const std::string& device, const v1::Workload& workload, double seconds,
-                 const v1::Estimate& estimate, int times);
 
   RetentionLimits limits_;
   absl::Time now_ = absl::FromUnixSeconds(1'800'000'000);

@@ -252,6 +252,27 @@ TEST_F(Predicting, NineRunsInTenFallInTheirIntervalsThoughTheNoiseHasALongTail) 
   EXPECT_NEAR(inside, 0.9 * kRuns, 0.03 * kRuns);
 }
 
+TEST_F(Predicting, TheIntervalOfAWorkloadThatHasRunStaysNearItsRunsHoweverOftenItMissed) {
+  v1::Estimate missed;
+  missed.set_measured(true);
+  for (int history = 0; history < 60; ++history) {
+    const std::string kernel = std::to_string(history);
+    double fastest = INFINITY, slowest = 0;
+    for (int run = 0; run < 14; ++run) {
+      const double seconds = 1e-3 * Noise(0.05 * history);
+      fastest = std::min(fastest, seconds);
+      slowest = std::max(slowest, seconds);
+      Record(ModelOf(kernel, a_), Launch(4096), seconds, missed);
+      knowledge_.Learn(ModelOf(kernel, a_));
+      const Prediction got = On(a_, Launch(4096), kernel);
+      // A change of speed moves the earlier runs to the new level, and their spread with them.
+      const double spread = slowest / fastest;
+      ASSERT_LE(got.high, 3.01 * std::max(got.seconds, slowest) * (run < 6 ? 1 : spread)) << kernel;
+      ASSERT_GE(got.low, std::min(got.seconds, fastest) / 3.01 / (run < 6 ? 1 : spread)) << kernel;
+    }
+  }
+}
+
 TEST_F(Predicting, ANewDeviceFromHowLikeKernelsCompareThere) {
   // It is slower to launch, and quicker at the work.
   const Machine b = Device("b");
