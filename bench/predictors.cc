@@ -1,6 +1,7 @@
 // What a prediction and a fit cost, with full models of eight kernels on four kinds of device.
 #include <benchmark/benchmark.h>
 
+#include <ctime>
 #include <random>
 
 #include "absl/strings/str_cat.h"
@@ -96,6 +97,47 @@ void RecordAndRefit(benchmark::State& state) {
   }
 }
 BENCHMARK(RecordAndRefit);
+
+double ThreadMilliseconds() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return absl::ToDoubleMilliseconds(absl::DurationFromTimespec(time));
+}
+
+// The most CPU time that the predictors take from the broker's loop at once: for a new broker's
+// first decision, and then for a run's report and the next decision.
+void HoldUp(benchmark::State& state, bool defer) {
+  Learned learned;
+  Knowledge& knowledge = learned.knowledge;
+  if (defer) knowledge.DeferLongFits();
+  const auto decide = [&] {
+    const Size size = Size::Of(learned.Draw());
+    for (int device = 0; device < kDevices; ++device) {
+      benchmark::DoNotOptimize(knowledge.Predict(Learned::KernelName(0), Learned::MachineOf(device),
+                                                 size, absl::InfiniteFuture()));
+    }
+  };
+  double start = ThreadMilliseconds(), longest = 0;
+  decide();
+  state.counters["first_ms"] = ThreadMilliseconds() - start;
+  for (int turn = 0; state.KeepRunning(); ++turn) {
+    const int device = turn % (kDevices - 1);
+    learned.AddRun(learned.models[device], device);
+    start = ThreadMilliseconds();
+    knowledge.Learn(learned.models[device]);
+    decide();
+    if (const auto fit = knowledge.BeginFit(FitPriority::kUnused)) {
+      const double paused = ThreadMilliseconds();
+      FitResult result = Fit(fit->input);
+      start += ThreadMilliseconds() - paused;
+      knowledge.EndFit(std::move(result));
+    }
+    longest = std::max(longest, ThreadMilliseconds() - start);
+  }
+  state.counters["longest_later_ms"] = longest;
+}
+BENCHMARK_CAPTURE(HoldUp, on_the_loop, false)->Iterations(200);
+BENCHMARK_CAPTURE(HoldUp, deferred, true)->Iterations(200);
 
 }  // namespace
 }  // namespace encke::predictors

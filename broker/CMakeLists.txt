@@ -5,7 +5,7 @@ encke_library(broker
           lineage.cc matchmaker.cc model_queries.cc mover.cc planner.cc pool.cc queries.cc racing.cc
           retention.cc selector.cc sweeper.cc waiters.cc
           cohort.cc diagnosis.cc explaining.cc following.cc job_listing.cc listening.cc loads.cc
-          monitor.cc rail_service.cc
+          model_fitter.cc monitor.cc rail_service.cc
           evacuator.cc holder_leases.cc output_budget.cc pool_identity.cc results.cc state_folder.cc
           access/audit.cc access/authentication.cc access/gate.cc access/open_calls.cc
           access/request_scheduler.cc access/store_doorman.cc access/wire_format.cc

@@ -153,8 +153,9 @@ void JobService::AddMethods(rpc::Methods& methods) {
         return DrainDevices(parts_.core, request);
       });
   methods[Method("ListModels")] =
-      Unary<v1::ListModelsRequest>([&core](const StreamPtr& stream, const auto& page) {
-        Reply<v1::ModelList>(*stream, ListModels(core, page));
+      Unary<v1::ListModelsRequest>([this](const StreamPtr& stream, const auto& page) {
+        ListModels(parts_.core, parts_.fitter, page,
+                   [stream](const v1::ModelList& list) { Reply<v1::ModelList>(*stream, list); });
       });
   methods[Method("ImportModels")] = Query<v1::ImportModelsRequest>(
       [this](const auto& /*call*/, const auto& request) -> absl::StatusOr<v1::ImportModelsReply> {

@@ -9,6 +9,7 @@
 #include "broker/core.h"
 #include "broker/holder_leases.h"
 #include "broker/kernel_library.h"
+#include "broker/model_fitter.h"
 #include "broker/output_budget.h"
 #include "broker/waiters.h"
 #include "rpc/server.h"
@@ -28,6 +29,7 @@ class JobService {
     BufferKeeper& keeper;
     Usage& usage;
     OutputBudget& outputs;
+    ModelFitter& fitter;
     const Limits& limits;
   };
   explicit JobService(const Parts& parts);

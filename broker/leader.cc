@@ -28,8 +28,10 @@ Leader::Leader(const Parts& parts, const Settings& settings)
       retention_(space_, settings.retention),
       depot_(parts.make_depot(core_, journal_)),
       kernels_(core_, parts.loop, *depot_, usage_, policy_.limits, settings.read_kernel),
+      fitter_(parts.loop, core_.knowledge()),
       holders_(core_, settings.retention.silent_client, policy_.limits.user_holders),
       token_service_({core_, journal_, audit_, policy_.authority.get(), settings.doorman}) {
+  if (settings.defer_fits) core_.knowledge().DeferLongFits();
   core_.Subscribe([this](const auto& change) { tuple_service_.Observe(change); });
   core_.Replay([this](const auto& change) {
     retention_.Observe(change, now_);
@@ -93,17 +95,19 @@ absl::Time Leader::Turn() {
   core_.Settle(now_);
   outputs_.Turn(now_);
   absl::Time next = Forget();
+  absl::Time next_for_fits;
   absl::Time next_for_rails;
   absl::Time next_for_tuples;
   do {
     core_.Settle(now_);
+    next_for_fits = fitter_.Turn(now_);
     next_for_rails = rail_service_.Advance(now_);
     next_for_tuples = tuple_service_.Advance(now_);
   } while (!core_.settled());
-  next = std::min({next, next_for_requests, next_for_rails, next_for_tuples, waiters_.Advance(now_),
-                   holders_.Advance(now_), keeper_.Sweep(now_), depot_->Turn(now_),
-                   backups_.Turn(now_), core_.matchmaker().NextStep(), space_.NextExpiry(),
-                   gate_.Turn(now_)});
+  next = std::min({next, next_for_requests, next_for_fits, next_for_rails, next_for_tuples,
+                   waiters_.Advance(now_), holders_.Advance(now_), keeper_.Sweep(now_),
+                   depot_->Turn(now_), backups_.Turn(now_), core_.matchmaker().NextStep(),
+                   space_.NextExpiry(), gate_.Turn(now_)});
   return std::min(next, journal_.Pump(now_));
 }
 

@@ -11,6 +11,7 @@
 #include "broker/backups.h"
 #include "broker/buffer_service.h"
 #include "broker/job_service.h"
+#include "broker/model_fitter.h"
 #include "broker/monitor.h"
 #include "broker/rail_service.h"
 #include "broker/retention.h"
@@ -31,6 +32,8 @@ class Leader {
     StateFolder folder;
     // For a pool that has no identity yet. The simulation gives one, so that it repeats.
     std::function<std::string()> make_pool_id = RandomId;
+    // Whether long fits of the models are made on another thread, and not on the loop.
+    bool defer_fits = true;
   };
   struct Parts {
     rpc::Loop& loop;
@@ -71,11 +74,12 @@ class Leader {
   std::unique_ptr<Depot> depot_;
   BufferKeeper keeper_{*depot_, journal_, folder_};
   KernelLibrary kernels_;
+  ModelFitter fitter_;
   Waiters waiters_{core_, journal_, policy_.limits};
   HolderLeases holders_;
   OutputBudget outputs_{space_, usage_, retention_, folder_.path};
   JobService job_service_{{core_, journal_, kernels_, waiters_, holders_, *depot_, keeper_, usage_,
-                           outputs_, policy_.limits}};
+                           outputs_, fitter_, policy_.limits}};
   BufferService buffer_service_{{core_, journal_, holders_, keeper_, usage_}};
   Backups backups_{{core_, journal_, *depot_, keeper_}};
   RailService rail_service_{core_};

@@ -32,6 +32,8 @@ class Matchmaker {
   // The matchmaker is then settled.
   std::vector<v1::Transaction> Step(absl::Time now);
   absl::Time NextStep() const;
+  // For a caller that makes the long fits elsewhere.
+  predictors::Knowledge& knowledge() { return pool_.knowledge(); }
 
   // The rest are for a settled matchmaker. A key is that of a job with a request and no result.
   v1::Transaction Cancel(const std::string& key, const std::string& why, absl::Time now) const;

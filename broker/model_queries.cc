@@ -11,7 +11,7 @@
 namespace encke::broker {
 namespace {
 
-// Each may need a fit, during which the broker does nothing else.
+// Each may need a fit, for which the page waits.
 constexpr int kModelsPerPage = 32;
 constexpr int kMaxImportedModels = 4096;
 
@@ -67,7 +67,7 @@ v1::Model WithoutKnownRuns(v1::Model given, const v1::Model& adopted, const Pool
   for (const auto& [machine, family] : known->families()) {
     for (const auto& [device, model] : family.models) {
       if (machine->hardware != adopted.hardware() || device == adopted.device()) continue;
-      for (const v1::Model::Run& run : model.sample()) own.insert(mark(run));
+      for (const v1::Model::Run& run : model->sample()) own.insert(mark(run));
     }
   }
   auto& sample = *given.mutable_sample();
@@ -79,20 +79,38 @@ v1::Model WithoutKnownRuns(v1::Model given, const v1::Model& adopted, const Pool
   return given;
 }
 
-}  // namespace
-
-v1::ModelList ListModels(Core& core, const v1::ListModelsRequest& request) {
-  const Pool& pool = core.Settle(Now()).pool();
+// The models from this key on, not yet summarised.
+v1::ModelList PageOfModels(Core& core, const std::string& first) {
   v1::ModelList list;
-  const std::set<std::string>& keys = pool.model_keys();
-  for (auto key = keys.upper_bound(request.page_token()); key != keys.end(); ++key) {
-    const tuplespace::TuplePtr tuple = core.space().Find(schema::kModel, *key);
-    *list.add_models() = pool.knowledge().Summarise(schema::Body<v1::Model>(*tuple));
+  const std::set<std::string>& keys = core.Settle(Now()).pool().model_keys();
+  for (auto key = keys.lower_bound(first); key != keys.end(); ++key) {
+    *list.add_models()->mutable_model() =
+        schema::Body<v1::Model>(*core.space().Find(schema::kModel, *key));
     if (list.models_size() < kModelsPerPage) continue;
     list.set_next_page_token(*key);
     break;
   }
   return list;
+}
+
+}  // namespace
+
+void ListModels(Core& core, ModelFitter& fitter, const v1::ListModelsRequest& request,
+                std::function<void(const v1::ModelList&)> answer) {
+  const std::set<std::string>& keys = core.Settle(Now()).pool().model_keys();
+  const auto first = keys.upper_bound(request.page_token());
+  if (first == keys.end()) return answer({});
+  const v1::ModelList page = PageOfModels(core, *first);
+  std::vector<std::string> kernels;
+  for (const v1::ModelSummary& summary : page.models()) kernels.push_back(summary.model().kernel());
+  // The page is read again, since a model may be gone by then.
+  fitter.AfterFits(std::move(kernels), Now(), [&core, key = *first, answer = std::move(answer)] {
+    v1::ModelList list = PageOfModels(core, key);
+    for (v1::ModelSummary& summary : *list.mutable_models()) {
+      summary = core.knowledge().Summarise(summary.model());
+    }
+    answer(list);
+  });
 }
 
 absl::StatusOr<v1::ImportModelsReply> ImportModels(Core& core,

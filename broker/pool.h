@@ -82,6 +82,7 @@ class Pool {
   bool Ready(const PoolDevice& device) const;
 
   const predictors::Knowledge& knowledge() const { return knowledge_; }
+  predictors::Knowledge& knowledge() { return knowledge_; }
   const std::set<std::string>& model_keys() const { return model_keys_; }
 
   // How much these kernels have run between them.

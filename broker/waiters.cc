@@ -113,8 +113,9 @@ void Waiters::DeliverWhenDurable(const Waiter& waiter, tuplespace::TupleRef resu
       [this, waiter, result = std::move(result)] { Deliver(waiter, result); },
       [this, waiter](const absl::Status&) {
         waiter.caller->Answer(
-            waiter.tag, Annotate(journal_.health(),
-                                 "the job has ended, but its result is held back until it is saved"));
+            waiter.tag,
+            Annotate(journal_.health(),
+                     "the job has ended, but its result is held back until it is saved"));
       });
 }
 

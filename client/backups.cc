@@ -42,13 +42,13 @@ absl::Status SaveBuffer(const v1::Array& buffer, const std::vector<v1::Endpoint>
 // Those that it gets from elsewhere join the others in `contents`.
 absl::Status SaveBuffers(Engine& engine, v1::BackupContents& contents, BackupWriter& file) {
   int saved = 0;
-  ENCKE_TRY(engine.VisitStore(
-      /*rdma_only=*/false, [&](transport::Courier& courier, const v1::Endpoint& store) {
-        for (; saved < contents.buffers_size(); ++saved) {
-          ENCKE_TRY(SaveBuffer(contents.buffers(saved), {store}, courier, file));
-        }
-        return absl::OkStatus();
-      }));
+  const auto save_stored = [&](transport::Courier& courier, const v1::Endpoint& store) {
+    for (; saved < contents.buffers_size(); ++saved) {
+      ENCKE_TRY(SaveBuffer(contents.buffers(saved), {store}, courier, file));
+    }
+    return absl::OkStatus();
+  };
+  ENCKE_TRY(engine.VisitStore(/*rdma_only=*/false, save_stored));
   ENCKE_ASSIGN(const v1::Endpoint store, engine.FindStore());
   transport::Courier courier = engine.MakeCourier(/*rdma_only=*/false);
   for (const v1::Whereabouts& buffer : std::exchange(*contents.mutable_elsewhere(), {})) {

@@ -212,8 +212,8 @@ std::optional<v1::Receipts> Plan::ReceiptsFor(const v1::Job& job) const {
   receipt.set_id(job.id());
   receipt.set_finished_unix_us(job.finished_unix_us());
   for (const v1::Output& output : job.outputs()) {
-    const bool named = std::ranges::count(outputs, output.name(), &Output::name) > 0;
-    if (named || (job.attached() && !follows())) receipt.add_outputs(output.name());
+    const bool has_name = std::ranges::count(outputs, output.name(), &Output::name) > 0;
+    if (has_name || (job.attached() && !follows())) receipt.add_outputs(output.name());
   }
   // An attached job's result is never owed to anyone, but its large outputs take room on the disk.
   const auto is_large = [](const v1::Output& output) { return output.array().has_buffer(); };

@@ -25,10 +25,11 @@ double FirstBuild(const Knowledge& knowledge, const std::string& kernel, const M
   double sum = 0, count = 0;
   for (const auto& [hardware, family] : models->families()) {
     const auto end = std::ranges::next(family.models.begin(), kAskedTwins, family.models.end());
-    const auto built = std::find_if(family.models.begin(), end,
-                                    [](const auto& one) { return one.second.build_seconds() > 0; });
+    const auto built = std::find_if(family.models.begin(), end, [](const auto& one) {
+      return one.second->build_seconds() > 0;
+    });
     if (built == end) continue;
-    const double seconds = built->second.build_seconds();
+    const double seconds = built->second->build_seconds();
     if (hardware->hardware == machine.hardware) return seconds;
     sum += std::log(seconds / std::max(knowledge.UsualBuildSeconds(*hardware), kNegligibleSeconds));
     ++count;

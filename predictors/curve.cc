@@ -276,9 +276,12 @@ class Curve::Fitter {
       const Belief belief = {workload.log_seconds - chance * weights_[i],
                              std::max(0.0, chance - Square(chance) * inverse(i, i)),
                              noises_[i] * workload.runs.size()};
-      curve_.knots_.push_back(
-          {workload.log_work, SizeOf(workload).identity, drifts[i], belief, workload.point});
-      errors.push_back(std::abs(std::expm1(weights_[i] / inverse(i, i))));
+      const Trend trend = curve_.TrendAt(SizeOf(workload), workload.log_work);
+      const double miss = weights_[i] / inverse(i, i);
+      curve_.knots_.push_back({workload.log_work, SizeOf(workload).identity, drifts[i], belief,
+                               workload.point, workload.log_seconds - trend.log_seconds, miss,
+                               workload.excess});
+      errors.push_back(std::abs(std::expm1(miss)));
     }
     curve_.error_ = count() < 3 ? std::sqrt(curve_.noise_) : Median(std::move(errors));
     const VectorXd floor = Square(kFloorDeviation) * gradients_.col(0);
@@ -328,7 +331,7 @@ const Curve::Knot* Curve::Find(const Size& size) const {
   return knot == knots_.end() ? nullptr : &*knot;
 }
 
-Belief Curve::At(const Size& size) const {
+Belief Curve::At(const Size& size, std::optional<double> residual) const {
   if (const Knot* knot = Find(size)) return knot->belief;
   const double log_work = law_.LogWork(size);
   const Trend trend = TrendAt(size, log_work);
@@ -348,6 +351,12 @@ Belief Curve::At(const Size& size) const {
     forgotten *= (1 - Square(to_above)) / apart;
   } else {
     belief.log_seconds += below.drift * to_below;
+  }
+  if (residual) {
+    // It takes the drift's place, but was tested only within the range of work that has run.
+    const double beyond = &below == &above ? std::abs(log_work - below.log_work) : 0;
+    belief.log_seconds =
+        std::lerp(belief.log_seconds, trend.log_seconds + *residual, std::exp(-beyond));
   }
   // Near a knot the errors of the trend and of the drift cancel.
   const double trend_doubt = Square(1 - trend.share) * floor_variance_ +

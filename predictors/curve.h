@@ -5,6 +5,7 @@
 // occupancy), and a quirk of each workload. The runs choose how large each part is.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -13,12 +14,16 @@
 
 namespace encke::predictors {
 
+// A curve is no witness to a workload of which it is less sure than this.
+inline constexpr double kWitnessDoubt = 0.5 * 0.5;
+
 class Curve {
  public:
   // There must be a point. They are oldest first, and `floor_seconds` is a guess.
   static Curve Fit(const Law& law, std::span<const Point> points, double floor_seconds);
 
-  Belief At(const Size& size) const;
+  // `residual` is what a model of more than the work would add to the trend's logarithm there.
+  Belief At(const Size& size, std::optional<double> residual = std::nullopt) const;
   bool HasRun(const Size& size) const { return Find(size) != nullptr; }
 
   // The workloads that have run, in order of work.
@@ -31,6 +36,11 @@ class Curve {
     Belief belief;
     // Of one run there, in the points that were fitted.
     size_t point;
+    // Its logarithm less the trend's, and less what the other workloads predict for it.
+    double residual;
+    double miss;
+    // The further variance of an outlier.
+    double excess;
   };
   const std::vector<Knot>& knots() const { return knots_; }
   // The median relative error at a workload that is left out of the fit.

@@ -4,8 +4,7 @@
 #include <bit>
 #include <cmath>
 
-#include "predictors/search.h"
-#include "predictors/shifts.h"
+#include "predictors/record.h"
 
 namespace encke::predictors {
 namespace {
@@ -14,108 +13,91 @@ constexpr size_t kMaxPooledDevices = 8;
 // Among more identical devices, one is compared with the rest again only when it has run again.
 constexpr size_t kMaxComparedTwins = 16;
 constexpr size_t kMaxProfiles = 8;
+// Choosing profiles takes the square of this.
+constexpr size_t kMaxSurveyed = 128;
 constexpr double kFarther = 64;
-// A curve is no witness to a workload of which it is less sure than this.
-constexpr double kWitnessDoubt = 0.5 * 0.5;
-// A device differs from its twins if its latest runs do, by this much and beyond chance.
-constexpr size_t kOffsetRuns = 8;
-constexpr double kLeastOffset = 0.1;
 // A run that was predicted this closely changes too little to be fitted at once.
 constexpr double kForeseen = 0.05;
 // The law is sought again after a quarter more runs, or this many.
 constexpr uint64_t kMaxRunsPerSearch = 64;
-
-std::vector<Point> PointsOf(const v1::Model& model, size_t latest = SIZE_MAX) {
-  const size_t count = std::min<size_t>(model.sample_size(), latest);
-  std::vector<Point> points;
-  points.reserve(count);
-  for (auto run = model.sample().end() - count; run != model.sample().end(); ++run) {
-    points.push_back({Size::Of(run->workload()), std::log(run->seconds())});
-  }
-  return points;
-}
+constexpr absl::Duration kQuickFit = absl::Microseconds(300);
+constexpr absl::Duration kProvisionalFit = absl::Microseconds(100);
 
 // Those with most runs, first.
-std::vector<const v1::Model*> Pooled(const KernelModel::Family& family) {
-  std::vector<const v1::Model*> models;
+std::vector<ModelPtr> Pooled(const KernelModel::Family& family) {
+  std::vector<ModelPtr> pooled(std::min(family.models.size(), kMaxPooledDevices));
+  std::vector<const ModelPtr*> models;
   models.reserve(family.models.size());
   for (const auto& [device, model] : family.models) models.push_back(&model);
-  const auto last = std::ranges::next(models.begin(), kMaxPooledDevices, models.end());
-  std::partial_sort(models.begin(), last, models.end(), [](const v1::Model* a, const v1::Model* b) {
-    return a->runs() != b->runs() ? a->runs() > b->runs() : a->device() < b->device();
-  });
-  models.erase(last, models.end());
-  return models;
+  std::ranges::partial_sort(
+      models, models.begin() + std::ssize(pooled),
+      [](const v1::Model* a, const v1::Model* b) {
+        return a->runs() != b->runs() ? a->runs() > b->runs() : a->device() < b->device();
+      },
+      &ModelPtr::get);
+  for (size_t i = 0; i < pooled.size(); ++i) pooled[i] = *models[i];
+  return pooled;
 }
 
-// 0 unless the points are clearly off the curve.
-double OffsetFrom(const Curve& curve, std::span<const Point> points) {
-  std::vector<double> misses;
-  double variance = 0;
-  for (auto point = points.rbegin(); point != points.rend(); ++point) {
-    const Belief belief = curve.At(point->size);
-    if (belief.doubt > kWitnessDoubt) continue;
-    misses.push_back(point->log_seconds - belief.log_seconds);
-    variance += belief.doubt + belief.scatter / kOffsetRuns;
-    if (misses.size() == kOffsetRuns) break;
-  }
-  if (misses.size() < 3) return 0;
-  const double offset = Median(misses);
-  const double least = std::max(kLeastOffset, 3 * std::sqrt(variance / misses.size()));
-  const size_t agreeing = std::ranges::count_if(
-      misses, [&](double miss) { return std::abs(miss) > least && miss * offset > 0; });
-  return 4 * agreeing >= 3 * misses.size() ? offset : 0;
+void Tally(auto& counts, auto key, int change) {
+  if ((counts[key] += change) == 0) counts.erase(key);
 }
 
 // Whether the runs that follow `known_runs` are worth a fit.
 bool TellsMore(const KernelModel::Family& family, const v1::Model& model, uint64_t known_runs) {
-  if (!family.curve || std::bit_width(model.runs()) != std::bit_width(known_runs) ||
+  if (!family.fit || std::bit_width(model.runs()) != std::bit_width(known_runs) ||
       model.runs() / kMaxRunsPerSearch != known_runs / kMaxRunsPerSearch) {
     return true;
   }
   const auto count = std::min<uint64_t>(model.runs() - known_runs, model.sample_size());
   return std::any_of(model.sample().end() - count, model.sample().end(), [&](const auto& run) {
     return std::abs(run.predicted_seconds() / run.seconds() - 1) > kForeseen ||
-           !family.curve->HasRun(Size::Of(run.workload()));
+           !family.fit->curve.HasRun(Size::Of(run.workload()));
   });
 }
 
 }  // namespace
 
-void KernelModel::Count(const v1::Model& model, int sign) {
+void KernelModel::Count(Family& family, const v1::Model& model, int sign) {
   runs_ += sign * model.runs();
   total_seconds_ = std::max(0.0, total_seconds_ + sign * model.total_seconds());
+  family.sampled += sign * model.sample_size();
   for (const v1::Model::Run& run : model.sample()) {
-    const uint32_t shape = ShapeOf(run.workload());
-    auto& runs = shapes_[shape];
-    runs += sign;
-    if (runs == 0) shapes_.erase(shape);
+    Tally(shapes_, ShapeOf(run.workload()), sign);
+    Tally(family.workloads, IdentityOf(run.workload()), sign);
   }
 }
 
 bool KernelModel::Learn(const Machine& machine, v1::Model model) {
   Family& family = families_[&machine];
-  v1::Model& known = family.models[model.device()];
+  ModelPtr& kept = family.models[model.device()];
+  const v1::Model& known = kept ? *kept : v1::Model::default_instance();
   const bool continued =
       known.runs() > 0 && model.runs() >= known.runs() &&
       (model.runs() > known.runs() || model.total_seconds() == known.total_seconds());
   if (!continued) searched_at_runs_ = 0;
+  if (!continued && kept) tuned_at_runs_ = 0;
   if (!continued || TellsMore(family, model, known.runs())) stale_ = family.stale = true;
   family.changed.insert(model.device());
-  Count(known, -1);
-  known = std::move(model);
-  Count(known, 1);
+  Count(family, model, 1);
+  Count(family, known, -1);
+  kept = std::make_shared<v1::Model>(std::move(model));
   return continued;
 }
 
 void KernelModel::Forget(const Machine& machine, const std::string& device) {
   Family& family = families_.at(&machine);
-  Count(family.models.at(device), -1);
+  Count(family, *family.models.at(device), -1);
   family.models.erase(device);
-  family.offsets.erase(device);
   family.changed.erase(device);
+  if (family.fit && family.fit->offsets.contains(device)) {
+    auto fit = std::make_shared<FamilyFit>(*family.fit);
+    fit->offsets.erase(device);
+    family.fit = std::move(fit);
+  }
   stale_ = family.stale = true;
   searched_at_runs_ = 0;
+  tuned_at_runs_ = std::min(tuned_at_runs_, runs_);
   if (!family.models.empty()) return;
   families_.erase(&machine);
   Survey();
@@ -134,69 +116,131 @@ int KernelModel::RunsWithShape(uint32_t shape) const {
   return found == shapes_.end() ? 0 : found->second;
 }
 
-void KernelModel::Search() {
-  std::vector<std::vector<Point>> devices;
-  for (const auto& [machine, family] : families_) {
-    for (const v1::Model* model : Pooled(family)) devices.push_back(PointsOf(*model));
-  }
-  Law law = ChooseLaw(devices);
-  bool shifted = false;
-  for (std::vector<Point>& points : devices) shifted |= RemoveShifts(law, points);
-  if (shifted) law = ChooseLaw(devices);
-  searched_at_runs_ = runs_;
-  if (std::exchange(law_, law) == law) return;
-  for (auto& [machine, family] : families_) family.stale = true;
+Belief KernelModel::At(const Family& family, const Size& size) const {
+  const Curve& curve = family.fit->curve;
+  if (!residuals_ || !family.source || curve.HasRun(size)) return curve.At(size);
+  return curve.At(size, residuals_->At(*family.source, size));
 }
 
-void KernelModel::Fit(Family& family, double floor_seconds) const {
-  const std::vector<const v1::Model*> pooled = Pooled(family);
-  family.points = PointsOf(*pooled[0]);
-  RemoveShifts(law_, family.points);
-  family.curve = Curve::Fit(law_, family.points, floor_seconds);
-  std::set<std::string> compared = std::exchange(family.changed, {});
-  if (family.models.size() <= kMaxComparedTwins) {
-    for (const auto& [device, model] : family.models) compared.insert(device);
-  }
-  family.offsets.erase(pooled[0]->device());
-  // An imported model has never been steered.
-  const auto steered = std::ranges::find_if(pooled, &v1::Model::widening);
-  family.widening = steered == pooled.end() ? 0 : (*steered)->widening();
-  family.stale = false;
-  if (pooled.size() == 1) return;
+bool KernelModel::DueForSearch() const {
+  return runs_ > searched_at_runs_ + std::min(searched_at_runs_ / 4, kMaxRunsPerSearch);
+}
 
-  // The device with most runs sets the level, and the others are compared with it.
-  for (const std::string& device : compared) {
-    const v1::Model& model = family.models.at(device);
-    family.offsets.erase(device);
-    if (&model == pooled[0]) continue;
-    const double offset = OffsetFrom(*family.curve, PointsOf(model, 2 * kOffsetRuns));
-    if (offset != 0) family.offsets[device] = offset;
+size_t KernelModel::Workloads() const {
+  size_t workloads = 0;
+  for (const auto& [machine, family] : families_) workloads += family.workloads.size();
+  return workloads;
+}
+
+// After half as many runs again, or a quarter more workloads, as when a device joins.
+bool KernelModel::DueForTuning() const {
+  return !hyperparameters_ || runs_ > tuned_at_runs_ + tuned_at_runs_ / 2 ||
+         Workloads() > tuned_at_workloads_ + tuned_at_workloads_ / 4;
+}
+
+absl::Duration KernelModel::Effort() const {
+  double microseconds = 0;
+  size_t all = 0;
+  for (const auto& [machine, family] : families_) {
+    const size_t knots = std::min<size_t>(family.workloads.size(), kMaxSampledRuns);
+    const size_t points = std::min<size_t>(family.sampled, kMaxPooledDevices * kMaxSampledRuns);
+    microseconds += 2 + (DueForSearch() ? 30 * knots : 0) +
+                    (family.stale ? 20 + knots * knots + 2 * (points + family.models.size()) : 0);
+    all += knots;
   }
-  for (const v1::Model* model : std::span(pooled).subspan(1)) {
-    std::vector<Point> points = PointsOf(*model);
-    RemoveShifts(law_, points);
-    if (const auto offset = family.offsets.find(model->device()); offset != family.offsets.end()) {
-      for (Point& point : points) point.log_seconds -= offset->second;
+  // Most kernels have one size argument, and so no residual model.
+  return absl::Microseconds(microseconds) +
+         (hyperparameters_ ? ResidualModel::Effort(all, DueForTuning()) : absl::ZeroDuration());
+}
+
+bool KernelModel::FitsQuickly() const {
+  const size_t workloads = Workloads();
+  // A search may try thousands of laws, even on a few runs.
+  const bool long_search = DueForSearch() && workloads > families_.size();
+  // Any new workload may be the one that calls for a residual model.
+  const absl::Duration residuals = ResidualModel::Effort(workloads, /*tune=*/true);
+  return !long_search && Effort() + residuals <= kQuickFit;
+}
+
+FitInput KernelModel::BeginFit(const Floors& floors) {
+  FitInput input{.law = law_, .search = DueForSearch()};
+  if (input.search) searched_at_runs_ = runs_;
+  if (DueForTuning()) {
+    tuned_at_runs_ = runs_;
+    tuned_at_workloads_ = Workloads();
+  } else {
+    input.hyperparameters = hyperparameters_;
+  }
+  for (auto& [machine, family] : families_) {
+    FitInput::Family& part =
+        input.families.emplace_back(FitInput::Family{.hardware = machine->hardware,
+                                                     .fit = family.fit,
+                                                     .stale = std::exchange(family.stale, {})});
+    // A search may change the law, and then every family is fitted.
+    if (!part.stale && !input.search) continue;
+    part.pooled = Pooled(family);
+    part.floor_seconds = floors.at(machine).seconds();
+    if (family.models.size() <= kMaxComparedTwins) {
+      for (const auto& [device, model] : family.models) part.compared.push_back(model);
+    } else {
+      for (const std::string& id : family.changed) part.compared.push_back(family.models.at(id));
     }
-    family.points.insert(family.points.begin(), points.begin(), points.end());
+    if (part.stale) family.changed.clear();
   }
-  family.curve = Curve::Fit(law_, family.points, floor_seconds);
+  stale_ = false;
+  return input;
+}
+
+void KernelModel::EndFit(FitResult result) {
+  law_ = result.law;
+  residuals_ = std::move(result.residuals);
+  hyperparameters_ = result.hyperparameters;
+  for (auto& [machine, family] : families_) {
+    const auto fitted =
+        std::ranges::lower_bound(result.families, machine->hardware, {},
+                                 [](const auto& one) -> const std::string& { return one.first; });
+    family.source.reset();
+    // One that came since the fit began is stale, and keeps what it has.
+    if (fitted == result.families.end() || fitted->first != machine->hardware) continue;
+    family.fit = std::move(fitted->second);
+    family.source = fitted - result.families.begin();
+  }
+  Survey();
+}
+
+absl::Duration KernelModel::FitNewFamilies(const Floors& floors) {
+  absl::Duration effort;
+  for (auto& [machine, family] : families_) {
+    if (family.fit) continue;
+    const ModelPtr model = Pooled(family)[0];
+    if (guide_ == nullptr && effort == absl::ZeroDuration()) {
+      law_ = Law::Usual(Size::Of(model->sample(0).workload()).counted);
+    }
+    family.fit =
+        std::make_shared<FamilyFit>(FitProvisionally(law_, *model, floors.at(machine).seconds()));
+    effort += kProvisionalFit;
+  }
+  if (effort > absl::ZeroDuration()) Survey();
+  return effort;
 }
 
 void KernelModel::Survey() {
   guide_ = nullptr;
   std::map<std::pair<double, uint64_t>, const Size*> by_work;
   for (const auto& [machine, family] : families_) {
-    if (!family.curve) continue;
-    const std::vector<Curve::Knot>& knots = family.curve->knots();
-    if (guide_ == nullptr || knots.size() > guide_->knots().size()) guide_ = &*family.curve;
+    if (!family.fit) continue;
+    const std::vector<Curve::Knot>& knots = family.fit->curve.knots();
+    if (guide_ == nullptr || knots.size() > guide_->fit->curve.knots().size()) guide_ = &family;
     for (const Curve::Knot& knot : knots) {
-      by_work[{knot.log_work, knot.identity}] = &family.points[knot.point].size;
+      by_work[{knot.log_work, knot.identity}] = &family.fit->points[knot.point].size;
     }
   }
   std::vector<std::pair<double, const Size*>> sizes;
-  sizes.reserve(by_work.size());
-  for (const auto& [key, size] : by_work) sizes.emplace_back(key.first, size);
+  const size_t stride = 1 + by_work.size() / kMaxSurveyed;
+  for (size_t i = 0; const auto& [key, size] : by_work) {
+    if (i % stride == 0 || i + 1 == by_work.size()) sizes.emplace_back(key.first, size);
+    ++i;
+  }
   // The most crowded goes, and never the least or the largest.
   const auto gap = [&](size_t i) { return sizes[i + 1].first - sizes[i - 1].first; };
   while (sizes.size() > kMaxProfiles) {
@@ -219,29 +263,11 @@ void KernelModel::Survey() {
 void KernelModel::AddProfile(const Size& size, double weight) {
   Profile& profile = profiles_.emplace_back(Profile{.size = size, .weight = weight});
   for (const auto& [machine, family] : families_) {
-    if (!family.curve) continue;
-    const Belief belief = family.curve->At(size);
-    if (belief.doubt > kWitnessDoubt && !family.curve->HasRun(size)) continue;
+    if (!family.fit) continue;
+    const Belief belief = At(family, size);
+    if (belief.doubt > kWitnessDoubt && !family.fit->curve.HasRun(size)) continue;
     profile.entries.push_back({machine, belief, machine->Estimate(size).log_seconds});
   }
-}
-
-absl::Duration KernelModel::Refit(const absl::flat_hash_map<const Machine*, Floor>& floors) {
-  const bool search =
-      runs_ > searched_at_runs_ + std::min(searched_at_runs_ / 4, kMaxRunsPerSearch);
-  if (search) Search();
-  double microseconds = 0;
-  for (auto& [machine, family] : families_) {
-    const bool fit = family.stale;
-    if (fit) Fit(family, floors.at(machine).seconds());
-    const auto knots = static_cast<double>(family.curve->knots().size());
-    microseconds +=
-        2 + (search ? 30 * knots : 0) +
-        (fit ? 20 + Square(knots) + 2.0 * (family.points.size() + family.models.size()) : 0);
-  }
-  Survey();
-  stale_ = false;
-  return absl::Microseconds(microseconds);
 }
 
 }  // namespace encke::predictors

@@ -10,7 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
 #include "encke/v1/model.pb.h"
-#include "predictors/curve.h"
+#include "predictors/fit.h"
 #include "predictors/floor.h"
 #include "predictors/kinship.h"
 
@@ -21,14 +21,16 @@ class KernelModel {
   // Identical devices, which share a curve.
   struct Family {
     // By device.
-    std::map<std::string, v1::Model> models;
-    std::optional<Curve> curve;
-    std::vector<Point> points;
-    // As a logarithm, for the devices that are clearly slower or faster than their twins.
-    absl::flat_hash_map<std::string, double> offsets;
-    // The devices whose models have changed since the last fit.
+    std::map<std::string, ModelPtr> models;
+    // Null until the first.
+    std::shared_ptr<const FamilyFit> fit;
+    // Its number in the residual model, if it was there when that was fitted.
+    std::optional<size_t> source;
+    // The devices whose models have changed since the last fit began.
     std::set<std::string> changed;
-    double widening = 0;
+    // How many of the sampled runs each workload has, and all of them.
+    absl::flat_hash_map<uint64_t, int> workloads;
+    int sampled = 0;
     bool stale = true;
   };
   // The machines stand for their hardware, and outlive this.
@@ -41,18 +43,30 @@ class KernelModel {
   bool Learn(const Machine& machine, v1::Model model);
   void Forget(const Machine& machine, const std::string& device);
 
+  // Whether the models have changed enough since the last fit began.
   bool stale() const { return stale_; }
-  // Returns about how long it took.
-  absl::Duration Refit(const absl::flat_hash_map<const Machine*, Floor>& floors);
+  // About how long the next fit will take.
+  absl::Duration Effort() const;
+  // Whether that is sure to be a fraction of a millisecond.
+  bool FitsQuickly() const;
 
-  // The rest are as of the last Refit, but for the models themselves.
+  // One fit at a time. Models may be learned and forgotten between its beginning and its end.
+  using Floors = absl::flat_hash_map<const Machine*, Floor>;
+  FitInput BeginFit(const Floors& floors);
+  void EndFit(FitResult result);
+  // Gives a rough fit to each family that has none. Returns about how long it took.
+  absl::Duration FitNewFamilies(const Floors& floors);
+
+  // The rest are as of the last fit, but for the models themselves.
   const Families& families() const { return families_; }
   const Family* On(const Machine* machine) const;
   const Law& law() const { return law_; }
   // A few workloads that span those that have run, and one far beyond, which has no weight.
   const std::vector<Profile>& profiles() const { return profiles_; }
-  // The curve that has seen most. Null before the first Refit.
-  const Curve* guide() const { return guide_; }
+  // The family must have a fit.
+  Belief At(const Family& family, const Size& size) const;
+  // The family whose curve has seen most. Null before the first fit.
+  const Family* guide() const { return guide_; }
   // How many of the sampled runs had this shape of launch.
   int RunsWithShape(uint32_t shape) const;
 
@@ -60,20 +74,26 @@ class KernelModel {
   double total_seconds() const { return total_seconds_; }
 
  private:
-  void Count(const v1::Model& model, int sign);
-  void Search();
-  void Fit(Family& family, double floor_seconds) const;
+  void Count(Family& family, const v1::Model& model, int sign);
+  // Of the sampled runs, counted once for each family.
+  size_t Workloads() const;
+  bool DueForSearch() const;
+  bool DueForTuning() const;
   void Survey();
   void AddProfile(const Size& size, double weight);
 
   Families families_;
   Law law_;
   std::vector<Profile> profiles_;
-  const Curve* guide_ = nullptr;
+  std::optional<ResidualModel> residuals_;
+  std::optional<ResidualModel::Hyperparameters> hyperparameters_;
+  const Family* guide_ = nullptr;
   absl::flat_hash_map<uint32_t, int> shapes_;
   uint64_t runs_ = 0;
   double total_seconds_ = 0;
   uint64_t searched_at_runs_ = 0;
+  uint64_t tuned_at_runs_ = 0;
+  size_t tuned_at_workloads_ = 0;
   bool stale_ = false;
 };
 

@@ -10,6 +10,8 @@ namespace {
 
 constexpr int kRestFactor = 20;
 constexpr absl::Duration kLongestRest = absl::Seconds(1);
+// Once long fits are deferred, one prediction spends about this long on other kernels' quick ones.
+constexpr absl::Duration kEffortForOthers = absl::Microseconds(500);
 // Of one device in one profile of each of two kernels.
 constexpr absl::Duration kComparisonEffort = absl::Nanoseconds(30);
 // Other kernels change what is inferred for one only slowly.
@@ -42,12 +44,27 @@ double Bounded(double log_seconds) {
   return std::exp(std::clamp(log_seconds, -kLogLimit, kLogLimit));
 }
 
+// The median of the device's latest runs of this workload, as a logarithm.
+std::optional<double> LatestRuns(const v1::Model& model, const Size& size) {
+  constexpr size_t kRuns = 3;
+  std::vector<double> runs;
+  for (int i = model.sample_size() - 1; i >= 0 && runs.size() < kRuns; --i) {
+    const v1::Model::Run& run = model.sample(i);
+    if (IdentityOf(run.workload()) == size.identity) runs.push_back(std::log(run.seconds()));
+  }
+  return runs.empty() ? std::nullopt : std::optional(Median(std::move(runs)));
+}
+
 }  // namespace
 
 const char* BasisName(Basis basis) {
   constexpr std::array kNames = {"specification", "calibration", "history on another device",
                                  "history at another size", "history"};
   return kNames[static_cast<int>(basis)];
+}
+
+absl::Duration RestAfter(absl::Duration effort) {
+  return std::min(kRestFactor * effort, kLongestRest);
 }
 
 const Machine& Knowledge::Intern(const Machine& machine) const {
@@ -78,6 +95,7 @@ void Knowledge::Learn(v1::Model model) {
     floors_[&hardware].NoteRun(IdentityOf(run.workload()), run.seconds());
   }
   Entry& entry = kernels_[model.kernel()];
+  entry.kernel = model.kernel();
   const Machine*& before = entry.machines[model.device()];
   if (before != nullptr && before != &hardware) entry.model.Forget(*before, model.device());
   if (std::exchange(before, &hardware) != &hardware) {
@@ -86,7 +104,12 @@ void Knowledge::Learn(v1::Model model) {
       mean = std::lerp(mean, seconds, kNewestBuildWeight);
     }
   }
-  entry.urgent |= !entry.model.Learn(hardware, std::move(model));
+  const bool continued = entry.model.Learn(hardware, std::move(model));
+  if (!continued) entry.changed_at = learned_ + 1;
+  // Not left to the next prediction, which could then never have the latest run.
+  if (entry.model.stale() && MustDefer(entry)) {
+    queue_.Add(entry.kernel, continued ? FitPriority::kNewRuns : FitPriority::kUnused);
+  }
   recency_.erase(entry.learned_at);
   recency_[entry.learned_at = ++learned_] = &entry;
 }
@@ -98,8 +121,10 @@ void Knowledge::Forget(const std::string& kernel, const std::string& device) {
   const auto machine = entry.machines.extract(device);
   if (machine.empty()) return;
   entry.model.Forget(*machine.mapped(), device);
-  entry.urgent = true;
+  entry.changed_at = ++learned_;
   if (!entry.machines.empty()) return;
+  queue_.Remove(kernel);
+  if (fitting_ && fitting_->entry == &entry) fitting_->entry = nullptr;
   recency_.erase(entry.learned_at);
   kernels_.erase(found);
 }
@@ -114,7 +139,7 @@ const v1::Model* Knowledge::Find(const std::string& kernel, const Machine& machi
   const KernelModel::Family* family = models == nullptr ? nullptr : models->On(&Intern(machine));
   if (family == nullptr) return nullptr;
   const auto found = family->models.find(machine.id);
-  return found == family->models.end() ? nullptr : &found->second;
+  return found == family->models.end() ? nullptr : found->second.get();
 }
 
 double Knowledge::UsualBuildSeconds(const Machine& machine) const {
@@ -123,19 +148,74 @@ double Knowledge::UsualBuildSeconds(const Machine& machine) const {
   return machine.rates.build_seconds() + machine.rates.shape_build_seconds();
 }
 
-void Knowledge::Refit(Entry& entry) const {
-  effort_ += entry.model.Refit(floors_);
-  entry.urgent = false;
+bool Knowledge::MustDefer(const Entry& entry) const {
+  return deferring_ && ((fitting_ && fitting_->entry == &entry) || !entry.model.FitsQuickly());
+}
+
+void Knowledge::NoteFit(Entry& entry) const {
   entry.anchors.clear();
   biases_.clear();
   ++fits_;
+}
+
+void Knowledge::Refit(Entry& entry) const {
+  if (!MustDefer(entry)) {
+    effort_ += entry.model.Effort();
+    entry.model.EndFit(Fit(entry.model.BeginFit(floors_)));
+    entry.fitted_at = learned_;
+    queue_.Remove(entry.kernel);
+    return NoteFit(entry);
+  }
+  if (entry.model.stale()) {
+    queue_.Add(entry.kernel, entry.urgent() ? FitPriority::kAwaited : FitPriority::kNewRuns);
+  }
+  const absl::Duration effort = entry.model.FitNewFamilies(floors_);
+  effort_ += effort;
+  if (effort > absl::ZeroDuration()) NoteFit(entry);
+}
+
+void Knowledge::DeferLongFits() {
+  deferring_ = true;
+  for (auto next = recency_.rbegin(); next != recency_.rend(); ++next) {
+    const Entry& entry = *next->second;
+    if (entry.model.stale() && MustDefer(entry)) queue_.Add(entry.kernel, FitPriority::kUnused);
+  }
+}
+
+std::optional<Knowledge::DeferredFit> Knowledge::BeginFit(FitPriority least) {
+  const std::optional<std::string> kernel = fitting_ ? std::nullopt : queue_.Take(least);
+  if (!kernel) return std::nullopt;
+  Entry& entry = kernels_.at(*kernel);
+  fitting_ = {&entry, learned_};
+  const absl::Duration effort = entry.model.Effort();
+  return DeferredFit{entry.model.BeginFit(floors_), effort};
+}
+
+void Knowledge::EndFit(FitResult result) {
+  const auto [entry, version] = *std::exchange(fitting_, std::nullopt);
+  if (entry == nullptr) return;
+  // What was inferred for other kernels had to do without this one's new model.
+  if (entry->urgent()) fits_ += kFitsPerInference;
+  entry->model.EndFit(std::move(result));
+  entry->fitted_at = version;
+  NoteFit(*entry);
+}
+
+bool Knowledge::CatchUp(const std::string& kernel, uint64_t version) const {
+  const auto found = kernels_.find(kernel);
+  if (found == kernels_.end()) return true;
+  const Entry& entry = found->second;
+  if (!deferring_ || entry.fitted_at >= version) return true;
+  if (fitting_ && fitting_->entry == &entry) return false;
+  if (entry.model.stale()) queue_.Add(kernel, FitPriority::kAwaited);
+  return !entry.model.stale();
 }
 
 void Knowledge::Rest(absl::Time now) const {
   // What could not wait does not lengthen a rest, or a stream of new models would starve the old.
   const absl::Duration effort = std::exchange(effort_, {});
   if (effort == absl::ZeroDuration() || now < rested_at_) return;
-  rested_at_ = now + std::min(kRestFactor * effort, kLongestRest);
+  rested_at_ = now + RestAfter(effort);
 }
 
 std::vector<const Profile*> Knowledge::ProfilesBeside(const Entry* entry,
@@ -148,7 +228,11 @@ std::vector<const Profile*> Knowledge::ProfilesBeside(const Entry* entry,
     if (&other == entry || other.model.On(&hardware) == nullptr) continue;
     ++compared;
     // Only one that is new to a device is fitted for another kernel's sake.
-    if (other.urgent) Refit(other);
+    if (other.urgent() && (!deferring_ || effort_ < kEffortForOthers)) {
+      Refit(other);
+    } else if (other.urgent() && other.model.stale()) {
+      queue_.Add(other.kernel, FitPriority::kAwaited);
+    }
     for (const Profile& profile : other.model.profiles()) {
       if (profile.weight > 0) profiles.push_back(&profile);
     }
@@ -159,7 +243,7 @@ std::vector<const Profile*> Knowledge::ProfilesBeside(const Entry* entry,
 // The guide gives the shape, and the anchors on either side the level.
 std::optional<Belief> Knowledge::Inferred(Entry& entry, const Machine& hardware,
                                           const Size& size) const {
-  const Curve& guide = *entry.model.guide();
+  const auto guided = [&](const Size& at) { return entry.model.At(*entry.model.guide(), at); };
   const auto [place, added] = entry.anchors.try_emplace(&hardware);
   std::vector<Anchor>& anchors = place->second;
   if (added) {
@@ -168,7 +252,7 @@ std::optional<Belief> Knowledge::Inferred(Entry& entry, const Machine& hardware,
     for (const Profile& profile : entry.model.profiles()) {
       effort_ += kComparisonEffort * static_cast<int64_t>(others.size() * profile.entries.size());
       if (const std::optional<Belief> inferred = Infer(profile, hardware, others)) {
-        anchors.push_back({profile.size.identity, guide.At(profile.size), *inferred});
+        anchors.push_back({profile.size.identity, guided(profile.size), *inferred});
       }
     }
     std::ranges::stable_sort(anchors, {}, [](const Anchor& one) { return one.guide.log_seconds; });
@@ -177,7 +261,7 @@ std::optional<Belief> Knowledge::Inferred(Entry& entry, const Machine& hardware,
   const auto same = std::ranges::find(anchors, size.identity, &Anchor::identity);
   if (same != anchors.end()) return same->inferred;
 
-  Belief belief = guide.At(size);
+  Belief belief = guided(size);
   const auto next = std::ranges::partition_point(
       anchors, [&](const Anchor& one) { return one.guide.log_seconds < belief.log_seconds; });
   const Anchor& below = next == anchors.begin() ? *next : next[-1];
@@ -210,6 +294,20 @@ Belief Knowledge::Estimated(const Machine& machine, const Machine& hardware,
   return belief;
 }
 
+std::pair<Belief, Basis> Knowledge::Measured(const Entry& entry, const KernelModel::Family& family,
+                                             const Machine& machine, const Size& size) const {
+  Belief belief = entry.model.At(family, size);
+  belief.log_seconds += family.fit->OffsetOf(machine.id);
+  if (family.fit->curve.HasRun(size)) return {belief, Basis::kHistory};
+  // A workload that ran too lately for the fit is known by its own runs.
+  if (deferring_ && entry.fitted_at < entry.learned_at) {
+    const auto own = family.models.find(machine.id);
+    const auto runs = own == family.models.end() ? std::nullopt : LatestRuns(*own->second, size);
+    if (runs) return {{*runs, std::min(belief.doubt, kSureDoubt), belief.scatter}, Basis::kHistory};
+  }
+  return {belief, Basis::kOtherSize};
+}
+
 Prediction Knowledge::Predict(const std::string& kernel, const Machine& machine, const Size& size,
                               absl::Time now) const {
   const Machine& hardware = Intern(machine);
@@ -225,16 +323,13 @@ Prediction Knowledge::Predict(const std::string& kernel, const Machine& machine,
   if (const auto found = kernels_.find(kernel); found != kernels_.end()) {
     Entry& entry = found->second;
     const bool leisure = now >= rested_at_;
-    if (entry.urgent || (leisure && entry.model.stale())) Refit(entry);
+    if (entry.urgent() || (leisure && entry.model.stale())) Refit(entry);
     if (leisure && fits_ > entry.anchored_at + kFitsPerInference) entry.anchors.clear();
     if (const KernelModel::Family* family = entry.model.On(&hardware)) {
-      belief = family->curve->At(size);
-      basis = family->curve->HasRun(size) ? Basis::kHistory : Basis::kOtherSize;
-      const auto own = family->offsets.find(machine.id);
-      if (own != family->offsets.end()) offset = own->second;
-      belief->log_seconds += offset;
-      points = family->points;
-      widening = family->widening;
+      std::tie(belief, basis) = Measured(entry, *family, machine, size);
+      offset = family->fit->OffsetOf(machine.id);
+      points = family->fit->points;
+      widening = family->fit->widening;
     }
     if (const auto inferred = unsure() ? Inferred(entry, hardware, size) : std::nullopt) {
       heed(*inferred, Basis::kOtherDevice);
@@ -256,7 +351,7 @@ Prediction Knowledge::Predict(const std::string& kernel, const Machine& machine,
 
 v1::ModelSummary Knowledge::Summarise(const v1::Model& model) const {
   Entry& entry = kernels_.at(model.kernel());
-  if (entry.model.stale()) Refit(entry);
+  if (entry.urgent() || entry.model.stale()) Refit(entry);
   v1::ModelSummary summary;
   *summary.mutable_model() = model;
   summary.set_law(entry.model.law().ToString());
@@ -267,9 +362,9 @@ v1::ModelSummary Knowledge::Summarise(const v1::Model& model) const {
       errors.push_back(std::abs(run.predicted_seconds() / run.seconds() - 1));
     }
   }
-  summary.set_recent_error(errors.empty()
-                               ? entry.model.On(entry.machines.at(model.device()))->curve->error()
-                               : Median(std::move(errors)));
+  summary.set_recent_error(
+      errors.empty() ? entry.model.On(entry.machines.at(model.device()))->fit->curve.error()
+                     : Median(std::move(errors)));
   return summary;
 }
 

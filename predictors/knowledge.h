@@ -1,5 +1,5 @@
-// Everything that has been learned, and the predictions that follow. Fits are made when they are
-// first needed, so even the const methods are for one thread.
+// Everything that has been learned, and the predictions that follow. Fits are made or queued when
+// they are first needed, so even the const methods are for one thread.
 #pragma once
 
 #include <map>
@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
 #include "absl/time/time.h"
+#include "predictors/fit_queue.h"
 #include "predictors/kernel_model.h"
 
 namespace encke::predictors {
@@ -29,6 +30,9 @@ struct Prediction {
 
   bool measured() const { return basis >= Basis::kOtherSize; }
 };
+
+// For how long fits that can wait are put off after this much work.
+absl::Duration RestAfter(absl::Duration effort);
 
 class Knowledge {
  public:
@@ -52,6 +56,24 @@ class Knowledge {
   // The model must have been learned.
   v1::ModelSummary Summarise(const v1::Model& model) const;
 
+  // From now on only quick fits are made here. The owner takes the others from BeginFit, one at a
+  // time, and meanwhile predictions use the last fit, or a provisional one.
+  void DeferLongFits();
+  struct DeferredFit {
+    FitInput input;
+    // About how long it will take.
+    absl::Duration effort;
+  };
+  // Unset if none is as pressing as `least`, or one has begun and not ended.
+  std::optional<DeferredFit> BeginFit(FitPriority least);
+  void EndFit(FitResult result);
+  bool HasDeferredFit(FitPriority least) const { return queue_.Has(least); }
+
+  // Grows with each model that is learned or forgotten.
+  uint64_t version() const { return learned_; }
+  // Whether the kernel's fit has all that was learned up to `version`. If not, it is made next.
+  bool CatchUp(const std::string& kernel, uint64_t version) const;
+
  private:
   // What was inferred for a device at one of a kernel's profiles, beside the guide's time there.
   struct Anchor {
@@ -60,18 +82,30 @@ class Knowledge {
     Belief inferred;
   };
   struct Entry {
+    std::string kernel;
     KernelModel model;
     absl::flat_hash_map<std::string, const Machine*> machines;
-    // It has a new model, which cannot wait for its turn.
-    bool urgent = false;
+    // Versions: of its latest model, of the latest change that did more than add runs to a model,
+    // and when its last finished fit began.
     uint64_t learned_at = 0;
+    uint64_t changed_at = 0;
+    uint64_t fitted_at = 0;
     // By the guide's time. They are void after its next fit, and out of date after any other's.
     absl::flat_hash_map<const Machine*, std::vector<Anchor>> anchors;
     uint64_t anchored_at = 0;
+
+    // It has a new model, which cannot wait for its turn.
+    bool urgent() const { return changed_at > fitted_at; }
   };
 
   const Machine& Intern(const Machine& machine) const;
+  // Fits it now, or else queues it and makes sure that each of its families has some fit.
   void Refit(Entry& entry) const;
+  bool MustDefer(const Entry& entry) const;
+  void NoteFit(Entry& entry) const;
+  // What its runs on such hardware say, and whether any was of this very workload.
+  std::pair<Belief, Basis> Measured(const Entry& entry, const KernelModel::Family& family,
+                                    const Machine& machine, const Size& size) const;
   // Puts off the work that can wait, in proportion to the work just done.
   void Rest(absl::Time now) const;
   std::vector<const Profile*> ProfilesBeside(const Entry* entry, const Machine& hardware) const;
@@ -91,6 +125,16 @@ class Knowledge {
   mutable absl::Duration effort_;
   mutable absl::Time rested_at_ = absl::InfinitePast();
   mutable absl::flat_hash_map<const Machine*, std::optional<Belief>> biases_;
+
+  bool deferring_ = false;
+  mutable FitQueue queue_;
+  // The deferred fit that has begun.
+  struct Fitting {
+    // Null if the kernel has been forgotten since.
+    Entry* entry;
+    uint64_t version;
+  };
+  std::optional<Fitting> fitting_;
 };
 
 }  // namespace encke::predictors

@@ -1,6 +1,7 @@
 #include "predictors/knowledge.h"
 
 #include <functional>
+#include <numbers>
 #include <random>
 
 #include "predictors/builds.h"
@@ -370,6 +371,141 @@ TEST_F(Predicting, BuildsForTheKernelTheShapeAndTheRestart) {
   ModelOf("k", first).set_built(false);
   knowledge_.Learn(ModelOf("k", first));
   EXPECT_DOUBLE_EQ(setup(first, 64), 0.04);
+}
+
+// A matrix product whose efficiency rises and falls with its shape, which no law can express.
+class SeveralSizes : public Predicting {
+ protected:
+  v1::Workload Draw() {
+    const int64_t rows = Between(64, 4096), columns = Between(64, 4096);
+    // The last argument is a seed.
+    return Launch(rows * columns, {rows, columns, Between(1, 1e9)});
+  }
+
+  static double Truth(const v1::Workload& workload, double speed, double phase) {
+    const double aspect = std::log(1.0 * workload.scalars(0) / workload.scalars(1));
+    return 1e-8 * workload.work_items() / speed * std::exp(0.25 * std::sin(2 * aspect + phase));
+  }
+
+  void Train(const Machine& machine, int runs, double speed, double phase) {
+    for (int i = 0; i < runs; ++i) {
+      const v1::Workload workload = Draw();
+      Ran(machine, workload, Truth(workload, speed, phase) * Noise(0.02));
+    }
+  }
+
+  double MeanError(const Machine& machine, double speed, double phase) {
+    constexpr int kAsked = 200;
+    double sum = 0;
+    for (int i = 0; i < kAsked; ++i) {
+      const v1::Workload workload = Draw();
+      sum += std::abs(On(machine, workload).seconds / Truth(workload, speed, phase) - 1);
+    }
+    return sum / kAsked;
+  }
+};
+
+TEST_F(SeveralSizes, TheShapeThatOtherDevicesShowServesOneWithFewRuns) {
+  Train(a_, 8, 1, 0);
+  EXPECT_GT(MeanError(a_, 1, 0), 0.12);
+  Train(Device("b"), 40, 5, 0);
+  Train(Device("c"), 40, 0.2, 0);
+  EXPECT_LT(MeanError(a_, 1, 0), 0.07);
+}
+
+TEST_F(SeveralSizes, DevicesThatDisagreeKeepTheirOwnShapes) {
+  const Machine b = Device("b");
+  Train(a_, 60, 1, 0);
+  Train(b, 60, 5, std::numbers::pi);
+  EXPECT_LT(MeanError(a_, 1, 0), 0.07);
+  EXPECT_LT(MeanError(b, 5, std::numbers::pi), 0.07);
+}
+
+TEST_F(SeveralSizes, AnOutlierOnOneDeviceMisleadsNoOther) {
+  const Machine b = Device("b");
+  const v1::Workload odd = Launch(512 * 512, {512, 512, 1000});
+  Train(a_, 40, 1, 0);
+  Ran(b, odd, 50 * Truth(odd, 5, 0));
+  Train(b, 40, 5, 0);
+  EXPECT_NEAR(Ratio(odd, Truth(odd, 1, 0)), 1, 0.1);
+  EXPECT_LT(MeanError(b, 5, 0), 0.07);
+}
+
+class Deferring : public Predicting {
+ protected:
+  Deferring() { knowledge_.DeferLongFits(); }
+
+  // The time goes with the square of an argument, which only a search can find.
+  void Train(const Machine& machine, const std::string& kernel = "k") {
+    for (int turns = 10; turns < 30; ++turns) {
+      Ran(machine, Launch(1000, {turns}), 1e-4 * turns * turns, kernel);
+    }
+  }
+
+  FitInput Begin() { return knowledge_.BeginFit(FitPriority::kUnused).value().input; }
+};
+
+TEST_F(Deferring, ATinyModelIsFittedAtOnce) {
+  for (const double seconds : {1, 3, 3}) Ran(a_, Launch(1000), seconds);
+  EXPECT_FALSE(knowledge_.HasDeferredFit(FitPriority::kUnused));
+  EXPECT_NEAR(Ratio(Launch(1000), 3), 1, 0.05);
+}
+
+TEST_F(Deferring, EveryWorkloadThatHasRunIsKnownBeforeTheFitEnds) {
+  Train(a_);
+  const FitInput input = Begin();
+  EXPECT_EQ(On(a_, Launch(1000, {7})).basis, Basis::kOtherSize);
+  Ran(a_, Launch(1000, {7}), 5);
+  EXPECT_NEAR(Ratio(Launch(1000, {7}), 5), 1, 0.05);
+  knowledge_.EndFit(Fit(input));
+  EXPECT_NEAR(Ratio(Launch(1000, {7}), 5), 1, 0.05) << "the fit began before that run";
+  EXPECT_NEAR(Ratio(Launch(1000, {100}), 1), 1, 0.1);
+
+  Train(Device("b"));
+  for (int turns = 10; turns < 30; ++turns) {
+    const Prediction provisional = On(Device("b"), Launch(1000, {turns}));
+    EXPECT_EQ(provisional.basis, Basis::kHistory);
+    EXPECT_NEAR(provisional.seconds / (1e-4 * turns * turns), 1, 0.05);
+  }
+}
+
+TEST_F(Deferring, AKernelThatIsAskedForGoesFirstAndIsQueuedOnce) {
+  Train(a_, "p");
+  Train(a_, "q");
+  On(a_, Launch(1000), "q");
+  EXPECT_EQ(knowledge_.Find("q")->law().ToString(), "work_items") << "no search was made here";
+  const uint64_t version = knowledge_.version();
+  for (const char* kernel : {"q", "p"}) {
+    const FitInput input = Begin();
+    EXPECT_FALSE(knowledge_.BeginFit(FitPriority::kUnused));
+    EXPECT_FALSE(knowledge_.CatchUp(kernel, version));
+    knowledge_.EndFit(Fit(input));
+    EXPECT_TRUE(knowledge_.CatchUp(kernel, version));
+  }
+  EXPECT_FALSE(knowledge_.HasDeferredFit(FitPriority::kUnused));
+}
+
+TEST_F(Deferring, ModelsMayComeAndGoAtAnyPointOfAFit) {
+  std::optional<FitInput> begun;
+  for (int i = 0; i < 1500; ++i) {
+    const std::string kernel = std::to_string(random_() % 2);
+    const Machine machine = Device(std::array{"a", "a2", "b"}[random_() % 3]);
+    const uint64_t items = 1000 << random_() % 4;
+    const auto choice = random_() % 8;
+    if (choice == 0) {
+      knowledge_.Forget(kernel, machine.id);
+      models_.erase(kernel + "@" + machine.id);
+    } else if (choice == 1 && begun) {
+      knowledge_.EndFit(Fit(*std::exchange(begun, std::nullopt)));
+    } else if (choice == 2) {
+      if (auto fit = knowledge_.BeginFit(FitPriority::kUnused)) begun = std::move(fit->input);
+    } else if (choice < 6) {
+      On(machine, Launch(items), kernel);
+    } else {
+      Ran(machine, Launch(items), 1e-6 * items, kernel);
+      ASSERT_NEAR(On(machine, Launch(items), kernel).seconds / (1e-6 * items), 1, 0.05) << i;
+    }
+  }
 }
 
 }  // namespace

@@ -42,7 +42,8 @@ class SimulatedBroker final : public Program {
       : store_(*fixtures.disk, loop_),
         node_(loop_, etcd, store_,
               {.read_kernel = [&](const auto&) { return fixtures.reading; },
-               .make_pool_id = [] { return "simulated"; }}) {
+               .make_pool_id = [] { return "simulated"; },
+               .defer_fits = false}) {
     rpc::Methods methods;
     node_.AddMethods(methods);
     server_ = Must(rpc::Server::Start(loop_, {AddressOf(host)}, std::move(methods)));
