@@ -125,15 +125,22 @@ class Trials {
     return std::min(kFuture * past, kMostFutureJobs);
   }
 
-  // Not with one of the kernel's small jobs, which would say nothing of those that matter.
   bool IsDue(const Pool::Try* last, double loss) const {
+    if (last != nullptr) return IsDueSince(last->past, loss);
+    // Stored history may be of far larger jobs, beside which all of today's would count as small.
+    const Pool::Past* first = pool_.PastAtFirstTry(best_.way->kernel);
+    return IsDueSince({}, loss) || (first != nullptr && IsDueSince(*first, loss));
+  }
+
+  // Not with one of the kernel's small jobs, which would say nothing of those that matter.
+  bool IsDueSince(Pool::Past then, double loss) const {
     // Models that have been dropped since take their runs with them.
-    const bool known =
-        last != nullptr && last->past.runs <= past_.runs && last->past.seconds <= past_.seconds;
-    const uint64_t runs = past_.runs - (known ? last->past.runs : 0);
-    const double seconds = past_.seconds - (known ? last->past.seconds : 0);
+    const bool dropped = then.runs > past_.runs || then.seconds > past_.seconds;
+    if (dropped) then = {};
+    const uint64_t runs = past_.runs - then.runs;
+    const double seconds = past_.seconds - then.seconds;
     return runs >= kRunsBetweenRetries && kRetryShare * seconds >= loss * rivals_ &&
-           (!known || best_.run.high >= seconds / static_cast<double>(runs) / 2);
+           (dropped || best_.run.high >= seconds / static_cast<double>(runs) / 2);
   }
 
   const Quote& best_;

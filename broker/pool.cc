@@ -190,6 +190,11 @@ const Pool::Try* Pool::LastTry(const std::string& kernel, uint32_t variant,
   return found == devices->second.last.end() ? nullptr : &found->second;
 }
 
+const Pool::Past* Pool::PastAtFirstTry(const std::string& kernel) const {
+  const auto tries = tried_.find(kernel);
+  return tries == tried_.end() ? nullptr : &tries->second.first;
+}
+
 void Pool::MarkTried(const std::string& user, const std::string& kernel, uint32_t variant,
                      Past past, PoolDevice& device) {
   // Sequences of several kernels have no tuple whose end would remove theirs.
@@ -200,6 +205,7 @@ void Pool::MarkTried(const std::string& user, const std::string& kernel, uint32_
   device.last_kernel = kernel;
   const v1::Model* own = knowledge_.Find(kernel, device.machine);
   Tries& tries = tried_[kernel];
+  if (tries.last.empty()) tries.first = past;
   tries.last[{device.advert.id(), variant}] = {past, own == nullptr ? 0 : own->runs()};
   if (std::ranges::count(tries.lately, device.advert.id()) > 0) return;
   if (tries.lately.size() == Cohort::kShortlist) tries.lately.erase(tries.lately.begin());

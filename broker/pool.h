@@ -99,6 +99,8 @@ class Pool {
   };
   // Null if this broker never has.
   const Try* LastTry(const std::string& kernel, uint32_t variant, const PoolDevice& device) const;
+  // When this broker first gave the kernel to any device. Null if it never has.
+  const Past* PastAtFirstTry(const std::string& kernel) const;
   void MarkTried(const std::string& user, const std::string& kernel, uint32_t variant, Past past,
                  PoolDevice& device);
   // The ids of the last few devices that were given the kernel, and so have it built.
@@ -106,6 +108,7 @@ class Pool {
 
  private:
   struct Tries {
+    Past first;
     // By device and variant.
     absl::flat_hash_map<std::pair<std::string, uint32_t>, Try> last;
     std::vector<std::string> lately;

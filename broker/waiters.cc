@@ -111,10 +111,11 @@ void Waiters::DeliverWhenDurable(const Waiter& waiter, tuplespace::TupleRef resu
   if (journal_.IsDurable(result.id())) return Deliver(waiter, result);
   journal_.WhenDurable(
       [this, waiter, result = std::move(result)] { Deliver(waiter, result); },
-      [this, waiter](const absl::Status&) {
+      [this, waiter](const absl::Status& unknown) {
+        // To a submitter, any other code would say that nothing was queued.
         waiter.caller->Answer(
             waiter.tag,
-            Annotate(journal_.health(),
+            Annotate(waiter.submitter ? unknown : journal_.health(),
                      "the job has ended, but its result is held back until it is saved"));
       });
 }

@@ -40,8 +40,10 @@ class FittingInTheBackground : public ::testing::Test {
   void RunUntil(const std::function<bool()>& done, bool busy = false) {
     const absl::Time deadline = Now() + absl::Seconds(60);
     loop_.AfterEachTurn([&] {
+      // Before the fitter's turn, as a broker learns of runs before it.
+      const bool finished = done();
       const absl::Time next = fitter_.Turn(Now());
-      if (done() || Now() >= deadline) loop_.Stop();
+      if (finished || Now() >= deadline) loop_.Stop();
       return busy ? Now() : std::min(next, deadline);
     });
     loop_.Run();
@@ -92,7 +94,7 @@ TEST_F(FittingInTheBackground, AQueryWaitsForTheFit) {
   fitter_.AfterFits({"k", "unknown"}, Now() + absl::Hours(1),
                     [&] { law = knowledge_.Summarise(model_).law(); });
   EXPECT_EQ(law, "");
-  RunUntil([&] { return !law.empty(); });
+  RunUntil([&] { return !law.empty(); }, /*busy=*/true);
   EXPECT_THAT(law, ::testing::EndsWith("int1^2"));
 }
 

@@ -1,5 +1,6 @@
 #include "tests/simulation/users.h"
 
+#include "absl/strings/match.h"
 #include "base/clock.h"
 #include "broker/methods.h"
 #include "proto/schema.h"
@@ -92,7 +93,10 @@ void Users::Submit(const v1::Submission& submission) {
 
 void Users::Await(const std::string& id) {
   Call<v1::Job>(broker::Method("Wait"), NameOf(id), [this, id](const absl::StatusOr<v1::Job>& job) {
-    if (absl::IsUnavailable(job.status())) return Later([this, id] { Await(id); });
+    if (absl::IsUnavailable(job.status()) ||
+        absl::StrContains(job.status().message(), "held back")) {
+      return Later([this, id] { Await(id); });
+    }
     if (!job.ok()) return world().Require(false, "job ", id, " is lost: ", job.status().message());
     const v1::Job* stored = auditor_.ResultOf(id);
     world().Require(stored != nullptr && stored->SerializeAsString() == job->SerializeAsString(),
