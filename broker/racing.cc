@@ -9,8 +9,12 @@ namespace {
 // A late job looks for another device each time that it has grown an eighth later, or this often.
 constexpr absl::Duration kRaceLookEvery = absl::Milliseconds(500);
 constexpr absl::Duration kRaceLookAfter = absl::Milliseconds(1);
-// For a gamble whose second attempts are taken back. Any other job has one.
-constexpr size_t kMaxRaces = 3;
+// A second attempt that is taken back or lost may be followed by another, on another device. A
+// gamble gets its first few at once. Otherwise the first attempt must have run for this many times
+// as long, so that a job which is simply long wastes little.
+constexpr size_t kPromptRaces = 3;
+constexpr int kRaceBackoff = 4;
+constexpr size_t kMaxRaces = 8;
 
 // Whether the device had never run such a job, or was predicted to take longer than another.
 bool WasGamble(const v1::Decision& decision) {
@@ -52,14 +56,17 @@ std::optional<v1::Transaction> Matchmaker::StartRace(const Ledger& ledger, const
   Planner::Straggler straggler{.seconds = absl::ToDoubleSeconds(now - slow.head_since),
                                .was_gamble = WasGamble(first),
                                .tried = {first.chosen()}};
+  absl::Time last_race = slow.head_since;
   for (const v1::Decision& decision : ledger.decisions()) {
     if (!decision.racing()) continue;
-    if (!straggler.was_gamble || decision.failure().kind() != v1::Failure::RECALLED) {
-      return std::nullopt;
-    }
+    const v1::Failure::Kind end = decision.failure().kind();
+    if (end != v1::Failure::RECALLED && end != v1::Failure::WORKER_LOST) return std::nullopt;
     straggler.tried.push_back(decision.chosen());
+    last_race = absl::FromUnixMicros(decision.decided_unix_us());
   }
-  if (straggler.tried.size() > kMaxRaces || AwaitsItsClient(ledger)) return std::nullopt;
+  const bool prompt = straggler.was_gamble && straggler.tried.size() <= kPromptRaces;
+  const bool due = prompt || now - slow.head_since >= kRaceBackoff * (last_race - slow.head_since);
+  if (!due || straggler.tried.size() > kMaxRaces || AwaitsItsClient(ledger)) return std::nullopt;
   const Demand demand = DemandOf(ledger.request(), ledger.Setbacks());
   const Eligibility eligibility = Eligibility::Of(demand, pool_);
   v1::Decision decision =

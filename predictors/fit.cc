@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "predictors/record.h"
 #include "predictors/search.h"
 #include "predictors/shifts.h"
 
@@ -20,7 +21,7 @@ std::vector<Point> PointsOf(const v1::Model& model, size_t latest = SIZE_MAX) {
   std::vector<Point> points;
   points.reserve(count);
   for (auto run = model.sample().end() - count; run != model.sample().end(); ++run) {
-    points.push_back({Size::Of(run->workload()), std::log(run->seconds())});
+    points.push_back({Size::Of(run->workload()), LikelyLogSeconds(model, *run)});
   }
   return points;
 }

@@ -146,7 +146,8 @@ std::optional<Belief> Infer(const Profile& profile, const Machine& target,
               kKernelDeviation);
     // Witnesses err together, so the steadiest should outweigh any number of poor ones.
     double weight = 1 / Square(Square(Square(testimony.unsteadiness) + witness.belief.doubt));
-    if (comparisons.empty() && witness.machine->kind != target.kind) weight /= 16;
+    // Most kernels compare steadily between a CPU and a GPU, but the few that do not are far off.
+    if (witness.machine->kind != target.kind) weight /= 16;
     sum += weight * (witness.belief.log_seconds + testimony.belief.log_seconds +
                      rated * (log_estimate - witness.log_estimate));
     doubts += weight * (testimony.belief.doubt + witness.belief.doubt);

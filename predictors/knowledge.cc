@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "predictors/interval.h"
+#include "predictors/record.h"
 
 namespace encke::predictors {
 namespace {
@@ -50,9 +51,20 @@ std::optional<double> LatestRuns(const v1::Model& model, const Size& size) {
   std::vector<double> runs;
   for (int i = model.sample_size() - 1; i >= 0 && runs.size() < kRuns; --i) {
     const v1::Model::Run& run = model.sample(i);
-    if (IdentityOf(run.workload()) == size.identity) runs.push_back(std::log(run.seconds()));
+    if (IdentityOf(run.workload()) == size.identity) runs.push_back(LikelyLogSeconds(model, run));
   }
   return runs.empty() ? std::nullopt : std::optional(Median(std::move(runs)));
+}
+
+// Whether its latest run is one of its first, and far from what was predicted. Until that is fitted
+// the same mistake would be made again. Later surprises are mostly noise, and can wait.
+bool HasEarlySurprise(const v1::Model& model) {
+  constexpr uint64_t kEarlyRuns = 32;
+  constexpr double kFactor = 2;
+  if (model.runs() > kEarlyRuns || model.sample().empty()) return false;
+  const v1::Model::Run& run = *model.sample().rbegin();
+  return run.predicted_seconds() > 0 &&
+         std::abs(std::log(run.seconds() / run.predicted_seconds())) > std::log(kFactor);
 }
 
 }  // namespace
@@ -104,8 +116,9 @@ void Knowledge::Learn(v1::Model model) {
       mean = std::lerp(mean, seconds, kNewestBuildWeight);
     }
   }
+  const bool surprised = HasEarlySurprise(model);
   const bool continued = entry.model.Learn(hardware, std::move(model));
-  if (!continued) entry.changed_at = learned_ + 1;
+  if (!continued || (surprised && entry.model.stale())) entry.changed_at = learned_ + 1;
   // Not left to the next prediction, which could then never have the latest run.
   if (entry.model.stale() && MustDefer(entry)) {
     queue_.Add(entry.kernel, continued ? FitPriority::kNewRuns : FitPriority::kUnused);
@@ -300,7 +313,7 @@ std::pair<Belief, Basis> Knowledge::Measured(const Entry& entry, const KernelMod
   belief.log_seconds += family.fit->OffsetOf(machine.id);
   if (family.fit->curve.HasRun(size)) return {belief, Basis::kHistory};
   // A workload that ran too lately for the fit is known by its own runs.
-  if (deferring_ && entry.fitted_at < entry.learned_at) {
+  if (entry.fitted_at < entry.learned_at) {
     const auto own = family.models.find(machine.id);
     const auto runs = own == family.models.end() ? std::nullopt : LatestRuns(*own->second, size);
     if (runs) return {{*runs, std::min(belief.doubt, kSureDoubt), belief.scatter}, Basis::kHistory};

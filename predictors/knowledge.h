@@ -94,7 +94,7 @@ class Knowledge {
     absl::flat_hash_map<const Machine*, std::vector<Anchor>> anchors;
     uint64_t anchored_at = 0;
 
-    // It has a new model, which cannot wait for its turn.
+    // It has a new model or an early surprise, which cannot wait for its turn.
     bool urgent() const { return changed_at > fitted_at; }
   };
 

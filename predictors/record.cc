@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <optional>
 #include <span>
 
 #include "absl/strings/str_cat.h"
@@ -19,6 +20,9 @@ constexpr size_t kMaxNameBytes = 1024;
 // Some clocks give 0 for a short kernel.
 constexpr double kLeastSeconds = 1e-9;
 constexpr double kMostSeconds = 1e9;
+
+// A run is stopped for being far past its prediction, and then has usually done only a small part.
+constexpr double kUnfinishedFactor = 8;
 
 constexpr double kMissRate = 0.1;
 constexpr double kFirstWideningStep = 1.5;
@@ -90,6 +94,17 @@ void Record(v1::Model& model, const v1::Workload& workload, double seconds,
   const double step = std::max(kWideningStep, kFirstWideningStep / std::sqrt(model.runs()));
   model.set_widening(
       std::clamp(model.widening() + step * (missed - kMissRate), kLeastWidening, kMostWidening));
+}
+
+double LikelyLogSeconds(const v1::Model& model, const v1::Model::Run& run) {
+  if (!run.unfinished()) return std::log(run.seconds());
+  const uint64_t workload = IdentityOf(run.workload());
+  std::optional<double> finished;
+  for (const v1::Model::Run& other : model.sample()) {
+    if (!other.unfinished() && IdentityOf(other.workload()) == workload) finished = other.seconds();
+  }
+  return std::log(finished ? std::max(run.seconds(), *finished)
+                           : kUnfinishedFactor * run.seconds());
 }
 
 absl::Status CheckModel(const v1::Model& model) {

@@ -19,6 +19,9 @@ inline bool IsTellingOverrun(double seconds, const v1::Estimate& estimate) {
   return seconds > 2 * estimate.seconds() + 0.01;
 }
 
+// The logarithm of the time that the run took or, if it was stopped, would probably have taken.
+double LikelyLogSeconds(const v1::Model& model, const v1::Model::Run& run);
+
 // Refuses a model that Record could not have made.
 absl::Status CheckModel(const v1::Model& model);
 

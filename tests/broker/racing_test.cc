@@ -64,13 +64,24 @@ TEST_F(Racing, OneThatFailsLeavesTheOtherRunning) {
   EXPECT_EQ(Job("j").attempts(), 3);
 }
 
-TEST_F(Racing, AJobRacesOnlyOnce) {
+TEST_F(Racing, NoneFollowsASecondAttemptThatFailed) {
   Begin();
   Report("j^", "failure { kind: BUILD }");
   AddDevice("c/cpu0");
   Pass(absl::Seconds(100));
   EXPECT_EQ(Assignments().size(), 1);
   EXPECT_EQ(Job("j").device(), "a/cpu0");
+}
+
+TEST_F(Racing, AnotherFollowsOneThatWasLostOnceTheFirstHasRunFarLonger) {
+  Begin();
+  AddDevice("c/cpu0");
+  Teach("c/cpu0", 2);
+  Lose("b");
+  Pass(absl::Seconds(5));
+  EXPECT_EQ(Racer(), "");
+  Pass(absl::Seconds(15));
+  EXPECT_EQ(Racer(), "c/cpu0");
 }
 
 TEST_F(Racing, ATimeoutEndsBoth) {

@@ -30,7 +30,7 @@ def lab(open_pool):
     """A pool with tokens, whose one device knows the job well enough to queue several."""
     with open_pool() as pool:
         pool.secure().join("solo")
-        pool.ann, pool.bob = pool.token("user", "ann"), pool.token("user", "bob")
+        pool.ann, pool.bob = pool.token("client", "ann"), pool.token("client", "bob")
         with connect(pool, token=pool.ann) as client:
             count = client.kernel(path=KERNELS / "count.cl").launch(global_size=LARGE)
             for _ in range(20):

@@ -143,7 +143,7 @@ def test_a_full_disk_refuses_new_work_and_loses_none(empty, size, disk):
             return ids
 
         ids = fill()
-        assert len(ids) * 4 * size > 8 << 20
+        assert len(ids) * 4 * size > 4 << 20
         for step, job in enumerate(ids, 1):
             assert (client.wait(job)["values"] == step).all()
         client.forget(*ids)

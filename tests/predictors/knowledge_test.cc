@@ -508,5 +508,25 @@ TEST_F(Deferring, ModelsMayComeAndGoAtAnyPointOfAFit) {
   }
 }
 
+TEST_F(Predicting, ARunThatWasStoppedIsOnlyALowerBound) {
+  Record(ModelOf("k", a_), Launch(1000), 1, {}, /*unfinished=*/true);
+  knowledge_.Learn(ModelOf("k", a_));
+  EXPECT_GT(On(a_, Launch(1000)).seconds, 4);
+  Ran(a_, Launch(1000), 1.5);
+  EXPECT_NEAR(On(a_, Launch(1000)).seconds, 1.5, 0.1);
+}
+
+TEST_F(Predicting, AnEarlySurpriseIsFittedEvenDuringARest) {
+  const auto at_one_moment = [&](uint64_t items) {
+    return knowledge_.Predict("k", a_, Size::Of(Launch(items)), absl::UnixEpoch()).seconds;
+  };
+  Ran(a_, Launch(1000), 1e-3);
+  v1::Estimate estimate;
+  estimate.set_seconds(at_one_moment(2000));
+  Record(ModelOf("k", a_), Launch(2000), 1, estimate);
+  knowledge_.Learn(ModelOf("k", a_));
+  EXPECT_GT(at_one_moment(2100), 0.1);
+}
+
 }  // namespace
 }  // namespace encke::predictors

@@ -44,7 +44,10 @@ void Replica::Poll() {
       busy_ = false;
       Apply(news);
       for (const auto& callback : std::exchange(after_this_poll_, {})) callback(health_);
-      PollBy(last_poll_ + kLongestPollGap);
+      next_poll_ = std::min(next_poll_, last_poll_ + kLongestPollGap);
+      // With a slow etcd the next poll is due already, and would leave no moment for a campaign.
+      if (!roster_.leader) next_poll_ = std::max(next_poll_, After(kShortestPollGap));
+      PollBy(next_poll_);
     };
   });
 }
