@@ -40,7 +40,8 @@ std::vector<ModelPtr> Pooled(const KernelModel::Family& family) {
 }
 
 void Tally(auto& counts, auto key, int change) {
-  if ((counts[key] += change) == 0) counts.erase(key);
+  counts[key] += change;
+  if (counts[key] == 0) counts.erase(key);
 }
 
 // Whether the runs that follow `known_runs` are worth a fit.

@@ -26,7 +26,7 @@ constexpr size_t kMaxOpenReflectionCalls = 64;
 constexpr size_t kMaxStandardRequestBytes = 4 * kKiB;
 constexpr size_t kMaxUnreadStandardBytes = 4 * kMiB;
 
-Acceptor WithAtMost(size_t calls, Acceptor accept) {
+Acceptor WithAtMost(size_t calls, const Acceptor& accept) {
   return [=, open = std::make_shared<size_t>(0)](const std::shared_ptr<Stream>& stream) {
     if (*open >= calls) {
       stream->Finish(absl::ResourceExhaustedError(

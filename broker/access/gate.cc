@@ -85,8 +85,9 @@ void Gate::PaceWrites(const std::string& client, rpc::Stream::Handlers& handlers
     const uint64_t before = core_.space().dirty_bytes();
     handle(request);
     const uint64_t after = core_.space().dirty_bytes();
-    if (after <= before || (written_bytes_[client] += after - before) < kWrittenBetweenWaitsBytes)
-      return;
+    if (after <= before) return;
+    written_bytes_[client] += after - before;
+    if (written_bytes_[client] < kWrittenBetweenWaitsBytes) return;
     written_bytes_.erase(client);
     calls_.scheduler().SetSuspended(client, true);
     const auto resume = [this, client](const auto&... /*why*/) {

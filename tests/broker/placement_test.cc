@@ -55,7 +55,7 @@ TEST_F(Placement, WaitsForAFastDeviceUntilASlowOneWouldFinishFirst) {
 
 TEST_F(Placement, StopsWaitingForADeviceThatOverruns) {
   AddTaught("fast/cpu0", 1);
-  AddTaught("slow/cpu0", 3);
+  AddTaught("slow/cpu0", 3.5);
   Submit("stuck");
   Submit("j");
   EXPECT_EQ(Where("j"), "");

@@ -34,7 +34,8 @@ def test_a_slow_etcd_costs_the_leader_nothing_and_lets_another_take_over(empty):
             empty.call("tuples", "out", "note", "--key", key, "--broker", leader)
         assert "no longer leading" not in brokers.processes[leader].log()
 
-        brokers.processes[leader].stop()
+        brokers.processes[leader].process.terminate()
+        assert brokers.processes[leader].wait() == 0
         successor = brokers.processes[follower]
         successor.until("it led", lambda: "leading in term" in successor.log())
         assert len(empty.tuples("note", "--broker", follower)) == 3

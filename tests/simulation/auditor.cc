@@ -81,7 +81,8 @@ void Auditor::CheckResult(const v1::Tuple& tuple) {
                   "the stale attempt ", job.printed(), " has counted");
 }
 
-// Only jobs that are known to be short may wait on a device behind one another.
+// Only jobs that are known to be short may wait on a device behind one another. A second attempt
+// may also wait behind a full queue of those, or behind one job of any length.
 void Auditor::CheckAssignments() const {
   v1::Template pattern;
   pattern.set_type(schema::kAssignment);
@@ -94,8 +95,12 @@ void Auditor::CheckAssignments() const {
     std::vector<v1::Estimate>& queue = queues[assignment.device()];
     double ahead_seconds = 0;
     for (const v1::Estimate& ahead : queue) ahead_seconds += ahead.measured() ? ahead.seconds() : 1;
-    world().Require(ahead_seconds <= 0.01 && queue.size() < 64, assignment.device(),
-                    " is overcommitted");
+    const bool racing = tuple->key() == schema::RaceKey(schema::JobOf(tuple->key()));
+    const bool may_wait =
+        ahead_seconds <= 0.01 || (racing && (queue.size() == 1 || ahead_seconds <= 0.1));
+    world().Require(may_wait && queue.size() < 64, assignment.device(),
+                    " is overcommitted: ", tuple->key(), " waits behind ", queue.size(),
+                    " jobs of ", ahead_seconds, " s");
     queue.push_back(assignment.estimate());
   }
 }

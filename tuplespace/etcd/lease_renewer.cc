@@ -17,7 +17,7 @@ constexpr absl::Duration kUrgentTimeLeft = absl::Milliseconds(1750);
 // `on_reply` runs only if one comes in time to be of use.
 template <typename Reply, typename OnReply>
 void AskMember(rpc::Connection& member, const char* method,
-               const google::protobuf::Message& request, OnReply on_reply) {
+               const google::protobuf::Message& request, const OnReply& on_reply) {
   const auto on_message = [on_reply](const std::string& bytes) {
     if (Reply reply; reply.ParseFromString(bytes)) on_reply(reply);
   };
