@@ -101,7 +101,7 @@ rpc::Acceptor JobService::Query(Answer answer) {
     const bool wrote = parts_.core.space().change_count() != changes;
     // While the disk fails, what the broker can tell is worth more than silence.
     if (!reply.ok() || !parts_.journal.health().ok()) return Reply(*stream, reply);
-    const Quota::Charge charge = unsent_bytes_.Add(who.user, reply->SpaceUsedLong());
+    const Quota::Charge charge = unsent_bytes_.Add(who.user, reply->ByteSizeLong());
     const auto shared = std::make_shared<decltype(reply)>(std::move(reply));
     parts_.journal.WhenDurable([stream, charge, shared] { Reply(*stream, *shared); },
                                [stream, shared, wrote](const absl::Status& why) {

@@ -1,3 +1,8 @@
+# Its fences order memory that is shared with other processes, which the sanitizer cannot follow.
+if(ENCKE_SANITIZE STREQUAL "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  add_compile_options(-Wno-tsan)
+endif()
+
 find_path(DAT_HEADERS dat2/udat.h REQUIRED)
 # In Lua's C++ build an error is an exception, so destructors run.
 pkg_check_modules(fabric_needs REQUIRED IMPORTED_TARGET
