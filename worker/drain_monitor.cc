@@ -10,6 +10,7 @@ namespace {
 
 constexpr absl::Duration kDrainCheckEvery = absl::Milliseconds(50);
 constexpr absl::Duration kBrokerIsAwayAfter = absl::Seconds(1);
+constexpr absl::Duration kClientIsSlowAfter = absl::Seconds(2);
 
 }  // namespace
 
@@ -19,6 +20,7 @@ DrainMonitor::DrainMonitor(rpc::Loop& loop, const Options& options, const DataPa
       path_(path),
       leave_(std::move(leave)),
       last_busy_(Now()),
+      last_working_(Now()),
       last_joined_(Now()),
       timer_(loop, [this] { Check(); }) {
   timer_.Set(Now());
@@ -42,6 +44,11 @@ void DrainMonitor::Check() {
       ((!joined && path_.holdings.unreported() == 0) || Now() - last_busy_ > options_.lease);
   if (idle && (confirmed_ || nothing_to_lose)) return leave_();
   if (idle && joined && !asking_) AskBroker();
+  if (path_.holdings.running() > 0 || path_.memory.offered() == 0) {
+    last_working_ = Now();
+  } else if (Now() - last_working_ > kClientIsSlowAfter) {
+    SayOnce("it keeps outputs for up to a minute, for a client that has not fetched them");
+  }
   if (Now() - last_joined_ > kBrokerIsAwayAfter && !path_.copies.empty()) WaitWithoutBroker();
   timer_.Set(After(kDrainCheckEvery));
 }

@@ -42,6 +42,8 @@ class DrainMonitor {
   bool asking_ = false;
   bool confirmed_ = false;
   absl::Time last_busy_;
+  // When it last had a job, or no output to give.
+  absl::Time last_working_;
   absl::Time last_joined_;
   std::vector<std::string> pool_ids_;
   std::string last_said_;
