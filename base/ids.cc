@@ -7,6 +7,8 @@
 #include <xxhash.h>
 #endif
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -25,9 +27,15 @@ bool IsRandomId(absl::string_view text) {
   return text.size() == kRandomIdLength && text.find_first_not_of(kAlphabet) == text.npos;
 }
 
+std::string RandomBytes(size_t count) {
+  std::string bytes(count, '\0');
+  // It fails only on a kernel from before 2014, where no name or secret would be safe.
+  if (getentropy(bytes.data(), count) != 0) std::abort();
+  return bytes;
+}
+
 std::string RandomId() {
-  std::string id(kRandomIdLength, '\0');
-  arc4random_buf(id.data(), id.size());
+  std::string id = RandomBytes(kRandomIdLength);
   for (char& symbol : id) symbol = kAlphabet[static_cast<uint8_t>(symbol) % kAlphabet.size()];
   return id;
 }

@@ -10,6 +10,9 @@
 
 namespace encke {
 
+// Up to 256 unguessable bytes.
+std::string RandomBytes(size_t count);
+
 // 80 unguessable bits as 16 lower-case letters and digits.
 std::string RandomId();
 bool IsRandomId(absl::string_view text);

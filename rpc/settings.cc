@@ -2,6 +2,11 @@
 
 #include <grpc/grpc_security.h>
 #include <grpc/support/log.h>
+#include <grpcpp/version_info.h>
+#if GRPC_CPP_VERSION_MINOR >= 65
+#include <absl/log/globals.h>
+#include <grpc/credentials.h>
+#endif
 
 #include <cstdlib>
 #include <mutex>
@@ -70,12 +75,21 @@ grpc_channel_credentials* CredentialsOf(const Tls& tls) {
                                      tls.key.empty() ? nullptr : &identity, nullptr, nullptr);
 }
 
+// From version 1.65, gRPC logs through Abseil.
+void SilenceGrpcLog() {
+#if GRPC_CPP_VERSION_MINOR < 65
+  gpr_set_log_function([](gpr_log_func_args*) {});
+#else
+  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
+#endif
+}
+
 }  // namespace
 
 void StartGrpc() {
   static std::once_flag once;
   std::call_once(once, [] {
-    if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
+    if (std::getenv("GRPC_VERBOSITY") == nullptr) SilenceGrpcLog();
     // Debian builds Abseil with this check on, which puts a graph search in each of gRPC's locks.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     grpc_init();

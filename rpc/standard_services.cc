@@ -8,8 +8,8 @@
 
 #include "base/status.h"
 #include "base/units.h"
-#include "grpc/health/v1/health.pb.h"
-#include "grpc/reflection/v1alpha/reflection.pb.h"
+#include "grpc/health.pb.h"
+#include "grpc/reflection.pb.h"
 
 namespace encke::rpc {
 namespace {

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "base/ids.h"
 #include "base/status.h"
 
 namespace encke::trust {
@@ -66,9 +67,10 @@ absl::StatusOr<KeyPair> Issue(const std::string& name, X509* issuer, EVP_PKEY* i
   const Key key(EVP_EC_gen("P-256"), EVP_PKEY_free);
   const Certificate owned(X509_new(), X509_free);
   X509* made = owned.get();
+  const uint64_t serial_number = Checksum(RandomBytes(8)) % UINT32_MAX + 1;
   const bool done =
       key && made != nullptr && X509_set_version(made, X509_VERSION_3) == 1 &&
-      ASN1_INTEGER_set_uint64(X509_get_serialNumber(made), uint64_t{arc4random()} + 1) == 1 &&
+      ASN1_INTEGER_set_uint64(X509_get_serialNumber(made), serial_number) == 1 &&
       X509_time_adj_ex(X509_getm_notBefore(made), -kBackdatedDays, 0, nullptr) != nullptr &&
       X509_time_adj_ex(X509_getm_notAfter(made), kLifeDays, 0, nullptr) != nullptr &&
       X509_NAME_add_entry_by_txt(X509_get_subject_name(made), "CN", MBSTRING_ASC,

@@ -6,6 +6,8 @@
 
 #include <cstdlib>
 
+#include "base/ids.h"
+
 namespace encke::trust {
 namespace {
 
@@ -33,11 +35,7 @@ std::string Hmac(absl::string_view key, absl::string_view content) {
   return hash;
 }
 
-std::string RandomSecret() {
-  std::string secret(SHA256_DIGEST_LENGTH, '\0');
-  arc4random_buf(secret.data(), secret.size());
-  return secret;
-}
+std::string RandomSecret() { return RandomBytes(SHA256_DIGEST_LENGTH); }
 
 bool SameSecret(absl::string_view a, absl::string_view b) {
   return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;

@@ -1,4 +1,4 @@
-set(ENCKE_LLVM /usr/lib/llvm-15 CACHE PATH "Where Clang 15's headers and libraries are")
+set(ENCKE_LLVM /usr/lib/llvm-19 CACHE PATH "Where Clang 19's headers and libraries are")
 find_library(ENCKE_LIBCLANG clang-cpp PATHS ${ENCKE_LLVM}/lib NO_DEFAULT_PATH REQUIRED)
 find_library(ENCKE_LIBLLVM LLVM PATHS ${ENCKE_LLVM}/lib NO_DEFAULT_PATH REQUIRED)
 file(GLOB clang_headers ${ENCKE_LLVM}/lib/clang/*/include)

@@ -1,8 +1,8 @@
 # libFuzzer needs Clang, so the parsers are compiled again by it, with its sanitizers. What they
 # call comes from the ordinary libraries, which a sanitizer of GCC's would make unfit for that.
-find_program(ENCKE_CLANG clang++-14)
+find_program(ENCKE_CLANG clang++-19)
 if(ENCKE_SANITIZE OR NOT ENCKE_CLANG)
-  add_test(NAME Fuzz COMMAND echo "Skipped: the fuzzers need clang++-14, and a preset without sanitizers")
+  add_test(NAME Fuzz COMMAND echo "Skipped: the fuzzers need clang++-19, and a preset without sanitizers")
   set_tests_properties(Fuzz PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
 endif()
 

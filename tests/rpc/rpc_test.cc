@@ -317,6 +317,9 @@ std::string OutputOf(Command command, const std::filesystem::path& folder) {
 }
 
 TEST_F(Rpc, AnswersAStockClientsHealthChecksAndReflection) {
+  if (!std::filesystem::exists(GRPC_PROTO_FOLDER)) {
+    GTEST_SKIP() << "a stock client needs gRPC's own .proto files, from the package grpc-proto";
+  }
   // Reflection describes what is linked in.
   ASSERT_NE(v1::RunRequests::descriptor(), nullptr);
   ServeAt({.host = "127.0.0.1"}, Echoing);

@@ -76,9 +76,14 @@ const Commands& AllCommands() {
     auto* commands = new Commands;
     for (const auto add :
          {AddMemoryCommands, AddVerbsDeviceCommands, AddVerbsQueueCommands, AddVerbsWorkCommands,
-          AddCmCommands, AddDatResourceCommands, AddDatEndpointCommands, AddDatEventCommands}) {
+          AddCmCommands}) {
       add(*commands);
     }
+#ifdef ENCKE_HAS_DAPL
+    AddDatResourceCommands(*commands);
+    AddDatEndpointCommands(*commands);
+    AddDatEventCommands(*commands);
+#endif
     return commands;
   }();
   return all;
