@@ -66,7 +66,7 @@ bool HoldsDoubles(const clang::Expr* value) {
 void AddCausesOfAtomic(const clang::FunctionDecl& function, const Spot& spot, Causes& causes) {
   const std::string name = function.getNameAsString();
   llvm::StringRef stem = name;
-  if (!stem.startswith("atom_") && !stem.startswith("atomic_")) return;
+  if (!stem.starts_with("atom_") && !stem.starts_with("atomic_")) return;
   if (function.param_empty() || !function.getParamDecl(0)->getType()->isPointerType()) return;
   const clang::QualType target =
       function.getParamDecl(0)->getType()->getPointeeType().getAtomicUnqualifiedType();

@@ -75,7 +75,7 @@ v1::Member BitFieldOf(const clang::ASTContext& context, const clang::FieldDecl& 
 bool HoldsNothing(const clang::ASTContext& context, const clang::FieldDecl& field) {
   const clang::CXXRecordDecl* record =
       context.getBaseElementType(field.getType())->getAsCXXRecordDecl();
-  return field.isUnnamedBitfield() || SizeOf(context, field.getType()) == 0 ||
+  return field.isUnnamedBitField() || SizeOf(context, field.getType()) == 0 ||
          (record != nullptr && record->isEmpty());
 }
 

@@ -62,8 +62,9 @@ class DirectiveCollector : public clang::PPCallbacks {
 
   void InclusionDirective(clang::SourceLocation hash, const clang::Token& /*keyword*/,
                           llvm::StringRef spelling, bool angled, clang::CharSourceRange operand,
-                          llvm::Optional<clang::FileEntryRef> file, llvm::StringRef /*search_path*/,
-                          llvm::StringRef /*relative_path*/, const clang::Module* /*imported*/,
+                          clang::OptionalFileEntryRef file, llvm::StringRef /*search_path*/,
+                          llvm::StringRef /*relative_path*/, const clang::Module* /*module*/,
+                          bool /*is_import*/,
                           clang::SrcMgr::CharacteristicKind /*kind*/) override {
     if (file) return;
     notes_.missing.push_back({llvm::sys::path::filename(sources_.getFilename(hash)).str(),

@@ -36,7 +36,7 @@ bool IsDeclaredSoundly(const clang::FunctionDecl& kernel, const ParseNotes& note
 bool IsHandle(clang::QualType type) {
   const auto* alias = type->getAs<clang::TypedefType>();
   return type->isOpenCLSpecificType() ||
-         (alias != nullptr && alias->getDecl()->getName().endswith("Object_t") &&
+         (alias != nullptr && alias->getDecl()->getName().ends_with("Object_t") &&
           IsBuiltIn(*alias->getDecl()));
 }
 

@@ -113,7 +113,7 @@ std::optional<std::string> Printer::BuiltIn(const clang::FunctionDecl& function)
 Code Printer::Synchronise(const clang::CallExpr& call, const std::string& name) {
   if (call.getNumArgs() != 1) return Refuse("a barrier with a memory scope");
   const clang::Expr& flags = *call.getArg(0);
-  const llvm::Optional<llvm::APSInt> known = flags.getIntegerConstantExpr(context_);
+  const std::optional<llvm::APSInt> known = flags.getIntegerConstantExpr(context_);
   // OpenCL promises order only within a group, but kernels rely on a global fence between groups.
   const char* function = name.ends_with("barrier")        ? "__syncthreads()"
                          : known && *known == kLocalFence ? "__threadfence_block()"

@@ -248,7 +248,7 @@ Code Printer::Binary(const clang::BinaryOperator& operation) {
 Code Printer::ShiftCount(const clang::BinaryOperator& shift) {
   const clang::Expr& count = *shift.getRHS();
   const uint64_t mask = std::max<uint64_t>(context_.getTypeSize(shift.getType()), 32) - 1;
-  const llvm::Optional<llvm::APSInt> known = count.getIntegerConstantExpr(context_);
+  const std::optional<llvm::APSInt> known = count.getIntegerConstantExpr(context_);
   if (known && known->isNonNegative() && known->ule(mask)) return Expression(count);
   return {absl::StrCat("(", Expression(count).Within(Code::kPrefix), " & ", mask, ")")};
 }

@@ -27,7 +27,7 @@ Code Printer::Integer(const llvm::APSInt& value, clang::QualType type, bool hexa
   if (type->isBooleanType()) return {value.isZero() ? "false" : "true"};
   if (context_.getTypeSize(type) > 64) {
     const bool negative = value.isNegative();
-    if (negative ? value.getMinSignedBits() > 64 : value.getActiveBits() > 64) {
+    if (negative ? value.getSignificantBits() > 64 : value.getActiveBits() > 64) {
       return Refuse("a constant of more than 64 bits");
     }
     return CastOf(Spell(type),

@@ -18,7 +18,7 @@ std::string ParameterList(const std::string& head, const std::vector<std::string
 bool IsTextureHandle(clang::QualType type) {
   const auto* alias = type->getAs<clang::TypedefType>();
   return alias != nullptr && IsBuiltIn(*alias->getDecl()) &&
-         alias->getDecl()->getName().endswith("Object_t");
+         alias->getDecl()->getName().ends_with("Object_t");
 }
 
 }  // namespace
@@ -103,7 +103,7 @@ std::vector<std::string> Body::Parameters() {
 }
 
 void Body::BindCaptures(const clang::CXXRecordDecl& closure) {
-  llvm::DenseMap<const clang::VarDecl*, clang::FieldDecl*> fields;
+  llvm::DenseMap<const clang::ValueDecl*, clang::FieldDecl*> fields;
   clang::FieldDecl* outer_this = nullptr;
   closure.getCaptureFields(fields, outer_this);
   const Code object = Dereferenced(this_);

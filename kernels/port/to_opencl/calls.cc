@@ -161,7 +161,7 @@ Code Body::Primitive(const clang::CallExpr& call, const clang::FunctionDecl& cal
   if (guard_ != nullptr && effects_.Of(callee).waits) {
     Refuse("a barrier within an expression, after some threads have returned,");
   }
-  if (llvm::StringRef(callee.getQualifiedNameAsString()).startswith("cooperative_groups::")) {
+  if (llvm::StringRef(callee.getQualifiedNameAsString()).starts_with("cooperative_groups::")) {
     return GroupQuery(call, name);
   }
   if (callee.isCXXClassMember()) Refuse("the function " + callee.getQualifiedNameAsString());

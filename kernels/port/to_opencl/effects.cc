@@ -135,8 +135,8 @@ Effects::Footprint FootprintOfPrimitive(const clang::FunctionDecl& function) {
   const std::string full_name = function.getNameAsString();
   const llvm::StringRef name = full_name;
   Effects::Footprint footprint;
-  footprint.waits = name.startswith("__syncthreads") || name == "sync";
-  footprint.varies = name.startswith("atomic") || name == "thread_rank" || name == "thread_index" ||
+  footprint.waits = name.starts_with("__syncthreads") || name == "sync";
+  footprint.varies = name.starts_with("atomic") || name == "thread_rank" || name == "thread_index" ||
                      name == "__ldcv";
   footprint.writes_memory =
       footprint.waits || name == "printf" || function.getReturnType()->isVoidType();

@@ -15,7 +15,7 @@ struct Conversion {
 // Moves the text up to the next conversion from `format` to `ported`, and takes that conversion.
 std::optional<Conversion> NextConversion(llvm::StringRef& format, std::string& ported) {
   while (!format.empty()) {
-    const size_t plain = format.startswith("%%") ? 2 : std::min(format.find('%'), format.size());
+    const size_t plain = format.starts_with("%%") ? 2 : std::min(format.find('%'), format.size());
     if (plain == 0) break;
     ported += format.take_front(plain).str();
     format = format.drop_front(plain);

@@ -41,7 +41,7 @@ double WeightOf(llvm::StringRef name, uint32_t lanes) {
   for (const auto& [weight, for_each_lane, prefixes] : kFamilies) {
     for (auto word = llvm::StringRef(prefixes).split(' '); !word.first.empty();
          word = word.second.split(' ')) {
-      if (!stem.startswith(word.first)) continue;
+      if (!stem.starts_with(word.first)) continue;
       // CUDA's __sinf is what OpenCL calls native_sin.
       const bool approximate =
           weight == kTranscendentalWeight && for_each_lane && name.drop_front(2) == stem;
@@ -103,19 +103,19 @@ Quantity ResultOf(llvm::StringRef name, const std::vector<Value>& arguments) {
   if (is({"log2", "log2f"})) return Log2(at(0));
   if (is({"sqrt", "sqrtf"})) return Power(at(0), 0.5);
   if (is({"pow", "powf", "pown"})) return Power(at(0), at(1));
-  if (is({"expect"}) || name.startswith("convert_")) return at(0);
+  if (is({"expect"}) || name.starts_with("convert_")) return at(0);
   return Quantity::Unknown();
 }
 
 // How many elements a call moves through each pointer that it is given.
 Quantity ElementsMoved(llvm::StringRef stem, uint32_t lanes, const std::vector<Value>& arguments) {
-  if (stem.startswith("async_work_group_") && arguments.size() > 2) {
+  if (stem.starts_with("async_work_group_") && arguments.size() > 2) {
     return Max(arguments[2].number, 0).Otherwise(kGuessedTrips) / AllAlong(Quantity::LocalSize);
   }
-  if (stem.startswith("atom")) {
-    return stem.startswith("atomic_load") || stem.startswith("atomic_store") ? 1 : 2;
+  if (stem.starts_with("atom")) {
+    return stem.starts_with("atomic_load") || stem.starts_with("atomic_store") ? 1 : 2;
   }
-  if (stem.startswith("vload") || stem.startswith("vstore")) return lanes;
+  if (stem.starts_with("vload") || stem.starts_with("vstore")) return lanes;
   return stem == "prefetch" || stem == "printf" ? 0 : 1;
 }
 
@@ -164,9 +164,9 @@ Quantity CallBuiltIn(const clang::CallExpr& call, const std::vector<Value>& argu
   for (const clang::Expr* argument : call.arguments()) {
     lanes = std::max(lanes, LanesOf(argument->getType()));
   }
-  const bool accesses = stem.startswith("vload") || stem.startswith("vstore");
+  const bool accesses = stem.starts_with("vload") || stem.starts_with("vstore");
   tally.AddOperations(accesses ? 1 : WeightOf(name, lanes));
-  if (stem.startswith("read_image") || stem.startswith("write_image")) {
+  if (stem.starts_with("read_image") || stem.starts_with("write_image")) {
     tally.AddTraffic(kPixelBytes);
   }
   for (size_t i = 0; i < arguments.size(); ++i) {

@@ -51,7 +51,7 @@ Value Walk::Call(const clang::CallExpr& call) {
   }
   if (built_in) return {CallBuiltIn(call, arguments, tally_)};
   if (!takes_object || arguments.empty()) return Enter(callee, arguments, object);
-  return Enter(callee, llvm::makeArrayRef(arguments).drop_front(), arguments[0].lives_in);
+  return Enter(callee, llvm::ArrayRef(arguments).drop_front(), arguments[0].lives_in);
 }
 
 Value Walk::Construct(const clang::CXXConstructExpr& construction) {

@@ -324,7 +324,7 @@ class ShapeProver {
       CheckStretch();
       stretch_ = {};
       // A runtime writes the others with branches and loops of its own.
-      if (!callee->getName().endswith("barrier")) Unsafe("the call that waits for the group", call);
+      if (!callee->getName().ends_with("barrier")) Unsafe("the call that waits for the group", call);
       return false;
     }
     const clang::FunctionDecl* definition = callee->getDefinition();

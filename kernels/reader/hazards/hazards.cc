@@ -77,7 +77,7 @@ void AddStaticHelper(const Reach& reach, const Reach& everything, Hazards& hazar
     if (parameter == nullptr)
       return variable->getStorageClass() == clang::SC_Static && variable->isLocalVarDecl();
     const clang::ArrayType* array = parameter->getOriginalType()->getAsArrayTypeUnsafe();
-    return array != nullptr && array->getSizeModifier() == clang::ArrayType::Static;
+    return array != nullptr && array->getSizeModifier() == clang::ArraySizeModifier::Static;
   };
   if (llvm::any_of(everything.variables, needs_the_word) ||
       (*helper)->getASTContext().getLangOpts().CPlusPlus) {

@@ -33,7 +33,7 @@ std::vector<PercentSign> PercentSignsIn(llvm::StringRef format) {
   std::vector<PercentSign> signs;
   unsigned argument = 1;
   for (size_t at = format.find('%'); at != llvm::StringRef::npos; at = format.find('%', at + 2)) {
-    if (format.substr(at).startswith("%%")) {
+    if (format.substr(at).starts_with("%%")) {
       signs.push_back({at, argument});
     } else {
       ++argument;
