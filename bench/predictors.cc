@@ -5,7 +5,7 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
-#include "predictors/knowledge.h"
+#include "predictors/model_set.h"
 #include "predictors/record.h"
 
 namespace encke::predictors {

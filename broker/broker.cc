@@ -6,12 +6,12 @@
 #include "base/process.h"
 #include "base/status.h"
 #include "broker/cluster/cluster_broker.h"
-#include "broker/leader.h"
-#include "broker/listening.h"
-#include "broker/methods.h"
+#include "broker/leader/leader.h"
+#include "broker/leader/listening.h"
+#include "broker/api/methods.h"
 #include "proto/schema.h"
 #include "transport/server.h"
-#include "tuplespace/sqlite_store.h"
+#include "tuplespace/sqlite/sqlite_store.h"
 
 namespace encke::broker {
 namespace {

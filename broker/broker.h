@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "broker/access/policy.h"
-#include "broker/retention_limits.h"
+#include "broker/jobs/retention_limits.h"
 #include "rpc/address.h"
 #include "tuplespace/etcd/options.h"
 

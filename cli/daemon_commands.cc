@@ -7,7 +7,7 @@
 #include "cli/commands.h"
 #include "cli/daemon_options.h"
 #include "cli/signals.h"
-#include "rpc/rota.h"
+#include "rpc/broker_list.h"
 
 namespace encke::cli {
 namespace {

@@ -10,9 +10,9 @@
 #include "base/status.h"
 #include "base/units.h"
 #include "proto/defects.h"
-#include "transport/rdma_ports.h"
-#include "worker/discovery.h"
-#include "worker/verifier.h"
+#include "transport/rails/rdma/rdma_ports.h"
+#include "worker/devices/discovery.h"
+#include "worker/devices/verifier.h"
 
 namespace encke::cli {
 namespace {

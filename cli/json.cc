@@ -12,7 +12,7 @@
 #include "cli/tuple_text.h"
 #include "cli/words.h"
 #include "encke/v1/broker.pb.h"
-#include "predictors/knowledge.h"
+#include "predictors/model_set.h"
 
 namespace encke::cli {
 namespace {

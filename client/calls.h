@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/status.h"
-#include "client/link.h"
+#include "client/broker_connection.h"
 
 namespace encke::client {
 

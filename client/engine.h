@@ -14,8 +14,8 @@
 
 #include "base/ids.h"
 #include "client/client.h"
-#include "client/link.h"
-#include "client/task.h"
+#include "client/broker_connection.h"
+#include "client/pending_job.h"
 
 namespace encke::client {
 

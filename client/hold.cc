@@ -1,7 +1,7 @@
 #include "client/hold.h"
 
 #include "base/text.h"
-#include "client/link.h"
+#include "client/broker_connection.h"
 #include "client/waiting.h"
 #include "proto/schema.h"
 

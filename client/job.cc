@@ -2,7 +2,7 @@
 
 #include "base/status.h"
 #include "client/engine.h"
-#include "client/task.h"
+#include "client/pending_job.h"
 #include "client/waiting.h"
 
 namespace encke::client {

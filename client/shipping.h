@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "client/plan.h"
-#include "transport/courier.h"
+#include "client/prepared_request.h"
+#include "transport/transfer_client.h"
 
 namespace encke::client {
 

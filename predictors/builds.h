@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "predictors/knowledge.h"
+#include "predictors/model_set.h"
 
 namespace encke::predictors {
 

@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "predictors/law.h"
+#include "predictors/scaling_model.h"
 #include "predictors/statistics.h"
 
 namespace encke::predictors {

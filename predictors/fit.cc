@@ -5,7 +5,7 @@
 #include <set>
 
 #include "predictors/record.h"
-#include "predictors/search.h"
+#include "predictors/scaling_search.h"
 #include "predictors/shifts.h"
 
 namespace encke::predictors {

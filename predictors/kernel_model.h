@@ -11,8 +11,8 @@
 #include "absl/time/time.h"
 #include "encke/v1/model.pb.h"
 #include "predictors/fit.h"
-#include "predictors/floor.h"
-#include "predictors/kinship.h"
+#include "predictors/launch_overhead.h"
+#include "predictors/cross_device.h"
 
 namespace encke::predictors {
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "predictors/law.h"
+#include "predictors/scaling_model.h"
 
 namespace encke::predictors {
 

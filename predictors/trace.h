@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "encke/v1/model.pb.h"
-#include "predictors/knowledge.h"
+#include "predictors/model_set.h"
 
 namespace encke::predictors {
 

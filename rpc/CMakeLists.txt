@@ -7,7 +7,7 @@ set(on_grpc_or_threads background.cc blocking_channel.cc call.cc connection.cc e
     reactor.cc server.cc settings.cc standard_services.cc)
 encke_library(address SOURCES address.cc USES encke_base)
 encke_library(rpc
-  SOURCES channel_options.cc destination.cc rota.cc status.cc switchboard.cc
+  SOURCES channel_options.cc destination.cc broker_list.cc status.cc method_router.cc
           ${on_grpc_or_threads}
   USES encke_address encke_base encke_proto encke_trust
   PRIVATE_USES absl::synchronization ${GRPCPP_LIBRARY} ${GRPC_LIBRARY} ${GPR_LIBRARY})

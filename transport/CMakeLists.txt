@@ -1,15 +1,16 @@
 pkg_check_modules(rdma REQUIRED IMPORTED_TARGET libibverbs librdmacm)
 
 # Apart, so that the fabric tester need not load gRPC.
-encke_library(sockets SOURCES sockets.cc USES encke_base encke_proto PRIVATE_USES encke_address)
+encke_library(sockets SOURCES rails/sockets.cc USES encke_base encke_proto PRIVATE_USES encke_address)
 
 encke_library(transport
-  SOURCES buffer_file.cc checksum.cc disk_store.cc memory_store.cc pool.cc samples.cc shelf.cc
-          vault.cc
-          caller.cc dialer.cc receiver.cc responder.cc sender.cc session.cc
-          courier.cc paths.cc peer.cc poller.cc server.cc trials.cc visit.cc
-          shared_memory_rail.cc stream_link.cc tcp_rail.cc tls.cc
-          link_cipher.cc queue_pair.cc rdma_device.cc rdma_link.cc rdma_rail.cc rdma_route.cc
-          registration.cc
+  SOURCES checksum.cc paths.cc peer.cc server.cc server_session.cc transfer_client.cc
+          check/samples.cc check/trials.cc
+          engine/dialer.cc engine/multipath_session.cc engine/poller.cc engine/receiver.cc
+          engine/requester.cc engine/responder.cc engine/sender.cc
+          rails/shared_memory_rail.cc rails/stream_link.cc rails/tcp_rail.cc rails/tls.cc
+          rails/rdma/link_cipher.cc rails/rdma/queue_pair.cc rails/rdma/rdma_device.cc
+          rails/rdma/rdma_link.cc rails/rdma/rdma_rail.cc rails/rdma/rdma_route.cc
+          rails/rdma/registration.cc
   USES encke_base encke_proto encke_sockets encke_trust
   PRIVATE_USES encke_rpc PkgConfig::openssl PkgConfig::rdma)

@@ -1,8 +1,8 @@
 #include "transport/paths.h"
 
 #include "base/status.h"
-#include "transport/rails.h"
-#include "transport/rdma_device.h"
+#include "transport/rails/rails.h"
+#include "transport/rails/rdma/rdma_device.h"
 
 namespace encke::transport {
 namespace {

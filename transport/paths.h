@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "transport/dialer.h"
+#include "transport/engine/dialer.h"
 #include "transport/peer.h"
 
 namespace encke::transport {

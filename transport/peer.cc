@@ -7,9 +7,9 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "transport/caller.h"
+#include "transport/engine/requester.h"
 #include "transport/paths.h"
-#include "transport/poller.h"
+#include "transport/engine/poller.h"
 #include "trust/grants.h"
 
 namespace encke::transport {
@@ -145,11 +145,11 @@ absl::StatusOr<std::string> Peer::Put(const std::string& buffer, const Source& s
                               .source = source});
 }
 
-absl::StatusOr<std::string> Peer::Put(const std::string& buffer, const Region& region) {
-  const std::span<const char> bytes = region.bytes();
+absl::StatusOr<std::string> Peer::Put(const std::string& buffer, const RegisteredMemory& memory) {
+  const std::span<const char> bytes = memory.bytes;
   return driver_->Do("send", {.request = RequestFor(Frame::Request::PUT, buffer, bytes.size()),
                               .source = bytes,
-                              .registrations = &region.registrations()});
+                              .registrations = &memory.registrations});
 }
 
 absl::Status Peer::Get(const std::string& buffer, const Sink& sink, const std::string& checksum) {
@@ -159,10 +159,10 @@ absl::Status Peer::Get(const std::string& buffer, const Sink& sink, const std::s
   return driver_->Fetch("fetch", call);
 }
 
-absl::Status Peer::Get(const std::string& buffer, Region& region, const std::string& checksum) {
-  Call call{.request = RequestFor(Frame::Request::GET, buffer, region.bytes().size()),
-            .sink = region.bytes(),
-            .registrations = &region.registrations(),
+absl::Status Peer::Get(const std::string& buffer, const RegisteredMemory& memory, const std::string& checksum) {
+  Call call{.request = RequestFor(Frame::Request::GET, buffer, memory.bytes.size()),
+            .sink = memory.bytes,
+            .registrations = &memory.registrations,
             .checksum = checksum};
   return driver_->Fetch("fetch", call);
 }

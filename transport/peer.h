@@ -12,7 +12,7 @@
 #include "encke/v1/transport.pb.h"
 #include "transport/checksum.h"
 #include "transport/extent.h"
-#include "transport/pool.h"
+#include "transport/store.h"
 
 namespace encke::transport {
 
@@ -63,9 +63,10 @@ class Peer {
   // The sink has the buffer's size. A non-empty `checksum` must be the buffer's. After a failure
   // the sink may hold anything.
   absl::Status Get(const std::string& buffer, const Sink& sink, const std::string& checksum);
-  // The same, but a region keeps its registration with RDMA devices for the next transfer.
-  absl::StatusOr<std::string> Put(const std::string& buffer, const Region& region);
-  absl::Status Get(const std::string& buffer, Region& region, const std::string& checksum);
+  // The same, but the memory stays registered with RDMA devices for the next transfer.
+  absl::StatusOr<std::string> Put(const std::string& buffer, const RegisteredMemory& memory);
+  absl::Status Get(const std::string& buffer, const RegisteredMemory& memory,
+                   const std::string& checksum);
   // A verified part of a buffer, as many bytes as the sink has. `checksum` is as for Get.
   absl::Status Read(const std::string& buffer, uint64_t offset, const Sink& sink,
                     const std::string& checksum = "");

@@ -12,10 +12,10 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "rpc/status.h"
-#include "transport/lane.h"
-#include "transport/rails.h"
-#include "transport/rdma_device.h"
-#include "transport/visit.h"
+#include "transport/engine/path_state.h"
+#include "transport/rails/rails.h"
+#include "transport/rails/rdma/rdma_device.h"
+#include "transport/server_session.h"
 #include "trust/grants.h"
 
 namespace encke::transport {

@@ -56,7 +56,4 @@ class Server {
   std::unique_ptr<Reception> reception_;
 };
 
-// This host's address on the route to `host`. Sends nothing.
-absl::StatusOr<std::string> LocalAddressToward(const std::string& host);
-
 }  // namespace encke::transport

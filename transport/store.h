@@ -16,6 +16,12 @@ namespace encke::transport {
 
 class Registrations;
 
+// Memory that is used for many transfers, and the RDMA registrations that are kept for it.
+struct RegisteredMemory {
+  std::span<char> bytes;
+  Registrations& registrations;
+};
+
 // A buffer's bytes: the start of a file, which a peer on this host is handed.
 struct Contents {
   int fd = -1;

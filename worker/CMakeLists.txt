@@ -1,8 +1,8 @@
 encke_library(worker
-  SOURCES adverts.cc calibrator.cc cargo.cc confinement.cc copies.cc crew.cc discovery.cc errands.cc
-          executor_process.cc experience.cc holdings.cc identity.cc inventory.cc job_buffers.cc
-          lane.cc membership.cc mirror_sweeper.cc moves.cc prefetcher.cc probe.cc programs.cc
-          rail_errands.cc recent_products.cc scanner.cc session.cc task.cc worker.cc
-          drain_monitor.cc known_answers.cc verdicts.cc verifier.cc workarounds.cc
-  USES encke_base encke_predictors encke_rpc encke_sandbox encke_schema encke_transport absl::cleanup
+  SOURCES control/device_publisher.cc devices/calibrator.cc buffers/input_gatherer.cc executors/confinement.cc control/copy_publisher.cc buffers/crew.cc devices/discovery.cc buffers/broker_calls.cc
+          executors/executor_process.cc control/model_store.cc control/assignment_table.cc control/identity.cc run/device_registry.cc buffers/job_buffers.cc
+          run/device_queue.cc control/membership.cc buffers/mirror_collector.cc buffers/moves.cc buffers/prefetcher.cc executors/probe.cc run/program_fetcher.cc
+          buffers/rail_check.cc run/recent_products.cc devices/device_scanner.cc control/broker_session.cc control/task.cc worker.cc
+          buffers/drain_monitor.cc devices/known_answers.cc devices/verdicts.cc devices/verifier.cc executors/workarounds.cc
+  USES encke_base encke_predictors encke_rpc encke_sandbox encke_schema encke_storage absl::cleanup
        absl::flat_hash_map)

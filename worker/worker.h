@@ -13,7 +13,7 @@
 #include "base/limits.h"
 #include "rpc/address.h"
 #include "rpc/channel_options.h"
-#include "worker/confinement.h"
+#include "worker/executors/confinement.h"
 
 namespace encke::worker {
 

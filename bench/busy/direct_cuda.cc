@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "bench/busy/direct.h"
-#include "worker/cuda/compiler.h"
-#include "worker/cuda/devices.h"
+#include "executor/cuda/compiler.h"
+#include "executor/cuda/devices.h"
 
 namespace encke::bench {
 

@@ -3,13 +3,13 @@
 #include "base/files.h"
 #include "base/status.h"
 #include "bench/replay/policies.h"
-#include "broker/admission.h"
+#include "broker/jobs/admission.h"
 #include "broker/changes.h"
-#include "broker/core.h"
+#include "broker/scheduler/core.h"
 #include "predictors/builds.h"
 #include "predictors/record.h"
 #include "proto/schema.h"
-#include "tuplespace/sqlite_store.h"
+#include "tuplespace/sqlite/sqlite_store.h"
 
 namespace encke::replay {
 namespace {

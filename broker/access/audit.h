@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "broker/core.h"
+#include "broker/scheduler/core.h"
 #include "rpc/identity.h"
 
 namespace encke::broker {

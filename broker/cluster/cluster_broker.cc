@@ -4,7 +4,8 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "broker/cluster/node.h"
-#include "broker/listening.h"
+#include "broker/leader/listening.h"
+#include "transport/rails/sockets.h"
 #include "transport/server.h"
 
 namespace encke::broker {

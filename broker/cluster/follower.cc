@@ -4,12 +4,12 @@
 
 #include "base/clock.h"
 #include "broker/access/authentication.h"
-#include "broker/ledger.h"
-#include "broker/methods.h"
+#include "broker/jobs/job_record.h"
+#include "broker/api/methods.h"
 #include "proto/schema.h"
-#include "rpc/rota.h"
-#include "rpc/switchboard.h"
-#include "tuplespace/caller.h"
+#include "rpc/broker_list.h"
+#include "rpc/method_router.h"
+#include "tuplespace/service/reply_stream.h"
 
 namespace encke::broker {
 namespace {

@@ -5,9 +5,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "broker/access/authentication.h"
-#include "broker/methods.h"
+#include "broker/api/methods.h"
 #include "proto/schema.h"
-#include "rpc/rota.h"
+#include "rpc/broker_list.h"
 
 namespace encke::broker {
 

@@ -6,10 +6,10 @@
 #include <optional>
 
 #include "broker/cluster/follower.h"
-#include "broker/cluster/mirrored_store.h"
-#include "broker/leader.h"
-#include "rpc/switchboard.h"
-#include "transport/vault.h"
+#include "broker/cluster/cluster_store.h"
+#include "broker/leader/leader.h"
+#include "rpc/method_router.h"
+#include "storage/mirror_store.h"
 #include "tuplespace/etcd/housekeeper.h"
 #include "tuplespace/etcd/presence.h"
 

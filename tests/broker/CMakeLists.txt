@@ -1,8 +1,8 @@
 encke_test(broker
-  SOURCES admission_test.cc cohort_test.cc diagnosis_test.cc exploration_test.cc
-          implementations_test.cc late_inputs_test.cc lineage_test.cc model_fitter_test.cc
-          placement_test.cc
-          racing_test.cc replay_test.cc retention_test.cc shares_test.cc simulated_pool.cc simulation_test.cc
+  SOURCES jobs/admission_test.cc placement/device_class_test.cc api/rail_diagnosis_test.cc placement/exploration_test.cc
+          placement/variants_test.cc scheduler/late_inputs_test.cc buffers/lineage_test.cc api/model_fitter_test.cc
+          placement/placement_test.cc
+          scheduler/speculation_test.cc placement/replay_test.cc jobs/retention_test.cc placement/fair_share_test.cc simulated_pool.cc scheduler/simulation_test.cc
   USES encke_broker encke_replay)
 # A second batch would parse all the headers again.
 set_target_properties(broker_test PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

@@ -1,10 +1,10 @@
 #include "tests/broker/simulated_pool.h"
 
-#include "broker/admission.h"
+#include "broker/jobs/admission.h"
 #include "predictors/builds.h"
 #include "predictors/record.h"
 #include "proto/schema.h"
-#include "tuplespace/sqlite_store.h"
+#include "tuplespace/sqlite/sqlite_store.h"
 
 namespace encke::broker {
 namespace {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/files.h"
-#include "broker/core.h"
-#include "broker/retention.h"
+#include "broker/scheduler/core.h"
+#include "broker/jobs/retention.h"
 #include "tests/support/support.h"
 
 namespace encke::broker {

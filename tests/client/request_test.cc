@@ -8,7 +8,7 @@
 #include "base/process.h"
 #include "client/client.h"
 #include "client/delivery.h"
-#include "client/plan.h"
+#include "client/prepared_request.h"
 #include "client/sources.h"
 #include "tests/support/support.h"
 

@@ -290,7 +290,7 @@ def test_every_command_has_help_and_runs_in_the_guests(empty):
     assert re.findall(r"^(\w+): ", helps, re.M) == names
     assert "want.status\n      IBV_WC_SUCCESS" in helps
     scripts = [
-        *(ROOT / "transport/fabric/scripts").glob("*/*.lua"),
+        *(ROOT / "fabric/scripts").glob("*/*.lua"),
         ROOT / "tests/rdma/other_calls.lua",
     ]
     called = set(re.findall(r"\w+", "".join(script.read_text() for script in scripts)))

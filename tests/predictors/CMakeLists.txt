@@ -1,1 +1,1 @@
-encke_test(predictors SOURCES knowledge_test.cc record_test.cc trace_test.cc USES encke_predictors)
+encke_test(predictors SOURCES model_set_test.cc record_test.cc trace_test.cc USES encke_predictors)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-DEPARTURES = Path(__file__).parents[2] / "transport/fabric/scripts/lib/departures.lua"
+DEPARTURES = Path(__file__).parents[2] / "fabric/scripts/lib/departures.lua"
 PROVIDER = 'rail0 u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 "eth0 0" ""\n'
 # A busy host may hold a guest up for longer than the usual limit.
 PATIENT = ("--timeout", "30s")

@@ -1,7 +1,7 @@
 #include "tests/simulation/auditor.h"
 
-#include "broker/ledger.h"
-#include "broker/methods.h"
+#include "broker/jobs/job_record.h"
+#include "broker/api/methods.h"
 #include "proto/schema.h"
 
 namespace encke::simulation {

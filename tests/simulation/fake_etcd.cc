@@ -1,7 +1,7 @@
 #include "tests/simulation/fake_etcd.h"
 
 #include "base/clock.h"
-#include "broker/methods.h"
+#include "broker/api/methods.h"
 
 namespace encke::simulation {
 

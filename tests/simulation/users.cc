@@ -2,7 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "base/clock.h"
-#include "broker/methods.h"
+#include "broker/api/methods.h"
 #include "proto/schema.h"
 
 namespace encke::simulation {

@@ -1,7 +1,7 @@
 #include "tests/simulation/workers.h"
 
 #include "predictors/builds.h"
-#include "predictors/machine.h"
+#include "predictors/device_spec.h"
 #include "predictors/record.h"
 #include "proto/schema.h"
 #include "tests/simulation/auditor.h"

@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "tests/simulation/program.h"
-#include "worker/membership.h"
+#include "worker/control/membership.h"
 
 namespace encke::simulation {
 

@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "tests/support/support.h"
-#include "transport/disk_store.h"
+#include "storage/disk_store.h"
 #include "transport/peer.h"
 #include "transport/server.h"
 #include "trust/crypto.h"

@@ -1,5 +1,5 @@
 // The encryption of RDMA links, with keys from real TLS handshakes and without a fabric.
-#include "transport/link_cipher.h"
+#include "transport/rails/rdma/link_cipher.h"
 
 #include <sys/socket.h>
 
@@ -8,7 +8,7 @@
 #include "tests/support/support.h"
 #include "tests/transport/noise.h"
 #include "transport/checksum.h"
-#include "transport/sockets.h"
+#include "transport/rails/sockets.h"
 
 namespace encke::transport {
 namespace {

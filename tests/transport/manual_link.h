@@ -6,9 +6,9 @@
 #include <memory>
 #include <string>
 
-#include "transport/link.h"
+#include "transport/engine/link.h"
 #include "transport/peer.h"
-#include "transport/poller.h"
+#include "transport/engine/poller.h"
 
 namespace encke::transport {
 

@@ -20,7 +20,7 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "tests/transport/noise.h"
-#include "transport/memory_store.h"
+#include "storage/memory_store.h"
 #include "transport/peer.h"
 #include "transport/server.h"
 #include "trust/crypto.h"

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "transport/dialer.h"
+#include "transport/engine/dialer.h"
 
 namespace encke::transport {
 

@@ -6,7 +6,7 @@
 #include "absl/strings/match.h"
 #include "base/status.h"
 #include "tests/transport/noise.h"
-#include "transport/responder.h"
+#include "transport/engine/responder.h"
 
 namespace encke::transport {
 namespace {

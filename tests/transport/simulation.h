@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 #include "tests/transport/simulated_rail.h"
-#include "transport/caller.h"
+#include "transport/engine/requester.h"
 
 namespace encke::transport {
 

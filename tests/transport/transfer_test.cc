@@ -16,11 +16,11 @@
 #include "tests/transport/faulty_store.h"
 #include "tests/transport/manual_link.h"
 #include "tests/transport/noise.h"
-#include "transport/disk_store.h"
-#include "transport/memory_store.h"
+#include "storage/disk_store.h"
+#include "storage/memory_store.h"
 #include "transport/peer.h"
 #include "transport/server.h"
-#include "transport/sockets.h"
+#include "transport/rails/sockets.h"
 
 namespace encke::transport {
 namespace {

@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "rpc/connection.h"
 #include "tests/tuplespace/fixtures.h"
-#include "tuplespace/service.h"
+#include "tuplespace/service/service.h"
 
 namespace encke::tuplespace {
 

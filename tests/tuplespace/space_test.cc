@@ -2,7 +2,7 @@
 
 #include "tests/tuplespace/fixtures.h"
 #include "tests/tuplespace/model.h"
-#include "tuplespace/template_index.h"
+#include "tuplespace/service/template_index.h"
 #include "tuplespace/validation.h"
 
 namespace encke::tuplespace {

@@ -8,7 +8,7 @@
 #include "base/process.h"
 #include "tests/tuplespace/fixtures.h"
 #include "tuplespace/journal.h"
-#include "tuplespace/sqlite_store.h"
+#include "tuplespace/sqlite/sqlite_store.h"
 
 namespace encke::tuplespace {
 namespace {

@@ -12,7 +12,7 @@
 #include "bench/daemon.h"
 #include "tests/support/support.h"
 #include "tuplespace/etcd/presence.h"
-#include "tuplespace/sqlite_store.h"
+#include "tuplespace/sqlite/sqlite_store.h"
 
 namespace encke::tuplespace {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/process.h"
 #include "base/status.h"
 #include "tuplespace/journal.h"
-#include "tuplespace/sqlite_store.h"
+#include "tuplespace/sqlite/sqlite_store.h"
 
 namespace encke::tuplespace {
 namespace {

@@ -1,1 +1,1 @@
-encke_test(worker SOURCES discovery_test.cc holdings_test.cc USES encke_worker)
+encke_test(worker SOURCES devices/discovery_test.cc control/assignment_table_test.cc USES encke_worker)

@@ -1,0 +1,33 @@
+// What the broker's store asks of a request beyond a good seal. Thread-safe.
+#pragma once
+
+#include <mutex>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "base/limits.h"
+#include "storage/disk_store.h"
+
+namespace encke::broker {
+
+class StoreDoorman {
+ public:
+  StoreDoorman(const transport::DiskStore& disk, const Limits& limits)
+      : disk_(disk), limits_(limits) {}
+
+  // Only a leader knows the tokens. Other brokers refuse every grant that names one.
+  void NoteToken(const std::string& id, absl::Time end);
+  void ForgetTokens();
+
+  absl::Status Check(const v1::DataFrame::Request& request) const;
+
+ private:
+  absl::Status CheckToken(const std::string& id) const;
+
+  const transport::DiskStore& disk_;
+  const Limits limits_;
+  mutable std::mutex mutex_;
+  absl::flat_hash_map<std::string, absl::Time> ends_;
+};
+
+}  // namespace encke::broker

@@ -1,0 +1,12 @@
+// What each role may do through the tuple service.
+#pragma once
+
+#include "broker/access/user_quotas.h"
+#include "tuplespace/service/service.h"
+
+namespace encke::broker {
+
+// Its arguments outlive it.
+tuplespace::Guard TupleRules(const tuplespace::Space& space, Usage& usage, const Limits& limits);
+
+}  // namespace encke::broker

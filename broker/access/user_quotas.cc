@@ -1,0 +1,148 @@
+#include "broker/access/user_quotas.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "broker/changes.h"
+#include "broker/jobs/results.h"
+#include "proto/schema.h"
+#include "tuplespace/validation.h"
+
+namespace encke::broker {
+namespace {
+
+// Whose the tuple is, and what it counts for. An empty user is nobody.
+std::pair<std::string, Usage::Amounts> ChargeFor(const v1::Tuple& tuple) {
+  const std::string& type = tuple.type();
+  if (!tuple.owner().empty()) return {tuple.owner(), {.space_bytes = tuplespace::Footprint(tuple)}};
+  if (type == schema::kKernel) {
+    return {schema::TextField(tuple, schema::kUserField),
+            {.space_bytes = tuplespace::Footprint(tuple)}};
+  }
+  if (type == schema::kRequest) {
+    Usage::Amounts charge{.jobs = 1, .space_bytes = tuplespace::Footprint(tuple)};
+    if (schema::HasField(tuple, schema::kStagedField)) {
+      const auto request = schema::Body<v1::Request>(tuple);
+      const OutputBytes outputs = OutputBytesOf(request.call());
+      charge.output_bytes = request.detached() ? outputs.total() : 0;
+      charge.due_small_bytes = outputs.small;
+      charge.due_large_bytes = outputs.large;
+    }
+    return {schema::UserOf(tuple.key()), charge};
+  }
+  if (type == schema::kBuffer) {
+    const auto buffer = schema::Body<v1::Buffer>(tuple);
+    const bool counts = buffer.held() && (buffer.made() || !buffer.has_failure());
+    return {buffer.user(),
+            {.space_bytes = tuplespace::Footprint(tuple),
+             .buffer_bytes = counts ? buffer.array().size_bytes() : 0}};
+  }
+  if (type == schema::kRecipe) {
+    return {schema::UserOf(tuple.key()), {.other_space_bytes = tuplespace::Footprint(tuple)}};
+  }
+  if (type != schema::kMove) return {};
+  const auto move = schema::Body<v1::Move>(tuple);
+  return {move.user(),
+          {.space_bytes = tuplespace::Footprint(tuple),
+           .buffer_bytes = move.done() ? 0 : move.array().size_bytes()}};
+}
+
+}  // namespace
+
+Usage::Usage(Core& core, const Limits& limits)
+    : space_(core.space()), limits_(limits), counted_(space_.change_count()) {
+  space_.Replay([this](const tuplespace::Change& change) { Count(change); });
+  core.Subscribe([this](const tuplespace::Change& change) { Observe(change); });
+}
+
+void Usage::Observe(const tuplespace::Change& change) {
+  if (change.sequence < counted_) return;
+  counted_ = change.sequence + 1;
+  Count(change);
+}
+
+void Usage::Count(const tuplespace::Change& change) {
+  if (!Written(change) && !Left(change)) return;
+  const std::string& type = change.tuple->type();
+  if (type == schema::kResult || type == schema::kReceipt) return CountResult(change);
+  const auto [user, charge] = ChargeFor(*change.tuple);
+  if (!user.empty()) Charge(user, charge, Written(change));
+}
+
+void Usage::CountResult(const tuplespace::Change& change) {
+  const v1::Tuple& tuple = *change.tuple;
+  const bool result = tuple.type() == schema::kResult;
+  if (result && Written(change) && schema::HasField(tuple, schema::kStagedField)) {
+    const auto job = schema::Body<v1::Job>(tuple);
+    if (!StaysUntilFetched(job)) return;
+    const OutputBytes outputs = OutputBytesOf(job);
+    const Amounts charge{.space_bytes = tuplespace::Footprint(tuple) - outputs.small,
+                         .output_bytes = outputs.total(),
+                         .other_space_bytes = space_.spilled_take_capacity() ? outputs.small : 0};
+    Charge(schema::UserOf(tuple.key()), unfetched_[tuple.key()] = charge, true);
+  } else if (result ? Left(change) : Written(change) && CompletionOf(tuple)) {
+    const auto charged = unfetched_.extract(tuple.key());
+    if (!charged.empty()) Charge(schema::UserOf(tuple.key()), charged.mapped(), false);
+  }
+}
+
+void Usage::Charge(const std::string& user, const Amounts& amounts, bool add) {
+  for (Amounts* total : {&by_user_[user], &total_}) {
+    for (const auto part :
+         {&Amounts::jobs, &Amounts::space_bytes, &Amounts::buffer_bytes, &Amounts::output_bytes,
+          &Amounts::due_small_bytes, &Amounts::due_large_bytes, &Amounts::other_space_bytes}) {
+      total->*part = add ? total->*part + amounts.*part : total->*part - amounts.*part;
+    }
+  }
+}
+
+void Usage::CatchUp() {
+  const std::vector<tuplespace::Change>& pending = space_.pending_changes();
+  const size_t unseen = std::min(pending.size(), space_.change_count() - counted_);
+  for (size_t i = pending.size() - unseen; i < pending.size(); ++i) Observe(pending[i]);
+}
+
+const Usage::Amounts& Usage::Total() {
+  CatchUp();
+  return total_;
+}
+
+absl::Status Usage::CheckRoom(const rpc::Identity& who, const Amounts& more) {
+  if (!who.is_client()) return absl::OkStatus();
+  CatchUp();
+  const Amounts& has = by_user_[who.user];
+  const auto check = [&](auto part, const Limit& limit, const char* what, const char* remedy) {
+    if (more.*part == 0) return absl::OkStatus();
+    return limit.Check(what, has.*part + std::min<uint64_t>(more.*part, INT64_MAX), remedy);
+  };
+  ENCKE_TRY(check(&Amounts::jobs, limits_.user_jobs, "your unfinished jobs would come to",
+                  "let some finish, or cancel some"));
+  ENCKE_TRY(check(&Amounts::buffer_bytes, limits_.user_buffer_bytes,
+                  "your buffers in the pool would come to", "drop some"));
+  ENCKE_TRY(check(&Amounts::output_bytes, limits_.user_buffer_bytes,
+                  "the unfetched outputs of your detached jobs would come to",
+                  "fetch some with `encke wait --out`, or free them with `encke forget`"));
+  ENCKE_TRY(
+      check(&Amounts::space_bytes, limits_.user_space_bytes,
+            "your waiting jobs, unfetched results, kernels and tuples would come to",
+            "let jobs finish, fetch results or free them with `encke forget`, or take tuples out"));
+  return more.space_bytes == 0 ? absl::OkStatus() : CheckShareOfSpace(has, more);
+}
+
+// A space may be smaller than a user's limits, as a cluster's is.
+absl::Status Usage::CheckShareOfSpace(const Amounts& has, const Amounts& more) const {
+  const auto due = [this](const Amounts& of) {
+    return space_.spilled_take_capacity() ? of.due_small_bytes : 0;
+  };
+  const uint64_t own_bytes = has.space_bytes + has.other_space_bytes + due(has);
+  const uint64_t capacity = space_.capacity_bytes();
+  const uint64_t free_bytes = capacity - std::min(capacity, space_.bytes() + due(total_));
+  const uint64_t share_bytes = (own_bytes + free_bytes) / 4 * 3;
+  if (own_bytes + more.space_bytes + due(more) <= share_bytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "you would pass your share of the space, ", FormatBytes(share_bytes),
+      ", which is three quarters of what is free or yours; let jobs finish, fetch results or free "
+      "them with `encke forget`, drop buffers, or take tuples out"));
+}
+
+}  // namespace encke::broker

@@ -1,0 +1,157 @@
+#include "broker/access/worker_acl.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/ids.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "broker/access/authentication.h"
+#include "encke/v1/job.pb.h"
+#include "encke/v1/model.pb.h"
+#include "proto/schema.h"
+
+namespace encke::broker {
+namespace {
+
+// The text that the template requires in a field. Empty if there is none.
+std::string Required(const v1::Template& pattern, const char* field) {
+  const auto found = std::ranges::find(pattern.conditions(), field, &v1::Condition::field);
+  return found == pattern.conditions().end() ? "" : found->equals().text();
+}
+
+absl::Status OnlyIf(bool allowed, const char* what, const std::string& type) {
+  if (allowed) return absl::OkStatus();
+  return absl::PermissionDeniedError(
+      absl::StrCat("this worker may not ", what, " that `", Printable(type), "` tuple"));
+}
+
+// A worker is whoever holds the lease of its `worker` tuple.
+class WorkerRules {
+ public:
+  WorkerRules(const tuplespace::Space& space, const rpc::Identity& who)
+      : space_(space), who_(who), party_(who.party()) {}
+
+  absl::Status CheckRead(const v1::Template& pattern) const {
+    const std::string& type = pattern.type();
+    const std::string& key = pattern.key();
+    if (type == schema::kWorker && !key.empty()) return CheckMayBe(key);
+    if (type == schema::kAssignment && !key.empty()) {
+      return OnlyIf(!space_.Find(type, key) || IsAssigned(key), "read", type);
+    }
+    if (type == schema::kEvacuation) return OnlyIf(Is(key), "read", type);
+    // Their keys cannot be guessed, and it learns them from its assignments.
+    const bool by_key = type == schema::kKernel || type == schema::kMirror;
+    return OnlyIf(type == schema::kBroker || (by_key && !key.empty()), "read", type);
+  }
+
+  absl::Status CheckTake(const v1::Match& match) const {
+    const std::string& type = match.template_().type();
+    const std::string& key = match.template_().key();
+    bool allowed = false;
+    if (type == schema::kAssignment)
+      allowed = Is(Required(match.template_(), "worker"), match.lease());
+    if (type == schema::kDevice) allowed = HasDevice(key);
+    if (type == schema::kInputWait) allowed = IsAssigned(key);
+    if (const size_t at = key.find('@'); type == schema::kCopy && at != std::string::npos) {
+      // It may also tell of a copy that it was sent to, and did not find.
+      allowed = Is(key.substr(at + 1)) || WasSentFor(key.substr(0, at));
+    }
+    return OnlyIf(allowed, "take", type);
+  }
+
+  absl::Status CheckWrite(v1::Tuple& tuple) const {
+    const std::string& type = tuple.type();
+    const std::string& key = tuple.key();
+    if (type == schema::kWorker) {
+      ENCKE_TRY(CheckName("a worker's name", key));
+      tuple.clear_fields();
+      schema::SetField(tuple, schema::kTokenField, who_.token);
+      ENCKE_TRY(CheckMayBe(key));
+      return OnlyIf(!Is(key) || Is(key, tuple.lease()), "change the lease of", type);
+    }
+    bool allowed = false;
+    if (type == schema::kReport || type == schema::kInputWait) allowed = IsAssigned(key);
+    if (type == schema::kTransfer) {
+      allowed = IsAssigned(key) || IsAssigned(schema::RaceKey(key)) ||
+                IsAssigned(schema::PrefetchKey(key));
+    }
+    if (type == schema::kDevice) allowed = HasDevice(key, tuple.lease());
+    if (type == schema::kModel) allowed = HasDevice(schema::Body<v1::Model>(tuple).device());
+    if (type == schema::kCopy) allowed = Is(schema::Body<v1::Copy>(tuple).worker(), tuple.lease());
+    if (type == schema::kLink) {
+      const auto link = schema::Body<v1::Link>(tuple);
+      allowed = Is(link.to()) && key == schema::LinkKey(link.from(), link.to());
+    }
+    return OnlyIf(allowed, "write", type);
+  }
+
+ private:
+  // What is under its very `lease` cannot outlast the worker, and so meet a later one of its name.
+  bool Is(const std::string& worker, uint64_t lease = 0) const {
+    const tuplespace::TuplePtr tuple = space_.Find(schema::kWorker, worker);
+    return tuple && space_.OwnsLease(party_, tuple->lease()) &&
+           (lease == 0 || lease == tuple->lease());
+  }
+
+  bool HasDevice(const std::string& id, uint64_t lease = 0) const {
+    return Is(id.substr(0, id.find('/')), lease);
+  }
+
+  bool IsAssigned(const std::string& key) const {
+    const tuplespace::TuplePtr assignment = space_.Find(schema::kAssignment, key);
+    return assignment && Is(schema::TextField(*assignment, "worker"));
+  }
+
+  bool WasSentFor(const std::string& buffer) const {
+    v1::Template workers;
+    workers.set_type(schema::kWorker);
+    for (const tuplespace::TuplePtr& worker : space_.Read(workers, SIZE_MAX)) {
+      if (!space_.OwnsLease(party_, worker->lease())) continue;
+      for (const tuplespace::TuplePtr& held : space_.HeldBy(worker->lease())) {
+        const auto assignment = schema::Body<v1::Assignment>(*held);
+        const auto name = [](const v1::Whereabouts& input) { return input.array().buffer(); };
+        if (std::ranges::count(assignment.inputs(), buffer, name) > 0) return true;
+      }
+    }
+    return false;
+  }
+
+  // Whether it may have this name now.
+  absl::Status CheckMayBe(const std::string& name) const {
+    if (!who_.user.empty() && name != who_.user) {
+      return absl::PermissionDeniedError(
+          absl::StrCat("this token is for the worker ", who_.user, "; give --name ", who_.user));
+    }
+    if (Is(name)) return absl::OkStatus();
+    if (space_.Find(schema::kWorker, name)) {
+      return absl::AlreadyExistsError("another worker is named " + Printable(name));
+    }
+    if (!who_.user.empty()) return absl::OkStatus();
+    for (const auto& token : space_.Read(schema::Where(schema::kToken, "worker", name), SIZE_MAX)) {
+      if (Now() >= EndOf(schema::Body<v1::Token>(*token))) continue;
+      return absl::PermissionDeniedError(absl::StrCat(
+          "the name ", Printable(name), " is kept for another token; choose another --name"));
+    }
+    return absl::OkStatus();
+  }
+
+  const tuplespace::Space& space_;
+  const rpc::Identity& who_;
+  const std::string party_;
+};
+
+}  // namespace
+
+absl::Status CheckWorkersOperation(const tuplespace::Space& space, const tuplespace::Asker& asker,
+                                   v1::Operation& operation) {
+  if (asker.waits) return absl::PermissionDeniedError("a worker may neither watch nor wait");
+  const WorkerRules rules(space, asker.identity);
+  if (operation.has_rd()) return rules.CheckRead(operation.rd().template_());
+  if (operation.has_in()) return rules.CheckTake(operation.in());
+  // Only its own lease can hold what it settles.
+  if (!operation.has_out()) return absl::OkStatus();
+  return rules.CheckWrite(*operation.mutable_out()->mutable_tuple());
+}
+
+}  // namespace encke::broker

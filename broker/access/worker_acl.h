@@ -1,0 +1,13 @@
+// What a worker may do in the tuple space: advertise its own devices, and answer its own
+// assignments.
+#pragma once
+
+#include "tuplespace/service/service.h"
+
+namespace encke::broker {
+
+// For an operation that GuardPoolTuples has passed. It marks a `worker` tuple with the token.
+absl::Status CheckWorkersOperation(const tuplespace::Space& space, const tuplespace::Asker& asker,
+                                   v1::Operation& operation);
+
+}  // namespace encke::broker

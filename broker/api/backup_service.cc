@@ -1,0 +1,206 @@
+#include "broker/api/backup_service.h"
+
+#include <set>
+
+#include "base/clock.h"
+#include "base/ids.h"
+#include "broker/access/pool_tuple_acl.h"
+#include "broker/api/methods.h"
+#include "broker/store/pool_identity.h"
+#include "proto/schema.h"
+#include "tuplespace/validation.h"
+
+namespace encke::broker {
+namespace {
+
+constexpr size_t kMaxBackups = 4;
+constexpr uint64_t kBackupPageBytes = 1 * kMiB;
+// Between two pages. Buffers are sent before the first.
+constexpr absl::Duration kRestorePatience = absl::Minutes(5);
+
+bool IsAbout(const v1::Tuple& tuple, std::initializer_list<const char*> types) {
+  return std::ranges::find(types, tuple.type()) != types.end();
+}
+
+// No lease outlasts a restore. A leased request is kept all the same, so that its job ends as any
+// does whose client has gone.
+bool BelongsInBackup(const v1::Tuple& tuple) {
+  if (tuple.lease() != 0) return tuple.type() == schema::kRequest;
+  return !IsPoolType(tuple.type()) ||
+         IsAbout(tuple, {schema::kKernel, schema::kRequest, schema::kDecision, schema::kResult,
+                         schema::kDrain, schema::kBuffer, schema::kRecipe, schema::kModel,
+                         schema::kToken, schema::kAudit, schema::kReceipt, schema::kBroker});
+}
+
+bool IsRevoked(const tuplespace::TuplePtr& token) {
+  return token && schema::Body<v1::Token>(*token).revoked_unix_us() != 0;
+}
+
+absl::Status CheckRestored(const v1::Tuple& tuple) {
+  ENCKE_TRY(tuplespace::CheckTuple(tuple));
+  const bool names_kernel = !IsAbout(tuple, {schema::kRequest, schema::kResult, schema::kRecipe}) ||
+                            schema::HasField(tuple, schema::kKernelField);
+  const bool forged = IsPoolType(tuple.type()) && !tuple.owner().empty();
+  if (BelongsInBackup(tuple) && names_kernel && !forged) return absl::OkStatus();
+  return Invalid("no backup has such a `", tuple.type(), "` tuple");
+}
+
+}  // namespace
+
+void Backups::AddMethods(rpc::Methods& methods) {
+  methods[Method("Backup")] = [this](const StreamPtr& stream) {
+    const std::string name = RandomId();
+    rpc::Stream::Handlers handlers =
+        Receive<v1::BackupRequest>(stream, /*streaming=*/false, [=, this](const auto&) {
+          const absl::StatusOr<v1::BackupContents> contents = Begin(name);
+          if (!contents.ok()) return stream->Finish(contents.status());
+          stream->Send(*contents);
+        });
+    handlers.on_close = [this, name](const absl::Status&) { End(name); };
+    return handlers;
+  };
+  methods[Method("ReadBackup")] = Unary<v1::BackupRequest>(
+      [this](const StreamPtr& stream, const auto& request) { Reply(*stream, Page(request)); });
+  methods[Method("Restore")] = Unary<v1::RestoreRequest>([this](const StreamPtr& stream,
+                                                                v1::RestoreRequest request) {
+    const absl::Status status = Gather(std::move(request));
+    if (!status.ok()) return stream->Finish(status);
+    parts_.journal.WhenDurable([stream] { Reply<v1::RestoreReply>(*stream, v1::RestoreReply()); },
+                               [stream](const absl::Status& why) { stream->Finish(why); });
+  });
+}
+
+absl::Time Backups::Turn(absl::Time now) {
+  if (restore_.expiry <= now) restore_ = {};
+  return restore_.expiry;
+}
+
+absl::StatusOr<v1::BackupContents> Backups::Begin(const std::string& name) {
+  if (backups_.size() >= kMaxBackups) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat(kMaxBackups, " backups are under way already; let one finish"));
+  }
+  const Catalog& catalog = parts_.core.Settle(Now()).catalog();
+  const auto& tuples = backups_[name] = parts_.core.space().Snapshot(BelongsInBackup);
+  v1::BackupContents contents;
+  contents.set_backup(name);
+  contents.set_tuples(tuples.size());
+  std::set<std::string> listed;
+  for (const tuplespace::TupleRef& saved : tuples) {
+    const tuplespace::TuplePtr tuple = saved.Load();
+    parts_.keeper.Hold(*tuple);
+    for (const std::string& buffer : parts_.keeper.NamedBy(*tuple)) {
+      const std::optional<Depot::Stored> stored = parts_.depot.Find(buffer);
+      if (!stored || !listed.insert(buffer).second) continue;
+      v1::Array& array = *contents.add_buffers();
+      array.set_buffer(buffer);
+      array.set_size_bytes(stored->size_bytes);
+      array.set_checksum(stored->checksum);
+    }
+  }
+  for (const auto& [key, buffer] : catalog.buffers()) {
+    if (buffer.durable() && buffer.array().has_buffer() &&
+        !listed.contains(buffer.array().buffer())) {
+      *contents.add_elsewhere() = catalog.Locate(buffer, "");
+    }
+  }
+  return contents;
+}
+
+void Backups::End(const std::string& name) {
+  const auto backup = backups_.extract(name);
+  if (backup.empty()) return;
+  for (const tuplespace::TupleRef& saved : backup.mapped()) parts_.keeper.Release(*saved.Load());
+}
+
+absl::StatusOr<v1::Tuples> Backups::Page(const v1::BackupRequest& request) const {
+  const auto backup = backups_.find(request.backup());
+  if (backup == backups_.end()) {
+    return absl::AbortedError("the broker that began the backup has gone; take it again");
+  }
+  v1::Tuples page;
+  uint64_t bytes = 0;
+  for (uint64_t i = request.position(); i < backup->second.size() && bytes < kBackupPageBytes;
+       ++i) {
+    bytes += (*page.add_tuples() = *backup->second[i].Load()).ByteSizeLong();
+  }
+  return page;
+}
+
+absl::Status Backups::CheckPoolIsEmpty() const {
+  bool used = false;
+  parts_.core.space().Replay([&](const tuplespace::Change& change) {
+    used |= !IsPoolType(change.tuple->type()) ||
+            IsAbout(*change.tuple, {schema::kRequest, schema::kResult, schema::kBuffer});
+  });
+  if (!used) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "this pool has jobs, buffers or tuples of its own; restore into a broker with a new "
+      "--state folder, or in a cluster a new --pool");
+}
+
+absl::Status Backups::Gather(v1::RestoreRequest request) {
+  const tuplespace::Space& space = parts_.core.space();
+  ENCKE_TRY(CheckName("the restore", request.restore()));
+  ENCKE_TRY(parts_.journal.health());
+  // The answer to its commit was lost.
+  if (space.Find(schema::kRestore, request.restore())) return absl::OkStatus();
+  if (request.position() == 0) {
+    ENCKE_TRY(CheckPoolIsEmpty());
+    restore_ = {request.restore()};
+  }
+  if (restore_.name != request.restore() || request.position() > restore_.tuples.size()) {
+    return absl::AbortedError(
+        "the leader changed or another restore began, and nothing was restored; try again");
+  }
+  restore_.expiry = After(kRestorePatience);
+  if (request.position() == restore_.tuples.size()) {
+    for (v1::Tuple& tuple : *request.mutable_tuples()) {
+      restore_.bytes += space.LastingBytes(restore_.tuples.emplace_back(std::move(tuple)));
+    }
+  }
+  if (restore_.bytes > space.capacity_bytes()) {
+    restore_ = {};
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the backup has more tuples than the ", FormatBytes(space.capacity_bytes()),
+                     " that this pool holds; in a cluster, raise etcd's quota and --etcd-quota"));
+  }
+  return request.commit() ? Commit(std::exchange(restore_, {})) : absl::OkStatus();
+}
+
+// A cluster's store has marked it already.
+void Backups::MarkIfStored(const v1::Buffer& buffer, v1::Transaction& transaction) const {
+  if (!parts_.depot.mirrored() && parts_.depot.Find(buffer.array().buffer())) {
+    MarkStored(transaction, buffer.array());
+  }
+}
+
+// In one turn, and so in one batch.
+absl::Status Backups::Commit(Restore restore) {
+  ENCKE_TRY(CheckPoolIsEmpty());
+  for (const v1::Tuple& tuple : restore.tuples) ENCKE_TRY(CheckRestored(tuple));
+  tuplespace::Space& space = parts_.core.space();
+  ENCKE_ASSIGN(const uint64_t lease, space.GrantLease(tuplespace::kMinTtl, Now()));
+  for (v1::Tuple& tuple : restore.tuples) {
+    // A token that has been revoked here since stays so.
+    if (tuple.type() == schema::kToken && IsRevoked(space.Find(schema::kToken, tuple.key())))
+      continue;
+    if (tuple.type() == schema::kBroker) {
+      AdoptIdentity(parts_.core, tuple);
+      continue;
+    }
+    if (tuple.lease() != 0) tuple.set_lease(lease);
+    v1::Transaction transaction;
+    if (tuple.type() == schema::kBuffer) MarkIfStored(schema::Body<v1::Buffer>(tuple), transaction);
+    v1::Out& out = *transaction.add_operations()->mutable_out();
+    out.set_replace(true);
+    *out.mutable_tuple() = std::move(tuple);
+    parts_.core.Commit(std::move(transaction));
+  }
+  v1::Transaction mark;
+  schema::AddOut(mark, schema::kRestore, restore.name, v1::RestoreReply());
+  parts_.core.Commit(std::move(mark));
+  return absl::OkStatus();
+}
+
+}  // namespace encke::broker

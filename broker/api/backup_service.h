@@ -1,0 +1,54 @@
+// The methods of encke.v1.Broker that take a backup of the pool, and restore one.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "broker/store/blob_collector.h"
+#include "broker/scheduler/core.h"
+#include "encke/v1/cluster.pb.h"
+#include "rpc/server.h"
+
+namespace encke::broker {
+
+// Used on the loop's thread.
+class Backups {
+ public:
+  struct Parts {
+    Core& core;
+    tuplespace::Journal& journal;
+    const Depot& depot;
+    BufferKeeper& keeper;
+  };
+  explicit Backups(const Parts& parts) : parts_(parts) {}
+
+  void AddMethods(rpc::Methods& methods);
+  // Forgets a restore whose caller has gone. Returns when it next wants to run.
+  absl::Time Turn(absl::Time now);
+
+ private:
+  // One that has not been committed.
+  struct Restore {
+    std::string name;
+    std::vector<v1::Tuple> tuples;
+    uint64_t bytes = 0;
+    absl::Time expiry = absl::InfiniteFuture();
+  };
+
+  absl::StatusOr<v1::BackupContents> Begin(const std::string& name);
+  void End(const std::string& name);
+  absl::StatusOr<v1::Tuples> Page(const v1::BackupRequest& request) const;
+
+  absl::Status Gather(v1::RestoreRequest request);
+  absl::Status CheckPoolIsEmpty() const;
+  void MarkIfStored(const v1::Buffer& buffer, v1::Transaction& transaction) const;
+  absl::Status Commit(Restore restore);
+
+  Parts parts_;
+  // Tuples never change, so a backup shares them with the space.
+  std::map<std::string, std::vector<tuplespace::TupleRef>> backups_;
+  Restore restore_;
+};
+
+}  // namespace encke::broker

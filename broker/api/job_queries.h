@@ -1,0 +1,24 @@
+// What the broker can tell of jobs and devices, and the operator's changes to them.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "broker/scheduler/core.h"
+#include "encke/v1/broker.pb.h"
+
+namespace encke::broker {
+
+// The key of a job that has a request or a result. Otherwise NOT_FOUND.
+absl::StatusOr<std::string> FindJob(Core& core, const std::string& user, const std::string& id);
+
+absl::StatusOr<v1::Job> GetJob(Core& core, const std::string& user, const v1::JobName& name);
+absl::StatusOr<v1::Job> CancelJob(Core& core, const std::string& user, const v1::JobName& name,
+                                  const char* why);
+absl::StatusOr<v1::Explanation> ExplainJob(Core& core, const std::string& user,
+                                           const v1::JobName& name);
+
+v1::DeviceList ListDevices(Core& core);
+absl::StatusOr<v1::DeviceList> DrainDevices(Core& core, const v1::DrainRequest& request);
+
+}  // namespace encke::broker

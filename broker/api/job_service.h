@@ -1,0 +1,68 @@
+// The methods of encke.v1.Broker, but for those of buffers.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "broker/store/blob_collector.h"
+#include "broker/scheduler/core.h"
+#include "broker/api/holder_leases.h"
+#include "broker/api/kernel_library.h"
+#include "broker/api/model_fitter.h"
+#include "broker/access/output_budget.h"
+#include "broker/api/job_waiters.h"
+#include "rpc/server.h"
+
+namespace encke::broker {
+
+// Used on the loop's thread.
+class JobService {
+ public:
+  struct Parts {
+    Core& core;
+    tuplespace::Journal& journal;
+    KernelLibrary& kernels;
+    Waiters& waiters;
+    HolderLeases& holders;
+    const Depot& buffers;
+    BufferKeeper& keeper;
+    Usage& usage;
+    OutputBudget& outputs;
+    ModelFitter& fitter;
+    const Limits& limits;
+  };
+  explicit JobService(const Parts& parts);
+
+  void AddMethods(rpc::Methods& methods);
+
+ private:
+  using CallerPtr = std::shared_ptr<Caller>;
+  using RequestCallback = std::function<void(absl::StatusOr<v1::Request>)>;
+
+  void AddJobMethods(rpc::Methods& methods);
+  void AddResultMethods(rpc::Methods& methods);
+  // A method whose `answer`, to a call and its request, needs no wait but for the disk.
+  template <typename Request, typename Answer>
+  rpc::Acceptor Query(Answer answer);
+  // A method that submits or awaits jobs.
+  template <typename Request, typename Handle>
+  rpc::Acceptor Awaiting(bool streaming, Handle handle);
+
+  // Reads the kernels first, if the submission has new ones.
+  void Check(const rpc::Identity& who, v1::Submission submission, RequestCallback callback);
+  absl::StatusOr<v1::Request> CheckPrepared(const std::string& user,
+                                            v1::Submission submission) const;
+  void Submit(const CallerPtr& caller, uint64_t tag, v1::Submission submission);
+  absl::Status Enqueue(const CallerPtr& caller, uint64_t tag, v1::Request request);
+  absl::Status CheckInputs(const Caller& caller, const v1::Request& request) const;
+  void Acknowledge(const CallerPtr& caller, uint64_t tag, const std::string& id);
+  void Wait(const CallerPtr& caller, uint64_t tag, const v1::JobName& name);
+  v1::Explanation DryRun(const v1::Request& request);
+
+  Parts parts_;
+  // Of answers that wait for the disk.
+  Quota unsent_bytes_;
+};
+
+}  // namespace encke::broker

@@ -1,0 +1,182 @@
+#include "broker/api/job_waiters.h"
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "broker/changes.h"
+#include "broker/api/holder_leases.h"
+#include "proto/schema.h"
+
+namespace encke::broker {
+namespace {
+
+// Of one user's results. Many calls may wait for one large result.
+constexpr uint64_t kSentPerTurnBytes = 8 * kMiB;
+// A call's lease outlasts it by some seconds, and after a restart it has a second one.
+constexpr uint64_t kLeasesPerStream = 4;
+// How much of a caller's results is in memory, ahead of the wire.
+constexpr size_t kResultWindowBytes = 4 * kMiB;
+// A finished write starts a turn, so this only bounds the wait for a stream's backlog to shrink.
+constexpr absl::Duration kFlushOutboxesEvery = absl::Milliseconds(100);
+
+}  // namespace
+
+Waiters::Waiters(Core& core, tuplespace::Journal& journal, const Limits& limits)
+    : core_(core),
+      journal_(journal),
+      user_streams_(limits.user_streams),
+      submitters_(limits.user_job_waits, "your unanswered submissions would come to",
+                  "let some jobs finish"),
+      others_(limits.user_job_waits, "your unanswered waits would come to",
+              "let some jobs finish, and wait once for each") {
+  core_.Subscribe([this](const tuplespace::Change& change) { Observe(change); });
+}
+
+absl::Status Waiters::CheckRoom(const Caller& caller, bool submitter) const {
+  return (submitter ? submitters_ : others_).Check(caller.identity().user, 1);
+}
+
+void Waiters::Add(const std::string& key, Waiter waiter) {
+  waiter.charge = (waiter.submitter ? submitters_ : others_).Add(waiter.caller->identity().user, 1);
+  if (auto result = core_.space().FindRef(schema::kResult, key)) {
+    // Until the core has settled, the shared one may be of an earlier job with this id.
+    if (core_.settled()) result = shared_results_.try_emplace(key, *result).first->second;
+    return DeliverWhenDurable(waiter, *std::move(result));
+  }
+  if (const auto transfer = core_.space().Find(schema::kTransfer, key);
+      transfer && waiter.submitter) {
+    waiter.caller->AskForInputs(waiter.tag, schema::Body<v1::Transfer>(*transfer));
+  }
+  Interest& interest = interests_[waiter.caller.get()];
+  Group& group = groups_[key];
+  if (group.empty() || group.back().checked) unchecked_.push_back(key);
+  interest.waiters[key].push_back(group.insert(group.end(), std::move(waiter)));
+}
+
+absl::StatusOr<uint64_t> Waiters::LeaseOf(const Caller& caller, absl::Time now) {
+  uint64_t& lease = interests_[&caller].lease;
+  if (lease != 0 && core_.space().CheckLease(lease).ok()) return lease;
+  // No party has such a name, so no caller can touch these leases.
+  const std::string owner = "calls of " + caller.identity().user;
+  if (caller.identity().is_client() &&
+      core_.space().LeaseCount(owner) / kLeasesPerStream >= user_streams_.value()) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("your calls that have left attached jobs behind come to ", kLeasesPerStream,
+                     " times ", user_streams_.Describe(), "; try again in a few seconds"));
+  }
+  ENCKE_ASSIGN(lease, core_.space().GrantLease(kCallerLease, now, owner));
+  return lease;
+}
+
+void Waiters::Drop(const Caller& caller, absl::Time now) {
+  outboxes_.erase(&caller);
+  const auto interest = interests_.extract(&caller);
+  if (interest.empty()) return;
+  const auto& [lease, by_job] = interest.mapped();
+  if (lease != 0) core_.space().ShortenLease(lease, by_job.empty() ? now : now + kCallerGrace);
+  for (const auto& [key, waiters] : by_job) {
+    const auto group = groups_.find(key);
+    for (const auto waiter : waiters) group->second.erase(waiter);
+    if (group->second.empty()) groups_.erase(group);
+  }
+}
+
+void Waiters::Observe(const tuplespace::Change& change) {
+  const v1::Tuple& tuple = *change.tuple;
+  devices_changed_ |= tuple.type() == schema::kDevice || tuple.type() == schema::kDrain;
+  const bool result = tuple.type() == schema::kResult;
+  if (result) shared_results_.erase(tuple.key());
+  if (!Written(change) || (!result && tuple.type() != schema::kTransfer)) return;
+  const auto group = groups_.find(tuple.key());
+  if (group == groups_.end()) return;
+  for (const Waiter& waiter : group->second) {
+    if (result) {
+      interests_.at(waiter.caller.get()).waiters.erase(tuple.key());
+      // A client does not submit a finished job again, so its buffers must outlast a crash.
+      if (waiter.submitter && !schema::HasField(tuple, schema::kStagedField) &&
+          !schema::HasField(tuple, schema::kKeepsField)) {
+        Deliver(waiter, tuplespace::TupleRef(change.tuple));
+      } else {
+        DeliverWhenDurable(waiter, tuplespace::TupleRef(change.tuple));
+      }
+    } else if (waiter.submitter) {
+      waiter.caller->AskForInputs(waiter.tag, schema::Body<v1::Transfer>(tuple));
+    }
+  }
+  if (result) groups_.erase(group);
+}
+
+void Waiters::DeliverWhenDurable(const Waiter& waiter, tuplespace::TupleRef result) {
+  // A result that is on disk does not wait for other changes, which a full disk would hold up.
+  if (journal_.IsDurable(result.id())) return Deliver(waiter, result);
+  journal_.WhenDurable(
+      [this, waiter, result = std::move(result)] { Deliver(waiter, result); },
+      [this, waiter](const absl::Status& unknown) {
+        // To a submitter, any other code would say that nothing was queued.
+        waiter.caller->Answer(
+            waiter.tag,
+            Annotate(waiter.submitter ? unknown : journal_.health(),
+                     "the job has ended, but its result is held back until it is saved"));
+      });
+}
+
+void Waiters::Deliver(const Waiter& waiter, const tuplespace::TupleRef& result) {
+  if (waiter.caller->closed()) return;
+  Outbox& outbox = outboxes_[waiter.caller.get()];
+  outbox.caller = waiter.caller;
+  outbox.deliveries.push_back({waiter.tag, result, waiter.charge});
+  if (outbox.deliveries.size() == 1 && Flush(outbox)) outboxes_.erase(waiter.caller.get());
+}
+
+bool Waiters::Flush(Outbox& outbox) {
+  Caller& caller = *outbox.caller;
+  uint64_t& sent_bytes = sent_bytes_[caller.identity().user];
+  for (; !outbox.deliveries.empty() && !caller.closed(); outbox.deliveries.pop_front()) {
+    if (caller.backlog_bytes() >= kResultWindowBytes) return false;
+    if (sent_bytes >= kSentPerTurnBytes) {
+      over_share_ = true;
+      return false;
+    }
+    const tuplespace::TuplePtr result = outbox.deliveries.front().result.Load();
+    sent_bytes += result->body().value().size() + kKiB;
+    caller.AnswerWithResult(outbox.deliveries.front().tag, *result);
+  }
+  return true;
+}
+
+void Waiters::TellIfBlocked(const std::string& key, Group& group, bool only_new) const {
+  const std::string reason = core_.matchmaker().Blocked(key);
+  auto waiter = only_new ? group.end() : group.begin();
+  while (waiter != group.begin() && !std::prev(waiter)->checked) --waiter;
+  for (; waiter != group.end(); ++waiter) {
+    if (!reason.empty() && !waiter->told_blocked) waiter->caller->TellBlocked(waiter->tag, reason);
+    waiter->told_blocked = !reason.empty();
+    waiter->checked = true;
+  }
+}
+
+absl::Time Waiters::Advance(absl::Time now) {
+  if (std::exchange(devices_changed_, false)) {
+    for (auto& [key, group] : groups_) TellIfBlocked(key, group, /*only_new=*/false);
+  }
+  for (const std::string& key : unchecked_) {
+    if (const auto group = groups_.find(key); group != groups_.end()) {
+      TellIfBlocked(key, group->second, /*only_new=*/true);
+    }
+  }
+  unchecked_.clear();
+  if (now >= next_renewal_) {
+    // One that has ended is replaced when it is next needed.
+    for (const auto& [caller, interest] : interests_) {
+      if (interest.lease != 0) core_.space().RenewLease(interest.lease, now).IgnoreError();
+    }
+    next_renewal_ = now + kCallerLease / 3;
+  }
+  absl::erase_if(outboxes_, [this](auto& entry) { return Flush(entry.second); });
+  sent_bytes_.clear();
+  if (outboxes_.empty()) shared_results_.clear();
+  if (std::exchange(over_share_, false)) return now;
+  return outboxes_.empty() ? next_renewal_ : std::min(next_renewal_, now + kFlushOutboxesEvery);
+}
+
+}  // namespace encke::broker

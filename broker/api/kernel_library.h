@@ -1,0 +1,80 @@
+// The kernels that the broker has read, and the threads that run the reader on new ones.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "base/quota.h"
+#include "broker/access/user_quotas.h"
+#include "broker/scheduler/core.h"
+#include "broker/store/blob_store.h"
+#include "encke/v1/broker.pb.h"
+#include "rpc/background.h"
+
+namespace encke::broker {
+
+// As kernels::Read.
+using KernelReader = std::function<absl::StatusOr<v1::Reading>(const v1::KernelSource&)>;
+
+// Used on the loop's thread.
+class KernelLibrary {
+ public:
+  using Callback = std::function<void(const absl::StatusOr<v1::PreparedKernel>&)>;
+
+  // Without `read`, it runs the real reader.
+  KernelLibrary(Core& core, rpc::Loop& loop, const Depot& store, Usage& usage, const Limits& limits,
+                KernelReader read);
+
+  // Calls back at once if the source is known or wrong, and otherwise once it has been read.
+  // Meanwhile the memory that the callback keeps counts against the sender.
+  void Prepare(const rpc::Identity& who, v1::KernelSource source, uint64_t callback_bytes,
+               Callback callback);
+  // Without the program's text. Null if there is no such kernel.
+  const v1::Reading* Find(const std::string& hash) const;
+
+ private:
+  struct Unread {
+    std::string hash;
+    v1::KernelSource source;
+    rpc::Identity sender;
+  };
+  struct Waiting {
+    Callback callback;
+    Quota::Charge count;
+    Quota::Charge bytes;
+  };
+  // One user's new kernels. Users share no reads, so one's queue or limit never holds up another.
+  struct Queue {
+    std::deque<Unread> unstarted;
+    unsigned started = 0;
+    // By hash.
+    absl::flat_hash_map<std::string, std::vector<Waiting>> waiting;
+  };
+
+  void Observe(const tuplespace::Change& change);
+  // Null if there is none, or an older reader made it.
+  const v1::Reading* FindCurrent(const std::string& hash) const;
+  void StartReads(Queue& queue);
+  void Deliver(Unread unread, absl::StatusOr<v1::Reading> reading);
+  absl::StatusOr<v1::PreparedKernel> Keep(Unread unread, absl::StatusOr<v1::Reading> reading);
+
+  Core& core_;
+  const Depot& store_;
+  Usage& usage_;
+  const Limits& limits_;
+  const KernelReader read_;
+  absl::node_hash_map<std::string, v1::Reading> readings_;
+  // By user.
+  absl::node_hash_map<std::string, Queue> queues_;
+  Quota waiting_count_;
+  Quota waiting_bytes_;
+  // There is one more thread than this, so that one user's slow sources leave one for the others.
+  const unsigned readers_per_user_;
+  rpc::Background readers_;
+};
+
+}  // namespace encke::broker

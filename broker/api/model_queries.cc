@@ -1,0 +1,157 @@
+#include "broker/api/model_queries.h"
+
+#include "base/clock.h"
+#include "base/ids.h"
+#include "base/status.h"
+#include "broker/jobs/admission.h"
+#include "broker/jobs/retention_limits.h"
+#include "predictors/record.h"
+#include "proto/schema.h"
+
+namespace encke::broker {
+namespace {
+
+// Each may need a fit, for which the page waits.
+constexpr int kModelsPerPage = 32;
+constexpr int kMaxImportedModels = 4096;
+
+// The hashes of the kernels that the pool has, by name.
+using HashesByName = std::map<std::string, std::set<std::string>>;
+
+HashesByName KnownKernels(const Core& core) {
+  HashesByName hashes;
+  v1::Template pattern;
+  pattern.set_type(schema::kKernel);
+  for (const tuplespace::TuplePtr& tuple : core.space().Read(pattern, SIZE_MAX)) {
+    hashes[schema::Body<v1::Kernel>(*tuple).reading().signature().name()].insert(tuple->key());
+  }
+  return hashes;
+}
+
+// The model as the pool names it, without its runs.
+v1::Model Adopt(const v1::Model& given, const Pool& pool, const HashesByName& kernels) {
+  v1::Model model;
+  const auto hashes = kernels.find(given.kernel());
+  const bool named = hashes != kernels.end() && hashes->second.size() == 1;
+  model.set_kernel(named ? *hashes->second.begin() : given.kernel());
+  model.set_kernel_name(given.kernel_name().empty() ? given.kernel() : given.kernel_name());
+  const auto device = pool.devices().find(given.hardware());
+  const bool present = device != pool.devices().end();
+  model.set_hardware(present ? device->second.machine.hardware : given.hardware());
+  model.set_device("imported:" + Digest(model.hardware()).substr(0, 12));
+  model.set_kind(given.kind());
+  return model;
+}
+
+// Runs of other workloads stay, so a second file adds to the first and the same one changes
+// nothing.
+void KeepOtherRuns(const v1::Model& before, const v1::Model& given, v1::Model& model) {
+  std::set<uint64_t> replaced;
+  for (const auto& run : given.sample()) replaced.insert(predictors::IdentityOf(run.workload()));
+  for (const auto& run : before.sample()) {
+    if (replaced.contains(predictors::IdentityOf(run.workload()))) continue;
+    predictors::Record(model, run.workload(), run.seconds());
+  }
+}
+
+// Without the runs that the pool's own models have, so that its own export teaches it nothing
+// twice.
+v1::Model WithoutKnownRuns(v1::Model given, const v1::Model& adopted, const Pool& pool) {
+  const predictors::KernelModel* known = pool.knowledge().Find(adopted.kernel());
+  if (known == nullptr) return given;
+  // A trace has fewer digits than a double.
+  const auto mark = [](const v1::Model::Run& run) {
+    return std::pair(predictors::IdentityOf(run.workload()), absl::StrCat(run.seconds()));
+  };
+  std::set<std::pair<uint64_t, std::string>> own;
+  for (const auto& [machine, family] : known->families()) {
+    for (const auto& [device, model] : family.models) {
+      if (machine->hardware != adopted.hardware() || device == adopted.device()) continue;
+      for (const v1::Model::Run& run : model->sample()) own.insert(mark(run));
+    }
+  }
+  auto& sample = *given.mutable_sample();
+  const auto end = std::remove_if(sample.begin(), sample.end(), [&](const v1::Model::Run& run) {
+    return own.contains(mark(run));
+  });
+  given.set_runs(given.runs() - (sample.end() - end));
+  sample.erase(end, sample.end());
+  return given;
+}
+
+// The models from this key on, not yet summarised.
+v1::ModelList PageOfModels(Core& core, const std::string& first) {
+  v1::ModelList list;
+  const std::set<std::string>& keys = core.Settle(Now()).pool().model_keys();
+  for (auto key = keys.lower_bound(first); key != keys.end(); ++key) {
+    *list.add_models()->mutable_model() =
+        schema::Body<v1::Model>(*core.space().Find(schema::kModel, *key));
+    if (list.models_size() < kModelsPerPage) continue;
+    list.set_next_page_token(*key);
+    break;
+  }
+  return list;
+}
+
+}  // namespace
+
+void ListModels(Core& core, ModelFitter& fitter, const v1::ListModelsRequest& request,
+                std::function<void(const v1::ModelList&)> answer) {
+  const std::set<std::string>& keys = core.Settle(Now()).pool().model_keys();
+  const auto first = keys.upper_bound(request.page_token());
+  if (first == keys.end()) return answer({});
+  const v1::ModelList page = PageOfModels(core, *first);
+  std::vector<std::string> kernels;
+  for (const v1::ModelSummary& summary : page.models()) kernels.push_back(summary.model().kernel());
+  // The page is read again, since a model may be gone by then.
+  fitter.AfterFits(std::move(kernels), Now(), [&core, key = *first, answer = std::move(answer)] {
+    v1::ModelList list = PageOfModels(core, key);
+    for (v1::ModelSummary& summary : *list.mutable_models()) {
+      summary = core.knowledge().Summarise(summary.model());
+    }
+    answer(list);
+  });
+}
+
+absl::StatusOr<v1::ImportModelsReply> ImportModels(Core& core,
+                                                   const v1::ImportModelsRequest& request) {
+  if (request.models_size() > kMaxImportedModels || request.ByteSizeLong() > kMaxModelBytes / 2) {
+    return Invalid("import at most ", kMaxImportedModels, " pairs of kernel and device, and ",
+                   FormatBytes(kMaxModelBytes / 2), " of their runs, at once");
+  }
+  ENCKE_TRY(CheckRoom(core.space()));
+  const Pool& pool = core.Settle(Now()).pool();
+  const HashesByName kernels = KnownKernels(core);
+  std::map<std::string, v1::Model> models;
+  for (const v1::Model& whole : request.models()) {
+    ENCKE_TRY(predictors::CheckModel(whole));
+    v1::Model fresh = Adopt(whole, pool, kernels);
+    const v1::Model given = WithoutKnownRuns(whole, fresh, pool);
+    if (given.sample().empty()) continue;
+    // A trace's names may be any text.
+    const std::string key = schema::ModelKey(Digest(fresh.kernel()), fresh.device());
+    const auto [place, added] = models.try_emplace(key, std::move(fresh));
+    v1::Model& model = place->second;
+    if (const auto before = core.space().Find(schema::kModel, key); before && added) {
+      KeepOtherRuns(schema::Body<v1::Model>(*before), given, model);
+    }
+    for (const auto& run : given.sample()) predictors::Record(model, run.workload(), run.seconds());
+    model.set_runs(model.runs() + given.runs() - given.sample_size());
+    ENCKE_TRY(predictors::CheckModel(model));
+  }
+
+  std::set<std::string> present;
+  for (const auto& [id, device] : pool.devices()) present.insert(device.machine.hardware);
+  v1::ImportModelsReply reply;
+  reply.set_models(models.size());
+  for (const auto& [key, model] : models) {
+    reply.set_present(reply.present() + present.count(model.hardware()));
+    v1::Transaction transaction;
+    schema::SetField(schema::AddPut(transaction, schema::kModel, key, model), "device",
+                     model.device());
+    core.Commit(std::move(transaction));
+  }
+  return reply;
+}
+
+}  // namespace encke::broker

@@ -1,0 +1,52 @@
+// Counts what happens in the pool for those who watch it, and logs what happens to jobs.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+#include <tuple>
+
+#include "broker/scheduler/core.h"
+#include "encke/v1/overview.pb.h"
+#include "rpc/identity.h"
+
+namespace encke::broker {
+
+class Monitor {
+ public:
+  explicit Monitor(Core& core);
+
+  v1::PoolOverview OverviewFor(const rpc::Identity& caller, absl::Time now);
+
+ private:
+  struct Tally {
+    uint64_t attempts = 0;
+    uint64_t failed_attempts = 0;
+    double busy_seconds = 0;
+  };
+  // To, from, transport and address.
+  using RailKey = std::tuple<std::string, std::string, int, std::string>;
+
+  void Observe(const tuplespace::Change& change);
+  void NoteAttempt(const std::string& job_key, const v1::Decision& decision);
+  void NoteResult(const v1::Tuple& result);
+  // `job_key` is empty for a move.
+  void NoteTraffic(const std::string& from, const std::string& to, const v1::Traffic& traffic,
+                   const std::string& job_key);
+  void NoteFailover(const std::string& place, const v1::Failure& failure,
+                    const std::string& job_key);
+  v1::PoolOverview::DeviceLoad LoadOf(const PoolDevice& device, const rpc::Identity& caller,
+                                      absl::Time now) const;
+
+  Core& core_;
+  // Only its counts and histograms.
+  v1::PoolOverview totals_;
+  absl::flat_hash_map<std::string, Tally> by_device_;
+  std::map<RailKey, v1::PoolOverview::RailUse> rails_;
+  // Newest first.
+  std::deque<v1::PoolOverview::Failover> failovers_;
+  // The last change took away a tuple that the next replaces.
+  bool replacing_ = false;
+};
+
+}  // namespace encke::broker

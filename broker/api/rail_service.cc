@@ -1,0 +1,205 @@
+#include "broker/api/rail_service.h"
+
+#include "base/ids.h"
+#include "base/text.h"
+#include "broker/changes.h"
+#include "broker/api/rail_diagnosis.h"
+#include "broker/api/methods.h"
+#include "proto/schema.h"
+#include "transport/check/trials.h"
+
+namespace encke::broker {
+namespace {
+
+constexpr size_t kMaxCheckedWorkers = 256;
+constexpr double kUsualPatienceSeconds = 5;
+constexpr double kMaxPatienceSeconds = 60;
+// A worker that is alive, by its lease, may still be stuck. A rail's waits add up to less than
+// this.
+constexpr absl::Duration kTimeToAnswer = absl::Seconds(6);
+constexpr int kPatiencesOfARail = 16;
+
+}  // namespace
+
+RailService::RailService(Core& core) : core_(core) {
+  core_.Replay([this](const tuplespace::Change& change) {
+    const v1::Tuple& tuple = *change.tuple;
+    const bool ours = (tuple.type() == schema::kAssignment || tuple.type() == schema::kReport) &&
+                      schema::ErrandOf(tuple.key()) == schema::Errand::kRailCheck;
+    if (ours && Written(change)) seen_.insert(tuple.key());
+    if (ours || tuple.type() == schema::kWorker) due_ = absl::InfinitePast();
+  });
+}
+
+void RailService::AddMethods(rpc::Methods& methods) {
+  methods[Method("CheckRails")] = [this](const StreamPtr& stream) {
+    rpc::Stream::Handlers handlers = Receive<v1::RailCheck>(
+        stream, /*streaming=*/false, [this, stream](const v1::RailCheck& asked) {
+          if (const absl::Status begun = Begin(stream, asked); !begun.ok()) stream->Finish(begun);
+        });
+    handlers.on_close = [this, stream](const absl::Status&) {
+      if (check_ && check_->stream == stream) check_.reset();
+      due_ = absl::InfinitePast();
+    };
+    return handlers;
+  };
+}
+
+absl::Status RailService::Begin(const StreamPtr& stream, const v1::RailCheck& asked) {
+  if (!(asked.patience_seconds() >= 0 && asked.patience_seconds() <= kMaxPatienceSeconds)) {
+    return Invalid("a rail may be given at most ", kMaxPatienceSeconds, " s");
+  }
+  const auto& workers = core_.matchmaker().catalog().workers();
+  std::set<std::string> chosen(asked.workers().begin(), asked.workers().end());
+  for (const std::string& name : chosen) {
+    ENCKE_TRY(CheckName("a worker's name", name));
+    if (!workers.contains(name)) {
+      return absl::NotFoundError("no worker is named " + name + "; `encke devices` shows them");
+    }
+  }
+  if (chosen.empty()) {
+    for (const auto& [name, worker] : workers) chosen.insert(name);
+  }
+  if (chosen.size() < 2) {
+    return Invalid("a check needs two workers; `encke fabric run suite --both` tests one host");
+  }
+  if (chosen.size() > kMaxCheckedWorkers) {
+    return Invalid("a check takes at most ", kMaxCheckedWorkers, " workers; name some of them");
+  }
+  if (check_) return absl::AbortedError("another check is under way; try again once it ends");
+  const double patience = asked.patience_seconds();
+  check_ = {stream, patience > 0 ? patience : kUsualPatienceSeconds, chosen.size()};
+  const std::vector<std::string> names(chosen.begin(), chosen.end());
+  // In rounds, in each of which every worker calls one other, so that many pairs can run at once.
+  for (size_t round = 0; round < names.size(); ++round) {
+    for (size_t from = 0; from < names.size(); ++from) {
+      check_->waiting.push_back(
+          {names[from], round == 0 ? "" : names[(from + round) % names.size()]});
+    }
+  }
+  due_ = absl::InfinitePast();
+  return absl::OkStatus();
+}
+
+absl::Time RailService::Advance(absl::Time now) {
+  if (now < due_) return due_;
+  due_ = absl::InfiniteFuture();
+  if (check_) {
+    Collect(now);
+    HandOut(now);
+    for (const auto& [key, errand] : check_->running) due_ = std::min(due_, errand.deadline);
+    if (check_->running.empty()) std::exchange(check_, {})->stream->Finish(absl::OkStatus());
+  }
+  std::erase_if(seen_, [this](const std::string& key) {
+    if (check_ && check_->running.contains(key)) return false;
+    v1::Transaction transaction;
+    schema::AddRemove(transaction, schema::kAssignment, key);
+    schema::AddRemove(transaction, schema::kReport, key);
+    core_.Commit(std::move(transaction));
+    return true;
+  });
+  return due_;
+}
+
+void RailService::Collect(absl::Time now) {
+  std::erase_if(check_->running, [&](const auto& entry) {
+    const auto& [key, errand] = entry;
+    const tuplespace::TuplePtr tuple = core_.space().Find(schema::kReport, key);
+    const bool late = !tuple && now >= errand.deadline;
+    const std::string obstacle = late ? errand.from + " does not answer" : Obstacle(errand);
+    if (!tuple && obstacle.empty()) return false;
+    const v1::Report report = tuple ? schema::Body<v1::Report>(*tuple) : v1::Report();
+    const bool understood = !obstacle.empty() || report.has_rail_findings();
+    Conclude(errand, report.rail_findings(),
+             understood ? obstacle : errand.from + " cannot check rails; upgrade it");
+    check_->busy.erase(errand.from);
+    check_->busy.erase(errand.to);
+    return true;
+  });
+}
+
+void RailService::HandOut(absl::Time now) {
+  Check& check = *check_;
+  size_t passed_over = 0;
+  for (auto errand = check.waiting.begin();
+       errand != check.waiting.end() && passed_over < 2 * check.workers;) {
+    if (!errand->to.empty() && check.surveys.size() < check.workers) return;
+    if (check.busy.contains(errand->from) || check.busy.contains(errand->to)) {
+      ++passed_over;
+      ++errand;
+      continue;
+    }
+    if (const std::string obstacle = Obstacle(*errand); obstacle.empty()) {
+      Assign(*errand, now);
+    } else {
+      Conclude(*errand, {}, obstacle);
+    }
+    errand = check.waiting.erase(errand);
+  }
+}
+
+void RailService::Assign(Errand errand, absl::Time now) {
+  v1::Assignment assignment;
+  v1::RailErrand& asked = *assignment.mutable_rail_errand();
+  asked.set_patience_seconds(check_->patience_seconds);
+  check_->busy.insert(errand.from);
+  const absl::Duration patience = absl::Seconds(check_->patience_seconds);
+  errand.deadline = now + kTimeToAnswer + patience;
+  if (!errand.to.empty()) {
+    errand.deadline +=
+        kPatiencesOfARail * patience * (check_->surveys.at(errand.to).addresses_size() + 1);
+    check_->busy.insert(errand.to);
+    *asked.mutable_node() =
+        trust::Granting(core_.matchmaker().catalog().workers().at(errand.to).endpoint(),
+                        transport::TermsOfTrials());
+  }
+  const std::string key = schema::RailCheckKey(core_.space().term(), ++errands_);
+  check_->running[key] = errand;
+  v1::Transaction transaction;
+  schema::AddAssignment(transaction, key, assignment, errand.from);
+  core_.Commit(std::move(transaction));
+}
+
+std::string RailService::Obstacle(const Errand& errand) const {
+  for (const std::string& worker : {errand.from, errand.to}) {
+    if (worker.empty()) continue;
+    if (!core_.matchmaker().catalog().workers().contains(worker)) {
+      return worker + " has left the pool";
+    }
+    const auto survey = check_->surveys.find(worker);
+    if (survey != check_->surveys.end() && !survey->second.failure().empty()) {
+      return survey->second.failure();
+    }
+  }
+  return "";
+}
+
+// A worker speaks only of its own errand, whatever it has sent.
+void RailService::Conclude(const Errand& errand, v1::RailFindings findings,
+                           const std::string& failure) {
+  v1::RailFindings told;
+  if (errand.to.empty()) {
+    v1::RailSurvey& survey = *told.add_surveys();
+    if (!findings.surveys().empty()) survey = findings.surveys(0);
+    survey.set_worker(errand.from);
+    survey.set_failure(failure);
+    check_->surveys[errand.from] = survey;
+  } else if (failure.empty()) {
+    *told.mutable_trials() = std::move(*findings.mutable_trials());
+    for (v1::RailTrial& trial : *told.mutable_trials()) {
+      Diagnose(check_->surveys.at(errand.from), check_->surveys.at(errand.to), trial);
+    }
+  } else {
+    v1::RailTrial& trial = *told.add_trials();
+    trial.set_failure(failure);
+    trial.set_cause(v1::RailTrial::WORKER);
+    trial.set_advice("see its log");
+  }
+  for (v1::RailTrial& trial : *told.mutable_trials()) {
+    trial.set_from(errand.from);
+    trial.set_to(errand.to);
+  }
+  check_->stream->Send(told);
+}
+
+}  // namespace encke::broker

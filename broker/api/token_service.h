@@ -1,0 +1,41 @@
+// The methods of encke.v1.Broker for tokens and the audit record.
+#pragma once
+
+#include "broker/access/audit.h"
+#include "broker/access/store_authorizer.h"
+#include "rpc/server.h"
+#include "trust/authority.h"
+#include "tuplespace/journal.h"
+
+namespace encke::broker {
+
+// Used on the loop's thread.
+class TokenService {
+ public:
+  struct Parts {
+    Core& core;
+    tuplespace::Journal& journal;
+    Audit& audit;
+    // Both or neither are null.
+    const trust::Authority* authority;
+    StoreDoorman* doorman;
+  };
+  explicit TokenService(const Parts& parts);
+  ~TokenService();
+
+  // Unless the space has that token already, revoked or not.
+  void StoreFirstAdmin();
+
+  void AddMethods(rpc::Methods& methods);
+
+ private:
+  absl::Status CheckCanChange() const;
+  absl::StatusOr<v1::Token> Create(const rpc::Stream& call, const v1::CreateTokenRequest& request);
+  absl::StatusOr<v1::Token> Revoke(const rpc::Stream& call, const v1::TokenName& name);
+  void Store(v1::Token token);
+
+  Parts parts_;
+  size_t count_ = 0;
+};
+
+}  // namespace encke::broker

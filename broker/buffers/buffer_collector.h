@@ -1,0 +1,48 @@
+// Frees what nothing refers to: buffers, the recipes behind them, and the workers' copies.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "broker/buffers/catalog.h"
+
+namespace encke::broker {
+
+class Sweeper {
+ public:
+  Sweeper(const tuplespace::Space& space, Catalog& catalog) : space_(space), catalog_(catalog) {}
+
+  // After the catalog has observed it.
+  void Observe(const tuplespace::Change& change);
+  // For a catalog whose users are up to date.
+  std::vector<v1::Transaction> Step();
+
+ private:
+  using Counts = absl::flat_hash_map<std::string, size_t>;
+
+  void ObserveBuffer(const tuplespace::Change& change);
+  void ObserveRecipe(const tuplespace::Change& change);
+  void ObserveCopy(const tuplespace::Change& change);
+  void SweepBuffer(const std::string& key, std::vector<v1::Transaction>& transactions) const;
+  void SweepCopies(std::vector<v1::Transaction>& transactions);
+
+  const tuplespace::Space& space_;
+  Catalog& catalog_;
+  // How many recipes take each buffer, and how many buffers each job has left.
+  Counts recipes_by_input_;
+  Counts buffers_by_job_;
+  absl::flat_hash_map<std::string, std::set<std::string>> buffers_by_holder_;
+
+  std::set<std::string> doubtful_buffers_;
+  std::set<std::string> doubtful_recipes_;
+  // By worker and name: copies that may belong to no buffer, with what they were made for.
+  std::map<std::string, std::map<std::string, std::string>> doubtful_copies_;
+  // Workers that may have gone, and left a discard behind.
+  std::set<std::string> doubtful_workers_;
+  std::set<std::string> doubtful_marks_;
+};
+
+}  // namespace encke::broker

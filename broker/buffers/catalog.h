@@ -1,0 +1,111 @@
+// The pool's buffers, which workers have them, and how fast they move, as the tuples describe it.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/container/node_hash_map.h"
+#include "encke/v1/job.pb.h"
+#include "predictors/device_spec.h"
+#include "trust/grants.h"
+#include "tuplespace/space.h"
+
+namespace encke::broker {
+
+// The keys of the buffers that a request takes from the pool, one for each such binding.
+std::vector<std::string> InputsOf(const v1::Request& request);
+
+class Catalog {
+ public:
+  using Keys = std::set<std::string>;
+
+  explicit Catalog(std::string store_secret = {}) : store_secret_(std::move(store_secret)) {}
+
+  void Observe(const tuplespace::Change& change);
+  // A user is the key of a request or a move that needs the buffer.
+  void AddUser(const std::string& key, const std::string& user);
+  void RemoveUser(const std::string& key, const std::string& user);
+  // The users of buffers that have come or gone since the last call.
+  Keys TakeStirredUsers();
+  // The buffers that may have stopped being needed since the last call.
+  Keys TakeLoosened();
+  // Has a buffer's users looked at again.
+  void Stir(const std::string& key);
+  // Remembers, for the latest of them, the buffers that went because their client stayed silent.
+  void NoteAbandoned(const std::string& key);
+  bool WasAbandoned(const std::string& key) const { return abandoned_.contains(key); }
+
+  // Null if there is none.
+  const v1::Buffer* Find(const std::string& key) const;
+  const std::map<std::string, v1::Buffer>& buffers() const { return buffers_; }
+  // The buffer whose bytes have this name. Null if there is none.
+  const v1::Buffer* Named(const std::string& name) const;
+  const Keys& UsersOf(const v1::Buffer& buffer) const;
+  bool IsNeeded(const v1::Buffer& buffer) const;
+  v1::Buffer::State StateOf(const v1::Buffer& buffer) const;
+  // In a cluster, the brokers' store keeps the durable buffers too. On SQLite it keeps restored
+  // ones, and those that it has saved from a drain.
+  bool mirrored() const { return mirrored_; }
+  bool IsInStore(const v1::Buffer& buffer) const {
+    return in_store_.contains(buffer.array().buffer());
+  }
+  bool IsDueInStore(const v1::Buffer& buffer) const;
+  // With its state and its workers.
+  v1::Buffer Describe(const v1::Buffer& buffer) const;
+
+  const std::map<std::string, v1::Worker>& workers() const { return workers_; }
+  const Keys& WorkersWith(const v1::Buffer& buffer) const;
+  // The worker is leaving, or an operator has drained it.
+  bool IsDraining(const tuplespace::Space& space, const std::string& worker) const;
+  // The worker has it, and on disk if it is durable.
+  bool IsSecureOn(const v1::Buffer& buffer, const std::string& worker) const;
+  const Keys& NamesOn(const std::string& worker) const;
+
+  // From the best of the workers that have it. 0 if `worker` is one.
+  double FetchSeconds(const v1::Buffer& buffer, const std::string& worker) const;
+  // Between a worker and a client or the broker's store.
+  double OutsideSeconds(uint64_t bytes, const std::string& worker) const;
+  // With grants to get it from each source.
+  v1::Whereabouts Locate(const v1::Buffer& buffer, const std::string& worker) const;
+  // Gives an assignment to `worker` the grants that its work needs in the broker's store.
+  void GrantStore(const v1::Request& request, const std::string& worker, v1::Assignment& to) const;
+  void GrantStore(const v1::Move& move, const std::string& worker, v1::Assignment& to) const;
+
+ private:
+  using Index = absl::node_hash_map<std::string, Keys>;
+
+  void ObserveBuffer(const tuplespace::Change& change);
+  void ObserveCopy(const tuplespace::Change& change);
+  double BytesPerSecond(const std::string& from, const std::string& to) const;
+  void AddGrant(trust::Terms terms, const std::string& worker, v1::Assignment& to) const;
+
+  const std::string store_secret_;
+  // By worker.
+  absl::flat_hash_map<std::string, std::string> tokens_;
+  std::map<std::string, v1::Buffer> buffers_;
+  absl::flat_hash_map<std::string, std::string> key_by_name_;
+  Index users_;
+  Index workers_by_name_;
+  Index names_by_worker_;
+  bool mirrored_ = false;
+  absl::flat_hash_set<std::string> in_store_;
+  // The keys of copies.
+  Keys on_disk_;
+  std::map<std::string, v1::Worker> workers_;
+  absl::flat_hash_map<std::string, double> link_speeds_;
+  // For a worker that has not been measured. A nominal speed would draw jobs to it for no reason.
+  double latest_outside_speed_ = predictors::kClientBytesPerSecond;
+  Keys stirred_;
+  Keys loosened_;
+  Keys abandoned_;
+  std::deque<Keys::iterator> abandoned_in_order_;
+};
+
+std::string KeyOf(const v1::Buffer& buffer);
+
+}  // namespace encke::broker

@@ -1,0 +1,249 @@
+#include "broker/buffers/mover.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "broker/changes.h"
+#include "encke/v1/cluster.pb.h"
+#include "proto/failure.h"
+#include "proto/schema.h"
+
+namespace encke::broker {
+namespace {
+
+constexpr size_t kMaxStoreMoves = 64;
+constexpr absl::Duration kUseStoreAgainAfter = absl::Seconds(10);
+
+v1::Report Miscarriage(v1::Failure::Kind kind, std::string message) {
+  v1::Report report;
+  *report.mutable_failure() = schema::MakeFailure(kind, std::move(message));
+  return report;
+}
+
+// The buffer may have been computed again meanwhile, under another name.
+bool IsProductOf(const v1::Report& report, const v1::Buffer& buffer) {
+  return !report.products().empty() && report.products(0).buffer() == buffer.array().buffer();
+}
+
+v1::Buffer BufferPutBy(const v1::Move& move, const v1::Array& arrived, absl::Time now) {
+  v1::Buffer buffer;
+  buffer.set_id(move.buffer());
+  buffer.set_user(move.user());
+  *buffer.mutable_array() = move.array();
+  buffer.mutable_array()->set_checksum(arrived.checksum());
+  buffer.set_held(true);
+  buffer.set_holder(move.holder());
+  buffer.set_durable(move.durable());
+  buffer.set_made(true);
+  buffer.set_created_unix_us(absl::ToUnixMicros(now));
+  return buffer;
+}
+
+}  // namespace
+
+std::string KeyOf(const v1::Move& move) {
+  const bool copy = move.kind() == v1::Move::COPY;
+  return schema::MoveKey(schema::JobKey(move.user(), move.buffer()),
+                         absl::StrCat(copy ? move.worker() : "", "/", move.kind(),
+                                      copy && move.rdma_only() ? "r" : ""));
+}
+
+std::optional<std::string> EmptiestWorker(const tuplespace::Space& space, const Catalog& catalog,
+                                          uint64_t size_bytes) {
+  std::optional<std::string> emptiest;
+  for (const auto& [name, worker] : catalog.workers()) {
+    if (catalog.IsDraining(space, name) || worker.buffer_budget_bytes() < size_bytes) continue;
+    if (!emptiest || catalog.NamesOn(name).size() < catalog.NamesOn(*emptiest).size()) {
+      emptiest = name;
+    }
+  }
+  return emptiest;
+}
+
+std::optional<v1::Transaction> BrokersMove(const tuplespace::Space& space, const v1::Buffer& buffer,
+                                           v1::Move move, const std::string& reason,
+                                           absl::Time now) {
+  move.set_user(buffer.user());
+  move.set_buffer(buffer.id());
+  move.set_asked_unix_us(absl::ToUnixMicros(now));
+  if (space.Find(schema::kMove, KeyOf(move))) return std::nullopt;
+  v1::Transaction transaction;
+  schema::SetField(schema::AddOut(transaction, schema::kMove, KeyOf(move), move),
+                   schema::kDrainsField, reason);
+  return transaction;
+}
+
+void MarkStored(v1::Transaction& transaction, const v1::Array& array) {
+  v1::Mirror mirror;
+  mirror.set_size_bytes(array.size_bytes());
+  mirror.set_checksum(array.checksum());
+  schema::AddPut(transaction, schema::kMirror, array.buffer(), mirror);
+}
+
+// Workers send what they make. This is for what was made before the pool became a cluster, or has
+// been lost from the store since.
+void Mover::NoteIfDueInStore(const v1::Buffer* buffer) {
+  if (buffer == nullptr || !catalog_.IsDueInStore(*buffer)) return;
+  for_store_.insert(KeyOf(*buffer));
+  next_store_use_ = absl::InfinitePast();
+}
+
+void Mover::Observe(const tuplespace::Change& change) {
+  const v1::Tuple& tuple = *change.tuple;
+  const std::string& type = tuple.type();
+  if (type == schema::kBuffer) NoteIfDueInStore(catalog_.Find(tuple.key()));
+  if (type == schema::kMirror || type == schema::kCopy) {
+    NoteIfDueInStore(catalog_.Named(tuple.key().substr(0, tuple.key().find('@'))));
+  }
+  if (type == schema::kBroker && Written(change)) {
+    for (const auto& [key, buffer] : catalog_.buffers()) NoteIfDueInStore(&buffer);
+  }
+  if (type == schema::kWorker || type == schema::kDrain) {
+    for (const auto& [key, tracked] : moves_) Touch(key);
+    next_store_use_ = absl::InfinitePast();
+  } else if (type == schema::kMove && (Written(change) || Left(change))) {
+    const auto move = schema::Body<v1::Move>(tuple);
+    const std::string buffer = schema::JobKey(move.user(), move.buffer());
+    const std::string reason = schema::TextField(tuple, schema::kDrainsField);
+    const bool for_store = reason == schema::kOutside;
+    if (Written(change)) {
+      moves_[tuple.key()] = {move, reason};
+      catalog_.AddUser(buffer, tuple.key());
+      store_moves_ += for_store;
+    } else {
+      moves_.erase(tuple.key());
+      catalog_.RemoveUser(buffer, tuple.key());
+      store_moves_ -= for_store;
+      if (for_store && store_moves_ <= kMaxStoreMoves / 2) next_store_use_ = absl::InfinitePast();
+    }
+    Touch(tuple.key());
+  }
+}
+
+std::vector<v1::Transaction> Mover::Step(absl::Time now) {
+  std::vector<v1::Transaction> transactions;
+  for (const std::string& key : std::exchange(touched_, {})) {
+    if (auto transaction = Reconcile(key, now)) transactions.push_back(*std::move(transaction));
+  }
+  for (const std::string& key : lineage_.TakeFetches()) {
+    if (for_store_.insert(key).second) next_store_use_ = absl::InfinitePast();
+  }
+  if (transactions.empty() && next_store_use_ <= now) UseStore(now, transactions);
+  return transactions;
+}
+
+std::optional<v1::Transaction> Mover::Reconcile(const std::string& key, absl::Time now) {
+  const auto found = moves_.find(key);
+  if (found == moves_.end() || found->second.move.done()) {
+    // Whoever waits has seen the outcome.
+    v1::Transaction transaction;
+    for (const char* type :
+         {schema::kMove, schema::kAssignment, schema::kReport, schema::kTransfer}) {
+      if (space_.Find(type, key)) schema::AddRemove(transaction, type, key);
+    }
+    return transaction.operations().empty() ? std::nullopt : std::optional(transaction);
+  }
+  if (const auto report = space_.Find(schema::kReport, key)) {
+    return Conclude(key, schema::Body<v1::Report>(*report), now);
+  }
+  const tuplespace::TuplePtr assignment = space_.Find(schema::kAssignment, key);
+  if (!assignment) return Start(key, found->second.move, now);
+  const std::string worker = schema::Body<v1::Assignment>(*assignment).move().worker();
+  if (catalog_.workers().contains(worker)) return std::nullopt;
+  return Conclude(key, Miscarriage(v1::Failure::WORKER_LOST, "worker " + worker + " was lost"),
+                  now);
+}
+
+std::optional<v1::Transaction> Mover::Start(const std::string& key, const v1::Move& move,
+                                            absl::Time now) {
+  v1::Assignment assignment;
+  *assignment.mutable_move() = move;
+  if (move.kind() != v1::Move::PUT) {
+    const std::string buffer_key = schema::JobKey(move.user(), move.buffer());
+    const v1::Buffer* known = catalog_.Find(buffer_key);
+    // Whoever asked reads it from the store, which needs no worker.
+    if (move.kind() != v1::Move::COPY && known != nullptr &&
+        catalog_.StateOf(*known) == v1::Buffer::STORED) {
+      return Conclude(key, {}, now);
+    }
+    if (const auto obstacle = lineage_.Demand(buffer_key, move.asked_unix_us(), now)) {
+      if (!obstacle->cause) return std::nullopt;
+      return Conclude(key,
+                      Miscarriage(v1::Failure::INPUT,
+                                  absl::StrCat("buffer ", move.buffer(), " ", obstacle->predicate)),
+                      now);
+    }
+    if (move.kind() == v1::Move::LOCATE) return Conclude(key, {}, now);
+    const v1::Buffer& buffer = *catalog_.Find(buffer_key);
+    if (move.kind() == v1::Move::EXPORT) {
+      assignment.mutable_move()->set_worker(*catalog_.WorkersWith(buffer).begin());
+    }
+    assignment.mutable_move()->set_durable(buffer.durable());
+    *assignment.add_inputs() = catalog_.Locate(buffer, assignment.move().worker());
+  }
+  catalog_.GrantStore(move, assignment.move().worker(), assignment);
+  v1::Transaction transaction;
+  schema::AddAssignment(transaction, key, assignment, assignment.move().worker());
+  return transaction;
+}
+
+v1::Transaction Mover::Conclude(const std::string& key, const v1::Report& report, absl::Time now) {
+  auto [move, reason] = moves_.at(key);
+  const std::string buffer_key = schema::JobKey(move.user(), move.buffer());
+  v1::Transaction transaction;
+  // A source that was out of reach has died, and another copy or a repetition will serve.
+  const v1::Buffer* buffer = catalog_.Find(buffer_key);
+  if (space_.Find(schema::kReport, key) && report.failure().kind() == v1::Failure::INPUT &&
+      buffer != nullptr && catalog_.StateOf(*buffer) != v1::Buffer::READY) {
+    schema::AddRemove(transaction, schema::kReport, key);
+    return transaction;
+  }
+  move.set_done(true);
+  if (report.has_failure()) {
+    *move.mutable_failure() = report.failure();
+    if (reason == schema::kOutside) store_retries_[buffer_key] = now + kUseStoreAgainAfter;
+  } else if (move.kind() == v1::Move::EXPORT && !reason.empty() && !catalog_.mirrored() &&
+             buffer != nullptr && IsProductOf(report, *buffer)) {
+    // A cluster's store marks what it takes by itself.
+    MarkStored(transaction, buffer->array());
+  } else if (move.kind() == v1::Move::PUT && !report.products().empty() && buffer == nullptr) {
+    schema::AddOut(transaction, schema::kBuffer, buffer_key,
+                   BufferPutBy(move, report.products(0), now));
+  }
+  if (!report.arrivals().empty()) *move.mutable_traffic() = report.arrivals(0).traffic();
+  schema::AddPut(transaction, schema::kMove, key, move);
+  return transaction;
+}
+
+void Mover::UseStore(absl::Time now, std::vector<v1::Transaction>& transactions) {
+  std::erase_if(store_retries_, [&](const auto& entry) { return entry.second <= now; });
+  next_store_use_ = absl::InfiniteFuture();
+  for (const auto& [key, again] : store_retries_)
+    next_store_use_ = std::min(next_store_use_, again);
+  if (catalog_.workers().empty()) return;
+  for (auto key = for_store_.begin(); key != for_store_.end();) {
+    if (store_moves_ + transactions.size() >= kMaxStoreMoves) return;
+    const v1::Buffer* buffer = catalog_.Find(*key);
+    const bool outward = buffer != nullptr && catalog_.IsDueInStore(*buffer);
+    if (!outward && (buffer == nullptr || !catalog_.IsNeeded(*buffer) ||
+                     catalog_.StateOf(*buffer) != v1::Buffer::STORED)) {
+      key = for_store_.erase(key);
+      continue;
+    }
+    if (store_retries_.contains(*key++)) continue;
+    v1::Move move;
+    move.set_kind(outward ? v1::Move::EXPORT : v1::Move::PUT);
+    if (!outward) {
+      const auto worker = EmptiestWorker(space_, catalog_, buffer->array().size_bytes());
+      if (!worker) continue;
+      move.set_worker(*worker);
+      move.set_durable(true);
+      *move.mutable_array() = buffer->array();
+    }
+    if (auto queued = BrokersMove(space_, *buffer, std::move(move), schema::kOutside, now)) {
+      transactions.push_back(*std::move(queued));
+    }
+  }
+}
+
+}  // namespace encke::broker

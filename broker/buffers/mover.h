@@ -1,0 +1,69 @@
+// Takes `move` tuples to their outcomes, fetches stored buffers for the jobs that need them, and in
+// a cluster sends durable buffers to the store.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "broker/buffers/lineage.h"
+
+namespace encke::broker {
+
+// The same move has the same key, so that it is made once.
+std::string KeyOf(const v1::Move& move);
+
+// Of the workers that stay and have room for so many bytes, the one with the fewest buffers.
+std::optional<std::string> EmptiestWorker(const tuplespace::Space& space, const Catalog& catalog,
+                                          uint64_t size_bytes);
+
+// Queues a move that no client has asked for. `reason` is the draining worker from which it saves
+// the buffer, or kOutside. Unset if the same move is under way.
+std::optional<v1::Transaction> BrokersMove(const tuplespace::Space& space, const v1::Buffer& buffer,
+                                           v1::Move move, const std::string& reason,
+                                           absl::Time now);
+
+// On SQLite: records that the broker's store has these bytes of a buffer.
+void MarkStored(v1::Transaction& transaction, const v1::Array& array);
+
+class Mover {
+ public:
+  Mover(const tuplespace::Space& space, Catalog& catalog, Lineage& lineage)
+      : space_(space), catalog_(catalog), lineage_(lineage) {}
+
+  void Observe(const tuplespace::Change& change);
+  void Touch(const std::string& key) { touched_.insert(key); }
+  std::vector<v1::Transaction> Step(absl::Time now);
+  absl::Time NextStep() const { return next_store_use_; }
+
+ private:
+  struct Tracked {
+    v1::Move move;
+    // As for BrokersMove. Empty for a client's.
+    std::string reason;
+  };
+
+  std::optional<v1::Transaction> Reconcile(const std::string& key, absl::Time now);
+  std::optional<v1::Transaction> Start(const std::string& key, const v1::Move& move,
+                                       absl::Time now);
+  v1::Transaction Conclude(const std::string& key, const v1::Report& report, absl::Time now);
+  void UseStore(absl::Time now, std::vector<v1::Transaction>& transactions);
+  void NoteIfDueInStore(const v1::Buffer* buffer);
+
+  const tuplespace::Space& space_;
+  Catalog& catalog_;
+  Lineage& lineage_;
+  std::map<std::string, Tracked> moves_;
+  std::set<std::string> touched_;
+  // How many of them are for `for_store_`.
+  size_t store_moves_ = 0;
+  // Buffers for which such a move failed, and when it may be tried again.
+  std::map<std::string, absl::Time> store_retries_;
+  // The keys of buffers that a worker must fetch from the store, or send to it.
+  std::set<std::string> for_store_;
+  absl::Time next_store_use_ = absl::InfiniteFuture();
+};
+
+}  // namespace encke::broker

@@ -1,0 +1,87 @@
+// A leader's depot in a cluster: each buffer is on this broker's disk and on another node's, and a
+// `mirror` tuple says where.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+
+#include "broker/cluster/mirror_transfer.h"
+#include "broker/scheduler/core.h"
+#include "broker/store/blob_store.h"
+#include "encke/v1/cluster.pb.h"
+#include "rpc/background.h"
+#include "tuplespace/journal.h"
+
+namespace encke::broker {
+
+using Brokers = std::vector<v1::ClusterState::Broker>;
+
+// Sets how many buffers are mirrored, and how many of them are on fewer than two present nodes.
+void CountMirrors(const tuplespace::Space& space, v1::ClusterState& state);
+
+// Used on the loop's thread. It replaces the copies that are lost.
+class Mirrors final : public Depot {
+ public:
+  Mirrors(transport::DiskStore& disk, rpc::Loop& loop, Core& core, tuplespace::Journal& journal,
+          const v1::ClusterState::Broker& self, bool no_rdma);
+  ~Mirrors() override { porter_.Interrupt(); }
+
+  void SetBrokers(const Brokers& brokers);
+
+  bool mirrored() const override { return true; }
+  std::optional<Stored> Find(const std::string& buffer) const override;
+  std::optional<Stored> FindSafe(const std::string& buffer) const override;
+  std::vector<std::string> List() const override;
+  void Remove(const std::string& buffer) override;
+  absl::Time Turn(absl::Time now) override;
+
+  // The other nodes that are present and have it.
+  Holders HoldersOf(const std::string& buffer) const;
+  // Those to try for a second copy, best first. ABORTED while nothing can be recorded.
+  absl::StatusOr<Holders> CandidatesFor(const std::string& buffer) const;
+  // This broker and that node have it. Calls back once that is durable.
+  void Record(const std::string& buffer, const Stored& stored, const std::string& node,
+              std::function<void()> on_durable);
+
+ private:
+  // What a check found, or brought about.
+  struct Findings {
+    std::set<std::string> having;
+    std::set<std::string> lacking;
+    bool safe = false;
+  };
+
+  std::optional<v1::Mirror> MirrorOf(const std::string& buffer) const;
+  void Write(const std::string& buffer, const v1::Mirror& mirror);
+  void SetNode(const std::string& name, const v1::Endpoint* endpoint);
+  void Doubt();
+  void Check(const std::string& buffer);
+  // It blocks.
+  Findings Repair(const std::string& buffer, const Stored& stored, const Holders& holders,
+                  Holders candidates);
+  void Conclude(const std::string& buffer, const Findings& findings);
+  void Release(const std::string& buffer, const Holders& holders);
+
+  Core& core_;
+  tuplespace::Journal& journal_;
+  const std::string self_;
+  const v1::Endpoint own_endpoint_;
+  // The other nodes that are present.
+  std::map<std::string, Holder> nodes_;
+
+  // The buffers of nodes that have come or gone are checked a little later, as are those that
+  // could not be mended. At first, all are.
+  std::optional<std::set<std::string>> changed_nodes_;
+  std::set<std::string> exposed_;
+  absl::Time next_doubt_;
+  std::set<std::string> doubtful_;
+  size_t checking_ = 0;
+  size_t releasing_ = 0;
+
+  Porter porter_;
+  rpc::Background background_;
+};
+
+}  // namespace encke::broker

@@ -1,0 +1,57 @@
+// Carries copies of buffers between this broker's disk and other nodes' vaults.
+#pragma once
+
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "transport/transfer_client.h"
+#include "storage/disk_store.h"
+
+namespace encke::broker {
+
+// From this broker.
+enum class Distance { kSameProcess, kSameHost, kOtherHost };
+
+// A broker or a worker.
+struct Holder {
+  // As in v1::Mirror.
+  std::string name;
+  v1::Endpoint endpoint;
+  Distance distance = Distance::kSameProcess;
+};
+using Holders = std::vector<Holder>;
+
+// Its calls block, and are safe from any thread.
+class Porter {
+ public:
+  using Stored = transport::DiskStore::Stored;
+
+  Porter(transport::DiskStore& disk, bool no_rdma, bool trusts_fabric)
+      : disk_(disk), no_rdma_(no_rdma), trusts_fabric_(trusts_fabric) {}
+
+  // Gives the name of the first candidate that takes the bytes. ABORTED if none does.
+  absl::StatusOr<std::string> Spread(const std::string& buffer, const Stored& stored,
+                                     const transport::Source& bytes, const Holders& candidates);
+  // Onto this disk.
+  absl::Status Fetch(const std::string& buffer, const Stored& stored, const Holder& from);
+  absl::Status Probe(const std::string& buffer, const Holder& holder);
+  void Release(const std::string& buffer, const Holder& holder);
+  // This disk's copy. NOT_FOUND also if its file has gone, or has proved damaged.
+  absl::StatusOr<std::unique_ptr<transport::Outgoing>> Open(const std::string& buffer);
+
+  // Ends the calls in progress, and all later ones.
+  void Interrupt() { stop_.request_stop(); }
+
+ private:
+  absl::Status Visit(const Holder& holder,
+                     const std::function<absl::Status(transport::Peer&)>& use);
+
+  transport::DiskStore& disk_;
+  const bool no_rdma_;
+  const bool trusts_fabric_;
+  transport::PeerCache peers_;
+  std::stop_source stop_;
+};
+
+}  // namespace encke::broker

@@ -1,0 +1,203 @@
+#include "broker/jobs/job_record.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "proto/failure.h"
+#include "proto/names.h"
+#include "proto/schema.h"
+
+namespace encke::broker {
+
+std::vector<v1::Decision> ReadDecisions(const tuplespace::Space& space, const std::string& key) {
+  std::vector<v1::Decision> decisions;
+  while (const auto tuple =
+             space.Find(schema::kDecision, schema::DecisionKey(key, decisions.size() + 1))) {
+    decisions.push_back(schema::Body<v1::Decision>(*tuple));
+  }
+  return decisions;
+}
+
+std::string SeatKey(const std::string& job_key, Seat seat) {
+  return seat == Seat::kFirst ? job_key : schema::RaceKey(job_key);
+}
+
+std::shared_ptr<const QueuedRequest> QueuedRequest::Of(tuplespace::TuplePtr tuple) {
+  auto outline = schema::Body<v1::Request>(*tuple);
+  v1::Call& call = *outline.mutable_call();
+  // Clearing a string would keep its memory.
+  for (v1::Binding& binding : *call.mutable_bindings()) {
+    if (binding.buffer().has_data()) std::string().swap(*binding.mutable_buffer()->mutable_data());
+  }
+  call.mutable_symbols()->DeleteSubrange(0, call.symbols_size());
+  return std::make_shared<const QueuedRequest>(QueuedRequest{std::move(tuple), std::move(outline)});
+}
+
+Ledger::Ledger(const tuplespace::Space& space, std::shared_ptr<const QueuedRequest> request)
+    : queued_(std::move(request)),
+      tuple_(*queued_->tuple),
+      key_(tuple_.key()),
+      term_(space.term()),
+      request_(queued_->outline),
+      decisions_(ReadDecisions(space, key_)) {}
+
+const v1::Decision* Ledger::open(Seat seat) const {
+  const auto found = std::ranges::find_if(decisions_, [&](const v1::Decision& decision) {
+    return !decision.has_actual() && decision.racing() == (seat == Seat::kRacing);
+  });
+  return found == decisions_.end() ? nullptr : &*found;
+}
+
+std::vector<Setback> Ledger::Setbacks() const {
+  std::vector<Setback> setbacks;
+  for (const v1::Decision& decision : decisions_) {
+    const v1::Failure::Kind kind = decision.failure().kind();
+    if (decision.has_failure() && kind != v1::Failure::WORKER_LOST &&
+        kind != v1::Failure::RECALLED && kind != v1::Failure::INPUT) {
+      const v1::Implementation& tried = decision.implementation();
+      setbacks.push_back({decision.chosen(), kind, tried.variant(),
+                          tried.ported_to() != v1::API_UNSPECIFIED,
+                          schema::IsForLackOfDisk(decision.failure())});
+    }
+  }
+  return setbacks;
+}
+
+void Ledger::Continue(v1::Decision& decision) const {
+  decision.mutable_attempt()->set_term(term_);
+  decision.mutable_attempt()->set_number(decisions_.size() + 1);
+  if (decisions_.empty() || decision.racing()) return;
+  // An attempt that succeeded is followed by another only if its outputs could not be fetched.
+  const v1::Decision& last = decisions_.back();
+  decision.set_fallback(absl::StrCat(
+      "attempt ", last.attempt().number(), " on ", last.chosen(),
+      " ended: ", last.has_failure() ? last.failure().message() : request_.relay_reason(),
+      decision.fallback().empty() ? "" : "; ", decision.fallback()));
+}
+
+std::string Ledger::Sender() const {
+  const auto is_sent = [](const v1::Binding& binding) { return binding.buffer().has_buffer(); };
+  if (request_.staged() || std::ranges::none_of(request_.call().bindings(), is_sent)) return "";
+  return absl::StrCat(request_.user(), "/", tuple_.lease());
+}
+
+v1::Job Ledger::Unfinished() const {
+  v1::Job job;
+  job.set_id(request_.id());
+  job.set_state(v1::Job::PENDING);
+  job.set_kernel(request_.kernel());
+  job.set_kernel_name(request_.kernel_name());
+  job.set_attempts(decisions_.size());
+  job.set_submitted_unix_us(request_.submitted_unix_us());
+  job.set_digest(request_.digest());
+  job.set_staged(request_.staged());
+  job.set_attached(request_.staged() && !request_.detached());
+  if (!request_.kept().empty()) {
+    *job.mutable_kept() = request_.kept();
+    job.set_kept_for_client(!request_.holder().empty());
+  }
+  *job.mutable_taken() = request_.taken();
+  if (!request_.repeats().empty()) job.set_repeats(request_.repeats());
+  if (!decisions_.empty()) {
+    const v1::Decision* first = open(Seat::kFirst);
+    const v1::Decision& telling =
+        closed_ ? decisions_[*closed_] : (first != nullptr ? *first : decisions_.back());
+    const std::string& device = telling.chosen();
+    if (telling.has_implementation()) *job.mutable_implementation() = telling.implementation();
+    job.set_device(device);
+    job.set_worker(device.substr(0, device.find('/')));
+  }
+  return job;
+}
+
+v1::Assignment Ledger::AssignmentTo(const std::string& device, const std::string& worker,
+                                    const Catalog& catalog) const {
+  v1::Assignment assignment;
+  schema::Embed(tuple_, v1::Assignment::kRequestFieldNumber, assignment);
+  assignment.set_device(device);
+  for (const std::string& key : InputsOf(request_)) {
+    const v1::Buffer& buffer = *catalog.Find(key);
+    v1::Whereabouts& input = *assignment.add_inputs() = catalog.Locate(buffer, worker);
+    if (!buffer.made()) input.mutable_array()->set_pooled(buffer.id());
+  }
+  catalog.GrantStore(request_, worker, assignment);
+  return assignment;
+}
+
+v1::Transaction Ledger::Prefetch(const v1::Device& device, const Catalog& catalog) const {
+  v1::Assignment assignment = AssignmentTo(device.id(), device.worker(), catalog);
+  assignment.set_prefetch(true);
+  v1::Transaction transaction;
+  schema::AddAssignment(transaction, schema::PrefetchKey(key_), assignment, device.worker());
+  return transaction;
+}
+
+v1::Transaction Ledger::Assign(v1::Decision decision, const std::string& worker,
+                               const Catalog& catalog) const {
+  Continue(decision);
+  v1::Assignment assignment = AssignmentTo(decision.chosen(), worker, catalog);
+  *assignment.mutable_attempt() = decision.attempt();
+  *assignment.mutable_estimate() = decision.candidates(0).run();
+  if (decision.has_implementation()) {
+    *assignment.mutable_implementation() = decision.implementation();
+  }
+
+  v1::Transaction transaction;
+  schema::AddOut(transaction, schema::kDecision,
+                 schema::DecisionKey(key_, decision.attempt().number()), decision);
+  schema::AddAssignment(transaction,
+                        SeatKey(key_, decision.racing() ? Seat::kRacing : Seat::kFirst), assignment,
+                        worker);
+  return transaction;
+}
+
+v1::Transaction Ledger::Close(Seat seat, const v1::Report& report, absl::Time now) {
+  // NOLINTNEXTLINE(bugprone-pointer-arithmetic-on-polymorphic-object): both are in one vector.
+  const size_t index = open(seat) - decisions_.data();
+  v1::Decision& decision = decisions_[index];
+  if (!closed_) closed_ = index;
+  *decision.mutable_actual() = report.times();
+  decision.set_actual_seconds(
+      absl::ToDoubleSeconds(now - absl::FromUnixMicros(decision.decided_unix_us())));
+  if (report.has_failure()) *decision.mutable_failure() = report.failure();
+  *decision.mutable_arrivals() = report.arrivals();
+  decision.set_uploaded_bytes(report.uploaded_bytes());
+
+  v1::Transaction transaction;
+  schema::AddPut(transaction, schema::kDecision,
+                 schema::DecisionKey(key_, decision.attempt().number()), decision);
+  schema::AddRemove(transaction, schema::kAssignment, SeatKey(key_, seat));
+  schema::AddRemove(transaction, schema::kReport, SeatKey(key_, seat));
+  schema::AddRemove(transaction, schema::kInputWait, SeatKey(key_, seat));
+  if (!any_open()) schema::AddRemove(transaction, schema::kTransfer, key_);
+  return transaction;
+}
+
+void Ledger::Finish(v1::Report report, absl::Time now, v1::Transaction& transaction) const {
+  v1::Job job = Unfinished();
+  job.set_finished_unix_us(absl::ToUnixMicros(now));
+  job.set_printed(std::move(*report.mutable_printed()));
+  *job.mutable_times() = report.times();
+  if (report.has_failure()) {
+    const bool cancelled = report.failure().kind() == v1::Failure::CANCELLED;
+    job.set_state(cancelled ? v1::Job::CANCELLED : v1::Job::FAILED);
+    *job.mutable_failure() = report.failure();
+  } else {
+    job.set_state(v1::Job::SUCCEEDED);
+    job.mutable_outputs()->Swap(report.mutable_outputs());
+    if (report.has_outputs_at()) *job.mutable_outputs_at() = report.outputs_at();
+  }
+  schema::AddRemove(transaction, schema::kRequest, key_);
+  v1::Tuple& result = schema::AddOut(transaction, schema::kResult, key_, job);
+  schema::SetField(result, schema::kKernelField, job.kernel());
+  schema::SetField(result, "state", schema::Name(job.state()));
+  if (job.staged()) schema::SetField(result, schema::kStagedField, 1);
+  if (!job.kept().empty()) schema::SetField(result, schema::kKeepsField, 1);
+}
+
+void Ledger::RecordWait(const v1::Decision& decision, v1::Transaction& transaction) const {
+  schema::AddOut(transaction, schema::kDecision, schema::DecisionKey(key_, decisions_.size() + 1),
+                 decision);
+}
+
+}  // namespace encke::broker

@@ -1,0 +1,86 @@
+// One job's tuples, read together, and the transactions that move it on.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "broker/buffers/catalog.h"
+#include "broker/placement/scheduling_class.h"
+#include "encke/v1/job.pb.h"
+#include "tuplespace/space.h"
+
+namespace encke::broker {
+
+// Why an attached job is cancelled when its client's lease ends.
+inline constexpr char kClientWent[] = "its client went away; --detach lets a job outlive it";
+
+// A job's stored decisions, in order.
+std::vector<v1::Decision> ReadDecisions(const tuplespace::Space& space, const std::string& key);
+
+// A `request` tuple, parsed once.
+struct QueuedRequest {
+  static std::shared_ptr<const QueuedRequest> Of(tuplespace::TuplePtr tuple);
+
+  tuplespace::TuplePtr tuple;
+  // Its body, without the bytes of inline arrays and symbols.
+  v1::Request outline;
+};
+
+// A job has at most one open attempt in each.
+enum class Seat { kFirst, kRacing };
+inline constexpr std::array kSeats = {Seat::kFirst, Seat::kRacing};
+// The key of its assignment and its report.
+std::string SeatKey(const std::string& job_key, Seat seat);
+
+class Ledger {
+ public:
+  Ledger(const tuplespace::Space& space, std::shared_ptr<const QueuedRequest> request);
+
+  const v1::Request& request() const { return request_; }
+  const v1::Tuple& tuple() const { return tuple_; }
+  const std::vector<v1::Decision>& decisions() const { return decisions_; }
+  // The decision of an attempt that has not ended, if there is one.
+  const v1::Decision* open(Seat seat) const;
+  bool any_open() const { return open(Seat::kFirst) != nullptr || open(Seat::kRacing) != nullptr; }
+
+  // The failures that count against the job.
+  std::vector<Setback> Setbacks() const;
+  // Numbers a new decision, and adds how the previous attempt ended to its fallback.
+  void Continue(v1::Decision& decision) const;
+  // Identifies the client that sends the job's large inputs to its worker. Empty if none does.
+  std::string Sender() const;
+  // The job while it has no result.
+  v1::Job Unfinished() const;
+
+  // Starts an attempt on the device that `decision` chose.
+  v1::Transaction Assign(v1::Decision decision, const std::string& worker,
+                         const Catalog& catalog) const;
+  // Has the device's worker gather the inputs, ahead of an attempt.
+  v1::Transaction Prefetch(const v1::Device& device, const Catalog& catalog) const;
+
+  // Ends an open attempt, and gives the job no result. Returns how that is written.
+  v1::Transaction Close(Seat seat, const v1::Report& report, absl::Time now);
+  // Adds to `transaction` the job's one result.
+  void Finish(v1::Report report, absl::Time now, v1::Transaction& transaction) const;
+  // Adds the record of a wait that the job did not outlast.
+  void RecordWait(const v1::Decision& decision, v1::Transaction& transaction) const;
+
+ private:
+  v1::Assignment AssignmentTo(const std::string& device, const std::string& worker,
+                              const Catalog& catalog) const;
+
+  std::shared_ptr<const QueuedRequest> queued_;
+  const v1::Tuple& tuple_;
+  const std::string& key_;
+  uint64_t term_;
+  const v1::Request& request_;
+  std::vector<v1::Decision> decisions_;
+  // The position of the attempt that this ledger closed first, which decides the job.
+  std::optional<size_t> closed_;
+};
+
+}  // namespace encke::broker

@@ -1,0 +1,41 @@
+// Finished jobs: which of them wait to be fetched, and how they are fetched and forgotten.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "broker/scheduler/core.h"
+#include "encke/v1/broker.pb.h"
+
+namespace encke::broker {
+
+struct OutputBytes {
+  // In the result's own tuple.
+  uint64_t small = 0;
+  // In the broker's store.
+  uint64_t large = 0;
+
+  uint64_t total() const { return small + large; }
+};
+// What a staged job with this call leaves with the broker if it succeeds.
+OutputBytes OutputBytesOf(const v1::Call& call);
+// What this job has left.
+OutputBytes OutputBytesOf(const v1::Job& job);
+
+// Whether the result stays until someone has fetched it. A cancelled job has nothing to fetch.
+bool StaysUntilFetched(const v1::Job& job);
+// The same, and nobody has yet.
+bool IsUnfetched(const tuplespace::Space& space, const std::string& key, const v1::Job& job);
+// Unset unless this `job-receipt` tuple covers every output.
+std::optional<absl::Time> CompletionOf(const v1::Tuple& receipt);
+
+// Removes a result with its decisions and its receipt, and drops the buffers that its job keeps.
+v1::Transaction Forgetting(const tuplespace::Space& space, const std::string& key);
+
+absl::Status MarkFetched(Core& core, const std::string& user, const v1::Receipts& receipts);
+absl::StatusOr<v1::JobNames> ForgetJobs(Core& core, const std::string& user,
+                                        const v1::JobNames& names);
+
+}  // namespace encke::broker

@@ -1,0 +1,124 @@
+#include "broker/leader/leader.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "broker/access/tuple_acl.h"
+#include "broker/api/methods.h"
+#include "broker/store/pool_identity.h"
+#include "proto/schema.h"
+
+namespace encke::broker {
+namespace {
+
+// Forgetting yields to other work after this many jobs.
+constexpr int kMaxForgottenPerTurn = 1024;
+
+}  // namespace
+
+Leader::Leader(const Parts& parts, const Settings& settings)
+    : policy_(settings.policy),
+      folder_(settings.folder),
+      store_(parts.endpoint),
+      now_(Now()),
+      space_(parts.space),
+      journal_(space_, parts.store, parts.loop, [this](const absl::Status& why) { fate_ = why; }),
+      tuple_service_(space_, journal_, TupleRules(space_, usage_, policy_.limits),
+                     {.configured = policy_.limits}),
+      retention_(space_, settings.retention),
+      depot_(parts.make_depot(core_, journal_)),
+      kernels_(core_, parts.loop, *depot_, usage_, policy_.limits, settings.read_kernel),
+      fitter_(parts.loop, core_.knowledge()),
+      holders_(core_, settings.retention.silent_client, policy_.limits.user_holders),
+      token_service_({core_, journal_, audit_, policy_.authority.get(), settings.doorman}) {
+  if (settings.defer_fits) core_.knowledge().DeferLongFits();
+  core_.Subscribe([this](const auto& change) { tuple_service_.Observe(change); });
+  core_.Replay([this](const auto& change) {
+    retention_.Observe(change, now_);
+    keeper_.Observe(change);
+  });
+  v1::BrokerDescription description;
+  description.set_version(ENCKE_VERSION);
+  description.set_term(space_.term());
+  *description.mutable_store() = trust::Granting(store_);
+  description.set_mirrored(depot_->mirrored());
+  for (const std::string& id : PoolIds(space_)) description.add_pool_ids(id);
+  if (description.pool_ids().empty()) description.add_pool_ids(settings.make_pool_id());
+  v1::Transaction transaction;
+  schema::AddPut(transaction, schema::kBroker, schema::kLeaderKey, description);
+  core_.Commit(std::move(transaction));
+  folder_.JoinPool(space_);
+  token_service_.StoreFirstAdmin();
+  core_.Settle(Now());
+}
+
+v1::BrokerDescription Leader::DescribeTo(const rpc::Identity& caller) const {
+  auto description =
+      schema::Body<v1::BrokerDescription>(*space_.Find(schema::kBroker, schema::kLeaderKey));
+  description.set_buffer_prefix(trust::BufferPrefix(caller.user));
+  description.mutable_caller()->set_id(caller.token);
+  description.mutable_caller()->set_role(caller.role);
+  description.mutable_caller()->set_name(caller.user);
+  // A backup has every user's buffers.
+  *description.mutable_store() =
+      trust::Granting(store_, {{.buffer = caller.is_admin() ? "" : description.buffer_prefix(),
+                                .prefix = true,
+                                .get = true,
+                                .put = true,
+                                .token = caller.token,
+                                .metered = caller.is_client()}});
+  return description;
+}
+
+void Leader::AddMethods(rpc::Methods& methods) {
+  tuple_service_.AddMethods(methods);
+  job_service_.AddMethods(methods);
+  buffer_service_.AddMethods(methods);
+  backups_.AddMethods(methods);
+  rail_service_.AddMethods(methods);
+  token_service_.AddMethods(methods);
+  methods[Method("Describe")] =
+      Unary<v1::DescribeRequest>([this](const StreamPtr& stream, const auto&) {
+        Reply<v1::BrokerDescription>(*stream, DescribeTo(stream->identity));
+      });
+  methods[Method("Overview")] =
+      Unary<v1::OverviewRequest>([this](const StreamPtr& stream, const auto&) {
+        Reply<v1::PoolOverview>(*stream, monitor_.OverviewFor(stream->identity, Now()));
+      });
+  gate_.Cover(methods);
+}
+
+absl::Time Leader::Turn() {
+  const absl::Time next_for_requests = gate_.ServeWaiting();
+  now_ = Now();
+  space_.ExpireLeases(now_);
+  core_.Settle(now_);
+  outputs_.Turn(now_);
+  absl::Time next = Forget();
+  absl::Time next_for_fits;
+  absl::Time next_for_rails;
+  absl::Time next_for_tuples;
+  do {
+    core_.Settle(now_);
+    next_for_fits = fitter_.Turn(now_);
+    next_for_rails = rail_service_.Advance(now_);
+    next_for_tuples = tuple_service_.Advance(now_);
+  } while (!core_.settled());
+  next = std::min({next, next_for_requests, next_for_fits, next_for_rails, next_for_tuples,
+                   waiters_.Advance(now_), holders_.Advance(now_), keeper_.Sweep(now_),
+                   depot_->Turn(now_), backups_.Turn(now_), core_.matchmaker().NextStep(),
+                   space_.NextExpiry(), gate_.Turn(now_)});
+  return std::min(next, journal_.Pump(now_));
+}
+
+absl::Time Leader::Forget() {
+  for (int count = 0; count < kMaxForgottenPerTurn; ++count) {
+    std::optional<v1::Transaction> transaction = retention_.Step(now_);
+    if (!transaction) return retention_.NextStep();
+    core_.Commit(*std::move(transaction));
+    core_.Settle(now_);
+  }
+  return now_;
+}
+
+}  // namespace encke::broker

@@ -1,0 +1,137 @@
+// The devices, their queues and their models, as the tuples describe them.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <set>
+#include <span>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/time/time.h"
+#include "broker/placement/device_class.h"
+#include "encke/v1/device.pb.h"
+#include "predictors/model_set.h"
+#include "tuplespace/space.h"
+
+namespace encke::broker {
+
+// An assigned job, as its device's queue sees it.
+struct Slot {
+  std::string job;
+  // Orders the queue.
+  uint64_t assignment_id;
+  // For how long it is predicted to hold the device.
+  double seconds;
+  // After this long it is far past its interval.
+  double late_seconds;
+  // Measured and short, so that other work may queue behind it.
+  bool brief;
+};
+
+struct PoolDevice {
+  v1::Device advert;
+  predictors::Machine machine;
+  // Of the last job that it was given; and since when its jobs have had that configuration.
+  std::string last_kernel;
+  std::string last_configuration;
+  absl::Time configured_since = absl::InfinitePast();
+  // The rest but `users` change only through the pool, which keeps devices in order of them.
+  Cohort* cohort = nullptr;
+  // In the order that the worker runs them.
+  std::deque<Slot> queue;
+  absl::Time head_since;
+  // When its queue is predicted to be done. InfinitePast if it is empty.
+  absl::Time free_at = absl::InfinitePast();
+  absl::Time next_race_look = absl::InfinitePast();
+  // By kernel: whose jobs this broker has given it.
+  absl::flat_hash_map<std::string, absl::flat_hash_set<std::string>> users;
+
+  // It has run the kernel, but only for others.
+  bool IsNewTo(const std::string& user, const std::string& kernel) const;
+  // When the job that it runs will be far past its interval.
+  absl::Time LateTime() const;
+  // What an FPGA will hold once it has run its queue.
+  const std::string& configuration() const;
+  void Configure(const std::string& wanted, absl::Time now);
+};
+
+class Pool {
+ public:
+  // Returns whether the change may alter which devices are eligible for a job.
+  bool Observe(const tuplespace::Change& change);
+
+  // Ordered by id, so that ties break the same way every time. Addresses are stable.
+  const std::map<std::string, PoolDevice>& devices() const { return devices_; }
+  PoolDevice* Find(const std::string& id);
+  const std::map<std::string, Cohort>& cohorts() const { return cohorts_; }
+
+  void Enqueue(PoolDevice& device, Slot slot, absl::Time now);
+  // Returns how much longer than predicted the job has held the device.
+  double Dequeue(PoolDevice& device, const std::string& job, absl::Time now);
+  // The devices with jobs behind the one that runs, by when that will be late.
+  const Ranking& recalls() const { return recalls_; }
+  // The busy devices, by when their job should next look for a rival.
+  const Ranking& races() const { return races_; }
+  void PutOffRace(PoolDevice& device, absl::Time until);
+
+  // The advertisement, with an operator's drain applied.
+  v1::Device Describe(const PoolDevice& device) const;
+  bool Drained(const v1::Device& device) const;
+  bool Ready(const PoolDevice& device) const;
+
+  const predictors::Knowledge& knowledge() const { return knowledge_; }
+  predictors::Knowledge& knowledge() { return knowledge_; }
+  const std::set<std::string>& model_keys() const { return model_keys_; }
+
+  // How much these kernels have run between them.
+  struct Past {
+    uint64_t runs = 0;
+    double seconds = 0;
+  };
+  Past PastOf(std::span<const std::string> kernels) const;
+
+  // How much a job's kernels had run, and one of them on a device, when that was last given it.
+  struct Try {
+    Past past;
+    uint64_t own_runs = 0;
+  };
+  // Null if this broker never has.
+  const Try* LastTry(const std::string& kernel, uint32_t variant, const PoolDevice& device) const;
+  // When this broker first gave the kernel to any device. Null if it never has.
+  const Past* PastAtFirstTry(const std::string& kernel) const;
+  void MarkTried(const std::string& user, const std::string& kernel, uint32_t variant, Past past,
+                 PoolDevice& device);
+  // The ids of the last few devices that were given the kernel, and so have it built.
+  std::span<const std::string> LatelyTried(const std::string& kernel) const;
+
+ private:
+  struct Tries {
+    Past first;
+    // By device and variant.
+    absl::flat_hash_map<std::pair<std::string, uint32_t>, Try> last;
+    std::vector<std::string> lately;
+  };
+
+  // Around a change to its advertisement or to whether it is drained.
+  void Leave(PoolDevice& device);
+  void Join(PoolDevice& device);
+  // Around a change to its queue.
+  void Unrank(const PoolDevice& device);
+  void Rank(PoolDevice& device);
+  void ObserveDrain(const tuplespace::Change& change);
+  void ObserveModel(const tuplespace::Change& change);
+
+  std::map<std::string, PoolDevice> devices_;
+  std::map<std::string, Cohort> cohorts_;
+  Ranking recalls_;
+  Ranking races_;
+  absl::flat_hash_set<std::string> drained_;
+  predictors::Knowledge knowledge_;
+  std::set<std::string> model_keys_;
+  // By kernel.
+  absl::flat_hash_map<std::string, Tries> tried_;
+};
+
+}  // namespace encke::broker

@@ -1,0 +1,34 @@
+// Which devices may have a job, and why the others may not.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "broker/placement/candidate.h"
+
+namespace encke::broker {
+
+// Valid while the demand is, until the pool's devices change. In a large pool, most entries stand
+// for a whole cohort.
+struct Eligibility {
+  // What to choose from, device by device: those of the first preference that has any, or else all
+  // that can run.
+  std::vector<Pairing> favoured;
+  // These could run the job, but a preference passes them over.
+  std::vector<Pairing> passed_over;
+  std::vector<Rejection> rejected;
+  // The preference that `favoured` meets, if any.
+  std::string preference;
+  // Why the preferences before it are not met.
+  std::string fallback;
+
+  static Eligibility Of(const Demand& demand, const Pool& pool);
+
+  bool Favours(const PoolDevice& device) const;
+  // One line on why no device is favoured.
+  std::string WhyNone() const;
+  // The launch is too large for every device that the job could otherwise use.
+  bool LaunchIsImpossible() const;
+};
+
+}  // namespace encke::broker

@@ -1,0 +1,207 @@
+#include "broker/placement/scheduling_class.h"
+
+#include <algorithm>
+#include <span>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "broker/buffers/catalog.h"
+#include "proto/buffers.h"
+#include "proto/runtimes.h"
+
+namespace encke::broker {
+namespace {
+
+std::vector<Selector> ParseAll(const google::protobuf::RepeatedPtrField<std::string>& texts) {
+  std::vector<Selector> selectors;
+  for (const std::string& text : texts) {
+    if (auto selector = Selector::Parse(text); selector.ok()) {
+      selectors.push_back(*std::move(selector));
+    }
+  }
+  return selectors;
+}
+
+// A sum that sticks at the top, where no device will have room for it.
+uint64_t Plus(uint64_t a, uint64_t b) { return a > UINT64_MAX - b ? UINT64_MAX : a + b; }
+
+uint64_t GroupSize(const v1::Launch& launch) {
+  uint64_t size = 1;
+  for (const uint64_t extent : launch.local()) size *= extent;
+  return size;
+}
+
+void AddIndexes(const v1::Launch& launch, Way& way) {
+  uint64_t items = schema::WorkItemsOf(launch);
+  const uint64_t group =
+      launch.local().empty() ? schema::WidthOfOwnGroups(launch) : GroupSize(launch);
+  const uint64_t groups = items / std::max<uint64_t>(group, 1);
+  for (int axis = 0; axis < std::min(launch.offset_size(), launch.global_size()); ++axis) {
+    items = std::max(items, Plus(launch.offset(axis), launch.global(axis)));
+  }
+  if (items > schema::kNarrowIdItems) way.indexed_items = std::max(way.indexed_items, items);
+  if (groups > schema::kMaxNumberedGroups)
+    way.indexed_groups = std::max(way.indexed_groups, groups);
+}
+
+void AddLaunch(const v1::Call& call, const KernelFacts& facts, Way& way) {
+  AddIndexes(call.launch(), way);
+  if (way.launch.global().empty() || GroupSize(call.launch()) > GroupSize(way.launch)) {
+    way.launch = call.launch();
+  }
+  uint64_t given_bytes = call.launch().shared_bytes();
+  for (const v1::Binding& binding : call.bindings()) {
+    given_bytes = Plus(given_bytes, binding.local_bytes());
+  }
+  auto& [native, ported] = way.local_bytes;
+  native = std::max(native, Plus(given_bytes, facts.native.static_local_bytes));
+  if (facts.port) ported = std::max(ported, Plus(given_bytes, facts.port->static_local_bytes));
+}
+
+// `Found` is a signature or a port.
+template <typename Found>
+KernelNeeds NeedsIn(const Found& found, v1::Api api) {
+  KernelNeeds needs{.api = api, .static_local_bytes = found.static_local_bytes()};
+  for (const std::string& capability : found.needs()) {
+    v1::Need& need = needs.capabilities.emplace_back();
+    const auto cause = std::ranges::find(found.causes(), capability, &v1::Need::capability);
+    if (cause != found.causes().end()) need = *cause;
+    need.set_capability(capability);
+  }
+  return needs;
+}
+
+// Steps are ported all together, or not at all.
+Way WayOfSteps(const v1::Request& request, FactsByHash facts_of) {
+  std::vector<std::shared_ptr<const KernelFacts>> each;
+  for (const std::string& hash : request.kernels()) each.push_back(facts_of(hash));
+  KernelFacts all = *each[0];
+  const auto add = [](const KernelNeeds& more, KernelNeeds& needs) {
+    std::ranges::copy(more.capabilities, std::back_inserter(needs.capabilities));
+    std::ranges::copy(more.hazards, std::back_inserter(needs.hazards));
+  };
+  for (const auto& other : std::span(each).subspan(1)) {
+    add(other->native, all.native);
+    if (all.port && other->port) {
+      add(*other->port, *all.port);
+    } else if (all.port) {
+      all.port.reset();
+      all.port_refusal = other->port_refusal;
+    }
+  }
+  Way way{.kernel = request.kernel(), .facts = std::make_shared<KernelFacts>(std::move(all))};
+  for (const v1::Call& step : request.call().steps()) AddLaunch(step, *each[step.kernel()], way);
+  return way;
+}
+
+std::vector<Way> WaysOf(const v1::Request& request, FactsByHash facts_of) {
+  if (!request.kernels().empty()) return {WayOfSteps(request, facts_of)};
+  std::vector<Way> ways;
+  const auto add = [&](const std::string& kernel, const v1::Call& call) -> Way& {
+    Way way{
+        .variant = static_cast<uint32_t>(ways.size()), .kernel = kernel, .facts = facts_of(kernel)};
+    AddLaunch(call, *way.facts, way);
+    return ways.emplace_back(std::move(way));
+  };
+  add(request.kernel(), request.call());
+  for (const v1::Alternative& variant : request.variants()) {
+    Way& way = add(variant.kernel(), variant.call());
+    way.name = variant.name();
+    way.require = ParseAll(variant.require());
+  }
+  return ways;
+}
+
+}  // namespace
+
+Work Work::Of(const v1::Request& request) {
+  Work work{.launches = predictors::Launches(request.call().workload()),
+            .inputs = InputsOf(request)};
+  const auto add = [&](const v1::Workload& workload) {
+    work.extents.push_back({predictors::Size::Of(workload), predictors::ShapeOf(workload)});
+  };
+  add(request.call().workload());
+  for (const v1::Alternative& variant : request.variants()) add(variant.call().workload());
+  std::ranges::sort(work.inputs);
+  work.inputs.erase(std::unique(work.inputs.begin(), work.inputs.end()), work.inputs.end());
+  return work;
+}
+
+KernelFacts KernelFacts::Of(const v1::Kernel& kernel) {
+  const v1::Reading& reading = kernel.reading();
+  // Whatever a binary needs is in it, or it would not have been built.
+  if (reading.program().has_binary()) {
+    return {.native = {.api = kernel.source().api(), .binary = reading.program().binary()}};
+  }
+  KernelFacts facts{.native = NeedsIn(reading.signature(), kernel.source().api()),
+                    .port_refusal = reading.port().refusal()};
+  facts.native.hazards = schema::HazardsOf(reading, reading.program());
+  if (reading.port().has_program()) {
+    facts.port = NeedsIn(reading.port(), reading.port().program().api());
+    facts.port->hazards = schema::HazardsOf(reading, reading.port().program());
+  }
+  return facts;
+}
+
+const std::string& Way::configuration() const {
+  const std::optional<v1::Binary>& binary = facts->native.binary;
+  return binary ? binary->content().checksum() : kernel;
+}
+
+std::vector<std::string> RivalKernels(const v1::Request& request) {
+  std::vector<std::string> kernels = {request.kernel()};
+  for (const v1::Alternative& variant : request.variants()) {
+    if (std::ranges::count(kernels, variant.kernel()) == 0) kernels.push_back(variant.kernel());
+  }
+  return kernels;
+}
+
+Demand Demand::Of(const v1::Request& request, FactsByHash facts, std::vector<Setback> setbacks) {
+  Demand demand{.ways = WaysOf(request, facts),
+                .kernels = RivalKernels(request),
+                .no_port = request.no_port(),
+                .require = ParseAll(request.require()),
+                .prefer = ParseAll(request.prefer()),
+                .user = request.user(),
+                .priority = request.priority(),
+                .setbacks = std::move(setbacks)};
+  const v1::Call& call = request.call();
+  for (const v1::Binding& binding : call.bindings()) {
+    const uint64_t size = binding.buffer().size_bytes();
+    demand.largest_buffer_bytes = std::max(demand.largest_buffer_bytes, size);
+    demand.total_bytes = Plus(demand.total_bytes, size);
+    if (!schema::IsBulk(binding.buffer()) && !binding.kept()) continue;
+    demand.bulk_bytes = Plus(demand.bulk_bytes, size);
+    if (binding.buffer().has_buffer()) demand.sent_bytes = Plus(demand.sent_bytes, size);
+    if (binding.returned()) demand.moved_bytes = Plus(demand.moved_bytes, size);
+  }
+  demand.moved_bytes = Plus(demand.moved_bytes, demand.sent_bytes);
+  return demand;
+}
+
+std::string Demand::Key() const {
+  std::string key =
+      absl::StrCat(user, " ", priority, no_port ? "n " : " ", largest_buffer_bytes, " ",
+                   total_bytes, " ", bulk_bytes, " ", moved_bytes, " ", sent_bytes);
+  const auto add = [&](const char* mark, const std::vector<Selector>& selectors) {
+    for (const Selector& one : selectors) {
+      absl::StrAppend(&key, mark, one.text().size(), ":", one.text());
+    }
+  };
+  add(" r", require);
+  add(" p", prefer);
+  for (const Way& way : ways) {
+    absl::StrAppend(&key, " w", way.kernel, " ", absl::StrJoin(way.launch.global(), ","), " ",
+                    absl::StrJoin(way.launch.local(), ","), " ", way.local_bytes[0], " ",
+                    way.indexed_items, " ", way.indexed_groups, " ", way.name.size(), ":",
+                    way.name);
+    add(" r", way.require);
+  }
+  for (const Setback& one : setbacks) {
+    absl::StrAppend(&key, " s", one.kind, one.ported ? "p" : "n", one.disk_full ? "f" : "",
+                    one.variant, ":", one.device);
+  }
+  return key;
+}
+
+}  // namespace encke::broker

@@ -1,0 +1,114 @@
+// What a request asks of a device. Requests with equal demands queue together.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
+#include "broker/placement/selector.h"
+#include "encke/v1/job.pb.h"
+#include "predictors/size.h"
+
+namespace encke::broker {
+
+// What one program asks of a device.
+struct KernelNeeds {
+  v1::Api api = v1::API_UNSPECIFIED;
+  std::vector<v1::Need> capabilities;
+  uint64_t static_local_bytes = 0;
+  // Without its data.
+  std::optional<v1::Binary> binary;
+  // As in Program.
+  std::vector<v1::Need> hazards;
+};
+
+// What placement needs to know of a kernel.
+struct KernelFacts {
+  static KernelFacts Of(const v1::Kernel& kernel);
+
+  KernelNeeds native;
+  std::optional<KernelNeeds> port;
+  std::string port_refusal;
+};
+// Never null.
+using FactsByHash = absl::FunctionRef<std::shared_ptr<const KernelFacts>(const std::string& hash)>;
+
+// An earlier attempt that failed.
+struct Setback {
+  std::string device;
+  v1::Failure::Kind kind;
+  uint32_t variant = 0;
+  bool ported = false;
+  bool disk_full = false;
+};
+
+// What sets a job's cost apart from that of others with its demand.
+struct Work {
+  struct Extent {
+    predictors::Size size;
+    uint32_t shape;
+  };
+  // One for each of the demand's ways.
+  absl::InlinedVector<Extent, 1> extents;
+  double launches;
+  // The keys of the buffers that it takes from the pool, each once.
+  std::vector<std::string> inputs;
+  // The id of the device whose queue will make those that are not there yet, if any.
+  std::string after;
+
+  static Work Of(const v1::Request& request);
+};
+
+// The job's own kernel, or one of its variants.
+struct Way {
+  // As in Implementation.
+  uint32_t variant = 0;
+  std::string name;
+  std::string kernel;
+  std::shared_ptr<const KernelFacts> facts;
+  std::vector<Selector> require;
+  // Of several, the one with the largest groups.
+  v1::Launch launch;
+  // The most of any launch: work-items, or their ids if an offset takes those higher, and groups.
+  // Each is 0 if every runtime can index it, so that such jobs queue together.
+  uint64_t indexed_items = 0;
+  uint64_t indexed_groups = 0;
+  // As it is written, and as a port.
+  std::array<uint64_t, 2> local_bytes = {};
+
+  const KernelNeeds& needs(bool ported) const { return ported ? *facts->port : facts->native; }
+  // What an FPGA must hold, as Device.loaded has it.
+  const std::string& configuration() const;
+};
+
+// The hashes of the kernels among which placement chooses, each once.
+std::vector<std::string> RivalKernels(const v1::Request& request);
+
+struct Demand {
+  // By their `variant`.
+  std::vector<Way> ways;
+  std::vector<std::string> kernels;
+  bool no_port = false;
+  std::vector<Selector> require;
+  std::vector<Selector> prefer;
+  std::string user;
+  int32_t priority = 0;
+  uint64_t largest_buffer_bytes = 0;
+  uint64_t total_bytes = 0;
+  // In buffers that do not travel inline: held by the worker, and moved in either direction.
+  uint64_t bulk_bytes = 0;
+  uint64_t moved_bytes = 0;
+  // The part of that which comes from the client or the broker's store.
+  uint64_t sent_bytes = 0;
+  std::vector<Setback> setbacks;
+
+  // The request's selectors were checked when it was submitted.
+  static Demand Of(const v1::Request& request, FactsByHash facts, std::vector<Setback> setbacks);
+  std::string Key() const;
+};
+
+}  // namespace encke::broker

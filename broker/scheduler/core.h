@@ -1,0 +1,44 @@
+// Runs the matchmaker against the space, and tells the broker's other parts what changed.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "broker/scheduler/matchmaker.h"
+#include "tuplespace/space.h"
+
+namespace encke::broker {
+
+class Core {
+ public:
+  using Observer = std::function<void(const tuplespace::Change&)>;
+
+  explicit Core(tuplespace::Space& space, std::string store_secret = {});
+
+  // `observer` hears every change from now on. It must not settle the core.
+  void Subscribe(Observer observer);
+  // The same, but first it hears every stored tuple as written.
+  void Replay(Observer observer);
+  // The same for one of the pool's types alone, which costs nothing for the others.
+  void Replay(const char* type, Observer observer);
+
+  // Lets the matchmaker act until it has nothing more to do.
+  const Matchmaker& Settle(absl::Time now);
+  bool settled() const { return observed_ == space_.change_count(); }
+  // As of the last Settle.
+  const Matchmaker& matchmaker() const { return matchmaker_; }
+  predictors::Knowledge& knowledge() { return matchmaker_.knowledge(); }
+
+  // For a transaction that was made from what the space holds now, and so cannot fail.
+  void Commit(v1::Transaction transaction);
+
+  tuplespace::Space& space() const { return space_; }
+
+ private:
+  tuplespace::Space& space_;
+  Matchmaker matchmaker_;
+  std::vector<Observer> observers_;
+  uint64_t observed_ = 0;
+};
+
+}  // namespace encke::broker

@@ -1,0 +1,75 @@
+#include "broker/store/blob_collector.h"
+
+#include "broker/changes.h"
+#include "encke/v1/job.pb.h"
+#include "proto/schema.h"
+
+namespace encke::broker {
+
+std::vector<std::string> BufferKeeper::NamedBy(const v1::Tuple& tuple) const {
+  std::vector<std::string> buffers;
+  if (tuple.type() == schema::kBuffer) {
+    const auto buffer = schema::Body<v1::Buffer>(tuple);
+    if (buffer.array().has_buffer()) buffers.push_back(buffer.array().buffer());
+  }
+  if (tuple.type() == schema::kMirror && !store_.mirrored()) buffers.push_back(tuple.key());
+  // Only staged jobs have any, and parsing every other job would be wasted.
+  if (!schema::HasField(tuple, schema::kStagedField)) return buffers;
+  if (tuple.type() == schema::kRequest || tuple.type() == schema::kRecipe) {
+    const auto request = schema::Body<v1::Request>(tuple);
+    for (const v1::Binding& binding : request.call().bindings()) {
+      if (binding.buffer().has_buffer()) buffers.push_back(binding.buffer().buffer());
+    }
+  } else if (tuple.type() == schema::kResult) {
+    const auto job = schema::Body<v1::Job>(tuple);
+    for (const v1::Output& output : job.outputs()) {
+      if (output.array().has_buffer()) buffers.push_back(output.array().buffer());
+    }
+  } else if (tuple.type() == schema::kKernel) {
+    buffers.push_back(schema::Body<v1::Kernel>(tuple).source().binary().content().buffer());
+  }
+  return buffers;
+}
+
+void BufferKeeper::Observe(const tuplespace::Change& change) {
+  if (Written(change)) Hold(*change.tuple);
+  if (Left(change)) Release(*change.tuple);
+}
+
+void BufferKeeper::Hold(const v1::Tuple& tuple) {
+  for (const std::string& buffer : NamedBy(tuple)) ++references_[buffer];
+}
+
+void BufferKeeper::Release(const v1::Tuple& tuple) {
+  for (const std::string& buffer : NamedBy(tuple)) {
+    if (--references_[buffer] > 0) continue;
+    references_.erase(buffer);
+    // Few of the pool's buffers are in the store, and a Discard hurries the disk.
+    if (tuple.type() != schema::kBuffer || store_.Find(buffer)) Discard(buffer);
+  }
+}
+
+void BufferKeeper::Discard(const std::string& buffer) {
+  if (references_.contains(buffer)) return;
+  // If it is named and dropped again meanwhile, only the later Discard may act.
+  const uint64_t turn = ++discards_;
+  last_discard_[buffer] = turn;
+  journal_.WhenDurable([this, buffer, turn] {
+    const auto last = last_discard_.find(buffer);
+    if (last->second != turn) return;
+    last_discard_.erase(last);
+    if (!references_.contains(buffer)) store_.Remove(buffer);
+  });
+}
+
+absl::Time BufferKeeper::Sweep(absl::Time now) {
+  if (now < next_sweep_) return next_sweep_;
+  std::vector<std::string> unnamed = store_.List();
+  std::erase_if(unnamed, [this](const std::string& buffer) {
+    return references_.contains(buffer) || folder_.IsForeign(buffer);
+  });
+  for (const std::string& buffer : orphans_.Sweep(unnamed, now)) Discard(buffer);
+  return next_sweep_ = now + transport::Orphans::kSweepEvery;
+}
+
+}  // namespace encke::broker

@@ -1,0 +1,34 @@
+// The broker's store of large buffers, as the loop's thread sees it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "storage/disk_store.h"
+
+namespace encke::broker {
+
+// On one disk. cluster/mirrors.h has the other kind.
+class Depot {
+ public:
+  using Stored = transport::DiskStore::Stored;
+
+  explicit Depot(transport::DiskStore& disk) : disk_(disk) {}
+  virtual ~Depot() = default;
+
+  virtual bool mirrored() const { return false; }
+  virtual std::optional<Stored> Find(const std::string& buffer) const { return disk_.Find(buffer); }
+  // Unset also if it is not as safe as a job's inputs must be. Putting it again makes it so.
+  virtual std::optional<Stored> FindSafe(const std::string& buffer) const { return Find(buffer); }
+  virtual std::vector<std::string> List() const { return disk_.List(); }
+  virtual void Remove(const std::string& buffer) { disk_.Remove(buffer); }
+  // At the end of each turn. Returns when it next wants to run.
+  virtual absl::Time Turn(absl::Time /*now*/) { return absl::InfiniteFuture(); }
+
+ protected:
+  transport::DiskStore& disk_;
+};
+
+}  // namespace encke::broker

@@ -1,0 +1,40 @@
+#include "broker/store/state_folder.h"
+
+#include "base/log.h"
+#include "base/status.h"
+#include "broker/store/pool_identity.h"
+#include "proto/schema.h"
+
+namespace encke::broker {
+namespace {
+
+// The jobs that may wait long, with their inline inputs or outputs. An attached job's tuples go too
+// soon to be worth writing.
+bool MayWaitLong(const v1::Tuple& tuple) {
+  const std::string& type = tuple.type();
+  return (type == schema::kRequest || type == schema::kResult || type == schema::kRecipe) &&
+         schema::HasField(tuple, schema::kStagedField);
+}
+
+}  // namespace
+
+absl::StatusOr<StateFolder> StateFolder::Open(const std::filesystem::path& path,
+                                              const std::string& store) {
+  StateFolder folder{.path = path, .spill = {.applies_to = MayWaitLong}};
+  ENCKE_ASSIGN(folder.buffers, transport::DiskStore::Open(path / store));
+  folder.owners = std::make_shared<BufferOwners>(path / (store + ".owners"));
+  ENCKE_ASSIGN(folder.spill.file, tuplespace::SpillFile::Create(path));
+  return folder;
+}
+
+bool StateFolder::JoinPool(const tuplespace::Space& space) const {
+  const std::vector<std::string> ids = PoolIds(space);
+  if (ids.empty()) return false;
+  const absl::Status status =
+      owners ? owners->Join(ids, [this] { return buffers->List(); }) : absl::OkStatus();
+  // Every buffer then counts as foreign, which is safe.
+  if (!status.ok()) Log("cannot record which pool its buffers are for: ", status.message());
+  return true;
+}
+
+}  // namespace encke::broker

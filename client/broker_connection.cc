@@ -1,0 +1,238 @@
+#include "client/broker_connection.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "absl/strings/str_join.h"
+#include "base/clock.h"
+#include "base/status.h"
+#include "base/units.h"
+#include "rpc/status.h"
+
+namespace encke::client {
+namespace {
+
+constexpr absl::Duration kGreetingTimeout = absl::Seconds(5);
+// Longer than a change of leader takes.
+constexpr absl::Duration kLeaderPatience = absl::Seconds(8);
+constexpr absl::Duration kShortestPause = absl::Milliseconds(20);
+constexpr absl::Duration kLongestPause = absl::Milliseconds(250);
+
+// A broker that stops cancels its calls.
+bool MeansBrokerLost(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsCancelled(status);
+}
+
+}  // namespace
+
+std::thread StartQuietThread(std::function<void()> body) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  std::thread thread(std::move(body));
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return thread;
+}
+
+Link::Link(rpc::Rota brokers, absl::Duration reconnect_timeout, Observer observer)
+    : reconnect_timeout_(reconnect_timeout),
+      observer_(std::move(observer)),
+      brokers_(std::move(brokers)),
+      thread_(StartQuietThread([this] { loop_.Run(); })) {}
+
+Link::~Link() {
+  loop_.Stop();
+  thread_.join();
+}
+
+absl::Status Link::Connect() {
+  std::future<absl::Status> outcome = first_outcome_.emplace().get_future();
+  loop_.Post([this] { Seek(absl::ZeroDuration()); });
+  return outcome.get();
+}
+
+void Link::Wake() {
+  loop_.Post([this] {
+    if (state_ == State::kIdle) Seek(reconnect_timeout_);
+  });
+}
+
+uint64_t Link::Start(Call call) {
+  const uint64_t number = ++calls_started_;
+  loop_.Post([this, number, call = std::move(call)] {
+    calls_.emplace(number, OpenCall{call});
+    if (state_ == State::kIdle) Seek(reconnect_timeout_);
+    Open(number);
+  });
+  return number;
+}
+
+void Link::Forget(uint64_t call) {
+  loop_.Post([this, call] {
+    const auto open = calls_.extract(call);
+    if (open && open.mapped().stream) open.mapped().stream->Cancel();
+  });
+}
+
+absl::Status Link::Ask(Call call, google::protobuf::Message& reply) {
+  const auto closed = std::make_shared<std::promise<absl::Status>>();
+  std::future<absl::Status> outcome = closed->get_future();
+  bool understood = false;
+  call.on_message = [&](const std::string& bytes) { understood = reply.ParseFromString(bytes); };
+  call.on_close = [closed](const absl::Status& status) { closed->set_value(status); };
+  Start(std::move(call));
+  ENCKE_TRY(outcome.get());
+  return understood ? absl::OkStatus() : absl::InternalError("cannot read the broker's reply");
+}
+
+void Link::Later(absl::Duration delay, std::function<void()> task) {
+  loop_.Post([this, when = After(delay), task = std::move(task)] {
+    later_.emplace(when, task);
+    timer_.Set(later_.begin()->first);
+  });
+}
+
+void Link::RunDueTasks() {
+  while (!later_.empty() && later_.begin()->first <= Now()) {
+    later_.extract(later_.begin()).mapped()();
+  }
+  if (!later_.empty()) timer_.Set(later_.begin()->first);
+}
+
+void Link::Seek(absl::Duration patience) {
+  state_ = State::kSeeking;
+  seek_began_ = Now();
+  seek_until_ = seek_began_ + patience;
+  no_leader_ = absl::OkStatus();
+  pause_ = kShortestPause;
+  failures_.clear();
+  TryAddress();
+}
+
+void Link::TryAddress() {
+  connection_ = std::make_unique<rpc::Connection>(loop_, brokers_.current(), brokers_.options());
+  const auto reply = std::make_shared<std::string>();
+  const auto on_close = [this, reply](const absl::Status& status) {
+    v1::BrokerDescription description;
+    if (!status.ok()) return OnAddressFailed(status);
+    if (description.ParseFromString(*reply)) return OnDescribed(description);
+    OnAddressFailed(absl::InternalError("its reply is not a broker's"));
+  };
+  const auto stream = connection_->Open(
+      BrokerMethod("Describe"),
+      {.on_message = [reply](const std::string& bytes) { *reply = bytes; }, .on_close = on_close},
+      After(kGreetingTimeout));
+  stream->Send(v1::DescribeRequest());
+  stream->Finish(absl::OkStatus());
+}
+
+void Link::OnAddressFailed(const absl::Status& status) {
+  connection_.reset();
+  if (rpc::MeansNoEntry(status) || absl::IsResourceExhausted(status)) return GiveUp(status);
+  const std::string failure =
+      absl::StrCat(brokers_.current().ToString(), " (", brokers_.Explain(status), ")");
+  if (rpc::MeansNoLeader(status)) {
+    no_leader_ = status;
+    seek_until_ = std::max(seek_until_, seek_began_ + kLeaderPatience);
+  }
+  if (!brokers_.NoteFailure(status)) return TryLater();
+  failures_.push_back(failure);
+  if (failures_.size() < brokers_.size()) return TryAddress();
+  if (Now() < seek_until_) {
+    failures_.clear();
+    no_leader_ = absl::OkStatus();
+    return TryLater();
+  }
+  if (!no_leader_.ok()) return GiveUp(no_leader_);
+  if (first_outcome_ && rpc::MeansOtherPool(status)) {
+    return GiveUp(absl::UnauthenticatedError("cannot use the broker at " + failure));
+  }
+  const std::string tried = absl::StrJoin(failures_, " or ");
+  GiveUp(absl::UnavailableError(
+      first_outcome_
+          ? absl::StrCat("no broker answered at ", tried, "; start one with `encke up`, or name ",
+                         "one with --broker or ENCKE_BROKER")
+          : absl::StrCat("lost the broker, and for ",
+                         FormatSeconds(absl::ToDoubleSeconds(reconnect_timeout_)),
+                         " no broker answered at ", tried)));
+}
+
+void Link::TryLater() {
+  Later(pause_, [this] { TryAddress(); });
+  pause_ = std::min(pause_ * 2, kLongestPause);
+}
+
+void Link::OnDescribed(const v1::BrokerDescription& description) {
+  brokers_.NoteSuccess();
+  state_ = State::kConnected;
+  const rpc::Address& address = brokers_.current();
+  auto run = connection_->Open(BrokerMethod("Run"),
+                               {.on_message = observer_.on_events,
+                                .on_close = [this](const absl::Status& end) { OnRunClosed(end); }});
+  observer_.on_connected(std::move(run), description,
+                         address.is_tcp() ? address.host : "localhost");
+  for (const auto& entry : calls_) Open(entry.first);
+  if (first_outcome_) std::exchange(first_outcome_, std::nullopt)->set_value(absl::OkStatus());
+}
+
+void Link::OnRunClosed(const absl::Status& status) {
+  connection_.reset();
+  // Sending the same requests again would only bring the same error.
+  if (!status.ok() && !MeansBrokerLost(status)) {
+    return GiveUp(Annotate(status, "the broker ended the stream of jobs"));
+  }
+  state_ = State::kSeeking;
+  brokers_.NoteFailure(status);
+  std::vector<uint64_t> interrupted;
+  for (const auto& [number, open] : calls_) {
+    if (open.stream) interrupted.push_back(number);
+  }
+  for (const uint64_t number : interrupted) {
+    OnCallClosed(number, rpc::MeansNoLeader(status)
+                             ? status
+                             : absl::UnavailableError("the connection ended"));
+  }
+  Later(kShortestPause, [this] { Seek(reconnect_timeout_); });
+}
+
+void Link::GiveUp(const absl::Status& status) {
+  state_ = State::kIdle;
+  observer_.on_given_up(status);
+  for (const auto& entry : std::exchange(calls_, {})) entry.second.call.on_close(status);
+  if (first_outcome_) std::exchange(first_outcome_, std::nullopt)->set_value(status);
+}
+
+void Link::Open(uint64_t number) {
+  const auto found = calls_.find(number);
+  if (state_ != State::kConnected || found == calls_.end() || found->second.stream) return;
+  OpenCall& open = found->second;
+  open.stream = connection_->Open(
+      open.call.method,
+      {.on_message = open.call.on_message,
+       .on_close = [this, number](const absl::Status& status) { OnCallClosed(number, status); }},
+      After(open.call.timeout));
+  open.stream->Send(*open.call.request);
+  open.stream->Finish(absl::OkStatus());
+}
+
+void Link::OnCallClosed(uint64_t number, const absl::Status& status) {
+  const auto found = calls_.find(number);
+  if (found == calls_.end()) return;
+  OpenCall& open = found->second;
+  absl::Status outcome = status;
+  if (MeansBrokerLost(status)) {
+    if (!open.first_lost) open.first_lost = Now();
+    if (open.call.repeatable && Now() < *open.first_lost + reconnect_timeout_) {
+      open.stream.reset();
+      return Later(kLongestPause, [this, number] { Open(number); });
+    }
+    outcome = absl::UnavailableError(absl::StrCat(
+        "lost the broker: ", rpc::MeansNoLeader(status) ? status.message() : rpc::CauseOf(status)));
+  } else if (absl::IsDeadlineExceeded(status)) {
+    outcome = Annotate(status, "the broker did not answer in time");
+  }
+  calls_.extract(found).mapped().call.on_close(outcome);
+}
+
+}  // namespace encke::client

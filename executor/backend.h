@@ -1,0 +1,84 @@
+// What an executor needs from a vendor's runtime. Errors are made with failure.h.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "encke/internal/executor.pb.h"
+#include "executor/reporter.h"
+#include "executor/schedule.h"
+
+namespace encke::executor {
+
+// Owns some of a device's own memory. Only the backend that made it knows what it points to.
+using DeviceBlock = std::shared_ptr<void>;
+
+// A buffer argument in this process's memory.
+struct HostBuffer {
+  std::span<char> bytes;
+  // Writing to `bytes` would fault.
+  bool read_only = false;
+  // A device with memory of its own can fill it instead of copying.
+  bool zeros = false;
+  // `bytes` must hold what the kernel left in the buffer.
+  bool copy_back = false;
+  // A device with memory of its own leaves the buffer in `block`.
+  bool stays = false;
+  // If it is set before the job, it holds the bytes already.
+  DeviceBlock block;
+  // Set once copying back has begun.
+  bool overwritten = false;
+};
+
+// As internal::Done defines them. Times are in seconds.
+struct RunTimes {
+  double build = 0;
+  double run = 0;
+  double transfer = 0;
+  uint64_t uploaded_bytes = 0;
+};
+
+// One entry point, built for one device.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  // What Backend::Load takes to make this kernel again.
+  virtual absl::StatusOr<std::string> Export() const = 0;
+};
+
+// One open device. It outlives its kernels.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // Differs wherever the same program might compile to other code.
+  virtual std::string Identity() const = 0;
+
+  // A compiler that reads only files gets a folder of its own under `scratch`.
+  virtual absl::StatusOr<std::unique_ptr<Kernel>> Compile(const v1::Program& program,
+                                                          const std::filesystem::path& scratch) = 0;
+  virtual absl::StatusOr<std::unique_ptr<Kernel>> Load(const v1::Program& program,
+                                                       const std::string& exported) = 0;
+  // For a program with a binary, of which these are the bytes.
+  virtual absl::StatusOr<std::unique_ptr<Kernel>> Adopt(const v1::Program& program,
+                                                        absl::string_view binary) = 0;
+  // The device takes a binary only once it has let go of the last.
+  virtual bool holds_one_binary() const { return false; }
+
+  // The schedule's kernels are this backend's. `buffers` has an element for each of the job's
+  // bindings, empty unless that is a buffer. Nothing uses their bytes after the return. Calls
+  // reporter.Started() as the first launch starts.
+  virtual absl::StatusOr<RunTimes> Run(const Schedule& schedule, std::span<HostBuffer> buffers,
+                                       Reporter& reporter) = 0;
+
+  virtual uint64_t memory_bytes() const = 0;
+
+  // Gives back the memory that was kept for the next job.
+  virtual void Rest() {}
+};
+
+}  // namespace encke::executor

@@ -1,0 +1,109 @@
+#include "executor/cuda/backend.h"
+
+#include "base/status.h"
+#include "executor/cuda/compiler.h"
+#include "executor/cuda/kernel.h"
+#include "executor/cuda/prebuilt.h"
+#include "executor/failure.h"
+
+namespace encke::cuda {
+namespace {
+
+// Holds the GPU's primary context, and makes it current on this thread.
+class Context {
+ public:
+  Context(const Driver& driver, int device) : driver_(driver), device_(device) {}
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context() {
+    if (handle_ != nullptr) driver_.context_release(device_);
+  }
+
+  absl::Status Enter() {
+    ENCKE_TRY(driver_.Check(driver_.context_retain(&handle_, device_), "opening the GPU"));
+    return driver_.Check(driver_.context_set_current(handle_), "opening the GPU");
+  }
+
+ private:
+  const Driver& driver_;
+  int device_;
+  CUctx_st* handle_ = nullptr;
+};
+
+class Backend final : public executor::Backend {
+ public:
+  Backend(const Driver& driver, Device device) : driver_(driver), device_(std::move(device)) {}
+
+  absl::Status Open() {
+    ENCKE_TRY(context_.Enter());
+    for (EventHandle* handle : {&gpu_.launched, &gpu_.finished}) {
+      CUevent_st* event = nullptr;
+      ENCKE_TRY(driver_.Check(driver_.event_create(&event, kEventDefault), "making an event"));
+      handle->reset(event);
+    }
+    return memory_.Open();
+  }
+
+  std::string Identity() const override {
+    if (!device_.nvrtc.ok()) return "";
+    // NVRTC's version leaves out its patch level, which the file's size stands for.
+    const std::filesystem::path& library = device_.nvrtc->library;
+    std::error_code ignored;
+    return absl::StrCat(device_.runtime().SerializeAsString(), library.string(), " ",
+                        std::filesystem::file_size(library, ignored));
+  }
+
+  absl::StatusOr<std::unique_ptr<executor::Kernel>> Compile(
+      const v1::Program& program, const std::filesystem::path& /*scratch*/) override {
+    if (!device_.nvrtc.ok()) {
+      return executor::Failed(v1::Failure::BUILD, device_.nvrtc.status().message());
+    }
+    ENCKE_ASSIGN(Binary binary, cuda::Compile(*device_.nvrtc, device_.architecture, program));
+    return MakeKernel(gpu_, program, std::move(binary));
+  }
+
+  absl::StatusOr<std::unique_ptr<executor::Kernel>> Load(const v1::Program& program,
+                                                         const std::string& exported) override {
+    ENCKE_ASSIGN(Binary binary, Binary::Parse(exported));
+    return MakeKernel(gpu_, program, std::move(binary));
+  }
+
+  absl::StatusOr<std::unique_ptr<executor::Kernel>> Adopt(const v1::Program& program,
+                                                          absl::string_view module) override {
+    ENCKE_ASSIGN(Binary binary, Prebuilt(program, module));
+    return MakeKernel(gpu_, program, std::move(binary));
+  }
+
+  absl::StatusOr<executor::RunTimes> Run(const executor::Schedule& schedule,
+                                         std::span<executor::HostBuffer> buffers,
+                                         executor::Reporter& reporter) override {
+    return RunSchedule(gpu_, schedule, buffers, reporter);
+  }
+
+  uint64_t memory_bytes() const override { return device_.description.memory_bytes(); }
+
+  void Rest() override { memory_.Release(); }
+
+ private:
+  Driver driver_;
+  Device device_;
+  Context context_{driver_, device_.handle};
+  DeviceMemory memory_{driver_};
+  Gpu gpu_{driver_,
+           device_,
+           memory_,
+           {nullptr, driver_.event_destroy},
+           {nullptr, driver_.event_destroy}};
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<executor::Backend>> OpenBackend(size_t device_index) {
+  ENCKE_ASSIGN(const Driver driver, Driver::Load());
+  ENCKE_ASSIGN(Device device, FindDevice(driver, device_index));
+  auto backend = std::make_unique<Backend>(driver, std::move(device));
+  ENCKE_TRY(backend->Open());
+  return backend;
+}
+
+}  // namespace encke::cuda

@@ -1,0 +1,30 @@
+// The GPUs that NVIDIA's driver shows this process.
+#pragma once
+
+#include <cstddef>
+
+#include "absl/status/statusor.h"
+#include "encke/internal/executor.pb.h"
+#include "executor/cuda/driver.h"
+#include "executor/cuda/nvrtc.h"
+
+namespace encke::cuda {
+
+// All that can be known without a context, which takes hundreds of MiB of the GPU's memory.
+struct Device {
+  int handle = 0;
+  v1::Device description;
+  // 90 for sm_90.
+  int architecture = 0;
+  // The shared memory that a block may have without opting in to more.
+  uint64_t default_shared_bytes = 0;
+  absl::StatusOr<Nvrtc> nvrtc;
+
+  const v1::Runtime& runtime() const { return description.runtimes(0); }
+};
+
+internal::Discovery Discover();
+
+absl::StatusOr<Device> FindDevice(const Driver& driver, size_t index);
+
+}  // namespace encke::cuda

@@ -1,0 +1,29 @@
+// NVIDIA's driver, and what its errors mean for a job.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "executor/cuda/api.h"
+
+namespace encke::cuda {
+
+struct Driver : DriverApi {
+  // Loads and initialises it. NOT_FOUND if this host has no driver or no GPU.
+  static absl::StatusOr<Driver> Load();
+
+  // A failure of the kind that the code implies. A kernel's fault may come from any call after its
+  // launch, and then from every call: it is CRASH, so that the worker replaces this process.
+  absl::Status Check(int code, absl::string_view doing) const;
+
+  // 13000 for CUDA 13.0.
+  int version = 0;
+};
+
+// These two must not outlive the context.
+using ModuleHandle = std::unique_ptr<CUmod_st, int (*)(CUmod_st*)>;
+using EventHandle = std::unique_ptr<CUevent_st, int (*)(CUevent_st*)>;
+
+}  // namespace encke::cuda

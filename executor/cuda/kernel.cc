@@ -1,0 +1,326 @@
+#include "executor/cuda/kernel.h"
+
+#include <algorithm>
+#include <set>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "base/clock.h"
+#include "base/status.h"
+#include "executor/cuda/cubin.h"
+#include "executor/cuda/ported.h"
+#include "executor/failure.h"
+#include "executor/geometry.h"
+
+namespace encke::cuda {
+namespace {
+
+using executor::LaunchRefused;
+using executor::RunTimes;
+using executor::Sizes;
+
+constexpr uint64_t kUsualBlockThreads = 256;
+
+// CUDA has no partial blocks, so each side must divide the global size.
+Sizes ChooseBlock(const Sizes& global, const v1::Runtime& runtime, uint64_t room) {
+  Sizes block = {1, 1, 1};
+  for (int axis = 0; axis < 3; ++axis) {
+    block[axis] = std::min(room, runtime.max_group_dimensions(axis));
+    while (global[axis] % block[axis] != 0) --block[axis];
+    room /= block[axis];
+  }
+  return block;
+}
+
+// The driver copies as many bytes as each parameter has, whatever it was given.
+absl::Status CheckArguments(std::span<const size_t> parameter_bytes, const v1::Call& call,
+                            bool ported) {
+  if (std::cmp_not_equal(parameter_bytes.size(), call.bindings_size())) {
+    return executor::WrongArgumentCount(parameter_bytes.size(), call.bindings_size());
+  }
+  for (int position = 0; position < call.bindings_size(); ++position) {
+    const v1::Binding& binding = call.bindings(position);
+    const auto label = [&] { return executor::ArgumentLabel(position, binding.name()); };
+    if (binding.has_local_bytes() && ported) continue;
+    if (binding.has_image() || binding.has_sampler()) {
+      return LaunchRefused(label(), " is an image or a sampler, which only OpenCL kernels take");
+    }
+    if (binding.has_local_bytes()) {
+      return LaunchRefused(label(), " is local memory; a CUDA kernel gets that from --shared");
+    }
+    const size_t given = binding.has_bytes() ? binding.bytes().size() : sizeof(Address);
+    if (given == parameter_bytes[position]) continue;
+    return LaunchRefused(label(), " takes ", parameter_bytes[position], " bytes, but was given ",
+                         binding.has_bytes() ? absl::StrCat(given) : "a pointer");
+  }
+  return absl::OkStatus();
+}
+
+// A step, fitted to the GPU.
+struct Prepared {
+  executor::Geometry geometry;
+  SharedLayout shared;
+  LaunchFacts facts;
+};
+
+class Kernel final : public executor::Kernel {
+ public:
+  Kernel(const Gpu& gpu, const v1::Program& program, Binary binary, bool has_variables)
+      : gpu_(gpu),
+        driver_(gpu.driver),
+        binary_(std::move(binary)),
+        has_variables_(has_variables),
+        ported_(program.ported()),
+        guarded_(program.guarded()),
+        reserved_shared_bytes_(program.reserved_shared_bytes()) {}
+
+  absl::Status Open() {
+    ENCKE_TRY(LoadModule());
+    ENCKE_ASSIGN(max_block_threads_, Attribute(kFunctionMaxBlockThreads));
+    ENCKE_ASSIGN(static_shared_bytes_, Attribute(kFunctionStaticSharedBytes));
+    while (true) {
+      size_t offset = 0;
+      size_t size = 0;
+      const int code =
+          driver_.function_get_parameter(function_, parameter_bytes_.size(), &offset, &size);
+      // Nothing else tells the number of parameters.
+      if (code == kInvalidValue) return absl::OkStatus();
+      ENCKE_TRY(driver_.Check(code, "asking for the kernel's parameters"));
+      parameter_bytes_.push_back(size);
+    }
+  }
+
+  absl::StatusOr<std::string> Export() const override { return binary_.Serialize(); }
+
+  // Before anything of the job has run, for each of its steps: first this, then Prepare.
+  absl::Status Reset(const v1::Call& call) {
+    ENCKE_TRY(CheckArguments(parameter_bytes_, call, ported_));
+    symbols_of_ = nullptr;
+    return HoldsEarlierState(call) ? LoadModule() : absl::OkStatus();
+  }
+
+  absl::StatusOr<Prepared> Prepare(const v1::Call& call) {
+    ENCKE_ASSIGN(const executor::Geometry asked, executor::ReadGeometry(call.launch()));
+    Prepared prepared{asked, SharedLayout::Of(call, reserved_shared_bytes_), FactsOf(asked)};
+    ENCKE_TRY(Fit(prepared.geometry));
+    ENCKE_TRY(AllowSharedMemory(prepared.shared.dynamic_bytes));
+    return prepared;
+  }
+
+  absl::Status SetSymbols(const v1::Call& call) {
+    if (std::exchange(symbols_of_, &call) == &call) return absl::OkStatus();
+    for (const v1::SymbolValue& symbol : call.symbols()) ENCKE_TRY(SetSymbol(symbol));
+    return absl::OkStatus();
+  }
+
+  absl::Status Launch(const v1::Call& call, Prepared& prepared, const executor::Slots& slots,
+                      std::span<Address> addresses) {
+    ENCKE_TRY(Tell(prepared.facts));
+    Address null = 0;
+    std::vector<void*> arguments(call.bindings_size());
+    for (int position = 0; position < call.bindings_size(); ++position) {
+      const v1::Binding& binding = call.bindings(position);
+      if (binding.has_bytes()) {
+        arguments[position] = const_cast<char*>(binding.bytes().data());
+      } else if (binding.has_local_bytes()) {
+        arguments[position] = &prepared.shared.offsets[position];
+      } else {
+        arguments[position] = slots[position] ? &addresses[*slots[position]] : &null;
+      }
+    }
+    const Sizes& global = prepared.geometry.global;
+    const Sizes& block = *prepared.geometry.local;
+    launched_ = true;
+    return driver_.Check(
+        driver_.launch(function_, global[0] / block[0], global[1] / block[1], global[2] / block[2],
+                       block[0], block[1], block[2], prepared.shared.dynamic_bytes, nullptr,
+                       arguments.empty() ? nullptr : arguments.data(), nullptr),
+        "launching the kernel");
+  }
+
+ private:
+  // Gives every variable its initial value.
+  absl::Status LoadModule() {
+    module_.reset();
+    CUmod_st* loaded = nullptr;
+    ENCKE_TRY(
+        driver_.Check(driver_.module_load(&loaded, binary_.cubin.data()), "loading the program"));
+    ModuleHandle handle(loaded, driver_.module_unload);
+    ENCKE_TRY(
+        driver_.Check(driver_.module_get_function(&function_, loaded, binary_.function.c_str()),
+                      "loading the kernel"));
+    module_ = std::move(handle);
+    launched_ = false;
+    symbols_set_.clear();
+    allowed_dynamic_bytes_ = 0;
+    facts_ = {};
+    facts_at_ = 0;
+    if (!ported_) return absl::OkStatus();
+    size_t size = 0;
+    const int code = driver_.module_get_global(&facts_at_, &size, loaded, kLaunchSymbol);
+    return code == kNotFound ? absl::OkStatus() : driver_.Check(code, "finding a symbol");
+  }
+
+  absl::Status Tell(const LaunchFacts& facts) {
+    if (facts_at_ == 0 || facts == facts_) return absl::OkStatus();
+    ENCKE_TRY(driver_.Check(driver_.copy_to_device(facts_at_, facts.data(), sizeof facts),
+                            "telling a port its launch"));
+    facts_ = facts;
+    return absl::OkStatus();
+  }
+
+  // A job's result must not depend on which jobs this executor ran before it.
+  bool HoldsEarlierState(const v1::Call& call) const {
+    if (module_ == nullptr || (has_variables_ && launched_)) return true;
+    return std::ranges::any_of(symbols_set_, [&](const std::string& name) {
+      return std::ranges::count(call.symbols(), name, &v1::SymbolValue::name) == 0;
+    });
+  }
+
+  absl::StatusOr<int> Attribute(int attribute) const {
+    int value = 0;
+    ENCKE_TRY(driver_.Check(driver_.function_get_attribute(&value, attribute, function_),
+                            "asking for the kernel's limits"));
+    return value;
+  }
+
+  absl::Status Fit(executor::Geometry& geometry) const {
+    const v1::Runtime& runtime = gpu_.device.runtime();
+    if (!ported_ && geometry.offset != Sizes{}) {
+      return LaunchRefused("a global offset is for OpenCL kernels");
+    }
+    const uint64_t threads = std::min(max_block_threads_, kUsualBlockThreads);
+    if (!geometry.local && guarded_) RoundUpToBlocks(geometry, runtime, threads);
+    if (!geometry.local) geometry.local = ChooseBlock(geometry.global, runtime, threads);
+    return executor::CheckGroups(geometry.global, *geometry.local, runtime, max_block_threads_);
+  }
+
+  absl::Status AllowSharedMemory(uint64_t dynamic_bytes) {
+    if (dynamic_bytes <= allowed_dynamic_bytes_) return absl::OkStatus();
+    const uint64_t limit = gpu_.device.runtime().local_memory_bytes();
+    if (dynamic_bytes > limit || static_shared_bytes_ + dynamic_bytes > limit) {
+      return LaunchRefused("a block needs ", dynamic_bytes, " bytes of dynamic shared memory and ",
+                           static_shared_bytes_, " of static; this device has ", limit);
+    }
+    if (static_shared_bytes_ + dynamic_bytes > gpu_.device.default_shared_bytes) {
+      ENCKE_TRY(
+          driver_.Check(driver_.function_set_attribute(function_, kFunctionMaxDynamicSharedBytes,
+                                                       static_cast<int>(dynamic_bytes)),
+                        "raising the kernel's limit on shared memory"));
+    }
+    allowed_dynamic_bytes_ = dynamic_bytes;
+    return absl::OkStatus();
+  }
+
+  // A value that is shorter than its variable is followed by zeros.
+  absl::Status SetSymbol(const v1::SymbolValue& symbol) {
+    // A program that the reader could not parse lists none, but a name outside namespaces is plain.
+    const auto lowered = binary_.symbols.find(symbol.name());
+    const std::string& name = lowered == binary_.symbols.end() ? symbol.name() : lowered->second;
+    Address address = 0;
+    size_t size = 0;
+    const int code = driver_.module_get_global(&address, &size, module_.get(), name.c_str());
+    if (code == kNotFound) return LaunchRefused("the program has no symbol '", symbol.name(), "'");
+    ENCKE_TRY(driver_.Check(code, "finding a symbol"));
+    if (symbol.data().size() > size) {
+      return LaunchRefused("the symbol '", symbol.name(), "' holds ", size,
+                           " bytes, but was given ", symbol.data().size());
+    }
+    symbols_set_.insert(symbol.name());
+    std::string value = symbol.data();
+    value.resize(size);
+    return driver_.Check(driver_.copy_to_device(address, value.data(), size), "setting a symbol");
+  }
+
+  const Gpu& gpu_;
+  const Driver& driver_;
+  Binary binary_;
+  bool has_variables_;
+  // As in Program.
+  bool ported_;
+  bool guarded_;
+  uint64_t reserved_shared_bytes_;
+  std::vector<size_t> parameter_bytes_;
+  uint64_t max_block_threads_ = 0;
+  uint64_t static_shared_bytes_ = 0;
+
+  // These belong to one loading of the module.
+  ModuleHandle module_{nullptr, driver_.module_unload};
+  CUfunc_st* function_ = nullptr;
+  bool launched_ = false;
+  std::set<std::string> symbols_set_;
+  uint64_t allowed_dynamic_bytes_ = 0;
+  // Where a port looks for them, if it does, and what is there.
+  Address facts_at_ = 0;
+  LaunchFacts facts_{};
+  // The step of this job that last set them.
+  const v1::Call* symbols_of_ = nullptr;
+};
+
+Kernel& KernelOf(const executor::Schedule::Step& step) {
+  return static_cast<Kernel&>(*step.kernel);
+}
+
+// Returns the time of all launches in seconds.
+absl::StatusOr<double> LaunchAndWait(const Gpu& gpu, const executor::Schedule& schedule,
+                                     std::span<Prepared> prepared,
+                                     std::span<const executor::HostBuffer> buffers,
+                                     std::span<Address> addresses) {
+  const Driver& driver = gpu.driver;
+  ENCKE_TRY(driver.Check(driver.event_record(gpu.launched.get(), nullptr), "timing the run"));
+  const absl::Status launched = schedule.ForEachLaunch([&](size_t i, const executor::Slots& slots) {
+    const executor::Schedule::Step& step = schedule.steps()[i];
+    ENCKE_TRY(KernelOf(step).SetSymbols(*step.call));
+    return KernelOf(step).Launch(*step.call, prepared[i], slots, addresses);
+  });
+  const int recorded = driver.event_record(gpu.finished.get(), nullptr);
+  const absl::Status copying = gpu.memory.BeginCopyOut(buffers, addresses);
+  // This wait also writes out what the kernel printed, a failed assertion included.
+  const int ran = driver.context_synchronize();
+  ENCKE_TRY(launched);
+  ENCKE_TRY(driver.Check(ran, "running the kernel"));
+  ENCKE_TRY(driver.Check(recorded, "timing the run"));
+  ENCKE_TRY(copying);
+  float milliseconds = 0;
+  ENCKE_TRY(
+      driver.Check(driver.event_elapsed_ms(&milliseconds, gpu.launched.get(), gpu.finished.get()),
+                   "timing the run"));
+  return milliseconds * 1e-3;
+}
+
+}  // namespace
+
+absl::StatusOr<RunTimes> RunSchedule(const Gpu& gpu, const executor::Schedule& schedule,
+                                     std::span<executor::HostBuffer> buffers,
+                                     executor::Reporter& reporter) {
+  const absl::Time start = Now();
+  for (const auto& step : schedule.steps()) ENCKE_TRY(KernelOf(step).Reset(*step.call));
+  std::vector<Prepared> prepared;
+  for (const auto& step : schedule.steps()) {
+    ENCKE_ASSIGN(prepared.emplace_back(), KernelOf(step).Prepare(*step.call));
+    if (prepared.size() == 1) ENCKE_TRY(KernelOf(step).SetSymbols(*step.call));
+  }
+  RunTimes times;
+  for (const executor::HostBuffer& buffer : buffers) {
+    if (!buffer.zeros && !buffer.block) times.uploaded_bytes += buffer.bytes.size();
+  }
+  const absl::Cleanup recycle = [&] { gpu.memory.Recycle(); };
+  ENCKE_ASSIGN(std::vector<Address> addresses, gpu.memory.CopyIn(buffers));
+  reporter.Started();
+  ENCKE_ASSIGN(times.run, LaunchAndWait(gpu, schedule, prepared, buffers, addresses));
+  ENCKE_TRY(gpu.memory.FinishCopyOut(buffers));
+  // A copy to the GPU may return before it has ended, so it cannot be timed alone.
+  times.transfer = std::max(0.0, SecondsSince(start) - times.run);
+  return times;
+}
+
+absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Gpu& gpu,
+                                                             const v1::Program& program,
+                                                             Binary binary) {
+  ENCKE_ASSIGN(const CubinContents contents, ReadModule(binary.cubin));
+  auto kernel = std::make_unique<Kernel>(gpu, program, std::move(binary), contents.has_variables);
+  ENCKE_TRY(kernel->Open());
+  return kernel;
+}
+
+}  // namespace encke::cuda

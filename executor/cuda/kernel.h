@@ -1,0 +1,32 @@
+// Launches CUDA kernels.
+#pragma once
+
+#include <memory>
+
+#include "executor/cuda/compiler.h"
+#include "executor/cuda/device_memory.h"
+#include "executor/cuda/devices.h"
+#include "executor/backend.h"
+
+namespace encke::cuda {
+
+// An open GPU, which its kernels share. They go to the default stream.
+struct Gpu {
+  const Driver& driver;
+  const Device& device;
+  DeviceMemory& memory;
+  // Recorded before and after a job's launches.
+  EventHandle launched;
+  EventHandle finished;
+};
+
+absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Gpu& gpu,
+                                                             const v1::Program& program,
+                                                             Binary binary);
+
+// As executor::Backend::Run.
+absl::StatusOr<executor::RunTimes> RunSchedule(const Gpu& gpu, const executor::Schedule& schedule,
+                                               std::span<executor::HostBuffer> buffers,
+                                               executor::Reporter& reporter);
+
+}  // namespace encke::cuda

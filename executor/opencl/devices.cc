@@ -1,0 +1,212 @@
+#include "executor/opencl/devices.h"
+
+#include <array>
+#include <set>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "proto/defects.h"
+
+namespace encke::opencl {
+namespace {
+
+// NVIDIA's runtime answers these, though Khronos's headers leave them out.
+constexpr cl_device_info kNvidiaPciBus = 0x4008;
+constexpr cl_device_info kNvidiaPciSlot = 0x4009;
+constexpr cl_device_info kNvidiaPciDomain = 0x400A;
+
+using Extensions = std::set<std::string>;
+
+struct Found {
+  cl_platform_id platform;
+  cl_device_id device;
+};
+
+struct Census {
+  std::vector<Found> devices;
+  std::vector<std::string> problems;
+};
+
+template <typename T>
+T DeviceFact(cl_device_id device, cl_device_info name) {
+  return Query<T>(clGetDeviceInfo, device, name).value_or(T{});
+}
+
+std::string Tidy(const std::string& text) { return ValidUtf8(absl::StripAsciiWhitespace(text)); }
+
+std::string DeviceText(cl_device_id device, cl_device_info name) {
+  return Tidy(QueryText(clGetDeviceInfo, device, name));
+}
+
+std::string PlatformText(cl_platform_id platform, cl_platform_info name) {
+  return Tidy(QueryText(clGetPlatformInfo, platform, name));
+}
+
+void AddDevices(cl_platform_id platform, Census& census) {
+  cl_uint count = 0;
+  cl_int code = clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
+  std::vector<cl_device_id> devices(code == CL_SUCCESS ? count : 0);
+  if (!devices.empty()) {
+    code = clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, devices.data(), nullptr);
+  }
+  if (code == CL_DEVICE_NOT_FOUND) return;
+  if (code != CL_SUCCESS) {
+    census.problems.push_back(absl::StrCat(PlatformText(platform, CL_PLATFORM_NAME),
+                                           " cannot list its devices: ", ErrorName(code)));
+    return;
+  }
+  for (cl_device_id device : devices) {
+    if (DeviceFact<cl_bool>(device, CL_DEVICE_AVAILABLE)) {
+      census.devices.push_back({platform, device});
+    } else {
+      census.problems.push_back(DeviceText(device, CL_DEVICE_NAME) + " is not available");
+    }
+  }
+}
+
+Census TakeCensus() {
+  Census census;
+  cl_uint count = 0;
+  cl_int code = clGetPlatformIDs(0, nullptr, &count);
+  std::vector<cl_platform_id> platforms(code == CL_SUCCESS ? count : 0);
+  if (!platforms.empty()) code = clGetPlatformIDs(count, platforms.data(), nullptr);
+  if (code == CL_SUCCESS) {
+    for (cl_platform_id platform : platforms) AddDevices(platform, census);
+  } else if (code != CL_PLATFORM_NOT_FOUND_KHR) {
+    census.problems.push_back("cannot list the OpenCL platforms: " + ErrorName(code));
+  }
+  return census;
+}
+
+v1::Device::Kind KindOf(cl_device_id device) {
+  // A simulator claims every type, and runs on the CPU.
+  const auto type = DeviceFact<cl_device_type>(device, CL_DEVICE_TYPE);
+  if (type & CL_DEVICE_TYPE_CPU) return v1::Device::CPU;
+  return type & CL_DEVICE_TYPE_GPU ? v1::Device::GPU : v1::Device::FPGA;
+}
+
+std::string Uuid(cl_device_id device, const Extensions& extensions) {
+  if (!extensions.contains("cl_khr_device_uuid")) return "";
+  using Bytes = std::array<char, CL_UUID_SIZE_KHR>;
+  const auto uuid = DeviceFact<Bytes>(device, CL_DEVICE_UUID_KHR);
+  return uuid == Bytes{} ? "" : absl::BytesToHexString({uuid.data(), uuid.size()});
+}
+
+std::string PciAddress(cl_device_id device, const Extensions& extensions) {
+  const auto format = [](uint32_t domain, uint8_t bus, uint8_t slot) {
+    return absl::StrFormat("%04x:%02x:%02x", domain, bus, slot);
+  };
+  if (extensions.contains("cl_khr_pci_bus_info")) {
+    const auto pci =
+        Query<cl_device_pci_bus_info_khr>(clGetDeviceInfo, device, CL_DEVICE_PCI_BUS_INFO_KHR);
+    if (pci) return format(pci->pci_domain, pci->pci_bus, pci->pci_device);
+  }
+  if (extensions.contains("cl_nv_device_attribute_query")) {
+    const auto bus = Query<cl_uint>(clGetDeviceInfo, device, kNvidiaPciBus);
+    // The low three bits are the function.
+    const auto slot = Query<cl_uint>(clGetDeviceInfo, device, kNvidiaPciSlot);
+    if (bus && slot) return format(DeviceFact<cl_uint>(device, kNvidiaPciDomain), *bus, *slot >> 3);
+  }
+  if (extensions.contains("cl_amd_device_attribute_query")) {
+    const auto where = DeviceFact<cl_device_topology_amd>(device, CL_DEVICE_TOPOLOGY_AMD).pcie;
+    if (where.type == CL_DEVICE_TOPOLOGY_TYPE_PCIE_AMD) return format(0, where.bus, where.device);
+  }
+  return "";
+}
+
+bool IsPoclCpu(const Found& found) {
+  return KindOf(found.device) == v1::Device::CPU &&
+         PlatformText(found.platform, CL_PLATFORM_NAME) == "Portable Computing Language";
+}
+
+v1::Runtime DescribeRuntime(const Found& found, const Extensions& extensions) {
+  cl_device_id device = found.device;
+  v1::Runtime runtime;
+  runtime.set_api(v1::API_OPENCL);
+  runtime.set_platform(PlatformText(found.platform, CL_PLATFORM_NAME));
+  runtime.set_driver(absl::StrCat(DeviceText(device, CL_DRIVER_VERSION), " (",
+                                  PlatformText(found.platform, CL_PLATFORM_VERSION), ")"));
+  if (extensions.contains("cl_khr_fp64")) runtime.add_capabilities("fp64");
+  if (extensions.contains("cl_khr_fp16")) runtime.add_capabilities("fp16");
+  if (DeviceFact<cl_bool>(device, CL_DEVICE_IMAGE_SUPPORT)) runtime.add_capabilities("images");
+  if (extensions.contains("cl_khr_int64_base_atomics")) runtime.add_capabilities("int64_atomics");
+  for (const std::string& extension : extensions) runtime.add_capabilities(extension);
+
+  runtime.set_max_group_size(DeviceFact<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE));
+  std::vector<size_t> widths(DeviceFact<cl_uint>(device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS), 1);
+  clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, widths.size() * sizeof(size_t),
+                  widths.data(), nullptr);
+  widths.resize(3, 1);
+  for (const size_t width : widths) runtime.add_max_group_dimensions(width);
+  runtime.set_local_memory_bytes(DeviceFact<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE));
+  runtime.set_max_buffer_bytes(DeviceFact<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE));
+  if (!DeviceFact<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE)) {
+    runtime.set_cannot_build("its OpenCL runtime has no compiler, and takes only binaries");
+  }
+  // PoCL numbers groups in 32 bits. A known-answer kernel would take minutes to show that.
+  if (IsPoclCpu(found)) runtime.add_defects()->set_name(schema::kManyGroups);
+  return runtime;
+}
+
+v1::Device Describe(const Found& found) {
+  cl_device_id id = found.device;
+  const Extensions extensions =
+      absl::StrSplit(DeviceText(id, CL_DEVICE_EXTENSIONS), ' ', absl::SkipEmpty());
+  v1::Device device;
+  device.set_kind(KindOf(id));
+  device.set_name(DeviceText(id, CL_DEVICE_NAME));
+  device.set_memory_bytes(DeviceFact<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE));
+  device.set_compute_units(DeviceFact<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS));
+  device.set_clock_mhz(DeviceFact<cl_uint>(id, CL_DEVICE_MAX_CLOCK_FREQUENCY));
+  device.set_uuid(Uuid(id, extensions));
+  device.set_pci_address(PciAddress(id, extensions));
+  *device.add_runtimes() = DescribeRuntime(found, extensions);
+  return device;
+}
+
+}  // namespace
+
+internal::Discovery Discover() {
+  const Census census = TakeCensus();
+  internal::Discovery discovery;
+  for (const Found& found : census.devices) *discovery.add_devices() = Describe(found);
+  if (census.devices.empty()) discovery.set_problem(absl::StrJoin(census.problems, "; "));
+  return discovery;
+}
+
+absl::StatusOr<Device> OpenDevice(size_t index) {
+  const Census census = TakeCensus();
+  if (index >= census.devices.size()) {
+    return absl::NotFoundError(absl::StrCat(
+        "OpenCL device ", index, " has gone: the runtime lists ", census.devices.size()));
+  }
+  const Found& found = census.devices[index];
+  Device device{.id = found.device, .description = Describe(found)};
+  device.shares_host_memory = DeviceFact<cl_bool>(device.id, CL_DEVICE_HOST_UNIFIED_MEMORY);
+  const bool pocl_cpu = IsPoclCpu(found);
+  device.writes_in_place = pocl_cpu && device.shares_host_memory;
+  device.compiles_at_launch = pocl_cpu;
+  const std::string& name = device.description.name();
+  device.runs_in_enqueue = name.starts_with("basic") || name.starts_with("cpu-minimal");
+  device.max_constant_bytes = DeviceFact<cl_ulong>(device.id, CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE);
+  device.rounds_correctly = DeviceFact<cl_device_fp_config>(device.id, CL_DEVICE_SINGLE_FP_CONFIG) &
+                            CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+
+  const std::array<cl_context_properties, 3> properties = {
+      CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(found.platform), 0};
+  cl_int code = CL_SUCCESS;
+  device.context.reset(clCreateContext(properties.data(), 1, &device.id, nullptr, nullptr, &code));
+  ENCKE_TRY(Check(code, "opening the device"));
+  device.queue.reset(
+      clCreateCommandQueue(device.context.get(), device.id, CL_QUEUE_PROFILING_ENABLE, &code));
+  ENCKE_TRY(Check(code, "making a command queue"));
+  return device;
+}
+
+}  // namespace encke::opencl

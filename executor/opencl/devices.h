@@ -1,0 +1,38 @@
+// The devices of every platform that the ICD loader shows this process.
+#pragma once
+
+#include <cstddef>
+
+#include "absl/status/statusor.h"
+#include "encke/internal/executor.pb.h"
+#include "executor/opencl/api.h"
+
+namespace encke::opencl {
+
+// An open device, which its kernels share.
+struct Device {
+  cl_device_id id = nullptr;
+  v1::Device description;
+  ContextHandle context;
+  // In order, with profiling.
+  QueueHandle queue;
+  bool shares_host_memory = false;
+  // OpenCL lets even such a device work on a copy. PoCL does not, which spares a command.
+  bool writes_in_place = false;
+  // PoCL compiles a kernel again for each new shape of launch on a CPU.
+  bool compiles_at_launch = false;
+  // PoCL's single-threaded device compiles and runs inside the enqueue, and deadlocks on a user
+  // event.
+  bool runs_in_enqueue = false;
+  uint64_t max_constant_bytes = 0;
+  // It can divide floats and take their roots as exactly as CUDA does.
+  bool rounds_correctly = false;
+
+  const v1::Runtime& runtime() const { return description.runtimes(0); }
+};
+
+internal::Discovery Discover();
+
+absl::StatusOr<Device> OpenDevice(size_t index);
+
+}  // namespace encke::opencl

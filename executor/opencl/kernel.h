@@ -1,0 +1,24 @@
+// Launches OpenCL kernels.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "executor/backend.h"
+#include "executor/opencl/devices.h"
+
+namespace encke::opencl {
+
+// `built` is of `program`, and has a kernel of that name.
+absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Device& device,
+                                                             const v1::Program& program,
+                                                             ProgramHandle built,
+                                                             const std::string& name);
+
+// As executor::Backend::Run.
+absl::StatusOr<executor::RunTimes> RunSchedule(const Device& device,
+                                               const executor::Schedule& schedule,
+                                               std::span<executor::HostBuffer> buffers,
+                                               executor::Reporter& reporter);
+
+}  // namespace encke::opencl

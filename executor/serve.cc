@@ -1,0 +1,260 @@
+#include "executor/serve.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio_ext.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <iostream>
+
+#include "base/channel.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/status.h"
+#include "sandbox/resources.h"
+#include "sandbox/supervisor.h"
+#include "executor/arguments.h"
+#include "executor/failure.h"
+#include "executor/kernel_cache.h"
+#include "executor/residents.h"
+#include "executor/staging.h"
+
+namespace encke::executor {
+namespace {
+
+constexpr int kWorkerSocket = 3;
+constexpr absl::Duration kSendTimeout = absl::Minutes(1);
+constexpr absl::Duration kRestAfter = absl::Seconds(1);
+// Done must fit in a frame.
+constexpr uint64_t kMaxReturnedBytes = 63 * kMiB;
+
+void PrepareProcess() {
+  DieWithParent();
+  // Linux ignores a limit of 0 if dumps go to a program, but 1 stops both kinds. PR_SET_DUMPABLE
+  // would also take away /proc/self, which drivers need.
+  const rlimit no_core = {1, 1};
+  setrlimit(RLIMIT_CORE, &no_core);
+  // A kernel that prints too much loses the rest of its output, not its results.
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);
+  // A linker that a runtime starts must not keep the socket open after a crash.
+  fcntl(kWorkerSocket, F_SETFD, FD_CLOEXEC);
+}
+
+absl::Status EnterSandbox(const sandbox::Paths& paths) {
+  sandbox::VolunteerForOomKiller();
+  sandbox::LimitMemory(static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize());
+  // Compilers look for headers in the current folder, and some leave files there.
+  if (const char* home = std::getenv("HOME"); home == nullptr || chdir(home) != 0) {
+    return SystemError("cannot enter the sandbox's folder");
+  }
+  sandbox::AcceptSupervision();
+  return sandbox::Confine(paths);
+}
+
+// What cannot be written now is dropped, so that it neither blocks nor joins the next job's output.
+void FlushOutput() {
+  for (FILE* stream : {stdout, stderr}) {
+    if (std::fflush(stream) != 0) __fpurge(stream);
+    std::clearerr(stream);
+  }
+  std::cout.clear();
+  std::cerr.clear();
+}
+
+bool WantsAnswer(const internal::Execute& execute) {
+  return !execute.kernels().empty() || execute.self_test();
+}
+
+bool ReturnedInline(const v1::Binding& binding) {
+  return binding.returned() && binding.has_buffer() && !binding.buffer().has_buffer();
+}
+
+absl::Status CheckReturnedSize(const v1::Call& call, std::span<const HostBuffer> buffers) {
+  uint64_t total_bytes = 0;
+  for (int position = 0; position < call.bindings_size(); ++position) {
+    if (ReturnedInline(call.bindings(position))) total_bytes += buffers[position].bytes.size();
+  }
+  if (total_bytes <= kMaxReturnedBytes) return absl::OkStatus();
+  return LaunchRefused("the inline results come to ", FormatBytes(total_bytes), "; the limit is ",
+                       FormatBytes(kMaxReturnedBytes));
+}
+
+class Server {
+ public:
+  Server(Channel& channel, Backend& backend, const Arguments& arguments)
+      : channel_(channel),
+        backend_(backend),
+        build_memory_bytes_(arguments.build_memory_bytes),
+        kernels_(backend, BuildCache(arguments.cache)),
+        // The rest is for the runtime, and for other programs.
+        residents_(backend.memory_bytes() / 4 * 3) {}
+
+  // Returns why the connection ended.
+  absl::Status Serve() {
+    while (true) {
+      if (!AwaitFd(channel_.fd(), POLLIN, After(kRestAfter)).ok()) {
+        staging_.Release();
+        backend_.Rest();
+      }
+      internal::Execute execute;
+      std::vector<Fd> files;
+      ENCKE_TRY(channel_.Receive(execute, absl::InfiniteFuture(), &files));
+      if (execute.forget_all()) FreeDevice();
+      for (const std::string& name : execute.forget()) residents_.Forget(name);
+      if (!WantsAnswer(execute)) continue;
+      ENCKE_TRY(channel_.Send(Answer(execute, files), After(kSendTimeout)));
+      staging_.Recycle();
+    }
+  }
+
+ private:
+  internal::Progress Answer(const internal::Execute& execute, std::span<const Fd> files) {
+    internal::Progress answer;
+    std::vector<Kernel*> kernels;
+    for (const std::string& name : execute.kernels()) kernels.push_back(kernels_.Find(name));
+    if (std::ranges::count(kernels, nullptr) > 0 &&
+        execute.programs_size() != execute.kernels_size()) {
+      answer.set_need_program(true);
+      return answer;
+    }
+    internal::Done& done = *answer.mutable_done();
+    Reporter reporter(channel_);
+    absl::Status status = BuildMissing(execute, kernels, files, reporter, done);
+    if (status.ok()) status = Run(execute, kernels, files, reporter, done);
+    if (!status.ok()) *done.mutable_failure() = ToFailure(status);
+    done.set_resident_bytes(residents_.size_bytes());
+    FlushOutput();
+    return answer;
+  }
+
+  absl::Status BuildMissing(const internal::Execute& execute, std::span<Kernel*> kernels,
+                            std::span<const Fd> files, Reporter& reporter, internal::Done& done) {
+    for (int i = 0; i < execute.kernels_size(); ++i) {
+      if (kernels[i] != nullptr) continue;
+      reporter.Preparing();
+      const absl::Time start = Now();
+      const auto build = [&] {
+        const std::jthread watch = sandbox::WatchGrowth(build_memory_bytes_);
+        return kernels_.Build(execute.kernels(i), execute.programs(i), files, execute.transient());
+      };
+      absl::StatusOr<Kernel*> built = build();
+      if (!built.ok() && MakeRoom(built.status())) built = build();
+      done.set_build_seconds(done.build_seconds() + SecondsSince(start));
+      ENCKE_ASSIGN(kernels[i], built);
+    }
+    return absl::OkStatus();
+  }
+
+  void FreeDevice() {
+    residents_.ForgetAll();
+    backend_.Rest();
+  }
+
+  // A device that lacks memory refuses the launch, and what stayed from other jobs may be why.
+  bool MakeRoom(const absl::Status& error) {
+    if (residents_.size_bytes() == 0 || ToFailure(error).kind() != v1::Failure::LAUNCH) {
+      return false;
+    }
+    FreeDevice();
+    return true;
+  }
+
+  absl::StatusOr<RunTimes> RunMakingRoom(const Schedule& schedule, std::span<HostBuffer> buffers,
+                                         Reporter& reporter) {
+    absl::StatusOr<RunTimes> times = backend_.Run(schedule, buffers, reporter);
+    if (times.ok() || std::ranges::any_of(buffers, &HostBuffer::overwritten) ||
+        !MakeRoom(times.status())) {
+      return times;
+    }
+    for (HostBuffer& buffer : buffers) buffer.block.reset();
+    return backend_.Run(schedule, buffers, reporter);
+  }
+
+  absl::Status Run(const internal::Execute& execute, std::span<Kernel* const> kernels,
+                   std::span<const Fd> files, Reporter& reporter, internal::Done& done) {
+    const v1::Call& call = execute.call();
+    const absl::Time start = Now();
+    ENCKE_ASSIGN(std::vector<HostBuffer> buffers, staging_.Stage(call, files));
+    const double staging_seconds = SecondsSince(start);
+    for (const uint32_t position : execute.zeroed()) {
+      if (position < buffers.size()) buffers[position].zeros = true;
+    }
+    ENCKE_TRY(CheckReturnedSize(call, buffers));
+    ENCKE_ASSIGN(const Schedule schedule, Schedule::Of(call, kernels));
+    residents_.Lend(execute, buffers);
+    ENCKE_ASSIGN(const RunTimes times, RunMakingRoom(schedule, buffers, reporter));
+    residents_.Keep(execute, buffers);
+    done.set_build_seconds(done.build_seconds() + times.build);
+    done.set_run_seconds(times.run);
+    done.set_transfer_seconds(staging_seconds + times.transfer);
+    done.set_uploaded_bytes(times.uploaded_bytes);
+    for (int position = 0; position < call.bindings_size(); ++position) {
+      if (!ReturnedInline(call.bindings(position))) continue;
+      const std::span<char> bytes = buffers[position].bytes;
+      done.add_buffers()->assign(bytes.data(), bytes.size());
+    }
+    return absl::OkStatus();
+  }
+
+  Channel& channel_;
+  Backend& backend_;
+  const uint64_t build_memory_bytes_;
+  KernelCache kernels_;
+  Staging staging_;
+  Residents residents_;
+};
+
+// Answering says more to a job's owner than an exit status could.
+absl::Status RefuseEveryJob(Channel& channel, const absl::Status& reason) {
+  internal::Progress answer;
+  v1::Failure& failure = *answer.mutable_done()->mutable_failure();
+  failure = ToFailure(reason);
+  failure.set_kind(v1::Failure::DEVICE);
+  while (true) {
+    internal::Execute execute;
+    ENCKE_TRY(channel.Receive(execute, absl::InfiniteFuture()));
+    if (WantsAnswer(execute)) ENCKE_TRY(channel.Send(answer, After(kSendTimeout)));
+  }
+}
+
+[[noreturn]] void ExitWith(const absl::Status& status) {
+  // The worker ends an executor by closing the socket.
+  const bool normal = status.ok() || absl::IsUnavailable(status);
+  if (!normal) Log(status.message());
+  FlushOutput();
+  std::_Exit(normal ? 0 : 1);
+}
+
+}  // namespace
+
+void Main(const Api& api, std::span<char*> words) {
+  const std::optional<Arguments> arguments = Arguments::Parse(words);
+  if (!arguments || fcntl(kWorkerSocket, F_GETFD) < 0) {
+    std::fputs("This program is started by 'encke worker'. 'encke devices' lists the devices.\n",
+               stderr);
+    std::_Exit(2);
+  }
+  PrepareProcess();
+  if (arguments->sandbox) {
+    if (const absl::Status status = EnterSandbox(*arguments->sandbox); !status.ok())
+      ExitWith(status);
+  }
+  Channel channel{Fd(kWorkerSocket)};
+  if (!arguments->device_index) {
+    const internal::Discovery discovery = api.discover();
+    ExitWith(channel.Send(discovery, After(kSendTimeout)));
+  }
+  const absl::StatusOr<std::unique_ptr<Backend>> backend = api.open(*arguments->device_index);
+  if (!backend.ok()) ExitWith(RefuseEveryJob(channel, backend.status()));
+  Server server(channel, **backend, *arguments);
+  ExitWith(server.Serve());
+}
+
+}  // namespace encke::executor

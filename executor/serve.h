@@ -1,0 +1,21 @@
+// The main function of every executor. proto/encke/internal/executor.proto has the protocol.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "executor/backend.h"
+
+namespace encke::executor {
+
+struct Api {
+  internal::Discovery (*discover)();
+  // Takes a position in what `discover` lists.
+  absl::StatusOr<std::unique_ptr<Backend>> (*open)(size_t device_index);
+};
+
+// Ends the process without unloading the runtime, which can hang or crash after a kernel's fault.
+[[noreturn]] void Main(const Api& api, std::span<char*> words);
+
+}  // namespace encke::executor

@@ -1,0 +1,384 @@
+#include "predictors/model_set.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "predictors/interval.h"
+#include "predictors/record.h"
+
+namespace encke::predictors {
+namespace {
+
+constexpr int kRestFactor = 20;
+constexpr absl::Duration kLongestRest = absl::Seconds(1);
+// Once long fits are deferred, one prediction spends about this long on other kernels' quick ones.
+constexpr absl::Duration kEffortForOthers = absl::Microseconds(500);
+// Of one device in one profile of each of two kernels.
+constexpr absl::Duration kComparisonEffort = absl::Nanoseconds(30);
+// Other kernels change what is inferred for one only slowly.
+constexpr uint64_t kFitsPerInference = 64;
+// Devices are compared by this many of the kernels that ran last, among this many.
+constexpr size_t kMaxCompared = 48;
+constexpr size_t kMaxConsidered = 1024;
+// A belief that is surer than this is not mixed with weaker kinds.
+constexpr double kSureDoubt = 0.25 * 0.25;
+constexpr double kInferredScatter = 0.25 * 0.25;
+// How fast the ratio of two devices' times may change beyond the anchors.
+constexpr double kBeyondAnchors = 0.3;
+// A kernel's first run on a device is often unlike the next.
+constexpr double kFirstRunDeviation = 0.5;
+constexpr double kNewestBuildWeight = 0.5;
+constexpr int kRecentRuns = 16;
+// From a nanosecond to a few centuries.
+constexpr double kLogLimit = 23;
+
+// Returns whether `weaker` has the greater part.
+bool Blend(Belief& belief, const Belief& weaker) {
+  const double unsure = belief.doubt - kSureDoubt;
+  const double part = unsure / (unsure + weaker.doubt);
+  belief.log_seconds += part * (weaker.log_seconds - belief.log_seconds);
+  belief.doubt -= part * unsure;
+  return part > 0.5;
+}
+
+double Bounded(double log_seconds) {
+  return std::exp(std::clamp(log_seconds, -kLogLimit, kLogLimit));
+}
+
+// The median of the device's latest runs of this workload, as a logarithm.
+std::optional<double> LatestRuns(const v1::Model& model, const Size& size) {
+  constexpr size_t kRuns = 3;
+  std::vector<double> runs;
+  for (int i = model.sample_size() - 1; i >= 0 && runs.size() < kRuns; --i) {
+    const v1::Model::Run& run = model.sample(i);
+    if (IdentityOf(run.workload()) == size.identity) runs.push_back(LikelyLogSeconds(model, run));
+  }
+  return runs.empty() ? std::nullopt : std::optional(Median(std::move(runs)));
+}
+
+// Whether its latest run is one of its first, and far from what was predicted. Until that is fitted
+// the same mistake would be made again. Later surprises are mostly noise, and can wait.
+bool HasEarlySurprise(const v1::Model& model) {
+  constexpr uint64_t kEarlyRuns = 32;
+  constexpr double kFactor = 2;
+  if (model.runs() > kEarlyRuns || model.sample().empty()) return false;
+  const v1::Model::Run& run = *model.sample().rbegin();
+  return run.predicted_seconds() > 0 &&
+         std::abs(std::log(run.seconds() / run.predicted_seconds())) > std::log(kFactor);
+}
+
+}  // namespace
+
+const char* BasisName(Basis basis) {
+  constexpr std::array kNames = {"specification", "calibration", "history on another device",
+                                 "history at another size", "history"};
+  return kNames[static_cast<int>(basis)];
+}
+
+absl::Duration RestAfter(absl::Duration effort) {
+  return std::min(kRestFactor * effort, kLongestRest);
+}
+
+const Machine& Knowledge::Intern(const Machine& machine) const {
+  if (const auto known = machines_.find(machine.hardware); known != machines_.end()) {
+    return known->second;
+  }
+  const Machine& hardware = machines_[machine.hardware] = machine;
+  floors_.try_emplace(&hardware);
+  return hardware;
+}
+
+void Knowledge::Meet(const Machine& machine) {
+  const Machine& hardware = Intern(machine);
+  if (machine.source > hardware.source) {
+    machines_[machine.hardware] = machine;
+    biases_.clear();
+    ++fits_;
+  }
+  if (machine.source != Machine::Source::kCalibration) return;
+  floors_[&hardware].NoteEmptyLaunch(machine.rates.launch_seconds());
+}
+
+void Knowledge::Learn(v1::Model model) {
+  const Machine machine = Machine::Of(model);
+  Meet(machine);
+  const Machine& hardware = Intern(machine);
+  for (const v1::Model::Run& run : model.sample()) {
+    floors_[&hardware].NoteRun(IdentityOf(run.workload()), run.seconds());
+  }
+  Entry& entry = kernels_[model.kernel()];
+  entry.kernel = model.kernel();
+  const Machine*& before = entry.machines[model.device()];
+  if (before != nullptr && before != &hardware) entry.model.Forget(*before, model.device());
+  if (std::exchange(before, &hardware) != &hardware) {
+    if (const double seconds = model.build_seconds(); seconds > 0) {
+      double& mean = builds_.try_emplace(&hardware, seconds).first->second;
+      mean = std::lerp(mean, seconds, kNewestBuildWeight);
+    }
+  }
+  const bool surprised = HasEarlySurprise(model);
+  const bool continued = entry.model.Learn(hardware, std::move(model));
+  if (!continued || (surprised && entry.model.stale())) entry.changed_at = learned_ + 1;
+  // Not left to the next prediction, which could then never have the latest run.
+  if (entry.model.stale() && MustDefer(entry)) {
+    queue_.Add(entry.kernel, continued ? FitPriority::kNewRuns : FitPriority::kUnused);
+  }
+  recency_.erase(entry.learned_at);
+  recency_[entry.learned_at = ++learned_] = &entry;
+}
+
+void Knowledge::Forget(const std::string& kernel, const std::string& device) {
+  const auto found = kernels_.find(kernel);
+  if (found == kernels_.end()) return;
+  Entry& entry = found->second;
+  const auto machine = entry.machines.extract(device);
+  if (machine.empty()) return;
+  entry.model.Forget(*machine.mapped(), device);
+  entry.changed_at = ++learned_;
+  if (!entry.machines.empty()) return;
+  queue_.Remove(kernel);
+  if (fitting_ && fitting_->entry == &entry) fitting_->entry = nullptr;
+  recency_.erase(entry.learned_at);
+  kernels_.erase(found);
+}
+
+const KernelModel* Knowledge::Find(const std::string& kernel) const {
+  const auto found = kernels_.find(kernel);
+  return found == kernels_.end() ? nullptr : &found->second.model;
+}
+
+const v1::Model* Knowledge::Find(const std::string& kernel, const Machine& machine) const {
+  const KernelModel* models = Find(kernel);
+  const KernelModel::Family* family = models == nullptr ? nullptr : models->On(&Intern(machine));
+  if (family == nullptr) return nullptr;
+  const auto found = family->models.find(machine.id);
+  return found == family->models.end() ? nullptr : found->second.get();
+}
+
+double Knowledge::UsualBuildSeconds(const Machine& machine) const {
+  const auto seen = builds_.find(&Intern(machine));
+  if (seen != builds_.end()) return seen->second;
+  return machine.rates.build_seconds() + machine.rates.shape_build_seconds();
+}
+
+bool Knowledge::MustDefer(const Entry& entry) const {
+  return deferring_ && ((fitting_ && fitting_->entry == &entry) || !entry.model.FitsQuickly());
+}
+
+void Knowledge::NoteFit(Entry& entry) const {
+  entry.anchors.clear();
+  biases_.clear();
+  ++fits_;
+}
+
+void Knowledge::Refit(Entry& entry) const {
+  if (!MustDefer(entry)) {
+    effort_ += entry.model.Effort();
+    entry.model.EndFit(Fit(entry.model.BeginFit(floors_)));
+    entry.fitted_at = learned_;
+    queue_.Remove(entry.kernel);
+    return NoteFit(entry);
+  }
+  if (entry.model.stale()) {
+    queue_.Add(entry.kernel, entry.urgent() ? FitPriority::kAwaited : FitPriority::kNewRuns);
+  }
+  const absl::Duration effort = entry.model.FitNewFamilies(floors_);
+  effort_ += effort;
+  if (effort > absl::ZeroDuration()) NoteFit(entry);
+}
+
+void Knowledge::DeferLongFits() {
+  deferring_ = true;
+  for (auto next = recency_.rbegin(); next != recency_.rend(); ++next) {
+    const Entry& entry = *next->second;
+    if (entry.model.stale() && MustDefer(entry)) queue_.Add(entry.kernel, FitPriority::kUnused);
+  }
+}
+
+std::optional<Knowledge::DeferredFit> Knowledge::BeginFit(FitPriority least) {
+  const std::optional<std::string> kernel = fitting_ ? std::nullopt : queue_.Take(least);
+  if (!kernel) return std::nullopt;
+  Entry& entry = kernels_.at(*kernel);
+  fitting_ = {&entry, learned_};
+  const absl::Duration effort = entry.model.Effort();
+  return DeferredFit{entry.model.BeginFit(floors_), effort};
+}
+
+void Knowledge::EndFit(FitResult result) {
+  const auto [entry, version] = *std::exchange(fitting_, std::nullopt);
+  if (entry == nullptr) return;
+  // What was inferred for other kernels had to do without this one's new model.
+  if (entry->urgent()) fits_ += kFitsPerInference;
+  entry->model.EndFit(std::move(result));
+  entry->fitted_at = version;
+  NoteFit(*entry);
+}
+
+bool Knowledge::CatchUp(const std::string& kernel, uint64_t version) const {
+  const auto found = kernels_.find(kernel);
+  if (found == kernels_.end()) return true;
+  const Entry& entry = found->second;
+  if (!deferring_ || entry.fitted_at >= version) return true;
+  if (fitting_ && fitting_->entry == &entry) return false;
+  if (entry.model.stale()) queue_.Add(kernel, FitPriority::kAwaited);
+  return !entry.model.stale();
+}
+
+void Knowledge::Rest(absl::Time now) const {
+  // What could not wait does not lengthen a rest, or a stream of new models would starve the old.
+  const absl::Duration effort = std::exchange(effort_, {});
+  if (effort == absl::ZeroDuration() || now < rested_at_) return;
+  rested_at_ = now + RestAfter(effort);
+}
+
+std::vector<const Profile*> Knowledge::ProfilesBeside(const Entry* entry,
+                                                      const Machine& hardware) const {
+  std::vector<const Profile*> profiles;
+  size_t considered = 0, compared = 0;
+  for (auto next = recency_.rbegin(); next != recency_.rend(); ++next) {
+    Entry& other = *next->second;
+    if (++considered > kMaxConsidered || compared == kMaxCompared) break;
+    if (&other == entry || other.model.On(&hardware) == nullptr) continue;
+    ++compared;
+    // Only one that is new to a device is fitted for another kernel's sake.
+    if (other.urgent() && (!deferring_ || effort_ < kEffortForOthers)) {
+      Refit(other);
+    } else if (other.urgent() && other.model.stale()) {
+      queue_.Add(other.kernel, FitPriority::kAwaited);
+    }
+    for (const Profile& profile : other.model.profiles()) {
+      if (profile.weight > 0) profiles.push_back(&profile);
+    }
+  }
+  return profiles;
+}
+
+// The guide gives the shape, and the anchors on either side the level.
+std::optional<Belief> Knowledge::Inferred(Entry& entry, const Machine& hardware,
+                                          const Size& size) const {
+  const auto guided = [&](const Size& at) { return entry.model.At(*entry.model.guide(), at); };
+  const auto [place, added] = entry.anchors.try_emplace(&hardware);
+  std::vector<Anchor>& anchors = place->second;
+  if (added) {
+    const std::vector<const Profile*> others = ProfilesBeside(&entry, hardware);
+    if (entry.anchors.size() == 1) entry.anchored_at = fits_;
+    for (const Profile& profile : entry.model.profiles()) {
+      effort_ += kComparisonEffort * static_cast<int64_t>(others.size() * profile.entries.size());
+      if (const std::optional<Belief> inferred = Infer(profile, hardware, others)) {
+        anchors.push_back({profile.size.identity, guided(profile.size), *inferred});
+      }
+    }
+    std::ranges::stable_sort(anchors, {}, [](const Anchor& one) { return one.guide.log_seconds; });
+  }
+  if (anchors.empty()) return std::nullopt;
+  const auto same = std::ranges::find(anchors, size.identity, &Anchor::identity);
+  if (same != anchors.end()) return same->inferred;
+
+  Belief belief = guided(size);
+  const auto next = std::ranges::partition_point(
+      anchors, [&](const Anchor& one) { return one.guide.log_seconds < belief.log_seconds; });
+  const Anchor& below = next == anchors.begin() ? *next : next[-1];
+  const Anchor& above = next == anchors.end() ? below : *next;
+  const double span = above.guide.log_seconds - below.guide.log_seconds;
+  const double part = span > 0 ? (belief.log_seconds - below.guide.log_seconds) / span : 0;
+  const double beyond = span > 0 ? 0 : belief.log_seconds - below.guide.log_seconds;
+  belief.log_seconds += std::lerp(below.inferred.log_seconds - below.guide.log_seconds,
+                                  above.inferred.log_seconds - above.guide.log_seconds, part);
+  belief.doubt =
+      std::lerp(below.inferred.doubt, above.inferred.doubt, part) +
+      Square(kBeyondAnchors * beyond) +
+      std::max(0.0, belief.doubt - std::lerp(below.guide.doubt, above.guide.doubt, part));
+  return belief;
+}
+
+Belief Knowledge::Estimated(const Machine& machine, const Machine& hardware,
+                            const Size& size) const {
+  Belief belief = machine.Estimate(size);
+  if (!size.counted) return belief;
+  auto known = biases_.find(&hardware);
+  if (known == biases_.end()) {
+    const std::optional<Belief> bias = BiasOf(hardware, ProfilesBeside(nullptr, hardware));
+    known = biases_.emplace(&hardware, bias).first;
+  }
+  if (!known->second) return belief;
+  const double share = 1 - machine.rates.launch_seconds() / std::exp(belief.log_seconds);
+  belief.log_seconds += std::log1p(share * std::expm1(known->second->log_seconds));
+  if (!size.guessed) belief.doubt = known->second->doubt;
+  return belief;
+}
+
+std::pair<Belief, Basis> Knowledge::Measured(const Entry& entry, const KernelModel::Family& family,
+                                             const Machine& machine, const Size& size) const {
+  Belief belief = entry.model.At(family, size);
+  belief.log_seconds += family.fit->OffsetOf(machine.id);
+  if (family.fit->curve.HasRun(size)) return {belief, Basis::kHistory};
+  // A workload that ran too lately for the fit is known by its own runs.
+  if (entry.fitted_at < entry.learned_at) {
+    const auto own = family.models.find(machine.id);
+    const auto runs = own == family.models.end() ? std::nullopt : LatestRuns(*own->second, size);
+    if (runs) return {{*runs, std::min(belief.doubt, kSureDoubt), belief.scatter}, Basis::kHistory};
+  }
+  return {belief, Basis::kOtherSize};
+}
+
+Prediction Knowledge::Predict(const std::string& kernel, const Machine& machine, const Size& size,
+                              absl::Time now) const {
+  const Machine& hardware = Intern(machine);
+  std::optional<Belief> belief;
+  Basis basis = Basis::kSpecification;
+  std::span<const Point> points;
+  double offset = 0, widening = 0;
+  const auto unsure = [&] { return !belief || belief->doubt > kSureDoubt; };
+  const auto heed = [&](const Belief& weaker, Basis its_basis) {
+    if (!belief || Blend(*belief, weaker)) basis = its_basis;
+    if (!belief) belief = {weaker.log_seconds, weaker.doubt, kInferredScatter};
+  };
+  if (const auto found = kernels_.find(kernel); found != kernels_.end()) {
+    Entry& entry = found->second;
+    const bool leisure = now >= rested_at_;
+    if (entry.urgent() || (leisure && entry.model.stale())) Refit(entry);
+    if (leisure && fits_ > entry.anchored_at + kFitsPerInference) entry.anchors.clear();
+    if (const KernelModel::Family* family = entry.model.On(&hardware)) {
+      std::tie(belief, basis) = Measured(entry, *family, machine, size);
+      offset = family->fit->OffsetOf(machine.id);
+      points = family->fit->points;
+      widening = family->fit->widening;
+    }
+    if (const auto inferred = unsure() ? Inferred(entry, hardware, size) : std::nullopt) {
+      heed(*inferred, Basis::kOtherDevice);
+    }
+  }
+  // Rates that were never measured add nothing to runs that were.
+  const bool calibrated = machine.source == Machine::Source::kCalibration;
+  if (!belief || (calibrated && unsure())) {
+    heed(Estimated(machine, hardware, size),
+         calibrated ? Basis::kCalibration : Basis::kSpecification);
+  }
+  if (!points.empty()) belief->doubt += Square(kFirstRunDeviation / std::ssize(points));
+  Rest(now);
+  Interval interval = Interval::Around(*belief, basis < Basis::kOtherSize ? 0 : widening);
+  interval.LimitToRuns(points, size, offset);
+  return {Bounded(interval.centre), Bounded(interval.low), Bounded(interval.high),
+          std::sqrt(belief->doubt), basis};
+}
+
+v1::ModelSummary Knowledge::Summarise(const v1::Model& model) const {
+  Entry& entry = kernels_.at(model.kernel());
+  if (entry.urgent() || entry.model.stale()) Refit(entry);
+  v1::ModelSummary summary;
+  *summary.mutable_model() = model;
+  summary.set_law(entry.model.law().ToString());
+  std::vector<double> errors;
+  for (int i = model.sample_size() - 1; i >= 0 && errors.size() < kRecentRuns; --i) {
+    const v1::Model::Run& run = model.sample(i);
+    if (run.predicted_seconds() > 0) {
+      errors.push_back(std::abs(run.predicted_seconds() / run.seconds() - 1));
+    }
+  }
+  summary.set_recent_error(
+      errors.empty() ? entry.model.On(entry.machines.at(model.device()))->fit->curve.error()
+                     : Median(std::move(errors)));
+  return summary;
+}
+
+}  // namespace encke::predictors

@@ -1,0 +1,15 @@
+// Finding a kernel's law.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "predictors/scaling_model.h"
+
+namespace encke::predictors {
+
+// The simplest law that explains each device's runs. A kernel has the same one everywhere, so what
+// one device's runs leave open another's settle.
+Law ChooseLaw(std::span<const std::vector<Point>> devices);
+
+}  // namespace encke::predictors

@@ -1,0 +1,51 @@
+#include "rpc/method_router.h"
+
+#include <google/protobuf/descriptor.h>
+
+namespace encke::rpc {
+
+std::vector<std::string> MethodsOf(const std::string& service) {
+  const auto* found =
+      google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(service);
+  std::vector<std::string> names(found->method_count());
+  for (int i = 0; i < found->method_count(); ++i) names[i] = found->method(i)->full_name();
+  return names;
+}
+
+void Switchboard::AddService(const std::string& service, Methods& methods) {
+  for (const std::string& name : MethodsOf(service)) {
+    methods.emplace(name, [this, name](const auto& stream) { return Accept(name, stream); });
+  }
+}
+
+void Switchboard::Disconnect(const absl::Status& why) {
+  why_ = why;
+  methods_.clear();
+  for (const auto& [number, line] : std::exchange(lines_, {})) line.stream->Abort(why);
+}
+
+Stream::Handlers Switchboard::Accept(const std::string& method,
+                                     const std::shared_ptr<Stream>& stream) {
+  const auto acceptor = methods_.find(method);
+  if (acceptor == methods_.end()) {
+    stream->Finish(why_);
+    return {};
+  }
+  const uint64_t number = ++last_line_;
+  lines_[number] = {stream, acceptor->second(stream)};
+  const auto pass = [this, number](auto Stream::Handlers::*handler, const auto&... arguments) {
+    const auto line = lines_.find(number);
+    if (line != lines_.end() && line->second.handlers.*handler) {
+      (line->second.handlers.*handler)(arguments...);
+    }
+  };
+  return {.on_message = std::bind_front(pass, &Stream::Handlers::on_message),
+          .on_close =
+              [this, number, pass](const absl::Status& status) {
+                pass(&Stream::Handlers::on_close, status);
+                lines_.erase(number);
+              },
+          .on_half_close = std::bind_front(pass, &Stream::Handlers::on_half_close)};
+}
+
+}  // namespace encke::rpc

@@ -1,0 +1,324 @@
+#include "storage/buffer_cache.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/fd.h"
+#include "base/status.h"
+
+namespace encke::transport {
+
+struct Shelf::Item {
+  const std::string name;
+  // Set if the shelf keeps it. Then it is full, or on disk, or both.
+  std::string checksum;
+  std::shared_ptr<Region> region;
+  bool full = false;
+  bool filling = false;
+  bool on_disk = false;
+  bool dropped = false;
+  int pins = 0;
+  std::optional<std::list<ItemPtr>::iterator> idle_at;
+  // One write to disk at a time.
+  std::mutex writing;
+};
+
+class Shelf::Loan : public Outgoing {
+ public:
+  Loan(Shelf& shelf, Place place, std::string checksum)
+      : shelf_(shelf), place_(std::move(place)), checksum_(std::move(checksum)) {
+    ++shelf_.loans_;
+  }
+  Loan(Shelf& shelf, std::unique_ptr<Outgoing> file)
+      : shelf_(shelf), file_(std::move(file)), checksum_(file_->checksum()) {
+    ++shelf_.loans_;
+  }
+  ~Loan() override { --shelf_.loans_; }
+
+  Contents contents() const override {
+    return place_ ? ContentsOf(*place_->region()) : file_->contents();
+  }
+  std::string checksum() const override { return checksum_; }
+  Source Part(uint64_t offset, uint64_t size_bytes) override {
+    return place_ ? Outgoing::Part(offset, size_bytes) : file_->Part(offset, size_bytes);
+  }
+
+ private:
+  Shelf& shelf_;
+  const std::optional<Place> place_;
+  const std::unique_ptr<Outgoing> file_;
+  const std::string checksum_;
+};
+
+Shelf::Place::~Place() {
+  if (item_ == nullptr) return;
+  region_.reset();
+  {
+    const std::lock_guard lock(shelf_.mutex_);
+    shelf_.Unpin(item_);
+  }
+  shelf_.on_change_();
+}
+
+Shelf::Place::Turn Shelf::Place::Claim() {
+  if (item_ == nullptr) return Turn::kMine;
+  const std::lock_guard lock(shelf_.mutex_);
+  if (item_->full) return Turn::kFull;
+  if (item_->dropped) return Turn::kWithdrawn;
+  return std::exchange(item_->filling, true) ? Turn::kOthers : Turn::kMine;
+}
+
+void Shelf::Place::Filled(const std::string& checksum) {
+  if (item_ == nullptr) return;
+  {
+    const std::lock_guard lock(shelf_.mutex_);
+    item_->filling = false;
+    item_->full = true;
+    item_->checksum = checksum;
+  }
+  shelf_.on_change_();
+}
+
+void Shelf::Place::Withdraw() {
+  if (item_ != nullptr) shelf_.Drop(item_, std::unique_lock(shelf_.mutex_));
+}
+
+Shelf::Shelf(MemoryStore& memory, std::unique_ptr<DiskStore> disk, size_t max_regions,
+             std::function<void()> on_change)
+    : memory_(memory),
+      disk_(std::move(disk)),
+      max_regions_(max_regions),
+      on_change_(std::move(on_change)) {
+  disk_->OnDamage([this](const std::string& name) { DropDamaged(name); });
+  for (const std::string& name : disk_->List()) {
+    ItemPtr& item = items_[name];
+    item = std::make_shared<Item>(name, disk_->Find(name)->checksum);
+    item->on_disk = true;
+  }
+}
+
+absl::StatusOr<std::unique_ptr<Shelf>> Shelf::Open(MemoryStore& memory,
+                                                   const std::filesystem::path& folder,
+                                                   size_t max_regions,
+                                                   std::function<void()> on_change) {
+  ENCKE_ASSIGN(std::unique_ptr<DiskStore> disk, DiskStore::Open(folder));
+  return std::unique_ptr<Shelf>(
+      new Shelf(memory, std::move(disk), max_regions, std::move(on_change)));
+}
+
+void Shelf::Pin(const ItemPtr& item) {
+  ++item->pins;
+  if (item->idle_at) idle_.erase(*std::exchange(item->idle_at, std::nullopt));
+}
+
+void Shelf::Unpin(const ItemPtr& item) {
+  if (--item->pins > 0) return;
+  if (item->full && !item->dropped) {
+    item->idle_at = idle_.insert(idle_.end(), item);
+  } else {
+    Unload(*item);
+  }
+}
+
+void Shelf::Unload(Item& item) {
+  if (item.idle_at) idle_.erase(*std::exchange(item.idle_at, std::nullopt));
+  item.region.reset();
+  item.full = false;
+  if (!item.on_disk && !std::exchange(item.dropped, true)) items_.erase(item.name);
+}
+
+absl::StatusOr<std::vector<Shelf::Place>> Shelf::Reserve(const std::string& user,
+                                                         const std::vector<Want>& wants) {
+  const std::lock_guard reserving(reserving_);
+  std::vector<ItemPtr> items(wants.size());
+  // The positions of the wants that get new regions.
+  std::vector<size_t> lacking;
+  std::vector<MemoryStore::Need> needs;
+  std::unique_lock lock(mutex_);
+  for (size_t i = 0; i < wants.size(); ++i) {
+    if (const std::string& name = wants[i].name; !name.empty()) {
+      ItemPtr& item = items_[name];
+      if (item == nullptr) item = std::make_shared<Item>(name);
+      Pin(items[i] = item);
+      if (item->region != nullptr || std::ranges::count(items, item) > 1) continue;
+    }
+    lacking.push_back(i);
+    needs.push_back({wants[i].size_bytes, wants[i].zeroed});
+  }
+  lock.unlock();
+  auto allocated = AllocateEvicting(user, needs);
+  lock.lock();
+  if (!allocated.ok()) {
+    // Without a word, or the caller would be woken to try again at once.
+    for (const ItemPtr& item : items) {
+      if (item != nullptr) Unpin(item);
+    }
+    return allocated.status();
+  }
+  std::vector<std::shared_ptr<Region>> regions(wants.size());
+  for (size_t i = 0; i < lacking.size(); ++i) {
+    const ItemPtr& item = items[lacking[i]];
+    (item != nullptr ? item->region : regions[lacking[i]]) = std::move((*allocated)[i]);
+  }
+  std::vector<Place> places;
+  places.reserve(wants.size());
+  for (size_t i = 0; i < wants.size(); ++i) {
+    places.push_back(Place(*this, items[i], items[i] != nullptr ? items[i]->region : regions[i]));
+  }
+  return places;
+}
+
+absl::StatusOr<std::vector<std::shared_ptr<Region>>> Shelf::AllocateEvicting(
+    const std::string& user, const std::vector<MemoryStore::Need>& needs) {
+  const auto crowded = [this] {
+    const std::lock_guard lock(mutex_);
+    return idle_.size() > max_regions_;
+  };
+  while (crowded()) ENCKE_TRY(EvictOne().status());
+  while (true) {
+    auto regions = memory_.Allocate(user, needs);
+    if (!absl::IsUnavailable(regions.status())) return regions;
+    ENCKE_ASSIGN(const bool evicted, EvictOne());
+    if (!evicted) return regions;
+  }
+}
+
+absl::StatusOr<bool> Shelf::EvictOne() {
+  std::unique_lock lock(mutex_);
+  if (idle_.empty()) return false;
+  const ItemPtr item = idle_.front();
+  if (!item->checksum.empty() && !item->on_disk) {
+    Pin(item);
+    lock.unlock();
+    const absl::Status written = Write(item, *item->region);
+    lock.lock();
+    Unpin(item);
+    if (item->dropped) return true;
+    ENCKE_TRY(Annotate(written, "memory for buffers is full, and none can go to disk"));
+  }
+  if (item->pins == 0) Unload(*item);
+  return true;
+}
+
+absl::Status Shelf::Write(const ItemPtr& item, const Region& region) {
+  const std::lock_guard writing(item->writing);
+  std::unique_lock lock(mutex_);
+  if (item->on_disk || item->dropped) return absl::OkStatus();
+  const std::string checksum = item->checksum;
+  lock.unlock();
+  ENCKE_ASSIGN(const auto file, disk_->BeginPut(item->name, region.bytes().size()));
+  ENCKE_TRY(WriteAt(file->contents().fd, 0, region.bytes()));
+  const absl::Status committed = file->Commit(checksum);
+  // It could never be written, and would keep every other buffer from leaving memory.
+  if (absl::IsDataLoss(committed)) DropDamaged(item->name);
+  ENCKE_TRY(committed);
+  lock.lock();
+  item->on_disk = !item->dropped;
+  if (item->on_disk) return absl::OkStatus();
+  lock.unlock();
+  disk_->Remove(item->name);
+  return absl::OkStatus();
+}
+
+void Shelf::Keep(const std::string& name, std::shared_ptr<Region> region,
+                 const std::string& checksum) {
+  {
+    const std::lock_guard lock(mutex_);
+    const auto [entry, added] = items_.try_emplace(name);
+    if (!added) return;
+    entry->second = std::make_shared<Item>(name, checksum, std::move(region), /*full=*/true);
+    entry->second->idle_at = idle_.insert(idle_.end(), entry->second);
+  }
+  on_change_();
+}
+
+Shelf::ItemPtr Shelf::FindKept(const std::string& name) const {
+  const auto found = items_.find(name);
+  return found == items_.end() || found->second->checksum.empty() ? nullptr : found->second;
+}
+
+absl::Status Shelf::CopyTo(const std::string& name, std::span<char> bytes) {
+  if (!Keeps(name)) return absl::NotFoundError("this worker does not have it");
+  ENCKE_ASSIGN(const std::unique_ptr<Outgoing> kept, BeginGet(name));
+  const Contents contents = kept->contents();
+  if (contents.size_bytes != bytes.size()) return absl::DataLossError("it has another size here");
+  if (contents.memory) {
+    std::ranges::copy(*contents.memory, bytes.begin());
+    return absl::OkStatus();
+  }
+  return ReadRange(std::get<FileRange>(kept->Whole()), bytes);
+}
+
+absl::Status Shelf::Persist(const std::string& name) {
+  std::unique_lock lock(mutex_);
+  const ItemPtr item = FindKept(name);
+  if (item == nullptr) return absl::NotFoundError("it was dropped meanwhile");
+  if (item->on_disk) return absl::OkStatus();
+  Pin(item);
+  const Place place(*this, item, item->region);
+  lock.unlock();
+  return Write(item, *place.region());
+}
+
+void Shelf::Drop(const std::string& name) {
+  std::unique_lock lock(mutex_);
+  const auto found = items_.find(name);
+  if (found != items_.end()) Drop(ItemPtr(found->second), std::move(lock));
+}
+
+void Shelf::DropDamaged(const std::string& name) {
+  Drop(name);
+  if (on_damage_) on_damage_(name);
+}
+
+void Shelf::DropIfIdle(const std::string& name) {
+  std::unique_lock lock(mutex_);
+  const auto found = items_.find(name);
+  if (found != items_.end() && found->second->pins == 0)
+    Drop(ItemPtr(found->second), std::move(lock));
+}
+
+void Shelf::Drop(const ItemPtr& item, std::unique_lock<std::mutex> lock) {
+  if (std::exchange(item->dropped, true)) return;
+  items_.erase(item->name);
+  const bool on_disk = std::exchange(item->on_disk, false);
+  if (item->pins == 0) Unload(*item);
+  lock.unlock();
+  if (on_disk) disk_->Remove(item->name);
+  on_change_();
+}
+
+bool Shelf::Keeps(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  return FindKept(name) != nullptr;
+}
+
+bool Shelf::IsBeingFilled(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = items_.find(name);
+  return found != items_.end() && found->second->filling;
+}
+
+std::vector<std::string> Shelf::List() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> names;
+  for (const auto& [name, item] : items_) {
+    if (!item->checksum.empty()) names.push_back(name);
+  }
+  return names;
+}
+
+absl::StatusOr<std::unique_ptr<Outgoing>> Shelf::BeginGet(const std::string& buffer) {
+  std::unique_lock lock(mutex_);
+  const ItemPtr item = FindKept(buffer);
+  if (item != nullptr && item->full) {
+    Pin(item);
+    return std::make_unique<Loan>(*this, Place(*this, item, item->region), item->checksum);
+  }
+  lock.unlock();
+  if (item == nullptr) return memory_.BeginGet(buffer);
+  ENCKE_ASSIGN(std::unique_ptr<Outgoing> file, disk_->BeginGet(buffer));
+  return std::make_unique<Loan>(*this, std::move(file));
+}
+
+}  // namespace encke::transport

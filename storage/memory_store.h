@@ -1,0 +1,82 @@
+// A worker's buffers, in shared memory. Thread-safe.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "storage/region_allocator.h"
+#include "transport/store.h"
+
+namespace encke::transport {
+
+// What a store returns for a buffer that lies in a region, which it must keep alive meanwhile.
+Contents ContentsOf(const Region& region);
+
+class MemoryStore : public Store {
+ public:
+  // Regions in use and idle ones together stay within the budget.
+  explicit MemoryStore(uint64_t budget_bytes);
+
+  using Need = Pool::Need;
+  // All of them or none, so that two jobs cannot deadlock on half of what each needs.
+  // RESOURCE_EXHAUSTED if they exceed the budget; UNAVAILABLE if they do not fit just now.
+  absl::StatusOr<std::vector<std::shared_ptr<Region>>> Allocate(const std::string& user,
+                                                                const std::vector<Need>& needs);
+
+  // Lets one successful Put fill `region`. No other Put is accepted.
+  void Expect(const std::string& buffer, std::shared_ptr<Region> region);
+  enum class Arrival { kAwaited, kMoving, kComplete };
+  // A Put that fails leaves the buffer awaited, and renews its region: pass the region's descriptor
+  // on only once the buffer is complete.
+  Arrival ArrivalOf(const std::string& buffer) const;
+  // Empty unless the buffer is complete.
+  v1::Traffic TrafficOf(const std::string& buffer) const;
+
+  // Serves `region` to Gets until it is released or dropped, or is not being read after `expiry`.
+  void Offer(const std::string& buffer, std::shared_ptr<Region> region, absl::Time expiry);
+  size_t offered() const;
+
+  // Forgets an expected or offered buffer. Memory whose Put had not finished is never reused,
+  // since its peer may still write to it.
+  void Drop(const std::string& buffer);
+  // Drops expired offers, and frees regions that have been idle for long. Call it now and then.
+  void Sweep(absl::Time now);
+
+  // Called on any thread, with no lock held, after a Put begins or ends, an offer goes, or memory
+  // is freed. Set it before anything else.
+  void OnChange(std::function<void()> callback);
+
+  absl::StatusOr<std::unique_ptr<Incoming>> BeginPut(const std::string& buffer,
+                                                     uint64_t size_bytes) override;
+  absl::StatusOr<std::unique_ptr<Outgoing>> BeginGet(const std::string& buffer) override;
+  void Release(const std::string& buffer) override;
+
+ private:
+  class Filling;
+  class Lending;
+  struct Expected {
+    std::shared_ptr<Region> region;
+    Arrival arrival = Arrival::kAwaited;
+    v1::Traffic traffic;
+  };
+  struct Offered {
+    std::shared_ptr<Region> region;
+    absl::Time expiry;
+    int readers = 0;
+  };
+
+  mutable std::mutex mutex_;
+  // Shared with the transfers in progress.
+  std::map<std::string, std::shared_ptr<Expected>> expected_;
+  std::map<std::string, std::shared_ptr<Offered>> offered_;
+  // Destroyed first, so that the regions above go without a callback.
+  std::shared_ptr<Pool> pool_;
+};
+
+}  // namespace encke::transport

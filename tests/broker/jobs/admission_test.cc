@@ -1,0 +1,108 @@
+#include "broker/jobs/admission.h"
+
+#include "broker/access/pool_tuple_acl.h"
+#include "proto/schema.h"
+#include "tests/broker/simulated_pool.h"
+
+namespace encke::broker {
+namespace {
+
+using testing::FailsWith;
+using testing::Must;
+using testing::Proto;
+
+absl::StatusOr<v1::Request> Made(const std::string& text,
+                                 const std::string& array = "buffer: 'b1'") {
+  const auto reading = Proto<v1::Reading>(R"(program { api: API_OPENCL } signature { name: 'f'
+      parameters { name: 'x' kind: BUFFER scalar: 'float32' lanes: 1 element_bytes: 4 written: true }
+  })");
+  auto submission = Proto<v1::Submission>(
+      "id: 'j' launch { global: 8 } arguments { name: 'x' array { size_bytes: 400000 " + array +
+      "}}");
+  submission.MergeFrom(Proto<v1::Submission>(text));
+  submission.set_kernel_hash(SimulatedPool::kKernel);
+  return MakeRequest(
+      submission, schema::kDefaultUser, [&](const std::string&) { return &reading; },
+      absl::UnixEpoch());
+}
+
+TEST(Admission, RefusesWhatItCouldNotHonour) {
+  EXPECT_TRUE(FailsWith(Made("id: 'a/b'"), "id"));
+  EXPECT_TRUE(FailsWith(Made("prefer: 'kind=tpu'"), "--prefer"));
+  EXPECT_TRUE(FailsWith(Made("timeout_seconds: nan"), "--timeout"));
+  EXPECT_TRUE(FailsWith(Made("device_timeout_seconds: -1"), "--device-timeout"));
+  EXPECT_TRUE(FailsWith(Made("", "buffer: '../b'"), "buffer's name"));
+  EXPECT_TRUE(FailsWith(Made("detached: true"), "needs its checksum"));
+}
+
+TEST(Admission, OnlyAnAttachedJobGivesUpOnDevicesByDefault) {
+  EXPECT_EQ(Must(Made("")).device_timeout_seconds(), 30);
+  EXPECT_FALSE(
+      Must(Made("detached: true", "buffer: 'b' checksum: 'c'")).has_device_timeout_seconds());
+}
+
+TEST(Admission, TheSameContentIsTheSameJobWhateverItsBuffersAreCalled) {
+  SimulatedPool pool;
+  const auto standing = [&](const std::string& text, const std::string& array) {
+    return StandingOf(pool.space(), Must(Made(text, array)));
+  };
+  pool.Apply(Admit(pool.space(), Must(Made("detached: true", "buffer: 'b1' checksum: 'c1'")),
+                   Standing::kNew, 0));
+  EXPECT_EQ(Must(standing("staged: true outputs: 'x'", "buffer: 'b2' checksum: 'c1'")),
+            Standing::kRepeated);
+  EXPECT_TRUE(FailsWith(standing("staged: true", "buffer: 'b1' checksum: 'c2'"), "other content"));
+  EXPECT_TRUE(FailsWith(standing("staged: true priority: 1", "buffer: 'b1' checksum: 'c1'"),
+                        "other content"));
+}
+
+// Digests are stored, so a change to how they are made would split a job from its repetition.
+TEST(Admission, DigestsDoNotChangeBetweenReleases) {
+  EXPECT_EQ(Must(Made("detached: true require: 'fp64'", "buffer: 'b' checksum: 'c'")).digest(),
+            "b6bd648674cb06bcab06ffd82dbe5005-e3f5de0b750e98de32c8015c1230e043");
+}
+
+TEST(Admission, ARelayRunsAgainAJobWhoseOutputsCouldNotBeFetched) {
+  SimulatedPool pool;
+  pool.AddDevice("a/cpu0");
+  pool.Apply(Admit(pool.space(), Must(Made("")), Standing::kNew, 0));
+  pool.Report("j");
+  const v1::Request relay =
+      Must(Made("staged: true relay_reason: 'no route'", "buffer: 'b2' checksum: 'c'"));
+  ASSERT_EQ(Must(StandingOf(pool.space(), relay)), Standing::kRelayed);
+  pool.Apply(Admit(pool.space(), relay, Standing::kRelayed, 0));
+  EXPECT_EQ(Must(StandingOf(pool.space(), relay)), Standing::kRepeated);
+  pool.Report("j");
+  EXPECT_TRUE(pool.Job("j").staged());
+  EXPECT_THAT(pool.Explain("j").at(1).fallback(), ::testing::HasSubstr("no route"));
+}
+
+TEST(Guard, UsersReadThePoolsTuplesAndWriteOnlyTheirOwn) {
+  const auto vet = [](const std::string& text, bool in_session) {
+    return GuardPoolTuples(Proto<v1::Operation>(text), in_session);
+  };
+  Must(vet("rd { template { type: 'result' } }", false));
+  Must(vet("out { tuple { type: 'note' } }", false));
+  Must(vet("in { template { type: 'assignment' } lease: 1 }", true));
+  for (const char* text :
+       {"out { tuple { type: 'result' } }", "in { template { type: 'request' } }",
+        "in { template { type: 'assignment' } }"}) {
+    EXPECT_TRUE(FailsWith(vet(text, true), "belong to the pool")) << text;
+  }
+  EXPECT_TRUE(FailsWith(vet("in { template { type: 'device' } }", false), "belong to the pool"));
+}
+
+TEST(Guard, AWorkersTuplesMustBeWellFormed) {
+  const auto vet = [](const std::string& key, const google::protobuf::Message& body) {
+    v1::Transaction transaction;
+    schema::AddPut(transaction, schema::kDevice, key, body).set_lease(1);
+    return GuardPoolTuples(transaction.operations(0), true);
+  };
+  const auto device = Proto<v1::Device>("id: 'a/cpu0' worker: 'a' runtimes {}");
+  Must(vet("a/cpu0", device));
+  EXPECT_TRUE(FailsWith(vet("b/cpu0", device), "key is its id"));
+  EXPECT_TRUE(FailsWith(vet("a/cpu0", v1::Model()), "encke.v1.Device"));
+  EXPECT_TRUE(FailsWith(vet("a/cpu0", Proto<v1::Device>("id: 'a/cpu0' worker: 'a'")), "runtime"));
+}
+
+}  // namespace
+}  // namespace encke::broker

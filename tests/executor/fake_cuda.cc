@@ -1,0 +1,600 @@
+// A stand-in for NVIDIA's driver, for hosts without a GPU and for faults that a GPU will not make
+// on demand. Put build/tests/fake-cuda on LD_LIBRARY_PATH. It loads real CUBINs and checks each
+// call as the driver does, but by itself performs only the kernel encke_probe: any other succeeds
+// and leaves memory as it was. What a stream is given is done as late as the driver might.
+//
+//   FAKE_CUDA_UUID     32 hex digits
+//   FAKE_CUDA_PCI      as 0000:3b:00
+//   FAKE_CUDA_ARCH     90 for sm_90, the default
+//   FAKE_CUDA_VERSION  the driver's: 13000 by default
+//   FAKE_CUDA_MEMORY   in bytes: 1 GiB by default
+//   FAKE_CUDA_TRACE    if set, each kernel prints what it was launched with
+//   FAKE_CUDA_PTXAS    the program that assembles PTX; without it, all PTX is too new
+//   FAKE_CUDA_ON_HOST  a folder, where KERNEL.so performs that kernel: see tests/e2e/cuda_on_host.h
+//   FAKE_CUDA_FAULTS   the path of a file that is read at every call, so it may come, change and go
+//
+// Each line of that file is `FUNCTION CODE [KERNEL]`: the function returns that CUresult, or with
+// the code `hang` waits until the line has gone. With KERNEL, the line holds only while the latest
+// launch is of a kernel with that in its name. As on a GPU, a fault's code is then returned by
+// every call of that process.
+//
+//   cuCtxSynchronize 700 saxpy    saxpy faults, and the probe passes
+//   cuCtxSynchronize 214          every kernel meets a memory error: the device is broken
+//   cuCtxSynchronize hang saxpy   saxpy never ends
+//   cuInit 100                    there is no GPU
+#include <dlfcn.h>
+#include <elf.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <fstream>
+#include <functional>
+#include <map>
+#include <span>
+#include <sstream>
+#include <string>
+#include <thread>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "executor/cuda/api.h"
+
+using namespace encke::cuda;
+
+struct CUctx_st {};
+
+struct CUstream_st {};
+
+struct CUevent_st {
+  // How much of the streams' work comes before it.
+  size_t after = 0;
+  std::chrono::steady_clock::time_point recorded;
+};
+
+struct CUfunc_st {
+  std::string name;
+  CUmod_st* owner = nullptr;
+  std::vector<size_t> parameter_bytes;
+  int static_shared_bytes = 0;
+  int max_dynamic_shared_bytes = 0;
+};
+
+struct CUmod_st {
+  // Counts the loads in this process.
+  int number = 0;
+  std::map<std::string, CUfunc_st> functions;
+  std::map<std::string, Address> variables;
+};
+
+namespace {
+
+constexpr int kNotInitialized = 3;
+constexpr int kInvalidContext = 201;
+constexpr int kEccUncorrectable = 214;
+constexpr int kMaxThreads = 1024;
+constexpr int kDefaultSharedBytes = 48 * 1024;
+constexpr int kOptInSharedBytes = 227 * 1024;
+
+struct State {
+  bool initialised = false;
+  CUctx_st context;
+  CUctx_st* current = nullptr;
+  int sticky_error = kSuccess;
+  std::string latest_kernel;
+  int loads = 0;
+  // The host faults on these addresses.
+  Address next_address = Address{1} << 60;
+  std::map<Address, std::vector<char>> memory;
+  std::map<const char*, std::vector<char>> pinned;
+  // The streams' work that is yet to be done, and how much has been.
+  std::deque<std::function<void()>> queued;
+  size_t done = 0;
+};
+
+State state;
+
+void DoQueued(size_t until = SIZE_MAX) {
+  for (; state.done < until && !state.queued.empty(); state.queued.pop_front(), ++state.done) {
+    state.queued.front()();
+  }
+}
+
+// The driver would take other memory too, but without the overlap for which these calls are made.
+bool IsPinned(const void* start, size_t size) {
+  const auto* const begin = static_cast<const char*>(start);
+  return std::ranges::any_of(state.pinned, [&](const auto& entry) {
+    return begin >= entry.first && begin + size <= entry.first + entry.second.size();
+  });
+}
+
+std::string Setting(const char* name, const char* otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : otherwise;
+}
+
+size_t MemoryBytes() { return std::stoull(Setting("FAKE_CUDA_MEMORY", "1073741824")); }
+
+std::string PlannedFault(const std::string& function) {
+  std::ifstream file(Setting("FAKE_CUDA_FAULTS", ""));
+  for (std::string line; std::getline(file, line);) {
+    std::string name;
+    std::string code;
+    std::string kernel;
+    std::istringstream(line) >> name >> code >> kernel;
+    if (name == function && state.latest_kernel.find(kernel) != std::string::npos) return code;
+  }
+  return "";
+}
+
+enum class Needs { kNothing, kDriver, kContext };
+
+// What a call returns before it looks at its arguments.
+int Enter(const std::string& symbol, Needs needs) {
+  if (needs != Needs::kNothing && !state.initialised) return kNotInitialized;
+  if (needs == Needs::kContext && state.current == nullptr) return kInvalidContext;
+  if (needs == Needs::kContext && state.sticky_error != kSuccess) return state.sticky_error;
+  std::string fault;
+  while ((fault = PlannedFault(symbol.substr(0, symbol.find('_')))) == "hang") {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  const int code = static_cast<int>(std::strtol(fault.c_str(), nullptr, 10));
+  if (code == kEccUncorrectable ||
+      (code >= kIllegalAddress && code <= kLaunchFailed && code != kLaunchOutOfResources)) {
+    state.sticky_error = code;
+  }
+  return code;
+}
+
+#define ENTER(needs) \
+  if (const int code = Enter(__func__, Needs::needs)) return code
+
+Address Allocate(std::vector<char> content) {
+  const Address address = state.next_address;
+  state.next_address += (content.size() / 256 + 2) * 256;
+  state.memory[address] = std::move(content);
+  return address;
+}
+
+// From `address` to the end of its allocation. Empty if it is in none.
+std::span<char> Resolve(Address address) {
+  auto after = state.memory.upper_bound(address);
+  if (after == state.memory.begin()) return {};
+  auto& [start, bytes] = *--after;
+  return std::span(bytes).subspan(std::min<size_t>(address - start, bytes.size()));
+}
+
+template <typename T>
+T ReadAs(const void* bytes, size_t offset = 0) {
+  T value;
+  std::memcpy(&value, static_cast<const char*>(bytes) + offset, sizeof value);
+  return value;
+}
+
+// A kernel's .nv.info section is records of a format, an attribute and a value or a length.
+std::vector<size_t> ParameterSizes(const char* info, size_t size) {
+  constexpr char kSizedFormat = 4;
+  constexpr char kParameterAttribute = 0x17;
+  std::vector<size_t> sizes;
+  for (size_t at = 0; at < size;
+       at += 4 + (info[at] == kSizedFormat ? ReadAs<uint16_t>(info, at + 2) : 0)) {
+    if (info[at + 1] != kParameterAttribute) continue;
+    const size_t position = ReadAs<uint16_t>(info, at + 8);
+    sizes.resize(std::max(sizes.size(), position + 1));
+    sizes[position] = ReadAs<uint32_t>(info, at + 12) >> 18;
+  }
+  return sizes;
+}
+
+void LoadImage(const char* image, CUmod_st& loaded) {
+  const auto header = ReadAs<Elf64_Ehdr>(image);
+  const auto section = [&](size_t index) {
+    return ReadAs<Elf64_Shdr>(image, header.e_shoff + index * sizeof(Elf64_Shdr));
+  };
+  const auto name_of = [&](const Elf64_Shdr& entry) {
+    return std::string(image + section(header.e_shstrndx).sh_offset + entry.sh_name);
+  };
+  std::map<std::string, Elf64_Shdr> sections;
+  for (size_t at = 0; at < header.e_shnum; ++at) sections[name_of(section(at))] = section(at);
+  const Elf64_Shdr table = sections[".symtab"];
+  for (size_t at = 0; at < table.sh_size; at += sizeof(Elf64_Sym)) {
+    const auto symbol = ReadAs<Elf64_Sym>(image, table.sh_offset + at);
+    const std::string name = image + section(table.sh_link).sh_offset + symbol.st_name;
+    if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && sections.contains(".nv.constant0." + name)) {
+      const Elf64_Shdr info = sections[".nv.info." + name];
+      // From sm_90 on, the section begins with 1 KiB that belongs to the system.
+      const int shared =
+          std::max(0, static_cast<int>(sections[".nv.shared." + name].sh_size) - 1024);
+      loaded.functions[name] = {name, &loaded, ParameterSizes(image + info.sh_offset, info.sh_size),
+                                shared, kDefaultSharedBytes - shared};
+    } else if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_shndx != SHN_UNDEF) {
+      const Elf64_Shdr home = section(symbol.st_shndx);
+      std::vector<char> value(symbol.st_size);
+      if (home.sh_type != SHT_NOBITS) {
+        std::copy_n(image + home.sh_offset + symbol.st_value, value.size(), value.data());
+      }
+      loaded.variables[name] = Allocate(std::move(value));
+    }
+  }
+}
+
+// Empty if it is not valid PTX.
+std::string Assemble(const char* ptx) {
+  const int input = memfd_create("ptx", 0);
+  const int output = memfd_create("cubin", 0);
+  const auto path = [](int file) { return "/dev/fd/" + std::to_string(file); };
+  std::ofstream(path(input)) << ptx;
+  const std::string command = Setting("FAKE_CUDA_PTXAS", "") + " -arch sm_" +
+                              Setting("FAKE_CUDA_ARCH", "90") + " -o " + path(output) + " " +
+                              path(input);
+  std::ostringstream cubin;
+  // NOLINTNEXTLINE(bugprone-command-processor): the test sets every word of it.
+  if (std::system(command.c_str()) == 0) cubin << std::ifstream(path(output)).rdbuf();
+  close(input);
+  close(output);
+  return cubin.str();
+}
+
+void PerformOnHost(const CUfunc_st& function, std::array<unsigned, 6> sizes, void** arguments) {
+  const std::string path = Setting("FAKE_CUDA_ON_HOST", "") + "/" + function.name + ".so";
+  void* library = dlopen(path.c_str(), RTLD_NOW);
+  if (library == nullptr) return;
+  for (const auto& [name, address] : function.owner->variables) {
+    void* copy = dlsym(library, name.c_str());
+    if (copy != nullptr) std::ranges::copy(Resolve(address), static_cast<char*>(copy));
+  }
+  std::vector<void*> values(arguments, arguments + function.parameter_bytes.size());
+  std::vector<char*> pointers(values.size());
+  for (size_t at = 0; at < values.size(); ++at) {
+    if (function.parameter_bytes[at] != sizeof(Address)) continue;
+    const std::span target = Resolve(ReadAs<Address>(values[at]));
+    if (!target.empty()) values[at] = &(pointers[at] = target.data());
+  }
+  using Perform = void(const unsigned*, void**);
+  reinterpret_cast<Perform*>(dlsym(library, "perform"))(sizes.data(), values.data());
+  dlclose(library);
+}
+
+// Up to two ints.
+std::string ShowInts(std::span<const char> bytes) {
+  std::string text;
+  for (size_t at = 0; at + 4 <= std::min<size_t>(bytes.size(), 8); at += 4) {
+    text += (at > 0 ? "," : "") + std::to_string(ReadAs<int32_t>(bytes.data(), at));
+  }
+  return text;
+}
+
+// A pointer shows as what it points to, in brackets.
+void TraceArguments(const CUfunc_st& function, void** arguments) {
+  for (size_t position = 0; position < function.parameter_bytes.size(); ++position) {
+    const std::span value(static_cast<char*>(arguments[position]),
+                          function.parameter_bytes[position]);
+    const std::span target = Resolve(value.size() == 8 ? ReadAs<Address>(value.data()) : 0);
+    std::printf(target.empty() ? " %s" : " [%s]",
+                ShowInts(target.empty() ? value : target).c_str());
+  }
+  for (const auto& [name, address] : function.owner->variables) {
+    std::printf(" %s=%s", name.c_str(), ShowInts(Resolve(address)).c_str());
+  }
+  std::printf(" load %d\n", function.owner->number);
+}
+
+void Probe(Address out, size_t threads) {
+  const std::span<char> bytes = Resolve(out);
+  if (bytes.size() / sizeof(int32_t) < threads) {
+    state.sticky_error = kIllegalAddress;
+    return;
+  }
+  for (size_t i = 0; i < threads; ++i) {
+    const auto value = static_cast<int32_t>(3 * i + 1);
+    std::memcpy(&bytes[i * sizeof value], &value, sizeof value);
+  }
+}
+
+int Describe(int code, bool by_name, const char** text) {
+  static const std::map<int, std::pair<const char*, const char*>> kErrors = {
+      {kInvalidValue, {"CUDA_ERROR_INVALID_VALUE", "a bad value"}},
+      {kOutOfMemory, {"CUDA_ERROR_OUT_OF_MEMORY", "no memory"}},
+      {kEccUncorrectable, {"CUDA_ERROR_ECC_UNCORRECTABLE", "a memory error"}},
+      {kIllegalAddress, {"CUDA_ERROR_ILLEGAL_ADDRESS", "a bad address"}}};
+  *text = nullptr;
+  if (!kErrors.contains(code)) return kInvalidValue;
+  *text = by_name ? kErrors.at(code).first : kErrors.at(code).second;
+  return kSuccess;
+}
+
+}  // namespace
+
+extern "C" {
+
+int cuInit(unsigned flags) {
+  ENTER(kNothing);
+  state.initialised = flags == 0;
+  return state.initialised ? kSuccess : kInvalidValue;
+}
+
+int cuDriverGetVersion(int* version) {
+  *version = std::stoi(Setting("FAKE_CUDA_VERSION", "13000"));
+  return kSuccess;
+}
+
+// NVRTC asks for this to reach the driver's own cache, and does without.
+int cuGetExportTable(const void** table, const Uuid* /*id*/) {
+  *table = nullptr;
+  return kInvalidValue;
+}
+
+int cuGetErrorName(int code, const char** name) { return Describe(code, true, name); }
+
+int cuGetErrorString(int code, const char** text) { return Describe(code, false, text); }
+
+int cuDeviceGetCount(int* count) {
+  ENTER(kDriver);
+  *count = 1;
+  return kSuccess;
+}
+
+int cuDeviceGet(int* device, int ordinal) {
+  ENTER(kDriver);
+  *device = ordinal;
+  return ordinal == 0 ? kSuccess : kInvalidValue;
+}
+
+int cuDeviceGetName(char* name, int size, int /*device*/) {
+  ENTER(kDriver);
+  std::snprintf(name, size, "Fake GPU");
+  return kSuccess;
+}
+
+int cuDeviceGetUuid_v2(Uuid* uuid, int /*device*/) {
+  ENTER(kDriver);
+  const std::string digits = Setting("FAKE_CUDA_UUID", "00112233445566778899aabbccddeeff");
+  for (size_t at = 0; at < uuid->size(); ++at) {
+    (*uuid)[at] = static_cast<char>(std::stoi(digits.substr(2 * at, 2), nullptr, 16));
+  }
+  return kSuccess;
+}
+
+int cuDeviceTotalMem_v2(size_t* bytes, int /*device*/) {
+  ENTER(kDriver);
+  *bytes = MemoryBytes();
+  return kSuccess;
+}
+
+int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+  ENTER(kDriver);
+  const std::string pci = Setting("FAKE_CUDA_PCI", "0000:3b:00");
+  const int architecture = std::stoi(Setting("FAKE_CUDA_ARCH", "90"));
+  const std::map<int, int> values = {{kDeviceMaxBlockThreads, kMaxThreads},
+                                     {kDeviceMaxBlockX, 1024},
+                                     {kDeviceMaxBlockY, 1024},
+                                     {kDeviceMaxBlockZ, 64},
+                                     {kDeviceMaxGridX, INT32_MAX},
+                                     {kDeviceMaxGridY, 65535},
+                                     {kDeviceMaxGridZ, 65535},
+                                     {kDeviceSharedBytes, kDefaultSharedBytes},
+                                     {kDeviceOptInSharedBytes, kOptInSharedBytes},
+                                     {kDeviceClockKhz, 1980000},
+                                     {kDeviceMultiprocessors, 132},
+                                     {kDevicePciDomain, std::stoi(pci.substr(0, 4), nullptr, 16)},
+                                     {kDevicePciBus, std::stoi(pci.substr(5, 2), nullptr, 16)},
+                                     {kDevicePciSlot, std::stoi(pci.substr(8, 2), nullptr, 16)},
+                                     {kDeviceMajor, architecture / 10},
+                                     {kDeviceMinor, architecture % 10}};
+  if (!values.contains(attribute)) return kInvalidValue;
+  *value = values.at(attribute);
+  return kSuccess;
+}
+
+int cuDevicePrimaryCtxRetain(CUctx_st** context, int /*device*/) {
+  ENTER(kDriver);
+  *context = &state.context;
+  return kSuccess;
+}
+
+int cuDevicePrimaryCtxRelease_v2(int /*device*/) { return Enter(__func__, Needs::kDriver); }
+
+int cuCtxSetCurrent(CUctx_st* context) {
+  ENTER(kDriver);
+  state.current = context;
+  return kSuccess;
+}
+
+int cuCtxSynchronize() {
+  DoQueued();
+  return Enter(__func__, Needs::kContext);
+}
+
+int cuModuleLoadData(CUmod_st** loaded, const void* image) {
+  ENTER(kContext);
+  std::string assembled;
+  if (std::memcmp(image, ELFMAG, SELFMAG) != 0) {
+    if (std::getenv("FAKE_CUDA_PTXAS") == nullptr) return kUnsupportedPtxVersion;
+    assembled = Assemble(static_cast<const char*>(image));
+    if (assembled.empty()) return kInvalidPtx;
+    image = assembled.data();
+  }
+  *loaded = new CUmod_st{.number = ++state.loads};
+  LoadImage(static_cast<const char*>(image), **loaded);
+  return kSuccess;
+}
+
+int cuModuleUnload(CUmod_st* loaded) {
+  for (const auto& [name, address] : loaded->variables) state.memory.erase(address);
+  delete loaded;
+  return kSuccess;
+}
+
+int cuModuleGetFunction(CUfunc_st** function, CUmod_st* loaded, const char* name) {
+  ENTER(kContext);
+  if (!loaded->functions.contains(name)) return kNotFound;
+  *function = &loaded->functions[name];
+  return kSuccess;
+}
+
+int cuModuleGetGlobal_v2(Address* address, size_t* size, CUmod_st* loaded, const char* name) {
+  ENTER(kContext);
+  if (!loaded->variables.contains(name)) return kNotFound;
+  *address = loaded->variables[name];
+  *size = Resolve(*address).size();
+  return kSuccess;
+}
+
+int cuFuncGetAttribute(int* value, int attribute, CUfunc_st* function) {
+  ENTER(kContext);
+  *value = attribute == kFunctionMaxBlockThreads ? kMaxThreads : function->static_shared_bytes;
+  return attribute <= kFunctionStaticSharedBytes ? kSuccess : kInvalidValue;
+}
+
+int cuFuncSetAttribute(CUfunc_st* function, int attribute, int value) {
+  ENTER(kContext);
+  if (attribute != kFunctionMaxDynamicSharedBytes ||
+      value + function->static_shared_bytes > kOptInSharedBytes) {
+    return kInvalidValue;
+  }
+  function->max_dynamic_shared_bytes = value;
+  return kSuccess;
+}
+
+int cuFuncGetParamInfo(CUfunc_st* function, size_t position, size_t* /*offset*/, size_t* size) {
+  ENTER(kContext);
+  if (position >= function->parameter_bytes.size()) return kInvalidValue;
+  *size = function->parameter_bytes[position];
+  return kSuccess;
+}
+
+int cuMemAlloc_v2(Address* address, size_t size) {
+  ENTER(kContext);
+  if (size == 0) return kInvalidValue;
+  size_t total = size;
+  for (const auto& [start, bytes] : state.memory) total += bytes.size();
+  if (total > MemoryBytes()) return kOutOfMemory;
+  *address = Allocate(std::vector<char>(size, -1));
+  return kSuccess;
+}
+
+int cuMemFree_v2(Address address) {
+  ENTER(kContext);
+  DoQueued();
+  return state.memory.erase(address) == 1 ? kSuccess : kInvalidValue;
+}
+
+int cuMemHostAlloc(void** start, size_t size, unsigned /*flags*/) {
+  ENTER(kContext);
+  std::vector<char> bytes(size);
+  *start = bytes.data();
+  state.pinned[static_cast<char*>(*start)] = std::move(bytes);
+  return kSuccess;
+}
+
+int cuMemFreeHost(void* start) {
+  DoQueued();
+  return state.pinned.erase(static_cast<char*>(start)) == 1 ? kSuccess : kInvalidValue;
+}
+
+int cuMemcpyHtoD_v2(Address address, const void* source, size_t size) {
+  ENTER(kContext);
+  DoQueued();
+  if (Resolve(address).size() < size) return kInvalidValue;
+  std::memcpy(Resolve(address).data(), source, size);
+  return kSuccess;
+}
+
+int cuStreamCreate(CUstream_st** stream, unsigned flags) {
+  ENTER(kContext);
+  if (flags != kStreamBlocking) return kInvalidValue;
+  *stream = new CUstream_st;
+  return kSuccess;
+}
+
+int cuStreamDestroy_v2(CUstream_st* stream) {
+  delete stream;
+  return kSuccess;
+}
+
+int cuMemsetD8Async(Address address, unsigned char value, size_t size, CUstream_st* /*stream*/) {
+  ENTER(kContext);
+  if (Resolve(address).size() < size) return kInvalidValue;
+  state.queued.emplace_back([=] { std::memset(Resolve(address).data(), value, size); });
+  return kSuccess;
+}
+
+int cuMemcpyHtoDAsync_v2(Address address, const void* source, size_t size,
+                         CUstream_st* /*stream*/) {
+  ENTER(kContext);
+  if (Resolve(address).size() < size || !IsPinned(source, size)) return kInvalidValue;
+  state.queued.emplace_back([=] { std::memcpy(Resolve(address).data(), source, size); });
+  return kSuccess;
+}
+
+int cuMemcpyDtoHAsync_v2(void* destination, Address address, size_t size, CUstream_st* /*stream*/) {
+  ENTER(kContext);
+  if (Resolve(address).size() < size || !IsPinned(destination, size)) return kInvalidValue;
+  state.queued.emplace_back([=] { std::memcpy(destination, Resolve(address).data(), size); });
+  return kSuccess;
+}
+
+int cuEventCreate(CUevent_st** event, unsigned /*flags*/) {
+  ENTER(kContext);
+  *event = new CUevent_st;
+  return kSuccess;
+}
+
+int cuEventDestroy_v2(CUevent_st* event) {
+  delete event;
+  return kSuccess;
+}
+
+int cuEventRecord(CUevent_st* event, CUstream_st* /*stream*/) {
+  ENTER(kContext);
+  event->after = state.done + state.queued.size();
+  event->recorded = std::chrono::steady_clock::now();
+  return kSuccess;
+}
+
+int cuEventSynchronize(CUevent_st* event) {
+  DoQueued(event->after);
+  return Enter(__func__, Needs::kContext);
+}
+
+int cuEventElapsedTime(float* milliseconds, CUevent_st* start, CUevent_st* end) {
+  ENTER(kContext);
+  *milliseconds = std::chrono::duration<float, std::milli>(end->recorded - start->recorded).count();
+  return kSuccess;
+}
+
+int cuLaunchKernel(CUfunc_st* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                   CUstream_st* /*stream*/, void** arguments, void** /*extra*/) {
+  state.latest_kernel = function->name;
+  ENTER(kContext);
+  DoQueued();
+  if (block_x * block_y * block_z > kMaxThreads ||
+      std::cmp_greater(shared_bytes, function->max_dynamic_shared_bytes)) {
+    return kInvalidValue;
+  }
+  if (std::getenv("FAKE_CUDA_TRACE") != nullptr) {
+    std::printf("%s<<<%u,%u,%u %u,%u,%u %u>>>", function->name.c_str(), grid_x, grid_y, grid_z,
+                block_x, block_y, block_z, shared_bytes);
+    TraceArguments(*function, arguments);
+  }
+  if (function->name.find("encke_probe") != std::string::npos) {
+    Probe(ReadAs<Address>(arguments[0]), size_t{grid_x} * block_x);
+  } else if (std::getenv("FAKE_CUDA_ON_HOST") != nullptr) {
+    PerformOnHost(*function, {grid_x, grid_y, grid_z, block_x, block_y, block_z}, arguments);
+  }
+  return kSuccess;
+}
+
+}  // extern "C"
+
+#define SAME_TYPE(name, theirs, suffix, parameters) \
+  static_assert(std::is_same_v<decltype(DriverApi::name), decltype(&theirs##suffix)>);
+ENCKE_DRIVER_FUNCTIONS(SAME_TYPE)

@@ -1,0 +1,179 @@
+#include "storage/buffer_cache.h"
+
+#include <fcntl.h>
+
+#include <atomic>
+#include <random>
+#include <thread>
+
+#include "base/files.h"
+#include "tests/support/support.h"
+#include "transport/checksum.h"
+
+namespace encke::transport {
+namespace {
+
+using ::testing::ElementsAre;
+using testing::FailsWith;
+using ::testing::IsEmpty;
+using testing::Must;
+using Turn = Shelf::Place::Turn;
+
+constexpr uint64_t kBytes = 64 * kKiB;
+
+std::string BytesOf(const std::string& name) { return std::string(kBytes, name[0]); }
+
+// Its memory holds three buffers.
+class ShelfTest : public ::testing::Test {
+ protected:
+  std::unique_ptr<Shelf> Open(size_t max_regions = 100) {
+    return Must(Shelf::Open(memory_, folder_.path(), max_regions, [this] { ++changes_; }));
+  }
+
+  absl::StatusOr<std::vector<Shelf::Place>> Reserve(const std::vector<std::string>& names) {
+    std::vector<Shelf::Want> wants;
+    wants.reserve(names.size());
+    for (const std::string& name : names) wants.push_back({name, kBytes});
+    return shelf_->Reserve("user", wants);
+  }
+
+  void Keep(const std::string& name) {
+    const auto places = Must(Reserve({""}));
+    std::ranges::copy(BytesOf(name), places[0].region()->bytes().begin());
+    shelf_->Keep(name, places[0].region(), ChecksumOf(BytesOf(name)));
+  }
+
+  absl::StatusOr<std::string> Read(const std::string& name) {
+    std::string bytes(kBytes, '\0');
+    ENCKE_TRY(shelf_->CopyTo(name, bytes));
+    return bytes;
+  }
+
+  std::set<std::string> OnDisk() const {
+    std::set<std::string> names;
+    for (const auto& file : std::filesystem::directory_iterator(folder_.path())) {
+      names.insert(file.path().stem());
+    }
+    return names;
+  }
+
+  TemporaryFolder folder_ = Must(TemporaryFolder::Create());
+  MemoryStore memory_{3 * kBytes};
+  std::atomic<int> changes_ = 0;
+  std::unique_ptr<Shelf> shelf_ = Open();
+};
+
+TEST_F(ShelfTest, SpillsTheLongestIdleAndNoMoreThanItMust) {
+  for (const char* name : {"a", "b", "c"}) Keep(name);
+  EXPECT_THAT(OnDisk(), IsEmpty());
+  Must(Read("a"));
+  Keep("d");
+  EXPECT_THAT(OnDisk(), ElementsAre("b"));
+  for (const char* name : {"a", "b", "c", "d"}) EXPECT_EQ(Must(Read(name)), BytesOf(name));
+  shelf_->Drop("b");
+  EXPECT_THAT(OnDisk(), IsEmpty());
+  EXPECT_TRUE(absl::IsNotFound(Read("b").status()));
+}
+
+TEST_F(ShelfTest, ReservesAllOrNothingAndNeverWhatIsInUse) {
+  Keep("a");
+  auto held = Must(Reserve({"a", ""}));
+  EXPECT_EQ(held[0].Claim(), Turn::kFull);
+  const int changes = changes_;
+  EXPECT_TRUE(absl::IsUnavailable(Reserve({"x", "y"}).status()));
+  EXPECT_EQ(changes_, changes) << "a waiter would wake itself for ever";
+  EXPECT_TRUE(absl::IsResourceExhausted(Reserve({"", "", "", ""}).status()));
+  EXPECT_EQ(Must(Reserve({"a", "x", "x"})).size(), 3) << "a name needs one region";
+  held.clear();
+  EXPECT_GT(changes_, changes);
+  Must(Reserve({"", "", ""}));
+  EXPECT_EQ(Must(Read("a")), BytesOf("a"));
+}
+
+TEST_F(ShelfTest, OnePlaceFillsANameAndNobodyRefillsAfterItFails) {
+  auto first = Must(Reserve({"a"}));
+  auto second = Must(Reserve({"a"}));
+  EXPECT_EQ(first[0].Claim(), Turn::kMine);
+  EXPECT_EQ(second[0].Claim(), Turn::kOthers);
+  EXPECT_TRUE(absl::IsNotFound(shelf_->BeginGet("a").status())) << "it has not all arrived";
+  first[0].Withdraw();
+  EXPECT_EQ(second[0].Claim(), Turn::kWithdrawn);
+  auto third = Must(Reserve({"a"}));
+  EXPECT_NE(third[0].region(), first[0].region());
+  EXPECT_EQ(third[0].Claim(), Turn::kMine);
+  third[0].Filled("sum");
+  EXPECT_EQ(Must(shelf_->BeginGet("a"))->checksum(), "sum");
+}
+
+TEST_F(ShelfTest, WhatCameEarlyMakesRoomWithoutGoingToDisk) {
+  {
+    auto early = Must(Reserve({"early"}));
+    early[0].Claim();
+    early[0].Filled("");
+  }
+  EXPECT_EQ(Must(Reserve({"early"}))[0].Claim(), Turn::kFull);
+  EXPECT_THAT(shelf_->List(), IsEmpty());
+  Must(Reserve({"", "", ""}));
+  EXPECT_THAT(OnDisk(), IsEmpty());
+  EXPECT_EQ(Must(Reserve({"early"}))[0].Claim(), Turn::kMine);
+}
+
+TEST_F(ShelfTest, KeepsWhatWasPersistedAcrossARestartAndFindsDamage) {
+  for (const char* name : {"a", "b", "c"}) Keep(name);
+  Must(shelf_->Persist("a"));
+  Must(shelf_->Persist("b"));
+  shelf_ = Open();
+  EXPECT_THAT(shelf_->List(), ElementsAre("a", "b"));
+  Must(WriteAt(Fd(open((folder_.path() / "b.buffer").c_str(), O_WRONLY)).get(), 9,
+               std::string("!")));
+  EXPECT_EQ(Must(Read("a")), BytesOf("a"));
+  std::vector<std::string> damaged;
+  shelf_->OnDamage([&](const std::string& name) { damaged.push_back(name); });
+  EXPECT_TRUE(FailsWith(Read("b"), "damaged"));
+  EXPECT_THAT(damaged, ElementsAre("b"));
+  EXPECT_THAT(shelf_->List(), ElementsAre("a"));
+}
+
+TEST_F(ShelfTest, ABufferThatChangedInMemoryIsLostAndHoldsUpNoOther) {
+  for (const char* name : {"a", "b", "c"}) Keep(name);
+  Must(Reserve({"a"}))[0].region()->bytes()[0] = '!';
+  Must(Reserve({"", "", ""}));
+  EXPECT_THAT(shelf_->List(), ElementsAre("b", "c"));
+}
+
+TEST_F(ShelfTest, BoundsItsDescriptors) {
+  shelf_ = Open(/*max_regions=*/1);
+  for (const char* name : {"a", "b", "c"}) Keep(name);
+  EXPECT_THAT(OnDisk(), ElementsAre("a"));
+}
+
+TEST_F(ShelfTest, ThreadsNeverSeeAnotherBuffersBytes) {
+  const auto work = [this](unsigned seed) {
+    std::mt19937 random(seed);
+    for (int i = 0; i < 200; ++i) {
+      const std::string name(1, static_cast<char>('a' + random() % 6));
+      auto places = Reserve({name});
+      if (absl::IsUnavailable(places.status())) continue;
+      Must(places.status());
+      Shelf::Place& place = places->front();
+      const std::span<char> bytes = place.region()->bytes();
+      if (const Turn turn = place.Claim(); turn == Turn::kFull) {
+        ASSERT_EQ(std::string(bytes.begin(), bytes.end()), BytesOf(name));
+      } else if (turn == Turn::kMine) {
+        if (!shelf_->CopyTo(name, bytes).ok()) std::ranges::copy(BytesOf(name), bytes.begin());
+        place.Filled(ChecksumOf(bytes));
+      }
+      if (random() % 8 == 0) shelf_->Drop(name);
+    }
+  };
+  { const std::jthread one(work, 1), two(work, 2), three(work, 3); }
+  for (const std::string& name : shelf_->List()) {
+    EXPECT_EQ(Must(Read(name)), BytesOf(name));
+    shelf_->Drop(name);
+  }
+  EXPECT_THAT(OnDisk(), IsEmpty());
+  Must(Reserve({"", "", ""}));
+}
+
+}  // namespace
+}  // namespace encke::transport

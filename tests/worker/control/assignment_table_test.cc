@@ -1,0 +1,114 @@
+// The orders of events around a reconnection, which real processes cannot be made to repeat.
+#include "worker/control/assignment_table.h"
+
+#include "tests/support/support.h"
+
+namespace encke::worker {
+namespace {
+
+class RecordingStream : public rpc::Stream {
+ public:
+  void SendBytes(std::string /*serialized*/) override { ADD_FAILURE() << "it is not batched"; }
+  void SendBatched(const google::protobuf::Message& message) override {
+    for (const auto& request : dynamic_cast<const v1::SessionRequests&>(message).requests()) {
+      last_tag = request.tag();
+      settled.push_back(request.transaction().operations(0).settle().id());
+    }
+  }
+  void Finish(const absl::Status& /*status*/) override {}
+  void Abort(const absl::Status& /*status*/) override {}
+  size_t backlog_bytes() const override { return 0; }
+  bool listening() const override { return true; }
+  void PauseReading() override {}
+  void ResumeReading() override {}
+
+  std::vector<uint64_t> settled;
+  uint64_t last_tag = 0;
+};
+
+class HoldingsTest : public ::testing::Test {
+ protected:
+  HoldingsTest() {
+    session_.Attach(stream_);
+    holdings_.Resume();
+  }
+
+  std::shared_ptr<Task> Receive(uint64_t id) {
+    v1::Tuple tuple;
+    tuple.set_id(id);
+    return holdings_.Receive(tuple);
+  }
+
+  std::shared_ptr<RecordingStream> stream_ = std::make_shared<RecordingStream>();
+  rpc::Loop loop_;
+  Session session_{loop_};
+  Holdings holdings_{session_};
+};
+
+TEST_F(HoldingsTest, AJobThatEndedWhileTheBrokerWasAwayIsReportedAndNotRunAgain) {
+  const auto task = Receive(7);
+  holdings_.Suspend();
+  holdings_.Report(*task, {});
+  EXPECT_EQ(Receive(7), nullptr);
+  EXPECT_TRUE(stream_->settled.empty());
+  holdings_.Resume();
+  EXPECT_THAT(stream_->settled, ::testing::ElementsAre(7));
+  EXPECT_EQ(holdings_.unreported(), 0);
+}
+
+TEST_F(HoldingsTest, ALongRunsReportIsKeptUntilABrokerHasStoredIt) {
+  holdings_.Report(*Receive(7), testing::Proto<v1::Report>("times { run: 60 }"));
+  holdings_.Suspend();
+  session_.Detach();
+  session_.Attach(stream_);
+  EXPECT_EQ(Receive(7), nullptr);
+  holdings_.Resume();
+  EXPECT_THAT(stream_->settled, ::testing::ElementsAre(7, 7));
+  EXPECT_EQ(holdings_.unreported(), 1);
+  session_.Answer(
+      testing::Proto<v1::SessionEvent>(absl::StrCat("reply {} tag: ", stream_->last_tag)));
+  EXPECT_EQ(holdings_.unreported(), 0);
+}
+
+TEST_F(HoldingsTest, AReportThatWaitsForOthersLeavesWithTheNextOrElseByItself) {
+  holdings_.Report(*Receive(1), {}, /*more_follow=*/true);
+  EXPECT_TRUE(stream_->settled.empty());
+  holdings_.Report(*Receive(2), {});
+  EXPECT_THAT(stream_->settled, ::testing::ElementsAre(1, 2));
+
+  holdings_.Report(*Receive(3), {}, /*more_follow=*/true);
+  loop_.AfterEachTurn([this] {
+    if (stream_->settled.size() == 3) loop_.Stop();
+    return absl::InfiniteFuture();
+  });
+  loop_.Run();
+  EXPECT_EQ(stream_->settled.back(), 3);
+}
+
+TEST_F(HoldingsTest, OnlyTheJobsThatTheNewBrokerKnowsGoOn) {
+  const auto known = Receive(1);
+  const auto forgotten = Receive(2);
+  holdings_.Suspend();
+  Receive(1);
+  holdings_.Resume();
+  EXPECT_FALSE(known->recalled());
+  EXPECT_TRUE(forgotten->recalled());
+  // The store had not heard that it was taken, so it comes again as new.
+  const auto again = Receive(2);
+  holdings_.Report(*forgotten, {});
+  holdings_.Report(*known, {});
+  EXPECT_THAT(stream_->settled, ::testing::ElementsAre(1));
+  EXPECT_EQ(holdings_.running(), 1);
+}
+
+TEST(Task, ARecallEndsAWaitAndInterruptsWhatComesAfter) {
+  Task task;
+  task.Recall();
+  EXPECT_TRUE(absl::IsCancelled(task.Await([] { return false; }, After(absl::Hours(1)))));
+  bool interrupted = false;
+  const auto guard = task.OnRecall([&] { interrupted = true; });
+  EXPECT_TRUE(interrupted);
+}
+
+}  // namespace
+}  // namespace encke::worker

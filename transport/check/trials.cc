@@ -1,0 +1,178 @@
+#include "transport/check/trials.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/clock.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "transport/paths.h"
+#include "transport/rails/rdma/rdma_device.h"
+#include "transport/rails/rdma/registration.h"
+#include "transport/check/samples.h"
+#include "transport/rails/sockets.h"
+
+namespace encke::transport {
+namespace {
+
+constexpr size_t kRoundTrips = 15;
+// Each in turn, until one takes long enough to be timed.
+constexpr std::array<uint64_t, 3> kSampleBytes = {4 * kMiB, 16 * kMiB, kMaxSampleBytes};
+constexpr double kLongEnoughSeconds = 0.1;
+constexpr std::array<uint32_t, 4> kSmallerMtus = {256, 512, 1024, 2048};
+
+// A release is one small frame each way.
+absl::StatusOr<double> RoundTripSeconds(Peer& peer) {
+  std::array<double, kRoundTrips> seconds{};
+  for (double& one : seconds) {
+    const absl::Time start = Now();
+    ENCKE_TRY(peer.Release(SampleName(kSampleBytes[0])));
+    one = SecondsSince(start);
+  }
+  std::ranges::sort(seconds);
+  return seconds[kRoundTrips / 2];
+}
+
+// From the first chunk on, since before that the node makes the sample and both ends lock memory.
+absl::Status MeasureSpeed(Peer& peer, v1::RailTrial& trial) {
+  for (const uint64_t size_bytes : kSampleBytes) {
+    std::vector<char> sink(size_bytes);
+    absl::Time start = Now();
+    absl::Time end = start;
+    uint64_t untimed_bytes = 0;
+    peer.OnProgress([&](uint64_t bytes) {
+      end = Now();
+      if (untimed_bytes != 0 || bytes == size_bytes) return;
+      untimed_bytes = bytes;
+      start = end;
+    });
+    const absl::Status fetched = peer.Get(SampleName(size_bytes), std::span(sink), "");
+    peer.OnProgress(nullptr);
+    ENCKE_TRY(fetched);
+    const double seconds = absl::ToDoubleSeconds(end - start);
+    trial.set_bytes_per_second(static_cast<double>(size_bytes - untimed_bytes) / seconds);
+    if (seconds >= kLongEnoughSeconds) break;
+  }
+  return absl::OkStatus();
+}
+
+class Trials {
+ public:
+  Trials(const v1::Endpoint& node, const PeerOptions& options, const std::stop_token& stop)
+      : node_(node), options_(options), stop_(stop) {}
+
+  v1::RailTrial Try(const Path& path) const {
+    v1::RailTrial trial;
+    trial.set_transport(path.transport);
+    trial.set_address(path.address);
+    trial.set_local_address(path.local_address);
+    trial.set_failure(ValidUtf8(Measure(path, trial).message()));
+    return trial;
+  }
+
+  // For the path of this index in NetworkPaths. 0 if none is.
+  uint32_t LargestWorkingMtu(size_t index) const {
+    uint32_t largest = 0;
+    for (const uint32_t mtu : kSmallerMtus) {
+      PeerOptions narrow = options_;
+      narrow.max_rdma_mtu = mtu;
+      const absl::StatusOr<std::vector<Path>> paths = NetworkPaths(node_, narrow);
+      if (!paths.ok() || index >= paths->size() || !Connect((*paths)[index]).ok()) break;
+      largest = mtu;
+    }
+    return largest;
+  }
+
+ private:
+  absl::StatusOr<Peer> Connect(const Path& path) const {
+    PeerOptions options = options_;
+    options.rdma_only = path.transport == v1::Traffic::RDMA;
+    return Peer::ConnectBy(path, node_, options, stop_);
+  }
+
+  absl::Status Measure(const Path& path, v1::RailTrial& trial) const {
+    ENCKE_ASSIGN(Peer peer, Connect(path));
+    const std::stop_callback on_stop(stop_, [&] { peer.Interrupt(); });
+    ENCKE_ASSIGN(const double round_trip_seconds, RoundTripSeconds(peer));
+    trial.set_round_trip_seconds(round_trip_seconds);
+    return MeasureSpeed(peer, trial);
+  }
+
+  const v1::Endpoint& node_;
+  const PeerOptions& options_;
+  const std::stop_token& stop_;
+};
+
+std::vector<SocketAddress> Resolved(const google::protobuf::RepeatedPtrField<std::string>& written,
+                                    const PeerOptions& options) {
+  std::vector<SocketAddress> addresses;
+  for (const std::string& one : written) {
+    const auto found = Resolve(one, options.default_host);
+    if (found.ok()) addresses.push_back(found->front());
+  }
+  return addresses;
+}
+
+}  // namespace
+
+v1::RailSurvey Survey(const v1::Endpoint& own, const PeerOptions& options) {
+  v1::RailSurvey survey;
+  const std::vector<SocketAddress> with_rdma = Resolved(own.rdma_addresses(), options);
+  for (const SocketAddress& at : Resolved(own.addresses(), options)) {
+    v1::RailSurvey::Address& address = *survey.add_addresses();
+    address.set_ip(at.host());
+    address.set_rdma(std::ranges::count(with_rdma, at.host(), &SocketAddress::host) > 0);
+    const std::optional<Interface> interface = InterfaceWith(at);
+    if (!interface) continue;
+    address.set_interface(ValidUtf8(interface->name));
+    address.set_up(interface->has_carrier);
+    address.set_mtu(MtuOf(*interface));
+  }
+  if (HostHasRdma() && !options.no_rdma) {
+    for (const std::string& fault : UnusableRdmaPorts()) survey.add_unusable_ports(fault);
+  }
+  if (const auto limit = MemlockLimitBytes()) survey.set_memlock_limit_bytes(*limit);
+  return survey;
+}
+
+std::vector<trust::Terms> TermsOfTrials() {
+  std::vector<trust::Terms> terms;
+  terms.reserve(kSampleBytes.size());
+  for (const uint64_t size_bytes : kSampleBytes) {
+    terms.push_back({.buffer = SampleName(size_bytes), .get = true, .release = true});
+  }
+  return terms;
+}
+
+std::vector<v1::RailTrial> TryRails(const v1::Endpoint& node, const PeerOptions& options,
+                                    const std::stop_token& stop) {
+  const Trials trials(node, options, stop);
+  std::vector<v1::RailTrial> tried;
+  const absl::StatusOr<std::vector<Path>> paths = NetworkPaths(node, options);
+  if (paths.ok()) {
+    for (const Path& path : *paths) tried.push_back(trials.Try(path));
+  }
+  for (size_t index = 0; index < tried.size(); ++index) {
+    v1::RailTrial& trial = tried[index];
+    const auto answers_there = [&](const v1::RailTrial& other) {
+      return other.address() == trial.address() && other.round_trip_seconds() > 0;
+    };
+    // An RDMA link begins with full packets, so one that never came up may have met a narrow path.
+    if (trial.transport() == v1::Traffic::RDMA && trial.round_trip_seconds() == 0 &&
+        std::ranges::any_of(tried, answers_there)) {
+      trial.set_working_mtu(trials.LargestWorkingMtu(index));
+    }
+  }
+  if (!options.tcp_only) {
+    // Only workers on one host have this rail, and connecting is the way to find out.
+    v1::RailTrial near = trials.Try(SharedMemoryPath(node));
+    if (near.round_trip_seconds() > 0) tried.push_back(std::move(near));
+  }
+  if (tried.empty()) {
+    tried.emplace_back().set_transport(v1::Traffic::TCP);
+    tried.back().set_failure(ValidUtf8(paths.status().message()));
+  }
+  return tried;
+}
+
+}  // namespace encke::transport

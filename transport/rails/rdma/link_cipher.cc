@@ -1,0 +1,150 @@
+#include "transport/rails/rdma/link_cipher.h"
+
+#include <endian.h>
+#include <openssl/evp.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/status.h"
+#include "base/units.h"
+#include "trust/crypto.h"
+
+namespace encke::transport {
+namespace {
+
+constexpr size_t kNonceBytes = 12;
+// GCM goes over ciphertext twice, to cipher it and to authenticate it, and a write from the fabric
+// between the two would pass unnoticed. So it works on private pieces, which stay in the cache.
+using Scratch = std::array<char, 16 * kKiB>;
+
+const unsigned char* Unsigned(const char* bytes) {
+  return reinterpret_cast<const unsigned char*>(bytes);
+}
+
+absl::Status NotAuthentic(const char* what) {
+  return absl::DataLossError(absl::StrCat(
+      what, " fails authentication: it was altered, replayed or reordered on the fabric"));
+}
+
+}  // namespace
+
+absl::StatusOr<bool> MustEncrypt(Frame::Offer::Protection own, Frame::Offer::Protection other) {
+  if (own == Frame::Offer::PROTECTION_UNSPECIFIED) return false;
+  if (other != Frame::Offer::ENCRYPTED && other != Frame::Offer::TRUSTED) {
+    return absl::FailedPreconditionError("the other end does not encrypt RDMA; upgrade its Encke");
+  }
+  return own == Frame::Offer::ENCRYPTED || other == Frame::Offer::ENCRYPTED;
+}
+
+LinkCipher::Sequence::Sequence(std::string secret, bool encrypts)
+    : secret_(std::move(secret)),
+      encrypts_(encrypts),
+      context_(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free) {
+  if (!context_) throw std::bad_alloc();
+}
+
+bool LinkCipher::Sequence::Begin(uint64_t number) {
+  if (const uint64_t generation = number / kUsesPerKey; generation_ != generation) {
+    generation_.reset();
+    const std::string key = trust::Hmac(secret_, absl::StrCat(generation));
+    if (EVP_CipherInit_ex(context_.get(), EVP_aes_256_gcm(), nullptr, Unsigned(key.data()), nullptr,
+                          encrypts_) != 1) {
+      return false;
+    }
+    generation_ = generation;
+  }
+  std::array<unsigned char, kNonceBytes> nonce{};
+  const uint64_t little = htole64(number);
+  std::memcpy(nonce.data(), &little, sizeof little);
+  return EVP_CipherInit_ex(context_.get(), nullptr, nullptr, nullptr, nonce.data(), encrypts_) == 1;
+}
+
+bool LinkCipher::Sequence::Update(std::span<const char> in, char* out) {
+  int count = 0;
+  return EVP_CipherUpdate(context_.get(), reinterpret_cast<unsigned char*>(out), &count,
+                          Unsigned(in.data()), static_cast<int>(in.size())) == 1;
+}
+
+bool LinkCipher::Sequence::End() {
+  // GCM has no padding, so nothing is written here.
+  unsigned char unused = 0;
+  int count = 0;
+  return EVP_CipherFinal_ex(context_.get(), &unused, &count) == 1;
+}
+
+absl::Status LinkCipher::Sequence::Encrypt(std::span<const char> plain, std::span<char> wire,
+                                           std::span<char> tag) {
+  const auto failure = [] { return absl::InternalError("OpenSSL cannot encrypt with AES-GCM"); };
+  if (!Begin(next_++)) return failure();
+  Scratch scratch;
+  for (size_t offset = 0; offset < plain.size(); offset += scratch.size()) {
+    const size_t count = std::min(scratch.size(), plain.size() - offset);
+    if (!Update(plain.subspan(offset, count), scratch.data())) return failure();
+    std::memcpy(&wire[offset], scratch.data(), count);
+  }
+  if (!End() ||
+      EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_GET_TAG, kTagBytes, tag.data()) != 1) {
+    return failure();
+  }
+  return absl::OkStatus();
+}
+
+bool LinkCipher::Sequence::Decrypt(uint64_t number, std::span<const char> tag,
+                                   std::span<const char> wire, std::span<char> plain) {
+  if (number < next_ || tag.size() != kTagBytes || !Begin(number)) return false;
+  Scratch scratch;
+  for (size_t offset = 0; offset < wire.size(); offset += scratch.size()) {
+    const size_t count = std::min(scratch.size(), wire.size() - offset);
+    std::memcpy(scratch.data(), &wire[offset], count);
+    if (!Update(std::span(scratch).first(count), &plain[offset])) return false;
+  }
+  std::ranges::copy(tag, scratch.begin());
+  if (EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_SET_TAG, kTagBytes, scratch.data()) != 1 ||
+      !End()) {
+    return false;
+  }
+  next_ = number + 1;
+  return true;
+}
+
+absl::StatusOr<std::unique_ptr<LinkCipher>> LinkCipher::Create(const TlsStream& tls) {
+  const auto direction = [&](bool sent) -> absl::StatusOr<Direction> {
+    const std::string sender = sent == tls.calls() ? "caller" : "node";
+    ENCKE_ASSIGN(std::string messages, tls.ExportSecret(sender + " messages"));
+    ENCKE_ASSIGN(std::string chunks, tls.ExportSecret(sender + " chunks"));
+    return Direction{{std::move(messages), sent}, {std::move(chunks), sent}};
+  };
+  ENCKE_ASSIGN(Direction sent, direction(true));
+  ENCKE_ASSIGN(Direction received, direction(false));
+  return std::unique_ptr<LinkCipher>(new LinkCipher(std::move(sent), std::move(received)));
+}
+
+absl::Status LinkCipher::EncryptMessage(std::span<const char> plain, std::span<char> wire) {
+  return sent_.messages.Encrypt(plain, wire, wire.last(kTagBytes));
+}
+
+absl::Status LinkCipher::DecryptMessage(std::span<const char> wire, std::span<char> plain) {
+  Sequence& messages = received_.messages;
+  if (wire.size() < kTagBytes || !messages.Decrypt(messages.next(), wire.last(kTagBytes),
+                                                   wire.first(wire.size() - kTagBytes), plain)) {
+    return NotAuthentic("a message");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status LinkCipher::EncryptChunk(std::span<const char> plain, std::span<char> wire,
+                                      Frame::Chunk& notice) {
+  notice.set_number(sent_.chunks.next());
+  notice.mutable_tag()->resize(kTagBytes);
+  return sent_.chunks.Encrypt(plain, wire, *notice.mutable_tag());
+}
+
+absl::Status LinkCipher::DecryptChunk(const Frame::Chunk& notice, std::span<const char> wire,
+                                      std::span<char> plain) {
+  const bool authentic = received_.chunks.Decrypt(notice.number(), notice.tag(), wire, plain);
+  return authentic ? absl::OkStatus() : NotAuthentic("a chunk");
+}
+
+}  // namespace encke::transport

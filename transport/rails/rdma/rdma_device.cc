@@ -1,0 +1,172 @@
+#include "transport/rails/rdma/rdma_device.h"
+
+#include <netinet/in.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+#include <map>
+
+#include "absl/strings/str_join.h"
+#include "base/status.h"
+
+namespace encke::transport {
+namespace {
+
+// Of all ports. The indexes change when addresses come and go.
+std::vector<ibv_gid_entry> GidsOf(ibv_context* context) {
+  for (size_t room = 64; room <= 64 * 1024; room *= 4) {
+    std::vector<ibv_gid_entry> entries(room);
+    const ssize_t count = ibv_query_gid_table(context, entries.data(), room, 0);
+    if (count < 0) continue;
+    entries.resize(count);
+    return entries;
+  }
+  return {};
+}
+
+// On Ethernet each IP address has a GID, beside the link-local one that a port always has.
+bool HasAddress(ibv_context* context, uint8_t port, const ibv_port_attr& attributes) {
+  if (attributes.link_layer != IBV_LINK_LAYER_ETHERNET) return true;
+  return std::ranges::any_of(GidsOf(context), [port](const ibv_gid_entry& entry) {
+    return entry.port_num == port &&
+           !IN6_IS_ADDR_LINKLOCAL(reinterpret_cast<const in6_addr*>(entry.gid.raw));
+  });
+}
+
+void SurveyPorts(ibv_device* device, std::vector<std::string>& faults) {
+  const std::string name = ibv_get_device_name(device);
+  if (device->transport_type != IBV_TRANSPORT_IB) {
+    faults.push_back(name + " is neither InfiniBand nor RoCE");
+    return;
+  }
+  const Handle<ibv_context, ibv_close_device> context(ibv_open_device(device));
+  ibv_device_attr limits{};
+  if (!context || ibv_query_device(context.get(), &limits) != 0) {
+    faults.emplace_back(SystemError(name, " cannot be opened").message());
+    return;
+  }
+  for (int port = 1; port <= limits.phys_port_cnt; ++port) {
+    const std::string label = limits.phys_port_cnt == 1 ? name : absl::StrCat(name, "/", port);
+    ibv_port_attr attributes{};
+    if (ibv_query_port(context.get(), port, &attributes) != 0 ||
+        attributes.state != IBV_PORT_ACTIVE) {
+      faults.push_back(label + " is down");
+    } else if (!HasAddress(context.get(), port, attributes)) {
+      faults.push_back(label + " has no IP address");
+    }
+  }
+}
+
+}  // namespace
+
+bool HostHasRdma() {
+  std::error_code error;
+  return !std::filesystem::is_empty("/sys/class/infiniband", error) && !error;
+}
+
+std::vector<std::string> UnusableRdmaPorts() {
+  int count = 0;
+  const Handle<ibv_device*, ibv_free_device_list> devices(ibv_get_device_list(&count));
+  if (!devices || count == 0) {
+    return {"libibverbs finds no device; it needs ibverbs-providers and /dev/infiniband"};
+  }
+  std::vector<std::string> faults;
+  for (ibv_device* device : std::span(devices.get(), count)) SurveyPorts(device, faults);
+  return faults;
+}
+
+absl::Status WithUnusablePorts(const absl::Status& failure) {
+  const std::vector<std::string> faults = UnusableRdmaPorts();
+  if (faults.empty()) return failure;
+  return {failure.code(), absl::StrCat(failure.message(), ", and ", absl::StrJoin(faults, ", "))};
+}
+
+absl::StatusOr<std::shared_ptr<RdmaDevice>> RdmaDevice::For(ibv_context* context) {
+  struct InUse {
+    std::mutex mutex;
+    std::map<ibv_context*, std::weak_ptr<RdmaDevice>> devices;
+  };
+  // Never destroyed, since other threads may outlive main.
+  static InUse& in_use = *new InUse;
+  const std::lock_guard lock(in_use.mutex);
+  std::shared_ptr<RdmaDevice> device = in_use.devices[context].lock();
+  if (device) return device;
+
+  Handle<ibv_pd, ibv_dealloc_pd> domain(ibv_alloc_pd(context));
+  ibv_device_attr limits{};
+  if (!domain || ibv_query_device(context, &limits) != 0) {
+    return SystemError("cannot use ", ibv_get_device_name(context->device));
+  }
+  ENCKE_TRY(MakeNonBlocking(context->async_fd));
+  ENCKE_ASSIGN(Bell stop, Bell::Create());
+  device.reset(new RdmaDevice(std::move(domain), limits, std::move(stop)));
+  in_use.devices[context] = device;
+  return device;
+}
+
+RdmaDevice::RdmaDevice(Handle<ibv_pd, ibv_dealloc_pd> domain, const ibv_device_attr& limits,
+                       Bell stop)
+    : domain_(std::move(domain)),
+      limits_(limits),
+      stop_(std::move(stop)),
+      thread_([this] { RelayEvents(); }) {}
+
+RdmaDevice::~RdmaDevice() { stop_.Ring(); }
+
+absl::StatusOr<std::shared_ptr<Bell>> RdmaDevice::WatchPorts() {
+  ENCKE_ASSIGN(Bell bell, Bell::Create());
+  auto shared = std::make_shared<Bell>(std::move(bell));
+  const std::lock_guard lock(mutex_);
+  std::erase_if(watchers_, [](const auto& watcher) { return watcher.expired(); });
+  watchers_.push_back(shared);
+  return shared;
+}
+
+absl::StatusOr<ibv_port_attr> RdmaDevice::QueryPort(uint8_t port) const {
+  ibv_port_attr attributes{};
+  if (ibv_query_port(domain_->context, port, &attributes) == 0 &&
+      attributes.state == IBV_PORT_ACTIVE) {
+    return attributes;
+  }
+  return absl::UnavailableError(
+      absl::StrCat(ibv_get_device_name(domain_->context->device), " is down"));
+}
+
+absl::StatusOr<uint8_t> RdmaDevice::IndexOf(const ibv_gid& gid, uint8_t port) const {
+  std::optional<ibv_gid_entry> best;
+  for (const ibv_gid_entry& entry : GidsOf(domain_->context)) {
+    if (entry.port_num != port || std::memcmp(entry.gid.raw, gid.raw, sizeof gid.raw) != 0)
+      continue;
+    if (!best || entry.gid_type == IBV_GID_TYPE_ROCE_V2) best = entry;
+  }
+  if (best) return best->gid_index;
+  return absl::UnavailableError(
+      absl::StrCat(ibv_get_device_name(domain_->context->device), " does not have that address"));
+}
+
+// A device has one queue of events for the whole process, so no link's own thread can read it.
+void RdmaDevice::RelayEvents() {
+  Poller poller;
+  for (bool alive = true; !stop_.Answer();) {
+    bool readable = false;
+    if (alive) poller.Watch(domain_->context->async_fd, POLLIN, readable);
+    stop_.Watch(poller);
+    poller.Wait(absl::InfiniteFuture());
+    if (!readable) continue;
+    ibv_async_event event{};
+    if (ibv_get_async_event(domain_->context, &event) != 0) {
+      alive = errno == EAGAIN || errno == EINTR;
+      continue;
+    }
+    const ibv_event_type type = event.event_type;
+    ibv_ack_async_event(&event);
+    if (type != IBV_EVENT_PORT_ERR && type != IBV_EVENT_DEVICE_FATAL) continue;
+    const std::lock_guard lock(mutex_);
+    for (const std::weak_ptr<Bell>& watcher : watchers_) {
+      if (const std::shared_ptr<Bell> bell = watcher.lock()) bell->Ring();
+    }
+  }
+}
+
+}  // namespace encke::transport

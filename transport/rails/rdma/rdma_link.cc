@@ -1,0 +1,172 @@
+#include "transport/rails/rdma/rdma_link.h"
+
+#include <bit>
+#include <cstring>
+
+#include "base/status.h"
+#include "transport/checksum.h"
+
+namespace encke::transport {
+namespace {
+
+// Below this, a copy is quicker than a registration.
+constexpr uint64_t kMinDirectBytes = 256 * kKiB;
+
+// A link takes a quarter of a limit at most, so that other rails and peers have some too.
+size_t SlotsWithinLimit() {
+  const uint64_t fit = MemlockLimitBytes().value_or(UINT64_MAX) / 4 / kBlockBytes;
+  return std::clamp<uint64_t>(fit, 1, QueuePair::kMaxWindow);
+}
+
+}  // namespace
+
+absl::StatusOr<bool> RdmaLink::Open(size_t max_slots, int slot_access) {
+  if (!route_) {
+    ENCKE_ASSIGN(const SocketAddress own, OwnAddress(socket()));
+    ENCKE_ASSIGN(route_, RdmaRoute::Begin(own, other_));
+  }
+  ENCKE_ASSIGN(std::optional<RdmaPath> path, route_->Advance());
+  if (!path) return false;
+  path_ = *std::move(path);
+  route_.reset();
+  // IBV_MTU_256 is 1, and each after it is twice the size.
+  path_.mtu = static_cast<ibv_mtu>(std::min<int>(path_.mtu, std::bit_width(max_mtu_ / 256)));
+  ENCKE_ASSIGN(port_trouble_, path_.device->WatchPorts());
+  ENCKE_ASSIGN(const ibv_port_attr port, path_.device->QueryPort(path_.address.port_num));
+  if (port.max_msg_sz < QueuePair::kPieceBytes) {
+    return absl::UnavailableError(
+        absl::StrCat("the device moves only ", FormatBytes(port.max_msg_sz), " at a time"));
+  }
+  for (window_ = std::min(max_slots, SlotsWithinLimit());; window_ /= 2) {
+    absl::StatusOr<LockedMemory> slots =
+        LockedMemory::Create(path_.device, window_ * kBlockBytes, slot_access);
+    if (!slots.ok() && window_ == 1) return slots.status();
+    if (!slots.ok()) continue;
+    slots_.emplace(*std::move(slots));
+    break;
+  }
+  ENCKE_ASSIGN(queues_, QueuePair::Create(path_));
+  return true;
+}
+
+void RdmaLink::Offer(RemoteMemory slots) {
+  Frame frame;
+  Frame::Offer& offer = *frame.mutable_offer();
+  offer = queues_->offer();
+  offer.set_slots(window_);
+  offer.set_slots_address(slots.address);
+  offer.set_slots_key(slots.key);
+  offer.set_protection(protection());
+  SendOnSocket(frame);
+}
+
+Frame::Offer::Protection RdmaLink::protection() const {
+  if (!tls()) return Frame::Offer::PROTECTION_UNSPECIFIED;
+  return trusts_fabric_ ? Frame::Offer::TRUSTED : Frame::Offer::ENCRYPTED;
+}
+
+absl::Status RdmaLink::Connect(const Frame::Offer& other) {
+  if (other.slots() == 0) return absl::DataLossError("the other end speaks another protocol");
+  window_ = std::min<size_t>(window_, other.slots());
+  ENCKE_ASSIGN(const bool encrypted, MustEncrypt(protection(), other.protection()));
+  if (encrypted) {
+    ENCKE_ASSIGN(cipher_, LinkCipher::Create(*tls()));
+  }
+  return queues_->Connect(other, cipher_.get());
+}
+
+void RdmaLink::Watch(Poller& poller) {
+  StreamLink::Watch(poller);
+  if (route_) route_->Watch(poller);
+  if (!queues_) return;
+  queues_->Watch(poller);
+  port_trouble_->Watch(poller);
+}
+
+Link::Event RdmaLink::Next() {
+  if (!landed_.empty()) {
+    Event event = Deliver(landed_.front());
+    landed_.pop_front();
+    return event;
+  }
+  // What has arrived counts, even if the link has failed since.
+  absl::Status queue_health;
+  while (queues_ && health().ok()) {
+    absl::StatusOr<QueuePair::Completion> done = queues_->Next();
+    queue_health = done.status();
+    if (!done.ok() || std::holds_alternative<std::monostate>(*done)) break;
+    if (auto* frame = std::get_if<Frame>(&*done)) return std::move(*frame);
+    if (Event event = ReadDone(); std::holds_alternative<Landing>(event)) return event;
+  }
+  // The socket and the port may know better than the queues why they have failed.
+  Pump();
+  if (Event event = ReceiveFrame(); std::holds_alternative<Frame>(event)) {
+    if (heard_) Fail(absl::DataLossError("the other end speaks another protocol"));
+    heard_ = std::get<Frame>(std::move(event));
+  }
+  if (queues_ && (port_trouble_->Answer() || !queue_health.ok())) {
+    Fail(path_.device->QueryPort(path_.address.port_num).status());
+  }
+  Fail(queue_health);
+  if (!connected_ && health().ok()) Fail(SetUp());
+  return {};
+}
+
+bool RdmaLink::Probe() {
+  const absl::StatusOr<bool> answered = queues_->Probe();
+  Fail(answered.status());
+  return answered.value_or(false);
+}
+
+void RdmaLink::Unload() {
+  cargo_ = {};
+  direct_.reset();
+  landed_.clear();
+}
+
+uint64_t RdmaLink::SlotOffset(uint64_t ticket) const { return ticket % window_ * kBlockBytes; }
+
+std::span<char> RdmaLink::Slot(const Frame::Chunk& chunk) const {
+  return slots_->mapping.bytes().subspan(SlotOffset(chunk.ticket()), chunk.size_bytes());
+}
+
+std::span<char> RdmaLink::Room(const Frame::Chunk& chunk) {
+  if (!cipher_) return Slot(chunk);
+  if (plaintext_.size() < chunk.size_bytes()) plaintext_.resize(chunk.size_bytes());
+  return std::span(plaintext_).first(chunk.size_bytes());
+}
+
+const Registration* RdmaLink::Direct(int access) {
+  if (cipher_ || cargo_.memory.size() < kMinDirectBytes) return nullptr;
+  if (!direct_) {
+    direct_ = cargo_.registrations != nullptr
+                  ? cargo_.registrations->FindOrAdd(path_.device, cargo_.memory, access)
+                  : Registration::OfBuffer(path_.device, cargo_.memory, access);
+  }
+  return direct_->get();
+}
+
+absl::StatusOr<RdmaLink::Reachable> RdmaLink::Expose(Frame::Chunk& chunk,
+                                                     std::span<const char> bytes, int access) {
+  if (const Registration* direct = Direct(access)) return Reachable{bytes, *direct};
+  const std::span<char> slot = Slot(chunk);
+  if (cipher_) {
+    ENCKE_TRY(cipher_->EncryptChunk(bytes, slot, chunk));
+  } else if (slot.data() != bytes.data()) {
+    std::memcpy(slot.data(), bytes.data(), bytes.size());
+  }
+  return Reachable{slot, *slots_->registration};
+}
+
+Link::Event RdmaLink::Deliver(const Arrival& arrival) {
+  const uint64_t ticket = arrival.notice.ticket();
+  if (!cipher_) return Landing{ticket, arrival.bytes, arrival.in_place};
+  // Not straight into the sink, which must never hold what a stranger has written.
+  const std::span<char> plain = Room(arrival.notice);
+  const absl::Status decrypted = cipher_->DecryptChunk(arrival.notice, arrival.bytes, plain);
+  if (decrypted.ok()) return Landing{ticket, plain, /*in_place=*/false};
+  Fail(decrypted);
+  return {};
+}
+
+}  // namespace encke::transport

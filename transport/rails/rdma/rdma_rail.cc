@@ -1,0 +1,162 @@
+// The RDMA rail. The caller does all the moving: it pulls with READ, and pushes with WRITE into the
+// node's slots. So no peer can ever write to a buffer, or reach the caller's memory at all.
+#include "base/log.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "rpc/status.h"
+#include "transport/rails/rails.h"
+#include "transport/rails/rdma/rdma_link.h"
+
+namespace encke::transport {
+namespace {
+
+// Several full packets each way, since a path with too small an MTU carries a hello well enough.
+constexpr uint64_t kProbeBytes = 16 * kKiB;
+
+class RdmaCallerLink final : public RdmaLink {
+ public:
+  RdmaCallerLink(Fd socket, const SocketAddress& node, const TlsContextPtr& tls, uint32_t max_mtu,
+                 bool trusts_fabric)
+      : RdmaLink(std::move(socket), /*connecting=*/true, node, tls) {
+    max_mtu_ = max_mtu;
+    trusts_fabric_ = trusts_fabric;
+  }
+
+  absl::Status SendChunk(Frame frame, std::span<const char> bytes) override {
+    ENCKE_ASSIGN(const Reachable from, Expose(*frame.mutable_chunk(), bytes, /*access=*/0));
+    const RemoteMemory slot{node_slots_.address + SlotOffset(frame.chunk().ticket()),
+                            node_slots_.key};
+    Fail(queues_->Write(from.bytes, from.registration.local_key(), slot));
+    // The NIC delivers the notice only once all of the WRITE is in place, in whatever order.
+    if (health().ok()) Send(frame);
+    return absl::OkStatus();
+  }
+
+  absl::Status Land(const Frame::Chunk& chunk, const Sink& place) override {
+    const Registration* direct = Direct(IBV_ACCESS_LOCAL_WRITE);
+    const std::span<char> into = direct != nullptr ? std::get<std::span<char>>(place) : Slot(chunk);
+    const uint32_t key = (direct != nullptr ? *direct : *slots_->registration).local_key();
+    reading_.push_back({chunk, into, /*in_place=*/direct != nullptr});
+    Fail(queues_->Read(into, key, {chunk.address(), chunk.key()}));
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status SetUp() override {
+    if (!queues_ && socket_ready()) {
+      ENCKE_ASSIGN(const bool open, Open(QueuePair::kMaxWindow, IBV_ACCESS_LOCAL_WRITE));
+      if (open) Offer({});
+    }
+    if (!queues_ || !heard_ || std::exchange(probing_, true)) return absl::OkStatus();
+    if (const absl::Status rejection = rpc::FromRefusal(heard_->rejection()); !rejection.ok()) {
+      return absl::UnavailableError("on the node, " + Printable(rejection.message()));
+    }
+    ENCKE_TRY(Connect(heard_->offer()));
+    node_slots_ = {heard_->offer().slots_address(), heard_->offer().slots_key()};
+    const std::span<char> probe = slots_->mapping.bytes().first(kProbeBytes);
+    ENCKE_TRY(queues_->Write(probe, slots_->registration->local_key(), node_slots_));
+    return queues_->Read(probe, slots_->registration->local_key(), node_slots_);
+  }
+
+  Event ReadDone() override {
+    if (!std::exchange(connected_, true)) return {};
+    Event event = Deliver(reading_.front());
+    reading_.pop_front();
+    return event;
+  }
+
+  bool probing_ = false;
+  RemoteMemory node_slots_{};
+  std::deque<Arrival> reading_;
+};
+
+class RdmaNodeLink final : public RdmaLink {
+ public:
+  // All of a listener's links share `last_refusal`, and are set up on its thread.
+  RdmaNodeLink(Fd socket, const SocketAddress& caller, const TlsContextPtr& tls, FabricTrust trust,
+               std::shared_ptr<absl::Status> last_refusal)
+      : RdmaLink(std::move(socket), /*connecting=*/false, caller, tls),
+        trust_(std::move(trust)),
+        last_refusal_(std::move(last_refusal)) {}
+
+  // The caller dials again, and gets an encrypted link.
+  void Load(const Cargo& cargo) override {
+    if (is_trusted() && !trust_()) Fail(absl::AbortedError("the fabric is no longer trusted"));
+    RdmaLink::Load(cargo);
+  }
+
+  absl::Status SendChunk(Frame frame, std::span<const char> bytes) override {
+    ENCKE_ASSIGN(const Reachable from,
+                 Expose(*frame.mutable_chunk(), bytes, IBV_ACCESS_REMOTE_READ));
+    frame.mutable_chunk()->set_address(reinterpret_cast<uintptr_t>(from.bytes.data()));
+    frame.mutable_chunk()->set_key(from.registration.remote_key());
+    Send(frame);
+    return absl::OkStatus();
+  }
+
+  absl::Status Land(const Frame::Chunk& chunk, const Sink& /*place*/) override {
+    landed_.push_back({chunk, Slot(chunk), /*in_place=*/false});
+    return absl::OkStatus();
+  }
+
+ private:
+  // A link that has refused stays until its caller has read why.
+  absl::Status SetUp() override {
+    if (!heard_ || refused_) return absl::OkStatus();
+    const absl::Status status = Accept(heard_->offer());
+    if (status.ok()) return absl::OkStatus();
+    refused_ = true;
+    Frame answer;
+    *answer.mutable_rejection() = rpc::ToRefusal(status);
+    SendOnSocket(answer);
+    // Its caller tries again and again.
+    if (std::exchange(*last_refusal_, status) != status) {
+      Log("cannot serve RDMA to ", address(), ": ", status.message());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Accept(const Frame::Offer& offer) {
+    constexpr int kAccess =
+        IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+    ENCKE_ASSIGN(const bool open, Open(std::max(offer.slots(), 1U), kAccess));
+    if (!open) return absl::OkStatus();
+    trusts_fabric_ = trust_ && trust_();
+    ENCKE_TRY(Connect(offer));
+    Offer({reinterpret_cast<uintptr_t>(slots_->mapping.bytes().data()),
+           slots_->registration->remote_key()});
+    connected_ = true;
+    return absl::OkStatus();
+  }
+
+  Event ReadDone() override { return {}; }
+
+  const FabricTrust trust_;
+  const std::shared_ptr<absl::Status> last_refusal_;
+  bool refused_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Listener>> ListenForRdma(const SocketAddress& at,
+                                                        const TlsContextPtr& tls,
+                                                        const FabricTrust& trust) {
+  ENCKE_ASSIGN(const bool capable, MayBeOnRdmaDevice(at));
+  if (!capable) return nullptr;
+  return ListenOnTcpPort(at, [tls, trust, last_refusal = std::make_shared<absl::Status>()](
+                                 Fd socket, const SocketAddress& from) {
+    return std::make_unique<RdmaNodeLink>(std::move(socket), from, tls, trust, last_refusal);
+  });
+}
+
+absl::StatusOr<std::unique_ptr<Link>> DialRdma(const SocketAddress& to,
+                                               const std::optional<SocketAddress>& from,
+                                               const TlsContextPtr& tls, uint32_t max_mtu,
+                                               bool trusts_fabric) {
+  absl::StatusOr<Fd> socket = ConnectTcp(to, from);
+  if (!socket.ok()) return WithUnusablePorts(socket.status());
+  return std::make_unique<RdmaCallerLink>(*std::move(socket), to, tls, max_mtu, trusts_fabric);
+}
+
+}  // namespace encke::transport

@@ -1,0 +1,46 @@
+// From two IP addresses to the RDMA path between them, by way of librdmacm. Private to this folder.
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <memory>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "transport/rails/rdma/rdma_device.h"
+#include "transport/rails/sockets.h"
+
+namespace encke::transport {
+
+// What a queue pair must know of the way to its other end.
+struct RdmaPath {
+  std::shared_ptr<RdmaDevice> device;
+  ibv_ah_attr address{};
+  ibv_mtu mtu{};
+  uint16_t partition_index = 0;
+};
+
+// A search for a path. Each link makes a new one, since a port's addresses move when it flaps.
+class RdmaRoute {
+ public:
+  static absl::StatusOr<RdmaRoute> Begin(const SocketAddress& from, const SocketAddress& to);
+
+  void Watch(Poller& poller) { poller.Watch(channel_->fd, POLLIN, has_event_); }
+  // Nothing while the search goes on.
+  absl::StatusOr<std::optional<RdmaPath>> Advance();
+
+ private:
+  friend absl::StatusOr<bool> MayBeOnRdmaDevice(const SocketAddress& at);
+
+  static absl::StatusOr<RdmaRoute> Create();
+  absl::StatusOr<RdmaPath> Found() const;
+
+  Handle<rdma_event_channel, rdma_destroy_event_channel> channel_;
+  Handle<rdma_cm_id, rdma_destroy_id> id_;
+  bool has_event_ = false;
+};
+
+// An interface that is down gets the benefit of the doubt, and so does a wildcard.
+absl::StatusOr<bool> MayBeOnRdmaDevice(const SocketAddress& at);
+
+}  // namespace encke::transport

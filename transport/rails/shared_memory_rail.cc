@@ -1,0 +1,174 @@
+// The shared-memory rail. The node lends its file, and the caller moves the bytes.
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <optional>
+
+#include "base/status.h"
+#include "transport/engine/poller.h"
+#include "transport/rails/rails.h"
+#include "transport/rails/stream_link.h"
+
+namespace encke::transport {
+namespace {
+
+class SharedMemoryLink : public StreamLink {
+ public:
+  explicit SharedMemoryLink(Fd socket) : StreamLink(std::move(socket), /*connecting=*/false) {}
+
+  Transport transport() const override { return v1::Traffic::SHM; }
+  std::string address() const override { return ""; }
+  size_t window() const override { return 32; }
+  bool Probe() override { return true; }
+
+  Event Next() override {
+    Pump();
+    if (!landing_) return ReceiveFrame();
+    const Landing landing = *landing_;
+    landing_.reset();
+    return landing;
+  }
+
+  std::span<char> Room(const Frame::Chunk& chunk) override {
+    staging_.resize(chunk.size_bytes());
+    return staging_;
+  }
+
+ protected:
+  std::optional<Landing> landing_;
+
+ private:
+  std::string staging_;
+};
+
+class FileLender final : public SharedMemoryLink {
+ public:
+  using SharedMemoryLink::SharedMemoryLink;
+
+  void Send(const Frame& frame) override { SendWith(frame, {}, std::exchange(unlent_file_, -1)); }
+  void Load(const Cargo& cargo) override { unlent_file_ = cargo.fd; }
+
+  void Unload() override {
+    CopyBacklog();
+    landing_.reset();
+    unlent_file_ = -1;
+  }
+
+  absl::Status SendChunk(Frame frame, std::span<const char> /*bytes*/) override {
+    Send(frame);
+    return absl::OkStatus();
+  }
+
+  absl::Status Land(const Frame::Chunk& chunk, const Sink& place) override {
+    const auto* file = std::get_if<FileRange>(&place);
+    const std::span<char> bytes = file != nullptr ? Room(chunk) : std::get<std::span<char>>(place);
+    if (file != nullptr) ENCKE_TRY(ReadAt(file->fd, file->offset, bytes));
+    landing_ = Landing{chunk.ticket(), bytes, /*in_place=*/true};
+    return absl::OkStatus();
+  }
+
+ private:
+  int unlent_file_ = -1;
+};
+
+// Mapping the file for one pass would cost a fault for each page, so it is read and written.
+class FileBorrower final : public SharedMemoryLink {
+ public:
+  using SharedMemoryLink::SharedMemoryLink;
+
+  void Load(const Cargo& cargo) override { file_offset_ = cargo.file_offset; }
+
+  void Unload() override {
+    landing_.reset();
+    passed() = Fd();
+  }
+
+  absl::Status SendChunk(Frame frame, std::span<const char> bytes) override {
+    ENCKE_TRY(CheckFile());
+    ENCKE_TRY(WriteAt(passed().get(), file_offset_ + frame.chunk().offset(), bytes));
+    Send(frame);
+    return absl::OkStatus();
+  }
+
+  absl::Status Land(const Frame::Chunk& chunk, const Sink& place) override {
+    ENCKE_TRY(CheckFile());
+    const auto* memory = std::get_if<std::span<char>>(&place);
+    const std::span<char> bytes = memory != nullptr ? *memory : Room(chunk);
+    ENCKE_TRY(ReadAt(passed().get(), file_offset_ + chunk.offset(), bytes));
+    landing_ = Landing{chunk.ticket(), bytes, /*in_place=*/memory != nullptr};
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status CheckFile() {
+    if (passed()) return absl::OkStatus();
+    return absl::ResourceExhaustedError(
+        "the node's file did not arrive; this process may have too many open (ulimit -n)");
+  }
+
+  uint64_t file_offset_ = 0;
+};
+
+// Anyone on the host can reach an abstract socket, so both ends check the other's user.
+absl::Status CheckSameUser(int socket) {
+  ucred peer{};
+  socklen_t length = sizeof peer;
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0) {
+    return SystemError("cannot tell who is at the other end");
+  }
+  if (peer.uid == geteuid()) return absl::OkStatus();
+  return absl::PermissionDeniedError("memory is shared only between processes of one user");
+}
+
+class SharedMemoryListener final : public Listener {
+ public:
+  SharedMemoryListener(Fd socket, std::string name)
+      : socket_(std::move(socket)), name_(std::move(name)) {}
+
+  std::string address() const override { return name_; }
+  void Watch(Poller& poller) override { poller.Watch(socket_.get(), POLLIN, readable_); }
+
+  absl::StatusOr<std::unique_ptr<Link>> Accept() override {
+    if (!std::exchange(readable_, false)) return nullptr;
+    sockaddr_storage from{};
+    ENCKE_ASSIGN(Fd socket, AcceptSocket(socket_.get(), &from));
+    if (!socket || !CheckSameUser(socket.get()).ok()) return nullptr;
+    return std::make_unique<FileLender>(std::move(socket));
+  }
+
+ private:
+  const Fd socket_;
+  const std::string name_;
+  bool readable_ = false;
+};
+
+// `attach` is bind or connect.
+absl::StatusOr<Fd> OpenLocal(const std::string& name,
+                             int (*attach)(int, const sockaddr*, socklen_t)) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  if (name.size() >= sizeof address.sun_path) return Invalid("the socket's name is too long");
+  name.copy(address.sun_path + 1, name.size());
+  Fd opened(socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0));
+  if (!opened || attach(opened.get(), reinterpret_cast<sockaddr*>(&address),
+                        offsetof(sockaddr_un, sun_path) + 1 + name.size()) != 0) {
+    return SocketFailure(errno);
+  }
+  return opened;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Listener>> ListenForSharedMemory(const std::string& name) {
+  ENCKE_ASSIGN(Fd socket, OpenLocal(name, bind));
+  if (listen(socket.get(), SOMAXCONN) != 0) return SystemError("listen");
+  return std::make_unique<SharedMemoryListener>(std::move(socket), name);
+}
+
+absl::StatusOr<std::unique_ptr<Link>> DialSharedMemory(const std::string& name) {
+  ENCKE_ASSIGN(Fd socket, OpenLocal(name, connect));
+  ENCKE_TRY(CheckSameUser(socket.get()));
+  return std::make_unique<FileBorrower>(std::move(socket));
+}
+
+}  // namespace encke::transport

@@ -1,0 +1,159 @@
+#include "transport/rails/stream_link.h"
+
+#include <endian.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cstring>
+
+#include "base/status.h"
+#include "base/units.h"
+#include "transport/engine/poller.h"
+#include "transport/rails/sockets.h"
+
+namespace encke::transport {
+namespace {
+
+constexpr uint64_t kMaxFrameBytes = 64 * kKiB;
+
+struct alignas(cmsghdr) RoomForDescriptor {
+  std::array<char, CMSG_SPACE(sizeof(int))> bytes{};
+};
+
+absl::StatusOr<size_t> CountOf(ssize_t result) {
+  if (result >= 0) return result;
+  if (errno == EAGAIN || errno == EINTR) return 0;
+  return SocketFailure(errno);
+}
+
+}  // namespace
+
+StreamLink::StreamLink(Fd socket, bool connecting, TlsContextPtr tls)
+    : socket_(std::move(socket)), connecting_(connecting) {
+  if (tls) tls_.emplace(std::move(tls), socket_.get());
+}
+
+void StreamLink::Watch(Poller& poller) {
+  if (connecting_ || backlogged() || (tls_ && tls_->wants_to_write())) {
+    poller.Watch(socket(), POLLOUT, writable_);
+  }
+  poller.Watch(socket(), POLLIN, readable_);
+}
+
+void StreamLink::SendWith(const Frame& frame, std::span<const char> payload, int descriptor) {
+  const uint32_t length = htole32(frame.ByteSizeLong());
+  unsent_.append(reinterpret_cast<const char*>(&length), sizeof length);
+  frame.AppendToString(&unsent_);
+  payload_ = payload;
+  descriptor_ = descriptor;
+  Write();
+}
+
+void StreamLink::CopyBacklog() {
+  unsent_.append(payload_.begin(), payload_.end());
+  payload_ = {};
+  descriptor_ = -1;
+}
+
+void StreamLink::Pump() {
+  const bool writable = std::exchange(writable_, false);
+  if (writable && std::exchange(connecting_, false)) {
+    int error = 0;
+    socklen_t length = sizeof error;
+    getsockopt(socket(), SOL_SOCKET, SO_ERROR, &error, &length);
+    if (error != 0) Fail(SocketFailure(error));
+  }
+  if (tls_ && !connecting_ && !open() && health().ok() && (writable || readable_)) {
+    Fail(tls_->Shake());
+    // The first frame may have been read along with the end of the handshake.
+    readable_ = open();
+  }
+  if (writable) Write();
+}
+
+void StreamLink::Write() {
+  while (backlogged() && write_failure_.ok()) {
+    const absl::StatusOr<size_t> count = WriteSome();
+    write_failure_ = count.status();
+    if (count.value_or(0) == 0) return;
+    const size_t of_frames = std::min(*count, unsent_.size());
+    unsent_.erase(0, of_frames);
+    payload_ = payload_.subspan(*count - of_frames);
+    descriptor_ = -1;
+  }
+}
+
+absl::StatusOr<size_t> StreamLink::WriteSome() {
+  if (tls_) return tls_->Write(unsent_.empty() ? payload_ : std::span<const char>(unsent_));
+  std::array<iovec, 2> parts{
+      {{unsent_.data(), unsent_.size()}, {const_cast<char*>(payload_.data()), payload_.size()}}};
+  msghdr header{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+  RoomForDescriptor control;
+  if (descriptor_ >= 0) {
+    header.msg_control = &control;
+    header.msg_controllen = sizeof control;
+    cmsghdr* rights = CMSG_FIRSTHDR(&header);
+    rights->cmsg_len = CMSG_LEN(sizeof descriptor_);
+    rights->cmsg_level = SOL_SOCKET;
+    rights->cmsg_type = SCM_RIGHTS;
+    std::memcpy(CMSG_DATA(rights), &descriptor_, sizeof descriptor_);
+  }
+  return CountOf(sendmsg(socket(), &header, MSG_DONTWAIT | MSG_NOSIGNAL));
+}
+
+Link::Event StreamLink::ReceiveFrame() {
+  while (true) {
+    while (received_ < incoming_.size()) {
+      const size_t count = Receive(std::span(incoming_).subspan(received_));
+      if (count == 0) return {};
+      received_ += count;
+    }
+    uint32_t length = 0;
+    std::memcpy(&length, incoming_.data(), sizeof length);
+    length = le32toh(length);
+    if (length > kMaxFrameBytes) break;
+    if (incoming_.size() < sizeof length + length) {
+      incoming_.resize(sizeof length + length);
+      continue;
+    }
+    Frame frame;
+    if (!frame.ParseFromArray(incoming_.data() + sizeof length, static_cast<int>(length))) break;
+    incoming_.resize(sizeof length);
+    received_ = 0;
+    return frame;
+  }
+  Fail(absl::DataLossError("the other end speaks another protocol"));
+  return {};
+}
+
+size_t StreamLink::Receive(std::span<char> into) {
+  if (!open() || !health().ok() || (!readable_ && write_failure_.ok())) return 0;
+  const absl::StatusOr<size_t> count = tls_ ? tls_->Read(into) : ReadSome(into);
+  if (count.value_or(0) > 0) return *count;
+  readable_ = false;
+  Fail(write_failure_);
+  Fail(count.status());
+  return 0;
+}
+
+absl::StatusOr<size_t> StreamLink::ReadSome(std::span<char> into) {
+  iovec data{into.data(), into.size()};
+  RoomForDescriptor control;
+  msghdr header{
+      .msg_iov = &data, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+  const ssize_t count = recvmsg(socket(), &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  if (count == 0) return absl::AbortedError("the other end closed the connection");
+  if (count < 0) return CountOf(count);
+  if ((header.msg_flags & MSG_CTRUNC) != 0) passed_ = Fd();
+  const cmsghdr* rights = CMSG_FIRSTHDR(&header);
+  if (rights != nullptr && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
+    for (size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
+      int fd = -1;
+      std::memcpy(&fd, CMSG_DATA(rights) + at, sizeof fd);
+      passed_ = Fd(fd);
+    }
+  }
+  return count;
+}
+
+}  // namespace encke::transport

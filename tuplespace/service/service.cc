@@ -1,0 +1,377 @@
+// Reads requests, vets them, and answers transactions and lease requests. What lasts longer than a
+// request is in watches.h and waiters.h.
+#include "tuplespace/service/service.h"
+
+#include <algorithm>
+
+#include "base/clock.h"
+#include "base/status.h"
+#include "tuplespace/service/reply_stream.h"
+#include "tuplespace/validation.h"
+#include "tuplespace/service/waiters.h"
+#include "tuplespace/service/watches.h"
+
+namespace encke::tuplespace {
+namespace {
+
+// A finished write starts a turn, so this only bounds the wait for a stream's backlog to shrink.
+constexpr absl::Duration kDrainInterval = absl::Milliseconds(100);
+// The one request of a call that is no session is always answered.
+constexpr uint64_t kOnlyTag = 1;
+
+// The client has the rest already.
+TuplePtr Receipt(const v1::Tuple& tuple) {
+  auto receipt = std::make_shared<v1::Tuple>();
+  receipt->set_type(tuple.type());
+  receipt->set_key(tuple.key());
+  receipt->set_id(tuple.id());
+  return receipt;
+}
+
+bool Writes(const v1::Transaction& transaction) {
+  return std::any_of(transaction.operations().begin(), transaction.operations().end(),
+                     [](const v1::Operation& operation) { return operation.has_out(); });
+}
+
+// An empty transaction is not: it serves to wait for the disk.
+bool IsReadOnly(const v1::Transaction& transaction) {
+  return !transaction.operations().empty() &&
+         std::all_of(transaction.operations().begin(), transaction.operations().end(),
+                     [](const v1::Operation& operation) { return operation.has_rd(); });
+}
+
+void SetOwner(const rpc::Identity& who, v1::Operation& operation) {
+  const auto set = [&](auto& tuple_or_template) {
+    who.is_client() ? tuple_or_template.set_owner(who.user) : tuple_or_template.clear_owner();
+  };
+  if (operation.has_out()) set(*operation.mutable_out()->mutable_tuple());
+  if (operation.has_rd()) set(*operation.mutable_rd()->mutable_template_());
+  if (operation.has_in()) set(*operation.mutable_in()->mutable_template_());
+}
+
+// Gives the message of any method the form that it has in a session.
+bool ParseRequests(Caller::Method method, const std::string& bytes, v1::SessionRequests& batch) {
+  if (method == Caller::Method::kSession) return batch.ParseFromString(bytes);
+  v1::SessionRequest& request = *batch.add_requests();
+  request.set_tag(kOnlyTag);
+  if (method == Caller::Method::kWatch) return request.mutable_watch()->ParseFromString(bytes);
+  if (method == Caller::Method::kLease) return request.mutable_lease()->ParseFromString(bytes);
+  return request.mutable_transaction()->ParseFromString(bytes);
+}
+
+}  // namespace
+
+class Service::Impl : public std::enable_shared_from_this<Impl> {
+ public:
+  Impl(Space& space, Journal& journal, Guard guard, const ServiceLimits& limits)
+      : space_(space),
+        journal_(journal),
+        guard_(std::move(guard)),
+        limits_(limits),
+        watches_(space, limits, searches_, copies_),
+        waiters_(space, limits, searches_, copies_,
+                 [this](Request& request) { return Attempt(request); }) {}
+
+  rpc::Stream::Handlers Accept(Caller::Method method, std::shared_ptr<rpc::Stream> stream) {
+    const auto caller = std::make_shared<Caller>(
+        method, std::move(stream), limits_.call_queue_bytes,
+        [this](std::shared_ptr<Caller> slow) { congested_.push_back(std::move(slow)); });
+    const auto heard = std::make_shared<bool>(false);
+    return {.on_message =
+                [this, caller, heard](const std::string& bytes) {
+                  if (!std::exchange(*heard, true) || caller->in_session()) Receive(caller, bytes);
+                },
+            .on_close =
+                [this, caller](const absl::Status& status) {
+                  caller->Finish(status);
+                  Forget(*caller);
+                },
+            .on_half_close =
+                [this, caller, heard] {
+                  if (caller->in_session()) {
+                    watches_.EndAll(*caller);
+                    waiters_.EndTakes(*caller);
+                    caller->FinishWhenAnswered();
+                  } else if (!*heard) {
+                    caller->Finish(Invalid("the call ended without a request"));
+                  }
+                }};
+  }
+
+  void Observe(const Change& change) {
+    watches_.Observe(change);
+    waiters_.Observe(change);
+  }
+
+  absl::Time Advance(absl::Time now) {
+    std::erase_if(congested_, [this](const std::shared_ptr<Caller>& caller) {
+      caller->Drain();
+      if (caller->congested()) return false;
+      // A client that does not read may be slow to close, too.
+      if (caller->over()) Forget(*caller);
+      waiters_.ResumeTakes(*caller);
+      return true;
+    });
+    if (ended_lease_count_ != space_.ended_lease_count()) {
+      ended_lease_count_ = space_.ended_lease_count();
+      absl::erase_if(keepers_,
+                     [this](const auto& entry) { return !space_.CheckLease(entry.first).ok(); });
+    }
+    const absl::Time deadline = waiters_.Advance(now);
+    searches_.Renew();
+    return congested_.empty() ? deadline : std::min(deadline, now + kDrainInterval);
+  }
+
+ private:
+  // The session that last granted or renewed a lease, if it asked for a grace.
+  struct Keeper {
+    const Caller* caller = nullptr;
+    absl::Duration grace;
+  };
+
+  void Receive(const std::shared_ptr<Caller>& caller, const std::string& bytes) {
+    v1::SessionRequests batch;
+    if (!ParseRequests(caller->method(), bytes, batch)) {
+      caller->Finish(Invalid("the request is not a message of this method"));
+      Forget(*caller);
+      return;
+    }
+    for (v1::SessionRequest& request : *batch.mutable_requests()) {
+      if (caller->over()) return;
+      Handle(caller, request);
+    }
+    if (!caller->in_session() && caller->method() != Caller::Method::kWatch) {
+      caller->FinishWhenAnswered();
+    }
+  }
+
+  void Handle(const std::shared_ptr<Caller>& caller, v1::SessionRequest& request) {
+    const uint64_t tag = request.tag();
+    if (request.has_transaction() || request.has_lease()) {
+      caller->OpenRequest();
+      const absl::Status status =
+          request.has_lease() ? Lease(caller, tag, request.lease())
+                              : Transact({caller, tag, std::move(*request.mutable_transaction())});
+      if (!status.ok()) caller->Answer(tag, status);
+      return;
+    }
+    const absl::Status status = request.has_watch() ? Watch(caller, tag, request.watch())
+                                : request.has_take()
+                                    ? Take(caller, tag, request.take())
+                                    : Invalid("a request is a transaction, watch, lease or take");
+    if (!status.ok()) caller->Send(tag, status);
+  }
+
+  void Forget(const Caller& caller) {
+    watches_.EndAll(caller);
+    waiters_.EndAll(caller);
+    if (!caller.in_session()) return;
+    absl::erase_if(keepers_, [&](const auto& entry) {
+      const auto& [lease, keeper] = entry;
+      if (keeper.caller == &caller) space_.ShortenLease(lease, After(keeper.grace));
+      return keeper.caller == &caller;
+    });
+  }
+
+  // Another party's lease looks like one that has ended.
+  absl::Status CheckOwnLease(const rpc::Identity& who, uint64_t lease) const {
+    const bool own = lease == 0 || who.is_admin() || space_.OwnsLease(who.party(), lease);
+    return own ? absl::OkStatus() : NoSuchLease(lease);
+  }
+
+  absl::Status Vet(const Caller& caller, v1::Transaction& transaction, bool waits) const {
+    ENCKE_TRY(CheckTransaction(transaction));
+    const rpc::Identity& who = caller.identity();
+    for (v1::Operation& operation : *transaction.mutable_operations()) {
+      // By id alone, a tuple of any type could be taken past the guard.
+      if (operation.has_in() && operation.in().template_().type().empty()) {
+        return Invalid("`in` needs a type");
+      }
+      for (const uint64_t lease :
+           {operation.out().tuple().lease(), operation.in().lease(), operation.settle().lease()}) {
+        ENCKE_TRY(CheckOwnLease(who, lease));
+      }
+      SetOwner(who, operation);
+      ENCKE_TRY(guard_(operation, {who, caller.in_session(), waits}));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Transact(Request request) {
+    ENCKE_ASSIGN(const absl::Duration wait,
+                 CheckSeconds("the wait", request.transaction.wait_seconds()));
+    ENCKE_TRY(Vet(*request.caller, request.transaction, wait > absl::ZeroDuration()));
+    if (wait == absl::ZeroDuration()) return Attempt(request);
+    return waiters_.Block(std::move(request), After(wait));
+  }
+
+  // For a request that may change the space.
+  absl::Status CheckRoom(const Caller& caller, uint64_t tag, bool writes) const {
+    // Work in progress ends through workers' sessions, so they may go further.
+    const bool works = caller.in_session() && !caller.identity().is_client();
+    const uint64_t limit_bytes = space_.capacity_bytes() * (works ? 2 : 1);
+    if (writes && space_.bytes() >= limit_bytes) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          "the space is full at ", FormatBytes(limit_bytes), "; take some tuples out first"));
+    }
+    if (tag != 0 && caller.identity().is_client()) {
+      ENCKE_TRY(unsent_replies_.Check(caller.identity().user, 0));
+    } else if (tag != 0 && unsent_reply_bytes_ >= limits_.unsent_reply_bytes) {
+      return absl::ResourceExhaustedError(
+          "too many replies wait for the broker's disk; try again when it has caught up");
+    }
+    return works ? absl::OkStatus() : journal_.health();
+  }
+
+  absl::Status Attempt(Request& request) {
+    const v1::Transaction& transaction = request.transaction;
+    const bool read_only = IsReadOnly(transaction);
+    if (!read_only) ENCKE_TRY(CheckRoom(*request.caller, request.tag, Writes(transaction)));
+    absl::StatusOr<Space::Outcome> outcome =
+        searches_.Attempt(space_, request.caller->identity(), request.transaction);
+    if (absl::IsAlreadyExists(outcome.status())) {
+      // A client that repeats an out takes this answer to mean that its tuple is safe.
+      AnswerWhenDurable(request.caller, request.tag, outcome.status());
+      return absl::OkStatus();
+    }
+    ENCKE_TRY(outcome.status());
+    if (read_only || request.tag == 0) {
+      request.caller->Answer(request.tag, *std::move(outcome));
+      return absl::OkStatus();
+    }
+    for (int i = 0; i < transaction.operations_size(); ++i) {
+      if (transaction.operations(i).has_out() || transaction.operations(i).has_settle()) {
+        TuplePtr& tuple = outcome->results[i].front();
+        tuple = Receipt(*tuple);
+      }
+    }
+    AnswerWhenDurable(request.caller, request.tag, *std::move(outcome));
+    return absl::OkStatus();
+  }
+
+  void AnswerWhenDurable(const std::shared_ptr<Caller>& caller, uint64_t tag, Event event) {
+    if (tag == 0) return caller->Answer(tag, std::move(event));
+    const rpc::Identity& who = caller->identity();
+    const Quota::Charge charge =
+        who.is_client() ? unsent_replies_.Add(who.user, EventBytes(event)) : nullptr;
+    const uint64_t bytes = who.is_client() ? 0 : EventBytes(event);
+    unsent_reply_bytes_ += bytes;
+    // The journal may outlive the service.
+    auto answer = [weak = weak_from_this(), caller, tag, bytes, charge](Event outcome) {
+      const std::shared_ptr<Impl> self = weak.lock();
+      if (!self) return;
+      self->unsent_reply_bytes_ -= bytes;
+      caller->Answer(tag, std::move(outcome));
+    };
+    // A worker has nothing better to do than wait.
+    journal_.WhenDurable(
+        [answer, outcome = std::move(event)]() mutable { answer(std::move(outcome)); },
+        caller->in_session() ? nullptr : Journal::GiveUp(answer));
+  }
+
+  absl::Status Lease(const std::shared_ptr<Caller>& caller, uint64_t tag,
+                     const v1::LeaseRequest& request) {
+    ENCKE_ASSIGN(const absl::Duration grace,
+                 CheckSeconds("the disconnect grace", request.disconnect_grace_seconds()));
+    const rpc::Identity& who = caller->identity();
+    uint64_t lease = request.lease();
+    const absl::Status own = CheckOwnLease(who, lease);
+    if (lease != 0 && !request.revoke()) {
+      ENCKE_TRY(own);
+      ENCKE_TRY(space_.RenewLease(lease, Now()));
+      Keep(*caller, lease, grace);
+      caller->Answer(tag, LeaseAnswer{lease});
+      return absl::OkStatus();
+    }
+    ENCKE_TRY(CheckRoom(*caller, tag, /*writes=*/false));
+    if (request.revoke()) {
+      if (lease == 0) return Invalid("name the lease to revoke");
+      if (own.ok()) space_.RevokeLease(lease);
+    } else {
+      ENCKE_ASSIGN(const absl::Duration ttl,
+                   CheckSeconds("a lease's time to live", request.ttl_seconds()));
+      if (who.is_client()) {
+        ENCKE_TRY(limits_.configured.user_waits.Check(
+            "your leases would come to", space_.LeaseCount(who.party()) + 1, "end some first"));
+      }
+      ENCKE_ASSIGN(lease, space_.GrantLease(ttl, Now(), who.party()));
+      Keep(*caller, lease, grace);
+    }
+    AnswerWhenDurable(caller, tag, LeaseAnswer{lease});
+    return absl::OkStatus();
+  }
+
+  void Keep(const Caller& caller, uint64_t lease, absl::Duration grace) {
+    if (!caller.in_session()) return;
+    if (grace > absl::ZeroDuration()) {
+      keepers_[lease] = {&caller, grace};
+    } else if (const auto old = keepers_.find(lease);
+               old != keepers_.end() && old->second.caller != &caller) {
+      keepers_.erase(old);
+    }
+  }
+
+  absl::Status Watch(const std::shared_ptr<Caller>& caller, uint64_t tag,
+                     v1::Subscription subscription) {
+    v1::Transaction shown;
+    *shown.add_operations()->mutable_rd()->mutable_template_() = subscription.template_();
+    ENCKE_TRY(Vet(*caller, shown, /*waits=*/true));
+    *subscription.mutable_template_() = shown.operations(0).rd().template_();
+    return watches_.Add(caller, tag, subscription);
+  }
+
+  absl::Status Take(const std::shared_ptr<Caller>& caller, uint64_t tag,
+                    const v1::StandingTake& take) {
+    if (take.lease() == 0) return Invalid("a standing take needs a lease");
+    if (take.credits() == 0) return Invalid("a standing take needs at least one credit");
+    Request request{caller, tag};
+    v1::Match& match = *request.transaction.add_operations()->mutable_in();
+    *match.mutable_template_() = take.template_();
+    match.set_lease(take.lease());
+    ENCKE_TRY(Vet(*caller, request.transaction, /*waits=*/false));
+    return waiters_.AddTake(std::move(request), take.credits());
+  }
+
+  Space& space_;
+  Journal& journal_;
+  const Guard guard_;
+  const ServiceLimits limits_;
+  SearchBudget searches_{limits_.configured.search_fields};
+  Quota copies_{limits_.configured.user_space_bytes,
+                "the existing tuples that your watches and takes were given come to",
+                "read them, or settle them, before asking for more"};
+  Quota unsent_replies_{limits_.configured.user_unread_bytes,
+                        "your replies that wait for the broker's disk come to",
+                        "try again when it has caught up"};
+  Watches watches_;
+  Waiters waiters_;
+  std::vector<std::shared_ptr<Caller>> congested_;
+  absl::flat_hash_map<uint64_t, Keeper> keepers_;
+  uint64_t ended_lease_count_ = 0;
+  // Of workers and admins.
+  uint64_t unsent_reply_bytes_ = 0;
+};
+
+Service::Service(Space& space, Journal& journal, Guard guard, const ServiceLimits& limits)
+    : impl_(std::make_shared<Impl>(space, journal, std::move(guard), limits)) {}
+
+Service::~Service() = default;
+
+void Service::AddMethods(rpc::Methods& methods) {
+  const auto add = [&](const char* name, Caller::Method method) {
+    methods[absl::StrCat("encke.v1.TupleSpace.", name)] =
+        [impl = impl_.get(), method](std::shared_ptr<rpc::Stream> stream) {
+          return impl->Accept(method, std::move(stream));
+        };
+  };
+  add("Transact", Caller::Method::kTransact);
+  add("Watch", Caller::Method::kWatch);
+  add("Lease", Caller::Method::kLease);
+  add("Session", Caller::Method::kSession);
+}
+
+void Service::Observe(const Change& change) { impl_->Observe(change); }
+
+absl::Time Service::Advance(absl::Time now) { return impl_->Advance(now); }
+
+}  // namespace encke::tuplespace

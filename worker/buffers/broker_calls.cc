@@ -1,0 +1,106 @@
+#include "worker/buffers/broker_calls.h"
+
+#include <chrono>
+#include <future>
+
+#include "base/log.h"
+#include "base/status.h"
+#include "proto/schema.h"
+#include "rpc/status.h"
+
+namespace encke::worker {
+namespace {
+
+// How long a job keeps its device while there is no broker.
+constexpr absl::Duration kBrokerPatience = absl::Minutes(10);
+constexpr absl::Duration kReplyLimit = absl::Minutes(1);
+constexpr int kTriesPerVisit = 3;
+
+absl::Status Persist(const DataPath& path, Task& task,
+                     const std::function<absl::Status(const Session::Broker&)>& attempt) {
+  const Session& session = path.session;
+  const absl::Time deadline = After(kBrokerPatience);
+  std::optional<Session::Broker> broker;
+  uint64_t last_visit = 0;
+  int tries = 0;
+  bool told = false;
+  while (true) {
+    ENCKE_TRY(Annotate(path.bell.Await(
+                           task, [&] { return (broker = session.broker()).has_value(); }, deadline),
+                       "waiting for the broker"));
+    if (broker->visit != std::exchange(last_visit, broker->visit)) tries = 0;
+    absl::Status status = attempt(*broker);
+    if (status.ok() || task.recalled()) return status;
+    // A job must not fail for a disk that is full for a while.
+    const bool closed = transport::IsPostponed(status) || absl::IsResourceExhausted(status);
+    // The broker may know a better place for the buffer by now.
+    if (closed && task.assignment.move().kind() == v1::Move::EXPORT) return status;
+    if (closed && !std::exchange(told, true))
+      Log(task.key, " waits for the broker's store: ", status.message());
+    const bool passing = closed || broker->store_replaced.stop_requested();
+    if (passing ? Now() > deadline : !absl::IsUnavailable(status) || ++tries == kTriesPerVisit) {
+      return status;
+    }
+    // Time for the session to notice, if the broker has died.
+    const auto rejoined = [&] { return session.broker().value_or(*broker).visit != last_visit; };
+    path.bell.Await(task, rejoined, After(absl::Seconds(1))).IgnoreError();
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Kernel> FetchKernel(const DataPath& path, const std::shared_ptr<Task>& task,
+                                       const std::string& kernel) {
+  v1::Kernel found;
+  const auto fetch = [&](const Session::Broker&) -> absl::Status {
+    v1::Transaction read;
+    schema::AddRead(read, schema::kKernel, kernel);
+    const auto promise = std::make_shared<std::promise<v1::SessionEvent>>();
+    std::future<v1::SessionEvent> future = promise->get_future();
+    path.session.Transact(std::move(read), [promise, task](const v1::SessionEvent& event) {
+      promise->set_value(event);
+      task->Wake();
+    });
+    ENCKE_TRY(task->Await(
+        [&] { return future.wait_for(std::chrono::seconds(0)) == std::future_status::ready; },
+        After(kReplyLimit)));
+    const v1::SessionEvent event = future.get();
+    ENCKE_TRY(rpc::FromRefusal(event.refusal()));
+    for (const v1::Tuples& result : event.reply().results()) {
+      for (const v1::Tuple& tuple : result.tuples()) found = schema::Body<v1::Kernel>(tuple);
+    }
+    return absl::OkStatus();
+  };
+  ENCKE_TRY(Persist(path, *task, fetch));
+  return found;
+}
+
+absl::StatusOr<v1::Traffic> WithBrokerStore(
+    const DataPath& path, Task& task, const std::function<absl::Status(transport::Peer&)>& use) {
+  v1::Traffic traffic;
+  ENCKE_TRY(Persist(path, task, [&](const Session::Broker& broker) {
+    transport::PeerOptions options = path.peer_options;
+    options.default_host = broker.host;
+    options.trusts_fabric = broker.store.trusted_fabric();
+    transport::Courier courier(path.peers, options);
+    const auto on_recall = task.OnRecall([&] { courier.Interrupt(); });
+    const std::stop_callback on_replaced(broker.store_replaced, [&] { courier.Interrupt(); });
+    v1::Endpoint store = broker.store;
+    *store.mutable_grants() = task.assignment.store_grants();
+    absl::Status status = courier.Visit(store, use);
+    traffic = courier.TakeTraffic();
+    return status;
+  }));
+  return traffic;
+}
+
+void WriteTransfer(const DataPath& path, const std::string& key, const v1::Transfer& transfer) {
+  const std::shared_ptr<const Task> task = path.holdings.Find(key);
+  if (task == nullptr) return;
+  // Only while the assignment stands, since the broker removes the two together.
+  v1::Transaction transaction = task->WhileAssigned();
+  schema::AddPut(transaction, schema::kTransfer, key, transfer).set_lease(task->lease);
+  path.session.Write(std::move(transaction));
+}
+
+}  // namespace encke::worker

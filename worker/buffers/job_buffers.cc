@@ -1,0 +1,209 @@
+#include "worker/buffers/job_buffers.h"
+
+#include <algorithm>
+
+#include "base/ids.h"
+#include "base/status.h"
+#include "proto/buffers.h"
+#include "transport/checksum.h"
+#include "trust/grants.h"
+#include "worker/buffers/broker_calls.h"
+#include "worker/buffers/moves.h"
+
+namespace encke::worker {
+namespace {
+
+// How long outputs wait for a client that is fetching nothing.
+constexpr absl::Duration kOfferLife = absl::Seconds(60);
+
+std::string NewName(const v1::Request& request) {
+  return trust::BufferPrefix(request.user()) + RandomId();
+}
+
+// The buffers that get memory of their own. Each one's position goes into `positions`.
+Manifest ManifestOf(const std::string& key, const v1::Assignment& assignment,
+                    std::vector<int>& positions) {
+  const v1::Request& request = assignment.request();
+  Manifest manifest;
+  int next_input = 0;
+  for (int position = 0; position < request.call().bindings_size(); ++position) {
+    const v1::Binding& binding = request.call().bindings(position);
+    const v1::Array& array = binding.buffer();
+    if (!schema::IsBulk(array) &&
+        std::ranges::count(request.products(), static_cast<uint32_t>(position),
+                           &v1::Product::position) == 0) {
+      continue;
+    }
+    positions.push_back(position);
+    Load& load = manifest.loads.emplace_back(Load{.label = binding.name()});
+    *load.whereabouts.mutable_array() = array;
+    if (array.has_pooled()) {
+      load.origin = Load::Origin::kPool;
+      if (next_input < assignment.inputs_size()) load.whereabouts = assignment.inputs(next_input++);
+      if (!binding.written()) load.shelf_name = load.array().buffer();
+    } else if (array.has_buffer()) {
+      load.origin = request.staged() ? Load::Origin::kBroker : Load::Origin::kClient;
+      load.shelf_name =
+          absl::StrCat(key, " ", position, " ", array.buffer(), " ", array.checksum());
+    } else if (array.has_data()) {
+      load.origin = Load::Origin::kMessage;
+    }
+  }
+  if (manifest.loads.empty()) return manifest;
+  manifest.key = key;
+  manifest.user = request.user();
+  manifest.rdma_only = request.rdma_only();
+  manifest.question.set_job(request.id());
+  *manifest.question.mutable_attempt() = assignment.attempt();
+  return manifest;
+}
+
+}  // namespace
+
+Manifest InputsToPrefetch(const std::string& key, const v1::Assignment& assignment) {
+  std::vector<int> positions;
+  Manifest manifest = ManifestOf(key, assignment, positions);
+  for (Load& load : manifest.loads) {
+    if (load.origin == Load::Origin::kPool) load.shelf_name = load.array().buffer();
+  }
+  std::erase_if(manifest.loads, [](const Load& load) { return load.shelf_name.empty(); });
+  return manifest;
+}
+
+JobBuffers::JobBuffers(const DataPath& path, Task& task, internal::Execute& message,
+                       v1::Report& report)
+    : path_(path), task_(task), call_(*message.mutable_call()), report_(report) {
+  Manifest manifest = ManifestOf(task.job, task.assignment, positions_);
+  manifest.on_arrival = [this](v1::Arrival arrival) {
+    *report_.add_arrivals() = std::move(arrival);
+  };
+  manifest.on_client_late = [this] { path_.holdings.SetAwaitsInputs(task_, true); };
+  call_.Swap(task.assignment.mutable_request()->mutable_call());
+  for (int position = 0; position < call_.bindings_size(); ++position) {
+    v1::Binding& binding = *call_.mutable_bindings(position);
+    if (binding.returned())
+      wanted_.push_back({binding.name(), schema::FinalPosition(call_, position)});
+    binding.clear_returned();
+  }
+  for (const Wanted& wanted : wanted_) call_.mutable_bindings(wanted.position)->set_returned(true);
+  for (const v1::Product& product : request().products()) {
+    call_.mutable_bindings(static_cast<int>(product.position()))->set_returned(true);
+    product_names_.push_back(NewName(request()));
+  }
+  for (const int position : positions_) {
+    if (ArrayAt(position).has_zeros()) message.add_zeroed(position);
+    if (!ArrayAt(position).has_buffer()) ArrayAt(position).set_buffer("attached");
+  }
+  NameResidences(manifest.loads, message);
+  cargo_.emplace(path, task, std::move(manifest));
+}
+
+void JobBuffers::NameResidences(const std::vector<Load>& loads, internal::Execute& message) {
+  const auto& products = request().products();
+  for (size_t i = 0; i < loads.size(); ++i) {
+    internal::Residence residence;
+    residence.set_position(positions_[i]);
+    if (loads[i].origin == Load::Origin::kPool) residence.set_before(loads[i].array().buffer());
+    const auto product = std::ranges::find(products, residence.position(), &v1::Product::position);
+    if (product != products.end()) {
+      residence.set_after(product_names_[product - products.begin()]);
+    } else if (!call_.bindings(positions_[i]).written()) {
+      residence.set_after(residence.before());
+    }
+    if (!residence.before().empty() || !residence.after().empty()) {
+      *message.add_residences() = std::move(residence);
+    }
+  }
+}
+
+std::optional<v1::Failure> JobBuffers::Gather() {
+  std::optional<v1::Failure> failure = cargo_->Gather();
+  cargo_->TakeParcels();
+  return failure;
+}
+
+const std::shared_ptr<transport::Region>& JobBuffers::RegionAt(int position) {
+  return cargo_->place(std::ranges::find(positions_, position) - positions_.begin()).region();
+}
+
+std::vector<int> JobBuffers::memory_files() {
+  std::vector<int> files;
+  files.reserve(positions_.size());
+  for (size_t i = 0; i < positions_.size(); ++i) files.push_back(cargo_->place(i).region()->fd());
+  return files;
+}
+
+absl::Status JobBuffers::Deliver(internal::Done& done) {
+  // The call's arrays become the outputs.
+  int next_inline = 0;
+  for (v1::Binding& binding : *call_.mutable_bindings()) {
+    if (!binding.returned() || binding.buffer().has_buffer()) continue;
+    if (next_inline == done.buffers_size()) return absl::InternalError("an output is missing");
+    binding.mutable_buffer()->set_data(std::move(*done.mutable_buffers(next_inline++)));
+  }
+  ENCKE_TRY(ShelveProducts());
+  for (size_t i = 0; i < positions_.size(); ++i) {
+    if (std::ranges::count(wanted_, positions_[i], &Wanted::position) == 0) continue;
+    const Load& load = cargo_->loads()[i];
+    ENCKE_TRY(
+        Annotate(Publish(load, positions_[i]), "cannot store `", load.label, "` on the broker"));
+  }
+  for (const Wanted& wanted : wanted_) {
+    v1::Output& output = *report_.add_outputs();
+    output.set_name(wanted.name);
+    *output.mutable_array() = ArrayAt(wanted.position);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status JobBuffers::ShelveProducts() {
+  for (int i = 0; i < request().products_size(); ++i) {
+    const v1::Product& product = request().products(i);
+    const std::shared_ptr<transport::Region>& region =
+        RegionAt(static_cast<int>(product.position()));
+    v1::Array& kept = *report_.add_products();
+    kept.set_buffer(product_names_[i]);
+    kept.set_size_bytes(region->bytes().size());
+    kept.set_checksum(transport::ChecksumOf(region->bytes()));
+    path_.shelf.Keep(kept.buffer(), region, kept.checksum());
+    ENCKE_TRY(Annotate(path_.copies.Secure(kept.buffer(), task_.job, request().detached()),
+                       "cannot keep ", product.buffer()));
+    if (!request().detached() || !path_.session.mirrored()) continue;
+    if (const std::optional<v1::Failure> failure = Export(path_, task_, kept.buffer())) {
+      return absl::UnavailableError(
+          absl::StrCat("cannot keep ", product.buffer(), ": ", failure->message()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status JobBuffers::Publish(const Load& load, int position) {
+  v1::Array& array = ArrayAt(position);
+  const std::shared_ptr<transport::Region>& region = RegionAt(position);
+  if (!load.is_parcel() && array.size_bytes() <= schema::kMaxInlineBytes) {
+    array.set_data(region->bytes().data(), region->bytes().size());
+    return absl::OkStatus();
+  }
+  if (!request().staged()) {
+    array.set_buffer(NewName(request()));
+    array.clear_checksum();
+    path_.memory.Offer(array.buffer(), region, After(kOfferLife));
+    // This adds to the grants for the outputs before it.
+    v1::Endpoint here = path_.endpoint;
+    *here.mutable_grants() = report_.outputs_at().grants();
+    *report_.mutable_outputs_at() = trust::Granting(
+        std::move(here), {{.buffer = array.buffer(), .get = true, .release = true}});
+    return absl::OkStatus();
+  }
+  // An input that the kernel only read is in the store already.
+  if (load.is_parcel() && !call_.bindings(position).written()) return absl::OkStatus();
+  const auto put = [&](transport::Peer& store) {
+    array.set_buffer(NewName(request()));
+    const auto checksum = store.Put(array.buffer(), region->registered());
+    if (checksum.ok()) array.set_checksum(*checksum);
+    return checksum.status();
+  };
+  return WithBrokerStore(path_, task_, put).status();
+}
+
+}  // namespace encke::worker

@@ -1,0 +1,59 @@
+// One attempt's buffers: which need memory of their own, and what becomes of them after the run.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "encke/internal/executor.pb.h"
+#include "worker/buffers/input_gatherer.h"
+
+namespace encke::worker {
+
+// The inputs of a job that have to come from elsewhere, each with its name on the shelf.
+Manifest InputsToPrefetch(const std::string& key, const v1::Assignment& assignment);
+
+class JobBuffers {
+ public:
+  // Moves the task's call into `message`, rewritten into what the executor takes.
+  JobBuffers(const DataPath& path, Task& task, internal::Execute& message, v1::Report& report);
+
+  bool empty() const { return positions_.empty(); }
+  // As in Cargo.
+  bool TryReserve() { return empty() || cargo_->TryReserve(); }
+  std::optional<v1::Failure> Gather();
+  absl::Time reserved_at() const { return cargo_->reserved_at(); }
+  // For the executor, in binding order.
+  std::vector<int> memory_files();
+
+  // Shelves the products, and puts the outputs in the report: the small ones themselves, and where
+  // the large ones are.
+  absl::Status Deliver(internal::Done& done);
+
+ private:
+  struct Wanted {
+    std::string name;
+    // Of the buffer itself, even if it was named through an alias or has been swapped.
+    int position;
+  };
+
+  const v1::Request& request() const { return task_.assignment.request(); }
+  v1::Array& ArrayAt(int position) { return *call_.mutable_bindings(position)->mutable_buffer(); }
+  const std::shared_ptr<transport::Region>& RegionAt(int position);
+  void NameResidences(const std::vector<Load>& loads, internal::Execute& message);
+  absl::Status ShelveProducts();
+  absl::Status Publish(const Load& load, int position);
+
+  const DataPath& path_;
+  Task& task_;
+  v1::Call& call_;
+  v1::Report& report_;
+  // The binding of each of the cargo's loads.
+  std::vector<int> positions_;
+  std::optional<Cargo> cargo_;
+  std::vector<Wanted> wanted_;
+  // One for each of the request's products.
+  std::vector<std::string> product_names_;
+};
+
+}  // namespace encke::worker

@@ -1,0 +1,34 @@
+// Removes the copies that a worker keeps for a cluster's store, if their buffers went while the
+// worker was away.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/buffer_owners.h"
+#include "rpc/loop.h"
+#include "storage/mirror_store.h"
+#include "worker/control/broker_session.h"
+
+namespace encke::worker {
+
+// Used on the loop's thread.
+class MirrorSweeper {
+ public:
+  MirrorSweeper(rpc::Loop& loop, Session& session, transport::DiskStore& mirrors,
+                const BufferOwners& owners);
+
+ private:
+  void Begin();
+  void AskAboutNext();
+
+  Session& session_;
+  transport::DiskStore& mirrors_;
+  const BufferOwners& owners_;
+  std::vector<std::string> unasked_;
+  std::vector<std::string> unnamed_;
+  transport::Orphans orphans_;
+  rpc::Timer timer_;
+};
+
+}  // namespace encke::worker

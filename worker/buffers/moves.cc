@@ -1,0 +1,102 @@
+#include "worker/buffers/moves.h"
+
+#include "base/status.h"
+#include "proto/failure.h"
+#include "transport/checksum.h"
+#include "worker/buffers/input_gatherer.h"
+#include "worker/buffers/broker_calls.h"
+
+namespace encke::worker {
+namespace {
+
+constexpr absl::Duration kProgressEvery = absl::Milliseconds(100);
+
+std::optional<v1::Failure> FailureOf(const absl::Status& status, v1::Failure::Kind kind) {
+  if (status.ok()) return std::nullopt;
+  return schema::MakeFailure(kind, std::string(status.message()));
+}
+
+Load LoadOf(const v1::Assignment& assignment) {
+  const v1::Move& move = assignment.move();
+  Load load{.label = move.buffer()};
+  if (move.kind() == v1::Move::PUT) {
+    load.origin = move.array().checksum().empty() ? Load::Origin::kClient : Load::Origin::kBroker;
+    *load.whereabouts.mutable_array() = move.array();
+  } else {
+    load.origin = Load::Origin::kPool;
+    load.whereabouts = assignment.inputs(0);
+    load.shelf_name = load.array().buffer();
+  }
+  return load;
+}
+
+std::optional<v1::Failure> Import(const DataPath& path, Task& task, v1::Report& report) {
+  const v1::Move& move = task.assignment.move();
+  absl::Time next_progress = After(kProgressEvery);
+  const auto on_progress = [&](uint64_t bytes) {
+    if (Now() < next_progress) return;
+    next_progress = After(kProgressEvery);
+    v1::Transfer progress;
+    progress.set_moved_bytes(bytes);
+    WriteTransfer(path, task.key, progress);
+  };
+  Cargo cargo(
+      path, task,
+      {.key = task.key,
+       .user = move.user(),
+       .rdma_only = move.rdma_only(),
+       .loads = {LoadOf(task.assignment)},
+       .on_arrival = [&](v1::Arrival arrival) { *report.add_arrivals() = std::move(arrival); },
+       .on_progress = on_progress});
+  if (std::optional<v1::Failure> failure = cargo.Gather()) return failure;
+  v1::Array& array = *report.add_products() = cargo.loads()[0].array();
+  if (move.kind() == v1::Move::PUT) {
+    const std::shared_ptr<transport::Region>& region = cargo.place(0).region();
+    array.set_checksum(transport::ChecksumOf(region->bytes()));
+    path.shelf.Keep(array.buffer(), region, array.checksum());
+  }
+  const absl::Status kept = path.copies.Secure(array.buffer(), task.key, move.durable());
+  const bool from_client = cargo.loads()[0].origin == Load::Origin::kClient;
+  if (kept.ok() && from_client && move.durable() && path.session.mirrored()) {
+    return Export(path, task, array.buffer());
+  }
+  return FailureOf(Annotate(kept, path.worker, " cannot keep it"), v1::Failure::TRANSFER);
+}
+
+}  // namespace
+
+std::optional<v1::Failure> Export(const DataPath& path, Task& task, const std::string& name) {
+  const auto kept = path.shelf.BeginGet(name);
+  if (!kept.ok()) {
+    path.copies.Retract(name, path.worker);
+    return FailureOf(kept.status(), v1::Failure::INPUT);
+  }
+  bool damaged = false;
+  const auto put = [&](transport::Peer& store) {
+    const auto sent = store.Put(name, (*kept)->Whole());
+    // The shelf drops a file that fails its checksums.
+    damaged = sent.ok() ? *sent != (*kept)->checksum()
+                        : absl::IsDataLoss(sent.status()) && !path.shelf.Keeps(name);
+    return absl::IsAlreadyExists(sent.status()) ? absl::OkStatus() : sent.status();
+  };
+  const absl::Status status = WithBrokerStore(path, task, put).status();
+  if (!damaged)
+    return FailureOf(Annotate(status, "cannot send it to the broker"), v1::Failure::TRANSFER);
+  path.copies.Retract(name, path.worker);
+  return schema::MakeFailure(v1::Failure::INPUT, "its file on " + path.worker + " is damaged");
+}
+
+v1::Report MakeMove(const DataPath& path, Task& task) {
+  v1::Report report;
+  const bool outward = task.assignment.move().kind() == v1::Move::EXPORT;
+  if (std::optional<v1::Failure> failure =
+          outward ? Export(path, task, task.assignment.inputs(0).array().buffer())
+                  : Import(path, task, report)) {
+    *report.mutable_failure() = *std::move(failure);
+  } else if (outward) {
+    *report.add_products() = task.assignment.inputs(0).array();
+  }
+  return report;
+}
+
+}  // namespace encke::worker

@@ -1,0 +1,13 @@
+// Carries out a move: into this worker from another or from a client, or out to the broker.
+#pragma once
+
+#include "worker/buffers/task_context.h"
+
+namespace encke::worker {
+
+v1::Report MakeMove(const DataPath& path, Task& task);
+
+// Sends a buffer from the shelf to the broker's store.
+std::optional<v1::Failure> Export(const DataPath& path, Task& task, const std::string& name);
+
+}  // namespace encke::worker

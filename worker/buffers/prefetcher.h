@@ -1,0 +1,48 @@
+// Brings a job's inputs to the shelf while its device is still at work on another job.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "worker/buffers/input_gatherer.h"
+#include "worker/buffers/crew.h"
+
+namespace encke::worker {
+
+// Thread-safe. A job needs nothing of it: the attempt fetches whatever has not come, or has had to
+// make room again.
+class Prefetcher {
+ public:
+  explicit Prefetcher(const DataPath& path) : path_(path) {}
+
+  // `key` is the job's.
+  void Begin(const std::string& key, const v1::Assignment& assignment);
+  // The attempt has begun, so there is no use in starting.
+  void Overtake(const std::string& key);
+  // The attempt has its inputs, or has failed to get them. Adds those that came early.
+  void End(const std::string& key, v1::Report& report);
+  // Gives up the jobs that are no longer meant for this worker.
+  void Reconsider();
+
+ private:
+  struct Early {
+    // Not the assignment's own, since the work goes on when a prefetch gives way to its attempt.
+    std::shared_ptr<Task> task = std::make_shared<Task>();
+    // Names on the shelf that only this job has a use for.
+    std::vector<std::string> parcels;
+    std::vector<v1::Arrival> arrivals;
+    bool overtaken = false;
+  };
+
+  void Stop(const Early& early);
+
+  const DataPath& path_;
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<Early>> jobs_;
+  Crew crew_{4};
+};
+
+}  // namespace encke::worker

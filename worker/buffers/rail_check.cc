@@ -1,0 +1,27 @@
+#include "worker/buffers/rail_check.h"
+
+#include "transport/check/trials.h"
+
+namespace encke::worker {
+
+v1::Report RunRailErrand(const DataPath& path, Task& task) {
+  const v1::RailErrand& errand = task.assignment.rail_errand();
+  transport::PeerOptions options = path.peer_options;
+  options.trusts_fabric = path.session.trusts_fabric();
+  options.patience = absl::Seconds(errand.patience_seconds());
+  if (const auto broker = path.session.broker()) options.default_host = broker->host;
+  v1::Report report;
+  v1::RailFindings& findings = *report.mutable_rail_findings();
+  if (!errand.has_node()) {
+    *findings.add_surveys() = transport::Survey(path.endpoint, options);
+    return report;
+  }
+  std::stop_source stop;
+  const auto interruptible = task.OnRecall([&] { stop.request_stop(); });
+  for (v1::RailTrial& trial : transport::TryRails(errand.node(), options, stop.get_token())) {
+    *findings.add_trials() = std::move(trial);
+  }
+  return report;
+}
+
+}  // namespace encke::worker

@@ -1,0 +1,10 @@
+// Carries out this worker's part in a check of the rails.
+#pragma once
+
+#include "worker/buffers/task_context.h"
+
+namespace encke::worker {
+
+v1::Report RunRailErrand(const DataPath& path, Task& task);
+
+}  // namespace encke::worker

@@ -1,0 +1,144 @@
+#include "worker/control/assignment_table.h"
+
+#include <algorithm>
+
+#include "proto/schema.h"
+#include "rpc/status.h"
+
+namespace encke::worker {
+namespace {
+
+// A shorter attempt is sooner run again, after a change of broker, than its report is stored.
+constexpr double kPreciousSeconds = 0.025;
+
+bool EndsInReport(const Task& task) {
+  return schema::ErrandOf(task.key) != schema::Errand::kPrefetch;
+}
+
+}  // namespace
+
+std::shared_ptr<Task> Holdings::Receive(const v1::Tuple& assignment) {
+  auto task = std::make_shared<Task>();
+  task->id = assignment.id();
+  task->lease = assignment.taken_by();
+  task->key = assignment.key();
+  task->job = schema::JobOf(task->key);
+  task->assignment = schema::Body<v1::Assignment>(assignment);
+  const std::lock_guard lock(mutex_);
+  const auto [held, added] = held_.try_emplace(task->id, Held{.task = task});
+  held->second.confirmed = true;
+  return added ? task : nullptr;
+}
+
+void Holdings::Recall(uint64_t id) {
+  const std::lock_guard lock(mutex_);
+  if (const auto held = held_.extract(id)) held.mapped().task->Recall();
+}
+
+void Holdings::RecallAll() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, held] : held_) held.task->Recall();
+  held_.clear();
+}
+
+void Holdings::Report(const Task& task, const v1::Report& report, bool more_follow) {
+  v1::Transaction transaction;
+  schema::AddSettle(transaction, task.id, task.lease);
+  schema::AddPut(transaction, schema::kReport, task.key, report);
+
+  const std::lock_guard lock(mutex_);
+  if (task.recalled()) return;
+  Held& held = held_.at(task.id);
+  const v1::Times& times = report.times();
+  held.precious = times.transfer() + times.build() + times.run() >= kPreciousSeconds;
+  if (suspended_ || held.precious) {
+    held.report = std::move(transaction);
+    if (!suspended_) SendPrecious(task.id, *held.report);
+    return;
+  }
+  held_.erase(task.id);
+  if (more_follow) return session_.WriteSoon(std::move(transaction));
+  session_.Write(std::move(transaction));
+}
+
+void Holdings::SetAwaitsInputs(const Task& task, bool awaits) {
+  const std::lock_guard lock(mutex_);
+  const auto held = held_.find(task.id);
+  if (held == held_.end() || held->second.awaits_inputs.value_or(false) == awaits) return;
+  held->second.awaits_inputs = awaits;
+  if (!suspended_) SendInputWait(task, awaits);
+}
+
+void Holdings::SendInputWait(const Task& task, bool awaits) {
+  v1::Transaction transaction = task.WhileAssigned();
+  if (awaits) {
+    schema::AddPut(transaction, schema::kInputWait, task.key, task.assignment.attempt())
+        .set_lease(task.lease);
+  } else {
+    schema::AddRemove(transaction, schema::kInputWait, task.key);
+  }
+  session_.Write(std::move(transaction));
+}
+
+void Holdings::SendPrecious(uint64_t id, const v1::Transaction& report) {
+  session_.Transact(report, [this, id](const v1::SessionEvent& event) {
+    if (absl::IsUnavailable(rpc::FromRefusal(event.refusal()))) return;
+    const std::lock_guard lock(mutex_);
+    const auto held = held_.extract(id);
+    if (held.empty() || !event.has_refusal()) return;
+    // Membership deals with the refusals of writes that nobody waits for.
+    if (auto& refused = held.mapped().report) session_.Write(*std::move(refused));
+  });
+}
+
+void Holdings::Suspend() {
+  const std::lock_guard lock(mutex_);
+  suspended_ = true;
+  for (auto& [id, held] : held_) held.confirmed = false;
+}
+
+void Holdings::Resume() {
+  const std::lock_guard lock(mutex_);
+  suspended_ = false;
+  for (auto entry = held_.begin(); entry != held_.end();) {
+    auto& [task, report, confirmed, precious, awaits_inputs] = entry->second;
+    const bool stays = confirmed && (!report || precious);
+    if (!confirmed) {
+      task->Recall();
+    } else if (report && precious) {
+      SendPrecious(entry->first, *report);
+    } else if (report) {
+      session_.Write(*std::move(report));
+    } else if (awaits_inputs) {
+      SendInputWait(*task, *awaits_inputs);
+    }
+    entry = stays ? std::next(entry) : held_.erase(entry);
+  }
+}
+
+std::shared_ptr<const Task> Holdings::Find(const std::string& key) const {
+  const std::string prefetch_key = schema::PrefetchKey(key);
+  std::shared_ptr<const Task> prefetch;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, held] : held_) {
+    if (held.report) continue;
+    if (held.task->job == key) return held.task;
+    if (held.task->key == prefetch_key) prefetch = held.task;
+  }
+  return prefetch;
+}
+
+size_t Holdings::running() const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::count_if(held_, [](const auto& entry) {
+    return !entry.second.report && EndsInReport(*entry.second.task);
+  });
+}
+
+size_t Holdings::unreported() const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::count_if(held_,
+                               [](const auto& entry) { return EndsInReport(*entry.second.task); });
+}
+
+}  // namespace encke::worker

@@ -1,0 +1,63 @@
+// The worker's `copy` and `link` tuples: which buffers it has, and how fast others' come to it.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "base/buffer_owners.h"
+#include "encke/v1/job.pb.h"
+#include "storage/buffer_cache.h"
+#include "worker/control/broker_session.h"
+
+namespace encke::worker {
+
+// Thread-safe.
+class Copies {
+ public:
+  Copies(std::string worker, Session& session, transport::Shelf& shelf, const BufferOwners& owners);
+
+  // Writes everything under `lease`, and from then on each change.
+  void Announce(uint64_t lease);
+  // Writes nothing until the next Announce.
+  void Pause();
+
+  // For a buffer on the shelf. `made_for` is the key of the task that brought it.
+  void Publish(const std::string& name, const std::string& made_for);
+  // The same, after putting it on disk if it is durable. It is published even if that fails, so
+  // that the broker has it discarded.
+  absl::Status Secure(const std::string& name, const std::string& made_for, bool durable);
+  // Tells the pool that a worker, this one or another, does not have these bytes after all.
+  void Retract(const std::string& name, const std::string& worker);
+  // Carries out a `discard` assignment. The bytes go only once the broker has forgotten them.
+  void Discard(const v1::Tuple& assignment,
+               std::function<void(const std::vector<std::string>&)> on_freed);
+  bool empty() const;
+  // How often Publish has been called.
+  uint64_t published() const { return published_; }
+  // Puts on disk those that are only in memory, if `wanted` accepts their names. It blocks.
+  void WriteToDisk(absl::FunctionRef<bool(const std::string&)> wanted);
+
+  void RecordFetch(const std::string& from, uint64_t size_bytes, double seconds);
+
+ private:
+  void AddCopy(const std::string& name, const std::string& made_for, v1::Transaction& to) const;
+  void WriteLink(const std::string& from);
+  void Free(const std::string& name);
+
+  const std::string worker_;
+  Session& session_;
+  transport::Shelf& shelf_;
+  const BufferOwners& owners_;
+  mutable std::mutex mutex_;
+  // 0 while paused.
+  uint64_t lease_ = 0;
+  std::atomic<uint64_t> published_ = 0;
+  std::map<std::string, std::string> made_for_;
+  std::map<std::string, double> bytes_per_second_;
+};
+
+}  // namespace encke::worker

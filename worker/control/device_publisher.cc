@@ -1,0 +1,109 @@
+#include "worker/control/device_publisher.h"
+
+#include "predictors/device_spec.h"
+#include "proto/names.h"
+#include "proto/schema.h"
+
+namespace encke::worker {
+
+void Adverts::Announce(uint64_t lease) {
+  const std::lock_guard lock(mutex_);
+  lease_ = lease;
+  // Models first, or jobs would be placed on the devices without them.
+  experience_.Announce();
+  WriteDevices();
+}
+
+void Adverts::Pause() {
+  const std::lock_guard lock(mutex_);
+  lease_ = 0;
+  experience_.Pause();
+}
+
+void Adverts::SetDevice(const v1::Device& device) {
+  const std::lock_guard lock(mutex_);
+  Offer& offer = offers_[device.id()];
+  offer.device = device;
+  offer.withdrawn = false;
+  offer.released &= offer.calibrated == predictors::Hardware(device);
+  WriteDevices();
+  ReleaseIfAllMeasured();
+}
+
+void Adverts::SetCalibration(const v1::Device& device,
+                             const std::optional<v1::Calibration>& calibration) {
+  const std::lock_guard lock(mutex_);
+  Offer& offer = offers_.at(device.id());
+  offer.calibrated = predictors::Hardware(device);
+  offer.calibration = calibration;
+  ReleaseIfAllMeasured();
+}
+
+void Adverts::Withdraw(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  offers_.at(id).withdrawn = true;
+  WriteDevices();
+  ReleaseIfAllMeasured();
+}
+
+void Adverts::SetQuarantine(const std::string& id, const std::string& reason) {
+  const std::lock_guard lock(mutex_);
+  offers_.at(id).quarantine = reason;
+  WriteDevices();
+}
+
+void Adverts::SetLoaded(const std::string& id, const std::string& loaded, const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  Offer& offer = offers_.at(id);
+  offer.loaded = loaded;
+  offer.loaded_name = name;
+  WriteDevices();
+}
+
+void Adverts::SetDraining() {
+  const std::lock_guard lock(mutex_);
+  draining_ = true;
+  WriteDevices();
+}
+
+// Or else a long job might go to a slow device, a second before the host's fast one appears.
+void Adverts::ReleaseIfAllMeasured() {
+  for (const auto& [id, offer] : offers_) {
+    if (!offer.withdrawn && offer.calibrated != predictors::Hardware(offer.device)) return;
+  }
+  bool any = false;
+  for (auto& [id, offer] : offers_) any |= !offer.withdrawn && !std::exchange(offer.released, true);
+  if (any) WriteDevices();
+}
+
+// In one transaction, so that no job is placed among only some of them.
+void Adverts::WriteDevices() {
+  v1::Transaction transaction;
+  for (const auto& [id, offer] : offers_) AddDevice(offer, transaction);
+  if (lease_ != 0 && !transaction.operations().empty()) session_.Write(std::move(transaction));
+}
+
+void Adverts::AddDevice(const Offer& offer, v1::Transaction& transaction) const {
+  v1::Device device = offer.device;
+  if (offer.withdrawn) return schema::AddRemove(transaction, schema::kDevice, device.id());
+  if (!offer.released) return;
+  if (offer.calibration) *device.mutable_calibration() = *offer.calibration;
+  device.set_loaded(offer.loaded);
+  device.set_loaded_name(offer.loaded_name);
+  device.set_state(v1::Device::READY);
+  // One that failed its verification has its reason already.
+  if (device.state_reason().empty()) device.set_state_reason(offer.quarantine);
+  if (!device.state_reason().empty()) {
+    device.set_state(v1::Device::QUARANTINED);
+  } else if (draining_) {
+    device.set_state(v1::Device::DRAINING);
+    device.set_state_reason("its worker is leaving");
+  }
+  v1::Tuple& tuple = schema::AddPut(transaction, schema::kDevice, device.id(), device);
+  tuple.set_lease(lease_);
+  schema::SetField(tuple, "worker", device.worker());
+  schema::SetField(tuple, "kind", schema::Name(device.kind()));
+  schema::SetField(tuple, "memory", static_cast<int64_t>(device.memory_bytes()));
+}
+
+}  // namespace encke::worker

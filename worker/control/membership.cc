@@ -1,0 +1,235 @@
+#include "worker/control/membership.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/status.h"
+#include "encke/v1/broker.pb.h"
+#include "proto/schema.h"
+#include "rpc/status.h"
+
+namespace encke::worker {
+namespace {
+
+constexpr absl::Duration kFirstBackoff = absl::Milliseconds(20);
+constexpr absl::Duration kMaxBackoff = absl::Seconds(1);
+constexpr absl::Duration kMaxBackoffInCluster = absl::Milliseconds(250);
+constexpr absl::Duration kJoinLimit = absl::Seconds(20);
+// A worker whose stream broke has this long to return before its jobs are moved.
+constexpr absl::Duration kDisconnectGrace = absl::Seconds(2);
+// Longer than the default lease, so that a dead namesake's has ended by then.
+constexpr absl::Duration kNamePatience = absl::Seconds(12);
+// The broker decides how much each device holds. This only bounds the worker's memory.
+constexpr uint32_t kCredits = 4096;
+
+}  // namespace
+
+Membership::Membership(const Options& options, v1::Worker self, Parts parts)
+    : options_(options), self_(std::move(self)), parts_(std::move(parts)) {}
+
+void Membership::Later(absl::Duration delay, std::function<void()> action) {
+  later_ = std::move(action);
+  timer_.Set(After(delay));
+}
+
+void Membership::Connect() {
+  const rpc::Address& address = brokers_.current();
+  broker_.host = address.is_tcp() ? address.host : "localhost";
+  connection_ = std::make_unique<rpc::Connection>(parts_.loop, address, brokers_.options());
+  parts_.session.Attach(
+      connection_->Open("encke.v1.TupleSpace.Session",
+                        {.on_message = [this](const std::string& message) { Receive(message); },
+                         .on_close = [this](const absl::Status& status) { Retry(status); }}));
+  LookForName();
+}
+
+Session::Callback Membership::Then(Step step) {
+  return [this, step = std::move(step)](const v1::SessionEvent& event) {
+    if (leaving_) return;
+    if (event.has_refusal()) return Retry(rpc::FromRefusal(event.refusal()));
+    step(event);
+  };
+}
+
+void Membership::LookForName() {
+  Later(kJoinLimit, [this] { Retry(absl::DeadlineExceededError("it did not answer")); });
+  v1::Transaction look;
+  schema::AddRead(look, schema::kBroker, schema::kLeaderKey);
+  schema::AddRead(look, schema::kWorker, options_.name);
+  look.mutable_operations(1)->mutable_rd()->set_optional(true);
+  const Session::Callback claim = Then([this](const auto& event) { ClaimName(event.reply()); });
+  parts_.session.Transact(std::move(look), [this, claim](const v1::SessionEvent& event) {
+    // The tuple of a namesake with another token is not shown.
+    if (leaving_ || !absl::IsAlreadyExists(rpc::FromRefusal(event.refusal()))) return claim(event);
+    lease_ = 0;
+    parts_.holdings.RecallAll();
+    WaitForName();
+  });
+}
+
+void Membership::ClaimName(const v1::TransactionReply& found) {
+  if (found.results_size() != 2 || found.results(0).tuples().empty()) {
+    return Retry(absl::InternalError("its answer makes no sense"));
+  }
+  const auto description = schema::Body<v1::BrokerDescription>(found.results(0).tuples(0));
+  if (parts_.on_pool) {
+    const auto& ids = description.pool_ids();
+    const absl::Status recorded = parts_.on_pool({ids.begin(), ids.end()});
+    if (!recorded.ok()) return parts_.on_fatal(recorded);
+  }
+  broker_.store = description.store();
+  broker_.mirrored = description.mirrored();
+  const auto& namesakes = found.results(1).tuples();
+  const bool ours =
+      !namesakes.empty() && schema::Body<v1::Worker>(namesakes[0]).identity() == self_.identity();
+  const bool resumed = ours && namesakes[0].lease() == lease_;
+  if (!resumed) {
+    lease_ = 0;
+    parts_.holdings.RecallAll();
+  }
+  if (!namesakes.empty() && !ours) return WaitForName();
+  name_taken_since_.reset();
+  if (ours && !resumed) {
+    // The state folder is locked, so the process that had this lease is gone.
+    v1::SessionRequest revoke;
+    revoke.mutable_lease()->set_lease(namesakes[0].lease());
+    revoke.mutable_lease()->set_revoke(true);
+    parts_.session.Send(std::move(revoke));
+  }
+  parts_.session.Ask(LeaseRequest(), Then([this, resumed](const auto& event) {
+                       if (!resumed) lease_ = event.lease().lease();
+                       Announce(resumed);
+                     }));
+}
+
+void Membership::WaitForName() {
+  if (!name_taken_since_) {
+    Log("another worker is named ", options_.name, "; waiting to see whether it has died");
+    name_taken_since_ = Now();
+  }
+  if (broker_.visit == 0 && Now() - *name_taken_since_ > kNamePatience) {
+    return parts_.on_fatal(absl::AlreadyExistsError(absl::StrCat(
+        "the pool has a worker named ", options_.name, " already; choose another --name")));
+  }
+  Later(absl::Milliseconds(250), [this] { LookForName(); });
+}
+
+v1::SessionRequest Membership::LeaseRequest() const {
+  v1::SessionRequest request;
+  v1::LeaseRequest& lease = *request.mutable_lease();
+  lease.set_lease(lease_);
+  lease.set_ttl_seconds(absl::ToDoubleSeconds(options_.lease));
+  lease.set_disconnect_grace_seconds(absl::ToDoubleSeconds(kDisconnectGrace));
+  return request;
+}
+
+void Membership::Announce(bool resumed) {
+  const auto take = [this](const v1::SessionEvent&) {
+    // The take comes first, so that no assignment waits for it.
+    v1::SessionRequest request;
+    request.set_tag(Session::kTakeTag);
+    *request.mutable_take()->mutable_template_() =
+        schema::Where(schema::kAssignment, "worker", options_.name);
+    request.mutable_take()->set_lease(lease_);
+    request.mutable_take()->set_credits(kCredits);
+    parts_.session.Send(std::move(request));
+    parts_.announce(lease_);
+  };
+  if (resumed) return take({});
+  v1::Transaction claim;
+  schema::AddOut(claim, schema::kWorker, options_.name, self_).set_lease(lease_);
+  parts_.session.Transact(std::move(claim), Then(take));
+}
+
+void Membership::Receive(const std::string& message) {
+  v1::SessionEvents batch;
+  if (!batch.ParseFromString(message)) return Retry(absl::InternalError("it sent a bad message"));
+  for (const v1::SessionEvent& event : batch.events()) {
+    if (!connection_) return;
+    Handle(event);
+  }
+}
+
+void Membership::Handle(const v1::SessionEvent& event) {
+  if (event.tag() > Session::kTakeTag && parts_.session.Answer(event)) return;
+  if (leaving_) return;
+  if (event.has_refusal()) {
+    const absl::Status status = rpc::FromRefusal(event.refusal());
+    // A write about a job that was taken back meanwhile is refused, and should be.
+    const bool late = absl::IsFailedPrecondition(status) || absl::IsNotFound(status) ||
+                      absl::IsPermissionDenied(status);
+    if (event.tag() == Session::kTakeTag || !late) Retry(status);
+  } else if (event.has_reply()) {
+    Joined();
+  } else if (event.change().kind() != v1::Change::TAKEN) {
+    parts_.holdings.Recall(event.change().tuple().id());
+    parts_.on_recall();
+  } else if (schema::ErrandOf(event.change().tuple().key()) == schema::Errand::kDiscard) {
+    parts_.on_discard(event.change().tuple());
+  } else if (auto task = parts_.holdings.Receive(event.change().tuple())) {
+    parts_.on_task(std::move(task));
+  }
+}
+
+void Membership::Joined() {
+  joined_ = true;
+  complained_ = false;
+  brokers_.NoteSuccess();
+  ++broker_.visit;
+  parts_.session.SetBroker(broker_);
+  parts_.holdings.Resume();
+  Log("worker ", options_.name, " joined ", brokers_.current().ToString());
+  Renew();
+  parts_.on_joined();
+}
+
+void Membership::Renew() {
+  parts_.session.Send(LeaseRequest());
+  Later(options_.lease / 3, [this] {
+    // Not on joining: a broker that takes the worker and then drops it is not to be hammered.
+    backoff_ = absl::ZeroDuration();
+    Renew();
+  });
+}
+
+void Membership::Retry(const absl::Status& why) {
+  if (!connection_) return;
+  connection_.reset();
+  parts_.holdings.Suspend();
+  parts_.pause();
+  parts_.session.Detach();
+  const bool was_joined = std::exchange(joined_, false);
+  if (leaving_) return;
+  // Once it has been in the pool, a denial only means that its lease ran out as it rejoined.
+  if (absl::IsUnauthenticated(why) || (absl::IsPermissionDenied(why) && lease_ == 0)) {
+    return parts_.on_fatal(Annotate(why, "the broker does not take this worker"));
+  }
+  if (!std::exchange(complained_, true)) {
+    Log(was_joined ? "lost the broker at " : "cannot join the broker at ",
+        brokers_.current().ToString(), " (", brokers_.Explain(why), "); trying until it answers");
+  }
+  brokers_.NoteFailure(why);
+  backoff_ = std::clamp(2 * backoff_, kFirstBackoff,
+                        broker_.mirrored ? kMaxBackoffInCluster : kMaxBackoff);
+  Later(backoff_, [this] { Connect(); });
+}
+
+void Membership::SayLeaving() {
+  self_.set_leaving(true);
+  if (!joined_) return;
+  v1::Transaction transaction;
+  schema::AddPut(transaction, schema::kWorker, options_.name, self_).set_lease(lease_);
+  parts_.session.Write(std::move(transaction));
+}
+
+void Membership::Leave(std::function<void()> done) {
+  if (std::exchange(leaving_, true)) return;
+  if (!joined_) return done();
+  Later(absl::Seconds(1), done);
+  v1::SessionRequest revoke;
+  revoke.mutable_lease()->set_lease(lease_);
+  revoke.mutable_lease()->set_revoke(true);
+  parts_.session.Ask(std::move(revoke), [done = std::move(done)](const auto&) { done(); });
+}
+
+}  // namespace encke::worker

@@ -1,0 +1,79 @@
+// Joins the pool and stays in it: the connection, the name, the lease and the standing take.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "encke/v1/device.pb.h"
+#include "rpc/connection.h"
+#include "rpc/broker_list.h"
+#include "worker/control/assignment_table.h"
+#include "worker/worker.h"
+
+namespace encke::worker {
+
+// Used on the loop's thread.
+class Membership {
+ public:
+  struct Parts {
+    rpc::Loop& loop;
+    Session& session;
+    Holdings& holdings;
+    // Write the worker's tuples under this lease, and each change until the pause.
+    std::function<void(uint64_t lease)> announce;
+    std::function<void()> pause;
+    std::function<void(std::shared_ptr<Task>)> on_task;
+    std::function<void(const v1::Tuple&)> on_discard;
+    std::function<void()> on_recall;
+    std::function<void()> on_joined;
+    std::function<void(const absl::Status&)> on_fatal;
+    // If set, it hears the pool's ids before the worker shows itself there. An error is fatal.
+    std::function<absl::Status(const std::vector<std::string>&)> on_pool;
+  };
+  Membership(const Options& options, v1::Worker self, Parts parts);
+
+  void Connect();
+  bool joined() const { return joined_; }
+  // Has the broker save the buffers that only this worker has.
+  void SayLeaving();
+  // Ends the lease, so that the broker need not wait for it, and calls `done` within a second.
+  void Leave(std::function<void()> done);
+
+ private:
+  using Step = std::function<void(const v1::SessionEvent&)>;
+
+  // Wraps a step of joining: a refusal starts it all again.
+  Session::Callback Then(Step step);
+  void LookForName();
+  void ClaimName(const v1::TransactionReply& found);
+  void WaitForName();
+  v1::SessionRequest LeaseRequest() const;
+  void Announce(bool resumed);
+  void Receive(const std::string& message);
+  void Handle(const v1::SessionEvent& event);
+  void Joined();
+  void Retry(const absl::Status& why);
+  // Runs `action` once after `delay`, in place of what was to run.
+  void Later(absl::Duration delay, std::function<void()> action);
+  void Renew();
+
+  const Options& options_;
+  v1::Worker self_;
+  Parts parts_;
+  rpc::Rota brokers_{options_.brokers, options_.channel};
+  std::unique_ptr<rpc::Connection> connection_;
+  Session::Broker broker_;
+  uint64_t lease_ = 0;
+  bool joined_ = false;
+  bool leaving_ = false;
+  std::optional<absl::Time> name_taken_since_;
+  absl::Duration backoff_;
+  bool complained_ = false;
+  std::function<void()> later_;
+  rpc::Timer timer_{parts_.loop, [this] { std::exchange(later_, nullptr)(); }};
+};
+
+}  // namespace encke::worker

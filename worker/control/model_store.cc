@@ -1,0 +1,212 @@
+#include "worker/control/model_store.h"
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "encke/internal/worker_state.pb.h"
+#include "predictors/record.h"
+#include "proto/schema.h"
+
+namespace encke::worker {
+namespace {
+
+constexpr size_t kMaxModels = 1024;
+constexpr size_t kMaxCalibrations = 64;
+constexpr size_t kMaxKernelNameBytes = 256;
+constexpr uint64_t kMaxFileBytes = 256 * kMiB;
+constexpr absl::string_view kModelsFormat = "encke-models ";
+constexpr int kModelsVersion = 1;
+// A run is told at once, unless another was this lately. Then the keeper tells it.
+constexpr absl::Duration kRewriteAfter = absl::Milliseconds(20);
+constexpr auto kKeeperPause = std::chrono::milliseconds(250);
+constexpr absl::Duration kSaveEvery = absl::Seconds(1);
+
+// DATA_LOSS if it is damaged.
+absl::StatusOr<internal::Experience> ReadExperience(const std::filesystem::path& file) {
+  ENCKE_ASSIGN(const std::string content, ReadFile(file, kMaxFileBytes));
+  absl::string_view rest = content;
+  int version = 0;
+  const bool known = absl::ConsumePrefix(&rest, kModelsFormat) && absl::StrContains(rest, '\n') &&
+                     absl::SimpleAtoi(rest.substr(0, rest.find('\n')), &version);
+  if (known && version > kModelsVersion) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        file.string(), " is from a newer release; use that, or remove it to learn afresh"));
+  }
+  rest.remove_prefix(rest.find('\n') + 1);
+  internal::Experience stored;
+  const auto sound = [](const v1::Model& model) { return predictors::CheckModel(model).ok(); };
+  if (known && stored.ParseFromArray(rest.data(), static_cast<int>(rest.size())) &&
+      std::ranges::all_of(stored.models(), sound)) {
+    return stored;
+  }
+  return absl::DataLossError(absl::StrCat(file.string(), " is damaged"));
+}
+
+absl::Status WriteExperience(const std::filesystem::path& file,
+                             const internal::Experience& experience) {
+  ENCKE_ASSIGN(PendingFile pending, PendingFile::Create(file));
+  ENCKE_TRY(
+      WriteAt(pending.fd(), 0,
+              absl::StrCat(kModelsFormat, kModelsVersion, "\n", experience.SerializeAsString())));
+  return pending.CommitDurably();
+}
+
+}  // namespace
+
+Experience::~Experience() {
+  const std::lock_guard lock(mutex_);
+  stopping_ = true;
+  woken_.notify_one();
+}
+
+absl::Status Experience::Load() {
+  std::error_code error;
+  absl::StatusOr<internal::Experience> stored =
+      std::filesystem::exists(file_, error) ? ReadExperience(file_) : internal::Experience();
+  if (absl::IsDataLoss(stored.status())) {
+    std::filesystem::rename(file_, file_.string() + ".damaged", error);
+    Log(stored.status().message(), "; it is kept as models.damaged, and learning starts afresh");
+    stored = internal::Experience();
+  }
+  ENCKE_TRY(stored.status());
+  for (v1::Model& model : *stored->mutable_models()) {
+    model.set_built(false);
+    Touch(model.kernel(), model.device()).model.Swap(&model);
+  }
+  calibrations_.insert(stored->calibrations().begin(), stored->calibrations().end());
+  keeper_ = std::jthread([this] { KeepUp(); });
+  return absl::OkStatus();
+}
+
+void Experience::Announce() {
+  const std::lock_guard lock(mutex_);
+  announced_ = true;
+  for (History& history : histories_) Write(history);
+}
+
+void Experience::Pause() {
+  const std::lock_guard lock(mutex_);
+  announced_ = false;
+}
+
+void Experience::WriteChanged() {
+  const std::lock_guard lock(mutex_);
+  for (History& history : histories_) {
+    if (history.changed) Write(history);
+  }
+}
+
+// The broker keeps the tuple of a model that is dropped here, for as long as it has room.
+Experience::History& Experience::Touch(const std::string& kernel, const std::string& device) {
+  const auto [entry, added] = history_by_key_.try_emplace(schema::ModelKey(kernel, device));
+  if (added) entry->second = histories_.emplace(histories_.end());
+  histories_.splice(histories_.end(), histories_, entry->second);
+  if (histories_.size() > kMaxModels) {
+    const v1::Model& oldest = histories_.front().model;
+    history_by_key_.erase(schema::ModelKey(oldest.kernel(), oldest.device()));
+    histories_.pop_front();
+  }
+  return histories_.back();
+}
+
+void Experience::Record(const Run& run) {
+  const v1::Request& request = run.assignment.request();
+  const std::string hardware = predictors::Hardware(run.device);
+  const std::lock_guard lock(mutex_);
+  History& history = Touch(request.kernel(), run.device.id());
+  v1::Model& model = history.model;
+  if (model.hardware() != hardware) {
+    model.Clear();
+    model.set_kernel(request.kernel());
+    model.set_kernel_name(ValidUtf8(request.kernel_name().substr(0, kMaxKernelNameBytes)));
+    model.set_device(run.device.id());
+    model.set_hardware(hardware);
+    model.set_kind(run.device.kind());
+  }
+  if (run.calibration) *model.mutable_calibration() = *run.calibration;
+  predictors::Record(model, run.workload, run.seconds, run.assignment.estimate(), !run.preparation);
+  const bool built =
+      run.preparation && predictors::RecordPreparation(model, run.workload, *run.preparation);
+  history.changed = true;
+  if (built || Now() - history.written_at > kRewriteAfter) Write(history);
+  NoteUnsaved();
+}
+
+void Experience::ForgetBuilds(const std::string& device) {
+  const std::lock_guard lock(mutex_);
+  for (History& history : histories_) {
+    if (!history.model.built() || history.model.device() != device) continue;
+    history.model.set_built(false);
+    Write(history);
+  }
+}
+
+std::optional<v1::Calibration> Experience::CalibrationOf(const std::string& hardware) {
+  const std::lock_guard lock(mutex_);
+  const auto found = calibrations_.find(hardware);
+  if (found == calibrations_.end()) return std::nullopt;
+  return found->second;
+}
+
+void Experience::SetCalibration(const std::string& hardware, const v1::Calibration& calibration) {
+  const std::lock_guard lock(mutex_);
+  // Most are of drivers that have since been replaced.
+  if (calibrations_.size() >= kMaxCalibrations) calibrations_.clear();
+  calibrations_[hardware] = calibration;
+  NoteUnsaved();
+}
+
+void Experience::Write(History& history) {
+  if (!announced_) return;
+  history.changed = false;
+  history.written_at = Now();
+  const v1::Model& model = history.model;
+  v1::Transaction transaction;
+  v1::Tuple& tuple = schema::AddPut(transaction, schema::kModel,
+                                    schema::ModelKey(model.kernel(), model.device()), model);
+  schema::SetField(tuple, "device", model.device());
+  session_.Write(std::move(transaction));
+}
+
+void Experience::NoteUnsaved() {
+  if (!std::exchange(unsaved_, true)) woken_.notify_one();
+}
+
+void Experience::KeepUp() {
+  absl::Time saved_at = absl::InfinitePast();
+  std::unique_lock lock(mutex_);
+  while (true) {
+    woken_.wait(lock, [this] { return stopping_ || unsaved_; });
+    const bool last = woken_.wait_for(lock, kKeeperPause, [this] { return stopping_; });
+    const bool due = unsaved_ && (last || Now() - saved_at > kSaveEvery);
+    lock.unlock();
+    if (!last) WriteChanged();
+    if (due) {
+      Save();
+      saved_at = Now();
+    }
+    if (last) return;
+    lock.lock();
+  }
+}
+
+void Experience::Save() {
+  internal::Experience experience;
+  {
+    const std::lock_guard lock(mutex_);
+    unsaved_ = false;
+    for (const History& history : histories_) *experience.add_models() = history.model;
+    experience.mutable_calibrations()->insert(calibrations_.begin(), calibrations_.end());
+  }
+  if (const absl::Status status = WriteExperience(file_, experience); !status.ok()) {
+    Log("cannot save the models, which a restart would lose: ", status.message());
+  }
+}
+
+}  // namespace encke::worker

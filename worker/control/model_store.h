@@ -1,0 +1,83 @@
+// What the worker has measured: its `model` tuples, and the file that keeps them and its
+// calibrations across restarts. Thread-safe.
+#pragma once
+
+#include <condition_variable>
+#include <filesystem>
+#include <list>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/time/time.h"
+#include "encke/v1/job.pb.h"
+#include "predictors/builds.h"
+#include "worker/control/broker_session.h"
+
+namespace encke::worker {
+
+class Experience {
+ public:
+  Experience(Session& session, std::filesystem::path file)
+      : session_(session), file_(std::move(file)) {}
+  // Saves what has changed.
+  ~Experience();
+
+  // Refuses a file from a newer release, and sets a damaged one aside.
+  absl::Status Load();
+
+  // Writes every model, and from then on each change.
+  void Announce();
+  // Writes nothing until the next Announce.
+  void Pause();
+  // Writes now what would otherwise wait a moment.
+  void WriteChanged();
+
+  struct Run {
+    const v1::Device& device;
+    const std::optional<v1::Calibration>& calibration;
+    const v1::Assignment& assignment;
+    const v1::Workload& workload;
+    double seconds = 0;
+    // Unset if the run was stopped before its end.
+    std::optional<predictors::Preparation> preparation;
+  };
+  void Record(const Run& run);
+  // The device has lost an executor, and the kernels that it had built.
+  void ForgetBuilds(const std::string& device);
+
+  std::optional<v1::Calibration> CalibrationOf(const std::string& hardware);
+  void SetCalibration(const std::string& hardware, const v1::Calibration& calibration);
+
+ private:
+  struct History {
+    v1::Model model;
+    absl::Time written_at = absl::InfinitePast();
+    bool changed = false;
+  };
+  // Least recently run first.
+  using Histories = std::list<History>;
+
+  History& Touch(const std::string& kernel, const std::string& device);
+  void Write(History& history);
+  void NoteUnsaved();
+  void KeepUp();
+  void Save();
+
+  Session& session_;
+  const std::filesystem::path file_;
+  std::mutex mutex_;
+  std::condition_variable woken_;
+  bool announced_ = false;
+  bool unsaved_ = false;
+  bool stopping_ = false;
+  Histories histories_;
+  absl::flat_hash_map<std::string, Histories::iterator> history_by_key_;
+  std::map<std::string, v1::Calibration> calibrations_;
+  std::jthread keeper_;
+};
+
+}  // namespace encke::worker

@@ -1,0 +1,226 @@
+#include "worker/devices/calibrator.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/log.h"
+#include "base/mapping.h"
+#include "base/status.h"
+#include "base/units.h"
+#include "predictors/device_spec.h"
+#include "worker/executors/executor_process.h"
+
+namespace encke::worker {
+namespace {
+
+// Four chains, so that it is the rate that is measured and not one instruction's latency.
+constexpr char kGaugeBody[] = R"(
+  float a = data[i], b = a + 1, c = a + 2, d = a + 3;
+  for (int step = 0; step < steps; ++step) {
+    a = a * 0.5f + 1;
+    b = b * 0.5f + 2;
+    c = c * 0.5f + 3;
+    d = d * 0.5f + 4;
+  }
+  data[i] = steps == 0 ? a : a + b + c + d;
+})";
+// With the loop's own count and test.
+constexpr double kOperationsPerStep = 10;
+
+// Each measurement grows until it takes this long, or reaches its limit.
+constexpr double kTellingSeconds = 3e-3;
+constexpr uint64_t kMaxGaugeItems = 8 * kMiB;
+constexpr uint64_t kBusyItems = 512 * kKiB;
+constexpr uint64_t kGaugeGroup = 64;
+constexpr int32_t kMaxSteps = 1 << 24;
+// A device that hangs keeps the worker's others out of the pool for this long.
+constexpr absl::Duration kGaugeTimeout = absl::Seconds(10);
+constexpr absl::Duration kGaugeBuildLimit = absl::Minutes(1);
+constexpr absl::Duration kTurnPatience = absl::Minutes(2);
+
+v1::Program GaugeProgram(v1::Api api, const std::string& name) {
+  const bool cuda = api == v1::API_CUDA;
+  v1::Program program;
+  program.set_api(api);
+  program.set_entry(name);
+  v1::ProgramFile& file = *program.add_files();
+  file.set_name(cuda ? "gauge.cu" : "gauge.cl");
+  file.set_text(absl::StrCat(
+      cuda ? "extern \"C\" __global__ void " : "__kernel void ", name, cuda ? "(" : "(__global ",
+      "float* data, int steps) {\n  const int i = ",
+      cuda ? "blockIdx.x * blockDim.x + threadIdx.x;" : "get_global_id(0);", kGaugeBody));
+  return program;
+}
+
+class Gauge {
+ public:
+  Gauge(ExecutorProcess& executor, const v1::Device& device, const v1::Runtime& runtime, Fd memory,
+        Task& task)
+      : executor_(executor),
+        device_(device),
+        runtime_(runtime),
+        memory_(std::move(memory)),
+        task_(task) {}
+
+  absl::StatusOr<v1::Calibration> Measure() && {
+    ENCKE_TRY(MeasureLaunch());
+    ENCKE_ASSIGN(const double serial, Arithmetic(1));
+    rates_.set_serial_operations_per_second(serial);
+    ENCKE_ASSIGN(const uint64_t items, MeasureMemory());
+    // Few enough that the steps, and not the memory, take the time.
+    const bool gpu = device_.kind() == v1::Device::GPU;
+    ENCKE_ASSIGN(const double full,
+                 Arithmetic(std::clamp(items / (gpu ? 1 : 64), Group(), kBusyItems)));
+    rates_.set_operations_per_second(std::max(full, serial));
+    if (device_.kind() == v1::Device::FPGA) ENCKE_TRY(MeasureReconfiguration());
+    if (!predictors::IsPlausible(rates_)) return absl::InternalError("its clock makes no sense");
+    return std::move(rates_);
+  }
+
+ private:
+  struct Timing {
+    double run, build, transfer, rest;
+  };
+
+  uint64_t Group() const {
+    return std::bit_floor(std::clamp<uint64_t>(runtime_.max_group_size(), 1, kGaugeGroup));
+  }
+
+  absl::StatusOr<Timing> Launch(uint64_t items, int32_t steps, const char* name = "encke_gauge") {
+    internal::Execute message;
+    message.add_kernels(name);
+    v1::Call& call = *message.mutable_call();
+    call.mutable_launch()->add_global(items);
+    call.mutable_launch()->add_local(std::min(items, Group()));
+    v1::Binding& data = *call.add_bindings();
+    data.mutable_buffer()->set_buffer("attached");
+    data.mutable_buffer()->set_size_bytes(items * sizeof(float));
+    data.set_written(true);
+    data.set_returned(true);
+    call.add_bindings()->set_bytes(&steps, sizeof steps);
+
+    const std::array files = {memory_.get()};
+    const auto program = [this](const std::string& kernel, std::optional<int>& /*file*/) {
+      return GaugeProgram(runtime_.api(), kernel);
+    };
+    const absl::Time start = Now();
+    const internal::Done done =
+        executor_.Execute(task_, {message, files, kGaugeTimeout, program, kGaugeBuildLimit}).done;
+    if (done.has_failure()) return absl::InternalError(done.failure().message());
+    Timing timing = {done.run_seconds(), done.build_seconds(), done.transfer_seconds()};
+    timing.rest = std::max(0.0, SecondsSince(start) - timing.run - timing.build - timing.transfer);
+    return timing;
+  }
+
+  // The least of each, since whatever else the host does can only add.
+  absl::StatusOr<Timing> Best(int launches, uint64_t items, int32_t steps) {
+    Timing best = {INFINITY, 0, INFINITY, INFINITY};
+    for (int i = 0; i < launches; ++i) {
+      ENCKE_ASSIGN(const Timing one, Launch(items, steps));
+      best = {std::min(best.run, one.run), std::max(best.build, one.build),
+              std::min(best.transfer, one.transfer), std::min(best.rest, one.rest)};
+    }
+    return best;
+  }
+
+  double Net(const Timing& timing) const {
+    return std::max(timing.run - rates_.launch_seconds(), timing.run / 4) + 1e-9;
+  }
+
+  absl::Status MeasureLaunch() {
+    ENCKE_ASSIGN(const Timing timing, Best(12, 1, 0));
+    rates_.set_build_seconds(timing.build);
+    rates_.set_launch_seconds(std::max(timing.run, 1e-7));
+    rates_.set_handling_seconds(timing.rest + timing.transfer);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<double> Arithmetic(uint64_t items) {
+    int32_t steps = 16;
+    for (; steps < kMaxSteps; steps *= 4) {
+      ENCKE_ASSIGN(const Timing timing, Launch(items, steps));
+      if (timing.run > kTellingSeconds) break;
+    }
+    ENCKE_ASSIGN(const Timing timing, Best(3, items, steps));
+    return static_cast<double>(items) * steps * kOperationsPerStep / Net(timing);
+  }
+
+  // Returns the number of work-items that it came to.
+  absl::StatusOr<uint64_t> MeasureMemory() {
+    const uint64_t most = std::bit_floor(
+        std::clamp(runtime_.max_buffer_bytes() / sizeof(float), Group(), kMaxGaugeItems));
+    // An emulator would take seconds over what suits a processor.
+    const auto suitable = static_cast<uint64_t>(rates_.serial_operations_per_second() * 1e-4);
+    uint64_t items = std::clamp(std::bit_floor(suitable), Group(), std::min(most, kBusyItems));
+    ENCKE_ASSIGN(Timing timing, Best(2, items, 0));
+    const double shape = std::min(timing.build, rates_.build_seconds());
+    rates_.set_shape_build_seconds(shape);
+    rates_.set_build_seconds(rates_.build_seconds() - shape);
+    while (timing.run < kTellingSeconds && items < most) {
+      items = std::min(4 * items, most);
+      ENCKE_ASSIGN(timing, Best(3, items, 0));
+    }
+    // Each is read and written, and goes to the device and back.
+    const auto bytes = static_cast<double>(2 * items * sizeof(float));
+    rates_.set_memory_bytes_per_second(bytes / Net(timing));
+    rates_.set_transfer_bytes_per_second(bytes / std::max(timing.transfer, 1e-7));
+    return items;
+  }
+
+  absl::Status MeasureReconfiguration() {
+    ENCKE_TRY(Launch(1, 0, "encke_other_gauge").status());
+    ENCKE_ASSIGN(const Timing back, Launch(1, 0));
+    rates_.set_reconfigure_seconds(std::max(0.0, back.rest - rates_.handling_seconds()));
+    return absl::OkStatus();
+  }
+
+  ExecutorProcess& executor_;
+  const v1::Device& device_;
+  const v1::Runtime& runtime_;
+  const Fd memory_;
+  Task& task_;
+  v1::Calibration rates_;
+};
+
+absl::StatusOr<v1::Calibration> MeasureThrough(const FoundDevice& found, int runtime,
+                                               const std::filesystem::path& cache, Task& task) {
+  ENCKE_ASSIGN(Fd memory, CreateMemoryFile("encke-gauge", kMaxGaugeItems * sizeof(float)));
+  ENCKE_ASSIGN(const auto executor, ExecutorProcess::Start(found.routes[runtime], cache));
+  return Gauge(*executor, found.device, found.device.runtimes(runtime), std::move(memory), task)
+      .Measure();
+}
+
+}  // namespace
+
+std::optional<v1::Calibration> Calibrator::Calibrate(const FoundDevice& found,
+                                                     const std::filesystem::path& cache,
+                                                     Task& task) {
+  const auto& runtimes = found.device.runtimes();
+  const auto runtime = std::ranges::find(runtimes, "", &v1::Runtime::cannot_build);
+  const std::string hardware = predictors::Hardware(found.device);
+  std::optional<v1::Calibration> known = experience_.CalibrationOf(hardware);
+  if (known || !enabled_ || runtime == runtimes.end()) return known;
+
+  const auto take_turn = [this] { return !busy_.exchange(true); };
+  if (absl::IsCancelled(turn_.Await(task, take_turn, After(kTurnPatience)))) return std::nullopt;
+  const absl::Cleanup pass_turn = [this] {
+    busy_ = false;
+    turn_.Ring();
+  };
+  // An identical device may have had the turn before.
+  known = experience_.CalibrationOf(hardware);
+  if (known) return known;
+  Log("measuring ", found.device.id(), ", once for its hardware and driver");
+  const auto measured = MeasureThrough(found, runtime - runtimes.begin(), cache, task);
+  if (measured.ok()) {
+    experience_.SetCalibration(hardware, *measured);
+    return *measured;
+  }
+  if (!task.recalled()) {
+    Log(found.device.id(), " could not be calibrated, so it gets only short jobs until it has ",
+        "shown its speed: ", measured.status().message());
+  }
+  return std::nullopt;
+}
+
+}  // namespace encke::worker

@@ -1,0 +1,185 @@
+#include "worker/devices/discovery.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+#include "base/channel.h"
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/ids.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "base/status.h"
+#include "encke/internal/executor.pb.h"
+
+namespace encke::worker {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr absl::Duration kDiscoveryLimit = absl::Seconds(60);
+constexpr char kSandboxHint[] =
+    ". If it works with --no-sandbox, give it its files with --sandbox-read or --sandbox-write";
+
+// The libraries that the ICD loader would load, each once.
+std::vector<std::string> OpenClLibraries() {
+  const fs::path vendors = OpenClVendors();
+  std::error_code error;
+  std::set<fs::path> files;
+  if (vendors.extension() == ".icd") {
+    files.insert(vendors);
+  } else if (vendors.filename().string().find(".so") != std::string::npos) {
+    return {vendors};
+  }
+  for (fs::directory_iterator entry(vendors, error), end; entry != end; entry.increment(error)) {
+    if (entry->path().extension() == ".icd") files.insert(entry->path());
+  }
+  std::vector<std::string> libraries;
+  for (const fs::path& file : files) {
+    const std::string text = ReadFile(file, 4 * kKiB).value_or("");
+    const std::string library(absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF")));
+    if (!library.empty() && std::ranges::count(libraries, library) == 0) {
+      libraries.push_back(library);
+    }
+  }
+  return libraries;
+}
+
+absl::StatusOr<internal::Discovery> RunDiscovery(const Route& route, const fs::path& folder,
+                                                 int stop) {
+  ENCKE_ASSIGN(auto pair, Channel::Pair());
+  auto& [channel, far_end] = pair;
+  // Runtimes greet and complain on standard output, which is the worker's user's.
+  const Fd nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
+  ENCKE_ASSIGN(const Process process,
+               route.Start({"discover"}, folder, {{1, nowhere.get()}, {3, far_end.get()}}));
+  far_end = Fd();
+  std::array<pollfd, 2> fds = {{{channel.fd(), POLLIN, 0}, {stop, POLLIN, 0}}};
+  poll(fds.data(), fds.size(), static_cast<int>(absl::ToInt64Milliseconds(kDiscoveryLimit)));
+  if (fds[1].revents != 0) return absl::CancelledError("");
+  if (fds[0].revents == 0) return absl::DeadlineExceededError("it did not answer in a minute");
+  internal::Discovery discovery;
+  if (channel.Receive(discovery, After(kDiscoveryLimit)).ok()) return discovery;
+  ENCKE_ASSIGN(const Exit exit, process.Wait(After(absl::Seconds(2))));
+  return absl::InternalError("it " + exit.Describe());
+}
+
+}  // namespace
+
+absl::StatusOr<Process> Route::Start(std::vector<std::string> arguments, const fs::path& folder,
+                                     std::map<int, int> descriptors) const {
+  Command command{HelperProgram(program), std::move(arguments), environment,
+                  std::move(descriptors)};
+  // Even with no sandbox.
+  command.environment["ENCKE_TOKEN"] = "";
+  ENCKE_TRY(confinement->Apply(runtime, folder, command));
+  return Process::Start(command);
+}
+
+fs::path OpenClVendors() {
+  const char* folder = std::getenv("OPENCL_VENDOR_PATH");
+  const fs::path standard = folder != nullptr ? folder : "/etc/OpenCL/vendors";
+  const char* named = std::getenv("OCL_ICD_VENDORS");
+  if (named == nullptr || *named == '\0') return fs::path(standard);
+  const fs::path path = named;
+  return path.extension() == ".icd" && !path.has_parent_path() ? standard / path : path;
+}
+
+bool SameGpu(const v1::Device& a, const v1::Device& b) {
+  if (a.kind() != v1::Device::GPU || b.kind() != v1::Device::GPU) return false;
+  // The partitions of one card share its address, so the address counts only without UUIDs.
+  if (!a.uuid().empty() && !b.uuid().empty()) return a.uuid() == b.uuid();
+  return !a.pci_address().empty() && a.pci_address() == b.pci_address();
+}
+
+std::vector<FoundDevice> MergeSightings(std::vector<FoundDevice> sightings) {
+  std::vector<FoundDevice> merged;
+  for (FoundDevice& sighting : sightings) {
+    const auto same = std::ranges::find_if(merged, [&](const FoundDevice& known) {
+      // One runtime does not list a device twice.
+      const auto same_runtime = [&](const Route& route) {
+        return route.program == sighting.routes[0].program &&
+               route.environment == sighting.routes[0].environment;
+      };
+      return SameGpu(known.device, sighting.device) &&
+             std::ranges::none_of(known.routes, same_runtime);
+    });
+    if (same == merged.end()) {
+      merged.push_back(std::move(sighting));
+      continue;
+    }
+    *same->device.add_runtimes() = sighting.device.runtimes(0);
+    same->routes.push_back(sighting.routes[0]);
+  }
+  return merged;
+}
+
+void ForbidCompiling(std::vector<FoundDevice>& devices) {
+  for (FoundDevice& found : devices) {
+    if (found.device.kind() != v1::Device::FPGA) continue;
+    for (v1::Runtime& runtime : *found.device.mutable_runtimes()) {
+      runtime.set_cannot_build("its worker was started with --binaries-only");
+    }
+  }
+}
+
+std::vector<Discovery::Source> Discovery::Sources() const {
+  std::vector<Source> sources = {
+      {kCudaRuntime, {.program = "encke-executor-cuda", .confinement = &confinement_}}};
+  for (const std::string& library : OpenClLibraries()) {
+    // A folder with one file is the only way to name one runtime that every loader understands.
+    const fs::path vendors = folder_ / Digest(library);
+    absl::Status status = MakePrivateFolder(vendors);
+    if (status.ok() && ReadFile(vendors / "only.icd", 4 * kKiB).value_or("") != library + "\n") {
+      status = WriteFile(vendors / "only.icd", library + "\n");
+    }
+    if (!status.ok()) Log("cannot load ", library, ": ", status.message());
+    sources.push_back({library,
+                       {.program = "encke-executor-opencl",
+                        .environment = {{"OCL_ICD_VENDORS", vendors.string() + "/"}},
+                        .runtime = {vendors, library},
+                        .confinement = &confinement_}});
+  }
+  return sources;
+}
+
+Discovery::Known Discovery::Ask(const Source& source, Known before) const {
+  const absl::StatusOr<internal::Discovery> answer =
+      RunDiscovery(source.route, folder_ / "discovery", stop_);
+  Known known{.problem = answer.ok() ? answer->problem() : std::string(answer.status().message())};
+  if (!known.problem.empty() && known.problem != before.problem) {
+    Log("no devices from ", source.name, ": ", known.problem,
+        confinement_.enabled() ? kSandboxHint : "");
+  }
+  if (!answer.ok()) return {std::move(before.devices), known.problem};
+  std::map<std::string, int> namesakes;
+  for (int index = 0; index < answer->devices_size(); ++index) {
+    const v1::Device& device = answer->devices(index);
+    if (device.runtimes_size() != 1) continue;
+    const std::string name =
+        absl::StrCat(source.name, " ", device.name(), " ", device.uuid(), device.pci_address());
+    known.devices.push_back({absl::StrCat(name, " ", namesakes[name]++), device, {source.route}});
+    known.devices.back().routes[0].device_index = index;
+  }
+  return known;
+}
+
+std::vector<FoundDevice> Discovery::Scan() {
+  std::map<std::string, Known> known;
+  std::vector<FoundDevice> sightings;
+  for (const Source& source : Sources()) {
+    const Known& now = known[source.name] = Ask(source, std::move(known_[source.name]));
+    sightings.insert(sightings.end(), now.devices.begin(), now.devices.end());
+  }
+  known_ = std::move(known);
+  return MergeSightings(std::move(sightings));
+}
+
+}  // namespace encke::worker

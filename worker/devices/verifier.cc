@@ -1,0 +1,202 @@
+#include "worker/devices/verifier.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "base/disk.h"
+#include "base/ids.h"
+#include "base/status.h"
+#include "proto/runtimes.h"
+#include "worker/devices/known_answers.h"
+#include "worker/executors/probe.h"
+
+namespace encke::worker {
+namespace {
+
+constexpr char kIntelTarget[] = "CL_CONFIG_CPU_TARGET_ARCH";
+
+bool IsEmulator(const v1::Device& device) { return absl::StrContains(device.name(), "Emulation"); }
+
+// The settings to try, the most wanted first. The empty one leaves the runtime as it is.
+std::vector<std::string> CandidateSettings(const v1::Device& device, const v1::Runtime& runtime) {
+  std::vector<std::string> settings = {""};
+  if (runtime.platform() == "Portable Computing Language") {
+    // Later releases crash on some barriers without it, even when they do not optimise.
+    settings.emplace_back("POCL_WORK_GROUP_METHOD=cbs");
+  }
+#ifdef __x86_64__
+  if (runtime.platform().starts_with("Intel(R)") &&
+      (device.kind() == v1::Device::CPU || IsEmulator(device))) {
+    const auto add = [&](const char* target) {
+      settings.push_back(absl::StrCat(kIntelTarget, "=", target));
+    };
+    if (__builtin_cpu_supports("avx2")) add("core-avx2");
+    add("corei7");
+    // It guesses at another maker's processor, and a few kernels cannot show that it guessed well.
+    if (!__builtin_cpu_is("intel") && std::getenv(kIntelTarget) == nullptr) {
+      std::ranges::rotate(settings, settings.begin() + 1);
+    }
+  }
+#endif
+  return settings;
+}
+
+void PutSetting(const std::string& setting, Route& route) {
+  const std::pair<std::string, std::string> parts =
+      absl::StrSplit(setting, absl::MaxSplits('=', 1));
+  route.environment[parts.first] = parts.second;
+}
+
+// Runs the known-answer kernels under one setting.
+class Trial {
+ public:
+  Trial(Route route, const v1::Runtime& runtime, std::filesystem::path folder, Task& task)
+      : route_(std::move(route)), runtime_(runtime), folder_(std::move(folder)), task_(task) {}
+
+  absl::StatusOr<internal::Verdict> Run(const std::string& setting) && {
+    internal::Verdict verdict;
+    if (!setting.empty()) {
+      verdict.add_settings(setting);
+      PutSetting(setting, route_);
+    }
+    if (runtime_.api() != v1::API_OPENCL) {
+      ENCKE_TRY(StartExecutor());
+      ENCKE_TRY(Probe(*executor_, runtime_, task_));
+      return verdict;
+    }
+    for (const KnownAnswer& known : KnownAnswers()) {
+      if (known.defect == nullptr) {
+        ENCKE_TRY(Check(known, false));
+      } else if (std::ranges::count(verdict.defects(), known.defect, &v1::Defect::name) == 0 &&
+                 !Check(known, false).ok()) {
+        verdict.add_defects()->set_name(known.defect);
+      }
+    }
+    for (v1::Defect& defect : *verdict.mutable_defects()) TryWorkaround(defect);
+    // Whatever stopped the trial made its last kernels fail.
+    if (task_.recalled()) return absl::CancelledError("the worker is stopping");
+    ENCKE_TRY(disk_);
+    return verdict;
+  }
+
+ private:
+  absl::Status StartExecutor() {
+    if (executor_ != nullptr && !executor_->spent()) return absl::OkStatus();
+    executor_.reset();
+    ENCKE_ASSIGN(executor_, ExecutorProcess::Start(route_, folder_));
+    return absl::OkStatus();
+  }
+
+  absl::Status Check(const KnownAnswer& known, bool with_workaround) {
+    if (task_.recalled()) return absl::CancelledError("the worker is stopping");
+    ENCKE_TRY(disk_);
+    absl::Status status = StartExecutor();
+    if (status.ok()) status = RunKnownAnswer(known, with_workaround, runtime_, *executor_, task_);
+    if (MentionsFullDisk(status.message())) disk_ = status;
+    return status;
+  }
+
+  void TryWorkaround(v1::Defect& defect) {
+    for (const KnownAnswer& known : KnownAnswers()) {
+      if (known.defect == nullptr || known.defect != defect.name()) continue;
+      if (known.workaround == nullptr || !Check(known, true).ok()) return defect.clear_workaround();
+      defect.set_workaround(known.workaround);
+    }
+  }
+
+  Route route_;
+  const v1::Runtime& runtime_;
+  const std::filesystem::path folder_;
+  Task& task_;
+  std::unique_ptr<ExecutorProcess> executor_;
+  // A kernel that fails on a full disk shows no defect, so the trial then has no verdict.
+  absl::Status disk_;
+};
+
+// The defects whose workaround did not work. A setting may help with those.
+size_t FailedWorkarounds(const internal::Verdict& verdict) {
+  return std::ranges::count_if(verdict.defects(), [](const v1::Defect& defect) {
+    return defect.workaround().empty() &&
+           std::ranges::any_of(KnownAnswers(), [&](const KnownAnswer& known) {
+             return known.workaround != nullptr && known.defect == defect.name();
+           });
+  });
+}
+
+absl::StatusOr<internal::Verdict> FindVerdict(const FoundDevice& found, int index,
+                                              const std::filesystem::path& folder, Task& task) {
+  const v1::Runtime& runtime = found.device.runtimes(index);
+  std::optional<internal::Verdict> best;
+  absl::Status first_error;
+  for (const std::string& setting : CandidateSettings(found.device, runtime)) {
+    absl::StatusOr<internal::Verdict> verdict =
+        Trial(found.routes[index], runtime, folder, task).Run(setting);
+    if (task.recalled()) return absl::CancelledError("the worker is stopping");
+    // The setting that was not tried may be the best.
+    if (MentionsFullDisk(verdict.status().message())) return verdict;
+    first_error.Update(verdict.status());
+    if (!verdict.ok()) continue;
+    if (!best || FailedWorkarounds(*verdict) < FailedWorkarounds(*best)) best = *std::move(verdict);
+    if (FailedWorkarounds(*best) == 0) break;
+  }
+  if (!best) return Annotate(first_error, "a known-answer kernel failed");
+  return *std::move(best);
+}
+
+std::string VerdictKey(const v1::Device& device, const v1::Runtime& runtime) {
+  return Digest(absl::StrJoin({device.name(), runtime.platform(), runtime.driver(),
+                               schema::CompilerVariables(), KnownAnswersDigest()},
+                              "\n"));
+}
+
+}  // namespace
+
+bool Verifier::CanVerify(const v1::Device& device, int runtime) {
+  return device.runtimes(runtime).cannot_build().empty() &&
+         (device.kind() != v1::Device::FPGA || IsEmulator(device));
+}
+
+absl::Status Verifier::VerifyRuntime(FoundDevice& found, int runtime, Task& task) {
+  v1::Runtime& described = *found.device.mutable_runtimes(runtime);
+  const std::string key = VerdictKey(found.device, described);
+  if (verdicts_.Find(key) == nullptr) {
+    ENCKE_ASSIGN(internal::Verdict verdict,
+                 FindVerdict(found, runtime, folder_ / "known-answers", task));
+    verdict.set_key(key);
+    verdicts_.Add(verdict);
+  }
+  const internal::Verdict& verdict = *verdicts_.Find(key);
+  *described.mutable_settings() = verdict.settings();
+  for (const std::string& setting : verdict.settings()) PutSetting(setting, found.routes[runtime]);
+  described.mutable_defects()->MergeFrom(verdict.defects());
+  if (schema::DefectOf(described, schema::kWideIds) != nullptr) {
+    described.set_max_work_items(schema::kNarrowIdItems);
+  }
+  return absl::OkStatus();
+}
+
+void Verifier::Verify(FoundDevice& found, Task& task) {
+  int failed = 0;
+  for (int index = 0; index < found.device.runtimes_size(); ++index) {
+    v1::Runtime& runtime = *found.device.mutable_runtimes(index);
+    if (!CanVerify(found.device, index)) {
+      // Nothing has shown that it gets higher ids right.
+      if (runtime.api() == v1::API_OPENCL) runtime.set_max_work_items(schema::kNarrowIdItems);
+      continue;
+    }
+    const std::string name = absl::StrCat(found.fingerprint, " ", index);
+    const absl::Status status = VerifyRuntime(found, index, task);
+    if (status.ok()) {
+      failures_.erase(name);
+      continue;
+    }
+    runtime.set_cannot_build(failures_.try_emplace(name, status.message()).first->second);
+    if (++failed == found.device.runtimes_size()) {
+      found.device.set_state_reason(runtime.cannot_build());
+    }
+  }
+}
+
+}  // namespace encke::worker

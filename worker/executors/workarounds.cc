@@ -1,0 +1,33 @@
+#include "worker/executors/workarounds.h"
+
+#include "proto/defects.h"
+
+namespace encke::worker {
+
+void ApplyWorkaround(const std::string& workaround, v1::Program& program) {
+  // The user's text begins with a #line, and so keeps its line numbers.
+  const auto erase = [&](std::initializer_list<const char*> words) {
+    for (const char* word : words) {
+      program.mutable_files(0)->mutable_text()->insert(
+          0, absl::StrCat("#undef ", word, "\n#define ", word, "\n"));
+    }
+  };
+  if (workaround == schema::kUnoptimised) program.add_build_options("-cl-opt-disable");
+  // A function that is inline and not static may be left without a definition.
+  if (workaround == schema::kWithoutStatic) erase({"static", "inline", "__inline", "__inline__"});
+  if (workaround == schema::kWithoutRestrict) erase({"restrict", "__restrict", "__restrict__"});
+}
+
+absl::Status WorkAround(const v1::Runtime& runtime, const std::vector<v1::Need>& hazards,
+                        v1::Program& program) {
+  if (const v1::Need* hazard = schema::HazardWithoutWorkaround(runtime, hazards)) {
+    return absl::FailedPreconditionError(schema::DescribeHazard(*hazard));
+  }
+  if (program.files().empty()) return absl::OkStatus();
+  for (const auto& [workaround, hazard] : schema::WorkaroundsFor(runtime, hazards)) {
+    ApplyWorkaround(workaround, program);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace encke::worker

@@ -1,0 +1,47 @@
+// The worker's devices: their ids and their lanes.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "worker/run/device_queue.h"
+#include "worker/worker.h"
+
+namespace encke::worker {
+
+// Used on the loop's thread.
+class Inventory {
+ public:
+  Inventory(const Options& options, uint64_t buffer_budget_bytes, Lane::Parts parts)
+      : options_(options), buffer_budget_bytes_(buffer_budget_bytes), parts_(std::move(parts)) {}
+
+  // Advertises what is new or changed in a scan, and withdraws what it lacks.
+  void Update(std::vector<FoundDevice> scan);
+  void Dispatch(std::shared_ptr<Task> task);
+  void Forget(const std::vector<std::string>& buffers);
+  // As in Lane.
+  void DropRecalled();
+
+ private:
+  struct Item {
+    FoundDevice found;
+    bool present = false;
+  };
+
+  // A GPU's fingerprint comes from its first runtime. This keeps the old one if that has changed.
+  void KeepFingerprints(std::vector<FoundDevice>& scan) const;
+  void Admit(FoundDevice found);
+
+  const Options& options_;
+  const uint64_t buffer_budget_bytes_;
+  const Lane::Parts parts_;
+  // By fingerprint. A device that comes back has its old id.
+  std::map<std::string, Item> items_;
+  std::map<v1::Device::Kind, int> counts_;
+  bool scanned_ = false;
+  std::map<std::string, std::unique_ptr<Lane>> lanes_;
+};
+
+}  // namespace encke::worker

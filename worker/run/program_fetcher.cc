@@ -1,0 +1,69 @@
+#include "worker/run/program_fetcher.h"
+
+#include <algorithm>
+
+#include "base/mapping.h"
+#include "base/status.h"
+#include "proto/defects.h"
+#include "worker/buffers/broker_calls.h"
+#include "worker/executors/workarounds.h"
+
+namespace encke::worker {
+namespace {
+
+constexpr size_t kMaxBinaries = 4;
+constexpr size_t kMaxKernelsOfBinary = 4096;
+
+}  // namespace
+
+absl::StatusOr<v1::Program> Programs::Fetch(const std::shared_ptr<Task>& task,
+                                            const std::string& kernel, const v1::Runtime& runtime,
+                                            std::optional<int>& file) {
+  ENCKE_ASSIGN(v1::Kernel found, FetchKernel(path_, task, kernel));
+  v1::Reading& reading = *found.mutable_reading();
+  const bool ported = task->assignment.implementation().ported_to() != v1::API_UNSPECIFIED;
+  v1::Program& program =
+      ported ? *reading.mutable_port()->mutable_program() : *reading.mutable_program();
+  if (!program.has_binary()) {
+    ENCKE_TRY(WorkAround(runtime, schema::HazardsOf(reading, program), program));
+    return std::move(program);
+  }
+  if (const v1::Array& given = found.source().binary().content(); given.has_data()) {
+    program.mutable_binary()->mutable_content()->set_data(given.data());
+  }
+  ENCKE_TRY(Keep(*task, program.binary()));
+  Binary& kept = binaries_.front();
+  if (kept.kernels.size() == kMaxKernelsOfBinary) kept.kernels.clear();
+  kept.kernels.insert(kernel);
+  if (kept.file) file = kept.file.get();
+  return std::move(program);
+}
+
+absl::Status Programs::Keep(Task& task, const v1::Binary& binary) {
+  const v1::Array& content = binary.content();
+  const auto known = std::ranges::find(binaries_, content.checksum(), &Binary::checksum);
+  if (known != binaries_.end()) {
+    binaries_.splice(binaries_.begin(), binaries_, known);
+    return absl::OkStatus();
+  }
+  if (binaries_.size() == kMaxBinaries) binaries_.pop_back();
+  Binary kept{content.checksum(), binary.name()};
+  if (content.has_buffer()) {
+    ENCKE_ASSIGN(kept.file, CreateMemoryFile("encke-binary", content.size_bytes()));
+    const transport::FileRange sink{kept.file.get(), 0, content.size_bytes()};
+    const auto get = [&](transport::Peer& store) {
+      return store.Get(content.buffer(), sink, content.checksum());
+    };
+    ENCKE_TRY(WithBrokerStore(path_, task, get).status());
+  }
+  binaries_.push_front(std::move(kept));
+  return absl::OkStatus();
+}
+
+const Programs::Binary* Programs::BinaryOf(const std::string& kernel) const {
+  const auto found = std::ranges::find_if(
+      binaries_, [&](const Binary& binary) { return binary.kernels.contains(kernel); });
+  return found == binaries_.end() ? nullptr : &*found;
+}
+
+}  // namespace encke::worker
