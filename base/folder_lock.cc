@@ -34,13 +34,13 @@ struct Holder {
   std::string host;
   pid_t process = 0;
   // Tells apart two hosts of one name.
-  std::string machine;
+  std::string spec;
   // The same for processes that see one mount under one running kernel, and so each other's locks.
   std::string mount;
   bool shares_locks = false;
 
   std::string Format() const {
-    return absl::StrCat(kHolderFormat, "\n", host, "\n", process, "\n", machine, "\n", mount, "\n",
+    return absl::StrCat(kHolderFormat, "\n", host, "\n", process, "\n", spec, "\n", mount, "\n",
                         shares_locks ? "shared-locks" : "local-locks", "\n");
   }
   std::string Describe() const {
@@ -69,7 +69,7 @@ Holder ThisProcess(const std::filesystem::path& path, const Fd& folder, bool has
   std::error_code error;
   return {.host = host.data(),
           .process = getpid(),
-          .machine = Digest(ReadFile("/etc/machine-id", kKiB).value_or("")),
+          .spec = Digest(ReadFile("/etc/machine-id", kKiB).value_or("")),
           .mount = absl::StrCat(absl::StripAsciiWhitespace(boot), " ", facts.st_dev),
           .shares_locks =
               has_locks && LocksReachAllHosts(mounts, std::filesystem::canonical(path, error))};
@@ -80,7 +80,7 @@ bool HasEnded(const std::optional<Holder>& holder, const Holder& self) {
   // A crash, or a full disk, has cut the file short.
   if (!holder) return self.shares_locks;
   if (holder->mount == self.mount || (holder->shares_locks && self.shares_locks)) return true;
-  if (holder->host != self.host || holder->machine != self.machine) return false;
+  if (holder->host != self.host || holder->spec != self.spec) return false;
   // This host has started again since, or has mounted the folder a second time.
   const auto boot = [](const Holder& of) { return of.mount.substr(0, of.mount.find(' ')); };
   return boot(*holder) != boot(self) || (kill(holder->process, 0) != 0 && errno == ESRCH);

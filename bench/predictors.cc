@@ -26,7 +26,7 @@ class Learned {
         model.set_device(MachineOf(device).id);
         model.set_hardware(MachineOf(device).hardware);
         for (int i = 0; i < kMaxSampledRuns; ++i) AddRun(model, device);
-        knowledge.Learn(model);
+        model_set.Learn(model);
       }
     }
   }
@@ -35,11 +35,11 @@ class Learned {
     return absl::StrCat(absl::Hex(number, absl::kZeroPad20));
   }
 
-  static Machine MachineOf(int number) {
+  static DeviceSpec MachineOf(int number) {
     v1::Device device;
     device.set_id(absl::StrCat("worker", number, "/gpu0"));
     device.set_name(absl::StrCat("An accelerator with a name of the usual length, model ", number));
-    return Machine::Of(device);
+    return DeviceSpec::Of(device);
   }
 
   // A matrix product, with an argument that does not matter.
@@ -58,7 +58,7 @@ class Learned {
     Record(model, workload, (10e-6 + work * 1e-11 * (1 + device)) * noise);
   }
 
-  Knowledge knowledge;
+  ModelSet model_set;
   std::vector<v1::Model> models;
 
  private:
@@ -71,10 +71,10 @@ void Predict(benchmark::State& state, int kernel, int device) {
   std::vector<v1::Workload> queries(kQueries);
   for (v1::Workload& query : queries) query = learned.Draw();
   const std::string name = Learned::KernelName(kernel);
-  const Machine machine = Learned::MachineOf(device);
+  const DeviceSpec spec = Learned::MachineOf(device);
   size_t next = 0;
   const auto predict = [&] {
-    return learned.knowledge.Predict(name, machine, Size::Of(queries[next++ % kQueries]),
+    return learned.model_set.Predict(name, spec, Size::Of(queries[next++ % kQueries]),
                                      absl::InfiniteFuture());
   };
   state.SetLabel(BasisName(predict().basis));
@@ -86,14 +86,14 @@ BENCHMARK_CAPTURE(Predict, new_kernel, kKernels, 0);
 
 void RecordAndRefit(benchmark::State& state) {
   Learned learned;
-  const Machine machine = Learned::MachineOf(0);
+  const DeviceSpec spec = Learned::MachineOf(0);
   const Size size = Size::Of(learned.Draw());
   v1::Model& model = learned.models[0];
   for ([[maybe_unused]] auto turn : state) {
     learned.AddRun(model, 0);
-    learned.knowledge.Learn(model);
+    learned.model_set.Learn(model);
     benchmark::DoNotOptimize(
-        learned.knowledge.Predict(model.kernel(), machine, size, absl::InfiniteFuture()));
+        learned.model_set.Predict(model.kernel(), spec, size, absl::InfiniteFuture()));
   }
 }
 BENCHMARK(RecordAndRefit);
@@ -108,12 +108,12 @@ double ThreadMilliseconds() {
 // first decision, and then for a run's report and the next decision.
 void HoldUp(benchmark::State& state, bool defer) {
   Learned learned;
-  Knowledge& knowledge = learned.knowledge;
-  if (defer) knowledge.DeferLongFits();
+  ModelSet& model_set = learned.model_set;
+  if (defer) model_set.DeferLongFits();
   const auto decide = [&] {
     const Size size = Size::Of(learned.Draw());
     for (int device = 0; device < kDevices; ++device) {
-      benchmark::DoNotOptimize(knowledge.Predict(Learned::KernelName(0), Learned::MachineOf(device),
+      benchmark::DoNotOptimize(model_set.Predict(Learned::KernelName(0), Learned::MachineOf(device),
                                                  size, absl::InfiniteFuture()));
     }
   };
@@ -124,13 +124,13 @@ void HoldUp(benchmark::State& state, bool defer) {
     const int device = turn % (kDevices - 1);
     learned.AddRun(learned.models[device], device);
     start = ThreadMilliseconds();
-    knowledge.Learn(learned.models[device]);
+    model_set.Learn(learned.models[device]);
     decide();
-    if (const auto fit = knowledge.BeginFit(FitPriority::kUnused)) {
+    if (const auto fit = model_set.BeginFit(FitPriority::kUnused)) {
       const double paused = ThreadMilliseconds();
       FitResult result = Fit(fit->input);
       start += ThreadMilliseconds() - paused;
-      knowledge.EndFit(std::move(result));
+      model_set.EndFit(std::move(result));
     }
     longest = std::max(longest, ThreadMilliseconds() - start);
   }

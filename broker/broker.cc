@@ -5,10 +5,10 @@
 #include "base/folder_lock.h"
 #include "base/process.h"
 #include "base/status.h"
+#include "broker/api/methods.h"
 #include "broker/cluster/cluster_broker.h"
 #include "broker/leader/leader.h"
 #include "broker/leader/listening.h"
-#include "broker/api/methods.h"
 #include "proto/schema.h"
 #include "transport/server.h"
 #include "tuplespace/sqlite/sqlite_store.h"
@@ -28,16 +28,18 @@ class LoneBroker final : public Broker {
     ENCKE_ASSIGN(space_, tuplespace::Space::Open(*store_, Now(), folder.spill));
     buffers_ = folder.buffers;
     buffers_->OnDamage([this](const std::string&) { loop_.Post([this] { UnmarkMissing(); }); });
-    doorman_ = std::make_unique<StoreDoorman>(*buffers_, options.policy.limits);
-    ENCKE_ASSIGN(data_server_, ServeStore(*buffers_, *doorman_, options));
-    const auto make_depot = [this](auto&, auto&) { return std::make_unique<Depot>(*buffers_); };
+    authorizer_ = std::make_unique<StoreAuthorizer>(*buffers_, options.policy.limits);
+    ENCKE_ASSIGN(data_server_, ServeStore(*buffers_, *authorizer_, options));
+    const auto make_blob_store = [this](auto&, auto&) {
+      return std::make_unique<BlobStore>(*buffers_);
+    };
     leader_ = std::make_unique<Leader>(
-        Leader::Parts{loop_, *space_, *store_, make_depot, data_server_->endpoint()},
-        Leader::Settings{options.retention, options.policy, doorman_.get(), {}, folder});
+        Leader::Parts{loop_, *space_, *store_, make_blob_store, data_server_->endpoint()},
+        Leader::Settings{options.retention, options.policy, authorizer_.get(), {}, folder});
     UnmarkMissing();
     loop_.AfterEachTurn([this] {
       const absl::Time next = leader_->Turn();
-      if (!leader_->fate().ok()) loop_.Stop();
+      if (!leader_->fatal_error().ok()) loop_.Stop();
       return next;
     });
 
@@ -56,7 +58,7 @@ class LoneBroker final : public Broker {
 
   absl::Status Run() override {
     loop_.Run();
-    ENCKE_TRY(leader_->fate());
+    ENCKE_TRY(leader_->fatal_error());
     return leader_->journal().Flush();
   }
 
@@ -94,8 +96,8 @@ class LoneBroker final : public Broker {
   rpc::Loop loop_;
   std::unique_ptr<tuplespace::Store> store_;
   std::unique_ptr<tuplespace::Space> space_;
-  std::shared_ptr<transport::DiskStore> buffers_;
-  std::unique_ptr<StoreDoorman> doorman_;
+  std::shared_ptr<storage::DiskStore> buffers_;
+  std::unique_ptr<StoreAuthorizer> authorizer_;
   std::unique_ptr<transport::Server> data_server_;
   std::unique_ptr<Leader> leader_;
   std::unique_ptr<rpc::Server> server_;

@@ -47,7 +47,7 @@ struct RunningBroker {
 // Once a daemon runs, its failure is no fault of the request.
 Outcome DaemonOutcome(const absl::Status& status) {
   if (status.ok()) return ExitStatus::kDone;
-  if (rpc::MeansNoEntry(status)) return status;
+  if (rpc::MeansAccessDenied(status)) return status;
   return absl::InternalError(status.message());
 }
 

@@ -58,9 +58,9 @@ Outcome CheckFabric(const Flags& flags) {
     check.add_workers(worker);
   }
   if (flags.fabric.timeout) {
-    ENCKE_ASSIGN(const absl::Duration patience, DurationFlag("--timeout", *flags.fabric.timeout));
-    if (patience == absl::ZeroDuration()) return Invalid("--timeout must be more than 0");
-    check.set_patience_seconds(absl::ToDoubleSeconds(patience));
+    ENCKE_ASSIGN(const absl::Duration timeout, DurationFlag("--timeout", *flags.fabric.timeout));
+    if (timeout == absl::ZeroDuration()) return Invalid("--timeout must be more than 0");
+    check.set_patience_seconds(absl::ToDoubleSeconds(timeout));
   }
   ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
   const bool on_terminal = isatty(STDERR_FILENO) != 0;

@@ -191,9 +191,9 @@ Outcome RunJob(const Flags& flags) {
 Outcome WaitForJob(const Flags& flags) {
   ENCKE_TRY(CheckName("a job's id", flags.wait.id));
   ENCKE_ASSIGN(const auto outputs, OutputsFrom(flags.wait.outputs));
-  absl::Duration patience = absl::InfiniteDuration();
+  absl::Duration timeout = absl::InfiniteDuration();
   if (flags.wait.timeout) {
-    ENCKE_ASSIGN(patience, DurationFlag("--timeout", *flags.wait.timeout));
+    ENCKE_ASSIGN(timeout, DurationFlag("--timeout", *flags.wait.timeout));
   }
   Interrupts interrupts;
   ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
@@ -201,7 +201,7 @@ Outcome WaitForJob(const Flags& flags) {
   // Stopping in good order, unlike dying, removes the files that have been begun.
   std::atomic<bool> interrupted = false;
   const auto stop = interrupts.Intercept([&] { interrupted = true; });
-  const absl::Time deadline = After(patience);
+  const absl::Time deadline = After(timeout);
   const absl::StatusOr<v1::Job> job =
       AwaitAndSave(pool, id, outputs, [&] { return !interrupted && Now() < deadline; });
   if (absl::IsCancelled(job.status())) {

@@ -127,16 +127,16 @@ Outcome ImportModels(const Flags& flags) {
 Outcome PredictTimes(const Flags& flags) {
   ENCKE_ASSIGN(const Trace history, ReadTrace(flags.model.history, Trace::Purpose::kHistory));
   ENCKE_ASSIGN(Trace query, ReadTrace(flags.model.query, Trace::Purpose::kQuery));
-  predictors::Knowledge knowledge;
+  predictors::ModelSet model_set;
   std::vector<v1::Model> models = predictors::ModelsOf(history.rows);
   MatchQuery(models, query);
-  for (v1::Model& model : models) knowledge.Learn(std::move(model));
+  for (v1::Model& model : models) model_set.Learn(std::move(model));
   std::vector<predictors::Prediction> predictions;
   predictions.reserve(query.rows.size());
   for (const predictors::TraceRow& row : query.rows) {
-    predictions.push_back(knowledge.Predict(predictors::KernelOf(row), predictors::MachineOf(row),
-                                            predictors::Size::Of(row.workload),
-                                            absl::InfiniteFuture()));
+    predictions.push_back(
+        model_set.Predict(predictors::KernelOf(row), predictors::DeviceSpecOf(row),
+                          predictors::Size::Of(row.workload), absl::InfiniteFuture()));
   }
   Print(flags.common.json ? PredictionsJson(predictions)
                           : predictors::FormatAnswers(query, predictions));

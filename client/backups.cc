@@ -8,7 +8,8 @@
 namespace encke::client {
 namespace {
 
-absl::Status SaveTuples(Link& link, const v1::BackupContents& contents, BackupWriter& file) {
+absl::Status SaveTuples(BrokerConnection& link, const v1::BackupContents& contents,
+                        BackupWriter& file) {
   v1::BackupRequest request;
   request.set_backup(contents.backup());
   while (request.position() < contents.tuples()) {
@@ -24,13 +25,13 @@ absl::Status SaveTuples(Link& link, const v1::BackupContents& contents, BackupWr
 
 // From the first node that gives it.
 absl::Status SaveBuffer(const v1::Array& buffer, const std::vector<v1::Endpoint>& nodes,
-                        transport::Courier& courier, BackupWriter& file) {
+                        transport::TransferClient& transfers, BackupWriter& file) {
   v1::BackupFrame frame;
   *frame.mutable_buffer() = buffer;
   ENCKE_ASSIGN(const transport::FileRange range, file.Add(frame));
   absl::Status status;
   for (const v1::Endpoint& node : nodes) {
-    status = courier.Visit(node, [&](transport::Peer& peer) {
+    status = transfers.WithPeer(node, [&](transport::Peer& peer) {
       return peer.Get(buffer.buffer(), range, buffer.checksum());
     });
     if (status.ok()) return status;
@@ -42,20 +43,20 @@ absl::Status SaveBuffer(const v1::Array& buffer, const std::vector<v1::Endpoint>
 // Those that it gets from elsewhere join the others in `contents`.
 absl::Status SaveBuffers(Engine& engine, v1::BackupContents& contents, BackupWriter& file) {
   int saved = 0;
-  const auto save_stored = [&](transport::Courier& courier, const v1::Endpoint& store) {
+  const auto save_stored = [&](transport::TransferClient& transfers, const v1::Endpoint& store) {
     for (; saved < contents.buffers_size(); ++saved) {
-      ENCKE_TRY(SaveBuffer(contents.buffers(saved), {store}, courier, file));
+      ENCKE_TRY(SaveBuffer(contents.buffers(saved), {store}, transfers, file));
     }
     return absl::OkStatus();
   };
   ENCKE_TRY(engine.VisitStore(/*rdma_only=*/false, save_stored));
   ENCKE_ASSIGN(const v1::Endpoint store, engine.FindStore());
-  transport::Courier courier = engine.MakeCourier(/*rdma_only=*/false);
-  for (const v1::Whereabouts& buffer : std::exchange(*contents.mutable_elsewhere(), {})) {
+  transport::TransferClient transfers = engine.MakeTransferClient(/*rdma_only=*/false);
+  for (const v1::BufferLocations& buffer : std::exchange(*contents.mutable_elsewhere(), {})) {
     std::vector<v1::Endpoint> nodes;
     for (const auto& source : buffer.sources()) nodes.push_back(source.endpoint());
     nodes.push_back(store);
-    absl::Status status = SaveBuffer(buffer.array(), nodes, courier, file);
+    absl::Status status = SaveBuffer(buffer.array(), nodes, transfers, file);
     if (status.ok()) {
       *contents.add_buffers() = buffer.array();
     } else if (absl::IsNotFound(status)) {
@@ -69,10 +70,10 @@ absl::Status SaveBuffers(Engine& engine, v1::BackupContents& contents, BackupWri
 
 absl::Status RestoreBuffers(Engine& engine, const BackupReader& file) {
   return engine.VisitStore(
-      /*rdma_only=*/false, [&](transport::Courier& courier, const v1::Endpoint& store) {
+      /*rdma_only=*/false, [&](transport::TransferClient& transfers, const v1::Endpoint& store) {
         return file.ForEach([&](v1::BackupFrame& frame, const transport::FileRange& bytes) {
           if (!frame.has_buffer()) return absl::OkStatus();
-          return courier.Visit(store, [&](transport::Peer& peer) {
+          return transfers.WithPeer(store, [&](transport::Peer& peer) {
             const absl::Status status = peer.Put(frame.buffer().buffer(), bytes).status();
             return absl::IsAlreadyExists(status) ? absl::OkStatus() : status;
           });

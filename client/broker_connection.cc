@@ -14,7 +14,7 @@ namespace {
 
 constexpr absl::Duration kGreetingTimeout = absl::Seconds(5);
 // Longer than a change of leader takes.
-constexpr absl::Duration kLeaderPatience = absl::Seconds(8);
+constexpr absl::Duration kLeaderTimeout = absl::Seconds(8);
 constexpr absl::Duration kShortestPause = absl::Milliseconds(20);
 constexpr absl::Duration kLongestPause = absl::Milliseconds(250);
 
@@ -35,30 +35,31 @@ std::thread StartQuietThread(std::function<void()> body) {
   return thread;
 }
 
-Link::Link(rpc::Rota brokers, absl::Duration reconnect_timeout, Observer observer)
+BrokerConnection::BrokerConnection(rpc::BrokerList brokers, absl::Duration reconnect_timeout,
+                                   Observer observer)
     : reconnect_timeout_(reconnect_timeout),
       observer_(std::move(observer)),
       brokers_(std::move(brokers)),
       thread_(StartQuietThread([this] { loop_.Run(); })) {}
 
-Link::~Link() {
+BrokerConnection::~BrokerConnection() {
   loop_.Stop();
   thread_.join();
 }
 
-absl::Status Link::Connect() {
+absl::Status BrokerConnection::Connect() {
   std::future<absl::Status> outcome = first_outcome_.emplace().get_future();
   loop_.Post([this] { Seek(absl::ZeroDuration()); });
   return outcome.get();
 }
 
-void Link::Wake() {
+void BrokerConnection::Wake() {
   loop_.Post([this] {
     if (state_ == State::kIdle) Seek(reconnect_timeout_);
   });
 }
 
-uint64_t Link::Start(Call call) {
+uint64_t BrokerConnection::Start(Call call) {
   const uint64_t number = ++calls_started_;
   loop_.Post([this, number, call = std::move(call)] {
     calls_.emplace(number, OpenCall{call});
@@ -68,14 +69,14 @@ uint64_t Link::Start(Call call) {
   return number;
 }
 
-void Link::Forget(uint64_t call) {
+void BrokerConnection::Forget(uint64_t call) {
   loop_.Post([this, call] {
     const auto open = calls_.extract(call);
     if (open && open.mapped().stream) open.mapped().stream->Cancel();
   });
 }
 
-absl::Status Link::Ask(Call call, google::protobuf::Message& reply) {
+absl::Status BrokerConnection::Ask(Call call, google::protobuf::Message& reply) {
   const auto closed = std::make_shared<std::promise<absl::Status>>();
   std::future<absl::Status> outcome = closed->get_future();
   bool understood = false;
@@ -86,31 +87,31 @@ absl::Status Link::Ask(Call call, google::protobuf::Message& reply) {
   return understood ? absl::OkStatus() : absl::InternalError("cannot read the broker's reply");
 }
 
-void Link::Later(absl::Duration delay, std::function<void()> task) {
+void BrokerConnection::Later(absl::Duration delay, std::function<void()> task) {
   loop_.Post([this, when = After(delay), task = std::move(task)] {
     later_.emplace(when, task);
     timer_.Set(later_.begin()->first);
   });
 }
 
-void Link::RunDueTasks() {
+void BrokerConnection::RunDueTasks() {
   while (!later_.empty() && later_.begin()->first <= Now()) {
     later_.extract(later_.begin()).mapped()();
   }
   if (!later_.empty()) timer_.Set(later_.begin()->first);
 }
 
-void Link::Seek(absl::Duration patience) {
+void BrokerConnection::Seek(absl::Duration timeout) {
   state_ = State::kSeeking;
   seek_began_ = Now();
-  seek_until_ = seek_began_ + patience;
+  seek_until_ = seek_began_ + timeout;
   no_leader_ = absl::OkStatus();
   pause_ = kShortestPause;
   failures_.clear();
   TryAddress();
 }
 
-void Link::TryAddress() {
+void BrokerConnection::TryAddress() {
   connection_ = std::make_unique<rpc::Connection>(loop_, brokers_.current(), brokers_.options());
   const auto reply = std::make_shared<std::string>();
   const auto on_close = [this, reply](const absl::Status& status) {
@@ -127,14 +128,14 @@ void Link::TryAddress() {
   stream->Finish(absl::OkStatus());
 }
 
-void Link::OnAddressFailed(const absl::Status& status) {
+void BrokerConnection::OnAddressFailed(const absl::Status& status) {
   connection_.reset();
-  if (rpc::MeansNoEntry(status) || absl::IsResourceExhausted(status)) return GiveUp(status);
+  if (rpc::MeansAccessDenied(status) || absl::IsResourceExhausted(status)) return GiveUp(status);
   const std::string failure =
       absl::StrCat(brokers_.current().ToString(), " (", brokers_.Explain(status), ")");
   if (rpc::MeansNoLeader(status)) {
     no_leader_ = status;
-    seek_until_ = std::max(seek_until_, seek_began_ + kLeaderPatience);
+    seek_until_ = std::max(seek_until_, seek_began_ + kLeaderTimeout);
   }
   if (!brokers_.NoteFailure(status)) return TryLater();
   failures_.push_back(failure);
@@ -158,12 +159,12 @@ void Link::OnAddressFailed(const absl::Status& status) {
                          " no broker answered at ", tried)));
 }
 
-void Link::TryLater() {
+void BrokerConnection::TryLater() {
   Later(pause_, [this] { TryAddress(); });
   pause_ = std::min(pause_ * 2, kLongestPause);
 }
 
-void Link::OnDescribed(const v1::BrokerDescription& description) {
+void BrokerConnection::OnDescribed(const v1::BrokerDescription& description) {
   brokers_.NoteSuccess();
   state_ = State::kConnected;
   const rpc::Address& address = brokers_.current();
@@ -176,7 +177,7 @@ void Link::OnDescribed(const v1::BrokerDescription& description) {
   if (first_outcome_) std::exchange(first_outcome_, std::nullopt)->set_value(absl::OkStatus());
 }
 
-void Link::OnRunClosed(const absl::Status& status) {
+void BrokerConnection::OnRunClosed(const absl::Status& status) {
   connection_.reset();
   // Sending the same requests again would only bring the same error.
   if (!status.ok() && !MeansBrokerLost(status)) {
@@ -196,14 +197,14 @@ void Link::OnRunClosed(const absl::Status& status) {
   Later(kShortestPause, [this] { Seek(reconnect_timeout_); });
 }
 
-void Link::GiveUp(const absl::Status& status) {
+void BrokerConnection::GiveUp(const absl::Status& status) {
   state_ = State::kIdle;
   observer_.on_given_up(status);
   for (const auto& entry : std::exchange(calls_, {})) entry.second.call.on_close(status);
   if (first_outcome_) std::exchange(first_outcome_, std::nullopt)->set_value(status);
 }
 
-void Link::Open(uint64_t number) {
+void BrokerConnection::Open(uint64_t number) {
   const auto found = calls_.find(number);
   if (state_ != State::kConnected || found == calls_.end() || found->second.stream) return;
   OpenCall& open = found->second;
@@ -216,7 +217,7 @@ void Link::Open(uint64_t number) {
   open.stream->Finish(absl::OkStatus());
 }
 
-void Link::OnCallClosed(uint64_t number, const absl::Status& status) {
+void BrokerConnection::OnCallClosed(uint64_t number, const absl::Status& status) {
   const auto found = calls_.find(number);
   if (found == calls_.end()) return;
   OpenCall& open = found->second;

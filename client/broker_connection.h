@@ -13,14 +13,14 @@
 
 #include "absl/status/statusor.h"
 #include "encke/v1/broker.pb.h"
+#include "rpc/broker_list.h"
 #include "rpc/connection.h"
 #include "rpc/loop.h"
-#include "rpc/broker_list.h"
 
 namespace encke::client {
 
 // Owns the thread on which every callback runs. Its methods are safe from any thread.
-class Link {
+class BrokerConnection {
  public:
   struct Observer {
     // `run` is a new Run stream, and `host` is where the broker was reached.
@@ -42,9 +42,9 @@ class Link {
     std::function<void(const absl::Status&)> on_close;
   };
 
-  Link(rpc::Rota brokers, absl::Duration reconnect_timeout, Observer observer);
+  BrokerConnection(rpc::BrokerList brokers, absl::Duration reconnect_timeout, Observer observer);
   // Calls nothing back once it has returned.
-  ~Link();
+  ~BrokerConnection();
 
   // Tries each address once, or for a few seconds while a cluster has no leader.
   absl::Status Connect();
@@ -68,7 +68,7 @@ class Link {
   };
   enum class State { kIdle, kSeeking, kConnected };
 
-  void Seek(absl::Duration patience);
+  void Seek(absl::Duration timeout);
   void TryAddress();
   void OnAddressFailed(const absl::Status& status);
   void TryLater();
@@ -86,7 +86,7 @@ class Link {
 
   // These belong to the loop's thread.
   State state_ = State::kIdle;
-  rpc::Rota brokers_;
+  rpc::BrokerList brokers_;
   absl::Time seek_began_;
   absl::Time seek_until_;
   absl::Duration pause_;

@@ -55,7 +55,8 @@ class Inbox::Mailbox {
   bool complete_ = false;
 };
 
-Inbox::Inbox(Link& link, Link::Call call) : link_(link), mailbox_(std::make_shared<Mailbox>()) {
+Inbox::Inbox(BrokerConnection& link, BrokerConnection::Call call)
+    : link_(link), mailbox_(std::make_shared<Mailbox>()) {
   call.timeout = absl::InfiniteDuration();
   call.on_message = std::bind_front(&Mailbox::Add, mailbox_);
   call.on_close = std::bind_front(&Mailbox::Close, mailbox_);

@@ -10,7 +10,7 @@
 namespace encke::client {
 
 template <typename Reply, typename Question>
-absl::StatusOr<Reply> Ask(Link& link, Link::Call call, Question question) {
+absl::StatusOr<Reply> Ask(BrokerConnection& link, BrokerConnection::Call call, Question question) {
   call.request = std::make_shared<Question>(std::move(question));
   Reply reply;
   ENCKE_TRY(link.Ask(std::move(call), reply));
@@ -19,7 +19,7 @@ absl::StatusOr<Reply> Ask(Link& link, Link::Call call, Question question) {
 
 // Gives `take` each page of a list.
 template <typename Question, typename Page, typename Take>
-absl::Status AskPages(Link& link, const char* method, Take take) {
+absl::Status AskPages(BrokerConnection& link, const char* method, Take take) {
   Question question;
   do {
     ENCKE_ASSIGN(Page page, Ask<Page>(link, {BrokerMethod(method)}, question));
@@ -32,7 +32,7 @@ absl::Status AskPages(Link& link, const char* method, Take take) {
 // A call with any number of replies, and no timeout. Destruction cancels it.
 class Inbox {
  public:
-  Inbox(Link& link, Link::Call call);
+  Inbox(BrokerConnection& link, BrokerConnection::Call call);
   Inbox(const Inbox&) = delete;
   Inbox& operator=(const Inbox&) = delete;
   ~Inbox() { link_.Forget(call_); }
@@ -45,7 +45,7 @@ class Inbox {
  private:
   class Mailbox;
 
-  Link& link_;
+  BrokerConnection& link_;
   std::shared_ptr<Mailbox> mailbox_;
   uint64_t call_;
 };

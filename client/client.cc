@@ -46,32 +46,32 @@ absl::Status StoreBinary(Engine& engine, const Sources& sources) {
     const absl::Status status = store.Put(name, std::span(sources.binary_bytes())).status();
     return absl::IsAlreadyExists(status) ? absl::OkStatus() : status;
   };
-  return engine.VisitStore(/*rdma_only=*/false, [&](auto& courier, const v1::Endpoint& store) {
-    return courier.Visit(store, put);
+  return engine.VisitStore(/*rdma_only=*/false, [&](auto& transfers, const v1::Endpoint& store) {
+    return transfers.WithPeer(store, put);
   });
 }
 
-absl::StatusOr<rpc::Rota> BrokersOf(const Options& options) {
+absl::StatusOr<rpc::BrokerList> BrokersOf(const Options& options) {
   ENCKE_ASSIGN(auto to, rpc::Destination::Of(options.brokers, options.token, options.insecure));
   if (!options.as_user.empty()) ENCKE_TRY(CheckName("the user", options.as_user));
   to.options.claim.as_user = options.as_user;
-  return rpc::Rota(std::move(to.addresses), std::move(to.options));
+  return rpc::BrokerList(std::move(to.addresses), std::move(to.options));
 }
 
 }  // namespace
 
 absl::StatusOr<v1::ClusterState> DescribeCluster(const Options& options) {
-  constexpr absl::Duration kPatience = absl::Seconds(10);
-  ENCKE_ASSIGN(rpc::Rota brokers, BrokersOf(options));
+  constexpr absl::Duration kTimeout = absl::Seconds(10);
+  ENCKE_ASSIGN(rpc::BrokerList brokers, BrokersOf(options));
   rpc::ChannelOptions channel = brokers.options();
-  channel.impatient = true;
+  channel.fail_fast = true;
   std::vector<std::string> failures;
   std::optional<v1::ClusterState> troubled;
   for (size_t tried = 0; tried < brokers.size(); ++tried, brokers.NoteFailure(absl::OkStatus())) {
     const rpc::Address& address = brokers.current();
     const absl::StatusOr<std::string> reply =
-        rpc::BlockingChannel(address, channel).Call(BrokerMethod("Cluster"), "", After(kPatience));
-    if (rpc::MeansNoEntry(reply.status())) return reply.status();
+        rpc::BlockingChannel(address, channel).Call(BrokerMethod("Cluster"), "", After(kTimeout));
+    if (rpc::MeansAccessDenied(reply.status())) return reply.status();
     v1::ClusterState state;
     if (!reply.ok() || !state.ParseFromString(*reply)) {
       failures.push_back(
@@ -88,7 +88,7 @@ absl::StatusOr<v1::ClusterState> DescribeCluster(const Options& options) {
 }
 
 absl::StatusOr<Client> Client::Connect(const Options& options) {
-  ENCKE_ASSIGN(rpc::Rota brokers, BrokersOf(options));
+  ENCKE_ASSIGN(rpc::BrokerList brokers, BrokersOf(options));
   auto engine = std::make_unique<Engine>(options, std::move(brokers));
   ENCKE_TRY(engine->link().Connect());
   return Client(std::move(engine));
@@ -125,9 +125,9 @@ absl::StatusOr<Result> Client::Run(const Request& request, absl::Time deadline) 
 }
 
 absl::StatusOr<Job> Client::Submit(const Request& request, absl::Time deadline) {
-  ENCKE_ASSIGN(Plan plan, Plan::ToSubmit(request, engine_->buffer_prefix()));
+  ENCKE_ASSIGN(PreparedRequest plan, PreparedRequest::ToSubmit(request, engine_->buffer_prefix()));
   std::map<std::string, Buffer> kept = plan.kept;
-  ENCKE_ASSIGN(std::shared_ptr<Task> task, engine_->Admit(std::move(plan), deadline));
+  ENCKE_ASSIGN(std::shared_ptr<PendingJob> task, engine_->Admit(std::move(plan), deadline));
   return Job(std::move(task), std::move(kept));
 }
 
@@ -142,15 +142,15 @@ std::vector<Job> Client::SubmitAll(std::span<const Request> requests, absl::Time
 }
 
 absl::StatusOr<v1::Explanation> Client::DryRun(const Request& request) {
-  ENCKE_ASSIGN(Plan plan, Plan::ToSubmit(request, engine_->buffer_prefix()));
+  ENCKE_ASSIGN(PreparedRequest plan, PreparedRequest::ToSubmit(request, engine_->buffer_prefix()));
   plan.AddSources(plan.mutable_submission());
   return Ask<v1::Explanation>(engine_->link(), {BrokerMethod("DryRun")}, plan.submission());
 }
 
 absl::StatusOr<Job> Client::Follow(const std::string& id, const std::vector<Output>& outputs,
                                    absl::Time deadline) {
-  ENCKE_ASSIGN(Plan plan, Plan::ToFollow(id, outputs));
-  ENCKE_ASSIGN(std::shared_ptr<Task> task, engine_->Admit(std::move(plan), deadline));
+  ENCKE_ASSIGN(PreparedRequest plan, PreparedRequest::ToFollow(id, outputs));
+  ENCKE_ASSIGN(std::shared_ptr<PendingJob> task, engine_->Admit(std::move(plan), deadline));
   return Job(std::move(task));
 }
 
@@ -270,7 +270,7 @@ absl::StatusOr<v1::BrokerDescription> Client::Describe() {
 }
 
 absl::StatusOr<v1::TransactionReply> Client::Transact(const v1::Transaction& transaction) {
-  Link::Call call{.method = "encke.v1.TupleSpace.Transact", .repeatable = false};
+  BrokerConnection::Call call{.method = "encke.v1.TupleSpace.Transact", .repeatable = false};
   if (transaction.wait_seconds() > 0) call.timeout += absl::Seconds(transaction.wait_seconds());
   return Ask<v1::TransactionReply>(engine_->link(), std::move(call), transaction);
 }

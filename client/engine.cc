@@ -27,21 +27,23 @@ constexpr absl::Duration kCancelTimeout = absl::Seconds(2);
 // Sources are not counted in max_submitted_bytes, so they wait while the stream is this far behind.
 constexpr uint64_t kMaxBacklogForSource = 16 * kMiB;
 
-using Phase = Task::Phase;
-using transport::Courier;
+using Phase = PendingJob::Phase;
 using transport::IsPostponed;
 using transport::IsUnreachable;
+using transport::TransferClient;
 
 bool IsLarge(const v1::Output& output) { return output.array().has_buffer(); }
 
-void SetPhase(Task& task, Phase phase) {
+void SetPhase(PendingJob& task, Phase phase) {
   task.phase = phase;
   for (const auto& [name, buffer] : task.plan.kept) buffer.hold().withheld = phase != Phase::kSent;
 }
 
-void RepeatAtStore(const Engine::TaskPtr& task) { std::exchange(task->at_store, nullptr)(task); }
+void RepeatAtStore(const Engine::PendingJobPtr& task) {
+  std::exchange(task->at_store, nullptr)(task);
+}
 
-bool TakesUnsettledBuffer(const Plan& plan) {
+bool TakesUnsettledBuffer(const PreparedRequest& plan) {
   return std::ranges::any_of(plan.taken, [](const Buffer& input) {
     const std::optional<absl::Status> fate = input.hold().fate();
     return !fate || !fate->ok();
@@ -66,7 +68,7 @@ Result CancelledResult(const std::string& id) {
 
 }  // namespace
 
-Engine::Engine(const Options& options, rpc::Rota brokers)
+Engine::Engine(const Options& options, rpc::BrokerList brokers)
     : options_(options),
       link_(std::move(brokers), options.reconnect_timeout,
             {.on_connected = std::bind_front(&Engine::OnConnected, this),
@@ -90,9 +92,9 @@ Engine::~Engine() {
   for (std::thread& mover : movers_) mover.join();
 }
 
-absl::StatusOr<Engine::TaskPtr> Engine::Admit(Plan plan, absl::Time deadline) {
+absl::StatusOr<Engine::PendingJobPtr> Engine::Admit(PreparedRequest plan, absl::Time deadline) {
   if (plan.needs_holder) plan.mutable_submission().set_holder(BecomeHolder());
-  auto task = std::make_shared<Task>(std::move(plan), mutex_, *this);
+  auto task = std::make_shared<PendingJob>(std::move(plan), mutex_, *this);
   task->message_bytes = task->plan.message.ByteSizeLong();
   std::unique_lock lock(*mutex_);
   const auto has_room = [this] {
@@ -116,10 +118,10 @@ absl::StatusOr<Engine::TaskPtr> Engine::Admit(Plan plan, absl::Time deadline) {
   return task;
 }
 
-Engine::TaskPtr Engine::Refused(const absl::Status& error) {
-  Plan plan;
+Engine::PendingJobPtr Engine::Refused(const absl::Status& error) {
+  PreparedRequest plan;
   plan.message.add_requests();
-  auto task = std::make_shared<Task>(std::move(plan), mutex_, *this);
+  auto task = std::make_shared<PendingJob>(std::move(plan), mutex_, *this);
   task->engine = nullptr;
   task->outcome.emplace(error);
   return task;
@@ -157,7 +159,7 @@ absl::StatusOr<v1::Endpoint> Engine::FindStore() {
   return broker.store();
 }
 
-Courier Engine::MakeCourier(bool rdma_only) {
+TransferClient Engine::MakeTransferClient(bool rdma_only) {
   const std::lock_guard lock(*mutex_);
   return {peers_, PeerOptionsFor(rdma_only)};
 }
@@ -165,14 +167,14 @@ Courier Engine::MakeCourier(bool rdma_only) {
 absl::Status Engine::VisitStore(bool rdma_only, const StoreVisit& visit) {
   ENCKE_ASSIGN(v1::Endpoint store, FindStore());
   for (int retries = 0;; ++retries) {
-    Courier courier = MakeCourier(rdma_only);
+    TransferClient transfers = MakeTransferClient(rdma_only);
     std::unique_lock lock(*mutex_);
-    const auto entry = store_visits_.emplace(store.node(), &courier);
+    const auto entry = store_visits_.emplace(store.node(), &transfers);
     lock.unlock();
-    absl::Status status = visit(courier, store);
+    absl::Status status = visit(transfers, store);
     lock.lock();
     store_visits_.erase(entry);
-    const bool replaced = courier.interrupted() && store_.node() != store.node();
+    const bool replaced = transfers.interrupted() && store_.node() != store.node();
     lock.unlock();
     if (status.ok() || (!replaced && !IsUnreachable(status)) || retries == kMaxStoreRetries) {
       return status;
@@ -191,7 +193,7 @@ transport::PeerOptions Engine::PeerOptionsFor(bool rdma_only) const {
           .trusts_fabric = store_.trusted_fabric()};
 }
 
-void Engine::Cancel(const TaskPtr& task) {
+void Engine::Cancel(const PendingJobPtr& task) {
   if (task->ending || task->phase == Phase::kFetching || std::exchange(task->cancelling, true)) {
     return;
   }
@@ -201,7 +203,7 @@ void Engine::Cancel(const TaskPtr& task) {
 
 // The task stays until the broker has answered, so that the cancellation survives a lost broker
 // and outputs on a worker are released.
-void Engine::Abandon(const TaskPtr& task) {
+void Engine::Abandon(const PendingJobPtr& task) {
   if (task->ending) return;
   task->abandoned = true;
   task->at_store = nullptr;
@@ -222,8 +224,8 @@ void Engine::OnConnected(std::shared_ptr<rpc::Stream> run, const v1::BrokerDescr
   if (broker_host_.empty()) buffer_prefix_ = broker.buffer_prefix();
   const bool moved = std::exchange(store_, broker.store()).node() != broker.store().node();
   broker_host_ = host;
-  for (const auto& [node, courier] : store_visits_) {
-    if (node != store_.node()) courier->Interrupt();
+  for (const auto& [node, transfers] : store_visits_) {
+    if (node != store_.node()) transfers->Interrupt();
   }
   if (is_holder_) SendHolder();
   for (const auto& [tag, task] : tasks_) {
@@ -253,7 +255,7 @@ void Engine::OnEvents(const std::string& bytes) {
   for (v1::RunEvent& event : *events.mutable_events()) {
     const auto found = tasks_.find(event.tag());
     if (found == tasks_.end()) continue;
-    const TaskPtr task = found->second;
+    const PendingJobPtr task = found->second;
     if (task->ending || task->phase == Phase::kFetching) continue;
     if (event.has_job()) {
       OnJob(task, std::move(*event.mutable_job()));
@@ -273,7 +275,7 @@ void Engine::OnGivenUp(const absl::Status& status) {
   EndAll(status);
 }
 
-void Engine::Send(const TaskPtr& task) {
+void Engine::Send(const PendingJobPtr& task) {
   for (const Buffer& input : task->plan.taken) {
     if (input.hold().withheld) return Defer(task);
     if (const auto fate = input.hold().fate(); fate && !fate->ok()) {
@@ -302,7 +304,7 @@ void Engine::Send(const TaskPtr& task) {
 }
 
 // In the order of their tags, so that a whole chain follows its first job in one pass.
-void Engine::Defer(const TaskPtr& task) {
+void Engine::Defer(const PendingJobPtr& task) {
   SetPhase(*task, Phase::kDeferred);
   if (std::exchange(resend_due_, true)) return;
   link_.Later(kRetryPause, [this] {
@@ -314,7 +316,7 @@ void Engine::Defer(const TaskPtr& task) {
   });
 }
 
-void Engine::SendCancel(const TaskPtr& task) {
+void Engine::SendCancel(const PendingJobPtr& task) {
   const auto name = std::make_shared<v1::JobName>();
   name->set_id(task->id);
   // The call may overtake the submission, which is on another stream, so it is repeated until the
@@ -330,7 +332,7 @@ void Engine::SendCancel(const TaskPtr& task) {
   link_.Start({.method = BrokerMethod("Cancel"), .request = name, .on_close = on_close});
 }
 
-void Engine::OnRefusal(const TaskPtr& task, const absl::Status& refusal) {
+void Engine::OnRefusal(const PendingJobPtr& task, const absl::Status& refusal) {
   if (refusal.ok()) return End(task, absl::InternalError("the broker refused without a reason"));
   if (absl::IsNotFound(refusal) && !task->plan.follows() && !task->with_source) {
     task->with_source = true;
@@ -348,7 +350,7 @@ void Engine::OnRefusal(const TaskPtr& task, const absl::Status& refusal) {
   }
 }
 
-void Engine::OnJob(const TaskPtr& task, v1::Job job) {
+void Engine::OnJob(const PendingJobPtr& task, v1::Job job) {
   task->plan.SettleKept(job, dropper_);
   if (task->plan.submission().detached()) {
     job.clear_outputs();
@@ -357,17 +359,17 @@ void Engine::OnJob(const TaskPtr& task, v1::Job job) {
   }
   task->phase = Phase::kFetching;
   // A running step may still be reading memory that an output goes to.
-  if (task->courier != nullptr || DeliveryBlocks(job, task->plan.outputs)) {
+  if (task->transfers != nullptr || DeliveryBlocks(job, task->plan.outputs)) {
     return Fetch(task, std::make_shared<const v1::Job>(std::move(job)));
   }
   EndDelivered(task, Deliver(std::move(job), {.outputs = task->plan.outputs}));
 }
 
-void Engine::Supply(const TaskPtr& task, const v1::Endpoint& worker) {
+void Engine::Supply(const PendingJobPtr& task, const v1::Endpoint& worker) {
   if (task->plan.submission().staged() || task->plan.inputs.empty()) return;
-  Step step = [this, task, worker, inputs = task->plan.inputs](Courier& courier) {
-    const absl::Status status =
-        courier.Visit(worker, [&](transport::Peer& peer) { return PutToWorker(peer, inputs); });
+  Step step = [this, task, worker, inputs = task->plan.inputs](TransferClient& transfers) {
+    const absl::Status status = transfers.WithPeer(
+        worker, [&](transport::Peer& peer) { return PutToWorker(peer, inputs); });
     return [this, task, status] {
       if (status.ok()) return;
       if (IsUnreachable(status)) return Relay(task, Annotate(status, "cannot send to the worker"));
@@ -376,14 +378,14 @@ void Engine::Supply(const TaskPtr& task, const v1::Endpoint& worker) {
   };
   // A worker that asked early asks again when the job is its own, and what is on its way counts.
   if (std::exchange(task->supplied_node, worker.node()) == worker.node() &&
-      task->courier != nullptr) {
+      task->transfers != nullptr) {
     task->next_step = std::move(step);
   } else {
     SetStep(task, std::move(step));
   }
 }
 
-void Engine::Relay(const TaskPtr& task, const absl::Status& cause) {
+void Engine::Relay(const PendingJobPtr& task, const absl::Status& cause) {
   if (task->cancelling && task->phase == Phase::kSent) return;
   task->sent_before = true;
   task->plan.mutable_submission().set_staged(true);
@@ -397,13 +399,14 @@ void Engine::Relay(const TaskPtr& task, const absl::Status& cause) {
   Stage(task);
 }
 
-void Engine::Stage(const TaskPtr& task) {
+void Engine::Stage(const PendingJobPtr& task) {
   SetPhase(*task, Phase::kStaging);
   task->at_store = std::bind_front(&Engine::Stage, this);
-  SetStep(task, [this, task, store = store_, inputs = task->plan.inputs](Courier& courier) mutable {
-    const absl::Status status =
-        Annotate(courier.Visit(store, [&](transport::Peer& to) { return PutToStore(to, inputs); }),
-                 "cannot send to the broker's store");
+  SetStep(task, [this, task, store = store_,
+                 inputs = task->plan.inputs](TransferClient& transfers) mutable {
+    const absl::Status status = Annotate(
+        transfers.WithPeer(store, [&](transport::Peer& to) { return PutToStore(to, inputs); }),
+        "cannot send to the broker's store");
     return [this, task, status, inputs] {
       task->plan.inputs = inputs;
       if (!status.ok()) return RetryAtStore(task, status);
@@ -419,22 +422,22 @@ void Engine::Stage(const TaskPtr& task) {
   });
 }
 
-void Engine::Fetch(const TaskPtr& task, const std::shared_ptr<const v1::Job>& job) {
-  const Plan& plan = task->plan;
+void Engine::Fetch(const PendingJobPtr& task, const std::shared_ptr<const v1::Job>& job) {
+  const PreparedRequest& plan = task->plan;
   const bool direct = !plan.follows() && !plan.submission().staged();
   Delivery delivery{.outputs = plan.outputs, .everything = !plan.follows() && !task->abandoned};
   const v1::Endpoint from = job->has_outputs_at() ? job->outputs_at() : store_;
   task->at_store = nullptr;
   if (!job->has_outputs_at() &&
       std::any_of(job->outputs().begin(), job->outputs().end(), IsLarge)) {
-    task->at_store = [this, job](const TaskPtr& again) { Fetch(again, job); };
+    task->at_store = [this, job](const PendingJobPtr& again) { Fetch(again, job); };
   }
-  SetStep(task, [this, task, job, direct, delivery, from](Courier& courier) mutable {
+  SetStep(task, [this, task, job, direct, delivery, from](TransferClient& transfers) mutable {
     bool reached = false;
     bool lost = false;
-    delivery.interrupted = [&] { return courier.interrupted(); };
+    delivery.interrupted = [&] { return transfers.interrupted(); };
     delivery.fetch = [&](const v1::Array& array, const transport::Sink& sink) {
-      absl::Status status = courier.Visit(from, [&](transport::Peer& peer) {
+      absl::Status status = transfers.WithPeer(from, [&](transport::Peer& peer) {
         reached = true;
         return peer.Get(array.buffer(), sink, array.checksum());
       });
@@ -442,7 +445,7 @@ void Engine::Fetch(const TaskPtr& task, const std::shared_ptr<const v1::Job>& jo
       return status;
     };
     absl::StatusOr<Result> result = Deliver(*job, delivery);
-    if (direct && !lost && job->has_outputs_at()) ReleaseOutputs(courier, *job);
+    if (direct && !lost && job->has_outputs_at()) ReleaseOutputs(transfers, *job);
     return [this, task, job, direct, reached, lost, result = std::move(result)]() mutable {
       if (lost && !job->has_outputs_at()) {
         RetryAtStore(task, result.status());
@@ -459,7 +462,7 @@ void Engine::Fetch(const TaskPtr& task, const std::shared_ptr<const v1::Job>& jo
   });
 }
 
-void Engine::EndDelivered(const TaskPtr& task, absl::StatusOr<Result> result) {
+void Engine::EndDelivered(const PendingJobPtr& task, absl::StatusOr<Result> result) {
   const std::optional<v1::Receipts> receipts =
       result.ok() && !task->abandoned ? task->plan.ReceiptsFor(result->job) : std::nullopt;
   if (!receipts) return End(task, std::move(result));
@@ -474,7 +477,7 @@ void Engine::EndDelivered(const TaskPtr& task, absl::StatusOr<Result> result) {
 }
 
 // A broker that has started again serves its store at another endpoint.
-void Engine::RetryAtStore(const TaskPtr& task, const absl::Status& cause) {
+void Engine::RetryAtStore(const PendingJobPtr& task, const absl::Status& cause) {
   if (const absl::Status way = CheckReaches(store_); !way.ok()) return Fail(task, way);
   if ((!IsUnreachable(cause) && !IsPostponed(cause)) || ++task->store_retries > kMaxStoreRetries) {
     const bool refused = IsPostponed(cause) && task->phase == Phase::kStaging;
@@ -483,7 +486,7 @@ void Engine::RetryAtStore(const TaskPtr& task, const absl::Status& cause) {
   const auto description = std::make_shared<v1::BrokerDescription>();
   const auto resume = IfUnchanged(task, [this, task, description, steps = task->steps_ended] {
     // A new connection has begun it again already.
-    if (!task->at_store || task->steps_ended != steps || task->courier || task->next_step) return;
+    if (!task->at_store || task->steps_ended != steps || task->transfers || task->next_step) return;
     if (description->has_store()) store_ = description->store();
     RepeatAtStore(task);
   });
@@ -497,10 +500,10 @@ void Engine::RetryAtStore(const TaskPtr& task, const absl::Status& cause) {
   });
 }
 
-void Engine::SetStep(const TaskPtr& task, Step step) {
+void Engine::SetStep(const PendingJobPtr& task, Step step) {
   const bool queued = task->next_step != nullptr;
   task->next_step = std::move(step);
-  if (task->courier != nullptr) return task->courier->Interrupt();
+  if (task->transfers != nullptr) return task->transfers->Interrupt();
   if (queued || task->next_step == nullptr) return;
   stepping_.push_back(task);
   if (stepping_.size() > idle_movers_ && movers_.size() < kMaxMovers) {
@@ -516,17 +519,17 @@ void Engine::RunSteps() {
     steps_waiting_.wait(lock, [this] { return stopping_ || !stepping_.empty(); });
     --idle_movers_;
     if (stopping_) return;
-    const TaskPtr task = std::move(stepping_.front());
+    const PendingJobPtr task = std::move(stepping_.front());
     stepping_.pop_front();
-    if (task->next_step == nullptr || task->courier != nullptr) continue;
+    if (task->next_step == nullptr || task->transfers != nullptr) continue;
 
-    Courier courier(peers_, PeerOptionsFor(/*rdma_only=*/false));
-    task->courier = &courier;
+    TransferClient transfers(peers_, PeerOptionsFor(/*rdma_only=*/false));
+    task->transfers = &transfers;
     const Step step = std::exchange(task->next_step, nullptr);
     lock.unlock();
-    const std::function<void()> consequence = step(courier);
+    const std::function<void()> consequence = step(transfers);
     lock.lock();
-    task->courier = nullptr;
+    task->transfers = nullptr;
     ++task->steps_ended;
     task->step_ended.notify_all();
 
@@ -534,13 +537,13 @@ void Engine::RunSteps() {
       Publish(*task);
     } else if (task->next_step != nullptr) {
       stepping_.push_back(task);
-    } else if (!courier.interrupted()) {
+    } else if (!transfers.interrupted()) {
       consequence();
     }
   }
 }
 
-void Engine::End(const TaskPtr& task, absl::StatusOr<Result> outcome) {
+void Engine::End(const PendingJobPtr& task, absl::StatusOr<Result> outcome) {
   if (task->ending) return;
   if (task->delivered) outcome = *std::exchange(task->delivered, std::nullopt);
   for (const auto& [name, buffer] : task->plan.kept) {
@@ -550,10 +553,10 @@ void Engine::End(const TaskPtr& task, absl::StatusOr<Result> outcome) {
   task->ending = std::move(outcome);
   task->step_ended.notify_all();
   SetStep(task, nullptr);
-  if (task->courier == nullptr) Publish(*task);
+  if (task->transfers == nullptr) Publish(*task);
 }
 
-void Engine::Fail(const TaskPtr& task, const absl::Status& error) {
+void Engine::Fail(const PendingJobPtr& task, const absl::Status& error) {
   // An id that the caller chose may be another job's, and lets the caller submit this one again.
   if (!task->ending && task->ever_sent && task->phase != Phase::kFetching &&
       !task->plan.follows() && !task->named) {
@@ -566,7 +569,7 @@ void Engine::EndAll(const absl::Status& status) {
   for (const auto& entry : std::map(tasks_)) End(entry.second, status);
 }
 
-void Engine::Publish(Task& task) {
+void Engine::Publish(PendingJob& task) {
   tasks_.erase(task.tag);
   submitted_bytes_ -= task.message_bytes;
   task.engine = nullptr;
@@ -578,10 +581,10 @@ void Engine::Publish(Task& task) {
   room_.notify_all();
   settled_.notify_all();
   // The Job may be kept for long, and needs none of the inputs.
-  const Plan spent = std::move(task.plan);
+  const PreparedRequest spent = std::move(task.plan);
 }
 
-std::function<void()> Engine::IfUnchanged(const TaskPtr& task, std::function<void()> action) {
+std::function<void()> Engine::IfUnchanged(const PendingJobPtr& task, std::function<void()> action) {
   return [this, task, phase = task->phase, tag = task->tag, action = std::move(action)] {
     const std::lock_guard lock(*mutex_);
     if (!task->ending && task->phase == phase && task->tag == tag) action();

@@ -13,27 +13,27 @@
 #include <vector>
 
 #include "base/ids.h"
-#include "client/client.h"
 #include "client/broker_connection.h"
+#include "client/client.h"
 #include "client/pending_job.h"
 
 namespace encke::client {
 
 class Engine {
  public:
-  using TaskPtr = std::shared_ptr<Task>;
+  using PendingJobPtr = std::shared_ptr<PendingJob>;
 
-  Engine(const Options& options, rpc::Rota brokers);
+  Engine(const Options& options, rpc::BrokerList brokers);
   ~Engine();
 
-  Link& link() { return link_; }
+  BrokerConnection& link() { return link_; }
   // How the names of this user's buffers start. It is set by the first connection, for good.
   const std::string& buffer_prefix() const { return buffer_prefix_; }
 
   // Waits for room until the deadline.
-  absl::StatusOr<TaskPtr> Admit(Plan plan, absl::Time deadline);
+  absl::StatusOr<PendingJobPtr> Admit(PreparedRequest plan, absl::Time deadline);
   // A task that has ended with `error`.
-  TaskPtr Refused(const absl::Status& error);
+  PendingJobPtr Refused(const absl::Status& error);
 
   // The name under which buffers last as long as this client does.
   const std::string& BecomeHolder();
@@ -41,15 +41,16 @@ class Engine {
   // Asks where the broker's store is now. An error if this client's options rule out every way
   // there.
   absl::StatusOr<v1::Endpoint> FindStore();
-  transport::Courier MakeCourier(bool rdma_only);
+  transport::TransferClient MakeTransferClient(bool rdma_only);
   // Calls `visit` with the broker's store. If another broker takes over meanwhile, it interrupts
   // the courier and starts again with that one's store, since the first may have hung.
-  using StoreVisit = std::function<absl::Status(transport::Courier&, const v1::Endpoint& store)>;
+  using StoreVisit =
+      std::function<absl::Status(transport::TransferClient&, const v1::Endpoint& store)>;
   absl::Status VisitStore(bool rdma_only, const StoreVisit& visit);
 
   // These need the task's `engine_mutex` held.
-  void Cancel(const TaskPtr& task);
-  void Abandon(const TaskPtr& task);
+  void Cancel(const PendingJobPtr& task);
+  void Abandon(const PendingJobPtr& task);
 
  private:
   absl::Status CheckReaches(const v1::Endpoint& store) const;
@@ -63,29 +64,29 @@ class Engine {
 
   // The rest need the mutex held.
   transport::PeerOptions PeerOptionsFor(bool rdma_only) const;
-  void Send(const TaskPtr& task);
-  void Defer(const TaskPtr& task);
+  void Send(const PendingJobPtr& task);
+  void Defer(const PendingJobPtr& task);
   void SendHolder();
   void KeepHolding();
-  void SendCancel(const TaskPtr& task);
-  void OnRefusal(const TaskPtr& task, const absl::Status& refusal);
-  void OnJob(const TaskPtr& task, v1::Job job);
-  void Supply(const TaskPtr& task, const v1::Endpoint& worker);
-  void Relay(const TaskPtr& task, const absl::Status& cause);
-  void Stage(const TaskPtr& task);
-  void Fetch(const TaskPtr& task, const std::shared_ptr<const v1::Job>& job);
+  void SendCancel(const PendingJobPtr& task);
+  void OnRefusal(const PendingJobPtr& task, const absl::Status& refusal);
+  void OnJob(const PendingJobPtr& task, v1::Job job);
+  void Supply(const PendingJobPtr& task, const v1::Endpoint& worker);
+  void Relay(const PendingJobPtr& task, const absl::Status& cause);
+  void Stage(const PendingJobPtr& task);
+  void Fetch(const PendingJobPtr& task, const std::shared_ptr<const v1::Job>& job);
   // Ends the task, after telling the broker which outputs of a stored result have been fetched.
-  void EndDelivered(const TaskPtr& task, absl::StatusOr<Result> result);
-  void RetryAtStore(const TaskPtr& task, const absl::Status& cause);
+  void EndDelivered(const PendingJobPtr& task, absl::StatusOr<Result> result);
+  void RetryAtStore(const PendingJobPtr& task, const absl::Status& cause);
   // Interrupts the step that is running, and replaces the one that waits. `step` may be null.
-  void SetStep(const TaskPtr& task, Step step);
-  void End(const TaskPtr& task, absl::StatusOr<Result> outcome);
+  void SetStep(const PendingJobPtr& task, Step step);
+  void End(const PendingJobPtr& task, absl::StatusOr<Result> outcome);
   // Ends the task with an error of this client's, and cancels the job that would go on unseen.
-  void Fail(const TaskPtr& task, const absl::Status& error);
+  void Fail(const PendingJobPtr& task, const absl::Status& error);
   void EndAll(const absl::Status& status);
-  void Publish(Task& task);
+  void Publish(PendingJob& task);
   // Wraps `action` to run under the mutex, unless the task has ended or left its phase or tag.
-  std::function<void()> IfUnchanged(const TaskPtr& task, std::function<void()> action);
+  std::function<void()> IfUnchanged(const PendingJobPtr& task, std::function<void()> action);
 
   const Options options_;
   const std::shared_ptr<std::mutex> mutex_ = std::make_shared<std::mutex>();
@@ -93,11 +94,11 @@ class Engine {
   std::shared_ptr<rpc::Stream> run_;
   v1::Endpoint store_;
   // By the node that each is visiting.
-  std::multimap<std::string, transport::Courier*> store_visits_;
+  std::multimap<std::string, transport::TransferClient*> store_visits_;
   std::string broker_host_;
   std::string buffer_prefix_;
   // Unfinished tasks by their tags, which is the order in which they are sent again.
-  std::map<uint64_t, TaskPtr> tasks_;
+  std::map<uint64_t, PendingJobPtr> tasks_;
   uint64_t last_tag_ = 0;
   uint64_t submitted_bytes_ = 0;
   std::condition_variable room_;
@@ -111,14 +112,14 @@ class Engine {
   const std::shared_ptr<Dropper> dropper_ = std::make_shared<Dropper>();
 
   transport::PeerCache peers_;
-  std::deque<TaskPtr> stepping_;
+  std::deque<PendingJobPtr> stepping_;
   std::condition_variable steps_waiting_;
   std::vector<std::thread> movers_;
   size_t idle_movers_ = 0;
   bool stopping_ = false;
 
   // Last, so that its thread ends first.
-  Link link_;
+  BrokerConnection link_;
 };
 
 }  // namespace encke::client

@@ -17,7 +17,7 @@ Buffer::Buffer(const std::string& id)
 
 std::string Buffer::id() const { return hold_->id(); }
 
-void Dropper::SetLink(Link* link) {
+void Dropper::SetLink(BrokerConnection* link) {
   const std::lock_guard lock(mutex_);
   link_ = link;
 }

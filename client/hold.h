@@ -15,12 +15,12 @@
 
 namespace encke::client {
 
-class Link;
+class BrokerConnection;
 
 // Thread-safe, and may outlive its link.
 class Dropper : public std::enable_shared_from_this<Dropper> {
  public:
-  void SetLink(Link* link);
+  void SetLink(BrokerConnection* link);
   // Soon, together with others.
   void Drop(std::string id);
 
@@ -28,7 +28,7 @@ class Dropper : public std::enable_shared_from_this<Dropper> {
   void Flush();
 
   std::mutex mutex_;
-  Link* link_ = nullptr;
+  BrokerConnection* link_ = nullptr;
   std::vector<std::string> ids_;
 };
 

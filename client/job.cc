@@ -18,7 +18,7 @@ absl::StatusOr<Array> Result::Find(const std::string& name) const {
                                           name, "; ask for it with Output(\"", name, "\")"));
 }
 
-Job::Job(std::shared_ptr<Task> task, std::map<std::string, Buffer> kept)
+Job::Job(std::shared_ptr<PendingJob> task, std::map<std::string, Buffer> kept)
     : task_(std::move(task)), kept_(std::move(kept)) {}
 
 Job::Job(Job&&) noexcept = default;
@@ -34,10 +34,10 @@ Job::~Job() {
   std::unique_lock lock(*task_->engine_mutex);
   // A job that goes on needs its inputs.
   task_->step_ended.wait(lock, [this] {
-    return !task_->feeds_others || task_->ending || task_->phase != Task::Phase::kStaging;
+    return !task_->feeds_others || task_->ending || task_->phase != PendingJob::Phase::kStaging;
   });
   if (task_->engine == nullptr) return;
-  const uint64_t steps_to_end = task_->steps_ended + (task_->courier != nullptr ? 1 : 0);
+  const uint64_t steps_to_end = task_->steps_ended + (task_->transfers != nullptr ? 1 : 0);
   task_->engine->Abandon(task_);
   task_->step_ended.wait(lock, [&] { return task_->steps_ended >= steps_to_end; });
 }

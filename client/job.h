@@ -37,7 +37,7 @@ struct Result {
   }
 };
 
-struct Task;
+struct PendingJob;
 
 // A future. Thread-safe, and may outlive its Client.
 class Job {
@@ -63,9 +63,9 @@ class Job {
 
  private:
   friend class Client;
-  explicit Job(std::shared_ptr<Task> task, std::map<std::string, Buffer> kept = {});
+  explicit Job(std::shared_ptr<PendingJob> task, std::map<std::string, Buffer> kept = {});
 
-  std::shared_ptr<Task> task_;
+  std::shared_ptr<PendingJob> task_;
   std::map<std::string, Buffer> kept_;
 };
 

@@ -20,9 +20,10 @@ constexpr absl::Duration kProgressEvery = absl::Milliseconds(100);
 constexpr int kMaxTries = 3;
 
 // One call's talk with the broker and the workers.
-class Voyage {
+class BufferOperation {
  public:
-  Voyage(Engine& engine, const MoveOptions& options) : engine_(engine), options_(options) {}
+  BufferOperation(Engine& engine, const MoveOptions& options)
+      : engine_(engine), options_(options) {}
 
   void SetTotal(uint64_t size_bytes) { total_bytes_ = size_bytes; }
 
@@ -70,15 +71,15 @@ class Voyage {
   }
 
   absl::Status Visit(const v1::Endpoint& node, const UsePeer& use) {
-    transport::Courier courier = engine_.MakeCourier(options_.rdma_only);
-    return VisitWith(courier, node, use);
+    transport::TransferClient transfers = engine_.MakeTransferClient(options_.rdma_only);
+    return VisitWith(transfers, node, use);
   }
 
   absl::Status VisitStore(const UsePeer& use) {
     absl::Status visited;
     absl::Status status = engine_.VisitStore(
-        options_.rdma_only, [&](transport::Courier& courier, const v1::Endpoint& store) {
-          return visited = VisitWith(courier, store, use);
+        options_.rdma_only, [&](transport::TransferClient& transfers, const v1::Endpoint& store) {
+          return visited = VisitWith(transfers, store, use);
         });
     // Any other error is from the search for a broker.
     if (status.ok() || !stop_.ok() || status != visited) return status;
@@ -93,12 +94,12 @@ class Voyage {
   }
 
  private:
-  absl::Status VisitWith(transport::Courier& courier, const v1::Endpoint& node,
+  absl::Status VisitWith(transport::TransferClient& transfers, const v1::Endpoint& node,
                          const UsePeer& use) {
-    courier.OnProgress([&](uint64_t bytes) {
-      if (!Progress(bytes).ok()) courier.Interrupt();
+    transfers.OnProgress([&](uint64_t bytes) {
+      if (!Progress(bytes).ok()) transfers.Interrupt();
     });
-    absl::Status status = courier.Visit(node, use);
+    absl::Status status = transfers.WithPeer(node, use);
     return stop_.ok() ? status : stop_;
   }
 
@@ -133,7 +134,7 @@ absl::StatusOr<v1::Array> PartOf(const v1::Buffer& buffer, const std::optional<B
 }
 
 // Fills the sink from a worker that has the buffer, or else through the broker.
-absl::Status FetchInto(Voyage& voyage, v1::Move move, Outcome found,
+absl::Status FetchInto(BufferOperation& voyage, v1::Move move, Outcome found,
                        const std::optional<ByteRange>& range, const transport::Sink& sink) {
   const auto get = [&](transport::Peer& peer) {
     const v1::Array& array = found.whereabouts().array();
@@ -141,7 +142,7 @@ absl::Status FetchInto(Voyage& voyage, v1::Move move, Outcome found,
                  : peer.Get(array.buffer(), sink, array.checksum());
   };
   for (int tries = 1;; ++tries) {
-    for (const v1::Whereabouts::Source& source : found.whereabouts().sources()) {
+    for (const v1::BufferLocations::Source& source : found.whereabouts().sources()) {
       const absl::Status status = voyage.Visit(source.endpoint(), get);
       if (!voyage.CanRelay(status)) return Annotate(status, "from ", source.worker());
     }
@@ -159,7 +160,7 @@ absl::Status FetchInto(Voyage& voyage, v1::Move move, Outcome found,
 absl::StatusOr<Result> Fetch(Engine& engine, const Buffer& buffer, const Output& output,
                              const std::optional<ByteRange>& range, const MoveOptions& options) {
   ENCKE_TRY(CheckDestinations({output}));
-  Voyage voyage(engine, options);
+  BufferOperation voyage(engine, options);
   ENCKE_ASSIGN(const v1::Move move, voyage.MoveOf(v1::Move::LOCATE, buffer));
   ENCKE_ASSIGN(const Outcome found, voyage.Make(move));
   v1::Job job;
@@ -176,7 +177,7 @@ absl::StatusOr<Result> Fetch(Engine& engine, const Buffer& buffer, const Output&
 }
 
 absl::StatusOr<Buffer> PutOnce(Engine& engine, const Array& array, const PutOptions& options) {
-  Voyage voyage(engine, options.move);
+  BufferOperation voyage(engine, options.move);
   voyage.SetTotal(array.size_bytes());
   v1::Move move;
   move.set_kind(v1::Move::PUT);
@@ -227,7 +228,7 @@ absl::StatusOr<Buffer> Client::Put(const Array& array, const PutOptions& options
 
 absl::StatusOr<v1::Traffic> Client::Copy(const Buffer& buffer, const std::string& worker,
                                          const MoveOptions& options) {
-  Voyage voyage(*engine_, options);
+  BufferOperation voyage(*engine_, options);
   ENCKE_ASSIGN(v1::Move move, voyage.MoveOf(v1::Move::LOCATE, buffer));
   ENCKE_ASSIGN(const Outcome found, voyage.Make(move));
   voyage.SetTotal(found.buffer().array().size_bytes());

@@ -20,9 +20,9 @@ class Engine;
 
 // Work that blocks, done on a mover thread with no lock held. It returns what follows from it,
 // which runs under the engine's mutex unless the step has been overtaken by then.
-using Step = std::function<std::function<void()>(transport::Courier&)>;
+using Step = std::function<std::function<void()>(transport::TransferClient&)>;
 
-struct Task {
+struct PendingJob {
   enum class Phase {
     // Its inputs are on their way to the broker's store.
     kStaging,
@@ -34,7 +34,7 @@ struct Task {
     kFetching,
   };
 
-  Task(Plan planned, std::shared_ptr<std::mutex> mutex, Engine& owner)
+  PendingJob(PreparedRequest planned, std::shared_ptr<std::mutex> mutex, Engine& owner)
       : id(planned.id()),
         named(planned.named),
         engine_mutex(std::move(mutex)),
@@ -49,7 +49,7 @@ struct Task {
   const std::shared_ptr<std::mutex> engine_mutex;
   // The engine's mutex guards these. `engine` is null once there is an outcome.
   Engine* engine;
-  Plan plan;
+  PreparedRequest plan;
   uint64_t tag = 0;
   uint64_t message_bytes = 0;
   Phase phase = Phase::kSent;
@@ -62,11 +62,11 @@ struct Task {
   bool abandoned = false;
   int store_retries = 0;
   // Begins again its transfer to or from the broker's store, if it is at one.
-  std::function<void(const std::shared_ptr<Task>&)> at_store;
+  std::function<void(const std::shared_ptr<PendingJob>&)> at_store;
   std::string supplied_node;
   // At most one step runs at a time. `courier` is that step's.
   Step next_step;
-  transport::Courier* courier = nullptr;
+  transport::TransferClient* transfers = nullptr;
   uint64_t steps_ended = 0;
   std::condition_variable step_ended;
   // The outcome, whatever else happens, while the broker is told that the outputs were fetched.

@@ -20,7 +20,7 @@ int PositionOf(const google::protobuf::RepeatedPtrField<v1::Argument>& arguments
 }
 
 absl::Status PlaceArrays(const std::vector<NamedArray>& arrays, const std::string& buffer_prefix,
-                         Plan& plan) {
+                         PreparedRequest& plan) {
   // Smallest first, so that a struct, which must travel inline, always finds room.
   std::vector<const NamedArray*> by_size;
   by_size.reserve(arrays.size());
@@ -78,8 +78,9 @@ std::string ParameterName(const v1::Signature& signature, const std::string& nam
 
 }  // namespace
 
-absl::StatusOr<Plan> Plan::ToSubmit(const Request& request, const std::string& buffer_prefix) {
-  Plan plan;
+absl::StatusOr<PreparedRequest> PreparedRequest::ToSubmit(const Request& request,
+                                                          const std::string& buffer_prefix) {
+  PreparedRequest plan;
   plan.outputs = request.outputs_;
   plan.on_blocked = request.on_blocked_;
   v1::Submission& submission = *plan.message.add_requests()->mutable_submit();
@@ -126,7 +127,7 @@ absl::StatusOr<Plan> Plan::ToSubmit(const Request& request, const std::string& b
 }
 
 template <typename Part>
-absl::Status Plan::Describe(const Request& launch, const char* what, Part& part) {
+absl::Status PreparedRequest::Describe(const Request& launch, const char* what, Part& part) {
   if (!launch.kernel_ || !launch.steps_.empty() || !launch.variants_.empty() ||
       launch.rounds_ != 1) {
     return Invalid("a ", what, " is one launch of one kernel; only the job itself repeats");
@@ -151,7 +152,7 @@ absl::Status Plan::Describe(const Request& launch, const char* what, Part& part)
   return PlaceSymbols(launch.symbols_, part);
 }
 
-absl::Status Plan::AddParts(const Request& request) {
+absl::Status PreparedRequest::AddParts(const Request& request) {
   for (const Request& launch : request.steps_) {
     ENCKE_TRY(Describe(launch, "step", *mutable_submission().add_steps()));
   }
@@ -163,7 +164,7 @@ absl::Status Plan::AddParts(const Request& request) {
   return absl::OkStatus();
 }
 
-void Plan::AddBuffers(const Request& request, const v1::Signature& signature) {
+void PreparedRequest::AddBuffers(const Request& request, const v1::Signature& signature) {
   auto& arguments = *mutable_submission().mutable_arguments();
   for (const auto& [name, buffer] : request.buffers_) {
     arguments[PositionOf(arguments, name)].mutable_array()->set_pooled(buffer.id());
@@ -176,14 +177,15 @@ void Plan::AddBuffers(const Request& request, const v1::Signature& signature) {
   needs_holder = !kept.empty() && !request.lasting_ && !submission().staged();
 }
 
-void Plan::AddSources(v1::Submission& submission) const {
+void PreparedRequest::AddSources(v1::Submission& submission) const {
   for (const Kernel& kernel : kernels) {
     const bool own = submission.steps().empty() && &kernel == &kernels.front();
     *(own ? submission.mutable_source() : submission.add_step_sources()) = kernel.source();
   }
 }
 
-void Plan::SettleKept(const v1::Job& job, const std::shared_ptr<Dropper>& dropper) const {
+void PreparedRequest::SettleKept(const v1::Job& job,
+                                 const std::shared_ptr<Dropper>& dropper) const {
   for (const v1::Output& output : job.kept()) {
     const auto found = kept.find(output.name());
     if (found == kept.end()) continue;
@@ -205,7 +207,7 @@ void Plan::SettleKept(const v1::Job& job, const std::shared_ptr<Dropper>& droppe
 }
 
 // Only outputs that were asked for by name count: merely waiting for a job does not fetch it.
-std::optional<v1::Receipts> Plan::ReceiptsFor(const v1::Job& job) const {
+std::optional<v1::Receipts> PreparedRequest::ReceiptsFor(const v1::Job& job) const {
   if (!job.staged() || submission().detached()) return std::nullopt;
   v1::Receipts receipts;
   v1::Receipt& receipt = *receipts.add_receipts();
@@ -222,16 +224,17 @@ std::optional<v1::Receipts> Plan::ReceiptsFor(const v1::Job& job) const {
   return worth_telling ? std::optional(receipts) : std::nullopt;
 }
 
-absl::StatusOr<Plan> Plan::ToFollow(const std::string& id, std::vector<Output> outputs) {
+absl::StatusOr<PreparedRequest> PreparedRequest::ToFollow(const std::string& id,
+                                                          std::vector<Output> outputs) {
   ENCKE_TRY(CheckName("the job id", id));
   ENCKE_TRY(CheckDestinations(outputs));
-  Plan plan;
+  PreparedRequest plan;
   plan.outputs = std::move(outputs);
   plan.message.add_requests()->mutable_wait()->set_id(id);
   return plan;
 }
 
-bool Plan::OverwritesInput() const {
+bool PreparedRequest::OverwritesInput() const {
   constexpr std::less<const char*> kBefore;
   for (const Output& output : outputs) {
     for (const LargeInput& input : inputs) {

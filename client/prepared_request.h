@@ -30,11 +30,12 @@ struct LargeInput {
   std::string checksum;
 };
 
-struct Plan {
+struct PreparedRequest {
   // Reads the small arrays, and checks that the outputs have somewhere to go.
-  static absl::StatusOr<Plan> ToSubmit(const Request& request,
-                                       const std::string& buffer_prefix = {});
-  static absl::StatusOr<Plan> ToFollow(const std::string& id, std::vector<Output> outputs);
+  static absl::StatusOr<PreparedRequest> ToSubmit(const Request& request,
+                                                  const std::string& buffer_prefix = {});
+  static absl::StatusOr<PreparedRequest> ToFollow(const std::string& id,
+                                                  std::vector<Output> outputs);
 
   bool follows() const { return request().has_wait(); }
   const v1::RunRequest& request() const { return message.requests(0); }

@@ -138,7 +138,7 @@ class Request {
   Request& OnBlocked(std::function<void(const std::string& reason)> callback);
 
  private:
-  friend struct Plan;
+  friend struct PreparedRequest;
 
   Request() = default;
   static std::string Shortest(float value);

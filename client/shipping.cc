@@ -31,10 +31,10 @@ absl::Status PutToStore(transport::Peer& store, std::vector<LargeInput>& inputs)
 }
 
 // A worker drops its outputs in the end anyway, so a failure here only delays that.
-void ReleaseOutputs(transport::Courier& courier, const v1::Job& job) {
+void ReleaseOutputs(transport::TransferClient& transfers, const v1::Job& job) {
   for (const v1::Output& output : job.outputs()) {
     if (!output.array().has_buffer()) continue;
-    const absl::Status status = courier.Visit(job.outputs_at(), [&](transport::Peer& worker) {
+    const absl::Status status = transfers.WithPeer(job.outputs_at(), [&](transport::Peer& worker) {
       return worker.Release(output.array().buffer());
     });
     if (transport::IsUnreachable(status)) return;

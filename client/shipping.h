@@ -11,6 +11,6 @@ namespace encke::client {
 absl::Status PutToWorker(transport::Peer& worker, const std::vector<LargeInput>& inputs);
 // Sets each input's checksum, and may rename it.
 absl::Status PutToStore(transport::Peer& store, std::vector<LargeInput>& inputs);
-void ReleaseOutputs(transport::Courier& courier, const v1::Job& job);
+void ReleaseOutputs(transport::TransferClient& transfers, const v1::Job& job);
 
 }  // namespace encke::client

@@ -92,7 +92,7 @@ class Interpreter {
     AddNative<&Interpreter::Skip>("skip");
     AddNative<&Interpreter::Departure>("departure");
     AddNative<&Interpreter::Check>("check");
-    AddNative<&Interpreter::Meet>("meet");
+    AddNative<&Interpreter::AddDevice>("meet");
     AddNative<&Interpreter::NeedPeer>("need_peer");
     AddNative<&Interpreter::Seconds>("now");
     AddNative<&Interpreter::Show>("show");
@@ -229,14 +229,14 @@ class Interpreter {
     return lua_error(lua);
   }
 
-  int Meet(lua_State* lua) {
+  int AddDevice(lua_State* lua) {
     NeedPeer(lua);
     Failure place = Here(lua, luaL_checkstring(lua, 1));
     const std::string label = lua_isnoneornil(lua, 2) ? "" : Render(TextAt(lua, 2));
     place.set_arguments("(" + label + ")");
     absl::StatusOr<std::string> other = Pack(FromLua(lua, 3));
     outside_.Note(&place);
-    if (other.ok()) other = outside_.Meet(place.call() + place.arguments(), *other);
+    if (other.ok()) other = outside_.AddDevice(place.call() + place.arguments(), *other);
     outside_.Note(nullptr);
     const absl::StatusOr<Json> value = other.ok() ? Unpack(*other) : other.status();
     if (!value.ok()) {

@@ -25,7 +25,8 @@ class Outside {
   // The call that is under way, in case it never returns. Null once it has.
   virtual void Note(const Failure* call) = 0;
   // Gives the peer a value, and takes the one that it gives at its meeting of the same label.
-  virtual absl::StatusOr<std::string> Meet(const std::string& label, const std::string& value) = 0;
+  virtual absl::StatusOr<std::string> AddDevice(const std::string& label,
+                                                const std::string& value) = 0;
 };
 
 inline constexpr char kNeedsPeer[] =

@@ -68,8 +68,8 @@ absl::Status Greet(Channel& peer, const std::string& purpose) {
   Message own;
   own.set_hello(Digest(ENCKE_VERSION + purpose));
   Message other;
-  absl::Status status = peer.Send(own, After(kMessagePatience));
-  if (status.ok()) status = peer.Receive(other, After(kMessagePatience));
+  absl::Status status = peer.Send(own, After(kMessageTimeout));
+  if (status.ok()) status = peer.Receive(other, After(kMessageTimeout));
   if (!status.ok()) {
     return absl::AbortedError(
         absl::StrCat("the other end is no `encke fabric`: ", status.message()));

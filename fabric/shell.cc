@@ -95,7 +95,7 @@ class Shell {
   Verdict Ask(const std::string& statement) {
     Message message;
     message.set_line(statement);
-    subject_->channel().Send(message, After(kMessagePatience)).IgnoreError();
+    subject_->channel().Send(message, After(kMessageTimeout)).IgnoreError();
     Verdict verdict = Supervise({*subject_, link_.get(), "", options_.case_timeout,
                                  /*at_prompt=*/true, [](const std::string& text) { Print(text); }});
     interrupted = 0;

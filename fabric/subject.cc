@@ -17,21 +17,21 @@ namespace {
 constexpr uint64_t kNoteBytes = 16 * kKiB;
 constexpr uint64_t kLogBytes = 64 * kKiB;
 // A driver may hold a killed process for as long as packets are stuck. The run then goes on.
-constexpr absl::Duration kPatienceWithTheDead = absl::Seconds(10);
+constexpr absl::Duration kDeadNodeTimeout = absl::Seconds(10);
 
 }  // namespace
 
 void SubjectSide::Tell(const Outcome& part) {
   Message message;
   *message.mutable_outcome() = part;
-  channel_.Send(message, After(kMessagePatience)).IgnoreError();
+  channel_.Send(message, After(kMessageTimeout)).IgnoreError();
 }
 
 void SubjectSide::End(const Outcome& outcome) {
   Tell(outcome);
   Message end;
   end.set_ended(true);
-  channel_.Send(end, After(kMessagePatience)).IgnoreError();
+  channel_.Send(end, After(kMessageTimeout)).IgnoreError();
 }
 
 void SubjectSide::Note(const Failure* call) {
@@ -59,13 +59,14 @@ absl::StatusOr<Message> SubjectSide::Receive(absl::Time deadline) {
   return message;
 }
 
-absl::StatusOr<std::string> SubjectSide::Meet(const std::string& label, const std::string& value) {
+absl::StatusOr<std::string> SubjectSide::AddDevice(const std::string& label,
+                                                   const std::string& value) {
   Message own;
   own.set_label(label);
   own.set_value(value);
-  ENCKE_TRY(channel_.Send(own, After(kMessagePatience)));
+  ENCKE_TRY(channel_.Send(own, After(kMessageTimeout)));
   // The supervisor's deadline for the case comes first.
-  const absl::Time deadline = After(patience_ + kMessagePatience);
+  const absl::Time deadline = After(timeout_ + kMessageTimeout);
   while (early_.empty() && !peer_ended_) ENCKE_TRY(Receive(deadline).status());
   if (early_.empty()) return absl::AbortedError("the peer has ended without coming here");
   const Message other = std::move(early_.front());
@@ -83,7 +84,7 @@ std::string SubjectSide::NextLine() {
 }
 
 absl::StatusOr<std::unique_ptr<Subject>> Subject::Start(
-    const std::function<void(SubjectSide&)>& body, absl::Duration patience, bool keep_log) {
+    const std::function<void(SubjectSide&)>& body, absl::Duration timeout, bool keep_log) {
   ENCKE_ASSIGN(auto ends, Channel::Pair());
   ENCKE_ASSIGN(const Fd note_file, CreateMemoryFile("encke-note", kNoteBytes));
   ENCKE_ASSIGN(Mapping note, Mapping::Create(note_file.get(), kNoteBytes));
@@ -106,7 +107,7 @@ absl::StatusOr<std::unique_ptr<Subject>> Subject::Start(
       for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(subject->log_.get(), stream);
     }
     std::setvbuf(stdout, nullptr, _IONBF, 0);
-    SubjectSide side(Channel(std::move(ends.second)), subject->note_.bytes(), patience);
+    SubjectSide side(Channel(std::move(ends.second)), subject->note_.bytes(), timeout);
     body(side);
     while (true) side.NextLine();
   }
@@ -122,7 +123,7 @@ std::optional<siginfo_t> Subject::Kill() {
   const pid_t pid = std::exchange(pid_, 0);
   kill(pid, SIGKILL);
   siginfo_t info{};
-  if (!AwaitFd(handle_.get(), POLLIN, After(kPatienceWithTheDead)).ok() ||
+  if (!AwaitFd(handle_.get(), POLLIN, After(kDeadNodeTimeout)).ok() ||
       waitid(P_PID, pid, &info, WEXITED) != 0) {
     return std::nullopt;
   }

@@ -15,17 +15,18 @@
 namespace encke::fabric {
 
 // For a message to go, or to come once it has begun to.
-inline constexpr absl::Duration kMessagePatience = absl::Seconds(30);
+inline constexpr absl::Duration kMessageTimeout = absl::Seconds(30);
 
 // The process's own view.
 class SubjectSide final : public Outside {
  public:
-  SubjectSide(Channel channel, std::span<char> note, absl::Duration patience)
-      : channel_(std::move(channel)), note_(note), patience_(patience) {}
+  SubjectSide(Channel channel, std::span<char> note, absl::Duration timeout)
+      : channel_(std::move(channel)), note_(note), timeout_(timeout) {}
 
   void Tell(const Outcome& part) override;
   void Note(const Failure* call) override;
-  absl::StatusOr<std::string> Meet(const std::string& label, const std::string& value) override;
+  absl::StatusOr<std::string> AddDevice(const std::string& label,
+                                        const std::string& value) override;
 
   void End(const Outcome& outcome);
   // Waits for as long as the supervisor lives.
@@ -36,7 +37,7 @@ class SubjectSide final : public Outside {
 
   Channel channel_;
   const std::span<char> note_;
-  const absl::Duration patience_;
+  const absl::Duration timeout_;
   // What the peer has sent, and no meeting has taken.
   std::deque<Message> early_;
   bool peer_ended_ = false;
@@ -48,7 +49,7 @@ class Subject {
   // Forks, so the caller must have no other thread. After `body` the process waits to be killed.
   // With `keep_log`, what it writes to standard output and error goes into the outcome.
   static absl::StatusOr<std::unique_ptr<Subject>> Start(
-      const std::function<void(SubjectSide&)>& body, absl::Duration patience, bool keep_log);
+      const std::function<void(SubjectSide&)>& body, absl::Duration timeout, bool keep_log);
   ~Subject();
 
   Channel& channel() { return channel_; }

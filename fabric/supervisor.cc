@@ -46,7 +46,7 @@ class Supervisor {
 
   void HearSubject() {
     Message message;
-    if (!given_.subject.channel().Receive(message, After(kMessagePatience)).ok()) {
+    if (!given_.subject.channel().Receive(message, After(kMessageTimeout)).ok()) {
       return Lose(given_.subject.Obituary());
     }
     if (!message.label().empty()) TellPeer(message);
@@ -64,7 +64,7 @@ class Supervisor {
 
   void HearPeer() {
     Message message;
-    if (const absl::Status heard = peer_->Receive(message, After(kMessagePatience)); !heard.ok()) {
+    if (const absl::Status heard = peer_->Receive(message, After(kMessageTimeout)); !heard.ok()) {
       return LosePeer(heard);
     }
     if (message.ended()) other_ = std::move(*message.mutable_outcome());
@@ -76,13 +76,13 @@ class Supervisor {
     }
     message.clear_outcome();
     message.clear_line();
-    given_.subject.channel().Send(message, After(kMessagePatience)).IgnoreError();
+    given_.subject.channel().Send(message, After(kMessageTimeout)).IgnoreError();
   }
 
   void CheckLimits() {
     if (own_ended_) {
       if (other_ || peer_ == nullptr || !in_step()) return;
-      if (Now() > deadline_ + kMessagePatience) LosePeer(absl::UnavailableError("it is silent"));
+      if (Now() > deadline_ + kMessageTimeout) LosePeer(absl::UnavailableError("it is silent"));
       if (interrupted != 0) LosePeer(absl::CancelledError("this end was interrupted"));
     } else if (interrupted != 0) {
       Lose(given_.subject.Stop("an interrupt"));
@@ -112,12 +112,12 @@ class Supervisor {
     }
     Message ended;
     ended.set_ended(true);
-    given_.subject.channel().Send(ended, After(kMessagePatience)).IgnoreError();
+    given_.subject.channel().Send(ended, After(kMessageTimeout)).IgnoreError();
   }
 
   void TellPeer(const Message& message) {
     if (peer_ == nullptr) return;
-    if (const absl::Status sent = peer_->Send(message, After(kMessagePatience)); !sent.ok()) {
+    if (const absl::Status sent = peer_->Send(message, After(kMessageTimeout)); !sent.ok()) {
       LosePeer(sent);
     }
   }

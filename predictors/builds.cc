@@ -18,20 +18,20 @@ double Smoothed(double mean, double seconds) {
 }
 
 // From an identical device, or else from how the kernel compared with others elsewhere.
-double FirstBuild(const Knowledge& knowledge, const std::string& kernel, const Machine& machine) {
-  const double usual = knowledge.UsualBuildSeconds(machine);
-  const KernelModel* models = knowledge.Find(kernel);
-  if (models == nullptr) return usual;
+double FirstBuild(const ModelSet& models, const std::string& kernel, const DeviceSpec& spec) {
+  const double usual = models.UsualBuildSeconds(spec);
+  const KernelModel* known = models.Find(kernel);
+  if (known == nullptr) return usual;
   double sum = 0, count = 0;
-  for (const auto& [hardware, family] : models->families()) {
+  for (const auto& [hardware, family] : known->families()) {
     const auto end = std::ranges::next(family.models.begin(), kAskedTwins, family.models.end());
     const auto built = std::find_if(family.models.begin(), end, [](const auto& one) {
       return one.second->build_seconds() > 0;
     });
     if (built == end) continue;
     const double seconds = built->second->build_seconds();
-    if (hardware->hardware == machine.hardware) return seconds;
-    sum += std::log(seconds / std::max(knowledge.UsualBuildSeconds(*hardware), kNegligibleSeconds));
+    if (hardware->hardware == spec.hardware) return seconds;
+    sum += std::log(seconds / std::max(models.UsualBuildSeconds(*hardware), kNegligibleSeconds));
     ++count;
   }
   return count == 0 ? usual : usual * std::exp(sum / count);
@@ -60,38 +60,37 @@ bool RecordPreparation(v1::Model& model, const v1::Workload& workload, Preparati
   return preparation.cold || (new_shape && model.shape_build_seconds() > kNegligibleSeconds);
 }
 
-Setup PredictSetup(const Knowledge& knowledge, const std::string& kernel, const Machine& machine,
+Setup PredictSetup(const ModelSet& models, const std::string& kernel, const DeviceSpec& spec,
                    uint32_t shape, bool new_user) {
-  Setup setup{.reconfigure = machine.rates.reconfigure_seconds()};
-  const v1::Model* model = knowledge.Find(kernel, machine);
+  Setup setup{.reconfigure = spec.rates.reconfigure_seconds()};
+  const v1::Model* model = models.Find(kernel, spec);
   if (model != nullptr && model->has_reconfigure_seconds()) {
     setup.reconfigure = model->reconfigure_seconds();
   }
   if (model != nullptr && model->built() && !new_user) {
     if (std::ranges::find(model->shapes(), shape) != model->shapes().end()) return setup;
     const double seen = model->shape_build_seconds();
-    setup.shape = seen > 0 ? seen : machine.rates.shape_build_seconds();
+    setup.shape = seen > 0 ? seen : spec.rates.shape_build_seconds();
     return setup;
   }
   double whole = model == nullptr || new_user ? 0 : model->reload_seconds();
   if (whole == 0 && model != nullptr) whole = model->build_seconds();
-  if (whole == 0) whole = FirstBuild(knowledge, kernel, machine);
+  if (whole == 0) whole = FirstBuild(models, kernel, spec);
   // A first build that was measured had a shape in it, and on an FPGA a reconfiguration.
-  setup.shape = std::min(whole, machine.rates.shape_build_seconds());
+  setup.shape = std::min(whole, spec.rates.shape_build_seconds());
   setup.build = whole - setup.shape;
   if (model != nullptr) setup.build = std::max(0.0, setup.build - setup.reconfigure);
   return setup;
 }
 
-Setup PredictLoading(const Knowledge& knowledge, const std::string& kernel,
-                     const Machine& machine) {
+Setup PredictLoading(const ModelSet& models, const std::string& kernel, const DeviceSpec& spec) {
   // A board without a compiler cannot be calibrated, and few are quicker than this.
   constexpr double kAssumedSeconds = 1;
-  const v1::Model* model = knowledge.Find(kernel, machine);
+  const v1::Model* model = models.Find(kernel, spec);
   if (model != nullptr && model->has_reconfigure_seconds()) {
     return {.reconfigure = model->reconfigure_seconds()};
   }
-  return {.reconfigure = std::max(kAssumedSeconds, machine.rates.reconfigure_seconds())};
+  return {.reconfigure = std::max(kAssumedSeconds, spec.rates.reconfigure_seconds())};
 }
 
 }  // namespace encke::predictors

@@ -29,10 +29,10 @@ struct Setup {
 };
 
 // Builds are each user's own, so for a `new_user` the model's count for nothing.
-Setup PredictSetup(const Knowledge& knowledge, const std::string& kernel, const Machine& machine,
+Setup PredictSetup(const ModelSet& models, const std::string& kernel, const DeviceSpec& spec,
                    uint32_t shape, bool new_user = false);
 
 // For a prebuilt binary on an FPGA, where there is nothing to build.
-Setup PredictLoading(const Knowledge& knowledge, const std::string& kernel, const Machine& machine);
+Setup PredictLoading(const ModelSet& models, const std::string& kernel, const DeviceSpec& spec);
 
 }  // namespace encke::predictors

@@ -6,7 +6,7 @@
 namespace encke::predictors {
 namespace {
 
-using Source = Machine::Source;
+using Source = DeviceSpec::Source;
 
 // Deviations of the logarithm of the ratio between two devices' times: from what their calibrations
 // give, and from one kernel to the next.
@@ -33,7 +33,7 @@ struct Comparison {
 };
 
 struct Testimony {
-  Belief belief;
+  LogTimeEstimate belief;
   double unsteadiness;
 };
 
@@ -86,10 +86,10 @@ struct Resemblance {
 
 // Workloads resemble each other if their times, work-items and bytes are within a factor of e, and
 // the witnesses compare in them as alike as in any two kernels.
-Resemblance Compare(const Profile& profile, const Profile& other, const Machine& target) {
+Resemblance Compare(const Profile& profile, const Profile& other, const DeviceSpec& target) {
   double sum = 0, squares = 0, count = 0;
   for (const Profile::Entry& entry : Witnesses(profile)) {
-    const Profile::Entry* same = entry.machine == &target ? nullptr : other.On(entry.machine);
+    const Profile::Entry* same = entry.spec == &target ? nullptr : other.On(entry.spec);
     if (same == nullptr) continue;
     const double difference = entry.belief.log_seconds - same->belief.log_seconds;
     sum += difference;
@@ -108,13 +108,13 @@ Resemblance Compare(const Profile& profile, const Profile& other, const Machine&
 
 }  // namespace
 
-const Profile::Entry* Profile::On(const Machine* machine) const {
-  const auto found = std::ranges::find(entries, machine, &Entry::machine);
+const Profile::Entry* Profile::On(const DeviceSpec* spec) const {
+  const auto found = std::ranges::find(entries, spec, &Entry::spec);
   return found == entries.end() ? nullptr : &*found;
 }
 
-std::optional<Belief> Infer(const Profile& profile, const Machine& target,
-                            std::span<const Profile* const> others) {
+std::optional<LogTimeEstimate> Infer(const Profile& profile, const DeviceSpec& target,
+                                     std::span<const Profile* const> others) {
   std::vector<std::pair<const Profile*, Resemblance>> peers;
   for (const Profile* other : others) {
     if (other->On(&target) != nullptr) peers.emplace_back(other, Compare(profile, *other, target));
@@ -128,12 +128,12 @@ std::optional<Belief> Infer(const Profile& profile, const Machine& target,
   double sum = 0, doubts = 0, total = 0;
   std::vector<Comparison> comparisons;
   for (const Profile::Entry& witness : Witnesses(profile)) {
-    if (witness.machine == &target) continue;
-    const Source source = std::min(witness.machine->source, target.source);
+    if (witness.spec == &target) continue;
+    const Source source = std::min(witness.spec->source, target.source);
     const double rated = source == Source::kKind ? 0 : 1;
     comparisons.clear();
     for (const auto& [peer, resemblance] : peers) {
-      const Profile::Entry* from = peer->On(witness.machine);
+      const Profile::Entry* from = peer->On(witness.spec);
       if (from == nullptr) continue;
       const Profile::Entry& to = *peer->On(&target);
       comparisons.push_back({to.belief.log_seconds - from->belief.log_seconds -
@@ -147,17 +147,18 @@ std::optional<Belief> Infer(const Profile& profile, const Machine& target,
     // Witnesses err together, so the steadiest should outweigh any number of poor ones.
     double weight = 1 / Square(Square(Square(testimony.unsteadiness) + witness.belief.doubt));
     // Most kernels compare steadily between a CPU and a GPU, but the few that do not are far off.
-    if (witness.machine->kind != target.kind) weight /= 16;
+    if (witness.spec->kind != target.kind) weight /= 16;
     sum += weight * (witness.belief.log_seconds + testimony.belief.log_seconds +
                      rated * (log_estimate - witness.log_estimate));
     doubts += weight * (testimony.belief.doubt + witness.belief.doubt);
     total += weight;
   }
   if (total == 0) return std::nullopt;
-  return Belief{sum / total, doubts / total};
+  return LogTimeEstimate{sum / total, doubts / total};
 }
 
-std::optional<Belief> BiasOf(const Machine& target, std::span<const Profile* const> others) {
+std::optional<LogTimeEstimate> BiasOf(const DeviceSpec& target,
+                                      std::span<const Profile* const> others) {
   std::vector<Comparison> comparisons;
   for (const Profile* other : others) {
     const Profile::Entry* entry = other->On(&target);

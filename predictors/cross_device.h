@@ -14,12 +14,12 @@ namespace encke::predictors {
 struct Profile {
   struct Entry {
     // Not null, and the same for the same hardware.
-    const Machine* machine;
-    Belief belief;
+    const DeviceSpec* spec;
+    LogTimeEstimate belief;
     // What the machine's rates alone would give.
     double log_estimate;
   };
-  const Entry* On(const Machine* machine) const;
+  const Entry* On(const DeviceSpec* spec) const;
 
   Size size;
   std::vector<Entry> entries;
@@ -30,11 +30,12 @@ struct Profile {
 // Each device of `profile` is a witness, which counts for more the more steadily it has compared
 // with `target` in `others`. Those count for more the more they resemble `profile`. Unset if there
 // is no witness.
-std::optional<Belief> Infer(const Profile& profile, const Machine& target,
-                            std::span<const Profile* const> others);
+std::optional<LogTimeEstimate> Infer(const Profile& profile, const DeviceSpec& target,
+                                     std::span<const Profile* const> others);
 
 // By how much real kernels are slower on `target` than its rates say, as a logarithm, and how
 // uncertain an estimate from counts is once that is allowed for.
-std::optional<Belief> BiasOf(const Machine& target, std::span<const Profile* const> others);
+std::optional<LogTimeEstimate> BiasOf(const DeviceSpec& target,
+                                      std::span<const Profile* const> others);
 
 }  // namespace encke::predictors

@@ -45,8 +45,9 @@ double Unsteadiness(double share) { return 1 + 3 * Square(1 - share); }
 
 class Curve::Fitter {
  public:
-  Fitter(const Law& law, std::span<const Point> points, double floor_seconds) : points_(points) {
-    curve_.law_ = law;
+  Fitter(const ScalingModel& scaling, std::span<const Point> points, double floor_seconds)
+      : points_(points) {
+    curve_.scaling_ = scaling;
     Gather();
     FindSlopes();
     Start(floor_seconds);
@@ -85,7 +86,7 @@ class Curve::Fitter {
       if (workloads_.size() == kMaxWorkloads && !places.contains(points_[i].size.identity))
         continue;
       const auto [place, added] = places.try_emplace(points_[i].size.identity, workloads_.size());
-      if (added) workloads_.push_back({i, {}, curve_.law_.LogWork(points_[i].size)});
+      if (added) workloads_.push_back({i, {}, curve_.scaling_.LogWork(points_[i].size)});
       std::vector<double>& runs = workloads_[place->second].runs;
       if (!added) steps.push_back(runs.back() - points_[i].log_seconds);
       if (runs.size() < kLatestRuns) runs.push_back(points_[i].log_seconds);
@@ -119,7 +120,7 @@ class Curve::Fitter {
       }
       const double unseen = sure ? kUnseenCountedExponent : kUnseenExponent;
       const bool varied = slope.most > slope.least;
-      const bool in_law = curve_.law_.exponents[feature] != 0;
+      const bool in_law = curve_.scaling_.exponents[feature] != 0;
       slope.doubt = Square(kFartherExponent) +
                     (in_law ? 0 : Square(unseen / (varied ? static_cast<double>(count()) : 1)));
       if (varied) free_.push_back(curve_.slopes_.size());
@@ -128,7 +129,7 @@ class Curve::Fitter {
   }
 
   void Start(double floor_seconds) {
-    const Line line = Line::Fit(curve_.law_, points_);
+    const Line line = Line::Fit(curve_.scaling_, points_);
     const double fastest = std::ranges::min(workloads_, {}, &Workload::log_seconds).log_seconds;
     const Workload& largest = workloads_.back();
     prior_ = VectorXd::Zero(2 + std::ssize(free_));
@@ -273,9 +274,9 @@ class Curve::Fitter {
       const Workload& workload = workloads_[i];
       // Runs that agree are a property of the workload, however odd. A single one may be chance.
       const double chance = noises_[i] + (workload.runs.size() == 1 ? workload.excess : 0);
-      const Belief belief = {workload.log_seconds - chance * weights_[i],
-                             std::max(0.0, chance - Square(chance) * inverse(i, i)),
-                             noises_[i] * workload.runs.size()};
+      const LogTimeEstimate belief = {workload.log_seconds - chance * weights_[i],
+                                      std::max(0.0, chance - Square(chance) * inverse(i, i)),
+                                      noises_[i] * workload.runs.size()};
       const Trend trend = curve_.TrendAt(SizeOf(workload), workload.log_work);
       const double miss = weights_[i] / inverse(i, i);
       curve_.knots_.push_back({workload.log_work, SizeOf(workload).identity, drifts[i], belief,
@@ -307,8 +308,8 @@ class Curve::Fitter {
   Eigen::LLT<MatrixXd> factor_;
 };
 
-Curve Curve::Fit(const Law& law, std::span<const Point> points, double floor_seconds) {
-  return Fitter(law, points, floor_seconds).Run();
+Curve Curve::Fit(const ScalingModel& scaling, std::span<const Point> points, double floor_seconds) {
+  return Fitter(scaling, points, floor_seconds).Run();
 }
 
 Curve::Trend Curve::TrendAt(const Size& size, double log_work) const {
@@ -316,11 +317,11 @@ Curve::Trend Curve::TrendAt(const Size& size, double log_work) const {
   for (const Slope& slope : slopes_) {
     // Nothing is carried far on the strength of a feature that the law found no use for.
     const double value = size.logs[slope.feature];
-    const bool in_law = law_.exponents[slope.feature] != 0;
+    const bool in_law = scaling_.exponents[slope.feature] != 0;
     above += slope.value *
              ((in_law ? value : std::clamp(value, slope.least, slope.most)) - slope.centre);
   }
-  const double sharpness = law_.hard_floor ? kHardSharpness : 1;
+  const double sharpness = scaling_.hard_floor ? kHardSharpness : 1;
   const double lesser = std::exp(-sharpness * std::abs(above));
   return {log_floor_ + std::max(above, 0.0) + std::log1p(lesser) / sharpness,
           (above > 0 ? 1 : lesser) / (1 + lesser)};
@@ -331,11 +332,11 @@ const Curve::Knot* Curve::Find(const Size& size) const {
   return knot == knots_.end() ? nullptr : &*knot;
 }
 
-Belief Curve::At(const Size& size, std::optional<double> residual) const {
+LogTimeEstimate Curve::At(const Size& size, std::optional<double> residual) const {
   if (const Knot* knot = Find(size)) return knot->belief;
-  const double log_work = law_.LogWork(size);
+  const double log_work = scaling_.LogWork(size);
   const Trend trend = TrendAt(size, log_work);
-  Belief belief = {trend.log_seconds, 0, quirk_ + noise_ * Unsteadiness(trend.share)};
+  LogTimeEstimate belief = {trend.log_seconds, 0, quirk_ + noise_ * Unsteadiness(trend.share)};
 
   // The drift is Markov, so only the knots on either side matter.
   const auto next = std::ranges::lower_bound(knots_, log_work, {}, &Knot::log_work);

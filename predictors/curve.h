@@ -20,10 +20,11 @@ inline constexpr double kWitnessDoubt = 0.5 * 0.5;
 class Curve {
  public:
   // There must be a point. They are oldest first, and `floor_seconds` is a guess.
-  static Curve Fit(const Law& law, std::span<const Point> points, double floor_seconds);
+  static Curve Fit(const ScalingModel& scaling, std::span<const Point> points,
+                   double floor_seconds);
 
   // `residual` is what a model of more than the work would add to the trend's logarithm there.
-  Belief At(const Size& size, std::optional<double> residual = std::nullopt) const;
+  LogTimeEstimate At(const Size& size, std::optional<double> residual = std::nullopt) const;
   bool HasRun(const Size& size) const { return Find(size) != nullptr; }
 
   // The workloads that have run, in order of work.
@@ -33,7 +34,7 @@ class Curve {
     // The process, without the quirk.
     double drift;
     // All that is known of this very workload.
-    Belief belief;
+    LogTimeEstimate belief;
     // Of one run there, in the points that were fitted.
     size_t point;
     // Its logarithm less the trend's, and less what the other workloads predict for it.
@@ -68,7 +69,7 @@ class Curve {
   Trend TrendAt(const Size& size, double log_work) const;
   const Knot* Find(const Size& size) const;
 
-  Law law_;
+  ScalingModel scaling_;
   double log_floor_ = 0;
   double log_rate_ = 0;
   // Of those two, given the runs.

@@ -52,7 +52,7 @@ bool IsPlausible(const v1::Calibration& calibration) {
          std::ranges::all_of(times, [](double time) { return time >= 0 && time < 1e6; });
 }
 
-Machine Machine::Of(const v1::Device& device) {
+DeviceSpec DeviceSpec::Of(const v1::Device& device) {
   const bool calibrated = IsPlausible(device.calibration());
   const Source told = device.compute_units() > 0 ? Source::kSpecification : Source::kKind;
   return {device.id(), Hardware(device), device.kind(), calibrated ? Source::kCalibration : told,
@@ -60,14 +60,14 @@ Machine Machine::Of(const v1::Device& device) {
                      : Nominal(device.kind(), device.compute_units(), device.clock_mhz())};
 }
 
-Machine Machine::Of(const v1::Model& model) {
+DeviceSpec DeviceSpec::Of(const v1::Model& model) {
   const bool calibrated = IsPlausible(model.calibration());
   return {model.device(), model.hardware(), model.kind(),
           calibrated ? Source::kCalibration : Source::kKind,
           calibrated ? model.calibration() : Nominal(model.kind(), 16, 0)};
 }
 
-Belief Machine::Estimate(const Size& size) const {
+LogTimeEstimate DeviceSpec::Estimate(const Size& size) const {
   // A launch too small to fill the device is as slow as its work-items.
   const double speed = std::min(rates.operations_per_second(),
                                 rates.serial_operations_per_second() * size.work_items);
@@ -80,7 +80,7 @@ Belief Machine::Estimate(const Size& size) const {
   return {std::log(seconds), source == Source::kCalibration ? Square(counts) : kUnmeasuredDoubt};
 }
 
-double Machine::TransferSeconds(uint64_t bytes) const {
+double DeviceSpec::TransferSeconds(uint64_t bytes) const {
   return static_cast<double>(bytes) / rates.transfer_bytes_per_second();
 }
 

@@ -21,12 +21,12 @@ std::string Hardware(const v1::Device& device);
 // Whether every figure is one that a device could have shown.
 bool IsPlausible(const v1::Calibration& calibration);
 
-struct Machine {
-  static Machine Of(const v1::Device& device);
-  static Machine Of(const v1::Model& model);
+struct DeviceSpec {
+  static DeviceSpec Of(const v1::Device& device);
+  static DeviceSpec Of(const v1::Model& model);
 
   // From the counts in the source, or else from the size of the launch.
-  Belief Estimate(const Size& size) const;
+  LogTimeEstimate Estimate(const Size& size) const;
   // Between the host's memory and the device's.
   double TransferSeconds(uint64_t bytes) const;
 

@@ -31,7 +31,7 @@ double OffsetFrom(const Curve& curve, std::span<const Point> points) {
   std::vector<double> misses;
   double variance = 0;
   for (auto point = points.rbegin(); point != points.rend(); ++point) {
-    const Belief belief = curve.At(point->size);
+    const LogTimeEstimate belief = curve.At(point->size);
     if (belief.doubt > kWitnessDoubt) continue;
     misses.push_back(point->log_seconds - belief.log_seconds);
     variance += belief.doubt + belief.scatter / kOffsetRuns;
@@ -45,22 +45,22 @@ double OffsetFrom(const Curve& curve, std::span<const Point> points) {
   return 4 * agreeing >= 3 * misses.size() ? offset : 0;
 }
 
-Law SeekLaw(const FitInput& input) {
+ScalingModel SeekLaw(const FitInput& input) {
   std::vector<std::vector<Point>> devices;
   for (const FitInput::Family& family : input.families) {
     for (const ModelPtr& model : family.pooled) devices.push_back(PointsOf(*model));
   }
-  const Law law = ChooseLaw(devices);
+  const ScalingModel scaling = ChooseScalingModel(devices);
   bool shifted = false;
-  for (std::vector<Point>& points : devices) shifted |= RemoveShifts(law, points);
-  return shifted ? ChooseLaw(devices) : law;
+  for (std::vector<Point>& points : devices) shifted |= RemoveShifts(scaling, points);
+  return shifted ? ChooseScalingModel(devices) : scaling;
 }
 
-FamilyFit FitFamily(const Law& law, const FitInput::Family& family) {
+FamilyFit FitFamily(const ScalingModel& scaling, const FitInput::Family& family) {
   const ModelPtr& first = family.pooled[0];
   FamilyFit fit{.points = PointsOf(*first)};
-  RemoveShifts(law, fit.points);
-  fit.curve = Curve::Fit(law, fit.points, family.floor_seconds);
+  RemoveShifts(scaling, fit.points);
+  fit.curve = Curve::Fit(scaling, fit.points, family.floor_seconds);
   // An imported model has never been steered.
   const auto steered = std::ranges::find_if(family.pooled, &v1::Model::widening);
   fit.widening = steered == family.pooled.end() ? 0 : (*steered)->widening();
@@ -77,38 +77,39 @@ FamilyFit FitFamily(const Law& law, const FitInput::Family& family) {
   }
   for (const ModelPtr& model : std::span(family.pooled).subspan(1)) {
     std::vector<Point> points = PointsOf(*model);
-    RemoveShifts(law, points);
+    RemoveShifts(scaling, points);
     const double offset = fit.OffsetOf(model->device());
     for (Point& point : points) point.log_seconds -= offset;
     fit.points.insert(fit.points.begin(), points.begin(), points.end());
   }
-  fit.curve = Curve::Fit(law, fit.points, family.floor_seconds);
+  fit.curve = Curve::Fit(scaling, fit.points, family.floor_seconds);
   return fit;
 }
 
 }  // namespace
 
 FitResult Fit(const FitInput& input) {
-  FitResult result{.law = input.search ? SeekLaw(input) : input.law,
+  FitResult result{.scaling = input.search ? SeekLaw(input) : input.scaling,
                    .hyperparameters = input.hyperparameters};
   std::vector<ResidualModel::Source> sources;
   for (const FitInput::Family& family : input.families) {
     std::shared_ptr<const FamilyFit> fit = family.fit;
-    if (family.stale || result.law != input.law) {
-      fit = std::make_shared<FamilyFit>(FitFamily(result.law, family));
+    if (family.stale || result.scaling != input.scaling) {
+      fit = std::make_shared<FamilyFit>(FitFamily(result.scaling, family));
     }
     sources.push_back({&fit->curve, fit->points});
     result.families.emplace_back(family.hardware, std::move(fit));
   }
-  result.residuals = ResidualModel::Fit(result.law, sources, result.hyperparameters);
+  result.residuals = ResidualModel::Fit(result.scaling, sources, result.hyperparameters);
   return result;
 }
 
-FamilyFit FitProvisionally(const Law& law, const v1::Model& model, double floor_seconds) {
+FamilyFit FitProvisionally(const ScalingModel& scaling, const v1::Model& model,
+                           double floor_seconds) {
   FamilyFit fit{.points = PointsOf(model), .widening = model.widening()};
   std::set<std::pair<double, uint64_t>> by_work;
   for (const Point& point : fit.points) {
-    by_work.emplace(law.LogWork(point.size), point.size.identity);
+    by_work.emplace(scaling.LogWork(point.size), point.size.identity);
   }
   const size_t count = std::min(by_work.size(), kProvisionalWorkloads);
   std::set<uint64_t> kept = {by_work.begin()->second};
@@ -117,7 +118,7 @@ FamilyFit FitProvisionally(const Law& law, const v1::Model& model, double floor_
   }
   std::erase_if(fit.points,
                 [&](const Point& point) { return !kept.contains(point.size.identity); });
-  fit.curve = Curve::Fit(law, fit.points, floor_seconds);
+  fit.curve = Curve::Fit(scaling, fit.points, floor_seconds);
   return fit;
 }
 

@@ -44,7 +44,7 @@ struct FitInput {
   };
 
   std::vector<Family> families;
-  Law law;
+  ScalingModel scaling;
   // Whether to seek the law again.
   bool search = false;
   // Unset to find them again.
@@ -52,7 +52,7 @@ struct FitInput {
 };
 
 struct FitResult {
-  Law law;
+  ScalingModel scaling;
   // With their hardware, in the input's order, which also numbers the sources of `residuals`.
   std::vector<std::pair<std::string, std::shared_ptr<const FamilyFit>>> families;
   std::optional<ResidualModel> residuals;
@@ -62,6 +62,7 @@ struct FitResult {
 FitResult Fit(const FitInput& input);
 
 // From a few of the model's workloads, so that it is quick.
-FamilyFit FitProvisionally(const Law& law, const v1::Model& model, double floor_seconds);
+FamilyFit FitProvisionally(const ScalingModel& scaling, const v1::Model& model,
+                           double floor_seconds);
 
 }  // namespace encke::predictors

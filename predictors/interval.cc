@@ -15,7 +15,7 @@ constexpr double kBeyondRunsFactor = 3;
 
 // Misses show that runs vary more than the fit found. They say nothing of how little is known of a
 // size far from any that has run, so that doubt is not multiplied.
-Interval Interval::Around(const Belief& belief, double widening) {
+Interval Interval::Around(const LogTimeEstimate& belief, double widening) {
   const double most =
       std::max(belief.scatter, Square(std::log(kMostWidenedFactor) / kNinetyPercent));
   const double scatter = std::min(belief.scatter * std::exp(2 * widening), most);

@@ -11,7 +11,7 @@ namespace encke::predictors {
 // Logarithms of seconds.
 struct Interval {
   // `widening` is a model's, which its hits and misses have steered.
-  static Interval Around(const Belief& belief, double widening);
+  static Interval Around(const LogTimeEstimate& belief, double widening);
 
   // If the workload is among `points`, cuts the interval down to near what those runs took.
   // `offset` is the logarithm of how much slower this device is than the one that they describe.

@@ -69,8 +69,8 @@ void KernelModel::Count(Family& family, const v1::Model& model, int sign) {
   }
 }
 
-bool KernelModel::Learn(const Machine& machine, v1::Model model) {
-  Family& family = families_[&machine];
+bool KernelModel::Learn(const DeviceSpec& spec, v1::Model model) {
+  Family& family = families_[&spec];
   ModelPtr& kept = family.models[model.device()];
   const v1::Model& known = kept ? *kept : v1::Model::default_instance();
   const bool continued =
@@ -86,8 +86,8 @@ bool KernelModel::Learn(const Machine& machine, v1::Model model) {
   return continued;
 }
 
-void KernelModel::Forget(const Machine& machine, const std::string& device) {
-  Family& family = families_.at(&machine);
+void KernelModel::Forget(const DeviceSpec& spec, const std::string& device) {
+  Family& family = families_.at(&spec);
   Count(family, *family.models.at(device), -1);
   family.models.erase(device);
   family.changed.erase(device);
@@ -100,14 +100,14 @@ void KernelModel::Forget(const Machine& machine, const std::string& device) {
   searched_at_runs_ = 0;
   tuned_at_runs_ = std::min(tuned_at_runs_, runs_);
   if (!family.models.empty()) return;
-  families_.erase(&machine);
+  families_.erase(&spec);
   Survey();
 }
 
-const KernelModel::Family* KernelModel::On(const Machine* machine) const {
+const KernelModel::Family* KernelModel::On(const DeviceSpec* spec) const {
   // Comparing addresses is quicker than the map's own search, which compares long names.
   for (const auto& [hardware, family] : families_) {
-    if (hardware == machine) return &family;
+    if (hardware == spec) return &family;
   }
   return nullptr;
 }
@@ -117,7 +117,7 @@ int KernelModel::RunsWithShape(uint32_t shape) const {
   return found == shapes_.end() ? 0 : found->second;
 }
 
-Belief KernelModel::At(const Family& family, const Size& size) const {
+LogTimeEstimate KernelModel::At(const Family& family, const Size& size) const {
   const Curve& curve = family.fit->curve;
   if (!residuals_ || !family.source || curve.HasRun(size)) return curve.At(size);
   return curve.At(size, residuals_->At(*family.source, size));
@@ -129,7 +129,7 @@ bool KernelModel::DueForSearch() const {
 
 size_t KernelModel::Workloads() const {
   size_t workloads = 0;
-  for (const auto& [machine, family] : families_) workloads += family.workloads.size();
+  for (const auto& [spec, family] : families_) workloads += family.workloads.size();
   return workloads;
 }
 
@@ -142,7 +142,7 @@ bool KernelModel::DueForTuning() const {
 absl::Duration KernelModel::Effort() const {
   double microseconds = 0;
   size_t all = 0;
-  for (const auto& [machine, family] : families_) {
+  for (const auto& [spec, family] : families_) {
     const size_t knots = std::min<size_t>(family.workloads.size(), kMaxSampledRuns);
     const size_t points = std::min<size_t>(family.sampled, kMaxPooledDevices * kMaxSampledRuns);
     microseconds += 2 + (DueForSearch() ? 30 * knots : 0) +
@@ -164,7 +164,7 @@ bool KernelModel::FitsQuickly() const {
 }
 
 FitInput KernelModel::BeginFit(const Floors& floors) {
-  FitInput input{.law = law_, .search = DueForSearch()};
+  FitInput input{.scaling = scaling_, .search = DueForSearch()};
   if (input.search) searched_at_runs_ = runs_;
   if (DueForTuning()) {
     tuned_at_runs_ = runs_;
@@ -172,15 +172,13 @@ FitInput KernelModel::BeginFit(const Floors& floors) {
   } else {
     input.hyperparameters = hyperparameters_;
   }
-  for (auto& [machine, family] : families_) {
-    FitInput::Family& part =
-        input.families.emplace_back(FitInput::Family{.hardware = machine->hardware,
-                                                     .fit = family.fit,
-                                                     .stale = std::exchange(family.stale, {})});
+  for (auto& [spec, family] : families_) {
+    FitInput::Family& part = input.families.emplace_back(FitInput::Family{
+        .hardware = spec->hardware, .fit = family.fit, .stale = std::exchange(family.stale, {})});
     // A search may change the law, and then every family is fitted.
     if (!part.stale && !input.search) continue;
     part.pooled = Pooled(family);
-    part.floor_seconds = floors.at(machine).seconds();
+    part.floor_seconds = floors.at(spec).seconds();
     if (family.models.size() <= kMaxComparedTwins) {
       for (const auto& [device, model] : family.models) part.compared.push_back(model);
     } else {
@@ -193,16 +191,16 @@ FitInput KernelModel::BeginFit(const Floors& floors) {
 }
 
 void KernelModel::EndFit(FitResult result) {
-  law_ = result.law;
+  scaling_ = result.scaling;
   residuals_ = std::move(result.residuals);
   hyperparameters_ = result.hyperparameters;
-  for (auto& [machine, family] : families_) {
+  for (auto& [spec, family] : families_) {
     const auto fitted =
-        std::ranges::lower_bound(result.families, machine->hardware, {},
+        std::ranges::lower_bound(result.families, spec->hardware, {},
                                  [](const auto& one) -> const std::string& { return one.first; });
     family.source.reset();
     // One that came since the fit began is stale, and keeps what it has.
-    if (fitted == result.families.end() || fitted->first != machine->hardware) continue;
+    if (fitted == result.families.end() || fitted->first != spec->hardware) continue;
     family.fit = std::move(fitted->second);
     family.source = fitted - result.families.begin();
   }
@@ -211,14 +209,14 @@ void KernelModel::EndFit(FitResult result) {
 
 absl::Duration KernelModel::FitNewFamilies(const Floors& floors) {
   absl::Duration effort;
-  for (auto& [machine, family] : families_) {
+  for (auto& [spec, family] : families_) {
     if (family.fit) continue;
     const ModelPtr model = Pooled(family)[0];
     if (guide_ == nullptr && effort == absl::ZeroDuration()) {
-      law_ = Law::Usual(Size::Of(model->sample(0).workload()).counted);
+      scaling_ = ScalingModel::Usual(Size::Of(model->sample(0).workload()).counted);
     }
     family.fit =
-        std::make_shared<FamilyFit>(FitProvisionally(law_, *model, floors.at(machine).seconds()));
+        std::make_shared<FamilyFit>(FitProvisionally(scaling_, *model, floors.at(spec).seconds()));
     effort += kProvisionalFit;
   }
   if (effort > absl::ZeroDuration()) Survey();
@@ -228,7 +226,7 @@ absl::Duration KernelModel::FitNewFamilies(const Floors& floors) {
 void KernelModel::Survey() {
   guide_ = nullptr;
   std::map<std::pair<double, uint64_t>, const Size*> by_work;
-  for (const auto& [machine, family] : families_) {
+  for (const auto& [spec, family] : families_) {
     if (!family.fit) continue;
     const std::vector<Curve::Knot>& knots = family.fit->curve.knots();
     if (guide_ == nullptr || knots.size() > guide_->fit->curve.knots().size()) guide_ = &family;
@@ -251,11 +249,11 @@ void KernelModel::Survey() {
   }
   profiles_.clear();
   for (const auto& [log_work, size] : sizes) AddProfile(*size, 1.0 / sizes.size());
-  const auto factor = std::ranges::max_element(law_.exponents);
+  const auto factor = std::ranges::max_element(scaling_.exponents);
   if (sizes.empty() || *factor <= 0) return;
   Size far = *sizes.back().second;
   far.identity = 0;
-  far.logs[factor - law_.exponents.begin()] += std::log(kFarther) / *factor;
+  far.logs[factor - scaling_.exponents.begin()] += std::log(kFarther) / *factor;
   far.operations *= kFarther;
   far.traffic_bytes *= kFarther;
   AddProfile(far, 0);
@@ -263,11 +261,11 @@ void KernelModel::Survey() {
 
 void KernelModel::AddProfile(const Size& size, double weight) {
   Profile& profile = profiles_.emplace_back(Profile{.size = size, .weight = weight});
-  for (const auto& [machine, family] : families_) {
+  for (const auto& [spec, family] : families_) {
     if (!family.fit) continue;
-    const Belief belief = At(family, size);
+    const LogTimeEstimate belief = At(family, size);
     if (belief.doubt > kWitnessDoubt && !family.fit->curve.HasRun(size)) continue;
-    profile.entries.push_back({machine, belief, machine->Estimate(size).log_seconds});
+    profile.entries.push_back({spec, belief, spec->Estimate(size).log_seconds});
   }
 }
 

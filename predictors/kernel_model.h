@@ -10,9 +10,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
 #include "encke/v1/model.pb.h"
+#include "predictors/cross_device.h"
 #include "predictors/fit.h"
 #include "predictors/launch_overhead.h"
-#include "predictors/cross_device.h"
 
 namespace encke::predictors {
 
@@ -35,13 +35,15 @@ class KernelModel {
   };
   // The machines stand for their hardware, and outlive this.
   struct ByHardware {
-    bool operator()(const Machine* a, const Machine* b) const { return a->hardware < b->hardware; }
+    bool operator()(const DeviceSpec* a, const DeviceSpec* b) const {
+      return a->hardware < b->hardware;
+    }
   };
-  using Families = std::map<const Machine*, Family, ByHardware>;
+  using Families = std::map<const DeviceSpec*, Family, ByHardware>;
 
   // Replaces any model of the same device and hardware. Returns whether it only adds runs to one.
-  bool Learn(const Machine& machine, v1::Model model);
-  void Forget(const Machine& machine, const std::string& device);
+  bool Learn(const DeviceSpec& spec, v1::Model model);
+  void Forget(const DeviceSpec& spec, const std::string& device);
 
   // Whether the models have changed enough since the last fit began.
   bool stale() const { return stale_; }
@@ -51,7 +53,7 @@ class KernelModel {
   bool FitsQuickly() const;
 
   // One fit at a time. Models may be learned and forgotten between its beginning and its end.
-  using Floors = absl::flat_hash_map<const Machine*, Floor>;
+  using Floors = absl::flat_hash_map<const DeviceSpec*, LaunchOverhead>;
   FitInput BeginFit(const Floors& floors);
   void EndFit(FitResult result);
   // Gives a rough fit to each family that has none. Returns about how long it took.
@@ -59,12 +61,12 @@ class KernelModel {
 
   // The rest are as of the last fit, but for the models themselves.
   const Families& families() const { return families_; }
-  const Family* On(const Machine* machine) const;
-  const Law& law() const { return law_; }
+  const Family* On(const DeviceSpec* spec) const;
+  const ScalingModel& scaling() const { return scaling_; }
   // A few workloads that span those that have run, and one far beyond, which has no weight.
   const std::vector<Profile>& profiles() const { return profiles_; }
   // The family must have a fit.
-  Belief At(const Family& family, const Size& size) const;
+  LogTimeEstimate At(const Family& family, const Size& size) const;
   // The family whose curve has seen most. Null before the first fit.
   const Family* guide() const { return guide_; }
   // How many of the sampled runs had this shape of launch.
@@ -83,7 +85,7 @@ class KernelModel {
   void AddProfile(const Size& size, double weight);
 
   Families families_;
-  Law law_;
+  ScalingModel scaling_;
   std::vector<Profile> profiles_;
   std::optional<ResidualModel> residuals_;
   std::optional<ResidualModel::Hyperparameters> hyperparameters_;

@@ -8,7 +8,7 @@
 
 namespace encke::predictors {
 
-class Floor {
+class LaunchOverhead {
  public:
   void NoteEmptyLaunch(double seconds) { measured_ = std::min(measured_, seconds); }
 

@@ -33,7 +33,7 @@ constexpr int kRecentRuns = 16;
 constexpr double kLogLimit = 23;
 
 // Returns whether `weaker` has the greater part.
-bool Blend(Belief& belief, const Belief& weaker) {
+bool Blend(LogTimeEstimate& belief, const LogTimeEstimate& weaker) {
   const double unsure = belief.doubt - kSureDoubt;
   const double part = unsure / (unsure + weaker.doubt);
   belief.log_seconds += part * (weaker.log_seconds - belief.log_seconds);
@@ -79,36 +79,36 @@ absl::Duration RestAfter(absl::Duration effort) {
   return std::min(kRestFactor * effort, kLongestRest);
 }
 
-const Machine& Knowledge::Intern(const Machine& machine) const {
-  if (const auto known = machines_.find(machine.hardware); known != machines_.end()) {
+const DeviceSpec& ModelSet::Intern(const DeviceSpec& spec) const {
+  if (const auto known = specs_.find(spec.hardware); known != specs_.end()) {
     return known->second;
   }
-  const Machine& hardware = machines_[machine.hardware] = machine;
+  const DeviceSpec& hardware = specs_[spec.hardware] = spec;
   floors_.try_emplace(&hardware);
   return hardware;
 }
 
-void Knowledge::Meet(const Machine& machine) {
-  const Machine& hardware = Intern(machine);
-  if (machine.source > hardware.source) {
-    machines_[machine.hardware] = machine;
+void ModelSet::AddDevice(const DeviceSpec& spec) {
+  const DeviceSpec& hardware = Intern(spec);
+  if (spec.source > hardware.source) {
+    specs_[spec.hardware] = spec;
     biases_.clear();
     ++fits_;
   }
-  if (machine.source != Machine::Source::kCalibration) return;
-  floors_[&hardware].NoteEmptyLaunch(machine.rates.launch_seconds());
+  if (spec.source != DeviceSpec::Source::kCalibration) return;
+  floors_[&hardware].NoteEmptyLaunch(spec.rates.launch_seconds());
 }
 
-void Knowledge::Learn(v1::Model model) {
-  const Machine machine = Machine::Of(model);
-  Meet(machine);
-  const Machine& hardware = Intern(machine);
+void ModelSet::Learn(v1::Model model) {
+  const DeviceSpec spec = DeviceSpec::Of(model);
+  AddDevice(spec);
+  const DeviceSpec& hardware = Intern(spec);
   for (const v1::Model::Run& run : model.sample()) {
     floors_[&hardware].NoteRun(IdentityOf(run.workload()), run.seconds());
   }
   Entry& entry = kernels_[model.kernel()];
   entry.kernel = model.kernel();
-  const Machine*& before = entry.machines[model.device()];
+  const DeviceSpec*& before = entry.specs[model.device()];
   if (before != nullptr && before != &hardware) entry.model.Forget(*before, model.device());
   if (std::exchange(before, &hardware) != &hardware) {
     if (const double seconds = model.build_seconds(); seconds > 0) {
@@ -127,51 +127,51 @@ void Knowledge::Learn(v1::Model model) {
   recency_[entry.learned_at = ++learned_] = &entry;
 }
 
-void Knowledge::Forget(const std::string& kernel, const std::string& device) {
+void ModelSet::Forget(const std::string& kernel, const std::string& device) {
   const auto found = kernels_.find(kernel);
   if (found == kernels_.end()) return;
   Entry& entry = found->second;
-  const auto machine = entry.machines.extract(device);
-  if (machine.empty()) return;
-  entry.model.Forget(*machine.mapped(), device);
+  const auto spec = entry.specs.extract(device);
+  if (spec.empty()) return;
+  entry.model.Forget(*spec.mapped(), device);
   entry.changed_at = ++learned_;
-  if (!entry.machines.empty()) return;
+  if (!entry.specs.empty()) return;
   queue_.Remove(kernel);
   if (fitting_ && fitting_->entry == &entry) fitting_->entry = nullptr;
   recency_.erase(entry.learned_at);
   kernels_.erase(found);
 }
 
-const KernelModel* Knowledge::Find(const std::string& kernel) const {
+const KernelModel* ModelSet::Find(const std::string& kernel) const {
   const auto found = kernels_.find(kernel);
   return found == kernels_.end() ? nullptr : &found->second.model;
 }
 
-const v1::Model* Knowledge::Find(const std::string& kernel, const Machine& machine) const {
+const v1::Model* ModelSet::Find(const std::string& kernel, const DeviceSpec& spec) const {
   const KernelModel* models = Find(kernel);
-  const KernelModel::Family* family = models == nullptr ? nullptr : models->On(&Intern(machine));
+  const KernelModel::Family* family = models == nullptr ? nullptr : models->On(&Intern(spec));
   if (family == nullptr) return nullptr;
-  const auto found = family->models.find(machine.id);
+  const auto found = family->models.find(spec.id);
   return found == family->models.end() ? nullptr : found->second.get();
 }
 
-double Knowledge::UsualBuildSeconds(const Machine& machine) const {
-  const auto seen = builds_.find(&Intern(machine));
+double ModelSet::UsualBuildSeconds(const DeviceSpec& spec) const {
+  const auto seen = builds_.find(&Intern(spec));
   if (seen != builds_.end()) return seen->second;
-  return machine.rates.build_seconds() + machine.rates.shape_build_seconds();
+  return spec.rates.build_seconds() + spec.rates.shape_build_seconds();
 }
 
-bool Knowledge::MustDefer(const Entry& entry) const {
+bool ModelSet::MustDefer(const Entry& entry) const {
   return deferring_ && ((fitting_ && fitting_->entry == &entry) || !entry.model.FitsQuickly());
 }
 
-void Knowledge::NoteFit(Entry& entry) const {
+void ModelSet::NoteFit(Entry& entry) const {
   entry.anchors.clear();
   biases_.clear();
   ++fits_;
 }
 
-void Knowledge::Refit(Entry& entry) const {
+void ModelSet::Refit(Entry& entry) const {
   if (!MustDefer(entry)) {
     effort_ += entry.model.Effort();
     entry.model.EndFit(Fit(entry.model.BeginFit(floors_)));
@@ -187,7 +187,7 @@ void Knowledge::Refit(Entry& entry) const {
   if (effort > absl::ZeroDuration()) NoteFit(entry);
 }
 
-void Knowledge::DeferLongFits() {
+void ModelSet::DeferLongFits() {
   deferring_ = true;
   for (auto next = recency_.rbegin(); next != recency_.rend(); ++next) {
     const Entry& entry = *next->second;
@@ -195,7 +195,7 @@ void Knowledge::DeferLongFits() {
   }
 }
 
-std::optional<Knowledge::DeferredFit> Knowledge::BeginFit(FitPriority least) {
+std::optional<ModelSet::DeferredFit> ModelSet::BeginFit(FitPriority least) {
   const std::optional<std::string> kernel = fitting_ ? std::nullopt : queue_.Take(least);
   if (!kernel) return std::nullopt;
   Entry& entry = kernels_.at(*kernel);
@@ -204,7 +204,7 @@ std::optional<Knowledge::DeferredFit> Knowledge::BeginFit(FitPriority least) {
   return DeferredFit{entry.model.BeginFit(floors_), effort};
 }
 
-void Knowledge::EndFit(FitResult result) {
+void ModelSet::EndFit(FitResult result) {
   const auto [entry, version] = *std::exchange(fitting_, std::nullopt);
   if (entry == nullptr) return;
   // What was inferred for other kernels had to do without this one's new model.
@@ -214,7 +214,7 @@ void Knowledge::EndFit(FitResult result) {
   NoteFit(*entry);
 }
 
-bool Knowledge::CatchUp(const std::string& kernel, uint64_t version) const {
+bool ModelSet::CatchUp(const std::string& kernel, uint64_t version) const {
   const auto found = kernels_.find(kernel);
   if (found == kernels_.end()) return true;
   const Entry& entry = found->second;
@@ -224,15 +224,15 @@ bool Knowledge::CatchUp(const std::string& kernel, uint64_t version) const {
   return !entry.model.stale();
 }
 
-void Knowledge::Rest(absl::Time now) const {
+void ModelSet::Rest(absl::Time now) const {
   // What could not wait does not lengthen a rest, or a stream of new models would starve the old.
   const absl::Duration effort = std::exchange(effort_, {});
   if (effort == absl::ZeroDuration() || now < rested_at_) return;
   rested_at_ = now + RestAfter(effort);
 }
 
-std::vector<const Profile*> Knowledge::ProfilesBeside(const Entry* entry,
-                                                      const Machine& hardware) const {
+std::vector<const Profile*> ModelSet::ProfilesBeside(const Entry* entry,
+                                                     const DeviceSpec& hardware) const {
   std::vector<const Profile*> profiles;
   size_t considered = 0, compared = 0;
   for (auto next = recency_.rbegin(); next != recency_.rend(); ++next) {
@@ -254,8 +254,8 @@ std::vector<const Profile*> Knowledge::ProfilesBeside(const Entry* entry,
 }
 
 // The guide gives the shape, and the anchors on either side the level.
-std::optional<Belief> Knowledge::Inferred(Entry& entry, const Machine& hardware,
-                                          const Size& size) const {
+std::optional<LogTimeEstimate> ModelSet::Inferred(Entry& entry, const DeviceSpec& hardware,
+                                                  const Size& size) const {
   const auto guided = [&](const Size& at) { return entry.model.At(*entry.model.guide(), at); };
   const auto [place, added] = entry.anchors.try_emplace(&hardware);
   std::vector<Anchor>& anchors = place->second;
@@ -264,7 +264,7 @@ std::optional<Belief> Knowledge::Inferred(Entry& entry, const Machine& hardware,
     if (entry.anchors.size() == 1) entry.anchored_at = fits_;
     for (const Profile& profile : entry.model.profiles()) {
       effort_ += kComparisonEffort * static_cast<int64_t>(others.size() * profile.entries.size());
-      if (const std::optional<Belief> inferred = Infer(profile, hardware, others)) {
+      if (const std::optional<LogTimeEstimate> inferred = Infer(profile, hardware, others)) {
         anchors.push_back({profile.size.identity, guided(profile.size), *inferred});
       }
     }
@@ -274,7 +274,7 @@ std::optional<Belief> Knowledge::Inferred(Entry& entry, const Machine& hardware,
   const auto same = std::ranges::find(anchors, size.identity, &Anchor::identity);
   if (same != anchors.end()) return same->inferred;
 
-  Belief belief = guided(size);
+  LogTimeEstimate belief = guided(size);
   const auto next = std::ranges::partition_point(
       anchors, [&](const Anchor& one) { return one.guide.log_seconds < belief.log_seconds; });
   const Anchor& below = next == anchors.begin() ? *next : next[-1];
@@ -291,45 +291,47 @@ std::optional<Belief> Knowledge::Inferred(Entry& entry, const Machine& hardware,
   return belief;
 }
 
-Belief Knowledge::Estimated(const Machine& machine, const Machine& hardware,
-                            const Size& size) const {
-  Belief belief = machine.Estimate(size);
+LogTimeEstimate ModelSet::Estimated(const DeviceSpec& spec, const DeviceSpec& hardware,
+                                    const Size& size) const {
+  LogTimeEstimate belief = spec.Estimate(size);
   if (!size.counted) return belief;
   auto known = biases_.find(&hardware);
   if (known == biases_.end()) {
-    const std::optional<Belief> bias = BiasOf(hardware, ProfilesBeside(nullptr, hardware));
+    const std::optional<LogTimeEstimate> bias = BiasOf(hardware, ProfilesBeside(nullptr, hardware));
     known = biases_.emplace(&hardware, bias).first;
   }
   if (!known->second) return belief;
-  const double share = 1 - machine.rates.launch_seconds() / std::exp(belief.log_seconds);
+  const double share = 1 - spec.rates.launch_seconds() / std::exp(belief.log_seconds);
   belief.log_seconds += std::log1p(share * std::expm1(known->second->log_seconds));
   if (!size.guessed) belief.doubt = known->second->doubt;
   return belief;
 }
 
-std::pair<Belief, Basis> Knowledge::Measured(const Entry& entry, const KernelModel::Family& family,
-                                             const Machine& machine, const Size& size) const {
-  Belief belief = entry.model.At(family, size);
-  belief.log_seconds += family.fit->OffsetOf(machine.id);
+std::pair<LogTimeEstimate, Basis> ModelSet::Measured(const Entry& entry,
+                                                     const KernelModel::Family& family,
+                                                     const DeviceSpec& spec,
+                                                     const Size& size) const {
+  LogTimeEstimate belief = entry.model.At(family, size);
+  belief.log_seconds += family.fit->OffsetOf(spec.id);
   if (family.fit->curve.HasRun(size)) return {belief, Basis::kHistory};
   // A workload that ran too lately for the fit is known by its own runs.
   if (entry.fitted_at < entry.learned_at) {
-    const auto own = family.models.find(machine.id);
+    const auto own = family.models.find(spec.id);
     const auto runs = own == family.models.end() ? std::nullopt : LatestRuns(*own->second, size);
     if (runs) return {{*runs, std::min(belief.doubt, kSureDoubt), belief.scatter}, Basis::kHistory};
   }
   return {belief, Basis::kOtherSize};
 }
 
-Prediction Knowledge::Predict(const std::string& kernel, const Machine& machine, const Size& size,
-                              absl::Time now) const {
-  const Machine& hardware = Intern(machine);
-  std::optional<Belief> belief;
+Prediction ModelSet::Predict(const std::string& kernel, const DeviceSpec& spec, const Size& size,
+                             absl::Time now) const {
+  const DeviceSpec& hardware = Intern(spec);
+  std::optional<LogTimeEstimate> belief;
   Basis basis = Basis::kSpecification;
   std::span<const Point> points;
   double offset = 0, widening = 0;
   const auto unsure = [&] { return !belief || belief->doubt > kSureDoubt; };
-  const auto heed = [&](const Belief& weaker, Basis its_basis) {
+  const auto heed = [&](const LogTimeEstimate& weaker, Basis its_basis) {
     if (!belief || Blend(*belief, weaker)) basis = its_basis;
     if (!belief) belief = {weaker.log_seconds, weaker.doubt, kInferredScatter};
   };
@@ -339,8 +341,8 @@ Prediction Knowledge::Predict(const std::string& kernel, const Machine& machine,
     if (entry.urgent() || (leisure && entry.model.stale())) Refit(entry);
     if (leisure && fits_ > entry.anchored_at + kFitsPerInference) entry.anchors.clear();
     if (const KernelModel::Family* family = entry.model.On(&hardware)) {
-      std::tie(belief, basis) = Measured(entry, *family, machine, size);
-      offset = family->fit->OffsetOf(machine.id);
+      std::tie(belief, basis) = Measured(entry, *family, spec, size);
+      offset = family->fit->OffsetOf(spec.id);
       points = family->fit->points;
       widening = family->fit->widening;
     }
@@ -349,10 +351,9 @@ Prediction Knowledge::Predict(const std::string& kernel, const Machine& machine,
     }
   }
   // Rates that were never measured add nothing to runs that were.
-  const bool calibrated = machine.source == Machine::Source::kCalibration;
+  const bool calibrated = spec.source == DeviceSpec::Source::kCalibration;
   if (!belief || (calibrated && unsure())) {
-    heed(Estimated(machine, hardware, size),
-         calibrated ? Basis::kCalibration : Basis::kSpecification);
+    heed(Estimated(spec, hardware, size), calibrated ? Basis::kCalibration : Basis::kSpecification);
   }
   if (!points.empty()) belief->doubt += Square(kFirstRunDeviation / std::ssize(points));
   Rest(now);
@@ -362,12 +363,12 @@ Prediction Knowledge::Predict(const std::string& kernel, const Machine& machine,
           std::sqrt(belief->doubt), basis};
 }
 
-v1::ModelSummary Knowledge::Summarise(const v1::Model& model) const {
+v1::ModelSummary ModelSet::Summarise(const v1::Model& model) const {
   Entry& entry = kernels_.at(model.kernel());
   if (entry.urgent() || entry.model.stale()) Refit(entry);
   v1::ModelSummary summary;
   *summary.mutable_model() = model;
-  summary.set_law(entry.model.law().ToString());
+  summary.set_law(entry.model.scaling().ToString());
   std::vector<double> errors;
   for (int i = model.sample_size() - 1; i >= 0 && errors.size() < kRecentRuns; --i) {
     const v1::Model::Run& run = model.sample(i);
@@ -375,9 +376,9 @@ v1::ModelSummary Knowledge::Summarise(const v1::Model& model) const {
       errors.push_back(std::abs(run.predicted_seconds() / run.seconds() - 1));
     }
   }
-  summary.set_recent_error(
-      errors.empty() ? entry.model.On(entry.machines.at(model.device()))->fit->curve.error()
-                     : Median(std::move(errors)));
+  summary.set_recent_error(errors.empty()
+                               ? entry.model.On(entry.specs.at(model.device()))->fit->curve.error()
+                               : Median(std::move(errors)));
   return summary;
 }
 

@@ -34,25 +34,25 @@ struct Prediction {
 // For how long fits that can wait are put off after this much work.
 absl::Duration RestAfter(absl::Duration effort);
 
-class Knowledge {
+class ModelSet {
  public:
   // Keeps a machine's rates for its hardware, unless those it has are better founded.
-  void Meet(const Machine& machine);
+  void AddDevice(const DeviceSpec& spec);
   // The model must pass CheckModel, and replaces any of the same kernel and device.
   void Learn(v1::Model model);
   void Forget(const std::string& kernel, const std::string& device);
 
   // Fits are repeated only for a twentieth of the time on the clock of `now`, so the latest runs
   // may be unheeded for a moment.
-  Prediction Predict(const std::string& kernel, const Machine& machine, const Size& size,
+  Prediction Predict(const std::string& kernel, const DeviceSpec& spec, const Size& size,
                      absl::Time now) const;
 
   // Null if the kernel has not run. It may be stale.
   const KernelModel* Find(const std::string& kernel) const;
   // Null if it has not run on this very device.
-  const v1::Model* Find(const std::string& kernel, const Machine& machine) const;
+  const v1::Model* Find(const std::string& kernel, const DeviceSpec& spec) const;
   // For a kernel's first build and launch on such hardware.
-  double UsualBuildSeconds(const Machine& machine) const;
+  double UsualBuildSeconds(const DeviceSpec& spec) const;
   // The model must have been learned.
   v1::ModelSummary Summarise(const v1::Model& model) const;
 
@@ -78,44 +78,46 @@ class Knowledge {
   // What was inferred for a device at one of a kernel's profiles, beside the guide's time there.
   struct Anchor {
     uint64_t identity;
-    Belief guide;
-    Belief inferred;
+    LogTimeEstimate guide;
+    LogTimeEstimate inferred;
   };
   struct Entry {
     std::string kernel;
     KernelModel model;
-    absl::flat_hash_map<std::string, const Machine*> machines;
+    absl::flat_hash_map<std::string, const DeviceSpec*> specs;
     // Versions: of its latest model, of the latest change that did more than add runs to a model,
     // and when its last finished fit began.
     uint64_t learned_at = 0;
     uint64_t changed_at = 0;
     uint64_t fitted_at = 0;
     // By the guide's time. They are void after its next fit, and out of date after any other's.
-    absl::flat_hash_map<const Machine*, std::vector<Anchor>> anchors;
+    absl::flat_hash_map<const DeviceSpec*, std::vector<Anchor>> anchors;
     uint64_t anchored_at = 0;
 
     // It has a new model or an early surprise, which cannot wait for its turn.
     bool urgent() const { return changed_at > fitted_at; }
   };
 
-  const Machine& Intern(const Machine& machine) const;
+  const DeviceSpec& Intern(const DeviceSpec& spec) const;
   // Fits it now, or else queues it and makes sure that each of its families has some fit.
   void Refit(Entry& entry) const;
   bool MustDefer(const Entry& entry) const;
   void NoteFit(Entry& entry) const;
   // What its runs on such hardware say, and whether any was of this very workload.
-  std::pair<Belief, Basis> Measured(const Entry& entry, const KernelModel::Family& family,
-                                    const Machine& machine, const Size& size) const;
+  std::pair<LogTimeEstimate, Basis> Measured(const Entry& entry, const KernelModel::Family& family,
+                                             const DeviceSpec& spec, const Size& size) const;
   // Puts off the work that can wait, in proportion to the work just done.
   void Rest(absl::Time now) const;
-  std::vector<const Profile*> ProfilesBeside(const Entry* entry, const Machine& hardware) const;
-  std::optional<Belief> Inferred(Entry& entry, const Machine& hardware, const Size& size) const;
-  Belief Estimated(const Machine& machine, const Machine& hardware, const Size& size) const;
+  std::vector<const Profile*> ProfilesBeside(const Entry* entry, const DeviceSpec& hardware) const;
+  std::optional<LogTimeEstimate> Inferred(Entry& entry, const DeviceSpec& hardware,
+                                          const Size& size) const;
+  LogTimeEstimate Estimated(const DeviceSpec& spec, const DeviceSpec& hardware,
+                            const Size& size) const;
 
   // One for each kind of hardware.
-  mutable absl::node_hash_map<std::string, Machine> machines_;
-  mutable absl::flat_hash_map<const Machine*, Floor> floors_;
-  absl::flat_hash_map<const Machine*, double> builds_;
+  mutable absl::node_hash_map<std::string, DeviceSpec> specs_;
+  mutable absl::flat_hash_map<const DeviceSpec*, LaunchOverhead> floors_;
+  absl::flat_hash_map<const DeviceSpec*, double> builds_;
   mutable absl::node_hash_map<std::string, Entry> kernels_;
   // Least recently run first.
   std::map<uint64_t, Entry*> recency_;
@@ -124,7 +126,7 @@ class Knowledge {
   // About how long fits have taken since the last look at the clock, and when that is paid for.
   mutable absl::Duration effort_;
   mutable absl::Time rested_at_ = absl::InfinitePast();
-  mutable absl::flat_hash_map<const Machine*, std::optional<Belief>> biases_;
+  mutable absl::flat_hash_map<const DeviceSpec*, std::optional<LogTimeEstimate>> biases_;
 
   bool deferring_ = false;
   mutable FitQueue queue_;

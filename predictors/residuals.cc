@@ -39,8 +39,8 @@ double InputOf(const Size& size, double log_work, int input) {
 
 class ResidualModel::Fitter {
  public:
-  Fitter(const Law& law, std::span<const Source> sources) {
-    model_.law_ = law;
+  Fitter(const ScalingModel& scaling, std::span<const Source> sources) {
+    model_.scaling_ = scaling;
     Gather(sources);
     FindAxes();
   }
@@ -217,9 +217,10 @@ absl::Duration ResidualModel::Effort(size_t workloads, bool tune) {
   return absl::Nanoseconds(Square(count) * (20 + count / 3)) * (tune ? 1 + kTuningSteps : 1);
 }
 
-std::optional<ResidualModel> ResidualModel::Fit(const Law& law, std::span<const Source> sources,
+std::optional<ResidualModel> ResidualModel::Fit(const ScalingModel& scaling,
+                                                std::span<const Source> sources,
                                                 std::optional<Hyperparameters>& hyperparameters) {
-  Fitter fitter(law, sources);
+  Fitter fitter(scaling, sources);
   if (!fitter.HasEnough()) return std::nullopt;
   if (!hyperparameters) hyperparameters = fitter.Tune();
   return std::move(fitter).Finish(*hyperparameters);
@@ -231,7 +232,7 @@ std::optional<double> ResidualModel::At(size_t source, const Size& size) const {
   // On the stack.
   using Column = Eigen::Array<double, Eigen::Dynamic, 1, Eigen::ColMajor, kMaxObservations>;
   const Index count = std::ssize(weights_);
-  const double log_work = law_.LogWork(size);
+  const double log_work = scaling_.LogWork(size);
   Column distances = Column::Zero(count);
   for (const double* coordinates = coordinates_.data(); const Axis& axis : axes_) {
     const double own = (InputOf(size, log_work, axis.input) - axis.centre) * axis.scale;

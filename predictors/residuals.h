@@ -36,7 +36,8 @@ class ResidualModel {
   static absl::Duration Effort(size_t workloads, bool tune);
   // Finds the hyperparameters if they are unset, and there is enough to find them from. Unset
   // unless it predicts workloads that are left out better than the curves do.
-  static std::optional<ResidualModel> Fit(const Law& law, std::span<const Source> sources,
+  static std::optional<ResidualModel> Fit(const ScalingModel& scaling,
+                                          std::span<const Source> sources,
                                           std::optional<Hyperparameters>& hyperparameters);
 
   // What to add to the logarithm of that source's trend. Unset if it had no part in the fit.
@@ -60,7 +61,7 @@ class ResidualModel {
     double level = 0;
   };
 
-  Law law_;
+  ScalingModel scaling_;
   std::vector<Axis> axes_;
   // By source.
   std::vector<Block> blocks_;

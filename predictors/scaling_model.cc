@@ -94,20 +94,20 @@ Line Reweigh(Observations observations, Line line) {
 
 }  // namespace
 
-Law Law::Usual(bool counted) {
-  Law law;
-  law.exponents[counted ? kOperations : kWorkItems] = 1;
-  return law;
+ScalingModel ScalingModel::Usual(bool counted) {
+  ScalingModel scaling;
+  scaling.exponents[counted ? kOperations : kWorkItems] = 1;
+  return scaling;
 }
 
-double Law::LogWork(const Size& size) const {
+double ScalingModel::LogWork(const Size& size) const {
   double sum = 0;
   for (int i = 0; i < kFeatures; ++i) sum += exponents[i] * size.logs[i];
   if (padding > 0) sum += exponents[padded] * std::log1p(padding * std::exp(-size.logs[padded]));
   return sum;
 }
 
-std::string Law::ToString() const {
+std::string ScalingModel::ToString() const {
   std::vector<std::string> factors;
   for (int i = 0; i < kFeatures; ++i) {
     if (exponents[i] == 0) continue;
@@ -123,12 +123,12 @@ bool AllCounted(std::span<const Point> points) {
   return std::ranges::all_of(points, [](const Point& point) { return point.size.counted; });
 }
 
-Line Line::Fit(const Law& law, std::span<const Point> points) {
-  Line line{.hard_floor = law.hard_floor, .log_origin = -INFINITY};
+Line Line::Fit(const ScalingModel& scaling, std::span<const Point> points) {
+  Line line{.hard_floor = scaling.hard_floor, .log_origin = -INFINITY};
   Observations observations;
   for (const Point& point : points) {
     const double seconds = std::exp(point.log_seconds);
-    observations.push_back({law.LogWork(point.size), seconds, 1 / Square(seconds)});
+    observations.push_back({scaling.LogWork(point.size), seconds, 1 / Square(seconds)});
     line.log_origin = std::max(line.log_origin, observations.back().work);
   }
   for (Observation& one : observations) {

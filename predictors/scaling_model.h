@@ -9,14 +9,14 @@
 
 namespace encke::predictors {
 
-struct Law {
+struct ScalingModel {
   // What is assumed until runs show otherwise.
-  static Law Usual(bool counted);
+  static ScalingModel Usual(bool counted);
 
   double LogWork(const Size& size) const;
   // Such as work_items * int1^2.
   std::string ToString() const;
-  bool operator==(const Law&) const = default;
+  bool operator==(const ScalingModel&) const = default;
 
   Features exponents{};
   // One factor may have a constant added, as for a loop's count beside work that is done anyway.
@@ -30,7 +30,7 @@ struct Law {
 // A floor and a rate for a law's work, fitted so that outliers count for little.
 struct Line {
   // There must be a point.
-  static Line Fit(const Law& law, std::span<const Point> points);
+  static Line Fit(const ScalingModel& scaling, std::span<const Point> points);
 
   double LogSeconds(double log_work) const;
 

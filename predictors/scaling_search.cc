@@ -22,11 +22,11 @@ constexpr double kPaddingPrice = 5;
 constexpr double kHardFloorPrice = 4;
 constexpr int kPaddings = 4;
 
-double Price(const Law& law, const Law& usual) {
-  double price = law == usual ? -kFactorPrice : 0;
-  if (law.hard_floor) price += kHardFloorPrice;
-  if (law.padding > 0) price += kPaddingPrice;
-  for (const double exponent : law.exponents) {
+double Price(const ScalingModel& scaling, const ScalingModel& usual) {
+  double price = scaling == usual ? -kFactorPrice : 0;
+  if (scaling.hard_floor) price += kHardFloorPrice;
+  if (scaling.padding > 0) price += kPaddingPrice;
+  for (const double exponent : scaling.exponents) {
     price += std::abs(exponent) * (exponent < 0 ? kDivisorPrice : kFactorPrice);
     if (exponent != std::round(exponent)) price += kRootPrice;
   }
@@ -83,12 +83,14 @@ std::vector<int> OpenFeatures(const std::vector<std::vector<Point>>& devices, bo
 class Search {
  public:
   struct Scored {
-    Law law;
+    ScalingModel scaling;
     double score = INFINITY;
   };
 
   Search(const std::vector<std::vector<Point>>& devices, bool counted, bool hard_floor)
-      : devices_(devices), open_(OpenFeatures(devices_, counted)), usual_(Law::Usual(counted)) {
+      : devices_(devices),
+        open_(OpenFeatures(devices_, counted)),
+        usual_(ScalingModel::Usual(counted)) {
     usual_.hard_floor = hard_floor;
   }
 
@@ -98,7 +100,7 @@ class Search {
     for (const auto& device : devices_) points += device.size();
     const size_t width = std::max<size_t>(3, kPointsPerStep / (points * open_.size()));
     // The usual factor stays unless it varies, since these runs say nothing against it.
-    Law root = usual_;
+    ScalingModel root = usual_;
     for (const int feature : open_) root.exponents[feature] = 0;
     std::vector<Scored> beam;
     Try(root, beam);
@@ -112,7 +114,7 @@ class Search {
     }
     const Scored whole = best_;
     Extend({whole}, {0.5, -0.5});
-    for (const int feature : open_) Pad(whole.law, feature);
+    for (const int feature : open_) Pad(whole.scaling, feature);
     return best_;
   }
 
@@ -122,9 +124,9 @@ class Search {
     for (const Scored& parent : beam) {
       for (const int feature : open_) {
         for (const double change : changes) {
-          Law law = parent.law;
-          law.exponents[feature] += change;
-          if (law.exponents[feature] >= -1) Try(law, next);
+          ScalingModel scaling = parent.scaling;
+          scaling.exponents[feature] += change;
+          if (scaling.exponents[feature] >= -1) Try(scaling, next);
         }
       }
     }
@@ -132,7 +134,7 @@ class Search {
   }
 
   // Tries constants across the range of the feature, and then closes in on one that helps.
-  void Pad(Law law, int feature) {
+  void Pad(ScalingModel scaling, int feature) {
     if (feature < kFirstScalar) return;
     double least = INFINITY, most = 0;
     for (const auto& points : devices_) {
@@ -141,44 +143,44 @@ class Search {
         most = std::max(most, point.size.logs[feature]);
       }
     }
-    law.exponents[feature] = std::max(law.exponents[feature], 1.0);
-    law.padded = feature;
+    scaling.exponents[feature] = std::max(scaling.exponents[feature], 1.0);
+    scaling.padded = feature;
     double step = (most - least) / (kPaddings - 1);
     for (int i = 0; i < kPaddings; ++i) {
-      law.padding = std::exp(least + i * step);
-      Score(law);
+      scaling.padding = std::exp(least + i * step);
+      Score(scaling);
     }
-    for (int i = 0; i < 4 && best_.law.padding > 0 && best_.law.padded == feature; ++i) {
-      const double centre = best_.law.padding;
+    for (int i = 0; i < 4 && best_.scaling.padding > 0 && best_.scaling.padded == feature; ++i) {
+      const double centre = best_.scaling.padding;
       step /= 2;
       for (const double sign : {1, -1}) {
-        law.padding = centre * std::exp(sign * step);
-        Score(law);
+        scaling.padding = centre * std::exp(sign * step);
+        Score(scaling);
       }
     }
   }
 
-  void Try(const Law& law, std::vector<Scored>& tried) {
-    if (seen_.insert(law.exponents).second) tried.push_back(Score(law));
+  void Try(const ScalingModel& scaling, std::vector<Scored>& tried) {
+    if (seen_.insert(scaling.exponents).second) tried.push_back(Score(scaling));
   }
 
-  Scored Score(const Law& law) {
-    Scored scored{law, Price(law, usual_)};
-    for (const auto& points : devices_) scored.score += Line::Fit(law, points).misfit;
+  Scored Score(const ScalingModel& scaling) {
+    Scored scored{scaling, Price(scaling, usual_)};
+    for (const auto& points : devices_) scored.score += Line::Fit(scaling, points).misfit;
     if (scored.score < best_.score) best_ = scored;
     return scored;
   }
 
   const std::vector<std::vector<Point>>& devices_;
   const std::vector<int> open_;
-  Law usual_;
+  ScalingModel usual_;
   std::set<Features> seen_;
   Scored best_{usual_};
 };
 
 }  // namespace
 
-Law ChooseLaw(std::span<const std::vector<Point>> devices) {
+ScalingModel ChooseScalingModel(std::span<const std::vector<Point>> devices) {
   std::vector<std::vector<Point>> thinned;
   for (const std::vector<Point>& points : devices) {
     if (std::vector<Point> kept = Thin(points); !kept.empty()) thinned.push_back(std::move(kept));
@@ -189,7 +191,7 @@ Law ChooseLaw(std::span<const std::vector<Point>> devices) {
   return std::ranges::min(Search(thinned, counted, /*hard_floor=*/false).Run(),
                           Search(thinned, counted, /*hard_floor=*/true).Run(), {},
                           &Search::Scored::score)
-      .law;
+      .scaling;
 }
 
 }  // namespace encke::predictors

@@ -10,6 +10,6 @@ namespace encke::predictors {
 
 // The simplest law that explains each device's runs. A kernel has the same one everywhere, so what
 // one device's runs leave open another's settle.
-Law ChooseLaw(std::span<const std::vector<Point>> devices);
+ScalingModel ChooseScalingModel(std::span<const std::vector<Point>> devices);
 
 }  // namespace encke::predictors

@@ -92,13 +92,13 @@ std::optional<double> ShiftAt(Residuals residuals, size_t split) {
 
 }  // namespace
 
-bool RemoveShifts(const Law& law, std::vector<Point>& points) {
+bool RemoveShifts(const ScalingModel& scaling, std::vector<Point>& points) {
   if (points.size() < kEarlierRuns + kLastingRuns) return false;
   for (int found = 0; found < kMaxShifts; ++found) {
-    const Line line = Line::Fit(law, points);
+    const Line line = Line::Fit(scaling, points);
     std::vector<Residual> residuals;
     for (const Point& point : points) {
-      const double log_work = law.LogWork(point.size);
+      const double log_work = scaling.LogWork(point.size);
       residuals.push_back(
           {point.size.identity, log_work, point.log_seconds - line.LogSeconds(log_work)});
     }

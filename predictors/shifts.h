@@ -9,6 +9,6 @@ namespace encke::predictors {
 
 // Scales the runs from before each change to the speed that the device has now. The points are one
 // device's, oldest first. Returns whether there was any change.
-bool RemoveShifts(const Law& law, std::vector<Point>& points);
+bool RemoveShifts(const ScalingModel& scaling, std::vector<Point>& points);
 
 }  // namespace encke::predictors

@@ -25,7 +25,7 @@ inline double DeviationOfPairs(std::vector<double> differences) {
 }
 
 // The logarithm of a time, and its variance.
-struct Belief {
+struct LogTimeEstimate {
   double log_seconds = 0;
   // What more runs would remove.
   double doubt = 0;

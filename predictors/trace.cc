@@ -309,7 +309,7 @@ std::vector<v1::Model> ModelsOf(std::span<const TraceRow> rows) {
 
 std::string KernelOf(const TraceRow& row) { return EmptyModelOf(row).kernel(); }
 
-Machine MachineOf(const TraceRow& row) { return Machine::Of(EmptyModelOf(row)); }
+DeviceSpec DeviceSpecOf(const TraceRow& row) { return DeviceSpec::Of(EmptyModelOf(row)); }
 
 std::string FormatTrace(std::span<const v1::Model> models) {
   std::string text = absl::StrJoin(kColumnNames, ",") + "\n";

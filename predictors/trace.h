@@ -41,7 +41,7 @@ std::string FormatAnswers(const Trace& query, std::span<const Prediction> predic
 // One for each kernel and device, which is its `hardware`. Later rows are later runs.
 std::vector<v1::Model> ModelsOf(std::span<const TraceRow> rows);
 std::string KernelOf(const TraceRow& row);
-Machine MachineOf(const TraceRow& row);
+DeviceSpec DeviceSpecOf(const TraceRow& row);
 
 // The runs that finished. A kernel with a source is NAME@HASH, and a device is its hardware.
 std::string FormatTrace(std::span<const v1::Model> models);

@@ -51,7 +51,7 @@ std::string MoveKey(const std::string& buffer_key, const std::string& destinatio
   return buffer_key + "@" + destination;
 }
 
-std::string RaceKey(const std::string& job_key) { return job_key + "^"; }
+std::string SpeculativeKey(const std::string& job_key) { return job_key + "^"; }
 
 std::string JobOf(const std::string& key) {
   return key.ends_with('^') ? key.substr(0, key.size() - 1) : key;

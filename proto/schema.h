@@ -73,7 +73,7 @@ std::string CopyKey(const std::string& name, const std::string& worker);
 std::string LinkKey(const std::string& from, const std::string& to);
 
 // The assignment and report of an attempt that races another, and the job of any attempt's key.
-std::string RaceKey(const std::string& job_key);
+std::string SpeculativeKey(const std::string& job_key);
 std::string JobOf(const std::string& key);
 
 // Assignments, reports and transfers that are not for an attempt have one of these keys. Each has a

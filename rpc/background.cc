@@ -12,11 +12,11 @@ struct Background::State {
   explicit State(Loop& its_loop) : loop(its_loop) {}
 
   // Null once there is no more to do.
-  std::function<Sequel()> NextJob() {
+  std::function<Continuation()> NextJob() {
     std::unique_lock lock(mutex);
     changed.wait(lock, [this] { return stopping || !jobs.empty(); });
     if (jobs.empty()) return nullptr;
-    std::function<Sequel()> job = std::move(jobs.front());
+    std::function<Continuation()> job = std::move(jobs.front());
     jobs.pop_front();
     return job;
   }
@@ -24,7 +24,7 @@ struct Background::State {
   Loop& loop;
   std::mutex mutex;
   std::condition_variable changed;
-  std::deque<std::function<Sequel()>> jobs;
+  std::deque<std::function<Continuation()>> jobs;
   bool stopping = false;
   std::vector<std::thread> threads;
 };
@@ -32,7 +32,7 @@ struct Background::State {
 Background::Background(Loop& loop, unsigned threads) : state_(std::make_shared<State>(loop)) {
   for (unsigned i = 0; i < threads; ++i) {
     state_->threads.emplace_back([this] {
-      while (const std::function<Sequel()> job = state_->NextJob()) Post(job());
+      while (const std::function<Continuation()> job = state_->NextJob()) Post(job());
     });
   }
 }
@@ -46,7 +46,7 @@ Background::~Background() {
   for (std::thread& thread : state_->threads) thread.join();
 }
 
-void Background::Run(std::function<Sequel()> job) {
+void Background::Run(std::function<Continuation()> job) {
   {
     const std::lock_guard lock(state_->mutex);
     state_->jobs.push_back(std::move(job));
@@ -54,10 +54,10 @@ void Background::Run(std::function<Sequel()> job) {
   state_->changed.notify_all();
 }
 
-void Background::Post(Sequel sequel) {
-  if (!sequel) return;
-  state_->loop.Post([weak = std::weak_ptr(state_), sequel = std::move(sequel)] {
-    if (!weak.expired()) sequel();
+void Background::Post(Continuation continuation) {
+  if (!continuation) return;
+  state_->loop.Post([weak = std::weak_ptr(state_), continuation = std::move(continuation)] {
+    if (!weak.expired()) continuation();
   });
 }
 

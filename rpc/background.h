@@ -12,17 +12,17 @@ namespace encke::rpc {
 class Background {
  public:
   // What follows from a job. It runs on the loop's thread, unless this has been destroyed by then.
-  using Sequel = std::function<void()>;
+  using Continuation = std::function<void()>;
 
   explicit Background(Loop& loop, unsigned threads = 1);
   // Waits for every job, even those that have not begun.
   ~Background();
 
   // Jobs begin in order. A sequel may be null.
-  void Run(std::function<Sequel()> job);
+  void Run(std::function<Continuation()> job);
 
   // The rest are for jobs.
-  void Post(Sequel sequel);
+  void Post(Continuation continuation);
   bool stopping() const;
   // Returns false, at once, when it is stopping.
   bool Rest(absl::Duration duration);

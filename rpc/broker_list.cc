@@ -10,7 +10,7 @@ namespace {
 
 constexpr absl::string_view kNoLeader = "the pool has no leader";
 // Longer than a change of leader takes.
-constexpr absl::Duration kElectionPatience = absl::Seconds(5);
+constexpr absl::Duration kElectionTimeout = absl::Seconds(5);
 
 }  // namespace
 
@@ -30,7 +30,7 @@ bool MeansOtherPool(const absl::Status& status) {
   return absl::StrContains(status.message(), "Ssl handshake failed");
 }
 
-std::string Rota::Explain(const absl::Status& failure) const {
+std::string BrokerList::Explain(const absl::Status& failure) const {
   const absl::string_view message = failure.message();
   if (MeansOtherPool(failure)) {
     return "TLS failed: the token is another pool's, or the broker runs with --insecure";
@@ -42,10 +42,10 @@ std::string Rota::Explain(const absl::Status& failure) const {
                       hung_up && !options_.tls ? "; if it needs a token, give --token" : "");
 }
 
-bool Rota::NoteFailure(const absl::Status& why) {
+bool BrokerList::NoteFailure(const absl::Status& why) {
   if (absl::IsUnavailable(why) && why.message() == ChoosingLeader().message()) {
     if (!waiting_since_) waiting_since_ = Now();
-    if (Now() < *waiting_since_ + kElectionPatience) return false;
+    if (Now() < *waiting_since_ + kElectionTimeout) return false;
   }
   waiting_since_.reset();
   current_ = (current_ + 1) % size();

@@ -17,17 +17,17 @@ absl::Status NoLeader(absl::string_view cause);
 bool MeansNoLeader(const absl::Status& status);
 
 // The broker has answered, and will not have this caller.
-inline bool MeansNoEntry(const absl::Status& status) {
+inline bool MeansAccessDenied(const absl::Status& status) {
   return absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status);
 }
 
 bool MeansOtherPool(const absl::Status& status);
 
-class Rota {
+class BrokerList {
  public:
-  Rota(std::vector<Address> addresses, ChannelOptions options)
+  BrokerList(std::vector<Address> addresses, ChannelOptions options)
       : addresses_(std::move(addresses)), options_(std::move(options)) {
-    options_.impatient = size() > 1;
+    options_.fail_fast = size() > 1;
   }
 
   size_t size() const { return addresses_.size(); }

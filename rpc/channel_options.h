@@ -22,7 +22,7 @@ struct Tls {
 
 struct ChannelOptions {
   // For a caller that has another server to turn to.
-  bool impatient = false;
+  bool fail_fast = false;
   // Not used on a Unix socket.
   std::optional<Tls> tls;
   // Sent with each call.
@@ -32,7 +32,7 @@ struct ChannelOptions {
   static absl::StatusOr<ChannelOptions> ForToken(const std::string& token);
 
   // A server that answers no ping is given up within this time.
-  absl::Duration silence() const { return absl::Seconds(impatient ? 3 : 20); }
+  absl::Duration silence() const { return absl::Seconds(fail_fast ? 3 : 20); }
 };
 
 }  // namespace encke::rpc

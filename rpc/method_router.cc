@@ -12,20 +12,20 @@ std::vector<std::string> MethodsOf(const std::string& service) {
   return names;
 }
 
-void Switchboard::AddService(const std::string& service, Methods& methods) {
+void MethodRouter::AddService(const std::string& service, Methods& methods) {
   for (const std::string& name : MethodsOf(service)) {
     methods.emplace(name, [this, name](const auto& stream) { return Accept(name, stream); });
   }
 }
 
-void Switchboard::Disconnect(const absl::Status& why) {
+void MethodRouter::Disconnect(const absl::Status& why) {
   why_ = why;
   methods_.clear();
   for (const auto& [number, line] : std::exchange(lines_, {})) line.stream->Abort(why);
 }
 
-Stream::Handlers Switchboard::Accept(const std::string& method,
-                                     const std::shared_ptr<Stream>& stream) {
+Stream::Handlers MethodRouter::Accept(const std::string& method,
+                                      const std::shared_ptr<Stream>& stream) {
   const auto acceptor = methods_.find(method);
   if (acceptor == methods_.end()) {
     stream->Finish(why_);

@@ -12,10 +12,10 @@ namespace encke::rpc {
 
 // Lets one server have its calls handled by one party after another. Used on the loop's thread,
 // outside any handler.
-class Switchboard {
+class MethodRouter {
  public:
   // Calls are refused with `why` until the first Connect.
-  explicit Switchboard(absl::Status why) : why_(std::move(why)) {}
+  explicit MethodRouter(absl::Status why) : why_(std::move(why)) {}
 
   // Every method of the service with this full name that `methods` lacks.
   void AddService(const std::string& service, Methods& methods);

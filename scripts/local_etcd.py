@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Sequence
 from typing import Any
 
-from local_pool import PATIENCE_SECONDS, Background, Pool, Word, until
+from local_pool import TIMEOUT_SECONDS, Background, Pool, Word, until
 
 
 def etcd_command(index: int, clients: Sequence[str], peers: Sequence[str]) -> list[str]:
@@ -42,7 +42,7 @@ class Etcd:
             ["etcdctl", "--endpoints", self.urls, "--write-out", "json", *words],
             input=stdin,
             capture_output=True,
-            timeout=PATIENCE_SECONDS,
+            timeout=TIMEOUT_SECONDS,
         )
         return json.loads(done.stdout) if done.returncode == 0 else None
 

@@ -16,7 +16,7 @@ T = TypeVar("T")
 Word = str | int | Path
 
 # Only a failure waits this long.
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 POCL_ICD = Path("/etc/OpenCL/vendors/pocl.icd")
 
 
@@ -26,7 +26,7 @@ class PoolError(Exception):
 
 def until(what: str, condition: Callable[[], T | None]) -> T:
     """Returns the first true value of `condition`."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise PoolError(f"gave up waiting for {what}")
@@ -71,7 +71,7 @@ class Background:
         return until(what, check)
 
     def wait(self) -> int:
-        return self.process.wait(PATIENCE_SECONDS)
+        return self.process.wait(TIMEOUT_SECONDS)
 
     def kill(self) -> None:
         self.process.kill()
@@ -157,7 +157,7 @@ class Pool:
             input=stdin,
             capture_output=True,
             text=True,
-            timeout=PATIENCE_SECONDS,
+            timeout=TIMEOUT_SECONDS,
         )
         if status is not None and done.returncode != status:
             raise PoolError(

@@ -6,9 +6,9 @@
 #include "base/fd.h"
 #include "base/status.h"
 
-namespace encke::transport {
+namespace encke::storage {
 
-struct Shelf::Item {
+struct BufferCache::Item {
   const std::string name;
   // Set if the shelf keeps it. Then it is full, or on disk, or both.
   std::string checksum;
@@ -23,68 +23,68 @@ struct Shelf::Item {
   std::mutex writing;
 };
 
-class Shelf::Loan : public Outgoing {
+class BufferCache::Loan : public transport::Outgoing {
  public:
-  Loan(Shelf& shelf, Place place, std::string checksum)
-      : shelf_(shelf), place_(std::move(place)), checksum_(std::move(checksum)) {
-    ++shelf_.loans_;
+  Loan(BufferCache& cache, Place place, std::string checksum)
+      : cache_(cache), place_(std::move(place)), checksum_(std::move(checksum)) {
+    ++cache_.loans_;
   }
-  Loan(Shelf& shelf, std::unique_ptr<Outgoing> file)
-      : shelf_(shelf), file_(std::move(file)), checksum_(file_->checksum()) {
-    ++shelf_.loans_;
+  Loan(BufferCache& cache, std::unique_ptr<transport::Outgoing> file)
+      : cache_(cache), file_(std::move(file)), checksum_(file_->checksum()) {
+    ++cache_.loans_;
   }
-  ~Loan() override { --shelf_.loans_; }
+  ~Loan() override { --cache_.loans_; }
 
-  Contents contents() const override {
+  transport::Contents contents() const override {
     return place_ ? ContentsOf(*place_->region()) : file_->contents();
   }
   std::string checksum() const override { return checksum_; }
-  Source Part(uint64_t offset, uint64_t size_bytes) override {
-    return place_ ? Outgoing::Part(offset, size_bytes) : file_->Part(offset, size_bytes);
+  transport::Source Part(uint64_t offset, uint64_t size_bytes) override {
+    return place_ ? transport::Outgoing::Part(offset, size_bytes) : file_->Part(offset, size_bytes);
   }
 
  private:
-  Shelf& shelf_;
+  BufferCache& cache_;
   const std::optional<Place> place_;
-  const std::unique_ptr<Outgoing> file_;
+  const std::unique_ptr<transport::Outgoing> file_;
   const std::string checksum_;
 };
 
-Shelf::Place::~Place() {
+BufferCache::Place::~Place() {
   if (item_ == nullptr) return;
   region_.reset();
   {
-    const std::lock_guard lock(shelf_.mutex_);
-    shelf_.Unpin(item_);
+    const std::lock_guard lock(cache_.mutex_);
+    cache_.Unpin(item_);
   }
-  shelf_.on_change_();
+  cache_.on_change_();
 }
 
-Shelf::Place::Turn Shelf::Place::Claim() {
+BufferCache::Place::Turn BufferCache::Place::Claim() {
   if (item_ == nullptr) return Turn::kMine;
-  const std::lock_guard lock(shelf_.mutex_);
+  const std::lock_guard lock(cache_.mutex_);
   if (item_->full) return Turn::kFull;
   if (item_->dropped) return Turn::kWithdrawn;
   return std::exchange(item_->filling, true) ? Turn::kOthers : Turn::kMine;
 }
 
-void Shelf::Place::Filled(const std::string& checksum) {
+void BufferCache::Place::Filled(const std::string& checksum) {
   if (item_ == nullptr) return;
   {
-    const std::lock_guard lock(shelf_.mutex_);
+    const std::lock_guard lock(cache_.mutex_);
     item_->filling = false;
     item_->full = true;
     item_->checksum = checksum;
   }
-  shelf_.on_change_();
+  cache_.on_change_();
 }
 
-void Shelf::Place::Withdraw() {
-  if (item_ != nullptr) shelf_.Drop(item_, std::unique_lock(shelf_.mutex_));
+void BufferCache::Place::Withdraw() {
+  if (item_ != nullptr) cache_.Drop(item_, std::unique_lock(cache_.mutex_));
 }
 
-Shelf::Shelf(MemoryStore& memory, std::unique_ptr<DiskStore> disk, size_t max_regions,
-             std::function<void()> on_change)
+BufferCache::BufferCache(MemoryStore& memory, std::unique_ptr<DiskStore> disk, size_t max_regions,
+                         std::function<void()> on_change)
     : memory_(memory),
       disk_(std::move(disk)),
       max_regions_(max_regions),
@@ -97,21 +97,21 @@ Shelf::Shelf(MemoryStore& memory, std::unique_ptr<DiskStore> disk, size_t max_re
   }
 }
 
-absl::StatusOr<std::unique_ptr<Shelf>> Shelf::Open(MemoryStore& memory,
-                                                   const std::filesystem::path& folder,
-                                                   size_t max_regions,
-                                                   std::function<void()> on_change) {
+absl::StatusOr<std::unique_ptr<BufferCache>> BufferCache::Open(MemoryStore& memory,
+                                                               const std::filesystem::path& folder,
+                                                               size_t max_regions,
+                                                               std::function<void()> on_change) {
   ENCKE_ASSIGN(std::unique_ptr<DiskStore> disk, DiskStore::Open(folder));
-  return std::unique_ptr<Shelf>(
-      new Shelf(memory, std::move(disk), max_regions, std::move(on_change)));
+  return std::unique_ptr<BufferCache>(
+      new BufferCache(memory, std::move(disk), max_regions, std::move(on_change)));
 }
 
-void Shelf::Pin(const ItemPtr& item) {
+void BufferCache::Pin(const ItemPtr& item) {
   ++item->pins;
   if (item->idle_at) idle_.erase(*std::exchange(item->idle_at, std::nullopt));
 }
 
-void Shelf::Unpin(const ItemPtr& item) {
+void BufferCache::Unpin(const ItemPtr& item) {
   if (--item->pins > 0) return;
   if (item->full && !item->dropped) {
     item->idle_at = idle_.insert(idle_.end(), item);
@@ -120,15 +120,15 @@ void Shelf::Unpin(const ItemPtr& item) {
   }
 }
 
-void Shelf::Unload(Item& item) {
+void BufferCache::Unload(Item& item) {
   if (item.idle_at) idle_.erase(*std::exchange(item.idle_at, std::nullopt));
   item.region.reset();
   item.full = false;
   if (!item.on_disk && !std::exchange(item.dropped, true)) items_.erase(item.name);
 }
 
-absl::StatusOr<std::vector<Shelf::Place>> Shelf::Reserve(const std::string& user,
-                                                         const std::vector<Want>& wants) {
+absl::StatusOr<std::vector<BufferCache::Place>> BufferCache::Reserve(
+    const std::string& user, const std::vector<Want>& wants) {
   const std::lock_guard reserving(reserving_);
   std::vector<ItemPtr> items(wants.size());
   // The positions of the wants that get new regions.
@@ -168,7 +168,7 @@ absl::StatusOr<std::vector<Shelf::Place>> Shelf::Reserve(const std::string& user
   return places;
 }
 
-absl::StatusOr<std::vector<std::shared_ptr<Region>>> Shelf::AllocateEvicting(
+absl::StatusOr<std::vector<std::shared_ptr<Region>>> BufferCache::AllocateEvicting(
     const std::string& user, const std::vector<MemoryStore::Need>& needs) {
   const auto crowded = [this] {
     const std::lock_guard lock(mutex_);
@@ -183,7 +183,7 @@ absl::StatusOr<std::vector<std::shared_ptr<Region>>> Shelf::AllocateEvicting(
   }
 }
 
-absl::StatusOr<bool> Shelf::EvictOne() {
+absl::StatusOr<bool> BufferCache::EvictOne() {
   std::unique_lock lock(mutex_);
   if (idle_.empty()) return false;
   const ItemPtr item = idle_.front();
@@ -200,7 +200,7 @@ absl::StatusOr<bool> Shelf::EvictOne() {
   return true;
 }
 
-absl::Status Shelf::Write(const ItemPtr& item, const Region& region) {
+absl::Status BufferCache::Write(const ItemPtr& item, const Region& region) {
   const std::lock_guard writing(item->writing);
   std::unique_lock lock(mutex_);
   if (item->on_disk || item->dropped) return absl::OkStatus();
@@ -220,8 +220,8 @@ absl::Status Shelf::Write(const ItemPtr& item, const Region& region) {
   return absl::OkStatus();
 }
 
-void Shelf::Keep(const std::string& name, std::shared_ptr<Region> region,
-                 const std::string& checksum) {
+void BufferCache::Keep(const std::string& name, std::shared_ptr<Region> region,
+                       const std::string& checksum) {
   {
     const std::lock_guard lock(mutex_);
     const auto [entry, added] = items_.try_emplace(name);
@@ -232,24 +232,24 @@ void Shelf::Keep(const std::string& name, std::shared_ptr<Region> region,
   on_change_();
 }
 
-Shelf::ItemPtr Shelf::FindKept(const std::string& name) const {
+BufferCache::ItemPtr BufferCache::FindKept(const std::string& name) const {
   const auto found = items_.find(name);
   return found == items_.end() || found->second->checksum.empty() ? nullptr : found->second;
 }
 
-absl::Status Shelf::CopyTo(const std::string& name, std::span<char> bytes) {
+absl::Status BufferCache::CopyTo(const std::string& name, std::span<char> bytes) {
   if (!Keeps(name)) return absl::NotFoundError("this worker does not have it");
-  ENCKE_ASSIGN(const std::unique_ptr<Outgoing> kept, BeginGet(name));
-  const Contents contents = kept->contents();
+  ENCKE_ASSIGN(const std::unique_ptr<transport::Outgoing> kept, BeginGet(name));
+  const transport::Contents contents = kept->contents();
   if (contents.size_bytes != bytes.size()) return absl::DataLossError("it has another size here");
   if (contents.memory) {
     std::ranges::copy(*contents.memory, bytes.begin());
     return absl::OkStatus();
   }
-  return ReadRange(std::get<FileRange>(kept->Whole()), bytes);
+  return transport::ReadRange(std::get<transport::FileRange>(kept->Whole()), bytes);
 }
 
-absl::Status Shelf::Persist(const std::string& name) {
+absl::Status BufferCache::Persist(const std::string& name) {
   std::unique_lock lock(mutex_);
   const ItemPtr item = FindKept(name);
   if (item == nullptr) return absl::NotFoundError("it was dropped meanwhile");
@@ -260,25 +260,25 @@ absl::Status Shelf::Persist(const std::string& name) {
   return Write(item, *place.region());
 }
 
-void Shelf::Drop(const std::string& name) {
+void BufferCache::Drop(const std::string& name) {
   std::unique_lock lock(mutex_);
   const auto found = items_.find(name);
   if (found != items_.end()) Drop(ItemPtr(found->second), std::move(lock));
 }
 
-void Shelf::DropDamaged(const std::string& name) {
+void BufferCache::DropDamaged(const std::string& name) {
   Drop(name);
   if (on_damage_) on_damage_(name);
 }
 
-void Shelf::DropIfIdle(const std::string& name) {
+void BufferCache::DropIfIdle(const std::string& name) {
   std::unique_lock lock(mutex_);
   const auto found = items_.find(name);
   if (found != items_.end() && found->second->pins == 0)
     Drop(ItemPtr(found->second), std::move(lock));
 }
 
-void Shelf::Drop(const ItemPtr& item, std::unique_lock<std::mutex> lock) {
+void BufferCache::Drop(const ItemPtr& item, std::unique_lock<std::mutex> lock) {
   if (std::exchange(item->dropped, true)) return;
   items_.erase(item->name);
   const bool on_disk = std::exchange(item->on_disk, false);
@@ -288,18 +288,18 @@ void Shelf::Drop(const ItemPtr& item, std::unique_lock<std::mutex> lock) {
   on_change_();
 }
 
-bool Shelf::Keeps(const std::string& name) const {
+bool BufferCache::Keeps(const std::string& name) const {
   const std::lock_guard lock(mutex_);
   return FindKept(name) != nullptr;
 }
 
-bool Shelf::IsBeingFilled(const std::string& name) const {
+bool BufferCache::IsBeingFilled(const std::string& name) const {
   const std::lock_guard lock(mutex_);
   const auto found = items_.find(name);
   return found != items_.end() && found->second->filling;
 }
 
-std::vector<std::string> Shelf::List() const {
+std::vector<std::string> BufferCache::List() const {
   const std::lock_guard lock(mutex_);
   std::vector<std::string> names;
   for (const auto& [name, item] : items_) {
@@ -308,7 +308,8 @@ std::vector<std::string> Shelf::List() const {
   return names;
 }
 
-absl::StatusOr<std::unique_ptr<Outgoing>> Shelf::BeginGet(const std::string& buffer) {
+absl::StatusOr<std::unique_ptr<transport::Outgoing>> BufferCache::BeginGet(
+    const std::string& buffer) {
   std::unique_lock lock(mutex_);
   const ItemPtr item = FindKept(buffer);
   if (item != nullptr && item->full) {
@@ -317,8 +318,8 @@ absl::StatusOr<std::unique_ptr<Outgoing>> Shelf::BeginGet(const std::string& buf
   }
   lock.unlock();
   if (item == nullptr) return memory_.BeginGet(buffer);
-  ENCKE_ASSIGN(std::unique_ptr<Outgoing> file, disk_->BeginGet(buffer));
+  ENCKE_ASSIGN(std::unique_ptr<transport::Outgoing> file, disk_->BeginGet(buffer));
   return std::make_unique<Loan>(*this, std::move(file));
 }
 
-}  // namespace encke::transport
+}  // namespace encke::storage

@@ -15,10 +15,10 @@
 #include "storage/disk_store.h"
 #include "storage/memory_store.h"
 
-namespace encke::transport {
+namespace encke::storage {
 
 // Thread-safe. It serves what it keeps, and passes every other request on to the memory store.
-class Shelf : public Store {
+class BufferCache : public transport::Store {
   struct Item;
 
  public:
@@ -39,11 +39,11 @@ class Shelf : public Store {
     void Withdraw();
 
    private:
-    friend class Shelf;
-    Place(Shelf& shelf, std::shared_ptr<Item> item, std::shared_ptr<Region> region)
-        : shelf_(shelf), item_(std::move(item)), region_(std::move(region)) {}
+    friend class BufferCache;
+    Place(BufferCache& cache, std::shared_ptr<Item> item, std::shared_ptr<Region> region)
+        : cache_(cache), item_(std::move(item)), region_(std::move(region)) {}
 
-    Shelf& shelf_;
+    BufferCache& cache_;
     // Null for a region without a name.
     std::shared_ptr<Item> item_;
     std::shared_ptr<Region> region_;
@@ -58,10 +58,10 @@ class Shelf : public Store {
 
   // Keeps again what the folder holds. `on_change` is called, on any thread, when a Reserve or a
   // Claim that had to wait may now succeed. Each region holds a descriptor, hence `max_regions`.
-  static absl::StatusOr<std::unique_ptr<Shelf>> Open(MemoryStore& memory,
-                                                     const std::filesystem::path& folder,
-                                                     size_t max_regions,
-                                                     std::function<void()> on_change);
+  static absl::StatusOr<std::unique_ptr<BufferCache>> Open(MemoryStore& memory,
+                                                           const std::filesystem::path& folder,
+                                                           size_t max_regions,
+                                                           std::function<void()> on_change);
 
   // Called on any thread, once a buffer has been dropped because it proved damaged. Set it before
   // the shelf is in use.
@@ -87,23 +87,23 @@ class Shelf : public Store {
   bool IsOnDisk(const std::string& name) const { return disk_->Find(name).has_value(); }
   bool IsBeingFilled(const std::string& name) const;
   // Whether a kept buffer is being read by a peer.
-  bool IsLending() const { return loans_ > 0; }
+  bool IsBeingRead() const { return loans_ > 0; }
   // The names of the kept buffers.
   std::vector<std::string> List() const;
 
-  absl::StatusOr<std::unique_ptr<Incoming>> BeginPut(const std::string& buffer,
-                                                     uint64_t size_bytes) override {
+  absl::StatusOr<std::unique_ptr<transport::Incoming>> BeginPut(const std::string& buffer,
+                                                                uint64_t size_bytes) override {
     return memory_.BeginPut(buffer, size_bytes);
   }
-  absl::StatusOr<std::unique_ptr<Outgoing>> BeginGet(const std::string& buffer) override;
+  absl::StatusOr<std::unique_ptr<transport::Outgoing>> BeginGet(const std::string& buffer) override;
   void Release(const std::string& buffer) override { memory_.Release(buffer); }
 
  private:
   class Loan;
   using ItemPtr = std::shared_ptr<Item>;
 
-  Shelf(MemoryStore& memory, std::unique_ptr<DiskStore> disk, size_t max_regions,
-        std::function<void()> on_change);
+  BufferCache(MemoryStore& memory, std::unique_ptr<DiskStore> disk, size_t max_regions,
+              std::function<void()> on_change);
 
   absl::StatusOr<std::vector<std::shared_ptr<Region>>> AllocateEvicting(
       const std::string& user, const std::vector<MemoryStore::Need>& needs);
@@ -134,4 +134,4 @@ class Shelf : public Store {
   std::atomic<size_t> loans_ = 0;
 };
 
-}  // namespace encke::transport
+}  // namespace encke::storage

@@ -13,7 +13,7 @@
 #include "base/status.h"
 #include "transport/checksum.h"
 
-namespace encke::transport {
+namespace encke::storage {
 namespace {
 
 constexpr int kFileVersion = 2;
@@ -25,7 +25,9 @@ std::string Trailer(const std::string& checksum, uint64_t size_bytes, int versio
   return absl::StrFormat("%s%016x encke-buffer %d\n", checksum, size_bytes, version);
 }
 
-uint64_t BlocksIn(uint64_t size_bytes) { return (size_bytes + kBlockBytes - 1) / kBlockBytes; }
+uint64_t BlocksIn(uint64_t size_bytes) {
+  return (size_bytes + transport::kBlockBytes - 1) / transport::kBlockBytes;
+}
 
 uint64_t TableBytes(uint64_t size_bytes, int version) {
   return version == 1 ? 0 : BlocksIn(size_bytes) * sizeof(uint64_t);
@@ -38,18 +40,18 @@ std::span<char> BytesOfTable(std::vector<uint64_t>& checksums) {
 }  // namespace
 
 // For one thread at a time.
-class BufferFile::Reader final : public Outgoing, private FileVerifier {
+class BufferFile::Reader final : public transport::Outgoing, private transport::FileVerifier {
  public:
   Reader(std::shared_ptr<BufferFile> file, Fd fd,
          std::function<void(const absl::Status&)> on_damage)
       : file_(std::move(file)), fd_(std::move(fd)), on_damage_(std::move(on_damage)) {}
 
-  Contents contents() const override { return {fd_.get(), file_->size_bytes_}; }
+  transport::Contents contents() const override { return {fd_.get(), file_->size_bytes_}; }
   std::string checksum() const override { return file_->checksum_; }
 
-  Source Part(uint64_t offset, uint64_t size_bytes) override {
+  transport::Source Part(uint64_t offset, uint64_t size_bytes) override {
     whole_ = size_bytes == file_->size_bytes_;
-    return FileRange{fd_.get(), offset, size_bytes, this};
+    return transport::FileRange{fd_.get(), offset, size_bytes, this};
   }
 
  private:
@@ -62,8 +64,8 @@ class BufferFile::Reader final : public Outgoing, private FileVerifier {
       if (unknown_[block]) ENCKE_TRY(Stage(block));
     }
     while (!bytes.empty()) {
-      const uint64_t block = offset / kBlockBytes;
-      const uint64_t skipped_bytes = offset % kBlockBytes;
+      const uint64_t block = offset / transport::kBlockBytes;
+      const uint64_t skipped_bytes = offset % transport::kBlockBytes;
       const uint64_t count = std::min(bytes.size(), BytesIn(block) - skipped_bytes);
       if (count == BytesIn(block)) {
         ENCKE_TRY(ReadBlock(block, bytes.first(count)));
@@ -90,7 +92,8 @@ class BufferFile::Reader final : public Outgoing, private FileVerifier {
     std::vector<uint64_t> table(blocks);
     ENCKE_TRY(ReadRaw(file_->size_bytes_, BytesOfTable(table)));
     for (uint64_t& checksum : table) checksum = le64toh(checksum);
-    if (ChecksumOfBlocks(table) != file_->checksum_) return Damaged("its checksums disagree");
+    if (transport::ChecksumOfBlocks(table) != file_->checksum_)
+      return Damaged("its checksums disagree");
     checksums_ = std::move(table);
     return absl::OkStatus();
   }
@@ -106,18 +109,20 @@ class BufferFile::Reader final : public Outgoing, private FileVerifier {
   }
 
   absl::Status ReadBlock(uint64_t block, std::span<char> bytes) {
-    ENCKE_TRY(ReadRaw(block * kBlockBytes, bytes));
+    ENCKE_TRY(ReadRaw(block * transport::kBlockBytes, bytes));
     const uint64_t checksum = Checksum(bytes);
     if (unknown_count_ > 0 && unknown_[block]) return Learn(block, checksum);
     if (checksum == checksums_[block]) return absl::OkStatus();
-    return Damaged(absl::StrCat("the block at byte ", block * kBlockBytes, " fails its checksum"));
+    return Damaged(
+        absl::StrCat("the block at byte ", block * transport::kBlockBytes, " fails its checksum"));
   }
 
   absl::Status Learn(uint64_t block, uint64_t checksum) {
     checksums_[block] = checksum;
     unknown_[block] = false;
     if (--unknown_count_ > 0) return absl::OkStatus();
-    if (ChecksumOfBlocks(checksums_) != file_->checksum_) return Damaged("it fails its checksum");
+    if (transport::ChecksumOfBlocks(checksums_) != file_->checksum_)
+      return Damaged("it fails its checksum");
     const std::lock_guard lock(file_->mutex_);
     file_->learnt_checksums_ = checksums_;
     return absl::OkStatus();
@@ -140,7 +145,7 @@ class BufferFile::Reader final : public Outgoing, private FileVerifier {
   }
 
   uint64_t BytesIn(uint64_t block) const {
-    return std::min(kBlockBytes, file_->size_bytes_ - block * kBlockBytes);
+    return std::min(transport::kBlockBytes, file_->size_bytes_ - block * transport::kBlockBytes);
   }
 
   const std::shared_ptr<BufferFile> file_;
@@ -165,12 +170,12 @@ absl::StatusOr<std::shared_ptr<BufferFile>> BufferFile::Finish(int fd, uint64_t 
   std::vector<uint64_t> table;
   table.reserve(BlocksIn(size_bytes));
   std::string block;
-  for (uint64_t offset = 0; offset < size_bytes; offset += kBlockBytes) {
-    block.resize(std::min(kBlockBytes, size_bytes - offset));
+  for (uint64_t offset = 0; offset < size_bytes; offset += transport::kBlockBytes) {
+    block.resize(std::min(transport::kBlockBytes, size_bytes - offset));
     ENCKE_TRY(ReadAt(fd, offset, block));
     table.push_back(Checksum(block));
   }
-  if (ChecksumOfBlocks(table) != checksum) {
+  if (transport::ChecksumOfBlocks(table) != checksum) {
     return absl::DataLossError("it was damaged before it reached the disk");
   }
   for (uint64_t& one : table) one = htole64(one);
@@ -199,7 +204,7 @@ absl::StatusOr<std::shared_ptr<BufferFile>> BufferFile::Examine(const std::files
     return unknown();
   }
   // No block would be read to show that an empty buffer's checksum is wrong.
-  if (size_bytes == 0 && checksum != ChecksumOf({})) return unknown();
+  if (size_bytes == 0 && checksum != transport::ChecksumOf({})) return unknown();
   for (int version = 1; version <= kFileVersion; ++version) {
     if (trailer == Trailer(checksum, size_bytes, version) &&
         trailer_offset == size_bytes + TableBytes(size_bytes, version)) {
@@ -209,9 +214,9 @@ absl::StatusOr<std::shared_ptr<BufferFile>> BufferFile::Examine(const std::files
   return unknown();
 }
 
-std::unique_ptr<Outgoing> BufferFile::Read(Fd file,
-                                           std::function<void(const absl::Status&)> on_damage) {
+std::unique_ptr<transport::Outgoing> BufferFile::Read(
+    Fd file, std::function<void(const absl::Status&)> on_damage) {
   return std::make_unique<Reader>(shared_from_this(), std::move(file), std::move(on_damage));
 }
 
-}  // namespace encke::transport
+}  // namespace encke::storage

@@ -16,7 +16,7 @@
 #include "base/fd.h"
 #include "transport/store.h"
 
-namespace encke::transport {
+namespace encke::storage {
 
 // What is known of such a file. It holds no descriptor. Thread-safe.
 class BufferFile : public std::enable_shared_from_this<BufferFile> {
@@ -37,7 +37,8 @@ class BufferFile : public std::enable_shared_from_this<BufferFile> {
 
   // The result's sources verify what they read from `file`. On a mismatch they call `on_damage`
   // with the DATA_LOSS that they are about to return.
-  std::unique_ptr<Outgoing> Read(Fd file, std::function<void(const absl::Status&)> on_damage);
+  std::unique_ptr<transport::Outgoing> Read(Fd file,
+                                            std::function<void(const absl::Status&)> on_damage);
 
  private:
   class Reader;
@@ -50,4 +51,4 @@ class BufferFile : public std::enable_shared_from_this<BufferFile> {
   std::vector<uint64_t> learnt_checksums_;
 };
 
-}  // namespace encke::transport
+}  // namespace encke::storage

@@ -11,7 +11,7 @@
 #include "base/units.h"
 #include "storage/buffer_file.h"
 
-namespace encke::transport {
+namespace encke::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -25,7 +25,7 @@ absl::Status AlreadyStored() { return absl::AlreadyExistsError("the store has it
 }  // namespace
 
 // Each Put has a file of its own, so one that has stalled does not hold up its repetition.
-class DiskStore::Writing : public Incoming {
+class DiskStore::Writing : public transport::Incoming {
  public:
   Writing(DiskStore& store, std::string buffer, PendingFile file, uint64_t size_bytes)
       : store_(store), buffer_(std::move(buffer)), file_(std::move(file)), size_bytes_(size_bytes) {
@@ -37,7 +37,7 @@ class DiskStore::Writing : public Incoming {
     if (!committed_) store_.Tally(buffer_, -static_cast<int64_t>(size_bytes_), -1);
   }
 
-  Contents contents() const override { return {file_.fd(), size_bytes_}; }
+  transport::Contents contents() const override { return {file_.fd(), size_bytes_}; }
 
   absl::Status Commit(const std::string& checksum) override {
     ENCKE_ASSIGN(auto finished, BufferFile::Finish(file_.fd(), size_bytes_, checksum));
@@ -155,8 +155,8 @@ bool DiskStore::IsNearlyFull() const {
   return fs::space(folder_, error).available < 2 * kReservedDiskBytes || error;
 }
 
-absl::StatusOr<std::unique_ptr<Incoming>> DiskStore::BeginPut(const std::string& buffer,
-                                                              uint64_t size_bytes) {
+absl::StatusOr<std::unique_ptr<transport::Incoming>> DiskStore::BeginPut(const std::string& buffer,
+                                                                         uint64_t size_bytes) {
   ENCKE_TRY(CheckName("the buffer", buffer));
   if (Find(buffer)) return AlreadyStored();
   std::error_code error;
@@ -177,7 +177,8 @@ absl::StatusOr<std::unique_ptr<Incoming>> DiskStore::BeginPut(const std::string&
   return std::make_unique<Writing>(*this, buffer, std::move(file), size_bytes);
 }
 
-absl::StatusOr<std::unique_ptr<Outgoing>> DiskStore::BeginGet(const std::string& buffer) {
+absl::StatusOr<std::unique_ptr<transport::Outgoing>> DiskStore::BeginGet(
+    const std::string& buffer) {
   std::unique_lock lock(mutex_);
   if (const auto damaged = damaged_.find(buffer); damaged != damaged_.end()) return damaged->second;
   const auto found = stored_.find(buffer);
@@ -196,4 +197,4 @@ fs::path DiskStore::PathOf(const std::string& buffer) const {
   return folder_ / (buffer + kExtension);
 }
 
-}  // namespace encke::transport
+}  // namespace encke::storage

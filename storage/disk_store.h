@@ -14,7 +14,7 @@
 #include "absl/status/statusor.h"
 #include "transport/store.h"
 
-namespace encke::transport {
+namespace encke::storage {
 
 class BufferFile;
 
@@ -23,7 +23,7 @@ class BufferFile;
 //
 // Once a read has found a file damaged, its buffer no longer counts as stored, and a Get of it is
 // DATA_LOSS. The file stays until a Put replaces it or the owner removes it.
-class DiskStore : public Store {
+class DiskStore : public transport::Store {
  public:
   // Removes what unfinished Puts left.
   static absl::StatusOr<std::unique_ptr<DiskStore>> Open(const std::filesystem::path& folder);
@@ -50,9 +50,9 @@ class DiskStore : public Store {
     on_damage_ = std::move(callback);
   }
 
-  absl::StatusOr<std::unique_ptr<Incoming>> BeginPut(const std::string& buffer,
-                                                     uint64_t size_bytes) override;
-  absl::StatusOr<std::unique_ptr<Outgoing>> BeginGet(const std::string& buffer) override;
+  absl::StatusOr<std::unique_ptr<transport::Incoming>> BeginPut(const std::string& buffer,
+                                                                uint64_t size_bytes) override;
+  absl::StatusOr<std::unique_ptr<transport::Outgoing>> BeginGet(const std::string& buffer) override;
   void Release(const std::string& /*buffer*/) override {}
 
  private:
@@ -76,4 +76,4 @@ class DiskStore : public Store {
   std::map<std::string, Totals> totals_by_prefix_;
 };
 
-}  // namespace encke::transport
+}  // namespace encke::storage

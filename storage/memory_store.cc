@@ -5,13 +5,13 @@
 // A region's return calls the owner back, so what may hold its last reference is declared before
 // the lock, and outlives it.
 
-namespace encke::transport {
+namespace encke::storage {
 
-Contents ContentsOf(const Region& region) {
+transport::Contents ContentsOf(const Region& region) {
   return {region.fd(), region.bytes().size(), region.bytes(), &region.registrations()};
 }
 
-class MemoryStore::Filling : public Incoming {
+class MemoryStore::Filling : public transport::Incoming {
  public:
   Filling(MemoryStore& store, std::string buffer, std::shared_ptr<Expected> expected)
       : store_(store), buffer_(std::move(buffer)), expected_(std::move(expected)) {}
@@ -24,10 +24,10 @@ class MemoryStore::Filling : public Incoming {
       expected_->arrival = Arrival::kAwaited;
     }
     expected_.reset();
-    store_.pool_->NotifyChange();
+    store_.allocator_->NotifyChange();
   }
 
-  Contents contents() const override { return ContentsOf(*expected_->region); }
+  transport::Contents contents() const override { return ContentsOf(*expected_->region); }
 
   void Note(const v1::Traffic& traffic) override {
     const std::lock_guard lock(store_.mutex_);
@@ -52,7 +52,7 @@ class MemoryStore::Filling : public Incoming {
   bool committed_ = false;
 };
 
-class MemoryStore::Lending : public Outgoing {
+class MemoryStore::Lending : public transport::Outgoing {
  public:
   Lending(MemoryStore& store, std::shared_ptr<Offered> offered)
       : store_(store), offered_(std::move(offered)) {}
@@ -62,7 +62,7 @@ class MemoryStore::Lending : public Outgoing {
     --offered_->readers;
   }
 
-  Contents contents() const override { return ContentsOf(*offered_->region); }
+  transport::Contents contents() const override { return ContentsOf(*offered_->region); }
   std::string checksum() const override { return ""; }
 
  private:
@@ -70,11 +70,12 @@ class MemoryStore::Lending : public Outgoing {
   const std::shared_ptr<Offered> offered_;
 };
 
-MemoryStore::MemoryStore(uint64_t budget_bytes) : pool_(std::make_shared<Pool>(budget_bytes)) {}
+MemoryStore::MemoryStore(uint64_t budget_bytes)
+    : allocator_(std::make_shared<RegionAllocator>(budget_bytes)) {}
 
 absl::StatusOr<std::vector<std::shared_ptr<Region>>> MemoryStore::Allocate(
     const std::string& user, const std::vector<Need>& needs) {
-  return pool_->Allocate(user, needs);
+  return allocator_->Allocate(user, needs);
 }
 
 void MemoryStore::Expect(const std::string& buffer, std::shared_ptr<Region> region) {
@@ -123,13 +124,15 @@ void MemoryStore::Sweep(absl::Time now) {
     }
   }
   for (const std::string& buffer : expired) Release(buffer);
-  pool_->Sweep(now);
+  allocator_->Sweep(now);
 }
 
-void MemoryStore::OnChange(std::function<void()> callback) { pool_->OnChange(std::move(callback)); }
+void MemoryStore::OnChange(std::function<void()> callback) {
+  allocator_->OnChange(std::move(callback));
+}
 
-absl::StatusOr<std::unique_ptr<Incoming>> MemoryStore::BeginPut(const std::string& buffer,
-                                                                uint64_t size_bytes) {
+absl::StatusOr<std::unique_ptr<transport::Incoming>> MemoryStore::BeginPut(
+    const std::string& buffer, uint64_t size_bytes) {
   std::unique_lock lock(mutex_);
   const auto found = expected_.find(buffer);
   if (found == expected_.end()) return absl::NotFoundError("the node does not expect it");
@@ -150,11 +153,12 @@ absl::StatusOr<std::unique_ptr<Incoming>> MemoryStore::BeginPut(const std::strin
   expected.arrival = Arrival::kMoving;
   auto filling = std::make_unique<Filling>(*this, buffer, found->second);
   lock.unlock();
-  pool_->NotifyChange();
+  allocator_->NotifyChange();
   return filling;
 }
 
-absl::StatusOr<std::unique_ptr<Outgoing>> MemoryStore::BeginGet(const std::string& buffer) {
+absl::StatusOr<std::unique_ptr<transport::Outgoing>> MemoryStore::BeginGet(
+    const std::string& buffer) {
   const std::lock_guard lock(mutex_);
   const auto found = offered_.find(buffer);
   if (found == offered_.end()) {
@@ -170,7 +174,7 @@ void MemoryStore::Release(const std::string& buffer) {
   lock.unlock();
   if (released.empty()) return;
   released.mapped().reset();
-  pool_->NotifyChange();
+  allocator_->NotifyChange();
 }
 
-}  // namespace encke::transport
+}  // namespace encke::storage

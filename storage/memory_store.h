@@ -13,17 +13,17 @@
 #include "storage/region_allocator.h"
 #include "transport/store.h"
 
-namespace encke::transport {
+namespace encke::storage {
 
 // What a store returns for a buffer that lies in a region, which it must keep alive meanwhile.
-Contents ContentsOf(const Region& region);
+transport::Contents ContentsOf(const Region& region);
 
-class MemoryStore : public Store {
+class MemoryStore : public transport::Store {
  public:
   // Regions in use and idle ones together stay within the budget.
   explicit MemoryStore(uint64_t budget_bytes);
 
-  using Need = Pool::Need;
+  using Need = RegionAllocator::Need;
   // All of them or none, so that two jobs cannot deadlock on half of what each needs.
   // RESOURCE_EXHAUSTED if they exceed the budget; UNAVAILABLE if they do not fit just now.
   absl::StatusOr<std::vector<std::shared_ptr<Region>>> Allocate(const std::string& user,
@@ -52,9 +52,9 @@ class MemoryStore : public Store {
   // is freed. Set it before anything else.
   void OnChange(std::function<void()> callback);
 
-  absl::StatusOr<std::unique_ptr<Incoming>> BeginPut(const std::string& buffer,
-                                                     uint64_t size_bytes) override;
-  absl::StatusOr<std::unique_ptr<Outgoing>> BeginGet(const std::string& buffer) override;
+  absl::StatusOr<std::unique_ptr<transport::Incoming>> BeginPut(const std::string& buffer,
+                                                                uint64_t size_bytes) override;
+  absl::StatusOr<std::unique_ptr<transport::Outgoing>> BeginGet(const std::string& buffer) override;
   void Release(const std::string& buffer) override;
 
  private:
@@ -76,7 +76,7 @@ class MemoryStore : public Store {
   std::map<std::string, std::shared_ptr<Expected>> expected_;
   std::map<std::string, std::shared_ptr<Offered>> offered_;
   // Destroyed first, so that the regions above go without a callback.
-  std::shared_ptr<Pool> pool_;
+  std::shared_ptr<RegionAllocator> allocator_;
 };
 
-}  // namespace encke::transport
+}  // namespace encke::storage

@@ -1,6 +1,6 @@
 #include "storage/mirror_store.h"
 
-namespace encke::transport {
+namespace encke::storage {
 namespace {
 
 constexpr std::string_view kVaultPrefix = "mirror:";
@@ -9,20 +9,21 @@ constexpr absl::Duration kOrphanLife = absl::Hours(1);
 
 }  // namespace
 
-std::string VaultName(const std::string& buffer) { return std::string(kVaultPrefix) + buffer; }
+std::string MirrorName(const std::string& buffer) { return std::string(kVaultPrefix) + buffer; }
 
-absl::StatusOr<std::unique_ptr<Incoming>> Vault::BeginPut(const std::string& buffer,
-                                                          uint64_t size_bytes) {
+absl::StatusOr<std::unique_ptr<transport::Incoming>> MirrorStore::BeginPut(
+    const std::string& buffer, uint64_t size_bytes) {
   if (!buffer.starts_with(kVaultPrefix)) return others_.BeginPut(buffer, size_bytes);
   return copies_.BeginPut(buffer.substr(kVaultPrefix.size()), size_bytes);
 }
 
-absl::StatusOr<std::unique_ptr<Outgoing>> Vault::BeginGet(const std::string& buffer) {
+absl::StatusOr<std::unique_ptr<transport::Outgoing>> MirrorStore::BeginGet(
+    const std::string& buffer) {
   if (!buffer.starts_with(kVaultPrefix)) return others_.BeginGet(buffer);
   return copies_.BeginGet(buffer.substr(kVaultPrefix.size()));
 }
 
-void Vault::Release(const std::string& buffer) {
+void MirrorStore::Release(const std::string& buffer) {
   if (!buffer.starts_with(kVaultPrefix)) return others_.Release(buffer);
   copies_.Remove(buffer.substr(kVaultPrefix.size()));
 }
@@ -38,4 +39,4 @@ std::vector<std::string> Orphans::Sweep(const std::vector<std::string>& unnamed,
   return overdue;
 }
 
-}  // namespace encke::transport
+}  // namespace encke::storage

@@ -8,24 +8,24 @@
 #include "absl/time/time.h"
 #include "storage/disk_store.h"
 
-namespace encke::transport {
+namespace encke::storage {
 
 // The name under which a vault serves its copy of a buffer.
-std::string VaultName(const std::string& buffer);
+std::string MirrorName(const std::string& buffer);
 
 // Serves such names from disk, where a Release removes them, and passes all others on.
-class Vault final : public Store {
+class MirrorStore final : public transport::Store {
  public:
-  Vault(DiskStore& copies, Store& others) : copies_(copies), others_(others) {}
+  MirrorStore(DiskStore& copies, transport::Store& others) : copies_(copies), others_(others) {}
 
-  absl::StatusOr<std::unique_ptr<Incoming>> BeginPut(const std::string& buffer,
-                                                     uint64_t size_bytes) override;
-  absl::StatusOr<std::unique_ptr<Outgoing>> BeginGet(const std::string& buffer) override;
+  absl::StatusOr<std::unique_ptr<transport::Incoming>> BeginPut(const std::string& buffer,
+                                                                uint64_t size_bytes) override;
+  absl::StatusOr<std::unique_ptr<transport::Outgoing>> BeginGet(const std::string& buffer) override;
   void Release(const std::string& buffer) override;
 
  private:
   DiskStore& copies_;
-  Store& others_;
+  transport::Store& others_;
 };
 
 // Finds the stored buffers that no tuple has named for long.
@@ -40,4 +40,4 @@ class Orphans {
   std::map<std::string, absl::Time> since_;
 };
 
-}  // namespace encke::transport
+}  // namespace encke::storage

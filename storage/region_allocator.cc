@@ -11,7 +11,7 @@
 #include "base/status.h"
 #include "base/units.h"
 
-namespace encke::transport {
+namespace encke::storage {
 namespace {
 
 constexpr char kMemoryFileName[] = "encke-buffer";
@@ -36,7 +36,7 @@ void Region::Renew() {
              dup3(file->get(), fd(), O_CLOEXEC) < 0;
 }
 
-absl::StatusOr<std::vector<std::shared_ptr<Region>>> Pool::Allocate(
+absl::StatusOr<std::vector<std::shared_ptr<Region>>> RegionAllocator::Allocate(
     const std::string& user, const std::vector<Need>& needs) {
   ENCKE_ASSIGN(std::vector<std::unique_ptr<Region>> reserved, Reserve(user, needs));
   std::vector<std::shared_ptr<Region>> regions;
@@ -51,8 +51,8 @@ absl::StatusOr<std::vector<std::shared_ptr<Region>>> Pool::Allocate(
   return regions;
 }
 
-absl::StatusOr<std::vector<std::unique_ptr<Region>>> Pool::Reserve(const std::string& user,
-                                                                   const std::vector<Need>& needs) {
+absl::StatusOr<std::vector<std::unique_ptr<Region>>> RegionAllocator::Reserve(
+    const std::string& user, const std::vector<Need>& needs) {
   uint64_t total_bytes = 0;
   for (const Need& need : needs) {
     const uint64_t left_bytes = budget_bytes_ - total_bytes;
@@ -90,17 +90,17 @@ absl::StatusOr<std::vector<std::unique_ptr<Region>>> Pool::Reserve(const std::st
   return regions;
 }
 
-std::shared_ptr<Region> Pool::Lend(std::unique_ptr<Region> region) {
+std::shared_ptr<Region> RegionAllocator::Lend(std::unique_ptr<Region> region) {
   return {region.release(), [pool = weak_from_this()](Region* returned) {
             std::unique_ptr<Region> owned(returned);
-            if (const std::shared_ptr<Pool> alive = pool.lock()) {
+            if (const std::shared_ptr<RegionAllocator> alive = pool.lock()) {
               alive->TakeBack(std::move(owned));
               alive->NotifyChange();
             }
           }};
 }
 
-void Pool::TakeBack(std::unique_ptr<Region> region) {
+void RegionAllocator::TakeBack(std::unique_ptr<Region> region) {
   region->registrations().Clear();
   Regions evicted;
   const std::lock_guard lock(mutex_);
@@ -112,15 +112,15 @@ void Pool::TakeBack(std::unique_ptr<Region> region) {
   if (idle_.size() > kMaxIdleRegions) EvictOldest(evicted);
 }
 
-void Pool::Sweep(absl::Time now) {
+void RegionAllocator::Sweep(absl::Time now) {
   Regions evicted;
   const std::lock_guard lock(mutex_);
   while (!idle_.empty() && now - *idle_.front()->returned_at_ > kMaxIdleTime) EvictOldest(evicted);
 }
 
 // The newest that fits, so that regions which are not needed grow old.
-std::unique_ptr<Region> Pool::TakeIdle(const std::string& user, uint64_t min_bytes,
-                                       uint64_t max_bytes) {
+std::unique_ptr<Region> RegionAllocator::TakeIdle(const std::string& user, uint64_t min_bytes,
+                                                  uint64_t max_bytes) {
   const auto found = std::find_if(idle_.rbegin(), idle_.rend(), [&](const auto& region) {
     return region->user_ == user && region->capacity_bytes() >= min_bytes &&
            region->capacity_bytes() <= max_bytes;
@@ -132,9 +132,9 @@ std::unique_ptr<Region> Pool::TakeIdle(const std::string& user, uint64_t min_byt
   return region;
 }
 
-void Pool::EvictOldest(Regions& evicted) {
+void RegionAllocator::EvictOldest(Regions& evicted) {
   idle_bytes_ -= idle_.front()->capacity_bytes();
   evicted.splice(evicted.end(), idle_, idle_.begin());
 }
 
-}  // namespace encke::transport
+}  // namespace encke::storage

@@ -19,7 +19,7 @@
 #include "transport/rails/rdma/registration.h"
 #include "transport/store.h"
 
-namespace encke::transport {
+namespace encke::storage {
 
 // A page-aligned memory file from the pool, to which it returns with its last reference.
 class Region {
@@ -28,8 +28,8 @@ class Region {
   // Exactly as many as were asked for.
   std::span<char> bytes() const { return mapping_.bytes().first(size_bytes_); }
   // They are revoked when the region is renewed or returns to the pool.
-  Registrations& registrations() const { return registrations_; }
-  RegisteredMemory registered() const { return {bytes(), registrations_}; }
+  transport::Registrations& registrations() const { return registrations_; }
+  transport::RegisteredMemory registered() const { return {bytes(), registrations_}; }
 
   // Puts a new, zeroed file behind the same descriptor and address, out of the reach of whoever
   // was handed the old one. If that fails, the region is spoiled and leaves the pool.
@@ -37,7 +37,7 @@ class Region {
   bool spoiled() const { return spoiled_; }
 
  private:
-  friend class Pool;
+  friend class RegionAllocator;
 
   Region(std::string user, Fd file, Mapping mapping)
       : user_(std::move(user)), file_(std::move(file)), mapping_(std::move(mapping)) {}
@@ -46,7 +46,7 @@ class Region {
   const std::string user_;
   const Fd file_;
   const Mapping mapping_;
-  mutable Registrations registrations_;
+  mutable transport::Registrations registrations_;
   uint64_t size_bytes_ = 0;
   // Unset while it is new, and so all zeros.
   std::optional<absl::Time> returned_at_;
@@ -54,7 +54,7 @@ class Region {
 };
 
 // MemoryStore's allocator. Thread-safe, and its regions may outlive it.
-class Pool : public std::enable_shared_from_this<Pool> {
+class RegionAllocator : public std::enable_shared_from_this<RegionAllocator> {
  public:
   struct Need {
     uint64_t size_bytes;
@@ -62,7 +62,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
     bool zeroed;
   };
 
-  explicit Pool(uint64_t budget_bytes) : budget_bytes_(budget_bytes) {}
+  explicit RegionAllocator(uint64_t budget_bytes) : budget_bytes_(budget_bytes) {}
 
   absl::StatusOr<std::vector<std::shared_ptr<Region>>> Allocate(const std::string& user,
                                                                 const std::vector<Need>& needs);
@@ -94,4 +94,4 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Regions idle_;
 };
 
-}  // namespace encke::transport
+}  // namespace encke::storage

@@ -7,9 +7,9 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "transport/engine/poller.h"
 #include "transport/engine/requester.h"
 #include "transport/paths.h"
-#include "transport/engine/poller.h"
 #include "trust/grants.h"
 
 namespace encke::transport {
@@ -26,22 +26,22 @@ Frame::Request RequestFor(Frame::Request::Verb verb, const std::string& buffer,
 
 }  // namespace
 
-// Drives a Caller with the real clock, on the thread that calls.
+// Drives a Requester with the real clock, on the thread that calls.
 class Peer::Driver {
  public:
-  Driver(std::vector<Path> paths, Frame::Hello hello, const PeerOptions& options, Bell bell)
+  Driver(std::vector<Path> paths, Frame::Hello hello, const PeerOptions& options, EventFd bell)
       : rdma_only_(options.rdma_only),
         bell_(std::move(bell)),
-        caller_(std::move(paths), std::move(hello),
-                {.patience = options.patience, .log = [](const auto& line) { LogLine(line); }}) {}
-  ~Driver() { caller_.Leave(Now()); }
+        requester_(std::move(paths), std::move(hello),
+                   {.timeout = options.timeout, .log = [](const auto& line) { LogLine(line); }}) {}
+  ~Driver() { requester_.Leave(Now()); }
 
   static absl::StatusOr<Peer> Connect(std::vector<Path> paths, const v1::Endpoint& node,
                                       const PeerOptions& options, const std::stop_token& stop) {
     Frame::Hello hello;
     hello.set_node(node.node());
     hello.set_session(RandomId());
-    ENCKE_ASSIGN(Bell bell, Bell::Create());
+    ENCKE_ASSIGN(EventFd bell, EventFd::Create());
     auto driver =
         std::make_unique<Driver>(std::move(paths), std::move(hello), options, std::move(bell));
     {
@@ -80,25 +80,25 @@ class Peer::Driver {
 
   void OnProgress(std::function<void(uint64_t)> callback) { on_progress_ = std::move(callback); }
   void UseGrants(const v1::Endpoint& node) { node_ = node; }
-  Caller& caller() { return caller_; }
+  Requester& caller() { return requester_; }
 
  private:
   absl::StatusOr<std::string> Run(Call call) {
     call.request.set_rdma_only(rdma_only_ && call.request.verb() != Frame::Request::RELEASE);
-    caller_.Begin(std::move(call), Now());
+    requester_.Begin(std::move(call), Now());
     uint64_t reported_bytes = 0;
     for (absl::Time next = absl::InfinitePast();;) {
-      if (const auto& result = caller_.result()) return *result;
-      caller_.Watch(poller_);
+      if (const auto& result = requester_.result()) return *result;
+      requester_.Watch(poller_);
       bell_.Watch(poller_);
       poller_.Wait(next);
       if (interrupted_) {
-        caller_.Leave(Now());
+        requester_.Leave(Now());
         continue;
       }
-      next = caller_.Turn(Now());
-      if (on_progress_ && caller_.done_bytes() != reported_bytes) {
-        on_progress_(reported_bytes = caller_.done_bytes());
+      next = requester_.Turn(Now());
+      if (on_progress_ && requester_.done_bytes() != reported_bytes) {
+        on_progress_(reported_bytes = requester_.done_bytes());
       }
     }
   }
@@ -107,9 +107,9 @@ class Peer::Driver {
   v1::Endpoint node_;
   std::atomic<bool> interrupted_ = false;
   // Once rung, it is never answered.
-  Bell bell_;
+  EventFd bell_;
   Poller poller_;
-  Caller caller_;
+  Requester requester_;
   std::function<void(uint64_t)> on_progress_;
 };
 
@@ -159,7 +159,8 @@ absl::Status Peer::Get(const std::string& buffer, const Sink& sink, const std::s
   return driver_->Fetch("fetch", call);
 }
 
-absl::Status Peer::Get(const std::string& buffer, const RegisteredMemory& memory, const std::string& checksum) {
+absl::Status Peer::Get(const std::string& buffer, const RegisteredMemory& memory,
+                       const std::string& checksum) {
   Call call{.request = RequestFor(Frame::Request::GET, buffer, memory.bytes.size()),
             .sink = memory.bytes,
             .registrations = &memory.registrations,

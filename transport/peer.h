@@ -35,7 +35,7 @@ struct PeerOptions {
   // This node's own data addresses, if it has any.
   std::vector<std::string> local_ips;
   // How long one chunk or one answer may take.
-  absl::Duration patience = absl::Seconds(30);
+  absl::Duration timeout = absl::Seconds(30);
 };
 
 // A connection to one node's buffers, for one thread at a time. Calls block, and fail once

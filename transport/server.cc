@@ -58,10 +58,10 @@ absl::Status AddRails(const std::string& ip, bool rdma, const TlsContextPtr& tls
 }  // namespace
 
 // Accepts links, and hands each to its caller's visit once it has said hello.
-class Server::Reception {
+class Server::Acceptor {
  public:
-  Reception(Store& store, std::string node, const ServerOptions& options, Listeners listeners,
-            Bell wake)
+  Acceptor(Store& store, std::string node, const ServerOptions& options, Listeners listeners,
+           EventFd wake)
       : store_(store),
         node_(std::move(node)),
         options_(options),
@@ -69,7 +69,7 @@ class Server::Reception {
         wake_(std::move(wake)),
         thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
-  ~Reception() {
+  ~Acceptor() {
     thread_.request_stop();
     wake_.Ring();
     thread_.join();
@@ -79,7 +79,7 @@ class Server::Reception {
 
  private:
   // A link that has no visit yet. One that was rejected stays until its caller has read why.
-  struct Stranger {
+  struct PendingLink {
     std::unique_ptr<Link> link;
     absl::Time deadline;
     bool rejected = false;
@@ -94,12 +94,12 @@ class Server::Reception {
       for (const auto& listener : listeners_) {
         if (!resting) listener->Watch(poller);
       }
-      for (const Stranger& stranger : strangers_) stranger.link->Watch(poller);
+      for (const PendingLink& stranger : strangers_) stranger.link->Watch(poller);
       wake_.Watch(poller);
       poller.Wait(next);
-      if (wake_.Answer()) SeeOff();
+      if (wake_.Answer()) Reap();
       for (const auto& listener : listeners_) Accept(*listener);
-      strangers_.remove_if([this](Stranger& stranger) { return !Attend(stranger); });
+      strangers_.remove_if([this](PendingLink& stranger) { return !Attend(stranger); });
     }
   }
 
@@ -110,12 +110,12 @@ class Server::Reception {
       rest_until_ = After(kRestAfterFailure);
     } else if (*link != nullptr) {
       if (strangers_.size() == kMaxStrangers) strangers_.pop_front();
-      strangers_.push_back({*std::move(link), After(options_.patience)});
+      strangers_.push_back({*std::move(link), After(options_.timeout)});
     }
   }
 
   // Returns whether it stays a stranger.
-  bool Attend(Stranger& stranger) {
+  bool Attend(PendingLink& stranger) {
     const Link::Event event = stranger.link->Next();
     const auto* frame = std::get_if<Frame>(&event);
     if (frame == nullptr) return stranger.link->health().ok() && Now() < stranger.deadline;
@@ -138,16 +138,16 @@ class Server::Reception {
     const auto found = visits_.find(hello.session());
     if (found != visits_.end() && found->second.Admit(hello, link)) return absl::OkStatus();
     ENCKE_TRY(MakeRoom());
-    ENCKE_ASSIGN(Bell bell, Bell::Create());
+    ENCKE_ASSIGN(EventFd bell, EventFd::Create());
     visits_
-        .try_emplace(hello.session(), store_, doorman_, transfers_, options_.patience,
+        .try_emplace(hello.session(), store_, authorizer_, transfers_, options_.timeout,
                      std::move(bell), wake_)
         .first->second.Admit(hello, link);
     return absl::OkStatus();
   }
 
   absl::Status MakeRoom() {
-    SeeOff();
+    Reap();
     if (visits_.size() < options_.max_connections) return absl::OkStatus();
     const auto idlest = std::ranges::min_element(visits_, {}, [](const auto& entry) {
       return entry.second.idle_since().value_or(absl::InfiniteFuture());
@@ -160,26 +160,26 @@ class Server::Reception {
                                                " transfers; try again later"));
   }
 
-  void SeeOff() {
+  void Reap() {
     std::erase_if(visits_, [](const auto& entry) { return entry.second.over(); });
   }
 
   Store& store_;
   const std::string node_;
   const ServerOptions options_;
-  const Doorman doorman_ = [this](const Frame::Request& request) {
+  const TransferAuthorizer authorizer_ = [this](const Frame::Request& request) {
     if (!options_.secret.empty()) ENCKE_TRY(trust::CheckGrant(request, options_.secret));
-    return options_.doorman ? options_.doorman(request) : absl::OkStatus();
+    return options_.authorizer ? options_.authorizer(request) : absl::OkStatus();
   };
   Quota transfers_{options_.user_transfers, "your transfers with this store would come to",
                    "let some end, or run fewer clients at once"};
   Listeners listeners_;
-  Bell wake_;
+  EventFd wake_;
   absl::Time rest_until_ = absl::InfinitePast();
   // Oldest first.
-  std::list<Stranger> strangers_;
+  std::list<PendingLink> strangers_;
   // By session.
-  std::map<std::string, Visit> visits_;
+  std::map<std::string, ServerSession> visits_;
   std::jthread thread_;
 };
 
@@ -212,14 +212,14 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Store& store,
   if (rdma) {
     for (const std::string& fault : UnusableRdmaPorts()) Log("skipping an RDMA device: ", fault);
   }
-  ENCKE_ASSIGN(Bell wake, Bell::Create());
-  auto reception = std::make_unique<Reception>(store, endpoint.node(), options,
-                                               std::move(listeners), std::move(wake));
-  return std::unique_ptr<Server>(new Server(std::move(endpoint), std::move(reception)));
+  ENCKE_ASSIGN(EventFd wake, EventFd::Create());
+  auto acceptor = std::make_unique<Acceptor>(store, endpoint.node(), options, std::move(listeners),
+                                             std::move(wake));
+  return std::unique_ptr<Server>(new Server(std::move(endpoint), std::move(acceptor)));
 }
 
-Server::Server(v1::Endpoint endpoint, std::unique_ptr<Reception> reception)
-    : endpoint_(std::move(endpoint)), reception_(std::move(reception)) {}
+Server::Server(v1::Endpoint endpoint, std::unique_ptr<Acceptor> acceptor)
+    : endpoint_(std::move(endpoint)), acceptor_(std::move(acceptor)) {}
 
 Server::~Server() = default;
 

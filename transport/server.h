@@ -19,12 +19,12 @@ struct ServerOptions {
   // idle one, or else is refused.
   size_t max_connections = 256;
   // How long one chunk or one request may take to come.
-  absl::Duration patience = absl::Seconds(30);
+  absl::Duration timeout = absl::Seconds(30);
   // If set, TCP and RDMA are encrypted, and each request needs a grant with the seal of this
   // secret.
   std::string secret;
   // If set, it may refuse a request whose grant is good.
-  Doorman doorman;
+  TransferAuthorizer authorizer;
   bool no_rdma = false;
   // While it gives true, RDMA is not encrypted for the callers that trust the fabric too. It is
   // called from many threads at once, for each link and each transfer.
@@ -48,12 +48,12 @@ class Server {
   const v1::Endpoint& endpoint() const { return endpoint_; }
 
  private:
-  class Reception;
+  class Acceptor;
 
-  Server(v1::Endpoint endpoint, std::unique_ptr<Reception> reception);
+  Server(v1::Endpoint endpoint, std::unique_ptr<Acceptor> acceptor);
 
   v1::Endpoint endpoint_;
-  std::unique_ptr<Reception> reception_;
+  std::unique_ptr<Acceptor> acceptor_;
 };
 
 }  // namespace encke::transport

@@ -7,19 +7,21 @@
 
 namespace encke::transport {
 
-Visit::Visit(Store& store, const Doorman& doorman, Quota& transfers, absl::Duration patience,
-             Bell wake, const Bell& ended)
-    : wake_(std::move(wake)), ended_(ended), thread_([this, &store, doorman, &transfers, patience] {
-        Attend(store, doorman, transfers, patience);
+ServerSession::ServerSession(Store& store, const TransferAuthorizer& authorizer, Quota& transfers,
+                             absl::Duration timeout, EventFd wake, const EventFd& ended)
+    : wake_(std::move(wake)),
+      ended_(ended),
+      thread_([this, &store, authorizer, &transfers, timeout] {
+        Attend(store, authorizer, transfers, timeout);
       }) {}
 
-Visit::~Visit() {
+ServerSession::~ServerSession() {
   const std::lock_guard lock(mutex_);
   over_ = true;
   wake_.Ring();
 }
 
-bool Visit::Admit(const Frame::Hello& hello, std::unique_ptr<Link>& link) {
+bool ServerSession::Admit(const Frame::Hello& hello, std::unique_ptr<Link>& link) {
   const std::lock_guard lock(mutex_);
   if (over_) return false;
   Arrival& arrival = arrivals_[hello.path()];
@@ -29,34 +31,34 @@ bool Visit::Admit(const Frame::Hello& hello, std::unique_ptr<Link>& link) {
   return true;
 }
 
-std::optional<absl::Time> Visit::idle_since() const {
+std::optional<absl::Time> ServerSession::idle_since() const {
   const std::lock_guard lock(mutex_);
   return idle_since_;
 }
 
-bool Visit::DismissIfIdle() {
+bool ServerSession::DismissIfIdle() {
   const std::lock_guard lock(mutex_);
   over_ |= idle_since_.has_value();
   return over_;
 }
 
-bool Visit::over() const {
+bool ServerSession::over() const {
   const std::lock_guard lock(mutex_);
   return over_;
 }
 
-void Visit::Attend(Store& store, const Doorman& doorman, Quota& transfers,
-                   absl::Duration patience) {
+void ServerSession::Attend(Store& store, const TransferAuthorizer& authorizer, Quota& transfers,
+                           absl::Duration timeout) {
   Quota::Charge transfer;
-  const Doorman admit = [&](const Frame::Request& request) -> absl::Status {
+  const TransferAuthorizer admit = [&](const Frame::Request& request) -> absl::Status {
     transfer.reset();
-    ENCKE_TRY(doorman(request));
+    ENCKE_TRY(authorizer(request));
     if (!request.grant().metered()) return absl::OkStatus();
     // Such a grant names its user's prefix.
     ENCKE_ASSIGN(transfer, transfers.Take(request.grant().buffer(), 1));
     return absl::OkStatus();
   };
-  Responder responder(store, {.patience = patience, .log = [](const auto& line) { LogLine(line); }},
+  Responder responder(store, {.timeout = timeout, .log = [](const auto& line) { LogLine(line); }},
                       Now(), admit);
   Poller poller;
   std::unique_lock lock(mutex_);

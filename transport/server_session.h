@@ -17,12 +17,12 @@
 namespace encke::transport {
 
 // Thread-safe. Destruction ends its transfer.
-class Visit {
+class ServerSession {
  public:
   // Rings `ended` once it is over. That, `store` and `transfers` outlive it.
-  Visit(Store& store, const Doorman& doorman, Quota& transfers, absl::Duration patience, Bell wake,
-        const Bell& ended);
-  ~Visit();
+  ServerSession(Store& store, const TransferAuthorizer& authorizer, Quota& transfers,
+                absl::Duration timeout, EventFd wake, const EventFd& ended);
+  ~ServerSession();
 
   // Takes the link, unless the visit is over.
   bool Admit(const Frame::Hello& hello, std::unique_ptr<Link>& link);
@@ -38,15 +38,16 @@ class Visit {
     std::unique_ptr<Link> link;
   };
 
-  void Attend(Store& store, const Doorman& doorman, Quota& transfers, absl::Duration patience);
+  void Attend(Store& store, const TransferAuthorizer& authorizer, Quota& transfers,
+              absl::Duration timeout);
 
   mutable std::mutex mutex_;
   // By path.
   std::map<uint32_t, Arrival> arrivals_;
   std::optional<absl::Time> idle_since_;
   bool over_ = false;
-  Bell wake_;
-  const Bell& ended_;
+  EventFd wake_;
+  const EventFd& ended_;
   std::jthread thread_;
 };
 

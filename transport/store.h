@@ -67,7 +67,7 @@ class Outgoing {
 };
 
 // Sees each request before the store does, from many threads at once. An error refuses it.
-using Doorman = std::function<absl::Status(const v1::DataFrame::Request&)>;
+using TransferAuthorizer = std::function<absl::Status(const v1::DataFrame::Request&)>;
 
 // Called from many threads at once. A store outlives what it returns.
 class Store {

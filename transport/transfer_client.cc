@@ -24,8 +24,8 @@ void PeerCache::Keep(const std::string& key, std::unique_ptr<Peer> peer) {
   if (idle_.size() > kMaxIdlePeers) idle_.pop_back();
 }
 
-absl::Status Courier::Visit(const v1::Endpoint& node,
-                            const std::function<absl::Status(Peer&)>& use) {
+absl::Status TransferClient::WithPeer(const v1::Endpoint& node,
+                                      const std::function<absl::Status(Peer&)>& use) {
   const std::string key = absl::StrCat(node.node(), options_.rdma_only ? " by RDMA" : "",
                                        options_.trusts_fabric ? " trusted" : "");
   std::unique_ptr<Peer> peer = cache_.Take(key);

@@ -26,12 +26,13 @@ class PeerCache {
 };
 
 // For one thread, but for Interrupt.
-class Courier {
+class TransferClient {
  public:
-  Courier(PeerCache& cache, PeerOptions options) : cache_(cache), options_(std::move(options)) {}
+  TransferClient(PeerCache& cache, PeerOptions options)
+      : cache_(cache), options_(std::move(options)) {}
 
   // Calls `use` with a connection to the node.
-  absl::Status Visit(const v1::Endpoint& node, const std::function<absl::Status(Peer&)>& use);
+  absl::Status WithPeer(const v1::Endpoint& node, const std::function<absl::Status(Peer&)>& use);
 
   // As in Peer.
   void OnProgress(std::function<void(uint64_t bytes)> callback) {

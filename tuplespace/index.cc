@@ -16,7 +16,7 @@ namespace encke::tuplespace {
 constexpr size_t kKeptWhenEmpty = 16;
 
 // The tuples of one type.
-class Index::Shelf {
+class Index::TypeIndex {
  public:
   void Insert(const Record& record, const v1::Tuple& tuple) {
     by_id_.emplace(tuple.id(), &record);
@@ -211,13 +211,13 @@ Index::Index() = default;
 Index::~Index() = default;
 
 void Index::Insert(const Record& record, const v1::Tuple& tuple) {
-  std::unique_ptr<Shelf>& shelf = owners_[tuple.owner()][tuple.type()];
-  if (!shelf) shelf = std::make_unique<Shelf>();
+  std::unique_ptr<TypeIndex>& shelf = owners_[tuple.owner()][tuple.type()];
+  if (!shelf) shelf = std::make_unique<TypeIndex>();
   shelf->Insert(record, tuple);
 }
 
 void Index::Erase(const v1::Tuple& tuple) {
-  Shelves& shelves = owners_.at(tuple.owner());
+  TypeIndexes& shelves = owners_.at(tuple.owner());
   const auto shelf = shelves.find(tuple.type());
   shelf->second->Erase(tuple);
   if (shelf->second->empty() && shelves.size() > kKeptWhenEmpty) shelves.erase(shelf);
@@ -243,7 +243,7 @@ uint64_t Index::Select(const v1::Template& pattern, size_t limit, std::vector<ui
                        int64_t& fields_left) const {
   const auto owner = owners_.find(pattern.owner());
   if (owner == owners_.end()) return 0;
-  const Shelves& shelves = owner->second;
+  const TypeIndexes& shelves = owner->second;
   if (!pattern.type().empty()) {
     const auto shelf = shelves.find(pattern.type());
     return shelf == shelves.end() ? 0 : shelf->second->Select(pattern, limit, ids, fields_left);

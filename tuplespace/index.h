@@ -38,12 +38,12 @@ class Index {
               std::vector<uint64_t>& ids) const;
 
  private:
-  class Shelf;
+  class TypeIndex;
 
   // By type.
-  using Shelves = absl::flat_hash_map<std::string, std::unique_ptr<Shelf>>;
+  using TypeIndexes = absl::flat_hash_map<std::string, std::unique_ptr<TypeIndex>>;
 
-  absl::flat_hash_map<std::string, Shelves> owners_;
+  absl::flat_hash_map<std::string, TypeIndexes> owners_;
 };
 
 }  // namespace encke::tuplespace

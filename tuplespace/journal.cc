@@ -13,8 +13,8 @@ namespace {
 
 constexpr absl::Duration kFirstBackoff = absl::Milliseconds(50);
 constexpr absl::Duration kLongestBackoff = absl::Seconds(2);
-constexpr std::chrono::seconds kFlushPatience(60);
-constexpr absl::Duration kFailurePatience = absl::Seconds(5);
+constexpr std::chrono::seconds kFlushTimeout(60);
+constexpr absl::Duration kFailureTimeout = absl::Seconds(5);
 
 }  // namespace
 
@@ -121,7 +121,7 @@ void Journal::StartCommit() {
 absl::Status Journal::AwaitCommit() {
   {
     std::unique_lock lock(mutex_);
-    if (!changed_.wait_for(lock, kFlushPatience, [this] { return outcome_.has_value(); })) {
+    if (!changed_.wait_for(lock, kFlushTimeout, [this] { return outcome_.has_value(); })) {
       return absl::DeadlineExceededError("the store does not finish a commit; check its disk");
     }
   }
@@ -161,7 +161,7 @@ void Journal::Collect() {
     // Not the store's own code: to a client, UNAVAILABLE means that no broker answered.
     failure_ = absl::ResourceExhaustedError(
         absl::StrCat("the broker cannot save its state: ", status.message()));
-    if (Now() - failing_since_ >= kFailurePatience) GiveUpWaiting();
+    if (Now() - failing_since_ >= kFailureTimeout) GiveUpWaiting();
   }
 }
 

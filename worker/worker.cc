@@ -12,17 +12,17 @@
 #include "proto/names.h"
 #include "proto/schema.h"
 #include "transport/check/samples.h"
+#include "transport/rails/sockets.h"
 #include "transport/server.h"
 #include "trust/crypto.h"
 #include "worker/buffers/drain_monitor.h"
-#include "worker/control/identity.h"
-#include "worker/run/device_registry.h"
-#include "worker/control/membership.h"
 #include "worker/buffers/mirror_collector.h"
 #include "worker/buffers/moves.h"
 #include "worker/buffers/rail_check.h"
-#include "transport/rails/sockets.h"
+#include "worker/control/identity.h"
+#include "worker/control/membership.h"
 #include "worker/devices/device_scanner.h"
+#include "worker/run/device_registry.h"
 
 namespace encke::worker {
 namespace {
@@ -77,26 +77,26 @@ class RunningWorker final : public Worker {
  public:
   RunningWorker(Options options, Confinement confinement, FolderLock lock)
       : options_(std::move(options)), confinement_(std::move(confinement)), lock_(std::move(lock)) {
-    memory_.OnChange([this] { bell_.Ring(); });
+    memory_.OnChange([this] { notifier_.Notify(); });
   }
 
   absl::Status Open() {
     v1::Worker self;
     ENCKE_ASSIGN(*self.mutable_identity(), LoadIdentity(options_.state));
-    ENCKE_TRY(experience_.Load());
+    ENCKE_TRY(model_store_.Load());
     ENCKE_TRY(OpenDataPath());
     *self.mutable_endpoint() = data_->endpoint;
     self.set_buffer_budget_bytes(BufferBudget(options_));
-    inventory_.emplace(options_, BufferBudget(options_),
-                       Lane::Parts{adverts_, experience_, calibrator_, *data_,
-                                   prefetcher_.emplace(*data_), options_.state / "cache"});
-    const auto on_freed = [this](const auto& names) { inventory_->Forget(names); };
+    registry_.emplace(options_, BufferBudget(options_),
+                      DeviceQueue::Parts{publisher_, model_store_, calibrator_, *data_,
+                                         prefetcher_.emplace(*data_), options_.state / "cache"});
+    const auto on_freed = [this](const auto& names) { registry_->Forget(names); };
     membership_ = std::make_unique<Membership>(
         options_, std::move(self),
         Membership::Parts{
             .loop = loop_,
             .session = session_,
-            .holdings = holdings_,
+            .assignments = assignments_,
             .announce = [this](uint64_t lease) { Announce(lease); },
             .pause = [this] { Pause(); },
             .on_task = [this](std::shared_ptr<Task> task) { Dispatch(std::move(task)); },
@@ -108,12 +108,12 @@ class RunningWorker final : public Worker {
             .on_pool = [this](const auto& ids) { return JoinPool(ids); }});
     // One that was killed has left its file.
     ShowReady(false);
-    ENCKE_ASSIGN(scanner_, Scanner::Start(options_.state / "runtimes", confinement_,
-                                          options_.binaries_only, [this](auto scan) {
-                                            loop_.Post([this, scan = std::move(scan)] {
-                                              inventory_->Update(scan);
-                                            });
-                                          }));
+    ENCKE_ASSIGN(scanner_, DeviceScanner::Start(options_.state / "runtimes", confinement_,
+                                                options_.binaries_only, [this](auto scan) {
+                                                  loop_.Post([this, scan = std::move(scan)] {
+                                                    registry_->Update(scan);
+                                                  });
+                                                }));
     return absl::OkStatus();
   }
 
@@ -129,8 +129,9 @@ class RunningWorker final : public Worker {
   void Drain() override {
     loop_.Post([this] {
       if (drain_) return;
-      Log("worker ", options_.name, " is draining, with ", holdings_.running(), " jobs to finish");
-      adverts_.SetDraining();
+      Log("worker ", options_.name, " is draining, with ", assignments_.running(),
+          " jobs to finish");
+      publisher_.SetDraining();
       SayLeaving();
       drain_.emplace(loop_, options_, *data_, [this] { Leave(CheckBuffersAreSafe()); });
     });
@@ -144,51 +145,52 @@ class RunningWorker final : public Worker {
 
  private:
   absl::Status OpenDataPath() {
-    ENCKE_ASSIGN(shelf_, transport::Shelf::Open(memory_, options_.state / "buffers",
-                                                MaxIdleBuffers(), [this] { bell_.Ring(); }));
+    ENCKE_ASSIGN(cache_,
+                 storage::BufferCache::Open(memory_, options_.state / "buffers", MaxIdleBuffers(),
+                                            [this] { notifier_.Notify(); }));
     ENCKE_ASSIGN(const std::vector<std::string> ips, DataIps(options_));
-    ENCKE_ASSIGN(mirrors_, transport::DiskStore::Open(options_.state / "mirrors"));
+    ENCKE_ASSIGN(mirrors_, storage::DiskStore::Open(options_.state / "mirrors"));
     mirror_sweeper_.emplace(loop_, session_, *mirrors_, owners_);
     const transport::ServerOptions serving{
         .secret = options_.channel.claim.token.empty() ? "" : trust::RandomSecret(),
         .no_rdma = options_.no_rdma,
         .trusts_fabric = [this] { return session_.trusts_fabric(); }};
-    samples_.emplace(vault_.emplace(*mirrors_, *shelf_));
-    copies_.emplace(options_.name, session_, *shelf_, owners_);
+    samples_.emplace(vault_.emplace(*mirrors_, *cache_));
+    copies_.emplace(options_.name, session_, *cache_, owners_);
     ENCKE_ASSIGN(data_server_, transport::Server::Start(*samples_, ips, serving));
-    data_.emplace(DataPath{.session = session_,
-                           .holdings = holdings_,
-                           .bell = bell_,
-                           .copies = *copies_,
-                           .memory = memory_,
-                           .shelf = *shelf_,
-                           .peers = peers_,
-                           .worker = options_.name,
-                           .endpoint = data_server_->endpoint(),
-                           .peer_options = {.tcp_only = options_.tcp_only,
-                                            .no_rdma = options_.no_rdma,
-                                            .local_ips = options_.data_ips}});
+    data_.emplace(TaskContext{.session = session_,
+                              .assignments = assignments_,
+                              .notifier = notifier_,
+                              .copies = *copies_,
+                              .memory = memory_,
+                              .cache = *cache_,
+                              .peers = peers_,
+                              .worker = options_.name,
+                              .endpoint = data_server_->endpoint(),
+                              .peer_options = {.tcp_only = options_.tcp_only,
+                                               .no_rdma = options_.no_rdma,
+                                               .local_ips = options_.data_ips}});
     return absl::OkStatus();
   }
 
   void Dispatch(std::shared_ptr<Task> task) {
     const v1::Assignment& assignment = task->assignment;
     if (assignment.has_move()) {
-      movers_.Add(task, [this, task] { holdings_.Report(*task, MakeMove(*data_, *task)); });
+      movers_.Add(task, [this, task] { assignments_.Report(*task, MakeMove(*data_, *task)); });
     } else if (assignment.has_rail_errand()) {
-      movers_.Add(task, [this, task] { holdings_.Report(*task, RunRailErrand(*data_, *task)); });
+      movers_.Add(task, [this, task] { assignments_.Report(*task, RunRailCheck(*data_, *task)); });
     } else if (assignment.prefetch()) {
       prefetcher_->Begin(schema::JobKey(assignment.request().user(), assignment.request().id()),
                          assignment);
     } else {
-      inventory_->Dispatch(std::move(task));
+      registry_->Dispatch(std::move(task));
     }
   }
 
   absl::Status JoinPool(const std::vector<std::string>& ids) {
     std::vector<std::string> names;
     const auto list = [&] {
-      names = shelf_->List();
+      names = cache_->List();
       std::ranges::move(mirrors_->List(), std::back_inserter(names));
       return names;
     };
@@ -205,11 +207,11 @@ class RunningWorker final : public Worker {
   void Announce(uint64_t lease) {
     // Buffers first, or jobs would be placed as if they were not here.
     copies_->Announce(lease);
-    adverts_.Announce(lease);
+    publisher_.Announce(lease);
   }
 
   void Pause() {
-    adverts_.Pause();
+    publisher_.Pause();
     copies_->Pause();
     ShowReady(false);
   }
@@ -224,7 +226,7 @@ class RunningWorker final : public Worker {
   }
 
   void Joined() {
-    bell_.Ring();
+    notifier_.Notify();
     drain_ ? SayLeaving() : ShowReady(true);
   }
 
@@ -243,7 +245,7 @@ class RunningWorker final : public Worker {
     }
     ENCKE_TRY(JoinPool(drain_->pool_ids()));
     const auto others = std::ranges::count_if(
-        shelf_->List(), [this](const std::string& name) { return owners_.IsAnotherPools(name); });
+        cache_->List(), [this](const std::string& name) { return owners_.IsAnotherPools(name); });
     if (others == 0) return absl::OkStatus();
     return absl::DataLossError(absl::StrCat(
         options_.state.string(), " may have the only copy of ", others,
@@ -254,14 +256,14 @@ class RunningWorker final : public Worker {
   void Leave(const absl::Status& outcome) {
     outcome_.Update(outcome);
     ShowReady(false);
-    holdings_.RecallAll();
-    experience_.WriteChanged();
+    assignments_.RecallAll();
+    model_store_.WriteChanged();
     membership_->Leave([this] { loop_.Stop(); });
   }
 
   void FreeRecalled() {
     prefetcher_->Reconsider();
-    inventory_->DropRecalled();
+    registry_->DropRecalled();
   }
 
   void Sweep() {
@@ -275,28 +277,28 @@ class RunningWorker final : public Worker {
   const FolderLock lock_;
   BufferOwners owners_{options_.state / "buffers.owners"};
   rpc::Loop loop_;
-  Session session_{loop_};
-  Experience experience_{session_, options_.state / "models"};
-  Calibrator calibrator_{experience_, options_.calibrate};
-  Adverts adverts_{session_, experience_};
-  Holdings holdings_{session_};
-  Bell bell_;
-  transport::MemoryStore memory_{BufferBudget(options_)};
+  BrokerSession session_{loop_};
+  ModelStore model_store_{session_, options_.state / "models"};
+  Calibrator calibrator_{model_store_, options_.calibrate};
+  DevicePublisher publisher_{session_, model_store_};
+  AssignmentTable assignments_{session_};
+  Notifier notifier_;
+  storage::MemoryStore memory_{BufferBudget(options_)};
   transport::PeerCache peers_;
   // Open sets these.
-  std::unique_ptr<transport::Shelf> shelf_;
-  std::unique_ptr<transport::DiskStore> mirrors_;
-  std::optional<MirrorSweeper> mirror_sweeper_;
-  std::optional<transport::Vault> vault_;
+  std::unique_ptr<storage::BufferCache> cache_;
+  std::unique_ptr<storage::DiskStore> mirrors_;
+  std::optional<MirrorCollector> mirror_sweeper_;
+  std::optional<storage::MirrorStore> vault_;
   std::optional<transport::Samples> samples_;
-  std::optional<Copies> copies_;
+  std::optional<CopyPublisher> copies_;
   std::unique_ptr<transport::Server> data_server_;
-  std::optional<DataPath> data_;
+  std::optional<TaskContext> data_;
   std::optional<Prefetcher> prefetcher_;
-  std::optional<Inventory> inventory_;
+  std::optional<DeviceRegistry> registry_;
   Crew movers_{kMaxMovers};
   std::unique_ptr<Membership> membership_;
-  std::unique_ptr<Scanner> scanner_;
+  std::unique_ptr<DeviceScanner> scanner_;
   rpc::Timer sweep_timer_{loop_, [this] { Sweep(); }};
   rpc::Timer recall_timer_{loop_, [this] { FreeRecalled(); }};
   std::optional<DrainMonitor> drain_;

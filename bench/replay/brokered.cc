@@ -3,8 +3,8 @@
 #include "base/files.h"
 #include "base/status.h"
 #include "bench/replay/policies.h"
-#include "broker/jobs/admission.h"
 #include "broker/changes.h"
+#include "broker/jobs/admission.h"
 #include "broker/scheduler/core.h"
 #include "predictors/builds.h"
 #include "predictors/record.h"
@@ -38,9 +38,9 @@ class Brokered final : public Policy {
   absl::StatusOr<Outcome> Run() { return world_.Run(*this); }
 
   void Join(size_t device) override {
-    const v1::Device& advert = world_.scenario().devices[device];
+    const v1::Device& description = world_.scenario().devices[device];
     leases_[device] = core_.space().GrantLease(absl::Hours(1), Now()).value();
-    Put(schema::kDevice, advert.id(), advert, leases_[device]);
+    Put(schema::kDevice, description.id(), description, leases_[device]);
   }
 
   void Leave(size_t device, const std::deque<size_t>&) override {
@@ -52,7 +52,7 @@ class Brokered final : public Policy {
     request.set_id(std::to_string(job));
     request.set_kernel(KernelOf(world_.TaskOf(job)));
     *request.mutable_call()->mutable_workload() = world_.TaskOf(job).workload;
-    core_.Commit(broker::Admit(core_.space(), request, broker::Standing::kNew, 0));
+    core_.Commit(broker::Admit(core_.space(), request, broker::SubmissionKind::kNew, 0));
   }
 
   void Finish(size_t job, size_t device, Times times) override {
@@ -91,13 +91,13 @@ class Brokered final : public Policy {
 
   const v1::Model& Record(const Scenario::Task& task, size_t device, Times times,
                           const v1::Estimate& estimate, bool unfinished) {
-    const v1::Device& advert = world_.scenario().devices[device];
-    v1::Model& model = models_[schema::ModelKey(KernelOf(task), advert.id())];
+    const v1::Device& description = world_.scenario().devices[device];
+    v1::Model& model = models_[schema::ModelKey(KernelOf(task), description.id())];
     model.set_kernel(KernelOf(task));
-    model.set_device(advert.id());
-    model.set_hardware(predictors::Hardware(advert));
-    model.set_kind(advert.kind());
-    *model.mutable_calibration() = advert.calibration();
+    model.set_device(description.id());
+    model.set_hardware(predictors::Hardware(description));
+    model.set_kind(description.kind());
+    *model.mutable_calibration() = description.calibration();
     predictors::Record(model, task.workload, times.run, estimate, unfinished);
     predictors::RecordPreparation(model, task.workload,
                                   {.cold = !model.built(), .seconds = times.build});

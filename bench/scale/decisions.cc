@@ -8,8 +8,8 @@
 #include "base/files.h"
 #include "base/status.h"
 #include "bench/scale/scale.h"
-#include "broker/jobs/admission.h"
 #include "broker/changes.h"
+#include "broker/jobs/admission.h"
 #include "broker/scheduler/core.h"
 #include "predictors/builds.h"
 #include "predictors/record.h"
@@ -61,10 +61,10 @@ class Cluster {
     for (const char* hash : kKernels) Put(schema::kKernel, hash, kernel);
     for (size_t job = 0; job < waiting + devices; ++job) Submit();
     for (size_t number = 0; number < devices; ++number) {
-      const v1::Device advert = SimulatedDevice(number);
-      devices_[advert.id()] = {predictors::Hardware(advert),
-                               kSecondsByMake[number % kSecondsByMake.size()]};
-      Put(schema::kDevice, advert.id(), advert);
+      const v1::Device description = SimulatedDevice(number);
+      devices_[description.id()] = {predictors::Hardware(description),
+                                    kSecondsByMake[number % kSecondsByMake.size()]};
+      Put(schema::kDevice, description.id(), description);
     }
     // Until every device has run every kernel a few times.
     Run(40 * devices);
@@ -112,7 +112,7 @@ class Cluster {
     request.set_id(std::to_string(++jobs_));
     request.set_kernel(kKernels[random_() % kKernels.size()]);
     request.mutable_call()->mutable_workload()->set_work_items(4096);
-    core_.Commit(broker::Admit(*space_, request, broker::Standing::kNew, 0));
+    core_.Commit(broker::Admit(*space_, request, broker::SubmissionKind::kNew, 0));
     if (jobs_ % 1024 != 0) return;
     core_.Settle(now_);
     space_->TakeBatch();

@@ -20,7 +20,7 @@ __kernel void increment(__global const int* a, __global int* c) {
 })";
 constexpr size_t kPayloadElements = 16;
 constexpr size_t kInFlight = 1024;
-constexpr absl::Duration kPatience = absl::Minutes(2);
+constexpr absl::Duration kTimeout = absl::Minutes(2);
 
 class WeighedPool {
  public:
@@ -40,15 +40,15 @@ class WeighedPool {
     std::deque<std::pair<client::Job, bool>> window;
     while (count > 0 || !window.empty()) {
       for (; count > 0 && window.size() < kInFlight; --count) {
-        ENCKE_ASSIGN(client::Job job, pool.Submit(request, After(kPatience)));
+        ENCKE_ASSIGN(client::Job job, pool.Submit(request, After(kTimeout)));
         window.emplace_back(std::move(job), /*followed=*/false);
       }
       const auto [job, followed] = std::move(window.front());
       window.pop_front();
-      ENCKE_ASSIGN(const client::Result result, job.Wait(After(kPatience)));
+      ENCKE_ASSIGN(const client::Result result, job.Wait(After(kTimeout)));
       if (followed && !result.succeeded()) return absl::InternalError(result.job.DebugString());
       if (followed || !to_the_end) continue;
-      ENCKE_ASSIGN(client::Job again, pool.Follow(job.id(), {}, After(kPatience)));
+      ENCKE_ASSIGN(client::Job again, pool.Follow(job.id(), {}, After(kTimeout)));
       window.emplace_back(std::move(again), /*followed=*/true);
     }
     return absl::OkStatus();

@@ -56,15 +56,15 @@ std::string ActionAsUser(const std::string& method, const std::string& request) 
 
 }  // namespace
 
-Audit::Audit(Core& core) : core_(core) {
+AuditLog::AuditLog(Core& core) : core_(core) {
   core_.Replay(schema::kAudit, [this](const tuplespace::Change& change) {
     if (Written(change)) ++count_;
     if (Left(change)) --count_;
   });
 }
 
-void Audit::Record(const rpc::Identity& admin, const rpc::Origin& origin,
-                   const std::string& action) {
+void AuditLog::Record(const rpc::Identity& admin, const rpc::Origin& origin,
+                      const std::string& action) {
   v1::AuditRecord record;
   record.set_unix_us(absl::ToUnixMicros(Now()));
   record.set_user(admin.user);
@@ -78,8 +78,8 @@ void Audit::Record(const rpc::Identity& admin, const rpc::Origin& origin,
   core_.Commit(std::move(transaction));
 }
 
-void Audit::Note(const rpc::Identity& admin, const rpc::Origin& origin, const std::string& method,
-                 const std::string& request) {
+void AuditLog::Note(const rpc::Identity& admin, const rpc::Origin& origin,
+                    const std::string& method, const std::string& request) {
   const std::string name = method.substr(method.rfind('.') + 1);
   const std::string& user = origin.claim.as_user;
   std::string action = ActionOnPool(name, request);

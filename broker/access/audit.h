@@ -9,9 +9,9 @@
 namespace encke::broker {
 
 // A record is committed no later than the change that it tells of.
-class Audit {
+class AuditLog {
  public:
-  explicit Audit(Core& core);
+  explicit AuditLog(Core& core);
 
   void Record(const rpc::Identity& admin, const rpc::Origin& origin, const std::string& action);
   // Records a request to the method of this full name, if it is an admin's action.

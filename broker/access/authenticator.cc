@@ -16,8 +16,8 @@ constexpr uint64_t kWrittenBetweenWaitsBytes = tuplespace::Journal::kMaxBacklogB
 
 }  // namespace
 
-Gate::Gate(Core& core, tuplespace::Journal& journal, Audit& audit,
-           const trust::Authority* authority, const Limits& limits)
+Authenticator::Authenticator(Core& core, tuplespace::Journal& journal, AuditLog& audit,
+                             const trust::Authority* authority, const Limits& limits)
     : core_(core),
       journal_(journal),
       audit_(audit),
@@ -28,7 +28,7 @@ Gate::Gate(Core& core, tuplespace::Journal& journal, Audit& audit,
   });
 }
 
-void Gate::Cover(rpc::Methods& methods) {
+void Authenticator::Cover(rpc::Methods& methods) {
   for (auto& entry : methods) {
     const std::string& method = entry.first;
     const auto serve = [this, method, accept = std::move(entry.second)](const StreamPtr& stream) {
@@ -42,11 +42,13 @@ void Gate::Cover(rpc::Methods& methods) {
       CheckToken(*stream, Now());
       return handlers;
     };
-    entry.second = calls_.Limited(method, std::bind_front(&Gate::Admit, this, method), serve);
+    entry.second =
+        calls_.Limited(method, std::bind_front(&Authenticator::Admit, this, method), serve);
   }
 }
 
-absl::Status Gate::CheckMayActAs(const rpc::Identity& caller, const std::string& user) const {
+absl::Status Authenticator::CheckMayActAs(const rpc::Identity& caller,
+                                          const std::string& user) const {
   if (!caller.is_admin()) return absl::PermissionDeniedError("only an admin may act --as a user");
   ENCKE_TRY(CheckName("the user", user));
   if (authority_ == nullptr || user == schema::kDefaultUser ||
@@ -57,7 +59,7 @@ absl::Status Gate::CheckMayActAs(const rpc::Identity& caller, const std::string&
       absl::StrCat("no user is named ", user, "; `encke token list` shows them"));
 }
 
-absl::Status Gate::Admit(const std::string& method, rpc::Stream& stream) {
+absl::Status Authenticator::Admit(const std::string& method, rpc::Stream& stream) {
   ENCKE_ASSIGN(const rpc::Identity caller,
                Authenticate(core_.space(), authority_, stream.origin, Now()));
   stream.identity = caller;
@@ -69,8 +71,8 @@ absl::Status Gate::Admit(const std::string& method, rpc::Stream& stream) {
   return CheckRole(stream.identity, method);
 }
 
-void Gate::RecordActions(const std::string& method, const rpc::Identity& admin,
-                         const StreamPtr& stream, rpc::Stream::Handlers& handlers) {
+void Authenticator::RecordActions(const std::string& method, const rpc::Identity& admin,
+                                  const StreamPtr& stream, rpc::Stream::Handlers& handlers) {
   // Only the first message, since a stream of jobs may have millions.
   handlers.on_message = [=, this, heard = std::make_shared<bool>(false),
                          handle = std::move(handlers.on_message)](const std::string& request) {
@@ -79,7 +81,7 @@ void Gate::RecordActions(const std::string& method, const rpc::Identity& admin,
   };
 }
 
-void Gate::PaceWrites(const std::string& client, rpc::Stream::Handlers& handlers) {
+void Authenticator::PaceWrites(const std::string& client, rpc::Stream::Handlers& handlers) {
   handlers.on_message = [this, client,
                          handle = std::move(handlers.on_message)](const std::string& request) {
     const uint64_t before = core_.space().dirty_bytes();
@@ -97,7 +99,7 @@ void Gate::PaceWrites(const std::string& client, rpc::Stream::Handlers& handlers
   };
 }
 
-void Gate::CheckToken(rpc::Stream& stream, absl::Time now) {
+void Authenticator::CheckToken(rpc::Stream& stream, absl::Time now) {
   if (stream.identity.token.empty()) return;
   const tuplespace::TuplePtr stored = core_.space().Find(schema::kToken, stream.identity.token);
   if (!stored) return;
@@ -108,7 +110,7 @@ void Gate::CheckToken(rpc::Stream& stream, absl::Time now) {
   next_token_check_ = std::min(next_token_check_, EndOf(token));
 }
 
-absl::Time Gate::Turn(absl::Time now) {
+absl::Time Authenticator::Turn(absl::Time now) {
   if (now >= next_token_check_) {
     next_token_check_ = absl::InfiniteFuture();
     calls_.ForEach([&](rpc::Stream& stream) { CheckToken(stream, now); });

@@ -15,11 +15,11 @@
 namespace encke::broker {
 
 // Used on the loop's thread.
-class Gate {
+class Authenticator {
  public:
   // `authority` may be null.
-  Gate(Core& core, tuplespace::Journal& journal, Audit& audit, const trust::Authority* authority,
-       const Limits& limits);
+  Authenticator(Core& core, tuplespace::Journal& journal, AuditLog& audit,
+                const trust::Authority* authority, const Limits& limits);
 
   // From now on, each of these finds its stream's `identity` set.
   void Cover(rpc::Methods& methods);
@@ -41,7 +41,7 @@ class Gate {
 
   Core& core_;
   tuplespace::Journal& journal_;
-  Audit& audit_;
+  AuditLog& audit_;
   const trust::Authority* authority_;
   OpenCalls calls_;
   // What each client has given the disk to write since it last waited for that.

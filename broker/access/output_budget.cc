@@ -24,7 +24,7 @@ constexpr char kFetchOrForget[] =
 
 // A small output is in the tuple store, and again in the spill file.
 uint64_t OutputBudget::DiskBytesFor(const OutputBytes& more) {
-  const Usage::Amounts& all = usage_.Total();
+  const UserQuotas::Amounts& all = quotas_.Total();
   return all.due_large_bytes + more.large + 2 * (all.due_small_bytes + more.small);
 }
 
@@ -45,7 +45,7 @@ absl::Status OutputBudget::CheckRoom(const v1::Request& request) {
   if (request.staged() || store_is_on_disk) ENCKE_TRY(CheckDisk());
   if (!request.staged()) return absl::OkStatus();
   const OutputBytes outputs = OutputBytesOf(request.call());
-  const uint64_t space_bytes = space_.bytes() + usage_.Total().due_small_bytes + outputs.small;
+  const uint64_t space_bytes = space_.bytes() + quotas_.Total().due_small_bytes + outputs.small;
   if (space_.spilled_take_capacity() && space_bytes > space_.capacity_bytes()) {
     return absl::ResourceExhaustedError(
         absl::StrCat("with the outputs that are due, the pool would pass its limit of ",

@@ -12,9 +12,9 @@ namespace encke::broker {
 class OutputBudget {
  public:
   // With no `folder`, only the space's capacity counts.
-  OutputBudget(const tuplespace::Space& space, Usage& usage, Retention& retention,
+  OutputBudget(const tuplespace::Space& space, UserQuotas& quotas, Retention& retention,
                std::filesystem::path folder)
-      : space_(space), usage_(usage), retention_(retention), folder_(std::move(folder)) {}
+      : space_(space), quotas_(quotas), retention_(retention), folder_(std::move(folder)) {}
 
   // RESOURCE_EXHAUSTED, with the remedy.
   absl::Status CheckRoom(const v1::Request& request);
@@ -27,7 +27,7 @@ class OutputBudget {
   uint64_t DiskBytesFor(const OutputBytes& more);
 
   const tuplespace::Space& space_;
-  Usage& usage_;
+  UserQuotas& quotas_;
   Retention& retention_;
   const std::filesystem::path folder_;
   absl::Time next_look_ = absl::InfinitePast();

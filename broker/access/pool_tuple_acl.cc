@@ -91,7 +91,7 @@ absl::Status CheckWorkerTuple(const v1::Tuple& tuple) {
 
 bool IsPoolType(const std::string& type) { return BrokerWrites(type) || WorkersWrite(type); }
 
-absl::Status GuardPoolTuples(const v1::Operation& operation, bool in_session) {
+absl::Status CheckPoolTupleAccess(const v1::Operation& operation, bool in_session) {
   if (operation.has_out()) {
     const v1::Tuple& tuple = operation.out().tuple();
     if (BrokerWrites(tuple.type())) return Reserved(tuple.type());

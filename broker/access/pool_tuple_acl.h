@@ -8,7 +8,7 @@ namespace encke::broker {
 
 // For an admin, who may read them all. The broker's tuples are its own to write, and a worker's
 // must be well formed.
-absl::Status GuardPoolTuples(const v1::Operation& operation, bool in_session);
+absl::Status CheckPoolTupleAccess(const v1::Operation& operation, bool in_session);
 
 bool IsPoolType(const std::string& type);
 

@@ -7,17 +7,17 @@
 
 namespace encke::broker {
 
-void StoreDoorman::NoteToken(const std::string& id, absl::Time end) {
+void StoreAuthorizer::NoteToken(const std::string& id, absl::Time end) {
   const std::lock_guard lock(mutex_);
   ends_[id] = end;
 }
 
-void StoreDoorman::ForgetTokens() {
+void StoreAuthorizer::ForgetTokens() {
   const std::lock_guard lock(mutex_);
   ends_.clear();
 }
 
-absl::Status StoreDoorman::CheckToken(const std::string& id) const {
+absl::Status StoreAuthorizer::CheckToken(const std::string& id) const {
   const std::lock_guard lock(mutex_);
   const auto end = ends_.find(id);
   if (end == ends_.end()) return absl::UnavailableError("this broker does not lead");
@@ -25,7 +25,7 @@ absl::Status StoreDoorman::CheckToken(const std::string& id) const {
   return absl::UnauthenticatedError(absl::StrCat("token ", id, " was revoked, or has expired"));
 }
 
-absl::Status StoreDoorman::Check(const v1::DataFrame::Request& request) const {
+absl::Status StoreAuthorizer::Check(const v1::DataFrame::Request& request) const {
   const v1::Grant& grant = request.grant();
   if (!grant.token().empty()) ENCKE_TRY(CheckToken(grant.token()));
   if (!grant.metered() || request.verb() != v1::DataFrame::Request::PUT ||
@@ -33,7 +33,7 @@ absl::Status StoreDoorman::Check(const v1::DataFrame::Request& request) const {
     return absl::OkStatus();
   }
   const uint64_t size_bytes = std::min<uint64_t>(request.size_bytes(), INT64_MAX);
-  const transport::DiskStore::Totals held = disk_.TotalsUnder(grant.buffer());
+  const storage::DiskStore::Totals held = disk_.TotalsUnder(grant.buffer());
   const char* what = "your buffers in the broker's store would come to";
   const char* remedy = "let your detached jobs end, and free them with `encke forget`";
   ENCKE_TRY(limits_.user_store_files.Check(what, held.files + 1, remedy));

@@ -10,9 +10,9 @@
 
 namespace encke::broker {
 
-class StoreDoorman {
+class StoreAuthorizer {
  public:
-  StoreDoorman(const transport::DiskStore& disk, const Limits& limits)
+  StoreAuthorizer(const storage::DiskStore& disk, const Limits& limits)
       : disk_(disk), limits_(limits) {}
 
   // Only a leader knows the tokens. Other brokers refuse every grant that names one.
@@ -24,7 +24,7 @@ class StoreDoorman {
  private:
   absl::Status CheckToken(const std::string& id) const;
 
-  const transport::DiskStore& disk_;
+  const storage::DiskStore& disk_;
   const Limits limits_;
   mutable std::mutex mutex_;
   absl::flat_hash_map<std::string, absl::Time> ends_;

@@ -1,8 +1,8 @@
 #include "broker/access/tuple_acl.h"
 
 #include "base/status.h"
-#include "broker/access/worker_acl.h"
 #include "broker/access/pool_tuple_acl.h"
+#include "broker/access/worker_acl.h"
 #include "proto/schema.h"
 #include "tuplespace/validation.h"
 
@@ -30,17 +30,18 @@ absl::Status CheckClientsOperation(const v1::Operation& operation, bool in_sessi
 
 }  // namespace
 
-tuplespace::Guard TupleRules(const tuplespace::Space& space, Usage& usage, const Limits& limits) {
-  return [&](v1::Operation& operation, const tuplespace::Asker& asker) {
-    const rpc::Identity& who = asker.identity;
-    ENCKE_TRY(who.is_client() ? CheckClientsOperation(operation, asker.in_session)
-                              : GuardPoolTuples(operation, asker.in_session));
-    if (who.role == v1::Token::WORKER) return CheckWorkersOperation(space, asker, operation);
+tuplespace::AccessCheck TupleAcl(const tuplespace::Space& space, UserQuotas& quotas,
+                                 const Limits& limits) {
+  return [&](v1::Operation& operation, const tuplespace::Requester& requester) {
+    const rpc::Identity& who = requester.identity;
+    ENCKE_TRY(who.is_client() ? CheckClientsOperation(operation, requester.in_session)
+                              : CheckPoolTupleAccess(operation, requester.in_session));
+    if (who.role == v1::Token::WORKER) return CheckWorkersOperation(space, requester, operation);
     const v1::Tuple& tuple = operation.out().tuple();
     if (!operation.has_out() || IsPoolType(tuple.type())) return absl::OkStatus();
     ENCKE_TRY(limits.tuple_bytes.Check("the tuple has", tuple.ByteSizeLong(),
                                        "keep bulk data in a buffer"));
-    return usage.CheckRoom(who, {.space_bytes = tuplespace::Footprint(tuple)});
+    return quotas.CheckRoom(who, {.space_bytes = tuplespace::Footprint(tuple)});
   };
 }
 

@@ -7,6 +7,7 @@
 namespace encke::broker {
 
 // Its arguments outlive it.
-tuplespace::Guard TupleRules(const tuplespace::Space& space, Usage& usage, const Limits& limits);
+tuplespace::AccessCheck TupleAcl(const tuplespace::Space& space, UserQuotas& quotas,
+                                 const Limits& limits);
 
 }  // namespace encke::broker

@@ -12,7 +12,7 @@ namespace encke::broker {
 namespace {
 
 // Whose the tuple is, and what it counts for. An empty user is nobody.
-std::pair<std::string, Usage::Amounts> ChargeFor(const v1::Tuple& tuple) {
+std::pair<std::string, UserQuotas::Amounts> ChargeFor(const v1::Tuple& tuple) {
   const std::string& type = tuple.type();
   if (!tuple.owner().empty()) return {tuple.owner(), {.space_bytes = tuplespace::Footprint(tuple)}};
   if (type == schema::kKernel) {
@@ -20,7 +20,7 @@ std::pair<std::string, Usage::Amounts> ChargeFor(const v1::Tuple& tuple) {
             {.space_bytes = tuplespace::Footprint(tuple)}};
   }
   if (type == schema::kRequest) {
-    Usage::Amounts charge{.jobs = 1, .space_bytes = tuplespace::Footprint(tuple)};
+    UserQuotas::Amounts charge{.jobs = 1, .space_bytes = tuplespace::Footprint(tuple)};
     if (schema::HasField(tuple, schema::kStagedField)) {
       const auto request = schema::Body<v1::Request>(tuple);
       const OutputBytes outputs = OutputBytesOf(request.call());
@@ -49,19 +49,19 @@ std::pair<std::string, Usage::Amounts> ChargeFor(const v1::Tuple& tuple) {
 
 }  // namespace
 
-Usage::Usage(Core& core, const Limits& limits)
+UserQuotas::UserQuotas(Core& core, const Limits& limits)
     : space_(core.space()), limits_(limits), counted_(space_.change_count()) {
   space_.Replay([this](const tuplespace::Change& change) { Count(change); });
   core.Subscribe([this](const tuplespace::Change& change) { Observe(change); });
 }
 
-void Usage::Observe(const tuplespace::Change& change) {
+void UserQuotas::Observe(const tuplespace::Change& change) {
   if (change.sequence < counted_) return;
   counted_ = change.sequence + 1;
   Count(change);
 }
 
-void Usage::Count(const tuplespace::Change& change) {
+void UserQuotas::Count(const tuplespace::Change& change) {
   if (!Written(change) && !Left(change)) return;
   const std::string& type = change.tuple->type();
   if (type == schema::kResult || type == schema::kReceipt) return CountResult(change);
@@ -69,7 +69,7 @@ void Usage::Count(const tuplespace::Change& change) {
   if (!user.empty()) Charge(user, charge, Written(change));
 }
 
-void Usage::CountResult(const tuplespace::Change& change) {
+void UserQuotas::CountResult(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
   const bool result = tuple.type() == schema::kResult;
   if (result && Written(change) && schema::HasField(tuple, schema::kStagedField)) {
@@ -86,7 +86,7 @@ void Usage::CountResult(const tuplespace::Change& change) {
   }
 }
 
-void Usage::Charge(const std::string& user, const Amounts& amounts, bool add) {
+void UserQuotas::Charge(const std::string& user, const Amounts& amounts, bool add) {
   for (Amounts* total : {&by_user_[user], &total_}) {
     for (const auto part :
          {&Amounts::jobs, &Amounts::space_bytes, &Amounts::buffer_bytes, &Amounts::output_bytes,
@@ -96,18 +96,18 @@ void Usage::Charge(const std::string& user, const Amounts& amounts, bool add) {
   }
 }
 
-void Usage::CatchUp() {
+void UserQuotas::CatchUp() {
   const std::vector<tuplespace::Change>& pending = space_.pending_changes();
   const size_t unseen = std::min(pending.size(), space_.change_count() - counted_);
   for (size_t i = pending.size() - unseen; i < pending.size(); ++i) Observe(pending[i]);
 }
 
-const Usage::Amounts& Usage::Total() {
+const UserQuotas::Amounts& UserQuotas::Total() {
   CatchUp();
   return total_;
 }
 
-absl::Status Usage::CheckRoom(const rpc::Identity& who, const Amounts& more) {
+absl::Status UserQuotas::CheckRoom(const rpc::Identity& who, const Amounts& more) {
   if (!who.is_client()) return absl::OkStatus();
   CatchUp();
   const Amounts& has = by_user_[who.user];
@@ -130,7 +130,7 @@ absl::Status Usage::CheckRoom(const rpc::Identity& who, const Amounts& more) {
 }
 
 // A space may be smaller than a user's limits, as a cluster's is.
-absl::Status Usage::CheckShareOfSpace(const Amounts& has, const Amounts& more) const {
+absl::Status UserQuotas::CheckShareOfSpace(const Amounts& has, const Amounts& more) const {
   const auto due = [this](const Amounts& of) {
     return space_.spilled_take_capacity() ? of.due_small_bytes : 0;
   };

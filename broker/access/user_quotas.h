@@ -10,7 +10,7 @@
 
 namespace encke::broker {
 
-class Usage {
+class UserQuotas {
  public:
   struct Amounts {
     uint64_t jobs = 0;
@@ -26,7 +26,7 @@ class Usage {
     uint64_t other_space_bytes = 0;
   };
 
-  Usage(Core& core, const Limits& limits);
+  UserQuotas(Core& core, const Limits& limits);
 
   // RESOURCE_EXHAUSTED, naming the limit, unless the caller may have this much more.
   absl::Status CheckRoom(const rpc::Identity& who, const Amounts& more);

@@ -73,7 +73,7 @@ class WorkerRules {
     bool allowed = false;
     if (type == schema::kReport || type == schema::kInputWait) allowed = IsAssigned(key);
     if (type == schema::kTransfer) {
-      allowed = IsAssigned(key) || IsAssigned(schema::RaceKey(key)) ||
+      allowed = IsAssigned(key) || IsAssigned(schema::SpeculativeKey(key)) ||
                 IsAssigned(schema::PrefetchKey(key));
     }
     if (type == schema::kDevice) allowed = HasDevice(key, tuple.lease());
@@ -110,7 +110,7 @@ class WorkerRules {
       if (!space_.OwnsLease(party_, worker->lease())) continue;
       for (const tuplespace::TuplePtr& held : space_.HeldBy(worker->lease())) {
         const auto assignment = schema::Body<v1::Assignment>(*held);
-        const auto name = [](const v1::Whereabouts& input) { return input.array().buffer(); };
+        const auto name = [](const v1::BufferLocations& input) { return input.array().buffer(); };
         if (std::ranges::count(assignment.inputs(), buffer, name) > 0) return true;
       }
     }
@@ -143,10 +143,11 @@ class WorkerRules {
 
 }  // namespace
 
-absl::Status CheckWorkersOperation(const tuplespace::Space& space, const tuplespace::Asker& asker,
+absl::Status CheckWorkersOperation(const tuplespace::Space& space,
+                                   const tuplespace::Requester& requester,
                                    v1::Operation& operation) {
-  if (asker.waits) return absl::PermissionDeniedError("a worker may neither watch nor wait");
-  const WorkerRules rules(space, asker.identity);
+  if (requester.waits) return absl::PermissionDeniedError("a worker may neither watch nor wait");
+  const WorkerRules rules(space, requester.identity);
   if (operation.has_rd()) return rules.CheckRead(operation.rd().template_());
   if (operation.has_in()) return rules.CheckTake(operation.in());
   // Only its own lease can hold what it settles.

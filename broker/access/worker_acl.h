@@ -6,8 +6,9 @@
 
 namespace encke::broker {
 
-// For an operation that GuardPoolTuples has passed. It marks a `worker` tuple with the token.
-absl::Status CheckWorkersOperation(const tuplespace::Space& space, const tuplespace::Asker& asker,
+// For an operation that CheckPoolTupleAccess has passed. It marks a `worker` tuple with the token.
+absl::Status CheckWorkersOperation(const tuplespace::Space& space,
+                                   const tuplespace::Requester& requester,
                                    v1::Operation& operation);
 
 }  // namespace encke::broker

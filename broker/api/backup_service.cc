@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kMaxBackups = 4;
 constexpr uint64_t kBackupPageBytes = 1 * kMiB;
 // Between two pages. Buffers are sent before the first.
-constexpr absl::Duration kRestorePatience = absl::Minutes(5);
+constexpr absl::Duration kRestoreTimeout = absl::Minutes(5);
 
 bool IsAbout(const v1::Tuple& tuple, std::initializer_list<const char*> types) {
   return std::ranges::find(types, tuple.type()) != types.end();
@@ -47,7 +47,7 @@ absl::Status CheckRestored(const v1::Tuple& tuple) {
 
 }  // namespace
 
-void Backups::AddMethods(rpc::Methods& methods) {
+void BackupService::AddMethods(rpc::Methods& methods) {
   methods[Method("Backup")] = [this](const StreamPtr& stream) {
     const std::string name = RandomId();
     rpc::Stream::Handlers handlers =
@@ -70,17 +70,17 @@ void Backups::AddMethods(rpc::Methods& methods) {
   });
 }
 
-absl::Time Backups::Turn(absl::Time now) {
+absl::Time BackupService::Turn(absl::Time now) {
   if (restore_.expiry <= now) restore_ = {};
   return restore_.expiry;
 }
 
-absl::StatusOr<v1::BackupContents> Backups::Begin(const std::string& name) {
+absl::StatusOr<v1::BackupContents> BackupService::Begin(const std::string& name) {
   if (backups_.size() >= kMaxBackups) {
     return absl::ResourceExhaustedError(
         absl::StrCat(kMaxBackups, " backups are under way already; let one finish"));
   }
-  const Catalog& catalog = parts_.core.Settle(Now()).catalog();
+  const BufferCatalog& catalog = parts_.core.Settle(Now()).catalog();
   const auto& tuples = backups_[name] = parts_.core.space().Snapshot(BelongsInBackup);
   v1::BackupContents contents;
   contents.set_backup(name);
@@ -88,9 +88,9 @@ absl::StatusOr<v1::BackupContents> Backups::Begin(const std::string& name) {
   std::set<std::string> listed;
   for (const tuplespace::TupleRef& saved : tuples) {
     const tuplespace::TuplePtr tuple = saved.Load();
-    parts_.keeper.Hold(*tuple);
-    for (const std::string& buffer : parts_.keeper.NamedBy(*tuple)) {
-      const std::optional<Depot::Stored> stored = parts_.depot.Find(buffer);
+    parts_.blob_collector.Hold(*tuple);
+    for (const std::string& buffer : parts_.blob_collector.NamedBy(*tuple)) {
+      const std::optional<BlobStore::Stored> stored = parts_.blobs.Find(buffer);
       if (!stored || !listed.insert(buffer).second) continue;
       v1::Array& array = *contents.add_buffers();
       array.set_buffer(buffer);
@@ -107,13 +107,14 @@ absl::StatusOr<v1::BackupContents> Backups::Begin(const std::string& name) {
   return contents;
 }
 
-void Backups::End(const std::string& name) {
+void BackupService::End(const std::string& name) {
   const auto backup = backups_.extract(name);
   if (backup.empty()) return;
-  for (const tuplespace::TupleRef& saved : backup.mapped()) parts_.keeper.Release(*saved.Load());
+  for (const tuplespace::TupleRef& saved : backup.mapped())
+    parts_.blob_collector.Release(*saved.Load());
 }
 
-absl::StatusOr<v1::Tuples> Backups::Page(const v1::BackupRequest& request) const {
+absl::StatusOr<v1::Tuples> BackupService::Page(const v1::BackupRequest& request) const {
   const auto backup = backups_.find(request.backup());
   if (backup == backups_.end()) {
     return absl::AbortedError("the broker that began the backup has gone; take it again");
@@ -127,7 +128,7 @@ absl::StatusOr<v1::Tuples> Backups::Page(const v1::BackupRequest& request) const
   return page;
 }
 
-absl::Status Backups::CheckPoolIsEmpty() const {
+absl::Status BackupService::CheckPoolIsEmpty() const {
   bool used = false;
   parts_.core.space().Replay([&](const tuplespace::Change& change) {
     used |= !IsPoolType(change.tuple->type()) ||
@@ -139,7 +140,7 @@ absl::Status Backups::CheckPoolIsEmpty() const {
       "--state folder, or in a cluster a new --pool");
 }
 
-absl::Status Backups::Gather(v1::RestoreRequest request) {
+absl::Status BackupService::Gather(v1::RestoreRequest request) {
   const tuplespace::Space& space = parts_.core.space();
   ENCKE_TRY(CheckName("the restore", request.restore()));
   ENCKE_TRY(parts_.journal.health());
@@ -153,7 +154,7 @@ absl::Status Backups::Gather(v1::RestoreRequest request) {
     return absl::AbortedError(
         "the leader changed or another restore began, and nothing was restored; try again");
   }
-  restore_.expiry = After(kRestorePatience);
+  restore_.expiry = After(kRestoreTimeout);
   if (request.position() == restore_.tuples.size()) {
     for (v1::Tuple& tuple : *request.mutable_tuples()) {
       restore_.bytes += space.LastingBytes(restore_.tuples.emplace_back(std::move(tuple)));
@@ -169,14 +170,14 @@ absl::Status Backups::Gather(v1::RestoreRequest request) {
 }
 
 // A cluster's store has marked it already.
-void Backups::MarkIfStored(const v1::Buffer& buffer, v1::Transaction& transaction) const {
-  if (!parts_.depot.mirrored() && parts_.depot.Find(buffer.array().buffer())) {
+void BackupService::MarkIfStored(const v1::Buffer& buffer, v1::Transaction& transaction) const {
+  if (!parts_.blobs.mirrored() && parts_.blobs.Find(buffer.array().buffer())) {
     MarkStored(transaction, buffer.array());
   }
 }
 
 // In one turn, and so in one batch.
-absl::Status Backups::Commit(Restore restore) {
+absl::Status BackupService::Commit(Restore restore) {
   ENCKE_TRY(CheckPoolIsEmpty());
   for (const v1::Tuple& tuple : restore.tuples) ENCKE_TRY(CheckRestored(tuple));
   tuplespace::Space& space = parts_.core.space();

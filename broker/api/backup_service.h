@@ -5,23 +5,23 @@
 #include <string>
 #include <vector>
 
-#include "broker/store/blob_collector.h"
 #include "broker/scheduler/core.h"
+#include "broker/store/blob_collector.h"
 #include "encke/v1/cluster.pb.h"
 #include "rpc/server.h"
 
 namespace encke::broker {
 
 // Used on the loop's thread.
-class Backups {
+class BackupService {
  public:
   struct Parts {
     Core& core;
     tuplespace::Journal& journal;
-    const Depot& depot;
-    BufferKeeper& keeper;
+    const BlobStore& blobs;
+    BlobCollector& blob_collector;
   };
-  explicit Backups(const Parts& parts) : parts_(parts) {}
+  explicit BackupService(const Parts& parts) : parts_(parts) {}
 
   void AddMethods(rpc::Methods& methods);
   // Forgets a restore whose caller has gone. Returns when it next wants to run.

@@ -60,7 +60,7 @@ absl::StatusOr<std::string> KeptAs(const tuplespace::Space& space, const std::st
       absl::StrCat("job ", job, " keeps no buffer named ", name, "; submit it with --keep ", name));
 }
 
-absl::Status CheckDestination(const Catalog& catalog, const std::string& name,
+absl::Status CheckDestination(const BufferCatalog& catalog, const std::string& name,
                               uint64_t size_bytes) {
   ENCKE_TRY(CheckName("a worker's name", name));
   const auto worker = catalog.workers().find(name);
@@ -76,7 +76,7 @@ absl::Status CheckDestination(const Catalog& catalog, const std::string& name,
 }
 
 absl::Status CompletePut(Core& core, const v1::Move& asked, v1::Move& move) {
-  const Catalog& catalog = core.Settle(Now()).catalog();
+  const BufferCatalog& catalog = core.Settle(Now()).catalog();
   const v1::Array& array = asked.array();
   ENCKE_TRY(CheckName("the new buffer's id", asked.buffer()));
   ENCKE_TRY(CheckName("the name of its bytes", array.buffer()));
@@ -111,7 +111,7 @@ absl::Status CompletePut(Core& core, const v1::Move& asked, v1::Move& move) {
 
 absl::StatusOr<v1::Buffer> FindBuffer(Core& core, const std::string& user, const std::string& id) {
   ENCKE_TRY(CheckName("a buffer's id", id));
-  const Catalog& catalog = core.Settle(Now()).catalog();
+  const BufferCatalog& catalog = core.Settle(Now()).catalog();
   const v1::Buffer* buffer = catalog.Find(schema::JobKey(user, id));
   if ((buffer == nullptr || !buffer->held()) && catalog.WasAbandoned(schema::JobKey(user, id))) {
     return absl::FailedPreconditionError(
@@ -172,7 +172,7 @@ absl::StatusOr<v1::Move> CheckMove(Core& core, const std::string& user, const v1
 
 v1::BufferList ListBuffers(Core& core, const std::string& user,
                            const v1::ListBuffersRequest& request) {
-  const Catalog& catalog = core.Settle(Now()).catalog();
+  const BufferCatalog& catalog = core.Settle(Now()).catalog();
   const auto& buffers = catalog.buffers();
   v1::BufferList list;
   uint64_t bytes = 0;

@@ -1,10 +1,10 @@
 #include "broker/api/buffer_service.h"
 
 #include "base/clock.h"
-#include "broker/jobs/admission.h"
 #include "broker/api/buffer_queries.h"
-#include "broker/changes.h"
 #include "broker/api/methods.h"
+#include "broker/changes.h"
+#include "broker/jobs/admission.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -67,7 +67,7 @@ absl::StatusOr<std::string> BufferService::Begin(const StreamPtr& stream, const 
     ENCKE_TRY(CheckRoom(space));
     // Only a put leaves a tuple behind, and a user at its limit must still be able to read.
     const uint64_t space_bytes = move.kind() == v1::Move::PUT ? move.ByteSizeLong() : 0;
-    ENCKE_TRY(parts_.usage.CheckRoom(
+    ENCKE_TRY(parts_.quotas.CheckRoom(
         stream->identity, {.space_bytes = space_bytes, .buffer_bytes = move.array().size_bytes()}));
     ENCKE_TRY(parts_.holders.Expect(move.user(), move.holder(), Now()));
     v1::Transaction transaction;
@@ -102,7 +102,7 @@ void BufferService::Observe(const tuplespace::Change& change) {
   } else if (tuple.type() == schema::kMove) {
     const auto move = schema::Body<v1::Move>(tuple);
     if (!move.done()) return;
-    if (!move.array().checksum().empty()) parts_.keeper.Discard(move.array().buffer());
+    if (!move.array().checksum().empty()) parts_.blob_collector.Discard(move.array().buffer());
     Answer(move, waiting_.extract(found).mapped());
   }
 }
@@ -120,7 +120,7 @@ void BufferService::MarkObserved(const std::string& key) {
 }
 
 void BufferService::Answer(const v1::Move& move, const Streams& streams) {
-  const Catalog& catalog = parts_.core.matchmaker().catalog();
+  const BufferCatalog& catalog = parts_.core.matchmaker().catalog();
   const v1::Buffer* buffer = catalog.Find(schema::JobKey(move.user(), move.buffer()));
   absl::StatusOr<v1::MoveEvent> event = absl::AbortedError(move.failure().message());
   if (!move.has_failure() && buffer != nullptr) {

@@ -7,9 +7,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "broker/access/user_quotas.h"
-#include "broker/store/blob_collector.h"
-#include "broker/scheduler/core.h"
 #include "broker/api/holder_leases.h"
+#include "broker/scheduler/core.h"
+#include "broker/store/blob_collector.h"
 #include "rpc/server.h"
 
 namespace encke::broker {
@@ -21,8 +21,8 @@ class BufferService {
     Core& core;
     tuplespace::Journal& journal;
     HolderLeases& holders;
-    BufferKeeper& keeper;
-    Usage& usage;
+    BlobCollector& blob_collector;
+    UserQuotas& quotas;
   };
   explicit BufferService(const Parts& parts);
 

@@ -49,7 +49,8 @@ absl::StatusOr<uint64_t> HolderLeases::Grant(const std::string& user, const std:
   return lease;
 }
 
-absl::Status HolderLeases::Attach(const std::string& holder, const Caller& caller, absl::Time now) {
+absl::Status HolderLeases::Attach(const std::string& holder, const JobCall& caller,
+                                  absl::Time now) {
   uint64_t lease = 0;
   if (const tuplespace::TuplePtr known = core_.space().Find(schema::kHolder, holder)) {
     lease = known->lease();
@@ -76,13 +77,13 @@ absl::Status HolderLeases::Expect(const std::string& user, const std::string& ho
   return absl::OkStatus();
 }
 
-uint64_t HolderLeases::LeaseOf(const std::string& holder, const Caller& caller) const {
+uint64_t HolderLeases::LeaseOf(const std::string& holder, const JobCall& caller) const {
   const auto found = attached_.find(holder);
   if (found == attached_.end() || found->second.caller != &caller) return 0;
   return core_.space().CheckLease(found->second.lease).ok() ? found->second.lease : 0;
 }
 
-void HolderLeases::Detach(const Caller& caller, absl::Time now) {
+void HolderLeases::Detach(const JobCall& caller, absl::Time now) {
   const auto holders = by_caller_.extract(&caller);
   if (holders.empty()) return;
   for (const std::string& holder : holders.mapped()) {

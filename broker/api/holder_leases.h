@@ -23,19 +23,19 @@ class HolderLeases {
   HolderLeases(Core& core, absl::Duration silent_client, const Limit& user_holders);
 
   // Lets the holder's buffers last as long as the caller.
-  absl::Status Attach(const std::string& holder, const Caller& caller, absl::Time now);
+  absl::Status Attach(const std::string& holder, const JobCall& caller, absl::Time now);
   // Sees that they last until the holder's own stream can have come.
   absl::Status Expect(const std::string& user, const std::string& holder, absl::Time now);
   // 0 unless it is attached to this caller.
-  uint64_t LeaseOf(const std::string& holder, const Caller& caller) const;
+  uint64_t LeaseOf(const std::string& holder, const JobCall& caller) const;
   // The caller's stream has closed.
-  void Detach(const Caller& caller, absl::Time now);
+  void Detach(const JobCall& caller, absl::Time now);
   // Renews the leases of open streams. Returns when it next wants to run.
   absl::Time Advance(absl::Time now);
 
  private:
   struct Attachment {
-    const Caller* caller = nullptr;
+    const JobCall* caller = nullptr;
     uint64_t lease = 0;
   };
 
@@ -48,7 +48,7 @@ class HolderLeases {
   const Limit user_holders_;
   // Ordered, so that a simulation repeats.
   absl::btree_map<std::string, Attachment> attached_;
-  absl::flat_hash_map<const Caller*, absl::btree_set<std::string>> by_caller_;
+  absl::flat_hash_map<const JobCall*, absl::btree_set<std::string>> by_caller_;
   absl::Time next_renewal_ = absl::InfinitePast();
 };
 

@@ -5,12 +5,12 @@
 
 namespace encke::broker {
 
-void Caller::NoteHalfClose() {
+void JobCall::NoteHalfClose() {
   half_closed_ = true;
   FinishIfDone();
 }
 
-void Caller::Answer(uint64_t tag, absl::StatusOr<v1::Job> job) {
+void JobCall::Answer(uint64_t tag, absl::StatusOr<v1::Job> job) {
   --unanswered_;
   if (!streaming_) {
     if (job.ok()) stream_->Send(*job);
@@ -26,7 +26,7 @@ void Caller::Answer(uint64_t tag, absl::StatusOr<v1::Job> job) {
   FinishIfDone();
 }
 
-void Caller::AnswerWithResult(uint64_t tag, const v1::Tuple& result) {
+void JobCall::AnswerWithResult(uint64_t tag, const v1::Tuple& result) {
   if (!streaming_) return Answer(tag, schema::Body<v1::Job>(result));
   --unanswered_;
   v1::RunEvent event;
@@ -35,19 +35,19 @@ void Caller::AnswerWithResult(uint64_t tag, const v1::Tuple& result) {
   FinishIfDone();
 }
 
-void Caller::AskForInputs(uint64_t tag, v1::Transfer transfer) {
+void JobCall::AskForInputs(uint64_t tag, v1::Transfer transfer) {
   v1::RunEvent event;
   *event.mutable_transfer() = std::move(transfer);
   Send(tag, std::move(event));
 }
 
-void Caller::TellBlocked(uint64_t tag, std::string reason) {
+void JobCall::TellBlocked(uint64_t tag, std::string reason) {
   v1::RunEvent event;
   event.set_blocked(std::move(reason));
   Send(tag, std::move(event));
 }
 
-void Caller::Send(uint64_t tag, v1::RunEvent event) {
+void JobCall::Send(uint64_t tag, v1::RunEvent event) {
   if (!streaming_) return;
   event.set_tag(tag);
   v1::RunEvents batch;
@@ -55,7 +55,7 @@ void Caller::Send(uint64_t tag, v1::RunEvent event) {
   stream_->SendBatched(batch);
 }
 
-void Caller::FinishIfDone() {
+void JobCall::FinishIfDone() {
   if (half_closed_ && unanswered_ == 0) stream_->Finish(absl::OkStatus());
 }
 

@@ -12,9 +12,9 @@
 
 namespace encke::broker {
 
-class Caller {
+class JobCall {
  public:
-  Caller(std::shared_ptr<rpc::Stream> stream, bool streaming)
+  JobCall(std::shared_ptr<rpc::Stream> stream, bool streaming)
       : stream_(std::move(stream)), streaming_(streaming) {}
 
   // Only a stream can be asked for inputs, or told how its jobs stand.

@@ -61,7 +61,7 @@ absl::StatusOr<v1::Explanation> ExplainJob(Core& core, const std::string& user,
 }
 
 v1::DeviceList ListDevices(Core& core) {
-  const Pool& pool = core.Settle(Now()).pool();
+  const DevicePool& pool = core.Settle(Now()).pool();
   v1::DeviceList list;
   for (const auto& [id, device] : pool.devices()) *list.add_devices() = pool.Describe(device);
   return list;

@@ -3,12 +3,12 @@
 #include "absl/strings/match.h"
 #include "base/clock.h"
 #include "base/status.h"
-#include "broker/jobs/admission.h"
 #include "broker/api/buffer_queries.h"
 #include "broker/api/job_listing.h"
+#include "broker/api/job_queries.h"
 #include "broker/api/methods.h"
 #include "broker/api/model_queries.h"
-#include "broker/api/job_queries.h"
+#include "broker/jobs/admission.h"
 #include "broker/jobs/results.h"
 #include "proto/runtimes.h"
 #include "proto/schema.h"
@@ -36,7 +36,7 @@ absl::Status CheckArgumentCounts(const v1::Submission& submission, const Limit& 
 // A device's compiler has the last word. But with none for its language, a kernel that Clang
 // rejects is far more likely to have a typo than to be worth waiting with.
 absl::Status CheckSomeCompilerMayTake(const v1::Request& request, const Readings& readings,
-                                      const Pool& pool) {
+                                      const DevicePool& pool) {
   if (request.detached() || !request.variants().empty() || pool.devices().empty()) {
     return absl::OkStatus();
   }
@@ -48,7 +48,7 @@ absl::Status CheckSomeCompilerMayTake(const v1::Request& request, const Readings
       continue;
     }
     const auto has_compiler = [&](const auto& entry) {
-      return schema::RuntimeFor(entry.second.advert, reading->program().api()) != nullptr;
+      return schema::RuntimeFor(entry.second.description, reading->program().api()) != nullptr;
     };
     if (std::ranges::any_of(pool.devices(), has_compiler)) continue;
     return absl::AbortedError(absl::StrCat(
@@ -59,8 +59,8 @@ absl::Status CheckSomeCompilerMayTake(const v1::Request& request, const Readings
   return absl::OkStatus();
 }
 
-Usage::Amounts CostOf(const v1::Request& request) {
-  Usage::Amounts cost{.jobs = 1, .space_bytes = request.ByteSizeLong()};
+UserQuotas::Amounts CostOf(const v1::Request& request) {
+  UserQuotas::Amounts cost{.jobs = 1, .space_bytes = request.ByteSizeLong()};
   if (request.detached()) {
     const OutputBytes outputs = OutputBytesOf(request.call());
     cost.output_bytes = outputs.total();
@@ -113,7 +113,7 @@ rpc::Acceptor JobService::Query(Answer answer) {
 template <typename Request, typename Handle>
 rpc::Acceptor JobService::Awaiting(bool streaming, Handle handle) {
   return [this, streaming, handle](const StreamPtr& stream) {
-    const auto caller = std::make_shared<Caller>(stream, streaming);
+    const auto caller = std::make_shared<JobCall>(stream, streaming);
     rpc::Stream::Handlers handlers = Receive<Request>(
         stream, streaming, [=](Request&& request) { handle(caller, std::move(request)); });
     if (streaming) handlers.on_half_close = [caller] { caller->NoteHalfClose(); };
@@ -199,12 +199,12 @@ void JobService::AddJobMethods(rpc::Methods& methods) {
       });
   methods[Method("Submit")] = Awaiting<v1::Submission>(
       /*streaming=*/false,
-      [this](const CallerPtr& caller, v1::Submission job) { Submit(caller, 0, std::move(job)); });
+      [this](const JobCallPtr& caller, v1::Submission job) { Submit(caller, 0, std::move(job)); });
   methods[Method("Wait")] = Awaiting<v1::JobName>(
       /*streaming=*/false,
-      [this](const CallerPtr& caller, const v1::JobName& name) { Wait(caller, 0, name); });
+      [this](const JobCallPtr& caller, const v1::JobName& name) { Wait(caller, 0, name); });
   methods[Method("Run")] = Awaiting<v1::RunRequests>(
-      /*streaming=*/true, [this](const CallerPtr& caller, v1::RunRequests batch) {
+      /*streaming=*/true, [this](const JobCallPtr& caller, v1::RunRequests batch) {
         caller->NoteMessage(Now());
         for (v1::RunRequest& request : *batch.mutable_requests()) {
           if (request.has_holder()) {
@@ -265,7 +265,7 @@ absl::StatusOr<v1::Request> JobService::CheckPrepared(const std::string& user,
   return launch;
 }
 
-void JobService::Submit(const CallerPtr& caller, uint64_t tag, v1::Submission submission) {
+void JobService::Submit(const JobCallPtr& caller, uint64_t tag, v1::Submission submission) {
   caller->NoteRequest();
   std::vector<std::string> inputs = StagedInputs(caller->identity().user, submission);
   Check(caller->identity(), std::move(submission),
@@ -276,11 +276,11 @@ void JobService::Submit(const CallerPtr& caller, uint64_t tag, v1::Submission su
           if (!status.ok()) caller->Answer(tag, status);
           // Those of a job that was queued are named by then, and stay.
           if (!IsFinal(status)) return;
-          for (const std::string& buffer : inputs) parts_.keeper.Discard(buffer);
+          for (const std::string& buffer : inputs) parts_.blob_collector.Discard(buffer);
         });
 }
 
-absl::Status JobService::Enqueue(const CallerPtr& caller, uint64_t tag, v1::Request request) {
+absl::Status JobService::Enqueue(const JobCallPtr& caller, uint64_t tag, v1::Request request) {
   tuplespace::Space& space = parts_.core.space();
   ENCKE_TRY(parts_.journal.health());
   if (!request.detached()) {
@@ -288,10 +288,10 @@ absl::Status JobService::Enqueue(const CallerPtr& caller, uint64_t tag, v1::Requ
   } else if (caller->identity().is_client()) {
     ENCKE_TRY(unsent_bytes_.Check(request.user(), 0));
   }
-  ENCKE_ASSIGN(const Standing standing, StandingOf(space, request));
-  if (standing != Standing::kRepeated) {
+  ENCKE_ASSIGN(const SubmissionKind kind, ClassifySubmission(space, request));
+  if (kind != SubmissionKind::kRepeated) {
     ENCKE_TRY(CheckRoom(space));
-    ENCKE_TRY(parts_.usage.CheckRoom(caller->identity(), CostOf(request)));
+    ENCKE_TRY(parts_.quotas.CheckRoom(caller->identity(), CostOf(request)));
     ENCKE_TRY(parts_.outputs.CheckRoom(request));
     ENCKE_TRY(CheckInputs(*caller, request));
   }
@@ -306,7 +306,7 @@ absl::Status JobService::Enqueue(const CallerPtr& caller, uint64_t tag, v1::Requ
   }
   const std::string id = request.id();
   const bool detached = request.detached();
-  v1::Transaction transaction = Admit(space, std::move(request), standing, lease);
+  v1::Transaction transaction = Admit(space, std::move(request), kind, lease);
   if (!transaction.operations().empty()) ENCKE_TRY(space.Apply(std::move(transaction)).status());
   if (detached) {
     Acknowledge(caller, tag, id);
@@ -317,7 +317,7 @@ absl::Status JobService::Enqueue(const CallerPtr& caller, uint64_t tag, v1::Requ
   return absl::OkStatus();
 }
 
-absl::Status JobService::CheckInputs(const Caller& caller, const v1::Request& request) const {
+absl::Status JobService::CheckInputs(const JobCall& caller, const v1::Request& request) const {
   for (const v1::Binding& binding : request.call().bindings()) {
     const v1::Array& array = binding.buffer();
     if (!array.has_buffer() || (!request.staged() && caller.streaming())) continue;
@@ -339,7 +339,7 @@ absl::Status JobService::CheckInputs(const Caller& caller, const v1::Request& re
   return absl::OkStatus();
 }
 
-void JobService::Acknowledge(const CallerPtr& caller, uint64_t tag, const std::string& id) {
+void JobService::Acknowledge(const JobCallPtr& caller, uint64_t tag, const std::string& id) {
   v1::JobName name;
   name.set_id(id);
   absl::StatusOr<v1::Job> job = GetJob(parts_.core, caller->identity().user, name);
@@ -352,7 +352,7 @@ void JobService::Acknowledge(const CallerPtr& caller, uint64_t tag, const std::s
       [caller, tag](const absl::Status& why) { caller->Answer(tag, why); });
 }
 
-void JobService::Wait(const CallerPtr& caller, uint64_t tag, const v1::JobName& name) {
+void JobService::Wait(const JobCallPtr& caller, uint64_t tag, const v1::JobName& name) {
   caller->NoteRequest();
   const absl::StatusOr<std::string> key = FindJob(parts_.core, caller->identity().user, name.id());
   const absl::Status status =

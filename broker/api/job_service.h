@@ -5,13 +5,13 @@
 #include <memory>
 #include <string>
 
-#include "broker/store/blob_collector.h"
-#include "broker/scheduler/core.h"
+#include "broker/access/output_budget.h"
 #include "broker/api/holder_leases.h"
+#include "broker/api/job_waiters.h"
 #include "broker/api/kernel_library.h"
 #include "broker/api/model_fitter.h"
-#include "broker/access/output_budget.h"
-#include "broker/api/job_waiters.h"
+#include "broker/scheduler/core.h"
+#include "broker/store/blob_collector.h"
 #include "rpc/server.h"
 
 namespace encke::broker {
@@ -23,11 +23,11 @@ class JobService {
     Core& core;
     tuplespace::Journal& journal;
     KernelLibrary& kernels;
-    Waiters& waiters;
+    JobWaiters& waiters;
     HolderLeases& holders;
-    const Depot& buffers;
-    BufferKeeper& keeper;
-    Usage& usage;
+    const BlobStore& buffers;
+    BlobCollector& blob_collector;
+    UserQuotas& quotas;
     OutputBudget& outputs;
     ModelFitter& fitter;
     const Limits& limits;
@@ -37,7 +37,7 @@ class JobService {
   void AddMethods(rpc::Methods& methods);
 
  private:
-  using CallerPtr = std::shared_ptr<Caller>;
+  using JobCallPtr = std::shared_ptr<JobCall>;
   using RequestCallback = std::function<void(absl::StatusOr<v1::Request>)>;
 
   void AddJobMethods(rpc::Methods& methods);
@@ -53,11 +53,11 @@ class JobService {
   void Check(const rpc::Identity& who, v1::Submission submission, RequestCallback callback);
   absl::StatusOr<v1::Request> CheckPrepared(const std::string& user,
                                             v1::Submission submission) const;
-  void Submit(const CallerPtr& caller, uint64_t tag, v1::Submission submission);
-  absl::Status Enqueue(const CallerPtr& caller, uint64_t tag, v1::Request request);
-  absl::Status CheckInputs(const Caller& caller, const v1::Request& request) const;
-  void Acknowledge(const CallerPtr& caller, uint64_t tag, const std::string& id);
-  void Wait(const CallerPtr& caller, uint64_t tag, const v1::JobName& name);
+  void Submit(const JobCallPtr& caller, uint64_t tag, v1::Submission submission);
+  absl::Status Enqueue(const JobCallPtr& caller, uint64_t tag, v1::Request request);
+  absl::Status CheckInputs(const JobCall& caller, const v1::Request& request) const;
+  void Acknowledge(const JobCallPtr& caller, uint64_t tag, const std::string& id);
+  void Wait(const JobCallPtr& caller, uint64_t tag, const v1::JobName& name);
   v1::Explanation DryRun(const v1::Request& request);
 
   Parts parts_;

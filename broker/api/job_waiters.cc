@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "broker/changes.h"
 #include "broker/api/holder_leases.h"
+#include "broker/changes.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -21,7 +21,7 @@ constexpr absl::Duration kFlushOutboxesEvery = absl::Milliseconds(100);
 
 }  // namespace
 
-Waiters::Waiters(Core& core, tuplespace::Journal& journal, const Limits& limits)
+JobWaiters::JobWaiters(Core& core, tuplespace::Journal& journal, const Limits& limits)
     : core_(core),
       journal_(journal),
       user_streams_(limits.user_streams),
@@ -32,11 +32,11 @@ Waiters::Waiters(Core& core, tuplespace::Journal& journal, const Limits& limits)
   core_.Subscribe([this](const tuplespace::Change& change) { Observe(change); });
 }
 
-absl::Status Waiters::CheckRoom(const Caller& caller, bool submitter) const {
+absl::Status JobWaiters::CheckRoom(const JobCall& caller, bool submitter) const {
   return (submitter ? submitters_ : others_).Check(caller.identity().user, 1);
 }
 
-void Waiters::Add(const std::string& key, Waiter waiter) {
+void JobWaiters::Add(const std::string& key, Waiter waiter) {
   waiter.charge = (waiter.submitter ? submitters_ : others_).Add(waiter.caller->identity().user, 1);
   if (auto result = core_.space().FindRef(schema::kResult, key)) {
     // Until the core has settled, the shared one may be of an earlier job with this id.
@@ -53,7 +53,7 @@ void Waiters::Add(const std::string& key, Waiter waiter) {
   interest.waiters[key].push_back(group.insert(group.end(), std::move(waiter)));
 }
 
-absl::StatusOr<uint64_t> Waiters::LeaseOf(const Caller& caller, absl::Time now) {
+absl::StatusOr<uint64_t> JobWaiters::LeaseOf(const JobCall& caller, absl::Time now) {
   uint64_t& lease = interests_[&caller].lease;
   if (lease != 0 && core_.space().CheckLease(lease).ok()) return lease;
   // No party has such a name, so no caller can touch these leases.
@@ -68,7 +68,7 @@ absl::StatusOr<uint64_t> Waiters::LeaseOf(const Caller& caller, absl::Time now) 
   return lease;
 }
 
-void Waiters::Drop(const Caller& caller, absl::Time now) {
+void JobWaiters::Drop(const JobCall& caller, absl::Time now) {
   outboxes_.erase(&caller);
   const auto interest = interests_.extract(&caller);
   if (interest.empty()) return;
@@ -81,7 +81,7 @@ void Waiters::Drop(const Caller& caller, absl::Time now) {
   }
 }
 
-void Waiters::Observe(const tuplespace::Change& change) {
+void JobWaiters::Observe(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
   devices_changed_ |= tuple.type() == schema::kDevice || tuple.type() == schema::kDrain;
   const bool result = tuple.type() == schema::kResult;
@@ -106,7 +106,7 @@ void Waiters::Observe(const tuplespace::Change& change) {
   if (result) groups_.erase(group);
 }
 
-void Waiters::DeliverWhenDurable(const Waiter& waiter, tuplespace::TupleRef result) {
+void JobWaiters::DeliverWhenDurable(const Waiter& waiter, tuplespace::TupleRef result) {
   // A result that is on disk does not wait for other changes, which a full disk would hold up.
   if (journal_.IsDurable(result.id())) return Deliver(waiter, result);
   journal_.WhenDurable(
@@ -120,7 +120,7 @@ void Waiters::DeliverWhenDurable(const Waiter& waiter, tuplespace::TupleRef resu
       });
 }
 
-void Waiters::Deliver(const Waiter& waiter, const tuplespace::TupleRef& result) {
+void JobWaiters::Deliver(const Waiter& waiter, const tuplespace::TupleRef& result) {
   if (waiter.caller->closed()) return;
   Outbox& outbox = outboxes_[waiter.caller.get()];
   outbox.caller = waiter.caller;
@@ -128,8 +128,8 @@ void Waiters::Deliver(const Waiter& waiter, const tuplespace::TupleRef& result) 
   if (outbox.deliveries.size() == 1 && Flush(outbox)) outboxes_.erase(waiter.caller.get());
 }
 
-bool Waiters::Flush(Outbox& outbox) {
-  Caller& caller = *outbox.caller;
+bool JobWaiters::Flush(Outbox& outbox) {
+  JobCall& caller = *outbox.caller;
   uint64_t& sent_bytes = sent_bytes_[caller.identity().user];
   for (; !outbox.deliveries.empty() && !caller.closed(); outbox.deliveries.pop_front()) {
     if (caller.backlog_bytes() >= kResultWindowBytes) return false;
@@ -144,7 +144,7 @@ bool Waiters::Flush(Outbox& outbox) {
   return true;
 }
 
-void Waiters::TellIfBlocked(const std::string& key, Group& group, bool only_new) const {
+void JobWaiters::TellIfBlocked(const std::string& key, Group& group, bool only_new) const {
   const std::string reason = core_.matchmaker().Blocked(key);
   auto waiter = only_new ? group.end() : group.begin();
   while (waiter != group.begin() && !std::prev(waiter)->checked) --waiter;
@@ -155,7 +155,7 @@ void Waiters::TellIfBlocked(const std::string& key, Group& group, bool only_new)
   }
 }
 
-absl::Time Waiters::Advance(absl::Time now) {
+absl::Time JobWaiters::Advance(absl::Time now) {
   if (std::exchange(devices_changed_, false)) {
     for (auto& [key, group] : groups_) TellIfBlocked(key, group, /*only_new=*/false);
   }

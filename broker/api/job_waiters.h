@@ -18,28 +18,28 @@
 namespace encke::broker {
 
 struct Waiter {
-  std::shared_ptr<Caller> caller;
+  std::shared_ptr<JobCall> caller;
   uint64_t tag = 0;
   // It holds the job's inputs, and would submit the job again if the broker lost it.
   bool submitter = false;
-  // The rest is set by Waiters.
+  // The rest is set by JobWaiters.
   bool checked = false;
   bool told_blocked = false;
   Quota::Charge charge;
 };
 
-class Waiters {
+class JobWaiters {
  public:
-  Waiters(Core& core, tuplespace::Journal& journal, const Limits& limits);
+  JobWaiters(Core& core, tuplespace::Journal& journal, const Limits& limits);
 
   // Submitters count apart from other waiters, so that no number of waits refuses a submission.
-  absl::Status CheckRoom(const Caller& caller, bool submitter) const;
+  absl::Status CheckRoom(const JobCall& caller, bool submitter) const;
   // Answers when the job has a result, which it may have already. It has that or a request.
   void Add(const std::string& key, Waiter waiter);
   // The lease of the caller's attached jobs.
-  absl::StatusOr<uint64_t> LeaseOf(const Caller& caller, absl::Time now);
+  absl::StatusOr<uint64_t> LeaseOf(const JobCall& caller, absl::Time now);
   // The caller has gone. Its jobs wait a little for it to come back on another call.
-  void Drop(const Caller& caller, absl::Time now);
+  void Drop(const JobCall& caller, absl::Time now);
 
   // For a settled core. Renews leases, sends results that have waited, and tells waiters of jobs
   // that no device can run. Returns when it next wants to run.
@@ -60,7 +60,7 @@ class Waiters {
   };
   // Results wait here while their caller is behind, since the stream would hold them in memory.
   struct Outbox {
-    std::shared_ptr<Caller> caller;
+    std::shared_ptr<JobCall> caller;
     std::deque<Delivery> deliveries;
   };
 
@@ -78,8 +78,8 @@ class Waiters {
   const Limit user_streams_;
   Quota submitters_;
   Quota others_;
-  absl::flat_hash_map<const Caller*, Interest> interests_;
-  absl::flat_hash_map<const Caller*, Outbox> outboxes_;
+  absl::flat_hash_map<const JobCall*, Interest> interests_;
+  absl::flat_hash_map<const JobCall*, Outbox> outboxes_;
   // By job. The space would give each wait for a finished job a copy of its own.
   absl::flat_hash_map<std::string, tuplespace::TupleRef> shared_results_;
   // By user, in this turn.

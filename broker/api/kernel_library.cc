@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/status.h"
-#include "broker/jobs/admission.h"
 #include "broker/changes.h"
+#include "broker/jobs/admission.h"
 #include "kernels/read.h"
 #include "kernels/source.h"
 #include "proto/schema.h"
@@ -25,11 +25,11 @@ v1::PreparedKernel Prepared(const std::string& hash, const v1::Reading& reading)
 
 }  // namespace
 
-KernelLibrary::KernelLibrary(Core& core, rpc::Loop& loop, const Depot& store, Usage& usage,
-                             const Limits& limits, KernelReader read)
+KernelLibrary::KernelLibrary(Core& core, rpc::Loop& loop, const BlobStore& store,
+                             UserQuotas& quotas, const Limits& limits, KernelReader read)
     : core_(core),
       store_(store),
-      usage_(usage),
+      quotas_(quotas),
       limits_(limits),
       read_(read ? std::move(read)
                  : [&limits](const auto& source) { return kernels::Read(source, limits); }),
@@ -149,7 +149,7 @@ absl::StatusOr<v1::PreparedKernel> KernelLibrary::Keep(Unread unread,
   *kernel.mutable_source() = std::move(unread.source);
   *kernel.mutable_reading() = *std::move(reading);
   kernel.set_created_unix_us(absl::ToUnixMicros(now));
-  ENCKE_TRY(usage_.CheckRoom(unread.sender, {.space_bytes = kernel.ByteSizeLong()}));
+  ENCKE_TRY(quotas_.CheckRoom(unread.sender, {.space_bytes = kernel.ByteSizeLong()}));
   v1::Transaction transaction;
   v1::Tuple& tuple = schema::AddPut(transaction, schema::kKernel, unread.hash, kernel);
   schema::SetField(tuple, schema::kUserField, unread.sender.user);

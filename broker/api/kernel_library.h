@@ -26,8 +26,8 @@ class KernelLibrary {
   using Callback = std::function<void(const absl::StatusOr<v1::PreparedKernel>&)>;
 
   // Without `read`, it runs the real reader.
-  KernelLibrary(Core& core, rpc::Loop& loop, const Depot& store, Usage& usage, const Limits& limits,
-                KernelReader read);
+  KernelLibrary(Core& core, rpc::Loop& loop, const BlobStore& store, UserQuotas& quotas,
+                const Limits& limits, KernelReader read);
 
   // Calls back at once if the source is known or wrong, and otherwise once it has been read.
   // Meanwhile the memory that the callback keeps counts against the sender.
@@ -63,8 +63,8 @@ class KernelLibrary {
   absl::StatusOr<v1::PreparedKernel> Keep(Unread unread, absl::StatusOr<v1::Reading> reading);
 
   Core& core_;
-  const Depot& store_;
-  Usage& usage_;
+  const BlobStore& store_;
+  UserQuotas& quotas_;
   const Limits& limits_;
   const KernelReader read_;
   absl::node_hash_map<std::string, v1::Reading> readings_;

@@ -15,8 +15,7 @@ namespace encke::broker {
 // changes.
 class ModelFitter {
  public:
-  ModelFitter(rpc::Loop& loop, predictors::Knowledge& knowledge)
-      : knowledge_(knowledge), background_(loop) {}
+  ModelFitter(rpc::Loop& loop, predictors::ModelSet& models) : models_(models), background_(loop) {}
 
   // Calls `then` once the kernels' fits have every run that is known now. It calls it sooner if
   // that takes seconds, or too many are waiting.
@@ -37,7 +36,7 @@ class ModelFitter {
   // Returns about how long it will take, or zero if there is none so pressing.
   absl::Duration Begin(predictors::FitPriority least);
 
-  predictors::Knowledge& knowledge_;
+  predictors::ModelSet& models_;
   std::vector<Waiter> waiters_;
   // When a fit may next begin for a kernel that has run again, and for one that is not in use.
   absl::Time new_runs_from_ = absl::InfinitePast();

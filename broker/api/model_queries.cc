@@ -29,7 +29,7 @@ HashesByName KnownKernels(const Core& core) {
 }
 
 // The model as the pool names it, without its runs.
-v1::Model Adopt(const v1::Model& given, const Pool& pool, const HashesByName& kernels) {
+v1::Model Adopt(const v1::Model& given, const DevicePool& pool, const HashesByName& kernels) {
   v1::Model model;
   const auto hashes = kernels.find(given.kernel());
   const bool named = hashes != kernels.end() && hashes->second.size() == 1;
@@ -37,7 +37,7 @@ v1::Model Adopt(const v1::Model& given, const Pool& pool, const HashesByName& ke
   model.set_kernel_name(given.kernel_name().empty() ? given.kernel() : given.kernel_name());
   const auto device = pool.devices().find(given.hardware());
   const bool present = device != pool.devices().end();
-  model.set_hardware(present ? device->second.machine.hardware : given.hardware());
+  model.set_hardware(present ? device->second.spec.hardware : given.hardware());
   model.set_device("imported:" + Digest(model.hardware()).substr(0, 12));
   model.set_kind(given.kind());
   return model;
@@ -56,17 +56,17 @@ void KeepOtherRuns(const v1::Model& before, const v1::Model& given, v1::Model& m
 
 // Without the runs that the pool's own models have, so that its own export teaches it nothing
 // twice.
-v1::Model WithoutKnownRuns(v1::Model given, const v1::Model& adopted, const Pool& pool) {
-  const predictors::KernelModel* known = pool.knowledge().Find(adopted.kernel());
+v1::Model WithoutKnownRuns(v1::Model given, const v1::Model& adopted, const DevicePool& pool) {
+  const predictors::KernelModel* known = pool.models().Find(adopted.kernel());
   if (known == nullptr) return given;
   // A trace has fewer digits than a double.
   const auto mark = [](const v1::Model::Run& run) {
     return std::pair(predictors::IdentityOf(run.workload()), absl::StrCat(run.seconds()));
   };
   std::set<std::pair<uint64_t, std::string>> own;
-  for (const auto& [machine, family] : known->families()) {
+  for (const auto& [spec, family] : known->families()) {
     for (const auto& [device, model] : family.models) {
-      if (machine->hardware != adopted.hardware() || device == adopted.device()) continue;
+      if (spec->hardware != adopted.hardware() || device == adopted.device()) continue;
       for (const v1::Model::Run& run : model->sample()) own.insert(mark(run));
     }
   }
@@ -107,7 +107,7 @@ void ListModels(Core& core, ModelFitter& fitter, const v1::ListModelsRequest& re
   fitter.AfterFits(std::move(kernels), Now(), [&core, key = *first, answer = std::move(answer)] {
     v1::ModelList list = PageOfModels(core, key);
     for (v1::ModelSummary& summary : *list.mutable_models()) {
-      summary = core.knowledge().Summarise(summary.model());
+      summary = core.models().Summarise(summary.model());
     }
     answer(list);
   });
@@ -120,7 +120,7 @@ absl::StatusOr<v1::ImportModelsReply> ImportModels(Core& core,
                    FormatBytes(kMaxModelBytes / 2), " of their runs, at once");
   }
   ENCKE_TRY(CheckRoom(core.space()));
-  const Pool& pool = core.Settle(Now()).pool();
+  const DevicePool& pool = core.Settle(Now()).pool();
   const HashesByName kernels = KnownKernels(core);
   std::map<std::string, v1::Model> models;
   for (const v1::Model& whole : request.models()) {
@@ -141,7 +141,7 @@ absl::StatusOr<v1::ImportModelsReply> ImportModels(Core& core,
   }
 
   std::set<std::string> present;
-  for (const auto& [id, device] : pool.devices()) present.insert(device.machine.hardware);
+  for (const auto& [id, device] : pool.devices()) present.insert(device.spec.hardware);
   v1::ImportModelsReply reply;
   reply.set_models(models.size());
   for (const auto& [key, model] : models) {

@@ -174,7 +174,7 @@ v1::PoolOverview::DeviceLoad Monitor::LoadOf(const PoolDevice& device, const rpc
   for (v1::Runtime& runtime : *load.mutable_device()->mutable_runtimes()) {
     runtime.clear_capabilities();
   }
-  if (const auto tally = by_device_.find(device.advert.id()); tally != by_device_.end()) {
+  if (const auto tally = by_device_.find(device.description.id()); tally != by_device_.end()) {
     load.set_attempts(tally->second.attempts);
     load.set_failed_attempts(tally->second.failed_attempts);
     load.set_busy_seconds(tally->second.busy_seconds);

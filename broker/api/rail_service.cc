@@ -2,9 +2,9 @@
 
 #include "base/ids.h"
 #include "base/text.h"
-#include "broker/changes.h"
-#include "broker/api/rail_diagnosis.h"
 #include "broker/api/methods.h"
+#include "broker/api/rail_diagnosis.h"
+#include "broker/changes.h"
 #include "proto/schema.h"
 #include "transport/check/trials.h"
 
@@ -12,12 +12,12 @@ namespace encke::broker {
 namespace {
 
 constexpr size_t kMaxCheckedWorkers = 256;
-constexpr double kUsualPatienceSeconds = 5;
-constexpr double kMaxPatienceSeconds = 60;
+constexpr double kDefaultRailTimeoutSeconds = 5;
+constexpr double kMaxRailTimeoutSeconds = 60;
 // A worker that is alive, by its lease, may still be stuck. A rail's waits add up to less than
 // this.
 constexpr absl::Duration kTimeToAnswer = absl::Seconds(6);
-constexpr int kPatiencesOfARail = 16;
+constexpr int kTimeoutsPerRail = 16;
 
 }  // namespace
 
@@ -46,8 +46,8 @@ void RailService::AddMethods(rpc::Methods& methods) {
 }
 
 absl::Status RailService::Begin(const StreamPtr& stream, const v1::RailCheck& asked) {
-  if (!(asked.patience_seconds() >= 0 && asked.patience_seconds() <= kMaxPatienceSeconds)) {
-    return Invalid("a rail may be given at most ", kMaxPatienceSeconds, " s");
+  if (!(asked.patience_seconds() >= 0 && asked.patience_seconds() <= kMaxRailTimeoutSeconds)) {
+    return Invalid("a rail may be given at most ", kMaxRailTimeoutSeconds, " s");
   }
   const auto& workers = core_.matchmaker().catalog().workers();
   std::set<std::string> chosen(asked.workers().begin(), asked.workers().end());
@@ -67,8 +67,8 @@ absl::Status RailService::Begin(const StreamPtr& stream, const v1::RailCheck& as
     return Invalid("a check takes at most ", kMaxCheckedWorkers, " workers; name some of them");
   }
   if (check_) return absl::AbortedError("another check is under way; try again once it ends");
-  const double patience = asked.patience_seconds();
-  check_ = {stream, patience > 0 ? patience : kUsualPatienceSeconds, chosen.size()};
+  const double timeout = asked.patience_seconds();
+  check_ = {stream, timeout > 0 ? timeout : kDefaultRailTimeoutSeconds, chosen.size()};
   const std::vector<std::string> names(chosen.begin(), chosen.end());
   // In rounds, in each of which every worker calls one other, so that many pairs can run at once.
   for (size_t round = 0; round < names.size(); ++round) {
@@ -143,11 +143,11 @@ void RailService::Assign(Errand errand, absl::Time now) {
   v1::RailErrand& asked = *assignment.mutable_rail_errand();
   asked.set_patience_seconds(check_->patience_seconds);
   check_->busy.insert(errand.from);
-  const absl::Duration patience = absl::Seconds(check_->patience_seconds);
-  errand.deadline = now + kTimeToAnswer + patience;
+  const absl::Duration timeout = absl::Seconds(check_->patience_seconds);
+  errand.deadline = now + kTimeToAnswer + timeout;
   if (!errand.to.empty()) {
     errand.deadline +=
-        kPatiencesOfARail * patience * (check_->surveys.at(errand.to).addresses_size() + 1);
+        kTimeoutsPerRail * timeout * (check_->surveys.at(errand.to).addresses_size() + 1);
     check_->busy.insert(errand.to);
     *asked.mutable_node() =
         trust::Granting(core_.matchmaker().catalog().workers().at(errand.to).endpoint(),

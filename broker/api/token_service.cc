@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/ids.h"
 #include "broker/access/authentication.h"
-#include "broker/changes.h"
 #include "broker/api/methods.h"
+#include "broker/changes.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -63,7 +63,8 @@ TokenService::TokenService(const Parts& parts) : parts_(parts) {
     if (Left(change)) --count_;
     if (!Written(change)) return;
     ++count_;
-    parts_.doorman->NoteToken(change.tuple->key(), EndOf(schema::Body<v1::Token>(*change.tuple)));
+    parts_.authorizer->NoteToken(change.tuple->key(),
+                                 EndOf(schema::Body<v1::Token>(*change.tuple)));
   });
 }
 
@@ -74,7 +75,7 @@ void TokenService::StoreFirstAdmin() {
 }
 
 TokenService::~TokenService() {
-  if (parts_.doorman != nullptr) parts_.doorman->ForgetTokens();
+  if (parts_.authorizer != nullptr) parts_.authorizer->ForgetTokens();
 }
 
 void TokenService::AddMethods(rpc::Methods& methods) {

@@ -15,10 +15,10 @@ class TokenService {
   struct Parts {
     Core& core;
     tuplespace::Journal& journal;
-    Audit& audit;
+    AuditLog& audit;
     // Both or neither are null.
     const trust::Authority* authority;
-    StoreDoorman* doorman;
+    StoreAuthorizer* authorizer;
   };
   explicit TokenService(const Parts& parts);
   ~TokenService();

@@ -18,7 +18,7 @@ bool Tally(absl::flat_hash_map<std::string, size_t>& counts, const std::string& 
 
 }  // namespace
 
-void Sweeper::Observe(const tuplespace::Change& change) {
+void BufferCollector::Observe(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
   if (!Written(change) && !Left(change)) return;
   if (tuple.type() == schema::kBuffer) {
@@ -38,7 +38,7 @@ void Sweeper::Observe(const tuplespace::Change& change) {
   }
 }
 
-void Sweeper::ObserveBuffer(const tuplespace::Change& change) {
+void BufferCollector::ObserveBuffer(const tuplespace::Change& change) {
   const std::string& key = change.tuple->key();
   const auto buffer = schema::Body<v1::Buffer>(*change.tuple);
   const std::string job = schema::JobKey(buffer.user(), buffer.job());
@@ -56,14 +56,14 @@ void Sweeper::ObserveBuffer(const tuplespace::Change& change) {
   }
 }
 
-void Sweeper::ObserveRecipe(const tuplespace::Change& change) {
+void BufferCollector::ObserveRecipe(const tuplespace::Change& change) {
   for (const std::string& input : InputsOf(schema::Body<v1::Request>(*change.tuple))) {
     if (Tally(recipes_by_input_, input, change)) doubtful_buffers_.insert(input);
   }
   if (Written(change)) doubtful_recipes_.insert(change.tuple->key());
 }
 
-void Sweeper::ObserveCopy(const tuplespace::Change& change) {
+void BufferCollector::ObserveCopy(const tuplespace::Change& change) {
   const auto copy = schema::Body<v1::Copy>(*change.tuple);
   if (Written(change)) {
     if (!copy.foreign()) doubtful_copies_[copy.worker()][copy.name()] = copy.made_for();
@@ -73,9 +73,9 @@ void Sweeper::ObserveCopy(const tuplespace::Change& change) {
   }
 }
 
-std::vector<v1::Transaction> Sweeper::Step() {
+std::vector<v1::Transaction> BufferCollector::Step() {
   std::vector<v1::Transaction> transactions;
-  doubtful_buffers_.merge(catalog_.TakeLoosened());
+  doubtful_buffers_.merge(catalog_.TakeMaybeUnneeded());
   for (const std::string& key : std::exchange(doubtful_buffers_, {}))
     SweepBuffer(key, transactions);
   for (const std::string& key : std::exchange(doubtful_recipes_, {})) {
@@ -95,8 +95,8 @@ std::vector<v1::Transaction> Sweeper::Step() {
   return transactions;
 }
 
-void Sweeper::SweepBuffer(const std::string& key,
-                          std::vector<v1::Transaction>& transactions) const {
+void BufferCollector::SweepBuffer(const std::string& key,
+                                  std::vector<v1::Transaction>& transactions) const {
   const v1::Buffer* found = catalog_.Find(key);
   if (found == nullptr) return;
   v1::Buffer buffer = *found;
@@ -115,7 +115,7 @@ void Sweeper::SweepBuffer(const std::string& key,
 }
 
 // A worker has one discard at a time, so a busy one gets its names in batches.
-void Sweeper::SweepCopies(std::vector<v1::Transaction>& transactions) {
+void BufferCollector::SweepCopies(std::vector<v1::Transaction>& transactions) {
   for (auto& [worker, copies] : doubtful_copies_) {
     const std::string key = schema::DiscardKey(worker);
     if (copies.empty() || space_.Find(schema::kAssignment, key)) continue;

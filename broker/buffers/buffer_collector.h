@@ -11,9 +11,10 @@
 
 namespace encke::broker {
 
-class Sweeper {
+class BufferCollector {
  public:
-  Sweeper(const tuplespace::Space& space, Catalog& catalog) : space_(space), catalog_(catalog) {}
+  BufferCollector(const tuplespace::Space& space, BufferCatalog& catalog)
+      : space_(space), catalog_(catalog) {}
 
   // After the catalog has observed it.
   void Observe(const tuplespace::Change& change);
@@ -30,7 +31,7 @@ class Sweeper {
   void SweepCopies(std::vector<v1::Transaction>& transactions);
 
   const tuplespace::Space& space_;
-  Catalog& catalog_;
+  BufferCatalog& catalog_;
   // How many recipes take each buffer, and how many buffers each job has left.
   Counts recipes_by_input_;
   Counts buffers_by_job_;

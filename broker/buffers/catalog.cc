@@ -15,8 +15,8 @@ constexpr size_t kMaxSources = 4;
 constexpr size_t kMaxAbandoned = 65536;
 
 template <typename Index>
-const Catalog::Keys& Listed(const Index& index, const std::string& key) {
-  static const Catalog::Keys none;
+const BufferCatalog::Keys& Listed(const Index& index, const std::string& key) {
+  static const BufferCatalog::Keys none;
   const auto found = index.find(key);
   return found == index.end() ? none : found->second;
 }
@@ -43,7 +43,7 @@ std::vector<std::string> InputsOf(const v1::Request& request) {
 
 std::string KeyOf(const v1::Buffer& buffer) { return schema::JobKey(buffer.user(), buffer.id()); }
 
-void Catalog::Observe(const tuplespace::Change& change) {
+void BufferCatalog::Observe(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
   if (!Written(change) && !Left(change)) return;
   if (tuple.type() == schema::kBuffer) {
@@ -63,7 +63,7 @@ void Catalog::Observe(const tuplespace::Change& change) {
   } else if (tuple.type() == schema::kMirror) {
     if (Written(change)) in_store_.insert(tuple.key());
     if (Gone(change)) in_store_.erase(tuple.key());
-    if (const v1::Buffer* buffer = Named(tuple.key())) Stir(KeyOf(*buffer));
+    if (const v1::Buffer* buffer = Named(tuple.key())) MarkDirty(KeyOf(*buffer));
   } else if (tuple.type() == schema::kLink) {
     if (Left(change)) link_speeds_.erase(tuple.key());
     if (!Written(change)) return;
@@ -73,19 +73,19 @@ void Catalog::Observe(const tuplespace::Change& change) {
   }
 }
 
-void Catalog::ObserveBuffer(const tuplespace::Change& change) {
+void BufferCatalog::ObserveBuffer(const tuplespace::Change& change) {
   const std::string& key = change.tuple->key();
   if (Written(change)) {
     const v1::Buffer& buffer = buffers_[key] = schema::Body<v1::Buffer>(*change.tuple);
     if (buffer.array().has_buffer()) key_by_name_[buffer.array().buffer()] = key;
-    loosened_.insert(key);
+    maybe_unneeded_.insert(key);
   } else {
     key_by_name_.erase(buffers_.extract(key).mapped().array().buffer());
   }
-  Stir(key);
+  MarkDirty(key);
 }
 
-void Catalog::ObserveCopy(const tuplespace::Change& change) {
+void BufferCatalog::ObserveCopy(const tuplespace::Change& change) {
   if (!Written(change) && !Gone(change)) return;
   const auto copy = schema::Body<v1::Copy>(*change.tuple);
   on_disk_.erase(change.tuple->key());
@@ -99,19 +99,22 @@ void Catalog::ObserveCopy(const tuplespace::Change& change) {
     Delist(names_by_worker_, copy.worker(), copy.name());
   }
   const v1::Buffer* buffer = Named(copy.name());
-  if (buffer != nullptr && existed != workers_by_name_.contains(copy.name())) Stir(KeyOf(*buffer));
+  if (buffer != nullptr && existed != workers_by_name_.contains(copy.name()))
+    MarkDirty(KeyOf(*buffer));
 }
 
-void Catalog::AddUser(const std::string& key, const std::string& user) { users_[key].insert(user); }
+void BufferCatalog::AddConsumer(const std::string& key, const std::string& user) {
+  users_[key].insert(user);
+}
 
-void Catalog::RemoveUser(const std::string& key, const std::string& user) {
+void BufferCatalog::RemoveConsumer(const std::string& key, const std::string& user) {
   Delist(users_, key, user);
-  loosened_.insert(key);
+  maybe_unneeded_.insert(key);
 }
 
-void Catalog::Stir(const std::string& key) { stirred_.insert(key); }
+void BufferCatalog::MarkDirty(const std::string& key) { dirty_consumers_.insert(key); }
 
-void Catalog::NoteAbandoned(const std::string& key) {
+void BufferCatalog::NoteAbandoned(const std::string& key) {
   if (const auto [place, added] = abandoned_.insert(key); added)
     abandoned_in_order_.push_back(place);
   if (abandoned_.size() <= kMaxAbandoned) return;
@@ -119,73 +122,75 @@ void Catalog::NoteAbandoned(const std::string& key) {
   abandoned_in_order_.pop_front();
 }
 
-Catalog::Keys Catalog::TakeStirredUsers() {
+BufferCatalog::Keys BufferCatalog::TakeDirtyConsumers() {
   Keys users;
-  for (const std::string& key : std::exchange(stirred_, {})) {
+  for (const std::string& key : std::exchange(dirty_consumers_, {})) {
     const Keys& listed = Listed(users_, key);
     users.insert(listed.begin(), listed.end());
   }
   return users;
 }
 
-Catalog::Keys Catalog::TakeLoosened() { return std::exchange(loosened_, {}); }
+BufferCatalog::Keys BufferCatalog::TakeMaybeUnneeded() {
+  return std::exchange(maybe_unneeded_, {});
+}
 
-const v1::Buffer* Catalog::Find(const std::string& key) const {
+const v1::Buffer* BufferCatalog::Find(const std::string& key) const {
   const auto found = buffers_.find(key);
   return found == buffers_.end() ? nullptr : &found->second;
 }
 
-const v1::Buffer* Catalog::Named(const std::string& name) const {
+const v1::Buffer* BufferCatalog::Named(const std::string& name) const {
   const auto found = key_by_name_.find(name);
   return found == key_by_name_.end() ? nullptr : Find(found->second);
 }
 
-const Catalog::Keys& Catalog::UsersOf(const v1::Buffer& buffer) const {
+const BufferCatalog::Keys& BufferCatalog::ConsumersOf(const v1::Buffer& buffer) const {
   return Listed(users_, KeyOf(buffer));
 }
 
-bool Catalog::IsNeeded(const v1::Buffer& buffer) const {
+bool BufferCatalog::IsNeeded(const v1::Buffer& buffer) const {
   return buffer.held() || users_.contains(KeyOf(buffer));
 }
 
-v1::Buffer::State Catalog::StateOf(const v1::Buffer& buffer) const {
+v1::Buffer::State BufferCatalog::StateOf(const v1::Buffer& buffer) const {
   if (!WorkersWith(buffer).empty()) return v1::Buffer::READY;
   if (!buffer.maker().empty()) return v1::Buffer::PENDING;
   if (IsInStore(buffer)) return v1::Buffer::STORED;
   return buffer.made() ? v1::Buffer::LOST : v1::Buffer::FAILED;
 }
 
-bool Catalog::IsDueInStore(const v1::Buffer& buffer) const {
+bool BufferCatalog::IsDueInStore(const v1::Buffer& buffer) const {
   return mirrored_ && buffer.durable() && !IsInStore(buffer) && IsNeeded(buffer) &&
          !WorkersWith(buffer).empty();
 }
 
-v1::Buffer Catalog::Describe(const v1::Buffer& buffer) const {
+v1::Buffer BufferCatalog::Describe(const v1::Buffer& buffer) const {
   v1::Buffer described = buffer;
   described.set_state(StateOf(buffer));
   for (const std::string& worker : WorkersWith(buffer)) described.add_workers(worker);
   return described;
 }
 
-const Catalog::Keys& Catalog::WorkersWith(const v1::Buffer& buffer) const {
+const BufferCatalog::Keys& BufferCatalog::WorkersWith(const v1::Buffer& buffer) const {
   return Listed(workers_by_name_, buffer.array().buffer());
 }
 
-bool Catalog::IsDraining(const tuplespace::Space& space, const std::string& worker) const {
+bool BufferCatalog::IsDraining(const tuplespace::Space& space, const std::string& worker) const {
   const auto found = workers_.find(worker);
   return (found != workers_.end() && found->second.leaving()) || space.Find(schema::kDrain, worker);
 }
 
-bool Catalog::IsSecureOn(const v1::Buffer& buffer, const std::string& worker) const {
+bool BufferCatalog::IsSecureOn(const v1::Buffer& buffer, const std::string& worker) const {
   return buffer.durable() ? on_disk_.contains(schema::CopyKey(buffer.array().buffer(), worker))
                           : WorkersWith(buffer).contains(worker);
 }
 
-const Catalog::Keys& Catalog::NamesOn(const std::string& worker) const {
+const BufferCatalog::Keys& BufferCatalog::NamesOn(const std::string& worker) const {
   return Listed(names_by_worker_, worker);
 }
 
-double Catalog::BytesPerSecond(const std::string& from, const std::string& to) const {
+double BufferCatalog::BytesPerSecond(const std::string& from, const std::string& to) const {
   if (from == to) return INFINITY;
   // Until a link has been used this way, the other way is the best guess.
   for (const std::string& key : {schema::LinkKey(from, to), schema::LinkKey(to, from)}) {
@@ -195,7 +200,7 @@ double Catalog::BytesPerSecond(const std::string& from, const std::string& to) c
   return predictors::kLinkBytesPerSecond;
 }
 
-double Catalog::FetchSeconds(const v1::Buffer& buffer, const std::string& worker) const {
+double BufferCatalog::FetchSeconds(const v1::Buffer& buffer, const std::string& worker) const {
   const Keys& workers = WorkersWith(buffer);
   if (workers.contains(worker)) return 0;
   double speed = workers.empty() ? predictors::kLinkBytesPerSecond : 0;
@@ -204,24 +209,25 @@ double Catalog::FetchSeconds(const v1::Buffer& buffer, const std::string& worker
          static_cast<double>(buffer.array().size_bytes()) / speed;
 }
 
-double Catalog::OutsideSeconds(uint64_t bytes, const std::string& worker) const {
+double BufferCatalog::OutsideSeconds(uint64_t bytes, const std::string& worker) const {
   if (bytes == 0) return 0;
   const auto measured = link_speeds_.find(schema::LinkKey(schema::kOutside, worker));
   const double speed = measured == link_speeds_.end() ? latest_outside_speed_ : measured->second;
   return predictors::kFetchLatencySeconds + static_cast<double>(bytes) / speed;
 }
 
-v1::Whereabouts Catalog::Locate(const v1::Buffer& buffer, const std::string& worker) const {
+v1::BufferLocations BufferCatalog::Locate(const v1::Buffer& buffer,
+                                          const std::string& worker) const {
   std::vector<std::string> nearest(WorkersWith(buffer).begin(), WorkersWith(buffer).end());
   std::ranges::stable_sort(nearest, std::greater(),
                            [&](const std::string& from) { return BytesPerSecond(from, worker); });
   nearest.resize(std::min(nearest.size(), kMaxSources));
-  v1::Whereabouts whereabouts;
+  v1::BufferLocations whereabouts;
   *whereabouts.mutable_array() = buffer.array();
   for (const std::string& from : nearest) {
     const auto found = workers_.find(from);
     if (found == workers_.end()) continue;
-    v1::Whereabouts::Source& source = *whereabouts.add_sources();
+    v1::BufferLocations::Source& source = *whereabouts.add_sources();
     source.set_worker(from);
     *source.mutable_endpoint() = trust::Granting(
         found->second.endpoint(), {{.buffer = buffer.array().buffer(), .get = true}});
@@ -229,15 +235,16 @@ v1::Whereabouts Catalog::Locate(const v1::Buffer& buffer, const std::string& wor
   return whereabouts;
 }
 
-void Catalog::AddGrant(trust::Terms terms, const std::string& worker, v1::Assignment& to) const {
+void BufferCatalog::AddGrant(trust::Terms terms, const std::string& worker,
+                             v1::Assignment& to) const {
   const auto token = tokens_.find(worker);
   if (token == tokens_.end()) return;
   terms.token = token->second;
   *to.add_store_grants() = trust::Seal(terms, store_secret_);
 }
 
-void Catalog::GrantStore(const v1::Request& request, const std::string& worker,
-                         v1::Assignment& to) const {
+void BufferCatalog::GrantStore(const v1::Request& request, const std::string& worker,
+                               v1::Assignment& to) const {
   if (store_secret_.empty()) return;
   const std::string prefix = trust::BufferPrefix(request.user());
   AddGrant({.buffer = prefix + schema::kBinaryPrefix, .prefix = true, .get = true}, worker, to);
@@ -250,8 +257,8 @@ void Catalog::GrantStore(const v1::Request& request, const std::string& worker,
   }
 }
 
-void Catalog::GrantStore(const v1::Move& move, const std::string& worker,
-                         v1::Assignment& to) const {
+void BufferCatalog::GrantStore(const v1::Move& move, const std::string& worker,
+                               v1::Assignment& to) const {
   if (store_secret_.empty()) return;
   const v1::Array& array = to.inputs().empty() ? move.array() : to.inputs(0).array();
   AddGrant({.buffer = array.buffer(), .get = true, .put = true}, worker, to);

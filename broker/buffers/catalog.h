@@ -20,22 +20,22 @@ namespace encke::broker {
 // The keys of the buffers that a request takes from the pool, one for each such binding.
 std::vector<std::string> InputsOf(const v1::Request& request);
 
-class Catalog {
+class BufferCatalog {
  public:
   using Keys = std::set<std::string>;
 
-  explicit Catalog(std::string store_secret = {}) : store_secret_(std::move(store_secret)) {}
+  explicit BufferCatalog(std::string store_secret = {}) : store_secret_(std::move(store_secret)) {}
 
   void Observe(const tuplespace::Change& change);
   // A user is the key of a request or a move that needs the buffer.
-  void AddUser(const std::string& key, const std::string& user);
-  void RemoveUser(const std::string& key, const std::string& user);
+  void AddConsumer(const std::string& key, const std::string& user);
+  void RemoveConsumer(const std::string& key, const std::string& user);
   // The users of buffers that have come or gone since the last call.
-  Keys TakeStirredUsers();
+  Keys TakeDirtyConsumers();
   // The buffers that may have stopped being needed since the last call.
-  Keys TakeLoosened();
+  Keys TakeMaybeUnneeded();
   // Has a buffer's users looked at again.
-  void Stir(const std::string& key);
+  void MarkDirty(const std::string& key);
   // Remembers, for the latest of them, the buffers that went because their client stayed silent.
   void NoteAbandoned(const std::string& key);
   bool WasAbandoned(const std::string& key) const { return abandoned_.contains(key); }
@@ -45,7 +45,7 @@ class Catalog {
   const std::map<std::string, v1::Buffer>& buffers() const { return buffers_; }
   // The buffer whose bytes have this name. Null if there is none.
   const v1::Buffer* Named(const std::string& name) const;
-  const Keys& UsersOf(const v1::Buffer& buffer) const;
+  const Keys& ConsumersOf(const v1::Buffer& buffer) const;
   bool IsNeeded(const v1::Buffer& buffer) const;
   v1::Buffer::State StateOf(const v1::Buffer& buffer) const;
   // In a cluster, the brokers' store keeps the durable buffers too. On SQLite it keeps restored
@@ -71,7 +71,7 @@ class Catalog {
   // Between a worker and a client or the broker's store.
   double OutsideSeconds(uint64_t bytes, const std::string& worker) const;
   // With grants to get it from each source.
-  v1::Whereabouts Locate(const v1::Buffer& buffer, const std::string& worker) const;
+  v1::BufferLocations Locate(const v1::Buffer& buffer, const std::string& worker) const;
   // Gives an assignment to `worker` the grants that its work needs in the broker's store.
   void GrantStore(const v1::Request& request, const std::string& worker, v1::Assignment& to) const;
   void GrantStore(const v1::Move& move, const std::string& worker, v1::Assignment& to) const;
@@ -100,8 +100,8 @@ class Catalog {
   absl::flat_hash_map<std::string, double> link_speeds_;
   // For a worker that has not been measured. A nominal speed would draw jobs to it for no reason.
   double latest_outside_speed_ = predictors::kClientBytesPerSecond;
-  Keys stirred_;
-  Keys loosened_;
+  Keys dirty_consumers_;
+  Keys maybe_unneeded_;
   Keys abandoned_;
   std::deque<Keys::iterator> abandoned_in_order_;
 };

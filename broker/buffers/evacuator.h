@@ -15,7 +15,7 @@ namespace encke::broker {
 
 class Evacuator {
  public:
-  Evacuator(const tuplespace::Space& space, const Catalog& catalog)
+  Evacuator(const tuplespace::Space& space, const BufferCatalog& catalog)
       : space_(space), catalog_(catalog) {}
 
   // After the catalog has observed it.
@@ -40,7 +40,7 @@ class Evacuator {
   std::optional<v1::Transaction> Publish(const std::string& worker) const;
 
   const tuplespace::Space& space_;
-  const Catalog& catalog_;
+  const BufferCatalog& catalog_;
   std::map<std::string, Draining> draining_;
   // What has changed since the last step.
   std::set<std::string> changed_workers_;

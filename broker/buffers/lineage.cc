@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/ids.h"
-#include "broker/jobs/admission.h"
 #include "broker/changes.h"
+#include "broker/jobs/admission.h"
 #include "proto/failure.h"
 #include "proto/schema.h"
 
@@ -15,7 +15,7 @@ namespace {
 // Bounds the recipes behind one buffer, and the work of computing it again.
 constexpr uint32_t kMaxDepth = 4096;
 // Time for a worker that restarts to bring its buffers back.
-constexpr absl::Duration kReturnPatience = absl::Seconds(5);
+constexpr absl::Duration kReturnTimeout = absl::Seconds(5);
 constexpr double kRepeatDeviceTimeoutSeconds = 30;
 
 // Its large inputs came straight from its client, who has gone on.
@@ -89,7 +89,7 @@ bool Lineage::MayChange(const v1::Buffer& buffer) const {
     return request && !schema::Body<v1::Request>(*request).repeats().empty();
   };
   return takers->second == 1 && !buffer.held() &&
-         std::ranges::all_of(catalog_.UsersOf(buffer), is_repetition);
+         std::ranges::all_of(catalog_.ConsumersOf(buffer), is_repetition);
 }
 
 tuplespace::TuplePtr Lineage::RecipeOf(const v1::Buffer& buffer) const {
@@ -133,8 +133,8 @@ std::optional<Lineage::Obstacle> Lineage::Examine(const std::string& key, int64_
   return gone(WhyGone(*buffer));
 }
 
-std::optional<Lineage::Obstacle> Lineage::Demand(const std::string& key, int64_t since_unix_us,
-                                                 absl::Time now) {
+std::optional<Lineage::Obstacle> Lineage::Require(const std::string& key, int64_t since_unix_us,
+                                                  absl::Time now) {
   std::optional<Obstacle> obstacle = Examine(key, since_unix_us, now);
   if (!obstacle) missing_.erase(key);
   if (!obstacle || obstacle->cause) return obstacle;
@@ -145,14 +145,14 @@ std::optional<Lineage::Obstacle> Lineage::Demand(const std::string& key, int64_t
   } else if (const tuplespace::TuplePtr recipe = RecipeOf(buffer)) {
     wanted_.insert(recipe->key());
   } else {
-    missing_.try_emplace(key, now + kReturnPatience);
+    missing_.try_emplace(key, now + kReturnTimeout);
   }
   return obstacle;
 }
 
-void Lineage::StirOverdue(absl::Time now) {
+void Lineage::MarkOverdueDirty(absl::Time now) {
   for (const auto& [key, until] : missing_) {
-    if (until <= now) catalog_.Stir(key);
+    if (until <= now) catalog_.MarkDirty(key);
   }
 }
 

@@ -14,7 +14,8 @@ namespace encke::broker {
 
 class Lineage {
  public:
-  Lineage(const tuplespace::Space& space, Catalog& catalog) : space_(space), catalog_(catalog) {}
+  Lineage(const tuplespace::Space& space, BufferCatalog& catalog)
+      : space_(space), catalog_(catalog) {}
 
   void Observe(const tuplespace::Change& change);
   // The job has a result, so what it took may have left a trace in what it made.
@@ -31,10 +32,10 @@ class Lineage {
   std::optional<Obstacle> Examine(const std::string& key, int64_t since_unix_us,
                                   absl::Time now) const;
   // The same, and sees to it that a lost buffer is fetched, computed again or, in time, given up.
-  std::optional<Obstacle> Demand(const std::string& key, int64_t since_unix_us, absl::Time now);
+  std::optional<Obstacle> Require(const std::string& key, int64_t since_unix_us, absl::Time now);
 
   // Has the users of buffers that were waited for in vain look again. It comes before a Step.
-  void StirOverdue(absl::Time now);
+  void MarkOverdueDirty(absl::Time now);
   // The buffers that have been demanded since the last call, and that only the store has.
   std::set<std::string> TakeFetches() { return std::exchange(to_fetch_, {}); }
   // Queues the jobs that compute lost buffers again.
@@ -55,7 +56,7 @@ class Lineage {
   v1::Transaction Repeat(const v1::Tuple& recipe, absl::Time now) const;
 
   const tuplespace::Space& space_;
-  Catalog& catalog_;
+  BufferCatalog& catalog_;
   // The keys of recipes to run.
   std::set<std::string> wanted_;
   std::set<std::string> to_fetch_;

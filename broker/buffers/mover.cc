@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kMaxStoreMoves = 64;
 constexpr absl::Duration kUseStoreAgainAfter = absl::Seconds(10);
 
-v1::Report Miscarriage(v1::Failure::Kind kind, std::string message) {
+v1::Report FailedReport(v1::Failure::Kind kind, std::string message) {
   v1::Report report;
   *report.mutable_failure() = schema::MakeFailure(kind, std::move(message));
   return report;
@@ -48,8 +48,8 @@ std::string KeyOf(const v1::Move& move) {
                                       copy && move.rdma_only() ? "r" : ""));
 }
 
-std::optional<std::string> EmptiestWorker(const tuplespace::Space& space, const Catalog& catalog,
-                                          uint64_t size_bytes) {
+std::optional<std::string> EmptiestWorker(const tuplespace::Space& space,
+                                          const BufferCatalog& catalog, uint64_t size_bytes) {
   std::optional<std::string> emptiest;
   for (const auto& [name, worker] : catalog.workers()) {
     if (catalog.IsDraining(space, name) || worker.buffer_budget_bytes() < size_bytes) continue;
@@ -82,13 +82,13 @@ void MarkStored(v1::Transaction& transaction, const v1::Array& array) {
 
 // Workers send what they make. This is for what was made before the pool became a cluster, or has
 // been lost from the store since.
-void Mover::NoteIfDueInStore(const v1::Buffer* buffer) {
+void BufferMover::NoteIfDueInStore(const v1::Buffer* buffer) {
   if (buffer == nullptr || !catalog_.IsDueInStore(*buffer)) return;
   for_store_.insert(KeyOf(*buffer));
   next_store_use_ = absl::InfinitePast();
 }
 
-void Mover::Observe(const tuplespace::Change& change) {
+void BufferMover::Observe(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
   const std::string& type = tuple.type();
   if (type == schema::kBuffer) NoteIfDueInStore(catalog_.Find(tuple.key()));
@@ -99,7 +99,7 @@ void Mover::Observe(const tuplespace::Change& change) {
     for (const auto& [key, buffer] : catalog_.buffers()) NoteIfDueInStore(&buffer);
   }
   if (type == schema::kWorker || type == schema::kDrain) {
-    for (const auto& [key, tracked] : moves_) Touch(key);
+    for (const auto& [key, tracked] : moves_) MarkDirty(key);
     next_store_use_ = absl::InfinitePast();
   } else if (type == schema::kMove && (Written(change) || Left(change))) {
     const auto move = schema::Body<v1::Move>(tuple);
@@ -108,21 +108,21 @@ void Mover::Observe(const tuplespace::Change& change) {
     const bool for_store = reason == schema::kOutside;
     if (Written(change)) {
       moves_[tuple.key()] = {move, reason};
-      catalog_.AddUser(buffer, tuple.key());
+      catalog_.AddConsumer(buffer, tuple.key());
       store_moves_ += for_store;
     } else {
       moves_.erase(tuple.key());
-      catalog_.RemoveUser(buffer, tuple.key());
+      catalog_.RemoveConsumer(buffer, tuple.key());
       store_moves_ -= for_store;
       if (for_store && store_moves_ <= kMaxStoreMoves / 2) next_store_use_ = absl::InfinitePast();
     }
-    Touch(tuple.key());
+    MarkDirty(tuple.key());
   }
 }
 
-std::vector<v1::Transaction> Mover::Step(absl::Time now) {
+std::vector<v1::Transaction> BufferMover::Step(absl::Time now) {
   std::vector<v1::Transaction> transactions;
-  for (const std::string& key : std::exchange(touched_, {})) {
+  for (const std::string& key : std::exchange(dirty_, {})) {
     if (auto transaction = Reconcile(key, now)) transactions.push_back(*std::move(transaction));
   }
   for (const std::string& key : lineage_.TakeFetches()) {
@@ -132,7 +132,7 @@ std::vector<v1::Transaction> Mover::Step(absl::Time now) {
   return transactions;
 }
 
-std::optional<v1::Transaction> Mover::Reconcile(const std::string& key, absl::Time now) {
+std::optional<v1::Transaction> BufferMover::Reconcile(const std::string& key, absl::Time now) {
   const auto found = moves_.find(key);
   if (found == moves_.end() || found->second.move.done()) {
     // Whoever waits has seen the outcome.
@@ -150,12 +150,12 @@ std::optional<v1::Transaction> Mover::Reconcile(const std::string& key, absl::Ti
   if (!assignment) return Start(key, found->second.move, now);
   const std::string worker = schema::Body<v1::Assignment>(*assignment).move().worker();
   if (catalog_.workers().contains(worker)) return std::nullopt;
-  return Conclude(key, Miscarriage(v1::Failure::WORKER_LOST, "worker " + worker + " was lost"),
+  return Conclude(key, FailedReport(v1::Failure::WORKER_LOST, "worker " + worker + " was lost"),
                   now);
 }
 
-std::optional<v1::Transaction> Mover::Start(const std::string& key, const v1::Move& move,
-                                            absl::Time now) {
+std::optional<v1::Transaction> BufferMover::Start(const std::string& key, const v1::Move& move,
+                                                  absl::Time now) {
   v1::Assignment assignment;
   *assignment.mutable_move() = move;
   if (move.kind() != v1::Move::PUT) {
@@ -166,11 +166,11 @@ std::optional<v1::Transaction> Mover::Start(const std::string& key, const v1::Mo
         catalog_.StateOf(*known) == v1::Buffer::STORED) {
       return Conclude(key, {}, now);
     }
-    if (const auto obstacle = lineage_.Demand(buffer_key, move.asked_unix_us(), now)) {
+    if (const auto obstacle = lineage_.Require(buffer_key, move.asked_unix_us(), now)) {
       if (!obstacle->cause) return std::nullopt;
       return Conclude(key,
-                      Miscarriage(v1::Failure::INPUT,
-                                  absl::StrCat("buffer ", move.buffer(), " ", obstacle->predicate)),
+                      FailedReport(v1::Failure::INPUT, absl::StrCat("buffer ", move.buffer(), " ",
+                                                                    obstacle->predicate)),
                       now);
     }
     if (move.kind() == v1::Move::LOCATE) return Conclude(key, {}, now);
@@ -187,7 +187,8 @@ std::optional<v1::Transaction> Mover::Start(const std::string& key, const v1::Mo
   return transaction;
 }
 
-v1::Transaction Mover::Conclude(const std::string& key, const v1::Report& report, absl::Time now) {
+v1::Transaction BufferMover::Conclude(const std::string& key, const v1::Report& report,
+                                      absl::Time now) {
   auto [move, reason] = moves_.at(key);
   const std::string buffer_key = schema::JobKey(move.user(), move.buffer());
   v1::Transaction transaction;
@@ -215,7 +216,7 @@ v1::Transaction Mover::Conclude(const std::string& key, const v1::Report& report
   return transaction;
 }
 
-void Mover::UseStore(absl::Time now, std::vector<v1::Transaction>& transactions) {
+void BufferMover::UseStore(absl::Time now, std::vector<v1::Transaction>& transactions) {
   std::erase_if(store_retries_, [&](const auto& entry) { return entry.second <= now; });
   next_store_use_ = absl::InfiniteFuture();
   for (const auto& [key, again] : store_retries_)

@@ -16,8 +16,8 @@ namespace encke::broker {
 std::string KeyOf(const v1::Move& move);
 
 // Of the workers that stay and have room for so many bytes, the one with the fewest buffers.
-std::optional<std::string> EmptiestWorker(const tuplespace::Space& space, const Catalog& catalog,
-                                          uint64_t size_bytes);
+std::optional<std::string> EmptiestWorker(const tuplespace::Space& space,
+                                          const BufferCatalog& catalog, uint64_t size_bytes);
 
 // Queues a move that no client has asked for. `reason` is the draining worker from which it saves
 // the buffer, or kOutside. Unset if the same move is under way.
@@ -28,13 +28,13 @@ std::optional<v1::Transaction> BrokersMove(const tuplespace::Space& space, const
 // On SQLite: records that the broker's store has these bytes of a buffer.
 void MarkStored(v1::Transaction& transaction, const v1::Array& array);
 
-class Mover {
+class BufferMover {
  public:
-  Mover(const tuplespace::Space& space, Catalog& catalog, Lineage& lineage)
+  BufferMover(const tuplespace::Space& space, BufferCatalog& catalog, Lineage& lineage)
       : space_(space), catalog_(catalog), lineage_(lineage) {}
 
   void Observe(const tuplespace::Change& change);
-  void Touch(const std::string& key) { touched_.insert(key); }
+  void MarkDirty(const std::string& key) { dirty_.insert(key); }
   std::vector<v1::Transaction> Step(absl::Time now);
   absl::Time NextStep() const { return next_store_use_; }
 
@@ -53,10 +53,10 @@ class Mover {
   void NoteIfDueInStore(const v1::Buffer* buffer);
 
   const tuplespace::Space& space_;
-  Catalog& catalog_;
+  BufferCatalog& catalog_;
   Lineage& lineage_;
   std::map<std::string, Tracked> moves_;
-  std::set<std::string> touched_;
+  std::set<std::string> dirty_;
   // How many of them are for `for_store_`.
   size_t store_moves_ = 0;
   // Buffers for which such a move failed, and when it may be tried again.

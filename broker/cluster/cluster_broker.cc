@@ -42,13 +42,13 @@ class ClusterBroker final : public Broker {
       : lock_(std::move(lock)),
         disk_(folder.buffers),
         store_(*disk_, loop_, options.policy.no_rdma, options.policy.trusted_fabric),
-        doorman_(*disk_, options.policy.limits),
+        authorizer_(*disk_, options.policy.limits),
         node_(loop_, options.etcd, store_,
-              {options.retention, options.policy, &doorman_, {}, folder}) {}
+              {options.retention, options.policy, &authorizer_, {}, folder}) {}
   ~ClusterBroker() override { store_.Interrupt(); }
 
   absl::Status Listen(const Options& options) {
-    ENCKE_ASSIGN(data_server_, ServeStore(vault_, doorman_, options));
+    ENCKE_ASSIGN(data_server_, ServeStore(vault_, authorizer_, options));
     rpc::Methods methods;
     node_.AddMethods(methods);
     ENCKE_ASSIGN(server_, ServeMethods(loop_, std::move(methods), options));
@@ -60,7 +60,7 @@ class ClusterBroker final : public Broker {
     node_.SetIdentity(std::move(self));
     loop_.AfterEachTurn([this] {
       const absl::Time next = node_.Turn();
-      if (!node_.fate().ok()) loop_.Stop();
+      if (!node_.fatal_error().ok()) loop_.Stop();
       return next;
     });
     LogListening("broker of pool " + options.etcd.pool, addresses());
@@ -79,10 +79,10 @@ class ClusterBroker final : public Broker {
  private:
   const FolderLock lock_;
   rpc::Loop loop_;
-  const std::shared_ptr<transport::DiskStore> disk_;
-  MirroredStore store_;
-  StoreDoorman doorman_;
-  transport::Vault vault_{*disk_, store_};
+  const std::shared_ptr<storage::DiskStore> disk_;
+  ClusterStore store_;
+  StoreAuthorizer authorizer_;
+  storage::MirrorStore vault_{*disk_, store_};
   std::unique_ptr<transport::Server> data_server_;
   Node node_;
   std::unique_ptr<rpc::Server> server_;

@@ -10,13 +10,13 @@
 namespace encke::broker {
 namespace {
 
-constexpr std::chrono::seconds kLoopPatience(15);
+constexpr std::chrono::seconds kLoopTimeout(15);
 
 }  // namespace
 
-class MirroredStore::Arriving final : public transport::Incoming {
+class ClusterStore::Arriving final : public transport::Incoming {
  public:
-  Arriving(MirroredStore& store, std::string buffer, std::unique_ptr<Incoming> file)
+  Arriving(ClusterStore& store, std::string buffer, std::unique_ptr<Incoming> file)
       : store_(store), buffer_(std::move(buffer)), file_(std::move(file)) {}
 
   transport::Contents contents() const override { return file_->contents(); }
@@ -28,20 +28,20 @@ class MirroredStore::Arriving final : public transport::Incoming {
   }
 
  private:
-  MirroredStore& store_;
+  ClusterStore& store_;
   const std::string buffer_;
   const std::unique_ptr<Incoming> file_;
 };
 
 template <typename T, typename Ask>
-absl::StatusOr<T> MirroredStore::AskMirrors(const Ask& ask) {
+absl::StatusOr<T> ClusterStore::AskMirrors(const Ask& ask) {
   auto promise = std::make_shared<std::promise<absl::StatusOr<T>>>();
   std::future<absl::StatusOr<T>> future = promise->get_future();
   loop_.Post([this, ask, promise = std::move(promise)] {
     if (mirrors_ == nullptr) return;
     ask(*mirrors_, [promise](absl::StatusOr<T> answer) { promise->set_value(std::move(answer)); });
   });
-  if (future.wait_for(kLoopPatience) != std::future_status::ready) {
+  if (future.wait_for(kLoopTimeout) != std::future_status::ready) {
     return absl::AbortedError("the broker cannot save its state just now");
   }
   try {
@@ -51,29 +51,30 @@ absl::StatusOr<T> MirroredStore::AskMirrors(const Ask& ask) {
   }
 }
 
-absl::StatusOr<Holders> MirroredStore::CandidatesFor(const std::string& buffer) {
-  return AskMirrors<Holders>(
-      [buffer](Mirrors& mirrors, const auto& answer) { answer(mirrors.CandidatesFor(buffer)); });
+absl::StatusOr<MirrorNodes> ClusterStore::CandidatesFor(const std::string& buffer) {
+  return AskMirrors<MirrorNodes>([buffer](MirrorManager& mirrors, const auto& answer) {
+    answer(mirrors.CandidatesFor(buffer));
+  });
 }
 
-absl::Status MirroredStore::Secure(const std::string& buffer, const Depot::Stored& stored,
-                                   const transport::Source& bytes,
-                                   const std::function<absl::Status()>& keep) {
-  ENCKE_ASSIGN(const Holders candidates, CandidatesFor(buffer));
-  ENCKE_ASSIGN(const std::string node, porter_.Spread(buffer, stored, bytes, candidates));
+absl::Status ClusterStore::Secure(const std::string& buffer, const BlobStore::Stored& stored,
+                                  const transport::Source& bytes,
+                                  const std::function<absl::Status()>& keep) {
+  ENCKE_ASSIGN(const MirrorNodes candidates, CandidatesFor(buffer));
+  ENCKE_ASSIGN(const std::string node, transfer_.Spread(buffer, stored, bytes, candidates));
   absl::Status kept = keep();
   if (!absl::IsAlreadyExists(kept)) ENCKE_TRY(kept);
-  const auto record = [=](Mirrors& mirrors, const auto& answer) {
+  const auto record = [=](MirrorManager& mirrors, const auto& answer) {
     mirrors.Record(buffer, stored, node, [answer] { answer(true); });
   };
   ENCKE_TRY(AskMirrors<bool>(record).status());
   return kept;
 }
 
-absl::StatusOr<std::unique_ptr<transport::Incoming>> MirroredStore::BeginPut(
+absl::StatusOr<std::unique_ptr<transport::Incoming>> ClusterStore::BeginPut(
     const std::string& buffer, uint64_t size_bytes) {
-  ENCKE_TRY(CheckName("the name of its mirror", transport::VaultName(buffer)));
-  if (const auto own = porter_.Open(buffer); own.ok()) {
+  ENCKE_TRY(CheckName("the name of its mirror", storage::MirrorName(buffer)));
+  if (const auto own = transfer_.Open(buffer); own.ok()) {
     // The caller takes ALREADY_EXISTS to mean that its buffer is safe.
     return Secure(buffer, {(*own)->contents().size_bytes, (*own)->checksum()}, (*own)->Whole(),
                   [] { return absl::AlreadyExistsError("the store has it already"); });
@@ -83,20 +84,20 @@ absl::StatusOr<std::unique_ptr<transport::Incoming>> MirroredStore::BeginPut(
   return std::make_unique<Arriving>(*this, buffer, std::move(file));
 }
 
-absl::StatusOr<std::unique_ptr<transport::Outgoing>> MirroredStore::BeginGet(
+absl::StatusOr<std::unique_ptr<transport::Outgoing>> ClusterStore::BeginGet(
     const std::string& buffer) {
-  auto own = porter_.Open(buffer);
+  auto own = transfer_.Open(buffer);
   if (!absl::IsNotFound(own.status())) return own;
-  using Whereabouts = std::pair<std::optional<Depot::Stored>, Holders>;
-  ENCKE_ASSIGN(const Whereabouts found,
-               AskMirrors<Whereabouts>([buffer](Mirrors& mirrors, const auto& answer) {
-                 answer(Whereabouts(mirrors.Find(buffer), mirrors.HoldersOf(buffer)));
+  using BufferLocations = std::pair<std::optional<BlobStore::Stored>, MirrorNodes>;
+  ENCKE_ASSIGN(const BufferLocations found,
+               AskMirrors<BufferLocations>([buffer](MirrorManager& mirrors, const auto& answer) {
+                 answer(BufferLocations(mirrors.Find(buffer), mirrors.NodesWith(buffer)));
                }));
   if (!found.first) return own;
   absl::Status failure = absl::UnavailableError("they are all away");
   size_t damaged = 0;
-  for (const Holder& holder : found.second) {
-    failure = porter_.Fetch(buffer, *found.first, holder);
+  for (const MirrorNode& holder : found.second) {
+    failure = transfer_.Fetch(buffer, *found.first, holder);
     if (failure.ok()) return disk_.BeginGet(buffer);
     if (absl::IsDataLoss(failure)) ++damaged;
   }

@@ -9,18 +9,18 @@
 namespace encke::broker {
 
 // UNAVAILABLE means that this broker does not lead, and ABORTED that the caller should try later.
-class MirroredStore final : public transport::Store {
+class ClusterStore final : public transport::Store {
  public:
-  MirroredStore(transport::DiskStore& disk, rpc::Loop& loop, bool no_rdma = false,
-                bool trusts_fabric = false)
-      : disk_(disk), loop_(loop), porter_(disk, no_rdma, trusts_fabric) {}
+  ClusterStore(storage::DiskStore& disk, rpc::Loop& loop, bool no_rdma = false,
+               bool trusts_fabric = false)
+      : disk_(disk), loop_(loop), transfer_(disk, no_rdma, trusts_fabric) {}
 
-  transport::DiskStore& disk() const { return disk_; }
+  storage::DiskStore& disk() const { return disk_; }
   // On the loop's thread. Null while this broker does not lead.
-  void SetMirrors(Mirrors* mirrors) { mirrors_ = mirrors; }
-  Mirrors* mirrors() const { return mirrors_; }
+  void SetMirrors(MirrorManager* mirrors) { mirrors_ = mirrors; }
+  MirrorManager* mirrors() const { return mirrors_; }
   // Ends the transfers to and from other nodes, for good.
-  void Interrupt() { porter_.Interrupt(); }
+  void Interrupt() { transfer_.Interrupt(); }
 
   absl::StatusOr<std::unique_ptr<transport::Incoming>> BeginPut(const std::string& buffer,
                                                                 uint64_t size_bytes) override;
@@ -33,15 +33,15 @@ class MirroredStore final : public transport::Store {
   // Has `ask` run on the loop's thread, and waits for what it passes to its second argument.
   template <typename T, typename Ask>
   absl::StatusOr<T> AskMirrors(const Ask& ask);
-  absl::StatusOr<Holders> CandidatesFor(const std::string& buffer);
+  absl::StatusOr<MirrorNodes> CandidatesFor(const std::string& buffer);
   // `keep` puts it on this disk, once another node has it.
-  absl::Status Secure(const std::string& buffer, const Depot::Stored& stored,
+  absl::Status Secure(const std::string& buffer, const BlobStore::Stored& stored,
                       const transport::Source& bytes, const std::function<absl::Status()>& keep);
 
-  transport::DiskStore& disk_;
+  storage::DiskStore& disk_;
   rpc::Loop& loop_;
-  Mirrors* mirrors_ = nullptr;
-  Porter porter_;
+  MirrorManager* mirrors_ = nullptr;
+  MirrorTransfer transfer_;
 };
 
 }  // namespace encke::broker

@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "broker/access/authentication.h"
-#include "broker/jobs/job_record.h"
 #include "broker/api/methods.h"
+#include "broker/jobs/job_record.h"
 #include "proto/schema.h"
 #include "rpc/broker_list.h"
 #include "rpc/method_router.h"
@@ -62,7 +62,7 @@ std::optional<v1::Explanation> ExplainFinished(const tuplespace::Space& space,
 }
 
 rpc::ChannelOptions OptionsForLeader(const trust::Authority* authority) {
-  rpc::ChannelOptions options{.impatient = true};
+  rpc::ChannelOptions options{.fail_fast = true};
   if (authority == nullptr) return options;
   // It was made from a certificate, so it converts back.
   options.tls = {.authorities = trust::CertificateFromDer(authority->certificate()).value_or(""),

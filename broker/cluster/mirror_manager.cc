@@ -33,9 +33,9 @@ Distance DistanceBetween(const v1::Endpoint& a, const v1::Endpoint& b) {
   return a.host() == b.host() ? Distance::kSameHost : Distance::kOtherHost;
 }
 
-Distance Farthest(const Holders& holders) {
+Distance Farthest(const MirrorNodes& holders) {
   if (holders.empty()) return Distance::kSameProcess;
-  return std::ranges::max_element(holders, {}, &Holder::distance)->distance;
+  return std::ranges::max_element(holders, {}, &MirrorNode::distance)->distance;
 }
 
 template <typename Predicate>
@@ -58,15 +58,16 @@ void CountMirrors(const tuplespace::Space& space, v1::ClusterState& state) {
   }
 }
 
-Mirrors::Mirrors(transport::DiskStore& disk, rpc::Loop& loop, Core& core,
-                 tuplespace::Journal& journal, const v1::ClusterState::Broker& self, bool no_rdma)
-    : Depot(disk),
+MirrorManager::MirrorManager(storage::DiskStore& disk, rpc::Loop& loop, Core& core,
+                             tuplespace::Journal& journal, const v1::ClusterState::Broker& self,
+                             bool no_rdma)
+    : BlobStore(disk),
       core_(core),
       journal_(journal),
       self_(BrokerNode(self.address())),
       own_endpoint_(self.store()),
       next_doubt_(After(kReturnGrace)),
-      porter_(disk, no_rdma, self.store().trusted_fabric()),
+      transfer_(disk, no_rdma, self.store().trusted_fabric()),
       background_(loop, kMaxChecks + 1) {
   core_.Replay(schema::kWorker, [this](const tuplespace::Change& change) {
     const auto worker = schema::Body<v1::Worker>(*change.tuple);
@@ -76,7 +77,7 @@ Mirrors::Mirrors(transport::DiskStore& disk, rpc::Loop& loop, Core& core,
   });
 }
 
-void Mirrors::SetBrokers(const Brokers& brokers) {
+void MirrorManager::SetBrokers(const Brokers& brokers) {
   std::set<std::string> gone;
   for (const auto& [name, node] : nodes_) {
     if (name.starts_with(BrokerNode(""))) gone.insert(name);
@@ -89,7 +90,7 @@ void Mirrors::SetBrokers(const Brokers& brokers) {
   for (const std::string& name : gone) SetNode(name, nullptr);
 }
 
-void Mirrors::SetNode(const std::string& name, const v1::Endpoint* endpoint) {
+void MirrorManager::SetNode(const std::string& name, const v1::Endpoint* endpoint) {
   const auto known = nodes_.find(name);
   if (endpoint == nullptr) {
     nodes_.erase(name);
@@ -102,22 +103,22 @@ void Mirrors::SetNode(const std::string& name, const v1::Endpoint* endpoint) {
   next_doubt_ = std::min(next_doubt_, After(kReturnGrace));
 }
 
-std::optional<v1::Mirror> Mirrors::MirrorOf(const std::string& buffer) const {
+std::optional<v1::Mirror> MirrorManager::MirrorOf(const std::string& buffer) const {
   const tuplespace::TuplePtr tuple = core_.space().Find(schema::kMirror, buffer);
   return tuple ? std::optional(schema::Body<v1::Mirror>(*tuple)) : std::nullopt;
 }
 
-std::optional<Depot::Stored> Mirrors::Find(const std::string& buffer) const {
+std::optional<BlobStore::Stored> MirrorManager::Find(const std::string& buffer) const {
   const std::optional<v1::Mirror> mirror = MirrorOf(buffer);
   return mirror ? Stored{mirror->size_bytes(), mirror->checksum()} : disk_.Find(buffer);
 }
 
-std::optional<Depot::Stored> Mirrors::FindSafe(const std::string& buffer) const {
-  const bool safe = disk_.Find(buffer) && Farthest(HoldersOf(buffer)) != Distance::kSameProcess;
+std::optional<BlobStore::Stored> MirrorManager::FindSafe(const std::string& buffer) const {
+  const bool safe = disk_.Find(buffer) && Farthest(NodesWith(buffer)) != Distance::kSameProcess;
   return safe ? Find(buffer) : std::nullopt;
 }
 
-std::vector<std::string> Mirrors::List() const {
+std::vector<std::string> MirrorManager::List() const {
   std::vector<std::string> buffers = disk_.List();
   for (const tuplespace::TuplePtr& tuple : AllOfType(core_.space(), schema::kMirror)) {
     if (!disk_.Find(tuple->key())) buffers.push_back(tuple->key());
@@ -125,18 +126,18 @@ std::vector<std::string> Mirrors::List() const {
   return buffers;
 }
 
-void Mirrors::Remove(const std::string& buffer) {
+void MirrorManager::Remove(const std::string& buffer) {
   disk_.Remove(buffer);
   if (!MirrorOf(buffer)) return;
-  Release(buffer, HoldersOf(buffer));
+  Release(buffer, NodesWith(buffer));
   Write(buffer, {});
 }
 
-void Mirrors::Release(const std::string& buffer, const Holders& holders) {
+void MirrorManager::Release(const std::string& buffer, const MirrorNodes& holders) {
   if (releasing_ >= kMaxReleases) return;
   ++releasing_;
   background_.Run([=, this] {
-    for (const Holder& holder : holders) porter_.Release(buffer, holder);
+    for (const MirrorNode& holder : holders) transfer_.Release(buffer, holder);
     return [this, buffer] {
       --releasing_;
       // It may have been put again meanwhile.
@@ -145,8 +146,8 @@ void Mirrors::Release(const std::string& buffer, const Holders& holders) {
   });
 }
 
-Holders Mirrors::HoldersOf(const std::string& buffer) const {
-  Holders holders;
+MirrorNodes MirrorManager::NodesWith(const std::string& buffer) const {
+  MirrorNodes holders;
   const v1::Mirror mirror = MirrorOf(buffer).value_or(v1::Mirror());
   for (const std::string& name : mirror.nodes()) {
     if (const auto node = nodes_.find(name); node != nodes_.end()) {
@@ -158,7 +159,7 @@ Holders Mirrors::HoldersOf(const std::string& buffer) const {
 
 // Other hosts first, and then brokers, since the next leader then needs to fetch nothing. Those
 // that are alike take even shares.
-absl::StatusOr<Holders> Mirrors::CandidatesFor(const std::string& buffer) const {
+absl::StatusOr<MirrorNodes> MirrorManager::CandidatesFor(const std::string& buffer) const {
   if (!journal_.health().ok()) return absl::AbortedError(journal_.health().message());
   std::vector<std::tuple<Distance, bool, uint64_t, std::string>> ranks;
   for (const auto& [name, node] : nodes_) {
@@ -168,13 +169,13 @@ absl::StatusOr<Holders> Mirrors::CandidatesFor(const std::string& buffer) const 
   }
   std::ranges::sort(ranks, std::greater());
   ranks.resize(std::min(ranks.size(), kMaxHoldersAsked));
-  Holders candidates;
+  MirrorNodes candidates;
   for (const auto& rank : ranks) candidates.push_back(nodes_.at(std::get<std::string>(rank)));
   return candidates;
 }
 
 // With no nodes, it removes the tuple.
-void Mirrors::Write(const std::string& buffer, const v1::Mirror& mirror) {
+void MirrorManager::Write(const std::string& buffer, const v1::Mirror& mirror) {
   v1::Transaction transaction;
   if (mirror.nodes().empty()) {
     schema::AddRemove(transaction, schema::kMirror, buffer);
@@ -184,8 +185,8 @@ void Mirrors::Write(const std::string& buffer, const v1::Mirror& mirror) {
   core_.Commit(std::move(transaction));
 }
 
-void Mirrors::Record(const std::string& buffer, const Stored& stored, const std::string& node,
-                     std::function<void()> on_durable) {
+void MirrorManager::Record(const std::string& buffer, const Stored& stored, const std::string& node,
+                           std::function<void()> on_durable) {
   v1::Mirror mirror = MirrorOf(buffer).value_or(v1::Mirror());
   mirror.set_size_bytes(stored.size_bytes);
   mirror.set_checksum(stored.checksum);
@@ -199,7 +200,7 @@ void Mirrors::Record(const std::string& buffer, const Stored& stored, const std:
   journal_.WhenDurable(std::move(on_durable));
 }
 
-absl::Time Mirrors::Turn(absl::Time now) {
+absl::Time MirrorManager::Turn(absl::Time now) {
   if (next_doubt_ <= now) Doubt();
   while (checking_ < kMaxChecks && !doubtful_.empty()) {
     Check(doubtful_.extract(doubtful_.begin()).value());
@@ -207,14 +208,14 @@ absl::Time Mirrors::Turn(absl::Time now) {
   return next_doubt_;
 }
 
-void Mirrors::Doubt() {
+void MirrorManager::Doubt() {
   next_doubt_ = absl::InfiniteFuture();
   doubtful_.merge(std::exchange(exposed_, {}));
   const auto changed = std::exchange(changed_nodes_, std::set<std::string>());
   if (changed && changed->empty()) return;
-  const Distance best = Farthest(CandidatesFor("").value_or(Holders()));
+  const Distance best = Farthest(CandidatesFor("").value_or(MirrorNodes()));
   for (const tuplespace::TuplePtr& tuple : AllOfType(core_.space(), schema::kMirror)) {
-    if (!changed || Farthest(HoldersOf(tuple->key())) < best ||
+    if (!changed || Farthest(NodesWith(tuple->key())) < best ||
         CountNodes(schema::Body<v1::Mirror>(*tuple),
                    [&](const auto& node) { return changed->contains(node); }) > 0) {
       doubtful_.insert(tuple->key());
@@ -222,13 +223,13 @@ void Mirrors::Doubt() {
   }
 }
 
-void Mirrors::Check(const std::string& buffer) {
+void MirrorManager::Check(const std::string& buffer) {
   const std::optional<v1::Mirror> mirror = MirrorOf(buffer);
   if (!mirror) return;
   ++checking_;
   background_.Run([this, buffer, stored = Stored{mirror->size_bytes(), mirror->checksum()},
-                   holders = HoldersOf(buffer),
-                   candidates = CandidatesFor(buffer).value_or(Holders())] {
+                   holders = NodesWith(buffer),
+                   candidates = CandidatesFor(buffer).value_or(MirrorNodes())] {
     return [this, buffer, findings = Repair(buffer, stored, holders, candidates)] {
       --checking_;
       Conclude(buffer, findings);
@@ -236,28 +237,28 @@ void Mirrors::Check(const std::string& buffer) {
   });
 }
 
-Mirrors::Findings Mirrors::Repair(const std::string& buffer, const Stored& stored,
-                                  const Holders& holders, Holders candidates) {
+MirrorManager::Findings MirrorManager::Repair(const std::string& buffer, const Stored& stored,
+                                              const MirrorNodes& holders, MirrorNodes candidates) {
   Findings findings;
   Distance farthest = Distance::kSameProcess;
-  auto own = porter_.Open(buffer);
-  for (const Holder& holder : holders) {
+  auto own = transfer_.Open(buffer);
+  for (const MirrorNode& holder : holders) {
     const absl::Status status =
-        own.ok() ? porter_.Probe(buffer, holder) : porter_.Fetch(buffer, stored, holder);
+        own.ok() ? transfer_.Probe(buffer, holder) : transfer_.Fetch(buffer, stored, holder);
     if (status.ok()) {
       findings.having.insert(holder.name);
       farthest = std::max(farthest, holder.distance);
-      if (!own.ok()) own = porter_.Open(buffer);
+      if (!own.ok()) own = transfer_.Open(buffer);
     } else if (absl::IsNotFound(status) || absl::IsDataLoss(status)) {
       findings.lacking.insert(holder.name);
-      porter_.Release(buffer, holder);
+      transfer_.Release(buffer, holder);
     }
   }
   findings.safe = own.ok() && farthest != Distance::kSameProcess;
   std::erase_if(candidates,
-                [&](const Holder& candidate) { return candidate.distance <= farthest; });
+                [&](const MirrorNode& candidate) { return candidate.distance <= farthest; });
   if (own.ok()) {
-    const auto node = porter_.Spread(buffer, stored, (*own)->Whole(), candidates);
+    const auto node = transfer_.Spread(buffer, stored, (*own)->Whole(), candidates);
     if (node.ok()) findings.having.insert(*node);
     findings.safe |= node.ok();
   }
@@ -266,7 +267,7 @@ Mirrors::Findings Mirrors::Repair(const std::string& buffer, const Stored& store
   return findings;
 }
 
-void Mirrors::Conclude(const std::string& buffer, const Findings& findings) {
+void MirrorManager::Conclude(const std::string& buffer, const Findings& findings) {
   std::optional<v1::Mirror> mirror = MirrorOf(buffer);
   // It was removed meanwhile. Any copy that the check has made is an orphan, and will be swept.
   if (!mirror) return;

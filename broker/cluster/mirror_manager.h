@@ -22,11 +22,11 @@ using Brokers = std::vector<v1::ClusterState::Broker>;
 void CountMirrors(const tuplespace::Space& space, v1::ClusterState& state);
 
 // Used on the loop's thread. It replaces the copies that are lost.
-class Mirrors final : public Depot {
+class MirrorManager final : public BlobStore {
  public:
-  Mirrors(transport::DiskStore& disk, rpc::Loop& loop, Core& core, tuplespace::Journal& journal,
-          const v1::ClusterState::Broker& self, bool no_rdma);
-  ~Mirrors() override { porter_.Interrupt(); }
+  MirrorManager(storage::DiskStore& disk, rpc::Loop& loop, Core& core, tuplespace::Journal& journal,
+                const v1::ClusterState::Broker& self, bool no_rdma);
+  ~MirrorManager() override { transfer_.Interrupt(); }
 
   void SetBrokers(const Brokers& brokers);
 
@@ -38,9 +38,9 @@ class Mirrors final : public Depot {
   absl::Time Turn(absl::Time now) override;
 
   // The other nodes that are present and have it.
-  Holders HoldersOf(const std::string& buffer) const;
+  MirrorNodes NodesWith(const std::string& buffer) const;
   // Those to try for a second copy, best first. ABORTED while nothing can be recorded.
-  absl::StatusOr<Holders> CandidatesFor(const std::string& buffer) const;
+  absl::StatusOr<MirrorNodes> CandidatesFor(const std::string& buffer) const;
   // This broker and that node have it. Calls back once that is durable.
   void Record(const std::string& buffer, const Stored& stored, const std::string& node,
               std::function<void()> on_durable);
@@ -59,17 +59,17 @@ class Mirrors final : public Depot {
   void Doubt();
   void Check(const std::string& buffer);
   // It blocks.
-  Findings Repair(const std::string& buffer, const Stored& stored, const Holders& holders,
-                  Holders candidates);
+  Findings Repair(const std::string& buffer, const Stored& stored, const MirrorNodes& holders,
+                  MirrorNodes candidates);
   void Conclude(const std::string& buffer, const Findings& findings);
-  void Release(const std::string& buffer, const Holders& holders);
+  void Release(const std::string& buffer, const MirrorNodes& holders);
 
   Core& core_;
   tuplespace::Journal& journal_;
   const std::string self_;
   const v1::Endpoint own_endpoint_;
   // The other nodes that are present.
-  std::map<std::string, Holder> nodes_;
+  std::map<std::string, MirrorNode> nodes_;
 
   // The buffers of nodes that have come or gone are checked a little later, as are those that
   // could not be mended. At first, all are.
@@ -80,7 +80,7 @@ class Mirrors final : public Depot {
   size_t checking_ = 0;
   size_t releasing_ = 0;
 
-  Porter porter_;
+  MirrorTransfer transfer_;
   rpc::Background background_;
 };
 

@@ -8,30 +8,30 @@ namespace encke::broker {
 namespace {
 
 // So that several nodes can be tried within the patience of whoever is putting the buffer.
-constexpr absl::Duration kHolderPatience = absl::Seconds(6);
+constexpr absl::Duration kHolderTimeout = absl::Seconds(6);
 
 }  // namespace
 
-absl::Status Porter::Visit(const Holder& holder,
-                           const std::function<absl::Status(transport::Peer&)>& use) {
-  transport::Courier courier(
-      peers_, {.no_rdma = no_rdma_, .trusts_fabric = trusts_fabric_, .patience = kHolderPatience});
-  const std::stop_callback on_stop(stop_.get_token(), [&] { courier.Interrupt(); });
-  return Annotate(courier.Visit(holder.endpoint, use), holder.name);
+absl::Status MirrorTransfer::Visit(const MirrorNode& holder,
+                                   const std::function<absl::Status(transport::Peer&)>& use) {
+  transport::TransferClient transfers(
+      peers_, {.no_rdma = no_rdma_, .trusts_fabric = trusts_fabric_, .timeout = kHolderTimeout});
+  const std::stop_callback on_stop(stop_.get_token(), [&] { transfers.Interrupt(); });
+  return Annotate(transfers.WithPeer(holder.endpoint, use), holder.name);
 }
 
-absl::StatusOr<std::string> Porter::Spread(const std::string& buffer, const Stored& stored,
-                                           const transport::Source& bytes,
-                                           const Holders& candidates) {
+absl::StatusOr<std::string> MirrorTransfer::Spread(const std::string& buffer, const Stored& stored,
+                                                   const transport::Source& bytes,
+                                                   const MirrorNodes& candidates) {
   const auto put = [&](transport::Peer& vault) {
-    const absl::StatusOr<std::string> checksum = vault.Put(transport::VaultName(buffer), bytes);
+    const absl::StatusOr<std::string> checksum = vault.Put(storage::MirrorName(buffer), bytes);
     if (absl::IsAlreadyExists(checksum.status())) return absl::OkStatus();
     if (!checksum.ok() || *checksum == stored.checksum) return checksum.status();
-    vault.Release(transport::VaultName(buffer)).IgnoreError();
+    vault.Release(storage::MirrorName(buffer)).IgnoreError();
     return absl::DataLossError("this broker's copy is damaged");
   };
   std::vector<std::string> refusals;
-  for (const Holder& candidate : candidates) {
+  for (const MirrorNode& candidate : candidates) {
     const absl::Status status = Visit(candidate, put);
     if (status.ok()) return candidate.name;
     refusals.emplace_back(status.message());
@@ -42,13 +42,14 @@ absl::StatusOr<std::string> Porter::Spread(const std::string& buffer, const Stor
                                     : "no other takes it (" + absl::StrJoin(refusals, "; ") + ")"));
 }
 
-absl::Status Porter::Fetch(const std::string& buffer, const Stored& stored, const Holder& from) {
+absl::Status MirrorTransfer::Fetch(const std::string& buffer, const Stored& stored,
+                                   const MirrorNode& from) {
   const auto incoming = disk_.BeginPut(buffer, stored.size_bytes);
   absl::Status status = incoming.status();
   if (status.ok()) {
     const transport::FileRange file{(*incoming)->contents().fd, 0, stored.size_bytes};
     ENCKE_TRY(Visit(from, [&](transport::Peer& vault) {
-      return vault.Get(transport::VaultName(buffer), file, stored.checksum);
+      return vault.Get(storage::MirrorName(buffer), file, stored.checksum);
     }));
     status = (*incoming)->Commit(stored.checksum);
   }
@@ -57,20 +58,21 @@ absl::Status Porter::Fetch(const std::string& buffer, const Stored& stored, cons
   return absl::AbortedError(status.message());
 }
 
-absl::Status Porter::Probe(const std::string& buffer, const Holder& holder) {
+absl::Status MirrorTransfer::Probe(const std::string& buffer, const MirrorNode& holder) {
   return Visit(holder, [&](transport::Peer& vault) {
-    return vault.Read(transport::VaultName(buffer), 0, std::span<char>());
+    return vault.Read(storage::MirrorName(buffer), 0, std::span<char>());
   });
 }
 
-void Porter::Release(const std::string& buffer, const Holder& holder) {
+void MirrorTransfer::Release(const std::string& buffer, const MirrorNode& holder) {
   // A node that is away finds out by itself, within an hour.
   Visit(holder, [&](transport::Peer& vault) {
-    return vault.Release(transport::VaultName(buffer));
+    return vault.Release(storage::MirrorName(buffer));
   }).IgnoreError();
 }
 
-absl::StatusOr<std::unique_ptr<transport::Outgoing>> Porter::Open(const std::string& buffer) {
+absl::StatusOr<std::unique_ptr<transport::Outgoing>> MirrorTransfer::Open(
+    const std::string& buffer) {
   const bool listed = disk_.Find(buffer).has_value();
   auto own = disk_.BeginGet(buffer);
   if (listed && absl::IsNotFound(own.status())) disk_.Remove(buffer);

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "transport/transfer_client.h"
 #include "storage/disk_store.h"
+#include "transport/transfer_client.h"
 
 namespace encke::broker {
 
@@ -14,29 +14,29 @@ namespace encke::broker {
 enum class Distance { kSameProcess, kSameHost, kOtherHost };
 
 // A broker or a worker.
-struct Holder {
+struct MirrorNode {
   // As in v1::Mirror.
   std::string name;
   v1::Endpoint endpoint;
   Distance distance = Distance::kSameProcess;
 };
-using Holders = std::vector<Holder>;
+using MirrorNodes = std::vector<MirrorNode>;
 
 // Its calls block, and are safe from any thread.
-class Porter {
+class MirrorTransfer {
  public:
-  using Stored = transport::DiskStore::Stored;
+  using Stored = storage::DiskStore::Stored;
 
-  Porter(transport::DiskStore& disk, bool no_rdma, bool trusts_fabric)
+  MirrorTransfer(storage::DiskStore& disk, bool no_rdma, bool trusts_fabric)
       : disk_(disk), no_rdma_(no_rdma), trusts_fabric_(trusts_fabric) {}
 
   // Gives the name of the first candidate that takes the bytes. ABORTED if none does.
   absl::StatusOr<std::string> Spread(const std::string& buffer, const Stored& stored,
-                                     const transport::Source& bytes, const Holders& candidates);
+                                     const transport::Source& bytes, const MirrorNodes& candidates);
   // Onto this disk.
-  absl::Status Fetch(const std::string& buffer, const Stored& stored, const Holder& from);
-  absl::Status Probe(const std::string& buffer, const Holder& holder);
-  void Release(const std::string& buffer, const Holder& holder);
+  absl::Status Fetch(const std::string& buffer, const Stored& stored, const MirrorNode& from);
+  absl::Status Probe(const std::string& buffer, const MirrorNode& holder);
+  void Release(const std::string& buffer, const MirrorNode& holder);
   // This disk's copy. NOT_FOUND also if its file has gone, or has proved damaged.
   absl::StatusOr<std::unique_ptr<transport::Outgoing>> Open(const std::string& buffer);
 
@@ -44,10 +44,10 @@ class Porter {
   void Interrupt() { stop_.request_stop(); }
 
  private:
-  absl::Status Visit(const Holder& holder,
+  absl::Status Visit(const MirrorNode& holder,
                      const std::function<absl::Status(transport::Peer&)>& use);
 
-  transport::DiskStore& disk_;
+  storage::DiskStore& disk_;
   const bool no_rdma_;
   const bool trusts_fabric_;
   transport::PeerCache peers_;

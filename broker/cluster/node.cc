@@ -11,7 +11,7 @@
 
 namespace encke::broker {
 
-Node::Node(rpc::Loop& loop, etcd::Options etcd, MirroredStore& store, Leader::Settings settings)
+Node::Node(rpc::Loop& loop, etcd::Options etcd, ClusterStore& store, Leader::Settings settings)
     : loop_(loop),
       etcd_(std::move(etcd)),
       store_(store),
@@ -45,7 +45,7 @@ void Node::AddMethods(rpc::Methods& methods) {
     return absl::OkStatus();
   };
   methods[Method("Cluster")] = cluster_calls_.Limited(Method("Cluster"), identify, cluster);
-  for (const char* service : kServices) switchboard_.AddService(service, methods);
+  for (const char* service : kServices) router_.AddService(service, methods);
 }
 
 absl::Time Node::Turn() {
@@ -64,25 +64,25 @@ absl::Time Node::LeadOrFollow() {
 }
 
 void Node::TakeLead() {
-  switchboard_.Disconnect(refusal_ = rpc::ChoosingLeader());
+  router_.Disconnect(refusal_ = rpc::ChoosingLeader());
   follower_.reset();
   campaign_failure_ = absl::OkStatus();
   namesake_since_ = absl::InfiniteFuture();
   leading_lease_ = replica_->leading_lease().value_or(0);
   replica_->space().set_capacity_bytes(housekeeper_.capacity_bytes());
-  const auto make_depot = [this](Core& core, tuplespace::Journal& journal) {
-    auto mirrors = std::make_unique<Mirrors>(store_.disk(), loop_, core, journal, self_,
-                                             settings_.policy.no_rdma);
+  const auto make_blob_store = [this](Core& core, tuplespace::Journal& journal) {
+    auto mirrors = std::make_unique<MirrorManager>(store_.disk(), loop_, core, journal, self_,
+                                                   settings_.policy.no_rdma);
     mirrors->SetBrokers(ListBrokers());
     store_.SetMirrors(mirrors.get());
     return mirrors;
   };
   leader_ = std::make_unique<Leader>(
-      Leader::Parts{loop_, replica_->space(), replica_->log(), make_depot, self_.store()},
+      Leader::Parts{loop_, replica_->space(), replica_->log(), make_blob_store, self_.store()},
       settings_);
   rpc::Methods methods;
   leader_->AddMethods(methods);
-  switchboard_.Connect(std::move(methods));
+  router_.Connect(std::move(methods));
   Log("leading in term ", replica_->term());
 }
 
@@ -90,15 +90,15 @@ void Node::TakeLead() {
 std::optional<absl::Time> Node::Lead() {
   replica_->space().set_capacity_bytes(housekeeper_.capacity_bytes());
   const absl::Time next = leader_->Turn();
-  if (absl::IsDataLoss(leader_->fate())) fate_ = leader_->fate();
+  if (absl::IsDataLoss(leader_->fatal_error())) fatal_error_ = leader_->fatal_error();
   const absl::Time sure_until = presence_->SureUntil(leading_lease_);
   const absl::Time now = Now();
-  if (leader_->fate().ok() && now < sure_until && !yielding_) {
+  if (leader_->fatal_error().ok() && now < sure_until && !yielding_) {
     return std::min({next, sure_until, housekeeper_.Tidy(now)});
   }
-  Log("no longer leading: ", !leader_->fate().ok() ? leader_->fate().message()
-                             : yielding_           ? "its disk is full, and another broker's is not"
-                                                   : "its lease in etcd was not renewed in time");
+  Log("no longer leading: ", !leader_->fatal_error().ok() ? leader_->fatal_error().message()
+                             : yielding_ ? "its disk is full, and another broker's is not"
+                                         : "its lease in etcd was not renewed in time");
   return std::nullopt;
 }
 
@@ -110,7 +110,7 @@ void Node::StepDown() {
 }
 
 void Node::DismissLeader() {
-  switchboard_.Disconnect(refusal_ = WhyNoLeader());
+  router_.Disconnect(refusal_ = WhyNoLeader());
   store_.SetMirrors(nullptr);
   replica_->log().Interrupt();
   leader_.reset();
@@ -118,13 +118,13 @@ void Node::DismissLeader() {
 
 void Node::Resign(int64_t lease) {
   presence_->Resign(lease);
-  standing_ = presence_->standing();
+  presence_state_ = presence_->state();
 }
 
-void Node::NoteStanding() {
-  standing_ = presence_->standing();
+void Node::NotePresence() {
+  presence_state_ = presence_->state();
   const Brokers brokers = ListBrokers();
-  if (Mirrors* mirrors = store_.mirrors()) mirrors->SetBrokers(brokers);
+  if (MirrorManager* mirrors = store_.mirrors()) mirrors->SetBrokers(brokers);
   if (const bool full = store_.disk().IsNearlyFull(); full != self_.disk_full()) {
     Log("the disk of its state folder ", full ? "is full" : "has room again");
     self_.set_disk_full(full);
@@ -136,22 +136,23 @@ void Node::NoteStanding() {
 }
 
 absl::Time Node::Follow() {
-  if (replica_->refused()) fate_.Update(replica_->health());
+  if (replica_->refused()) fatal_error_.Update(replica_->health());
   Route();
-  if (!fate_.ok() || !replica_->loaded()) return absl::InfiniteFuture();
+  if (!fatal_error_.ok() || !replica_->loaded()) return absl::InfiniteFuture();
   if (!joined_pool_) joined_pool_ = settings_.folder.JoinPool(replica_->space());
   if (!presence_) {
     presence_ = std::make_unique<etcd::Presence>(
-        loop_, etcd_, self_.address(), self_.SerializeAsString(), [this] { NoteStanding(); });
+        loop_, etcd_, self_.address(), self_.SerializeAsString(), [this] { NotePresence(); });
   }
   const absl::Time now = Now();
-  if (const int64_t lease = standing_.lease; !yielding_ && now < presence_->SureUntil(lease)) {
+  if (const int64_t lease = presence_state_.lease;
+      !yielding_ && now < presence_->SureUntil(lease)) {
     replica_->Campaign(lease, self_.address(), [this, lease](const absl::Status& failure) {
       campaign_failure_ = failure;
       Resign(lease);
     });
   }
-  const absl::Time next = SweepVault(now);
+  const absl::Time next = CollectMirrors(now);
   return replica_->roster().leader ? next : std::min(next, housekeeper_.Tidy(now));
 }
 
@@ -167,7 +168,7 @@ void Node::Route() {
   if (lease == leading_lease_ && refusal == refusal_) return;
   if (refusal != rpc::ChoosingLeader() && refusal_ == rpc::ChoosingLeader()) Log(refusal.message());
   leading_lease_ = lease;
-  switchboard_.Disconnect(refusal_ = refusal);
+  router_.Disconnect(refusal_ = refusal);
   follower_.reset();
   if (!led) return;
   const auto address = rpc::ParseAddresses(leader->value, /*tcp_allowed=*/true);
@@ -176,11 +177,11 @@ void Node::Route() {
                                          settings_.policy.authority.get(), settings_.policy.limits);
   rpc::Methods methods;
   follower_->AddMethods(methods);
-  switchboard_.Connect(std::move(methods));
+  router_.Connect(std::move(methods));
   Log("following ", leader->value, " in term ", replica_->term());
 }
 
-absl::Time Node::SweepVault(absl::Time now) {
+absl::Time Node::CollectMirrors(absl::Time now) {
   if (now < next_sweep_) return next_sweep_;
   std::vector<std::string> unnamed = store_.disk().List();
   std::erase_if(unnamed, [this](const std::string& buffer) {
@@ -188,11 +189,12 @@ absl::Time Node::SweepVault(absl::Time now) {
            replica_->space().Find(schema::kMirror, buffer) != nullptr;
   });
   for (const std::string& buffer : orphans_.Sweep(unnamed, now)) store_.disk().Remove(buffer);
-  return next_sweep_ = now + transport::Orphans::kSweepEvery;
+  return next_sweep_ = now + storage::Orphans::kSweepEvery;
 }
 
 absl::Status Node::WhyNoLeader() const {
-  for (const absl::Status& failure : {replica_->health(), standing_.failure, campaign_failure_}) {
+  for (const absl::Status& failure :
+       {replica_->health(), presence_state_.failure, campaign_failure_}) {
     if (!failure.ok()) return rpc::NoLeader(failure.message());
   }
   if (namesake_since_ > Now() - 3 * etcd::kLeaseTime) return rpc::ChoosingLeader();
@@ -201,7 +203,9 @@ absl::Status Node::WhyNoLeader() const {
 }
 
 // A leader's replica reads etcd no more.
-const etcd::Roster& Node::roster() const { return leader_ ? standing_.roster : replica_->roster(); }
+const etcd::Roster& Node::roster() const {
+  return leader_ ? presence_state_.roster : replica_->roster();
+}
 
 Brokers Node::ListBrokers() const {
   Brokers brokers;
@@ -233,10 +237,10 @@ v1::ClusterState Node::State() const {
 }
 
 absl::Status Node::Retire() {
-  absl::Status status = fate_;
+  absl::Status status = fatal_error_;
   if (leader_) status.Update(leader_->journal().Flush());
   DismissLeader();
-  const int64_t lease = presence_ ? presence_->standing().lease : 0;
+  const int64_t lease = presence_ ? presence_->state().lease : 0;
   presence_.reset();
   if (lease != 0) etcd::RevokeLease(etcd_, lease);
   return status;

@@ -5,8 +5,8 @@
 #include <memory>
 #include <optional>
 
-#include "broker/cluster/follower.h"
 #include "broker/cluster/cluster_store.h"
+#include "broker/cluster/follower.h"
 #include "broker/leader/leader.h"
 #include "rpc/method_router.h"
 #include "storage/mirror_store.h"
@@ -18,7 +18,7 @@ namespace encke::broker {
 // Used on the loop's thread.
 class Node {
  public:
-  Node(rpc::Loop& loop, etcd::Options etcd, MirroredStore& store, Leader::Settings settings);
+  Node(rpc::Loop& loop, etcd::Options etcd, ClusterStore& store, Leader::Settings settings);
   ~Node();
 
   // No server with these methods may run once this is destroyed.
@@ -28,7 +28,7 @@ class Node {
   // Follows each burst of messages. Returns when it next wants to run.
   absl::Time Turn();
   // An error once the space has proved damaged or too new.
-  const absl::Status& fate() const { return fate_; }
+  const absl::Status& fatal_error() const { return fatal_error_; }
 
   // For when the loop has stopped: stores what is left, and lets another broker lead at once.
   absl::Status Retire();
@@ -42,8 +42,8 @@ class Node {
   void DismissLeader();
   absl::Time Follow();
   void Route();
-  absl::Time SweepVault(absl::Time now);
-  void NoteStanding();
+  absl::Time CollectMirrors(absl::Time now);
+  void NotePresence();
   void Resign(int64_t lease);
 
   absl::Status WhyNoLeader() const;
@@ -53,15 +53,15 @@ class Node {
 
   rpc::Loop& loop_;
   const etcd::Options etcd_;
-  MirroredStore& store_;
+  ClusterStore& store_;
   const Leader::Settings settings_;
   v1::ClusterState::Broker self_;
-  absl::Status fate_;
+  absl::Status fatal_error_;
 
   etcd::Housekeeper housekeeper_{loop_, etcd_};
   // Only once the space has been found sound, since it writes to etcd.
   std::unique_ptr<etcd::Presence> presence_;
-  etcd::Presence::Standing standing_;
+  etcd::Presence::State presence_state_;
   std::unique_ptr<etcd::Replica> replica_;
   absl::Status campaign_failure_;
   // Its disk is full, and it leaves the lead to a broker whose disk is not.
@@ -74,13 +74,13 @@ class Node {
   // The etcd lease of whoever leads, or 0.
   int64_t leading_lease_ = 0;
   absl::Status refusal_;
-  rpc::Switchboard switchboard_{refusal_};
+  rpc::MethodRouter router_{refusal_};
 
   // Those of the one method that the node answers itself.
   OpenCalls cluster_calls_{settings_.policy.limits, OpenCalls::Batches::kWhole};
 
   bool joined_pool_ = false;
-  transport::Orphans orphans_;
+  storage::Orphans orphans_;
   absl::Time next_sweep_ = absl::InfinitePast();
 };
 

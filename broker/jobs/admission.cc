@@ -7,9 +7,9 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "broker/placement/scheduling_class.h"
 #include "broker/jobs/job_record.h"
 #include "broker/jobs/results.h"
+#include "broker/placement/scheduling_class.h"
 #include "broker/placement/selector.h"
 #include "kernels/binding.h"
 #include "kernels/sequence.h"
@@ -324,12 +324,13 @@ bool NeedsItsClient(const v1::Request& request) {
          (!request.staged() || request.ends_with_client() || !request.relay_reason().empty());
 }
 
-absl::StatusOr<Standing> StandingOf(const tuplespace::Space& space, const v1::Request& request) {
+absl::StatusOr<SubmissionKind> ClassifySubmission(const tuplespace::Space& space,
+                                                  const v1::Request& request) {
   const std::string key = schema::JobKey(request.user(), request.id());
   std::string digest;
   bool could_relay = false;
   bool has_kept_buffers = false;
-  Standing same = Standing::kRepeated;
+  SubmissionKind same = SubmissionKind::kRepeated;
   if (const auto queued = space.Find(schema::kRequest, key)) {
     const auto earlier = schema::Body<v1::Request>(*queued);
     digest = earlier.digest();
@@ -342,11 +343,11 @@ absl::StatusOr<Standing> StandingOf(const tuplespace::Space& space, const v1::Re
     // Other jobs may have failed for want of the buffers that it was to keep.
     if (!has_kept_buffers && job.state() == v1::Job::CANCELLED &&
         job.failure().message().ends_with(kClientWent)) {
-      same = Standing::kAbandoned;
+      same = SubmissionKind::kAbandoned;
     }
   } else {
     ENCKE_TRY(CheckIdIsFree(space, request));
-    return Standing::kNew;
+    return SubmissionKind::kNew;
   }
   if (request.relay_reason().empty()) {
     if (digest == request.digest()) return same;
@@ -356,7 +357,7 @@ absl::StatusOr<Standing> StandingOf(const tuplespace::Space& space, const v1::Re
           "the outputs of job ", request.id(), " are out of reach (", request.relay_reason(),
           "), and another run might not agree with the buffers that it keeps; submit it staged"));
     }
-    return could_relay ? Standing::kRelayed : same;
+    return could_relay ? SubmissionKind::kRelayed : same;
   }
   return absl::AlreadyExistsError(absl::StrCat(
       "the id ", request.id(), " belongs to a job with other content; choose another --id"));
@@ -372,26 +373,26 @@ void AddRequest(const v1::Request& request, uint64_t lease, v1::Transaction& tra
   if (request.staged()) schema::SetField(tuple, schema::kStagedField, 1);
 }
 
-v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, Standing standing,
+v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, SubmissionKind kind,
                       uint64_t lease) {
   const std::string key = schema::JobKey(request.user(), request.id());
   v1::Transaction transaction;
-  if (standing == Standing::kRepeated) {
+  if (kind == SubmissionKind::kRepeated) {
     const auto queued = space.Find(schema::kRequest, key);
     if (!queued || queued->lease() == 0) return transaction;
     // A stored request is written again, which tells the matchmaker that its client is back.
     if (queued->lease() == lease && !space.Inherited(*queued)) return transaction;
     request = schema::Body<v1::Request>(*queued);
   }
-  if (standing == Standing::kRelayed || standing == Standing::kAbandoned) {
+  if (kind == SubmissionKind::kRelayed || kind == SubmissionKind::kAbandoned) {
     schema::AddRemove(transaction, schema::kResult, key);
   }
-  if (standing == Standing::kAbandoned) {
+  if (kind == SubmissionKind::kAbandoned) {
     for (size_t number = ReadDecisions(space, key).size(); number > 0; --number) {
       schema::AddRemove(transaction, schema::kDecision, schema::DecisionKey(key, number));
     }
   }
-  if (standing == Standing::kNew) AddProducts(request, transaction);
+  if (kind == SubmissionKind::kNew) AddProducts(request, transaction);
   AddRequest(request, lease, transaction);
   return transaction;
 }

@@ -31,7 +31,7 @@ absl::Status CheckRoom(const tuplespace::Space& space);
 bool NeedsItsClient(const v1::Request& request);
 
 // How a request relates to what the space holds under its id.
-enum class Standing {
+enum class SubmissionKind {
   kNew,
   // The same job is queued or finished.
   kRepeated,
@@ -41,13 +41,14 @@ enum class Standing {
   kAbandoned,
 };
 // ALREADY_EXISTS if the id is another job's.
-absl::StatusOr<Standing> StandingOf(const tuplespace::Space& space, const v1::Request& request);
+absl::StatusOr<SubmissionKind> ClassifySubmission(const tuplespace::Space& space,
+                                                  const v1::Request& request);
 
 void AddRequest(const v1::Request& request, uint64_t lease, v1::Transaction& transaction);
 
 // Queues the request and announces its products, under `lease` unless that is 0. A repeated one
 // only changes hands.
-v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, Standing standing,
+v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, SubmissionKind kind,
                       uint64_t lease);
 
 }  // namespace encke::broker

@@ -18,8 +18,8 @@ std::vector<v1::Decision> ReadDecisions(const tuplespace::Space& space, const st
   return decisions;
 }
 
-std::string SeatKey(const std::string& job_key, Seat seat) {
-  return seat == Seat::kFirst ? job_key : schema::RaceKey(job_key);
+std::string AttemptKey(const std::string& job_key, AttemptKind kind) {
+  return kind == AttemptKind::kPrimary ? job_key : schema::SpeculativeKey(job_key);
 }
 
 std::shared_ptr<const QueuedRequest> QueuedRequest::Of(tuplespace::TuplePtr tuple) {
@@ -33,7 +33,7 @@ std::shared_ptr<const QueuedRequest> QueuedRequest::Of(tuplespace::TuplePtr tupl
   return std::make_shared<const QueuedRequest>(QueuedRequest{std::move(tuple), std::move(outline)});
 }
 
-Ledger::Ledger(const tuplespace::Space& space, std::shared_ptr<const QueuedRequest> request)
+JobRecord::JobRecord(const tuplespace::Space& space, std::shared_ptr<const QueuedRequest> request)
     : queued_(std::move(request)),
       tuple_(*queued_->tuple),
       key_(tuple_.key()),
@@ -41,29 +41,29 @@ Ledger::Ledger(const tuplespace::Space& space, std::shared_ptr<const QueuedReque
       request_(queued_->outline),
       decisions_(ReadDecisions(space, key_)) {}
 
-const v1::Decision* Ledger::open(Seat seat) const {
+const v1::Decision* JobRecord::open(AttemptKind kind) const {
   const auto found = std::ranges::find_if(decisions_, [&](const v1::Decision& decision) {
-    return !decision.has_actual() && decision.racing() == (seat == Seat::kRacing);
+    return !decision.has_actual() && decision.racing() == (kind == AttemptKind::kSpeculative);
   });
   return found == decisions_.end() ? nullptr : &*found;
 }
 
-std::vector<Setback> Ledger::Setbacks() const {
-  std::vector<Setback> setbacks;
+std::vector<FailedAttempt> JobRecord::FailedAttempts() const {
+  std::vector<FailedAttempt> failed_attempts;
   for (const v1::Decision& decision : decisions_) {
     const v1::Failure::Kind kind = decision.failure().kind();
     if (decision.has_failure() && kind != v1::Failure::WORKER_LOST &&
         kind != v1::Failure::RECALLED && kind != v1::Failure::INPUT) {
       const v1::Implementation& tried = decision.implementation();
-      setbacks.push_back({decision.chosen(), kind, tried.variant(),
-                          tried.ported_to() != v1::API_UNSPECIFIED,
-                          schema::IsForLackOfDisk(decision.failure())});
+      failed_attempts.push_back({decision.chosen(), kind, tried.variant(),
+                                 tried.ported_to() != v1::API_UNSPECIFIED,
+                                 schema::IsForLackOfDisk(decision.failure())});
     }
   }
-  return setbacks;
+  return failed_attempts;
 }
 
-void Ledger::Continue(v1::Decision& decision) const {
+void JobRecord::Continue(v1::Decision& decision) const {
   decision.mutable_attempt()->set_term(term_);
   decision.mutable_attempt()->set_number(decisions_.size() + 1);
   if (decisions_.empty() || decision.racing()) return;
@@ -75,13 +75,13 @@ void Ledger::Continue(v1::Decision& decision) const {
       decision.fallback().empty() ? "" : "; ", decision.fallback()));
 }
 
-std::string Ledger::Sender() const {
+std::string JobRecord::Sender() const {
   const auto is_sent = [](const v1::Binding& binding) { return binding.buffer().has_buffer(); };
   if (request_.staged() || std::ranges::none_of(request_.call().bindings(), is_sent)) return "";
   return absl::StrCat(request_.user(), "/", tuple_.lease());
 }
 
-v1::Job Ledger::Unfinished() const {
+v1::Job JobRecord::Unfinished() const {
   v1::Job job;
   job.set_id(request_.id());
   job.set_state(v1::Job::PENDING);
@@ -99,7 +99,7 @@ v1::Job Ledger::Unfinished() const {
   *job.mutable_taken() = request_.taken();
   if (!request_.repeats().empty()) job.set_repeats(request_.repeats());
   if (!decisions_.empty()) {
-    const v1::Decision* first = open(Seat::kFirst);
+    const v1::Decision* first = open(AttemptKind::kPrimary);
     const v1::Decision& telling =
         closed_ ? decisions_[*closed_] : (first != nullptr ? *first : decisions_.back());
     const std::string& device = telling.chosen();
@@ -110,21 +110,21 @@ v1::Job Ledger::Unfinished() const {
   return job;
 }
 
-v1::Assignment Ledger::AssignmentTo(const std::string& device, const std::string& worker,
-                                    const Catalog& catalog) const {
+v1::Assignment JobRecord::AssignmentTo(const std::string& device, const std::string& worker,
+                                       const BufferCatalog& catalog) const {
   v1::Assignment assignment;
   schema::Embed(tuple_, v1::Assignment::kRequestFieldNumber, assignment);
   assignment.set_device(device);
   for (const std::string& key : InputsOf(request_)) {
     const v1::Buffer& buffer = *catalog.Find(key);
-    v1::Whereabouts& input = *assignment.add_inputs() = catalog.Locate(buffer, worker);
+    v1::BufferLocations& input = *assignment.add_inputs() = catalog.Locate(buffer, worker);
     if (!buffer.made()) input.mutable_array()->set_pooled(buffer.id());
   }
   catalog.GrantStore(request_, worker, assignment);
   return assignment;
 }
 
-v1::Transaction Ledger::Prefetch(const v1::Device& device, const Catalog& catalog) const {
+v1::Transaction JobRecord::Prefetch(const v1::Device& device, const BufferCatalog& catalog) const {
   v1::Assignment assignment = AssignmentTo(device.id(), device.worker(), catalog);
   assignment.set_prefetch(true);
   v1::Transaction transaction;
@@ -132,8 +132,8 @@ v1::Transaction Ledger::Prefetch(const v1::Device& device, const Catalog& catalo
   return transaction;
 }
 
-v1::Transaction Ledger::Assign(v1::Decision decision, const std::string& worker,
-                               const Catalog& catalog) const {
+v1::Transaction JobRecord::Assign(v1::Decision decision, const std::string& worker,
+                                  const BufferCatalog& catalog) const {
   Continue(decision);
   v1::Assignment assignment = AssignmentTo(decision.chosen(), worker, catalog);
   *assignment.mutable_attempt() = decision.attempt();
@@ -145,15 +145,16 @@ v1::Transaction Ledger::Assign(v1::Decision decision, const std::string& worker,
   v1::Transaction transaction;
   schema::AddOut(transaction, schema::kDecision,
                  schema::DecisionKey(key_, decision.attempt().number()), decision);
-  schema::AddAssignment(transaction,
-                        SeatKey(key_, decision.racing() ? Seat::kRacing : Seat::kFirst), assignment,
-                        worker);
+  schema::AddAssignment(
+      transaction,
+      AttemptKey(key_, decision.racing() ? AttemptKind::kSpeculative : AttemptKind::kPrimary),
+      assignment, worker);
   return transaction;
 }
 
-v1::Transaction Ledger::Close(Seat seat, const v1::Report& report, absl::Time now) {
+v1::Transaction JobRecord::Close(AttemptKind kind, const v1::Report& report, absl::Time now) {
   // NOLINTNEXTLINE(bugprone-pointer-arithmetic-on-polymorphic-object): both are in one vector.
-  const size_t index = open(seat) - decisions_.data();
+  const size_t index = open(kind) - decisions_.data();
   v1::Decision& decision = decisions_[index];
   if (!closed_) closed_ = index;
   *decision.mutable_actual() = report.times();
@@ -166,14 +167,14 @@ v1::Transaction Ledger::Close(Seat seat, const v1::Report& report, absl::Time no
   v1::Transaction transaction;
   schema::AddPut(transaction, schema::kDecision,
                  schema::DecisionKey(key_, decision.attempt().number()), decision);
-  schema::AddRemove(transaction, schema::kAssignment, SeatKey(key_, seat));
-  schema::AddRemove(transaction, schema::kReport, SeatKey(key_, seat));
-  schema::AddRemove(transaction, schema::kInputWait, SeatKey(key_, seat));
+  schema::AddRemove(transaction, schema::kAssignment, AttemptKey(key_, kind));
+  schema::AddRemove(transaction, schema::kReport, AttemptKey(key_, kind));
+  schema::AddRemove(transaction, schema::kInputWait, AttemptKey(key_, kind));
   if (!any_open()) schema::AddRemove(transaction, schema::kTransfer, key_);
   return transaction;
 }
 
-void Ledger::Finish(v1::Report report, absl::Time now, v1::Transaction& transaction) const {
+void JobRecord::Finish(v1::Report report, absl::Time now, v1::Transaction& transaction) const {
   v1::Job job = Unfinished();
   job.set_finished_unix_us(absl::ToUnixMicros(now));
   job.set_printed(std::move(*report.mutable_printed()));
@@ -195,7 +196,7 @@ void Ledger::Finish(v1::Report report, absl::Time now, v1::Transaction& transact
   if (!job.kept().empty()) schema::SetField(result, schema::kKeepsField, 1);
 }
 
-void Ledger::RecordWait(const v1::Decision& decision, v1::Transaction& transaction) const {
+void JobRecord::RecordWait(const v1::Decision& decision, v1::Transaction& transaction) const {
   schema::AddOut(transaction, schema::kDecision, schema::DecisionKey(key_, decisions_.size() + 1),
                  decision);
 }

@@ -31,24 +31,26 @@ struct QueuedRequest {
 };
 
 // A job has at most one open attempt in each.
-enum class Seat { kFirst, kRacing };
-inline constexpr std::array kSeats = {Seat::kFirst, Seat::kRacing};
+enum class AttemptKind { kPrimary, kSpeculative };
+inline constexpr std::array kAttemptKinds = {AttemptKind::kPrimary, AttemptKind::kSpeculative};
 // The key of its assignment and its report.
-std::string SeatKey(const std::string& job_key, Seat seat);
+std::string AttemptKey(const std::string& job_key, AttemptKind kind);
 
-class Ledger {
+class JobRecord {
  public:
-  Ledger(const tuplespace::Space& space, std::shared_ptr<const QueuedRequest> request);
+  JobRecord(const tuplespace::Space& space, std::shared_ptr<const QueuedRequest> request);
 
   const v1::Request& request() const { return request_; }
   const v1::Tuple& tuple() const { return tuple_; }
   const std::vector<v1::Decision>& decisions() const { return decisions_; }
   // The decision of an attempt that has not ended, if there is one.
-  const v1::Decision* open(Seat seat) const;
-  bool any_open() const { return open(Seat::kFirst) != nullptr || open(Seat::kRacing) != nullptr; }
+  const v1::Decision* open(AttemptKind kind) const;
+  bool any_open() const {
+    return open(AttemptKind::kPrimary) != nullptr || open(AttemptKind::kSpeculative) != nullptr;
+  }
 
   // The failures that count against the job.
-  std::vector<Setback> Setbacks() const;
+  std::vector<FailedAttempt> FailedAttempts() const;
   // Numbers a new decision, and adds how the previous attempt ended to its fallback.
   void Continue(v1::Decision& decision) const;
   // Identifies the client that sends the job's large inputs to its worker. Empty if none does.
@@ -58,12 +60,12 @@ class Ledger {
 
   // Starts an attempt on the device that `decision` chose.
   v1::Transaction Assign(v1::Decision decision, const std::string& worker,
-                         const Catalog& catalog) const;
+                         const BufferCatalog& catalog) const;
   // Has the device's worker gather the inputs, ahead of an attempt.
-  v1::Transaction Prefetch(const v1::Device& device, const Catalog& catalog) const;
+  v1::Transaction Prefetch(const v1::Device& device, const BufferCatalog& catalog) const;
 
   // Ends an open attempt, and gives the job no result. Returns how that is written.
-  v1::Transaction Close(Seat seat, const v1::Report& report, absl::Time now);
+  v1::Transaction Close(AttemptKind kind, const v1::Report& report, absl::Time now);
   // Adds to `transaction` the job's one result.
   void Finish(v1::Report report, absl::Time now, v1::Transaction& transaction) const;
   // Adds the record of a wait that the job did not outlast.
@@ -71,7 +73,7 @@ class Ledger {
 
  private:
   v1::Assignment AssignmentTo(const std::string& device, const std::string& worker,
-                              const Catalog& catalog) const;
+                              const BufferCatalog& catalog) const;
 
   std::shared_ptr<const QueuedRequest> queued_;
   const v1::Tuple& tuple_;

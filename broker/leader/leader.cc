@@ -22,26 +22,27 @@ Leader::Leader(const Parts& parts, const Settings& settings)
       store_(parts.endpoint),
       now_(Now()),
       space_(parts.space),
-      journal_(space_, parts.store, parts.loop, [this](const absl::Status& why) { fate_ = why; }),
-      tuple_service_(space_, journal_, TupleRules(space_, usage_, policy_.limits),
+      journal_(space_, parts.store, parts.loop,
+               [this](const absl::Status& why) { fatal_error_ = why; }),
+      tuple_service_(space_, journal_, TupleAcl(space_, quotas_, policy_.limits),
                      {.configured = policy_.limits}),
       retention_(space_, settings.retention),
-      depot_(parts.make_depot(core_, journal_)),
-      kernels_(core_, parts.loop, *depot_, usage_, policy_.limits, settings.read_kernel),
-      fitter_(parts.loop, core_.knowledge()),
+      blobs_(parts.make_blob_store(core_, journal_)),
+      kernels_(core_, parts.loop, *blobs_, quotas_, policy_.limits, settings.read_kernel),
+      fitter_(parts.loop, core_.models()),
       holders_(core_, settings.retention.silent_client, policy_.limits.user_holders),
-      token_service_({core_, journal_, audit_, policy_.authority.get(), settings.doorman}) {
-  if (settings.defer_fits) core_.knowledge().DeferLongFits();
+      token_service_({core_, journal_, audit_, policy_.authority.get(), settings.authorizer}) {
+  if (settings.defer_fits) core_.models().DeferLongFits();
   core_.Subscribe([this](const auto& change) { tuple_service_.Observe(change); });
   core_.Replay([this](const auto& change) {
     retention_.Observe(change, now_);
-    keeper_.Observe(change);
+    blob_collector_.Observe(change);
   });
   v1::BrokerDescription description;
   description.set_version(ENCKE_VERSION);
   description.set_term(space_.term());
   *description.mutable_store() = trust::Granting(store_);
-  description.set_mirrored(depot_->mirrored());
+  description.set_mirrored(blobs_->mirrored());
   for (const std::string& id : PoolIds(space_)) description.add_pool_ids(id);
   if (description.pool_ids().empty()) description.add_pool_ids(settings.make_pool_id());
   v1::Transaction transaction;
@@ -85,11 +86,11 @@ void Leader::AddMethods(rpc::Methods& methods) {
       Unary<v1::OverviewRequest>([this](const StreamPtr& stream, const auto&) {
         Reply<v1::PoolOverview>(*stream, monitor_.OverviewFor(stream->identity, Now()));
       });
-  gate_.Cover(methods);
+  authenticator_.Cover(methods);
 }
 
 absl::Time Leader::Turn() {
-  const absl::Time next_for_requests = gate_.ServeWaiting();
+  const absl::Time next_for_requests = authenticator_.ServeWaiting();
   now_ = Now();
   space_.ExpireLeases(now_);
   core_.Settle(now_);
@@ -105,9 +106,9 @@ absl::Time Leader::Turn() {
     next_for_tuples = tuple_service_.Advance(now_);
   } while (!core_.settled());
   next = std::min({next, next_for_requests, next_for_fits, next_for_rails, next_for_tuples,
-                   waiters_.Advance(now_), holders_.Advance(now_), keeper_.Sweep(now_),
-                   depot_->Turn(now_), backups_.Turn(now_), core_.matchmaker().NextStep(),
-                   space_.NextExpiry(), gate_.Turn(now_)});
+                   waiters_.Advance(now_), holders_.Advance(now_), blob_collector_.Sweep(now_),
+                   blobs_->Turn(now_), backups_.Turn(now_), core_.matchmaker().NextStep(),
+                   space_.NextExpiry(), authenticator_.Turn(now_)});
   return std::min(next, journal_.Pump(now_));
 }
 

@@ -7,13 +7,13 @@
 #include "base/ids.h"
 #include "broker/access/authenticator.h"
 #include "broker/access/policy.h"
-#include "broker/api/token_service.h"
 #include "broker/api/backup_service.h"
 #include "broker/api/buffer_service.h"
 #include "broker/api/job_service.h"
 #include "broker/api/model_fitter.h"
 #include "broker/api/monitor.h"
 #include "broker/api/rail_service.h"
+#include "broker/api/token_service.h"
 #include "broker/jobs/retention.h"
 #include "tuplespace/service/service.h"
 
@@ -26,7 +26,7 @@ class Leader {
     RetentionLimits retention;
     Policy policy;
     // Needed with an authority.
-    StoreDoorman* doorman = nullptr;
+    StoreAuthorizer* authorizer = nullptr;
     // If unset, the real reader.
     KernelReader read_kernel;
     StateFolder folder;
@@ -39,7 +39,7 @@ class Leader {
     rpc::Loop& loop;
     tuplespace::Space& space;
     tuplespace::Committer& store;
-    std::function<std::unique_ptr<Depot>(Core&, tuplespace::Journal&)> make_depot;
+    std::function<std::unique_ptr<BlobStore>(Core&, tuplespace::Journal&)> make_blob_store;
     // Where the depot is served.
     v1::Endpoint endpoint;
   };
@@ -52,7 +52,7 @@ class Leader {
   absl::Time Turn();
 
   // An error once the store is fenced or damaged. Nothing becomes durable after that.
-  const absl::Status& fate() const { return fate_; }
+  const absl::Status& fatal_error() const { return fatal_error_; }
   tuplespace::Journal& journal() { return journal_; }
 
  private:
@@ -64,28 +64,28 @@ class Leader {
   // With the secret.
   const v1::Endpoint store_;
   absl::Time now_;
-  absl::Status fate_;
+  absl::Status fatal_error_;
   tuplespace::Space& space_;
   tuplespace::Journal journal_;
   Core core_{space_, policy_.store_secret()};
-  Usage usage_{core_, policy_.limits};
+  UserQuotas quotas_{core_, policy_.limits};
   tuplespace::Service tuple_service_;
   Retention retention_;
-  std::unique_ptr<Depot> depot_;
-  BufferKeeper keeper_{*depot_, journal_, folder_};
+  std::unique_ptr<BlobStore> blobs_;
+  BlobCollector blob_collector_{*blobs_, journal_, folder_};
   KernelLibrary kernels_;
   ModelFitter fitter_;
-  Waiters waiters_{core_, journal_, policy_.limits};
+  JobWaiters waiters_{core_, journal_, policy_.limits};
   HolderLeases holders_;
-  OutputBudget outputs_{space_, usage_, retention_, folder_.path};
-  JobService job_service_{{core_, journal_, kernels_, waiters_, holders_, *depot_, keeper_, usage_,
-                           outputs_, fitter_, policy_.limits}};
-  BufferService buffer_service_{{core_, journal_, holders_, keeper_, usage_}};
-  Backups backups_{{core_, journal_, *depot_, keeper_}};
+  OutputBudget outputs_{space_, quotas_, retention_, folder_.path};
+  JobService job_service_{{core_, journal_, kernels_, waiters_, holders_, *blobs_, blob_collector_,
+                           quotas_, outputs_, fitter_, policy_.limits}};
+  BufferService buffer_service_{{core_, journal_, holders_, blob_collector_, quotas_}};
+  BackupService backups_{{core_, journal_, *blobs_, blob_collector_}};
   RailService rail_service_{core_};
   Monitor monitor_{core_};
-  Audit audit_{core_};
-  Gate gate_{core_, journal_, audit_, policy_.authority.get(), policy_.limits};
+  AuditLog audit_{core_};
+  Authenticator authenticator_{core_, journal_, audit_, policy_.authority.get(), policy_.limits};
   TokenService token_service_;
 };
 

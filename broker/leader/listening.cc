@@ -7,7 +7,7 @@
 namespace encke::broker {
 
 absl::StatusOr<std::unique_ptr<transport::Server>> ServeStore(transport::Store& store,
-                                                              const StoreDoorman& doorman,
+                                                              const StoreAuthorizer& authorizer,
                                                               const Options& options) {
   std::vector<std::string> hosts;
   for (const rpc::Address& address : options.listen) {
@@ -20,7 +20,8 @@ absl::StatusOr<std::unique_ptr<transport::Server>> ServeStore(transport::Store& 
     Log("--trusted-fabric: this pool's RDMA is not encrypted");
     serving.trusts_fabric = [] { return true; };
   }
-  if (options.policy.authority) serving.doorman = std::bind_front(&StoreDoorman::Check, &doorman);
+  if (options.policy.authority)
+    serving.authorizer = std::bind_front(&StoreAuthorizer::Check, &authorizer);
   return transport::Server::Start(store, hosts, serving);
 }
 

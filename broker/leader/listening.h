@@ -14,7 +14,7 @@ namespace encke::broker {
 
 // Buffers are served over TCP only where the broker itself is.
 absl::StatusOr<std::unique_ptr<transport::Server>> ServeStore(transport::Store& store,
-                                                              const StoreDoorman& doorman,
+                                                              const StoreAuthorizer& authorizer,
                                                               const Options& options);
 
 absl::StatusOr<std::unique_ptr<rpc::Server>> ServeMethods(rpc::Loop& loop, rpc::Methods methods,

@@ -57,24 +57,25 @@ class Backlog::Walk {
 std::vector<Backlog::Contender> Backlog::Contenders() const {
   std::vector<Contender> contenders;
   contenders.reserve(lines_.size());
-  for (const auto& [user, line] : lines_) contenders.push_back({shares_.StandingOf(user), &line});
+  for (const auto& [user, line] : lines_)
+    contenders.push_back({shares_.VirtualTimeOf(user), &line});
   std::ranges::sort(contenders, {}, [](const Contender& contender) {
-    return std::pair(contender.standing, contender.line->begin()->first.second);
+    return std::pair(contender.virtual_time, contender.line->begin()->first.second);
   });
   return contenders;
 }
 
 Backlog::Rank Backlog::RankOf(const Queue& queue, uint64_t order) {
-  return {-int64_t{queue.demand.priority}, order};
+  return {-int64_t{queue.job_class.priority}, order};
 }
 
 void Backlog::List(const Queue& queue) {
-  if (queue.jobs.empty() || queue.eligibility.favoured.empty() || IsPaused(queue.sender)) return;
-  lines_[queue.demand.user].emplace(RankOf(queue, queue.jobs.begin()->first), &queue);
+  if (queue.jobs.empty() || queue.eligibility.preferred.empty() || IsPaused(queue.sender)) return;
+  lines_[queue.job_class.user].emplace(RankOf(queue, queue.jobs.begin()->first), &queue);
 }
 
 void Backlog::Unlist(const Queue& queue) {
-  const auto line = lines_.find(queue.demand.user);
+  const auto line = lines_.find(queue.job_class.user);
   if (line == lines_.end() || queue.jobs.empty()) return;
   line->second.erase(RankOf(queue, queue.jobs.begin()->first));
   if (line->second.empty()) lines_.erase(line);
@@ -86,28 +87,29 @@ const Work& Backlog::WorkAt(Jobs::const_iterator job) const {
   return *waiting.work;
 }
 
-void Backlog::SetPatience(uint64_t order, const Waiting& waiting, bool blocked, absl::Time now) {
+void Backlog::SetDeviceDeadline(uint64_t order, const Waiting& waiting, bool blocked,
+                                absl::Time now) {
   if (const auto old = deadline_of_.extract(order)) deadlines_.erase({old.mapped(), order});
-  if (!blocked || waiting.patience == absl::InfiniteDuration()) return;
-  deadlines_.emplace(deadline_of_[order] = now + waiting.patience, order);
+  if (!blocked || waiting.timeout == absl::InfiniteDuration()) return;
+  deadlines_.emplace(deadline_of_[order] = now + waiting.timeout, order);
 }
 
-void Backlog::Add(uint64_t order, const std::string& key, Demand demand, const v1::Request& request,
-                  const std::string& sender, absl::Time now) {
-  const auto [place, added] = queues_.try_emplace(absl::StrCat(sender, " ", demand.Key()));
+void Backlog::Add(uint64_t order, const std::string& key, SchedulingClass job_class,
+                  const v1::Request& request, const std::string& sender, absl::Time now) {
+  const auto [place, added] = queues_.try_emplace(absl::StrCat(sender, " ", job_class.Key()));
   Queue& queue = place->second;
   if (added) {
-    queue.demand = std::move(demand);
+    queue.job_class = std::move(job_class);
     queue.sender = sender;
-    queue.eligibility = Eligibility::Of(queue.demand, pool_);
+    queue.eligibility = Eligibility::Of(queue.job_class, pool_);
   }
   Unlist(queue);
-  const Waiting& waiting =
-      queue.jobs[order] = {.job = &key,
-                           .patience = Patience(request),
-                           .has_inputs = queue.demand.sent_bytes > 0 || !InputsOf(request).empty()};
+  const Waiting& waiting = queue.jobs[order] = {
+      .job = &key,
+      .timeout = Patience(request),
+      .has_inputs = queue.job_class.sent_bytes > 0 || !InputsOf(request).empty()};
   if (waiting.has_inputs) ++with_inputs_;
-  SetPatience(order, waiting, queue.eligibility.favoured.empty(), now);
+  SetDeviceDeadline(order, waiting, queue.eligibility.preferred.empty(), now);
   queue_of_[order] = place;
   List(queue);
 }
@@ -118,7 +120,7 @@ void Backlog::Remove(uint64_t order) {
   Queue& queue = found->second->second;
   Unlist(queue);
   const Waiting waiting = std::move(queue.jobs.extract(order).mapped());
-  SetPatience(order, waiting, /*blocked=*/false, {});
+  SetDeviceDeadline(order, waiting, /*blocked=*/false, {});
   if (waiting.has_inputs) --with_inputs_;
   List(queue);
   if (queue.jobs.empty()) queues_.erase(found->second);
@@ -145,35 +147,36 @@ void Backlog::Resume(const std::string& sender) {
 void Backlog::Reassess(absl::Time now) {
   lines_.clear();
   for (auto& [key, queue] : queues_) {
-    const bool was_blocked = queue.eligibility.favoured.empty();
-    queue.eligibility = Eligibility::Of(queue.demand, pool_);
+    const bool was_blocked = queue.eligibility.preferred.empty();
+    queue.eligibility = Eligibility::Of(queue.job_class, pool_);
     List(queue);
-    if (queue.eligibility.favoured.empty() == was_blocked) continue;
-    for (auto& [order, waiting] : queue.jobs) SetPatience(order, waiting, !was_blocked, now);
+    if (queue.eligibility.preferred.empty() == was_blocked) continue;
+    for (auto& [order, waiting] : queue.jobs) SetDeviceDeadline(order, waiting, !was_blocked, now);
   }
 }
 
 Backlog::Visited Backlog::Visit(const Cursor& cursor, bool alone, Planner& planner,
                                 Plan& plan) const {
-  const Demand& demand = cursor.queue->demand;
+  const SchedulingClass& job_class = cursor.queue->job_class;
   const Eligibility& eligibility = cursor.queue->eligibility;
   const Work& work = WorkAt(cursor.job);
   const size_t unbroken = alone ? cursor.remaining : 1;
-  std::vector<Pairing> with_room;
-  for (const Pairing& pairing : eligibility.favoured) {
-    if (planner.HasRoom(pairing)) with_room.push_back(pairing);
+  std::vector<Candidate> with_room;
+  for (const Candidate& candidate : eligibility.preferred) {
+    if (planner.HasRoom(candidate)) with_room.push_back(candidate);
   }
   if (with_room.empty()) {
-    planner.Spread(demand, eligibility, work, unbroken);
+    planner.Spread(job_class, eligibility, work, unbroken);
     return {};
   }
-  Quote best = planner.Choose(demand, eligibility, work, Planner::Look::kGlance);
-  if (planner.CanAssign(best) && std::ranges::any_of(eligibility.favoured, &Pairing::for_cohort)) {
-    best = planner.Choose(demand, eligibility, work);
+  CostEstimate best = planner.Choose(job_class, eligibility, work, Planner::Look::kGlance);
+  if (planner.CanAssign(best) &&
+      std::ranges::any_of(eligibility.preferred, &Candidate::for_class)) {
+    best = planner.Choose(job_class, eligibility, work);
   }
   if (planner.CanAssign(best)) {
     plan.placements.push_back(
-        {*cursor.job->second.job, planner.Record(best, demand, eligibility, work)});
+        {*cursor.job->second.job, planner.Record(best, job_class, eligibility, work)});
     planner.Assign(best);
     return {1, best.hold()};
   }
@@ -183,16 +186,16 @@ Backlog::Visited Backlog::Visit(const Cursor& cursor, bool alone, Planner& plann
   // The job waits for a busy device. A slower one that is free may still suit a job further back,
   // and certainly may if that job's inputs are elsewhere.
   double free_finish = INFINITY;
-  for (const Quote& quote : planner.Quotes(with_room, demand, work)) {
-    if (quote.device == best.device || !planner.HasRoom(*quote.device)) continue;
+  for (const CostEstimate& estimate : planner.Estimates(with_room, job_class, work)) {
+    if (estimate.device == best.device || !planner.HasRoom(*estimate.device)) continue;
     plan.provisional = true;
-    free_finish = std::min(free_finish, work.inputs.empty() ? quote.finish() : 0);
+    free_finish = std::min(free_finish, work.inputs.empty() ? estimate.finish() : 0);
   }
   if (free_finish >= Planner::FinishOfLast(best, cursor.remaining)) {
     planner.Reserve(best, unbroken);
     return {0, best.hold()};
   }
-  if (!best.for_cohort || !work.inputs.empty() || planner.HasRoom(best)) {
+  if (!best.for_class || !work.inputs.empty() || planner.HasRoom(best)) {
     planner.Reserve(best, 1);
     return {1, best.hold()};
   }
@@ -201,7 +204,7 @@ Backlog::Visited Backlog::Visit(const Cursor& cursor, bool alone, Planner& plann
   const double ahead = members * (free_finish - best.finish()) / best.hold();
   const size_t count =
       std::min<size_t>(std::clamp(std::ceil(ahead), 1.0, members), cursor.remaining);
-  planner.ReserveCohort(best, count);
+  planner.ReserveClass(best, count);
   return {count, best.hold() * static_cast<double>(count)};
 }
 
@@ -209,25 +212,26 @@ Backlog::Plan Backlog::Place(absl::Time now) const {
   Plan plan;
   Planner planner(pool_, catalog_, now);
   Progress progress;
-  for (const auto& [key, cohort] : pool_.cohorts()) {
-    const PoolDevice& device = *cohort.members().begin()->second;
-    if (device.advert.kind() == v1::Device::FPGA) Group(device, now, planner, progress, plan);
+  for (const auto& [key, device_class] : pool_.device_classes()) {
+    const PoolDevice& device = *device_class.members().begin()->second;
+    if (device.description.kind() == v1::Device::FPGA) Group(device, now, planner, progress, plan);
   }
   std::vector<Walk> walks;
   // Each user's standing with what has been planned, and position in `walks`.
-  absl::btree_set<std::pair<Shares::Standing, size_t>> turns;
+  absl::btree_set<std::pair<FairShare::VirtualTime, size_t>> turns;
   for (const Contender& contender : Contenders()) {
-    turns.emplace(contender.standing, walks.size());
+    turns.emplace(contender.virtual_time, walks.size());
     walks.emplace_back(*contender.line);
   }
   for (size_t visits = 0; visits < kMaxVisits && !turns.empty() && planner.AnyHasRoom();) {
-    const auto [standing, user] = turns.extract(turns.begin()).value();
+    const auto [virtual_time, user] = turns.extract(turns.begin()).value();
     const std::optional<Cursor> cursor = walks[user].Next(progress);
     if (!cursor) continue;
     ++visits;
     const Visited visited = Visit(*cursor, walks.size() == 1, planner, plan);
     if (visited.passed > 0) walks[user].Continue(*cursor, visited.passed);
-    turns.emplace(Shares::Standing(standing.first + visited.seconds, standing.second), user);
+    turns.emplace(FairShare::VirtualTime(virtual_time.first + visited.seconds, virtual_time.second),
+                  user);
   }
   return plan;
 }
@@ -248,10 +252,10 @@ std::vector<std::pair<std::string, const PoolDevice*>> Backlog::Upcoming(absl::T
     const Queue& queue = *cursor->queue;
     const Work& work = WorkAt(cursor->job);
     if (!work.after.empty()) continue;
-    const Quote best =
-        planner.Choose(queue.demand, queue.eligibility, work, Planner::Look::kGlance);
+    const CostEstimate best =
+        planner.Choose(queue.job_class, queue.eligibility, work, Planner::Look::kGlance);
     if (spoken_for.insert(best.device).second && !best.device->queue.empty() &&
-        best.remote_bytes + queue.demand.sent_bytes > 0) {
+        best.remote_bytes + queue.job_class.sent_bytes > 0) {
       upcoming.emplace_back(*cursor->job->second.job, best.device);
     }
     planner.Reserve(best, 1);
@@ -270,36 +274,38 @@ double Backlog::PlanAhead(const Line& line, Rank rank, double most_seconds, Plan
     double each = 0;
     for (size_t count = 0; job != end && count < kMaxExplained && seconds < most_seconds;
          ++job, ++count, ++visits) {
-      const Quote quote = planner.Choose(queue->demand, queue->eligibility, WorkAt(job));
-      planner.Reserve(quote, 1);
-      seconds += each = quote.hold();
+      const CostEstimate estimate =
+          planner.Choose(queue->job_class, queue->eligibility, WorkAt(job));
+      planner.Reserve(estimate, 1);
+      seconds += each = estimate.hold();
     }
     if (job == end || seconds >= most_seconds) continue;
     const double rest = std::min<double>(std::distance(job, end), (most_seconds - seconds) / each);
-    planner.Spread(queue->demand, queue->eligibility, WorkAt(job), std::ceil(rest));
+    planner.Spread(queue->job_class, queue->eligibility, WorkAt(job), std::ceil(rest));
     seconds += rest * each;
   }
   return seconds;
 }
 
-v1::Decision Backlog::Explain(uint64_t order, const Demand& demand, const Work& work,
+v1::Decision Backlog::Explain(uint64_t order, const SchedulingClass& job_class, const Work& work,
                               absl::Time now) const {
   Planner planner(pool_, catalog_, now);
   size_t visits = 0;
   // Where its user will stand when its turn comes. The others are served until they stand there.
-  double turn = shares_.StandingOf(demand.user).first;
-  if (const auto own = lines_.find(demand.user); own != lines_.end()) {
-    turn += PlanAhead(own->second, {-int64_t{demand.priority}, order}, INFINITY, planner, visits);
+  double turn = shares_.VirtualTimeOf(job_class.user).first;
+  if (const auto own = lines_.find(job_class.user); own != lines_.end()) {
+    turn +=
+        PlanAhead(own->second, {-int64_t{job_class.priority}, order}, INFINITY, planner, visits);
   }
   for (const auto& [user, line] : lines_) {
-    if (user == demand.user) continue;
-    PlanAhead(line, {INT64_MAX, 0}, turn - shares_.StandingOf(user).first, planner, visits);
+    if (user == job_class.user) continue;
+    PlanAhead(line, {INT64_MAX, 0}, turn - shares_.VirtualTimeOf(user).first, planner, visits);
   }
-  return planner.Decide(demand, Eligibility::Of(demand, pool_), work);
+  return planner.Decide(job_class, Eligibility::Of(job_class, pool_), work);
 }
 
 bool Backlog::Wants(const PoolDevice& device) const {
-  const auto favours = [&](const auto& entry) { return entry.second->eligibility.Favours(device); };
+  const auto favours = [&](const auto& entry) { return entry.second->eligibility.Prefers(device); };
   return std::ranges::any_of(
       lines_, [&](const auto& line) { return std::ranges::any_of(line.second, favours); });
 }
@@ -308,7 +314,7 @@ std::string Backlog::Blocked(uint64_t order) const {
   const auto found = queue_of_.find(order);
   if (found == queue_of_.end()) return "";
   const Eligibility& eligibility = found->second->second.eligibility;
-  return eligibility.favoured.empty() ? eligibility.WhyNone() : "";
+  return eligibility.preferred.empty() ? eligibility.WhyNone() : "";
 }
 
 std::vector<std::string> Backlog::Overdue(absl::Time now) const {

@@ -12,8 +12,8 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
-#include "broker/placement/planner.h"
 #include "broker/placement/fair_share.h"
+#include "broker/placement/planner.h"
 
 namespace encke::broker {
 
@@ -33,13 +33,14 @@ class Backlog {
     bool provisional = false;
   };
 
-  Backlog(const Pool& pool, const Catalog& catalog, const Shares& shares, WorkOf work_of)
+  Backlog(const DevicePool& pool, const BufferCatalog& catalog, const FairShare& shares,
+          WorkOf work_of)
       : pool_(pool), catalog_(catalog), shares_(shares), work_of_(std::move(work_of)) {}
 
   // `order` is unique, and ranks a user's jobs of one priority. `key` must stay in place until the
-  // job is removed. `sender` is as in Ledger.
-  void Add(uint64_t order, const std::string& key, Demand demand, const v1::Request& request,
-           const std::string& sender, absl::Time now);
+  // job is removed. `sender` is as in JobRecord.
+  void Add(uint64_t order, const std::string& key, SchedulingClass job_class,
+           const v1::Request& request, const std::string& sender, absl::Time now);
   // Does nothing if there is no such job.
   void Remove(uint64_t order);
   // No job of that sender is placed until each Pause has had its Resume.
@@ -55,7 +56,7 @@ class Backlog {
   std::vector<std::pair<std::string, const PoolDevice*>> Upcoming(absl::Time now) const;
   bool Contains(uint64_t order) const { return queue_of_.contains(order); }
   // How a job stands behind those that are ahead of it, be it in the backlog or only imagined.
-  v1::Decision Explain(uint64_t order, const Demand& demand, const Work& work,
+  v1::Decision Explain(uint64_t order, const SchedulingClass& job_class, const Work& work,
                        absl::Time now) const;
   // Whether any job could be placed there.
   bool Wants(const PoolDevice& device) const;
@@ -71,12 +72,12 @@ class Backlog {
     const std::string* job;
     mutable std::unique_ptr<const Work> work;
     // How long it may wait while no device is eligible.
-    absl::Duration patience;
+    absl::Duration timeout;
     bool has_inputs;
   };
   using Jobs = absl::btree_map<uint64_t, Waiting>;
   struct Queue {
-    Demand demand;
+    SchedulingClass job_class;
     Eligibility eligibility;
     Jobs jobs;
     std::string sender;
@@ -95,7 +96,7 @@ class Backlog {
   // job.
   using Line = absl::btree_map<Rank, const Queue*>;
   struct Contender {
-    Shares::Standing standing;
+    FairShare::VirtualTime virtual_time;
     const Line* line;
   };
   // How far each queue has been planned, unless that is not at all.
@@ -109,7 +110,7 @@ class Backlog {
   void List(const Queue& queue);
   void Unlist(const Queue& queue);
   const Work& WorkAt(Jobs::const_iterator job) const;
-  void SetPatience(uint64_t order, const Waiting& waiting, bool blocked, absl::Time now);
+  void SetDeviceDeadline(uint64_t order, const Waiting& waiting, bool blocked, absl::Time now);
   struct Visited {
     // If later jobs of its queue might be assigned, how many have been planned.
     size_t passed = 0;
@@ -124,9 +125,9 @@ class Backlog {
   void Group(const PoolDevice& fpga, absl::Time now, Planner& planner, Progress& progress,
              Plan& plan) const;
 
-  const Pool& pool_;
-  const Catalog& catalog_;
-  const Shares& shares_;
+  const DevicePool& pool_;
+  const BufferCatalog& catalog_;
+  const FairShare& shares_;
   const WorkOf work_of_;
   // How many jobs may have inputs to move.
   size_t with_inputs_ = 0;

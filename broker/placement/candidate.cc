@@ -45,7 +45,7 @@ Reason LaunchTooLarge(const v1::Launch& launch, uint64_t local_bytes, const v1::
   return Exceeds("of local memory", local_bytes, runtime.local_memory_bytes());
 }
 
-Reason CannotIndex(const Way& way, const v1::Runtime& runtime) {
+Reason CannotIndex(const KernelVariant& way, const v1::Runtime& runtime) {
   if (runtime.max_work_items() != 0 && way.indexed_items > runtime.max_work_items()) {
     return absl::StrCat("the launch indexes ", way.indexed_items,
                         " work-items, but its runtime gets ids right only for ",
@@ -97,17 +97,18 @@ Reason CannotBuild(const KernelNeeds& needs, const v1::Device& device, const v1:
   return std::nullopt;
 }
 
-Reason LacksMemory(const Demand& demand, const v1::Device& device, const v1::Runtime& runtime) {
-  if (Reason why = Exceeds("of memory", demand.total_bytes, device.memory_bytes())) return why;
+Reason LacksMemory(const SchedulingClass& job_class, const v1::Device& device,
+                   const v1::Runtime& runtime) {
+  if (Reason why = Exceeds("of memory", job_class.total_bytes, device.memory_bytes())) return why;
   if (Reason why =
-          Exceeds("in one buffer", demand.largest_buffer_bytes, runtime.max_buffer_bytes())) {
+          Exceeds("in one buffer", job_class.largest_buffer_bytes, runtime.max_buffer_bytes())) {
     return why;
   }
-  return Exceeds("of the worker's --buffer-memory", demand.bulk_bytes,
+  return Exceeds("of the worker's --buffer-memory", job_class.bulk_bytes,
                  device.buffer_budget_bytes());
 }
 
-Reason Unavailable(const v1::Device& device, const Pool& pool) {
+Reason Unavailable(const v1::Device& device, const DevicePool& pool) {
   if (device.state() == v1::Device::READY) {
     return pool.Drained(device) ? Reason("draining until `encke resume`") : std::nullopt;
   }
@@ -116,34 +117,35 @@ Reason Unavailable(const v1::Device& device, const Pool& pool) {
 }
 
 // A failure to build or launch would only repeat, there and on identical devices.
-Reason WouldFailAgain(const Demand& demand, const Pairing& pairing, const Pool& pool) {
-  const PoolDevice& device = *pairing.device;
-  for (const Setback& setback : demand.setbacks) {
-    if (setback.disk_full && setback.device == device.advert.id())
+Reason WouldFailAgain(const SchedulingClass& job_class, const Candidate& candidate,
+                      const DevicePool& pool) {
+  const PoolDevice& device = *candidate.device;
+  for (const FailedAttempt& earlier : job_class.failed_attempts) {
+    if (earlier.disk_full && earlier.device == device.description.id())
       return "its worker's disk is full";
-    if (setback.variant != pairing.way->variant || setback.ported != pairing.ported) continue;
-    const bool here = setback.device == device.advert.id();
-    if (here && setback.kind == v1::Failure::LAUNCH) return "it could not launch this job";
-    if (setback.kind != v1::Failure::BUILD) continue;
+    if (earlier.variant != candidate.way->variant || earlier.ported != candidate.ported) continue;
+    const bool here = earlier.device == device.description.id();
+    if (here && earlier.kind == v1::Failure::LAUNCH) return "it could not launch this job";
+    if (earlier.kind != v1::Failure::BUILD) continue;
     if (here) return "the kernel did not build on it";
-    const auto there = pool.devices().find(setback.device);
-    if (there != pool.devices().end() &&
-        there->second.machine.hardware == device.machine.hardware) {
-      return absl::StrCat("the kernel did not build on ", setback.device, ", which is alike");
+    const auto there = pool.devices().find(earlier.device);
+    if (there != pool.devices().end() && there->second.spec.hardware == device.spec.hardware) {
+      return absl::StrCat("the kernel did not build on ", earlier.device, ", which is alike");
     }
   }
   return std::nullopt;
 }
 
-Reason Unwanted(const Demand& demand, const Pairing& pairing, const v1::Runtime& runtime) {
-  const v1::Device& device = pairing.device->advert;
-  for (const Selector& selector : demand.require) {
+Reason Unwanted(const SchedulingClass& job_class, const Candidate& candidate,
+                const v1::Runtime& runtime) {
+  const v1::Device& device = candidate.device->description;
+  for (const Selector& selector : job_class.require) {
     if (Reason why = selector.Mismatch(device, runtime)) return "the job requires " + *why;
   }
-  for (const Selector& selector : pairing.way->require) {
+  for (const Selector& selector : candidate.way->require) {
     if (Reason why = selector.Mismatch(device, runtime)) return "the variant requires " + *why;
   }
-  const KernelNeeds& needs = pairing.needs();
+  const KernelNeeds& needs = candidate.needs();
   if (!needs.binary) return std::nullopt;
   return needs.api == v1::API_CUDA ? ForAnotherGpu(*needs.binary, runtime)
                                    : ForAnotherBoard(*needs.binary, device);
@@ -151,13 +153,13 @@ Reason Unwanted(const Demand& demand, const Pairing& pairing, const v1::Runtime&
 
 }  // namespace
 
-v1::Implementation Pairing::implementation() const {
+v1::Implementation Candidate::implementation() const {
   v1::Implementation described;
   described.set_variant(way->variant);
   if (!way->name.empty()) described.set_name(way->name);
   if (ported) described.set_ported_to(needs().api);
   if (needs().hazards.empty()) return described;
-  const v1::Runtime* runtime = schema::RuntimeFor(device->advert, needs().api);
+  const v1::Runtime* runtime = schema::RuntimeFor(device->description, needs().api);
   if (runtime == nullptr) return described;
   for (const auto& [workaround, hazard] : schema::WorkaroundsFor(*runtime, needs().hazards)) {
     described.add_workarounds(
@@ -166,44 +168,46 @@ v1::Implementation Pairing::implementation() const {
   return described;
 }
 
-bool Divides(const Demand& demand, const Cohort& cohort) {
-  const Variety& variety = cohort.variety();
+bool Divides(const SchedulingClass& job_class, const DeviceClass& device_class) {
+  const ClassVariation& variation = device_class.variation();
   const auto any = [&](const std::vector<Selector>& selectors) {
-    return std::ranges::any_of(selectors, [&](const auto& one) { return one.Divides(variety); });
+    return std::ranges::any_of(selectors, [&](const auto& one) { return one.Divides(variation); });
   };
-  const auto too_near = [&](const Variety::Range& range) {
-    return range.Straddles(static_cast<double>(demand.largest_buffer_bytes));
+  const auto too_near = [&](const ClassVariation::Range& range) {
+    return range.Straddles(static_cast<double>(job_class.largest_buffer_bytes));
   };
-  return !demand.setbacks.empty() || any(demand.require) || any(demand.prefer) ||
-         std::ranges::any_of(demand.ways, any, &Way::require) ||
-         variety.memory_bytes.Straddles(static_cast<double>(demand.total_bytes)) ||
-         variety.buffer_budget_bytes.Straddles(static_cast<double>(demand.bulk_bytes)) ||
-         std::ranges::any_of(variety.max_buffer_bytes, too_near);
+  return !job_class.failed_attempts.empty() || any(job_class.require) || any(job_class.prefer) ||
+         std::ranges::any_of(job_class.variants, any, &KernelVariant::require) ||
+         variation.memory_bytes.Straddles(static_cast<double>(job_class.total_bytes)) ||
+         variation.buffer_budget_bytes.Straddles(static_cast<double>(job_class.bulk_bytes)) ||
+         std::ranges::any_of(variation.max_buffer_bytes, too_near);
 }
 
-std::optional<Rejection> Reject(const Demand& demand, const Pairing& pairing, const Pool& pool) {
+std::optional<Rejection> Reject(const SchedulingClass& job_class, const Candidate& candidate,
+                                const DevicePool& pool) {
   using Cause = Rejection::Cause;
   const auto reject = [&](Cause cause, std::string reason) {
-    return Rejection{pairing, cause, std::move(reason)};
+    return Rejection{candidate, cause, std::move(reason)};
   };
-  const v1::Device& device = pairing.device->advert;
-  const Way& way = *pairing.way;
-  const KernelNeeds& needs = pairing.needs();
+  const v1::Device& device = candidate.device->description;
+  const KernelVariant& way = *candidate.way;
+  const KernelNeeds& needs = candidate.needs();
   const v1::Runtime* runtime = schema::RuntimeFor(device, needs.api);
   if (runtime == nullptr) {
     return reject(Cause::kUnwanted, absl::StrCat("the kernel needs ", schema::Name(needs.api),
                                                  ", which the device lacks"));
   }
-  if (Reason why = Unwanted(demand, pairing, *runtime)) return reject(Cause::kUnwanted, *why);
-  if (Reason why = LaunchTooLarge(way.launch, way.local_bytes[pairing.ported], *runtime)) {
+  if (Reason why = Unwanted(job_class, candidate, *runtime)) return reject(Cause::kUnwanted, *why);
+  if (Reason why = LaunchTooLarge(way.launch, way.local_bytes[candidate.ported], *runtime)) {
     return reject(Cause::kLaunchSize, *why);
   }
   if (Reason why = CannotIndex(way, *runtime)) return reject(Cause::kLaunchSize, *why);
   if (Reason why = needs.binary ? std::nullopt : CannotBuild(needs, device, *runtime)) {
     return reject(Cause::kIncapable, *why);
   }
-  if (Reason why = LacksMemory(demand, device, *runtime)) return reject(Cause::kIncapable, *why);
-  if (Reason why = WouldFailAgain(demand, pairing, pool)) return reject(Cause::kFailedBefore, *why);
+  if (Reason why = LacksMemory(job_class, device, *runtime)) return reject(Cause::kIncapable, *why);
+  if (Reason why = WouldFailAgain(job_class, candidate, pool))
+    return reject(Cause::kFailedBefore, *why);
   if (Reason why = Unavailable(device, pool)) return reject(Cause::kUnavailable, *why);
   return std::nullopt;
 }

@@ -4,27 +4,27 @@
 #include <optional>
 #include <string>
 
-#include "broker/placement/scheduling_class.h"
 #include "broker/placement/device_pool.h"
+#include "broker/placement/scheduling_class.h"
 
 namespace encke::broker {
 
 // Valid while the device and the demand are.
-struct Pairing {
+struct Candidate {
   const PoolDevice* device;
-  const Way* way;
+  const KernelVariant* way;
   bool ported = false;
   // Set if what holds for the device holds for all of its cohort.
-  bool for_cohort = false;
+  bool for_class = false;
 
   // How many devices it holds for.
-  size_t count() const { return for_cohort ? device->cohort->size() : 1; }
+  size_t count() const { return for_class ? device->device_class->size() : 1; }
   bool Covers(const PoolDevice& other) const {
-    return for_cohort ? other.cohort == device->cohort : &other == device;
+    return for_class ? other.device_class == device->device_class : &other == device;
   }
   const KernelNeeds& needs() const { return way->needs(ported); }
   v1::Implementation implementation() const;
-  bool operator==(const Pairing&) const = default;
+  bool operator==(const Candidate&) const = default;
 };
 
 struct Rejection {
@@ -37,15 +37,16 @@ struct Rejection {
     kUnavailable,
     kFailedBefore,
   };
-  Pairing pairing;
+  Candidate candidate;
   Cause cause;
   std::string reason;
 };
 
 // Whether Reject or a preference may treat members of the cohort differently.
-bool Divides(const Demand& demand, const Cohort& cohort);
+bool Divides(const SchedulingClass& job_class, const DeviceClass& device_class);
 
 // Unset if it can.
-std::optional<Rejection> Reject(const Demand& demand, const Pairing& pairing, const Pool& pool);
+std::optional<Rejection> Reject(const SchedulingClass& job_class, const Candidate& candidate,
+                                const DevicePool& pool);
 
 }  // namespace encke::broker

@@ -10,7 +10,7 @@
 namespace encke::broker {
 
 // In seconds.
-struct Quote : Pairing {
+struct CostEstimate : Candidate {
   double wait;
   // Beyond what moves during the wait, and with the worker's handling of the launch.
   double transfer;

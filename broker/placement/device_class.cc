@@ -16,22 +16,22 @@ uint64_t Coarsely(uint64_t bytes) {
   return bytes >> dropped << dropped;
 }
 
-void Widen(Variety::Range& range, uint64_t bytes) {
+void Widen(ClassVariation::Range& range, uint64_t bytes) {
   range = {std::min(range.least, bytes), std::max(range.most, bytes)};
 }
 
-void AddUnsharedLabels(const v1::Device& one, const v1::Device& other, Variety& variety) {
+void AddUnsharedLabels(const v1::Device& one, const v1::Device& other, ClassVariation& variation) {
   for (const auto& [label, value] : one.labels()) {
     const auto found = other.labels().find(label);
     if (found == other.labels().end() || found->second != value) {
-      variety.labels.insert(absl::AsciiStrToLower(label));
+      variation.labels.insert(absl::AsciiStrToLower(label));
     }
   }
 }
 
 }  // namespace
 
-std::string Cohort::KeyOf(const v1::Device& device, bool drained) {
+std::string DeviceClass::KeyOf(const v1::Device& device, bool drained) {
   if (device.kind() == v1::Device::FPGA) return "fpga " + device.id();
   v1::Device common;
   common.set_kind(device.kind());
@@ -48,50 +48,51 @@ std::string Cohort::KeyOf(const v1::Device& device, bool drained) {
   return absl::StrCat(drained ? "drained " : "open ", common.SerializeAsString());
 }
 
-Cohort::Cohort(const v1::Device& first)
+DeviceClass::DeviceClass(const v1::Device& first)
     : first_(first),
-      variety_{.memory_bytes = {first.memory_bytes(), first.memory_bytes()},
-               .buffer_budget_bytes = {first.buffer_budget_bytes(), first.buffer_budget_bytes()}} {
+      variation_{
+          .memory_bytes = {first.memory_bytes(), first.memory_bytes()},
+          .buffer_budget_bytes = {first.buffer_budget_bytes(), first.buffer_budget_bytes()}} {
   for (const v1::Runtime& runtime : first.runtimes()) {
-    variety_.max_buffer_bytes.push_back({runtime.max_buffer_bytes(), runtime.max_buffer_bytes()});
+    variation_.max_buffer_bytes.push_back({runtime.max_buffer_bytes(), runtime.max_buffer_bytes()});
   }
 }
 
-void Cohort::Add(const PoolDevice& device) {
-  const v1::Device& advert = device.advert;
-  members_.emplace(advert.id(), &device);
+void DeviceClass::Add(const PoolDevice& device) {
+  const v1::Device& description = device.description;
+  members_.emplace(description.id(), &device);
   Rank(device);
-  Widen(variety_.memory_bytes, advert.memory_bytes());
-  Widen(variety_.buffer_budget_bytes, advert.buffer_budget_bytes());
-  for (int i = 0; i < advert.runtimes_size(); ++i) {
-    Widen(variety_.max_buffer_bytes[i], advert.runtimes(i).max_buffer_bytes());
+  Widen(variation_.memory_bytes, description.memory_bytes());
+  Widen(variation_.buffer_budget_bytes, description.buffer_budget_bytes());
+  for (int i = 0; i < description.runtimes_size(); ++i) {
+    Widen(variation_.max_buffer_bytes[i], description.runtimes(i).max_buffer_bytes());
   }
-  AddUnsharedLabels(advert, first_, variety_);
-  AddUnsharedLabels(first_, advert, variety_);
+  AddUnsharedLabels(description, first_, variation_);
+  AddUnsharedLabels(first_, description, variation_);
 }
 
-void Cohort::Remove(const PoolDevice& device) {
-  members_.erase(device.advert.id());
+void DeviceClass::Remove(const PoolDevice& device) {
+  members_.erase(device.description.id());
   Unrank(device);
 }
 
-void Cohort::Unrank(const PoolDevice& device) {
-  ranking_.erase({device.free_at, device.advert.id()});
+void DeviceClass::Unrank(const PoolDevice& device) {
+  ranking_.erase({device.free_at, device.description.id()});
 }
 
-void Cohort::Rank(const PoolDevice& device) {
-  ranking_.try_emplace({device.free_at, device.advert.id()}, &device);
+void DeviceClass::Rank(const PoolDevice& device) {
+  ranking_.try_emplace({device.free_at, device.description.id()}, &device);
 }
 
-Cohort::Soonest::Soonest(const Cohort& cohort, absl::Time now)
-    : ranking_(cohort.ranking_),
+DeviceClass::Soonest::Soonest(const DeviceClass& device_class, absl::Time now)
+    : ranking_(device_class.ranking_),
       now_(now),
       idle_(ranking_.begin()),
       first_busy_(ranking_.lower_bound({absl::FromUnixSeconds(INT64_MIN / 2), ""})),
       overdue_end_(ranking_.lower_bound({now, ""})),
       due_(overdue_end_) {}
 
-const PoolDevice* Cohort::Soonest::Next() {
+const PoolDevice* DeviceClass::Soonest::Next() {
   if (idle_ != first_busy_) return idle_++->second;
   const bool any_overdue = overdue_end_ != first_busy_;
   if (due_ == ranking_.end()) return any_overdue ? (--overdue_end_)->second : nullptr;

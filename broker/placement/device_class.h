@@ -15,7 +15,7 @@ namespace encke::broker {
 struct PoolDevice;
 
 // In what a cohort's members may differ, of all that a job can ask about.
-struct Variety {
+struct ClassVariation {
   struct Range {
     uint64_t least;
     uint64_t most;
@@ -38,7 +38,7 @@ struct Variety {
 // By a time, and then by id.
 using Ranking = absl::btree_map<std::pair<absl::Time, absl::string_view>, const PoolDevice*>;
 
-class Cohort {
+class DeviceClass {
  public:
   // A decision records this many candidates, so in a cohort no larger every member is weighed.
   static constexpr size_t kShortlist = 16;
@@ -46,7 +46,7 @@ class Cohort {
   // Equal for the devices of a cohort. An FPGA is alone in its own, since what it holds matters.
   static std::string KeyOf(const v1::Device& device, bool drained);
 
-  explicit Cohort(const v1::Device& first);
+  explicit DeviceClass(const v1::Device& first);
 
   // A member's advertisement and free_at stay as they are until it is removed.
   void Add(const PoolDevice& device);
@@ -60,13 +60,13 @@ class Cohort {
   // By id.
   const absl::btree_map<absl::string_view, const PoolDevice*>& members() const { return members_; }
   // Of all that have been members.
-  const Variety& variety() const { return variety_; }
+  const ClassVariation& variation() const { return variation_; }
 
   // Gives the members, beginning with those that should be free soonest: the idle ones, and then
   // outwards from `now`, since a job that has overrun is expected to overrun by as much again.
   class Soonest {
    public:
-    Soonest(const Cohort& cohort, absl::Time now);
+    Soonest(const DeviceClass& device_class, absl::Time now);
     // Null after the last.
     const PoolDevice* Next();
 
@@ -78,7 +78,7 @@ class Cohort {
 
  private:
   v1::Device first_;
-  Variety variety_;
+  ClassVariation variation_;
   absl::btree_map<absl::string_view, const PoolDevice*> members_;
   Ranking ranking_;
 };

@@ -10,8 +10,8 @@ namespace {
 constexpr double kQueuedSeconds = 10e-3;
 constexpr size_t kMaxQueuedJobs = 64;
 
-Load LoadAt(const PoolDevice& device, absl::Time now) {
-  Load load{
+DeviceLoad LoadAt(const PoolDevice& device, absl::Time now) {
+  DeviceLoad load{
       .device = &device, .kernel = &device.last_kernel, .configuration = &device.configuration()};
   if (device.queue.empty()) return load;
   for (const Slot& slot : device.queue) {
@@ -25,65 +25,67 @@ Load LoadAt(const PoolDevice& device, absl::Time now) {
   return load;
 }
 
-void Prolong(Load& load, double more_seconds, double least_seconds) {
+void Prolong(DeviceLoad& load, double more_seconds, double least_seconds) {
   load.busy_seconds = std::max(load.busy_seconds + more_seconds, least_seconds);
   load.reserved = true;
 }
 
 }  // namespace
 
-bool Load::HasRoom() const {
+bool DeviceLoad::HasRoom() const {
   return !reserved && all_brief && jobs < kMaxQueuedJobs && queued_seconds < kQueuedSeconds;
 }
 
-Load& Loads::Open(const PoolDevice& device) {
+DeviceLoad& DeviceLoads::Open(const PoolDevice& device) {
   if (const auto known = loads_.find(&device); known != loads_.end()) return known->second;
-  Load& load = loads_.emplace(&device, LoadAt(device, now_)).first->second;
-  if (!device.cohort->large()) return load;
-  Front& front = FrontOf(*device.cohort);
+  DeviceLoad& load = loads_.emplace(&device, LoadAt(device, now_)).first->second;
+  if (!device.device_class->large()) return load;
+  Front& front = FrontOf(*device.device_class);
   front.opened.push_back(&load);
   if (front.reserved) Prolong(load, front.more_seconds, front.least_seconds);
   return load;
 }
 
-Load& Loads::Burden(const PoolDevice& device) {
+DeviceLoad& DeviceLoads::Burden(const PoolDevice& device) {
   // It may drop out of the shortlist, so another must be ready to take its place.
-  if (device.cohort->large()) ++FrontOf(*device.cohort).wanted;
+  if (device.device_class->large()) ++FrontOf(*device.device_class).wanted;
   return Open(device);
 }
 
-Loads::Front& Loads::FrontOf(const Cohort& cohort) {
-  if (const auto known = fronts_.find(&cohort); known != fronts_.end()) return known->second;
-  return fronts_.emplace(&cohort, Front{.unseen = {cohort, now_}}).first->second;
+DeviceLoads::Front& DeviceLoads::FrontOf(const DeviceClass& device_class) {
+  if (const auto known = fronts_.find(&device_class); known != fronts_.end()) return known->second;
+  return fronts_.emplace(&device_class, Front{.unseen = {device_class, now_}}).first->second;
 }
 
-std::vector<Load*>& Loads::Advance(const Cohort& cohort) {
-  Front& front = FrontOf(cohort);
+std::vector<DeviceLoad*>& DeviceLoads::Advance(const DeviceClass& device_class) {
+  Front& front = FrontOf(device_class);
   for (; front.wanted > 0; --front.wanted) {
     if (const PoolDevice* device = front.unseen.Next()) Open(*device);
   }
   return front.opened;
 }
 
-std::span<Load* const> Loads::Soonest(const Cohort& cohort, size_t count) {
-  std::vector<Load*>& opened = Advance(cohort);
-  std::ranges::partial_sort(
-      opened, opened.begin() + static_cast<ptrdiff_t>(count), {}, [](const Load* load) {
-        return std::pair<double, const std::string&>(load->busy_seconds, load->device->advert.id());
-      });
+std::span<DeviceLoad* const> DeviceLoads::Soonest(const DeviceClass& device_class, size_t count) {
+  std::vector<DeviceLoad*>& opened = Advance(device_class);
+  std::ranges::partial_sort(opened, opened.begin() + static_cast<ptrdiff_t>(count), {},
+                            [](const DeviceLoad* load) {
+                              return std::pair<double, const std::string&>(
+                                  load->busy_seconds, load->device->description.id());
+                            });
   return std::span(opened).first(count);
 }
 
-bool Loads::AnyHasRoom(const Cohort& cohort) {
-  return std::ranges::any_of(Advance(cohort), &Load::HasRoom);
+bool DeviceLoads::AnyHasRoom(const DeviceClass& device_class) {
+  return std::ranges::any_of(Advance(device_class), &DeviceLoad::HasRoom);
 }
 
-void Loads::ReserveAll(const Cohort& cohort, double more_seconds, double least_seconds) {
-  Front& front = FrontOf(cohort);
+void DeviceLoads::ReserveAll(const DeviceClass& device_class, double more_seconds,
+                             double least_seconds) {
+  Front& front = FrontOf(device_class);
   front.reserved = true;
   front.more_seconds += more_seconds;
   front.least_seconds = std::max(front.least_seconds + more_seconds, least_seconds);
-  for (Load* load : front.opened) Prolong(*load, more_seconds, least_seconds);
+  for (DeviceLoad* load : front.opened) Prolong(*load, more_seconds, least_seconds);
 }
 
 }  // namespace encke::broker

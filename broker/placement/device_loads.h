@@ -17,7 +17,7 @@ namespace encke::broker {
 // A longer job hides little by being queued early, and may block much.
 inline constexpr double kBriefSeconds = 0.1;
 
-struct Load {
+struct DeviceLoad {
   const PoolDevice* device = nullptr;
   double busy_seconds = 0;
   double queued_seconds = 0;
@@ -35,40 +35,40 @@ struct Load {
   bool HasRoom() const;
 };
 
-class Loads {
+class DeviceLoads {
  public:
-  explicit Loads(absl::Time now) : now_(now) {}
+  explicit DeviceLoads(absl::Time now) : now_(now) {}
 
-  const Load& Of(const PoolDevice& device) { return Open(device); }
+  const DeviceLoad& Of(const PoolDevice& device) { return Open(device); }
   // For the caller to add to.
-  Load& Burden(const PoolDevice& device);
+  DeviceLoad& Burden(const PoolDevice& device);
 
   // The rest are for large cohorts.
   // Up to kShortlist members that will be free first. Valid until the next call of any method.
-  std::span<Load* const> Soonest(const Cohort& cohort, size_t count);
-  bool AnyHasRoom(const Cohort& cohort);
+  std::span<DeviceLoad* const> Soonest(const DeviceClass& device_class, size_t count);
+  bool AnyHasRoom(const DeviceClass& device_class);
   // Every member is reserved, for `more_seconds` longer and at least until `least_seconds`.
-  void ReserveAll(const Cohort& cohort, double more_seconds, double least_seconds);
+  void ReserveAll(const DeviceClass& device_class, double more_seconds, double least_seconds);
 
  private:
   struct Front {
-    Cohort::Soonest unseen;
+    DeviceClass::Soonest unseen;
     // How many more to take from there.
-    size_t wanted = Cohort::kShortlist;
-    std::vector<Load*> opened;
+    size_t wanted = DeviceClass::kShortlist;
+    std::vector<DeviceLoad*> opened;
     // What ReserveAll has done so far.
     bool reserved = false;
     double more_seconds = 0;
     double least_seconds = 0;
   };
 
-  Load& Open(const PoolDevice& device);
-  Front& FrontOf(const Cohort& cohort);
-  std::vector<Load*>& Advance(const Cohort& cohort);
+  DeviceLoad& Open(const PoolDevice& device);
+  Front& FrontOf(const DeviceClass& device_class);
+  std::vector<DeviceLoad*>& Advance(const DeviceClass& device_class);
 
   absl::Time now_;
-  absl::node_hash_map<const PoolDevice*, Load> loads_;
-  absl::node_hash_map<const Cohort*, Front> fronts_;
+  absl::node_hash_map<const PoolDevice*, DeviceLoad> loads_;
+  absl::node_hash_map<const DeviceClass*, Front> fronts_;
 };
 
 }  // namespace encke::broker

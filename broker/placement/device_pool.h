@@ -31,20 +31,20 @@ struct Slot {
 };
 
 struct PoolDevice {
-  v1::Device advert;
-  predictors::Machine machine;
+  v1::Device description;
+  predictors::DeviceSpec spec;
   // Of the last job that it was given; and since when its jobs have had that configuration.
   std::string last_kernel;
   std::string last_configuration;
   absl::Time configured_since = absl::InfinitePast();
   // The rest but `users` change only through the pool, which keeps devices in order of them.
-  Cohort* cohort = nullptr;
+  DeviceClass* device_class = nullptr;
   // In the order that the worker runs them.
   std::deque<Slot> queue;
   absl::Time head_since;
   // When its queue is predicted to be done. InfinitePast if it is empty.
   absl::Time free_at = absl::InfinitePast();
-  absl::Time next_race_look = absl::InfinitePast();
+  absl::Time next_speculation_check = absl::InfinitePast();
   // By kernel: whose jobs this broker has given it.
   absl::flat_hash_map<std::string, absl::flat_hash_set<std::string>> users;
 
@@ -57,7 +57,7 @@ struct PoolDevice {
   void Configure(const std::string& wanted, absl::Time now);
 };
 
-class Pool {
+class DevicePool {
  public:
   // Returns whether the change may alter which devices are eligible for a job.
   bool Observe(const tuplespace::Change& change);
@@ -65,7 +65,7 @@ class Pool {
   // Ordered by id, so that ties break the same way every time. Addresses are stable.
   const std::map<std::string, PoolDevice>& devices() const { return devices_; }
   PoolDevice* Find(const std::string& id);
-  const std::map<std::string, Cohort>& cohorts() const { return cohorts_; }
+  const std::map<std::string, DeviceClass>& device_classes() const { return device_classes_; }
 
   void Enqueue(PoolDevice& device, Slot slot, absl::Time now);
   // Returns how much longer than predicted the job has held the device.
@@ -73,16 +73,16 @@ class Pool {
   // The devices with jobs behind the one that runs, by when that will be late.
   const Ranking& recalls() const { return recalls_; }
   // The busy devices, by when their job should next look for a rival.
-  const Ranking& races() const { return races_; }
-  void PutOffRace(PoolDevice& device, absl::Time until);
+  const Ranking& speculation_checks() const { return speculation_checks_; }
+  void DeferSpeculation(PoolDevice& device, absl::Time until);
 
   // The advertisement, with an operator's drain applied.
   v1::Device Describe(const PoolDevice& device) const;
   bool Drained(const v1::Device& device) const;
   bool Ready(const PoolDevice& device) const;
 
-  const predictors::Knowledge& knowledge() const { return knowledge_; }
-  predictors::Knowledge& knowledge() { return knowledge_; }
+  const predictors::ModelSet& models() const { return models_; }
+  predictors::ModelSet& models() { return models_; }
   const std::set<std::string>& model_keys() const { return model_keys_; }
 
   // How much these kernels have run between them.
@@ -124,11 +124,11 @@ class Pool {
   void ObserveModel(const tuplespace::Change& change);
 
   std::map<std::string, PoolDevice> devices_;
-  std::map<std::string, Cohort> cohorts_;
+  std::map<std::string, DeviceClass> device_classes_;
   Ranking recalls_;
-  Ranking races_;
+  Ranking speculation_checks_;
   absl::flat_hash_set<std::string> drained_;
-  predictors::Knowledge knowledge_;
+  predictors::ModelSet models_;
   std::set<std::string> model_keys_;
   // By kernel.
   absl::flat_hash_map<std::string, Tries> tried_;

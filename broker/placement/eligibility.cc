@@ -11,21 +11,21 @@ namespace encke::broker {
 namespace {
 
 // A device that has none of the job's kernels in a language of its own may still take a port.
-void ConsiderPort(const Demand& demand, Rejection native, const Pool& pool,
+void ConsiderPort(const SchedulingClass& job_class, Rejection native, const DevicePool& pool,
                   Eligibility& eligibility) {
-  Pairing port = native.pairing;
+  Candidate port = native.candidate;
   port.ported = true;
   const KernelFacts& facts = *port.way->facts;
-  const bool foreign = schema::RuntimeFor(port.device->advert, facts.native.api) == nullptr;
-  if (!facts.port || demand.no_port) {
+  const bool foreign = schema::RuntimeFor(port.device->description, facts.native.api) == nullptr;
+  if (!facts.port || job_class.no_port) {
     if (foreign && facts.port) native.reason += ", and --no-port forbids a port";
     if (foreign && !facts.port_refusal.empty()) {
       absl::StrAppend(&native.reason, ", and has no port: ", facts.port_refusal);
     }
     return eligibility.rejected.push_back(std::move(native));
   }
-  std::optional<Rejection> rejection = Reject(demand, port, pool);
-  if (!rejection) return eligibility.favoured.push_back(port);
+  std::optional<Rejection> rejection = Reject(job_class, port, pool);
+  if (!rejection) return eligibility.preferred.push_back(port);
   // The launch was not sized for such a device, so that is no reason to refuse or accept the job.
   if (rejection->cause <= Rejection::Cause::kIncapable)
     rejection->cause = Rejection::Cause::kUnwanted;
@@ -33,34 +33,35 @@ void ConsiderPort(const Demand& demand, Rejection native, const Pool& pool,
 }
 
 // The devices to judge, by id: one for each large cohort that the demand does not divide.
-std::vector<Pairing> Judged(const Demand& demand, const Pool& pool) {
-  std::vector<Pairing> judged;
-  for (const auto& [key, cohort] : pool.cohorts()) {
-    const bool whole = cohort.large() && !Divides(demand, cohort);
-    for (const auto& [id, device] : cohort.members()) {
-      judged.push_back({.device = device, .for_cohort = whole});
+std::vector<Candidate> Judged(const SchedulingClass& job_class, const DevicePool& pool) {
+  std::vector<Candidate> judged;
+  for (const auto& [key, device_class] : pool.device_classes()) {
+    const bool whole = device_class.large() && !Divides(job_class, device_class);
+    for (const auto& [id, device] : device_class.members()) {
+      judged.push_back({.device = device, .for_class = whole});
       if (whole) break;
     }
   }
-  std::ranges::sort(judged, {}, [](const Pairing& pairing) -> const std::string& {
-    return pairing.device->advert.id();
+  std::ranges::sort(judged, {}, [](const Candidate& candidate) -> const std::string& {
+    return candidate.device->description.id();
   });
   return judged;
 }
 
-void Consider(const Demand& demand, Pairing pairing, const Pool& pool, Eligibility& eligibility) {
+void Consider(const SchedulingClass& job_class, Candidate candidate, const DevicePool& pool,
+              Eligibility& eligibility) {
   std::vector<Rejection> rejections;
-  for (const Way& way : demand.ways) {
-    pairing.way = &way;
-    if (std::optional<Rejection> rejection = Reject(demand, pairing, pool)) {
+  for (const KernelVariant& way : job_class.variants) {
+    candidate.way = &way;
+    if (std::optional<Rejection> rejection = Reject(job_class, candidate, pool)) {
       rejections.push_back(*std::move(rejection));
     } else {
-      eligibility.favoured.push_back(pairing);
+      eligibility.preferred.push_back(candidate);
     }
   }
   for (Rejection& rejection : rejections) {
-    if (rejections.size() == demand.ways.size()) {
-      ConsiderPort(demand, std::move(rejection), pool, eligibility);
+    if (rejections.size() == job_class.variants.size()) {
+      ConsiderPort(job_class, std::move(rejection), pool, eligibility);
     } else {
       eligibility.rejected.push_back(std::move(rejection));
     }
@@ -68,20 +69,20 @@ void Consider(const Demand& demand, Pairing pairing, const Pool& pool, Eligibili
 }
 
 // What crashed on a device gets that device again only if there is nothing else to try.
-void AvoidSetbacks(const Demand& demand, Eligibility& eligibility) {
-  const auto failed = [&](const Pairing& pairing) {
-    return std::ranges::any_of(demand.setbacks, [&](const Setback& setback) {
-      return setback.device == pairing.device->advert.id() &&
-             setback.variant == pairing.way->variant && setback.ported == pairing.ported;
+void AvoidSetbacks(const SchedulingClass& job_class, Eligibility& eligibility) {
+  const auto failed = [&](const Candidate& candidate) {
+    return std::ranges::any_of(job_class.failed_attempts, [&](const FailedAttempt& earlier) {
+      return earlier.device == candidate.device->description.id() &&
+             earlier.variant == candidate.way->variant && earlier.ported == candidate.ported;
     });
   };
-  if (std::ranges::all_of(eligibility.favoured, failed)) return;
-  for (const Pairing& pairing : eligibility.favoured) {
-    if (!failed(pairing)) continue;
+  if (std::ranges::all_of(eligibility.preferred, failed)) return;
+  for (const Candidate& candidate : eligibility.preferred) {
+    if (!failed(candidate)) continue;
     eligibility.rejected.push_back(
-        {pairing, Rejection::Cause::kFailedBefore, "it has failed this job"});
+        {candidate, Rejection::Cause::kFailedBefore, "it has failed this job"});
   }
-  std::erase_if(eligibility.favoured, failed);
+  std::erase_if(eligibility.preferred, failed);
 }
 
 std::string Summarize(const std::vector<const Rejection*>& rejections) {
@@ -91,38 +92,39 @@ std::string Summarize(const std::vector<const Rejection*>& rejections) {
     if (parts.size() == kNamed) {
       size_t more = 0;
       for (const Rejection* rest : std::span(rejections).subspan(kNamed)) {
-        more += rest->pairing.count();
+        more += rest->candidate.count();
       }
       parts.push_back(absl::StrCat("and ", more, " more"));
       break;
     }
-    const auto& [device, way, ported, for_cohort] = rejection->pairing;
+    const auto& [device, way, ported, for_class] = rejection->candidate;
     const std::string others =
-        for_cohort ? absl::StrCat(" and ", device->cohort->size() - 1, " like it") : "";
-    parts.push_back(absl::StrCat(device->advert.id(), others, way->name.empty() ? "" : " with ",
-                                 way->name, ported ? ", ported: " : ": ", rejection->reason));
+        for_class ? absl::StrCat(" and ", device->device_class->size() - 1, " like it") : "";
+    parts.push_back(absl::StrCat(device->description.id(), others,
+                                 way->name.empty() ? "" : " with ", way->name,
+                                 ported ? ", ported: " : ": ", rejection->reason));
   }
   return absl::StrJoin(parts, "; ");
 }
 
-void ApplyPreferences(const Demand& demand, Eligibility& eligibility) {
+void ApplyPreferences(const SchedulingClass& job_class, Eligibility& eligibility) {
   std::vector<std::string> unmet;
-  for (const Selector& selector : demand.prefer) {
-    const auto meets = [&](const Pairing& pairing) {
-      const v1::Device& device = pairing.device->advert;
-      const v1::Runtime* runtime = schema::RuntimeFor(device, pairing.needs().api);
+  for (const Selector& selector : job_class.prefer) {
+    const auto meets = [&](const Candidate& candidate) {
+      const v1::Device& device = candidate.device->description;
+      const v1::Runtime* runtime = schema::RuntimeFor(device, candidate.needs().api);
       return !selector.Mismatch(device, runtime != nullptr ? *runtime : device.runtimes(0));
     };
-    if (std::ranges::any_of(eligibility.favoured, meets)) {
-      std::ranges::remove_copy_if(eligibility.favoured, std::back_inserter(eligibility.passed_over),
-                                  meets);
-      std::erase_if(eligibility.favoured, std::not_fn(meets));
+    if (std::ranges::any_of(eligibility.preferred, meets)) {
+      std::ranges::remove_copy_if(eligibility.preferred,
+                                  std::back_inserter(eligibility.passed_over), meets);
+      std::erase_if(eligibility.preferred, std::not_fn(meets));
       eligibility.preference = selector.text();
       break;
     }
     std::vector<const Rejection*> matching;
     for (const Rejection& rejection : eligibility.rejected) {
-      if (meets(rejection.pairing)) matching.push_back(&rejection);
+      if (meets(rejection.candidate)) matching.push_back(&rejection);
     }
     unmet.push_back(absl::StrCat(
         "the preferred ", selector.text(),
@@ -134,19 +136,19 @@ void ApplyPreferences(const Demand& demand, Eligibility& eligibility) {
 
 }  // namespace
 
-Eligibility Eligibility::Of(const Demand& demand, const Pool& pool) {
+Eligibility Eligibility::Of(const SchedulingClass& job_class, const DevicePool& pool) {
   Eligibility eligibility;
-  for (const Pairing& one : Judged(demand, pool)) Consider(demand, one, pool, eligibility);
-  AvoidSetbacks(demand, eligibility);
-  ApplyPreferences(demand, eligibility);
+  for (const Candidate& one : Judged(job_class, pool)) Consider(job_class, one, pool, eligibility);
+  AvoidSetbacks(job_class, eligibility);
+  ApplyPreferences(job_class, eligibility);
   // The devices that came nearest to having the job are the ones worth naming first.
   std::ranges::stable_sort(eligibility.rejected, std::greater(), &Rejection::cause);
   return eligibility;
 }
 
-bool Eligibility::Favours(const PoolDevice& device) const {
-  return std::ranges::any_of(favoured,
-                             [&](const Pairing& pairing) { return pairing.Covers(device); });
+bool Eligibility::Prefers(const PoolDevice& device) const {
+  return std::ranges::any_of(preferred,
+                             [&](const Candidate& candidate) { return candidate.Covers(device); });
 }
 
 std::string Eligibility::WhyNone() const {
@@ -158,7 +160,7 @@ std::string Eligibility::WhyNone() const {
 }
 
 bool Eligibility::LaunchIsImpossible() const {
-  return favoured.empty() && !rejected.empty() &&
+  return preferred.empty() && !rejected.empty() &&
          rejected.front().cause == Rejection::Cause::kLaunchSize;
 }
 

@@ -13,18 +13,18 @@ namespace encke::broker {
 struct Eligibility {
   // What to choose from, device by device: those of the first preference that has any, or else all
   // that can run.
-  std::vector<Pairing> favoured;
+  std::vector<Candidate> preferred;
   // These could run the job, but a preference passes them over.
-  std::vector<Pairing> passed_over;
+  std::vector<Candidate> passed_over;
   std::vector<Rejection> rejected;
   // The preference that `favoured` meets, if any.
   std::string preference;
   // Why the preferences before it are not met.
   std::string fallback;
 
-  static Eligibility Of(const Demand& demand, const Pool& pool);
+  static Eligibility Of(const SchedulingClass& job_class, const DevicePool& pool);
 
-  bool Favours(const PoolDevice& device) const;
+  bool Prefers(const PoolDevice& device) const;
   // One line on why no device is favoured.
   std::string WhyNone() const;
   // The launch is too large for every device that the job could otherwise use.

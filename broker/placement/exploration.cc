@@ -48,74 +48,77 @@ double ExpectedSaving(double limit, const predictors::Prediction& time) {
 
 // How late it may finish for want of knowing the device. A spread that has been measured is no such
 // risk: it evens out over many jobs, and a straggler gets a second attempt.
-double DoubtfulFinish(const Quote& quote) {
-  if (!quote.run.measured()) return quote.late_finish();
-  const double high = quote.run.seconds * std::exp(predictors::kNinetyPercent * quote.run.doubt);
-  return quote.finish() + std::min(high, quote.run.high) - quote.run.seconds;
+double DoubtfulFinish(const CostEstimate& estimate) {
+  if (!estimate.run.measured()) return estimate.late_finish();
+  const double high =
+      estimate.run.seconds * std::exp(predictors::kNinetyPercent * estimate.run.doubt);
+  return estimate.finish() + std::min(high, estimate.run.high) - estimate.run.seconds;
 }
 
 class Trials {
  public:
-  Trials(const Quote& best, const Pool& pool, const Demand& demand, const Work& work, size_t rivals)
+  Trials(const CostEstimate& best, const DevicePool& pool, const SchedulingClass& job_class,
+         const Work& work, size_t rivals)
       : best_(best),
         pool_(pool),
-        past_(pool.PastOf(demand.kernels)),
-        shape_uses_(1 + kFuture * pool.knowledge()
+        past_(pool.PastOf(job_class.kernels)),
+        shape_uses_(1 + kFuture * pool.models()
                                       .Find(best.way->kernel)
                                       ->RunsWithShape(work.extents[best.way->variant].shape)),
         rivals_(static_cast<double>(rivals)) {}
 
   // Sets the quote's exception, and returns the seconds that a trial should save in the long run.
   // Unset if there is no reason for one.
-  std::optional<double> Weigh(Quote& quote) const {
-    if (quote.lacks_input) return std::nullopt;
+  std::optional<double> Weigh(CostEstimate& estimate) const {
+    if (estimate.lacks_input) return std::nullopt;
     // A trial that goes badly is overtaken by a second attempt on the best device.
     const double worst_loss =
-        LateSeconds({quote.transfer, quote.build(), INFINITY}, best_.late_finish(),
-                    pool_.knowledge().UsualBuildSeconds(quote.device->machine));
+        LateSeconds({estimate.transfer, estimate.build(), INFINITY}, best_.late_finish(),
+                    pool_.models().UsualBuildSeconds(estimate.device->spec));
     // A chain would go there and come back, so its data moves twice.
-    const bool moves_data = quote.remote_bytes > best_.remote_bytes;
-    const double loss = std::min(quote.mean_finish() - best_.mean_finish(), worst_loss) +
-                        (moves_data ? quote.transfer : 0);
-    const double risk = std::min(DoubtfulFinish(quote) - best_.finish(), worst_loss);
+    const bool moves_data = estimate.remote_bytes > best_.remote_bytes;
+    const double loss = std::min(estimate.mean_finish() - best_.mean_finish(), worst_loss) +
+                        (moves_data ? estimate.transfer : 0);
+    const double risk = std::min(DoubtfulFinish(estimate) - best_.finish(), worst_loss);
     const bool affordable =
         risk <= std::max({kSmallLossSeconds, best_.finish(), kRetryShare * past_.seconds});
-    const v1::Model* model = pool_.knowledge().Find(quote.way->kernel, quote.device->machine);
-    const Pool::Try* last = pool_.LastTry(quote.way->kernel, quote.way->variant, *quote.device);
+    const v1::Model* model = pool_.models().Find(estimate.way->kernel, estimate.device->spec);
+    const DevicePool::Try* last =
+        pool_.LastTry(estimate.way->kernel, estimate.way->variant, *estimate.device);
     // A job that left no run behind failed there.
     const bool fruitful = last == nullptr || (model != nullptr && model->runs() != last->own_runs);
-    const double to_beat = Recurring(best_) + best_.run.seconds - Recurring(quote);
+    const double to_beat = Recurring(best_) + best_.run.seconds - Recurring(estimate);
     const double least_gain = kWorthwhileGain * (Recurring(best_) + best_.run.seconds);
 
-    const bool likely = quote.run.seconds < (1 - kLikelyGain) * to_beat;
+    const bool likely = estimate.run.seconds < (1 - kLikelyGain) * to_beat;
     const bool allowed =
         fruitful && affordable && !moves_data &&
         (likely || past_.runs < kFirstJobs || loss < kSpeculationShare * past_.seconds);
-    if (const double gain = ExpectedSaving(to_beat, quote.run);
+    if (const double gain = ExpectedSaving(to_beat, estimate.run);
         allowed && gain > least_gain && gain * FutureJobs() > loss) {
-      quote.exception = to_beat - quote.run.high > least_gain ? kUnbuilt : kUncertain;
+      estimate.exception = to_beat - estimate.run.high > least_gain ? kUnbuilt : kUncertain;
       return gain * FutureJobs() - loss;
     }
     if (fruitful && model != nullptr) {
       const v1::Model::Run& run = *model->sample().rbegin();
-      const double hoped = quote.run.seconds * run.seconds() / run.predicted_seconds();
-      const double hoped_loss = loss - (quote.run.seconds - hoped);
-      if (hoped < (1 - kLikelyGain) * quote.run.seconds && to_beat - hoped > least_gain &&
+      const double hoped = estimate.run.seconds * run.seconds() / run.predicted_seconds();
+      const double hoped_loss = loss - (estimate.run.seconds - hoped);
+      if (hoped < (1 - kLikelyGain) * estimate.run.seconds && to_beat - hoped > least_gain &&
           (to_beat - hoped) * FutureJobs() > hoped_loss) {
-        quote.exception = kImproved;
+        estimate.exception = kImproved;
         return 0;
       }
     }
     // Nothing in a model can prevent this for good, since the loss has a bound that is not its own.
     if (!IsDue(last, affordable ? loss : worst_loss)) return std::nullopt;
-    quote.exception = kForgotten;
+    estimate.exception = kForgotten;
     return -loss;
   }
 
  private:
   // What each such job costs beside its run, once the kernel is built.
-  double Recurring(const Quote& quote) const {
-    return quote.transfer + quote.setup.shape / shape_uses_;
+  double Recurring(const CostEstimate& estimate) const {
+    return estimate.transfer + estimate.setup.shape / shape_uses_;
   }
 
   // Counted in jobs of this size, so that one large job among small ones promises little.
@@ -125,15 +128,15 @@ class Trials {
     return std::min(kFuture * past, kMostFutureJobs);
   }
 
-  bool IsDue(const Pool::Try* last, double loss) const {
+  bool IsDue(const DevicePool::Try* last, double loss) const {
     if (last != nullptr) return IsDueSince(last->past, loss);
     // Stored history may be of far larger jobs, beside which all of today's would count as small.
-    const Pool::Past* first = pool_.PastAtFirstTry(best_.way->kernel);
+    const DevicePool::Past* first = pool_.PastAtFirstTry(best_.way->kernel);
     return IsDueSince({}, loss) || (first != nullptr && IsDueSince(*first, loss));
   }
 
   // Not with one of the kernel's small jobs, which would say nothing of those that matter.
-  bool IsDueSince(Pool::Past then, double loss) const {
+  bool IsDueSince(DevicePool::Past then, double loss) const {
     // Models that have been dropped since take their runs with them.
     const bool dropped = then.runs > past_.runs || then.seconds > past_.seconds;
     if (dropped) then = {};
@@ -143,41 +146,44 @@ class Trials {
            (dropped || best_.run.high >= seconds / static_cast<double>(runs) / 2);
   }
 
-  const Quote& best_;
-  const Pool& pool_;
-  const Pool::Past past_;
+  const CostEstimate& best_;
+  const DevicePool& pool_;
+  const DevicePool::Past past_;
   const double shape_uses_;
   const double rivals_;
 };
 
 }  // namespace
 
-Quote Select(std::span<const Quote> quotes, size_t choices, const Pool& pool, const Demand& demand,
-             const Work& work, absl::FunctionRef<bool(const PoolDevice&)> idle) {
-  if (quotes.size() == 1) return quotes[0];
+CostEstimate Select(std::span<const CostEstimate> estimates, size_t choices, const DevicePool& pool,
+                    const SchedulingClass& job_class, const Work& work,
+                    absl::FunctionRef<bool(const PoolDevice&)> idle) {
+  if (estimates.size() == 1) return estimates[0];
   const double limit =
-      kRiskFactor * DoubtfulFinish(std::ranges::min(quotes, {}, DoubtfulFinish)) + kHarmlessSeconds;
-  Quote best = std::ranges::min(quotes, {}, [&](const Quote& quote) {
-    return std::pair(DoubtfulFinish(quote) > limit, quote.mean_finish());
+      kRiskFactor * DoubtfulFinish(std::ranges::min(estimates, {}, DoubtfulFinish)) +
+      kHarmlessSeconds;
+  CostEstimate best = std::ranges::min(estimates, {}, [&](const CostEstimate& estimate) {
+    return std::pair(DoubtfulFinish(estimate) > limit, estimate.mean_finish());
   });
-  if (std::ranges::min(quotes, {}, &Quote::finish).finish() < best.finish()) {
+  if (std::ranges::min(estimates, {}, &CostEstimate::finish).finish() < best.finish()) {
     best.exception = kSafer;
     // Caution is no reason to queue while a device stands idle.
-    for (const Quote& quote : idle(*best.device) ? quotes.first(0) : quotes) {
-      if (quote.finish() >= best.finish() || quote.lacks_input || !idle(*quote.device)) continue;
-      best = quote;
+    for (const CostEstimate& estimate : idle(*best.device) ? estimates.first(0) : estimates) {
+      if (estimate.finish() >= best.finish() || estimate.lacks_input || !idle(*estimate.device))
+        continue;
+      best = estimate;
       best.exception = kIdle;
     }
   }
   if (!best.run.measured()) return best;
 
-  const Trials trials(best, pool, demand, work, choices - 1);
-  Quote chosen = best;
+  const Trials trials(best, pool, job_class, work, choices - 1);
+  CostEstimate chosen = best;
   std::optional<double> most;
-  for (Quote quote : quotes) {
-    if (quote == best || !idle(*quote.device)) continue;
-    if (const std::optional<double> worth = trials.Weigh(quote); worth > most) {
-      chosen = quote;
+  for (CostEstimate estimate : estimates) {
+    if (estimate == best || !idle(*estimate.device)) continue;
+    if (const std::optional<double> worth = trials.Weigh(estimate); worth > most) {
+      chosen = estimate;
       most = worth;
     }
   }

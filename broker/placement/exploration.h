@@ -4,13 +4,14 @@
 #include <span>
 
 #include "absl/functional/function_ref.h"
-#include "broker/placement/scheduling_class.h"
 #include "broker/placement/cost_estimate.h"
+#include "broker/placement/scheduling_class.h"
 
 namespace encke::broker {
 
 // There must be a quote, and they stand for `choices`. Only a device that is `idle` gets a trial.
-Quote Select(std::span<const Quote> quotes, size_t choices, const Pool& pool, const Demand& demand,
-             const Work& work, absl::FunctionRef<bool(const PoolDevice&)> idle);
+CostEstimate Select(std::span<const CostEstimate> estimates, size_t choices, const DevicePool& pool,
+                    const SchedulingClass& job_class, const Work& work,
+                    absl::FunctionRef<bool(const PoolDevice&)> idle);
 
 }  // namespace encke::broker

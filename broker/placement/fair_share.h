@@ -11,12 +11,12 @@ namespace encke::broker {
 
 // Time that a user leaves unused is not saved up, and time that nobody else wanted is not held
 // against anyone. So a newcomer goes next, and from then on takes turns.
-class Shares {
+class FairShare {
  public:
   // The lowest goes first. The second number settles ties for those who have had less.
-  using Standing = std::pair<double, double>;
+  using VirtualTime = std::pair<double, double>;
 
-  Standing StandingOf(const std::string& user) const {
+  VirtualTime VirtualTimeOf(const std::string& user) const {
     const auto found = used_seconds_.find(user);
     const double used = found == used_seconds_.end() ? 0 : found->second;
     return {std::max(used, clock_seconds_), used};

@@ -16,12 +16,12 @@ constexpr size_t kMaxGroupedQueues = 1024;
 constexpr char kGrouped[] =
     "it is configured for this job, which goes ahead of older ones that would reconfigure it";
 
-bool HasItsTurn(const Pairing& pairing, const Pool& pool, absl::Time now) {
-  const PoolDevice& fpga = *pairing.device;
-  const std::string& kernel = pairing.way->kernel;
+bool HasItsTurn(const Candidate& candidate, const DevicePool& pool, absl::Time now) {
+  const PoolDevice& fpga = *candidate.device;
+  const std::string& kernel = candidate.way->kernel;
   const predictors::Setup setup =
-      pairing.needs().binary ? predictors::PredictLoading(pool.knowledge(), kernel, fpga.machine)
-                             : predictors::PredictSetup(pool.knowledge(), kernel, fpga.machine, 0);
+      candidate.needs().binary ? predictors::PredictLoading(pool.models(), kernel, fpga.spec)
+                               : predictors::PredictSetup(pool.models(), kernel, fpga.spec, 0);
   return absl::ToDoubleSeconds(now - fpga.configured_since) <
          std::max(kLeastTurnSeconds, kTurnReconfigurations * setup.reconfigure);
 }
@@ -30,8 +30,8 @@ bool HasItsTurn(const Pairing& pairing, const Pool& pool, absl::Time now) {
 
 void Backlog::Group(const PoolDevice& fpga, absl::Time now, Planner& planner, Progress& progress,
                     Plan& plan) const {
-  const auto is_ready = [&](const Pairing& pairing) {
-    return pairing.device == &fpga && pairing.way->configuration() == fpga.configuration();
+  const auto is_ready = [&](const Candidate& candidate) {
+    return candidate.device == &fpga && candidate.way->configuration() == fpga.configuration();
   };
   // A user's position among the contenders, and a rank in that user's line.
   using Place = std::pair<size_t, Rank>;
@@ -44,9 +44,9 @@ void Backlog::Group(const PoolDevice& fpga, absl::Time now, Planner& planner, Pr
     for (const auto& [rank, queue] : *contenders[user].line) {
       const bool outranked = rival && rival->first == user && rank.first != rival->second.first;
       if (++seen > kMaxGroupedQueues || outranked) break;
-      if (!queue->eligibility.Favours(fpga) || progress.contains(queue)) continue;
-      const auto& favoured = queue->eligibility.favoured;
-      if (const auto found = std::ranges::find_if(favoured, is_ready); found == favoured.end()) {
+      if (!queue->eligibility.Prefers(fpga) || progress.contains(queue)) continue;
+      const auto& preferred = queue->eligibility.preferred;
+      if (const auto found = std::ranges::find_if(preferred, is_ready); found == preferred.end()) {
         rival = rival.value_or(Place(user, rank));
       } else if (HasItsTurn(*found, pool_, now)) {
         ready.emplace(Place(user, rank), queue);
@@ -60,12 +60,12 @@ void Backlog::Group(const PoolDevice& fpga, absl::Time now, Planner& planner, Pr
         progress.try_emplace(queue, Cursor{queue, queue->jobs.begin(), queue->jobs.size()})
             .first->second;
     const Work& work = WorkAt(cursor.job);
-    Quote best = planner.Choose(queue->demand, queue->eligibility, work);
+    CostEstimate best = planner.Choose(queue->job_class, queue->eligibility, work);
     if (!is_ready(best)) continue;
     if (!planner.CanAssign(best)) return planner.Reserve(best, 1);
     if (place > *rival) best.exception = kGrouped;
-    plan.placements.push_back(
-        {*cursor.job->second.job, planner.Record(best, queue->demand, queue->eligibility, work)});
+    plan.placements.push_back({*cursor.job->second.job,
+                               planner.Record(best, queue->job_class, queue->eligibility, work)});
     planner.Assign(best);
     if (--cursor.remaining == 0) continue;
     ready.emplace(Place(place.first, RankOf(*queue, (++cursor.job)->first)), queue);

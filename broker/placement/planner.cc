@@ -14,14 +14,14 @@ namespace {
 
 // What a worker spends on a job beside its executor's part.
 constexpr double kHandlingSeconds = 50e-6;
-constexpr size_t kMaxCandidates = Cohort::kShortlist;
+constexpr size_t kMaxCandidates = DeviceClass::kShortlist;
 
 double HoldSeconds(double transfer, double build, double run) {
   return kHandlingSeconds + transfer + build + run;
 }
 
-double HoldSeconds(const Quote& quote) {
-  return HoldSeconds(quote.transfer, quote.build(), quote.run.seconds);
+double HoldSeconds(const CostEstimate& estimate) {
+  return HoldSeconds(estimate.transfer, estimate.build(), estimate.run.seconds);
 }
 
 // Of a job that will certainly be over soon.
@@ -29,65 +29,66 @@ bool Brief(bool measured, double late_hold_seconds) {
   return measured && late_hold_seconds < kBriefSeconds;
 }
 
-bool Brief(const Quote& quote) {
-  return Brief(quote.run.measured(), HoldSeconds(quote.transfer, quote.build(), quote.run.high));
+bool Brief(const CostEstimate& estimate) {
+  return Brief(estimate.run.measured(),
+               HoldSeconds(estimate.transfer, estimate.build(), estimate.run.high));
 }
 
-size_t CountOf(std::span<const Pairing> pairings) {
+size_t CountOf(std::span<const Candidate> candidates) {
   size_t count = 0;
-  for (const Pairing& pairing : pairings) count += pairing.count();
+  for (const Candidate& candidate : candidates) count += candidate.count();
   return count;
 }
 
 // Most jobs have one implementation, and their records need not say so.
 template <typename Message>
-void NameImplementation(const Pairing& pairing, Message& message) {
-  const bool other = pairing.ported || pairing.way->variant > 0;
-  if (!other && pairing.needs().hazards.empty()) return;
-  v1::Implementation implementation = pairing.implementation();
+void NameImplementation(const Candidate& candidate, Message& message) {
+  const bool other = candidate.ported || candidate.way->variant > 0;
+  if (!other && candidate.needs().hazards.empty()) return;
+  v1::Implementation implementation = candidate.implementation();
   if (other || !implementation.workarounds().empty()) {
     *message.mutable_implementation() = std::move(implementation);
   }
 }
 
-void AddCandidate(v1::Decision& decision, const Quote& quote) {
+void AddCandidate(v1::Decision& decision, const CostEstimate& estimate) {
   v1::Candidate& candidate = *decision.add_candidates();
-  candidate.set_device(quote.device->advert.id());
-  NameImplementation(quote, candidate);
-  candidate.set_reconfigure_seconds(quote.setup.reconfigure);
-  candidate.set_basis(predictors::BasisName(quote.run.basis));
-  candidate.set_predicted_seconds(quote.finish());
-  candidate.set_remote_bytes(quote.remote_bytes);
-  candidate.set_overlapped_seconds(quote.overlapped);
+  candidate.set_device(estimate.device->description.id());
+  NameImplementation(estimate, candidate);
+  candidate.set_reconfigure_seconds(estimate.setup.reconfigure);
+  candidate.set_basis(predictors::BasisName(estimate.run.basis));
+  candidate.set_predicted_seconds(estimate.finish());
+  candidate.set_remote_bytes(estimate.remote_bytes);
+  candidate.set_overlapped_seconds(estimate.overlapped);
   v1::Times& times = *candidate.mutable_predicted();
-  times.set_wait(quote.wait);
-  times.set_transfer(quote.transfer);
-  times.set_build(quote.build());
-  times.set_run(quote.run.seconds);
+  times.set_wait(estimate.wait);
+  times.set_transfer(estimate.transfer);
+  times.set_build(estimate.build());
+  times.set_run(estimate.run.seconds);
   v1::Estimate& run = *candidate.mutable_run();
-  run.set_seconds(quote.run.seconds);
-  run.set_low(quote.run.low);
-  run.set_high(quote.run.high);
-  run.set_measured(quote.run.measured());
+  run.set_seconds(estimate.run.seconds);
+  run.set_low(estimate.run.low);
+  run.set_high(estimate.run.high);
+  run.set_measured(estimate.run.measured());
 }
 
 // The best candidates in full, and a count of the rest for each reason.
-void AddCandidates(v1::Decision& decision, std::span<const Quote> quotes, size_t eligible,
+void AddCandidates(v1::Decision& decision, std::span<const CostEstimate> estimates, size_t eligible,
                    const std::vector<Rejection>& rejections) {
   std::map<std::string, uint32_t> omitted;
-  quotes = quotes.first(std::min(quotes.size(), kMaxCandidates));
-  for (const Quote& quote : quotes) AddCandidate(decision, quote);
-  if (eligible > quotes.size()) omitted[""] = eligible - quotes.size();
+  estimates = estimates.first(std::min(estimates.size(), kMaxCandidates));
+  for (const CostEstimate& estimate : estimates) AddCandidate(decision, estimate);
+  if (eligible > estimates.size()) omitted[""] = eligible - estimates.size();
   for (const Rejection& rejection : rejections) {
     const bool listed = decision.candidates_size() < static_cast<int>(kMaxCandidates);
-    if (const size_t rest = rejection.pairing.count() - (listed ? 1 : 0); rest > 0) {
+    if (const size_t rest = rejection.candidate.count() - (listed ? 1 : 0); rest > 0) {
       // Without what each device offers, or every one of them might be a reason of its own.
       omitted[rejection.reason.substr(0, rejection.reason.find(", but "))] += rest;
     }
     if (!listed) continue;
     v1::Candidate& candidate = *decision.add_candidates();
-    candidate.set_device(rejection.pairing.device->advert.id());
-    NameImplementation(rejection.pairing, candidate);
+    candidate.set_device(rejection.candidate.device->description.id());
+    NameImplementation(rejection.candidate, candidate);
     candidate.set_rejected(rejection.reason);
   }
   for (const auto& [reason, count] : omitted) {
@@ -97,16 +98,16 @@ void AddCandidates(v1::Decision& decision, std::span<const Quote> quotes, size_t
   }
 }
 
-void MarkPlaced(const Quote& quote, std::string reason, v1::Decision& decision) {
+void MarkPlaced(const CostEstimate& estimate, std::string reason, v1::Decision& decision) {
   decision.set_verdict(v1::Decision::PLACED);
-  decision.set_chosen(quote.device->advert.id());
-  NameImplementation(quote, decision);
+  decision.set_chosen(estimate.device->description.id());
+  NameImplementation(estimate, decision);
   decision.set_reason(std::move(reason));
 }
 
-std::string WhyChosen(const Quote& best, const Eligibility& eligibility) {
+std::string WhyChosen(const CostEstimate& best, const Eligibility& eligibility) {
   if (best.exception != nullptr) return best.exception;
-  const bool alone = eligibility.favoured.size() == 1 && !best.for_cohort;
+  const bool alone = eligibility.preferred.size() == 1 && !best.for_class;
   if (eligibility.preference.empty()) {
     return alone ? "the only eligible device" : "the earliest predicted finish";
   }
@@ -134,8 +135,9 @@ Slot SlotFor(const std::string& job, uint64_t assignment_id, const v1::Decision&
 }
 
 // The next job's inputs move while the device is busy.
-void Planner::AddTransfers(Quote& quote, const Demand& demand, const Work& work) const {
-  const v1::Device& device = quote.device->advert;
+void Planner::AddTransfers(CostEstimate& estimate, const SchedulingClass& job_class,
+                           const Work& work) const {
+  const v1::Device& device = estimate.device->description;
   double fetching = 0;
   double fetching_later = 0;
   for (const std::string& key : work.inputs) {
@@ -145,56 +147,57 @@ void Planner::AddTransfers(Quote& quote, const Demand& demand, const Work& work)
     if (unmade && work.after.starts_with(device.worker() + "/")) continue;
     const double seconds = catalog_.FetchSeconds(*buffer, device.worker());
     (unmade ? fetching_later : fetching) += seconds;
-    if (seconds > 0) quote.remote_bytes += buffer->array().size_bytes();
+    if (seconds > 0) estimate.remote_bytes += buffer->array().size_bytes();
   }
-  fetching += catalog_.OutsideSeconds(demand.sent_bytes, device.worker());
-  const uint64_t returned_bytes = demand.moved_bytes - demand.sent_bytes;
-  const predictors::Machine& machine = quote.device->machine;
-  quote.overlapped = std::min(quote.wait, fetching);
-  quote.transfer = fetching - quote.overlapped + fetching_later + machine.rates.handling_seconds() +
-                   machine.TransferSeconds(demand.total_bytes) +
-                   machine.TransferSeconds(returned_bytes) +
-                   catalog_.OutsideSeconds(returned_bytes, device.worker());
+  fetching += catalog_.OutsideSeconds(job_class.sent_bytes, device.worker());
+  const uint64_t returned_bytes = job_class.moved_bytes - job_class.sent_bytes;
+  const predictors::DeviceSpec& spec = estimate.device->spec;
+  estimate.overlapped = std::min(estimate.wait, fetching);
+  estimate.transfer = fetching - estimate.overlapped + fetching_later +
+                      spec.rates.handling_seconds() + spec.TransferSeconds(job_class.total_bytes) +
+                      spec.TransferSeconds(returned_bytes) +
+                      catalog_.OutsideSeconds(returned_bytes, device.worker());
 }
 
-Quote Planner::QuoteOn(const Pairing& pairing, const Demand& demand, const Work& work) {
-  const Load& load = loads_.Of(*pairing.device);
-  const predictors::Knowledge& knowledge = pool_.knowledge();
-  const predictors::Machine& machine = pairing.device->machine;
-  const Way& way = *pairing.way;
+CostEstimate Planner::EstimateOn(const Candidate& candidate, const SchedulingClass& job_class,
+                                 const Work& work) {
+  const DeviceLoad& load = loads_.Of(*candidate.device);
+  const predictors::ModelSet& models = pool_.models();
+  const predictors::DeviceSpec& spec = candidate.device->spec;
+  const KernelVariant& way = *candidate.way;
   const Work::Extent& extent = work.extents[way.variant];
-  Quote quote{pairing, load.busy_seconds};
-  if (!work.after.empty() && work.after != machine.id) {
-    quote.lacks_input = true;
-    quote.wait = std::max(quote.wait, loads_.Of(pool_.devices().at(work.after)).busy_seconds);
+  CostEstimate estimate{candidate, load.busy_seconds};
+  if (!work.after.empty() && work.after != spec.id) {
+    estimate.lacks_input = true;
+    estimate.wait = std::max(estimate.wait, loads_.Of(pool_.devices().at(work.after)).busy_seconds);
   }
-  quote.run = knowledge.Predict(way.kernel, machine, extent.size, now_);
-  const bool new_user = pairing.device->IsNewTo(demand.user, way.kernel) &&
-                        !load.builds.contains(std::pair(demand.user, way.kernel));
-  if (new_user) quote.new_user = &demand.user;
-  quote.setup =
-      pairing.needs().binary && pairing.device->advert.kind() == v1::Device::FPGA
-          ? predictors::PredictLoading(knowledge, way.kernel, machine)
-          : predictors::PredictSetup(knowledge, way.kernel, machine, extent.shape, new_user);
-  for (double* seconds : {&quote.run.seconds, &quote.run.low, &quote.run.high}) {
+  estimate.run = models.Predict(way.kernel, spec, extent.size, now_);
+  const bool new_user = candidate.device->IsNewTo(job_class.user, way.kernel) &&
+                        !load.builds.contains(std::pair(job_class.user, way.kernel));
+  if (new_user) estimate.new_user = &job_class.user;
+  estimate.setup =
+      candidate.needs().binary && candidate.device->description.kind() == v1::Device::FPGA
+          ? predictors::PredictLoading(models, way.kernel, spec)
+          : predictors::PredictSetup(models, way.kernel, spec, extent.shape, new_user);
+  for (double* seconds : {&estimate.run.seconds, &estimate.run.low, &estimate.run.high}) {
     *seconds *= work.launches;
   }
-  if (*load.configuration == way.configuration()) quote.setup.reconfigure = 0;
-  if (*load.kernel == way.kernel && !load.idle() && !new_user) quote.setup.build = 0;
-  AddTransfers(quote, demand, work);
-  return quote;
+  if (*load.configuration == way.configuration()) estimate.setup.reconfigure = 0;
+  if (*load.kernel == way.kernel && !load.idle() && !new_user) estimate.setup.build = 0;
+  AddTransfers(estimate, job_class, work);
+  return estimate;
 }
 
-std::vector<const PoolDevice*> Planner::Shortlist(const Pairing& pairing, const Work& work,
+std::vector<const PoolDevice*> Planner::Shortlist(const Candidate& candidate, const Work& work,
                                                   Look look) {
-  const bool glance = look == Look::kGlance && !HasRoom(pairing);
+  const bool glance = look == Look::kGlance && !HasRoom(candidate);
   std::vector<const PoolDevice*> devices;
-  for (const Load* load :
-       loads_.Soonest(*pairing.device->cohort, glance ? 1 : Cohort::kShortlist)) {
+  for (const DeviceLoad* load :
+       loads_.Soonest(*candidate.device->device_class, glance ? 1 : DeviceClass::kShortlist)) {
     devices.push_back(load->device);
   }
   const auto add = [&](const PoolDevice& device) {
-    if (pairing.Covers(device) && std::ranges::count(devices, &device) == 0) {
+    if (candidate.Covers(device) && std::ranges::count(devices, &device) == 0) {
       devices.push_back(&device);
     }
   };
@@ -204,130 +207,133 @@ std::vector<const PoolDevice*> Planner::Shortlist(const Pairing& pairing, const 
     const v1::Buffer* buffer = catalog_.Find(key);
     if (buffer == nullptr) continue;
     // Where an input is on more workers than this, those that are free first are likely to have it.
-    size_t left = Cohort::kShortlist;
+    size_t left = DeviceClass::kShortlist;
     for (const std::string& worker : catalog_.WorkersWith(*buffer)) {
       if (left-- == 0) break;
       for (auto next = all.lower_bound(worker + "/");
-           next != all.end() && next->second.advert.worker() == worker; ++next) {
+           next != all.end() && next->second.description.worker() == worker; ++next) {
         add(next->second);
       }
     }
   }
   if (glance) return devices;
-  for (const std::string& id : pool_.LatelyTried(pairing.way->kernel)) {
+  for (const std::string& id : pool_.LatelyTried(candidate.way->kernel)) {
     if (const auto found = all.find(id); found != all.end()) add(found->second);
   }
   return devices;
 }
 
-std::vector<Quote> Planner::Quotes(std::span<const Pairing> pairings, const Demand& demand,
-                                   const Work& work, Look look) {
-  std::vector<Quote> quotes;
-  quotes.reserve(pairings.size());
-  for (Pairing pairing : pairings) {
-    if (!pairing.for_cohort) {
-      quotes.push_back(QuoteOn(pairing, demand, work));
+std::vector<CostEstimate> Planner::Estimates(std::span<const Candidate> candidates,
+                                             const SchedulingClass& job_class, const Work& work,
+                                             Look look) {
+  std::vector<CostEstimate> estimates;
+  estimates.reserve(candidates.size());
+  for (Candidate candidate : candidates) {
+    if (!candidate.for_class) {
+      estimates.push_back(EstimateOn(candidate, job_class, work));
       continue;
     }
-    for (const PoolDevice* device : Shortlist(pairing, work, look)) {
-      pairing.device = device;
-      quotes.push_back(QuoteOn(pairing, demand, work));
+    for (const PoolDevice* device : Shortlist(candidate, work, look)) {
+      candidate.device = device;
+      estimates.push_back(EstimateOn(candidate, job_class, work));
     }
   }
-  return quotes;
+  return estimates;
 }
 
-Quote Planner::Choose(const Demand& demand, const Eligibility& eligibility, const Work& work,
-                      Look look) {
-  return Select(Quotes(eligibility.favoured, demand, work, look), CountOf(eligibility.favoured),
-                pool_, demand, work,
+CostEstimate Planner::Choose(const SchedulingClass& job_class, const Eligibility& eligibility,
+                             const Work& work, Look look) {
+  return Select(Estimates(eligibility.preferred, job_class, work, look),
+                CountOf(eligibility.preferred), pool_, job_class, work,
                 [this](const PoolDevice& device) { return loads_.Of(device).idle(); });
 }
 
-bool Planner::HasRoom(const Pairing& pairing) {
-  return pairing.for_cohort ? loads_.AnyHasRoom(*pairing.device->cohort) : HasRoom(*pairing.device);
+bool Planner::HasRoom(const Candidate& candidate) {
+  return candidate.for_class ? loads_.AnyHasRoom(*candidate.device->device_class)
+                             : HasRoom(*candidate.device);
 }
 
 bool Planner::AnyHasRoom() {
   const auto has_room = [&](const auto& member) { return HasRoom(*member.second); };
-  return std::ranges::any_of(pool_.cohorts(), [&](const auto& entry) {
-    const Cohort& cohort = entry.second;
-    return cohort.large() ? loads_.AnyHasRoom(cohort)
-                          : std::ranges::any_of(cohort.members(), has_room);
+  return std::ranges::any_of(pool_.device_classes(), [&](const auto& entry) {
+    const DeviceClass& device_class = entry.second;
+    return device_class.large() ? loads_.AnyHasRoom(device_class)
+                                : std::ranges::any_of(device_class.members(), has_room);
   });
 }
 
-bool Planner::CanAssign(const Quote& quote) {
-  const Load& load = loads_.Of(*quote.device);
-  return !quote.lacks_input && load.HasRoom() && (load.jobs == 0 || Brief(quote));
+bool Planner::CanAssign(const CostEstimate& estimate) {
+  const DeviceLoad& load = loads_.Of(*estimate.device);
+  return !estimate.lacks_input && load.HasRoom() && (load.jobs == 0 || Brief(estimate));
 }
 
-Load& Planner::LoadAfter(const Quote& quote) {
-  Load& load = loads_.Burden(*quote.device);
-  load.kernel = &quote.way->kernel;
-  load.configuration = &quote.way->configuration();
-  if (quote.new_user != nullptr) load.builds.emplace(*quote.new_user, quote.way->kernel);
+DeviceLoad& Planner::LoadAfter(const CostEstimate& estimate) {
+  DeviceLoad& load = loads_.Burden(*estimate.device);
+  load.kernel = &estimate.way->kernel;
+  load.configuration = &estimate.way->configuration();
+  if (estimate.new_user != nullptr) load.builds.emplace(*estimate.new_user, estimate.way->kernel);
   return load;
 }
 
-void Planner::Assign(const Quote& quote) {
-  Load& load = LoadAfter(quote);
-  load.busy_seconds += HoldSeconds(quote);
-  if (load.jobs++ > 0) load.queued_seconds += HoldSeconds(quote);
-  load.all_brief = load.all_brief && Brief(quote);
+void Planner::Assign(const CostEstimate& estimate) {
+  DeviceLoad& load = LoadAfter(estimate);
+  load.busy_seconds += HoldSeconds(estimate);
+  if (load.jobs++ > 0) load.queued_seconds += HoldSeconds(estimate);
+  load.all_brief = load.all_brief && Brief(estimate);
 }
 
-double Planner::FinishOfLast(const Quote& quote, size_t count) {
-  return quote.wait + quote.build() +
-         static_cast<double>(count) * HoldSeconds(quote.transfer, 0, quote.run.seconds);
+double Planner::FinishOfLast(const CostEstimate& estimate, size_t count) {
+  return estimate.wait + estimate.build() +
+         static_cast<double>(count) * HoldSeconds(estimate.transfer, 0, estimate.run.seconds);
 }
 
-void Planner::Reserve(const Quote& quote, size_t count) {
-  Load& load = LoadAfter(quote);
-  load.busy_seconds = FinishOfLast(quote, count);
+void Planner::Reserve(const CostEstimate& estimate, size_t count) {
+  DeviceLoad& load = LoadAfter(estimate);
+  load.busy_seconds = FinishOfLast(estimate, count);
   load.reserved = true;
 }
 
-void Planner::ReserveCohort(const Quote& quote, size_t count) {
-  const double rounds = static_cast<double>(count) / static_cast<double>(quote.count());
-  loads_.ReserveAll(*quote.device->cohort,
-                    rounds * HoldSeconds(quote.transfer, 0, quote.run.seconds), 0);
+void Planner::ReserveClass(const CostEstimate& estimate, size_t count) {
+  const double rounds = static_cast<double>(count) / static_cast<double>(estimate.count());
+  loads_.ReserveAll(*estimate.device->device_class,
+                    rounds * HoldSeconds(estimate.transfer, 0, estimate.run.seconds), 0);
 }
 
-void Planner::Spread(const Demand& demand, const Eligibility& eligibility, const Work& work,
-                     size_t count) {
+void Planner::Spread(const SchedulingClass& job_class, const Eligibility& eligibility,
+                     const Work& work, size_t count) {
   // The time at which the devices, working together, would have done them all.
   double jobs_per_second = 0;
   auto jobs = static_cast<double>(count);
   const PoolDevice* device = nullptr;
   double best_rate = 0;
-  for (const Pairing& pairing : eligibility.favoured) {
-    if (std::exchange(device, pairing.device) != pairing.device) best_rate = 0;
-    Pairing first = pairing;
-    if (pairing.for_cohort) first.device = loads_.Soonest(*pairing.device->cohort, 1)[0]->device;
-    const Quote quote = QuoteOn(first, demand, work);
+  for (const Candidate& candidate : eligibility.preferred) {
+    if (std::exchange(device, candidate.device) != candidate.device) best_rate = 0;
+    Candidate first = candidate;
+    if (candidate.for_class)
+      first.device = loads_.Soonest(*candidate.device->device_class, 1)[0]->device;
+    const CostEstimate estimate = EstimateOn(first, job_class, work);
     // A device counts once, with its quickest implementation.
     const double gain =
-        std::max(0.0, 1 / HoldSeconds(quote.transfer, 0, quote.run.seconds) - best_rate);
+        std::max(0.0, 1 / HoldSeconds(estimate.transfer, 0, estimate.run.seconds) - best_rate);
     best_rate += gain;
-    jobs_per_second += gain * static_cast<double>(pairing.count());
-    jobs += quote.wait * gain * static_cast<double>(pairing.count());
+    jobs_per_second += gain * static_cast<double>(candidate.count());
+    jobs += estimate.wait * gain * static_cast<double>(candidate.count());
   }
-  for (const Pairing& pairing : eligibility.favoured) {
-    if (pairing.for_cohort) {
-      loads_.ReserveAll(*pairing.device->cohort, 0, jobs / jobs_per_second);
+  for (const Candidate& candidate : eligibility.preferred) {
+    if (candidate.for_class) {
+      loads_.ReserveAll(*candidate.device->device_class, 0, jobs / jobs_per_second);
       continue;
     }
-    Load& load = loads_.Burden(*pairing.device);
+    DeviceLoad& load = loads_.Burden(*candidate.device);
     load.busy_seconds = std::max(load.busy_seconds, jobs / jobs_per_second);
     load.reserved = true;
   }
 }
 
-v1::Decision Planner::Decide(const Demand& demand, const Eligibility& eligibility,
+v1::Decision Planner::Decide(const SchedulingClass& job_class, const Eligibility& eligibility,
                              const Work& work) {
-  if (!eligibility.favoured.empty()) {
-    return Record(Choose(demand, eligibility, work), demand, eligibility, work);
+  if (!eligibility.preferred.empty()) {
+    return Record(Choose(job_class, eligibility, work), job_class, eligibility, work);
   }
   v1::Decision decision;
   decision.set_decided_unix_us(absl::ToUnixMicros(now_));
@@ -337,52 +343,53 @@ v1::Decision Planner::Decide(const Demand& demand, const Eligibility& eligibilit
   return decision;
 }
 
-bool Planner::SuitsRace(const Quote& quote, const Straggler& straggler) {
-  const Load& load = loads_.Of(*quote.device);
-  if (std::ranges::count(straggler.tried, quote.device->advert.id()) > 0) return false;
+bool Planner::SuitsSpeculation(const CostEstimate& estimate, const Straggler& straggler) {
+  const DeviceLoad& load = loads_.Of(*estimate.device);
+  if (std::ranges::count(straggler.tried, estimate.device->description.id()) > 0) return false;
   if (load.idle()) return true;
   // In a pool with a backlog no device is ever idle, so the attempt may have to queue. That delays
   // other jobs, and is allowed only where it costs little or the first device is the likely cause.
-  if (now_ >= quote.device->LateTime() || !quote.run.measured()) return false;
-  return (load.all_brief && Brief(quote)) || (straggler.was_gamble && load.jobs == 1);
+  if (now_ >= estimate.device->LateTime() || !estimate.run.measured()) return false;
+  return (load.all_brief && Brief(estimate)) || (straggler.was_gamble && load.jobs == 1);
 }
 
-v1::Decision Planner::DecideRace(const Demand& demand, const Eligibility& eligibility,
-                                 const Work& work, const Straggler& straggler) {
-  std::optional<Quote> best;
-  for (const Quote& quote : Quotes(eligibility.favoured, demand, work)) {
-    if (quote.finish() >= straggler.seconds || !SuitsRace(quote, straggler)) continue;
-    if (!best || quote.mean_finish() < best->mean_finish()) best = quote;
+v1::Decision Planner::DecideSpeculative(const SchedulingClass& job_class,
+                                        const Eligibility& eligibility, const Work& work,
+                                        const Straggler& straggler) {
+  std::optional<CostEstimate> best;
+  for (const CostEstimate& estimate : Estimates(eligibility.preferred, job_class, work)) {
+    if (estimate.finish() >= straggler.seconds || !SuitsSpeculation(estimate, straggler)) continue;
+    if (!best || estimate.mean_finish() < best->mean_finish()) best = estimate;
   }
   if (!best) return {};
-  v1::Decision decision = Record(*best, demand, eligibility, work);
+  v1::Decision decision = Record(*best, job_class, eligibility, work);
   MarkPlaced(*best, "the earliest predicted finish of the devices that can take a second attempt",
              decision);
   decision.set_racing(true);
   return decision;
 }
 
-v1::Decision Planner::Record(const Quote& best, const Demand& demand,
+v1::Decision Planner::Record(const CostEstimate& best, const SchedulingClass& job_class,
                              const Eligibility& eligibility, const Work& work) {
   v1::Decision decision;
   decision.set_decided_unix_us(absl::ToUnixMicros(now_));
-  std::vector<Quote> quotes = {best};
+  std::vector<CostEstimate> estimates = {best};
   size_t eligible = 0;
-  for (const auto* pairings : {&eligibility.favoured, &eligibility.passed_over}) {
-    eligible += CountOf(*pairings);
-    for (const Quote& quote : Quotes(*pairings, demand, work)) {
-      if (quote != best) quotes.push_back(quote);
+  for (const auto* candidates : {&eligibility.preferred, &eligibility.passed_over}) {
+    eligible += CountOf(*candidates);
+    for (const CostEstimate& estimate : Estimates(*candidates, job_class, work)) {
+      if (estimate != best) estimates.push_back(estimate);
     }
   }
-  std::ranges::stable_sort(quotes.begin() + 1, quotes.end(), {}, &Quote::finish);
-  AddCandidates(decision, quotes, eligible, eligibility.rejected);
+  std::ranges::stable_sort(estimates.begin() + 1, estimates.end(), {}, &CostEstimate::finish);
+  AddCandidates(decision, estimates, eligible, eligibility.rejected);
   decision.set_fallback(eligibility.fallback);
   if (CanAssign(best)) {
     MarkPlaced(best, WhyChosen(best, eligibility), decision);
   } else {
     decision.set_verdict(v1::Decision::BUSY);
     decision.set_reason(absl::StrCat("waiting about ", FormatSeconds(best.wait), " for ",
-                                     best.device->advert.id(), ", which is busy (",
+                                     best.device->description.id(), ", which is busy (",
                                      WhyChosen(best, eligibility), ")"));
   }
   return decision;

@@ -7,9 +7,9 @@
 
 #include "absl/time/time.h"
 #include "broker/buffers/catalog.h"
-#include "broker/placement/eligibility.h"
-#include "broker/placement/device_loads.h"
 #include "broker/placement/cost_estimate.h"
+#include "broker/placement/device_loads.h"
+#include "broker/placement/eligibility.h"
 
 namespace encke::broker {
 
@@ -21,39 +21,42 @@ Slot SlotFor(const std::string& job, uint64_t assignment_id, const v1::Decision&
 // that each adds.
 class Planner {
  public:
-  Planner(const Pool& pool, const Catalog& catalog, absl::Time now)
+  Planner(const DevicePool& pool, const BufferCatalog& catalog, absl::Time now)
       : pool_(pool), catalog_(catalog), now_(now), loads_(now) {}
 
   // With kGlance, a cohort that has no room is known only by the member that is free first.
   enum class Look { kThorough, kGlance };
   // One for each pairing. For a cohort: the members that are free first, and those that may be
   // quicker for having the job's inputs or its kernel.
-  std::vector<Quote> Quotes(std::span<const Pairing> pairings, const Demand& demand,
-                            const Work& work, Look look = Look::kThorough);
+  std::vector<CostEstimate> Estimates(std::span<const Candidate> candidates,
+                                      const SchedulingClass& job_class, const Work& work,
+                                      Look look = Look::kThorough);
   // The best of the favoured devices, of which there must be one.
-  Quote Choose(const Demand& demand, const Eligibility& eligibility, const Work& work,
-               Look look = Look::kThorough);
+  CostEstimate Choose(const SchedulingClass& job_class, const Eligibility& eligibility,
+                      const Work& work, Look look = Look::kThorough);
 
   bool HasRoom(const PoolDevice& device) { return loads_.Of(device).HasRoom(); }
   // Whether any device that it holds for has.
-  bool HasRoom(const Pairing& pairing);
+  bool HasRoom(const Candidate& candidate);
   bool AnyHasRoom();
-  bool CanAssign(const Quote& quote);
-  void Assign(const Quote& quote);
+  bool CanAssign(const CostEstimate& estimate);
+  void Assign(const CostEstimate& estimate);
   // `count` jobs will wait for this device, so no later job may be assigned ahead of them.
-  void Reserve(const Quote& quote, size_t count);
+  void Reserve(const CostEstimate& estimate, size_t count);
   // The same for jobs that the members of the device's cohort will share.
-  void ReserveCohort(const Quote& quote, size_t count);
+  void ReserveClass(const CostEstimate& estimate, size_t count);
   // The same for jobs that the favoured devices will share in proportion to their speed.
-  void Spread(const Demand& demand, const Eligibility& eligibility, const Work& work, size_t count);
+  void Spread(const SchedulingClass& job_class, const Eligibility& eligibility, const Work& work,
+              size_t count);
   // When the last of `count` jobs like this one would finish.
-  static double FinishOfLast(const Quote& quote, size_t count);
+  static double FinishOfLast(const CostEstimate& estimate, size_t count);
 
   // The record of what Choose gives now.
-  v1::Decision Decide(const Demand& demand, const Eligibility& eligibility, const Work& work);
-  // The same for a choice that has been made.
-  v1::Decision Record(const Quote& best, const Demand& demand, const Eligibility& eligibility,
+  v1::Decision Decide(const SchedulingClass& job_class, const Eligibility& eligibility,
                       const Work& work);
+  // The same for a choice that has been made.
+  v1::Decision Record(const CostEstimate& best, const SchedulingClass& job_class,
+                      const Eligibility& eligibility, const Work& work);
   // A job whose first attempt is late.
   struct Straggler {
     // For how long that has run.
@@ -64,21 +67,23 @@ class Planner {
     std::vector<std::string> tried;
   };
   // The same for a second attempt, which should take less than the first has. It may choose none.
-  v1::Decision DecideRace(const Demand& demand, const Eligibility& eligibility, const Work& work,
-                          const Straggler& straggler);
+  v1::Decision DecideSpeculative(const SchedulingClass& job_class, const Eligibility& eligibility,
+                                 const Work& work, const Straggler& straggler);
 
  private:
-  Quote QuoteOn(const Pairing& pairing, const Demand& demand, const Work& work);
-  std::vector<const PoolDevice*> Shortlist(const Pairing& pairing, const Work& work, Look look);
-  bool SuitsRace(const Quote& quote, const Straggler& straggler);
+  CostEstimate EstimateOn(const Candidate& candidate, const SchedulingClass& job_class,
+                          const Work& work);
+  std::vector<const PoolDevice*> Shortlist(const Candidate& candidate, const Work& work, Look look);
+  bool SuitsSpeculation(const CostEstimate& estimate, const Straggler& straggler);
   // The device's load, with what the quoted job will have built and loaded there.
-  Load& LoadAfter(const Quote& quote);
-  void AddTransfers(Quote& quote, const Demand& demand, const Work& work) const;
+  DeviceLoad& LoadAfter(const CostEstimate& estimate);
+  void AddTransfers(CostEstimate& estimate, const SchedulingClass& job_class,
+                    const Work& work) const;
 
-  const Pool& pool_;
-  const Catalog& catalog_;
+  const DevicePool& pool_;
+  const BufferCatalog& catalog_;
   absl::Time now_;
-  Loads loads_;
+  DeviceLoads loads_;
 };
 
 }  // namespace encke::broker

@@ -31,7 +31,7 @@ uint64_t GroupSize(const v1::Launch& launch) {
   return size;
 }
 
-void AddIndexes(const v1::Launch& launch, Way& way) {
+void AddIndexes(const v1::Launch& launch, KernelVariant& way) {
   uint64_t items = schema::WorkItemsOf(launch);
   const uint64_t group =
       launch.local().empty() ? schema::WidthOfOwnGroups(launch) : GroupSize(launch);
@@ -44,7 +44,7 @@ void AddIndexes(const v1::Launch& launch, Way& way) {
     way.indexed_groups = std::max(way.indexed_groups, groups);
 }
 
-void AddLaunch(const v1::Call& call, const KernelFacts& facts, Way& way) {
+void AddLaunch(const v1::Call& call, const KernelFacts& facts, KernelVariant& way) {
   AddIndexes(call.launch(), way);
   if (way.launch.global().empty() || GroupSize(call.launch()) > GroupSize(way.launch)) {
     way.launch = call.launch();
@@ -72,7 +72,7 @@ KernelNeeds NeedsIn(const Found& found, v1::Api api) {
 }
 
 // Steps are ported all together, or not at all.
-Way WayOfSteps(const v1::Request& request, FactsByHash facts_of) {
+KernelVariant WayOfSteps(const v1::Request& request, FactsByHash facts_of) {
   std::vector<std::shared_ptr<const KernelFacts>> each;
   for (const std::string& hash : request.kernels()) each.push_back(facts_of(hash));
   KernelFacts all = *each[0];
@@ -89,27 +89,29 @@ Way WayOfSteps(const v1::Request& request, FactsByHash facts_of) {
       all.port_refusal = other->port_refusal;
     }
   }
-  Way way{.kernel = request.kernel(), .facts = std::make_shared<KernelFacts>(std::move(all))};
+  KernelVariant way{.kernel = request.kernel(),
+                    .facts = std::make_shared<KernelFacts>(std::move(all))};
   for (const v1::Call& step : request.call().steps()) AddLaunch(step, *each[step.kernel()], way);
   return way;
 }
 
-std::vector<Way> WaysOf(const v1::Request& request, FactsByHash facts_of) {
+std::vector<KernelVariant> WaysOf(const v1::Request& request, FactsByHash facts_of) {
   if (!request.kernels().empty()) return {WayOfSteps(request, facts_of)};
-  std::vector<Way> ways;
-  const auto add = [&](const std::string& kernel, const v1::Call& call) -> Way& {
-    Way way{
-        .variant = static_cast<uint32_t>(ways.size()), .kernel = kernel, .facts = facts_of(kernel)};
+  std::vector<KernelVariant> variants;
+  const auto add = [&](const std::string& kernel, const v1::Call& call) -> KernelVariant& {
+    KernelVariant way{.variant = static_cast<uint32_t>(variants.size()),
+                      .kernel = kernel,
+                      .facts = facts_of(kernel)};
     AddLaunch(call, *way.facts, way);
-    return ways.emplace_back(std::move(way));
+    return variants.emplace_back(std::move(way));
   };
   add(request.kernel(), request.call());
   for (const v1::Alternative& variant : request.variants()) {
-    Way& way = add(variant.kernel(), variant.call());
+    KernelVariant& way = add(variant.kernel(), variant.call());
     way.name = variant.name();
     way.require = ParseAll(variant.require());
   }
-  return ways;
+  return variants;
 }
 
 }  // namespace
@@ -143,7 +145,7 @@ KernelFacts KernelFacts::Of(const v1::Kernel& kernel) {
   return facts;
 }
 
-const std::string& Way::configuration() const {
+const std::string& KernelVariant::configuration() const {
   const std::optional<v1::Binary>& binary = facts->native.binary;
   return binary ? binary->content().checksum() : kernel;
 }
@@ -156,30 +158,31 @@ std::vector<std::string> RivalKernels(const v1::Request& request) {
   return kernels;
 }
 
-Demand Demand::Of(const v1::Request& request, FactsByHash facts, std::vector<Setback> setbacks) {
-  Demand demand{.ways = WaysOf(request, facts),
-                .kernels = RivalKernels(request),
-                .no_port = request.no_port(),
-                .require = ParseAll(request.require()),
-                .prefer = ParseAll(request.prefer()),
-                .user = request.user(),
-                .priority = request.priority(),
-                .setbacks = std::move(setbacks)};
+SchedulingClass SchedulingClass::Of(const v1::Request& request, FactsByHash facts,
+                                    std::vector<FailedAttempt> failed_attempts) {
+  SchedulingClass job_class{.variants = WaysOf(request, facts),
+                            .kernels = RivalKernels(request),
+                            .no_port = request.no_port(),
+                            .require = ParseAll(request.require()),
+                            .prefer = ParseAll(request.prefer()),
+                            .user = request.user(),
+                            .priority = request.priority(),
+                            .failed_attempts = std::move(failed_attempts)};
   const v1::Call& call = request.call();
   for (const v1::Binding& binding : call.bindings()) {
     const uint64_t size = binding.buffer().size_bytes();
-    demand.largest_buffer_bytes = std::max(demand.largest_buffer_bytes, size);
-    demand.total_bytes = Plus(demand.total_bytes, size);
+    job_class.largest_buffer_bytes = std::max(job_class.largest_buffer_bytes, size);
+    job_class.total_bytes = Plus(job_class.total_bytes, size);
     if (!schema::IsBulk(binding.buffer()) && !binding.kept()) continue;
-    demand.bulk_bytes = Plus(demand.bulk_bytes, size);
-    if (binding.buffer().has_buffer()) demand.sent_bytes = Plus(demand.sent_bytes, size);
-    if (binding.returned()) demand.moved_bytes = Plus(demand.moved_bytes, size);
+    job_class.bulk_bytes = Plus(job_class.bulk_bytes, size);
+    if (binding.buffer().has_buffer()) job_class.sent_bytes = Plus(job_class.sent_bytes, size);
+    if (binding.returned()) job_class.moved_bytes = Plus(job_class.moved_bytes, size);
   }
-  demand.moved_bytes = Plus(demand.moved_bytes, demand.sent_bytes);
-  return demand;
+  job_class.moved_bytes = Plus(job_class.moved_bytes, job_class.sent_bytes);
+  return job_class;
 }
 
-std::string Demand::Key() const {
+std::string SchedulingClass::Key() const {
   std::string key =
       absl::StrCat(user, " ", priority, no_port ? "n " : " ", largest_buffer_bytes, " ",
                    total_bytes, " ", bulk_bytes, " ", moved_bytes, " ", sent_bytes);
@@ -190,14 +193,14 @@ std::string Demand::Key() const {
   };
   add(" r", require);
   add(" p", prefer);
-  for (const Way& way : ways) {
+  for (const KernelVariant& way : variants) {
     absl::StrAppend(&key, " w", way.kernel, " ", absl::StrJoin(way.launch.global(), ","), " ",
                     absl::StrJoin(way.launch.local(), ","), " ", way.local_bytes[0], " ",
                     way.indexed_items, " ", way.indexed_groups, " ", way.name.size(), ":",
                     way.name);
     add(" r", way.require);
   }
-  for (const Setback& one : setbacks) {
+  for (const FailedAttempt& one : failed_attempts) {
     absl::StrAppend(&key, " s", one.kind, one.ported ? "p" : "n", one.disk_full ? "f" : "",
                     one.variant, ":", one.device);
   }

@@ -38,7 +38,7 @@ struct KernelFacts {
 using FactsByHash = absl::FunctionRef<std::shared_ptr<const KernelFacts>(const std::string& hash)>;
 
 // An earlier attempt that failed.
-struct Setback {
+struct FailedAttempt {
   std::string device;
   v1::Failure::Kind kind;
   uint32_t variant = 0;
@@ -64,7 +64,7 @@ struct Work {
 };
 
 // The job's own kernel, or one of its variants.
-struct Way {
+struct KernelVariant {
   // As in Implementation.
   uint32_t variant = 0;
   std::string name;
@@ -88,9 +88,9 @@ struct Way {
 // The hashes of the kernels among which placement chooses, each once.
 std::vector<std::string> RivalKernels(const v1::Request& request);
 
-struct Demand {
+struct SchedulingClass {
   // By their `variant`.
-  std::vector<Way> ways;
+  std::vector<KernelVariant> variants;
   std::vector<std::string> kernels;
   bool no_port = false;
   std::vector<Selector> require;
@@ -104,10 +104,11 @@ struct Demand {
   uint64_t moved_bytes = 0;
   // The part of that which comes from the client or the broker's store.
   uint64_t sent_bytes = 0;
-  std::vector<Setback> setbacks;
+  std::vector<FailedAttempt> failed_attempts;
 
   // The request's selectors were checked when it was submitted.
-  static Demand Of(const v1::Request& request, FactsByHash facts, std::vector<Setback> setbacks);
+  static SchedulingClass Of(const v1::Request& request, FactsByHash facts,
+                            std::vector<FailedAttempt> failed_attempts);
   std::string Key() const;
 };
 

@@ -154,15 +154,15 @@ bool Selector::Holds(const Term& term, const v1::Device& device,
   return number && Compare(term, *number);
 }
 
-bool Selector::Divides(const Variety& variety) const {
+bool Selector::Divides(const ClassVariation& variation) const {
   return std::ranges::any_of(terms_, [&](const Term& term) {
-    if (term.key == "memory") return variety.memory_bytes.Straddles(term.number);
+    if (term.key == "memory") return variation.memory_bytes.Straddles(term.number);
     if (term.key == "device") {
       // Without a slash it is no id, but a name that all members have or lack.
       return std::ranges::any_of(
           term.values, [](const std::string& value) { return absl::StrContains(value, '/'); });
     }
-    return term.key == "worker" || variety.labels.contains(term.key);
+    return term.key == "worker" || variation.labels.contains(term.key);
   });
 }
 

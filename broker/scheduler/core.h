@@ -27,7 +27,7 @@ class Core {
   bool settled() const { return observed_ == space_.change_count(); }
   // As of the last Settle.
   const Matchmaker& matchmaker() const { return matchmaker_; }
-  predictors::Knowledge& knowledge() { return matchmaker_.knowledge(); }
+  predictors::ModelSet& models() { return matchmaker_.models(); }
 
   // For a transaction that was made from what the space holds now, and so cannot fail.
   void Commit(v1::Transaction transaction);

@@ -4,26 +4,26 @@
 
 namespace encke::broker {
 
-v1::Decision Matchmaker::ExplainWait(const std::string& key, const Ledger& ledger,
+v1::Decision Matchmaker::ExplainWait(const std::string& key, const JobRecord& record,
                                      absl::Time now) const {
-  v1::Decision decision =
-      backlog_.Explain(jobs_.at(key).order, DemandOf(ledger.request(), ledger.Setbacks()),
-                       Work::Of(ledger.request()), now);
-  ExplainInputs(ledger.request(), decision, now);
-  if (AwaitsItsClient(ledger) || backlog_.IsPaused(ledger.Sender())) {
+  v1::Decision decision = backlog_.Explain(
+      jobs_.at(key).order, SchedulingClassOf(record.request(), record.FailedAttempts()),
+      Work::Of(record.request()), now);
+  ExplainInputs(record.request(), decision, now);
+  if (AwaitsItsClient(record) || backlog_.IsPaused(record.Sender())) {
     decision.set_verdict(v1::Decision::NO_CLIENT);
     decision.clear_chosen();
-    decision.set_reason(AwaitsItsClient(ledger)
+    decision.set_reason(AwaitsItsClient(record)
                             ? kClientIsAway
                             : "its client has yet to send the large inputs of an earlier job");
   }
-  ledger.Continue(decision);
+  record.Continue(decision);
   return decision;
 }
 
 v1::Job Matchmaker::Describe(const std::string& key) const {
   const Tracked& tracked = jobs_.at(key);
-  v1::Job job = LedgerOf(key).Unfinished();
+  v1::Job job = RecordOf(key).Unfinished();
   const auto is_running = [&](const Tracked::Place& place) {
     return !place.device.empty() && pool_.devices().at(place.device).queue.front().job == key;
   };
@@ -44,22 +44,22 @@ std::string Matchmaker::Blocked(const std::string& key) const {
 }
 
 std::vector<v1::Decision> Matchmaker::Explain(const std::string& key, absl::Time now) const {
-  const Ledger ledger = LedgerOf(key);
-  std::vector<v1::Decision> decisions = ledger.decisions();
-  if (!ledger.any_open()) decisions.push_back(ExplainWait(key, ledger, now));
+  const JobRecord record = RecordOf(key);
+  std::vector<v1::Decision> decisions = record.decisions();
+  if (!record.any_open()) decisions.push_back(ExplainWait(key, record, now));
   return decisions;
 }
 
 v1::Decision Matchmaker::DryRun(const v1::Request& request, absl::Time now) const {
   v1::Decision decision =
-      backlog_.Explain(UINT64_MAX, DemandOf(request, {}), Work::Of(request), now);
+      backlog_.Explain(UINT64_MAX, SchedulingClassOf(request, {}), Work::Of(request), now);
   ExplainInputs(request, decision, now);
   return decision;
 }
 
 absl::Status Matchmaker::CheckLaunch(const v1::Request& request) const {
-  const Demand demand = DemandOf(request, {});
-  const Eligibility eligibility = Eligibility::Of(demand, pool_);
+  const SchedulingClass job_class = SchedulingClassOf(request, {});
+  const Eligibility eligibility = Eligibility::Of(job_class, pool_);
   if (!eligibility.LaunchIsImpossible()) return absl::OkStatus();
   return Invalid("no device can launch this (", eligibility.WhyNone(),
                  "); make it smaller, or give --device-timeout to wait for a device that can");

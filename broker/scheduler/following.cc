@@ -36,23 +36,24 @@ bool Matchmaker::FollowsNobody(const v1::Request& request, const std::string& de
   return waits && DeviceToFollow(request) != device;
 }
 
-void Matchmaker::StirFollowers(const std::string& key) {
+void Matchmaker::MarkFollowersDirty(const std::string& key) {
   const std::shared_ptr<const QueuedRequest> request = RequestOf(key);
   for (const v1::Product& product : request->outline.products()) {
-    catalog_.Stir(schema::JobKey(request->outline.user(), product.buffer()));
+    catalog_.MarkDirty(schema::JobKey(request->outline.user(), product.buffer()));
   }
 }
 
-Matchmaker::Footing Matchmaker::FootingOf(const v1::Report& report, const std::string& user) const {
-  Footing footing = Footing::kSound;
+Matchmaker::InputValidity Matchmaker::ValidityOfInputs(const v1::Report& report,
+                                                       const std::string& user) const {
+  InputValidity footing = InputValidity::kSound;
   for (const auto& [id, name] : report.foreseen()) {
     const v1::Buffer* buffer = catalog_.Find(schema::JobKey(user, id));
-    if (buffer == nullptr) return Footing::kVoid;
+    if (buffer == nullptr) return InputValidity::kVoid;
     if (buffer->made() && buffer->array().buffer() == name) continue;
     if (buffer->made() || !space_.Find(schema::kReport, schema::JobKey(user, buffer->maker()))) {
-      return Footing::kVoid;
+      return InputValidity::kVoid;
     }
-    footing = Footing::kUndecided;
+    footing = InputValidity::kUndecided;
   }
   return footing;
 }

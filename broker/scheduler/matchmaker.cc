@@ -41,8 +41,8 @@ bool SameAttempt(const v1::Attempt& a, const v1::Attempt& b) {
 
 }  // namespace
 
-bool Matchmaker::AwaitsItsClient(const Ledger& ledger) const {
-  return ledger.tuple().lease() != 0 && space_.Inherited(ledger.tuple());
+bool Matchmaker::AwaitsItsClient(const JobRecord& record) const {
+  return record.tuple().lease() != 0 && space_.Inherited(record.tuple());
 }
 
 std::shared_ptr<const QueuedRequest> Matchmaker::RequestOf(const std::string& key) const {
@@ -56,8 +56,8 @@ void Matchmaker::ShedRequest(Tracked& job) const {
   if (jobs_.size() > (large ? kParsedLargeJobs : kParsedJobs)) job.request = nullptr;
 }
 
-void Matchmaker::Touch(const std::string& key) {
-  if (is_touched_.insert(key).second) touched_.push_back(key);
+void Matchmaker::MarkDirty(const std::string& key) {
+  if (is_dirty_.insert(key).second) dirty_.push_back(key);
 }
 
 void Matchmaker::ObserveDevice(const tuplespace::Change& change) {
@@ -67,27 +67,27 @@ void Matchmaker::ObserveDevice(const tuplespace::Change& change) {
     for (Tracked::Place& place : jobs_.at(slot.job).places) {
       place.lost |= place.device == change.tuple->key();
     }
-    Touch(slot.job);
+    MarkDirty(slot.job);
   }
 }
 
 void Matchmaker::ObserveErrand(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
   const schema::Errand errand = schema::ErrandOf(tuple.key());
-  if (errand == schema::Errand::kMoving) mover_.Touch(tuple.key());
+  if (errand == schema::Errand::kMoving) mover_.MarkDirty(tuple.key());
   if (errand == schema::Errand::kPrefetch) {
     prefetches_.Observe(change);
     line_changed_ = true;
   }
   if (errand != schema::Errand::kAttempt) return;
   const std::string key = schema::JobOf(tuple.key());
-  Touch(key);
+  MarkDirty(key);
   if (tuple.type() == schema::kRequest && Written(change)) {
     Tracked& job = jobs_[tuple.key()];
     if (job.order == 0) job.order = tuple.id();
     job.request = QueuedRequest::Of(change.tuple);
     for (const std::string& input : InputsOf(job.request->outline)) {
-      catalog_.AddUser(input, tuple.key());
+      catalog_.AddConsumer(input, tuple.key());
     }
     ShedRequest(job);
   }
@@ -98,7 +98,8 @@ void Matchmaker::ObserveErrand(const tuplespace::Change& change) {
     }
   }
   if (const auto job = jobs_.find(key); change.kind == v1::Change::RETURNED && job != jobs_.end()) {
-    job->second.in(key == tuple.key() ? Seat::kFirst : Seat::kRacing).lost = true;
+    job->second.in(key == tuple.key() ? AttemptKind::kPrimary : AttemptKind::kSpeculative).lost =
+        true;
   }
 }
 
@@ -115,7 +116,7 @@ void Matchmaker::Observe(const tuplespace::Change& change) {
   lineage_.Observe(change);
   mover_.Observe(change);
   evacuator_.Observe(change);
-  sweeper_.Observe(change);
+  collector_.Observe(change);
   if (type == schema::kKernel) {
     if (Written(change)) {
       kernels_[tuple.key()] =
@@ -129,20 +130,20 @@ void Matchmaker::Observe(const tuplespace::Change& change) {
     next_placement_ = absl::InfinitePast();
 }
 
-std::vector<v1::Transaction> Matchmaker::ReconcileTouched(absl::Time now) {
+std::vector<v1::Transaction> Matchmaker::ReconcileDirty(absl::Time now) {
   std::vector<v1::Transaction> transactions;
   // A job that takes or leaves its place stirs those that follow it, though no tuple changes.
   while (transactions.empty()) {
-    for (const std::string& user : catalog_.TakeStirredUsers()) {
+    for (const std::string& user : catalog_.TakeDirtyConsumers()) {
       if (schema::ErrandOf(user) == schema::Errand::kMoving) {
-        mover_.Touch(user);
+        mover_.MarkDirty(user);
       } else {
-        Touch(user);
+        MarkDirty(user);
       }
     }
-    if (touched_.empty()) break;
-    is_touched_.clear();
-    for (const std::string& key : std::exchange(touched_, {})) {
+    if (dirty_.empty()) break;
+    is_dirty_.clear();
+    for (const std::string& key : std::exchange(dirty_, {})) {
       if (auto transaction = Reconcile(key, now)) transactions.push_back(*std::move(transaction));
     }
   }
@@ -151,24 +152,24 @@ std::vector<v1::Transaction> Matchmaker::ReconcileTouched(absl::Time now) {
 
 std::vector<v1::Transaction> Matchmaker::Step(absl::Time now) {
   if (std::exchange(devices_changed_, false)) backlog_.Reassess(now);
-  lineage_.StirOverdue(now);
+  lineage_.MarkOverdueDirty(now);
   // Each stage sees the effects of the one before, so a step ends at the first that has any.
-  std::vector<v1::Transaction> transactions = ReconcileTouched(now);
+  std::vector<v1::Transaction> transactions = ReconcileDirty(now);
   if (transactions.empty()) transactions = mover_.Step(now);
   if (transactions.empty()) transactions = evacuator_.Step(now);
   if (transactions.empty()) transactions = lineage_.Step(now);
   if (transactions.empty()) transactions = EnforceDeadlines(now);
   if (transactions.empty() && next_placement_ <= now) transactions = Place(now);
-  if (transactions.empty()) transactions = Race(now);
+  if (transactions.empty()) transactions = Speculate(now);
   if (transactions.empty() && line_changed_) transactions = Prefetch(now);
-  if (transactions.empty()) transactions = sweeper_.Step();
+  if (transactions.empty()) transactions = collector_.Step();
   return transactions;
 }
 
 absl::Time Matchmaker::NextStep() const {
   absl::Time next = std::min({next_placement_, backlog_.NextOverdue(), lineage_.NextStep(),
                               mover_.NextStep(), evacuator_.NextStep()});
-  for (const Ranking* due : {&pool_.recalls(), &pool_.races()}) {
+  for (const Ranking* due : {&pool_.recalls(), &pool_.speculation_checks()}) {
     if (!due->empty()) next = std::min(next, due->begin()->first.first);
   }
   return next;
@@ -191,38 +192,38 @@ void Matchmaker::Vacate(const std::string& key, Tracked::Place& place, absl::Tim
     shares_.Correct(schema::UserOf(key), pool_.Dequeue(*device, key, now));
   }
   place.device.clear();
-  if (std::exchange(place.brief, false)) StirFollowers(key);
+  if (std::exchange(place.brief, false)) MarkFollowersDirty(key);
   next_placement_ = absl::InfinitePast();
 }
 
 // `ledger` is null if there is no such job.
-std::optional<v1::Transaction> Matchmaker::TakeReport(const std::string& key, Seat seat,
-                                                      Ledger* ledger, absl::Time now) const {
-  const tuplespace::TuplePtr report = space_.Find(schema::kReport, SeatKey(key, seat));
+std::optional<v1::Transaction> Matchmaker::TakeReport(const std::string& key, AttemptKind kind,
+                                                      JobRecord* record, absl::Time now) const {
+  const tuplespace::TuplePtr report = space_.Find(schema::kReport, AttemptKey(key, kind));
   if (!report) return std::nullopt;
   auto account = schema::Body<v1::Report>(*report);
-  const v1::Decision* open = ledger == nullptr ? nullptr : ledger->open(seat);
+  const v1::Decision* open = record == nullptr ? nullptr : record->open(kind);
   if (open == nullptr || !SameAttempt(account.attempt(), open->attempt())) {
     v1::Transaction discard;
     schema::AddRemove(discard, schema::kReport, report->key());
     return discard;
   }
-  const Footing footing = FootingOf(account, ledger->request().user());
-  if (footing == Footing::kUndecided) return std::nullopt;
-  if (footing == Footing::kVoid) {
+  const InputValidity footing = ValidityOfInputs(account, record->request().user());
+  if (footing == InputValidity::kUndecided) return std::nullopt;
+  if (footing == InputValidity::kVoid) {
     account = Failed(MakeFailure(v1::Failure::RECALLED, kInputDidNotCount));
   }
-  if (!account.has_failure() && account.products_size() != ledger->request().products_size()) {
+  if (!account.has_failure() && account.products_size() != record->request().products_size()) {
     account = Failed(MakeFailure(v1::Failure::DEVICE, "its worker did not keep its buffers"));
   }
-  return Conclude(*ledger, seat, std::move(account), now);
+  return Conclude(*record, kind, std::move(account), now);
 }
 
 std::optional<v1::Transaction> Matchmaker::Reconcile(const std::string& key, absl::Time now) {
   const auto found = jobs_.find(key);
   if (found == jobs_.end()) {
-    const auto first = TakeReport(key, Seat::kFirst, nullptr, now);
-    return first ? first : TakeReport(key, Seat::kRacing, nullptr, now);
+    const auto first = TakeReport(key, AttemptKind::kPrimary, nullptr, now);
+    return first ? first : TakeReport(key, AttemptKind::kSpeculative, nullptr, now);
   }
   Tracked& job = found->second;
 
@@ -233,37 +234,38 @@ std::optional<v1::Transaction> Matchmaker::Reconcile(const std::string& key, abs
           Cancel(key, job.request->outline.holder().empty() ? kClientWent : kHolderWent, now);
     }
     Unqueue(key, job, now);
-    for (const std::string& input : InputsOf(job.request->outline)) catalog_.RemoveUser(input, key);
+    for (const std::string& input : InputsOf(job.request->outline))
+      catalog_.RemoveConsumer(input, key);
     lineage_.NoteEnded(job.request->outline);
     jobs_.erase(found);
     return transaction;
   }
 
-  Ledger ledger(space_, job.request = RequestOf(key));
-  for (const Seat seat : kSeats) {
-    if (auto transaction = TakeReport(key, seat, &ledger, now)) {
-      StirFollowers(key);
+  JobRecord record(space_, job.request = RequestOf(key));
+  for (const AttemptKind kind : kAttemptKinds) {
+    if (auto transaction = TakeReport(key, kind, &record, now)) {
+      MarkFollowersDirty(key);
       return transaction;
     }
   }
   // Its report awaits that of the job which it followed.
   if (space_.Find(schema::kReport, key)) return std::nullopt;
-  for (const Seat seat : kSeats) {
-    if (ledger.open(seat) == nullptr) {
-      if (!job.places.empty()) Vacate(key, job.in(seat), now);
-    } else if (auto transaction = Follow(job, seat, ledger, now)) {
+  for (const AttemptKind kind : kAttemptKinds) {
+    if (record.open(kind) == nullptr) {
+      if (!job.places.empty()) Vacate(key, job.in(kind), now);
+    } else if (auto transaction = Follow(job, kind, record, now)) {
       return transaction;
     }
   }
-  if (ledger.any_open()) return std::nullopt;
+  if (record.any_open()) return std::nullopt;
   ShedRequest(job);
-  return Enqueue(found->first, job, ledger, now);
+  return Enqueue(found->first, job, record, now);
 }
 
 template <typename Look>
-std::optional<Matchmaker::Hindrance> Matchmaker::HindranceOf(const v1::Request& request,
-                                                             Look look) {
-  std::optional<Hindrance> first;
+std::optional<Matchmaker::InputBlocker> Matchmaker::BlockerOf(const v1::Request& request,
+                                                              Look look) {
+  std::optional<InputBlocker> first;
   for (const v1::Binding& binding : request.call().bindings()) {
     if (!binding.buffer().has_pooled()) continue;
     const std::string& id = binding.buffer().pooled();
@@ -279,7 +281,7 @@ std::optional<Matchmaker::Hindrance> Matchmaker::HindranceOf(const v1::Request& 
 
 void Matchmaker::ExplainInputs(const v1::Request& request, v1::Decision& decision,
                                absl::Time now) const {
-  const auto hindrance = HindranceOf(request, [&](const std::string& input, int64_t since) {
+  const auto hindrance = BlockerOf(request, [&](const std::string& input, int64_t since) {
     return lineage_.Examine(input, since, now);
   });
   if (!hindrance) return;
@@ -289,66 +291,67 @@ void Matchmaker::ExplainInputs(const v1::Request& request, v1::Decision& decisio
 }
 
 std::optional<v1::Transaction> Matchmaker::Enqueue(const std::string& key, Tracked& job,
-                                                   const Ledger& ledger, absl::Time now) {
-  const v1::Request& request = ledger.request();
-  const auto hindrance = HindranceOf(request, [&](const std::string& input, int64_t since) {
-    return lineage_.Demand(input, since, now);
+                                                   const JobRecord& record, absl::Time now) {
+  const v1::Request& request = record.request();
+  const auto hindrance = BlockerOf(request, [&](const std::string& input, int64_t since) {
+    return lineage_.Require(input, since, now);
   });
   Unqueue(key, job, now);
   if (hindrance && hindrance->cause) {
     return Abandon(key, MakeFailure(hindrance->cause->kind(), hindrance->reason), now,
                    hindrance->cause);
   }
-  const bool follows = hindrance && ledger.decisions().size() < kMaxFollowingAttempts &&
+  const bool follows = hindrance && record.decisions().size() < kMaxFollowingAttempts &&
                        !DeviceToFollow(request).empty();
-  if ((hindrance && !follows) || AwaitsItsClient(ledger)) return std::nullopt;
-  backlog_.Add(job.order, key, DemandOf(request, ledger.Setbacks()), request, ledger.Sender(), now);
+  if ((hindrance && !follows) || AwaitsItsClient(record)) return std::nullopt;
+  backlog_.Add(job.order, key, SchedulingClassOf(request, record.FailedAttempts()), request,
+               record.Sender(), now);
   return std::nullopt;
 }
 
-std::optional<v1::Transaction> Matchmaker::Follow(Tracked& job, Seat seat, Ledger& ledger,
+std::optional<v1::Transaction> Matchmaker::Follow(Tracked& job, AttemptKind kind, JobRecord& record,
                                                   absl::Time now) {
-  const auto end = [&](v1::Failure::Kind kind, const std::string& why) {
-    return Conclude(ledger, seat, Failed(MakeFailure(kind, why)), now);
+  const auto end = [&](v1::Failure::Kind cause, const std::string& why) {
+    return Conclude(record, kind, Failed(MakeFailure(cause, why)), now);
   };
-  const std::string& key = ledger.tuple().key();
-  const tuplespace::TuplePtr assignment = space_.Find(schema::kAssignment, SeatKey(key, seat));
+  const std::string& key = record.tuple().key();
+  const tuplespace::TuplePtr assignment = space_.Find(schema::kAssignment, AttemptKey(key, kind));
   if (!assignment) return end(v1::Failure::WORKER_LOST, "its worker gave it up");
-  const v1::Decision& decision = *ledger.open(seat);
+  const v1::Decision& decision = *record.open(kind);
   PoolDevice* device = pool_.Find(decision.chosen());
-  Tracked::Place& place = job.in(seat);
+  Tracked::Place& place = job.in(kind);
   if (device == nullptr || place.lost) {
     return end(v1::Failure::WORKER_LOST, "its worker was lost: it died, left or stopped answering");
   }
-  if (FollowsInVain(ledger.request())) {
+  if (FollowsInVain(record.request())) {
     return end(v1::Failure::RECALLED, "the job ahead of it did not make its input");
   }
-  const std::string& relay_reason = ledger.request().relay_reason();
+  const std::string& relay_reason = record.request().relay_reason();
   if (!relay_reason.empty() && !schema::Body<v1::Assignment>(*assignment).request().staged()) {
     return end(v1::Failure::RECALLED, relay_reason);
   }
-  if (AwaitsItsClient(ledger)) {
+  if (AwaitsItsClient(record)) {
     // The device would stand idle, asking for inputs that nobody sends.
     const tuplespace::TuplePtr transfer = space_.Find(schema::kTransfer, key);
     if (transfer && !space_.Inherited(*transfer)) return end(v1::Failure::RECALLED, kClientIsAway);
   }
-  Occupy(job, seat, ledger, *device, assignment->id(), now);
+  Occupy(job, kind, record, *device, assignment->id(), now);
   // Or the rest of its chain would run in vain too. Taking it back might cost its executor.
-  if (place.brief && FollowsNobody(ledger.request(), place.device)) {
+  if (place.brief && FollowsNobody(record.request(), place.device)) {
     place.brief = false;
-    StirFollowers(key);
+    MarkFollowersDirty(key);
   }
   return std::nullopt;
 }
 
-void Matchmaker::Occupy(Tracked& job, Seat seat, const Ledger& ledger, PoolDevice& device,
+void Matchmaker::Occupy(Tracked& job, AttemptKind kind, const JobRecord& record, PoolDevice& device,
                         uint64_t assignment_id, absl::Time now) {
-  const std::string& key = ledger.tuple().key();
-  const v1::Decision& decision = *ledger.open(seat);
-  Tracked::Place& place = job.in(seat);
+  const std::string& key = record.tuple().key();
+  const v1::Decision& decision = *record.open(kind);
+  Tracked::Place& place = job.in(kind);
   backlog_.Remove(job.order);
-  const std::string sender = ledger.Sender();
-  if (!sender.empty() && space_.Find(schema::kInputWait, SeatKey(key, seat))) {
+  const std::string sender = record.Sender();
+  if (!sender.empty() && space_.Find(schema::kInputWait, AttemptKey(key, kind))) {
     // Each further job of that client would keep a device from others for a while too.
     backlog_.Pause(sender);
     Vacate(key, place, now);
@@ -362,67 +365,67 @@ void Matchmaker::Occupy(Tracked& job, Seat seat, const Ledger& ledger, PoolDevic
     if (!device.queue.empty()) assignment_id = device.queue.front().assignment_id;
   }
   place.device = decision.chosen();
-  NoteAssigned(ledger.request(), decision.implementation().variant(), device, now);
-  Slot slot =
-      SlotFor(key, assignment_id, decision, pool_.knowledge().UsualBuildSeconds(device.machine));
-  place.brief = slot.brief && seat == Seat::kFirst;
-  if (place.brief) StirFollowers(key);
-  shares_.Charge(ledger.request().user(), slot.seconds);
+  NoteAssigned(record.request(), decision.implementation().variant(), device, now);
+  Slot slot = SlotFor(key, assignment_id, decision, pool_.models().UsualBuildSeconds(device.spec));
+  place.brief = slot.brief && kind == AttemptKind::kPrimary;
+  if (place.brief) MarkFollowersDirty(key);
+  shares_.Charge(record.request().user(), slot.seconds);
   pool_.Enqueue(device, std::move(slot), now);
 }
 
-bool Matchmaker::WorthRetrying(const Ledger& ledger, v1::Failure::Kind kind) const {
+bool Matchmaker::WorthRetrying(const JobRecord& record, v1::Failure::Kind kind) const {
   if (kind == v1::Failure::INPUT) {
     const auto kind_of = [](const v1::Decision& decision) { return decision.failure().kind(); };
-    return std::ranges::count(ledger.decisions(), kind, kind_of) < kMaxUnreachedInputs;
+    return std::ranges::count(record.decisions(), kind, kind_of) < kMaxUnreachedInputs;
   }
-  std::vector<Setback> setbacks = ledger.Setbacks();
+  std::vector<FailedAttempt> failed_attempts = record.FailedAttempts();
   // A port that does not build is no fault of the job's, and must not cost it its native devices.
   // Nor is a full disk, which every device of its worker may report in turn.
-  const size_t failed = std::ranges::count_if(setbacks, [](const Setback& setback) {
-    return !setback.disk_full && (!setback.ported || setback.kind != v1::Failure::BUILD);
+  const size_t failed = std::ranges::count_if(failed_attempts, [](const FailedAttempt& earlier) {
+    return !earlier.disk_full && (!earlier.ported || earlier.kind != v1::Failure::BUILD);
   });
   if (kind == v1::Failure::TIMEOUT || failed >= kMaxFailedAttempts) return false;
   if (kind != v1::Failure::BUILD && kind != v1::Failure::LAUNCH) return true;
   // The user wants the compiler's log now, not after a wait for some other compiler.
-  const Demand demand = DemandOf(ledger.request(), std::move(setbacks));
-  return !Eligibility::Of(demand, pool_).favoured.empty();
+  const SchedulingClass job_class = SchedulingClassOf(record.request(), std::move(failed_attempts));
+  return !Eligibility::Of(job_class, pool_).preferred.empty();
 }
 
-v1::Transaction Matchmaker::Conclude(Ledger& ledger, Seat seat, v1::Report report,
+v1::Transaction Matchmaker::Conclude(JobRecord& record, AttemptKind kind, v1::Report report,
                                      absl::Time now) const {
-  v1::Transaction transaction = ledger.Close(seat, report, now);
-  const v1::Failure::Kind kind = report.failure().kind();
+  v1::Transaction transaction = record.Close(kind, report, now);
+  const v1::Failure::Kind cause = report.failure().kind();
   if (report.has_failure() &&
-      (ledger.any_open() ? kind != v1::Failure::TIMEOUT : WorthRetrying(ledger, kind))) {
+      (record.any_open() ? cause != v1::Failure::TIMEOUT : WorthRetrying(record, cause))) {
     return transaction;
   }
-  if (ledger.any_open()) {
+  if (record.any_open()) {
     const char* why = report.has_failure() ? "the other attempt ran out of time"
                                            : "the other attempt finished first";
-    transaction.MergeFrom(ledger.Close(seat == Seat::kFirst ? Seat::kRacing : Seat::kFirst,
-                                       Failed(MakeFailure(v1::Failure::RECALLED, why)), now));
+    transaction.MergeFrom(record.Close(
+        kind == AttemptKind::kPrimary ? AttemptKind::kSpeculative : AttemptKind::kPrimary,
+        Failed(MakeFailure(v1::Failure::RECALLED, why)), now));
   }
-  lineage_.Conclude(ledger.request(), ledger.tuple(), report, std::nullopt, now, transaction);
-  ledger.Finish(std::move(report), now, transaction);
+  lineage_.Conclude(record.request(), record.tuple(), report, std::nullopt, now, transaction);
+  record.Finish(std::move(report), now, transaction);
   return transaction;
 }
 
 v1::Transaction Matchmaker::Abandon(const std::string& key, v1::Failure failure, absl::Time now,
                                     const std::optional<v1::Failure>& cause) const {
-  Ledger ledger = LedgerOf(key);
+  JobRecord record = RecordOf(key);
   v1::Report report = Failed(std::move(failure));
   v1::Transaction transaction;
-  if (ledger.any_open()) {
-    for (const Seat seat : kSeats) {
-      if (ledger.open(seat) != nullptr) transaction.MergeFrom(ledger.Close(seat, report, now));
+  if (record.any_open()) {
+    for (const AttemptKind kind : kAttemptKinds) {
+      if (record.open(kind) != nullptr) transaction.MergeFrom(record.Close(kind, report, now));
     }
-  } else if (v1::Decision wait = ExplainWait(key, ledger, now); wait.chosen().empty()) {
+  } else if (v1::Decision wait = ExplainWait(key, record, now); wait.chosen().empty()) {
     *wait.mutable_failure() = report.failure();
-    ledger.RecordWait(wait, transaction);
+    record.RecordWait(wait, transaction);
   }
-  lineage_.Conclude(ledger.request(), ledger.tuple(), report, cause, now, transaction);
-  ledger.Finish(std::move(report), now, transaction);
+  lineage_.Conclude(record.request(), record.tuple(), report, cause, now, transaction);
+  record.Finish(std::move(report), now, transaction);
   return transaction;
 }
 
@@ -445,11 +448,11 @@ std::vector<v1::Transaction> Matchmaker::EnforceDeadlines(absl::Time now) {
   for (const auto& [late, device] : pool_.recalls()) {
     if (late.first > now) break;
     for (auto slot = device->queue.rbegin(); slot + 1 != device->queue.rend(); ++slot) {
-      Ledger ledger = LedgerOf(slot->job);
-      const v1::Decision* second = ledger.open(Seat::kRacing);
-      const bool is_second = second != nullptr && second->chosen() == device->advert.id();
+      JobRecord record = RecordOf(slot->job);
+      const v1::Decision* second = record.open(AttemptKind::kSpeculative);
+      const bool is_second = second != nullptr && second->chosen() == device->description.id();
       transactions.push_back(
-          ledger.Close(is_second ? Seat::kRacing : Seat::kFirst,
+          record.Close(is_second ? AttemptKind::kSpeculative : AttemptKind::kPrimary,
                        Failed(MakeFailure(v1::Failure::RECALLED,
                                           "the job ahead of it ran far past its prediction")),
                        now));
@@ -464,9 +467,9 @@ std::vector<v1::Transaction> Matchmaker::Place(absl::Time now) {
   next_placement_ = plan.provisional ? now + kReconsiderAfter : absl::InfiniteFuture();
   std::vector<v1::Transaction> transactions;
   for (auto& [key, decision] : plan.placements) {
-    const std::string& worker = pool_.Find(decision.chosen())->advert.worker();
+    const std::string& worker = pool_.Find(decision.chosen())->description.worker();
     jobs_.at(key).request = RequestOf(key);
-    transactions.push_back(LedgerOf(key).Assign(std::move(decision), worker, catalog_));
+    transactions.push_back(RecordOf(key).Assign(std::move(decision), worker, catalog_));
   }
   return transactions;
 }
@@ -484,14 +487,14 @@ std::vector<v1::Transaction> Matchmaker::Prefetch(absl::Time now) {
     }
     schema::AddRemove(transactions.emplace_back(), schema::kAssignment, schema::PrefetchKey(key));
     if (!space_.Find(schema::kAssignment, key) &&
-        !space_.Find(schema::kAssignment, schema::RaceKey(key))) {
+        !space_.Find(schema::kAssignment, schema::SpeculativeKey(key))) {
       schema::AddRemove(transactions.back(), schema::kTransfer, key);
     }
   }
   if (!transactions.empty()) return transactions;
   for (const auto& [key, device] : backlog_.Upcoming(now)) {
-    if (prefetches_.Concerns(key, device->advert.id())) continue;
-    transactions.push_back(LedgerOf(key).Prefetch(device->advert, catalog_));
+    if (prefetches_.Concerns(key, device->description.id())) continue;
+    transactions.push_back(RecordOf(key).Prefetch(device->description, catalog_));
   }
   return transactions;
 }
@@ -513,13 +516,15 @@ void Matchmaker::NoteAssigned(const v1::Request& request, uint32_t variant, Pool
   const std::string& kernel =
       variant == 0 ? request.kernel() : request.variants(static_cast<int>(variant) - 1).kernel();
   pool_.MarkTried(request.user(), kernel, variant, pool_.PastOf(RivalKernels(request)), device);
-  if (device.advert.kind() != v1::Device::FPGA) return;
-  device.Configure(DemandOf(request, {}).ways[variant].configuration(), now);
+  if (device.description.kind() != v1::Device::FPGA) return;
+  device.Configure(SchedulingClassOf(request, {}).variants[variant].configuration(), now);
 }
 
-Demand Matchmaker::DemandOf(const v1::Request& request, std::vector<Setback> setbacks) const {
-  return Demand::Of(
-      request, [this](const std::string& hash) { return FactsOf(hash); }, std::move(setbacks));
+SchedulingClass Matchmaker::SchedulingClassOf(const v1::Request& request,
+                                              std::vector<FailedAttempt> failed_attempts) const {
+  return SchedulingClass::Of(
+      request, [this](const std::string& hash) { return FactsOf(hash); },
+      std::move(failed_attempts));
 }
 
 }  // namespace encke::broker

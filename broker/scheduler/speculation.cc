@@ -13,7 +13,7 @@ constexpr absl::Duration kRaceLookAfter = absl::Milliseconds(1);
 // gamble gets its first few at once. Otherwise the first attempt must have run for this many times
 // as long, so that a job which is simply long wastes little.
 constexpr size_t kPromptRaces = 3;
-constexpr int kRaceBackoff = 4;
+constexpr int kSpeculationBackoff = 4;
 constexpr size_t kMaxRaces = 8;
 
 // Whether the device had never run such a job, or was predicted to take longer than another.
@@ -28,36 +28,38 @@ bool WasGamble(const v1::Decision& decision) {
 }  // namespace
 
 // One at a time, since each takes an idle device or frees one.
-std::vector<v1::Transaction> Matchmaker::Race(absl::Time now) {
-  while (!pool_.races().empty() && pool_.races().begin()->first.first <= now) {
-    const std::string& id = pool_.races().begin()->second->advert.id();
+std::vector<v1::Transaction> Matchmaker::Speculate(absl::Time now) {
+  while (!pool_.speculation_checks().empty() &&
+         pool_.speculation_checks().begin()->first.first <= now) {
+    const std::string& id = pool_.speculation_checks().begin()->second->description.id();
     PoolDevice& device = *pool_.Find(id);
-    pool_.PutOffRace(
+    pool_.DeferSpeculation(
         device, now + std::clamp((now - device.head_since) / 8, kRaceLookAfter, kRaceLookEvery));
     const std::string& key = device.queue.front().job;
-    Ledger ledger = LedgerOf(key);
-    if (ledger.open(Seat::kFirst) == nullptr) continue;
-    const v1::Decision* rival = ledger.open(Seat::kRacing);
+    JobRecord record = RecordOf(key);
+    if (record.open(AttemptKind::kPrimary) == nullptr) continue;
+    const v1::Decision* rival = record.open(AttemptKind::kSpeculative);
     // If that is late too, the job is simply long, and must not keep two devices from others.
     if (rival != nullptr && rival->chosen() == id && backlog_.Wants(device)) {
       v1::Report report;
       *report.mutable_failure() = schema::MakeFailure(
           v1::Failure::RECALLED, "it was late too, and another job needed its device");
-      return {ledger.Close(Seat::kRacing, report, now)};
+      return {record.Close(AttemptKind::kSpeculative, report, now)};
     }
-    if (auto transaction = StartRace(ledger, device, now)) return {*std::move(transaction)};
+    if (auto transaction = StartSpeculative(record, device, now)) return {*std::move(transaction)};
   }
   return {};
 }
 
-std::optional<v1::Transaction> Matchmaker::StartRace(const Ledger& ledger, const PoolDevice& slow,
-                                                     absl::Time now) const {
-  const v1::Decision& first = *ledger.open(Seat::kFirst);
+std::optional<v1::Transaction> Matchmaker::StartSpeculative(const JobRecord& record,
+                                                            const PoolDevice& slow,
+                                                            absl::Time now) const {
+  const v1::Decision& first = *record.open(AttemptKind::kPrimary);
   Planner::Straggler straggler{.seconds = absl::ToDoubleSeconds(now - slow.head_since),
                                .was_gamble = WasGamble(first),
                                .tried = {first.chosen()}};
   absl::Time last_race = slow.head_since;
-  for (const v1::Decision& decision : ledger.decisions()) {
+  for (const v1::Decision& decision : record.decisions()) {
     if (!decision.racing()) continue;
     const v1::Failure::Kind end = decision.failure().kind();
     if (end != v1::Failure::RECALLED && end != v1::Failure::WORKER_LOST) return std::nullopt;
@@ -65,21 +67,22 @@ std::optional<v1::Transaction> Matchmaker::StartRace(const Ledger& ledger, const
     last_race = absl::FromUnixMicros(decision.decided_unix_us());
   }
   const bool prompt = straggler.was_gamble && straggler.tried.size() <= kPromptRaces;
-  const bool due = prompt || now - slow.head_since >= kRaceBackoff * (last_race - slow.head_since);
-  if (!due || straggler.tried.size() > kMaxRaces || AwaitsItsClient(ledger)) return std::nullopt;
-  const Demand demand = DemandOf(ledger.request(), ledger.Setbacks());
-  const Eligibility eligibility = Eligibility::Of(demand, pool_);
+  const bool due =
+      prompt || now - slow.head_since >= kSpeculationBackoff * (last_race - slow.head_since);
+  if (!due || straggler.tried.size() > kMaxRaces || AwaitsItsClient(record)) return std::nullopt;
+  const SchedulingClass job_class = SchedulingClassOf(record.request(), record.FailedAttempts());
+  const Eligibility eligibility = Eligibility::Of(job_class, pool_);
   v1::Decision decision =
       Planner(pool_, catalog_, now)
-          .DecideRace(demand, eligibility, Work::Of(ledger.request()), straggler);
-  ExplainInputs(ledger.request(), decision, now);
+          .DecideSpeculative(job_class, eligibility, Work::Of(record.request()), straggler);
+  ExplainInputs(record.request(), decision, now);
   if (decision.chosen().empty()) return std::nullopt;
-  decision.set_fallback(
-      absl::StrCat("attempt ", first.attempt().number(), " on ", slow.advert.id(), " has taken ",
-                   FormatSeconds(straggler.seconds), ", and its run was predicted at ",
-                   FormatSeconds(first.candidates(0).run().seconds()), "; the first result wins"));
-  const std::string& worker = pool_.devices().at(decision.chosen()).advert.worker();
-  return ledger.Assign(std::move(decision), worker, catalog_);
+  decision.set_fallback(absl::StrCat(
+      "attempt ", first.attempt().number(), " on ", slow.description.id(), " has taken ",
+      FormatSeconds(straggler.seconds), ", and its run was predicted at ",
+      FormatSeconds(first.candidates(0).run().seconds()), "; the first result wins"));
+  const std::string& worker = pool_.devices().at(decision.chosen()).description.worker();
+  return record.Assign(std::move(decision), worker, catalog_);
 }
 
 }  // namespace encke::broker

@@ -6,7 +6,7 @@
 
 namespace encke::broker {
 
-std::vector<std::string> BufferKeeper::NamedBy(const v1::Tuple& tuple) const {
+std::vector<std::string> BlobCollector::NamedBy(const v1::Tuple& tuple) const {
   std::vector<std::string> buffers;
   if (tuple.type() == schema::kBuffer) {
     const auto buffer = schema::Body<v1::Buffer>(tuple);
@@ -31,16 +31,16 @@ std::vector<std::string> BufferKeeper::NamedBy(const v1::Tuple& tuple) const {
   return buffers;
 }
 
-void BufferKeeper::Observe(const tuplespace::Change& change) {
+void BlobCollector::Observe(const tuplespace::Change& change) {
   if (Written(change)) Hold(*change.tuple);
   if (Left(change)) Release(*change.tuple);
 }
 
-void BufferKeeper::Hold(const v1::Tuple& tuple) {
+void BlobCollector::Hold(const v1::Tuple& tuple) {
   for (const std::string& buffer : NamedBy(tuple)) ++references_[buffer];
 }
 
-void BufferKeeper::Release(const v1::Tuple& tuple) {
+void BlobCollector::Release(const v1::Tuple& tuple) {
   for (const std::string& buffer : NamedBy(tuple)) {
     if (--references_[buffer] > 0) continue;
     references_.erase(buffer);
@@ -49,7 +49,7 @@ void BufferKeeper::Release(const v1::Tuple& tuple) {
   }
 }
 
-void BufferKeeper::Discard(const std::string& buffer) {
+void BlobCollector::Discard(const std::string& buffer) {
   if (references_.contains(buffer)) return;
   // If it is named and dropped again meanwhile, only the later Discard may act.
   const uint64_t turn = ++discards_;
@@ -62,14 +62,14 @@ void BufferKeeper::Discard(const std::string& buffer) {
   });
 }
 
-absl::Time BufferKeeper::Sweep(absl::Time now) {
+absl::Time BlobCollector::Sweep(absl::Time now) {
   if (now < next_sweep_) return next_sweep_;
   std::vector<std::string> unnamed = store_.List();
   std::erase_if(unnamed, [this](const std::string& buffer) {
     return references_.contains(buffer) || folder_.IsForeign(buffer);
   });
   for (const std::string& buffer : orphans_.Sweep(unnamed, now)) Discard(buffer);
-  return next_sweep_ = now + transport::Orphans::kSweepEvery;
+  return next_sweep_ = now + storage::Orphans::kSweepEvery;
 }
 
 }  // namespace encke::broker

@@ -14,9 +14,9 @@
 
 namespace encke::broker {
 
-class BufferKeeper {
+class BlobCollector {
  public:
-  BufferKeeper(Depot& store, tuplespace::Journal& journal, const StateFolder& folder)
+  BlobCollector(BlobStore& store, tuplespace::Journal& journal, const StateFolder& folder)
       : store_(store), journal_(journal), folder_(folder) {}
 
   void Observe(const tuplespace::Change& change);
@@ -32,13 +32,13 @@ class BufferKeeper {
   absl::Time Sweep(absl::Time now);
 
  private:
-  Depot& store_;
+  BlobStore& store_;
   tuplespace::Journal& journal_;
   const StateFolder& folder_;
   absl::flat_hash_map<std::string, size_t> references_;
   absl::flat_hash_map<std::string, uint64_t> last_discard_;
   uint64_t discards_ = 0;
-  transport::Orphans orphans_;
+  storage::Orphans orphans_;
   absl::Time next_sweep_ = absl::InfinitePast();
 };
 

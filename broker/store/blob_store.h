@@ -11,12 +11,12 @@
 namespace encke::broker {
 
 // On one disk. cluster/mirrors.h has the other kind.
-class Depot {
+class BlobStore {
  public:
-  using Stored = transport::DiskStore::Stored;
+  using Stored = storage::DiskStore::Stored;
 
-  explicit Depot(transport::DiskStore& disk) : disk_(disk) {}
-  virtual ~Depot() = default;
+  explicit BlobStore(storage::DiskStore& disk) : disk_(disk) {}
+  virtual ~BlobStore() = default;
 
   virtual bool mirrored() const { return false; }
   virtual std::optional<Stored> Find(const std::string& buffer) const { return disk_.Find(buffer); }
@@ -28,7 +28,7 @@ class Depot {
   virtual absl::Time Turn(absl::Time /*now*/) { return absl::InfiniteFuture(); }
 
  protected:
-  transport::DiskStore& disk_;
+  storage::DiskStore& disk_;
 };
 
 }  // namespace encke::broker

@@ -21,7 +21,7 @@ bool MayWaitLong(const v1::Tuple& tuple) {
 absl::StatusOr<StateFolder> StateFolder::Open(const std::filesystem::path& path,
                                               const std::string& store) {
   StateFolder folder{.path = path, .spill = {.applies_to = MayWaitLong}};
-  ENCKE_ASSIGN(folder.buffers, transport::DiskStore::Open(path / store));
+  ENCKE_ASSIGN(folder.buffers, storage::DiskStore::Open(path / store));
   folder.owners = std::make_shared<BufferOwners>(path / (store + ".owners"));
   ENCKE_ASSIGN(folder.spill.file, tuplespace::SpillFile::Create(path));
   return folder;

@@ -25,7 +25,7 @@ struct StateFolder {
   bool IsForeign(const std::string& buffer) const { return owners && owners->IsForeign(buffer); }
 
   std::filesystem::path path;
-  std::shared_ptr<transport::DiskStore> buffers;
+  std::shared_ptr<storage::DiskStore> buffers;
   std::shared_ptr<BufferOwners> owners;
   tuplespace::SpillPolicy spill;
 };

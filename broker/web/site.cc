@@ -20,7 +20,7 @@
 namespace encke::broker {
 namespace {
 
-constexpr absl::Duration kBrokerPatience = absl::Seconds(10);
+constexpr absl::Duration kBrokerTimeout = absl::Seconds(10);
 constexpr size_t kThreads = 8;
 constexpr uint32_t kRecentJobs = 500;
 // Among other users' jobs, the page looks no further back than this for the visitor's.
@@ -52,7 +52,7 @@ class Visitor {
   absl::StatusOr<Reply> Ask(const std::string& method, const google::protobuf::Message& request) {
     ENCKE_ASSIGN(const std::string bytes,
                  channel_.Call("encke.v1.Broker." + method, request.SerializeAsString(),
-                               After(kBrokerPatience)));
+                               After(kBrokerTimeout)));
     Reply reply;
     if (reply.ParseFromString(bytes)) return reply;
     return absl::InternalError("cannot read the broker's reply");
@@ -193,8 +193,7 @@ class HttpSite final : public Site {
     Route("/metrics", Metrics, "text/plain; version=0.0.4");
     server.Get("/healthz", [this](const httplib::Request&, httplib::Response& reply) {
       rpc::BlockingChannel channel(broker_, channel_);
-      const bool well =
-          channel.Call("grpc.health.v1.Health.Check", "", After(kBrokerPatience)).ok();
+      const bool well = channel.Call("grpc.health.v1.Health.Check", "", After(kBrokerTimeout)).ok();
       reply.status = well ? 200 : 503;
       reply.set_content(well ? "ok\n" : "the broker does not answer\n", "text/plain");
     });

@@ -91,7 +91,7 @@ void SimulatedPool::Advertise(const std::string& device, const v1::Workload& wor
   model.set_device(device);
   model.set_hardware(predictors::Hardware(present == matchmaker().pool().devices().end()
                                               ? DeviceOf(device, "")
-                                              : present->second.advert));
+                                              : present->second.description));
   for (int i = 0; i < times; ++i) predictors::Record(model, workload, seconds, estimate);
   predictors::RecordPreparation(model, workload, {.cold = !model.built()});
   v1::Transaction transaction;
@@ -137,7 +137,7 @@ std::string SimulatedPool::KeyOf(const std::string& id) {
 }
 
 void SimulatedPool::Submit(const std::string& id, const std::string& text, uint64_t lease) {
-  Apply(Admit(*space_, RequestOf(id, text), Standing::kNew, lease));
+  Apply(Admit(*space_, RequestOf(id, text), SubmissionKind::kNew, lease));
 }
 
 void SimulatedPool::Cancel(const std::string& id) {

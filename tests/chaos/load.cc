@@ -20,14 +20,14 @@ namespace {
 
 constexpr int kSubmitters = 24;
 constexpr int kTupleUsers = 3;
-constexpr absl::Duration kPatience = absl::Minutes(5);
+constexpr absl::Duration kTimeout = absl::Minutes(5);
 constexpr char kAdd[] = R"(
 __kernel void add(int step, __global int* values) { values[get_global_id(0)] += step; })";
 
 // While a pool has no leader, or no second node for a buffer, it refuses.
 template <typename Try>
 auto Insist(Try attempt) {
-  for (const absl::Time deadline = After(kPatience);; PauseFor(absl::Milliseconds(200))) {
+  for (const absl::Time deadline = After(kTimeout);; PauseFor(absl::Milliseconds(200))) {
     auto outcome = attempt();
     const absl::Status& status = outcome.status();
     if ((!absl::IsUnavailable(status) && !absl::IsResourceExhausted(status)) || Now() > deadline) {
@@ -83,10 +83,10 @@ class Load {
     request.Global({values.size()}).Arg("step", number).Arg("values", client::Array::View(values));
     request.Id(id).Detach();
     if (number % 7 == 0) request.Require(absl::StrCat("worker=worker", number % 3));
-    ENCKE_TRY(Insist([&] { return pool.Run(request, After(kPatience)); }).status());
+    ENCKE_TRY(Insist([&] { return pool.Run(request, After(kTimeout)); }).status());
     // From here on it is never submitted again, so a lost job shows.
     ENCKE_ASSIGN(const client::Result result, Insist([&] {
-                   return pool.Wait(id, {client::Output("values")}, After(kPatience));
+                   return pool.Wait(id, {client::Output("values")}, After(kTimeout));
                  }));
     ENCKE_ASSIGN(const std::span<const int32_t> sums, result.Get<int32_t>("values"));
     std::iota(values.begin(), values.end(), number);

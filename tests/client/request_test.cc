@@ -29,14 +29,14 @@ Request BlankRequest() {
 Array BytesOf(size_t size) { return Array::Of(std::vector<uint8_t>(size, 7)); }
 
 TEST(PlanTest, NumbersKeepEveryDigitAndALaterValueReplacesAnEarlierOne) {
-  const Plan plan = Must(Plan::ToSubmit(BlankRequest()
-                                            .Arg("a", BytesOf(kMiB))
-                                            .Arg("a", 0.1F)
-                                            .Arg("b", 1.0 / 3)
-                                            .Arg("c", UINT64_MAX)
-                                            .Arg("d", int8_t{-3})
-                                            .Arg("e", true)
-                                            .Text("f", "\xff")));
+  const PreparedRequest plan = Must(PreparedRequest::ToSubmit(BlankRequest()
+                                                                  .Arg("a", BytesOf(kMiB))
+                                                                  .Arg("a", 0.1F)
+                                                                  .Arg("b", 1.0 / 3)
+                                                                  .Arg("c", UINT64_MAX)
+                                                                  .Arg("d", int8_t{-3})
+                                                                  .Arg("e", true)
+                                                                  .Text("f", "\xff")));
   std::vector<std::string> texts;
   for (const v1::Argument& given : plan.submission().arguments()) texts.push_back(given.text());
   EXPECT_THAT(texts,
@@ -45,8 +45,8 @@ TEST(PlanTest, NumbersKeepEveryDigitAndALaterValueReplacesAnEarlierOne) {
 }
 
 TEST(PlanTest, ArraysTravelInlineUpToEachLimit) {
-  const Plan two = Must(
-      Plan::ToSubmit(BlankRequest().Arg("x", BytesOf(64 * kKiB)).Arg("y", BytesOf(64 * kKiB + 1))));
+  const PreparedRequest two = Must(PreparedRequest::ToSubmit(
+      BlankRequest().Arg("x", BytesOf(64 * kKiB)).Arg("y", BytesOf(64 * kKiB + 1))));
   EXPECT_EQ(two.submission().arguments(0).array().data(), std::string(64 * kKiB, 7));
   ASSERT_EQ(two.inputs.size(), 1);
   EXPECT_EQ(two.submission().arguments(1).array().buffer(), two.inputs[0].buffer);
@@ -54,23 +54,23 @@ TEST(PlanTest, ArraysTravelInlineUpToEachLimit) {
 
   Request many = BlankRequest();
   for (int i = 0; i < 16; ++i) many.Arg(std::to_string(i), BytesOf(64 * kKiB));
-  EXPECT_TRUE(Must(Plan::ToSubmit(many)).inputs.empty());
-  const Plan over = Must(Plan::ToSubmit(many.Arg("struct", BytesOf(8))));
+  EXPECT_TRUE(Must(PreparedRequest::ToSubmit(many)).inputs.empty());
+  const PreparedRequest over = Must(PreparedRequest::ToSubmit(many.Arg("struct", BytesOf(8))));
   EXPECT_EQ(over.inputs.size(), 1);
   EXPECT_TRUE(over.submission().arguments(16).array().has_data());
 }
 
 TEST(PlanTest, OnlyJobsThatMayBeAwaitedLaterAreStaged) {
-  const Plan plain = Must(Plan::ToSubmit(BlankRequest()));
+  const PreparedRequest plain = Must(PreparedRequest::ToSubmit(BlankRequest()));
   EXPECT_FALSE(plain.submission().staged());
-  EXPECT_NE(plain.id(), Must(Plan::ToSubmit(BlankRequest())).id());
-  EXPECT_TRUE(Must(Plan::ToSubmit(BlankRequest().Id("mine"))).submission().staged());
-  EXPECT_TRUE(Must(Plan::ToSubmit(BlankRequest().Detach())).submission().staged());
+  EXPECT_NE(plain.id(), Must(PreparedRequest::ToSubmit(BlankRequest())).id());
+  EXPECT_TRUE(Must(PreparedRequest::ToSubmit(BlankRequest().Id("mine"))).submission().staged());
+  EXPECT_TRUE(Must(PreparedRequest::ToSubmit(BlankRequest().Detach())).submission().staged());
 }
 
 TEST(PlanTest, OutputsAreNamedAfterTheirParameters) {
-  EXPECT_TRUE(Must(Plan::ToSubmit(BlankRequest())).submission().return_written());
-  const Plan plan = Must(Plan::ToSubmit(BlankRequest().Out(Output("1"))));
+  EXPECT_TRUE(Must(PreparedRequest::ToSubmit(BlankRequest())).submission().return_written());
+  const PreparedRequest plan = Must(PreparedRequest::ToSubmit(BlankRequest().Out(Output("1"))));
   EXPECT_THAT(plan.submission().outputs(), ElementsAre("y"));
   EXPECT_FALSE(plan.submission().return_written());
 }
@@ -79,9 +79,10 @@ TEST(PlanTest, SeesAnOutputThatGoesOverAnInput) {
   std::vector<char> memory(2 * kMiB);
   const auto overwrites = [&](size_t output_offset) {
     const std::span<char> all(memory);
-    return Must(Plan::ToSubmit(BlankRequest()
-                                   .Arg("x", Array::View(all.first(kMiB)))
-                                   .Out(Output::Into("y", all.subspan(output_offset, kMiB)))))
+    return Must(PreparedRequest::ToSubmit(
+                    BlankRequest()
+                        .Arg("x", Array::View(all.first(kMiB)))
+                        .Out(Output::Into("y", all.subspan(output_offset, kMiB)))))
         .OverwritesInput();
   };
   EXPECT_TRUE(overwrites(kMiB - 1));
@@ -102,7 +103,9 @@ class FolderTest : public ::testing::Test {
 };
 
 TEST_F(FolderTest, ARequestThatCannotWorkIsRefusedBeforeItIsSent) {
-  const auto refusal = [](const Request& request) { return Plan::ToSubmit(request).status(); };
+  const auto refusal = [](const Request& request) {
+    return PreparedRequest::ToSubmit(request).status();
+  };
   const auto saved = [](const fs::path& path) {
     return BlankRequest().Out(Output::ToFile("x", path));
   };

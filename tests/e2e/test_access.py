@@ -11,7 +11,7 @@ import pytest
 
 from harness import LARGE, family
 from local_etcd import Brokers, Etcd
-from local_pool import PATIENCE_SECONDS, until
+from local_pool import TIMEOUT_SECONDS, until
 from wire import Caller, Session, ask_node, methods, outcome, packed
 
 FOR_ADMINS = {
@@ -266,7 +266,7 @@ def test_every_tcp_port_speaks_tls(lab):
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     context.set_alpn_protocols(["h2"])
     for port in ports:
-        plain = socket.create_connection(("127.0.0.1", port), PATIENCE_SECONDS)
+        plain = socket.create_connection(("127.0.0.1", port), TIMEOUT_SECONDS)
         with context.wrap_socket(plain) as link:
             assert link.version() == "TLSv1.3"
     with lab.holding(""):

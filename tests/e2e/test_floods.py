@@ -11,7 +11,7 @@ import pytest
 
 from harness import cpu_seconds, peak_memory_bytes
 from local_etcd import Brokers, Etcd
-from local_pool import PATIENCE_SECONDS, until
+from local_pool import TIMEOUT_SECONDS, until
 from test_limits import ENDLESS, KERNEL, refusal_of, tuple_of
 from wire import Caller, Session, asking_node, message
 
@@ -131,7 +131,7 @@ def test_a_long_batch_takes_turns_with_other_calls_without_tokens(pool):
     last = encoded("RunRequests", {"submit": job(id="last", detached=True)})
     with grpc.insecure_channel(pool.environment["ENCKE_BROKER"]) as channel, capped(pool.broker):
         run = channel.stream_stream("/encke.v1.Broker/Run")
-        stream = run(iter([waits * 2_000_000 + last]), timeout=PATIENCE_SECONDS)
+        stream = run(iter([waits * 2_000_000 + last]), timeout=TIMEOUT_SECONDS)
         next(stream)
         pool.run_count()
         assert "last" not in pool.jobs()
@@ -281,10 +281,10 @@ def test_files_in_the_store(lab):
 
 def test_health_watches_leave_calls_for_the_rest(lab, ann, bob):
     watch = ann.channel.unary_stream("/grpc.health.v1.Health/Watch")
-    watches = [watch(b"", timeout=PATIENCE_SECONDS) for _ in range(1024)]
+    watches = [watch(b"", timeout=TIMEOUT_SECONDS) for _ in range(1024)]
     assert all(next(one) for one in watches)
-    assert "1024 open calls" in refusal_of(lambda: next(watch(b"", timeout=PATIENCE_SECONDS)))
-    assert bob.channel.unary_unary("/grpc.health.v1.Health/Check")(b"", timeout=PATIENCE_SECONDS)
+    assert "1024 open calls" in refusal_of(lambda: next(watch(b"", timeout=TIMEOUT_SECONDS)))
+    assert bob.channel.unary_unary("/grpc.health.v1.Health/Check")(b"", timeout=TIMEOUT_SECONDS)
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from local_pool import PATIENCE_SECONDS
+from local_pool import TIMEOUT_SECONDS
 
 STANDARD_PROTOS = ["grpc/health/v1/health.proto", "grpc/reflection/v1alpha/reflection.proto"]
 
@@ -36,7 +36,7 @@ class Client:
         method = self.types.FindServiceByName(service_name).methods_by_name[method_name]
         request = self.factory.GetPrototype(method.input_type)(**fields)
         stub = self.channel.stream_stream(f"/{service_name}/{method_name}")
-        reply = next(stub(iter([request.SerializeToString()]), timeout=PATIENCE_SECONDS))
+        reply = next(stub(iter([request.SerializeToString()]), timeout=TIMEOUT_SECONDS))
         return self.factory.GetPrototype(method.output_type).FromString(reply)
 
     def reflect(self, **fields):
@@ -83,6 +83,6 @@ def test_reflection_is_enough_to_run_a_kernel(client):
 
 def test_a_malformed_message_is_refused_and_the_broker_goes_on(shared, client):
     with pytest.raises(grpc.RpcError) as raised:
-        client.channel.unary_unary("/encke.v1.Broker/Submit")(b"\xff" * 9, timeout=PATIENCE_SECONDS)
+        client.channel.unary_unary("/encke.v1.Broker/Submit")(b"\xff" * 9, timeout=TIMEOUT_SECONDS)
     assert raised.value.code() == grpc.StatusCode.INVALID_ARGUMENT
     shared.run_count()

@@ -12,7 +12,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness import LARGE, STALLING
-from local_pool import PATIENCE_SECONDS, until
+from local_pool import TIMEOUT_SECONDS, until
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -128,7 +128,7 @@ def browser(everything):
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
     service = webdriver.chrome.service.Service(shutil.which("chromedriver"))
     with webdriver.Chrome(service=service, options=options) as driver:
-        driver.set_page_load_timeout(PATIENCE_SECONDS)
+        driver.set_page_load_timeout(TIMEOUT_SECONDS)
         yield driver
 
 

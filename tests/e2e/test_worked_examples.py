@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 
 from harness import ROOT
-from local_pool import PATIENCE_SECONDS
+from local_pool import TIMEOUT_SECONDS
 
 
 def run_example(pool, name, *words):
@@ -18,7 +18,7 @@ def run_example(pool, name, *words):
         [sys.executable, ROOT / "examples/python" / name, *words],
         env={**pool.environment, **more},
         text=True,
-        timeout=PATIENCE_SECONDS,
+        timeout=TIMEOUT_SECONDS,
     )
 
 

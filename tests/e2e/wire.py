@@ -13,7 +13,7 @@ import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from harness import ROOT
-from local_pool import PATIENCE_SECONDS
+from local_pool import TIMEOUT_SECONDS
 
 SERVICES = ["encke.v1.Broker", "encke.v1.TupleSpace"]
 
@@ -82,7 +82,7 @@ class Caller:
             encode,
             schema().GetPrototype(method.output_type).FromString,
         )
-        return stub(iter(requests), timeout=PATIENCE_SECONDS, metadata=self.headers)
+        return stub(iter(requests), timeout=TIMEOUT_SECONDS, metadata=self.headers)
 
     def call(self, method, /, **fields):
         """The first reply, or None."""
@@ -129,7 +129,7 @@ def asking_node(endpoint, **request):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     host, _, port = endpoint.addresses[0].rpartition(":")
-    plain = socket.create_connection((host, int(port)), PATIENCE_SECONDS)
+    plain = socket.create_connection((host, int(port)), TIMEOUT_SECONDS)
     with context.wrap_socket(plain) as link, link.makefile("rb") as incoming:
 
         def exchange(**fields):

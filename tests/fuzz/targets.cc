@@ -18,8 +18,8 @@
 #include "kernels/build_options.h"
 #include "storage/memory_store.h"
 #include "transport/engine/poller.h"
-#include "transport/rails/rails.h"
 #include "transport/engine/responder.h"
+#include "transport/rails/rails.h"
 #include "trust/tokens.h"
 #include "tuplespace/matching.h"
 #include "tuplespace/validation.h"
@@ -146,12 +146,12 @@ void Frames(const std::string& input) {
           "there are sockets");
   const Fd caller(ends[1]);
   send(caller.get(), input.data(), input.size(), 0);
-  transport::MemoryStore store(1 << 20);
+  storage::MemoryStore store(1 << 20);
   const auto regions = store.Allocate("ann", {{8, true}, {8, true}}).value();
   store.Expect("in", regions[0]);
   store.Offer("out", regions[1], absl::InfiniteFuture());
   transport::Responder node(
-      store, {.patience = absl::Hours(1), .log = [](const auto&) {}, .chunk_bytes = 4}, Now());
+      store, {.timeout = absl::Hours(1), .log = [](const auto&) {}, .chunk_bytes = 4}, Now());
   transport::Frame::Hello hello;
   hello.set_epoch(1);
   node.Join(hello, transport::TcpLinkOn(Fd(ends[0]), "caller", nullptr), Now());

@@ -27,39 +27,39 @@ v1::Workload Counted(uint64_t items, double operations_each) {
 }
 
 // Devices whose names start with the same letter are identical.
-Machine Device(const std::string& id, double operations_per_second = 0) {
+DeviceSpec Device(const std::string& id, double operations_per_second = 0) {
   auto device = Proto<v1::Device>("kind: GPU compute_units: 8");
   device.set_id(id);
   device.set_name(id.substr(0, 1));
-  if (operations_per_second == 0) return Machine::Of(device);
+  if (operations_per_second == 0) return DeviceSpec::Of(device);
   v1::Calibration& rates = *device.mutable_calibration() = Proto<v1::Calibration>(R"(
       launch_seconds: 1e-5 memory_bytes_per_second: 1e10 transfer_bytes_per_second: 1e9
       build_seconds: 0.5 shape_build_seconds: 0.1)");
   rates.set_operations_per_second(operations_per_second);
   rates.set_serial_operations_per_second(operations_per_second / 1000);
-  return Machine::Of(device);
+  return DeviceSpec::Of(device);
 }
 
 class Predicting : public ::testing::Test {
  protected:
-  v1::Model& ModelOf(const std::string& kernel, const Machine& machine) {
-    v1::Model& model = models_[kernel + "@" + machine.id];
+  v1::Model& ModelOf(const std::string& kernel, const DeviceSpec& spec) {
+    v1::Model& model = models_[kernel + "@" + spec.id];
     model.set_kernel(kernel);
-    model.set_device(machine.id);
-    model.set_hardware(machine.hardware);
-    knowledge_.Meet(machine);
+    model.set_device(spec.id);
+    model.set_hardware(spec.hardware);
+    model_set_.AddDevice(spec);
     return model;
   }
 
-  void Ran(const Machine& machine, const v1::Workload& workload, double seconds,
+  void Ran(const DeviceSpec& spec, const v1::Workload& workload, double seconds,
            const std::string& kernel = "k") {
-    Record(ModelOf(kernel, machine), workload, seconds);
-    knowledge_.Learn(ModelOf(kernel, machine));
+    Record(ModelOf(kernel, spec), workload, seconds);
+    model_set_.Learn(ModelOf(kernel, spec));
   }
 
-  Prediction On(const Machine& machine, const v1::Workload& workload,
+  Prediction On(const DeviceSpec& spec, const v1::Workload& workload,
                 const std::string& kernel = "k") {
-    return knowledge_.Predict(kernel, machine, Size::Of(workload), absl::InfiniteFuture());
+    return model_set_.Predict(kernel, spec, Size::Of(workload), absl::InfiniteFuture());
   }
 
   // The prediction over the truth.
@@ -72,15 +72,15 @@ class Predicting : public ::testing::Test {
     return least * std::pow(most / least, std::uniform_real_distribution()(random_));
   }
 
-  const Machine a_ = Device("a");
-  Knowledge knowledge_;
+  const DeviceSpec a_ = Device("a");
+  ModelSet model_set_;
   std::map<std::string, v1::Model> models_;
   std::mt19937 random_{1};
   std::normal_distribution<> normal_;
 };
 
 TEST_F(Predicting, ANewKernelFromItsCountsAndTheCalibration) {
-  const Machine fast = Device("f", 1e12);
+  const DeviceSpec fast = Device("f", 1e12);
   const Prediction wide = On(fast, Counted(1'000'000, 1e5));
   EXPECT_EQ(wide.basis, Basis::kCalibration);
   EXPECT_NEAR(wide.seconds, 0.2, 0.001);
@@ -100,7 +100,7 @@ TEST_F(Predicting, ADeviceThatWasNeverMeasuredMayBeAThousandTimesSlower) {
 }
 
 TEST_F(Predicting, OtherKernelsCorrectAFlatteringCalibration) {
-  const Machine fast = Device("f", 1e12);
+  const DeviceSpec fast = Device("f", 1e12);
   const v1::Workload workload = Counted(1'000'000, 1e5);
   for (const char* kernel : {"p", "q", "r", "s"}) Ran(fast, workload, 2, kernel);
   EXPECT_NEAR(On(fast, workload).seconds, 2, 0.4);
@@ -119,7 +119,7 @@ TEST_F(Predicting, AProductOfArgumentsWithAFloorAndOneThatIsIgnored) {
     Ran(a_, workload, truth(workload) * Noise(0.02));
   }
   EXPECT_EQ(On(a_, draw(1)).basis, Basis::kOtherSize);
-  EXPECT_THAT(knowledge_.Summarise(ModelOf("k", a_)).law(),
+  EXPECT_THAT(model_set_.Summarise(ModelOf("k", a_)).law(),
               ::testing::EndsWith("int1 * int3 * int4^2"));
   for (int i = 0; i < 50; ++i) {
     const v1::Workload workload = draw(100);
@@ -145,7 +145,7 @@ TEST_F(Predicting, ALoopBesideWorkThatIsDoneAnyway) {
 }
 
 TEST_F(Predicting, TheLawThatOneDeviceShowsServesAnother) {
-  const Machine b = Device("b");
+  const DeviceSpec b = Device("b");
   for (int i = 0; i < 12; ++i) {
     const int64_t items = Between(1e4, 1e6), turns = Between(10, 1000);
     Ran(b, Launch(items, {turns}), 1e-8 * items * turns);
@@ -248,7 +248,7 @@ TEST_F(Predicting, NineRunsInTenFallInTheirIntervalsThoughTheNoiseHasALongTail) 
     estimate.set_high(predicted.high);
     estimate.set_measured(predicted.measured());
     Record(ModelOf("k", a_), workload, seconds, estimate);
-    knowledge_.Learn(ModelOf("k", a_));
+    model_set_.Learn(ModelOf("k", a_));
   }
   EXPECT_NEAR(inside, 0.9 * kRuns, 0.03 * kRuns);
 }
@@ -264,7 +264,7 @@ TEST_F(Predicting, TheIntervalOfAWorkloadThatHasRunStaysNearItsRunsHoweverOftenI
       fastest = std::min(fastest, seconds);
       slowest = std::max(slowest, seconds);
       Record(ModelOf(kernel, a_), Launch(4096), seconds, missed);
-      knowledge_.Learn(ModelOf(kernel, a_));
+      model_set_.Learn(ModelOf(kernel, a_));
       const Prediction got = On(a_, Launch(4096), kernel);
       // A change of speed moves the earlier runs to the new level, and their spread with them.
       const double spread = slowest / fastest;
@@ -276,7 +276,7 @@ TEST_F(Predicting, TheIntervalOfAWorkloadThatHasRunStaysNearItsRunsHoweverOftenI
 
 TEST_F(Predicting, ANewDeviceFromHowLikeKernelsCompareThere) {
   // It is slower to launch, and quicker at the work.
-  const Machine b = Device("b");
+  const DeviceSpec b = Device("b");
   for (const char* kernel : {"p", "q", "r", "k"}) {
     for (uint64_t items = 100; items <= 1e8; items *= 10) {
       Ran(a_, Launch(items), 10e-6 + 1e-9 * items, kernel);
@@ -290,7 +290,7 @@ TEST_F(Predicting, ANewDeviceFromHowLikeKernelsCompareThere) {
 }
 
 TEST_F(Predicting, WithNoKernelInCommonTheCalibrationsGiveTheRatio) {
-  const Machine slow = Device("s", 1e10);
+  const DeviceSpec slow = Device("s", 1e10);
   for (int i = 0; i < 3; ++i) Ran(slow, Counted(1e6, 1e4), 5);
   const Prediction fast = On(Device("f", 1e12), Counted(1e6, 1e4));
   EXPECT_TRUE(fast.low < 0.05 && 0.05 < fast.high && fast.high < 0.5);
@@ -299,7 +299,7 @@ TEST_F(Predicting, WithNoKernelInCommonTheCalibrationsGiveTheRatio) {
 
 TEST_F(Predicting, IdenticalDevicesShareUntilOneProvesSlower) {
   for (int i = 0; i < 16; ++i) Ran(a_, Launch(100'000 << i % 4), 1e-3 * (1 << i % 4) * Noise(0.02));
-  const Machine twin = Device("a2");
+  const DeviceSpec twin = Device("a2");
   EXPECT_EQ(On(twin, Launch(200'000)).basis, Basis::kHistory);
   EXPECT_EQ(On(twin, Launch(200'000)).seconds, On(a_, Launch(200'000)).seconds);
   for (int i = 0; i < 4; ++i) Ran(twin, Launch(100'000), 3e-3 * Noise(0.02));
@@ -310,7 +310,7 @@ TEST_F(Predicting, IdenticalDevicesShareUntilOneProvesSlower) {
 TEST_F(Predicting, AStreamOfNewKernelsDoesNotKeepAnOldOneFromItsFit) {
   absl::Time now = absl::UnixEpoch();
   const auto seconds = [&](const std::string& kernel) {
-    return knowledge_.Predict(kernel, a_, Size::Of(Launch(1000)), now).seconds;
+    return model_set_.Predict(kernel, a_, Size::Of(Launch(1000)), now).seconds;
   };
   for (int i = 0; i < 300; ++i) {
     now += absl::Microseconds(100);
@@ -326,9 +326,9 @@ TEST_F(Predicting, AModelThatIsForgottenIsUsedNoMore) {
   Ran(a_, Launch(1000), 1);
   Ran(Device("b"), Launch(1000), 2);
   EXPECT_NEAR(On(a_, Launch(1000)).seconds, 1, 0.01);
-  knowledge_.Forget("k", "a");
+  model_set_.Forget("k", "a");
   EXPECT_EQ(On(a_, Launch(1000)).basis, Basis::kOtherDevice);
-  knowledge_.Forget("k", "b");
+  model_set_.Forget("k", "b");
   EXPECT_EQ(On(a_, Launch(1000)).basis, Basis::kSpecification);
 }
 
@@ -351,9 +351,9 @@ TEST_F(Predicting, AbsurdRunsStillGiveFiniteOrderedAnswers) {
 }
 
 TEST_F(Predicting, BuildsForTheKernelTheShapeAndTheRestart) {
-  const Machine first = Device("f", 1e12);
-  const auto setup = [&](const Machine& machine, uint64_t items) {
-    const predictors::Setup got = PredictSetup(knowledge_, "k", machine, ShapeOf(Launch(items)));
+  const DeviceSpec first = Device("f", 1e12);
+  const auto setup = [&](const DeviceSpec& spec, uint64_t items) {
+    const predictors::Setup got = PredictSetup(model_set_, "k", spec, ShapeOf(Launch(items)));
     return got.build + got.shape;
   };
   const auto prepared = [&](uint64_t items, bool cold, double seconds) {
@@ -369,7 +369,7 @@ TEST_F(Predicting, BuildsForTheKernelTheShapeAndTheRestart) {
   EXPECT_DOUBLE_EQ(setup(first, 66), 0.25);
   prepared(64, true, 0.04);
   ModelOf("k", first).set_built(false);
-  knowledge_.Learn(ModelOf("k", first));
+  model_set_.Learn(ModelOf("k", first));
   EXPECT_DOUBLE_EQ(setup(first, 64), 0.04);
 }
 
@@ -387,19 +387,19 @@ class SeveralSizes : public Predicting {
     return 1e-8 * workload.work_items() / speed * std::exp(0.25 * std::sin(2 * aspect + phase));
   }
 
-  void Train(const Machine& machine, int runs, double speed, double phase) {
+  void Train(const DeviceSpec& spec, int runs, double speed, double phase) {
     for (int i = 0; i < runs; ++i) {
       const v1::Workload workload = Draw();
-      Ran(machine, workload, Truth(workload, speed, phase) * Noise(0.02));
+      Ran(spec, workload, Truth(workload, speed, phase) * Noise(0.02));
     }
   }
 
-  double MeanError(const Machine& machine, double speed, double phase) {
+  double MeanError(const DeviceSpec& spec, double speed, double phase) {
     constexpr int kAsked = 200;
     double sum = 0;
     for (int i = 0; i < kAsked; ++i) {
       const v1::Workload workload = Draw();
-      sum += std::abs(On(machine, workload).seconds / Truth(workload, speed, phase) - 1);
+      sum += std::abs(On(spec, workload).seconds / Truth(workload, speed, phase) - 1);
     }
     return sum / kAsked;
   }
@@ -414,7 +414,7 @@ TEST_F(SeveralSizes, TheShapeThatOtherDevicesShowServesOneWithFewRuns) {
 }
 
 TEST_F(SeveralSizes, DevicesThatDisagreeKeepTheirOwnShapes) {
-  const Machine b = Device("b");
+  const DeviceSpec b = Device("b");
   Train(a_, 60, 1, 0);
   Train(b, 60, 5, std::numbers::pi);
   EXPECT_LT(MeanError(a_, 1, 0), 0.07);
@@ -422,7 +422,7 @@ TEST_F(SeveralSizes, DevicesThatDisagreeKeepTheirOwnShapes) {
 }
 
 TEST_F(SeveralSizes, AnOutlierOnOneDeviceMisleadsNoOther) {
-  const Machine b = Device("b");
+  const DeviceSpec b = Device("b");
   const v1::Workload odd = Launch(512 * 512, {512, 512, 1000});
   Train(a_, 40, 1, 0);
   Ran(b, odd, 50 * Truth(odd, 5, 0));
@@ -433,21 +433,21 @@ TEST_F(SeveralSizes, AnOutlierOnOneDeviceMisleadsNoOther) {
 
 class Deferring : public Predicting {
  protected:
-  Deferring() { knowledge_.DeferLongFits(); }
+  Deferring() { model_set_.DeferLongFits(); }
 
   // The time goes with the square of an argument, which only a search can find.
-  void Train(const Machine& machine, const std::string& kernel = "k") {
+  void Train(const DeviceSpec& spec, const std::string& kernel = "k") {
     for (int turns = 10; turns < 30; ++turns) {
-      Ran(machine, Launch(1000, {turns}), 1e-4 * turns * turns, kernel);
+      Ran(spec, Launch(1000, {turns}), 1e-4 * turns * turns, kernel);
     }
   }
 
-  FitInput Begin() { return knowledge_.BeginFit(FitPriority::kUnused).value().input; }
+  FitInput Begin() { return model_set_.BeginFit(FitPriority::kUnused).value().input; }
 };
 
 TEST_F(Deferring, ATinyModelIsFittedAtOnce) {
   for (const double seconds : {1, 3, 3}) Ran(a_, Launch(1000), seconds);
-  EXPECT_FALSE(knowledge_.HasDeferredFit(FitPriority::kUnused));
+  EXPECT_FALSE(model_set_.HasDeferredFit(FitPriority::kUnused));
   EXPECT_NEAR(Ratio(Launch(1000), 3), 1, 0.05);
 }
 
@@ -457,7 +457,7 @@ TEST_F(Deferring, EveryWorkloadThatHasRunIsKnownBeforeTheFitEnds) {
   EXPECT_EQ(On(a_, Launch(1000, {7})).basis, Basis::kOtherSize);
   Ran(a_, Launch(1000, {7}), 5);
   EXPECT_NEAR(Ratio(Launch(1000, {7}), 5), 1, 0.05);
-  knowledge_.EndFit(Fit(input));
+  model_set_.EndFit(Fit(input));
   EXPECT_NEAR(Ratio(Launch(1000, {7}), 5), 1, 0.05) << "the fit began before that run";
   EXPECT_NEAR(Ratio(Launch(1000, {100}), 1), 1, 0.1);
 
@@ -473,44 +473,44 @@ TEST_F(Deferring, AKernelThatIsAskedForGoesFirstAndIsQueuedOnce) {
   Train(a_, "p");
   Train(a_, "q");
   On(a_, Launch(1000), "q");
-  EXPECT_EQ(knowledge_.Find("q")->law().ToString(), "work_items") << "no search was made here";
-  const uint64_t version = knowledge_.version();
+  EXPECT_EQ(model_set_.Find("q")->scaling().ToString(), "work_items") << "no search was made here";
+  const uint64_t version = model_set_.version();
   for (const char* kernel : {"q", "p"}) {
     const FitInput input = Begin();
-    EXPECT_FALSE(knowledge_.BeginFit(FitPriority::kUnused));
-    EXPECT_FALSE(knowledge_.CatchUp(kernel, version));
-    knowledge_.EndFit(Fit(input));
-    EXPECT_TRUE(knowledge_.CatchUp(kernel, version));
+    EXPECT_FALSE(model_set_.BeginFit(FitPriority::kUnused));
+    EXPECT_FALSE(model_set_.CatchUp(kernel, version));
+    model_set_.EndFit(Fit(input));
+    EXPECT_TRUE(model_set_.CatchUp(kernel, version));
   }
-  EXPECT_FALSE(knowledge_.HasDeferredFit(FitPriority::kUnused));
+  EXPECT_FALSE(model_set_.HasDeferredFit(FitPriority::kUnused));
 }
 
 TEST_F(Deferring, ModelsMayComeAndGoAtAnyPointOfAFit) {
   std::optional<FitInput> begun;
   for (int i = 0; i < 1500; ++i) {
     const std::string kernel = std::to_string(random_() % 2);
-    const Machine machine = Device(std::array{"a", "a2", "b"}[random_() % 3]);
+    const DeviceSpec spec = Device(std::array{"a", "a2", "b"}[random_() % 3]);
     const uint64_t items = 1000 << random_() % 4;
     const auto choice = random_() % 8;
     if (choice == 0) {
-      knowledge_.Forget(kernel, machine.id);
-      models_.erase(kernel + "@" + machine.id);
+      model_set_.Forget(kernel, spec.id);
+      models_.erase(kernel + "@" + spec.id);
     } else if (choice == 1 && begun) {
-      knowledge_.EndFit(Fit(*std::exchange(begun, std::nullopt)));
+      model_set_.EndFit(Fit(*std::exchange(begun, std::nullopt)));
     } else if (choice == 2) {
-      if (auto fit = knowledge_.BeginFit(FitPriority::kUnused)) begun = std::move(fit->input);
+      if (auto fit = model_set_.BeginFit(FitPriority::kUnused)) begun = std::move(fit->input);
     } else if (choice < 6) {
-      On(machine, Launch(items), kernel);
+      On(spec, Launch(items), kernel);
     } else {
-      Ran(machine, Launch(items), 1e-6 * items, kernel);
-      ASSERT_NEAR(On(machine, Launch(items), kernel).seconds / (1e-6 * items), 1, 0.05) << i;
+      Ran(spec, Launch(items), 1e-6 * items, kernel);
+      ASSERT_NEAR(On(spec, Launch(items), kernel).seconds / (1e-6 * items), 1, 0.05) << i;
     }
   }
 }
 
 TEST_F(Predicting, ARunThatWasStoppedIsOnlyALowerBound) {
   Record(ModelOf("k", a_), Launch(1000), 1, {}, /*unfinished=*/true);
-  knowledge_.Learn(ModelOf("k", a_));
+  model_set_.Learn(ModelOf("k", a_));
   EXPECT_GT(On(a_, Launch(1000)).seconds, 4);
   Ran(a_, Launch(1000), 1.5);
   EXPECT_NEAR(On(a_, Launch(1000)).seconds, 1.5, 0.1);
@@ -518,13 +518,13 @@ TEST_F(Predicting, ARunThatWasStoppedIsOnlyALowerBound) {
 
 TEST_F(Predicting, AnEarlySurpriseIsFittedEvenDuringARest) {
   const auto at_one_moment = [&](uint64_t items) {
-    return knowledge_.Predict("k", a_, Size::Of(Launch(items)), absl::UnixEpoch()).seconds;
+    return model_set_.Predict("k", a_, Size::Of(Launch(items)), absl::UnixEpoch()).seconds;
   };
   Ran(a_, Launch(1000), 1e-3);
   v1::Estimate estimate;
   estimate.set_seconds(at_one_moment(2000));
   Record(ModelOf("k", a_), Launch(2000), 1, estimate);
-  knowledge_.Learn(ModelOf("k", a_));
+  model_set_.Learn(ModelOf("k", a_));
   EXPECT_GT(at_one_moment(2100), 0.1);
 }
 

@@ -21,7 +21,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from local_pool import PATIENCE_SECONDS, until
+from local_pool import TIMEOUT_SECONDS, until
 
 HERE = Path(__file__).resolve().parent
 NETWORKS = ("192.0.2", "198.51.100", "203.0.113")
@@ -233,7 +233,7 @@ def qemu_command(number, image, folder, cables, channel):
 def boot(stack, number, image, folder, cables):
     """The guest powers off when its channel closes, and so does not outlive this process."""
     ours, theirs = socket.socketpair()
-    ours.settimeout(2 * PATIENCE_SECONDS)
+    ours.settimeout(2 * TIMEOUT_SECONDS)
     with theirs:
         qemu = subprocess.Popen(
             qemu_command(number, image, folder, cables, theirs),

@@ -24,7 +24,7 @@ using testing::FailsWith;
 using ::testing::HasSubstr;
 using testing::Must;
 
-constexpr absl::Duration kPatience = absl::Seconds(120);
+constexpr absl::Duration kTimeout = absl::Seconds(120);
 const char* const kMethod = "encke.v1.Broker.Run";
 
 // Any message with a repeated field will do.
@@ -77,7 +77,7 @@ class Rpc : public ::testing::Test {
 
   // A loop runs only once, and so does this.
   void RunUntil(const std::function<bool()>& done) {
-    const absl::Time deadline = After(kPatience);
+    const absl::Time deadline = After(kTimeout);
     loop_.AfterEachTurn([&] {
       if (done() || Now() >= deadline) loop_.Stop();
       return deadline;
@@ -311,7 +311,7 @@ std::string OutputOf(Command command, const std::filesystem::path& folder) {
   const std::filesystem::path path = folder / "output";
   const Fd output(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRWXU));
   command.descriptors = {{STDOUT_FILENO, output.get()}, {STDERR_FILENO, STDERR_FILENO}};
-  const Exit exit = Must(Must(Process::Start(command)).Wait(After(kPatience)));
+  const Exit exit = Must(Must(Process::Start(command)).Wait(After(kTimeout)));
   EXPECT_EQ(exit.code, 0) << command.program << " " << exit.Describe();
   return Must(ReadFile(path, kMiB));
 }

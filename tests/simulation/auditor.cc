@@ -1,7 +1,7 @@
 #include "tests/simulation/auditor.h"
 
-#include "broker/jobs/job_record.h"
 #include "broker/api/methods.h"
+#include "broker/jobs/job_record.h"
 #include "proto/schema.h"
 
 namespace encke::simulation {
@@ -95,7 +95,7 @@ void Auditor::CheckAssignments() const {
     std::vector<v1::Estimate>& queue = queues[assignment.device()];
     double ahead_seconds = 0;
     for (const v1::Estimate& ahead : queue) ahead_seconds += ahead.measured() ? ahead.seconds() : 1;
-    const bool racing = tuple->key() == schema::RaceKey(schema::JobOf(tuple->key()));
+    const bool racing = tuple->key() == schema::SpeculativeKey(schema::JobOf(tuple->key()));
     const bool may_wait =
         ahead_seconds <= 0.01 || (racing && (queue.size() == 1 || ahead_seconds <= 0.1));
     world().Require(may_wait && queue.size() < 64, assignment.device(),

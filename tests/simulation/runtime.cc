@@ -25,7 +25,7 @@ namespace rpc {
 // One fiber, whatever the number of threads, which is one of the orders that they may take.
 struct Background::State {
   Loop& loop;
-  std::deque<std::function<Sequel()>> jobs;
+  std::deque<std::function<Continuation()>> jobs;
   bool stopping = false;
   std::unique_ptr<Fiber> fiber;
 };
@@ -37,7 +37,7 @@ Background::~Background() {
   state_->fiber.reset();
 }
 
-void Background::Run(std::function<Sequel()> job) {
+void Background::Run(std::function<Continuation()> job) {
   World& world = simulation::world();
   state_->jobs.push_back(std::move(job));
   if (!state_->fiber) {
@@ -52,10 +52,10 @@ void Background::Run(std::function<Sequel()> job) {
                  state_->fiber->Waker());
 }
 
-void Background::Post(Sequel sequel) {
-  if (!sequel) return;
-  state_->loop.Post([weak = std::weak_ptr(state_), sequel = std::move(sequel)] {
-    if (!weak.expired()) sequel();
+void Background::Post(Continuation continuation) {
+  if (!continuation) return;
+  state_->loop.Post([weak = std::weak_ptr(state_), continuation = std::move(continuation)] {
+    if (!weak.expired()) continuation();
   });
 }
 

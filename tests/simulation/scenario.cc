@@ -21,7 +21,7 @@ constexpr absl::Duration kTimeToFinish = absl::Seconds(90);
 struct Fixtures {
   v1::Reading reading = Must(kernels::Read(SimulatedKernel()));
   TemporaryFolder folder = Must(TemporaryFolder::Create());
-  std::unique_ptr<transport::DiskStore> disk = Must(transport::DiskStore::Open(folder.path()));
+  std::unique_ptr<storage::DiskStore> disk = Must(storage::DiskStore::Open(folder.path()));
 };
 
 rpc::Address AddressOf(const std::string& host) { return {.host = host, .port = 1}; }
@@ -52,7 +52,7 @@ class SimulatedBroker final : public Program {
     node_.SetIdentity(self);
     loop_.AfterEachTurn([this] {
       const absl::Time next = node_.Turn();
-      world().Require(node_.fate().ok(), node_.fate().message());
+      world().Require(node_.fatal_error().ok(), node_.fatal_error().message());
       return next;
     });
   }
@@ -61,7 +61,7 @@ class SimulatedBroker final : public Program {
 
  private:
   rpc::Loop loop_;
-  broker::MirroredStore store_;
+  broker::ClusterStore store_;
   broker::Node node_;
   std::unique_ptr<rpc::Server> server_;
 };

@@ -37,7 +37,7 @@ void Users::Call(const std::string& method, const google::protobuf::Message& req
                  const std::function<void(const absl::StatusOr<Reply>&)>& callback) {
   const uint64_t number = ++last_number_;
   const auto& connection = calls_[number] = std::make_unique<rpc::Connection>(
-      loop_, brokers_[world().Below(brokers_.size())], rpc::ChannelOptions{.impatient = true});
+      loop_, brokers_[world().Below(brokers_.size())], rpc::ChannelOptions{.fail_fast = true});
   const auto reply = std::make_shared<Reply>();
   const auto stream = connection->Open(
       method, {.on_message = [reply](const std::string& bytes) { reply->ParseFromString(bytes); },

@@ -20,7 +20,7 @@ SimulatedWorker::SimulatedWorker(const std::string& name, const std::vector<rpc:
       worker::Membership::Parts{
           .loop = loop_,
           .session = session_,
-          .holdings = holdings_,
+          .assignments = assignments_,
           .announce = [this](uint64_t lease) { Announce(lease); },
           .pause = [] {},
           .on_task = [this](std::shared_ptr<worker::Task> task) { Enqueue(std::move(task)); },
@@ -81,7 +81,7 @@ void SimulatedWorker::RunNext(const std::string& id) {
     report.set_printed(Signature(task.assignment.request().id(), id, report.attempt()));
     report.mutable_times()->set_run(absl::ToDoubleSeconds(took));
     if (!calm_ && world().OneIn(20)) report.mutable_failure()->set_kind(v1::Failure::CRASH);
-    holdings_.Report(task, report, /*more_follow=*/queue.size() > 2);
+    assignments_.Report(task, report, /*more_follow=*/queue.size() > 2);
     if (!slow) Learn(id, task.assignment, report.times().run());
     queue.pop_front();
     RunNext(id);

@@ -30,8 +30,8 @@ class SimulatedWorker final : public Program {
   const bool& calm_;
   std::map<std::string, Device> devices_;
   rpc::Loop loop_;
-  worker::Session session_{loop_};
-  worker::Holdings holdings_{session_};
+  worker::BrokerSession session_{loop_};
+  worker::AssignmentTable assignments_{session_};
   std::unique_ptr<worker::Membership> membership_;
 };
 

@@ -10,14 +10,14 @@
 #include "tests/support/support.h"
 #include "transport/checksum.h"
 
-namespace encke::transport {
+namespace encke::storage {
 namespace {
 
 using ::testing::ElementsAre;
 using testing::FailsWith;
 using ::testing::IsEmpty;
 using testing::Must;
-using Turn = Shelf::Place::Turn;
+using Turn = BufferCache::Place::Turn;
 
 constexpr uint64_t kBytes = 64 * kKiB;
 
@@ -26,26 +26,26 @@ std::string BytesOf(const std::string& name) { return std::string(kBytes, name[0
 // Its memory holds three buffers.
 class ShelfTest : public ::testing::Test {
  protected:
-  std::unique_ptr<Shelf> Open(size_t max_regions = 100) {
-    return Must(Shelf::Open(memory_, folder_.path(), max_regions, [this] { ++changes_; }));
+  std::unique_ptr<BufferCache> Open(size_t max_regions = 100) {
+    return Must(BufferCache::Open(memory_, folder_.path(), max_regions, [this] { ++changes_; }));
   }
 
-  absl::StatusOr<std::vector<Shelf::Place>> Reserve(const std::vector<std::string>& names) {
-    std::vector<Shelf::Want> wants;
+  absl::StatusOr<std::vector<BufferCache::Place>> Reserve(const std::vector<std::string>& names) {
+    std::vector<BufferCache::Want> wants;
     wants.reserve(names.size());
     for (const std::string& name : names) wants.push_back({name, kBytes});
-    return shelf_->Reserve("user", wants);
+    return cache_->Reserve("user", wants);
   }
 
   void Keep(const std::string& name) {
     const auto places = Must(Reserve({""}));
     std::ranges::copy(BytesOf(name), places[0].region()->bytes().begin());
-    shelf_->Keep(name, places[0].region(), ChecksumOf(BytesOf(name)));
+    cache_->Keep(name, places[0].region(), transport::ChecksumOf(BytesOf(name)));
   }
 
   absl::StatusOr<std::string> Read(const std::string& name) {
     std::string bytes(kBytes, '\0');
-    ENCKE_TRY(shelf_->CopyTo(name, bytes));
+    ENCKE_TRY(cache_->CopyTo(name, bytes));
     return bytes;
   }
 
@@ -60,7 +60,7 @@ class ShelfTest : public ::testing::Test {
   TemporaryFolder folder_ = Must(TemporaryFolder::Create());
   MemoryStore memory_{3 * kBytes};
   std::atomic<int> changes_ = 0;
-  std::unique_ptr<Shelf> shelf_ = Open();
+  std::unique_ptr<BufferCache> cache_ = Open();
 };
 
 TEST_F(ShelfTest, SpillsTheLongestIdleAndNoMoreThanItMust) {
@@ -70,7 +70,7 @@ TEST_F(ShelfTest, SpillsTheLongestIdleAndNoMoreThanItMust) {
   Keep("d");
   EXPECT_THAT(OnDisk(), ElementsAre("b"));
   for (const char* name : {"a", "b", "c", "d"}) EXPECT_EQ(Must(Read(name)), BytesOf(name));
-  shelf_->Drop("b");
+  cache_->Drop("b");
   EXPECT_THAT(OnDisk(), IsEmpty());
   EXPECT_TRUE(absl::IsNotFound(Read("b").status()));
 }
@@ -95,14 +95,14 @@ TEST_F(ShelfTest, OnePlaceFillsANameAndNobodyRefillsAfterItFails) {
   auto second = Must(Reserve({"a"}));
   EXPECT_EQ(first[0].Claim(), Turn::kMine);
   EXPECT_EQ(second[0].Claim(), Turn::kOthers);
-  EXPECT_TRUE(absl::IsNotFound(shelf_->BeginGet("a").status())) << "it has not all arrived";
+  EXPECT_TRUE(absl::IsNotFound(cache_->BeginGet("a").status())) << "it has not all arrived";
   first[0].Withdraw();
   EXPECT_EQ(second[0].Claim(), Turn::kWithdrawn);
   auto third = Must(Reserve({"a"}));
   EXPECT_NE(third[0].region(), first[0].region());
   EXPECT_EQ(third[0].Claim(), Turn::kMine);
   third[0].Filled("sum");
-  EXPECT_EQ(Must(shelf_->BeginGet("a"))->checksum(), "sum");
+  EXPECT_EQ(Must(cache_->BeginGet("a"))->checksum(), "sum");
 }
 
 TEST_F(ShelfTest, WhatCameEarlyMakesRoomWithoutGoingToDisk) {
@@ -112,7 +112,7 @@ TEST_F(ShelfTest, WhatCameEarlyMakesRoomWithoutGoingToDisk) {
     early[0].Filled("");
   }
   EXPECT_EQ(Must(Reserve({"early"}))[0].Claim(), Turn::kFull);
-  EXPECT_THAT(shelf_->List(), IsEmpty());
+  EXPECT_THAT(cache_->List(), IsEmpty());
   Must(Reserve({"", "", ""}));
   EXPECT_THAT(OnDisk(), IsEmpty());
   EXPECT_EQ(Must(Reserve({"early"}))[0].Claim(), Turn::kMine);
@@ -120,29 +120,29 @@ TEST_F(ShelfTest, WhatCameEarlyMakesRoomWithoutGoingToDisk) {
 
 TEST_F(ShelfTest, KeepsWhatWasPersistedAcrossARestartAndFindsDamage) {
   for (const char* name : {"a", "b", "c"}) Keep(name);
-  Must(shelf_->Persist("a"));
-  Must(shelf_->Persist("b"));
-  shelf_ = Open();
-  EXPECT_THAT(shelf_->List(), ElementsAre("a", "b"));
+  Must(cache_->Persist("a"));
+  Must(cache_->Persist("b"));
+  cache_ = Open();
+  EXPECT_THAT(cache_->List(), ElementsAre("a", "b"));
   Must(WriteAt(Fd(open((folder_.path() / "b.buffer").c_str(), O_WRONLY)).get(), 9,
                std::string("!")));
   EXPECT_EQ(Must(Read("a")), BytesOf("a"));
   std::vector<std::string> damaged;
-  shelf_->OnDamage([&](const std::string& name) { damaged.push_back(name); });
+  cache_->OnDamage([&](const std::string& name) { damaged.push_back(name); });
   EXPECT_TRUE(FailsWith(Read("b"), "damaged"));
   EXPECT_THAT(damaged, ElementsAre("b"));
-  EXPECT_THAT(shelf_->List(), ElementsAre("a"));
+  EXPECT_THAT(cache_->List(), ElementsAre("a"));
 }
 
 TEST_F(ShelfTest, ABufferThatChangedInMemoryIsLostAndHoldsUpNoOther) {
   for (const char* name : {"a", "b", "c"}) Keep(name);
   Must(Reserve({"a"}))[0].region()->bytes()[0] = '!';
   Must(Reserve({"", "", ""}));
-  EXPECT_THAT(shelf_->List(), ElementsAre("b", "c"));
+  EXPECT_THAT(cache_->List(), ElementsAre("b", "c"));
 }
 
 TEST_F(ShelfTest, BoundsItsDescriptors) {
-  shelf_ = Open(/*max_regions=*/1);
+  cache_ = Open(/*max_regions=*/1);
   for (const char* name : {"a", "b", "c"}) Keep(name);
   EXPECT_THAT(OnDisk(), ElementsAre("a"));
 }
@@ -155,25 +155,25 @@ TEST_F(ShelfTest, ThreadsNeverSeeAnotherBuffersBytes) {
       auto places = Reserve({name});
       if (absl::IsUnavailable(places.status())) continue;
       Must(places.status());
-      Shelf::Place& place = places->front();
+      BufferCache::Place& place = places->front();
       const std::span<char> bytes = place.region()->bytes();
       if (const Turn turn = place.Claim(); turn == Turn::kFull) {
         ASSERT_EQ(std::string(bytes.begin(), bytes.end()), BytesOf(name));
       } else if (turn == Turn::kMine) {
-        if (!shelf_->CopyTo(name, bytes).ok()) std::ranges::copy(BytesOf(name), bytes.begin());
-        place.Filled(ChecksumOf(bytes));
+        if (!cache_->CopyTo(name, bytes).ok()) std::ranges::copy(BytesOf(name), bytes.begin());
+        place.Filled(transport::ChecksumOf(bytes));
       }
-      if (random() % 8 == 0) shelf_->Drop(name);
+      if (random() % 8 == 0) cache_->Drop(name);
     }
   };
   { const std::jthread one(work, 1), two(work, 2), three(work, 3); }
-  for (const std::string& name : shelf_->List()) {
+  for (const std::string& name : cache_->List()) {
     EXPECT_EQ(Must(Read(name)), BytesOf(name));
-    shelf_->Drop(name);
+    cache_->Drop(name);
   }
   EXPECT_THAT(OnDisk(), IsEmpty());
   Must(Reserve({"", "", ""}));
 }
 
 }  // namespace
-}  // namespace encke::transport
+}  // namespace encke::storage

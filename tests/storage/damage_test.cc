@@ -5,29 +5,30 @@
 
 #include "absl/strings/str_format.h"
 #include "base/files.h"
+#include "storage/disk_store.h"
 #include "tests/support/support.h"
 #include "tests/transport/noise.h"
-#include "storage/disk_store.h"
 #include "transport/peer.h"
 #include "transport/server.h"
 #include "trust/crypto.h"
 
-namespace encke::transport {
+namespace encke::storage {
 namespace {
 
 using testing::FailsWith;
 using testing::Must;
 
-class Damage : public ::testing::TestWithParam<std::tuple<Rail, int>> {
+class Damage : public ::testing::TestWithParam<std::tuple<transport::Rail, int>> {
  protected:
   void SetUp() override {
-    const char* ip = rail() == Rail::kRdma ? std::getenv("ENCKE_TEST_RDMA_IP") : "127.0.0.1";
+    const char* ip =
+        rail() == transport::Rail::kRdma ? std::getenv("ENCKE_TEST_RDMA_IP") : "127.0.0.1";
     if (ip == nullptr) GTEST_SKIP() << "./dev test --all runs this in a guest with an RDMA device";
     ip_ = ip;
     Store();
   }
 
-  static Rail rail() { return std::get<Rail>(GetParam()); }
+  static transport::Rail rail() { return std::get<transport::Rail>(GetParam()); }
   static int version() { return std::get<int>(GetParam()); }
 
   // Makes the file afresh, and opens the store on it.
@@ -50,9 +51,10 @@ class Damage : public ::testing::TestWithParam<std::tuple<Rail, int>> {
     server_.reset();
     store_ = Must(DiskStore::Open(folder_.path()));
     store_->OnDamage([this](const std::string&) { ++reports_; });
-    server_ = Must(Server::Start(*store_, {ip_}, {.secret = trust::RandomSecret()}));
-    peer_ = Must(Peer::Connect(server_->endpoint(), {.tcp_only = rail() == Rail::kTcp,
-                                                     .rdma_only = rail() == Rail::kRdma}));
+    server_ = Must(transport::Server::Start(*store_, {ip_}, {.secret = trust::RandomSecret()}));
+    peer_ = Must(transport::Peer::Connect(server_->endpoint(),
+                                          {.tcp_only = rail() == transport::Rail::kTcp,
+                                           .rdma_only = rail() == transport::Rail::kRdma}));
   }
 
   void FlipBit(uint64_t offset) const {
@@ -71,19 +73,20 @@ class Damage : public ::testing::TestWithParam<std::tuple<Rail, int>> {
     return absl::OkStatus();
   }
 
-  const std::string bytes_ = Noise(2 * kBlockBytes + 17);
-  const std::string checksum_ = ChecksumOf(bytes_);
+  const std::string bytes_ = transport::Noise(2 * transport::kBlockBytes + 17);
+  const std::string checksum_ = transport::ChecksumOf(bytes_);
   const TemporaryFolder folder_ = Must(TemporaryFolder::Create());
   const std::filesystem::path path_ = folder_.path() / "x.buffer";
   std::string ip_;
   std::atomic<int> reports_ = 0;
   std::unique_ptr<DiskStore> store_;
-  std::unique_ptr<Server> server_;
-  std::optional<Peer> peer_;
+  std::unique_ptr<transport::Server> server_;
+  std::optional<transport::Peer> peer_;
 };
 
 TEST_P(Damage, ASoundFileGivesAnyRange) {
-  const std::vector<uint64_t> ends = {0, 1, kBlockBytes, kBlockBytes + 1, bytes_.size()};
+  const std::vector<uint64_t> ends = {0, 1, transport::kBlockBytes, transport::kBlockBytes + 1,
+                                      bytes_.size()};
   for (const uint64_t begin : ends) {
     for (const uint64_t end : ends) {
       if (begin <= end) Must(Read(begin, end - begin));
@@ -93,9 +96,9 @@ TEST_P(Damage, ASoundFileGivesAnyRange) {
 }
 
 TEST_P(Damage, ARangeOfADamagedFileIsRefusedUntilAPutReplacesIt) {
-  FlipBit(kBlockBytes + 5);
+  FlipBit(transport::kBlockBytes + 5);
   for (int time = 0; time < 2; ++time) {
-    const absl::Status status = Read(kBlockBytes - 8, 16);
+    const absl::Status status = Read(transport::kBlockBytes - 8, 16);
     EXPECT_TRUE(absl::IsDataLoss(status));
     EXPECT_TRUE(FailsWith(status, "its file is damaged"));
   }
@@ -103,7 +106,7 @@ TEST_P(Damage, ARangeOfADamagedFileIsRefusedUntilAPutReplacesIt) {
   EXPECT_FALSE(store_->Find("x").has_value());
   EXPECT_TRUE(std::filesystem::exists(path_));
   Must(peer_->Put("x", std::span<const char>(bytes_)));
-  Must(Read(kBlockBytes - 8, 16));
+  Must(Read(transport::kBlockBytes - 8, 16));
 }
 
 TEST_P(Damage, AWholeReadFindsItToo) {
@@ -117,20 +120,21 @@ TEST_P(Damage, AWholeReadFindsItToo) {
 TEST_P(Damage, ARangeNeedsOnlyItsOwnBlocksAndChecksThemEachTime) {
   if (version() == 1) Must(Read(0, 1));
   FlipBit(0);
-  Must(Read(kBlockBytes, kBlockBytes + 17));
+  Must(Read(transport::kBlockBytes, transport::kBlockBytes + 17));
   EXPECT_TRUE(FailsWith(Read(1, 1), "the block at byte 0 fails its checksum"));
 }
 
 TEST_P(Damage, AFileThatIsCutShortIsDamaged) {
-  std::filesystem::resize_file(path_, kBlockBytes + 9);
-  EXPECT_TRUE(FailsWith(Read(kBlockBytes, 4), "damaged"));
+  std::filesystem::resize_file(path_, transport::kBlockBytes + 9);
+  EXPECT_TRUE(FailsWith(Read(transport::kBlockBytes, 4), "damaged"));
   Reopen();
   EXPECT_TRUE(FailsWith(Read(0, 4), "damaged"));
 }
 
 TEST_P(Damage, ARangeOfOtherBytesUnderTheSameNameIsRefused) {
   std::string part = "....";
-  EXPECT_TRUE(FailsWith(peer_->Read("x", 0, std::span<char>(part), ChecksumOf({})), "damaged"));
+  EXPECT_TRUE(
+      FailsWith(peer_->Read("x", 0, std::span<char>(part), transport::ChecksumOf({})), "damaged"));
   Must(peer_->Read("x", 0, std::span<char>(part), checksum_));
 }
 
@@ -140,8 +144,9 @@ std::string RailAndVersion(const ::testing::TestParamInfo<Damage::ParamType>& in
 }
 
 INSTANTIATE_TEST_SUITE_P(, Damage,
-                         ::testing::Combine(::testing::Values(Rail::kSharedMemory, Rail::kRdma,
-                                                              Rail::kTcp),
+                         ::testing::Combine(::testing::Values(transport::Rail::kSharedMemory,
+                                                              transport::Rail::kRdma,
+                                                              transport::Rail::kTcp),
                                             ::testing::Values(1, 2)),
                          RailAndVersion);
 
@@ -158,9 +163,9 @@ TEST_P(DamageAtTheEnd, EveryByteAfterTheBufferIsChecked) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, DamageAtTheEnd,
-                         ::testing::Combine(::testing::Values(Rail::kSharedMemory),
+                         ::testing::Combine(::testing::Values(transport::Rail::kSharedMemory),
                                             ::testing::Values(1, 2)),
                          RailAndVersion);
 
 }  // namespace
-}  // namespace encke::transport
+}  // namespace encke::storage

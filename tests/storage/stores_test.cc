@@ -5,14 +5,14 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/units.h"
-#include "tests/support/support.h"
 #include "storage/disk_store.h"
 #include "storage/memory_store.h"
+#include "tests/support/support.h"
 #include "transport/peer.h"
 #include "transport/rails/sockets.h"
 #include "transport/server.h"
 
-namespace encke::transport {
+namespace encke::storage {
 namespace {
 
 namespace fs = std::filesystem;
@@ -121,11 +121,11 @@ class Disk : public ::testing::Test {
   void Reopen() {
     server_.reset();
     store_ = Must(DiskStore::Open(folder_.path()));
-    server_ = Must(Server::Start(*store_, {"127.0.0.1"}));
+    server_ = Must(transport::Server::Start(*store_, {"127.0.0.1"}));
   }
 
-  Peer Connect(bool tcp_only = false) const {
-    return Must(Peer::Connect(server_->endpoint(), {.tcp_only = tcp_only}));
+  transport::Peer Connect(bool tcp_only = false) const {
+    return Must(transport::Peer::Connect(server_->endpoint(), {.tcp_only = tcp_only}));
   }
 
   std::string Put(const std::string& buffer, const std::string& bytes) const {
@@ -134,7 +134,7 @@ class Disk : public ::testing::Test {
 
   const TemporaryFolder folder_ = Must(TemporaryFolder::Create());
   std::unique_ptr<DiskStore> store_;
-  std::unique_ptr<Server> server_;
+  std::unique_ptr<transport::Server> server_;
 };
 
 TEST_F(Disk, KeepsCompleteBuffersAcrossARestart) {
@@ -171,12 +171,13 @@ TEST_F(Disk, NeverPassesOffADamagedFile) {
 TEST_F(Disk, TheFirstOfTwoPutsWins) {
   const auto slow = Must(store_->BeginPut("x", 1));
   Put("x", "data");
-  EXPECT_TRUE(absl::IsAlreadyExists(slow->Commit(ChecksumOf(std::string(1, '\0')))));
+  EXPECT_TRUE(absl::IsAlreadyExists(slow->Commit(transport::ChecksumOf(std::string(1, '\0')))));
   EXPECT_EQ(store_->Find("x").value().size_bytes, 4);
 }
 
 TEST_F(Disk, CommitsNoBytesThatLackTheirChecksum) {
-  EXPECT_TRUE(FailsWith(Must(store_->BeginPut("x", 4))->Commit(ChecksumOf("data")), "damaged"));
+  EXPECT_TRUE(
+      FailsWith(Must(store_->BeginPut("x", 4))->Commit(transport::ChecksumOf("data")), "damaged"));
   EXPECT_TRUE(fs::is_empty(folder_.path()));
 }
 
@@ -188,39 +189,41 @@ TEST_F(Disk, RefusesWhatDoesNotFitAndUnsafeNames) {
 
 TEST(Nodes, AreFoundAtTheFirstAddressThatAnswers) {
   MemoryStore store(kMiB);
-  const auto other = Must(Server::Start(store, {"127.0.0.1"}));
-  const auto server = Must(Server::Start(store, {"127.0.0.1"}));
+  const auto other = Must(transport::Server::Start(store, {"127.0.0.1"}));
+  const auto server = Must(transport::Server::Start(store, {"127.0.0.1"}));
   const std::string& address = server->endpoint().addresses(0);
   v1::Endpoint endpoint = server->endpoint();
   endpoint.set_local_socket(other->endpoint().local_socket());
   endpoint.set_addresses(0, "nonsense");
   endpoint.add_addresses(other->endpoint().addresses(0));
   endpoint.add_addresses(address.substr(address.rfind(':')));
-  EXPECT_EQ(Must(Peer::Connect(endpoint, {.default_host = "127.0.0.1"})).rail(), Rail::kTcp);
+  EXPECT_EQ(Must(transport::Peer::Connect(endpoint, {.default_host = "127.0.0.1"})).rail(),
+            transport::Rail::kTcp);
 }
 
 TEST(Nodes, NameWhyTheyCannotListenOrBeReached) {
   MemoryStore store(kMiB);
-  EXPECT_TRUE(FailsWith(Server::Start(store, {""}), "cannot serve buffers at ''"));
-  const auto server = Must(Server::Start(store, {}));
-  EXPECT_TRUE(FailsWith(Peer::Connect(server->endpoint(), {.tcp_only = true}), "no TCP address"));
+  EXPECT_TRUE(FailsWith(transport::Server::Start(store, {""}), "cannot serve buffers at ''"));
+  const auto server = Must(transport::Server::Start(store, {}));
+  EXPECT_TRUE(FailsWith(transport::Peer::Connect(server->endpoint(), {.tcp_only = true}),
+                        "no TCP address"));
 }
 
 TEST(Nodes, KnowTheirAddressOnARoute) {
-  EXPECT_EQ(Must(LocalAddressToward("127.0.0.1")), "127.0.0.1");
+  EXPECT_EQ(Must(transport::LocalAddressToward("127.0.0.1")), "127.0.0.1");
 }
 
 TEST(Nodes, ShareMemoryWithTheirOwnUserOnly) {
   constexpr uid_t kNobody = 65534;
   if (geteuid() != 0) GTEST_SKIP() << "only root can act as a second user";
   MemoryStore store(kMiB);
-  const auto server = Must(Server::Start(store, {"127.0.0.1"}));
+  const auto server = Must(transport::Server::Start(store, {"127.0.0.1"}));
   ASSERT_EQ(seteuid(kNobody), 0);
-  const absl::StatusOr<Peer> peer = Peer::Connect(server->endpoint(), {});
+  const absl::StatusOr<transport::Peer> peer = transport::Peer::Connect(server->endpoint(), {});
   ASSERT_EQ(seteuid(0), 0);
   Must(peer.status());
-  EXPECT_EQ(peer->rail(), Rail::kTcp);
+  EXPECT_EQ(peer->rail(), transport::Rail::kTcp);
 }
 
 }  // namespace
-}  // namespace encke::transport
+}  // namespace encke::storage

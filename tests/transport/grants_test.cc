@@ -1,8 +1,8 @@
 #include "trust/grants.h"
 
 #include "base/files.h"
-#include "tests/support/support.h"
 #include "storage/disk_store.h"
+#include "tests/support/support.h"
 #include "transport/peer.h"
 #include "transport/server.h"
 #include "trust/crypto.h"
@@ -41,7 +41,8 @@ class Granted : public ::testing::TestWithParam<Rail> {
   // Several chunks, and many TLS records, with a ragged end.
   const std::string bytes_ = std::string(2'500'001, 'a');
   const TemporaryFolder folder_ = testing::Must(TemporaryFolder::Create());
-  const std::unique_ptr<DiskStore> store_ = testing::Must(DiskStore::Open(folder_.path()));
+  const std::unique_ptr<storage::DiskStore> store_ =
+      testing::Must(storage::DiskStore::Open(folder_.path()));
   std::unique_ptr<Server> server_;
 };
 

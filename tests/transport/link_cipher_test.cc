@@ -73,14 +73,15 @@ class Cipher : public ::testing::Test {
   const TlsContextPtr for_node_ = Must(TlsContext::ForNode());
   const TlsContextPtr for_caller_ = Must(TlsContext::ForCaller(for_node_->certificate_hash()));
   const Ends link_ = Dial();
-  LinkCipher& caller_ = *link_.caller;
+  LinkCipher& requester_ = *link_.caller;
   LinkCipher& node_ = *link_.node;
 };
 
 TEST_F(Cipher, CarriesEverySizeBothWays) {
   for (const uint64_t size : {uint64_t{0}, uint64_t{1}, 16 * kKiB, 16 * kKiB + 1, kBlockBytes}) {
     const std::string bytes = Noise(size);
-    for (const auto& [from, to] : {std::pair(&caller_, &node_), std::pair(&node_, &caller_)}) {
+    for (const auto& [from, to] :
+         {std::pair(&requester_, &node_), std::pair(&node_, &requester_)}) {
       EXPECT_TRUE(Must(Receive(*to, Send(*from, bytes))) == bytes) << size;
       EXPECT_TRUE(Must(ReceiveChunk(*to, SendChunk(*from, bytes))) == bytes) << size;
     }
@@ -92,7 +93,7 @@ TEST_F(Cipher, NoKeyStreamIsUsedTwiceByARetryADirectionOrAnotherLink) {
   const std::string zeros(64, '\0');
   const Ends redialled = Dial();
   std::set<std::string> seen = {zeros.substr(0, 16)};
-  for (LinkCipher* end : {&caller_, &node_, redialled.caller.get(), redialled.node.get()}) {
+  for (LinkCipher* end : {&requester_, &node_, redialled.caller.get(), redialled.node.get()}) {
     for (int retry = 0; retry < 3; ++retry) {
       for (const std::string& wire : {Send(*end, zeros), SendChunk(*end, zeros).wire}) {
         for (size_t at = 0; at < zeros.size(); at += 16) {
@@ -104,7 +105,7 @@ TEST_F(Cipher, NoKeyStreamIsUsedTwiceByARetryADirectionOrAnotherLink) {
 }
 
 TEST_F(Cipher, RefusesAMessageWithAnyBitChangedOrAnyOtherLength) {
-  const std::string wire = Send(caller_, "a grant");
+  const std::string wire = Send(requester_, "a grant");
   for (size_t bit = 0; bit < 8 * wire.size(); ++bit) {
     std::string altered = wire;
     altered[bit / 8] = static_cast<char>(altered[bit / 8] ^ (1 << bit % 8));
@@ -118,8 +119,8 @@ TEST_F(Cipher, RefusesAMessageWithAnyBitChangedOrAnyOtherLength) {
 }
 
 TEST_F(Cipher, RefusesAMessageThatIsReplayedOrOutOfOrder) {
-  const std::string first = Send(caller_, "first");
-  const std::string second = Send(caller_, "second");
+  const std::string first = Send(requester_, "first");
+  const std::string second = Send(requester_, "second");
   EXPECT_TRUE(FailsWith(Receive(node_, second), kRefused));
   EXPECT_EQ(Must(Receive(node_, first)), "first");
   EXPECT_TRUE(FailsWith(Receive(node_, first), kRefused));
@@ -142,26 +143,26 @@ TEST_F(Cipher, RefusesAnAlteredChunkOrNotice) {
   for (const auto& change : changes) {
     SentChunk altered = sent;
     change(altered);
-    EXPECT_TRUE(FailsWith(ReceiveChunk(caller_, altered), kRefused));
+    EXPECT_TRUE(FailsWith(ReceiveChunk(requester_, altered), kRefused));
   }
-  EXPECT_TRUE(Must(ReceiveChunk(caller_, sent)) == bytes);
+  EXPECT_TRUE(Must(ReceiveChunk(requester_, sent)) == bytes);
 }
 
 TEST_F(Cipher, AChunkMayBeSkippedButNotReplayedOrOvertaken) {
   const SentChunk first = SendChunk(node_, "chunk 1");
   const SentChunk second = SendChunk(node_, "chunk 2");
-  EXPECT_TRUE(FailsWith(ReceiveChunk(caller_, {second.notice, first.wire}), kRefused))
+  EXPECT_TRUE(FailsWith(ReceiveChunk(requester_, {second.notice, first.wire}), kRefused))
       << "a slot still held an earlier chunk";
-  EXPECT_EQ(Must(ReceiveChunk(caller_, second)), "chunk 2");
-  EXPECT_TRUE(FailsWith(ReceiveChunk(caller_, second), kRefused));
-  EXPECT_TRUE(FailsWith(ReceiveChunk(caller_, first), kRefused));
+  EXPECT_EQ(Must(ReceiveChunk(requester_, second)), "chunk 2");
+  EXPECT_TRUE(FailsWith(ReceiveChunk(requester_, second), kRefused));
+  EXPECT_TRUE(FailsWith(ReceiveChunk(requester_, first), kRefused));
 }
 
 TEST_F(Cipher, RefusesWhatWasForAnotherDirectionLinkOrPurpose) {
   const Ends other = Dial();
-  const std::string message = Send(caller_, "data");
-  const SentChunk chunk = SendChunk(caller_, "data");
-  for (LinkCipher* stranger : {&caller_, other.node.get()}) {
+  const std::string message = Send(requester_, "data");
+  const SentChunk chunk = SendChunk(requester_, "data");
+  for (LinkCipher* stranger : {&requester_, other.node.get()}) {
     EXPECT_TRUE(FailsWith(Receive(*stranger, message), kRefused));
     EXPECT_TRUE(FailsWith(ReceiveChunk(*stranger, chunk), kRefused));
   }
@@ -170,7 +171,7 @@ TEST_F(Cipher, RefusesWhatWasForAnotherDirectionLinkOrPurpose) {
 
 TEST_F(Cipher, BothEndsMoveOnToANewKeyTogether) {
   for (uint64_t count = 0; count < LinkCipher::kUsesPerKey + 2; ++count) {
-    ASSERT_EQ(Must(Receive(node_, Send(caller_, "beat"))), "beat");
+    ASSERT_EQ(Must(Receive(node_, Send(requester_, "beat"))), "beat");
   }
 }
 

@@ -19,8 +19,8 @@
 #include "absl/strings/numbers.h"
 #include "base/clock.h"
 #include "base/status.h"
-#include "tests/transport/noise.h"
 #include "storage/memory_store.h"
+#include "tests/transport/noise.h"
 #include "transport/peer.h"
 #include "transport/server.h"
 #include "trust/crypto.h"
@@ -53,8 +53,8 @@ class Samples {
       return same ? absl::OkStatus() : absl::DataLossError("the bytes are not identical");
     }
 
-    std::shared_ptr<Region> original;
-    std::shared_ptr<Region> copy;
+    std::shared_ptr<storage::Region> original;
+    std::shared_ptr<storage::Region> copy;
   };
 
   absl::StatusOr<Sample> Find(const std::string& name) {
@@ -70,7 +70,8 @@ class Samples {
   }
 
  private:
-  const std::shared_ptr<Pool> pool_ = std::make_shared<Pool>(kGiB);
+  const std::shared_ptr<storage::RegionAllocator> pool_ =
+      std::make_shared<storage::RegionAllocator>(kGiB);
   std::mutex mutex_;
   std::map<uint64_t, Sample> samples_;
 };
@@ -98,13 +99,13 @@ class SampleStore : public Store {
  private:
   struct Copying : Incoming {
     explicit Copying(Samples::Sample found) : sample(std::move(found)) {}
-    Contents contents() const override { return ContentsOf(*sample.copy); }
+    Contents contents() const override { return storage::ContentsOf(sample.copy->registered()); }
     absl::Status Commit(const std::string& /*checksum*/) override { return sample.CheckCopy(); }
     Samples::Sample sample;
   };
   struct Showing : Outgoing {
     explicit Showing(Samples::Sample found) : sample(std::move(found)) {}
-    Contents contents() const override { return ContentsOf(*sample.original); }
+    Contents contents() const override { return storage::ContentsOf(sample.original->registered()); }
     std::string checksum() const override { return ""; }
     Samples::Sample sample;
   };
@@ -146,8 +147,8 @@ absl::Status Obey(const std::string& command, Peer& peer, Samples& samples) {
   });
   const absl::Time start = Now();
   absl::Status status = Invalid("there is no command '", verb, "'");
-  if (verb == "pull") status = peer.Get(name, *sample.copy, "");
-  if (verb == "push") status = peer.Put(name, *sample.original).status();
+  if (verb == "pull") status = peer.Get(name, sample.copy->registered(), "");
+  if (verb == "push") status = peer.Put(name, sample.original->registered()).status();
   if (verb == "release") {
     status = peer.Release(name);
     sample.original->registrations().Clear();

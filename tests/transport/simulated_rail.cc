@@ -82,7 +82,7 @@ class SimulatedNetwork::End final : public Link {
   }
 
   void Send(const Frame& frame) override { Transmit({.event = frame}); }
-  void Load(const Cargo& /*cargo*/) override {}
+  void Load(const TransferMemory& /*memory*/) override {}
 
   void Unload() override {
     ++own_.key;

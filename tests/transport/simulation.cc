@@ -13,24 +13,24 @@ namespace {
 
 constexpr uint64_t kLargestBytes = 24 * kSimulatedChunkBytes;
 constexpr int kTransfersPerSeed = 5;
-constexpr absl::Duration kSimulatedPatience = absl::Seconds(30);
+constexpr absl::Duration kSimulatedTimeout = absl::Seconds(30);
 
 class Engine final : public Client {
  public:
   Engine(std::vector<Path> paths, Frame::Hello hello, const SessionSettings& settings)
-      : caller_(std::move(paths), std::move(hello), settings) {}
+      : requester_(std::move(paths), std::move(hello), settings) {}
 
-  void Begin(Call call, absl::Time now) override { caller_.Begin(std::move(call), now); }
-  absl::Time Turn(absl::Time now) override { return caller_.Turn(now); }
+  void Begin(Call call, absl::Time now) override { requester_.Begin(std::move(call), now); }
+  absl::Time Turn(absl::Time now) override { return requester_.Turn(now); }
   std::optional<absl::Status> result() const override {
-    const auto& result = caller_.result();
+    const auto& result = requester_.result();
     return result ? std::optional(result->status()) : std::nullopt;
   }
-  void Leave(absl::Time now) override { caller_.Leave(now); }
-  v1::Traffic TakeTraffic() override { return caller_.TakeTraffic(); }
+  void Leave(absl::Time now) override { requester_.Leave(now); }
+  v1::Traffic TakeTraffic() override { return requester_.TakeTraffic(); }
 
  private:
-  Caller caller_;
+  Requester requester_;
 };
 
 // A buffer's name gives its bytes, of which none is zero.
@@ -131,7 +131,7 @@ class World {
       Idle(network_.Within(absl::Milliseconds(network_.Chance(0.3) ? 2000 : 10)));
     }
     network_.Calm();
-    Idle(2 * kSimulatedPatience);
+    Idle(2 * kSimulatedTimeout);
     arena_.Inspect();
     ENCKE_TRY(arena_.verdict);
     return trial_.only_pulls ? absl::OkStatus() : CheckThatRailsRejoin();
@@ -183,10 +183,10 @@ class World {
     if (trial_.weather.outages && network_.Chance(0.02)) {
       network_.After(network_.Within(absl::Milliseconds(200)), [this] {
         for (size_t path = 0; path < SimulatedNetwork::kPaths; ++path) {
-          network_.Cut(path, kSimulatedPatience + absl::Seconds(1), network_.Chance(0.5));
+          network_.Cut(path, kSimulatedTimeout + absl::Seconds(1), network_.Chance(0.5));
         }
       });
-      blackout_ends_ = network_.now() + kSimulatedPatience + absl::Seconds(2);
+      blackout_ends_ = network_.now() + kSimulatedTimeout + absl::Seconds(2);
     }
     return network_.now() < blackout_ends_;
   }
@@ -205,7 +205,7 @@ class World {
     call.sink = memory;
     client_->TakeTraffic();
     client_->Begin(std::move(call), network_.now());
-    const absl::Time too_long = network_.now() + 10 * kSimulatedPatience;
+    const absl::Time too_long = network_.now() + 10 * kSimulatedTimeout;
     std::optional<absl::Status> result;
     while (!result && network_.now() < too_long) {
       const absl::Time next = client_->Turn(network_.now());
@@ -244,7 +244,7 @@ class World {
 
   absl::Status CheckThatRailsRejoin() {
     const std::string buffer = std::to_string(kLargestBytes);
-    for (const absl::Time end = network_.now() + kSimulatedPatience; network_.now() < end;) {
+    for (const absl::Time end = network_.now() + kSimulatedTimeout; network_.now() < end;) {
       Call call;
       call.request.set_verb(Frame::Request::GET);
       call.request.set_buffer(buffer);
@@ -287,7 +287,7 @@ class World {
   }
 
   const Trial& trial_;
-  const SessionSettings settings_{.patience = kSimulatedPatience,
+  const SessionSettings settings_{.timeout = kSimulatedTimeout,
                                   .log = [](const std::string&) {},
                                   .chunk_bytes = kSimulatedChunkBytes};
   Arena arena_;

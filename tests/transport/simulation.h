@@ -12,7 +12,7 @@
 
 namespace encke::transport {
 
-// What is on trial. The calls are as in Caller.
+// What is on trial. The calls are as in Requester.
 class Client {
  public:
   virtual ~Client() = default;

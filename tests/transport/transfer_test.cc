@@ -12,15 +12,15 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/ids.h"
+#include "storage/disk_store.h"
+#include "storage/memory_store.h"
 #include "tests/support/support.h"
 #include "tests/transport/faulty_store.h"
 #include "tests/transport/manual_link.h"
 #include "tests/transport/noise.h"
-#include "storage/disk_store.h"
-#include "storage/memory_store.h"
 #include "transport/peer.h"
-#include "transport/server.h"
 #include "transport/rails/sockets.h"
+#include "transport/server.h"
 
 namespace encke::transport {
 namespace {
@@ -62,7 +62,7 @@ class Transfer : public ::testing::TestWithParam<std::tuple<Rail, Medium>> {
 
   static Rail rail() { return std::get<Rail>(GetParam()); }
   // Long enough to connect, which an emulated NIC does slowly.
-  static absl::Duration ShortPatience() { return absl::Seconds(rail() == Rail::kRdma ? 3 : 1); }
+  static absl::Duration ShortTimeout() { return absl::Seconds(rail() == Rail::kRdma ? 3 : 1); }
   static bool on_disk() { return std::get<Medium>(GetParam()) == Medium::kDisk; }
   Store& store() { return on_disk() ? static_cast<Store&>(*disk_) : memory_; }
 
@@ -71,10 +71,10 @@ class Transfer : public ::testing::TestWithParam<std::tuple<Rail, Medium>> {
     endpoint_ = server_->endpoint();
   }
 
-  absl::StatusOr<Peer> Connect(absl::Duration patience = kLongEnough) const {
-    return Peer::Connect(endpoint_, {.tcp_only = rail() == Rail::kTcp,
-                                     .rdma_only = rail() == Rail::kRdma,
-                                     .patience = patience});
+  absl::StatusOr<Peer> Connect(absl::Duration timeout = kLongEnough) const {
+    return Peer::Connect(
+        endpoint_,
+        {.tcp_only = rail() == Rail::kTcp, .rdma_only = rail() == Rail::kRdma, .timeout = timeout});
   }
 
   ManualLink BeginPut(uint64_t size_bytes) {
@@ -103,7 +103,7 @@ class Transfer : public ::testing::TestWithParam<std::tuple<Rail, Medium>> {
 
   bool Arrived(const std::string& buffer) const {
     return on_disk() ? disk_->Find(buffer).has_value()
-                     : memory_.ArrivalOf(buffer) == MemoryStore::Arrival::kComplete;
+                     : memory_.ArrivalOf(buffer) == storage::MemoryStore::Arrival::kComplete;
   }
 
   // What the store holds, read without a rail.
@@ -127,8 +127,9 @@ class Transfer : public ::testing::TestWithParam<std::tuple<Rail, Medium>> {
   }
 
   const TemporaryFolder folder_ = Must(TemporaryFolder::Create());
-  MemoryStore memory_{5 * kGiB};
-  const std::unique_ptr<DiskStore> disk_ = Must(DiskStore::Open(folder_.path() / "buffers"));
+  storage::MemoryStore memory_{5 * kGiB};
+  const std::unique_ptr<storage::DiskStore> disk_ =
+      Must(storage::DiskStore::Open(folder_.path() / "buffers"));
   std::string ip_ = "127.0.0.1";
   std::unique_ptr<Server> server_;
   v1::Endpoint endpoint_;
@@ -307,13 +308,13 @@ TEST_P(Transfer, ASenderThatDiesLeavesNothing) {
   BeginPut(bytes.size()).SendChunkOf(bytes);
   EXPECT_TRUE(Eventually([this] {
     return on_disk() ? std::filesystem::is_empty(folder_.path() / "buffers")
-                     : memory_.ArrivalOf("x") == MemoryStore::Arrival::kAwaited;
+                     : memory_.ArrivalOf("x") == storage::MemoryStore::Arrival::kAwaited;
   }));
   ExpectAPutStillWorks(bytes);
 }
 
 TEST_P(Transfer, ASenderThatStallsCannotSpoilItsSuccessor) {
-  Restart({.patience = ShortPatience()});
+  Restart({.timeout = ShortTimeout()});
   const std::string bytes = Noise(kBlockBytes);
   ManualLink stalled = BeginPut(bytes.size());
   stalled.ExpectFailure("nothing has moved");
@@ -342,7 +343,7 @@ TEST_P(Transfer, ANodeThatStallsIsUnavailable) {
   const auto server = Must(Server::Start(faulty, {ip_}));
   endpoint_ = server->endpoint();
   std::string bytes = "data";
-  const absl::Status status = Must(Connect(ShortPatience())).Get("x", Into(bytes), "");
+  const absl::Status status = Must(Connect(ShortTimeout())).Get("x", Into(bytes), "");
   resume.Notify();
   EXPECT_TRUE(absl::IsUnavailable(status));
   EXPECT_TRUE(FailsWith(status, "nothing has moved"));
@@ -397,7 +398,7 @@ TEST_P(Transfer, IdleConnectionsMakeWayAndBusyOnesDoNot) {
 }
 
 TEST_P(Transfer, APeerComesBackAfterTheNodeClosedItsIdleConnection) {
-  Restart({.patience = ShortPatience()});
+  Restart({.timeout = ShortTimeout()});
   Peer peer = Must(Connect());
   // This one is closed after the peer's connection.
   ManualLink later(endpoint_, rail());

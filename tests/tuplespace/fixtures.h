@@ -18,7 +18,7 @@ using testing::FailsWith;
 using testing::Must;
 using testing::Proto;
 
-inline constexpr absl::Duration kPatience = absl::Seconds(60);
+inline constexpr absl::Duration kTimeout = absl::Seconds(60);
 
 // Each part is an operation in text format.
 template <typename... Parts>
@@ -64,7 +64,7 @@ class UnsteadyStore final : public Store {
   absl::Status Commit(const Batch& batch) override {
     std::unique_lock lock(mutex_);
     const auto moving = [this] { return mode_ != Mode::kStalled; };
-    changed_.wait_for(lock, absl::ToChronoSeconds(kPatience), moving);
+    changed_.wait_for(lock, absl::ToChronoSeconds(kTimeout), moving);
     ++commits_;
     if (mode_ != Mode::kFailing) ENCKE_TRY(real_->Commit(batch));
     return mode_ == Mode::kWorking ? absl::OkStatus() : absl::UnavailableError("the disk is full");

@@ -37,7 +37,7 @@ class Call {
   absl::StatusOr<Message> Next() {
     std::unique_lock lock(inbox_->mutex);
     const auto news = [this] { return !inbox_->messages.empty() || inbox_->status; };
-    if (!inbox_->changed.wait_for(lock, absl::ToChronoSeconds(kPatience), news)) {
+    if (!inbox_->changed.wait_for(lock, absl::ToChronoSeconds(kTimeout), news)) {
       return absl::DeadlineExceededError("the service is silent");
     }
     if (inbox_->messages.empty()) {
@@ -116,17 +116,17 @@ class ServedSpace : public StoredSpace {
   void PauseClient() {
     client_loop_.Post([this] {
       paused_.Notify();
-      resumed_.WaitForNotificationWithTimeout(kPatience);
+      resumed_.WaitForNotificationWithTimeout(kTimeout);
     });
-    ASSERT_TRUE(paused_.WaitForNotificationWithTimeout(kPatience));
+    ASSERT_TRUE(paused_.WaitForNotificationWithTimeout(kTimeout));
   }
   void ResumeClient() { resumed_.Notify(); }
 
  private:
   // The type "private" is changed only in sessions, and "secret" is closed to all.
-  static absl::Status GuardPrivate(const v1::Operation& operation, const Asker& asker) {
+  static absl::Status GuardPrivate(const v1::Operation& operation, const Requester& requester) {
     const std::string type = operation.out().tuple().type() + operation.in().template_().type();
-    if (type == "private" && !asker.in_session)
+    if (type == "private" && !requester.in_session)
       return absl::PermissionDeniedError("not yours to change");
     const bool secret = type == "secret" || operation.rd().template_().type() == "secret";
     return secret ? absl::PermissionDeniedError("not yours to see") : absl::OkStatus();

@@ -134,10 +134,10 @@ TEST_F(SqliteStoreTest, KillingTheWriterLosesNothingAcknowledgedAndSplitsNoTrans
     uint64_t acknowledged = 0;
     const std::span<char> bytes(reinterpret_cast<char*>(&acknowledged), sizeof acknowledged);
     int count = 0;
-    while (channel.ReceiveBytes(bytes, After(kPatience)).ok()) {
+    while (channel.ReceiveBytes(bytes, After(kTimeout)).ok()) {
       if (++count == wanted) writer.Signal(SIGKILL);
     }
-    ASSERT_EQ(Must(writer.Wait(After(kPatience))).signal, SIGKILL);
+    ASSERT_EQ(Must(writer.Wait(After(kTimeout))).signal, SIGKILL);
 
     const std::unique_ptr<Space> space = Must(Space::Open(*Must(OpenSqliteStore(file_)), Now()));
     const std::vector<TuplePtr> steps = space->Read(Proto<v1::Template>("type: 'step'"), SIZE_MAX);

@@ -8,19 +8,19 @@
 namespace encke::transport {
 namespace {
 
-constexpr absl::Duration kDialPatience = absl::Seconds(5);
+constexpr absl::Duration kDialTimeout = absl::Seconds(5);
 // The node must lock memory and make queues, for one caller at a time.
-constexpr absl::Duration kRdmaDialPatience = absl::Seconds(20);
+constexpr absl::Duration kRdmaDialTimeout = absl::Seconds(20);
 // A path that has just been repaired answers a new attempt sooner than an old one's retries. Every
 // few attempts one has the full patience, in case the node is only slow.
-constexpr absl::Duration kRedialPatience = absl::Seconds(2);
+constexpr absl::Duration kRedialTimeout = absl::Seconds(2);
 constexpr int kHastyAttemptsInARow = 3;
 constexpr absl::Duration kFirstDelay = absl::Milliseconds(50);
 constexpr absl::Duration kLongestDelay = absl::Seconds(1);
 
 }  // namespace
 
-Dialer::Dialer(std::vector<Path> paths, Frame::Hello hello, Session& session,
+Dialer::Dialer(std::vector<Path> paths, Frame::Hello hello, MultipathSession& session,
                SessionSettings settings)
     : paths_(std::move(paths)),
       hello_(std::move(hello)),
@@ -66,11 +66,11 @@ bool Dialer::IsWanted(size_t index) const {
   return with_rdma_ || states_[index].dialing || paths_[index].transport != v1::Traffic::RDMA;
 }
 
-absl::Duration Dialer::PatienceFor(size_t index) const {
+absl::Duration Dialer::TimeoutFor(size_t index) const {
   const State& state = states_[index];
   const bool hasty = state.timeouts % (kHastyAttemptsInARow + 1) != kHastyAttemptsInARow;
-  if (state.missed && hasty && !session_.empty()) return kRedialPatience;
-  return paths_[index].transport == v1::Traffic::RDMA ? kRdmaDialPatience : kDialPatience;
+  if (state.missed && hasty && !session_.empty()) return kRedialTimeout;
+  return paths_[index].transport == v1::Traffic::RDMA ? kRdmaDialTimeout : kDialTimeout;
 }
 
 absl::Status Dialer::Advance(size_t index, absl::Time now) {
@@ -79,7 +79,7 @@ absl::Status Dialer::Advance(size_t index, absl::Time now) {
     if (now < state.due) return absl::OkStatus();
     ENCKE_ASSIGN(state.dialing, paths_[index].dial());
     state.greeted = false;
-    state.due = now + std::min(PatienceFor(index), settings_.patience);
+    state.due = now + std::min(TimeoutFor(index), settings_.timeout);
     ++state.epoch;
   }
   Link& link = *state.dialing;

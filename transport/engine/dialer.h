@@ -26,7 +26,8 @@ struct Path {
 class Dialer {
  public:
   // `hello` names the node and the session. `session` outlives the dialer.
-  Dialer(std::vector<Path> paths, Frame::Hello hello, Session& session, SessionSettings settings);
+  Dialer(std::vector<Path> paths, Frame::Hello hello, MultipathSession& session,
+         SessionSettings settings);
 
   const Path& path(size_t index) const { return paths_[index]; }
   size_t size() const { return paths_.size(); }
@@ -36,7 +37,7 @@ class Dialer {
   // Paths that were lost between transfers are tried again as if for the first time.
   void Lost(size_t path, const absl::Status& why, bool in_transfer, absl::Time now);
   void Watch(Poller& poller);
-  // Hands links that the node has welcomed to the session. Returns as Session::Turn does.
+  // Hands links that the node has welcomed to the session. Returns as MultipathSession::Turn does.
   absl::Time Turn(absl::Time now);
 
   // Whether an RDMA path that is not known to be bad is on its way up.
@@ -66,14 +67,14 @@ class Dialer {
   };
 
   bool IsWanted(size_t index) const;
-  absl::Duration PatienceFor(size_t index) const;
+  absl::Duration TimeoutFor(size_t index) const;
   absl::Status Advance(size_t index, absl::Time now);
   void Failed(size_t index, const absl::Status& why, absl::Time now);
   static void BackOff(State& state, absl::Time now);
 
   const std::vector<Path> paths_;
   const Frame::Hello hello_;
-  Session& session_;
+  MultipathSession& session_;
   const SessionSettings settings_;
   std::vector<State> states_;
   bool with_rdma_ = false;

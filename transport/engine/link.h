@@ -19,7 +19,7 @@ using Transport = v1::Traffic::Transport;
 using Frame = v1::DataFrame;
 
 // What some rails must know of a transfer's bytes as a whole.
-struct Cargo {
+struct TransferMemory {
   // This end's source or sink, unless that is a file.
   std::span<const char> memory;
   // Where the memory's registrations are kept between transfers, if anywhere.
@@ -65,7 +65,7 @@ class Link {
   virtual void Send(const Frame& frame) = 0;
 
   // The calls for chunks come between these two. Their errors are the transfer's, not the link's.
-  virtual void Load(const Cargo& cargo) = 0;
+  virtual void Load(const TransferMemory& memory) = 0;
   virtual void Unload() = 0;
   // Where a sender puts a chunk that it reads from a file.
   virtual std::span<char> Room(const Frame::Chunk& chunk) = 0;

@@ -44,79 +44,82 @@ Frame::Verdict VerdictOf(const absl::Status& status) {
   return verdict;
 }
 
-absl::Status NothingHasMoved(absl::Duration patience) {
+absl::Status NothingHasMoved(absl::Duration timeout) {
   return absl::UnavailableError(
-      absl::StrCat("nothing has moved for ", FormatSeconds(absl::ToDoubleSeconds(patience))));
+      absl::StrCat("nothing has moved for ", FormatSeconds(absl::ToDoubleSeconds(timeout))));
 }
 
-void Session::Join(size_t path, uint64_t epoch, std::unique_ptr<Link> link, absl::Time now) {
+void MultipathSession::Join(size_t path, uint64_t epoch, std::unique_ptr<Link> link,
+                            absl::Time now) {
   while (lanes_.size() <= path) lanes_.push_back({.path = lanes_.size()});
-  Lane& lane = lanes_[path];
+  PathState& lane = lanes_[path];
   if (epoch <= lane.epoch) return;
   if (lane.link) Close(lane, absl::AbortedError("the other end replaced it"), now);
   lane = {
       .path = path, .link = std::move(link), .epoch = epoch, .owes_frame = head_.transfer() > 0};
-  if (moving()) lane.link->Load(cargo_);
+  if (moving()) lane.link->Load(memory_);
   silent_ticks_ = 0;
 }
 
-bool Session::Has(Transport transport) const {
-  return std::ranges::any_of(
-      lanes_, [&](const Lane& lane) { return lane.link && lane.link->transport() == transport; });
+bool MultipathSession::Has(Transport transport) const {
+  return std::ranges::any_of(lanes_, [&](const PathState& lane) {
+    return lane.link && lane.link->transport() == transport;
+  });
 }
 
-size_t Session::links() const {
-  return std::ranges::count_if(lanes_, [](const Lane& lane) { return lane.link != nullptr; });
+size_t MultipathSession::links() const {
+  return std::ranges::count_if(lanes_, [](const PathState& lane) { return lane.link != nullptr; });
 }
 
-bool Session::empty() const { return links() == 0; }
+bool MultipathSession::empty() const { return links() == 0; }
 
-bool Session::silent() const { return empty() || silent_ticks_ >= kMaxStrikes; }
+bool MultipathSession::silent() const { return empty() || silent_ticks_ >= kMaxStrikes; }
 
-void Session::Announce(Frame head) {
+void MultipathSession::Announce(Frame head) {
   if (head.transfer() != head_.transfer()) {
     tally_.Clear();
     keeps_tally_ = false;
   }
   head_ = std::move(head);
-  for (Lane& lane : lanes_) lane.owes_frame = true;
+  for (PathState& lane : lanes_) lane.owes_frame = true;
 }
 
-void Session::Flush() {
-  for (Lane& lane : lanes_) {
+void MultipathSession::Flush() {
+  for (PathState& lane : lanes_) {
     if (!lane.link || !lane.owes_frame || !lane.link->ready()) continue;
     lane.owes_frame = false;
     lane.link->Send(Compose(lane));
   }
 }
 
-void Session::BeginSending(const Source& source, Cargo cargo) {
+void MultipathSession::BeginSending(const Source& source, TransferMemory memory) {
   sender_.emplace(Chunks<Source>{source, settings_.chunk_bytes});
-  cargo.memory = MemoryOf(source);
-  Load(cargo);
+  memory.memory = MemoryOf(source);
+  Load(memory);
 }
 
-void Session::BeginReceiving(const Sink& sink, Cargo cargo, bool rdma_only, absl::Time now) {
+void MultipathSession::BeginReceiving(const Sink& sink, TransferMemory memory, bool rdma_only,
+                                      absl::Time now) {
   receiver_.emplace(Chunks<Sink>{sink, settings_.chunk_bytes}, rdma_only, tally_, now);
   keeps_tally_ = true;
-  cargo.memory = MemoryOf(sink);
-  Load(cargo);
+  memory.memory = MemoryOf(sink);
+  Load(memory);
   if (receiver_->complete()) outcome_ = receiver_->checksum();
 }
 
-void Session::Load(const Cargo& cargo) {
-  cargo_ = cargo;
-  for (Lane& lane : lanes_) {
-    if (lane.link) lane.link->Load(cargo);
+void MultipathSession::Load(const TransferMemory& memory) {
+  memory_ = memory;
+  for (PathState& lane : lanes_) {
+    if (lane.link) lane.link->Load(memory);
   }
 }
 
-void Session::End(bool succeeded, absl::Time now) {
+void MultipathSession::End(bool succeeded, absl::Time now) {
   if (!moving()) return;
   sender_.reset();
   receiver_.reset();
   outcome_.reset();
-  for (Lane& lane : lanes_) {
+  for (PathState& lane : lanes_) {
     if (!lane.link) continue;
     // A NIC moves bytes by itself, and only the end of the link stops it.
     if (!succeeded && lane.link->transport() == v1::Traffic::RDMA && lane.tickets.end() > 0) {
@@ -128,29 +131,29 @@ void Session::End(bool succeeded, absl::Time now) {
   }
 }
 
-uint64_t Session::done_bytes() const { return BytesInTally(tally_); }
+uint64_t MultipathSession::done_bytes() const { return BytesInTally(tally_); }
 
-void Session::Watch(Poller& poller) {
-  for (Lane& lane : lanes_) {
+void MultipathSession::Watch(Poller& poller) {
+  for (PathState& lane : lanes_) {
     if (lane.link) lane.link->Watch(poller);
   }
 }
 
-absl::Time Session::Turn(absl::Time now, bool active) {
+absl::Time MultipathSession::Turn(absl::Time now, bool active) {
   bool busy = false;
-  for (Lane& lane : lanes_) busy |= Drain(lane, now);
+  for (PathState& lane : lanes_) busy |= Drain(lane, now);
   if (active && now >= next_tick_) Tick(now);
   if (receiver_ && !outcome_) receiver_->Grant(lanes_);
   busy |= Serve();
   // With an outcome, the owner has more to say.
   if (!outcome_) Flush();
-  const auto failed = [](const Lane& lane) { return lane.link && !lane.link->health().ok(); };
+  const auto failed = [](const PathState& lane) { return lane.link && !lane.link->health().ok(); };
   if (busy || std::ranges::any_of(lanes_, failed)) return now;
   return active ? next_tick_ : absl::InfiniteFuture();
 }
 
 // Stops after one chunk, so that the other lanes and the sender's credit do not wait.
-bool Session::Drain(Lane& lane, absl::Time now) {
+bool MultipathSession::Drain(PathState& lane, absl::Time now) {
   for (int frames = 0; frames < kMaxFramesPerTurn; ++frames) {
     if (!lane.link) return frames > 0;
     const Link::Event event = lane.link->Next();
@@ -169,14 +172,14 @@ bool Session::Drain(Lane& lane, absl::Time now) {
   return true;
 }
 
-void Session::Hear(Lane& lane, const Frame& frame, absl::Time now) {
+void MultipathSession::Hear(PathState& lane, const Frame& frame, absl::Time now) {
   const bool current = frame.transfer() == head_.transfer();
   if (current && frame.has_tally() && !keeps_tally_ &&
       BytesInTally(frame.tally()) >= done_bytes()) {
     tally_ = frame.tally();
   }
   owner_.Heard(frame, now);
-  for (Lane& other : lanes_) {
+  for (PathState& other : lanes_) {
     const int path = static_cast<int>(other.path);
     if (other.link && path < frame.closed_epochs_size() &&
         other.epoch <= frame.closed_epochs(path)) {
@@ -191,7 +194,7 @@ void Session::Hear(Lane& lane, const Frame& frame, absl::Time now) {
   if (receiver_) Check(receiver_->Hear(lane, frame));
 }
 
-void Session::Verify(Lane& lane, const Link::Landing& landing, absl::Time now) {
+void MultipathSession::Verify(PathState& lane, const Link::Landing& landing, absl::Time now) {
   if (!receiver_ || outcome_) return;
   Check(receiver_->Verify(lane, landing, now));
   if (receiver_->complete()) outcome_ = receiver_->checksum();
@@ -200,9 +203,9 @@ void Session::Verify(Lane& lane, const Link::Landing& landing, absl::Time now) {
   }
 }
 
-bool Session::Serve() {
+bool MultipathSession::Serve() {
   bool served = false;
-  for (Lane& lane : lanes_) {
+  for (PathState& lane : lanes_) {
     if (!sender_ || outcome_) break;
     if (!lane.link || lane.tickets.grants.empty() || !lane.link->ready()) continue;
     lane.owes_frame = false;
@@ -212,31 +215,31 @@ bool Session::Serve() {
   return served;
 }
 
-void Session::Tick(absl::Time now) {
+void MultipathSession::Tick(absl::Time now) {
   next_tick_ = now + kTick;
   std::bitset<kMaxPaths> answered;
-  for (Lane& lane : lanes_) {
+  for (PathState& lane : lanes_) {
     answered[lane.path] = lane.link && lane.link->Probe();
     lane.owes_frame = true;
   }
   silent_ticks_ = answered.any() ? 0 : silent_ticks_ + 1;
   if (answered.none()) return;
-  for (Lane& lane : lanes_) lane.strikes = answered[lane.path] ? 0 : lane.strikes + 1;
-  for (Lane& lane : lanes_) {
+  for (PathState& lane : lanes_) lane.strikes = answered[lane.path] ? 0 : lane.strikes + 1;
+  for (PathState& lane : lanes_) {
     if (lane.link && lane.strikes >= kMaxStrikes) {
       Drop(lane, absl::UnavailableError("it has gone silent"), now);
     }
   }
 }
 
-void Session::Drop(Lane& lane, const absl::Status& why, absl::Time now) {
+void MultipathSession::Drop(PathState& lane, const absl::Status& why, absl::Time now) {
   const std::string address = lane.link->address();
   const Transport transport = lane.link->transport();
   Close(lane, why, now);
   if (!moving() || absl::IsAborted(why)) return;
   settings_.log(absl::StrCat(RailName(transport, address), " has failed: ", why.message()));
   // TCP through the same NIC has probably died too, so it gets no chunk until it answers afresh.
-  for (Lane& other : lanes_) {
+  for (PathState& other : lanes_) {
     if (!other.link || other.link->transport() != v1::Traffic::TCP) continue;
     if (other.link->address() != address) continue;
     other.link->Probe();
@@ -244,27 +247,27 @@ void Session::Drop(Lane& lane, const absl::Status& why, absl::Time now) {
   }
 }
 
-void Session::Close(Lane& lane, const absl::Status& why, absl::Time now) {
+void MultipathSession::Close(PathState& lane, const absl::Status& why, absl::Time now) {
   // First, since until then its chunks may yet land.
   lane.link.reset();
   if (receiver_) receiver_->Reclaim(lane);
   lane.tickets = {};
   if (moving()) {
-    for (Lane& other : lanes_) other.owes_frame = true;
+    for (PathState& other : lanes_) other.owes_frame = true;
   }
   owner_.Lost(lane.path, why, now);
 }
 
-Frame Session::Compose(const Lane& lane) const {
+Frame MultipathSession::Compose(const PathState& lane) const {
   Frame frame = head_;
-  for (const Lane& each : lanes_) frame.add_closed_epochs(each.epoch - (each.link ? 1 : 0));
+  for (const PathState& each : lanes_) frame.add_closed_epochs(each.epoch - (each.link ? 1 : 0));
   if (keeps_tally_) *frame.mutable_tally() = tally_;
   if (receiver_) *frame.mutable_credit() = Receiver::CreditOf(lane);
   if (sender_) frame.set_served(lane.tickets.first);
   return frame;
 }
 
-void Session::Check(const absl::Status& status) {
+void MultipathSession::Check(const absl::Status& status) {
   if (!status.ok()) outcome_ = status;
 }
 

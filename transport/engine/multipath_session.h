@@ -18,7 +18,7 @@ namespace encke::transport {
 
 struct SessionSettings {
   // How long a transfer may go without progress.
-  absl::Duration patience;
+  absl::Duration timeout;
   // Told of rails that fail and return, which no caller's error would mention.
   std::function<void(const std::string&)> log;
   // Only at this size are the chunks' checksums those of a buffer's blocks.
@@ -28,9 +28,9 @@ struct SessionSettings {
 // "the RDMA rail to 192.0.2.1".
 std::string RailName(Transport transport, const std::string& address);
 Frame::Verdict VerdictOf(const absl::Status& status);
-absl::Status NothingHasMoved(absl::Duration patience);
+absl::Status NothingHasMoved(absl::Duration timeout);
 
-class Session {
+class MultipathSession {
  public:
   class Owner {
    public:
@@ -42,7 +42,8 @@ class Session {
     ~Owner() = default;
   };
 
-  Session(Owner& owner, SessionSettings settings) : owner_(owner), settings_(std::move(settings)) {}
+  MultipathSession(Owner& owner, SessionSettings settings)
+      : owner_(owner), settings_(std::move(settings)) {}
 
   // The link replaces one of an earlier epoch. `path` is below kMaxPaths.
   void Join(size_t path, uint64_t epoch, std::unique_ptr<Link> link, absl::Time now);
@@ -58,8 +59,8 @@ class Session {
   // Sends a frame on each link that owes one and is ready.
   void Flush();
 
-  void BeginSending(const Source& source, Cargo cargo);
-  void BeginReceiving(const Sink& sink, Cargo cargo, bool rdma_only, absl::Time now);
+  void BeginSending(const Source& source, TransferMemory memory);
+  void BeginReceiving(const Sink& sink, TransferMemory memory, bool rdma_only, absl::Time now);
   bool moving() const { return sender_ || receiver_; }
   // Set once this end has failed, or has received everything: then it is the buffer's checksum.
   const std::optional<absl::StatusOr<std::string>>& outcome() const { return outcome_; }
@@ -74,28 +75,28 @@ class Session {
   absl::Time Turn(absl::Time now, bool active);
 
  private:
-  bool Drain(Lane& lane, absl::Time now);
-  void Hear(Lane& lane, const Frame& frame, absl::Time now);
-  void Verify(Lane& lane, const Link::Landing& landing, absl::Time now);
+  bool Drain(PathState& lane, absl::Time now);
+  void Hear(PathState& lane, const Frame& frame, absl::Time now);
+  void Verify(PathState& lane, const Link::Landing& landing, absl::Time now);
   bool Serve();
   void Tick(absl::Time now);
   // For a link that has failed.
-  void Drop(Lane& lane, const absl::Status& why, absl::Time now);
-  void Close(Lane& lane, const absl::Status& why, absl::Time now);
-  Frame Compose(const Lane& lane) const;
-  void Load(const Cargo& cargo);
+  void Drop(PathState& lane, const absl::Status& why, absl::Time now);
+  void Close(PathState& lane, const absl::Status& why, absl::Time now);
+  Frame Compose(const PathState& lane) const;
+  void Load(const TransferMemory& memory);
   void Check(const absl::Status& status);
   size_t links() const;
 
   Owner& owner_;
   const SessionSettings settings_;
   // By path.
-  std::vector<Lane> lanes_;
+  std::vector<PathState> lanes_;
   absl::Time next_tick_ = absl::InfinitePast();
   int silent_ticks_ = 0;
 
   Frame head_;
-  Cargo cargo_;
+  TransferMemory memory_;
   Frame::Tally tally_;
   bool keeps_tally_ = false;
   std::optional<Sender> sender_;

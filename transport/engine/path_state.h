@@ -31,7 +31,7 @@ struct Tickets {
   int damaged = 0;
 };
 
-struct Lane {
+struct PathState {
   size_t path = 0;
   // Null while the path is down. The epoch is then that of its last link.
   std::unique_ptr<Link> link;

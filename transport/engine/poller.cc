@@ -24,15 +24,15 @@ void Poller::Wait(absl::Time deadline) {
   flags_.clear();
 }
 
-absl::StatusOr<Bell> Bell::Create() {
+absl::StatusOr<EventFd> EventFd::Create() {
   Fd fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!fd) return SystemError("cannot make an event descriptor");
-  return Bell(std::move(fd));
+  return EventFd(std::move(fd));
 }
 
-void Bell::Ring() const { eventfd_write(fd_.get(), 1); }
+void EventFd::Ring() const { eventfd_write(fd_.get(), 1); }
 
-bool Bell::Answer() {
+bool EventFd::Answer() {
   eventfd_t count = 0;
   return std::exchange(rung_, false) && eventfd_read(fd_.get(), &count) == 0;
 }

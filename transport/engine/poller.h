@@ -26,9 +26,9 @@ class Poller {
 };
 
 // Wakes a poller from another thread.
-class Bell {
+class EventFd {
  public:
-  static absl::StatusOr<Bell> Create();
+  static absl::StatusOr<EventFd> Create();
 
   void Ring() const;
   void Watch(Poller& poller) { poller.Watch(fd_.get(), POLLIN, rung_); }
@@ -36,7 +36,7 @@ class Bell {
   bool Answer();
 
  private:
-  explicit Bell(Fd fd) : fd_(std::move(fd)) {}
+  explicit EventFd(Fd fd) : fd_(std::move(fd)) {}
 
   Fd fd_;
   bool rung_ = false;

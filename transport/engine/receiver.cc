@@ -13,9 +13,11 @@ namespace {
 // Enough for a chunk to outlast a rail that damages everything.
 constexpr int kMaxTimesDamaged = 8;
 
-bool IsRdma(const Lane& lane) { return lane.link && lane.link->transport() == v1::Traffic::RDMA; }
+bool IsRdma(const PathState& lane) {
+  return lane.link && lane.link->transport() == v1::Traffic::RDMA;
+}
 
-void Settle(Lane& lane, uint64_t ticket) {
+void Settle(PathState& lane, uint64_t ticket) {
   Tickets& tickets = lane.tickets;
   tickets.grants[ticket - tickets.first].settled = true;
   for (; !tickets.grants.empty() && tickets.grants.front().settled; ++tickets.first) {
@@ -49,11 +51,11 @@ Receiver::Receiver(const Chunks<Sink>& sink, bool rdma_only, Frame::Tally& tally
       checksums_(sink.count()),
       last_arrival_(now) {}
 
-void Receiver::Grant(std::span<Lane> lanes) {
+void Receiver::Grant(std::span<PathState> lanes) {
   const bool by_rdma = rdma_only_ || std::ranges::any_of(lanes, IsRdma);
   while (true) {
-    Lane* emptiest = nullptr;
-    for (Lane& lane : lanes) {
+    PathState* emptiest = nullptr;
+    for (PathState& lane : lanes) {
       if (!lane.link || IsRdma(lane) != by_rdma || lane.strikes > 0) continue;
       const size_t open = lane.tickets.grants.size();
       if (open >= lane.link->window()) continue;
@@ -67,7 +69,7 @@ void Receiver::Grant(std::span<Lane> lanes) {
   }
 }
 
-Frame::Credit Receiver::CreditOf(const Lane& lane) {
+Frame::Credit Receiver::CreditOf(const PathState& lane) {
   const Tickets& tickets = lane.tickets;
   Frame::Credit credit;
   credit.set_first_ticket(tickets.noticed);
@@ -77,7 +79,7 @@ Frame::Credit Receiver::CreditOf(const Lane& lane) {
   return credit;
 }
 
-absl::Status Receiver::Hear(Lane& lane, const Frame& frame) {
+absl::Status Receiver::Hear(PathState& lane, const Frame& frame) {
   Tickets& tickets = lane.tickets;
   const auto stray = [] { return absl::DataLossError("a chunk came that was not asked for"); };
   if (frame.served() > tickets.end()) return stray();
@@ -101,7 +103,7 @@ absl::Status Receiver::Hear(Lane& lane, const Frame& frame) {
   return absl::OkStatus();
 }
 
-absl::Status Receiver::Verify(Lane& lane, const Link::Landing& landing, absl::Time now) {
+absl::Status Receiver::Verify(PathState& lane, const Link::Landing& landing, absl::Time now) {
   const Tickets::Grant grant = lane.tickets.grants[landing.ticket - lane.tickets.first];
   ENCKE_ASSIGN(const bool intact, PlaceIfIntact(landing, grant.checksum, sink_[grant.chunk]));
   Settle(lane, landing.ticket);
@@ -119,7 +121,7 @@ absl::Status Receiver::Verify(Lane& lane, const Link::Landing& landing, absl::Ti
   return absl::OkStatus();
 }
 
-void Receiver::Reclaim(const Lane& lane) {
+void Receiver::Reclaim(const PathState& lane) {
   if (lane.tickets.grants.empty()) return;
   tally_.set_failovers(tally_.failovers() + 1);
   for (const Tickets::Grant& grant : lane.tickets.grants) {
@@ -146,7 +148,7 @@ void Receiver::WantAgain(uint64_t chunk) {
   first_wanted_ = std::min(first_wanted_, chunk);
 }
 
-void Receiver::Count(const Lane& lane, uint64_t chunk, absl::Time now) {
+void Receiver::Count(const PathState& lane, uint64_t chunk, absl::Time now) {
   --missing_;
   auto& bytes_by_path = *tally_.mutable_bytes_by_path();
   const int path = static_cast<int>(lane.path);

@@ -20,12 +20,12 @@ class Receiver {
   Receiver(const Chunks<Sink>& sink, bool rdma_only, Frame::Tally& tally, absl::Time now);
 
   // Fills the windows of the RDMA lanes, or if there are none, of the others.
-  void Grant(std::span<Lane> lanes);
-  static Frame::Credit CreditOf(const Lane& lane);
-  absl::Status Hear(Lane& lane, const Frame& frame);
-  absl::Status Verify(Lane& lane, const Link::Landing& landing, absl::Time now);
+  void Grant(std::span<PathState> lanes);
+  static Frame::Credit CreditOf(const PathState& lane);
+  absl::Status Hear(PathState& lane, const Frame& frame);
+  absl::Status Verify(PathState& lane, const Link::Landing& landing, absl::Time now);
   // The lane's link has been destroyed, so its chunks may go another way.
-  void Reclaim(const Lane& lane);
+  void Reclaim(const PathState& lane);
 
   bool complete() const { return missing_ == 0; }
   std::string checksum() const;
@@ -33,7 +33,7 @@ class Receiver {
  private:
   std::optional<uint64_t> TakeWanted();
   void WantAgain(uint64_t chunk);
-  void Count(const Lane& lane, uint64_t chunk, absl::Time now);
+  void Count(const PathState& lane, uint64_t chunk, absl::Time now);
 
   const Chunks<Sink> sink_;
   const bool rdma_only_;

@@ -14,7 +14,7 @@ constexpr absl::Duration kWaitForWithdrawal = absl::Seconds(2);
 // A shorter part is read sooner than RDMA is set up.
 constexpr uint64_t kMinRdmaReadBytes = 1 * kMiB;
 // A disk is given one more period of patience to sync each such amount.
-constexpr uint64_t kSyncedBytesPerPatience = 256 * kMiB;
+constexpr uint64_t kSyncedBytesPerTimeout = 256 * kMiB;
 
 bool WantsRdma(const Frame::Request& request) {
   switch (request.verb()) {
@@ -30,7 +30,7 @@ bool WantsRdma(const Frame::Request& request) {
 
 }  // namespace
 
-void Caller::Begin(Call call, absl::Time now) {
+void Requester::Begin(Call call, absl::Time now) {
   call_ = std::move(call);
   stage_ = Stage::kConnecting;
   last_progress_ = now;
@@ -38,12 +38,12 @@ void Caller::Begin(Call call, absl::Time now) {
   dialer_.BeginCall(WantsRdma(call_.request), now);
 }
 
-void Caller::Watch(Poller& poller) {
+void Requester::Watch(Poller& poller) {
   session_.Watch(poller);
   dialer_.Watch(poller);
 }
 
-absl::Time Caller::Turn(absl::Time now) {
+absl::Time Requester::Turn(absl::Time now) {
   const uint64_t before_bytes = done_bytes();
   absl::Time next = session_.Turn(now, /*active=*/stage_ != Stage::kConnecting);
   if (done_bytes() != before_bytes) last_progress_ = now;
@@ -65,13 +65,13 @@ absl::Time Caller::Turn(absl::Time now) {
   return std::min(next, Deadline());
 }
 
-bool Caller::IsConnected(absl::Time now) const {
+bool Requester::IsConnected(absl::Time now) const {
   if (session_.Has(v1::Traffic::RDMA)) return true;
   if (session_.empty() || call_.request.rdma_only()) return false;
-  return !dialer_.ExpectsRdma() || now >= last_progress_ + std::min(kWaitForRdma, patience_ / 2);
+  return !dialer_.ExpectsRdma() || now >= last_progress_ + std::min(kWaitForRdma, timeout_ / 2);
 }
 
-void Caller::Ask(absl::Time now) {
+void Requester::Ask(absl::Time now) {
   if (call_.request.verb() == Frame::Request::VERB_UNSPECIFIED) return Finish("", now);
   stage_ = Stage::kAsking;
   last_progress_ = now;
@@ -81,7 +81,7 @@ void Caller::Ask(absl::Time now) {
   Announce(std::move(head));
 }
 
-void Caller::Heard(const Frame& frame, absl::Time now) {
+void Requester::Heard(const Frame& frame, absl::Time now) {
   if (result_ || stage_ == Stage::kConnecting || frame.transfer() != transfers_) return;
   if (!frame.has_verdict()) {
     if (stage_ == Stage::kAsking && frame.has_acceptance()) Move(frame.acceptance(), now);
@@ -96,25 +96,26 @@ void Caller::Heard(const Frame& frame, absl::Time now) {
   Finish(frame.verdict().checksum(), now);
 }
 
-void Caller::Lost(size_t path, const absl::Status& why, absl::Time now) {
+void Requester::Lost(size_t path, const absl::Status& why, absl::Time now) {
   dialer_.Lost(path, why, !result_ && stage_ != Stage::kConnecting, now);
 }
 
-void Caller::Move(const Frame::Acceptance& acceptance, absl::Time now) {
+void Requester::Move(const Frame::Acceptance& acceptance, absl::Time now) {
   stage_ = Stage::kMoving;
   last_progress_ = now;
   stored_checksum_ = acceptance.checksum();
   Announce({});
-  const Cargo cargo{.registrations = call_.registrations, .file_offset = call_.request.offset()};
+  const TransferMemory memory{.registrations = call_.registrations,
+                              .file_offset = call_.request.offset()};
   if (is_put()) {
-    session_.BeginSending(call_.source, cargo);
+    session_.BeginSending(call_.source, memory);
   } else {
-    session_.BeginReceiving(call_.sink, cargo, call_.request.rdma_only(), now);
+    session_.BeginReceiving(call_.sink, memory, call_.request.rdma_only(), now);
   }
 }
 
 // For a transfer that this end brings to its end.
-void Caller::Conclude(absl::StatusOr<std::string> outcome, absl::Time now) {
+void Requester::Conclude(absl::StatusOr<std::string> outcome, absl::Time now) {
   if (outcome.ok()) {
     if (const absl::Status status = CheckChecksum(*outcome); !status.ok()) outcome = status;
   }
@@ -129,7 +130,7 @@ void Caller::Conclude(absl::StatusOr<std::string> outcome, absl::Time now) {
   Announce(std::move(head));
 }
 
-absl::Status Caller::CheckChecksum(const std::string& checksum) const {
+absl::Status Requester::CheckChecksum(const std::string& checksum) const {
   if (!stored_checksum_.empty() && checksum != stored_checksum_) {
     return absl::DataLossError("the node's copy has been damaged since it was stored");
   }
@@ -138,7 +139,7 @@ absl::Status Caller::CheckChecksum(const std::string& checksum) const {
       absl::StrCat("its checksum is ", checksum, ", not ", Printable(call_.checksum)));
 }
 
-absl::Status Caller::CheckHope(absl::Time now) const {
+absl::Status Requester::CheckHope(absl::Time now) const {
   if (stage_ == Stage::kWithdrawing) return now < Deadline() ? absl::OkStatus() : failure_;
   const bool lacks_rdma =
       call_.request.rdma_only() && !session_.Has(v1::Traffic::RDMA) && !session_.silent();
@@ -158,19 +159,19 @@ absl::Status Caller::CheckHope(absl::Time now) const {
   }
   if (now < Deadline()) return absl::OkStatus();
   const std::string failures = dialer_.Failures(false);
-  if (failures.empty()) return NothingHasMoved(patience_);
+  if (failures.empty()) return NothingHasMoved(timeout_);
   return absl::UnavailableError(
-      absl::StrCat(NothingHasMoved(patience_).message(), " (", failures, ")"));
+      absl::StrCat(NothingHasMoved(timeout_).message(), " (", failures, ")"));
 }
 
-absl::Time Caller::Deadline() const {
+absl::Time Requester::Deadline() const {
   if (stage_ == Stage::kWithdrawing) return last_progress_ + kWaitForWithdrawal;
   const uint64_t size_bytes = call_.request.size_bytes();
   const bool syncing = is_put() && done_bytes() == size_bytes;
-  return last_progress_ + patience_ * (1 + (syncing ? size_bytes / kSyncedBytesPerPatience : 0));
+  return last_progress_ + timeout_ * (1 + (syncing ? size_bytes / kSyncedBytesPerTimeout : 0));
 }
 
-void Caller::Finish(absl::StatusOr<std::string> result, absl::Time now) {
+void Requester::Finish(absl::StatusOr<std::string> result, absl::Time now) {
   const absl::Status status = result.status();
   result_ = std::move(result);
   if (stage_ == Stage::kConnecting) return;
@@ -181,7 +182,7 @@ void Caller::Finish(absl::StatusOr<std::string> result, absl::Time now) {
   Announce(std::move(head));
 }
 
-void Caller::RecordTraffic() {
+void Requester::RecordTraffic() {
   const auto rail_of = [this](size_t path) {
     v1::Traffic::Rail rail;
     // The tally of a Put is the node's, which could name any path.
@@ -193,7 +194,7 @@ void Caller::RecordTraffic() {
   AddTally(session_.tally(), rail_of, traffic_);
 }
 
-void Caller::Leave(absl::Time now) {
+void Requester::Leave(absl::Time now) {
   if (!result_) Finish(absl::CancelledError("the transfer was interrupted"), now);
   Frame head = session_.head();
   head.set_farewell(true);
@@ -201,7 +202,7 @@ void Caller::Leave(absl::Time now) {
   session_.Flush();
 }
 
-void Caller::Announce(Frame head) {
+void Requester::Announce(Frame head) {
   head.set_transfer(transfers_);
   session_.Announce(std::move(head));
 }

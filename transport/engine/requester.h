@@ -21,17 +21,17 @@ struct Call {
   std::string checksum;
 };
 
-class Caller final : private Session::Owner {
+class Requester final : private MultipathSession::Owner {
  public:
-  Caller(std::vector<Path> paths, Frame::Hello hello, const SessionSettings& settings)
-      : patience_(settings.patience),
+  Requester(std::vector<Path> paths, Frame::Hello hello, const SessionSettings& settings)
+      : timeout_(settings.timeout),
         session_(*this, settings),
         dialer_(std::move(paths), std::move(hello), session_, settings) {}
 
   // The call before must have its result.
   void Begin(Call call, absl::Time now);
   void Watch(Poller& poller);
-  // As Session::Turn.
+  // As MultipathSession::Turn.
   absl::Time Turn(absl::Time now);
   // The buffer's checksum. Once this is set, nothing touches the call's memory.
   const std::optional<absl::StatusOr<std::string>>& result() const { return result_; }
@@ -60,8 +60,8 @@ class Caller final : private Session::Owner {
   void Announce(Frame head);
   bool is_put() const { return call_.request.verb() == Frame::Request::PUT; }
 
-  const absl::Duration patience_;
-  Session session_;
+  const absl::Duration timeout_;
+  MultipathSession session_;
   Dialer dialer_;
   uint64_t transfers_ = 0;
   v1::Traffic traffic_;

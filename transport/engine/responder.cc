@@ -46,7 +46,7 @@ absl::Time Responder::Turn(absl::Time now) {
     over_ = idle() || session_.empty();
     const bool hung_up = session_.empty() && return_by_;
     Conclude(hung_up ? absl::UnavailableError("the peer closed the connection")
-                     : NothingHasMoved(settings_.patience),
+                     : NothingHasMoved(settings_.timeout),
              now);
   }
   session_.Flush();
@@ -61,8 +61,8 @@ v1::Traffic Responder::TrafficOfPut() const {
 }
 
 absl::Time Responder::Deadline() const {
-  const absl::Time out_of_patience = last_progress_ + settings_.patience;
-  return session_.empty() && return_by_ ? std::min(*return_by_, out_of_patience) : out_of_patience;
+  const absl::Time timed_out = last_progress_ + settings_.timeout;
+  return session_.empty() && return_by_ ? std::min(*return_by_, timed_out) : timed_out;
 }
 
 void Responder::Heard(const Frame& frame, absl::Time now) {
@@ -92,7 +92,7 @@ void Responder::Lost(size_t /*path*/, const absl::Status& why, absl::Time now) {
 
 absl::Status Responder::Begin(uint64_t transfer, const Frame::Request& request, absl::Time now) {
   ENCKE_TRY(CheckName("the buffer", request.buffer()));
-  if (doorman_) ENCKE_TRY(doorman_(request));
+  if (authorizer_) ENCKE_TRY(authorizer_(request));
   buffer_ = request.buffer();
   switch (request.verb()) {
     case Frame::Request::PUT:

@@ -11,12 +11,12 @@
 
 namespace encke::transport {
 
-class Responder final : private Session::Owner {
+class Responder final : private MultipathSession::Owner {
  public:
   Responder(Store& store, const SessionSettings& settings, absl::Time now,
-            Doorman doorman = nullptr)
+            TransferAuthorizer authorizer = nullptr)
       : store_(store),
-        doorman_(std::move(doorman)),
+        authorizer_(std::move(authorizer)),
         settings_(settings),
         last_progress_(now),
         session_(*this, settings) {}
@@ -24,7 +24,7 @@ class Responder final : private Session::Owner {
   // Welcomes a link whose hello has been checked.
   void Join(const Frame::Hello& hello, std::unique_ptr<Link> link, absl::Time now);
   void Watch(Poller& poller) { session_.Watch(poller); }
-  // As Session::Turn.
+  // As MultipathSession::Turn.
   absl::Time Turn(absl::Time now);
 
   bool idle() const { return !session_.moving(); }
@@ -46,7 +46,7 @@ class Responder final : private Session::Owner {
   absl::Time Deadline() const;
 
   Store& store_;
-  const Doorman doorman_;
+  const TransferAuthorizer authorizer_;
   const SessionSettings settings_;
   absl::Time last_progress_;
   // The store has worked since the clock was last read, for who knows how long.
@@ -62,7 +62,7 @@ class Responder final : private Session::Owner {
   std::unique_ptr<Incoming> incoming_;
   std::unique_ptr<Outgoing> outgoing_;
   // Last, so that its links are gone before the memory that they may reach.
-  Session session_;
+  MultipathSession session_;
 };
 
 }  // namespace encke::transport

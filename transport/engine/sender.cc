@@ -5,7 +5,7 @@
 
 namespace encke::transport {
 
-absl::Status Sender::Hear(Lane& lane, const Frame::Credit& credit) const {
+absl::Status Sender::Hear(PathState& lane, const Frame::Credit& credit) const {
   Tickets& tickets = lane.tickets;
   uint64_t ticket = credit.first_ticket();
   for (const uint64_t chunk : credit.chunks()) {
@@ -19,7 +19,7 @@ absl::Status Sender::Hear(Lane& lane, const Frame::Credit& credit) const {
   return absl::OkStatus();
 }
 
-absl::Status Sender::Serve(Lane& lane, Frame frame) const {
+absl::Status Sender::Serve(PathState& lane, Frame frame) const {
   const uint64_t index = lane.tickets.grants.front().chunk;
   lane.tickets.grants.pop_front();
   Frame::Chunk& chunk = *frame.mutable_chunk();

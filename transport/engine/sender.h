@@ -10,9 +10,9 @@ class Sender {
  public:
   explicit Sender(const Chunks<Source>& source) : source_(source) {}
 
-  absl::Status Hear(Lane& lane, const Frame::Credit& credit) const;
+  absl::Status Hear(PathState& lane, const Frame::Credit& credit) const;
   // Adds the lane's first grant to `frame`, and sends it.
-  absl::Status Serve(Lane& lane, Frame frame) const;
+  absl::Status Serve(PathState& lane, Frame frame) const;
 
  private:
   const Chunks<Source> source_;

@@ -47,7 +47,7 @@ class FileLender final : public SharedMemoryLink {
   using SharedMemoryLink::SharedMemoryLink;
 
   void Send(const Frame& frame) override { SendWith(frame, {}, std::exchange(unlent_file_, -1)); }
-  void Load(const Cargo& cargo) override { unlent_file_ = cargo.fd; }
+  void Load(const TransferMemory& memory) override { unlent_file_ = memory.fd; }
 
   void Unload() override {
     CopyBacklog();
@@ -77,7 +77,7 @@ class FileBorrower final : public SharedMemoryLink {
  public:
   using SharedMemoryLink::SharedMemoryLink;
 
-  void Load(const Cargo& cargo) override { file_offset_ = cargo.file_offset; }
+  void Load(const TransferMemory& memory) override { file_offset_ = memory.file_offset; }
 
   void Unload() override {
     landing_.reset();

@@ -50,7 +50,7 @@ class TcpLink final : public StreamLink {
     return std::exchange(answered_bytes_, answered_bytes) != answered_bytes || held_back;
   }
 
-  void Load(const Cargo& /*cargo*/) override {}
+  void Load(const TransferMemory& /*memory*/) override {}
 
   void Unload() override {
     CopyBacklog();

@@ -58,17 +58,17 @@ Client::Client(std::vector<Member> members)
 }
 
 absl::Status Client::CallMember(size_t index, const char* method, const Message& request,
-                                Message& reply, absl::Duration patience) {
+                                Message& reply, absl::Duration timeout) {
   ENCKE_ASSIGN(const std::string bytes,
                channels_[index].Call(absl::StrCat("etcdserverpb.", method),
-                                     request.SerializeAsString(), After(patience)));
+                                     request.SerializeAsString(), After(timeout)));
   return reply.ParseFromString(bytes) ? absl::OkStatus()
                                       : absl::UnavailableError("its reply is not etcd's");
 }
 
 absl::Status Client::Call(const char* method, const Message& request, Message& reply,
-                          absl::Duration patience) {
-  const absl::Time deadline = After(patience);
+                          absl::Duration timeout) {
+  const absl::Time deadline = After(timeout);
   absl::Duration limit = first_try_;
   bool timed_out = false;
   std::vector<std::string> failures(members_.size());
@@ -96,9 +96,9 @@ absl::Status Client::Call(const char* method, const Message& request, Message& r
       absl::StrCat("etcd has no quorum or is out of reach (", absl::StrJoin(failures, ", "), ")"));
 }
 
-absl::StatusOr<api::TxnReply> Client::Transact(const api::Txn& txn, absl::Duration patience) {
+absl::StatusOr<api::TxnReply> Client::Transact(const api::Txn& txn, absl::Duration timeout) {
   api::TxnReply reply;
-  ENCKE_TRY(Call("KV.Txn", txn, reply, patience));
+  ENCKE_TRY(Call("KV.Txn", txn, reply, timeout));
   if (reply.results_size() == (reply.succeeded() ? txn.then_size() : txn.otherwise_size())) {
     return reply;
   }

@@ -29,12 +29,12 @@ class Client {
   // error. `method` is as in "KV.Txn". UNAVAILABLE if no member with a quorum answered in time, and
   // RESOURCE_EXHAUSTED if etcd is full.
   absl::Status Call(const char* method, const Message& request, Message& reply,
-                    absl::Duration patience);
-  absl::StatusOr<api::TxnReply> Transact(const api::Txn& txn, absl::Duration patience);
+                    absl::Duration timeout);
+  absl::StatusOr<api::TxnReply> Transact(const api::Txn& txn, absl::Duration timeout);
 
   const std::vector<Member>& members() const { return members_; }
   absl::Status CallMember(size_t index, const char* method, const Message& request, Message& reply,
-                          absl::Duration patience);
+                          absl::Duration timeout);
 
   // From any thread. Ends the call in progress, and all later ones, with CANCELLED.
   void Interrupt();

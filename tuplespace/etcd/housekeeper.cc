@@ -14,8 +14,8 @@ namespace {
 
 constexpr absl::Duration kTidyEvery = absl::Seconds(2);
 constexpr absl::Duration kReopenEvery = absl::Seconds(5);
-constexpr absl::Duration kStatusPatience = absl::Seconds(1);
-constexpr absl::Duration kChorePatience = absl::Minutes(1);
+constexpr absl::Duration kStatusTimeout = absl::Seconds(1);
+constexpr absl::Duration kChoreTimeout = absl::Minutes(1);
 constexpr absl::Duration kScanTimeout = absl::Seconds(2);
 constexpr absl::Duration kRemindEvery = absl::Hours(1);
 constexpr size_t kMaxLoggedKeyBytes = 100;
@@ -31,7 +31,7 @@ v1::ClusterState::EtcdMember Examine(Client& client, size_t index) {
   member.set_url(client.members()[index].url());
   api::MemberStatus status;
   const absl::Status answer =
-      client.CallMember(index, "Maintenance.Status", api::Nothing(), status, kStatusPatience);
+      client.CallMember(index, "Maintenance.Status", api::Nothing(), status, kStatusTimeout);
   member.set_fault(!answer.ok()       ? WhyUnanswered(answer)
                    : HasAlarm(status) ? kFull
                                       : absl::StrJoin(status.errors(), "; "));
@@ -132,7 +132,7 @@ absl::Status Housekeeper::Compact(int64_t revision, bool physical) {
   compaction.set_revision(revision);
   compaction.set_physical(physical);
   api::Nothing reply;
-  const absl::Status status = client_.Call("KV.Compact", compaction, reply, kChorePatience);
+  const absl::Status status = client_.Call("KV.Compact", compaction, reply, kChoreTimeout);
   // Somebody has compacted further.
   if (!absl::IsOutOfRange(status)) ENCKE_TRY(status);
   compacted_ = revision;
@@ -146,8 +146,8 @@ absl::Status Housekeeper::Reopen(int64_t revision) {
   for (size_t i = 0; i < client_.members().size(); ++i) {
     // A member that is down must not keep the others closed.
     api::MemberStatus status;
-    if (client_.CallMember(i, "Maintenance.Status", nothing, status, kStatusPatience).ok()) {
-      client_.CallMember(i, "Maintenance.Defragment", nothing, nothing, kChorePatience)
+    if (client_.CallMember(i, "Maintenance.Status", nothing, status, kStatusTimeout).ok()) {
+      client_.CallMember(i, "Maintenance.Defragment", nothing, nothing, kChoreTimeout)
           .IgnoreError();
     }
   }

@@ -8,9 +8,9 @@
 namespace encke::etcd {
 namespace {
 
-constexpr absl::Duration kReadPatience = absl::Seconds(3);
+constexpr absl::Duration kReadTimeout = absl::Seconds(3);
 // Longer than a lease, so that an election in etcd is a pause and no error.
-constexpr absl::Duration kCommitPatience = absl::Seconds(10);
+constexpr absl::Duration kCommitTimeout = absl::Seconds(10);
 
 // In parts: how much is read at once, and how much waste a log may have whatever its size.
 constexpr uint64_t kPageParts = 4;
@@ -42,7 +42,7 @@ absl::StatusOr<api::TxnReply> SpaceLog::ReadPage(uint64_t from, uint64_t to) {
   *txn.add_then()->mutable_read() = layout_.state();
   *txn.add_then()->mutable_read() =
       layout_.parts(from, std::min(to, from + kPageParts * part_bytes_));
-  return client_.Transact(txn, kReadPatience);
+  return client_.Transact(txn, kReadTimeout);
 }
 
 absl::Status SpaceLog::ReadParts(const api::TxnReply::Found& page, uint64_t limit, Reader& reader,
@@ -161,7 +161,7 @@ absl::StatusOr<std::optional<tuplespace::Position>> SpaceLog::Claim(int64_t leas
   AddPut(txn, layout_.leader(), name).set_lease(lease);
   AddPut(txn, layout_.position(), value);
   *txn.add_then()->mutable_erase() = layout_.parts(position.next());
-  ENCKE_ASSIGN(const api::TxnReply reply, client_.Transact(txn, kReadPatience));
+  ENCKE_ASSIGN(const api::TxnReply reply, client_.Transact(txn, kReadTimeout));
   if (!reply.succeeded()) {
     const api::TxnReply::Found& state = reply.results(0).read();
     const std::optional<Roster::Entry> leader = layout_.RosterIn(state).leader;
@@ -281,7 +281,7 @@ absl::Status SpaceLog::Send(Draft& draft) {
     if (part.last && first < draft.position.first()) {
       *txn.add_then()->mutable_erase() = layout_.parts(first, draft.position.first());
     }
-    ENCKE_ASSIGN(const api::TxnReply reply, client_.Transact(txn, kCommitPatience));
+    ENCKE_ASSIGN(const api::TxnReply reply, client_.Transact(txn, kCommitTimeout));
     if (!reply.succeeded()) {
       return layout_.PositionIn(reply.results(0).read()) == position ? absl::OkStatus() : Fenced();
     }

@@ -55,7 +55,7 @@ class SpaceLog final : public tuplespace::Committer {
     std::string unfinished;
   };
   // The record that has a key's present value.
-  struct Whereabouts {
+  struct Location {
     uint64_t record = 0;
     uint64_t bytes = 0;
   };
@@ -91,7 +91,7 @@ class SpaceLog final : public tuplespace::Committer {
 
   // Unset while etcd has none.
   std::optional<internal::LogPosition> position_;
-  absl::flat_hash_map<std::string, Whereabouts> live_;
+  absl::flat_hash_map<std::string, Location> live_;
   uint64_t live_bytes_ = 0;
   // By the offset at which each record begins.
   std::map<uint64_t, Extent> records_;

@@ -17,9 +17,9 @@ api::LeaseName NameOf(int64_t lease) {
   return name;
 }
 
-absl::Status EndLease(Client& client, int64_t lease, absl::Duration patience) {
+absl::Status EndLease(Client& client, int64_t lease, absl::Duration timeout) {
   api::Nothing reply;
-  const absl::Status status = client.Call("Lease.LeaseRevoke", NameOf(lease), reply, patience);
+  const absl::Status status = client.Call("Lease.LeaseRevoke", NameOf(lease), reply, timeout);
   return absl::IsNotFound(status) ? absl::OkStatus() : status;
 }
 
@@ -37,14 +37,14 @@ Presence::Presence(rpc::Loop& loop, const Options& options, std::string name,
     for (absl::Time next = Now(); background_.Rest(next - Now());) {
       next = After(kRefreshEvery);
       if (unheard_ >= kMaxUnheard) {
-        Resign(standing().lease);
+        Resign(state().lease);
         continue;
       }
       const absl::Status status = Refresh();
       ++unheard_;
       {
         const std::lock_guard lock(mutex_);
-        standing_.failure = status;
+        presence_state_.failure = status;
       }
       background_.Post([this, on_change] {
         --unheard_;
@@ -55,14 +55,15 @@ Presence::Presence(rpc::Loop& loop, const Options& options, std::string name,
   });
 }
 
-Presence::Standing Presence::standing() const {
+Presence::State Presence::state() const {
   const std::lock_guard lock(mutex_);
-  return standing_;
+  return presence_state_;
 }
 
 absl::Time Presence::SureUntil(int64_t lease) const {
   const std::lock_guard lock(mutex_);
-  return lease != 0 && lease == standing_.lease ? renewer_.SureUntil(lease) : absl::InfinitePast();
+  return lease != 0 && lease == presence_state_.lease ? renewer_.SureUntil(lease)
+                                                      : absl::InfinitePast();
 }
 
 void Presence::Describe(std::string description) {
@@ -72,8 +73,8 @@ void Presence::Describe(std::string description) {
 
 void Presence::Resign(int64_t lease) {
   const std::lock_guard lock(mutex_);
-  if (lease == 0 || lease != standing_.lease) return;
-  resigned_ = std::exchange(standing_.lease, 0);
+  if (lease == 0 || lease != presence_state_.lease) return;
+  resigned_ = std::exchange(presence_state_.lease, 0);
   renewer_.Drop(lease);
 }
 
@@ -96,10 +97,10 @@ absl::StatusOr<int64_t> Presence::Grant() {
 }
 
 absl::Status Presence::Refresh() {
-  if (const int64_t held = standing().lease; !renewer_.Keeps(held)) Resign(held);
+  if (const int64_t held = state().lease; !renewer_.Keeps(held)) Resign(held);
   ENCKE_TRY(Revoke());
   std::unique_lock lock(mutex_);
-  int64_t lease = standing_.lease;
+  int64_t lease = presence_state_.lease;
   const std::string description = description_;
   lock.unlock();
   const bool is_new = lease == 0;
@@ -127,9 +128,9 @@ absl::Status Presence::Refresh() {
   ENCKE_ASSIGN(const api::TxnReply reply, std::move(answer));
 
   lock.lock();
-  standing_.roster = layout_.RosterIn(reply.results().rbegin()->read());
-  if (is_new) standing_.lease = lease;
-  const bool listed = standing_.roster.members.contains(name_);
+  presence_state_.roster = layout_.RosterIn(reply.results().rbegin()->read());
+  if (is_new) presence_state_.lease = lease;
+  const bool listed = presence_state_.roster.members.contains(name_);
   lock.unlock();
   if (!listed) Resign(lease);
   return absl::OkStatus();

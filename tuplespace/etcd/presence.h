@@ -20,14 +20,14 @@ class Presence {
            std::function<void()> on_change);
   ~Presence() { client_.Interrupt(); }
 
-  struct Standing {
+  struct State {
     // 0 if there is none.
     int64_t lease = 0;
     // Of the last try.
     absl::Status failure;
     Roster roster;
   };
-  Standing standing() const;
+  State state() const;
   // Until when etcd cannot have ended this lease.
   absl::Time SureUntil(int64_t lease) const;
   void Describe(std::string description);
@@ -49,7 +49,7 @@ class Presence {
 
   mutable std::mutex mutex_;
   std::string description_;
-  Standing standing_;
+  State presence_state_;
   int64_t resigned_ = 0;
 
   LeaseRenewer renewer_;

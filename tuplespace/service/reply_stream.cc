@@ -60,16 +60,16 @@ uint64_t EventBytes(const Event& event) {
   return bytes;
 }
 
-Caller::Caller(Method method, std::shared_ptr<rpc::Stream> stream, uint64_t max_queue_bytes,
-               OnCongested on_congested)
+ReplyStream::ReplyStream(Method method, std::shared_ptr<rpc::Stream> stream,
+                         uint64_t max_queue_bytes, OnCongested on_congested)
     : method_(method),
       stream_(std::move(stream)),
       max_queue_bytes_(max_queue_bytes),
       on_congested_(std::move(on_congested)) {}
 
-bool Caller::CanWrite() const { return stream_->backlog_bytes() < kWindowBytes; }
+bool ReplyStream::CanWrite() const { return stream_->backlog_bytes() < kWindowBytes; }
 
-void Caller::Send(uint64_t tag, Event event) {
+void ReplyStream::Send(uint64_t tag, Event event) {
   if (over()) return;
   if (!congested() && CanWrite()) {
     Write(tag, event);
@@ -79,8 +79,8 @@ void Caller::Send(uint64_t tag, Event event) {
   Enqueue({tag, std::move(event), bytes});
 }
 
-void Caller::SendExisting(uint64_t tag, v1::Change::Kind kind, TupleRef tuple,
-                          const Quota::Charge& charge) {
+void ReplyStream::SendExisting(uint64_t tag, v1::Change::Kind kind, TupleRef tuple,
+                               const Quota::Charge& charge) {
   if (over()) return;
   if (!congested() && CanWrite()) {
     Write(tag, Notice{kind, tuple.Load()});
@@ -89,7 +89,7 @@ void Caller::SendExisting(uint64_t tag, v1::Change::Kind kind, TupleRef tuple,
   Enqueue({tag, Existing{kind, std::move(tuple), charge}, sizeof(Queued)});
 }
 
-void Caller::Enqueue(Queued queued) {
+void ReplyStream::Enqueue(Queued queued) {
   if (!congested()) on_congested_(shared_from_this());
   stream_->held_back_bytes += queued.bytes;
   queue_.push_back(std::move(queued));
@@ -100,7 +100,7 @@ void Caller::Enqueue(Queued queued) {
   }
 }
 
-void Caller::Drain() {
+void ReplyStream::Drain() {
   if (over()) return Finish(absl::CancelledError("the call has ended"));
   while (congested() && CanWrite()) {
     const Queued next = std::move(queue_.front());
@@ -115,7 +115,7 @@ void Caller::Drain() {
   FinishIfDone();
 }
 
-void Caller::Write(uint64_t tag, const Event& event) {
+void ReplyStream::Write(uint64_t tag, const Event& event) {
   if (const auto* refusal = std::get_if<absl::Status>(&event); refusal && !in_session()) {
     Finish(*refusal);
     return;
@@ -142,22 +142,22 @@ void Caller::Write(uint64_t tag, const Event& event) {
   }
 }
 
-void Caller::Answer(uint64_t tag, Event event) {
+void ReplyStream::Answer(uint64_t tag, Event event) {
   if (tag != 0 || std::holds_alternative<absl::Status>(event)) Send(tag, std::move(event));
   --open_requests_;
   FinishIfDone();
 }
 
-void Caller::FinishWhenAnswered() {
+void ReplyStream::FinishWhenAnswered() {
   finishing_ = true;
   FinishIfDone();
 }
 
-void Caller::FinishIfDone() {
+void ReplyStream::FinishIfDone() {
   if (finishing_ && open_requests_ == 0 && !congested()) Finish(absl::OkStatus());
 }
 
-void Caller::Finish(const absl::Status& status) {
+void ReplyStream::Finish(const absl::Status& status) {
   if (std::exchange(over_, true)) return;
   queue_.clear();
   stream_->held_back_bytes = 0;

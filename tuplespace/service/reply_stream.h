@@ -34,14 +34,14 @@ uint64_t EventBytes(const Event& event);
 
 // Puts events into the messages of the call's method, in order, as fast as the client reads them.
 // Those that must wait share their tuples with the space.
-class Caller : public std::enable_shared_from_this<Caller> {
+class ReplyStream : public std::enable_shared_from_this<ReplyStream> {
  public:
   enum class Method { kTransact, kWatch, kLease, kSession };
   // Asks for calls to Drain, until the caller is no longer congested.
-  using OnCongested = std::function<void(std::shared_ptr<Caller>)>;
+  using OnCongested = std::function<void(std::shared_ptr<ReplyStream>)>;
 
-  Caller(Method method, std::shared_ptr<rpc::Stream> stream, uint64_t max_queue_bytes,
-         OnCongested on_congested);
+  ReplyStream(Method method, std::shared_ptr<rpc::Stream> stream, uint64_t max_queue_bytes,
+              OnCongested on_congested);
 
   Method method() const { return method_; }
   const rpc::Identity& identity() const { return stream_->identity; }

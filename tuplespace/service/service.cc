@@ -7,9 +7,9 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "tuplespace/service/reply_stream.h"
-#include "tuplespace/validation.h"
 #include "tuplespace/service/waiters.h"
 #include "tuplespace/service/watches.h"
+#include "tuplespace/validation.h"
 
 namespace encke::tuplespace {
 namespace {
@@ -50,12 +50,13 @@ void SetOwner(const rpc::Identity& who, v1::Operation& operation) {
 }
 
 // Gives the message of any method the form that it has in a session.
-bool ParseRequests(Caller::Method method, const std::string& bytes, v1::SessionRequests& batch) {
-  if (method == Caller::Method::kSession) return batch.ParseFromString(bytes);
+bool ParseRequests(ReplyStream::Method method, const std::string& bytes,
+                   v1::SessionRequests& batch) {
+  if (method == ReplyStream::Method::kSession) return batch.ParseFromString(bytes);
   v1::SessionRequest& request = *batch.add_requests();
   request.set_tag(kOnlyTag);
-  if (method == Caller::Method::kWatch) return request.mutable_watch()->ParseFromString(bytes);
-  if (method == Caller::Method::kLease) return request.mutable_lease()->ParseFromString(bytes);
+  if (method == ReplyStream::Method::kWatch) return request.mutable_watch()->ParseFromString(bytes);
+  if (method == ReplyStream::Method::kLease) return request.mutable_lease()->ParseFromString(bytes);
   return request.mutable_transaction()->ParseFromString(bytes);
 }
 
@@ -63,19 +64,19 @@ bool ParseRequests(Caller::Method method, const std::string& bytes, v1::SessionR
 
 class Service::Impl : public std::enable_shared_from_this<Impl> {
  public:
-  Impl(Space& space, Journal& journal, Guard guard, const ServiceLimits& limits)
+  Impl(Space& space, Journal& journal, AccessCheck check_access, const ServiceLimits& limits)
       : space_(space),
         journal_(journal),
-        guard_(std::move(guard)),
+        check_access_(std::move(check_access)),
         limits_(limits),
         watches_(space, limits, searches_, copies_),
         waiters_(space, limits, searches_, copies_,
                  [this](Request& request) { return Attempt(request); }) {}
 
-  rpc::Stream::Handlers Accept(Caller::Method method, std::shared_ptr<rpc::Stream> stream) {
-    const auto caller = std::make_shared<Caller>(
+  rpc::Stream::Handlers Accept(ReplyStream::Method method, std::shared_ptr<rpc::Stream> stream) {
+    const auto caller = std::make_shared<ReplyStream>(
         method, std::move(stream), limits_.call_queue_bytes,
-        [this](std::shared_ptr<Caller> slow) { congested_.push_back(std::move(slow)); });
+        [this](std::shared_ptr<ReplyStream> slow) { congested_.push_back(std::move(slow)); });
     const auto heard = std::make_shared<bool>(false);
     return {.on_message =
                 [this, caller, heard](const std::string& bytes) {
@@ -104,7 +105,7 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
   }
 
   absl::Time Advance(absl::Time now) {
-    std::erase_if(congested_, [this](const std::shared_ptr<Caller>& caller) {
+    std::erase_if(congested_, [this](const std::shared_ptr<ReplyStream>& caller) {
       caller->Drain();
       if (caller->congested()) return false;
       // A client that does not read may be slow to close, too.
@@ -125,11 +126,11 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
  private:
   // The session that last granted or renewed a lease, if it asked for a grace.
   struct Keeper {
-    const Caller* caller = nullptr;
+    const ReplyStream* caller = nullptr;
     absl::Duration grace;
   };
 
-  void Receive(const std::shared_ptr<Caller>& caller, const std::string& bytes) {
+  void Receive(const std::shared_ptr<ReplyStream>& caller, const std::string& bytes) {
     v1::SessionRequests batch;
     if (!ParseRequests(caller->method(), bytes, batch)) {
       caller->Finish(Invalid("the request is not a message of this method"));
@@ -140,12 +141,12 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
       if (caller->over()) return;
       Handle(caller, request);
     }
-    if (!caller->in_session() && caller->method() != Caller::Method::kWatch) {
+    if (!caller->in_session() && caller->method() != ReplyStream::Method::kWatch) {
       caller->FinishWhenAnswered();
     }
   }
 
-  void Handle(const std::shared_ptr<Caller>& caller, v1::SessionRequest& request) {
+  void Handle(const std::shared_ptr<ReplyStream>& caller, v1::SessionRequest& request) {
     const uint64_t tag = request.tag();
     if (request.has_transaction() || request.has_lease()) {
       caller->OpenRequest();
@@ -162,7 +163,7 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     if (!status.ok()) caller->Send(tag, status);
   }
 
-  void Forget(const Caller& caller) {
+  void Forget(const ReplyStream& caller) {
     watches_.EndAll(caller);
     waiters_.EndAll(caller);
     if (!caller.in_session()) return;
@@ -179,7 +180,7 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     return own ? absl::OkStatus() : NoSuchLease(lease);
   }
 
-  absl::Status Vet(const Caller& caller, v1::Transaction& transaction, bool waits) const {
+  absl::Status Vet(const ReplyStream& caller, v1::Transaction& transaction, bool waits) const {
     ENCKE_TRY(CheckTransaction(transaction));
     const rpc::Identity& who = caller.identity();
     for (v1::Operation& operation : *transaction.mutable_operations()) {
@@ -192,7 +193,7 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
         ENCKE_TRY(CheckOwnLease(who, lease));
       }
       SetOwner(who, operation);
-      ENCKE_TRY(guard_(operation, {who, caller.in_session(), waits}));
+      ENCKE_TRY(check_access_(operation, {who, caller.in_session(), waits}));
     }
     return absl::OkStatus();
   }
@@ -206,7 +207,7 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
   }
 
   // For a request that may change the space.
-  absl::Status CheckRoom(const Caller& caller, uint64_t tag, bool writes) const {
+  absl::Status CheckRoom(const ReplyStream& caller, uint64_t tag, bool writes) const {
     // Work in progress ends through workers' sessions, so they may go further.
     const bool works = caller.in_session() && !caller.identity().is_client();
     const uint64_t limit_bytes = space_.capacity_bytes() * (works ? 2 : 1);
@@ -249,7 +250,7 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     return absl::OkStatus();
   }
 
-  void AnswerWhenDurable(const std::shared_ptr<Caller>& caller, uint64_t tag, Event event) {
+  void AnswerWhenDurable(const std::shared_ptr<ReplyStream>& caller, uint64_t tag, Event event) {
     if (tag == 0) return caller->Answer(tag, std::move(event));
     const rpc::Identity& who = caller->identity();
     const Quota::Charge charge =
@@ -269,7 +270,7 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
         caller->in_session() ? nullptr : Journal::GiveUp(answer));
   }
 
-  absl::Status Lease(const std::shared_ptr<Caller>& caller, uint64_t tag,
+  absl::Status Lease(const std::shared_ptr<ReplyStream>& caller, uint64_t tag,
                      const v1::LeaseRequest& request) {
     ENCKE_ASSIGN(const absl::Duration grace,
                  CheckSeconds("the disconnect grace", request.disconnect_grace_seconds()));
@@ -301,7 +302,7 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     return absl::OkStatus();
   }
 
-  void Keep(const Caller& caller, uint64_t lease, absl::Duration grace) {
+  void Keep(const ReplyStream& caller, uint64_t lease, absl::Duration grace) {
     if (!caller.in_session()) return;
     if (grace > absl::ZeroDuration()) {
       keepers_[lease] = {&caller, grace};
@@ -311,7 +312,7 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     }
   }
 
-  absl::Status Watch(const std::shared_ptr<Caller>& caller, uint64_t tag,
+  absl::Status Watch(const std::shared_ptr<ReplyStream>& caller, uint64_t tag,
                      v1::Subscription subscription) {
     v1::Transaction shown;
     *shown.add_operations()->mutable_rd()->mutable_template_() = subscription.template_();
@@ -320,7 +321,7 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     return watches_.Add(caller, tag, subscription);
   }
 
-  absl::Status Take(const std::shared_ptr<Caller>& caller, uint64_t tag,
+  absl::Status Take(const std::shared_ptr<ReplyStream>& caller, uint64_t tag,
                     const v1::StandingTake& take) {
     if (take.lease() == 0) return Invalid("a standing take needs a lease");
     if (take.credits() == 0) return Invalid("a standing take needs at least one credit");
@@ -334,7 +335,7 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
 
   Space& space_;
   Journal& journal_;
-  const Guard guard_;
+  const AccessCheck check_access_;
   const ServiceLimits limits_;
   SearchBudget searches_{limits_.configured.search_fields};
   Quota copies_{limits_.configured.user_space_bytes,
@@ -345,29 +346,30 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
                         "try again when it has caught up"};
   Watches watches_;
   Waiters waiters_;
-  std::vector<std::shared_ptr<Caller>> congested_;
+  std::vector<std::shared_ptr<ReplyStream>> congested_;
   absl::flat_hash_map<uint64_t, Keeper> keepers_;
   uint64_t ended_lease_count_ = 0;
   // Of workers and admins.
   uint64_t unsent_reply_bytes_ = 0;
 };
 
-Service::Service(Space& space, Journal& journal, Guard guard, const ServiceLimits& limits)
-    : impl_(std::make_shared<Impl>(space, journal, std::move(guard), limits)) {}
+Service::Service(Space& space, Journal& journal, AccessCheck check_access,
+                 const ServiceLimits& limits)
+    : impl_(std::make_shared<Impl>(space, journal, std::move(check_access), limits)) {}
 
 Service::~Service() = default;
 
 void Service::AddMethods(rpc::Methods& methods) {
-  const auto add = [&](const char* name, Caller::Method method) {
+  const auto add = [&](const char* name, ReplyStream::Method method) {
     methods[absl::StrCat("encke.v1.TupleSpace.", name)] =
         [impl = impl_.get(), method](std::shared_ptr<rpc::Stream> stream) {
           return impl->Accept(method, std::move(stream));
         };
   };
-  add("Transact", Caller::Method::kTransact);
-  add("Watch", Caller::Method::kWatch);
-  add("Lease", Caller::Method::kLease);
-  add("Session", Caller::Method::kSession);
+  add("Transact", ReplyStream::Method::kTransact);
+  add("Watch", ReplyStream::Method::kWatch);
+  add("Lease", ReplyStream::Method::kLease);
+  add("Session", ReplyStream::Method::kSession);
 }
 
 void Service::Observe(const Change& change) { impl_->Observe(change); }

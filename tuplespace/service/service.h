@@ -15,7 +15,7 @@
 
 namespace encke::tuplespace {
 
-struct Asker {
+struct Requester {
   const rpc::Identity& identity;
   bool in_session = false;
   // It is a watch, or a transaction that may block. So the space may change before it is applied.
@@ -25,7 +25,7 @@ struct Asker {
 // Vets each remote operation once, on arrival, and may add to it. By then it is well formed, has
 // its owner, and names no other party's lease. A watch is shown as a rd, and a standing take as an
 // `in` with a lease. An `in` always names a type.
-using Guard = std::function<absl::Status(v1::Operation&, const Asker&)>;
+using AccessCheck = std::function<absl::Status(v1::Operation&, const Requester&)>;
 
 struct ServiceLimits {
   // These five are for workers and admins together. Clients have limits of their own, so that no
@@ -45,7 +45,8 @@ struct ServiceLimits {
 // expires leases, passes each change to Observe and calls Advance. Then it pumps the journal.
 class Service {
  public:
-  Service(Space& space, Journal& journal, Guard guard, const ServiceLimits& limits = {});
+  Service(Space& space, Journal& journal, AccessCheck check_access,
+          const ServiceLimits& limits = {});
   ~Service();
 
   // No server with these methods may run once the service is destroyed.

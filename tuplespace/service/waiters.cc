@@ -109,7 +109,7 @@ absl::Status Waiters::AddTake(Request request, uint32_t credits) {
       Refuse(*older, absl::AbortedError("a newer take has the same lease and template"));
     }
   }
-  const std::shared_ptr<Caller> caller = request.caller;
+  const std::shared_ptr<ReplyStream> caller = request.caller;
   const rpc::Identity& who = caller->identity();
   Waiter waiter{.request = std::move(request), .take = Take{credits}};
   ENCKE_TRY(Reserve(waiter));
@@ -182,25 +182,25 @@ void Waiters::RefuseAllOf(const std::string& client, const absl::Status& status)
   for (const Ticket ticket : tickets) Refuse(ticket, status);
 }
 
-std::vector<Waiters::Ticket> Waiters::TicketsOf(const Caller& caller) const {
+std::vector<Waiters::Ticket> Waiters::TicketsOf(const ReplyStream& caller) const {
   const auto found = by_caller_.find(&caller);
   if (found == by_caller_.end()) return {};
   return {found->second.begin(), found->second.end()};
 }
 
-void Waiters::ResumeTakes(const Caller& caller) {
+void Waiters::ResumeTakes(const ReplyStream& caller) {
   for (const Ticket ticket : TicketsOf(caller)) {
     if (waiters_.at(ticket).take) ready_.insert(ticket);
   }
 }
 
-void Waiters::EndTakes(const Caller& caller) {
+void Waiters::EndTakes(const ReplyStream& caller) {
   for (const Ticket ticket : TicketsOf(caller)) {
     if (waiters_.at(ticket).take) Erase(ticket);
   }
 }
 
-void Waiters::EndAll(const Caller& caller) {
+void Waiters::EndAll(const ReplyStream& caller) {
   for (const Ticket ticket : TicketsOf(caller)) Erase(ticket);
 }
 

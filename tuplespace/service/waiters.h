@@ -16,13 +16,13 @@
 #include "tuplespace/service/reply_stream.h"
 #include "tuplespace/service/search_budget.h"
 #include "tuplespace/service/service.h"
-#include "tuplespace/space.h"
 #include "tuplespace/service/template_index.h"
+#include "tuplespace/space.h"
 
 namespace encke::tuplespace {
 
 struct Request {
-  std::shared_ptr<Caller> caller;
+  std::shared_ptr<ReplyStream> caller;
   uint64_t tag = 0;
   v1::Transaction transaction;
 };
@@ -44,9 +44,9 @@ class Waiters {
   absl::Status AddTake(Request request, uint32_t credits);
 
   // Takes pause while their caller is congested.
-  void ResumeTakes(const Caller& caller);
-  void EndTakes(const Caller& caller);
-  void EndAll(const Caller& caller);
+  void ResumeTakes(const ReplyStream& caller);
+  void EndTakes(const ReplyStream& caller);
+  void EndAll(const ReplyStream& caller);
 
   void Observe(const Change& change);
   // Returns the next deadline.
@@ -84,7 +84,7 @@ class Waiters {
   void Erase(Ticket ticket);
   void Refuse(Ticket ticket, const absl::Status& status);
   void RefuseAllOf(const std::string& client, const absl::Status& status);
-  std::vector<Ticket> TicketsOf(const Caller& caller) const;
+  std::vector<Ticket> TicketsOf(const ReplyStream& caller) const;
 
   // Serves the waiters from the changes of this turn so far, so that a newcomer overtakes none.
   void CatchUp();
@@ -105,7 +105,7 @@ class Waiters {
   Ticket last_ticket_ = 0;
   std::map<Ticket, Waiter> waiters_;
   TemplateIndex index_;
-  absl::flat_hash_map<const Caller*, Tickets> by_caller_;
+  absl::flat_hash_map<const ReplyStream*, Tickets> by_caller_;
   absl::flat_hash_map<uint64_t, Tickets> by_lease_;
   absl::btree_set<std::pair<absl::Time, Ticket>> deadlines_;
   Tickets ready_;

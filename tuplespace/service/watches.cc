@@ -31,7 +31,7 @@ absl::Status Watches::Reserve(Watch& watch) {
   return absl::OkStatus();
 }
 
-absl::Status Watches::Add(const std::shared_ptr<Caller>& caller, uint64_t tag,
+absl::Status Watches::Add(const std::shared_ptr<ReplyStream>& caller, uint64_t tag,
                           const v1::Subscription& subscription) {
   const rpc::Identity& who = caller->identity();
   Watch watch{caller, tag, subscription.template_(), space_.change_count()};
@@ -59,7 +59,7 @@ absl::Status Watches::Add(const std::shared_ptr<Caller>& caller, uint64_t tag,
   return absl::OkStatus();
 }
 
-void Watches::EndAll(const Caller& caller) {
+void Watches::EndAll(const ReplyStream& caller) {
   const auto ids = by_caller_.extract(&caller);
   if (ids.empty()) return;
   if (!caller.identity().is_client()) shared_count_ -= ids.mapped().size();
@@ -70,11 +70,11 @@ void Watches::EndAll(const Caller& caller) {
 }
 
 void Watches::EndCallsOf(const std::string& client, const absl::Status& why) {
-  std::vector<std::shared_ptr<Caller>> callers;
+  std::vector<std::shared_ptr<ReplyStream>> callers;
   for (const auto& [id, watch] : watches_) {
     if (watch.pattern.owner() == client) callers.push_back(watch.caller);
   }
-  for (const std::shared_ptr<Caller>& caller : callers) {
+  for (const std::shared_ptr<ReplyStream>& caller : callers) {
     caller->Finish(why);
     EndAll(*caller);
   }

@@ -10,8 +10,8 @@
 #include "tuplespace/service/reply_stream.h"
 #include "tuplespace/service/search_budget.h"
 #include "tuplespace/service/service.h"
-#include "tuplespace/space.h"
 #include "tuplespace/service/template_index.h"
+#include "tuplespace/space.h"
 
 namespace encke::tuplespace {
 
@@ -20,14 +20,14 @@ class Watches {
   // `copies` counts the stored tuples that wait to be sent to each client.
   Watches(const Space& space, const ServiceLimits& limits, SearchBudget& searches, Quota& copies);
 
-  absl::Status Add(const std::shared_ptr<Caller>& caller, uint64_t tag,
+  absl::Status Add(const std::shared_ptr<ReplyStream>& caller, uint64_t tag,
                    const v1::Subscription& subscription);
-  void EndAll(const Caller& caller);
+  void EndAll(const ReplyStream& caller);
   void Observe(const Change& change);
 
  private:
   struct Watch {
-    std::shared_ptr<Caller> caller;
+    std::shared_ptr<ReplyStream> caller;
     uint64_t tag = 0;
     v1::Template pattern;
     // Changes from before the watch began may still be on their way to Observe.
@@ -49,7 +49,7 @@ class Watches {
   size_t shared_count_ = 0;
   uint64_t last_id_ = 0;
   std::map<uint64_t, Watch> watches_;
-  absl::flat_hash_map<const Caller*, std::vector<uint64_t>> by_caller_;
+  absl::flat_hash_map<const ReplyStream*, std::vector<uint64_t>> by_caller_;
   TemplateIndex index_;
 };
 

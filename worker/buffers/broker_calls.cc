@@ -12,20 +12,21 @@ namespace encke::worker {
 namespace {
 
 // How long a job keeps its device while there is no broker.
-constexpr absl::Duration kBrokerPatience = absl::Minutes(10);
+constexpr absl::Duration kBrokerTimeout = absl::Minutes(10);
 constexpr absl::Duration kReplyLimit = absl::Minutes(1);
 constexpr int kTriesPerVisit = 3;
 
-absl::Status Persist(const DataPath& path, Task& task,
-                     const std::function<absl::Status(const Session::Broker&)>& attempt) {
-  const Session& session = path.session;
-  const absl::Time deadline = After(kBrokerPatience);
-  std::optional<Session::Broker> broker;
+absl::Status RetryWithBroker(
+    const TaskContext& path, Task& task,
+    const std::function<absl::Status(const BrokerSession::Broker&)>& attempt) {
+  const BrokerSession& session = path.session;
+  const absl::Time deadline = After(kBrokerTimeout);
+  std::optional<BrokerSession::Broker> broker;
   uint64_t last_visit = 0;
   int tries = 0;
   bool told = false;
   while (true) {
-    ENCKE_TRY(Annotate(path.bell.Await(
+    ENCKE_TRY(Annotate(path.notifier.Await(
                            task, [&] { return (broker = session.broker()).has_value(); }, deadline),
                        "waiting for the broker"));
     if (broker->visit != std::exchange(last_visit, broker->visit)) tries = 0;
@@ -43,16 +44,16 @@ absl::Status Persist(const DataPath& path, Task& task,
     }
     // Time for the session to notice, if the broker has died.
     const auto rejoined = [&] { return session.broker().value_or(*broker).visit != last_visit; };
-    path.bell.Await(task, rejoined, After(absl::Seconds(1))).IgnoreError();
+    path.notifier.Await(task, rejoined, After(absl::Seconds(1))).IgnoreError();
   }
 }
 
 }  // namespace
 
-absl::StatusOr<v1::Kernel> FetchKernel(const DataPath& path, const std::shared_ptr<Task>& task,
+absl::StatusOr<v1::Kernel> FetchKernel(const TaskContext& path, const std::shared_ptr<Task>& task,
                                        const std::string& kernel) {
   v1::Kernel found;
-  const auto fetch = [&](const Session::Broker&) -> absl::Status {
+  const auto fetch = [&](const BrokerSession::Broker&) -> absl::Status {
     v1::Transaction read;
     schema::AddRead(read, schema::kKernel, kernel);
     const auto promise = std::make_shared<std::promise<v1::SessionEvent>>();
@@ -71,31 +72,31 @@ absl::StatusOr<v1::Kernel> FetchKernel(const DataPath& path, const std::shared_p
     }
     return absl::OkStatus();
   };
-  ENCKE_TRY(Persist(path, *task, fetch));
+  ENCKE_TRY(RetryWithBroker(path, *task, fetch));
   return found;
 }
 
 absl::StatusOr<v1::Traffic> WithBrokerStore(
-    const DataPath& path, Task& task, const std::function<absl::Status(transport::Peer&)>& use) {
+    const TaskContext& path, Task& task, const std::function<absl::Status(transport::Peer&)>& use) {
   v1::Traffic traffic;
-  ENCKE_TRY(Persist(path, task, [&](const Session::Broker& broker) {
+  ENCKE_TRY(RetryWithBroker(path, task, [&](const BrokerSession::Broker& broker) {
     transport::PeerOptions options = path.peer_options;
     options.default_host = broker.host;
     options.trusts_fabric = broker.store.trusted_fabric();
-    transport::Courier courier(path.peers, options);
-    const auto on_recall = task.OnRecall([&] { courier.Interrupt(); });
-    const std::stop_callback on_replaced(broker.store_replaced, [&] { courier.Interrupt(); });
+    transport::TransferClient transfers(path.peers, options);
+    const auto on_recall = task.OnRecall([&] { transfers.Interrupt(); });
+    const std::stop_callback on_replaced(broker.store_replaced, [&] { transfers.Interrupt(); });
     v1::Endpoint store = broker.store;
     *store.mutable_grants() = task.assignment.store_grants();
-    absl::Status status = courier.Visit(store, use);
-    traffic = courier.TakeTraffic();
+    absl::Status status = transfers.WithPeer(store, use);
+    traffic = transfers.TakeTraffic();
     return status;
   }));
   return traffic;
 }
 
-void WriteTransfer(const DataPath& path, const std::string& key, const v1::Transfer& transfer) {
-  const std::shared_ptr<const Task> task = path.holdings.Find(key);
+void WriteTransfer(const TaskContext& path, const std::string& key, const v1::Transfer& transfer) {
+  const std::shared_ptr<const Task> task = path.assignments.Find(key);
   if (task == nullptr) return;
   // Only while the assignment stands, since the broker removes the two together.
   v1::Transaction transaction = task->WhileAssigned();

@@ -14,7 +14,7 @@ constexpr absl::Duration kClientIsSlowAfter = absl::Seconds(2);
 
 }  // namespace
 
-DrainMonitor::DrainMonitor(rpc::Loop& loop, const Options& options, const DataPath& path,
+DrainMonitor::DrainMonitor(rpc::Loop& loop, const Options& options, const TaskContext& path,
                            std::function<void()> leave)
     : options_(options),
       path_(path),
@@ -28,7 +28,7 @@ DrainMonitor::DrainMonitor(rpc::Loop& loop, const Options& options, const DataPa
 
 void DrainMonitor::Check() {
   const bool idle =
-      path_.holdings.running() == 0 && path_.memory.offered() == 0 && !path_.shelf.IsLending();
+      path_.assignments.running() == 0 && path_.memory.offered() == 0 && !path_.cache.IsBeingRead();
   const bool joined = path_.session.broker().has_value();
   if (joined) last_joined_ = Now();
   if (!idle) last_busy_ = Now();
@@ -41,10 +41,10 @@ void DrainMonitor::Check() {
   // Reports that no broker takes within a lease would not count by then.
   const bool nothing_to_lose =
       path_.copies.empty() &&
-      ((!joined && path_.holdings.unreported() == 0) || Now() - last_busy_ > options_.lease);
+      ((!joined && path_.assignments.unreported() == 0) || Now() - last_busy_ > options_.lease);
   if (idle && (confirmed_ || nothing_to_lose)) return leave_();
   if (idle && joined && !asking_) AskBroker();
-  if (path_.holdings.running() > 0 || path_.memory.offered() == 0) {
+  if (path_.assignments.running() > 0 || path_.memory.offered() == 0) {
     last_working_ = Now();
   } else if (Now() - last_working_ > kClientIsSlowAfter) {
     SayOnce("it keeps outputs for up to a minute, for a client that has not fetched them");

@@ -16,7 +16,7 @@ namespace encke::worker {
 class DrainMonitor {
  public:
   // Begins at once. The caller tells the broker first, and again whenever the worker rejoins.
-  DrainMonitor(rpc::Loop& loop, const Options& options, const DataPath& path,
+  DrainMonitor(rpc::Loop& loop, const Options& options, const TaskContext& path,
                std::function<void()> leave);
 
   // Whether the broker has confirmed it.
@@ -34,7 +34,7 @@ class DrainMonitor {
   void SayOnce(const std::string& line);
 
   const Options& options_;
-  const DataPath& path_;
+  const TaskContext& path_;
   const std::function<void()> leave_;
   // Answers to an earlier round are out of date.
   uint64_t round_ = 0;

@@ -11,11 +11,11 @@
 namespace encke::worker {
 namespace {
 
-using Origin = Load::Origin;
-using Turn = transport::Shelf::Place::Turn;
+using Origin = Input::Origin;
+using Turn = storage::BufferCache::Place::Turn;
 
 // How long an attempt waits for a client that is sending nothing.
-constexpr absl::Duration kClientPatience = absl::Seconds(30);
+constexpr absl::Duration kClientTimeout = absl::Seconds(30);
 // A client is late once it has had the least time, and what a gigabit link needs for the bytes.
 constexpr absl::Duration kLeastClientTime = absl::Milliseconds(50);
 constexpr absl::Duration kMostClientTime = absl::Seconds(2);
@@ -23,9 +23,9 @@ constexpr double kUsualClientBytesPerSecond = 100e6;
 // A slower transfer is more likely to show a suspended client than the link that all clients use.
 constexpr double kLeastClientBytesPerSecond = 10e6;
 // Whoever fills a place has deadlines of its own, which end sooner unless bytes are moving.
-constexpr absl::Duration kFillerPatience = absl::Hours(1);
+constexpr absl::Duration kFillerTimeout = absl::Hours(1);
 // Time for the broker to learn that a worker has died, so that the next attempt looks elsewhere.
-constexpr absl::Duration kSourcePatience = absl::Seconds(3);
+constexpr absl::Duration kSourceTimeout = absl::Seconds(3);
 constexpr absl::Duration kSourcePause = absl::Milliseconds(500);
 
 bool IsMissingOrDamaged(const absl::Status& status) {
@@ -33,10 +33,10 @@ bool IsMissingOrDamaged(const absl::Status& status) {
 }
 
 // Infinite if no client sends any of them.
-absl::Duration TimeForClient(const std::vector<Load>& loads) {
+absl::Duration TimeForClient(const std::vector<Input>& loads) {
   double bytes = 0;
   bool any = false;
-  for (const Load& load : loads) {
+  for (const Input& load : loads) {
     if (load.origin != Origin::kClient) continue;
     any = true;
     bytes += static_cast<double>(load.array().size_bytes());
@@ -48,13 +48,13 @@ absl::Duration TimeForClient(const std::vector<Load>& loads) {
 
 }  // namespace
 
-bool Cargo::TryReserve() {
-  may_wait_for_memory_ = std::ranges::count(loads(), Origin::kClient, &Load::origin) > 0 ||
+bool InputGatherer::TryReserve() {
+  may_wait_for_memory_ = std::ranges::count(loads(), Origin::kClient, &Input::origin) > 0 ||
                          absl::IsUnavailable(ReserveNow());
   return !may_wait_for_memory_;
 }
 
-std::optional<v1::Failure> Cargo::Gather() {
+std::optional<v1::Failure> InputGatherer::Gather() {
   while (!loads().empty()) {
     if (const absl::Status status = Reserve(); !status.ok()) {
       const auto kind = absl::IsUnavailable(status) ? v1::Failure::RECALLED : v1::Failure::LAUNCH;
@@ -71,50 +71,50 @@ std::optional<v1::Failure> Cargo::Gather() {
   return std::nullopt;
 }
 
-void Cargo::TakeParcels() {
+void InputGatherer::TakeTransients() {
   for (size_t i = 0; i < places_.size(); ++i) {
     // One that another task is still filling is that task's to withdraw.
-    if (loads()[i].is_parcel() && places_[i].Claim() != Turn::kOthers) places_[i].Withdraw();
+    if (loads()[i].is_transient() && places_[i].Claim() != Turn::kOthers) places_[i].Withdraw();
   }
 }
 
-absl::Status Cargo::ReserveNow() {
-  std::vector<transport::Shelf::Want> wants;
-  for (const Load& load : loads()) {
-    wants.push_back({load.shelf_name, load.array().size_bytes(), load.origin == Origin::kZeros});
+absl::Status InputGatherer::ReserveNow() {
+  std::vector<storage::BufferCache::Want> wants;
+  for (const Input& load : loads()) {
+    wants.push_back({load.cache_name, load.array().size_bytes(), load.origin == Origin::kZeros});
   }
-  ENCKE_ASSIGN(places_, path_.shelf.Reserve(manifest_.user, wants));
+  ENCKE_ASSIGN(places_, path_.cache.Reserve(manifest_.user, wants));
   reserved_at_ = Now();
   if (!client_late_at_) client_late_at_ = reserved_at_ + TimeForClient(loads());
   return absl::OkStatus();
 }
 
-absl::Status Cargo::Reserve() {
+absl::Status InputGatherer::Reserve() {
   if (!places_.empty()) return absl::OkStatus();
   // The memory may have gone to a job that waits for the same device.
   if (!may_wait_for_memory_) return ReserveNow();
   absl::Status status;
   const auto settled = [&] { return !absl::IsUnavailable(status = ReserveNow()); };
-  ENCKE_TRY(Annotate(path_.bell.Await(task_, settled, After(manifest_.memory_patience)),
+  ENCKE_TRY(Annotate(path_.notifier.Await(task_, settled, After(manifest_.memory_timeout)),
                      "waiting for other jobs' memory"));
   return status;
 }
 
-absl::Status Cargo::AwaitBytes(const std::function<bool()>& ready, absl::Time deadline) {
+absl::Status InputGatherer::AwaitBytes(const std::function<bool()>& ready, absl::Time deadline) {
   if (manifest_.on_client_late && client_late_at_ && *client_late_at_ < deadline) {
-    absl::Status status = path_.bell.Await(task_, ready, *client_late_at_);
+    absl::Status status = path_.notifier.Await(task_, ready, *client_late_at_);
     if (!absl::IsDeadlineExceeded(status)) return status;
     client_late_at_ = absl::InfiniteFuture();
     manifest_.on_client_late();
   }
-  return path_.bell.Await(task_, ready, deadline);
+  return path_.notifier.Await(task_, ready, deadline);
 }
 
-std::optional<v1::Failure> Cargo::FillOwn() {
+std::optional<v1::Failure> InputGatherer::FillOwn() {
   awaited_.clear();
   std::vector<size_t> from_client;
   for (size_t i = 0; i < loads().size(); ++i) {
-    const Load& load = loads()[i];
+    const Input& load = loads()[i];
     if (load.origin == Origin::kClient) {
       from_client.push_back(i);
     } else if (places_[i].Claim() != Turn::kMine) {
@@ -126,11 +126,11 @@ std::optional<v1::Failure> Cargo::FillOwn() {
       return schema::MakeFailure(
           input ? v1::Failure::INPUT : v1::Failure::TRANSFER,
           absl::StrCat("cannot fetch `", load.label, "` ", status.message()));
-    } else if (load.origin == Origin::kPool && !load.shelf_name.empty()) {
+    } else if (load.origin == Origin::kPool && !load.cache_name.empty()) {
       places_[i].Filled(load.array().checksum());
       // The name has left the shelf if this worker's own copy proved damaged or missing.
-      path_.shelf.Keep(load.shelf_name, places_[i].region(), load.array().checksum());
-      path_.copies.Publish(load.shelf_name, manifest_.key);
+      path_.cache.Keep(load.cache_name, places_[i].region(), load.array().checksum());
+      path_.copies.Publish(load.cache_name, manifest_.key);
     } else {
       places_[i].Filled("");
     }
@@ -149,11 +149,11 @@ std::optional<v1::Failure> Cargo::FillOwn() {
   return schema::MakeFailure(v1::Failure::TRANSFER, std::string(status.message()));
 }
 
-absl::StatusOr<bool> Cargo::AwaitOthers() {
+absl::StatusOr<bool> InputGatherer::AwaitOthers() {
   for (const size_t i : awaited_) {
     Turn turn = Turn::kOthers;
     const auto settled = [&] { return (turn = places_[i].Claim()) != Turn::kOthers; };
-    ENCKE_TRY(Annotate(AwaitBytes(settled, After(kFillerPatience)), "waiting for `",
+    ENCKE_TRY(Annotate(AwaitBytes(settled, After(kFillerTimeout)), "waiting for `",
                        loads()[i].label, "`"));
     if (turn != Turn::kFull) return false;
   }
@@ -161,7 +161,7 @@ absl::StatusOr<bool> Cargo::AwaitOthers() {
 }
 
 // An error says from where.
-absl::Status Cargo::Fill(const Load& load, transport::Region& region) {
+absl::Status InputGatherer::Fill(const Input& load, storage::Region& region) {
   if (load.origin == Origin::kPool) return FetchFromPool(load, region);
   if (load.origin == Origin::kMessage)
     std::ranges::copy(load.array().data(), region.bytes().begin());
@@ -175,21 +175,21 @@ absl::Status Cargo::Fill(const Load& load, transport::Region& region) {
   return absl::OkStatus();
 }
 
-absl::Status Cargo::FetchFromPool(const Load& load, transport::Region& region) {
+absl::Status InputGatherer::FetchFromPool(const Input& load, storage::Region& region) {
   const std::string& name = load.array().buffer();
-  if (load.shelf_name.empty()) {
-    const auto settled = [&] { return !path_.shelf.IsBeingFilled(name); };
-    ENCKE_TRY(Annotate(path_.bell.Await(task_, settled, After(kFillerPatience)), "in time"));
+  if (load.cache_name.empty()) {
+    const auto settled = [&] { return !path_.cache.IsBeingFilled(name); };
+    ENCKE_TRY(Annotate(path_.notifier.Await(task_, settled, After(kFillerTimeout)), "in time"));
   }
-  absl::Status status = path_.shelf.CopyTo(name, region.bytes());
+  absl::Status status = path_.cache.CopyTo(name, region.bytes());
   if (status.ok()) return status;
-  std::vector sources(load.whereabouts.sources().begin(), load.whereabouts.sources().end());
+  std::vector sources(load.locations.sources().begin(), load.locations.sources().end());
   const auto is_here = [&](const auto& source) { return source.worker() == path_.worker; };
   if (std::erase_if(sources, is_here) > 0 || !absl::IsNotFound(status)) {
     path_.copies.Retract(name, path_.worker);
   }
   status = Annotate(status, "from ", path_.worker);
-  const absl::Time deadline = After(kSourcePatience);
+  const absl::Time deadline = After(kSourceTimeout);
   while (!sources.empty()) {
     for (auto source = sources.begin(); source != sources.end();) {
       status = Annotate(FetchFrom(*source, load, region), "from ", source->worker());
@@ -203,35 +203,35 @@ absl::Status Cargo::FetchFromPool(const Load& load, transport::Region& region) {
   return status;
 }
 
-absl::Status Cargo::FetchFrom(const v1::Whereabouts::Source& source, const Load& load,
-                              transport::Region& region) {
+absl::Status InputGatherer::FetchFrom(const v1::BufferLocations::Source& source, const Input& load,
+                                      storage::Region& region) {
   transport::PeerOptions options = path_.peer_options;
   options.trusts_fabric = path_.session.trusts_fabric();
   options.rdma_only = manifest_.rdma_only;
   if (const auto broker = path_.session.broker()) options.default_host = broker->host;
-  transport::Courier courier(path_.peers, options);
-  courier.OnProgress(manifest_.on_progress);
-  const auto on_recall = task_.OnRecall([&] { courier.Interrupt(); });
+  transport::TransferClient transfers(path_.peers, options);
+  transfers.OnProgress(manifest_.on_progress);
+  const auto on_recall = task_.OnRecall([&] { transfers.Interrupt(); });
   const absl::Time start = Now();
   const auto get = [&](transport::Peer& peer) {
     return TimedGet(peer, source.worker(), load, region);
   };
-  ENCKE_TRY(courier.Visit(source.endpoint(), get));
-  NoteArrival(load, source.worker(), courier.TakeTraffic(), start);
+  ENCKE_TRY(transfers.WithPeer(source.endpoint(), get));
+  NoteArrival(load, source.worker(), transfers.TakeTraffic(), start);
   return absl::OkStatus();
 }
 
 // Connecting is not part of the link's speed.
-absl::Status Cargo::TimedGet(transport::Peer& peer, const std::string& from, const Load& load,
-                             transport::Region& region) const {
+absl::Status InputGatherer::TimedGet(transport::Peer& peer, const std::string& from,
+                                     const Input& load, storage::Region& region) const {
   const absl::Time start = Now();
   ENCKE_TRY(peer.Get(load.array().buffer(), region.registered(), load.array().checksum()));
   path_.copies.RecordFetch(from, region.bytes().size(), SecondsSince(start));
   return absl::OkStatus();
 }
 
-absl::Status Cargo::ReceiveFromClient(const std::vector<size_t>& loads) {
-  using Arrival = transport::MemoryStore::Arrival;
+absl::Status InputGatherer::ReceiveFromClient(const std::vector<size_t>& loads) {
+  using Arrival = storage::MemoryStore::Arrival;
   const absl::Time start = Now();
   const auto name = [&](size_t i) -> const std::string& {
     return manifest_.loads[i].array().buffer();
@@ -250,8 +250,9 @@ absl::Status Cargo::ReceiveFromClient(const std::vector<size_t>& loads) {
   };
   // A new broker may not have heard the question, nor one that has just ended the prefetch.
   const auto occasion = [&] {
-    const auto task = path_.holdings.Find(manifest_.key);
-    return std::pair(path_.session.broker().value_or(Session::Broker{}).visit, task ? task->id : 0);
+    const auto task = path_.assignments.Find(manifest_.key);
+    return std::pair(path_.session.broker().value_or(BrokerSession::Broker{}).visit,
+                     task ? task->id : 0);
   };
   std::pair<uint64_t, uint64_t> asked;
   for (auto before = progress(); before.first < loads.size(); before = progress()) {
@@ -261,7 +262,7 @@ absl::Status Cargo::ReceiveFromClient(const std::vector<size_t>& loads) {
       if (now.first != 0) WriteTransfer(path_, manifest_.key, question);
     }
     absl::Status status = AwaitBytes([&] { return asked != occasion() || before != progress(); },
-                                     After(kClientPatience));
+                                     After(kClientTimeout));
     if (absl::IsCancelled(status)) return status;
     // A buffer on the move has the transport's own deadline.
     if (!status.ok() && before.second == 0) {
@@ -279,8 +280,8 @@ absl::Status Cargo::ReceiveFromClient(const std::vector<size_t>& loads) {
   return absl::OkStatus();
 }
 
-void Cargo::NoteArrival(const Load& load, const std::string& from, v1::Traffic traffic,
-                        absl::Time start) const {
+void InputGatherer::NoteArrival(const Input& load, const std::string& from, v1::Traffic traffic,
+                                absl::Time start) const {
   v1::Arrival arrival;
   arrival.set_argument(load.label);
   arrival.set_from(from);

@@ -10,31 +10,31 @@
 
 namespace encke::worker {
 
-struct Load {
+struct Input {
   enum class Origin { kZeros, kMessage, kClient, kBroker, kPool };
 
   // What users call it.
   std::string label;
   Origin origin = Origin::kZeros;
   // Its array has the size and the content. Only one from the pool has sources.
-  v1::Whereabouts whereabouts;
+  v1::BufferLocations locations;
   // Under which tasks share it on the shelf. Empty for memory that is this task's alone.
-  std::string shelf_name;
+  std::string cache_name;
 
-  const v1::Array& array() const { return whereabouts.array(); }
+  const v1::Array& array() const { return locations.array(); }
   // It is for one attempt only, which may write over it.
-  bool is_parcel() const { return origin == Origin::kClient || origin == Origin::kBroker; }
+  bool is_transient() const { return origin == Origin::kClient || origin == Origin::kBroker; }
 };
 
-struct Manifest {
+struct InputList {
   // Of the job or the move.
   std::string key;
   std::string user;
   bool rdma_only = false;
-  std::vector<Load> loads;
+  std::vector<Input> loads;
   // What asks a client for its inputs, but for the endpoint.
   v1::Transfer question;
-  absl::Duration memory_patience = absl::Hours(1);
+  absl::Duration memory_timeout = absl::Hours(1);
   std::function<void(v1::Arrival)> on_arrival;
   // Called at most once, if a client takes far longer over its inputs than their size explains.
   std::function<void()> on_client_late;
@@ -42,9 +42,9 @@ struct Manifest {
   std::function<void(uint64_t bytes)> on_progress;
 };
 
-class Cargo {
+class InputGatherer {
  public:
-  Cargo(const DataPath& path, Task& task, Manifest manifest)
+  InputGatherer(const TaskContext& path, Task& task, InputList manifest)
       : path_(path), task_(task), manifest_(std::move(manifest)) {}
 
   // Takes memory for all of it if that needs no wait. True if Gather will then wait neither for
@@ -53,36 +53,36 @@ class Cargo {
   // Waits for memory for all of it, and returns once every input has arrived whole.
   std::optional<v1::Failure> Gather();
   // Takes them off the shelf, so that no other task finds them.
-  void TakeParcels();
+  void TakeTransients();
 
-  const std::vector<Load>& loads() const { return manifest_.loads; }
-  transport::Shelf::Place& place(size_t load) { return places_[load]; }
+  const std::vector<Input>& loads() const { return manifest_.loads; }
+  storage::BufferCache::Place& place(size_t load) { return places_[load]; }
   absl::Time reserved_at() const { return reserved_at_; }
 
  private:
   // UNAVAILABLE if other tasks have the memory.
   absl::Status ReserveNow();
   absl::Status Reserve();
-  // As Bell::Await, and notes it if the client becomes late meanwhile.
+  // As Notifier::Await, and notes it if the client becomes late meanwhile.
   absl::Status AwaitBytes(const std::function<bool()>& ready, absl::Time deadline);
   // Fills what nobody else is filling.
   std::optional<v1::Failure> FillOwn();
   // False if whoever was filling a place has given it up.
   absl::StatusOr<bool> AwaitOthers();
-  absl::Status Fill(const Load& load, transport::Region& region);
-  absl::Status FetchFromPool(const Load& load, transport::Region& region);
-  absl::Status FetchFrom(const v1::Whereabouts::Source& source, const Load& load,
-                         transport::Region& region);
-  absl::Status TimedGet(transport::Peer& peer, const std::string& from, const Load& load,
-                        transport::Region& region) const;
+  absl::Status Fill(const Input& load, storage::Region& region);
+  absl::Status FetchFromPool(const Input& load, storage::Region& region);
+  absl::Status FetchFrom(const v1::BufferLocations::Source& source, const Input& load,
+                         storage::Region& region);
+  absl::Status TimedGet(transport::Peer& peer, const std::string& from, const Input& load,
+                        storage::Region& region) const;
   absl::Status ReceiveFromClient(const std::vector<size_t>& loads);
-  void NoteArrival(const Load& load, const std::string& from, v1::Traffic traffic,
+  void NoteArrival(const Input& load, const std::string& from, v1::Traffic traffic,
                    absl::Time start) const;
 
-  const DataPath& path_;
+  const TaskContext& path_;
   Task& task_;
-  const Manifest manifest_;
-  std::vector<transport::Shelf::Place> places_;
+  const InputList manifest_;
+  std::vector<storage::BufferCache::Place> places_;
   // The places that others are filling.
   std::vector<size_t> awaited_;
   absl::Time reserved_at_ = Now();

@@ -21,10 +21,10 @@ std::string NewName(const v1::Request& request) {
 }
 
 // The buffers that get memory of their own. Each one's position goes into `positions`.
-Manifest ManifestOf(const std::string& key, const v1::Assignment& assignment,
-                    std::vector<int>& positions) {
+InputList ManifestOf(const std::string& key, const v1::Assignment& assignment,
+                     std::vector<int>& positions) {
   const v1::Request& request = assignment.request();
-  Manifest manifest;
+  InputList manifest;
   int next_input = 0;
   for (int position = 0; position < request.call().bindings_size(); ++position) {
     const v1::Binding& binding = request.call().bindings(position);
@@ -35,18 +35,18 @@ Manifest ManifestOf(const std::string& key, const v1::Assignment& assignment,
       continue;
     }
     positions.push_back(position);
-    Load& load = manifest.loads.emplace_back(Load{.label = binding.name()});
-    *load.whereabouts.mutable_array() = array;
+    Input& load = manifest.loads.emplace_back(Input{.label = binding.name()});
+    *load.locations.mutable_array() = array;
     if (array.has_pooled()) {
-      load.origin = Load::Origin::kPool;
-      if (next_input < assignment.inputs_size()) load.whereabouts = assignment.inputs(next_input++);
-      if (!binding.written()) load.shelf_name = load.array().buffer();
+      load.origin = Input::Origin::kPool;
+      if (next_input < assignment.inputs_size()) load.locations = assignment.inputs(next_input++);
+      if (!binding.written()) load.cache_name = load.array().buffer();
     } else if (array.has_buffer()) {
-      load.origin = request.staged() ? Load::Origin::kBroker : Load::Origin::kClient;
-      load.shelf_name =
+      load.origin = request.staged() ? Input::Origin::kBroker : Input::Origin::kClient;
+      load.cache_name =
           absl::StrCat(key, " ", position, " ", array.buffer(), " ", array.checksum());
     } else if (array.has_data()) {
-      load.origin = Load::Origin::kMessage;
+      load.origin = Input::Origin::kMessage;
     }
   }
   if (manifest.loads.empty()) return manifest;
@@ -60,24 +60,24 @@ Manifest ManifestOf(const std::string& key, const v1::Assignment& assignment,
 
 }  // namespace
 
-Manifest InputsToPrefetch(const std::string& key, const v1::Assignment& assignment) {
+InputList InputsToPrefetch(const std::string& key, const v1::Assignment& assignment) {
   std::vector<int> positions;
-  Manifest manifest = ManifestOf(key, assignment, positions);
-  for (Load& load : manifest.loads) {
-    if (load.origin == Load::Origin::kPool) load.shelf_name = load.array().buffer();
+  InputList manifest = ManifestOf(key, assignment, positions);
+  for (Input& load : manifest.loads) {
+    if (load.origin == Input::Origin::kPool) load.cache_name = load.array().buffer();
   }
-  std::erase_if(manifest.loads, [](const Load& load) { return load.shelf_name.empty(); });
+  std::erase_if(manifest.loads, [](const Input& load) { return load.cache_name.empty(); });
   return manifest;
 }
 
-JobBuffers::JobBuffers(const DataPath& path, Task& task, internal::Execute& message,
+JobBuffers::JobBuffers(const TaskContext& path, Task& task, internal::Execute& message,
                        v1::Report& report)
     : path_(path), task_(task), call_(*message.mutable_call()), report_(report) {
-  Manifest manifest = ManifestOf(task.job, task.assignment, positions_);
+  InputList manifest = ManifestOf(task.job, task.assignment, positions_);
   manifest.on_arrival = [this](v1::Arrival arrival) {
     *report_.add_arrivals() = std::move(arrival);
   };
-  manifest.on_client_late = [this] { path_.holdings.SetAwaitsInputs(task_, true); };
+  manifest.on_client_late = [this] { path_.assignments.SetAwaitsInputs(task_, true); };
   call_.Swap(task.assignment.mutable_request()->mutable_call());
   for (int position = 0; position < call_.bindings_size(); ++position) {
     v1::Binding& binding = *call_.mutable_bindings(position);
@@ -95,15 +95,15 @@ JobBuffers::JobBuffers(const DataPath& path, Task& task, internal::Execute& mess
     if (!ArrayAt(position).has_buffer()) ArrayAt(position).set_buffer("attached");
   }
   NameResidences(manifest.loads, message);
-  cargo_.emplace(path, task, std::move(manifest));
+  gatherer_.emplace(path, task, std::move(manifest));
 }
 
-void JobBuffers::NameResidences(const std::vector<Load>& loads, internal::Execute& message) {
+void JobBuffers::NameResidences(const std::vector<Input>& loads, internal::Execute& message) {
   const auto& products = request().products();
   for (size_t i = 0; i < loads.size(); ++i) {
     internal::Residence residence;
     residence.set_position(positions_[i]);
-    if (loads[i].origin == Load::Origin::kPool) residence.set_before(loads[i].array().buffer());
+    if (loads[i].origin == Input::Origin::kPool) residence.set_before(loads[i].array().buffer());
     const auto product = std::ranges::find(products, residence.position(), &v1::Product::position);
     if (product != products.end()) {
       residence.set_after(product_names_[product - products.begin()]);
@@ -117,19 +117,20 @@ void JobBuffers::NameResidences(const std::vector<Load>& loads, internal::Execut
 }
 
 std::optional<v1::Failure> JobBuffers::Gather() {
-  std::optional<v1::Failure> failure = cargo_->Gather();
-  cargo_->TakeParcels();
+  std::optional<v1::Failure> failure = gatherer_->Gather();
+  gatherer_->TakeTransients();
   return failure;
 }
 
-const std::shared_ptr<transport::Region>& JobBuffers::RegionAt(int position) {
-  return cargo_->place(std::ranges::find(positions_, position) - positions_.begin()).region();
+const std::shared_ptr<storage::Region>& JobBuffers::RegionAt(int position) {
+  return gatherer_->place(std::ranges::find(positions_, position) - positions_.begin()).region();
 }
 
 std::vector<int> JobBuffers::memory_files() {
   std::vector<int> files;
   files.reserve(positions_.size());
-  for (size_t i = 0; i < positions_.size(); ++i) files.push_back(cargo_->place(i).region()->fd());
+  for (size_t i = 0; i < positions_.size(); ++i)
+    files.push_back(gatherer_->place(i).region()->fd());
   return files;
 }
 
@@ -144,7 +145,7 @@ absl::Status JobBuffers::Deliver(internal::Done& done) {
   ENCKE_TRY(ShelveProducts());
   for (size_t i = 0; i < positions_.size(); ++i) {
     if (std::ranges::count(wanted_, positions_[i], &Wanted::position) == 0) continue;
-    const Load& load = cargo_->loads()[i];
+    const Input& load = gatherer_->loads()[i];
     ENCKE_TRY(
         Annotate(Publish(load, positions_[i]), "cannot store `", load.label, "` on the broker"));
   }
@@ -159,13 +160,12 @@ absl::Status JobBuffers::Deliver(internal::Done& done) {
 absl::Status JobBuffers::ShelveProducts() {
   for (int i = 0; i < request().products_size(); ++i) {
     const v1::Product& product = request().products(i);
-    const std::shared_ptr<transport::Region>& region =
-        RegionAt(static_cast<int>(product.position()));
+    const std::shared_ptr<storage::Region>& region = RegionAt(static_cast<int>(product.position()));
     v1::Array& kept = *report_.add_products();
     kept.set_buffer(product_names_[i]);
     kept.set_size_bytes(region->bytes().size());
     kept.set_checksum(transport::ChecksumOf(region->bytes()));
-    path_.shelf.Keep(kept.buffer(), region, kept.checksum());
+    path_.cache.Keep(kept.buffer(), region, kept.checksum());
     ENCKE_TRY(Annotate(path_.copies.Secure(kept.buffer(), task_.job, request().detached()),
                        "cannot keep ", product.buffer()));
     if (!request().detached() || !path_.session.mirrored()) continue;
@@ -177,10 +177,10 @@ absl::Status JobBuffers::ShelveProducts() {
   return absl::OkStatus();
 }
 
-absl::Status JobBuffers::Publish(const Load& load, int position) {
+absl::Status JobBuffers::Publish(const Input& load, int position) {
   v1::Array& array = ArrayAt(position);
-  const std::shared_ptr<transport::Region>& region = RegionAt(position);
-  if (!load.is_parcel() && array.size_bytes() <= schema::kMaxInlineBytes) {
+  const std::shared_ptr<storage::Region>& region = RegionAt(position);
+  if (!load.is_transient() && array.size_bytes() <= schema::kMaxInlineBytes) {
     array.set_data(region->bytes().data(), region->bytes().size());
     return absl::OkStatus();
   }
@@ -196,7 +196,7 @@ absl::Status JobBuffers::Publish(const Load& load, int position) {
     return absl::OkStatus();
   }
   // An input that the kernel only read is in the store already.
-  if (load.is_parcel() && !call_.bindings(position).written()) return absl::OkStatus();
+  if (load.is_transient() && !call_.bindings(position).written()) return absl::OkStatus();
   const auto put = [&](transport::Peer& store) {
     array.set_buffer(NewName(request()));
     const auto checksum = store.Put(array.buffer(), region->registered());

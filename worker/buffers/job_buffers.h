@@ -11,18 +11,18 @@
 namespace encke::worker {
 
 // The inputs of a job that have to come from elsewhere, each with its name on the shelf.
-Manifest InputsToPrefetch(const std::string& key, const v1::Assignment& assignment);
+InputList InputsToPrefetch(const std::string& key, const v1::Assignment& assignment);
 
 class JobBuffers {
  public:
   // Moves the task's call into `message`, rewritten into what the executor takes.
-  JobBuffers(const DataPath& path, Task& task, internal::Execute& message, v1::Report& report);
+  JobBuffers(const TaskContext& path, Task& task, internal::Execute& message, v1::Report& report);
 
   bool empty() const { return positions_.empty(); }
-  // As in Cargo.
-  bool TryReserve() { return empty() || cargo_->TryReserve(); }
+  // As in InputGatherer.
+  bool TryReserve() { return empty() || gatherer_->TryReserve(); }
   std::optional<v1::Failure> Gather();
-  absl::Time reserved_at() const { return cargo_->reserved_at(); }
+  absl::Time reserved_at() const { return gatherer_->reserved_at(); }
   // For the executor, in binding order.
   std::vector<int> memory_files();
 
@@ -39,18 +39,18 @@ class JobBuffers {
 
   const v1::Request& request() const { return task_.assignment.request(); }
   v1::Array& ArrayAt(int position) { return *call_.mutable_bindings(position)->mutable_buffer(); }
-  const std::shared_ptr<transport::Region>& RegionAt(int position);
-  void NameResidences(const std::vector<Load>& loads, internal::Execute& message);
+  const std::shared_ptr<storage::Region>& RegionAt(int position);
+  void NameResidences(const std::vector<Input>& loads, internal::Execute& message);
   absl::Status ShelveProducts();
-  absl::Status Publish(const Load& load, int position);
+  absl::Status Publish(const Input& load, int position);
 
-  const DataPath& path_;
+  const TaskContext& path_;
   Task& task_;
   v1::Call& call_;
   v1::Report& report_;
   // The binding of each of the cargo's loads.
   std::vector<int> positions_;
-  std::optional<Cargo> cargo_;
+  std::optional<InputGatherer> gatherer_;
   std::vector<Wanted> wanted_;
   // One for each of the request's products.
   std::vector<std::string> product_names_;

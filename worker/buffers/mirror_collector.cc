@@ -10,23 +10,23 @@ constexpr size_t kMirrorsPerRead = 512;
 
 }  // namespace
 
-MirrorSweeper::MirrorSweeper(rpc::Loop& loop, Session& session, transport::DiskStore& mirrors,
-                             const BufferOwners& owners)
+MirrorCollector::MirrorCollector(rpc::Loop& loop, BrokerSession& session,
+                                 storage::DiskStore& mirrors, const BufferOwners& owners)
     : session_(session), mirrors_(mirrors), owners_(owners), timer_(loop, [this] { Begin(); }) {
-  timer_.Set(After(transport::Orphans::kSweepEvery));
+  timer_.Set(After(storage::Orphans::kSweepEvery));
 }
 
-void MirrorSweeper::Begin() {
+void MirrorCollector::Begin() {
   unasked_ = mirrors_.List();
   unnamed_.clear();
   AskAboutNext();
 }
 
-void MirrorSweeper::AskAboutNext() {
+void MirrorCollector::AskAboutNext() {
   if (unasked_.empty()) {
     std::erase_if(unnamed_, [this](const std::string& name) { return owners_.IsForeign(name); });
     for (const std::string& buffer : orphans_.Sweep(unnamed_, Now())) mirrors_.Remove(buffer);
-    return timer_.Set(After(transport::Orphans::kSweepEvery));
+    return timer_.Set(After(storage::Orphans::kSweepEvery));
   }
   const size_t rest = unasked_.size() - std::min(unasked_.size(), kMirrorsPerRead);
   v1::Transaction look;

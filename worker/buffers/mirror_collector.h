@@ -13,21 +13,21 @@
 namespace encke::worker {
 
 // Used on the loop's thread.
-class MirrorSweeper {
+class MirrorCollector {
  public:
-  MirrorSweeper(rpc::Loop& loop, Session& session, transport::DiskStore& mirrors,
-                const BufferOwners& owners);
+  MirrorCollector(rpc::Loop& loop, BrokerSession& session, storage::DiskStore& mirrors,
+                  const BufferOwners& owners);
 
  private:
   void Begin();
   void AskAboutNext();
 
-  Session& session_;
-  transport::DiskStore& mirrors_;
+  BrokerSession& session_;
+  storage::DiskStore& mirrors_;
   const BufferOwners& owners_;
   std::vector<std::string> unasked_;
   std::vector<std::string> unnamed_;
-  transport::Orphans orphans_;
+  storage::Orphans orphans_;
   rpc::Timer timer_;
 };
 

@@ -3,8 +3,8 @@
 #include "base/status.h"
 #include "proto/failure.h"
 #include "transport/checksum.h"
-#include "worker/buffers/input_gatherer.h"
 #include "worker/buffers/broker_calls.h"
+#include "worker/buffers/input_gatherer.h"
 
 namespace encke::worker {
 namespace {
@@ -16,21 +16,21 @@ std::optional<v1::Failure> FailureOf(const absl::Status& status, v1::Failure::Ki
   return schema::MakeFailure(kind, std::string(status.message()));
 }
 
-Load LoadOf(const v1::Assignment& assignment) {
+Input LoadOf(const v1::Assignment& assignment) {
   const v1::Move& move = assignment.move();
-  Load load{.label = move.buffer()};
+  Input load{.label = move.buffer()};
   if (move.kind() == v1::Move::PUT) {
-    load.origin = move.array().checksum().empty() ? Load::Origin::kClient : Load::Origin::kBroker;
-    *load.whereabouts.mutable_array() = move.array();
+    load.origin = move.array().checksum().empty() ? Input::Origin::kClient : Input::Origin::kBroker;
+    *load.locations.mutable_array() = move.array();
   } else {
-    load.origin = Load::Origin::kPool;
-    load.whereabouts = assignment.inputs(0);
-    load.shelf_name = load.array().buffer();
+    load.origin = Input::Origin::kPool;
+    load.locations = assignment.inputs(0);
+    load.cache_name = load.array().buffer();
   }
   return load;
 }
 
-std::optional<v1::Failure> Import(const DataPath& path, Task& task, v1::Report& report) {
+std::optional<v1::Failure> Import(const TaskContext& path, Task& task, v1::Report& report) {
   const v1::Move& move = task.assignment.move();
   absl::Time next_progress = After(kProgressEvery);
   const auto on_progress = [&](uint64_t bytes) {
@@ -40,7 +40,7 @@ std::optional<v1::Failure> Import(const DataPath& path, Task& task, v1::Report& 
     progress.set_moved_bytes(bytes);
     WriteTransfer(path, task.key, progress);
   };
-  Cargo cargo(
+  InputGatherer gatherer(
       path, task,
       {.key = task.key,
        .user = move.user(),
@@ -48,15 +48,15 @@ std::optional<v1::Failure> Import(const DataPath& path, Task& task, v1::Report& 
        .loads = {LoadOf(task.assignment)},
        .on_arrival = [&](v1::Arrival arrival) { *report.add_arrivals() = std::move(arrival); },
        .on_progress = on_progress});
-  if (std::optional<v1::Failure> failure = cargo.Gather()) return failure;
-  v1::Array& array = *report.add_products() = cargo.loads()[0].array();
+  if (std::optional<v1::Failure> failure = gatherer.Gather()) return failure;
+  v1::Array& array = *report.add_products() = gatherer.loads()[0].array();
   if (move.kind() == v1::Move::PUT) {
-    const std::shared_ptr<transport::Region>& region = cargo.place(0).region();
+    const std::shared_ptr<storage::Region>& region = gatherer.place(0).region();
     array.set_checksum(transport::ChecksumOf(region->bytes()));
-    path.shelf.Keep(array.buffer(), region, array.checksum());
+    path.cache.Keep(array.buffer(), region, array.checksum());
   }
   const absl::Status kept = path.copies.Secure(array.buffer(), task.key, move.durable());
-  const bool from_client = cargo.loads()[0].origin == Load::Origin::kClient;
+  const bool from_client = gatherer.loads()[0].origin == Input::Origin::kClient;
   if (kept.ok() && from_client && move.durable() && path.session.mirrored()) {
     return Export(path, task, array.buffer());
   }
@@ -65,8 +65,8 @@ std::optional<v1::Failure> Import(const DataPath& path, Task& task, v1::Report& 
 
 }  // namespace
 
-std::optional<v1::Failure> Export(const DataPath& path, Task& task, const std::string& name) {
-  const auto kept = path.shelf.BeginGet(name);
+std::optional<v1::Failure> Export(const TaskContext& path, Task& task, const std::string& name) {
+  const auto kept = path.cache.BeginGet(name);
   if (!kept.ok()) {
     path.copies.Retract(name, path.worker);
     return FailureOf(kept.status(), v1::Failure::INPUT);
@@ -76,7 +76,7 @@ std::optional<v1::Failure> Export(const DataPath& path, Task& task, const std::s
     const auto sent = store.Put(name, (*kept)->Whole());
     // The shelf drops a file that fails its checksums.
     damaged = sent.ok() ? *sent != (*kept)->checksum()
-                        : absl::IsDataLoss(sent.status()) && !path.shelf.Keeps(name);
+                        : absl::IsDataLoss(sent.status()) && !path.cache.Keeps(name);
     return absl::IsAlreadyExists(sent.status()) ? absl::OkStatus() : sent.status();
   };
   const absl::Status status = WithBrokerStore(path, task, put).status();
@@ -86,7 +86,7 @@ std::optional<v1::Failure> Export(const DataPath& path, Task& task, const std::s
   return schema::MakeFailure(v1::Failure::INPUT, "its file on " + path.worker + " is damaged");
 }
 
-v1::Report MakeMove(const DataPath& path, Task& task) {
+v1::Report MakeMove(const TaskContext& path, Task& task) {
   v1::Report report;
   const bool outward = task.assignment.move().kind() == v1::Move::EXPORT;
   if (std::optional<v1::Failure> failure =

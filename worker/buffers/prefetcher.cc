@@ -5,18 +5,18 @@
 namespace encke::worker {
 
 void Prefetcher::Begin(const std::string& key, const v1::Assignment& assignment) {
-  Manifest manifest = InputsToPrefetch(key, assignment);
+  InputList manifest = InputsToPrefetch(key, assignment);
   std::erase_if(manifest.loads,
-                [&](const Load& load) { return path_.shelf.Keeps(load.shelf_name); });
+                [&](const Input& load) { return path_.cache.Keeps(load.cache_name); });
   if (manifest.loads.empty()) return;
   // One that is waiting for a client must ask again, under this assignment.
-  path_.bell.Ring();
+  path_.notifier.Notify();
   const auto early = std::make_shared<Early>();
   *early->task->assignment.mutable_store_grants() = assignment.store_grants();
-  for (const Load& load : manifest.loads) {
-    if (load.is_parcel()) early->parcels.push_back(load.shelf_name);
+  for (const Input& load : manifest.loads) {
+    if (load.is_transient()) early->transients.push_back(load.cache_name);
   }
-  manifest.memory_patience = absl::ZeroDuration();
+  manifest.memory_timeout = absl::ZeroDuration();
   manifest.on_arrival = [this, early](v1::Arrival arrival) {
     arrival.set_early(true);
     const std::lock_guard lock(mutex_);
@@ -26,7 +26,7 @@ void Prefetcher::Begin(const std::string& key, const v1::Assignment& assignment)
   if (!jobs_.try_emplace(key, early).second) return;
   crew_.Add(early->task, [this, early, manifest = std::move(manifest)]() mutable {
     if (const std::lock_guard look(mutex_); early->overtaken) return;
-    Cargo(path_, *early->task, std::move(manifest)).Gather();
+    InputGatherer(path_, *early->task, std::move(manifest)).Gather();
     if (early->task->recalled()) Stop(*early);
   });
 }
@@ -36,7 +36,7 @@ void Prefetcher::Overtake(const std::string& key) {
   const auto found = jobs_.find(key);
   if (found == jobs_.end()) return;
   found->second->overtaken = true;
-  path_.bell.Ring();
+  path_.notifier.Notify();
 }
 
 void Prefetcher::End(const std::string& key, v1::Report& report) {
@@ -50,7 +50,7 @@ void Prefetcher::End(const std::string& key, v1::Report& report) {
 void Prefetcher::Reconsider() {
   const std::lock_guard lock(mutex_);
   std::erase_if(jobs_, [this](const auto& entry) {
-    if (path_.holdings.Find(entry.first) != nullptr) return false;
+    if (path_.assignments.Find(entry.first) != nullptr) return false;
     Stop(*entry.second);
     return true;
   });
@@ -58,7 +58,7 @@ void Prefetcher::Reconsider() {
 
 void Prefetcher::Stop(const Early& early) {
   early.task->Recall();
-  for (const std::string& name : early.parcels) path_.shelf.DropIfIdle(name);
+  for (const std::string& name : early.transients) path_.cache.DropIfIdle(name);
 }
 
 }  // namespace encke::worker

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "worker/buffers/input_gatherer.h"
 #include "worker/buffers/crew.h"
+#include "worker/buffers/input_gatherer.h"
 
 namespace encke::worker {
 
@@ -16,7 +16,7 @@ namespace encke::worker {
 // make room again.
 class Prefetcher {
  public:
-  explicit Prefetcher(const DataPath& path) : path_(path) {}
+  explicit Prefetcher(const TaskContext& path) : path_(path) {}
 
   // `key` is the job's.
   void Begin(const std::string& key, const v1::Assignment& assignment);
@@ -32,14 +32,14 @@ class Prefetcher {
     // Not the assignment's own, since the work goes on when a prefetch gives way to its attempt.
     std::shared_ptr<Task> task = std::make_shared<Task>();
     // Names on the shelf that only this job has a use for.
-    std::vector<std::string> parcels;
+    std::vector<std::string> transients;
     std::vector<v1::Arrival> arrivals;
     bool overtaken = false;
   };
 
   void Stop(const Early& early);
 
-  const DataPath& path_;
+  const TaskContext& path_;
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Early>> jobs_;
   Crew crew_{4};

@@ -4,11 +4,11 @@
 
 namespace encke::worker {
 
-v1::Report RunRailErrand(const DataPath& path, Task& task) {
+v1::Report RunRailCheck(const TaskContext& path, Task& task) {
   const v1::RailErrand& errand = task.assignment.rail_errand();
   transport::PeerOptions options = path.peer_options;
   options.trusts_fabric = path.session.trusts_fabric();
-  options.patience = absl::Seconds(errand.patience_seconds());
+  options.timeout = absl::Seconds(errand.patience_seconds());
   if (const auto broker = path.session.broker()) options.default_host = broker->host;
   v1::Report report;
   v1::RailFindings& findings = *report.mutable_rail_findings();

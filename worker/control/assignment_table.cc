@@ -17,7 +17,7 @@ bool EndsInReport(const Task& task) {
 
 }  // namespace
 
-std::shared_ptr<Task> Holdings::Receive(const v1::Tuple& assignment) {
+std::shared_ptr<Task> AssignmentTable::Receive(const v1::Tuple& assignment) {
   auto task = std::make_shared<Task>();
   task->id = assignment.id();
   task->lease = assignment.taken_by();
@@ -30,18 +30,18 @@ std::shared_ptr<Task> Holdings::Receive(const v1::Tuple& assignment) {
   return added ? task : nullptr;
 }
 
-void Holdings::Recall(uint64_t id) {
+void AssignmentTable::Recall(uint64_t id) {
   const std::lock_guard lock(mutex_);
   if (const auto held = held_.extract(id)) held.mapped().task->Recall();
 }
 
-void Holdings::RecallAll() {
+void AssignmentTable::RecallAll() {
   const std::lock_guard lock(mutex_);
   for (const auto& [id, held] : held_) held.task->Recall();
   held_.clear();
 }
 
-void Holdings::Report(const Task& task, const v1::Report& report, bool more_follow) {
+void AssignmentTable::Report(const Task& task, const v1::Report& report, bool more_follow) {
   v1::Transaction transaction;
   schema::AddSettle(transaction, task.id, task.lease);
   schema::AddPut(transaction, schema::kReport, task.key, report);
@@ -50,10 +50,10 @@ void Holdings::Report(const Task& task, const v1::Report& report, bool more_foll
   if (task.recalled()) return;
   Held& held = held_.at(task.id);
   const v1::Times& times = report.times();
-  held.precious = times.transfer() + times.build() + times.run() >= kPreciousSeconds;
-  if (suspended_ || held.precious) {
+  held.needs_ack = times.transfer() + times.build() + times.run() >= kPreciousSeconds;
+  if (suspended_ || held.needs_ack) {
     held.report = std::move(transaction);
-    if (!suspended_) SendPrecious(task.id, *held.report);
+    if (!suspended_) SendWithAck(task.id, *held.report);
     return;
   }
   held_.erase(task.id);
@@ -61,7 +61,7 @@ void Holdings::Report(const Task& task, const v1::Report& report, bool more_foll
   session_.Write(std::move(transaction));
 }
 
-void Holdings::SetAwaitsInputs(const Task& task, bool awaits) {
+void AssignmentTable::SetAwaitsInputs(const Task& task, bool awaits) {
   const std::lock_guard lock(mutex_);
   const auto held = held_.find(task.id);
   if (held == held_.end() || held->second.awaits_inputs.value_or(false) == awaits) return;
@@ -69,7 +69,7 @@ void Holdings::SetAwaitsInputs(const Task& task, bool awaits) {
   if (!suspended_) SendInputWait(task, awaits);
 }
 
-void Holdings::SendInputWait(const Task& task, bool awaits) {
+void AssignmentTable::SendInputWait(const Task& task, bool awaits) {
   v1::Transaction transaction = task.WhileAssigned();
   if (awaits) {
     schema::AddPut(transaction, schema::kInputWait, task.key, task.assignment.attempt())
@@ -80,7 +80,7 @@ void Holdings::SendInputWait(const Task& task, bool awaits) {
   session_.Write(std::move(transaction));
 }
 
-void Holdings::SendPrecious(uint64_t id, const v1::Transaction& report) {
+void AssignmentTable::SendWithAck(uint64_t id, const v1::Transaction& report) {
   session_.Transact(report, [this, id](const v1::SessionEvent& event) {
     if (absl::IsUnavailable(rpc::FromRefusal(event.refusal()))) return;
     const std::lock_guard lock(mutex_);
@@ -91,22 +91,22 @@ void Holdings::SendPrecious(uint64_t id, const v1::Transaction& report) {
   });
 }
 
-void Holdings::Suspend() {
+void AssignmentTable::Suspend() {
   const std::lock_guard lock(mutex_);
   suspended_ = true;
   for (auto& [id, held] : held_) held.confirmed = false;
 }
 
-void Holdings::Resume() {
+void AssignmentTable::Resume() {
   const std::lock_guard lock(mutex_);
   suspended_ = false;
   for (auto entry = held_.begin(); entry != held_.end();) {
-    auto& [task, report, confirmed, precious, awaits_inputs] = entry->second;
-    const bool stays = confirmed && (!report || precious);
+    auto& [task, report, confirmed, needs_ack, awaits_inputs] = entry->second;
+    const bool stays = confirmed && (!report || needs_ack);
     if (!confirmed) {
       task->Recall();
-    } else if (report && precious) {
-      SendPrecious(entry->first, *report);
+    } else if (report && needs_ack) {
+      SendWithAck(entry->first, *report);
     } else if (report) {
       session_.Write(*std::move(report));
     } else if (awaits_inputs) {
@@ -116,7 +116,7 @@ void Holdings::Resume() {
   }
 }
 
-std::shared_ptr<const Task> Holdings::Find(const std::string& key) const {
+std::shared_ptr<const Task> AssignmentTable::Find(const std::string& key) const {
   const std::string prefetch_key = schema::PrefetchKey(key);
   std::shared_ptr<const Task> prefetch;
   const std::lock_guard lock(mutex_);
@@ -128,14 +128,14 @@ std::shared_ptr<const Task> Holdings::Find(const std::string& key) const {
   return prefetch;
 }
 
-size_t Holdings::running() const {
+size_t AssignmentTable::running() const {
   const std::lock_guard lock(mutex_);
   return std::ranges::count_if(held_, [](const auto& entry) {
     return !entry.second.report && EndsInReport(*entry.second.task);
   });
 }
 
-size_t Holdings::unreported() const {
+size_t AssignmentTable::unreported() const {
   const std::lock_guard lock(mutex_);
   return std::ranges::count_if(held_,
                                [](const auto& entry) { return EndsInReport(*entry.second.task); });

@@ -11,9 +11,9 @@
 
 namespace encke::worker {
 
-class Holdings {
+class AssignmentTable {
  public:
-  explicit Holdings(Session& session) : session_(session) {}
+  explicit AssignmentTable(BrokerSession& session) : session_(session) {}
 
   // The task to run, or null if the assignment is held already.
   std::shared_ptr<Task> Receive(const v1::Tuple& assignment);
@@ -44,16 +44,16 @@ class Holdings {
     std::optional<v1::Transaction> report;
     bool confirmed = true;
     // The report is kept until the broker has stored it.
-    bool precious = false;
+    bool needs_ack = false;
     // Unset if its inputs have never been late.
     std::optional<bool> awaits_inputs;
   };
 
   // These need the mutex held.
   void SendInputWait(const Task& task, bool awaits);
-  void SendPrecious(uint64_t id, const v1::Transaction& report);
+  void SendWithAck(uint64_t id, const v1::Transaction& report);
 
-  Session& session_;
+  BrokerSession& session_;
   mutable std::mutex mutex_;
   absl::btree_map<uint64_t, Held> held_;
   bool suspended_ = true;

@@ -24,12 +24,12 @@ v1::SessionRequest RequestOf(v1::Transaction transaction) {
 
 }  // namespace
 
-void Session::Attach(std::shared_ptr<rpc::Stream> stream) {
+void BrokerSession::Attach(std::shared_ptr<rpc::Stream> stream) {
   const std::lock_guard lock(mutex_);
   stream_ = std::move(stream);
 }
 
-void Session::Detach() {
+void BrokerSession::Detach() {
   std::unique_lock lock(mutex_);
   stream_.reset();
   unsent_.Clear();
@@ -39,7 +39,7 @@ void Session::Detach() {
   for (const auto& [tag, callback] : callbacks) callback(NoBroker());
 }
 
-void Session::SetBroker(Broker broker) {
+void BrokerSession::SetBroker(Broker broker) {
   std::unique_lock lock(mutex_);
   std::stop_source old(std::nostopstate);
   if (broker.store.node() != broker_.store.node()) old = std::exchange(store_replaced_, {});
@@ -50,35 +50,35 @@ void Session::SetBroker(Broker broker) {
   old.request_stop();
 }
 
-std::optional<Session::Broker> Session::broker() const {
+std::optional<BrokerSession::Broker> BrokerSession::broker() const {
   const std::lock_guard lock(mutex_);
   return joined_ ? std::optional(broker_) : std::nullopt;
 }
 
-bool Session::mirrored() const {
+bool BrokerSession::mirrored() const {
   const std::lock_guard lock(mutex_);
   return broker_.mirrored;
 }
 
-bool Session::trusts_fabric() const {
+bool BrokerSession::trusts_fabric() const {
   const std::lock_guard lock(mutex_);
   return broker_.store.trusted_fabric();
 }
 
 // With the lock held throughout, or a report might overtake its copies, or the report before it.
-void Session::Flush(std::unique_lock<std::mutex> /*lock*/) {
+void BrokerSession::Flush(std::unique_lock<std::mutex> /*lock*/) {
   if (stream_ && !unsent_.requests().empty()) stream_->SendBatched(unsent_);
   unsent_ = {};
   unsent_bytes_ = 0;
 }
 
-void Session::Send(v1::SessionRequest request) {
+void BrokerSession::Send(v1::SessionRequest request) {
   std::unique_lock lock(mutex_);
   *unsent_.add_requests() = std::move(request);
   Flush(std::move(lock));
 }
 
-void Session::WriteSoon(v1::Transaction transaction) {
+void BrokerSession::WriteSoon(v1::Transaction transaction) {
   std::unique_lock lock(mutex_);
   unsent_bytes_ += transaction.ByteSizeLong();
   *unsent_.add_requests() = RequestOf(std::move(transaction));
@@ -86,9 +86,9 @@ void Session::WriteSoon(v1::Transaction transaction) {
   if (unsent_.requests_size() == 1) loop_.Post([this] { flush_timer_.Set(After(kWriteDelay)); });
 }
 
-void Session::Write(v1::Transaction transaction) { Send(RequestOf(std::move(transaction))); }
+void BrokerSession::Write(v1::Transaction transaction) { Send(RequestOf(std::move(transaction))); }
 
-void Session::Ask(v1::SessionRequest request, Callback callback) {
+void BrokerSession::Ask(v1::SessionRequest request, Callback callback) {
   std::unique_lock lock(mutex_);
   if (!stream_) {
     lock.unlock();
@@ -100,11 +100,11 @@ void Session::Ask(v1::SessionRequest request, Callback callback) {
   Flush(std::move(lock));
 }
 
-void Session::Transact(v1::Transaction transaction, Callback callback) {
+void BrokerSession::Transact(v1::Transaction transaction, Callback callback) {
   Ask(RequestOf(std::move(transaction)), std::move(callback));
 }
 
-bool Session::Answer(const v1::SessionEvent& event) {
+bool BrokerSession::Answer(const v1::SessionEvent& event) {
   std::unique_lock lock(mutex_);
   const auto waiting = callbacks_.extract(event.tag());
   lock.unlock();

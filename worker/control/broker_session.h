@@ -16,7 +16,7 @@
 
 namespace encke::worker {
 
-class Session {
+class BrokerSession {
  public:
   // Runs on the loop's thread, or at once if there is no stream. UNAVAILABLE is a refusal too.
   using Callback = std::function<void(const v1::SessionEvent&)>;
@@ -32,7 +32,7 @@ class Session {
     std::stop_token store_replaced;
   };
 
-  explicit Session(rpc::Loop& loop) : loop_(loop) {}
+  explicit BrokerSession(rpc::Loop& loop) : loop_(loop) {}
 
   void Attach(std::shared_ptr<rpc::Stream> stream);
   // Refuses the requests that are unanswered.

@@ -15,14 +15,14 @@ constexpr double kNewestWeight = 0.3;
 
 }  // namespace
 
-Copies::Copies(std::string worker, Session& session, transport::Shelf& shelf,
-               const BufferOwners& owners)
-    : worker_(std::move(worker)), session_(session), shelf_(shelf), owners_(owners) {
-  for (const std::string& name : shelf_.List()) made_for_[name];
-  shelf_.OnDamage([this](const std::string& name) { Retract(name, worker_); });
+CopyPublisher::CopyPublisher(std::string worker, BrokerSession& session,
+                             storage::BufferCache& cache, const BufferOwners& owners)
+    : worker_(std::move(worker)), session_(session), cache_(cache), owners_(owners) {
+  for (const std::string& name : cache_.List()) made_for_[name];
+  cache_.OnDamage([this](const std::string& name) { Retract(name, worker_); });
 }
 
-void Copies::Announce(uint64_t lease) {
+void CopyPublisher::Announce(uint64_t lease) {
   const std::lock_guard lock(mutex_);
   lease_ = lease;
   v1::Transaction batch;
@@ -34,23 +34,23 @@ void Copies::Announce(uint64_t lease) {
   for (const auto& [from, speed] : bytes_per_second_) WriteLink(from);
 }
 
-void Copies::Pause() {
+void CopyPublisher::Pause() {
   const std::lock_guard lock(mutex_);
   lease_ = 0;
 }
 
-void Copies::AddCopy(const std::string& name, const std::string& made_for,
-                     v1::Transaction& to) const {
+void CopyPublisher::AddCopy(const std::string& name, const std::string& made_for,
+                            v1::Transaction& to) const {
   v1::Copy copy;
   copy.set_name(name);
   copy.set_worker(worker_);
   copy.set_made_for(made_for);
-  copy.set_on_disk(shelf_.IsOnDisk(name));
+  copy.set_on_disk(cache_.IsOnDisk(name));
   copy.set_foreign(owners_.IsForeign(name));
   schema::AddPut(to, schema::kCopy, schema::CopyKey(name, worker_), copy).set_lease(lease_);
 }
 
-void Copies::Publish(const std::string& name, const std::string& made_for) {
+void CopyPublisher::Publish(const std::string& name, const std::string& made_for) {
   const std::lock_guard lock(mutex_);
   made_for_[name] = made_for;
   ++published_;
@@ -61,21 +61,22 @@ void Copies::Publish(const std::string& name, const std::string& made_for) {
   session_.WriteSoon(std::move(transaction));
 }
 
-absl::Status Copies::Secure(const std::string& name, const std::string& made_for, bool durable) {
-  absl::Status status = durable ? shelf_.Persist(name) : absl::OkStatus();
+absl::Status CopyPublisher::Secure(const std::string& name, const std::string& made_for,
+                                   bool durable) {
+  absl::Status status = durable ? cache_.Persist(name) : absl::OkStatus();
   Publish(name, made_for);
   return status;
 }
 
-void Copies::Retract(const std::string& name, const std::string& worker) {
+void CopyPublisher::Retract(const std::string& name, const std::string& worker) {
   if (worker == worker_) Free(name);
   v1::Transaction transaction;
   schema::AddRemove(transaction, schema::kCopy, schema::CopyKey(name, worker));
   session_.Write(std::move(transaction));
 }
 
-void Copies::Discard(const v1::Tuple& assignment,
-                     std::function<void(const std::vector<std::string>&)> on_freed) {
+void CopyPublisher::Discard(const v1::Tuple& assignment,
+                            std::function<void(const std::vector<std::string>&)> on_freed) {
   const auto body = schema::Body<v1::Assignment>(assignment);
   std::vector<std::string> names(body.discard().begin(), body.discard().end());
   v1::Transaction transaction;
@@ -91,27 +92,27 @@ void Copies::Discard(const v1::Tuple& assignment,
   });
 }
 
-void Copies::Free(const std::string& name) {
-  shelf_.Drop(name);
+void CopyPublisher::Free(const std::string& name) {
+  cache_.Drop(name);
   const std::lock_guard lock(mutex_);
   made_for_.erase(name);
 }
 
-bool Copies::empty() const {
+bool CopyPublisher::empty() const {
   const std::lock_guard lock(mutex_);
   return made_for_.empty();
 }
 
-void Copies::WriteToDisk(absl::FunctionRef<bool(const std::string&)> wanted) {
-  for (const std::string& name : shelf_.List()) {
-    const absl::Status status = wanted(name) ? shelf_.Persist(name) : absl::OkStatus();
+void CopyPublisher::WriteToDisk(absl::FunctionRef<bool(const std::string&)> wanted) {
+  for (const std::string& name : cache_.List()) {
+    const absl::Status status = wanted(name) ? cache_.Persist(name) : absl::OkStatus();
     if (!status.ok() && !absl::IsNotFound(status)) {
       return Log("cannot put its buffers on disk: ", status.message());
     }
   }
 }
 
-void Copies::RecordFetch(const std::string& from, uint64_t size_bytes, double seconds) {
+void CopyPublisher::RecordFetch(const std::string& from, uint64_t size_bytes, double seconds) {
   if (size_bytes < kMinTimedBytes || seconds <= 0) return;
   const double speed = static_cast<double>(size_bytes) / seconds;
   const std::lock_guard lock(mutex_);
@@ -122,7 +123,7 @@ void Copies::RecordFetch(const std::string& from, uint64_t size_bytes, double se
   WriteLink(from);
 }
 
-void Copies::WriteLink(const std::string& from) {
+void CopyPublisher::WriteLink(const std::string& from) {
   if (lease_ == 0) return;
   v1::Link link;
   link.set_from(from);

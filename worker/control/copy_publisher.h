@@ -16,9 +16,10 @@
 namespace encke::worker {
 
 // Thread-safe.
-class Copies {
+class CopyPublisher {
  public:
-  Copies(std::string worker, Session& session, transport::Shelf& shelf, const BufferOwners& owners);
+  CopyPublisher(std::string worker, BrokerSession& session, storage::BufferCache& cache,
+                const BufferOwners& owners);
 
   // Writes everything under `lease`, and from then on each change.
   void Announce(uint64_t lease);
@@ -49,8 +50,8 @@ class Copies {
   void Free(const std::string& name);
 
   const std::string worker_;
-  Session& session_;
-  transport::Shelf& shelf_;
+  BrokerSession& session_;
+  storage::BufferCache& cache_;
   const BufferOwners& owners_;
   mutable std::mutex mutex_;
   // 0 while paused.

@@ -6,21 +6,21 @@
 
 namespace encke::worker {
 
-void Adverts::Announce(uint64_t lease) {
+void DevicePublisher::Announce(uint64_t lease) {
   const std::lock_guard lock(mutex_);
   lease_ = lease;
   // Models first, or jobs would be placed on the devices without them.
-  experience_.Announce();
+  model_store_.Announce();
   WriteDevices();
 }
 
-void Adverts::Pause() {
+void DevicePublisher::Pause() {
   const std::lock_guard lock(mutex_);
   lease_ = 0;
-  experience_.Pause();
+  model_store_.Pause();
 }
 
-void Adverts::SetDevice(const v1::Device& device) {
+void DevicePublisher::SetDevice(const v1::Device& device) {
   const std::lock_guard lock(mutex_);
   Offer& offer = offers_[device.id()];
   offer.device = device;
@@ -30,8 +30,8 @@ void Adverts::SetDevice(const v1::Device& device) {
   ReleaseIfAllMeasured();
 }
 
-void Adverts::SetCalibration(const v1::Device& device,
-                             const std::optional<v1::Calibration>& calibration) {
+void DevicePublisher::SetCalibration(const v1::Device& device,
+                                     const std::optional<v1::Calibration>& calibration) {
   const std::lock_guard lock(mutex_);
   Offer& offer = offers_.at(device.id());
   offer.calibrated = predictors::Hardware(device);
@@ -39,20 +39,21 @@ void Adverts::SetCalibration(const v1::Device& device,
   ReleaseIfAllMeasured();
 }
 
-void Adverts::Withdraw(const std::string& id) {
+void DevicePublisher::Withdraw(const std::string& id) {
   const std::lock_guard lock(mutex_);
   offers_.at(id).withdrawn = true;
   WriteDevices();
   ReleaseIfAllMeasured();
 }
 
-void Adverts::SetQuarantine(const std::string& id, const std::string& reason) {
+void DevicePublisher::SetQuarantine(const std::string& id, const std::string& reason) {
   const std::lock_guard lock(mutex_);
   offers_.at(id).quarantine = reason;
   WriteDevices();
 }
 
-void Adverts::SetLoaded(const std::string& id, const std::string& loaded, const std::string& name) {
+void DevicePublisher::SetLoaded(const std::string& id, const std::string& loaded,
+                                const std::string& name) {
   const std::lock_guard lock(mutex_);
   Offer& offer = offers_.at(id);
   offer.loaded = loaded;
@@ -60,14 +61,14 @@ void Adverts::SetLoaded(const std::string& id, const std::string& loaded, const 
   WriteDevices();
 }
 
-void Adverts::SetDraining() {
+void DevicePublisher::SetDraining() {
   const std::lock_guard lock(mutex_);
   draining_ = true;
   WriteDevices();
 }
 
 // Or else a long job might go to a slow device, a second before the host's fast one appears.
-void Adverts::ReleaseIfAllMeasured() {
+void DevicePublisher::ReleaseIfAllMeasured() {
   for (const auto& [id, offer] : offers_) {
     if (!offer.withdrawn && offer.calibrated != predictors::Hardware(offer.device)) return;
   }
@@ -77,13 +78,13 @@ void Adverts::ReleaseIfAllMeasured() {
 }
 
 // In one transaction, so that no job is placed among only some of them.
-void Adverts::WriteDevices() {
+void DevicePublisher::WriteDevices() {
   v1::Transaction transaction;
   for (const auto& [id, offer] : offers_) AddDevice(offer, transaction);
   if (lease_ != 0 && !transaction.operations().empty()) session_.Write(std::move(transaction));
 }
 
-void Adverts::AddDevice(const Offer& offer, v1::Transaction& transaction) const {
+void DevicePublisher::AddDevice(const Offer& offer, v1::Transaction& transaction) const {
   v1::Device device = offer.device;
   if (offer.withdrawn) return schema::AddRemove(transaction, schema::kDevice, device.id());
   if (!offer.released) return;

@@ -7,14 +7,15 @@
 #include <string>
 
 #include "encke/v1/device.pb.h"
-#include "worker/control/model_store.h"
 #include "worker/control/broker_session.h"
+#include "worker/control/model_store.h"
 
 namespace encke::worker {
 
-class Adverts {
+class DevicePublisher {
  public:
-  Adverts(Session& session, Experience& experience) : session_(session), experience_(experience) {}
+  DevicePublisher(BrokerSession& session, ModelStore& model_store)
+      : session_(session), model_store_(model_store) {}
 
   // Writes the models, the devices under `lease`, and from then on each change.
   void Announce(uint64_t lease);
@@ -48,8 +49,8 @@ class Adverts {
   void WriteDevices();
   void AddDevice(const Offer& offer, v1::Transaction& transaction) const;
 
-  Session& session_;
-  Experience& experience_;
+  BrokerSession& session_;
+  ModelStore& model_store_;
   std::mutex mutex_;
   // 0 while paused.
   uint64_t lease_ = 0;

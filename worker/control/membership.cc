@@ -18,7 +18,7 @@ constexpr absl::Duration kJoinLimit = absl::Seconds(20);
 // A worker whose stream broke has this long to return before its jobs are moved.
 constexpr absl::Duration kDisconnectGrace = absl::Seconds(2);
 // Longer than the default lease, so that a dead namesake's has ended by then.
-constexpr absl::Duration kNamePatience = absl::Seconds(12);
+constexpr absl::Duration kNameTimeout = absl::Seconds(12);
 // The broker decides how much each device holds. This only bounds the worker's memory.
 constexpr uint32_t kCredits = 4096;
 
@@ -43,7 +43,7 @@ void Membership::Connect() {
   LookForName();
 }
 
-Session::Callback Membership::Then(Step step) {
+BrokerSession::Callback Membership::Then(Step step) {
   return [this, step = std::move(step)](const v1::SessionEvent& event) {
     if (leaving_) return;
     if (event.has_refusal()) return Retry(rpc::FromRefusal(event.refusal()));
@@ -57,12 +57,13 @@ void Membership::LookForName() {
   schema::AddRead(look, schema::kBroker, schema::kLeaderKey);
   schema::AddRead(look, schema::kWorker, options_.name);
   look.mutable_operations(1)->mutable_rd()->set_optional(true);
-  const Session::Callback claim = Then([this](const auto& event) { ClaimName(event.reply()); });
+  const BrokerSession::Callback claim =
+      Then([this](const auto& event) { ClaimName(event.reply()); });
   parts_.session.Transact(std::move(look), [this, claim](const v1::SessionEvent& event) {
     // The tuple of a namesake with another token is not shown.
     if (leaving_ || !absl::IsAlreadyExists(rpc::FromRefusal(event.refusal()))) return claim(event);
     lease_ = 0;
-    parts_.holdings.RecallAll();
+    parts_.assignments.RecallAll();
     WaitForName();
   });
 }
@@ -85,7 +86,7 @@ void Membership::ClaimName(const v1::TransactionReply& found) {
   const bool resumed = ours && namesakes[0].lease() == lease_;
   if (!resumed) {
     lease_ = 0;
-    parts_.holdings.RecallAll();
+    parts_.assignments.RecallAll();
   }
   if (!namesakes.empty() && !ours) return WaitForName();
   name_taken_since_.reset();
@@ -107,7 +108,7 @@ void Membership::WaitForName() {
     Log("another worker is named ", options_.name, "; waiting to see whether it has died");
     name_taken_since_ = Now();
   }
-  if (broker_.visit == 0 && Now() - *name_taken_since_ > kNamePatience) {
+  if (broker_.visit == 0 && Now() - *name_taken_since_ > kNameTimeout) {
     return parts_.on_fatal(absl::AlreadyExistsError(absl::StrCat(
         "the pool has a worker named ", options_.name, " already; choose another --name")));
   }
@@ -127,7 +128,7 @@ void Membership::Announce(bool resumed) {
   const auto take = [this](const v1::SessionEvent&) {
     // The take comes first, so that no assignment waits for it.
     v1::SessionRequest request;
-    request.set_tag(Session::kTakeTag);
+    request.set_tag(BrokerSession::kTakeTag);
     *request.mutable_take()->mutable_template_() =
         schema::Where(schema::kAssignment, "worker", options_.name);
     request.mutable_take()->set_lease(lease_);
@@ -151,22 +152,22 @@ void Membership::Receive(const std::string& message) {
 }
 
 void Membership::Handle(const v1::SessionEvent& event) {
-  if (event.tag() > Session::kTakeTag && parts_.session.Answer(event)) return;
+  if (event.tag() > BrokerSession::kTakeTag && parts_.session.Answer(event)) return;
   if (leaving_) return;
   if (event.has_refusal()) {
     const absl::Status status = rpc::FromRefusal(event.refusal());
     // A write about a job that was taken back meanwhile is refused, and should be.
     const bool late = absl::IsFailedPrecondition(status) || absl::IsNotFound(status) ||
                       absl::IsPermissionDenied(status);
-    if (event.tag() == Session::kTakeTag || !late) Retry(status);
+    if (event.tag() == BrokerSession::kTakeTag || !late) Retry(status);
   } else if (event.has_reply()) {
     Joined();
   } else if (event.change().kind() != v1::Change::TAKEN) {
-    parts_.holdings.Recall(event.change().tuple().id());
+    parts_.assignments.Recall(event.change().tuple().id());
     parts_.on_recall();
   } else if (schema::ErrandOf(event.change().tuple().key()) == schema::Errand::kDiscard) {
     parts_.on_discard(event.change().tuple());
-  } else if (auto task = parts_.holdings.Receive(event.change().tuple())) {
+  } else if (auto task = parts_.assignments.Receive(event.change().tuple())) {
     parts_.on_task(std::move(task));
   }
 }
@@ -177,7 +178,7 @@ void Membership::Joined() {
   brokers_.NoteSuccess();
   ++broker_.visit;
   parts_.session.SetBroker(broker_);
-  parts_.holdings.Resume();
+  parts_.assignments.Resume();
   Log("worker ", options_.name, " joined ", brokers_.current().ToString());
   Renew();
   parts_.on_joined();
@@ -195,7 +196,7 @@ void Membership::Renew() {
 void Membership::Retry(const absl::Status& why) {
   if (!connection_) return;
   connection_.reset();
-  parts_.holdings.Suspend();
+  parts_.assignments.Suspend();
   parts_.pause();
   parts_.session.Detach();
   const bool was_joined = std::exchange(joined_, false);

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "encke/v1/device.pb.h"
-#include "rpc/connection.h"
 #include "rpc/broker_list.h"
+#include "rpc/connection.h"
 #include "worker/control/assignment_table.h"
 #include "worker/worker.h"
 
@@ -20,8 +20,8 @@ class Membership {
  public:
   struct Parts {
     rpc::Loop& loop;
-    Session& session;
-    Holdings& holdings;
+    BrokerSession& session;
+    AssignmentTable& assignments;
     // Write the worker's tuples under this lease, and each change until the pause.
     std::function<void(uint64_t lease)> announce;
     std::function<void()> pause;
@@ -46,7 +46,7 @@ class Membership {
   using Step = std::function<void(const v1::SessionEvent&)>;
 
   // Wraps a step of joining: a refusal starts it all again.
-  Session::Callback Then(Step step);
+  BrokerSession::Callback Then(Step step);
   void LookForName();
   void ClaimName(const v1::TransactionReply& found);
   void WaitForName();
@@ -63,9 +63,9 @@ class Membership {
   const Options& options_;
   v1::Worker self_;
   Parts parts_;
-  rpc::Rota brokers_{options_.brokers, options_.channel};
+  rpc::BrokerList brokers_{options_.brokers, options_.channel};
   std::unique_ptr<rpc::Connection> connection_;
-  Session::Broker broker_;
+  BrokerSession::Broker broker_;
   uint64_t lease_ = 0;
   bool joined_ = false;
   bool leaving_ = false;

@@ -28,7 +28,7 @@ constexpr auto kKeeperPause = std::chrono::milliseconds(250);
 constexpr absl::Duration kSaveEvery = absl::Seconds(1);
 
 // DATA_LOSS if it is damaged.
-absl::StatusOr<internal::Experience> ReadExperience(const std::filesystem::path& file) {
+absl::StatusOr<internal::SavedModels> ReadExperience(const std::filesystem::path& file) {
   ENCKE_ASSIGN(const std::string content, ReadFile(file, kMaxFileBytes));
   absl::string_view rest = content;
   int version = 0;
@@ -39,7 +39,7 @@ absl::StatusOr<internal::Experience> ReadExperience(const std::filesystem::path&
         file.string(), " is from a newer release; use that, or remove it to learn afresh"));
   }
   rest.remove_prefix(rest.find('\n') + 1);
-  internal::Experience stored;
+  internal::SavedModels stored;
   const auto sound = [](const v1::Model& model) { return predictors::CheckModel(model).ok(); };
   if (known && stored.ParseFromArray(rest.data(), static_cast<int>(rest.size())) &&
       std::ranges::all_of(stored.models(), sound)) {
@@ -49,30 +49,30 @@ absl::StatusOr<internal::Experience> ReadExperience(const std::filesystem::path&
 }
 
 absl::Status WriteExperience(const std::filesystem::path& file,
-                             const internal::Experience& experience) {
+                             const internal::SavedModels& model_store) {
   ENCKE_ASSIGN(PendingFile pending, PendingFile::Create(file));
   ENCKE_TRY(
       WriteAt(pending.fd(), 0,
-              absl::StrCat(kModelsFormat, kModelsVersion, "\n", experience.SerializeAsString())));
+              absl::StrCat(kModelsFormat, kModelsVersion, "\n", model_store.SerializeAsString())));
   return pending.CommitDurably();
 }
 
 }  // namespace
 
-Experience::~Experience() {
+ModelStore::~ModelStore() {
   const std::lock_guard lock(mutex_);
   stopping_ = true;
   woken_.notify_one();
 }
 
-absl::Status Experience::Load() {
+absl::Status ModelStore::Load() {
   std::error_code error;
-  absl::StatusOr<internal::Experience> stored =
-      std::filesystem::exists(file_, error) ? ReadExperience(file_) : internal::Experience();
+  absl::StatusOr<internal::SavedModels> stored =
+      std::filesystem::exists(file_, error) ? ReadExperience(file_) : internal::SavedModels();
   if (absl::IsDataLoss(stored.status())) {
     std::filesystem::rename(file_, file_.string() + ".damaged", error);
     Log(stored.status().message(), "; it is kept as models.damaged, and learning starts afresh");
-    stored = internal::Experience();
+    stored = internal::SavedModels();
   }
   ENCKE_TRY(stored.status());
   for (v1::Model& model : *stored->mutable_models()) {
@@ -84,18 +84,18 @@ absl::Status Experience::Load() {
   return absl::OkStatus();
 }
 
-void Experience::Announce() {
+void ModelStore::Announce() {
   const std::lock_guard lock(mutex_);
   announced_ = true;
   for (History& history : histories_) Write(history);
 }
 
-void Experience::Pause() {
+void ModelStore::Pause() {
   const std::lock_guard lock(mutex_);
   announced_ = false;
 }
 
-void Experience::WriteChanged() {
+void ModelStore::WriteChanged() {
   const std::lock_guard lock(mutex_);
   for (History& history : histories_) {
     if (history.changed) Write(history);
@@ -103,7 +103,7 @@ void Experience::WriteChanged() {
 }
 
 // The broker keeps the tuple of a model that is dropped here, for as long as it has room.
-Experience::History& Experience::Touch(const std::string& kernel, const std::string& device) {
+ModelStore::History& ModelStore::Touch(const std::string& kernel, const std::string& device) {
   const auto [entry, added] = history_by_key_.try_emplace(schema::ModelKey(kernel, device));
   if (added) entry->second = histories_.emplace(histories_.end());
   histories_.splice(histories_.end(), histories_, entry->second);
@@ -115,7 +115,7 @@ Experience::History& Experience::Touch(const std::string& kernel, const std::str
   return histories_.back();
 }
 
-void Experience::Record(const Run& run) {
+void ModelStore::Record(const Run& run) {
   const v1::Request& request = run.assignment.request();
   const std::string hardware = predictors::Hardware(run.device);
   const std::lock_guard lock(mutex_);
@@ -138,7 +138,7 @@ void Experience::Record(const Run& run) {
   NoteUnsaved();
 }
 
-void Experience::ForgetBuilds(const std::string& device) {
+void ModelStore::ForgetBuilds(const std::string& device) {
   const std::lock_guard lock(mutex_);
   for (History& history : histories_) {
     if (!history.model.built() || history.model.device() != device) continue;
@@ -147,14 +147,14 @@ void Experience::ForgetBuilds(const std::string& device) {
   }
 }
 
-std::optional<v1::Calibration> Experience::CalibrationOf(const std::string& hardware) {
+std::optional<v1::Calibration> ModelStore::CalibrationOf(const std::string& hardware) {
   const std::lock_guard lock(mutex_);
   const auto found = calibrations_.find(hardware);
   if (found == calibrations_.end()) return std::nullopt;
   return found->second;
 }
 
-void Experience::SetCalibration(const std::string& hardware, const v1::Calibration& calibration) {
+void ModelStore::SetCalibration(const std::string& hardware, const v1::Calibration& calibration) {
   const std::lock_guard lock(mutex_);
   // Most are of drivers that have since been replaced.
   if (calibrations_.size() >= kMaxCalibrations) calibrations_.clear();
@@ -162,7 +162,7 @@ void Experience::SetCalibration(const std::string& hardware, const v1::Calibrati
   NoteUnsaved();
 }
 
-void Experience::Write(History& history) {
+void ModelStore::Write(History& history) {
   if (!announced_) return;
   history.changed = false;
   history.written_at = Now();
@@ -174,11 +174,11 @@ void Experience::Write(History& history) {
   session_.Write(std::move(transaction));
 }
 
-void Experience::NoteUnsaved() {
+void ModelStore::NoteUnsaved() {
   if (!std::exchange(unsaved_, true)) woken_.notify_one();
 }
 
-void Experience::KeepUp() {
+void ModelStore::KeepUp() {
   absl::Time saved_at = absl::InfinitePast();
   std::unique_lock lock(mutex_);
   while (true) {
@@ -196,15 +196,15 @@ void Experience::KeepUp() {
   }
 }
 
-void Experience::Save() {
-  internal::Experience experience;
+void ModelStore::Save() {
+  internal::SavedModels model_store;
   {
     const std::lock_guard lock(mutex_);
     unsaved_ = false;
-    for (const History& history : histories_) *experience.add_models() = history.model;
-    experience.mutable_calibrations()->insert(calibrations_.begin(), calibrations_.end());
+    for (const History& history : histories_) *model_store.add_models() = history.model;
+    model_store.mutable_calibrations()->insert(calibrations_.begin(), calibrations_.end());
   }
-  if (const absl::Status status = WriteExperience(file_, experience); !status.ok()) {
+  if (const absl::Status status = WriteExperience(file_, model_store); !status.ok()) {
     Log("cannot save the models, which a restart would lose: ", status.message());
   }
 }

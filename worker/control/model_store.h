@@ -19,12 +19,12 @@
 
 namespace encke::worker {
 
-class Experience {
+class ModelStore {
  public:
-  Experience(Session& session, std::filesystem::path file)
+  ModelStore(BrokerSession& session, std::filesystem::path file)
       : session_(session), file_(std::move(file)) {}
   // Saves what has changed.
-  ~Experience();
+  ~ModelStore();
 
   // Refuses a file from a newer release, and sets a damaged one aside.
   absl::Status Load();
@@ -67,7 +67,7 @@ class Experience {
   void KeepUp();
   void Save();
 
-  Session& session_;
+  BrokerSession& session_;
   const std::filesystem::path file_;
   std::mutex mutex_;
   std::condition_variable woken_;

@@ -46,12 +46,12 @@ void Task::SetInterrupt(std::function<void()> interrupt) {
   if (recalled_ && interrupt_) interrupt_();
 }
 
-void Bell::Ring() {
+void Notifier::Notify() {
   const std::lock_guard lock(mutex_);
   for (Task* task : waiting_) task->Wake();
 }
 
-absl::Status Bell::Await(Task& task, const std::function<bool()>& ready, absl::Time deadline) {
+absl::Status Notifier::Await(Task& task, const std::function<bool()>& ready, absl::Time deadline) {
   std::unique_lock lock(mutex_);
   const auto entry = waiting_.insert(waiting_.end(), &task);
   lock.unlock();

@@ -59,9 +59,9 @@ class Task {
 };
 
 // Wakes tasks that wait for what any thread may bring about: memory, bytes or a broker.
-class Bell {
+class Notifier {
  public:
-  void Ring();
+  void Notify();
   // As Task::Await, and looks again at each ring.
   absl::Status Await(Task& task, const std::function<bool()>& ready, absl::Time deadline);
 

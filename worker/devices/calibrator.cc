@@ -36,7 +36,7 @@ constexpr int32_t kMaxSteps = 1 << 24;
 // A device that hangs keeps the worker's others out of the pool for this long.
 constexpr absl::Duration kGaugeTimeout = absl::Seconds(10);
 constexpr absl::Duration kGaugeBuildLimit = absl::Minutes(1);
-constexpr absl::Duration kTurnPatience = absl::Minutes(2);
+constexpr absl::Duration kTurnTimeout = absl::Minutes(2);
 
 v1::Program GaugeProgram(v1::Api api, const std::string& name) {
   const bool cuda = api == v1::API_CUDA;
@@ -185,7 +185,7 @@ class Gauge {
 absl::StatusOr<v1::Calibration> MeasureThrough(const FoundDevice& found, int runtime,
                                                const std::filesystem::path& cache, Task& task) {
   ENCKE_ASSIGN(Fd memory, CreateMemoryFile("encke-gauge", kMaxGaugeItems * sizeof(float)));
-  ENCKE_ASSIGN(const auto executor, ExecutorProcess::Start(found.routes[runtime], cache));
+  ENCKE_ASSIGN(const auto executor, ExecutorProcess::Start(found.launchers[runtime], cache));
   return Gauge(*executor, found.device, found.device.runtimes(runtime), std::move(memory), task)
       .Measure();
 }
@@ -198,22 +198,22 @@ std::optional<v1::Calibration> Calibrator::Calibrate(const FoundDevice& found,
   const auto& runtimes = found.device.runtimes();
   const auto runtime = std::ranges::find(runtimes, "", &v1::Runtime::cannot_build);
   const std::string hardware = predictors::Hardware(found.device);
-  std::optional<v1::Calibration> known = experience_.CalibrationOf(hardware);
+  std::optional<v1::Calibration> known = model_store_.CalibrationOf(hardware);
   if (known || !enabled_ || runtime == runtimes.end()) return known;
 
   const auto take_turn = [this] { return !busy_.exchange(true); };
-  if (absl::IsCancelled(turn_.Await(task, take_turn, After(kTurnPatience)))) return std::nullopt;
+  if (absl::IsCancelled(turn_.Await(task, take_turn, After(kTurnTimeout)))) return std::nullopt;
   const absl::Cleanup pass_turn = [this] {
     busy_ = false;
-    turn_.Ring();
+    turn_.Notify();
   };
   // An identical device may have had the turn before.
-  known = experience_.CalibrationOf(hardware);
+  known = model_store_.CalibrationOf(hardware);
   if (known) return known;
   Log("measuring ", found.device.id(), ", once for its hardware and driver");
   const auto measured = MeasureThrough(found, runtime - runtimes.begin(), cache, task);
   if (measured.ok()) {
-    experience_.SetCalibration(hardware, *measured);
+    model_store_.SetCalibration(hardware, *measured);
     return *measured;
   }
   if (!task.recalled()) {

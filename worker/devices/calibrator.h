@@ -5,26 +5,27 @@
 #include <filesystem>
 #include <optional>
 
-#include "worker/devices/discovery.h"
 #include "worker/control/model_store.h"
 #include "worker/control/task.h"
+#include "worker/devices/discovery.h"
 
 namespace encke::worker {
 
 class Calibrator {
  public:
-  Calibrator(Experience& experience, bool enabled) : experience_(experience), enabled_(enabled) {}
+  Calibrator(ModelStore& model_store, bool enabled)
+      : model_store_(model_store), enabled_(enabled) {}
 
   // Hardware is measured once. Unset if the device cannot build source, or fails.
   std::optional<v1::Calibration> Calibrate(const FoundDevice& found,
                                            const std::filesystem::path& cache, Task& task);
 
  private:
-  Experience& experience_;
+  ModelStore& model_store_;
   const bool enabled_;
   // Devices take turns, since they share the host's processors.
   std::atomic<bool> busy_ = false;
-  Bell turn_;
+  Notifier turn_;
 };
 
 }  // namespace encke::worker

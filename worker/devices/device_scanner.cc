@@ -22,18 +22,18 @@ void Empty(const Fd& fd) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Scanner>> Scanner::Start(const std::filesystem::path& folder,
-                                                        const Confinement& confinement,
-                                                        bool binaries_only, Callback callback) {
+absl::StatusOr<std::unique_ptr<DeviceScanner>> DeviceScanner::Start(
+    const std::filesystem::path& folder, const Confinement& confinement, bool binaries_only,
+    Callback callback) {
   Fd stop(eventfd(0, EFD_CLOEXEC));
   Fd nudge(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!stop || !nudge) return SystemError("cannot start the search for devices");
-  return std::make_unique<Scanner>(folder, confinement, binaries_only, std::move(callback),
-                                   std::move(stop), std::move(nudge));
+  return std::make_unique<DeviceScanner>(folder, confinement, binaries_only, std::move(callback),
+                                         std::move(stop), std::move(nudge));
 }
 
-Scanner::Scanner(const std::filesystem::path& folder, const Confinement& confinement,
-                 bool binaries_only, Callback callback, Fd stop, Fd nudge)
+DeviceScanner::DeviceScanner(const std::filesystem::path& folder, const Confinement& confinement,
+                             bool binaries_only, Callback callback, Fd stop, Fd nudge)
     : binaries_only_(binaries_only),
       callback_(std::move(callback)),
       stop_(std::move(stop)),
@@ -42,14 +42,14 @@ Scanner::Scanner(const std::filesystem::path& folder, const Confinement& confine
       verifier_(folder),
       thread_([this] { Run(); }) {}
 
-Scanner::~Scanner() {
+DeviceScanner::~DeviceScanner() {
   eventfd_write(stop_.get(), 1);
   task_.Recall();
 }
 
-void Scanner::Rescan() const { eventfd_write(nudge_.get(), 1); }
+void DeviceScanner::Rescan() const { eventfd_write(nudge_.get(), 1); }
 
-void Scanner::Run() {
+void DeviceScanner::Run() {
   // If a watch cannot be had, the next periodic scan finds what it would have.
   const Fd watch(inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
   do {
@@ -63,7 +63,7 @@ void Scanner::Run() {
   } while (AwaitReason(watch));
 }
 
-bool Scanner::AwaitReason(const Fd& watch) const {
+bool DeviceScanner::AwaitReason(const Fd& watch) const {
   std::array<pollfd, 3> fds = {
       {{stop_.get(), POLLIN, 0}, {nudge_.get(), POLLIN, 0}, {watch.get(), POLLIN, 0}}};
   poll(fds.data(), fds.size(), kRescanMilliseconds);

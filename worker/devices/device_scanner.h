@@ -10,24 +10,25 @@
 
 #include "absl/status/statusor.h"
 #include "base/fd.h"
-#include "worker/devices/discovery.h"
 #include "worker/control/task.h"
+#include "worker/devices/discovery.h"
 #include "worker/devices/verifier.h"
 
 namespace encke::worker {
 
-class Scanner {
+class DeviceScanner {
  public:
   // Runs on the scanner's thread, with every device that is there.
   using Callback = std::function<void(std::vector<FoundDevice>)>;
 
   // With `binaries_only`, FPGAs take no source.
-  static absl::StatusOr<std::unique_ptr<Scanner>> Start(const std::filesystem::path& folder,
-                                                        const Confinement& confinement,
-                                                        bool binaries_only, Callback callback);
-  Scanner(const std::filesystem::path& folder, const Confinement& confinement, bool binaries_only,
-          Callback callback, Fd stop, Fd nudge);
-  ~Scanner();
+  static absl::StatusOr<std::unique_ptr<DeviceScanner>> Start(const std::filesystem::path& folder,
+                                                              const Confinement& confinement,
+                                                              bool binaries_only,
+                                                              Callback callback);
+  DeviceScanner(const std::filesystem::path& folder, const Confinement& confinement,
+                bool binaries_only, Callback callback, Fd stop, Fd nudge);
+  ~DeviceScanner();
 
   // From any thread.
   void Rescan() const;

@@ -52,14 +52,14 @@ std::vector<std::string> OpenClLibraries() {
   return libraries;
 }
 
-absl::StatusOr<internal::Discovery> RunDiscovery(const Route& route, const fs::path& folder,
-                                                 int stop) {
+absl::StatusOr<internal::Discovery> RunDiscovery(const ExecutorLauncher& launcher,
+                                                 const fs::path& folder, int stop) {
   ENCKE_ASSIGN(auto pair, Channel::Pair());
   auto& [channel, far_end] = pair;
   // Runtimes greet and complain on standard output, which is the worker's user's.
   const Fd nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
   ENCKE_ASSIGN(const Process process,
-               route.Start({"discover"}, folder, {{1, nowhere.get()}, {3, far_end.get()}}));
+               launcher.Start({"discover"}, folder, {{1, nowhere.get()}, {3, far_end.get()}}));
   far_end = Fd();
   std::array<pollfd, 2> fds = {{{channel.fd(), POLLIN, 0}, {stop, POLLIN, 0}}};
   poll(fds.data(), fds.size(), static_cast<int>(absl::ToInt64Milliseconds(kDiscoveryLimit)));
@@ -73,8 +73,9 @@ absl::StatusOr<internal::Discovery> RunDiscovery(const Route& route, const fs::p
 
 }  // namespace
 
-absl::StatusOr<Process> Route::Start(std::vector<std::string> arguments, const fs::path& folder,
-                                     std::map<int, int> descriptors) const {
+absl::StatusOr<Process> ExecutorLauncher::Start(std::vector<std::string> arguments,
+                                                const fs::path& folder,
+                                                std::map<int, int> descriptors) const {
   Command command{HelperProgram(program), std::move(arguments), environment,
                   std::move(descriptors)};
   // Even with no sandbox.
@@ -104,19 +105,19 @@ std::vector<FoundDevice> MergeSightings(std::vector<FoundDevice> sightings) {
   for (FoundDevice& sighting : sightings) {
     const auto same = std::ranges::find_if(merged, [&](const FoundDevice& known) {
       // One runtime does not list a device twice.
-      const auto same_runtime = [&](const Route& route) {
-        return route.program == sighting.routes[0].program &&
-               route.environment == sighting.routes[0].environment;
+      const auto same_runtime = [&](const ExecutorLauncher& launcher) {
+        return launcher.program == sighting.launchers[0].program &&
+               launcher.environment == sighting.launchers[0].environment;
       };
       return SameGpu(known.device, sighting.device) &&
-             std::ranges::none_of(known.routes, same_runtime);
+             std::ranges::none_of(known.launchers, same_runtime);
     });
     if (same == merged.end()) {
       merged.push_back(std::move(sighting));
       continue;
     }
     *same->device.add_runtimes() = sighting.device.runtimes(0);
-    same->routes.push_back(sighting.routes[0]);
+    same->launchers.push_back(sighting.launchers[0]);
   }
   return merged;
 }
@@ -152,7 +153,7 @@ std::vector<Discovery::Source> Discovery::Sources() const {
 
 Discovery::Known Discovery::Ask(const Source& source, Known before) const {
   const absl::StatusOr<internal::Discovery> answer =
-      RunDiscovery(source.route, folder_ / "discovery", stop_);
+      RunDiscovery(source.launcher, folder_ / "discovery", stop_);
   Known known{.problem = answer.ok() ? answer->problem() : std::string(answer.status().message())};
   if (!known.problem.empty() && known.problem != before.problem) {
     Log("no devices from ", source.name, ": ", known.problem,
@@ -165,8 +166,9 @@ Discovery::Known Discovery::Ask(const Source& source, Known before) const {
     if (device.runtimes_size() != 1) continue;
     const std::string name =
         absl::StrCat(source.name, " ", device.name(), " ", device.uuid(), device.pci_address());
-    known.devices.push_back({absl::StrCat(name, " ", namesakes[name]++), device, {source.route}});
-    known.devices.back().routes[0].device_index = index;
+    known.devices.push_back(
+        {absl::StrCat(name, " ", namesakes[name]++), device, {source.launcher}});
+    known.devices.back().launchers[0].device_index = index;
   }
   return known;
 }

@@ -13,7 +13,7 @@
 namespace encke::worker {
 
 // How to start an executor for a device.
-struct Route {
+struct ExecutorLauncher {
   std::string program;
   std::map<std::string, std::string> environment;
   int device_index = 0;
@@ -25,7 +25,7 @@ struct Route {
   absl::StatusOr<Process> Start(std::vector<std::string> arguments,
                                 const std::filesystem::path& folder,
                                 std::map<int, int> descriptors) const;
-  bool operator==(const Route&) const = default;
+  bool operator==(const ExecutorLauncher&) const = default;
 };
 
 struct FoundDevice {
@@ -33,7 +33,7 @@ struct FoundDevice {
   std::string fingerprint;
   v1::Device device;
   // One for each of the device's runtimes.
-  std::vector<Route> routes;
+  std::vector<ExecutorLauncher> launchers;
 };
 
 // The folder of OpenCL's .icd files, as the ICD loader would choose it; or the one file or library
@@ -70,7 +70,7 @@ class Discovery {
  private:
   struct Source {
     std::string name;
-    Route route;
+    ExecutorLauncher launcher;
   };
 
   std::vector<Source> Sources() const;

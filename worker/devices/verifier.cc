@@ -43,23 +43,27 @@ std::vector<std::string> CandidateSettings(const v1::Device& device, const v1::R
   return settings;
 }
 
-void PutSetting(const std::string& setting, Route& route) {
+void PutSetting(const std::string& setting, ExecutorLauncher& launcher) {
   const std::pair<std::string, std::string> parts =
       absl::StrSplit(setting, absl::MaxSplits('=', 1));
-  route.environment[parts.first] = parts.second;
+  launcher.environment[parts.first] = parts.second;
 }
 
 // Runs the known-answer kernels under one setting.
 class Trial {
  public:
-  Trial(Route route, const v1::Runtime& runtime, std::filesystem::path folder, Task& task)
-      : route_(std::move(route)), runtime_(runtime), folder_(std::move(folder)), task_(task) {}
+  Trial(ExecutorLauncher launcher, const v1::Runtime& runtime, std::filesystem::path folder,
+        Task& task)
+      : launcher_(std::move(launcher)),
+        runtime_(runtime),
+        folder_(std::move(folder)),
+        task_(task) {}
 
   absl::StatusOr<internal::Verdict> Run(const std::string& setting) && {
     internal::Verdict verdict;
     if (!setting.empty()) {
       verdict.add_settings(setting);
-      PutSetting(setting, route_);
+      PutSetting(setting, launcher_);
     }
     if (runtime_.api() != v1::API_OPENCL) {
       ENCKE_TRY(StartExecutor());
@@ -85,7 +89,7 @@ class Trial {
   absl::Status StartExecutor() {
     if (executor_ != nullptr && !executor_->spent()) return absl::OkStatus();
     executor_.reset();
-    ENCKE_ASSIGN(executor_, ExecutorProcess::Start(route_, folder_));
+    ENCKE_ASSIGN(executor_, ExecutorProcess::Start(launcher_, folder_));
     return absl::OkStatus();
   }
 
@@ -106,7 +110,7 @@ class Trial {
     }
   }
 
-  Route route_;
+  ExecutorLauncher launcher_;
   const v1::Runtime& runtime_;
   const std::filesystem::path folder_;
   Task& task_;
@@ -132,7 +136,7 @@ absl::StatusOr<internal::Verdict> FindVerdict(const FoundDevice& found, int inde
   absl::Status first_error;
   for (const std::string& setting : CandidateSettings(found.device, runtime)) {
     absl::StatusOr<internal::Verdict> verdict =
-        Trial(found.routes[index], runtime, folder, task).Run(setting);
+        Trial(found.launchers[index], runtime, folder, task).Run(setting);
     if (task.recalled()) return absl::CancelledError("the worker is stopping");
     // The setting that was not tried may be the best.
     if (MentionsFullDisk(verdict.status().message())) return verdict;
@@ -169,7 +173,8 @@ absl::Status Verifier::VerifyRuntime(FoundDevice& found, int runtime, Task& task
   }
   const internal::Verdict& verdict = *verdicts_.Find(key);
   *described.mutable_settings() = verdict.settings();
-  for (const std::string& setting : verdict.settings()) PutSetting(setting, found.routes[runtime]);
+  for (const std::string& setting : verdict.settings())
+    PutSetting(setting, found.launchers[runtime]);
   described.mutable_defects()->MergeFrom(verdict.defects());
   if (schema::DefectOf(described, schema::kWideIds) != nullptr) {
     described.set_max_work_items(schema::kNarrowIdItems);

@@ -42,12 +42,12 @@ std::string TakeCaptured(const Fd& file, const Limit& limit) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
-    const Route& route, const std::filesystem::path& cache) {
+    const ExecutorLauncher& launcher, const std::filesystem::path& cache) {
   ENCKE_ASSIGN(auto pair, Channel::Pair());
   ENCKE_ASSIGN(Fd output, CreateMemoryFile("encke-stdout", kCaptureBytes));
   ENCKE_ASSIGN(Fd errors, CreateMemoryFile("encke-stderr", kCaptureBytes));
   ENCKE_ASSIGN(auto supervision, Channel::Pair());
-  const Confinement& confinement = *route.confinement;
+  const Confinement& confinement = *launcher.confinement;
   const Limits& limits = confinement.limits();
   std::map<int, int> descriptors = {{1, output.get()}, {2, errors.get()}, {3, pair.second.get()}};
   ENCKE_ASSIGN(sandbox::Folders folders, MakeWritableFolders(cache));
@@ -59,8 +59,9 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
     sandbox::TrimFolders(folders, {limits.disk_bytes.value(), limits.disk_files.value()});
     descriptors[sandbox::kSupervisorSocket] = supervision.second.get();
   }
-  ENCKE_ASSIGN(Process process, route.Start({"serve", std::to_string(route.device_index), cache},
-                                            cache, std::move(descriptors)));
+  ENCKE_ASSIGN(Process process,
+               launcher.Start({"serve", std::to_string(launcher.device_index), cache}, cache,
+                              std::move(descriptors)));
   std::unique_ptr<sandbox::Supervisor> supervisor;
   if (confinement.enabled()) {
     const std::array captures = {output.get(), errors.get()};
@@ -76,7 +77,7 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
 Execution ExecutorProcess::Execute(Task& task, const Job& job) {
   Execution execution;
   Stage stage = Stage::kUnsent;
-  absl::StatusOr<internal::Progress> last = Converse(task, job, job.memory_files, stage);
+  absl::StatusOr<internal::Progress> last = Exchange(task, job, job.memory_files, stage);
   if (last.ok() && last->need_program()) {
     execution.was_cold = true;
     std::optional<int> binary;
@@ -92,7 +93,7 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
     }
     std::vector<int> files(job.memory_files.begin(), job.memory_files.end());
     if (binary) files.push_back(*binary);
-    last = Converse(task, job, files, stage);
+    last = Exchange(task, job, files, stage);
     job.message.clear_programs();
   }
   if (last.ok() && !last->has_done()) last = absl::InternalError("it broke the protocol");
@@ -105,7 +106,7 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
     execution.done = std::move(*last->mutable_done());
   } else {
     if (stage == Stage::kRunning) execution.unfinished_seconds = SecondsSince(stage_began_);
-    *execution.done.mutable_failure() = Postmortem(last.status(), stage, job);
+    *execution.done.mutable_failure() = ClassifyFailure(last.status(), stage, job);
     execution.was_dead = used_ && stage == Stage::kUnsent && absl::IsUnavailable(last.status());
   }
   execution.printed = TakeCaptured(output_, limits_.printf_bytes);
@@ -150,7 +151,7 @@ void ExecutorProcess::Forget(const std::optional<std::vector<std::string>>& name
   spent_ |= !channel_.Send(message, After(kForgetLimit)).ok();
 }
 
-absl::StatusOr<internal::Progress> ExecutorProcess::Converse(Task& task, const Job& job,
+absl::StatusOr<internal::Progress> ExecutorProcess::Exchange(Task& task, const Job& job,
                                                              std::span<const int> files,
                                                              Stage& stage) {
   // The channel too, since a process stuck in a driver may be slow to die.
@@ -175,8 +176,8 @@ absl::StatusOr<internal::Progress> ExecutorProcess::Converse(Task& task, const J
   return absl::InternalError("it broke the protocol");
 }
 
-v1::Failure ExecutorProcess::Postmortem(const absl::Status& status, Stage stage,
-                                        const Job& job) const {
+v1::Failure ExecutorProcess::ClassifyFailure(const absl::Status& status, Stage stage,
+                                             const Job& job) const {
   using schema::MakeFailure;
   if (absl::IsDeadlineExceeded(status)) {
     process_.Signal(SIGKILL);

@@ -13,8 +13,8 @@
 #include "base/process.h"
 #include "encke/internal/executor.pb.h"
 #include "sandbox/supervisor.h"
-#include "worker/devices/discovery.h"
 #include "worker/control/task.h"
+#include "worker/devices/discovery.h"
 
 namespace encke::worker {
 
@@ -32,7 +32,7 @@ struct Execution {
 // For one thread, which it does not outlive.
 class ExecutorProcess {
  public:
-  static absl::StatusOr<std::unique_ptr<ExecutorProcess>> Start(const Route& route,
+  static absl::StatusOr<std::unique_ptr<ExecutorProcess>> Start(const ExecutorLauncher& launcher,
                                                                 const std::filesystem::path& cache);
   ExecutorProcess(Process process, Channel channel, Fd output, Fd errors, const Limits& limits,
                   std::unique_ptr<sandbox::Supervisor> supervisor,
@@ -71,9 +71,9 @@ class ExecutorProcess {
   enum class Stage { kUnsent, kPreparing, kRunning };
 
   // Follows one Execute message to its Done, or to the request for the program.
-  absl::StatusOr<internal::Progress> Converse(Task& task, const Job& job,
+  absl::StatusOr<internal::Progress> Exchange(Task& task, const Job& job,
                                               std::span<const int> files, Stage& stage);
-  v1::Failure Postmortem(const absl::Status& status, Stage stage, const Job& job) const;
+  v1::Failure ClassifyFailure(const absl::Status& status, Stage stage, const Job& job) const;
   // Compilers report a full disk as an error in the source, or crash.
   void BlameFullDisk(Stage stage, v1::Failure& failure) const;
 

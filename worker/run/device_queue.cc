@@ -61,25 +61,25 @@ void ApplyImplementation(v1::Assignment& assignment) {
 // The position of the device's runtime for that API, or of its first if it has none for it.
 int RouteFor(const v1::Device& device, v1::Api api) {
   const v1::Runtime* runtime = schema::RuntimeFor(device, api);
-  for (int route = 0; route < device.runtimes_size(); ++route) {
-    if (&device.runtimes(route) == runtime) return route;
+  for (int launcher = 0; launcher < device.runtimes_size(); ++launcher) {
+    if (&device.runtimes(launcher) == runtime) return launcher;
   }
   return 0;
 }
 
 }  // namespace
 
-Lane::Lane(Parts parts, FoundDevice found)
+DeviceQueue::DeviceQueue(Parts parts, FoundDevice found)
     : parts_(std::move(parts)), found_(std::move(found)), thread_([this] { Serve(); }) {}
 
-Lane::~Lane() {
+DeviceQueue::~DeviceQueue() {
   const std::lock_guard lock(mutex_);
   stopping_ = true;
   if (current_) current_->Recall();
   changed_.notify_one();
 }
 
-void Lane::Add(std::shared_ptr<Task> task) {
+void DeviceQueue::Add(std::shared_ptr<Task> task) {
   {
     const std::lock_guard lock(mutex_);
     // Recalled tasks would otherwise pile up behind a long one.
@@ -92,13 +92,13 @@ void Lane::Add(std::shared_ptr<Task> task) {
   changed_.notify_one();
 }
 
-void Lane::Update(FoundDevice found) {
+void DeviceQueue::Update(FoundDevice found) {
   const std::lock_guard lock(mutex_);
   update_ = std::move(found);
   changed_.notify_one();
 }
 
-void Lane::Forget(const std::vector<std::string>& names) {
+void DeviceQueue::Forget(const std::vector<std::string>& names) {
   const std::lock_guard lock(mutex_);
   // A job that is running may be leaving one of them on the device.
   if (!keeps_buffers_ && !current_) return;
@@ -106,12 +106,12 @@ void Lane::Forget(const std::vector<std::string>& names) {
   changed_.notify_one();
 }
 
-void Lane::DropRecalled() {
+void DeviceQueue::DropRecalled() {
   const std::lock_guard lock(mutex_);
   std::erase_if(gathered_, [](const auto& attempt) { return attempt->task->recalled(); });
 }
 
-std::shared_ptr<Lane::Attempt> Lane::Next() {
+std::shared_ptr<DeviceQueue::Attempt> DeviceQueue::Next() {
   std::unique_lock lock(mutex_);
   current_.reset();
   const auto ready = [this] {
@@ -151,17 +151,17 @@ std::shared_ptr<Lane::Attempt> Lane::Next() {
     found_ = *std::move(update);
     calibrated_ = false;
     if (quarantine_) quarantine_->next_probe = Now();
-    while (!executors_.empty()) Dismiss(ExecutorKey(executors_.begin()->first));
+    while (!executors_.empty()) Stop(ExecutorKey(executors_.begin()->first));
   }
   return attempt;
 }
 
-bool Lane::HasDeepQueue() {
+bool DeviceQueue::HasDeepQueue() {
   const std::lock_guard lock(mutex_);
   return queue_.size() + gathered_.size() >= kDeepQueue;
 }
 
-void Lane::Serve() {
+void DeviceQueue::Serve() {
   while (const std::shared_ptr<Attempt> attempt = Next()) {
     const std::shared_ptr<Task>& task = attempt->task;
     if (!calibrated_) {
@@ -175,14 +175,14 @@ void Lane::Serve() {
   executors_.clear();
 }
 
-void Lane::Calibrate(Task& task) {
+void DeviceQueue::Calibrate(Task& task) {
   // No user's digest has this name.
   calibration_ = parts_.calibrator.Calibrate(found_, parts_.caches / "calibration", task);
   calibrated_ = true;
-  if (!task.recalled()) parts_.adverts.SetCalibration(found_.device, calibration_);
+  if (!task.recalled()) parts_.publisher.SetCalibration(found_.device, calibration_);
 }
 
-void Lane::Advance(const std::shared_ptr<Attempt>& attempt) {
+void DeviceQueue::Advance(const std::shared_ptr<Attempt>& attempt) {
   Task& task = *attempt->task;
   const v1::Request& request = task.assignment.request();
   const auto give_back = [&](const std::string& why) {
@@ -212,7 +212,7 @@ void Lane::Advance(const std::shared_ptr<Attempt>& attempt) {
   Finish(*attempt, report);
 }
 
-bool Lane::Gather(Attempt& attempt) {
+bool DeviceQueue::Gather(Attempt& attempt) {
   const Task& task = *attempt.task;
   JobBuffers& buffers = *attempt.buffers;
   std::optional<v1::Failure> failure;
@@ -229,24 +229,24 @@ bool Lane::Gather(Attempt& attempt) {
   return !failure;
 }
 
-void Lane::GatherInBackground(const std::shared_ptr<Attempt>& attempt) {
+void DeviceQueue::GatherInBackground(const std::shared_ptr<Attempt>& attempt) {
   gatherers_.Add(attempt->task, [this, attempt] {
     if (!Gather(*attempt)) return;
-    parts_.data.holdings.SetAwaitsInputs(*attempt->task, false);
+    parts_.data.assignments.SetAwaitsInputs(*attempt->task, false);
     const std::lock_guard lock(mutex_);
     if (!attempt->task->recalled()) gathered_.push_back(attempt);
     changed_.notify_one();
   });
 }
 
-void Lane::Finish(Attempt& attempt, const v1::Report& report) {
+void DeviceQueue::Finish(Attempt& attempt, const v1::Report& report) {
   // Before the report, so that the job which follows from it finds the memory free.
   attempt.buffers.reset();
   LogAttempt(*attempt.task, report);
-  parts_.data.holdings.Report(*attempt.task, report, HasDeepQueue());
+  parts_.data.assignments.Report(*attempt.task, report, HasDeepQueue());
 }
 
-v1::Report Lane::Run(Attempt& attempt) {
+v1::Report DeviceQueue::Run(Attempt& attempt) {
   const std::shared_ptr<Task>& task = attempt.task;
   const v1::Request& request = task->assignment.request();
   internal::Execute& message = attempt.message;
@@ -294,14 +294,15 @@ v1::Report Lane::Run(Attempt& attempt) {
   return std::move(report);
 }
 
-Execution Lane::Execute(const ExecutorKey& key, Task& task, const ExecutorProcess::Job& job) {
+Execution DeviceQueue::Execute(const ExecutorKey& key, Task& task,
+                               const ExecutorProcess::Job& job) {
   for (auto other = executors_.begin(); other != executors_.end();) {
     const auto& [other_key, executor] = *other++;
     if (!executor || other_key == key) continue;
     // An executor can make room on the device only by dropping what it keeps itself.
     executor->Forget(std::nullopt);
     // A board serves one process at a time.
-    if (found_.device.kind() == v1::Device::FPGA) Dismiss(ExecutorKey(other_key));
+    if (found_.device.kind() == v1::Device::FPGA) Stop(ExecutorKey(other_key));
   }
   const auto faulty = [](const absl::Status& why) {
     Execution execution;
@@ -321,20 +322,20 @@ Execution Lane::Execute(const ExecutorKey& key, Task& task, const ExecutorProces
     keeps_buffers_ = (*executor)->keeps_buffers();
     if (!(*executor)->spent()) return execution;
     // At once, since a spent executor may still be writing to the job's memory.
-    Dismiss(key);
+    Stop(key);
     suspect_ = key.first;
     if (!execution.was_dead || task.recalled() || !again) return execution;
     if (const absl::Status status = Examine(key.first, task); !status.ok()) return faulty(status);
   }
 }
 
-void Lane::Learn(const Task& task, const v1::Workload& workload, const Execution& execution,
-                 double wall_seconds, v1::Times& times) {
+void DeviceQueue::Learn(const Task& task, const v1::Workload& workload, const Execution& execution,
+                        double wall_seconds, v1::Times& times) {
   const internal::Done& done = execution.done;
   const v1::Request& request = task.assignment.request();
   times.set_build(done.build_seconds());
   times.set_run(done.run_seconds());
-  Experience::Run run{.device = found_.device,
+  ModelStore::Run run{.device = found_.device,
                       .calibration = calibration_,
                       .assignment = task.assignment,
                       .workload = workload};
@@ -342,7 +343,7 @@ void Lane::Learn(const Task& task, const v1::Workload& workload, const Execution
     const bool stopped = task.recalled() || done.failure().kind() == v1::Failure::TIMEOUT;
     run.seconds = execution.unfinished_seconds;
     if (stopped && predictors::IsTellingOverrun(run.seconds, task.assignment.estimate())) {
-      parts_.experience.Record(run);
+      parts_.model_store.Record(run);
     }
     return;
   }
@@ -356,54 +357,54 @@ void Lane::Learn(const Task& task, const v1::Workload& workload, const Execution
   // A binary is loaded afresh whenever the board has held another, so that is no first build.
   const bool reloaded = reconfigured && loaded_ != request.kernel();
   run.preparation = {execution.was_cold && !reloaded, reconfigured, times.build()};
-  parts_.experience.Record(run);
+  parts_.model_store.Record(run);
 }
 
-bool Lane::NoteConfiguration(const v1::Request& request) {
+bool DeviceQueue::NoteConfiguration(const v1::Request& request) {
   if (found_.device.kind() != v1::Device::FPGA) return false;
-  const Programs::Binary* binary =
+  const ProgramFetcher::Binary* binary =
       programs_.BinaryOf(request.kernels().empty() ? request.kernel() : request.kernels(0));
   const std::string& loaded = binary != nullptr ? binary->checksum : request.kernel();
   if (std::exchange(loaded_, loaded) == loaded) return false;
-  parts_.adverts.SetLoaded(found_.device.id(), loaded,
-                           binary != nullptr ? binary->name : request.kernel_name());
+  parts_.publisher.SetLoaded(found_.device.id(), loaded,
+                             binary != nullptr ? binary->name : request.kernel_name());
   return true;
 }
 
-void Lane::Dismiss(const ExecutorKey& key) {
+void DeviceQueue::Stop(const ExecutorKey& key) {
   executors_.erase(key);
-  parts_.experience.ForgetBuilds(found_.device.id());
+  parts_.model_store.ForgetBuilds(found_.device.id());
 }
 
-void Lane::MakeRoomForExecutor() {
+void DeviceQueue::MakeRoomForExecutor() {
   if (executors_.size() < kMaxExecutors) return;
   const auto idlest = std::ranges::min_element(executors_, {}, [](const auto& entry) {
     return entry.second ? entry.second->last_used() : absl::InfinitePast();
   });
-  Dismiss(ExecutorKey(idlest->first));
+  Stop(ExecutorKey(idlest->first));
 }
 
-absl::StatusOr<ExecutorProcess*> Lane::ExecutorFor(const ExecutorKey& key) {
+absl::StatusOr<ExecutorProcess*> DeviceQueue::ExecutorFor(const ExecutorKey& key) {
   if (!executors_.contains(key)) MakeRoomForExecutor();
   std::unique_ptr<ExecutorProcess>& executor = executors_[key];
   if (executor && !executor->spent()) return executor.get();
   executor.reset();
-  const int route = RouteFor(found_.device, key.first);
-  ENCKE_ASSIGN(executor,
-               ExecutorProcess::Start(found_.routes[route], parts_.caches / Digest(key.second)));
+  const int launcher = RouteFor(found_.device, key.first);
+  ENCKE_ASSIGN(executor, ExecutorProcess::Start(found_.launchers[launcher],
+                                                parts_.caches / Digest(key.second)));
   return executor.get();
 }
 
-absl::Status Lane::RunProbe(v1::Api api, Task& task) const {
+absl::Status DeviceQueue::RunProbe(v1::Api api, Task& task) const {
   // Neither a user's files nor a user's process may affect the verdict, so the probe has its own
   // executor and folder. No user's digest has this name.
-  const int route = RouteFor(found_.device, api);
+  const int launcher = RouteFor(found_.device, api);
   ENCKE_ASSIGN(const auto executor,
-               ExecutorProcess::Start(found_.routes[route], parts_.caches / "probe"));
-  return Probe(*executor, found_.device.runtimes(route), task);
+               ExecutorProcess::Start(found_.launchers[launcher], parts_.caches / "probe"));
+  return Probe(*executor, found_.device.runtimes(launcher), task);
 }
 
-absl::Status Lane::Examine(v1::Api api, Task& task) {
+absl::Status DeviceQueue::Examine(v1::Api api, Task& task) {
   const absl::Status status = RunProbe(api, task);
   if (task.recalled()) return absl::OkStatus();
   suspect_.reset();
@@ -411,14 +412,14 @@ absl::Status Lane::Examine(v1::Api api, Task& task) {
   if (status.ok()) {
     if (std::exchange(quarantine_, std::nullopt)) {
       Log(id, " passed a probe, and is back in use");
-      parts_.adverts.SetQuarantine(id, "");
+      parts_.publisher.SetQuarantine(id, "");
     }
     return absl::OkStatus();
   }
   absl::Status verdict = Annotate(status, "a probe kernel failed too");
   if (!quarantine_) {
     Log(id, " is quarantined: ", verdict.message());
-    parts_.adverts.SetQuarantine(id, absl::StrCat("a probe kernel failed: ", status.message()));
+    parts_.publisher.SetQuarantine(id, absl::StrCat("a probe kernel failed: ", status.message()));
   }
   const absl::Duration backoff =
       quarantine_ ? std::min(2 * quarantine_->backoff, kLastReprobe) : kFirstReprobe;

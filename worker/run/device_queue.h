@@ -13,31 +13,31 @@
 #include <string>
 #include <thread>
 
-#include "worker/control/device_publisher.h"
-#include "worker/devices/calibrator.h"
 #include "worker/buffers/crew.h"
-#include "worker/executors/executor_process.h"
 #include "worker/buffers/job_buffers.h"
 #include "worker/buffers/prefetcher.h"
+#include "worker/control/device_publisher.h"
+#include "worker/devices/calibrator.h"
+#include "worker/executors/executor_process.h"
 #include "worker/run/program_fetcher.h"
 #include "worker/run/recent_products.h"
 
 namespace encke::worker {
 
-class Lane {
+class DeviceQueue {
  public:
   struct Parts {
-    Adverts& adverts;
-    Experience& experience;
+    DevicePublisher& publisher;
+    ModelStore& model_store;
     Calibrator& calibrator;
-    const DataPath& data;
+    const TaskContext& data;
     Prefetcher& prefetcher;
     std::filesystem::path caches;
   };
 
-  Lane(Parts parts, FoundDevice found);
+  DeviceQueue(Parts parts, FoundDevice found);
   // Abandons the job that is running.
-  ~Lane();
+  ~DeviceQueue();
 
   void Add(std::shared_ptr<Task> task);
   // The device is reached in another way from the next job on.
@@ -83,7 +83,7 @@ class Lane {
              double wall_seconds, v1::Times& times);
   // Notes what an FPGA holds after the kernel has run, and returns whether that is new.
   bool NoteConfiguration(const v1::Request& request);
-  void Dismiss(const ExecutorKey& key);
+  void Stop(const ExecutorKey& key);
   void MakeRoomForExecutor();
   absl::StatusOr<ExecutorProcess*> ExecutorFor(const ExecutorKey& key);
   // Runs the probe through that API, or through another if the device no longer has it.
@@ -97,7 +97,7 @@ class Lane {
   FoundDevice found_;
   bool calibrated_ = false;
   std::optional<v1::Calibration> calibration_;
-  Programs programs_{parts_.data};
+  ProgramFetcher programs_{parts_.data};
   RecentProducts products_;
   // As in Device.
   std::string loaded_;

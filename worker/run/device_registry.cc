@@ -10,7 +10,7 @@
 
 namespace encke::worker {
 
-void Inventory::KeepFingerprints(std::vector<FoundDevice>& scan) const {
+void DeviceRegistry::KeepFingerprints(std::vector<FoundDevice>& scan) const {
   for (FoundDevice& found : scan) {
     if (items_.contains(found.fingerprint)) continue;
     const auto known = std::ranges::find_if(items_, [&](const auto& entry) {
@@ -21,7 +21,7 @@ void Inventory::KeepFingerprints(std::vector<FoundDevice>& scan) const {
   }
 }
 
-void Inventory::Update(std::vector<FoundDevice> scan) {
+void DeviceRegistry::Update(std::vector<FoundDevice> scan) {
   KeepFingerprints(scan);
   for (auto& [fingerprint, item] : items_) {
     if (!item.present || std::ranges::count(scan, fingerprint, &FoundDevice::fingerprint) > 0) {
@@ -29,7 +29,7 @@ void Inventory::Update(std::vector<FoundDevice> scan) {
     }
     item.present = false;
     Log(item.found.device.id(), " has gone");
-    parts_.adverts.Withdraw(item.found.device.id());
+    parts_.publisher.Withdraw(item.found.device.id());
   }
   if (!std::exchange(scanned_, true) && scan.empty()) {
     Log("no devices yet: install an OpenCL runtime, such as pocl-opencl-icd, or NVIDIA's driver. ",
@@ -38,7 +38,7 @@ void Inventory::Update(std::vector<FoundDevice> scan) {
   for (FoundDevice& found : scan) Admit(std::move(found));
 }
 
-void Inventory::Admit(FoundDevice found) {
+void DeviceRegistry::Admit(FoundDevice found) {
   const auto [entry, added] = items_.try_emplace(found.fingerprint);
   Item& item = entry->second;
   v1::Device& device = found.device;
@@ -48,37 +48,37 @@ void Inventory::Admit(FoundDevice found) {
   device.set_worker(options_.name);
   device.mutable_labels()->insert(options_.labels.begin(), options_.labels.end());
   device.set_buffer_budget_bytes(buffer_budget_bytes_);
-  if (item.present && item.found.routes == found.routes &&
+  if (item.present && item.found.launchers == found.launchers &&
       google::protobuf::util::MessageDifferencer::Equals(item.found.device, device)) {
     return;
   }
   Log(device.id(), " is ", device.name());
   if (!device.state_reason().empty()) Log(device.id(), " is quarantined: ", device.state_reason());
   item = {.found = found, .present = true};
-  parts_.adverts.SetDevice(device);
+  parts_.publisher.SetDevice(device);
   if (added) {
-    lanes_[device.id()] = std::make_unique<Lane>(parts_, found);
+    queues_[device.id()] = std::make_unique<DeviceQueue>(parts_, found);
   } else {
-    lanes_.at(device.id())->Update(found);
+    queues_.at(device.id())->Update(found);
   }
 }
 
-void Inventory::Dispatch(std::shared_ptr<Task> task) {
-  if (const auto lane = lanes_.find(task->assignment.device()); lane != lanes_.end()) {
+void DeviceRegistry::Dispatch(std::shared_ptr<Task> task) {
+  if (const auto lane = queues_.find(task->assignment.device()); lane != queues_.end()) {
     return lane->second->Add(std::move(task));
   }
   v1::Report report;
   *report.mutable_attempt() = task->assignment.attempt();
   *report.mutable_failure() = schema::MakeFailure(v1::Failure::DEVICE, "there is no such device");
-  parts_.data.holdings.Report(*task, report);
+  parts_.data.assignments.Report(*task, report);
 }
 
-void Inventory::DropRecalled() {
-  for (const auto& [id, lane] : lanes_) lane->DropRecalled();
+void DeviceRegistry::DropRecalled() {
+  for (const auto& [id, lane] : queues_) lane->DropRecalled();
 }
 
-void Inventory::Forget(const std::vector<std::string>& buffers) {
-  for (const auto& [id, lane] : lanes_) lane->Forget(buffers);
+void DeviceRegistry::Forget(const std::vector<std::string>& buffers) {
+  for (const auto& [id, lane] : queues_) lane->Forget(buffers);
 }
 
 }  // namespace encke::worker

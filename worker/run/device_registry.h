@@ -12,16 +12,16 @@
 namespace encke::worker {
 
 // Used on the loop's thread.
-class Inventory {
+class DeviceRegistry {
  public:
-  Inventory(const Options& options, uint64_t buffer_budget_bytes, Lane::Parts parts)
+  DeviceRegistry(const Options& options, uint64_t buffer_budget_bytes, DeviceQueue::Parts parts)
       : options_(options), buffer_budget_bytes_(buffer_budget_bytes), parts_(std::move(parts)) {}
 
   // Advertises what is new or changed in a scan, and withdraws what it lacks.
   void Update(std::vector<FoundDevice> scan);
   void Dispatch(std::shared_ptr<Task> task);
   void Forget(const std::vector<std::string>& buffers);
-  // As in Lane.
+  // As in DeviceQueue.
   void DropRecalled();
 
  private:
@@ -36,12 +36,12 @@ class Inventory {
 
   const Options& options_;
   const uint64_t buffer_budget_bytes_;
-  const Lane::Parts parts_;
+  const DeviceQueue::Parts parts_;
   // By fingerprint. A device that comes back has its old id.
   std::map<std::string, Item> items_;
   std::map<v1::Device::Kind, int> counts_;
   bool scanned_ = false;
-  std::map<std::string, std::unique_ptr<Lane>> lanes_;
+  std::map<std::string, std::unique_ptr<DeviceQueue>> queues_;
 };
 
 }  // namespace encke::worker

@@ -16,9 +16,10 @@ constexpr size_t kMaxKernelsOfBinary = 4096;
 
 }  // namespace
 
-absl::StatusOr<v1::Program> Programs::Fetch(const std::shared_ptr<Task>& task,
-                                            const std::string& kernel, const v1::Runtime& runtime,
-                                            std::optional<int>& file) {
+absl::StatusOr<v1::Program> ProgramFetcher::Fetch(const std::shared_ptr<Task>& task,
+                                                  const std::string& kernel,
+                                                  const v1::Runtime& runtime,
+                                                  std::optional<int>& file) {
   ENCKE_ASSIGN(v1::Kernel found, FetchKernel(path_, task, kernel));
   v1::Reading& reading = *found.mutable_reading();
   const bool ported = task->assignment.implementation().ported_to() != v1::API_UNSPECIFIED;
@@ -39,7 +40,7 @@ absl::StatusOr<v1::Program> Programs::Fetch(const std::shared_ptr<Task>& task,
   return std::move(program);
 }
 
-absl::Status Programs::Keep(Task& task, const v1::Binary& binary) {
+absl::Status ProgramFetcher::Keep(Task& task, const v1::Binary& binary) {
   const v1::Array& content = binary.content();
   const auto known = std::ranges::find(binaries_, content.checksum(), &Binary::checksum);
   if (known != binaries_.end()) {
@@ -60,7 +61,7 @@ absl::Status Programs::Keep(Task& task, const v1::Binary& binary) {
   return absl::OkStatus();
 }
 
-const Programs::Binary* Programs::BinaryOf(const std::string& kernel) const {
+const ProgramFetcher::Binary* ProgramFetcher::BinaryOf(const std::string& kernel) const {
   const auto found = std::ranges::find_if(
       binaries_, [&](const Binary& binary) { return binary.kernels.contains(kernel); });
   return found == binaries_.end() ? nullptr : &*found;

@@ -11,7 +11,7 @@
 
 namespace encke::worker {
 
-class Programs {
+class ProgramFetcher {
  public:
   struct Binary {
     std::string checksum;
@@ -22,7 +22,7 @@ class Programs {
     std::set<std::string> kernels;
   };
 
-  explicit Programs(const DataPath& path) : path_(path) {}
+  explicit ProgramFetcher(const TaskContext& path) : path_(path) {}
 
   // The program in the language that the task's assignment names, with the workarounds for the
   // defects of `runtime`. If it has a binary that is not inline, `file` becomes a descriptor for
@@ -35,7 +35,7 @@ class Programs {
  private:
   absl::Status Keep(Task& task, const v1::Binary& binary);
 
-  const DataPath& path_;
+  const TaskContext& path_;
   // Most recently fetched first.
   std::list<Binary> binaries_;
 };

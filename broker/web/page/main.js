@@ -4,7 +4,7 @@ import { quiet } from "./dom.js";
 import * as panels from "./panels.js";
 
 const PERIOD_MS = 1000;
-const PATIENCE_MS = 15000;
+const TIMEOUT_MS = 15000;
 const $ = (id) => document.getElementById(id);
 
 let latest = null;
@@ -20,7 +20,7 @@ class Refusal extends Error {
 async function ask(path, parameters = {}) {
   const response = await fetch(`api/${path}?${new URLSearchParams(parameters)}`, {
     headers: { Authorization: `Bearer ${sessionStorage.token ?? ""}` },
-    signal: AbortSignal.timeout(PATIENCE_MS),
+    signal: AbortSignal.timeout(TIMEOUT_MS),
   });
   if (!response.ok) throw new Refusal(response.status, await response.text());
   return response.json();

@@ -19,9 +19,9 @@ _CHUNK_BYTES = 1 << 20
 _WINDOW = 8
 _MAX_FRAME_BYTES = 64 << 10
 _CONNECT_SECONDS = 5.0
-_PATIENCE_SECONDS = 30.0
+_TIMEOUT_SECONDS = 30.0
 # A disk is given one more period of patience to sync each such amount.
-_SYNCED_BYTES_PER_PATIENCE = 256 << 20
+_SYNCED_BYTES_PER_TIMEOUT = 256 << 20
 
 # Gets each new socket, which another thread may shut down to end the transfer.
 OnDialled = Callable[[socket.socket], None]
@@ -55,12 +55,12 @@ class Peer:
         self._endpoint = endpoint
         self._shares_memory = link.family == socket.AF_UNIX
         self._transfer = 0
-        self._give_up = time.monotonic() + _PATIENCE_SECONDS
+        self._give_up = time.monotonic() + _TIMEOUT_SECONDS
         # The node's file for the present transfer, on shared memory.
         self._file = -1
 
     def greet(self) -> None:
-        self._link.settimeout(_PATIENCE_SECONDS)
+        self._link.settimeout(_TIMEOUT_SECONDS)
         self._send(hello={"node": self._endpoint.node, "session": random_id(), "epoch": 1})
         if (answer := self._receive()).HasField("rejection"):
             raise ConnectionError(answer.rejection.message)
@@ -117,7 +117,7 @@ class Peer:
         self._send(served=ticket + 1, chunk={**chunk, "checksum": xxhash.xxh3_64_intdigest(part)})
         if not self._shares_memory:
             self._link.sendall(part)
-        patience = _PATIENCE_SECONDS * (1 + len(data) // _SYNCED_BYTES_PER_PATIENCE)
+        patience = _TIMEOUT_SECONDS * (1 + len(data) // _SYNCED_BYTES_PER_TIMEOUT)
         self._link.settimeout(patience)
         self._give_up = time.monotonic() + patience
 
@@ -136,12 +136,12 @@ class Peer:
             self._fill(part)
         if xxhash.xxh3_64_intdigest(part) != frame.chunk.checksum:
             raise ConnectionError("a chunk was damaged on the way")
-        self._give_up = time.monotonic() + _PATIENCE_SECONDS
+        self._give_up = time.monotonic() + _TIMEOUT_SECONDS
         return int(frame.chunk.checksum)
 
     def _ask(self, verb: str, name: str, size_bytes: int, **fields: object) -> Message:
         self._transfer += 1
-        self._give_up = time.monotonic() + _PATIENCE_SECONDS
+        self._give_up = time.monotonic() + _TIMEOUT_SECONDS
         grant = _grant_for(self._endpoint, verb, name)
         request = {"verb": verb, "buffer": name, "size_bytes": size_bytes, **fields}
         self._send(request={**request, "grant": grant})

@@ -11,7 +11,7 @@ namespace {
 class FittingInTheBackground : public ::testing::Test {
  protected:
   FittingInTheBackground() {
-    knowledge_.DeferLongFits();
+    models_.DeferLongFits();
     model_.set_kernel("k");
     model_.set_device("d");
     model_.set_hardware("h");
@@ -27,12 +27,12 @@ class FittingInTheBackground : public ::testing::Test {
 
   void Ran(int turns) {
     predictors::Record(model_, Turns(turns), 1e-4 * turns * turns);
-    knowledge_.Learn(model_);
+    models_.Learn(model_);
   }
 
   double Predicted(int turns) {
-    return knowledge_
-        .Predict("k", predictors::Machine::Of(model_), predictors::Size::Of(Turns(turns)), Now())
+    return models_
+        .Predict("k", predictors::DeviceSpec::Of(model_), predictors::Size::Of(Turns(turns)), Now())
         .seconds;
   }
 
@@ -51,24 +51,24 @@ class FittingInTheBackground : public ::testing::Test {
   }
 
   v1::Model model_;
-  predictors::Knowledge knowledge_;
+  predictors::ModelSet models_;
   rpc::Loop loop_;
-  ModelFitter fitter_{loop_, knowledge_};
+  ModelFitter fitter_{loop_, models_};
 };
 
 TEST_F(FittingInTheBackground, TheLoopLearnsForgetsAndPredictsMeanwhile) {
   int turn = 0, fits = 0;
-  uint64_t version = knowledge_.version();
+  uint64_t version = models_.version();
   RunUntil(
       [&] {
-        if (knowledge_.CatchUp("k", version)) {
+        if (models_.CatchUp("k", version)) {
           ++fits;
-          version = knowledge_.version() + 1;
+          version = models_.version() + 1;
         }
         v1::Model twin = model_;
         twin.set_device("twin");
-        if (++turn % 2 == 0) knowledge_.Learn(twin);
-        if (turn % 2 == 1) knowledge_.Forget("k", "twin");
+        if (++turn % 2 == 0) models_.Learn(twin);
+        if (turn % 2 == 1) models_.Forget("k", "twin");
         const int turns = 10 + turn % 20;
         Ran(turns);
         EXPECT_NEAR(Predicted(turns) / (1e-4 * turns * turns), 1, 0.2);
@@ -81,7 +81,7 @@ TEST_F(FittingInTheBackground, TheLoopLearnsForgetsAndPredictsMeanwhile) {
 TEST_F(FittingInTheBackground, RunsAreFittedThoughNothingAsksAndTheLoopSleeps) {
   bool fitted = false;
   RunUntil([&] {
-    const predictors::KernelModel::Family* guide = knowledge_.Find("k")->guide();
+    const predictors::KernelModel::Family* guide = models_.Find("k")->guide();
     // The second fit has to wait for the rest after the first.
     if (guide != nullptr && !std::exchange(fitted, true)) Ran(50);
     return guide != nullptr && guide->fit->curve.HasRun(predictors::Size::Of(Turns(50)));
@@ -89,13 +89,13 @@ TEST_F(FittingInTheBackground, RunsAreFittedThoughNothingAsksAndTheLoopSleeps) {
 }
 
 TEST_F(FittingInTheBackground, AQueryWaitsForTheFit) {
-  std::string law;
+  std::string scaling;
   // Its time for waiting is counted from far ahead, so a slow host cannot use it up.
   fitter_.AfterFits({"k", "unknown"}, Now() + absl::Hours(1),
-                    [&] { law = knowledge_.Summarise(model_).law(); });
-  EXPECT_EQ(law, "");
-  RunUntil([&] { return !law.empty(); }, /*busy=*/true);
-  EXPECT_THAT(law, ::testing::EndsWith("int1^2"));
+                    [&] { scaling = models_.Summarise(model_).law(); });
+  EXPECT_EQ(scaling, "");
+  RunUntil([&] { return !scaling.empty(); }, /*busy=*/true);
+  EXPECT_THAT(scaling, ::testing::EndsWith("int1^2"));
 }
 
 TEST_F(FittingInTheBackground, QueriesAreAnsweredWithoutItIfTheyAreTooManyOrItIsLate) {

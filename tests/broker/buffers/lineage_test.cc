@@ -57,7 +57,7 @@ class Graph : public ::testing::Test, public SimulatedPool {
     const auto assignment =
         schema::Body<v1::Assignment>(*space().Find(schema::kAssignment, KeyOf(id)));
     std::string foreseen;
-    for (const v1::Whereabouts& input : assignment.inputs()) {
+    for (const v1::BufferLocations& input : assignment.inputs()) {
       if (!input.array().has_pooled()) continue;
       const auto made = made_.find({assignment.device(), input.array().pooled()});
       if (made == made_.end()) return Report(id, "failure { kind: RECALLED }");
@@ -359,7 +359,7 @@ TEST_P(RandomGraph, SurvivesLossesAndCrashesAndLeavesNothingBehind) {
   for (int step = 0; step < 200; ++step) {
     const std::vector<v1::Assignment> all = Assignments();
     for (const v1::Assignment& assignment : all) {
-      for (const v1::Whereabouts& input : assignment.inputs())
+      for (const v1::BufferLocations& input : assignment.inputs())
         ASSERT_NE(input.sources().empty(), !input.array().has_pooled());
     }
     const size_t roll = random() % 100;

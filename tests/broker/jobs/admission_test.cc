@@ -43,15 +43,15 @@ TEST(Admission, OnlyAnAttachedJobGivesUpOnDevicesByDefault) {
 
 TEST(Admission, TheSameContentIsTheSameJobWhateverItsBuffersAreCalled) {
   SimulatedPool pool;
-  const auto standing = [&](const std::string& text, const std::string& array) {
-    return StandingOf(pool.space(), Must(Made(text, array)));
+  const auto classify = [&](const std::string& text, const std::string& array) {
+    return ClassifySubmission(pool.space(), Must(Made(text, array)));
   };
   pool.Apply(Admit(pool.space(), Must(Made("detached: true", "buffer: 'b1' checksum: 'c1'")),
-                   Standing::kNew, 0));
-  EXPECT_EQ(Must(standing("staged: true outputs: 'x'", "buffer: 'b2' checksum: 'c1'")),
-            Standing::kRepeated);
-  EXPECT_TRUE(FailsWith(standing("staged: true", "buffer: 'b1' checksum: 'c2'"), "other content"));
-  EXPECT_TRUE(FailsWith(standing("staged: true priority: 1", "buffer: 'b1' checksum: 'c1'"),
+                   SubmissionKind::kNew, 0));
+  EXPECT_EQ(Must(classify("staged: true outputs: 'x'", "buffer: 'b2' checksum: 'c1'")),
+            SubmissionKind::kRepeated);
+  EXPECT_TRUE(FailsWith(classify("staged: true", "buffer: 'b1' checksum: 'c2'"), "other content"));
+  EXPECT_TRUE(FailsWith(classify("staged: true priority: 1", "buffer: 'b1' checksum: 'c1'"),
                         "other content"));
 }
 
@@ -64,13 +64,13 @@ TEST(Admission, DigestsDoNotChangeBetweenReleases) {
 TEST(Admission, ARelayRunsAgainAJobWhoseOutputsCouldNotBeFetched) {
   SimulatedPool pool;
   pool.AddDevice("a/cpu0");
-  pool.Apply(Admit(pool.space(), Must(Made("")), Standing::kNew, 0));
+  pool.Apply(Admit(pool.space(), Must(Made("")), SubmissionKind::kNew, 0));
   pool.Report("j");
   const v1::Request relay =
       Must(Made("staged: true relay_reason: 'no route'", "buffer: 'b2' checksum: 'c'"));
-  ASSERT_EQ(Must(StandingOf(pool.space(), relay)), Standing::kRelayed);
-  pool.Apply(Admit(pool.space(), relay, Standing::kRelayed, 0));
-  EXPECT_EQ(Must(StandingOf(pool.space(), relay)), Standing::kRepeated);
+  ASSERT_EQ(Must(ClassifySubmission(pool.space(), relay)), SubmissionKind::kRelayed);
+  pool.Apply(Admit(pool.space(), relay, SubmissionKind::kRelayed, 0));
+  EXPECT_EQ(Must(ClassifySubmission(pool.space(), relay)), SubmissionKind::kRepeated);
   pool.Report("j");
   EXPECT_TRUE(pool.Job("j").staged());
   EXPECT_THAT(pool.Explain("j").at(1).fallback(), ::testing::HasSubstr("no route"));
@@ -78,7 +78,7 @@ TEST(Admission, ARelayRunsAgainAJobWhoseOutputsCouldNotBeFetched) {
 
 TEST(Guard, UsersReadThePoolsTuplesAndWriteOnlyTheirOwn) {
   const auto vet = [](const std::string& text, bool in_session) {
-    return GuardPoolTuples(Proto<v1::Operation>(text), in_session);
+    return CheckPoolTupleAccess(Proto<v1::Operation>(text), in_session);
   };
   Must(vet("rd { template { type: 'result' } }", false));
   Must(vet("out { tuple { type: 'note' } }", false));
@@ -95,7 +95,7 @@ TEST(Guard, AWorkersTuplesMustBeWellFormed) {
   const auto vet = [](const std::string& key, const google::protobuf::Message& body) {
     v1::Transaction transaction;
     schema::AddPut(transaction, schema::kDevice, key, body).set_lease(1);
-    return GuardPoolTuples(transaction.operations(0), true);
+    return CheckPoolTupleAccess(transaction.operations(0), true);
   };
   const auto device = Proto<v1::Device>("id: 'a/cpu0' worker: 'a' runtimes {}");
   Must(vet("a/cpu0", device));

@@ -15,7 +15,7 @@ class FairShares : public ::testing::Test, public SimulatedPool {
   void SubmitMany(const std::string& user, int count) {
     for (int i = 0; i < count; ++i) {
       const v1::Request request = RequestOf(absl::StrCat(user, "/", ++submitted_));
-      testing::Must(space().Apply(Admit(space(), request, Standing::kNew, 0)));
+      testing::Must(space().Apply(Admit(space(), request, SubmissionKind::kNew, 0)));
     }
     Pass(absl::ZeroDuration());
   }

@@ -95,13 +95,13 @@ TEST_F(LateInputs, OnlyAJobThatWasCancelledForItsClientsAbsenceStartsAfresh) {
   for (const char* id : {"assigned", "queued", "unwanted"}) Submit(id, kSent, client_);
   Cancel("unwanted");
   Pass(absl::Minutes(1));
-  const auto standing = [&](const char* id) {
-    return testing::Must(StandingOf(space(), RequestOf(id, kSent)));
+  const auto classify = [&](const char* id) {
+    return testing::Must(ClassifySubmission(space(), RequestOf(id, kSent)));
   };
-  EXPECT_EQ(standing("unwanted"), Standing::kRepeated);
+  EXPECT_EQ(classify("unwanted"), SubmissionKind::kRepeated);
   for (const char* id : {"assigned", "queued"}) {
     EXPECT_EQ(Job(id).state(), v1::Job::CANCELLED);
-    Apply(Admit(space(), RequestOf(id, kSent), standing(id), NewClient()));
+    Apply(Admit(space(), RequestOf(id, kSent), classify(id), NewClient()));
     Complete(id, 1);
     EXPECT_EQ(Job(id).state(), v1::Job::SUCCEEDED);
     EXPECT_EQ(Job(id).attempts(), 1);

@@ -44,7 +44,7 @@ class EtcdLogTest : public ::testing::Test {
   etcd_api::TxnReply::Found Parts() {
     etcd_api::Txn txn;
     *txn.add_then()->mutable_read() = etcd::Layout(options_.pool).parts(0);
-    return Must(client_.Transact(txn, kPatience)).results(0).read();
+    return Must(client_.Transact(txn, kTimeout)).results(0).read();
   }
 
   const etcd::Options options_ = SmallParts();
@@ -94,13 +94,13 @@ TEST_F(EtcdLogTest, AnyPartThatIsMissingOrChangedIsDamage) {
   for (const etcd_api::KeyValue& part : parts.entries()) {
     etcd_api::Txn erase;
     erase.add_then()->mutable_erase()->set_key(part.key());
-    Must(client_.Transact(erase, kPatience));
+    Must(client_.Transact(erase, kTimeout));
     EXPECT_TRUE(FailsWith(etcd::SpaceLog(options_).CatchUp(), part.key() + " is missing"));
     for (const std::string& value : {"x" + part.value().substr(1), part.value()}) {
       etcd_api::Txn put;
       put.add_then()->mutable_put()->set_key(part.key());
       put.mutable_then(0)->mutable_put()->set_value(value);
-      Must(client_.Transact(put, kPatience));
+      Must(client_.Transact(put, kTimeout));
       EXPECT_EQ(absl::IsDataLoss(etcd::SpaceLog(options_).CatchUp().status()),
                 value != part.value());
     }

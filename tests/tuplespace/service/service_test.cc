@@ -120,7 +120,7 @@ TEST_F(ServiceTest, AFailingDiskStopsWritesButNotReads) {
   store_->Set(UnsteadyStore::Mode::kFailing);
   Call first = Start("Transact", Ops(OutOp("a", "first")));
   // A second commit shows that the journal has seen the first one fail.
-  const absl::Time deadline = After(kPatience);
+  const absl::Time deadline = After(kTimeout);
   while (store_->commits() < 2 && Now() < deadline) absl::SleepFor(absl::Milliseconds(5));
   EXPECT_TRUE(FailsWith(Transact(Ops(OutOp("a", "second"))), "the disk is full"));
   EXPECT_EQ(Must(Transact(Ops(MatchOp("rd", "a", "limit: 9")))).results(0).tuples_size(), 1);

@@ -30,53 +30,53 @@ class HoldingsTest : public ::testing::Test {
  protected:
   HoldingsTest() {
     session_.Attach(stream_);
-    holdings_.Resume();
+    assignments_.Resume();
   }
 
   std::shared_ptr<Task> Receive(uint64_t id) {
     v1::Tuple tuple;
     tuple.set_id(id);
-    return holdings_.Receive(tuple);
+    return assignments_.Receive(tuple);
   }
 
   std::shared_ptr<RecordingStream> stream_ = std::make_shared<RecordingStream>();
   rpc::Loop loop_;
-  Session session_{loop_};
-  Holdings holdings_{session_};
+  BrokerSession session_{loop_};
+  AssignmentTable assignments_{session_};
 };
 
 TEST_F(HoldingsTest, AJobThatEndedWhileTheBrokerWasAwayIsReportedAndNotRunAgain) {
   const auto task = Receive(7);
-  holdings_.Suspend();
-  holdings_.Report(*task, {});
+  assignments_.Suspend();
+  assignments_.Report(*task, {});
   EXPECT_EQ(Receive(7), nullptr);
   EXPECT_TRUE(stream_->settled.empty());
-  holdings_.Resume();
+  assignments_.Resume();
   EXPECT_THAT(stream_->settled, ::testing::ElementsAre(7));
-  EXPECT_EQ(holdings_.unreported(), 0);
+  EXPECT_EQ(assignments_.unreported(), 0);
 }
 
 TEST_F(HoldingsTest, ALongRunsReportIsKeptUntilABrokerHasStoredIt) {
-  holdings_.Report(*Receive(7), testing::Proto<v1::Report>("times { run: 60 }"));
-  holdings_.Suspend();
+  assignments_.Report(*Receive(7), testing::Proto<v1::Report>("times { run: 60 }"));
+  assignments_.Suspend();
   session_.Detach();
   session_.Attach(stream_);
   EXPECT_EQ(Receive(7), nullptr);
-  holdings_.Resume();
+  assignments_.Resume();
   EXPECT_THAT(stream_->settled, ::testing::ElementsAre(7, 7));
-  EXPECT_EQ(holdings_.unreported(), 1);
+  EXPECT_EQ(assignments_.unreported(), 1);
   session_.Answer(
       testing::Proto<v1::SessionEvent>(absl::StrCat("reply {} tag: ", stream_->last_tag)));
-  EXPECT_EQ(holdings_.unreported(), 0);
+  EXPECT_EQ(assignments_.unreported(), 0);
 }
 
 TEST_F(HoldingsTest, AReportThatWaitsForOthersLeavesWithTheNextOrElseByItself) {
-  holdings_.Report(*Receive(1), {}, /*more_follow=*/true);
+  assignments_.Report(*Receive(1), {}, /*more_follow=*/true);
   EXPECT_TRUE(stream_->settled.empty());
-  holdings_.Report(*Receive(2), {});
+  assignments_.Report(*Receive(2), {});
   EXPECT_THAT(stream_->settled, ::testing::ElementsAre(1, 2));
 
-  holdings_.Report(*Receive(3), {}, /*more_follow=*/true);
+  assignments_.Report(*Receive(3), {}, /*more_follow=*/true);
   loop_.AfterEachTurn([this] {
     if (stream_->settled.size() == 3) loop_.Stop();
     return absl::InfiniteFuture();
@@ -88,17 +88,17 @@ TEST_F(HoldingsTest, AReportThatWaitsForOthersLeavesWithTheNextOrElseByItself) {
 TEST_F(HoldingsTest, OnlyTheJobsThatTheNewBrokerKnowsGoOn) {
   const auto known = Receive(1);
   const auto forgotten = Receive(2);
-  holdings_.Suspend();
+  assignments_.Suspend();
   Receive(1);
-  holdings_.Resume();
+  assignments_.Resume();
   EXPECT_FALSE(known->recalled());
   EXPECT_TRUE(forgotten->recalled());
   // The store had not heard that it was taken, so it comes again as new.
   const auto again = Receive(2);
-  holdings_.Report(*forgotten, {});
-  holdings_.Report(*known, {});
+  assignments_.Report(*forgotten, {});
+  assignments_.Report(*known, {});
   EXPECT_THAT(stream_->settled, ::testing::ElementsAre(1));
-  EXPECT_EQ(holdings_.running(), 1);
+  EXPECT_EQ(assignments_.running(), 1);
 }
 
 TEST(Task, ARecallEndsAWaitAndInterruptsWhatComesAfter) {

@@ -11,7 +11,7 @@ using testing::Must;
 
 FoundDevice Seen(const std::string& runtime, const std::string& text) {
   return {.device = testing::Proto<v1::Device>(text + " runtimes { platform: '" + runtime + "' }"),
-          .routes = {{.program = runtime}}};
+          .launchers = {{.program = runtime}}};
 }
 
 TEST(Sightings, OneGpuThroughTwoRuntimesIsOneDevice) {
@@ -21,8 +21,8 @@ TEST(Sightings, OneGpuThroughTwoRuntimesIsOneDevice) {
                                       Seen("opencl", "kind: GPU uuid: 'a'")});
   ASSERT_EQ(merged.size(), 2);
   for (const FoundDevice& found : merged) {
-    ASSERT_EQ(found.routes.size(), 2);
-    EXPECT_EQ(found.routes[1].program, "opencl");
+    ASSERT_EQ(found.launchers.size(), 2);
+    EXPECT_EQ(found.launchers[1].program, "opencl");
     EXPECT_EQ(found.device.runtimes(1).platform(), "opencl");
   }
 }

@@ -99,14 +99,14 @@ absl::StatusOr<std::shared_ptr<RdmaDevice>> RdmaDevice::For(ibv_context* context
     return SystemError("cannot use ", ibv_get_device_name(context->device));
   }
   ENCKE_TRY(MakeNonBlocking(context->async_fd));
-  ENCKE_ASSIGN(Bell stop, Bell::Create());
+  ENCKE_ASSIGN(EventFd stop, EventFd::Create());
   device.reset(new RdmaDevice(std::move(domain), limits, std::move(stop)));
   in_use.devices[context] = device;
   return device;
 }
 
 RdmaDevice::RdmaDevice(Handle<ibv_pd, ibv_dealloc_pd> domain, const ibv_device_attr& limits,
-                       Bell stop)
+                       EventFd stop)
     : domain_(std::move(domain)),
       limits_(limits),
       stop_(std::move(stop)),
@@ -114,9 +114,9 @@ RdmaDevice::RdmaDevice(Handle<ibv_pd, ibv_dealloc_pd> domain, const ibv_device_a
 
 RdmaDevice::~RdmaDevice() { stop_.Ring(); }
 
-absl::StatusOr<std::shared_ptr<Bell>> RdmaDevice::WatchPorts() {
-  ENCKE_ASSIGN(Bell bell, Bell::Create());
-  auto shared = std::make_shared<Bell>(std::move(bell));
+absl::StatusOr<std::shared_ptr<EventFd>> RdmaDevice::WatchPorts() {
+  ENCKE_ASSIGN(EventFd bell, EventFd::Create());
+  auto shared = std::make_shared<EventFd>(std::move(bell));
   const std::lock_guard lock(mutex_);
   std::erase_if(watchers_, [](const auto& watcher) { return watcher.expired(); });
   watchers_.push_back(shared);
@@ -163,8 +163,8 @@ void RdmaDevice::RelayEvents() {
     ibv_ack_async_event(&event);
     if (type != IBV_EVENT_PORT_ERR && type != IBV_EVENT_DEVICE_FATAL) continue;
     const std::lock_guard lock(mutex_);
-    for (const std::weak_ptr<Bell>& watcher : watchers_) {
-      if (const std::shared_ptr<Bell> bell = watcher.lock()) bell->Ring();
+    for (const std::weak_ptr<EventFd>& watcher : watchers_) {
+      if (const std::shared_ptr<EventFd> bell = watcher.lock()) bell->Ring();
     }
   }
 }

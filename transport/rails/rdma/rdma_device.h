@@ -41,21 +41,21 @@ class RdmaDevice {
   const ibv_device_attr& limits() const { return limits_; }
   // The bell rings when a port may have failed. That leaves queue pairs as they were, so they
   // would find out only by timing out.
-  absl::StatusOr<std::shared_ptr<Bell>> WatchPorts();
+  absl::StatusOr<std::shared_ptr<EventFd>> WatchPorts();
   // Fails unless the port is active.
   absl::StatusOr<ibv_port_attr> QueryPort(uint8_t port) const;
   // Where the port keeps this address just now, for RoCE v2 if it has that.
   absl::StatusOr<uint8_t> IndexOf(const ibv_gid& gid, uint8_t port) const;
 
  private:
-  RdmaDevice(Handle<ibv_pd, ibv_dealloc_pd> domain, const ibv_device_attr& limits, Bell stop);
+  RdmaDevice(Handle<ibv_pd, ibv_dealloc_pd> domain, const ibv_device_attr& limits, EventFd stop);
   void RelayEvents();
 
   const Handle<ibv_pd, ibv_dealloc_pd> domain_;
   const ibv_device_attr limits_;
   std::mutex mutex_;
-  std::vector<std::weak_ptr<Bell>> watchers_;
-  Bell stop_;
+  std::vector<std::weak_ptr<EventFd>> watchers_;
+  EventFd stop_;
   std::jthread thread_;
 };
 

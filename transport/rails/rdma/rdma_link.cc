@@ -119,7 +119,7 @@ bool RdmaLink::Probe() {
 }
 
 void RdmaLink::Unload() {
-  cargo_ = {};
+  memory_ = {};
   direct_.reset();
   landed_.clear();
 }
@@ -137,11 +137,11 @@ std::span<char> RdmaLink::Room(const Frame::Chunk& chunk) {
 }
 
 const Registration* RdmaLink::Direct(int access) {
-  if (cipher_ || cargo_.memory.size() < kMinDirectBytes) return nullptr;
+  if (cipher_ || memory_.memory.size() < kMinDirectBytes) return nullptr;
   if (!direct_) {
-    direct_ = cargo_.registrations != nullptr
-                  ? cargo_.registrations->FindOrAdd(path_.device, cargo_.memory, access)
-                  : Registration::OfBuffer(path_.device, cargo_.memory, access);
+    direct_ = memory_.registrations != nullptr
+                  ? memory_.registrations->FindOrAdd(path_.device, memory_.memory, access)
+                  : Registration::OfBuffer(path_.device, memory_.memory, access);
   }
   return direct_->get();
 }

@@ -33,7 +33,7 @@ class RdmaLink : public StreamLink {
   bool ready() const override { return connected_ && health().ok() && queues_->CanSend(); }
   void Send(const Frame& frame) override { Fail(queues_->Send(frame)); }
 
-  void Load(const Cargo& cargo) override { cargo_ = cargo; }
+  void Load(const TransferMemory& memory) override { memory_ = memory; }
   void Unload() override;
   std::span<char> Room(const Frame::Chunk& chunk) override;
 
@@ -96,8 +96,8 @@ class RdmaLink : public StreamLink {
   const SocketAddress other_;
   std::optional<RdmaRoute> route_;
   RdmaPath path_;
-  std::shared_ptr<Bell> port_trouble_;
-  Cargo cargo_;
+  std::shared_ptr<EventFd> port_trouble_;
+  TransferMemory memory_;
   // An encrypted link's Room, which no NIC can reach.
   std::string plaintext_;
 };

@@ -81,9 +81,9 @@ class RdmaNodeLink final : public RdmaLink {
         last_refusal_(std::move(last_refusal)) {}
 
   // The caller dials again, and gets an encrypted link.
-  void Load(const Cargo& cargo) override {
+  void Load(const TransferMemory& memory) override {
     if (is_trusted() && !trust_()) Fail(absl::AbortedError("the fabric is no longer trusted"));
-    RdmaLink::Load(cargo);
+    RdmaLink::Load(memory);
   }
 
   absl::Status SendChunk(Frame frame, std::span<const char> bytes) override {
