@@ -45,9 +45,7 @@ absl::Status BufferOwners::Join(const std::vector<std::string>& pool_ids,
     others[buffer] = owner;
     absl::StrAppend(&text, buffer, " ", owner, "\n");
   }
-  ENCKE_ASSIGN(PendingFile file, PendingFile::Create(file_));
-  ENCKE_TRY(Annotate(WriteAt(file.fd(), 0, text + "end\n"), file_.string()));
-  ENCKE_TRY(file.CommitDurably());
+  ENCKE_TRY(WriteFileDurably(file_, text + "end\n"));
   joined_ = true;
   pool_ = pool;
   others_ = std::move(others);

@@ -1,12 +1,12 @@
 #include "base/channel.h"
 
-#include <endian.h>
 #include <poll.h>
 #include <sys/socket.h>
 
 #include <array>
 #include <cstring>
 
+#include "base/framing.h"
 #include "base/status.h"
 
 namespace encke {
@@ -43,18 +43,16 @@ absl::StatusOr<std::pair<Channel, Fd>> Channel::Pair() {
 
 absl::Status Channel::Send(const google::protobuf::MessageLite& message, absl::Time deadline,
                            std::span<const int> descriptors) {
-  std::string frame(sizeof(uint32_t), '\0');
-  message.AppendToString(&frame);
-  const uint32_t length = htole32(frame.size() - sizeof length);
-  std::memcpy(frame.data(), &length, sizeof length);
+  std::string frame;
+  AppendFrame(message, frame);
   return SendBytes(frame, deadline, descriptors);
 }
 
 absl::Status Channel::Receive(google::protobuf::MessageLite& message, absl::Time deadline,
                               std::vector<Fd>* descriptors) {
-  uint32_t length = 0;
-  ENCKE_TRY(ReceiveBytes({reinterpret_cast<char*>(&length), sizeof length}, deadline, descriptors));
-  length = le32toh(length);
+  std::array<char, kFrameHeaderBytes> header{};
+  ENCKE_TRY(ReceiveBytes(header, deadline, descriptors));
+  const uint32_t length = FrameLength(header.data());
   if (length > max_frame_bytes_) {
     return absl::DataLossError(absl::StrCat("the peer sent a frame of ", FormatBytes(length),
                                             "; the limit is ", FormatBytes(max_frame_bytes_)));

@@ -15,7 +15,7 @@
 
 namespace encke {
 
-// A frame is a 32-bit little-endian length and then the message. A peer that has gone is
+// Messages are framed as in base/framing.h. A peer that has gone is
 // UNAVAILABLE, and a missed deadline DEADLINE_EXCEEDED; after either the channel is useless.
 // One thread may send while another receives.
 class Channel {

@@ -31,9 +31,9 @@ absl::StatusOr<std::string> ReadFile(const fs::path& path, uint64_t max_bytes) {
   }
 }
 
-absl::StatusOr<PendingFile> PendingFile::Create(fs::path path) {
+absl::StatusOr<PendingFile> PendingFile::Create(fs::path path, mode_t mode) {
   fs::path temporary = path.parent_path() / absl::StrCat(".encke-", RandomId(), ".part");
-  Fd fd(open(temporary.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  Fd fd(open(temporary.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   if (!fd) return SystemError("cannot create ", path.string());
   return PendingFile(std::move(path), std::move(temporary), std::move(fd));
 }
@@ -60,15 +60,25 @@ absl::Status PendingFile::Commit() {
 absl::Status PendingFile::CommitDurably() {
   if (fsync(fd()) != 0) return SystemError("cannot sync ", path_.string());
   ENCKE_TRY(Commit());
-  const Fd folder(open((path_.parent_path() / ".").c_str(), O_RDONLY | O_CLOEXEC));
-  if (!folder || fsync(folder.get()) != 0) return SystemError("cannot sync ", path_.string());
-  return absl::OkStatus();
+  return SyncFolder(path_.parent_path() / ".");
 }
 
 absl::Status WriteFile(const fs::path& path, absl::string_view content) {
   ENCKE_ASSIGN(PendingFile file, PendingFile::Create(path));
   ENCKE_TRY(Annotate(WriteAt(file.fd(), 0, {content.data(), content.size()}), path.string()));
   return file.Commit();
+}
+
+absl::Status WriteFileDurably(const fs::path& path, absl::string_view content, mode_t mode) {
+  ENCKE_ASSIGN(PendingFile file, PendingFile::Create(path, mode));
+  ENCKE_TRY(Annotate(WriteAt(file.fd(), 0, {content.data(), content.size()}), path.string()));
+  return file.CommitDurably();
+}
+
+absl::Status SyncFolder(const fs::path& path) {
+  const Fd folder(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!folder || fsync(folder.get()) != 0) return SystemError("cannot sync ", path.string());
+  return absl::OkStatus();
 }
 
 absl::Status MakePrivateFolder(const fs::path& path) {

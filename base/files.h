@@ -14,10 +14,15 @@ namespace encke {
 // Refuses a file of more than `max_bytes` without reading the rest.
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, uint64_t max_bytes);
 
+// Modes for new files, which the umask narrows.
+inline constexpr mode_t kAnyoneMayUse = 0666;
+inline constexpr mode_t kOwnerOnly = 0600;
+
 // A new file that takes the place of `path` only on Commit, so that a failure loses nothing.
 class PendingFile {
  public:
-  static absl::StatusOr<PendingFile> Create(std::filesystem::path path);
+  static absl::StatusOr<PendingFile> Create(std::filesystem::path path,
+                                            mode_t mode = kAnyoneMayUse);
   PendingFile(PendingFile&&) = default;
   ~PendingFile();
 
@@ -36,6 +41,12 @@ class PendingFile {
 
 // Readers see the old content or the new, never a part.
 absl::Status WriteFile(const std::filesystem::path& path, absl::string_view content);
+// The same, and it returns once the file would survive a power cut.
+absl::Status WriteFileDurably(const std::filesystem::path& path, absl::string_view content,
+                              mode_t mode = kAnyoneMayUse);
+
+// Returns once the names in the folder would survive a power cut.
+absl::Status SyncFolder(const std::filesystem::path& path);
 
 // Makes a folder and its parents. A new folder is open to its owner only.
 absl::Status MakePrivateFolder(const std::filesystem::path& path);

@@ -34,9 +34,8 @@ absl::StatusOr<BackupWriter> BackupWriter::Create(const std::filesystem::path& p
       std::filesystem::exists(path, error) && !std::filesystem::is_regular_file(path, error)) {
     return Invalid("cannot write '", path.string(), "': a backup needs the name of a file");
   }
-  ENCKE_ASSIGN(PendingFile file, PendingFile::Create(path));
   // It holds every user's sources and data.
-  if (fchmod(file.fd(), S_IRUSR | S_IWUSR) != 0) return SystemError("cannot write ", path.string());
+  ENCKE_ASSIGN(PendingFile file, PendingFile::Create(path, kOwnerOnly));
   BackupWriter writer(std::move(file));
   ENCKE_TRY(writer.Append(FirstLine()));
   return writer;

@@ -1,11 +1,11 @@
 #include "client/broker_connection.h"
 
 #include <algorithm>
-#include <csignal>
 
 #include "absl/strings/str_join.h"
 #include "base/clock.h"
 #include "base/status.h"
+#include "base/thread_pool.h"
 #include "base/units.h"
 #include "rpc/status.h"
 
@@ -25,22 +25,12 @@ bool MeansBrokerLost(const absl::Status& status) {
 
 }  // namespace
 
-std::thread StartQuietThread(std::function<void()> body) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &before);
-  std::thread thread(std::move(body));
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return thread;
-}
-
 BrokerConnection::BrokerConnection(rpc::BrokerList brokers, absl::Duration reconnect_timeout,
                                    Observer observer)
     : reconnect_timeout_(reconnect_timeout),
       observer_(std::move(observer)),
-      brokers_(std::move(brokers)),
-      thread_(StartQuietThread([this] { loop_.Run(); })) {}
+      reconnector_(loop_, std::move(brokers), std::bind_front(&BrokerConnection::Greet, this)),
+      thread_(StartThreadWithoutSignals([this] { loop_.Run(); })) {}
 
 BrokerConnection::~BrokerConnection() {
   loop_.Stop();
@@ -106,13 +96,12 @@ void BrokerConnection::Seek(absl::Duration timeout) {
   seek_began_ = Now();
   seek_until_ = seek_began_ + timeout;
   no_leader_ = absl::OkStatus();
-  pause_ = kShortestPause;
+  reconnector_.ResetBackoff();
   failures_.clear();
-  TryAddress();
+  reconnector_.Connect();
 }
 
-void BrokerConnection::TryAddress() {
-  connection_ = std::make_unique<rpc::Connection>(loop_, brokers_.current(), brokers_.options());
+void BrokerConnection::Greet(rpc::Connection& connection) {
   const auto reply = std::make_shared<std::string>();
   const auto on_close = [this, reply](const absl::Status& status) {
     v1::BrokerDescription description;
@@ -120,7 +109,7 @@ void BrokerConnection::TryAddress() {
     if (description.ParseFromString(*reply)) return OnDescribed(description);
     OnAddressFailed(absl::InternalError("its reply is not a broker's"));
   };
-  const auto stream = connection_->Open(
+  const auto stream = connection.Open(
       BrokerMethod("Describe"),
       {.on_message = [reply](const std::string& bytes) { *reply = bytes; }, .on_close = on_close},
       After(kGreetingTimeout));
@@ -129,21 +118,22 @@ void BrokerConnection::TryAddress() {
 }
 
 void BrokerConnection::OnAddressFailed(const absl::Status& status) {
-  connection_.reset();
+  reconnector_.Disconnect();
+  rpc::BrokerList& brokers = reconnector_.brokers();
   if (rpc::MeansAccessDenied(status) || absl::IsResourceExhausted(status)) return GiveUp(status);
   const std::string failure =
-      absl::StrCat(brokers_.current().ToString(), " (", brokers_.Explain(status), ")");
+      absl::StrCat(brokers.current().ToString(), " (", brokers.Explain(status), ")");
   if (rpc::MeansNoLeader(status)) {
     no_leader_ = status;
     seek_until_ = std::max(seek_until_, seek_began_ + kLeaderTimeout);
   }
-  if (!brokers_.NoteFailure(status)) return TryLater();
+  if (!brokers.NoteFailure(status)) return reconnector_.ConnectLater(kLongestPause);
   failures_.push_back(failure);
-  if (failures_.size() < brokers_.size()) return TryAddress();
+  if (failures_.size() < brokers.size()) return reconnector_.Connect();
   if (Now() < seek_until_) {
     failures_.clear();
     no_leader_ = absl::OkStatus();
-    return TryLater();
+    return reconnector_.ConnectLater(kLongestPause);
   }
   if (!no_leader_.ok()) return GiveUp(no_leader_);
   if (first_outcome_ && rpc::MeansOtherPool(status)) {
@@ -159,32 +149,25 @@ void BrokerConnection::OnAddressFailed(const absl::Status& status) {
                          " no broker answered at ", tried)));
 }
 
-void BrokerConnection::TryLater() {
-  Later(pause_, [this] { TryAddress(); });
-  pause_ = std::min(pause_ * 2, kLongestPause);
-}
-
 void BrokerConnection::OnDescribed(const v1::BrokerDescription& description) {
-  brokers_.NoteSuccess();
+  reconnector_.brokers().NoteSuccess();
   state_ = State::kConnected;
-  const rpc::Address& address = brokers_.current();
-  auto run = connection_->Open(BrokerMethod("Run"),
-                               {.on_message = observer_.on_events,
-                                .on_close = [this](const absl::Status& end) { OnRunClosed(end); }});
-  observer_.on_connected(std::move(run), description,
-                         address.is_tcp() ? address.host : "localhost");
+  auto run = reconnector_.connection()->Open(
+      BrokerMethod("Run"), {.on_message = observer_.on_events,
+                            .on_close = [this](const absl::Status& end) { OnRunClosed(end); }});
+  observer_.on_connected(std::move(run), description, reconnector_.host());
   for (const auto& entry : calls_) Open(entry.first);
   if (first_outcome_) std::exchange(first_outcome_, std::nullopt)->set_value(absl::OkStatus());
 }
 
 void BrokerConnection::OnRunClosed(const absl::Status& status) {
-  connection_.reset();
+  reconnector_.Disconnect();
   // Sending the same requests again would only bring the same error.
   if (!status.ok() && !MeansBrokerLost(status)) {
     return GiveUp(Annotate(status, "the broker ended the stream of jobs"));
   }
   state_ = State::kSeeking;
-  brokers_.NoteFailure(status);
+  reconnector_.brokers().NoteFailure(status);
   std::vector<uint64_t> interrupted;
   for (const auto& [number, open] : calls_) {
     if (open.stream) interrupted.push_back(number);
@@ -208,7 +191,7 @@ void BrokerConnection::Open(uint64_t number) {
   const auto found = calls_.find(number);
   if (state_ != State::kConnected || found == calls_.end() || found->second.stream) return;
   OpenCall& open = found->second;
-  open.stream = connection_->Open(
+  open.stream = reconnector_.connection()->Open(
       open.call.method,
       {.on_message = open.call.on_message,
        .on_close = [this, number](const absl::Status& status) { OnCallClosed(number, status); }},

@@ -14,8 +14,8 @@
 #include "absl/status/statusor.h"
 #include "encke/v1/broker.pb.h"
 #include "rpc/broker_list.h"
-#include "rpc/connection.h"
 #include "rpc/loop.h"
+#include "rpc/reconnector.h"
 
 namespace encke::client {
 
@@ -69,9 +69,8 @@ class BrokerConnection {
   enum class State { kIdle, kSeeking, kConnected };
 
   void Seek(absl::Duration timeout);
-  void TryAddress();
+  void Greet(rpc::Connection& connection);
   void OnAddressFailed(const absl::Status& status);
-  void TryLater();
   void OnDescribed(const v1::BrokerDescription& description);
   void OnRunClosed(const absl::Status& status);
   void GiveUp(const absl::Status& status);
@@ -86,28 +85,22 @@ class BrokerConnection {
 
   // These belong to the loop's thread.
   State state_ = State::kIdle;
-  rpc::BrokerList brokers_;
+  rpc::Reconnector reconnector_;
   absl::Time seek_began_;
   absl::Time seek_until_;
-  absl::Duration pause_;
   // Why each address failed, in this round.
   std::vector<std::string> failures_;
   // What a broker said in this round, if one answered.
   absl::Status no_leader_;
   std::optional<std::promise<absl::Status>> first_outcome_;
-  std::unique_ptr<rpc::Connection> connection_;
   std::map<uint64_t, OpenCall> calls_;
   std::multimap<absl::Time, std::function<void()>> later_;
   rpc::Timer timer_{loop_, [this] { RunDueTasks(); }};
 
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 // The name of one of the broker's methods.
 inline std::string BrokerMethod(const std::string& name) { return "encke.v1.Broker." + name; }
-
-// A thread to which no signal is delivered, so that the program's own threads get them all and a
-// closed pipe is an error.
-std::thread StartQuietThread(std::function<void()> body);
 
 }  // namespace encke::client

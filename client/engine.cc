@@ -70,6 +70,7 @@ Result CancelledResult(const std::string& id) {
 
 Engine::Engine(const Options& options, rpc::BrokerList brokers)
     : options_(options),
+      movers_(std::in_place, kMaxMovers),
       link_(std::move(brokers), options.reconnect_timeout,
             {.on_connected = std::bind_front(&Engine::OnConnected, this),
              .on_events = std::bind_front(&Engine::OnEvents, this),
@@ -87,9 +88,8 @@ Engine::~Engine() {
   });
   EndAll(absl::CancelledError("the client was closed before the job ended"));
   stopping_ = true;
-  steps_waiting_.notify_all();
   lock.unlock();
-  for (std::thread& mover : movers_) mover.join();
+  movers_.reset();
 }
 
 absl::StatusOr<Engine::PendingJobPtr> Engine::Admit(PreparedRequest plan, absl::Time deadline) {
@@ -505,41 +505,33 @@ void Engine::SetStep(const PendingJobPtr& task, Step step) {
   task->next_step = std::move(step);
   if (task->transfers != nullptr) return task->transfers->Interrupt();
   if (queued || task->next_step == nullptr) return;
-  stepping_.push_back(task);
-  if (stepping_.size() > idle_movers_ && movers_.size() < kMaxMovers) {
-    movers_.push_back(StartQuietThread([this] { RunSteps(); }));
-  }
-  steps_waiting_.notify_one();
+  QueueStep(task);
 }
 
-void Engine::RunSteps() {
+void Engine::QueueStep(const PendingJobPtr& task) {
+  if (!stopping_) movers_->Add([this, task] { RunStep(task); });
+}
+
+void Engine::RunStep(const PendingJobPtr& task) {
   std::unique_lock lock(*mutex_);
-  while (true) {
-    ++idle_movers_;
-    steps_waiting_.wait(lock, [this] { return stopping_ || !stepping_.empty(); });
-    --idle_movers_;
-    if (stopping_) return;
-    const PendingJobPtr task = std::move(stepping_.front());
-    stepping_.pop_front();
-    if (task->next_step == nullptr || task->transfers != nullptr) continue;
+  if (stopping_ || task->next_step == nullptr || task->transfers != nullptr) return;
 
-    TransferClient transfers(peers_, PeerOptionsFor(/*rdma_only=*/false));
-    task->transfers = &transfers;
-    const Step step = std::exchange(task->next_step, nullptr);
-    lock.unlock();
-    const std::function<void()> consequence = step(transfers);
-    lock.lock();
-    task->transfers = nullptr;
-    ++task->steps_ended;
-    task->step_ended.notify_all();
+  TransferClient transfers(peers_, PeerOptionsFor(/*rdma_only=*/false));
+  task->transfers = &transfers;
+  const Step step = std::exchange(task->next_step, nullptr);
+  lock.unlock();
+  const std::function<void()> consequence = step(transfers);
+  lock.lock();
+  task->transfers = nullptr;
+  ++task->steps_ended;
+  task->step_ended.notify_all();
 
-    if (task->ending) {
-      Publish(*task);
-    } else if (task->next_step != nullptr) {
-      stepping_.push_back(task);
-    } else if (!transfers.interrupted()) {
-      consequence();
-    }
+  if (task->ending) {
+    Publish(*task);
+  } else if (task->next_step != nullptr) {
+    QueueStep(task);
+  } else if (!transfers.interrupted()) {
+    consequence();
   }
 }
 

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "base/thread_pool.h"
 #include "client/broker_connection.h"
 #include "client/client.h"
 #include "client/pending_job.h"
@@ -60,7 +61,7 @@ class Engine {
                    const std::string& host);
   void OnEvents(const std::string& bytes);
   void OnGivenUp(const absl::Status& status);
-  void RunSteps();
+  void RunStep(const PendingJobPtr& task);
 
   // The rest need the mutex held.
   transport::PeerOptions PeerOptionsFor(bool rdma_only) const;
@@ -80,6 +81,7 @@ class Engine {
   void RetryAtStore(const PendingJobPtr& task, const absl::Status& cause);
   // Interrupts the step that is running, and replaces the one that waits. `step` may be null.
   void SetStep(const PendingJobPtr& task, Step step);
+  void QueueStep(const PendingJobPtr& task);
   void End(const PendingJobPtr& task, absl::StatusOr<Result> outcome);
   // Ends the task with an error of this client's, and cancels the job that would go on unseen.
   void Fail(const PendingJobPtr& task, const absl::Status& error);
@@ -112,10 +114,7 @@ class Engine {
   const std::shared_ptr<Dropper> dropper_ = std::make_shared<Dropper>();
 
   transport::PeerCache peers_;
-  std::deque<PendingJobPtr> stepping_;
-  std::condition_variable steps_waiting_;
-  std::vector<std::thread> movers_;
-  size_t idle_movers_ = 0;
+  std::optional<ThreadPool> movers_;
   bool stopping_ = false;
 
   // Last, so that its thread ends first.

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "base/status.h"
+#include "base/unique_handle.h"
 #include "fabric/commands.h"
 #include "fabric/lua_values.h"
 
@@ -12,7 +13,7 @@ namespace {
 constexpr int kMaxLines = 8;
 constexpr char kPrelude[] = "prelude.lua";
 
-using LuaState = std::unique_ptr<lua_State, decltype(&lua_close)>;
+using LuaState = UniqueHandle<lua_State, lua_close>;
 
 int Load(lua_State* lua, const Script& script) {
   const std::string chunk = "@" + script.path.filename().string();
@@ -285,7 +286,7 @@ class Interpreter {
   Outside& outside_;
   const absl::Time start_ = Now();
   Workbench bench_;
-  const LuaState lua_{luaL_newstate(), lua_close};
+  const LuaState lua_{luaL_newstate()};
   Outcome outcome_;
   Failure raised_;
   std::string raised_text_;
@@ -300,7 +301,7 @@ Interpreter& LastingInterpreter(const Options& options, const Seat& seat, Outsid
 }  // namespace
 
 absl::Status CheckSyntax(const Script& script) {
-  const LuaState lua(luaL_newstate(), lua_close);
+  const LuaState lua(luaL_newstate());
   return Load(lua.get(), script) == LUA_OK ? absl::OkStatus() : Invalid(TextAt(lua.get(), -1));
 }
 

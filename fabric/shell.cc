@@ -9,6 +9,7 @@
 #include "absl/strings/strip.h"
 #include "base/clock.h"
 #include "base/status.h"
+#include "base/unique_handle.h"
 #include "fabric/completion.h"
 #include "fabric/peer_link.h"
 #include "fabric/reports.h"
@@ -73,8 +74,8 @@ class Shell {
       return std::string(absl::StripPrefix(line, "\xEF\xBB\xBF"));
     }
     const std::string prompt = link_.seat.role.empty() ? "fabric" : link_.seat.role;
-    const std::unique_ptr<char, void (*)(void*)> typed(
-        readline((prompt + (is_first ? "> " : ">> ")).c_str()), std::free);
+    const UniqueHandle<char, std::free> typed(
+        readline((prompt + (is_first ? "> " : ">> ")).c_str()));
     if (typed == nullptr) return interrupted != 0 ? std::optional(line) : std::nullopt;
     if (*typed != '\0') add_history(typed.get());
     return typed.get();

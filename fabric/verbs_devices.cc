@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "base/status.h"
+#include "base/unique_handle.h"
 #include "base/units.h"
 #include "fabric/verbs.h"
 
@@ -33,7 +34,7 @@ const Symbols kAsyncEvents =
 constexpr int kUsualAccess =
     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
 
-using DeviceList = std::unique_ptr<ibv_device*, decltype(&ibv_free_device_list)>;
+using DeviceList = UniqueHandle<ibv_device*, ibv_free_device_list>;
 
 std::string GidText(const ibv_gid& gid) {
   std::array<char, INET6_ADDRSTRLEN> text{};
@@ -97,8 +98,7 @@ std::pair<ibv_device*, Home> BestDevice(Call& call, std::span<ibv_device*> devic
   ibv_device* best = nullptr;
   Home best_home;
   for (ibv_device* device : devices) {
-    const std::unique_ptr<ibv_context, decltype(&ibv_close_device)> context(ibv_open_device(device),
-                                                                            ibv_close_device);
+    const UniqueHandle<ibv_context, ibv_close_device> context(ibv_open_device(device));
     const Home home = context ? FindHome(context.get(), bench.address) : Home();
     if (best != nullptr && home.merit <= best_home.merit) continue;
     best = device;
@@ -117,7 +117,7 @@ std::pair<ibv_device*, Home> BestDevice(Call& call, std::span<ibv_device*> devic
 void GetDeviceList(Call& call) {
   call.Make([&] {
     int count = 0;
-    const DeviceList list(ibv_get_device_list(&count), ibv_free_device_list);
+    const DeviceList list(ibv_get_device_list(&count));
     if (!list) return errno;
     Json devices = Json::array();
     for (ibv_device* device : std::span(list.get(), count)) {
@@ -141,7 +141,7 @@ void OpenDevice(Call& call) {
   call.Names();
   call.Make([&] {
     int count = 0;
-    const DeviceList list(ibv_get_device_list(&count), ibv_free_device_list);
+    const DeviceList list(ibv_get_device_list(&count));
     const std::span devices(list.get(), list ? count : 0);
     ibv_device* chosen = name.empty() ? BestDevice(call, devices).first : nullptr;
     for (ibv_device* device : devices) {
@@ -350,7 +350,7 @@ std::string HomeAddress(Call& call) {
   const Workbench& bench = call.bench();
   if (bench.address_is_given || call.is_for_help()) return bench.address;
   int count = 0;
-  const DeviceList list(ibv_get_device_list(&count), ibv_free_device_list);
+  const DeviceList list(ibv_get_device_list(&count));
   const std::string ip =
       IpOf(BestDevice(call, {list.get(), list ? static_cast<size_t>(count) : 0}).second.entry);
   return ip.empty() ? bench.address : ip;

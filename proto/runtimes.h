@@ -11,6 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "base/saturating.h"
 #include "encke/v1/device.pb.h"
 #include "encke/v1/job.pb.h"
 #include "proto/defects.h"
@@ -47,9 +48,7 @@ inline constexpr uint64_t kMaxNumberedGroups = UINT32_MAX;
 
 inline uint64_t WorkItemsOf(const v1::Launch& launch) {
   uint64_t items = 1;
-  for (const uint64_t size : launch.global()) {
-    if (__builtin_mul_overflow(items, size, &items)) return UINT64_MAX;
-  }
+  for (const uint64_t size : launch.global()) items = SaturatingMultiply(items, size);
   return items;
 }
 

@@ -1,40 +1,25 @@
 #include "rpc/background.h"
 
 #include <condition_variable>
-#include <deque>
 #include <mutex>
-#include <thread>
-#include <vector>
+#include <optional>
+
+#include "base/thread_pool.h"
 
 namespace encke::rpc {
 
 struct Background::State {
   explicit State(Loop& its_loop) : loop(its_loop) {}
 
-  // Null once there is no more to do.
-  std::function<Continuation()> NextJob() {
-    std::unique_lock lock(mutex);
-    changed.wait(lock, [this] { return stopping || !jobs.empty(); });
-    if (jobs.empty()) return nullptr;
-    std::function<Continuation()> job = std::move(jobs.front());
-    jobs.pop_front();
-    return job;
-  }
-
   Loop& loop;
   std::mutex mutex;
   std::condition_variable changed;
-  std::deque<std::function<Continuation()>> jobs;
   bool stopping = false;
-  std::vector<std::thread> threads;
+  std::optional<ThreadPool> threads;
 };
 
 Background::Background(Loop& loop, unsigned threads) : state_(std::make_shared<State>(loop)) {
-  for (unsigned i = 0; i < threads; ++i) {
-    state_->threads.emplace_back([this] {
-      while (const std::function<Continuation()> job = state_->NextJob()) Post(job());
-    });
-  }
+  state_->threads.emplace(threads);
 }
 
 Background::~Background() {
@@ -43,15 +28,11 @@ Background::~Background() {
     state_->stopping = true;
   }
   state_->changed.notify_all();
-  for (std::thread& thread : state_->threads) thread.join();
+  state_->threads.reset();
 }
 
 void Background::Run(std::function<Continuation()> job) {
-  {
-    const std::lock_guard lock(state_->mutex);
-    state_->jobs.push_back(std::move(job));
-  }
-  state_->changed.notify_all();
+  state_->threads->Add([this, job = std::move(job)] { Post(job()); });
 }
 
 void Background::Post(Continuation continuation) {

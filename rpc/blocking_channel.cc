@@ -3,6 +3,7 @@
 #include <array>
 #include <mutex>
 
+#include "base/unique_handle.h"
 #include "rpc/call.h"
 #include "rpc/settings.h"
 
@@ -49,7 +50,7 @@ struct BlockingChannel::State {
   const Address address;
   const ChannelOptions options;
   grpc_completion_queue* queue = nullptr;
-  std::unique_ptr<grpc_channel, void (*)(grpc_channel*)> channel{nullptr, grpc_channel_destroy};
+  UniqueHandle<grpc_channel, grpc_channel_destroy> channel{nullptr};
   std::mutex mutex;
   grpc_call* call = nullptr;
   bool interrupted = false;

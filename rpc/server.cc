@@ -12,6 +12,7 @@
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/status.h"
+#include "base/unique_handle.h"
 #include "rpc/call.h"
 #include "rpc/settings.h"
 #include "rpc/standard_services.h"
@@ -54,7 +55,7 @@ absl::Status CheckPortIsFree(const Address& address) {
   const int error =
       getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &wanted, &found);
   if (error != 0) return Invalid(gai_strerror(error));
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owned(found, freeaddrinfo);
+  const UniqueHandle<addrinfo, freeaddrinfo> owned(found);
   absl::Status last_failure;
   bool bound = false;
   for (; found != nullptr; found = found->ai_next) {
@@ -79,7 +80,7 @@ grpc_server_credentials* ServerCredentials(const Tls* tls) {
 }
 
 std::string AddressOfCaller(grpc_call* call) {
-  const std::unique_ptr<char, void (*)(void*)> peer(grpc_call_get_peer(call), gpr_free);
+  const UniqueHandle<char, gpr_free> peer(grpc_call_get_peer(call));
   return peer.get();
 }
 

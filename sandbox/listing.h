@@ -8,6 +8,8 @@
 #include <memory>
 #include <string_view>
 
+#include "base/unique_handle.h"
+
 namespace encke::sandbox {
 
 // Unlike std::filesystem, it works below an open folder, and so at any length of path.
@@ -33,7 +35,7 @@ class Listing {
   }
 
  private:
-  std::unique_ptr<DIR, int (*)(DIR*)> folder_{nullptr, closedir};
+  UniqueHandle<DIR, closedir> folder_{nullptr};
 };
 
 }  // namespace encke::sandbox

@@ -10,6 +10,8 @@
 #include <cerrno>
 #include <memory>
 
+#include "base/unique_handle.h"
+
 namespace encke::sandbox {
 namespace {
 
@@ -26,8 +28,7 @@ constexpr unsigned kLeastApiLevel = 6;
 
 Fd RequestNotifications() {
   if (seccomp_api_get() < kLeastApiLevel) return {};
-  const std::unique_ptr<void, void (*)(void*)> filter(seccomp_init(SCMP_ACT_ALLOW),
-                                                      seccomp_release);
+  const UniqueHandle<void, seccomp_release> filter(seccomp_init(SCMP_ACT_ALLOW));
   bool failed = false;
   for (const int call : kAnnouncedCalls) {
     failed |= seccomp_rule_add_array(filter.get(), SCMP_ACT_NOTIFY, call, 0, nullptr) != 0;

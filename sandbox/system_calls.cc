@@ -16,6 +16,7 @@
 #include <memory>
 
 #include "base/status.h"
+#include "base/unique_handle.h"
 
 namespace encke::sandbox {
 namespace {
@@ -71,8 +72,7 @@ class Filter {
   }
 
  private:
-  const std::unique_ptr<void, void (*)(void*)> context_{seccomp_init(SCMP_ACT_ALLOW),
-                                                        seccomp_release};
+  const UniqueHandle<void, seccomp_release> context_{seccomp_init(SCMP_ACT_ALLOW)};
   int failure_ = 0;
 };
 

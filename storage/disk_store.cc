@@ -83,10 +83,8 @@ absl::StatusOr<std::unique_ptr<DiskStore>> DiskStore::Open(const fs::path& folde
   }
   if (error) return absl::ErrnoToStatus(error.value(), "cannot list " + folder.string());
   // The folder may be new, or hold a name whose sync a crash cut off.
-  for (const fs::path& path : {folder, folder / ".."}) {
-    const Fd opened(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    if (!opened || fsync(opened.get()) != 0) return SystemError("cannot sync ", path.string());
-  }
+  ENCKE_TRY(SyncFolder(folder));
+  ENCKE_TRY(SyncFolder(folder / ".."));
   return store;
 }
 

@@ -47,13 +47,12 @@ absl::StatusOr<v1::Token> Authority::Create(const std::filesystem::path& file) {
   ENCKE_ASSIGN(const KeyPair keys, MakeSelfSigned("Encke"));
   ENCKE_ASSIGN(const std::string certificate, CertificateToDer(keys.certificate));
   v1::Token admin = MintToken(v1::Token::ADMIN, kFirstAdmin, certificate);
-  ENCKE_ASSIGN(PendingFile pending, PendingFile::Create(file));
-  if (fchmod(pending.fd(), S_IRUSR | S_IWUSR) != 0) return SystemError("cannot protect it");
-  ENCKE_TRY(WriteAt(pending.fd(), 0,
-                    absl::StrCat("encke-authority 1\nadmin ", admin.id(), " ",
-                                 absl::WebSafeBase64Escape(admin.secret_hash()), " ",
-                                 admin.created_unix_us(), "\n", keys.certificate, keys.key)));
-  ENCKE_TRY(pending.CommitDurably());
+  ENCKE_TRY(
+      WriteFileDurably(file,
+                       absl::StrCat("encke-authority 1\nadmin ", admin.id(), " ",
+                                    absl::WebSafeBase64Escape(admin.secret_hash()), " ",
+                                    admin.created_unix_us(), "\n", keys.certificate, keys.key),
+                       kOwnerOnly));
   return admin;
 }
 

@@ -9,13 +9,14 @@
 
 #include "base/ids.h"
 #include "base/status.h"
+#include "base/unique_handle.h"
 
 namespace encke::trust {
 namespace {
 
-using Bio = std::unique_ptr<BIO, decltype(&BIO_free)>;
-using Certificate = std::unique_ptr<X509, decltype(&X509_free)>;
-using Key = std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)>;
+using Bio = UniqueHandle<BIO, BIO_free>;
+using Certificate = UniqueHandle<X509, X509_free>;
+using Key = UniqueHandle<EVP_PKEY, EVP_PKEY_free>;
 
 // Tokens carry the authority's certificate, so replacing it means replacing them all.
 constexpr int kLifeDays = 30 * 365;
@@ -23,7 +24,7 @@ constexpr int kLifeDays = 30 * 365;
 constexpr int kBackdatedDays = 7;
 
 Bio Reading(const std::string& bytes) {
-  return {BIO_new_mem_buf(bytes.data(), static_cast<int>(bytes.size())), BIO_free};
+  return Bio(BIO_new_mem_buf(bytes.data(), static_cast<int>(bytes.size())));
 }
 
 absl::Status Damaged(const char* what) {
@@ -34,7 +35,7 @@ absl::Status Damaged(const char* what) {
 // `write` puts something into a BIO, and gives 1 for success.
 template <typename Write>
 absl::StatusOr<std::string> Written(Write write) {
-  const Bio bio(BIO_new(BIO_s_mem()), BIO_free);
+  const Bio bio(BIO_new(BIO_s_mem()));
   if (!bio || write(bio.get()) != 1) return absl::InternalError("OpenSSL cannot encode a key");
   char* bytes = nullptr;
   const size_t size = BIO_get_mem_data(bio.get(), &bytes);
@@ -42,7 +43,7 @@ absl::StatusOr<std::string> Written(Write write) {
 }
 
 absl::StatusOr<Certificate> ParseCertificate(const std::string& pem) {
-  Certificate parsed(PEM_read_bio_X509(Reading(pem).get(), nullptr, nullptr, nullptr), X509_free);
+  Certificate parsed(PEM_read_bio_X509(Reading(pem).get(), nullptr, nullptr, nullptr));
   if (!parsed) return Damaged("certificate");
   return parsed;
 }
@@ -50,22 +51,21 @@ absl::StatusOr<Certificate> ParseCertificate(const std::string& pem) {
 absl::StatusOr<Key> ParseKey(const std::string& pem) {
   // With no passphrase given, OpenSSL would ask on the terminal.
   char passphrase[] = "";
-  Key parsed(PEM_read_bio_PrivateKey(Reading(pem).get(), nullptr, nullptr, passphrase),
-             EVP_PKEY_free);
+  Key parsed(PEM_read_bio_PrivateKey(Reading(pem).get(), nullptr, nullptr, passphrase));
   if (!parsed) return Damaged("key");
   return parsed;
 }
 
 bool AddExtension(X509* certificate, int kind, const std::string& value) {
-  const std::unique_ptr<X509_EXTENSION, decltype(&X509_EXTENSION_free)> extension(
-      X509V3_EXT_conf_nid(nullptr, nullptr, kind, value.c_str()), X509_EXTENSION_free);
+  const UniqueHandle<X509_EXTENSION, X509_EXTENSION_free> extension(
+      X509V3_EXT_conf_nid(nullptr, nullptr, kind, value.c_str()));
   return extension && X509_add_ext(certificate, extension.get(), -1) == 1;
 }
 
 // Without an issuer, it signs itself and may sign others.
 absl::StatusOr<KeyPair> Issue(const std::string& name, X509* issuer, EVP_PKEY* issuer_key) {
-  const Key key(EVP_EC_gen("P-256"), EVP_PKEY_free);
-  const Certificate owned(X509_new(), X509_free);
+  const Key key(EVP_EC_gen("P-256"));
+  const Certificate owned(X509_new());
   X509* made = owned.get();
   const uint64_t serial_number = Checksum(RandomBytes(8)) % UINT32_MAX + 1;
   const bool done =
@@ -110,7 +110,7 @@ absl::StatusOr<std::string> CertificateToDer(const std::string& pem) {
 
 absl::StatusOr<std::string> CertificateFromDer(const std::string& der) {
   const auto* bytes = reinterpret_cast<const unsigned char*>(der.data());
-  const Certificate parsed(d2i_X509(nullptr, &bytes, static_cast<int64_t>(der.size())), X509_free);
+  const Certificate parsed(d2i_X509(nullptr, &bytes, static_cast<int64_t>(der.size())));
   if (!parsed || X509_verify(parsed.get(), X509_get0_pubkey(parsed.get())) != 1) {
     return Damaged("certificate");
   }

@@ -11,8 +11,6 @@
 namespace encke::tuplespace {
 namespace {
 
-constexpr absl::Duration kFirstBackoff = absl::Milliseconds(50);
-constexpr absl::Duration kLongestBackoff = absl::Seconds(2);
 constexpr std::chrono::seconds kFlushTimeout(60);
 constexpr absl::Duration kFailureTimeout = absl::Seconds(5);
 
@@ -63,7 +61,7 @@ absl::Time Journal::Pump(absl::Time now) {
   }
 
   const bool retry = state_ == State::kFailed;
-  const absl::Time due = due_.value_or(now + (retry ? backoff_ : kLazyDelay));
+  const absl::Time due = due_.value_or(now + (retry ? backoff_.current() : kLazyDelay));
   due_ = due;
   if (now < due && (retry || after_next_batch_.empty())) return due;
   if (!retry) BeginBatch();
@@ -156,7 +154,8 @@ void Journal::Collect() {
       Log("cannot save the state, and will keep trying: ", status.message());
       failing_since_ = Now();
     }
-    backoff_ = failure_.ok() ? kFirstBackoff : std::min(2 * backoff_, kLongestBackoff);
+    if (failure_.ok()) backoff_.Reset();
+    backoff_.Next();
     state_ = State::kFailed;
     // Not the store's own code: to a client, UNAVAILABLE means that no broker answered.
     failure_ = absl::ResourceExhaustedError(

@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "base/backoff.h"
 #include "base/units.h"
 #include "rpc/background.h"
 #include "tuplespace/space.h"
@@ -74,7 +75,7 @@ class Journal {
   State state_ = State::kIdle;
   absl::Status failure_;
   absl::Time failing_since_;
-  absl::Duration backoff_;
+  Backoff backoff_{absl::Milliseconds(50), absl::Seconds(2)};
   // When to commit lazily, or to retry.
   std::optional<absl::Time> due_;
   uint64_t batch_bytes_ = 0;

@@ -9,6 +9,7 @@
 #include "base/process.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/thread_pool.h"
 #include "proto/names.h"
 #include "proto/schema.h"
 #include "transport/check/samples.h"
@@ -176,9 +177,11 @@ class RunningWorker final : public Worker {
   void Dispatch(std::shared_ptr<Task> task) {
     const v1::Assignment& assignment = task->assignment;
     if (assignment.has_move()) {
-      movers_.Add(task, [this, task] { assignments_.Report(*task, MakeMove(*data_, *task)); });
+      movers_.Add([this, task] { assignments_.Report(*task, MakeMove(*data_, *task)); },
+                  task->recall());
     } else if (assignment.has_rail_errand()) {
-      movers_.Add(task, [this, task] { assignments_.Report(*task, RunRailCheck(*data_, *task)); });
+      movers_.Add([this, task] { assignments_.Report(*task, RunRailCheck(*data_, *task)); },
+                  task->recall());
     } else if (assignment.prefetch()) {
       prefetcher_->Begin(schema::JobKey(assignment.request().user(), assignment.request().id()),
                          assignment);
@@ -296,7 +299,7 @@ class RunningWorker final : public Worker {
   std::optional<TaskContext> data_;
   std::optional<Prefetcher> prefetcher_;
   std::optional<DeviceRegistry> registry_;
-  Crew movers_{kMaxMovers};
+  ThreadPool movers_{kMaxMovers};
   std::unique_ptr<Membership> membership_;
   std::unique_ptr<DeviceScanner> scanner_;
   rpc::Timer sweep_timer_{loop_, [this] { Sweep(); }};

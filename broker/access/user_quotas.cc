@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/saturating.h"
 #include "base/status.h"
 #include "broker/changes.h"
 #include "broker/jobs/results.h"
@@ -113,7 +114,7 @@ absl::Status UserQuotas::CheckRoom(const rpc::Identity& who, const Amounts& more
   const Amounts& has = by_user_[who.user];
   const auto check = [&](auto part, const Limit& limit, const char* what, const char* remedy) {
     if (more.*part == 0) return absl::OkStatus();
-    return limit.Check(what, has.*part + std::min<uint64_t>(more.*part, INT64_MAX), remedy);
+    return limit.Check(what, SaturatingAdd(has.*part, more.*part), remedy);
   };
   ENCKE_TRY(check(&Amounts::jobs, limits_.user_jobs, "your unfinished jobs would come to",
                   "let some finish, or cancel some"));

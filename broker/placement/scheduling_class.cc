@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/saturating.h"
 #include "broker/buffers/catalog.h"
 #include "proto/buffers.h"
 #include "proto/runtimes.h"
@@ -23,8 +24,6 @@ std::vector<Selector> ParseAll(const google::protobuf::RepeatedPtrField<std::str
 }
 
 // A sum that sticks at the top, where no device will have room for it.
-uint64_t Plus(uint64_t a, uint64_t b) { return a > UINT64_MAX - b ? UINT64_MAX : a + b; }
-
 uint64_t GroupSize(const v1::Launch& launch) {
   uint64_t size = 1;
   for (const uint64_t extent : launch.local()) size *= extent;
@@ -37,7 +36,7 @@ void AddIndexes(const v1::Launch& launch, KernelVariant& way) {
       launch.local().empty() ? schema::WidthOfOwnGroups(launch) : GroupSize(launch);
   const uint64_t groups = items / std::max<uint64_t>(group, 1);
   for (int axis = 0; axis < std::min(launch.offset_size(), launch.global_size()); ++axis) {
-    items = std::max(items, Plus(launch.offset(axis), launch.global(axis)));
+    items = std::max(items, SaturatingAdd(launch.offset(axis), launch.global(axis)));
   }
   if (items > schema::kNarrowIdItems) way.indexed_items = std::max(way.indexed_items, items);
   if (groups > schema::kMaxNumberedGroups)
@@ -51,11 +50,12 @@ void AddLaunch(const v1::Call& call, const KernelFacts& facts, KernelVariant& wa
   }
   uint64_t given_bytes = call.launch().shared_bytes();
   for (const v1::Binding& binding : call.bindings()) {
-    given_bytes = Plus(given_bytes, binding.local_bytes());
+    given_bytes = SaturatingAdd(given_bytes, binding.local_bytes());
   }
   auto& [native, ported] = way.local_bytes;
-  native = std::max(native, Plus(given_bytes, facts.native.static_local_bytes));
-  if (facts.port) ported = std::max(ported, Plus(given_bytes, facts.port->static_local_bytes));
+  native = std::max(native, SaturatingAdd(given_bytes, facts.native.static_local_bytes));
+  if (facts.port)
+    ported = std::max(ported, SaturatingAdd(given_bytes, facts.port->static_local_bytes));
 }
 
 // `Found` is a signature or a port.
@@ -172,13 +172,14 @@ SchedulingClass SchedulingClass::Of(const v1::Request& request, FactsByHash fact
   for (const v1::Binding& binding : call.bindings()) {
     const uint64_t size = binding.buffer().size_bytes();
     job_class.largest_buffer_bytes = std::max(job_class.largest_buffer_bytes, size);
-    job_class.total_bytes = Plus(job_class.total_bytes, size);
+    job_class.total_bytes = SaturatingAdd(job_class.total_bytes, size);
     if (!schema::IsBulk(binding.buffer()) && !binding.kept()) continue;
-    job_class.bulk_bytes = Plus(job_class.bulk_bytes, size);
-    if (binding.buffer().has_buffer()) job_class.sent_bytes = Plus(job_class.sent_bytes, size);
-    if (binding.returned()) job_class.moved_bytes = Plus(job_class.moved_bytes, size);
+    job_class.bulk_bytes = SaturatingAdd(job_class.bulk_bytes, size);
+    if (binding.buffer().has_buffer())
+      job_class.sent_bytes = SaturatingAdd(job_class.sent_bytes, size);
+    if (binding.returned()) job_class.moved_bytes = SaturatingAdd(job_class.moved_bytes, size);
   }
-  job_class.moved_bytes = Plus(job_class.moved_bytes, job_class.sent_bytes);
+  job_class.moved_bytes = SaturatingAdd(job_class.moved_bytes, job_class.sent_bytes);
   return job_class;
 }
 

@@ -12,6 +12,7 @@
 #include "base/process.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/unique_handle.h"
 #include "broker/web/metrics.h"
 #include "encke/v1/broker.pb.h"
 #include "rpc/blocking_channel.h"
@@ -109,16 +110,15 @@ absl::StatusOr<std::unique_ptr<httplib::Server>> MakeServer(const SiteOptions& o
   }
   if (!pair) return std::make_unique<httplib::Server>();
   const auto open = [](const std::string& pem) {
-    return std::unique_ptr<BIO, int (*)(BIO*)>(BIO_new_mem_buf(pem.data(), pem.size()), BIO_free);
+    return UniqueHandle<BIO, BIO_free>(BIO_new_mem_buf(pem.data(), pem.size()));
   };
   auto server = std::make_unique<httplib::SSLServer>([&](SSL_CTX& context) {
     const auto chain = open(pair->certificate);
     const auto next = [&] { return PEM_read_bio_X509(chain.get(), nullptr, nullptr, nullptr); };
-    const std::unique_ptr<X509, void (*)(X509*)> own(next(), X509_free);
+    const UniqueHandle<X509, X509_free> own(next());
     // The empty passphrase keeps OpenSSL from asking for one.
-    const std::unique_ptr<EVP_PKEY, void (*)(EVP_PKEY*)> key(
-        PEM_read_bio_PrivateKey(open(pair->key).get(), nullptr, nullptr, std::string().data()),
-        EVP_PKEY_free);
+    const UniqueHandle<EVP_PKEY, EVP_PKEY_free> key(
+        PEM_read_bio_PrivateKey(open(pair->key).get(), nullptr, nullptr, std::string().data()));
     if (!own || !key || SSL_CTX_use_certificate(&context, own.get()) != 1) return false;
     while (X509* issuer = next()) SSL_CTX_add0_chain_cert(&context, issuer);
     return SSL_CTX_use_PrivateKey(&context, key.get()) == 1 &&

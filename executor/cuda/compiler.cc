@@ -13,6 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
+#include "base/unique_handle.h"
 #include "executor/cuda/cubin.h"
 #include "executor/cuda/standard_headers.h"
 #include "executor/failure.h"
@@ -173,8 +174,8 @@ class Compiler {
 
 std::string NameInSource(const std::string& symbol) {
   if (!symbol.starts_with("_Z")) return symbol;
-  const std::unique_ptr<char, void (*)(void*)> demangled(
-      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
+  const UniqueHandle<char, std::free> demangled(
+      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr));
   if (demangled == nullptr) return symbol;
   absl::string_view name = absl::StripPrefix(demangled.get(), "void ");
   for (int depth = 0; !name.empty();) {

@@ -11,16 +11,12 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
+#include "base/unique_handle.h"
 
 namespace encke::opencl {
 
-template <auto release>
-struct Releaser {
-  void operator()(auto* handle) const { release(handle); }
-};
-
 template <typename Handle, auto release>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Releaser<release>>;
+using Owned = UniqueHandle<std::remove_pointer_t<Handle>, release>;
 
 using ContextHandle = Owned<cl_context, clReleaseContext>;
 using QueueHandle = Owned<cl_command_queue, clReleaseCommandQueue>;

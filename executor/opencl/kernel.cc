@@ -6,14 +6,15 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "base/saturating.h"
 #include "base/status.h"
-#include "proto/runtimes.h"
 #include "executor/failure.h"
 #include "executor/geometry.h"
 #include "executor/opencl/commands.h"
 #include "executor/opencl/extras.h"
 #include "executor/opencl/images.h"
 #include "executor/opencl/parameters.h"
+#include "proto/runtimes.h"
 
 namespace encke::opencl {
 namespace {
@@ -162,9 +163,9 @@ class Kernel final : public executor::Kernel {
   // Some runtimes abort on too much, and others blame it on resources in general.
   absl::Status CheckLocalMemory(const v1::Call& call) const {
     uint64_t total_bytes = static_local_bytes_;
-    total_bytes += std::min(call.launch().shared_bytes(), UINT64_MAX - total_bytes);
+    total_bytes = SaturatingAdd(total_bytes, call.launch().shared_bytes());
     for (const v1::Binding& binding : call.bindings()) {
-      total_bytes += std::min(binding.local_bytes(), UINT64_MAX - total_bytes);
+      total_bytes = SaturatingAdd(total_bytes, binding.local_bytes());
     }
     if (total_bytes <= device_.runtime().local_memory_bytes()) return absl::OkStatus();
     return LaunchRefused(

@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "base/unique_handle.h"
 #include "clang/AST/ASTContext.h"
 #include "clang/AST/Attr.h"
 #include "clang/AST/DeclTemplate.h"
@@ -98,8 +99,7 @@ std::string ListOf(const std::vector<KernelChoice>& kernels) {
 std::string Demangled(const std::string& entry) {
   llvm::ItaniumPartialDemangler demangler;
   if (!absl::StartsWith(entry, "_Z") || demangler.partialDemangle(entry.c_str())) return entry;
-  const std::unique_ptr<char, void (*)(void*)> name(demangler.getFunctionName(nullptr, nullptr),
-                                                    std::free);
+  const UniqueHandle<char, std::free> name(demangler.getFunctionName(nullptr, nullptr));
   return name == nullptr ? entry : name.get();
 }
 

@@ -99,13 +99,13 @@ class SampleStore : public Store {
  private:
   struct Copying : Incoming {
     explicit Copying(Samples::Sample found) : sample(std::move(found)) {}
-    Contents contents() const override { return storage::ContentsOf(sample.copy->registered()); }
+    Contents contents() const override { return storage::ContentsOf(*sample.copy); }
     absl::Status Commit(const std::string& /*checksum*/) override { return sample.CheckCopy(); }
     Samples::Sample sample;
   };
   struct Showing : Outgoing {
     explicit Showing(Samples::Sample found) : sample(std::move(found)) {}
-    Contents contents() const override { return storage::ContentsOf(sample.original->registered()); }
+    Contents contents() const override { return storage::ContentsOf(*sample.original); }
     std::string checksum() const override { return ""; }
     Samples::Sample sample;
   };

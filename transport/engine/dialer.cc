@@ -15,8 +15,6 @@ constexpr absl::Duration kRdmaDialTimeout = absl::Seconds(20);
 // few attempts one has the full patience, in case the node is only slow.
 constexpr absl::Duration kRedialTimeout = absl::Seconds(2);
 constexpr int kHastyAttemptsInARow = 3;
-constexpr absl::Duration kFirstDelay = absl::Milliseconds(50);
-constexpr absl::Duration kLongestDelay = absl::Seconds(1);
 
 }  // namespace
 
@@ -42,7 +40,7 @@ void Dialer::Lost(size_t path, const absl::Status& why, bool in_transfer, absl::
   State& state = states_[path];
   state.missed = absl::IsUnavailable(why) || absl::IsDataLoss(why);
   const bool lasted = now - state.last_joined.value_or(now) > kLongestDelay;
-  if (lasted || !in_transfer) state.delay = absl::ZeroDuration();
+  if (lasted || !in_transfer) state.backoff.Reset();
   BackOff(state, now);
 }
 
@@ -128,8 +126,8 @@ void Dialer::Failed(size_t index, const absl::Status& why, absl::Time now) {
 }
 
 void Dialer::BackOff(State& state, absl::Time now) {
-  state.due = now + state.delay;
-  state.delay = std::clamp(state.delay * 2, kFirstDelay, kLongestDelay);
+  state.due = now + state.backoff.current();
+  state.backoff.Next();
 }
 
 bool Dialer::ExpectsRdma() const {

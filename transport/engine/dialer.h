@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "base/backoff.h"
 #include "transport/engine/multipath_session.h"
 
 namespace encke::transport {
@@ -50,13 +51,15 @@ class Dialer {
   std::string Failures(bool rdma_only) const;
 
  private:
+  static constexpr absl::Duration kLongestDelay = absl::Seconds(1);
+
   struct State {
     std::unique_ptr<Link> dialing;
     bool greeted = false;
     uint64_t epoch = 0;
     // When to give up dialing, or else when to begin.
     absl::Time due = absl::InfinitePast();
-    absl::Duration delay;
+    Backoff backoff{absl::Milliseconds(50), kLongestDelay};
     // The attempts that have run out of time since the last link.
     int timeouts = 0;
     // The path has broken, as opposed to being closed by either end.

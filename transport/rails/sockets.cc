@@ -16,6 +16,7 @@
 #include "absl/strings/match.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/unique_handle.h"
 #include "rpc/address.h"
 
 namespace encke::transport {
@@ -79,7 +80,7 @@ absl::StatusOr<std::vector<SocketAddress>> Resolve(const std::string& host, int 
   addrinfo* found = nullptr;
   const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &wanted, &found);
   if (error != 0) return Invalid(gai_strerror(error));
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owned(found, freeaddrinfo);
+  const UniqueHandle<addrinfo, freeaddrinfo> owned(found);
   std::vector<SocketAddress> addresses;
   for (; found != nullptr; found = found->ai_next) addresses.emplace_back(*found->ai_addr);
   return addresses;
@@ -114,7 +115,7 @@ bool Interface::Reaches(const SocketAddress& other) const {
 std::optional<Interface> InterfaceWith(const SocketAddress& address) {
   ifaddrs* found = nullptr;
   if (getifaddrs(&found) != 0) return std::nullopt;
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owned(found, freeifaddrs);
+  const UniqueHandle<ifaddrs, freeifaddrs> owned(found);
   for (; found != nullptr; found = found->ifa_next) {
     if (found->ifa_addr == nullptr || found->ifa_addr->sa_family != address.family()) continue;
     Interface interface {

@@ -1,6 +1,5 @@
 #include "transport/rails/stream_link.h"
 
-#include <endian.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -41,9 +40,7 @@ void StreamLink::Watch(Poller& poller) {
 }
 
 void StreamLink::SendWith(const Frame& frame, std::span<const char> payload, int descriptor) {
-  const uint32_t length = htole32(frame.ByteSizeLong());
-  unsent_.append(reinterpret_cast<const char*>(&length), sizeof length);
-  frame.AppendToString(&unsent_);
+  AppendFrame(frame, unsent_);
   payload_ = payload;
   descriptor_ = descriptor;
   Write();
@@ -108,17 +105,16 @@ Link::Event StreamLink::ReceiveFrame() {
       if (count == 0) return {};
       received_ += count;
     }
-    uint32_t length = 0;
-    std::memcpy(&length, incoming_.data(), sizeof length);
-    length = le32toh(length);
+    const uint32_t length = FrameLength(incoming_.data());
     if (length > kMaxFrameBytes) break;
-    if (incoming_.size() < sizeof length + length) {
-      incoming_.resize(sizeof length + length);
+    if (incoming_.size() < kFrameHeaderBytes + length) {
+      incoming_.resize(kFrameHeaderBytes + length);
       continue;
     }
     Frame frame;
-    if (!frame.ParseFromArray(incoming_.data() + sizeof length, static_cast<int>(length))) break;
-    incoming_.resize(sizeof length);
+    if (!frame.ParseFromArray(incoming_.data() + kFrameHeaderBytes, static_cast<int>(length)))
+      break;
+    incoming_.resize(kFrameHeaderBytes);
     received_ = 0;
     return frame;
   }

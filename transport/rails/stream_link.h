@@ -1,5 +1,5 @@
-// What all rails have in common: frames on a stream socket, each a 32-bit little-endian length and
-// then the message. Private to this folder.
+// What all rails have in common: frames on a stream socket, as in base/framing.h.
+// Private to this folder.
 #pragma once
 
 #include <optional>
@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/fd.h"
+#include "base/framing.h"
 #include "transport/engine/link.h"
 #include "transport/rails/tls.h"
 
@@ -59,7 +60,7 @@ class StreamLink : public Link {
   int descriptor_ = -1;
 
   // The length, and once that is known, room for the message too.
-  std::string incoming_ = std::string(sizeof(uint32_t), '\0');
+  std::string incoming_ = std::string(kFrameHeaderBytes, '\0');
   size_t received_ = 0;
   Fd passed_;
 };

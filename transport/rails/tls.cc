@@ -102,9 +102,7 @@ absl::StatusOr<TlsContextPtr> TlsContext::ForCaller(std::string certificate_hash
 }
 
 TlsStream::TlsStream(TlsContextPtr context, int socket)
-    : context_(std::move(context)),
-      socket_(socket),
-      ssl_(SSL_new(context_->context_.get()), SSL_free) {
+    : context_(std::move(context)), socket_(socket), ssl_(SSL_new(context_->context_.get())) {
   BIO* bio = BIO_new(QuietSocket());
   if (!ssl_ || bio == nullptr) throw std::bad_alloc();
   BIO_set_data(bio, &socket_);

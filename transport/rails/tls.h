@@ -4,14 +4,14 @@
 // their grants say what they may do.
 #pragma once
 
+#include <openssl/ssl.h>
+
 #include <memory>
 #include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
-
-struct ssl_ctx_st;
-struct ssl_st;
+#include "base/unique_handle.h"
 
 namespace encke::transport {
 
@@ -26,7 +26,7 @@ class TlsContext {
  private:
   friend class TlsStream;
 
-  std::shared_ptr<ssl_ctx_st> context_;
+  std::shared_ptr<SSL_CTX> context_;
   std::string certificate_hash_;
   bool calls_ = false;
 };
@@ -62,7 +62,7 @@ class TlsStream {
 
   const TlsContextPtr context_;
   int socket_;
-  std::unique_ptr<ssl_st, void (*)(ssl_st*)> ssl_;
+  UniqueHandle<SSL, SSL_free> ssl_;
   bool established_ = false;
 };
 

@@ -10,6 +10,7 @@
 #include "base/ids.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/unique_handle.h"
 #include "tuplespace/sqlite/disk_reserve.h"
 
 namespace encke::tuplespace {
@@ -138,11 +139,7 @@ class SqliteStore final : public Store {
     return free_pages > kKeptFreePages ? absl::OkStatus() : Execute("PRAGMA wal_checkpoint");
   }
 
-  struct Closer {
-    void operator()(sqlite3* database) const { sqlite3_close(database); }
-    void operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
-  };
-  using Statement = std::unique_ptr<sqlite3_stmt, Closer>;
+  using Statement = UniqueHandle<sqlite3_stmt, sqlite3_finalize>;
   using RowVisitor = absl::FunctionRef<absl::Status(sqlite3_stmt*)>;
 
   absl::Status Damaged(absl::string_view cause) const {
@@ -317,7 +314,7 @@ class SqliteStore final : public Store {
   DiskReserve reserve_;
   // The file has been found sound. One that is refused is left as it is.
   bool accepted_ = false;
-  std::unique_ptr<sqlite3, Closer> database_;
+  UniqueHandle<sqlite3, sqlite3_close> database_;
   Statement read_position_;
   Statement write_position_;
   Statement put_;

@@ -24,11 +24,12 @@ void Prefetcher::Begin(const std::string& key, const v1::Assignment& assignment)
   };
   const std::lock_guard lock(mutex_);
   if (!jobs_.try_emplace(key, early).second) return;
-  crew_.Add(early->task, [this, early, manifest = std::move(manifest)]() mutable {
+  const auto gather = [this, early, manifest = std::move(manifest)] {
     if (const std::lock_guard look(mutex_); early->overtaken) return;
-    InputGatherer(path_, *early->task, std::move(manifest)).Gather();
+    InputGatherer(path_, *early->task, manifest).Gather();
     if (early->task->recalled()) Stop(*early);
-  });
+  };
+  threads_.Add(gather, early->task->recall());
 }
 
 void Prefetcher::Overtake(const std::string& key) {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/buffers/crew.h"
+#include "base/thread_pool.h"
 #include "worker/buffers/input_gatherer.h"
 
 namespace encke::worker {
@@ -42,7 +42,7 @@ class Prefetcher {
   const TaskContext& path_;
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Early>> jobs_;
-  Crew crew_{4};
+  ThreadPool threads_{4};
 };
 
 }  // namespace encke::worker

@@ -16,9 +16,8 @@ v1::Report RunRailCheck(const TaskContext& path, Task& task) {
     *findings.add_surveys() = transport::Survey(path.endpoint, options);
     return report;
   }
-  std::stop_source stop;
-  const auto interruptible = task.OnRecall([&] { stop.request_stop(); });
-  for (v1::RailTrial& trial : transport::TryRails(errand.node(), options, stop.get_token())) {
+  for (v1::RailTrial& trial :
+       transport::TryRails(errand.node(), options, task.recall().get_token())) {
     *findings.add_trials() = std::move(trial);
   }
   return report;

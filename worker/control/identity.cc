@@ -13,10 +13,7 @@ absl::StatusOr<std::string> LoadIdentity(const std::filesystem::path& state) {
   constexpr absl::string_view kFormat = "encke-worker 1 ";
   const std::filesystem::path file = state / "identity";
   if (std::error_code error; !std::filesystem::exists(file, error)) {
-    const std::string text = absl::StrCat(kFormat, RandomId(), "\n");
-    ENCKE_ASSIGN(PendingFile pending, PendingFile::Create(file));
-    ENCKE_TRY(WriteAt(pending.fd(), 0, text));
-    ENCKE_TRY(pending.CommitDurably());
+    ENCKE_TRY(WriteFileDurably(file, absl::StrCat(kFormat, RandomId(), "\n")));
   }
   ENCKE_ASSIGN(const std::string text, ReadFile(file, kKiB));
   absl::string_view identity = absl::StripAsciiWhitespace(text);

@@ -11,7 +11,6 @@
 namespace encke::worker {
 namespace {
 
-constexpr absl::Duration kFirstBackoff = absl::Milliseconds(20);
 constexpr absl::Duration kMaxBackoff = absl::Seconds(1);
 constexpr absl::Duration kMaxBackoffInCluster = absl::Milliseconds(250);
 constexpr absl::Duration kJoinLimit = absl::Seconds(20);
@@ -32,14 +31,12 @@ void Membership::Later(absl::Duration delay, std::function<void()> action) {
   timer_.Set(After(delay));
 }
 
-void Membership::Connect() {
-  const rpc::Address& address = brokers_.current();
-  broker_.host = address.is_tcp() ? address.host : "localhost";
-  connection_ = std::make_unique<rpc::Connection>(parts_.loop, address, brokers_.options());
+void Membership::OpenSession(rpc::Connection& connection) {
+  broker_.host = reconnector_.host();
   parts_.session.Attach(
-      connection_->Open("encke.v1.TupleSpace.Session",
-                        {.on_message = [this](const std::string& message) { Receive(message); },
-                         .on_close = [this](const absl::Status& status) { Retry(status); }}));
+      connection.Open("encke.v1.TupleSpace.Session",
+                      {.on_message = [this](const std::string& message) { Receive(message); },
+                       .on_close = [this](const absl::Status& status) { Retry(status); }}));
   LookForName();
 }
 
@@ -146,7 +143,7 @@ void Membership::Receive(const std::string& message) {
   v1::SessionEvents batch;
   if (!batch.ParseFromString(message)) return Retry(absl::InternalError("it sent a bad message"));
   for (const v1::SessionEvent& event : batch.events()) {
-    if (!connection_) return;
+    if (reconnector_.connection() == nullptr) return;
     Handle(event);
   }
 }
@@ -175,11 +172,11 @@ void Membership::Handle(const v1::SessionEvent& event) {
 void Membership::Joined() {
   joined_ = true;
   complained_ = false;
-  brokers_.NoteSuccess();
+  reconnector_.brokers().NoteSuccess();
   ++broker_.visit;
   parts_.session.SetBroker(broker_);
   parts_.assignments.Resume();
-  Log("worker ", options_.name, " joined ", brokers_.current().ToString());
+  Log("worker ", options_.name, " joined ", reconnector_.brokers().current().ToString());
   Renew();
   parts_.on_joined();
 }
@@ -188,14 +185,14 @@ void Membership::Renew() {
   parts_.session.Send(LeaseRequest());
   Later(options_.lease / 3, [this] {
     // Not on joining: a broker that takes the worker and then drops it is not to be hammered.
-    backoff_ = absl::ZeroDuration();
+    reconnector_.ResetBackoff();
     Renew();
   });
 }
 
 void Membership::Retry(const absl::Status& why) {
-  if (!connection_) return;
-  connection_.reset();
+  if (reconnector_.connection() == nullptr) return;
+  reconnector_.Disconnect();
   parts_.assignments.Suspend();
   parts_.pause();
   parts_.session.Detach();
@@ -207,12 +204,12 @@ void Membership::Retry(const absl::Status& why) {
   }
   if (!std::exchange(complained_, true)) {
     Log(was_joined ? "lost the broker at " : "cannot join the broker at ",
-        brokers_.current().ToString(), " (", brokers_.Explain(why), "); trying until it answers");
+        reconnector_.brokers().current().ToString(), " (", reconnector_.brokers().Explain(why),
+        "); trying until it answers");
   }
-  brokers_.NoteFailure(why);
-  backoff_ = std::clamp(2 * backoff_, kFirstBackoff,
-                        broker_.mirrored ? kMaxBackoffInCluster : kMaxBackoff);
-  Later(backoff_, [this] { Connect(); });
+  reconnector_.brokers().NoteFailure(why);
+  timer_.Set(absl::InfiniteFuture());
+  reconnector_.ConnectLater(broker_.mirrored ? kMaxBackoffInCluster : kMaxBackoff);
 }
 
 void Membership::SayLeaving() {

@@ -9,7 +9,7 @@
 
 #include "encke/v1/device.pb.h"
 #include "rpc/broker_list.h"
-#include "rpc/connection.h"
+#include "rpc/reconnector.h"
 #include "worker/control/assignment_table.h"
 #include "worker/worker.h"
 
@@ -35,7 +35,7 @@ class Membership {
   };
   Membership(const Options& options, v1::Worker self, Parts parts);
 
-  void Connect();
+  void Connect() { reconnector_.Connect(); }
   bool joined() const { return joined_; }
   // Has the broker save the buffers that only this worker has.
   void SayLeaving();
@@ -47,6 +47,7 @@ class Membership {
 
   // Wraps a step of joining: a refusal starts it all again.
   BrokerSession::Callback Then(Step step);
+  void OpenSession(rpc::Connection& connection);
   void LookForName();
   void ClaimName(const v1::TransactionReply& found);
   void WaitForName();
@@ -63,14 +64,14 @@ class Membership {
   const Options& options_;
   v1::Worker self_;
   Parts parts_;
-  rpc::BrokerList brokers_{options_.brokers, options_.channel};
-  std::unique_ptr<rpc::Connection> connection_;
+  rpc::Reconnector reconnector_{parts_.loop,
+                                {options_.brokers, options_.channel},
+                                std::bind_front(&Membership::OpenSession, this)};
   BrokerSession::Broker broker_;
   uint64_t lease_ = 0;
   bool joined_ = false;
   bool leaving_ = false;
   std::optional<absl::Time> name_taken_since_;
-  absl::Duration backoff_;
   bool complained_ = false;
   std::function<void()> later_;
   rpc::Timer timer_{parts_.loop, [this] { std::exchange(later_, nullptr)(); }};

@@ -50,11 +50,8 @@ absl::StatusOr<internal::SavedModels> ReadExperience(const std::filesystem::path
 
 absl::Status WriteExperience(const std::filesystem::path& file,
                              const internal::SavedModels& model_store) {
-  ENCKE_ASSIGN(PendingFile pending, PendingFile::Create(file));
-  ENCKE_TRY(
-      WriteAt(pending.fd(), 0,
-              absl::StrCat(kModelsFormat, kModelsVersion, "\n", model_store.SerializeAsString())));
-  return pending.CommitDurably();
+  return WriteFileDurably(
+      file, absl::StrCat(kModelsFormat, kModelsVersion, "\n", model_store.SerializeAsString()));
 }
 
 }  // namespace

@@ -11,13 +11,6 @@ v1::Transaction Task::WhileAssigned() const {
   return transaction;
 }
 
-void Task::Recall() {
-  const std::lock_guard lock(mutex_);
-  recalled_ = true;
-  if (interrupt_) interrupt_();
-  woken_.notify_all();
-}
-
 void Task::Wake() {
   const std::lock_guard lock(mutex_);
   ++wakes_;
@@ -26,24 +19,18 @@ void Task::Wake() {
 
 absl::Status Task::Await(const std::function<bool()>& ready, absl::Time deadline) {
   std::unique_lock lock(mutex_);
-  while (!recalled_) {
+  while (!recalled()) {
     const uint64_t seen = wakes_;
     // `ready` may itself cause a Wake.
     lock.unlock();
     if (ready()) return absl::OkStatus();
     lock.lock();
     if (!woken_.wait_for(lock, absl::ToChronoMicroseconds(deadline - Now()),
-                         [&] { return recalled_ || wakes_ != seen; })) {
+                         [&] { return recalled() || wakes_ != seen; })) {
       return absl::DeadlineExceededError("timed out");
     }
   }
   return absl::CancelledError("the job was taken back");
-}
-
-void Task::SetInterrupt(std::function<void()> interrupt) {
-  const std::lock_guard lock(mutex_);
-  interrupt_ = std::move(interrupt);
-  if (recalled_ && interrupt_) interrupt_();
 }
 
 void Notifier::Notify() {

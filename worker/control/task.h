@@ -1,12 +1,12 @@
 // An assignment that this worker holds, and the waits that end when it is taken back.
 #pragma once
 
-#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
 #include <list>
 #include <mutex>
+#include <stop_token>
 #include <string>
 
 #include "absl/cleanup/cleanup.h"
@@ -34,28 +34,28 @@ class Task {
   v1::Transaction WhileAssigned() const;
 
   // These three are safe from any thread.
-  void Recall();
-  bool recalled() const { return recalled_; }
+  void Recall() { recall_.request_stop(); }
+  bool recalled() const { return recall_.stop_requested(); }
   // Makes Await look again.
   void Wake();
 
   // CANCELLED once recalled, and DEADLINE_EXCEEDED if `ready` was not true in time.
   absl::Status Await(const std::function<bool()>& ready, absl::Time deadline);
 
+  // A recall requests this stop.
+  const std::stop_source& recall() const { return recall_; }
   // While the result lives, a recall runs `interrupt`: at once, if it has come already.
-  [[nodiscard]] auto OnRecall(std::function<void()> interrupt) {
-    SetInterrupt(std::move(interrupt));
-    return absl::MakeCleanup([this] { SetInterrupt(nullptr); });
+  [[nodiscard]] std::stop_callback<std::function<void()>> OnRecall(
+      std::function<void()> interrupt) const {
+    return std::stop_callback(recall_.get_token(), std::move(interrupt));
   }
 
  private:
-  void SetInterrupt(std::function<void()> interrupt);
-
   std::mutex mutex_;
   std::condition_variable woken_;
   uint64_t wakes_ = 0;
-  std::atomic<bool> recalled_ = false;
-  std::function<void()> interrupt_;
+  std::stop_source recall_;
+  const std::stop_callback<std::function<void()>> wake_on_recall_ = OnRecall([this] { Wake(); });
 };
 
 // Wakes tasks that wait for what any thread may bring about: memory, bytes or a broker.

@@ -230,13 +230,14 @@ bool DeviceQueue::Gather(Attempt& attempt) {
 }
 
 void DeviceQueue::GatherInBackground(const std::shared_ptr<Attempt>& attempt) {
-  gatherers_.Add(attempt->task, [this, attempt] {
+  const auto gather = [this, attempt] {
     if (!Gather(*attempt)) return;
     parts_.data.assignments.SetAwaitsInputs(*attempt->task, false);
     const std::lock_guard lock(mutex_);
     if (!attempt->task->recalled()) gathered_.push_back(attempt);
     changed_.notify_one();
-  });
+  };
+  gatherers_.Add(gather, attempt->task->recall());
 }
 
 void DeviceQueue::Finish(Attempt& attempt, const v1::Report& report) {

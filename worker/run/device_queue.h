@@ -13,7 +13,7 @@
 #include <string>
 #include <thread>
 
-#include "worker/buffers/crew.h"
+#include "base/thread_pool.h"
 #include "worker/buffers/job_buffers.h"
 #include "worker/buffers/prefetcher.h"
 #include "worker/control/device_publisher.h"
@@ -117,7 +117,7 @@ class DeviceQueue {
   std::atomic<bool> keeps_buffers_ = false;
   bool stopping_ = false;
   // A thread starts only when all the others are waiting, and each late client keeps a few.
-  Crew gatherers_{1024};
+  ThreadPool gatherers_{1024};
   std::jthread thread_;
 };
 

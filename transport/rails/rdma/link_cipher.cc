@@ -39,9 +39,7 @@ absl::StatusOr<bool> MustEncrypt(Frame::Offer::Protection own, Frame::Offer::Pro
 }
 
 LinkCipher::Sequence::Sequence(std::string secret, bool encrypts)
-    : secret_(std::move(secret)),
-      encrypts_(encrypts),
-      context_(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free) {
+    : secret_(std::move(secret)), encrypts_(encrypts), context_(EVP_CIPHER_CTX_new()) {
   if (!context_) throw std::bad_alloc();
 }
 

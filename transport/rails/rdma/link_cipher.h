@@ -5,6 +5,8 @@
 // gets a new nonce, and a link that replaces another gets new secrets.
 #pragma once
 
+#include <openssl/evp.h>
+
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -12,10 +14,9 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/unique_handle.h"
 #include "transport/engine/link.h"
 #include "transport/rails/tls.h"
-
-struct evp_cipher_ctx_st;
 
 namespace encke::transport {
 
@@ -63,7 +64,7 @@ class LinkCipher {
 
     std::string secret_;
     bool encrypts_;
-    std::unique_ptr<evp_cipher_ctx_st, void (*)(evp_cipher_ctx_st*)> context_;
+    UniqueHandle<EVP_CIPHER_CTX, EVP_CIPHER_CTX_free> context_;
     // Which key the context has.
     std::optional<uint64_t> generation_;
     uint64_t next_ = 0;

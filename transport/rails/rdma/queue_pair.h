@@ -82,9 +82,9 @@ class QueuePair {
 
   const RdmaPath path_;
   const LockedMemory messages_;
-  Handle<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
-  Handle<ibv_cq, ibv_destroy_cq> completions_;
-  Handle<ibv_qp, ibv_destroy_qp> pair_;
+  UniqueHandle<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
+  UniqueHandle<ibv_cq, ibv_destroy_cq> completions_;
+  UniqueHandle<ibv_qp, ibv_destroy_qp> pair_;
   Frame::Offer offer_;
   LinkCipher* cipher_ = nullptr;
   bool notified_ = false;

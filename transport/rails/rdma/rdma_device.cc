@@ -40,7 +40,7 @@ void SurveyPorts(ibv_device* device, std::vector<std::string>& faults) {
     faults.push_back(name + " is neither InfiniBand nor RoCE");
     return;
   }
-  const Handle<ibv_context, ibv_close_device> context(ibv_open_device(device));
+  const UniqueHandle<ibv_context, ibv_close_device> context(ibv_open_device(device));
   ibv_device_attr limits{};
   if (!context || ibv_query_device(context.get(), &limits) != 0) {
     faults.emplace_back(SystemError(name, " cannot be opened").message());
@@ -67,7 +67,7 @@ bool HostHasRdma() {
 
 std::vector<std::string> UnusableRdmaPorts() {
   int count = 0;
-  const Handle<ibv_device*, ibv_free_device_list> devices(ibv_get_device_list(&count));
+  const UniqueHandle<ibv_device*, ibv_free_device_list> devices(ibv_get_device_list(&count));
   if (!devices || count == 0) {
     return {"libibverbs finds no device; it needs ibverbs-providers and /dev/infiniband"};
   }
@@ -93,7 +93,7 @@ absl::StatusOr<std::shared_ptr<RdmaDevice>> RdmaDevice::For(ibv_context* context
   std::shared_ptr<RdmaDevice> device = in_use.devices[context].lock();
   if (device) return device;
 
-  Handle<ibv_pd, ibv_dealloc_pd> domain(ibv_alloc_pd(context));
+  UniqueHandle<ibv_pd, ibv_dealloc_pd> domain(ibv_alloc_pd(context));
   ibv_device_attr limits{};
   if (!domain || ibv_query_device(context, &limits) != 0) {
     return SystemError("cannot use ", ibv_get_device_name(context->device));
@@ -105,7 +105,7 @@ absl::StatusOr<std::shared_ptr<RdmaDevice>> RdmaDevice::For(ibv_context* context
   return device;
 }
 
-RdmaDevice::RdmaDevice(Handle<ibv_pd, ibv_dealloc_pd> domain, const ibv_device_attr& limits,
+RdmaDevice::RdmaDevice(UniqueHandle<ibv_pd, ibv_dealloc_pd> domain, const ibv_device_attr& limits,
                        EventFd stop)
     : domain_(std::move(domain)),
       limits_(limits),

@@ -11,21 +11,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/unique_handle.h"
 #include "transport/engine/poller.h"
 #include "transport/rails/rdma/rdma_ports.h"
 
 namespace encke::transport {
-
-template <auto destroy>
-struct Destroyer {
-  template <typename Object>
-  void operator()(Object* object) const {
-    destroy(object);
-  }
-};
-// Owns an object of libibverbs or librdmacm.
-template <typename Object, auto destroy>
-using Handle = std::unique_ptr<Object, Destroyer<destroy>>;
 
 // Adds the ports that are unusable, if there are any, to a failure to reach another host.
 absl::Status WithUnusablePorts(const absl::Status& failure);
@@ -48,10 +38,11 @@ class RdmaDevice {
   absl::StatusOr<uint8_t> IndexOf(const ibv_gid& gid, uint8_t port) const;
 
  private:
-  RdmaDevice(Handle<ibv_pd, ibv_dealloc_pd> domain, const ibv_device_attr& limits, EventFd stop);
+  RdmaDevice(UniqueHandle<ibv_pd, ibv_dealloc_pd> domain, const ibv_device_attr& limits,
+             EventFd stop);
   void RelayEvents();
 
-  const Handle<ibv_pd, ibv_dealloc_pd> domain_;
+  const UniqueHandle<ibv_pd, ibv_dealloc_pd> domain_;
   const ibv_device_attr limits_;
   std::mutex mutex_;
   std::vector<std::weak_ptr<EventFd>> watchers_;

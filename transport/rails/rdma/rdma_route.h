@@ -35,8 +35,8 @@ class RdmaRoute {
   static absl::StatusOr<RdmaRoute> Create();
   absl::StatusOr<RdmaPath> Found() const;
 
-  Handle<rdma_event_channel, rdma_destroy_event_channel> channel_;
-  Handle<rdma_cm_id, rdma_destroy_id> id_;
+  UniqueHandle<rdma_event_channel, rdma_destroy_event_channel> channel_;
+  UniqueHandle<rdma_cm_id, rdma_destroy_id> id_;
   bool has_event_ = false;
 };
 

@@ -1,0 +1,56 @@
+// The loop in which a client or a worker connects to one broker after another.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "base/backoff.h"
+#include "base/clock.h"
+#include "rpc/broker_list.h"
+#include "rpc/connection.h"
+#include "rpc/loop.h"
+
+namespace encke::rpc {
+
+// Used on the loop's thread.
+class Reconnector {
+ public:
+  // `greet` makes the first call on each new connection. If that fails, the owner disconnects,
+  // tells brokers() of the failure, and connects again.
+  Reconnector(Loop& loop, BrokerList brokers, std::function<void(Connection&)> greet)
+      : loop_(loop), brokers_(std::move(brokers)), greet_(std::move(greet)) {}
+
+  void Connect() {
+    connection_ = std::make_unique<Connection>(loop_, brokers_.current(), brokers_.options());
+    greet_(*connection_);
+  }
+  // After a pause that doubles with each call, up to `longest_pause`.
+  void ConnectLater(absl::Duration longest_pause) {
+    timer_.Set(After(std::min(backoff_.Next(), longest_pause)));
+  }
+  void ResetBackoff() { backoff_.Reset(); }
+  // Also cancels a connection that is yet to be made.
+  void Disconnect() {
+    connection_.reset();
+    timer_.Set(absl::InfiniteFuture());
+  }
+
+  // Null between connections.
+  Connection* connection() const { return connection_.get(); }
+  BrokerList& brokers() { return brokers_; }
+  // The host of the current broker.
+  std::string host() const {
+    return brokers_.current().is_tcp() ? brokers_.current().host : "localhost";
+  }
+
+ private:
+  Loop& loop_;
+  BrokerList brokers_;
+  const std::function<void(Connection&)> greet_;
+  std::unique_ptr<Connection> connection_;
+  Backoff backoff_{absl::Milliseconds(20), absl::Minutes(1)};
+  Timer timer_{loop_, [this] { Connect(); }};
+};
+
+}  // namespace encke::rpc
