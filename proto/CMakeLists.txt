@@ -18,4 +18,4 @@ set_target_properties(encke_proto PROPERTIES UNITY_BUILD OFF)
 target_include_directories(encke_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(encke_proto PUBLIC protobuf::libprotobuf)
 
-encke_library(schema SOURCES schema.cc USES encke_base encke_proto)
+encke_library(schema SOURCES assignment.cc schema.cc USES encke_base encke_proto)

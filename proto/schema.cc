@@ -47,31 +47,6 @@ std::string CopyKey(const std::string& name, const std::string& worker) {
 
 std::string LinkKey(const std::string& from, const std::string& to) { return from + ">" + to; }
 
-std::string MoveKey(const std::string& buffer_key, const std::string& destination) {
-  return buffer_key + "@" + destination;
-}
-
-std::string SpeculativeKey(const std::string& job_key) { return job_key + "^"; }
-
-std::string JobOf(const std::string& key) {
-  return key.ends_with('^') ? key.substr(0, key.size() - 1) : key;
-}
-
-std::string PrefetchKey(const std::string& job_key) { return job_key + "+"; }
-
-std::string DiscardKey(const std::string& worker) { return worker + "~"; }
-
-std::string RailCheckKey(uint64_t term, uint64_t number) {
-  return std::to_string(term) + "." + std::to_string(number) + "?";
-}
-
-Errand ErrandOf(const std::string& key) {
-  if (key.find('@') != std::string::npos) return Errand::kMoving;
-  if (key.ends_with('?')) return Errand::kRailCheck;
-  if (key.ends_with('+')) return Errand::kPrefetch;
-  return key.ends_with('~') ? Errand::kDiscard : Errand::kAttempt;
-}
-
 v1::Tuple& AddOut(v1::Transaction& transaction, const char* type, const std::string& key,
                   const google::protobuf::Message& body) {
   return AddWrite(transaction, type, key, body, /*replace=*/false);
@@ -80,11 +55,6 @@ v1::Tuple& AddOut(v1::Transaction& transaction, const char* type, const std::str
 v1::Tuple& AddPut(v1::Transaction& transaction, const char* type, const std::string& key,
                   const google::protobuf::Message& body) {
   return AddWrite(transaction, type, key, body, /*replace=*/true);
-}
-
-void AddAssignment(v1::Transaction& transaction, const std::string& key,
-                   const google::protobuf::Message& assignment, const std::string& worker) {
-  SetField(AddOut(transaction, kAssignment, key, assignment), "worker", worker);
 }
 
 void AddRemove(v1::Transaction& transaction, const char* type, const std::string& key) {

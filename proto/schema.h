@@ -12,7 +12,7 @@ namespace encke::schema {
 inline constexpr char kBroker[] = "broker";                 // key: "leader"
 inline constexpr char kKernel[] = "kernel";                 // key: the source's hash
 inline constexpr char kRequest[] = "request";               // key: JobKey; kernel
-inline constexpr char kAssignment[] = "assignment";         // key: JobKey; worker
+inline constexpr char kAssignment[] = "assignment";         // key: see assignment.h; worker
 inline constexpr char kDecision[] = "decision";             // key: DecisionKey
 inline constexpr char kResult[] = "result";                 // key: JobKey; kernel, state
 inline constexpr char kDrain[] = "drain";                   // key: a worker's name or a device's id
@@ -72,28 +72,12 @@ inline constexpr char kOutside[] = "(outside)";
 std::string CopyKey(const std::string& name, const std::string& worker);
 std::string LinkKey(const std::string& from, const std::string& to);
 
-// The assignment and report of an attempt that races another, and the job of any attempt's key.
-std::string SpeculativeKey(const std::string& job_key);
-std::string JobOf(const std::string& key);
-
-// Assignments, reports and transfers that are not for an attempt have one of these keys. Each has a
-// character that no name has.
-std::string MoveKey(const std::string& buffer_key, const std::string& destination);
-std::string PrefetchKey(const std::string& job_key);
-std::string DiscardKey(const std::string& worker);
-std::string RailCheckKey(uint64_t term, uint64_t number);
-enum class Errand { kAttempt, kMoving, kPrefetch, kDiscard, kRailCheck };
-Errand ErrandOf(const std::string& key);
-
 // Adds an out that fails if the key is in use, and gives the tuple for more to be set.
 v1::Tuple& AddOut(v1::Transaction& transaction, const char* type, const std::string& key,
                   const google::protobuf::Message& body);
 // The same, but it replaces a tuple with that key.
 v1::Tuple& AddPut(v1::Transaction& transaction, const char* type, const std::string& key,
                   const google::protobuf::Message& body);
-// Adds an assignment that this worker's standing take matches.
-void AddAssignment(v1::Transaction& transaction, const std::string& key,
-                   const google::protobuf::Message& assignment, const std::string& worker);
 // Removes the tuple if there is one, even if it is taken.
 void AddRemove(v1::Transaction& transaction, const char* type, const std::string& key);
 // Removes a tuple that was taken under this lease, and fails if it is held no longer.

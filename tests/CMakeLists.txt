@@ -3,6 +3,7 @@ include(GoogleTest)
 
 add_subdirectory(support)
 add_subdirectory(base)
+add_subdirectory(proto)
 add_subdirectory(kernels)
 add_subdirectory(worker)
 add_subdirectory(executor)

@@ -101,8 +101,9 @@ class RunningWorker final : public Worker {
             .announce = [this](uint64_t lease) { Announce(lease); },
             .pause = [this] { Pause(); },
             .on_task = [this](std::shared_ptr<Task> task) { Dispatch(std::move(task)); },
-            .on_discard = [this,
-                           on_freed](const v1::Tuple& tuple) { copies_->Discard(tuple, on_freed); },
+            .on_discard = [this, on_freed](
+                              const auto& tuple,
+                              const auto& discard) { copies_->Discard(tuple, discard, on_freed); },
             .on_recall = [this] { recall_timer_.Set(After(kPrefetchGrace)); },
             .on_joined = [this] { Joined(); },
             .on_fatal = [this](const absl::Status& status) { Leave(status); },
@@ -175,16 +176,14 @@ class RunningWorker final : public Worker {
   }
 
   void Dispatch(std::shared_ptr<Task> task) {
-    const v1::Assignment& assignment = task->assignment;
-    if (assignment.has_move()) {
+    if (std::holds_alternative<v1::MoveAssignment>(task->assignment)) {
       movers_.Add([this, task] { assignments_.Report(*task, MakeMove(*data_, *task)); },
                   task->recall());
-    } else if (assignment.has_rail_errand()) {
+    } else if (std::holds_alternative<v1::RailCheckAssignment>(task->assignment)) {
       movers_.Add([this, task] { assignments_.Report(*task, RunRailCheck(*data_, *task)); },
                   task->recall());
-    } else if (assignment.prefetch()) {
-      prefetcher_->Begin(schema::JobKey(assignment.request().user(), assignment.request().id()),
-                         assignment);
+    } else if (task->is_prefetch) {
+      prefetcher_->Begin(task->job_key, task->job());
     } else {
       registry_->Dispatch(std::move(task));
     }

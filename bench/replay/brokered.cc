@@ -57,7 +57,7 @@ class Brokered final : public Policy {
 
   void Finish(size_t job, size_t device, Times times) override {
     const auto held = held_.extract({job, device});
-    const auto assignment = schema::Body<v1::Assignment>(*held.mapped());
+    const auto assignment = schema::Body<v1::JobAssignment>(*held.mapped());
     if (!informed_) {
       Advertise(Record(world_.TaskOf(job), device, times, assignment.estimate(), false));
     }
@@ -110,7 +110,7 @@ class Brokered final : public Policy {
 
   void Observe(const tuplespace::Change& change) {
     if (change.tuple->type() != schema::kAssignment) return;
-    const auto assignment = schema::Body<v1::Assignment>(*change.tuple);
+    const auto assignment = schema::Body<v1::JobAssignment>(*change.tuple);
     const auto& devices = world_.scenario().devices;
     const size_t device =
         std::ranges::find(devices, assignment.device(), &v1::Device::id) - devices.begin();

@@ -122,13 +122,13 @@ class Cluster {
     if (change.tuple->type() != schema::kAssignment || !broker::Written(change)) return;
     ++decisions_;
     const double seconds =
-        devices_.at(schema::Body<v1::Assignment>(*change.tuple).device()).seconds *
+        devices_.at(schema::Body<v1::JobAssignment>(*change.tuple).device()).seconds *
         std::uniform_real_distribution(0.9, 1.1)(random_);
     ends_.emplace(now_ + absl::Seconds(seconds), Running{change.tuple, seconds});
   }
 
   void Finish(const Running& run) {
-    const auto assignment = schema::Body<v1::Assignment>(*run.assignment);
+    const auto assignment = schema::Body<v1::JobAssignment>(*run.assignment);
     const v1::Request& request = assignment.request();
     const std::string key = schema::ModelKey(request.kernel(), assignment.device());
     v1::Model& model = models_[key];

@@ -9,6 +9,7 @@
 #include "broker/access/authentication.h"
 #include "encke/v1/job.pb.h"
 #include "encke/v1/model.pb.h"
+#include "proto/assignment.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -24,6 +25,16 @@ absl::Status OnlyIf(bool allowed, const char* what, const std::string& type) {
   if (allowed) return absl::OkStatus();
   return absl::PermissionDeniedError(
       absl::StrCat("this worker may not ", what, " that `", Printable(type), "` tuple"));
+}
+
+// Whether the assignment tells its worker where to find the bytes with this name.
+bool Reads(const schema::Assignment& assignment, const std::string& buffer) {
+  const auto is_it = [&](const v1::BufferLocations& at) { return at.array().buffer() == buffer; };
+  if (const auto* job = std::get_if<v1::JobAssignment>(&assignment)) {
+    return std::ranges::any_of(job->inputs(), is_it);
+  }
+  const auto* move = std::get_if<v1::MoveAssignment>(&assignment);
+  return move != nullptr && move->has_source() && is_it(move->source());
 }
 
 // A worker is whoever holds the lease of its `worker` tuple.
@@ -109,9 +120,7 @@ class WorkerRules {
     for (const tuplespace::TuplePtr& worker : space_.Read(workers, SIZE_MAX)) {
       if (!space_.OwnsLease(party_, worker->lease())) continue;
       for (const tuplespace::TuplePtr& held : space_.HeldBy(worker->lease())) {
-        const auto assignment = schema::Body<v1::Assignment>(*held);
-        const auto name = [](const v1::BufferLocations& input) { return input.array().buffer(); };
-        if (std::ranges::count(assignment.inputs(), buffer, name) > 0) return true;
+        if (Reads(schema::AssignmentIn(*held), buffer)) return true;
       }
     }
     return false;

@@ -5,6 +5,7 @@
 #include "broker/api/methods.h"
 #include "broker/api/rail_diagnosis.h"
 #include "broker/changes.h"
+#include "proto/assignment.h"
 #include "proto/schema.h"
 #include "transport/check/trials.h"
 
@@ -25,7 +26,7 @@ RailService::RailService(Core& core) : core_(core) {
   core_.Replay([this](const tuplespace::Change& change) {
     const v1::Tuple& tuple = *change.tuple;
     const bool ours = (tuple.type() == schema::kAssignment || tuple.type() == schema::kReport) &&
-                      schema::ErrandOf(tuple.key()) == schema::Errand::kRailCheck;
+                      schema::KindOfKey(tuple.key()) == schema::WorkKind::kRailCheck;
     if (ours && Written(change)) seen_.insert(tuple.key());
     if (ours || tuple.type() == schema::kWorker) due_ = absl::InfinitePast();
   });
@@ -139,8 +140,8 @@ void RailService::HandOut(absl::Time now) {
 }
 
 void RailService::Assign(Errand errand, absl::Time now) {
-  v1::Assignment assignment;
-  v1::RailErrand& asked = *assignment.mutable_rail_errand();
+  v1::RailCheckAssignment assignment;
+  v1::RailErrand& asked = *assignment.mutable_errand();
   asked.set_patience_seconds(check_->patience_seconds);
   check_->busy.insert(errand.from);
   const absl::Duration timeout = absl::Seconds(check_->patience_seconds);

@@ -1,6 +1,7 @@
 #include "broker/buffers/buffer_collector.h"
 
 #include "broker/changes.h"
+#include "proto/assignment.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -120,13 +121,13 @@ void BufferCollector::SweepCopies(std::vector<v1::Transaction>& transactions) {
     const std::string key = schema::DiscardKey(worker);
     if (copies.empty() || space_.Find(schema::kAssignment, key)) continue;
     std::erase_if(copies, [&](const auto& copy) { return catalog_.Named(copy.first) != nullptr; });
-    v1::Assignment assignment;
+    v1::DiscardAssignment assignment;
     for (const auto& [name, made_for] : copies) {
       if (space_.Find(schema::kRequest, made_for) || space_.Find(schema::kMove, made_for)) continue;
-      assignment.add_discard(name);
-      if (assignment.discard_size() == kMaxDiscarded) break;
+      assignment.add_names(name);
+      if (assignment.names_size() == kMaxDiscarded) break;
     }
-    if (assignment.discard().empty()) continue;
+    if (assignment.names().empty()) continue;
     schema::AddAssignment(transactions.emplace_back(), key, assignment, worker);
   }
   std::erase_if(doubtful_copies_, [](const auto& entry) { return entry.second.empty(); });

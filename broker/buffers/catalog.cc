@@ -235,17 +235,17 @@ v1::BufferLocations BufferCatalog::Locate(const v1::Buffer& buffer,
   return whereabouts;
 }
 
-void BufferCatalog::AddGrant(trust::Terms terms, const std::string& worker,
-                             v1::Assignment& to) const {
+void BufferCatalog::AddGrant(trust::Terms terms, const std::string& worker, Grants& to) const {
   const auto token = tokens_.find(worker);
   if (token == tokens_.end()) return;
   terms.token = token->second;
-  *to.add_store_grants() = trust::Seal(terms, store_secret_);
+  *to.Add() = trust::Seal(terms, store_secret_);
 }
 
 void BufferCatalog::GrantStore(const v1::Request& request, const std::string& worker,
-                               v1::Assignment& to) const {
+                               v1::JobAssignment& assignment) const {
   if (store_secret_.empty()) return;
+  Grants& to = *assignment.mutable_store_grants();
   const std::string prefix = trust::BufferPrefix(request.user());
   AddGrant({.buffer = prefix + schema::kBinaryPrefix, .prefix = true, .get = true}, worker, to);
   if (!request.staged()) return;
@@ -257,11 +257,12 @@ void BufferCatalog::GrantStore(const v1::Request& request, const std::string& wo
   }
 }
 
-void BufferCatalog::GrantStore(const v1::Move& move, const std::string& worker,
-                               v1::Assignment& to) const {
+void BufferCatalog::GrantStore(v1::MoveAssignment& assignment) const {
   if (store_secret_.empty()) return;
-  const v1::Array& array = to.inputs().empty() ? move.array() : to.inputs(0).array();
-  AddGrant({.buffer = array.buffer(), .get = true, .put = true}, worker, to);
+  const v1::Move& move = assignment.move();
+  const v1::Array& array = assignment.has_source() ? assignment.source().array() : move.array();
+  AddGrant({.buffer = array.buffer(), .get = true, .put = true}, move.worker(),
+           *assignment.mutable_store_grants());
 }
 
 }  // namespace encke::broker

@@ -73,16 +73,18 @@ class BufferCatalog {
   // With grants to get it from each source.
   v1::BufferLocations Locate(const v1::Buffer& buffer, const std::string& worker) const;
   // Gives an assignment to `worker` the grants that its work needs in the broker's store.
-  void GrantStore(const v1::Request& request, const std::string& worker, v1::Assignment& to) const;
-  void GrantStore(const v1::Move& move, const std::string& worker, v1::Assignment& to) const;
+  void GrantStore(const v1::Request& request, const std::string& worker,
+                  v1::JobAssignment& assignment) const;
+  void GrantStore(v1::MoveAssignment& assignment) const;
 
  private:
+  using Grants = google::protobuf::RepeatedPtrField<v1::Grant>;
   using Index = absl::node_hash_map<std::string, Keys>;
 
   void ObserveBuffer(const tuplespace::Change& change);
   void ObserveCopy(const tuplespace::Change& change);
   double BytesPerSecond(const std::string& from, const std::string& to) const;
-  void AddGrant(trust::Terms terms, const std::string& worker, v1::Assignment& to) const;
+  void AddGrant(trust::Terms terms, const std::string& worker, Grants& to) const;
 
   const std::string store_secret_;
   // By worker.

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "broker/changes.h"
 #include "encke/v1/cluster.pb.h"
+#include "proto/assignment.h"
 #include "proto/failure.h"
 #include "proto/schema.h"
 
@@ -148,7 +149,7 @@ std::optional<v1::Transaction> BufferMover::Reconcile(const std::string& key, ab
   }
   const tuplespace::TuplePtr assignment = space_.Find(schema::kAssignment, key);
   if (!assignment) return Start(key, found->second.move, now);
-  const std::string worker = schema::Body<v1::Assignment>(*assignment).move().worker();
+  const std::string worker = schema::Body<v1::MoveAssignment>(*assignment).move().worker();
   if (catalog_.workers().contains(worker)) return std::nullopt;
   return Conclude(key, FailedReport(v1::Failure::WORKER_LOST, "worker " + worker + " was lost"),
                   now);
@@ -156,7 +157,7 @@ std::optional<v1::Transaction> BufferMover::Reconcile(const std::string& key, ab
 
 std::optional<v1::Transaction> BufferMover::Start(const std::string& key, const v1::Move& move,
                                                   absl::Time now) {
-  v1::Assignment assignment;
+  v1::MoveAssignment assignment;
   *assignment.mutable_move() = move;
   if (move.kind() != v1::Move::PUT) {
     const std::string buffer_key = schema::JobKey(move.user(), move.buffer());
@@ -179,9 +180,9 @@ std::optional<v1::Transaction> BufferMover::Start(const std::string& key, const 
       assignment.mutable_move()->set_worker(*catalog_.WorkersWith(buffer).begin());
     }
     assignment.mutable_move()->set_durable(buffer.durable());
-    *assignment.add_inputs() = catalog_.Locate(buffer, assignment.move().worker());
+    *assignment.mutable_source() = catalog_.Locate(buffer, assignment.move().worker());
   }
-  catalog_.GrantStore(move, assignment.move().worker(), assignment);
+  catalog_.GrantStore(assignment);
   v1::Transaction transaction;
   schema::AddAssignment(transaction, key, assignment, assignment.move().worker());
   return transaction;

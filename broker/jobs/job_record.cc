@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "proto/assignment.h"
 #include "proto/failure.h"
 #include "proto/names.h"
 #include "proto/schema.h"
@@ -110,10 +111,10 @@ v1::Job JobRecord::Unfinished() const {
   return job;
 }
 
-v1::Assignment JobRecord::AssignmentTo(const std::string& device, const std::string& worker,
-                                       const BufferCatalog& catalog) const {
-  v1::Assignment assignment;
-  schema::Embed(tuple_, v1::Assignment::kRequestFieldNumber, assignment);
+v1::JobAssignment JobRecord::AssignmentTo(const std::string& device, const std::string& worker,
+                                          const BufferCatalog& catalog) const {
+  v1::JobAssignment assignment;
+  schema::Embed(tuple_, v1::JobAssignment::kRequestFieldNumber, assignment);
   assignment.set_device(device);
   for (const std::string& key : InputsOf(request_)) {
     const v1::Buffer& buffer = *catalog.Find(key);
@@ -125,17 +126,18 @@ v1::Assignment JobRecord::AssignmentTo(const std::string& device, const std::str
 }
 
 v1::Transaction JobRecord::Prefetch(const v1::Device& device, const BufferCatalog& catalog) const {
-  v1::Assignment assignment = AssignmentTo(device.id(), device.worker(), catalog);
+  v1::JobAssignment assignment = AssignmentTo(device.id(), device.worker(), catalog);
   assignment.set_prefetch(true);
   v1::Transaction transaction;
-  schema::AddAssignment(transaction, schema::PrefetchKey(key_), assignment, device.worker());
+  schema::AddAssignment(transaction, schema::PrefetchKey(key_), std::move(assignment),
+                        device.worker());
   return transaction;
 }
 
 v1::Transaction JobRecord::Assign(v1::Decision decision, const std::string& worker,
                                   const BufferCatalog& catalog) const {
   Continue(decision);
-  v1::Assignment assignment = AssignmentTo(decision.chosen(), worker, catalog);
+  v1::JobAssignment assignment = AssignmentTo(decision.chosen(), worker, catalog);
   *assignment.mutable_attempt() = decision.attempt();
   *assignment.mutable_estimate() = decision.candidates(0).run();
   if (decision.has_implementation()) {
@@ -148,7 +150,7 @@ v1::Transaction JobRecord::Assign(v1::Decision decision, const std::string& work
   schema::AddAssignment(
       transaction,
       AttemptKey(key_, decision.racing() ? AttemptKind::kSpeculative : AttemptKind::kPrimary),
-      assignment, worker);
+      std::move(assignment), worker);
   return transaction;
 }
 

@@ -72,8 +72,8 @@ class JobRecord {
   void RecordWait(const v1::Decision& decision, v1::Transaction& transaction) const;
 
  private:
-  v1::Assignment AssignmentTo(const std::string& device, const std::string& worker,
-                              const BufferCatalog& catalog) const;
+  v1::JobAssignment AssignmentTo(const std::string& device, const std::string& worker,
+                                 const BufferCatalog& catalog) const;
 
   std::shared_ptr<const QueuedRequest> queued_;
   const v1::Tuple& tuple_;

@@ -3,6 +3,7 @@
 #include "base/status.h"
 #include "base/units.h"
 #include "broker/changes.h"
+#include "proto/assignment.h"
 #include "proto/failure.h"
 #include "proto/schema.h"
 
@@ -73,14 +74,14 @@ void Matchmaker::ObserveDevice(const tuplespace::Change& change) {
 
 void Matchmaker::ObserveErrand(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
-  const schema::Errand errand = schema::ErrandOf(tuple.key());
-  if (errand == schema::Errand::kMoving) mover_.MarkDirty(tuple.key());
-  if (errand == schema::Errand::kPrefetch) {
+  const schema::WorkKind errand = schema::KindOfKey(tuple.key());
+  if (errand == schema::WorkKind::kBufferMove) mover_.MarkDirty(tuple.key());
+  if (errand == schema::WorkKind::kPrefetch) {
     prefetches_.Observe(change);
     line_changed_ = true;
   }
-  if (errand != schema::Errand::kAttempt) return;
-  const std::string key = schema::JobOf(tuple.key());
+  if (errand != schema::WorkKind::kAttempt) return;
+  const std::string key = schema::JobKeyOf(tuple.key());
   MarkDirty(key);
   if (tuple.type() == schema::kRequest && Written(change)) {
     Tracked& job = jobs_[tuple.key()];
@@ -135,7 +136,7 @@ std::vector<v1::Transaction> Matchmaker::ReconcileDirty(absl::Time now) {
   // A job that takes or leaves its place stirs those that follow it, though no tuple changes.
   while (transactions.empty()) {
     for (const std::string& user : catalog_.TakeDirtyConsumers()) {
-      if (schema::ErrandOf(user) == schema::Errand::kMoving) {
+      if (schema::KindOfKey(user) == schema::WorkKind::kBufferMove) {
         mover_.MarkDirty(user);
       } else {
         MarkDirty(user);
@@ -327,7 +328,7 @@ std::optional<v1::Transaction> Matchmaker::Follow(Tracked& job, AttemptKind kind
     return end(v1::Failure::RECALLED, "the job ahead of it did not make its input");
   }
   const std::string& relay_reason = record.request().relay_reason();
-  if (!relay_reason.empty() && !schema::Body<v1::Assignment>(*assignment).request().staged()) {
+  if (!relay_reason.empty() && !schema::Body<v1::JobAssignment>(*assignment).request().staged()) {
     return end(v1::Failure::RECALLED, relay_reason);
   }
   if (AwaitsItsClient(record)) {

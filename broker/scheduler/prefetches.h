@@ -7,6 +7,7 @@
 
 #include "broker/changes.h"
 #include "encke/v1/job.pb.h"
+#include "proto/assignment.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -17,8 +18,9 @@ class Prefetches {
   void Observe(const tuplespace::Change& change) {
     const v1::Tuple& tuple = *change.tuple;
     if (tuple.type() != schema::kAssignment) return;
-    const std::string job = tuple.key().substr(0, tuple.key().size() - 1);
-    if (Written(change)) busy_.insert(devices_[job] = schema::Body<v1::Assignment>(tuple).device());
+    const std::string job = schema::JobKeyOf(tuple.key());
+    if (Written(change))
+      busy_.insert(devices_[job] = schema::Body<v1::JobAssignment>(tuple).device());
     if (Left(change)) busy_.erase(devices_.extract(job).mapped());
   }
 

@@ -106,7 +106,7 @@ void SimulatedPool::Teach(const std::string& device, double seconds) {
 
 void SimulatedPool::Complete(const std::string& id, double seconds) {
   const auto assignment =
-      schema::Body<v1::Assignment>(*space_->Find(schema::kAssignment, KeyOf(id)));
+      schema::Body<v1::JobAssignment>(*space_->Find(schema::kAssignment, KeyOf(id)));
   now_ += absl::Seconds(seconds);
   Report(id);
   Advertise(assignment.device(), assignment.request().call().workload(), seconds,
@@ -148,7 +148,7 @@ void SimulatedPool::Report(const std::string& id, const std::string& text) {
   const tuplespace::TuplePtr assignment = space_->Find(schema::kAssignment, KeyOf(id));
   ASSERT_NE(assignment, nullptr) << id << " is not assigned";
   v1::Report report;
-  *report.mutable_attempt() = schema::Body<v1::Assignment>(*assignment).attempt();
+  *report.mutable_attempt() = schema::Body<v1::JobAssignment>(*assignment).attempt();
   report.MergeFrom(Proto<v1::Report>(text));
   v1::Transaction transaction;
   schema::AddRemove(transaction, schema::kAssignment, KeyOf(id));
@@ -175,13 +175,13 @@ void SimulatedPool::Crash() {
 
 std::string SimulatedPool::Where(const std::string& id) const {
   const tuplespace::TuplePtr assignment = space_->Find(schema::kAssignment, KeyOf(id));
-  return assignment ? schema::Body<v1::Assignment>(*assignment).device() : "";
+  return assignment ? schema::Body<v1::JobAssignment>(*assignment).device() : "";
 }
 
-std::vector<v1::Assignment> SimulatedPool::Assignments() const {
-  std::vector<v1::Assignment> assignments;
+std::vector<v1::JobAssignment> SimulatedPool::Assignments() const {
+  std::vector<v1::JobAssignment> assignments;
   for (const auto& tuple : space_->Read(Proto<v1::Template>("type: 'assignment'"), SIZE_MAX)) {
-    assignments.push_back(schema::Body<v1::Assignment>(*tuple));
+    assignments.push_back(schema::Body<v1::JobAssignment>(*tuple));
   }
   return assignments;
 }

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/files.h"
-#include "broker/scheduler/core.h"
 #include "broker/jobs/retention.h"
+#include "broker/scheduler/core.h"
 #include "tests/support/support.h"
 
 namespace encke::broker {
@@ -51,7 +51,7 @@ class SimulatedPool {
 
   // The device that has the job's assignment; empty if there is none.
   std::string Where(const std::string& id) const;
-  std::vector<v1::Assignment> Assignments() const;
+  std::vector<v1::JobAssignment> Assignments() const;
   bool Knows(const std::string& id) const;
   v1::Job Job(const std::string& id) const;
   std::vector<v1::Decision> Explain(const std::string& id) const;

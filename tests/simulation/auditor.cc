@@ -2,6 +2,7 @@
 
 #include "broker/api/methods.h"
 #include "broker/jobs/job_record.h"
+#include "proto/assignment.h"
 #include "proto/schema.h"
 
 namespace encke::simulation {
@@ -88,14 +89,14 @@ void Auditor::CheckAssignments() const {
   pattern.set_type(schema::kAssignment);
   std::map<std::string, std::vector<v1::Estimate>> queues;
   for (const tuplespace::TuplePtr& tuple : space_.Read(pattern, SIZE_MAX)) {
-    const auto assignment = schema::Body<v1::Assignment>(*tuple);
+    const auto assignment = schema::Body<v1::JobAssignment>(*tuple);
     if (!assignment.has_attempt()) continue;
     world().Require(MeetsRequirements(assignment.request(), assignment.device()), tuple->key(),
                     " breaks its requirement on ", assignment.device());
     std::vector<v1::Estimate>& queue = queues[assignment.device()];
     double ahead_seconds = 0;
     for (const v1::Estimate& ahead : queue) ahead_seconds += ahead.measured() ? ahead.seconds() : 1;
-    const bool racing = tuple->key() == schema::SpeculativeKey(schema::JobOf(tuple->key()));
+    const bool racing = tuple->key() == schema::SpeculativeKey(schema::JobKeyOf(tuple->key()));
     const bool may_wait =
         ahead_seconds <= 0.01 || (racing && (queue.size() == 1 || ahead_seconds <= 0.1));
     world().Require(may_wait && queue.size() < 64, assignment.device(),

@@ -58,9 +58,9 @@ void SimulatedWorker::Announce(uint64_t lease) {
 }
 
 void SimulatedWorker::Enqueue(std::shared_ptr<worker::Task> task) {
-  const std::string id = task->assignment.device();
-  if (task->assignment.prefetch()) return;
-  world().Require(MeetsRequirements(task->assignment.request(), id), task->key,
+  const std::string id = task->job().device();
+  if (task->is_prefetch) return;
+  world().Require(MeetsRequirements(task->job().request(), id), task->key,
                   " breaks its requirement on ", id);
   auto& queue = devices_.at(id).queue;
   queue.push_back(std::move(task));
@@ -77,18 +77,18 @@ void SimulatedWorker::RunNext(const std::string& id) {
   world().Schedule(world().process(), After(took), [=, this, &queue] {
     const worker::Task& task = *queue.front();
     v1::Report report;
-    *report.mutable_attempt() = task.assignment.attempt();
-    report.set_printed(Signature(task.assignment.request().id(), id, report.attempt()));
+    *report.mutable_attempt() = task.job().attempt();
+    report.set_printed(Signature(task.job().request().id(), id, report.attempt()));
     report.mutable_times()->set_run(absl::ToDoubleSeconds(took));
     if (!calm_ && world().OneIn(20)) report.mutable_failure()->set_kind(v1::Failure::CRASH);
     assignments_.Report(task, report, /*more_follow=*/queue.size() > 2);
-    if (!slow) Learn(id, task.assignment, report.times().run());
+    if (!slow) Learn(id, task.job(), report.times().run());
     queue.pop_front();
     RunNext(id);
   });
 }
 
-void SimulatedWorker::Learn(const std::string& id, const v1::Assignment& assignment,
+void SimulatedWorker::Learn(const std::string& id, const v1::JobAssignment& assignment,
                             double seconds) {
   v1::Model& model = devices_.at(id).model;
   if (model.built()) return;

@@ -24,7 +24,7 @@ class SimulatedWorker final : public Program {
   void Announce(uint64_t lease);
   void Enqueue(std::shared_ptr<worker::Task> task);
   void RunNext(const std::string& id);
-  void Learn(const std::string& id, const v1::Assignment& assignment, double seconds);
+  void Learn(const std::string& id, const v1::JobAssignment& assignment, double seconds);
 
   const worker::Options options_;
   const bool& calm_;

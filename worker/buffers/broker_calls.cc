@@ -35,7 +35,8 @@ absl::Status RetryWithBroker(
     // A job must not fail for a disk that is full for a while.
     const bool closed = transport::IsPostponed(status) || absl::IsResourceExhausted(status);
     // The broker may know a better place for the buffer by now.
-    if (closed && task.assignment.move().kind() == v1::Move::EXPORT) return status;
+    const auto* move = std::get_if<v1::MoveAssignment>(&task.assignment);
+    if (closed && move != nullptr && move->move().kind() == v1::Move::EXPORT) return status;
     if (closed && !std::exchange(told, true))
       Log(task.key, " waits for the broker's store: ", status.message());
     const bool passing = closed || broker->store_replaced.stop_requested();
@@ -87,7 +88,8 @@ absl::StatusOr<v1::Traffic> WithBrokerStore(
     const auto on_recall = task.OnRecall([&] { transfers.Interrupt(); });
     const std::stop_callback on_replaced(broker.store_replaced, [&] { transfers.Interrupt(); });
     v1::Endpoint store = broker.store;
-    *store.mutable_grants() = task.assignment.store_grants();
+    const auto* move = std::get_if<v1::MoveAssignment>(&task.assignment);
+    *store.mutable_grants() = move != nullptr ? move->store_grants() : task.job().store_grants();
     absl::Status status = transfers.WithPeer(store, use);
     traffic = transfers.TakeTraffic();
     return status;

@@ -21,7 +21,7 @@ std::string NewName(const v1::Request& request) {
 }
 
 // The buffers that get memory of their own. Each one's position goes into `positions`.
-InputList ManifestOf(const std::string& key, const v1::Assignment& assignment,
+InputList ManifestOf(const std::string& key, const v1::JobAssignment& assignment,
                      std::vector<int>& positions) {
   const v1::Request& request = assignment.request();
   InputList manifest;
@@ -60,7 +60,7 @@ InputList ManifestOf(const std::string& key, const v1::Assignment& assignment,
 
 }  // namespace
 
-InputList InputsToPrefetch(const std::string& key, const v1::Assignment& assignment) {
+InputList InputsToPrefetch(const std::string& key, const v1::JobAssignment& assignment) {
   std::vector<int> positions;
   InputList manifest = ManifestOf(key, assignment, positions);
   for (Input& load : manifest.loads) {
@@ -73,12 +73,12 @@ InputList InputsToPrefetch(const std::string& key, const v1::Assignment& assignm
 JobBuffers::JobBuffers(const TaskContext& path, Task& task, internal::Execute& message,
                        v1::Report& report)
     : path_(path), task_(task), call_(*message.mutable_call()), report_(report) {
-  InputList manifest = ManifestOf(task.job, task.assignment, positions_);
+  InputList manifest = ManifestOf(task.job_key, task.job(), positions_);
   manifest.on_arrival = [this](v1::Arrival arrival) {
     *report_.add_arrivals() = std::move(arrival);
   };
   manifest.on_client_late = [this] { path_.assignments.SetAwaitsInputs(task_, true); };
-  call_.Swap(task.assignment.mutable_request()->mutable_call());
+  call_.Swap(task.job().mutable_request()->mutable_call());
   for (int position = 0; position < call_.bindings_size(); ++position) {
     v1::Binding& binding = *call_.mutable_bindings(position);
     if (binding.returned())
@@ -166,7 +166,7 @@ absl::Status JobBuffers::ShelveProducts() {
     kept.set_size_bytes(region->bytes().size());
     kept.set_checksum(transport::ChecksumOf(region->bytes()));
     path_.cache.Keep(kept.buffer(), region, kept.checksum());
-    ENCKE_TRY(Annotate(path_.copies.Secure(kept.buffer(), task_.job, request().detached()),
+    ENCKE_TRY(Annotate(path_.copies.Secure(kept.buffer(), task_.job_key, request().detached()),
                        "cannot keep ", product.buffer()));
     if (!request().detached() || !path_.session.mirrored()) continue;
     if (const std::optional<v1::Failure> failure = Export(path_, task_, kept.buffer())) {

@@ -11,7 +11,7 @@
 namespace encke::worker {
 
 // The inputs of a job that have to come from elsewhere, each with its name on the shelf.
-InputList InputsToPrefetch(const std::string& key, const v1::Assignment& assignment);
+InputList InputsToPrefetch(const std::string& key, const v1::JobAssignment& assignment);
 
 class JobBuffers {
  public:
@@ -37,7 +37,7 @@ class JobBuffers {
     int position;
   };
 
-  const v1::Request& request() const { return task_.assignment.request(); }
+  const v1::Request& request() const { return task_.job().request(); }
   v1::Array& ArrayAt(int position) { return *call_.mutable_bindings(position)->mutable_buffer(); }
   const std::shared_ptr<storage::Region>& RegionAt(int position);
   void NameResidences(const std::vector<Input>& loads, internal::Execute& message);

@@ -16,7 +16,7 @@ std::optional<v1::Failure> FailureOf(const absl::Status& status, v1::Failure::Ki
   return schema::MakeFailure(kind, std::string(status.message()));
 }
 
-Input LoadOf(const v1::Assignment& assignment) {
+Input LoadOf(const v1::MoveAssignment& assignment) {
   const v1::Move& move = assignment.move();
   Input load{.label = move.buffer()};
   if (move.kind() == v1::Move::PUT) {
@@ -24,14 +24,15 @@ Input LoadOf(const v1::Assignment& assignment) {
     *load.locations.mutable_array() = move.array();
   } else {
     load.origin = Input::Origin::kPool;
-    load.locations = assignment.inputs(0);
+    load.locations = assignment.source();
     load.cache_name = load.array().buffer();
   }
   return load;
 }
 
 std::optional<v1::Failure> Import(const TaskContext& path, Task& task, v1::Report& report) {
-  const v1::Move& move = task.assignment.move();
+  const auto& assignment = std::get<v1::MoveAssignment>(task.assignment);
+  const v1::Move& move = assignment.move();
   absl::Time next_progress = After(kProgressEvery);
   const auto on_progress = [&](uint64_t bytes) {
     if (Now() < next_progress) return;
@@ -45,7 +46,7 @@ std::optional<v1::Failure> Import(const TaskContext& path, Task& task, v1::Repor
       {.key = task.key,
        .user = move.user(),
        .rdma_only = move.rdma_only(),
-       .loads = {LoadOf(task.assignment)},
+       .loads = {LoadOf(assignment)},
        .on_arrival = [&](v1::Arrival arrival) { *report.add_arrivals() = std::move(arrival); },
        .on_progress = on_progress});
   if (std::optional<v1::Failure> failure = gatherer.Gather()) return failure;
@@ -88,13 +89,14 @@ std::optional<v1::Failure> Export(const TaskContext& path, Task& task, const std
 
 v1::Report MakeMove(const TaskContext& path, Task& task) {
   v1::Report report;
-  const bool outward = task.assignment.move().kind() == v1::Move::EXPORT;
+  const auto& assignment = std::get<v1::MoveAssignment>(task.assignment);
+  const bool outward = assignment.move().kind() == v1::Move::EXPORT;
   if (std::optional<v1::Failure> failure =
-          outward ? Export(path, task, task.assignment.inputs(0).array().buffer())
+          outward ? Export(path, task, assignment.source().array().buffer())
                   : Import(path, task, report)) {
     *report.mutable_failure() = *std::move(failure);
   } else if (outward) {
-    *report.add_products() = task.assignment.inputs(0).array();
+    *report.add_products() = assignment.source().array();
   }
   return report;
 }

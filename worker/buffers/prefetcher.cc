@@ -4,7 +4,7 @@
 
 namespace encke::worker {
 
-void Prefetcher::Begin(const std::string& key, const v1::Assignment& assignment) {
+void Prefetcher::Begin(const std::string& key, const v1::JobAssignment& assignment) {
   InputList manifest = InputsToPrefetch(key, assignment);
   std::erase_if(manifest.loads,
                 [&](const Input& load) { return path_.cache.Keeps(load.cache_name); });
@@ -12,7 +12,7 @@ void Prefetcher::Begin(const std::string& key, const v1::Assignment& assignment)
   // One that is waiting for a client must ask again, under this assignment.
   path_.notifier.Notify();
   const auto early = std::make_shared<Early>();
-  *early->task->assignment.mutable_store_grants() = assignment.store_grants();
+  *early->task->job().mutable_store_grants() = assignment.store_grants();
   for (const Input& load : manifest.loads) {
     if (load.is_transient()) early->transients.push_back(load.cache_name);
   }

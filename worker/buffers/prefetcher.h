@@ -19,7 +19,7 @@ class Prefetcher {
   explicit Prefetcher(const TaskContext& path) : path_(path) {}
 
   // `key` is the job's.
-  void Begin(const std::string& key, const v1::Assignment& assignment);
+  void Begin(const std::string& key, const v1::JobAssignment& assignment);
   // The attempt has begun, so there is no use in starting.
   void Overtake(const std::string& key);
   // The attempt has its inputs, or has failed to get them. Adds those that came early.

@@ -5,7 +5,7 @@
 namespace encke::worker {
 
 v1::Report RunRailCheck(const TaskContext& path, Task& task) {
-  const v1::RailErrand& errand = task.assignment.rail_errand();
+  const v1::RailErrand& errand = std::get<v1::RailCheckAssignment>(task.assignment).errand();
   transport::PeerOptions options = path.peer_options;
   options.trusts_fabric = path.session.trusts_fabric();
   options.timeout = absl::Seconds(errand.patience_seconds());

@@ -11,19 +11,18 @@ namespace {
 // A shorter attempt is sooner run again, after a change of broker, than its report is stored.
 constexpr double kPreciousSeconds = 0.025;
 
-bool EndsInReport(const Task& task) {
-  return schema::ErrandOf(task.key) != schema::Errand::kPrefetch;
-}
-
 }  // namespace
 
-std::shared_ptr<Task> AssignmentTable::Receive(const v1::Tuple& assignment) {
+std::shared_ptr<Task> AssignmentTable::Receive(const v1::Tuple& tuple,
+                                               schema::Assignment assignment) {
   auto task = std::make_shared<Task>();
-  task->id = assignment.id();
-  task->lease = assignment.taken_by();
-  task->key = assignment.key();
-  task->job = schema::JobOf(task->key);
-  task->assignment = schema::Body<v1::Assignment>(assignment);
+  task->id = tuple.id();
+  task->lease = tuple.taken_by();
+  task->key = tuple.key();
+  task->job_key = schema::JobKeyOf(task->key);
+  task->assignment = std::move(assignment);
+  const auto* job = std::get_if<v1::JobAssignment>(&task->assignment);
+  task->is_prefetch = job != nullptr && job->prefetch();
   const std::lock_guard lock(mutex_);
   const auto [held, added] = held_.try_emplace(task->id, Held{.task = task});
   held->second.confirmed = true;
@@ -72,7 +71,7 @@ void AssignmentTable::SetAwaitsInputs(const Task& task, bool awaits) {
 void AssignmentTable::SendInputWait(const Task& task, bool awaits) {
   v1::Transaction transaction = task.WhileAssigned();
   if (awaits) {
-    schema::AddPut(transaction, schema::kInputWait, task.key, task.assignment.attempt())
+    schema::AddPut(transaction, schema::kInputWait, task.key, task.job().attempt())
         .set_lease(task.lease);
   } else {
     schema::AddRemove(transaction, schema::kInputWait, task.key);
@@ -117,13 +116,12 @@ void AssignmentTable::Resume() {
 }
 
 std::shared_ptr<const Task> AssignmentTable::Find(const std::string& key) const {
-  const std::string prefetch_key = schema::PrefetchKey(key);
   std::shared_ptr<const Task> prefetch;
   const std::lock_guard lock(mutex_);
   for (const auto& [id, held] : held_) {
-    if (held.report) continue;
-    if (held.task->job == key) return held.task;
-    if (held.task->key == prefetch_key) prefetch = held.task;
+    if (held.report || held.task->job_key != key) continue;
+    if (!held.task->is_prefetch) return held.task;
+    prefetch = held.task;
   }
   return prefetch;
 }
@@ -131,14 +129,14 @@ std::shared_ptr<const Task> AssignmentTable::Find(const std::string& key) const 
 size_t AssignmentTable::running() const {
   const std::lock_guard lock(mutex_);
   return std::ranges::count_if(held_, [](const auto& entry) {
-    return !entry.second.report && EndsInReport(*entry.second.task);
+    return !entry.second.report && !entry.second.task->is_prefetch;
   });
 }
 
 size_t AssignmentTable::unreported() const {
   const std::lock_guard lock(mutex_);
   return std::ranges::count_if(held_,
-                               [](const auto& entry) { return EndsInReport(*entry.second.task); });
+                               [](const auto& entry) { return !entry.second.task->is_prefetch; });
 }
 
 }  // namespace encke::worker

@@ -16,7 +16,7 @@ class AssignmentTable {
   explicit AssignmentTable(BrokerSession& session) : session_(session) {}
 
   // The task to run, or null if the assignment is held already.
-  std::shared_ptr<Task> Receive(const v1::Tuple& assignment);
+  std::shared_ptr<Task> Receive(const v1::Tuple& tuple, schema::Assignment assignment);
   void Recall(uint64_t id);
   void RecallAll();
   // Settles the assignment and writes the report, now or when the broker is back. If more

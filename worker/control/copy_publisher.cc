@@ -75,12 +75,11 @@ void CopyPublisher::Retract(const std::string& name, const std::string& worker) 
   session_.Write(std::move(transaction));
 }
 
-void CopyPublisher::Discard(const v1::Tuple& assignment,
+void CopyPublisher::Discard(const v1::Tuple& tuple, const v1::DiscardAssignment& discard,
                             std::function<void(const std::vector<std::string>&)> on_freed) {
-  const auto body = schema::Body<v1::Assignment>(assignment);
-  std::vector<std::string> names(body.discard().begin(), body.discard().end());
+  std::vector<std::string> names(discard.names().begin(), discard.names().end());
   v1::Transaction transaction;
-  schema::AddSettle(transaction, assignment.id(), assignment.taken_by());
+  schema::AddSettle(transaction, tuple.id(), tuple.taken_by());
   for (const std::string& name : names) {
     schema::AddRemove(transaction, schema::kCopy, schema::CopyKey(name, worker_));
   }

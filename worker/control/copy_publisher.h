@@ -10,6 +10,7 @@
 
 #include "base/buffer_owners.h"
 #include "encke/v1/job.pb.h"
+#include "proto/assignment.h"
 #include "storage/buffer_cache.h"
 #include "worker/control/broker_session.h"
 
@@ -34,7 +35,7 @@ class CopyPublisher {
   // Tells the pool that a worker, this one or another, does not have these bytes after all.
   void Retract(const std::string& name, const std::string& worker);
   // Carries out a `discard` assignment. The bytes go only once the broker has forgotten them.
-  void Discard(const v1::Tuple& assignment,
+  void Discard(const v1::Tuple& tuple, const v1::DiscardAssignment& discard,
                std::function<void(const std::vector<std::string>&)> on_freed);
   bool empty() const;
   // How often Publish has been called.

@@ -162,9 +162,16 @@ void Membership::Handle(const v1::SessionEvent& event) {
   } else if (event.change().kind() != v1::Change::TAKEN) {
     parts_.assignments.Recall(event.change().tuple().id());
     parts_.on_recall();
-  } else if (schema::ErrandOf(event.change().tuple().key()) == schema::Errand::kDiscard) {
-    parts_.on_discard(event.change().tuple());
-  } else if (auto task = parts_.assignments.Receive(event.change().tuple())) {
+  } else {
+    Accept(event.change().tuple());
+  }
+}
+
+void Membership::Accept(const v1::Tuple& tuple) {
+  schema::Assignment assignment = schema::AssignmentIn(tuple);
+  if (const auto* discard = std::get_if<v1::DiscardAssignment>(&assignment)) {
+    parts_.on_discard(tuple, *discard);
+  } else if (auto task = parts_.assignments.Receive(tuple, std::move(assignment))) {
     parts_.on_task(std::move(task));
   }
 }

@@ -26,7 +26,7 @@ class Membership {
     std::function<void(uint64_t lease)> announce;
     std::function<void()> pause;
     std::function<void(std::shared_ptr<Task>)> on_task;
-    std::function<void(const v1::Tuple&)> on_discard;
+    std::function<void(const v1::Tuple&, const v1::DiscardAssignment&)> on_discard;
     std::function<void()> on_recall;
     std::function<void()> on_joined;
     std::function<void(const absl::Status&)> on_fatal;
@@ -55,6 +55,7 @@ class Membership {
   void Announce(bool resumed);
   void Receive(const std::string& message);
   void Handle(const v1::SessionEvent& event);
+  void Accept(const v1::Tuple& tuple);
   void Joined();
   void Retry(const absl::Status& why);
   // Runs `action` once after `delay`, in place of what was to run.

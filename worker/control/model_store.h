@@ -39,7 +39,7 @@ class ModelStore {
   struct Run {
     const v1::Device& device;
     const std::optional<v1::Calibration>& calibration;
-    const v1::Assignment& assignment;
+    const v1::JobAssignment& assignment;
     const v1::Workload& workload;
     double seconds = 0;
     // Unset if the run was stopped before its end.

@@ -9,12 +9,10 @@
 #include <stop_token>
 #include <string>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "base/clock.h"
-#include "encke/v1/job.pb.h"
-#include "encke/v1/tuples.pb.h"
+#include "proto/assignment.h"
 
 namespace encke::worker {
 
@@ -24,11 +22,16 @@ class Task {
   uint64_t id = 0;
   uint64_t lease = 0;
   std::string key;
-  // The same, unless it races another attempt at that job.
-  std::string job;
-  // Belongs to the thread that carries it out, once the task is queued.
-  v1::Assignment assignment;
+  // For an attempt or a prefetch, the key of its job. Otherwise the same as `key`.
+  std::string job_key;
+  // Once the task is queued, only the thread that carries it out may change it.
+  schema::Assignment assignment;
+  bool is_prefetch = false;
   const absl::Time received = Now();
+
+  // For a task that is known to be of that kind.
+  v1::JobAssignment& job() { return std::get<v1::JobAssignment>(assignment); }
+  const v1::JobAssignment& job() const { return std::get<v1::JobAssignment>(assignment); }
 
   // A transaction to add to, which fails once the assignment has ended.
   v1::Transaction WhileAssigned() const;

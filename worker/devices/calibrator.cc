@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "absl/cleanup/cleanup.h"
 #include "base/log.h"
 #include "base/mapping.h"
 #include "base/status.h"

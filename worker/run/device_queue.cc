@@ -33,18 +33,18 @@ v1::Report WithFailure(v1::Report report, v1::Failure::Kind kind, absl::string_v
 void LogAttempt(const Task& task, const v1::Report& report) {
   const bool taken_back = task.recalled() || report.failure().kind() == v1::Failure::RECALLED;
   if (!LogsEveryJob() && (taken_back || !report.has_failure())) return;
-  const v1::Request& request = task.assignment.request();
+  const v1::Request& request = task.job().request();
   const std::string& why = report.failure().message();
   std::string outcome = " ran for " + FormatSeconds(report.times().run());
   if (report.has_failure()) outcome = " failed: " + why.substr(0, why.find('\n'));
   if (taken_back) outcome = " was taken back";
   LogLine(
       absl::StrCat("attempt ", report.attempt().number(), " of ", request.kernel_name(), outcome),
-      {.job = request.id(), .user = request.user(), .device = task.assignment.device()});
+      {.job = request.id(), .user = request.user(), .device = task.job().device()});
 }
 
 // Makes the request that of the chosen variant, whose launch is the one step of the job's call.
-void ApplyImplementation(v1::Assignment& assignment) {
+void ApplyImplementation(v1::JobAssignment& assignment) {
   v1::Request& request = *assignment.mutable_request();
   const v1::Implementation& chosen = assignment.implementation();
   if (chosen.variant() > 0 && std::cmp_less_equal(chosen.variant(), request.variants_size())) {
@@ -86,7 +86,7 @@ void DeviceQueue::Add(std::shared_ptr<Task> task) {
     std::erase_if(queue_, [](const auto& queued) { return queued->recalled(); });
     // No further ahead, or one job's inputs could push out those of the job before it.
     if (queue_.size() + (current_ ? 1 : 0) == 1)
-      parts_.prefetcher.Begin(task->job, task->assignment);
+      parts_.prefetcher.Begin(task->job_key, task->job());
     queue_.push_back(std::move(task));
   }
   changed_.notify_one();
@@ -144,7 +144,7 @@ std::shared_ptr<DeviceQueue::Attempt> DeviceQueue::Next() {
     gathered_.pop_front();
   }
   current_ = attempt->task;
-  if (!queue_.empty()) parts_.prefetcher.Begin(queue_.front()->job, queue_.front()->assignment);
+  if (!queue_.empty()) parts_.prefetcher.Begin(queue_.front()->job_key, queue_.front()->job());
   std::optional<FoundDevice> update = std::exchange(update_, std::nullopt);
   lock.unlock();
   if (update) {
@@ -184,20 +184,20 @@ void DeviceQueue::Calibrate(Task& task) {
 
 void DeviceQueue::Advance(const std::shared_ptr<Attempt>& attempt) {
   Task& task = *attempt->task;
-  const v1::Request& request = task.assignment.request();
+  const v1::Request& request = task.job().request();
   const auto give_back = [&](const std::string& why) {
     Finish(*attempt, WithFailure(attempt->report, v1::Failure::RECALLED, why));
   };
   if (!attempt->buffers) {
-    ApplyImplementation(task.assignment);
-    *attempt->report.mutable_attempt() = task.assignment.attempt();
+    ApplyImplementation(task.job());
+    *attempt->report.mutable_attempt() = task.job().attempt();
   }
   if (quarantine_) return give_back("the device was quarantined");
   if (schema::RuntimeFor(found_.device, request.api()) == nullptr) {
     return give_back("the device no longer has " + schema::Name(request.api()));
   }
   if (!attempt->buffers) {
-    if (!products_.Resolve(task.assignment, attempt->report)) {
+    if (!products_.Resolve(task.job(), attempt->report)) {
       return give_back("the job ahead of it did not make its input");
     }
     *attempt->message.mutable_kernels() = request.kernels();
@@ -217,9 +217,9 @@ bool DeviceQueue::Gather(Attempt& attempt) {
   JobBuffers& buffers = *attempt.buffers;
   std::optional<v1::Failure> failure;
   if (!buffers.empty()) {
-    parts_.prefetcher.Overtake(task.job);
+    parts_.prefetcher.Overtake(task.job_key);
     failure = buffers.Gather();
-    parts_.prefetcher.End(task.job, attempt.report);
+    parts_.prefetcher.End(task.job_key, attempt.report);
   }
   attempt.gathered_at = Now();
   v1::Times& times = *attempt.report.mutable_times();
@@ -249,7 +249,7 @@ void DeviceQueue::Finish(Attempt& attempt, const v1::Report& report) {
 
 v1::Report DeviceQueue::Run(Attempt& attempt) {
   const std::shared_ptr<Task>& task = attempt.task;
-  const v1::Request& request = task->assignment.request();
+  const v1::Request& request = task->job().request();
   internal::Execute& message = attempt.message;
   JobBuffers& buffers = *attempt.buffers;
   v1::Report& report = attempt.report;
@@ -276,7 +276,7 @@ v1::Report DeviceQueue::Run(Attempt& attempt) {
   if (task->recalled()) return report;
   if (done.has_failure()) {
     v1::Failure& failure = *report.mutable_failure() = done.failure();
-    if (task->assignment.implementation().ported_to() != v1::API_UNSPECIFIED) {
+    if (task->job().implementation().ported_to() != v1::API_UNSPECIFIED) {
       failure.set_message(
           absl::StrCat("as a port to ", schema::Name(request.api()), ", ", failure.message()));
     }
@@ -333,17 +333,17 @@ Execution DeviceQueue::Execute(const ExecutorKey& key, Task& task,
 void DeviceQueue::Learn(const Task& task, const v1::Workload& workload, const Execution& execution,
                         double wall_seconds, v1::Times& times) {
   const internal::Done& done = execution.done;
-  const v1::Request& request = task.assignment.request();
+  const v1::Request& request = task.job().request();
   times.set_build(done.build_seconds());
   times.set_run(done.run_seconds());
   ModelStore::Run run{.device = found_.device,
                       .calibration = calibration_,
-                      .assignment = task.assignment,
+                      .assignment = task.job(),
                       .workload = workload};
   if (done.has_failure()) {
     const bool stopped = task.recalled() || done.failure().kind() == v1::Failure::TIMEOUT;
     run.seconds = execution.unfinished_seconds;
-    if (stopped && predictors::IsTellingOverrun(run.seconds, task.assignment.estimate())) {
+    if (stopped && predictors::IsTellingOverrun(run.seconds, task.job().estimate())) {
       parts_.model_store.Record(run);
     }
     return;

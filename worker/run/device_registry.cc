@@ -64,11 +64,11 @@ void DeviceRegistry::Admit(FoundDevice found) {
 }
 
 void DeviceRegistry::Dispatch(std::shared_ptr<Task> task) {
-  if (const auto lane = queues_.find(task->assignment.device()); lane != queues_.end()) {
+  if (const auto lane = queues_.find(task->job().device()); lane != queues_.end()) {
     return lane->second->Add(std::move(task));
   }
   v1::Report report;
-  *report.mutable_attempt() = task->assignment.attempt();
+  *report.mutable_attempt() = task->job().attempt();
   *report.mutable_failure() = schema::MakeFailure(v1::Failure::DEVICE, "there is no such device");
   parts_.data.assignments.Report(*task, report);
 }

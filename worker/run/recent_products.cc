@@ -17,7 +17,7 @@ void RecentProducts::Note(const v1::Request& request, const v1::Report& report) 
   }
 }
 
-bool RecentProducts::Resolve(v1::Assignment& assignment, v1::Report& report) const {
+bool RecentProducts::Resolve(v1::JobAssignment& assignment, v1::Report& report) const {
   for (v1::BufferLocations& input : *assignment.mutable_inputs()) {
     v1::Array& array = *input.mutable_array();
     if (!array.has_pooled()) continue;

@@ -14,7 +14,7 @@ class RecentProducts {
   void Note(const v1::Request& request, const v1::Report& report);
   // Names the inputs that were yet to be made when the job was assigned, there and in the report.
   // False if one was not made here.
-  bool Resolve(v1::Assignment& assignment, v1::Report& report) const;
+  bool Resolve(v1::JobAssignment& assignment, v1::Report& report) const;
 
  private:
   struct Made {

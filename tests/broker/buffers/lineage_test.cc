@@ -2,6 +2,7 @@
 #include <random>
 
 #include "encke/v1/broker.pb.h"
+#include "proto/assignment.h"
 #include "proto/schema.h"
 #include "tests/broker/simulated_pool.h"
 
@@ -55,7 +56,7 @@ class Graph : public ::testing::Test, public SimulatedPool {
   // As a worker does.
   void Succeed(const std::string& id) {
     const auto assignment =
-        schema::Body<v1::Assignment>(*space().Find(schema::kAssignment, KeyOf(id)));
+        schema::Body<v1::JobAssignment>(*space().Find(schema::kAssignment, KeyOf(id)));
     std::string foreseen;
     for (const v1::BufferLocations& input : assignment.inputs()) {
       if (!input.array().has_pooled()) continue;
@@ -74,8 +75,9 @@ class Graph : public ::testing::Test, public SimulatedPool {
   std::vector<std::string> Work() {
     std::vector<std::string> jobs;
     for (auto all = Assignments(); !all.empty(); all = Assignments()) {
-      const v1::Assignment& next = *std::ranges::min_element(all, {}, &v1::Assignment::prefetch);
-      if (!next.discard().empty()) {
+      const v1::JobAssignment& next =
+          *std::ranges::min_element(all, {}, &v1::JobAssignment::prefetch);
+      if (!next.has_request()) {
         Discard();
         continue;
       }
@@ -92,8 +94,8 @@ class Graph : public ::testing::Test, public SimulatedPool {
       if (!tuple) continue;
       v1::Transaction transaction;
       schema::AddRemove(transaction, schema::kAssignment, tuple->key());
-      const auto assignment = schema::Body<v1::Assignment>(*tuple);
-      for (const std::string& name : assignment.discard()) {
+      const auto assignment = std::get<v1::DiscardAssignment>(schema::AssignmentIn(*tuple));
+      for (const std::string& name : assignment.names()) {
         schema::AddRemove(transaction, schema::kCopy, schema::CopyKey(name, worker));
       }
       Apply(transaction);
@@ -159,7 +161,7 @@ TEST_F(Graph, TheNextJobsInputsAreSentForWhileTheDeviceIsBusy) {
   EXPECT_EQ(Where("next"), "");
   const auto prefetch = space().Find(schema::kAssignment, schema::PrefetchKey(KeyOf("next")));
   ASSERT_NE(prefetch, nullptr);
-  EXPECT_EQ(schema::Body<v1::Assignment>(*prefetch).inputs(0).sources(0).worker(), "b");
+  EXPECT_EQ(schema::Body<v1::JobAssignment>(*prefetch).inputs(0).sources(0).worker(), "b");
   Succeed("long");
   EXPECT_EQ(Where("next"), "a/cpu0");
   EXPECT_EQ(Assignments().size(), 1);
@@ -357,8 +359,8 @@ TEST_P(RandomGraph, SurvivesLossesAndCrashesAndLeavesNothingBehind) {
   std::vector<std::string> jobs;
   std::vector<std::string> held;
   for (int step = 0; step < 200; ++step) {
-    const std::vector<v1::Assignment> all = Assignments();
-    for (const v1::Assignment& assignment : all) {
+    const std::vector<v1::JobAssignment> all = Assignments();
+    for (const v1::JobAssignment& assignment : all) {
       for (const v1::BufferLocations& input : assignment.inputs())
         ASSERT_NE(input.sources().empty(), !input.array().has_pooled());
     }
@@ -369,7 +371,7 @@ TEST_P(RandomGraph, SurvivesLossesAndCrashesAndLeavesNothingBehind) {
         inputs.push_back(held[random() % held.size()]);
       Add(held.emplace_back(jobs.emplace_back(absl::StrCat("j", step))), inputs);
     } else if (roll < 75 && !all.empty()) {
-      const v1::Assignment& any = all[random() % all.size()];
+      const v1::JobAssignment& any = all[random() % all.size()];
       if (any.has_attempt()) Succeed(any.request().id());
       if (random() % 2 == 0) Discard();
     } else if (roll < 88 && !held.empty()) {

@@ -31,7 +31,7 @@ class Cohorts : public ::testing::Test, public SimulatedPool {
 
   size_t BusyOf(const std::string& make) const {
     std::set<std::string> busy;
-    for (const v1::Assignment& assignment : Assignments()) {
+    for (const v1::JobAssignment& assignment : Assignments()) {
       if (assignment.device().starts_with(make)) busy.insert(assignment.device());
     }
     return busy.size();

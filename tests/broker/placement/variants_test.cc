@@ -24,7 +24,7 @@ class Implementations : public ::testing::Test, public SimulatedPool {
     std::string order;
     while (std::ssize(order) < count) {
       std::string id;
-      for (const v1::Assignment& assignment : Assignments()) {
+      for (const v1::JobAssignment& assignment : Assignments()) {
         if (Job(assignment.request().id()).state() == v1::Job::RUNNING) {
           id = assignment.request().id();
         }

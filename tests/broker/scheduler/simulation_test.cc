@@ -11,13 +11,13 @@ class Simulation : public ::testing::TestWithParam<int>, public SimulatedPool {
   size_t Below(size_t bound) { return random_() % bound; }
   std::string AnyWorker() { return "w" + std::to_string(Below(4)); }
 
-  std::string SeatOf(const v1::Assignment& assignment) const {
+  std::string SeatOf(const v1::JobAssignment& assignment) const {
     const std::string& id = assignment.request().id();
     return Where(id) == assignment.device() ? id : id + "^";
   }
 
   void Act() {
-    const std::vector<v1::Assignment> assignments = Assignments();
+    const std::vector<v1::JobAssignment> assignments = Assignments();
     const size_t roll = Below(100);
     if (roll < 30) {
       const std::array texts = {"", "priority: 1", "require: 'worker=w0'", "prefer: 'worker=w1'",
@@ -63,7 +63,7 @@ class Simulation : public ::testing::TestWithParam<int>, public SimulatedPool {
         ASSERT_THAT(Where(id) + Where(id + "^"), ::testing::AnyOf("", "w0/cpu0"));
       }
     }
-    for (const v1::Assignment& assignment : Assignments()) {
+    for (const v1::JobAssignment& assignment : Assignments()) {
       ASSERT_TRUE(matchmaker().pool().devices().contains(assignment.device()));
     }
     size_t queued = 0;

@@ -43,7 +43,7 @@ TEST_F(Racing, OfTwoReportsAtOnceOneCounts) {
   for (const char* key : {"default/j", "default/j^"}) {
     v1::Report report;
     *report.mutable_attempt() =
-        schema::Body<v1::Assignment>(*space().Find(schema::kAssignment, key)).attempt();
+        schema::Body<v1::JobAssignment>(*space().Find(schema::kAssignment, key)).attempt();
     schema::AddPut(both, schema::kReport, key, report);
   }
   Apply(both);

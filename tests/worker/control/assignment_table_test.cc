@@ -36,7 +36,7 @@ class HoldingsTest : public ::testing::Test {
   std::shared_ptr<Task> Receive(uint64_t id) {
     v1::Tuple tuple;
     tuple.set_id(id);
-    return assignments_.Receive(tuple);
+    return assignments_.Receive(tuple, v1::JobAssignment());
   }
 
   std::shared_ptr<RecordingStream> stream_ = std::make_shared<RecordingStream>();
