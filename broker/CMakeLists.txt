@@ -2,7 +2,7 @@ encke_library(broker
   SOURCES jobs/admission.cc placement/backlog.cc api/backup_service.cc broker.cc store/blob_collector.cc api/buffer_queries.cc
           api/buffer_service.cc api/job_call.cc buffers/catalog.cc scheduler/core.cc placement/scheduling_class.cc placement/eligibility.cc placement/exploration.cc
           placement/candidate.cc placement/fpga_batching.cc access/pool_tuple_acl.cc api/job_service.cc api/kernel_library.cc leader/leader.cc jobs/job_record.cc
-          buffers/lineage.cc scheduler/matchmaker.cc api/model_queries.cc buffers/mover.cc placement/planner.cc placement/device_pool.cc api/job_queries.cc scheduler/speculation.cc
+          buffers/lineage_recovery.cc scheduler/matchmaker.cc api/model_queries.cc buffers/mover.cc placement/planner.cc placement/device_pool.cc api/job_queries.cc scheduler/speculation.cc
           jobs/retention.cc placement/selector.cc buffers/buffer_collector.cc api/job_waiters.cc
           placement/device_class.cc api/rail_diagnosis.cc scheduler/explaining.cc scheduler/following.cc api/job_listing.cc leader/listening.cc placement/device_loads.cc
           api/model_fitter.cc api/monitor.cc api/rail_service.cc

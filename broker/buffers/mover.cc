@@ -126,7 +126,7 @@ std::vector<v1::Transaction> BufferMover::Step(absl::Time now) {
   for (const std::string& key : std::exchange(dirty_, {})) {
     if (auto transaction = Reconcile(key, now)) transactions.push_back(*std::move(transaction));
   }
-  for (const std::string& key : lineage_.TakeFetches()) {
+  for (const std::string& key : recovery_.TakeFetches()) {
     if (for_store_.insert(key).second) next_store_use_ = absl::InfinitePast();
   }
   if (transactions.empty() && next_store_use_ <= now) UseStore(now, transactions);
@@ -167,7 +167,7 @@ std::optional<v1::Transaction> BufferMover::Start(const std::string& key, const 
         catalog_.StateOf(*known) == v1::Buffer::STORED) {
       return Conclude(key, {}, now);
     }
-    if (const auto obstacle = lineage_.Require(buffer_key, move.asked_unix_us(), now)) {
+    if (const auto obstacle = recovery_.Require(buffer_key, move.asked_unix_us(), now)) {
       if (!obstacle->cause) return std::nullopt;
       return Conclude(key,
                       FailedReport(v1::Failure::INPUT, absl::StrCat("buffer ", move.buffer(), " ",

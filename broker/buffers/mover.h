@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "broker/buffers/lineage.h"
+#include "broker/buffers/lineage_recovery.h"
 
 namespace encke::broker {
 
@@ -30,8 +30,8 @@ void MarkStored(v1::Transaction& transaction, const v1::Array& array);
 
 class BufferMover {
  public:
-  BufferMover(const tuplespace::Space& space, BufferCatalog& catalog, Lineage& lineage)
-      : space_(space), catalog_(catalog), lineage_(lineage) {}
+  BufferMover(const tuplespace::Space& space, BufferCatalog& catalog, LineageRecovery& recovery)
+      : space_(space), catalog_(catalog), recovery_(recovery) {}
 
   void Observe(const tuplespace::Change& change);
   void MarkDirty(const std::string& key) { dirty_.insert(key); }
@@ -54,7 +54,7 @@ class BufferMover {
 
   const tuplespace::Space& space_;
   BufferCatalog& catalog_;
-  Lineage& lineage_;
+  LineageRecovery& recovery_;
   std::map<std::string, Tracked> moves_;
   std::set<std::string> dirty_;
   // How many of them are for `for_store_`.

@@ -368,7 +368,7 @@ void AddRequest(const v1::Request& request, uint64_t lease, v1::Transaction& tra
                                     schema::JobKey(request.user(), request.id()), request);
   tuple.set_lease(lease);
   schema::SetField(tuple, schema::kKernelField,
-                   request.kernels().empty() ? absl::StrJoin(RivalKernels(request), " ")
+                   request.kernels().empty() ? absl::StrJoin(CandidateKernels(request), " ")
                                              : absl::StrJoin(request.kernels(), " "));
   if (request.staged()) schema::SetField(tuple, schema::kStagedField, 1);
 }

@@ -92,7 +92,7 @@ std::optional<absl::Time> CompletionOf(const v1::Tuple& receipt) {
   return absl::FromUnixMicros(completed_unix_us);
 }
 
-v1::Transaction Forgetting(const tuplespace::Space& space, const std::string& key) {
+v1::Transaction ForgetTransaction(const tuplespace::Space& space, const std::string& key) {
   v1::Transaction transaction;
   const tuplespace::TuplePtr result = space.Find(schema::kResult, key);
   schema::AddRemove(transaction, schema::kResult, key);
@@ -134,7 +134,7 @@ absl::StatusOr<v1::JobNames> ForgetJobs(Core& core, const std::string& user,
   for (const std::string& id : names.ids()) {
     const std::string key = schema::JobKey(user, id);
     if (!core.space().FindRef(schema::kResult, key)) continue;
-    core.Commit(Forgetting(core.space(), key));
+    core.Commit(ForgetTransaction(core.space(), key));
     core.Settle(Now());
     forgotten.add_ids(id);
   }

@@ -32,7 +32,7 @@ bool IsUnfetched(const tuplespace::Space& space, const std::string& key, const v
 std::optional<absl::Time> CompletionOf(const v1::Tuple& receipt);
 
 // Removes a result with its decisions and its receipt, and drops the buffers that its job keeps.
-v1::Transaction Forgetting(const tuplespace::Space& space, const std::string& key);
+v1::Transaction ForgetTransaction(const tuplespace::Space& space, const std::string& key);
 
 absl::Status MarkFetched(Core& core, const std::string& user, const v1::Receipts& receipts);
 absl::StatusOr<v1::JobNames> ForgetJobs(Core& core, const std::string& user,

@@ -188,7 +188,7 @@ std::optional<v1::Transaction> Retention::Step(absl::Time now) const {
     return transaction;
   }
   const Entry* victim = Victim(now);
-  return victim == nullptr ? std::nullopt : std::optional(Forgetting(space_, victim->first));
+  return victim == nullptr ? std::nullopt : std::optional(ForgetTransaction(space_, victim->first));
 }
 
 absl::Time Retention::NextStep() const { return std::min(NextKernelExpiry(), NextExpiry().first); }

@@ -150,7 +150,7 @@ const std::string& KernelVariant::configuration() const {
   return binary ? binary->content().checksum() : kernel;
 }
 
-std::vector<std::string> RivalKernels(const v1::Request& request) {
+std::vector<std::string> CandidateKernels(const v1::Request& request) {
   std::vector<std::string> kernels = {request.kernel()};
   for (const v1::Alternative& variant : request.variants()) {
     if (std::ranges::count(kernels, variant.kernel()) == 0) kernels.push_back(variant.kernel());
@@ -161,7 +161,7 @@ std::vector<std::string> RivalKernels(const v1::Request& request) {
 SchedulingClass SchedulingClass::Of(const v1::Request& request, FactsByHash facts,
                                     std::vector<FailedAttempt> failed_attempts) {
   SchedulingClass job_class{.variants = WaysOf(request, facts),
-                            .kernels = RivalKernels(request),
+                            .kernels = CandidateKernels(request),
                             .no_port = request.no_port(),
                             .require = ParseAll(request.require()),
                             .prefer = ParseAll(request.prefer()),

@@ -86,7 +86,7 @@ struct KernelVariant {
 };
 
 // The hashes of the kernels among which placement chooses, each once.
-std::vector<std::string> RivalKernels(const v1::Request& request);
+std::vector<std::string> CandidateKernels(const v1::Request& request);
 
 struct SchedulingClass {
   // By their `variant`.

@@ -114,7 +114,7 @@ void Matchmaker::Observe(const tuplespace::Change& change) {
     return ObserveErrand(change);
   }
   catalog_.Observe(change);
-  lineage_.Observe(change);
+  recovery_.Observe(change);
   mover_.Observe(change);
   evacuator_.Observe(change);
   collector_.Observe(change);
@@ -153,12 +153,12 @@ std::vector<v1::Transaction> Matchmaker::ReconcileDirty(absl::Time now) {
 
 std::vector<v1::Transaction> Matchmaker::Step(absl::Time now) {
   if (std::exchange(devices_changed_, false)) backlog_.Reassess(now);
-  lineage_.MarkOverdueDirty(now);
+  recovery_.MarkOverdueDirty(now);
   // Each stage sees the effects of the one before, so a step ends at the first that has any.
   std::vector<v1::Transaction> transactions = ReconcileDirty(now);
   if (transactions.empty()) transactions = mover_.Step(now);
   if (transactions.empty()) transactions = evacuator_.Step(now);
-  if (transactions.empty()) transactions = lineage_.Step(now);
+  if (transactions.empty()) transactions = recovery_.Step(now);
   if (transactions.empty()) transactions = EnforceDeadlines(now);
   if (transactions.empty() && next_placement_ <= now) transactions = Place(now);
   if (transactions.empty()) transactions = Speculate(now);
@@ -168,7 +168,7 @@ std::vector<v1::Transaction> Matchmaker::Step(absl::Time now) {
 }
 
 absl::Time Matchmaker::NextStep() const {
-  absl::Time next = std::min({next_placement_, backlog_.NextOverdue(), lineage_.NextStep(),
+  absl::Time next = std::min({next_placement_, backlog_.NextOverdue(), recovery_.NextStep(),
                               mover_.NextStep(), evacuator_.NextStep()});
   for (const Ranking* due : {&pool_.recalls(), &pool_.speculation_checks()}) {
     if (!due->empty()) next = std::min(next, due->begin()->first.first);
@@ -237,7 +237,7 @@ std::optional<v1::Transaction> Matchmaker::Reconcile(const std::string& key, abs
     Unqueue(key, job, now);
     for (const std::string& input : InputsOf(job.request->outline))
       catalog_.RemoveConsumer(input, key);
-    lineage_.NoteEnded(job.request->outline);
+    recovery_.NoteEnded(job.request->outline);
     jobs_.erase(found);
     return transaction;
   }
@@ -283,7 +283,7 @@ std::optional<Matchmaker::InputBlocker> Matchmaker::BlockerOf(const v1::Request&
 void Matchmaker::ExplainInputs(const v1::Request& request, v1::Decision& decision,
                                absl::Time now) const {
   const auto hindrance = BlockerOf(request, [&](const std::string& input, int64_t since) {
-    return lineage_.Examine(input, since, now);
+    return recovery_.Examine(input, since, now);
   });
   if (!hindrance) return;
   decision.set_verdict(v1::Decision::NO_INPUT);
@@ -295,7 +295,7 @@ std::optional<v1::Transaction> Matchmaker::Enqueue(const std::string& key, Track
                                                    const JobRecord& record, absl::Time now) {
   const v1::Request& request = record.request();
   const auto hindrance = BlockerOf(request, [&](const std::string& input, int64_t since) {
-    return lineage_.Require(input, since, now);
+    return recovery_.Require(input, since, now);
   });
   Unqueue(key, job, now);
   if (hindrance && hindrance->cause) {
@@ -407,7 +407,7 @@ v1::Transaction Matchmaker::Conclude(JobRecord& record, AttemptKind kind, v1::Re
         kind == AttemptKind::kPrimary ? AttemptKind::kSpeculative : AttemptKind::kPrimary,
         Failed(MakeFailure(v1::Failure::RECALLED, why)), now));
   }
-  lineage_.Conclude(record.request(), record.tuple(), report, std::nullopt, now, transaction);
+  recovery_.Conclude(record.request(), record.tuple(), report, std::nullopt, now, transaction);
   record.Finish(std::move(report), now, transaction);
   return transaction;
 }
@@ -425,7 +425,7 @@ v1::Transaction Matchmaker::Abandon(const std::string& key, v1::Failure failure,
     *wait.mutable_failure() = report.failure();
     record.RecordWait(wait, transaction);
   }
-  lineage_.Conclude(record.request(), record.tuple(), report, cause, now, transaction);
+  recovery_.Conclude(record.request(), record.tuple(), report, cause, now, transaction);
   record.Finish(std::move(report), now, transaction);
   return transaction;
 }
@@ -516,7 +516,7 @@ void Matchmaker::NoteAssigned(const v1::Request& request, uint32_t variant, Pool
                               absl::Time now) {
   const std::string& kernel =
       variant == 0 ? request.kernel() : request.variants(static_cast<int>(variant) - 1).kernel();
-  pool_.MarkTried(request.user(), kernel, variant, pool_.PastOf(RivalKernels(request)), device);
+  pool_.MarkTried(request.user(), kernel, variant, pool_.PastOf(CandidateKernels(request)), device);
   if (device.description.kind() != v1::Device::FPGA) return;
   device.Configure(SchedulingClassOf(request, {}).variants[variant].configuration(), now);
 }

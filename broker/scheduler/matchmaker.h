@@ -11,7 +11,7 @@
 #include "absl/status/status.h"
 #include "broker/buffers/buffer_collector.h"
 #include "broker/buffers/evacuator.h"
-#include "broker/buffers/lineage.h"
+#include "broker/buffers/lineage_recovery.h"
 #include "broker/buffers/mover.h"
 #include "broker/jobs/job_record.h"
 #include "broker/placement/backlog.h"
@@ -144,8 +144,8 @@ class Matchmaker {
   const tuplespace::Space& space_;
   DevicePool pool_;
   BufferCatalog catalog_;
-  Lineage lineage_{space_, catalog_};
-  BufferMover mover_{space_, catalog_, lineage_};
+  LineageRecovery recovery_{space_, catalog_};
+  BufferMover mover_{space_, catalog_, recovery_};
   Evacuator evacuator_{space_, catalog_};
   BufferCollector collector_{space_, catalog_};
   FairShare shares_;

@@ -1,4 +1,4 @@
-#include "broker/buffers/lineage.h"
+#include "broker/buffers/lineage_recovery.h"
 
 #include <algorithm>
 
@@ -60,7 +60,7 @@ v1::Failure Diverged(const v1::Request& repetition) {
 
 }  // namespace
 
-void Lineage::Observe(const tuplespace::Change& change) {
+void LineageRecovery::Observe(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
   if (tuple.type() != schema::kBuffer) return;
   if (Gone(change)) ended_takers_.erase(tuple.key());
@@ -69,7 +69,7 @@ void Lineage::Observe(const tuplespace::Change& change) {
   }
 }
 
-void Lineage::NoteEnded(const v1::Request& request) {
+void LineageRecovery::NoteEnded(const v1::Request& request) {
   if (!request.repeats().empty()) return;
   const std::vector<std::string> inputs = InputsOf(request);
   for (const std::string& key : std::set(inputs.begin(), inputs.end())) {
@@ -78,7 +78,7 @@ void Lineage::NoteEnded(const v1::Request& request) {
   }
 }
 
-bool Lineage::MayChange(const v1::Buffer& buffer) const {
+bool LineageRecovery::MayChange(const v1::Buffer& buffer) const {
   const auto takers = ended_takers_.find(KeyOf(buffer));
   if (buffer.observed() || takers == ended_takers_.end()) return false;
   if (takers->second == 0) return true;
@@ -92,12 +92,13 @@ bool Lineage::MayChange(const v1::Buffer& buffer) const {
          std::ranges::all_of(catalog_.ConsumersOf(buffer), is_repetition);
 }
 
-tuplespace::TuplePtr Lineage::RecipeOf(const v1::Buffer& buffer) const {
+tuplespace::TuplePtr LineageRecovery::RecipeOf(const v1::Buffer& buffer) const {
   return space_.Find(schema::kRecipe, schema::JobKey(buffer.user(), buffer.job()));
 }
 
-std::optional<Lineage::Obstacle> Lineage::Examine(const std::string& key, int64_t since_unix_us,
-                                                  absl::Time now) const {
+std::optional<LineageRecovery::Obstacle> LineageRecovery::Examine(const std::string& key,
+                                                                  int64_t since_unix_us,
+                                                                  absl::Time now) const {
   const auto gone = [&](const std::string& why) {
     return Obstacle{"is gone: " + why,
                     schema::MakeFailure(
@@ -133,8 +134,9 @@ std::optional<Lineage::Obstacle> Lineage::Examine(const std::string& key, int64_
   return gone(WhyGone(*buffer));
 }
 
-std::optional<Lineage::Obstacle> Lineage::Require(const std::string& key, int64_t since_unix_us,
-                                                  absl::Time now) {
+std::optional<LineageRecovery::Obstacle> LineageRecovery::Require(const std::string& key,
+                                                                  int64_t since_unix_us,
+                                                                  absl::Time now) {
   std::optional<Obstacle> obstacle = Examine(key, since_unix_us, now);
   if (!obstacle) missing_.erase(key);
   if (!obstacle || obstacle->cause) return obstacle;
@@ -150,13 +152,13 @@ std::optional<Lineage::Obstacle> Lineage::Require(const std::string& key, int64_
   return obstacle;
 }
 
-void Lineage::MarkOverdueDirty(absl::Time now) {
+void LineageRecovery::MarkOverdueDirty(absl::Time now) {
   for (const auto& [key, until] : missing_) {
     if (until <= now) catalog_.MarkDirty(key);
   }
 }
 
-std::vector<v1::Transaction> Lineage::Step(absl::Time now) {
+std::vector<v1::Transaction> LineageRecovery::Step(absl::Time now) {
   std::erase_if(missing_, [&](const auto& entry) { return entry.second <= now; });
   std::vector<v1::Transaction> transactions;
   for (const std::string& key : std::exchange(wanted_, {})) {
@@ -168,13 +170,13 @@ std::vector<v1::Transaction> Lineage::Step(absl::Time now) {
   return transactions;
 }
 
-absl::Time Lineage::NextStep() const {
+absl::Time LineageRecovery::NextStep() const {
   absl::Time next = absl::InfiniteFuture();
   for (const auto& [key, until] : missing_) next = std::min(next, until);
   return next;
 }
 
-v1::Transaction Lineage::Repeat(const v1::Tuple& recipe, absl::Time now) const {
+v1::Transaction LineageRecovery::Repeat(const v1::Tuple& recipe, absl::Time now) const {
   auto request = schema::Body<v1::Request>(recipe);
   request.set_repeats(request.id());
   request.set_id("redo-" +
@@ -205,9 +207,9 @@ v1::Transaction Lineage::Repeat(const v1::Tuple& recipe, absl::Time now) const {
   return transaction;
 }
 
-void Lineage::Conclude(const v1::Request& request, const v1::Tuple& tuple, const v1::Report& report,
-                       const std::optional<v1::Failure>& cause, absl::Time now,
-                       v1::Transaction& transaction) const {
+void LineageRecovery::Conclude(const v1::Request& request, const v1::Tuple& tuple,
+                               const v1::Report& report, const std::optional<v1::Failure>& cause,
+                               absl::Time now, v1::Transaction& transaction) const {
   if (request.products().empty()) return;
   uint32_t depth = 1;
   for (const std::string& key : InputsOf(request)) {

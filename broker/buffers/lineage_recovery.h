@@ -12,9 +12,9 @@
 
 namespace encke::broker {
 
-class Lineage {
+class LineageRecovery {
  public:
-  Lineage(const tuplespace::Space& space, BufferCatalog& catalog)
+  LineageRecovery(const tuplespace::Space& space, BufferCatalog& catalog)
       : space_(space), catalog_(catalog) {}
 
   void Observe(const tuplespace::Change& change);
