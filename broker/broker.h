@@ -1,4 +1,4 @@
-// A running broker: the space, the matchmaker, the buffer store and the gRPC services.
+// A running broker: the space, the scheduler, the buffer store and the gRPC services.
 #pragma once
 
 #include <filesystem>

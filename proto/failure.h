@@ -15,6 +15,12 @@ inline v1::Failure MakeFailure(v1::Failure::Kind kind, std::string message) {
   return failure;
 }
 
+inline v1::Report FailedReport(v1::Failure::Kind kind, std::string message) {
+  v1::Report report;
+  *report.mutable_failure() = MakeFailure(kind, std::move(message));
+  return report;
+}
+
 inline constexpr std::string_view kWorkerHasNoRoom = "the worker has no room for the job's files: ";
 
 // Of the kind LAUNCH, so that the job is tried on other devices, identical ones included.

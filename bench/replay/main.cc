@@ -1,4 +1,4 @@
-// Compares the matchmaker with simpler policies, on a trace or else on a simulated noisy host.
+// Compares the scheduler with simpler policies, on a trace or else on a simulated noisy host.
 #include <array>
 #include <cmath>
 #include <cstdio>
@@ -19,7 +19,7 @@ absl::Status Compare(const char* file, size_t jobs) {
   ENCKE_ASSIGN(const std::string text, ReadFile(file, predictors::kMaxTraceBytes));
   ENCKE_ASSIGN(const auto trace,
                predictors::Trace::Parse(text, predictors::Trace::Purpose::kHistory));
-  absl::PrintF("Simulated makespan of %d jobs, over that of the matchmaker with the true times\n",
+  absl::PrintF("Simulated makespan of %d jobs, over that of the scheduler with the true times\n",
                jobs);
   absl::PrintF("SEED  TRUE TIMES  LEARNING  FIRST FREE  HISTORY ONLY\n");
   constexpr std::array kPolicies = {ReplayLearning, ReplayFirstFree, ReplayHistoryOnly};

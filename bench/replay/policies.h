@@ -5,7 +5,7 @@
 
 namespace encke::replay {
 
-// The broker's own matchmaker and tuple space: knowing nothing at first, or every true time.
+// The broker's own scheduler and tuple space: knowing nothing at first, or every true time.
 absl::StatusOr<Outcome> ReplayLearning(const Scenario& scenario);
 absl::StatusOr<Outcome> ReplayInformed(const Scenario& scenario);
 

@@ -7,7 +7,7 @@
 
 namespace encke::bench {
 
-// The real space and matchmaker on a simulated clock: 1,000 devices and `jobs` that wait, beside
+// The real space and scheduler on a simulated clock: 1,000 devices and `jobs` that wait, beside
 // 100 and a hundredth as many.
 absl::Status CompareDecisions(size_t jobs);
 // A real broker's memory, with that many detached jobs and no worker.

@@ -163,7 +163,7 @@ absl::StatusOr<v1::Move> CheckMove(Core& core, const std::string& user, const v1
   move.set_buffer(buffer.id());
   if (move.kind() == v1::Move::COPY) {
     ENCKE_TRY(
-        CheckDestination(core.matchmaker().catalog(), move.worker(), buffer.array().size_bytes()));
+        CheckDestination(core.scheduler().catalog(), move.worker(), buffer.array().size_bytes()));
   } else {
     move.clear_worker();
   }

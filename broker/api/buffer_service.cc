@@ -120,7 +120,7 @@ void BufferService::MarkObserved(const std::string& key) {
 }
 
 void BufferService::Answer(const v1::Move& move, const Streams& streams) {
-  const BufferCatalog& catalog = parts_.core.matchmaker().catalog();
+  const BufferCatalog& catalog = parts_.core.scheduler().catalog();
   const v1::Buffer* buffer = catalog.Find(schema::JobKey(move.user(), move.buffer()));
   absl::StatusOr<v1::MoveEvent> event = absl::AbortedError(move.failure().message());
   if (!move.has_failure() && buffer != nullptr) {

@@ -100,7 +100,7 @@ absl::StatusOr<v1::JobList> ListJobs(Core& core, const rpc::Identity& caller,
   }
   if (request.states_size() > 64) return Invalid("name each state at most once");
   ENCKE_ASSIGN(const Bookmark from, BookmarkIn(request.page_token()));
-  const Matchmaker& matchmaker = core.Settle(Now());
+  const Scheduler& scheduler = core.Settle(Now());
   const std::vector<tuplespace::TupleRef> tuples = TuplesAfter(core.space(), from, request);
   uint32_t room = request.limit() == 0 ? kJobsPerPage : std::min(request.limit(), kJobsPerPage);
   v1::JobList list;
@@ -114,7 +114,7 @@ absl::StatusOr<v1::JobList> ListJobs(Core& core, const rpc::Identity& caller,
     if ((request.all_users() || user == caller.user) &&
         absl::StartsWith(key.substr(key.find('/') + 1), request.id_prefix())) {
       v1::Job job = tuple->type() == schema::kResult ? schema::Body<v1::Job>(*tuple)
-                                                     : matchmaker.Describe(key);
+                                                     : scheduler.explainer().Describe(key);
       job.set_user(user);
       if (PassesFilters(job, request) &&
           (!request.unfetched() || IsUnfetched(core.space(), key, job))) {

@@ -1,8 +1,10 @@
 #include "broker/api/job_queries.h"
 
+#include "absl/container/flat_hash_set.h"
 #include "base/clock.h"
 #include "base/ids.h"
 #include "base/status.h"
+#include "broker/jobs/results.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -11,7 +13,7 @@ namespace {
 v1::Job JobOf(const Core& core, const v1::Tuple& request_or_result) {
   return request_or_result.type() == schema::kResult
              ? schema::Body<v1::Job>(request_or_result)
-             : core.matchmaker().Describe(request_or_result.key());
+             : core.scheduler().explainer().Describe(request_or_result.key());
 }
 
 absl::StatusOr<tuplespace::TuplePtr> JobTuple(Core& core, const std::string& user,
@@ -24,6 +26,30 @@ absl::StatusOr<tuplespace::TuplePtr> JobTuple(Core& core, const std::string& use
   return absl::NotFoundError(absl::StrCat(
       "there is no job ", id,
       "; it may have expired or been forgotten, and `encke jobs` lists those that remain"));
+}
+
+void AddToReceipt(Core& core, const std::string& key, const v1::Receipt& given) {
+  const tuplespace::TuplePtr result = core.space().Find(schema::kResult, key);
+  if (!result || !schema::HasField(*result, schema::kStagedField)) return;
+  const auto job = schema::Body<v1::Job>(*result);
+  const tuplespace::TuplePtr stored = core.space().Find(schema::kReceipt, key);
+  const v1::Receipt before = stored ? schema::Body<v1::Receipt>(*stored) : v1::Receipt();
+  if (job.finished_unix_us() != given.finished_unix_us() || before.completed_unix_us() != 0) return;
+  v1::Receipt receipt;
+  absl::flat_hash_set<absl::string_view> fetched(given.outputs().begin(), given.outputs().end());
+  fetched.insert(before.outputs().begin(), before.outputs().end());
+  for (const v1::Output& output : job.outputs()) {
+    if (fetched.contains(output.name())) receipt.add_outputs(output.name());
+  }
+  if (receipt.outputs_size() == job.outputs_size()) {
+    receipt.clear_outputs();
+    receipt.set_completed_unix_us(absl::ToUnixMicros(Now()));
+  } else if (receipt.outputs_size() == before.outputs_size()) {
+    return;
+  }
+  v1::Transaction transaction;
+  schema::AddPut(transaction, schema::kReceipt, key, receipt);
+  core.Commit(std::move(transaction));
 }
 
 }  // namespace
@@ -42,7 +68,7 @@ absl::StatusOr<v1::Job> CancelJob(Core& core, const std::string& user, const v1:
                                   const char* why) {
   ENCKE_ASSIGN(const auto tuple, JobTuple(core, user, name.id()));
   if (tuple->type() == schema::kRequest) {
-    core.Commit(core.matchmaker().Cancel(tuple->key(), why, Now()));
+    core.Commit(core.scheduler().tracker().Cancel(tuple->key(), why, Now()));
   }
   return GetJob(core, user, name);
 }
@@ -53,11 +79,45 @@ absl::StatusOr<v1::Explanation> ExplainJob(Core& core, const std::string& user,
   v1::Explanation explanation;
   *explanation.mutable_job() = JobOf(core, *tuple);
   explanation.mutable_job()->clear_outputs();
-  const std::vector<v1::Decision> decisions = tuple->type() == schema::kRequest
-                                                  ? core.matchmaker().Explain(tuple->key(), Now())
-                                                  : ReadDecisions(core.space(), tuple->key());
+  const std::vector<v1::Decision> decisions =
+      tuple->type() == schema::kRequest ? core.scheduler().explainer().Explain(tuple->key(), Now())
+                                        : ReadDecisions(core.space(), tuple->key());
   explanation.mutable_decisions()->Add(decisions.begin(), decisions.end());
   return explanation;
+}
+
+absl::Status MarkFetched(Core& core, const std::string& user, const v1::Receipts& receipts) {
+  if (receipts.receipts_size() > schema::kMaxNamesPerCall) {
+    return Invalid("mark at most ", schema::kMaxNamesPerCall, " jobs at once");
+  }
+  for (const v1::Receipt& receipt : receipts.receipts()) {
+    ENCKE_TRY(CheckName("a job's id", receipt.id()));
+    AddToReceipt(core, schema::JobKey(user, receipt.id()), receipt);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::JobNames> ForgetJobs(Core& core, const std::string& user,
+                                        const v1::JobNames& names) {
+  if (names.ids_size() > schema::kMaxNamesPerCall) {
+    return Invalid("forget at most ", schema::kMaxNamesPerCall, " jobs at once");
+  }
+  core.Settle(Now());
+  for (const std::string& id : names.ids()) {
+    ENCKE_TRY(CheckName("a job's id", id));
+    if (!core.space().Find(schema::kRequest, schema::JobKey(user, id))) continue;
+    return absl::FailedPreconditionError(
+        absl::StrCat("job ", id, " has not ended; wait for it, or cancel it first"));
+  }
+  v1::JobNames forgotten;
+  for (const std::string& id : names.ids()) {
+    const std::string key = schema::JobKey(user, id);
+    if (!core.space().FindRef(schema::kResult, key)) continue;
+    core.Commit(ForgetTransaction(core.space(), key));
+    core.Settle(Now());
+    forgotten.add_ids(id);
+  }
+  return forgotten;
 }
 
 v1::DeviceList ListDevices(Core& core) {

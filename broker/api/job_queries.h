@@ -18,6 +18,10 @@ absl::StatusOr<v1::Job> CancelJob(Core& core, const std::string& user, const v1:
 absl::StatusOr<v1::Explanation> ExplainJob(Core& core, const std::string& user,
                                            const v1::JobName& name);
 
+absl::Status MarkFetched(Core& core, const std::string& user, const v1::Receipts& receipts);
+absl::StatusOr<v1::JobNames> ForgetJobs(Core& core, const std::string& user,
+                                        const v1::JobNames& names);
+
 v1::DeviceList ListDevices(Core& core);
 absl::StatusOr<v1::DeviceList> DrainDevices(Core& core, const v1::DrainRequest& request);
 

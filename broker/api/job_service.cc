@@ -258,8 +258,8 @@ absl::StatusOr<v1::Request> JobService::CheckPrepared(const std::string& user,
   ENCKE_ASSIGN(v1::Request request, MakeRequest(submission, user, readings, Now()));
   *request.mutable_taken() = std::move(taken);
   if (submission.has_device_timeout_seconds()) return request;
-  absl::Status launch = parts_.core.matchmaker().CheckLaunch(request);
-  launch.Update(CheckSomeCompilerMayTake(request, readings, parts_.core.matchmaker().pool()));
+  absl::Status launch = parts_.core.scheduler().matchmaker().CheckLaunch(request);
+  launch.Update(CheckSomeCompilerMayTake(request, readings, parts_.core.scheduler().pool()));
   // A job that was accepted before stays accepted, whichever devices have left since.
   if (launch.ok() || FindJob(parts_.core, user, request.id()).ok()) return request;
   return launch;
@@ -367,7 +367,7 @@ v1::Explanation JobService::DryRun(const v1::Request& request) {
   v1::Job& job = *explanation.mutable_job();
   job.set_kernel(request.kernel());
   job.set_kernel_name(request.kernel_name());
-  *explanation.add_decisions() = parts_.core.Settle(now).DryRun(request, now);
+  *explanation.add_decisions() = parts_.core.Settle(now).explainer().DryRun(request, now);
   return explanation;
 }
 

@@ -145,7 +145,7 @@ bool JobWaiters::Flush(Outbox& outbox) {
 }
 
 void JobWaiters::TellIfBlocked(const std::string& key, Group& group, bool only_new) const {
-  const std::string reason = core_.matchmaker().Blocked(key);
+  const std::string reason = core_.scheduler().explainer().Blocked(key);
   auto waiter = only_new ? group.end() : group.begin();
   while (waiter != group.begin() && !std::prev(waiter)->checked) --waiter;
   for (; waiter != group.end(); ++waiter) {

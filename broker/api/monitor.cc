@@ -106,7 +106,7 @@ void Monitor::NoteAttempt(const std::string& job_key, const v1::Decision& decisi
   for (const v1::Arrival& arrival : decision.arrivals()) {
     NoteTraffic(arrival.from(), device.substr(0, device.find('/')), arrival.traffic(), job_key);
   }
-  if (!core_.matchmaker().pool().devices().contains(device)) return;
+  if (!core_.scheduler().pool().devices().contains(device)) return;
   Tally& tally = by_device_[device];
   ++tally.attempts;
   tally.failed_attempts += failed ? 1 : 0;
@@ -170,7 +170,7 @@ void Monitor::NoteFailover(const std::string& place, const v1::Failure& failure,
 v1::PoolOverview::DeviceLoad Monitor::LoadOf(const PoolDevice& device, const rpc::Identity& caller,
                                              absl::Time now) const {
   v1::PoolOverview::DeviceLoad load;
-  *load.mutable_device() = core_.matchmaker().pool().Describe(device);
+  *load.mutable_device() = core_.scheduler().pool().Describe(device);
   for (v1::Runtime& runtime : *load.mutable_device()->mutable_runtimes()) {
     runtime.clear_capabilities();
   }
@@ -186,12 +186,12 @@ v1::PoolOverview::DeviceLoad Monitor::LoadOf(const PoolDevice& device, const rpc
   if (!MaySee(caller, schema::UserOf(key))) return load;
   load.set_user(schema::UserOf(key));
   load.set_job(IdIn(key));
-  load.set_kernel_name(core_.matchmaker().Describe(key).kernel_name());
+  load.set_kernel_name(core_.scheduler().explainer().Describe(key).kernel_name());
   return load;
 }
 
 v1::PoolOverview Monitor::OverviewFor(const rpc::Identity& caller, absl::Time now) {
-  const Matchmaker& matchmaker = core_.Settle(now);
+  const Scheduler& scheduler = core_.Settle(now);
   v1::PoolOverview overview = totals_;
   overview.set_now_unix_us(absl::ToUnixMicros(now));
   overview.set_term(core_.space().term());
@@ -199,13 +199,13 @@ v1::PoolOverview Monitor::OverviewFor(const rpc::Identity& caller, absl::Time no
   overview.set_capacity_bytes(core_.space().capacity_bytes());
   // A job that races is on two devices.
   absl::flat_hash_set<absl::string_view> assigned;
-  for (const auto& [id, device] : matchmaker.pool().devices()) {
+  for (const auto& [id, device] : scheduler.pool().devices()) {
     *overview.add_devices() = LoadOf(device, caller, now);
     for (const Slot& slot : device.queue) assigned.insert(slot.job);
   }
   overview.set_assigned_jobs(assigned.size());
-  overview.set_waiting_jobs(matchmaker.unfinished_jobs() - assigned.size());
-  for (const auto& [name, worker] : matchmaker.catalog().workers()) {
+  overview.set_waiting_jobs(scheduler.tracker().table().jobs().size() - assigned.size());
+  for (const auto& [name, worker] : scheduler.catalog().workers()) {
     v1::PoolOverview::WorkerRails& rails = *overview.add_workers();
     rails.set_worker(name);
     *rails.mutable_tcp_addresses() = worker.endpoint().addresses();

@@ -50,7 +50,7 @@ absl::Status RailService::Begin(const StreamPtr& stream, const v1::RailCheck& as
   if (!(asked.patience_seconds() >= 0 && asked.patience_seconds() <= kMaxRailTimeoutSeconds)) {
     return Invalid("a rail may be given at most ", kMaxRailTimeoutSeconds, " s");
   }
-  const auto& workers = core_.matchmaker().catalog().workers();
+  const auto& workers = core_.scheduler().catalog().workers();
   std::set<std::string> chosen(asked.workers().begin(), asked.workers().end());
   for (const std::string& name : chosen) {
     ENCKE_TRY(CheckName("a worker's name", name));
@@ -150,9 +150,8 @@ void RailService::Assign(Errand errand, absl::Time now) {
     errand.deadline +=
         kTimeoutsPerRail * timeout * (check_->surveys.at(errand.to).addresses_size() + 1);
     check_->busy.insert(errand.to);
-    *asked.mutable_node() =
-        trust::Granting(core_.matchmaker().catalog().workers().at(errand.to).endpoint(),
-                        transport::TermsOfTrials());
+    *asked.mutable_node() = trust::Granting(
+        core_.scheduler().catalog().workers().at(errand.to).endpoint(), transport::TermsOfTrials());
   }
   const std::string key = schema::RailCheckKey(core_.space().term(), ++errands_);
   check_->running[key] = errand;
@@ -164,7 +163,7 @@ void RailService::Assign(Errand errand, absl::Time now) {
 std::string RailService::Obstacle(const Errand& errand) const {
   for (const std::string& worker : {errand.from, errand.to}) {
     if (worker.empty()) continue;
-    if (!core_.matchmaker().catalog().workers().contains(worker)) {
+    if (!core_.scheduler().catalog().workers().contains(worker)) {
       return worker + " has left the pool";
     }
     const auto survey = check_->surveys.find(worker);

@@ -1,6 +1,7 @@
 #include "broker/buffers/buffer_collector.h"
 
 #include "broker/changes.h"
+#include "broker/requests.h"
 #include "proto/assignment.h"
 #include "proto/schema.h"
 

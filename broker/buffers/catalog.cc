@@ -31,16 +31,6 @@ void Delist(Index& index, const std::string& key, const std::string& member) {
 
 }  // namespace
 
-std::vector<std::string> InputsOf(const v1::Request& request) {
-  std::vector<std::string> keys;
-  for (const v1::Binding& binding : request.call().bindings()) {
-    if (binding.buffer().has_pooled()) {
-      keys.push_back(schema::JobKey(request.user(), binding.buffer().pooled()));
-    }
-  }
-  return keys;
-}
-
 std::string KeyOf(const v1::Buffer& buffer) { return schema::JobKey(buffer.user(), buffer.id()); }
 
 void BufferCatalog::Observe(const tuplespace::Change& change) {

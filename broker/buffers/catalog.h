@@ -17,9 +17,6 @@
 
 namespace encke::broker {
 
-// The keys of the buffers that a request takes from the pool, one for each such binding.
-std::vector<std::string> InputsOf(const v1::Request& request);
-
 class BufferCatalog {
  public:
   using Keys = std::set<std::string>;

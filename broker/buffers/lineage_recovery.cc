@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/ids.h"
 #include "broker/changes.h"
-#include "broker/jobs/admission.h"
+#include "broker/requests.h"
 #include "proto/failure.h"
 #include "proto/schema.h"
 

@@ -15,12 +15,6 @@ namespace {
 constexpr size_t kMaxStoreMoves = 64;
 constexpr absl::Duration kUseStoreAgainAfter = absl::Seconds(10);
 
-v1::Report FailedReport(v1::Failure::Kind kind, std::string message) {
-  v1::Report report;
-  *report.mutable_failure() = schema::MakeFailure(kind, std::move(message));
-  return report;
-}
-
 // The buffer may have been computed again meanwhile, under another name.
 bool IsProductOf(const v1::Report& report, const v1::Buffer& buffer) {
   return !report.products().empty() && report.products(0).buffer() == buffer.array().buffer();
@@ -151,8 +145,8 @@ std::optional<v1::Transaction> BufferMover::Reconcile(const std::string& key, ab
   if (!assignment) return Start(key, found->second.move, now);
   const std::string worker = schema::Body<v1::MoveAssignment>(*assignment).move().worker();
   if (catalog_.workers().contains(worker)) return std::nullopt;
-  return Conclude(key, FailedReport(v1::Failure::WORKER_LOST, "worker " + worker + " was lost"),
-                  now);
+  return Conclude(
+      key, schema::FailedReport(v1::Failure::WORKER_LOST, "worker " + worker + " was lost"), now);
 }
 
 std::optional<v1::Transaction> BufferMover::Start(const std::string& key, const v1::Move& move,
@@ -169,10 +163,11 @@ std::optional<v1::Transaction> BufferMover::Start(const std::string& key, const 
     }
     if (const auto obstacle = recovery_.Require(buffer_key, move.asked_unix_us(), now)) {
       if (!obstacle->cause) return std::nullopt;
-      return Conclude(key,
-                      FailedReport(v1::Failure::INPUT, absl::StrCat("buffer ", move.buffer(), " ",
-                                                                    obstacle->predicate)),
-                      now);
+      return Conclude(
+          key,
+          schema::FailedReport(v1::Failure::INPUT,
+                               absl::StrCat("buffer ", move.buffer(), " ", obstacle->predicate)),
+          now);
     }
     if (move.kind() == v1::Move::LOCATE) return Conclude(key, {}, now);
     const v1::Buffer& buffer = *catalog_.Find(buffer_key);

@@ -11,6 +11,7 @@
 #include "broker/jobs/results.h"
 #include "broker/placement/scheduling_class.h"
 #include "broker/placement/selector.h"
+#include "broker/requests.h"
 #include "kernels/binding.h"
 #include "kernels/sequence.h"
 #include "kernels/variant.h"
@@ -363,16 +364,6 @@ absl::StatusOr<SubmissionKind> ClassifySubmission(const tuplespace::Space& space
       "the id ", request.id(), " belongs to a job with other content; choose another --id"));
 }
 
-void AddRequest(const v1::Request& request, uint64_t lease, v1::Transaction& transaction) {
-  v1::Tuple& tuple = schema::AddPut(transaction, schema::kRequest,
-                                    schema::JobKey(request.user(), request.id()), request);
-  tuple.set_lease(lease);
-  schema::SetField(tuple, schema::kKernelField,
-                   request.kernels().empty() ? absl::StrJoin(CandidateKernels(request), " ")
-                                             : absl::StrJoin(request.kernels(), " "));
-  if (request.staged()) schema::SetField(tuple, schema::kStagedField, 1);
-}
-
 v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, SubmissionKind kind,
                       uint64_t lease) {
   const std::string key = schema::JobKey(request.user(), request.id());
@@ -380,7 +371,7 @@ v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, Submi
   if (kind == SubmissionKind::kRepeated) {
     const auto queued = space.Find(schema::kRequest, key);
     if (!queued || queued->lease() == 0) return transaction;
-    // A stored request is written again, which tells the matchmaker that its client is back.
+    // A stored request is written again, which tells the scheduler that its client is back.
     if (queued->lease() == lease && !space.Inherited(*queued)) return transaction;
     request = schema::Body<v1::Request>(*queued);
   }

@@ -44,8 +44,6 @@ enum class SubmissionKind {
 absl::StatusOr<SubmissionKind> ClassifySubmission(const tuplespace::Space& space,
                                                   const v1::Request& request);
 
-void AddRequest(const v1::Request& request, uint64_t lease, v1::Transaction& transaction);
-
 // Queues the request and announces its products, under `lease` unless that is 0. A repeated one
 // only changes hands.
 v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, SubmissionKind kind,

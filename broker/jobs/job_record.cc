@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "broker/requests.h"
 #include "proto/assignment.h"
 #include "proto/failure.h"
 #include "proto/names.h"
@@ -39,6 +40,7 @@ JobRecord::JobRecord(const tuplespace::Space& space, std::shared_ptr<const Queue
       tuple_(*queued_->tuple),
       key_(tuple_.key()),
       term_(space.term()),
+      awaits_client_(tuple_.lease() != 0 && space.Inherited(tuple_)),
       request_(queued_->outline),
       decisions_(ReadDecisions(space, key_)) {}
 

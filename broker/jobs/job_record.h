@@ -11,12 +11,17 @@
 #include "broker/buffers/catalog.h"
 #include "broker/placement/scheduling_class.h"
 #include "encke/v1/job.pb.h"
+#include "proto/failure.h"
+#include "proto/schema.h"
 #include "tuplespace/space.h"
 
 namespace encke::broker {
 
 // Why an attached job is cancelled when its client's lease ends.
 inline constexpr char kClientWent[] = "its client went away; --detach lets a job outlive it";
+
+inline constexpr char kClientIsAway[] =
+    "its client has not returned since the broker started again";
 
 // A job's stored decisions, in order.
 std::vector<v1::Decision> ReadDecisions(const tuplespace::Space& space, const std::string& key);
@@ -49,6 +54,9 @@ class JobRecord {
     return open(AttemptKind::kPrimary) != nullptr || open(AttemptKind::kSpeculative) != nullptr;
   }
 
+  // It is an attached job that a new leader found stored. Its client may have had the result
+  // already, so it gets no new attempt until that client submits it again.
+  bool awaits_client() const { return awaits_client_; }
   // The failures that count against the job.
   std::vector<FailedAttempt> FailedAttempts() const;
   // Numbers a new decision, and adds how the previous attempt ended to its fallback.
@@ -79,6 +87,7 @@ class JobRecord {
   const v1::Tuple& tuple_;
   const std::string& key_;
   uint64_t term_;
+  bool awaits_client_;
   const v1::Request& request_;
   std::vector<v1::Decision> decisions_;
   // The position of the attempt that this ledger closed first, which decides the job.

@@ -2,10 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_set.h"
-#include "base/clock.h"
-#include "base/ids.h"
-#include "base/status.h"
 #include "proto/buffers.h"
 #include "proto/schema.h"
 
@@ -25,30 +21,6 @@ void DropKept(const tuplespace::Space& space, const v1::Tuple& result,
     buffer.set_held(false);
     schema::AddPut(transaction, schema::kBuffer, key, buffer);
   }
-}
-
-void AddToReceipt(Core& core, const std::string& key, const v1::Receipt& given) {
-  const tuplespace::TuplePtr result = core.space().Find(schema::kResult, key);
-  if (!result || !schema::HasField(*result, schema::kStagedField)) return;
-  const auto job = schema::Body<v1::Job>(*result);
-  const tuplespace::TuplePtr stored = core.space().Find(schema::kReceipt, key);
-  const v1::Receipt before = stored ? schema::Body<v1::Receipt>(*stored) : v1::Receipt();
-  if (job.finished_unix_us() != given.finished_unix_us() || before.completed_unix_us() != 0) return;
-  v1::Receipt receipt;
-  absl::flat_hash_set<absl::string_view> fetched(given.outputs().begin(), given.outputs().end());
-  fetched.insert(before.outputs().begin(), before.outputs().end());
-  for (const v1::Output& output : job.outputs()) {
-    if (fetched.contains(output.name())) receipt.add_outputs(output.name());
-  }
-  if (receipt.outputs_size() == job.outputs_size()) {
-    receipt.clear_outputs();
-    receipt.set_completed_unix_us(absl::ToUnixMicros(Now()));
-  } else if (receipt.outputs_size() == before.outputs_size()) {
-    return;
-  }
-  v1::Transaction transaction;
-  schema::AddPut(transaction, schema::kReceipt, key, receipt);
-  core.Commit(std::move(transaction));
 }
 
 }  // namespace
@@ -105,40 +77,6 @@ v1::Transaction ForgetTransaction(const tuplespace::Space& space, const std::str
     schema::AddRemove(transaction, schema::kDecision, schema::DecisionKey(key, number));
   }
   return transaction;
-}
-
-absl::Status MarkFetched(Core& core, const std::string& user, const v1::Receipts& receipts) {
-  if (receipts.receipts_size() > schema::kMaxNamesPerCall) {
-    return Invalid("mark at most ", schema::kMaxNamesPerCall, " jobs at once");
-  }
-  for (const v1::Receipt& receipt : receipts.receipts()) {
-    ENCKE_TRY(CheckName("a job's id", receipt.id()));
-    AddToReceipt(core, schema::JobKey(user, receipt.id()), receipt);
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<v1::JobNames> ForgetJobs(Core& core, const std::string& user,
-                                        const v1::JobNames& names) {
-  if (names.ids_size() > schema::kMaxNamesPerCall) {
-    return Invalid("forget at most ", schema::kMaxNamesPerCall, " jobs at once");
-  }
-  core.Settle(Now());
-  for (const std::string& id : names.ids()) {
-    ENCKE_TRY(CheckName("a job's id", id));
-    if (!core.space().Find(schema::kRequest, schema::JobKey(user, id))) continue;
-    return absl::FailedPreconditionError(
-        absl::StrCat("job ", id, " has not ended; wait for it, or cancel it first"));
-  }
-  v1::JobNames forgotten;
-  for (const std::string& id : names.ids()) {
-    const std::string key = schema::JobKey(user, id);
-    if (!core.space().FindRef(schema::kResult, key)) continue;
-    core.Commit(ForgetTransaction(core.space(), key));
-    core.Settle(Now());
-    forgotten.add_ids(id);
-  }
-  return forgotten;
 }
 
 }  // namespace encke::broker

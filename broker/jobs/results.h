@@ -1,13 +1,12 @@
-// Finished jobs: which of them wait to be fetched, and how they are fetched and forgotten.
+// Finished jobs: which of them wait to be fetched, and how they are forgotten.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
 
-#include "absl/status/statusor.h"
-#include "broker/scheduler/core.h"
 #include "encke/v1/broker.pb.h"
+#include "tuplespace/space.h"
 
 namespace encke::broker {
 
@@ -33,9 +32,5 @@ std::optional<absl::Time> CompletionOf(const v1::Tuple& receipt);
 
 // Removes a result with its decisions and its receipt, and drops the buffers that its job keeps.
 v1::Transaction ForgetTransaction(const tuplespace::Space& space, const std::string& key);
-
-absl::Status MarkFetched(Core& core, const std::string& user, const v1::Receipts& receipts);
-absl::StatusOr<v1::JobNames> ForgetJobs(Core& core, const std::string& user,
-                                        const v1::JobNames& names);
 
 }  // namespace encke::broker

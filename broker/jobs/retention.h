@@ -1,4 +1,4 @@
-// Forgets finished jobs, the kernels that no job uses, and old models. Like the matchmaker, it
+// Forgets finished jobs, the kernels that no job uses, and old models. Like the scheduler, it
 // turns tuple changes and a clock into transactions.
 //
 // A result is pinned while it waits to be fetched, or its job keeps a buffer. No lack of room

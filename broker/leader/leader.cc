@@ -107,7 +107,7 @@ absl::Time Leader::Turn() {
   } while (!core_.settled());
   next = std::min({next, next_for_requests, next_for_fits, next_for_rails, next_for_tuples,
                    waiters_.Advance(now_), holders_.Advance(now_), blob_collector_.Sweep(now_),
-                   blobs_->Turn(now_), backups_.Turn(now_), core_.matchmaker().NextStep(),
+                   blobs_->Turn(now_), backups_.Turn(now_), core_.scheduler().NextStep(),
                    space_.NextExpiry(), authenticator_.Turn(now_)});
   return std::min(next, journal_.Pump(now_));
 }

@@ -1,4 +1,4 @@
-// A broker at work on a space that is its to change: the matchmaker and the gRPC services.
+// A broker at work on a space that is its to change: the scheduler and the gRPC services.
 #pragma once
 
 #include <functional>

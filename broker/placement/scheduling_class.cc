@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "base/saturating.h"
 #include "broker/buffers/catalog.h"
+#include "broker/requests.h"
 #include "proto/buffers.h"
 #include "proto/runtimes.h"
 
@@ -148,14 +149,6 @@ KernelFacts KernelFacts::Of(const v1::Kernel& kernel) {
 const std::string& KernelVariant::configuration() const {
   const std::optional<v1::Binary>& binary = facts->native.binary;
   return binary ? binary->content().checksum() : kernel;
-}
-
-std::vector<std::string> CandidateKernels(const v1::Request& request) {
-  std::vector<std::string> kernels = {request.kernel()};
-  for (const v1::Alternative& variant : request.variants()) {
-    if (std::ranges::count(kernels, variant.kernel()) == 0) kernels.push_back(variant.kernel());
-  }
-  return kernels;
 }
 
 SchedulingClass SchedulingClass::Of(const v1::Request& request, FactsByHash facts,

@@ -85,9 +85,6 @@ struct KernelVariant {
   const std::string& configuration() const;
 };
 
-// The hashes of the kernels among which placement chooses, each once.
-std::vector<std::string> CandidateKernels(const v1::Request& request);
-
 struct SchedulingClass {
   // By their `variant`.
   std::vector<KernelVariant> variants;

@@ -5,8 +5,8 @@
 namespace encke::broker {
 
 Core::Core(tuplespace::Space& space, std::string store_secret)
-    : space_(space), matchmaker_(space, std::move(store_secret)) {
-  Replay([this](const tuplespace::Change& change) { matchmaker_.Observe(change); });
+    : space_(space), scheduler_(space, std::move(store_secret)) {
+  Replay([this](const tuplespace::Change& change) { scheduler_.Observe(change); });
 }
 
 void Core::Subscribe(Observer observer) { observers_.push_back(std::move(observer)); }
@@ -27,7 +27,7 @@ void Core::Replay(const char* type, Observer observer) {
   });
 }
 
-const Matchmaker& Core::Settle(absl::Time now) {
+const Scheduler& Core::Settle(absl::Time now) {
   do {
     while (!settled()) {
       observed_ = space_.change_count();
@@ -35,9 +35,9 @@ const Matchmaker& Core::Settle(absl::Time now) {
         for (const Observer& observer : observers_) observer(change);
       }
     }
-    for (v1::Transaction& transaction : matchmaker_.Step(now)) Commit(std::move(transaction));
+    for (v1::Transaction& transaction : scheduler_.Step(now)) Commit(std::move(transaction));
   } while (!settled());
-  return matchmaker_;
+  return scheduler_;
 }
 
 void Core::Commit(v1::Transaction transaction) {

@@ -1,10 +1,10 @@
-// Runs the matchmaker against the space, and tells the broker's other parts what changed.
+// Runs the scheduler against the space, and tells the broker's other parts what changed.
 #pragma once
 
 #include <functional>
 #include <vector>
 
-#include "broker/scheduler/matchmaker.h"
+#include "broker/scheduler/scheduler.h"
 #include "tuplespace/space.h"
 
 namespace encke::broker {
@@ -22,12 +22,12 @@ class Core {
   // The same for one of the pool's types alone, which costs nothing for the others.
   void Replay(const char* type, Observer observer);
 
-  // Lets the matchmaker act until it has nothing more to do.
-  const Matchmaker& Settle(absl::Time now);
+  // Lets the scheduler act until it has nothing more to do.
+  const Scheduler& Settle(absl::Time now);
   bool settled() const { return observed_ == space_.change_count(); }
   // As of the last Settle.
-  const Matchmaker& matchmaker() const { return matchmaker_; }
-  predictors::ModelSet& models() { return matchmaker_.models(); }
+  const Scheduler& scheduler() const { return scheduler_; }
+  predictors::ModelSet& models() { return scheduler_.models(); }
 
   // For a transaction that was made from what the space holds now, and so cannot fail.
   void Commit(v1::Transaction transaction);
@@ -36,7 +36,7 @@ class Core {
 
  private:
   tuplespace::Space& space_;
-  Matchmaker matchmaker_;
+  Scheduler scheduler_;
   std::vector<Observer> observers_;
   uint64_t observed_ = 0;
 };

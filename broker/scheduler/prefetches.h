@@ -1,39 +1,37 @@
-// The waiting jobs whose inputs a worker is gathering already, as the tuples describe them.
+// Has the worker of a busy device gather the inputs of the job that is next in line for it.
 #pragma once
 
 #include <map>
 #include <set>
 #include <string>
+#include <vector>
 
-#include "broker/changes.h"
-#include "encke/v1/job.pb.h"
-#include "proto/assignment.h"
-#include "proto/schema.h"
+#include "broker/jobs/job_table.h"
+#include "broker/placement/matchmaker.h"
 
 namespace encke::broker {
 
 class Prefetches {
  public:
-  // For a tuple whose key is a PrefetchKey.
-  void Observe(const tuplespace::Change& change) {
-    const v1::Tuple& tuple = *change.tuple;
-    if (tuple.type() != schema::kAssignment) return;
-    const std::string job = schema::JobKeyOf(tuple.key());
-    if (Written(change))
-      busy_.insert(devices_[job] = schema::Body<v1::JobAssignment>(tuple).device());
-    if (Left(change)) busy_.erase(devices_.extract(job).mapped());
-  }
+  Prefetches(const tuplespace::Space& space, const JobTable& table, const Matchmaker& matchmaker,
+             const BufferCatalog& catalog)
+      : space_(space), table_(table), matchmaker_(matchmaker), catalog_(catalog) {}
 
-  // By the job's key.
-  const std::map<std::string, std::string>& devices() const { return devices_; }
-  // A job has at most one, and so has a device.
-  bool Concerns(const std::string& job, const std::string& device) const {
-    return devices_.contains(job) || busy_.contains(device);
-  }
+  // For a tuple whose key is a PrefetchKey.
+  void Observe(const tuplespace::Change& change);
+  // The backlog or a device's queue has changed.
+  void MarkDirty() { dirty_ = true; }
+  std::vector<v1::Transaction> Step(absl::Time now);
 
  private:
-  std::map<std::string, std::string> devices_;
-  std::set<std::string> busy_;
+  const tuplespace::Space& space_;
+  const JobTable& table_;
+  const Matchmaker& matchmaker_;
+  const BufferCatalog& catalog_;
+  bool dirty_ = false;
+  // A job has at most one prefetch, and so has a device.
+  std::map<std::string, std::string> device_by_job_;
+  std::set<std::string> devices_;
 };
 
 }  // namespace encke::broker

@@ -1,8 +1,11 @@
 encke_test(broker
-  SOURCES jobs/admission_test.cc placement/device_class_test.cc api/rail_diagnosis_test.cc placement/exploration_test.cc
-          placement/variants_test.cc scheduler/late_inputs_test.cc buffers/lineage_recovery_test.cc api/model_fitter_test.cc
-          placement/placement_test.cc
-          scheduler/speculation_test.cc placement/replay_test.cc jobs/retention_test.cc placement/fair_share_test.cc simulated_pool.cc scheduler/simulation_test.cc
+  SOURCES simulated_pool.cc
+          api/model_fitter_test.cc api/rail_diagnosis_test.cc
+          buffers/lineage_recovery_test.cc
+          jobs/admission_test.cc jobs/job_state_test.cc jobs/retention_test.cc
+          placement/device_class_test.cc placement/exploration_test.cc placement/fair_share_test.cc
+          placement/placement_test.cc placement/replay_test.cc placement/variants_test.cc
+          scheduler/late_inputs_test.cc scheduler/simulation_test.cc scheduler/speculation_test.cc
   USES encke_broker encke_replay)
 # A second batch would parse all the headers again.
 set_target_properties(broker_test PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

@@ -54,8 +54,9 @@ void SimulatedPool::Settle() {
     Must(space_->Apply(*std::move(transaction)));
     core_->Settle(now_);
   }
+  ASSERT_EQ(scheduler().tracker().unexpected_transitions(), 0);
   // Otherwise the broker's loop would spin.
-  ASSERT_GT(std::min(matchmaker().NextStep(), retention_->NextStep()), now_);
+  ASSERT_GT(std::min(scheduler().NextStep(), retention_->NextStep()), now_);
 }
 
 void SimulatedPool::Apply(v1::Transaction transaction) {
@@ -85,11 +86,11 @@ void SimulatedPool::Lose(const std::string& worker) {
 
 void SimulatedPool::Advertise(const std::string& device, const v1::Workload& workload,
                               double seconds, const v1::Estimate& estimate, int times) {
-  const auto present = matchmaker().pool().devices().find(device);
+  const auto present = scheduler().pool().devices().find(device);
   v1::Model& model = models_[device];
   model.set_kernel(kKernel);
   model.set_device(device);
-  model.set_hardware(predictors::Hardware(present == matchmaker().pool().devices().end()
+  model.set_hardware(predictors::Hardware(present == scheduler().pool().devices().end()
                                               ? DeviceOf(device, "")
                                               : present->second.description));
   for (int i = 0; i < times; ++i) predictors::Record(model, workload, seconds, estimate);
@@ -141,7 +142,7 @@ void SimulatedPool::Submit(const std::string& id, const std::string& text, uint6
 }
 
 void SimulatedPool::Cancel(const std::string& id) {
-  Apply(matchmaker().Cancel(KeyOf(id), "asked", now_));
+  Apply(scheduler().tracker().Cancel(KeyOf(id), "asked", now_));
 }
 
 void SimulatedPool::Report(const std::string& id, const std::string& text) {
@@ -178,9 +179,13 @@ std::string SimulatedPool::Where(const std::string& id) const {
   return assignment ? schema::Body<v1::JobAssignment>(*assignment).device() : "";
 }
 
+std::vector<tuplespace::TuplePtr> SimulatedPool::AssignmentTuples() const {
+  return space_->Read(Proto<v1::Template>("type: 'assignment'"), SIZE_MAX);
+}
+
 std::vector<v1::JobAssignment> SimulatedPool::Assignments() const {
   std::vector<v1::JobAssignment> assignments;
-  for (const auto& tuple : space_->Read(Proto<v1::Template>("type: 'assignment'"), SIZE_MAX)) {
+  for (const auto& tuple : AssignmentTuples()) {
     assignments.push_back(schema::Body<v1::JobAssignment>(*tuple));
   }
   return assignments;
@@ -194,12 +199,13 @@ v1::Job SimulatedPool::Job(const std::string& id) const {
   const tuplespace::TuplePtr request = space_->Find(schema::kRequest, KeyOf(id));
   const tuplespace::TuplePtr result = space_->Find(schema::kResult, KeyOf(id));
   if (!request == !result) throw std::logic_error(id + " must have a request or else a result");
-  return request ? matchmaker().Describe(KeyOf(id)) : schema::Body<v1::Job>(*result);
+  return request ? scheduler().explainer().Describe(KeyOf(id)) : schema::Body<v1::Job>(*result);
 }
 
 std::vector<v1::Decision> SimulatedPool::Explain(const std::string& id) const {
   const tuplespace::TuplePtr request = space_->Find(schema::kRequest, KeyOf(id));
-  return request ? matchmaker().Explain(KeyOf(id), now_) : ReadDecisions(*space_, KeyOf(id));
+  return request ? scheduler().explainer().Explain(KeyOf(id), now_)
+                 : ReadDecisions(*space_, KeyOf(id));
 }
 
 }  // namespace encke::broker

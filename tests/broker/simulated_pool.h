@@ -1,4 +1,4 @@
-// The real space, store and matchmaker on a simulated clock, with the test in the workers' place.
+// The real space, store and scheduler on a simulated clock, with the test in the workers' place.
 #pragma once
 
 #include <map>
@@ -51,13 +51,15 @@ class SimulatedPool {
 
   // The device that has the job's assignment; empty if there is none.
   std::string Where(const std::string& id) const;
+  std::vector<tuplespace::TuplePtr> AssignmentTuples() const;
+  // One for each of those. Other kinds of assignment have no request.
   std::vector<v1::JobAssignment> Assignments() const;
   bool Knows(const std::string& id) const;
   v1::Job Job(const std::string& id) const;
   std::vector<v1::Decision> Explain(const std::string& id) const;
 
   tuplespace::Space& space() const { return *space_; }
-  const Matchmaker& matchmaker() const { return core_->matchmaker(); }
+  const Scheduler& scheduler() const { return core_->scheduler(); }
   absl::Time now() const { return now_; }
 
  private:

@@ -111,7 +111,7 @@ class Graph : public ::testing::Test, public SimulatedPool {
   }
 
   const v1::Buffer* Find(const std::string& job) const {
-    return matchmaker().catalog().Find(KeyOf(job + ":out"));
+    return scheduler().catalog().Find(KeyOf(job + ":out"));
   }
 
   size_t Count(const std::string& type) const {
@@ -235,11 +235,12 @@ TEST_F(Graph, ADrainSavesEachBufferOnceThroughACrash) {
   for (auto all = Assignments(); !all.empty(); all = Assignments(), ++moves) {
     ASSERT_NE(space().Find(schema::kEvacuation, "a"), nullptr);
     ASSERT_LE(all.size(), 64);
-    ASSERT_EQ(all[0].move().kind(), v1::Move::EXPORT);
+    const auto first = std::get<v1::MoveAssignment>(schema::AssignmentIn(*AssignmentTuples()[0]));
+    ASSERT_EQ(first.move().kind(), v1::Move::EXPORT);
     v1::Report report;
-    *report.add_products() = all[0].inputs(0).array();
+    *report.add_products() = first.source().array();
     v1::Transaction done;
-    schema::AddPut(done, schema::kReport, broker::KeyOf(all[0].move()), report);
+    schema::AddPut(done, schema::kReport, broker::KeyOf(first.move()), report);
     Apply(done);
     if (moves == kBuffers / 2) {
       MakeDurable();
@@ -256,9 +257,9 @@ TEST_F(Graph, ACopyFromAnAttemptThatDidNotCountIsNeverUsed) {
   AddCopy("stale", "a", KeyOf("one"));
   Report("one", "failure { kind: CRASH }");
   Succeed("one");
-  EXPECT_THAT(matchmaker().catalog().WorkersWith(*Find("one")), ElementsAre("b"));
+  EXPECT_THAT(scheduler().catalog().WorkersWith(*Find("one")), ElementsAre("b"));
   Work();
-  EXPECT_THAT(matchmaker().catalog().NamesOn("a"), IsEmpty());
+  EXPECT_THAT(scheduler().catalog().NamesOn("a"), IsEmpty());
 }
 
 TEST_F(Graph, BuffersGoWithTheirClientUnlessAJobNeedsThem) {

@@ -22,7 +22,7 @@ class Cohorts : public ::testing::Test, public SimulatedPool {
 
   // So that no device is due for a trial.
   void TryEveryDevice() {
-    for (const auto& [id, device] : matchmaker().pool().devices()) {
+    for (const auto& [id, device] : scheduler().pool().devices()) {
       const std::string& worker = device.description.worker();
       Submit(worker, "require: 'worker=" + worker + "'");
       Report(worker);
@@ -48,7 +48,7 @@ TEST_F(Cohorts, ADecisionAccountsForEveryDevice) {
   AddMake("a", 40, 1);
   AddMake("b", 30, 1, "kind: GPU");
   TryEveryDevice();
-  EXPECT_EQ(matchmaker().pool().device_classes().size(), 2);
+  EXPECT_EQ(scheduler().pool().device_classes().size(), 2);
   Submit("j", "require: 'kind=cpu'");
   const v1::Decision decision = Explain("j").at(0);
   EXPECT_EQ(decision.reason(), "the earliest predicted finish");
@@ -67,7 +67,7 @@ TEST_F(Cohorts, WhatSetsOneMemberApartIsHeeded) {
   AddDevice(Id("a", 33), "name: 'a' labels { key: 'Rack' value: '7' }");
   AddDevice(Id("a", 35), "name: 'a' memory_bytes: 4000000001");
   AddDevice(Id("a", 37), "name: 'a' runtimes { max_buffer_bytes: 1000000001 }");
-  ASSERT_EQ(matchmaker().pool().device_classes().size(), 1);
+  ASSERT_EQ(scheduler().pool().device_classes().size(), 1);
   const std::map<std::string, int> wanted = {
       {"require: 'worker=a29'", 29},
       {"prefer: 'device=a31/cpu0'", 31},

@@ -68,7 +68,7 @@ TEST_F(Exploration, AWorkerWhoseLinkIsUnmeasuredIsTakenToBeLikeTheOthers) {
                  testing::Proto<v1::Link>("from: '(outside)' to: 'old' bytes_per_second: 1e6"));
   Apply(transaction);
   for (const char* worker : {"old", "new"}) {
-    EXPECT_NEAR(matchmaker().catalog().OutsideSeconds(5'000'000, worker), 5, 0.01);
+    EXPECT_NEAR(scheduler().catalog().OutsideSeconds(5'000'000, worker), 5, 0.01);
   }
 }
 
@@ -166,7 +166,7 @@ TEST_F(Exploration, AnFpgaPaysToReconfigureOnlyWhenItChangesKernel) {
   AddKernel("other");
   AddMeasured("f/fpga0", 1, "reconfigure_seconds: 3", "FPGA");
   const auto build = [&] {
-    return matchmaker().DryRun(RequestOf(""), now()).candidates(0).predicted().build();
+    return scheduler().explainer().DryRun(RequestOf(""), now()).candidates(0).predicted().build();
   };
   RunJobs(1, {{"f/fpga0", 0.1}});
   EXPECT_EQ(build(), 0);

@@ -108,15 +108,17 @@ TEST_F(Placement, EachLimitHasItsOwnReason) {
   EXPECT_THAT(Rejection("group", "a/cpu0"), HasSubstr("its largest group is 1024"));
   EXPECT_THAT(Rejection("local", "a/cpu0"), HasSubstr("of local memory"));
   EXPECT_THAT(Rejection("large", "a/cpu0"), HasSubstr("in one buffer"));
-  EXPECT_TRUE(FailsWith(matchmaker().CheckLaunch(RequestOf("", "call { launch { local: 2048 } }")),
-                        "no device can launch this"));
+  EXPECT_TRUE(FailsWith(
+      scheduler().matchmaker().CheckLaunch(RequestOf("", "call { launch { local: 2048 } }")),
+      "no device can launch this"));
 }
 
 TEST_F(Placement, SelectorsTestPropertiesLabelsAndCapabilities) {
   AddDevice("a/cpu0", "labels { key: 'rack' value: '12' } runtimes { capabilities: 'fp64' }");
   const auto holds = [&](const std::string& selector) {
     Must(Selector::Parse(selector));
-    return !matchmaker()
+    return !scheduler()
+                .explainer()
                 .DryRun(RequestOf("", "require: '" + selector + "'"), now())
                 .chosen()
                 .empty();
@@ -230,7 +232,8 @@ TEST_F(Placement, ADryRunGivesTheDecisionThatASubmissionGets) {
   for (int i = 0; i < 30; ++i) {
     AddTaught("w" + std::to_string(i) + "/cpu0", 40 - i, i < 10 ? "kind: FPGA" : "");
   }
-  const v1::Decision dry = matchmaker().DryRun(RequestOf("j", "require: 'kind=cpu'"), now());
+  const v1::Decision dry =
+      scheduler().explainer().DryRun(RequestOf("j", "require: 'kind=cpu'"), now());
   Submit("j", "require: 'kind=cpu'");
   v1::Decision real = Explain("j").at(0);
   real.clear_attempt();

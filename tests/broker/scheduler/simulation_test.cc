@@ -64,10 +64,10 @@ class Simulation : public ::testing::TestWithParam<int>, public SimulatedPool {
       }
     }
     for (const v1::JobAssignment& assignment : Assignments()) {
-      ASSERT_TRUE(matchmaker().pool().devices().contains(assignment.device()));
+      ASSERT_TRUE(scheduler().pool().devices().contains(assignment.device()));
     }
     size_t queued = 0;
-    for (const auto& [id, device] : matchmaker().pool().devices()) queued += device.queue.size();
+    for (const auto& [id, device] : scheduler().pool().devices()) queued += device.queue.size();
     ASSERT_EQ(queued, Assignments().size());
   }
 

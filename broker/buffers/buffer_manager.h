@@ -1,0 +1,51 @@
+// The parts that look after the pool's buffers, wired together.
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "broker/buffers/buffer_collector.h"
+#include "broker/buffers/evacuator.h"
+#include "broker/buffers/lineage_recovery.h"
+#include "broker/buffers/mover.h"
+
+namespace encke::broker {
+
+struct BufferManager {
+  BufferManager(const tuplespace::Space& space, std::string store_secret)
+      : catalog(std::move(store_secret)),
+        recovery(space, catalog),
+        mover(space, catalog, recovery),
+        evacuator(space, catalog),
+        collector(space, catalog) {}
+
+  void Observe(const tuplespace::Change& change) {
+    // The catalog comes first, since the others read it.
+    catalog.Observe(change);
+    recovery.Observe(change);
+    mover.Observe(change);
+    evacuator.Observe(change);
+    collector.Observe(change);
+  }
+
+  // Moves, saves or recomputes buffers. The collector has a step of its own, which is less urgent.
+  std::vector<v1::Transaction> Step(absl::Time now) {
+    std::vector<v1::Transaction> transactions = mover.Step(now);
+    if (transactions.empty()) transactions = evacuator.Step(now);
+    if (transactions.empty()) transactions = recovery.Step(now);
+    return transactions;
+  }
+
+  absl::Time NextStep() const {
+    return std::min({recovery.NextStep(), mover.NextStep(), evacuator.NextStep()});
+  }
+
+  BufferCatalog catalog;
+  LineageRecovery recovery;
+  BufferMover mover;
+  Evacuator evacuator;
+  BufferCollector collector;
+};
+
+}  // namespace encke::broker

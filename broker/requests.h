@@ -1,0 +1,21 @@
+// What every layer of the broker needs to know of a job's request.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "encke/v1/job.pb.h"
+#include "encke/v1/tuples.pb.h"
+
+namespace encke::broker {
+
+// The keys of the buffers that the request takes from the pool, one for each such binding.
+std::vector<std::string> InputsOf(const v1::Request& request);
+
+// The hashes of the job's own kernel and of its variants' kernels, each once.
+std::vector<std::string> CandidateKernels(const v1::Request& request);
+
+// Adds the write of a `request` tuple, under `lease` unless that is 0.
+void AddRequest(const v1::Request& request, uint64_t lease, v1::Transaction& transaction);
+
+}  // namespace encke::broker
