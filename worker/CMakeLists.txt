@@ -10,6 +10,7 @@ encke_library(worker
           devices/known_answers.cc devices/verdicts.cc devices/verifier.cc
           executors/confinement.cc executors/executor_process.cc executors/probe.cc
           executors/workarounds.cc
-          run/device_queue.cc run/device_registry.cc run/program_fetcher.cc run/recent_products.cc
+          run/attempt_runner.cc run/device_health.cc run/device_queue.cc run/device_registry.cc
+          run/executor_pool.cc run/program_fetcher.cc run/recent_products.cc run/run_sample.cc
   USES encke_base encke_predictors encke_rpc encke_sandbox encke_schema encke_storage absl::cleanup
        absl::flat_hash_map)

@@ -89,8 +89,8 @@ class RunningWorker final : public Worker {
     *self.mutable_endpoint() = data_->endpoint;
     self.set_buffer_budget_bytes(BufferBudget(options_));
     registry_.emplace(options_, BufferBudget(options_),
-                      DeviceQueue::Parts{publisher_, model_store_, calibrator_, *data_,
-                                         prefetcher_.emplace(*data_), options_.state / "cache"});
+                      DeviceServices{publisher_, model_store_, calibrator_, *data_,
+                                     prefetcher_.emplace(*data_), options_.state / "cache"});
     const auto on_freed = [this](const auto& names) { registry_->Forget(names); };
     membership_ = std::make_unique<Membership>(
         options_, std::move(self),

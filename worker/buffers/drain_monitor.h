@@ -8,7 +8,7 @@
 
 #include "rpc/loop.h"
 #include "worker/buffers/task_context.h"
-#include "worker/worker.h"
+#include "worker/options.h"
 
 namespace encke::worker {
 

@@ -11,7 +11,7 @@
 #include "rpc/broker_list.h"
 #include "rpc/reconnector.h"
 #include "worker/control/assignment_table.h"
-#include "worker/worker.h"
+#include "worker/options.h"
 
 namespace encke::worker {
 

@@ -73,17 +73,6 @@ absl::StatusOr<internal::Discovery> RunDiscovery(const ExecutorLauncher& launche
 
 }  // namespace
 
-absl::StatusOr<Process> ExecutorLauncher::Start(std::vector<std::string> arguments,
-                                                const fs::path& folder,
-                                                std::map<int, int> descriptors) const {
-  Command command{HelperProgram(program), std::move(arguments), environment,
-                  std::move(descriptors)};
-  // Even with no sandbox.
-  command.environment["ENCKE_TOKEN"] = "";
-  ENCKE_TRY(confinement->Apply(runtime, folder, command));
-  return Process::Start(command);
-}
-
 fs::path OpenClVendors() {
   const char* folder = std::getenv("OPENCL_VENDOR_PATH");
   const fs::path standard = folder != nullptr ? folder : "/etc/OpenCL/vendors";

@@ -8,25 +8,9 @@
 
 #include "absl/time/time.h"
 #include "encke/v1/device.pb.h"
-#include "worker/executors/confinement.h"
+#include "worker/executors/executor_process.h"
 
 namespace encke::worker {
-
-// How to start an executor for a device.
-struct ExecutorLauncher {
-  std::string program;
-  std::map<std::string, std::string> environment;
-  int device_index = 0;
-  // The files and folders by which the runtime was found.
-  std::vector<std::string> runtime;
-  const Confinement* confinement = nullptr;
-
-  // With `folder` as the only one that it may write in.
-  absl::StatusOr<Process> Start(std::vector<std::string> arguments,
-                                const std::filesystem::path& folder,
-                                std::map<int, int> descriptors) const;
-  bool operator==(const ExecutorLauncher&) const = default;
-};
 
 struct FoundDevice {
   // The same in every scan, for as long as the device is there.

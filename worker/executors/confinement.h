@@ -10,19 +10,9 @@
 #include "base/limits.h"
 #include "base/process.h"
 #include "sandbox/folders.h"
+#include "worker/options.h"
 
 namespace encke::worker {
-
-struct SandboxOptions {
-  bool enabled = true;
-  // Beyond what the well-known runtimes need.
-  std::vector<std::string> readable;
-  std::vector<std::string> writable;
-  // Shell patterns for the names of environment variables.
-  std::vector<std::string> variables;
-  // What no kernel may reach, besides the worker's state.
-  std::vector<std::string> secrets;
-};
 
 // Makes `folder`, and one of the same name in each cache that the worker's environment names.
 absl::StatusOr<sandbox::Folders> MakeWritableFolders(const std::filesystem::path& folder);

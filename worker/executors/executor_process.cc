@@ -41,6 +41,17 @@ std::string TakeCaptured(const Fd& file, const Limit& limit) {
 
 }  // namespace
 
+absl::StatusOr<Process> ExecutorLauncher::Start(std::vector<std::string> arguments,
+                                                const std::filesystem::path& folder,
+                                                std::map<int, int> descriptors) const {
+  Command command{HelperProgram(program), std::move(arguments), environment,
+                  std::move(descriptors)};
+  // Even with no sandbox.
+  command.environment["ENCKE_TOKEN"] = "";
+  ENCKE_TRY(confinement->Apply(runtime, folder, command));
+  return Process::Start(command);
+}
+
 absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
     const ExecutorLauncher& launcher, const std::filesystem::path& cache) {
   ENCKE_ASSIGN(auto pair, Channel::Pair());

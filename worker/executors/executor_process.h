@@ -14,9 +14,25 @@
 #include "encke/internal/executor.pb.h"
 #include "sandbox/supervisor.h"
 #include "worker/control/task.h"
-#include "worker/devices/discovery.h"
+#include "worker/executors/confinement.h"
 
 namespace encke::worker {
+
+// How to start an executor for a device.
+struct ExecutorLauncher {
+  std::string program;
+  std::map<std::string, std::string> environment;
+  int device_index = 0;
+  // The files and folders by which the runtime was found.
+  std::vector<std::string> runtime;
+  const Confinement* confinement = nullptr;
+
+  // With `folder` as the only one that it may write in.
+  absl::StatusOr<Process> Start(std::vector<std::string> arguments,
+                                const std::filesystem::path& folder,
+                                std::map<int, int> descriptors) const;
+  bool operator==(const ExecutorLauncher&) const = default;
+};
 
 struct Execution {
   internal::Done done;

@@ -29,7 +29,7 @@ void DeviceRegistry::Update(std::vector<FoundDevice> scan) {
     }
     item.present = false;
     Log(item.found.device.id(), " has gone");
-    parts_.publisher.Withdraw(item.found.device.id());
+    services_.publisher.Withdraw(item.found.device.id());
   }
   if (!std::exchange(scanned_, true) && scan.empty()) {
     Log("no devices yet: install an OpenCL runtime, such as pocl-opencl-icd, or NVIDIA's driver. ",
@@ -55,9 +55,9 @@ void DeviceRegistry::Admit(FoundDevice found) {
   Log(device.id(), " is ", device.name());
   if (!device.state_reason().empty()) Log(device.id(), " is quarantined: ", device.state_reason());
   item = {.found = found, .present = true};
-  parts_.publisher.SetDevice(device);
+  services_.publisher.SetDevice(device);
   if (added) {
-    queues_[device.id()] = std::make_unique<DeviceQueue>(parts_, found);
+    queues_[device.id()] = std::make_unique<DeviceQueue>(services_, found);
   } else {
     queues_.at(device.id())->Update(found);
   }
@@ -70,7 +70,7 @@ void DeviceRegistry::Dispatch(std::shared_ptr<Task> task) {
   v1::Report report;
   *report.mutable_attempt() = task->job().attempt();
   *report.mutable_failure() = schema::MakeFailure(v1::Failure::DEVICE, "there is no such device");
-  parts_.data.assignments.Report(*task, report);
+  services_.context.assignments.Report(*task, report);
 }
 
 void DeviceRegistry::DropRecalled() {

@@ -6,16 +6,18 @@
 #include <string>
 #include <vector>
 
+#include "worker/options.h"
 #include "worker/run/device_queue.h"
-#include "worker/worker.h"
 
 namespace encke::worker {
 
 // Used on the loop's thread.
 class DeviceRegistry {
  public:
-  DeviceRegistry(const Options& options, uint64_t buffer_budget_bytes, DeviceQueue::Parts parts)
-      : options_(options), buffer_budget_bytes_(buffer_budget_bytes), parts_(std::move(parts)) {}
+  DeviceRegistry(const Options& options, uint64_t buffer_budget_bytes, DeviceServices services)
+      : options_(options),
+        buffer_budget_bytes_(buffer_budget_bytes),
+        services_(std::move(services)) {}
 
   // Advertises what is new or changed in a scan, and withdraws what it lacks.
   void Update(std::vector<FoundDevice> scan);
@@ -36,7 +38,7 @@ class DeviceRegistry {
 
   const Options& options_;
   const uint64_t buffer_budget_bytes_;
-  const DeviceQueue::Parts parts_;
+  const DeviceServices services_;
   // By fingerprint. A device that comes back has its old id.
   std::map<std::string, Item> items_;
   std::map<v1::Device::Kind, int> counts_;

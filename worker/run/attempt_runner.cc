@@ -1,0 +1,186 @@
+#include "worker/run/attempt_runner.h"
+
+#include "base/disk.h"
+#include "proto/failure.h"
+#include "proto/names.h"
+#include "proto/runtimes.h"
+
+namespace encke::worker {
+namespace {
+
+v1::Report WithFailure(v1::Report report, v1::Failure::Kind kind, absl::string_view message) {
+  report.clear_outputs();
+  report.clear_products();
+  *report.mutable_failure() = schema::MakeFailure(kind, std::string(message));
+  return report;
+}
+
+// Rewrites the request as that of the chosen variant, whose launch becomes the call's only step.
+void ApplyImplementation(v1::JobAssignment& assignment) {
+  v1::Request& request = *assignment.mutable_request();
+  const v1::Implementation& chosen = assignment.implementation();
+  if (chosen.variant() > 0 && std::cmp_less_equal(chosen.variant(), request.variants_size())) {
+    v1::Alternative& variant = *request.mutable_variants(static_cast<int>(chosen.variant()) - 1);
+    request.set_kernel(variant.kernel());
+    request.set_kernel_name(absl::StrCat(request.kernel_name(), "/", variant.name()));
+    request.set_api(variant.api());
+    *request.mutable_call()->mutable_workload() = variant.call().workload();
+    request.mutable_call()->add_steps()->Swap(variant.mutable_call());
+  }
+  if (chosen.ported_to() != v1::API_UNSPECIFIED) request.set_api(chosen.ported_to());
+}
+
+Execution DeviceFault(const absl::Status& why) {
+  Execution execution;
+  *execution.done.mutable_failure() =
+      MentionsFullDisk(why.message())
+          ? schema::MakeDiskFailure(std::string(why.message()))
+          : schema::MakeFailure(v1::Failure::DEVICE, std::string(why.message()));
+  return execution;
+}
+
+}  // namespace
+
+void AttemptRunner::Calibrate(Task& task) {
+  // A user's folder is named by a digest, so it never has this name.
+  calibration_ = services_.calibrator.Calibrate(found_, services_.caches / "calibration", task);
+  if (!task.recalled()) services_.publisher.SetCalibration(found_.device, calibration_);
+}
+
+std::optional<v1::Report> AttemptRunner::Prepare(Attempt& attempt) {
+  Task& task = *attempt.task;
+  const v1::Request& request = task.job().request();
+  const auto give_back = [&](const std::string& why) {
+    return WithFailure(attempt.report, v1::Failure::RECALLED, why);
+  };
+  if (!attempt.buffers) {
+    ApplyImplementation(task.job());
+    *attempt.report.mutable_attempt() = task.job().attempt();
+  }
+  if (health_.quarantined()) return give_back("the device was quarantined");
+  if (schema::RuntimeFor(found_.device, request.api()) == nullptr) {
+    return give_back("the device no longer has " + schema::Name(request.api()));
+  }
+  if (attempt.buffers) return std::nullopt;
+  if (!products_.Resolve(task.job(), attempt.report)) {
+    return give_back("the job ahead of it did not make its input");
+  }
+  *attempt.message.mutable_kernels() = request.kernels();
+  if (request.kernels().empty()) attempt.message.add_kernels(request.kernel());
+  attempt.buffers =
+      std::make_unique<JobBuffers>(services_.context, task, attempt.message, attempt.report);
+  return std::nullopt;
+}
+
+std::optional<v1::Report> AttemptRunner::Gather(Attempt& attempt) const {
+  const Task& task = *attempt.task;
+  JobBuffers& buffers = *attempt.buffers;
+  std::optional<v1::Failure> failure;
+  if (!buffers.empty()) {
+    services_.prefetcher.Overtake(task.job_key);
+    failure = buffers.Gather();
+    services_.prefetcher.End(task.job_key, attempt.report);
+  }
+  attempt.gathered_at = Now();
+  v1::Times& times = *attempt.report.mutable_times();
+  times.set_wait(absl::ToDoubleSeconds(buffers.reserved_at() - task.received));
+  times.set_transfer(absl::ToDoubleSeconds(attempt.gathered_at - buffers.reserved_at()));
+  if (!failure) return std::nullopt;
+  return WithFailure(attempt.report, failure->kind(), failure->message());
+}
+
+v1::Report AttemptRunner::Run(Attempt& attempt) {
+  Task& task = *attempt.task;
+  const v1::Request& request = task.job().request();
+  v1::Report& report = attempt.report;
+  v1::Times& times = *report.mutable_times();
+  times.set_wait(times.wait() + SecondsSince(attempt.gathered_at));
+
+  const auto fetch_program = [&](const std::string& kernel, std::optional<int>& file) {
+    // An executor is asking, so the device has that runtime.
+    const v1::Runtime& runtime = *schema::RuntimeFor(found_.device, request.api());
+    return programs_.Fetch(attempt.task, kernel, runtime, file);
+  };
+  const std::vector<int> files = attempt.buffers->memory_files();
+  const absl::Time start = Now();
+  Execution execution = Execute(task, {.message = attempt.message,
+                                       .memory_files = files,
+                                       .timeout = absl::Seconds(request.timeout_seconds()),
+                                       .program = fetch_program});
+  internal::Done& done = execution.done;
+  report.set_printed(std::move(execution.printed));
+  Learn(attempt, execution, SecondsSince(start));
+  report.set_uploaded_bytes(done.uploaded_bytes());
+  if (task.recalled()) return report;
+
+  if (done.has_failure()) {
+    v1::Failure& failure = *report.mutable_failure() = done.failure();
+    if (task.job().implementation().ported_to() != v1::API_UNSPECIFIED) {
+      failure.set_message(
+          absl::StrCat("as a port to ", schema::Name(request.api()), ", ", failure.message()));
+    }
+    if (!health_.suspect() || schema::IsForLackOfDisk(failure)) return report;
+    if (const absl::Status status = health_.Probe(task); !status.ok()) {
+      failure.set_kind(v1::Failure::DEVICE);
+      failure.set_message(absl::StrCat("the device is faulty: ", status.message()));
+    }
+    return report;
+  }
+  const absl::Time delivering = Now();
+  const absl::Status status = attempt.buffers->Deliver(done);
+  times.set_transfer(times.transfer() + done.transfer_seconds() + SecondsSince(delivering));
+  if (!status.ok()) return WithFailure(report, v1::Failure::TRANSFER, status.message());
+  products_.Note(request, report);
+  return std::move(report);
+}
+
+Execution AttemptRunner::Execute(Task& task, const ExecutorProcess::Job& job) {
+  const ExecutorPool::Key key(task.job().request().api(), task.job().request().user());
+  for (bool may_retry = true;; may_retry = false) {
+    const absl::StatusOr<ExecutorProcess*> executor = executors_.Acquire(key);
+    if (!executor.ok()) {
+      health_.MarkSuspect(key.first);
+      return DeviceFault(executor.status());
+    }
+    Execution execution = (*executor)->Execute(task, job);
+    keeps_buffers_ = (*executor)->keeps_buffers();
+    if (!(*executor)->spent()) return execution;
+    // At once, since a spent executor may still be writing to the job's memory.
+    executors_.Stop(key);
+    health_.MarkSuspect(key.first);
+    if (!execution.was_dead || task.recalled() || !may_retry) return execution;
+    if (const absl::Status status = health_.Probe(task); !status.ok()) return DeviceFault(status);
+  }
+}
+
+void AttemptRunner::Learn(Attempt& attempt, const Execution& execution, double wall_seconds) {
+  const v1::JobAssignment& job = attempt.task->job();
+  const std::optional<RunSample> sample =
+      execution.done.has_failure()
+          ? RunSample::OfFailure(execution, attempt.task->recalled(), job.estimate())
+          : RunSample::OfSuccess(execution, NoteConfiguration(job.request()), wall_seconds);
+  v1::Times& times = *attempt.report.mutable_times();
+  times.set_build(execution.done.build_seconds());
+  times.set_run(execution.done.run_seconds());
+  if (!sample) return;
+  if (sample->preparation) times.set_build(sample->preparation->seconds);
+  services_.model_store.Record({.device = found_.device,
+                                .calibration = calibration_,
+                                .assignment = job,
+                                .workload = attempt.message.call().workload(),
+                                .seconds = sample->seconds,
+                                .preparation = sample->preparation});
+}
+
+Reconfiguration AttemptRunner::NoteConfiguration(const v1::Request& request) {
+  if (found_.device.kind() != v1::Device::FPGA) return Reconfiguration::kNone;
+  const Reconfiguration change = fpga_.NoteRun(
+      request,
+      programs_.BinaryOf(request.kernels().empty() ? request.kernel() : request.kernels(0)));
+  if (change != Reconfiguration::kNone) {
+    services_.publisher.SetLoaded(found_.device.id(), fpga_.loaded(), fpga_.name());
+  }
+  return change;
+}
+
+}  // namespace encke::worker

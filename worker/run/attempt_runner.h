@@ -1,0 +1,75 @@
+// Takes one attempt on one device from its assignment to its report.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+
+#include "worker/buffers/job_buffers.h"
+#include "worker/buffers/prefetcher.h"
+#include "worker/control/device_publisher.h"
+#include "worker/devices/calibrator.h"
+#include "worker/run/device_health.h"
+#include "worker/run/executor_pool.h"
+#include "worker/run/recent_products.h"
+#include "worker/run/run_sample.h"
+
+namespace encke::worker {
+
+// What the devices of one worker share.
+struct DeviceServices {
+  DevicePublisher& publisher;
+  ModelStore& model_store;
+  Calibrator& calibrator;
+  const TaskContext& context;
+  Prefetcher& prefetcher;
+  std::filesystem::path caches;
+};
+
+struct Attempt {
+  std::shared_ptr<Task> task;
+  v1::Report report;
+  internal::Execute message;
+  // Set by Prepare. It refers to the members above.
+  std::unique_ptr<JobBuffers> buffers;
+  absl::Time gathered_at;
+};
+
+// For the device's thread, but for Gather and keeps_buffers.
+class AttemptRunner {
+ public:
+  AttemptRunner(const DeviceServices& services, const FoundDevice& found, ExecutorPool& executors,
+                DeviceHealth& health)
+      : services_(services), found_(found), executors_(executors), health_(health) {}
+
+  // Measures the device, unless its hardware has been measured before, and publishes the result.
+  void Calibrate(Task& task);
+
+  // The steps of an attempt, in order. The first two give a report only if it must end there.
+  // Prepare is called again after a wait for the inputs, since the device may have changed.
+  std::optional<v1::Report> Prepare(Attempt& attempt);
+  std::optional<v1::Report> Gather(Attempt& attempt) const;
+  v1::Report Run(Attempt& attempt);
+
+  // Whether the last job left any buffer in the device's memory.
+  bool keeps_buffers() const { return keeps_buffers_; }
+
+ private:
+  // Tries once more if the executor had died before it was given the job.
+  Execution Execute(Task& task, const ExecutorProcess::Job& job);
+  // Sets the times of building and running, and adds them to the kernel's model.
+  void Learn(Attempt& attempt, const Execution& execution, double wall_seconds);
+  Reconfiguration NoteConfiguration(const v1::Request& request);
+
+  const DeviceServices& services_;
+  const FoundDevice& found_;
+  ExecutorPool& executors_;
+  DeviceHealth& health_;
+  std::optional<v1::Calibration> calibration_;
+  ProgramFetcher programs_{services_.context};
+  RecentProducts products_;
+  FpgaState fpga_;
+  std::atomic<bool> keeps_buffers_ = false;
+};
+
+}  // namespace encke::worker

@@ -1,0 +1,60 @@
+#include "worker/run/executor_pool.h"
+
+#include <algorithm>
+
+#include "base/ids.h"
+#include "base/status.h"
+#include "proto/runtimes.h"
+
+namespace encke::worker {
+
+int RuntimeIndex(const v1::Device& device, v1::Api api) {
+  const v1::Runtime* runtime = schema::RuntimeFor(device, api);
+  for (int index = 0; index < device.runtimes_size(); ++index) {
+    if (&device.runtimes(index) == runtime) return index;
+  }
+  return 0;
+}
+
+absl::StatusOr<ExecutorProcess*> ExecutorPool::Acquire(const Key& key) {
+  for (auto other = executors_.begin(); other != executors_.end();) {
+    const auto& [other_key, executor] = *other++;
+    if (other_key == key) continue;
+    // An executor can make room on the device only by freeing its own buffers.
+    executor->Forget(std::nullopt);
+    // An FPGA board serves one process at a time.
+    if (device_.device.kind() == v1::Device::FPGA) Stop(other_key);
+  }
+  if (const auto found = executors_.find(key); found != executors_.end()) {
+    if (!found->second->spent()) return found->second.get();
+    executors_.erase(found);
+  }
+  if (executors_.size() >= kMaxExecutors) {
+    const auto last_used = [](const auto& entry) { return entry.second->last_used(); };
+    Stop(std::ranges::min_element(executors_, {}, last_used)->first);
+  }
+  const ExecutorLauncher& launcher = device_.launchers[RuntimeIndex(device_.device, key.first)];
+  ENCKE_ASSIGN(auto started, ExecutorProcess::Start(launcher, caches_ / Digest(key.second)));
+  return (executors_[key] = std::move(started)).get();
+}
+
+absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorPool::StartForProbe(int runtime) const {
+  // A user's folder is named by a digest, so it never has this name.
+  return ExecutorProcess::Start(device_.launchers[runtime], caches_ / "probe");
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the caller's may be the key that is erased.
+void ExecutorPool::Stop(Key key) {
+  executors_.erase(key);
+  on_stop_();
+}
+
+void ExecutorPool::StopAll() {
+  while (!executors_.empty()) Stop(executors_.begin()->first);
+}
+
+void ExecutorPool::Forget(const std::vector<std::string>& names) {
+  for (const auto& [key, executor] : executors_) executor->Forget(names);
+}
+
+}  // namespace encke::worker

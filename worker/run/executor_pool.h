@@ -1,0 +1,51 @@
+// The executor processes of one device: one for each API and user, so that users share no process.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "worker/devices/discovery.h"
+#include "worker/executors/executor_process.h"
+
+namespace encke::worker {
+
+// For the device's thread, which its executors do not outlive.
+class ExecutorPool {
+ public:
+  // Each executor holds a runtime, and on a GPU some hundreds of megabytes of its memory.
+  static constexpr size_t kMaxExecutors = 8;
+  using Key = std::pair<v1::Api, std::string>;
+
+  // `on_stop` is called when an executor is stopped, since the kernels that it built go with it.
+  ExecutorPool(const FoundDevice& device, std::filesystem::path caches,
+               std::function<void()> on_stop)
+      : device_(device), caches_(std::move(caches)), on_stop_(std::move(on_stop)) {}
+
+  // Gives the device to this executor, which is started if need be. The others free their buffers.
+  absl::StatusOr<ExecutorProcess*> Acquire(const Key& key);
+  // An executor that is not kept in the pool, and whose folder no user's kernel has written in.
+  absl::StatusOr<std::unique_ptr<ExecutorProcess>> StartForProbe(int runtime) const;
+  void Stop(Key key);
+  void StopAll();
+  // As StopAll, but without calling `on_stop`.
+  void Shutdown() { executors_.clear(); }
+
+  // Has every executor free these buffers in the device's memory.
+  void Forget(const std::vector<std::string>& names);
+  size_t size() const { return executors_.size(); }
+
+ private:
+  const FoundDevice& device_;
+  const std::filesystem::path caches_;
+  const std::function<void()> on_stop_;
+  std::map<Key, std::unique_ptr<ExecutorProcess>> executors_;
+};
+
+// The position of the device's runtime for that API, or of its first if it has none for it.
+int RuntimeIndex(const v1::Device& device, v1::Api api);
+
+}  // namespace encke::worker
