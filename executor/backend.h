@@ -50,6 +50,8 @@ class Kernel {
   virtual absl::StatusOr<std::string> Export() const = 0;
 };
 
+using KernelOrError = absl::StatusOr<std::unique_ptr<Kernel>>;
+
 // One open device. It outlives its kernels.
 class Backend {
  public:
@@ -59,13 +61,11 @@ class Backend {
   virtual std::string Identity() const = 0;
 
   // A compiler that reads only files gets a folder of its own under `scratch`.
-  virtual absl::StatusOr<std::unique_ptr<Kernel>> Compile(const v1::Program& program,
-                                                          const std::filesystem::path& scratch) = 0;
-  virtual absl::StatusOr<std::unique_ptr<Kernel>> Load(const v1::Program& program,
-                                                       const std::string& exported) = 0;
+  virtual KernelOrError Compile(const v1::Program& program,
+                                const std::filesystem::path& scratch) = 0;
+  virtual KernelOrError Load(const v1::Program& program, const std::string& exported) = 0;
   // For a program with a binary, of which these are the bytes.
-  virtual absl::StatusOr<std::unique_ptr<Kernel>> Adopt(const v1::Program& program,
-                                                        absl::string_view binary) = 0;
+  virtual KernelOrError Adopt(const v1::Program& program, absl::string_view binary) = 0;
   // The device takes a binary only once it has let go of the last.
   virtual bool holds_one_binary() const { return false; }
 

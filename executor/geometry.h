@@ -14,6 +14,8 @@ namespace encke::executor {
 // Dimensions that are not used hold 1.
 using Sizes = std::array<uint64_t, 3>;
 
+inline uint64_t RoundUp(uint64_t size, uint64_t unit) { return (size + unit - 1) / unit * unit; }
+
 struct Geometry {
   int dimensions = 1;
   Sizes global = {1, 1, 1};

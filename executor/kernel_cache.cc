@@ -39,8 +39,7 @@ absl::StatusOr<Kernel*> KernelCache::Build(const std::string& name, const v1::Pr
   return entries_.front().kernel.get();
 }
 
-absl::StatusOr<std::unique_ptr<Kernel>> KernelCache::Adopt(const v1::Program& program,
-                                                           std::span<const Fd> files) {
+KernelOrError KernelCache::Adopt(const v1::Program& program, std::span<const Fd> files) {
   const v1::Array& content = program.binary().content();
   if (backend_.holds_one_binary()) {
     entries_.remove_if([&](const Entry& entry) {
@@ -53,8 +52,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> KernelCache::Adopt(const v1::Program& pr
   return backend_.Adopt(program, {mapping.bytes().data(), mapping.bytes().size()});
 }
 
-absl::StatusOr<std::unique_ptr<Kernel>> KernelCache::LoadOrCompile(const v1::Program& program,
-                                                                   bool transient) {
+KernelOrError KernelCache::LoadOrCompile(const v1::Program& program, bool transient) {
   ENCKE_TRY(CheckFiles(program));
   if (transient) return backend_.Compile(program, disk_.scratch());
   const std::string key = BuildCache::Key(program, backend_.Identity());

@@ -35,9 +35,8 @@ class KernelCache {
     std::unique_ptr<Kernel> kernel;
   };
 
-  absl::StatusOr<std::unique_ptr<Kernel>> LoadOrCompile(const v1::Program& program, bool transient);
-  absl::StatusOr<std::unique_ptr<Kernel>> Adopt(const v1::Program& program,
-                                                std::span<const Fd> files);
+  KernelOrError LoadOrCompile(const v1::Program& program, bool transient);
+  KernelOrError Adopt(const v1::Program& program, std::span<const Fd> files);
 
   Backend& backend_;
   BuildCache disk_;

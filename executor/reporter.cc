@@ -4,26 +4,14 @@
 #include "encke/internal/executor.pb.h"
 
 namespace encke::executor {
-namespace {
 
-constexpr absl::Duration kProgressTimeout = absl::Minutes(1);
-
-}  // namespace
-
-// A lost worker is noticed when Done is sent, so errors are dropped here.
-void Reporter::Preparing() {
+void Reporter::SetPreparing(bool preparing) {
+  constexpr absl::Duration kProgressTimeout = absl::Minutes(1);
   const std::lock_guard lock(mutex_);
-  if (std::exchange(preparing_, true)) return;
+  if (std::exchange(preparing_, preparing) == preparing) return;
   internal::Progress progress;
-  progress.set_preparing(true);
-  channel_.Send(progress, After(kProgressTimeout)).IgnoreError();
-}
-
-void Reporter::Started() {
-  const std::lock_guard lock(mutex_);
-  if (!std::exchange(preparing_, false)) return;
-  internal::Progress progress;
-  progress.set_started(true);
+  preparing ? progress.set_preparing(true) : progress.set_started(true);
+  // A lost worker is noticed when Done is sent, so errors are dropped here.
   channel_.Send(progress, After(kProgressTimeout)).IgnoreError();
 }
 

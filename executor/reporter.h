@@ -12,11 +12,13 @@ class Reporter {
   explicit Reporter(Channel& channel) : channel_(channel) {}
 
   // Before work that may be slow through no fault of the kernel. Repeats send nothing.
-  void Preparing();
+  void Preparing() { SetPreparing(true); }
   // Sends nothing unless the job was preparing, so a warm job costs no frame.
-  void Started();
+  void Started() { SetPreparing(false); }
 
  private:
+  void SetPreparing(bool preparing);
+
   Channel& channel_;
   std::mutex mutex_;
   bool preparing_ = false;

@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "base/units.h"
 #include "executor/failure.h"
+#include "executor/geometry.h"
 
 namespace encke::executor {
 namespace {
@@ -21,8 +22,6 @@ constexpr uint64_t kMaxSpareBytes = 256 * kMiB;
 constexpr size_t kMaxSpareRegions = 32;
 // Beyond any address space, and far from overflow when rounded up.
 constexpr uint64_t kMaxBufferBytes = uint64_t{1} << 60;
-
-uint64_t RoundUp(uint64_t bytes, uint64_t unit) { return (bytes + unit - 1) / unit * unit; }
 
 uint64_t WholePages(uint64_t bytes) { return RoundUp(bytes, getpagesize()); }
 

@@ -1,6 +1,6 @@
 encke_library(cuda
-  SOURCES backend.cc compiler.cc copier.cc cubin.cc device_memory.cc devices.cc driver.cc
-          kernel.cc library.cc nvrtc.cc ported.cc prebuilt.cc standard_headers.cc
+  SOURCES compiler.cc copier.cc cubin.cc device_memory.cc devices.cc driver.cc kernel.cc library.cc
+          nvrtc.cc ported.cc standard_headers.cc
   USES encke_executor PRIVATE_USES ${CMAKE_DL_LIBS})
 
-encke_program(encke-executor-cuda libexec/encke SOURCES main.cc USES encke_cuda)
+encke_program(encke-executor-cuda libexec/encke SOURCES backend.cc USES encke_cuda)

@@ -1,10 +1,9 @@
-#include "executor/cuda/backend.h"
-
+// The CUDA executor program: its Backend, which opens a GPU and builds kernels for it.
 #include "base/status.h"
 #include "executor/cuda/compiler.h"
 #include "executor/cuda/kernel.h"
-#include "executor/cuda/prebuilt.h"
 #include "executor/failure.h"
+#include "executor/serve.h"
 
 namespace encke::cuda {
 namespace {
@@ -53,8 +52,8 @@ class Backend final : public executor::Backend {
                         std::filesystem::file_size(library, ignored));
   }
 
-  absl::StatusOr<std::unique_ptr<executor::Kernel>> Compile(
-      const v1::Program& program, const std::filesystem::path& /*scratch*/) override {
+  executor::KernelOrError Compile(const v1::Program& program,
+                                  const std::filesystem::path& /*scratch*/) override {
     if (!device_.nvrtc.ok()) {
       return executor::Failed(v1::Failure::BUILD, device_.nvrtc.status().message());
     }
@@ -62,14 +61,12 @@ class Backend final : public executor::Backend {
     return MakeKernel(gpu_, program, std::move(binary));
   }
 
-  absl::StatusOr<std::unique_ptr<executor::Kernel>> Load(const v1::Program& program,
-                                                         const std::string& exported) override {
+  executor::KernelOrError Load(const v1::Program& program, const std::string& exported) override {
     ENCKE_ASSIGN(Binary binary, Binary::Parse(exported));
     return MakeKernel(gpu_, program, std::move(binary));
   }
 
-  absl::StatusOr<std::unique_ptr<executor::Kernel>> Adopt(const v1::Program& program,
-                                                          absl::string_view module) override {
+  executor::KernelOrError Adopt(const v1::Program& program, absl::string_view module) override {
     ENCKE_ASSIGN(Binary binary, Prebuilt(program, module));
     return MakeKernel(gpu_, program, std::move(binary));
   }
@@ -89,14 +86,8 @@ class Backend final : public executor::Backend {
   Device device_;
   Context context_{driver_, device_.handle};
   DeviceMemory memory_{driver_};
-  Gpu gpu_{driver_,
-           device_,
-           memory_,
-           {nullptr, driver_.event_destroy},
-           {nullptr, driver_.event_destroy}};
+  Gpu gpu_{driver_, device_, memory_};
 };
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<executor::Backend>> OpenBackend(size_t device_index) {
   ENCKE_ASSIGN(const Driver driver, Driver::Load());
@@ -106,4 +97,10 @@ absl::StatusOr<std::unique_ptr<executor::Backend>> OpenBackend(size_t device_ind
   return backend;
 }
 
+}  // namespace
 }  // namespace encke::cuda
+
+int main(int argc, char** argv) {
+  encke::executor::Main({.discover = encke::cuda::Discover, .open = encke::cuda::OpenBackend},
+                        {argv, argv + argc});
+}

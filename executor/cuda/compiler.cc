@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <memory>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
@@ -204,6 +204,21 @@ absl::StatusOr<Binary> Binary::Parse(const std::string& serialized) {
 
 absl::StatusOr<Binary> Compile(const Nvrtc& nvrtc, int architecture, const v1::Program& program) {
   return Compiler(nvrtc, architecture, program).Compile();
+}
+
+absl::StatusOr<Binary> Prebuilt(const v1::Program& program, absl::string_view module) {
+  module = absl::StripPrefix(module, "\xEF\xBB\xBF");
+  ENCKE_ASSIGN(const CubinContents contents, ReadModule(module));
+  const auto tight = [](const std::string& name) { return absl::StrReplaceAll(name, {{" ", ""}}); };
+  const std::string& entry = program.entry();
+  std::vector<std::string> matches;
+  for (const std::string& kernel : contents.kernels) {
+    if (entry.empty() || kernel == entry || tight(NameInSource(kernel)) == tight(entry)) {
+      matches.push_back(kernel);
+    }
+  }
+  if (matches.size() != 1) return executor::NoSuchKernel(entry, contents.kernels);
+  return Binary{.function = matches[0], .cubin = std::string(module)};
 }
 
 }  // namespace encke::cuda

@@ -27,4 +27,7 @@ std::string NameInSource(const std::string& symbol);
 
 absl::StatusOr<Binary> Compile(const Nvrtc& nvrtc, int architecture, const v1::Program& program);
 
+// The program's entry may be mangled, as the source has it, or empty if there is only one.
+absl::StatusOr<Binary> Prebuilt(const v1::Program& program, absl::string_view module);
+
 }  // namespace encke::cuda

@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "base/units.h"
+#include "executor/geometry.h"
 
 namespace encke::cuda {
 namespace {
@@ -15,7 +16,7 @@ constexpr size_t kMaxSpareBlocks = 64;
 
 // Kernels may count on the 256 bytes to which cudaMalloc aligns.
 uint64_t Footprint(const HostBuffer& buffer) {
-  return buffer.stays || buffer.block ? 0 : (buffer.bytes.size() + 255) / 256 * 256;
+  return buffer.stays || buffer.block ? 0 : executor::RoundUp(buffer.bytes.size(), 256);
 }
 
 }  // namespace

@@ -314,9 +314,7 @@ absl::StatusOr<RunTimes> RunSchedule(const Gpu& gpu, const executor::Schedule& s
   return times;
 }
 
-absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Gpu& gpu,
-                                                             const v1::Program& program,
-                                                             Binary binary) {
+executor::KernelOrError MakeKernel(const Gpu& gpu, const v1::Program& program, Binary binary) {
   ENCKE_ASSIGN(const CubinContents contents, ReadModule(binary.cubin));
   auto kernel = std::make_unique<Kernel>(gpu, program, std::move(binary), contents.has_variables);
   ENCKE_TRY(kernel->Open());

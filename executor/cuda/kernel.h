@@ -1,12 +1,10 @@
 // Launches CUDA kernels.
 #pragma once
 
-#include <memory>
-
+#include "executor/backend.h"
 #include "executor/cuda/compiler.h"
 #include "executor/cuda/device_memory.h"
 #include "executor/cuda/devices.h"
-#include "executor/backend.h"
 
 namespace encke::cuda {
 
@@ -16,13 +14,11 @@ struct Gpu {
   const Device& device;
   DeviceMemory& memory;
   // Recorded before and after a job's launches.
-  EventHandle launched;
-  EventHandle finished;
+  EventHandle launched{nullptr, driver.event_destroy};
+  EventHandle finished{nullptr, driver.event_destroy};
 };
 
-absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Gpu& gpu,
-                                                             const v1::Program& program,
-                                                             Binary binary);
+executor::KernelOrError MakeKernel(const Gpu& gpu, const v1::Program& program, Binary binary);
 
 // As executor::Backend::Run.
 absl::StatusOr<executor::RunTimes> RunSchedule(const Gpu& gpu, const executor::Schedule& schedule,

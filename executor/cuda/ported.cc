@@ -4,14 +4,6 @@
 #include <bit>
 
 namespace encke::cuda {
-namespace {
-
-// That of OpenCL's widest type.
-constexpr uint64_t kLocalAlignment = 128;
-
-uint64_t UpTo(uint64_t unit, uint64_t value) { return (value + unit - 1) / unit * unit; }
-
-}  // namespace
 
 LaunchFacts FactsOf(const executor::Geometry& geometry) {
   LaunchFacts facts;
@@ -21,11 +13,13 @@ LaunchFacts FactsOf(const executor::Geometry& geometry) {
 }
 
 SharedLayout SharedLayout::Of(const v1::Call& call, uint64_t reserved_bytes) {
+  // That of OpenCL's widest type.
+  constexpr uint64_t kLocalAlignment = 128;
   SharedLayout layout{.dynamic_bytes = reserved_bytes + call.launch().shared_bytes()};
   for (int position = 0; position < call.bindings_size(); ++position) {
     if (!call.bindings(position).has_local_bytes()) continue;
     layout.offsets.resize(call.bindings_size());
-    const uint64_t offset = UpTo(kLocalAlignment, layout.dynamic_bytes);
+    const uint64_t offset = executor::RoundUp(layout.dynamic_bytes, kLocalAlignment);
     layout.offsets[position] = offset;
     layout.dynamic_bytes = offset + call.bindings(position).local_bytes();
   }
@@ -39,7 +33,7 @@ void RoundUpToBlocks(executor::Geometry& geometry, const v1::Runtime& runtime,
   for (int axis = 0; axis < 3; ++axis) {
     uint64_t& global = geometry.global[axis];
     block[axis] = std::min({room, runtime.max_group_dimensions(axis), std::bit_ceil(global)});
-    global = UpTo(block[axis], global);
+    global = executor::RoundUp(global, block[axis]);
     room /= block[axis];
   }
 }

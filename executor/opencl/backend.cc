@@ -1,5 +1,4 @@
-#include "executor/opencl/backend.h"
-
+// The OpenCL executor program: its Backend, which builds kernels for one device.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -12,16 +11,17 @@
 #include "base/files.h"
 #include "base/ids.h"
 #include "base/status.h"
-#include "proto/runtimes.h"
 #include "executor/failure.h"
 #include "executor/opencl/devices.h"
 #include "executor/opencl/kernel.h"
 #include "executor/opencl/line_directives.h"
+#include "executor/serve.h"
+#include "proto/runtimes.h"
 
 namespace encke::opencl {
 namespace {
 
-using KernelOrError = absl::StatusOr<std::unique_ptr<executor::Kernel>>;
+using executor::KernelOrError;
 
 std::string UserOptions(const v1::Program& program) {
   return absl::StrJoin(program.build_options(), " ");
@@ -181,11 +181,15 @@ class Backend final : public executor::Backend {
   std::string compiled_digest_;
 };
 
-}  // namespace
-
 absl::StatusOr<std::unique_ptr<executor::Backend>> OpenBackend(size_t device_index) {
   ENCKE_ASSIGN(Device device, OpenDevice(device_index));
   return std::make_unique<Backend>(std::move(device));
 }
 
+}  // namespace
 }  // namespace encke::opencl
+
+int main(int argc, char** argv) {
+  encke::executor::Main({.discover = encke::opencl::Discover, .open = encke::opencl::OpenBackend},
+                        {argv, argv + argc});
+}

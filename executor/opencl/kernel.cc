@@ -162,8 +162,7 @@ class Kernel final : public executor::Kernel {
 
   // Some runtimes abort on too much, and others blame it on resources in general.
   absl::Status CheckLocalMemory(const v1::Call& call) const {
-    uint64_t total_bytes = static_local_bytes_;
-    total_bytes = SaturatingAdd(total_bytes, call.launch().shared_bytes());
+    uint64_t total_bytes = SaturatingAdd(static_local_bytes_, call.launch().shared_bytes());
     for (const v1::Binding& binding : call.bindings()) {
       total_bytes = SaturatingAdd(total_bytes, binding.local_bytes());
     }
@@ -238,10 +237,8 @@ absl::StatusOr<RunTimes> RunSchedule(const Device& device, const executor::Sched
   return times;
 }
 
-absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Device& device,
-                                                             const v1::Program& program,
-                                                             ProgramHandle built,
-                                                             const std::string& name) {
+executor::KernelOrError MakeKernel(const Device& device, const v1::Program& program,
+                                   ProgramHandle built, const std::string& name) {
   cl_int code = CL_SUCCESS;
   KernelHandle kernel(clCreateKernel(built.get(), name.c_str(), &code));
   ENCKE_TRY(Check(code, "creating the kernel"));

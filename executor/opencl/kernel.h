@@ -1,7 +1,6 @@
 // Launches OpenCL kernels.
 #pragma once
 
-#include <memory>
 #include <string>
 
 #include "executor/backend.h"
@@ -10,10 +9,8 @@
 namespace encke::opencl {
 
 // `built` is of `program`, and has a kernel of that name.
-absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Device& device,
-                                                             const v1::Program& program,
-                                                             ProgramHandle built,
-                                                             const std::string& name);
+executor::KernelOrError MakeKernel(const Device& device, const v1::Program& program,
+                                   ProgramHandle built, const std::string& name);
 
 // As executor::Backend::Run.
 absl::StatusOr<executor::RunTimes> RunSchedule(const Device& device,
