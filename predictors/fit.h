@@ -1,7 +1,6 @@
 // Fitting one kernel's models. The input shares only what never changes, so any thread may do it.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>

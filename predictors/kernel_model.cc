@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <ranges>
 
 #include "predictors/record.h"
 
@@ -26,16 +27,10 @@ constexpr absl::Duration kProvisionalFit = absl::Microseconds(100);
 // Those with most runs, first.
 std::vector<ModelPtr> Pooled(const KernelModel::Family& family) {
   std::vector<ModelPtr> pooled(std::min(family.models.size(), kMaxPooledDevices));
-  std::vector<const ModelPtr*> models;
-  models.reserve(family.models.size());
-  for (const auto& [device, model] : family.models) models.push_back(&model);
-  std::ranges::partial_sort(
-      models, models.begin() + std::ssize(pooled),
-      [](const v1::Model* a, const v1::Model* b) {
+  std::ranges::partial_sort_copy(
+      std::views::values(family.models), pooled, [](const ModelPtr& a, const ModelPtr& b) {
         return a->runs() != b->runs() ? a->runs() > b->runs() : a->device() < b->device();
-      },
-      &ModelPtr::get);
-  for (size_t i = 0; i < pooled.size(); ++i) pooled[i] = *models[i];
+      });
   return pooled;
 }
 

@@ -80,12 +80,9 @@ absl::Duration RestAfter(absl::Duration effort) {
 }
 
 const DeviceSpec& ModelSet::Intern(const DeviceSpec& spec) const {
-  if (const auto known = specs_.find(spec.hardware); known != specs_.end()) {
-    return known->second;
-  }
-  const DeviceSpec& hardware = specs_[spec.hardware] = spec;
-  floors_.try_emplace(&hardware);
-  return hardware;
+  const auto [known, added] = specs_.try_emplace(spec.hardware, spec);
+  if (added) floors_.try_emplace(&known->second);
+  return known->second;
 }
 
 void ModelSet::AddDevice(const DeviceSpec& spec) {

@@ -14,7 +14,6 @@ namespace encke::predictors {
 namespace {
 
 constexpr int kMaxRunsInCell = 16;
-constexpr int kMaxScalars = 256;
 constexpr int kMaxShapes = 256;
 constexpr size_t kMaxNameBytes = 1024;
 // Some clocks give 0 for a short kernel.

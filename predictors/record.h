@@ -8,6 +8,7 @@
 namespace encke::predictors {
 
 inline constexpr int kMaxSampledRuns = 64;
+inline constexpr int kMaxScalars = 256;
 
 // Adds a job whose launches together took `seconds`. `estimate` is empty if it had none.
 void Record(v1::Model& model, const v1::Workload& workload, double seconds,

@@ -30,7 +30,6 @@ constexpr std::array<absl::string_view, kColumns> kColumnNames = {
     "kernel", "device", "device_kind", "work_items", "group_size", "bytes", "scalars", "seconds"};
 constexpr std::array<absl::string_view, 4> kAnswerNames = {"seconds", "low", "high", "basis"};
 constexpr size_t kLongestName = 1000;
-constexpr size_t kMostScalars = 256;
 constexpr size_t kMaxShownBytes = 40;
 constexpr size_t kHashDigits = 32;
 
@@ -218,8 +217,8 @@ class Reader {
     row.workload.set_bytes(bytes);
     for (const auto word : absl::StrSplit(Cell(cells, kScalars), ' ', absl::SkipEmpty())) {
       int64_t scalar = 0;
-      if (!ReadInteger(word, scalar) || row.workload.scalars_size() == kMostScalars) {
-        return Invalid("scalars is ", Quoted(Cell(cells, kScalars)), "; give up to ", kMostScalars,
+      if (!ReadInteger(word, scalar) || row.workload.scalars_size() == kMaxScalars) {
+        return Invalid("scalars is ", Quoted(Cell(cells, kScalars)), "; give up to ", kMaxScalars,
                        " whole numbers between spaces");
       }
       row.workload.add_scalars(scalar);
