@@ -34,7 +34,7 @@ constexpr size_t kBulkElements = 64 * kMiB / sizeof(int32_t);
 constexpr size_t kWindow = 256;
 constexpr absl::Duration kJobTimeout = absl::Minutes(2);
 
-// Echoes, single jobs and pipelined jobs take turns, so that a change of load touches all three.
+// Echoes, single jobs and pipelined jobs alternate, so that a change of load affects all three.
 struct Effort {
   int rounds;
   int echoes_in_round;
@@ -84,7 +84,7 @@ class Workload {
   Workload(client::Client pool, client::Kernel kernel)
       : pool_(std::move(pool)), kernel_(std::move(kernel)) {}
 
-  // Adds the seconds that each job took.
+  // Appends each job's time to `seconds`.
   absl::Status OneAtATime(int count, std::vector<double>& seconds) {
     for (int i = 0; i < count; ++i) {
       const client::Request request = NextSmall();
@@ -97,7 +97,7 @@ class Workload {
     return absl::OkStatus();
   }
 
-  // The seconds for all of them.
+  // Returns the total time in seconds.
   absl::StatusOr<double> Pipelined(int count, bool detached) {
     struct InFlight {
       Job job;
@@ -126,7 +126,7 @@ class Workload {
     return SecondsSince(start);
   }
 
-  // The median, after one job that fills the pools of memory.
+  // Returns the median time, after one untimed job that fills the memory pools.
   absl::StatusOr<double> Bulk(int count) {
     std::vector<int32_t> a(kBulkElements);
     std::vector<int32_t> c(kBulkElements);
@@ -171,7 +171,7 @@ class Workload {
 };
 
 absl::StatusOr<Report> Measure(Workload& workload, const rpc::Address& echo, const Effort& effort) {
-  // Builds the kernel, on every device that a backlog reaches.
+  // Warm up, so that the kernel is built on every device that pipelined jobs reach.
   std::vector<double> singles;
   ENCKE_TRY(workload.OneAtATime(1, singles));
   ENCKE_TRY(workload.Pipelined(effort.pipelined_in_round, false).status());

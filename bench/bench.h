@@ -20,7 +20,7 @@ struct Options {
   bool tcp_only = false;
   // About a second instead of ten, for rougher figures.
   bool quick = false;
-  // The `encke` program, which runs the pool and the echo server. If empty, the running one.
+  // The `encke` program, which runs the pool and the echo server. If empty, this installation's.
   std::filesystem::path program;
 };
 
@@ -31,7 +31,7 @@ struct Report {
   double p99_us = 0;
   // The same jobs, pipelined.
   double jobs_per_s = 0;
-  // Detached as well: each is made durable, runs, and has its result fetched.
+  // Pipelined and detached: each job is made durable, runs, and has its result fetched.
   double detached_jobs_per_s = 0;
   // The median for 64 MiB in and 64 MiB out.
   double bulk_ms = 0;

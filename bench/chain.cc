@@ -41,7 +41,7 @@ class Stencil {
   Stencil(client::Client pool, client::Kernel kernel)
       : pool_(std::move(pool)), kernel_(std::move(kernel)) {}
 
-  // So that both workers have built the kernel, and either may be chosen.
+  // Builds the kernel on a worker beforehand, so that placement may choose either worker.
   absl::Status WarmUp(const client::Array& start, const std::string& worker) {
     ENCKE_ASSIGN(const auto result, pool_.Run(Step(start).Require("worker=" + worker), deadline_));
     return result.Find("out").status();
@@ -77,7 +77,7 @@ class Stencil {
     return result.Find("in");
   }
 
-  // Since the last call, as the jobs' decisions record it.
+  // The bytes moved since the last call, according to the jobs' recorded decisions.
   absl::StatusOr<uint64_t> TakeMovedBytes() {
     uint64_t moved_bytes = std::exchange(put_bytes_, 0);
     for (const std::string& id : std::exchange(jobs_, {})) {

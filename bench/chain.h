@@ -13,11 +13,11 @@ struct ChainRun {
   std::string way;
   int steps = 0;
   double seconds = 0;
-  // The bytes that came into a worker, the first put included, in units of the grid.
+  // The bytes moved into workers, including the first put, divided by the grid's size.
   double grids_moved = 0;
 };
 
-// A result that is not the host's own is INTERNAL.
+// Returns INTERNAL if a result differs from the one computed on the host.
 absl::StatusOr<std::vector<ChainRun>> RunChain(const Options& options);
 
 }  // namespace encke::bench

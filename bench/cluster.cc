@@ -17,7 +17,7 @@
 namespace encke::bench {
 namespace {
 
-// Both write values of this size under this many keys, over and over.
+// The etcd and tuples benchmarks both write values of this size under this many keys, repeatedly.
 constexpr size_t kValueBytes = 256;
 constexpr uint64_t kKeys = 65536;
 constexpr int kFullBatch = 128;
@@ -50,7 +50,7 @@ absl::StatusOr<double> BareEtcd(const std::string& urls, absl::Duration duration
   return static_cast<double>(written) / SecondsSince(start);
 }
 
-// Each is counted when it is acknowledged, and so durable.
+// A tuple is counted when it is acknowledged, and is therefore durable.
 absl::StatusOr<double> Tuples(const std::string& broker, absl::Duration duration) {
   ENCKE_ASSIGN(const auto addresses, rpc::ParseAddresses(broker, /*tcp_allowed=*/true));
   rpc::Loop loop;

@@ -12,8 +12,8 @@
 namespace encke::bench {
 namespace {
 
-// Runs `script` with the command's program as $0. Its descriptor 3 reaches its end when
-// `lifeline` closes, as it does however this process ends.
+// Runs `script` with the command's program as $0. The script reads end-of-file on descriptor 3 when
+// `lifeline` closes, which happens however this process ends.
 absl::StatusOr<Process> StartShell(const std::string& script, Command command, Fd& lifeline) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError("cannot make a pipe");

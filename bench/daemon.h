@@ -1,4 +1,4 @@
-// Servers that a benchmark or a test runs for itself, and that go when it goes, even by SIGKILL.
+// Servers and folders that a benchmark or a test creates, and that go away even if it gets SIGKILL.
 #pragma once
 
 #include <filesystem>
@@ -14,18 +14,18 @@
 
 namespace encke::bench {
 
-// Destruction kills it.
+// A server process, which the destructor kills.
 class Daemon {
  public:
-  // Whatever it prints replaces the file `log`.
+  // The process's output replaces the file `log`.
   static absl::StatusOr<Daemon> Start(Command command, const std::filesystem::path& log);
 
   const Process& process() const { return process_; }
   std::string Log() const;
 
-  // Asks `ready` now and then for a minute. If the daemon ends first, the error has its log.
+  // Polls `ready` for up to a minute. On a timeout, or if the daemon exits, the error has its log.
   absl::Status Await(absl::string_view what, const std::function<bool()>& ready) const;
-  // The first on the line of its log that ends: listening on ADDRESS[,ADDRESS...]
+  // Waits for the log line "listening on ADDRESS[,ADDRESS...]", and returns the first address.
   absl::StatusOr<std::string> AwaitAddress() const;
 
  private:

@@ -43,7 +43,7 @@ class LocalPool {
   // Holds the state folders and the logs, and has room for the caller's files.
   const std::filesystem::path& folder() const { return folder_.path(); }
 
-  // Returns once the broker lists a device of the worker. A name keeps its state folder.
+  // Returns once the broker lists a device of the worker. A reused name keeps its state folder.
   absl::Status StartWorker(const std::string& name, const WorkerOptions& options = {});
   const Daemon& worker(const std::string& name) const { return workers_.at(name); }
   void KillWorker(const std::string& name) { workers_.erase(name); }
@@ -53,7 +53,7 @@ class LocalPool {
   // Kills the broker if it runs, and starts one with the same address and state.
   absl::Status RestartBroker();
 
-  // Of every process that has not been killed here.
+  // The logs of every process that has not been killed through this class.
   std::string Logs() const;
 
  private:

@@ -1,4 +1,4 @@
-// What a prediction and a fit cost, with full models of eight kernels on four kinds of device.
+// Benchmarks predictions and fits, with full models of eight kernels on four kinds of device.
 #include <benchmark/benchmark.h>
 
 #include <ctime>
@@ -65,7 +65,7 @@ class Learned {
   std::mt19937 random_;
 };
 
-// From the workload as a request has it, to the time and its interval.
+// Times the whole prediction, from a request's workload to the time and its interval.
 void Predict(benchmark::State& state, int kernel, int device) {
   Learned learned;
   std::vector<v1::Workload> queries(kQueries);
@@ -104,8 +104,8 @@ double ThreadMilliseconds() {
   return absl::ToDoubleMilliseconds(absl::DurationFromTimespec(time));
 }
 
-// The most CPU time that the predictors take from the broker's loop at once: for a new broker's
-// first decision, and then for a run's report and the next decision.
+// The longest that the predictors block the broker's loop, in CPU time: for a new broker's first
+// decision, and then for each run's report together with the next decision.
 void HoldUp(benchmark::State& state, bool defer) {
   Learned learned;
   ModelSet& model_set = learned.model_set;

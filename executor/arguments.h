@@ -1,4 +1,4 @@
-// An executor's command line, which proto/encke/internal/executor.proto gives.
+// An executor's command line, as proto/encke/internal/executor.proto describes it.
 #pragma once
 
 #include <filesystem>
@@ -11,7 +11,7 @@
 namespace encke::executor {
 
 struct Arguments {
-  // Unset to list the devices.
+  // Unset for `discover`, which lists the devices.
   std::optional<size_t> device_index;
   std::filesystem::path cache;
   uint64_t build_memory_bytes = Limits().build_memory.value();

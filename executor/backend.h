@@ -1,4 +1,4 @@
-// What an executor needs from a vendor's runtime. Errors are made with failure.h.
+// The interface between an executor and a vendor's runtime. Errors are made with failure.h.
 #pragma once
 
 #include <filesystem>
@@ -13,7 +13,7 @@
 
 namespace encke::executor {
 
-// Owns some of a device's own memory. Only the backend that made it knows what it points to.
+// Owns an allocation in device memory. Only the backend that made it knows what it points to.
 using DeviceBlock = std::shared_ptr<void>;
 
 // A buffer argument in this process's memory.
@@ -21,13 +21,13 @@ struct HostBuffer {
   std::span<char> bytes;
   // Writing to `bytes` would fault.
   bool read_only = false;
-  // A device with memory of its own can fill it instead of copying.
+  // The buffer is all zeros, so a device with its own memory can fill it instead of copying.
   bool zeros = false;
-  // `bytes` must hold what the kernel left in the buffer.
+  // After the job, `bytes` must hold what the kernel left in the buffer.
   bool copy_back = false;
-  // A device with memory of its own leaves the buffer in `block`.
+  // After the job, a device with its own memory must leave the buffer in `block`.
   bool stays = false;
-  // If it is set before the job, it holds the bytes already.
+  // If set before the job, this already holds the buffer's contents.
   DeviceBlock block;
   // Set once copying back has begun.
   bool overwritten = false;
@@ -46,7 +46,7 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
 
-  // What Backend::Load takes to make this kernel again.
+  // Serialises the kernel for Backend::Load.
   virtual absl::StatusOr<std::string> Export() const = 0;
 };
 
@@ -57,27 +57,27 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  // Differs wherever the same program might compile to other code.
+  // Part of the build cache's key: it differs wherever a program might compile to different code.
   virtual std::string Identity() const = 0;
 
   // A compiler that reads only files gets a folder of its own under `scratch`.
   virtual KernelOrError Compile(const v1::Program& program,
                                 const std::filesystem::path& scratch) = 0;
   virtual KernelOrError Load(const v1::Program& program, const std::string& exported) = 0;
-  // For a program with a binary, of which these are the bytes.
+  // Loads a program that the user supplied as a binary.
   virtual KernelOrError Adopt(const v1::Program& program, absl::string_view binary) = 0;
-  // The device takes a binary only once it has let go of the last.
+  // Whether the previous binary must be released before another is loaded, as on an FPGA.
   virtual bool holds_one_binary() const { return false; }
 
-  // The schedule's kernels are this backend's. `buffers` has an element for each of the job's
-  // bindings, empty unless that is a buffer. Nothing uses their bytes after the return. Calls
-  // reporter.Started() as the first launch starts.
+  // The schedule's kernels must come from this backend. `buffers` has an element for each of the
+  // job's bindings, empty unless that is a buffer. Their bytes are not touched after the return.
+  // Calls reporter.Started() as the first launch starts.
   virtual absl::StatusOr<RunTimes> Run(const Schedule& schedule, std::span<HostBuffer> buffers,
                                        Reporter& reporter) = 0;
 
   virtual uint64_t memory_bytes() const = 0;
 
-  // Gives back the memory that was kept for the next job.
+  // Frees the memory that was kept for reuse by the next job.
   virtual void Rest() {}
 };
 

@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Raise it when the header, or what a back end exports, changes.
+// Increase this when the entry header, or what a backend exports, changes.
 constexpr int kFormatVersion = 2;
 
 // An entry is this line and then the binary. Naming the key catches a file in the wrong place.
@@ -71,7 +71,7 @@ absl::Status BuildCache::Store(const std::string& key, const std::string& binary
   }
   ENCKE_TRY(MakePrivateFolder(entries_));
   ENCKE_TRY(WriteFile(entries_ / key, entry));
-  // The time that a write leaves is coarser than the one that Find sets.
+  // A write's timestamp is coarser than the one that Find sets, which would spoil the LRU order.
   MarkUsed(entries_ / key);
   Trim();
   return absl::OkStatus();

@@ -1,4 +1,4 @@
-// Compiled programs on disk.
+// The on-disk cache of compiled programs.
 #pragma once
 
 #include <cstdint>
@@ -21,12 +21,12 @@ class BuildCache {
   explicit BuildCache(const std::filesystem::path& folder, uint64_t max_bytes = kDefaultMaxBytes)
       : entries_(folder / "builds"), scratch_(folder / "scratch"), max_bytes_(max_bytes) {}
 
-  // Covers every file, the options, the entry, and Backend::Identity.
+  // A hash of every source file, the options, the entry point, and Backend::Identity.
   static std::string Key(const v1::Program& program, const std::string& identity);
 
   std::optional<std::string> Find(const std::string& key) const;
 
-  // Then removes the least recently used entries that exceed the bound.
+  // Also evicts the least recently used entries, to stay within the size limit.
   absl::Status Store(const std::string& key, const std::string& binary) const;
 
   // For compilers' temporary folders. Those that a killed process left are removed after a day.

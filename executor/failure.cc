@@ -9,7 +9,7 @@ namespace encke::executor {
 namespace {
 
 constexpr absl::string_view kFailurePayload = "encke.v1.Failure";
-// A failure is stored with its job. The first errors are the ones that matter.
+// A failure is stored with its job, so its text is cut. The first errors are the ones that matter.
 constexpr size_t kMaxTextBytes = 64 * kKiB;
 
 std::string Bounded(absl::string_view text) {

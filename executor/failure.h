@@ -25,7 +25,7 @@ absl::Status WrongArgumentCount(size_t taken, size_t given);
 // "argument 2 (x)", or "argument 2" if it has no other name.
 std::string ArgumentLabel(int position, const std::string& name);
 
-// An error that was not made here is the host's trouble, not the job's, and so counts as DEVICE.
+// A status without a v1::Failure is the host's fault rather than the job's, and counts as DEVICE.
 v1::Failure ToFailure(const absl::Status& status);
 
 }  // namespace encke::executor

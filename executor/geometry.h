@@ -26,7 +26,7 @@ struct Geometry {
 
 absl::StatusOr<Geometry> ReadGeometry(const v1::Launch& launch);
 
-// Names the limit that the groups break. `kernel_max_group_size` can be below the device's.
+// An error names the limit that is exceeded. `kernel_max_group_size` can be below the device's.
 absl::Status CheckGroups(const Sizes& global, const Sizes& local, const v1::Runtime& runtime,
                          uint64_t kernel_max_group_size);
 

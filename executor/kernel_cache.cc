@@ -57,7 +57,7 @@ KernelOrError KernelCache::LoadOrCompile(const v1::Program& program, bool transi
   if (transient) return backend_.Compile(program, disk_.scratch());
   const std::string key = BuildCache::Key(program, backend_.Identity());
   if (const std::optional<std::string> binary = disk_.Find(key)) {
-    // A runtime may refuse a binary that it made itself; compiling replaces that.
+    // A runtime may refuse a binary that it made itself. Compiling then replaces the cache entry.
     if (auto kernel = backend_.Load(program, *binary); kernel.ok()) return kernel;
   }
   ENCKE_ASSIGN(std::unique_ptr<Kernel> kernel, backend_.Compile(program, disk_.scratch()));

@@ -1,4 +1,4 @@
-// The kernels that are ready to launch.
+// The in-memory cache of built kernels, in front of the BuildCache on disk.
 #pragma once
 
 #include <list>
@@ -12,14 +12,13 @@
 
 namespace encke::executor {
 
-// Keeps the most recently used kernels in memory, in front of the cache on disk.
 class KernelCache {
  public:
   static constexpr size_t kMaxKernels = 64;
 
   KernelCache(Backend& backend, BuildCache disk) : backend_(backend), disk_(std::move(disk)) {}
 
-  // Null if it is not in memory. A Build drops the least recently used kernel, if need be.
+  // Null if the kernel is not in memory. Build evicts the least recently used kernel when full.
   Kernel* Find(const std::string& name);
 
   // `files` ends with the program's binary, if that is not inline. A `transient` build is neither
@@ -30,7 +29,7 @@ class KernelCache {
  private:
   struct Entry {
     std::string name;
-    // The checksum of its binary, if it has one.
+    // The checksum of the prebuilt binary, if the kernel came from one.
     std::string binary;
     std::unique_ptr<Kernel> kernel;
   };

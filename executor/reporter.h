@@ -1,3 +1,4 @@
+// Tells the worker when to pause and restart one job's timeout. Thread-safe.
 #pragma once
 
 #include <mutex>
@@ -6,12 +7,11 @@
 
 namespace encke::executor {
 
-// Tells the worker when to stop and restart one job's timeout. Safe from any thread.
 class Reporter {
  public:
   explicit Reporter(Channel& channel) : channel_(channel) {}
 
-  // Before work that may be slow through no fault of the kernel. Repeats send nothing.
+  // Call before work that may be slow through no fault of the kernel. Repeats send nothing.
   void Preparing() { SetPreparing(true); }
   // Sends nothing unless the job was preparing, so a warm job costs no frame.
   void Started() { SetPreparing(false); }

@@ -1,4 +1,4 @@
-// The buffers that stay in a device's own memory between jobs.
+// The cache of buffers that stay in a device's own memory between jobs.
 #pragma once
 
 #include <cstdint>
@@ -12,14 +12,14 @@
 
 namespace encke::executor {
 
-// The host has a copy of each, so any may go: the least recently used first.
+// The host has a copy of every buffer, so any may be evicted. The least recently used goes first.
 class Residents {
  public:
   explicit Residents(uint64_t room_bytes) : room_bytes_(room_bytes) {}
 
-  // Gives a job's buffers the blocks that hold their bytes, and makes room for the others.
+  // Hands resident blocks to the job's buffers, and evicts to make room for its other buffers.
   void Lend(const internal::Execute& job, std::span<HostBuffer> buffers);
-  // After the job has succeeded.
+  // Takes back the blocks that are to stay resident. Call only after the job has succeeded.
   void Keep(const internal::Execute& job, std::span<const HostBuffer> buffers);
 
   void Forget(const std::string& name);
@@ -33,7 +33,7 @@ class Residents {
     uint64_t size_bytes;
   };
 
-  // Null if the device does not have it.
+  // Removes the block from the cache and returns it. Null if it is not resident.
   DeviceBlock Take(const std::string& name, uint64_t size_bytes);
 
   const uint64_t room_bytes_;

@@ -21,12 +21,12 @@ class Schedule {
   struct Step {
     Kernel* kernel;
     const v1::Call* call;
-    // In the first round, and every second one after it.
+    // The slots in even rounds. Odd rounds have the call's swaps applied.
     Slots slots;
   };
 
-  // The call outlives the schedule. Its aliases have been checked. Without kernels, there is
-  // nothing to launch.
+  // `call` must outlive the schedule, and its aliases must have been checked. With no kernels, the
+  // schedule is empty.
   static absl::StatusOr<Schedule> Of(const v1::Call& call, std::span<Kernel* const> kernels);
 
   const std::vector<Step>& steps() const { return steps_; }

@@ -17,13 +17,13 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/status.h"
-#include "sandbox/resources.h"
-#include "sandbox/supervisor.h"
 #include "executor/arguments.h"
 #include "executor/failure.h"
 #include "executor/kernel_cache.h"
 #include "executor/residents.h"
 #include "executor/staging.h"
+#include "sandbox/resources.h"
+#include "sandbox/supervisor.h"
 
 namespace encke::executor {
 namespace {
@@ -36,8 +36,8 @@ constexpr uint64_t kMaxReturnedBytes = 63 * kMiB;
 
 void PrepareProcess() {
   DieWithParent();
-  // Linux ignores a limit of 0 if dumps go to a program, but 1 stops both kinds. PR_SET_DUMPABLE
-  // would also take away /proc/self, which drivers need.
+  // Disable core dumps. Linux ignores a limit of 0 if dumps are piped to a program, but 1 stops
+  // both kinds. PR_SET_DUMPABLE would also take away /proc/self, which drivers need.
   const rlimit no_core = {1, 1};
   setrlimit(RLIMIT_CORE, &no_core);
   // A kernel that prints too much loses the rest of its output, not its results.
@@ -58,7 +58,7 @@ absl::Status EnterSandbox(const sandbox::Paths& paths) {
   return sandbox::Confine(paths);
 }
 
-// What cannot be written now is dropped, so that it neither blocks nor joins the next job's output.
+// Output that cannot be written now is dropped, so that it neither blocks nor joins the next job's.
 void FlushOutput() {
   for (FILE* stream : {stdout, stderr}) {
     if (std::fflush(stream) != 0) __fpurge(stream);
@@ -93,7 +93,7 @@ class Server {
         backend_(backend),
         build_memory_bytes_(arguments.build_memory_bytes),
         kernels_(backend, BuildCache(arguments.cache)),
-        // The rest is for the runtime, and for other programs.
+        // A quarter of the memory is left for the runtime and for other programs.
         residents_(backend.memory_bytes() / 4 * 3) {}
 
   // Returns why the connection ended.
@@ -157,7 +157,8 @@ class Server {
     backend_.Rest();
   }
 
-  // A device that lacks memory refuses the launch, and what stayed from other jobs may be why.
+  // Running out of device memory is a LAUNCH failure, and resident buffers may be the cause.
+  // Returns whether any were freed, so that a retry may succeed.
   bool MakeRoom(const absl::Status& error) {
     if (residents_.size_bytes() == 0 || ToFailure(error).kind() != v1::Failure::LAUNCH) {
       return false;
@@ -211,7 +212,7 @@ class Server {
   Residents residents_;
 };
 
-// Answering says more to a job's owner than an exit status could.
+// For a device that does not open. An answer tells the job's owner more than an exit status could.
 absl::Status RefuseEveryJob(Channel& channel, const absl::Status& reason) {
   internal::Progress answer;
   v1::Failure& failure = *answer.mutable_done()->mutable_failure();

@@ -11,7 +11,7 @@ namespace encke::executor {
 
 struct Api {
   internal::Discovery (*discover)();
-  // Takes a position in what `discover` lists.
+  // `device_index` is a position in the list that `discover` returns.
   absl::StatusOr<std::unique_ptr<Backend>> (*open)(size_t device_index);
 };
 

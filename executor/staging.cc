@@ -16,7 +16,7 @@ namespace {
 
 // Wider than a page, to catch an overrun by whole rows. It costs only address space.
 constexpr uint64_t kGuardBytes = kMiB;
-// That of OpenCL's widest type, double16.
+// The alignment of OpenCL's widest type, double16.
 constexpr uint64_t kAlignmentBytes = 128;
 constexpr uint64_t kMaxSpareBytes = 256 * kMiB;
 constexpr size_t kMaxSpareRegions = 32;
@@ -69,7 +69,7 @@ absl::StatusOr<HostBuffer> Staging::StageInline(const v1::Binding& binding) {
   const Key key{.size_bytes = WholePages(size_bytes)};
   const bool reused = Reuse(key);
   if (!reused) ENCKE_TRY(Map(key, Fd()));
-  // As close to the guard as alignment allows.
+  // The buffer ends as close to the guard as alignment allows.
   const std::span<char> bytes =
       in_use_.front().pages().last(RoundUp(size_bytes, kAlignmentBytes)).first(size_bytes);
   if (array.has_data()) {

@@ -16,18 +16,18 @@
 
 namespace encke::executor {
 
-// Every buffer lies between addresses that fault, so a kernel that overruns one on the host's CPU
-// crashes its own job and spoils no later one. Attached files are mapped, never copied.
+// Every buffer lies between guard pages, so a kernel that overruns one on the host's CPU crashes
+// its own job and corrupts no later one. Attached files are mapped, never copied.
 class Staging {
  public:
-  // One element for each binding. They are valid until Recycle.
+  // Returns one element for each binding. The elements are valid until Recycle.
   absl::StatusOr<std::vector<HostBuffer>> Stage(const v1::Call& call, std::span<const Fd> files);
 
-  // Ends a job. Its memory is kept for the next, within a bound, since mapping takes longer than
+  // Ends a job. Its mappings are kept for the next, up to a limit, since mapping takes longer than
   // many kernels do.
   void Recycle();
 
-  // Unmaps what was kept, which would otherwise pin files that the worker has dropped.
+  // Unmaps the spare regions, which would otherwise pin files that the worker has dropped.
   void Release() { spare_.clear(); }
 
  private:

@@ -7,17 +7,18 @@ namespace encke::predictors {
 namespace {
 
 constexpr int kRememberedShapes = 128;
-// Only a model that was imported has no time for a build, so a few are enough to look at.
+// Only imported models lack a build time, so checking a few of a group's models is enough.
 constexpr int kAskedTwins = 8;
 constexpr double kNewestWeight = 0.3;
-// A new shape that costs less is not worth telling of.
+// A new launch shape that costs less than this is not reported as a change.
 constexpr double kNegligibleSeconds = 1e-3;
 
 double Smoothed(double mean, double seconds) {
   return mean == 0 ? seconds : std::lerp(mean, seconds, kNewestWeight);
 }
 
-// From an identical device, or else from how the kernel compared with others elsewhere.
+// Uses an identical device's build time, or else this device's usual build time, scaled by how much
+// longer than usual the kernel took to build on other hardware.
 double FirstBuild(const ModelSet& models, const std::string& kernel, const DeviceSpec& spec) {
   const double usual = models.UsualBuildSeconds(spec);
   const KernelModel* known = models.Find(kernel);
@@ -76,7 +77,7 @@ Setup PredictSetup(const ModelSet& models, const std::string& kernel, const Devi
   double whole = model == nullptr || new_user ? 0 : model->reload_seconds();
   if (whole == 0 && model != nullptr) whole = model->build_seconds();
   if (whole == 0) whole = FirstBuild(models, kernel, spec);
-  // A first build that was measured had a shape in it, and on an FPGA a reconfiguration.
+  // A measured first build includes one launch shape and, on an FPGA, a reconfiguration.
   setup.shape = std::min(whole, spec.rates.shape_build_seconds());
   setup.build = whole - setup.shape;
   if (model != nullptr) setup.build = std::max(0.0, setup.build - setup.reconfigure);
@@ -84,7 +85,7 @@ Setup PredictSetup(const ModelSet& models, const std::string& kernel, const Devi
 }
 
 Setup PredictLoading(const ModelSet& models, const std::string& kernel, const DeviceSpec& spec) {
-  // A board without a compiler cannot be calibrated, and few are quicker than this.
+  // A board without a compiler cannot be calibrated, and few boards reconfigure faster than this.
   constexpr double kAssumedSeconds = 1;
   const v1::Model* model = models.Find(kernel, spec);
   if (model != nullptr && model->has_reconfigure_seconds()) {

@@ -1,4 +1,4 @@
-// What a device must do before it can run a kernel: build it, and on an FPGA load it.
+// Predicts the setup before a kernel can run: building it and, on an FPGA, reconfiguring.
 #pragma once
 
 #include <string>
@@ -7,16 +7,16 @@
 
 namespace encke::predictors {
 
-// What an executor spent before a run.
+// The setup that an executor performed before one run.
 struct Preparation {
-  // It did not have the kernel.
+  // The executor did not have the kernel in memory.
   bool cold;
   // An FPGA held another kernel.
   bool reconfigured;
   double seconds;
 };
 
-// Returns whether that changes what the next run is predicted to need.
+// Returns whether the predicted setup of the next run has changed.
 bool RecordPreparation(v1::Model& model, const v1::Workload& workload, Preparation preparation);
 
 // In seconds.
@@ -28,7 +28,7 @@ struct Setup {
   double reconfigure = 0;
 };
 
-// Builds are each user's own, so for a `new_user` the model's count for nothing.
+// Users do not share builds, so for a `new_user` the kernel counts as not yet built.
 Setup PredictSetup(const ModelSet& models, const std::string& kernel, const DeviceSpec& spec,
                    uint32_t shape, bool new_user = false);
 

@@ -8,16 +8,16 @@ namespace {
 
 using Source = DeviceSpec::Source;
 
-// Deviations of the logarithm of the ratio between two devices' times: from what their calibrations
-// give, and from one kernel to the next.
+// Standard deviations of the log ratio between two devices' times: around the ratio that their
+// calibrations give, and between kernels.
 constexpr double kCalibratedDeviation = 0.7;
 constexpr double kKernelDeviation = 0.4;
-// So many kernels say as much of how ratios vary as what was believed before them.
+// The prior on the spread of the ratios weighs as much as this many kernels.
 constexpr double kCautiousKernels = 3;
-// Ratios within this of each other agree.
+// The robust mean gives log ratios within about this distance nearly equal weights.
 constexpr double kAgreement = 0.1;
 
-// Bounds the work, in a pool of very many kinds of device.
+// Bounds the computation in a pool with very many kinds of device.
 constexpr size_t kMaxWitnesses = 32;
 
 std::span<const Profile::Entry> Witnesses(const Profile& profile) {
@@ -26,7 +26,7 @@ std::span<const Profile::Entry> Witnesses(const Profile& profile) {
 
 struct Comparison {
   double ratio;
-  // The weights for the ratio's value, for its steadiness, and for what it says of this workload.
+  // The weights of this ratio in the mean, in the dispersion, and in the mean's precision.
   double likeness;
   double weight;
   double relevance;
@@ -37,7 +37,7 @@ struct Testimony {
   double unsteadiness;
 };
 
-// Between the mean and the median.
+// A few rounds of reweighting move the weighted mean towards the weighted median.
 double Centre(const std::vector<Comparison>& comparisons) {
   double centre = 0;
   for (int round = 0; round < 4; ++round) {
@@ -53,7 +53,7 @@ double Centre(const std::vector<Comparison>& comparisons) {
   return centre;
 }
 
-// `prior` is the variance of a ratio of 0, and `usual` the deviation between kernels.
+// The log ratio's prior has mean 0 and variance `prior`. `usual` is its deviation between kernels.
 Testimony Weigh(const std::vector<Comparison>& comparisons, double prior, double usual) {
   if (comparisons.empty()) return {{0, prior + Square(usual)}, std::sqrt(prior)};
   const double centre = Centre(comparisons);
@@ -67,8 +67,8 @@ Testimony Weigh(const std::vector<Comparison>& comparisons, double prior, double
     likeness += one.likeness;
     likest = std::max(likest, one.likeness);
   }
-  // From what is usual, to all the kernels, to the nearest: each as far as there are enough of
-  // them.
+  // The spread is shrunk in two stages, each according to the amount of data: that of the most
+  // similar kernels towards that of all kernels, and that of all kernels towards `usual`.
   const double overall = (deviations + kCautiousKernels * usual) / (kernels + kCautiousKernels);
   const double near = std::min(kernels, likeness / likest);
   const double variance =
@@ -84,8 +84,8 @@ struct Resemblance {
   double relevance = 0;
 };
 
-// Workloads resemble each other if their times, work-items and bytes are within a factor of e, and
-// the witnesses compare in them as alike as in any two kernels.
+// Two workloads are similar if their times, work-items and bytes are within a factor of e, and the
+// ratios between the references differ no more than is usual between kernels.
 Resemblance Compare(const Profile& profile, const Profile& other, const DeviceSpec& target) {
   double sum = 0, squares = 0, count = 0;
   for (const Profile::Entry& entry : Witnesses(profile)) {
@@ -102,7 +102,7 @@ Resemblance Compare(const Profile& profile, const Profile& other, const DeviceSp
   for (const Feature feature : {kWorkItems, kBytes}) {
     distance += Square(profile.size.logs[feature] - other.size.logs[feature]);
   }
-  // A short run is mostly the cost of the launch, and says little of a long one.
+  // A short run is mostly launch overhead, and says little about a long one.
   return {1 / (1 + distance), 1 / (1 + Square(level))};
 }
 
@@ -119,7 +119,7 @@ std::optional<LogTimeEstimate> Infer(const Profile& profile, const DeviceSpec& t
   for (const Profile* other : others) {
     if (other->On(&target) != nullptr) peers.emplace_back(other, Compare(profile, *other, target));
   }
-  // The more there are to choose from, the more the nearest count.
+  // The more profiles there are to choose from, the more weight goes to the most similar.
   const double sharpness = std::log1p(static_cast<double>(peers.size())) / 2;
   for (auto& [peer, resemblance] : peers) {
     resemblance.likeness = std::pow(resemblance.likeness, sharpness);
@@ -144,9 +144,9 @@ std::optional<LogTimeEstimate> Infer(const Profile& profile, const DeviceSpec& t
         Weigh(comparisons,
               source == Source::kCalibration ? Square(kCalibratedDeviation) : kUnmeasuredDoubt,
               kKernelDeviation);
-    // Witnesses err together, so the steadiest should outweigh any number of poor ones.
+    // The references' errors are correlated, so the best one should outweigh many poor ones.
     double weight = 1 / Square(Square(Square(testimony.unsteadiness) + witness.belief.doubt));
-    // Most kernels compare steadily between a CPU and a GPU, but the few that do not are far off.
+    // The ratio of CPU to GPU is consistent for most kernels, but the exceptions are far off.
     if (witness.spec->kind != target.kind) weight /= 16;
     sum += weight * (witness.belief.log_seconds + testimony.belief.log_seconds +
                      rated * (log_estimate - witness.log_estimate));

@@ -1,4 +1,6 @@
-// A kernel's time on a device where it has not run, from how other kernels compare there.
+// Predicts a kernel's time on a target device where it has not run. Each device where it has run is
+// a reference. The ratio of the target's time to a reference's is estimated from similar workloads
+// of other kernels, and shrunk towards the ratio that the devices' rates give.
 #pragma once
 
 #include <optional>
@@ -10,31 +12,30 @@
 
 namespace encke::predictors {
 
-// One workload of a kernel, on the kinds of device whose runs tell its time.
+// One workload of a kernel, with its time on each kind of hardware where that is well estimated.
 struct Profile {
   struct Entry {
-    // Not null, and the same for the same hardware.
+    // Not null. Entries for the same hardware have the same pointer.
     const DeviceSpec* spec;
     LogTimeEstimate belief;
-    // What the machine's rates alone would give.
+    // The log time by DeviceSpec::Roofline.
     double log_estimate;
   };
   const Entry* On(const DeviceSpec* spec) const;
 
   Size size;
   std::vector<Entry> entries;
-  // A kernel's profiles together weigh one.
+  // The weights of a kernel's profiles sum to 1.
   double weight = 1;
 };
 
-// Each device of `profile` is a witness, which counts for more the more steadily it has compared
-// with `target` in `others`. Those count for more the more they resemble `profile`. Unset if there
-// is no witness.
+// `others` are other kernels' profiles, weighted by their similarity to `profile`. A reference has
+// more weight the more consistent its ratio to `target` is. Unset if there is no reference.
 std::optional<LogTimeEstimate> Infer(const Profile& profile, const DeviceSpec& target,
                                      std::span<const Profile* const> others);
 
-// By how much real kernels are slower on `target` than its rates say, as a logarithm, and how
-// uncertain an estimate from counts is once that is allowed for.
+// The logarithm of how much slower real kernels are on `target` than its roofline model says, and
+// the variance of that model once the bias is corrected.
 std::optional<LogTimeEstimate> BiasOf(const DeviceSpec& target,
                                       std::span<const Profile* const> others);
 

@@ -14,31 +14,31 @@ using Eigen::VectorXd;
 constexpr size_t kMaxWorkloads = 64;
 constexpr size_t kLatestRuns = 9;
 
-// Deviations of logarithms, before any run is seen.
+// Prior standard deviations, on the logarithmic scale.
 constexpr double kFloorDeviation = 1;
 constexpr double kRateDeviation = 3;
 constexpr double kUsualNoise = 0.02;
 constexpr double kUsualNoiseWeight = 1;
-// A few pairs of runs cannot tell great noise from an outlier, so each vouches only for this much.
+// A few repeats cannot tell high noise from an outlier, so each pair justifies only this much.
 constexpr double kNoisePerPair = 0.1;
-// Of the exponent of a feature beyond the range that has run: it may matter after all.
+// Standard deviations of a feature's exponent beyond the observed range, where it may matter more.
 constexpr double kUnseenExponent = 0.5;
 constexpr double kUnseenCountedExponent = 0.1;
 constexpr double kFartherExponent = 0.05;
-// The drift forgets itself over this much of the work's logarithm.
+// The correlation length of the local effect, in the logarithm of the work.
 constexpr double kDriftLength = 3;
 constexpr double kOutlierFreedom = 3;
 
-// A hard floor is rounded a little, so that the trend has a gradient.
+// A hinge is smoothed a little, so that the trend has a gradient everywhere.
 constexpr double kHardSharpness = 20;
 
-// The deviations of the process's parts.
+// The standard deviations of the three parts of the covariance.
 enum Part { kExponents, kDrift, kQuirk, kParts };
 using Scales = std::array<double, kParts>;
 constexpr Scales kUsualScales = {0.02, 0.05, 0.02};
 constexpr double kScaleDeviation = 1.5;
 
-// The launch's own jitter makes runs at the floor vary more.
+// Launch overhead has jitter, so runs that are mostly overhead are noisier.
 double Unsteadiness(double share) { return 1 + 3 * Square(1 - share); }
 
 }  // namespace
@@ -71,14 +71,13 @@ class Curve::Fitter {
     std::vector<double> runs;
     double log_work = 0;
     double log_seconds = 0;
-    // Beyond what the process allows, for an outlier.
     double excess = 0;
   };
 
   const Size& SizeOf(const Workload& workload) const { return points_[workload.point].size; }
   Eigen::Index count() const { return std::ssize(workloads_); }
 
-  // Runs of one workload become one value, and tell the noise.
+  // Reduces each workload's runs to a trimmed mean, and estimates the noise from the repeats.
   void Gather() {
     std::map<uint64_t, size_t> places;
     std::vector<double> steps;
@@ -148,7 +147,7 @@ class Curve::Fitter {
     if (count() >= 4) Suspect(line);
   }
 
-  // A workload starts as an outlier if it is off the line, and its neighbours are not so too.
+  // A workload starts as an outlier if it is far off the line and its neighbours are not.
   void Suspect(const Line& line) {
     const auto off = [&](Eigen::Index i) {
       return workloads_[i].log_seconds - line.LogSeconds(workloads_[i].log_work);
@@ -167,7 +166,7 @@ class Curve::Fitter {
     for (size_t i = 0; i < free_.size(); ++i) curve_.slopes_[free_[i]].value = parameters_[2 + i];
   }
 
-  // Makes the trend linear in its parameters, around their present values.
+  // Linearises the trend around the current values of its parameters.
   void Linearise() {
     Adopt();
     gradients_.resize(count(), parameters_.size());
@@ -200,7 +199,7 @@ class Curve::Fitter {
     return variances;
   }
 
-  // Factors the runs' covariance. Returns the negative logarithm of the scales' probability.
+  // Takes the covariance's Cholesky factor. Returns the negative log posterior of `scales`.
   double Factor(const Scales& scales) {
     MatrixXd covariance =
         trends_ + Square(scales[kExponents]) * exponents_ + Square(scales[kDrift]) * drifts_;
@@ -216,7 +215,7 @@ class Curve::Fitter {
     return cost;
   }
 
-  // Gauss-Newton, with short steps since the trend bends sharply where the floor ends.
+  // Gauss-Newton, with short steps since the trend bends sharply where work overtakes overhead.
   void Settle() {
     for (int step = 0; step < 8; ++step) {
       Linearise();
@@ -253,7 +252,7 @@ class Curve::Fitter {
 
   MatrixXd Inverse() const { return factor_.solve(MatrixXd::Identity(count(), count())); }
 
-  // A workload that the others do not predict gets the variance that Student's t would give it.
+  // A workload with a large leave-one-out error gets the extra variance that Student's t implies.
   void Distrust() {
     if (count() < 4) return;
     const VectorXd precisions = Inverse().diagonal();
@@ -272,7 +271,7 @@ class Curve::Fitter {
     std::vector<double> errors;
     for (Eigen::Index i = 0; i < count(); ++i) {
       const Workload& workload = workloads_[i];
-      // Runs that agree are a property of the workload, however odd. A single one may be chance.
+      // An odd time that repeats is a property of the workload. A single odd run may be chance.
       const double chance = noises_[i] + (workload.runs.size() == 1 ? workload.excess : 0);
       const LogTimeEstimate belief = {workload.log_seconds - chance * weights_[i],
                                       std::max(0.0, chance - Square(chance) * inverse(i, i)),
@@ -295,15 +294,14 @@ class Curve::Fitter {
   std::span<const Point> points_;
   Curve curve_;
   std::vector<Workload> workloads_;
-  // The slopes that the runs can tell.
+  // The indices of the slopes whose features vary, and which can therefore be estimated.
   std::vector<size_t> free_;
   Scales scales_ = kUsualScales;
-  // The logarithms of the floor and the rate, and then the free slopes.
+  // The logarithms of the overhead and the rate, and then the free slopes.
   VectorXd prior_, parameters_;
   MatrixXd gradients_;
-  // Covariances between the workloads, the last two for a scale of 1.
+  // Covariances between the workloads. The last two are for a scale of 1.
   MatrixXd trends_, exponents_, drifts_;
-  // For each workload.
   VectorXd misses_, noises_, weights_;
   Eigen::LLT<MatrixXd> factor_;
 };
@@ -315,7 +313,7 @@ Curve Curve::Fit(const ScalingModel& scaling, std::span<const Point> points, dou
 Curve::Trend Curve::TrendAt(const Size& size, double log_work) const {
   double above = log_rate_ + log_work - log_floor_;
   for (const Slope& slope : slopes_) {
-    // Nothing is carried far on the strength of a feature that the law found no use for.
+    // A feature that the scaling model does not use is not extrapolated.
     const double value = size.logs[slope.feature];
     const bool in_law = scaling_.exponents[slope.feature] != 0;
     above += slope.value *
@@ -338,7 +336,7 @@ LogTimeEstimate Curve::At(const Size& size, std::optional<double> residual) cons
   const Trend trend = TrendAt(size, log_work);
   LogTimeEstimate belief = {trend.log_seconds, 0, quirk_ + noise_ * Unsteadiness(trend.share)};
 
-  // The drift is Markov, so only the knots on either side matter.
+  // The local effect is a Markov process, so only the nearest workload on each side matters.
   const auto next = std::ranges::lower_bound(knots_, log_work, {}, &Knot::log_work);
   const Knot& below = next == knots_.begin() ? *next : next[-1];
   const Knot& above = next == knots_.end() ? below : *next;
@@ -354,12 +352,12 @@ LogTimeEstimate Curve::At(const Size& size, std::optional<double> residual) cons
     belief.log_seconds += below.drift * to_below;
   }
   if (residual) {
-    // It takes the drift's place, but was tested only within the range of work that has run.
+    // The residual replaces the local effect, but fades outside the range where it was validated.
     const double beyond = &below == &above ? std::abs(log_work - below.log_work) : 0;
     belief.log_seconds =
         std::lerp(belief.log_seconds, trend.log_seconds + *residual, std::exp(-beyond));
   }
-  // Near a knot the errors of the trend and of the drift cancel.
+  // Near a workload that has run, the errors of the trend and of the local effect cancel.
   const double trend_doubt = Square(1 - trend.share) * floor_variance_ +
                              Square(trend.share) * rate_variance_ +
                              2 * trend.share * (1 - trend.share) * covariance_;

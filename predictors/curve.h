@@ -1,8 +1,12 @@
-// One kernel's time on one kind of device, as a function of its size.
+// One kernel's run time on one kind of hardware, as a function of the workload's size.
 //
-// The trend is the law's line. Around it lies a Gaussian process in the logarithm of the time,
-// with three parts: exponents that are not quite the law's, a drift along the work (caches,
-// occupancy), and a quirk of each workload. The runs choose how large each part is.
+// This is Gaussian process regression on the logarithm of the time. The trend is the scaling
+// model's overhead + rate * work. Around it, the covariance has three parts besides the noise:
+// 1. Linear corrections to the scaling model's exponents.
+// 2. A local effect that nearby amounts of work share, as from caches or occupancy. It is an
+//    Ornstein-Uhlenbeck process in the logarithm of the work.
+// 3. An independent effect of each workload, as from an awkward size.
+// The size of each part is a maximum a posteriori estimate.
 #pragma once
 
 #include <optional>
@@ -14,55 +18,53 @@
 
 namespace encke::predictors {
 
-// A curve is no witness to a workload of which it is less sure than this.
+// An estimate with a greater variance is too uncertain for comparing devices.
 inline constexpr double kWitnessDoubt = 0.5 * 0.5;
 
 class Curve {
  public:
-  // There must be a point. They are oldest first, and `floor_seconds` is a guess.
+  // `points` is oldest first and not empty. `overhead_seconds` is the launch overhead's prior.
   static Curve Fit(const ScalingModel& scaling, std::span<const Point> points,
                    double floor_seconds);
 
-  // `residual` is what a model of more than the work would add to the trend's logarithm there.
+  // `residual` is the ResidualModel's correction to the trend at this size, if there is one.
   LogTimeEstimate At(const Size& size, std::optional<double> residual = std::nullopt) const;
   bool HasRun(const Size& size) const { return Find(size) != nullptr; }
 
-  // The workloads that have run, in order of work.
+  // A workload that has run. The list of them is sorted by work.
   struct Knot {
     double log_work;
     uint64_t identity;
-    // The process, without the quirk.
     double drift;
-    // All that is known of this very workload.
     LogTimeEstimate belief;
-    // Of one run there, in the points that were fitted.
+    // The index, in the fitted points, of one run of this workload.
     size_t point;
-    // Its logarithm less the trend's, and less what the other workloads predict for it.
+    // The log time minus the trend, and the error when this workload is left out of the fit.
     double residual;
     double miss;
-    // The further variance of an outlier.
+    // Extra variance that reduces the weight of an outlier. 0 for other workloads.
     double excess;
   };
   const std::vector<Knot>& knots() const { return knots_; }
-  // The median relative error at a workload that is left out of the fit.
+  // The median relative error of leave-one-out cross-validation.
   double error() const { return error_; }
 
  private:
   class Fitter;
 
-  // An exponent's departure from the law.
+  // A correction to one of the scaling model's exponents.
   struct Slope {
     int feature;
     double centre;
     double value;
-    // The range of the runs, and the variance for each unit squared beyond it.
+    // The feature's range in the runs, and the variance per squared unit of distance beyond it.
     double least;
     double most;
     double doubt;
   };
   struct Trend {
     double log_seconds;
-    // The part of the time that is not the floor.
+    // The fraction of the time that is work rather than overhead.
     double share;
   };
 
@@ -72,13 +74,12 @@ class Curve {
   ScalingModel scaling_;
   double log_floor_ = 0;
   double log_rate_ = 0;
-  // Of those two, given the runs.
+  // The posterior covariance of the two parameters above.
   double floor_variance_ = 0;
   double rate_variance_ = 0;
   double covariance_ = 0;
   std::vector<Slope> slopes_;
   std::vector<Knot> knots_;
-  // Variances.
   double drift_ = 0;
   double quirk_ = 0;
   double noise_ = 0;

@@ -8,11 +8,11 @@
 namespace encke::predictors {
 namespace {
 
-// Deviations of the logarithm of an estimate, on a calibrated device.
+// Standard deviations of the roofline's log time on a calibrated device.
 constexpr double kCountedDeviation = 1;
 constexpr double kGuessedDeviation = 2;
 constexpr double kUncountedDeviation = 3;
-// Compilers do less well with real kernels than with the one that measures the peak.
+// Real kernels reach only about this fraction of the calibration kernel's peak rate.
 constexpr double kShareOfPeak = 0.5;
 
 v1::Calibration Nominal(v1::Device::Kind kind, uint32_t compute_units, uint32_t clock_mhz) {
@@ -68,7 +68,7 @@ DeviceSpec DeviceSpec::Of(const v1::Model& model) {
 }
 
 LogTimeEstimate DeviceSpec::Estimate(const Size& size) const {
-  // A launch too small to fill the device is as slow as its work-items.
+  // A launch too small to fill the device is limited by the speed of each work-item.
   const double speed = std::min(rates.operations_per_second(),
                                 rates.serial_operations_per_second() * size.work_items);
   // Most loads of a loop hit a cache, so only the buffers are sure to cross the memory's bus.

@@ -1,4 +1,4 @@
-// What is known of a device before it has run a user's kernel, and what follows from that.
+// A device's measured or nominal rates, and the roofline model that predicts a time from them.
 #pragma once
 
 #include <cstdint>
@@ -10,36 +10,36 @@
 
 namespace encke::predictors {
 
-// Until they are measured. Between two workers: 10 Gbit/s, and what any fetch costs.
+// Defaults until a link is measured: 10 Gbit/s between workers, and a fixed latency for any fetch.
 inline constexpr double kLinkBytesPerSecond = 1.25e9;
 inline constexpr double kClientBytesPerSecond = 2e9;
 inline constexpr double kFetchLatencySeconds = 500e-6;
 
-// Equal for devices that compile and run a kernel alike.
+// A description that is equal for identical devices: same name, compute units and drivers.
 std::string Hardware(const v1::Device& device);
 
-// Whether every figure is one that a device could have shown.
+// Whether every figure is in the range that a real device could measure.
 bool IsPlausible(const v1::Calibration& calibration);
 
 struct DeviceSpec {
   static DeviceSpec Of(const v1::Device& device);
   static DeviceSpec Of(const v1::Model& model);
 
-  // From the counts in the source, or else from the size of the launch.
+  // The launch overhead plus the greater of the times for arithmetic and for memory traffic.
   LogTimeEstimate Estimate(const Size& size) const;
-  // Between the host's memory and the device's.
+  // The time to copy between the host's memory and the device's.
   double TransferSeconds(uint64_t bytes) const;
 
   std::string id;
   std::string hardware;
   v1::Device::Kind kind = v1::Device::KIND_UNSPECIFIED;
-  // Where `rates` come from.
+  // Where `rates` come from, least reliable first. kKind means defaults for a CPU, GPU or FPGA.
   enum class Source { kKind, kSpecification, kCalibration } source = Source::kKind;
   v1::Calibration rates;
 };
 
-// The variance of a logarithm whose interval reaches to 1,000 times, as an emulator is slower than
-// its specification.
+// The variance of the log time on an uncalibrated device. Its interval reaches a factor of 1,000,
+// since an emulator can be that much slower than its specification.
 inline constexpr double kUnmeasuredDoubt = 4.2 * 4.2;
 
 }  // namespace encke::predictors

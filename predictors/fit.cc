@@ -11,7 +11,7 @@
 namespace encke::predictors {
 namespace {
 
-// A device differs from its twins if its latest runs do, by this much and beyond chance.
+// A device gets an offset if its latest runs are off the curve by this much, and beyond chance.
 constexpr size_t kOffsetRuns = 8;
 constexpr double kLeastOffset = 0.1;
 constexpr size_t kProvisionalWorkloads = 8;
@@ -26,7 +26,7 @@ std::vector<Point> PointsOf(const v1::Model& model, size_t latest = SIZE_MAX) {
   return points;
 }
 
-// 0 unless the points are clearly off the curve.
+// Returns 0 unless the points are significantly off the curve.
 double OffsetFrom(const Curve& curve, std::span<const Point> points) {
   std::vector<double> misses;
   double variance = 0;
@@ -61,7 +61,7 @@ FamilyFit FitFamily(const ScalingModel& scaling, const FitInput::Family& family)
   FamilyFit fit{.points = PointsOf(*first)};
   RemoveShifts(scaling, fit.points);
   fit.curve = Curve::Fit(scaling, fit.points, family.floor_seconds);
-  // An imported model has never been steered.
+  // An imported model's widening is 0, since no prediction has ever adjusted it.
   const auto steered = std::ranges::find_if(family.pooled, &v1::Model::widening);
   fit.widening = steered == family.pooled.end() ? 0 : (*steered)->widening();
   if (family.pooled.size() == 1) return fit;

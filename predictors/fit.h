@@ -1,4 +1,4 @@
-// Fitting one kernel's models. The input shares only what never changes, so any thread may do it.
+// Fits one kernel's models. The input shares only immutable data, so any thread may run a fit.
 #pragma once
 
 #include <memory>
@@ -15,11 +15,11 @@ namespace encke::predictors {
 
 using ModelPtr = std::shared_ptr<const v1::Model>;
 
-// What is fitted to the models of identical devices.
+// The fit for one group of identical devices.
 struct FamilyFit {
   Curve curve;
   std::vector<Point> points;
-  // As a logarithm, for the devices that are clearly slower or faster than their twins.
+  // The log time ratio of each device that is significantly slower or faster than its group.
   absl::flat_hash_map<std::string, double> offsets;
   double widening = 0;
 
@@ -32,27 +32,27 @@ struct FamilyFit {
 struct FitInput {
   struct Family {
     std::string hardware;
-    // The models that make the curve. The first has most runs.
+    // The models that the curve is fitted to. The first has the most runs.
     std::vector<ModelPtr> pooled;
-    // Those whose offsets are to be found again.
+    // The models whose devices' offsets are to be estimated again.
     std::vector<ModelPtr> compared;
     double floor_seconds = 0;
-    // The last one, or null. It is kept unless it is stale or the law changes.
+    // The previous fit, or null. It is reused unless `stale` is set or the scaling model changes.
     std::shared_ptr<const FamilyFit> fit;
     bool stale = false;
   };
 
   std::vector<Family> families;
   ScalingModel scaling;
-  // Whether to seek the law again.
+  // Whether to search for the scaling model again.
   bool search = false;
-  // Unset to find them again.
+  // If unset, the fit tunes them again.
   std::optional<ResidualModel::Hyperparameters> hyperparameters;
 };
 
 struct FitResult {
   ScalingModel scaling;
-  // With their hardware, in the input's order, which also numbers the sources of `residuals`.
+  // Each group's hardware and fit, in the input's order, which is also their order in `residuals`.
   std::vector<std::pair<std::string, std::shared_ptr<const FamilyFit>>> families;
   std::optional<ResidualModel> residuals;
   std::optional<ResidualModel::Hyperparameters> hyperparameters;
@@ -60,7 +60,7 @@ struct FitResult {
 
 FitResult Fit(const FitInput& input);
 
-// From a few of the model's workloads, so that it is quick.
+// A quick, rough fit to a few of the model's workloads.
 FamilyFit FitProvisionally(const ScalingModel& scaling, const v1::Model& model,
                            double floor_seconds);
 

@@ -1,4 +1,4 @@
-// The kernels that wait for a fit on another thread. Each is here at most once.
+// The kernels that wait for a fit on another thread. Each kernel is queued at most once.
 #pragma once
 
 #include <cstdint>
@@ -11,13 +11,13 @@
 
 namespace encke::predictors {
 
-// From the most pressing: a prediction or a query has had to do without the fit; the kernel has run
-// again; its model was stored or imported, and may never be used.
+// Most urgent first. kAwaited: a prediction or a query has had to do without the fit. kNewRuns: the
+// kernel has run again. kUnused: its model was stored or imported, and may never be needed.
 enum class FitPriority { kAwaited, kNewRuns, kUnused };
 
 class FitQueue {
  public:
-  // One that is here keeps its place, unless this is more pressing.
+  // A kernel that is already queued keeps its place, unless the new priority is more urgent.
   void Add(const std::string& kernel, FitPriority priority) {
     const auto known = places_.find(kernel);
     if (known != places_.end() && known->second.first <= priority) return;
@@ -29,7 +29,7 @@ class FitQueue {
     if (const auto place = places_.extract(kernel)) order_.erase(place.mapped());
   }
 
-  // Whether the first is at least this pressing.
+  // Whether any kernel is queued with at least this priority.
   bool Has(FitPriority least) const {
     return !order_.empty() && order_.begin()->first.first <= least;
   }

@@ -13,8 +13,8 @@ constexpr double kBeyondRunsFactor = 3;
 
 }  // namespace
 
-// Misses show that runs vary more than the fit found. They say nothing of how little is known of a
-// size far from any that has run, so that doubt is not multiplied.
+// Runs outside their intervals show that there is more noise than the fit found. They say nothing
+// about the error of extrapolating to a new size, so only the noise is widened.
 Interval Interval::Around(const LogTimeEstimate& belief, double widening) {
   const double most =
       std::max(belief.scatter, Square(std::log(kMostWidenedFactor) / kNinetyPercent));

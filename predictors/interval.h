@@ -1,4 +1,4 @@
-// The range of times that should hold nine runs in ten.
+// The 90% prediction interval of a run time.
 #pragma once
 
 #include <span>
@@ -8,13 +8,13 @@
 
 namespace encke::predictors {
 
-// Logarithms of seconds.
+// All three values are logarithms of seconds.
 struct Interval {
-  // `widening` is a model's, which its hits and misses have steered.
+  // `widening` is Model.widening: the logarithm of a factor on the noise's standard deviation.
   static Interval Around(const LogTimeEstimate& belief, double widening);
 
-  // If the workload is among `points`, cuts the interval down to near what those runs took.
-  // `offset` is the logarithm of how much slower this device is than the one that they describe.
+  // If the workload is among `points`, narrows the interval to near the times of those runs.
+  // `offset` is the logarithm of how much slower this device is than the rest of its group.
   void LimitToRuns(std::span<const Point> points, const Size& size, double offset);
 
   double low;

@@ -11,20 +11,20 @@ namespace encke::predictors {
 namespace {
 
 constexpr size_t kMaxPooledDevices = 8;
-// Among more identical devices, one is compared with the rest again only when it has run again.
+// In a larger group, a device's offset is estimated again only when that device has run again.
 constexpr size_t kMaxComparedTwins = 16;
 constexpr size_t kMaxProfiles = 8;
-// Choosing profiles takes the square of this.
+// The cost of choosing profiles is quadratic in this.
 constexpr size_t kMaxSurveyed = 128;
 constexpr double kFarther = 64;
-// A run that was predicted this closely changes too little to be fitted at once.
+// A run that was predicted within this relative error does not by itself cause a new fit.
 constexpr double kForeseen = 0.05;
-// The law is sought again after a quarter more runs, or this many.
+// The scaling model is searched for again after 25% more runs, or this many, whichever is fewer.
 constexpr uint64_t kMaxRunsPerSearch = 64;
 constexpr absl::Duration kQuickFit = absl::Microseconds(300);
 constexpr absl::Duration kProvisionalFit = absl::Microseconds(100);
 
-// Those with most runs, first.
+// The models with the most runs, in descending order.
 std::vector<ModelPtr> Pooled(const KernelModel::Family& family) {
   std::vector<ModelPtr> pooled(std::min(family.models.size(), kMaxPooledDevices));
   std::ranges::partial_sort_copy(
@@ -39,7 +39,7 @@ void Tally(auto& counts, auto key, int change) {
   if (counts[key] == 0) counts.erase(key);
 }
 
-// Whether the runs that follow `known_runs` are worth a fit.
+// Whether the runs after the first `known_runs` justify a new fit.
 bool TellsMore(const KernelModel::Family& family, const v1::Model& model, uint64_t known_runs) {
   if (!family.fit || std::bit_width(model.runs()) != std::bit_width(known_runs) ||
       model.runs() / kMaxRunsPerSearch != known_runs / kMaxRunsPerSearch) {
@@ -128,7 +128,7 @@ size_t KernelModel::Workloads() const {
   return workloads;
 }
 
-// After half as many runs again, or a quarter more workloads, as when a device joins.
+// Tuning is due after 50% more runs, or after 25% more workloads, as when a device joins.
 bool KernelModel::DueForTuning() const {
   return !hyperparameters_ || runs_ > tuned_at_runs_ + tuned_at_runs_ / 2 ||
          Workloads() > tuned_at_workloads_ + tuned_at_workloads_ / 4;
@@ -151,7 +151,7 @@ absl::Duration KernelModel::Effort() const {
 
 bool KernelModel::FitsQuickly() const {
   const size_t workloads = Workloads();
-  // A search may try thousands of laws, even on a few runs.
+  // A search may try thousands of scaling models, even on a few runs.
   const bool long_search = DueForSearch() && workloads > families_.size();
   // Any new workload may be the one that calls for a residual model.
   const absl::Duration residuals = ResidualModel::Effort(workloads, /*tune=*/true);
@@ -170,7 +170,7 @@ FitInput KernelModel::BeginFit(const Floors& floors) {
   for (auto& [spec, family] : families_) {
     FitInput::Family& part = input.families.emplace_back(FitInput::Family{
         .hardware = spec->hardware, .fit = family.fit, .stale = std::exchange(family.stale, {})});
-    // A search may change the law, and then every family is fitted.
+    // A search may change the scaling model, and then every group is fitted again.
     if (!part.stale && !input.search) continue;
     part.pooled = Pooled(family);
     part.floor_seconds = floors.at(spec).seconds();
@@ -194,7 +194,7 @@ void KernelModel::EndFit(FitResult result) {
         std::ranges::lower_bound(result.families, spec->hardware, {},
                                  [](const auto& one) -> const std::string& { return one.first; });
     family.source.reset();
-    // One that came since the fit began is stale, and keeps what it has.
+    // A group that appeared after the fit began is still stale, and keeps any provisional fit.
     if (fitted == result.families.end() || fitted->first != spec->hardware) continue;
     family.fit = std::move(fitted->second);
     family.source = fitted - result.families.begin();
@@ -235,7 +235,7 @@ void KernelModel::Survey() {
     if (i % stride == 0 || i + 1 == by_work.size()) sizes.emplace_back(key.first, size);
     ++i;
   }
-  // The most crowded goes, and never the least or the largest.
+  // Drop the size whose neighbours are closest together, but never the smallest or the largest.
   const auto gap = [&](size_t i) { return sizes[i + 1].first - sizes[i - 1].first; };
   while (sizes.size() > kMaxProfiles) {
     size_t crowded = 1;

@@ -1,4 +1,4 @@
-// One kernel's models, on every kind of device, and what is fitted to them.
+// One kernel's recorded runs on all devices, the fit to them, and the rules for when to fit again.
 #pragma once
 
 #include <map>
@@ -18,22 +18,22 @@ namespace encke::predictors {
 
 class KernelModel {
  public:
-  // Identical devices, which share a curve.
+  // A group of identical devices, which share one curve.
   struct Family {
     // By device.
     std::map<std::string, ModelPtr> models;
-    // Null until the first.
+    // Null until the first fit.
     std::shared_ptr<const FamilyFit> fit;
-    // Its number in the residual model, if it was there when that was fitted.
+    // The group's index in the residual model. Unset if the group is newer than the last fit.
     std::optional<size_t> source;
     // The devices whose models have changed since the last fit began.
     std::set<std::string> changed;
-    // How many of the sampled runs each workload has, and all of them.
+    // The number of sampled runs of each workload, and their total.
     absl::flat_hash_map<uint64_t, int> workloads;
     int sampled = 0;
     bool stale = true;
   };
-  // The machines stand for their hardware, and outlive this.
+  // Each key is the one DeviceSpec that ModelSet keeps for that hardware, and outlives this object.
   struct ByHardware {
     bool operator()(const DeviceSpec* a, const DeviceSpec* b) const {
       return a->hardware < b->hardware;
@@ -41,33 +41,33 @@ class KernelModel {
   };
   using Families = std::map<const DeviceSpec*, Family, ByHardware>;
 
-  // Replaces any model of the same device and hardware. Returns whether it only adds runs to one.
+  // Replaces the device's model, if any. Returns whether the new one only adds runs to the old.
   bool Learn(const DeviceSpec& spec, v1::Model model);
   void Forget(const DeviceSpec& spec, const std::string& device);
 
-  // Whether the models have changed enough since the last fit began.
+  // Whether the models have changed enough since the last fit began to need another.
   bool stale() const { return stale_; }
-  // About how long the next fit will take.
+  // The approximate time that the next fit will take.
   absl::Duration Effort() const;
-  // Whether that is sure to be a fraction of a millisecond.
+  // Whether the next fit is sure to take only a fraction of a millisecond.
   bool FitsQuickly() const;
 
-  // One fit at a time. Models may be learned and forgotten between its beginning and its end.
+  // Only one fit may be in progress. Learn and Forget may be called between BeginFit and EndFit.
   using Floors = absl::flat_hash_map<const DeviceSpec*, LaunchOverhead>;
   FitInput BeginFit(const Floors& floors);
   void EndFit(FitResult result);
-  // Gives a rough fit to each family that has none. Returns about how long it took.
+  // Gives a provisional fit to each group that has none. Returns the approximate time that it took.
   absl::Duration FitNewFamilies(const Floors& floors);
 
-  // The rest are as of the last fit, but for the models themselves.
+  // The fitted values below are those of the last fit. The models and counts are always current.
   const Families& families() const { return families_; }
   const Family* On(const DeviceSpec* spec) const;
   const ScalingModel& scaling() const { return scaling_; }
-  // A few workloads that span those that have run, and one far beyond, which has no weight.
+  // A few workloads that span those that have run, and one much larger, whose weight is 0.
   const std::vector<Profile>& profiles() const { return profiles_; }
-  // The family must have a fit.
+  // The group must have a fit.
   LogTimeEstimate At(const Family& family, const Size& size) const;
-  // The family whose curve has seen most. Null before the first fit.
+  // The base group: the one whose curve has the most workloads. Null before the first fit.
   const Family* guide() const { return guide_; }
   // How many of the sampled runs had this shape of launch.
   int RunsWithShape(uint32_t shape) const;
@@ -77,7 +77,7 @@ class KernelModel {
 
  private:
   void Count(Family& family, const v1::Model& model, int sign);
-  // Of the sampled runs, counted once for each family.
+  // The number of distinct sampled workloads in each group, summed over the groups.
   size_t Workloads() const;
   bool DueForSearch() const;
   bool DueForTuning() const;

@@ -1,4 +1,5 @@
-// What a kind of device takes for a launch with nothing to do, as all its kernels' runs suggest.
+// Estimates the time of an empty launch on one kind of hardware: from its calibration if it has
+// one, or else from the shortest runs of all its kernels.
 #pragma once
 
 #include <algorithm>
@@ -22,7 +23,7 @@ class LaunchOverhead {
   double seconds() const {
     if (std::isfinite(measured_) || shortest_.empty()) return std::min(measured_, kLongestSeconds);
     const double least = std::ranges::min_element(shortest_, {}, &Runs::value_type::second)->second;
-    // If several workloads take as long as each other, none of them has much to do.
+    // If several different workloads take equally long, their time is almost all overhead.
     const bool flat = shortest_.size() == kWorkloads && Longest()->second < kFlat * least;
     const double guess = flat ? least : std::sqrt(least * std::min(least, kUsualSeconds)) / 2;
     return std::min(guess, kLongestSeconds);

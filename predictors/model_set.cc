@@ -11,19 +11,19 @@ namespace {
 
 constexpr int kRestFactor = 20;
 constexpr absl::Duration kLongestRest = absl::Seconds(1);
-// Once long fits are deferred, one prediction spends about this long on other kernels' quick ones.
+// When long fits are deferred, a prediction spends at most about this on other kernels' quick fits.
 constexpr absl::Duration kEffortForOthers = absl::Microseconds(500);
-// Of one device in one profile of each of two kernels.
+// The cost of comparing two profiles on one reference device.
 constexpr absl::Duration kComparisonEffort = absl::Nanoseconds(30);
-// Other kernels change what is inferred for one only slowly.
+// Other kernels' fits change an inference only slowly, so it is kept for this many of them.
 constexpr uint64_t kFitsPerInference = 64;
-// Devices are compared by this many of the kernels that ran last, among this many.
+// Devices are compared on up to kMaxCompared of the kMaxConsidered kernels that ran last.
 constexpr size_t kMaxCompared = 48;
 constexpr size_t kMaxConsidered = 1024;
-// A belief that is surer than this is not mixed with weaker kinds.
+// An estimate with no more than this variance is not mixed with weaker evidence.
 constexpr double kSureDoubt = 0.25 * 0.25;
 constexpr double kInferredScatter = 0.25 * 0.25;
-// How fast the ratio of two devices' times may change beyond the anchors.
+// The standard deviation of two devices' log ratio, per unit of log time beyond the known points.
 constexpr double kBeyondAnchors = 0.3;
 // A kernel's first run on a device is often unlike the next.
 constexpr double kFirstRunDeviation = 0.5;
@@ -32,7 +32,7 @@ constexpr int kRecentRuns = 16;
 // From a nanosecond to a few centuries.
 constexpr double kLogLimit = 23;
 
-// Returns whether `weaker` has the greater part.
+// Mixes in `weaker` by inverse-variance weighting. Returns whether it got the greater weight.
 bool Blend(LogTimeEstimate& belief, const LogTimeEstimate& weaker) {
   const double unsure = belief.doubt - kSureDoubt;
   const double part = unsure / (unsure + weaker.doubt);
@@ -56,8 +56,8 @@ std::optional<double> LatestRuns(const v1::Model& model, const Size& size) {
   return runs.empty() ? std::nullopt : std::optional(Median(std::move(runs)));
 }
 
-// Whether its latest run is one of its first, and far from what was predicted. Until that is fitted
-// the same mistake would be made again. Later surprises are mostly noise, and can wait.
+// Whether the latest run is an early one and far from its prediction. Until that run is fitted, the
+// same mistake would be repeated. Later surprises are mostly noise, and can wait.
 bool HasEarlySurprise(const v1::Model& model) {
   constexpr uint64_t kEarlyRuns = 32;
   constexpr double kFactor = 2;
@@ -116,7 +116,7 @@ void ModelSet::Learn(v1::Model model) {
   const bool surprised = HasEarlySurprise(model);
   const bool continued = entry.model.Learn(hardware, std::move(model));
   if (!continued || (surprised && entry.model.stale())) entry.changed_at = learned_ + 1;
-  // Not left to the next prediction, which could then never have the latest run.
+  // Queue the fit now: if it waited for the next prediction, that would always lack this run.
   if (entry.model.stale() && MustDefer(entry)) {
     queue_.Add(entry.kernel, continued ? FitPriority::kNewRuns : FitPriority::kUnused);
   }
@@ -204,7 +204,7 @@ std::optional<ModelSet::DeferredFit> ModelSet::BeginFit(FitPriority least) {
 void ModelSet::EndFit(FitResult result) {
   const auto [entry, version] = *std::exchange(fitting_, std::nullopt);
   if (entry == nullptr) return;
-  // What was inferred for other kernels had to do without this one's new model.
+  // Other kernels' inferences were made without this kernel's new model, so expire them.
   if (entry->urgent()) fits_ += kFitsPerInference;
   entry->model.EndFit(std::move(result));
   entry->fitted_at = version;
@@ -222,7 +222,7 @@ bool ModelSet::CatchUp(const std::string& kernel, uint64_t version) const {
 }
 
 void ModelSet::Rest(absl::Time now) const {
-  // What could not wait does not lengthen a rest, or a stream of new models would starve the old.
+  // Urgent fits do not extend a cooldown, or a stream of new models would starve the old ones.
   const absl::Duration effort = std::exchange(effort_, {});
   if (effort == absl::ZeroDuration() || now < rested_at_) return;
   rested_at_ = now + RestAfter(effort);
@@ -237,7 +237,7 @@ std::vector<const Profile*> ModelSet::ProfilesBeside(const Entry* entry,
     if (++considered > kMaxConsidered || compared == kMaxCompared) break;
     if (&other == entry || other.model.On(&hardware) == nullptr) continue;
     ++compared;
-    // Only one that is new to a device is fitted for another kernel's sake.
+    // Another kernel is fitted for this prediction only if its own fit is urgent.
     if (other.urgent() && (!deferring_ || effort_ < kEffortForOthers)) {
       Refit(other);
     } else if (other.urgent() && other.model.stale()) {
@@ -250,7 +250,7 @@ std::vector<const Profile*> ModelSet::ProfilesBeside(const Entry* entry,
   return profiles;
 }
 
-// The guide gives the shape, and the anchors on either side the level.
+// The base group's curve gives the shape. The ratio to it is interpolated between inferred points.
 std::optional<LogTimeEstimate> ModelSet::Inferred(Entry& entry, const DeviceSpec& hardware,
                                                   const Size& size) const {
   const auto guided = [&](const Size& at) { return entry.model.At(*entry.model.guide(), at); };
@@ -311,7 +311,7 @@ std::pair<LogTimeEstimate, Basis> ModelSet::Measured(const Entry& entry,
   LogTimeEstimate belief = entry.model.At(family, size);
   belief.log_seconds += family.fit->OffsetOf(spec.id);
   if (family.fit->curve.HasRun(size)) return {belief, Basis::kHistory};
-  // A workload that ran too lately for the fit is known by its own runs.
+  // A workload that the fit does not yet include is predicted from the device's own runs of it.
   if (entry.fitted_at < entry.learned_at) {
     const auto own = family.models.find(spec.id);
     const auto runs = own == family.models.end() ? std::nullopt : LatestRuns(*own->second, size);
@@ -347,7 +347,7 @@ Prediction ModelSet::Predict(const std::string& kernel, const DeviceSpec& spec, 
       heed(*inferred, Basis::kOtherDevice);
     }
   }
-  // Rates that were never measured add nothing to runs that were.
+  // Nominal rates are not mixed into an estimate that rests on measured runs.
   const bool calibrated = spec.source == DeviceSpec::Source::kCalibration;
   if (!belief || (calibrated && unsure())) {
     heed(Estimated(spec, hardware, size), calibrated ? Basis::kCalibration : Basis::kSpecification);

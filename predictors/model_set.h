@@ -1,5 +1,9 @@
-// Everything that has been learned, and the predictions that follow. Fits are made or queued when
-// they are first needed, so even the const methods are for one thread.
+// The entry point of the predictors: holds every kernel's models and predicts run times.
+//
+// A prediction starts from the kernel's curve on identical devices (curve.h, residuals.h). If that
+// is missing or uncertain, it mixes in the kernel's times on other devices (cross_device.h), and
+// then the roofline model (device_spec.h). Fits are made or queued when they are first needed, so
+// even the const methods are for one thread only.
 #pragma once
 
 #include <map>
@@ -14,68 +18,67 @@
 
 namespace encke::predictors {
 
-// From the weakest to the strongest.
+// The evidence that a prediction mainly rests on, from the weakest to the strongest.
 enum class Basis { kSpecification, kCalibration, kOtherDevice, kOtherSize, kHistory };
 const char* BasisName(Basis basis);
 
-// Of one launch.
+// The predicted time of one launch.
 struct Prediction {
   double seconds;
-  // Nine runs in ten should fall between these.
+  // The 90% prediction interval.
   double low;
   double high;
-  // The deviation of the time's logarithm that more runs would remove.
+  // The standard deviation of the estimated log time, without the noise between runs.
   double doubt;
   Basis basis;
 
   bool measured() const { return basis >= Basis::kOtherSize; }
 };
 
-// For how long fits that can wait are put off after this much work.
+// How long fits that are not urgent are postponed, after fitting has taken this much time.
 absl::Duration RestAfter(absl::Duration effort);
 
 class ModelSet {
  public:
-  // Keeps a machine's rates for its hardware, unless those it has are better founded.
+  // Keeps the device's rates for its hardware, if their source is more reliable than any so far.
   void AddDevice(const DeviceSpec& spec);
   // The model must pass CheckModel, and replaces any of the same kernel and device.
   void Learn(v1::Model model);
   void Forget(const std::string& kernel, const std::string& device);
 
-  // Fits are repeated only for a twentieth of the time on the clock of `now`, so the latest runs
-  // may be unheeded for a moment.
+  // Refitting gets only a twentieth of the time, by the clock of `now`, so a prediction may briefly
+  // ignore the latest runs.
   Prediction Predict(const std::string& kernel, const DeviceSpec& spec, const Size& size,
                      absl::Time now) const;
 
-  // Null if the kernel has not run. It may be stale.
+  // Null if the kernel has not run. Its fit may be stale.
   const KernelModel* Find(const std::string& kernel) const;
-  // Null if it has not run on this very device.
+  // Null if the kernel has not run on this particular device.
   const v1::Model* Find(const std::string& kernel, const DeviceSpec& spec) const;
-  // For a kernel's first build and launch on such hardware.
+  // The typical time to build a new kernel for its first launch on this hardware.
   double UsualBuildSeconds(const DeviceSpec& spec) const;
   // The model must have been learned.
   v1::ModelSummary Summarise(const v1::Model& model) const;
 
-  // From now on only quick fits are made here. The owner takes the others from BeginFit, one at a
-  // time, and meanwhile predictions use the last fit, or a provisional one.
+  // After this call, only quick fits are made inline. The owner takes the others from BeginFit, one
+  // at a time. Meanwhile predictions use the last fit, or a provisional one.
   void DeferLongFits();
   struct DeferredFit {
     FitInput input;
-    // About how long it will take.
     absl::Duration effort;
   };
-  // Unset if none is as pressing as `least`, or one has begun and not ended.
+  // Unset if no fit has at least this priority, or if another fit is still in progress.
   std::optional<DeferredFit> BeginFit(FitPriority least);
   void EndFit(FitResult result);
   bool HasDeferredFit(FitPriority least) const { return queue_.Has(least); }
 
   // Grows with each model that is learned or forgotten.
   uint64_t version() const { return learned_; }
-  // Whether the kernel's fit has all that was learned up to `version`. If not, it is made next.
+  // Whether the kernel's fit includes everything up to `version`. If not, queues it as kAwaited.
   bool CatchUp(const std::string& kernel, uint64_t version) const;
 
  private:
-  // What was inferred for a device at one of a kernel's profiles, beside the guide's time there.
+  // A device's inferred time at one of a kernel's profiles, and the base group's time there.
   struct Anchor {
     uint64_t identity;
     LogTimeEstimate guide;
@@ -85,28 +88,29 @@ class ModelSet {
     std::string kernel;
     KernelModel model;
     absl::flat_hash_map<std::string, const DeviceSpec*> specs;
-    // Versions: of its latest model, of the latest change that did more than add runs to a model,
-    // and when its last finished fit began.
+    // Values of version(): at the kernel's latest model, at the latest change that needs an urgent
+    // fit, and at the start of the last fit that finished.
     uint64_t learned_at = 0;
     uint64_t changed_at = 0;
     uint64_t fitted_at = 0;
-    // By the guide's time. They are void after its next fit, and out of date after any other's.
+    // A cache for each target hardware, sorted by base time. This kernel's next fit invalidates it.
+    // Other kernels' fits only age it, counting from the value of `fits_` below.
     absl::flat_hash_map<const DeviceSpec*, std::vector<Anchor>> anchors;
     uint64_t anchored_at = 0;
 
-    // It has a new model or an early surprise, which cannot wait for its turn.
+    // Whether a new model or an early surprise calls for a fit that must not wait for the cooldown.
     bool urgent() const { return changed_at > fitted_at; }
   };
 
   const DeviceSpec& Intern(const DeviceSpec& spec) const;
-  // Fits it now, or else queues it and makes sure that each of its families has some fit.
+  // Fits the kernel now, or else queues it and makes sure that each of its groups has some fit.
   void Refit(Entry& entry) const;
   bool MustDefer(const Entry& entry) const;
   void NoteFit(Entry& entry) const;
-  // What its runs on such hardware say, and whether any was of this very workload.
+  // The basis is kHistory if this exact workload has run on such hardware, or else kOtherSize.
   std::pair<LogTimeEstimate, Basis> Measured(const Entry& entry, const KernelModel::Family& family,
                                              const DeviceSpec& spec, const Size& size) const;
-  // Puts off the work that can wait, in proportion to the work just done.
+  // Postpones the fits that can wait, in proportion to the time just spent on fitting.
   void Rest(absl::Time now) const;
   std::vector<const Profile*> ProfilesBeside(const Entry* entry, const DeviceSpec& hardware) const;
   std::optional<LogTimeEstimate> Inferred(Entry& entry, const DeviceSpec& hardware,
@@ -123,14 +127,14 @@ class ModelSet {
   std::map<uint64_t, Entry*> recency_;
   uint64_t learned_ = 0;
   mutable uint64_t fits_ = 0;
-  // About how long fits have taken since the last look at the clock, and when that is paid for.
+  // The approximate time spent on fitting since StartCooldown was last called.
   mutable absl::Duration effort_;
   mutable absl::Time rested_at_ = absl::InfinitePast();
   mutable absl::flat_hash_map<const DeviceSpec*, std::optional<LogTimeEstimate>> biases_;
 
   bool deferring_ = false;
   mutable FitQueue queue_;
-  // The deferred fit that has begun.
+  // The deferred fit that is in progress.
   struct Fitting {
     // Null if the kernel has been forgotten since.
     Entry* entry;

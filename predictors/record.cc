@@ -20,7 +20,7 @@ constexpr size_t kMaxNameBytes = 1024;
 constexpr double kLeastSeconds = 1e-9;
 constexpr double kMostSeconds = 1e9;
 
-// A run is stopped for being far past its prediction, and then has usually done only a small part.
+// A run that is stopped for being late has usually done only a small part of its work.
 constexpr double kUnfinishedFactor = 8;
 
 constexpr double kMissRate = 0.1;
@@ -29,7 +29,7 @@ constexpr double kWideningStep = 0.25;
 constexpr double kLeastWidening = -1;
 constexpr double kMostWidening = 3;
 
-// Equal for workloads whose sizes and arguments are all in the same octaves.
+// Workloads share a bucket if each of their sizes and arguments has the same number of bits.
 uint64_t CellOf(const v1::Workload& workload) {
   uint64_t cell = 0;
   const auto add = [&](uint64_t value) { cell = cell * 67 + std::bit_width(value); };
@@ -40,8 +40,8 @@ uint64_t CellOf(const v1::Workload& workload) {
   return cell;
 }
 
-// A run goes from where there are most, so that a flood of one size leaves the others known. The
-// oldest few there stay, since they show whether the speed has changed since the others ran.
+// Evicts from the fullest bucket, so that a flood of one size does not displace the others. Its
+// oldest few runs stay, since they show whether the speed has changed since the other sizes ran.
 void MakeRoom(v1::Model& model) {
   const int count = model.sample_size();
   std::array<uint64_t, kMaxSampledRuns + 1> all{};
@@ -88,6 +88,7 @@ void Record(v1::Model& model, const v1::Workload& workload, double seconds,
   model.set_runs(model.runs() + 1);
   model.set_total_seconds(model.total_seconds() + seconds);
 
+  // Adapt the interval's width so that, in the long run, kMissRate of the runs fall outside it.
   if (!estimate.measured()) return;
   const double missed = seconds < estimate.low() || seconds > estimate.high() ? 1 : 0;
   const double step = std::max(kWideningStep, kFirstWideningStep / std::sqrt(model.runs()));

@@ -1,4 +1,4 @@
-// Adding runs to a model, whose size stays bounded.
+// Records runs in a v1::Model, which keeps a bounded sample of them.
 #pragma once
 
 #include "absl/status/status.h"
@@ -10,12 +10,12 @@ namespace encke::predictors {
 inline constexpr int kMaxSampledRuns = 64;
 inline constexpr int kMaxScalars = 256;
 
-// Adds a job whose launches together took `seconds`. `estimate` is empty if it had none.
+// Adds a job whose launches together took `seconds`. `estimate` is its prediction, if it had one.
 void Record(v1::Model& model, const v1::Workload& workload, double seconds,
             const v1::Estimate& estimate = {}, bool unfinished = false);
 
 // Whether a run that was stopped after this long should be recorded. Otherwise a device that always
-// loses its races would never be known to be slow.
+// loses to a speculative attempt would never be known to be slow.
 inline bool IsTellingOverrun(double seconds, const v1::Estimate& estimate) {
   return seconds > 2 * estimate.seconds() + 0.01;
 }

@@ -14,19 +14,19 @@ using Eigen::Index;
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
 
-// Fewer workloads than this cannot tell so many hyperparameters.
+// Fewer workloads than this cannot determine so many hyperparameters.
 constexpr size_t kLeastObservations = 32;
-// A fit takes the cube of this, and a prediction is linear in it.
+// The cost of a fit is cubic in the number of observations, and that of a prediction is linear.
 constexpr size_t kMaxObservations = 384;
 constexpr size_t kMaxSources = 32;
 constexpr int kTuningSteps = 20;
-// The prior: a length scale is this many of its input's deviations, the three parts are equal, and
-// the logarithm of each hyperparameter has this deviation.
+// The prior: a length scale is this many standard deviations of its input, the three variances are
+// equal, and the logarithm of each hyperparameter has this standard deviation.
 constexpr double kUsualLength = 2;
 constexpr double kHyperparameterDeviation = 3;
-// No part is expected to be smaller than this.
+// A lower bound on the prior of each variance.
 constexpr double kLeastVariance = 0.005 * 0.005;
-// Of a source's level. Its trend was fitted without knowing what the other sources show.
+// The prior variance of a group's level, since its trend was fitted without the other groups' data.
 constexpr double kLevelVariance = 0.1 * 0.1;
 
 enum Hyperparameter { kSharedPart, kOwnPart, kNoisePart, kFirstInput };
@@ -97,7 +97,7 @@ class ResidualModel::Fitter {
 
   Index count() const { return std::ssize(observations_); }
 
-  // The sources with most workloads share the room equally, and pass on what they do not need.
+  // The largest groups get equal quotas of observations, and pass on what they do not use.
   void Gather(std::span<const Source> sources) {
     const auto knots_of = [&](size_t source) { return sources[source].curve->knots().size(); };
     std::vector<size_t> order(sources.size());
@@ -135,7 +135,7 @@ class ResidualModel::Fitter {
     standardised_.conservativeResize(count(), std::ssize(model_.axes_));
   }
 
-  // If every input rises or falls with one size, the curves' drift already follows it.
+  // If all inputs are collinear, there is only one size, and the curves' local effect covers it.
   bool HasSeveralDirections() const {
     constexpr double kInStep = 0.99;
     for (Index axis = 1; axis < standardised_.cols(); ++axis) {
@@ -144,7 +144,7 @@ class ResidualModel::Fitter {
     return false;
   }
 
-  // The correlation is Matérn's of order 3/2: (1 + r) exp(-r), with the root of 3 in the scales.
+  // The correlation function is Matérn 3/2: (1 + r) exp(-r), with sqrt(3) folded into the scales.
   void Solve(const Hyperparameters& hyperparameters) {
     model_.shared_ = std::exp(hyperparameters[kSharedPart]);
     model_.own_ = std::exp(hyperparameters[kOwnPart]);
@@ -177,9 +177,9 @@ class ResidualModel::Fitter {
     weights_ = inverse_.lazyProduct(residuals_);
   }
 
-  // Of the logarithm of the marginal likelihood, after Solve.
+  // The gradient of the log marginal likelihood. Call Solve first.
   Hyperparameters Gradient(const Hyperparameters& hyperparameters) const {
-    // By each entry of the covariance.
+    // The derivatives with respect to each entry of the covariance.
     const ArrayXXd pulls = (weights_.lazyProduct(weights_.transpose()) - inverse_) / 2;
     Hyperparameters gradient{};
     gradient[kSharedPart] = model_.shared_ * (pulls * correlations_).sum();
@@ -190,7 +190,7 @@ class ResidualModel::Fitter {
       gradient[kOwnPart] +=
           model_.own_ * (pulls * correlations_).block(first, first, size, size).sum();
     }
-    // By each squared distance.
+    // The derivatives with respect to each squared distance.
     const ArrayXXd slopes = pulls * variances * decays_ / -2;
     for (Index axis = 0; axis < coordinates_.cols(); ++axis) {
       double& sum = gradient[kFirstInput + model_.axes_[axis].input];
@@ -205,7 +205,7 @@ class ResidualModel::Fitter {
   std::vector<Observation> observations_;
   // A row for each observation, and a column for each axis.
   ArrayXXd standardised_, coordinates_;
-  // Between the observations.
+  // A row and a column for each observation.
   ArrayXXd decays_, correlations_;
   MatrixXd inverse_;
   VectorXd residuals_, weights_;
@@ -229,7 +229,7 @@ std::optional<ResidualModel> ResidualModel::Fit(const ScalingModel& scaling,
 std::optional<double> ResidualModel::At(size_t source, const Size& size) const {
   const Block& block = blocks_[source];
   if (block.count == 0) return std::nullopt;
-  // On the stack.
+  // The fixed maximum size keeps these arrays on the stack.
   using Column = Eigen::Array<double, Eigen::Dynamic, 1, Eigen::ColMajor, kMaxObservations>;
   const Index count = std::ssize(weights_);
   const double log_work = scaling_.LogWork(size);

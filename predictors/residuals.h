@@ -1,9 +1,9 @@
-// What a kernel's curves leave unexplained, learned from all devices together.
+// A model of the residuals of a kernel's curves, fitted to all its hardware groups together.
 //
-// A curve follows one number, the work. With several size arguments, workloads of equal work
-// differ: a thin matrix product is slower than a square one, and usually on every device. This is
-// one Gaussian process over all the features, with a part that the devices share and a part that is
-// each one's own. The runs choose how large each part is, and how much each feature matters.
+// A curve depends mainly on one number, the work. With several size arguments, workloads of equal
+// work differ: a thin matrix product is slower than a square one, and usually on every device. This
+// is a multi-output Gaussian process over all the features, with a part that the groups share and a
+// part for each group. The parts' variances and the features' length scales are fitted to the runs.
 #pragma once
 
 #include <array>
@@ -18,29 +18,28 @@ namespace encke::predictors {
 
 class ResidualModel {
  public:
-  // The features, and then the work.
+  // The inputs are the features, and then the work.
   static constexpr int kInputs = kFeatures + 1;
 
-  // One kind of device.
+  // One group of identical devices: its curve, and the points that the curve was fitted to.
   struct Source {
     const Curve* curve;
-    // Those that the curve was fitted to.
     std::span<const Point> points;
   };
 
-  // The logarithms of the variances of the shared part, of a device's own and of the noise, and
-  // then of each input's weight in a squared distance. They take far longer to find than the rest.
+  // The log variances of the shared part, a group's own part and the noise; then the log weight of
+  // each input in the squared distance. Tuning these takes far longer than the rest of a fit.
   using Hyperparameters = std::array<double, 3 + kInputs>;
 
-  // About how long Fit takes with this many workloads in all.
+  // The approximate time that Fit takes with this many workloads in all.
   static absl::Duration Effort(size_t workloads, bool tune);
-  // Finds the hyperparameters if they are unset, and there is enough to find them from. Unset
-  // unless it predicts workloads that are left out better than the curves do.
+  // Tunes `hyperparameters` if they are unset and there is enough data. Returns a model only if its
+  // leave-one-out error is lower than that of the curves alone.
   static std::optional<ResidualModel> Fit(const ScalingModel& scaling,
                                           std::span<const Source> sources,
                                           std::optional<Hyperparameters>& hyperparameters);
 
-  // What to add to the logarithm of that source's trend. Unset if it had no part in the fit.
+  // The correction to the group's trend, in log time. Unset if the fit left that group out.
   std::optional<double> At(size_t source, const Size& size) const;
 
  private:
@@ -54,7 +53,7 @@ class ResidualModel {
     // One over its length scale.
     double scale = 0;
   };
-  // A source's workloads are together.
+  // One group's range in the observations, and the constant part of its residuals.
   struct Block {
     int first = 0;
     int count = 0;
@@ -63,7 +62,7 @@ class ResidualModel {
 
   ScalingModel scaling_;
   std::vector<Axis> axes_;
-  // By source.
+  // One for each group.
   std::vector<Block> blocks_;
   // The workloads' scaled coordinates, one axis after another.
   std::vector<double> coordinates_;

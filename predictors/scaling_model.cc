@@ -14,7 +14,7 @@ namespace {
 
 // Errors follow Student's t with this many degrees of freedom, so a third may be outliers.
 constexpr double kTailFreedom = 2;
-// No fit is credited with being closer than this.
+// A lower bound on the errors' standard deviation, so that no fit counts as exact.
 constexpr double kLeastDeviation = 0.02;
 constexpr double kPoorFit = 0.1;
 constexpr double kFirstKnee = 1.3;
@@ -47,7 +47,8 @@ void Solve(const Observations& observations, Line& line) {
   line.rate = work_seconds / work_work;
 }
 
-// The runs on each side of the knee give one term. The first knee is just above the shortest run.
+// Runs below the breakpoint give the overhead, and runs above it give the rate. The first round
+// puts the breakpoint just above the shortest run.
 void SolveApart(const Observations& observations, Line& line) {
   const bool first = line.floor == 0;
   const auto counted = [](const Observation& one) {
@@ -75,7 +76,7 @@ Line Reweigh(Observations observations, Line line) {
     (line.hard_floor ? SolveApart : Solve)(observations, line);
     double squares = 0;
     for (Observation& one : observations) {
-      // Close to the logarithm of the ratio, and cheaper.
+      // This relative error is close to the logarithm of the ratio, and cheaper to compute.
       const double fitted = line.Seconds(one.work);
       const double scale = 2 / (one.seconds + fitted);
       one.error = (one.seconds - fitted) * scale;
@@ -136,7 +137,7 @@ Line Line::Fit(const ScalingModel& scaling, std::span<const Point> points) {
   }
   const Line first = Reweigh(observations, line);
   if (observations.size() < 4 || first.variance < Square(kPoorFit)) return first;
-  // A run that is far too slow cannot capture the first round, but one that is far too fast can.
+  // The first weights favour short runs, so one that is far too fast can dominate. Try without it.
   const auto pace = [](const Observation& one) { return one.seconds / one.work; };
   std::ranges::min_element(observations, {}, pace)->weight = 0;
   return std::ranges::min(first, Reweigh(observations, line), {}, &Line::misfit);

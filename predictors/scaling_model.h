@@ -1,4 +1,5 @@
-// Which features a kernel's work is a product of.
+// The parametric part of a kernel's model. Work is a product of powers of the features, and time is
+// overhead + rate * work. All devices share the powers; each has its own overhead and rate.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +11,7 @@
 namespace encke::predictors {
 
 struct ScalingModel {
-  // What is assumed until runs show otherwise.
+  // The model before any runs: work is the counted operations, or else the work-items.
   static ScalingModel Usual(bool counted);
 
   double LogWork(const Size& size) const;
@@ -19,17 +20,16 @@ struct ScalingModel {
   bool operator==(const ScalingModel&) const = default;
 
   Features exponents{};
-  // One factor may have a constant added, as for a loop's count beside work that is done anyway.
+  // One feature may have a constant added, as for a loop's count plus the work outside the loop.
   int padded = 0;
   double padding = 0;
-  // The time is the greater of the floor and the work, as when a device is not full, and not the
-  // sum.
+  // Time is max(overhead, rate * work) instead of their sum, as when small jobs do not fill a GPU.
   bool hard_floor = false;
 };
 
-// A floor and a rate for a law's work, fitted so that outliers count for little.
+// A robust regression of time on work, by iteratively reweighted least squares.
 struct Line {
-  // There must be a point.
+  // `points` must not be empty.
   static Line Fit(const ScalingModel& scaling, std::span<const Point> points);
 
   double LogSeconds(double log_work) const;
@@ -41,16 +41,15 @@ struct Line {
 
   bool hard_floor = false;
   double floor = 0;
-  // The work is measured from this, so that no product overflows.
+  // Work is divided by the exponential of this, so that no product overflows.
   double log_origin = 0;
   double rate = 0;
-  // Of the relative errors, outliers aside.
+  // A robust variance of the relative errors.
   double variance = 0;
-  // The negative logarithm of the likelihood, up to a constant.
+  // The negative log likelihood, up to a constant.
   double misfit = 0;
 };
 
-// Whether every point has counts from the source.
 bool AllCounted(std::span<const Point> points);
 
 }  // namespace encke::predictors

@@ -7,16 +7,16 @@
 namespace encke::predictors {
 namespace {
 
-// These bound a search, to a few milliseconds.
+// These limits keep a search to a few milliseconds.
 constexpr size_t kMaxSearchedDevices = 8;
 constexpr size_t kMaxSearchedPoints = 24;
 constexpr size_t kPointsPerStep = 6000;
 constexpr int kMaxFactors = 6;
 
-// What a law must gain in likelihood, as a logarithm, for each factor that it has.
+// The log likelihood that a model must gain to justify each term.
 constexpr double kFactorPrice = 1.5;
 constexpr double kDivisorPrice = 3;
-// A root is often only a poor copy of a product of other features.
+// A square root often merely approximates a product of other features.
 constexpr double kRootPrice = 6;
 constexpr double kPaddingPrice = 5;
 constexpr double kHardFloorPrice = 4;
@@ -33,7 +33,7 @@ double Price(const ScalingModel& scaling, const ScalingModel& usual) {
   return price;
 }
 
-// The latest runs of different workloads, and then repeats if there is room.
+// Keeps a bounded number of runs: the latest of each workload, and then repeats if there is room.
 std::vector<Point> Thin(const std::vector<Point>& points) {
   std::vector<Point> thinned;
   std::vector<Point> repeats;
@@ -56,7 +56,7 @@ std::vector<Point> Thin(const std::vector<Point>& points) {
   return spread;
 }
 
-// Those that vary on some device. Of several that always vary together, the first is enough.
+// The features that vary on some device. Of several collinear features, only the first is kept.
 std::vector<int> OpenFeatures(const std::vector<std::vector<Point>>& devices, bool counted) {
   const auto in_step = [&](int feature, int other) {
     return std::ranges::all_of(devices, [&](const std::vector<Point>& points) {
@@ -99,7 +99,7 @@ class Search {
     size_t points = 0;
     for (const auto& device : devices_) points += device.size();
     const size_t width = std::max<size_t>(3, kPointsPerStep / (points * open_.size()));
-    // The usual factor stays unless it varies, since these runs say nothing against it.
+    // The default factor stays if its feature never varies, since no run then contradicts it.
     ScalingModel root = usual_;
     for (const int feature : open_) root.exponents[feature] = 0;
     std::vector<Scored> beam;
@@ -133,7 +133,7 @@ class Search {
     return next;
   }
 
-  // Tries constants across the range of the feature, and then closes in on one that helps.
+  // Tries addends across the feature's range, and then refines one that helps by bisection.
   void Pad(ScalingModel scaling, int feature) {
     if (feature < kFirstScalar) return;
     double least = INFINITY, most = 0;

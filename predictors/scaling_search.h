@@ -1,4 +1,4 @@
-// Finding a kernel's law.
+// Selects a kernel's scaling model by penalised likelihood.
 #pragma once
 
 #include <span>
@@ -8,8 +8,8 @@
 
 namespace encke::predictors {
 
-// The simplest law that explains each device's runs. A kernel has the same one everywhere, so what
-// one device's runs leave open another's settle.
+// Returns the simplest model that explains every device's runs. A kernel scales in the same way on
+// all devices, so one device's runs can settle what another's leave open.
 ScalingModel ChooseScalingModel(std::span<const std::vector<Point>> devices);
 
 }  // namespace encke::predictors

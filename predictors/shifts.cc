@@ -10,11 +10,11 @@
 namespace encke::predictors {
 namespace {
 
-// Fewer runs than this are outliers, however well they agree.
+// A shift needs this many runs after it. Fewer are outliers, however well they agree.
 constexpr size_t kLastingRuns = 4;
 constexpr size_t kEarlierRuns = 3;
 constexpr double kLeastShift = 0.1;
-// In standard errors. Many splits of many models are tried, so it is high.
+// In standard errors. The threshold is high because many splits of many models are tested.
 constexpr double kSignificance = 4;
 constexpr int kMaxShifts = 3;
 
@@ -43,7 +43,7 @@ size_t LikeliestSplit(Residuals residuals) {
   return best.second;
 }
 
-// The median of the earlier runs of the same workload, or else of the nearest in work.
+// The median residual of the earlier runs of the same workload, or else of those nearest in work.
 double Counterpart(const Residual& run, std::vector<Residual>& earlier) {
   const auto distance = [&](const Residual& other) {
     return other.identity == run.identity ? -1 : std::abs(other.log_work - run.log_work);
@@ -58,8 +58,8 @@ double Counterpart(const Residual& run, std::vector<Residual>& earlier) {
   return Median(std::move(values));
 }
 
-// Later runs are compared only with earlier ones of like size. Otherwise a sweep that outgrows a
-// cache, or one awkward size that is run again and again, would pass for a slower device.
+// Later runs are compared only with earlier runs of similar size. Otherwise a sweep that outgrows a
+// cache, or one awkward size that is run repeatedly, would look like a slower device.
 std::optional<double> ShiftAt(Residuals residuals, size_t split) {
   std::vector<Residual> earlier(residuals.begin(), residuals.begin() + split);
   const auto [least, most] = std::ranges::minmax(earlier, {}, &Residual::log_work);

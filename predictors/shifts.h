@@ -1,4 +1,4 @@
-// Lasting changes in a device's speed.
+// Change-point detection: finds level shifts, which are lasting changes in a device's speed.
 #pragma once
 
 #include <vector>
@@ -7,8 +7,8 @@
 
 namespace encke::predictors {
 
-// Scales the runs from before each change to the speed that the device has now. The points are one
-// device's, oldest first. Returns whether there was any change.
+// Rescales the runs before each shift to the device's current speed. `points` are one device's
+// runs, oldest first. Returns whether there was any shift.
 bool RemoveShifts(const ScalingModel& scaling, std::vector<Point>& points);
 
 }  // namespace encke::predictors

@@ -9,12 +9,12 @@ namespace encke::predictors {
 namespace {
 
 constexpr double kNominalOperationsPerItem = 20;
-// PoCL compiles apart for grids that are this wide.
+// PoCL compiles a separate version of a kernel for grids at least this wide.
 constexpr uint64_t kWideLaunch = 65535;
 
 double LogOf(double value) { return value > 1 ? std::log(value) : 0; }
 
-// Shapes are stored, so this must not change from one process to the next as absl::Hash does.
+// Shape hashes are stored, so absl::Hash, which differs between processes, will not do.
 uint64_t Mix(uint64_t state, uint64_t value) {
   state = (state ^ value) * 0x9e3779b97f4a7c15;
   return state ^ (state >> 29);

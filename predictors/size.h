@@ -1,4 +1,4 @@
-// A workload as the models see it: the logarithms of what its time may depend on.
+// The features of a workload: the logarithms of the quantities that its run time may depend on.
 #pragma once
 
 #include <array>
@@ -9,22 +9,23 @@
 
 namespace encke::predictors {
 
-// Integer arguments follow the rest. Those past the twelfth only tell workloads apart.
+// The first twelve integer arguments are features too. Later ones only enter Size::identity.
 enum Feature { kWorkItems, kGroupSize, kBytes, kOperations, kTraffic, kFirstScalar };
 inline constexpr int kFeatures = kFirstScalar + 12;
 using Features = std::array<double, kFeatures>;
 
 std::string FeatureName(int feature);
 
-// Of one launch.
+// The size of one launch.
 struct Size {
   static Size Of(const v1::Workload& workload);
 
   Features logs{};
-  // Equal for equal workloads.
+  // A hash of the workload.
   uint64_t identity = 0;
   double work_items = 1;
-  // From the source if `counted`, and otherwise nominal.
+  // `counted`: the two counts come from the kernel's source; otherwise they are nominal values.
+  // `guessed`: the reader could not tell some loop's count, or did not see some of the code.
   double operations = 1;
   double traffic_bytes = 0;
   bool counted = false;
@@ -33,7 +34,7 @@ struct Size {
 
 uint64_t IdentityOf(const v1::Workload& workload);
 
-// Equal for launches that a runtime compiles for only once.
+// A hash that is equal for launches that can share one compilation, on runtimes such as PoCL.
 uint32_t ShapeOf(const v1::Workload& workload);
 
 inline double Launches(const v1::Workload& workload) {

@@ -1,3 +1,4 @@
+// Small statistical helpers that the run-time models share.
 #pragma once
 
 #include <algorithm>
@@ -6,30 +7,30 @@
 
 namespace encke::predictors {
 
-// Nine values of a normal distribution in ten are within this many deviations.
+// 90% of a normal distribution lies within this many standard deviations of its mean.
 inline constexpr double kNinetyPercent = 1.645;
 
 inline double Square(double value) { return value * value; }
 
-// The lower one, since a disturbance makes a run slower. There must be a value.
+// The lower median, since interference only makes runs slower. `values` must not be empty.
 inline double Median(std::vector<double> values) {
   const auto middle = values.begin() + (values.size() - 1) / 2;
   std::nth_element(values.begin(), middle, values.end());
   return *middle;
 }
 
-// The standard deviation that these differences between pairs of values imply, outliers aside.
+// A robust estimate of the standard deviation of values, from differences between pairs of them.
 inline double DeviationOfPairs(std::vector<double> differences) {
   for (double& difference : differences) difference = std::abs(difference);
   return Median(std::move(differences)) / (0.6745 * std::sqrt(2.0));
 }
 
-// The logarithm of a time, and its variance.
+// A normal distribution for the logarithm of a run time.
 struct LogTimeEstimate {
   double log_seconds = 0;
-  // What more runs would remove.
+  // The variance of the estimate itself, which more runs would reduce.
   double doubt = 0;
-  // What they would not.
+  // The variance between runs, which more runs would not reduce.
   double scatter = 0;
 };
 

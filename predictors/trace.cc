@@ -42,7 +42,7 @@ std::string ColumnName(absl::string_view cell) {
   return absl::StrReplaceAll(absl::AsciiStrToLower(cell), {{" ", "_"}, {"-", "_"}});
 }
 
-// The header's names hold none of these, so the first that follows one is the separator.
+// Column names contain no separator, so the first candidate in the header line is the right one.
 char SeparatorOf(absl::string_view text) {
   const std::string start = absl::AsciiStrToLower(text.substr(0, 65536));
   for (const absl::string_view line : absl::StrSplit(start, absl::ByAnyChar("\r\n"))) {
@@ -55,7 +55,7 @@ char SeparatorOf(absl::string_view text) {
   return ',';
 }
 
-// Gives `take` each record that has any text, with the number of its last line.
+// Calls `take` with each record that is not blank, and the number of the record's last line.
 template <typename Take>
 absl::Status SplitRecords(absl::string_view text, char separator, Take take) {
   struct State {
@@ -127,7 +127,7 @@ class Reader {
 
  private:
   absl::Status TakeHeader(Cells& cells) {
-    // A title above the table.
+    // A line with only one cell filled is a title above the table.
     if (std::ranges::count(cells, "") + 1 >= std::ssize(cells)) return absl::OkStatus();
     while (cells.back().empty()) cells.pop_back();
     Cells names(cells.size());
@@ -183,7 +183,7 @@ class Reader {
                             &value);
   }
 
-  // Spreadsheets and data frames write 4096.0 and 1E+06. But 4.000 may be four thousand.
+  // Accepts 4096.0 and 1E+06, as spreadsheets write. Refuses 4.000, which may mean four thousand.
   template <typename Integer>
   bool ReadInteger(absl::string_view text, Integer& value) const {
     if (absl::SimpleAtoi(text, &value)) return true;
@@ -233,12 +233,12 @@ class Reader {
 
   const bool query_;
   const bool decimal_comma_;
-  // 0 until the header.
+  // 0 until the header has been read.
   size_t width_ = 0;
   std::array<size_t, kColumns> places_{};
   size_t last_needed_ = 0;
   std::vector<size_t> echoed_;
-  // With the line that first gave it.
+  // Each device's kind, and the line that first gave it.
   std::map<std::string, std::pair<v1::Device::Kind, size_t>> kinds_;
   Trace trace_;
 };

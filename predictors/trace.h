@@ -1,4 +1,5 @@
-// Runs as CSV: kernel,device,device_kind,work_items,group_size,bytes,scalars,seconds.
+// Reads and writes runs as CSV:
+// kernel,device,device_kind,work_items,group_size,bytes,scalars,seconds.
 #pragma once
 
 #include <span>
@@ -28,22 +29,22 @@ struct Trace {
   static absl::StatusOr<Trace> Parse(absl::string_view text, Purpose purpose);
 
   std::vector<TraceRow> rows;
-  // Optional columns that the header lacks, if it has others that may be meant for them.
+  // Optional columns that the header lacks, listed only if it has unknown ones, as from a typo.
   std::vector<std::string> missing;
-  // For a query: the names of its columns and each row's cells, but for those of an answer.
+  // For a query: its column names and each row's cells, without the columns that an answer adds.
   std::vector<std::string> header;
   std::vector<std::vector<std::string>> cells;
 };
 
-// The query again, with seconds, low, high and basis.
+// Repeats the query, with the columns seconds, low, high and basis added.
 std::string FormatAnswers(const Trace& query, std::span<const Prediction> predictions);
 
-// One for each kernel and device, which is its `hardware`. Later rows are later runs.
+// One model for each kernel and device. The device's name is its `hardware`. Rows are oldest first.
 std::vector<v1::Model> ModelsOf(std::span<const TraceRow> rows);
 std::string KernelOf(const TraceRow& row);
 DeviceSpec DeviceSpecOf(const TraceRow& row);
 
-// The runs that finished. A kernel with a source is NAME@HASH, and a device is its hardware.
+// Lists the finished runs. A kernel with a source is NAME@HASH, and a device is named by hardware.
 std::string FormatTrace(std::span<const v1::Model> models);
 
 }  // namespace encke::predictors

@@ -1,4 +1,4 @@
-// Launches a kernel in this process, with no pool: the pace that a chain of jobs should keep.
+// Launches a kernel in this process, with no pool, as the baseline for a chain of jobs.
 #pragma once
 
 #include <cstdint>
@@ -13,10 +13,10 @@ namespace encke::bench {
 inline constexpr size_t kChurnElements = 16384;
 inline constexpr size_t kChurnGroup = 128;
 
-// The seconds for that many launches in a row, each reading what the one before wrote.
+// Returns the seconds for that many launches in a row, each reading what the previous one wrote.
 using Direct = std::function<absl::StatusOr<double>(int32_t rounds, int launches)>;
 
-// On the first device of that name.
+// Both use the first device of that name.
 absl::StatusOr<Direct> DirectOpenCl(const std::string& device_name, const char* source);
 absl::StatusOr<Direct> DirectCuda(const std::string& device_name, const char* source);
 

@@ -8,7 +8,7 @@
 
 namespace encke::bench {
 
-// Its context, and all that is in it, lasts until the process ends.
+// The CUDA context and its contents are never freed: they last until the process ends.
 absl::StatusOr<Direct> DirectCuda(const std::string& device_name, const char* source) {
   ENCKE_ASSIGN(const cuda::Driver driver, cuda::Driver::Load());
   const auto check = [driver](int code) { return driver.Check(code, "a direct CUDA call"); };

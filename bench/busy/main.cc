@@ -41,7 +41,7 @@ class Churn {
   Churn(client::Client& pool, client::Kernel kernel, std::string device, int32_t rounds)
       : pool_(pool), kernel_(std::move(kernel)), device_(std::move(device)), rounds_(rounds) {}
 
-  // The seconds for that many launches: each a job of its own, or all in one.
+  // Returns the seconds for that many launches, either as one job or as a job for each.
   absl::StatusOr<double> Time(int launches, bool one_job) {
     std::vector<uint32_t> first(kChurnElements);
     std::iota(first.begin(), first.end(), 0);
@@ -106,7 +106,7 @@ absl::Status Measure(client::Client& pool, const client::Kernel& kernel, const v
                effort.launches);
   const std::array ways = {"launched directly", "one job with Repeat", "a job for each"};
   for (size_t way = 0; way < ways.size(); ++way) {
-    // A host's speed drifts, so each turn is compared only with its own direct launches.
+    // A host's speed drifts, so each repetition is compared only with its own direct launches.
     std::vector<double> paces(effort.turns);
     std::ranges::transform(seconds[0], seconds[way], paces.begin(), std::divides());
     absl::PrintF("  %-20s %5.0f us each, %3.0f%% of the direct pace\n", ways[way],
@@ -119,7 +119,8 @@ absl::Status MeasureAll(Effort effort) {
   ENCKE_ASSIGN(LocalPool local, LocalPool::Start({.program = InstallPrefix() / "bin/encke"}));
   ENCKE_TRY(local.StartWorker("host"));
   ENCKE_ASSIGN(client::Client pool, client::Client::Connect(local.client_options()));
-  // Both, whatever the devices, since the GPU bundle records the reader's answers on another host.
+  // Load both kernels whatever the devices are: tests/gpu/pack records the reader's answers on a
+  // host that may have no GPU.
   ENCKE_ASSIGN(const auto for_opencl, pool.Load({.path = "churn.cl", .text = kOpenClChurn}));
   ENCKE_ASSIGN(const auto for_cuda, pool.Load({.path = "churn.cu", .text = kCudaChurn}));
   ENCKE_ASSIGN(const std::vector<v1::Device> devices, pool.ListDevices());

@@ -17,7 +17,7 @@ __kernel void add_one(__global const int* a, __global int* c) {
   c[i] = a[i] + 1;
 })";
 
-// StarPU gives a codelet nothing of ours but its buffers.
+// Global, since StarPU passes the codelet only its buffers.
 starpu_opencl_program program;
 
 void Require(bool holds, const char* what) {
@@ -43,7 +43,7 @@ void Launch(void* buffers[], void* /*argument*/) {
   clFinish(queue);
 }
 
-// The seconds of each job, sorted, from its input on the host to its result there.
+// Returns each job's time, from its input on the host to its result there, in ascending order.
 std::vector<double> TimeJobs(starpu_codelet& codelet, uint32_t elements, int jobs) {
   std::vector<int> a(elements);
   std::vector<int> c(elements);
@@ -54,7 +54,7 @@ std::vector<double> TimeJobs(starpu_codelet& codelet, uint32_t elements, int job
                                 elements, sizeof(int));
   }
   std::vector<double> seconds;
-  // The first ones build the kernel, and calibrate the model.
+  // The first jobs build the kernel and calibrate StarPU's model.
   const int untimed = 12;
   for (int job = -untimed; job < jobs; ++job) {
     starpu_data_acquire(given, STARPU_W);

@@ -122,7 +122,7 @@ struct CUstream_st;
 
 namespace encke::cuda {
 
-// In the device's memory.
+// An address in the device's memory.
 using Address = unsigned long long;
 using Uuid = std::array<char, 16>;
 struct NvrtcProgram;

@@ -45,7 +45,7 @@ class Backend final : public executor::Backend {
 
   std::string Identity() const override {
     if (!device_.nvrtc.ok()) return "";
-    // NVRTC's version leaves out its patch level, which the file's size stands for.
+    // NVRTC's version leaves out the patch level, so the library's size stands in for it.
     const std::filesystem::path& library = device_.nvrtc->library;
     std::error_code ignored;
     return absl::StrCat(device_.runtime().SerializeAsString(), library.string(), " ",

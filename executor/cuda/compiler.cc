@@ -23,7 +23,7 @@ namespace {
 
 using executor::Failed;
 
-// Users write options as on a command line. NVRTC takes each alone, with its value after a "=".
+// Users write options as on a command line. NVRTC takes each separately, as OPTION=VALUE.
 std::vector<std::string> UserOptions(const v1::Program& program) {
   std::vector<std::string> options;
   for (const absl::string_view word : absl::StrSplit(absl::StrJoin(program.build_options(), " "),
@@ -42,7 +42,7 @@ absl::Status CheckNvrtc(int code, absl::string_view doing) {
   return Failed(v1::Failure::BUILD, absl::StrCat(doing, " failed with NVRTC error ", code));
 }
 
-// Compiles one program, as often as it takes to find its entry.
+// Compiles one program, more than once if that is needed to find its entry point.
 class Compiler {
  public:
   Compiler(const Nvrtc& nvrtc, int architecture, const v1::Program& program)
@@ -69,7 +69,7 @@ class Compiler {
       return Has(binary->function) && !other_overload ? binary : NoSuchKernel("");
     }
     if (!absl::StrContains(log_, absl::StrCat("nv_mangled_name ", expression, "\n"))) return binary;
-    // The name is wrong, unless errors in the source hid it.
+    // The entry's name is wrong, unless errors in the source hid the kernel.
     const std::string log = log_;
     ENCKE_TRY(Translate("").status());
     return NoSuchKernel(log);
@@ -89,7 +89,7 @@ class Compiler {
     return executor::NoSuchKernel(program_.entry(), shown, log);
   }
 
-  // Sets `log_`, and on success `kernels_`. With no `expression` the function is left unset.
+  // Sets `log_`, and on success `kernels_`. With no `expression`, Binary::function is left empty.
   absl::StatusOr<Binary> Translate(const std::string& expression) {
     ENCKE_ASSIGN(NvrtcProgram * unit, Create());
     const absl::Cleanup destroy = [&] { nvrtc_.destroy(&unit); };
@@ -154,7 +154,7 @@ class Compiler {
     return Failed(v1::Failure::BUILD, "the kernel did not compile", log_);
   }
 
-  // Empty if there is none.
+  // Reads the log or the CUBIN. Empty if there is none.
   static std::string Fetch(NvrtcProgram* unit, int (*get_size)(NvrtcProgram*, size_t*),
                            int (*get)(NvrtcProgram*, char*)) {
     size_t size = 0;
@@ -186,7 +186,7 @@ std::string NameInSource(const std::string& symbol) {
   return std::string(name);
 }
 
-// A line for the function and two for each symbol, a zero byte, and the CUBIN.
+// The format is a line for the function, two lines for each symbol, a zero byte, and the CUBIN.
 std::string Binary::Serialize() const {
   std::string names = function;
   for (const auto& [name, lowered] : symbols) absl::StrAppend(&names, "\n", name, "\n", lowered);

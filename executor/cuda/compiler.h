@@ -1,4 +1,4 @@
-// From a program's source to machine code.
+// Makes a loadable CUDA binary from a program: with NVRTC, or from the user's own PTX or CUBIN.
 #pragma once
 
 #include <map>
@@ -18,7 +18,7 @@ struct Binary {
   std::string function;
   // From each of Program.symbols to its name in the CUBIN.
   std::map<std::string, std::string> symbols;
-  // Or PTX, if a user gave that.
+  // A CUBIN, or PTX if the user supplied that.
   std::string cubin;
 };
 
@@ -27,7 +27,7 @@ std::string NameInSource(const std::string& symbol);
 
 absl::StatusOr<Binary> Compile(const Nvrtc& nvrtc, int architecture, const v1::Program& program);
 
-// The program's entry may be mangled, as the source has it, or empty if there is only one.
+// The program's entry may be a mangled name, a source name, or empty if there is only one kernel.
 absl::StatusOr<Binary> Prebuilt(const v1::Program& program, absl::string_view module);
 
 }  // namespace encke::cuda

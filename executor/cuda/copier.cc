@@ -56,7 +56,7 @@ absl::Status Copier::BeginDownloads(std::deque<Download> downloads) {
   return FillRing();
 }
 
-// The stream's order keeps these from a chunk that an upload has yet to empty.
+// Stream order keeps a download from overwriting a chunk that an upload has yet to read.
 absl::Status Copier::FillRing() {
   while (!unbegun_.empty() && begun_.size() < kChunks) {
     Download& next = unbegun_.front();

@@ -11,15 +11,15 @@
 
 namespace encke::cuda {
 
-// Its stream is a blocking one: it and the default stream, which has the kernels, each wait for
-// what the other was given earlier. So nothing here need wait on the host for a kernel.
+// The copies use a blocking stream, which is implicitly ordered with the default stream, where the
+// kernels run. So the host never has to wait for a kernel before it queues a copy.
 class Copier {
  public:
   explicit Copier(const Driver& driver) : driver_(driver) {}
 
   absl::Status Open();
 
-  // These may return before the GPU has done them, but `bytes` is then free.
+  // These may return before the GPU has finished, but `bytes` may be reused at once.
   absl::Status Zero(Address address, size_t size_bytes) const;
   absl::Status Upload(Address address, std::span<const char> bytes);
 
@@ -27,9 +27,9 @@ class Copier {
     Address address;
     std::span<char> bytes;
   };
-  // Starts the first chunks, behind the kernels. It drops any downloads that were not finished.
+  // Queues the first chunks behind the kernels. Drops any earlier downloads that did not finish.
   absl::Status BeginDownloads(std::deque<Download> downloads);
-  // Only this writes to their `bytes`.
+  // Only this method writes to the downloads' `bytes`.
   absl::Status FinishDownloads();
 
  private:
@@ -37,7 +37,7 @@ class Copier {
 
   struct Chunk {
     char* pinned = nullptr;
-    // Follows the GPU's last use of it.
+    // Recorded after the GPU's last use of the chunk.
     EventHandle used{nullptr, nullptr};
   };
 

@@ -1,4 +1,4 @@
-// What a CUBIN, which is an ELF file, or PTX, which is text, says of itself.
+// Lists the kernels and detects the variables in a CUBIN (an ELF file) or in PTX (text).
 #pragma once
 
 #include <string>
@@ -12,12 +12,12 @@ namespace encke::cuda {
 struct CubinContents {
   // Mangled, and sorted.
   std::vector<std::string> kernels;
-  // It has __device__ variables, in which one launch could leave something for the next.
+  // The module has __device__ variables, which could carry state from one launch to the next.
   bool has_variables = false;
 };
 
 absl::StatusOr<CubinContents> ReadCubin(absl::string_view cubin);
-// Either.
+// Takes a CUBIN or PTX.
 absl::StatusOr<CubinContents> ReadModule(absl::string_view module);
 
 }  // namespace encke::cuda

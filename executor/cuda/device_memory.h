@@ -1,4 +1,4 @@
-// A job's buffers on the GPU.
+// Allocates GPU memory for a job's buffers, and copies them in and out.
 #pragma once
 
 #include <cstdint>
@@ -6,14 +6,14 @@
 #include <span>
 #include <vector>
 
-#include "executor/cuda/copier.h"
 #include "executor/backend.h"
+#include "executor/cuda/copier.h"
 
 namespace encke::cuda {
 
-// One allocation holds all buffers that do not stay, and is kept for the next job: the driver takes
-// longer to allocate and free than a small kernel takes to run. Blocks that have stayed are
-// reused for the same reason, and must not outlive this.
+// One arena holds all the buffers that do not stay resident. It is kept for the next job, since the
+// driver takes longer to allocate and free than a small kernel takes to run. Resident buffers have
+// blocks of their own, which are reused for the same reason and must not outlive this object.
 class DeviceMemory {
  public:
   explicit DeviceMemory(const Driver& driver) : driver_(driver) {}
@@ -23,14 +23,14 @@ class DeviceMemory {
 
   absl::Status Open() { return copier_.Open(); }
 
-  // An address for each buffer, or 0 if it is empty. They replace those of the call before.
+  // Returns each buffer's address, or 0 if it is empty. The previous job's arena is reused.
   absl::StatusOr<std::vector<Address>> CopyIn(std::span<executor::HostBuffer> buffers);
-  // The first comes as soon as the kernels are launched, and the second once they have succeeded.
+  // Call BeginCopyOut once the kernels are launched, and FinishCopyOut once they have succeeded.
   absl::Status BeginCopyOut(std::span<const executor::HostBuffer> buffers,
                             std::span<const Address> addresses);
   absl::Status FinishCopyOut(std::span<executor::HostBuffer> buffers);
 
-  // Ends a job. A large allocation is freed at once, for the other executors on this GPU.
+  // Ends a job. A large arena is freed at once, for the sake of other executors on this GPU.
   void Recycle();
   void Release();
 

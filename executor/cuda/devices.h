@@ -10,7 +10,7 @@
 
 namespace encke::cuda {
 
-// All that can be known without a context, which takes hundreds of MiB of the GPU's memory.
+// What can be learned without creating a context, which takes hundreds of MiB of GPU memory.
 struct Device {
   int handle = 0;
   v1::Device description;

@@ -1,4 +1,4 @@
-// NVIDIA's driver, and what its errors mean for a job.
+// Loads NVIDIA's driver, and turns its error codes into job failures.
 #pragma once
 
 #include <memory>
@@ -10,11 +10,11 @@
 namespace encke::cuda {
 
 struct Driver : DriverApi {
-  // Loads and initialises it. NOT_FOUND if this host has no driver or no GPU.
+  // Loads and initialises the driver. NOT_FOUND if this host has no driver or no GPU.
   static absl::StatusOr<Driver> Load();
 
-  // A failure of the kind that the code implies. A kernel's fault may come from any call after its
-  // launch, and then from every call: it is CRASH, so that the worker replaces this process.
+  // Returns the kind of failure that the code implies. A kernel's fault is sticky: any call after
+  // the launch may report it, and then all do. It is CRASH, so the worker replaces this process.
   absl::Status Check(int code, absl::string_view doing) const;
 
   // 13000 for CUDA 13.0.

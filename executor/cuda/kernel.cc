@@ -32,7 +32,7 @@ Sizes ChooseBlock(const Sizes& global, const v1::Runtime& runtime, uint64_t room
   return block;
 }
 
-// The driver copies as many bytes as each parameter has, whatever it was given.
+// The driver copies each parameter's full size, whatever it was given, so sizes are checked here.
 absl::Status CheckArguments(std::span<const size_t> parameter_bytes, const v1::Call& call,
                             bool ported) {
   if (std::cmp_not_equal(parameter_bytes.size(), call.bindings_size())) {
@@ -56,7 +56,7 @@ absl::Status CheckArguments(std::span<const size_t> parameter_bytes, const v1::C
   return absl::OkStatus();
 }
 
-// A step, fitted to the GPU.
+// One step's launch configuration.
 struct Prepared {
   executor::Geometry geometry;
   SharedLayout shared;
@@ -83,7 +83,7 @@ class Kernel final : public executor::Kernel {
       size_t size = 0;
       const int code =
           driver_.function_get_parameter(function_, parameter_bytes_.size(), &offset, &size);
-      // Nothing else tells the number of parameters.
+      // The only way to count the parameters is to ask until the driver refuses.
       if (code == kInvalidValue) return absl::OkStatus();
       ENCKE_TRY(driver_.Check(code, "asking for the kernel's parameters"));
       parameter_bytes_.push_back(size);
@@ -92,7 +92,7 @@ class Kernel final : public executor::Kernel {
 
   absl::StatusOr<std::string> Export() const override { return binary_.Serialize(); }
 
-  // Before anything of the job has run, for each of its steps: first this, then Prepare.
+  // Before any part of a job runs, call this for all its steps, and then Prepare for all of them.
   absl::Status Reset(const v1::Call& call) {
     ENCKE_TRY(CheckArguments(parameter_bytes_, call, ported_));
     symbols_of_ = nullptr;
@@ -139,7 +139,7 @@ class Kernel final : public executor::Kernel {
   }
 
  private:
-  // Gives every variable its initial value.
+  // Loading the module again also gives every variable its initial value.
   absl::Status LoadModule() {
     module_.reset();
     CUmod_st* loaded = nullptr;
@@ -214,7 +214,8 @@ class Kernel final : public executor::Kernel {
 
   // A value that is shorter than its variable is followed by zeros.
   absl::Status SetSymbol(const v1::SymbolValue& symbol) {
-    // A program that the reader could not parse lists none, but a name outside namespaces is plain.
+    // If the reader could not parse the program, no symbols are listed. A name outside any
+    // namespace still works, since it is not mangled.
     const auto lowered = binary_.symbols.find(symbol.name());
     const std::string& name = lowered == binary_.symbols.end() ? symbol.name() : lowered->second;
     Address address = 0;
@@ -236,7 +237,7 @@ class Kernel final : public executor::Kernel {
   const Driver& driver_;
   Binary binary_;
   bool has_variables_;
-  // As in Program.
+  // As in v1::Program.
   bool ported_;
   bool guarded_;
   uint64_t reserved_shared_bytes_;
@@ -244,16 +245,16 @@ class Kernel final : public executor::Kernel {
   uint64_t max_block_threads_ = 0;
   uint64_t static_shared_bytes_ = 0;
 
-  // These belong to one loading of the module.
+  // The state of the currently loaded module.
   ModuleHandle module_{nullptr, driver_.module_unload};
   CUfunc_st* function_ = nullptr;
   bool launched_ = false;
   std::set<std::string> symbols_set_;
   uint64_t allowed_dynamic_bytes_ = 0;
-  // Where a port looks for them, if it does, and what is there.
+  // The address of a port's kLaunchSymbol, or 0 if it has none, and its current contents.
   Address facts_at_ = 0;
   LaunchFacts facts_{};
-  // The step of this job that last set them.
+  // The step of this job that last set the symbols.
   const v1::Call* symbols_of_ = nullptr;
 };
 

@@ -8,7 +8,7 @@
 
 namespace encke::cuda {
 
-// An open GPU, which its kernels share. They go to the default stream.
+// An open GPU, which its kernels share. Kernels are launched on the default stream.
 struct Gpu {
   const Driver& driver;
   const Device& device;
@@ -20,7 +20,7 @@ struct Gpu {
 
 executor::KernelOrError MakeKernel(const Gpu& gpu, const v1::Program& program, Binary binary);
 
-// As executor::Backend::Run.
+// Implements executor::Backend::Run.
 absl::StatusOr<executor::RunTimes> RunSchedule(const Gpu& gpu, const executor::Schedule& schedule,
                                                std::span<executor::HostBuffer> buffers,
                                                executor::Reporter& reporter);

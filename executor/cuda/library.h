@@ -20,7 +20,7 @@ class Library {
     return address.status();
   }
 
-  // The file itself, with links followed.
+  // The library's file, with symbolic links resolved.
   std::filesystem::path Path() const;
 
  private:

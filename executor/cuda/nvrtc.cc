@@ -41,7 +41,7 @@ absl::StatusOr<Nvrtc> OpenNvrtc(const fs::path& name) {
   nvrtc.version = absl::StrCat(major, ".", minor);
   nvrtc.library = library.Path();
   nvrtc.include_folders = IncludeFolders(nvrtc.library);
-  // NVRTC opens this by its plain name, which fails off the loader's path unless it is loaded.
+  // NVRTC opens this library by its plain name, which fails off the loader's path unless preloaded.
   Library::Open(nvrtc.library.parent_path() / ("libnvrtc-builtins.so." + nvrtc.version))
       .IgnoreError();
   return nvrtc;

@@ -13,7 +13,7 @@ LaunchFacts FactsOf(const executor::Geometry& geometry) {
 }
 
 SharedLayout SharedLayout::Of(const v1::Call& call, uint64_t reserved_bytes) {
-  // That of OpenCL's widest type.
+  // The alignment of OpenCL's widest type.
   constexpr uint64_t kLocalAlignment = 128;
   SharedLayout layout{.dynamic_bytes = reserved_bytes + call.launch().shared_bytes()};
   for (int position = 0; position < call.bindings_size(); ++position) {

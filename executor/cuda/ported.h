@@ -1,4 +1,4 @@
-// How a call that was made for an OpenCL kernel launches its port. kernel.proto has the terms.
+// Adapts an OpenCL launch to a kernel that was ported to CUDA. See Program in kernel.proto.
 #pragma once
 
 #include <array>
@@ -16,12 +16,12 @@ LaunchFacts FactsOf(const executor::Geometry& geometry);
 struct SharedLayout {
   static SharedLayout Of(const v1::Call& call, uint64_t reserved_bytes);
 
-  // For each binding that is local memory. Empty if none is.
+  // The offset in dynamic shared memory of each local-memory binding. Empty if there is none.
   std::vector<uint32_t> offsets;
   uint64_t dynamic_bytes = 0;
 };
 
-// Chooses a full block, and rounds the global size up to it.
+// For a guarded port: chooses a block, and rounds the global size up to a multiple of it.
 void RoundUpToBlocks(executor::Geometry& geometry, const v1::Runtime& runtime,
                      uint64_t block_threads);
 

@@ -44,7 +44,7 @@ using ::uint8_t; using ::uint16_t; using ::uint32_t; using ::uint64_t; using ::u
 #endif
 )";
 
-// libcu++ defines these again in other words, and the warnings would bury a kernel's errors.
+// libcu++ redefines these macros differently, and the warnings would bury a kernel's errors.
 constexpr const char* kLimits = R"(#pragma once
 #pragma nv_diag_suppress 47
 #ifndef INT_MAX
@@ -134,7 +134,7 @@ typedef unsigned long ulong;
 typedef long ssize_t;
 )";
 
-// The toolkit's own also has the algorithms that a host calls, which NVRTC cannot compile.
+// The toolkit's cub.cuh also has the host-side algorithms, which NVRTC cannot compile.
 constexpr const char* kCub = R"(#pragma once
 #include <cub/block/block_discontinuity.cuh>
 #include <cub/block/block_exchange.cuh>

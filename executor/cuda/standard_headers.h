@@ -1,5 +1,5 @@
-// NVRTC has printf, assert and the math functions built in, but none of the headers that kernels
-// include to get them.
+// Stand-ins for the C and C++ standard headers. NVRTC has printf, assert and the math functions
+// built in, but none of the headers that kernels include to get them.
 #pragma once
 
 #include <span>

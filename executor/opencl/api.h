@@ -27,7 +27,7 @@ using MemoryHandle = Owned<cl_mem, clReleaseMemObject>;
 using SamplerHandle = Owned<cl_sampler, clReleaseSampler>;
 using EventHandle = Owned<cl_event, clReleaseEvent>;
 
-// Query<cl_uint>(clGetDeviceInfo, device, CL_DEVICE_MAX_COMPUTE_UNITS). Unset if it is refused.
+// Query<cl_uint>(clGetDeviceInfo, device, CL_DEVICE_MAX_COMPUTE_UNITS). Unset if the call fails.
 template <typename T>
 std::optional<T> Query(auto get, auto... subject) {
   T value{};
@@ -35,7 +35,7 @@ std::optional<T> Query(auto get, auto... subject) {
   return value;
 }
 
-// Empty if it is refused.
+// Empty if the call fails.
 std::string QueryText(auto get, auto... subject) {
   size_t size = 0;
   if (get(subject..., 0, nullptr, &size) != CL_SUCCESS) return "";
@@ -44,7 +44,7 @@ std::string QueryText(auto get, auto... subject) {
   return text.substr(0, text.find('\0'));
 }
 
-// "CL_OUT_OF_RESOURCES".
+// Such as "CL_OUT_OF_RESOURCES".
 std::string ErrorName(cl_int code);
 
 // For a call made before the kernel runs: LAUNCH, unless the code puts the device at fault.

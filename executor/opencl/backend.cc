@@ -27,7 +27,7 @@ std::string UserOptions(const v1::Program& program) {
   return absl::StrJoin(program.build_options(), " ");
 }
 
-// PoCL adds to a failed link all that its optimiser has said of earlier kernels, with no line ends.
+// PoCL appends its optimiser's remarks on earlier kernels to a failed link's log, all on one line.
 std::string WithoutOptimiserRemarks(const std::string& log) {
   const auto is_no_remark = [](absl::string_view line) {
     return !absl::StrContains(line, "<unknown>:0:0: ");
@@ -173,10 +173,10 @@ class Backend final : public executor::Backend {
   }
 
   Device device_;
-  // The latest binary, while it has kernels. Loading it again would reconfigure an FPGA.
+  // The latest prebuilt binary, while any kernel uses it. Reloading it would reconfigure an FPGA.
   ProgramHandle::weak_type adopted_;
   std::string adopted_checksum_;
-  // The latest source, which its other kernels need not compile again.
+  // The latest compiled source, so that its other kernels need not compile it again.
   ProgramHandle::weak_type compiled_;
   std::string compiled_digest_;
 };

@@ -17,7 +17,7 @@ using executor::RunTimes;
 
 static_assert(std::is_same_v<size_t, executor::Sizes::value_type>);
 
-// Runtimes hold memory for each, without a bound of their own.
+// Runtimes hold memory for each queued launch, and set no limit of their own.
 constexpr size_t kMaxQueuedLaunches = 256;
 
 cl_ulong Stamp(const EventHandle& event, cl_profiling_info moment) {
@@ -46,7 +46,7 @@ class Commands::StartWatch {
     (*watch)->End();
   }
 
-  // Reports the start if that is still due.
+  // Reports the start, unless that has already been done.
   void End() {
     const std::lock_guard lock(mutex_);
     if (reporter_ != nullptr) std::exchange(reporter_, nullptr)->Started();
@@ -118,7 +118,7 @@ absl::Status Commands::Launch(cl_kernel kernel, const Geometry& geometry, cl_eve
   return Check(code, "launching the kernel");
 }
 
-// A gate holds the kernel back until it is watched, or else it could run inside the enqueue.
+// A user event delays the kernel until the callback is set, or it could run inside the enqueue.
 absl::Status Commands::LaunchWatched(cl_kernel kernel, const Geometry& geometry,
                                      Reporter& reporter) {
   cl_int code = CL_SUCCESS;
@@ -139,7 +139,7 @@ absl::Status Commands::LaunchWatched(cl_kernel kernel, const Geometry& geometry,
 
 absl::Status Commands::Await() {
   ENCKE_TRY(CheckRun(clFinish(queue_), "running the kernel"));
-  // First, since a copy that failed takes the launches after it with it.
+  // Check the copies first, since a failed copy makes the launches after it fail too.
   for (const EventHandle& copy : std::exchange(copies_, {})) {
     ENCKE_TRY(CheckRun(Outcome(copy), "copying a buffer"));
     times_.transfer += SecondsBetween(Stamp(copy, CL_PROFILING_COMMAND_START),

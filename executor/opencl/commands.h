@@ -1,4 +1,4 @@
-// The commands of one job. None blocks: the queue is in order, and is waited for seldom.
+// Enqueues one job's copies and launches, without blocking, on an in-order queue, and times them.
 #pragma once
 
 #include <memory>
@@ -29,7 +29,7 @@ class Commands {
   // For a runtime that compiles after the enqueue: reports the moment at which the kernel starts.
   absl::Status LaunchWatched(cl_kernel kernel, const executor::Geometry& geometry,
                              executor::Reporter& reporter);
-  // Its run time is the sum of the launches'.
+  // The run time in the result is the sum of the launches' times.
   absl::StatusOr<executor::RunTimes> CopyOutAndWait();
   // From the start of the first launch to the end of the last, once they have been waited for.
   double span_seconds() const;
@@ -44,7 +44,7 @@ class Commands {
   cl_command_queue queue_;
   std::span<executor::HostBuffer> buffers_;
   std::vector<executor::DeviceBlock> memory_;
-  // Those that have not been waited for.
+  // The commands that have not yet been waited for.
   std::vector<EventHandle> copies_;
   std::vector<EventHandle> launches_;
   std::optional<cl_ulong> first_start_ns_;

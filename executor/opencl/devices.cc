@@ -16,7 +16,7 @@
 namespace encke::opencl {
 namespace {
 
-// NVIDIA's runtime answers these, though Khronos's headers leave them out.
+// NVIDIA's runtime answers these queries, though Khronos's headers leave them out.
 constexpr cl_device_info kNvidiaPciBus = 0x4008;
 constexpr cl_device_info kNvidiaPciSlot = 0x4009;
 constexpr cl_device_info kNvidiaPciDomain = 0x400A;

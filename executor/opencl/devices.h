@@ -17,7 +17,7 @@ struct Device {
   // In order, with profiling.
   QueueHandle queue;
   bool shares_host_memory = false;
-  // OpenCL lets even such a device work on a copy. PoCL does not, which spares a command.
+  // OpenCL lets a device with unified memory work on a copy. PoCL does not, so no read is needed.
   bool writes_in_place = false;
   // PoCL compiles a kernel again for each new shape of launch on a CPU.
   bool compiles_at_launch = false;
@@ -25,7 +25,7 @@ struct Device {
   // event.
   bool runs_in_enqueue = false;
   uint64_t max_constant_bytes = 0;
-  // It can divide floats and take their roots as exactly as CUDA does.
+  // The device can round float division and square roots correctly, as CUDA does.
   bool rounds_correctly = false;
 
   const v1::Runtime& runtime() const { return description.runtimes(0); }

@@ -1,4 +1,4 @@
-// The parameters that a port from CUDA has after the kernel's own.
+// The extra parameters that a kernel ported from CUDA takes after its own. See v1::Extra.
 #pragma once
 
 #include <span>
@@ -10,20 +10,20 @@
 
 namespace encke::opencl {
 
-// Their values for one step of a job.
+// The values of the extra parameters for one step of a job.
 class Extras {
  public:
-  // `extras` outlives this.
+  // `extras` must outlive the result.
   static absl::StatusOr<Extras> For(const Device& device, std::span<const v1::Extra> extras,
                                     const v1::Call& call);
 
   absl::Status Pass(cl_kernel kernel, const v1::Call& call) const;
-  // Once the launches have ended: CRASH if an assertion failed.
+  // Call after the launches have ended. Returns CRASH if an assertion failed.
   absl::Status CheckForFault(const Device& device) const;
 
  private:
   std::span<const v1::Extra> extras_;
-  // One for each, null unless it is a buffer that has a value.
+  // One for each extra. Null unless the extra is a buffer that has a value.
   std::vector<MemoryHandle> memory_;
 };
 

@@ -46,7 +46,7 @@ class Kernel final : public executor::Kernel {
         parameters_(std::move(parameters)),
         max_group_size_(
             Fact<size_t>(CL_KERNEL_WORK_GROUP_SIZE).value_or(device.runtime().max_group_size())),
-        // Asked before any argument is set, since those would count too.
+        // Queried before any argument is set, since local arguments would be counted too.
         static_local_bytes_(Fact<cl_ulong>(CL_KERNEL_LOCAL_MEM_SIZE).value_or(0)),
         required_local_(Fact<Sizes>(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)) {
     if (required_local_ == Sizes{}) required_local_.reset();
@@ -63,7 +63,7 @@ class Kernel final : public executor::Kernel {
     return binary;
   }
 
-  // Checks a step before anything of its job has run.
+  // Checks a step and creates what it needs, before any part of its job has run.
   absl::StatusOr<Prepared> Prepare(const executor::Schedule::Step& step,
                                    std::span<const HostBuffer> buffers) const {
     const v1::Call& call = *step.call;
@@ -90,7 +90,7 @@ class Kernel final : public executor::Kernel {
     return prepared;
   }
 
-  // Notes that the kernel is launched so, and tells whether the runtime will compile for it.
+  // Records the launch's shape, and returns whether the runtime will have to compile for it.
   bool CompilesFor(const Geometry& geometry) {
     if (shapes_.size() == kMaxShapes) shapes_.clear();
     return device_.compiles_at_launch && shapes_.insert(ShapeOf(geometry)).second;
@@ -160,7 +160,7 @@ class Kernel final : public executor::Kernel {
     return geometry;
   }
 
-  // Some runtimes abort on too much, and others blame it on resources in general.
+  // Given too much local memory, some runtimes abort and others report only a lack of resources.
   absl::Status CheckLocalMemory(const v1::Call& call) const {
     uint64_t total_bytes = SaturatingAdd(static_local_bytes_, call.launch().shared_bytes());
     for (const v1::Binding& binding : call.bindings()) {
@@ -181,7 +181,6 @@ class Kernel final : public executor::Kernel {
   uint64_t max_group_size_;
   uint64_t static_local_bytes_;
   std::optional<Sizes> required_local_;
-  // Those that have been launched.
   std::set<Shape> shapes_;
 };
 
@@ -231,7 +230,7 @@ absl::StatusOr<RunTimes> RunSchedule(const Device& device, const executor::Sched
   if (compiled) {
     times.build = std::max(0.0, SecondsSince(start) - times.run - times.transfer);
   } else {
-    // The gaps between short launches hold the device too.
+    // The device is also occupied during the gaps between short launches.
     times.run = commands.span_seconds();
   }
   return times;

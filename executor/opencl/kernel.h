@@ -8,11 +8,11 @@
 
 namespace encke::opencl {
 
-// `built` is of `program`, and has a kernel of that name.
+// `built` is the build of `program`, and must have a kernel called `name`.
 executor::KernelOrError MakeKernel(const Device& device, const v1::Program& program,
                                    ProgramHandle built, const std::string& name);
 
-// As executor::Backend::Run.
+// Implements executor::Backend::Run.
 absl::StatusOr<executor::RunTimes> RunSchedule(const Device& device,
                                                const executor::Schedule& schedule,
                                                std::span<executor::HostBuffer> buffers,

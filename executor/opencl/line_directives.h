@@ -1,4 +1,4 @@
-// Oclgrind's build log ignores #line, by which a program restores the user's file names.
+// Restores the user's file names and lines in Oclgrind's build log, which ignores #line.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 
 namespace encke::opencl {
 
-// Rewrites each "input.cl:LINE:" and "./FILE:LINE:" as the program's directives have it.
+// Rewrites each "input.cl:LINE:" and "./FILE:LINE:" according to the program's directives.
 std::string ApplyLineDirectives(const std::string& log, const v1::Program& program);
 
 }  // namespace encke::opencl

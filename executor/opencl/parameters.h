@@ -13,7 +13,7 @@
 namespace encke::opencl {
 
 struct Parameter {
-  // Unset, and the rest empty, if the runtime kept no description.
+  // Unset, and the other fields empty, if the runtime kept no argument information.
   std::optional<cl_kernel_arg_address_qualifier> space;
   std::string name;
   std::string type_name;
@@ -23,12 +23,12 @@ struct Parameter {
 
 absl::StatusOr<std::vector<Parameter>> ReadParameters(cl_kernel kernel);
 
-// `parameters` are without a port's extras.
+// `parameters` must not include a port's extras.
 absl::Status CheckArguments(const Device& device, std::span<const Parameter> parameters,
                             const executor::Schedule::Step& step,
                             std::span<const executor::HostBuffer> buffers);
 
-// "argument 2 (float* x)".
+// Such as "argument 2 (float* x)".
 std::string DescribeArgument(int position, const Parameter& parameter, const v1::Binding& binding);
 
 }  // namespace encke::opencl

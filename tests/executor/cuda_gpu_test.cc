@@ -1,4 +1,4 @@
-// What only a real GPU can show of the CUDA executor.
+// Tests of the CUDA executor that need a real GPU.
 #include "base/files.h"
 #include "base/mapping.h"
 #include "tests/executor/harness.h"

@@ -293,7 +293,7 @@ TEST_F(NvrtcTest, SymbolsHoldOnlyWhatThisJobSet) {
     namespace ns { __constant__ int table[2] = {1, 2}; }
     __global__ void k(int* out) { *out = ns::table[*out]; })");
   program.add_symbols("ns::table");
-  // The first build leaves the names of the symbols to the cache.
+  // This first executor compiles, so the next one must get the symbols' names from the cache.
   EXPECT_THAT(Start().Run(program, ProbeCall()).printed, HasSubstr("=1,2 load 1"));
   ExecutorProcess executor = Start();
   const auto run = [&](const std::string& name, const Ints& values) {

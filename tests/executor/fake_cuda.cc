@@ -54,7 +54,7 @@ struct CUctx_st {};
 struct CUstream_st {};
 
 struct CUevent_st {
-  // How much of the streams' work comes before it.
+  // The number of queued operations that come before this event.
   size_t after = 0;
   std::chrono::steady_clock::time_point recorded;
 };
@@ -94,7 +94,7 @@ struct State {
   Address next_address = Address{1} << 60;
   std::map<Address, std::vector<char>> memory;
   std::map<const char*, std::vector<char>> pinned;
-  // The streams' work that is yet to be done, and how much has been.
+  // The queued operations that have yet to run, and the number that have run.
   std::deque<std::function<void()>> queued;
   size_t done = 0;
 };
@@ -136,7 +136,7 @@ std::string PlannedFault(const std::string& function) {
 
 enum class Needs { kNothing, kDriver, kContext };
 
-// What a call returns before it looks at its arguments.
+// The error that a call returns regardless of its arguments, or 0.
 int Enter(const std::string& symbol, Needs needs) {
   if (needs != Needs::kNothing && !state.initialised) return kNotInitialized;
   if (needs == Needs::kContext && state.current == nullptr) return kInvalidContext;
@@ -325,7 +325,7 @@ int cuDriverGetVersion(int* version) {
   return kSuccess;
 }
 
-// NVRTC asks for this to reach the driver's own cache, and does without.
+// NVRTC calls this to reach the driver's own cache, and works without it.
 int cuGetExportTable(const void** table, const Uuid* /*id*/) {
   *table = nullptr;
   return kInvalidValue;

@@ -1,5 +1,5 @@
-// Preloaded, it makes an OpenCL device pass for the GPU of fake_cuda.cc, which then has both APIs.
-// A launch crashes while the file FAKE_CUDA_FAULTS starts with clEnqueueNDRangeKernel.
+// An LD_PRELOAD shim that makes an OpenCL device look like the GPU of fake_cuda.cc, which then has
+// both APIs. A launch crashes while the file FAKE_CUDA_FAULTS starts with clEnqueueNDRangeKernel.
 #include <CL/cl.h>
 #include <CL/cl_ext.h>
 #include <dlfcn.h>

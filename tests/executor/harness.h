@@ -35,7 +35,7 @@ class ExecutorProcess {
 
   // Sends the program only if the executor asks for it.
   Outcome Run(const v1::Program& program, const v1::Call& call, const std::vector<int>& files = {});
-  // The same for a whole message, whose kernels are named here.
+  // Runs a whole Execute message, after filling in its `kernels` from the programs.
   Outcome Run(const std::vector<v1::Program>& programs, internal::Execute execute,
               const std::vector<int>& files = {});
 
@@ -54,7 +54,7 @@ v1::Program MakeProgram(const std::string& entry, const std::string& source,
 // `launch` is a v1::Launch as text.
 v1::Call MakeCall(const std::string& launch, const std::vector<v1::Binding>& bindings);
 
-// The call, with the buffer at position 0 under these names on the device.
+// Wraps the call so that its first buffer has these resident names before and after the job.
 internal::Execute Residing(const v1::Call& call, const std::string& before,
                            const std::string& after);
 
@@ -70,10 +70,10 @@ v1::Binding InOut(const Ints& values);
 v1::Binding Zeros(size_t count);
 v1::Binding Attached(uint64_t size_bytes, bool written);
 
-// The job succeeded, and these are its inline results.
+// Checks that the job succeeded with these inline results.
 ::testing::AssertionResult Returned(const Outcome& outcome, const std::vector<Ints>& expected);
 
-// The job failed in that way, and `part` is in the message or the log.
+// Checks that the job failed with this kind, and that `part` is in the message or the log.
 ::testing::AssertionResult FailedAs(const Outcome& outcome, v1::Failure::Kind kind,
                                     const std::string& part);
 

@@ -1,5 +1,5 @@
-// Preloaded, it makes an OpenCL runtime allocate as NVIDIA's and AMD's do: every buffer is granted,
-// and a launch fails while the buffers together pass LAZY_OPENCL_BYTES.
+// An LD_PRELOAD shim that makes an OpenCL runtime allocate lazily, as NVIDIA's and AMD's do:
+// creating a buffer always succeeds, and a launch fails while the buffers exceed LAZY_OPENCL_BYTES.
 #include <CL/cl.h>
 #include <dlfcn.h>
 

@@ -57,7 +57,7 @@ class OpenClTest : public ::testing::TestWithParam<TestDevice> {
   fs::path cache_ = folder_.path() / "a \"cache\" with spaces";
 };
 
-// What holds where kernels run natively in the executor's memory.
+// Tests for runtimes whose kernels run natively in the executor's memory.
 class PoclTest : public OpenClTest {};
 class PoclPthreadTest : public OpenClTest {};
 
@@ -82,7 +82,7 @@ TEST_P(OpenClTest, RunsStepsInOrderAndSwapsAfterEachRound) {
   *call.add_bindings() = Zeros(1);
   *call.mutable_steps(1)->add_bindings() = Value({5});
   ExecutorProcess executor = Start();
-  // The last is more than are queued at once.
+  // 301 rounds are more launches than the executor queues at once.
   for (const int rounds : {1, 2, 301}) {
     std::vector<Ints> expected = {{1}, {0}};
     for (int i = 0; i < rounds; ++i) expected[1 - i % 2][0] = expected[i % 2][0] * 3 % 1009 + 5;

@@ -62,7 +62,7 @@ class Predicting : public ::testing::Test {
     return model_set_.Predict(kernel, spec, Size::Of(workload), absl::InfiniteFuture());
   }
 
-  // The prediction over the truth.
+  // The predicted time on device a, divided by the true time.
   double Ratio(const v1::Workload& workload, double truth) {
     return On(a_, workload).seconds / truth;
   }
@@ -275,7 +275,7 @@ TEST_F(Predicting, TheIntervalOfAWorkloadThatHasRunStaysNearItsRunsHoweverOftenI
 }
 
 TEST_F(Predicting, ANewDeviceFromHowLikeKernelsCompareThere) {
-  // It is slower to launch, and quicker at the work.
+  // Device b has more launch overhead, but does the work faster.
   const DeviceSpec b = Device("b");
   for (const char* kernel : {"p", "q", "r", "k"}) {
     for (uint64_t items = 100; items <= 1e8; items *= 10) {
@@ -373,7 +373,7 @@ TEST_F(Predicting, BuildsForTheKernelTheShapeAndTheRestart) {
   EXPECT_DOUBLE_EQ(setup(first, 64), 0.04);
 }
 
-// A matrix product whose efficiency rises and falls with its shape, which no law can express.
+// A matrix product whose efficiency varies with its shape, which no scaling model can express.
 class SeveralSizes : public Predicting {
  protected:
   v1::Workload Draw() {
@@ -435,7 +435,7 @@ class Deferring : public Predicting {
  protected:
   Deferring() { model_set_.DeferLongFits(); }
 
-  // The time goes with the square of an argument, which only a search can find.
+  // The time is quadratic in an argument, which only a search for the scaling model can find.
   void Train(const DeviceSpec& spec, const std::string& kernel = "k") {
     for (int turns = 10; turns < 30; ++turns) {
       Ran(spec, Launch(1000, {turns}), 1e-4 * turns * turns, kernel);
