@@ -33,11 +33,11 @@ def figure(command: Background) -> float:
 
 
 def write_rates() -> None:
-    """Each has a new etcd, and the bare one has no broker to compact it."""
+    """Each measurement gets a new etcd. The bare etcd has no broker to compact it."""
     with open_pool() as pool:
         etcd = Etcd(pool)
         until("a quorum", lambda: etcd.ctl("get", "anything"))
-        # Its best case: every write goes straight to its leader.
+        # The best case for etcd: every write goes straight to its leader.
         statuses = {one["Endpoint"]: one["Status"] for one in etcd.ctl("endpoint", "status")}
         (url,) = [u for u, s in statuses.items() if s["leader"] == s["header"]["member_id"]]
         bare = median(figure(begin(pool, "etcd", url, 4)) for _ in range(ROUNDS))
@@ -70,12 +70,12 @@ def job_rates() -> None:
         )
 
 
-def pause_after(pool: Pool, brokers: Brokers, blow: signal.Signals) -> float:
+def pause_after(pool: Pool, brokers: Brokers, stop_signal: signal.Signals) -> float:
     leader, (follower,) = brokers.leader(), brokers.followers()
     worker = pool.start_worker("bench", "--no-calibration", "--broker", f"{leader},{follower}")
     pulse = begin(pool, "pulse", f"{leader},{follower}", 2)
     pulse.until("it began", lambda: "pulsing" in pulse.log())
-    brokers.processes[leader].process.send_signal(blow)
+    brokers.processes[leader].process.send_signal(stop_signal)
     seconds = figure(pulse)
     worker.process.terminate()
     worker.wait()
@@ -89,9 +89,11 @@ def pause_after(pool: Pool, brokers: Brokers, blow: signal.Signals) -> float:
 def failovers() -> None:
     with open_pool() as pool:
         brokers = Brokers(pool, Etcd(pool))
-        for blow in (signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM):
-            pauses = [pause_after(pool, brokers, blow) for _ in range(ROUNDS)]
-            print(f"Work resumes after {blow.name}: {min(pauses):.2f} to {max(pauses):.2f} s")
+        for stop_signal in (signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM):
+            pauses = [pause_after(pool, brokers, stop_signal) for _ in range(ROUNDS)]
+            print(
+                f"Work resumes after {stop_signal.name}: {min(pauses):.2f} to {max(pauses):.2f} s"
+            )
 
 
 write_rates()

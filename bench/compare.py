@@ -31,7 +31,7 @@ def figures_of(command: Background) -> Figures:
 
 
 def cpu_seconds(pid: int) -> float:
-    """Of all the threads of a process and of its descendants."""
+    """The CPU time of all the threads of a process and of its descendants."""
     total = 0.0
     for thread in Path(f"/proc/{pid}/task").iterdir():
         total += int((thread / "schedstat").read_text().split()[0]) / 1e9
@@ -91,7 +91,7 @@ class Systems:
 
     def _idle_shares(self, broker: Background, worker: Background) -> Figures:
         daemons = {"idle_broker_share": broker.process.pid, "idle_worker_share": worker.process.pid}
-        # What the last jobs left is written and freed meanwhile.
+        # Let the daemons finish writing and freeing what the last jobs left.
         time.sleep(2)
         before = {name: cpu_seconds(pid) for name, pid in daemons.items()}
         time.sleep(IDLE_SECONDS)

@@ -53,7 +53,7 @@ def run_client(broker: str, fixed: bool) -> Counter[str]:
     expected = a @ a
     workers: Counter[str] = Counter()
     with encke.connect(broker) as pool:
-        # To the pool the two policies' kernels are different, so each pays for its builds.
+        # The define gives each policy a kernel of its own, so each pays for its own builds.
         product = pool.kernel(path=KERNEL, defines={"FIXED": str(int(fixed))}).launch(
             global_size=(SIDE, SIDE),
             local_size=(16, 16),

@@ -15,16 +15,16 @@ constexpr int kKernels = 8;
 constexpr int kDevices = 4;
 constexpr size_t kQueries = 256;
 
-class Learned {
+class TrainedModels {
  public:
-  Learned() {
+  TrainedModels() {
     for (int kernel = 0; kernel < kKernels; ++kernel) {
       // The first kernel has not run on the last device.
       for (int device = 0; device < kDevices - (kernel == 0 ? 1 : 0); ++device) {
         v1::Model& model = models.emplace_back();
         model.set_kernel(KernelName(kernel));
-        model.set_device(MachineOf(device).id);
-        model.set_hardware(MachineOf(device).hardware);
+        model.set_device(SpecOf(device).id);
+        model.set_hardware(SpecOf(device).hardware);
         for (int i = 0; i < kMaxSampledRuns; ++i) AddRun(model, device);
         model_set.Learn(model);
       }
@@ -35,7 +35,7 @@ class Learned {
     return absl::StrCat(absl::Hex(number, absl::kZeroPad20));
   }
 
-  static DeviceSpec MachineOf(int number) {
+  static DeviceSpec SpecOf(int number) {
     v1::Device device;
     device.set_id(absl::StrCat("worker", number, "/gpu0"));
     device.set_name(absl::StrCat("An accelerator with a name of the usual length, model ", number));
@@ -67,14 +67,14 @@ class Learned {
 
 // Times the whole prediction, from a request's workload to the time and its interval.
 void Predict(benchmark::State& state, int kernel, int device) {
-  Learned learned;
+  TrainedModels trained;
   std::vector<v1::Workload> queries(kQueries);
-  for (v1::Workload& query : queries) query = learned.Draw();
-  const std::string name = Learned::KernelName(kernel);
-  const DeviceSpec spec = Learned::MachineOf(device);
+  for (v1::Workload& query : queries) query = trained.Draw();
+  const std::string name = TrainedModels::KernelName(kernel);
+  const DeviceSpec spec = TrainedModels::SpecOf(device);
   size_t next = 0;
   const auto predict = [&] {
-    return learned.model_set.Predict(name, spec, Size::Of(queries[next++ % kQueries]),
+    return trained.model_set.Predict(name, spec, Size::Of(queries[next++ % kQueries]),
                                      absl::InfiniteFuture());
   };
   state.SetLabel(BasisName(predict().basis));
@@ -85,15 +85,15 @@ BENCHMARK_CAPTURE(Predict, new_device, 0, kDevices - 1);
 BENCHMARK_CAPTURE(Predict, new_kernel, kKernels, 0);
 
 void RecordAndRefit(benchmark::State& state) {
-  Learned learned;
-  const DeviceSpec spec = Learned::MachineOf(0);
-  const Size size = Size::Of(learned.Draw());
-  v1::Model& model = learned.models[0];
+  TrainedModels trained;
+  const DeviceSpec spec = TrainedModels::SpecOf(0);
+  const Size size = Size::Of(trained.Draw());
+  v1::Model& model = trained.models[0];
   for ([[maybe_unused]] auto turn : state) {
-    learned.AddRun(model, 0);
-    learned.model_set.Learn(model);
+    trained.AddRun(model, 0);
+    trained.model_set.Learn(model);
     benchmark::DoNotOptimize(
-        learned.model_set.Predict(model.kernel(), spec, size, absl::InfiniteFuture()));
+        trained.model_set.Predict(model.kernel(), spec, size, absl::InfiniteFuture()));
   }
 }
 BENCHMARK(RecordAndRefit);
@@ -107,14 +107,15 @@ double ThreadMilliseconds() {
 // The longest that the predictors block the broker's loop, in CPU time: for a new broker's first
 // decision, and then for each run's report together with the next decision.
 void HoldUp(benchmark::State& state, bool defer) {
-  Learned learned;
-  ModelSet& model_set = learned.model_set;
+  TrainedModels trained;
+  ModelSet& model_set = trained.model_set;
   if (defer) model_set.DeferLongFits();
   const auto decide = [&] {
-    const Size size = Size::Of(learned.Draw());
+    const Size size = Size::Of(trained.Draw());
     for (int device = 0; device < kDevices; ++device) {
-      benchmark::DoNotOptimize(model_set.Predict(Learned::KernelName(0), Learned::MachineOf(device),
-                                                 size, absl::InfiniteFuture()));
+      benchmark::DoNotOptimize(model_set.Predict(TrainedModels::KernelName(0),
+                                                 TrainedModels::SpecOf(device), size,
+                                                 absl::InfiniteFuture()));
     }
   };
   double start = ThreadMilliseconds(), longest = 0;
@@ -122,9 +123,9 @@ void HoldUp(benchmark::State& state, bool defer) {
   state.counters["first_ms"] = ThreadMilliseconds() - start;
   for (int turn = 0; state.KeepRunning(); ++turn) {
     const int device = turn % (kDevices - 1);
-    learned.AddRun(learned.models[device], device);
+    trained.AddRun(trained.models[device], device);
     start = ThreadMilliseconds();
-    model_set.Learn(learned.models[device]);
+    model_set.Learn(trained.models[device]);
     decide();
     if (const auto fit = model_set.BeginFit(FitPriority::kUnused)) {
       const double paused = ThreadMilliseconds();

@@ -26,7 +26,7 @@ struct HostBuffer {
   // After the job, `bytes` must hold what the kernel left in the buffer.
   bool copy_back = false;
   // After the job, a device with its own memory must leave the buffer in `block`.
-  bool stays = false;
+  bool retain = false;
   // If set before the job, this already holds the buffer's contents.
   DeviceBlock block;
   // Set once copying back has begun.
@@ -65,7 +65,7 @@ class Backend {
                                 const std::filesystem::path& scratch) = 0;
   virtual KernelOrError Load(const v1::Program& program, const std::string& exported) = 0;
   // Loads a program that the user supplied as a binary.
-  virtual KernelOrError Adopt(const v1::Program& program, absl::string_view binary) = 0;
+  virtual KernelOrError LoadPrebuilt(const v1::Program& program, absl::string_view binary) = 0;
   // Whether the previous binary must be released before another is loaded, as on an FPGA.
   virtual bool holds_one_binary() const { return false; }
 
@@ -78,7 +78,7 @@ class Backend {
   virtual uint64_t memory_bytes() const = 0;
 
   // Frees the memory that was kept for reuse by the next job.
-  virtual void Rest() {}
+  virtual void ReleaseSpareMemory() {}
 };
 
 }  // namespace encke::executor

@@ -12,7 +12,7 @@ constexpr absl::string_view kFailurePayload = "encke.v1.Failure";
 // A failure is stored with its job, so its text is cut. The first errors are the ones that matter.
 constexpr size_t kMaxTextBytes = 64 * kKiB;
 
-std::string Bounded(absl::string_view text) {
+std::string Truncated(absl::string_view text) {
   if (text.size() <= kMaxTextBytes) return ValidUtf8(text);
   return absl::StrCat(ValidUtf8(text.substr(0, kMaxTextBytes)), "\n[",
                       FormatBytes(text.size() - kMaxTextBytes), " more left out]\n");
@@ -23,7 +23,7 @@ std::string Bounded(absl::string_view text) {
 absl::Status Failed(v1::Failure::Kind kind, absl::string_view message, absl::string_view log) {
   v1::Failure failure;
   failure.set_kind(kind);
-  failure.set_log(Bounded(log));
+  failure.set_log(Truncated(log));
   absl::Status status = absl::AbortedError(message);
   status.SetPayload(kFailurePayload, absl::Cord(failure.SerializeAsString()));
   return status;
@@ -55,7 +55,7 @@ v1::Failure ToFailure(const absl::Status& status) {
   if (!payload || !failure.ParseFromString(std::string(*payload))) {
     failure.set_kind(v1::Failure::DEVICE);
   }
-  failure.set_message(Bounded(status.message()));
+  failure.set_message(Truncated(status.message()));
   return failure;
 }
 

@@ -32,24 +32,25 @@ Kernel* KernelCache::Find(const std::string& name) {
 
 absl::StatusOr<Kernel*> KernelCache::Build(const std::string& name, const v1::Program& program,
                                            std::span<const Fd> files, bool transient) {
-  ENCKE_ASSIGN(std::unique_ptr<Kernel> kernel,
-               program.has_binary() ? Adopt(program, files) : LoadOrCompile(program, transient));
+  ENCKE_ASSIGN(std::unique_ptr<Kernel> kernel, program.has_binary()
+                                                   ? LoadPrebuilt(program, files)
+                                                   : LoadOrCompile(program, transient));
   if (entries_.size() == kMaxKernels) entries_.pop_back();
   entries_.push_front({name, program.binary().content().checksum(), std::move(kernel)});
   return entries_.front().kernel.get();
 }
 
-KernelOrError KernelCache::Adopt(const v1::Program& program, std::span<const Fd> files) {
+KernelOrError KernelCache::LoadPrebuilt(const v1::Program& program, std::span<const Fd> files) {
   const v1::Array& content = program.binary().content();
   if (backend_.holds_one_binary()) {
     entries_.remove_if([&](const Entry& entry) {
       return !entry.binary.empty() && entry.binary != content.checksum();
     });
   }
-  if (content.has_data()) return backend_.Adopt(program, content.data());
+  if (content.has_data()) return backend_.LoadPrebuilt(program, content.data());
   if (files.empty()) return Failed(v1::Failure::BUILD, "the binary was not attached");
   ENCKE_ASSIGN(const Mapping mapping, Mapping::Create(files.back().get(), content.size_bytes()));
-  return backend_.Adopt(program, {mapping.bytes().data(), mapping.bytes().size()});
+  return backend_.LoadPrebuilt(program, {mapping.bytes().data(), mapping.bytes().size()});
 }
 
 KernelOrError KernelCache::LoadOrCompile(const v1::Program& program, bool transient) {

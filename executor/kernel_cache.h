@@ -35,7 +35,7 @@ class KernelCache {
   };
 
   KernelOrError LoadOrCompile(const v1::Program& program, bool transient);
-  KernelOrError Adopt(const v1::Program& program, std::span<const Fd> files);
+  KernelOrError LoadPrebuilt(const v1::Program& program, std::span<const Fd> files);
 
   Backend& backend_;
   BuildCache disk_;

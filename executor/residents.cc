@@ -7,27 +7,28 @@ constexpr size_t kMaxResidents = 4096;
 
 }  // namespace
 
-void Residents::Lend(const internal::Execute& job, std::span<HostBuffer> buffers) {
+void ResidentBuffers::Assign(const internal::Execute& job, std::span<HostBuffer> buffers) {
   for (const internal::Residence& residence : job.residences()) {
     if (residence.position() >= buffers.size()) continue;
     HostBuffer& buffer = buffers[residence.position()];
     // A block goes to one argument only, since the kernel may write it.
     buffer.block = Take(residence.before(), buffer.bytes.size());
-    buffer.stays = !residence.after().empty();
+    buffer.retain = !residence.after().empty();
   }
   uint64_t job_bytes = 0;
   for (const HostBuffer& buffer : buffers) job_bytes += buffer.bytes.size();
   while (!residents_.empty() &&
-         (size_bytes_ + job_bytes > room_bytes_ || residents_.size() > kMaxResidents)) {
+         (size_bytes_ + job_bytes > capacity_bytes_ || residents_.size() > kMaxResidents)) {
     Forget(residents_.front().name);
   }
 }
 
-void Residents::Keep(const internal::Execute& job, std::span<const HostBuffer> buffers) {
+void ResidentBuffers::Keep(const internal::Execute& job, std::span<const HostBuffer> buffers) {
   for (const internal::Residence& residence : job.residences()) {
     if (residence.position() >= buffers.size()) continue;
     const HostBuffer& buffer = buffers[residence.position()];
-    if (!buffer.stays || !buffer.block || size_bytes_ + buffer.bytes.size() > room_bytes_) continue;
+    if (!buffer.retain || !buffer.block || size_bytes_ + buffer.bytes.size() > capacity_bytes_)
+      continue;
     Forget(residence.after());
     by_name_[residence.after()] =
         residents_.insert(residents_.end(), {residence.after(), buffer.block, buffer.bytes.size()});
@@ -35,7 +36,7 @@ void Residents::Keep(const internal::Execute& job, std::span<const HostBuffer> b
   }
 }
 
-DeviceBlock Residents::Take(const std::string& name, uint64_t size_bytes) {
+DeviceBlock ResidentBuffers::Take(const std::string& name, uint64_t size_bytes) {
   const auto found = by_name_.find(name);
   if (found == by_name_.end() || found->second->size_bytes != size_bytes) return nullptr;
   DeviceBlock block = found->second->block;
@@ -43,14 +44,14 @@ DeviceBlock Residents::Take(const std::string& name, uint64_t size_bytes) {
   return block;
 }
 
-void Residents::Forget(const std::string& name) {
+void ResidentBuffers::Forget(const std::string& name) {
   const auto found = by_name_.extract(name);
   if (found.empty()) return;
   size_bytes_ -= found.mapped()->size_bytes;
   residents_.erase(found.mapped());
 }
 
-void Residents::ForgetAll() {
+void ResidentBuffers::ForgetAll() {
   by_name_.clear();
   residents_.clear();
   size_bytes_ = 0;

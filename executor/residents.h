@@ -13,12 +13,12 @@
 namespace encke::executor {
 
 // The host has a copy of every buffer, so any may be evicted. The least recently used goes first.
-class Residents {
+class ResidentBuffers {
  public:
-  explicit Residents(uint64_t room_bytes) : room_bytes_(room_bytes) {}
+  explicit ResidentBuffers(uint64_t capacity_bytes) : capacity_bytes_(capacity_bytes) {}
 
   // Hands resident blocks to the job's buffers, and evicts to make room for its other buffers.
-  void Lend(const internal::Execute& job, std::span<HostBuffer> buffers);
+  void Assign(const internal::Execute& job, std::span<HostBuffer> buffers);
   // Takes back the blocks that are to stay resident. Call only after the job has succeeded.
   void Keep(const internal::Execute& job, std::span<const HostBuffer> buffers);
 
@@ -36,7 +36,7 @@ class Residents {
   // Removes the block from the cache and returns it. Null if it is not resident.
   DeviceBlock Take(const std::string& name, uint64_t size_bytes);
 
-  const uint64_t room_bytes_;
+  const uint64_t capacity_bytes_;
   uint64_t size_bytes_ = 0;
   // Least recently used first.
   std::list<Resident> residents_;

@@ -30,7 +30,7 @@ namespace {
 
 constexpr int kWorkerSocket = 3;
 constexpr absl::Duration kSendTimeout = absl::Minutes(1);
-constexpr absl::Duration kRestAfter = absl::Seconds(1);
+constexpr absl::Duration kIdleTimeout = absl::Seconds(1);
 // Done must fit in a frame.
 constexpr uint64_t kMaxReturnedBytes = 63 * kMiB;
 
@@ -99,9 +99,9 @@ class Server {
   // Returns why the connection ended.
   absl::Status Serve() {
     while (true) {
-      if (!AwaitFd(channel_.fd(), POLLIN, After(kRestAfter)).ok()) {
+      if (!AwaitFd(channel_.fd(), POLLIN, After(kIdleTimeout)).ok()) {
         staging_.Release();
-        backend_.Rest();
+        backend_.ReleaseSpareMemory();
       }
       internal::Execute execute;
       std::vector<Fd> files;
@@ -154,7 +154,7 @@ class Server {
 
   void FreeDevice() {
     residents_.ForgetAll();
-    backend_.Rest();
+    backend_.ReleaseSpareMemory();
   }
 
   // Running out of device memory is a LAUNCH failure, and resident buffers may be the cause.
@@ -189,7 +189,7 @@ class Server {
     }
     ENCKE_TRY(CheckReturnedSize(call, buffers));
     ENCKE_ASSIGN(const Schedule schedule, Schedule::Of(call, kernels));
-    residents_.Lend(execute, buffers);
+    residents_.Assign(execute, buffers);
     ENCKE_ASSIGN(const RunTimes times, RunMakingRoom(schedule, buffers, reporter));
     residents_.Keep(execute, buffers);
     done.set_build_seconds(done.build_seconds() + times.build);
@@ -209,7 +209,7 @@ class Server {
   const uint64_t build_memory_bytes_;
   KernelCache kernels_;
   Staging staging_;
-  Residents residents_;
+  ResidentBuffers residents_;
 };
 
 // For a device that does not open. An answer tells the job's owner more than an exit status could.

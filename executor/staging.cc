@@ -83,13 +83,13 @@ absl::StatusOr<HostBuffer> Staging::StageInline(const v1::Binding& binding) {
 absl::StatusOr<HostBuffer> Staging::StageFile(const v1::Binding& binding, const Fd& file) {
   const uint64_t size_bytes = binding.buffer().size_bytes();
   if (size_bytes == 0) return HostBuffer{};
-  struct stat facts {};
-  if (fstat(file.get(), &facts) != 0) return SystemError("cannot examine its memory file");
-  if (static_cast<uint64_t>(facts.st_size) < size_bytes) {
-    return Invalid("its memory file has ", facts.st_size, " of ", size_bytes, " bytes");
+  struct stat info {};
+  if (fstat(file.get(), &info) != 0) return SystemError("cannot examine its memory file");
+  if (static_cast<uint64_t>(info.st_size) < size_bytes) {
+    return Invalid("its memory file has ", info.st_size, " of ", size_bytes, " bytes");
   }
   const Key key{.size_bytes = WholePages(size_bytes),
-                .file = std::pair(facts.st_dev, facts.st_ino),
+                .file = std::pair(info.st_dev, info.st_ino),
                 .writable = binding.written()};
   if (!Reuse(key)) ENCKE_TRY(Map(key, file));
   return HostBuffer{.bytes = in_use_.front().pages().first(size_bytes),

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kRememberedShapes = 128;
 // Only imported models lack a build time, so checking a few of a group's models is enough.
-constexpr int kAskedTwins = 8;
+constexpr int kCheckedModels = 8;
 constexpr double kNewestWeight = 0.3;
 // A new launch shape that costs less than this is not reported as a change.
 constexpr double kNegligibleSeconds = 1e-3;
@@ -24,11 +24,10 @@ double FirstBuild(const ModelSet& models, const std::string& kernel, const Devic
   const KernelModel* known = models.Find(kernel);
   if (known == nullptr) return usual;
   double sum = 0, count = 0;
-  for (const auto& [hardware, family] : known->families()) {
-    const auto end = std::ranges::next(family.models.begin(), kAskedTwins, family.models.end());
-    const auto built = std::find_if(family.models.begin(), end, [](const auto& one) {
-      return one.second->build_seconds() > 0;
-    });
+  for (const auto& [hardware, group] : known->families()) {
+    const auto end = std::ranges::next(group.models.begin(), kCheckedModels, group.models.end());
+    const auto built = std::find_if(
+        group.models.begin(), end, [](const auto& one) { return one.second->build_seconds() > 0; });
     if (built == end) continue;
     const double seconds = built->second->build_seconds();
     if (hardware->hardware == spec.hardware) return seconds;

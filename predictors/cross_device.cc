@@ -13,38 +13,43 @@ using Source = DeviceSpec::Source;
 constexpr double kCalibratedDeviation = 0.7;
 constexpr double kKernelDeviation = 0.4;
 // The prior on the spread of the ratios weighs as much as this many kernels.
-constexpr double kCautiousKernels = 3;
+constexpr double kPriorKernels = 3;
 // The robust mean gives log ratios within about this distance nearly equal weights.
 constexpr double kAgreement = 0.1;
 
 // Bounds the computation in a pool with very many kinds of device.
-constexpr size_t kMaxWitnesses = 32;
+constexpr size_t kMaxReferences = 32;
 
-std::span<const Profile::Entry> Witnesses(const Profile& profile) {
-  return {profile.entries.data(), std::min(profile.entries.size(), kMaxWitnesses)};
+std::span<const Profile::Entry> References(const Profile& profile) {
+  return {profile.entries.data(), std::min(profile.entries.size(), kMaxReferences)};
+}
+
+double RatioPrior(Source source) {
+  return source == Source::kCalibration ? Square(kCalibratedDeviation) : kUncalibratedVariance;
 }
 
 struct Comparison {
   double ratio;
   // The weights of this ratio in the mean, in the dispersion, and in the mean's precision.
-  double likeness;
+  double similarity;
   double weight;
   double relevance;
 };
 
-struct Testimony {
-  LogTimeEstimate belief;
-  double unsteadiness;
+struct RatioEstimate {
+  LogTimeEstimate estimate;
+  double dispersion;
 };
 
 // A few rounds of reweighting move the weighted mean towards the weighted median.
-double Centre(const std::vector<Comparison>& comparisons) {
+double RobustMean(const std::vector<Comparison>& comparisons) {
   double centre = 0;
   for (int round = 0; round < 4; ++round) {
     double sum = 0, total = 0;
     for (const Comparison& one : comparisons) {
-      const double weight =
-          round == 0 ? one.likeness : one.likeness / (kAgreement + std::abs(one.ratio - centre));
+      const double weight = round == 0
+                                ? one.similarity
+                                : one.similarity / (kAgreement + std::abs(one.ratio - centre));
       sum += weight * one.ratio;
       total += weight;
     }
@@ -54,44 +59,45 @@ double Centre(const std::vector<Comparison>& comparisons) {
 }
 
 // The log ratio's prior has mean 0 and variance `prior`. `usual` is its deviation between kernels.
-Testimony Weigh(const std::vector<Comparison>& comparisons, double prior, double usual) {
+RatioEstimate EstimateRatio(const std::vector<Comparison>& comparisons, double prior,
+                            double usual) {
   if (comparisons.empty()) return {{0, prior + Square(usual)}, std::sqrt(prior)};
-  const double centre = Centre(comparisons);
+  const double centre = RobustMean(comparisons);
   double deviations = 0, kernels = 0, relevance = 0;
-  double near_deviations = 0, likeness = 0, likest = 0;
+  double near_deviations = 0, similarity = 0, max_similarity = 0;
   for (const Comparison& one : comparisons) {
     deviations += one.weight * std::abs(one.ratio - centre);
     kernels += one.weight;
     relevance += one.weight * one.relevance;
-    near_deviations += one.likeness * std::abs(one.ratio - centre);
-    likeness += one.likeness;
-    likest = std::max(likest, one.likeness);
+    near_deviations += one.similarity * std::abs(one.ratio - centre);
+    similarity += one.similarity;
+    max_similarity = std::max(max_similarity, one.similarity);
   }
   // The spread is shrunk in two stages, each according to the amount of data: that of the most
   // similar kernels towards that of all kernels, and that of all kernels towards `usual`.
-  const double overall = (deviations + kCautiousKernels * usual) / (kernels + kCautiousKernels);
-  const double near = std::min(kernels, likeness / likest);
+  const double overall = (deviations + kPriorKernels * usual) / (kernels + kPriorKernels);
+  const double near = std::min(kernels, similarity / max_similarity);
   const double variance =
-      Square(std::lerp(overall, near_deviations / likeness, near / (near + kCautiousKernels)));
+      Square(std::lerp(overall, near_deviations / similarity, near / (near + kPriorKernels)));
   const double precision = relevance / variance;
-  const double trust = precision / (precision + 1 / prior);
-  return {{trust * centre, variance + 1 / (precision + 1 / prior)},
+  const double shrinkage = precision / (precision + 1 / prior);
+  return {{shrinkage * centre, variance + 1 / (precision + 1 / prior)},
           (deviations + usual) / (kernels + 1)};
 }
 
-struct Resemblance {
-  double likeness = 0;
+struct Match {
+  double similarity = 0;
   double relevance = 0;
 };
 
 // Two workloads are similar if their times, work-items and bytes are within a factor of e, and the
 // ratios between the references differ no more than is usual between kernels.
-Resemblance Compare(const Profile& profile, const Profile& other, const DeviceSpec& target) {
+Match Compare(const Profile& profile, const Profile& other, const DeviceSpec& target) {
   double sum = 0, squares = 0, count = 0;
-  for (const Profile::Entry& entry : Witnesses(profile)) {
+  for (const Profile::Entry& entry : References(profile)) {
     const Profile::Entry* same = entry.spec == &target ? nullptr : other.On(entry.spec);
     if (same == nullptr) continue;
-    const double difference = entry.belief.log_seconds - same->belief.log_seconds;
+    const double difference = entry.estimate.log_seconds - same->estimate.log_seconds;
     sum += difference;
     squares += Square(difference);
     ++count;
@@ -113,48 +119,45 @@ const Profile::Entry* Profile::On(const DeviceSpec* spec) const {
   return found == entries.end() ? nullptr : &*found;
 }
 
-std::optional<LogTimeEstimate> Infer(const Profile& profile, const DeviceSpec& target,
-                                     std::span<const Profile* const> others) {
-  std::vector<std::pair<const Profile*, Resemblance>> peers;
+std::optional<LogTimeEstimate> InferAcrossDevices(const Profile& profile, const DeviceSpec& target,
+                                                  std::span<const Profile* const> others) {
+  std::vector<std::pair<const Profile*, Match>> peers;
   for (const Profile* other : others) {
     if (other->On(&target) != nullptr) peers.emplace_back(other, Compare(profile, *other, target));
   }
   // The more profiles there are to choose from, the more weight goes to the most similar.
   const double sharpness = std::log1p(static_cast<double>(peers.size())) / 2;
-  for (auto& [peer, resemblance] : peers) {
-    resemblance.likeness = std::pow(resemblance.likeness, sharpness);
+  for (auto& [peer, match] : peers) {
+    match.similarity = std::pow(match.similarity, sharpness);
   }
-  const double log_estimate = target.Estimate(profile.size).log_seconds;
-  double sum = 0, doubts = 0, total = 0;
+  const double log_roofline = target.Roofline(profile.size).log_seconds;
+  double sum = 0, variances = 0, total = 0;
   std::vector<Comparison> comparisons;
-  for (const Profile::Entry& witness : Witnesses(profile)) {
-    if (witness.spec == &target) continue;
-    const Source source = std::min(witness.spec->source, target.source);
-    const double rated = source == Source::kKind ? 0 : 1;
+  for (const Profile::Entry& reference : References(profile)) {
+    if (reference.spec == &target) continue;
+    const Source source = std::min(reference.spec->source, target.source);
+    const double has_rates = source == Source::kKind ? 0 : 1;
     comparisons.clear();
-    for (const auto& [peer, resemblance] : peers) {
-      const Profile::Entry* from = peer->On(witness.spec);
+    for (const auto& [peer, match] : peers) {
+      const Profile::Entry* from = peer->On(reference.spec);
       if (from == nullptr) continue;
       const Profile::Entry& to = *peer->On(&target);
-      comparisons.push_back({to.belief.log_seconds - from->belief.log_seconds -
-                                 rated * (to.log_estimate - from->log_estimate),
-                             resemblance.likeness, peer->weight, resemblance.relevance});
+      comparisons.push_back({to.estimate.log_seconds - from->estimate.log_seconds -
+                                 has_rates * (to.log_roofline - from->log_roofline),
+                             match.similarity, peer->weight, match.relevance});
     }
-    const Testimony testimony =
-        Weigh(comparisons,
-              source == Source::kCalibration ? Square(kCalibratedDeviation) : kUnmeasuredDoubt,
-              kKernelDeviation);
+    const RatioEstimate ratio = EstimateRatio(comparisons, RatioPrior(source), kKernelDeviation);
     // The references' errors are correlated, so the best one should outweigh many poor ones.
-    double weight = 1 / Square(Square(Square(testimony.unsteadiness) + witness.belief.doubt));
+    double weight = 1 / Square(Square(Square(ratio.dispersion) + reference.estimate.variance));
     // The ratio of CPU to GPU is consistent for most kernels, but the exceptions are far off.
-    if (witness.spec->kind != target.kind) weight /= 16;
-    sum += weight * (witness.belief.log_seconds + testimony.belief.log_seconds +
-                     rated * (log_estimate - witness.log_estimate));
-    doubts += weight * (testimony.belief.doubt + witness.belief.doubt);
+    if (reference.spec->kind != target.kind) weight /= 16;
+    sum += weight * (reference.estimate.log_seconds + ratio.estimate.log_seconds +
+                     has_rates * (log_roofline - reference.log_roofline));
+    variances += weight * (ratio.estimate.variance + reference.estimate.variance);
     total += weight;
   }
   if (total == 0) return std::nullopt;
-  return LogTimeEstimate{sum / total, doubts / total};
+  return LogTimeEstimate{sum / total, variances / total};
 }
 
 std::optional<LogTimeEstimate> BiasOf(const DeviceSpec& target,
@@ -163,15 +166,13 @@ std::optional<LogTimeEstimate> BiasOf(const DeviceSpec& target,
   for (const Profile* other : others) {
     const Profile::Entry* entry = other->On(&target);
     if (entry == nullptr || !other->size.counted || other->size.guessed) continue;
-    const double share = 1 - target.rates.launch_seconds() / std::exp(entry->log_estimate);
+    const double share = 1 - target.rates.launch_seconds() / std::exp(entry->log_roofline);
     if (share < 0.5) continue;
-    comparisons.push_back({entry->belief.log_seconds - entry->log_estimate, share * other->weight,
+    comparisons.push_back({entry->estimate.log_seconds - entry->log_roofline, share * other->weight,
                            other->weight, share});
   }
   if (comparisons.empty()) return std::nullopt;
-  const double prior =
-      target.source == Source::kCalibration ? Square(kCalibratedDeviation) : kUnmeasuredDoubt;
-  return Weigh(comparisons, prior, kCalibratedDeviation).belief;
+  return EstimateRatio(comparisons, RatioPrior(target.source), kCalibratedDeviation).estimate;
 }
 
 }  // namespace encke::predictors

@@ -17,9 +17,9 @@ struct Profile {
   struct Entry {
     // Not null. Entries for the same hardware have the same pointer.
     const DeviceSpec* spec;
-    LogTimeEstimate belief;
+    LogTimeEstimate estimate;
     // The log time by DeviceSpec::Roofline.
-    double log_estimate;
+    double log_roofline;
   };
   const Entry* On(const DeviceSpec* spec) const;
 
@@ -31,8 +31,8 @@ struct Profile {
 
 // `others` are other kernels' profiles, weighted by their similarity to `profile`. A reference has
 // more weight the more consistent its ratio to `target` is. Unset if there is no reference.
-std::optional<LogTimeEstimate> Infer(const Profile& profile, const DeviceSpec& target,
-                                     std::span<const Profile* const> others);
+std::optional<LogTimeEstimate> InferAcrossDevices(const Profile& profile, const DeviceSpec& target,
+                                                  std::span<const Profile* const> others);
 
 // The logarithm of how much slower real kernels are on `target` than its roofline model says, and
 // the variance of that model once the bias is corrected.

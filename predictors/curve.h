@@ -19,33 +19,33 @@
 namespace encke::predictors {
 
 // An estimate with a greater variance is too uncertain for comparing devices.
-inline constexpr double kWitnessDoubt = 0.5 * 0.5;
+inline constexpr double kMaxReferenceVariance = 0.5 * 0.5;
 
 class Curve {
  public:
   // `points` is oldest first and not empty. `overhead_seconds` is the launch overhead's prior.
   static Curve Fit(const ScalingModel& scaling, std::span<const Point> points,
-                   double floor_seconds);
+                   double overhead_seconds);
 
   // `residual` is the ResidualModel's correction to the trend at this size, if there is one.
   LogTimeEstimate At(const Size& size, std::optional<double> residual = std::nullopt) const;
   bool HasRun(const Size& size) const { return Find(size) != nullptr; }
 
   // A workload that has run. The list of them is sorted by work.
-  struct Knot {
+  struct WorkloadFit {
     double log_work;
     uint64_t identity;
-    double drift;
-    LogTimeEstimate belief;
+    double local_effect;
+    LogTimeEstimate estimate;
     // The index, in the fitted points, of one run of this workload.
     size_t point;
     // The log time minus the trend, and the error when this workload is left out of the fit.
     double residual;
-    double miss;
-    // Extra variance that reduces the weight of an outlier. 0 for other workloads.
-    double excess;
+    double loo_error;
+    // Variance inflation: extra variance that reduces an outlier's weight. 0 for other workloads.
+    double inflation;
   };
-  const std::vector<Knot>& knots() const { return knots_; }
+  const std::vector<WorkloadFit>& workloads() const { return fitted_; }
   // The median relative error of leave-one-out cross-validation.
   double error() const { return error_; }
 
@@ -60,7 +60,7 @@ class Curve {
     // The feature's range in the runs, and the variance per squared unit of distance beyond it.
     double least;
     double most;
-    double doubt;
+    double extrapolation_variance;
   };
   struct Trend {
     double log_seconds;
@@ -69,19 +69,19 @@ class Curve {
   };
 
   Trend TrendAt(const Size& size, double log_work) const;
-  const Knot* Find(const Size& size) const;
+  const WorkloadFit* Find(const Size& size) const;
 
   ScalingModel scaling_;
-  double log_floor_ = 0;
+  double log_overhead_ = 0;
   double log_rate_ = 0;
   // The posterior covariance of the two parameters above.
-  double floor_variance_ = 0;
+  double overhead_variance_ = 0;
   double rate_variance_ = 0;
   double covariance_ = 0;
   std::vector<Slope> slopes_;
-  std::vector<Knot> knots_;
-  double drift_ = 0;
-  double quirk_ = 0;
+  std::vector<WorkloadFit> fitted_;
+  double local_variance_ = 0;
+  double workload_variance_ = 0;
   double noise_ = 0;
   double error_ = 0;
 };

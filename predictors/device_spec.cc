@@ -54,8 +54,8 @@ bool IsPlausible(const v1::Calibration& calibration) {
 
 DeviceSpec DeviceSpec::Of(const v1::Device& device) {
   const bool calibrated = IsPlausible(device.calibration());
-  const Source told = device.compute_units() > 0 ? Source::kSpecification : Source::kKind;
-  return {device.id(), Hardware(device), device.kind(), calibrated ? Source::kCalibration : told,
+  const Source nominal = device.compute_units() > 0 ? Source::kSpecification : Source::kKind;
+  return {device.id(), Hardware(device), device.kind(), calibrated ? Source::kCalibration : nominal,
           calibrated ? device.calibration()
                      : Nominal(device.kind(), device.compute_units(), device.clock_mhz())};
 }
@@ -67,7 +67,7 @@ DeviceSpec DeviceSpec::Of(const v1::Model& model) {
           calibrated ? model.calibration() : Nominal(model.kind(), 16, 0)};
 }
 
-LogTimeEstimate DeviceSpec::Estimate(const Size& size) const {
+LogTimeEstimate DeviceSpec::Roofline(const Size& size) const {
   // A launch too small to fill the device is limited by the speed of each work-item.
   const double speed = std::min(rates.operations_per_second(),
                                 rates.serial_operations_per_second() * size.work_items);
@@ -77,7 +77,8 @@ LogTimeEstimate DeviceSpec::Estimate(const Size& size) const {
                                                            bytes / rates.memory_bytes_per_second());
   const double counts =
       size.counted ? (size.guessed ? kGuessedDeviation : kCountedDeviation) : kUncountedDeviation;
-  return {std::log(seconds), source == Source::kCalibration ? Square(counts) : kUnmeasuredDoubt};
+  return {std::log(seconds),
+          source == Source::kCalibration ? Square(counts) : kUncalibratedVariance};
 }
 
 double DeviceSpec::TransferSeconds(uint64_t bytes) const {

@@ -26,7 +26,7 @@ struct DeviceSpec {
   static DeviceSpec Of(const v1::Model& model);
 
   // The launch overhead plus the greater of the times for arithmetic and for memory traffic.
-  LogTimeEstimate Estimate(const Size& size) const;
+  LogTimeEstimate Roofline(const Size& size) const;
   // The time to copy between the host's memory and the device's.
   double TransferSeconds(uint64_t bytes) const;
 
@@ -40,6 +40,6 @@ struct DeviceSpec {
 
 // The variance of the log time on an uncalibrated device. Its interval reaches a factor of 1,000,
 // since an emulator can be that much slower than its specification.
-inline constexpr double kUnmeasuredDoubt = 4.2 * 4.2;
+inline constexpr double kUncalibratedVariance = 4.2 * 4.2;
 
 }  // namespace encke::predictors

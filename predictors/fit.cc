@@ -28,27 +28,27 @@ std::vector<Point> PointsOf(const v1::Model& model, size_t latest = SIZE_MAX) {
 
 // Returns 0 unless the points are significantly off the curve.
 double OffsetFrom(const Curve& curve, std::span<const Point> points) {
-  std::vector<double> misses;
+  std::vector<double> errors;
   double variance = 0;
   for (auto point = points.rbegin(); point != points.rend(); ++point) {
-    const LogTimeEstimate belief = curve.At(point->size);
-    if (belief.doubt > kWitnessDoubt) continue;
-    misses.push_back(point->log_seconds - belief.log_seconds);
-    variance += belief.doubt + belief.scatter / kOffsetRuns;
-    if (misses.size() == kOffsetRuns) break;
+    const LogTimeEstimate estimate = curve.At(point->size);
+    if (estimate.variance > kMaxReferenceVariance) continue;
+    errors.push_back(point->log_seconds - estimate.log_seconds);
+    variance += estimate.variance + estimate.noise / kOffsetRuns;
+    if (errors.size() == kOffsetRuns) break;
   }
-  if (misses.size() < 3) return 0;
-  const double offset = Median(misses);
-  const double least = std::max(kLeastOffset, 3 * std::sqrt(variance / misses.size()));
+  if (errors.size() < 3) return 0;
+  const double offset = Median(errors);
+  const double least = std::max(kLeastOffset, 3 * std::sqrt(variance / errors.size()));
   const size_t agreeing = std::ranges::count_if(
-      misses, [&](double miss) { return std::abs(miss) > least && miss * offset > 0; });
-  return 4 * agreeing >= 3 * misses.size() ? offset : 0;
+      errors, [&](double error) { return std::abs(error) > least && error * offset > 0; });
+  return 4 * agreeing >= 3 * errors.size() ? offset : 0;
 }
 
-ScalingModel SeekLaw(const FitInput& input) {
+ScalingModel SearchScalingModel(const FitInput& input) {
   std::vector<std::vector<Point>> devices;
-  for (const FitInput::Family& family : input.families) {
-    for (const ModelPtr& model : family.pooled) devices.push_back(PointsOf(*model));
+  for (const FitInput::Group& group : input.groups) {
+    for (const ModelPtr& model : group.pooled) devices.push_back(PointsOf(*model));
   }
   const ScalingModel scaling = ChooseScalingModel(devices);
   bool shifted = false;
@@ -56,57 +56,57 @@ ScalingModel SeekLaw(const FitInput& input) {
   return shifted ? ChooseScalingModel(devices) : scaling;
 }
 
-FamilyFit FitFamily(const ScalingModel& scaling, const FitInput::Family& family) {
-  const ModelPtr& first = family.pooled[0];
-  FamilyFit fit{.points = PointsOf(*first)};
+GroupFit FitGroup(const ScalingModel& scaling, const FitInput::Group& group) {
+  const ModelPtr& first = group.pooled[0];
+  GroupFit fit{.points = PointsOf(*first)};
   RemoveShifts(scaling, fit.points);
-  fit.curve = Curve::Fit(scaling, fit.points, family.floor_seconds);
+  fit.curve = Curve::Fit(scaling, fit.points, group.overhead_seconds);
   // An imported model's widening is 0, since no prediction has ever adjusted it.
-  const auto steered = std::ranges::find_if(family.pooled, &v1::Model::widening);
-  fit.widening = steered == family.pooled.end() ? 0 : (*steered)->widening();
-  if (family.pooled.size() == 1) return fit;
+  const auto adapted = std::ranges::find_if(group.pooled, &v1::Model::widening);
+  fit.widening = adapted == group.pooled.end() ? 0 : (*adapted)->widening();
+  if (group.pooled.size() == 1) return fit;
 
   // The device with most runs sets the level, and the others are compared with it.
-  if (family.fit) fit.offsets = family.fit->offsets;
+  if (group.fit) fit.offsets = group.fit->offsets;
   fit.offsets.erase(first->device());
-  for (const ModelPtr& model : family.compared) {
+  for (const ModelPtr& model : group.compared) {
     fit.offsets.erase(model->device());
     if (model == first) continue;
     const double offset = OffsetFrom(fit.curve, PointsOf(*model, 2 * kOffsetRuns));
     if (offset != 0) fit.offsets[model->device()] = offset;
   }
-  for (const ModelPtr& model : std::span(family.pooled).subspan(1)) {
+  for (const ModelPtr& model : std::span(group.pooled).subspan(1)) {
     std::vector<Point> points = PointsOf(*model);
     RemoveShifts(scaling, points);
     const double offset = fit.OffsetOf(model->device());
     for (Point& point : points) point.log_seconds -= offset;
     fit.points.insert(fit.points.begin(), points.begin(), points.end());
   }
-  fit.curve = Curve::Fit(scaling, fit.points, family.floor_seconds);
+  fit.curve = Curve::Fit(scaling, fit.points, group.overhead_seconds);
   return fit;
 }
 
 }  // namespace
 
 FitResult Fit(const FitInput& input) {
-  FitResult result{.scaling = input.search ? SeekLaw(input) : input.scaling,
+  FitResult result{.scaling = input.search ? SearchScalingModel(input) : input.scaling,
                    .hyperparameters = input.hyperparameters};
-  std::vector<ResidualModel::Source> sources;
-  for (const FitInput::Family& family : input.families) {
-    std::shared_ptr<const FamilyFit> fit = family.fit;
-    if (family.stale || result.scaling != input.scaling) {
-      fit = std::make_shared<FamilyFit>(FitFamily(result.scaling, family));
+  std::vector<ResidualModel::Group> curves;
+  for (const FitInput::Group& group : input.groups) {
+    std::shared_ptr<const GroupFit> fit = group.fit;
+    if (group.stale || result.scaling != input.scaling) {
+      fit = std::make_shared<GroupFit>(FitGroup(result.scaling, group));
     }
-    sources.push_back({&fit->curve, fit->points});
-    result.families.emplace_back(family.hardware, std::move(fit));
+    curves.push_back({&fit->curve, fit->points});
+    result.groups.emplace_back(group.hardware, std::move(fit));
   }
-  result.residuals = ResidualModel::Fit(result.scaling, sources, result.hyperparameters);
+  result.residuals = ResidualModel::Fit(result.scaling, curves, result.hyperparameters);
   return result;
 }
 
-FamilyFit FitProvisionally(const ScalingModel& scaling, const v1::Model& model,
-                           double floor_seconds) {
-  FamilyFit fit{.points = PointsOf(model), .widening = model.widening()};
+GroupFit FitProvisionally(const ScalingModel& scaling, const v1::Model& model,
+                          double overhead_seconds) {
+  GroupFit fit{.points = PointsOf(model), .widening = model.widening()};
   std::set<std::pair<double, uint64_t>> by_work;
   for (const Point& point : fit.points) {
     by_work.emplace(scaling.LogWork(point.size), point.size.identity);
@@ -118,7 +118,7 @@ FamilyFit FitProvisionally(const ScalingModel& scaling, const v1::Model& model,
   }
   std::erase_if(fit.points,
                 [&](const Point& point) { return !kept.contains(point.size.identity); });
-  fit.curve = Curve::Fit(scaling, fit.points, floor_seconds);
+  fit.curve = Curve::Fit(scaling, fit.points, overhead_seconds);
   return fit;
 }
 

@@ -16,7 +16,7 @@ namespace encke::predictors {
 using ModelPtr = std::shared_ptr<const v1::Model>;
 
 // The fit for one group of identical devices.
-struct FamilyFit {
+struct GroupFit {
   Curve curve;
   std::vector<Point> points;
   // The log time ratio of each device that is significantly slower or faster than its group.
@@ -30,19 +30,19 @@ struct FamilyFit {
 };
 
 struct FitInput {
-  struct Family {
+  struct Group {
     std::string hardware;
     // The models that the curve is fitted to. The first has the most runs.
     std::vector<ModelPtr> pooled;
     // The models whose devices' offsets are to be estimated again.
     std::vector<ModelPtr> compared;
-    double floor_seconds = 0;
+    double overhead_seconds = 0;
     // The previous fit, or null. It is reused unless `stale` is set or the scaling model changes.
-    std::shared_ptr<const FamilyFit> fit;
+    std::shared_ptr<const GroupFit> fit;
     bool stale = false;
   };
 
-  std::vector<Family> families;
+  std::vector<Group> groups;
   ScalingModel scaling;
   // Whether to search for the scaling model again.
   bool search = false;
@@ -53,7 +53,7 @@ struct FitInput {
 struct FitResult {
   ScalingModel scaling;
   // Each group's hardware and fit, in the input's order, which is also their order in `residuals`.
-  std::vector<std::pair<std::string, std::shared_ptr<const FamilyFit>>> families;
+  std::vector<std::pair<std::string, std::shared_ptr<const GroupFit>>> groups;
   std::optional<ResidualModel> residuals;
   std::optional<ResidualModel::Hyperparameters> hyperparameters;
 };
@@ -61,7 +61,7 @@ struct FitResult {
 FitResult Fit(const FitInput& input);
 
 // A quick, rough fit to a few of the model's workloads.
-FamilyFit FitProvisionally(const ScalingModel& scaling, const v1::Model& model,
-                           double floor_seconds);
+GroupFit FitProvisionally(const ScalingModel& scaling, const v1::Model& model,
+                          double overhead_seconds);
 
 }  // namespace encke::predictors

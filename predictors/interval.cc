@@ -15,12 +15,12 @@ constexpr double kBeyondRunsFactor = 3;
 
 // Runs outside their intervals show that there is more noise than the fit found. They say nothing
 // about the error of extrapolating to a new size, so only the noise is widened.
-Interval Interval::Around(const LogTimeEstimate& belief, double widening) {
+Interval Interval::Around(const LogTimeEstimate& estimate, double widening) {
   const double most =
-      std::max(belief.scatter, Square(std::log(kMostWidenedFactor) / kNinetyPercent));
-  const double scatter = std::min(belief.scatter * std::exp(2 * widening), most);
-  const double reach = kNinetyPercent * std::sqrt(belief.doubt + scatter);
-  return {belief.log_seconds - reach, belief.log_seconds, belief.log_seconds + reach};
+      std::max(estimate.noise, Square(std::log(kMostWidenedFactor) / kNinetyPercent));
+  const double noise = std::min(estimate.noise * std::exp(2 * widening), most);
+  const double margin = kNinetyPercent * std::sqrt(estimate.variance + noise);
+  return {estimate.log_seconds - margin, estimate.log_seconds, estimate.log_seconds + margin};
 }
 
 void Interval::LimitToRuns(std::span<const Point> points, const Size& size, double offset) {

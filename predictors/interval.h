@@ -11,7 +11,7 @@ namespace encke::predictors {
 // All three values are logarithms of seconds.
 struct Interval {
   // `widening` is Model.widening: the logarithm of a factor on the noise's standard deviation.
-  static Interval Around(const LogTimeEstimate& belief, double widening);
+  static Interval Around(const LogTimeEstimate& estimate, double widening);
 
   // If the workload is among `points`, narrows the interval to near the times of those runs.
   // `offset` is the logarithm of how much slower this device is than the rest of its group.

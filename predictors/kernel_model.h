@@ -23,9 +23,9 @@ class KernelModel {
     // By device.
     std::map<std::string, ModelPtr> models;
     // Null until the first fit.
-    std::shared_ptr<const FamilyFit> fit;
+    std::shared_ptr<const GroupFit> fit;
     // The group's index in the residual model. Unset if the group is newer than the last fit.
-    std::optional<size_t> source;
+    std::optional<size_t> residual_index;
     // The devices whose models have changed since the last fit began.
     std::set<std::string> changed;
     // The number of sampled runs of each workload, and their total.
@@ -39,7 +39,7 @@ class KernelModel {
       return a->hardware < b->hardware;
     }
   };
-  using Families = std::map<const DeviceSpec*, Family, ByHardware>;
+  using Groups = std::map<const DeviceSpec*, Family, ByHardware>;
 
   // Replaces the device's model, if any. Returns whether the new one only adds runs to the old.
   bool Learn(const DeviceSpec& spec, v1::Model model);
@@ -53,22 +53,22 @@ class KernelModel {
   bool FitsQuickly() const;
 
   // Only one fit may be in progress. Learn and Forget may be called between BeginFit and EndFit.
-  using Floors = absl::flat_hash_map<const DeviceSpec*, LaunchOverhead>;
-  FitInput BeginFit(const Floors& floors);
+  using Overheads = absl::flat_hash_map<const DeviceSpec*, LaunchOverhead>;
+  FitInput BeginFit(const Overheads& overheads);
   void EndFit(FitResult result);
   // Gives a provisional fit to each group that has none. Returns the approximate time that it took.
-  absl::Duration FitNewFamilies(const Floors& floors);
+  absl::Duration FitNewGroups(const Overheads& overheads);
 
   // The fitted values below are those of the last fit. The models and counts are always current.
-  const Families& families() const { return families_; }
+  const Groups& families() const { return groups_; }
   const Family* On(const DeviceSpec* spec) const;
   const ScalingModel& scaling() const { return scaling_; }
   // A few workloads that span those that have run, and one much larger, whose weight is 0.
   const std::vector<Profile>& profiles() const { return profiles_; }
   // The group must have a fit.
-  LogTimeEstimate At(const Family& family, const Size& size) const;
+  LogTimeEstimate At(const Family& group, const Size& size) const;
   // The base group: the one whose curve has the most workloads. Null before the first fit.
-  const Family* guide() const { return guide_; }
+  const Family* guide() const { return base_group_; }
   // How many of the sampled runs had this shape of launch.
   int RunsWithShape(uint32_t shape) const;
 
@@ -76,20 +76,20 @@ class KernelModel {
   double total_seconds() const { return total_seconds_; }
 
  private:
-  void Count(Family& family, const v1::Model& model, int sign);
+  void UpdateCounts(Family& group, const v1::Model& model, int sign);
   // The number of distinct sampled workloads in each group, summed over the groups.
-  size_t Workloads() const;
+  size_t WorkloadCount() const;
   bool DueForSearch() const;
   bool DueForTuning() const;
-  void Survey();
+  void ChooseProfiles();
   void AddProfile(const Size& size, double weight);
 
-  Families families_;
+  Groups groups_;
   ScalingModel scaling_;
   std::vector<Profile> profiles_;
   std::optional<ResidualModel> residuals_;
   std::optional<ResidualModel::Hyperparameters> hyperparameters_;
-  const Family* guide_ = nullptr;
+  const Family* base_group_ = nullptr;
   absl::flat_hash_map<uint32_t, int> shapes_;
   uint64_t runs_ = 0;
   double total_seconds_ = 0;

@@ -9,8 +9,8 @@
 namespace encke::predictors {
 namespace {
 
-constexpr int kRestFactor = 20;
-constexpr absl::Duration kLongestRest = absl::Seconds(1);
+constexpr int kCooldownFactor = 20;
+constexpr absl::Duration kLongestCooldown = absl::Seconds(1);
 // When long fits are deferred, a prediction spends at most about this on other kernels' quick fits.
 constexpr absl::Duration kEffortForOthers = absl::Microseconds(500);
 // The cost of comparing two profiles on one reference device.
@@ -21,10 +21,10 @@ constexpr uint64_t kFitsPerInference = 64;
 constexpr size_t kMaxCompared = 48;
 constexpr size_t kMaxConsidered = 1024;
 // An estimate with no more than this variance is not mixed with weaker evidence.
-constexpr double kSureDoubt = 0.25 * 0.25;
-constexpr double kInferredScatter = 0.25 * 0.25;
+constexpr double kConfidentVariance = 0.25 * 0.25;
+constexpr double kInferredNoise = 0.25 * 0.25;
 // The standard deviation of two devices' log ratio, per unit of log time beyond the known points.
-constexpr double kBeyondAnchors = 0.3;
+constexpr double kRatioExtrapolation = 0.3;
 // A kernel's first run on a device is often unlike the next.
 constexpr double kFirstRunDeviation = 0.5;
 constexpr double kNewestBuildWeight = 0.5;
@@ -33,15 +33,15 @@ constexpr int kRecentRuns = 16;
 constexpr double kLogLimit = 23;
 
 // Mixes in `weaker` by inverse-variance weighting. Returns whether it got the greater weight.
-bool Blend(LogTimeEstimate& belief, const LogTimeEstimate& weaker) {
-  const double unsure = belief.doubt - kSureDoubt;
-  const double part = unsure / (unsure + weaker.doubt);
-  belief.log_seconds += part * (weaker.log_seconds - belief.log_seconds);
-  belief.doubt -= part * unsure;
+bool Blend(LogTimeEstimate& estimate, const LogTimeEstimate& weaker) {
+  const double uncertain = estimate.variance - kConfidentVariance;
+  const double part = uncertain / (uncertain + weaker.variance);
+  estimate.log_seconds += part * (weaker.log_seconds - estimate.log_seconds);
+  estimate.variance -= part * uncertain;
   return part > 0.5;
 }
 
-double Bounded(double log_seconds) {
+double BoundedSeconds(double log_seconds) {
   return std::exp(std::clamp(log_seconds, -kLogLimit, kLogLimit));
 }
 
@@ -76,12 +76,12 @@ const char* BasisName(Basis basis) {
 }
 
 absl::Duration RestAfter(absl::Duration effort) {
-  return std::min(kRestFactor * effort, kLongestRest);
+  return std::min(kCooldownFactor * effort, kLongestCooldown);
 }
 
 const DeviceSpec& ModelSet::Intern(const DeviceSpec& spec) const {
   const auto [known, added] = specs_.try_emplace(spec.hardware, spec);
-  if (added) floors_.try_emplace(&known->second);
+  if (added) overheads_.try_emplace(&known->second);
   return known->second;
 }
 
@@ -93,7 +93,7 @@ void ModelSet::AddDevice(const DeviceSpec& spec) {
     ++fits_;
   }
   if (spec.source != DeviceSpec::Source::kCalibration) return;
-  floors_[&hardware].NoteEmptyLaunch(spec.rates.launch_seconds());
+  overheads_[&hardware].NoteEmptyLaunch(spec.rates.launch_seconds());
 }
 
 void ModelSet::Learn(v1::Model model) {
@@ -101,7 +101,7 @@ void ModelSet::Learn(v1::Model model) {
   AddDevice(spec);
   const DeviceSpec& hardware = Intern(spec);
   for (const v1::Model::Run& run : model.sample()) {
-    floors_[&hardware].NoteRun(IdentityOf(run.workload()), run.seconds());
+    overheads_[&hardware].NoteRun(IdentityOf(run.workload()), run.seconds());
   }
   Entry& entry = kernels_[model.kernel()];
   entry.kernel = model.kernel();
@@ -146,10 +146,10 @@ const KernelModel* ModelSet::Find(const std::string& kernel) const {
 
 const v1::Model* ModelSet::Find(const std::string& kernel, const DeviceSpec& spec) const {
   const KernelModel* models = Find(kernel);
-  const KernelModel::Family* family = models == nullptr ? nullptr : models->On(&Intern(spec));
-  if (family == nullptr) return nullptr;
-  const auto found = family->models.find(spec.id);
-  return found == family->models.end() ? nullptr : found->second.get();
+  const KernelModel::Family* group = models == nullptr ? nullptr : models->On(&Intern(spec));
+  if (group == nullptr) return nullptr;
+  const auto found = group->models.find(spec.id);
+  return found == group->models.end() ? nullptr : found->second.get();
 }
 
 double ModelSet::UsualBuildSeconds(const DeviceSpec& spec) const {
@@ -163,7 +163,7 @@ bool ModelSet::MustDefer(const Entry& entry) const {
 }
 
 void ModelSet::NoteFit(Entry& entry) const {
-  entry.anchors.clear();
+  entry.inferences.clear();
   biases_.clear();
   ++fits_;
 }
@@ -171,7 +171,7 @@ void ModelSet::NoteFit(Entry& entry) const {
 void ModelSet::Refit(Entry& entry) const {
   if (!MustDefer(entry)) {
     effort_ += entry.model.Effort();
-    entry.model.EndFit(Fit(entry.model.BeginFit(floors_)));
+    entry.model.EndFit(Fit(entry.model.BeginFit(overheads_)));
     entry.fitted_at = learned_;
     queue_.Remove(entry.kernel);
     return NoteFit(entry);
@@ -179,7 +179,7 @@ void ModelSet::Refit(Entry& entry) const {
   if (entry.model.stale()) {
     queue_.Add(entry.kernel, entry.urgent() ? FitPriority::kAwaited : FitPriority::kNewRuns);
   }
-  const absl::Duration effort = entry.model.FitNewFamilies(floors_);
+  const absl::Duration effort = entry.model.FitNewGroups(overheads_);
   effort_ += effort;
   if (effort > absl::ZeroDuration()) NoteFit(entry);
 }
@@ -198,7 +198,7 @@ std::optional<ModelSet::DeferredFit> ModelSet::BeginFit(FitPriority least) {
   Entry& entry = kernels_.at(*kernel);
   fitting_ = {&entry, learned_};
   const absl::Duration effort = entry.model.Effort();
-  return DeferredFit{entry.model.BeginFit(floors_), effort};
+  return DeferredFit{entry.model.BeginFit(overheads_), effort};
 }
 
 void ModelSet::EndFit(FitResult result) {
@@ -221,15 +221,15 @@ bool ModelSet::CatchUp(const std::string& kernel, uint64_t version) const {
   return !entry.model.stale();
 }
 
-void ModelSet::Rest(absl::Time now) const {
+void ModelSet::StartCooldown(absl::Time now) const {
   // Urgent fits do not extend a cooldown, or a stream of new models would starve the old ones.
   const absl::Duration effort = std::exchange(effort_, {});
-  if (effort == absl::ZeroDuration() || now < rested_at_) return;
-  rested_at_ = now + RestAfter(effort);
+  if (effort == absl::ZeroDuration() || now < cooldown_until_) return;
+  cooldown_until_ = now + RestAfter(effort);
 }
 
-std::vector<const Profile*> ModelSet::ProfilesBeside(const Entry* entry,
-                                                     const DeviceSpec& hardware) const {
+std::vector<const Profile*> ModelSet::OtherProfiles(const Entry* entry,
+                                                    const DeviceSpec& hardware) const {
   std::vector<const Profile*> profiles;
   size_t considered = 0, compared = 0;
   for (auto next = recency_.rbegin(); next != recency_.rend(); ++next) {
@@ -251,113 +251,119 @@ std::vector<const Profile*> ModelSet::ProfilesBeside(const Entry* entry,
 }
 
 // The base group's curve gives the shape. The ratio to it is interpolated between inferred points.
-std::optional<LogTimeEstimate> ModelSet::Inferred(Entry& entry, const DeviceSpec& hardware,
-                                                  const Size& size) const {
-  const auto guided = [&](const Size& at) { return entry.model.At(*entry.model.guide(), at); };
-  const auto [place, added] = entry.anchors.try_emplace(&hardware);
-  std::vector<Anchor>& anchors = place->second;
+std::optional<LogTimeEstimate> ModelSet::FromOtherDevices(Entry& entry, const DeviceSpec& hardware,
+                                                          const Size& size) const {
+  const auto base_at = [&](const Size& at) { return entry.model.At(*entry.model.guide(), at); };
+  const auto [place, added] = entry.inferences.try_emplace(&hardware);
+  std::vector<Inference>& inferences = place->second;
   if (added) {
-    const std::vector<const Profile*> others = ProfilesBeside(&entry, hardware);
-    if (entry.anchors.size() == 1) entry.anchored_at = fits_;
+    const std::vector<const Profile*> others = OtherProfiles(&entry, hardware);
+    if (entry.inferences.size() == 1) entry.inferred_at = fits_;
     for (const Profile& profile : entry.model.profiles()) {
       effort_ += kComparisonEffort * static_cast<int64_t>(others.size() * profile.entries.size());
-      if (const std::optional<LogTimeEstimate> inferred = Infer(profile, hardware, others)) {
-        anchors.push_back({profile.size.identity, guided(profile.size), *inferred});
+      if (const auto inferred = InferAcrossDevices(profile, hardware, others)) {
+        inferences.push_back({profile.size.identity, base_at(profile.size), *inferred});
       }
     }
-    std::ranges::stable_sort(anchors, {}, [](const Anchor& one) { return one.guide.log_seconds; });
+    std::ranges::stable_sort(inferences, {},
+                             [](const Inference& one) { return one.base.log_seconds; });
   }
-  if (anchors.empty()) return std::nullopt;
-  const auto same = std::ranges::find(anchors, size.identity, &Anchor::identity);
-  if (same != anchors.end()) return same->inferred;
+  if (inferences.empty()) return std::nullopt;
+  const auto same = std::ranges::find(inferences, size.identity, &Inference::identity);
+  if (same != inferences.end()) return same->inferred;
 
-  LogTimeEstimate belief = guided(size);
-  const auto next = std::ranges::partition_point(
-      anchors, [&](const Anchor& one) { return one.guide.log_seconds < belief.log_seconds; });
-  const Anchor& below = next == anchors.begin() ? *next : next[-1];
-  const Anchor& above = next == anchors.end() ? below : *next;
-  const double span = above.guide.log_seconds - below.guide.log_seconds;
-  const double part = span > 0 ? (belief.log_seconds - below.guide.log_seconds) / span : 0;
-  const double beyond = span > 0 ? 0 : belief.log_seconds - below.guide.log_seconds;
-  belief.log_seconds += std::lerp(below.inferred.log_seconds - below.guide.log_seconds,
-                                  above.inferred.log_seconds - above.guide.log_seconds, part);
-  belief.doubt =
-      std::lerp(below.inferred.doubt, above.inferred.doubt, part) +
-      Square(kBeyondAnchors * beyond) +
-      std::max(0.0, belief.doubt - std::lerp(below.guide.doubt, above.guide.doubt, part));
-  return belief;
+  LogTimeEstimate estimate = base_at(size);
+  const auto next = std::ranges::partition_point(inferences, [&](const Inference& one) {
+    return one.base.log_seconds < estimate.log_seconds;
+  });
+  const Inference& below = next == inferences.begin() ? *next : next[-1];
+  const Inference& above = next == inferences.end() ? below : *next;
+  const double span = above.base.log_seconds - below.base.log_seconds;
+  const double part = span > 0 ? (estimate.log_seconds - below.base.log_seconds) / span : 0;
+  const double beyond = span > 0 ? 0 : estimate.log_seconds - below.base.log_seconds;
+  estimate.log_seconds += std::lerp(below.inferred.log_seconds - below.base.log_seconds,
+                                    above.inferred.log_seconds - above.base.log_seconds, part);
+  estimate.variance =
+      std::lerp(below.inferred.variance, above.inferred.variance, part) +
+      Square(kRatioExtrapolation * beyond) +
+      std::max(0.0, estimate.variance - std::lerp(below.base.variance, above.base.variance, part));
+  return estimate;
 }
 
-LogTimeEstimate ModelSet::Estimated(const DeviceSpec& spec, const DeviceSpec& hardware,
+LogTimeEstimate ModelSet::FromRates(const DeviceSpec& spec, const DeviceSpec& hardware,
                                     const Size& size) const {
-  LogTimeEstimate belief = spec.Estimate(size);
-  if (!size.counted) return belief;
+  LogTimeEstimate estimate = spec.Roofline(size);
+  if (!size.counted) return estimate;
   auto known = biases_.find(&hardware);
   if (known == biases_.end()) {
-    const std::optional<LogTimeEstimate> bias = BiasOf(hardware, ProfilesBeside(nullptr, hardware));
+    const std::optional<LogTimeEstimate> bias = BiasOf(hardware, OtherProfiles(nullptr, hardware));
     known = biases_.emplace(&hardware, bias).first;
   }
-  if (!known->second) return belief;
-  const double share = 1 - spec.rates.launch_seconds() / std::exp(belief.log_seconds);
-  belief.log_seconds += std::log1p(share * std::expm1(known->second->log_seconds));
-  if (!size.guessed) belief.doubt = known->second->doubt;
-  return belief;
+  if (!known->second) return estimate;
+  const double share = 1 - spec.rates.launch_seconds() / std::exp(estimate.log_seconds);
+  estimate.log_seconds += std::log1p(share * std::expm1(known->second->log_seconds));
+  if (!size.guessed) estimate.variance = known->second->variance;
+  return estimate;
 }
 
-std::pair<LogTimeEstimate, Basis> ModelSet::Measured(const Entry& entry,
-                                                     const KernelModel::Family& family,
-                                                     const DeviceSpec& spec,
-                                                     const Size& size) const {
-  LogTimeEstimate belief = entry.model.At(family, size);
-  belief.log_seconds += family.fit->OffsetOf(spec.id);
-  if (family.fit->curve.HasRun(size)) return {belief, Basis::kHistory};
+std::pair<LogTimeEstimate, Basis> ModelSet::FromHistory(const Entry& entry,
+                                                        const KernelModel::Family& group,
+                                                        const DeviceSpec& spec,
+                                                        const Size& size) const {
+  LogTimeEstimate estimate = entry.model.At(group, size);
+  estimate.log_seconds += group.fit->OffsetOf(spec.id);
+  if (group.fit->curve.HasRun(size)) return {estimate, Basis::kHistory};
   // A workload that the fit does not yet include is predicted from the device's own runs of it.
   if (entry.fitted_at < entry.learned_at) {
-    const auto own = family.models.find(spec.id);
-    const auto runs = own == family.models.end() ? std::nullopt : LatestRuns(*own->second, size);
-    if (runs) return {{*runs, std::min(belief.doubt, kSureDoubt), belief.scatter}, Basis::kHistory};
+    const auto own = group.models.find(spec.id);
+    const auto runs = own == group.models.end() ? std::nullopt : LatestRuns(*own->second, size);
+    if (runs)
+      return {{*runs, std::min(estimate.variance, kConfidentVariance), estimate.noise},
+              Basis::kHistory};
   }
-  return {belief, Basis::kOtherSize};
+  return {estimate, Basis::kOtherSize};
 }
 
 Prediction ModelSet::Predict(const std::string& kernel, const DeviceSpec& spec, const Size& size,
                              absl::Time now) const {
   const DeviceSpec& hardware = Intern(spec);
-  std::optional<LogTimeEstimate> belief;
+  std::optional<LogTimeEstimate> estimate;
   Basis basis = Basis::kSpecification;
   std::span<const Point> points;
   double offset = 0, widening = 0;
-  const auto unsure = [&] { return !belief || belief->doubt > kSureDoubt; };
-  const auto heed = [&](const LogTimeEstimate& weaker, Basis its_basis) {
-    if (!belief || Blend(*belief, weaker)) basis = its_basis;
-    if (!belief) belief = {weaker.log_seconds, weaker.doubt, kInferredScatter};
+  const auto uncertain = [&] { return !estimate || estimate->variance > kConfidentVariance; };
+  const auto mix_in = [&](const LogTimeEstimate& weaker, Basis weaker_basis) {
+    if (!estimate || Blend(*estimate, weaker)) basis = weaker_basis;
+    if (!estimate) estimate = {weaker.log_seconds, weaker.variance, kInferredNoise};
   };
   if (const auto found = kernels_.find(kernel); found != kernels_.end()) {
     Entry& entry = found->second;
-    const bool leisure = now >= rested_at_;
-    if (entry.urgent() || (leisure && entry.model.stale())) Refit(entry);
-    if (leisure && fits_ > entry.anchored_at + kFitsPerInference) entry.anchors.clear();
-    if (const KernelModel::Family* family = entry.model.On(&hardware)) {
-      std::tie(belief, basis) = Measured(entry, *family, spec, size);
-      offset = family->fit->OffsetOf(spec.id);
-      points = family->fit->points;
-      widening = family->fit->widening;
+    const bool cooled_down = now >= cooldown_until_;
+    if (entry.urgent() || (cooled_down && entry.model.stale())) Refit(entry);
+    if (cooled_down && fits_ > entry.inferred_at + kFitsPerInference) entry.inferences.clear();
+    if (const KernelModel::Family* group = entry.model.On(&hardware)) {
+      std::tie(estimate, basis) = FromHistory(entry, *group, spec, size);
+      offset = group->fit->OffsetOf(spec.id);
+      points = group->fit->points;
+      widening = group->fit->widening;
     }
-    if (const auto inferred = unsure() ? Inferred(entry, hardware, size) : std::nullopt) {
-      heed(*inferred, Basis::kOtherDevice);
+    if (const auto inferred =
+            uncertain() ? FromOtherDevices(entry, hardware, size) : std::nullopt) {
+      mix_in(*inferred, Basis::kOtherDevice);
     }
   }
   // Nominal rates are not mixed into an estimate that rests on measured runs.
   const bool calibrated = spec.source == DeviceSpec::Source::kCalibration;
-  if (!belief || (calibrated && unsure())) {
-    heed(Estimated(spec, hardware, size), calibrated ? Basis::kCalibration : Basis::kSpecification);
+  if (!estimate || (calibrated && uncertain())) {
+    mix_in(FromRates(spec, hardware, size),
+           calibrated ? Basis::kCalibration : Basis::kSpecification);
   }
-  if (!points.empty()) belief->doubt += Square(kFirstRunDeviation / std::ssize(points));
-  Rest(now);
-  Interval interval = Interval::Around(*belief, basis < Basis::kOtherSize ? 0 : widening);
+  if (!points.empty()) estimate->variance += Square(kFirstRunDeviation / std::ssize(points));
+  StartCooldown(now);
+  Interval interval = Interval::Around(*estimate, basis < Basis::kOtherSize ? 0 : widening);
   interval.LimitToRuns(points, size, offset);
-  return {Bounded(interval.centre), Bounded(interval.low), Bounded(interval.high),
-          std::sqrt(belief->doubt), basis};
+  return {BoundedSeconds(interval.centre), BoundedSeconds(interval.low),
+          BoundedSeconds(interval.high), std::sqrt(estimate->variance), basis};
 }
 
 v1::ModelSummary ModelSet::Summarise(const v1::Model& model) const {

@@ -79,9 +79,9 @@ class ModelSet {
 
  private:
   // A device's inferred time at one of a kernel's profiles, and the base group's time there.
-  struct Anchor {
+  struct Inference {
     uint64_t identity;
-    LogTimeEstimate guide;
+    LogTimeEstimate base;
     LogTimeEstimate inferred;
   };
   struct Entry {
@@ -95,8 +95,8 @@ class ModelSet {
     uint64_t fitted_at = 0;
     // A cache for each target hardware, sorted by base time. This kernel's next fit invalidates it.
     // Other kernels' fits only age it, counting from the value of `fits_` below.
-    absl::flat_hash_map<const DeviceSpec*, std::vector<Anchor>> anchors;
-    uint64_t anchored_at = 0;
+    absl::flat_hash_map<const DeviceSpec*, std::vector<Inference>> inferences;
+    uint64_t inferred_at = 0;
 
     // Whether a new model or an early surprise calls for a fit that must not wait for the cooldown.
     bool urgent() const { return changed_at > fitted_at; }
@@ -108,19 +108,20 @@ class ModelSet {
   bool MustDefer(const Entry& entry) const;
   void NoteFit(Entry& entry) const;
   // The basis is kHistory if this exact workload has run on such hardware, or else kOtherSize.
-  std::pair<LogTimeEstimate, Basis> Measured(const Entry& entry, const KernelModel::Family& family,
-                                             const DeviceSpec& spec, const Size& size) const;
+  std::pair<LogTimeEstimate, Basis> FromHistory(const Entry& entry,
+                                                const KernelModel::Family& group,
+                                                const DeviceSpec& spec, const Size& size) const;
   // Postpones the fits that can wait, in proportion to the time just spent on fitting.
-  void Rest(absl::Time now) const;
-  std::vector<const Profile*> ProfilesBeside(const Entry* entry, const DeviceSpec& hardware) const;
-  std::optional<LogTimeEstimate> Inferred(Entry& entry, const DeviceSpec& hardware,
-                                          const Size& size) const;
-  LogTimeEstimate Estimated(const DeviceSpec& spec, const DeviceSpec& hardware,
+  void StartCooldown(absl::Time now) const;
+  std::vector<const Profile*> OtherProfiles(const Entry* entry, const DeviceSpec& hardware) const;
+  std::optional<LogTimeEstimate> FromOtherDevices(Entry& entry, const DeviceSpec& hardware,
+                                                  const Size& size) const;
+  LogTimeEstimate FromRates(const DeviceSpec& spec, const DeviceSpec& hardware,
                             const Size& size) const;
 
   // One for each kind of hardware.
   mutable absl::node_hash_map<std::string, DeviceSpec> specs_;
-  mutable absl::flat_hash_map<const DeviceSpec*, LaunchOverhead> floors_;
+  mutable absl::flat_hash_map<const DeviceSpec*, LaunchOverhead> overheads_;
   absl::flat_hash_map<const DeviceSpec*, double> builds_;
   mutable absl::node_hash_map<std::string, Entry> kernels_;
   // Least recently run first.
@@ -129,7 +130,7 @@ class ModelSet {
   mutable uint64_t fits_ = 0;
   // The approximate time spent on fitting since StartCooldown was last called.
   mutable absl::Duration effort_;
-  mutable absl::Time rested_at_ = absl::InfinitePast();
+  mutable absl::Time cooldown_until_ = absl::InfinitePast();
   mutable absl::flat_hash_map<const DeviceSpec*, std::optional<LogTimeEstimate>> biases_;
 
   bool deferring_ = false;

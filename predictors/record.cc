@@ -13,7 +13,7 @@
 namespace encke::predictors {
 namespace {
 
-constexpr int kMaxRunsInCell = 16;
+constexpr int kMaxRunsInBucket = 16;
 constexpr int kMaxShapes = 256;
 constexpr size_t kMaxNameBytes = 1024;
 // Some clocks give 0 for a short kernel.
@@ -30,41 +30,41 @@ constexpr double kLeastWidening = -1;
 constexpr double kMostWidening = 3;
 
 // Workloads share a bucket if each of their sizes and arguments has the same number of bits.
-uint64_t CellOf(const v1::Workload& workload) {
-  uint64_t cell = 0;
-  const auto add = [&](uint64_t value) { cell = cell * 67 + std::bit_width(value); };
+uint64_t BucketOf(const v1::Workload& workload) {
+  uint64_t bucket = 0;
+  const auto add = [&](uint64_t value) { bucket = bucket * 67 + std::bit_width(value); };
   for (const uint64_t size : {workload.work_items(), workload.group_size(), workload.bytes()}) {
     add(size);
   }
   for (const int64_t scalar : workload.scalars()) add(scalar < 0 ? ~scalar : scalar);
-  return cell;
+  return bucket;
 }
 
 // Evicts from the fullest bucket, so that a flood of one size does not displace the others. Its
 // oldest few runs stay, since they show whether the speed has changed since the other sizes ran.
-void MakeRoom(v1::Model& model) {
+void EvictRun(v1::Model& model) {
   const int count = model.sample_size();
   std::array<uint64_t, kMaxSampledRuns + 1> all{};
-  const std::span cells = std::span(all).first(count);
-  for (int i = 0; i < count; ++i) cells[i] = CellOf(model.sample(i).workload());
-  uint64_t fullest = cells.back();
-  auto most = std::ranges::count(cells, fullest);
-  if (most <= kMaxRunsInCell) {
+  const std::span buckets = std::span(all).first(count);
+  for (int i = 0; i < count; ++i) buckets[i] = BucketOf(model.sample(i).workload());
+  uint64_t fullest = buckets.back();
+  auto most = std::ranges::count(buckets, fullest);
+  if (most <= kMaxRunsInBucket) {
     if (count <= kMaxSampledRuns) return;
     for (int i = count - 1; i >= 0; --i) {
-      const auto runs = std::ranges::count(cells, cells[i]);
-      if (runs >= most) std::tie(fullest, most) = std::pair(cells[i], runs);
+      const auto runs = std::ranges::count(buckets, buckets[i]);
+      if (runs >= most) std::tie(fullest, most) = std::pair(buckets[i], runs);
     }
   }
   auto spared = most / 4;
-  const auto goes =
-      std::ranges::find_if(cells, [&](uint64_t cell) { return cell == fullest && spared-- == 0; });
-  model.mutable_sample()->DeleteSubrange(goes - cells.begin(), 1);
+  const auto evicted = std::ranges::find_if(
+      buckets, [&](uint64_t bucket) { return bucket == fullest && spared-- == 0; });
+  model.mutable_sample()->DeleteSubrange(evicted - buckets.begin(), 1);
 }
 
 bool IsTime(double seconds) { return seconds >= 0 && seconds <= kMostSeconds; }
 
-bool IsSound(const v1::Model::Run& run) {
+bool IsValidRun(const v1::Model::Run& run) {
   const v1::Workload& workload = run.workload();
   const auto is_count = [](double count) { return count >= 0 && std::isfinite(count); };
   return run.seconds() >= kLeastSeconds && IsTime(run.seconds()) &&
@@ -84,7 +84,7 @@ void Record(v1::Model& model, const v1::Workload& workload, double seconds,
   run.set_seconds(std::max(seconds / Launches(workload), kLeastSeconds));
   run.set_predicted_seconds(estimate.seconds() / Launches(workload));
   run.set_unfinished(unfinished);
-  MakeRoom(model);
+  EvictRun(model);
   model.set_runs(model.runs() + 1);
   model.set_total_seconds(model.total_seconds() + seconds);
 
@@ -123,7 +123,7 @@ absl::Status CheckModel(const v1::Model& model) {
   }
   const std::array times = {model.build_seconds(), model.reload_seconds(),
                             model.shape_build_seconds(), model.reconfigure_seconds()};
-  if (!std::ranges::all_of(model.sample(), IsSound) || !std::ranges::all_of(times, IsTime) ||
+  if (!std::ranges::all_of(model.sample(), IsValidRun) || !std::ranges::all_of(times, IsTime) ||
       !(model.total_seconds() >= 0 && std::isfinite(model.total_seconds())) ||
       !(model.widening() >= kLeastWidening && model.widening() <= kMostWidening)) {
     return absl::InvalidArgumentError("a model's times and counts are positive and finite");

@@ -18,11 +18,11 @@ using Eigen::VectorXd;
 constexpr size_t kLeastObservations = 32;
 // The cost of a fit is cubic in the number of observations, and that of a prediction is linear.
 constexpr size_t kMaxObservations = 384;
-constexpr size_t kMaxSources = 32;
+constexpr size_t kMaxGroups = 32;
 constexpr int kTuningSteps = 20;
 // The prior: a length scale is this many standard deviations of its input, the three variances are
 // equal, and the logarithm of each hyperparameter has this standard deviation.
-constexpr double kUsualLength = 2;
+constexpr double kPriorLength = 2;
 constexpr double kHyperparameterDeviation = 3;
 // A lower bound on the prior of each variance.
 constexpr double kLeastVariance = 0.005 * 0.005;
@@ -39,9 +39,9 @@ double InputOf(const Size& size, double log_work, int input) {
 
 class ResidualModel::Fitter {
  public:
-  Fitter(const ScalingModel& scaling, std::span<const Source> sources) {
+  Fitter(const ScalingModel& scaling, std::span<const Group> groups) {
     model_.scaling_ = scaling;
-    Gather(sources);
+    ChooseObservations(groups);
     FindAxes();
   }
 
@@ -51,17 +51,17 @@ class ResidualModel::Fitter {
 
   // Maximises the marginal likelihood by Rprop, which needs only the signs of the gradient.
   Hyperparameters Tune() {
-    Hyperparameters usual{};
-    std::fill_n(usual.begin(), kFirstInput,
+    Hyperparameters prior{};
+    std::fill_n(prior.begin(), kFirstInput,
                 std::log(kLeastVariance + residuals_.squaredNorm() / count() / 3));
-    std::fill(usual.begin() + kFirstInput, usual.end(), -2 * std::log(kUsualLength));
-    Hyperparameters tuned = usual, steps{}, before{};
+    std::fill(prior.begin() + kFirstInput, prior.end(), -2 * std::log(kPriorLength));
+    Hyperparameters tuned = prior, steps{}, before{};
     steps.fill(0.5);
     for (int step = 0; step < kTuningSteps; ++step) {
       Solve(tuned);
       const Hyperparameters gradient = Gradient(tuned);
       for (size_t i = 0; i < tuned.size(); ++i) {
-        const double slope = gradient[i] - (tuned[i] - usual[i]) / Square(kHyperparameterDeviation);
+        const double slope = gradient[i] - (tuned[i] - prior[i]) / Square(kHyperparameterDeviation);
         if (slope * before[i] != 0) steps[i] *= slope * before[i] > 0 ? 1.2 : 0.5;
         if (slope != 0) tuned[i] += std::copysign(steps[i], slope);
         before[i] = slope;
@@ -74,9 +74,9 @@ class ResidualModel::Fitter {
     Solve(hyperparameters);
     double errors = 0, curves_errors = 0;
     for (Index i = 0; i < count(); ++i) {
-      if (observations_[i].knot->excess > 0) continue;
+      if (observations_[i].fitted->inflation > 0) continue;
       errors += std::abs(weights_[i] / inverse_(i, i));
-      curves_errors += std::abs(observations_[i].knot->miss);
+      curves_errors += std::abs(observations_[i].fitted->loo_error);
     }
     if (!(errors < curves_errors)) return std::nullopt;
     model_.weights_.assign(weights_.begin(), weights_.end());
@@ -89,33 +89,34 @@ class ResidualModel::Fitter {
 
  private:
   struct Observation {
-    const Curve::Knot* knot;
+    const Curve::WorkloadFit* fitted;
     const Size* size;
 
-    double Input(int input) const { return InputOf(*size, knot->log_work, input); }
+    double Input(int input) const { return InputOf(*size, fitted->log_work, input); }
   };
 
   Index count() const { return std::ssize(observations_); }
 
   // The largest groups get equal quotas of observations, and pass on what they do not use.
-  void Gather(std::span<const Source> sources) {
-    const auto knots_of = [&](size_t source) { return sources[source].curve->knots().size(); };
-    std::vector<size_t> order(sources.size());
+  void ChooseObservations(std::span<const Group> groups) {
+    const auto size_of = [&](size_t group) { return groups[group].curve->workloads().size(); };
+    std::vector<size_t> order(groups.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater(), knots_of);
-    model_.blocks_.resize(sources.size());
-    for (size_t left = std::min(order.size(), kMaxSources); left > 0; --left) {
-      const Source& source = sources[order[left - 1]];
-      const std::vector<Curve::Knot>& knots = source.curve->knots();
-      const size_t taken = std::min(knots.size(), (kMaxObservations - observations_.size()) / left);
+    std::ranges::stable_sort(order, std::greater(), size_of);
+    model_.blocks_.resize(groups.size());
+    for (size_t left = std::min(order.size(), kMaxGroups); left > 0; --left) {
+      const Group& group = groups[order[left - 1]];
+      const std::vector<Curve::WorkloadFit>& workloads = group.curve->workloads();
+      const size_t taken =
+          std::min(workloads.size(), (kMaxObservations - observations_.size()) / left);
       model_.blocks_[order[left - 1]] = {static_cast<int>(count()), static_cast<int>(taken)};
       for (size_t i = 0; i < taken; ++i) {
-        const Curve::Knot& knot = knots[(2 * i + 1) * knots.size() / (2 * taken)];
-        observations_.push_back({&knot, &source.points[knot.point].size});
+        const Curve::WorkloadFit& fitted = workloads[(2 * i + 1) * workloads.size() / (2 * taken)];
+        observations_.push_back({&fitted, &group.points[fitted.point].size});
       }
     }
     residuals_.resize(count());
-    for (Index i = 0; i < count(); ++i) residuals_[i] = observations_[i].knot->residual;
+    for (Index i = 0; i < count(); ++i) residuals_[i] = observations_[i].fitted->residual;
   }
 
   void FindAxes() {
@@ -137,9 +138,10 @@ class ResidualModel::Fitter {
 
   // If all inputs are collinear, there is only one size, and the curves' local effect covers it.
   bool HasSeveralDirections() const {
-    constexpr double kInStep = 0.99;
+    constexpr double kCollinear = 0.99;
     for (Index axis = 1; axis < standardised_.cols(); ++axis) {
-      if (std::abs((standardised_.col(axis) * standardised_.col(0)).mean()) < kInStep) return true;
+      if (std::abs((standardised_.col(axis) * standardised_.col(0)).mean()) < kCollinear)
+        return true;
     }
     return false;
   }
@@ -171,7 +173,8 @@ class ResidualModel::Fitter {
           model_.own_ * correlations_.block(first, first, size, size) + kLevelVariance;
     }
     for (Index i = 0; i < count(); ++i) {
-      covariance(i, i) += std::exp(hyperparameters[kNoisePart]) + observations_[i].knot->excess;
+      covariance(i, i) +=
+          std::exp(hyperparameters[kNoisePart]) + observations_[i].fitted->inflation;
     }
     inverse_ = covariance.llt().solve(MatrixXd::Identity(count(), count()));
     weights_ = inverse_.lazyProduct(residuals_);
@@ -180,18 +183,18 @@ class ResidualModel::Fitter {
   // The gradient of the log marginal likelihood. Call Solve first.
   Hyperparameters Gradient(const Hyperparameters& hyperparameters) const {
     // The derivatives with respect to each entry of the covariance.
-    const ArrayXXd pulls = (weights_.lazyProduct(weights_.transpose()) - inverse_) / 2;
+    const ArrayXXd derivatives = (weights_.lazyProduct(weights_.transpose()) - inverse_) / 2;
     Hyperparameters gradient{};
-    gradient[kSharedPart] = model_.shared_ * (pulls * correlations_).sum();
-    gradient[kNoisePart] = std::exp(hyperparameters[kNoisePart]) * pulls.matrix().trace();
+    gradient[kSharedPart] = model_.shared_ * (derivatives * correlations_).sum();
+    gradient[kNoisePart] = std::exp(hyperparameters[kNoisePart]) * derivatives.matrix().trace();
     ArrayXXd variances = ArrayXXd::Constant(count(), count(), model_.shared_);
     for (const auto& [first, size, level] : model_.blocks_) {
       variances.block(first, first, size, size) += model_.own_;
       gradient[kOwnPart] +=
-          model_.own_ * (pulls * correlations_).block(first, first, size, size).sum();
+          model_.own_ * (derivatives * correlations_).block(first, first, size, size).sum();
     }
     // The derivatives with respect to each squared distance.
-    const ArrayXXd slopes = pulls * variances * decays_ / -2;
+    const ArrayXXd slopes = derivatives * variances * decays_ / -2;
     for (Index axis = 0; axis < coordinates_.cols(); ++axis) {
       double& sum = gradient[kFirstInput + model_.axes_[axis].input];
       for (Index i = 0; i < count(); ++i) {
@@ -218,16 +221,16 @@ absl::Duration ResidualModel::Effort(size_t workloads, bool tune) {
 }
 
 std::optional<ResidualModel> ResidualModel::Fit(const ScalingModel& scaling,
-                                                std::span<const Source> sources,
+                                                std::span<const Group> groups,
                                                 std::optional<Hyperparameters>& hyperparameters) {
-  Fitter fitter(scaling, sources);
+  Fitter fitter(scaling, groups);
   if (!fitter.HasEnough()) return std::nullopt;
   if (!hyperparameters) hyperparameters = fitter.Tune();
   return std::move(fitter).Finish(*hyperparameters);
 }
 
-std::optional<double> ResidualModel::At(size_t source, const Size& size) const {
-  const Block& block = blocks_[source];
+std::optional<double> ResidualModel::At(size_t group, const Size& size) const {
+  const Block& block = blocks_[group];
   if (block.count == 0) return std::nullopt;
   // The fixed maximum size keeps these arrays on the stack.
   using Column = Eigen::Array<double, Eigen::Dynamic, 1, Eigen::ColMajor, kMaxObservations>;

@@ -22,7 +22,7 @@ class ResidualModel {
   static constexpr int kInputs = kFeatures + 1;
 
   // One group of identical devices: its curve, and the points that the curve was fitted to.
-  struct Source {
+  struct Group {
     const Curve* curve;
     std::span<const Point> points;
   };
@@ -36,11 +36,11 @@ class ResidualModel {
   // Tunes `hyperparameters` if they are unset and there is enough data. Returns a model only if its
   // leave-one-out error is lower than that of the curves alone.
   static std::optional<ResidualModel> Fit(const ScalingModel& scaling,
-                                          std::span<const Source> sources,
+                                          std::span<const Group> groups,
                                           std::optional<Hyperparameters>& hyperparameters);
 
   // The correction to the group's trend, in log time. Unset if the fit left that group out.
-  std::optional<double> At(size_t source, const Size& size) const;
+  std::optional<double> At(size_t group, const Size& size) const;
 
  private:
   class Fitter;

@@ -14,23 +14,23 @@ constexpr size_t kPointsPerStep = 6000;
 constexpr int kMaxFactors = 6;
 
 // The log likelihood that a model must gain to justify each term.
-constexpr double kFactorPrice = 1.5;
-constexpr double kDivisorPrice = 3;
+constexpr double kFactorPenalty = 1.5;
+constexpr double kDivisorPenalty = 3;
 // A square root often merely approximates a product of other features.
-constexpr double kRootPrice = 6;
-constexpr double kPaddingPrice = 5;
-constexpr double kHardFloorPrice = 4;
-constexpr int kPaddings = 4;
+constexpr double kRootPenalty = 6;
+constexpr double kAddendPenalty = 5;
+constexpr double kHingePenalty = 4;
+constexpr int kAddendTrials = 4;
 
-double Price(const ScalingModel& scaling, const ScalingModel& usual) {
-  double price = scaling == usual ? -kFactorPrice : 0;
-  if (scaling.hard_floor) price += kHardFloorPrice;
-  if (scaling.padding > 0) price += kPaddingPrice;
+double Penalty(const ScalingModel& scaling, const ScalingModel& initial) {
+  double penalty = scaling == initial ? -kFactorPenalty : 0;
+  if (scaling.hinge) penalty += kHingePenalty;
+  if (scaling.addend > 0) penalty += kAddendPenalty;
   for (const double exponent : scaling.exponents) {
-    price += std::abs(exponent) * (exponent < 0 ? kDivisorPrice : kFactorPrice);
-    if (exponent != std::round(exponent)) price += kRootPrice;
+    penalty += std::abs(exponent) * (exponent < 0 ? kDivisorPenalty : kFactorPenalty);
+    if (exponent != std::round(exponent)) penalty += kRootPenalty;
   }
-  return price;
+  return penalty;
 }
 
 // Keeps a bounded number of runs: the latest of each workload, and then repeats if there is room.
@@ -57,8 +57,8 @@ std::vector<Point> Thin(const std::vector<Point>& points) {
 }
 
 // The features that vary on some device. Of several collinear features, only the first is kept.
-std::vector<int> OpenFeatures(const std::vector<std::vector<Point>>& devices, bool counted) {
-  const auto in_step = [&](int feature, int other) {
+std::vector<int> VaryingFeatures(const std::vector<std::vector<Point>>& devices, bool counted) {
+  const auto collinear = [&](int feature, int other) {
     return std::ranges::all_of(devices, [&](const std::vector<Point>& points) {
       return std::ranges::all_of(points, [&](const Point& point) {
         const auto moved = [&](int i) { return point.size.logs[i] - points[0].size.logs[i]; };
@@ -69,14 +69,14 @@ std::vector<int> OpenFeatures(const std::vector<std::vector<Point>>& devices, bo
   std::vector<int> order = {kWorkItems, kBytes, kGroupSize};
   if (counted) order = {kOperations, kWorkItems, kTraffic, kBytes, kGroupSize};
   for (int feature = kFirstScalar; feature < kFeatures; ++feature) order.push_back(feature);
-  std::vector<int> open;
+  std::vector<int> varying;
   for (const int feature : order) {
-    if (!in_step(feature, -1) &&
-        std::ranges::none_of(open, [&](int other) { return in_step(feature, other); })) {
-      open.push_back(feature);
+    if (!collinear(feature, -1) &&
+        std::ranges::none_of(varying, [&](int other) { return collinear(feature, other); })) {
+      varying.push_back(feature);
     }
   }
-  return open;
+  return varying;
 }
 
 // A beam search, in which each step adds a factor.
@@ -87,24 +87,24 @@ class Search {
     double score = INFINITY;
   };
 
-  Search(const std::vector<std::vector<Point>>& devices, bool counted, bool hard_floor)
+  Search(const std::vector<std::vector<Point>>& devices, bool counted, bool hinge)
       : devices_(devices),
-        open_(OpenFeatures(devices_, counted)),
-        usual_(ScalingModel::Usual(counted)) {
-    usual_.hard_floor = hard_floor;
+        varying_(VaryingFeatures(devices_, counted)),
+        default_(ScalingModel::Default(counted)) {
+    default_.hinge = hinge;
   }
 
   Scored Run() {
-    if (open_.empty()) return {usual_};
+    if (varying_.empty()) return {default_};
     size_t points = 0;
     for (const auto& device : devices_) points += device.size();
-    const size_t width = std::max<size_t>(3, kPointsPerStep / (points * open_.size()));
+    const size_t width = std::max<size_t>(3, kPointsPerStep / (points * varying_.size()));
     // The default factor stays if its feature never varies, since no run then contradicts it.
-    ScalingModel root = usual_;
-    for (const int feature : open_) root.exponents[feature] = 0;
+    ScalingModel root = default_;
+    for (const int feature : varying_) root.exponents[feature] = 0;
     std::vector<Scored> beam;
     Try(root, beam);
-    Try(usual_, beam);
+    Try(default_, beam);
     for (int step = 0, idle = 0; step < kMaxFactors && idle < 2; ++step) {
       const double before = best_.score;
       beam = Extend(beam, {1, -1});
@@ -114,7 +114,7 @@ class Search {
     }
     const Scored whole = best_;
     Extend({whole}, {0.5, -0.5});
-    for (const int feature : open_) Pad(whole.scaling, feature);
+    for (const int feature : varying_) TryAddends(whole.scaling, feature);
     return best_;
   }
 
@@ -122,7 +122,7 @@ class Search {
   std::vector<Scored> Extend(const std::vector<Scored>& beam, std::array<double, 2> changes) {
     std::vector<Scored> next;
     for (const Scored& parent : beam) {
-      for (const int feature : open_) {
+      for (const int feature : varying_) {
         for (const double change : changes) {
           ScalingModel scaling = parent.scaling;
           scaling.exponents[feature] += change;
@@ -134,7 +134,7 @@ class Search {
   }
 
   // Tries addends across the feature's range, and then refines one that helps by bisection.
-  void Pad(ScalingModel scaling, int feature) {
+  void TryAddends(ScalingModel scaling, int feature) {
     if (feature < kFirstScalar) return;
     double least = INFINITY, most = 0;
     for (const auto& points : devices_) {
@@ -144,17 +144,17 @@ class Search {
       }
     }
     scaling.exponents[feature] = std::max(scaling.exponents[feature], 1.0);
-    scaling.padded = feature;
-    double step = (most - least) / (kPaddings - 1);
-    for (int i = 0; i < kPaddings; ++i) {
-      scaling.padding = std::exp(least + i * step);
+    scaling.addend_to = feature;
+    double step = (most - least) / (kAddendTrials - 1);
+    for (int i = 0; i < kAddendTrials; ++i) {
+      scaling.addend = std::exp(least + i * step);
       Score(scaling);
     }
-    for (int i = 0; i < 4 && best_.scaling.padding > 0 && best_.scaling.padded == feature; ++i) {
-      const double centre = best_.scaling.padding;
+    for (int i = 0; i < 4 && best_.scaling.addend > 0 && best_.scaling.addend_to == feature; ++i) {
+      const double centre = best_.scaling.addend;
       step /= 2;
       for (const double sign : {1, -1}) {
-        scaling.padding = centre * std::exp(sign * step);
+        scaling.addend = centre * std::exp(sign * step);
         Score(scaling);
       }
     }
@@ -165,17 +165,17 @@ class Search {
   }
 
   Scored Score(const ScalingModel& scaling) {
-    Scored scored{scaling, Price(scaling, usual_)};
-    for (const auto& points : devices_) scored.score += Line::Fit(scaling, points).misfit;
+    Scored scored{scaling, Penalty(scaling, default_)};
+    for (const auto& points : devices_) scored.score += LinearFit::Fit(scaling, points).loss;
     if (scored.score < best_.score) best_ = scored;
     return scored;
   }
 
   const std::vector<std::vector<Point>>& devices_;
-  const std::vector<int> open_;
-  ScalingModel usual_;
+  const std::vector<int> varying_;
+  ScalingModel default_;
   std::set<Features> seen_;
-  Scored best_{usual_};
+  Scored best_{default_};
 };
 
 }  // namespace
@@ -188,8 +188,8 @@ ScalingModel ChooseScalingModel(std::span<const std::vector<Point>> devices) {
   std::ranges::stable_sort(thinned, std::greater(), &std::vector<Point>::size);
   thinned.resize(std::min(thinned.size(), kMaxSearchedDevices));
   const bool counted = std::ranges::all_of(devices, AllCounted);
-  return std::ranges::min(Search(thinned, counted, /*hard_floor=*/false).Run(),
-                          Search(thinned, counted, /*hard_floor=*/true).Run(), {},
+  return std::ranges::min(Search(thinned, counted, /*hinge=*/false).Run(),
+                          Search(thinned, counted, /*hinge=*/true).Run(), {},
                           &Search::Scored::score)
       .scaling;
 }

@@ -44,7 +44,7 @@ size_t LikeliestSplit(Residuals residuals) {
 }
 
 // The median residual of the earlier runs of the same workload, or else of those nearest in work.
-double Counterpart(const Residual& run, std::vector<Residual>& earlier) {
+double EarlierResidual(const Residual& run, std::vector<Residual>& earlier) {
   const auto distance = [&](const Residual& other) {
     return other.identity == run.identity ? -1 : std::abs(other.log_work - run.log_work);
   };
@@ -68,7 +68,7 @@ std::optional<double> ShiftAt(Residuals residuals, size_t split) {
   bool repeated = false;
   for (const Residual& run : residuals.subspan(split)) {
     if (run.log_work < least.log_work || run.log_work > most.log_work) continue;
-    changes.push_back(run.value - Counterpart(run, earlier));
+    changes.push_back(run.value - EarlierResidual(run, earlier));
     workloads.insert(run.identity);
     repeated |= earlier[0].identity == run.identity;
   }
@@ -94,7 +94,7 @@ std::optional<double> ShiftAt(Residuals residuals, size_t split) {
 bool RemoveShifts(const ScalingModel& scaling, std::vector<Point>& points) {
   if (points.size() < kEarlierRuns + kLastingRuns) return false;
   for (int found = 0; found < kMaxShifts; ++found) {
-    const Line line = Line::Fit(scaling, points);
+    const LinearFit line = LinearFit::Fit(scaling, points);
     std::vector<Residual> residuals;
     for (const Point& point : points) {
       const double log_work = scaling.LogWork(point.size);

@@ -29,9 +29,9 @@ inline double DeviationOfPairs(std::vector<double> differences) {
 struct LogTimeEstimate {
   double log_seconds = 0;
   // The variance of the estimate itself, which more runs would reduce.
-  double doubt = 0;
+  double variance = 0;
   // The variance between runs, which more runs would not reduce.
-  double scatter = 0;
+  double noise = 0;
 };
 
 }  // namespace encke::predictors

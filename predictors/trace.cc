@@ -25,7 +25,7 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
-enum Column { kKernel, kDevice, kKind, kItems, kGroup, kSize, kScalars, kSeconds, kColumns };
+enum Column { kKernel, kDevice, kKind, kItems, kGroup, kBytesColumn, kScalars, kSeconds, kColumns };
 constexpr std::array<absl::string_view, kColumns> kColumnNames = {
     "kernel", "device", "device_kind", "work_items", "group_size", "bytes", "scalars", "seconds"};
 constexpr std::array<absl::string_view, 4> kAnswerNames = {"seconds", "low", "high", "basis"};
@@ -69,11 +69,11 @@ absl::Status SplitRecords(absl::string_view text, char separator, Take take) {
         absl::StripAsciiWhitespace({static_cast<const char*>(bytes), size}));
   };
   const auto on_record = [](int, void* data) {
-    State& its = *static_cast<State*>(data);
-    if (its.status.ok() && !std::ranges::all_of(its.cells, &std::string::empty)) {
-      its.status = its.take(its.cells, its.line);
+    State& current = *static_cast<State*>(data);
+    if (current.status.ok() && !std::ranges::all_of(current.cells, &std::string::empty)) {
+      current.status = current.take(current.cells, current.line);
     }
-    its.cells.clear();
+    current.cells.clear();
   };
   csv_parser parser;
   csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI);
@@ -134,7 +134,7 @@ class Reader {
     std::ranges::transform(cells, names.begin(), ColumnName);
     for (int column = 0; column < kColumns; ++column) {
       const absl::string_view name = kColumnNames[column];
-      const bool optional = column == kGroup || column == kSize || column == kScalars;
+      const bool optional = column == kGroup || column == kBytesColumn || column == kScalars;
       const auto count = std::ranges::count(names, name);
       if (count > 1) return Invalid("the header has two columns named ", name);
       places_[column] = std::ranges::find(names, name) - names.begin();
@@ -211,7 +211,7 @@ class Reader {
     }
     ENCKE_ASSIGN(const uint64_t items, Count(cells, kItems));
     ENCKE_ASSIGN(const uint64_t group, Count(cells, kGroup));
-    ENCKE_ASSIGN(const uint64_t bytes, Count(cells, kSize));
+    ENCKE_ASSIGN(const uint64_t bytes, Count(cells, kBytesColumn));
     row.workload.set_work_items(items);
     row.workload.set_group_size(group);
     row.workload.set_bytes(bytes);

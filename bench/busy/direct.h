@@ -14,10 +14,10 @@ inline constexpr size_t kChurnElements = 16384;
 inline constexpr size_t kChurnGroup = 128;
 
 // Returns the seconds for that many launches in a row, each reading what the previous one wrote.
-using Direct = std::function<absl::StatusOr<double>(int32_t rounds, int launches)>;
+using DirectLauncher = std::function<absl::StatusOr<double>(int32_t rounds, int launches)>;
 
 // Both use the first device of that name.
-absl::StatusOr<Direct> DirectOpenCl(const std::string& device_name, const char* source);
-absl::StatusOr<Direct> DirectCuda(const std::string& device_name, const char* source);
+absl::StatusOr<DirectLauncher> DirectOpenCl(const std::string& device_name, const char* source);
+absl::StatusOr<DirectLauncher> DirectCuda(const std::string& device_name, const char* source);
 
 }  // namespace encke::bench

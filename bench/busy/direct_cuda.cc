@@ -9,7 +9,7 @@
 namespace encke::bench {
 
 // The CUDA context and its contents are never freed: they last until the process ends.
-absl::StatusOr<Direct> DirectCuda(const std::string& device_name, const char* source) {
+absl::StatusOr<DirectLauncher> DirectCuda(const std::string& device_name, const char* source) {
   ENCKE_ASSIGN(const cuda::Driver driver, cuda::Driver::Load());
   const auto check = [driver](int code) { return driver.Check(code, "a direct CUDA call"); };
   cuda::Device device;

@@ -35,7 +35,7 @@ absl::StatusOr<cl_device_id> FindClDevice(const std::string& wanted) {
 
 }  // namespace
 
-absl::StatusOr<Direct> DirectOpenCl(const std::string& device_name, const char* source) {
+absl::StatusOr<DirectLauncher> DirectOpenCl(const std::string& device_name, const char* source) {
   ENCKE_ASSIGN(cl_device_id device, FindClDevice(device_name));
   cl_int code = CL_SUCCESS;
   const std::shared_ptr<_cl_context> context(

@@ -32,7 +32,7 @@ constexpr double kMostRounds = 1 << 20;
 constexpr absl::Duration kBusyTimeout = absl::Minutes(2);
 
 struct Effort {
-  int turns;
+  int repetitions;
   int launches;
 };
 
@@ -87,8 +87,8 @@ double MedianOf(std::vector<double> values) {
 
 absl::Status Measure(client::Client& pool, const client::Kernel& kernel, const v1::Device& device,
                      bool cuda, Effort effort) {
-  ENCKE_ASSIGN(const Direct direct, cuda ? DirectCuda(device.name(), kCudaChurn)
-                                         : DirectOpenCl(device.name(), kOpenClChurn));
+  ENCKE_ASSIGN(const DirectLauncher direct, cuda ? DirectCuda(device.name(), kCudaChurn)
+                                                 : DirectOpenCl(device.name(), kOpenClChurn));
   double rounds = 16;
   for (int trial = 0; trial < 8; ++trial) {
     ENCKE_ASSIGN(const double seconds, direct(static_cast<int32_t>(rounds), 20));
@@ -97,7 +97,7 @@ absl::Status Measure(client::Client& pool, const client::Kernel& kernel, const v
   Churn churn(pool, kernel, device.id(), static_cast<int32_t>(rounds));
   ENCKE_TRY(churn.Time(20, /*one_job=*/false).status());
   std::array<std::vector<double>, 3> seconds;
-  for (int turn = 0; turn < effort.turns; ++turn) {
+  for (int repetition = 0; repetition < effort.repetitions; ++repetition) {
     ENCKE_ASSIGN(seconds[0].emplace_back(), direct(static_cast<int32_t>(rounds), effort.launches));
     ENCKE_ASSIGN(seconds[1].emplace_back(), churn.Time(effort.launches, /*one_job=*/true));
     ENCKE_ASSIGN(seconds[2].emplace_back(), churn.Time(effort.launches, /*one_job=*/false));
@@ -107,7 +107,7 @@ absl::Status Measure(client::Client& pool, const client::Kernel& kernel, const v
   const std::array ways = {"launched directly", "one job with Repeat", "a job for each"};
   for (size_t way = 0; way < ways.size(); ++way) {
     // A host's speed drifts, so each repetition is compared only with its own direct launches.
-    std::vector<double> paces(effort.turns);
+    std::vector<double> paces(effort.repetitions);
     std::ranges::transform(seconds[0], seconds[way], paces.begin(), std::divides());
     absl::PrintF("  %-20s %5.0f us each, %3.0f%% of the direct pace\n", ways[way],
                  1e6 * MedianOf(seconds[way]) / effort.launches, 100 * MedianOf(paces));

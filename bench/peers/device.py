@@ -27,7 +27,7 @@ class Device:
             a, c = (cl.Buffer(self._context, cl.mem_flags.READ_WRITE, given.nbytes) for _ in "ac")
             self._buffers[given.size] = a, c, np.empty_like(given)
         a, c, sums = self._buffers[given.size]
-        # Kept, since PyOpenCL waits for a copy whose event is dropped.
+        # Keep the event, since PyOpenCL waits for a copy whose event is dropped.
         sent = cl.enqueue_copy(self._queue, a, given, is_blocking=False)
         self._kernel(self._queue, given.shape, None, a, c)
         cl.enqueue_copy(self._queue, sums, c)

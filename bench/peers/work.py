@@ -73,7 +73,7 @@ def report(
     def run(given: Ints) -> Ints:
         return call(given) if call else wait(submit(given))
 
-    # Builds the kernel, in every process that a backlog reaches.
+    # Warm up, so that the kernel is built in every process that pipelined jobs reach.
     if pipelines:
         jobs_per_second(submit, wait)
     one_at_a_time(run)

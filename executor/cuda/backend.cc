@@ -66,8 +66,9 @@ class Backend final : public executor::Backend {
     return MakeKernel(gpu_, program, std::move(binary));
   }
 
-  executor::KernelOrError Adopt(const v1::Program& program, absl::string_view module) override {
-    ENCKE_ASSIGN(Binary binary, Prebuilt(program, module));
+  executor::KernelOrError LoadPrebuilt(const v1::Program& program,
+                                       absl::string_view module) override {
+    ENCKE_ASSIGN(Binary binary, ReadPrebuilt(program, module));
     return MakeKernel(gpu_, program, std::move(binary));
   }
 
@@ -79,7 +80,7 @@ class Backend final : public executor::Backend {
 
   uint64_t memory_bytes() const override { return device_.description.memory_bytes(); }
 
-  void Rest() override { memory_.Release(); }
+  void ReleaseSpareMemory() override { memory_.Release(); }
 
  private:
   Driver driver_;

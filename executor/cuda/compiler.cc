@@ -56,14 +56,14 @@ class Compiler {
   absl::StatusOr<Binary> Compile() {
     const std::string& entry = program_.entry();
     if (entry.empty() || entry.starts_with("_Z")) {
-      ENCKE_ASSIGN(Binary binary, Translate(""));
+      ENCKE_ASSIGN(Binary binary, CompileOnce(""));
       binary.function = entry.empty() && kernels_.size() == 1 ? kernels_[0] : entry;
       if (Has(binary.function)) return binary;
       if (entry.empty()) return NoSuchKernel("");
     }
     // Naming a template's instance is what makes the compiler emit it.
     const std::string expression = NameInSource(entry);
-    absl::StatusOr<Binary> binary = Translate(expression);
+    absl::StatusOr<Binary> binary = CompileOnce(expression);
     if (binary.ok()) {
       const bool other_overload = entry != expression && binary->function != entry;
       return Has(binary->function) && !other_overload ? binary : NoSuchKernel("");
@@ -71,7 +71,7 @@ class Compiler {
     if (!absl::StrContains(log_, absl::StrCat("nv_mangled_name ", expression, "\n"))) return binary;
     // The entry's name is wrong, unless errors in the source hid the kernel.
     const std::string log = log_;
-    ENCKE_TRY(Translate("").status());
+    ENCKE_TRY(CompileOnce("").status());
     return NoSuchKernel(log);
   }
 
@@ -90,7 +90,7 @@ class Compiler {
   }
 
   // Sets `log_`, and on success `kernels_`. With no `expression`, Binary::function is left empty.
-  absl::StatusOr<Binary> Translate(const std::string& expression) {
+  absl::StatusOr<Binary> CompileOnce(const std::string& expression) {
     ENCKE_ASSIGN(NvrtcProgram * unit, Create());
     const absl::Cleanup destroy = [&] { nvrtc_.destroy(&unit); };
     Binary binary;
@@ -206,7 +206,7 @@ absl::StatusOr<Binary> Compile(const Nvrtc& nvrtc, int architecture, const v1::P
   return Compiler(nvrtc, architecture, program).Compile();
 }
 
-absl::StatusOr<Binary> Prebuilt(const v1::Program& program, absl::string_view module) {
+absl::StatusOr<Binary> ReadPrebuilt(const v1::Program& program, absl::string_view module) {
   module = absl::StripPrefix(module, "\xEF\xBB\xBF");
   ENCKE_ASSIGN(const CubinContents contents, ReadModule(module));
   const auto tight = [](const std::string& name) { return absl::StrReplaceAll(name, {{" ", ""}}); };

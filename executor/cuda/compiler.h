@@ -28,6 +28,6 @@ std::string NameInSource(const std::string& symbol);
 absl::StatusOr<Binary> Compile(const Nvrtc& nvrtc, int architecture, const v1::Program& program);
 
 // The program's entry may be a mangled name, a source name, or empty if there is only one kernel.
-absl::StatusOr<Binary> Prebuilt(const v1::Program& program, absl::string_view module);
+absl::StatusOr<Binary> ReadPrebuilt(const v1::Program& program, absl::string_view module);
 
 }  // namespace encke::cuda

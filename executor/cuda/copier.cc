@@ -51,34 +51,34 @@ absl::Status Copier::Upload(Address address, std::span<const char> bytes) {
 }
 
 absl::Status Copier::BeginDownloads(std::deque<Download> downloads) {
-  unbegun_ = std::move(downloads);
-  begun_.clear();
+  pending_ = std::move(downloads);
+  in_flight_.clear();
   return FillRing();
 }
 
 // Stream order keeps a download from overwriting a chunk that an upload has yet to read.
 absl::Status Copier::FillRing() {
-  while (!unbegun_.empty() && begun_.size() < kChunks) {
-    Download& next = unbegun_.front();
+  while (!pending_.empty() && in_flight_.size() < kChunks) {
+    Download& next = pending_.front();
     const std::span part = next.bytes.first(std::min(kChunkBytes, next.bytes.size()));
     Chunk& chunk = NextChunk();
     ENCKE_TRY(
         driver_.Check(driver_.queue_to_host(chunk.pinned, next.address, part.size(), stream_.get()),
                       kDownloading));
     ENCKE_TRY(driver_.Check(driver_.event_record(chunk.used.get(), stream_.get()), kDownloading));
-    begun_.emplace_back(&chunk, part);
+    in_flight_.emplace_back(&chunk, part);
     next = {next.address + part.size(), next.bytes.subspan(part.size())};
-    if (next.bytes.empty()) unbegun_.pop_front();
+    if (next.bytes.empty()) pending_.pop_front();
   }
   return absl::OkStatus();
 }
 
 absl::Status Copier::FinishDownloads() {
-  while (!begun_.empty()) {
-    const auto [chunk, part] = begun_.front();
+  while (!in_flight_.empty()) {
+    const auto [chunk, part] = in_flight_.front();
     ENCKE_TRY(driver_.Check(driver_.event_synchronize(chunk->used.get()), kDownloading));
     std::copy_n(chunk->pinned, part.size(), part.data());
-    begun_.pop_front();
+    in_flight_.pop_front();
     ENCKE_TRY(FillRing());
   }
   return absl::OkStatus();

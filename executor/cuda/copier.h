@@ -49,9 +49,9 @@ class Copier {
   std::unique_ptr<CUstream_st, int (*)(CUstream_st*)> stream_{nullptr, driver_.stream_destroy};
   std::array<Chunk, kChunks> chunks_;
   size_t turn_ = 0;
-  std::deque<Download> unbegun_;
+  std::deque<Download> pending_;
   // The chunks that the GPU is filling, in order, and where each belongs.
-  std::deque<std::pair<Chunk*, std::span<char>>> begun_;
+  std::deque<std::pair<Chunk*, std::span<char>>> in_flight_;
 };
 
 }  // namespace encke::cuda

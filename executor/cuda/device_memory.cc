@@ -15,29 +15,29 @@ constexpr uint64_t kMaxKeptBytes = 512 * kMiB;
 constexpr size_t kMaxSpareBlocks = 64;
 
 // Kernels may count on the 256 bytes to which cudaMalloc aligns.
-uint64_t Footprint(const HostBuffer& buffer) {
-  return buffer.stays || buffer.block ? 0 : executor::RoundUp(buffer.bytes.size(), 256);
+uint64_t ArenaBytes(const HostBuffer& buffer) {
+  return buffer.retain || buffer.block ? 0 : executor::RoundUp(buffer.bytes.size(), 256);
 }
 
 }  // namespace
 
 absl::StatusOr<std::vector<Address>> DeviceMemory::CopyIn(std::span<HostBuffer> buffers) {
   uint64_t total_bytes = 0;
-  for (const HostBuffer& buffer : buffers) total_bytes += Footprint(buffer);
+  for (const HostBuffer& buffer : buffers) total_bytes += ArenaBytes(buffer);
   ENCKE_TRY(Reserve(total_bytes));
   std::vector<Address> addresses;
   addresses.reserve(buffers.size());
-  Address next = start_;
+  Address next = arena_;
   for (HostBuffer& buffer : buffers) {
     const std::span<char> bytes = buffer.bytes;
     Address& address = addresses.emplace_back();
     if (bytes.empty()) continue;
     const bool resident = buffer.block != nullptr;
-    if (buffer.stays && !resident) {
+    if (buffer.retain && !resident) {
       ENCKE_ASSIGN(buffer.block, TakeBlock(bytes.size()));
     }
     address = buffer.block ? static_cast<const Block*>(buffer.block.get())->start
-                           : std::exchange(next, next + Footprint(buffer));
+                           : std::exchange(next, next + ArenaBytes(buffer));
     if (resident) continue;
     ENCKE_TRY(buffer.zeros ? copier_.Zero(address, bytes.size()) : copier_.Upload(address, bytes));
   }
@@ -62,12 +62,12 @@ absl::Status DeviceMemory::FinishCopyOut(std::span<HostBuffer> buffers) {
 }
 
 void DeviceMemory::Recycle() {
-  if (size_bytes_ > kMaxKeptBytes) Release();
+  if (arena_bytes_ > kMaxKeptBytes) Release();
 }
 
 void DeviceMemory::Release() {
-  if (size_bytes_ > 0) driver_.memory_free(start_);
-  size_bytes_ = 0;
+  if (arena_bytes_ > 0) driver_.memory_free(arena_);
+  arena_bytes_ = 0;
   TrimSpare(0);
 }
 
@@ -108,10 +108,10 @@ absl::StatusOr<executor::DeviceBlock> DeviceMemory::TakeBlock(uint64_t size_byte
 }
 
 absl::Status DeviceMemory::Reserve(uint64_t size_bytes) {
-  if (size_bytes <= size_bytes_) return absl::OkStatus();
+  if (size_bytes <= arena_bytes_) return absl::OkStatus();
   Release();
-  ENCKE_ASSIGN(start_, Allocate(size_bytes));
-  size_bytes_ = size_bytes;
+  ENCKE_ASSIGN(arena_, Allocate(size_bytes));
+  arena_bytes_ = size_bytes;
   return absl::OkStatus();
 }
 

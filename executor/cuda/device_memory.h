@@ -50,8 +50,8 @@ class DeviceMemory {
   Copier copier_{driver_};
   // Oldest first.
   std::deque<Block> spare_;
-  Address start_ = 0;
-  uint64_t size_bytes_ = 0;
+  Address arena_ = 0;
+  uint64_t arena_bytes_ = 0;
 };
 
 }  // namespace encke::cuda

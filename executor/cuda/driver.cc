@@ -7,7 +7,7 @@
 namespace encke::cuda {
 namespace {
 
-v1::Failure::Kind Blame(int code) {
+v1::Failure::Kind FailureKindOf(int code) {
   switch (code) {
     case kInvalidImage:
     case kNoBinaryForGpu:
@@ -69,7 +69,7 @@ absl::Status Driver::Check(int code, absl::string_view doing) const {
   const char* remedy = code == kUnsupportedPtxVersion
                            ? "; the PTX is newer than the driver, so give a CUBIN or the source"
                            : "";
-  return executor::Failed(Blame(code), absl::StrCat(doing, " failed with ", error, remedy));
+  return executor::Failed(FailureKindOf(code), absl::StrCat(doing, " failed with ", error, remedy));
 }
 
 }  // namespace encke::cuda

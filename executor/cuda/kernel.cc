@@ -60,7 +60,7 @@ absl::Status CheckArguments(std::span<const size_t> parameter_bytes, const v1::C
 struct Prepared {
   executor::Geometry geometry;
   SharedLayout shared;
-  LaunchFacts facts;
+  LaunchInfo info;
 };
 
 class Kernel final : public executor::Kernel {
@@ -101,8 +101,8 @@ class Kernel final : public executor::Kernel {
 
   absl::StatusOr<Prepared> Prepare(const v1::Call& call) {
     ENCKE_ASSIGN(const executor::Geometry asked, executor::ReadGeometry(call.launch()));
-    Prepared prepared{asked, SharedLayout::Of(call, reserved_shared_bytes_), FactsOf(asked)};
-    ENCKE_TRY(Fit(prepared.geometry));
+    Prepared prepared{asked, SharedLayout::Of(call, reserved_shared_bytes_), LaunchInfoOf(asked)};
+    ENCKE_TRY(ResolveGeometry(prepared.geometry));
     ENCKE_TRY(AllowSharedMemory(prepared.shared.dynamic_bytes));
     return prepared;
   }
@@ -115,7 +115,7 @@ class Kernel final : public executor::Kernel {
 
   absl::Status Launch(const v1::Call& call, Prepared& prepared, const executor::Slots& slots,
                       std::span<Address> addresses) {
-    ENCKE_TRY(Tell(prepared.facts));
+    ENCKE_TRY(SetLaunchInfo(prepared.info));
     Address null = 0;
     std::vector<void*> arguments(call.bindings_size());
     for (int position = 0; position < call.bindings_size(); ++position) {
@@ -153,19 +153,19 @@ class Kernel final : public executor::Kernel {
     launched_ = false;
     symbols_set_.clear();
     allowed_dynamic_bytes_ = 0;
-    facts_ = {};
-    facts_at_ = 0;
+    launch_info_ = {};
+    launch_info_at_ = 0;
     if (!ported_) return absl::OkStatus();
     size_t size = 0;
-    const int code = driver_.module_get_global(&facts_at_, &size, loaded, kLaunchSymbol);
+    const int code = driver_.module_get_global(&launch_info_at_, &size, loaded, kLaunchSymbol);
     return code == kNotFound ? absl::OkStatus() : driver_.Check(code, "finding a symbol");
   }
 
-  absl::Status Tell(const LaunchFacts& facts) {
-    if (facts_at_ == 0 || facts == facts_) return absl::OkStatus();
-    ENCKE_TRY(driver_.Check(driver_.copy_to_device(facts_at_, facts.data(), sizeof facts),
+  absl::Status SetLaunchInfo(const LaunchInfo& info) {
+    if (launch_info_at_ == 0 || info == launch_info_) return absl::OkStatus();
+    ENCKE_TRY(driver_.Check(driver_.copy_to_device(launch_info_at_, info.data(), sizeof info),
                             "telling a port its launch"));
-    facts_ = facts;
+    launch_info_ = info;
     return absl::OkStatus();
   }
 
@@ -184,7 +184,7 @@ class Kernel final : public executor::Kernel {
     return value;
   }
 
-  absl::Status Fit(executor::Geometry& geometry) const {
+  absl::Status ResolveGeometry(executor::Geometry& geometry) const {
     const v1::Runtime& runtime = gpu_.device.runtime();
     if (!ported_ && geometry.offset != Sizes{}) {
       return LaunchRefused("a global offset is for OpenCL kernels");
@@ -252,8 +252,8 @@ class Kernel final : public executor::Kernel {
   std::set<std::string> symbols_set_;
   uint64_t allowed_dynamic_bytes_ = 0;
   // The address of a port's kLaunchSymbol, or 0 if it has none, and its current contents.
-  Address facts_at_ = 0;
-  LaunchFacts facts_{};
+  Address launch_info_at_ = 0;
+  LaunchInfo launch_info_{};
   // The step of this job that last set the symbols.
   const v1::Call* symbols_of_ = nullptr;
 };

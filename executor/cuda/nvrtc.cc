@@ -64,7 +64,7 @@ absl::Status CheckArchitecture(const Nvrtc& nvrtc, int architecture) {
 absl::StatusOr<Nvrtc> Nvrtc::Load(int driver_version, int architecture) {
   // A driver loads the code of any toolkit up to the end of its own major version.
   const int newest_major = driver_version / 1000;
-  absl::Status refusal;
+  absl::Status problem;
   for (int major = newest_major; major >= kOldestMajor; --major) {
     for (const fs::path& folder : LibraryFolders()) {
       absl::StatusOr<Nvrtc> nvrtc = OpenNvrtc(folder / absl::StrCat("libnvrtc.so.", major));
@@ -72,10 +72,10 @@ absl::StatusOr<Nvrtc> Nvrtc::Load(int driver_version, int architecture) {
       const absl::Status usable =
           nvrtc.ok() ? CheckArchitecture(*nvrtc, architecture) : nvrtc.status();
       if (usable.ok()) return nvrtc;
-      refusal.Update(usable);
+      problem.Update(usable);
     }
   }
-  ENCKE_TRY(refusal);
+  ENCKE_TRY(problem);
   return absl::NotFoundError(absl::StrCat("there is no libnvrtc.so.", newest_major,
                                           " to match the driver; install the CUDA ", newest_major,
                                           " toolkit and set CUDA_HOME to it"));

@@ -5,11 +5,11 @@
 
 namespace encke::cuda {
 
-LaunchFacts FactsOf(const executor::Geometry& geometry) {
-  LaunchFacts facts;
-  std::ranges::copy(geometry.global, std::ranges::copy(geometry.offset, facts.begin()).out);
-  facts.back() = geometry.dimensions;
-  return facts;
+LaunchInfo LaunchInfoOf(const executor::Geometry& geometry) {
+  LaunchInfo info;
+  std::ranges::copy(geometry.global, std::ranges::copy(geometry.offset, info.begin()).out);
+  info.back() = geometry.dimensions;
+  return info;
 }
 
 SharedLayout SharedLayout::Of(const v1::Call& call, uint64_t reserved_bytes) {

@@ -10,8 +10,8 @@
 namespace encke::cuda {
 
 inline constexpr char kLaunchSymbol[] = "encke_launch";
-using LaunchFacts = std::array<uint64_t, 7>;
-LaunchFacts FactsOf(const executor::Geometry& geometry);
+using LaunchInfo = std::array<uint64_t, 7>;
+LaunchInfo LaunchInfoOf(const executor::Geometry& geometry);
 
 struct SharedLayout {
   static SharedLayout Of(const v1::Call& call, uint64_t reserved_bytes);

@@ -57,7 +57,7 @@ class Backend final : public executor::Backend {
     // Runtimes disagree on how to quote a path in their options, so the headers are found in ".".
     const Fd previous(open(".", O_PATH | O_CLOEXEC));
     if (chdir(folder.path().c_str()) != 0) return SystemError("cannot enter ", scratch.string());
-    const absl::Cleanup leave = [&] { std::ignore = fchdir(previous.get()); };
+    const absl::Cleanup restore = [&] { std::ignore = fchdir(previous.get()); };
     // Some drivers keep a cache of their own that sees the options but not the headers.
     return CompileMain(program, "-I . -D ENCKE_PROGRAM_" + Digest(program.SerializeAsString()));
   }
@@ -67,17 +67,17 @@ class Backend final : public executor::Backend {
     return Build(program, std::move(handle), "");
   }
 
-  KernelOrError Adopt(const v1::Program& program, absl::string_view binary) override {
+  KernelOrError LoadPrebuilt(const v1::Program& program, absl::string_view binary) override {
     const std::string& checksum = program.binary().content().checksum();
-    ProgramHandle handle = checksum == adopted_checksum_ ? adopted_.lock() : nullptr;
+    ProgramHandle handle = checksum == prebuilt_checksum_ ? prebuilt_.lock() : nullptr;
     if (handle == nullptr) {
       ENCKE_ASSIGN(handle, FromBinary(binary));
       const cl_int code = clBuildProgram(handle.get(), 1, &device_.id, "", nullptr, nullptr);
       if (code != CL_SUCCESS) return BinaryRefused(code, BuildLog(handle.get()));
-      adopted_ = handle;
-      adopted_checksum_ = checksum;
+      prebuilt_ = handle;
+      prebuilt_checksum_ = checksum;
     }
-    return Pick(program, std::move(handle));
+    return SelectKernel(program, std::move(handle));
   }
 
   bool holds_one_binary() const override { return device_.description.kind() == v1::Device::FPGA; }
@@ -96,7 +96,7 @@ class Backend final : public executor::Backend {
     whole.clear_entry();
     const std::string digest = Digest(whole.SerializeAsString());
     if (ProgramHandle built = digest == compiled_digest_ ? compiled_.lock() : nullptr) {
-      return Pick(program, std::move(built));
+      return SelectKernel(program, std::move(built));
     }
     const char* text = program.files(0).text().c_str();
     const size_t size = program.files(0).text().size();
@@ -141,10 +141,10 @@ class Backend final : public executor::Backend {
     const cl_int code =
         clBuildProgram(handle.get(), 1, &device_.id, options.c_str(), nullptr, nullptr);
     if (code != CL_SUCCESS) return BuildFailure(program, handle.get(), code);
-    return Pick(program, std::move(handle));
+    return SelectKernel(program, std::move(handle));
   }
 
-  KernelOrError Pick(const v1::Program& program, ProgramHandle handle) const {
+  KernelOrError SelectKernel(const v1::Program& program, ProgramHandle handle) const {
     const std::vector<std::string> names = absl::StrSplit(
         QueryText(clGetProgramInfo, handle.get(), CL_PROGRAM_KERNEL_NAMES), ';', absl::SkipEmpty());
     const std::string& entry =
@@ -174,8 +174,8 @@ class Backend final : public executor::Backend {
 
   Device device_;
   // The latest prebuilt binary, while any kernel uses it. Reloading it would reconfigure an FPGA.
-  ProgramHandle::weak_type adopted_;
-  std::string adopted_checksum_;
+  ProgramHandle::weak_type prebuilt_;
+  std::string prebuilt_checksum_;
   // The latest compiled source, so that its other kernels need not compile it again.
   ProgramHandle::weak_type compiled_;
   std::string compiled_digest_;

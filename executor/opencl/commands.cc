@@ -20,7 +20,7 @@ static_assert(std::is_same_v<size_t, executor::Sizes::value_type>);
 // Runtimes hold memory for each queued launch, and set no limit of their own.
 constexpr size_t kMaxQueuedLaunches = 256;
 
-cl_ulong Stamp(const EventHandle& event, cl_profiling_info moment) {
+cl_ulong Timestamp(const EventHandle& event, cl_profiling_info moment) {
   return Query<cl_ulong>(clGetEventProfilingInfo, event.get(), moment).value_or(0);
 }
 
@@ -28,7 +28,7 @@ double SecondsBetween(cl_ulong start_ns, cl_ulong end_ns) {
   return start_ns != 0 && end_ns > start_ns ? static_cast<double>(end_ns - start_ns) * 1e-9 : 0;
 }
 
-cl_int Outcome(const EventHandle& event) {
+cl_int ErrorOf(const EventHandle& event) {
   const auto state = Query<cl_int>(clGetEventInfo, event.get(), CL_EVENT_COMMAND_EXECUTION_STATUS);
   return std::min(state.value_or(CL_INVALID_EVENT), CL_SUCCESS);
 }
@@ -72,7 +72,7 @@ absl::Status Commands::CopyIn() {
       continue;
     }
     ENCKE_ASSIGN(memory_[position], Upload(buffer));
-    if (buffer.stays && !device_.shares_host_memory) buffer.block = memory_[position];
+    if (buffer.retain && !device_.shares_host_memory) buffer.block = memory_[position];
   }
   return absl::OkStatus();
 }
@@ -81,7 +81,7 @@ absl::StatusOr<MemoryHandle> Commands::Upload(const HostBuffer& buffer) {
   const bool in_place = device_.shares_host_memory;
   // A later job may write what stays on the device.
   cl_mem_flags flags =
-      buffer.read_only && (in_place || !buffer.stays) ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE;
+      buffer.read_only && (in_place || !buffer.retain) ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE;
   if (in_place) flags |= CL_MEM_USE_HOST_PTR | CL_MEM_HOST_READ_ONLY;
   const size_t size = buffer.bytes.size();
   cl_int code = CL_SUCCESS;
@@ -106,14 +106,14 @@ absl::StatusOr<MemoryHandle> Commands::Upload(const HostBuffer& buffer) {
   return memory;
 }
 
-absl::Status Commands::Launch(cl_kernel kernel, const Geometry& geometry, cl_event gate) {
+absl::Status Commands::Launch(cl_kernel kernel, const Geometry& geometry, cl_event wait_for) {
   if (launches_.size() == kMaxQueuedLaunches) ENCKE_TRY(Await());
   cl_event event = nullptr;
   const cl_int code = clEnqueueNDRangeKernel(
       queue_, kernel, geometry.dimensions,
       geometry.offset == executor::Sizes{} ? nullptr : geometry.offset.data(),
       geometry.global.data(), geometry.local ? geometry.local->data() : nullptr,
-      gate != nullptr ? 1 : 0, gate != nullptr ? &gate : nullptr, &event);
+      wait_for != nullptr ? 1 : 0, wait_for != nullptr ? &wait_for : nullptr, &event);
   launches_.emplace_back(event);
   return Check(code, "launching the kernel");
 }
@@ -122,10 +122,10 @@ absl::Status Commands::Launch(cl_kernel kernel, const Geometry& geometry, cl_eve
 absl::Status Commands::LaunchWatched(cl_kernel kernel, const Geometry& geometry,
                                      Reporter& reporter) {
   cl_int code = CL_SUCCESS;
-  const EventHandle gate(clCreateUserEvent(device_.context.get(), &code));
+  const EventHandle wait_for(clCreateUserEvent(device_.context.get(), &code));
   ENCKE_TRY(Check(code, "making an event"));
   watch_ = std::make_shared<StartWatch>(reporter);
-  absl::Status launched = Launch(kernel, geometry, gate.get());
+  absl::Status launched = Launch(kernel, geometry, wait_for.get());
   if (launched.ok()) {
     auto* reference = new std::shared_ptr(watch_);
     if (clSetEventCallback(launches_.back().get(), CL_RUNNING, StartWatch::OnRunning, reference) !=
@@ -133,7 +133,7 @@ absl::Status Commands::LaunchWatched(cl_kernel kernel, const Geometry& geometry,
       StartWatch::OnRunning(launches_.back().get(), CL_RUNNING, reference);
     }
   }
-  launched.Update(Check(clSetUserEventStatus(gate.get(), CL_COMPLETE), "starting the kernel"));
+  launched.Update(Check(clSetUserEventStatus(wait_for.get(), CL_COMPLETE), "starting the kernel"));
   return launched;
 }
 
@@ -141,14 +141,14 @@ absl::Status Commands::Await() {
   ENCKE_TRY(CheckRun(clFinish(queue_), "running the kernel"));
   // Check the copies first, since a failed copy makes the launches after it fail too.
   for (const EventHandle& copy : std::exchange(copies_, {})) {
-    ENCKE_TRY(CheckRun(Outcome(copy), "copying a buffer"));
-    times_.transfer += SecondsBetween(Stamp(copy, CL_PROFILING_COMMAND_START),
-                                      Stamp(copy, CL_PROFILING_COMMAND_END));
+    ENCKE_TRY(CheckRun(ErrorOf(copy), "copying a buffer"));
+    times_.transfer += SecondsBetween(Timestamp(copy, CL_PROFILING_COMMAND_START),
+                                      Timestamp(copy, CL_PROFILING_COMMAND_END));
   }
   for (const EventHandle& launch : std::exchange(launches_, {})) {
-    ENCKE_TRY(CheckRun(Outcome(launch), "running the kernel"));
-    const cl_ulong start_ns = Stamp(launch, CL_PROFILING_COMMAND_START);
-    last_end_ns_ = Stamp(launch, CL_PROFILING_COMMAND_END);
+    ENCKE_TRY(CheckRun(ErrorOf(launch), "running the kernel"));
+    const cl_ulong start_ns = Timestamp(launch, CL_PROFILING_COMMAND_START);
+    last_end_ns_ = Timestamp(launch, CL_PROFILING_COMMAND_END);
     if (!first_start_ns_) first_start_ns_ = start_ns;
     times_.run += SecondsBetween(start_ns, last_end_ns_);
   }

@@ -25,7 +25,7 @@ class Commands {
 
   absl::Status CopyIn();
   absl::Status Launch(cl_kernel kernel, const executor::Geometry& geometry,
-                      cl_event gate = nullptr);
+                      cl_event wait_for = nullptr);
   // For a runtime that compiles after the enqueue: reports the moment at which the kernel starts.
   absl::Status LaunchWatched(cl_kernel kernel, const executor::Geometry& geometry,
                              executor::Reporter& reporter);

@@ -23,18 +23,18 @@ constexpr cl_device_info kNvidiaPciDomain = 0x400A;
 
 using Extensions = std::set<std::string>;
 
-struct Found {
+struct ListedDevice {
   cl_platform_id platform;
   cl_device_id device;
 };
 
-struct Census {
-  std::vector<Found> devices;
+struct DeviceList {
+  std::vector<ListedDevice> devices;
   std::vector<std::string> problems;
 };
 
 template <typename T>
-T DeviceFact(cl_device_id device, cl_device_info name) {
+T DeviceInfo(cl_device_id device, cl_device_info name) {
   return Query<T>(clGetDeviceInfo, device, name).value_or(T{});
 }
 
@@ -48,7 +48,7 @@ std::string PlatformText(cl_platform_id platform, cl_platform_info name) {
   return Tidy(QueryText(clGetPlatformInfo, platform, name));
 }
 
-void AddDevices(cl_platform_id platform, Census& census) {
+void AddDevices(cl_platform_id platform, DeviceList& list) {
   cl_uint count = 0;
   cl_int code = clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
   std::vector<cl_device_id> devices(code == CL_SUCCESS ? count : 0);
@@ -57,36 +57,36 @@ void AddDevices(cl_platform_id platform, Census& census) {
   }
   if (code == CL_DEVICE_NOT_FOUND) return;
   if (code != CL_SUCCESS) {
-    census.problems.push_back(absl::StrCat(PlatformText(platform, CL_PLATFORM_NAME),
-                                           " cannot list its devices: ", ErrorName(code)));
+    list.problems.push_back(absl::StrCat(PlatformText(platform, CL_PLATFORM_NAME),
+                                         " cannot list its devices: ", ErrorName(code)));
     return;
   }
   for (cl_device_id device : devices) {
-    if (DeviceFact<cl_bool>(device, CL_DEVICE_AVAILABLE)) {
-      census.devices.push_back({platform, device});
+    if (DeviceInfo<cl_bool>(device, CL_DEVICE_AVAILABLE)) {
+      list.devices.push_back({platform, device});
     } else {
-      census.problems.push_back(DeviceText(device, CL_DEVICE_NAME) + " is not available");
+      list.problems.push_back(DeviceText(device, CL_DEVICE_NAME) + " is not available");
     }
   }
 }
 
-Census TakeCensus() {
-  Census census;
+DeviceList ListDevices() {
+  DeviceList list;
   cl_uint count = 0;
   cl_int code = clGetPlatformIDs(0, nullptr, &count);
   std::vector<cl_platform_id> platforms(code == CL_SUCCESS ? count : 0);
   if (!platforms.empty()) code = clGetPlatformIDs(count, platforms.data(), nullptr);
   if (code == CL_SUCCESS) {
-    for (cl_platform_id platform : platforms) AddDevices(platform, census);
+    for (cl_platform_id platform : platforms) AddDevices(platform, list);
   } else if (code != CL_PLATFORM_NOT_FOUND_KHR) {
-    census.problems.push_back("cannot list the OpenCL platforms: " + ErrorName(code));
+    list.problems.push_back("cannot list the OpenCL platforms: " + ErrorName(code));
   }
-  return census;
+  return list;
 }
 
 v1::Device::Kind KindOf(cl_device_id device) {
   // A simulator claims every type, and runs on the CPU.
-  const auto type = DeviceFact<cl_device_type>(device, CL_DEVICE_TYPE);
+  const auto type = DeviceInfo<cl_device_type>(device, CL_DEVICE_TYPE);
   if (type & CL_DEVICE_TYPE_CPU) return v1::Device::CPU;
   return type & CL_DEVICE_TYPE_GPU ? v1::Device::GPU : v1::Device::FPGA;
 }
@@ -94,7 +94,7 @@ v1::Device::Kind KindOf(cl_device_id device) {
 std::string Uuid(cl_device_id device, const Extensions& extensions) {
   if (!extensions.contains("cl_khr_device_uuid")) return "";
   using Bytes = std::array<char, CL_UUID_SIZE_KHR>;
-  const auto uuid = DeviceFact<Bytes>(device, CL_DEVICE_UUID_KHR);
+  const auto uuid = DeviceInfo<Bytes>(device, CL_DEVICE_UUID_KHR);
   return uuid == Bytes{} ? "" : absl::BytesToHexString({uuid.data(), uuid.size()});
 }
 
@@ -111,95 +111,95 @@ std::string PciAddress(cl_device_id device, const Extensions& extensions) {
     const auto bus = Query<cl_uint>(clGetDeviceInfo, device, kNvidiaPciBus);
     // The low three bits are the function.
     const auto slot = Query<cl_uint>(clGetDeviceInfo, device, kNvidiaPciSlot);
-    if (bus && slot) return format(DeviceFact<cl_uint>(device, kNvidiaPciDomain), *bus, *slot >> 3);
+    if (bus && slot) return format(DeviceInfo<cl_uint>(device, kNvidiaPciDomain), *bus, *slot >> 3);
   }
   if (extensions.contains("cl_amd_device_attribute_query")) {
-    const auto where = DeviceFact<cl_device_topology_amd>(device, CL_DEVICE_TOPOLOGY_AMD).pcie;
+    const auto where = DeviceInfo<cl_device_topology_amd>(device, CL_DEVICE_TOPOLOGY_AMD).pcie;
     if (where.type == CL_DEVICE_TOPOLOGY_TYPE_PCIE_AMD) return format(0, where.bus, where.device);
   }
   return "";
 }
 
-bool IsPoclCpu(const Found& found) {
-  return KindOf(found.device) == v1::Device::CPU &&
-         PlatformText(found.platform, CL_PLATFORM_NAME) == "Portable Computing Language";
+bool IsPoclCpu(const ListedDevice& listed) {
+  return KindOf(listed.device) == v1::Device::CPU &&
+         PlatformText(listed.platform, CL_PLATFORM_NAME) == "Portable Computing Language";
 }
 
-v1::Runtime DescribeRuntime(const Found& found, const Extensions& extensions) {
-  cl_device_id device = found.device;
+v1::Runtime DescribeRuntime(const ListedDevice& listed, const Extensions& extensions) {
+  cl_device_id device = listed.device;
   v1::Runtime runtime;
   runtime.set_api(v1::API_OPENCL);
-  runtime.set_platform(PlatformText(found.platform, CL_PLATFORM_NAME));
+  runtime.set_platform(PlatformText(listed.platform, CL_PLATFORM_NAME));
   runtime.set_driver(absl::StrCat(DeviceText(device, CL_DRIVER_VERSION), " (",
-                                  PlatformText(found.platform, CL_PLATFORM_VERSION), ")"));
+                                  PlatformText(listed.platform, CL_PLATFORM_VERSION), ")"));
   if (extensions.contains("cl_khr_fp64")) runtime.add_capabilities("fp64");
   if (extensions.contains("cl_khr_fp16")) runtime.add_capabilities("fp16");
-  if (DeviceFact<cl_bool>(device, CL_DEVICE_IMAGE_SUPPORT)) runtime.add_capabilities("images");
+  if (DeviceInfo<cl_bool>(device, CL_DEVICE_IMAGE_SUPPORT)) runtime.add_capabilities("images");
   if (extensions.contains("cl_khr_int64_base_atomics")) runtime.add_capabilities("int64_atomics");
   for (const std::string& extension : extensions) runtime.add_capabilities(extension);
 
-  runtime.set_max_group_size(DeviceFact<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE));
-  std::vector<size_t> widths(DeviceFact<cl_uint>(device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS), 1);
+  runtime.set_max_group_size(DeviceInfo<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE));
+  std::vector<size_t> widths(DeviceInfo<cl_uint>(device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS), 1);
   clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, widths.size() * sizeof(size_t),
                   widths.data(), nullptr);
   widths.resize(3, 1);
   for (const size_t width : widths) runtime.add_max_group_dimensions(width);
-  runtime.set_local_memory_bytes(DeviceFact<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE));
-  runtime.set_max_buffer_bytes(DeviceFact<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE));
-  if (!DeviceFact<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE)) {
+  runtime.set_local_memory_bytes(DeviceInfo<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE));
+  runtime.set_max_buffer_bytes(DeviceInfo<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE));
+  if (!DeviceInfo<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE)) {
     runtime.set_cannot_build("its OpenCL runtime has no compiler, and takes only binaries");
   }
   // PoCL numbers groups in 32 bits. A known-answer kernel would take minutes to show that.
-  if (IsPoclCpu(found)) runtime.add_defects()->set_name(schema::kManyGroups);
+  if (IsPoclCpu(listed)) runtime.add_defects()->set_name(schema::kManyGroups);
   return runtime;
 }
 
-v1::Device Describe(const Found& found) {
-  cl_device_id id = found.device;
+v1::Device Describe(const ListedDevice& listed) {
+  cl_device_id id = listed.device;
   const Extensions extensions =
       absl::StrSplit(DeviceText(id, CL_DEVICE_EXTENSIONS), ' ', absl::SkipEmpty());
   v1::Device device;
   device.set_kind(KindOf(id));
   device.set_name(DeviceText(id, CL_DEVICE_NAME));
-  device.set_memory_bytes(DeviceFact<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE));
-  device.set_compute_units(DeviceFact<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS));
-  device.set_clock_mhz(DeviceFact<cl_uint>(id, CL_DEVICE_MAX_CLOCK_FREQUENCY));
+  device.set_memory_bytes(DeviceInfo<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE));
+  device.set_compute_units(DeviceInfo<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS));
+  device.set_clock_mhz(DeviceInfo<cl_uint>(id, CL_DEVICE_MAX_CLOCK_FREQUENCY));
   device.set_uuid(Uuid(id, extensions));
   device.set_pci_address(PciAddress(id, extensions));
-  *device.add_runtimes() = DescribeRuntime(found, extensions);
+  *device.add_runtimes() = DescribeRuntime(listed, extensions);
   return device;
 }
 
 }  // namespace
 
 internal::Discovery Discover() {
-  const Census census = TakeCensus();
+  const DeviceList list = ListDevices();
   internal::Discovery discovery;
-  for (const Found& found : census.devices) *discovery.add_devices() = Describe(found);
-  if (census.devices.empty()) discovery.set_problem(absl::StrJoin(census.problems, "; "));
+  for (const ListedDevice& listed : list.devices) *discovery.add_devices() = Describe(listed);
+  if (list.devices.empty()) discovery.set_problem(absl::StrJoin(list.problems, "; "));
   return discovery;
 }
 
 absl::StatusOr<Device> OpenDevice(size_t index) {
-  const Census census = TakeCensus();
-  if (index >= census.devices.size()) {
-    return absl::NotFoundError(absl::StrCat(
-        "OpenCL device ", index, " has gone: the runtime lists ", census.devices.size()));
+  const DeviceList list = ListDevices();
+  if (index >= list.devices.size()) {
+    return absl::NotFoundError(absl::StrCat("OpenCL device ", index,
+                                            " has gone: the runtime lists ", list.devices.size()));
   }
-  const Found& found = census.devices[index];
-  Device device{.id = found.device, .description = Describe(found)};
-  device.shares_host_memory = DeviceFact<cl_bool>(device.id, CL_DEVICE_HOST_UNIFIED_MEMORY);
-  const bool pocl_cpu = IsPoclCpu(found);
+  const ListedDevice& listed = list.devices[index];
+  Device device{.id = listed.device, .description = Describe(listed)};
+  device.shares_host_memory = DeviceInfo<cl_bool>(device.id, CL_DEVICE_HOST_UNIFIED_MEMORY);
+  const bool pocl_cpu = IsPoclCpu(listed);
   device.writes_in_place = pocl_cpu && device.shares_host_memory;
   device.compiles_at_launch = pocl_cpu;
   const std::string& name = device.description.name();
   device.runs_in_enqueue = name.starts_with("basic") || name.starts_with("cpu-minimal");
-  device.max_constant_bytes = DeviceFact<cl_ulong>(device.id, CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE);
-  device.rounds_correctly = DeviceFact<cl_device_fp_config>(device.id, CL_DEVICE_SINGLE_FP_CONFIG) &
+  device.max_constant_bytes = DeviceInfo<cl_ulong>(device.id, CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE);
+  device.rounds_correctly = DeviceInfo<cl_device_fp_config>(device.id, CL_DEVICE_SINGLE_FP_CONFIG) &
                             CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
 
   const std::array<cl_context_properties, 3> properties = {
-      CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(found.platform), 0};
+      CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(listed.platform), 0};
   cl_int code = CL_SUCCESS;
   device.context.reset(clCreateContext(properties.data(), 1, &device.id, nullptr, nullptr, &code));
   ENCKE_TRY(Check(code, "opening the device"));

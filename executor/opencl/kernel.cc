@@ -44,11 +44,11 @@ class Kernel final : public executor::Kernel {
         program_(std::move(built)),
         kernel_(std::move(kernel)),
         parameters_(std::move(parameters)),
-        max_group_size_(
-            Fact<size_t>(CL_KERNEL_WORK_GROUP_SIZE).value_or(device.runtime().max_group_size())),
+        max_group_size_(WorkGroupInfo<size_t>(CL_KERNEL_WORK_GROUP_SIZE)
+                            .value_or(device.runtime().max_group_size())),
         // Queried before any argument is set, since local arguments would be counted too.
-        static_local_bytes_(Fact<cl_ulong>(CL_KERNEL_LOCAL_MEM_SIZE).value_or(0)),
-        required_local_(Fact<Sizes>(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)) {
+        static_local_bytes_(WorkGroupInfo<cl_ulong>(CL_KERNEL_LOCAL_MEM_SIZE).value_or(0)),
+        required_local_(WorkGroupInfo<Sizes>(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)) {
     if (required_local_ == Sizes{}) required_local_.reset();
   }
 
@@ -73,7 +73,7 @@ class Kernel final : public executor::Kernel {
     }
     ENCKE_TRY(CheckLocalMemory(call));
     Prepared prepared;
-    ENCKE_ASSIGN(prepared.geometry, Fit(call.launch()));
+    ENCKE_ASSIGN(prepared.geometry, ResolveGeometry(call.launch()));
     ENCKE_ASSIGN(prepared.extras, Extras::For(device_, extras_, call));
     for (int position = 0; position < call.bindings_size(); ++position) {
       const v1::Binding& binding = call.bindings(position);
@@ -139,11 +139,11 @@ class Kernel final : public executor::Kernel {
   }
 
   template <typename T>
-  std::optional<T> Fact(cl_kernel_work_group_info name) const {
+  std::optional<T> WorkGroupInfo(cl_kernel_work_group_info name) const {
     return Query<T>(clGetKernelWorkGroupInfo, kernel_.get(), device_.id, name);
   }
 
-  absl::StatusOr<Geometry> Fit(const v1::Launch& launch) const {
+  absl::StatusOr<Geometry> ResolveGeometry(const v1::Launch& launch) const {
     ENCKE_ASSIGN(Geometry geometry, executor::ReadGeometry(launch));
     if (!geometry.local) geometry.local = required_local_;
     if (!geometry.local && schema::MayHaveTooManyGroups(launch, device_.runtime())) {

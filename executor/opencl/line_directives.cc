@@ -13,7 +13,7 @@ namespace encke::opencl {
 namespace {
 
 // "FILE:LINE" for a line of `text`. Unset if no directive comes before it.
-std::optional<std::string> UsersPlace(absl::string_view text, int64_t wanted_line) {
+std::optional<std::string> OriginalLocation(absl::string_view text, int64_t wanted_line) {
   std::optional<std::string> place;
   int64_t number = 0;
   for (absl::string_view line : absl::StrSplit(text, '\n')) {
@@ -39,7 +39,7 @@ std::string RewriteLogLine(absl::string_view line, const v1::Program& program) {
   for (int at = 0; at < program.files_size(); ++at) {
     const v1::ProgramFile& file = program.files(at);
     if (parts[0] != (at == 0 ? "input.cl" : "./" + file.name())) continue;
-    if (const auto place = UsersPlace(file.text(), number)) {
+    if (const auto place = OriginalLocation(file.text(), number)) {
       return absl::StrCat(included ? kIncluded : "", *place, ":", parts[2]);
     }
   }

@@ -22,8 +22,8 @@ absl::string_view KindGiven(const v1::Binding& binding) {
 }
 
 // What is wrong with the argument, as the rest of a sentence about it.
-std::optional<std::string> Objection(const Device& device, const Parameter& parameter,
-                                     const v1::Binding& binding, uint64_t buffer_bytes) {
+std::optional<std::string> ArgumentProblem(const Device& device, const Parameter& parameter,
+                                           const v1::Binding& binding, uint64_t buffer_bytes) {
   if (parameter.space && KindTaken(parameter) != KindGiven(binding)) {
     return absl::StrCat("takes ", KindTaken(parameter), ", but was given ", KindGiven(binding));
   }
@@ -78,9 +78,8 @@ absl::Status CheckArguments(const Device& device, std::span<const Parameter> par
     const Parameter& parameter = parameters[position];
     const std::optional<uint32_t> slot = step.slots[position];
     const size_t size = slot ? buffers[*slot].bytes.size() : 0;
-    if (const auto objection = Objection(device, parameter, binding, size)) {
-      return executor::LaunchRefused(DescribeArgument(position, parameter, binding), " ",
-                                     *objection);
+    if (const auto problem = ArgumentProblem(device, parameter, binding, size)) {
+      return executor::LaunchRefused(DescribeArgument(position, parameter, binding), " ", *problem);
     }
   }
   return absl::OkStatus();

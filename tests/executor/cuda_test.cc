@@ -25,7 +25,9 @@ class FakeCudaTest : public ::testing::Test {
  protected:
   internal::Discovery Discover() const { return DiscoverWith("cuda", variables_); }
   ExecutorProcess Start() const { return {"cuda", 0, folder_.path() / "cache", variables_}; }
-  void Plan(const std::string& faults) const { Must(WriteFile(folder_.path() / "faults", faults)); }
+  void InjectFaults(const std::string& faults) const {
+    Must(WriteFile(folder_.path() / "faults", faults));
+  }
 
   TemporaryFolder folder_ = Must(TemporaryFolder::Create());
   Environment variables_ = {{"LD_LIBRARY_PATH", InstallPrefix() / "tests/fake-cuda"},
@@ -63,7 +65,7 @@ TEST_F(NvrtcTest, BuffersStayOnTheDeviceWhileThereIsRoom) {
   ExecutorProcess executor = Start();
   const auto uploaded = [&](const std::string& name) {
     const v1::Call call = MakeCall("global: 4 local: 2", {Input(Ints(kBytes / 4))});
-    const Outcome outcome = executor.Run({ProbeProgram()}, Residing(call, name, name));
+    const Outcome outcome = executor.Run({ProbeProgram()}, WithResidence(call, name, name));
     EXPECT_TRUE(Returned(outcome, {}));
     return outcome.done.uploaded_bytes();
   };
@@ -95,9 +97,9 @@ TEST_F(NvrtcTest, EachRoundIsALaunchWithTheBuffersSwapped) {
 }
 
 TEST_F(FakeCudaTest, TellsNoGpuFromABrokenDriver) {
-  Plan("cuInit 100");
+  InjectFaults("cuInit 100");
   EXPECT_EQ(Discover().DebugString(), "");
-  Plan("cuInit 803");
+  InjectFaults("cuInit 803");
   EXPECT_EQ(Discover().problem(), "starting the NVIDIA driver failed with CUDA error 803");
   Must(WriteFile(folder_.path() / "libcuda.so.1", "not a library"));
   variables_["LD_LIBRARY_PATH"] = folder_.path();
@@ -111,7 +113,7 @@ TEST_F(FakeCudaTest, NamesTheToolkitThatTheDriverNeeds) {
 }
 
 TEST_F(FakeCudaTest, AGpuThatDoesNotOpenIsAtFault) {
-  Plan("cuDevicePrimaryCtxRetain 2");
+  InjectFaults("cuDevicePrimaryCtxRetain 2");
   EXPECT_TRUE(FailedAs(Start().Run(ProbeProgram(), ProbeCall()), Failure::DEVICE,
                        "opening the GPU failed with CUDA_ERROR_OUT_OF_MEMORY"));
 }
@@ -251,9 +253,9 @@ TEST_F(NvrtcTest, BuildErrorsNameTheUsersFiles) {
   EXPECT_TRUE(FailedAs(executor.Run(program, ProbeCall()), Failure::BUILD, "refused the options"));
   program.set_build_options(0, "-dlto");
   EXPECT_TRUE(FailedAs(executor.Run(program, ProbeCall()), Failure::BUILD, "not a whole CUBIN"));
-  Plan("cuModuleLoadData 209");
+  InjectFaults("cuModuleLoadData 209");
   EXPECT_TRUE(FailedAs(executor.Run(ProbeProgram(), ProbeCall()), Failure::BUILD, "loading"));
-  Plan("");
+  InjectFaults("");
   EXPECT_TRUE(Returned(executor.Run(ProbeProgram(), ProbeCall()), {{1, 4, 7, 10}}));
 }
 
@@ -332,9 +334,9 @@ TEST_F(NvrtcTest, RefusedLaunchesNameTheCause) {
   EXPECT_TRUE(refused(MakeCall("global: [64, 64] local: [64, 64]", {Zeros(1)}), "is 1024"));
   EXPECT_TRUE(refused(MakeCall("global: [1, 65536] local: [1, 1]", {Zeros(1)}), "at most 65535"));
   EXPECT_TRUE(refused(ProbeCall(2048), "8 KiB on the GPU failed with CUDA_ERROR_OUT_OF_MEMORY"));
-  Plan("cuLaunchKernel 701");
+  InjectFaults("cuLaunchKernel 701");
   EXPECT_TRUE(refused(ProbeCall(), "launching the kernel"));
-  Plan("");
+  InjectFaults("");
   // This fits only if what the last job held is freed first.
   EXPECT_FALSE(executor.Run(ProbeProgram(), ProbeCall(1024)).done.has_failure());
 }
@@ -345,11 +347,11 @@ TEST_F(NvrtcTest, BlamesTheKernelOrTheDevice) {
                        "running the kernel failed with CUDA_ERROR_ILLEGAL_ADDRESS"));
   for (const char* call : {"cuMemsetD8Async", "cuLaunchKernel", "cuCtxSynchronize",
                            "cuMemcpyDtoHAsync", "cuEventSynchronize"}) {
-    Plan(absl::StrCat(call, " 214"));
+    InjectFaults(absl::StrCat(call, " 214"));
     ExecutorProcess executor = Start();
     EXPECT_TRUE(FailedAs(executor.Run(ProbeProgram(), ProbeCall()), Failure::DEVICE, "ECC"))
         << call;
-    Plan("");
+    InjectFaults("");
     EXPECT_TRUE(FailedAs(executor.Run(ProbeProgram(), ProbeCall()), Failure::DEVICE, "ECC"))
         << call;
   }

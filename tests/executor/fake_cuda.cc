@@ -122,7 +122,7 @@ std::string Setting(const char* name, const char* otherwise) {
 
 size_t MemoryBytes() { return std::stoull(Setting("FAKE_CUDA_MEMORY", "1073741824")); }
 
-std::string PlannedFault(const std::string& function) {
+std::string InjectedFault(const std::string& function) {
   std::ifstream file(Setting("FAKE_CUDA_FAULTS", ""));
   for (std::string line; std::getline(file, line);) {
     std::string name;
@@ -142,7 +142,7 @@ int Enter(const std::string& symbol, Needs needs) {
   if (needs == Needs::kContext && state.current == nullptr) return kInvalidContext;
   if (needs == Needs::kContext && state.sticky_error != kSuccess) return state.sticky_error;
   std::string fault;
-  while ((fault = PlannedFault(symbol.substr(0, symbol.find('_')))) == "hang") {
+  while ((fault = InjectedFault(symbol.substr(0, symbol.find('_')))) == "hang") {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   const int code = static_cast<int>(std::strtol(fault.c_str(), nullptr, 10));

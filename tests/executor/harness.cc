@@ -12,7 +12,7 @@
 namespace encke::testing {
 namespace {
 
-absl::Time Patience() { return After(absl::Minutes(2)); }
+absl::Time Deadline() { return After(absl::Minutes(2)); }
 
 }  // namespace
 
@@ -24,8 +24,8 @@ internal::Discovery DiscoverWith(const std::string& api, const Environment& envi
                                                .descriptors = {{3, socket.get()}}}));
   socket = Fd();
   internal::Discovery discovery;
-  Must(channel.Receive(discovery, Patience()));
-  EXPECT_EQ(Must(process.Wait(Patience())).code, 0);
+  Must(channel.Receive(discovery, Deadline()));
+  EXPECT_EQ(Must(process.Wait(Deadline())).code, 0);
   return discovery;
 }
 
@@ -52,18 +52,18 @@ Outcome ExecutorProcess::Run(const std::vector<v1::Program>& programs, internal:
                              const std::vector<int>& files) {
   for (const v1::Program& program : programs)
     execute.add_kernels(Digest(program.SerializeAsString()));
-  Must(channel().Send(execute, Patience(), files));
+  Must(channel().Send(execute, Deadline(), files));
   std::vector<std::string> frames;
   internal::Progress progress;
   while (!progress.has_done()) {
-    if (!channel().Receive(progress, Patience()).ok()) {
+    if (!channel().Receive(progress, Deadline()).ok()) {
       frames.emplace_back("lost");
       break;
     }
     frames.push_back(progress.GetDescriptor()->FindFieldByNumber(progress.kind_case())->name());
     if (progress.need_program()) {
       execute.mutable_programs()->Add(programs.begin(), programs.end());
-      Must(channel().Send(execute, Patience(), files));
+      Must(channel().Send(execute, Deadline(), files));
     }
   }
   std::string printed(lseek(output_.get(), 0, SEEK_CUR), '\0');
@@ -72,7 +72,7 @@ Outcome ExecutorProcess::Run(const std::vector<v1::Program>& programs, internal:
   return {absl::StrJoin(frames, " "), progress.done(), printed};
 }
 
-Exit ExecutorProcess::AwaitExit() const { return Must(process_.Wait(Patience())); }
+Exit ExecutorProcess::AwaitExit() const { return Must(process_.Wait(Deadline())); }
 
 v1::Program MakeProgram(const std::string& entry, const std::string& source,
                         const std::map<std::string, std::string>& headers) {
@@ -95,8 +95,8 @@ v1::Call MakeCall(const std::string& launch, const std::vector<v1::Binding>& bin
   return call;
 }
 
-internal::Execute Residing(const v1::Call& call, const std::string& before,
-                           const std::string& after) {
+internal::Execute WithResidence(const v1::Call& call, const std::string& before,
+                                const std::string& after) {
   internal::Execute execute;
   *execute.mutable_call() = call;
   internal::Residence& residence = *execute.add_residences();
@@ -175,9 +175,9 @@ v1::Binding Attached(uint64_t size_bytes, bool written) {
 std::map<std::filesystem::path, uint64_t> CacheEntries(const std::filesystem::path& cache) {
   std::map<std::filesystem::path, uint64_t> entries;
   for (const auto& entry : std::filesystem::directory_iterator(cache / "builds")) {
-    struct stat facts {};
-    EXPECT_EQ(stat(entry.path().c_str(), &facts), 0);
-    entries[entry.path()] = facts.st_ino;
+    struct stat info {};
+    EXPECT_EQ(stat(entry.path().c_str(), &info), 0);
+    entries[entry.path()] = info.st_ino;
   }
   return entries;
 }

@@ -55,8 +55,8 @@ v1::Program MakeProgram(const std::string& entry, const std::string& source,
 v1::Call MakeCall(const std::string& launch, const std::vector<v1::Binding>& bindings);
 
 // Wraps the call so that its first buffer has these resident names before and after the job.
-internal::Execute Residing(const v1::Call& call, const std::string& before,
-                           const std::string& after);
+internal::Execute WithResidence(const v1::Call& call, const std::string& before,
+                                const std::string& after);
 
 using Ints = std::vector<int32_t>;
 

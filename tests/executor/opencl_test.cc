@@ -99,7 +99,7 @@ TEST_P(OpenClTest, OnlyADeviceWithMemoryOfItsOwnKeepsBuffers) {
   const auto add = [&](const Ints& values, const std::string& before, const std::string& after) {
     return executor.Run(
         {AddProgram()},
-        Residing(MakeCall("global: 2", {InOut(values), Value({10})}), before, after));
+        WithResidence(MakeCall("global: 2", {InOut(values), Value({10})}), before, after));
   };
   Outcome outcome = add({1, 2}, "a", "b");
   EXPECT_EQ(outcome.done.uploaded_bytes(), own_memory ? 8 : 0);
@@ -226,7 +226,7 @@ TEST_P(OpenClTest, RefusedLaunchesNameTheCause) {
   EXPECT_TRUE(Returned(executor.Run(AddProgram(), AddCall()), {{11, 12}}));
 }
 
-TEST_P(OpenClTest, HonoursTheKernelsOwnDemands) {
+TEST_P(OpenClTest, HonoursTheKernelsOwnRequirements) {
   const v1::Program program = MakeProgram("k", R"(
     __attribute__((reqd_work_group_size(2, 1, 1)))
     kernel void k(global int* out, local int* tile) { out[get_global_id(0)] = get_local_size(0); })");
@@ -361,9 +361,9 @@ TEST_P(PoclTest, UsesABufferOver4GiBInPlace) {
   Must(ReadAt(file.get(), 4 * kGiB, result));
   EXPECT_EQ(ToInts(result), Ints{42});
   // A copy would have touched every page of the sparse file.
-  struct stat facts {};
-  ASSERT_EQ(fstat(file.get(), &facts), 0);
-  EXPECT_LT(facts.st_blocks * 512, 64 * kMiB);
+  struct stat info {};
+  ASSERT_EQ(fstat(file.get(), &info), 0);
+  EXPECT_LT(info.st_blocks * 512, 64 * kMiB);
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ DeviceSpec Device(const std::string& id, double operations_per_second = 0) {
   return DeviceSpec::Of(device);
 }
 
-class Predicting : public ::testing::Test {
+class PredictionTest : public ::testing::Test {
  protected:
   v1::Model& ModelOf(const std::string& kernel, const DeviceSpec& spec) {
     v1::Model& model = models_[kernel + "@" + spec.id];
@@ -79,7 +79,7 @@ class Predicting : public ::testing::Test {
   std::normal_distribution<> normal_;
 };
 
-TEST_F(Predicting, ANewKernelFromItsCountsAndTheCalibration) {
+TEST_F(PredictionTest, ANewKernelFromItsCountsAndTheCalibration) {
   const DeviceSpec fast = Device("f", 1e12);
   const Prediction wide = On(fast, Counted(1'000'000, 1e5));
   EXPECT_EQ(wide.basis, Basis::kCalibration);
@@ -93,20 +93,20 @@ TEST_F(Predicting, ANewKernelFromItsCountsAndTheCalibration) {
   EXPECT_NEAR(On(fast, streaming).seconds, 0.1, 0.001);
 }
 
-TEST_F(Predicting, ADeviceThatWasNeverMeasuredMayBeAThousandTimesSlower) {
+TEST_F(PredictionTest, ADeviceThatWasNeverMeasuredMayBeAThousandTimesSlower) {
   const Prediction unknown = On(a_, Counted(1'000'000, 100));
   EXPECT_EQ(unknown.basis, Basis::kSpecification);
   EXPECT_GE(unknown.high, 1000 * unknown.seconds);
 }
 
-TEST_F(Predicting, OtherKernelsCorrectAFlatteringCalibration) {
+TEST_F(PredictionTest, OtherKernelsCorrectAnOptimisticCalibration) {
   const DeviceSpec fast = Device("f", 1e12);
   const v1::Workload workload = Counted(1'000'000, 1e5);
   for (const char* kernel : {"p", "q", "r", "s"}) Ran(fast, workload, 2, kernel);
   EXPECT_NEAR(On(fast, workload).seconds, 2, 0.4);
 }
 
-TEST_F(Predicting, AProductOfArgumentsWithAFloorAndOneThatIsIgnored) {
+TEST_F(PredictionTest, AProductOfArgumentsWithOverheadAndAnIrrelevantArgument) {
   const auto truth = [](const v1::Workload& w) {
     return 20e-6 + 1e-11 * w.scalars(0) * w.scalars(2) * w.scalars(3) * w.scalars(3);
   };
@@ -127,7 +127,7 @@ TEST_F(Predicting, AProductOfArgumentsWithAFloorAndOneThatIsIgnored) {
   }
 }
 
-TEST_F(Predicting, AFloorThatHidesTheWorkUntilTheDeviceIsFull) {
+TEST_F(PredictionTest, OverheadThatHidesTheWorkUntilTheDeviceIsFull) {
   const auto truth = [](double items) { return std::max(1e-3, 1e-8 * items); };
   for (uint64_t items = 1000; items < 2e6; items *= 2)
     Ran(a_, Launch(items), truth(items) * Noise(0.01));
@@ -135,26 +135,26 @@ TEST_F(Predicting, AFloorThatHidesTheWorkUntilTheDeviceIsFull) {
     EXPECT_NEAR(Ratio(Launch(items), truth(items)), 1, 0.05);
 }
 
-TEST_F(Predicting, ALoopBesideWorkThatIsDoneAnyway) {
+TEST_F(PredictionTest, ALoopCountPlusConstantWork) {
   for (int i = 0; i < 24; ++i) {
-    const int64_t items = Between(1e4, 1e7), turns = Between(1, 500);
-    Ran(a_, Launch(items, {turns}), 1e-9 * items * (30 + turns) * Noise(0.01));
+    const int64_t items = Between(1e4, 1e7), iterations = Between(1, 500);
+    Ran(a_, Launch(items, {iterations}), 1e-9 * items * (30 + iterations) * Noise(0.01));
   }
   EXPECT_NEAR(Ratio(Launch(1e6, {0}), 0.03), 1, 0.1);
   EXPECT_NEAR(Ratio(Launch(1e6, {5000}), 5.03), 1, 0.1);
 }
 
-TEST_F(Predicting, TheLawThatOneDeviceShowsServesAnother) {
+TEST_F(PredictionTest, TheScalingModelFromOneDeviceServesAnother) {
   const DeviceSpec b = Device("b");
   for (int i = 0; i < 12; ++i) {
-    const int64_t items = Between(1e4, 1e6), turns = Between(10, 1000);
-    Ran(b, Launch(items, {turns}), 1e-8 * items * turns);
+    const int64_t items = Between(1e4, 1e6), iterations = Between(10, 1000);
+    Ran(b, Launch(items, {iterations}), 1e-8 * items * iterations);
   }
   Ran(a_, Launch(1e5, {100}), 0.01);
   EXPECT_NEAR(Ratio(Launch(1e5, {1000}), 0.1), 1, 0.1);
 }
 
-TEST_F(Predicting, OneOutlierSpoilsNothingWhereverItFalls) {
+TEST_F(PredictionTest, OneOutlierSpoilsNothingWhereverItFalls) {
   for (const double factor : {100.0, 5.0, 0.05}) {
     for (int odd = 0; odd < 8; ++odd) {
       models_.clear();
@@ -169,7 +169,7 @@ TEST_F(Predicting, OneOutlierSpoilsNothingWhereverItFalls) {
   }
 }
 
-TEST_F(Predicting, NorDoesOneThatIsTheOnlyRepeat) {
+TEST_F(PredictionTest, AnOutlierThatIsTheOnlyRepeatSpoilsNothing) {
   for (const double factor : {1000.0, 0.001}) {
     for (const int odd : {0, 3}) {
       models_.clear();
@@ -182,7 +182,7 @@ TEST_F(Predicting, NorDoesOneThatIsTheOnlyRepeat) {
   }
 }
 
-TEST_F(Predicting, AnAwkwardSizeIsBelievedOnceItRepeatsAndSlowsNoOther) {
+TEST_F(PredictionTest, AnAwkwardSizeIsBelievedOnceItRepeatsAndSlowsNoOther) {
   for (int i = 0; i < 8; ++i) Ran(a_, Launch(100'000 << i), 1e-3 * (1 << i));
   for (int i = 0; i < 6; ++i) Ran(a_, Launch(1'000'000), 0.04 * Noise(0.01));
   EXPECT_NEAR(Ratio(Launch(1'000'000), 0.04), 1, 0.05);
@@ -190,7 +190,7 @@ TEST_F(Predicting, AnAwkwardSizeIsBelievedOnceItRepeatsAndSlowsNoOther) {
   EXPECT_NEAR(Ratio(Launch(3'000'000), 0.03), 1, 0.05);
 }
 
-TEST_F(Predicting, ALastingChangeIsFollowedAtSizesThatHaveNotRunSince) {
+TEST_F(PredictionTest, ALastingChangeIsFollowedAtSizesThatHaveNotRunSince) {
   const auto run = [&](int count, double slowness) {
     for (int i = 0; i < count; ++i) {
       const int64_t items = Between(1e5, 1e7);
@@ -208,20 +208,20 @@ TEST_F(Predicting, ALastingChangeIsFollowedAtSizesThatHaveNotRunSince) {
   EXPECT_NEAR(Ratio(Launch(2e6), 0.01), 1, 0.1);
 }
 
-TEST_F(Predicting, AChangeThatOnlyOneSizeShowsMovesTheOthersToo) {
+TEST_F(PredictionTest, AChangeThatOnlyOneSizeShowsMovesTheOthersToo) {
   for (int i = 0; i < 40; ++i) Ran(a_, Launch(100'000 << i % 5), 1e-3 * (1 << i % 5) * Noise(0.02));
   for (int i = 0; i < 100; ++i) Ran(a_, Launch(400'000), 8e-3 * Noise(0.02));
   EXPECT_NEAR(Ratio(Launch(400'000), 8e-3), 1, 0.05);
   EXPECT_NEAR(Ratio(Launch(1'600'000), 32e-3), 1, 0.05);
 }
 
-TEST_F(Predicting, ASweepThatOutgrowsACacheIsNoChangeOfSpeed) {
+TEST_F(PredictionTest, ASweepThatOutgrowsACacheIsNoChangeOfSpeed) {
   for (int i = 0; i < 16; ++i) Ran(a_, Launch(10'000 << i), 1e-3 * (1 << i) * (i < 10 ? 1 : 3));
   EXPECT_NEAR(Ratio(Launch(30'000), 3e-3), 1, 0.1);
   EXPECT_NEAR(Ratio(Launch(1e8), 30), 1, 0.1);
 }
 
-TEST_F(Predicting, RunsAtTheFloorLeaveALargeJobInDoubt) {
+TEST_F(PredictionTest, RunsThatAreAllOverheadLeaveALargeJobUncertain) {
   for (int i = 0; i < 12; ++i) Ran(a_, Launch(16 << i % 4), 20e-6 * Noise(0.05));
   const Prediction small = On(a_, Launch(48));
   EXPECT_LT(small.high, 1.5 * small.low);
@@ -229,13 +229,13 @@ TEST_F(Predicting, RunsAtTheFloorLeaveALargeJobInDoubt) {
   EXPECT_GT(large.high, 30 * large.low);
 }
 
-TEST_F(Predicting, AnArgumentThatHasNeverVariedWidensTheInterval) {
+TEST_F(PredictionTest, AnArgumentThatHasNeverVariedWidensTheInterval) {
   for (int i = 0; i < 8; ++i) Ran(a_, Launch(100'000 << i, {10}), 1e-3 * (1 << i));
   EXPECT_LT(On(a_, Launch(300'000, {10})).high, 3.6e-3);
   EXPECT_GT(On(a_, Launch(300'000, {1000})).high, 0.1);
 }
 
-TEST_F(Predicting, NineRunsInTenFallInTheirIntervalsThoughTheNoiseHasALongTail) {
+TEST_F(PredictionTest, NineRunsInTenFallInTheirIntervalsThoughTheNoiseHasALongTail) {
   int inside = 0;
   constexpr int kRuns = 400;
   for (int i = 0; i < kRuns; ++i) {
@@ -253,7 +253,7 @@ TEST_F(Predicting, NineRunsInTenFallInTheirIntervalsThoughTheNoiseHasALongTail) 
   EXPECT_NEAR(inside, 0.9 * kRuns, 0.03 * kRuns);
 }
 
-TEST_F(Predicting, TheIntervalOfAWorkloadThatHasRunStaysNearItsRunsHoweverOftenItMissed) {
+TEST_F(PredictionTest, TheIntervalOfAWorkloadThatHasRunStaysNearItsRunsHoweverOftenItMissed) {
   v1::Estimate missed;
   missed.set_measured(true);
   for (int history = 0; history < 60; ++history) {
@@ -274,7 +274,7 @@ TEST_F(Predicting, TheIntervalOfAWorkloadThatHasRunStaysNearItsRunsHoweverOftenI
   }
 }
 
-TEST_F(Predicting, ANewDeviceFromHowLikeKernelsCompareThere) {
+TEST_F(PredictionTest, ANewDeviceFromHowSimilarKernelsCompareThere) {
   // Device b has more launch overhead, but does the work faster.
   const DeviceSpec b = Device("b");
   for (const char* kernel : {"p", "q", "r", "k"}) {
@@ -289,7 +289,7 @@ TEST_F(Predicting, ANewDeviceFromHowLikeKernelsCompareThere) {
   EXPECT_LT(On(b, Launch(3e7)).high, 10 * 3e-3);
 }
 
-TEST_F(Predicting, WithNoKernelInCommonTheCalibrationsGiveTheRatio) {
+TEST_F(PredictionTest, WithNoKernelInCommonTheCalibrationsGiveTheRatio) {
   const DeviceSpec slow = Device("s", 1e10);
   for (int i = 0; i < 3; ++i) Ran(slow, Counted(1e6, 1e4), 5);
   const Prediction fast = On(Device("f", 1e12), Counted(1e6, 1e4));
@@ -297,17 +297,17 @@ TEST_F(Predicting, WithNoKernelInCommonTheCalibrationsGiveTheRatio) {
   EXPECT_NEAR(fast.seconds, 0.05, 0.02);
 }
 
-TEST_F(Predicting, IdenticalDevicesShareUntilOneProvesSlower) {
+TEST_F(PredictionTest, IdenticalDevicesShareUntilOneProvesSlower) {
   for (int i = 0; i < 16; ++i) Ran(a_, Launch(100'000 << i % 4), 1e-3 * (1 << i % 4) * Noise(0.02));
-  const DeviceSpec twin = Device("a2");
-  EXPECT_EQ(On(twin, Launch(200'000)).basis, Basis::kHistory);
-  EXPECT_EQ(On(twin, Launch(200'000)).seconds, On(a_, Launch(200'000)).seconds);
-  for (int i = 0; i < 4; ++i) Ran(twin, Launch(100'000), 3e-3 * Noise(0.02));
-  EXPECT_NEAR(On(twin, Launch(800'000)).seconds / 24e-3, 1, 0.1);
+  const DeviceSpec identical = Device("a2");
+  EXPECT_EQ(On(identical, Launch(200'000)).basis, Basis::kHistory);
+  EXPECT_EQ(On(identical, Launch(200'000)).seconds, On(a_, Launch(200'000)).seconds);
+  for (int i = 0; i < 4; ++i) Ran(identical, Launch(100'000), 3e-3 * Noise(0.02));
+  EXPECT_NEAR(On(identical, Launch(800'000)).seconds / 24e-3, 1, 0.1);
   EXPECT_NEAR(Ratio(Launch(100'000), 1e-3), 1, 0.05);
 }
 
-TEST_F(Predicting, AStreamOfNewKernelsDoesNotKeepAnOldOneFromItsFit) {
+TEST_F(PredictionTest, AStreamOfNewKernelsDoesNotKeepAnOldOneFromItsFit) {
   absl::Time now = absl::UnixEpoch();
   const auto seconds = [&](const std::string& kernel) {
     return model_set_.Predict(kernel, a_, Size::Of(Launch(1000)), now).seconds;
@@ -322,7 +322,7 @@ TEST_F(Predicting, AStreamOfNewKernelsDoesNotKeepAnOldOneFromItsFit) {
   EXPECT_NEAR(seconds("k"), 5, 0.1);
 }
 
-TEST_F(Predicting, AModelThatIsForgottenIsUsedNoMore) {
+TEST_F(PredictionTest, AModelThatIsForgottenIsUsedNoMore) {
   Ran(a_, Launch(1000), 1);
   Ran(Device("b"), Launch(1000), 2);
   EXPECT_NEAR(On(a_, Launch(1000)).seconds, 1, 0.01);
@@ -332,7 +332,7 @@ TEST_F(Predicting, AModelThatIsForgottenIsUsedNoMore) {
   EXPECT_EQ(On(a_, Launch(1000)).basis, Basis::kSpecification);
 }
 
-TEST_F(Predicting, AbsurdRunsStillGiveFiniteOrderedAnswers) {
+TEST_F(PredictionTest, AbsurdRunsStillGiveFiniteOrderedAnswers) {
   const std::array<uint64_t, 4> sizes = {0, 1, 4096, UINT64_MAX};
   const std::array<int64_t, 4> scalars = {INT64_MIN, -1, 0, INT64_MAX};
   const auto draw = [&] {
@@ -350,7 +350,7 @@ TEST_F(Predicting, AbsurdRunsStillGiveFiniteOrderedAnswers) {
   }
 }
 
-TEST_F(Predicting, BuildsForTheKernelTheShapeAndTheRestart) {
+TEST_F(PredictionTest, BuildsForTheKernelTheShapeAndTheRestart) {
   const DeviceSpec first = Device("f", 1e12);
   const auto setup = [&](const DeviceSpec& spec, uint64_t items) {
     const predictors::Setup got = PredictSetup(model_set_, "k", spec, ShapeOf(Launch(items)));
@@ -374,7 +374,7 @@ TEST_F(Predicting, BuildsForTheKernelTheShapeAndTheRestart) {
 }
 
 // A matrix product whose efficiency varies with its shape, which no scaling model can express.
-class SeveralSizes : public Predicting {
+class ResidualModelTest : public PredictionTest {
  protected:
   v1::Workload Draw() {
     const int64_t rows = Between(64, 4096), columns = Between(64, 4096);
@@ -405,7 +405,7 @@ class SeveralSizes : public Predicting {
   }
 };
 
-TEST_F(SeveralSizes, TheShapeThatOtherDevicesShowServesOneWithFewRuns) {
+TEST_F(ResidualModelTest, TheShapeThatOtherDevicesShowServesOneWithFewRuns) {
   Train(a_, 8, 1, 0);
   EXPECT_GT(MeanError(a_, 1, 0), 0.12);
   Train(Device("b"), 40, 5, 0);
@@ -413,7 +413,7 @@ TEST_F(SeveralSizes, TheShapeThatOtherDevicesShowServesOneWithFewRuns) {
   EXPECT_LT(MeanError(a_, 1, 0), 0.07);
 }
 
-TEST_F(SeveralSizes, DevicesThatDisagreeKeepTheirOwnShapes) {
+TEST_F(ResidualModelTest, DevicesThatDisagreeKeepTheirOwnShapes) {
   const DeviceSpec b = Device("b");
   Train(a_, 60, 1, 0);
   Train(b, 60, 5, std::numbers::pi);
@@ -421,7 +421,7 @@ TEST_F(SeveralSizes, DevicesThatDisagreeKeepTheirOwnShapes) {
   EXPECT_LT(MeanError(b, 5, std::numbers::pi), 0.07);
 }
 
-TEST_F(SeveralSizes, AnOutlierOnOneDeviceMisleadsNoOther) {
+TEST_F(ResidualModelTest, AnOutlierOnOneDeviceMisleadsNoOther) {
   const DeviceSpec b = Device("b");
   const v1::Workload odd = Launch(512 * 512, {512, 512, 1000});
   Train(a_, 40, 1, 0);
@@ -431,27 +431,27 @@ TEST_F(SeveralSizes, AnOutlierOnOneDeviceMisleadsNoOther) {
   EXPECT_LT(MeanError(b, 5, 0), 0.07);
 }
 
-class Deferring : public Predicting {
+class DeferredFitTest : public PredictionTest {
  protected:
-  Deferring() { model_set_.DeferLongFits(); }
+  DeferredFitTest() { model_set_.DeferLongFits(); }
 
   // The time is quadratic in an argument, which only a search for the scaling model can find.
   void Train(const DeviceSpec& spec, const std::string& kernel = "k") {
-    for (int turns = 10; turns < 30; ++turns) {
-      Ran(spec, Launch(1000, {turns}), 1e-4 * turns * turns, kernel);
+    for (int iterations = 10; iterations < 30; ++iterations) {
+      Ran(spec, Launch(1000, {iterations}), 1e-4 * iterations * iterations, kernel);
     }
   }
 
   FitInput Begin() { return model_set_.BeginFit(FitPriority::kUnused).value().input; }
 };
 
-TEST_F(Deferring, ATinyModelIsFittedAtOnce) {
+TEST_F(DeferredFitTest, ATinyModelIsFittedAtOnce) {
   for (const double seconds : {1, 3, 3}) Ran(a_, Launch(1000), seconds);
   EXPECT_FALSE(model_set_.HasDeferredFit(FitPriority::kUnused));
   EXPECT_NEAR(Ratio(Launch(1000), 3), 1, 0.05);
 }
 
-TEST_F(Deferring, EveryWorkloadThatHasRunIsKnownBeforeTheFitEnds) {
+TEST_F(DeferredFitTest, EveryWorkloadThatHasRunIsKnownBeforeTheFitEnds) {
   Train(a_);
   const FitInput input = Begin();
   EXPECT_EQ(On(a_, Launch(1000, {7})).basis, Basis::kOtherSize);
@@ -462,14 +462,14 @@ TEST_F(Deferring, EveryWorkloadThatHasRunIsKnownBeforeTheFitEnds) {
   EXPECT_NEAR(Ratio(Launch(1000, {100}), 1), 1, 0.1);
 
   Train(Device("b"));
-  for (int turns = 10; turns < 30; ++turns) {
-    const Prediction provisional = On(Device("b"), Launch(1000, {turns}));
+  for (int iterations = 10; iterations < 30; ++iterations) {
+    const Prediction provisional = On(Device("b"), Launch(1000, {iterations}));
     EXPECT_EQ(provisional.basis, Basis::kHistory);
-    EXPECT_NEAR(provisional.seconds / (1e-4 * turns * turns), 1, 0.05);
+    EXPECT_NEAR(provisional.seconds / (1e-4 * iterations * iterations), 1, 0.05);
   }
 }
 
-TEST_F(Deferring, AKernelThatIsAskedForGoesFirstAndIsQueuedOnce) {
+TEST_F(DeferredFitTest, AKernelThatIsAskedForGoesFirstAndIsQueuedOnce) {
   Train(a_, "p");
   Train(a_, "q");
   On(a_, Launch(1000), "q");
@@ -485,7 +485,7 @@ TEST_F(Deferring, AKernelThatIsAskedForGoesFirstAndIsQueuedOnce) {
   EXPECT_FALSE(model_set_.HasDeferredFit(FitPriority::kUnused));
 }
 
-TEST_F(Deferring, ModelsMayComeAndGoAtAnyPointOfAFit) {
+TEST_F(DeferredFitTest, ModelsMayComeAndGoAtAnyPointOfAFit) {
   std::optional<FitInput> begun;
   for (int i = 0; i < 1500; ++i) {
     const std::string kernel = std::to_string(random_() % 2);
@@ -508,7 +508,7 @@ TEST_F(Deferring, ModelsMayComeAndGoAtAnyPointOfAFit) {
   }
 }
 
-TEST_F(Predicting, ARunThatWasStoppedIsOnlyALowerBound) {
+TEST_F(PredictionTest, ARunThatWasStoppedIsOnlyALowerBound) {
   Record(ModelOf("k", a_), Launch(1000), 1, {}, /*unfinished=*/true);
   model_set_.Learn(ModelOf("k", a_));
   EXPECT_GT(On(a_, Launch(1000)).seconds, 4);
@@ -516,7 +516,7 @@ TEST_F(Predicting, ARunThatWasStoppedIsOnlyALowerBound) {
   EXPECT_NEAR(On(a_, Launch(1000)).seconds, 1.5, 0.1);
 }
 
-TEST_F(Predicting, AnEarlySurpriseIsFittedEvenDuringARest) {
+TEST_F(PredictionTest, AnEarlySurpriseIsFittedEvenDuringACooldown) {
   const auto at_one_moment = [&](uint64_t items) {
     return model_set_.Predict("k", a_, Size::Of(Launch(items)), absl::UnixEpoch()).seconds;
   };
