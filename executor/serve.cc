@@ -20,7 +20,7 @@
 #include "executor/arguments.h"
 #include "executor/failure.h"
 #include "executor/kernel_cache.h"
-#include "executor/residents.h"
+#include "executor/resident_buffers.h"
 #include "executor/staging.h"
 #include "sandbox/resources.h"
 #include "sandbox/supervisor.h"

@@ -1,4 +1,4 @@
-#include "executor/residents.h"
+#include "executor/resident_buffers.h"
 
 namespace encke::executor {
 namespace {
