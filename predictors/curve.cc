@@ -161,15 +161,11 @@ class Curve::Fitter {
     }
   }
 
-  void StoreParameters() {
+  // Linearises the trend around the current values of its parameters.
+  void Linearise() {
     curve_.log_overhead_ = parameters_[0];
     curve_.log_rate_ = parameters_[1];
     for (size_t i = 0; i < free_.size(); ++i) curve_.slopes_[free_[i]].value = parameters_[2 + i];
-  }
-
-  // Linearises the trend around the current values of its parameters.
-  void Linearise() {
-    StoreParameters();
     gradients_.resize(count(), parameters_.size());
     residuals_.resize(count());
     noises_.resize(count());

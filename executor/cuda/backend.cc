@@ -8,33 +8,15 @@
 namespace encke::cuda {
 namespace {
 
-// Holds the GPU's primary context, and makes it current on this thread.
-class Context {
- public:
-  Context(const Driver& driver, int device) : driver_(driver), device_(device) {}
-  Context(const Context&) = delete;
-  Context& operator=(const Context&) = delete;
-  ~Context() {
-    if (handle_ != nullptr) driver_.context_release(device_);
-  }
-
-  absl::Status Enter() {
-    ENCKE_TRY(driver_.Check(driver_.context_retain(&handle_, device_), "opening the GPU"));
-    return driver_.Check(driver_.context_set_current(handle_), "opening the GPU");
-  }
-
- private:
-  const Driver& driver_;
-  int device_;
-  CUctx_st* handle_ = nullptr;
-};
-
 class Backend final : public executor::Backend {
  public:
   Backend(const Driver& driver, Device device) : driver_(driver), device_(std::move(device)) {}
 
   absl::Status Open() {
-    ENCKE_TRY(context_.Enter());
+    CUctx_st* context = nullptr;
+    ENCKE_TRY(driver_.Check(driver_.context_retain(&context, device_.handle), "opening the GPU"));
+    context_.reset(context, [this](CUctx_st*) { driver_.context_release(device_.handle); });
+    ENCKE_TRY(driver_.Check(driver_.context_set_current(context), "opening the GPU"));
     for (EventHandle* handle : {&gpu_.launched, &gpu_.finished}) {
       CUevent_st* event = nullptr;
       ENCKE_TRY(driver_.Check(driver_.event_create(&event, kEventDefault), "making an event"));
@@ -85,7 +67,8 @@ class Backend final : public executor::Backend {
  private:
   Driver driver_;
   Device device_;
-  Context context_{driver_, device_.handle};
+  // The GPU's primary context, which must outlive the members below.
+  std::shared_ptr<CUctx_st> context_;
   DeviceMemory memory_{driver_};
   Gpu gpu_{driver_, device_, memory_};
 };
