@@ -14,6 +14,8 @@ namespace encke::executor {
 // Dimensions that are not used hold 1.
 using Sizes = std::array<uint64_t, 3>;
 
+inline uint64_t RoundUp(uint64_t size, uint64_t unit) { return (size + unit - 1) / unit * unit; }
+
 struct Geometry {
   int dimensions = 1;
   Sizes global = {1, 1, 1};
@@ -24,7 +26,7 @@ struct Geometry {
 
 absl::StatusOr<Geometry> ReadGeometry(const v1::Launch& launch);
 
-// Names the limit that the groups break. `kernel_max_group_size` can be below the device's.
+// An error names the limit that is exceeded. `kernel_max_group_size` can be below the device's.
 absl::Status CheckGroups(const Sizes& global, const Sizes& local, const v1::Runtime& runtime,
                          uint64_t kernel_max_group_size);
 

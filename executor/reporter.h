@@ -1,3 +1,4 @@
+// Tells the worker when to pause and restart one job's timeout. Thread-safe.
 #pragma once
 
 #include <mutex>
@@ -6,17 +7,18 @@
 
 namespace encke::executor {
 
-// Tells the worker when to stop and restart one job's timeout. Safe from any thread.
 class Reporter {
  public:
   explicit Reporter(Channel& channel) : channel_(channel) {}
 
-  // Before work that may be slow through no fault of the kernel. Repeats send nothing.
-  void Preparing();
+  // Call before work that may be slow through no fault of the kernel. Repeats send nothing.
+  void Preparing() { SetPreparing(true); }
   // Sends nothing unless the job was preparing, so a warm job costs no frame.
-  void Started();
+  void Started() { SetPreparing(false); }
 
  private:
+  void SetPreparing(bool preparing);
+
   Channel& channel_;
   std::mutex mutex_;
   bool preparing_ = false;

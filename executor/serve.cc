@@ -17,27 +17,27 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/status.h"
-#include "sandbox/resources.h"
-#include "sandbox/supervisor.h"
 #include "executor/arguments.h"
 #include "executor/failure.h"
 #include "executor/kernel_cache.h"
-#include "executor/residents.h"
+#include "executor/resident_buffers.h"
 #include "executor/staging.h"
+#include "sandbox/resources.h"
+#include "sandbox/supervisor.h"
 
 namespace encke::executor {
 namespace {
 
 constexpr int kWorkerSocket = 3;
 constexpr absl::Duration kSendTimeout = absl::Minutes(1);
-constexpr absl::Duration kRestAfter = absl::Seconds(1);
+constexpr absl::Duration kIdleTimeout = absl::Seconds(1);
 // Done must fit in a frame.
 constexpr uint64_t kMaxReturnedBytes = 63 * kMiB;
 
 void PrepareProcess() {
   DieWithParent();
-  // Linux ignores a limit of 0 if dumps go to a program, but 1 stops both kinds. PR_SET_DUMPABLE
-  // would also take away /proc/self, which drivers need.
+  // Disable core dumps. Linux ignores a limit of 0 if dumps are piped to a program, but 1 stops
+  // both kinds. PR_SET_DUMPABLE would also take away /proc/self, which drivers need.
   const rlimit no_core = {1, 1};
   setrlimit(RLIMIT_CORE, &no_core);
   // A kernel that prints too much loses the rest of its output, not its results.
@@ -58,7 +58,7 @@ absl::Status EnterSandbox(const sandbox::Paths& paths) {
   return sandbox::Confine(paths);
 }
 
-// What cannot be written now is dropped, so that it neither blocks nor joins the next job's output.
+// Output that cannot be written now is dropped, so that it neither blocks nor joins the next job's.
 void FlushOutput() {
   for (FILE* stream : {stdout, stderr}) {
     if (std::fflush(stream) != 0) __fpurge(stream);
@@ -93,15 +93,15 @@ class Server {
         backend_(backend),
         build_memory_bytes_(arguments.build_memory_bytes),
         kernels_(backend, BuildCache(arguments.cache)),
-        // The rest is for the runtime, and for other programs.
+        // A quarter of the memory is left for the runtime and for other programs.
         residents_(backend.memory_bytes() / 4 * 3) {}
 
   // Returns why the connection ended.
   absl::Status Serve() {
     while (true) {
-      if (!AwaitFd(channel_.fd(), POLLIN, After(kRestAfter)).ok()) {
+      if (!AwaitFd(channel_.fd(), POLLIN, After(kIdleTimeout)).ok()) {
         staging_.Release();
-        backend_.Rest();
+        backend_.ReleaseSpareMemory();
       }
       internal::Execute execute;
       std::vector<Fd> files;
@@ -154,10 +154,11 @@ class Server {
 
   void FreeDevice() {
     residents_.ForgetAll();
-    backend_.Rest();
+    backend_.ReleaseSpareMemory();
   }
 
-  // A device that lacks memory refuses the launch, and what stayed from other jobs may be why.
+  // Running out of device memory is a LAUNCH failure, and resident buffers may be the cause.
+  // Returns whether any were freed, so that a retry may succeed.
   bool MakeRoom(const absl::Status& error) {
     if (residents_.size_bytes() == 0 || ToFailure(error).kind() != v1::Failure::LAUNCH) {
       return false;
@@ -188,7 +189,7 @@ class Server {
     }
     ENCKE_TRY(CheckReturnedSize(call, buffers));
     ENCKE_ASSIGN(const Schedule schedule, Schedule::Of(call, kernels));
-    residents_.Lend(execute, buffers);
+    residents_.Assign(execute, buffers);
     ENCKE_ASSIGN(const RunTimes times, RunMakingRoom(schedule, buffers, reporter));
     residents_.Keep(execute, buffers);
     done.set_build_seconds(done.build_seconds() + times.build);
@@ -208,10 +209,10 @@ class Server {
   const uint64_t build_memory_bytes_;
   KernelCache kernels_;
   Staging staging_;
-  Residents residents_;
+  ResidentBuffers residents_;
 };
 
-// Answering says more to a job's owner than an exit status could.
+// For a device that does not open. An answer tells the job's owner more than an exit status could.
 absl::Status RefuseEveryJob(Channel& channel, const absl::Status& reason) {
   internal::Progress answer;
   v1::Failure& failure = *answer.mutable_done()->mutable_failure();

@@ -9,20 +9,19 @@
 #include "base/status.h"
 #include "base/units.h"
 #include "executor/failure.h"
+#include "executor/geometry.h"
 
 namespace encke::executor {
 namespace {
 
 // Wider than a page, to catch an overrun by whole rows. It costs only address space.
 constexpr uint64_t kGuardBytes = kMiB;
-// That of OpenCL's widest type, double16.
+// The alignment of OpenCL's widest type, double16.
 constexpr uint64_t kAlignmentBytes = 128;
 constexpr uint64_t kMaxSpareBytes = 256 * kMiB;
 constexpr size_t kMaxSpareRegions = 32;
 // Beyond any address space, and far from overflow when rounded up.
 constexpr uint64_t kMaxBufferBytes = uint64_t{1} << 60;
-
-uint64_t RoundUp(uint64_t bytes, uint64_t unit) { return (bytes + unit - 1) / unit * unit; }
 
 uint64_t WholePages(uint64_t bytes) { return RoundUp(bytes, getpagesize()); }
 
@@ -70,7 +69,7 @@ absl::StatusOr<HostBuffer> Staging::StageInline(const v1::Binding& binding) {
   const Key key{.size_bytes = WholePages(size_bytes)};
   const bool reused = Reuse(key);
   if (!reused) ENCKE_TRY(Map(key, Fd()));
-  // As close to the guard as alignment allows.
+  // The buffer ends as close to the guard as alignment allows.
   const std::span<char> bytes =
       in_use_.front().pages().last(RoundUp(size_bytes, kAlignmentBytes)).first(size_bytes);
   if (array.has_data()) {
@@ -84,13 +83,13 @@ absl::StatusOr<HostBuffer> Staging::StageInline(const v1::Binding& binding) {
 absl::StatusOr<HostBuffer> Staging::StageFile(const v1::Binding& binding, const Fd& file) {
   const uint64_t size_bytes = binding.buffer().size_bytes();
   if (size_bytes == 0) return HostBuffer{};
-  struct stat facts {};
-  if (fstat(file.get(), &facts) != 0) return SystemError("cannot examine its memory file");
-  if (static_cast<uint64_t>(facts.st_size) < size_bytes) {
-    return Invalid("its memory file has ", facts.st_size, " of ", size_bytes, " bytes");
+  struct stat info {};
+  if (fstat(file.get(), &info) != 0) return SystemError("cannot examine its memory file");
+  if (static_cast<uint64_t>(info.st_size) < size_bytes) {
+    return Invalid("its memory file has ", info.st_size, " of ", size_bytes, " bytes");
   }
   const Key key{.size_bytes = WholePages(size_bytes),
-                .file = std::pair(facts.st_dev, facts.st_ino),
+                .file = std::pair(info.st_dev, info.st_ino),
                 .writable = binding.written()};
   if (!Reuse(key)) ENCKE_TRY(Map(key, file));
   return HostBuffer{.bytes = in_use_.front().pages().first(size_bytes),

@@ -8,11 +8,11 @@
 namespace encke::predictors {
 namespace {
 
-// Deviations of the logarithm of an estimate, on a calibrated device.
+// Standard deviations of the roofline's log time on a calibrated device.
 constexpr double kCountedDeviation = 1;
 constexpr double kGuessedDeviation = 2;
 constexpr double kUncountedDeviation = 3;
-// Compilers do less well with real kernels than with the one that measures the peak.
+// Real kernels reach only about this fraction of the calibration kernel's peak rate.
 constexpr double kShareOfPeak = 0.5;
 
 v1::Calibration Nominal(v1::Device::Kind kind, uint32_t compute_units, uint32_t clock_mhz) {
@@ -54,8 +54,8 @@ bool IsPlausible(const v1::Calibration& calibration) {
 
 DeviceSpec DeviceSpec::Of(const v1::Device& device) {
   const bool calibrated = IsPlausible(device.calibration());
-  const Source told = device.compute_units() > 0 ? Source::kSpecification : Source::kKind;
-  return {device.id(), Hardware(device), device.kind(), calibrated ? Source::kCalibration : told,
+  const Source nominal = device.compute_units() > 0 ? Source::kSpecification : Source::kKind;
+  return {device.id(), Hardware(device), device.kind(), calibrated ? Source::kCalibration : nominal,
           calibrated ? device.calibration()
                      : Nominal(device.kind(), device.compute_units(), device.clock_mhz())};
 }
@@ -67,8 +67,8 @@ DeviceSpec DeviceSpec::Of(const v1::Model& model) {
           calibrated ? model.calibration() : Nominal(model.kind(), 16, 0)};
 }
 
-LogTimeEstimate DeviceSpec::Estimate(const Size& size) const {
-  // A launch too small to fill the device is as slow as its work-items.
+LogTimeEstimate DeviceSpec::Roofline(const Size& size) const {
+  // A launch too small to fill the device is limited by the speed of each work-item.
   const double speed = std::min(rates.operations_per_second(),
                                 rates.serial_operations_per_second() * size.work_items);
   // Most loads of a loop hit a cache, so only the buffers are sure to cross the memory's bus.
@@ -77,7 +77,8 @@ LogTimeEstimate DeviceSpec::Estimate(const Size& size) const {
                                                            bytes / rates.memory_bytes_per_second());
   const double counts =
       size.counted ? (size.guessed ? kGuessedDeviation : kCountedDeviation) : kUncountedDeviation;
-  return {std::log(seconds), source == Source::kCalibration ? Square(counts) : kUnmeasuredDoubt};
+  return {std::log(seconds),
+          source == Source::kCalibration ? Square(counts) : kUncalibratedVariance};
 }
 
 double DeviceSpec::TransferSeconds(uint64_t bytes) const {

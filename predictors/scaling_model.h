@@ -1,4 +1,5 @@
-// Which features a kernel's work is a product of.
+// The parametric part of a kernel's model. Work is a product of powers of the features, and time is
+// overhead + rate * work. All devices share the powers; each has its own overhead and rate.
 #pragma once
 
 #include <algorithm>
@@ -10,8 +11,8 @@
 namespace encke::predictors {
 
 struct ScalingModel {
-  // What is assumed until runs show otherwise.
-  static ScalingModel Usual(bool counted);
+  // The model before any runs: work is the counted operations, or else the work-items.
+  static ScalingModel Default(bool counted);
 
   double LogWork(const Size& size) const;
   // Such as work_items * int1^2.
@@ -19,38 +20,36 @@ struct ScalingModel {
   bool operator==(const ScalingModel&) const = default;
 
   Features exponents{};
-  // One factor may have a constant added, as for a loop's count beside work that is done anyway.
-  int padded = 0;
-  double padding = 0;
-  // The time is the greater of the floor and the work, as when a device is not full, and not the
-  // sum.
-  bool hard_floor = false;
+  // One feature may have a constant added, as for a loop's count plus the work outside the loop.
+  int addend_to = 0;
+  double addend = 0;
+  // Time is max(overhead, rate * work) instead of their sum, as when small jobs do not fill a GPU.
+  bool hinge = false;
 };
 
-// A floor and a rate for a law's work, fitted so that outliers count for little.
-struct Line {
-  // There must be a point.
-  static Line Fit(const ScalingModel& scaling, std::span<const Point> points);
+// A robust regression of time on work, by iteratively reweighted least squares.
+struct LinearFit {
+  // `points` must not be empty.
+  static LinearFit Fit(const ScalingModel& scaling, std::span<const Point> points);
 
   double LogSeconds(double log_work) const;
 
   // `work` is relative to the origin.
   double Seconds(double work) const {
-    return hard_floor ? std::max(floor, rate * work) : floor + rate * work;
+    return hinge ? std::max(overhead, rate * work) : overhead + rate * work;
   }
 
-  bool hard_floor = false;
-  double floor = 0;
-  // The work is measured from this, so that no product overflows.
+  bool hinge = false;
+  double overhead = 0;
+  // Work is divided by the exponential of this, so that no product overflows.
   double log_origin = 0;
   double rate = 0;
-  // Of the relative errors, outliers aside.
+  // A robust variance of the relative errors.
   double variance = 0;
-  // The negative logarithm of the likelihood, up to a constant.
-  double misfit = 0;
+  // The negative log likelihood, up to a constant.
+  double loss = 0;
 };
 
-// Whether every point has counts from the source.
 bool AllCounted(std::span<const Point> points);
 
 }  // namespace encke::predictors

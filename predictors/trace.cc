@@ -25,12 +25,11 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
-enum Column { kKernel, kDevice, kKind, kItems, kGroup, kSize, kScalars, kSeconds, kColumns };
+enum Column { kKernel, kDevice, kKind, kItems, kGroup, kBytesColumn, kScalars, kSeconds, kColumns };
 constexpr std::array<absl::string_view, kColumns> kColumnNames = {
     "kernel", "device", "device_kind", "work_items", "group_size", "bytes", "scalars", "seconds"};
 constexpr std::array<absl::string_view, 4> kAnswerNames = {"seconds", "low", "high", "basis"};
 constexpr size_t kLongestName = 1000;
-constexpr size_t kMostScalars = 256;
 constexpr size_t kMaxShownBytes = 40;
 constexpr size_t kHashDigits = 32;
 
@@ -43,7 +42,7 @@ std::string ColumnName(absl::string_view cell) {
   return absl::StrReplaceAll(absl::AsciiStrToLower(cell), {{" ", "_"}, {"-", "_"}});
 }
 
-// The header's names hold none of these, so the first that follows one is the separator.
+// Column names contain no separator, so the first candidate in the header line is the right one.
 char SeparatorOf(absl::string_view text) {
   const std::string start = absl::AsciiStrToLower(text.substr(0, 65536));
   for (const absl::string_view line : absl::StrSplit(start, absl::ByAnyChar("\r\n"))) {
@@ -56,7 +55,7 @@ char SeparatorOf(absl::string_view text) {
   return ',';
 }
 
-// Gives `take` each record that has any text, with the number of its last line.
+// Calls `take` with each record that is not blank, and the number of the record's last line.
 template <typename Take>
 absl::Status SplitRecords(absl::string_view text, char separator, Take take) {
   struct State {
@@ -70,11 +69,11 @@ absl::Status SplitRecords(absl::string_view text, char separator, Take take) {
         absl::StripAsciiWhitespace({static_cast<const char*>(bytes), size}));
   };
   const auto on_record = [](int, void* data) {
-    State& its = *static_cast<State*>(data);
-    if (its.status.ok() && !std::ranges::all_of(its.cells, &std::string::empty)) {
-      its.status = its.take(its.cells, its.line);
+    State& current = *static_cast<State*>(data);
+    if (current.status.ok() && !std::ranges::all_of(current.cells, &std::string::empty)) {
+      current.status = current.take(current.cells, current.line);
     }
-    its.cells.clear();
+    current.cells.clear();
   };
   csv_parser parser;
   csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI);
@@ -128,14 +127,14 @@ class Reader {
 
  private:
   absl::Status TakeHeader(Cells& cells) {
-    // A title above the table.
+    // A line with only one cell filled is a title above the table.
     if (std::ranges::count(cells, "") + 1 >= std::ssize(cells)) return absl::OkStatus();
     while (cells.back().empty()) cells.pop_back();
     Cells names(cells.size());
     std::ranges::transform(cells, names.begin(), ColumnName);
     for (int column = 0; column < kColumns; ++column) {
       const absl::string_view name = kColumnNames[column];
-      const bool optional = column == kGroup || column == kSize || column == kScalars;
+      const bool optional = column == kGroup || column == kBytesColumn || column == kScalars;
       const auto count = std::ranges::count(names, name);
       if (count > 1) return Invalid("the header has two columns named ", name);
       places_[column] = std::ranges::find(names, name) - names.begin();
@@ -184,7 +183,7 @@ class Reader {
                             &value);
   }
 
-  // Spreadsheets and data frames write 4096.0 and 1E+06. But 4.000 may be four thousand.
+  // Accepts 4096.0 and 1E+06, as spreadsheets write. Refuses 4.000, which may mean four thousand.
   template <typename Integer>
   bool ReadInteger(absl::string_view text, Integer& value) const {
     if (absl::SimpleAtoi(text, &value)) return true;
@@ -212,14 +211,14 @@ class Reader {
     }
     ENCKE_ASSIGN(const uint64_t items, Count(cells, kItems));
     ENCKE_ASSIGN(const uint64_t group, Count(cells, kGroup));
-    ENCKE_ASSIGN(const uint64_t bytes, Count(cells, kSize));
+    ENCKE_ASSIGN(const uint64_t bytes, Count(cells, kBytesColumn));
     row.workload.set_work_items(items);
     row.workload.set_group_size(group);
     row.workload.set_bytes(bytes);
     for (const auto word : absl::StrSplit(Cell(cells, kScalars), ' ', absl::SkipEmpty())) {
       int64_t scalar = 0;
-      if (!ReadInteger(word, scalar) || row.workload.scalars_size() == kMostScalars) {
-        return Invalid("scalars is ", Quoted(Cell(cells, kScalars)), "; give up to ", kMostScalars,
+      if (!ReadInteger(word, scalar) || row.workload.scalars_size() == kMaxScalars) {
+        return Invalid("scalars is ", Quoted(Cell(cells, kScalars)), "; give up to ", kMaxScalars,
                        " whole numbers between spaces");
       }
       row.workload.add_scalars(scalar);
@@ -234,12 +233,12 @@ class Reader {
 
   const bool query_;
   const bool decimal_comma_;
-  // 0 until the header.
+  // 0 until the header has been read.
   size_t width_ = 0;
   std::array<size_t, kColumns> places_{};
   size_t last_needed_ = 0;
   std::vector<size_t> echoed_;
-  // With the line that first gave it.
+  // Each device's kind, and the line that first gave it.
   std::map<std::string, std::pair<v1::Device::Kind, size_t>> kinds_;
   Trace trace_;
 };

@@ -32,7 +32,7 @@ constexpr double kMostRounds = 1 << 20;
 constexpr absl::Duration kBusyTimeout = absl::Minutes(2);
 
 struct Effort {
-  int turns;
+  int repetitions;
   int launches;
 };
 
@@ -41,7 +41,7 @@ class Churn {
   Churn(client::Client& pool, client::Kernel kernel, std::string device, int32_t rounds)
       : pool_(pool), kernel_(std::move(kernel)), device_(std::move(device)), rounds_(rounds) {}
 
-  // The seconds for that many launches: each a job of its own, or all in one.
+  // Returns the seconds for that many launches, either as one job or as a job for each.
   absl::StatusOr<double> Time(int launches, bool one_job) {
     std::vector<uint32_t> first(kChurnElements);
     std::iota(first.begin(), first.end(), 0);
@@ -87,8 +87,8 @@ double MedianOf(std::vector<double> values) {
 
 absl::Status Measure(client::Client& pool, const client::Kernel& kernel, const v1::Device& device,
                      bool cuda, Effort effort) {
-  ENCKE_ASSIGN(const Direct direct, cuda ? DirectCuda(device.name(), kCudaChurn)
-                                         : DirectOpenCl(device.name(), kOpenClChurn));
+  ENCKE_ASSIGN(const DirectLauncher direct, cuda ? DirectCuda(device.name(), kCudaChurn)
+                                                 : DirectOpenCl(device.name(), kOpenClChurn));
   double rounds = 16;
   for (int trial = 0; trial < 8; ++trial) {
     ENCKE_ASSIGN(const double seconds, direct(static_cast<int32_t>(rounds), 20));
@@ -97,7 +97,7 @@ absl::Status Measure(client::Client& pool, const client::Kernel& kernel, const v
   Churn churn(pool, kernel, device.id(), static_cast<int32_t>(rounds));
   ENCKE_TRY(churn.Time(20, /*one_job=*/false).status());
   std::array<std::vector<double>, 3> seconds;
-  for (int turn = 0; turn < effort.turns; ++turn) {
+  for (int repetition = 0; repetition < effort.repetitions; ++repetition) {
     ENCKE_ASSIGN(seconds[0].emplace_back(), direct(static_cast<int32_t>(rounds), effort.launches));
     ENCKE_ASSIGN(seconds[1].emplace_back(), churn.Time(effort.launches, /*one_job=*/true));
     ENCKE_ASSIGN(seconds[2].emplace_back(), churn.Time(effort.launches, /*one_job=*/false));
@@ -106,8 +106,8 @@ absl::Status Measure(client::Client& pool, const client::Kernel& kernel, const v
                effort.launches);
   const std::array ways = {"launched directly", "one job with Repeat", "a job for each"};
   for (size_t way = 0; way < ways.size(); ++way) {
-    // A host's speed drifts, so each turn is compared only with its own direct launches.
-    std::vector<double> paces(effort.turns);
+    // A host's speed drifts, so each repetition is compared only with its own direct launches.
+    std::vector<double> paces(effort.repetitions);
     std::ranges::transform(seconds[0], seconds[way], paces.begin(), std::divides());
     absl::PrintF("  %-20s %5.0f us each, %3.0f%% of the direct pace\n", ways[way],
                  1e6 * MedianOf(seconds[way]) / effort.launches, 100 * MedianOf(paces));
@@ -119,7 +119,8 @@ absl::Status MeasureAll(Effort effort) {
   ENCKE_ASSIGN(LocalPool local, LocalPool::Start({.program = InstallPrefix() / "bin/encke"}));
   ENCKE_TRY(local.StartWorker("host"));
   ENCKE_ASSIGN(client::Client pool, client::Client::Connect(local.client_options()));
-  // Both, whatever the devices, since the GPU bundle records the reader's answers on another host.
+  // Load both kernels whatever the devices are: tests/gpu/pack records the reader's answers on a
+  // host that may have no GPU.
   ENCKE_ASSIGN(const auto for_opencl, pool.Load({.path = "churn.cl", .text = kOpenClChurn}));
   ENCKE_ASSIGN(const auto for_cuda, pool.Load({.path = "churn.cu", .text = kCudaChurn}));
   ENCKE_ASSIGN(const std::vector<v1::Device> devices, pool.ListDevices());

@@ -1,41 +1,22 @@
-#include "executor/cuda/backend.h"
-
+// The CUDA executor program: its Backend, which opens a GPU and builds kernels for it.
 #include "base/status.h"
 #include "executor/cuda/compiler.h"
 #include "executor/cuda/kernel.h"
-#include "executor/cuda/prebuilt.h"
 #include "executor/failure.h"
+#include "executor/serve.h"
 
 namespace encke::cuda {
 namespace {
-
-// Holds the GPU's primary context, and makes it current on this thread.
-class Context {
- public:
-  Context(const Driver& driver, int device) : driver_(driver), device_(device) {}
-  Context(const Context&) = delete;
-  Context& operator=(const Context&) = delete;
-  ~Context() {
-    if (handle_ != nullptr) driver_.context_release(device_);
-  }
-
-  absl::Status Enter() {
-    ENCKE_TRY(driver_.Check(driver_.context_retain(&handle_, device_), "opening the GPU"));
-    return driver_.Check(driver_.context_set_current(handle_), "opening the GPU");
-  }
-
- private:
-  const Driver& driver_;
-  int device_;
-  CUctx_st* handle_ = nullptr;
-};
 
 class Backend final : public executor::Backend {
  public:
   Backend(const Driver& driver, Device device) : driver_(driver), device_(std::move(device)) {}
 
   absl::Status Open() {
-    ENCKE_TRY(context_.Enter());
+    CUctx_st* context = nullptr;
+    ENCKE_TRY(driver_.Check(driver_.context_retain(&context, device_.handle), "opening the GPU"));
+    context_.reset(context, [this](CUctx_st*) { driver_.context_release(device_.handle); });
+    ENCKE_TRY(driver_.Check(driver_.context_set_current(context), "opening the GPU"));
     for (EventHandle* handle : {&gpu_.launched, &gpu_.finished}) {
       CUevent_st* event = nullptr;
       ENCKE_TRY(driver_.Check(driver_.event_create(&event, kEventDefault), "making an event"));
@@ -46,15 +27,15 @@ class Backend final : public executor::Backend {
 
   std::string Identity() const override {
     if (!device_.nvrtc.ok()) return "";
-    // NVRTC's version leaves out its patch level, which the file's size stands for.
+    // NVRTC's version leaves out the patch level, so the library's size stands in for it.
     const std::filesystem::path& library = device_.nvrtc->library;
     std::error_code ignored;
     return absl::StrCat(device_.runtime().SerializeAsString(), library.string(), " ",
                         std::filesystem::file_size(library, ignored));
   }
 
-  absl::StatusOr<std::unique_ptr<executor::Kernel>> Compile(
-      const v1::Program& program, const std::filesystem::path& /*scratch*/) override {
+  executor::KernelOrError Compile(const v1::Program& program,
+                                  const std::filesystem::path& /*scratch*/) override {
     if (!device_.nvrtc.ok()) {
       return executor::Failed(v1::Failure::BUILD, device_.nvrtc.status().message());
     }
@@ -62,15 +43,14 @@ class Backend final : public executor::Backend {
     return MakeKernel(gpu_, program, std::move(binary));
   }
 
-  absl::StatusOr<std::unique_ptr<executor::Kernel>> Load(const v1::Program& program,
-                                                         const std::string& exported) override {
+  executor::KernelOrError Load(const v1::Program& program, const std::string& exported) override {
     ENCKE_ASSIGN(Binary binary, Binary::Parse(exported));
     return MakeKernel(gpu_, program, std::move(binary));
   }
 
-  absl::StatusOr<std::unique_ptr<executor::Kernel>> Adopt(const v1::Program& program,
-                                                          absl::string_view module) override {
-    ENCKE_ASSIGN(Binary binary, Prebuilt(program, module));
+  executor::KernelOrError LoadPrebuilt(const v1::Program& program,
+                                       absl::string_view module) override {
+    ENCKE_ASSIGN(Binary binary, ReadPrebuilt(program, module));
     return MakeKernel(gpu_, program, std::move(binary));
   }
 
@@ -82,21 +62,16 @@ class Backend final : public executor::Backend {
 
   uint64_t memory_bytes() const override { return device_.description.memory_bytes(); }
 
-  void Rest() override { memory_.Release(); }
+  void ReleaseSpareMemory() override { memory_.Release(); }
 
  private:
   Driver driver_;
   Device device_;
-  Context context_{driver_, device_.handle};
+  // The GPU's primary context, which must outlive the members below.
+  std::shared_ptr<CUctx_st> context_;
   DeviceMemory memory_{driver_};
-  Gpu gpu_{driver_,
-           device_,
-           memory_,
-           {nullptr, driver_.event_destroy},
-           {nullptr, driver_.event_destroy}};
+  Gpu gpu_{driver_, device_, memory_};
 };
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<executor::Backend>> OpenBackend(size_t device_index) {
   ENCKE_ASSIGN(const Driver driver, Driver::Load());
@@ -106,4 +81,10 @@ absl::StatusOr<std::unique_ptr<executor::Backend>> OpenBackend(size_t device_ind
   return backend;
 }
 
+}  // namespace
 }  // namespace encke::cuda
+
+int main(int argc, char** argv) {
+  encke::executor::Main({.discover = encke::cuda::Discover, .open = encke::cuda::OpenBackend},
+                        {argv, argv + argc});
+}

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <memory>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
@@ -23,7 +23,7 @@ namespace {
 
 using executor::Failed;
 
-// Users write options as on a command line. NVRTC takes each alone, with its value after a "=".
+// Users write options as on a command line. NVRTC takes each separately, as OPTION=VALUE.
 std::vector<std::string> UserOptions(const v1::Program& program) {
   std::vector<std::string> options;
   for (const absl::string_view word : absl::StrSplit(absl::StrJoin(program.build_options(), " "),
@@ -42,7 +42,7 @@ absl::Status CheckNvrtc(int code, absl::string_view doing) {
   return Failed(v1::Failure::BUILD, absl::StrCat(doing, " failed with NVRTC error ", code));
 }
 
-// Compiles one program, as often as it takes to find its entry.
+// Compiles one program, more than once if that is needed to find its entry point.
 class Compiler {
  public:
   Compiler(const Nvrtc& nvrtc, int architecture, const v1::Program& program)
@@ -56,22 +56,22 @@ class Compiler {
   absl::StatusOr<Binary> Compile() {
     const std::string& entry = program_.entry();
     if (entry.empty() || entry.starts_with("_Z")) {
-      ENCKE_ASSIGN(Binary binary, Translate(""));
+      ENCKE_ASSIGN(Binary binary, CompileOnce(""));
       binary.function = entry.empty() && kernels_.size() == 1 ? kernels_[0] : entry;
       if (Has(binary.function)) return binary;
       if (entry.empty()) return NoSuchKernel("");
     }
     // Naming a template's instance is what makes the compiler emit it.
     const std::string expression = NameInSource(entry);
-    absl::StatusOr<Binary> binary = Translate(expression);
+    absl::StatusOr<Binary> binary = CompileOnce(expression);
     if (binary.ok()) {
       const bool other_overload = entry != expression && binary->function != entry;
       return Has(binary->function) && !other_overload ? binary : NoSuchKernel("");
     }
     if (!absl::StrContains(log_, absl::StrCat("nv_mangled_name ", expression, "\n"))) return binary;
-    // The name is wrong, unless errors in the source hid it.
+    // The entry's name is wrong, unless errors in the source hid the kernel.
     const std::string log = log_;
-    ENCKE_TRY(Translate("").status());
+    ENCKE_TRY(CompileOnce("").status());
     return NoSuchKernel(log);
   }
 
@@ -89,8 +89,8 @@ class Compiler {
     return executor::NoSuchKernel(program_.entry(), shown, log);
   }
 
-  // Sets `log_`, and on success `kernels_`. With no `expression` the function is left unset.
-  absl::StatusOr<Binary> Translate(const std::string& expression) {
+  // Sets `log_`, and on success `kernels_`. With no `expression`, Binary::function is left empty.
+  absl::StatusOr<Binary> CompileOnce(const std::string& expression) {
     ENCKE_ASSIGN(NvrtcProgram * unit, Create());
     const absl::Cleanup destroy = [&] { nvrtc_.destroy(&unit); };
     Binary binary;
@@ -154,7 +154,7 @@ class Compiler {
     return Failed(v1::Failure::BUILD, "the kernel did not compile", log_);
   }
 
-  // Empty if there is none.
+  // Reads the log or the CUBIN. Empty if there is none.
   static std::string Fetch(NvrtcProgram* unit, int (*get_size)(NvrtcProgram*, size_t*),
                            int (*get)(NvrtcProgram*, char*)) {
     size_t size = 0;
@@ -186,7 +186,7 @@ std::string NameInSource(const std::string& symbol) {
   return std::string(name);
 }
 
-// A line for the function and two for each symbol, a zero byte, and the CUBIN.
+// The format is a line for the function, two lines for each symbol, a zero byte, and the CUBIN.
 std::string Binary::Serialize() const {
   std::string names = function;
   for (const auto& [name, lowered] : symbols) absl::StrAppend(&names, "\n", name, "\n", lowered);
@@ -204,6 +204,21 @@ absl::StatusOr<Binary> Binary::Parse(const std::string& serialized) {
 
 absl::StatusOr<Binary> Compile(const Nvrtc& nvrtc, int architecture, const v1::Program& program) {
   return Compiler(nvrtc, architecture, program).Compile();
+}
+
+absl::StatusOr<Binary> ReadPrebuilt(const v1::Program& program, absl::string_view module) {
+  module = absl::StripPrefix(module, "\xEF\xBB\xBF");
+  ENCKE_ASSIGN(const CubinContents contents, ReadModule(module));
+  const auto tight = [](const std::string& name) { return absl::StrReplaceAll(name, {{" ", ""}}); };
+  const std::string& entry = program.entry();
+  std::vector<std::string> matches;
+  for (const std::string& kernel : contents.kernels) {
+    if (entry.empty() || kernel == entry || tight(NameInSource(kernel)) == tight(entry)) {
+      matches.push_back(kernel);
+    }
+  }
+  if (matches.size() != 1) return executor::NoSuchKernel(entry, contents.kernels);
+  return Binary{.function = matches[0], .cubin = std::string(module)};
 }
 
 }  // namespace encke::cuda

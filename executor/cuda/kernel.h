@@ -1,30 +1,26 @@
 // Launches CUDA kernels.
 #pragma once
 
-#include <memory>
-
+#include "executor/backend.h"
 #include "executor/cuda/compiler.h"
 #include "executor/cuda/device_memory.h"
 #include "executor/cuda/devices.h"
-#include "executor/backend.h"
 
 namespace encke::cuda {
 
-// An open GPU, which its kernels share. They go to the default stream.
+// An open GPU, which its kernels share. Kernels are launched on the default stream.
 struct Gpu {
   const Driver& driver;
   const Device& device;
   DeviceMemory& memory;
   // Recorded before and after a job's launches.
-  EventHandle launched;
-  EventHandle finished;
+  EventHandle launched{nullptr, driver.event_destroy};
+  EventHandle finished{nullptr, driver.event_destroy};
 };
 
-absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Gpu& gpu,
-                                                             const v1::Program& program,
-                                                             Binary binary);
+executor::KernelOrError MakeKernel(const Gpu& gpu, const v1::Program& program, Binary binary);
 
-// As executor::Backend::Run.
+// Implements executor::Backend::Run.
 absl::StatusOr<executor::RunTimes> RunSchedule(const Gpu& gpu, const executor::Schedule& schedule,
                                                std::span<executor::HostBuffer> buffers,
                                                executor::Reporter& reporter);

@@ -44,11 +44,11 @@ class Kernel final : public executor::Kernel {
         program_(std::move(built)),
         kernel_(std::move(kernel)),
         parameters_(std::move(parameters)),
-        max_group_size_(
-            Fact<size_t>(CL_KERNEL_WORK_GROUP_SIZE).value_or(device.runtime().max_group_size())),
-        // Asked before any argument is set, since those would count too.
-        static_local_bytes_(Fact<cl_ulong>(CL_KERNEL_LOCAL_MEM_SIZE).value_or(0)),
-        required_local_(Fact<Sizes>(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)) {
+        max_group_size_(WorkGroupInfo<size_t>(CL_KERNEL_WORK_GROUP_SIZE)
+                            .value_or(device.runtime().max_group_size())),
+        // Queried before any argument is set, since local arguments would be counted too.
+        static_local_bytes_(WorkGroupInfo<cl_ulong>(CL_KERNEL_LOCAL_MEM_SIZE).value_or(0)),
+        required_local_(WorkGroupInfo<Sizes>(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)) {
     if (required_local_ == Sizes{}) required_local_.reset();
   }
 
@@ -63,7 +63,7 @@ class Kernel final : public executor::Kernel {
     return binary;
   }
 
-  // Checks a step before anything of its job has run.
+  // Checks a step and creates what it needs, before any part of its job has run.
   absl::StatusOr<Prepared> Prepare(const executor::Schedule::Step& step,
                                    std::span<const HostBuffer> buffers) const {
     const v1::Call& call = *step.call;
@@ -73,7 +73,7 @@ class Kernel final : public executor::Kernel {
     }
     ENCKE_TRY(CheckLocalMemory(call));
     Prepared prepared;
-    ENCKE_ASSIGN(prepared.geometry, Fit(call.launch()));
+    ENCKE_ASSIGN(prepared.geometry, ResolveGeometry(call.launch()));
     ENCKE_ASSIGN(prepared.extras, Extras::For(device_, extras_, call));
     for (int position = 0; position < call.bindings_size(); ++position) {
       const v1::Binding& binding = call.bindings(position);
@@ -90,7 +90,7 @@ class Kernel final : public executor::Kernel {
     return prepared;
   }
 
-  // Notes that the kernel is launched so, and tells whether the runtime will compile for it.
+  // Records the launch's shape, and returns whether the runtime will have to compile for it.
   bool CompilesFor(const Geometry& geometry) {
     if (shapes_.size() == kMaxShapes) shapes_.clear();
     return device_.compiles_at_launch && shapes_.insert(ShapeOf(geometry)).second;
@@ -139,11 +139,11 @@ class Kernel final : public executor::Kernel {
   }
 
   template <typename T>
-  std::optional<T> Fact(cl_kernel_work_group_info name) const {
+  std::optional<T> WorkGroupInfo(cl_kernel_work_group_info name) const {
     return Query<T>(clGetKernelWorkGroupInfo, kernel_.get(), device_.id, name);
   }
 
-  absl::StatusOr<Geometry> Fit(const v1::Launch& launch) const {
+  absl::StatusOr<Geometry> ResolveGeometry(const v1::Launch& launch) const {
     ENCKE_ASSIGN(Geometry geometry, executor::ReadGeometry(launch));
     if (!geometry.local) geometry.local = required_local_;
     if (!geometry.local && schema::MayHaveTooManyGroups(launch, device_.runtime())) {
@@ -160,10 +160,9 @@ class Kernel final : public executor::Kernel {
     return geometry;
   }
 
-  // Some runtimes abort on too much, and others blame it on resources in general.
+  // Given too much local memory, some runtimes abort and others report only a lack of resources.
   absl::Status CheckLocalMemory(const v1::Call& call) const {
-    uint64_t total_bytes = static_local_bytes_;
-    total_bytes = SaturatingAdd(total_bytes, call.launch().shared_bytes());
+    uint64_t total_bytes = SaturatingAdd(static_local_bytes_, call.launch().shared_bytes());
     for (const v1::Binding& binding : call.bindings()) {
       total_bytes = SaturatingAdd(total_bytes, binding.local_bytes());
     }
@@ -182,7 +181,6 @@ class Kernel final : public executor::Kernel {
   uint64_t max_group_size_;
   uint64_t static_local_bytes_;
   std::optional<Sizes> required_local_;
-  // Those that have been launched.
   std::set<Shape> shapes_;
 };
 
@@ -232,16 +230,14 @@ absl::StatusOr<RunTimes> RunSchedule(const Device& device, const executor::Sched
   if (compiled) {
     times.build = std::max(0.0, SecondsSince(start) - times.run - times.transfer);
   } else {
-    // The gaps between short launches hold the device too.
+    // The device is also occupied during the gaps between short launches.
     times.run = commands.span_seconds();
   }
   return times;
 }
 
-absl::StatusOr<std::unique_ptr<executor::Kernel>> MakeKernel(const Device& device,
-                                                             const v1::Program& program,
-                                                             ProgramHandle built,
-                                                             const std::string& name) {
+executor::KernelOrError MakeKernel(const Device& device, const v1::Program& program,
+                                   ProgramHandle built, const std::string& name) {
   cl_int code = CL_SUCCESS;
   KernelHandle kernel(clCreateKernel(built.get(), name.c_str(), &code));
   ENCKE_TRY(Check(code, "creating the kernel"));

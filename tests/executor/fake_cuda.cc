@@ -54,7 +54,7 @@ struct CUctx_st {};
 struct CUstream_st {};
 
 struct CUevent_st {
-  // How much of the streams' work comes before it.
+  // The number of queued operations that come before this event.
   size_t after = 0;
   std::chrono::steady_clock::time_point recorded;
 };
@@ -94,7 +94,7 @@ struct State {
   Address next_address = Address{1} << 60;
   std::map<Address, std::vector<char>> memory;
   std::map<const char*, std::vector<char>> pinned;
-  // The streams' work that is yet to be done, and how much has been.
+  // The queued operations that have yet to run, and the number that have run.
   std::deque<std::function<void()>> queued;
   size_t done = 0;
 };
@@ -122,7 +122,7 @@ std::string Setting(const char* name, const char* otherwise) {
 
 size_t MemoryBytes() { return std::stoull(Setting("FAKE_CUDA_MEMORY", "1073741824")); }
 
-std::string PlannedFault(const std::string& function) {
+std::string InjectedFault(const std::string& function) {
   std::ifstream file(Setting("FAKE_CUDA_FAULTS", ""));
   for (std::string line; std::getline(file, line);) {
     std::string name;
@@ -136,13 +136,13 @@ std::string PlannedFault(const std::string& function) {
 
 enum class Needs { kNothing, kDriver, kContext };
 
-// What a call returns before it looks at its arguments.
+// The error that a call returns regardless of its arguments, or 0.
 int Enter(const std::string& symbol, Needs needs) {
   if (needs != Needs::kNothing && !state.initialised) return kNotInitialized;
   if (needs == Needs::kContext && state.current == nullptr) return kInvalidContext;
   if (needs == Needs::kContext && state.sticky_error != kSuccess) return state.sticky_error;
   std::string fault;
-  while ((fault = PlannedFault(symbol.substr(0, symbol.find('_')))) == "hang") {
+  while ((fault = InjectedFault(symbol.substr(0, symbol.find('_')))) == "hang") {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   const int code = static_cast<int>(std::strtol(fault.c_str(), nullptr, 10));
@@ -325,7 +325,7 @@ int cuDriverGetVersion(int* version) {
   return kSuccess;
 }
 
-// NVRTC asks for this to reach the driver's own cache, and does without.
+// NVRTC calls this to reach the driver's own cache, and works without it.
 int cuGetExportTable(const void** table, const Uuid* /*id*/) {
   *table = nullptr;
   return kInvalidValue;
