@@ -11,7 +11,7 @@
 namespace encke {
 namespace {
 
-// Then a line with the pool's id, and a line "BUFFER POOL" for each buffer of another, and "end".
+// After this line come the pool's id, a line "BUFFER POOL" for each foreign buffer, and "end".
 constexpr absl::string_view kOwnersFormat = "encke-owners 1\n";
 constexpr char kUnknownPool[] = "unknown";
 
@@ -26,7 +26,7 @@ BufferOwners::BufferOwners(std::filesystem::path file)
   pool_ = lines[0];
   for (size_t i = 1; i < lines.size(); ++i) {
     const std::pair<std::string, std::string> entry = absl::StrSplit(lines[i], ' ');
-    others_.insert(entry);
+    other_pools_.insert(entry);
   }
 }
 
@@ -36,31 +36,31 @@ absl::Status BufferOwners::Join(const std::vector<std::string>& pool_ids,
   const std::lock_guard lock(mutex_);
   joined_ = pool == pool_;
   if (joined_) return absl::OkStatus();
-  std::map<std::string, std::string> others;
+  std::map<std::string, std::string> other_pools;
   std::string text = absl::StrCat(kOwnersFormat, pool, "\n");
   for (const std::string& buffer : list()) {
-    const auto known = others_.find(buffer);
-    const std::string& owner = known == others_.end() ? pool_ : known->second;
+    const auto known = other_pools_.find(buffer);
+    const std::string& owner = known == other_pools_.end() ? pool_ : known->second;
     if (std::ranges::count(pool_ids, owner) > 0) continue;
-    others[buffer] = owner;
+    other_pools[buffer] = owner;
     absl::StrAppend(&text, buffer, " ", owner, "\n");
   }
   ENCKE_TRY(WriteFileDurably(file_, text + "end\n"));
   joined_ = true;
   pool_ = pool;
-  others_ = std::move(others);
+  other_pools_ = std::move(other_pools);
   return absl::OkStatus();
 }
 
 bool BufferOwners::IsForeign(const std::string& buffer) const {
   const std::lock_guard lock(mutex_);
-  return !joined_ || others_.contains(buffer);
+  return !joined_ || other_pools_.contains(buffer);
 }
 
 bool BufferOwners::IsAnotherPools(const std::string& buffer) const {
   const std::lock_guard lock(mutex_);
-  const auto found = others_.find(buffer);
-  return found != others_.end() && found->second != kUnknownPool;
+  const auto found = other_pools_.find(buffer);
+  return found != other_pools_.end() && found->second != kUnknownPool;
 }
 
 }  // namespace encke

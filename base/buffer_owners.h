@@ -1,5 +1,5 @@
-// Which pool each buffer in a node's folder belongs to. A node deletes the buffers that its pool
-// does not know, and without this record it would delete all of them on meeting another pool.
+// Records which pool each buffer in a node's folder belongs to. A node deletes the buffers that its
+// pool does not know, so without this record it would delete them all on joining another pool.
 #pragma once
 
 #include <filesystem>
@@ -13,29 +13,29 @@
 
 namespace encke {
 
-// Thread-safe. The file changes only when the node meets another pool.
+// Thread-safe. The file is rewritten only when the node joins a different pool.
 class BufferOwners {
  public:
   // If the file is missing or damaged, the buffers that are there now belong to no known pool.
   explicit BufferOwners(std::filesystem::path file);
 
-  // Buffers that come from now on are this pool's, which has all of these ids. `list` gives the
-  // buffers that the node has now. Returns once that is on disk.
+  // Durably records that buffers stored from now on belong to the pool that is known by all of
+  // `pool_ids`. `list` returns the buffers that the node has now.
   absl::Status Join(const std::vector<std::string>& pool_ids,
                     absl::FunctionRef<std::vector<std::string>()> list);
-  // Whether it may be another pool's, as every buffer may be before a Join.
+  // Whether the buffer may belong to another pool. Before the first Join, every buffer may.
   bool IsForeign(const std::string& buffer) const;
-  // Whether it is known to be.
+  // Whether the buffer is known to belong to another pool.
   bool IsAnotherPools(const std::string& buffer) const;
 
  private:
   const std::filesystem::path file_;
   mutable std::mutex mutex_;
   bool joined_ = false;
-  // Of every buffer but the `others_`.
+  // The pool that owns every buffer that is not in `other_pools_`.
   std::string pool_;
-  // By buffer.
-  std::map<std::string, std::string> others_;
+  // Maps a buffer's name to the id of the pool that owns it.
+  std::map<std::string, std::string> other_pools_;
 };
 
 }  // namespace encke

@@ -82,7 +82,7 @@ absl::Status Channel::SendBytes(std::span<const char> bytes, absl::Time deadline
       rights->cmsg_type = SCM_RIGHTS;
       std::memcpy(CMSG_DATA(rights), descriptors.data(), descriptors.size_bytes());
     }
-    // The sandbox refuses sendmsg, since a descriptor in flight is out of its supervisor's sight.
+    // The sandbox forbids sendmsg, because its supervisor cannot track a descriptor in flight.
     constexpr int kFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
     const ssize_t count = descriptors.empty() ? send(fd(), bytes.data(), bytes.size(), kFlags)
                                               : sendmsg(fd(), &header, kFlags);

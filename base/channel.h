@@ -15,9 +15,9 @@
 
 namespace encke {
 
-// Messages are framed as in base/framing.h. A peer that has gone is
-// UNAVAILABLE, and a missed deadline DEADLINE_EXCEEDED; after either the channel is useless.
-// One thread may send while another receives.
+// Messages are framed as in base/framing.h. A closed connection gives UNAVAILABLE and a missed
+// deadline DEADLINE_EXCEEDED; after either, the channel cannot be used. One thread may send while
+// another receives.
 class Channel {
  public:
   // The most descriptors that Linux passes at once.
@@ -39,7 +39,7 @@ class Channel {
   absl::Status ReceiveBytes(std::span<char> bytes, absl::Time deadline,
                             std::vector<Fd>* descriptors = nullptr);
 
-  // Makes every wait on this channel end, on any thread.
+  // Ends every wait on this channel. Safe from any thread.
   void Interrupt() const;
 
   int fd() const { return socket_.get(); }

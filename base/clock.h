@@ -4,7 +4,7 @@
 
 namespace encke {
 
-// The wall time at which the process started, plus the steady time since. It never steps, so it
+// The wall time at which the process started, plus the monotonic time since. It never jumps, so it
 // serves for deadlines, and is close enough to the wall clock for stored timestamps.
 absl::Time Now();
 

@@ -44,7 +44,7 @@ absl::Status ProbeDiskRoom(const std::filesystem::path& folder) {
   if (file && fallocate(file.get(), 0, 0, static_cast<off_t>(LeastFreeBytes(disk))) == 0) {
     return absl::OkStatus();
   }
-  // Any other error means that the file system lacks one of the two calls.
+  // Any other error means that the file system lacks O_TMPFILE or fallocate.
   return errno == ENOSPC || errno == EDQUOT ? DiskIsFull(folder) : CheckDiskRoom(folder);
 }
 

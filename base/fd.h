@@ -1,4 +1,4 @@
-// File descriptors.
+// An owning file descriptor, and helpers that wait on, read and write descriptors.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,6 @@
 
 namespace encke {
 
-// Owns a descriptor.
 class Fd {
  public:
   Fd() = default;
@@ -32,7 +31,7 @@ class Fd {
 // Waits for poll(2) `events` on `fd`. DEADLINE_EXCEEDED if none came.
 absl::Status AwaitFd(int fd, int16_t events, absl::Time deadline);
 
-// Fill or write all of `bytes`. Reading past the end of the file is DATA_LOSS.
+// These read or write all of `bytes`. Reading past the end of the file is DATA_LOSS.
 absl::Status ReadAt(int fd, uint64_t offset, std::span<char> bytes);
 absl::Status WriteAt(int fd, uint64_t offset, std::span<const char> bytes);
 

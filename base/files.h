@@ -1,4 +1,4 @@
-// Whole files and folders.
+// Reads and atomically replaces whole files, and makes private and temporary folders.
 #pragma once
 
 #include <cstdint>
@@ -28,7 +28,7 @@ class PendingFile {
 
   int fd() const { return fd_.get(); }
   absl::Status Commit();
-  // Commits, and returns once the bytes and the name would survive a power cut.
+  // Commits, and returns once the content and the name would survive a power failure.
   absl::Status CommitDurably();
 
  private:
@@ -39,13 +39,13 @@ class PendingFile {
   Fd fd_;
 };
 
-// Readers see the old content or the new, never a part.
+// Replaces the file atomically: readers see the old content or the new, never a part.
 absl::Status WriteFile(const std::filesystem::path& path, absl::string_view content);
-// The same, and it returns once the file would survive a power cut.
+// Like WriteFile, but returns only once the file would survive a power failure.
 absl::Status WriteFileDurably(const std::filesystem::path& path, absl::string_view content,
                               mode_t mode = kAnyoneMayUse);
 
-// Returns once the names in the folder would survive a power cut.
+// Returns once the folder's entries would survive a power failure.
 absl::Status SyncFolder(const std::filesystem::path& path);
 
 // Makes a folder and its parents. A new folder is open to its owner only.

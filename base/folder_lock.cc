@@ -24,24 +24,24 @@
 namespace encke {
 namespace {
 
-// It is never removed, or two processes could each lock a file of that name.
+// The lock file is never removed, or two processes could each lock a different file of that name.
 constexpr char kLockFile[] = "lock";
 constexpr char kHolderFile[] = "holder";
 constexpr char kHolderFormat[] = "encke-holder 1";
 
-// The file has one line for its format, and then one for each of these.
+// The content of the holder file: one line that names the format, and then one for each field.
 struct Holder {
   std::string host;
   pid_t process = 0;
-  // Tells apart two hosts of one name.
-  std::string spec;
-  // The same for processes that see one mount under one running kernel, and so each other's locks.
+  // A digest of /etc/machine-id, which tells apart two hosts with the same name.
+  std::string machine_id;
+  // The boot id and the device number. Processes for which these are equal see each other's locks.
   std::string mount;
   bool shares_locks = false;
 
   std::string Format() const {
-    return absl::StrCat(kHolderFormat, "\n", host, "\n", process, "\n", spec, "\n", mount, "\n",
-                        shares_locks ? "shared-locks" : "local-locks", "\n");
+    return absl::StrCat(kHolderFormat, "\n", host, "\n", process, "\n", machine_id, "\n", mount,
+                        "\n", shares_locks ? "shared-locks" : "local-locks", "\n");
   }
   std::string Describe() const {
     return absl::StrCat("process ", process, " on ", Printable(host));
@@ -62,26 +62,26 @@ std::optional<Holder> ReadHolder(const std::filesystem::path& folder) {
 Holder ThisProcess(const std::filesystem::path& path, const Fd& folder, bool has_locks) {
   std::array<char, HOST_NAME_MAX + 1> host{};
   gethostname(host.data(), HOST_NAME_MAX);
-  struct stat facts {};
-  fstat(folder.get(), &facts);
+  struct stat attributes {};
+  fstat(folder.get(), &attributes);
   const std::string boot = ReadFile("/proc/sys/kernel/random/boot_id", kKiB).value_or(RandomId());
   const std::string mounts = ReadFile("/proc/self/mountinfo", 64 * kMiB).value_or("");
   std::error_code error;
   return {.host = host.data(),
           .process = getpid(),
-          .spec = Digest(ReadFile("/etc/machine-id", kKiB).value_or("")),
-          .mount = absl::StrCat(absl::StripAsciiWhitespace(boot), " ", facts.st_dev),
+          .machine_id = Digest(ReadFile("/etc/machine-id", kKiB).value_or("")),
+          .mount = absl::StrCat(absl::StripAsciiWhitespace(boot), " ", attributes.st_dev),
           .shares_locks =
               has_locks && LocksReachAllHosts(mounts, std::filesystem::canonical(path, error))};
 }
 
-// For a process that has been granted the locks.
+// Whether the process in the holder file is known to have ended. `self` has just got the locks.
 bool HasEnded(const std::optional<Holder>& holder, const Holder& self) {
   // A crash, or a full disk, has cut the file short.
   if (!holder) return self.shares_locks;
   if (holder->mount == self.mount || (holder->shares_locks && self.shares_locks)) return true;
-  if (holder->host != self.host || holder->spec != self.spec) return false;
-  // This host has started again since, or has mounted the folder a second time.
+  if (holder->host != self.host || holder->machine_id != self.machine_id) return false;
+  // This host has rebooted since the file was written, or has mounted the folder a second time.
   const auto boot = [](const Holder& of) { return of.mount.substr(0, of.mount.find(' ')); };
   return boot(*holder) != boot(self) || (kill(holder->process, 0) != 0 && errno == ESRCH);
 }
@@ -110,7 +110,7 @@ absl::StatusOr<bool> LockFile(const std::filesystem::path& path, const Fd& file)
   return SystemError("cannot lock ", (path / kLockFile).string());
 }
 
-// O_EXCL is atomic on NFS from version 3, whatever becomes of locks.
+// O_EXCL is atomic on NFS from version 3, even where locks do not work.
 absl::Status WriteHolder(const std::filesystem::path& path, const Fd& folder, const Holder& self) {
   const auto create = [&] {
     return openat(folder.get(), kHolderFile, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

@@ -1,4 +1,4 @@
-// Gives a folder to one process, even if several hosts share it.
+// Gives one process exclusive use of a folder, even if several hosts share the folder.
 #pragma once
 
 #include <filesystem>
@@ -9,15 +9,14 @@
 
 namespace encke {
 
-// Three things hold the folder:
-//  - flock on the folder itself, which Linux keeps to this host;
-//  - fcntl's lock on the file `lock` in it, which NFS passes to its server;
-//  - the file `holder`, which names the process. Where a mount keeps locks to each host, or has
-//  none,
-//    only that file keeps other hosts out, so after a crash only the same host may replace it.
+// The lock has three parts:
+//  - flock on the folder itself, which excludes only processes on this host;
+//  - an fcntl lock on the file `lock` in the folder, which NFS passes to its server;
+//  - the file `holder`, which names the process. If a mount has no locks, or only local ones, this
+//    file alone keeps other hosts out, so after a crash only the same host may replace it.
 class FolderLock {
  public:
-  // Makes the folder if need be. If it is held, FAILED_PRECONDITION says by whom.
+  // Makes the folder if it is missing. If it is locked, FAILED_PRECONDITION names the holder.
   static absl::StatusOr<FolderLock> Acquire(const std::filesystem::path& path);
   FolderLock(FolderLock&&) = default;
   ~FolderLock();

@@ -1,7 +1,7 @@
 #include "base/ids.h"
 
 #ifdef __x86_64__
-// The same functions, with the widest vectors that this processor has in place of SSE2.
+// The same functions as in xxhash.h, but using the processor's widest vectors instead of SSE2.
 #include <xxh_x86dispatch.h>
 #else
 #include <xxhash.h>
@@ -29,7 +29,7 @@ bool IsRandomId(absl::string_view text) {
 
 std::string RandomBytes(size_t count) {
   std::string bytes(count, '\0');
-  // It fails only on a kernel from before 2014, where no name or secret would be safe.
+  // This fails only on a Linux kernel from before 2014, where no id or secret would be safe.
   if (getentropy(bytes.data(), count) != 0) std::abort();
   return bytes;
 }

@@ -1,4 +1,4 @@
-// Random names, and names for content.
+// Random ids, content hashes, and the rule for names that users choose.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 
 namespace encke {
 
-// Up to 256 unguessable bytes.
+// Returns `count` unguessable bytes. `count` is at most 256.
 std::string RandomBytes(size_t count);
 
 // 80 unguessable bits as 16 lower-case letters and digits.

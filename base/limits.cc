@@ -22,7 +22,7 @@ absl::Status Limit::Set(absl::string_view text) {
     return Invalid("'", text, "' is not a whole number");
   }
   if (amount == 0) return Invalid("it must be above 0");
-  if (amount > most_) return Invalid("it can be at most ", Format(most_));
+  if (amount > maximum_) return Invalid("it can be at most ", Format(maximum_));
   value_ = amount;
   return absl::OkStatus();
 }
@@ -39,7 +39,7 @@ std::string Limit::Describe() const {
 
 absl::Status Limit::Check(absl::string_view what, uint64_t amount, absl::string_view remedy) const {
   if (amount <= value_) return absl::OkStatus();
-  // Rounding could make it read as the limit itself.
+  // If rounding would make the amount read as equal to the limit, the exact amount is shown.
   const std::string shown =
       Format(amount) == Format(value_) ? absl::StrCat(amount, " bytes") : Format(amount);
   return absl::ResourceExhaustedError(
@@ -53,25 +53,25 @@ uint64_t Limits::DefaultTasks() {
 }
 
 absl::Status Limits::Set(absl::string_view name, absl::string_view text, Roles roles) {
-  std::vector<Limit*> own;
+  std::vector<Limit*> enforced;
   if (roles.broker) {
-    own = {&source_bytes,      &header_bytes,      &source_files,      &include_depth,
-           &read_time,         &read_memory,       &arguments,         &tuple_bytes,
-           &user_jobs,         &user_space_bytes,  &user_buffer_bytes, &user_streams,
-           &user_waits,        &user_unread_bytes, &user_wait_bytes,   &request_fields,
-           &search_fields,     &user_job_waits,    &user_holders,      &user_new_kernels,
-           &user_kernel_waits, &user_store_files,  &user_transfers};
+    enforced = {&source_bytes,      &header_bytes,      &source_files,      &include_depth,
+                &read_time,         &read_memory,       &arguments,         &tuple_bytes,
+                &user_jobs,         &user_space_bytes,  &user_buffer_bytes, &user_streams,
+                &user_waits,        &user_unread_bytes, &user_wait_bytes,   &request_fields,
+                &search_fields,     &user_job_waits,    &user_holders,      &user_new_kernels,
+                &user_kernel_waits, &user_store_files,  &user_transfers};
   }
   if (roles.worker) {
-    own.insert(own.end(),
-               {&build_time, &build_memory, &printf_bytes, &tasks, &disk_bytes, &disk_files});
+    enforced.insert(enforced.end(),
+                    {&build_time, &build_memory, &printf_bytes, &tasks, &disk_bytes, &disk_files});
   }
-  for (Limit* limit : own) {
+  for (Limit* limit : enforced) {
     if (absl::EqualsIgnoreCase(name, limit->name())) return Annotate(limit->Set(text), name);
   }
-  const auto spell = [](std::string* out, const Limit* limit) { *out += limit->name(); };
+  const auto append_name = [](std::string* out, const Limit* limit) { *out += limit->name(); };
   return Invalid("a ", roles.broker ? "broker" : "worker", " has no limit named ", name,
-                 "; it has ", absl::StrJoin(own, ", ", spell));
+                 "; it has ", absl::StrJoin(enforced, ", ", append_name));
 }
 
 }  // namespace encke

@@ -15,8 +15,8 @@ class Limit {
  public:
   enum class Unit { kCount, kBytes, kMilliseconds };
 
-  constexpr Limit(const char* name, Unit unit, uint64_t value, uint64_t most = INT64_MAX)
-      : name_(name), unit_(unit), value_(value), most_(most) {}
+  constexpr Limit(const char* name, Unit unit, uint64_t value, uint64_t maximum = INT64_MAX)
+      : name_(name), unit_(unit), value_(value), maximum_(maximum) {}
 
   const char* name() const { return name_; }
   uint64_t value() const { return value_; }
@@ -34,14 +34,14 @@ class Limit {
   const char* name_;
   Unit unit_;
   uint64_t value_;
-  uint64_t most_;
+  uint64_t maximum_;
 };
 
 struct Limits {
   using enum Limit::Unit;
   static constexpr uint64_t kMinuteMs = 60'000;
 
-  // A broker's.
+  // Limits that a broker enforces.
   Limit source_bytes{"source-bytes", kBytes, 16 * kMiB, 16 * kMiB};
   Limit header_bytes{"header-bytes", kBytes, 8 * kMiB, 16 * kMiB};
   Limit source_files{"source-files", kCount, 1024, 1024};
@@ -52,12 +52,12 @@ struct Limits {
   Limit tuple_bytes{"tuple-bytes", kBytes, 48 * kMiB, 48 * kMiB};
   Limit request_fields{"request-fields", kCount, 2'000'000};
   Limit search_fields{"search-fields", kCount, 4'000'000};
-  // A broker's, for each user.
+  // Limits that a broker enforces for each user.
   Limit user_job_waits{"user-job-waits", kCount, 1'000'000};
   Limit user_holders{"user-holders", kCount, 4096};
   Limit user_new_kernels{"user-new-kernels", kCount, 128};
   Limit user_kernel_waits{"user-kernel-waits", kCount, 16384};
-  // A broker's, for each client.
+  // Limits that a broker enforces for each client.
   Limit user_jobs{"user-jobs", kCount, 250'000};
   Limit user_space_bytes{"user-space-bytes", kBytes, 384 * kMiB};
   Limit user_buffer_bytes{"user-buffer-bytes", kBytes, 256 * kGiB};
@@ -67,7 +67,7 @@ struct Limits {
   Limit user_waits{"user-waits", kCount, 1024};
   Limit user_wait_bytes{"user-wait-bytes", kBytes, 128 * kMiB};
   Limit user_unread_bytes{"user-unread-bytes", kBytes, 256 * kMiB};
-  // A worker's.
+  // Limits that a worker enforces.
   Limit build_time{"build-time", kMilliseconds, 10 * kMinuteMs};
   Limit build_memory{"build-memory", kBytes, 8 * kGiB};
   Limit printf_bytes{"printf-bytes", kBytes, 1 * kMiB, 16 * kMiB};
@@ -75,7 +75,7 @@ struct Limits {
   Limit disk_bytes{"disk-bytes", kBytes, 4 * kGiB};
   Limit disk_files{"disk-files", kCount, 20'000};
 
-  // A limit that none of the process's roles enforces is an error.
+  // Setting a limit that none of the process's roles enforces is an error.
   struct Roles {
     bool broker = false;
     bool worker = false;

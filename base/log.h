@@ -10,10 +10,10 @@ namespace encke {
 struct LogSettings {
   // Each line is an object with `time`, `message`, and those of its subject's fields that are set.
   bool json = false;
-  // Otherwise only what goes wrong with a job is logged.
+  // If false, a job is logged only when something goes wrong with it.
   bool every_job = false;
 };
-// Before any thread starts.
+// Must be called before any thread starts.
 void ConfigureLog(const LogSettings& settings);
 bool LogsEveryJob();
 

@@ -10,7 +10,7 @@
 
 namespace encke {
 
-// A zeroed file in memory whose size is sealed, so that no peer can shrink it under a mapping.
+// Makes a zeroed memory file whose size is sealed, so that no peer can shrink it under a mapping.
 absl::StatusOr<Fd> CreateMemoryFile(const char* name, uint64_t size_bytes);
 
 // Owns a shared, writable mapping of the start of a file.

@@ -11,7 +11,7 @@
 namespace encke {
 namespace {
 
-// Either they are one host's, or they always pass locks to their servers.
+// These file systems are either local to one host, or always pass locks to their servers.
 constexpr absl::string_view kTypesThatShareLocks[] = {
     "ext2",    "ext3",  "ext4",  "xfs",     "btrfs", "zfs",   "f2fs",  "bcachefs", "jfs", "tmpfs",
     "overlay", "ramfs", "ntfs3", "fuseblk", "vfat",  "exfat", "ubifs", "ceph",     "gpfs"};
@@ -42,7 +42,7 @@ bool LocksReachAllHosts(absl::string_view mountinfo, const std::filesystem::path
     std::string point = absl::StrReplaceAll(
         fields[4], {{"\\040", " "}, {"\\011", "\t"}, {"\\012", "\n"}, {"\\134", "\\"}});
     if (point != "/") point += '/';
-    // Of two mounts at one point, the later is on top.
+    // Of two mounts at the same point, the later one hides the earlier.
     if (!absl::StartsWith(path, point) || point.size() < longest) continue;
     longest = point.size();
     shared = SharesLocks(fields[fields.size() - 3], fields.back());

@@ -7,9 +7,9 @@
 
 namespace encke {
 
-// Whether a lock by fcntl, on a file in the folder with this canonical path, is known to hold
-// against every host that can reach the file. It does on a local disk, and on NFS unless that is
-// turned off.
+// Whether an fcntl lock on a file in `folder` (a canonical path) is known to exclude every host
+// that can reach the file, judging by the text of /proc/self/mountinfo. That holds on a local disk,
+// and on NFS unless locking is turned off.
 bool LocksReachAllHosts(absl::string_view mountinfo, const std::filesystem::path& folder);
 
 }  // namespace encke

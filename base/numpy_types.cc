@@ -70,7 +70,7 @@ absl::StatusOr<Literal> ConsumeLiteral(absl::string_view& rest, int depth = 0) {
   return literal;
 }
 
-// Spells the byte order as NumPy does, which other writers may not.
+// Parses a type that has no fields, and normalizes its byte-order mark to NumPy's own spelling.
 absl::StatusOr<ElementType> PlainType(absl::string_view written) {
   absl::string_view name = written;
   if (!name.empty() && absl::StrContains("<>|=", name.front())) name.remove_prefix(1);
@@ -87,7 +87,7 @@ absl::StatusOr<ElementType> PlainType(absl::string_view written) {
   }
   const uint64_t bytes = kind == 'U' ? uint64_t{4} * size : size;
   const bool ordered = bytes > 1 && kind != 'S' && kind != 'V';
-  // Only this tells the 8-bit floats of ml_dtypes from raw bytes.
+  // Only the "<" tells the 8-bit floats of ml_dtypes from raw bytes, so it is kept.
   if (written == "<V1") return ElementType{std::string(written), 1};
   return ElementType{absl::StrCat(ordered ? "<" : "|", name), bytes,
                      ordered && written.front() == '>'};
@@ -159,7 +159,7 @@ absl::StatusOr<ElementType> TypeOf(const Literal& description) {
 void ElementType::MakeLittleEndian(std::span<char> elements) const {
   if (!big_endian) return;
   if (fields.empty()) {
-    // A complex number is two, and text is a number for each character.
+    // A complex element is two numbers, and a Unicode string has one number for each character.
     const uint64_t number = dtype[1] == 'U' ? 4 : bytes / (dtype[1] == 'c' ? 2 : 1);
     for (; elements.size() >= number; elements = elements.subspan(number)) {
       std::ranges::reverse(elements.first(number));

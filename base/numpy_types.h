@@ -1,4 +1,4 @@
-// NumPy's notation for types, as a .npy header and an Array's dtype have it.
+// Parses NumPy's notation for types, which .npy headers and an Array's dtype use.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@ namespace encke::numpy {
 struct Literal {
   enum class Kind { kString, kWord, kTuple, kList, kDictionary };
   Kind kind;
-  // As written, but a string is without its quotes.
+  // The literal as written, except that a string lacks its quotes.
   absl::string_view text;
   // For a dictionary, keys and values in turn.
   std::vector<Literal> items;
@@ -31,31 +31,31 @@ absl::StatusOr<uint64_t> BytesOfElements(const std::vector<uint64_t>& shape,
 struct ElementType {
   struct Field;
 
-  // The field that holds this byte of a structured type, which must have that byte.
+  // The field of a structured type that holds the byte at `offset`, which must be within the type.
   const Field& FieldAt(uint64_t offset) const;
 
-  // Turns elements as they were described into elements of `dtype`.
+  // Converts elements in place, from the byte order that was described to that of `dtype`.
   void MakeLittleEndian(std::span<char> elements) const;
 
   // Always little-endian.
   std::string dtype;
   uint64_t bytes = 0;
-  // Some number in it was described as big-endian.
+  // Whether the description made any number in the type big-endian.
   bool big_endian = false;
-  // Of a structured type, padding included.
+  // The fields of a structured type, padding included.
   std::vector<Field> fields;
 };
 
 struct ElementType::Field {
   std::string name;
   ElementType type;
-  // Of all its elements.
+  // The size of the whole field, with all its elements.
   uint64_t bytes = 0;
   uint64_t offset = 0;
   std::vector<uint64_t> shape;
 };
 
-// Refuses what no kernel can read: Python objects.
+// Refuses Python objects, which no kernel can read.
 absl::StatusOr<ElementType> TypeOf(const Literal& description);
 
 // The start of a text, quoted for a message.

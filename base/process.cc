@@ -62,7 +62,7 @@ absl::StatusOr<Process> Process::Start(const Command& command) {
     posix_spawnattr_destroy(&attributes);
   };
 
-  // Copies above every target number, so that no dup2 overwrites the source of a later one.
+  // The sources are copied above every target number, so that no dup2 overwrites a later source.
   const int first_free =
       std::max(3, command.descriptors.empty() ? 0 : command.descriptors.rbegin()->first + 1);
   std::vector<Fd> copies;

@@ -1,4 +1,4 @@
-// Child processes.
+// Starts and supervises child processes, and finds the programs that are installed with this one.
 #pragma once
 
 #include <sys/types.h>
@@ -20,9 +20,9 @@ struct Command {
   std::vector<std::string> arguments;
   // Added to this process's environment.
   std::map<std::string, std::string> environment;
-  // From the child's number to ours. Standard input is /dev/null unless given.
+  // Maps the child's descriptor numbers to ours. Standard input is /dev/null unless given.
   std::map<int, int> descriptors;
-  // If set, it gets only those of this process's variables that match one of these shell patterns.
+  // If set, the child inherits only the variables whose names match one of these shell patterns.
   std::optional<std::vector<std::string>> inherited;
 };
 
@@ -64,7 +64,7 @@ std::filesystem::path HelperProgram(const std::string& name);
 // Lifts the soft limit on open files, often 1,024, to the hard one.
 void AllowManyFiles();
 
-// Has this process killed when the thread that started it ends.
+// Makes Linux kill this process when the thread that started it ends.
 void DieWithParent();
 
 }  // namespace encke

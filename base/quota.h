@@ -1,4 +1,4 @@
-// Counts what each user holds of something, against a limit.
+// Counts how much of a resource each user holds, against a limit.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,7 @@ class Quota {
 
   // RESOURCE_EXHAUSTED, naming the limit, unless the user may hold this much more.
   absl::Status Check(const std::string& user, uint64_t more) const;
-  // Counts it even past the limit.
+  // Counts the amount even if it takes the user past the limit.
   Charge Add(const std::string& user, uint64_t amount);
   // Check and Add in one step.
   absl::StatusOr<Charge> Take(const std::string& user, uint64_t amount);

@@ -1,4 +1,4 @@
-// Building and passing on absl::Status.
+// Helpers that build and propagate absl::Status.
 #pragma once
 
 #include <cerrno>
@@ -28,13 +28,13 @@
 
 namespace encke {
 
-// The request is wrong.
+// INVALID_ARGUMENT, with the parts concatenated as its message.
 template <typename... Parts>
 absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
 }
 
-// What was being done, followed by the description of errno.
+// The error for errno. The parts say what was being done, and errno's description follows them.
 template <typename... Parts>
 absl::Status SystemError(const Parts&... parts) {
   const int number = errno;

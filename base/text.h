@@ -1,4 +1,4 @@
-// Text that came from users, compilers or kernels.
+// Sanitizes text that came from users, compilers or kernels.
 #pragma once
 
 #include <string>
@@ -10,7 +10,7 @@ namespace encke {
 // Replaces each byte that is not UTF-8 with '?', as protobuf's string fields demand.
 std::string ValidUtf8(absl::string_view bytes);
 
-// Also spells out control characters other than newline and tab, so that a terminal obeys none.
+// Like ValidUtf8, and escapes control characters except newline and tab, which terminals obey.
 std::string Printable(absl::string_view bytes);
 
 }  // namespace encke

@@ -33,7 +33,7 @@ void ThreadPool::Add(std::function<void()> work, std::stop_source stop) {
     queued_.remove_if([](const Item& item) { return item.stop.stop_requested(); });
   }
   queued_.push_back({std::move(work), std::move(stop)});
-  // During destruction only running work can add more, and its own thread will find that.
+  // During destruction only running work can add more, and that work's thread then runs it.
   if (!stopping_ && threads_.size() < std::min(queued_.size() + running_.size(), max_threads_)) {
     threads_.push_back(StartThreadWithoutSignals([this] { Serve(); }));
   }

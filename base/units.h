@@ -1,4 +1,4 @@
-// Sizes and durations as people write them.
+// Parses and formats sizes and durations as people write them.
 #pragma once
 
 #include <cstdint>

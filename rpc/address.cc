@@ -40,7 +40,7 @@ absl::StatusOr<Address> DefaultAddress() {
   const fs::path folder = runtime != nullptr && fs::path(runtime).is_absolute()
                               ? fs::path(runtime) / "encke"
                               : fs::path(absl::StrCat("/tmp/encke-", geteuid()));
-  // Clients make it too: otherwise another user could, between this check and the connection.
+  // Clients make the folder too, or another user could make it between this check and connecting.
   if (mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
     return SystemError("cannot make ", folder.string(), " for the broker's socket");
   }

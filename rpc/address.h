@@ -10,9 +10,9 @@ namespace encke::rpc {
 
 // HOST:PORT, [IPV6]:PORT or unix:PATH.
 struct Address {
-  // Set for a Unix socket, and then absolute.
+  // The absolute path of a Unix socket. Empty for TCP.
   std::string path;
-  // Without brackets.
+  // An IPv6 address is held without its brackets.
   std::string host;
   int port = 0;
 
@@ -20,8 +20,8 @@ struct Address {
   std::string ToString() const;
 };
 
-// A comma-separated list, or if that is empty the default: a socket in a folder that only this
-// user can open. TCP is refused unless `tcp_allowed`.
+// Parses a comma-separated list. An empty list gives the default address: a socket in a folder that
+// only this user can open. TCP addresses are refused unless `tcp_allowed`.
 absl::StatusOr<std::vector<Address>> ParseAddresses(absl::string_view list, bool tcp_allowed);
 
 }  // namespace encke::rpc

@@ -8,23 +8,23 @@
 
 namespace encke::rpc {
 
-// Threads that do for a loop what would block it. Each user bounds the jobs that it has queued.
+// Threads that run the jobs that would block a loop. Each owner bounds how many jobs it queues.
 class Background {
  public:
-  // What follows from a job. It runs on the loop's thread, unless this has been destroyed by then.
+  // Runs on the loop's thread after a job, unless the Background has been destroyed by then.
   using Continuation = std::function<void()>;
 
   explicit Background(Loop& loop, unsigned threads = 1);
   // Waits for every job, even those that have not begun.
   ~Background();
 
-  // Jobs begin in order. A sequel may be null.
+  // Jobs begin in order. A job may return a null continuation.
   void Run(std::function<Continuation()> job);
 
-  // The rest are for jobs.
+  // The remaining methods are for jobs to call.
   void Post(Continuation continuation);
   bool stopping() const;
-  // Returns false, at once, when it is stopping.
+  // Sleeps for `duration`. Returns false, at once, if the Background is being destroyed.
   bool Rest(absl::Duration duration);
 
  private:

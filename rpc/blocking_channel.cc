@@ -12,7 +12,7 @@ namespace {
 
 absl::StatusOr<std::string> Exchange(grpc_call* call, grpc_completion_queue* queue,
                                      const Claim& claim, std::string request) {
-  ClaimHeaders own_headers(claim);
+  ClaimHeaders claim_headers(claim);
   grpc_byte_buffer* sent = ToByteBuffer(std::move(request));
   grpc_byte_buffer* received = nullptr;
   grpc_metadata_array headers{};
@@ -20,7 +20,7 @@ absl::StatusOr<std::string> Exchange(grpc_call* call, grpc_completion_queue* que
   grpc_status_code code = GRPC_STATUS_INTERNAL;
   grpc_slice text = grpc_empty_slice();
   const std::array<grpc_op, 6> operations = {{
-      own_headers.SendOperation(),
+      claim_headers.SendOperation(),
       {.op = GRPC_OP_SEND_MESSAGE, .data = {.send_message = {sent}}},
       {.op = GRPC_OP_SEND_CLOSE_FROM_CLIENT},
       {.op = GRPC_OP_RECV_INITIAL_METADATA, .data = {.recv_initial_metadata = {&headers}}},
@@ -30,7 +30,7 @@ absl::StatusOr<std::string> Exchange(grpc_call* call, grpc_completion_queue* que
   }};
   if (grpc_call_start_batch(call, operations.data(), operations.size(), call, nullptr) ==
       GRPC_CALL_OK) {
-    // The call has the deadline.
+    // This wait needs no deadline, since the call has one.
     grpc_completion_queue_pluck(queue, call, GrpcDeadline(absl::InfiniteFuture()), nullptr);
   }
   absl::Status status(static_cast<absl::StatusCode>(code), SliceText(text));
@@ -84,7 +84,7 @@ absl::StatusOr<std::string> BlockingChannel::Call(const std::string& method, std
       Exchange(call, state.queue, state.options.claim, std::move(request));
   lock.lock();
   grpc_call_unref(std::exchange(state.call, nullptr));
-  // A server that is only slow would be slower still for a new connection's handshake.
+  // One timeout keeps the connection: a new handshake would only burden a server that is slow.
   state.timeouts_in_a_row =
       absl::IsDeadlineExceeded(reply.status()) ? state.timeouts_in_a_row + 1 : 0;
   if (absl::IsUnavailable(reply.status()) || state.timeouts_in_a_row == 2) {

@@ -10,17 +10,17 @@
 
 namespace encke::rpc {
 
-// Calls of one request and one reply, for one thread at a time that may block.
+// Makes unary calls that block the calling thread. Only one thread may call at a time.
 class BlockingChannel {
  public:
   BlockingChannel(const Address& address, const ChannelOptions& options);
   ~BlockingChannel();
 
-  // Both messages are serialized. After a failure to get through, or two timeouts in a row, the
-  // next call connects afresh.
+  // The request and the reply are serialized messages. After UNAVAILABLE, or two timeouts in a row,
+  // the next call makes a new connection.
   absl::StatusOr<std::string> Call(const std::string& method, std::string request,
                                    absl::Time deadline);
-  // From any thread. Ends the call in progress, and all later ones, with CANCELLED.
+  // Ends the call in progress, and all later ones, with CANCELLED. Safe from any thread.
   void Interrupt();
 
  private:

@@ -1,4 +1,4 @@
-// Which of a pool's brokers to call, and what one says while the pool has no leader.
+// Chooses which of a pool's brokers to call, and defines the errors of a pool that has no leader.
 #pragma once
 
 #include <optional>
@@ -11,16 +11,17 @@
 
 namespace encke::rpc {
 
-// Both are UNAVAILABLE. The first will pass in a few seconds.
+// Both errors are UNAVAILABLE. ChoosingLeader means an election, which ends in a few seconds.
 absl::Status ChoosingLeader();
 absl::Status NoLeader(absl::string_view cause);
 bool MeansNoLeader(const absl::Status& status);
 
-// The broker has answered, and will not have this caller.
+// Whether the broker answered, but rejected the caller's credentials or denied it access.
 inline bool MeansAccessDenied(const absl::Status& status) {
   return absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status);
 }
 
+// Whether the TLS handshake failed, as it does when the token belongs to another pool.
 bool MeansOtherPool(const absl::Status& status);
 
 class BrokerList {
@@ -38,8 +39,8 @@ class BrokerList {
   std::string Explain(const absl::Status& failure) const;
 
   void NoteSuccess() { waiting_since_.reset(); }
-  // Moves on, unless the broker is worth waiting for: the next may be the leader that has hung.
-  // Returns whether it did.
+  // Moves on to the next broker, and returns whether it did. It stays for a while with a broker
+  // that reports an election, since the next one may be the old leader that has hung.
   bool NoteFailure(const absl::Status& why);
 
  private:

@@ -14,7 +14,7 @@
 namespace encke::rpc {
 namespace {
 
-constexpr size_t kMaxJoinedBytes = 1 * kMiB;
+constexpr size_t kMaxMergedBytes = 1 * kMiB;
 constexpr size_t kPauseBacklogBytes = 16 * kMiB;
 constexpr size_t kMaxBacklogBytes = 256 * kMiB;
 
@@ -25,7 +25,7 @@ size_t BacklogCost(const std::string& bytes) {
   return bytes.empty() ? kEmptyMessageBytes : bytes.size();
 }
 
-// A status travels percent-encoded in a header, and clients drop it whole beyond 8 KiB.
+// A status message travels percent-encoded in a header, which clients drop if it exceeds 8 KiB.
 std::string FitForHeader(absl::string_view message) {
   constexpr size_t kMaxEncodedBytes = 7000;
   size_t encoded_bytes = 0;
@@ -103,7 +103,7 @@ void Call::Begin(Handlers handlers, const Claim& claim) {
   const std::lock_guard lock(mutex_);
   if (over_) return;
   handlers_ = std::move(shared);
-  own_headers_.emplace(claim);
+  claim_headers_.emplace(claim);
   StartRead();
   if (side_ == Side::kServer) {
     AwaitEnd();
@@ -118,20 +118,20 @@ void Call::Flush() {
   StartWrite();
 }
 
-void Call::ReadOn() {
+void Call::ContinueReading() {
   const std::lock_guard lock(mutex_);
-  ResumeReads();
+  StartReadIfAllowed();
 }
 
 void Call::Abandon() {
-  // Destroyed after the lock is released, since what they hold may call this stream.
+  // The handlers are destroyed after unlocking, since what they capture may call this stream.
   std::shared_ptr<const Handlers> handlers;
   const std::lock_guard lock(mutex_);
-  Break(side_ == Side::kServer ? absl::UnavailableError("the server is shutting down")
-                               : absl::CancelledError("the call was cancelled"));
+  CancelLocked(side_ == Side::kServer ? absl::UnavailableError("the server is shutting down")
+                                      : absl::CancelledError("the call was cancelled"));
   over_ = true;
   handlers = std::move(handlers_);
-  ReleaseIfSpent();
+  ReleaseIfDone();
 }
 
 void Call::SendBytes(std::string serialized) { Enqueue({std::move(serialized), nullptr}); }
@@ -149,7 +149,7 @@ void Call::Finish(const absl::Status& status) {
 
 void Call::Abort(const absl::Status& status) {
   const std::lock_guard lock(mutex_);
-  Break(status);
+  CancelLocked(status);
 }
 
 size_t Call::backlog_bytes() const {
@@ -165,7 +165,7 @@ void Call::PauseReading() {
 void Call::ResumeReading() {
   const std::lock_guard lock(mutex_);
   --pauses_;
-  ResumeReads();
+  StartReadIfAllowed();
 }
 
 Completion Call::CompletionFor(void (Call::*step)(bool)) {
@@ -173,8 +173,8 @@ Completion Call::CompletionFor(void (Call::*step)(bool)) {
     const std::shared_ptr<Call> alive = shared_from_this();
     (this->*step)(ok);
     const std::lock_guard lock(mutex_);
-    --batches_in_hand_;
-    ReleaseIfSpent();
+    --pending_batches_;
+    ReleaseIfDone();
   };
 }
 
@@ -183,18 +183,18 @@ void Call::Enqueue(Outgoing message) {
   const std::lock_guard lock(mutex_);
   if (writes_ended_ || finish_) return;
   if (size_bytes > kMaxMessageBytes) {
-    return Break(absl::ResourceExhaustedError(absl::StrCat("a message of ", FormatBytes(size_bytes),
-                                                           " exceeds the limit of ",
-                                                           FormatBytes(kMaxMessageBytes))));
+    return CancelLocked(absl::ResourceExhaustedError(
+        absl::StrCat("a message of ", FormatBytes(size_bytes), " exceeds the limit of ",
+                     FormatBytes(kMaxMessageBytes))));
   }
   if (backlog_bytes_ + size_bytes > kMaxBacklogBytes) {
-    return Break(absl::ResourceExhaustedError(absl::StrCat(
+    return CancelLocked(absl::ResourceExhaustedError(absl::StrCat(
         "the receiver is too slow: ", FormatBytes(kMaxBacklogBytes), " wait to be sent to it")));
   }
-  if (message.joinable_type != nullptr && !outgoing_.empty() &&
-      outgoing_.back().joinable_type == message.joinable_type &&
-      outgoing_.back().bytes.size() + size_bytes <= kMaxJoinedBytes) {
-    // Protobuf reads two encodings in a row as one message with both's repeated fields.
+  if (message.merge_type != nullptr && !outgoing_.empty() &&
+      outgoing_.back().merge_type == message.merge_type &&
+      outgoing_.back().bytes.size() + size_bytes <= kMaxMergedBytes) {
+    // Protobuf parses two concatenated messages as one, with the repeated fields of both.
     backlog_bytes_ -= BacklogCost(outgoing_.back().bytes);
     outgoing_.back().bytes += message.bytes;
   } else {
@@ -207,16 +207,16 @@ void Call::Enqueue(Outgoing message) {
 // Null once this side wants no more messages.
 std::shared_ptr<const Stream::Handlers> Call::ListeningHandlers() const {
   const std::lock_guard lock(mutex_);
-  return broken_ || (side_ == Side::kServer && finish_) ? nullptr : handlers_;
+  return cancel_reason_ || (side_ == Side::kServer && finish_) ? nullptr : handlers_;
 }
 
 void Call::StartBatch(std::span<const grpc_op> operations, Completion& completion) {
   NoteTagSent(&completion);
   if (grpc_call_start_batch(call_, operations.data(), operations.size(), &completion, nullptr) ==
       GRPC_CALL_OK) {
-    ++batches_in_hand_;
+    ++pending_batches_;
   } else {
-    Break(absl::InternalError("gRPC refused an operation"));
+    CancelLocked(absl::InternalError("gRPC refused an operation"));
   }
 }
 
@@ -231,10 +231,10 @@ void Call::StartRead() {
   StartBatch({operations.data(), count}, read_);
 }
 
-void Call::ResumeReads() {
+void Call::StartReadIfAllowed() {
   if (over_ || (side_ == Side::kServer && backlog_bytes_ >= kPauseBacklogBytes)) return;
-  if (pauses_ > 0 && !broken_) return;
-  if (std::exchange(reads_paused_, false)) StartRead();
+  if (pauses_ > 0 && !cancel_reason_) return;
+  if (std::exchange(between_reads_, false)) StartRead();
 }
 
 // Headers, a message and the end of the stream share one system call when all are ready.
@@ -244,7 +244,7 @@ void Call::StartWrite() {
   size_t count = 0;
   if (!std::exchange(sent_headers_, true)) {
     operations[count++] =
-        own_headers_ ? own_headers_->SendOperation() : grpc_op{GRPC_OP_SEND_INITIAL_METADATA};
+        claim_headers_ ? claim_headers_->SendOperation() : grpc_op{GRPC_OP_SEND_INITIAL_METADATA};
   }
   if (!outgoing_.empty()) {
     being_written_bytes_ = BacklogCost(outgoing_.front().bytes);
@@ -284,14 +284,14 @@ void Call::AwaitEnd() {
   StartBatch({side_ == Side::kClient ? &on_client : &on_server, 1}, ended_);
 }
 
-void Call::Break(const absl::Status& status) {
-  if (over_ || broken_) return;
-  broken_ = status;
+void Call::CancelLocked(const absl::Status& status) {
+  if (over_ || cancel_reason_) return;
+  cancel_reason_ = status;
   StopWriting();
   grpc_call_cancel_with_status(call_, static_cast<grpc_status_code>(status.code()),
                                std::string(status.message()).c_str(), nullptr);
   // A client learns of the end only by reading.
-  if (side_ == Side::kClient && pauses_ > 0) ResumeReads();
+  if (side_ == Side::kClient && pauses_ > 0) StartReadIfAllowed();
 }
 
 void Call::StopWriting() {
@@ -300,9 +300,9 @@ void Call::StopWriting() {
   backlog_bytes_ = being_written_bytes_ = 0;
 }
 
-// The caller holds a reference of its own.
-void Call::ReleaseIfSpent() {
-  if (!over_ || batches_in_hand_ > 0 || call_ == nullptr) return;
+// This may drop `self_`, so the caller must hold a reference of its own.
+void Call::ReleaseIfDone() {
+  if (!over_ || pending_batches_ > 0 || call_ == nullptr) return;
   grpc_metadata_array_destroy(&headers_);
   grpc_metadata_array_destroy(&trailers_);
   grpc_slice_unref(status_text_);
@@ -315,7 +315,7 @@ void Call::OnRead(bool /*ok*/) {
     const std::lock_guard lock(mutex_);
     if (over_) return;
     if (side_ == Side::kClient) return AwaitEnd();
-    // A cancellation ends the reads too. Going to the back of the queue lets it be seen first.
+    // A cancellation ends the reads too. Queuing an empty batch lets a cancellation arrive first.
     return StartBatch({}, reads_ended_);
   }
   const std::string bytes = ConsumeByteBuffer(std::exchange(being_read_, nullptr));
@@ -324,8 +324,8 @@ void Call::OnRead(bool /*ok*/) {
   }
   const std::lock_guard lock(mutex_);
   if (over_) return;
-  reads_paused_ = true;
-  if (reactor_.in_burst()) return ResumeReads();
+  between_reads_ = true;
+  if (reactor_.in_burst()) return StartReadIfAllowed();
   // gRPC sends a window update for each read, which should not hold up the answer.
   reactor_.ReadAfterFlush(self_);
 }
@@ -344,7 +344,7 @@ void Call::OnWritten(bool ok) {
   if (over_) return;
   if (!ok) StopWriting();
   if (!outgoing_.empty() || finish_) RequestWrite();
-  ResumeReads();
+  StartReadIfAllowed();
 }
 
 void Call::OnEnded(bool /*ok*/) {
@@ -352,8 +352,8 @@ void Call::OnEnded(bool /*ok*/) {
   if (std::exchange(over_, true)) return;
   StopWriting();
   absl::Status status = absl::CancelledError("the client cancelled the call or went away");
-  if (broken_) {
-    status = *broken_;
+  if (cancel_reason_) {
+    status = *cancel_reason_;
   } else if (side_ == Side::kClient) {
     status = {static_cast<absl::StatusCode>(status_code_), SliceText(status_text_)};
   } else if (finish_ && sent_finish_) {

@@ -1,4 +1,4 @@
-// The Stream of both clients and servers. Private to this folder.
+// Implements Stream on a gRPC call, for both clients and servers. Private to this folder.
 #pragma once
 
 #include <grpc/grpc.h>
@@ -30,21 +30,21 @@ class CallSet {
   std::set<std::shared_ptr<Call>> calls_;
 };
 
-// Keeps itself alive while gRPC has an operation of its in hand. After that it is an inert shell,
-// which may outlive the loop.
+// A call keeps itself alive while gRPC has any of its operations pending. After that its methods do
+// nothing, and it may outlive the loop.
 class Call final : public Stream, public std::enable_shared_from_this<Call> {
  public:
   enum class Side { kClient, kServer };
 
-  // Takes over `call`, and joins `owner` until it is over.
+  // Takes ownership of `call`. The result is a member of `owner` until the call is over.
   static std::shared_ptr<Call> Adopt(Side side, grpc_call* call, Reactor& reactor, CallSet& owner);
   Call(Side side, grpc_call* call, Reactor& reactor, CallSet& owner);
 
   void Begin(Handlers handlers, const Claim& claim = {});
   // Starts the next write, unless one is under way.
   void Flush();
-  // Asks for the next message, unless that is done or too many answers wait.
-  void ReadOn();
+  // Starts the next read, unless one is under way, reading is paused or the backlog is too large.
+  void ContinueReading();
   // Cancels, and calls no handler again.
   void Abandon();
 
@@ -60,8 +60,8 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
  private:
   struct Outgoing {
     std::string bytes;
-    // Set if more messages of this type may be appended.
-    const google::protobuf::Descriptor* joinable_type;
+    // Set if more messages of this type may be merged into this one.
+    const google::protobuf::Descriptor* merge_type;
   };
 
   Completion CompletionFor(void (Call::*step)(bool ok));
@@ -71,13 +71,13 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
   // These need the mutex held.
   void StartBatch(std::span<const grpc_op> operations, Completion& completion);
   void StartRead();
-  void ResumeReads();
+  void StartReadIfAllowed();
   void StartWrite();
   void RequestWrite();
   void AwaitEnd();
-  void Break(const absl::Status& status);
+  void CancelLocked(const absl::Status& status);
   void StopWriting();
-  void ReleaseIfSpent();
+  void ReleaseIfDone();
 
   void OnRead(bool ok);
   void OnReadsEnded(bool ok);
@@ -85,7 +85,7 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
   void OnEnded(bool ok);
 
   const Side side_;
-  // Neither is touched once the call is over.
+  // Neither reference is used once the call is over.
   Reactor& reactor_;
   CallSet& owner_;
   Completion read_ = CompletionFor(&Call::OnRead);
@@ -96,12 +96,12 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
   mutable std::mutex mutex_;
   grpc_call* call_;
   std::shared_ptr<Call> self_;
-  int batches_in_hand_ = 0;
+  int pending_batches_ = 0;
   // Shared, so that a handler survives abandoning its own call.
   std::shared_ptr<const Handlers> handlers_;
   bool over_ = false;
-  // Why this side cancelled.
-  std::optional<absl::Status> broken_;
+  // Set if this side cancelled the call, to the reason.
+  std::optional<absl::Status> cancel_reason_;
 
   std::deque<Outgoing> outgoing_;
   size_t backlog_bytes_ = 0;
@@ -112,12 +112,12 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
   bool sent_headers_ = false;
   bool sent_finish_ = false;
   bool asked_for_headers_ = false;
-  // No read is under way, and the next one has yet to be asked for.
-  bool reads_paused_ = false;
+  // True between the end of one read and the start of the next.
+  bool between_reads_ = false;
   int pauses_ = 0;
 
-  // Lent to gRPC.
-  std::optional<ClaimHeaders> own_headers_;
+  // gRPC reads or writes these while operations are pending.
+  std::optional<ClaimHeaders> claim_headers_;
   grpc_byte_buffer* being_written_ = nullptr;
   size_t being_written_bytes_ = 0;
   grpc_byte_buffer* being_read_ = nullptr;

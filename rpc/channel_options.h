@@ -9,29 +9,29 @@
 
 namespace encke::rpc {
 
-// In PEM.
+// TLS settings. Certificates and keys are in PEM.
 struct Tls {
-  // If empty, those that the system trusts.
+  // The certificate authorities to trust. If empty, those that the system trusts.
   std::string authorities;
-  // Both or neither.
+  // This side's own certificate and key. Either both are set, or neither.
   std::string certificate;
   std::string key;
-  // What the server's certificate must name. If empty, its host.
+  // The name that the server's certificate must have. If empty, the server's host.
   std::string server_name;
 };
 
 struct ChannelOptions {
-  // For a caller that has another server to turn to.
+  // Gives up on a silent server sooner, for a caller that has another server to try.
   bool fail_fast = false;
   // Not used on a Unix socket.
   std::optional<Tls> tls;
   // Sent with each call.
   Claim claim;
 
-  // For a pool's brokers. With a token they are reached by TLS, and known by its authority.
+  // Options for a pool's brokers. With a token, TLS is used, trusting the authority in the token.
   static absl::StatusOr<ChannelOptions> ForToken(const std::string& token);
 
-  // A server that answers no ping is given up within this time.
+  // A server that answers no keepalive ping is considered dead within this time.
   absl::Duration silence() const { return absl::Seconds(fail_fast ? 3 : 20); }
 };
 

@@ -11,16 +11,16 @@
 
 namespace encke::rpc {
 
-// A gRPC channel to one server, with a socket of its own, so that a new Connection tries afresh.
-// A call fails with UNAVAILABLE if the server cannot be reached, or stops answering pings.
+// A gRPC channel to one server. It shares no socket, so a new Connection always connects anew. A
+// call fails with UNAVAILABLE if the server cannot be reached, or stops answering pings.
 class Connection {
  public:
   Connection(Loop& loop, const Address& address, const ChannelOptions& options = {});
   // Cancels its calls, without calling their handlers again. Safe inside one of those handlers.
   ~Connection();
 
-  // From any thread. `method` is a full name: encke.v1.Broker.Run. A `claim` takes the place of
-  // that of the options.
+  // Starts a call, from any thread. `method` is a full name, such as encke.v1.Broker.Run. If
+  // `claim` is given, it is sent instead of the claim in the options.
   std::shared_ptr<Stream> Open(const std::string& method, Stream::Handlers handlers,
                                absl::Time deadline = absl::InfiniteFuture(),
                                const Claim* claim = nullptr);

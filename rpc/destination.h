@@ -1,4 +1,4 @@
-// The brokers that a client or a worker calls, and what it shows them.
+// The brokers that a client or a worker calls, and the credentials that it presents to them.
 #pragma once
 
 #include <string>
@@ -14,8 +14,8 @@ struct Destination {
   std::vector<Address> addresses;
   ChannelOptions options;
 
-  // What is empty comes from ENCKE_BROKER and ENCKE_TOKEN. A token may be @FILE. TCP is refused
-  // unless there is one, or `insecure`.
+  // An empty `brokers` or `token` is read from ENCKE_BROKER or ENCKE_TOKEN. A token may be @FILE.
+  // TCP addresses are refused unless there is a token or `insecure` is set.
   static absl::StatusOr<Destination> Of(const std::string& brokers, const std::string& token,
                                         bool insecure);
 };

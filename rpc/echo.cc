@@ -63,7 +63,7 @@ absl::StatusOr<std::vector<double>> TimeEcho(const Address& address, int round_t
       grpc::CreateCustomChannel(TargetName(address), grpc::InsecureChannelCredentials(), arguments);
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + std::chrono::minutes(5));
-  // What a generated stub does.
+  // This opens the stream in the same way as a generated stub.
   const grpc::internal::RpcMethod method("/encke.Echo/Echo",
                                          grpc::internal::RpcMethod::BIDI_STREAMING);
   using Factory = grpc::internal::ClientReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>;

@@ -1,5 +1,5 @@
-// The floor that benchmarks compare against: an 8-byte message echoed on a bare gRPC stream, with
-// gRPC's C++ interface and default settings. Nothing here goes through Loop.
+// The baseline that benchmarks compare against: an 8-byte message echoed on a bare gRPC stream,
+// with gRPC's C++ interface and default settings. Nothing here goes through Loop.
 #pragma once
 
 #include <functional>

@@ -13,8 +13,8 @@ namespace encke::rpc {
 class Reactor;
 
 // An event loop on a gRPC completion queue. Every callback of its servers and connections runs on
-// the thread that calls Run, so a message is handled with no hand-off between threads.
-// It outlives them, and they are destroyed on that thread or while Run is not running.
+// the thread that calls Run, so a message needs no hand-off between threads. The loop must outlive
+// its servers and connections, which are destroyed on that thread or while Run is not running.
 class Loop {
  public:
   Loop();
@@ -22,13 +22,13 @@ class Loop {
 
   // Returns after Stop. Blocks without spinning while there is nothing to do.
   void Run();
-  // From any thread, and for good. Tasks that were posted before it still run.
+  // Stops the loop permanently, from any thread. Tasks that were posted earlier still run.
   void Stop();
   // From any thread. Tasks run in order, and are dropped once the loop has stopped.
   void Post(std::function<void()> task);
 
-  // Runs after each burst of events and timers, before what they sent is flushed. It returns the
-  // time by which it wants to run again.
+  // A turn is one iteration of the loop. `hook` runs in each turn, after the events and timers and
+  // before their messages are flushed. It returns the time by which it must run again.
   void AfterEachTurn(std::function<absl::Time()> hook);
 
  private:
@@ -39,7 +39,7 @@ class Loop {
   std::unique_ptr<Reactor> reactor_;
 };
 
-// A timer of the loop's thread. Destroying it cancels it.
+// Runs a callback on the loop's thread, and is used only there. Destroying a timer cancels it.
 class Timer {
  public:
   Timer(Loop& loop, std::function<void()> callback);

@@ -19,33 +19,33 @@ void MethodRouter::AddService(const std::string& service, Methods& methods) {
 }
 
 void MethodRouter::Disconnect(const absl::Status& why) {
-  why_ = why;
+  refusal_ = why;
   methods_.clear();
-  for (const auto& [number, line] : std::exchange(lines_, {})) line.stream->Abort(why);
+  for (const auto& [number, call] : std::exchange(calls_, {})) call.stream->Abort(why);
 }
 
 Stream::Handlers MethodRouter::Accept(const std::string& method,
                                       const std::shared_ptr<Stream>& stream) {
   const auto acceptor = methods_.find(method);
   if (acceptor == methods_.end()) {
-    stream->Finish(why_);
+    stream->Finish(refusal_);
     return {};
   }
-  const uint64_t number = ++last_line_;
-  lines_[number] = {stream, acceptor->second(stream)};
-  const auto pass = [this, number](auto Stream::Handlers::*handler, const auto&... arguments) {
-    const auto line = lines_.find(number);
-    if (line != lines_.end() && line->second.handlers.*handler) {
-      (line->second.handlers.*handler)(arguments...);
+  const uint64_t number = ++last_number_;
+  calls_[number] = {stream, acceptor->second(stream)};
+  const auto forward = [this, number](auto Stream::Handlers::*handler, const auto&... arguments) {
+    const auto call = calls_.find(number);
+    if (call != calls_.end() && call->second.handlers.*handler) {
+      (call->second.handlers.*handler)(arguments...);
     }
   };
-  return {.on_message = std::bind_front(pass, &Stream::Handlers::on_message),
+  return {.on_message = std::bind_front(forward, &Stream::Handlers::on_message),
           .on_close =
-              [this, number, pass](const absl::Status& status) {
-                pass(&Stream::Handlers::on_close, status);
-                lines_.erase(number);
+              [this, number, forward](const absl::Status& status) {
+                forward(&Stream::Handlers::on_close, status);
+                calls_.erase(number);
               },
-          .on_half_close = std::bind_front(pass, &Stream::Handlers::on_half_close)};
+          .on_half_close = std::bind_front(forward, &Stream::Handlers::on_half_close)};
 }
 
 }  // namespace encke::rpc

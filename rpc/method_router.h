@@ -10,33 +10,33 @@
 
 namespace encke::rpc {
 
-// Lets one server have its calls handled by one party after another. Used on the loop's thread,
-// outside any handler.
+// Lets a running server switch between sets of handlers, as when a follower becomes the leader.
+// Used on the loop's thread, outside any handler.
 class MethodRouter {
  public:
   // Calls are refused with `why` until the first Connect.
-  explicit MethodRouter(absl::Status why) : why_(std::move(why)) {}
+  explicit MethodRouter(absl::Status why) : refusal_(std::move(why)) {}
 
-  // Every method of the service with this full name that `methods` lacks.
+  // Adds to `methods` a routed entry for each method that it lacks of `service` (a full name).
   void AddService(const std::string& service, Methods& methods);
 
-  // For the calls that come from now on.
+  // New calls go to `methods` from now on.
   void Connect(Methods methods) { methods_ = std::move(methods); }
   // Ends the open calls, drops their unsent answers and calls none of their handlers again.
   void Disconnect(const absl::Status& why);
 
  private:
-  struct Line {
+  struct OpenCall {
     std::shared_ptr<Stream> stream;
     Stream::Handlers handlers;
   };
 
   Stream::Handlers Accept(const std::string& method, const std::shared_ptr<Stream>& stream);
 
-  absl::Status why_;
+  absl::Status refusal_;
   Methods methods_;
-  std::map<uint64_t, Line> lines_;
-  uint64_t last_line_ = 0;
+  std::map<uint64_t, OpenCall> calls_;
+  uint64_t last_number_ = 0;
 };
 
 // The full names of a service's methods.

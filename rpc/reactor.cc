@@ -9,9 +9,9 @@
 namespace encke::rpc {
 namespace {
 
-// So that a flood of messages starves neither timers nor replies.
+// This bound keeps a flood of messages from starving timers and replies.
 constexpr int kMaxEventsInTurn = 128;
-// gRPC cannot cancel a write into the full socket of a frozen peer.
+// Shutdown needs a timeout: gRPC cannot cancel a write into the full socket of a frozen peer.
 constexpr absl::Duration kDrainTimeout = absl::Seconds(2);
 
 thread_local const Reactor* current_reactor = nullptr;
@@ -20,7 +20,7 @@ grpc_completion_type HandleOneEvent(grpc_completion_queue* queue, absl::Time dea
   const grpc_event event = grpc_completion_queue_next(queue, GrpcDeadline(deadline), nullptr);
   if (event.type == GRPC_OP_COMPLETE) {
     NoteTagReceived(event.tag);
-    // A copy, since running it may destroy its owner.
+    // The completion is copied, since running it may destroy its owner.
     const Completion completion = *static_cast<Completion*>(event.tag);
     completion(event.success != 0);
   }
@@ -115,7 +115,7 @@ bool Reactor::RunTasks() {
 }
 
 void Reactor::RunTimers() {
-  // Listed first, so that a timer which sets itself again waits for the next turn.
+  // The due timers are listed first, so that one which sets itself again waits for the next turn.
   std::vector<TimerKey> due;
   const absl::Time now = Now();
   for (const auto& [key, callback] : timers_) {
@@ -131,7 +131,7 @@ void Reactor::Flush() {
   in_burst_ |= !unflushed_.empty() || !unread_.empty();
   for (const std::shared_ptr<Call>& call : unflushed_) call->Flush();
   unflushed_.clear();
-  for (const std::shared_ptr<Call>& call : unread_) call->ReadOn();
+  for (const std::shared_ptr<Call>& call : unread_) call->ContinueReading();
   unread_.clear();
 }
 

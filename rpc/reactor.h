@@ -1,4 +1,4 @@
-// What a Loop is made of. Private to this folder.
+// The implementation of Loop. Private to this folder.
 //
 // This folder uses gRPC's C interface. The C++ one cannot put a server on an existing completion
 // queue, and its health service starts threads that poll the same sockets as the loop, which
@@ -27,7 +27,7 @@ class Call;
 // The tag of a gRPC operation.
 using Completion = std::function<void(bool ok)>;
 
-// Around the hand-over of a tag: the thread sanitizer cannot see the locks inside gRPC.
+// These mark the hand-over of a tag for the thread sanitizer, which cannot see gRPC's locks.
 #ifdef __SANITIZE_THREAD__
 inline void NoteTagSent(void* tag) { __tsan_release(tag); }
 inline void NoteTagReceived(void* tag) { __tsan_acquire(tag); }
@@ -54,7 +54,7 @@ class Reactor {
   void FlushAtEndOfTurn(std::shared_ptr<Call> call) { unflushed_.push_back(std::move(call)); }
 
   // An event that wakes the loop gets a turn to itself, so that its answer leaves soon. Events that
-  // pile up while the loop works share a turn, so that their answers leave together.
+  // pile up while the loop works (a burst) share a turn, so that their answers leave together.
   bool in_burst() const { return in_burst_; }
   void ReadAfterFlush(std::shared_ptr<Call> call) { unread_.push_back(std::move(call)); }
 
@@ -71,7 +71,7 @@ class Reactor {
   absl::Time NextTurn(absl::Time wanted_by_hook);
 
   grpc_completion_queue* queue_;
-  // An empty batch on this call, which leads nowhere, puts an event in the queue at once.
+  // Starting an empty batch on this dummy call queues an event at once, which wakes the loop.
   grpc_channel* wake_channel_;
   grpc_call* wake_call_;
   Completion woken_;

@@ -1,4 +1,4 @@
-// The loop in which a client or a worker connects to one broker after another.
+// Connects a client or a worker to one broker after another, with exponential backoff.
 #pragma once
 
 #include <functional>
@@ -16,16 +16,16 @@ namespace encke::rpc {
 // Used on the loop's thread.
 class Reconnector {
  public:
-  // `greet` makes the first call on each new connection. If that fails, the owner disconnects,
+  // `on_connect` makes the first call on each new connection. If that fails, the owner disconnects,
   // tells brokers() of the failure, and connects again.
-  Reconnector(Loop& loop, BrokerList brokers, std::function<void(Connection&)> greet)
-      : loop_(loop), brokers_(std::move(brokers)), greet_(std::move(greet)) {}
+  Reconnector(Loop& loop, BrokerList brokers, std::function<void(Connection&)> on_connect)
+      : loop_(loop), brokers_(std::move(brokers)), on_connect_(std::move(on_connect)) {}
 
   void Connect() {
     connection_ = std::make_unique<Connection>(loop_, brokers_.current(), brokers_.options());
-    greet_(*connection_);
+    on_connect_(*connection_);
   }
-  // After a pause that doubles with each call, up to `longest_pause`.
+  // Connects after a pause that doubles with each call, up to `longest_pause`.
   void ConnectLater(absl::Duration longest_pause) {
     timer_.Set(After(std::min(backoff_.Next(), longest_pause)));
   }
@@ -47,7 +47,7 @@ class Reconnector {
  private:
   Loop& loop_;
   BrokerList brokers_;
-  const std::function<void(Connection&)> greet_;
+  const std::function<void(Connection&)> on_connect_;
   std::unique_ptr<Connection> connection_;
   Backoff backoff_{absl::Milliseconds(20), absl::Minutes(1)};
   Timer timer_{loop_, [this] { Connect(); }};

@@ -27,7 +27,7 @@ absl::Status InUse() {
       "the address is in use; stop what listens there, or choose another");
 }
 
-// gRPC would replace a live socket without a word.
+// gRPC would silently replace a socket that another server is listening on.
 absl::Status CheckSocketIsFree(const std::string& path) {
   sockaddr_un name{.sun_family = AF_UNIX};
   if (path.size() >= sizeof name.sun_path) {
@@ -48,7 +48,7 @@ absl::Status CheckSocketIsFree(const std::string& path) {
   return absl::OkStatus();
 }
 
-// gRPC gives no reason when it cannot bind, and is content with one of a name's addresses.
+// gRPC gives no reason when it cannot bind, and succeeds if it binds any one of a host's addresses.
 absl::Status CheckPortIsFree(const Address& address) {
   const addrinfo wanted{.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
@@ -86,7 +86,7 @@ std::string AddressOfCaller(grpc_call* call) {
 
 }  // namespace
 
-// Outlives its Server until gRPC has answered the last request for a call, and the shutdown.
+// A listener outlives its Server until gRPC completes the pending call request and the shutdown.
 class Server::Listener : public std::enable_shared_from_this<Listener> {
  public:
   Listener(Reactor& reactor, Methods methods) : reactor_(reactor), server_(CreateServer()) {
@@ -97,8 +97,8 @@ class Server::Listener : public std::enable_shared_from_this<Listener> {
   ~Listener() { grpc_server_destroy(server_); }
 
   absl::StatusOr<Address> Listen(Address address, const Tls* tls) {
-    // The socket is private from its first moment. The mask is the whole process's, but to other
-    // threads a stricter one does no harm.
+    // The umask makes the socket private from the moment it exists. It applies to the whole
+    // process, but a stricter mask does other threads no harm.
     static std::mutex mask_mutex;
     const std::lock_guard lock(mask_mutex);
     ENCKE_TRY(address.is_tcp() ? CheckPortIsFree(address) : CheckSocketIsFree(address.path));
@@ -167,20 +167,20 @@ class Server::Listener : public std::enable_shared_from_this<Listener> {
           absl::StrCat("the server has ", kMaxOpenCalls, " calls open; try again later")));
       return {};
     }
-    // A copy, since it may destroy the server.
+    // The acceptor is copied, since running it may destroy the server.
     return Acceptor(found->second)(stream);
   }
 
   Reactor& reactor_;
   grpc_server* server_;
-  // By path.
+  // Keyed by the method's path, not by its full name.
   Methods acceptors_;
   CallSet calls_;
   bool closed_ = false;
   Completion arrived_;
   Completion shut_down_;
 
-  // Lent to gRPC.
+  // gRPC fills these in when a call arrives.
   grpc_call* arrival_ = nullptr;
   grpc_call_details details_{};
   grpc_metadata_array headers_{};

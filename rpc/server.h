@@ -14,7 +14,7 @@
 
 namespace encke::rpc {
 
-// Called for each new call.
+// Called for each new call, and returns that call's handlers.
 using Acceptor = std::function<Stream::Handlers(std::shared_ptr<Stream>)>;
 // By the method's full name: encke.v1.Broker.Submit.
 using Methods = std::map<std::string, Acceptor>;
@@ -22,15 +22,15 @@ using Methods = std::map<std::string, Acceptor>;
 // A gRPC server, with reflection and health checks.
 class Server {
  public:
-  // A Unix socket is open to its owner only. An address in use is an error, a stale socket is not.
-  // With `tls`, its TCP ports speak nothing else.
+  // A Unix socket is open to its owner only. An address in use is an error, but a stale socket is
+  // replaced. With `tls`, the TCP ports accept only TLS.
   static absl::StatusOr<std::unique_ptr<Server>> Start(Loop& loop,
                                                        const std::vector<Address>& addresses,
                                                        Methods methods, const Tls* tls = nullptr);
   // Cancels the calls in progress, without calling their handlers again.
   ~Server();
 
-  // With the ports that were chosen for port 0.
+  // The addresses that the server listens on, with any port 0 replaced by the port that was chosen.
   const std::vector<Address>& addresses() const { return addresses_; }
 
  private:

@@ -1,4 +1,4 @@
-// How gRPC is set up. Private to this folder.
+// Initializes gRPC, and converts Encke's options, addresses and claims for it. Private to rpc/.
 #pragma once
 
 #include <grpc/grpc.h>
@@ -19,11 +19,11 @@ inline constexpr uint64_t kMaxMessageBytes = 64 * kMiB;
 // every error reaches a caller as a status.
 void StartGrpc();
 
-// The caller destroys these.
+// The caller must destroy the result.
 grpc_server* CreateServer();
 grpc_channel* CreateChannel(const Address& address, const ChannelOptions& options);
 
-// A claim as gRPC sends it. It must last until the headers have left.
+// The request headers that carry a claim. The object must live until gRPC has sent them.
 class ClaimHeaders {
  public:
   explicit ClaimHeaders(const Claim& claim);
@@ -38,7 +38,7 @@ class ClaimHeaders {
 };
 Claim ClaimIn(const grpc_metadata_array& headers);
 
-// The address as gRPC's servers and clients each spell it.
+// An address in the notation that gRPC needs for listening, and for connecting.
 std::string ListeningName(const Address& address);
 std::string TargetName(const Address& address);
 

@@ -26,7 +26,7 @@ constexpr size_t kMaxOpenReflectionCalls = 64;
 constexpr size_t kMaxStandardRequestBytes = 4 * kKiB;
 constexpr size_t kMaxUnreadStandardBytes = 4 * kMiB;
 
-Acceptor WithAtMost(size_t calls, const Acceptor& accept) {
+Acceptor LimitOpenCalls(size_t calls, const Acceptor& accept) {
   return [=, open = std::make_shared<size_t>(0)](const std::shared_ptr<Stream>& stream) {
     if (*open >= calls) {
       stream->Finish(absl::ResourceExhaustedError(
@@ -41,8 +41,8 @@ Acceptor WithAtMost(size_t calls, const Acceptor& accept) {
 }
 
 template <typename Request>
-Stream::Handlers Answering(const std::shared_ptr<Stream>& stream,
-                           std::function<void(const Request&)> answer) {
+Stream::Handlers RequestHandlers(const std::shared_ptr<Stream>& stream,
+                                 std::function<void(const Request&)> answer) {
   return {.on_message = [stream, answer = std::move(answer)](const std::string& bytes) {
     if (bytes.size() > kMaxStandardRequestBytes) {
       return stream->Finish(
@@ -61,9 +61,9 @@ Stream::Handlers Answering(const std::shared_ptr<Stream>& stream,
 
 Acceptor HealthAcceptor(const ServiceNames& services, bool watch) {
   return [=](const std::shared_ptr<Stream>& stream) {
-    const auto heard = std::make_shared<bool>(false);
-    return Answering<health::HealthCheckRequest>(stream, [=](const auto& request) {
-      if (std::exchange(*heard, true)) return;
+    const auto answered = std::make_shared<bool>(false);
+    return RequestHandlers<health::HealthCheckRequest>(stream, [=](const auto& request) {
+      if (std::exchange(*answered, true)) return;
       const bool known = request.service().empty() || services.contains(request.service());
       if (!known && !watch) return stream->Finish(absl::NotFoundError("no such service"));
       health::HealthCheckResponse response;
@@ -120,7 +120,7 @@ reflection::ServerReflectionResponse Reflect(const ServiceNames& services,
 
 Acceptor ReflectionAcceptor(const ServiceNames& services) {
   return [=](const std::shared_ptr<Stream>& stream) {
-    Stream::Handlers handlers = Answering<reflection::ServerReflectionRequest>(
+    Stream::Handlers handlers = RequestHandlers<reflection::ServerReflectionRequest>(
         stream, [=](const auto& request) { stream->Send(Reflect(services, request)); });
     handlers.on_half_close = [stream] { stream->Finish(absl::OkStatus()); };
     return handlers;
@@ -133,13 +133,13 @@ void AddStandardServices(Methods& methods) {
   ServiceNames services = {"grpc.health.v1.Health", "grpc.reflection.v1alpha.ServerReflection"};
   for (const auto& [name, acceptor] : methods) services.insert(name.substr(0, name.rfind('.')));
   methods["grpc.health.v1.Health.Check"] =
-      WithAtMost(kMaxOpenHealthCalls, HealthAcceptor(services, false));
+      LimitOpenCalls(kMaxOpenHealthCalls, HealthAcceptor(services, false));
   methods["grpc.health.v1.Health.Watch"] =
-      WithAtMost(kMaxOpenHealthCalls, HealthAcceptor(services, true));
+      LimitOpenCalls(kMaxOpenHealthCalls, HealthAcceptor(services, true));
   // The two versions differ in name only.
   methods["grpc.reflection.v1alpha.ServerReflection.ServerReflectionInfo"] =
       methods["grpc.reflection.v1.ServerReflection.ServerReflectionInfo"] =
-          WithAtMost(kMaxOpenReflectionCalls, ReflectionAcceptor(services));
+          LimitOpenCalls(kMaxOpenReflectionCalls, ReflectionAcceptor(services));
 }
 
 }  // namespace encke::rpc

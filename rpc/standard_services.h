@@ -1,12 +1,12 @@
-// Private to this folder.
+// gRPC's standard health and reflection services. Private to this folder.
 #pragma once
 
 #include "rpc/server.h"
 
 namespace encke::rpc {
 
-// Adds gRPC's health and reflection services, which describe those in `methods`. They run on the
-// loop, so a server whose loop is stuck does not report itself healthy.
+// Adds both services, which describe the services that are in `methods`. They run on the loop, so a
+// server whose loop is stuck does not report itself healthy.
 void AddStandardServices(Methods& methods);
 
 }  // namespace encke::rpc

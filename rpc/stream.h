@@ -15,12 +15,12 @@ namespace encke::rpc {
 class Stream {
  public:
   struct Handlers {
-    // The serialized message.
+    // Receives each message, serialized.
     std::function<void(const std::string&)> on_message;
-    // Called once, last, and then the handlers are destroyed: with the server's status on a
-    // client, and on a server when the call is over for any reason, its own Finish included.
+    // Called once, last, and then the handlers are destroyed. A client gets the server's status. On
+    // a server it is called when the call is over for any reason, its own Finish included.
     std::function<void(const absl::Status&)> on_close;
-    // On a server, if set: the client will send nothing more.
+    // Optional, and only on a server. Called when the client will send nothing more.
     std::function<void()> on_half_close;
   };
 
@@ -30,30 +30,30 @@ class Stream {
   // nothing once the call is over. On the loop's thread, messages leave at the end of the turn.
   virtual void SendBytes(std::string serialized) = 0;
   void Send(const google::protobuf::Message& message) { SendBytes(message.SerializeAsString()); }
-  // For a message with only repeated fields. Such messages that wait for the wire are joined into
-  // one of up to 1 MiB, so batching costs no latency.
+  // For a message with only repeated fields. Consecutive queued messages of one type are merged
+  // into one of up to 1 MiB. Nothing is delayed for this, so batching costs no latency.
   virtual void SendBatched(const google::protobuf::Message& message) = 0;
-  // After what was sent: a server ends the call with `status`, a client ends its half.
+  // Once the queued messages are sent, a server ends the call with `status`; a client half-closes.
   virtual void Finish(const absl::Status& status) = 0;
-  // Ends the call now, for both sides, and drops what waits for the wire.
+  // Ends the call now, for both sides, and drops the queued messages.
   virtual void Abort(const absl::Status& status) = 0;
   void Cancel() { Abort(absl::CancelledError("the call was cancelled")); }
-  // Bytes that wait for the wire. A server stops reading from a peer that lets 16 MiB pile up.
-  // Either side ends the call with RESOURCE_EXHAUSTED at 256 MiB.
+  // The bytes that are queued for sending. At 16 MiB a server stops reading from the peer, as
+  // backpressure. At 256 MiB either side ends the call with RESOURCE_EXHAUSTED.
   virtual size_t backlog_bytes() const = 0;
-  // False once the call is over, and on a server from its Finish on.
+  // False once the call is over, and on a server as soon as it has called Finish.
   virtual bool listening() const = 0;
-  // For the loop's thread. No further message is read until each pause has had its resumption, so
-  // flow control makes the peer wait. Meanwhile a client does not hear that the server has ended.
+  // For the loop's thread. No further message is read until every pause has been resumed, so flow
+  // control makes the peer wait. A paused client does not learn that the server has ended the call.
   virtual void PauseReading() = 0;
   virtual void ResumeReading() = 0;
 
   // On a server, these are set before a method's handlers are made, and then stay as they are.
   Origin origin;
   Identity identity;
-  // What its handlers keep until the backlog has shrunk. For the loop's thread.
+  // Bytes of replies that the handlers hold back until the backlog shrinks. For the loop's thread.
   uint64_t held_back_bytes = 0;
-  // What its handlers keep of the messages that they have yet to deal with. For the loop's thread.
+  // Bytes of received messages that the handlers have yet to process. For the loop's thread.
   uint64_t unhandled_bytes = 0;
 };
 

@@ -12,7 +12,7 @@
 
 namespace encke::tuplespace {
 
-// Up to this many shelves, or columns of one, stay when they empty: most are soon needed again.
+// Up to this many type indexes, or columns in one, are kept when empty: most are soon needed again.
 constexpr size_t kKeptWhenEmpty = 16;
 
 // The tuples of one type.
@@ -23,7 +23,7 @@ class Index::TypeIndex {
     if (!tuple.key().empty()) by_key_.insert(&record);
     for (const v1::Field& field : tuple.fields()) {
       Column& column = columns_[field.name()];
-      const auto after = column.upper_bound(Place{&field.value(), kLastId});
+      const auto after = column.upper_bound(CellKey{&field.value(), kLastId});
       const bool known =
           after != column.begin() && std::is_eq(Compare(*std::prev(after)->value, field.value()));
       column.insert(after, {known ? std::prev(after)->value
@@ -37,7 +37,7 @@ class Index::TypeIndex {
     by_key_.erase(tuple.key());
     for (const v1::Field& field : tuple.fields()) {
       const auto column = columns_.find(field.name());
-      column->second.erase(Place{&field.value(), tuple.id()});
+      column->second.erase(CellKey{&field.value(), tuple.id()});
       if (column->second.empty() && columns_.size() > kKeptWhenEmpty) columns_.erase(column);
     }
   }
@@ -52,7 +52,7 @@ class Index::TypeIndex {
   uint64_t Select(const v1::Template& pattern, size_t limit, std::vector<uint64_t>& ids,
                   int64_t& fields_left) const {
     fields_left -= 1 + pattern.conditions_size();
-    if (pattern.key().empty()) return Race(pattern, limit, ids, fields_left);
+    if (pattern.key().empty()) return SelectInLockstep(pattern, limit, ids, fields_left);
     const Record* record = Find(pattern.key());
     if (record != nullptr && Examine(pattern, *record, fields_left)) ids.push_back(record->id());
     return 1;
@@ -67,14 +67,14 @@ class Index::TypeIndex {
  private:
   static constexpr uint64_t kLastId = std::numeric_limits<uint64_t>::max();
 
-  // The cells of equal values share one.
+  // One tuple's value of one field. Cells with equal values share the Value object.
   struct Cell {
     std::shared_ptr<const v1::Value> value;
     uint64_t id = 0;
     const Record* record = nullptr;
   };
-  // Where a cell would be.
-  struct Place {
+  // A lookup key that sorts like a Cell.
+  struct CellKey {
     const v1::Value* value;
     uint64_t id;
   };
@@ -87,7 +87,7 @@ class Index::TypeIndex {
   };
   using Column = absl::btree_set<Cell, InOrder>;
 
-  // Both the hash and the equality of a set of records.
+  // Serves as both the hash and the equality of a set of records that is looked up by key.
   struct ByKey {
     using is_transparent = void;
     static absl::string_view Key(absl::string_view key) { return key; }
@@ -100,20 +100,20 @@ class Index::TypeIndex {
   struct Cursor {
     Column::const_iterator next;
     Column::const_iterator end;
-    // The cells of one value are in order of age, so the first matches among them are the answer.
+    // The cells of one value are sorted by age, so an equality's first matches are the oldest.
     bool oldest_first = false;
     std::vector<uint64_t> matches;
   };
 
   static bool Examine(const v1::Template& pattern, const Record& record, int64_t& fields_left) {
     const TuplePtr tuple = record.head();
-    // Only a tuple of up to 64 KiB is packed, and has to be parsed for this.
+    // A packed tuple must be parsed for this, which is charged too. It has at most 64 KiB.
     const uint64_t parsed_bytes = std::min(record.bytes(), 64 * kKiB);
     fields_left -= 1 + tuple->fields_size() + static_cast<int64_t>(parsed_bytes / (4 * kKiB));
     return Matches(pattern, *tuple);
   }
 
-  // A one-sided range stops where the values that compare with its bound do.
+  // A family is the values that compare with each other. A one-sided range ends with its family.
   static Column::const_iterator FamilyBegin(const Column& column, const v1::Value& member) {
     v1::Value least;
     if (member.has_text()) {
@@ -123,7 +123,7 @@ class Index::TypeIndex {
     } else {
       least.set_real(-std::numeric_limits<double>::infinity());
     }
-    return column.lower_bound(Place{&least, 0});
+    return column.lower_bound(CellKey{&least, 0});
   }
 
   static Column::const_iterator FamilyEnd(const Column& column, const v1::Value& member) {
@@ -134,36 +134,38 @@ class Index::TypeIndex {
     } else {
       next_family.set_text("");
     }
-    return column.lower_bound(Place{&next_family, 0});
+    return column.lower_bound(CellKey{&next_family, 0});
   }
 
-  // Nothing if the condition admits no cell.
+  // Returns nothing if the condition admits no cell.
   static std::optional<Cursor> Open(const Column& column, const v1::Condition& condition,
                                     uint64_t after_id) {
     Cursor cursor{column.begin(), column.end()};
     const v1::Bound& lower = condition.lower();
     const v1::Bound& upper = condition.upper();
     if (condition.has_equals()) {
-      cursor.next = column.upper_bound(Place{&condition.equals(), after_id});
-      cursor.end = column.upper_bound(Place{&condition.equals(), kLastId});
+      cursor.next = column.upper_bound(CellKey{&condition.equals(), after_id});
+      cursor.end = column.upper_bound(CellKey{&condition.equals(), kLastId});
       cursor.oldest_first = true;
     } else if (condition.has_lower() || condition.has_upper()) {
-      cursor.next = condition.has_lower()
-                        ? column.upper_bound(Place{&lower.value(), lower.exclusive() ? kLastId : 0})
-                        : FamilyBegin(column, upper.value());
-      cursor.end = condition.has_upper()
-                       ? column.upper_bound(Place{&upper.value(), upper.exclusive() ? 0 : kLastId})
-                       : FamilyEnd(column, lower.value());
+      cursor.next =
+          condition.has_lower()
+              ? column.upper_bound(CellKey{&lower.value(), lower.exclusive() ? kLastId : 0})
+              : FamilyBegin(column, upper.value());
+      cursor.end =
+          condition.has_upper()
+              ? column.upper_bound(CellKey{&upper.value(), upper.exclusive() ? 0 : kLastId})
+              : FamilyEnd(column, lower.value());
     }
     if (cursor.next == column.end()) return std::nullopt;
     if (cursor.end != column.end() && !InOrder()(*cursor.next, *cursor.end)) return std::nullopt;
     return cursor;
   }
 
-  // Which condition is the most selective is unknown, so one cursor for each, and one over the
-  // whole type, advance in lockstep. Any one of them finds the answer, and the first to do so wins.
-  uint64_t Race(const v1::Template& pattern, size_t limit, std::vector<uint64_t>& ids,
-                int64_t& fields_left) const {
+  // Which condition is the most selective is unknown, so a cursor for each, and a scan of the whole
+  // type, advance in lockstep. Each alone would find the answer, so the first to finish gives it.
+  uint64_t SelectInLockstep(const v1::Template& pattern, size_t limit, std::vector<uint64_t>& ids,
+                            int64_t& fields_left) const {
     std::vector<Cursor> cursors;
     bool scan = true;
     for (const v1::Condition& condition : pattern.conditions()) {
@@ -171,7 +173,7 @@ class Index::TypeIndex {
       if (column == columns_.end()) return 0;
       std::optional<Cursor> cursor = Open(column->second, condition, pattern.after_id());
       if (!cursor) return 0;
-      // An equality visits a part of what the scan would, in the same order.
+      // The scan is needless: an equality visits a subset of its tuples, in the same order.
       if (cursor->oldest_first) scan = false;
       cursors.push_back(*std::move(cursor));
     }
@@ -181,7 +183,7 @@ class Index::TypeIndex {
       ++examined;
       if (Examine(pattern, *record, fields_left)) matches.push_back(record->id());
     };
-    const auto win = [&](const std::vector<uint64_t>& matches) {
+    const auto finish = [&](const std::vector<uint64_t>& matches) {
       ids.insert(ids.end(), matches.begin(), matches.end());
       return examined;
     };
@@ -190,12 +192,12 @@ class Index::TypeIndex {
     while (fields_left >= 0) {
       if (scan) {
         if (next != by_id_.end()) examine((next++)->second, scanned);
-        if (next == by_id_.end() || scanned.size() == limit) return win(scanned);
+        if (next == by_id_.end() || scanned.size() == limit) return finish(scanned);
       }
       for (Cursor& cursor : cursors) {
         examine((cursor.next++)->record, cursor.matches);
         if (cursor.next == cursor.end || (cursor.oldest_first && cursor.matches.size() == limit)) {
-          return win(cursor.matches);
+          return finish(cursor.matches);
         }
       }
     }
@@ -211,47 +213,47 @@ Index::Index() = default;
 Index::~Index() = default;
 
 void Index::Insert(const Record& record, const v1::Tuple& tuple) {
-  std::unique_ptr<TypeIndex>& shelf = owners_[tuple.owner()][tuple.type()];
-  if (!shelf) shelf = std::make_unique<TypeIndex>();
-  shelf->Insert(record, tuple);
+  std::unique_ptr<TypeIndex>& index = owners_[tuple.owner()][tuple.type()];
+  if (!index) index = std::make_unique<TypeIndex>();
+  index->Insert(record, tuple);
 }
 
 void Index::Erase(const v1::Tuple& tuple) {
-  TypeIndexes& shelves = owners_.at(tuple.owner());
-  const auto shelf = shelves.find(tuple.type());
-  shelf->second->Erase(tuple);
-  if (shelf->second->empty() && shelves.size() > kKeptWhenEmpty) shelves.erase(shelf);
+  TypeIndexes& types = owners_.at(tuple.owner());
+  const auto index = types.find(tuple.type());
+  index->second->Erase(tuple);
+  if (index->second->empty() && types.size() > kKeptWhenEmpty) types.erase(index);
 }
 
 const Record* Index::Find(const std::string& owner, const std::string& type,
                           const std::string& key) const {
-  const auto shelves = owners_.find(owner);
-  if (shelves == owners_.end()) return nullptr;
-  const auto shelf = shelves->second.find(type);
-  return shelf == shelves->second.end() ? nullptr : shelf->second->Find(key);
+  const auto types = owners_.find(owner);
+  if (types == owners_.end()) return nullptr;
+  const auto index = types->second.find(type);
+  return index == types->second.end() ? nullptr : index->second->Find(key);
 }
 
 void Index::Newest(const std::string& type, uint64_t before_id, size_t limit,
                    std::vector<uint64_t>& ids) const {
-  const auto shelves = owners_.find("");
-  if (shelves == owners_.end()) return;
-  const auto shelf = shelves->second.find(type);
-  if (shelf != shelves->second.end()) shelf->second->Newest(before_id, limit, ids);
+  const auto types = owners_.find("");
+  if (types == owners_.end()) return;
+  const auto index = types->second.find(type);
+  if (index != types->second.end()) index->second->Newest(before_id, limit, ids);
 }
 
 uint64_t Index::Select(const v1::Template& pattern, size_t limit, std::vector<uint64_t>& ids,
                        int64_t& fields_left) const {
   const auto owner = owners_.find(pattern.owner());
   if (owner == owners_.end()) return 0;
-  const TypeIndexes& shelves = owner->second;
+  const TypeIndexes& types = owner->second;
   if (!pattern.type().empty()) {
-    const auto shelf = shelves.find(pattern.type());
-    return shelf == shelves.end() ? 0 : shelf->second->Select(pattern, limit, ids, fields_left);
+    const auto index = types.find(pattern.type());
+    return index == types.end() ? 0 : index->second->Select(pattern, limit, ids, fields_left);
   }
   uint64_t examined = 0;
-  for (const auto& [type, shelf] : shelves) {
+  for (const auto& [type, index] : types) {
     if (fields_left < 0) break;
-    examined += shelf->Select(pattern, limit, ids, fields_left);
+    examined += index->Select(pattern, limit, ids, fields_left);
   }
   return examined;
 }

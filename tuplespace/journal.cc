@@ -112,7 +112,7 @@ void Journal::StartCommit() {
       outcome_ = std::move(status);
     }
     changed_.notify_all();
-    return [this] { Collect(); };
+    return [this] { HandleOutcome(); };
   });
 }
 
@@ -123,11 +123,11 @@ absl::Status Journal::AwaitCommit() {
       return absl::DeadlineExceededError("the store does not finish a commit; check its disk");
     }
   }
-  Collect();
+  HandleOutcome();
   return absl::OkStatus();
 }
 
-void Journal::Collect() {
+void Journal::HandleOutcome() {
   std::optional<absl::Status> outcome;
   {
     const std::lock_guard lock(mutex_);
@@ -157,7 +157,7 @@ void Journal::Collect() {
     if (failure_.ok()) backoff_.Reset();
     backoff_.Next();
     state_ = State::kFailed;
-    // Not the store's own code: to a client, UNAVAILABLE means that no broker answered.
+    // The store's code is not passed on: to a client, UNAVAILABLE means that no broker answered.
     failure_ = absl::ResourceExhaustedError(
         absl::StrCat("the broker cannot save its state: ", status.message()));
     if (Now() - failing_since_ >= kFailureTimeout) GiveUpWaiting();

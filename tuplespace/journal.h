@@ -18,10 +18,10 @@
 namespace encke::tuplespace {
 
 // Used on the loop's thread, or while the loop is not running. One batch is in flight at a time,
-// and what changes meanwhile forms the next. Destruction waits for it, and drops the callbacks.
+// and later changes form the next. Destruction waits for that commit, and drops the callbacks.
 class Journal {
  public:
-  // How long a change that nobody waits for stays in memory only. Most are undone before then.
+  // How long a change that nobody waits for stays in memory only. Most tuples are gone by then.
   static constexpr absl::Duration kLazyDelay = absl::Milliseconds(50);
   static constexpr uint64_t kMaxBacklogBytes = 256 * kMiB;
 
@@ -34,14 +34,14 @@ class Journal {
   // If commits have been failing for seconds, `give_up` runs in its place, with UNKNOWN.
   using GiveUp = std::function<void(const absl::Status&)>;
   void WhenDurable(std::function<void()> callback, GiveUp give_up = nullptr);
-  // Whether the store has this tuple of the space, whatever has become of later commits.
+  // Whether the batch that wrote this tuple has been committed, even if later commits have failed.
   bool IsDurable(uint64_t tuple_id) const { return tuple_id <= last_durable_id_; }
 
-  // Call at the end of every turn. Only this takes batches, so a turn's changes are stored whole or
-  // not at all. Returns when it next wants to run.
+  // Must be called at the end of every turn. Only this takes batches from the space, so a turn's
+  // changes are stored atomically. Returns the time by which it must be called again.
   absl::Time Pump(absl::Time now);
 
-  // An error while a failed commit is being retried, or the backlog is past its bound.
+  // Returns an error while a failed commit is being retried, or the backlog is past its bound.
   absl::Status health() const;
 
   // Blocks until the store has everything, and runs the callbacks. Gives up at the first commit
@@ -55,15 +55,15 @@ class Journal {
   };
   using Callbacks = std::vector<Callback>;
 
-  // kFailed holds on to the batch, to try it again.
+  // In kFailed the batch is kept, to be tried again. kDead follows a fatal error.
   enum class State { kIdle, kCommitting, kFailed, kDead };
 
   static void RunAll(const Callbacks& callbacks);
   void GiveUpWaiting();
   void BeginBatch();
   void StartCommit();
-  // Acts on the outcome of the commit in flight, if it has one.
-  void Collect();
+  // Handles the outcome of the commit in flight, if that commit has finished.
+  void HandleOutcome();
   absl::Status AwaitCommit();
 
   Space& space_;
@@ -81,7 +81,7 @@ class Journal {
   uint64_t batch_bytes_ = 0;
   Callbacks after_this_batch_;
   Callbacks after_next_batch_;
-  // The commit thread's while the state is kCommitting.
+  // Only the commit thread may touch this while the state is kCommitting.
   Batch batch_;
 
   std::mutex mutex_;

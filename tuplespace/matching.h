@@ -7,7 +7,6 @@
 
 namespace encke::tuplespace {
 
-// Whether both are numbers, both text or both flags.
 bool Comparable(const v1::Value& a, const v1::Value& b);
 
 // Orders all values: numbers, then text, then flags. Integers and reals compare exactly.

@@ -1,5 +1,5 @@
-// One tuple as the space holds it: parsed while it is new, and then in its encoding, which takes
-// a third of the memory, or with its body on disk.
+// How the space holds one tuple: parsed while it is new, and later either packed (serialized, which
+// takes a third of the memory) or spilled (with its body on disk).
 #pragma once
 
 #include <cstdint>
@@ -16,18 +16,17 @@ namespace encke::tuplespace {
 // Tuples never change. Taking one replaces it with a copy that has the same id.
 using TuplePtr = std::shared_ptr<const v1::Tuple>;
 
-// A tuple whose body is on disk.
 struct SpilledTuple {
   TuplePtr WithoutBody() const;
   TuplePtr Load() const;
 
-  // The encoding of all but the body's bytes.
+  // The serialized tuple, without the bytes of its body.
   std::string head;
   std::string key;
   SpillFile::Extent body;
 };
 
-// Keeps a tuple, even after it has left the space, without bringing its body back from the disk.
+// Keeps a tuple readable, even after it has left the space, without loading a spilled body.
 class TupleRef {
  public:
   explicit TupleRef(TuplePtr tuple) : form_(std::move(tuple)) {}
@@ -46,21 +45,21 @@ class Record {
       : id_(tuple->id()), bytes_(bytes), form_(std::move(tuple)) {}
 
   uint64_t id() const { return id_; }
-  // Its footprint.
+  // The tuple's Footprint.
   uint64_t bytes() const { return bytes_; }
-  // Valid until Pack or Spill.
+  // The view is valid until Pack or Spill is called.
   absl::string_view key() const;
   TuplePtr tuple() const;
-  // For matching: it may lack its body.
+  // The tuple for matching against, which lacks its body if that is spilled.
   TuplePtr head() const;
   TupleRef ref() const;
-  // How much of it is on disk.
+  // How many of the tuple's bytes are on disk.
   uint64_t spilled_bytes() const;
   std::string Encode() const;
 
-  // A large tuple stays as it is, since it would gain little and be slow to parse.
+  // A large tuple is left as it is, since it would gain little and be slow to parse.
   void Pack();
-  // It stays as it is if the disk has no room.
+  // The tuple stays in memory if the disk has no room.
   void Spill(SpillFile& file);
 
  private:

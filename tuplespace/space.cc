@@ -1,5 +1,3 @@
-// The tuples and leases of a space. Transactions are in space_transaction.cc, and what is stored
-// is in space_storage.cc.
 #include "tuplespace/space.h"
 
 #include <algorithm>

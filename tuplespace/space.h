@@ -1,5 +1,5 @@
-// The tuple space in memory: one thread's, deterministic, with no clock, and no I/O but to an
-// optional spill file.
+// The tuple space in memory. It belongs to one thread and is deterministic: it reads no clock, and
+// does no I/O except to an optional spill file.
 #pragma once
 
 #include <deque>
@@ -29,11 +29,11 @@ inline constexpr uint64_t kMaxSpaceBytes = 2 * kGiB;
 
 struct Change {
   v1::Change::Kind kind;
-  // A REMOVED or EXPIRED tuple is as it last was, with its taken_by.
+  // For REMOVED and EXPIRED, this is the tuple as it last was, with its taken_by.
   TuplePtr tuple;
-  // For REMOVED: an out with the same key did it, and its WRITTEN comes next.
+  // For REMOVED: an out with the same key replaced the tuple. The next change is that WRITTEN.
   bool replaced = false;
-  // For REMOVED: its holder settled it.
+  // For REMOVED: the holder of the tuple settled it.
   bool settled = false;
   // How many changes came before this one since the space was opened.
   uint64_t sequence = 0;
@@ -47,42 +47,42 @@ struct ReplyBudget {
   uint64_t hard_bytes = std::numeric_limits<uint64_t>::max();
 };
 
-// Which tuples' bodies wait on disk.
+// Says which tuples have their bodies moved from memory to disk.
 struct SpillPolicy {
-  // If null, none do.
+  // If null, nothing is spilled.
   std::shared_ptr<SpillFile> file;
   std::function<bool(const v1::Tuple&)> applies_to;
-  // Whether they still count toward the capacity, as they must if the store's room is what sets it.
+  // Whether spilled bytes count toward the capacity, as they must if the store's size sets it.
   bool take_capacity = true;
-  // The newest stay in memory up to this size, since most tuples go soon.
+  // The newest tuples stay in memory up to this total size, since most are removed soon.
   uint64_t window_bytes = 16 * kMiB;
 };
 
-// FAILED_PRECONDITION, for a lease that is not there.
+// The FAILED_PRECONDITION error for a lease that has ended or never existed.
 absl::Status NoSuchLease(uint64_t lease);
 
 class Space {
  public:
-  // Begins a new term in `store`, and loads it. Stored leases start afresh from `now`.
+  // Begins a new term in `store`, and loads it. Each stored lease gets its full time from `now`.
   static absl::StatusOr<std::unique_ptr<Space>> Open(Store& store, absl::Time now,
                                                      SpillPolicy spill = {});
-  // An empty replica. It may be read, and changes only by Follow until it leads.
+  // Makes an empty replica. It may be read, but until Lead is called only Follow may change it.
   explicit Space(SpillPolicy spill = {}) : spill_(std::move(spill)) {}
-  // Applies what another space has stored, in the order of the keys. No observer hears of it.
+  // Applies the writes that the leader has stored, in key order. It reports no Change.
   absl::Status Follow(const std::vector<Write>& writes);
-  // Takes over the store, in the term that has begun there. Leases start afresh from `now`.
+  // Makes a replica the leader, in the term that `position` begins. Leases are renewed at `now`.
   absl::Status Lead(const Position& position, absl::Time now);
 
   uint64_t term() const;
-  // Whether it was loaded from the store, and has not been written again since.
+  // Whether the tuple was written in an earlier term, and so was loaded from the store.
   bool Inherited(const v1::Tuple& tuple) const { return tuple.id() >> kCounterBits < term(); }
 
   // Every tuple so far has this id or a lower one, and every later tuple has a higher one.
   uint64_t last_id() const { return term() << kCounterBits | id_counter_; }
 
-  // Never blocks: NOT_FOUND if a rd or in has no match. ALREADY_EXISTS if a key is in use.
-  // FAILED_PRECONDITION if a lease has ended or no longer holds the tuple to settle.
-  // Gives the tuples that each operation wrote, read or took.
+  // Applies a transaction atomically, and returns the tuples that each operation wrote, read or
+  // took. It never blocks, but gives NOT_FOUND if a rd or in has no match, ALREADY_EXISTS if a key
+  // is in use, and FAILED_PRECONDITION if a lease has ended or no longer holds the tuple to settle.
   using Results = std::vector<std::vector<TuplePtr>>;
   absl::StatusOr<Results> Apply(v1::Transaction transaction);
 
@@ -91,43 +91,43 @@ class Space {
     // The operations that the budget cut short.
     std::vector<int> truncated;
   };
-  // As Apply. Success moves the tuples out of `transaction`; failure leaves it fit for another try.
+  // Like Apply. Success moves the tuples out of `transaction`; failure leaves it fit for a retry.
   absl::StatusOr<Outcome> Attempt(v1::Transaction& transaction, const ReplyBudget& budget);
-  // The same, at a bounded cost: it takes the fields that it examines or undoes from `fields_left`,
-  // and is RESOURCE_EXHAUSTED if a search finds that negative.
+  // This overload bounds the cost: it subtracts the fields that it examines or undoes from
+  // `fields_left`, and gives RESOURCE_EXHAUSTED if that is negative after a search.
   absl::StatusOr<Outcome> Attempt(v1::Transaction& transaction, const ReplyBudget& budget,
                                   int64_t& fields_left);
 
   // The oldest matches, taken or not.
   std::vector<TuplePtr> Read(const v1::Template& pattern, size_t limit) const;
-  // The same, for a caller that may not need them all in memory at once.
+  // Like Read, but does not load spilled bodies, so they need not all be in memory at once.
   std::vector<TupleRef> ReadRefs(const v1::Template& pattern, size_t limit) const;
-  // The same at a bounded cost. It gives nothing if it leaves `fields_left` negative.
+  // This overload bounds the cost, and returns nothing if it leaves `fields_left` negative.
   std::vector<TupleRef> ReadRefs(const v1::Template& pattern, size_t limit,
                                  int64_t& fields_left) const;
-  // The pool's untaken tuples of a type whose ids are below `before_id`, newest first.
+  // The untaken tuples of a type that have no owner and an id below `before_id`, newest first.
   std::vector<TupleRef> Newest(const std::string& type, uint64_t before_id, size_t limit) const;
   // Null if there is none.
   TuplePtr Find(const std::string& type, const std::string& key,
                 const std::string& owner = {}) const;
-  // The same for one of the pool's own, with the same caveat as ReadRefs.
+  // Like Find for a tuple that has no owner, but does not load a spilled body.
   std::optional<TupleRef> FindRef(const std::string& type, const std::string& key) const;
-  // Every tuple of any owner, oldest first, that `wanted` accepts. That may not see their bodies.
+  // The tuples of any owner that `wanted` accepts, oldest first. `wanted` sees no spilled body.
   std::vector<TupleRef> Snapshot(absl::FunctionRef<bool(const v1::Tuple&)> wanted) const;
 
   absl::StatusOr<uint64_t> GrantLease(absl::Duration ttl, absl::Time now,
                                       const std::string& owner = {});
   bool OwnsLease(const std::string& owner, uint64_t lease) const;
   size_t LeaseCount(const std::string& owner) const;
-  // FAILED_PRECONDITION if it has ended.
+  // FAILED_PRECONDITION if the lease has ended.
   absl::Status RenewLease(uint64_t lease, absl::Time now);
-  // Makes it end by `deadline` unless renewed.
+  // Makes the lease end by `deadline`, unless it is renewed.
   void ShortenLease(uint64_t lease, absl::Time deadline);
   void RevokeLease(uint64_t lease);
   void ExpireLeases(absl::Time now);
   // InfiniteFuture if there is no lease.
   absl::Time NextExpiry() const;
-  // FAILED_PRECONDITION if it has ended.
+  // FAILED_PRECONDITION if the lease has ended.
   absl::Status CheckLease(uint64_t lease) const;
   // The tuples taken under a lease, oldest first.
   std::vector<TuplePtr> HeldBy(uint64_t lease) const;
@@ -135,30 +135,30 @@ class Space {
   // The changes since the last call, in order.
   std::vector<Change> TakeChanges();
   const std::vector<Change>& pending_changes() const { return changes_; }
-  // Tells of every stored tuple of any owner as WRITTEN, oldest first, from which an observer
-  // rebuilds its state. It must not change the space.
+  // Reports every tuple of any owner as WRITTEN, oldest first, so that an observer can rebuild its
+  // state. The observer must not change the space.
   void Replay(absl::FunctionRef<void(const Change&)> observer) const;
 
-  // Whether the store lacks anything, and if so the batch that brings it up to date.
+  // Whether the store lacks any change, and the batch that brings the store up to date.
   bool dirty() const;
   Batch TakeBatch();
 
-  // What the tuples take of the capacity, with an allowance for their indexes.
+  // How much of the capacity the tuples take, with an allowance for their indexes.
   uint64_t bytes() const { return bytes_ - (spill_.take_capacity ? 0 : spilled_bytes_); }
-  // What this one would add to that, once it had been there a while.
+  // What the tuple would add to bytes() in the long run, that is, after any spilling.
   uint64_t LastingBytes(const v1::Tuple& tuple) const;
   bool spilled_take_capacity() const { return spill_.take_capacity; }
-  // How many such bytes its store has room for. Those who bring new work stop there.
+  // The bytes() that the store has room for. Callers, not the space, refuse new work beyond it.
   uint64_t capacity_bytes() const { return capacity_bytes_; }
   void set_capacity_bytes(uint64_t bytes) { capacity_bytes_ = bytes; }
   // How many of the newest tuples stay parsed.
   void set_parsed_tuples(size_t count) { parsed_tuples_ = count; }
   // About the size of the next batch.
   uint64_t dirty_bytes() const { return dirty_bytes_; }
-  // Counts since the space was opened.
+  // These three count from when the space was opened.
   uint64_t change_count() const { return change_count_; }
   uint64_t ended_lease_count() const { return ended_lease_count_; }
-  // Tuples that were tested against a template, which is what a search costs.
+  // The number of tuples that were tested against a template, which measures the cost of searches.
   uint64_t examined_count() const { return examined_count_; }
 
  private:
@@ -193,12 +193,12 @@ class Space {
   std::vector<const Record*> OldestFirst() const;
   bool Spills(const v1::Tuple& tuple) const;
   void SpillBeyondWindow();
-  // These two keep the indexes and leases in step with the tuples, and tell nobody.
+  // These two keep the indexes and the leases consistent with the tuples, but publish no change.
   void Insert(const Entry& entry);
   Entry Extract(uint64_t id);
-  // Puts a copy with another taken_by in the place of a tuple, and gives the original.
+  // Replaces a tuple with a copy that has this `taken_by`, and returns the original.
   Entry Reassign(uint64_t id, uint64_t taken_by);
-  // Tells the observers and the store.
+  // Queues a change for the observers, and marks its tuple dirty for the store.
   void Publish(Change change, uint64_t bytes);
   void SetDeadline(uint64_t id, Lease& lease, absl::Time deadline);
 
@@ -209,15 +209,15 @@ class Space {
   Position position_;
   uint64_t id_counter_ = 0;
   absl::node_hash_map<uint64_t, Record> tuples_;
-  // The ids of those that are not packed yet, and of some that have gone, oldest first.
+  // The ids of the tuples that are not packed yet, oldest first. Some may have been removed since.
   std::deque<uint64_t> parsed_;
   size_t parsed_tuples_ = 16384;
   const SpillPolicy spill_;
-  // The ids and sizes of those that are yet to be spilled, and of some that have gone.
+  // The ids and sizes of the tuples that are yet to be spilled. Some may have been removed since.
   std::deque<std::pair<uint64_t, uint64_t>> to_spill_;
   uint64_t to_spill_bytes_ = 0;
   uint64_t spilled_bytes_ = 0;
-  // Apart, so that `in` never meets a taken tuple.
+  // Taken tuples have an index of their own, so that `in` never has to skip over them.
   Index untaken_;
   Index taken_;
   absl::flat_hash_map<uint64_t, Lease> leases_;

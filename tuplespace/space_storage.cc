@@ -49,7 +49,7 @@ absl::StatusOr<std::unique_ptr<Space>> Space::Open(Store& store, absl::Time now,
 }
 
 absl::Status Space::Follow(const std::vector<Write>& writes) {
-  // Tuples leave before others take their keys, and leases after the tuples that named them.
+  // Old tuples go first, as new ones may reuse their keys. Leases go last, as tuples name them.
   for (const Write& write : writes) {
     const std::optional<uint64_t> id = IdInKey(kTuplePrefix, write.key);
     if (id && tuples_.contains(*id)) Extract(*id);
@@ -94,7 +94,7 @@ absl::Status Space::Load(const std::string& key, const std::string& value) {
   }
   if (Find(tuple->type(), tuple->key(), tuple->owner()))
     return Invalid("another tuple has its key");
-  // The body is left out, since the id and taken_by may have brought a tuple past the size limit.
+  // The check omits the body, since the id and taken_by may have taken a tuple past the size limit.
   std::unique_ptr<google::protobuf::Any> body(tuple->release_body());
   ENCKE_TRY(CheckTuple(*tuple));
   tuple->set_allocated_body(body.release());

@@ -8,8 +8,8 @@
 
 namespace encke::tuplespace {
 
-// Changes the tuples at once, so that later operations see earlier ones, and logs each step.
-// Observers and the store hear of the steps only on Commit.
+// Changes the tuples at once, so that later operations see earlier ones, and keeps an undo log.
+// Observers and the store learn of the steps only on Commit.
 class Space::Applier {
  public:
   Applier(Space& space, const ReplyBudget& budget, int64_t& fields_left)
@@ -46,12 +46,12 @@ class Space::Applier {
   }
 
  private:
-  // To add a field to the indexes and remove it again takes as long as to examine this many.
+  // Adding a field to the indexes and removing it again costs as much as examining this many.
   static constexpr int kIndexingCost = 8;
 
   struct Step {
     Change change;
-    // Null for a tuple that was written.
+    // The tuple before this step. Null if the step wrote a new tuple.
     TuplePtr before;
     uint64_t bytes = 0;
   };
@@ -151,7 +151,7 @@ class Space::Applier {
   int64_t& fields_left_;
   const uint64_t first_id_counter_;
   std::vector<Step> steps_;
-  // Where each written tuple came from in the transaction.
+  // For each written tuple, the place in the transaction that Undo must move it back to.
   std::vector<std::pair<v1::Tuple*, std::shared_ptr<v1::Tuple>>> moved_;
   uint64_t reply_bytes_ = 0;
   Outcome outcome_;

@@ -17,7 +17,7 @@ namespace {
 constexpr uint64_t kSpillBlockBytes = 4 * kKiB;
 constexpr uint64_t kLeftForStoreBytes = 32 * kMiB;
 
-// A hole gives its room back only in whole blocks.
+// Punching a hole frees disk space only in whole blocks.
 uint64_t InWholeBlocks(uint64_t bytes) {
   return (bytes + kSpillBlockBytes - 1) / kSpillBlockBytes * kSpillBlockBytes;
 }
@@ -68,7 +68,7 @@ std::optional<SpillFile::Extent> SpillFile::Write(const std::string& bytes) {
   return extent;
 }
 
-// Where the file system cannot punch holes, the room is still used again.
+// Even if the file system cannot punch holes, the range is reused.
 void SpillFile::Free(uint64_t offset, uint64_t length_bytes) {
   fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
             static_cast<off_t>(length_bytes));

@@ -1,5 +1,5 @@
 // A scratch file for the bodies of large tuples, so that they need not stay in memory. The store
-// has them too, so the file has no name and ends with the process.
+// has the bodies too, so the file is unlinked and disappears with the process.
 #pragma once
 
 #include <cstdint>
@@ -18,14 +18,14 @@ namespace encke::tuplespace {
 // Used on one thread.
 class SpillFile : public std::enable_shared_from_this<SpillFile> {
  public:
-  // Some bytes in the file, whose room is freed with this.
+  // A range of the file, which is freed when the object is destroyed.
   class Extent {
    public:
     Extent(Extent&&) noexcept = default;
     ~Extent();
 
     uint64_t size_bytes() const { return size_bytes_; }
-    // Ends the process if the disk does not give them back. The next one loads the store afresh.
+    // Ends the process if the bytes cannot be read back intact. A restart reloads the store.
     std::string Read() const;
 
    private:
@@ -41,7 +41,7 @@ class SpillFile : public std::enable_shared_from_this<SpillFile> {
   static absl::StatusOr<std::shared_ptr<SpillFile>> Create(const std::filesystem::path& folder);
   explicit SpillFile(Fd file) : file_(std::move(file)) {}
 
-  // Unset if the disk is nearly full, since the store needs what is left.
+  // Returns nothing if the disk is nearly full, since the store needs what is left.
   std::optional<Extent> Write(const std::string& bytes);
 
  private:
@@ -49,7 +49,7 @@ class SpillFile : public std::enable_shared_from_this<SpillFile> {
 
   const Fd file_;
   uint64_t end_ = 0;
-  // The offsets of holes, by their length. Without reuse the file's size would grow without end.
+  // The offsets of free ranges, by their length. Without reuse the file would grow without end.
   absl::flat_hash_map<uint64_t, std::vector<uint64_t>> holes_;
 };
 

@@ -1,4 +1,4 @@
-// Where a space is kept. The space reads it once, and afterwards only writes.
+// The interface to a space's durable storage. The space reads it once, and afterwards only writes.
 #pragma once
 
 #include <cstdint>
@@ -13,12 +13,12 @@ namespace encke::tuplespace {
 
 struct Write {
   std::string key;
-  // Unset deletes the key.
+  // If unset, the write deletes the key.
   std::optional<std::string> value;
 };
 
-// Applied whole or not at all, and only if `term` is the store's and `number` follows the last
-// batch's. Each key appears once.
+// A batch is applied atomically, and only if `term` is the store's current term and `number`
+// follows that of the last batch. Each key appears once.
 struct Batch {
   uint64_t term = 0;
   uint64_t number = 0;
@@ -34,8 +34,8 @@ class Committer {
  public:
   virtual ~Committer() = default;
 
-  // Returns once the batch is durable. Repeating the last batch succeeds and changes nothing,
-  // which settles a commit whose outcome is unknown. FAILED_PRECONDITION if fenced.
+  // Returns once the batch is durable. Repeating the last batch succeeds and changes nothing, so a
+  // commit with an unknown outcome can be retried. FAILED_PRECONDITION means this writer is fenced.
   virtual absl::Status Commit(const Batch& batch) = 0;
 };
 

@@ -10,11 +10,11 @@
 
 namespace encke::tuplespace {
 
-// For a type, a key and a field's name.
+// This applies to a type, a key and a field's name.
 inline constexpr uint64_t kMaxNameBytes = 512;
 inline constexpr uint64_t kMaxTextBytes = 4 * kKiB;
 inline constexpr uint64_t kMaxTupleBytes = 48 * kMiB;
-// For a tuple's fields and a template's conditions.
+// This applies to a tuple's fields and to a template's conditions.
 inline constexpr int kMaxFields = 64;
 inline constexpr int kMaxOperations = 1024;
 inline constexpr size_t kMaxLeases = 1'000'000;
@@ -27,7 +27,7 @@ absl::Status CheckTemplate(const v1::Template& pattern);
 absl::Status CheckOperation(const v1::Operation& operation);
 absl::Status CheckTransaction(const v1::Transaction& transaction);
 absl::Status CheckTtl(absl::Duration ttl);
-// A span of time from the wire: up to kMaxTtl.
+// Converts a number of seconds from a request, which must be from 0 to kMaxTtl.
 absl::StatusOr<absl::Duration> CheckSeconds(absl::string_view what, double seconds);
 
 // The memory that a tuple takes in a space, with an allowance for its objects and index entries.

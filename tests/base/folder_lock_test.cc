@@ -29,7 +29,7 @@ TEST_F(FolderLockTest, HasOneHolderAndNamesIt) {
   Must(Acquire());
 }
 
-// That is all that the first release takes.
+// The first release of Encke takes only this flock.
 TEST_F(FolderLockTest, ExcludesAndIsExcludedByFlockOnTheFolder) {
   const Fd folder(open(folder_.path().c_str(), O_RDONLY | O_CLOEXEC));
   {
@@ -40,7 +40,7 @@ TEST_F(FolderLockTest, ExcludesAndIsExcludedByFlockOnTheFolder) {
   EXPECT_TRUE(FailsWith(Acquire(), "another process is using"));
 }
 
-// That is all that an NFS server would show of another host's locks.
+// An NFS server would show only this one of another host's locks.
 TEST_F(FolderLockTest, IsExcludedByALockOnTheFileAlone) {
   const Fd file(open((folder_.path() / "lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   struct flock whole = {.l_type = F_WRLCK, .l_whence = SEEK_SET};

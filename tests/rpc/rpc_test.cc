@@ -45,7 +45,7 @@ Stream::Handlers Echoing(const std::shared_ptr<Stream>& stream) {
 }
 
 // The client's side of one call.
-struct Heard {
+struct Received {
   std::vector<std::string> notes;
   int messages = 0;
   std::optional<absl::Status> end;
@@ -67,15 +67,15 @@ class Rpc : public ::testing::Test {
                                   [this](const std::string& bytes) {
                                     v1::Endpoint note;
                                     note.ParseFromString(bytes);
-                                    ++heard_.messages;
+                                    ++received_.messages;
                                     for (auto& text : note.addresses())
-                                      heard_.notes.push_back(text);
+                                      received_.notes.push_back(text);
                                   },
-                              .on_close = [this](const absl::Status& end) { heard_.end = end; }},
+                              .on_close = [this](const absl::Status& end) { received_.end = end; }},
                              deadline);
   }
 
-  // A loop runs only once, and so does this.
+  // A loop can run only once, so a test may call this only once.
   void RunUntil(const std::function<bool()>& done) {
     const absl::Time deadline = After(kTimeout);
     loop_.AfterEachTurn([&] {
@@ -87,13 +87,13 @@ class Rpc : public ::testing::Test {
   }
 
   absl::Status RunToEnd() {
-    RunUntil([this] { return heard_.end.has_value(); });
-    return *heard_.end;
+    RunUntil([this] { return received_.end.has_value(); });
+    return *received_.end;
   }
 
   TemporaryFolder folder_ = Must(TemporaryFolder::Create());
   Address socket_{.path = folder_.path() / "a b%#.sock"};
-  Heard heard_;
+  Received received_;
   Loop loop_;
   std::unique_ptr<Server> server_;
   std::optional<Connection> connection_;
@@ -109,8 +109,8 @@ TEST_F(Rpc, EchoesInOrderOverAPrivateUnixSocket) {
   stream->Send(v1::Endpoint());
   stream->Finish(absl::OkStatus());
   Must(RunToEnd());
-  EXPECT_THAT(heard_.notes, ElementsAre("one", "two", "three"));
-  EXPECT_EQ(heard_.messages, 4);
+  EXPECT_THAT(received_.notes, ElementsAre("one", "two", "three"));
+  EXPECT_EQ(received_.messages, 4);
 }
 
 TEST_F(Rpc, CarriesTheLargestMessageOverTcp) {
@@ -121,8 +121,8 @@ TEST_F(Rpc, CarriesTheLargestMessageOverTcp) {
   stream->Send(note);
   stream->Finish(absl::OkStatus());
   Must(RunToEnd());
-  ASSERT_EQ(heard_.notes.size(), 1);
-  EXPECT_TRUE(heard_.notes.front() == note.addresses(0));
+  ASSERT_EQ(received_.notes.size(), 1);
+  EXPECT_TRUE(received_.notes.front() == note.addresses(0));
 }
 
 TEST_F(Rpc, RefusesALargerMessage) {
@@ -140,8 +140,8 @@ TEST_F(Rpc, JoinsWhatOneTurnSends) {
     stream->Finish(absl::OkStatus());
   });
   Must(RunToEnd());
-  EXPECT_EQ(heard_.notes, sent);
-  EXPECT_EQ(heard_.messages, 1);
+  EXPECT_EQ(received_.notes, sent);
+  EXPECT_EQ(received_.messages, 1);
 }
 
 TEST_F(Rpc, KeepsEachSendingThreadsOrder) {
@@ -153,9 +153,9 @@ TEST_F(Rpc, KeepsEachSendingThreadsOrder) {
   };
   const std::jthread first(send, 'a');
   const std::jthread second(send, 'b');
-  RunUntil([this] { return heard_.notes.size() == 2 * kNotes; });
+  RunUntil([this] { return received_.notes.size() == 2 * kNotes; });
   std::map<char, int> next;
-  for (const std::string& note : heard_.notes) {
+  for (const std::string& note : received_.notes) {
     ASSERT_EQ(note.substr(1), std::to_string(next[note.front()]++));
   }
 }
@@ -171,7 +171,7 @@ TEST_F(Rpc, DeliversAnErrorAfterTheMessagesAndCutsALongOneShort) {
   EXPECT_TRUE(absl::IsNotFound(end)) << end.code();
   EXPECT_TRUE(FailsWith(end, "café"));
   EXPECT_TRUE(FailsWith(end, "[cut short]"));
-  EXPECT_THAT(heard_.notes, ElementsAre("first"));
+  EXPECT_THAT(received_.notes, ElementsAre("first"));
 }
 
 TEST_F(Rpc, TellsTheServerOfACancellationAndNotOfAHalfClose) {
@@ -185,9 +185,9 @@ TEST_F(Rpc, TellsTheServerOfACancellationAndNotOfAHalfClose) {
   });
   client = Open();
   client->Send(Note("hello"));
-  RunUntil([&] { return server_end && heard_.end; });
+  RunUntil([&] { return server_end && received_.end; });
   EXPECT_TRUE(absl::IsCancelled(*server_end));
-  EXPECT_TRUE(absl::IsCancelled(*heard_.end));
+  EXPECT_TRUE(absl::IsCancelled(*received_.end));
   EXPECT_FALSE(half_closed);
 }
 
@@ -260,7 +260,7 @@ TEST_F(Rpc, AServerReadsNoFasterThanItsAnswersLeave) {
   });
   const auto stream = Open();
   for (int i = 0; i < 30; ++i) stream->Send(Note("ask"));
-  RunUntil([this] { return heard_.messages == 30; });
+  RunUntil([this] { return received_.messages == 30; });
   EXPECT_LT(most_bytes, 16 * kMiB);
 }
 
@@ -306,7 +306,7 @@ TEST_F(Rpc, RunsTasksAndTimersInOrderOnItsOwnThread) {
   EXPECT_THAT(order, ElementsAre("task", "early", "late"));
 }
 
-// The program's standard output.
+// Runs a program, and returns its standard output.
 std::string OutputOf(Command command, const std::filesystem::path& folder) {
   const std::filesystem::path path = folder / "output";
   const Fd output(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRWXU));

@@ -1,4 +1,4 @@
-// What the tests of the space share.
+// Helpers and fixtures that the tests of the space share.
 #pragma once
 
 #include <atomic>
@@ -43,12 +43,12 @@ inline v1::Transaction OutOfSize(const std::string& type, const std::string& key
   return transaction;
 }
 
-// A real store whose commits can be held up, or fail as a full disk's do.
-class UnsteadyStore final : public Store {
+// A real store whose commits can be stalled, or made to fail as they do on a full disk.
+class FaultyStore final : public Store {
  public:
   enum class Mode { kWorking, kStalled, kFailing, kFailingAfterWriting };
 
-  explicit UnsteadyStore(const std::filesystem::path& file) : real_(OpenTestStore(file)) {}
+  explicit FaultyStore(const std::filesystem::path& file) : real_(OpenTestStore(file)) {}
 
   void Set(Mode mode) {
     const std::lock_guard lock(mutex_);
@@ -83,17 +83,17 @@ class StoredSpace : public ::testing::Test {
  protected:
   StoredSpace() { Reopen(); }
 
-  // Loses what was not committed.
+  // Simulates a crash: what was not committed is lost.
   void Reopen() {
     store_.reset();
-    store_ = std::make_unique<UnsteadyStore>(file_);
+    store_ = std::make_unique<FaultyStore>(file_);
     space_ = Must(Space::Open(*store_, now_));
   }
 
   const TemporaryFolder folder_ = Must(TemporaryFolder::Create());
   const std::filesystem::path file_ = folder_.path() / "space.db";
   absl::Time now_ = absl::UnixEpoch();
-  std::unique_ptr<UnsteadyStore> store_;
+  std::unique_ptr<FaultyStore> store_;
   std::unique_ptr<Space> space_;
 };
 

@@ -1,4 +1,4 @@
-// A space that is plainly right: it scans for matches, and a transaction works on a copy.
+// A naive reference model of the space: it scans for matches, and a transaction works on a copy.
 #pragma once
 
 #include <algorithm>
@@ -19,7 +19,7 @@ struct Model {
     absl::Time deadline;
   };
 
-  // Negative, zero or positive, or nothing for unlike kinds. Numbers must fit a double.
+  // The sign orders the values. Unset for kinds that do not compare. Numbers must fit a double.
   static std::optional<double> Difference(const v1::Value& a, const v1::Value& b) {
     if (a.has_text() != b.has_text() || a.has_flag() != b.has_flag()) return std::nullopt;
     if (a.has_text()) return a.text().compare(b.text());

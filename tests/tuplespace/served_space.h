@@ -32,12 +32,12 @@ class Call {
 
   rpc::Stream& stream() { return *stream_; }
 
-  // The next message, or else why there is none.
+  // Returns the next message, or else the reason why there is none.
   template <typename Message>
   absl::StatusOr<Message> Next() {
     std::unique_lock lock(inbox_->mutex);
-    const auto news = [this] { return !inbox_->messages.empty() || inbox_->status; };
-    if (!inbox_->changed.wait_for(lock, absl::ToChronoSeconds(kTimeout), news)) {
+    const auto has_arrived = [this] { return !inbox_->messages.empty() || inbox_->status; };
+    if (!inbox_->changed.wait_for(lock, absl::ToChronoSeconds(kTimeout), has_arrived)) {
       return absl::DeadlineExceededError("the service is silent");
     }
     if (inbox_->messages.empty()) {
@@ -77,7 +77,7 @@ class ServedSpace : public StoredSpace {
   }
 
   ~ServedSpace() override {
-    store_->Set(UnsteadyStore::Mode::kWorking);
+    store_->Set(FaultyStore::Mode::kWorking);
     if (!resumed_.HasBeenNotified()) resumed_.Notify();
     client_loop_.Stop();
     loop_.Stop();
@@ -124,7 +124,7 @@ class ServedSpace : public StoredSpace {
 
  private:
   // The type "private" is changed only in sessions, and "secret" is closed to all.
-  static absl::Status GuardPrivate(const v1::Operation& operation, const Requester& requester) {
+  static absl::Status CheckAccess(const v1::Operation& operation, const Requester& requester) {
     const std::string type = operation.out().tuple().type() + operation.in().template_().type();
     if (type == "private" && !requester.in_session)
       return absl::PermissionDeniedError("not yours to change");
@@ -150,7 +150,7 @@ class ServedSpace : public StoredSpace {
   rpc::Loop loop_;
   Journal journal_{*space_, *store_, loop_,
                    [](const absl::Status& status) { ADD_FAILURE() << status; }};
-  Service service_{*space_, journal_, GuardPrivate, limits_};
+  Service service_{*space_, journal_, CheckAccess, limits_};
   std::unique_ptr<rpc::Server> server_;
   rpc::Loop client_loop_;
   rpc::Connection connection_{client_loop_, address_};

@@ -8,15 +8,15 @@
 namespace encke::tuplespace {
 namespace {
 
-// Draws from few names and values, so that operations meet each other's tuples.
-class Dice {
+// Generates random operations from few names and values, so that they meet each other's tuples.
+class Generator {
  public:
-  Dice(int seed, const Model& model) : random_(seed), model_(model) {}
+  Generator(int seed, const Model& model) : random_(seed), model_(model) {}
 
   int Below(size_t bound) { return static_cast<int>(random_() % bound); }
   bool OneIn(int count) { return Below(count) == 0; }
 
-  // Now and then one that does not exist.
+  // Picks an id from the map, or now and then an id that does not exist.
   template <typename Map>
   uint64_t IdIn(const Map& map) {
     return map.empty() || OneIn(20) ? 7 : std::next(map.begin(), Below(map.size()))->first;
@@ -117,7 +117,7 @@ class RandomSpace : public StoredSpace, public ::testing::WithParamInterface<int
   uint64_t FirstId() const { return (space_->term() << 40) + 1; }
 
   void Transact() {
-    const v1::Transaction original = dice_.Transaction();
+    const v1::Transaction original = generator_.Transaction();
     v1::Transaction transaction = original;
     Model::Results expected;
     const absl::StatusCode code = model_.Apply(original, expected);
@@ -136,12 +136,12 @@ class RandomSpace : public StoredSpace, public ::testing::WithParamInterface<int
     }
   }
 
-  void TouchLeases() {
-    const uint64_t lease = dice_.IdIn(model_.leases);
+  void ChangeLeases() {
+    const uint64_t lease = generator_.IdIn(model_.leases);
     const auto known = model_.leases.find(lease);
-    const int action = dice_.Below(6);
+    const int action = generator_.Below(6);
     if (action < 2) {
-      const absl::Duration ttl = absl::Seconds(1 + dice_.Below(20));
+      const absl::Duration ttl = absl::Seconds(1 + generator_.Below(20));
       ASSERT_EQ(Must(space_->GrantLease(ttl, now_)), ++model_.last_id);
       model_.leases[model_.last_id] = {ttl, now_ + ttl};
     } else if (known == model_.leases.end()) {
@@ -156,7 +156,7 @@ class RandomSpace : public StoredSpace, public ::testing::WithParamInterface<int
       Must(space_->RenewLease(lease, now_));
       known->second.deadline = now_ + known->second.ttl;
     }
-    now_ += absl::Seconds(dice_.Below(2));
+    now_ += absl::Seconds(generator_.Below(2));
     space_->ExpireLeases(now_);
     model_.Expire(now_);
   }
@@ -166,16 +166,16 @@ class RandomSpace : public StoredSpace, public ::testing::WithParamInterface<int
     model_ = stored_;
     model_.last_id = FirstId() - 1;
     for (auto& [id, lease] : model_.leases) lease.deadline = now_ + lease.ttl;
-    mirror_.clear();
+    observed_.clear();
     space_->Replay([this](const Change& change) { Follow({change}); });
   }
 
   void Follow(const std::vector<Change>& changes) {
     for (const Change& change : changes) {
       const uint64_t id = change.tuple->id();
-      ASSERT_EQ(mirror_.erase(id), change.kind == v1::Change::WRITTEN ? 0U : 1U);
+      ASSERT_EQ(observed_.erase(id), change.kind == v1::Change::WRITTEN ? 0U : 1U);
       if (change.kind == v1::Change::REMOVED || change.kind == v1::Change::EXPIRED) continue;
-      mirror_[id] = change.tuple->SerializeAsString();
+      observed_[id] = change.tuple->SerializeAsString();
     }
   }
 
@@ -186,7 +186,7 @@ class RandomSpace : public StoredSpace, public ::testing::WithParamInterface<int
     const Contents actual = ContentsOf(*space_);
     for (const TuplePtr& tuple : space_->Read({}, SIZE_MAX)) bytes += Footprint(*tuple);
     ASSERT_EQ(actual, expected);
-    ASSERT_EQ(mirror_, expected);
+    ASSERT_EQ(observed_, expected);
     // Taking a tuple does not change what it is charged.
     ASSERT_NEAR(space_->bytes(), bytes, 8 * actual.size());
   }
@@ -194,9 +194,9 @@ class RandomSpace : public StoredSpace, public ::testing::WithParamInterface<int
   Model model_;
   Model stored_;
   Space replica_;
-  Contents mirror_;
+  Contents observed_;
   std::map<absl::StatusCode, int> codes_;
-  Dice dice_{GetParam(), model_};
+  Generator generator_{GetParam(), model_};
 };
 
 TEST_P(RandomSpace, AgreesWithANaiveModelThroughCommitsAndCrashes) {
@@ -204,16 +204,16 @@ TEST_P(RandomSpace, AgreesWithANaiveModelThroughCommitsAndCrashes) {
     SCOPED_TRACE(step);
     space_->set_parsed_tuples(8);
     replica_.set_parsed_tuples(0);
-    dice_.OneIn(5) ? TouchLeases() : Transact();
+    generator_.OneIn(5) ? ChangeLeases() : Transact();
     Follow(space_->TakeChanges());
-    if (dice_.OneIn(30)) {
+    if (generator_.OneIn(30)) {
       const Batch batch = space_->TakeBatch();
       Must(store_->Commit(batch));
       Must(replica_.Follow(batch.writes));
       EXPECT_EQ(ContentsOf(replica_), ContentsOf(*space_));
       stored_ = model_;
     }
-    if (dice_.OneIn(200)) Crash();
+    if (generator_.OneIn(200)) Crash();
     CheckAgreement();
   }
   EXPECT_GT(codes_[absl::StatusCode::kOk], 300);
@@ -224,19 +224,19 @@ TEST_P(RandomSpace, FindsTheTemplatesThatATupleMatches) {
   while (model_.tuples.size() < 30 && !HasFailure()) Transact();
   std::map<uint64_t, v1::Template> patterns;
   TemplateIndex index;
-  for (uint64_t owner = 0; owner < 600; ++owner) {
-    v1::Template& pattern = patterns[owner] = dice_.Template();
-    if (dice_.OneIn(10)) pattern.clear_type();
-    index.Insert(owner, pattern);
-    if (dice_.OneIn(4)) {
-      index.Erase(owner, pattern);
-      patterns.erase(owner);
+  for (uint64_t subscriber = 0; subscriber < 600; ++subscriber) {
+    v1::Template& pattern = patterns[subscriber] = generator_.Template();
+    if (generator_.OneIn(10)) pattern.clear_type();
+    index.Insert(subscriber, pattern);
+    if (generator_.OneIn(4)) {
+      index.Erase(subscriber, pattern);
+      patterns.erase(subscriber);
     }
   }
   for (const auto& [id, tuple] : model_.tuples) {
     std::vector<uint64_t> expected;
-    for (const auto& [owner, pattern] : patterns) {
-      if (Model::Fits(pattern, tuple)) expected.push_back(owner);
+    for (const auto& [subscriber, pattern] : patterns) {
+      if (Model::Fits(pattern, tuple)) expected.push_back(subscriber);
     }
     int64_t fields_left = INT64_MAX;
     EXPECT_EQ(index.Match(tuple, fields_left), expected);

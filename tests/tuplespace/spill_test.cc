@@ -1,4 +1,4 @@
-// Tuples whose bodies wait on disk.
+// Tests of tuples whose bodies are spilled to disk.
 #include "base/files.h"
 #include "tests/support/support.h"
 #include "tuplespace/space.h"

@@ -149,7 +149,7 @@ TEST_F(SqliteStoreTest, KillingTheWriterLosesNothingAcknowledgedAndSplitsNoTrans
 
 class JournalTest : public StoredSpace {
  protected:
-  using Mode = UnsteadyStore::Mode;
+  using Mode = FaultyStore::Mode;
 
   void Write(const std::string& key) {
     Must(space_->Apply(Ops(OutOp("a", key))));

@@ -19,7 +19,7 @@ namespace {
 
 using testing::Must;
 
-// While `holder` is open etcd may listen there, and no other test is given the port.
+// Reserves a port while `holder` is open: etcd may listen there, but no other test is given it.
 std::string ReserveUrl(Fd& holder) {
   holder = Fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const int on = 1;
@@ -91,8 +91,8 @@ etcd::Options EtcdPool(const std::string& name) {
 }
 
 std::vector<Write> TakeOver(const etcd::Options& options, etcd::SpaceLog& log, Position& position) {
-  etcd::SpaceLog::News news = Must(log.CatchUp());
-  if (news.roster.leader) etcd::RevokeLease(options, news.roster.leader->lease);
+  etcd::SpaceLog::Update update = Must(log.CatchUp());
+  if (update.roster.leader) etcd::RevokeLease(options, update.roster.leader->lease);
   etcd_api::LeaseReply lease;
   Must(etcd::Client(options.members)
            .Call("Lease.LeaseGrant", testing::Proto<etcd_api::Grant>("ttl_seconds: 600"), lease,
@@ -100,7 +100,7 @@ std::vector<Write> TakeOver(const etcd::Options& options, etcd::SpaceLog& log, P
   const std::optional<Position> won = Must(log.Claim(lease.id(), "test"));
   EXPECT_TRUE(won.has_value());
   position = won.value_or(Position());
-  return std::move(news.writes);
+  return std::move(update.writes);
 }
 
 }  // namespace encke::tuplespace

@@ -1,4 +1,4 @@
-// The store under the conformance tests: SQLite, or with ENCKE_TEST_STORE=etcd three real members.
+// The store under test: SQLite, or with ENCKE_TEST_STORE=etcd a cluster of three real members.
 #pragma once
 
 #include <filesystem>
@@ -9,13 +9,13 @@
 
 namespace encke::tuplespace {
 
-// The same path is the same store.
+// Opening the same path again opens the same store.
 std::unique_ptr<Store> OpenTestStore(const std::filesystem::path& path);
 
 // A pool in this process's own etcd, which starts at the first call.
 etcd::Options EtcdPool(const std::string& name);
 
-// Ends any other leader's lease, and leads in its place. Gives what the log held.
+// Revokes any other leader's lease, and becomes the leader. Returns what the log held.
 std::vector<Write> TakeOver(const etcd::Options& options, etcd::SpaceLog& log, Position& position);
 
 }  // namespace encke::tuplespace

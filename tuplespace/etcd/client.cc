@@ -11,17 +11,17 @@
 namespace encke::etcd {
 namespace {
 
-// A member that is cut off holds a call for seconds, while the next would answer at once. The time
-// grows with each round in which a try ran out of it, so that a slow etcd is not mistaken for that.
-// The next call starts from what this one has learnt, since it may have time for only one round.
-constexpr absl::Duration kShortestFirstTry = absl::Milliseconds(700);
-constexpr absl::Duration kLongestFirstTry = absl::Seconds(3);
+// A partitioned member holds a call for seconds while the next would answer at once, so each try
+// has a short timeout. It grows after each round in which a try timed out, in case etcd is just
+// slow. The next call starts from the learned timeout, since it may have time for only one round.
+constexpr absl::Duration kMinTryTimeout = absl::Milliseconds(700);
+constexpr absl::Duration kMaxTryTimeout = absl::Seconds(3);
 constexpr int kTryGrowth = 3;
 constexpr absl::Duration kPauseAfterRound = absl::Milliseconds(100);
 
-// Unset if another try may go better. Never FAILED_PRECONDITION or DATA_LOSS, which are verdicts on
-// the space.
-std::optional<absl::Status> FinalWord(const absl::Status& status) {
+// The status to end the call with, or nothing if a retry may go better. It is never
+// FAILED_PRECONDITION or DATA_LOSS, which would mean that the space is fenced or damaged.
+std::optional<absl::Status> FinalStatus(const absl::Status& status) {
   const absl::string_view message = status.message();
   if (absl::StrContains(message, "database space exceeded")) {
     return absl::ResourceExhaustedError(
@@ -46,14 +46,14 @@ std::optional<absl::Status> FinalWord(const absl::Status& status) {
 
 std::string WhyUnanswered(const absl::Status& status) {
   const absl::string_view cause = rpc::CauseOf(status);
-  // gRPC has many words for a handshake that fails, and none that says so.
+  // gRPC reports a failed TLS handshake in many ways, none of which names the handshake.
   const bool plain = absl::IsDeadlineExceeded(status) || absl::StrContains(cause, "refused") ||
                      absl::StrContains(status.message(), "etcdserver");
   return absl::StrCat(cause, plain ? "" : "; check the URL's scheme and the certificates");
 }
 
 Client::Client(std::vector<Member> members)
-    : members_(std::move(members)), first_try_(kShortestFirstTry) {
+    : members_(std::move(members)), try_timeout_(kMinTryTimeout) {
   for (const Member& member : members_) channels_.emplace_back(member.address, member.channel);
 }
 
@@ -69,7 +69,7 @@ absl::Status Client::CallMember(size_t index, const char* method, const Message&
 absl::Status Client::Call(const char* method, const Message& request, Message& reply,
                           absl::Duration timeout) {
   const absl::Time deadline = After(timeout);
-  absl::Duration limit = first_try_;
+  absl::Duration limit = try_timeout_;
   bool timed_out = false;
   std::vector<std::string> failures(members_.size());
   for (size_t tries = 1; Now() < deadline; ++tries) {
@@ -77,9 +77,9 @@ absl::Status Client::Call(const char* method, const Message& request, Message& r
     const absl::Status status =
         CallMember(current_, method, request, reply, std::min(limit, deadline - start));
     if (interrupted_) return absl::CancelledError("the call to etcd was interrupted");
-    if (const std::optional<absl::Status> word = FinalWord(status)) {
-      first_try_ = std::clamp(2 * (Now() - start), kShortestFirstTry, kLongestFirstTry);
-      return *word;
+    if (const std::optional<absl::Status> result = FinalStatus(status)) {
+      try_timeout_ = std::clamp(2 * (Now() - start), kMinTryTimeout, kMaxTryTimeout);
+      return *result;
     }
     timed_out |= absl::IsDeadlineExceeded(status);
     if (Now() < deadline || failures[current_].empty()) {
@@ -88,7 +88,7 @@ absl::Status Client::Call(const char* method, const Message& request, Message& r
     current_ = (current_ + 1) % members_.size();
     if (tries % members_.size() != 0) continue;
     if (std::exchange(timed_out, false)) limit *= kTryGrowth;
-    first_try_ = std::min(limit, kLongestFirstTry);
+    try_timeout_ = std::min(limit, kMaxTryTimeout);
     PauseFor(kPauseAfterRound);
   }
   std::erase(failures, "");

@@ -1,4 +1,4 @@
-// Calls to whichever member of etcd answers.
+// A blocking etcd client, which fails over to whichever member of etcd answers.
 #pragma once
 
 #include <atomic>
@@ -15,10 +15,10 @@ namespace encke::etcd {
 
 namespace api = etcd_api;
 
-// For the error of a call to one member.
+// Describes the error of a call to one member, for the operator.
 std::string WhyUnanswered(const absl::Status& status);
 
-// For one thread at a time, which it blocks.
+// Only one thread may call at a time.
 class Client {
  public:
   using Message = google::protobuf::Message;
@@ -36,15 +36,15 @@ class Client {
   absl::Status CallMember(size_t index, const char* method, const Message& request, Message& reply,
                           absl::Duration timeout);
 
-  // From any thread. Ends the call in progress, and all later ones, with CANCELLED.
+  // Ends the call in progress, and all later ones, with CANCELLED. Safe from any thread.
   void Interrupt();
 
  private:
   const std::vector<Member> members_;
   std::deque<rpc::BlockingChannel> channels_;
   size_t current_ = 0;
-  // The timeout of a call's first tries, which follows how slow etcd has lately been.
-  absl::Duration first_try_;
+  // The timeout of each try in a call's first round, which adapts to how slow etcd has lately been.
+  absl::Duration try_timeout_;
   std::atomic<bool> interrupted_ = false;
 };
 

@@ -9,7 +9,7 @@
 namespace encke::etcd {
 namespace {
 
-// Each takes two operations, of the 128 that etcd allows in a transaction by default.
+// Each revision takes two operations, of the 128 that etcd allows in a transaction by default.
 constexpr int64_t kRevisionsPerRead = 32;
 
 void AddFirstKeyRead(const std::string& from, const std::string& to, int64_t revision,
@@ -45,7 +45,7 @@ absl::StatusOr<Tenancy> ForeignKeyScanner::ScanIfPermitted(absl::Time deadline) 
     if (top_ < clean_to_) clean_to_ = 0;
   }
   ENCKE_TRY(ScanHistory(deadline));
-  // Another application may have come while that went on.
+  // Another application may have written a key during the scan.
   if (found_.exclusive()) ENCKE_TRY(ReadRevisions(0, 1, deadline).status());
   return found_.exclusive() ? Tenancy{.revision = clean_to_} : found_;
 }
@@ -69,7 +69,7 @@ absl::Status ForeignKeyScanner::ScanHistory(absl::Time deadline) {
 
 absl::StatusOr<int64_t> ForeignKeyScanner::ReadRevisions(int64_t newest, int64_t count,
                                                          absl::Time deadline) {
-  // The first of all keys and, as the end of a range, past the last.
+  // A zero byte is the first of all keys, and as the end of a range it means past the last.
   const std::string zero(1, '\0');
   const api::KeyRange own = Layout::AllPools();
   api::Txn txn;

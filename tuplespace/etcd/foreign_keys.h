@@ -10,34 +10,35 @@
 
 namespace encke::etcd {
 
+// Whether Encke has etcd to itself.
 struct Tenancy {
   bool exclusive() const { return foreign_key.empty() && !denied; }
 
   // A key that belongs to no pool, and exists at `revision`.
   std::string foreign_key;
-  // The broker may not read outside the pools' keys, so it cannot tell.
+  // Set if the broker may not read outside the pools' keys, and so cannot tell.
   bool denied = false;
   // If exclusive, no revision up to this one that etcd still holds has a foreign key.
   int64_t revision = 0;
 };
 
-// A lock or a queue may have no key for most of the time, and its watchers still need the history.
-// So this looks at every revision that etcd holds, each of them once. The history is also the only
-// record: a new broker finds there what an earlier one found, until etcd's operator compacts it.
+// Another application's lock or queue may have no key for most of the time, while its watchers
+// still need the history. So this examines every revision that etcd holds, once each. Findings are
+// not stored: a new broker finds the same keys in the history, until etcd's operator compacts it.
 class ForeignKeyScanner {
  public:
   explicit ForeignKeyScanner(Client& client) : client_(client) {}
 
-  // UNAVAILABLE if the deadline passes first. The next call then goes on from where this stopped.
+  // UNAVAILABLE if the deadline passes first. The next call then resumes where this one stopped.
   absl::StatusOr<Tenancy> Scan(absl::Time deadline);
 
  private:
   absl::StatusOr<Tenancy> ScanIfPermitted(absl::Time deadline);
   absl::Status ScanHistory(absl::Time deadline);
-  // Reads `count` revisions from `newest` down, or the present if that is 0, and notes any foreign
-  // key in found_. Gives etcd's present revision.
+  // Reads `count` revisions from `newest` down, or the current one if `newest` is 0, and notes any
+  // foreign key in `found_`. Returns etcd's current revision.
   absl::StatusOr<int64_t> ReadRevisions(int64_t newest, int64_t count, absl::Time deadline);
-  // OUT_OF_RANGE once the revision of found_ has been compacted.
+  // Gives OUT_OF_RANGE once the revision of `found_` has been compacted.
   absl::Status ReadFoundAgain(absl::Time deadline);
 
   Client& client_;

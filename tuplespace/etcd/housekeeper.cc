@@ -12,10 +12,10 @@
 namespace encke::etcd {
 namespace {
 
-constexpr absl::Duration kTidyEvery = absl::Seconds(2);
-constexpr absl::Duration kReopenEvery = absl::Seconds(5);
+constexpr absl::Duration kPassEvery = absl::Seconds(2);
+constexpr absl::Duration kRecoverEvery = absl::Seconds(5);
 constexpr absl::Duration kStatusTimeout = absl::Seconds(1);
-constexpr absl::Duration kChoreTimeout = absl::Minutes(1);
+constexpr absl::Duration kCleanupTimeout = absl::Minutes(1);
 constexpr absl::Duration kScanTimeout = absl::Seconds(2);
 constexpr absl::Duration kRemindEvery = absl::Hours(1);
 constexpr size_t kMaxLoggedKeyBytes = 100;
@@ -61,9 +61,9 @@ std::string WarningFor(const Tenancy& tenancy, bool full) {
 Housekeeper::Housekeeper(rpc::Loop& loop, const Options& options)
     : quota_bytes_(options.quota_bytes),
       client_(options.members),
-      sweeper_(loop),
+      maintenance_thread_(loop),
       survey_client_(options.members),
-      surveyor_(loop) {}
+      survey_thread_(loop) {}
 
 Housekeeper::~Housekeeper() {
   client_.Interrupt();
@@ -71,42 +71,42 @@ Housekeeper::~Housekeeper() {
 }
 
 absl::Time Housekeeper::Tidy(absl::Time now) {
-  if (now < next_tidy_) return next_tidy_;
-  // Until this one is done.
-  next_tidy_ = absl::InfiniteFuture();
-  sweeper_.Run([this] {
-    return [this, full_bytes = Sweep()] {
-      next_tidy_ = After(kTidyEvery);
+  if (now < next_pass_) return next_pass_;
+  // No other pass starts until this one is done.
+  next_pass_ = absl::InfiniteFuture();
+  maintenance_thread_.Run([this] {
+    return [this, full_bytes = Maintain()] {
+      next_pass_ = After(kPassEvery);
       if (!full_bytes || *full_bytes >= quota_bytes_ * 9 / 10) return;
       quota_bytes_ = *full_bytes;
       Log("etcd filled up at ", FormatBytes(quota_bytes_), ", so the space is held to ",
           FormatBytes(capacity_bytes()), "; give its true quota with --etcd-quota");
     };
   });
-  return next_tidy_;
+  return next_pass_;
 }
 
-std::optional<uint64_t> Housekeeper::Sweep() {
+std::optional<uint64_t> Housekeeper::Maintain() {
   api::MemberStatus status;
-  const absl::Status asked = client_.Call("Maintenance.Status", api::Nothing(), status, kTidyEvery);
+  const absl::Status asked = client_.Call("Maintenance.Status", api::Nothing(), status, kPassEvery);
   // Some releases of etcd tell their status only to root, and the operator must still be warned.
   if (!asked.ok() && !absl::IsPermissionDenied(asked)) return std::nullopt;
   if (!HasAlarm(status)) {
-    seen_well_ = Now();
+    seen_healthy_ = Now();
     const std::optional<int64_t> revision = CompactableRevision(/*full=*/false);
     if (revision && *revision != compacted_) Compact(*revision, /*physical=*/false).IgnoreError();
     return std::nullopt;
   }
-  // An older alarm may have outlived the data that raised it.
-  const bool fresh = std::exchange(seen_well_, absl::InfinitePast()) > Now() - 2 * kTidyEvery;
+  // Only a new alarm reveals the quota: an older one may have outlived the data that raised it.
+  const bool is_new = std::exchange(seen_healthy_, absl::InfinitePast()) > Now() - 2 * kPassEvery;
   const std::optional<int64_t> revision = CompactableRevision(/*full=*/true);
-  if (revision && Now() >= next_reopening_) {
-    const absl::Status reopened = Reopen(*revision);
-    Log("etcd is full; ", reopened.ok() ? "freed its history, and cleared its alarm"
-                                        : "cannot free it: " + std::string(reopened.message()));
-    next_reopening_ = After(kReopenEvery);
+  if (revision && Now() >= next_recovery_) {
+    const absl::Status recovered = Recover(*revision);
+    Log("etcd is full; ", recovered.ok() ? "freed its history, and cleared its alarm"
+                                         : "cannot free it: " + std::string(recovered.message()));
+    next_recovery_ = After(kRecoverEvery);
   }
-  return fresh ? std::optional(status.size_bytes()) : std::nullopt;
+  return is_new ? std::optional(status.size_bytes()) : std::nullopt;
 }
 
 std::optional<int64_t> Housekeeper::CompactableRevision(bool full) {
@@ -132,34 +132,34 @@ absl::Status Housekeeper::Compact(int64_t revision, bool physical) {
   compaction.set_revision(revision);
   compaction.set_physical(physical);
   api::Nothing reply;
-  const absl::Status status = client_.Call("KV.Compact", compaction, reply, kChoreTimeout);
-  // Somebody has compacted further.
+  const absl::Status status = client_.Call("KV.Compact", compaction, reply, kCleanupTimeout);
+  // OUT_OF_RANGE means that somebody has already compacted this far.
   if (!absl::IsOutOfRange(status)) ENCKE_TRY(status);
   compacted_ = revision;
   return absl::OkStatus();
 }
 
-// If that frees too little, etcd raises the alarm again at the next write.
-absl::Status Housekeeper::Reopen(int64_t revision) {
+// Compacts, defragments and clears the alarm. If that frees too little, the next write raises it.
+absl::Status Housekeeper::Recover(int64_t revision) {
   ENCKE_TRY(Compact(revision, /*physical=*/true));
   api::Nothing nothing;
   for (size_t i = 0; i < client_.members().size(); ++i) {
-    // A member that is down must not keep the others closed.
+    // A member that is down is skipped, so that it does not delay the recovery of the others.
     api::MemberStatus status;
     if (client_.CallMember(i, "Maintenance.Status", nothing, status, kStatusTimeout).ok()) {
-      client_.CallMember(i, "Maintenance.Defragment", nothing, nothing, kChoreTimeout)
+      client_.CallMember(i, "Maintenance.Defragment", nothing, nothing, kCleanupTimeout)
           .IgnoreError();
     }
   }
   api::Alarms alarms;
-  ENCKE_TRY(client_.Call("Maintenance.Alarm", api::AlarmRequest(), alarms, kReopenEvery));
+  ENCKE_TRY(client_.Call("Maintenance.Alarm", api::AlarmRequest(), alarms, kRecoverEvery));
   for (const api::Alarms::Alarm& alarm : alarms.alarms()) {
     if (alarm.kind() != api::NOSPACE) continue;
     api::AlarmRequest request;
     request.set_action(api::AlarmRequest::DEACTIVATE);
     request.set_member(alarm.member());
     request.set_kind(api::NOSPACE);
-    ENCKE_TRY(client_.Call("Maintenance.Alarm", request, nothing, kReopenEvery));
+    ENCKE_TRY(client_.Call("Maintenance.Alarm", request, nothing, kRecoverEvery));
   }
   return absl::OkStatus();
 }
@@ -167,7 +167,7 @@ absl::Status Housekeeper::Reopen(int64_t revision) {
 void Housekeeper::Survey(std::function<void(const Report&)> callback) {
   surveys_.push_back(std::move(callback));
   if (surveys_.size() > 1) return;
-  surveyor_.Run([this] {
+  survey_thread_.Run([this] {
     Report report;
     for (size_t i = 0; i < survey_client_.members().size(); ++i) {
       report.members.push_back(Examine(survey_client_, i));

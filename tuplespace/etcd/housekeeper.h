@@ -1,5 +1,5 @@
-// Keeps etcd's database from filling with history, and brings it back into use when it has filled.
-// Both affect all of etcd, so neither is done to one that other applications use.
+// Compacts etcd so that it does not fill with history, and recovers it when it has filled. Both
+// affect all of etcd, so neither is done if other applications use it.
 #pragma once
 
 #include <functional>
@@ -23,49 +23,49 @@ class Housekeeper {
   Housekeeper(rpc::Loop& loop, const Options& options);
   ~Housekeeper();
 
-  // For the leader to call all the time, and any member while nobody leads, since no lease can be
-  // had from a full etcd. Returns when it next wants to run.
+  // Starts a maintenance pass if one is due, and returns when to call again. The leader calls this,
+  // and so does every broker while there is no leader, since a full etcd grants no lease.
   absl::Time Tidy(absl::Time now);
 
-  // The one that was given, unless etcd has been seen to fill up at less.
+  // The configured quota, or the smaller size at which etcd has been seen to fill up.
   uint64_t quota_bytes() const { return quota_bytes_; }
-  // What a space may hold: the rest is for the log's waste, history, and work that is ending.
+  // What a space may hold. The rest is for the log's garbage, etcd's history, and finishing jobs.
   uint64_t capacity_bytes() const { return quota_bytes_ / 4; }
 
   struct Report {
     std::vector<v1::ClusterState::EtcdMember> members;
-    // As ClusterState.etcd_warning.
+    // The value for ClusterState.etcd_warning.
     std::string warning;
   };
-  // Asks each member how it is.
+  // Asks each member of etcd for its status.
   void Survey(std::function<void(const Report&)> callback);
 
  private:
-  // Gives the database's size if it has just filled up.
-  std::optional<uint64_t> Sweep();
+  // Runs one maintenance pass. Returns the database's size if it has just filled up.
+  std::optional<uint64_t> Maintain();
   // The revision up to which etcd may be compacted. Unset if it must be left alone, or if that is
   // not known yet.
   std::optional<int64_t> CompactableRevision(bool full);
   absl::Status Compact(int64_t revision, bool physical);
-  absl::Status Reopen(int64_t revision);
+  absl::Status Recover(int64_t revision);
 
   uint64_t quota_bytes_;
-  absl::Time next_tidy_ = absl::InfinitePast();
+  absl::Time next_pass_ = absl::InfinitePast();
   std::vector<std::function<void(const Report&)>> surveys_;
 
-  // These are the sweeping thread's.
+  // Only the maintenance thread uses these.
   Client client_;
   ForeignKeyScanner scanner_{client_};
   std::string logged_warning_;
   absl::Time next_reminder_ = absl::InfinitePast();
   int64_t compacted_ = 0;
-  absl::Time seen_well_ = absl::InfinitePast();
-  absl::Time next_reopening_ = absl::InfinitePast();
-  rpc::Background sweeper_;
+  absl::Time seen_healthy_ = absl::InfinitePast();
+  absl::Time next_recovery_ = absl::InfinitePast();
+  rpc::Background maintenance_thread_;
 
   Client survey_client_;
   ForeignKeyScanner survey_scanner_{survey_client_};
-  rpc::Background surveyor_;
+  rpc::Background survey_thread_;
 };
 
 }  // namespace encke::etcd

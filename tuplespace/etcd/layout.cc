@@ -8,26 +8,27 @@
 namespace encke::etcd {
 namespace {
 
-// The position's first line, which every later format will keep.
+// The position's first line is this name and a version, in every future format too.
 constexpr absl::string_view kFormatName = "encke-space ";
 constexpr uint64_t kFormatVersion = 1;
-constexpr size_t kSealBytes = 16;
+constexpr size_t kChecksumBytes = 16;
 
 std::string Hex16(uint64_t number) { return absl::StrCat(absl::Hex(number, absl::kZeroPad16)); }
 
-// With the offset in it, a part that has moved fails too.
-std::string SealOf(absl::string_view content, uint64_t offset) {
+// The offset is mixed in, so that a part which has moved fails its checksum too.
+std::string ChecksumAt(absl::string_view content, uint64_t offset) {
   return Hex16(Checksum(content) + offset);
 }
 
-std::string Sealed(std::string content, uint64_t offset) {
-  content += SealOf(content, offset);
+std::string WithChecksum(std::string content, uint64_t offset) {
+  content += ChecksumAt(content, offset);
   return content;
 }
 
-bool Unseal(absl::string_view& value, uint64_t offset) {
-  return value.size() >= kSealBytes &&
-         absl::ConsumeSuffix(&value, SealOf(value.substr(0, value.size() - kSealBytes), offset));
+bool ConsumeChecksum(absl::string_view& value, uint64_t offset) {
+  return value.size() >= kChecksumBytes &&
+         absl::ConsumeSuffix(&value,
+                             ChecksumAt(value.substr(0, value.size() - kChecksumBytes), offset));
 }
 
 }  // namespace
@@ -73,7 +74,8 @@ std::optional<std::string> Layout::PositionIn(const api::TxnReply::Found& state)
 }
 
 std::string Layout::EncodePosition(const internal::LogPosition& position) const {
-  return absl::StrCat(kFormatName, kFormatVersion, "\n", Sealed(position.SerializeAsString(), 0));
+  return absl::StrCat(kFormatName, kFormatVersion, "\n",
+                      WithChecksum(position.SerializeAsString(), 0));
 }
 
 absl::StatusOr<internal::LogPosition> Layout::DecodePosition(absl::string_view value) const {
@@ -88,21 +90,22 @@ absl::StatusOr<internal::LogPosition> Layout::DecodePosition(absl::string_view v
                    "); upgrade Encke or use another --pool");
   }
   internal::LogPosition position;
-  if (!absl::ConsumePrefix(&value, absl::StrCat(kFormatVersion, "\n")) || !Unseal(value, 0) ||
-      !position.ParseFromString(std::string(value))) {
+  if (!absl::ConsumePrefix(&value, absl::StrCat(kFormatVersion, "\n")) ||
+      !ConsumeChecksum(value, 0) || !position.ParseFromString(std::string(value))) {
     return Damaged("its position fails its checksum");
   }
   return position;
 }
 
 std::string Layout::EncodePart(uint64_t offset, const Part& part) const {
-  return Sealed(absl::StrCat(part.bytes, part.last ? "." : "+"), offset);
+  return WithChecksum(absl::StrCat(part.bytes, part.last ? "." : "+"), offset);
 }
 
 absl::StatusOr<Layout::Part> Layout::DecodePart(uint64_t offset, const api::KeyValue& entry) const {
   absl::string_view value = entry.value();
   if (entry.key() != part(offset)) return Damaged(part(offset) + " is missing");
-  if (!Unseal(value, offset) || value.empty()) return Damaged(entry.key() + " fails its checksum");
+  if (!ConsumeChecksum(value, offset) || value.empty())
+    return Damaged(entry.key() + " fails its checksum");
   return Part{value.substr(0, value.size() - 1), value.back() == '.'};
 }
 

@@ -12,15 +12,15 @@
 
 namespace encke::etcd {
 
-// Who is there. Each key goes with the etcd lease of the one that wrote it.
+// The pool's live brokers. Each entry's key is deleted when its writer's etcd lease ends.
 struct Roster {
   struct Entry {
     std::string value;
     int64_t lease = 0;
   };
-  // Its value is the leader's name.
+  // The value is the leader's name.
   std::optional<Entry> leader;
-  // By name. Each value is what the member says of itself.
+  // Keyed by name. Each value is the broker's description of itself.
   std::map<std::string, Entry> members;
 };
 
@@ -28,32 +28,32 @@ class Layout {
  public:
   explicit Layout(const std::string& pool) : prefix_(AllPools().key() + pool + "/") {}
 
-  // Every other key is another application's.
+  // The range of all pools' keys. Every key outside it belongs to another application.
   static api::KeyRange AllPools();
 
   std::string position() const { return prefix_ + "state/position"; }
   std::string leader() const { return prefix_ + "state/leader"; }
   std::string member(const std::string& name) const { return prefix_ + "state/member/" + name; }
-  // All of the above.
+  // The range that covers the three kinds of key above.
   api::KeyRange state() const;
-  // The part of the log that begins at this offset; those that begin from `from` up to `to`.
+  // The key of the log's part at an offset, and the range of the parts that begin in [from, to).
   std::string part(uint64_t offset) const;
   api::KeyRange parts(uint64_t from, uint64_t to = UINT64_MAX) const;
 
   Roster RosterIn(const api::TxnReply::Found& state) const;
-  // Unset for a space that nobody has led yet.
+  // Unset for a space that has never had a leader.
   std::optional<std::string> PositionIn(const api::TxnReply::Found& state) const;
 
   std::string EncodePosition(const internal::LogPosition& position) const;
   // INVALID_ARGUMENT for a newer format, and DATA_LOSS for damage.
   absl::StatusOr<internal::LogPosition> DecodePosition(absl::string_view value) const;
 
-  // A record is cut into parts, and the last says that it is.
+  // A log record is stored as one or more parts, the last of which is marked.
   struct Part {
     absl::string_view bytes;
     bool last = false;
 
-    // How far it moves the log's offset: what it costs in etcd, with an allowance for its key.
+    // How far the part advances the log's offset: its size in etcd, with an allowance for its key.
     uint64_t span() const { return bytes.size() + 128; }
   };
   std::string EncodePart(uint64_t offset, const Part& part) const;

@@ -14,7 +14,7 @@ constexpr absl::Duration kRenewEvery = absl::Milliseconds(500);
 constexpr absl::Duration kRenewUrgentlyEvery = absl::Milliseconds(150);
 constexpr absl::Duration kUrgentTimeLeft = absl::Milliseconds(1750);
 
-// `on_reply` runs only if one comes in time to be of use.
+// `on_reply` runs only if a reply comes within kLeaseTime. A later one would be of no use.
 template <typename Reply, typename OnReply>
 void AskMember(rpc::Connection& member, const char* method,
                const google::protobuf::Message& request, const OnReply& on_reply) {
@@ -42,10 +42,10 @@ LeaseRenewer::LeaseRenewer(rpc::Loop& loop, const Options& options) : thread_(lo
   });
 }
 
-void LeaseRenewer::Keep(int64_t lease, absl::Time sure_until) {
+void LeaseRenewer::Start(int64_t lease, absl::Time valid_until) {
   const std::lock_guard lock(mutex_);
   lease_ = lease;
-  sure_until_ = sure_until;
+  valid_until_ = valid_until;
 }
 
 void LeaseRenewer::Drop(int64_t lease) {
@@ -53,31 +53,31 @@ void LeaseRenewer::Drop(int64_t lease) {
   if (lease == lease_) lease_ = 0;
 }
 
-bool LeaseRenewer::Keeps(int64_t lease) const {
+bool LeaseRenewer::IsRenewing(int64_t lease) const {
   const std::lock_guard lock(mutex_);
   return lease != 0 && lease == lease_;
 }
 
-absl::Time LeaseRenewer::SureUntil(int64_t lease) const {
+absl::Time LeaseRenewer::ValidUntil(int64_t lease) const {
   const std::lock_guard lock(mutex_);
-  return lease != 0 && lease == lease_ ? sure_until_ : absl::InfinitePast();
+  return lease != 0 && lease == lease_ ? valid_until_ : absl::InfinitePast();
 }
 
-void LeaseRenewer::Extend(int64_t lease, absl::Time sure_until) {
+void LeaseRenewer::Extend(int64_t lease, absl::Time valid_until) {
   const std::lock_guard lock(mutex_);
-  if (lease == lease_) sure_until_ = std::max(sure_until_, sure_until);
+  if (lease == lease_) valid_until_ = std::max(valid_until_, valid_until);
 }
 
 void LeaseRenewer::Renew() {
   std::unique_lock lock(mutex_);
   const int64_t lease = lease_;
-  const absl::Duration left = sure_until_ - Now();
+  const absl::Duration left = valid_until_ - Now();
   lock.unlock();
   const bool urgent = lease != 0 && left > absl::ZeroDuration() && left < kUrgentTimeLeft;
   timer_.Set(After(urgent ? kRenewUrgentlyEvery : kRenewEvery));
   rpc::Connection& member = members_[renewals_++ % members_.size()];
 
-  // It counts once both calls have been answered, in either order.
+  // A renewal counts once both the keep-alive and the quorum check are answered, in either order.
   struct Renewal {
     absl::Time asked;
     std::optional<absl::Duration> ttl;
@@ -87,7 +87,7 @@ void LeaseRenewer::Renew() {
   const auto conclude = [this, lease, renewal] {
     if (renewal->ttl && renewal->has_quorum) Extend(lease, renewal->asked + *renewal->ttl);
   };
-  // Even without a lease, so that the connections are ready for one.
+  // The quorum check is sent even without a lease, to keep the connections ready for one.
   AskMember<api::TxnReply>(member, "etcdserverpb.KV.Txn", quorum_check_, [=](const api::TxnReply&) {
     renewal->has_quorum = true;
     conclude();

@@ -1,4 +1,4 @@
-// Renews one lease in etcd, and knows until when it cannot have ended.
+// Renews one lease in etcd, and knows the time until which the lease is certainly valid.
 #pragma once
 
 #include <deque>
@@ -11,36 +11,35 @@
 
 namespace encke::etcd {
 
-// A leader that dies is replaced once this has passed. It outlasts an election in etcd.
+// A leader that dies is replaced after this time, which is longer than an election within etcd.
 inline constexpr absl::Duration kLeaseTime = absl::Seconds(3);
 
-// Renewals go to the members in turn, and none waits for the one before. So a slow
-// answer still counts, and a member that is silent delays no other. Its methods are safe from any
-// thread.
+// Renewals go to etcd's members in turn, and none waits for the one before. So a slow answer still
+// counts, and a silent member delays no other. The methods are safe from any thread.
 class LeaseRenewer {
  public:
   LeaseRenewer(rpc::Loop& loop, const Options& options);
   ~LeaseRenewer() { own_loop_.Stop(); }
 
-  // Takes the place of the lease before.
-  void Keep(int64_t lease, absl::Time sure_until);
+  // Renews this lease from now on, instead of the previous one.
+  void Start(int64_t lease, absl::Time valid_until);
   void Drop(int64_t lease);
-  // False once it has been dropped, or etcd has said that it has ended.
-  bool Keeps(int64_t lease) const;
-  absl::Time SureUntil(int64_t lease) const;
+  // False once the lease has been dropped, or etcd has said that it has ended.
+  bool IsRenewing(int64_t lease) const;
+  absl::Time ValidUntil(int64_t lease) const;
 
  private:
   void Renew();
-  void Extend(int64_t lease, absl::Time sure_until);
+  void Extend(int64_t lease, absl::Time valid_until);
 
-  // A member that has lost its quorum may still renew a lease, but it cannot answer this.
+  // A member that has lost its quorum may still renew a lease, but cannot answer this read.
   etcd_api::Txn quorum_check_;
 
   mutable std::mutex mutex_;
   int64_t lease_ = 0;
-  absl::Time sure_until_;
+  absl::Time valid_until_;
 
-  // These belong to its thread.
+  // Only the renewer's own thread uses these.
   rpc::Loop own_loop_;
   std::deque<rpc::Connection> members_;
   size_t renewals_ = 0;

@@ -12,7 +12,7 @@ constexpr absl::Duration kReadTimeout = absl::Seconds(3);
 // Longer than a lease, so that an election in etcd is a pause and no error.
 constexpr absl::Duration kCommitTimeout = absl::Seconds(10);
 
-// In parts: how much is read at once, and how much waste a log may have whatever its size.
+// These count parts: how many are read at once, and how much garbage a log of any size may have.
 constexpr uint64_t kPageParts = 4;
 constexpr uint64_t kSlackParts = 2;
 
@@ -36,7 +36,7 @@ api::Put& AddPut(api::Txn& txn, const std::string& key, std::string value) {
 SpaceLog::SpaceLog(const Options& options)
     : layout_(options.pool), part_bytes_(options.part_bytes), client_(options.members) {}
 
-// The state and the parts are of one revision. Keys are offsets, so a range is bounded in bytes.
+// Reads the state and some parts at one revision. Keys are offsets, so a range is bounded in bytes.
 absl::StatusOr<api::TxnReply> SpaceLog::ReadPage(uint64_t from, uint64_t to) {
   api::Txn txn;
   *txn.add_then()->mutable_read() = layout_.state();
@@ -66,52 +66,52 @@ absl::Status SpaceLog::ReadParts(const api::TxnReply::Found& page, uint64_t limi
   return absl::OkStatus();
 }
 
-absl::StatusOr<SpaceLog::News> SpaceLog::CatchUp() {
-  News news;
+absl::StatusOr<SpaceLog::Update> SpaceLog::CatchUp() {
+  Update update;
   std::optional<uint64_t> goal;
   while (!goal || reader_.record_begin < *goal) {
     ENCKE_ASSIGN(const api::TxnReply page, ReadPage(reader_.offset, UINT64_MAX));
-    news.roster = layout_.RosterIn(page.results(0).read());
+    update.roster = layout_.RosterIn(page.results(0).read());
     const std::optional<std::string> value = layout_.PositionIn(page.results(0).read());
     if (!value) {
-      if (!position_ && page.results(1).read().entries().empty()) return news;
+      if (!position_ && page.results(1).read().entries().empty()) return update;
       return layout_.Damaged("its position is missing");
     }
     ENCKE_ASSIGN(const internal::LogPosition position, layout_.DecodePosition(*value));
     if (position.next() < reader_.offset) return layout_.Damaged("its log has become shorter");
-    news.term = position.term();
+    update.term = position.term();
     if (reader_.offset < position.first()) {
-      // Deletions that it has not seen may have been cleaned away.
+      // The log was cleaned past this reader, which may so have missed deletions. It starts over.
       live_.clear();
       records_.clear();
-      untold_.clear();
+      unreported_.clear();
       live_bytes_ = 0;
       reader_ = {position.first(), position.first()};
-      afresh_ = true;
+      reloaded_ = true;
       goal.reset();
     } else {
       if (!goal) goal = position.next();
       ENCKE_TRY(ReadParts(page.results(1).read(), position.next(), reader_,
-                          std::bind_front(&SpaceLog::Absorb, this)));
+                          std::bind_front(&SpaceLog::Ingest, this)));
     }
     position_ = position;
   }
   if (position_ && reader_.record_begin == position_->next()) Adopt(*position_);
-  news.afresh = std::exchange(afresh_, false);
-  news.writes.reserve(untold_.size());
-  for (auto& [key, value] : std::exchange(untold_, {})) {
-    news.writes.push_back({key, std::move(value)});
+  update.reloaded = std::exchange(reloaded_, false);
+  update.writes.reserve(unreported_.size());
+  for (auto& [key, value] : std::exchange(unreported_, {})) {
+    update.writes.push_back({key, std::move(value)});
   }
-  return news;
+  return update;
 }
 
-void SpaceLog::Absorb(uint64_t begin, uint64_t end, Record& record) {
+void SpaceLog::Ingest(uint64_t begin, uint64_t end, Record& record) {
   for (const Record::Entry& entry : record.carried()) {
-    if (!live_.contains(entry.key())) untold_[entry.key()] = entry.value();
+    if (!live_.contains(entry.key())) unreported_[entry.key()] = entry.value();
   }
   Index(begin, end, record);
   for (Record::Entry& entry : *record.mutable_writes()) {
-    std::optional<std::string>& value = untold_[entry.key()] = std::nullopt;
+    std::optional<std::string>& value = unreported_[entry.key()] = std::nullopt;
     if (entry.has_value()) value = std::move(*entry.mutable_value());
   }
 }
@@ -139,7 +139,8 @@ void SpaceLog::Adopt(const internal::LogPosition& position) {
   position_ = position;
 }
 
-// If it fails, the state tells whether an earlier try of the same transaction succeeded.
+// A transaction that requires an unchanged position. Otherwise it reads the state, which tells
+// whether an earlier try of the same transaction succeeded.
 api::Txn SpaceLog::IfUnchanged() const {
   api::Txn txn;
   Expect(txn, layout_.position(),
@@ -190,7 +191,7 @@ absl::Status SpaceLog::Commit(const tuplespace::Batch& batch) {
   if (draft_) {
     draft = *std::exchange(draft_, std::nullopt);
   } else {
-    ENCKE_ASSIGN(draft, Compose(batch));
+    ENCKE_ASSIGN(draft, PrepareDraft(batch));
   }
   if (absl::Status status = Send(draft); !status.ok()) {
     draft_ = std::move(draft);
@@ -202,7 +203,7 @@ absl::Status SpaceLog::Commit(const tuplespace::Batch& batch) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<SpaceLog::Draft> SpaceLog::Compose(const tuplespace::Batch& batch) {
+absl::StatusOr<SpaceLog::Draft> SpaceLog::PrepareDraft(const tuplespace::Batch& batch) {
   Draft draft;
   for (const tuplespace::Write& write : batch.writes) {
     Record::Entry& entry = *draft.record.add_writes();
@@ -217,16 +218,17 @@ absl::StatusOr<SpaceLog::Draft> SpaceLog::Compose(const tuplespace::Batch& batch
   return draft;
 }
 
-// Where the log is to begin. Cleaning outruns writing, so the log stays under twice what is live.
+// Returns the log's new first offset. Cleaning outruns writing, so the log stays under twice the
+// size of the live data.
 uint64_t SpaceLog::CleanUpTo(uint64_t batch_bytes) const {
   const uint64_t end = reader_.offset;
   const uint64_t first = FirstOffset();
   if (end - first <= live_bytes_ * 3 / 2 + kSlackParts * part_bytes_) return first;
-  // The last part stays for the followers, which would otherwise have to start afresh.
+  // The last part's worth of the log stays for the followers, which would otherwise have to reload.
   const uint64_t goal =
       std::min(first + std::max(part_bytes_ / 2, 4 * batch_bytes), end - part_bytes_);
   auto record = records_.lower_bound(goal);
-  // Records with nothing to carry cost nothing.
+  // Records with no live keys cost nothing to clean, so cleaning goes on through them.
   while (record != records_.end() && record->second.live_keys == 0 &&
          record->second.end < end - part_bytes_) {
     ++record;
@@ -261,7 +263,7 @@ absl::Status SpaceLog::Carry(uint64_t up_to, Record& record) {
   return absl::OkStatus();
 }
 
-// Parts lie past the log's end, where nobody reads them, until the last one moves the position.
+// Parts are written past the log's end, where nobody reads them, until the last moves the position.
 absl::Status SpaceLog::Send(Draft& draft) {
   absl::string_view rest = draft.bytes;
   const uint64_t parts = std::max<uint64_t>(1, (rest.size() + part_bytes_ - 1) / part_bytes_);

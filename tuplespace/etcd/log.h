@@ -1,8 +1,8 @@
-// A space in etcd, as a log of batches. With a key for each tuple, a batch could not be atomic past
-// etcd's 128 operations and 1.5 MiB.
+// Stores a space in etcd as a log of batches. With a key for each tuple, a batch could not be
+// atomic past etcd's limits of 128 operations and 1.5 MiB.
 //
-// The log is cleaned from its old end: what still counts there is carried along with a new batch,
-// and the same transaction deletes the old records.
+// The log is cleaned from its old end: the entries that are still live there are carried into the
+// record of a new batch, and the transaction that commits it deletes the old records.
 #pragma once
 
 #include <map>
@@ -17,44 +17,44 @@
 
 namespace encke::etcd {
 
-// For one thread at a time, which it blocks. It follows by CatchUp, and may then lead by Claim.
+// For one thread at a time, which it blocks. A follower calls CatchUp, and Claim to become leader.
 class SpaceLog final : public tuplespace::Committer {
  public:
   explicit SpaceLog(const Options& options);
 
-  struct News {
-    // What it told before no longer counts, since the log was cleaned past it.
-    bool afresh = false;
+  struct Update {
+    // The log was cleaned past this reader, so earlier updates are void and `writes` has it all.
+    bool reloaded = false;
     // In the order of their keys.
     std::vector<tuplespace::Write> writes;
     Roster roster;
     uint64_t term = 0;
   };
-  // All that was committed before the call, and has not been told. It writes nothing.
-  // INVALID_ARGUMENT for a newer format, and DATA_LOSS for damage.
-  absl::StatusOr<News> CatchUp();
+  // Returns all that was committed before the call and has not been returned yet. It writes
+  // nothing. INVALID_ARGUMENT means a newer format, and DATA_LOSS means damage.
+  absl::StatusOr<Update> CatchUp();
 
-  // Begins a term under this etcd lease. Unset if there is a leader, or more to catch up with.
-  // After an error the lease may lead all the same, and must be revoked.
+  // Begins a term under this etcd lease. Returns nothing if there is a leader, or more to catch up
+  // with. After an error the claim may have succeeded all the same, so the lease must be revoked.
   absl::StatusOr<std::optional<tuplespace::Position>> Claim(int64_t lease, const std::string& name);
 
-  // It is fenced once the lease has ended.
+  // Commits are fenced once the lease that was given to Claim has ended.
   absl::Status Commit(const tuplespace::Batch& batch) override;
 
-  // From any thread.
+  // Safe from any thread.
   void Interrupt() { client_.Interrupt(); }
 
  private:
   using Record = internal::LogRecord;
   using RecordVisitor = absl::FunctionRef<void(uint64_t begin, uint64_t end, Record&)>;
 
-  // Joins parts into records, from one offset on.
+  // The state of joining consecutive parts into records.
   struct Reader {
     uint64_t record_begin = 0;
     uint64_t offset = 0;
     std::string unfinished;
   };
-  // The record that has a key's present value.
+  // Says which record has a key's current value, by the offset at which that record begins.
   struct Location {
     uint64_t record = 0;
     uint64_t bytes = 0;
@@ -63,7 +63,7 @@ class SpaceLog final : public tuplespace::Committer {
     uint64_t end = 0;
     size_t live_keys = 0;
   };
-  // A batch that is on its way. Every try sends the same bytes, since an earlier one may yet land.
+  // A batch being committed. Every try sends the same bytes, since an earlier try may yet land.
   struct Draft {
     Record record;
     std::string bytes;
@@ -73,11 +73,11 @@ class SpaceLog final : public tuplespace::Committer {
   absl::StatusOr<api::TxnReply> ReadPage(uint64_t from, uint64_t to);
   absl::Status ReadParts(const api::TxnReply::Found& page, uint64_t limit, Reader& reader,
                          RecordVisitor visit) const;
-  void Absorb(uint64_t begin, uint64_t end, Record& record);
+  void Ingest(uint64_t begin, uint64_t end, Record& record);
   void Index(uint64_t begin, uint64_t end, const Record& record);
   void Adopt(const internal::LogPosition& position);
 
-  absl::StatusOr<Draft> Compose(const tuplespace::Batch& batch);
+  absl::StatusOr<Draft> PrepareDraft(const tuplespace::Batch& batch);
   uint64_t FirstOffset() const { return position_ ? position_->first() : 0; }
   uint64_t CleanUpTo(uint64_t batch_bytes) const;
   absl::Status Carry(uint64_t up_to, Record& record);
@@ -89,16 +89,16 @@ class SpaceLog final : public tuplespace::Committer {
   const uint64_t part_bytes_;
   Client client_;
 
-  // Unset while etcd has none.
+  // Unset while etcd has no position for this space.
   std::optional<internal::LogPosition> position_;
   absl::flat_hash_map<std::string, Location> live_;
   uint64_t live_bytes_ = 0;
-  // By the offset at which each record begins.
+  // Keyed by the offset at which each record begins.
   std::map<uint64_t, Extent> records_;
 
   Reader reader_;
-  bool afresh_ = false;
-  std::map<std::string, std::optional<std::string>> untold_;
+  bool reloaded_ = false;
+  std::map<std::string, std::optional<std::string>> unreported_;
 
   int64_t lease_ = 0;
   std::optional<Draft> draft_;

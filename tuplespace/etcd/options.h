@@ -1,4 +1,4 @@
-// Where a space is in etcd.
+// The settings for keeping a space in etcd.
 #pragma once
 
 #include <string>
@@ -20,16 +20,16 @@ struct Member {
 
 struct Options {
   std::vector<Member> members;
-  // Spaces with other names share nothing with this one.
+  // Spaces with different pool names share nothing.
   std::string pool = "default";
-  // How much of etcd's database is this space's to fill. The default is all of etcd's default.
+  // How much of etcd's database this space may fill. The default equals etcd's default quota.
   uint64_t quota_bytes = 2 * kGiB;
-  // The most that one transaction carries. By default etcd refuses 1.5 MiB.
+  // The most that one transaction carries. By default etcd refuses a request of 1.5 MiB.
   uint64_t part_bytes = 512 * kKiB;
 };
 
-// http://HOST:PORT or https://HOST:PORT, between commas. Without a scheme, https if `tls` has
-// anything.
+// Parses a comma-separated list of http://HOST:PORT or https://HOST:PORT. A URL without a scheme is
+// https if `tls` has an authority or a key.
 absl::StatusOr<std::vector<Member>> ParseMembers(absl::string_view list, const rpc::Tls& tls);
 
 }  // namespace encke::etcd

@@ -8,8 +8,8 @@ namespace {
 
 constexpr absl::Duration kRefreshEvery = absl::Milliseconds(500);
 constexpr absl::Duration kRefreshTimeout = absl::Milliseconds(2200);
-// A loop that has hung for this many refreshes must not keep the lead.
-constexpr int kMaxUnheard = 60;
+// If the loop has hung for this many refreshes, the lease is given up so that another may lead.
+constexpr int kMaxUnhandledRefreshes = 60;
 
 api::LeaseName NameOf(int64_t lease) {
   api::LeaseName name;
@@ -36,18 +36,18 @@ Presence::Presence(rpc::Loop& loop, const Options& options, std::string name,
   background_.Run([this, on_change = std::move(on_change)] {
     for (absl::Time next = Now(); background_.Rest(next - Now());) {
       next = After(kRefreshEvery);
-      if (unheard_ >= kMaxUnheard) {
+      if (unhandled_refreshes_ >= kMaxUnhandledRefreshes) {
         Resign(state().lease);
         continue;
       }
       const absl::Status status = Refresh();
-      ++unheard_;
+      ++unhandled_refreshes_;
       {
         const std::lock_guard lock(mutex_);
-        presence_state_.failure = status;
+        state_.failure = status;
       }
       background_.Post([this, on_change] {
-        --unheard_;
+        --unhandled_refreshes_;
         on_change();
       });
     }
@@ -57,13 +57,12 @@ Presence::Presence(rpc::Loop& loop, const Options& options, std::string name,
 
 Presence::State Presence::state() const {
   const std::lock_guard lock(mutex_);
-  return presence_state_;
+  return state_;
 }
 
 absl::Time Presence::SureUntil(int64_t lease) const {
   const std::lock_guard lock(mutex_);
-  return lease != 0 && lease == presence_state_.lease ? renewer_.SureUntil(lease)
-                                                      : absl::InfinitePast();
+  return lease != 0 && lease == state_.lease ? renewer_.ValidUntil(lease) : absl::InfinitePast();
 }
 
 void Presence::Describe(std::string description) {
@@ -73,8 +72,8 @@ void Presence::Describe(std::string description) {
 
 void Presence::Resign(int64_t lease) {
   const std::lock_guard lock(mutex_);
-  if (lease == 0 || lease != presence_state_.lease) return;
-  resigned_ = std::exchange(presence_state_.lease, 0);
+  if (lease == 0 || lease != state_.lease) return;
+  resigned_ = std::exchange(state_.lease, 0);
   renewer_.Drop(lease);
 }
 
@@ -92,15 +91,15 @@ absl::StatusOr<int64_t> Presence::Grant() {
   const absl::Time asked = Now();
   api::LeaseReply lease;
   ENCKE_TRY(client_.Call("Lease.LeaseGrant", grant, lease, kRefreshTimeout));
-  renewer_.Keep(lease.id(), asked + absl::Seconds(lease.ttl_seconds()));
+  renewer_.Start(lease.id(), asked + absl::Seconds(lease.ttl_seconds()));
   return lease.id();
 }
 
 absl::Status Presence::Refresh() {
-  if (const int64_t held = state().lease; !renewer_.Keeps(held)) Resign(held);
+  if (const int64_t held = state().lease; !renewer_.IsRenewing(held)) Resign(held);
   ENCKE_TRY(Revoke());
   std::unique_lock lock(mutex_);
-  int64_t lease = presence_state_.lease;
+  int64_t lease = state_.lease;
   const std::string description = description_;
   lock.unlock();
   const bool is_new = lease == 0;
@@ -109,7 +108,7 @@ absl::Status Presence::Refresh() {
   }
 
   api::Txn txn;
-  if (is_new || description != described_) {
+  if (is_new || description != written_description_) {
     api::Put& put = *txn.add_then()->mutable_put();
     put.set_key(layout_.member(name_));
     put.set_value(description);
@@ -122,15 +121,15 @@ absl::Status Presence::Refresh() {
     txn.mutable_then()->DeleteSubrange(0, txn.then_size() - 1);
     answer = client_.Transact(txn, kRefreshTimeout);
   } else if (answer.ok()) {
-    described_ = description;
+    written_description_ = description;
   }
   if (is_new && !answer.ok()) renewer_.Drop(lease);
   ENCKE_ASSIGN(const api::TxnReply reply, std::move(answer));
 
   lock.lock();
-  presence_state_.roster = layout_.RosterIn(reply.results().rbegin()->read());
-  if (is_new) presence_state_.lease = lease;
-  const bool listed = presence_state_.roster.members.contains(name_);
+  state_.roster = layout_.RosterIn(reply.results().rbegin()->read());
+  if (is_new) state_.lease = lease;
+  const bool listed = state_.roster.members.contains(name_);
   lock.unlock();
   if (!listed) Resign(lease);
   return absl::OkStatus();

@@ -1,4 +1,4 @@
-// Keeps a member on the roster, under the etcd lease with which it may also lead.
+// Keeps a broker registered in the pool's roster, under the etcd lease with which it may also lead.
 #pragma once
 
 #include <atomic>
@@ -12,10 +12,10 @@
 
 namespace encke::etcd {
 
-// It works on threads of its own, so that a long turn of the loop does not cost the lead.
+// This works on its own threads, so that a long turn of the loop does not cost the leadership.
 class Presence {
  public:
-  // `on_change` runs on the loop's thread after each try.
+  // `on_change` runs on the loop's thread after each refresh, whether or not that succeeded.
   Presence(rpc::Loop& loop, const Options& options, std::string name, std::string description,
            std::function<void()> on_change);
   ~Presence() { client_.Interrupt(); }
@@ -23,19 +23,19 @@ class Presence {
   struct State {
     // 0 if there is none.
     int64_t lease = 0;
-    // Of the last try.
+    // The outcome of the last refresh.
     absl::Status failure;
     Roster roster;
   };
   State state() const;
-  // Until when etcd cannot have ended this lease.
+  // The time until which this lease is certainly valid.
   absl::Time SureUntil(int64_t lease) const;
   void Describe(std::string description);
-  // Has the lease revoked, and takes another.
+  // Gives the lease up. The next refresh revokes it, and takes another.
   void Resign(int64_t lease);
 
  private:
-  // Takes a lease if it has none, writes its description if that is new, and reads the roster.
+  // Takes a lease if there is none, writes the description if it has changed, and reads the roster.
   absl::Status Refresh();
   absl::StatusOr<int64_t> Grant();
   absl::Status Revoke();
@@ -43,13 +43,13 @@ class Presence {
   const Layout layout_;
   const std::string name_;
   Client client_;
-  // As etcd has it.
-  std::string described_;
-  std::atomic<int> unheard_ = 0;
+  // The description as it was last written to etcd.
+  std::string written_description_;
+  std::atomic<int> unhandled_refreshes_ = 0;
 
   mutable std::mutex mutex_;
   std::string description_;
-  State presence_state_;
+  State state_;
   int64_t resigned_ = 0;
 
   LeaseRenewer renewer_;

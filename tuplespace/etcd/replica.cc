@@ -9,7 +9,7 @@ namespace {
 
 // Reading each batch of a busy leader by itself would double etcd's work.
 constexpr absl::Duration kShortestPollGap = absl::Milliseconds(20);
-// For a watch on a member that has fallen silent.
+// Polling this often covers for a watch on a member that has fallen silent.
 constexpr absl::Duration kLongestPollGap = absl::Milliseconds(500);
 constexpr int kMaxUnannounced = 3;
 
@@ -37,12 +37,12 @@ void Replica::Poll() {
   busy_ = true;
   last_poll_ = Now();
   next_poll_ = absl::InfiniteFuture();
-  // The callbacks are destroyed on the loop's thread, whatever becomes of the job.
+  // The callbacks stay out of the job, so that they are always destroyed on the loop's thread.
   after_this_poll_ = std::exchange(after_next_poll_, {});
   background_.Run([this] {
-    return [this, news = log_.CatchUp()] {
+    return [this, update = log_.CatchUp()] {
       busy_ = false;
-      Apply(news);
+      Apply(update);
       for (const auto& callback : std::exchange(after_this_poll_, {})) callback(health_);
       next_poll_ = std::min(next_poll_, last_poll_ + kLongestPollGap);
       // With a slow etcd the next poll is due already, and would leave no moment for a campaign.
@@ -52,15 +52,15 @@ void Replica::Poll() {
   });
 }
 
-void Replica::Apply(const absl::StatusOr<SpaceLog::News>& news) {
-  health_ = news.status();
-  if (!news.ok()) return;
-  // News that no watch announced may mean that its member is cut off.
-  if (!news->writes.empty() && ++unannounced_ > kMaxUnannounced) watch_.reset();
-  if (news->afresh) space_ = std::make_unique<tuplespace::Space>(spill_);
-  health_ = space_->Follow(news->writes);
-  roster_ = news->roster;
-  term_ = news->term;
+void Replica::Apply(const absl::StatusOr<SpaceLog::Update>& update) {
+  health_ = update.status();
+  if (!update.ok()) return;
+  // Writes that the watch did not announce may mean that its member is cut off, so try another.
+  if (!update->writes.empty() && ++unannounced_ > kMaxUnannounced) watch_.reset();
+  if (update->reloaded) space_ = std::make_unique<tuplespace::Space>(spill_);
+  health_ = space_->Follow(update->writes);
+  roster_ = update->roster;
+  term_ = update->term;
   loaded_ = health_.ok();
 }
 

@@ -1,4 +1,4 @@
-// A space that follows the one in etcd, and may come to lead it.
+// A follower's copy of the space in etcd, which becomes the leader's if it wins an election.
 #pragma once
 
 #include <functional>
@@ -14,16 +14,16 @@
 
 namespace encke::etcd {
 
-// Used on the loop's thread. A watch tells it when to read the log, so a watch that is lost or
-// compacted costs only a moment.
+// Used on the loop's thread. An etcd watch only tells the replica when to read the log, so a watch
+// that is lost or compacted costs only a short delay.
 class Replica {
  public:
   Replica(rpc::Loop& loop, const Options& options, tuplespace::SpillPolicy spill);
   ~Replica() { log_.Interrupt(); }
 
-  // Whether it has ever caught up, and so has found the log sound.
+  // Whether the replica has ever caught up, and so has found the log undamaged.
   bool loaded() const { return loaded_; }
-  // Of the last try to catch up. After INVALID_ARGUMENT or DATA_LOSS there is no other.
+  // The outcome of the last try to catch up. INVALID_ARGUMENT and DATA_LOSS end the tries for good.
   const absl::Status& health() const { return health_; }
   bool refused() const { return absl::IsInvalidArgument(health_) || absl::IsDataLoss(health_); }
   tuplespace::Space& space() { return *space_; }
@@ -33,10 +33,10 @@ class Replica {
   // Calls back once the space has all that was committed before this call, or with the error.
   void WhenCurrent(std::function<void(const absl::Status&)> callback);
 
-  // Tries to lead, once after each read that found no leader. An error is as for SpaceLog::Claim.
+  // Tries to become leader, once for each read that found none. Errors are as for SpaceLog::Claim.
   void Campaign(int64_t lease, const std::string& name,
                 const std::function<void(const absl::Status&)>& on_error);
-  // Set once it has won, and from then on it follows no more: the space is its owner's to change.
+  // Set once a campaign has won. The replica then stops following, and its owner changes the space.
   std::optional<int64_t> leading_lease() const { return leading_lease_; }
   SpaceLog& log() { return log_; }
 
@@ -45,7 +45,7 @@ class Replica {
 
   void PollBy(absl::Time when);
   void Poll();
-  void Apply(const absl::StatusOr<SpaceLog::News>& news);
+  void Apply(const absl::StatusOr<SpaceLog::Update>& update);
   void Watch();
 
   rpc::Loop& loop_;
@@ -59,7 +59,7 @@ class Replica {
   absl::Status health_;
   std::optional<int64_t> leading_lease_;
 
-  // The log is the background thread's.
+  // True while the background thread is using `log_`.
   bool busy_ = false;
   absl::Time last_poll_ = absl::InfinitePast();
   absl::Time next_poll_ = absl::InfiniteFuture();
@@ -70,7 +70,7 @@ class Replica {
 
   std::unique_ptr<rpc::Connection> watch_;
   size_t watched_member_ = 0;
-  // Reads that found news since the watch last told of any.
+  // How many reads have found writes since the watch last sent a notification.
   int unannounced_ = 0;
   rpc::Background background_{loop_};
 };

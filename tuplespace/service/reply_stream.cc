@@ -10,7 +10,7 @@
 namespace encke::tuplespace {
 namespace {
 
-// How much is serialized ahead of the wire.
+// Events are serialized only while the stream's backlog is below this size.
 constexpr uint64_t kWindowBytes = 4 * kMiB;
 
 // A message on an arena frees none of its parts, so it can borrow a tuple instead of copying it.

@@ -17,16 +17,16 @@ class SearchBudget {
  public:
   explicit SearchBudget(const Limit& fields) : fields_(fields) {}
 
-  // For the tuples of `owner`, and valid until Renew. Workers and admins, whose tuples have no
-  // owner, get the whole limit each time, so that one's search cannot make another's fail.
+  // The budget for the tuples of `owner`, valid until Reset. Workers and admins, whose tuples have
+  // no owner, get the whole limit each time, so that one's search cannot make another's fail.
   int64_t& FieldsLeft(const std::string& owner);
-  // As Space::Attempt, within the caller's budget.
+  // Calls Space::Attempt within the caller's budget.
   absl::StatusOr<Space::Outcome> Attempt(Space& space, const rpc::Identity& who,
                                          v1::Transaction& transaction);
-  // For one who has less than nothing left.
+  // The error for a client that has overrun its budget.
   absl::Status Refusal() const;
-  // At the end of a turn.
-  void Renew() { left_by_client_.clear(); }
+  // Called at the end of each turn.
+  void Reset() { left_by_client_.clear(); }
 
  private:
   const Limit fields_;

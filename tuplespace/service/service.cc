@@ -1,5 +1,5 @@
-// Reads requests, vets them, and answers transactions and lease requests. What lasts longer than a
-// request is in watches.h and waiters.h.
+// Parses and authorizes requests, and answers transactions and lease requests. Watches are in
+// watches.h, and blocked transactions and standing takes in waiters.h.
 #include "tuplespace/service/service.h"
 
 #include <algorithm>
@@ -14,12 +14,12 @@
 namespace encke::tuplespace {
 namespace {
 
-// A finished write starts a turn, so this only bounds the wait for a stream's backlog to shrink.
+// A finished write starts a turn anyway, so this is only a fallback for draining congested calls.
 constexpr absl::Duration kDrainInterval = absl::Milliseconds(100);
-// The one request of a call that is no session is always answered.
+// The tag for the single request of a call that is not a session. With 0 it would get no answer.
 constexpr uint64_t kOnlyTag = 1;
 
-// The client has the rest already.
+// What an out or a settle returns: the type, key and id. The client already has the rest.
 TuplePtr Receipt(const v1::Tuple& tuple) {
   auto receipt = std::make_shared<v1::Tuple>();
   receipt->set_type(tuple.type());
@@ -33,7 +33,7 @@ bool Writes(const v1::Transaction& transaction) {
                      [](const v1::Operation& operation) { return operation.has_out(); });
 }
 
-// An empty transaction is not: it serves to wait for the disk.
+// An empty transaction does not count as read-only, since its purpose is to wait for a commit.
 bool IsReadOnly(const v1::Transaction& transaction) {
   return !transaction.operations().empty() &&
          std::all_of(transaction.operations().begin(), transaction.operations().end(),
@@ -49,7 +49,7 @@ void SetOwner(const rpc::Identity& who, v1::Operation& operation) {
   if (operation.has_in()) set(*operation.mutable_in()->mutable_template_());
 }
 
-// Gives the message of any method the form that it has in a session.
+// Parses the request of any method into the form that it would have in a session.
 bool ParseRequests(ReplyStream::Method method, const std::string& bytes,
                    v1::SessionRequests& batch) {
   if (method == ReplyStream::Method::kSession) return batch.ParseFromString(bytes);
@@ -69,31 +69,32 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
         journal_(journal),
         check_access_(std::move(check_access)),
         limits_(limits),
-        watches_(space, limits, searches_, copies_),
-        waiters_(space, limits, searches_, copies_,
+        watches_(space, limits, searches_, existing_bytes_),
+        waiters_(space, limits, searches_, existing_bytes_,
                  [this](Request& request) { return Attempt(request); }) {}
 
   rpc::Stream::Handlers Accept(ReplyStream::Method method, std::shared_ptr<rpc::Stream> stream) {
     const auto caller = std::make_shared<ReplyStream>(
         method, std::move(stream), limits_.call_queue_bytes,
         [this](std::shared_ptr<ReplyStream> slow) { congested_.push_back(std::move(slow)); });
-    const auto heard = std::make_shared<bool>(false);
+    const auto received = std::make_shared<bool>(false);
     return {.on_message =
-                [this, caller, heard](const std::string& bytes) {
-                  if (!std::exchange(*heard, true) || caller->in_session()) Receive(caller, bytes);
+                [this, caller, received](const std::string& bytes) {
+                  if (!std::exchange(*received, true) || caller->in_session())
+                    Receive(caller, bytes);
                 },
             .on_close =
                 [this, caller](const absl::Status& status) {
                   caller->Finish(status);
-                  Forget(*caller);
+                  DropCaller(*caller);
                 },
             .on_half_close =
-                [this, caller, heard] {
+                [this, caller, received] {
                   if (caller->in_session()) {
                     watches_.EndAll(*caller);
                     waiters_.EndTakes(*caller);
                     caller->FinishWhenAnswered();
-                  } else if (!*heard) {
+                  } else if (!*received) {
                     caller->Finish(Invalid("the call ended without a request"));
                   }
                 }};
@@ -109,23 +110,23 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
       caller->Drain();
       if (caller->congested()) return false;
       // A client that does not read may be slow to close, too.
-      if (caller->over()) Forget(*caller);
+      if (caller->over()) DropCaller(*caller);
       waiters_.ResumeTakes(*caller);
       return true;
     });
     if (ended_lease_count_ != space_.ended_lease_count()) {
       ended_lease_count_ = space_.ended_lease_count();
-      absl::erase_if(keepers_,
+      absl::erase_if(lease_sessions_,
                      [this](const auto& entry) { return !space_.CheckLease(entry.first).ok(); });
     }
     const absl::Time deadline = waiters_.Advance(now);
-    searches_.Renew();
+    searches_.Reset();
     return congested_.empty() ? deadline : std::min(deadline, now + kDrainInterval);
   }
 
  private:
-  // The session that last granted or renewed a lease, if it asked for a grace.
-  struct Keeper {
+  // The session that last granted or renewed a lease, if that session asked for a disconnect grace.
+  struct LeaseSession {
     const ReplyStream* caller = nullptr;
     absl::Duration grace;
   };
@@ -134,7 +135,7 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     v1::SessionRequests batch;
     if (!ParseRequests(caller->method(), bytes, batch)) {
       caller->Finish(Invalid("the request is not a message of this method"));
-      Forget(*caller);
+      DropCaller(*caller);
       return;
     }
     for (v1::SessionRequest& request : *batch.mutable_requests()) {
@@ -163,14 +164,14 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     if (!status.ok()) caller->Send(tag, status);
   }
 
-  void Forget(const ReplyStream& caller) {
+  void DropCaller(const ReplyStream& caller) {
     watches_.EndAll(caller);
     waiters_.EndAll(caller);
     if (!caller.in_session()) return;
-    absl::erase_if(keepers_, [&](const auto& entry) {
-      const auto& [lease, keeper] = entry;
-      if (keeper.caller == &caller) space_.ShortenLease(lease, After(keeper.grace));
-      return keeper.caller == &caller;
+    absl::erase_if(lease_sessions_, [&](const auto& entry) {
+      const auto& [lease, session] = entry;
+      if (session.caller == &caller) space_.ShortenLease(lease, After(session.grace));
+      return session.caller == &caller;
     });
   }
 
@@ -180,11 +181,12 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     return own ? absl::OkStatus() : NoSuchLease(lease);
   }
 
-  absl::Status Vet(const ReplyStream& caller, v1::Transaction& transaction, bool waits) const {
+  absl::Status Authorize(const ReplyStream& caller, v1::Transaction& transaction,
+                         bool waits) const {
     ENCKE_TRY(CheckTransaction(transaction));
     const rpc::Identity& who = caller.identity();
     for (v1::Operation& operation : *transaction.mutable_operations()) {
-      // By id alone, a tuple of any type could be taken past the guard.
+      // Without a type, a tuple of any type could be taken by its id, bypassing the access check.
       if (operation.has_in() && operation.in().template_().type().empty()) {
         return Invalid("`in` needs a type");
       }
@@ -201,16 +203,16 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
   absl::Status Transact(Request request) {
     ENCKE_ASSIGN(const absl::Duration wait,
                  CheckSeconds("the wait", request.transaction.wait_seconds()));
-    ENCKE_TRY(Vet(*request.caller, request.transaction, wait > absl::ZeroDuration()));
+    ENCKE_TRY(Authorize(*request.caller, request.transaction, wait > absl::ZeroDuration()));
     if (wait == absl::ZeroDuration()) return Attempt(request);
     return waiters_.Block(std::move(request), After(wait));
   }
 
-  // For a request that may change the space.
-  absl::Status CheckRoom(const ReplyStream& caller, uint64_t tag, bool writes) const {
-    // Work in progress ends through workers' sessions, so they may go further.
-    const bool works = caller.in_session() && !caller.identity().is_client();
-    const uint64_t limit_bytes = space_.capacity_bytes() * (works ? 2 : 1);
+  // Admission control for a request that may change the space.
+  absl::Status Admit(const ReplyStream& caller, uint64_t tag, bool writes) const {
+    // Running jobs finish through workers' sessions, so those get twice the capacity.
+    const bool worker_session = caller.in_session() && !caller.identity().is_client();
+    const uint64_t limit_bytes = space_.capacity_bytes() * (worker_session ? 2 : 1);
     if (writes && space_.bytes() >= limit_bytes) {
       return absl::ResourceExhaustedError(absl::StrCat(
           "the space is full at ", FormatBytes(limit_bytes), "; take some tuples out first"));
@@ -221,13 +223,13 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
       return absl::ResourceExhaustedError(
           "too many replies wait for the broker's disk; try again when it has caught up");
     }
-    return works ? absl::OkStatus() : journal_.health();
+    return worker_session ? absl::OkStatus() : journal_.health();
   }
 
   absl::Status Attempt(Request& request) {
     const v1::Transaction& transaction = request.transaction;
     const bool read_only = IsReadOnly(transaction);
-    if (!read_only) ENCKE_TRY(CheckRoom(*request.caller, request.tag, Writes(transaction)));
+    if (!read_only) ENCKE_TRY(Admit(*request.caller, request.tag, Writes(transaction)));
     absl::StatusOr<Space::Outcome> outcome =
         searches_.Attempt(space_, request.caller->identity(), request.transaction);
     if (absl::IsAlreadyExists(outcome.status())) {
@@ -264,7 +266,7 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
       self->unsent_reply_bytes_ -= bytes;
       caller->Answer(tag, std::move(outcome));
     };
-    // A worker has nothing better to do than wait.
+    // A session gets no error when commits keep failing: a worker can do nothing but wait.
     journal_.WhenDurable(
         [answer, outcome = std::move(event)]() mutable { answer(std::move(outcome)); },
         caller->in_session() ? nullptr : Journal::GiveUp(answer));
@@ -280,11 +282,11 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     if (lease != 0 && !request.revoke()) {
       ENCKE_TRY(own);
       ENCKE_TRY(space_.RenewLease(lease, Now()));
-      Keep(*caller, lease, grace);
+      TrackSession(*caller, lease, grace);
       caller->Answer(tag, LeaseAnswer{lease});
       return absl::OkStatus();
     }
-    ENCKE_TRY(CheckRoom(*caller, tag, /*writes=*/false));
+    ENCKE_TRY(Admit(*caller, tag, /*writes=*/false));
     if (request.revoke()) {
       if (lease == 0) return Invalid("name the lease to revoke");
       if (own.ok()) space_.RevokeLease(lease);
@@ -296,28 +298,28 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
             "your leases would come to", space_.LeaseCount(who.party()) + 1, "end some first"));
       }
       ENCKE_ASSIGN(lease, space_.GrantLease(ttl, Now(), who.party()));
-      Keep(*caller, lease, grace);
+      TrackSession(*caller, lease, grace);
     }
     AnswerWhenDurable(caller, tag, LeaseAnswer{lease});
     return absl::OkStatus();
   }
 
-  void Keep(const ReplyStream& caller, uint64_t lease, absl::Duration grace) {
+  void TrackSession(const ReplyStream& caller, uint64_t lease, absl::Duration grace) {
     if (!caller.in_session()) return;
     if (grace > absl::ZeroDuration()) {
-      keepers_[lease] = {&caller, grace};
-    } else if (const auto old = keepers_.find(lease);
-               old != keepers_.end() && old->second.caller != &caller) {
-      keepers_.erase(old);
+      lease_sessions_[lease] = {&caller, grace};
+    } else if (const auto old = lease_sessions_.find(lease);
+               old != lease_sessions_.end() && old->second.caller != &caller) {
+      lease_sessions_.erase(old);
     }
   }
 
   absl::Status Watch(const std::shared_ptr<ReplyStream>& caller, uint64_t tag,
                      v1::Subscription subscription) {
-    v1::Transaction shown;
-    *shown.add_operations()->mutable_rd()->mutable_template_() = subscription.template_();
-    ENCKE_TRY(Vet(*caller, shown, /*waits=*/true));
-    *subscription.mutable_template_() = shown.operations(0).rd().template_();
+    v1::Transaction as_read;
+    *as_read.add_operations()->mutable_rd()->mutable_template_() = subscription.template_();
+    ENCKE_TRY(Authorize(*caller, as_read, /*waits=*/true));
+    *subscription.mutable_template_() = as_read.operations(0).rd().template_();
     return watches_.Add(caller, tag, subscription);
   }
 
@@ -329,7 +331,7 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
     v1::Match& match = *request.transaction.add_operations()->mutable_in();
     *match.mutable_template_() = take.template_();
     match.set_lease(take.lease());
-    ENCKE_TRY(Vet(*caller, request.transaction, /*waits=*/false));
+    ENCKE_TRY(Authorize(*caller, request.transaction, /*waits=*/false));
     return waiters_.AddTake(std::move(request), take.credits());
   }
 
@@ -338,18 +340,18 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
   const AccessCheck check_access_;
   const ServiceLimits limits_;
   SearchBudget searches_{limits_.configured.search_fields};
-  Quota copies_{limits_.configured.user_space_bytes,
-                "the existing tuples that your watches and takes were given come to",
-                "read them, or settle them, before asking for more"};
+  Quota existing_bytes_{limits_.configured.user_space_bytes,
+                        "the existing tuples that your watches and takes were given come to",
+                        "read them, or settle them, before asking for more"};
   Quota unsent_replies_{limits_.configured.user_unread_bytes,
                         "your replies that wait for the broker's disk come to",
                         "try again when it has caught up"};
   Watches watches_;
   Waiters waiters_;
   std::vector<std::shared_ptr<ReplyStream>> congested_;
-  absl::flat_hash_map<uint64_t, Keeper> keepers_;
+  absl::flat_hash_map<uint64_t, LeaseSession> lease_sessions_;
   uint64_t ended_lease_count_ = 0;
-  // Of workers and admins.
+  // This counts only the replies to workers and admins.
   uint64_t unsent_reply_bytes_ = 0;
 };
 

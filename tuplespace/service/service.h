@@ -18,13 +18,13 @@ namespace encke::tuplespace {
 struct Requester {
   const rpc::Identity& identity;
   bool in_session = false;
-  // It is a watch, or a transaction that may block. So the space may change before it is applied.
+  // Whether this is a watch, or a transaction that may block, so the space may change meanwhile.
   bool waits = false;
 };
 
-// Vets each remote operation once, on arrival, and may add to it. By then it is well formed, has
-// its owner, and names no other party's lease. A watch is shown as a rd, and a standing take as an
-// `in` with a lease. An `in` always names a type.
+// Authorizes each remote operation once, on arrival, and may add to it. By then the operation is
+// well formed, has its owner, and names no other party's lease. A watch is presented as a rd, and a
+// standing take as an `in` with a lease. An `in` always names a type.
 using AccessCheck = std::function<absl::Status(v1::Operation&, const Requester&)>;
 
 struct ServiceLimits {
@@ -34,7 +34,7 @@ struct ServiceLimits {
   size_t takes = 16384;
   size_t blocked_transactions = 16384;
   uint64_t blocked_bytes = 256 * kMiB;
-  // Replies that wait for the disk.
+  // The total size of the replies that wait for a commit.
   uint64_t unsent_reply_bytes = 512 * kMiB;
   // What may queue for one call whose client reads too slowly, before the call is ended.
   uint64_t call_queue_bytes = 256 * kMiB;
@@ -52,7 +52,7 @@ class Service {
   // No server with these methods may run once the service is destroyed.
   void AddMethods(rpc::Methods& methods);
 
-  // Tells watchers, and notes who may now be served. Changes nothing in the space.
+  // Notifies watchers, and notes which waiters may now be served. Changes nothing in the space.
   void Observe(const Change& change);
 
   // Serves standing takes and blocked transactions, first come first served, and ends the waits

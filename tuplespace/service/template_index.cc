@@ -34,25 +34,25 @@ size_t BucketOf(const v1::Template& pattern) {
 
 }  // namespace
 
-void TemplateIndex::Insert(uint64_t owner, const v1::Template& pattern) {
-  buckets_[BucketOf(pattern)].emplace(owner, &pattern);
+void TemplateIndex::Insert(uint64_t subscriber, const v1::Template& pattern) {
+  buckets_[BucketOf(pattern)].emplace(subscriber, &pattern);
 }
 
-void TemplateIndex::Erase(uint64_t owner, const v1::Template& pattern) {
+void TemplateIndex::Erase(uint64_t subscriber, const v1::Template& pattern) {
   const auto bucket = buckets_.find(BucketOf(pattern));
-  bucket->second.erase({owner, &pattern});
+  bucket->second.erase({subscriber, &pattern});
   if (bucket->second.empty()) buckets_.erase(bucket);
 }
 
 std::vector<uint64_t> TemplateIndex::Match(const v1::Tuple& tuple, int64_t& fields_left) const {
-  std::vector<uint64_t> owners;
-  if (buckets_.empty()) return owners;
+  std::vector<uint64_t> subscribers;
+  if (buckets_.empty()) return subscribers;
   const auto visit = [&](size_t hash) {
     const auto bucket = buckets_.find(absl::HashOf(tuple.owner(), hash));
     if (bucket == buckets_.end()) return;
-    for (const auto& [owner, pattern] : bucket->second) {
+    for (const auto& [subscriber, pattern] : bucket->second) {
       fields_left -= 1 + pattern->conditions_size();
-      if (Matches(*pattern, tuple)) owners.push_back(owner);
+      if (Matches(*pattern, tuple)) subscribers.push_back(subscriber);
     }
   };
   visit(kAnyTuple);
@@ -62,9 +62,9 @@ std::vector<uint64_t> TemplateIndex::Match(const v1::Tuple& tuple, int64_t& fiel
   for (const v1::Field& field : tuple.fields()) {
     visit(FieldHash(tuple.type(), field.name(), field.value()));
   }
-  std::sort(owners.begin(), owners.end());
-  owners.erase(std::unique(owners.begin(), owners.end()), owners.end());
-  return owners;
+  std::sort(subscribers.begin(), subscribers.end());
+  subscribers.erase(std::unique(subscribers.begin(), subscribers.end()), subscribers.end());
+  return subscribers;
 }
 
 }  // namespace encke::tuplespace

@@ -11,21 +11,21 @@
 namespace encke::tuplespace {
 
 // Files each template under its id, its key, its first equality or else its type, so that a tuple
-// meets only the templates that agree with it there, and none of another user's. It points to the
-// templates, which the caller keeps unchanged until they are erased.
+// is tested only against templates that agree with it there, and never against another user's. The
+// index points to the templates, which the caller must keep unchanged until it erases them.
 class TemplateIndex {
  public:
-  void Insert(uint64_t owner, const v1::Template& pattern);
-  void Erase(uint64_t owner, const v1::Template& pattern);
+  void Insert(uint64_t subscriber, const v1::Template& pattern);
+  void Erase(uint64_t subscriber, const v1::Template& pattern);
 
-  // The owners of the templates that match, ascending. Each template that it tries, and each of
-  // that one's conditions, takes one from `fields_left`.
+  // Returns the subscribers whose templates match, in ascending order. Each template that is tried,
+  // and each of its conditions, costs one from `fields_left`.
   std::vector<uint64_t> Match(const v1::Tuple& tuple, int64_t& fields_left) const;
 
  private:
   using Bucket = absl::btree_set<std::pair<uint64_t, const v1::Template*>>;
 
-  // By a hash, so that a lookup copies no text. A collision only costs a comparison.
+  // Keyed by a hash, so that a lookup copies no text. A collision only costs a comparison.
   absl::flat_hash_map<size_t, Bucket> buckets_;
 };
 

@@ -36,25 +36,26 @@ void EraseMember(Map& sets, const typename Map::key_type& key, uint64_t member) 
   if (set->second.empty()) sets.erase(set);
 }
 
+// Tells a standing take that it has lost a tuple. The body is left out.
 Notice Recall(const v1::Tuple& tuple) {
-  auto brief = std::make_shared<v1::Tuple>();
-  brief->set_type(tuple.type());
-  brief->set_key(tuple.key());
-  *brief->mutable_fields() = tuple.fields();
-  brief->set_lease(tuple.lease());
-  brief->set_id(tuple.id());
-  brief->set_taken_by(tuple.taken_by());
-  return {v1::Change::REMOVED, std::move(brief)};
+  auto without_body = std::make_shared<v1::Tuple>();
+  without_body->set_type(tuple.type());
+  without_body->set_key(tuple.key());
+  *without_body->mutable_fields() = tuple.fields();
+  without_body->set_lease(tuple.lease());
+  without_body->set_id(tuple.id());
+  without_body->set_taken_by(tuple.taken_by());
+  return {v1::Change::REMOVED, std::move(without_body)};
 }
 
 }  // namespace
 
-Waiters::Waiters(Space& space, const ServiceLimits& limits, SearchBudget& searches, Quota& copies,
-                 Attempt attempt)
+Waiters::Waiters(Space& space, const ServiceLimits& limits, SearchBudget& searches,
+                 Quota& existing_bytes, Attempt attempt)
     : space_(space),
       limits_(limits),
       searches_(searches),
-      copies_(copies),
+      existing_bytes_(existing_bytes),
       attempt_(std::move(attempt)),
       counts_(limits.configured.user_waits, "your waiting operations would come to",
               "end some first"),
@@ -99,13 +100,14 @@ absl::Status Waiters::Block(Request request, absl::Time deadline) {
 absl::Status Waiters::AddTake(Request request, uint32_t credits) {
   const v1::Match& match = TakeOf(request);
   ENCKE_TRY(space_.CheckLease(match.lease()));
-  if (const auto rivals = by_lease_.find(match.lease()); rivals != by_lease_.end()) {
+  if (const auto same_lease = by_lease_.find(match.lease()); same_lease != by_lease_.end()) {
     const std::string pattern = match.template_().SerializeAsString();
-    const auto older = std::find_if(rivals->second.begin(), rivals->second.end(), [&](Ticket id) {
-      const Waiter& rival = waiters_.at(id);
-      return rival.take && TakeOf(rival.request).template_().SerializeAsString() == pattern;
-    });
-    if (older != rivals->second.end()) {
+    const auto older =
+        std::find_if(same_lease->second.begin(), same_lease->second.end(), [&](Ticket id) {
+          const Waiter& other = waiters_.at(id);
+          return other.take && TakeOf(other.request).template_().SerializeAsString() == pattern;
+        });
+    if (older != same_lease->second.end()) {
       Refuse(*older, absl::AbortedError("a newer take has the same lease and template"));
     }
   }
@@ -113,13 +115,13 @@ absl::Status Waiters::AddTake(Request request, uint32_t credits) {
   const rpc::Identity& who = caller->identity();
   Waiter waiter{.request = std::move(request), .take = Take{credits}};
   ENCKE_TRY(Reserve(waiter));
-  if (who.is_client()) ENCKE_TRY(copies_.Check(who.user, 0));
+  if (who.is_client()) ENCKE_TRY(existing_bytes_.Check(who.user, 0));
   const v1::Match& wanted = TakeOf(waiter.request);
   std::vector<TuplePtr> held = space_.HeldBy(wanted.lease());
   std::erase_if(held, [&](const TuplePtr& tuple) { return !Matches(wanted.template_(), *tuple); });
   uint64_t bytes = 0;
   for (const TuplePtr& tuple : held) bytes += Footprint(*tuple);
-  const Quota::Charge charge = who.is_client() ? copies_.Add(who.user, bytes) : nullptr;
+  const Quota::Charge charge = who.is_client() ? existing_bytes_.Add(who.user, bytes) : nullptr;
   for (const TuplePtr& tuple : held) {
     waiter.take->held.emplace(tuple->id(), Held{tuple, charge});
     caller->SendExisting(waiter.request.tag, v1::Change::TAKEN, TupleRef(tuple), charge);
@@ -162,7 +164,7 @@ void Waiters::Refuse(Ticket ticket, const absl::Status& status) {
   if (!waiter.take) {
     request.caller->Answer(request.tag, status);
   } else {
-    // A newer take inherits what is held. In any other case it has gone.
+    // ABORTED means that a newer take inherits the held tuples. Otherwise they are lost.
     if (!absl::IsAborted(status)) {
       for (const auto& [id, held] : waiter.take->held) {
         request.caller->Send(request.tag, Recall(*held.tuple));
@@ -205,14 +207,14 @@ void Waiters::EndAll(const ReplyStream& caller) {
 }
 
 void Waiters::Observe(const Change& change) {
-  // CatchUp has seen it.
+  // CatchUp may have observed this change already.
   if (change.sequence < observed_count_) return;
   observed_count_ = std::min(change.sequence + 1, space_.change_count());
   const std::string& owner = change.tuple->owner();
   int64_t& fields_left = searches_.FieldsLeft(owner);
   const int64_t before = fields_left;
   if (change.kind == v1::Change::REMOVED || change.kind == v1::Change::EXPIRED) {
-    Release(change, fields_left);
+    ReturnCredit(change, fields_left);
   } else {
     Wake(change, fields_left);
   }
@@ -223,7 +225,7 @@ void Waiters::Observe(const Change& change) {
 
 void Waiters::Wake(const Change& change, int64_t& fields_left) {
   for (const Ticket ticket : index_.Match(*change.tuple, fields_left)) {
-    // Once a tuple is taken, a transaction's `in` passes it over and leaves it for a later rd.
+    // TAKEN can unblock only a longer transaction, whose `in` now leaves the tuple for a later rd.
     if (change.kind != v1::Change::TAKEN ||
         waiters_.at(ticket).request.transaction.operations_size() > 1) {
       ready_.insert(ticket);
@@ -231,7 +233,7 @@ void Waiters::Wake(const Change& change, int64_t& fields_left) {
   }
 }
 
-void Waiters::Release(const Change& change, int64_t& fields_left) {
+void Waiters::ReturnCredit(const Change& change, int64_t& fields_left) {
   const auto tickets = by_lease_.find(change.tuple->taken_by());
   if (tickets == by_lease_.end()) return;
   fields_left -= std::ssize(tickets->second);

@@ -1,4 +1,4 @@
-// The clients that wait for tuples: blocked transactions and standing takes.
+// The requests that wait for tuples: blocked transactions and standing takes.
 #pragma once
 
 #include <cstdint>
@@ -30,15 +30,15 @@ struct Request {
 // A waiter is tried again only after a change that concerns it, and in the order of arrival.
 class Waiters {
  public:
-  // Applies a request and arranges its answer. After an error it is still unanswered.
+  // Applies a request and arranges its answer. If it returns an error, the request is unanswered.
   using Attempt = std::function<absl::Status(Request&)>;
 
-  // `copies` counts the stored tuples that each client's takes have inherited.
-  Waiters(Space& space, const ServiceLimits& limits, SearchBudget& searches, Quota& copies,
+  // `existing_bytes` counts the already held tuples that each client's new takes were sent.
+  Waiters(Space& space, const ServiceLimits& limits, SearchBudget& searches, Quota& existing_bytes,
           Attempt attempt);
 
-  // Tries an opened request, and keeps it until `deadline` while it has no match. Whoever
-  // gets an error answers the request with it.
+  // Tries a request that OpenRequest has counted, and while it has no match keeps it until
+  // `deadline`. If this returns an error, the caller must answer the request with that error.
   absl::Status Block(Request request, absl::Time deadline);
   // The request's transaction is one `in` under a lease.
   absl::Status AddTake(Request request, uint32_t credits);
@@ -53,7 +53,7 @@ class Waiters {
   absl::Time Advance(absl::Time now);
 
  private:
-  // Rises with each arrival.
+  // Identifies a waiter. Tickets rise in the order of arrival.
   using Ticket = uint64_t;
   using Tickets = absl::btree_set<Ticket>;
 
@@ -68,13 +68,13 @@ class Waiters {
   struct Waiter {
     Request request;
     std::optional<Take> take;
-    // For a blocked transaction.
+    // Only a blocked transaction has a deadline.
     absl::Time deadline = absl::InfiniteFuture();
     uint64_t bytes = 0;
-    // For a client.
+    // Only a client's waiters are charged to quotas.
     Quota::Charge count_charge;
     Quota::Charge bytes_charge;
-    // Kept apart, since success moves the tuples out of a transaction.
+    // The leases that the transaction names. They are copied, since success moves its tuples out.
     std::vector<uint64_t> leases;
   };
 
@@ -86,18 +86,18 @@ class Waiters {
   void RefuseAllOf(const std::string& client, const absl::Status& status);
   std::vector<Ticket> TicketsOf(const ReplyStream& caller) const;
 
-  // Serves the waiters from the changes of this turn so far, so that a newcomer overtakes none.
+  // Serves the waiters from the changes of this turn so far, so that no new request overtakes them.
   void CatchUp();
   void RefuseThoseWithEndedLeases();
   void ServeReady();
   void ServeTake(Ticket ticket, Waiter& waiter);
-  void Release(const Change& change, int64_t& fields_left);
+  void ReturnCredit(const Change& change, int64_t& fields_left);
   void Wake(const Change& change, int64_t& fields_left);
 
   Space& space_;
   const ServiceLimits limits_;
   SearchBudget& searches_;
-  Quota& copies_;
+  Quota& existing_bytes_;
   const Attempt attempt_;
   Quota counts_;
   Quota bytes_;
@@ -109,7 +109,7 @@ class Waiters {
   absl::flat_hash_map<uint64_t, Tickets> by_lease_;
   absl::btree_set<std::pair<absl::Time, Ticket>> deadlines_;
   Tickets ready_;
-  // These three leave out those of clients.
+  // These three count only the waiters of workers and admins.
   size_t take_count_ = 0;
   size_t blocked_count_ = 0;
   uint64_t blocked_bytes_ = 0;

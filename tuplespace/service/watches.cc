@@ -10,11 +10,11 @@
 namespace encke::tuplespace {
 
 Watches::Watches(const Space& space, const ServiceLimits& limits, SearchBudget& searches,
-                 Quota& copies)
+                 Quota& existing_bytes)
     : space_(space),
       shared_limit_(limits.watches),
       searches_(searches),
-      copies_(copies),
+      existing_bytes_(existing_bytes),
       counts_(limits.configured.user_waits, "your watches would come to", "end some first"),
       bytes_(limits.configured.user_wait_bytes, "the templates of your watches would come to",
              "end some first") {}
@@ -39,14 +39,14 @@ absl::Status Watches::Add(const std::shared_ptr<ReplyStream>& caller, uint64_t t
   std::vector<TupleRef> existing;
   Quota::Charge charge;
   if (subscription.existing()) {
-    if (who.is_client()) ENCKE_TRY(copies_.Check(who.user, 0));
+    if (who.is_client()) ENCKE_TRY(existing_bytes_.Check(who.user, 0));
     int64_t& fields_left = searches_.FieldsLeft(watch.pattern.owner());
     existing = space_.ReadRefs(watch.pattern, std::numeric_limits<size_t>::max(), fields_left);
     if (fields_left < 0) return searches_.Refusal();
     if (who.is_client()) {
       uint64_t bytes = 0;
       for (const TupleRef& tuple : existing) bytes += Footprint(*tuple.Load());
-      charge = copies_.Add(who.user, bytes);
+      charge = existing_bytes_.Add(who.user, bytes);
     }
   }
   const uint64_t id = ++last_id_;

@@ -1,4 +1,4 @@
-// The clients that are told of changes.
+// The watches: subscriptions that are sent each change to the tuples that match a template.
 #pragma once
 
 #include <cstdint>
@@ -17,8 +17,9 @@ namespace encke::tuplespace {
 
 class Watches {
  public:
-  // `copies` counts the stored tuples that wait to be sent to each client.
-  Watches(const Space& space, const ServiceLimits& limits, SearchBudget& searches, Quota& copies);
+  // `existing_bytes` counts the existing tuples that wait to be sent to each client.
+  Watches(const Space& space, const ServiceLimits& limits, SearchBudget& searches,
+          Quota& existing_bytes);
 
   absl::Status Add(const std::shared_ptr<ReplyStream>& caller, uint64_t tag,
                    const v1::Subscription& subscription);
@@ -42,10 +43,10 @@ class Watches {
   const Space& space_;
   const size_t shared_limit_;
   SearchBudget& searches_;
-  Quota& copies_;
+  Quota& existing_bytes_;
   Quota counts_;
   Quota bytes_;
-  // Of workers and admins.
+  // The number of watches that workers and admins have.
   size_t shared_count_ = 0;
   uint64_t last_id_ = 0;
   std::map<uint64_t, Watch> watches_;

@@ -13,7 +13,7 @@ namespace encke::tuplespace {
 namespace {
 
 constexpr uint64_t kReserveBytes = 8 * kMiB;
-// Little at a time, since whatever has filled the disk may take what is released.
+// The step is small, since whatever has filled the disk may take what is released.
 constexpr uint64_t kReleaseStepBytes = 256 * kKiB;
 
 }  // namespace
@@ -36,7 +36,7 @@ void DiskReserve::Refill() {
   if (error || disk.available < 4 * wanted_bytes) return;
   const Fd file(open(file_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!file) return;
-  // Under a quota this fails though the disk has room. It is not tried again at every commit.
+  // Under a quota, allocation fails although the disk has room. Do not retry it at every commit.
   complete_ = true;
   if (posix_fallocate(file.get(), 0, static_cast<off_t>(wanted_bytes)) == 0) {
     size_bytes_ = wanted_bytes;

@@ -10,12 +10,12 @@ namespace encke::tuplespace {
 // For one thread at a time.
 class DiskReserve {
  public:
-  // It takes over the file if there is one, and writes nothing yet.
+  // Adopts the file if it exists, and writes nothing yet.
   explicit DiskReserve(std::filesystem::path file);
 
-  // Grows it to its full size, if the disk has that much to spare.
+  // Grows the file to its full size, if the disk has that much to spare.
   void Refill();
-  // Gives a part back to the disk. False if nothing was left.
+  // Shrinks the file by one step. Returns false if nothing was left to release.
   bool Release();
 
  private:

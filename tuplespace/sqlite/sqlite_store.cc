@@ -16,22 +16,22 @@
 namespace encke::tuplespace {
 namespace {
 
-// "Enck".
+// "Enck" in ASCII.
 constexpr int64_t kApplicationId = 0x456e636b;
 constexpr int64_t kSchemaVersion = 1;
 constexpr int kBusyTimeoutMs = 5000;
 constexpr uintmax_t kSmallestDatabaseBytes = 512;
 
-// Values lie in a rowid table, whose inner pages hold no part of them, and keys in its index.
-// Beginning a term resets last_batch, so that no batch of another term passes for a repeat.
+// Values are in a rowid table, whose inner pages hold no part of them, and keys are in its index.
+// Beginning a term resets last_batch, so that no batch of another term is mistaken for a repeat.
 constexpr const char* kSchema = R"(
   CREATE TABLE position (term INTEGER NOT NULL, last_batch INTEGER NOT NULL);
   INSERT INTO position VALUES (0, 0);
   CREATE TABLE entries (key BLOB NOT NULL UNIQUE, checksum INTEGER NOT NULL, value BLOB NOT NULL);
 )";
 
-// With the default page size, a result with 4 KiB of output spills over, at two writes a page.
-// Debian's SQLite overwrites what is deleted unless told not to, which doubles the writes.
+// With the default page size, a result with 4 KiB of output overflows its page, and each page costs
+// two writes. Debian's SQLite overwrites deleted data by default, which doubles the writes.
 constexpr const char* kSettings = R"(
   PRAGMA page_size = 16384;
   PRAGMA synchronous = FULL;
@@ -70,16 +70,16 @@ class SqliteStore final : public Store {
     if (sqlite3_db_readonly(handle, "main") == 1) return Check(SQLITE_READONLY);
     sqlite3_busy_timeout(handle, kBusyTimeoutMs);
 
-    // Closing would fold a log into a file that is about to be refused.
+    // Otherwise closing would checkpoint the write-ahead log into a file that may yet be refused.
     sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
-    ENCKE_TRY(WithRoom([this] { return Execute(kSettings); }));
+    ENCKE_TRY(RetryWhileFull([this] { return Execute(kSettings); }));
     if (error || bytes == 0) ENCKE_TRY(Execute("PRAGMA auto_vacuum = INCREMENTAL"));
     ENCKE_TRY(Transact([this] { return CreateOrIdentify(); }));
     ENCKE_TRY(PrepareStatements());
     ENCKE_TRY(Verify());
     sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr);
     ENCKE_TRY(Execute("PRAGMA journal_mode = WAL"));
-    accepted_ = true;
+    verified_ = true;
     reserve_.Refill();
     return absl::OkStatus();
   }
@@ -125,8 +125,8 @@ class SqliteStore final : public Store {
     });
   }
 
-  // Gives the disk back the room of what was deleted, such as results that were forgotten. Small
-  // steps keep the log small. A file that was made without auto_vacuum only reuses its free pages.
+  // Returns the pages of deleted entries, such as forgotten results, to the file system. Small
+  // steps keep the write-ahead log small. A file made without auto_vacuum only reuses free pages.
   absl::Status Shrink() {
     constexpr int64_t kKeptFreePages = 1024;
     ENCKE_ASSIGN(int64_t free_pages, QueryNumber("PRAGMA freelist_count"));
@@ -148,7 +148,7 @@ class SqliteStore final : public Store {
                      "); restore it from a backup, or move it away to start empty"));
   }
 
-  // Never FAILED_PRECONDITION, which means fenced.
+  // Converts SQLite's result code. It never returns FAILED_PRECONDITION, which means fenced.
   absl::Status Check(int code) const {
     if (code == SQLITE_OK || code == SQLITE_DONE) return absl::OkStatus();
     const auto describe = [&](absl::string_view remedy) {
@@ -211,20 +211,20 @@ class SqliteStore final : public Store {
     return number;
   }
 
-  // Repeats `attempt` while the disk is full and there is room to be made. After a checkpoint the
-  // log is written from its start again, so that comes before the reserve.
-  absl::Status WithRoom(absl::FunctionRef<absl::Status()> attempt) {
+  // Repeats `attempt` while the disk is full and room can be made. A checkpoint lets the
+  // write-ahead log be reused from its start, so that is tried before the reserve is released.
+  absl::Status RetryWhileFull(absl::FunctionRef<absl::Status()> attempt) {
     absl::Status status = attempt();
     for (bool first = true; absl::IsResourceExhausted(status); first = false) {
       if (!first && !reserve_.Release()) break;
-      if (accepted_) Execute("PRAGMA wal_checkpoint").IgnoreError();
+      if (verified_) Execute("PRAGMA wal_checkpoint").IgnoreError();
       status = attempt();
     }
     return status;
   }
 
   absl::Status Transact(absl::FunctionRef<absl::Status()> body) {
-    return WithRoom([&] {
+    return RetryWhileFull([&] {
       absl::Status status = Execute("BEGIN IMMEDIATE");
       if (status.ok()) status = body();
       if (status.ok()) status = Execute("COMMIT");
@@ -312,8 +312,8 @@ class SqliteStore final : public Store {
 
   const std::filesystem::path file_;
   DiskReserve reserve_;
-  // The file has been found sound. One that is refused is left as it is.
-  bool accepted_ = false;
+  // Whether the file has passed the checks in Open. Until then it must not be checkpointed.
+  bool verified_ = false;
   UniqueHandle<sqlite3, sqlite3_close> database_;
   Statement read_position_;
   Statement write_position_;

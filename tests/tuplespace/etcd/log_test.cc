@@ -1,4 +1,4 @@
-// What is particular to the log in etcd, on three real members.
+// Tests of what is particular to the log in etcd, on three real members.
 #include <random>
 
 #include "tests/tuplespace/fixtures.h"
@@ -32,13 +32,13 @@ class EtcdLogTest : public ::testing::Test {
     Apply(writes, expected_);
   }
 
-  // Gives whether it had to start afresh.
+  // Returns whether the follower had to reload the log from its start.
   bool ExpectToCatchUp(etcd::SpaceLog& follower, Entries& entries) {
-    const etcd::SpaceLog::News news = Must(follower.CatchUp());
-    if (news.afresh) entries.clear();
-    Apply(news.writes, entries);
+    const etcd::SpaceLog::Update update = Must(follower.CatchUp());
+    if (update.reloaded) entries.clear();
+    Apply(update.writes, entries);
     EXPECT_TRUE(entries == expected_);
-    return news.afresh;
+    return update.reloaded;
   }
 
   etcd_api::TxnReply::Found Parts() {

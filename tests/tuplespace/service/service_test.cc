@@ -1,4 +1,4 @@
-// The methods other than Session, over a socket.
+// Tests of the methods other than Session, over a socket.
 #include <cmath>
 
 #include "absl/time/clock.h"
@@ -117,14 +117,14 @@ TEST_F(ServiceTest, BadRequestsAreRefusedWithTheirCause) {
 }
 
 TEST_F(ServiceTest, AFailingDiskStopsWritesButNotReads) {
-  store_->Set(UnsteadyStore::Mode::kFailing);
+  store_->Set(FaultyStore::Mode::kFailing);
   Call first = Start("Transact", Ops(OutOp("a", "first")));
   // A second commit shows that the journal has seen the first one fail.
   const absl::Time deadline = After(kTimeout);
   while (store_->commits() < 2 && Now() < deadline) absl::SleepFor(absl::Milliseconds(5));
   EXPECT_TRUE(FailsWith(Transact(Ops(OutOp("a", "second"))), "the disk is full"));
   EXPECT_EQ(Must(Transact(Ops(MatchOp("rd", "a", "limit: 9")))).results(0).tuples_size(), 1);
-  store_->Set(UnsteadyStore::Mode::kWorking);
+  store_->Set(FaultyStore::Mode::kWorking);
   EXPECT_EQ(Must(first.Next<v1::TransactionReply>()).results(0).tuples(0).key(), "first");
 }
 
@@ -134,7 +134,7 @@ class SlowClientTest : public ServedSpace {
 
   SlowClientTest() : ServedSpace({.call_queue_bytes = 4 * kMiB}) {}
 
-  // Removes them again unless `keep`.
+  // Writes kTuples large tuples, and removes each again unless `keep`.
   void WriteMany(bool keep) {
     OnServer([&] {
       for (int i = 0; i < kTuples; ++i) {

@@ -1,4 +1,4 @@
-// The Session method, over a socket.
+// Tests of the Session method, over a socket.
 #include "tests/tuplespace/served_space.h"
 
 namespace encke::tuplespace {
@@ -25,7 +25,7 @@ class Session {
   Call& call() { return call_; }
   const v1::SessionEvent& last() const { return last_; }
 
-  // In one message, so that the service handles them in one turn.
+  // Sends the requests in one message, so that the service handles them in one turn.
   template <typename... Parts>
   void Send(const Parts&... parts) {
     call_.stream().Send(
@@ -49,7 +49,7 @@ class Session {
 
   // Whether the service has handled all that was sent, and has nothing more to say.
   bool IsQuiet() {
-    // What the turn of the first request sends may follow its answer.
+    // Two rounds are needed: events from the first request's turn may follow its answer.
     for (int round = 0; round < 2; ++round) {
       Send(Txn(99, 0, MatchOp("rd", "nothing")));
       if (Next(1) != Lines{"99 NOT_FOUND"}) return false;
@@ -90,14 +90,14 @@ class SessionTest : public ServedSpace {
 };
 
 TEST_F(SessionTest, AnswersThatWaitForTheDiskAreOvertaken) {
-  store_->Set(UnsteadyStore::Mode::kStalled);
+  store_->Set(FaultyStore::Mode::kStalled);
   session_.Send(Txn(1, 600, MatchOp("rd", "never")), "tag: 2 watch {}",
                 Txn(3, 0, OutOp("private", "a")), Txn(4, 0, OutOp("private", "a")),
                 Txn(5, 0, MatchOp("rd", "private")), "tag: 6 lease {" + under_lease_ + "}",
                 "tag: 7 transaction {}");
   EXPECT_EQ(session_.Next(4), (Lines{"2 reply", "5 reply a", "6 lease", "2 WRITTEN a"}));
   EXPECT_TRUE(session_.IsQuiet());
-  store_->Set(UnsteadyStore::Mode::kWorking);
+  store_->Set(FaultyStore::Mode::kWorking);
   EXPECT_EQ(session_.Next(3), (Lines{"3 reply a", "4 ALREADY_EXISTS", "7 reply"}));
 }
 
@@ -180,7 +180,7 @@ TEST_F(SessionTest, ABrokenStreamShortensOnlyTheLeasesThatItRenewedLast) {
   EXPECT_EQ(other.Next(1), Lines{"1 EXPIRED left"});
   EXPECT_TRUE(other.IsQuiet());
 
-  // The broken session's `in` has gone with it.
+  // The broken session's blocked `in` has ended with it, and so does not take this tuple.
   Must(Transact(Ops(OutOp("job", "k"))));
   Must(Transact(Ops(MatchOp("rd", "job"))));
 }
