@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "absl/time/clock.h"
-#include "tests/tuplespace/served_space.h"
+#include "tests/tuplespace/service/served_space.h"
 
 namespace encke::tuplespace {
 namespace {

@@ -1,5 +1,5 @@
 // Tests of the Session method, over a socket.
-#include "tests/tuplespace/served_space.h"
+#include "tests/tuplespace/service/served_space.h"
 
 namespace encke::tuplespace {
 namespace {
