@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <map>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -76,6 +77,24 @@ class FaultyStore final : public Store {
   std::condition_variable changed_;
   Mode mode_ = Mode::kWorking;
   std::atomic<int> commits_ = 0;
+};
+
+using Entries = std::map<std::string, std::string>;
+
+class StoreTest : public ::testing::Test {
+ protected:
+  Entries Begin(Store& store) {
+    Entries entries;
+    position_ = Must(store.BeginTerm([&](const std::string& key, const std::string& value) {
+      entries[key] = value;
+      return absl::OkStatus();
+    }));
+    return entries;
+  }
+
+  const TemporaryFolder folder_ = Must(TemporaryFolder::Create());
+  const std::filesystem::path file_ = folder_.path() / "it's a space?.db";
+  Position position_;
 };
 
 // A space in a file of its own.

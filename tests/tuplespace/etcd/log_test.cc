@@ -9,8 +9,6 @@ namespace {
 
 class EtcdLogTest : public ::testing::Test {
  protected:
-  using Entries = std::map<std::string, std::string>;
-
   EtcdLogTest() { TakeOver(options_, leader_, position_); }
 
   static etcd::Options SmallParts() {
