@@ -1,8 +1,9 @@
 find_package(SQLite3 REQUIRED)
 
 encke_library(tuplespace
-  SOURCES service/reply_stream.cc sqlite/disk_reserve.cc index.cc journal.cc matching.cc record.cc service/search_budget.cc
-          service/service.cc space.cc stored_format.cc transaction_applier.cc spill_file.cc sqlite/sqlite_store.cc
-          service/template_index.cc validation.cc service/waiters.cc service/watches.cc
+  SOURCES index.cc journal.cc matching.cc record.cc space.cc spill_file.cc stored_format.cc
+          validation.cc service/reply_stream.cc service/search_budget.cc service/service.cc
+          service/template_index.cc service/waiters.cc service/watches.cc sqlite/disk_reserve.cc
+          sqlite/sqlite_store.cc
   USES encke_base encke_proto encke_rpc
   PRIVATE_USES SQLite::SQLite3)

@@ -5,11 +5,109 @@
 
 #include "base/status.h"
 #include "tuplespace/matching.h"
+#include "tuplespace/transaction_applier.h"
 #include "tuplespace/validation.h"
 
 namespace encke::tuplespace {
 
-uint64_t Space::term() const { return position_.term; }
+absl::StatusOr<std::unique_ptr<Space>> Space::Open(Store& store, absl::Time now,
+                                                   SpillPolicy spill) {
+  auto space = std::make_unique<Space>(std::move(spill));
+  const auto load = [&](const std::string& key, const std::string& value) {
+    return AsDamage(key, space->Load(key, value));
+  };
+  ENCKE_ASSIGN(const Position position, store.BeginTerm(load));
+  ENCKE_TRY(space->Lead(position, now));
+  return space;
+}
+
+absl::Status Space::Follow(const std::vector<Write>& writes) {
+  // Old tuples go first, as new ones may reuse their keys. Leases go last, as tuples name them.
+  for (const Write& write : writes) {
+    const std::optional<uint64_t> id = IdInKey(kTuplePrefix, write.key);
+    if (id && tuples_.contains(*id)) Extract(*id);
+  }
+  for (const Write& write : writes) {
+    if (write.value) ENCKE_TRY(AsDamage(write.key, Load(write.key, *write.value)));
+  }
+  for (const Write& write : writes) {
+    if (write.value) continue;
+    const auto lease = leases_.find(IdInKey(kLeasePrefix, write.key).value_or(0));
+    if (lease == leases_.end()) continue;
+    if (!lease->second.owned.empty() || !lease->second.held.empty()) {
+      return AsDamage(write.key, Invalid("it ended before its tuples"));
+    }
+    --lease_counts_[lease->second.owner];
+    leases_.erase(lease);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Space::Lead(const Position& position, absl::Time now) {
+  position_ = position;
+  for (auto& [id, lease] : leases_) SetDeadline(id, lease, now + lease.ttl);
+  if (term() >> (64 - kCounterBits) == 0) return absl::OkStatus();
+  return absl::ResourceExhaustedError("the store has used all its terms; start a new one");
+}
+
+absl::Status Space::Load(const std::string& key, const std::string& value) {
+  if (const std::optional<uint64_t> id = IdInKey(kLeasePrefix, key)) {
+    v1::StoredLease stored;
+    if (!stored.ParseFromString(value)) return Invalid("not a lease");
+    const auto [lease, added] = leases_.try_emplace(*id);
+    if (added) ++lease_counts_[lease->second.owner = stored.owner()];
+    return CheckTtl(lease->second.ttl = absl::Seconds(stored.ttl_seconds()));
+  }
+  ENCKE_ASSIGN(const TuplePtr tuple, DecodeTuple(key, value));
+  for (const uint64_t lease : {tuple->lease(), tuple->taken_by()}) {
+    if (lease != 0 && !leases_.contains(lease)) return Invalid("lease ", lease, " is missing");
+  }
+  if (Find(tuple->type(), tuple->key(), tuple->owner()))
+    return Invalid("another tuple has its key");
+  Insert({tuple, Footprint(*tuple)});
+  return absl::OkStatus();
+}
+
+Batch Space::TakeBatch() {
+  const auto encode_lease = [this](uint64_t id) -> std::optional<std::string> {
+    const auto found = leases_.find(id);
+    if (found == leases_.end()) return std::nullopt;
+    return EncodeLease(found->second.ttl, found->second.owner);
+  };
+  const auto encode_tuple = [this](uint64_t id) {
+    const auto found = tuples_.find(id);
+    return found == tuples_.end() ? std::nullopt : std::optional(found->second.Encode());
+  };
+  Batch batch{.term = position_.term, .number = ++position_.last_batch};
+  batch.writes.reserve(dirty_leases_.size() + dirty_tuples_.size());
+  dirty_leases_.TakeWrites(encode_lease, batch.writes);
+  dirty_tuples_.TakeWrites(encode_tuple, batch.writes);
+  return batch;
+}
+
+absl::StatusOr<Space::Outcome> Space::Attempt(v1::Transaction& transaction,
+                                              const ReplyBudget& budget) {
+  int64_t unlimited = INT64_MAX;
+  return Attempt(transaction, budget, unlimited);
+}
+
+absl::StatusOr<Space::Outcome> Space::Attempt(v1::Transaction& transaction,
+                                              const ReplyBudget& budget, int64_t& fields_left) {
+  ENCKE_TRY(CheckTransaction(transaction));
+  TransactionApplier applier(*this, budget, fields_left);
+  for (v1::Operation& operation : *transaction.mutable_operations()) {
+    if (absl::Status status = applier.Run(operation); !status.ok()) {
+      applier.Undo();
+      return status;
+    }
+  }
+  return applier.Commit();
+}
+
+absl::StatusOr<Space::Results> Space::Apply(v1::Transaction transaction) {
+  ENCKE_ASSIGN(Outcome outcome, Attempt(transaction, {}));
+  return std::move(outcome.results);
+}
 
 absl::StatusOr<uint64_t> Space::NextId() {
   if ((id_counter_ + 1) >> kCounterBits != 0) {
@@ -168,15 +266,13 @@ Space::Entry Space::Reassign(uint64_t id, uint64_t taken_by) {
 
 void Space::Publish(Change change, uint64_t bytes) {
   if (change.kind == v1::Change::REMOVED || change.kind == v1::Change::EXPIRED) {
-    MarkRemoved(dirty_tuples_, change.tuple->id());
+    dirty_tuples_.MarkRemoved(change.tuple->id());
   } else {
-    MarkWritten(dirty_tuples_, change.tuple->id(), change.kind == v1::Change::WRITTEN, bytes);
+    dirty_tuples_.MarkWritten(change.tuple->id(), change.kind == v1::Change::WRITTEN, bytes);
   }
   change.sequence = change_count_++;
   changes_.push_back(std::move(change));
 }
-
-std::vector<Change> Space::TakeChanges() { return std::exchange(changes_, {}); }
 
 void Space::Replay(absl::FunctionRef<void(const Change&)> observer) const {
   for (const Record* record : OldestFirst()) observer({v1::Change::WRITTEN, record->tuple()});
@@ -200,7 +296,7 @@ absl::StatusOr<uint64_t> Space::GrantLease(absl::Duration ttl, absl::Time now,
   lease.ttl = ttl;
   ++lease_counts_[lease.owner = owner];
   SetDeadline(id, lease, now + ttl);
-  MarkWritten(dirty_leases_, id, /*is_new=*/true, sizeof(Lease));
+  dirty_leases_.MarkWritten(id, /*is_new=*/true, sizeof(Lease));
   return id;
 }
 
@@ -253,7 +349,7 @@ void Space::RevokeLease(uint64_t lease) {
   deadlines_.erase({ended.deadline, lease});
   --lease_counts_[ended.owner];
   leases_.erase(found);
-  MarkRemoved(dirty_leases_, lease);
+  dirty_leases_.MarkRemoved(lease);
   ++ended_lease_count_;
 }
 

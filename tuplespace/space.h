@@ -11,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
@@ -22,6 +21,7 @@
 #include "encke/v1/tuples.pb.h"
 #include "tuplespace/index.h"
 #include "tuplespace/store.h"
+#include "tuplespace/stored_format.h"
 
 namespace encke::tuplespace {
 
@@ -73,7 +73,7 @@ class Space {
   // Makes a replica the leader, in the term that `position` begins. Leases are renewed at `now`.
   absl::Status Lead(const Position& position, absl::Time now);
 
-  uint64_t term() const;
+  uint64_t term() const { return position_.term; }
   // Whether the tuple was written in an earlier term, and so was loaded from the store.
   bool Inherited(const v1::Tuple& tuple) const { return tuple.id() >> kCounterBits < term(); }
 
@@ -133,14 +133,14 @@ class Space {
   std::vector<TuplePtr> HeldBy(uint64_t lease) const;
 
   // The changes since the last call, in order.
-  std::vector<Change> TakeChanges();
+  std::vector<Change> TakeChanges() { return std::exchange(changes_, {}); }
   const std::vector<Change>& pending_changes() const { return changes_; }
   // Reports every tuple of any owner as WRITTEN, oldest first, so that an observer can rebuild its
   // state. The observer must not change the space.
   void Replay(absl::FunctionRef<void(const Change&)> observer) const;
 
   // Whether the store lacks any change, and the batch that brings the store up to date.
-  bool dirty() const;
+  bool dirty() const { return dirty_tuples_.size() + dirty_leases_.size() > 0; }
   Batch TakeBatch();
 
   // How much of the capacity the tuples take, with an allowance for their indexes.
@@ -154,7 +154,7 @@ class Space {
   // How many of the newest tuples stay parsed.
   void set_parsed_tuples(size_t count) { parsed_tuples_ = count; }
   // About the size of the next batch.
-  uint64_t dirty_bytes() const { return dirty_bytes_; }
+  uint64_t dirty_bytes() const { return dirty_tuples_.bytes() + dirty_leases_.bytes(); }
   // These three count from when the space was opened.
   uint64_t change_count() const { return change_count_; }
   uint64_t ended_lease_count() const { return ended_lease_count_; }
@@ -162,7 +162,7 @@ class Space {
   uint64_t examined_count() const { return examined_count_; }
 
  private:
-  class Applier;
+  friend class TransactionApplier;
 
   struct Entry {
     TuplePtr tuple;
@@ -172,15 +172,10 @@ class Space {
     absl::Duration ttl;
     absl::Time deadline;
     std::string owner;
+    // The tuples that vanish when the lease ends, and those that it has taken, which then return.
     absl::btree_set<uint64_t> owned;
     absl::btree_set<uint64_t> held;
   };
-  // A tuple or lease that differs from the store's.
-  struct Dirt {
-    bool in_store = false;
-    uint64_t bytes = 0;
-  };
-  using DirtById = absl::btree_map<uint64_t, Dirt>;
 
   // An id is a term followed by a counter, so none recurs after a crash that lost changes.
   static constexpr int kCounterBits = 40;
@@ -201,10 +196,8 @@ class Space {
   // Queues a change for the observers, and marks its tuple dirty for the store.
   void Publish(Change change, uint64_t bytes);
   void SetDeadline(uint64_t id, Lease& lease, absl::Time deadline);
-
+  // Adds one stored entry, and publishes no change.
   absl::Status Load(const std::string& key, const std::string& value);
-  void MarkWritten(DirtById& dirt, uint64_t id, bool is_new, uint64_t bytes);
-  void MarkRemoved(DirtById& dirt, uint64_t id);
 
   Position position_;
   uint64_t id_counter_ = 0;
@@ -224,11 +217,10 @@ class Space {
   absl::flat_hash_map<std::string, size_t> lease_counts_;
   absl::btree_set<std::pair<absl::Time, uint64_t>> deadlines_;
   std::vector<Change> changes_;
-  DirtById dirty_tuples_;
-  DirtById dirty_leases_;
+  DirtySet dirty_tuples_{kTuplePrefix};
+  DirtySet dirty_leases_{kLeasePrefix};
   uint64_t bytes_ = 0;
   uint64_t capacity_bytes_ = kMaxSpaceBytes;
-  uint64_t dirty_bytes_ = 0;
   uint64_t change_count_ = 0;
   uint64_t ended_lease_count_ = 0;
   mutable uint64_t examined_count_ = 0;

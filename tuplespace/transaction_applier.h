@@ -1,4 +1,6 @@
-// Applies a transaction whole or not at all.
+// Applies one transaction to a space, atomically. Private to space.cc.
+#pragma once
+
 #include <algorithm>
 
 #include "base/status.h"
@@ -10,9 +12,9 @@ namespace encke::tuplespace {
 
 // Changes the tuples at once, so that later operations see earlier ones, and keeps an undo log.
 // Observers and the store learn of the steps only on Commit.
-class Space::Applier {
+class TransactionApplier {
  public:
-  Applier(Space& space, const ReplyBudget& budget, int64_t& fields_left)
+  TransactionApplier(Space& space, const ReplyBudget& budget, int64_t& fields_left)
       : space_(space),
         budget_(budget),
         fields_left_(fields_left),
@@ -26,7 +28,7 @@ class Space::Applier {
     return Settle(operation.settle());
   }
 
-  Outcome Commit() {
+  Space::Outcome Commit() {
     for (Step& step : steps_) space_.Publish(std::move(step.change), step.bytes);
     return std::move(outcome_);
   }
@@ -59,7 +61,7 @@ class Space::Applier {
   std::vector<TuplePtr>& result() { return outcome_.results.back(); }
 
   Change& Remove(uint64_t id) {
-    const Entry entry = space_.Extract(id);
+    const Space::Entry entry = space_.Extract(id);
     steps_.push_back({{v1::Change::REMOVED, entry.tuple}, entry.tuple, entry.bytes});
     return steps_.back().change;
   }
@@ -126,7 +128,7 @@ class Space::Applier {
         Remove(id);
         continue;
       }
-      Entry original = space_.Reassign(id, match.lease());
+      Space::Entry original = space_.Reassign(id, match.lease());
       tuple = space_.tuples_.at(id).tuple();
       steps_.push_back({{v1::Change::TAKEN, tuple}, std::move(original.tuple), original.bytes});
     }
@@ -154,31 +156,7 @@ class Space::Applier {
   // For each written tuple, the place in the transaction that Undo must move it back to.
   std::vector<std::pair<v1::Tuple*, std::shared_ptr<v1::Tuple>>> moved_;
   uint64_t reply_bytes_ = 0;
-  Outcome outcome_;
+  Space::Outcome outcome_;
 };
-
-absl::StatusOr<Space::Outcome> Space::Attempt(v1::Transaction& transaction,
-                                              const ReplyBudget& budget) {
-  int64_t unlimited = INT64_MAX;
-  return Attempt(transaction, budget, unlimited);
-}
-
-absl::StatusOr<Space::Outcome> Space::Attempt(v1::Transaction& transaction,
-                                              const ReplyBudget& budget, int64_t& fields_left) {
-  ENCKE_TRY(CheckTransaction(transaction));
-  Applier applier(*this, budget, fields_left);
-  for (v1::Operation& operation : *transaction.mutable_operations()) {
-    if (absl::Status status = applier.Run(operation); !status.ok()) {
-      applier.Undo();
-      return status;
-    }
-  }
-  return applier.Commit();
-}
-
-absl::StatusOr<Space::Results> Space::Apply(v1::Transaction transaction) {
-  ENCKE_ASSIGN(Outcome outcome, Attempt(transaction, {}));
-  return std::move(outcome.results);
-}
 
 }  // namespace encke::tuplespace
