@@ -28,7 +28,6 @@ class Quota {
 
  private:
   struct Totals;
-  struct Share;
 
   const Limit limit_;
   const std::string what_;

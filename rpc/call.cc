@@ -9,7 +9,6 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "rpc/settings.h"
 
 namespace encke::rpc {
 namespace {
@@ -60,10 +59,6 @@ std::string ConsumeByteBuffer(grpc_byte_buffer* buffer) {
   grpc_byte_buffer_reader_destroy(&reader);
   grpc_byte_buffer_destroy(buffer);
   return bytes;
-}
-
-std::string SliceText(const grpc_slice& slice) {
-  return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
 }
 
 void CallSet::Add(std::shared_ptr<Call> call) {

@@ -130,6 +130,5 @@ class Call final : public Stream, public std::enable_shared_from_this<Call> {
 
 grpc_byte_buffer* ToByteBuffer(std::string bytes);
 std::string ConsumeByteBuffer(grpc_byte_buffer* buffer);
-std::string SliceText(const grpc_slice& slice);
 
 }  // namespace encke::rpc

@@ -7,8 +7,8 @@
 
 #include <chrono>
 
+#include "absl/strings/str_cat.h"
 #include "base/clock.h"
-#include "base/status.h"
 #include "rpc/settings.h"
 
 namespace encke::rpc {

@@ -140,7 +140,7 @@ class Server::Listener : public std::enable_shared_from_this<Listener> {
 
   void OnArrival(bool ok) {
     arrived_ = nullptr;
-    const std::string path = SliceText(details_.method);
+    const std::string path(SliceText(details_.method));
     Claim claim = ClaimIn(headers_);
     grpc_call_details_destroy(&details_);
     grpc_metadata_array_destroy(&headers_);

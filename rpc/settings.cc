@@ -24,10 +24,6 @@ constexpr char kTokenHeader[] = "authorization";
 constexpr char kAsUserHeader[] = "encke-as";
 constexpr absl::string_view kBearer = "Bearer ";
 
-absl::string_view ViewOf(const grpc_slice& slice) {
-  return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
-}
-
 grpc_arg Setting(const char* name, int value) {
   return {.type = GRPC_ARG_INTEGER, .key = const_cast<char*>(name), .value = {.integer = value}};
 }
@@ -136,11 +132,15 @@ grpc_op ClaimHeaders::SendOperation() {
           .data = {.send_initial_metadata = {headers_.size(), headers_.data()}}};
 }
 
+absl::string_view SliceText(const grpc_slice& slice) {
+  return {reinterpret_cast<const char*>(GRPC_SLICE_START_PTR(slice)), GRPC_SLICE_LENGTH(slice)};
+}
+
 Claim ClaimIn(const grpc_metadata_array& headers) {
   Claim claim;
   for (size_t i = 0; i < headers.count; ++i) {
-    const absl::string_view name = ViewOf(headers.metadata[i].key);
-    absl::string_view value = ViewOf(headers.metadata[i].value);
+    const absl::string_view name = SliceText(headers.metadata[i].key);
+    absl::string_view value = SliceText(headers.metadata[i].value);
     if (absl::StartsWithIgnoreCase(value, kBearer)) value.remove_prefix(kBearer.size());
     if (name == kTokenHeader) claim.token = std::string(value);
     if (name == kAsUserHeader) claim.as_user = std::string(value);

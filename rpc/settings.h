@@ -45,6 +45,7 @@ std::string TargetName(const Address& address);
 // encke.v1.Broker.Run becomes /encke.v1.Broker/Run.
 std::string MethodPath(const std::string& method);
 
+absl::string_view SliceText(const grpc_slice& slice);
 gpr_timespec GrpcDeadline(absl::Time deadline);
 
 }  // namespace encke::rpc

@@ -1,7 +1,6 @@
 #include "rpc/status.h"
 
 #include "absl/strings/strip.h"
-
 #include "base/text.h"
 
 namespace encke::rpc {

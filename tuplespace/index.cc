@@ -113,28 +113,17 @@ class Index::TypeIndex {
     return Matches(pattern, *tuple);
   }
 
-  // A family is the values that compare with each other. A one-sided range ends with its family.
-  static Column::const_iterator FamilyBegin(const Column& column, const v1::Value& member) {
-    v1::Value least;
-    if (member.has_text()) {
-      least.set_text("");
-    } else if (member.has_flag()) {
-      least.set_flag(false);
-    } else {
-      least.set_real(-std::numeric_limits<double>::infinity());
-    }
-    return column.lower_bound(CellKey{&least, 0});
+  // Values sort in three families, and a one-sided range ends where its bound's family does.
+  enum Family { kNumbers, kTexts, kFlags };
+  static Family FamilyOf(const v1::Value& value) {
+    return value.has_flag() ? kFlags : value.has_text() ? kTexts : kNumbers;
   }
-
-  static Column::const_iterator FamilyEnd(const Column& column, const v1::Value& member) {
-    if (member.has_flag()) return column.end();
-    v1::Value next_family;
-    if (member.has_text()) {
-      next_family.set_flag(false);
-    } else {
-      next_family.set_text("");
-    }
-    return column.lower_bound(CellKey{&next_family, 0});
+  static Column::const_iterator FamilyBegin(const Column& column, int family) {
+    if (family == kNumbers) return column.begin();
+    if (family > kFlags) return column.end();
+    v1::Value least;
+    family == kTexts ? least.set_text("") : least.set_flag(false);
+    return column.lower_bound(CellKey{&least, 0});
   }
 
   // Returns nothing if the condition admits no cell.
@@ -151,11 +140,11 @@ class Index::TypeIndex {
       cursor.next =
           condition.has_lower()
               ? column.upper_bound(CellKey{&lower.value(), lower.exclusive() ? kLastId : 0})
-              : FamilyBegin(column, upper.value());
+              : FamilyBegin(column, FamilyOf(upper.value()));
       cursor.end =
           condition.has_upper()
               ? column.upper_bound(CellKey{&upper.value(), upper.exclusive() ? 0 : kLastId})
-              : FamilyEnd(column, lower.value());
+              : FamilyBegin(column, FamilyOf(lower.value()) + 1);
     }
     if (cursor.next == column.end()) return std::nullopt;
     if (cursor.end != column.end() && !InOrder()(*cursor.next, *cursor.end)) return std::nullopt;

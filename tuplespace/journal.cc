@@ -104,37 +104,29 @@ void Journal::BeginBatch() {
 void Journal::StartCommit() {
   state_ = State::kCommitting;
   due_.reset();
-  background_.Run([this] {
+  const auto promise = std::make_shared<std::promise<absl::Status>>();
+  outcome_ = promise->get_future();
+  background_.Run([this, promise] {
     absl::Status status = store_.Commit(batch_);
     if (status.ok()) batch_ = {};
-    {
-      const std::lock_guard lock(mutex_);
-      outcome_ = std::move(status);
-    }
-    changed_.notify_all();
+    promise->set_value(std::move(status));
     return [this] { HandleOutcome(); };
   });
 }
 
 absl::Status Journal::AwaitCommit() {
-  {
-    std::unique_lock lock(mutex_);
-    if (!changed_.wait_for(lock, kFlushTimeout, [this] { return outcome_.has_value(); })) {
-      return absl::DeadlineExceededError("the store does not finish a commit; check its disk");
-    }
+  if (outcome_.wait_for(kFlushTimeout) != std::future_status::ready) {
+    return absl::DeadlineExceededError("the store does not finish a commit; check its disk");
   }
   HandleOutcome();
   return absl::OkStatus();
 }
 
 void Journal::HandleOutcome() {
-  std::optional<absl::Status> outcome;
-  {
-    const std::lock_guard lock(mutex_);
-    outcome.swap(outcome_);
-  }
-  if (!outcome) return;
-  const absl::Status status = *std::move(outcome);
+  // Flush may have handled this commit already, and even have started another.
+  if (!outcome_.valid()) return;
+  if (outcome_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+  const absl::Status status = outcome_.get();
 
   if (status.ok()) {
     if (!failure_.ok()) Log("the state is being saved again");
@@ -153,8 +145,8 @@ void Journal::HandleOutcome() {
     if (failure_.ok()) {
       Log("cannot save the state, and will keep trying: ", status.message());
       failing_since_ = Now();
+      backoff_.Reset();
     }
-    if (failure_.ok()) backoff_.Reset();
     backoff_.Next();
     state_ = State::kFailed;
     // The store's code is not passed on: to a client, UNAVAILABLE means that no broker answered.

@@ -1,9 +1,8 @@
 // Keeps a store up to date with a space, by group commit on a thread of its own.
 #pragma once
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
+#include <future>
 #include <optional>
 #include <vector>
 
@@ -83,10 +82,7 @@ class Journal {
   Callbacks after_next_batch_;
   // Only the commit thread may touch this while the state is kCommitting.
   Batch batch_;
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::optional<absl::Status> outcome_;
+  std::future<absl::Status> outcome_;
   rpc::Background background_;
 };
 

@@ -6,9 +6,12 @@
 namespace encke::tuplespace {
 namespace {
 
+// Values compare only within a family: numbers, text or flags.
 v1::Value::KindCase Family(const v1::Value& value) {
   return value.has_real() ? v1::Value::kInteger : value.kind_case();
 }
+
+bool Comparable(const v1::Value& a, const v1::Value& b) { return Family(a) == Family(b); }
 
 long double ExactNumber(const v1::Value& value) {
   static_assert(std::numeric_limits<long double>::digits >= 64, "must hold every 64-bit integer");
@@ -31,8 +34,6 @@ bool Satisfies(const v1::Value& value, const v1::Condition& condition) {
 
 }  // namespace
 
-bool Comparable(const v1::Value& a, const v1::Value& b) { return Family(a) == Family(b); }
-
 std::weak_ordering Compare(const v1::Value& a, const v1::Value& b) {
   if (!Comparable(a, b)) return Family(a) <=> Family(b);
   if (a.has_text()) return a.text() <=> b.text();
@@ -46,14 +47,12 @@ bool Matches(const v1::Template& pattern, const v1::Tuple& tuple) {
   if (pattern.id() != 0 && pattern.id() != tuple.id()) return false;
   if (!pattern.type().empty() && pattern.type() != tuple.type()) return false;
   if (!pattern.key().empty() && pattern.key() != tuple.key()) return false;
-  return std::all_of(pattern.conditions().begin(), pattern.conditions().end(),
-                     [&](const v1::Condition& condition) {
-                       for (const v1::Field& field : tuple.fields()) {
-                         if (field.name() == condition.field())
-                           return Satisfies(field.value(), condition);
-                       }
-                       return false;
-                     });
+  return std::ranges::all_of(pattern.conditions(), [&](const v1::Condition& condition) {
+    for (const v1::Field& field : tuple.fields()) {
+      if (field.name() == condition.field()) return Satisfies(field.value(), condition);
+    }
+    return false;
+  });
 }
 
 }  // namespace encke::tuplespace

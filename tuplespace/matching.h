@@ -7,8 +7,6 @@
 
 namespace encke::tuplespace {
 
-bool Comparable(const v1::Value& a, const v1::Value& b);
-
 // Orders all values: numbers, then text, then flags. Integers and reals compare exactly.
 std::weak_ordering Compare(const v1::Value& a, const v1::Value& b);
 

@@ -1,7 +1,6 @@
 #include "tuplespace/record.h"
 
 namespace encke::tuplespace {
-
 namespace {
 
 std::shared_ptr<v1::Tuple> Decode(absl::string_view encoding) {
@@ -12,8 +11,6 @@ std::shared_ptr<v1::Tuple> Decode(absl::string_view encoding) {
 
 }  // namespace
 
-TuplePtr SpilledTuple::WithoutBody() const { return Decode(head); }
-
 TuplePtr SpilledTuple::Load() const {
   const std::shared_ptr<v1::Tuple> tuple = Decode(head);
   tuple->mutable_body()->set_value(body.Read());
@@ -22,7 +19,7 @@ TuplePtr SpilledTuple::Load() const {
 
 uint64_t TupleRef::id() const {
   const auto* tuple = std::get_if<TuplePtr>(&form_);
-  return tuple != nullptr ? (*tuple)->id() : std::get<1>(form_)->WithoutBody()->id();
+  return tuple != nullptr ? (*tuple)->id() : Decode(std::get<1>(form_)->head)->id();
 }
 
 TuplePtr TupleRef::Load() const {
@@ -46,7 +43,7 @@ TuplePtr Record::tuple() const {
 
 TuplePtr Record::head() const {
   const auto* spilled = std::get_if<Spilled>(&form_);
-  return spilled != nullptr ? (*spilled)->WithoutBody() : tuple();
+  return spilled != nullptr ? Decode((*spilled)->head) : tuple();
 }
 
 TupleRef Record::ref() const {

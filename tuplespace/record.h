@@ -17,7 +17,6 @@ namespace encke::tuplespace {
 using TuplePtr = std::shared_ptr<const v1::Tuple>;
 
 struct SpilledTuple {
-  TuplePtr WithoutBody() const;
   TuplePtr Load() const;
 
   // The serialized tuple, without the bytes of its body.

@@ -45,6 +45,26 @@ absl::Status CheckIn(const v1::Match& match) {
   return CheckTemplate(match.template_());
 }
 
+absl::Status CheckOperation(const v1::Operation& operation) {
+  switch (operation.kind_case()) {
+    case v1::Operation::kOut:
+      return CheckTuple(operation.out().tuple());
+    case v1::Operation::kRd:
+      if (operation.rd().lease() != 0) return Invalid("rd takes nothing, so it needs no lease");
+      return CheckTemplate(operation.rd().template_());
+    case v1::Operation::kIn:
+      return CheckIn(operation.in());
+    case v1::Operation::kSettle:
+      if (operation.settle().id() == 0 || operation.settle().lease() == 0) {
+        return Invalid("settle needs a tuple's id and the lease that took it");
+      }
+      return absl::OkStatus();
+    case v1::Operation::KIND_NOT_SET:
+      break;
+  }
+  return Invalid("an operation must be out, rd, in or settle");
+}
+
 }  // namespace
 
 absl::Status CheckTuple(const v1::Tuple& tuple) {
@@ -87,26 +107,6 @@ absl::Status CheckTemplate(const v1::Template& pattern) {
     if (condition.has_upper()) ENCKE_TRY(CheckValue(field, condition.upper().value()));
   }
   return absl::OkStatus();
-}
-
-absl::Status CheckOperation(const v1::Operation& operation) {
-  switch (operation.kind_case()) {
-    case v1::Operation::kOut:
-      return CheckTuple(operation.out().tuple());
-    case v1::Operation::kRd:
-      if (operation.rd().lease() != 0) return Invalid("rd takes nothing, so it needs no lease");
-      return CheckTemplate(operation.rd().template_());
-    case v1::Operation::kIn:
-      return CheckIn(operation.in());
-    case v1::Operation::kSettle:
-      if (operation.settle().id() == 0 || operation.settle().lease() == 0) {
-        return Invalid("settle needs a tuple's id and the lease that took it");
-      }
-      return absl::OkStatus();
-    case v1::Operation::KIND_NOT_SET:
-      break;
-  }
-  return Invalid("an operation must be out, rd, in or settle");
 }
 
 absl::Status CheckTransaction(const v1::Transaction& transaction) {

@@ -24,7 +24,6 @@ inline constexpr absl::Duration kMaxTtl = absl::Hours(24);
 // Each gives INVALID_ARGUMENT with the cause.
 absl::Status CheckTuple(const v1::Tuple& tuple);
 absl::Status CheckTemplate(const v1::Template& pattern);
-absl::Status CheckOperation(const v1::Operation& operation);
 absl::Status CheckTransaction(const v1::Transaction& transaction);
 absl::Status CheckTtl(absl::Duration ttl);
 // Converts a number of seconds from a request, which must be from 0 to kMaxTtl.

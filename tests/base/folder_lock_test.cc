@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/files.h"
-#include "base/mounts.h"
 #include "tests/support/support.h"
 
 namespace encke::testing {

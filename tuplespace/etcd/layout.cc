@@ -31,29 +31,23 @@ bool ConsumeChecksum(absl::string_view& value, uint64_t offset) {
                              ChecksumAt(value.substr(0, value.size() - kChecksumBytes), offset));
 }
 
+api::KeyRange RangeOf(const std::string& key, const std::string& end) {
+  api::KeyRange range;
+  range.set_key(key);
+  range.set_end(end);
+  return range;
+}
+
 }  // namespace
 
-api::KeyRange Layout::AllPools() {
-  api::KeyRange range;
-  range.set_key("/encke/");
-  range.set_end("/encke0");
-  return range;
-}
+api::KeyRange Layout::AllPools() { return RangeOf("/encke/", "/encke0"); }
 
-api::KeyRange Layout::state() const {
-  api::KeyRange range;
-  range.set_key(prefix_ + "state/");
-  range.set_end(prefix_ + "state0");
-  return range;
-}
+api::KeyRange Layout::state() const { return RangeOf(prefix_ + "state/", prefix_ + "state0"); }
 
 std::string Layout::part(uint64_t offset) const { return prefix_ + "log/" + Hex16(offset); }
 
 api::KeyRange Layout::parts(uint64_t from, uint64_t to) const {
-  api::KeyRange range;
-  range.set_key(part(from));
-  range.set_end(part(to));
-  return range;
+  return RangeOf(part(from), part(to));
 }
 
 Roster Layout::RosterIn(const api::TxnReply::Found& state) const {

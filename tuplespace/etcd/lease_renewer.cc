@@ -53,11 +53,6 @@ void LeaseRenewer::Drop(int64_t lease) {
   if (lease == lease_) lease_ = 0;
 }
 
-bool LeaseRenewer::IsRenewing(int64_t lease) const {
-  const std::lock_guard lock(mutex_);
-  return lease != 0 && lease == lease_;
-}
-
 absl::Time LeaseRenewer::ValidUntil(int64_t lease) const {
   const std::lock_guard lock(mutex_);
   return lease != 0 && lease == lease_ ? valid_until_ : absl::InfinitePast();

@@ -25,7 +25,7 @@ class LeaseRenewer {
   void Start(int64_t lease, absl::Time valid_until);
   void Drop(int64_t lease);
   // False once the lease has been dropped, or etcd has said that it has ended.
-  bool IsRenewing(int64_t lease) const;
+  bool IsRenewing(int64_t lease) const { return ValidUntil(lease) != absl::InfinitePast(); }
   absl::Time ValidUntil(int64_t lease) const;
 
  private:

@@ -187,16 +187,11 @@ absl::Status SpaceLog::Commit(const tuplespace::Batch& batch) {
     return absl::FailedPreconditionError(
         absl::StrCat("batch ", batch.number, " does not follow batch ", last_batch, " in etcd"));
   }
-  Draft draft;
-  if (draft_) {
-    draft = *std::exchange(draft_, std::nullopt);
-  } else {
-    ENCKE_ASSIGN(draft, PrepareDraft(batch));
+  if (!draft_) {
+    ENCKE_ASSIGN(draft_, PrepareDraft(batch));
   }
-  if (absl::Status status = Send(draft); !status.ok()) {
-    draft_ = std::move(draft);
-    return status;
-  }
+  ENCKE_TRY(Send(*draft_));
+  const Draft draft = *std::exchange(draft_, std::nullopt);
   Index(reader_.offset, draft.position.next(), draft.record);
   reader_ = {draft.position.next(), draft.position.next()};
   Adopt(draft.position);

@@ -11,15 +11,11 @@ constexpr absl::Duration kRefreshTimeout = absl::Milliseconds(2200);
 // If the loop has hung for this many refreshes, the lease is given up so that another may lead.
 constexpr int kMaxUnhandledRefreshes = 60;
 
-api::LeaseName NameOf(int64_t lease) {
+absl::Status EndLease(Client& client, int64_t lease, absl::Duration timeout) {
   api::LeaseName name;
   name.set_id(lease);
-  return name;
-}
-
-absl::Status EndLease(Client& client, int64_t lease, absl::Duration timeout) {
   api::Nothing reply;
-  const absl::Status status = client.Call("Lease.LeaseRevoke", NameOf(lease), reply, timeout);
+  const absl::Status status = client.Call("Lease.LeaseRevoke", name, reply, timeout);
   return absl::IsNotFound(status) ? absl::OkStatus() : status;
 }
 
@@ -62,7 +58,7 @@ Presence::State Presence::state() const {
 
 absl::Time Presence::SureUntil(int64_t lease) const {
   const std::lock_guard lock(mutex_);
-  return lease != 0 && lease == state_.lease ? renewer_.ValidUntil(lease) : absl::InfinitePast();
+  return lease == state_.lease ? renewer_.ValidUntil(lease) : absl::InfinitePast();
 }
 
 void Presence::Describe(std::string description) {

@@ -28,16 +28,10 @@ TuplePtr Receipt(const v1::Tuple& tuple) {
   return receipt;
 }
 
-bool Writes(const v1::Transaction& transaction) {
-  return std::any_of(transaction.operations().begin(), transaction.operations().end(),
-                     [](const v1::Operation& operation) { return operation.has_out(); });
-}
-
 // An empty transaction does not count as read-only, since its purpose is to wait for a commit.
 bool IsReadOnly(const v1::Transaction& transaction) {
-  return !transaction.operations().empty() &&
-         std::all_of(transaction.operations().begin(), transaction.operations().end(),
-                     [](const v1::Operation& operation) { return operation.has_rd(); });
+  const auto& operations = transaction.operations();
+  return !operations.empty() && std::ranges::all_of(operations, &v1::Operation::has_rd);
 }
 
 void SetOwner(const rpc::Identity& who, v1::Operation& operation) {
@@ -229,7 +223,8 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
   absl::Status Attempt(Request& request) {
     const v1::Transaction& transaction = request.transaction;
     const bool read_only = IsReadOnly(transaction);
-    if (!read_only) ENCKE_TRY(Admit(*request.caller, request.tag, Writes(transaction)));
+    const bool writes = std::ranges::any_of(transaction.operations(), &v1::Operation::has_out);
+    if (!read_only) ENCKE_TRY(Admit(*request.caller, request.tag, writes));
     absl::StatusOr<Space::Outcome> outcome =
         searches_.Attempt(space_, request.caller->identity(), request.transaction);
     if (absl::IsAlreadyExists(outcome.status())) {
