@@ -10,5 +10,6 @@ encke_library(rpc
   SOURCES channel_options.cc destination.cc broker_list.cc status.cc method_router.cc
           ${on_grpc_or_threads}
   USES encke_address encke_base encke_proto encke_trust
-  PRIVATE_USES absl::synchronization ${GRPCPP_LIBRARY} ${GRPC_LIBRARY} ${GPR_LIBRARY})
+  PRIVATE_USES absl::synchronization $<TARGET_NAME_IF_EXISTS:absl::log_globals>
+               ${GRPCPP_LIBRARY} ${GRPC_LIBRARY} ${GPR_LIBRARY})
 encke_replaceable(rpc ${on_grpc_or_threads})

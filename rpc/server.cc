@@ -1,6 +1,5 @@
 #include "rpc/server.h"
 
-#include <grpc/grpc_security.h>
 #include <grpc/support/alloc.h>
 #include <netdb.h>
 #include <sys/socket.h>
@@ -73,12 +72,6 @@ absl::Status CheckPortIsFree(const Address& address) {
   return bound ? absl::OkStatus() : last_failure;
 }
 
-grpc_server_credentials* ServerCredentials(const Tls* tls) {
-  if (tls == nullptr) return grpc_insecure_server_credentials_create();
-  grpc_ssl_pem_key_cert_pair own{tls->key.c_str(), tls->certificate.c_str()};
-  return grpc_ssl_server_credentials_create(nullptr, &own, 1, /*force_client_auth=*/0, nullptr);
-}
-
 std::string AddressOfCaller(grpc_call* call) {
   const UniqueHandle<char, gpr_free> peer(grpc_call_get_peer(call));
   return peer.get();
@@ -102,7 +95,8 @@ class Server::Listener : public std::enable_shared_from_this<Listener> {
     static std::mutex mask_mutex;
     const std::lock_guard lock(mask_mutex);
     ENCKE_TRY(address.is_tcp() ? CheckPortIsFree(address) : CheckSocketIsFree(address.path));
-    grpc_server_credentials* credentials = ServerCredentials(address.is_tcp() ? tls : nullptr);
+    grpc_server_credentials* credentials =
+        CreateServerCredentials(address.is_tcp() ? tls : nullptr);
     const mode_t mask = umask(S_IRWXG | S_IRWXO);
     const int port =
         grpc_server_add_http2_port(server_, ListeningName(address).c_str(), credentials);

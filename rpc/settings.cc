@@ -98,6 +98,12 @@ grpc_server* CreateServer() {
   return grpc_server_create(&arguments, nullptr);
 }
 
+grpc_server_credentials* CreateServerCredentials(const Tls* tls) {
+  if (tls == nullptr) return grpc_insecure_server_credentials_create();
+  grpc_ssl_pem_key_cert_pair own{tls->key.c_str(), tls->certificate.c_str()};
+  return grpc_ssl_server_credentials_create(nullptr, &own, 1, /*force_client_auth=*/0, nullptr);
+}
+
 grpc_channel* CreateChannel(const Address& address, const ChannelOptions& options) {
   auto settings = SettingsFor(options);
   const Tls* tls = options.tls && address.is_tcp() ? &*options.tls : nullptr;

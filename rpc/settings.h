@@ -21,6 +21,7 @@ void StartGrpc();
 
 // The caller must destroy the result.
 grpc_server* CreateServer();
+grpc_server_credentials* CreateServerCredentials(const Tls* tls);
 grpc_channel* CreateChannel(const Address& address, const ChannelOptions& options);
 
 // The request headers that carry a claim. The object must live until gRPC has sent them.
