@@ -2,7 +2,7 @@
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/request_flags.h"
-#include "client/sources.h"
+#include "client/files/sources.h"
 #include "kernels/read.h"
 
 namespace encke::cli {

@@ -1,7 +1,7 @@
 encke_library(client
-  SOURCES array.cc backup_file.cc backups.cc binaries.cc calls.cc client.cc delivery.cc engine.cc
-          hold.cc job.cc broker_connection.cc moves.cc npy.cc prepared_request.cc rail_check.cc request.cc shipping.cc
-          sources.cc
+  SOURCES array.cc files/backup_file.cc admin/backup.cc files/binaries.cc internal/reply_stream.cc client.cc internal/outputs.cc internal/job_runner.cc
+          internal/buffer_state.cc job.cc internal/broker_connection.cc internal/buffer_operations.cc npy.cc internal/prepared_request.cc admin/admin.cc request.cc internal/job_transfers.cc
+          files/sources.cc
   USES encke_base encke_proto encke_transport
   PRIVATE_USES encke_rpc)
 # A second batch would parse all the headers again.

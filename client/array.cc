@@ -12,7 +12,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "client/memory.h"
+#include "client/internal/memory.h"
 #include "client/npy.h"
 
 namespace encke::client {

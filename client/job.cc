@@ -1,9 +1,9 @@
 #include "client/job.h"
 
 #include "base/status.h"
-#include "client/engine.h"
-#include "client/pending_job.h"
-#include "client/waiting.h"
+#include "client/internal/job_runner.h"
+#include "client/internal/pending_job.h"
+#include "client/internal/waiting.h"
 
 namespace encke::client {
 

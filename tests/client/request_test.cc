@@ -7,9 +7,9 @@
 #include "base/files.h"
 #include "base/process.h"
 #include "client/client.h"
-#include "client/delivery.h"
-#include "client/prepared_request.h"
-#include "client/sources.h"
+#include "client/files/sources.h"
+#include "client/internal/outputs.h"
+#include "client/internal/prepared_request.h"
 #include "tests/support/support.h"
 
 namespace encke::client {

@@ -1,4 +1,4 @@
-#include "client/backup_file.h"
+#include "client/files/backup_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "client/binaries.h"
+#include "client/files/binaries.h"
 
 #include <elf.h>
 

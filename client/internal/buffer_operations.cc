@@ -4,10 +4,10 @@
 #include "base/clock.h"
 #include "base/ids.h"
 #include "base/text.h"
-#include "client/calls.h"
-#include "client/delivery.h"
-#include "client/engine.h"
-#include "client/hold.h"
+#include "client/internal/buffer_state.h"
+#include "client/internal/job_runner.h"
+#include "client/internal/outputs.h"
+#include "client/internal/reply_stream.h"
 
 namespace encke::client {
 namespace {

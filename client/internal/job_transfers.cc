@@ -1,4 +1,4 @@
-#include "client/shipping.h"
+#include "client/internal/job_transfers.h"
 
 #include "base/ids.h"
 #include "base/status.h"

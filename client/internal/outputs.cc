@@ -1,4 +1,4 @@
-#include "client/delivery.h"
+#include "client/internal/outputs.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -14,7 +14,7 @@
 #include "base/disk.h"
 #include "base/files.h"
 #include "base/status.h"
-#include "client/memory.h"
+#include "client/internal/memory.h"
 #include "client/npy.h"
 
 namespace encke::client {

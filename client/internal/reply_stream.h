@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/status.h"
-#include "client/broker_connection.h"
+#include "client/internal/broker_connection.h"
 
 namespace encke::client {
 

@@ -1,11 +1,11 @@
-#include "client/prepared_request.h"
+#include "client/internal/prepared_request.h"
 
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
 #include "base/ids.h"
 #include "base/status.h"
-#include "client/delivery.h"
+#include "client/internal/outputs.h"
 
 namespace encke::client {
 namespace {

@@ -1,9 +1,9 @@
 // The client's calls that take a backup of the pool, and restore one.
 #include "base/clock.h"
 #include "base/ids.h"
-#include "client/backup_file.h"
-#include "client/calls.h"
-#include "client/engine.h"
+#include "client/files/backup_file.h"
+#include "client/internal/job_runner.h"
+#include "client/internal/reply_stream.h"
 
 namespace encke::client {
 namespace {

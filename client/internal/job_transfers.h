@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "client/prepared_request.h"
+#include "client/internal/prepared_request.h"
 #include "transport/transfer_client.h"
 
 namespace encke::client {

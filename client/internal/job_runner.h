@@ -14,9 +14,9 @@
 
 #include "base/ids.h"
 #include "base/thread_pool.h"
-#include "client/broker_connection.h"
 #include "client/client.h"
-#include "client/pending_job.h"
+#include "client/internal/broker_connection.h"
+#include "client/internal/pending_job.h"
 
 namespace encke::client {
 

@@ -1,11 +1,11 @@
-#include "client/sources.h"
+#include "client/files/sources.h"
 
 #include "absl/strings/ascii.h"
 #include "base/files.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "client/binaries.h"
+#include "client/files/binaries.h"
 
 namespace encke::client {
 namespace {

@@ -1,7 +1,7 @@
 // The client's call that tests the rails between workers.
 #include "base/clock.h"
-#include "client/calls.h"
-#include "client/engine.h"
+#include "client/internal/job_runner.h"
+#include "client/internal/reply_stream.h"
 
 namespace encke::client {
 

@@ -1,9 +1,9 @@
-#include "client/calls.h"
+#include "client/internal/reply_stream.h"
 
 #include <deque>
 
 #include "base/units.h"
-#include "client/waiting.h"
+#include "client/internal/waiting.h"
 
 namespace encke::client {
 

@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/units.h"
-#include "client/hold.h"
+#include "client/internal/buffer_state.h"
 #include "client/request.h"
 #include "encke/v1/broker.pb.h"
 

@@ -1,4 +1,4 @@
-#include "client/broker_connection.h"
+#include "client/internal/broker_connection.h"
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
-#include "client/hold.h"
+#include "client/internal/buffer_state.h"
 
 #include "base/text.h"
-#include "client/broker_connection.h"
-#include "client/waiting.h"
+#include "client/internal/broker_connection.h"
+#include "client/internal/waiting.h"
 #include "proto/schema.h"
 
 namespace encke::client {

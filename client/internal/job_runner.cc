@@ -1,13 +1,13 @@
-#include "client/engine.h"
+#include "client/internal/job_runner.h"
 
 #include "absl/strings/match.h"
 #include "base/ids.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "client/calls.h"
-#include "client/delivery.h"
-#include "client/shipping.h"
-#include "client/waiting.h"
+#include "client/internal/job_transfers.h"
+#include "client/internal/outputs.h"
+#include "client/internal/reply_stream.h"
+#include "client/internal/waiting.h"
 #include "rpc/status.h"
 
 namespace encke::client {

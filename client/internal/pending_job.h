@@ -10,8 +10,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "client/internal/prepared_request.h"
 #include "client/job.h"
-#include "client/prepared_request.h"
 #include "transport/transfer_client.h"
 
 namespace encke::client {
