@@ -37,7 +37,7 @@ transport::Source WithoutFirst(uint64_t bytes, const transport::Source& source) 
 }
 
 // Reads the elements in their stored order, a block at a time, and puts each in its C position.
-absl::StatusOr<Array> InCOrder(const Array& stored, uint64_t element_bytes) {
+absl::StatusOr<Array> ToCOrder(const Array& stored, uint64_t element_bytes) {
   const Shape& shape = stored.layout().shape;
   Shape strides(shape.size(), element_bytes);
   for (size_t axis = shape.size() - 1; axis > 0; --axis) {
@@ -64,7 +64,7 @@ absl::StatusOr<Array> InCOrder(const Array& stored, uint64_t element_bytes) {
                memory);
 }
 
-absl::StatusOr<Array> LittleEndian(const Array& stored, const numpy::ElementType& type) {
+absl::StatusOr<Array> ToLittleEndian(const Array& stored, const numpy::ElementType& type) {
   ENCKE_ASSIGN(const std::shared_ptr<char> memory, AllocateBytes(stored.size_bytes()));
   const std::span<char> bytes(memory.get(), stored.size_bytes());
   ENCKE_TRY(CopyPart(stored.source(), 0, bytes));
@@ -72,8 +72,10 @@ absl::StatusOr<Array> LittleEndian(const Array& stored, const numpy::ElementType
   return Array(stored.layout(), std::span<const char>(bytes), memory);
 }
 
-absl::StatusOr<Array> Interpret(const transport::Source& source, std::shared_ptr<const void> owner,
-                                const std::filesystem::path& path, std::optional<Order> order) {
+absl::StatusOr<Array> ParseArrayFile(const transport::Source& source,
+                                     std::shared_ptr<const void> owner,
+                                     const std::filesystem::path& path,
+                                     std::optional<Order> order) {
   Array raw({}, source, owner);
   std::string start(std::min(raw.size_bytes(), kMaxNpyHeaderBytes), '\0');
   ENCKE_TRY(CopyPart(source, 0, start));
@@ -88,10 +90,10 @@ absl::StatusOr<Array> Interpret(const transport::Source& source, std::shared_ptr
   if (long_axes < 2 || raw.size_bytes() == header.data_offset) layout.fortran_order = false;
   Array array(layout, WithoutFirst(header.data_offset, source), std::move(owner));
   if (header.type.big_endian) {
-    ENCKE_ASSIGN(array, LittleEndian(array, header.type));
+    ENCKE_ASSIGN(array, ToLittleEndian(array, header.type));
   }
   if (!layout.fortran_order || order == Order::kFortran) return array;
-  if (order == Order::kC) return InCOrder(array, header.type.bytes);
+  if (order == Order::kC) return ToCOrder(array, header.type.bytes);
   return Invalid("it is stored in Fortran order; give --order C if the kernel expects one row ",
                  "after another, or --order F if it expects the bytes as they are stored");
 }
@@ -110,7 +112,7 @@ bool ConsistsOf(const numpy::ElementType& type, const std::string& dtype) {
          });
 }
 
-bool CanBeSeenAs(const std::string& stored, const std::string& dtype) {
+bool CanViewAs(const std::string& stored, const std::string& dtype) {
   if (dtype.empty() || stored.empty() || dtype == stored) return true;
   absl::StatusOr<numpy::Literal> description =
       numpy::Literal{numpy::Literal::Kind::kString, stored};
@@ -146,7 +148,7 @@ absl::StatusOr<Array> Array::Open(const std::filesystem::path& path, std::option
     return Invalid(path.string(), " is a ", S_ISDIR(found.st_mode) ? "folder" : "device or socket",
                    "; an array comes from a file or a pipe");
   }
-  absl::StatusOr<Array> array = Interpret(source, std::move(owner), path, order);
+  absl::StatusOr<Array> array = ParseArrayFile(source, std::move(owner), path, order);
   if (!array.ok()) return Annotate(array.status(), path.string());
   return array;
 }
@@ -175,7 +177,7 @@ absl::StatusOr<std::span<const char>> Array::BytesAs(const std::string& dtype,
                                                      size_t element_bytes) const {
   const auto* bytes = std::get_if<std::span<const char>>(&source_);
   if (bytes == nullptr) return Invalid("the array is in a file; copy it with Read");
-  if (!CanBeSeenAs(layout_.dtype, dtype)) {
+  if (!CanViewAs(layout_.dtype, dtype)) {
     return Invalid("the array's type is ", layout_.dtype, ", not ", dtype);
   }
   if (bytes->size() % element_bytes != 0) {

@@ -60,7 +60,7 @@ class Array {
   // Without a shape, the array has one dimension.
   template <Elements Range>
   static Array View(const Range& elements, Shape shape = {}) {
-    return Typed(elements, std::move(shape), nullptr);
+    return FromElements(elements, std::move(shape), nullptr);
   }
   template <Elements Range>
   static Array View(const Range&& elements,
@@ -70,7 +70,7 @@ class Array {
   template <typename T>
   static Array Of(std::vector<T> elements, Shape shape = {}) {
     const auto owner = std::make_shared<const std::vector<T>>(std::move(elements));
-    return Typed(*owner, std::move(shape), owner);
+    return FromElements(*owner, std::move(shape), owner);
   }
 
   // A file is .npy if its name ends so, in any letter case, or if it starts like one. One named
@@ -105,7 +105,7 @@ class Array {
 
  private:
   template <typename Range>
-  static Array Typed(const Range& elements, Shape shape, std::shared_ptr<const void> owner) {
+  static Array FromElements(const Range& elements, Shape shape, std::shared_ptr<const void> owner) {
     using T = std::ranges::range_value_t<Range>;
     const size_t count = std::ranges::size(elements);
     if (shape.empty() && !DtypeOf<T>().empty()) shape = {count};

@@ -10,7 +10,7 @@
 
 namespace encke::client {
 
-class Hold;
+class BufferState;
 
 // Cheap to copy, and thread-safe. Its bytes never change: a kernel that writes it makes another.
 // One from Client::Put or Job::Kept is freed with its last copy, or soon after its client has gone,
@@ -19,14 +19,14 @@ class Buffer {
  public:
   // Names a buffer that something else keeps in the pool. What job JOB keeps as NAME is JOB:NAME.
   explicit Buffer(const std::string& id);
-  explicit Buffer(std::shared_ptr<Hold> hold) : hold_(std::move(hold)) {}
+  explicit Buffer(std::shared_ptr<BufferState> state) : state_(std::move(state)) {}
 
   std::string id() const;
   // Private to the library.
-  Hold& hold() const { return *hold_; }
+  BufferState& state() const { return *state_; }
 
  private:
-  std::shared_ptr<Hold> hold_;
+  std::shared_ptr<BufferState> state_;
 };
 
 struct MoveOptions {

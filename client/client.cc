@@ -66,7 +66,7 @@ absl::StatusOr<v1::ClusterState> DescribeCluster(const Options& options) {
   rpc::ChannelOptions channel = brokers.options();
   channel.fail_fast = true;
   std::vector<std::string> failures;
-  std::optional<v1::ClusterState> troubled;
+  std::optional<v1::ClusterState> with_outage;
   for (size_t tried = 0; tried < brokers.size(); ++tried, brokers.NoteFailure(absl::OkStatus())) {
     const rpc::Address& address = brokers.current();
     const absl::StatusOr<std::string> reply =
@@ -78,12 +78,12 @@ absl::StatusOr<v1::ClusterState> DescribeCluster(const Options& options) {
           absl::StrCat(address.ToString(), " (", brokers.Explain(reply.status()), ")"));
     } else if (state.outage().empty()) {
       return state;
-    } else if (!troubled) {
+    } else if (!with_outage) {
       // It may be only this broker that is cut off.
-      troubled = std::move(state);
+      with_outage = std::move(state);
     }
   }
-  if (troubled) return *troubled;
+  if (with_outage) return *with_outage;
   return absl::UnavailableError("no broker answered at " + absl::StrJoin(failures, " or "));
 }
 
@@ -120,12 +120,12 @@ absl::StatusOr<Result> Client::Run(const Request& request, absl::Time deadline) 
   ENCKE_ASSIGN(const Job job, Submit(request, deadline));
   absl::StatusOr<Result> result = job.Wait(deadline);
   // Dropping the Job would leave a detached one, whose id the caller has not learnt.
-  if (!result.ok() && !job.task_->named) job.Cancel();
+  if (!result.ok() && !job.pending_->has_caller_id) job.Cancel();
   return result;
 }
 
 absl::StatusOr<Job> Client::Submit(const Request& request, absl::Time deadline) {
-  ENCKE_ASSIGN(PreparedRequest plan, PreparedRequest::ToSubmit(request, engine_->buffer_prefix()));
+  ENCKE_ASSIGN(PreparedRequest plan, PreparedRequest::ForSubmit(request, engine_->buffer_prefix()));
   std::map<std::string, Buffer> kept = plan.kept;
   ENCKE_ASSIGN(std::shared_ptr<PendingJob> task, engine_->Admit(std::move(plan), deadline));
   return Job(std::move(task), std::move(kept));
@@ -142,14 +142,14 @@ std::vector<Job> Client::SubmitAll(std::span<const Request> requests, absl::Time
 }
 
 absl::StatusOr<v1::Explanation> Client::DryRun(const Request& request) {
-  ENCKE_ASSIGN(PreparedRequest plan, PreparedRequest::ToSubmit(request, engine_->buffer_prefix()));
+  ENCKE_ASSIGN(PreparedRequest plan, PreparedRequest::ForSubmit(request, engine_->buffer_prefix()));
   plan.AddSources(plan.mutable_submission());
   return Ask<v1::Explanation>(engine_->link(), {BrokerMethod("DryRun")}, plan.submission());
 }
 
 absl::StatusOr<Job> Client::Follow(const std::string& id, const std::vector<Output>& outputs,
                                    absl::Time deadline) {
-  ENCKE_ASSIGN(PreparedRequest plan, PreparedRequest::ToFollow(id, outputs));
+  ENCKE_ASSIGN(PreparedRequest plan, PreparedRequest::ForFollow(id, outputs));
   ENCKE_ASSIGN(std::shared_ptr<PendingJob> task, engine_->Admit(std::move(plan), deadline));
   return Job(std::move(task));
 }
@@ -237,7 +237,7 @@ absl::StatusOr<v1::ImportModelsReply> Client::ImportModels(v1::ImportModelsReque
 
 absl::StatusOr<v1::Token> Client::CreateToken(const v1::CreateTokenRequest& request) {
   return Ask<v1::Token>(engine_->link(),
-                        {.method = BrokerMethod("CreateToken"), .repeatable = false}, request);
+                        {.method = BrokerMethod("CreateToken"), .idempotent = false}, request);
 }
 
 absl::StatusOr<v1::Token> Client::RevokeToken(const std::string& id) {
@@ -270,24 +270,24 @@ absl::StatusOr<v1::BrokerDescription> Client::Describe() {
 }
 
 absl::StatusOr<v1::TransactionReply> Client::Transact(const v1::Transaction& transaction) {
-  BrokerConnection::Call call{.method = "encke.v1.TupleSpace.Transact", .repeatable = false};
+  BrokerConnection::Call call{.method = "encke.v1.TupleSpace.Transact", .idempotent = false};
   if (transaction.wait_seconds() > 0) call.timeout += absl::Seconds(transaction.wait_seconds());
   return Ask<v1::TransactionReply>(engine_->link(), std::move(call), transaction);
 }
 
 absl::StatusOr<v1::LeaseReply> Client::Lease(const v1::LeaseRequest& request) {
   return Ask<v1::LeaseReply>(engine_->link(),
-                             {.method = "encke.v1.TupleSpace.Lease", .repeatable = false}, request);
+                             {.method = "encke.v1.TupleSpace.Lease", .idempotent = false}, request);
 }
 
 absl::Status Client::Watch(const v1::Subscription& subscription,
                            const std::function<bool(const v1::Change&)>& on_change,
                            absl::Time deadline) {
-  Inbox inbox(engine_->link(), {.method = "encke.v1.TupleSpace.Watch",
-                                .request = std::make_shared<v1::Subscription>(subscription),
-                                .repeatable = false});
+  ReplyStream replies(engine_->link(), {.method = "encke.v1.TupleSpace.Watch",
+                                        .request = std::make_shared<v1::Subscription>(subscription),
+                                        .idempotent = false});
   while (true) {
-    ENCKE_ASSIGN(const std::string message, inbox.Take(deadline));
+    ENCKE_ASSIGN(const std::string message, replies.Take(deadline));
     v1::Changes changes;
     if (!changes.ParseFromString(message)) return absl::InternalError("cannot read a change");
     for (const v1::Change& change : changes.changes()) {

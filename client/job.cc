@@ -19,35 +19,36 @@ absl::StatusOr<Array> Result::Find(const std::string& name) const {
 }
 
 Job::Job(std::shared_ptr<PendingJob> task, std::map<std::string, Buffer> kept)
-    : task_(std::move(task)), kept_(std::move(kept)) {}
+    : pending_(std::move(task)), kept_(std::move(kept)) {}
 
 Job::Job(Job&&) noexcept = default;
 
 Job& Job::operator=(Job&& other) noexcept {
-  const Job replaced(std::exchange(task_, std::exchange(other.task_, nullptr)));
+  const Job replaced(std::exchange(pending_, std::exchange(other.pending_, nullptr)));
   kept_ = std::exchange(other.kept_, {});
   return *this;
 }
 
 Job::~Job() {
-  if (task_ == nullptr || done()) return;
-  std::unique_lock lock(*task_->engine_mutex);
+  if (pending_ == nullptr || done()) return;
+  std::unique_lock lock(*pending_->engine_mutex);
   // A job that goes on needs its inputs.
-  task_->step_ended.wait(lock, [this] {
-    return !task_->feeds_others || task_->ending || task_->phase != PendingJob::Phase::kStaging;
+  pending_->step_ended.wait(lock, [this] {
+    return !pending_->has_dependents || pending_->ending ||
+           pending_->phase != PendingJob::Phase::kStaging;
   });
-  if (task_->engine == nullptr) return;
-  const uint64_t steps_to_end = task_->steps_ended + (task_->transfers != nullptr ? 1 : 0);
-  task_->engine->Abandon(task_);
-  task_->step_ended.wait(lock, [&] { return task_->steps_ended >= steps_to_end; });
+  if (pending_->engine == nullptr) return;
+  const uint64_t steps_to_end = pending_->steps_ended + (pending_->transfers != nullptr ? 1 : 0);
+  pending_->engine->Abandon(pending_);
+  pending_->step_ended.wait(lock, [&] { return pending_->steps_ended >= steps_to_end; });
 }
 
-const std::string& Job::id() const { return task_->id; }
+const std::string& Job::id() const { return pending_->id; }
 
 absl::StatusOr<Buffer> Job::Kept(const std::string& name) const {
   const auto found = kept_.find(name);
   if (found != kept_.end()) {
-    task_->feeds_others = true;
+    pending_->has_dependents = true;
     return found->second;
   }
   // Perhaps it was never submitted.
@@ -57,14 +58,15 @@ absl::StatusOr<Buffer> Job::Kept(const std::string& name) const {
 }
 
 bool Job::done() const {
-  const std::lock_guard lock(task_->outcome_mutex);
-  return task_->outcome.has_value();
+  const std::lock_guard lock(pending_->outcome_mutex);
+  return pending_->outcome.has_value();
 }
 
 absl::StatusOr<Result> Job::Wait(absl::Time deadline) const {
-  std::unique_lock lock(task_->outcome_mutex);
-  if (AwaitUntil(task_->outcome_set, lock, deadline, [&] { return task_->outcome.has_value(); })) {
-    absl::StatusOr<Result> result = *task_->outcome;
+  std::unique_lock lock(pending_->outcome_mutex);
+  if (AwaitUntil(pending_->outcome_set, lock, deadline,
+                 [&] { return pending_->outcome.has_value(); })) {
+    absl::StatusOr<Result> result = *pending_->outcome;
     if (result.ok() && result->succeeded()) result->kept = kept_;
     return result;
   }
@@ -72,8 +74,8 @@ absl::StatusOr<Result> Job::Wait(absl::Time deadline) const {
 }
 
 void Job::Cancel() const {
-  const std::lock_guard lock(*task_->engine_mutex);
-  if (task_->engine != nullptr) task_->engine->Cancel(task_);
+  const std::lock_guard lock(*pending_->engine_mutex);
+  if (pending_->engine != nullptr) pending_->engine->Cancel(pending_);
 }
 
 }  // namespace encke::client

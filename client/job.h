@@ -65,7 +65,7 @@ class Job {
   friend class Client;
   explicit Job(std::shared_ptr<PendingJob> task, std::map<std::string, Buffer> kept = {});
 
-  std::shared_ptr<PendingJob> task_;
+  std::shared_ptr<PendingJob> pending_;
   std::map<std::string, Buffer> kept_;
 };
 

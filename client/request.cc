@@ -18,7 +18,7 @@ std::string ShortestText(Real value) {
 }
 
 template <typename Value>
-void ForgetArray(std::vector<std::pair<std::string, Value>>& arrays, const std::string& name) {
+void EraseByName(std::vector<std::pair<std::string, Value>>& arrays, const std::string& name) {
   std::erase_if(arrays, [&](const auto& entry) { return entry.first == name; });
 }
 
@@ -62,53 +62,53 @@ Request& Request::SharedBytes(uint64_t bytes) {
 }
 
 Request& Request::Arg(const std::string& name, Array array) {
-  v1::Argument& argument = Slot(name);
+  v1::Argument& argument = ResetArgument(name);
   *argument.mutable_array() = array.Describe();
   arrays_.emplace_back(argument.name(), std::move(array));
   return *this;
 }
 
 Request& Request::Arg(const std::string& name, Buffer buffer) {
-  v1::Argument& argument = Slot(name);
+  v1::Argument& argument = ResetArgument(name);
   argument.mutable_array();
   buffers_.emplace_back(argument.name(), std::move(buffer));
   return *this;
 }
 
 Request& Request::Text(const std::string& name, const std::string& text) {
-  Slot(name).set_text(ValidUtf8(text));
+  ResetArgument(name).set_text(ValidUtf8(text));
   return *this;
 }
 
 Request& Request::Zeros(const std::string& name, const Shape& shape) {
-  v1::Array& array = *Slot(name).mutable_array();
+  v1::Array& array = *ResetArgument(name).mutable_array();
   array.mutable_shape()->Assign(shape.begin(), shape.end());
   array.set_zeros(true);
   return *this;
 }
 
 Request& Request::Like(const std::string& name, const std::string& other) {
-  Slot(name).set_like(ValidUtf8(other));
+  ResetArgument(name).set_like(ValidUtf8(other));
   return *this;
 }
 
 Request& Request::Same(const std::string& name, const std::string& other) {
-  Slot(name).set_same(ValidUtf8(other));
+  ResetArgument(name).set_same(ValidUtf8(other));
   return *this;
 }
 
 Request& Request::LocalMemory(const std::string& name, uint64_t bytes) {
-  Slot(name).set_local_bytes(bytes);
+  ResetArgument(name).set_local_bytes(bytes);
   return *this;
 }
 
 Request& Request::Null(const std::string& name) {
-  Slot(name).set_null(true);
+  ResetArgument(name).set_null(true);
   return *this;
 }
 
 Request& Request::Symbol(const std::string& name, Array value) {
-  ForgetArray(symbols_, ValidUtf8(name));
+  EraseByName(symbols_, ValidUtf8(name));
   symbols_.emplace_back(ValidUtf8(name), std::move(value));
   return *this;
 }
@@ -210,10 +210,10 @@ Request& Request::OnBlocked(std::function<void(const std::string&)> callback) {
 std::string Request::Shortest(float value) { return ShortestText(value); }
 std::string Request::Shortest(double value) { return ShortestText(value); }
 
-v1::Argument& Request::Slot(const std::string& name) {
+v1::Argument& Request::ResetArgument(const std::string& name) {
   const std::string valid = ValidUtf8(name);
-  ForgetArray(arrays_, valid);
-  ForgetArray(buffers_, valid);
+  EraseByName(arrays_, valid);
+  EraseByName(buffers_, valid);
   auto& arguments = *submission_.mutable_arguments();
   const auto found = std::find_if(arguments.begin(), arguments.end(),
                                   [&](const v1::Argument& given) { return given.name() == valid; });

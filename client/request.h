@@ -143,7 +143,7 @@ class Request {
   Request() = default;
   static std::string Shortest(float value);
   static std::string Shortest(double value);
-  v1::Argument& Slot(const std::string& name);
+  v1::Argument& ResetArgument(const std::string& name);
 
   // Unset for a sequence.
   std::optional<Kernel> kernel_;

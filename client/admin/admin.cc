@@ -9,14 +9,14 @@ absl::StatusOr<v1::RailFindings> Client::CheckRails(
     const v1::RailCheck& check, const std::function<void(const v1::RailFindings&)>& on_progress) {
   // The broker gives up on a pair of workers sooner.
   constexpr absl::Duration kLongestSilence = absl::Hours(6);
-  Inbox inbox(engine_->link(), {.method = BrokerMethod("CheckRails"),
-                                .request = std::make_shared<v1::RailCheck>(check),
-                                .repeatable = false});
+  ReplyStream replies(engine_->link(), {.method = BrokerMethod("CheckRails"),
+                                        .request = std::make_shared<v1::RailCheck>(check),
+                                        .idempotent = false});
   v1::RailFindings all;
   while (true) {
-    const absl::StatusOr<std::string> message = inbox.Take(After(kLongestSilence));
+    const absl::StatusOr<std::string> message = replies.Take(After(kLongestSilence));
     if (!message.ok()) {
-      if (inbox.complete()) return all;
+      if (replies.complete()) return all;
       return message.status();
     }
     if (!all.MergeFromString(*message))

@@ -86,9 +86,9 @@ absl::Status RestoreBuffers(Engine& engine, const BackupReader& file) {
 absl::StatusOr<v1::BackupContents> Client::Backup(const std::filesystem::path& path) {
   ENCKE_ASSIGN(BackupWriter file, BackupWriter::Create(path));
   // The broker keeps the backup while this call is open.
-  Inbox held(engine_->link(), {.method = BrokerMethod("Backup"),
-                               .request = std::make_shared<v1::BackupRequest>(),
-                               .repeatable = false});
+  ReplyStream held(engine_->link(), {.method = BrokerMethod("Backup"),
+                                     .request = std::make_shared<v1::BackupRequest>(),
+                                     .idempotent = false});
   ENCKE_ASSIGN(const std::string first, held.Take(After(absl::Minutes(2))));
   v1::BackupFrame last;
   v1::BackupContents& contents = *last.mutable_end();

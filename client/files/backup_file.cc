@@ -17,15 +17,15 @@
 namespace encke::client {
 namespace {
 
-constexpr absl::string_view kBackupName = "encke-backup ";
+constexpr absl::string_view kBackupMagic = "encke-backup ";
 constexpr uint64_t kBackupVersion = 1;
 constexpr uint64_t kMaxFrameBytes = 64 * kMiB;
 
 // A frame's size and its checksum.
-using FrameHead = std::array<uint64_t, 2>;
+using FrameHeader = std::array<uint64_t, 2>;
 static_assert(std::endian::native == std::endian::little);
 
-std::string FirstLine() { return absl::StrCat(kBackupName, kBackupVersion, "\n"); }
+std::string FirstLine() { return absl::StrCat(kBackupMagic, kBackupVersion, "\n"); }
 
 }  // namespace
 
@@ -48,8 +48,8 @@ absl::Status BackupWriter::Append(absl::string_view bytes) {
 absl::StatusOr<transport::FileRange> BackupWriter::Add(const v1::BackupFrame& frame) {
   const std::string bytes = frame.SerializeAsString();
   last_frame_ = size_bytes_;
-  const FrameHead head = {bytes.size(), Checksum(bytes)};
-  ENCKE_TRY(Append({reinterpret_cast<const char*>(head.data()), sizeof head}));
+  const FrameHeader header = {bytes.size(), Checksum(bytes)};
+  ENCKE_TRY(Append({reinterpret_cast<const char*>(header.data()), sizeof header}));
   ENCKE_TRY(Append(bytes));
   const transport::FileRange range{file_.fd(), size_bytes_, frame.buffer().size_bytes()};
   size_bytes_ += range.size_bytes;
@@ -98,7 +98,7 @@ absl::Status BackupReader::CheckFormat() const {
   if (start.starts_with(FirstLine())) return absl::OkStatus();
   absl::string_view line = absl::string_view(start).substr(0, start.find('\n'));
   uint64_t version = 0;
-  if (!absl::ConsumePrefix(&line, kBackupName) || !absl::SimpleAtoi(line, &version)) {
+  if (!absl::ConsumePrefix(&line, kBackupMagic) || !absl::SimpleAtoi(line, &version)) {
     return Invalid(path_.string(), " is not a file that `encke backup` wrote");
   }
   if (version <= kBackupVersion) return Damaged("it was copied as text");
@@ -119,12 +119,12 @@ absl::Status BackupReader::CheckBuffer(const v1::Array& buffer,
 
 absl::Status BackupReader::ForEach(const Visitor& visit) const {
   for (uint64_t offset = FirstLine().size();;) {
-    FrameHead head{};
-    ENCKE_ASSIGN(const std::string head_bytes, Read(offset, sizeof head));
-    std::memcpy(head.data(), head_bytes.data(), sizeof head);
-    ENCKE_ASSIGN(const std::string bytes, Read(offset, std::min(head[0], kMaxFrameBytes)));
+    FrameHeader header{};
+    ENCKE_ASSIGN(const std::string header_bytes, Read(offset, sizeof header));
+    std::memcpy(header.data(), header_bytes.data(), sizeof header);
+    ENCKE_ASSIGN(const std::string bytes, Read(offset, std::min(header[0], kMaxFrameBytes)));
     v1::BackupFrame frame;
-    if (Checksum(bytes) != head[1] || !frame.ParseFromString(bytes)) {
+    if (Checksum(bytes) != header[1] || !frame.ParseFromString(bytes)) {
       return Damaged("a part fails its checksum");
     }
     const transport::FileRange range{file_.get(), offset, frame.buffer().size_bytes()};

@@ -30,8 +30,8 @@ std::optional<T> RecordAt(absl::string_view file, uint64_t offset) {
   return record;
 }
 
-absl::string_view TextAt(absl::string_view file, uint64_t offset, uint64_t most) {
-  const absl::string_view rest = absl::ClippedSubstr(file, offset, most);
+absl::string_view TextAt(absl::string_view file, uint64_t offset, uint64_t max_bytes) {
+  const absl::string_view rest = absl::ClippedSubstr(file, offset, max_bytes);
   return rest.substr(0, rest.find('\0'));
 }
 
@@ -90,7 +90,7 @@ absl::StatusOr<std::string> XclbinBoard(absl::string_view file) {
   return parts.size() < 3 ? "" : absl::StrCat(parts[0], "_", parts[1], "_");
 }
 
-absl::StatusOr<std::string> BoardIn(absl::string_view file, v1::Binary::Format format) {
+absl::StatusOr<std::string> DetectBoard(absl::string_view file, v1::Binary::Format format) {
   if (file.empty()) return Invalid("it is empty");
   if (format == v1::Binary::PTX) return PtxTarget(file);
   if (format == v1::Binary::CUBIN) return CubinTarget(file);
@@ -111,13 +111,13 @@ absl::StatusOr<BinaryFile> BinaryFile::Read(const std::filesystem::path& path,
                                             const std::string& board) {
   BinaryFile file;
   ENCKE_ASSIGN(file.bytes, ReadFile(path, kMaxBinaryBytes));
-  v1::Binary& binary = file.described;
+  v1::Binary& binary = file.message;
   binary.set_format(BinaryFormatOf(path));
   binary.set_name(ValidUtf8(path.filename().string()));
-  const absl::StatusOr<std::string> told = BoardIn(file.bytes, binary.format());
-  ENCKE_TRY(Annotate(told.status(), path.string()));
+  const absl::StatusOr<std::string> detected = DetectBoard(file.bytes, binary.format());
+  ENCKE_TRY(Annotate(detected.status(), path.string()));
   binary.set_board(ValidUtf8(
-      board.empty() ? absl::StripAsciiWhitespace(*told).substr(0, kMaxBoardBytes) : board));
+      board.empty() ? absl::StripAsciiWhitespace(*detected).substr(0, kMaxBoardBytes) : board));
   v1::Array& content = *binary.mutable_content();
   if (file.bytes.size() <= kMaxInlineBinaryBytes) {
     content.set_data(std::exchange(file.bytes, {}));
@@ -131,7 +131,7 @@ absl::StatusOr<BinaryFile> BinaryFile::Read(const std::filesystem::path& path,
 }
 
 v1::Api BinaryFile::api() const {
-  const v1::Binary::Format format = described.format();
+  const v1::Binary::Format format = message.format();
   return format == v1::Binary::PTX || format == v1::Binary::CUBIN ? v1::API_CUDA : v1::API_OPENCL;
 }
 

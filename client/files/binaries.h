@@ -19,7 +19,7 @@ struct BinaryFile {
 
   v1::Api api() const;
 
-  v1::Binary described;
+  v1::Binary message;
   // For the broker's store. Empty if they are in `described`.
   std::string bytes;
 };

@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 
 constexpr uint64_t kMaxSourceBytes = 16 * kMiB;
 constexpr int kMaxSourceFiles = 1024;
-constexpr size_t kMaxAnswers = 65536;
+constexpr size_t kMaxIncludes = 65536;
 
 absl::StatusOr<v1::Api> ApiOf(const KernelOptions& options) {
   if (options.api != v1::API_UNSPECIFIED) return options.api;
@@ -39,9 +39,9 @@ absl::StatusOr<Sources> Sources::Read(const KernelOptions& options,
     ENCKE_ASSIGN(BinaryFile file,
                  BinaryFile::Read(is_binary ? options.path : options.binary, options.board));
     source.set_api(file.api());
-    v1::Array& content = *file.described.mutable_content();
+    v1::Array& content = *file.message.mutable_content();
     if (content.has_buffer()) content.mutable_buffer()->insert(0, buffer_prefix);
-    *source.mutable_binary() = std::move(file.described);
+    *source.mutable_binary() = std::move(file.message);
     sources.binary_bytes_ = std::move(file.bytes);
     if (is_binary || (options.path.empty() && !options.text)) return sources;
   } else if (!options.board.empty()) {
@@ -77,8 +77,8 @@ absl::Status Sources::Answer(const v1::WantedInclude& wanted) {
   if (wanted.file() >= folders_.size()) {
     return absl::InternalError("the broker asked for a header of a file that it was not sent");
   }
-  if (++answers_ > kMaxAnswers) {
-    return Invalid("the kernel has more than ", kMaxAnswers, " #include directives");
+  if (++include_count_ > kMaxIncludes) {
+    return Invalid("the kernel has more than ", kMaxIncludes, " #include directives");
   }
   for (const v1::Include& given : source_.files(wanted.file()).includes()) {
     if (given.spelling() == wanted.spelling()) return absl::OkStatus();

@@ -38,7 +38,7 @@ class Sources {
   std::vector<std::filesystem::path> folders_;
   std::map<std::filesystem::path, uint32_t> index_by_real_path_;
   uint64_t text_bytes_ = 0;
-  size_t answers_ = 0;
+  size_t include_count_ = 0;
 };
 
 }  // namespace encke::client

@@ -12,7 +12,7 @@
 namespace encke::client {
 namespace {
 
-constexpr absl::Duration kGreetingTimeout = absl::Seconds(5);
+constexpr absl::Duration kHandshakeTimeout = absl::Seconds(5);
 // Longer than a change of leader takes.
 constexpr absl::Duration kLeaderTimeout = absl::Seconds(8);
 constexpr absl::Duration kShortestPause = absl::Milliseconds(20);
@@ -29,7 +29,7 @@ BrokerConnection::BrokerConnection(rpc::BrokerList brokers, absl::Duration recon
                                    Observer observer)
     : reconnect_timeout_(reconnect_timeout),
       observer_(std::move(observer)),
-      reconnector_(loop_, std::move(brokers), std::bind_front(&BrokerConnection::Greet, this)),
+      reconnector_(loop_, std::move(brokers), std::bind_front(&BrokerConnection::Handshake, this)),
       thread_(StartThreadWithoutSignals([this] { loop_.Run(); })) {}
 
 BrokerConnection::~BrokerConnection() {
@@ -38,14 +38,14 @@ BrokerConnection::~BrokerConnection() {
 }
 
 absl::Status BrokerConnection::Connect() {
-  std::future<absl::Status> outcome = first_outcome_.emplace().get_future();
-  loop_.Post([this] { Seek(absl::ZeroDuration()); });
+  std::future<absl::Status> outcome = first_connect_.emplace().get_future();
+  loop_.Post([this] { StartConnecting(absl::ZeroDuration()); });
   return outcome.get();
 }
 
-void BrokerConnection::Wake() {
+void BrokerConnection::ReconnectIfIdle() {
   loop_.Post([this] {
-    if (state_ == State::kIdle) Seek(reconnect_timeout_);
+    if (state_ == State::kIdle) StartConnecting(reconnect_timeout_);
   });
 }
 
@@ -53,7 +53,7 @@ uint64_t BrokerConnection::Start(Call call) {
   const uint64_t number = ++calls_started_;
   loop_.Post([this, number, call = std::move(call)] {
     calls_.emplace(number, OpenCall{call});
-    if (state_ == State::kIdle) Seek(reconnect_timeout_);
+    if (state_ == State::kIdle) StartConnecting(reconnect_timeout_);
     Open(number);
   });
   return number;
@@ -77,31 +77,31 @@ absl::Status BrokerConnection::Ask(Call call, google::protobuf::Message& reply) 
   return understood ? absl::OkStatus() : absl::InternalError("cannot read the broker's reply");
 }
 
-void BrokerConnection::Later(absl::Duration delay, std::function<void()> task) {
+void BrokerConnection::RunAfter(absl::Duration delay, std::function<void()> task) {
   loop_.Post([this, when = After(delay), task = std::move(task)] {
-    later_.emplace(when, task);
-    timer_.Set(later_.begin()->first);
+    scheduled_.emplace(when, task);
+    timer_.Set(scheduled_.begin()->first);
   });
 }
 
 void BrokerConnection::RunDueTasks() {
-  while (!later_.empty() && later_.begin()->first <= Now()) {
-    later_.extract(later_.begin()).mapped()();
+  while (!scheduled_.empty() && scheduled_.begin()->first <= Now()) {
+    scheduled_.extract(scheduled_.begin()).mapped()();
   }
-  if (!later_.empty()) timer_.Set(later_.begin()->first);
+  if (!scheduled_.empty()) timer_.Set(scheduled_.begin()->first);
 }
 
-void BrokerConnection::Seek(absl::Duration timeout) {
-  state_ = State::kSeeking;
-  seek_began_ = Now();
-  seek_until_ = seek_began_ + timeout;
+void BrokerConnection::StartConnecting(absl::Duration timeout) {
+  state_ = State::kConnecting;
+  connecting_since_ = Now();
+  give_up_at_ = connecting_since_ + timeout;
   no_leader_ = absl::OkStatus();
   reconnector_.ResetBackoff();
   failures_.clear();
   reconnector_.Connect();
 }
 
-void BrokerConnection::Greet(rpc::Connection& connection) {
+void BrokerConnection::Handshake(rpc::Connection& connection) {
   const auto reply = std::make_shared<std::string>();
   const auto on_close = [this, reply](const absl::Status& status) {
     v1::BrokerDescription description;
@@ -112,7 +112,7 @@ void BrokerConnection::Greet(rpc::Connection& connection) {
   const auto stream = connection.Open(
       BrokerMethod("Describe"),
       {.on_message = [reply](const std::string& bytes) { *reply = bytes; }, .on_close = on_close},
-      After(kGreetingTimeout));
+      After(kHandshakeTimeout));
   stream->Send(v1::DescribeRequest());
   stream->Finish(absl::OkStatus());
 }
@@ -125,23 +125,23 @@ void BrokerConnection::OnAddressFailed(const absl::Status& status) {
       absl::StrCat(brokers.current().ToString(), " (", brokers.Explain(status), ")");
   if (rpc::MeansNoLeader(status)) {
     no_leader_ = status;
-    seek_until_ = std::max(seek_until_, seek_began_ + kLeaderTimeout);
+    give_up_at_ = std::max(give_up_at_, connecting_since_ + kLeaderTimeout);
   }
   if (!brokers.NoteFailure(status)) return reconnector_.ConnectLater(kLongestPause);
   failures_.push_back(failure);
   if (failures_.size() < brokers.size()) return reconnector_.Connect();
-  if (Now() < seek_until_) {
+  if (Now() < give_up_at_) {
     failures_.clear();
     no_leader_ = absl::OkStatus();
     return reconnector_.ConnectLater(kLongestPause);
   }
   if (!no_leader_.ok()) return GiveUp(no_leader_);
-  if (first_outcome_ && rpc::MeansOtherPool(status)) {
+  if (first_connect_ && rpc::MeansOtherPool(status)) {
     return GiveUp(absl::UnauthenticatedError("cannot use the broker at " + failure));
   }
   const std::string tried = absl::StrJoin(failures_, " or ");
   GiveUp(absl::UnavailableError(
-      first_outcome_
+      first_connect_
           ? absl::StrCat("no broker answered at ", tried, "; start one with `encke up`, or name ",
                          "one with --broker or ENCKE_BROKER")
           : absl::StrCat("lost the broker, and for ",
@@ -157,7 +157,7 @@ void BrokerConnection::OnDescribed(const v1::BrokerDescription& description) {
                             .on_close = [this](const absl::Status& end) { OnRunClosed(end); }});
   observer_.on_connected(std::move(run), description, reconnector_.host());
   for (const auto& entry : calls_) Open(entry.first);
-  if (first_outcome_) std::exchange(first_outcome_, std::nullopt)->set_value(absl::OkStatus());
+  if (first_connect_) std::exchange(first_connect_, std::nullopt)->set_value(absl::OkStatus());
 }
 
 void BrokerConnection::OnRunClosed(const absl::Status& status) {
@@ -166,7 +166,7 @@ void BrokerConnection::OnRunClosed(const absl::Status& status) {
   if (!status.ok() && !MeansBrokerLost(status)) {
     return GiveUp(Annotate(status, "the broker ended the stream of jobs"));
   }
-  state_ = State::kSeeking;
+  state_ = State::kConnecting;
   reconnector_.brokers().NoteFailure(status);
   std::vector<uint64_t> interrupted;
   for (const auto& [number, open] : calls_) {
@@ -177,14 +177,14 @@ void BrokerConnection::OnRunClosed(const absl::Status& status) {
                              ? status
                              : absl::UnavailableError("the connection ended"));
   }
-  Later(kShortestPause, [this] { Seek(reconnect_timeout_); });
+  RunAfter(kShortestPause, [this] { StartConnecting(reconnect_timeout_); });
 }
 
 void BrokerConnection::GiveUp(const absl::Status& status) {
   state_ = State::kIdle;
-  observer_.on_given_up(status);
+  observer_.on_give_up(status);
   for (const auto& entry : std::exchange(calls_, {})) entry.second.call.on_close(status);
-  if (first_outcome_) std::exchange(first_outcome_, std::nullopt)->set_value(status);
+  if (first_connect_) std::exchange(first_connect_, std::nullopt)->set_value(status);
 }
 
 void BrokerConnection::Open(uint64_t number) {
@@ -207,9 +207,9 @@ void BrokerConnection::OnCallClosed(uint64_t number, const absl::Status& status)
   absl::Status outcome = status;
   if (MeansBrokerLost(status)) {
     if (!open.first_lost) open.first_lost = Now();
-    if (open.call.repeatable && Now() < *open.first_lost + reconnect_timeout_) {
+    if (open.call.idempotent && Now() < *open.first_lost + reconnect_timeout_) {
       open.stream.reset();
-      return Later(kLongestPause, [this, number] { Open(number); });
+      return RunAfter(kLongestPause, [this, number] { Open(number); });
     }
     outcome = absl::UnavailableError(absl::StrCat(
         "lost the broker: ", rpc::MeansNoLeader(status) ? status.message() : rpc::CauseOf(status)));

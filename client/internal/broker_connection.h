@@ -28,8 +28,8 @@ class BrokerConnection {
                        const std::string& host)>
         on_connected;
     std::function<void(const std::string& events)> on_events;
-    // No broker is sought again until the next Call or Wake.
-    std::function<void(const absl::Status&)> on_given_up;
+    // No broker is sought again until the next Call or ReconnectIfIdle.
+    std::function<void(const absl::Status&)> on_give_up;
   };
 
   struct Call {
@@ -37,7 +37,7 @@ class BrokerConnection {
     std::shared_ptr<const google::protobuf::Message> request;
     absl::Duration timeout = absl::Minutes(2);
     // It is harmless to make it again after losing the broker.
-    bool repeatable = true;
+    bool idempotent = true;
     std::function<void(const std::string&)> on_message;
     std::function<void(const absl::Status&)> on_close;
   };
@@ -49,7 +49,7 @@ class BrokerConnection {
   // Tries each address once, or for a few seconds while a cluster has no leader.
   absl::Status Connect();
   // Seeks a broker again, if it had given up.
-  void Wake();
+  void ReconnectIfIdle();
 
   // Makes the call as soon as there is a broker. The result is for Forget.
   uint64_t Start(Call call);
@@ -57,7 +57,7 @@ class BrokerConnection {
   // Makes the call and waits for its one reply.
   absl::Status Ask(Call call, google::protobuf::Message& reply);
 
-  void Later(absl::Duration delay, std::function<void()> task);
+  void RunAfter(absl::Duration delay, std::function<void()> task);
 
  private:
   struct OpenCall {
@@ -66,10 +66,10 @@ class BrokerConnection {
     std::shared_ptr<rpc::Stream> stream;
     std::optional<absl::Time> first_lost;
   };
-  enum class State { kIdle, kSeeking, kConnected };
+  enum class State { kIdle, kConnecting, kConnected };
 
-  void Seek(absl::Duration timeout);
-  void Greet(rpc::Connection& connection);
+  void StartConnecting(absl::Duration timeout);
+  void Handshake(rpc::Connection& connection);
   void OnAddressFailed(const absl::Status& status);
   void OnDescribed(const v1::BrokerDescription& description);
   void OnRunClosed(const absl::Status& status);
@@ -86,15 +86,15 @@ class BrokerConnection {
   // These belong to the loop's thread.
   State state_ = State::kIdle;
   rpc::Reconnector reconnector_;
-  absl::Time seek_began_;
-  absl::Time seek_until_;
+  absl::Time connecting_since_;
+  absl::Time give_up_at_;
   // Why each address failed, in this round.
   std::vector<std::string> failures_;
   // What a broker said in this round, if one answered.
   absl::Status no_leader_;
-  std::optional<std::promise<absl::Status>> first_outcome_;
+  std::optional<std::promise<absl::Status>> first_connect_;
   std::map<uint64_t, OpenCall> calls_;
-  std::multimap<absl::Time, std::function<void()>> later_;
+  std::multimap<absl::Time, std::function<void()>> scheduled_;
   rpc::Timer timer_{loop_, [this] { RunDueTasks(); }};
 
   std::jthread thread_;

@@ -42,9 +42,9 @@ class BufferOperation {
   }
 
   absl::StatusOr<v1::Move> MoveOf(v1::Move::Kind kind, const Buffer& buffer) {
-    std::optional<absl::Status> fate;
-    while (!(fate = buffer.hold().AwaitFate(After(kProgressEvery)))) ENCKE_TRY(Progress());
-    ENCKE_TRY(*fate);
+    std::optional<absl::Status> outcome;
+    while (!(outcome = buffer.state().AwaitOutcome(After(kProgressEvery)))) ENCKE_TRY(Progress());
+    ENCKE_TRY(*outcome);
     v1::Move move;
     move.set_kind(kind);
     move.set_buffer(buffer.id());
@@ -54,10 +54,10 @@ class BufferOperation {
   // `supply` answers a worker's request for the bytes of a PUT.
   absl::StatusOr<Outcome> Make(
       const v1::Move& move, const std::function<absl::Status(const v1::Endpoint&)>& supply = {}) {
-    Inbox inbox(engine_.link(), {.method = BrokerMethod("MoveBuffer"),
-                                 .request = std::make_shared<v1::Move>(move)});
+    ReplyStream replies(engine_.link(), {.method = BrokerMethod("MoveBuffer"),
+                                         .request = std::make_shared<v1::Move>(move)});
     while (true) {
-      const absl::StatusOr<std::string> message = inbox.Take(After(kProgressEvery));
+      const absl::StatusOr<std::string> message = replies.Take(After(kProgressEvery));
       v1::MoveEvent event;
       if (!absl::IsDeadlineExceeded(message.status())) {
         ENCKE_TRY(message.status());
@@ -134,7 +134,7 @@ absl::StatusOr<v1::Array> PartOf(const v1::Buffer& buffer, const std::optional<B
 }
 
 // Fills the sink from a worker that has the buffer, or else through the broker.
-absl::Status FetchInto(BufferOperation& voyage, v1::Move move, Outcome found,
+absl::Status FetchInto(BufferOperation& operation, v1::Move move, Outcome found,
                        const std::optional<ByteRange>& range, const transport::Sink& sink) {
   const auto get = [&](transport::Peer& peer) {
     const v1::Array& array = found.whereabouts().array();
@@ -143,16 +143,16 @@ absl::Status FetchInto(BufferOperation& voyage, v1::Move move, Outcome found,
   };
   for (int tries = 1;; ++tries) {
     for (const v1::BufferLocations::Source& source : found.whereabouts().sources()) {
-      const absl::Status status = voyage.Visit(source.endpoint(), get);
-      if (!voyage.CanRelay(status)) return Annotate(status, "from ", source.worker());
+      const absl::Status status = operation.Visit(source.endpoint(), get);
+      if (!operation.CanRelay(status)) return Annotate(status, "from ", source.worker());
     }
     move.set_kind(v1::Move::EXPORT);
-    absl::StatusOr<Outcome> exported = voyage.Make(move);
+    absl::StatusOr<Outcome> exported = operation.Make(move);
     if (exported.ok()) found = *exported;
-    absl::Status status = exported.ok() ? voyage.VisitStore(get) : exported.status();
+    absl::Status status = exported.ok() ? operation.VisitStore(get) : exported.status();
     if (!absl::IsAborted(status) || tries == kMaxTries) return status;
     move.set_kind(v1::Move::LOCATE);
-    ENCKE_ASSIGN(found, voyage.Make(move));
+    ENCKE_ASSIGN(found, operation.Make(move));
   }
 }
 
@@ -160,25 +160,25 @@ absl::Status FetchInto(BufferOperation& voyage, v1::Move move, Outcome found,
 absl::StatusOr<Result> Fetch(Engine& engine, const Buffer& buffer, const Output& output,
                              const std::optional<ByteRange>& range, const MoveOptions& options) {
   ENCKE_TRY(CheckDestinations({output}));
-  BufferOperation voyage(engine, options);
-  ENCKE_ASSIGN(const v1::Move move, voyage.MoveOf(v1::Move::LOCATE, buffer));
-  ENCKE_ASSIGN(const Outcome found, voyage.Make(move));
+  BufferOperation operation(engine, options);
+  ENCKE_ASSIGN(const v1::Move move, operation.MoveOf(v1::Move::LOCATE, buffer));
+  ENCKE_ASSIGN(const Outcome found, operation.Make(move));
   v1::Job job;
   job.set_state(v1::Job::SUCCEEDED);
   job.add_outputs()->set_name(output.name);
   ENCKE_ASSIGN(*job.mutable_outputs(0)->mutable_array(), PartOf(found.buffer(), range));
-  voyage.SetTotal(job.outputs(0).array().size_bytes());
-  return Deliver(std::move(job), {.outputs = {output},
-                                  .fetch =
-                                      [&](const v1::Array&, const transport::Sink& sink) {
-                                        return FetchInto(voyage, move, found, range, sink);
-                                      },
-                                  .interrupted = [&] { return !voyage.Progress().ok(); }});
+  operation.SetTotal(job.outputs(0).array().size_bytes());
+  return WriteOutputs(std::move(job), {.outputs = {output},
+                                       .fetch =
+                                           [&](const v1::Array&, const transport::Sink& sink) {
+                                             return FetchInto(operation, move, found, range, sink);
+                                           },
+                                       .interrupted = [&] { return !operation.Progress().ok(); }});
 }
 
 absl::StatusOr<Buffer> PutOnce(Engine& engine, const Array& array, const PutOptions& options) {
-  BufferOperation voyage(engine, options.move);
-  voyage.SetTotal(array.size_bytes());
+  BufferOperation operation(engine, options.move);
+  operation.SetTotal(array.size_bytes());
   v1::Move move;
   move.set_kind(v1::Move::PUT);
   move.set_worker(ValidUtf8(options.worker));
@@ -194,25 +194,25 @@ absl::StatusOr<Buffer> PutOnce(Engine& engine, const Array& array, const PutOpti
   };
   bool relay = false;
   name_afresh();
-  absl::StatusOr<Outcome> outcome = voyage.Make(move, [&](const v1::Endpoint& worker) {
-    absl::Status status = voyage.Visit(worker, put);
+  absl::StatusOr<Outcome> outcome = operation.Make(move, [&](const v1::Endpoint& worker) {
+    absl::Status status = operation.Visit(worker, put);
     // It has them already, or has ended the move and tells the broker why.
     if (absl::IsAlreadyExists(status) || absl::IsNotFound(status)) return absl::OkStatus();
-    relay = voyage.CanRelay(status);
+    relay = operation.CanRelay(status);
     return status;
   });
   if (relay) {
-    ENCKE_TRY(voyage.VisitStore([&](transport::Peer& store) {
+    ENCKE_TRY(operation.VisitStore([&](transport::Peer& store) {
       // An earlier try may have arrived, and its answer with the checksum been lost.
       name_afresh();
       return put(store);
     }));
     described.set_checksum(*checksum);
-    outcome = voyage.Make(move);
+    outcome = operation.Make(move);
   }
   ENCKE_TRY(outcome.status());
-  Buffer buffer(std::make_shared<Hold>(move.buffer(), std::nullopt));
-  buffer.hold().Own(options.lasting ? nullptr : engine.dropper());
+  Buffer buffer(std::make_shared<BufferState>(move.buffer(), std::nullopt));
+  buffer.state().MarkCreated(options.lasting ? nullptr : engine.dropper());
   return buffer;
 }
 
@@ -228,14 +228,14 @@ absl::StatusOr<Buffer> Client::Put(const Array& array, const PutOptions& options
 
 absl::StatusOr<v1::Traffic> Client::Copy(const Buffer& buffer, const std::string& worker,
                                          const MoveOptions& options) {
-  BufferOperation voyage(*engine_, options);
-  ENCKE_ASSIGN(v1::Move move, voyage.MoveOf(v1::Move::LOCATE, buffer));
-  ENCKE_ASSIGN(const Outcome found, voyage.Make(move));
-  voyage.SetTotal(found.buffer().array().size_bytes());
+  BufferOperation operation(*engine_, options);
+  ENCKE_ASSIGN(v1::Move move, operation.MoveOf(v1::Move::LOCATE, buffer));
+  ENCKE_ASSIGN(const Outcome found, operation.Make(move));
+  operation.SetTotal(found.buffer().array().size_bytes());
   move.set_kind(v1::Move::COPY);
   move.set_worker(ValidUtf8(worker));
   move.set_rdma_only(options.rdma_only);
-  ENCKE_ASSIGN(const Outcome copied, voyage.Make(move));
+  ENCKE_ASSIGN(const Outcome copied, operation.Make(move));
   return copied.traffic();
 }
 

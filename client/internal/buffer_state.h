@@ -18,9 +18,9 @@ namespace encke::client {
 class BrokerConnection;
 
 // Thread-safe, and may outlive its link.
-class Dropper : public std::enable_shared_from_this<Dropper> {
+class DropBatcher : public std::enable_shared_from_this<DropBatcher> {
  public:
-  void SetLink(BrokerConnection* link);
+  void SetConnection(BrokerConnection* link);
   // Soon, together with others.
   void Drop(std::string id);
 
@@ -28,43 +28,43 @@ class Dropper : public std::enable_shared_from_this<Dropper> {
   void Flush();
 
   std::mutex mutex_;
-  BrokerConnection* link_ = nullptr;
+  BrokerConnection* connection_ = nullptr;
   std::vector<std::string> ids_;
 };
 
 // Thread-safe.
-class Hold {
+class BufferState {
  public:
   // Without a fate, a job of this client's has yet to tell what becomes of the buffer.
-  Hold(std::string id, std::optional<absl::Status> fate)
-      : id_(std::move(id)), fate_(std::move(fate)) {}
-  ~Hold();
+  BufferState(std::string id, std::optional<absl::Status> outcome)
+      : id_(std::move(id)), outcome_(std::move(outcome)) {}
+  ~BufferState();
 
   std::string id() const;
   // Not OK if the broker never took its job.
-  std::optional<absl::Status> fate() const;
-  std::optional<absl::Status> AwaitFate(absl::Time deadline) const;
+  std::optional<absl::Status> outcome() const;
+  std::optional<absl::Status> AwaitOutcome(absl::Time deadline) const;
 
   // Only the first of these counts. The pool knows the buffer, which is dropped with this hold if
   // there is a dropper.
-  void Own(std::shared_ptr<Dropper> dropper);
+  void MarkCreated(std::shared_ptr<DropBatcher> dropper);
   // It is another buffer by another name.
-  void Alias(const std::string& id, std::optional<Buffer> other);
+  void MarkAlias(const std::string& id, std::optional<Buffer> other);
   void Fail(const absl::Status& cause);
 
   // Its job is being held back from the broker, so jobs that take it must be too.
-  std::atomic<bool> withheld = false;
+  std::atomic<bool> producer_unsent = false;
 
  private:
   template <typename Change>
-  void Settle(const absl::Status& fate, Change change);
+  void Settle(const absl::Status& outcome, Change change);
 
   mutable std::mutex mutex_;
-  mutable std::condition_variable settled_;
+  mutable std::condition_variable changed_;
   std::string id_;
-  std::optional<absl::Status> fate_;
-  std::shared_ptr<Dropper> dropper_;
-  std::optional<Buffer> other_;
+  std::optional<absl::Status> outcome_;
+  std::shared_ptr<DropBatcher> dropper_;
+  std::optional<Buffer> owner_;
 };
 
 }  // namespace encke::client

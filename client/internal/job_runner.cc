@@ -36,7 +36,8 @@ bool IsLarge(const v1::Output& output) { return output.array().has_buffer(); }
 
 void SetPhase(PendingJob& task, Phase phase) {
   task.phase = phase;
-  for (const auto& [name, buffer] : task.plan.kept) buffer.hold().withheld = phase != Phase::kSent;
+  for (const auto& [name, buffer] : task.plan.kept)
+    buffer.state().producer_unsent = phase != Phase::kSent;
 }
 
 void RepeatAtStore(const Engine::PendingJobPtr& task) {
@@ -44,9 +45,9 @@ void RepeatAtStore(const Engine::PendingJobPtr& task) {
 }
 
 bool TakesUnsettledBuffer(const PreparedRequest& plan) {
-  return std::ranges::any_of(plan.taken, [](const Buffer& input) {
-    const std::optional<absl::Status> fate = input.hold().fate();
-    return !fate || !fate->ok();
+  return std::ranges::any_of(plan.pooled_inputs, [](const Buffer& input) {
+    const std::optional<absl::Status> outcome = input.state().outcome();
+    return !outcome || !outcome->ok();
   });
 }
 
@@ -71,17 +72,17 @@ Result CancelledResult(const std::string& id) {
 Engine::Engine(const Options& options, rpc::BrokerList brokers)
     : options_(options),
       movers_(std::in_place, kMaxMovers),
-      link_(std::move(brokers), options.reconnect_timeout,
-            {.on_connected = std::bind_front(&Engine::OnConnected, this),
-             .on_events = std::bind_front(&Engine::OnEvents, this),
-             .on_given_up = std::bind_front(&Engine::OnGivenUp, this)}) {
-  dropper_->SetLink(&link_);
+      connection_(std::move(brokers), options.reconnect_timeout,
+                  {.on_connected = std::bind_front(&Engine::OnConnected, this),
+                   .on_events = std::bind_front(&Engine::OnEvents, this),
+                   .on_give_up = std::bind_front(&Engine::OnGivenUp, this)}) {
+  dropper_->SetConnection(&connection_);
 }
 
 Engine::~Engine() {
-  dropper_->SetLink(nullptr);
+  dropper_->SetConnection(nullptr);
   std::unique_lock lock(*mutex_);
-  AwaitUntil(settled_, lock, After(kCancelTimeout), [this] {
+  AwaitUntil(changed_, lock, After(kCancelTimeout), [this] {
     return open_cancels_ == 0 && std::ranges::none_of(tasks_, [](const auto& entry) {
              return entry.second->cancelling && !entry.second->ending;
            });
@@ -109,8 +110,8 @@ absl::StatusOr<Engine::PendingJobPtr> Engine::Admit(PreparedRequest plan, absl::
   task->tag = ++last_tag_;
   tasks_.emplace_hint(tasks_.end(), task->tag, task);
   submitted_bytes_ += task->message_bytes;
-  if (run_ == nullptr) link_.Wake();
-  if (task->plan.submission().staged() && !task->plan.inputs.empty()) {
+  if (run_ == nullptr) connection_.ReconnectIfIdle();
+  if (task->plan.submission().staged() && !task->plan.large_inputs.empty()) {
     Stage(task);
   } else {
     Send(task);
@@ -135,7 +136,7 @@ const std::string& Engine::BecomeHolder() {
 
 void Engine::KeepHolding() {
   SendHolder();
-  link_.Later(kHeartbeatEvery, [this] {
+  connection_.RunAfter(kHeartbeatEvery, [this] {
     const std::lock_guard lock(*mutex_);
     KeepHolding();
   });
@@ -153,8 +154,9 @@ absl::Status Engine::CheckReaches(const v1::Endpoint& store) const {
 }
 
 absl::StatusOr<v1::Endpoint> Engine::FindStore() {
-  ENCKE_ASSIGN(const auto broker, Ask<v1::BrokerDescription>(link_, {BrokerMethod("Describe")},
-                                                             v1::DescribeRequest()));
+  ENCKE_ASSIGN(
+      const auto broker,
+      Ask<v1::BrokerDescription>(connection_, {BrokerMethod("Describe")}, v1::DescribeRequest()));
   ENCKE_TRY(CheckReaches(broker.store()));
   return broker.store();
 }
@@ -207,11 +209,11 @@ void Engine::Abandon(const PendingJobPtr& task) {
   if (task->ending) return;
   task->abandoned = true;
   task->at_store = nullptr;
-  task->plan.inputs.clear();
+  task->plan.large_inputs.clear();
   task->plan.outputs.clear();
   task->plan.on_blocked = nullptr;
   SetStep(task, nullptr);
-  if (task->feeds_others && task->phase != Phase::kFetching) return;
+  if (task->has_dependents && task->phase != Phase::kFetching) return;
   const bool follows = task->plan.follows();
   if (!follows && !task->plan.submission().detached()) Cancel(task);
   if (follows || task->phase != Phase::kSent) End(task, CancelledResult(task->id));
@@ -276,12 +278,13 @@ void Engine::OnGivenUp(const absl::Status& status) {
 }
 
 void Engine::Send(const PendingJobPtr& task) {
-  for (const Buffer& input : task->plan.taken) {
-    if (input.hold().withheld) return Defer(task);
-    if (const auto fate = input.hold().fate(); fate && !fate->ok()) {
+  for (const Buffer& input : task->plan.pooled_inputs) {
+    if (input.state().producer_unsent) return Defer(task);
+    if (const auto outcome = input.state().outcome(); outcome && !outcome->ok()) {
       // Not at once, since the caller may be going through the tasks.
       task->phase = Phase::kDeferred;
-      return link_.Later({}, IfUnchanged(task, [this, task, cause = *fate] { End(task, cause); }));
+      return connection_.RunAfter(
+          {}, IfUnchanged(task, [this, task, cause = *outcome] { End(task, cause); }));
     }
   }
   SetPhase(*task, Phase::kSent);
@@ -296,9 +299,9 @@ void Engine::Send(const PendingJobPtr& task) {
     run_->SendBatched(message);
   } else {
     // A new stream carries the task anyway.
-    return link_.Later(kRetryPause, IfUnchanged(task, [this, task, run = run_] {
-                         if (run == run_) Send(task);
-                       }));
+    return connection_.RunAfter(kRetryPause, IfUnchanged(task, [this, task, run = run_] {
+                                  if (run == run_) Send(task);
+                                }));
   }
   if (task->cancelling) SendCancel(task);
 }
@@ -307,7 +310,7 @@ void Engine::Send(const PendingJobPtr& task) {
 void Engine::Defer(const PendingJobPtr& task) {
   SetPhase(*task, Phase::kDeferred);
   if (std::exchange(resend_due_, true)) return;
-  link_.Later(kRetryPause, [this] {
+  connection_.RunAfter(kRetryPause, [this] {
     const std::lock_guard lock(*mutex_);
     resend_due_ = false;
     for (const auto& [tag, deferred] : tasks_) {
@@ -323,13 +326,13 @@ void Engine::SendCancel(const PendingJobPtr& task) {
   // task has its answer.
   const auto on_close = [this, again = IfUnchanged(task, [this, task] { SendCancel(task); })](
                             const absl::Status& status) {
-    if (status.ok() || absl::IsNotFound(status)) link_.Later(kRetryPause, again);
+    if (status.ok() || absl::IsNotFound(status)) connection_.RunAfter(kRetryPause, again);
     const std::lock_guard lock(*mutex_);
     --open_cancels_;
-    settled_.notify_all();
+    changed_.notify_all();
   };
   ++open_cancels_;
-  link_.Start({.method = BrokerMethod("Cancel"), .request = name, .on_close = on_close});
+  connection_.Start({.method = BrokerMethod("Cancel"), .request = name, .on_close = on_close});
 }
 
 void Engine::OnRefusal(const PendingJobPtr& task, const absl::Status& refusal) {
@@ -338,7 +341,7 @@ void Engine::OnRefusal(const PendingJobPtr& task, const absl::Status& refusal) {
     task->with_source = true;
     if (task->phase == Phase::kSent) Send(task);
   } else if (absl::IsDataLoss(refusal) && task->plan.submission().staged() &&
-             !task->plan.inputs.empty() && ++task->store_retries <= kMaxStoreRetries) {
+             !task->plan.large_inputs.empty() && ++task->store_retries <= kMaxStoreRetries) {
     Stage(task);
   } else if (absl::IsFailedPrecondition(refusal) && TakesUnsettledBuffer(task->plan)) {
     // The job that makes it may have been refused too, for want of its source.
@@ -351,7 +354,7 @@ void Engine::OnRefusal(const PendingJobPtr& task, const absl::Status& refusal) {
 }
 
 void Engine::OnJob(const PendingJobPtr& task, v1::Job job) {
-  task->plan.SettleKept(job, dropper_);
+  task->plan.ResolveKeptBuffers(job, dropper_);
   if (task->plan.submission().detached()) {
     job.clear_outputs();
     // The job goes on after its task, and an earlier cancellation may have overtaken it.
@@ -359,15 +362,15 @@ void Engine::OnJob(const PendingJobPtr& task, v1::Job job) {
   }
   task->phase = Phase::kFetching;
   // A running step may still be reading memory that an output goes to.
-  if (task->transfers != nullptr || DeliveryBlocks(job, task->plan.outputs)) {
+  if (task->transfers != nullptr || WritingOutputsBlocks(job, task->plan.outputs)) {
     return Fetch(task, std::make_shared<const v1::Job>(std::move(job)));
   }
-  EndDelivered(task, Deliver(std::move(job), {.outputs = task->plan.outputs}));
+  EndDelivered(task, WriteOutputs(std::move(job), {.outputs = task->plan.outputs}));
 }
 
 void Engine::Supply(const PendingJobPtr& task, const v1::Endpoint& worker) {
-  if (task->plan.submission().staged() || task->plan.inputs.empty()) return;
-  Step step = [this, task, worker, inputs = task->plan.inputs](TransferClient& transfers) {
+  if (task->plan.submission().staged() || task->plan.large_inputs.empty()) return;
+  Step step = [this, task, worker, inputs = task->plan.large_inputs](TransferClient& transfers) {
     const absl::Status status = transfers.WithPeer(
         worker, [&](transport::Peer& peer) { return PutToWorker(peer, inputs); });
     return [this, task, status] {
@@ -395,7 +398,7 @@ void Engine::Relay(const PendingJobPtr& task, const absl::Status& cause) {
   tasks_.erase(task->tag);
   task->tag = ++last_tag_;
   tasks_.emplace(task->tag, task);
-  if (task->plan.inputs.empty()) return Send(task);
+  if (task->plan.large_inputs.empty()) return Send(task);
   Stage(task);
 }
 
@@ -403,12 +406,12 @@ void Engine::Stage(const PendingJobPtr& task) {
   SetPhase(*task, Phase::kStaging);
   task->at_store = std::bind_front(&Engine::Stage, this);
   SetStep(task, [this, task, store = store_,
-                 inputs = task->plan.inputs](TransferClient& transfers) mutable {
+                 inputs = task->plan.large_inputs](TransferClient& transfers) mutable {
     const absl::Status status = Annotate(
         transfers.WithPeer(store, [&](transport::Peer& to) { return PutToStore(to, inputs); }),
         "cannot send to the broker's store");
     return [this, task, status, inputs] {
-      task->plan.inputs = inputs;
+      task->plan.large_inputs = inputs;
       if (!status.ok()) return RetryAtStore(task, status);
       task->at_store = nullptr;
       for (const LargeInput& input : inputs) {
@@ -425,7 +428,8 @@ void Engine::Stage(const PendingJobPtr& task) {
 void Engine::Fetch(const PendingJobPtr& task, const std::shared_ptr<const v1::Job>& job) {
   const PreparedRequest& plan = task->plan;
   const bool direct = !plan.follows() && !plan.submission().staged();
-  Delivery delivery{.outputs = plan.outputs, .everything = !plan.follows() && !task->abandoned};
+  OutputOptions delivery{.outputs = plan.outputs,
+                         .all_outputs = !plan.follows() && !task->abandoned};
   const v1::Endpoint from = job->has_outputs_at() ? job->outputs_at() : store_;
   task->at_store = nullptr;
   if (!job->has_outputs_at() &&
@@ -444,7 +448,7 @@ void Engine::Fetch(const PendingJobPtr& task, const std::shared_ptr<const v1::Jo
       lost = IsUnreachable(status) || absl::IsNotFound(status) || IsPostponed(status);
       return status;
     };
-    absl::StatusOr<Result> result = Deliver(*job, delivery);
+    absl::StatusOr<Result> result = WriteOutputs(*job, delivery);
     if (direct && !lost && job->has_outputs_at()) ReleaseOutputs(transfers, *job);
     return [this, task, job, direct, reached, lost, result = std::move(result)]() mutable {
       if (lost && !job->has_outputs_at()) {
@@ -469,11 +473,11 @@ void Engine::EndDelivered(const PendingJobPtr& task, absl::StatusOr<Result> resu
   // If the broker does not hear of it, the result only stays longer.
   task->delivered = *std::move(result);
   const auto end = IfUnchanged(task, [this, task] { End(task, *task->delivered); });
-  link_.Start({.method = BrokerMethod("MarkFetched"),
-               .request = std::make_shared<v1::Receipts>(*receipts),
-               .timeout = kReceiptTimeout,
-               .repeatable = false,
-               .on_close = [end](const absl::Status&) { end(); }});
+  connection_.Start({.method = BrokerMethod("MarkFetched"),
+                     .request = std::make_shared<v1::Receipts>(*receipts),
+                     .timeout = kReceiptTimeout,
+                     .idempotent = false,
+                     .on_close = [end](const absl::Status&) { end(); }});
 }
 
 // A broker that has started again serves its store at another endpoint.
@@ -491,12 +495,13 @@ void Engine::RetryAtStore(const PendingJobPtr& task, const absl::Status& cause) 
     RepeatAtStore(task);
   });
   const absl::Duration pause = IsPostponed(cause) ? kStorePause : absl::ZeroDuration();
-  link_.Start({
+  connection_.Start({
       .method = BrokerMethod("Describe"),
       .request = std::make_shared<v1::DescribeRequest>(),
       .on_message =
           [description](const std::string& bytes) { description->ParseFromString(bytes); },
-      .on_close = [this, pause, resume](const absl::Status&) { link_.Later(pause, resume); },
+      .on_close = [this, pause,
+                   resume](const absl::Status&) { connection_.RunAfter(pause, resume); },
   });
 }
 
@@ -539,8 +544,8 @@ void Engine::End(const PendingJobPtr& task, absl::StatusOr<Result> outcome) {
   if (task->ending) return;
   if (task->delivered) outcome = *std::exchange(task->delivered, std::nullopt);
   for (const auto& [name, buffer] : task->plan.kept) {
-    buffer.hold().Fail(outcome.ok() ? absl::CancelledError("job " + task->id + " was cancelled")
-                                    : CauseForDependants(task->id, outcome.status()));
+    buffer.state().Fail(outcome.ok() ? absl::CancelledError("job " + task->id + " was cancelled")
+                                     : CauseForDependants(task->id, outcome.status()));
   }
   task->ending = std::move(outcome);
   task->step_ended.notify_all();
@@ -551,7 +556,7 @@ void Engine::End(const PendingJobPtr& task, absl::StatusOr<Result> outcome) {
 void Engine::Fail(const PendingJobPtr& task, const absl::Status& error) {
   // An id that the caller chose may be another job's, and lets the caller submit this one again.
   if (!task->ending && task->ever_sent && task->phase != Phase::kFetching &&
-      !task->plan.follows() && !task->named) {
+      !task->plan.follows() && !task->has_caller_id) {
     SendCancel(task);
   }
   End(task, error);
@@ -571,7 +576,7 @@ void Engine::Publish(PendingJob& task) {
   }
   task.outcome_set.notify_all();
   room_.notify_all();
-  settled_.notify_all();
+  changed_.notify_all();
   // The Job may be kept for long, and needs none of the inputs.
   const PreparedRequest spent = std::move(task.plan);
 }

@@ -27,7 +27,7 @@ class Engine {
   Engine(const Options& options, rpc::BrokerList brokers);
   ~Engine();
 
-  BrokerConnection& link() { return link_; }
+  BrokerConnection& link() { return connection_; }
   // How the names of this user's buffers start. It is set by the first connection, for good.
   const std::string& buffer_prefix() const { return buffer_prefix_; }
 
@@ -38,7 +38,7 @@ class Engine {
 
   // The name under which buffers last as long as this client does.
   const std::string& BecomeHolder();
-  const std::shared_ptr<Dropper>& dropper() const { return dropper_; }
+  const std::shared_ptr<DropBatcher>& dropper() const { return dropper_; }
   // Asks where the broker's store is now. An error if this client's options rule out every way
   // there.
   absl::StatusOr<v1::Endpoint> FindStore();
@@ -107,18 +107,18 @@ class Engine {
   bool resend_due_ = false;
   size_t open_cancels_ = 0;
   // A cancellation has been answered, or a task has ended.
-  std::condition_variable settled_;
+  std::condition_variable changed_;
 
   const std::string holder_ = RandomId();
   bool is_holder_ = false;
-  const std::shared_ptr<Dropper> dropper_ = std::make_shared<Dropper>();
+  const std::shared_ptr<DropBatcher> dropper_ = std::make_shared<DropBatcher>();
 
   transport::PeerCache peers_;
   std::optional<ThreadPool> movers_;
   bool stopping_ = false;
 
   // Last, so that its thread ends first.
-  BrokerConnection link_;
+  BrokerConnection connection_;
 };
 
 }  // namespace encke::client

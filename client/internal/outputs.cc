@@ -95,9 +95,9 @@ absl::Status NoSuchOutput(const v1::Job& job, const std::string& name) {
 }
 
 // Outputs that have arrived, and have not yet reached their files.
-class Arrivals {
+class OutputWriter {
  public:
-  explicit Arrivals(const Delivery& delivery) : delivery_(delivery) {}
+  explicit OutputWriter(const OutputOptions& delivery) : delivery_(delivery) {}
 
   // Takes the array's data.
   absl::StatusOr<Array> InMemory(v1::Array& array) const {
@@ -166,12 +166,12 @@ class Arrivals {
     Array elements;
   };
 
-  const Delivery& delivery_;
+  const OutputOptions& delivery_;
   std::list<PendingFile> files_;
   std::vector<Streamed> streamed_;
 };
 
-absl::Status Receive(v1::Output& output, const Delivery& delivery, Arrivals& arrivals,
+absl::Status Receive(v1::Output& output, const OutputOptions& delivery, OutputWriter& arrivals,
                      Result& result) {
   v1::Array& array = *output.mutable_array();
   if (array.has_data()) array.set_size_bytes(array.data().size());
@@ -185,7 +185,7 @@ absl::Status Receive(v1::Output& output, const Delivery& delivery, Arrivals& arr
       return arrivals.Into(array, *memory);
     }
   }
-  if (!wanted && !array.has_data() && !delivery.everything) return absl::OkStatus();
+  if (!wanted && !array.has_data() && !delivery.all_outputs) return absl::OkStatus();
   ENCKE_ASSIGN(Array elements, arrivals.InMemory(array));
   result.arrays.emplace(output.name(), std::move(elements));
   return absl::OkStatus();
@@ -209,7 +209,7 @@ absl::Status CheckDestinations(const std::vector<Output>& outputs) {
   return absl::OkStatus();
 }
 
-bool DeliveryBlocks(const v1::Job& job, const std::vector<Output>& outputs) {
+bool WritingOutputsBlocks(const v1::Job& job, const std::vector<Output>& outputs) {
   const auto is_large = [](const v1::Output& output) { return !output.array().has_data(); };
   const auto is_file = [](const Output& output) {
     return std::holds_alternative<fs::path>(output.destination);
@@ -219,7 +219,7 @@ bool DeliveryBlocks(const v1::Job& job, const std::vector<Output>& outputs) {
           std::ranges::any_of(outputs, is_file));
 }
 
-absl::StatusOr<Result> Deliver(v1::Job job, const Delivery& delivery) {
+absl::StatusOr<Result> WriteOutputs(v1::Job job, const OutputOptions& delivery) {
   Result result{std::move(job)};
   if (!result.succeeded()) return result;
   auto& returned = *result.job.mutable_outputs();
@@ -229,7 +229,7 @@ absl::StatusOr<Result> Deliver(v1::Job job, const Delivery& delivery) {
       return NoSuchOutput(result.job, wanted.name);
     }
   }
-  Arrivals arrivals(delivery);
+  OutputWriter arrivals(delivery);
   for (v1::Output& output : returned) {
     ENCKE_TRY(Annotate(Receive(output, delivery, arrivals, result), "output ", output.name()));
     if (output.array().has_data()) output.mutable_array()->clear_data();

@@ -14,10 +14,10 @@ namespace encke::client {
 // Finds what would fail only after the job had run: a missing folder, say.
 absl::Status CheckDestinations(const std::vector<Output>& outputs);
 
-struct Delivery {
+struct OutputOptions {
   std::vector<Output> outputs;
   // Large outputs that are not named go into the Result too.
-  bool everything = false;
+  bool all_outputs = false;
   // Fills the sink with a large output.
   std::function<absl::Status(const v1::Array&, const transport::Sink&)> fetch;
   // Ends a wait for a pipe's reader.
@@ -25,9 +25,9 @@ struct Delivery {
 };
 
 // Delivering would wait for a disk or for another node.
-bool DeliveryBlocks(const v1::Job& job, const std::vector<Output>& outputs);
+bool WritingOutputsBlocks(const v1::Job& job, const std::vector<Output>& outputs);
 
 // No file is replaced unless every output has arrived.
-absl::StatusOr<Result> Deliver(v1::Job job, const Delivery& delivery);
+absl::StatusOr<Result> WriteOutputs(v1::Job job, const OutputOptions& delivery);
 
 }  // namespace encke::client

@@ -36,15 +36,15 @@ struct PendingJob {
 
   PendingJob(PreparedRequest planned, std::shared_ptr<std::mutex> mutex, Engine& owner)
       : id(planned.id()),
-        named(planned.named),
+        has_caller_id(planned.has_caller_id),
         engine_mutex(std::move(mutex)),
         engine(&owner),
         plan(std::move(planned)) {}
 
   const std::string id;
-  const bool named;
+  const bool has_caller_id;
   // The caller has asked for one of its buffers, so it goes on without its Job.
-  std::atomic<bool> feeds_others = false;
+  std::atomic<bool> has_dependents = false;
 
   const std::shared_ptr<std::mutex> engine_mutex;
   // The engine's mutex guards these. `engine` is null once there is an outcome.

@@ -20,7 +20,7 @@ int PositionOf(const google::protobuf::RepeatedPtrField<v1::Argument>& arguments
 }
 
 absl::Status PlaceArrays(const std::vector<NamedArray>& arrays, const std::string& buffer_prefix,
-                         PreparedRequest& plan) {
+                         PreparedRequest& prepared) {
   // Smallest first, so that a struct, which must travel inline, always finds room.
   std::vector<const NamedArray*> by_size;
   by_size.reserve(arrays.size());
@@ -29,7 +29,7 @@ absl::Status PlaceArrays(const std::vector<NamedArray>& arrays, const std::strin
     return std::pair<uint64_t, const std::string&>(entry->second.size_bytes(), entry->first);
   });
 
-  auto& arguments = *plan.mutable_submission().mutable_arguments();
+  auto& arguments = *prepared.mutable_submission().mutable_arguments();
   uint64_t total_bytes = 0;
   for (const NamedArray* entry : by_size) {
     const auto& [name, array] = *entry;
@@ -42,7 +42,7 @@ absl::Status PlaceArrays(const std::vector<NamedArray>& arrays, const std::strin
       described.set_data(*std::move(bytes));
     } else {
       described.set_buffer(buffer_prefix + RandomId());
-      plan.inputs.push_back({position, name, described.buffer(), array});
+      prepared.large_inputs.push_back({position, name, described.buffer(), array});
     }
   }
   return absl::OkStatus();
@@ -78,16 +78,16 @@ std::string ParameterName(const v1::Signature& signature, const std::string& nam
 
 }  // namespace
 
-absl::StatusOr<PreparedRequest> PreparedRequest::ToSubmit(const Request& request,
-                                                          const std::string& buffer_prefix) {
-  PreparedRequest plan;
-  plan.outputs = request.outputs_;
-  plan.on_blocked = request.on_blocked_;
-  v1::Submission& submission = *plan.message.add_requests()->mutable_submit();
+absl::StatusOr<PreparedRequest> PreparedRequest::ForSubmit(const Request& request,
+                                                           const std::string& buffer_prefix) {
+  PreparedRequest prepared;
+  prepared.outputs = request.outputs_;
+  prepared.on_blocked = request.on_blocked_;
+  v1::Submission& submission = *prepared.message.add_requests()->mutable_submit();
   submission = request.submission_;
-  plan.named = !submission.id().empty();
-  submission.set_staged(submission.detached() || plan.named);
-  if (!plan.named) submission.set_id(RandomId());
+  prepared.has_caller_id = !submission.id().empty();
+  submission.set_staged(submission.detached() || prepared.has_caller_id);
+  if (!prepared.has_caller_id) submission.set_id(RandomId());
   ENCKE_TRY(CheckName("the job id", submission.id()));
   if (request.rounds_ == 0) return Invalid("a job has at least one round");
   if (request.rounds_ > 1) submission.set_rounds(request.rounds_);
@@ -95,23 +95,23 @@ absl::StatusOr<PreparedRequest> PreparedRequest::ToSubmit(const Request& request
     return Invalid("a job is one kernel, or a Sequence with at least one step");
   }
   if (request.kernel_) {
-    submission.set_kernel_hash(plan.kernels.emplace_back(*request.kernel_).prepared().hash());
+    submission.set_kernel_hash(prepared.kernels.emplace_back(*request.kernel_).prepared().hash());
   }
   const v1::Signature& signature =
       request.kernel_ ? request.kernel_->prepared().signature() : v1::Signature::default_instance();
-  ENCKE_TRY(plan.AddParts(request));
-  plan.AddBuffers(request, signature);
+  ENCKE_TRY(prepared.AddParts(request));
+  prepared.AddBuffers(request, signature);
 
-  for (Output& output : plan.outputs) {
+  for (Output& output : prepared.outputs) {
     output.name = ParameterName(signature, output.name);
     submission.add_outputs(output.name);
   }
-  submission.set_return_written(plan.outputs.empty() && !request.only_named_outputs_);
-  if (submission.detached()) plan.outputs.clear();
-  ENCKE_TRY(CheckDestinations(plan.outputs));
-  ENCKE_TRY(PlaceArrays(request.arrays_, buffer_prefix, plan));
+  submission.set_return_written(prepared.outputs.empty() && !request.only_named_outputs_);
+  if (submission.detached()) prepared.outputs.clear();
+  ENCKE_TRY(CheckDestinations(prepared.outputs));
+  ENCKE_TRY(PlaceArrays(request.arrays_, buffer_prefix, prepared));
   ENCKE_TRY(PlaceSymbols(request.symbols_, submission));
-  if (!plan.kept.empty() && !plan.inputs.empty() && !submission.staged()) {
+  if (!prepared.kept.empty() && !prepared.large_inputs.empty() && !submission.staged()) {
     // Only from inputs that the broker has can a lost buffer be computed again.
     submission.set_staged(true);
     submission.set_ends_with_client(true);
@@ -123,7 +123,7 @@ absl::StatusOr<PreparedRequest> PreparedRequest::ToSubmit(const Request& request
     return Invalid("without its large arrays, a request may take at most ",
                    FormatBytes(kMaxSubmissionBytes));
   }
-  return plan;
+  return prepared;
 }
 
 template <typename Part>
@@ -168,11 +168,11 @@ void PreparedRequest::AddBuffers(const Request& request, const v1::Signature& si
   auto& arguments = *mutable_submission().mutable_arguments();
   for (const auto& [name, buffer] : request.buffers_) {
     arguments[PositionOf(arguments, name)].mutable_array()->set_pooled(buffer.id());
-    taken.push_back(buffer);
+    pooled_inputs.push_back(buffer);
   }
   for (const std::string& given : submission().keep()) {
     const std::string name = ParameterName(signature, given);
-    kept.emplace(name, std::make_shared<Hold>(absl::StrCat(id(), ":", name), std::nullopt));
+    kept.emplace(name, std::make_shared<BufferState>(absl::StrCat(id(), ":", name), std::nullopt));
   }
   needs_holder = !kept.empty() && !request.lasting_ && !submission().staged();
 }
@@ -184,25 +184,25 @@ void PreparedRequest::AddSources(v1::Submission& submission) const {
   }
 }
 
-void PreparedRequest::SettleKept(const v1::Job& job,
-                                 const std::shared_ptr<Dropper>& dropper) const {
+void PreparedRequest::ResolveKeptBuffers(const v1::Job& job,
+                                         const std::shared_ptr<DropBatcher>& dropper) const {
   for (const v1::Output& output : job.kept()) {
     const auto found = kept.find(output.name());
     if (found == kept.end()) continue;
     const std::string& id = output.array().pooled();
     if (id == found->second.id()) {
-      found->second.hold().Own(needs_holder ? dropper : nullptr);
+      found->second.state().MarkCreated(needs_holder ? dropper : nullptr);
       continue;
     }
     // The kernel only read it, or the job keeps it under two names.
     std::optional<Buffer> same;
-    for (const Buffer& input : taken) {
+    for (const Buffer& input : pooled_inputs) {
       if (input.id() == id) same = input;
     }
     for (const auto& [name, sibling] : kept) {
       if (absl::StrCat(job.id(), ":", name) == id) same = sibling;
     }
-    found->second.hold().Alias(id, std::move(same));
+    found->second.state().MarkAlias(id, std::move(same));
   }
 }
 
@@ -219,25 +219,25 @@ std::optional<v1::Receipts> PreparedRequest::ReceiptsFor(const v1::Job& job) con
   }
   // An attached job's result is never owed to anyone, but its large outputs take room on the disk.
   const auto is_large = [](const v1::Output& output) { return output.array().has_buffer(); };
-  const bool worth_telling = job.attached() ? std::ranges::any_of(job.outputs(), is_large)
+  const bool worth_sending = job.attached() ? std::ranges::any_of(job.outputs(), is_large)
                                             : job.outputs().empty() || !outputs.empty();
-  return worth_telling ? std::optional(receipts) : std::nullopt;
+  return worth_sending ? std::optional(receipts) : std::nullopt;
 }
 
-absl::StatusOr<PreparedRequest> PreparedRequest::ToFollow(const std::string& id,
-                                                          std::vector<Output> outputs) {
+absl::StatusOr<PreparedRequest> PreparedRequest::ForFollow(const std::string& id,
+                                                           std::vector<Output> outputs) {
   ENCKE_TRY(CheckName("the job id", id));
   ENCKE_TRY(CheckDestinations(outputs));
-  PreparedRequest plan;
-  plan.outputs = std::move(outputs);
-  plan.message.add_requests()->mutable_wait()->set_id(id);
-  return plan;
+  PreparedRequest prepared;
+  prepared.outputs = std::move(outputs);
+  prepared.message.add_requests()->mutable_wait()->set_id(id);
+  return prepared;
 }
 
 bool PreparedRequest::OverwritesInput() const {
   constexpr std::less<const char*> kBefore;
   for (const Output& output : outputs) {
-    for (const LargeInput& input : inputs) {
+    for (const LargeInput& input : large_inputs) {
       const auto* to = std::get_if<std::span<char>>(&output.destination);
       const auto* from = std::get_if<std::span<const char>>(&input.array.source());
       if (to != nullptr && from != nullptr && kBefore(to->data(), from->data() + from->size()) &&

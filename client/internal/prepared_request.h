@@ -32,10 +32,10 @@ struct LargeInput {
 
 struct PreparedRequest {
   // Reads the small arrays, and checks that the outputs have somewhere to go.
-  static absl::StatusOr<PreparedRequest> ToSubmit(const Request& request,
-                                                  const std::string& buffer_prefix = {});
-  static absl::StatusOr<PreparedRequest> ToFollow(const std::string& id,
-                                                  std::vector<Output> outputs);
+  static absl::StatusOr<PreparedRequest> ForSubmit(const Request& request,
+                                                   const std::string& buffer_prefix = {});
+  static absl::StatusOr<PreparedRequest> ForFollow(const std::string& id,
+                                                   std::vector<Output> outputs);
 
   bool follows() const { return request().has_wait(); }
   const v1::RunRequest& request() const { return message.requests(0); }
@@ -49,7 +49,7 @@ struct PreparedRequest {
   // For a broker that does not know the hashes.
   void AddSources(v1::Submission& submission) const;
   // Tells the kept buffers' holds what the broker made of them.
-  void SettleKept(const v1::Job& job, const std::shared_ptr<Dropper>& dropper) const;
+  void ResolveKeptBuffers(const v1::Job& job, const std::shared_ptr<DropBatcher>& dropper) const;
 
   // What to tell the broker once the job's outputs are delivered. Unset if there is nothing to
   // tell.
@@ -60,13 +60,13 @@ struct PreparedRequest {
   // Each different one, the job's own first.
   std::vector<Kernel> kernels;
   // The buffers that it takes from the pool, and those that it keeps there.
-  std::vector<Buffer> taken;
+  std::vector<Buffer> pooled_inputs;
   std::map<std::string, Buffer> kept;
   // The kept ones are to go with the client.
   bool needs_holder = false;
   // The caller chose the id, and can find the job again by it.
-  bool named = false;
-  std::vector<LargeInput> inputs;
+  bool has_caller_id = false;
+  std::vector<LargeInput> large_inputs;
   std::vector<Output> outputs;
   std::function<void(const std::string&)> on_blocked;
 

@@ -8,7 +8,7 @@
 namespace encke::client {
 
 // Carries a call's messages from the link's thread to the caller's.
-class Inbox::Mailbox {
+class ReplyStream::Mailbox {
  public:
   void Add(const std::string& message) {
     constexpr uint64_t kMaxBytes = 256 * kMiB;
@@ -55,16 +55,18 @@ class Inbox::Mailbox {
   bool complete_ = false;
 };
 
-Inbox::Inbox(BrokerConnection& link, BrokerConnection::Call call)
-    : link_(link), mailbox_(std::make_shared<Mailbox>()) {
+ReplyStream::ReplyStream(BrokerConnection& link, BrokerConnection::Call call)
+    : connection_(link), mailbox_(std::make_shared<Mailbox>()) {
   call.timeout = absl::InfiniteDuration();
   call.on_message = std::bind_front(&Mailbox::Add, mailbox_);
   call.on_close = std::bind_front(&Mailbox::Close, mailbox_);
-  call_ = link_.Start(std::move(call));
+  call_ = connection_.Start(std::move(call));
 }
 
-absl::StatusOr<std::string> Inbox::Take(absl::Time deadline) { return mailbox_->Take(deadline); }
+absl::StatusOr<std::string> ReplyStream::Take(absl::Time deadline) {
+  return mailbox_->Take(deadline);
+}
 
-bool Inbox::complete() const { return mailbox_->complete(); }
+bool ReplyStream::complete() const { return mailbox_->complete(); }
 
 }  // namespace encke::client

@@ -30,12 +30,12 @@ absl::Status AskPages(BrokerConnection& link, const char* method, Take take) {
 }
 
 // A call with any number of replies, and no timeout. Destruction cancels it.
-class Inbox {
+class ReplyStream {
  public:
-  Inbox(BrokerConnection& link, BrokerConnection::Call call);
-  Inbox(const Inbox&) = delete;
-  Inbox& operator=(const Inbox&) = delete;
-  ~Inbox() { link_.Forget(call_); }
+  ReplyStream(BrokerConnection& link, BrokerConnection::Call call);
+  ReplyStream(const ReplyStream&) = delete;
+  ReplyStream& operator=(const ReplyStream&) = delete;
+  ~ReplyStream() { connection_.Forget(call_); }
 
   // DEADLINE_EXCEEDED if none came, and UNAVAILABLE after the last.
   absl::StatusOr<std::string> Take(absl::Time deadline);
@@ -45,7 +45,7 @@ class Inbox {
  private:
   class Mailbox;
 
-  BrokerConnection& link_;
+  BrokerConnection& connection_;
   std::shared_ptr<Mailbox> mailbox_;
   uint64_t call_;
 };

@@ -28,58 +28,59 @@ Request BlankRequest() {
 
 Array BytesOf(size_t size) { return Array::Of(std::vector<uint8_t>(size, 7)); }
 
-TEST(PlanTest, NumbersKeepEveryDigitAndALaterValueReplacesAnEarlierOne) {
-  const PreparedRequest plan = Must(PreparedRequest::ToSubmit(BlankRequest()
-                                                                  .Arg("a", BytesOf(kMiB))
-                                                                  .Arg("a", 0.1F)
-                                                                  .Arg("b", 1.0 / 3)
-                                                                  .Arg("c", UINT64_MAX)
-                                                                  .Arg("d", int8_t{-3})
-                                                                  .Arg("e", true)
-                                                                  .Text("f", "\xff")));
+TEST(PreparedRequestTest, NumbersKeepEveryDigitAndALaterValueReplacesAnEarlierOne) {
+  const PreparedRequest prepared = Must(PreparedRequest::ForSubmit(BlankRequest()
+                                                                       .Arg("a", BytesOf(kMiB))
+                                                                       .Arg("a", 0.1F)
+                                                                       .Arg("b", 1.0 / 3)
+                                                                       .Arg("c", UINT64_MAX)
+                                                                       .Arg("d", int8_t{-3})
+                                                                       .Arg("e", true)
+                                                                       .Text("f", "\xff")));
   std::vector<std::string> texts;
-  for (const v1::Argument& given : plan.submission().arguments()) texts.push_back(given.text());
+  for (const v1::Argument& given : prepared.submission().arguments()) texts.push_back(given.text());
   EXPECT_THAT(texts,
               ElementsAre("0.1", "0.3333333333333333", "18446744073709551615", "-3", "1", "?"));
-  EXPECT_TRUE(plan.inputs.empty());
+  EXPECT_TRUE(prepared.large_inputs.empty());
 }
 
-TEST(PlanTest, ArraysTravelInlineUpToEachLimit) {
-  const PreparedRequest two = Must(PreparedRequest::ToSubmit(
+TEST(PreparedRequestTest, ArraysTravelInlineUpToEachLimit) {
+  const PreparedRequest two = Must(PreparedRequest::ForSubmit(
       BlankRequest().Arg("x", BytesOf(64 * kKiB)).Arg("y", BytesOf(64 * kKiB + 1))));
   EXPECT_EQ(two.submission().arguments(0).array().data(), std::string(64 * kKiB, 7));
-  ASSERT_EQ(two.inputs.size(), 1);
-  EXPECT_EQ(two.submission().arguments(1).array().buffer(), two.inputs[0].buffer);
+  ASSERT_EQ(two.large_inputs.size(), 1);
+  EXPECT_EQ(two.submission().arguments(1).array().buffer(), two.large_inputs[0].buffer);
   EXPECT_EQ(two.submission().arguments(1).array().size_bytes(), 64 * kKiB + 1);
 
   Request many = BlankRequest();
   for (int i = 0; i < 16; ++i) many.Arg(std::to_string(i), BytesOf(64 * kKiB));
-  EXPECT_TRUE(Must(PreparedRequest::ToSubmit(many)).inputs.empty());
-  const PreparedRequest over = Must(PreparedRequest::ToSubmit(many.Arg("struct", BytesOf(8))));
-  EXPECT_EQ(over.inputs.size(), 1);
+  EXPECT_TRUE(Must(PreparedRequest::ForSubmit(many)).large_inputs.empty());
+  const PreparedRequest over = Must(PreparedRequest::ForSubmit(many.Arg("struct", BytesOf(8))));
+  EXPECT_EQ(over.large_inputs.size(), 1);
   EXPECT_TRUE(over.submission().arguments(16).array().has_data());
 }
 
-TEST(PlanTest, OnlyJobsThatMayBeAwaitedLaterAreStaged) {
-  const PreparedRequest plain = Must(PreparedRequest::ToSubmit(BlankRequest()));
+TEST(PreparedRequestTest, OnlyJobsThatMayBeAwaitedLaterAreStaged) {
+  const PreparedRequest plain = Must(PreparedRequest::ForSubmit(BlankRequest()));
   EXPECT_FALSE(plain.submission().staged());
-  EXPECT_NE(plain.id(), Must(PreparedRequest::ToSubmit(BlankRequest())).id());
-  EXPECT_TRUE(Must(PreparedRequest::ToSubmit(BlankRequest().Id("mine"))).submission().staged());
-  EXPECT_TRUE(Must(PreparedRequest::ToSubmit(BlankRequest().Detach())).submission().staged());
+  EXPECT_NE(plain.id(), Must(PreparedRequest::ForSubmit(BlankRequest())).id());
+  EXPECT_TRUE(Must(PreparedRequest::ForSubmit(BlankRequest().Id("mine"))).submission().staged());
+  EXPECT_TRUE(Must(PreparedRequest::ForSubmit(BlankRequest().Detach())).submission().staged());
 }
 
-TEST(PlanTest, OutputsAreNamedAfterTheirParameters) {
-  EXPECT_TRUE(Must(PreparedRequest::ToSubmit(BlankRequest())).submission().return_written());
-  const PreparedRequest plan = Must(PreparedRequest::ToSubmit(BlankRequest().Out(Output("1"))));
-  EXPECT_THAT(plan.submission().outputs(), ElementsAre("y"));
-  EXPECT_FALSE(plan.submission().return_written());
+TEST(PreparedRequestTest, OutputsAreNamedAfterTheirParameters) {
+  EXPECT_TRUE(Must(PreparedRequest::ForSubmit(BlankRequest())).submission().return_written());
+  const PreparedRequest prepared =
+      Must(PreparedRequest::ForSubmit(BlankRequest().Out(Output("1"))));
+  EXPECT_THAT(prepared.submission().outputs(), ElementsAre("y"));
+  EXPECT_FALSE(prepared.submission().return_written());
 }
 
-TEST(PlanTest, SeesAnOutputThatGoesOverAnInput) {
+TEST(PreparedRequestTest, SeesAnOutputThatGoesOverAnInput) {
   std::vector<char> memory(2 * kMiB);
   const auto overwrites = [&](size_t output_offset) {
     const std::span<char> all(memory);
-    return Must(PreparedRequest::ToSubmit(
+    return Must(PreparedRequest::ForSubmit(
                     BlankRequest()
                         .Arg("x", Array::View(all.first(kMiB)))
                         .Out(Output::Into("y", all.subspan(output_offset, kMiB)))))
@@ -104,7 +105,7 @@ class FolderTest : public ::testing::Test {
 
 TEST_F(FolderTest, ARequestThatCannotWorkIsRefusedBeforeItIsSent) {
   const auto refusal = [](const Request& request) {
-    return PreparedRequest::ToSubmit(request).status();
+    return PreparedRequest::ForSubmit(request).status();
   };
   const auto saved = [](const fs::path& path) {
     return BlankRequest().Out(Output::ToFile("x", path));
@@ -171,14 +172,16 @@ TEST_F(FolderTest, NoFileIsReplacedUnlessEveryOutputArrives) {
   };
   const Output x = Output::ToFile("x", Write("x", "old"));
   EXPECT_TRUE(FailsWith(
-      Deliver(FinishedJob(), {.outputs = {x, Output::ToFile("z", Path("z"))}, .fetch = gone}),
+      WriteOutputs(FinishedJob(), {.outputs = {x, Output::ToFile("z", Path("z"))}, .fetch = gone}),
       "output z: gone"));
-  EXPECT_TRUE(FailsWith(Deliver(FinishedJob(), {{x, Output("w")}}), "named w; it has x, y, z"));
+  EXPECT_TRUE(
+      FailsWith(WriteOutputs(FinishedJob(), {{x, Output("w")}}), "named w; it has x, y, z"));
   std::vector<char> short_memory(1);
-  EXPECT_TRUE(FailsWith(Deliver(FinishedJob(), {{x, Output::Into("y", short_memory)}}), "2 bytes"));
+  EXPECT_TRUE(
+      FailsWith(WriteOutputs(FinishedJob(), {{x, Output::Into("y", short_memory)}}), "2 bytes"));
   v1::Job failed = FinishedJob();
   failed.set_state(v1::Job::FAILED);
-  EXPECT_FALSE(Must(Deliver(failed, {{x}})).succeeded());
+  EXPECT_FALSE(Must(WriteOutputs(failed, {{x}})).succeeded());
 
   EXPECT_EQ(Content("x"), "old");
   EXPECT_EQ(std::distance(fs::directory_iterator(folder_.path()), {}), 1);
@@ -187,7 +190,7 @@ TEST_F(FolderTest, NoFileIsReplacedUnlessEveryOutputArrives) {
 TEST_F(FolderTest, AReplacedFileKeepsItsLinkAndItsPermissions) {
   fs::permissions(Write("private", "old"), fs::perms::owner_read | fs::perms::owner_write);
   fs::create_symlink("private", Path("link"));
-  const Result result = Must(Deliver(
+  const Result result = Must(WriteOutputs(
       FinishedJob(), {{Output::ToFile("x", Path("link")), Output::ToFile("y", Path("y.npy"))}}));
   EXPECT_EQ(Content("private"), "new");
   EXPECT_EQ(fs::status(Path("private")).permissions() & fs::perms::others_all, fs::perms::none);
@@ -197,13 +200,13 @@ TEST_F(FolderTest, AReplacedFileKeepsItsLinkAndItsPermissions) {
 
 TEST_F(FolderTest, APipeIsWrittenToOnceItHasAReader) {
   ASSERT_EQ(mkfifo(Path("pipe").c_str(), 0600), 0);
-  Delivery delivery{.outputs = {Output::ToFile("x", Path("pipe"))}};
-  delivery.interrupted = [] { return true; };
-  EXPECT_TRUE(FailsWith(Deliver(FinishedJob(), delivery), "nothing reads"));
-  delivery.interrupted = [] { return false; };
+  OutputOptions options{.outputs = {Output::ToFile("x", Path("pipe"))}};
+  options.interrupted = [] { return true; };
+  EXPECT_TRUE(FailsWith(WriteOutputs(FinishedJob(), options), "nothing reads"));
+  options.interrupted = [] { return false; };
   const Process reader =
       Must(Process::Start({"/bin/sh", {"-c", R"(cat "$0" > "$1")", Path("pipe"), Path("copy")}}));
-  Must(Deliver(FinishedJob(), delivery));
+  Must(WriteOutputs(FinishedJob(), options));
   Must(reader.Wait(After(absl::Minutes(1))));
   EXPECT_EQ(Content("copy"), "new");
 }
