@@ -29,13 +29,6 @@ absl::Status CopyPart(const transport::Source& source, uint64_t offset, std::spa
   return absl::OkStatus();
 }
 
-transport::Source WithoutFirst(uint64_t bytes, const transport::Source& source) {
-  if (const auto* file = std::get_if<transport::FileRange>(&source)) {
-    return transport::FileRange{file->fd, file->offset + bytes, file->size_bytes - bytes};
-  }
-  return std::get<std::span<const char>>(source).subspan(bytes);
-}
-
 // Reads the elements in their stored order, a block at a time, and puts each in its C position.
 absl::StatusOr<Array> ToCOrder(const Array& stored, uint64_t element_bytes) {
   const Shape& shape = stored.layout().shape;
@@ -87,8 +80,9 @@ absl::StatusOr<Array> ParseArrayFile(const transport::Source& source,
   ENCKE_ASSIGN(NpyHeader header, ParseNpyHeader(start, raw.size_bytes()));
   Layout& layout = header.layout;
   const auto long_axes = std::ranges::count_if(layout.shape, [](uint64_t n) { return n > 1; });
-  if (long_axes < 2 || raw.size_bytes() == header.data_offset) layout.fortran_order = false;
-  Array array(layout, WithoutFirst(header.data_offset, source), std::move(owner));
+  const uint64_t data_bytes = raw.size_bytes() - header.data_offset;
+  if (long_axes < 2 || data_bytes == 0) layout.fortran_order = false;
+  Array array(layout, transport::PartOf(source, header.data_offset, data_bytes), std::move(owner));
   if (header.type.big_endian) {
     ENCKE_ASSIGN(array, ToLittleEndian(array, header.type));
   }
@@ -153,10 +147,7 @@ absl::StatusOr<Array> Array::Open(const std::filesystem::path& path, std::option
   return array;
 }
 
-uint64_t Array::size_bytes() const {
-  if (const auto* file = std::get_if<transport::FileRange>(&source_)) return file->size_bytes;
-  return std::get<std::span<const char>>(source_).size();
-}
+uint64_t Array::size_bytes() const { return transport::SizeOf(source_); }
 
 v1::Array Array::Describe() const {
   v1::Array described;

@@ -1,55 +1,17 @@
+// A method that is one plain RPC goes straight to the BrokerConnection. Each of the others is
+// handed to internal/ (jobs and buffers) or to admin/.
 #include "client/client.h"
 
-#include <algorithm>
-
-#include "absl/container/flat_hash_map.h"
-#include "absl/strings/str_join.h"
-#include "base/clock.h"
-#include "base/ids.h"
-#include "base/status.h"
 #include "base/text.h"
-#include "client/files/sources.h"
+#include "client/admin/admin.h"
+#include "client/admin/backup.h"
+#include "client/internal/buffer_operations.h"
+#include "client/internal/job_calls.h"
 #include "client/internal/job_runner.h"
-#include "client/internal/reply_stream.h"
-#include "proto/schema.h"
-#include "rpc/blocking_channel.h"
 #include "rpc/destination.h"
 
 namespace encke::client {
 namespace {
-
-template <typename Reply>
-absl::StatusOr<Reply> AskAboutJob(Engine& engine, const std::string& method,
-                                  const std::string& id) {
-  ENCKE_TRY(CheckName("the job id", id));
-  v1::JobName name;
-  name.set_id(id);
-  return Ask<Reply>(engine.link(), {BrokerMethod(method)}, std::move(name));
-}
-
-absl::StatusOr<std::vector<v1::Device>> DevicesIn(const absl::StatusOr<v1::DeviceList>& list) {
-  ENCKE_TRY(list.status());
-  return std::vector<v1::Device>(list->devices().begin(), list->devices().end());
-}
-
-absl::StatusOr<std::vector<v1::Device>> AskToDrain(Engine& engine, const std::string& name,
-                                                   bool resume) {
-  v1::DrainRequest request;
-  request.set_name(ValidUtf8(name));
-  request.set_resume(resume);
-  return DevicesIn(Ask<v1::DeviceList>(engine.link(), {BrokerMethod("Drain")}, std::move(request)));
-}
-
-absl::Status StoreBinary(Engine& engine, const Sources& sources) {
-  const auto put = [&](transport::Peer& store) {
-    const std::string& name = sources.source().binary().content().buffer();
-    const absl::Status status = store.Put(name, std::span(sources.binary_bytes())).status();
-    return absl::IsAlreadyExists(status) ? absl::OkStatus() : status;
-  };
-  return engine.VisitStore(/*rdma_only=*/false, [&](auto& transfers, const v1::Endpoint& store) {
-    return transfers.WithPeer(store, put);
-  });
-}
 
 absl::StatusOr<rpc::BrokerList> BrokersOf(const Options& options) {
   ENCKE_ASSIGN(auto to, rpc::Destination::Of(options.brokers, options.token, options.insecure));
@@ -60,75 +22,54 @@ absl::StatusOr<rpc::BrokerList> BrokersOf(const Options& options) {
 
 }  // namespace
 
+struct Client::Parts {
+  Parts(const Options& options, rpc::BrokerList brokers)
+      : store(options, broker),
+        jobs(options, broker, store),
+        broker(std::move(brokers), options.reconnect_timeout, jobs.observer()) {}
+  ~Parts() { jobs.Close(); }
+
+  StoreAccess store;
+  JobRunner jobs;
+  BufferOperations buffers{broker, store, jobs};
+  // Declared last, so that its thread, which calls back into the others, ends first.
+  BrokerConnection broker;
+};
+
 absl::StatusOr<v1::ClusterState> DescribeCluster(const Options& options) {
-  constexpr absl::Duration kTimeout = absl::Seconds(10);
   ENCKE_ASSIGN(rpc::BrokerList brokers, BrokersOf(options));
-  rpc::ChannelOptions channel = brokers.options();
-  channel.fail_fast = true;
-  std::vector<std::string> failures;
-  std::optional<v1::ClusterState> with_outage;
-  for (size_t tried = 0; tried < brokers.size(); ++tried, brokers.NoteFailure(absl::OkStatus())) {
-    const rpc::Address& address = brokers.current();
-    const absl::StatusOr<std::string> reply =
-        rpc::BlockingChannel(address, channel).Call(BrokerMethod("Cluster"), "", After(kTimeout));
-    if (rpc::MeansAccessDenied(reply.status())) return reply.status();
-    v1::ClusterState state;
-    if (!reply.ok() || !state.ParseFromString(*reply)) {
-      failures.push_back(
-          absl::StrCat(address.ToString(), " (", brokers.Explain(reply.status()), ")"));
-    } else if (state.outage().empty()) {
-      return state;
-    } else if (!with_outage) {
-      // It may be only this broker that is cut off.
-      with_outage = std::move(state);
-    }
-  }
-  if (with_outage) return *with_outage;
-  return absl::UnavailableError("no broker answered at " + absl::StrJoin(failures, " or "));
+  return QueryClusterState(std::move(brokers));
 }
 
 absl::StatusOr<Client> Client::Connect(const Options& options) {
   ENCKE_ASSIGN(rpc::BrokerList brokers, BrokersOf(options));
-  auto engine = std::make_unique<Engine>(options, std::move(brokers));
-  ENCKE_TRY(engine->link().Connect());
-  return Client(std::move(engine));
+  auto parts = std::make_unique<Parts>(options, std::move(brokers));
+  ENCKE_TRY(parts->broker.Connect());
+  return Client(std::move(parts));
 }
 
-Client::Client(std::unique_ptr<Engine> engine) : engine_(std::move(engine)) {}
+Client::Client(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 Client::Client(Client&&) noexcept = default;
 Client& Client::operator=(Client&&) noexcept = default;
 Client::~Client() = default;
 
 absl::StatusOr<Kernel> Client::Load(const KernelOptions& options) {
-  ENCKE_ASSIGN(Sources sources, Sources::Read(options, engine_->buffer_prefix()));
-  bool sent_binary = false;
-  while (true) {
-    ENCKE_ASSIGN(auto prepared, Ask<v1::PreparedKernel>(engine_->link(), {BrokerMethod("Prepare")},
-                                                        sources.source()));
-    if (prepared.wants_binary()) {
-      if (std::exchange(sent_binary, true))
-        return absl::DataLossError("the broker lost the binary");
-      ENCKE_TRY(Annotate(StoreBinary(*engine_, sources), "cannot send the binary to the broker"));
-      continue;
-    }
-    if (prepared.wanted().empty()) return Kernel(sources.source(), std::move(prepared));
-    for (const v1::WantedInclude& wanted : prepared.wanted()) ENCKE_TRY(sources.Answer(wanted));
-  }
+  return LoadKernel(parts_->broker, parts_->store, options);
 }
 
 absl::StatusOr<Result> Client::Run(const Request& request, absl::Time deadline) {
   ENCKE_ASSIGN(const Job job, Submit(request, deadline));
   absl::StatusOr<Result> result = job.Wait(deadline);
-  // Dropping the Job would leave a detached one, whose id the caller has not learnt.
+  // Destroying the Job would not cancel a detached job, and the caller would never learn its id.
   if (!result.ok() && !job.pending_->has_caller_id) job.Cancel();
   return result;
 }
 
 absl::StatusOr<Job> Client::Submit(const Request& request, absl::Time deadline) {
-  ENCKE_ASSIGN(PreparedRequest plan, PreparedRequest::ForSubmit(request, engine_->buffer_prefix()));
-  std::map<std::string, Buffer> kept = plan.kept;
-  ENCKE_ASSIGN(std::shared_ptr<PendingJob> task, engine_->Admit(std::move(plan), deadline));
-  return Job(std::move(task), std::move(kept));
+  ENCKE_ASSIGN(auto prepared, PreparedRequest::ForSubmit(request, parts_->store.buffer_prefix()));
+  std::map<std::string, Buffer> kept = prepared.kept;
+  ENCKE_ASSIGN(PendingJobPtr pending, parts_->jobs.Submit(std::move(prepared), deadline));
+  return Job(std::move(pending), std::move(kept));
 }
 
 std::vector<Job> Client::SubmitAll(std::span<const Request> requests, absl::Time deadline) {
@@ -136,22 +77,22 @@ std::vector<Job> Client::SubmitAll(std::span<const Request> requests, absl::Time
   jobs.reserve(requests.size());
   for (const Request& request : requests) {
     absl::StatusOr<Job> job = Submit(request, deadline);
-    jobs.push_back(job.ok() ? *std::move(job) : Job(engine_->Refused(job.status())));
+    jobs.push_back(job.ok() ? *std::move(job) : Job(parts_->jobs.MakeFailedJob(job.status())));
   }
   return jobs;
 }
 
 absl::StatusOr<v1::Explanation> Client::DryRun(const Request& request) {
-  ENCKE_ASSIGN(PreparedRequest plan, PreparedRequest::ForSubmit(request, engine_->buffer_prefix()));
-  plan.AddSources(plan.mutable_submission());
-  return Ask<v1::Explanation>(engine_->link(), {BrokerMethod("DryRun")}, plan.submission());
+  ENCKE_ASSIGN(auto prepared, PreparedRequest::ForSubmit(request, parts_->store.buffer_prefix()));
+  prepared.AddSources(prepared.mutable_submission());
+  return parts_->broker.Invoke<v1::Explanation>({"DryRun"}, prepared.submission());
 }
 
 absl::StatusOr<Job> Client::Follow(const std::string& id, const std::vector<Output>& outputs,
                                    absl::Time deadline) {
-  ENCKE_ASSIGN(PreparedRequest plan, PreparedRequest::ForFollow(id, outputs));
-  ENCKE_ASSIGN(std::shared_ptr<PendingJob> task, engine_->Admit(std::move(plan), deadline));
-  return Job(std::move(task));
+  ENCKE_ASSIGN(auto prepared, PreparedRequest::ForFollow(id, outputs));
+  ENCKE_ASSIGN(PendingJobPtr pending, parts_->jobs.Submit(std::move(prepared), deadline));
+  return Job(std::move(pending));
 }
 
 absl::StatusOr<Result> Client::Wait(const std::string& id, const std::vector<Output>& outputs,
@@ -160,140 +101,135 @@ absl::StatusOr<Result> Client::Wait(const std::string& id, const std::vector<Out
   return job.Wait(deadline);
 }
 
+absl::StatusOr<Buffer> Client::Put(const Array& array, const PutOptions& options) {
+  return parts_->buffers.Put(array, options);
+}
+
+absl::StatusOr<v1::Traffic> Client::Copy(const Buffer& buffer, const std::string& worker,
+                                         const MoveOptions& options) {
+  return parts_->buffers.Copy(buffer, worker, options);
+}
+
+absl::StatusOr<Array> Client::Get(const Buffer& buffer, std::optional<ByteRange> range,
+                                  const MoveOptions& options) {
+  const Output output(buffer.id());
+  ENCKE_ASSIGN(const Result result, parts_->buffers.Fetch(buffer, output, range, options));
+  return result.Find(output.name);
+}
+
+absl::StatusOr<uint64_t> Client::Save(const Buffer& buffer, const std::filesystem::path& path,
+                                      std::optional<ByteRange> range, const MoveOptions& options) {
+  const Output output = Output::ToFile(buffer.id(), path);
+  ENCKE_ASSIGN(const Result result, parts_->buffers.Fetch(buffer, output, range, options));
+  return result.job.outputs(0).array().size_bytes();
+}
+
+absl::StatusOr<std::vector<v1::Buffer>> Client::ListBuffers() {
+  return parts_->broker.ListAll<v1::ListBuffersRequest>("ListBuffers",
+                                                        &v1::BufferList::mutable_buffers);
+}
+
+absl::StatusOr<v1::Buffer> Client::Drop(const Buffer& buffer) {
+  return parts_->buffers.Drop(buffer);
+}
+
 absl::StatusOr<v1::Job> Client::GetJob(const std::string& id) {
-  return AskAboutJob<v1::Job>(*engine_, "GetJob", id);
+  return InvokeForJob<v1::Job>(parts_->broker, "GetJob", id);
 }
 
 absl::StatusOr<v1::Job> Client::Cancel(const std::string& id) {
-  return AskAboutJob<v1::Job>(*engine_, "Cancel", id);
+  return InvokeForJob<v1::Job>(parts_->broker, "Cancel", id);
 }
 
 absl::StatusOr<std::vector<std::string>> Client::Forget(const std::vector<std::string>& ids) {
-  for (const std::string& id : ids) ENCKE_TRY(CheckName("the job id", id));
-  std::vector<std::string> forgotten;
-  for (auto next = ids.begin(); next != ids.end();) {
-    v1::JobNames names;
-    while (next != ids.end() && names.ids_size() < schema::kMaxNamesPerCall) names.add_ids(*next++);
-    ENCKE_ASSIGN(names, Ask<v1::JobNames>(engine_->link(), {BrokerMethod("Forget")}, names));
-    forgotten.insert(forgotten.end(), names.ids().begin(), names.ids().end());
-  }
-  return forgotten;
+  return ForgetJobs(parts_->broker, ids);
 }
 
 absl::StatusOr<v1::Explanation> Client::Explain(const std::string& id) {
-  return AskAboutJob<v1::Explanation>(*engine_, "Explain", id);
+  return InvokeForJob<v1::Explanation>(parts_->broker, "Explain", id);
 }
 
-absl::StatusOr<std::vector<v1::Job>> Client::ListJobs() {
-  std::vector<v1::Job> jobs;
-  absl::flat_hash_map<std::string, size_t> positions;
-  ENCKE_TRY((AskPages<v1::ListJobsRequest, v1::JobList>(
-      engine_->link(), "ListJobs", [&](v1::JobList& page) {
-        for (v1::Job& job : *page.mutable_jobs()) {
-          const auto [position, is_new] = positions.emplace(job.id(), jobs.size());
-          (is_new ? jobs.emplace_back() : jobs[position->second]) = std::move(job);
-        }
-      })));
-  std::stable_partition(jobs.begin(), jobs.end(), [](const v1::Job& job) {
-    return job.state() == v1::Job::PENDING || job.state() == v1::Job::RUNNING;
-  });
-  return jobs;
-}
+absl::StatusOr<std::vector<v1::Job>> Client::ListJobs() { return ListAllJobs(parts_->broker); }
 
 absl::StatusOr<v1::JobList> Client::ListJobs(const v1::ListJobsRequest& request) {
-  return Ask<v1::JobList>(engine_->link(), {BrokerMethod("ListJobs")}, request);
-}
-
-absl::StatusOr<v1::PoolOverview> Client::Overview() {
-  return Ask<v1::PoolOverview>(engine_->link(), {BrokerMethod("Overview")}, v1::OverviewRequest());
+  return parts_->broker.Invoke<v1::JobList>({"ListJobs"}, request);
 }
 
 absl::StatusOr<std::vector<v1::Device>> Client::ListDevices() {
-  return DevicesIn(Ask<v1::DeviceList>(engine_->link(), {BrokerMethod("ListDevices")},
-                                       v1::ListDevicesRequest()));
+  return ListAllDevices(parts_->broker);
+}
+
+absl::StatusOr<v1::PoolOverview> Client::Overview() {
+  return parts_->broker.Invoke<v1::PoolOverview>({"Overview"}, v1::OverviewRequest());
 }
 
 absl::StatusOr<std::vector<v1::Device>> Client::Drain(const std::string& name) {
-  return AskToDrain(*engine_, name, false);
+  return SetDraining(parts_->broker, name, true);
 }
 
 absl::StatusOr<std::vector<v1::Device>> Client::Resume(const std::string& name) {
-  return AskToDrain(*engine_, name, true);
+  return SetDraining(parts_->broker, name, false);
+}
+
+absl::StatusOr<v1::BrokerDescription> Client::Describe() {
+  return parts_->broker.Invoke<v1::BrokerDescription>({"Describe"}, v1::DescribeRequest());
+}
+
+absl::StatusOr<v1::BackupContents> Client::Backup(const std::filesystem::path& path) {
+  return BackUpPool(parts_->broker, parts_->store, path);
+}
+
+absl::StatusOr<v1::BackupContents> Client::Restore(const std::filesystem::path& path) {
+  return RestorePool(parts_->broker, parts_->store, path);
 }
 
 absl::StatusOr<std::vector<v1::ModelSummary>> Client::ListModels() {
-  std::vector<v1::ModelSummary> models;
-  ENCKE_TRY((AskPages<v1::ListModelsRequest, v1::ModelList>(
-      engine_->link(), "ListModels", [&](const v1::ModelList& page) {
-        models.insert(models.end(), page.models().begin(), page.models().end());
-      })));
-  return models;
+  return parts_->broker.ListAll<v1::ListModelsRequest>("ListModels",
+                                                       &v1::ModelList::mutable_models);
 }
 
 absl::StatusOr<v1::ImportModelsReply> Client::ImportModels(v1::ImportModelsRequest request) {
-  return Ask<v1::ImportModelsReply>(engine_->link(), {BrokerMethod("ImportModels")},
-                                    std::move(request));
+  return parts_->broker.Invoke<v1::ImportModelsReply>({"ImportModels"}, std::move(request));
 }
 
 absl::StatusOr<v1::Token> Client::CreateToken(const v1::CreateTokenRequest& request) {
-  return Ask<v1::Token>(engine_->link(),
-                        {.method = BrokerMethod("CreateToken"), .idempotent = false}, request);
+  return parts_->broker.Invoke<v1::Token>({.method = "CreateToken", .idempotent = false}, request);
 }
 
 absl::StatusOr<v1::Token> Client::RevokeToken(const std::string& id) {
   v1::TokenName name;
   name.set_id(ValidUtf8(id));
-  return Ask<v1::Token>(engine_->link(), {BrokerMethod("RevokeToken")}, std::move(name));
+  return parts_->broker.Invoke<v1::Token>({"RevokeToken"}, std::move(name));
 }
 
 absl::StatusOr<std::vector<v1::Token>> Client::ListTokens() {
-  std::vector<v1::Token> tokens;
-  ENCKE_TRY((AskPages<v1::PageRequest, v1::TokenList>(
-      engine_->link(), "ListTokens", [&](const v1::TokenList& page) {
-        tokens.insert(tokens.end(), page.tokens().begin(), page.tokens().end());
-      })));
-  return tokens;
+  return parts_->broker.ListAll<v1::PageRequest>("ListTokens", &v1::TokenList::mutable_tokens);
 }
 
 absl::StatusOr<std::vector<v1::AuditRecord>> Client::ListAudit() {
-  std::vector<v1::AuditRecord> records;
-  ENCKE_TRY((AskPages<v1::PageRequest, v1::AuditList>(
-      engine_->link(), "ListAudit", [&](const v1::AuditList& page) {
-        records.insert(records.end(), page.records().begin(), page.records().end());
-      })));
-  return records;
+  return parts_->broker.ListAll<v1::PageRequest>("ListAudit", &v1::AuditList::mutable_records);
 }
 
-absl::StatusOr<v1::BrokerDescription> Client::Describe() {
-  return Ask<v1::BrokerDescription>(engine_->link(), {BrokerMethod("Describe")},
-                                    v1::DescribeRequest());
+absl::StatusOr<v1::RailFindings> Client::CheckRails(
+    const v1::RailCheck& check, const std::function<void(const v1::RailFindings&)>& on_progress) {
+  return RunRailCheck(parts_->broker, check, on_progress);
 }
 
 absl::StatusOr<v1::TransactionReply> Client::Transact(const v1::Transaction& transaction) {
-  BrokerConnection::Call call{.method = "encke.v1.TupleSpace.Transact", .idempotent = false};
+  BrokerConnection::Call call{.method = "Transact", .service = "TupleSpace", .idempotent = false};
   if (transaction.wait_seconds() > 0) call.timeout += absl::Seconds(transaction.wait_seconds());
-  return Ask<v1::TransactionReply>(engine_->link(), std::move(call), transaction);
+  return parts_->broker.Invoke<v1::TransactionReply>(std::move(call), transaction);
 }
 
 absl::StatusOr<v1::LeaseReply> Client::Lease(const v1::LeaseRequest& request) {
-  return Ask<v1::LeaseReply>(engine_->link(),
-                             {.method = "encke.v1.TupleSpace.Lease", .idempotent = false}, request);
+  return parts_->broker.Invoke<v1::LeaseReply>(
+      {.method = "Lease", .service = "TupleSpace", .idempotent = false}, request);
 }
 
 absl::Status Client::Watch(const v1::Subscription& subscription,
                            const std::function<bool(const v1::Change&)>& on_change,
                            absl::Time deadline) {
-  ReplyStream replies(engine_->link(), {.method = "encke.v1.TupleSpace.Watch",
-                                        .request = std::make_shared<v1::Subscription>(subscription),
-                                        .idempotent = false});
-  while (true) {
-    ENCKE_ASSIGN(const std::string message, replies.Take(deadline));
-    v1::Changes changes;
-    if (!changes.ParseFromString(message)) return absl::InternalError("cannot read a change");
-    for (const v1::Change& change : changes.changes()) {
-      if (!on_change(change)) return absl::OkStatus();
-    }
-  }
+  return WatchTuples(parts_->broker, subscription, on_change, deadline);
 }
 
 }  // namespace encke::client

@@ -53,8 +53,6 @@ struct Options {
 // How the brokers and etcd are, from the first broker that answers. It needs no leader.
 absl::StatusOr<v1::ClusterState> DescribeCluster(const Options& options = {});
 
-class Engine;
-
 // Thread-safe. Deadlines are on the clock of encke::Now, which absl::Now is close to.
 class Client {
  public:
@@ -148,9 +146,10 @@ class Client {
                      absl::Time deadline = absl::InfiniteFuture());
 
  private:
-  explicit Client(std::unique_ptr<Engine> engine);
+  struct Parts;
+  explicit Client(std::unique_ptr<Parts> parts);
 
-  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace encke::client

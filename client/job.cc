@@ -2,7 +2,6 @@
 
 #include "base/status.h"
 #include "client/internal/job_runner.h"
-#include "client/internal/pending_job.h"
 #include "client/internal/waiting.h"
 
 namespace encke::client {
@@ -18,8 +17,8 @@ absl::StatusOr<Array> Result::Find(const std::string& name) const {
                                           name, "; ask for it with Output(\"", name, "\")"));
 }
 
-Job::Job(std::shared_ptr<PendingJob> task, std::map<std::string, Buffer> kept)
-    : pending_(std::move(task)), kept_(std::move(kept)) {}
+Job::Job(std::shared_ptr<PendingJob> pending, std::map<std::string, Buffer> kept)
+    : pending_(std::move(pending)), kept_(std::move(kept)) {}
 
 Job::Job(Job&&) noexcept = default;
 
@@ -31,16 +30,16 @@ Job& Job::operator=(Job&& other) noexcept {
 
 Job::~Job() {
   if (pending_ == nullptr || done()) return;
-  std::unique_lock lock(*pending_->engine_mutex);
-  // A job that goes on needs its inputs.
-  pending_->step_ended.wait(lock, [this] {
-    return !pending_->has_dependents || pending_->ending ||
-           pending_->phase != PendingJob::Phase::kStaging;
+  PendingJob& job = *pending_;
+  std::unique_lock lock(*job.table_mutex);
+  // A job that outlives this handle needs its inputs, so their staging must finish first.
+  job.transfer_ended.wait(lock, [&] {
+    return !job.has_dependents || job.ending || job.phase != PendingJob::Phase::kStaging;
   });
-  if (pending_->engine == nullptr) return;
-  const uint64_t steps_to_end = pending_->steps_ended + (pending_->transfers != nullptr ? 1 : 0);
-  pending_->engine->Abandon(pending_);
-  pending_->step_ended.wait(lock, [&] { return pending_->steps_ended >= steps_to_end; });
+  if (job.runner == nullptr) return;
+  const uint64_t target = job.transfers_ended + (job.running_transfer != nullptr ? 1 : 0);
+  job.runner->Abandon(pending_);
+  job.transfer_ended.wait(lock, [&] { return job.transfers_ended >= target; });
 }
 
 const std::string& Job::id() const { return pending_->id; }
@@ -74,8 +73,8 @@ absl::StatusOr<Result> Job::Wait(absl::Time deadline) const {
 }
 
 void Job::Cancel() const {
-  const std::lock_guard lock(*pending_->engine_mutex);
-  if (pending_->engine != nullptr) pending_->engine->Cancel(pending_);
+  const std::lock_guard lock(*pending_->table_mutex);
+  if (pending_->runner != nullptr) pending_->runner->Cancel(pending_);
 }
 
 }  // namespace encke::client

@@ -63,7 +63,7 @@ class Job {
 
  private:
   friend class Client;
-  explicit Job(std::shared_ptr<PendingJob> task, std::map<std::string, Buffer> kept = {});
+  explicit Job(std::shared_ptr<PendingJob> pending, std::map<std::string, Buffer> kept = {});
 
   std::shared_ptr<PendingJob> pending_;
   std::map<std::string, Buffer> kept_;

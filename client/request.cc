@@ -215,8 +215,7 @@ v1::Argument& Request::ResetArgument(const std::string& name) {
   EraseByName(arrays_, valid);
   EraseByName(buffers_, valid);
   auto& arguments = *submission_.mutable_arguments();
-  const auto found = std::find_if(arguments.begin(), arguments.end(),
-                                  [&](const v1::Argument& given) { return given.name() == valid; });
+  const auto found = std::ranges::find(arguments, valid, &v1::Argument::name);
   v1::Argument& argument = found == arguments.end() ? *arguments.Add() : *found;
   argument.clear_value();
   argument.set_name(valid);

@@ -1,21 +1,20 @@
-// The client's calls that take a backup of the pool, and restore one.
+#include "client/admin/backup.h"
+
 #include "base/clock.h"
 #include "base/ids.h"
 #include "client/files/backup_file.h"
-#include "client/internal/job_runner.h"
 #include "client/internal/reply_stream.h"
 
 namespace encke::client {
 namespace {
 
-absl::Status SaveTuples(BrokerConnection& link, const v1::BackupContents& contents,
+absl::Status SaveTuples(BrokerConnection& connection, const v1::BackupContents& contents,
                         BackupWriter& file) {
   v1::BackupRequest request;
   request.set_backup(contents.backup());
   while (request.position() < contents.tuples()) {
     v1::BackupFrame frame;
-    ENCKE_ASSIGN(*frame.mutable_tuples(),
-                 Ask<v1::Tuples>(link, {BrokerMethod("ReadBackup")}, request));
+    ENCKE_ASSIGN(*frame.mutable_tuples(), connection.Invoke<v1::Tuples>({"ReadBackup"}, request));
     if (frame.tuples().tuples().empty()) return absl::InternalError("the backup ends too soon");
     ENCKE_TRY(file.Add(frame).status());
     request.set_position(request.position() + frame.tuples().tuples_size());
@@ -25,13 +24,13 @@ absl::Status SaveTuples(BrokerConnection& link, const v1::BackupContents& conten
 
 // From the first node that gives it.
 absl::Status SaveBuffer(const v1::Array& buffer, const std::vector<v1::Endpoint>& nodes,
-                        transport::TransferClient& transfers, BackupWriter& file) {
+                        transport::TransferClient& client, BackupWriter& file) {
   v1::BackupFrame frame;
   *frame.mutable_buffer() = buffer;
   ENCKE_ASSIGN(const transport::FileRange range, file.Add(frame));
   absl::Status status;
   for (const v1::Endpoint& node : nodes) {
-    status = transfers.WithPeer(node, [&](transport::Peer& peer) {
+    status = client.WithPeer(node, [&](transport::Peer& peer) {
       return peer.Get(buffer.buffer(), range, buffer.checksum());
     });
     if (status.ok()) return status;
@@ -41,22 +40,22 @@ absl::Status SaveBuffer(const v1::Array& buffer, const std::vector<v1::Endpoint>
 }
 
 // Those that it gets from elsewhere join the others in `contents`.
-absl::Status SaveBuffers(Engine& engine, v1::BackupContents& contents, BackupWriter& file) {
+absl::Status SaveBuffers(StoreAccess& store, v1::BackupContents& contents, BackupWriter& file) {
   int saved = 0;
-  const auto save_stored = [&](transport::TransferClient& transfers, const v1::Endpoint& store) {
+  const auto save_stored = [&](transport::TransferClient& client, const v1::Endpoint& node) {
     for (; saved < contents.buffers_size(); ++saved) {
-      ENCKE_TRY(SaveBuffer(contents.buffers(saved), {store}, transfers, file));
+      ENCKE_TRY(SaveBuffer(contents.buffers(saved), {node}, client, file));
     }
     return absl::OkStatus();
   };
-  ENCKE_TRY(engine.VisitStore(/*rdma_only=*/false, save_stored));
-  ENCKE_ASSIGN(const v1::Endpoint store, engine.FindStore());
-  transport::TransferClient transfers = engine.MakeTransferClient(/*rdma_only=*/false);
+  ENCKE_TRY(store.WithStore(save_stored));
+  ENCKE_ASSIGN(const v1::Endpoint store_node, store.Find());
+  transport::TransferClient client = store.MakeTransferClient();
   for (const v1::BufferLocations& buffer : std::exchange(*contents.mutable_elsewhere(), {})) {
     std::vector<v1::Endpoint> nodes;
     for (const auto& source : buffer.sources()) nodes.push_back(source.endpoint());
-    nodes.push_back(store);
-    absl::Status status = SaveBuffer(buffer.array(), nodes, transfers, file);
+    nodes.push_back(store_node);
+    absl::Status status = SaveBuffer(buffer.array(), nodes, client, file);
     if (status.ok()) {
       *contents.add_buffers() = buffer.array();
     } else if (absl::IsNotFound(status)) {
@@ -68,49 +67,43 @@ absl::Status SaveBuffers(Engine& engine, v1::BackupContents& contents, BackupWri
   return absl::OkStatus();
 }
 
-absl::Status RestoreBuffers(Engine& engine, const BackupReader& file) {
-  return engine.VisitStore(
-      /*rdma_only=*/false, [&](transport::TransferClient& transfers, const v1::Endpoint& store) {
-        return file.ForEach([&](v1::BackupFrame& frame, const transport::FileRange& bytes) {
-          if (!frame.has_buffer()) return absl::OkStatus();
-          return transfers.WithPeer(store, [&](transport::Peer& peer) {
-            const absl::Status status = peer.Put(frame.buffer().buffer(), bytes).status();
-            return absl::IsAlreadyExists(status) ? absl::OkStatus() : status;
-          });
-        });
-      });
-}
-
 }  // namespace
 
-absl::StatusOr<v1::BackupContents> Client::Backup(const std::filesystem::path& path) {
+absl::StatusOr<v1::BackupContents> BackUpPool(BrokerConnection& connection, StoreAccess& store,
+                                              const std::filesystem::path& path) {
   ENCKE_ASSIGN(BackupWriter file, BackupWriter::Create(path));
   // The broker keeps the backup while this call is open.
-  ReplyStream held(engine_->link(), {.method = BrokerMethod("Backup"),
-                                     .request = std::make_shared<v1::BackupRequest>(),
-                                     .idempotent = false});
-  ENCKE_ASSIGN(const std::string first, held.Take(After(absl::Minutes(2))));
+  const auto request = std::make_shared<v1::BackupRequest>();
+  ReplyStream replies(connection, {.method = "Backup", .request = request, .idempotent = false});
+  ENCKE_ASSIGN(const std::string first, replies.Next(After(absl::Minutes(2))));
   v1::BackupFrame last;
   v1::BackupContents& contents = *last.mutable_end();
   if (!contents.ParseFromString(first))
     return absl::InternalError("cannot read the broker's reply");
-  ENCKE_TRY(SaveTuples(engine_->link(), contents, file));
-  ENCKE_TRY(SaveBuffers(*engine_, contents, file));
+  ENCKE_TRY(SaveTuples(connection, contents, file));
+  ENCKE_TRY(SaveBuffers(store, contents, file));
   ENCKE_TRY(file.Add(last).status());
   ENCKE_TRY(file.Commit());
   return contents;
 }
 
-absl::StatusOr<v1::BackupContents> Client::Restore(const std::filesystem::path& path) {
+absl::StatusOr<v1::BackupContents> RestorePool(BrokerConnection& connection, StoreAccess& store,
+                                               const std::filesystem::path& path) {
   ENCKE_ASSIGN(const BackupReader file, BackupReader::Open(path));
   v1::RestoreRequest request;
   request.set_restore(RandomId());
   const auto send = [&] {
-    return Ask<v1::RestoreReply>(engine_->link(), {BrokerMethod("Restore")}, request).status();
+    return connection.Invoke<v1::RestoreReply>({"Restore"}, request).status();
   };
   // With no tuples, this asks whether the pool would take them.
   ENCKE_TRY(send());
-  ENCKE_TRY(Annotate(RestoreBuffers(*engine_, file), "cannot send to the broker's store"));
+  const auto put_buffers = [&](transport::TransferClient& client, const v1::Endpoint& node) {
+    return file.ForEach([&](v1::BackupFrame& frame, const transport::FileRange& bytes) {
+      if (!frame.has_buffer()) return absl::OkStatus();
+      return PutIfAbsent(client, node, frame.buffer().buffer(), bytes);
+    });
+  };
+  ENCKE_TRY(Annotate(store.WithStore(put_buffers), "cannot send to the broker's store"));
   ENCKE_TRY(file.ForEach([&](v1::BackupFrame& frame, const transport::FileRange&) {
     if (frame.has_buffer()) return absl::OkStatus();
     request.set_position(request.position() + request.tuples_size());

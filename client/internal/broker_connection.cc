@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_join.h"
 #include "base/clock.h"
-#include "base/status.h"
 #include "base/thread_pool.h"
 #include "base/units.h"
 #include "rpc/status.h"
@@ -59,22 +58,22 @@ uint64_t BrokerConnection::Start(Call call) {
   return number;
 }
 
-void BrokerConnection::Forget(uint64_t call) {
-  loop_.Post([this, call] {
-    const auto open = calls_.extract(call);
+void BrokerConnection::Cancel(uint64_t number) {
+  loop_.Post([this, number] {
+    const auto open = calls_.extract(number);
     if (open && open.mapped().stream) open.mapped().stream->Cancel();
   });
 }
 
-absl::Status BrokerConnection::Ask(Call call, google::protobuf::Message& reply) {
+absl::Status BrokerConnection::AwaitReply(Call call, google::protobuf::Message& reply) {
   const auto closed = std::make_shared<std::promise<absl::Status>>();
   std::future<absl::Status> outcome = closed->get_future();
-  bool understood = false;
-  call.on_message = [&](const std::string& bytes) { understood = reply.ParseFromString(bytes); };
+  bool parsed = false;
+  call.on_message = [&](const std::string& bytes) { parsed = reply.ParseFromString(bytes); };
   call.on_close = [closed](const absl::Status& status) { closed->set_value(status); };
   Start(std::move(call));
   ENCKE_TRY(outcome.get());
-  return understood ? absl::OkStatus() : absl::InternalError("cannot read the broker's reply");
+  return parsed ? absl::OkStatus() : absl::InternalError("cannot read the broker's reply");
 }
 
 void BrokerConnection::RunAfter(absl::Duration delay, std::function<void()> task) {
@@ -110,7 +109,7 @@ void BrokerConnection::Handshake(rpc::Connection& connection) {
     OnAddressFailed(absl::InternalError("its reply is not a broker's"));
   };
   const auto stream = connection.Open(
-      BrokerMethod("Describe"),
+      "encke.v1.Broker.Describe",
       {.on_message = [reply](const std::string& bytes) { *reply = bytes; }, .on_close = on_close},
       After(kHandshakeTimeout));
   stream->Send(v1::DescribeRequest());
@@ -153,8 +152,8 @@ void BrokerConnection::OnDescribed(const v1::BrokerDescription& description) {
   reconnector_.brokers().NoteSuccess();
   state_ = State::kConnected;
   auto run = reconnector_.connection()->Open(
-      BrokerMethod("Run"), {.on_message = observer_.on_events,
-                            .on_close = [this](const absl::Status& end) { OnRunClosed(end); }});
+      "encke.v1.Broker.Run", {.on_message = observer_.on_events,
+                              .on_close = [this](const absl::Status& end) { OnRunClosed(end); }});
   observer_.on_connected(std::move(run), description, reconnector_.host());
   for (const auto& entry : calls_) Open(entry.first);
   if (first_connect_) std::exchange(first_connect_, std::nullopt)->set_value(absl::OkStatus());
@@ -192,7 +191,7 @@ void BrokerConnection::Open(uint64_t number) {
   if (state_ != State::kConnected || found == calls_.end() || found->second.stream) return;
   OpenCall& open = found->second;
   open.stream = reconnector_.connection()->Open(
-      open.call.method,
+      absl::StrCat("encke.v1.", open.call.service, ".", open.call.method),
       {.on_message = open.call.on_message,
        .on_close = [this, number](const absl::Status& status) { OnCallClosed(number, status); }},
       After(open.call.timeout));

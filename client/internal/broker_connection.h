@@ -1,25 +1,19 @@
-// The connection to whichever broker answers. Private to this folder.
+// The client's connection to the pool. It reconnects to whichever broker answers.
 #pragma once
 
 #include <atomic>
-#include <functional>
 #include <future>
 #include <map>
-#include <memory>
 #include <optional>
-#include <string>
 #include <thread>
-#include <vector>
 
-#include "absl/status/statusor.h"
+#include "base/status.h"
 #include "encke/v1/broker.pb.h"
-#include "rpc/broker_list.h"
-#include "rpc/loop.h"
 #include "rpc/reconnector.h"
 
 namespace encke::client {
 
-// Owns the thread on which every callback runs. Its methods are safe from any thread.
+// Thread-safe. Every callback runs on the connection's own thread, and none after destruction.
 class BrokerConnection {
  public:
   struct Observer {
@@ -28,46 +22,66 @@ class BrokerConnection {
                        const std::string& host)>
         on_connected;
     std::function<void(const std::string& events)> on_events;
-    // No broker is sought again until the next Call or ReconnectIfIdle.
+    // After this, the connection is idle until the next call or ReconnectIfIdle.
     std::function<void(const absl::Status&)> on_give_up;
   };
 
   struct Call {
     std::string method;
+    std::string service = "Broker";
     std::shared_ptr<const google::protobuf::Message> request;
     absl::Duration timeout = absl::Minutes(2);
-    // It is harmless to make it again after losing the broker.
+    // An idempotent call is retried if the broker is lost.
     bool idempotent = true;
     std::function<void(const std::string&)> on_message;
     std::function<void(const absl::Status&)> on_close;
   };
 
   BrokerConnection(rpc::BrokerList brokers, absl::Duration reconnect_timeout, Observer observer);
-  // Calls nothing back once it has returned.
   ~BrokerConnection();
 
   // Tries each address once, or for a few seconds while a cluster has no leader.
   absl::Status Connect();
-  // Seeks a broker again, if it had given up.
   void ReconnectIfIdle();
-
-  // Makes the call as soon as there is a broker. The result is for Forget.
-  uint64_t Start(Call call);
-  void Forget(uint64_t call);
-  // Makes the call and waits for its one reply.
-  absl::Status Ask(Call call, google::protobuf::Message& reply);
-
   void RunAfter(absl::Duration delay, std::function<void()> task);
+
+  // Makes the call as soon as there is a broker. Returns a number for Cancel.
+  uint64_t Start(Call call);
+  void Cancel(uint64_t number);
+
+  // Makes the call and waits for its one reply.
+  template <typename Reply, typename Message>
+  absl::StatusOr<Reply> Invoke(Call call, Message request) {
+    call.request = std::make_shared<Message>(std::move(request));
+    Reply reply;
+    ENCKE_TRY(AwaitReply(std::move(call), reply));
+    return reply;
+  }
+
+  // Calls a paginated method until its last page, and joins the `items` of all the pages.
+  template <typename Message, typename Page, typename Item>
+  absl::StatusOr<std::vector<Item>> ListAll(
+      const char* method, google::protobuf::RepeatedPtrField<Item>* (Page::*items)()) {
+    std::vector<Item> all;
+    Message request;
+    do {
+      ENCKE_ASSIGN(Page page, Invoke<Page>({method}, request));
+      request.set_page_token(page.next_page_token());
+      for (Item& item : *(page.*items)()) all.push_back(std::move(item));
+    } while (!request.page_token().empty());
+    return all;
+  }
 
  private:
   struct OpenCall {
     Call call;
-    // Null while it waits for a broker.
+    // Null while the call waits for a broker.
     std::shared_ptr<rpc::Stream> stream;
     std::optional<absl::Time> first_lost;
   };
   enum class State { kIdle, kConnecting, kConnected };
 
+  absl::Status AwaitReply(Call call, google::protobuf::Message& reply);
   void StartConnecting(absl::Duration timeout);
   void Handshake(rpc::Connection& connection);
   void OnAddressFailed(const absl::Status& status);
@@ -88,9 +102,8 @@ class BrokerConnection {
   rpc::Reconnector reconnector_;
   absl::Time connecting_since_;
   absl::Time give_up_at_;
-  // Why each address failed, in this round.
+  // In this pass over the addresses: why each failed, and the error of any that had no leader.
   std::vector<std::string> failures_;
-  // What a broker said in this round, if one answered.
   absl::Status no_leader_;
   std::optional<std::promise<absl::Status>> first_connect_;
   std::map<uint64_t, OpenCall> calls_;
@@ -99,8 +112,5 @@ class BrokerConnection {
 
   std::jthread thread_;
 };
-
-// The name of one of the broker's methods.
-inline std::string BrokerMethod(const std::string& name) { return "encke.v1.Broker." + name; }
 
 }  // namespace encke::client

@@ -1,11 +1,9 @@
-// The client's calls for buffers in the pool.
+#include "client/internal/buffer_operations.h"
+
 #include <numeric>
 
 #include "base/clock.h"
-#include "base/ids.h"
 #include "base/text.h"
-#include "client/internal/buffer_state.h"
-#include "client/internal/job_runner.h"
 #include "client/internal/outputs.h"
 #include "client/internal/reply_stream.h"
 
@@ -15,49 +13,50 @@ namespace {
 using Outcome = v1::MoveEvent::Outcome;
 using UsePeer = std::function<absl::Status(transport::Peer&)>;
 
-constexpr absl::Duration kProgressEvery = absl::Milliseconds(100);
+constexpr absl::Duration kProgressInterval = absl::Milliseconds(100);
 // A try that fails because a worker has died ends once the broker knows, so the next finds a way.
 constexpr int kMaxTries = 3;
 
 // One call's talk with the broker and the workers.
-class BufferOperation {
+class MoveSession {
  public:
-  BufferOperation(Engine& engine, const MoveOptions& options)
-      : engine_(engine), options_(options) {}
+  MoveSession(BrokerConnection& connection, StoreAccess& store, const MoveOptions& options)
+      : connection_(connection), store_(store), options_(options) {}
 
   void SetTotal(uint64_t size_bytes) { total_bytes_ = size_bytes; }
 
   // Whether to go on.
-  absl::Status Progress(std::optional<uint64_t> done_bytes = std::nullopt) {
+  absl::Status ReportProgress(std::optional<uint64_t> done_bytes = std::nullopt) {
     done_bytes_ = done_bytes.value_or(done_bytes_);
     if (options_.on_progress && !options_.on_progress(done_bytes_, total_bytes_)) {
-      stop_ = absl::CancelledError("the transfer was stopped");
+      stopped_ = absl::CancelledError("the transfer was stopped");
     } else if (Now() > options_.deadline) {
-      stop_ = absl::DeadlineExceededError(
+      stopped_ = absl::DeadlineExceededError(
           total_bytes_ == 0
               ? "the buffer did not exist in time; `encke buffer list` shows its state"
               : "the buffer did not move in time");
     }
-    return stop_;
+    return stopped_;
   }
 
-  absl::StatusOr<v1::Move> MoveOf(v1::Move::Kind kind, const Buffer& buffer) {
+  absl::StatusOr<v1::Move> PrepareLocate(const Buffer& buffer) {
     std::optional<absl::Status> outcome;
-    while (!(outcome = buffer.state().AwaitOutcome(After(kProgressEvery)))) ENCKE_TRY(Progress());
+    while (!(outcome = buffer.state().AwaitOutcome(After(kProgressInterval))))
+      ENCKE_TRY(ReportProgress());
     ENCKE_TRY(*outcome);
     v1::Move move;
-    move.set_kind(kind);
+    move.set_kind(v1::Move::LOCATE);
     move.set_buffer(buffer.id());
     return move;
   }
 
   // `supply` answers a worker's request for the bytes of a PUT.
-  absl::StatusOr<Outcome> Make(
+  absl::StatusOr<Outcome> CallBroker(
       const v1::Move& move, const std::function<absl::Status(const v1::Endpoint&)>& supply = {}) {
-    ReplyStream replies(engine_.link(), {.method = BrokerMethod("MoveBuffer"),
-                                         .request = std::make_shared<v1::Move>(move)});
+    ReplyStream replies(connection_,
+                        {.method = "MoveBuffer", .request = std::make_shared<v1::Move>(move)});
     while (true) {
-      const absl::StatusOr<std::string> message = replies.Take(After(kProgressEvery));
+      const absl::StatusOr<std::string> message = replies.Next(After(kProgressInterval));
       v1::MoveEvent event;
       if (!absl::IsDeadlineExceeded(message.status())) {
         ENCKE_TRY(message.status());
@@ -66,51 +65,53 @@ class BufferOperation {
       }
       if (event.has_outcome()) return event.outcome();
       if (event.transfer().has_to() && supply) ENCKE_TRY(supply(event.transfer().to()));
-      ENCKE_TRY(Progress(std::max(done_bytes_, event.transfer().moved_bytes())));
+      ENCKE_TRY(ReportProgress(std::max(done_bytes_, event.transfer().moved_bytes())));
     }
   }
 
-  absl::Status Visit(const v1::Endpoint& node, const UsePeer& use) {
-    transport::TransferClient transfers = engine_.MakeTransferClient(options_.rdma_only);
-    return VisitWith(transfers, node, use);
+  absl::Status WithPeer(const v1::Endpoint& node, const UsePeer& use) {
+    transport::TransferClient client = store_.MakeTransferClient(options_.rdma_only);
+    return WithPeer(client, node, use);
   }
 
-  absl::Status VisitStore(const UsePeer& use) {
-    absl::Status visited;
-    absl::Status status = engine_.VisitStore(
-        options_.rdma_only, [&](transport::TransferClient& transfers, const v1::Endpoint& store) {
-          return visited = VisitWith(transfers, store, use);
-        });
+  absl::Status WithStore(const UsePeer& use) {
+    absl::Status last;
+    const auto try_store = [&](transport::TransferClient& client, const v1::Endpoint& store) {
+      return last = WithPeer(client, store, use);
+    };
+    absl::Status status = store_.WithStore(try_store, options_.rdma_only);
     // Any other error is from the search for a broker.
-    if (status.ok() || !stop_.ok() || status != visited) return status;
+    if (status.ok() || !stopped_.ok() || status != last) return status;
     return absl::AbortedError(
         absl::StrCat("neither a worker nor the broker's store would do: ", status.message()));
   }
 
   // The broker's store may help where a node failed in this way.
   bool CanRelay(const absl::Status& status) const {
-    return stop_.ok() && (transport::IsUnreachable(status) || absl::IsNotFound(status) ||
-                          absl::IsDataLoss(status));
+    return stopped_.ok() && (transport::IsUnreachable(status) || absl::IsNotFound(status) ||
+                             absl::IsDataLoss(status));
   }
 
  private:
-  absl::Status VisitWith(transport::TransferClient& transfers, const v1::Endpoint& node,
-                         const UsePeer& use) {
-    transfers.OnProgress([&](uint64_t bytes) {
-      if (!Progress(bytes).ok()) transfers.Interrupt();
+  absl::Status WithPeer(transport::TransferClient& client, const v1::Endpoint& node,
+                        const UsePeer& use) {
+    client.OnProgress([&](uint64_t bytes) {
+      if (!ReportProgress(bytes).ok()) client.Interrupt();
     });
-    absl::Status status = transfers.WithPeer(node, use);
-    return stop_.ok() ? status : stop_;
+    absl::Status status = client.WithPeer(node, use);
+    return stopped_.ok() ? status : stopped_;
   }
 
-  Engine& engine_;
+  BrokerConnection& connection_;
+  StoreAccess& store_;
   const MoveOptions& options_;
   uint64_t done_bytes_ = 0;
   uint64_t total_bytes_ = 0;
-  absl::Status stop_;
+  absl::Status stopped_;
 };
 
-absl::StatusOr<v1::Array> PartOf(const v1::Buffer& buffer, const std::optional<ByteRange>& range) {
+absl::StatusOr<v1::Array> DescribeRange(const v1::Buffer& buffer,
+                                        const std::optional<ByteRange>& range) {
   const v1::Array& whole = buffer.array();
   if (!range) return whole;
   if (range->offset > whole.size_bytes() ||
@@ -134,7 +135,7 @@ absl::StatusOr<v1::Array> PartOf(const v1::Buffer& buffer, const std::optional<B
 }
 
 // Fills the sink from a worker that has the buffer, or else through the broker.
-absl::Status FetchInto(BufferOperation& operation, v1::Move move, Outcome found,
+absl::Status FetchInto(MoveSession& session, v1::Move move, Outcome found,
                        const std::optional<ByteRange>& range, const transport::Sink& sink) {
   const auto get = [&](transport::Peer& peer) {
     const v1::Array& array = found.whereabouts().array();
@@ -143,130 +144,105 @@ absl::Status FetchInto(BufferOperation& operation, v1::Move move, Outcome found,
   };
   for (int tries = 1;; ++tries) {
     for (const v1::BufferLocations::Source& source : found.whereabouts().sources()) {
-      const absl::Status status = operation.Visit(source.endpoint(), get);
-      if (!operation.CanRelay(status)) return Annotate(status, "from ", source.worker());
+      const absl::Status status = session.WithPeer(source.endpoint(), get);
+      if (!session.CanRelay(status)) return Annotate(status, "from ", source.worker());
     }
     move.set_kind(v1::Move::EXPORT);
-    absl::StatusOr<Outcome> exported = operation.Make(move);
+    absl::StatusOr<Outcome> exported = session.CallBroker(move);
     if (exported.ok()) found = *exported;
-    absl::Status status = exported.ok() ? operation.VisitStore(get) : exported.status();
+    absl::Status status = exported.ok() ? session.WithStore(get) : exported.status();
     if (!absl::IsAborted(status) || tries == kMaxTries) return status;
     move.set_kind(v1::Move::LOCATE);
-    ENCKE_ASSIGN(found, operation.Make(move));
+    ENCKE_ASSIGN(found, session.CallBroker(move));
   }
 }
 
-// Delivers the buffer as if it were a job's output.
-absl::StatusOr<Result> Fetch(Engine& engine, const Buffer& buffer, const Output& output,
-                             const std::optional<ByteRange>& range, const MoveOptions& options) {
+}  // namespace
+
+absl::StatusOr<Result> BufferOperations::Fetch(const Buffer& buffer, const Output& output,
+                                               const std::optional<ByteRange>& range,
+                                               const MoveOptions& options) {
   ENCKE_TRY(CheckDestinations({output}));
-  BufferOperation operation(engine, options);
-  ENCKE_ASSIGN(const v1::Move move, operation.MoveOf(v1::Move::LOCATE, buffer));
-  ENCKE_ASSIGN(const Outcome found, operation.Make(move));
+  MoveSession session(connection_, store_, options);
+  ENCKE_ASSIGN(const v1::Move move, session.PrepareLocate(buffer));
+  ENCKE_ASSIGN(const Outcome found, session.CallBroker(move));
   v1::Job job;
   job.set_state(v1::Job::SUCCEEDED);
   job.add_outputs()->set_name(output.name);
-  ENCKE_ASSIGN(*job.mutable_outputs(0)->mutable_array(), PartOf(found.buffer(), range));
-  operation.SetTotal(job.outputs(0).array().size_bytes());
-  return WriteOutputs(std::move(job), {.outputs = {output},
-                                       .fetch =
-                                           [&](const v1::Array&, const transport::Sink& sink) {
-                                             return FetchInto(operation, move, found, range, sink);
-                                           },
-                                       .interrupted = [&] { return !operation.Progress().ok(); }});
+  ENCKE_ASSIGN(*job.mutable_outputs(0)->mutable_array(), DescribeRange(found.buffer(), range));
+  session.SetTotal(job.outputs(0).array().size_bytes());
+  const auto fetch = [&](const v1::Array&, const transport::Sink& sink) {
+    return FetchInto(session, move, found, range, sink);
+  };
+  const auto stopped = [&] { return !session.ReportProgress().ok(); };
+  return WriteOutputs(job, {.outputs = {output}, .fetch = fetch, .interrupted = stopped});
 }
 
-absl::StatusOr<Buffer> PutOnce(Engine& engine, const Array& array, const PutOptions& options) {
-  BufferOperation operation(engine, options.move);
-  operation.SetTotal(array.size_bytes());
+absl::StatusOr<Buffer> BufferOperations::PutOnce(const Array& array, const PutOptions& options) {
+  MoveSession session(connection_, store_, options.move);
+  session.SetTotal(array.size_bytes());
   v1::Move move;
   move.set_kind(v1::Move::PUT);
   move.set_worker(ValidUtf8(options.worker));
-  if (!options.lasting) move.set_holder(engine.BecomeHolder());
+  if (!options.lasting) move.set_holder(jobs_.BecomeHolder());
   v1::Array& described = *move.mutable_array() = array.Describe();
-  const auto name_afresh = [&] {
+  const auto assign_new_ids = [&] {
     move.set_buffer(RandomId());
-    described.set_buffer(engine.buffer_prefix() + RandomId());
+    described.set_buffer(store_.buffer_prefix() + RandomId());
   };
   absl::StatusOr<std::string> checksum;
   const auto put = [&](transport::Peer& peer) {
     return (checksum = peer.Put(described.buffer(), array.source())).status();
   };
   bool relay = false;
-  name_afresh();
-  absl::StatusOr<Outcome> outcome = operation.Make(move, [&](const v1::Endpoint& worker) {
-    absl::Status status = operation.Visit(worker, put);
+  assign_new_ids();
+  absl::StatusOr<Outcome> outcome = session.CallBroker(move, [&](const v1::Endpoint& worker) {
+    absl::Status status = session.WithPeer(worker, put);
     // It has them already, or has ended the move and tells the broker why.
     if (absl::IsAlreadyExists(status) || absl::IsNotFound(status)) return absl::OkStatus();
-    relay = operation.CanRelay(status);
+    relay = session.CanRelay(status);
     return status;
   });
   if (relay) {
-    ENCKE_TRY(operation.VisitStore([&](transport::Peer& store) {
+    ENCKE_TRY(session.WithStore([&](transport::Peer& store) {
       // An earlier try may have arrived, and its answer with the checksum been lost.
-      name_afresh();
+      assign_new_ids();
       return put(store);
     }));
     described.set_checksum(*checksum);
-    outcome = operation.Make(move);
+    outcome = session.CallBroker(move);
   }
   ENCKE_TRY(outcome.status());
   Buffer buffer(std::make_shared<BufferState>(move.buffer(), std::nullopt));
-  buffer.state().MarkCreated(options.lasting ? nullptr : engine.dropper());
+  buffer.state().Confirm(options.lasting ? nullptr : jobs_.drops());
   return buffer;
 }
 
-}  // namespace
-
-absl::StatusOr<Buffer> Client::Put(const Array& array, const PutOptions& options) {
+absl::StatusOr<Buffer> BufferOperations::Put(const Array& array, const PutOptions& options) {
   for (int tries = 1;; ++tries) {
-    absl::StatusOr<Buffer> buffer = PutOnce(*engine_, array, options);
+    absl::StatusOr<Buffer> buffer = PutOnce(array, options);
     if (!absl::IsAborted(buffer.status()) || !options.worker.empty() || tries == kMaxTries)
       return buffer;
   }
 }
 
-absl::StatusOr<v1::Traffic> Client::Copy(const Buffer& buffer, const std::string& worker,
-                                         const MoveOptions& options) {
-  BufferOperation operation(*engine_, options);
-  ENCKE_ASSIGN(v1::Move move, operation.MoveOf(v1::Move::LOCATE, buffer));
-  ENCKE_ASSIGN(const Outcome found, operation.Make(move));
-  operation.SetTotal(found.buffer().array().size_bytes());
+absl::StatusOr<v1::Traffic> BufferOperations::Copy(const Buffer& buffer, const std::string& worker,
+                                                   const MoveOptions& options) {
+  MoveSession session(connection_, store_, options);
+  ENCKE_ASSIGN(v1::Move move, session.PrepareLocate(buffer));
+  ENCKE_ASSIGN(const Outcome found, session.CallBroker(move));
+  session.SetTotal(found.buffer().array().size_bytes());
   move.set_kind(v1::Move::COPY);
   move.set_worker(ValidUtf8(worker));
   move.set_rdma_only(options.rdma_only);
-  ENCKE_ASSIGN(const Outcome copied, operation.Make(move));
+  ENCKE_ASSIGN(const Outcome copied, session.CallBroker(move));
   return copied.traffic();
 }
 
-absl::StatusOr<Array> Client::Get(const Buffer& buffer, std::optional<ByteRange> range,
-                                  const MoveOptions& options) {
-  const Output output(buffer.id());
-  ENCKE_ASSIGN(const Result result, Fetch(*engine_, buffer, output, range, options));
-  return result.Find(output.name);
-}
-
-absl::StatusOr<uint64_t> Client::Save(const Buffer& buffer, const std::filesystem::path& path,
-                                      std::optional<ByteRange> range, const MoveOptions& options) {
-  ENCKE_ASSIGN(const Result result,
-               Fetch(*engine_, buffer, Output::ToFile(buffer.id(), path), range, options));
-  return result.job.outputs(0).array().size_bytes();
-}
-
-absl::StatusOr<std::vector<v1::Buffer>> Client::ListBuffers() {
-  std::vector<v1::Buffer> buffers;
-  ENCKE_TRY((AskPages<v1::ListBuffersRequest, v1::BufferList>(
-      engine_->link(), "ListBuffers", [&](const v1::BufferList& page) {
-        buffers.insert(buffers.end(), page.buffers().begin(), page.buffers().end());
-      })));
-  return buffers;
-}
-
-absl::StatusOr<v1::Buffer> Client::Drop(const Buffer& buffer) {
+absl::StatusOr<v1::Buffer> BufferOperations::Drop(const Buffer& buffer) {
   v1::BufferNames names;
   names.add_ids(buffer.id());
-  ENCKE_ASSIGN(const auto dropped,
-               Ask<v1::BufferList>(engine_->link(), {BrokerMethod("DropBuffers")}, names));
+  ENCKE_ASSIGN(const auto dropped, connection_.Invoke<v1::BufferList>({"DropBuffers"}, names));
   if (!dropped.buffers().empty()) return dropped.buffers(0);
   return absl::FailedPreconditionError(absl::StrCat(
       "there is no buffer ", buffer.id(), " to drop; `encke buffer list` shows those that remain"));

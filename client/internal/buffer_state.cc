@@ -6,55 +6,44 @@
 #include "proto/schema.h"
 
 namespace encke::client {
-namespace {
-
-constexpr absl::Duration kDropDelay = absl::Milliseconds(2);
-
-}  // namespace
 
 Buffer::Buffer(const std::string& id)
     : state_(std::make_shared<BufferState>(ValidUtf8(id), absl::OkStatus())) {}
 
 std::string Buffer::id() const { return state_->id(); }
 
-void DropBatcher::SetConnection(BrokerConnection* link) {
+void DropBatcher::Disconnect() {
   const std::lock_guard lock(mutex_);
-  connection_ = link;
+  connection_ = nullptr;
 }
 
 void DropBatcher::Drop(std::string id) {
+  constexpr absl::Duration kDelay = absl::Milliseconds(2);
   const std::lock_guard lock(mutex_);
   if (connection_ == nullptr) return;
   ids_.push_back(std::move(id));
-  if (ids_.size() == 1)
-    connection_->RunAfter(kDropDelay, [self = shared_from_this()] { self->Flush(); });
+  if (ids_.size() > 1) return;
+  connection_->RunAfter(kDelay, [self = shared_from_this()] { self->Flush(); });
 }
 
-// If this fails, the buffers still go with the client.
+// Failures are ignored, since the broker frees the buffers anyway when the client goes away.
 void DropBatcher::Flush() {
   const std::lock_guard lock(mutex_);
   while (connection_ != nullptr && !ids_.empty()) {
     const auto names = std::make_shared<v1::BufferNames>();
     for (; !ids_.empty() && names->ids_size() < schema::kMaxNamesPerCall; ids_.pop_back())
       names->add_ids(ids_.back());
-    connection_->Start({.method = BrokerMethod("DropBuffers"),
-                        .request = names,
-                        .on_close = [](const absl::Status&) {}});
+    connection_->Start({.method = "DropBuffers", .request = names, .on_close = [](const auto&) {}});
   }
 }
 
 BufferState::~BufferState() {
-  if (dropper_ != nullptr) dropper_->Drop(id_);
+  if (drops_ != nullptr) drops_->Drop(id_);
 }
 
 std::string BufferState::id() const {
   const std::lock_guard lock(mutex_);
   return id_;
-}
-
-std::optional<absl::Status> BufferState::outcome() const {
-  const std::lock_guard lock(mutex_);
-  return outcome_;
 }
 
 std::optional<absl::Status> BufferState::AwaitOutcome(absl::Time deadline) const {
@@ -63,37 +52,36 @@ std::optional<absl::Status> BufferState::AwaitOutcome(absl::Time deadline) const
   return outcome_;
 }
 
-template <typename Change>
-void BufferState::Settle(const absl::Status& outcome, Change change) {
-  const std::lock_guard lock(mutex_);
-  if (outcome_) return;
+bool BufferState::SetOutcome(const absl::Status& outcome) {
+  if (outcome_) return false;
   outcome_ = outcome;
   producer_unsent = false;
-  change();
   changed_.notify_all();
+  return true;
 }
 
-void BufferState::MarkCreated(std::shared_ptr<DropBatcher> dropper) {
-  Settle(absl::OkStatus(), [&] { dropper_ = std::move(dropper); });
+void BufferState::Confirm(std::shared_ptr<DropBatcher> drops) {
+  const std::lock_guard lock(mutex_);
+  if (SetOutcome(absl::OkStatus())) drops_ = std::move(drops);
 }
 
-void BufferState::MarkAlias(const std::string& id, std::optional<Buffer> other) {
-  // The owner itself, or else a long loop would make a long chain.
-  if (other) {
-    BufferState& state = other->state();
-    std::unique_lock lock(state.mutex_);
-    std::optional<Buffer> owner = state.owner_;
+void BufferState::Alias(const std::string& id, std::optional<Buffer> owner) {
+  // Refer to the original owner, or a long loop of jobs would build a long chain of aliases.
+  if (owner) {
+    std::unique_lock lock(owner->state().mutex_);
+    std::optional<Buffer> original = owner->state().owner_;
     lock.unlock();
-    if (owner) other = std::move(owner);
+    if (original) owner = std::move(original);
   }
-  Settle(absl::OkStatus(), [&] {
-    id_ = id;
-    owner_ = std::move(other);
-  });
+  const std::lock_guard lock(mutex_);
+  if (!SetOutcome(absl::OkStatus())) return;
+  id_ = id;
+  owner_ = std::move(owner);
 }
 
 void BufferState::Fail(const absl::Status& cause) {
-  Settle(cause, [] {});
+  const std::lock_guard lock(mutex_);
+  SetOutcome(cause);
 }
 
 }  // namespace encke::client

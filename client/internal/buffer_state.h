@@ -1,13 +1,10 @@
-// What the copies of one Buffer share, and the dropping of those that nothing refers to any more.
-// Private to this folder.
+// The state that all the copies of a Buffer share. The last copy drops the buffer from the pool.
 #pragma once
 
 #include <atomic>
 #include <condition_variable>
-#include <memory>
 #include <mutex>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -17,53 +14,54 @@ namespace encke::client {
 
 class BrokerConnection;
 
-// Thread-safe, and may outlive its link.
+// Gathers drops into DropBuffers calls. Thread-safe, and may outlive the connection.
 class DropBatcher : public std::enable_shared_from_this<DropBatcher> {
  public:
-  void SetConnection(BrokerConnection* link);
-  // Soon, together with others.
+  explicit DropBatcher(BrokerConnection* connection) : connection_(connection) {}
+  // Later drops do nothing.
+  void Disconnect();
   void Drop(std::string id);
 
  private:
   void Flush();
 
   std::mutex mutex_;
-  BrokerConnection* connection_ = nullptr;
+  BrokerConnection* connection_;
   std::vector<std::string> ids_;
 };
 
 // Thread-safe.
 class BufferState {
  public:
-  // Without a fate, a job of this client's has yet to tell what becomes of the buffer.
   BufferState(std::string id, std::optional<absl::Status> outcome)
       : id_(std::move(id)), outcome_(std::move(outcome)) {}
   ~BufferState();
 
   std::string id() const;
-  // Not OK if the broker never took its job.
-  std::optional<absl::Status> outcome() const;
+  // Unset until the job that produces the buffer has its answer. An error if the broker never
+  // accepted that job.
+  std::optional<absl::Status> outcome() const { return AwaitOutcome(absl::InfinitePast()); }
   std::optional<absl::Status> AwaitOutcome(absl::Time deadline) const;
 
-  // Only the first of these counts. The pool knows the buffer, which is dropped with this hold if
-  // there is a dropper.
-  void MarkCreated(std::shared_ptr<DropBatcher> dropper);
-  // It is another buffer by another name.
-  void MarkAlias(const std::string& id, std::optional<Buffer> other);
+  // These three set the outcome, and only the first call counts. Confirm says that the pool knows
+  // the buffer. If `drops` is not null, the buffer is dropped when this state is destroyed.
+  void Confirm(std::shared_ptr<DropBatcher> drops);
+  // The buffer is another name for the buffer `id`, which `owner`, if set, keeps in the pool.
+  void Alias(const std::string& id, std::optional<Buffer> owner);
   void Fail(const absl::Status& cause);
 
-  // Its job is being held back from the broker, so jobs that take it must be too.
+  // The job that produces the buffer is being held back, so jobs that read it must be too.
   std::atomic<bool> producer_unsent = false;
 
  private:
-  template <typename Change>
-  void Settle(const absl::Status& outcome, Change change);
+  // Needs the mutex held. Returns false if there was an outcome already.
+  bool SetOutcome(const absl::Status& outcome);
 
   mutable std::mutex mutex_;
   mutable std::condition_variable changed_;
   std::string id_;
   std::optional<absl::Status> outcome_;
-  std::shared_ptr<DropBatcher> dropper_;
+  std::shared_ptr<DropBatcher> drops_;
   std::optional<Buffer> owner_;
 };
 

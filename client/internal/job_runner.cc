@@ -1,28 +1,22 @@
 #include "client/internal/job_runner.h"
 
-#include "absl/strings/match.h"
-#include "base/ids.h"
-#include "base/status.h"
 #include "base/text.h"
 #include "client/internal/job_transfers.h"
-#include "client/internal/outputs.h"
-#include "client/internal/reply_stream.h"
 #include "client/internal/waiting.h"
 #include "rpc/status.h"
 
 namespace encke::client {
 namespace {
 
-constexpr size_t kMaxMovers = 4;
 constexpr int kMaxStoreRetries = 4;
 constexpr absl::Duration kStorePause = absl::Milliseconds(500);
 // The most that a broker accepts.
 constexpr size_t kMaxRelayReasonBytes = 1024;
 constexpr absl::Duration kRetryPause = absl::Milliseconds(20);
-// The broker tells a suspended holder from a dead one by whether it fell silent before it went.
-constexpr absl::Duration kHeartbeatEvery = absl::Seconds(1);
+// The broker takes a holder for suspended, not dead, if its heartbeats stop before its stream ends.
+constexpr absl::Duration kHeartbeatInterval = absl::Seconds(1);
 constexpr absl::Duration kReceiptTimeout = absl::Seconds(5);
-// How long a client that closes waits for the broker to hear of its cancellations.
+// How long Close waits for the broker to answer outstanding cancellations.
 constexpr absl::Duration kCancelTimeout = absl::Seconds(2);
 // Sources are not counted in max_submitted_bytes, so they wait while the stream is this far behind.
 constexpr uint64_t kMaxBacklogForSource = 16 * kMiB;
@@ -32,30 +26,15 @@ using transport::IsPostponed;
 using transport::IsUnreachable;
 using transport::TransferClient;
 
-bool IsLarge(const v1::Output& output) { return output.array().has_buffer(); }
-
-void SetPhase(PendingJob& task, Phase phase) {
-  task.phase = phase;
-  for (const auto& [name, buffer] : task.plan.kept)
+void SetPhase(PendingJob& job, Phase phase) {
+  job.phase = phase;
+  for (const auto& [name, buffer] : job.request.kept) {
     buffer.state().producer_unsent = phase != Phase::kSent;
+  }
 }
 
-void RepeatAtStore(const Engine::PendingJobPtr& task) {
-  std::exchange(task->at_store, nullptr)(task);
-}
-
-bool TakesUnsettledBuffer(const PreparedRequest& plan) {
-  return std::ranges::any_of(plan.pooled_inputs, [](const Buffer& input) {
-    const std::optional<absl::Status> outcome = input.state().outcome();
-    return !outcome || !outcome->ok();
-  });
-}
-
-// It names the first job that went wrong, however long the chain since.
-absl::Status CauseForDependants(const std::string& id, const absl::Status& error) {
-  constexpr absl::string_view kPrefix = "an input was never made: job ";
-  if (absl::StartsWith(error.message(), kPrefix)) return error;
-  return Annotate(error, kPrefix, id);
+void RestartStoreTransfer(const PendingJobPtr& job) {
+  std::exchange(job->restart_store_transfer, nullptr)(job);
 }
 
 Result CancelledResult(const std::string& id) {
@@ -69,523 +48,352 @@ Result CancelledResult(const std::string& id) {
 
 }  // namespace
 
-Engine::Engine(const Options& options, rpc::BrokerList brokers)
-    : options_(options),
-      movers_(std::in_place, kMaxMovers),
-      connection_(std::move(brokers), options.reconnect_timeout,
-                  {.on_connected = std::bind_front(&Engine::OnConnected, this),
-                   .on_events = std::bind_front(&Engine::OnEvents, this),
-                   .on_give_up = std::bind_front(&Engine::OnGivenUp, this)}) {
-  dropper_->SetConnection(&connection_);
+BrokerConnection::Observer JobRunner::observer() {
+  return {.on_connected = std::bind_front(&JobRunner::OnConnected, this),
+          .on_events = std::bind_front(&JobRunner::OnEvents, this),
+          .on_give_up = std::bind_front(&JobRunner::OnGiveUp, this)};
 }
 
-Engine::~Engine() {
-  dropper_->SetConnection(nullptr);
-  std::unique_lock lock(*mutex_);
-  AwaitUntil(changed_, lock, After(kCancelTimeout), [this] {
-    return open_cancels_ == 0 && std::ranges::none_of(tasks_, [](const auto& entry) {
-             return entry.second->cancelling && !entry.second->ending;
-           });
-  });
-  EndAll(absl::CancelledError("the client was closed before the job ended"));
-  stopping_ = true;
-  lock.unlock();
-  movers_.reset();
-}
-
-absl::StatusOr<Engine::PendingJobPtr> Engine::Admit(PreparedRequest plan, absl::Time deadline) {
-  if (plan.needs_holder) plan.mutable_submission().set_holder(BecomeHolder());
-  auto task = std::make_shared<PendingJob>(std::move(plan), mutex_, *this);
-  task->message_bytes = task->plan.message.ByteSizeLong();
-  std::unique_lock lock(*mutex_);
-  const auto has_room = [this] {
-    return tasks_.empty() ||
-           (tasks_.size() < options_.max_jobs && submitted_bytes_ < options_.max_submitted_bytes);
+void JobRunner::Close() {
+  drops_->Disconnect();
+  std::unique_lock lock(*table_.mutex());
+  const auto cancelling = [](const auto& at) {
+    return at.second->cancelling && !at.second->ending;
   };
-  if (!AwaitUntil(room_, lock, deadline, has_room)) {
-    return absl::DeadlineExceededError(
-        absl::StrCat("there was no room for another job beside this client's ", tasks_.size(),
-                     " unfinished ones"));
-  }
-  task->tag = ++last_tag_;
-  tasks_.emplace_hint(tasks_.end(), task->tag, task);
-  submitted_bytes_ += task->message_bytes;
+  AwaitUntil(table_.changed(), lock, After(kCancelTimeout),
+             [&] { return open_cancels_ == 0 && std::ranges::none_of(table_.jobs(), cancelling); });
+  table_.Close(std::move(lock));
+}
+
+absl::StatusOr<PendingJobPtr> JobRunner::Submit(PreparedRequest request, absl::Time deadline) {
+  if (request.needs_holder) request.mutable_submission().set_holder(BecomeHolder());
+  auto job = std::make_shared<PendingJob>(std::move(request), table_.mutex(), this);
+  job->message_bytes = job->request.message.ByteSizeLong();
+  std::unique_lock lock(*table_.mutex());
+  ENCKE_TRY(table_.Add(job, lock, deadline));
   if (run_ == nullptr) connection_.ReconnectIfIdle();
-  if (task->plan.submission().staged() && !task->plan.large_inputs.empty()) {
-    Stage(task);
+  if (job->request.stages_inputs()) {
+    Stage(job);
   } else {
-    Send(task);
+    Send(job);
   }
-  return task;
+  return job;
 }
 
-Engine::PendingJobPtr Engine::Refused(const absl::Status& error) {
-  PreparedRequest plan;
-  plan.message.add_requests();
-  auto task = std::make_shared<PendingJob>(std::move(plan), mutex_, *this);
-  task->engine = nullptr;
-  task->outcome.emplace(error);
-  return task;
+PendingJobPtr JobRunner::MakeFailedJob(const absl::Status& error) {
+  PreparedRequest empty;
+  empty.message.add_requests();
+  auto job = std::make_shared<PendingJob>(std::move(empty), table_.mutex(), nullptr);
+  job->outcome.emplace(error);
+  return job;
 }
 
-const std::string& Engine::BecomeHolder() {
-  const std::lock_guard lock(*mutex_);
-  if (!std::exchange(is_holder_, true)) KeepHolding();
+const std::string& JobRunner::BecomeHolder() {
+  const std::lock_guard lock(*table_.mutex());
+  if (!std::exchange(is_holder_, true)) SendHeartbeats();
   return holder_;
 }
 
-void Engine::KeepHolding() {
+void JobRunner::SendHeartbeats() {
   SendHolder();
-  connection_.RunAfter(kHeartbeatEvery, [this] {
-    const std::lock_guard lock(*mutex_);
-    KeepHolding();
+  connection_.RunAfter(kHeartbeatInterval, [this] {
+    const std::lock_guard lock(*table_.mutex());
+    SendHeartbeats();
   });
 }
 
-void Engine::SendHolder() {
+void JobRunner::SendHolder() {
   v1::RunRequests message;
   message.add_requests()->set_holder(holder_);
   if (run_ != nullptr) run_->SendBatched(message);
 }
 
-absl::Status Engine::CheckReaches(const v1::Endpoint& store) const {
-  if (!options_.tcp_only || !store.addresses().empty()) return absl::OkStatus();
-  return Invalid("this broker serves buffers on no TCP port; leave out --tcp-only");
+void JobRunner::Cancel(const PendingJobPtr& job) {
+  if (job->ending || job->phase == Phase::kFetching || std::exchange(job->cancelling, true)) return;
+  if (job->phase == Phase::kSent || job->ever_sent) SendCancel(job);
+  if (job->phase != Phase::kSent) table_.End(job, CancelledResult(job->id));
 }
 
-absl::StatusOr<v1::Endpoint> Engine::FindStore() {
-  ENCKE_ASSIGN(
-      const auto broker,
-      Ask<v1::BrokerDescription>(connection_, {BrokerMethod("Describe")}, v1::DescribeRequest()));
-  ENCKE_TRY(CheckReaches(broker.store()));
-  return broker.store();
+// A job that was sent stays in the table until the broker has answered, so that the cancellation
+// survives a lost broker and the outputs on a worker are released.
+void JobRunner::Abandon(const PendingJobPtr& job) {
+  if (job->ending) return;
+  job->abandoned = true;
+  job->restart_store_transfer = nullptr;
+  job->request.large_inputs.clear();
+  job->request.outputs.clear();
+  job->request.on_blocked = nullptr;
+  table_.SetTransfer(job, nullptr);
+  if (job->has_dependents && job->phase != Phase::kFetching) return;
+  const bool follows = job->request.follows();
+  if (!follows && !job->request.submission().detached()) Cancel(job);
+  if (follows || job->phase != Phase::kSent) table_.End(job, CancelledResult(job->id));
 }
 
-TransferClient Engine::MakeTransferClient(bool rdma_only) {
-  const std::lock_guard lock(*mutex_);
-  return {peers_, PeerOptionsFor(rdma_only)};
-}
-
-absl::Status Engine::VisitStore(bool rdma_only, const StoreVisit& visit) {
-  ENCKE_ASSIGN(v1::Endpoint store, FindStore());
-  for (int retries = 0;; ++retries) {
-    TransferClient transfers = MakeTransferClient(rdma_only);
-    std::unique_lock lock(*mutex_);
-    const auto entry = store_visits_.emplace(store.node(), &transfers);
-    lock.unlock();
-    absl::Status status = visit(transfers, store);
-    lock.lock();
-    store_visits_.erase(entry);
-    const bool replaced = transfers.interrupted() && store_.node() != store.node();
-    lock.unlock();
-    if (status.ok() || (!replaced && !IsUnreachable(status)) || retries == kMaxStoreRetries) {
-      return status;
-    }
-    const std::string failed = store.node();
-    ENCKE_ASSIGN(store, FindStore());
-    if (!replaced && store.node() == failed) return status;
-  }
-}
-
-transport::PeerOptions Engine::PeerOptionsFor(bool rdma_only) const {
-  return {.default_host = broker_host_,
-          .tcp_only = options_.tcp_only,
-          .rdma_only = rdma_only,
-          .no_rdma = options_.no_rdma,
-          .trusts_fabric = store_.trusted_fabric()};
-}
-
-void Engine::Cancel(const PendingJobPtr& task) {
-  if (task->ending || task->phase == Phase::kFetching || std::exchange(task->cancelling, true)) {
-    return;
-  }
-  if (task->phase == Phase::kSent || task->ever_sent) SendCancel(task);
-  if (task->phase != Phase::kSent) End(task, CancelledResult(task->id));
-}
-
-// The task stays until the broker has answered, so that the cancellation survives a lost broker
-// and outputs on a worker are released.
-void Engine::Abandon(const PendingJobPtr& task) {
-  if (task->ending) return;
-  task->abandoned = true;
-  task->at_store = nullptr;
-  task->plan.large_inputs.clear();
-  task->plan.outputs.clear();
-  task->plan.on_blocked = nullptr;
-  SetStep(task, nullptr);
-  if (task->has_dependents && task->phase != Phase::kFetching) return;
-  const bool follows = task->plan.follows();
-  if (!follows && !task->plan.submission().detached()) Cancel(task);
-  if (follows || task->phase != Phase::kSent) End(task, CancelledResult(task->id));
-}
-
-void Engine::OnConnected(std::shared_ptr<rpc::Stream> run, const v1::BrokerDescription& broker,
-                         const std::string& host) {
-  const std::lock_guard lock(*mutex_);
+void JobRunner::OnConnected(std::shared_ptr<rpc::Stream> run, const v1::BrokerDescription& broker,
+                            const std::string& host) {
+  const std::lock_guard lock(*table_.mutex());
   run_ = std::move(run);
-  if (broker_host_.empty()) buffer_prefix_ = broker.buffer_prefix();
-  const bool moved = std::exchange(store_, broker.store()).node() != broker.store().node();
-  broker_host_ = host;
-  for (const auto& [node, transfers] : store_visits_) {
-    if (node != store_.node()) transfers->Interrupt();
-  }
+  const bool store_moved = store_.OnConnected(broker, host);
   if (is_holder_) SendHolder();
-  for (const auto& [tag, task] : tasks_) {
-    if (task->ending) continue;
-    if (moved && task->at_store) {
-      // The old store may have hung, and would hold the transfer for long.
-      task->store_retries = 0;
-      RepeatAtStore(task);
+  for (const auto& [tag, job] : table_.jobs()) {
+    if (job->ending) continue;
+    if (store_moved && job->restart_store_transfer) {
+      // The old store may have hung, and would then stall the transfer for a long time.
+      job->store_retries = 0;
+      RestartStoreTransfer(job);
     }
-    if (task->phase != Phase::kSent) continue;
-    task->sent_before |= task->ever_sent;
-    task->with_source = false;
-    Send(task);
+    if (job->phase != Phase::kSent) continue;
+    job->sent_before |= job->ever_sent;
+    job->with_source = false;
+    Send(job);
   }
 }
 
-void Engine::OnEvents(const std::string& bytes) {
+void JobRunner::OnEvents(const std::string& bytes) {
   v1::RunEvents events;
-  if (!events.ParseFromString(bytes)) {
-    const std::lock_guard lock(*mutex_);
-    for (const auto& [tag, task] : std::map(tasks_)) {
-      Fail(task, absl::InternalError("cannot read the broker's answer"));
+  const bool parsed = events.ParseFromString(bytes);
+  const std::lock_guard lock(*table_.mutex());
+  if (!parsed) {
+    for (const auto& [tag, job] : std::map(table_.jobs())) {
+      Fail(job, absl::InternalError("cannot read the broker's answer"));
     }
     return;
   }
-  const std::lock_guard lock(*mutex_);
   for (v1::RunEvent& event : *events.mutable_events()) {
-    const auto found = tasks_.find(event.tag());
-    if (found == tasks_.end()) continue;
-    const PendingJobPtr task = found->second;
-    if (task->ending || task->phase == Phase::kFetching) continue;
+    const auto found = table_.jobs().find(event.tag());
+    if (found == table_.jobs().end()) continue;
+    const PendingJobPtr job = found->second;
+    if (job->ending || job->phase == Phase::kFetching) continue;
     if (event.has_job()) {
-      OnJob(task, std::move(*event.mutable_job()));
+      OnAnswer(job, std::move(*event.mutable_job()));
     } else if (event.has_refusal()) {
-      OnRefusal(task, rpc::FromRefusal(event.refusal()));
+      OnRefusal(job, rpc::FromRefusal(event.refusal()));
     } else if (event.has_transfer()) {
-      Supply(task, event.transfer().to());
-    } else if (event.has_blocked() && task->plan.on_blocked) {
-      task->plan.on_blocked(event.blocked());
+      OnInputsWanted(job, event.transfer().to());
+    } else if (event.has_blocked() && job->request.on_blocked) {
+      job->request.on_blocked(event.blocked());
     }
   }
 }
 
-void Engine::OnGivenUp(const absl::Status& status) {
-  const std::lock_guard lock(*mutex_);
+void JobRunner::OnGiveUp(const absl::Status& status) {
+  const std::lock_guard lock(*table_.mutex());
   run_ = nullptr;
-  EndAll(status);
+  table_.EndAll(status);
 }
 
-void Engine::Send(const PendingJobPtr& task) {
-  for (const Buffer& input : task->plan.pooled_inputs) {
-    if (input.state().producer_unsent) return Defer(task);
-    if (const auto outcome = input.state().outcome(); outcome && !outcome->ok()) {
-      // Not at once, since the caller may be going through the tasks.
-      task->phase = Phase::kDeferred;
-      return connection_.RunAfter(
-          {}, IfUnchanged(task, [this, task, cause = *outcome] { End(task, cause); }));
+void JobRunner::Send(const PendingJobPtr& job) {
+  for (const Buffer& input : job->request.pooled_inputs) {
+    if (input.state().producer_unsent) return Defer(job);
+    if (const auto made = input.state().outcome(); made && !made->ok()) {
+      // The job cannot end at once, since the caller may be iterating over the table.
+      job->phase = Phase::kDeferred;
+      const auto end = [this, job, cause = *made] { table_.End(job, cause); };
+      return connection_.RunAfter({}, table_.IfUnchanged(job, end));
     }
   }
-  SetPhase(*task, Phase::kSent);
+  SetPhase(*job, Phase::kSent);
   if (run_ == nullptr) return;
-  task->ever_sent = true;
-  task->plan.message.mutable_requests(0)->set_tag(task->tag);
-  if (!task->with_source) {
-    run_->SendBatched(task->plan.message);
+  job->ever_sent = true;
+  job->request.message.mutable_requests(0)->set_tag(job->tag);
+  if (!job->with_source) {
+    run_->SendBatched(job->request.message);
   } else if (run_->backlog_bytes() < kMaxBacklogForSource) {
-    v1::RunRequests message = task->plan.message;
-    task->plan.AddSources(*message.mutable_requests(0)->mutable_submit());
+    v1::RunRequests message = job->request.message;
+    job->request.AddSources(*message.mutable_requests(0)->mutable_submit());
     run_->SendBatched(message);
   } else {
-    // A new stream carries the task anyway.
-    return connection_.RunAfter(kRetryPause, IfUnchanged(task, [this, task, run = run_] {
-                                  if (run == run_) Send(task);
-                                }));
+    // If the stream has been replaced by then, OnConnected has sent the job already.
+    return connection_.RunAfter(kRetryPause, table_.IfUnchanged(job, [this, job, run = run_] {
+      if (run == run_) Send(job);
+    }));
   }
-  if (task->cancelling) SendCancel(task);
+  if (job->cancelling) SendCancel(job);
 }
 
-// In the order of their tags, so that a whole chain follows its first job in one pass.
-void Engine::Defer(const PendingJobPtr& task) {
-  SetPhase(*task, Phase::kDeferred);
-  if (std::exchange(resend_due_, true)) return;
+// Deferred jobs are retried in tag order, so a whole chain follows its first job in one pass.
+void JobRunner::Defer(const PendingJobPtr& job) {
+  SetPhase(*job, Phase::kDeferred);
+  if (std::exchange(resend_scheduled_, true)) return;
   connection_.RunAfter(kRetryPause, [this] {
-    const std::lock_guard lock(*mutex_);
-    resend_due_ = false;
-    for (const auto& [tag, deferred] : tasks_) {
+    const std::lock_guard lock(*table_.mutex());
+    resend_scheduled_ = false;
+    for (const auto& [tag, deferred] : table_.jobs()) {
       if (deferred->phase == Phase::kDeferred && !deferred->ending) Send(deferred);
     }
   });
 }
 
-void Engine::SendCancel(const PendingJobPtr& task) {
+// Cancel may overtake the submission, which is on another stream, so it is repeated until the Run
+// stream has answered for the job.
+void JobRunner::SendCancel(const PendingJobPtr& job) {
   const auto name = std::make_shared<v1::JobName>();
-  name->set_id(task->id);
-  // The call may overtake the submission, which is on another stream, so it is repeated until the
-  // task has its answer.
-  const auto on_close = [this, again = IfUnchanged(task, [this, task] { SendCancel(task); })](
-                            const absl::Status& status) {
+  name->set_id(job->id);
+  const auto again = table_.IfUnchanged(job, [this, job] { SendCancel(job); });
+  const auto on_close = [this, again](const absl::Status& status) {
     if (status.ok() || absl::IsNotFound(status)) connection_.RunAfter(kRetryPause, again);
-    const std::lock_guard lock(*mutex_);
+    const std::lock_guard lock(*table_.mutex());
     --open_cancels_;
-    changed_.notify_all();
+    table_.changed().notify_all();
   };
   ++open_cancels_;
-  connection_.Start({.method = BrokerMethod("Cancel"), .request = name, .on_close = on_close});
+  connection_.Start({.method = "Cancel", .request = name, .on_close = on_close});
 }
 
-void Engine::OnRefusal(const PendingJobPtr& task, const absl::Status& refusal) {
-  if (refusal.ok()) return End(task, absl::InternalError("the broker refused without a reason"));
-  if (absl::IsNotFound(refusal) && !task->plan.follows() && !task->with_source) {
-    task->with_source = true;
-    if (task->phase == Phase::kSent) Send(task);
-  } else if (absl::IsDataLoss(refusal) && task->plan.submission().staged() &&
-             !task->plan.large_inputs.empty() && ++task->store_retries <= kMaxStoreRetries) {
-    Stage(task);
-  } else if (absl::IsFailedPrecondition(refusal) && TakesUnsettledBuffer(task->plan)) {
-    // The job that makes it may have been refused too, for want of its source.
-    Defer(task);
-  } else if (task->sent_before) {
-    Fail(task, refusal);
+void JobRunner::OnRefusal(const PendingJobPtr& job, const absl::Status& refusal) {
+  if (refusal.ok()) {
+    table_.End(job, absl::InternalError("the broker refused without a reason"));
+  } else if (absl::IsNotFound(refusal) && !job->request.follows() && !job->with_source) {
+    job->with_source = true;
+    if (job->phase == Phase::kSent) Send(job);
+  } else if (absl::IsDataLoss(refusal) && job->request.stages_inputs() &&
+             ++job->store_retries <= kMaxStoreRetries) {
+    Stage(job);
+  } else if (absl::IsFailedPrecondition(refusal) && job->request.HasUnconfirmedInput()) {
+    // The input's producer may have been refused too, because the broker lacked its source.
+    Defer(job);
+  } else if (job->sent_before) {
+    Fail(job, refusal);
   } else {
-    End(task, refusal);
+    table_.End(job, refusal);
   }
 }
 
-void Engine::OnJob(const PendingJobPtr& task, v1::Job job) {
-  task->plan.ResolveKeptBuffers(job, dropper_);
-  if (task->plan.submission().detached()) {
-    job.clear_outputs();
-    // The job goes on after its task, and an earlier cancellation may have overtaken it.
-    if (task->cancelling) SendCancel(task);
+void JobRunner::OnAnswer(const PendingJobPtr& job, v1::Job answer) {
+  job->request.ResolveKeptBuffers(answer, drops_);
+  if (job->request.submission().detached()) {
+    answer.clear_outputs();
+    // A detached job runs on after this answer, and an earlier Cancel may have overtaken it.
+    if (job->cancelling) SendCancel(job);
   }
-  task->phase = Phase::kFetching;
-  // A running step may still be reading memory that an output goes to.
-  if (task->transfers != nullptr || WritingOutputsBlocks(job, task->plan.outputs)) {
-    return Fetch(task, std::make_shared<const v1::Job>(std::move(job)));
+  job->phase = Phase::kFetching;
+  // A running transfer may still be reading memory that an output goes to.
+  if (job->running_transfer != nullptr || WritingOutputsBlocks(answer, job->request.outputs)) {
+    return Fetch(job, std::make_shared<const v1::Job>(std::move(answer)));
   }
-  EndDelivered(task, WriteOutputs(std::move(job), {.outputs = task->plan.outputs}));
+  EndFetched(job, WriteOutputs(std::move(answer), {.outputs = job->request.outputs}));
 }
 
-void Engine::Supply(const PendingJobPtr& task, const v1::Endpoint& worker) {
-  if (task->plan.submission().staged() || task->plan.large_inputs.empty()) return;
-  Step step = [this, task, worker, inputs = task->plan.large_inputs](TransferClient& transfers) {
-    const absl::Status status = transfers.WithPeer(
-        worker, [&](transport::Peer& peer) { return PutToWorker(peer, inputs); });
-    return [this, task, status] {
-      if (status.ok()) return;
-      if (IsUnreachable(status)) return Relay(task, Annotate(status, "cannot send to the worker"));
-      Fail(task, status);
+void JobRunner::OnInputsWanted(const PendingJobPtr& job, const v1::Endpoint& worker) {
+  if (job->request.submission().staged() || job->request.large_inputs.empty()) return;
+  Transfer send = [this, job, worker, inputs = job->request.large_inputs](TransferClient& client) {
+    return [this, job, status = SendInputsToWorker(client, worker, inputs)] {
+      if (IsUnreachable(status)) return Relay(job, Annotate(status, "cannot send to the worker"));
+      if (!status.ok()) Fail(job, status);
     };
   };
-  // A worker that asked early asks again when the job is its own, and what is on its way counts.
-  if (std::exchange(task->supplied_node, worker.node()) == worker.node() &&
-      task->transfers != nullptr) {
-    task->next_step = std::move(step);
+  // A worker that prefetches asks again once it is assigned the job. Do not interrupt its transfer.
+  const bool same_worker = std::exchange(job->input_node, worker.node()) == worker.node();
+  if (same_worker && job->running_transfer != nullptr) {
+    job->next_transfer = std::move(send);
   } else {
-    SetStep(task, std::move(step));
+    table_.SetTransfer(job, std::move(send));
   }
 }
 
-void Engine::Relay(const PendingJobPtr& task, const absl::Status& cause) {
-  if (task->cancelling && task->phase == Phase::kSent) return;
-  task->sent_before = true;
-  task->plan.mutable_submission().set_staged(true);
-  task->plan.mutable_submission().set_relay_reason(
-      ValidUtf8(cause.message().substr(0, kMaxRelayReasonBytes)));
-  // Whatever the broker still says of the direct submission no longer counts.
-  tasks_.erase(task->tag);
-  task->tag = ++last_tag_;
-  tasks_.emplace(task->tag, task);
-  if (task->plan.large_inputs.empty()) return Send(task);
-  Stage(task);
+void JobRunner::Relay(const PendingJobPtr& job, const absl::Status& cause) {
+  if (job->cancelling && job->phase == Phase::kSent) return;
+  job->sent_before = true;
+  v1::Submission& submission = job->request.mutable_submission();
+  submission.set_staged(true);
+  submission.set_relay_reason(ValidUtf8(cause.message().substr(0, kMaxRelayReasonBytes)));
+  table_.Retag(job);
+  if (job->request.large_inputs.empty()) return Send(job);
+  Stage(job);
 }
 
-void Engine::Stage(const PendingJobPtr& task) {
-  SetPhase(*task, Phase::kStaging);
-  task->at_store = std::bind_front(&Engine::Stage, this);
-  SetStep(task, [this, task, store = store_,
-                 inputs = task->plan.large_inputs](TransferClient& transfers) mutable {
-    const absl::Status status = Annotate(
-        transfers.WithPeer(store, [&](transport::Peer& to) { return PutToStore(to, inputs); }),
-        "cannot send to the broker's store");
-    return [this, task, status, inputs] {
-      task->plan.large_inputs = inputs;
-      if (!status.ok()) return RetryAtStore(task, status);
-      task->at_store = nullptr;
-      for (const LargeInput& input : inputs) {
-        v1::Array& array =
-            *task->plan.mutable_submission().mutable_arguments(input.argument)->mutable_array();
-        array.set_buffer(input.buffer);
-        array.set_checksum(input.checksum);
-      }
-      Send(task);
+void JobRunner::Stage(const PendingJobPtr& job) {
+  SetPhase(*job, Phase::kStaging);
+  job->restart_store_transfer = std::bind_front(&JobRunner::Stage, this);
+  table_.SetTransfer(job, [this, job, store = store_.endpoint(),
+                           inputs = job->request.large_inputs](TransferClient& client) mutable {
+    const absl::Status status = SendInputsToStore(client, store, inputs);
+    return [this, job, status, inputs] {
+      job->request.large_inputs = inputs;
+      if (!status.ok()) return RetryStoreTransfer(job, status);
+      job->restart_store_transfer = nullptr;
+      job->request.UseStagedInputs();
+      Send(job);
     };
   });
 }
 
-void Engine::Fetch(const PendingJobPtr& task, const std::shared_ptr<const v1::Job>& job) {
-  const PreparedRequest& plan = task->plan;
-  const bool direct = !plan.follows() && !plan.submission().staged();
-  OutputOptions delivery{.outputs = plan.outputs,
-                         .all_outputs = !plan.follows() && !task->abandoned};
-  const v1::Endpoint from = job->has_outputs_at() ? job->outputs_at() : store_;
-  task->at_store = nullptr;
-  if (!job->has_outputs_at() &&
-      std::any_of(job->outputs().begin(), job->outputs().end(), IsLarge)) {
-    task->at_store = [this, job](const PendingJobPtr& again) { Fetch(again, job); };
+void JobRunner::Fetch(const PendingJobPtr& job, const std::shared_ptr<const v1::Job>& answer) {
+  const PreparedRequest& request = job->request;
+  const bool direct = !request.follows() && !request.submission().staged();
+  const OutputOptions options{.outputs = request.outputs,
+                              .all_outputs = !request.follows() && !job->abandoned};
+  const v1::Endpoint from = answer->has_outputs_at() ? answer->outputs_at() : store_.endpoint();
+  job->restart_store_transfer = nullptr;
+  if (!answer->has_outputs_at() && HasLargeOutput(*answer)) {
+    job->restart_store_transfer = [this, answer](const auto& again) { Fetch(again, answer); };
   }
-  SetStep(task, [this, task, job, direct, delivery, from](TransferClient& transfers) mutable {
-    bool reached = false;
-    bool lost = false;
-    delivery.interrupted = [&] { return transfers.interrupted(); };
-    delivery.fetch = [&](const v1::Array& array, const transport::Sink& sink) {
-      absl::Status status = transfers.WithPeer(from, [&](transport::Peer& peer) {
-        reached = true;
-        return peer.Get(array.buffer(), sink, array.checksum());
-      });
-      lost = IsUnreachable(status) || absl::IsNotFound(status) || IsPostponed(status);
-      return status;
-    };
-    absl::StatusOr<Result> result = WriteOutputs(*job, delivery);
-    if (direct && !lost && job->has_outputs_at()) ReleaseOutputs(transfers, *job);
-    return [this, task, job, direct, reached, lost, result = std::move(result)]() mutable {
-      if (lost && !job->has_outputs_at()) {
-        RetryAtStore(task, result.status());
-      } else if (!lost || !direct) {
-        EndDelivered(task, std::move(result));
-      } else if (reached && task->plan.OverwritesInput()) {
-        End(task, absl::DataLossError(absl::StrCat(
-                      result.status().message(),
-                      "; the job cannot run again, since an output was going over its input")));
+  table_.SetTransfer(job, [this, job, answer, direct, options, from](TransferClient& client) {
+    FetchedOutputs fetched = FetchOutputs(client, from, *answer, options);
+    if (direct && !fetched.lost && answer->has_outputs_at()) ReleaseOutputs(client, *answer);
+    return [this, job, answer, direct, fetched = std::move(fetched)]() mutable {
+      if (fetched.lost && !answer->has_outputs_at()) {
+        RetryStoreTransfer(job, fetched.result.status());
+      } else if (!fetched.lost || !direct) {
+        EndFetched(job, std::move(fetched.result));
+      } else if (fetched.started && job->request.OverwritesInput()) {
+        table_.End(job, absl::DataLossError(absl::StrCat(
+                            fetched.result.status().message(), "; the job cannot run again, ",
+                            "since an output was going over its input")));
       } else {
-        Relay(task, Annotate(result.status(), "cannot fetch from the worker"));
+        Relay(job, Annotate(fetched.result.status(), "cannot fetch from the worker"));
       }
     };
   });
 }
 
-void Engine::EndDelivered(const PendingJobPtr& task, absl::StatusOr<Result> result) {
+void JobRunner::EndFetched(const PendingJobPtr& job, absl::StatusOr<Result> result) {
   const std::optional<v1::Receipts> receipts =
-      result.ok() && !task->abandoned ? task->plan.ReceiptsFor(result->job) : std::nullopt;
-  if (!receipts) return End(task, std::move(result));
-  // If the broker does not hear of it, the result only stays longer.
-  task->delivered = *std::move(result);
-  const auto end = IfUnchanged(task, [this, task] { End(task, *task->delivered); });
-  connection_.Start({.method = BrokerMethod("MarkFetched"),
+      result.ok() && !job->abandoned ? job->request.ReceiptsFor(result->job) : std::nullopt;
+  if (!receipts) return table_.End(job, std::move(result));
+  // If MarkFetched fails, the broker merely keeps the result for longer.
+  job->fetched_result = *std::move(result);
+  const auto end = table_.IfUnchanged(job, [this, job] { table_.End(job, *job->fetched_result); });
+  connection_.Start({.method = "MarkFetched",
                      .request = std::make_shared<v1::Receipts>(*receipts),
                      .timeout = kReceiptTimeout,
                      .idempotent = false,
                      .on_close = [end](const absl::Status&) { end(); }});
 }
 
-// A broker that has started again serves its store at another endpoint.
-void Engine::RetryAtStore(const PendingJobPtr& task, const absl::Status& cause) {
-  if (const absl::Status way = CheckReaches(store_); !way.ok()) return Fail(task, way);
-  if ((!IsUnreachable(cause) && !IsPostponed(cause)) || ++task->store_retries > kMaxStoreRetries) {
-    const bool refused = IsPostponed(cause) && task->phase == Phase::kStaging;
-    return Fail(task, refused ? absl::ResourceExhaustedError(cause.message()) : cause);
+// Asks where the store is first, since a restarted broker serves it at another endpoint.
+void JobRunner::RetryStoreTransfer(const PendingJobPtr& job, const absl::Status& cause) {
+  const absl::Status reachable = store_.CheckReachable(store_.endpoint());
+  if (!reachable.ok()) return Fail(job, reachable);
+  if ((!IsUnreachable(cause) && !IsPostponed(cause)) || ++job->store_retries > kMaxStoreRetries) {
+    const bool refused = IsPostponed(cause) && job->phase == Phase::kStaging;
+    return Fail(job, refused ? absl::ResourceExhaustedError(cause.message()) : cause);
   }
-  const auto description = std::make_shared<v1::BrokerDescription>();
-  const auto resume = IfUnchanged(task, [this, task, description, steps = task->steps_ended] {
-    // A new connection has begun it again already.
-    if (!task->at_store || task->steps_ended != steps || task->transfers || task->next_step) return;
-    if (description->has_store()) store_ = description->store();
-    RepeatAtStore(task);
+  const auto broker = std::make_shared<v1::BrokerDescription>();
+  const auto resume = table_.IfUnchanged(job, [this, job, broker, ended = job->transfers_ended] {
+    // OnConnected may have restarted the transfer meanwhile.
+    if (job->transfers_ended != ended || job->running_transfer || job->next_transfer) return;
+    if (!job->restart_store_transfer) return;
+    if (broker->has_store()) store_.set_endpoint(broker->store());
+    RestartStoreTransfer(job);
   });
   const absl::Duration pause = IsPostponed(cause) ? kStorePause : absl::ZeroDuration();
-  connection_.Start({
-      .method = BrokerMethod("Describe"),
-      .request = std::make_shared<v1::DescribeRequest>(),
-      .on_message =
-          [description](const std::string& bytes) { description->ParseFromString(bytes); },
-      .on_close = [this, pause,
-                   resume](const absl::Status&) { connection_.RunAfter(pause, resume); },
-  });
+  connection_.Start(
+      {.method = "Describe",
+       .request = std::make_shared<v1::DescribeRequest>(),
+       .on_message = [broker](const std::string& bytes) { broker->ParseFromString(bytes); },
+       .on_close = [this, pause, resume](const auto&) { connection_.RunAfter(pause, resume); }});
 }
 
-void Engine::SetStep(const PendingJobPtr& task, Step step) {
-  const bool queued = task->next_step != nullptr;
-  task->next_step = std::move(step);
-  if (task->transfers != nullptr) return task->transfers->Interrupt();
-  if (queued || task->next_step == nullptr) return;
-  QueueStep(task);
-}
-
-void Engine::QueueStep(const PendingJobPtr& task) {
-  if (!stopping_) movers_->Add([this, task] { RunStep(task); });
-}
-
-void Engine::RunStep(const PendingJobPtr& task) {
-  std::unique_lock lock(*mutex_);
-  if (stopping_ || task->next_step == nullptr || task->transfers != nullptr) return;
-
-  TransferClient transfers(peers_, PeerOptionsFor(/*rdma_only=*/false));
-  task->transfers = &transfers;
-  const Step step = std::exchange(task->next_step, nullptr);
-  lock.unlock();
-  const std::function<void()> consequence = step(transfers);
-  lock.lock();
-  task->transfers = nullptr;
-  ++task->steps_ended;
-  task->step_ended.notify_all();
-
-  if (task->ending) {
-    Publish(*task);
-  } else if (task->next_step != nullptr) {
-    QueueStep(task);
-  } else if (!transfers.interrupted()) {
-    consequence();
+void JobRunner::Fail(const PendingJobPtr& job, const absl::Status& error) {
+  // An id that the caller chose is not cancelled: it may be another job's, and the caller can
+  // submit it again.
+  if (!job->ending && job->ever_sent && job->phase != Phase::kFetching && !job->request.follows() &&
+      !job->has_caller_id) {
+    SendCancel(job);
   }
-}
-
-void Engine::End(const PendingJobPtr& task, absl::StatusOr<Result> outcome) {
-  if (task->ending) return;
-  if (task->delivered) outcome = *std::exchange(task->delivered, std::nullopt);
-  for (const auto& [name, buffer] : task->plan.kept) {
-    buffer.state().Fail(outcome.ok() ? absl::CancelledError("job " + task->id + " was cancelled")
-                                     : CauseForDependants(task->id, outcome.status()));
-  }
-  task->ending = std::move(outcome);
-  task->step_ended.notify_all();
-  SetStep(task, nullptr);
-  if (task->transfers == nullptr) Publish(*task);
-}
-
-void Engine::Fail(const PendingJobPtr& task, const absl::Status& error) {
-  // An id that the caller chose may be another job's, and lets the caller submit this one again.
-  if (!task->ending && task->ever_sent && task->phase != Phase::kFetching &&
-      !task->plan.follows() && !task->has_caller_id) {
-    SendCancel(task);
-  }
-  End(task, error);
-}
-
-void Engine::EndAll(const absl::Status& status) {
-  for (const auto& entry : std::map(tasks_)) End(entry.second, status);
-}
-
-void Engine::Publish(PendingJob& task) {
-  tasks_.erase(task.tag);
-  submitted_bytes_ -= task.message_bytes;
-  task.engine = nullptr;
-  {
-    const std::lock_guard lock(task.outcome_mutex);
-    task.outcome = std::move(*task.ending);
-  }
-  task.outcome_set.notify_all();
-  room_.notify_all();
-  changed_.notify_all();
-  // The Job may be kept for long, and needs none of the inputs.
-  const PreparedRequest spent = std::move(task.plan);
-}
-
-std::function<void()> Engine::IfUnchanged(const PendingJobPtr& task, std::function<void()> action) {
-  return [this, task, phase = task->phase, tag = task->tag, action = std::move(action)] {
-    const std::lock_guard lock(*mutex_);
-    if (!task->ending && task->phase == phase && task->tag == tag) action();
-  };
+  table_.End(job, error);
 }
 
 }  // namespace encke::client

@@ -1,124 +1,76 @@
-// Takes each of a client's jobs from its request to its outputs. Private to this folder.
+// Takes each job from its request to its outputs: staging, submission on the broker's Run stream,
+// resubmission, cancellation and fetching.
 //
-// A job with no large buffer touches two threads: the caller's writes its request to the stream,
-// and the link's reads the answer and wakes the caller. Mover threads do whatever blocks.
+// A job with no large buffer touches two threads: the caller's writes the request, and the
+// connection's reads the answer and wakes the caller. The table's threads do whatever blocks.
 #pragma once
 
-#include <condition_variable>
-#include <deque>
-#include <map>
-#include <memory>
-#include <mutex>
-#include <thread>
-#include <vector>
-
 #include "base/ids.h"
-#include "base/thread_pool.h"
-#include "client/client.h"
-#include "client/internal/broker_connection.h"
-#include "client/internal/pending_job.h"
+#include "client/internal/job_table.h"
 
 namespace encke::client {
 
-class Engine {
+class JobRunner {
  public:
-  using PendingJobPtr = std::shared_ptr<PendingJob>;
+  // Does not use `connection` yet, since that is constructed afterwards from observer().
+  JobRunner(const Options& options, BrokerConnection& connection, StoreAccess& store)
+      : connection_(connection), store_(store), table_(options, store) {}
+  BrokerConnection::Observer observer();
+  // Ends every job. The connection must still be running.
+  void Close();
 
-  Engine(const Options& options, rpc::BrokerList brokers);
-  ~Engine();
+  // Waits until the deadline for room in the table.
+  absl::StatusOr<PendingJobPtr> Submit(PreparedRequest request, absl::Time deadline);
+  // Returns a job that has already ended with `error`.
+  PendingJobPtr MakeFailedJob(const absl::Status& error);
 
-  BrokerConnection& link() { return connection_; }
-  // How the names of this user's buffers start. It is set by the first connection, for good.
-  const std::string& buffer_prefix() const { return buffer_prefix_; }
-
-  // Waits for room until the deadline.
-  absl::StatusOr<PendingJobPtr> Admit(PreparedRequest plan, absl::Time deadline);
-  // A task that has ended with `error`.
-  PendingJobPtr Refused(const absl::Status& error);
-
-  // The name under which buffers last as long as this client does.
+  // Starts the holder's heartbeats on the Run stream, and returns the holder's name. Buffers that
+  // are made under that name last as long as this client does.
   const std::string& BecomeHolder();
-  const std::shared_ptr<DropBatcher>& dropper() const { return dropper_; }
-  // Asks where the broker's store is now. An error if this client's options rule out every way
-  // there.
-  absl::StatusOr<v1::Endpoint> FindStore();
-  transport::TransferClient MakeTransferClient(bool rdma_only);
-  // Calls `visit` with the broker's store. If another broker takes over meanwhile, it interrupts
-  // the courier and starts again with that one's store, since the first may have hung.
-  using StoreVisit =
-      std::function<absl::Status(transport::TransferClient&, const v1::Endpoint& store)>;
-  absl::Status VisitStore(bool rdma_only, const StoreVisit& visit);
+  const std::shared_ptr<DropBatcher>& drops() const { return drops_; }
 
-  // These need the task's `engine_mutex` held.
-  void Cancel(const PendingJobPtr& task);
-  void Abandon(const PendingJobPtr& task);
+  // The caller holds the job's `table_mutex`. Abandon is for a Job that is being destroyed.
+  void Cancel(const PendingJobPtr& job);
+  void Abandon(const PendingJobPtr& job);
 
  private:
-  absl::Status CheckReaches(const v1::Endpoint& store) const;
-
-  // The link's callbacks.
+  // The connection's callbacks, which lock the table's mutex.
   void OnConnected(std::shared_ptr<rpc::Stream> run, const v1::BrokerDescription& broker,
                    const std::string& host);
   void OnEvents(const std::string& bytes);
-  void OnGivenUp(const absl::Status& status);
-  void RunStep(const PendingJobPtr& task);
+  void OnGiveUp(const absl::Status& status);
 
-  // The rest need the mutex held.
-  transport::PeerOptions PeerOptionsFor(bool rdma_only) const;
-  void Send(const PendingJobPtr& task);
-  void Defer(const PendingJobPtr& task);
+  // The rest are called with the table's mutex held.
+  void SendHeartbeats();
   void SendHolder();
-  void KeepHolding();
-  void SendCancel(const PendingJobPtr& task);
-  void OnRefusal(const PendingJobPtr& task, const absl::Status& refusal);
-  void OnJob(const PendingJobPtr& task, v1::Job job);
-  void Supply(const PendingJobPtr& task, const v1::Endpoint& worker);
-  void Relay(const PendingJobPtr& task, const absl::Status& cause);
-  void Stage(const PendingJobPtr& task);
-  void Fetch(const PendingJobPtr& task, const std::shared_ptr<const v1::Job>& job);
-  // Ends the task, after telling the broker which outputs of a stored result have been fetched.
-  void EndDelivered(const PendingJobPtr& task, absl::StatusOr<Result> result);
-  void RetryAtStore(const PendingJobPtr& task, const absl::Status& cause);
-  // Interrupts the step that is running, and replaces the one that waits. `step` may be null.
-  void SetStep(const PendingJobPtr& task, Step step);
-  void QueueStep(const PendingJobPtr& task);
-  void End(const PendingJobPtr& task, absl::StatusOr<Result> outcome);
-  // Ends the task with an error of this client's, and cancels the job that would go on unseen.
-  void Fail(const PendingJobPtr& task, const absl::Status& error);
-  void EndAll(const absl::Status& status);
-  void Publish(PendingJob& task);
-  // Wraps `action` to run under the mutex, unless the task has ended or left its phase or tag.
-  std::function<void()> IfUnchanged(const PendingJobPtr& task, std::function<void()> action);
+  void Send(const PendingJobPtr& job);
+  void Defer(const PendingJobPtr& job);
+  void SendCancel(const PendingJobPtr& job);
+  void OnRefusal(const PendingJobPtr& job, const absl::Status& refusal);
+  void OnAnswer(const PendingJobPtr& job, v1::Job answer);
+  void OnInputsWanted(const PendingJobPtr& job, const v1::Endpoint& worker);
+  // Resubmits a job whose worker is out of reach, with its large buffers going through the store.
+  void Relay(const PendingJobPtr& job, const absl::Status& cause);
+  // Copies the large inputs to the broker's store, and then sends the request.
+  void Stage(const PendingJobPtr& job);
+  void Fetch(const PendingJobPtr& job, const std::shared_ptr<const v1::Job>& answer);
+  // Ends the job, after telling the broker which outputs of a stored result have been fetched.
+  void EndFetched(const PendingJobPtr& job, absl::StatusOr<Result> result);
+  void RetryStoreTransfer(const PendingJobPtr& job, const absl::Status& cause);
+  // Ends the job with a client-side error, and cancels it so that it does not run on unobserved.
+  void Fail(const PendingJobPtr& job, const absl::Status& error);
 
-  const Options options_;
-  const std::shared_ptr<std::mutex> mutex_ = std::make_shared<std::mutex>();
-  // Null once the link has given up. Sending on one that has closed does nothing.
-  std::shared_ptr<rpc::Stream> run_;
-  v1::Endpoint store_;
-  // By the node that each is visiting.
-  std::multimap<std::string, transport::TransferClient*> store_visits_;
-  std::string broker_host_;
-  std::string buffer_prefix_;
-  // Unfinished tasks by their tags, which is the order in which they are sent again.
-  std::map<uint64_t, PendingJobPtr> tasks_;
-  uint64_t last_tag_ = 0;
-  uint64_t submitted_bytes_ = 0;
-  std::condition_variable room_;
-  bool resend_due_ = false;
-  size_t open_cancels_ = 0;
-  // A cancellation has been answered, or a task has ended.
-  std::condition_variable changed_;
-
+  BrokerConnection& connection_;
+  StoreAccess& store_;
   const std::string holder_ = RandomId();
+  const std::shared_ptr<DropBatcher> drops_ = std::make_shared<DropBatcher>(&connection_);
+  // Null once the connection has given up. Sending on a closed stream does nothing.
+  std::shared_ptr<rpc::Stream> run_;
   bool is_holder_ = false;
-  const std::shared_ptr<DropBatcher> dropper_ = std::make_shared<DropBatcher>();
-
-  transport::PeerCache peers_;
-  std::optional<ThreadPool> movers_;
-  bool stopping_ = false;
-
-  // Last, so that its thread ends first.
-  BrokerConnection connection_;
+  bool resend_scheduled_ = false;
+  size_t open_cancels_ = 0;
+  // Its mutex also guards the four members above.
+  JobTable table_;
 };
 
 }  // namespace encke::client

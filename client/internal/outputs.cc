@@ -57,7 +57,7 @@ absl::Status WriteToPipeOrDevice(const fs::path& path, const std::string& header
                                  std::span<const char> elements,
                                  const std::function<bool()>& interrupted) {
   constexpr absl::Duration kReaderTimeout = absl::Minutes(10);
-  constexpr absl::Duration kSlice = absl::Milliseconds(50);
+  constexpr absl::Duration kPollInterval = absl::Milliseconds(50);
   absl::Time deadline = After(kReaderTimeout);
   Fd file;
   for (std::span<const char> rest : {std::span<const char>(header), elements}) {
@@ -74,7 +74,7 @@ absl::Status WriteToPipeOrDevice(const fs::path& path, const std::string& header
       if (interrupted() || Now() > deadline) {
         return absl::FailedPreconditionError("nothing reads from " + path.string());
       }
-      AwaitFd(file.get(), POLLOUT, After(kSlice)).IgnoreError();
+      AwaitFd(file.get(), POLLOUT, After(kPollInterval)).IgnoreError();
     }
   }
   return absl::OkStatus();
@@ -97,38 +97,38 @@ absl::Status NoSuchOutput(const v1::Job& job, const std::string& name) {
 // Outputs that have arrived, and have not yet reached their files.
 class OutputWriter {
  public:
-  explicit OutputWriter(const OutputOptions& delivery) : delivery_(delivery) {}
+  explicit OutputWriter(const OutputOptions& options) : options_(options) {}
 
   // Takes the array's data.
-  absl::StatusOr<Array> InMemory(v1::Array& array) const {
+  absl::StatusOr<Array> ToArray(v1::Array& array) const {
     if (array.has_data()) {
       const auto bytes = std::make_shared<const std::string>(std::move(*array.mutable_data()));
       return Array(LayoutOf(array), std::span<const char>(*bytes), bytes);
     }
     ENCKE_ASSIGN(const std::shared_ptr<char> memory, AllocateBytes(array.size_bytes()));
     const std::span<char> bytes(memory.get(), array.size_bytes());
-    ENCKE_TRY(Into(array, bytes));
+    ENCKE_TRY(ToMemory(array, bytes));
     return Array(LayoutOf(array), std::span<const char>(bytes), memory);
   }
 
-  absl::Status Into(const v1::Array& array, std::span<char> memory) const {
+  absl::Status ToMemory(const v1::Array& array, std::span<char> memory) const {
     if (memory.size() != array.size_bytes()) {
       return Invalid("it has ", array.size_bytes(), " bytes, and the memory given for it has ",
                      memory.size());
     }
-    if (array.has_buffer()) return delivery_.fetch(array, memory);
+    if (array.has_buffer()) return options_.fetch(array, memory);
     std::fill(std::ranges::copy(array.data(), memory.begin()).out, memory.end(), 0);
     return absl::OkStatus();
   }
 
-  absl::Status ForFile(const v1::Array& array, const fs::path& path) {
+  absl::Status ToFile(const v1::Array& array, const fs::path& path) {
     std::string header;
     if (IsNpyName(path)) {
       ENCKE_ASSIGN(header, FormatNpyHeader(LayoutOf(array), array.size_bytes()));
     }
     if (IsPipeOrDevice(path)) {
       v1::Array copy = array;
-      ENCKE_ASSIGN(Array elements, InMemory(copy));
+      ENCKE_ASSIGN(Array elements, ToArray(copy));
       streamed_.push_back({path, std::move(header), std::move(elements)});
       return absl::OkStatus();
     }
@@ -147,14 +147,14 @@ class OutputWriter {
     }
     ENCKE_TRY(Annotate(WriteAt(fd, 0, header + array.data()), path.string()));
     if (!array.has_buffer()) return absl::OkStatus();
-    return delivery_.fetch(array, transport::FileRange{fd, header.size(), array.size_bytes()});
+    return options_.fetch(array, transport::FileRange{fd, header.size(), array.size_bytes()});
   }
 
   absl::Status Commit() {
     for (PendingFile& file : files_) ENCKE_TRY(file.Commit());
     for (const Streamed& output : streamed_) {
       ENCKE_ASSIGN(const std::span<const char> elements, output.elements.As<char>());
-      ENCKE_TRY(WriteToPipeOrDevice(output.path, output.header, elements, delivery_.interrupted));
+      ENCKE_TRY(WriteToPipeOrDevice(output.path, output.header, elements, options_.interrupted));
     }
     return absl::OkStatus();
   }
@@ -166,27 +166,27 @@ class OutputWriter {
     Array elements;
   };
 
-  const OutputOptions& delivery_;
+  const OutputOptions& options_;
   std::list<PendingFile> files_;
   std::vector<Streamed> streamed_;
 };
 
-absl::Status Receive(v1::Output& output, const OutputOptions& delivery, OutputWriter& arrivals,
-                     Result& result) {
+absl::Status WriteOutput(v1::Output& output, const OutputOptions& options, OutputWriter& writer,
+                         Result& result) {
   v1::Array& array = *output.mutable_array();
   if (array.has_data()) array.set_size_bytes(array.data().size());
-  const auto named = std::ranges::find(delivery.outputs, output.name(), &Output::name);
-  const bool wanted = named != delivery.outputs.end();
+  const auto named = std::ranges::find(options.outputs, output.name(), &Output::name);
+  const bool wanted = named != options.outputs.end();
   if (wanted) {
     if (const auto* path = std::get_if<fs::path>(&named->destination)) {
-      return arrivals.ForFile(array, *path);
+      return writer.ToFile(array, *path);
     }
     if (const auto* memory = std::get_if<std::span<char>>(&named->destination)) {
-      return arrivals.Into(array, *memory);
+      return writer.ToMemory(array, *memory);
     }
   }
-  if (!wanted && !array.has_data() && !delivery.all_outputs) return absl::OkStatus();
-  ENCKE_ASSIGN(Array elements, arrivals.InMemory(array));
+  if (!wanted && !array.has_data() && !options.all_outputs) return absl::OkStatus();
+  ENCKE_ASSIGN(Array elements, writer.ToArray(array));
   result.arrays.emplace(output.name(), std::move(elements));
   return absl::OkStatus();
 }
@@ -209,32 +209,34 @@ absl::Status CheckDestinations(const std::vector<Output>& outputs) {
   return absl::OkStatus();
 }
 
+bool HasLargeOutput(const v1::Job& job) {
+  return std::ranges::any_of(job.outputs(), [](auto& one) { return one.array().has_buffer(); });
+}
+
 bool WritingOutputsBlocks(const v1::Job& job, const std::vector<Output>& outputs) {
-  const auto is_large = [](const v1::Output& output) { return !output.array().has_data(); };
+  const auto lacks_data = [](const v1::Output& output) { return !output.array().has_data(); };
   const auto is_file = [](const Output& output) {
     return std::holds_alternative<fs::path>(output.destination);
   };
   return job.state() == v1::Job::SUCCEEDED &&
-         (std::any_of(job.outputs().begin(), job.outputs().end(), is_large) ||
-          std::ranges::any_of(outputs, is_file));
+         (std::ranges::any_of(job.outputs(), lacks_data) || std::ranges::any_of(outputs, is_file));
 }
 
-absl::StatusOr<Result> WriteOutputs(v1::Job job, const OutputOptions& delivery) {
+absl::StatusOr<Result> WriteOutputs(v1::Job job, const OutputOptions& options) {
   Result result{std::move(job)};
   if (!result.succeeded()) return result;
   auto& returned = *result.job.mutable_outputs();
-  for (const Output& wanted : delivery.outputs) {
-    if (std::none_of(returned.begin(), returned.end(),
-                     [&](const v1::Output& output) { return output.name() == wanted.name; })) {
+  for (const Output& wanted : options.outputs) {
+    if (std::ranges::count(returned, wanted.name, &v1::Output::name) == 0) {
       return NoSuchOutput(result.job, wanted.name);
     }
   }
-  OutputWriter arrivals(delivery);
+  OutputWriter writer(options);
   for (v1::Output& output : returned) {
-    ENCKE_TRY(Annotate(Receive(output, delivery, arrivals, result), "output ", output.name()));
+    ENCKE_TRY(Annotate(WriteOutput(output, options, writer, result), "output ", output.name()));
     if (output.array().has_data()) output.mutable_array()->clear_data();
   }
-  ENCKE_TRY(arrivals.Commit());
+  ENCKE_TRY(writer.Commit());
   return result;
 }
 

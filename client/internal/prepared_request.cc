@@ -5,10 +5,15 @@
 #include "absl/strings/numbers.h"
 #include "base/ids.h"
 #include "base/status.h"
+#include "base/units.h"
 #include "client/internal/outputs.h"
+#include "proto/buffers.h"
 
 namespace encke::client {
 namespace {
+
+// The limit for all of a request's inline arrays together, and separately for its symbols.
+constexpr uint64_t kMaxTotalInlineBytes = 1 * kMiB;
 
 using NamedArray = std::pair<std::string, Array>;
 
@@ -36,7 +41,7 @@ absl::Status PlaceArrays(const std::vector<NamedArray>& arrays, const std::strin
     const int position = PositionOf(arguments, name);
     v1::Array& described = *arguments[position].mutable_array();
     total_bytes += array.size_bytes();
-    if (array.size_bytes() <= kMaxInlineArrayBytes && total_bytes <= kMaxInlineBytes) {
+    if (array.size_bytes() <= schema::kMaxInlineBytes && total_bytes <= kMaxTotalInlineBytes) {
       absl::StatusOr<std::string> bytes = array.Read();
       if (!bytes.ok()) return Annotate(bytes.status(), "argument ", name);
       described.set_data(*std::move(bytes));
@@ -54,9 +59,9 @@ absl::Status PlaceSymbols(const std::vector<NamedArray>& symbols, Launch& launch
   uint64_t total_bytes = 0;
   for (const auto& [name, array] : symbols) {
     total_bytes += array.size_bytes();
-    if (total_bytes > kMaxInlineBytes) {
-      return Invalid("with ", name, " the symbols pass the limit of ", FormatBytes(kMaxInlineBytes),
-                     "; pass it as a buffer instead");
+    if (total_bytes > kMaxTotalInlineBytes) {
+      return Invalid("with ", name, " the symbols pass the limit of ",
+                     FormatBytes(kMaxTotalInlineBytes), "; pass it as a buffer instead");
     }
     v1::SymbolValue& symbol = *launch.add_symbols();
     symbol.set_name(name);
@@ -99,7 +104,7 @@ absl::StatusOr<PreparedRequest> PreparedRequest::ForSubmit(const Request& reques
   }
   const v1::Signature& signature =
       request.kernel_ ? request.kernel_->prepared().signature() : v1::Signature::default_instance();
-  ENCKE_TRY(prepared.AddParts(request));
+  ENCKE_TRY(prepared.AddStepsAndVariants(request));
   prepared.AddBuffers(request, signature);
 
   for (Output& output : prepared.outputs) {
@@ -127,7 +132,7 @@ absl::StatusOr<PreparedRequest> PreparedRequest::ForSubmit(const Request& reques
 }
 
 template <typename Part>
-absl::Status PreparedRequest::Describe(const Request& launch, const char* what, Part& part) {
+absl::Status PreparedRequest::AddLaunch(const Request& launch, const char* what, Part& part) {
   if (!launch.kernel_ || !launch.steps_.empty() || !launch.variants_.empty() ||
       launch.rounds_ != 1) {
     return Invalid("a ", what, " is one launch of one kernel; only the job itself repeats");
@@ -145,21 +150,21 @@ absl::Status PreparedRequest::Describe(const Request& launch, const char* what, 
   };
   if (!launch.buffers_.empty()) return misplaced(launch.buffers_[0].first);
   for (const auto& [name, array] : launch.arrays_) {
-    if (array.size_bytes() > kMaxInlineArrayBytes) return misplaced(name);
+    if (array.size_bytes() > schema::kMaxInlineBytes) return misplaced(name);
     ENCKE_ASSIGN(*arguments[PositionOf(arguments, name)].mutable_array()->mutable_data(),
                  array.Read());
   }
   return PlaceSymbols(launch.symbols_, part);
 }
 
-absl::Status PreparedRequest::AddParts(const Request& request) {
+absl::Status PreparedRequest::AddStepsAndVariants(const Request& request) {
   for (const Request& launch : request.steps_) {
-    ENCKE_TRY(Describe(launch, "step", *mutable_submission().add_steps()));
+    ENCKE_TRY(AddLaunch(launch, "step", *mutable_submission().add_steps()));
   }
   for (int i = 0; i < submission().variants_size(); ++i) {
     v1::Variant& variant = *mutable_submission().mutable_variants(i);
     *variant.mutable_require() = request.variants_[i].submission_.require();
-    ENCKE_TRY(Describe(request.variants_[i], "variant", variant));
+    ENCKE_TRY(AddLaunch(request.variants_[i], "variant", variant));
   }
   return absl::OkStatus();
 }
@@ -184,14 +189,29 @@ void PreparedRequest::AddSources(v1::Submission& submission) const {
   }
 }
 
+void PreparedRequest::UseStagedInputs() {
+  for (const LargeInput& input : large_inputs) {
+    v1::Array& array = *mutable_submission().mutable_arguments(input.argument)->mutable_array();
+    array.set_buffer(input.buffer);
+    array.set_checksum(input.checksum);
+  }
+}
+
+bool PreparedRequest::HasUnconfirmedInput() const {
+  return std::ranges::any_of(pooled_inputs, [](const Buffer& input) {
+    const std::optional<absl::Status> outcome = input.state().outcome();
+    return !outcome || !outcome->ok();
+  });
+}
+
 void PreparedRequest::ResolveKeptBuffers(const v1::Job& job,
-                                         const std::shared_ptr<DropBatcher>& dropper) const {
+                                         const std::shared_ptr<DropBatcher>& drops) const {
   for (const v1::Output& output : job.kept()) {
     const auto found = kept.find(output.name());
     if (found == kept.end()) continue;
     const std::string& id = output.array().pooled();
     if (id == found->second.id()) {
-      found->second.state().MarkCreated(needs_holder ? dropper : nullptr);
+      found->second.state().Confirm(needs_holder ? drops : nullptr);
       continue;
     }
     // The kernel only read it, or the job keeps it under two names.
@@ -202,7 +222,7 @@ void PreparedRequest::ResolveKeptBuffers(const v1::Job& job,
     for (const auto& [name, sibling] : kept) {
       if (absl::StrCat(job.id(), ":", name) == id) same = sibling;
     }
-    found->second.state().MarkAlias(id, std::move(same));
+    found->second.state().Alias(id, std::move(same));
   }
 }
 
@@ -218,9 +238,8 @@ std::optional<v1::Receipts> PreparedRequest::ReceiptsFor(const v1::Job& job) con
     if (has_name || (job.attached() && !follows())) receipt.add_outputs(output.name());
   }
   // An attached job's result is never owed to anyone, but its large outputs take room on the disk.
-  const auto is_large = [](const v1::Output& output) { return output.array().has_buffer(); };
-  const bool worth_sending = job.attached() ? std::ranges::any_of(job.outputs(), is_large)
-                                            : job.outputs().empty() || !outputs.empty();
+  const bool worth_sending =
+      job.attached() ? HasLargeOutput(job) : job.outputs().empty() || !outputs.empty();
   return worth_sending ? std::optional(receipts) : std::nullopt;
 }
 

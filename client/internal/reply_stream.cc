@@ -7,66 +7,55 @@
 
 namespace encke::client {
 
-// Carries a call's messages from the link's thread to the caller's.
-class ReplyStream::Mailbox {
- public:
-  void Add(const std::string& message) {
-    constexpr uint64_t kMaxBytes = 256 * kMiB;
-    const std::lock_guard lock(mutex_);
-    if (end_) return;
-    bytes_ += message.size();
-    messages_.push_back(message);
-    if (bytes_ > kMaxBytes)
-      end_ = absl::ResourceExhaustedError("messages came faster than they were read");
-    changed_.notify_one();
-  }
-
-  void Close(const absl::Status& status) {
-    const std::lock_guard lock(mutex_);
-    complete_ = !end_ && status.ok();
-    if (!end_) end_ = status.ok() ? absl::UnavailableError("the broker ended the call") : status;
-    changed_.notify_one();
-  }
-
-  absl::StatusOr<std::string> Take(absl::Time deadline) {
-    std::unique_lock lock(mutex_);
-    if (Now() > deadline ||
-        !AwaitUntil(changed_, lock, deadline, [this] { return end_ || !messages_.empty(); })) {
-      return absl::DeadlineExceededError("the deadline has passed");
-    }
-    if (messages_.empty()) return *end_;
-    std::string message = std::move(messages_.front());
-    messages_.pop_front();
-    bytes_ -= message.size();
-    return message;
-  }
-
-  bool complete() {
-    const std::lock_guard lock(mutex_);
-    return complete_;
-  }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<std::string> messages_;
-  uint64_t bytes_ = 0;
-  std::optional<absl::Status> end_;
-  bool complete_ = false;
+// Filled on the connection's thread, and read on the caller's.
+struct ReplyStream::Queue {
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::deque<std::string> messages;
+  uint64_t bytes = 0;
+  std::optional<absl::Status> end;
+  bool complete = false;
 };
 
-ReplyStream::ReplyStream(BrokerConnection& link, BrokerConnection::Call call)
-    : connection_(link), mailbox_(std::make_shared<Mailbox>()) {
+ReplyStream::ReplyStream(BrokerConnection& connection, BrokerConnection::Call call)
+    : connection_(connection), queue_(std::make_shared<Queue>()) {
   call.timeout = absl::InfiniteDuration();
-  call.on_message = std::bind_front(&Mailbox::Add, mailbox_);
-  call.on_close = std::bind_front(&Mailbox::Close, mailbox_);
+  call.on_message = [queue = queue_](const std::string& message) {
+    constexpr uint64_t kMaxBytes = 256 * kMiB;
+    const std::lock_guard lock(queue->mutex);
+    if (queue->end) return;
+    queue->bytes += message.size();
+    queue->messages.push_back(message);
+    if (queue->bytes > kMaxBytes)
+      queue->end = absl::ResourceExhaustedError("messages came faster than they were read");
+    queue->changed.notify_one();
+  };
+  call.on_close = [queue = queue_](const absl::Status& status) {
+    const std::lock_guard lock(queue->mutex);
+    queue->complete = !queue->end && status.ok();
+    if (!queue->end)
+      queue->end = status.ok() ? absl::UnavailableError("the broker ended the call") : status;
+    queue->changed.notify_one();
+  };
   call_ = connection_.Start(std::move(call));
 }
 
-absl::StatusOr<std::string> ReplyStream::Take(absl::Time deadline) {
-  return mailbox_->Take(deadline);
+absl::StatusOr<std::string> ReplyStream::Next(absl::Time deadline) {
+  std::unique_lock lock(queue_->mutex);
+  const auto ready = [this] { return queue_->end || !queue_->messages.empty(); };
+  if (Now() > deadline || !AwaitUntil(queue_->changed, lock, deadline, ready)) {
+    return absl::DeadlineExceededError("the deadline has passed");
+  }
+  if (queue_->messages.empty()) return *queue_->end;
+  std::string message = std::move(queue_->messages.front());
+  queue_->messages.pop_front();
+  queue_->bytes -= message.size();
+  return message;
 }
 
-bool ReplyStream::complete() const { return mailbox_->complete(); }
+bool ReplyStream::complete() const {
+  const std::lock_guard lock(queue_->mutex);
+  return queue_->complete;
+}
 
 }  // namespace encke::client
