@@ -1,4 +1,4 @@
-// The bytes of a buffer, with their type and shape.
+// An array on the client's side: bytes in memory or in a file, with their type and shape.
 #pragma once
 
 #include <complex>
@@ -22,7 +22,7 @@ namespace encke::client {
 using Shape = std::vector<uint64_t>;
 
 struct Layout {
-  // As a .npy header has it: <f4, or a list for a structured type. Empty for raw bytes.
+  // As in a .npy header: <f4, or a list for a structured type. Empty for raw bytes.
   std::string dtype;
   Shape shape;
   bool fortran_order = false;
@@ -30,7 +30,7 @@ struct Layout {
 
 // What a kernel should see of an array that is stored in Fortran order.
 enum class Order {
-  // Rows one after another. The array is transposed on the way.
+  // Row-major order. The array is transposed when it is opened.
   kC,
   // The bytes as they are stored.
   kFortran,
@@ -73,10 +73,10 @@ class Array {
     return FromElements(*owner, std::move(shape), owner);
   }
 
-  // A file is .npy if its name ends so, in any letter case, or if it starts like one. One named
-  // .txt, .csv or .tsv is text, which fits only a buffer of characters. Any other is raw bytes. It
-  // stays open, and is read when a job needs it; a pipe, of up to 1 GiB, is read at once. Where the
-  // two orders differ, a Fortran-order array needs `order`.
+  // A file is read as .npy if its name ends in .npy, in any letter case, or if it starts like one.
+  // A .txt, .csv or .tsv file is text, which fits only a buffer of characters. Any other is raw
+  // bytes. A file stays open, and is read when a job needs it; a pipe, of up to 1 GiB, is read at
+  // once. A Fortran-order array needs `order`, unless both orders give the same bytes.
   static absl::StatusOr<Array> Open(const std::filesystem::path& path,
                                     std::optional<Order> order = std::nullopt);
 
@@ -87,7 +87,7 @@ class Array {
   const Layout& layout() const { return layout_; }
   const transport::Source& source() const { return source_; }
   uint64_t size_bytes() const;
-  // Its type, shape and size, as the broker is told them.
+  // The array's type, shape and size as a message, without its data.
   v1::Array Describe() const;
 
   // Copies all the bytes, wherever they are.

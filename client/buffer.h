@@ -1,4 +1,4 @@
-// A buffer in the pool.
+// A handle to a buffer that is stored in the pool, and the options for moving one.
 #pragma once
 
 #include <cstdint>
@@ -12,12 +12,12 @@ namespace encke::client {
 
 class BufferState;
 
-// Cheap to copy, and thread-safe. Its bytes never change: a kernel that writes it makes another.
-// One from Client::Put or Job::Kept is freed with its last copy, or soon after its client has gone,
-// unless it was made lasting.
+// Cheap to copy, and thread-safe. The bytes never change: a kernel that writes a buffer makes a new
+// one. Unless it is lasting, a buffer from Client::Put or Job::Kept is freed with its last handle,
+// or soon after its client has gone.
 class Buffer {
  public:
-  // Names a buffer that something else keeps in the pool. What job JOB keeps as NAME is JOB:NAME.
+  // Refers to a buffer without owning it. What job JOB keeps as NAME has the id JOB:NAME.
   explicit Buffer(const std::string& id);
   explicit Buffer(std::shared_ptr<BufferState> state) : state_(std::move(state)) {}
 
@@ -39,9 +39,9 @@ struct MoveOptions {
 };
 
 struct PutOptions {
-  // If empty, the worker that holds least.
+  // If empty, the worker that holds the least data is chosen.
   std::string worker;
-  // It stays until it is dropped, and is on the worker's disk before Put returns.
+  // The buffer stays until it is dropped, and is on the worker's disk before Put returns.
   bool lasting = false;
   MoveOptions move;
 };

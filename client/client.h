@@ -31,26 +31,26 @@
 namespace encke::client {
 
 struct Options {
-  // HOST:PORT or unix:PATH, between commas. If empty ENCKE_BROKER, or else the default socket.
+  // HOST:PORT or unix:PATH, comma-separated. Defaults to ENCKE_BROKER, then to the default socket.
   std::string brokers;
   // Allows TCP without credentials.
   bool insecure = false;
   // Moves buffers over TCP even on one host.
   bool tcp_only = false;
-  // From `encke token create`, or @FILE. If empty ENCKE_TOKEN, or else none.
+  // A token from `encke token create`, or @FILE. Defaults to ENCKE_TOKEN, if that is set.
   std::string token;
-  // An admin acts as this user.
+  // Lets an admin act as this user.
   std::string as_user;
   // Moves buffers by shared memory or TCP alone.
   bool no_rdma = false;
-  // How long to seek a broker after losing one, before calls and jobs end with UNAVAILABLE.
+  // How long to try to reconnect after losing a broker, before calls and jobs end with UNAVAILABLE.
   absl::Duration reconnect_timeout = absl::Seconds(30);
   // Submit waits while this many jobs are unfinished, or their messages come to this many bytes.
   size_t max_jobs = 4096;
   uint64_t max_submitted_bytes = uint64_t{64} << 20;
 };
 
-// How the brokers and etcd are, from the first broker that answers. It needs no leader.
+// The state of the brokers and of etcd, from the first broker that answers. It needs no leader.
 absl::StatusOr<v1::ClusterState> DescribeCluster(const Options& options = {});
 
 // Thread-safe. Deadlines are on the clock of encke::Now, which absl::Now is close to.
@@ -68,49 +68,49 @@ class Client {
 
   // Submits a job and waits for it. At the deadline it is cancelled.
   absl::StatusOr<Result> Run(const Request& request, absl::Time deadline = absl::InfiniteFuture());
-  // Waits only for room, until the deadline. The broker's refusal comes from Job::Wait.
+  // Blocks only at the limits in Options, until the deadline. A refusal comes from Job::Wait.
   absl::StatusOr<Job> Submit(const Request& request, absl::Time deadline = absl::InfiniteFuture());
-  // One Job for each request. One that could not be submitted has its error in Job::Wait.
+  // Returns a Job for each request. If one could not be submitted, Job::Wait gives the error.
   std::vector<Job> SubmitAll(std::span<const Request> requests,
                              absl::Time deadline = absl::InfiniteFuture());
   // Checks a request and tells where it would run, without queueing it.
   absl::StatusOr<v1::Explanation> DryRun(const Request& request);
 
-  // A Job for an id that any client submitted. Of its large outputs, only those named are fetched.
-  // A detached job's result stays until each of its outputs has been named here, or Forget.
+  // Returns a Job for an id that any client submitted. Large outputs are fetched only if named. A
+  // detached job's result stays until each output has been named here, or until Forget is called.
   absl::StatusOr<Job> Follow(const std::string& id, const std::vector<Output>& outputs = {},
                              absl::Time deadline = absl::InfiniteFuture());
   // Follows a job and waits for it.
   absl::StatusOr<Result> Wait(const std::string& id, const std::vector<Output>& outputs = {},
                               absl::Time deadline = absl::InfiniteFuture());
 
-  // Buffers in the pool. These calls wait for one that a job has yet to make, and have a lost one
-  // computed again. Errors are FAILED_PRECONDITION if there is no such buffer, and ABORTED if it
+  // Buffers in the pool. These calls wait for a buffer that a job has yet to make, and have a lost
+  // buffer recomputed. Errors are FAILED_PRECONDITION if there is no such buffer, and ABORTED if it
   // is gone or could not be moved.
   absl::StatusOr<Buffer> Put(const Array& array, const PutOptions& options = {});
-  // Gives a worker a copy. There is no traffic if it had one.
+  // Copies the buffer to a worker. There is no traffic if the worker has a copy already.
   absl::StatusOr<v1::Traffic> Copy(const Buffer& buffer, const std::string& worker,
                                    const MoveOptions& options = {});
-  // Only the range travels, if there is one. It has the buffer's type if it is whole elements.
+  // With a range, only those bytes move. They keep the buffer's type if they are whole elements.
   absl::StatusOr<Array> Get(const Buffer& buffer, std::optional<ByteRange> range = std::nullopt,
                             const MoveOptions& options = {});
-  // The same, into a file as for Output::ToFile. Returns the number of bytes.
+  // Like Get, but writes a file as Output::ToFile does. Returns the number of bytes.
   absl::StatusOr<uint64_t> Save(const Buffer& buffer, const std::filesystem::path& path,
                                 std::optional<ByteRange> range = std::nullopt,
                                 const MoveOptions& options = {});
   absl::StatusOr<std::vector<v1::Buffer>> ListBuffers();
-  // Jobs that have been submitted still get it. Its Buffers name nothing from now on.
+  // Jobs that are already submitted still get the buffer, but its handles are no longer valid.
   absl::StatusOr<v1::Buffer> Drop(const Buffer& buffer);
 
   absl::StatusOr<v1::Job> GetJob(const std::string& id);
   absl::StatusOr<v1::Job> Cancel(const std::string& id);
   // Frees finished jobs, fetched or not, and drops the buffers that they keep. Returns the ids of
-  // those that existed. FAILED_PRECONDITION at one that has not ended.
+  // those that existed. Stops with FAILED_PRECONDITION at a job that has not ended.
   absl::StatusOr<std::vector<std::string>> Forget(const std::vector<std::string>& ids);
   absl::StatusOr<v1::Explanation> Explain(const std::string& id);
-  // Each job once, unfinished ones first.
+  // Lists each job once, with the unfinished ones first.
   absl::StatusOr<std::vector<v1::Job>> ListJobs();
-  // One page.
+  // Returns one page of the list.
   absl::StatusOr<v1::JobList> ListJobs(const v1::ListJobsRequest& request);
   absl::StatusOr<std::vector<v1::Device>> ListDevices();
   absl::StatusOr<v1::PoolOverview> Overview();
@@ -121,11 +121,11 @@ class Client {
   // Saves the pool's jobs, kernels, models and tuples, with their large buffers, as they are at one
   // moment. The file is replaced only once all of it is on disk.
   absl::StatusOr<v1::BackupContents> Backup(const std::filesystem::path& path);
-  // Into a pool that has no jobs, buffers or users' tuples: all of it or nothing.
+  // Restores all of a backup or none of it. The pool must have no jobs, buffers or users' tuples.
   absl::StatusOr<v1::BackupContents> Restore(const std::filesystem::path& path);
   absl::StatusOr<std::vector<v1::ModelSummary>> ListModels();
   absl::StatusOr<v1::ImportModelsReply> ImportModels(v1::ImportModelsRequest request);
-  // The token's `text` is in no other answer.
+  // Only this answer contains the token's secret `text`.
   absl::StatusOr<v1::Token> CreateToken(const v1::CreateTokenRequest& request);
   absl::StatusOr<v1::Token> RevokeToken(const std::string& id);
   absl::StatusOr<std::vector<v1::Token>> ListTokens();
@@ -136,7 +136,7 @@ class Client {
       const v1::RailCheck& check,
       const std::function<void(const v1::RailFindings&)>& on_progress = nullptr);
 
-  // The tuple space. These are never repeated: after UNAVAILABLE, they may have taken effect.
+  // Calls to the tuple space are never retried: after UNAVAILABLE, they may have taken effect.
   absl::StatusOr<v1::TransactionReply> Transact(const v1::Transaction& transaction);
   absl::StatusOr<v1::LeaseReply> Lease(const v1::LeaseRequest& request);
   // Passes each change to `on_change`, on the calling thread, until that returns false (OK), the

@@ -50,7 +50,7 @@ absl::StatusOr<Buffer> Job::Kept(const std::string& name) const {
     pending_->has_dependents = true;
     return found->second;
   }
-  // Perhaps it was never submitted.
+  // If the job could not be submitted, that error is the better explanation.
   if (done()) ENCKE_TRY(Wait().status());
   return absl::NotFoundError(absl::StrCat("job ", id(), " keeps no buffer named ", name,
                                           "; ask for it with Keep(\"", name, "\")"));

@@ -1,4 +1,4 @@
-// A job that was submitted, and what came of it.
+// A handle to a submitted job, and the job's result.
 #pragma once
 
 #include <map>
@@ -16,16 +16,16 @@ namespace encke::client {
 
 // A job that failed or was cancelled has a Result too: see `job.failure()`.
 struct Result {
-  // Its outputs have their type and shape, but no data.
+  // The outputs in this message have their type and shape, but no data.
   v1::Job job;
   // The outputs that went neither to a file nor to the caller's memory.
   std::map<std::string, Array> arrays;
-  // As Job::Kept gives them.
+  // The buffers that the request named in Keep, as Job::Kept returns them.
   std::map<std::string, Buffer> kept;
 
   bool succeeded() const { return job.state() == v1::Job::SUCCEEDED; }
 
-  // One of `arrays`, or why there is none: the job's failure, say.
+  // Returns one of `arrays`, or the reason why it is missing, such as the job's failure.
   absl::StatusOr<Array> Find(const std::string& name) const;
 
   // The elements of one of `arrays`, valid while the Result lives.
@@ -50,13 +50,13 @@ class Job {
   ~Job();
 
   const std::string& id() const;
-  // A buffer that the request named in Keep, at once: other jobs may take it before it exists. If
-  // this job fails or is cancelled, so are they.
+  // Returns at once a buffer that the request named in Keep. Other jobs may take it as an input
+  // before it exists. They fail or are cancelled if this job is.
   absl::StatusOr<Buffer> Kept(const std::string& name) const;
-  // Wait would return at once.
+  // Whether Wait would return at once.
   bool done() const;
-  // Returns once the outputs are in place, and the same again if it is called again.
-  // DEADLINE_EXCEEDED means only that the job goes on.
+  // Returns once the outputs are in place. Later calls return the same result. DEADLINE_EXCEEDED
+  // means only that the job is still unfinished.
   absl::StatusOr<Result> Wait(absl::Time deadline = absl::InfiniteFuture()) const;
   // Asks for the job to stop, without blocking. Wait tells how it ended.
   void Cancel() const;

@@ -1,4 +1,4 @@
-// A kernel that a broker has read.
+// A kernel that the broker has parsed, and the options for loading one.
 #pragma once
 
 #include <filesystem>
@@ -14,30 +14,30 @@ namespace encke::client {
 
 // With its headers, a kernel is at most 16 MiB in 1,024 files.
 struct KernelOptions {
-  // The main file, named in compiler logs as it is given here. Or a binary that has no source:
-  // .ptx, .cubin, .aocx or .xclbin.
+  // The main file, which compiler logs name as it is given here. It may instead be a binary that
+  // has no source: .ptx, .cubin, .aocx or .xclbin.
   std::filesystem::path path;
-  // If set, the source. `path` then only names it, and may be empty.
+  // If set, this is the source text. `path` then only names it, and may be empty.
   std::optional<std::string> text;
   // May be empty if the source has only one kernel.
   std::string name;
-  // If unspecified, by the file's extension: .cl or .cu, in any letter case.
+  // If unspecified, the file's extension decides: .cl or .cu, in any letter case.
   v1::Api api = v1::API_UNSPECIFIED;
   // NAME or NAME=VALUE.
   std::vector<std::string> defines;
-  // A header in quotes is sought beside the file that includes it, and then here.
+  // A header in quotes is looked for beside the file that includes it, and then in these folders.
   std::vector<std::filesystem::path> include_dirs;
   // Included before the main file.
   std::vector<std::filesystem::path> forced_includes;
   std::vector<std::string> build_options;
-  // If set, this runs, and the source only tells its parameters. With an extension other than those
-  // above, it is an OpenCL runtime's own binary. At most 1 GiB.
+  // If set, this binary runs, and the source only supplies the signature. With an extension other
+  // than those above, it is an OpenCL runtime's own binary. It may have at most 1 GiB.
   std::filesystem::path binary;
-  // As in v1::Binary. By default, what the file says.
+  // The board that the binary is for, as in v1::Binary. By default it is read from the binary.
   std::string board;
 };
 
-// From Client::Load. Immutable, cheap to copy, and good for any client.
+// Returned by Client::Load. Immutable, cheap to copy, and usable with any client.
 class Kernel {
  public:
   Kernel(v1::KernelSource source, v1::PreparedKernel prepared)
@@ -45,7 +45,7 @@ class Kernel {
   }
 
   const v1::KernelSource& source() const { return content_->source; }
-  // The hash, the signature, and any complaints of the broker's reader.
+  // The kernel's hash and signature, and any diagnostics from the broker's reader.
   const v1::PreparedKernel& prepared() const { return content_->prepared; }
 
  private:

@@ -1,4 +1,4 @@
-// NumPy's .npy files, format versions 1 to 3.
+// Reads and writes the headers of NumPy's .npy files, in format versions 1 to 3.
 #pragma once
 
 #include <cstdint>
@@ -22,15 +22,15 @@ struct NpyHeader {
   uint64_t data_offset;
 };
 
-// The name ends in .npy, in any letter case.
+// Whether the name ends in .npy, in any letter case.
 bool IsNpyName(const std::filesystem::path& path);
-// .csv or .tsv: numbers written as text.
+// Whether the name ends in .csv or .tsv, which hold numbers as text.
 bool IsTableName(const std::filesystem::path& path);
 
 // `start` is the whole file, or at least its first kMaxNpyHeaderBytes.
 absl::StatusOr<NpyHeader> ParseNpyHeader(absl::string_view start, uint64_t file_bytes);
 
-// The header for `size_bytes` of elements. Without a dtype, they are one dimension of bytes.
+// The header for `size_bytes` of data. Without a dtype, it describes one dimension of bytes.
 absl::StatusOr<std::string> FormatNpyHeader(const Layout& layout, uint64_t size_bytes);
 
 }  // namespace encke::client

@@ -1,4 +1,4 @@
-// What to run, on what, and where the results go.
+// Describes a job: its kernel, launch, arguments, outputs and placement.
 #pragma once
 
 #include <filesystem>
@@ -19,16 +19,16 @@ namespace encke::client {
 
 // A buffer to return, and where to put it.
 struct Output {
-  // In the Result.
+  // Returns the buffer in the Result.
   explicit Output(std::string buffer) : name(std::move(buffer)) {}
-  // In a file: .npy by its name, or else raw bytes. It is replaced only once the job has succeeded
-  // and every output has arrived. A device or a pipe is written to instead.
+  // Writes a .npy file if the name ends so, and otherwise raw bytes. The file is replaced only once
+  // the job has succeeded and every output has arrived. A device or a pipe is written to instead.
   static Output ToFile(std::string buffer, std::filesystem::path path) {
     Output output(std::move(buffer));
     output.destination = std::move(path);
     return output;
   }
-  // In the caller's memory, which has the buffer's size and outlives the Job.
+  // Writes to the caller's memory, which must have the buffer's size and outlive the Job.
   template <Elements Range>
   static Output Into(std::string buffer,
                      Range&& elements) requires std::ranges::borrowed_range<Range> {
@@ -62,9 +62,9 @@ class Request {
   // The two buffers change places after each round, the last included. So what the last round
   // wrote to `second` is returned or kept as `first`.
   Request& Swap(const std::string& first, const std::string& second);
-  // Another way to compute the same, which the broker may run instead. Only its kernel, launch,
-  // arguments, symbols and requirements count. What it leaves out is this job's: a parameter takes
-  // the argument of its name, or with Same that of another. It has no buffers of its own.
+  // Adds another kernel that computes the same result, which the broker may run instead. Only its
+  // kernel, launch, arguments, symbols and requirements count, and it inherits what it leaves out:
+  // a parameter takes the job's argument of that name, or another with Same. It owns no buffers.
   //
   //   Request(plain).Global({n, n}).Arg("a", a).Variant("tiled", Request(tiled).Local({16, 16}))
   Request& Variant(const std::string& name, Request variant);
@@ -94,8 +94,8 @@ class Request {
   Request& Arg(const std::string& name, Array array);
   // A buffer in the pool, which need not exist yet. The job waits for it.
   Request& Arg(const std::string& name, Buffer buffer);
-  // A scalar, or a vector's components between commas. It may start with a type: int32:5.
-  // Or a sampler: linear,repeat,normalized.
+  // A scalar, or a vector's comma-separated components, which may start with a type: int32:5. It
+  // may also be a sampler: linear,repeat,normalized.
   Request& Text(const std::string& name, const std::string& text);
   // A new buffer of this many of the parameter's elements.
   Request& Zeros(const std::string& name, const Shape& shape);
@@ -124,17 +124,17 @@ class Request {
   Request& Prefer(const std::string& selector);
   // Higher runs first.
   Request& Priority(int32_t priority);
-  // Limits the run.
+  // Limits how long the kernel may run.
   Request& Timeout(absl::Duration limit);
   // Limits the wait while no device is eligible.
   Request& DeviceTimeout(absl::Duration limit);
-  // Submitting the same id again is the same job. Its outputs are kept for Client::Wait.
+  // Submitting an id again refers to the same job. Its outputs are kept for Client::Wait.
   Request& Id(const std::string& id);
   // The job outlives this client. Its Result comes once it is durable, and has no outputs: they
   // are kept for Client::Wait.
   Request& Detach();
-  // Told why, while no device can run the job. It is called on a thread of the client's, and must
-  // neither block nor use the client or its jobs.
+  // While no device can run the job, the callback is told why. It is called on one of the client's
+  // threads, and must neither block nor use the client or its jobs.
   Request& OnBlocked(std::function<void(const std::string& reason)> callback);
 
  private:
@@ -148,10 +148,10 @@ class Request {
   // Unset for a sequence.
   std::optional<Kernel> kernel_;
   std::vector<Request> steps_;
-  // One for each of the submission's.
+  // Parallel to the variants in `submission_`.
   std::vector<Request> variants_;
   uint64_t rounds_ = 1;
-  // All but the arrays' content.
+  // Holds everything except the arrays' data.
   v1::Submission submission_;
   std::vector<std::pair<std::string, Array>> arrays_;
   std::vector<std::pair<std::string, Array>> symbols_;

@@ -22,7 +22,7 @@ absl::Status SaveTuples(BrokerConnection& connection, const v1::BackupContents& 
   return absl::OkStatus();
 }
 
-// From the first node that gives it.
+// Copies the buffer from the first of the nodes that can provide it.
 absl::Status SaveBuffer(const v1::Array& buffer, const std::vector<v1::Endpoint>& nodes,
                         transport::TransferClient& client, BackupWriter& file) {
   v1::BackupFrame frame;
@@ -39,7 +39,7 @@ absl::Status SaveBuffer(const v1::Array& buffer, const std::vector<v1::Endpoint>
   return status;
 }
 
-// Those that it gets from elsewhere join the others in `contents`.
+// Each buffer that is saved from outside the store moves from `elsewhere` to `buffers`.
 absl::Status SaveBuffers(StoreAccess& store, v1::BackupContents& contents, BackupWriter& file) {
   int saved = 0;
   const auto save_stored = [&](transport::TransferClient& client, const v1::Endpoint& node) {
@@ -95,7 +95,7 @@ absl::StatusOr<v1::BackupContents> RestorePool(BrokerConnection& connection, Sto
   const auto send = [&] {
     return connection.Invoke<v1::RestoreReply>({"Restore"}, request).status();
   };
-  // With no tuples, this asks whether the pool would take them.
+  // A request with no tuples only checks that the pool would accept the restore.
   ENCKE_TRY(send());
   const auto put_buffers = [&](transport::TransferClient& client, const v1::Endpoint& node) {
     return file.ForEach([&](v1::BackupFrame& frame, const transport::FileRange& bytes) {

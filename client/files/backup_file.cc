@@ -34,7 +34,7 @@ absl::StatusOr<BackupWriter> BackupWriter::Create(const std::filesystem::path& p
       std::filesystem::exists(path, error) && !std::filesystem::is_regular_file(path, error)) {
     return Invalid("cannot write '", path.string(), "': a backup needs the name of a file");
   }
-  // It holds every user's sources and data.
+  // Only the owner may read a backup, since it holds every user's sources and data.
   ENCKE_ASSIGN(PendingFile file, PendingFile::Create(path, kOwnerOnly));
   BackupWriter writer(std::move(file));
   ENCKE_TRY(writer.Append(FirstLine()));

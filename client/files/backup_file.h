@@ -1,4 +1,4 @@
-// The file that `encke backup` writes. v1::BackupFrame gives its format. Private to this folder.
+// Writes and reads the file of `encke backup`. v1::BackupFrame describes the format.
 #pragma once
 
 #include <filesystem>
@@ -14,9 +14,9 @@ class BackupWriter {
  public:
   static absl::StatusOr<BackupWriter> Create(const std::filesystem::path& path);
 
-  // For a buffer, gives where its bytes go.
+  // For a buffer's frame, returns the range of the file that the caller must fill with its bytes.
   absl::StatusOr<transport::FileRange> Add(const v1::BackupFrame& frame);
-  // Takes back the last frame.
+  // Removes the last frame.
   void Undo() { size_bytes_ = last_frame_; }
   absl::Status Commit() { return file_.CommitDurably(); }
 
@@ -31,11 +31,11 @@ class BackupWriter {
 
 class BackupReader {
  public:
-  // Checks every byte. INVALID_ARGUMENT if it is damaged, too new or no backup.
+  // Verifies the whole file. Returns INVALID_ARGUMENT if it is damaged, too new or not a backup.
   static absl::StatusOr<BackupReader> Open(const std::filesystem::path& path);
 
   const v1::BackupContents& contents() const { return contents_; }
-  // `visit` gets each frame, and for a buffer where its bytes are.
+  // `visit` gets each frame and, for a buffer, the range of the file that holds its bytes.
   using Visitor = std::function<absl::Status(v1::BackupFrame&, const transport::FileRange&)>;
   absl::Status ForEach(const Visitor& visit) const;
 

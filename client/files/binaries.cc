@@ -35,7 +35,7 @@ absl::string_view TextAt(absl::string_view file, uint64_t offset, uint64_t max_b
   return rest.substr(0, rest.find('\0'));
 }
 
-// Empty if there is none.
+// Returns the text of the ELF section `name`, or nothing if there is no such section.
 template <typename Header, typename Section>
 absl::string_view SectionText(absl::string_view file, absl::string_view name) {
   const std::optional<Header> header = RecordAt<Header>(file, 0);
@@ -72,7 +72,7 @@ absl::StatusOr<std::string> CubinTarget(absl::string_view file) {
   return absl::StrCat("sm_", header->e_flags >> shift & 0xff);
 }
 
-// An emulator's has no such section.
+// A binary for the emulator has no board section.
 std::string AocxBoard(absl::string_view file) {
   if (!absl::StartsWith(file, ELFMAG) || file.size() <= EI_CLASS) return "";
   constexpr absl::string_view kSection = ".acl.board";
@@ -81,7 +81,7 @@ std::string AocxBoard(absl::string_view file) {
                          : SectionText<Elf64_Ehdr, Elf64_Shdr>(file, kSection));
 }
 
-// The platform's name goes on with the shell's, which a device spells otherwise.
+// Keeps the platform's vendor and board. The rest names the shell, which devices spell differently.
 absl::StatusOr<std::string> XclbinBoard(absl::string_view file) {
   constexpr uint64_t kPlatformOffset = 352;
   if (!absl::StartsWith(file, "xclbin2")) return Invalid("it does not start as an xclbin does");
@@ -125,7 +125,7 @@ absl::StatusOr<BinaryFile> BinaryFile::Read(const std::filesystem::path& path,
   }
   content.set_size_bytes(file.bytes.size());
   content.set_checksum(transport::ChecksumOf(file.bytes));
-  // By its content, so that it is sent once and is the same kernel for all of a user's clients.
+  // The name depends only on the content, so a user's clients send it once and share one kernel.
   content.set_buffer(schema::kBinaryPrefix + content.checksum());
   return file;
 }

@@ -1,4 +1,4 @@
-// Kernels that have been built already. Private to this folder.
+// Reads precompiled kernels, and finds out which board or architecture each is for.
 #pragma once
 
 #include <filesystem>
@@ -9,18 +9,18 @@
 
 namespace encke::client {
 
-// OPENCL if the extension names no format.
+// Returns OPENCL if the extension names no other format.
 v1::Binary::Format BinaryFormatOf(const std::filesystem::path& path);
 
 struct BinaryFile {
-  // An empty `board` is taken from the file, if that tells.
+  // If `board` is empty, it is read from the file, where the format records one.
   static absl::StatusOr<BinaryFile> Read(const std::filesystem::path& path,
                                          const std::string& board);
 
   v1::Api api() const;
 
   v1::Binary message;
-  // For the broker's store. Empty if they are in `described`.
+  // The content to send to the broker's store. Empty if it is inline in `message`.
   std::string bytes;
 };
 

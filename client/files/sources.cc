@@ -61,7 +61,7 @@ absl::StatusOr<Sources> Sources::Read(const KernelOptions& options,
     ENCKE_TRY(sources.AddFile(options.path).status());
   }
   for (const fs::path& path : options.forced_includes) {
-    // As compilers do: in the current folder, and then like any other header.
+    // As compilers do, look in the current folder first, and then as for any other header.
     std::error_code error;
     v1::WantedInclude wanted;
     wanted.set_spelling(path.string());
@@ -96,7 +96,7 @@ absl::Status Sources::Answer(const v1::WantedInclude& wanted) {
 absl::StatusOr<uint32_t> Sources::AddFile(const fs::path& path) {
   std::error_code error;
   fs::path real = fs::canonical(path, error);
-  // A pipe has no such path.
+  // A pipe has no canonical path.
   if (error) real = path;
   if (const auto known = index_by_real_path_.find(real); known != index_by_real_path_.end()) {
     return known->second;

@@ -1,4 +1,4 @@
-// Gathers a kernel's files.
+// Gathers a kernel's source files, headers and binary into the message for the broker.
 #pragma once
 
 #include <filesystem>
@@ -18,15 +18,15 @@ class Sources {
   static absl::StatusOr<Sources> Read(const KernelOptions& options,
                                       const std::string& buffer_prefix = {});
 
-  // Adds the header, or notes that there is none.
+  // Adds the header that the reader asked for, or records that it does not exist.
   absl::Status Answer(const v1::WantedInclude& wanted);
 
   const v1::KernelSource& source() const { return source_; }
-  // Of a binary that goes to the broker's store.
+  // The content of a binary that is too large to be inline, and so goes to the broker's store.
   const std::string& binary_bytes() const { return binary_bytes_; }
 
  private:
-  // The file's index, which is the same by whichever path it is reached.
+  // Returns the file's index. A file that is reached by several paths is added once.
   absl::StatusOr<uint32_t> AddFile(const std::filesystem::path& path);
   absl::StatusOr<uint32_t> AddText(const std::filesystem::path& path, std::string text);
   std::optional<std::filesystem::path> Find(const v1::WantedInclude& wanted) const;
@@ -34,7 +34,7 @@ class Sources {
   v1::KernelSource source_;
   std::string binary_bytes_;
   std::vector<std::filesystem::path> include_dirs_;
-  // Of each file in the source.
+  // The folder of each file in `source_`.
   std::vector<std::filesystem::path> folders_;
   std::map<std::filesystem::path, uint32_t> index_by_real_path_;
   uint64_t text_bytes_ = 0;

@@ -12,12 +12,12 @@ namespace encke::client {
 namespace {
 
 constexpr absl::Duration kHandshakeTimeout = absl::Seconds(5);
-// Longer than a change of leader takes.
+// This is longer than a leader election takes.
 constexpr absl::Duration kLeaderTimeout = absl::Seconds(8);
 constexpr absl::Duration kShortestPause = absl::Milliseconds(20);
 constexpr absl::Duration kLongestPause = absl::Milliseconds(250);
 
-// A broker that stops cancels its calls.
+// CANCELLED counts too, since a broker that shuts down cancels its calls.
 bool MeansBrokerLost(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsCancelled(status);
 }

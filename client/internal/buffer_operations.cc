@@ -14,10 +14,10 @@ using Outcome = v1::MoveEvent::Outcome;
 using UsePeer = std::function<absl::Status(transport::Peer&)>;
 
 constexpr absl::Duration kProgressInterval = absl::Milliseconds(100);
-// A try that fails because a worker has died ends once the broker knows, so the next finds a way.
+// If a worker dies, a try fails only once the broker knows, so the next try avoids that worker.
 constexpr int kMaxTries = 3;
 
-// One call's talk with the broker and the workers.
+// The broker calls and transfers of one operation, with its progress callback and deadline.
 class MoveSession {
  public:
   MoveSession(BrokerConnection& connection, StoreAccess& store, const MoveOptions& options)
@@ -25,7 +25,7 @@ class MoveSession {
 
   void SetTotal(uint64_t size_bytes) { total_bytes_ = size_bytes; }
 
-  // Whether to go on.
+  // Returns an error once the caller has stopped the operation, or the deadline has passed.
   absl::Status ReportProgress(std::optional<uint64_t> done_bytes = std::nullopt) {
     done_bytes_ = done_bytes.value_or(done_bytes_);
     if (options_.on_progress && !options_.on_progress(done_bytes_, total_bytes_)) {
@@ -50,7 +50,7 @@ class MoveSession {
     return move;
   }
 
-  // `supply` answers a worker's request for the bytes of a PUT.
+  // Waits for the outcome of MoveBuffer. `supply` sends a PUT's bytes once a worker is ready.
   absl::StatusOr<Outcome> CallBroker(
       const v1::Move& move, const std::function<absl::Status(const v1::Endpoint&)>& supply = {}) {
     ReplyStream replies(connection_,
@@ -80,13 +80,13 @@ class MoveSession {
       return last = WithPeer(client, store, use);
     };
     absl::Status status = store_.WithStore(try_store, options_.rdma_only);
-    // Any other error is from the search for a broker.
+    // An error other than the last transfer's came from asking the broker where its store is.
     if (status.ok() || !stopped_.ok() || status != last) return status;
     return absl::AbortedError(
         absl::StrCat("neither a worker nor the broker's store would do: ", status.message()));
   }
 
-  // The broker's store may help where a node failed in this way.
+  // Whether going through the broker's store may succeed, after a worker has failed in this way.
   bool CanRelay(const absl::Status& status) const {
     return stopped_.ok() && (transport::IsUnreachable(status) || absl::IsNotFound(status) ||
                              absl::IsDataLoss(status));
@@ -198,7 +198,7 @@ absl::StatusOr<Buffer> BufferOperations::PutOnce(const Array& array, const PutOp
   assign_new_ids();
   absl::StatusOr<Outcome> outcome = session.CallBroker(move, [&](const v1::Endpoint& worker) {
     absl::Status status = session.WithPeer(worker, put);
-    // It has them already, or has ended the move and tells the broker why.
+    // The worker has the bytes already, or has ended the move and will tell the broker why.
     if (absl::IsAlreadyExists(status) || absl::IsNotFound(status)) return absl::OkStatus();
     relay = session.CanRelay(status);
     return status;

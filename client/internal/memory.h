@@ -1,4 +1,4 @@
-// Private to this folder.
+// Allocation that reports failure as a status.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +12,7 @@
 
 namespace encke::client {
 
-// Zeroed bytes. A size that a file or a peer dictates must not end the program, as `new` would.
+// The bytes are zeroed. `new` would end the program at a huge size from a file or a peer.
 inline absl::StatusOr<std::shared_ptr<char>> AllocateBytes(uint64_t size_bytes) {
   auto* bytes = static_cast<char*>(std::calloc(std::max<uint64_t>(size_bytes, 1), 1));
   if (bytes != nullptr) return std::shared_ptr<char>(bytes, std::free);

@@ -22,13 +22,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Such a destination is written to, since it cannot be replaced.
+// A pipe or a device is written to directly, since it cannot be replaced.
 bool IsPipeOrDevice(const fs::path& path) {
   std::error_code error;
   return fs::is_other(path, error);
 }
 
-// Follows links, so that a link stays one and its target is replaced.
+// Follows symbolic links, so that the target is replaced and the link is kept.
 fs::path ReplacedFile(const fs::path& path) {
   std::error_code error;
   fs::path real = fs::weakly_canonical(fs::absolute(path, error), error);
@@ -94,12 +94,12 @@ absl::Status NoSuchOutput(const v1::Job& job, const std::string& name) {
                  ". Name a buffer as an output, or keep it, when the job is submitted");
 }
 
-// Outputs that have arrived, and have not yet reached their files.
+// Writes outputs to memory at once, and to files, pipes and devices only on Commit.
 class OutputWriter {
  public:
   explicit OutputWriter(const OutputOptions& options) : options_(options) {}
 
-  // Takes the array's data.
+  // Moves any inline data out of `array`.
   absl::StatusOr<Array> ToArray(v1::Array& array) const {
     if (array.has_data()) {
       const auto bytes = std::make_shared<const std::string>(std::move(*array.mutable_data()));
@@ -140,7 +140,7 @@ class OutputWriter {
         ftruncate(fd, size_bytes) != 0) {
       return SystemError("cannot write ", path.string());
     }
-    // So that a full disk shows before the transfer. Not every file system can do this.
+    // Preallocating reveals a full disk before the transfer. Not every file system supports it.
     if (array.has_buffer() && fallocate(fd, 0, 0, size_bytes) != 0 &&
         (errno == ENOSPC || errno == EDQUOT)) {
       return DiskIsFull(path);

@@ -17,7 +17,7 @@ constexpr uint64_t kMaxTotalInlineBytes = 1 * kMiB;
 
 using NamedArray = std::pair<std::string, Array>;
 
-// There is one with this name.
+// An argument with this name must exist.
 int PositionOf(const google::protobuf::RepeatedPtrField<v1::Argument>& arguments,
                const std::string& name) {
   return static_cast<int>(std::ranges::find(arguments, name, &v1::Argument::name) -
@@ -117,7 +117,7 @@ absl::StatusOr<PreparedRequest> PreparedRequest::ForSubmit(const Request& reques
   ENCKE_TRY(PlaceArrays(request.arrays_, buffer_prefix, prepared));
   ENCKE_TRY(PlaceSymbols(request.symbols_, submission));
   if (!prepared.kept.empty() && !prepared.large_inputs.empty() && !submission.staged()) {
-    // Only from inputs that the broker has can a lost buffer be computed again.
+    // A lost buffer can be recomputed only if the broker has the job's inputs.
     submission.set_staged(true);
     submission.set_ends_with_client(true);
   }
@@ -214,7 +214,7 @@ void PreparedRequest::ResolveKeptBuffers(const v1::Job& job,
       found->second.state().Confirm(needs_holder ? drops : nullptr);
       continue;
     }
-    // The kernel only read it, or the job keeps it under two names.
+    // The broker gave another id: the kernel only read the buffer, or it is kept under two names.
     std::optional<Buffer> same;
     for (const Buffer& input : pooled_inputs) {
       if (input.id() == id) same = input;
@@ -237,7 +237,7 @@ std::optional<v1::Receipts> PreparedRequest::ReceiptsFor(const v1::Job& job) con
     const bool has_name = std::ranges::count(outputs, output.name(), &Output::name) > 0;
     if (has_name || (job.attached() && !follows())) receipt.add_outputs(output.name());
   }
-  // An attached job's result is never owed to anyone, but its large outputs take room on the disk.
+  // An attached job's result does not wait to be fetched, but its large outputs take up disk space.
   const bool worth_sending =
       job.attached() ? HasLargeOutput(job) : job.outputs().empty() || !outputs.empty();
   return worth_sending ? std::optional(receipts) : std::nullopt;

@@ -1,4 +1,4 @@
-// Private to this folder.
+// Waits on a condition variable, with a deadline on the clock of encke::Now.
 #pragma once
 
 #include <algorithm>

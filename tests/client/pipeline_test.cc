@@ -1,4 +1,4 @@
-// Buffers that stay in the pool, through the client, against a real broker and real workers.
+// Tests the client's pooled buffers and chains of jobs, against a real broker and real workers.
 #include <numeric>
 
 #include "base/clock.h"
@@ -99,7 +99,7 @@ TEST_F(Pipeline, ABufferThatIsOnlyReadKeepsItsIdAndLastsWithEitherHandle) {
   const Buffer same = Must(client_.Run(Next(*start).Keep("in"))).kept.at("in");
   EXPECT_EQ(same.id(), id);
   start.reset();
-  // Drops are sent in order, so this one's has followed any for `start`.
+  // Drops are sent in order, so once this buffer is gone, any drop of `start` has been sent too.
   Must(client_.Put(Filled(0)));
   AwaitCopies(1);
   EXPECT_THAT(Must(Values(same)), Each(3));

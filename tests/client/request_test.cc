@@ -1,4 +1,4 @@
-// What the client does on its own: it gathers sources, plans submissions and places outputs.
+// What the client does without a broker: it gathers sources, prepares requests and writes outputs.
 #include "client/request.h"
 
 #include <sys/stat.h>
