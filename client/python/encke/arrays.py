@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from encke.engine import Engine
 from encke.errors import RequestError
-from encke.task import Buffer
+from encke.job_runner import Engine
+from encke.pending_job import Buffer
 from encke.wire import NDArray, empty_like
 
 

@@ -2,7 +2,7 @@
 
 from grpc import StatusCode
 
-from encke.advice import in_python
+from encke.hints import in_python
 from encke.wire import Message, printable, word
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from encke import errors
 from encke.arrays import Array
-from encke.engine import Engine
 from encke.explanation import Explanation, Times
-from encke.task import Task
+from encke.job_runner import Engine
+from encke.pending_job import Task
 from encke.wire import Message, NDArray, v1
 
 _ARRIVAL_PAUSE_SECONDS = 0.02

@@ -11,13 +11,13 @@ import numpy as np
 from encke import options as launch_options
 from encke.arguments import Same, is_buffer, layout_of, normalise, normalise_symbols
 from encke.arrays import Array
-from encke.draft import Draft
 from encke.dtypes import element_dtype
-from encke.engine import Engine
 from encke.errors import EnckeError, RequestError
+from encke.job_runner import Engine
 from encke.jobs import Job, Result
 from encke.options import LaunchOptions
 from encke.sequence import open_sequence
+from encke.submission import Draft
 from encke.wire import Message, v1
 
 # How many jobs of a map are unfinished at once.

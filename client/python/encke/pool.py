@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike, DTypeLike
 from encke import jobs
 from encke.arguments import Sizes, plain_array, sizes
 from encke.arrays import Array, Layout
+from encke.broker_connection import Link
 from encke.destination import Destination
-from encke.engine import Engine
 from encke.errors import RequestError
 from encke.explanation import Explanation
+from encke.job_runner import Engine
 from encke.kernels import Kernel
-from encke.link import Link
 from encke.options import LaunchOptions
 from encke.sequence import Sequence
 from encke.sources import Sources

@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 
 from encke import errors
-from encke.link import Link
+from encke.broker_connection import Link
 from encke.wire import NAMES_PER_CALL, Message, v1
 
 _CLOSE_SECONDS = 5.0

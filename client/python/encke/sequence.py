@@ -11,10 +11,10 @@ import xxhash
 from encke import options as launch_options
 from encke.arguments import Like, Same, Zeros, is_buffer
 from encke.arrays import Array
-from encke.draft import Draft
-from encke.engine import Engine
 from encke.errors import RequestError
+from encke.job_runner import Engine
 from encke.jobs import Job
+from encke.submission import Draft
 from encke.wire import Message, NDArray, bytes_of
 
 _open: ContextVar["Sequence | None"] = ContextVar("encke_sequence", default=None)

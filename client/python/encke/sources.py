@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from encke.broker_connection import Link
 from encke.errors import RequestError
-from encke.link import Link
 from encke.wire import Message, v1
 
 _MAX_SOURCE_BYTES = 16 << 20

@@ -8,10 +8,10 @@ import numpy as np
 from encke import options as launch_options
 from encke.arguments import Like, Local, Same, Zeros
 from encke.arrays import Array, Layout
-from encke.engine import Engine, inline_outputs
 from encke.errors import RequestError, from_job
+from encke.job_runner import Engine, inline_outputs
 from encke.jobs import Job, Result
-from encke.task import Buffer
+from encke.pending_job import Buffer
 from encke.wire import MAX_INLINE_BYTES, Message, NDArray, describe, random_id, v1
 
 # The broker takes 4 MiB, which must hold the rest of the submission too.

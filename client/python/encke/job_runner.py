@@ -13,11 +13,11 @@ from typing import Any
 import grpc
 
 from encke import errors
-from encke.line import Line, warn_blocked
-from encke.link import Connection, Link, means_lost
+from encke.broker_connection import Connection, Link, means_lost
+from encke.direct_stream import Line, warn_blocked
+from encke.pending_job import Buffer, Fate, Task
 from encke.releases import Releases
-from encke.shipping import Shipping
-from encke.task import Buffer, Fate, Task
+from encke.transfers import Shipping
 from encke.wire import Message, NDArray, bytes_of, empty_like, random_id, v1
 
 # Submitting waits while this many jobs are unfinished, or they hold this much of the client's.

@@ -9,7 +9,7 @@ from typing import TypeVar
 from grpc import StatusCode
 
 from encke import datapath, errors
-from encke.link import Connection, Link
+from encke.broker_connection import Connection, Link
 from encke.store_watchdog import StoreWatchdog
 from encke.wire import Message, NDArray, bytes_of, describe, random_id, v1
 

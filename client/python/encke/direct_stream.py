@@ -10,8 +10,8 @@ from typing import Any
 import grpc
 
 from encke import errors
-from encke.advice import in_python
-from encke.link import Connection, Link
+from encke.broker_connection import Connection, Link
+from encke.hints import in_python
 from encke.wire import Message, printable, v1
 
 
