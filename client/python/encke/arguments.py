@@ -1,4 +1,4 @@
-"""From Python's values to a kernel's arguments. The broker checks them against its signature."""
+"""Converts Python values to kernel arguments. The broker checks them against the signature."""
 
 import math
 import operator
@@ -42,7 +42,7 @@ class Same:
     name: str
 
 
-# A union is built each time that it is written, and these are on every job's path.
+# Tuples, since a union is built on each evaluation and these are on every job's path.
 _AS_GIVEN = (Array, Local, Zeros, Like, Same, str, bytes, type(None))
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 _PLAIN = (np.ndarray, bytes)
@@ -62,7 +62,7 @@ def sizes(given: Sizes, what: str) -> tuple[int, ...]:
 
 
 def local(size_bytes: SupportsIndex) -> Local:
-    """This much of OpenCL's local memory."""
+    """An argument that is this many bytes of OpenCL local memory."""
     return Local(sizes([size_bytes], "local memory")[0])
 
 
@@ -90,7 +90,7 @@ def same(name: str) -> Same:
 
 
 def _sendable(dtype: np.dtype[Any], what: str) -> np.dtype[Any]:
-    """The same type in the host's byte order."""
+    """Checks that the type holds numbers, and returns it in the host's byte order."""
     if dtype.hasobject or dtype.kind in "SUMm":
         raise RequestError(f"{what} must hold numbers, not {dtype}")
     if dtype.names is None:
@@ -107,7 +107,7 @@ def _sendable(dtype: np.dtype[Any], what: str) -> np.dtype[Any]:
 
 
 def plain_array(value: Any, what: str, dtype: DTypeLike | None = None) -> NDArray:
-    """Contiguous in C's order, and in the host's byte order."""
+    """Returns the value as a C-contiguous array in the host's byte order."""
     if isinstance(value, bytes | bytearray):
         return np.frombuffer(value, np.uint8)
     if isinstance(value, Future):
@@ -176,7 +176,7 @@ def _is_plain(array: NDArray) -> bool:
 
 
 def _check_narrow_float(array: NDArray, parameter: Message | None, what: str) -> None:
-    """The broker sees only the size of a type from ml_dtypes, and not which it is."""
+    """Checks a type from ml_dtypes here, since the broker sees only its size."""
     wanted = parameter.scalar if parameter is not None else ""
     name = array.dtype.name
     added_type = array.dtype.isbuiltin == 2
@@ -185,7 +185,7 @@ def _check_narrow_float(array: NDArray, parameter: Message | None, what: str) ->
 
 
 def normalise(value: Any, parameter: Message | None, name: str) -> Any:
-    """Gives text, None, a plain array, an Array or a marker. An unread kernel has no parameters."""
+    """Returns text, None, a plain array, an Array or a marker. `parameter` is None if unknown."""
     if isinstance(value, _AS_GIVEN):
         return value
     if type(value) is np.ndarray and _is_plain(value):
@@ -232,7 +232,7 @@ def is_buffer(value: Any, parameter: Message | None) -> bool:
 
 
 def layout_of(value: Any, parameter: Message | None, values: dict[str, Any]) -> Layout:
-    """For a buffer. `values` are the launch's others."""
+    """The layout of a buffer argument. `values` are the launch's other arguments."""
     if isinstance(value, Like | Same):
         others = {name: other for name, other in values.items() if other is not value}
         return layout_of(others.get(value.name), parameter, others)

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from encke.errors import RequestError
-from encke.job_runner import Engine
-from encke.pending_job import Buffer
+from encke.job_runner import JobRunner
+from encke.task import Buffer
 from encke.wire import NDArray, empty_like
 
 
 @dataclass(frozen=True)
 class Layout:
-    """As far as the client knows it. `dtype` is None where only the broker does."""
+    """An array's type and size. `dtype` is None where only the broker knows it."""
 
     dtype: np.dtype[Any] | None
     shape: tuple[int, ...]
@@ -23,20 +23,19 @@ class Layout:
 
 
 class Array:
-    """Stays on the workers, and follows each write: a launch that writes it leaves the new values
-    here. Its memory is freed with its last reference, or when the pool is closed.
-    """
+    """An array that stays on the workers. After a launch writes it, it refers to the new values.
+    Its memory is freed with its last reference, or when the pool is closed."""
 
-    def __init__(self, engine: Engine, buffer: Buffer, layout: Layout) -> None:
-        self._engine = engine
+    def __init__(self, runner: JobRunner, buffer: Buffer, layout: Layout) -> None:
+        self._runner = runner
         self._buffer = buffer
         self._layout = layout
-        # A sequence that writes it has yet to run.
+        # True while a sequence that writes this array has yet to run.
         self._pending = False
 
     @property
     def id(self) -> str:
-        """Of its present values, for `encke buffer` and `--arg NAME=buffer:ID`."""
+        """The id of the current values, for `encke buffer` and `--arg NAME=buffer:ID`."""
         return self._buffer.id
 
     @property
@@ -56,17 +55,17 @@ class Array:
         return self._layout.nbytes
 
     def read(self, start: int | None = None, stop: int | None = None) -> NDArray:
-        """Waits for the jobs that write it. Gives all of it in its shape, or fetches only the
-        elements that `[start:stop]` takes from it flattened."""
-        buffer = self._present()
+        """Waits for the jobs that write the array. Returns all of it in its shape, or fetches only
+        the elements `[start:stop]` of the flattened array."""
+        buffer = self._current_buffer()
         found = self._locate(buffer)
         if start is None and stop is None:
             whole = empty_like(found.buffer.array)
-            self._engine.shipping.fetch(found, whole)
+            self._runner.transfers.fetch(found, whole)
             return whole
         first, end, _ = slice(start, stop).indices(self.size)
         part = np.empty(max(end - first, 0), self.dtype)
-        self._engine.shipping.fetch(found, part, first * self.dtype.itemsize)
+        self._runner.transfers.fetch(found, part, first * self.dtype.itemsize)
         return part
 
     async def read_async(self, start: int | None = None, stop: int | None = None) -> NDArray:
@@ -77,8 +76,8 @@ class Array:
         return self.read()
 
     def copy(self) -> "Array":
-        """Keeps the present values, whatever is written to this one later. It moves no bytes."""
-        return Array(self._engine, self._present(), self._layout)
+        """Returns a snapshot that later writes to this array do not change. No bytes move."""
+        return Array(self._runner, self._current_buffer(), self._layout)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         if copy is False:
@@ -91,19 +90,19 @@ class Array:
     def __repr__(self) -> str:
         return f"<encke.Array {self.id}, shape {self._layout.shape}, {self._layout.dtype}>"
 
-    def _present(self) -> Buffer:
+    def _current_buffer(self) -> Buffer:
         if self._pending:
             raise RequestError("the sequence that writes this array runs only when its block ends")
         return self._buffer
 
     def _locate(self, buffer: Buffer) -> Any:
-        if buffer.maker is not None:
-            buffer.maker.ended.result()
-        return self._engine.shipping.locate(buffer.id)
+        if buffer.producer is not None:
+            buffer.producer.ended.result()
+        return self._runner.transfers.locate(buffer.id)
 
     def _known_layout(self) -> Layout:
         if self._layout.dtype is None:
-            # Memory that is never touched costs nothing.
+            # The sample costs nothing, since its memory is never touched.
             sample = empty_like(self._locate(self._buffer).buffer.array)
             self._layout = Layout(sample.dtype, sample.shape, sample.nbytes)
         return self._layout

@@ -1,4 +1,4 @@
-"""Where the brokers are, and what is shown to them."""
+"""The brokers' addresses, and the credentials to present to them."""
 
 import base64
 import os
@@ -47,7 +47,7 @@ def _address(text: str, tcp_allowed: bool) -> str:
 
 
 def _split_token(token: str) -> tuple[str, bytes]:
-    """What is sent, and the certificate of the pool's authority."""
+    """Returns the bearer token, and the certificate of the pool's authority."""
     if token.startswith("@"):
         token = Path(token[1:]).expanduser().read_text("utf-8-sig")
     bearer, _, authority = "".join(token.split()).rpartition(".")

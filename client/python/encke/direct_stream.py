@@ -1,5 +1,5 @@
-"""A second stream, whose answers the waiting caller reads itself. That spares a small job a tenth
-of its time, which the engine's thread would take to wake and hand the answer on."""
+"""A second Run stream, whose answers the waiting caller reads itself. That saves a small job a
+tenth of its time, which JobRunner's thread would take to wake and pass the answer on."""
 
 import logging
 import queue
@@ -10,53 +10,53 @@ from typing import Any
 import grpc
 
 from encke import errors
-from encke.broker_connection import Connection, Link
-from encke.hints import in_python
+from encke.broker_client import BrokerClient, Connection
+from encke.hints import to_python_terms
 from encke.wire import Message, printable, v1
 
 
 def warn_blocked(job_id: str, reason: str) -> None:
-    why = printable(in_python(reason))
+    why = printable(to_python_terms(reason))
     logging.getLogger("encke").warning("job %s waits for a device: %s", job_id, why)
 
 
-class Line:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        self._taken = threading.Lock()
+class DirectStream:
+    def __init__(self, broker: BrokerClient) -> None:
+        self._broker = broker
+        self._in_use = threading.Lock()
         self._connection: Connection | None = None
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._events: Any = None
 
     def run(self, request: Message) -> Message | None:
-        """Gives the job once it has ended. Gives None if the line is busy or lost, or the job is
-        refused: the engine then submits it under the same id, and knows what to do."""
-        if not self._taken.acquire(blocking=False):
+        """Returns the job once it has ended, or None if the stream is busy or lost or the job is
+        refused. JobRunner then submits the job under the same id, and handles those cases."""
+        if not self._in_use.acquire(blocking=False):
             return None
         try:
-            return self._converse(request)
+            return self._exchange(request)
         except (grpc.RpcError, ValueError, StopIteration):
-            self.hang_up()
+            self.close()
             return None
         except errors.EnckeError:
             raise
         except BaseException:
-            self.hang_up()
+            self.close()
             with suppress(errors.EnckeError):
-                self._link.ask("Cancel", v1.JobName(id=request.submit.id), v1.Job)
+                self._broker.call("Cancel", v1.JobName(id=request.submit.id), v1.Job)
             raise
         finally:
-            self._taken.release()
+            self._in_use.release()
 
-    def hang_up(self) -> None:
+    def close(self) -> None:
         self._connection = None
         self._outbox.put(b"")
         if self._events is not None:
             self._events.cancel()
 
-    def _converse(self, request: Message) -> Message | None:
-        if (connection := self._link.connection()) is not self._connection:
-            self.hang_up()
+    def _exchange(self, request: Message) -> Message | None:
+        if (connection := self._broker.connection()) is not self._connection:
+            self.close()
             self._outbox = queue.SimpleQueue()
             requests = iter(self._outbox.get, b"")
             self._events = connection.start("stream_stream", "Run", requests, v1.RunEvents)

@@ -25,7 +25,7 @@ def scalar_dtype(scalar: str) -> np.dtype[Any]:
 
 
 def element_dtype(parameter: Message) -> np.dtype[Any]:
-    """For a parameter that has a scalar or members. The broker gives its zeros the same type."""
+    """The parameter must have a scalar or members. The broker gives its zeros the same type."""
     if parameter.members:
         return _record_dtype(parameter)
     scalar = scalar_dtype(parameter.scalar)

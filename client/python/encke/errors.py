@@ -1,9 +1,9 @@
-"""Everything that can go wrong, by what a program would do about it."""
+"""The package's exceptions, divided by what a program would do about each."""
 
 from grpc import StatusCode
 
-from encke.hints import in_python
-from encke.wire import Message, printable, word
+from encke.hints import to_python_terms
+from encke.wire import Message, enum_name, printable
 
 
 class EnckeError(Exception):
@@ -28,7 +28,7 @@ class NotFound(RequestError):
 
 
 class LimitExceeded(EnckeError):
-    """The pool has no room for it now, or a limit forbids it."""
+    """The pool has no room for the request now, or a limit forbids it."""
 
 
 def closed() -> RequestError:
@@ -65,15 +65,15 @@ class KernelCrash(JobError):
 
 
 class JobTimeout(JobError):
-    """It ran past its `timeout`."""
+    """The job ran past its `timeout`."""
 
 
 class NoDevice(JobError):
-    """No device could run it within its `device_timeout`."""
+    """No device could run the job within its `device_timeout`."""
 
 
 class InputError(JobError):
-    """An array that it takes from the pool was never made, or is gone."""
+    """An array that the job takes from the pool was never made, or is gone."""
 
 
 class TransferError(JobError):
@@ -109,8 +109,8 @@ _BY_NUMBER = {code.value[0]: code for code in StatusCode}
 
 
 def from_job(job: Message) -> JobError:
-    kind = _BY_FAILURE.get(word(job.failure, "kind"), JobError)
-    return kind(in_python(job.failure.message), job.failure.log, job.id)
+    kind = _BY_FAILURE.get(enum_name(job.failure, "kind"), JobError)
+    return kind(to_python_terms(job.failure.message), job.failure.log, job.id)
 
 
 def code_of(refusal: Message) -> StatusCode:
@@ -120,7 +120,7 @@ def code_of(refusal: Message) -> StatusCode:
 def from_status(
     code: StatusCode, message: str, if_aborted: type[JobError] = BuildError
 ) -> EnckeError:
-    message = in_python(message)
+    message = to_python_terms(message)
     if code == StatusCode.ABORTED:
         headline, _, log = message.partition("\n")
         return if_aborted(headline, log)

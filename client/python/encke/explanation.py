@@ -3,7 +3,7 @@
 from dataclasses import astuple, dataclass, fields
 from html import escape
 
-from encke.wire import Message, printable, word
+from encke.wire import Message, enum_name, printable
 
 _COLOURS = ("#b8bec7", "#56b4e9", "#e69f00", "#009e73")
 
@@ -19,15 +19,17 @@ def _duration(seconds: float) -> str:
     return "0"
 
 
-def _place(device: str, implementation: Message) -> str:
-    ported = f"ported to {word(implementation, 'ported_to')}" if implementation.ported_to else ""
+def _label(device: str, implementation: Message) -> str:
+    ported = (
+        f"ported to {enum_name(implementation, 'ported_to')}" if implementation.ported_to else ""
+    )
     notes = ", ".join(filter(None, [implementation.name, ported]))
     return f"{device} ({notes})" if notes else device
 
 
 @dataclass(frozen=True)
 class Times:
-    """In seconds."""
+    """How long each phase of a job takes, in seconds."""
 
     wait: float
     transfer: float
@@ -45,13 +47,13 @@ class Times:
 
 @dataclass(frozen=True)
 class Candidate:
-    """It has a prediction, or else a reason for its rejection."""
+    """A device that was considered, with a prediction or else the reason for its rejection."""
 
     device: str
     predicted: Times | None
     rejected: str
     basis: str
-    # With its variant and its language, if they are not the job's own.
+    # The device, with the variant and the language if they are not the job's own.
     label: str
 
 
@@ -78,12 +80,12 @@ class Decision:
                 None if one.rejected else Times.of(one.predicted),
                 one.rejected,
                 one.basis,
-                _place(one.device, one.implementation),
+                _label(one.device, one.implementation),
             )
             for one in record.candidates
         )
         return Decision(
-            word(record, "verdict"),
+            enum_name(record, "verdict"),
             record.chosen,
             record.reason,
             record.fallback,
@@ -164,7 +166,7 @@ class Explanation:
     def of(record: Message) -> "Explanation":
         job = record.job
         decisions = tuple(map(Decision.of, record.decisions))
-        return Explanation(job.id, job.kernel_name, word(job, "state"), decisions)
+        return Explanation(job.id, job.kernel_name, enum_name(job, "state"), decisions)
 
     def _title(self) -> str:
         return f"Job {self.job_id} ({self.kernel}): {self.state}"

@@ -1,4 +1,4 @@
-"""The broker's advice is in the command line's words. This puts it into Python's."""
+"""Rewrites the command-line flags in the broker's messages as their Python equivalents."""
 
 import re
 
@@ -33,7 +33,7 @@ _ADVICE = re.compile(
 )
 
 
-def in_python(message: str) -> str:
+def to_python_terms(message: str) -> str:
     def reworded(found: re.Match[str]) -> str:
         if found["symbol"]:
             return f"symbols={{{found['symbol']!r}: ARRAY}}"

@@ -1,4 +1,4 @@
-"""Carries jobs to the broker on one stream, and again to the next broker if that is lost."""
+"""Submits jobs to the broker on one stream, and resubmits them if the broker is lost."""
 
 import itertools
 import queue
@@ -13,25 +13,25 @@ from typing import Any
 import grpc
 
 from encke import errors
-from encke.broker_connection import Connection, Link, means_lost
-from encke.direct_stream import Line, warn_blocked
-from encke.pending_job import Buffer, Fate, Task
+from encke.broker_client import BrokerClient, Connection, means_lost
+from encke.direct_stream import DirectStream, warn_blocked
 from encke.releases import Releases
-from encke.transfers import Shipping
+from encke.task import Buffer, Progress, Task
+from encke.transfers import Transfers
 from encke.wire import Message, NDArray, bytes_of, empty_like, random_id, v1
 
-# Submitting waits while this many jobs are unfinished, or they hold this much of the client's.
+# Submitting waits while this many jobs are unfinished, or they hold this much client memory.
 _MAX_JOBS = 4096
 _MAX_HELD_BYTES = 1 << 30
 _MAX_BATCH_BYTES = 1 << 20
-_MOVERS = 4
+_TRANSFER_THREADS = 4
 _PAUSE_SECONDS = 0.05
-# The broker tells a suspended client from a dead one by whether it fell silent before it went.
+# The broker takes a client for suspended, not dead, if its heartbeats stop before its stream ends.
 _HEARTBEAT_SECONDS = 1.0
 
 
 def _batches(outbox: "queue.SimpleQueue[bytes]", heartbeat: bytes) -> Iterator[bytes]:
-    """Protobuf reads messages in a row as one with all their requests. An empty one is the end."""
+    """Joins messages, which protobuf parses as one with all their requests. Empty means end."""
 
     def take() -> bytes:
         try:
@@ -54,21 +54,21 @@ def _inline_output(layout: Message) -> NDArray:
 
 
 def inline_outputs(job: Message) -> dict[str, NDArray] | None:
-    """None if any of them must be fetched."""
+    """Returns the job's outputs, or None if any of them must be fetched."""
     if any(output.array.buffer for output in job.outputs):
         return None
     return {one.name: _inline_output(one.array) for one in job.outputs}
 
 
-class Engine:
-    def __init__(self, link: Link, tcp_only: bool) -> None:
-        self.link = link
-        self.shipping = Shipping(link, tcp_only)
-        self.line = Line(link)
+class JobRunner:
+    def __init__(self, broker: BrokerClient, tcp_only: bool) -> None:
+        self.broker = broker
+        self.transfers = Transfers(broker, tcp_only)
+        self.direct_stream = DirectStream(broker)
         # Buffers under this name last while the stream does.
         self.holder = random_id()
         self._changed = threading.Condition()
-        # By tag, in the order of their submission. A task whose answer has come is in neither.
+        # By tag, in the order of submission. A job whose answer has come is in neither.
         self._tasks: dict[int, Task] = {}
         self._deferred: dict[int, Task] = {}
         self._unfinished = 0
@@ -78,14 +78,14 @@ class Engine:
         self._outbox: queue.SimpleQueue[bytes] | None = None
         self._running = False
         self._closed = False
-        self._movers = ThreadPoolExecutor(_MOVERS, "encke-mover")
-        self.releases = Releases(link)
-        self.stay_connected()
+        self._threads = ThreadPoolExecutor(_TRANSFER_THREADS, "encke-mover")
+        self.releases = Releases(broker)
+        self.ensure_running()
 
-    def buffer(self, buffer_id: str, maker: Fate | None = None) -> Buffer:
-        return Buffer(buffer_id, self.releases.drop, maker)
+    def buffer(self, buffer_id: str, producer: Progress | None = None) -> Buffer:
+        return Buffer(buffer_id, self.releases.drop, producer)
 
-    def stay_connected(self) -> None:
+    def ensure_running(self) -> None:
         with self._changed:
             if self._closed:
                 raise errors.closed()
@@ -93,16 +93,16 @@ class Engine:
                 self._running = True
                 threading.Thread(target=self._run, name="encke-stream", daemon=True).start()
 
-    def admit(self, task: Task) -> None:
+    def submit(self, task: Task) -> None:
         try:
             with self._changed:
                 self._changed.wait_for(self._has_room)
-                self.stay_connected()
+                self.ensure_running()
                 self._unfinished += 1
                 self._held_bytes += task.size_bytes
-                self._enter(task)
+                self._enqueue(task)
         except BaseException:
-            # Ctrl-C may come just before or after it is sent, and the caller gets no Job.
+            # Ctrl-C may come just before or after the send, and the caller gets no Job.
             if task.request.HasField("submit") and task.request.tag in self._tasks:
                 self._send(task)
                 with suppress(errors.EnckeError):
@@ -111,17 +111,17 @@ class Engine:
 
     def cancel(self, task: Task) -> None:
         task.cancelling = True
-        # The call may overtake the submission, which is on another stream, so it is repeated until
-        # the task has its answer.
-        while not task.fate.ended.done():
+        # Cancel may overtake the submission, which is on another stream, so it is repeated until
+        # the job has its answer.
+        while not task.progress.ended.done():
             with suppress(errors.NotFound):
-                self.link.ask("Cancel", v1.JobName(id=task.id), v1.Job)
-            wait([task.fate.ended], _PAUSE_SECONDS)
+                self.broker.call("Cancel", v1.JobName(id=task.id), v1.Job)
+            wait([task.progress.ended], _PAUSE_SECONDS)
 
-    def withdraw(self, job_id: str) -> bool:
+    def cancel_by_id(self, job_id: str) -> bool:
         """Cancels the job if the broker has it. False if the broker could not be asked."""
         try:
-            self.link.ask("Cancel", v1.JobName(id=job_id), v1.Job)
+            self.broker.call("Cancel", v1.JobName(id=job_id), v1.Job)
         except errors.EnckeError as error:
             return isinstance(error, errors.NotFound)
         return True
@@ -131,66 +131,66 @@ class Engine:
             self._closed = True
         self._fail_all(partial(errors.Cancelled, "the pool was closed before the job ended"))
         self.releases.close()
-        self.link.close()
-        self.line.hang_up()
-        self._movers.shutdown(wait=False)
+        self.broker.close()
+        self.direct_stream.close()
+        self._threads.shutdown(wait=False)
 
     def _has_room(self) -> bool:
         return self._closed or (self._unfinished < _MAX_JOBS and self._held_bytes < _MAX_HELD_BYTES)
 
-    def _enter(self, task: Task) -> None:
-        """Under a new tag, so that whatever the broker still says of an old one is ignored."""
+    def _enqueue(self, task: Task) -> None:
+        """Sends the job under a new tag, so that events for an old tag are ignored."""
         with self._changed:
             if self._closed:
                 raise errors.Cancelled("the pool was closed before the job ended")
-            self.stay_connected()
+            self.ensure_running()
             task.request.tag = next(self._tags)
             self._tasks[task.request.tag] = task
             self._send(task)
 
     def _send(self, task: Task) -> None:
         if self._outbox is not None:
-            task.sent_before = task.fate.sent_at > 0
-            task.fate.sent_at = next(self._sends)
+            task.sent_before = task.progress.sent_at > 0
+            task.progress.sent_at = next(self._sends)
             self._outbox.put(v1.RunRequests(requests=[task.request]).SerializeToString())
 
     def _run(self) -> None:
         try:
             while True:
-                connection = self.link.connection()
-                self._converse(connection)
-                self.link.lose(connection)
+                connection = self.broker.connection()
+                self._exchange(connection)
+                self.broker.mark_lost(connection)
                 time.sleep(_PAUSE_SECONDS)
         except Exception as error:
             self._fail_all(partial(type(error), *error.args))
 
-    def _converse(self, connection: Connection) -> None:
+    def _exchange(self, connection: Connection) -> None:
         """Returns if the broker is lost."""
         outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        holding = v1.RunRequests(requests=[{"holder": self.holder}]).SerializeToString()
-        outbox.put(holding)
+        heartbeat = v1.RunRequests(requests=[{"holder": self.holder}]).SerializeToString()
+        outbox.put(heartbeat)
         with self._changed:
             self._outbox = outbox
             for task in self._tasks.values():
                 self._send(task)
         try:
-            requests = _batches(outbox, holding)
+            requests = _batches(outbox, heartbeat)
             for batch in connection.start("stream_stream", "Run", requests, v1.RunEvents):
                 for event in batch.events:
-                    self._hear(event)
+                    self._on_event(event)
         except grpc.RpcError as error:
             if not means_lost(error):
                 raise errors.from_status(error.code(), error.details()) from None
         except ValueError:
-            # gRPC's word for a channel that another thread has closed.
-            if connection is self.link.connection():
+            # gRPC raises this for a channel that another thread has closed.
+            if connection is self.broker.connection():
                 raise
         finally:
             with self._changed:
                 self._outbox = None
             outbox.put(b"")
 
-    def _hear(self, event: Message) -> None:
+    def _on_event(self, event: Message) -> None:
         kind = event.WhichOneof("kind")
         with self._changed:
             is_last = kind in ("job", "refusal")
@@ -202,29 +202,37 @@ class Engine:
         elif kind == "refusal":
             self._on_refusal(task, errors.code_of(event.refusal), event.refusal.message)
         elif kind == "transfer" and task.large_inputs:
-            task.supplying = self._move(task, self._supply, event.transfer.to, task.supplying)
+            task.sending = self._in_background(
+                task, self._send_inputs, event.transfer.to, task.sending
+            )
         elif kind == "blocked":
             warn_blocked(task.id, event.blocked)
 
     def _on_job(self, task: Task, job: Message) -> None:
         if task.request.HasField("wait") and job.staged and not job.outputs:
-            # Its record is all that there is to fetch.
+            # The job has no outputs, so receiving its record counts as fetching it.
             self.releases.mark_fetched(job)
         if job.HasField("failure"):
             self._end(task, errors.from_job(job))
         elif (outputs := inline_outputs(job)) is None:
-            self._move(task, self._collect, job)
+            self._in_background(task, self._fetch_outputs, job)
         else:
             self._end(task, (job, outputs))
 
     def _on_refusal(self, task: Task, code: grpc.StatusCode, message: str) -> None:
-        makers = [buffer.maker for buffer in task.taken if buffer.maker is not None]
-        causes = [cause for one in makers if one.ended.done() and (cause := one.ended.exception())]
+        producers = [
+            buffer.producer for buffer in task.pooled_inputs if buffer.producer is not None
+        ]
+        causes = [
+            cause for one in producers if one.ended.done() and (cause := one.ended.exception())
+        ]
         # The job that makes an input may have been refused too, and may yet be sent again.
-        early = any(not one.ended.done() or one.sent_at > task.fate.sent_at for one in makers)
+        early = any(
+            not one.ended.done() or one.sent_at > task.progress.sent_at for one in producers
+        )
         if code == grpc.StatusCode.NOT_FOUND and task.sources and not task.prepared_again:
             task.prepared_again = True
-            self._move(task, self._prepare_again)
+            self._in_background(task, self._prepare_again)
         elif code == grpc.StatusCode.FAILED_PRECONDITION and causes:
             first = causes[0]
             message = first.message if isinstance(first, errors.InputError) else ""
@@ -232,7 +240,7 @@ class Engine:
         elif code == grpc.StatusCode.FAILED_PRECONDITION and early and not task.cancelling:
             self._defer(task)
         elif task.sent_before:
-            self._move(task, self._fail, errors.from_status(code, message))
+            self._in_background(task, self._fail, errors.from_status(code, message))
         else:
             self._end(task, errors.from_status(code, message))
 
@@ -240,15 +248,17 @@ class Engine:
         def resend() -> None:
             with self._changed:
                 for tag in [] if self._closed else list(self._deferred):
-                    self._enter(self._deferred.pop(tag))
+                    self._enqueue(self._deferred.pop(tag))
 
         with self._changed:
             if not self._deferred:
                 threading.Timer(_PAUSE_SECONDS, resend).start()
             self._deferred[task.request.tag] = task
 
-    def _move(self, task: Task, step: Callable[..., None], *arguments: object) -> Future[None]:
-        """Does what may block on another thread."""
+    def _in_background(
+        self, task: Task, step: Callable[..., None], *arguments: object
+    ) -> Future[None]:
+        """Runs a step that may block on another thread. An exception fails the job."""
 
         def guarded() -> None:
             try:
@@ -257,23 +267,23 @@ class Engine:
                 self._fail(task, error)
 
         try:
-            return self._movers.submit(guarded)
+            return self._threads.submit(guarded)
         except RuntimeError:
             self._end(task, errors.Cancelled("the pool was closed before the job ended"))
-            return task.fate.ended
+            return task.progress.ended
 
     def _prepare_again(self, task: Task) -> None:
         # A newer broker may read the same source under another hash.
         hashes = {
-            old: self.link.ask("Prepare", source, v1.PreparedKernel).hash
+            old: self.broker.call("Prepare", source, v1.PreparedKernel).hash
             for old, source in task.sources.items()
         }
         for launch in task.request.submit.steps or [task.request.submit]:
             launch.kernel_hash = hashes[launch.kernel_hash]
-        self._enter(task)
+        self._enqueue(task)
 
-    def _supply(self, task: Task, worker: Message, earlier: Future[Any] | None) -> None:
-        # A worker that asked early asks again when the job is its own.
+    def _send_inputs(self, task: Task, worker: Message, earlier: Future[Any] | None) -> None:
+        # A worker that prefetches asks again once it is assigned the job.
         if earlier is not None:
             wait([earlier])
         arguments = task.request.submit.arguments
@@ -283,7 +293,7 @@ class Engine:
         }
         try:
             if inputs:
-                self.shipping.supply(worker, inputs)
+                self.transfers.send_to_worker(worker, inputs)
         except errors.TransferError as error:
             with self._changed:
                 answered = self._tasks.pop(tag, None) is None
@@ -291,7 +301,7 @@ class Engine:
                 self._relay(task, f"cannot send to the worker: {error}")
 
     def _relay(self, task: Task, reason: str) -> None:
-        """Runs it again, with its large arrays going through the broker's store."""
+        """Resubmits the job, with its large arrays going through the broker's store."""
         if task.cancelling:
             raise errors.Cancelled("cancelled at its user's request", job_id=task.id)
         submission = task.request.submit
@@ -299,10 +309,10 @@ class Engine:
         submission.relay_reason = reason[:250]
         inputs, task.large_inputs = task.large_inputs, {}
         for position, array in inputs.items():
-            self.shipping.stage(submission.arguments[position].array, array)
-        self._enter(task)
+            self.transfers.stage(submission.arguments[position].array, array)
+        self._enqueue(task)
 
-    def _collect(self, task: Task, job: Message) -> None:
+    def _fetch_outputs(self, task: Task, job: Message) -> None:
         large = {one.name: one.array for one in job.outputs if one.array.buffer}
         outputs = {
             one.name: (empty_like if one.name in large else _inline_output)(one.array)
@@ -314,12 +324,12 @@ class Engine:
                 peer.get(layout.buffer, bytes_of(outputs[name]), layout.checksum)
 
         if not job.HasField("outputs_at"):
-            self.shipping.at_store(get_all)
+            self.transfers.with_store(get_all)
             if task.request.HasField("submit"):
                 self.releases.mark_fetched(job, *outputs)
             return self._end(task, (job, outputs))
         try:
-            with self.shipping.visit(job.outputs_at) as worker:
+            with self.transfers.open_peer(job.outputs_at) as worker:
                 get_all(worker)
                 # The worker drops them in the end anyway.
                 with suppress(OSError, errors.TransferError):
@@ -332,22 +342,22 @@ class Engine:
         return self._end(task, (job, outputs))
 
     def _fail(self, task: Task, error: Exception) -> None:
-        """For an error that is not the job's own outcome, so that the job would go on unseen."""
+        """Ends the job with a client-side error, and cancels it so that it does not run on."""
         with self._changed:
-            # Or the caller might hear of the cancellation, and not of its cause.
+            # Remove the job first, or the caller might see the cancellation and not its cause.
             self._tasks.pop(task.request.tag, None)
         if task.was_submitted and not isinstance(error, errors.NoBroker):
-            self.withdraw(task.id)
+            self.cancel_by_id(task.id)
         self._end(task, error)
 
     def _end(self, task: Task, outcome: tuple[Message, dict[str, NDArray]] | Exception) -> None:
         with self._changed:
-            if task.fate.ended.done():
+            if task.progress.ended.done():
                 return
             if isinstance(outcome, Exception):
-                task.fate.ended.set_exception(outcome)
+                task.progress.ended.set_exception(outcome)
             else:
-                task.fate.ended.set_result(None)
+                task.progress.ended.set_result(None)
             self._tasks.pop(task.request.tag, None)
             self._unfinished -= 1
             self._held_bytes -= task.size_bytes
@@ -367,5 +377,5 @@ class Engine:
         reachable = not (self._closed or isinstance(make_error(), errors.NoBroker))
         for task in tasks:
             if reachable and task.was_submitted:
-                reachable = self.withdraw(task.id)
+                reachable = self.cancel_by_id(task.id)
             self._end(task, make_error())

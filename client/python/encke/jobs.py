@@ -1,4 +1,4 @@
-"""A job under way, and what it gives."""
+"""A submitted job, and its result."""
 
 import asyncio
 from collections.abc import Generator, Iterator, Mapping
@@ -10,15 +10,15 @@ from typing import Any
 from encke import errors
 from encke.arrays import Array
 from encke.explanation import Explanation, Times
-from encke.job_runner import Engine
-from encke.pending_job import Task
+from encke.job_runner import JobRunner
+from encke.task import Task
 from encke.wire import Message, NDArray, v1
 
 _ARRIVAL_PAUSE_SECONDS = 0.02
 
 
-def explain(engine: Engine, job_id: str) -> Explanation:
-    return Explanation.of(engine.link.ask("Explain", v1.JobName(id=job_id), v1.Explanation))
+def explain(runner: JobRunner, job_id: str) -> Explanation:
+    return Explanation.of(runner.broker.call("Explain", v1.JobName(id=job_id), v1.Explanation))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +26,7 @@ class Result(Mapping[str, NDArray]):
     """The buffers that a kernel wrote, by their parameters' names. One that has stayed in the pool
     is fetched when it is first asked for."""
 
-    _engine: Engine
+    _runner: JobRunner
     _job: Message
     _outputs: dict[str, NDArray]
     _kept: dict[str, Array]
@@ -49,7 +49,7 @@ class Result(Mapping[str, NDArray]):
 
     @property
     def printed(self) -> str:
-        """By the kernel's printf."""
+        """What the kernel wrote with printf."""
         return str(self._job.printed)
 
     @property
@@ -57,7 +57,7 @@ class Result(Mapping[str, NDArray]):
         return Times.of(self._job.times)
 
     def explain(self) -> Explanation:
-        return explain(self._engine, self.id)
+        return explain(self._runner, self.id)
 
     def __getitem__(self, name: str) -> NDArray:
         if name not in self:
@@ -66,8 +66,8 @@ class Result(Mapping[str, NDArray]):
         if name not in self._outputs:
             self._outputs[name] = self._kept[name].read()
         elif self._job.staged and not self._job.attached:
-            # Only now, since merely waiting for a detached job does not fetch it.
-            self._engine.releases.mark_fetched(self._job, name)
+            # Sent only now, since merely waiting for a detached job does not fetch it.
+            self._runner.releases.mark_fetched(self._job, name)
         return self._outputs[name]
 
     def __contains__(self, name: object) -> bool:
@@ -84,55 +84,55 @@ class Result(Mapping[str, NDArray]):
 
 
 class Job(Future[Result]):
-    """A future, which may also be awaited. A job goes on if this is dropped."""
+    """A future, which may also be awaited. Dropping it does not cancel the job."""
 
-    def __init__(self, engine: Engine, request: Message, job_id: str) -> None:
+    def __init__(self, runner: JobRunner, request: Message, job_id: str) -> None:
         super().__init__()
         self.set_running_or_notify_cancel()
         self.id = job_id
-        self._engine = engine
+        self._runner = runner
         self._kept: dict[str, Array] = {}
         self._task = Task(request, job_id, self._succeed, self.set_exception)
 
     def _succeed(self, job: Message, outputs: dict[str, NDArray]) -> None:
         del job.outputs[:]
-        self.set_result(Result(self._engine, job, outputs, self._kept))
+        self.set_result(Result(self._runner, job, outputs, self._kept))
 
     def __getitem__(self, name: str) -> Array:
-        """What the kernel writes there, at once: another job may take it before it exists."""
+        """Returns the buffer `name` at once, so another job may take it before it exists."""
         if name not in self._kept:
             raise KeyError(f"the job keeps no `{name}`, only: {', '.join(self._kept) or 'nothing'}")
         return self._kept[name].copy()
 
     def cancel(self) -> bool:
-        """Stops it, even if it runs. False if it had ended, or ends first."""
+        """Stops the job, even if it is running. Returns False if it ends in any other way."""
         if not self.done():
-            self._engine.cancel(self._task)
+            self._runner.cancel(self._task)
         return self.cancelled() or isinstance(self.exception(), errors.Cancelled)
 
     def cancelled(self) -> bool:
         return self.done() and isinstance(self.exception(), errors.Cancelled)
 
     def explain(self) -> Explanation:
-        """Why it runs where it does, or why it waits."""
+        """Tells why the job runs where it does, or why it waits."""
         while not self.done():
             # The question may overtake the submission.
             with suppress(errors.NotFound):
-                return explain(self._engine, self.id)
+                return explain(self._runner, self.id)
             wait([self], _ARRIVAL_PAUSE_SECONDS)
-        return explain(self._engine, self.id)
+        return explain(self._runner, self.id)
 
     def __await__(self) -> Generator[Any, None, Result]:
         return self._awaited().__await__()
 
     async def _awaited(self) -> Result:
         waiting = asyncio.wrap_future(self)
-        # Or asyncio would log an error that nobody stayed to hear.
+        # Retrieve the exception, or asyncio would log it once nobody awaits the job.
         waiting.add_done_callback(lambda done: done.cancelled() or done.exception())
         try:
             return await asyncio.shield(waiting)
         except asyncio.CancelledError:
-            # Cancelling waits for the broker, which the loop must not.
+            # Cancelling waits for the broker, and must not block the event loop.
             asyncio.get_running_loop().run_in_executor(None, self.cancel)
             raise
 

@@ -13,11 +13,11 @@ from encke.arguments import Same, is_buffer, layout_of, normalise, normalise_sym
 from encke.arrays import Array
 from encke.dtypes import element_dtype
 from encke.errors import EnckeError, RequestError
-from encke.job_runner import Engine
+from encke.job_runner import JobRunner
 from encke.jobs import Job, Result
 from encke.options import LaunchOptions
 from encke.sequence import open_sequence
-from encke.submission import Draft
+from encke.submission import SubmissionBuilder
 from encke.wire import Message, v1
 
 # How many jobs of a map are unfinished at once.
@@ -30,9 +30,9 @@ class Launch:
     options by name, unless the kernel has a parameter of that name."""
 
     def __init__(
-        self, engine: Engine, source: Message, prepared: Message, options: Mapping[str, Any]
+        self, runner: JobRunner, source: Message, prepared: Message, options: Mapping[str, Any]
     ) -> None:
-        self._engine = engine
+        self._runner = runner
         self._source = source
         self._prepared = prepared
         self._options = options
@@ -45,24 +45,24 @@ class Launch:
     def launch(self, **options: Unpack[LaunchOptions]) -> "Launch":
         """The same kernel with these options too."""
         launch_options.write_placement(options, v1.Submission())
-        return Launch(self._engine, self._source, self._prepared, {**self._options, **options})
+        return Launch(self._runner, self._source, self._prepared, {**self._options, **options})
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Result:
-        """Runs it and waits. NumPy arrays are never changed: the result has new ones."""
+        """Runs the kernel and waits. NumPy arrays are never changed: the result has new ones."""
         values, options = self._bind(arguments, named)
         if (sequence := open_sequence()) is not None:
             sequence._add(self._prepared, self._source, options, values, self._parameters)
-            return Result(self._engine, v1.Job(), {}, {})
-        return self._draft(values, options, keep=False).result()
+            return Result(self._runner, v1.Job(), {}, {})
+        return self._build(values, options, keep=False).result()
 
     def submit(self, /, *arguments: Any, **named: Any) -> Job:
         """Gives a future at once. What the kernel writes stays in the pool, as `job[NAME]`."""
-        return self._draft(*self._bind(arguments, named), keep=True).submit(borrow=False)
+        return self._build(*self._bind(arguments, named), keep=True).submit(borrow=False)
 
     async def run_async(self, /, *arguments: Any, **named: Any) -> Result:
-        """As a call, for asyncio. Cancelling the task cancels the job."""
-        draft = self._draft(*self._bind(arguments, named), keep=False)
-        submitting = asyncio.ensure_future(asyncio.to_thread(draft.submit, borrow=False))
+        """Like calling the kernel, but for asyncio. Cancelling the task cancels the job."""
+        builder = self._build(*self._bind(arguments, named), keep=False)
+        submitting = asyncio.ensure_future(asyncio.to_thread(builder.submit, borrow=False))
         try:
             job = await asyncio.shield(submitting)
         except asyncio.CancelledError:
@@ -79,8 +79,8 @@ class Launch:
             for named in inputs:
                 if not isinstance(named, Mapping):
                     raise RequestError("each input of a map is a dict of arguments by name")
-                draft = self._draft(*self._bind((), {**common, **named}), keep=False)
-                jobs.append(draft.submit(borrow=False))
+                builder = self._build(*self._bind((), {**common, **named}), keep=False)
+                jobs.append(builder.submit(borrow=False))
                 while jobs and (len(jobs) >= _MAP_WINDOW or jobs[0].done()):
                     yield jobs[0].result()
                     jobs.popleft()
@@ -88,23 +88,23 @@ class Launch:
                 yield jobs[0].result()
                 jobs.popleft()
         finally:
-            # The last first, or each would start as the one before it is stopped.
+            # Cancel in reverse, or each job would start as the one before it is stopped.
             with suppress(EnckeError):
                 for job in reversed(jobs):
                     job.cancel()
 
     def detach(self, /, *arguments: Any, **named: Any) -> str:
         """Gives the id of a job that outlives this program, once it is durable. See Pool.wait."""
-        draft = self._draft(*self._bind(arguments, named), keep=False)
-        if draft.submission.keep:
+        builder = self._build(*self._bind(arguments, named), keep=False)
+        if builder.submission.keep:
             raise RequestError("a detached job cannot write an array that goes with this program")
-        draft.submission.detached = True
-        return draft.run().id
+        builder.submission.detached = True
+        return builder.run().id
 
     def _bind(
         self, arguments: tuple[Any, ...], named: Mapping[str, Any]
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The arguments by name, and all the options."""
+        """Returns the arguments by name, and all the options."""
         options = dict(self._options)
         if arguments and type(arguments[0]) is tuple and _SIZED.isdisjoint({*options, *named}):
             arguments = self._take_sizes(arguments, options)
@@ -130,7 +130,7 @@ class Launch:
         }, options
 
     def _take_sizes(self, given: tuple[Any, ...], options: dict[str, Any]) -> tuple[Any, ...]:
-        """From a call that starts with them, as those of CuPy and PyOpenCL do. Gives the rest."""
+        """Moves leading sizes, as CuPy and PyOpenCL pass them, to `options`. Returns the rest."""
         if len(given) == len(self._parameters) + 2 and not isinstance(given[-1], tuple):
             options["global_size"], options["local_size"], *rest = given
             return tuple(rest)
@@ -140,16 +140,18 @@ class Launch:
                 return arguments
         return given
 
-    def _draft(self, values: dict[str, Any], options: Mapping[str, Any], keep: bool) -> Draft:
+    def _build(
+        self, values: dict[str, Any], options: Mapping[str, Any], keep: bool
+    ) -> SubmissionBuilder:
         if open_sequence() is not None:
             raise RequestError(
                 "in a sequence, call a kernel: its launches are not jobs of their own"
             )
-        draft = Draft(self._engine, options)
-        submission = draft.submission
+        builder = SubmissionBuilder(self._runner, options)
+        submission = builder.submission
         submission.kernel_hash = self._prepared.hash
         submission.return_written = True
-        draft.sources[self._prepared.hash] = self._source
+        builder.sources[self._prepared.hash] = self._source
         launch_options.write_launch(options, submission)
         # An Array that is given twice is one piece of memory, under its first name.
         first_names: dict[int, str] = {}
@@ -158,21 +160,21 @@ class Launch:
             parameter = self._parameters.get(name)
             owner = first_names.setdefault(id(value), name) if isinstance(value, Array) else name
             buffer = is_buffer(value, parameter)
-            draft.add(
+            builder.add(
                 submission, name, value if owner == name else Same(owner), by_value=not buffer
             )
             if buffer and (parameter is None or parameter.written):
                 aliased = isinstance(value, Same) and value.name in values
                 written[value.name if aliased else owner] = None
         for name in written:
-            follower = values[name] if isinstance(values[name], Array) else None
-            if keep or follower is not None:
-                draft.keep(
-                    name, layout_of(values[name], self._parameters.get(name), values), follower
+            handle = values[name] if isinstance(values[name], Array) else None
+            if keep or handle is not None:
+                builder.keep(
+                    name, layout_of(values[name], self._parameters.get(name), values), handle
                 )
             else:
-                draft.give_back(name)
-        return draft
+                builder.add_output(name)
+        return builder
 
     def __repr__(self) -> str:
         parameters = (f"{one.type_name} {name}" for name, one in self._parameters.items())

@@ -13,16 +13,16 @@ from numpy.typing import ArrayLike, DTypeLike
 from encke import jobs
 from encke.arguments import Sizes, plain_array, sizes
 from encke.arrays import Array, Layout
-from encke.broker_connection import Link
+from encke.broker_client import BrokerClient
 from encke.destination import Destination
 from encke.errors import RequestError
 from encke.explanation import Explanation
-from encke.job_runner import Engine
+from encke.job_runner import JobRunner
 from encke.kernels import Kernel
 from encke.options import LaunchOptions
 from encke.sequence import Sequence
 from encke.sources import Sources
-from encke.wire import NAMES_PER_CALL, v1, word
+from encke.wire import NAMES_PER_CALL, enum_name, v1
 
 AnyPath = str | os.PathLike[str]
 
@@ -48,11 +48,11 @@ def _define(name: str, value: object) -> str:
 
 
 class Pool:
-    """From `connect`. Any thread may use it. Closing it cancels its unfinished jobs, but for the
-    detached ones, and frees its arrays."""
+    """Returned by `connect`, and usable from any thread. Closing it cancels its unfinished jobs,
+    except the detached ones, and frees its arrays."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, runner: JobRunner) -> None:
+        self._runner = runner
 
     def kernel(
         self,
@@ -73,30 +73,30 @@ class Pool:
         sources.message.entry = name or ""
         sources.message.defines.extend(_define(*one) for one in (defines or {}).items())
         sources.message.build_options.extend(options)
-        prepared = sources.prepare(self._engine.link, [Path(one) for one in include_dirs])
-        return Kernel(self._engine, sources.message, prepared, {})
+        prepared = sources.prepare(self._runner.broker, [Path(one) for one in include_dirs])
+        return Kernel(self._runner, sources.message, prepared, {})
 
     def array(
         self, values: ArrayLike, dtype: DTypeLike | None = None, *, worker: str = ""
     ) -> Array:
-        """Copies it to a worker: by default the one that holds least."""
-        self._engine.stay_connected()
+        """Copies the values to a worker: by default the one that holds the least data."""
+        self._runner.ensure_running()
         plain = plain_array(values, "the array", dtype)
-        buffer = self._engine.buffer(self._engine.shipping.put(plain, self._engine.holder, worker))
-        return Array(self._engine, buffer, Layout(plain.dtype, plain.shape, plain.nbytes))
+        buffer = self._runner.buffer(self._runner.transfers.put(plain, self._runner.holder, worker))
+        return Array(self._runner, buffer, Layout(plain.dtype, plain.shape, plain.nbytes))
 
     def zeros(self, shape: Sizes, dtype: DTypeLike = np.float32, *, worker: str = "") -> Array:
         return self.array(np.zeros(sizes(shape, "a shape"), dtype), worker=worker)
 
     def sequence(self, repeat: int = 1, **options: Unpack[LaunchOptions]) -> Sequence:
         """For a `with` block whose launches are one job, which runs them all `repeat` times."""
-        return Sequence(self._engine, repeat, options)
+        return Sequence(self._runner, repeat, options)
 
     def job(self, job_id: str) -> jobs.Job:
         """A future for a job that was detached, by this program or another. The pool keeps its
         result until each output has been taken from a Result, or the job is forgotten."""
-        job = jobs.Job(self._engine, v1.RunRequest(wait={"id": job_id}), job_id)
-        self._engine.admit(job._task)
+        job = jobs.Job(self._runner, v1.RunRequest(wait={"id": job_id}), job_id)
+        self._runner.submit(job._task)
         return job
 
     def wait(self, job_id: str, timeout: float | None = None) -> jobs.Result:
@@ -106,28 +106,28 @@ class Pool:
         """Frees finished jobs without fetching them. Ids that the pool lacks are passed over."""
         for start in range(0, len(job_ids), NAMES_PER_CALL):
             names = v1.JobNames(ids=job_ids[start : start + NAMES_PER_CALL])
-            self._engine.link.ask("Forget", names, v1.JobNames)
+            self._runner.broker.call("Forget", names, v1.JobNames)
 
     def explain(self, job_id: str) -> Explanation:
-        return jobs.explain(self._engine, job_id)
+        return jobs.explain(self._runner, job_id)
 
     def devices(self) -> list[Device]:
         return [
             Device(
                 one.id,
                 one.worker,
-                word(one, "kind"),
-                word(one, "state"),
+                enum_name(one, "kind"),
+                enum_name(one, "state"),
                 one.name,
                 one.memory_bytes,
-                tuple(word(runtime, "api") for runtime in one.runtimes),
+                tuple(enum_name(runtime, "api") for runtime in one.runtimes),
                 dict(one.labels),
             )
-            for one in self._engine.link.ask("ListDevices", b"", v1.DeviceList).devices
+            for one in self._runner.broker.call("ListDevices", b"", v1.DeviceList).devices
         ]
 
     def close(self) -> None:
-        self._engine.close()
+        self._runner.close()
 
     def __enter__(self) -> "Pool":
         return self
@@ -144,6 +144,7 @@ def connect(
     tcp_only: bool = False,
     reconnect_timeout: float = 30,
 ) -> Pool:
-    """As the flags of the same names. By default ENCKE_BROKER and ENCKE_TOKEN, or else the pool
-    of `encke up`. A lost broker is sought for `reconnect_timeout` seconds, and jobs then go on."""
-    return Pool(Engine(Link(Destination.of(broker, token, insecure), reconnect_timeout), tcp_only))
+    """Takes what the flags of the same names do. It defaults to ENCKE_BROKER and ENCKE_TOKEN, or to
+    the pool of `encke up`. Jobs survive an outage of up to `reconnect_timeout` seconds."""
+    destination = Destination.of(broker, token, insecure)
+    return Pool(JobRunner(BrokerClient(destination, reconnect_timeout), tcp_only))

@@ -1,4 +1,4 @@
-"""Tells the broker, in batches and in the background, what it need keep no longer."""
+"""Tells the broker, in batches and in the background, which buffers and results it may free."""
 
 import atexit
 import queue
@@ -6,17 +6,17 @@ import threading
 from contextlib import suppress
 
 from encke import errors
-from encke.broker_connection import Link
+from encke.broker_client import BrokerClient
 from encke.wire import NAMES_PER_CALL, Message, v1
 
 _CLOSE_SECONDS = 5.0
 
 
 class Releases:
-    """Nothing is lost if the broker does not hear: it only keeps things longer."""
+    """Failures are ignored, since the broker then merely keeps things for longer."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, broker: BrokerClient) -> None:
+        self._broker = broker
         # Buffers' ids and receipts, and None at the end. Safe to add to from a finalizer.
         self._queue: queue.SimpleQueue[str | Message | None] = queue.SimpleQueue()
         self._closed = False
@@ -36,7 +36,7 @@ class Releases:
         self._queue.put(receipt)
 
     def close(self) -> None:
-        """Waits a little for the receipts to go. Buffers go with the holder in any case."""
+        """Waits briefly for the receipts to be sent. Buffers end with their holder anyway."""
         self._closed = True
         self._queue.put(None)
         if self._has_receipts:
@@ -52,10 +52,10 @@ class Releases:
             receipts = [one for one in batch if isinstance(one, v1.Receipt)]
             with suppress(errors.EnckeError):
                 if receipts:
-                    self._link.ask(
+                    self._broker.call(
                         "MarkFetched", v1.Receipts(receipts=receipts), v1.MarkFetchedReply
                     )
                 if ids and not self._closed:
-                    self._link.ask("DropBuffers", v1.BufferNames(ids=ids), v1.BufferList)
+                    self._broker.call("DropBuffers", v1.BufferNames(ids=ids), v1.BufferList)
             if any(one is None for one in batch):
                 return

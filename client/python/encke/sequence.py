@@ -12,9 +12,9 @@ from encke import options as launch_options
 from encke.arguments import Like, Same, Zeros, is_buffer
 from encke.arrays import Array
 from encke.errors import RequestError
-from encke.job_runner import Engine
+from encke.job_runner import JobRunner
 from encke.jobs import Job
-from encke.submission import Draft
+from encke.submission import SubmissionBuilder
 from encke.wire import Message, NDArray, bytes_of
 
 _open: ContextVar["Sequence | None"] = ContextVar("encke_sequence", default=None)
@@ -25,14 +25,14 @@ def open_sequence() -> "Sequence | None":
 
 
 class Sequence:
-    """Gathers the launches in its `with` block, and runs them at its end. Nothing leaves the device
-    between them. `job` is then the job that did."""
+    """Gathers the launches in its `with` block, and runs them as one job at the end. Nothing leaves
+    the device between them. Afterwards, `job` is that job."""
 
-    def __init__(self, engine: Engine, repeat: int, options: Mapping[str, Any]) -> None:
+    def __init__(self, runner: JobRunner, repeat: int, options: Mapping[str, Any]) -> None:
         if repeat < 1 or options.keys() & launch_options.OF_LAUNCH:
             raise RequestError("a sequence runs at least once, and its sizes are its launches'")
         self.job: Job | None = None
-        self._engine = engine
+        self._runner = runner
         self._repeat = repeat
         self._options = dict(options)
         self._steps: list[tuple[Message, Message, Mapping[str, Any], dict[str, Any], Any]] = []
@@ -56,7 +56,7 @@ class Sequence:
             _open.reset(self._token)
         try:
             if error is None and self._steps:
-                self.job = self._draft().run()
+                self.job = self._build().run()
         finally:
             for array in self._written.values():
                 array._pending = False
@@ -97,28 +97,28 @@ class Sequence:
             self._copies[key] = array.copy()
         return self._copies[key]
 
-    def _draft(self) -> Draft:
-        draft = Draft(self._engine, self._options)
-        draft.submission.rounds = self._repeat
+    def _build(self) -> SubmissionBuilder:
+        builder = SubmissionBuilder(self._runner, self._options)
+        builder.submission.rounds = self._repeat
         # The job's own name for each buffer.
         names: dict[int, str] = {}
         written: dict[str, Array] = {}
         for prepared, source, options, values, parameters in self._steps:
-            step = draft.submission.steps.add(kernel_hash=prepared.hash)
-            draft.sources[prepared.hash] = source
+            step = builder.submission.steps.add(kernel_hash=prepared.hash)
+            builder.sources[prepared.hash] = source
             launch_options.write_launch(options, step)
             for name, value in values.items():
                 parameter = parameters.get(name)
                 if not is_buffer(value, parameter):
-                    draft.add(step, name, value, by_value=True)
+                    builder.add(step, name, value, by_value=True)
                     continue
                 key = id(value)
                 if key not in names:
                     names[key] = f"{name}-{len(names)}"
-                    draft.add(draft.submission, names[key], value)
-                draft.add(step, name, Same(names[key]))
+                    builder.add(builder.submission, names[key], value)
+                builder.add(step, name, Same(names[key]))
                 if isinstance(value, Array) and (parameter is None or parameter.written):
                     written[names[key]] = value
         for name, array in written.items():
-            draft.keep(name, array._layout, follower=array)
-        return draft
+            builder.keep(name, array._layout, handle=array)
+        return builder

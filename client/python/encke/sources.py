@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from encke.broker_connection import Link
+from encke.broker_client import BrokerClient
 from encke.errors import RequestError
 from encke.wire import Message, v1
 
@@ -42,21 +42,21 @@ class Sources:
         elif path is not None:
             self._add_file(path)
 
-    def prepare(self, link: Link, include_dirs: Sequence[Path]) -> Message:
-        while (prepared := link.ask("Prepare", self.message, v1.PreparedKernel)).wanted:
+    def prepare(self, broker: BrokerClient, include_dirs: Sequence[Path]) -> Message:
+        while (prepared := broker.call("Prepare", self.message, v1.PreparedKernel)).wanted:
             for wanted in prepared.wanted:
-                asker = self.message.files[wanted.file]
-                if any(given.spelling == wanted.spelling for given in asker.includes):
+                includer = self.message.files[wanted.file]
+                if any(given.spelling == wanted.spelling for given in includer.includes):
                     continue
-                near = not wanted.angled or Path(wanted.spelling).is_absolute()
-                folders = [self._folders[wanted.file]] * near + list(include_dirs)
+                beside = not wanted.angled or Path(wanted.spelling).is_absolute()
+                folders = [self._folders[wanted.file]] * beside + list(include_dirs)
                 found = [path for one in folders if (path := one / wanted.spelling).is_file()]
                 index = self._add_file(found[0]) if found else None
-                asker.includes.add(spelling=wanted.spelling, file=index)
+                includer.includes.add(spelling=wanted.spelling, file=index)
         return prepared
 
     def _add_file(self, path: Path) -> int:
-        """The same by whichever path it is reached."""
+        """Returns the file's index. A file that is reached by several paths is added once."""
         real = path.resolve()
         if real not in self._by_real_path:
             with path.open("rb") as file:

@@ -19,7 +19,7 @@ class StoreWatchdog:
         self._find_store = find_store
         self._done = threading.Event()
         self._lock = threading.Lock()
-        self._link: socket.socket | None = None
+        self._socket: socket.socket | None = None
 
     def __enter__(self) -> "StoreWatchdog":
         threading.Thread(target=self._run, name="encke-store-watchdog", daemon=True).start()
@@ -27,22 +27,22 @@ class StoreWatchdog:
 
     def __exit__(self, *exception: object) -> None:
         self._done.set()
-        self._hold(None)
+        self._replace_socket(None)
 
-    def watch(self, link: socket.socket) -> None:
-        # A descriptor of its own, since the number of the transfer's is reused once that closes.
-        self._hold(socket.fromfd(link.fileno(), link.family, link.type))
+    def watch(self, sock: socket.socket) -> None:
+        # Duplicate the descriptor, since its number is reused once the transfer closes it.
+        self._replace_socket(socket.fromfd(sock.fileno(), sock.family, sock.type))
 
-    def _hold(self, link: socket.socket | None) -> None:
+    def _replace_socket(self, sock: socket.socket | None) -> None:
         with self._lock:
-            if self._link is not None:
-                self._link.close()
-            self._link = link
+            if self._socket is not None:
+                self._socket.close()
+            self._socket = sock
 
     def _run(self) -> None:
         while not self._done.wait(_CHECK_SECONDS):
             with suppress(errors.EnckeError, OSError):
                 if self._find_store().node != self._node:
                     with self._lock:
-                        if self._link is not None:
-                            self._link.shutdown(socket.SHUT_RDWR)
+                        if self._socket is not None:
+                            self._socket.shutdown(socket.SHUT_RDWR)

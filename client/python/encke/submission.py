@@ -1,4 +1,4 @@
-"""A submission in the making: its arrays, what it keeps, and what comes back."""
+"""Builds a job's submission: its arguments, the buffers that it keeps, and its outputs."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,9 +9,9 @@ from encke import options as launch_options
 from encke.arguments import Like, Local, Same, Zeros
 from encke.arrays import Array, Layout
 from encke.errors import RequestError, from_job
-from encke.job_runner import Engine, inline_outputs
+from encke.job_runner import JobRunner, inline_outputs
 from encke.jobs import Job, Result
-from encke.pending_job import Buffer
+from encke.task import Buffer
 from encke.wire import MAX_INLINE_BYTES, Message, NDArray, describe, random_id, v1
 
 # The broker takes 4 MiB, which must hold the rest of the submission too.
@@ -19,9 +19,9 @@ _MAX_INLINE_TOTAL_BYTES = 3 << 20
 _MAX_SUBMISSION_BYTES = 4 << 20
 
 
-class Draft:
-    def __init__(self, engine: Engine, options: Mapping[str, Any]) -> None:
-        self._engine = engine
+class SubmissionBuilder:
+    def __init__(self, runner: JobRunner, options: Mapping[str, Any]) -> None:
+        self._runner = runner
         self.request = v1.RunRequest()
         self.submission = self.request.submit
         self.submission.id = random_id()
@@ -29,11 +29,11 @@ class Draft:
         self.sources: dict[str, Message] = {}
         self._large_inputs: dict[int, NDArray] = {}
         self._inline_bytes = 0
-        self._taken: list[Buffer] = []
-        # By argument: what stays in the pool, and the handles that are to follow it.
+        self._pooled_inputs: list[Buffer] = []
+        # By argument name: the buffers to keep, and the Arrays that will then refer to them.
         self._kept: dict[str, Layout] = {}
-        self._followers: dict[str, Array] = {}
-        self._given_back: list[str] = []
+        self._handles: dict[str, Array] = {}
+        self._outputs: list[str] = []
 
     def add(self, part: Message, name: str, value: Any, by_value: bool = False) -> None:
         """`part` is the submission or one of its steps, and `value` has been normalised."""
@@ -43,10 +43,10 @@ class Draft:
         elif isinstance(value, np.ndarray | bytes):
             self._add_array(argument.array, value, by_value)
         elif isinstance(value, Array):
-            if value._engine is not self._engine:
+            if value._runner is not self._runner:
                 raise RequestError(f"argument `{name}` belongs to another connection to a pool")
             argument.array.pooled = value.id
-            self._taken.append(value._buffer)
+            self._pooled_inputs.append(value._buffer)
         elif isinstance(value, Zeros):
             argument.array.zeros = True
             argument.array.shape.extend(value.shape)
@@ -72,62 +72,62 @@ class Draft:
             self._inline_bytes += array.nbytes
         else:
             layout.size_bytes = array.nbytes
-            layout.buffer = self._engine.shipping.new_name()
+            layout.buffer = self._runner.transfers.new_name()
             self._large_inputs[len(self.submission.arguments) - 1] = array
 
-    def keep(self, name: str, layout: Layout, follower: Array | None = None) -> None:
-        """Leaves what the job writes there in the pool."""
+    def keep(self, name: str, layout: Layout, handle: Array | None = None) -> None:
+        """Keeps the buffer `name` in the pool. `handle`, if given, then refers to it."""
         self.submission.keep.append(name)
         self._kept[name] = layout
-        if follower is not None:
-            self._followers[name] = follower
+        if handle is not None:
+            self._handles[name] = handle
         elif layout.nbytes <= MAX_INLINE_BYTES:
             self.submission.outputs.append(name)
 
-    def give_back(self, name: str) -> None:
-        """Has what the job writes there come back."""
-        self._given_back.append(name)
+    def add_output(self, name: str) -> None:
+        """Asks for the buffer `name` to be returned to the client."""
+        self._outputs.append(name)
 
     def submit(self, borrow: bool) -> Job:
-        """Unless it may `borrow` them until the job has ended, it copies the large arrays."""
+        """Copies the large arrays, unless it may `borrow` them until the job has ended."""
         submission = self.submission
         if self._kept:
-            submission.holder = self._engine.holder
+            submission.holder = self._runner.holder
             # A job that keeps a buffer returns only those that it is asked for.
-            submission.outputs.extend(self._given_back)
+            submission.outputs.extend(self._outputs)
         self._check_size()
         if self._large_inputs and (self._kept or submission.detached):
-            # Only from inputs that the broker has can a lost buffer be computed again.
+            # A lost buffer can be recomputed only if the broker has the job's inputs.
             submission.staged = True
             submission.ends_with_client = not submission.detached
             while self._large_inputs:
                 position, array = self._large_inputs.popitem()
-                self._engine.shipping.stage(submission.arguments[position].array, array)
-        job = Job(self._engine, self.request, submission.id)
+                self._runner.transfers.stage(submission.arguments[position].array, array)
+        job = Job(self._runner, self.request, submission.id)
         task = job._task
-        task.sources, task.taken = self.sources, self._taken
+        task.sources, task.pooled_inputs = self.sources, self._pooled_inputs
         task.large_inputs = {
             at: array if borrow else array.copy() for at, array in self._large_inputs.items()
         }
         task.size_bytes = self._inline_bytes + sum(a.nbytes for a in task.large_inputs.values())
         for name, layout in self._kept.items():
-            task.kept.append(self._engine.buffer(f"{job.id}:{name}", task.fate))
-            job._kept[name] = Array(self._engine, task.kept[-1], layout)
-        self._engine.admit(task)
-        for name, follower in self._followers.items():
-            follower._buffer = job._kept[name]._buffer
+            task.kept.append(self._runner.buffer(f"{job.id}:{name}", task.progress))
+            job._kept[name] = Array(self._runner, task.kept[-1], layout)
+        self._runner.submit(task)
+        for name, handle in self._handles.items():
+            handle._buffer = job._kept[name]._buffer
         return job
 
     def result(self) -> Result:
-        """As `run`, but more quickly for a job that needs only the broker."""
-        if not (self._large_inputs or self._kept or self._taken):
+        """Like `run`, but a job that needs only the broker takes the faster DirectStream."""
+        if not (self._large_inputs or self._kept or self._pooled_inputs):
             self._check_size()
-            if (job := self._engine.line.run(self.request)) is not None:
+            if (job := self._runner.direct_stream.run(self.request)) is not None:
                 if job.HasField("failure"):
                     raise from_job(job)
                 if (outputs := inline_outputs(job)) is not None:
                     del job.outputs[:]
-                    return Result(self._engine, job, outputs, {})
+                    return Result(self._runner, job, outputs, {})
         return self.run().result()
 
     def _check_size(self) -> None:
@@ -135,8 +135,8 @@ class Draft:
             raise RequestError("without its large arrays, a job may take at most 4 MiB")
 
     def run(self) -> Job:
-        """Submits it and waits. If it does not succeed, the arrays that it wrote are as before."""
-        before = [(array, array._buffer) for array in self._followers.values()]
+        """Submits the job and waits. On failure, the Arrays that it writes keep their values."""
+        before = [(array, array._buffer) for array in self._handles.values()]
         job = self.submit(borrow=True)
         try:
             job.result()
@@ -145,7 +145,7 @@ class Draft:
                 array._buffer = buffer
             job.cancel()
             if self.submission.detached:
-                # It goes on after its acknowledgement, and the caller never learns its id.
-                self._engine.withdraw(job.id)
+                # A detached job would run on, and the caller would never learn its id.
+                self._runner.cancel_by_id(job.id)
             raise
         return job

@@ -34,11 +34,11 @@ v1 = _load()
 
 
 def random_id() -> str:
-    """As the broker makes them, so that `encke explain` can complete one."""
+    """An id in the broker's format, so that `encke explain` can complete it from a prefix."""
     return os.urandom(16).translate(b"0123456789abcdefghjkmnpqrstvwxyz" * 8).decode()
 
 
-def word(message: Message, field: str) -> str:
+def enum_name(message: Message, field: str) -> str:
     """The value of an enumeration, in lower case."""
     values = message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number
     number = getattr(message, field)
@@ -46,7 +46,7 @@ def word(message: Message, field: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Spells out what a terminal would obey, since the text may come from any kernel."""
+    """Escapes control characters, since the text may come from any kernel."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
@@ -57,7 +57,7 @@ def describe(layout: Message, dtype: np.dtype[Any], shape: tuple[int, ...]) -> N
 
 
 def empty_like(layout: Message) -> NDArray:
-    """Without a type, it is bytes."""
+    """Allocates an array for `layout`, which is of bytes if it has no type."""
     if not layout.dtype:
         return np.empty(layout.size_bytes or len(layout.data), np.uint8)
     # NumPy cannot read back what ml_dtypes calls its float8_e5m2.
@@ -69,5 +69,5 @@ def empty_like(layout: Message) -> NDArray:
 
 
 def bytes_of(array: NDArray) -> memoryview:
-    """Of a contiguous array, without a copy."""
+    """The bytes of a contiguous array, without a copy."""
     return array.reshape(-1, order="A").view(np.uint8).data

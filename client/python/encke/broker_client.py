@@ -1,4 +1,4 @@
-"""The connection to one of the pool's brokers, which is sought again when it is lost."""
+"""Calls one of the pool's brokers, and reconnects when that broker is lost."""
 
 import threading
 import time
@@ -14,7 +14,7 @@ from encke.wire import Message, v1
 
 T = TypeVar("T")
 
-_GREETING_SECONDS = 5.0
+_HANDSHAKE_SECONDS = 5.0
 _PAUSE_SECONDS = 0.2
 # Longer than a change of leader takes.
 _LEADER_SECONDS = 8.0
@@ -23,7 +23,7 @@ _CALL_SECONDS = 150.0
 
 
 def means_lost(error: grpc.RpcError) -> bool:
-    """A broker that stops cancels its calls."""
+    """CANCELLED counts too, since a broker that shuts down cancels its calls."""
     return error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
 
@@ -31,7 +31,7 @@ def means_lost(error: grpc.RpcError) -> bool:
 class Connection:
     channel: grpc.Channel
     metadata: tuple[tuple[str, str], ...]
-    # For the data path's addresses that have none.
+    # The default host for data path addresses that have none.
     host: str
 
     def start(self, shape: str, method: str, request: Any, reply: Any, **settings: Any) -> Any:
@@ -46,27 +46,27 @@ class Connection:
         return call(request, metadata=self.metadata, **settings)
 
 
-class Link:
+class BrokerClient:
     def __init__(self, destination: Destination, reconnect_seconds: float) -> None:
         self._destination = destination
         self._reconnect_seconds = reconnect_seconds
         self._lock = threading.Lock()
         self._closed = threading.Event()
-        self._turn = 0
+        self._next_address = 0
         self.buffer_prefix = ""
-        self._connection: Connection | None = self._seek(0)
+        self._connection: Connection | None = self._connect(0)
 
     def connection(self) -> Connection:
         with self._lock:
             if self._connection is None:
-                self._connection = self._seek(self._reconnect_seconds)
+                self._connection = self._connect(self._reconnect_seconds)
             return self._connection
 
-    def lose(self, connection: Connection) -> None:
+    def mark_lost(self, connection: Connection) -> None:
         with self._lock:
             if self._connection is connection:
                 self._connection = None
-                self._turn += 1
+                self._next_address += 1
                 connection.channel.close()
 
     def close(self) -> None:
@@ -76,11 +76,11 @@ class Link:
                 self._connection.channel.close()
             self._connection = None
 
-    def attempt(
+    def with_retry(
         self, action: Callable[[Connection], T], if_aborted: type[errors.JobError] = errors.JobError
     ) -> T:
-        """Does it again with the next broker if this one is lost."""
-        give_up = None
+        """Calls `action`, and calls it again with the next broker if this one is lost."""
+        deadline = None
         while True:
             connection = self.connection()
             try:
@@ -88,48 +88,48 @@ class Link:
             except grpc.RpcError as error:
                 if not means_lost(error):
                     raise errors.from_status(error.code(), error.details(), if_aborted) from None
-                give_up = give_up or time.monotonic() + self._reconnect_seconds
-                if time.monotonic() > give_up:
+                deadline = deadline or time.monotonic() + self._reconnect_seconds
+                if time.monotonic() > deadline:
                     raise errors.NoBroker(f"lost the broker: {error.details()}") from None
-                # The broker itself may have said so, and its other calls may be well.
+                # The error may concern only this call, so check the broker before leaving it.
                 self._closed.wait(_PAUSE_SECONDS)
-                if not self._answers(connection):
-                    self.lose(connection)
+                if not self._is_alive(connection):
+                    self.mark_lost(connection)
             except ValueError:
-                # gRPC's word for a channel that another thread has closed.
+                # gRPC raises this for a channel that another thread has closed.
                 if connection is self._connection:
                     raise
 
-    def ask(self, method: str, request: Message, reply: Any) -> Message:
-        return self.attempt(
+    def call(self, method: str, request: Message, reply: Any) -> Message:
+        return self.with_retry(
             lambda on: on.start("unary_unary", method, request, reply, timeout=_CALL_SECONDS),
             errors.BuildError,
         )
 
-    def _answers(self, connection: Connection) -> bool:
+    def _is_alive(self, connection: Connection) -> bool:
         try:
-            self._greet(connection)
+            self._handshake(connection)
         except (grpc.RpcError, ValueError):
             return False
         return True
 
-    def _greet(self, connection: Connection) -> None:
+    def _handshake(self, connection: Connection) -> None:
         self.buffer_prefix = connection.start(
-            "unary_unary", "Describe", b"", v1.BrokerDescription, timeout=_GREETING_SECONDS
+            "unary_unary", "Describe", b"", v1.BrokerDescription, timeout=_HANDSHAKE_SECONDS
         ).buffer_prefix
 
-    def _seek(self, patience_seconds: float) -> Connection:
+    def _connect(self, timeout_seconds: float) -> Connection:
         addresses = self._destination.addresses
         began = time.monotonic()
         while not self._closed.is_set():
             failures = []
             for _ in addresses:
-                address = addresses[self._turn % len(addresses)]
+                address = addresses[self._next_address % len(addresses)]
                 host = "localhost" if address.startswith("unix:") else address.rpartition(":")[0]
                 channel = self._destination.open(address)
                 connection = Connection(channel, self._destination.metadata, host)
                 try:
-                    self._greet(connection)
+                    self._handshake(connection)
                     return connection
                 except grpc.RpcError as error:
                     channel.close()
@@ -137,10 +137,10 @@ class Link:
                     if isinstance(refusal, errors.AccessDenied | errors.LimitExceeded):
                         raise refusal from None
                     if "leader" in error.details():
-                        patience_seconds = max(patience_seconds, _LEADER_SECONDS)
+                        timeout_seconds = max(timeout_seconds, _LEADER_SECONDS)
                     failures.append(f"{address} ({error.details().rpartition(': ')[2]})")
-                    self._turn += 1
-            if time.monotonic() >= began + patience_seconds:
+                    self._next_address += 1
+            if time.monotonic() >= began + timeout_seconds:
                 raise errors.NoBroker(
                     f"no broker answered at {' or '.join(failures)}; start one with `encke up`, "
                     "or name one with connect(ADDRESS) or ENCKE_BROKER"
