@@ -338,9 +338,10 @@ void JobRunner::Fetch(const PendingJobPtr& job, const std::shared_ptr<const v1::
       } else if (!fetched.lost || !direct) {
         EndFetched(job, std::move(fetched.result));
       } else if (fetched.started && job->request.OverwritesInput()) {
-        table_.End(job, absl::DataLossError(absl::StrCat(
-                            fetched.result.status().message(), "; the job cannot run again, ",
-                            "since an output was going over its input")));
+        table_.End(job,
+                   absl::DataLossError(absl::StrCat(
+                       fetched.result.status().message(),
+                       "; the job cannot run again, since an output was going over its input")));
       } else {
         Relay(job, Annotate(fetched.result.status(), "cannot fetch from the worker"));
       }
