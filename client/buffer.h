@@ -39,7 +39,7 @@ struct MoveOptions {
 };
 
 struct PutOptions {
-  // If empty, the worker that holds the least data is chosen.
+  // If empty, the worker that holds the fewest buffers is chosen.
   std::string worker;
   // The buffer stays until it is dropped, and is on the worker's disk before Put returns.
   bool lasting = false;

@@ -79,7 +79,7 @@ class Pool:
     def array(
         self, values: ArrayLike, dtype: DTypeLike | None = None, *, worker: str = ""
     ) -> Array:
-        """Copies the values to a worker: by default the one that holds the least data."""
+        """Copies the values to a worker: by default the one that holds the fewest buffers."""
         self._runner.ensure_running()
         plain = plain_array(values, "the array", dtype)
         buffer = self._runner.buffer(self._runner.transfers.put(plain, self._runner.holder, worker))
