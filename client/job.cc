@@ -1,9 +1,8 @@
 #include "client/job.h"
 
 #include "base/status.h"
-#include "client/engine.h"
-#include "client/pending_job.h"
-#include "client/waiting.h"
+#include "client/internal/job_runner.h"
+#include "client/internal/waiting.h"
 
 namespace encke::client {
 
@@ -18,53 +17,55 @@ absl::StatusOr<Array> Result::Find(const std::string& name) const {
                                           name, "; ask for it with Output(\"", name, "\")"));
 }
 
-Job::Job(std::shared_ptr<PendingJob> task, std::map<std::string, Buffer> kept)
-    : task_(std::move(task)), kept_(std::move(kept)) {}
+Job::Job(std::shared_ptr<PendingJob> pending, std::map<std::string, Buffer> kept)
+    : pending_(std::move(pending)), kept_(std::move(kept)) {}
 
 Job::Job(Job&&) noexcept = default;
 
 Job& Job::operator=(Job&& other) noexcept {
-  const Job replaced(std::exchange(task_, std::exchange(other.task_, nullptr)));
+  const Job replaced(std::exchange(pending_, std::exchange(other.pending_, nullptr)));
   kept_ = std::exchange(other.kept_, {});
   return *this;
 }
 
 Job::~Job() {
-  if (task_ == nullptr || done()) return;
-  std::unique_lock lock(*task_->engine_mutex);
-  // A job that goes on needs its inputs.
-  task_->step_ended.wait(lock, [this] {
-    return !task_->feeds_others || task_->ending || task_->phase != PendingJob::Phase::kStaging;
+  if (pending_ == nullptr || done()) return;
+  PendingJob& job = *pending_;
+  std::unique_lock lock(*job.table_mutex);
+  // A job that outlives this handle needs its inputs, so their staging must finish first.
+  job.transfer_ended.wait(lock, [&] {
+    return !job.has_dependents || job.ending || job.phase != PendingJob::Phase::kStaging;
   });
-  if (task_->engine == nullptr) return;
-  const uint64_t steps_to_end = task_->steps_ended + (task_->transfers != nullptr ? 1 : 0);
-  task_->engine->Abandon(task_);
-  task_->step_ended.wait(lock, [&] { return task_->steps_ended >= steps_to_end; });
+  if (job.runner == nullptr) return;
+  const uint64_t target = job.transfers_ended + (job.running_transfer != nullptr ? 1 : 0);
+  job.runner->Abandon(pending_);
+  job.transfer_ended.wait(lock, [&] { return job.transfers_ended >= target; });
 }
 
-const std::string& Job::id() const { return task_->id; }
+const std::string& Job::id() const { return pending_->id; }
 
 absl::StatusOr<Buffer> Job::Kept(const std::string& name) const {
   const auto found = kept_.find(name);
   if (found != kept_.end()) {
-    task_->feeds_others = true;
+    pending_->has_dependents = true;
     return found->second;
   }
-  // Perhaps it was never submitted.
+  // If the job could not be submitted, that error is the better explanation.
   if (done()) ENCKE_TRY(Wait().status());
   return absl::NotFoundError(absl::StrCat("job ", id(), " keeps no buffer named ", name,
                                           "; ask for it with Keep(\"", name, "\")"));
 }
 
 bool Job::done() const {
-  const std::lock_guard lock(task_->outcome_mutex);
-  return task_->outcome.has_value();
+  const std::lock_guard lock(pending_->outcome_mutex);
+  return pending_->outcome.has_value();
 }
 
 absl::StatusOr<Result> Job::Wait(absl::Time deadline) const {
-  std::unique_lock lock(task_->outcome_mutex);
-  if (AwaitUntil(task_->outcome_set, lock, deadline, [&] { return task_->outcome.has_value(); })) {
-    absl::StatusOr<Result> result = *task_->outcome;
+  std::unique_lock lock(pending_->outcome_mutex);
+  if (AwaitUntil(pending_->outcome_set, lock, deadline,
+                 [&] { return pending_->outcome.has_value(); })) {
+    absl::StatusOr<Result> result = *pending_->outcome;
     if (result.ok() && result->succeeded()) result->kept = kept_;
     return result;
   }
@@ -72,8 +73,8 @@ absl::StatusOr<Result> Job::Wait(absl::Time deadline) const {
 }
 
 void Job::Cancel() const {
-  const std::lock_guard lock(*task_->engine_mutex);
-  if (task_->engine != nullptr) task_->engine->Cancel(task_);
+  const std::lock_guard lock(*pending_->table_mutex);
+  if (pending_->runner != nullptr) pending_->runner->Cancel(pending_);
 }
 
 }  // namespace encke::client
