@@ -85,7 +85,13 @@ std::vector<std::string> ClangArguments(const v1::Program& program) {
                                         "-nobuiltininc",
                                         "-isystem",
                                         kSystemFolder};
+  // Clang makes these warnings errors despite -w, but device compilers accept such code.
+  arguments.insert(arguments.end(), {"-Wno-implicit-int", "-Wno-enum-constexpr-conversion",
+                                     "-Wno-c++11-narrowing-const-reference",
+                                     "-Wno-missing-template-arg-list-after-template-kw"});
   if (program.api() == v1::API_CUDA) {
+    // Since version 18, Clang mangles some template arguments differently from NVRTC.
+    arguments.emplace_back("-fclang-abi-compat=17");
     arguments.insert(arguments.end(),
                      {"-x", "cuda", "-std=c++17", "-triple", "nvptx64-nvidia-cuda", "-aux-triple",
                       "x86_64-unknown-linux-gnu", "-fcuda-is-device", "-target-cpu", "sm_80",

@@ -182,7 +182,8 @@ class WriteFinder {
     const size_t position =
         std::find(arguments.begin(), arguments.end(), &child) - arguments.begin();
     const auto* method = llvm::dyn_cast<clang::CXXMethodDecl>(callee);
-    if (method == nullptr || !llvm::isa<clang::CXXOperatorCallExpr>(call)) {
+    if (method == nullptr || method->isExplicitObjectMemberFunction() ||
+        !llvm::isa<clang::CXXOperatorCallExpr>(call)) {
       return AsArgument(*callee, position, role);
     }
     return position == 0 ? AsObject(*method) : AsArgument(*callee, position - 1, role);

@@ -40,6 +40,11 @@ TEST(CudaEntry, MayBePlainNamespacedTemplateOrMangled) {
   }
 }
 
+TEST(CudaEntry, MayBeMangledWithADependentTemplateArgument) {
+  const char* text = "template <class T, T N> __global__ void mk(T* x) {}";
+  EXPECT_EQ(SignatureOf(Cuda(text, "_Z2mkIiLi4EEvPT_")).name(), "mk<int, 4>");
+}
+
 TEST(CudaEntry, IsRefusedWithWhatToSayInstead) {
   const auto refusal = [](const char* name) {
     return ReadWith(Cuda(kNamedKernels, name)).refusal();
@@ -141,6 +146,14 @@ TEST(CudaWrites, FollowReferencesMethodsAndTemplates) {
         *moved = 1;
       })"));
   EXPECT_EQ(Written(signature), "w0 w1 w2 w3 w4 w5 w6 w7 w8 w9 wa");
+}
+
+TEST(CudaWrites, FollowAnExplicitObjectParameter) {
+  v1::KernelSource source = Cuda(R"(
+      struct Cell { int n; __device__ void operator()(this Cell& self) { self.n = 1; } };
+      __global__ void k(Cell* cell) { (*cell)(); })");
+  source.add_build_options("-std=c++23");
+  EXPECT_EQ(Written(SignatureOf(source)), "cell");
 }
 
 TEST(CudaWrites, AreAssumedWhereCodeIsUnknown) {

@@ -58,6 +58,11 @@ TEST(OpenClSignature, DescribesEveryKindOfParameter) {
   EXPECT_THAT(signature.needs(), ElementsAre("images"));
 }
 
+TEST(OpenClSignature, AcceptsAnImplicitInt) {
+  EXPECT_THAT(Layouts(SignatureOf(OpenCl("kernel void k(const n) {}"))),
+              ElementsAre("n VALUE int32x1 4"));
+}
+
 TEST(OpenClImages, HaveTheirShapeAndAccess) {
   v1::KernelSource source = OpenCl(R"(
       typedef write_only image3d_t Volume;
