@@ -16,12 +16,12 @@ endforeach()
 file(CONFIGURE OUTPUT generated/builtin_headers.inc CONTENT "@BUILTIN_HEADERS@" @ONLY)
 
 encke_library(reading
-  SOURCES causes.cc device_macros.cc entry.cc flatten.cc guards.cc images.cc needs.cc options.cc
+  SOURCES needs.cc device_macros.cc entry.cc flatten.cc feature_guards.cc images.cc group_use.cc options.cc
           parse.cc place.cc reach.cc reader.cc scan.cc signature.cc writes.cc
-          cost/built_ins.cc cost/calls.cc cost/expressions.cc cost/loops.cc cost/quantity.cc
-          cost/statements.cc cost/tally.cc cost/values.cc
+          cost/built_ins.cc cost/calls.cc cost/walker.cc cost/trip_count.cc cost/quantity.cc
+          cost/state.cc cost/tally.cc cost/values.cc
           host/declarations.cc host/device_code.cc host/eraser.cc host/headers.cc host/outline.cc
-          host/selection.cc host/setting.cc host/tokens.cc
+          host/selection.cc host/nvcc_environment.cc host/tokens.cc
           element_type.cc
   USES encke_kernels ${ENCKE_LIBCLANG} ${ENCKE_LIBLLVM})
 target_include_directories(encke_reading SYSTEM PUBLIC ${ENCKE_LLVM}/include

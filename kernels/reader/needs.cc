@@ -1,103 +1,190 @@
 #include "kernels/reader/needs.h"
 
 #include <algorithm>
-#include <unordered_set>
 
-#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+#include "clang/AST/ASTContext.h"
 #include "clang/AST/Expr.h"
-#include "kernels/reader/causes.h"
+#include "clang/Basic/SourceManager.h"
+#include "clang/Lex/Lexer.h"
+#include "kernels/reader/place.h"
 
 namespace encke::kernels {
 namespace {
 
-constexpr const char* kGroupPrefixes[] = {
-    "get_local_",    "get_enqueued_",    "get_group_", "get_num_",   "get_sub_group_",
-    "get_max_sub_",  "work_group_",      "sub_group_", "intel_sub_", "async_work_group_",
-    "__syncthreads", "__syncwarp",       "__shfl",     "__ballot",   "__all",
-    "__any",         "__activemask",     "__match_",   "__reduce_",  "this_thread_block",
-    "this_grid",     "coalesced_threads"};
-constexpr const char* kGroupNames[] = {"barrier",  "__local",  "__shared__", "threadIdx",
-                                       "blockIdx", "blockDim", "gridDim"};
-
-// Finds the uses of CUDA's built-in variables that only work out a thread's place in the whole
-// launch, or the launch's size. They come to the same however it is cut into blocks.
-class GlobalIndexFinder {
- public:
-  void Examine(const clang::Stmt& statement) {
-    const auto* operation = llvm::dyn_cast<clang::BinaryOperator>(&statement);
-    if (operation == nullptr) return;
-    for (const char* axis : {"x", "y", "z"}) {
-      Accept({Factors(operation, "gridDim", axis)});
-      if (operation->getOpcode() != clang::BO_Add) continue;
-      const clang::Expr* left = operation->getLHS();
-      const clang::Expr* right = operation->getRHS();
-      Accept({Factors(left, "blockIdx", axis), Variable(right, "threadIdx", axis)});
-      Accept({Factors(right, "blockIdx", axis), Variable(left, "threadIdx", axis)});
-    }
-  }
-
-  bool Covers(const clang::Stmt* use) const { return covered_.contains(use); }
-
- private:
-  using Uses = std::vector<const clang::Stmt*>;
-
-  // Each of these returns nothing unless the expression has its form.
-  static Uses Variable(const clang::Expr* expression, const char* name, const char* axis) {
-    const auto* member = llvm::dyn_cast<clang::MemberExpr>(expression->IgnoreParenCasts());
-    if (member == nullptr || member->getMemberDecl()->getNameAsString() != axis) return {};
-    const auto* base = llvm::dyn_cast<clang::DeclRefExpr>(member->getBase());
-    if (base == nullptr || base->getDecl()->getNameAsString() != name) return {};
-    return {base};
-  }
-
-  // `name` times blockDim.
-  static Uses Factors(const clang::Expr* expression, const char* name, const char* axis) {
-    const auto* product = llvm::dyn_cast<clang::BinaryOperator>(expression->IgnoreParenCasts());
-    if (product == nullptr || product->getOpcode() != clang::BO_Mul) return {};
-    for (const auto& [first, second] : {std::pair(product->getLHS(), product->getRHS()),
-                                        std::pair(product->getRHS(), product->getLHS())}) {
-      const Uses count = Variable(first, name, axis);
-      const Uses size = Variable(second, "blockDim", axis);
-      if (!count.empty() && !size.empty()) return {count.front(), size.front()};
-    }
-    return {};
-  }
-
-  void Accept(std::initializer_list<Uses> parts) {
-    if (std::ranges::any_of(parts, &Uses::empty)) return;
-    for (const Uses& uses : parts) covered_.insert(uses.begin(), uses.end());
-  }
-
-  std::unordered_set<const clang::Stmt*> covered_;
+// Where a cause stands.
+struct Spot {
+  const clang::ASTContext& context;
+  clang::SourceLocation location;
 };
+
+void AddCause(const char* capability, absl::string_view what, const Spot& spot, Causes& causes) {
+  if (causes.contains(capability)) return;
+  causes[capability] = absl::StrCat(what, " at ", PlaceOf(spot.context, spot.location));
+}
+
+void AddCausesOfType(clang::QualType given, bool pointed_to, const Spot& spot, Causes& causes) {
+  if (given.isNull()) return;
+  const clang::Type* type = given->getBaseElementTypeUnsafe();
+  if (type->isPointerType() || type->isReferenceType()) {
+    AddCausesOfType(type->getPointeeType(), true, spot, causes);
+  } else if (const auto* vector = type->getAs<clang::VectorType>()) {
+    AddCausesOfType(vector->getElementType(), false, spot, causes);
+  } else if (const auto* atomic = type->getAs<clang::AtomicType>()) {
+    AddCausesOfType(atomic->getValueType(), false, spot, causes);
+  } else if (type->isSpecificBuiltinType(clang::BuiltinType::Double)) {
+    AddCause("fp64", "a double", spot, causes);
+  } else if (type->isHalfType() && !pointed_to) {
+    // Every device can store halves, through vload_half and vstore_half.
+    AddCause("fp16", "a half", spot, causes);
+  } else if (type->isImageType() || type->isSamplerT()) {
+    AddCause("images", type->isImageType() ? "an image" : "a sampler", spot, causes);
+    if (type->isOCLImage3dWOType() || type->isOCLImage3dRWType()) {
+      AddCause("cl_khr_3d_image_writes", "a written 3D image", spot, causes);
+    }
+  } else if (const clang::RecordDecl* record = type->getAsRecordDecl()) {
+    if (record->isInvalidDecl()) return;
+    for (const clang::FieldDecl* field : record->fields()) {
+      const clang::Type* base = field->getType()->getBaseElementTypeUnsafe();
+      // A struct may point to itself.
+      if (!base->getPointeeType().isNull()) continue;
+      AddCausesOfType(field->getType(), false,
+                      IsBuiltIn(*record) ? spot : Spot{spot.context, field->getLocation()}, causes);
+    }
+  }
+}
+
+bool HoldsDoubles(const clang::Expr* value) {
+  const clang::QualType type = value->getType();
+  if (type.isNull()) return false;
+  const auto* vector = type->getAs<clang::VectorType>();
+  return (vector != nullptr ? vector->getElementType() : type)
+      ->isSpecificBuiltinType(clang::BuiltinType::Double);
+}
+
+void AddCausesOfAtomic(const clang::FunctionDecl& function, const Spot& spot, Causes& causes) {
+  const std::string name = function.getNameAsString();
+  llvm::StringRef stem = name;
+  if (!stem.starts_with("atom_") && !stem.starts_with("atomic_")) return;
+  if (function.param_empty() || !function.getParamDecl(0)->getType()->isPointerType()) return;
+  const clang::QualType target =
+      function.getParamDecl(0)->getType()->getPointeeType().getAtomicUnqualifiedType();
+  if (!target->isArithmeticType() || spot.context.getTypeSize(target) != 64) return;
+  stem.consume_back("_explicit");
+  const bool extended = llvm::is_contained<llvm::StringRef>({"min", "max", "and", "or", "xor"},
+                                                            stem.rsplit('_').second);
+  AddCause(extended ? "cl_khr_int64_extended_atomics" : "int64_atomics", "a 64-bit " + name, spot,
+           causes);
+}
+
+void AddCausesOfValue(const clang::Expr& value, const Spot& spot, Causes& causes) {
+  if (value.getType().isNull()) return;
+  if (llvm::isa<clang::ExplicitCastExpr, clang::CompoundLiteralExpr, clang::AsTypeExpr>(value) ||
+      (value.isPRValue() && value.getType()->isHalfType())) {
+    AddCausesOfType(value.getType(), false, spot, causes);
+  }
+  const auto* call = llvm::dyn_cast<clang::CallExpr>(&value);
+  const clang::FunctionDecl* callee = call != nullptr ? call->getDirectCallee() : nullptr;
+  if (callee == nullptr || !IsBuiltIn(*callee) || spot.context.getLangOpts().CUDA) return;
+  AddCausesOfAtomic(*callee, spot, causes);
+  // Where doubles go in, as in sqrt(0.5), the cause is wherever they came from.
+  if (callee->getNameAsString().starts_with("convert_") ||
+      std::none_of(call->arg_begin(), call->arg_end(), HoldsDoubles)) {
+    AddCausesOfType(call->getType(), false, spot, causes);
+  }
+}
+
+Causes CausesOfTypesAndCalls(const Reach& reach) {
+  Causes causes;
+  for (const clang::VarDecl* variable : reach.variables) {
+    AddCausesOfType(variable->getType(), false,
+                    {variable->getASTContext(), variable->getLocation()}, causes);
+  }
+  for (const clang::FunctionDecl* function : reach.functions) {
+    if (IsBuiltIn(*function)) continue;
+    AddCausesOfType(function->getReturnType(), false,
+                    {function->getASTContext(), function->getLocation()}, causes);
+  }
+  for (const Node& node : reach.nodes) {
+    if (const auto* value = llvm::dyn_cast<clang::Expr>(node.statement)) {
+      AddCausesOfValue(*value, {node.owner->getASTContext(), value->getBeginLoc()}, causes);
+    }
+  }
+  return causes;
+}
+
+std::string CauseOfLiteral(const Spot& spot) {
+  const clang::SourceManager& sources = spot.context.getSourceManager();
+  const clang::LangOptions& language = spot.context.getLangOpts();
+  clang::SourceLocation written = spot.location;
+  while (sources.isMacroArgExpansion(written)) written = sources.getImmediateSpellingLoc(written);
+  const std::string macro =
+      written.isMacroID() ? clang::Lexer::getImmediateMacroName(written, sources, language).str()
+                          : "";
+  const clang::SourceLocation spelled = sources.getSpellingLoc(written);
+  llvm::SmallString<32> buffer;
+  const std::string digits = clang::Lexer::getSpelling(spelled, buffer, sources, language).str();
+  std::string what = absl::StrCat("the literal ", digits, macro.empty() ? "" : " in ", macro);
+  std::string single = digits + "f";
+  if (sources.isInSystemHeader(spelled) && (macro.starts_with("M_") || macro.starts_with("DBL_"))) {
+    what = "the constant " + macro;
+    single = macro.starts_with("M_") ? macro + "_F" : "FLT_" + macro.substr(4);
+  }
+  return Printable(absl::StrCat(what, " at ", PlaceOf(spot.context, spot.location), " (write ",
+                                single, ", or pass --build-option=-cl-single-precision-constant)"));
+}
+
+// A device without fp64 would take 0.5 for a float, and so could give another answer. This comes
+// last, since its advice only helps if nothing else needs doubles.
+void AddCauseOfLiterals(const Reach& reach, Causes& causes) {
+  for (const Node& node : reach.nodes) {
+    const auto* literal = llvm::dyn_cast<clang::FloatingLiteral>(node.statement);
+    if (literal == nullptr || !HoldsDoubles(literal)) continue;
+    const clang::ASTContext& context = node.owner->getASTContext();
+    if (context.getLangOpts().OpenCL && !context.getLangOpts().SinglePrecisionConstants) {
+      causes.emplace("fp64", CauseOfLiteral({context, literal->getLocation()}));
+    }
+    return;
+  }
+}
 
 }  // namespace
 
-std::set<std::string> NeedsOf(const Reach& reach) {
-  std::set<std::string> needs;
-  for (const auto& [capability, cause] : CausesOf(reach)) needs.insert(capability);
-  return needs;
+Causes CausesOf(const Reach& reach) {
+  Causes causes = CausesOfTypesAndCalls(reach);
+  AddCauseOfLiterals(reach, causes);
+  return causes;
 }
 
-bool SeesGroups(const Reach& reach) {
-  GlobalIndexFinder global_index;
-  for (const Node& node : reach.nodes) {
-    // Assembly can read any register.
-    if (llvm::isa<clang::AsmStmt>(node.statement)) return true;
-    global_index.Examine(*node.statement);
-    const auto* use = llvm::dyn_cast<clang::DeclRefExpr>(node.statement);
-    if (use != nullptr && IsBuiltIn(*use->getDecl()) &&
-        IsGroupWord(use->getDecl()->getNameAsString()) && !global_index.Covers(use)) {
-      return true;
-    }
+Causes CausesOf(const Reach& reach, const Reach& everything,
+                const std::vector<const clang::Decl*>& declarations) {
+  Causes causes = CausesOfTypesAndCalls(reach);
+  Causes anywhere = CausesOfTypesAndCalls(everything);
+  for (const clang::Decl* declaration : declarations) {
+    const auto* named = llvm::dyn_cast<clang::TypeDecl>(declaration);
+    if (named == nullptr) continue;
+    // A compiler refuses the word double even in a type that nothing uses, but not the word half.
+    Causes of_type;
+    const clang::ASTContext& context = named->getASTContext();
+    AddCausesOfType(context.getTypeDeclType(named), false, {context, named->getLocation()},
+                    of_type);
+    anywhere.insert(of_type.extract("fp64"));
   }
-  return false;
+  for (const char* capability : {"fp64", "fp16"}) causes.insert(anywhere.extract(capability));
+  AddCauseOfLiterals(reach, causes);
+  return causes;
 }
 
-bool IsGroupWord(absl::string_view word) {
-  return std::ranges::count(kGroupNames, word) > 0 ||
-         std::ranges::any_of(kGroupPrefixes,
-                             [&](const char* prefix) { return absl::StartsWith(word, prefix); });
+void SetNeeds(const Causes& causes, v1::Signature& signature) {
+  signature.clear_needs();
+  signature.clear_causes();
+  for (const auto& [capability, cause] : causes) {
+    signature.add_needs(capability);
+    v1::Need& need = *signature.add_causes();
+    need.set_capability(capability);
+    need.set_cause(cause);
+  }
 }
 
 }  // namespace encke::kernels

@@ -1,21 +1,26 @@
-// What code asks of a device and of its launch.
+// The capabilities that code needs, each with the first thing that calls for it.
 #pragma once
 
-#include <set>
+#include <map>
 #include <string>
+#include <vector>
 
-#include "absl/strings/string_view.h"
+#include "encke/v1/kernel.pb.h"
 #include "kernels/reader/reach.h"
 
 namespace encke::kernels {
 
-// The capabilities that the code uses. CausesOf also says why.
-std::set<std::string> NeedsOf(const Reach& reach);
+// From a capability to a phrase such as "a double at blur.cl:7".
+using Causes = std::map<std::string, std::string>;
 
-// Whether the code can tell how its work-items are grouped, other than by local memory.
-bool SeesGroups(const Reach& reach);
+Causes CausesOf(const Reach& reach);
 
-// Whether a built-in function, variable or qualifier of this name has to do with groups.
-bool IsGroupWord(absl::string_view word);
+// For OpenCL, where the whole program must compile: `everything` is the reach of all
+// `declarations`, and a double or a half counts anywhere in it.
+Causes CausesOf(const Reach& reach, const Reach& everything,
+                const std::vector<const clang::Decl*>& declarations);
+
+// Replaces the signature's needs and their causes.
+void SetNeeds(const Causes& causes, v1::Signature& signature);
 
 }  // namespace encke::kernels

@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "kernels/reader/cost/built_ins.h"
-#include "kernels/reader/cost/walk.h"
+#include "kernels/reader/cost/walker.h"
 #include "kernels/reader/reach.h"
 
 namespace encke::kernels::cost {

@@ -11,8 +11,8 @@
 #include "kernels/reader/entry.h"
 #include "kernels/reader/host/eraser.h"
 #include "kernels/reader/host/headers.h"
+#include "kernels/reader/host/nvcc_environment.h"
 #include "kernels/reader/host/selection.h"
-#include "kernels/reader/host/setting.h"
 #include "kernels/reader/options.h"
 #include "kernels/reader/parse.h"
 

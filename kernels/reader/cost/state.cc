@@ -1,8 +1,8 @@
 #include <utility>
 
 #include "clang/AST/StmtCXX.h"
-#include "kernels/reader/cost/loops.h"
-#include "kernels/reader/cost/walk.h"
+#include "kernels/reader/cost/trip_count.h"
+#include "kernels/reader/cost/walker.h"
 
 namespace encke::kernels::cost {
 namespace {

@@ -1,6 +1,6 @@
+#include "kernels/reader/cost/walker.h"
 #include "clang/AST/Attr.h"
 #include "kernels/reader/cost/built_ins.h"
-#include "kernels/reader/cost/walk.h"
 #include "kernels/reader/cost/weights.h"
 #include "kernels/reader/reach.h"
 

@@ -1,10 +1,10 @@
-#include "kernels/reader/guards.h"
+#include "kernels/reader/feature_guards.h"
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "kernels/reader/causes.h"
+#include "kernels/reader/needs.h"
 
 namespace encke::kernels {
 namespace {

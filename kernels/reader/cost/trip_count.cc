@@ -1,4 +1,4 @@
-#include "kernels/reader/cost/loops.h"
+#include "kernels/reader/cost/trip_count.h"
 
 #include "kernels/reader/cost/weights.h"
 

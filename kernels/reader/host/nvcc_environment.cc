@@ -1,4 +1,4 @@
-#include "kernels/reader/host/setting.h"
+#include "kernels/reader/host/nvcc_environment.h"
 
 #include <algorithm>
 #include <span>

@@ -1,0 +1,103 @@
+#include "kernels/reader/group_use.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "absl/strings/match.h"
+#include "clang/AST/Expr.h"
+#include "kernels/reader/needs.h"
+
+namespace encke::kernels {
+namespace {
+
+constexpr const char* kGroupPrefixes[] = {
+    "get_local_",    "get_enqueued_",    "get_group_", "get_num_",   "get_sub_group_",
+    "get_max_sub_",  "work_group_",      "sub_group_", "intel_sub_", "async_work_group_",
+    "__syncthreads", "__syncwarp",       "__shfl",     "__ballot",   "__all",
+    "__any",         "__activemask",     "__match_",   "__reduce_",  "this_thread_block",
+    "this_grid",     "coalesced_threads"};
+constexpr const char* kGroupNames[] = {"barrier",  "__local",  "__shared__", "threadIdx",
+                                       "blockIdx", "blockDim", "gridDim"};
+
+// Finds the uses of CUDA's built-in variables that only work out a thread's place in the whole
+// launch, or the launch's size. They come to the same however it is cut into blocks.
+class GlobalIndexFinder {
+ public:
+  void Examine(const clang::Stmt& statement) {
+    const auto* operation = llvm::dyn_cast<clang::BinaryOperator>(&statement);
+    if (operation == nullptr) return;
+    for (const char* axis : {"x", "y", "z"}) {
+      Accept({Factors(operation, "gridDim", axis)});
+      if (operation->getOpcode() != clang::BO_Add) continue;
+      const clang::Expr* left = operation->getLHS();
+      const clang::Expr* right = operation->getRHS();
+      Accept({Factors(left, "blockIdx", axis), Variable(right, "threadIdx", axis)});
+      Accept({Factors(right, "blockIdx", axis), Variable(left, "threadIdx", axis)});
+    }
+  }
+
+  bool Covers(const clang::Stmt* use) const { return covered_.contains(use); }
+
+ private:
+  using Uses = std::vector<const clang::Stmt*>;
+
+  // Each of these returns nothing unless the expression has its form.
+  static Uses Variable(const clang::Expr* expression, const char* name, const char* axis) {
+    const auto* member = llvm::dyn_cast<clang::MemberExpr>(expression->IgnoreParenCasts());
+    if (member == nullptr || member->getMemberDecl()->getNameAsString() != axis) return {};
+    const auto* base = llvm::dyn_cast<clang::DeclRefExpr>(member->getBase());
+    if (base == nullptr || base->getDecl()->getNameAsString() != name) return {};
+    return {base};
+  }
+
+  // `name` times blockDim.
+  static Uses Factors(const clang::Expr* expression, const char* name, const char* axis) {
+    const auto* product = llvm::dyn_cast<clang::BinaryOperator>(expression->IgnoreParenCasts());
+    if (product == nullptr || product->getOpcode() != clang::BO_Mul) return {};
+    for (const auto& [first, second] : {std::pair(product->getLHS(), product->getRHS()),
+                                        std::pair(product->getRHS(), product->getLHS())}) {
+      const Uses count = Variable(first, name, axis);
+      const Uses size = Variable(second, "blockDim", axis);
+      if (!count.empty() && !size.empty()) return {count.front(), size.front()};
+    }
+    return {};
+  }
+
+  void Accept(std::initializer_list<Uses> parts) {
+    if (std::ranges::any_of(parts, &Uses::empty)) return;
+    for (const Uses& uses : parts) covered_.insert(uses.begin(), uses.end());
+  }
+
+  std::unordered_set<const clang::Stmt*> covered_;
+};
+
+}  // namespace
+
+std::set<std::string> NeedsOf(const Reach& reach) {
+  std::set<std::string> needs;
+  for (const auto& [capability, cause] : CausesOf(reach)) needs.insert(capability);
+  return needs;
+}
+
+bool SeesGroups(const Reach& reach) {
+  GlobalIndexFinder global_index;
+  for (const Node& node : reach.nodes) {
+    // Assembly can read any register.
+    if (llvm::isa<clang::AsmStmt>(node.statement)) return true;
+    global_index.Examine(*node.statement);
+    const auto* use = llvm::dyn_cast<clang::DeclRefExpr>(node.statement);
+    if (use != nullptr && IsBuiltIn(*use->getDecl()) &&
+        IsGroupWord(use->getDecl()->getNameAsString()) && !global_index.Covers(use)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool IsGroupWord(absl::string_view word) {
+  return std::ranges::count(kGroupNames, word) > 0 ||
+         std::ranges::any_of(kGroupPrefixes,
+                             [&](const char* prefix) { return absl::StartsWith(word, prefix); });
+}
+
+}  // namespace encke::kernels
