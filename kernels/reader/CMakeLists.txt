@@ -16,13 +16,12 @@ endforeach()
 file(CONFIGURE OUTPUT generated/builtin_headers.inc CONTENT "@BUILTIN_HEADERS@" @ONLY)
 
 encke_library(reading
-  SOURCES needs.cc device_macros.cc entry.cc flatten.cc feature_guards.cc images.cc group_use.cc options.cc
-          parse.cc place.cc reach.cc reader.cc scan.cc signature.cc writes.cc
-          cost/built_ins.cc cost/calls.cc cost/walker.cc cost/trip_count.cc cost/quantity.cc
-          cost/state.cc cost/tally.cc cost/values.cc
-          host/declarations.cc host/device_code.cc host/eraser.cc host/headers.cc host/outline.cc
-          host/selection.cc host/nvcc_environment.cc host/tokens.cc
-          element_type.cc
+  SOURCES device_macros.cc element_type.cc entry.cc feature_guards.cc flatten.cc group_use.cc
+          images.cc needs.cc options.cc parse.cc place.cc reach.cc reader.cc scan.cc signature.cc
+          writes.cc cost/built_ins.cc cost/quantity.cc cost/state.cc cost/tally.cc
+          cost/trip_count.cc cost/values.cc cost/walker.cc host/declarations.cc host/device_code.cc
+          host/eraser.cc host/headers.cc host/nvcc_environment.cc host/outline.cc host/selection.cc
+          host/tokens.cc
   USES encke_kernels ${ENCKE_LIBCLANG} ${ENCKE_LIBLLVM})
 target_include_directories(encke_reading SYSTEM PUBLIC ${ENCKE_LLVM}/include
                            PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

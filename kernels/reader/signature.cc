@@ -168,7 +168,7 @@ std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseNotes& n
   AddSymbols(partial ? everything : reach, describer, signature);
   SetNeeds(context.getLangOpts().CUDA ? CausesOf(reach) : CausesOf(reach, everything, roots),
            signature);
-  *signature.mutable_cost() = cost::Walk::CostOf(*kernel);
+  *signature.mutable_cost() = cost::CostOf(*kernel);
   if (partial) signature.mutable_cost()->set_guessed(true);
   return signature;
 }
