@@ -87,8 +87,7 @@ std::vector<std::string> ClangArguments(const v1::Program& program) {
                                         kSystemFolder};
   // Clang makes these warnings errors despite -w, but device compilers accept such code.
   arguments.insert(arguments.end(), {"-Wno-implicit-int", "-Wno-enum-constexpr-conversion",
-                                     "-Wno-c++11-narrowing-const-reference",
-                                     "-Wno-missing-template-arg-list-after-template-kw"});
+                                     "-Wno-c++11-narrowing-const-reference"});
   if (program.api() == v1::API_CUDA) {
     // Since version 18, Clang mangles some template arguments differently from NVRTC.
     arguments.emplace_back("-fclang-abi-compat=17");
