@@ -1,7 +1,6 @@
 #include "kernels/binding.h"
 
 #include <algorithm>
-#include <optional>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/ascii.h"

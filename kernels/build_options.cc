@@ -1,7 +1,6 @@
 #include "kernels/build_options.h"
 
 #include <algorithm>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -17,40 +16,16 @@ namespace encke::kernels {
 namespace {
 
 constexpr absl::string_view kMacroOptions[] = {"-D", "-U", "--define-macro", "--undefine-macro"};
-constexpr absl::string_view kOpenClOptions[] = {"w", "Werror", "g", "O0", "O1", "O2", "O3"};
+constexpr char kOpenClOptions[] = "w Werror g O0 O1 O2 O3";
 // NVRTC's, without their dashes.
-constexpr absl::string_view kCudaOptions[] = {"w",
-                                              "disable-warnings",
-                                              "G",
-                                              "device-debug",
-                                              "lineinfo",
-                                              "generate-line-info",
-                                              "use_fast_math",
-                                              "extra-device-vectorization",
-                                              "restrict",
-                                              "default-device",
-                                              "device-as-default-execution-space",
-                                              "device-int128",
-                                              "device-float128",
-                                              "minimal",
-                                              "Wno-deprecated-gpu-targets"};
-constexpr absl::string_view kCudaOptionsWithValue[] = {"std",
-                                                       "arch",
-                                                       "gpu-architecture",
-                                                       "maxrregcount",
-                                                       "ftz",
-                                                       "prec-sqrt",
-                                                       "prec-div",
-                                                       "fmad",
-                                                       "dopt",
-                                                       "Ofc",
-                                                       "Ofast-compile",
-                                                       "diag-suppress",
-                                                       "diag-warn",
-                                                       "diag-error",
-                                                       "jump-table-density",
-                                                       "builtin-move-forward",
-                                                       "builtin-initializer-list"};
+constexpr char kCudaOptions[] =
+    "w disable-warnings G device-debug lineinfo generate-line-info use_fast_math "
+    "extra-device-vectorization restrict default-device device-as-default-execution-space "
+    "device-int128 device-float128 minimal Wno-deprecated-gpu-targets";
+constexpr char kCudaOptionsWithValue[] =
+    "std arch gpu-architecture maxrregcount ftz prec-sqrt prec-div fmad dopt Ofc Ofast-compile "
+    "diag-suppress diag-warn diag-error jump-table-density builtin-move-forward "
+    "builtin-initializer-list";
 
 bool IsMadeOf(absl::string_view text, absl::string_view marks) {
   return !text.empty() && std::ranges::all_of(text, [&](char c) {
@@ -66,8 +41,9 @@ bool IsMacro(absl::string_view text) {
 
 bool IsValue(absl::string_view text) { return IsMadeOf(text, "_+.,"); }
 
-bool IsAmong(absl::string_view name, std::span<const absl::string_view> names) {
-  return std::ranges::find(names, name) != names.end();
+bool IsAmong(absl::string_view name, absl::string_view names) {
+  const std::vector<absl::string_view> list = absl::StrSplit(names, ' ');
+  return std::ranges::count(list, name) > 0;
 }
 
 // How many words the option takes up, of itself and `next`. 0 if it is not allowed.

@@ -10,36 +10,24 @@ namespace encke::kernels {
 namespace {
 
 // Compilers define macros that start like these, each in its own way.
-constexpr const char* kDevicePrefixes[] = {"_",     "cl_",        "CL_", "FP_FAST_",
-                                           "POCL_", "INTELFPGA_", "CUDA"};
-constexpr const char* kSameEverywhere[] = {"__cplusplus", "__CUDACC__", "__CUDACC_RTC__",
-                                           "__HIPCC__",   "_MSC_VER",   "_WIN32"};
+constexpr char kDeviceMacros[] = "_* cl_* CL_* FP_FAST_* POCL_* INTELFPGA_* CUDA*";
+constexpr char kSameEverywhere[] =
+    "__cplusplus __CUDACC__ __CUDACC_RTC__ __HIPCC__ _MSC_VER _WIN32";
 // Devices agree on these, or else a kernel that relies on one needs the capability.
-constexpr const char* kUnpinnedPrefixes[] = {"CL_VERSION_",
-                                             "__ENDIAN_LITTLE__",
-                                             "__FAST_RELAXED_MATH__",
-                                             "__FILE__",
-                                             "__IMAGE_SUPPORT__",
-                                             "__LINE__",
-                                             "__OPENCL_",
-                                             "__has_",
-                                             "cl_khr_fp64"};
+constexpr char kUnpinnedMacros[] =
+    "CL_VERSION_* __ENDIAN_LITTLE__* __FAST_RELAXED_MATH__* __FILE__* __IMAGE_SUPPORT__* __LINE__* "
+    "__OPENCL_* __has_* cl_khr_fp64*";
 
 bool IsDeviceMacro(const std::string& name, const Scan& names) {
-  return !names.defined.contains(name) && std::ranges::count(kSameEverywhere, name) == 0 &&
-         std::ranges::any_of(kDevicePrefixes,
-                             [&](const char* prefix) { return absl::StartsWith(name, prefix); });
+  return !names.defined.contains(name) && !FitsPattern(name, kSameEverywhere) &&
+         FitsPattern(name, kDeviceMacros);
 }
 
 }  // namespace
 
 // Also through one of the user's macros, as in #define NEW (__CUDA_ARCH__ >= 900).
 bool TestsDevice(const Scan& names) {
-  const auto names_version = [](const std::string& name) {
-    return absl::StartsWith(name, "__CUDA_ARCH") || absl::StartsWith(name, "__OPENCL_") ||
-           absl::StartsWith(name, "__CUDACC_VER");
-  };
-  return std::ranges::any_of(names.substituted, names_version) ||
+  return AnyFitsPattern(names.substituted, "__CUDA_ARCH* __OPENCL_* __CUDACC_VER*") ||
          std::ranges::any_of(names.tested,
                              [&](const std::string& name) { return IsDeviceMacro(name, names); });
 }
@@ -49,8 +37,7 @@ std::string PinDeviceMacros(const v1::KernelSource& source, const Scan& names, A
   const std::string options = absl::StrJoin(source.build_options(), " ");
   std::string text;
   for (const std::string& name : names.tested) {
-    const auto begins = [&](const char* prefix) { return absl::StartsWith(name, prefix); };
-    if (!IsDeviceMacro(name, names) || std::ranges::any_of(kUnpinnedPrefixes, begins) ||
+    if (!IsDeviceMacro(name, names) || FitsPattern(name, kUnpinnedMacros) ||
         absl::StrContains(options, name)) {
       continue;
     }

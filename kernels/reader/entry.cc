@@ -6,7 +6,6 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/unique_handle.h"
-#include "clang/AST/ASTContext.h"
 #include "clang/AST/Attr.h"
 #include "clang/AST/DeclTemplate.h"
 #include "clang/AST/Mangle.h"

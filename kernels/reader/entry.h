@@ -5,13 +5,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "clang/AST/ASTContext.h"
 #include "kernels/reader/scan.h"
-
-namespace clang {
-class ASTContext;
-class Decl;
-class FunctionDecl;
-}  // namespace clang
 
 namespace encke::kernels {
 

@@ -49,8 +49,8 @@ std::string Preamble(const v1::KernelSource& source) {
 
 }  // namespace
 
-Flattener::Flattener(const v1::KernelSource& source)
-    : source_(source), preamble_(Preamble(source)) {
+Flattener::Flattener(const v1::KernelSource& source, std::string pins)
+    : source_(source), pins_(std::move(pins)), preamble_(Preamble(source)) {
   AbsorbNames(preamble_, names_);
   for (const v1::SourceFile& given : source.files()) {
     File& file = files_.emplace_back();

@@ -13,11 +13,8 @@ namespace encke::kernels {
 
 class Flattener {
  public:
-  // The source outlives this.
-  explicit Flattener(const v1::KernelSource& source);
-
-  // Puts these directives before all else, in place of the earlier ones.
-  void Pin(std::string directives) { pins_ = std::move(directives); }
+  // `source` must outlive this. `pins` are directives to put before everything else.
+  explicit Flattener(const v1::KernelSource& source, std::string pins = "");
 
   // The includes, in any branch, that the client has not answered.
   std::vector<v1::WantedInclude> Wanted() const;

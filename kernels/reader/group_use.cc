@@ -3,21 +3,11 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "absl/strings/match.h"
 #include "clang/AST/Expr.h"
-#include "kernels/reader/needs.h"
+#include "kernels/reader/scan.h"
 
 namespace encke::kernels {
 namespace {
-
-constexpr const char* kGroupPrefixes[] = {
-    "get_local_",    "get_enqueued_",    "get_group_", "get_num_",   "get_sub_group_",
-    "get_max_sub_",  "work_group_",      "sub_group_", "intel_sub_", "async_work_group_",
-    "__syncthreads", "__syncwarp",       "__shfl",     "__ballot",   "__all",
-    "__any",         "__activemask",     "__match_",   "__reduce_",  "this_thread_block",
-    "this_grid",     "coalesced_threads"};
-constexpr const char* kGroupNames[] = {"barrier",  "__local",  "__shared__", "threadIdx",
-                                       "blockIdx", "blockDim", "gridDim"};
 
 // Finds the uses of CUDA's built-in variables that only work out a thread's place in the whole
 // launch, or the launch's size. They come to the same however it is cut into blocks.
@@ -73,12 +63,6 @@ class GlobalIndexFinder {
 
 }  // namespace
 
-std::set<std::string> NeedsOf(const Reach& reach) {
-  std::set<std::string> needs;
-  for (const auto& [capability, cause] : CausesOf(reach)) needs.insert(capability);
-  return needs;
-}
-
 bool SeesGroups(const Reach& reach) {
   GlobalIndexFinder global_index;
   for (const Node& node : reach.nodes) {
@@ -87,17 +71,12 @@ bool SeesGroups(const Reach& reach) {
     global_index.Examine(*node.statement);
     const auto* use = llvm::dyn_cast<clang::DeclRefExpr>(node.statement);
     if (use != nullptr && IsBuiltIn(*use->getDecl()) &&
-        IsGroupWord(use->getDecl()->getNameAsString()) && !global_index.Covers(use)) {
+        FitsPattern(use->getDecl()->getNameAsString(), kGroupBuiltIns) &&
+        !global_index.Covers(use)) {
       return true;
     }
   }
   return false;
-}
-
-bool IsGroupWord(absl::string_view word) {
-  return std::ranges::count(kGroupNames, word) > 0 ||
-         std::ranges::any_of(kGroupPrefixes,
-                             [&](const char* prefix) { return absl::StartsWith(word, prefix); });
 }
 
 }  // namespace encke::kernels

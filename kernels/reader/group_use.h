@@ -1,21 +1,18 @@
 // What code asks of a device and of its launch.
 #pragma once
 
-#include <set>
-#include <string>
-
-#include "absl/strings/string_view.h"
 #include "kernels/reader/reach.h"
 
 namespace encke::kernels {
 
-// The capabilities that the code uses. CausesOf also says why.
-std::set<std::string> NeedsOf(const Reach& reach);
-
 // Whether the code can tell how its work-items are grouped, other than by local memory.
 bool SeesGroups(const Reach& reach);
 
-// Whether a built-in function, variable or qualifier of this name has to do with groups.
-bool IsGroupWord(absl::string_view word);
+// Patterns, for FitsPattern, of the built-in functions, variables and qualifiers that use groups.
+inline constexpr char kGroupBuiltIns[] =
+    "get_local_* get_enqueued_* get_group_* get_num_* get_sub_group_* get_max_sub_* work_group_* "
+    "sub_group_* intel_sub_* async_work_group_* __syncthreads* __syncwarp* __shfl* __ballot* "
+    "__all* __any* __activemask* __match_* __reduce_* this_thread_block* this_grid* "
+    "coalesced_threads* barrier __local __shared__ threadIdx blockIdx blockDim gridDim";
 
 }  // namespace encke::kernels

@@ -5,10 +5,6 @@
 #include "kernels/reader/reach.h"
 #include "kernels/reader/scan.h"
 
-namespace clang {
-class ParmVarDecl;
-}
-
 namespace encke::kernels {
 
 // Sets the kind, shape and access. False, with nothing set, for what is not an image that a job

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -14,39 +13,19 @@ namespace {
 
 constexpr char kSystemFolder[] = "/system/";
 
-// The toolkit's headers, and the part of the prelude that stands in for each.
+// Each file of the prelude, and the toolkit and C library headers for which it is the stub.
 constexpr std::pair<const char*, const char*> kStandIns[] = {
-    {"cuda_fp16.h", "half.cuh"},
-    {"cuda_bf16.h", "half.cuh"},
-    {"cuda_fp8.h", "fp8.cuh"},
-    {"cuComplex.h", "complex.cuh"},
-    {"cooperative_groups.h", "groups.cuh"},
-    {"cooperative_groups/reduce.h", "groups.cuh"},
-    {"assert.h", "utilities.cuh"},
-    {"cassert", "utilities.cuh"},
-    {"float.h", "numbers.cuh"},
-    {"cfloat", "numbers.cuh"},
-    {"limits.h", "numbers.cuh"},
-    {"climits", "numbers.cuh"},
-    {"math.h", "numbers.cuh"},
-    {"cmath", "numbers.cuh"},
-    {"stddef.h", "utilities.cuh"},
-    {"cstddef", "utilities.cuh"},
-    {"stdint.h", "numbers.cuh"},
-    {"cstdint", "numbers.cuh"},
-    {"stdio.h", "utilities.cuh"},
-    {"cstdio", "utilities.cuh"},
-    {"stdlib.h", "utilities.cuh"},
-    {"cstdlib", "utilities.cuh"},
-    {"string.h", "utilities.cuh"},
-    {"cstring", "utilities.cuh"},
-    {"sys/types.h", "types.cuh"},
-    {"cuda/std/cstdint", "numbers.cuh"},
-    {"math_constants.h", "constants.cuh"},
-    {"cuda.h", "cuda.cuh"},
-    {"cuda_runtime.h", "cuda.cuh"},
-    {"device_launch_parameters.h", "cuda.cuh"},
-    {"vector_types.h", "cuda.cuh"}};
+    {"half.cuh", "cuda_fp16.h cuda_bf16.h"},
+    {"fp8.cuh", "cuda_fp8.h"},
+    {"complex.cuh", "cuComplex.h"},
+    {"groups.cuh", "cooperative_groups.h cooperative_groups/reduce.h"},
+    {"utilities.cuh",
+     "assert.h cassert stddef.h cstddef stdio.h cstdio stdlib.h cstdlib string.h cstring"},
+    {"numbers.cuh",
+     "float.h cfloat limits.h climits math.h cmath stdint.h cstdint cuda/std/cstdint"},
+    {"types.cuh", "sys/types.h"},
+    {"constants.cuh", "math_constants.h"},
+    {"cuda.cuh", "cuda.h cuda_runtime.h device_launch_parameters.h vector_types.h"}};
 
 void AddUserOptions(const v1::Program& program, std::vector<std::string>& arguments) {
   const std::vector<std::string> words = absl::StrSplit(absl::StrJoin(program.build_options(), " "),
@@ -107,12 +86,14 @@ std::vector<std::string> ClangArguments(const v1::Program& program) {
 absl::string_view PreludeText(const std::string& name) {
   static const std::map<std::string, absl::string_view> kBuiltIn = {
 #include "builtin_headers.inc"
+#include "kernels/reader/scan.h"
   };
   return kBuiltIn.at(name);
 }
 
 bool HasStandIn(absl::string_view header) {
-  return std::ranges::any_of(kStandIns, [&](const auto& known) { return header == known.first; });
+  return std::ranges::any_of(kStandIns,
+                             [&](const auto& known) { return FitsPattern(header, known.second); });
 }
 
 Headers MarksOnly() {
@@ -121,7 +102,7 @@ Headers MarksOnly() {
 
 Headers SystemHeaders(v1::Api api) {
   Headers headers;
-  const auto add = [&](const char* name, const char* text_of) {
+  const auto add = [&](absl::string_view name, const char* text_of) {
     headers.emplace_back(absl::StrCat(kSystemFolder, name), PreludeText(text_of));
   };
   if (api == v1::API_OPENCL) {
@@ -130,7 +111,9 @@ Headers SystemHeaders(v1::Api api) {
   }
   add("cuda.cuh", "cuda.cuh");
   add("standard.cuh", "standard.cuh");
-  for (const auto& [name, text_of] : kStandIns) add(name, text_of);
+  for (const auto& [text_of, names] : kStandIns) {
+    for (const absl::string_view name : absl::StrSplit(names, ' ')) add(name, text_of);
+  }
   return headers;
 }
 

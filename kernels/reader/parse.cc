@@ -2,10 +2,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
-#include "clang/AST/ASTConsumer.h"
 #include "clang/Frontend/CompilerInstance.h"
-#include "clang/Frontend/FrontendAction.h"
-#include "clang/Lex/Preprocessor.h"
+#include "clang/Frontend/FrontendActions.h"
 #include "kernels/reader/options.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/Path.h"
@@ -64,10 +62,10 @@ class DirectiveCollector : public clang::PPCallbacks {
                           llvm::StringRef spelling, bool angled, clang::CharSourceRange operand,
                           clang::OptionalFileEntryRef file, llvm::StringRef /*search_path*/,
                           llvm::StringRef /*relative_path*/, const clang::Module* /*module*/,
-                          bool /*is_import*/,
-                          clang::SrcMgr::CharacteristicKind /*kind*/) override {
+                          bool /*is_import*/, clang::SrcMgr::CharacteristicKind /*kind*/) override {
     if (file) return;
     notes_.missing.push_back({llvm::sys::path::filename(sources_.getFilename(hash)).str(),
+                              sources_.getFileOffset(hash),
                               sources_.getFileOffset(sources_.getExpansionLoc(operand.getBegin())),
                               spelling.str(), angled});
     // A system header that we lack matters only once something from it is used.
@@ -88,18 +86,6 @@ class DirectiveCollector : public clang::PPCallbacks {
   ParseNotes& notes_;
 };
 
-class TreeConsumer : public clang::ASTConsumer {
- public:
-  TreeConsumer(const Inspect& inspect, const ParseNotes& notes)
-      : inspect_(inspect), notes_(notes) {}
-
-  void HandleTranslationUnit(clang::ASTContext& context) override { inspect_(context, notes_); }
-
- private:
-  const Inspect& inspect_;
-  const ParseNotes& notes_;
-};
-
 void Watch(clang::CompilerInstance& compiler, ParseNotes& notes) {
   clang::Preprocessor& preprocessor = compiler.getPreprocessor();
   preprocessor.SetSuppressIncludeNotFoundError(true);
@@ -107,14 +93,14 @@ void Watch(clang::CompilerInstance& compiler, ParseNotes& notes) {
       std::make_unique<DirectiveCollector>(compiler.getSourceManager(), notes));
 }
 
-class InspectAction : public clang::ASTFrontendAction {
+class InspectAction : public clang::SyntaxOnlyAction {
  public:
   InspectAction(const Inspect& inspect, ParseNotes& notes) : inspect_(inspect), notes_(notes) {}
 
-  std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance& compiler,
-                                                        llvm::StringRef /*file*/) override {
-    Watch(compiler, notes_);
-    return std::make_unique<TreeConsumer>(inspect_, notes_);
+  void ExecuteAction() override {
+    Watch(getCompilerInstance(), notes_);
+    SyntaxOnlyAction::ExecuteAction();
+    inspect_(getCompilerInstance().getASTContext(), notes_);
   }
 
  private:

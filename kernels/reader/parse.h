@@ -5,20 +5,17 @@
 #include <string>
 #include <vector>
 
-#include "clang/Basic/SourceLocation.h"
+#include "clang/AST/ASTContext.h"
+#include "clang/Lex/Preprocessor.h"
 #include "encke/v1/kernel.pb.h"
-
-namespace clang {
-class ASTContext;
-class Preprocessor;
-}  // namespace clang
 
 namespace encke::kernels {
 
 struct ParseNotes {
   struct Missing {
-    // Where in the program the directive's operand is.
+    // The program file that has the directive, and the offsets there of its # and its operand.
     std::string file;
+    size_t hash_offset;
     size_t offset;
     std::string spelling;
     bool angled;

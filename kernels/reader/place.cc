@@ -2,7 +2,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
-#include "clang/AST/ASTContext.h"
 #include "clang/Basic/SourceManager.h"
 
 namespace encke::kernels {

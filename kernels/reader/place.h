@@ -3,11 +3,7 @@
 
 #include <string>
 
-#include "clang/Basic/SourceLocation.h"
-
-namespace clang {
-class ASTContext;
-}
+#include "clang/AST/ASTContext.h"
 
 namespace encke::kernels {
 

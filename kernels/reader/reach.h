@@ -4,12 +4,7 @@
 #include <cstddef>
 #include <vector>
 
-namespace clang {
-class Decl;
-class FunctionDecl;
-class Stmt;
-class VarDecl;
-}  // namespace clang
+#include "clang/AST/Decl.h"
 
 namespace encke::kernels {
 

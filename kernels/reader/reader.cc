@@ -1,7 +1,5 @@
 #include "kernels/reader/reader.h"
 
-#include <algorithm>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
@@ -83,7 +81,7 @@ ParseNotes ReadProgram(const v1::Program& program, const Flattener& flattener,
   reading.set_diagnostics(notes.log + reading.diagnostics());
   if (!device) return notes;
   if (!notes.errors.empty()) *reading.mutable_diagnostics() += device->notes;
-  return flattener.HasComputed() ? host::FollowIncludes(program) : ParseNotes();
+  return flattener.HasComputed() ? host::Tokenize(program, false).notes : ParseNotes();
 }
 
 v1::Reading ReadFlattened(const v1::KernelSource& source, Flattener& flattener) {
@@ -111,8 +109,7 @@ v1::Reading ReadFlattened(const v1::KernelSource& source, Flattener& flattener) 
 }
 
 v1::Reading ReadPinned(const v1::KernelSource& source, const std::string& pins) {
-  Flattener flattener(source);
-  flattener.Pin(pins);
+  Flattener flattener(source, pins);
   return ReadFlattened(source, flattener);
 }
 

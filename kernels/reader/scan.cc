@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 
 namespace encke::kernels {
@@ -159,6 +160,20 @@ std::vector<HeaderUse> AbsorbNames(absl::string_view text, Scan& names) {
   names.substituted.merge(scan.substituted);
   names.code.merge(scan.code);
   return std::move(scan.headers);
+}
+
+bool FitsPattern(absl::string_view word, absl::string_view patterns) {
+  for (absl::string_view pattern : absl::StrSplit(patterns, ' ')) {
+    if (absl::ConsumeSuffix(&pattern, "*") ? absl::StartsWith(word, pattern) : word == pattern) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool AnyFitsPattern(const Words& words, absl::string_view patterns) {
+  return std::ranges::any_of(words,
+                             [&](const std::string& word) { return FitsPattern(word, patterns); });
 }
 
 }  // namespace encke::kernels

@@ -49,4 +49,8 @@ Scan ScanText(absl::string_view text);
 // Adds the names in the text to `names`, and returns the headers that it uses.
 std::vector<HeaderUse> AbsorbNames(absl::string_view text, Scan& names);
 
+// `patterns` is a list separated by spaces, in which a pattern that ends in * matches by prefix.
+bool FitsPattern(absl::string_view word, absl::string_view patterns);
+bool AnyFitsPattern(const Words& words, absl::string_view patterns);
+
 }  // namespace encke::kernels

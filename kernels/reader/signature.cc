@@ -158,7 +158,7 @@ std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseNotes& n
     }
   }
   const auto mentions_groups = [](const Words& words) {
-    return std::ranges::any_of(words, [](const std::string& word) { return IsGroupWord(word); });
+    return AnyFitsPattern(words, kGroupBuiltIns);
   };
   if (SeesGroups(reach) || mentions_groups(hidden) ||
       (broken && (mentions_groups(names.code) || mentions_groups(names.substituted)))) {

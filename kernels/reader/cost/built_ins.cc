@@ -7,6 +7,7 @@
 #include "clang/AST/ExprCXX.h"
 #include "kernels/reader/cost/weights.h"
 #include "kernels/reader/reach.h"
+#include "kernels/reader/scan.h"
 
 namespace encke::kernels::cost {
 namespace {
@@ -15,20 +16,22 @@ namespace {
 struct Family {
   double weight;
   bool for_each_lane;
-  const char* prefixes;
+  const char* patterns;
 };
 constexpr Family kFamilies[] = {
-    {0, false, "get_ make_ this_ thread_ tiled_ size num_ expect assume"},
-    {kAtomicWeight, false, "atom"},
-    {kBarrierWeight, false, "barrier sync work_group_ wait_group mem_fence threadfence"},
-    {kExchangeWeight, false, "shfl ballot reduce match_ all_sync any_sync sub_group_ intel_sub_"},
-    {1, true, "fmax"},
-    {kMultiplyAddWeight, true, "fma hfma mad dot cross mix clamp"},
-    {kApproximationWeight, true, "native_ half_ fast_ length distance normalize"},
-    {kDivisionWeight, true, "fdiv ddiv hdiv frcp drcp hrcp fmod remainder remquo"},
-    {kRootWeight, true, "sqrt rsqrt fsqrt frsqrt dsqrt hsqrt hrsqrt hypot rhypot"},
+    {0, false, "get_* make_* this_* thread_* tiled_* size* num_* expect* assume*"},
+    {kAtomicWeight, false, "atom*"},
+    {kBarrierWeight, false, "barrier* sync* work_group_* wait_group* mem_fence* threadfence*"},
+    {kExchangeWeight, false,
+     "shfl* ballot* reduce* match_* all_sync* any_sync* sub_group_* intel_sub_*"},
+    {1, true, "fmax*"},
+    {kMultiplyAddWeight, true, "fma* hfma* mad* dot* cross* mix* clamp*"},
+    {kApproximationWeight, true, "native_* half_* fast_* length* distance* normalize*"},
+    {kDivisionWeight, true, "fdiv* ddiv* hdiv* frcp* drcp* hrcp* fmod* remainder* remquo*"},
+    {kRootWeight, true, "sqrt* rsqrt* fsqrt* frsqrt* dsqrt* hsqrt* hrsqrt* hypot* rhypot*"},
     {kTranscendentalWeight, true,
-     "sin cos tan asin acos atan exp log pow rootn cbrt rcbrt erf lgamma tgamma normcdf"}};
+     "sin* cos* tan* asin* acos* atan* exp* log* pow* rootn* cbrt* rcbrt* erf* lgamma* tgamma* "
+     "normcdf*"}};
 
 // Without the marks of an intrinsic.
 llvm::StringRef StemOf(llvm::StringRef name) {
@@ -38,15 +41,12 @@ llvm::StringRef StemOf(llvm::StringRef name) {
 
 double WeightOf(llvm::StringRef name, uint32_t lanes) {
   const llvm::StringRef stem = StemOf(name);
-  for (const auto& [weight, for_each_lane, prefixes] : kFamilies) {
-    for (auto word = llvm::StringRef(prefixes).split(' '); !word.first.empty();
-         word = word.second.split(' ')) {
-      if (!stem.starts_with(word.first)) continue;
-      // CUDA's __sinf is what OpenCL calls native_sin.
-      const bool approximate =
-          weight == kTranscendentalWeight && for_each_lane && name.drop_front(2) == stem;
-      return (approximate ? kApproximationWeight : weight) * (for_each_lane ? lanes : 1);
-    }
+  for (const auto& [weight, for_each_lane, patterns] : kFamilies) {
+    if (!FitsPattern({stem.data(), stem.size()}, patterns)) continue;
+    // CUDA's __sinf is what OpenCL calls native_sin.
+    const bool approximate =
+        weight == kTranscendentalWeight && for_each_lane && name.drop_front(2) == stem;
+    return (approximate ? kApproximationWeight : weight) * (for_each_lane ? lanes : 1);
   }
   return lanes;
 }

@@ -8,13 +8,10 @@
 #include <utility>
 #include <vector>
 
+#include "clang/AST/Decl.h"
 #include "clang/AST/OperationKinds.h"
 #include "kernels/reader/cost/quantity.h"
 #include "llvm/ADT/MapVector.h"
-
-namespace clang {
-class VarDecl;
-}  // namespace clang
 
 namespace encke::kernels::cost {
 

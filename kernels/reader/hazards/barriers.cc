@@ -10,6 +10,7 @@
 #include "clang/AST/Stmt.h"
 #include "kernels/reader/place.h"
 #include "kernels/reader/reach.h"
+#include "kernels/reader/scan.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace encke::kernels::hazards {
@@ -20,16 +21,14 @@ using clang::Stmt;
 
 constexpr size_t kMaxSteps = 1'000'000;
 constexpr int kMaxCallDepth = 64;
-constexpr const char* kWaitingPrefixes[] = {"barrier",    "work_group_",       "sub_group_",
-                                            "intel_sub_", "async_work_group_", "wait_group_events"};
-constexpr const char* kVaryingPrefixes[] = {"get_local_id",         "get_global_id",
-                                            "get_local_linear_id",  "get_global_linear_id",
-                                            "get_sub_group_local_", "atom"};
+constexpr char kBarrierBuiltIns[] =
+    "barrier* work_group_* sub_group_* intel_sub_* async_work_group_* wait_group_events*";
+constexpr char kVaryingBuiltIns[] =
+    "get_local_id* get_global_id* get_local_linear_id* get_global_linear_id* get_sub_group_local_* "
+    "atom*";
 
-bool IsBuiltInAmong(const clang::FunctionDecl& function, llvm::ArrayRef<const char*> prefixes) {
-  const std::string name = function.getNameAsString();
-  return IsBuiltIn(function) &&
-         llvm::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
+bool IsBuiltInAmong(const clang::FunctionDecl& function, absl::string_view patterns) {
+  return IsBuiltIn(function) && FitsPattern(function.getNameAsString(), patterns);
 }
 
 // The variable of which this is the whole, an element or a member. Null for what a pointer reaches.
@@ -157,7 +156,7 @@ class ShapeProver {
     bool waits = llvm::any_of(statement->children(), [&](const Stmt* part) { return Waits(part); });
     const auto* call = llvm::dyn_cast<clang::CallExpr>(statement);
     if (const clang::FunctionDecl* callee = call != nullptr ? call->getDirectCallee() : nullptr) {
-      waits |= IsBuiltInAmong(*callee, kWaitingPrefixes) || Waits(callee->getBody());
+      waits |= IsBuiltInAmong(*callee, kBarrierBuiltIns) || Waits(callee->getBody());
     }
     return waits_[statement] = waits;
   }
@@ -198,7 +197,7 @@ class ShapeProver {
     }
     if (Waits(then) || Waits(otherwise)) Unsafe("the barrier under a condition", choice);
     const bool varies = Test(condition);
-    const llvm::SaveAndRestore<bool> apart(apart_, apart_ || varies);
+    const llvm::SaveAndRestore apart(apart_, apart_ || varies);
     const bool first = Walk(then);
     return Walk(otherwise) || first || varies;
   }
@@ -228,8 +227,8 @@ class ShapeProver {
 
   void WaitingLoop(const Stmt& statement, const LoopParts& loop) {
     if (within_waiting_loop_) Unsafe("the inner of two loops with barriers", statement);
-    const llvm::SaveAndRestore<bool> within(within_waiting_loop_, true);
-    const llvm::SaveAndRestore<const clang::VarDecl*> counter(waiting_counter_, TestedBy(loop));
+    const llvm::SaveAndRestore within(within_waiting_loop_, true);
+    const llvm::SaveAndRestore counter(waiting_counter_, TestedBy(loop));
     const bool unrolls = HasConstantBounds(loop);
     AddLoop(statement, !unrolls);
     CheckStretch();
@@ -260,7 +259,7 @@ class ShapeProver {
   void Loop(const Stmt& statement, const LoopParts& loop) {
     Walk(loop.setup);
     const bool waits = Waits(loop.condition) || Waits(loop.body) || Waits(loop.step);
-    const llvm::SaveAndRestore<bool> innermost(frame_.in_waiting_loop, waits);
+    const llvm::SaveAndRestore innermost(frame_.in_waiting_loop, waits);
     if (loop.tests_last && Constant(loop.condition) == false) {
       Walk(loop.body);
     } else if (waits) {
@@ -274,10 +273,10 @@ class ShapeProver {
           stretch_.agreed == loop.condition->IgnoreParenImpCasts()) {
         stretch_.agreed = agreed;
       }
-      const llvm::SaveAndRestore<bool> apart(apart_, apart_ || varies);
-      const llvm::SaveAndRestore<bool> in_step(frame_.in_agreed_loop, !varies);
+      const llvm::SaveAndRestore apart(apart_, apart_ || varies);
+      const llvm::SaveAndRestore in_step(frame_.in_agreed_loop, !varies);
       const bool counted = !varies && !HasConstantBounds(loop);
-      const llvm::SaveAndRestore<bool> within(in_counted_loop_, in_counted_loop_ || counted);
+      const llvm::SaveAndRestore within(in_counted_loop_, in_counted_loop_ || counted);
       const llvm::SaveAndRestore<const clang::VarDecl*> counter(
           counter_, counted ? CounterOf(loop) : counter_);
       Walk(loop.body);
@@ -286,7 +285,7 @@ class ShapeProver {
   }
 
   void Set(const clang::VarDecl* variable, bool varies) {
-    if (varies || apart_) {
+    if (varies) {
       varying_.insert(variable);
     } else {
       varying_.erase(variable);
@@ -307,7 +306,7 @@ class ShapeProver {
     } else if (root != nullptr) {
       // Of an array or a struct, the other parts are not known to vary.
       const bool whole = llvm::isa<clang::DeclRefExpr>(target.IgnoreParens());
-      if (whole && (replaces || value_varies)) Set(root, value_varies);
+      if (whole && (replaces || value_varies)) Set(root, value_varies || apart_);
     }
     return value_varies || (!replaces && place_varies);
   }
@@ -320,22 +319,23 @@ class ShapeProver {
     if (Waits(&call) && frame_.early_return != nullptr) {
       Unsafe("a barrier after the return", *frame_.early_return);
     }
-    if (IsBuiltInAmong(*callee, kWaitingPrefixes)) {
+    if (IsBuiltInAmong(*callee, kBarrierBuiltIns)) {
       CheckStretch();
       stretch_ = {};
       // A runtime writes the others with branches and loops of its own.
-      if (!callee->getName().ends_with("barrier")) Unsafe("the call that waits for the group", call);
+      if (!callee->getName().ends_with("barrier"))
+        Unsafe("the call that waits for the group", call);
       return false;
     }
     const clang::FunctionDecl* definition = callee->getDefinition();
     if (definition == nullptr) {
-      return IsBuiltInAmong(*callee, kVaryingPrefixes) || llvm::is_contained(arguments, true);
+      return IsBuiltInAmong(*callee, kVaryingBuiltIns) || llvm::is_contained(arguments, true);
     }
     for (size_t i = 0; i < std::min<size_t>(arguments.size(), definition->getNumParams()); ++i) {
-      Declare(*definition->getParamDecl(i), arguments[i]);
+      Set(definition->getParamDecl(i), arguments[i]);
     }
     const llvm::SaveAndRestore<Frame> frame(frame_, {});
-    const llvm::SaveAndRestore<int> depth(call_depth_, call_depth_ + 1);
+    const llvm::SaveAndRestore depth(call_depth_, call_depth_ + 1);
     Walk(definition->getBody());
     return frame_.result_varies;
   }
@@ -384,13 +384,14 @@ class ShapeProver {
     if (const auto* declarations = llvm::dyn_cast<clang::DeclStmt>(statement)) {
       for (const clang::Decl* declaration : declarations->decls()) {
         const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
-        if (variable != nullptr) Declare(*variable, Walk(variable->getInit()));
+        // Every work-item that sees the variable has run this, so only the value can vary.
+        if (variable != nullptr) Set(variable, Walk(variable->getInit()));
       }
     } else if (const auto* choice = llvm::dyn_cast<clang::IfStmt>(statement)) {
       Choose(*choice, choice->getCond(), choice->getThen(), choice->getElse());
     } else if (const auto* cases = llvm::dyn_cast<clang::SwitchStmt>(statement)) {
       if (Waits(cases->getBody())) Unsafe("the barrier in a switch", *cases);
-      const llvm::SaveAndRestore<bool> apart(apart_, Test(cases->getCond()) || apart_);
+      const llvm::SaveAndRestore apart(apart_, Test(cases->getCond()) || apart_);
       Walk(cases->getBody());
     } else if (const std::optional<LoopParts> loop = PartsOf(*statement)) {
       Loop(*statement, *loop);
@@ -407,12 +408,6 @@ class ShapeProver {
       WalkParts(*statement);
     }
     return false;
-  }
-
-  // All work-items that see a new variable have run its declaration, so it varies only by value.
-  void Declare(const clang::VarDecl& variable, bool varies) {
-    const llvm::SaveAndRestore<bool> together(apart_, false);
-    Set(&variable, varies);
   }
 
   const clang::ASTContext& context_;

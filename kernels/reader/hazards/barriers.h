@@ -14,9 +14,7 @@
 
 #include <string>
 
-namespace clang {
-class FunctionDecl;
-}
+#include "clang/AST/Decl.h"
 
 namespace encke::kernels::hazards {
 

@@ -20,9 +20,12 @@ namespace {
 
 using Hazards = std::vector<v1::Need>;
 
-constexpr const char* kTellingWords[] = {
-    "if",     "else",   "for",   "while",    "do",         "switch",       "goto",     "break",
-    "return", "static", "local", "continue", "__restrict", "__restrict__", "restrict", "printf"};
+bool AffectsHazards(const std::string& word) {
+  return FitsPattern(word, kGroupBuiltIns) ||
+         FitsPattern(word,
+                     "if else for while do switch goto break return static local continue "
+                     "__restrict __restrict__ restrict printf");
+}
 
 // Whether a device's compiler may see code that matters here, and that Clang skipped. What only
 // chooses a type or a constant does not.
@@ -35,17 +38,14 @@ bool HidesCode(const v1::Program& program, const ParseNotes& notes, const Reach&
   Words words = std::move(skipped.code);
   words.merge(skipped.substituted);
   const auto is_code = [&](const std::string& word) {
-    return IsGroupWord(word) || llvm::is_contained(kTellingWords, word) ||
-           names.defined.contains(word) ||
+    return AffectsHazards(word) || names.defined.contains(word) ||
            llvm::any_of(everything.functions, [&](const clang::FunctionDecl* function) {
              return !IsBuiltIn(*function) && function->getNameAsString() == word;
            });
   };
   // A macro that is defined otherwise there may stand for less, as well as for more.
   const bool redefines_code =
-      !skipped.defined.empty() && llvm::any_of(names.substituted, [](const std::string& word) {
-        return IsGroupWord(word) || llvm::is_contained(kTellingWords, word);
-      });
+      !skipped.defined.empty() && llvm::any_of(names.substituted, AffectsHazards);
   return redefines_code || llvm::any_of(words, is_code);
 }
 
@@ -119,17 +119,14 @@ std::optional<Hazards> Examine(clang::ASTContext& context, const ParseNotes& not
            clang::LangAS::opencl_local;
   });
   const BarrierFindings barriers = ExamineBarriers(*kernel);
-  if (!barriers.flow.empty()) {
-    hazards.push_back(schema::MakeHazard(schema::kBarrierFlow, barriers.flow));
-  }
-  if (declares_local && !barriers.shared_store.empty()) {
-    hazards.push_back(schema::MakeHazard(schema::kSharedScalar, barriers.shared_store));
-  }
+  const auto add_if_found = [&](const char* defect, const std::string& cause) {
+    if (!cause.empty()) hazards.push_back(schema::MakeHazard(defect, cause));
+  };
+  add_if_found(schema::kBarrierFlow, barriers.flow);
+  if (declares_local) add_if_found(schema::kSharedScalar, barriers.shared_store);
   if (declares_local) AddStaticHelper(reach, everything, hazards);
   if (barriers.any) AddRestrict(reach, hazards);
-  if (const std::string left = RewritePercentSigns(context, reach, program); !left.empty()) {
-    hazards.push_back(schema::MakeHazard(schema::kPrintfPercent, left));
-  }
+  add_if_found(schema::kPrintfPercent, RewritePercentSigns(context, reach, program));
   return hazards;
 }
 

@@ -3,7 +3,6 @@
 #include <map>
 #include <optional>
 
-#include "clang/AST/ASTContext.h"
 #include "clang/AST/Expr.h"
 #include "clang/Basic/SourceManager.h"
 #include "clang/Lex/Lexer.h"

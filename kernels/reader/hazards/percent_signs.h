@@ -3,12 +3,9 @@
 
 #include <string>
 
+#include "clang/AST/ASTContext.h"
 #include "encke/v1/kernel.pb.h"
 #include "kernels/reader/reach.h"
-
-namespace clang {
-class ASTContext;
-}
 
 namespace encke::kernels::hazards {
 

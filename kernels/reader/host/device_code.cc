@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <iterator>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/text.h"
@@ -23,12 +22,8 @@ namespace {
 constexpr int kMaxTrials = 32;
 
 bool TestsArchitecture(const Scan& names) {
-  const auto varies = [](const std::string& name) {
-    return absl::StartsWith(name, "__CUDA_ARCH") || absl::StartsWith(name, "__CUDACC_VER") ||
-           name == "CUDA_VERSION" || name == "CUDART_VERSION";
-  };
-  return std::ranges::any_of(names.tested, varies) ||
-         std::ranges::any_of(names.substituted, varies);
+  constexpr char kMacros[] = "__CUDA_ARCH* __CUDACC_VER* CUDA_VERSION CUDART_VERSION";
+  return AnyFitsPattern(names.tested, kMacros) || AnyFitsPattern(names.substituted, kMacros);
 }
 
 // Makes the names in the kernel's template arguments an aside, with those that they expand to.
@@ -52,16 +47,16 @@ class Separator {
             const Words& own_limits)
       : program_(InHostSetting(program, names, own_limits)),
         probe_(probe),
-
         text_(Tokenize(WithNamesOf(probe, program_), TestsArchitecture(names))),
         code_(text_.tokens),
         declarations_(Split(code_)) {}
 
   bool HasHostCode() const {
-    const auto is_hosts = [](const OuterInclude& include) {
+    const auto is_hosts = [](const ParseNotes::Missing& include) {
       return KindOfHeader(include.spelling) == HeaderKind::kHostLibrary;
     };
-    if (declarations_.has_host_code || std::ranges::any_of(text_.includes, is_hosts)) return true;
+    if (declarations_.has_host_code || std::ranges::any_of(text_.notes.missing, is_hosts))
+      return true;
     if (declarations_.kernels.empty()) return false;
     // A function with no mark is device code too, unless it uses what only a host has.
     const Selection selection = Select(code_, text_.asides, declarations_, {});
@@ -98,14 +93,8 @@ class Separator {
         excluded.insert(i);
       }
     }
-    Trial best = Try(excluded, false);
+    Trial best = Try(excluded);
     for (int trials = 0; !best.errors.empty() && LeaveOutSuspects(best, trials);) continue;
-    // Such a header may be a device library that is installed on the workers.
-    const std::string options = absl::StrJoin(program_.build_options(), " ");
-    if (!best.errors.empty() &&
-        (absl::StrContains(options, "-I") || absl::StrContains(options, "--include-path"))) {
-      best = Try(best.excluded, true);
-    }
     Scan names;
     for (const v1::ProgramFile& file : best.program.files()) {
       if (file.name() != kLibraryFile) AbsorbNames(file.text(), names);
@@ -144,7 +133,7 @@ class Separator {
     return errors;
   }
 
-  Trial Try(const std::set<size_t>& excluded, bool keep_unknown_headers) const {
+  Trial Try(const std::set<size_t>& excluded) const {
     const Selection selection = Select(code_, text_.asides, declarations_, excluded);
     Trial trial = {excluded, selection.kept};
     Eraser eraser(program_, code_, declarations_.all, selection.kept);
@@ -153,20 +142,20 @@ class Separator {
       const v1::Program rest = eraser.Result();
       return std::ranges::any_of(rest.files(), IsConfigurable, &v1::ProgramFile::text);
     };
-    for (const OuterInclude& include : text_.includes) {
+    for (const ParseNotes::Missing& include : text_.notes.missing) {
       const HeaderKind kind = KindOfHeader(include.spelling);
       if (include.spelling == kLibraryFile) {
         if (library) continue;
       } else if (kind == HeaderKind::kUnknown) {
         // One in quotes is likely the user's own, and its absence must not change a setting.
-        if (keep_unknown_headers || (!include.angled && is_configurable())) continue;
+        if (!include.angled && is_configurable()) continue;
         absl::StrAppend(&trial.notes, "note: ", Printable(include.spelling),
                         " was not found: if device code needs it, give its folder with -I\n");
       } else if (kind == HeaderKind::kProvided ||
                  UsesLibrary(include.spelling, selection.foreign)) {
         continue;
       }
-      eraser.EraseDirective(include.hash);
+      eraser.EraseDirective(PositionOf(program_, include.file, include.hash_offset).value());
     }
     trial.program = eraser.Result();
     if (library) {
@@ -214,7 +203,7 @@ class Separator {
     for (std::set<size_t>& excluded : choices) {
       if (++trials > kMaxTrials) break;
       excluded.insert(best.excluded.begin(), best.excluded.end());
-      Trial trial = Try(excluded, false);
+      Trial trial = Try(excluded);
       if (!std::ranges::includes(best.errors, trial.errors)) continue;
       best = std::move(trial);
       return true;
@@ -224,7 +213,6 @@ class Separator {
 
   const v1::Program program_;
   const std::string& probe_;
-
   const Preprocessed text_;
   const Code code_;
   const Declarations declarations_;

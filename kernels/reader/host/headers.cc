@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "kernels/reader/options.h"
 
@@ -53,20 +51,6 @@ constexpr char kStandardNames[] =
     "numeric_limits is_same* is_integral* is_floating_point* enable_if* conditional "
     "conditional_t integral_constant true_type false_type";
 constexpr char kStandardFunctions[] = "min max clamp swap";
-
-bool FitsPattern(absl::string_view word, absl::string_view patterns) {
-  for (absl::string_view pattern : absl::StrSplit(patterns, ' ')) {
-    if (absl::ConsumeSuffix(&pattern, "*") ? absl::StartsWith(word, pattern) : word == pattern) {
-      return true;
-    }
-  }
-  return false;
-}
-
-bool AnyFitsPattern(const Words& words, absl::string_view patterns) {
-  return std::ranges::any_of(words,
-                             [&](const std::string& word) { return FitsPattern(word, patterns); });
-}
 
 bool IsUsed(const DeviceLibrary& library, const Words& words) {
   return words.contains(library.space) || AnyFitsPattern(words, library.signs);

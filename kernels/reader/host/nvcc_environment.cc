@@ -103,9 +103,7 @@ bool MayBeProvidedLimit(absl::string_view name) {
 }
 
 bool IsProvidedType(absl::string_view name) {
-  absl::ConsumePrefix(&name, "u");
-  return name == "int8_t" || name == "int16_t" || name == "int32_t" || name == "int64_t" ||
-         name == "intptr_t";
+  return FitsPattern(absl::StripPrefix(name, "u"), "int8_t int16_t int32_t int64_t intptr_t");
 }
 
 bool IsConfigurable(absl::string_view text) {

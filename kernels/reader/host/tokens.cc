@@ -12,25 +12,11 @@ namespace {
 
 class DirectiveRecorder : public clang::PPCallbacks {
  public:
-  DirectiveRecorder(const v1::Program& program, clang::Preprocessor& preprocessor,
-                    bool branches_vary, Preprocessed& result)
-      : program_(program),
-        preprocessor_(preprocessor),
+  DirectiveRecorder(clang::Preprocessor& preprocessor, bool branches_vary, Preprocessed& result)
+      : preprocessor_(preprocessor),
         sources_(preprocessor.getSourceManager()),
         branches_vary_(branches_vary),
         result_(result) {}
-
-  void InclusionDirective(clang::SourceLocation hash, const clang::Token& /*keyword*/,
-                          llvm::StringRef spelling, bool angled, clang::CharSourceRange /*operand*/,
-                          clang::OptionalFileEntryRef file, llvm::StringRef /*search_path*/,
-                          llvm::StringRef /*relative_path*/, const clang::Module* /*module*/,
-                          bool /*is_import*/,
-                          clang::SrcMgr::CharacteristicKind /*kind*/) override {
-    if (file) return;
-    if (const std::optional<Position> position = PositionOf(program_, sources_, hash)) {
-      result_.includes.push_back({*position, spelling.str(), angled});
-    }
-  }
 
   void PragmaDirective(clang::SourceLocation hash, clang::PragmaIntroducerKind kind) override {
     if (kind != clang::PIK_HashPragma) return;
@@ -63,7 +49,6 @@ class DirectiveRecorder : public clang::PPCallbacks {
     }
   }
 
-  const v1::Program& program_;
   clang::Preprocessor& preprocessor_;
   const clang::SourceManager& sources_;
   const bool branches_vary_;
@@ -105,29 +90,27 @@ void LexAll(const v1::Program& program, clang::Preprocessor& preprocessor,
 
 Preprocessed Tokenize(const v1::Program& program, bool branches_vary) {
   Preprocessed result;
-  Preprocess(program, [&](clang::Preprocessor& preprocessor) {
+  result.notes = Preprocess(program, [&](clang::Preprocessor& preprocessor) {
     preprocessor.addPPCallbacks(
-        std::make_unique<DirectiveRecorder>(program, preprocessor, branches_vary, result));
+        std::make_unique<DirectiveRecorder>(preprocessor, branches_vary, result));
     LexAll(program, preprocessor, result.tokens);
   });
   return result;
-}
-
-ParseNotes FollowIncludes(const v1::Program& program) {
-  std::vector<Token> tokens;
-  return Preprocess(
-      program, [&](clang::Preprocessor& preprocessor) { LexAll(program, preprocessor, tokens); });
 }
 
 std::optional<Position> PositionOf(const v1::Program& program, const clang::SourceManager& sources,
                                    clang::SourceLocation location) {
   if (location.isInvalid()) return std::nullopt;
   location = sources.getExpansionLoc(location);
-  const llvm::StringRef name = llvm::sys::path::filename(sources.getFilename(location));
-  for (int file = 0; file < program.files_size(); ++file) {
-    if (program.files(file).name() == name) return Position{file, sources.getFileOffset(location)};
-  }
-  return std::nullopt;
+  return PositionOf(program, llvm::sys::path::filename(sources.getFilename(location)).str(),
+                    sources.getFileOffset(location));
+}
+
+std::optional<Position> PositionOf(const v1::Program& program, const std::string& file,
+                                   size_t offset) {
+  const auto found = std::ranges::find(program.files(), file, &v1::ProgramFile::name);
+  if (found == program.files().end()) return std::nullopt;
+  return Position{static_cast<int>(found - program.files().begin()), offset};
 }
 
 }  // namespace encke::kernels::host

@@ -36,13 +36,6 @@ struct Token {
   bool starts_line;
 };
 
-// An #include that took effect, and whose file is not in the program.
-struct OuterInclude {
-  Position hash;
-  std::string spelling;
-  bool angled;
-};
-
 // Names that a device's compiler may see although they are no tokens: in a pragma, or in a branch
 // for another architecture.
 struct Aside {
@@ -52,19 +45,18 @@ struct Aside {
 
 struct Preprocessed {
   std::vector<Token> tokens;
-  std::vector<OuterInclude> includes;
   std::vector<Aside> asides;
+  ParseNotes notes;
 };
 
 // CUDA's qualifiers, such as __global__, stay as names. Skipped text is an aside only if
 // `branches_vary`.
 Preprocessed Tokenize(const v1::Program& program, bool branches_vary);
 
-// Only preprocesses, to find what the includes name.
-ParseNotes FollowIncludes(const v1::Program& program);
-
 // Unset for a place outside the program's files.
 std::optional<Position> PositionOf(const v1::Program& program, const clang::SourceManager& sources,
                                    clang::SourceLocation location);
+std::optional<Position> PositionOf(const v1::Program& program, const std::string& file,
+                                   size_t offset);
 
 }  // namespace encke::kernels::host
