@@ -19,10 +19,11 @@ absl::Status TooLarge() {
   return Invalid("it is larger than ", FormatBytes(kMaxBufferBytes), ": check its shape");
 }
 
-// A vector's components become a last dimension. What has no NumPy type stays raw bytes.
-absl::Status TypeZeros(const v1::Parameter& parameter, v1::Array& array) {
+// A vector's components become the last dimension. Types that NumPy lacks stay raw bytes.
+absl::Status SetTypeOfZeros(const v1::Parameter& parameter, v1::Array& array) {
   const uint64_t element_bytes = std::max<uint64_t>(parameter.element_bytes(), 1);
-  const std::optional<uint64_t> size = Product(array.shape(), element_bytes, kMaxBufferBytes);
+  const std::optional<uint64_t> size =
+      CheckedProduct(array.shape(), element_bytes, kMaxBufferBytes);
   if (!size) return TooLarge();
   array.set_size_bytes(*size);
   const ScalarType* type = FindScalar(parameter.scalar());
@@ -36,8 +37,8 @@ absl::Status TypeZeros(const v1::Parameter& parameter, v1::Array& array) {
   return absl::OkStatus();
 }
 
-// The size in bytes, on which content, shape and size_bytes must agree.
-absl::StatusOr<uint64_t> AgreedSize(const v1::Array& array, uint64_t item_bytes) {
+// Returns the size in bytes, on which the data, the shape and size_bytes must all agree.
+absl::StatusOr<uint64_t> ConsistentSize(const v1::Array& array, uint64_t item_bytes) {
   uint64_t size = array.has_data() ? array.data().size() : array.size_bytes();
   if (array.size_bytes() != 0 && array.size_bytes() != size) {
     return Invalid("size_bytes is ", array.size_bytes(), ", but the data has ", size);
@@ -45,7 +46,8 @@ absl::StatusOr<uint64_t> AgreedSize(const v1::Array& array, uint64_t item_bytes)
   if (size > kMaxBufferBytes) return TooLarge();
   if (array.dtype().empty()) return size;
 
-  const std::optional<uint64_t> expected = Product(array.shape(), item_bytes, kMaxBufferBytes);
+  const std::optional<uint64_t> expected =
+      CheckedProduct(array.shape(), item_bytes, kMaxBufferBytes);
   if (!expected) return TooLarge();
   if (array.has_zeros() && size == 0) size = *expected;
   if (size == *expected) return size;
@@ -53,9 +55,9 @@ absl::StatusOr<uint64_t> AgreedSize(const v1::Array& array, uint64_t item_bytes)
                  " needs ", *expected, " bytes, but there are ", size);
 }
 
-// Plain numbers do not show where padding is, so their shape must.
-absl::Status CheckRows(const v1::Parameter& parameter, const v1::Array& array,
-                       uint64_t item_bytes) {
+// An unstructured dtype does not show where the padding is, so the array's shape must.
+absl::Status CheckRowPadding(const v1::Parameter& parameter, const v1::Array& array,
+                             uint64_t item_bytes) {
   if (!parameter.members().empty()) {
     if (!HoldsPlainNumbers(array.dtype()) || !HasPadding(MemberView::Of(parameter))) {
       return absl::OkStatus();
@@ -85,15 +87,15 @@ absl::Status CheckRows(const v1::Parameter& parameter, const v1::Array& array,
 absl::StatusOr<uint64_t> CheckedSize(const v1::Parameter& parameter, const v1::Array& array) {
   if (array.shape_size() > kMaxRank) return Invalid("it has more than ", kMaxRank, " dimensions");
   ENCKE_ASSIGN(const uint64_t item_bytes, CheckDtype(parameter, array.dtype()));
-  ENCKE_ASSIGN(const uint64_t size, AgreedSize(array, item_bytes));
-  if (size > 0) ENCKE_TRY(CheckRows(parameter, array, item_bytes));
+  ENCKE_ASSIGN(const uint64_t size, ConsistentSize(array, item_bytes));
+  if (size > 0) ENCKE_TRY(CheckRowPadding(parameter, array, item_bytes));
   return size;
 }
 
 }  // namespace
 
-std::optional<uint64_t> Product(const google::protobuf::RepeatedField<uint64_t>& sizes,
-                                uint64_t factor, uint64_t limit) {
+std::optional<uint64_t> CheckedProduct(const google::protobuf::RepeatedField<uint64_t>& sizes,
+                                       uint64_t factor, uint64_t limit) {
   for (const uint64_t size : sizes) {
     if (__builtin_mul_overflow(factor, size, &factor)) return std::nullopt;
   }
@@ -108,11 +110,11 @@ absl::Status CompleteBuffer(const v1::Parameter& parameter, v1::Array& array) {
   if (array.buffer().size() > kMaxBufferIdBytes || array.checksum().size() > kMaxBufferIdBytes) {
     return Invalid("the buffer's id or checksum is longer than ", kMaxBufferIdBytes, " bytes");
   }
-  // An empty file or zeros:0 is likelier a mistake than is an array that says that it has nothing.
+  // An empty file or zeros:0 is probably a mistake. An empty array with a type and shape is not.
   const bool may_be_empty = !array.dtype().empty() && !array.shape().empty();
   if (array.has_zeros() && array.dtype().empty() && array.size_bytes() == 0 &&
       !array.shape().empty()) {
-    ENCKE_TRY(TypeZeros(parameter, array));
+    ENCKE_TRY(SetTypeOfZeros(parameter, array));
   }
   ENCKE_ASSIGN(const uint64_t size, CheckedSize(parameter, array));
   if (size == 0 && !may_be_empty)

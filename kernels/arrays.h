@@ -10,19 +10,19 @@
 
 namespace encke::kernels {
 
-// Beyond any device, and low enough that sums of them cannot overflow.
+// These exceed what any device has, and are low enough that sums of sizes cannot overflow.
 inline constexpr uint64_t kMaxBufferBytes = 1024 * 1024 * kGiB;
 inline constexpr uint64_t kMaxLocalBytes = 4 * kGiB;
 
-// `factor` times all the sizes. Unset if that is more than `limit`.
-std::optional<uint64_t> Product(const google::protobuf::RepeatedField<uint64_t>& sizes,
-                                uint64_t factor, uint64_t limit);
+// Multiplies `factor` by all the sizes. Unset if the product exceeds `limit`.
+std::optional<uint64_t> CheckedProduct(const google::protobuf::RepeatedField<uint64_t>& sizes,
+                                       uint64_t factor, uint64_t limit);
 
-// Checks an array for a pointer. Sets its size_bytes, and gives zeros the parameter's type if they
-// have none.
+// Checks an array given for a pointer parameter and sets its size_bytes. Untyped zeros get the
+// parameter's type.
 absl::Status CompleteBuffer(const v1::Parameter& parameter, v1::Array& array);
 
-// Checks the type of a completed array for another pointer that is to see it too.
+// Checks that a completed array also fits a second pointer parameter, which aliases it.
 absl::Status CheckSharedBuffer(const v1::Parameter& parameter, const v1::Array& array);
 
 // Checks an array whose data a parameter takes by value.

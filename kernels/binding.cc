@@ -18,7 +18,7 @@
 namespace encke::kernels {
 namespace {
 
-// More than fit in the parameter space of any device.
+// No device has room for this many kernel parameters.
 constexpr int kMaxArguments = 8192;
 
 absl::Status TooManyArguments() {
@@ -34,7 +34,7 @@ std::optional<int> AsPosition(const std::string& name, int count) {
   return position;
 }
 
-const char* Remedy(v1::Parameter::Kind kind) {
+const char* KindMismatchAdvice(v1::Parameter::Kind kind) {
   switch (kind) {
     case v1::Parameter::VALUE:
       return "it takes a value, not memory: give a number, or @FILE for a struct";
@@ -63,10 +63,10 @@ class Binder {
     ENCKE_TRY(MatchArguments());
     call_.mutable_bindings()->Reserve(count());
     for (int i = 0; i < count(); ++i) call_.add_bindings()->set_name(Name(i));
-    // Arguments that refer to others come second, when what they refer to is complete.
+    // References (same: and like:) are bound second, once their targets are complete.
     for (const bool referring : {false, true}) {
       for (int i = 0; i < count(); ++i) {
-        if (Refers(i) != referring) continue;
+        if (IsReference(i) != referring) continue;
         const absl::Status status = referring ? BindReference(i) : BindDirect(i);
         if (!status.ok()) return Annotate(status, "argument ", Describe(i));
       }
@@ -74,14 +74,14 @@ class Binder {
     ENCKE_TRY(BindSymbols());
     ENCKE_TRY(BindSwaps());
     ENCKE_TRY(ChooseOutputs());
-    return Measure();
+    return ComputeWorkload();
   }
 
  private:
   int count() const { return signature_.parameters_size(); }
   const v1::Parameter& parameter(int i) const { return signature_.parameters(i); }
   v1::Binding& binding(int i) { return *call_.mutable_bindings(i); }
-  bool Refers(int i) const { return given_[i]->has_like() || given_[i]->has_same(); }
+  bool IsReference(int i) const { return given_[i]->has_like() || given_[i]->has_same(); }
 
   bool TakesArray(int i) const {
     return parameter(i).kind() == v1::Parameter::BUFFER || IsImage(i);
@@ -123,7 +123,7 @@ class Binder {
     std::string missing;
     for (int i = 0; i < count(); ++i) {
       if (parameter(i).kind() == v1::Parameter::OPAQUE) {
-        return Invalid("parameter ", Describe(i), ": ", Remedy(parameter(i).kind()));
+        return Invalid("parameter ", Describe(i), ": ", KindMismatchAdvice(parameter(i).kind()));
       }
       if (given_[i] == nullptr) absl::StrAppend(&missing, missing.empty() ? "" : ", ", Describe(i));
     }
@@ -166,10 +166,10 @@ class Binder {
       binding(i).set_local_bytes(bytes);
       return absl::OkStatus();
     }
-    return Invalid(Remedy(kind));
+    return Invalid(KindMismatchAdvice(kind));
   }
 
-  // Follows same:NAME, and if asked like:NAME, to the argument at the end.
+  // Follows the chain of same:NAME references, and optionally of like:NAME, to its last argument.
   absl::StatusOr<int> Follow(int i, bool through_like) const {
     for (int steps = 0; given_[i]->has_same() || (through_like && given_[i]->has_like()); ++steps) {
       if (steps == count()) return Invalid("same: and like: go in a circle: give one an array");
@@ -179,7 +179,7 @@ class Binder {
   }
 
   absl::Status BindReference(int i) {
-    if (!TakesArray(i)) return Invalid(Remedy(parameter(i).kind()));
+    if (!TakesArray(i)) return Invalid(KindMismatchAdvice(parameter(i).kind()));
     ENCKE_ASSIGN(const int origin, Follow(i, true));
     if (!binding(origin).has_buffer()) {
       return Invalid("same: and like: must name a buffer, and ", Name(origin), " is not one");
@@ -189,7 +189,7 @@ class Binder {
       binding(i).set_same_as(owner);
       if (parameter(i).written()) binding(owner).set_written(true);
       if (!IsImage(i)) {
-        // Zeros are zeros in every type, so a kernel may see new memory in two ways.
+        // Zeros are valid in every type, so a kernel may view new memory as two different types.
         if (owner != origin || binding(origin).buffer().has_zeros()) return absl::OkStatus();
         return Annotate(CheckSharedBuffer(parameter(i), binding(origin).buffer()),
                         "same:", given_[i]->same());
@@ -235,7 +235,7 @@ class Binder {
     return absl::OkStatus();
   }
 
-  static bool TravelsInline(const v1::Array& array) {
+  static bool IsInline(const v1::Array& array) {
     return array.has_data() || (array.has_zeros() && array.size_bytes() <= kInlineArrayBytes);
   }
 
@@ -247,8 +247,8 @@ class Binder {
                    binding(*i).has_null() ? " is null" : " is not one");
   }
 
-  // The buffer of one parameter fits another. A struct or a narrow float has several spellings.
-  bool MayMove(int from, int to) {
+  // Comparing dtypes is not enough, since several may describe one struct or narrow float.
+  bool BufferFits(int from, int to) {
     const v1::Array& array = binding(from).buffer();
     const std::string& other = binding(to).buffer().dtype();
     if (array.dtype().empty()) return true;
@@ -272,7 +272,8 @@ class Binder {
       }
       const v1::Array& a = binding(first).buffer();
       const v1::Array& b = binding(second).buffer();
-      if (a.size_bytes() != b.size_bytes() || !MayMove(first, second) || !MayMove(second, first)) {
+      if (a.size_bytes() != b.size_bytes() || !BufferFits(first, second) ||
+          !BufferFits(second, first)) {
         return Invalid("--swap needs buffers of one type and size, and ", Name(first), " and ",
                        Name(second), " differ: give one as like:", Name(first));
       }
@@ -292,14 +293,14 @@ class Binder {
       }
       binding(i).set_kept(true);
     }
-    // A job in a pipeline sends nothing unasked, so that intermediates stay on the workers.
+    // A job that keeps buffers returns only what is requested, so intermediates stay on workers.
     for (v1::Binding& bound : *call_.mutable_bindings()) {
       if (bound.written() && submission_.keep().empty() &&
-          (submission_.return_written() || TravelsInline(bound.buffer()))) {
+          (submission_.return_written() || IsInline(bound.buffer()))) {
         bound.set_returned(true);
       }
     }
-    // Whoever waits for the job later may know a buffer by any of its names.
+    // A client that waits for a detached job later may ask for a buffer by any of its aliases.
     for (v1::Binding& bound : *call_.mutable_bindings()) {
       if (submission_.detached() && bound.has_same_as() && binding(bound.same_as()).returned()) {
         bound.set_returned(true);
@@ -308,7 +309,7 @@ class Binder {
     return absl::OkStatus();
   }
 
-  absl::Status Measure() {
+  absl::Status ComputeWorkload() {
     v1::Workload& workload = *call_.mutable_workload();
     uint64_t inline_bytes = 0;
     for (const v1::SymbolValue& symbol : call_.symbols()) inline_bytes += symbol.data().size();
@@ -319,7 +320,7 @@ class Binder {
       if (!bound.has_buffer()) continue;
       const v1::Array& array = bound.buffer();
       workload.set_bytes(workload.bytes() + array.size_bytes());
-      if (array.has_data() || (bound.returned() && TravelsInline(array))) {
+      if (array.has_data() || (bound.returned() && IsInline(array))) {
         inline_bytes += array.size_bytes();
       }
     }
@@ -386,7 +387,7 @@ std::optional<v1::Parameter> ImpliedParameter(const v1::Argument& argument, v1::
   v1::Parameter parameter;
   parameter.set_lanes(1);
   if (argument.has_text()) {
-    const ScalarType* type = WrittenType(argument.text());
+    const ScalarType* type = TypePrefixOf(argument.text());
     if (type == nullptr) return std::nullopt;
     const uint32_t lanes = std::ranges::count(argument.text(), ',') + 1;
     parameter.set_kind(v1::Parameter::VALUE);

@@ -12,9 +12,9 @@
 
 namespace encke::kernels {
 
-// Written zeros of at most this size are returned unasked.
+// A written `zeros` array of at most this size is returned without being requested.
 inline constexpr uint64_t kInlineArrayBytes = 64 * kKiB;
-// The most that a call holds in values, symbols, `data` buffers and small zeros that are returned.
+// The limit on a call's values, symbols, `data` buffers and small returned zeros, taken together.
 inline constexpr uint64_t kMaxInlineBytes = 4 * kMiB;
 
 // INVALID_ARGUMENT if the launch, an argument, a symbol or an output is wrong, or if the reading is
@@ -22,11 +22,11 @@ inline constexpr uint64_t kMaxInlineBytes = 4 * kMiB;
 // every buffer counts as written; otherwise the error is ABORTED and holds Clang's log.
 absl::StatusOr<v1::Call> Bind(const v1::Reading& reading, const v1::Submission& submission);
 
-// The same, but for the launch, the cost and the rounds.
+// Like Bind, but leaves the launch, the cost and the rounds unset.
 absl::StatusOr<v1::Call> BindArguments(const v1::Signature& signature,
                                        const v1::Submission& submission);
 
-// What an argument says of its parameter. Unset if it leaves the type open.
+// Infers a parameter from its argument. Unset if the argument does not give a type.
 std::optional<v1::Parameter> ImpliedParameter(const v1::Argument& argument, v1::Api api);
 
 const std::string& KernelName(const v1::Reading& reading);

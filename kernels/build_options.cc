@@ -17,7 +17,7 @@ namespace {
 
 constexpr absl::string_view kMacroOptions[] = {"-D", "-U", "--define-macro", "--undefine-macro"};
 constexpr char kOpenClOptions[] = "w Werror g O0 O1 O2 O3";
-// NVRTC's, without their dashes.
+// NVRTC's options, without their leading dashes.
 constexpr char kCudaOptions[] =
     "w disable-warnings G device-debug lineinfo generate-line-info use_fast_math "
     "extra-device-vectorization restrict default-device device-as-default-execution-space "
@@ -27,13 +27,13 @@ constexpr char kCudaOptionsWithValue[] =
     "diag-suppress diag-warn diag-error jump-table-density builtin-move-forward "
     "builtin-initializer-list";
 
-bool IsMadeOf(absl::string_view text, absl::string_view marks) {
+bool IsMadeOf(absl::string_view text, absl::string_view punctuation) {
   return !text.empty() && std::ranges::all_of(text, [&](char c) {
-    return absl::ascii_isalnum(c) || absl::StrContains(marks, c);
+    return absl::ascii_isalnum(c) || absl::StrContains(punctuation, c);
   });
 }
 
-// Runtimes disagree on quotes and backslashes, so with those a value could end up as an option.
+// Runtimes parse quotes and backslashes differently, so a value with them could become an option.
 bool IsMacro(absl::string_view text) {
   return !text.empty() && (absl::ascii_isalpha(text[0]) || text[0] == '_') &&
          text.find_first_of("\"'\\`") == absl::string_view::npos;
@@ -46,8 +46,8 @@ bool IsAmong(absl::string_view name, absl::string_view names) {
   return std::ranges::count(list, name) > 0;
 }
 
-// How many words the option takes up, of itself and `next`. 0 if it is not allowed.
-size_t Measure(absl::string_view word, absl::string_view next, v1::Api api) {
+// Returns 1, or 2 if the option takes `next` as its value, or 0 if the option is not allowed.
+size_t CountOptionWords(absl::string_view word, absl::string_view next, v1::Api api) {
   for (const absl::string_view option : kMacroOptions) {
     if (word == option) return IsMacro(next) ? 2 : 0;
     if (absl::ConsumePrefix(&word, option)) return IsMacro(absl::StripPrefix(word, "=")) ? 1 : 0;
@@ -73,7 +73,7 @@ absl::Status CheckBuildOptions(const v1::KernelSource& source) {
                                                         absl::ByAnyChar(" \t"), absl::SkipEmpty());
   for (size_t at = 0; at < words.size();) {
     const size_t count =
-        Measure(words[at], at + 1 < words.size() ? words[at + 1] : "", source.api());
+        CountOptionWords(words[at], at + 1 < words.size() ? words[at + 1] : "", source.api());
     if (count == 0) {
       return Invalid("the build option '", Printable(words[at].substr(0, 200)),
                      "' is not allowed; docs/security.md lists the options. ",

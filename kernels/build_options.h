@@ -6,7 +6,7 @@
 
 namespace encke::kernels {
 
-// Only those that change the code, and none that names a file or reaches the compiler's insides.
+// Allows options that affect the generated code, but none that names a file or a compiler internal.
 absl::Status CheckBuildOptions(const v1::KernelSource& source);
 
 }  // namespace encke::kernels

@@ -10,12 +10,12 @@
 namespace encke::kernels {
 namespace {
 
-// Far past any launch that ends, and far below where a sum or a product of two overflows.
+// Far more than any launch could execute, yet the sum or product of two cannot overflow.
 constexpr double kHugeCount = 1e30;
-// What runtimes tend to choose, all of it along the first dimension.
+// The group size that runtimes tend to choose, all along the first dimension.
 constexpr uint64_t kAssumedGroupSize = 64;
 
-double Tamed(double value) {
+double Clamped(double value) {
   return std::isnan(value) ? 0 : std::clamp(value, -kHugeCount, kHugeCount);
 }
 
@@ -46,10 +46,10 @@ std::optional<double> Evaluate(const v1::Formula& formula, const v1::Signature& 
     if (!term.has_apply()) {
       const std::optional<double> operand = OperandOf(term, signature, call);
       if (!operand) return std::nullopt;
-      stack.push_back(Tamed(*operand));
+      stack.push_back(Clamped(*operand));
       continue;
     }
-    const size_t operands = TakesOneValue(term.apply()) ? 1 : 2;
+    const size_t operands = IsUnary(term.apply()) ? 1 : 2;
     if (stack.size() < operands || term.apply() == v1::Formula::OPERATOR_UNSPECIFIED ||
         !v1::Formula::Operator_IsValid(term.apply())) {
       return std::nullopt;
@@ -67,31 +67,31 @@ std::optional<double> Evaluate(const v1::Formula& formula, const v1::Signature& 
 double Calculate(v1::Formula::Operator operation, double left, double right) {
   switch (operation) {
     case v1::Formula::ADD:
-      return Tamed(left + right);
+      return Clamped(left + right);
     case v1::Formula::SUBTRACT:
-      return Tamed(left - right);
+      return Clamped(left - right);
     case v1::Formula::MULTIPLY:
-      return Tamed(left * right);
+      return Clamped(left * right);
     case v1::Formula::DIVIDE:
-      return right == 0 ? 0 : Tamed(left / right);
+      return right == 0 ? 0 : Clamped(left / right);
     case v1::Formula::MINIMUM:
-      return Tamed(std::min(left, right));
+      return Clamped(std::min(left, right));
     case v1::Formula::MAXIMUM:
-      return Tamed(std::max(left, right));
+      return Clamped(std::max(left, right));
     case v1::Formula::POWER:
-      return left == 0 && right < 0 ? 0 : Tamed(std::pow(left, right));
+      return left == 0 && right < 0 ? 0 : Clamped(std::pow(left, right));
     case v1::Formula::LOG2:
-      return left > 0 ? Tamed(std::log2(left)) : 0;
+      return left > 0 ? Clamped(std::log2(left)) : 0;
     case v1::Formula::CEILING:
-      return Tamed(std::ceil(left));
+      return Clamped(std::ceil(left));
     case v1::Formula::FLOOR:
-      return Tamed(std::floor(left));
+      return Clamped(std::floor(left));
     default:
       return 0;
   }
 }
 
-bool TakesOneValue(v1::Formula::Operator operation) {
+bool IsUnary(v1::Formula::Operator operation) {
   return operation == v1::Formula::LOG2 || operation == v1::Formula::CEILING ||
          operation == v1::Formula::FLOOR;
 }

@@ -6,11 +6,11 @@
 
 namespace encke::kernels {
 
-// Always finite: 0 where there is no answer, as for a division by zero. An operator of one value
-// ignores `right`.
+// The result is always finite, and 0 if undefined (division by zero). Unary operators ignore
+// `right`.
 double Calculate(v1::Formula::Operator operation, double left, double right);
 
-bool TakesOneValue(v1::Formula::Operator operation);
+bool IsUnary(v1::Formula::Operator operation);
 
 // Sets operations, traffic_bytes and guessed in the workload of a call that has its launch and
 // bindings. A malformed formula counts as zero, and as a guess.

@@ -13,7 +13,7 @@
 namespace encke::kernels {
 namespace {
 
-// Far beyond any device, and low enough that offsets into a few records cannot overflow.
+// Far more than any device has, and low enough that offsets into a few records cannot overflow.
 constexpr uint64_t kMaxRecordBytes = uint64_t{1} << 48;
 
 absl::Status CheckNumbers(const PlainDtype& data, const ScalarType& wanted) {
@@ -43,7 +43,7 @@ absl::Status WithRemedy(const absl::Status& mismatch, const v1::Parameter& param
                  ", which kernel.dtype gives in Python");
 }
 
-// Records may stand for any number of scalars or vectors.
+// One record may hold any number of the parameter's scalars or vectors.
 absl::Status MatchNumbers(const v1::Parameter& parameter, const ScalarType& scalar,
                           numpy::ElementType record) {
   MemberView wanted = MemberView::Of(parameter);

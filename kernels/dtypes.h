@@ -9,11 +9,11 @@
 
 namespace encke::kernels {
 
-// Refuses a type unless the kernel would read each of its numbers as what it is. Gives the size of
-// one item. Data without a type is raw bytes, which fit anything: the size is then 0.
+// Returns the size of one item, or an error if the kernel would misread any number in it. An empty
+// dtype means raw bytes, which fit any parameter and have the item size 0.
 absl::StatusOr<uint64_t> CheckDtype(const v1::Parameter& parameter, const std::string& dtype);
 
-// It is a plain type of numbers, and not one that a struct takes as raw bytes.
+// Whether the dtype is unstructured and numeric, and not one that a struct takes as raw bytes.
 bool HoldsPlainNumbers(const std::string& dtype);
 
 }  // namespace encke::kernels

@@ -17,8 +17,9 @@ namespace {
 absl::Status SetChannelType(const v1::Parameter& parameter, const std::string& dtype,
                             v1::Image& image) {
   const ScalarType* type = dtype.size() == 3 ? FindScalar(dtype[1], dtype[2] - '0') : nullptr;
-  const ScalarType* seen = FindScalar(parameter.scalar());
-  const char kind = seen != nullptr ? seen->kind() : (type != nullptr ? type->kind() : 'f');
+  const ScalarType* accessed_as = FindScalar(parameter.scalar());
+  const char kind =
+      accessed_as != nullptr ? accessed_as->kind() : (type != nullptr ? type->kind() : 'f');
   if (type != nullptr && type->kind() != 'b') {
     image.set_scalar(type->name);
     image.set_normalized(kind == 'f' && type->kind() != 'f');
@@ -26,15 +27,15 @@ absl::Status SetChannelType(const v1::Parameter& parameter, const std::string& d
       return absl::OkStatus();
     }
   }
-  const char* taken = "float32, float16, or integers of 8 or 16 bits as fractions";
-  if (kind == 'i') taken = "int32, int16 or int8";
-  if (kind == 'u') taken = "uint32, uint16 or uint8";
-  return Invalid("it takes ", taken, ", but the data is ",
+  const char* accepted = "float32, float16, or integers of 8 or 16 bits as fractions";
+  if (kind == 'i') accepted = "int32, int16 or int8";
+  if (kind == 'u') accepted = "uint32, uint16 or uint8";
+  return Invalid("it takes ", accepted, ", but the data is ",
                  type != nullptr ? type->name : Quoted(dtype), ": convert it with astype");
 }
 
 absl::Status SetExtent(const v1::Parameter& parameter, const v1::Array& array, v1::Image& image) {
-  // The axis whose elements lie side by side comes first.
+  // The contiguous axis comes first.
   std::vector<uint64_t> axes(array.shape().begin(), array.shape().end());
   if (!array.fortran_order()) std::ranges::reverse(axes);
   const size_t rank = parameter.dimensions() + parameter.layered();
@@ -59,8 +60,8 @@ absl::Status SetExtent(const v1::Parameter& parameter, const v1::Array& array, v
 
 absl::StatusOr<v1::Image> CompleteImage(const v1::Parameter& parameter, v1::Array& array) {
   if (array.has_zeros() && array.dtype().empty()) {
-    const ScalarType* seen = FindScalar(parameter.scalar());
-    array.set_dtype(seen != nullptr ? seen->dtype : "<f4");
+    const ScalarType* accessed_as = FindScalar(parameter.scalar());
+    array.set_dtype(accessed_as != nullptr ? accessed_as->dtype : "<f4");
   }
   if (array.dtype().empty()) return Invalid("an image needs a type and a shape: give a .npy file");
   ENCKE_TRY(CompleteBuffer(v1::Parameter(), array));

@@ -7,11 +7,11 @@
 
 namespace encke::kernels {
 
-// As CompleteBuffer, and tells how the array is seen. Its shape is ([layers or depth,] height,
-// width[, channels]), as NumPy has pictures.
+// Like CompleteBuffer, and returns the image format. The array's shape follows NumPy's convention:
+// ([layers or depth,] height, width[, channels]).
 absl::StatusOr<v1::Image> CompleteImage(const v1::Parameter& parameter, v1::Array& array);
 
-// Words such as linear,repeat,normalized, or OpenCL's CLK_ constants between bars.
+// Accepts words such as linear,repeat,normalized, or OpenCL's CLK_ constants joined by |.
 absl::StatusOr<v1::Sampler> ParseSampler(absl::string_view text);
 
 }  // namespace encke::kernels

@@ -68,7 +68,7 @@ absl::Status FromGlobal(const v1::Launch& given, v1::Launch& launch) {
   return absl::OkStatus();
 }
 
-// The source has fixed the local size, so taking it from there is no guess.
+// Fills in or checks the local size of a kernel that has reqd_work_group_size.
 absl::Status ApplyRequired(const v1::Signature& signature, v1::Launch& launch) {
   const Sizes& required = signature.required_local();
   const bool given = !launch.local().empty();
@@ -134,7 +134,7 @@ absl::Status BindLaunch(const v1::Launch& given, const v1::Signature& signature,
   v1::Launch& launch = *call.mutable_launch();
   const bool by_grid = !given.grid().empty() || !given.block().empty();
   ENCKE_TRY(by_grid ? FromGrid(given, launch) : FromGlobal(given, launch));
-  const std::optional<uint64_t> items = Product(launch.global(), 1, kMaxWorkItems);
+  const std::optional<uint64_t> items = CheckedProduct(launch.global(), 1, kMaxWorkItems);
   if (!items) return TooManyItems();
 
   if (!signature.required_local().empty()) ENCKE_TRY(ApplyRequired(signature, launch));
@@ -150,7 +150,8 @@ absl::Status BindLaunch(const v1::Launch& given, const v1::Signature& signature,
 
   v1::Workload& workload = *call.mutable_workload();
   workload.set_work_items(*items);
-  if (!launch.local().empty()) workload.set_group_size(*Product(launch.local(), 1, kMaxWorkItems));
+  if (!launch.local().empty())
+    workload.set_group_size(*CheckedProduct(launch.local(), 1, kMaxWorkItems));
   return absl::OkStatus();
 }
 

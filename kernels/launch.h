@@ -10,7 +10,7 @@ namespace encke::kernels {
 absl::Status BindLaunch(const v1::Launch& given, const v1::Signature& signature, v1::Api api,
                         v1::Call& call);
 
-// Repeats a call that is otherwise complete, and sets its workload's launches.
+// Sets the rounds of an otherwise complete call, and its workload's number of launches.
 absl::Status BindRounds(uint64_t rounds, v1::Call& call);
 
 }  // namespace encke::kernels

@@ -76,7 +76,7 @@ std::string RecordFormat(const MemberView& record) {
     if (offset > end) items.push_back(absl::StrCat("('', '|V", offset - end, "')"));
   };
   for (DtypeField& field : fields) {
-    // A member that lies in another's padding, by [[no_unique_address]].
+    // With [[no_unique_address]], a member can lie in the padding of another.
     if (field.offset < end) return absl::StrCat("'|V", record.stride, "'");
     pad_to(field.offset);
     // A class may hide a member of its base.
@@ -103,7 +103,7 @@ MemberView MemberView::Of(const v1::Member& member) {
                   .dimensions = &member.shape()};
   const ScalarType* type = FindScalar(member.scalar());
   if (type == nullptr) return view;
-  // The first readers gave only a scalar and a count, and their signatures are still stored.
+  // Stored signatures from early readers have only a scalar and a count.
   if (view.stride == 0) view.stride = type->bytes();
   if (view.stride > type->bytes() && !member.shape().empty()) {
     view.lanes = *member.shape().rbegin();

@@ -10,17 +10,17 @@
 
 namespace encke::kernels {
 
-// Values of Member.scalar that are no number's type.
+// The values of Member.scalar that are not numeric types.
 inline constexpr char kPointer[] = "pointer";
 inline constexpr char kBitField[] = "bit-field";
 
-// The most text that describes a structured type.
+// The limit on the length of a structured dtype's text.
 inline constexpr size_t kMaxDtypeBytes = 64 << 10;
 
 using Members = google::protobuf::RepeatedPtrField<v1::Member>;
 
-// A member, or a parameter's whole element: `elements` numbers, vectors or structs in a row. It
-// points into what it was made from.
+// A member, or a parameter's whole element: `elements` consecutive numbers, vectors or structs. The
+// view points into the message from which it was made.
 struct MemberView {
   static MemberView Of(const v1::Member& member);
   static MemberView Of(const v1::Parameter& parameter);
@@ -33,17 +33,16 @@ struct MemberView {
   absl::string_view type_name;
   uint64_t elements = 1;
   uint64_t stride = 0;
-  // Of a vector. OpenCL's of 3 have the stride of 4.
+  // The components of a vector. An OpenCL vector of 3 has the stride of 4.
   uint64_t lanes = 1;
   bool is_union = false;
   const Members* members = nullptr;
   const google::protobuf::RepeatedField<uint64_t>* dimensions = nullptr;
 };
 
-// The shape of its field in a structured type. In an array, a vector of 3 includes its padding.
+// The member's shape as a field of a structured dtype. In an array, a vector of 3 includes padding.
 std::vector<uint64_t> FieldShape(const MemberView& member);
 
-// Some byte of it belongs to no number.
 bool HasPadding(const MemberView& member);
 
 // The structured type of a struct or a union, as a .npy header has it. Fields cannot overlap there,

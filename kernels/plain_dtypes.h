@@ -1,4 +1,4 @@
-// NumPy's types that are not structured, and the numbers that each can stand for.
+// NumPy's unstructured dtypes, and the kernel scalar types that each one fits.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 
 namespace encke::kernels {
 
-// Such as <f4.
+// A parsed dtype string, such as <f4.
 struct PlainDtype {
   static std::optional<PlainDtype> Parse(absl::string_view text);
 
@@ -20,7 +20,7 @@ struct PlainDtype {
   // The size of one number. A complex number is two, and text and raw bytes may be cut anywhere.
   uint64_t unit_bytes() const;
   bool Fits(const ScalarType& wanted) const;
-  // For messages, as float32.
+  // The name to use in messages, such as float32.
   std::string Name() const;
 
   char order = 0;
@@ -28,7 +28,7 @@ struct PlainDtype {
   uint64_t bytes = 0;
 };
 
-// What to give for a type that NumPy lacks. Empty for any other.
+// Advice on how to pass a type that NumPy lacks. Empty for any other type.
 std::string HowToGive(const ScalarType& type);
 
 }  // namespace encke::kernels

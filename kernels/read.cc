@@ -14,17 +14,17 @@
 namespace encke::kernels {
 namespace {
 
-constexpr size_t kMaxComplaintBytes = 2048;
-constexpr char kEndless[] = ": look for a macro or template that expands without end";
+constexpr size_t kMaxStderrBytes = 2048;
+constexpr char kRunawayAdvice[] = ": look for a macro or template that expands without end";
 
-std::string Complaint(const Fd& errors) {
-  std::string text(kMaxComplaintBytes, '\0');
+std::string StderrExcerpt(const Fd& errors) {
+  std::string text(kMaxStderrBytes, '\0');
   const ssize_t size = pread(errors.get(), text.data(), text.size(), 0);
   return size > 0 ? ": " + Printable(text.substr(0, size)) : "";
 }
 
 absl::StatusOr<v1::Reading> RunReader(const v1::KernelSource& source, const Limits& limits) {
-  // Files, unlike pipes, need no one at the other end while the reader runs.
+  // Unlike pipes, memory files need no thread to fill or drain them while the reader runs.
   const Fd input(memfd_create("source", MFD_CLOEXEC));
   const Fd output(memfd_create("reading", MFD_CLOEXEC));
   const Fd errors(memfd_create("errors", MFD_CLOEXEC));
@@ -38,27 +38,27 @@ absl::StatusOr<v1::Reading> RunReader(const v1::KernelSource& source, const Limi
                                       {STDOUT_FILENO, output.get()},
                                       {STDERR_FILENO, errors.get()}},
                       .inherited = {{"PATH", "LD_*", "*SAN_OPTIONS"}}});
-  // Not the errno's own code: NOT_FOUND would tell a client that its kernel has expired.
+  // The original code is dropped, since NOT_FOUND would tell a client that its kernel has expired.
   if (!reader.ok()) return absl::InternalError(reader.status().message());
   const absl::StatusOr<Exit> exit = reader->Wait(After(limits.read_time.duration()));
   if (absl::IsDeadlineExceeded(exit.status())) {
     return absl::AbortedError(absl::StrCat("reading the kernel took longer than ",
-                                           limits.read_time.Describe(), kEndless));
+                                           limits.read_time.Describe(), kRunawayAdvice));
   }
   ENCKE_TRY(exit.status());
   v1::Reading reading;
-  const bool whole =
+  const bool parsed =
       lseek(output.get(), 0, SEEK_SET) == 0 && reading.ParseFromFileDescriptor(output.get());
-  // It ports only once it has written the signature.
-  if (exit->code != 0 && !(whole && reading.has_signature())) {
+  // The reader writes the signature before it ports, so a crash after that loses only the port.
+  if (exit->code != 0 && !(parsed && reading.has_signature())) {
     if (exit->code == sandbox::kOutOfMemory) {
       return absl::AbortedError(absl::StrCat("reading the kernel took more than ",
-                                             limits.read_memory.Describe(), kEndless));
+                                             limits.read_memory.Describe(), kRunawayAdvice));
     }
-    return absl::AbortedError(
-        absl::StrCat("the kernel reader ", exit->Describe(), " on this source", Complaint(errors)));
+    return absl::AbortedError(absl::StrCat("the kernel reader ", exit->Describe(),
+                                           " on this source", StderrExcerpt(errors)));
   }
-  if (!whole) {
+  if (!parsed) {
     return absl::InternalError("the kernel reader's answer is malformed: install Encke again");
   }
   if (!reading.has_port() && !source.has_binary()) {
@@ -69,8 +69,8 @@ absl::StatusOr<v1::Reading> RunReader(const v1::KernelSource& source, const Limi
   return reading;
 }
 
-// What the reader made of the text, if there was any, only names the kernel and its symbols.
-void PutBinary(const v1::KernelSource& source, v1::Program& program) {
+// With a binary, the source (if any) contributes only the names of the kernel and its symbols.
+void SetBinary(const v1::KernelSource& source, v1::Program& program) {
   program.set_api(source.api());
   if (program.entry().empty()) program.set_entry(source.entry());
   program.clear_files();
@@ -91,7 +91,7 @@ absl::StatusOr<v1::Reading> Read(const v1::KernelSource& source, const Limits& l
   if (!source.files().empty()) {
     ENCKE_ASSIGN(reading, RunReader(source, limits));
   }
-  if (source.has_binary()) PutBinary(source, *reading.mutable_program());
+  if (source.has_binary()) SetBinary(source, *reading.mutable_program());
   reading.set_revision(kReaderRevision);
   return reading;
 }

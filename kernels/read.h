@@ -1,4 +1,4 @@
-// Finds out what a kernel takes, writes and needs.
+// Runs encke-reader, the sandboxed program that finds what a kernel takes, writes and needs.
 #pragma once
 
 #include "absl/status/statusor.h"
@@ -7,7 +7,7 @@
 
 namespace encke::kernels {
 
-// Raise it when the reader finds more in a source than it did, or ports it otherwise.
+// Raise this when the reader's findings or ports change, so that stored kernels are read again.
 inline constexpr uint32_t kReaderRevision = 2;
 
 // Checks the source and runs encke-reader on it, which blocks for up to `read_time`. Safe from any

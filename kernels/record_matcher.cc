@@ -16,34 +16,34 @@ namespace {
 
 using DataField = numpy::ElementType::Field;
 
-// Arrays that repeat alike on both sides cost one step, so only contrived types come near this.
+// Only contrived types reach this, since an array that is uniform on both sides costs one step.
 constexpr int64_t kMaxMatchSteps = 1 << 18;
 constexpr size_t kMaxPathBytes = 128;
 
 // A field of the data, or a member, and the offset of its first byte.
-struct FieldPlace {
+struct LocatedField {
   const DataField* field;
   uint64_t offset;
 };
-struct MemberPlace {
+struct LocatedMember {
   MemberView member;
   uint64_t offset = 0;
-  // It is not inside a member that has a name.
+  // The member is not nested in a named member.
   bool direct = false;
   bool in_union = false;
 };
 
-// From a name, as NameKey gives it, to the members that it could mean.
-using NameIndex = absl::flat_hash_map<std::string, std::vector<MemberPlace>>;
+// Maps a NameKey to the members that it could refer to.
+using NameIndex = absl::flat_hash_map<std::string, std::vector<LocatedMember>>;
 
-// So that pos_x, posX and pos.x all name the member x of pos.
+// Normalises a name, so that pos_x, posX and pos.x all refer to the member x of pos.
 std::string NameKey(absl::string_view name) {
   std::string key = absl::AsciiStrToLower(name);
   std::erase_if(key, [](char c) { return c == '_' || c == '.'; });
   return key;
 }
 
-void IndexLanes(const MemberPlace& vector, const std::string& path, NameIndex& index) {
+void IndexLanes(const LocatedMember& vector, const std::string& path, NameIndex& index) {
   const MemberView& whole = vector.member;
   const ScalarType* type = FindScalar(whole.scalar);
   if (type == nullptr || whole.lanes < 2 || whole.lanes > 4) return;
@@ -59,13 +59,13 @@ void IndexLanes(const MemberPlace& vector, const std::string& path, NameIndex& i
   for (const char* name : {"im", "imag"}) add(name, 1);
 }
 
-// Of an array of structs, only the first.
-void IndexMembers(const MemberPlace& parent, const std::string& path, NameIndex& index) {
+// Indexes only the first element of an array of structs.
+void IndexMembers(const LocatedMember& parent, const std::string& path, NameIndex& index) {
   if (path.size() < kMaxPathBytes) IndexLanes(parent, path, index);
   if (!parent.member.has_members()) return;
   for (const v1::Member& member : *parent.member.members) {
-    const MemberPlace place{MemberView::Of(member), parent.offset + member.offset_bytes(),
-                            path.empty(), parent.in_union || parent.member.is_union};
+    const LocatedMember place{MemberView::Of(member), parent.offset + member.offset_bytes(),
+                              path.empty(), parent.in_union || parent.member.is_union};
     const std::string key = NameKey(member.name());
     const std::string inner = path.size() < kMaxPathBytes ? path + key : path;
     if (!key.empty()) index[key].push_back(place);
@@ -75,7 +75,7 @@ void IndexMembers(const MemberPlace& parent, const std::string& path, NameIndex&
 }
 
 // The smallest struct or vector in `scope` that holds all of these bytes.
-MemberPlace Innermost(MemberPlace scope, uint64_t offset, uint64_t bytes) {
+LocatedMember Innermost(LocatedMember scope, uint64_t offset, uint64_t bytes) {
   while (scope.member.stride > bytes && scope.member.has_members() && !scope.member.is_union) {
     const Members& members = *scope.member.members;
     const auto after =
@@ -100,7 +100,7 @@ class RecordMatcher {
 
   absl::Status Match(const MemberView& wanted) {
     ENCKE_TRY(MatchMember(wanted, 0));
-    // A record that is not one element has no place in a vector to which a name could refer.
+    // Field names can refer to a vector's components only if a record is exactly one element.
     if (data_.type.bytes != wanted.stride) return absl::OkStatus();
     return MatchNames(data_.type, 0, {wanted});
   }
@@ -111,9 +111,9 @@ class RecordMatcher {
                               : Invalid("its type and the data's are too unlike to compare");
   }
 
-  // The fields that hold this byte, from the whole data to the one that is not structured.
-  std::vector<FieldPlace> FieldsAt(uint64_t offset) const {
-    std::vector<FieldPlace> path = {{&data_, 0}};
+  // The nested fields that hold this byte, from the whole data down to an unstructured field.
+  std::vector<LocatedField> FieldsAt(uint64_t offset) const {
+    std::vector<LocatedField> path = {{&data_, 0}};
     while (!path.back().field->type.fields.empty()) {
       const numpy::ElementType& record = path.back().field->type;
       const uint64_t within = (offset - path.back().offset) % record.bytes;
@@ -123,8 +123,8 @@ class RecordMatcher {
     return path;
   }
 
-  // How many elements from here on lie over the same data as the first of them.
-  uint64_t CountAlike(uint64_t offset, uint64_t stride) const {
+  // How many elements from `offset` on cover data of the same types, and so need only one check.
+  uint64_t CountEquivalent(uint64_t offset, uint64_t stride) const {
     for (const auto& [field, begin] : FieldsAt(offset)) {
       const std::optional<PlainDtype> plain = PlainDtype::Parse(field->type.dtype);
       if (stride % (plain ? plain->unit_bytes() : field->type.bytes) != 0) continue;
@@ -138,7 +138,7 @@ class RecordMatcher {
       const uint64_t at = offset + i * member.stride;
       ENCKE_TRY(Step());
       ENCKE_TRY(MatchElement(member, at));
-      i += std::min(CountAlike(at, member.stride), member.elements - i);
+      i += std::min(CountEquivalent(at, member.stride), member.elements - i);
     }
     return absl::OkStatus();
   }
@@ -177,7 +177,7 @@ class RecordMatcher {
     return Mismatch(member, offset, how.empty() ? "" : absl::StrCat(" (for that, ", how, ")"));
   }
 
-  // For what NumPy has no type for.
+  // Matches members that have no NumPy type, such as pointers and bit-fields.
   absl::Status MatchBytes(const MemberView& member, uint64_t offset) {
     const bool bits = member.scalar == kBitField;
     for (uint64_t at = offset; at < offset + member.stride;) {
@@ -199,7 +199,7 @@ class RecordMatcher {
   }
 
   absl::Status MatchUnion(const MemberView& whole, uint64_t offset) {
-    // Plain numbers fill all of it, and those past a smaller member would be lost.
+    // Unstructured data fills the whole union, so a smaller member would lose some of it.
     uint64_t least_bytes = 0;
     for (const v1::Member& member : *whole.members) {
       if (!data_.type.fields.empty()) break;
@@ -238,27 +238,27 @@ class RecordMatcher {
   }
 
   // The members that a field's name could mean, with offsets from the start of `scope`.
-  std::vector<MemberPlace> Named(const MemberView& scope, const std::string& name) {
+  std::vector<LocatedMember> MembersNamed(const MemberView& scope, const std::string& name) {
     const auto [entry, fresh] = indexes_.try_emplace(scope.members);
     if (fresh) IndexMembers({scope}, "", entry->second);
     const auto found = entry->second.find(NameKey(name));
     if (found == entry->second.end()) return {};
-    std::vector<MemberPlace> places = found->second;
+    std::vector<LocatedMember> places = found->second;
     steps_left_ -= std::ssize(places);
     const auto prefer = [&](const auto& better) {
       if (std::ranges::any_of(places, better)) std::erase_if(places, std::not_fn(better));
     };
-    prefer([&](const MemberPlace& place) { return place.member.name == name; });
-    prefer([](const MemberPlace& place) { return place.direct; });
+    prefer([&](const LocatedMember& place) { return place.member.name == name; });
+    prefer([](const LocatedMember& place) { return place.direct; });
     return places;
   }
 
-  // Gives the member that has the field's name, or else `scope`.
-  absl::StatusOr<MemberPlace> MatchName(const DataField& field, uint64_t offset,
-                                        const MemberPlace& scope) {
-    const std::vector<MemberPlace> places = Named(scope.member, field.name);
+  // Returns the member that has the field's name, or `scope` if there is none.
+  absl::StatusOr<LocatedMember> MatchName(const DataField& field, uint64_t offset,
+                                          const LocatedMember& scope) {
+    const std::vector<LocatedMember> places = MembersNamed(scope.member, field.name);
     if (places.empty()) return scope;
-    const auto place = std::ranges::find(places, offset - scope.offset, &MemberPlace::offset);
+    const auto place = std::ranges::find(places, offset - scope.offset, &LocatedMember::offset);
     if (place == places.end()) {
       return Invalid("it has `", places[0].member.name, "` at byte ",
                      scope.offset + places[0].offset, ", but the data has ", Describe(field),
@@ -276,23 +276,23 @@ class RecordMatcher {
     }
     // The name tells which of a union's members is meant.
     if (place->in_union) ENCKE_TRY(MatchMember(member, offset));
-    return MemberPlace{member, offset};
+    return LocatedMember{member, offset};
   }
 
   absl::Status MatchNames(const numpy::ElementType& record, uint64_t offset,
-                          const MemberPlace& scope) {
+                          const LocatedMember& scope) {
     for (const DataField& field : record.fields) {
       ENCKE_TRY(Step());
       if (field.bytes == 0) continue;
       const uint64_t first = offset + field.offset;
-      ENCKE_ASSIGN(const MemberPlace named, MatchName(field, first, scope));
+      ENCKE_ASSIGN(const LocatedMember named, MatchName(field, first, scope));
       if (field.type.fields.empty()) continue;
       const uint64_t item_bytes = field.type.bytes;
       for (uint64_t at = first; at < first + field.bytes; at += item_bytes) {
         const bool own = at == named.offset && named.member.stride == item_bytes;
-        const MemberPlace inner = own ? named : Innermost(scope, at, item_bytes);
+        const LocatedMember inner = own ? named : Innermost(scope, at, item_bytes);
         ENCKE_TRY(MatchNames(field.type, at, inner));
-        // The rest of an array of such structs is as its first.
+        // The other elements of an array of such structs would give the same result.
         if (at == first && inner.member.stride == item_bytes &&
             inner.member.bytes() == field.bytes) {
           break;

@@ -7,11 +7,11 @@
 
 namespace encke::kernels {
 
-// The data is items of `type` without end, of which `wanted` is the start. It fits if
-//  - under each member lie numbers of that member's type, or raw bytes in a named field;
-//  - under a union lie those of one of its members; and
-//  - each field that has a member's name lies where that member does. Other names mean nothing.
-// The error tells the first place that does not fit, and no remedy.
+// Treats the data as an endless array of `type`, with `wanted` laid over its start. They match if
+//  - each member covers numbers of its own type, or raw bytes in a named field;
+//  - each union covers the numbers of one of its members; and
+//  - each field that has a member's name is at that member's offset. Other names are ignored.
+// The error describes the first mismatch, and suggests no remedy.
 absl::Status MatchRecords(const MemberView& wanted, numpy::ElementType type);
 
 }  // namespace encke::kernels

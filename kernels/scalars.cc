@@ -64,8 +64,8 @@ absl::StatusOr<uint64_t> IntegerBits(absl::string_view text, const ScalarType& t
   return negative ? -magnitude : magnitude;
 }
 
-// Rounds to the nearest float of 16 bits: float16 has 10 of them for the fraction, and bfloat16 7.
-// Unset if that is infinite or zero and the value is not.
+// Rounds to the nearest 16-bit float: float16 has 10 fraction bits, and bfloat16 has 7. Unset on
+// overflow to infinity or underflow to zero.
 std::optional<uint64_t> HalfBits(double value, int fraction_bits) {
   const uint64_t infinity = 0x8000 - (1 << fraction_bits);
   const int least_exponent = 2 - (1 << (14 - fraction_bits));
@@ -74,7 +74,7 @@ std::optional<uint64_t> HalfBits(double value, int fraction_bits) {
   if (std::isinf(value)) return sign | infinity;
   if (value == 0) return sign;
   const int exponent = std::max(std::ilogb(value), least_exponent);
-  // The leading one, or a carry out of the fraction, adds itself to the exponent's field.
+  // The implicit leading bit, or a carry out of the fraction, increments the exponent field.
   const uint64_t bits = (static_cast<uint64_t>(exponent - least_exponent) << fraction_bits) +
                         std::llrint(std::ldexp(std::abs(value), fraction_bits - exponent));
   if (bits == 0 || bits >= infinity) return std::nullopt;
@@ -126,7 +126,7 @@ const ScalarType* FindScalar(char kind, uint64_t bytes) {
   return nullptr;
 }
 
-const ScalarType* WrittenType(absl::string_view text) {
+const ScalarType* TypePrefixOf(absl::string_view text) {
   const size_t colon = text.find(':');
   return colon == absl::string_view::npos ? nullptr : FindScalar(text.substr(0, colon));
 }
@@ -138,7 +138,7 @@ absl::Status EncodeValue(absl::string_view text, const v1::Parameter& parameter,
     return Invalid("give its ", parameter.element_bytes(), " bytes as @FILE, not as a number");
   }
   if (const size_t colon = text.find(':'); colon != absl::string_view::npos) {
-    if (WrittenType(text) != type) {
+    if (TypePrefixOf(text) != type) {
       return Invalid("it takes ", type->name, ", not ", Quoted(text.substr(0, colon)));
     }
     text.remove_prefix(colon + 1);

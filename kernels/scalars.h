@@ -21,15 +21,15 @@ struct ScalarType {
   uint64_t bytes() const { return dtype[2] - '0'; }
 };
 
-// Null if there is none of that name.
+// Both return null if there is no such type.
 const ScalarType* FindScalar(absl::string_view name);
-// Only among those that NumPy has.
+// Finds only the types that NumPy has.
 const ScalarType* FindScalar(char kind, uint64_t bytes);
 
-// The type that starts a text such as int32:5, or null.
-const ScalarType* WrittenType(absl::string_view text);
+// The type named at the start of a text such as int32:5, or null.
+const ScalarType* TypePrefixOf(absl::string_view text);
 
-// The bytes that a kernel receives for a scalar or a vector.
+// Parses a scalar or a vector into the bytes that the kernel receives.
 absl::Status EncodeValue(absl::string_view text, const v1::Parameter& parameter,
                          std::string& bytes);
 
@@ -39,7 +39,7 @@ void AddIntegers(absl::string_view bytes, const v1::Parameter& parameter, v1::Wo
 // The first component of an encoded value. Unset unless it is an integer, a float32 or a float64.
 std::optional<double> DecodeScalar(absl::string_view bytes, const v1::Parameter& parameter);
 
-// The start of a user's text, fit for a message.
+// Quotes a user's text for a message, truncated and made printable.
 std::string Quoted(absl::string_view text);
 
 }  // namespace encke::kernels

@@ -18,14 +18,14 @@ namespace {
 
 using Positions = absl::flat_hash_map<std::string, int>;
 
-// Where a step's argument goes. Past the last parameter if there is no such name.
+// The position of a step's argument, which is past the last parameter if the name is unknown.
 int PositionOf(const v1::Signature& signature, const std::string& name) {
   if (int position = 0; absl::SimpleAtoi(name, &position) && position >= 0) return position;
   const auto& parameters = signature.parameters();
   return std::ranges::find(parameters, name, &v1::Parameter::name) - parameters.begin();
 }
 
-absl::StatusOr<Positions> NameArrays(const v1::Submission& submission) {
+absl::StatusOr<Positions> IndexArraysByName(const v1::Submission& submission) {
   Positions positions;
   for (const v1::Argument& array : submission.arguments()) {
     const std::string& name = array.name();
@@ -41,7 +41,7 @@ absl::StatusOr<Positions> NameArrays(const v1::Submission& submission) {
   return positions;
 }
 
-// The job's arrays as the parameters of one kernel. Each is typed by the first step that uses it.
+// Presents the job's arrays as one kernel's parameters, each typed by the first step that uses it.
 absl::StatusOr<v1::Signature> SignatureOfArrays(std::span<const v1::Reading* const> readings,
                                                 const v1::Submission& submission,
                                                 const Positions& positions) {
@@ -73,17 +73,17 @@ absl::StatusOr<v1::Signature> SignatureOfArrays(std::span<const v1::Reading* con
 
 absl::StatusOr<v1::Call> BindStep(const v1::Reading& reading, const v1::Step& step,
                                   const v1::Call& job, const Positions& positions) {
-  v1::Submission alone;
-  *alone.mutable_launch() = step.launch();
-  *alone.mutable_symbols() = step.symbols();
-  *alone.mutable_arguments() = step.arguments();
-  for (v1::Argument& argument : *alone.mutable_arguments()) {
+  v1::Submission step_submission;
+  *step_submission.mutable_launch() = step.launch();
+  *step_submission.mutable_symbols() = step.symbols();
+  *step_submission.mutable_arguments() = step.arguments();
+  for (v1::Argument& argument : *step_submission.mutable_arguments()) {
     if (!argument.has_same()) continue;
     const v1::Array& shared = job.bindings(positions.at(argument.same())).buffer();
     *argument.mutable_array() = schema::LayoutOf(shared);
     argument.mutable_array()->set_buffer("shared");
   }
-  ENCKE_ASSIGN(v1::Call call, Bind(reading, alone));
+  ENCKE_ASSIGN(v1::Call call, Bind(reading, step_submission));
   for (const v1::Argument& argument : step.arguments()) {
     if (!argument.has_same()) continue;
     call.mutable_bindings(PositionOf(reading.signature(), argument.name()))
@@ -102,14 +102,14 @@ v1::Workload MeanWorkload(const v1::Call& job) {
   absl::uint128 bytes = 0;
   double operations = 0;
   double traffic_bytes = 0;
-  bool doubtful = false;
+  bool guessed = false;
   for (const v1::Call& step : job.steps()) {
     const v1::Workload& workload = step.workload();
     work_items += workload.work_items();
     bytes += workload.bytes();
     operations += workload.operations();
     traffic_bytes += workload.traffic_bytes();
-    doubtful |= workload.guessed() || workload.operations() == 0;
+    guessed |= workload.guessed() || workload.operations() == 0;
   }
   const int steps = job.steps_size();
   v1::Workload mean = job.steps(0).workload();
@@ -119,7 +119,7 @@ v1::Workload MeanWorkload(const v1::Call& job) {
   // Steps without a cost could bring the mean below one operation for each work-item.
   mean.set_operations(std::max<double>(operations / steps, mean.work_items()));
   mean.set_traffic_bytes(traffic_bytes / steps);
-  mean.set_guessed(doubtful);
+  mean.set_guessed(guessed);
   return mean;
 }
 
@@ -130,7 +130,7 @@ absl::StatusOr<v1::Call> BindSequence(std::span<const v1::Reading* const> readin
   if (submission.has_launch() || !submission.symbols().empty()) {
     return Invalid("a sequence has no launch or symbols of its own: give them to its steps");
   }
-  ENCKE_ASSIGN(const Positions positions, NameArrays(submission));
+  ENCKE_ASSIGN(const Positions positions, IndexArraysByName(submission));
   ENCKE_ASSIGN(const v1::Signature arrays, SignatureOfArrays(readings, submission, positions));
   ENCKE_ASSIGN(v1::Call job, BindArguments(arrays, submission));
   for (size_t i = 0; i < readings.size(); ++i) {

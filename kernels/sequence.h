@@ -1,4 +1,4 @@
-// Checks a submission that has steps.
+// Checks a sequence: a submission whose steps launch several kernels on shared arrays.
 #pragma once
 
 #include <span>
@@ -11,8 +11,8 @@ namespace encke::kernels {
 
 inline constexpr int kMaxSteps = 16384;
 
-// `readings` has one for each step. Errors are those of Bind, and name the step. The steps'
-// `kernel` is left for the caller to set.
+// `readings` has one entry per step. Fails as Bind does, naming the step. The caller must set each
+// step's `kernel`.
 absl::StatusOr<v1::Call> BindSequence(std::span<const v1::Reading* const> readings,
                                       const v1::Submission& submission);
 

@@ -16,7 +16,7 @@ namespace encke::kernels {
 namespace {
 
 constexpr size_t kMaxNameBytes = 4096;
-// Room beside the text for names, options and a small binary.
+// The allowance, beyond the text, for names, options and a small binary.
 constexpr uint64_t kMaxNamesBytes = 1 * kMiB;
 
 bool HasControls(absl::string_view text) {
@@ -85,7 +85,7 @@ absl::Status CheckBinary(const v1::Binary& binary, v1::Api api) {
   return CheckName("the binary's buffer", content.buffer());
 }
 
-// By the shortest chain to each header, since guarded headers may include each other.
+// Measures the shortest chain to each header, since guarded headers may include each other.
 uint64_t IncludeDepth(const v1::KernelSource& source) {
   if (source.files().empty()) return 0;
   std::vector<bool> reached(source.files_size());

@@ -14,9 +14,9 @@
 namespace encke::kernels {
 namespace {
 
-// Of a parameter or a binding, by its name or its number. Past the last if there is no such.
+// Finds a parameter or a binding by name or number. Returns all.size() if there is none.
 template <typename Named>
-int PlaceAmong(const google::protobuf::RepeatedPtrField<Named>& all, const std::string& name) {
+int PositionAmong(const google::protobuf::RepeatedPtrField<Named>& all, const std::string& name) {
   if (int position = 0; absl::SimpleAtoi(name, &position) && position >= 0) {
     return std::min(position, all.size());
   }
@@ -29,21 +29,21 @@ class VariantBinder {
       : variant_(variant), job_(job), reading_(reading), arguments_(variant.arguments()) {}
 
   absl::StatusOr<v1::Call> Bind() && {
-    if (!reading_.has_signature()) ENCKE_TRY(BorrowSignature());
+    if (!reading_.has_signature()) ENCKE_TRY(InferSignature());
     ENCKE_TRY(AddUnlisted());
-    v1::Submission alone;
-    *alone.mutable_launch() = CompleteLaunch();
-    *alone.mutable_symbols() = variant_.symbols();
+    v1::Submission submission;
+    *submission.mutable_launch() = CompleteLaunch();
+    *submission.mutable_symbols() = variant_.symbols();
     for (const v1::SymbolValue& symbol : job_.submission.symbols()) {
       if (variant_.symbols().empty() &&
           std::ranges::count(signature().symbols(), symbol.name(), &v1::Symbol::name) > 0) {
-        *alone.add_symbols() = symbol;
+        *submission.add_symbols() = symbol;
       }
     }
     for (const v1::Argument& argument : arguments_) {
-      ENCKE_ASSIGN(*alone.add_arguments(), Resolve(argument));
+      ENCKE_ASSIGN(*submission.add_arguments(), Resolve(argument));
     }
-    ENCKE_ASSIGN(v1::Call call, kernels::Bind(reading_, alone));
+    ENCKE_ASSIGN(v1::Call call, kernels::Bind(reading_, submission));
     ENCKE_TRY(ShareBuffers(call));
     call.mutable_workload()->set_launches(job_.call.workload().launches());
     return call;
@@ -53,14 +53,14 @@ class VariantBinder {
   const v1::Signature& signature() const { return reading_.signature(); }
 
   absl::StatusOr<int> InJob(const std::string& name) const {
-    const int position = PlaceAmong(job_.call.bindings(), name);
+    const int position = PositionAmong(job_.call.bindings(), name);
     if (position < job_.call.bindings_size()) return position;
     return Invalid("the job has no argument ", Quoted(name));
   }
 
   const v1::Argument& GivenToJob(int position) const {
     return *std::ranges::find_if(job_.submission.arguments(), [&](const v1::Argument& argument) {
-      return PlaceAmong(job_.call.bindings(), argument.name()) == position;
+      return PositionAmong(job_.call.bindings(), argument.name()) == position;
     });
   }
 
@@ -76,48 +76,48 @@ class VariantBinder {
     if (argument.has_same() && parameter->lanes() == 3 && api != job_.reading.program().api()) {
       return Invalid("a vector of 3 has another size in the other language: give its source too");
     }
-    // Nothing tells what a binary leaves alone.
+    // A binary does not reveal which buffers it only reads.
     parameter->set_written(!parameter->constant());
     parameter->clear_name();
     return *std::move(parameter);
   }
 
-  // Without source, a kernel is taken to be declared as the job's own, in its own order.
-  absl::Status BorrowSignature() {
-    v1::Signature borrowed;
-    borrowed.set_name(KernelName(reading_));
-    const bool as_the_job = arguments_.empty();
-    for (int i = 0; as_the_job && i < job_.call.bindings_size(); ++i) {
+  // A variant without a signature takes its parameter types from its arguments, or from the job's.
+  absl::Status InferSignature() {
+    v1::Signature inferred;
+    inferred.set_name(KernelName(reading_));
+    const bool uses_job_arguments = arguments_.empty();
+    for (int i = 0; uses_job_arguments && i < job_.call.bindings_size(); ++i) {
       v1::Argument& argument = *arguments_.Add();
       argument.set_name(absl::StrCat(i));
       argument.set_same(absl::StrCat(i));
     }
-    for (int i = 0; i < arguments_.size(); ++i) borrowed.add_parameters();
+    for (int i = 0; i < arguments_.size(); ++i) inferred.add_parameters();
     for (const v1::Argument& argument : arguments_) {
-      const int position = PlaceAmong(borrowed.parameters(), argument.name());
+      const int position = PositionAmong(inferred.parameters(), argument.name());
       if (position == arguments_.size()) {
         return Invalid("nothing tells the names of its parameters: give its arguments as a list");
       }
-      ENCKE_ASSIGN(*borrowed.mutable_parameters(position), ParameterLike(argument));
+      ENCKE_ASSIGN(*inferred.mutable_parameters(position), ParameterLike(argument));
     }
     const v1::Signature& own = job_.reading.signature();
-    if (as_the_job && !variant_.has_launch() && own.has_cost()) {
-      *borrowed.mutable_cost() = own.cost();
+    if (uses_job_arguments && !variant_.has_launch() && own.has_cost()) {
+      *inferred.mutable_cost() = own.cost();
     }
     if (reading_.program().api() == job_.reading.program().api()) {
-      *borrowed.mutable_symbols() = own.symbols();
-      borrowed.set_uses_dynamic_shared(as_the_job && own.uses_dynamic_shared());
+      *inferred.mutable_symbols() = own.symbols();
+      inferred.set_uses_dynamic_shared(uses_job_arguments && own.uses_dynamic_shared());
     }
-    *reading_.mutable_signature() = std::move(borrowed);
+    *reading_.mutable_signature() = std::move(inferred);
     return absl::OkStatus();
   }
 
   absl::Status AddUnlisted() {
     const auto& parameters = signature().parameters();
-    // The last is for names that Bind will refuse.
+    // The extra entry stands for unknown names, which Bind will refuse.
     std::vector<bool> listed(parameters.size() + 1);
     for (const v1::Argument& argument : arguments_) {
-      listed[PlaceAmong(parameters, argument.name())] = true;
+      listed[PositionAmong(parameters, argument.name())] = true;
     }
     for (int i = 0; i < parameters.size() && !listed.back(); ++i) {
       if (listed[i]) continue;
@@ -133,52 +133,52 @@ class VariantBinder {
     return absl::OkStatus();
   }
 
-  // What it leaves out is the job's.
+  // Whatever the variant's launch omits is taken from the job's.
   v1::Launch CompleteLaunch() const {
     v1::Launch launch = variant_.launch();
-    const v1::Launch& jobs = job_.call.launch();
+    const v1::Launch& job_launch = job_.call.launch();
     if (launch.shared_bytes() == 0 && signature().uses_dynamic_shared()) {
-      launch.set_shared_bytes(jobs.shared_bytes());
+      launch.set_shared_bytes(job_launch.shared_bytes());
     }
     if (!launch.global().empty() || !launch.grid().empty()) return launch;
-    *launch.mutable_global() = jobs.global();
-    if (launch.offset().empty()) *launch.mutable_offset() = jobs.offset();
+    *launch.mutable_global() = job_launch.global();
+    if (launch.offset().empty()) *launch.mutable_offset() = job_launch.offset();
     if (launch.local().empty()) launch.mutable_local()->Swap(launch.mutable_block());
     if (launch.local().empty() && !launch.local_auto() && signature().required_local().empty()) {
-      *launch.mutable_local() = jobs.local();
-      launch.set_local_auto(jobs.local().empty() && job_.submission.launch().local_auto());
+      *launch.mutable_local() = job_launch.local();
+      launch.set_local_auto(job_launch.local().empty() && job_.submission.launch().local_auto());
     }
     return launch;
   }
 
-  // A value is encoded afresh, since its type may differ here. A buffer's bytes cannot be.
+  // Resolves same:NAME. A value is encoded again, as its type may differ; a buffer is shared as is.
   absl::StatusOr<v1::Argument> Resolve(const v1::Argument& argument) {
     if (!argument.has_same()) return argument;
     ENCKE_ASSIGN(const int position, InJob(argument.same()));
     const v1::Binding& bound = job_.call.bindings(position);
-    const int here = PlaceAmong(signature().parameters(), argument.name());
+    const int in_variant = PositionAmong(signature().parameters(), argument.name());
     v1::Argument resolved;
     if (bound.has_buffer() || bound.has_same_as()) {
       const int owner = bound.has_same_as() ? static_cast<int>(bound.same_as()) : position;
-      ENCKE_TRY(CheckSameLayout(position, here));
-      owners_[here] = owner;
+      ENCKE_TRY(CheckSameLayout(position, in_variant));
+      owners_[in_variant] = owner;
       *resolved.mutable_array() = schema::LayoutOf(job_.call.bindings(owner).buffer());
       resolved.mutable_array()->set_buffer("shared");
     } else {
       resolved = GivenToJob(position);
-      if (resolved.has_array()) ENCKE_TRY(CheckSameLayout(position, here));
+      if (resolved.has_array()) ENCKE_TRY(CheckSameLayout(position, in_variant));
     }
     resolved.set_name(argument.name());
     return resolved;
   }
 
-  // Raw bytes fit any type, but cannot be right for two that differ.
-  absl::Status CheckSameLayout(int in_job, int here) const {
-    if (!job_.reading.has_signature() || here == signature().parameters_size()) {
+  // Raw bytes fit any type, but cannot be right for two kernels whose layouts differ.
+  absl::Status CheckSameLayout(int in_job, int in_variant) const {
+    if (!job_.reading.has_signature() || in_variant == signature().parameters_size()) {
       return absl::OkStatus();
     }
     const v1::Parameter& theirs = job_.reading.signature().parameters(in_job);
-    const v1::Parameter& ours = signature().parameters(here);
+    const v1::Parameter& ours = signature().parameters(in_variant);
     const bool alike = (theirs.lanes() == 3 && ours.lanes() == 3) ||
                        (!theirs.members().empty() && !ours.members().empty());
     if (!alike) return absl::OkStatus();
@@ -209,7 +209,7 @@ class VariantBinder {
   const BoundJob& job_;
   v1::Reading reading_;
   google::protobuf::RepeatedPtrField<v1::Argument> arguments_;
-  // From the position of each of its buffers to that among the job's.
+  // Maps the position of each of the variant's buffers to its position in the job.
   std::map<int, int> owners_;
 };
 

@@ -1,4 +1,4 @@
-// Checks another implementation of a job against the job's own arguments.
+// Checks a kernel variant against the arguments of its job.
 #pragma once
 
 #include "absl/status/statusor.h"
@@ -12,11 +12,11 @@ inline constexpr int kMaxVariants = 15;
 struct BoundJob {
   const v1::Reading& reading;
   const v1::Submission& submission;
-  // What Bind made of the two. It is told which further buffers a variant writes.
+  // The result of Bind. BindVariant marks in it any further buffers that the variant writes.
   v1::Call& call;
 };
 
-// The variant's launch, as a step of the job's call. Errors are those of Bind.
+// Returns the variant's call, whose buffers refer to the job's as a step's do. Fails as Bind does.
 absl::StatusOr<v1::Call> BindVariant(const v1::Reading& reading, const v1::Variant& variant,
                                      const BoundJob& job);
 

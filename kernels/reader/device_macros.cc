@@ -9,35 +9,35 @@
 namespace encke::kernels {
 namespace {
 
-// Compilers define macros that start like these, each in its own way.
 constexpr char kDeviceMacros[] = "_* cl_* CL_* FP_FAST_* POCL_* INTELFPGA_* CUDA*";
 constexpr char kSameEverywhere[] =
     "__cplusplus __CUDACC__ __CUDACC_RTC__ __HIPCC__ _MSC_VER _WIN32";
-// Devices agree on these, or else a kernel that relies on one needs the capability.
+// Either devices agree on these, or a kernel that relies on one needs the matching capability.
 constexpr char kUnpinnedMacros[] =
     "CL_VERSION_* __ENDIAN_LITTLE__* __FAST_RELAXED_MATH__* __FILE__* __IMAGE_SUPPORT__* __LINE__* "
     "__OPENCL_* __has_* cl_khr_fp64*";
 
-bool IsDeviceMacro(const std::string& name, const Scan& names) {
-  return !names.defined.contains(name) && !FitsPattern(name, kSameEverywhere) &&
-         FitsPattern(name, kDeviceMacros);
+bool IsDeviceMacro(const std::string& name, const ScanResult& names) {
+  return !names.defined.contains(name) && !MatchesPattern(name, kSameEverywhere) &&
+         MatchesPattern(name, kDeviceMacros);
 }
 
 }  // namespace
 
-// Also through one of the user's macros, as in #define NEW (__CUDA_ARCH__ >= 900).
-bool TestsDevice(const Scan& names) {
-  return AnyFitsPattern(names.substituted, "__CUDA_ARCH* __OPENCL_* __CUDACC_VER*") ||
+// The test may be indirect, as with #define NEW (__CUDA_ARCH__ >= 900).
+bool TestsDevice(const ScanResult& names) {
+  return AnyMatchesPattern(names.in_macro_bodies, "__CUDA_ARCH* __OPENCL_* __CUDACC_VER*") ||
          std::ranges::any_of(names.tested,
                              [&](const std::string& name) { return IsDeviceMacro(name, names); });
 }
 
-std::string PinDeviceMacros(const v1::KernelSource& source, const Scan& names, Assumed device) {
-  const bool plain = device == Assumed::kPlainDevice;
+std::string PinDeviceMacros(const v1::KernelSource& source, const ScanResult& names,
+                            AssumedDevice device) {
+  const bool plain = device == AssumedDevice::kPlainDevice;
   const std::string options = absl::StrJoin(source.build_options(), " ");
   std::string text;
   for (const std::string& name : names.tested) {
-    if (!IsDeviceMacro(name, names) || FitsPattern(name, kUnpinnedMacros) ||
+    if (!IsDeviceMacro(name, names) || MatchesPattern(name, kUnpinnedMacros) ||
         absl::StrContains(options, name)) {
       continue;
     }

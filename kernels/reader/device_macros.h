@@ -8,12 +8,13 @@
 
 namespace encke::kernels {
 
-// Whether a conditional depends on one, so that devices may compile different code.
-bool TestsDevice(const Scan& names);
+// Whether a conditional depends on a device macro, so that devices may compile different code.
+bool TestsDevice(const ScanResult& names);
 
-enum class Assumed { kPlainDevice, kEveryFeature };
+enum class AssumedDevice { kPlainDevice, kEveryFeature };
 
-// Directives that give the OpenCL device macros which the source tests the same value everywhere.
-std::string PinDeviceMacros(const v1::KernelSource& source, const Scan& names, Assumed device);
+// Returns directives that pin the OpenCL device macros that the source tests to `device`'s values.
+std::string PinDeviceMacros(const v1::KernelSource& source, const ScanResult& names,
+                            AssumedDevice device);
 
 }  // namespace encke::kernels

@@ -14,7 +14,7 @@ namespace {
 
 // Protobuf refuses to convert a message that is nested more than 64 deep.
 constexpr int kMaxStructDepth = 48;
-// What a member adds to a signature besides its name, at most or nearly so.
+// A rough upper bound on what a member adds to a signature, besides its name.
 constexpr int64_t kBytesPerMember = 40;
 
 struct Lanes {
@@ -22,7 +22,7 @@ struct Lanes {
   uint64_t count = 1;
 };
 
-// The prelude's structs whose one member holds the bits of narrow floats. Empty for any other.
+// Recognises the prelude's structs that wrap the bits of narrow floats. Empty for other records.
 Lanes NarrowFloatsIn(const clang::RecordDecl& record) {
   if (!IsBuiltIn(record)) return {};
   llvm::StringRef name = record.getName();
@@ -33,7 +33,7 @@ Lanes NarrowFloatsIn(const clang::RecordDecl& record) {
   return {"float8" + name.str(), count};
 }
 
-// Empty unless it is a number, or the bits of some.
+// Empty unless the type is a number or a wrapper of narrow floats.
 std::string ScalarName(const clang::ASTContext& context, clang::QualType type) {
   if (const clang::RecordDecl* record = type->getAsRecordDecl())
     return NarrowFloatsIn(*record).scalar;
@@ -46,7 +46,7 @@ std::string ScalarName(const clang::ASTContext& context, clang::QualType type) {
   return absl::StrCat(type->isSignedIntegerOrEnumerationType() ? "int" : "uint", 8 * size);
 }
 
-// `scalar` is empty unless it is a number or a vector of them.
+// The result's `scalar` is empty unless the type is a number or a vector of numbers.
 Lanes LanesOf(const clang::ASTContext& context, clang::QualType type) {
   if (const auto* vector = type->getAs<clang::VectorType>()) {
     return {ScalarName(context, vector->getElementType()), vector->getNumElements()};
@@ -81,26 +81,26 @@ bool HoldsNothing(const clang::ASTContext& context, const clang::FieldDecl& fiel
 
 }  // namespace
 
-bool IsSound(clang::QualType type, bool behind_pointer) {
+bool IsValidType(clang::QualType type, bool behind_pointer) {
   for (const auto* alias = type->getAs<clang::TypedefType>(); alias != nullptr;
        alias = alias->desugar()->getAs<clang::TypedefType>()) {
     if (alias->getDecl()->isInvalidDecl()) return false;
   }
   if (type->containsErrors() || type->isDependentType()) return false;
-  if (type->isPointerType()) return behind_pointer || IsSound(type->getPointeeType(), true);
+  if (type->isPointerType()) return behind_pointer || IsValidType(type->getPointeeType(), true);
   if (const clang::ArrayType* array = type->getAsArrayTypeUnsafe()) {
-    return IsSound(array->getElementType(), behind_pointer);
+    return IsValidType(array->getElementType(), behind_pointer);
   }
   const clang::RecordDecl* record = type->getAsRecordDecl();
   if (record == nullptr) return true;
   return !record->isInvalidDecl() &&
          std::all_of(record->field_begin(), record->field_end(), [](const clang::FieldDecl* field) {
-           return !field->isInvalidDecl() && IsSound(field->getType(), true);
+           return !field->isInvalidDecl() && IsValidType(field->getType(), true);
          });
 }
 
 uint64_t SizeOf(const clang::ASTContext& context, clang::QualType type) {
-  if (type->isIncompleteType() || type->isFunctionType() || !IsSound(type)) return 0;
+  if (type->isIncompleteType() || type->isFunctionType() || !IsValidType(type)) return 0;
   return context.getTypeSizeInChars(type).getQuantity();
 }
 
@@ -158,7 +158,7 @@ bool ElementDescriber::AddFields(const clang::RecordDecl& record, uint64_t offse
                                  v1::Member& parent) {
   if (depth > kMaxStructDepth || record.isInvalidDecl()) return false;
   if (const auto* derived = llvm::dyn_cast<clang::CXXRecordDecl>(&record)) {
-    // It holds the address of a table on the device.
+    // Such a class holds a vtable pointer, which only the device can fill in.
     if (derived->isDynamicClass()) return false;
     // A base's members count as the class's own, which may lie in the base's padding.
     for (const clang::CXXBaseSpecifier& specifier : derived->bases()) {
@@ -174,7 +174,7 @@ bool ElementDescriber::AddFields(const clang::RecordDecl& record, uint64_t offse
     if (HoldsNothing(context_, *field)) continue;
     budget_bytes_ -= kBytesPerMember + static_cast<int64_t>(field->getName().size());
     if (budget_bytes_ < 0) return false;
-    // The bits in a base such as __half are no integer.
+    // The field of a base such as __half is declared as an integer, but holds a float's bits.
     const bool narrow = !NarrowFloatsIn(record).scalar.empty();
     const clang::QualType type = narrow ? context_.getRecordType(&record) : field->getType();
     v1::Member& member = *parent.add_members() =

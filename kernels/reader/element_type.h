@@ -8,14 +8,14 @@
 
 namespace encke::kernels {
 
-// False if Clang has put int in the place of a type that it does not know, to go on after an error.
-bool IsSound(clang::QualType type, bool behind_pointer = false);
+// False if error recovery has affected the type, as when Clang substitutes int for an unknown name.
+bool IsValidType(clang::QualType type, bool behind_pointer = false);
 
-// 0 for a type that has no size, or is not sound.
+// Returns 0 for a type that has no size or is not valid.
 uint64_t SizeOf(const clang::ASTContext& context, clang::QualType type);
 
-// One for each signature, whose size it limits. A struct that does not fit any more is given no
-// members, and so takes only raw bytes.
+// Use one per signature, since it limits the signature's size. A struct that exceeds the remaining
+// budget is described without members, and so accepts only raw bytes.
 class ElementDescriber {
  public:
   explicit ElementDescriber(const clang::ASTContext& context) : context_(context) {}
@@ -24,7 +24,7 @@ class ElementDescriber {
 
  private:
   v1::Member MemberOf(clang::QualType type, int depth);
-  // False if they cannot all be described.
+  // Returns false unless every field could be described.
   bool AddFields(const clang::RecordDecl& record, uint64_t offset_bytes, int depth,
                  v1::Member& parent);
 

@@ -18,9 +18,9 @@ namespace {
 constexpr char kProbeName[] = "__encke_entry";
 constexpr size_t kMaxListedKernels = 32;
 
-struct KernelChoice {
+struct KernelInfo {
   const clang::FunctionDecl* function;
-  // With namespaces, and with template arguments if it is an instance.
+  // Includes namespaces and, for an instance of a template, its arguments.
   std::string name;
   // Empty for a template.
   std::string mangled;
@@ -29,33 +29,34 @@ struct KernelChoice {
 bool IsKernel(const clang::FunctionDecl& function) {
   // The prelude turns __global__ into an annotation.
   return function.hasAttr<clang::OpenCLKernelAttr>() ||
-         llvm::any_of(
-             function.specific_attrs<clang::AnnotateAttr>(),
-             [](const clang::AnnotateAttr* mark) { return mark->getAnnotation() == "kernel"; });
+         llvm::any_of(function.specific_attrs<clang::AnnotateAttr>(),
+                      [](const clang::AnnotateAttr* annotation) {
+                        return annotation->getAnnotation() == "kernel";
+                      });
 }
 
-KernelChoice ChoiceOf(const clang::FunctionDecl& function) {
+KernelInfo InfoOf(const clang::FunctionDecl& function) {
   clang::ASTContext& context = function.getASTContext();
   clang::PrintingPolicy policy = context.getPrintingPolicy();
   policy.SuppressUnwrittenScope = true;
-  KernelChoice choice = {&function};
-  llvm::raw_string_ostream name(choice.name);
+  KernelInfo info = {&function};
+  llvm::raw_string_ostream name(info.name);
   function.getNameForDiagnostic(name, policy, true);
-  if (function.isTemplated()) return choice;
-  choice.mangled = function.getNameAsString();
+  if (function.isTemplated()) return info;
+  info.mangled = function.getNameAsString();
   const std::unique_ptr<clang::MangleContext> mangler(context.createMangleContext());
   if (context.getLangOpts().CUDA && !function.isInvalidDecl() &&
       mangler->shouldMangleDeclName(&function)) {
-    choice.mangled.clear();
-    llvm::raw_string_ostream mangled(choice.mangled);
+    info.mangled.clear();
+    llvm::raw_string_ostream mangled(info.mangled);
     mangler->mangleName(clang::GlobalDecl(&function), mangled);
   }
-  return choice;
+  return info;
 }
 
-// A template stands for its instances if the source makes any.
-std::vector<KernelChoice> KernelsOf(clang::ASTContext& context) {
-  std::vector<KernelChoice> kernels;
+// Lists a template's instances in its place, if the source makes any.
+std::vector<KernelInfo> KernelsOf(clang::ASTContext& context) {
+  std::vector<KernelInfo> kernels;
   for (const clang::Decl* declaration : UserDeclarations(context)) {
     const clang::FunctionDecl* function = declaration->getAsFunction();
     if (function == nullptr || !IsKernel(*function) || !function->doesThisDeclarationHaveABody() ||
@@ -64,23 +65,23 @@ std::vector<KernelChoice> KernelsOf(clang::ASTContext& context) {
     }
     const clang::FunctionTemplateDecl* pattern = function->getDescribedFunctionTemplate();
     if (pattern == nullptr || pattern->specializations().empty()) {
-      kernels.push_back(ChoiceOf(*function));
+      kernels.push_back(InfoOf(*function));
       continue;
     }
     for (const clang::FunctionDecl* instance : pattern->specializations()) {
-      kernels.push_back(ChoiceOf(*instance));
+      kernels.push_back(InfoOf(*instance));
     }
   }
   return kernels;
 }
 
-bool IsOverloaded(const KernelChoice& kernel, const std::vector<KernelChoice>& kernels) {
-  return std::ranges::count(kernels, kernel.name, &KernelChoice::name) > 1;
+bool IsOverloaded(const KernelInfo& kernel, const std::vector<KernelInfo>& kernels) {
+  return std::ranges::count(kernels, kernel.name, &KernelInfo::name) > 1;
 }
 
-std::string ListOf(const std::vector<KernelChoice>& kernels) {
+std::string ListOf(const std::vector<KernelInfo>& kernels) {
   std::vector<std::string> names;
-  for (const KernelChoice& kernel : kernels) {
+  for (const KernelInfo& kernel : kernels) {
     if (names.size() == kMaxListedKernels) {
       names.emplace_back("...");
       break;
@@ -94,7 +95,7 @@ std::string ListOf(const std::vector<KernelChoice>& kernels) {
   return absl::StrJoin(names, ", ");
 }
 
-// ns::scale<float, 4> for its mangled name. Any other name stays as it is.
+// Turns a mangled name into one such as ns::scale<float, 4>. Returns any other name unchanged.
 std::string Demangled(const std::string& entry) {
   llvm::ItaniumPartialDemangler demangler;
   if (!absl::StartsWith(entry, "_Z") || demangler.partialDemangle(entry.c_str())) return entry;
@@ -116,18 +117,18 @@ const clang::FunctionDecl* ProbedKernel(clang::ASTContext& context) {
 }
 
 // A full name wins over one without its namespaces and template arguments.
-std::vector<KernelChoice> Matching(std::vector<KernelChoice> kernels, const std::string& entry) {
+std::vector<KernelInfo> Matching(std::vector<KernelInfo> kernels, const std::string& entry) {
   if (entry.empty()) return kernels;
-  const auto exact = [&](const KernelChoice& k) { return k.name == entry || k.mangled == entry; };
+  const auto exact = [&](const KernelInfo& k) { return k.name == entry || k.mangled == entry; };
   const bool any_exact = std::ranges::any_of(kernels, exact);
-  std::erase_if(kernels, [&](const KernelChoice& k) {
+  std::erase_if(kernels, [&](const KernelInfo& k) {
     if (any_exact) return !exact(k);
     return k.function->getNameAsString() != entry && !absl::StartsWith(k.name, entry + "<");
   });
   return kernels;
 }
 
-absl::Status AskForArguments(const KernelChoice& kernel, const Words& launched) {
+absl::Status MissingTemplateArguments(const KernelInfo& kernel, const NameSet& launched) {
   const std::string plain = kernel.function->getNameAsString();
   std::vector<std::string> options;
   for (const std::string& instance : launched) {
@@ -177,16 +178,16 @@ const clang::Decl* FindProbe(clang::ASTContext& context) {
 }
 
 absl::StatusOr<Entry> FindEntry(clang::ASTContext& context, const std::string& entry,
-                                const Words& launched) {
-  // For a mangled name the probe only makes the instance, which must then match in full.
+                                const NameSet& launched) {
+  // For a mangled name the probe only instantiates the template. The full name is matched below.
   const clang::FunctionDecl* probed = ProbedKernel(context);
   if (probed != nullptr && Demangled(entry) == entry) return Entry{probed, entry, entry};
-  const std::vector<KernelChoice> kernels = KernelsOf(context);
+  const std::vector<KernelInfo> kernels = KernelsOf(context);
   if (kernels.empty()) {
     return Invalid("the source has no kernel: it must define a function marked ",
                    context.getLangOpts().CUDA ? "__global__" : "__kernel");
   }
-  const std::vector<KernelChoice> matches = Matching(kernels, entry);
+  const std::vector<KernelInfo> matches = Matching(kernels, entry);
   if (matches.empty()) {
     return Invalid("the source has no kernel '", entry, "': it has ", ListOf(kernels));
   }
@@ -195,8 +196,8 @@ absl::StatusOr<Entry> FindEntry(clang::ASTContext& context, const std::string& e
                    entry.empty() ? "" : " called " + entry,
                    ": name one with --kernel: ", ListOf(matches));
   }
-  const KernelChoice& kernel = matches.front();
-  if (kernel.mangled.empty()) return AskForArguments(kernel, launched);
+  const KernelInfo& kernel = matches.front();
+  if (kernel.mangled.empty()) return MissingTemplateArguments(kernel, launched);
   return Entry{kernel.function, kernel.name,
                IsOverloaded(kernel, kernels) ? kernel.mangled : kernel.name};
 }

@@ -9,13 +9,13 @@
 namespace encke::kernels {
 namespace {
 
-struct Guard {
+struct FeatureGuard {
   const char* capability;
   // A device without the capability defines none of these.
   const char* macros;
 };
 
-constexpr Guard kGuards[] = {
+constexpr FeatureGuard kFeatureGuards[] = {
     {"fp64", "cl_khr_fp64 cl_amd_fp64 __opencl_c_fp64"},
     {"fp16", "cl_khr_fp16"},
     {"images", "__IMAGE_SUPPORT__ __opencl_c_images"},
@@ -28,7 +28,7 @@ std::string ParameterLayouts(const v1::Signature& signature) {
   for (v1::Parameter parameter : signature.parameters()) {
     parameter.clear_written();
     parameter.clear_type_name();
-    // That of an image depends on how much of the body was seen.
+    // An image's scalar type depends on how much of the body was seen.
     if (parameter.kind() == v1::Parameter::IMAGE) parameter.clear_scalar();
     parameter.AppendToString(&layouts);
   }
@@ -41,8 +41,8 @@ Causes CausesIn(const v1::Signature& signature) {
   return causes;
 }
 
-// As "blur.cl:3:2: error: no doubles".
-std::string FirstComplaint(const v1::Reading& reading) {
+// Returns a line such as "blur.cl:3:2: error: no doubles".
+std::string FirstError(const v1::Reading& reading) {
   const std::string all = reading.refusal() + reading.diagnostics();
   return all.substr(0, all.find('\n'));
 }
@@ -53,29 +53,30 @@ bool TakesSameArguments(const v1::Signature& one, const v1::Signature& other) {
   return ParameterLayouts(one) == ParameterLayouts(other);
 }
 
-void WeighGuards(const Scan& names, const ReadAfter& read_after, v1::Reading& reading) {
+void ApplyFeatureGuards(const ScanResult& names, const ReadWithDirectives& read_with,
+                        v1::Reading& reading) {
   const std::string options = absl::StrJoin(reading.program().build_options(), " ");
   Causes causes = CausesIn(reading.signature());
-  for (const auto& [capability, macros] : kGuards) {
+  for (const auto& [capability, macros] : kFeatureGuards) {
     std::string directives;
     for (const absl::string_view macro : absl::StrSplit(macros, ' ')) {
-      if ((names.tested.contains(macro) || names.substituted.contains(macro)) &&
+      if ((names.tested.contains(macro) || names.in_macro_bodies.contains(macro)) &&
           !absl::StrContains(options, macro)) {
         absl::StrAppend(&directives, "#undef ", macro, "\n");
       }
     }
     if (directives.empty()) continue;
-    const v1::Reading without = read_after(directives);
+    const v1::Reading without = read_with(directives);
     if (!without.wanted().empty()) {
       reading = without;
       return;
     }
     if (!without.has_signature() ||
         (!without.diagnostics().empty() && without.diagnostics() != reading.diagnostics())) {
-      // If the source has errors either way, they show nothing.
+      // If the source has errors with the capability too, these errors prove nothing.
       if (!reading.diagnostics().empty()) continue;
-      causes.emplace(capability, absl::StrCat("a source that fails without it (",
-                                              FirstComplaint(without), ")"));
+      causes.emplace(capability,
+                     absl::StrCat("a source that fails without it (", FirstError(without), ")"));
     } else if (!TakesSameArguments(without.signature(), reading.signature())) {
       causes.emplace(capability, "parameters that change without it");
     } else {

@@ -1,4 +1,4 @@
-// Sources that ask whether a device has a capability before they use it.
+// Handles sources that test for a capability before they use it, as with #ifdef cl_khr_fp64.
 #pragma once
 
 #include <functional>
@@ -9,14 +9,15 @@
 
 namespace encke::kernels {
 
-// Whether arguments that fit one signature mean the same to the other.
+// Whether both signatures give the same arguments the same meaning.
 bool TakesSameArguments(const v1::Signature& one, const v1::Signature& other);
 
 // Reads the source again, with these directives before it.
-using ReadAfter = std::function<v1::Reading(const std::string& directives)>;
+using ReadWithDirectives = std::function<v1::Reading(const std::string& directives)>;
 
 // For each capability whose macro the OpenCL source tests, reads it as a device without that
 // capability would, and corrects the needs in `reading`, which has a signature.
-void WeighGuards(const Scan& names, const ReadAfter& read_after, v1::Reading& reading);
+void ApplyFeatureGuards(const ScanResult& names, const ReadWithDirectives& read_with,
+                        v1::Reading& reading);
 
 }  // namespace encke::kernels

@@ -21,14 +21,14 @@ std::string LineDirective(const std::string& name) {
   return absl::StrCat("#line 1 \"", escaped, "\"\n");
 }
 
-// A compiler would look for such a header on its own host, outside its folders of headers.
-bool ReachesOut(const std::string& spelling) {
+// Whether a compiler would look for this header outside its include folders, on its own host.
+bool EscapesIncludePath(const std::string& spelling) {
   const std::filesystem::path path = absl::StrReplaceAll(spelling, {{"\\", "/"}});
   return path.is_absolute() || std::ranges::count(path, "..") > 0;
 }
 
-// Of a header that no host has, so that the compiler's error says what happened.
-std::string OutsideName(const std::string& spelling) {
+// A header name that exists on no host, worded so that the compiler's error explains the problem.
+std::string RejectedHeaderName(const std::string& spelling) {
   return "not a file of this job: " +
          absl::StrReplaceAll(Printable(spelling),
                              {{"/", " "}, {"\\", " "}, {"\"", " "}, {"\n", " "}});
@@ -51,11 +51,11 @@ std::string Preamble(const v1::KernelSource& source) {
 
 Flattener::Flattener(const v1::KernelSource& source, std::string pins)
     : source_(source), pins_(std::move(pins)), preamble_(Preamble(source)) {
-  AbsorbNames(preamble_, names_);
+  CollectNames(preamble_, names_);
   for (const v1::SourceFile& given : source.files()) {
     File& file = files_.emplace_back();
-    file.text = CleanText(given.text());
-    file.headers = AbsorbNames(file.text, names_);
+    file.text = NormaliseText(given.text());
+    file.headers = CollectNames(file.text, names_);
     for (const v1::Include& include : given.includes()) {
       file.answers[include.spelling()] =
           include.has_file() ? std::optional(include.file()) : std::nullopt;
@@ -91,21 +91,22 @@ void Flattener::Append(uint32_t index, v1::ProgramFile& out) {
     const std::string operand = file.text.substr(use.begin, use.end - use.begin);
     const auto answer = file.answers.find(use.spelling);
     const bool found = !use.spelling.empty() && answer != file.answers.end() && answer->second;
-    if (found || ReachesOut(use.spelling)) {
-      // The operand's own line ends stay, so that later lines keep their numbers.
-      absl::StrAppend(&text, "\"", found ? FlatName(*answer->second) : OutsideName(use.spelling),
-                      "\"", std::string(std::ranges::count(operand, '\n'), '\n'));
+    if (found || EscapesIncludePath(use.spelling)) {
+      // Newlines in the operand are kept, so that later lines keep their numbers.
+      absl::StrAppend(&text, "\"",
+                      found ? FlatName(*answer->second) : RejectedHeaderName(use.spelling), "\"",
+                      std::string(std::ranges::count(operand, '\n'), '\n'));
       continue;
     }
     if (use.computed)
-      sites_.push_back({out.name(), text.size(), text.size() + operand.size(), &use});
+      computed_.push_back({out.name(), text.size(), text.size() + operand.size(), &use});
     text += operand;
   }
   text.append(file.text, copied);
 }
 
 v1::Program Flattener::Flatten() {
-  sites_.clear();
+  computed_.clear();
   v1::Program program;
   program.set_api(source_.api());
   *program.mutable_build_options() = source_.build_options();
@@ -114,8 +115,7 @@ v1::Program Flattener::Flatten() {
   main.set_text(pins_ + preamble_);
   Append(0, main);
 
-  // A main file that is included, as some do to themselves, is there once more without its
-  // preamble.
+  // If the main file is itself included, it appears a second time, without the preamble.
   std::set<uint32_t> included(source_.forced_includes().begin(), source_.forced_includes().end());
   for (const File& file : files_) {
     for (const auto& [spelling, index] : file.answers) {
@@ -131,10 +131,10 @@ v1::Program Flattener::Flatten() {
 }
 
 HeaderUse* Flattener::ComputedAt(const std::string& program_file, size_t offset) {
-  const auto site = std::ranges::find_if(sites_, [&](const Site& s) {
+  const auto site = std::ranges::find_if(computed_, [&](const ComputedInclude& s) {
     return s.program_file == program_file && s.begin <= offset && offset < s.end;
   });
-  return site == sites_.end() ? nullptr : site->use;
+  return site == computed_.end() ? nullptr : site->use;
 }
 
 }  // namespace encke::kernels

@@ -19,27 +19,27 @@ class Flattener {
   // The includes, in any branch, that the client has not answered.
   std::vector<v1::WantedInclude> Wanted() const;
 
-  // The program, without its entry and symbols.
+  // Returns the program, without its entry and symbols.
   v1::Program Flatten();
 
-  // The computed include at this place in the latest program, or null if there is none. Giving it
-  // a spelling changes what Wanted and Flatten return.
+  // The computed include (#include MACRO) at this offset in the latest program, or null. Setting
+  // its spelling changes what Wanted and Flatten return.
   HeaderUse* ComputedAt(const std::string& program_file, size_t offset);
 
   // Whether the latest program has a computed include that names no file of the source.
-  bool HasComputed() const { return !sites_.empty(); }
+  bool HasComputed() const { return !computed_.empty(); }
 
   // The names in all the files and defines.
-  const Scan& names() const { return names_; }
+  const ScanResult& names() const { return names_; }
 
  private:
   struct File {
     std::string text;
     std::vector<HeaderUse> headers;
-    // The client's answers. Unset where it has no such file.
+    // Maps each spelling that the client has answered to a file, or to nothing if it has none.
     std::map<std::string, std::optional<uint32_t>> answers;
   };
-  struct Site {
+  struct ComputedInclude {
     std::string program_file;
     size_t begin;
     size_t end;
@@ -52,8 +52,8 @@ class Flattener {
   std::string pins_;
   std::string preamble_;
   std::vector<File> files_;
-  Scan names_;
-  std::vector<Site> sites_;
+  ScanResult names_;
+  std::vector<ComputedInclude> computed_;
 };
 
 }  // namespace encke::kernels

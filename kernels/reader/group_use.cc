@@ -9,8 +9,8 @@
 namespace encke::kernels {
 namespace {
 
-// Finds the uses of CUDA's built-in variables that only work out a thread's place in the whole
-// launch, or the launch's size. They come to the same however it is cut into blocks.
+// Finds the uses of CUDA's built-in variables that only compute a thread's global index or the
+// global size. Those values do not depend on the block size.
 class GlobalIndexFinder {
  public:
   void Examine(const clang::Stmt& statement) {
@@ -31,7 +31,7 @@ class GlobalIndexFinder {
  private:
   using Uses = std::vector<const clang::Stmt*>;
 
-  // Each of these returns nothing unless the expression has its form.
+  // Matches `name.axis`. Like Factors, returns no uses if the expression has another form.
   static Uses Variable(const clang::Expr* expression, const char* name, const char* axis) {
     const auto* member = llvm::dyn_cast<clang::MemberExpr>(expression->IgnoreParenCasts());
     if (member == nullptr || member->getMemberDecl()->getNameAsString() != axis) return {};
@@ -40,7 +40,7 @@ class GlobalIndexFinder {
     return {base};
   }
 
-  // `name` times blockDim.
+  // Matches `name.axis * blockDim.axis`, in either order.
   static Uses Factors(const clang::Expr* expression, const char* name, const char* axis) {
     const auto* product = llvm::dyn_cast<clang::BinaryOperator>(expression->IgnoreParenCasts());
     if (product == nullptr || product->getOpcode() != clang::BO_Mul) return {};
@@ -63,7 +63,7 @@ class GlobalIndexFinder {
 
 }  // namespace
 
-bool SeesGroups(const Reach& reach) {
+bool ObservesGroups(const Reach& reach) {
   GlobalIndexFinder global_index;
   for (const Node& node : reach.nodes) {
     // Assembly can read any register.
@@ -71,7 +71,7 @@ bool SeesGroups(const Reach& reach) {
     global_index.Examine(*node.statement);
     const auto* use = llvm::dyn_cast<clang::DeclRefExpr>(node.statement);
     if (use != nullptr && IsBuiltIn(*use->getDecl()) &&
-        FitsPattern(use->getDecl()->getNameAsString(), kGroupBuiltIns) &&
+        MatchesPattern(use->getDecl()->getNameAsString(), kGroupBuiltIns) &&
         !global_index.Covers(use)) {
       return true;
     }

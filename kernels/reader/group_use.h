@@ -1,14 +1,15 @@
-// What code asks of a device and of its launch.
+// Finds whether a kernel's result may depend on its group size.
 #pragma once
 
 #include "kernels/reader/reach.h"
 
 namespace encke::kernels {
 
-// Whether the code can tell how its work-items are grouped, other than by local memory.
-bool SeesGroups(const Reach& reach);
+// Whether the code can observe how its work-items are grouped, other than through local memory.
+bool ObservesGroups(const Reach& reach);
 
-// Patterns, for FitsPattern, of the built-in functions, variables and qualifiers that use groups.
+// Patterns, for MatchesPattern, of the built-in functions, variables and qualifiers that use
+// groups.
 inline constexpr char kGroupBuiltIns[] =
     "get_local_* get_enqueued_* get_group_* get_num_* get_sub_group_* get_max_sub_* work_group_* "
     "sub_group_* intel_sub_* async_work_group_* __syncthreads* __syncwarp* __shfl* __ballot* "

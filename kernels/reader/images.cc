@@ -25,8 +25,8 @@ constexpr ImageShape kImageShapes[] = {
     {Builtin::OCLImage1dArrayRO, Builtin::OCLImage1dArrayWO, Builtin::OCLImage1dArrayRW, 1, true},
     {Builtin::OCLImage2dArrayRO, Builtin::OCLImage2dArrayWO, Builtin::OCLImage2dArrayRW, 2, true}};
 
-// Null for a function that moves no pixel, such as get_image_width.
-const char* ScalarMovedBy(llvm::StringRef function) {
+// Null for a function that accesses no pixel, such as get_image_width.
+const char* PixelTypeOf(llvm::StringRef function) {
   if (!function.consume_front("read_image") && !function.consume_front("write_image")) {
     return nullptr;
   }
@@ -68,7 +68,7 @@ std::string PixelScalar(const clang::ParmVarDecl& image, const Reach& reach) {
           aliases.insert(helper->getParamDecl(i));
         } else if (callee == nullptr || !IsBuiltIn(*callee)) {
           return "";
-        } else if (const char* scalar = ScalarMovedBy(callee->getNameAsString())) {
+        } else if (const char* scalar = PixelTypeOf(callee->getNameAsString())) {
           scalars.insert(scalar);
         }
       }
@@ -77,13 +77,13 @@ std::string PixelScalar(const clang::ParmVarDecl& image, const Reach& reach) {
   return scalars.size() == 1 ? *scalars.begin() : "";
 }
 
-bool MayMovePixels(const Words& words, const Reach& everything) {
+bool MayAccessPixels(const NameSet& words, const Reach& everything) {
   const auto is_named_image = [&](const clang::VarDecl* variable) {
     return variable->getType()->isImageType() && words.contains(variable->getNameAsString());
   };
   return std::ranges::any_of(everything.variables, is_named_image) ||
-         std::ranges::any_of(
-             words, [](const std::string& word) { return ScalarMovedBy(word) != nullptr; });
+         std::ranges::any_of(words,
+                             [](const std::string& word) { return PixelTypeOf(word) != nullptr; });
 }
 
 }  // namespace encke::kernels

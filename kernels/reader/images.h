@@ -1,4 +1,4 @@
-// What a kernel's image parameters are.
+// Describes a kernel's image parameters.
 #pragma once
 
 #include "encke/v1/kernel.pb.h"
@@ -7,16 +7,15 @@
 
 namespace encke::kernels {
 
-// Sets the kind, shape and access. False, with nothing set, for what is not an image that a job
-// can pass: depth, multi-sample and buffer images are not.
+// Sets the kind, shape and access. Returns false, and sets nothing, unless the parameter is an
+// image that a job can pass. Depth, multi-sample and buffer images cannot be passed.
 bool DescribeImage(const clang::ParmVarDecl& declared, v1::Parameter& parameter);
 
-// float32, int32 or uint32, by the functions that read and write the image. Empty if there are
-// none, or they disagree, or the image goes to a function that is not defined.
+// Returns float32, int32 or uint32, according to the functions that read and write the image. Empty
+// if there are none, if they disagree, or if the image is passed to an undefined function.
 std::string PixelScalar(const clang::ParmVarDecl& image, const Reach& reach);
 
-// Whether code of which only these words are known may read or write an image, by itself or
-// through one of the program's functions.
-bool MayMovePixels(const Words& words, const Reach& everything);
+// Whether unparsed code with these identifiers may access an image, directly or through a helper.
+bool MayAccessPixels(const NameSet& words, const Reach& everything);
 
 }  // namespace encke::kernels

@@ -21,9 +21,9 @@ namespace {
 
 constexpr unsigned kPortSeconds = 20;
 
-// Messages that follow one another merge, so the port comes second: whatever befalls the porter,
-// the kernel still runs as it was written.
-bool Answer(const encke::v1::KernelSource& source) {
+// Concatenated protobuf messages merge, so the port is written as a second message. If porting
+// crashes or times out, the first message still lets the kernel run as it was written.
+bool WriteReading(const encke::v1::KernelSource& source) {
   auto [reading, portable] = encke::kernels::ReadSource(source);
   if (reading.has_program()) {
     encke::kernels::hazards::Annotate(*reading.mutable_program(),
@@ -49,13 +49,13 @@ absl::Status Confine(uint64_t memory_bytes) {
   std::set_new_handler([] { std::_Exit(encke::sandbox::kOutOfMemory); });
   llvm::install_bad_alloc_error_handler(
       [](void*, const char*, bool) { std::_Exit(encke::sandbox::kOutOfMemory); });
-  // Its headers are built in, so it needs no file at all.
+  // The reader's headers are built in, so it needs access to no file.
   return encke::sandbox::Confine({});
 }
 
 }  // namespace
 
-// It ends without the exit handlers, where a sanitizer would need what the sandbox refuses.
+// Exits without running exit handlers, in which a sanitizer would need what the sandbox forbids.
 int main(int argc, char** argv) {
   uint64_t memory_bytes = 0;
   if (argc != 2 || !absl::SimpleAtoi(argv[1], &memory_bytes)) {
@@ -72,5 +72,5 @@ int main(int argc, char** argv) {
     std::cerr << status.message() << "\n";
     std::_Exit(2);
   }
-  std::_Exit(Answer(source) ? 0 : 1);
+  std::_Exit(WriteReading(source) ? 0 : 1);
 }

@@ -13,35 +13,36 @@
 namespace encke::kernels {
 namespace {
 
-// Where a cause stands.
-struct Spot {
+struct Location {
   const clang::ASTContext& context;
   clang::SourceLocation location;
 };
 
-void AddCause(const char* capability, absl::string_view what, const Spot& spot, Causes& causes) {
+void AddCause(const char* capability, absl::string_view what, const Location& where,
+              Causes& causes) {
   if (causes.contains(capability)) return;
-  causes[capability] = absl::StrCat(what, " at ", PlaceOf(spot.context, spot.location));
+  causes[capability] = absl::StrCat(what, " at ", PlaceOf(where.context, where.location));
 }
 
-void AddCausesOfType(clang::QualType given, bool pointed_to, const Spot& spot, Causes& causes) {
+void AddCausesOfType(clang::QualType given, bool pointed_to, const Location& where,
+                     Causes& causes) {
   if (given.isNull()) return;
   const clang::Type* type = given->getBaseElementTypeUnsafe();
   if (type->isPointerType() || type->isReferenceType()) {
-    AddCausesOfType(type->getPointeeType(), true, spot, causes);
+    AddCausesOfType(type->getPointeeType(), true, where, causes);
   } else if (const auto* vector = type->getAs<clang::VectorType>()) {
-    AddCausesOfType(vector->getElementType(), false, spot, causes);
+    AddCausesOfType(vector->getElementType(), false, where, causes);
   } else if (const auto* atomic = type->getAs<clang::AtomicType>()) {
-    AddCausesOfType(atomic->getValueType(), false, spot, causes);
+    AddCausesOfType(atomic->getValueType(), false, where, causes);
   } else if (type->isSpecificBuiltinType(clang::BuiltinType::Double)) {
-    AddCause("fp64", "a double", spot, causes);
+    AddCause("fp64", "a double", where, causes);
   } else if (type->isHalfType() && !pointed_to) {
     // Every device can store halves, through vload_half and vstore_half.
-    AddCause("fp16", "a half", spot, causes);
+    AddCause("fp16", "a half", where, causes);
   } else if (type->isImageType() || type->isSamplerT()) {
-    AddCause("images", type->isImageType() ? "an image" : "a sampler", spot, causes);
+    AddCause("images", type->isImageType() ? "an image" : "a sampler", where, causes);
     if (type->isOCLImage3dWOType() || type->isOCLImage3dRWType()) {
-      AddCause("cl_khr_3d_image_writes", "a written 3D image", spot, causes);
+      AddCause("cl_khr_3d_image_writes", "a written 3D image", where, causes);
     }
   } else if (const clang::RecordDecl* record = type->getAsRecordDecl()) {
     if (record->isInvalidDecl()) return;
@@ -50,7 +51,8 @@ void AddCausesOfType(clang::QualType given, bool pointed_to, const Spot& spot, C
       // A struct may point to itself.
       if (!base->getPointeeType().isNull()) continue;
       AddCausesOfType(field->getType(), false,
-                      IsBuiltIn(*record) ? spot : Spot{spot.context, field->getLocation()}, causes);
+                      IsBuiltIn(*record) ? where : Location{where.context, field->getLocation()},
+                      causes);
     }
   }
 }
@@ -63,35 +65,35 @@ bool HoldsDoubles(const clang::Expr* value) {
       ->isSpecificBuiltinType(clang::BuiltinType::Double);
 }
 
-void AddCausesOfAtomic(const clang::FunctionDecl& function, const Spot& spot, Causes& causes) {
+void AddCausesOfAtomic(const clang::FunctionDecl& function, const Location& where, Causes& causes) {
   const std::string name = function.getNameAsString();
   llvm::StringRef stem = name;
   if (!stem.starts_with("atom_") && !stem.starts_with("atomic_")) return;
   if (function.param_empty() || !function.getParamDecl(0)->getType()->isPointerType()) return;
   const clang::QualType target =
       function.getParamDecl(0)->getType()->getPointeeType().getAtomicUnqualifiedType();
-  if (!target->isArithmeticType() || spot.context.getTypeSize(target) != 64) return;
+  if (!target->isArithmeticType() || where.context.getTypeSize(target) != 64) return;
   stem.consume_back("_explicit");
   const bool extended = llvm::is_contained<llvm::StringRef>({"min", "max", "and", "or", "xor"},
                                                             stem.rsplit('_').second);
-  AddCause(extended ? "cl_khr_int64_extended_atomics" : "int64_atomics", "a 64-bit " + name, spot,
+  AddCause(extended ? "cl_khr_int64_extended_atomics" : "int64_atomics", "a 64-bit " + name, where,
            causes);
 }
 
-void AddCausesOfValue(const clang::Expr& value, const Spot& spot, Causes& causes) {
+void AddCausesOfValue(const clang::Expr& value, const Location& where, Causes& causes) {
   if (value.getType().isNull()) return;
   if (llvm::isa<clang::ExplicitCastExpr, clang::CompoundLiteralExpr, clang::AsTypeExpr>(value) ||
       (value.isPRValue() && value.getType()->isHalfType())) {
-    AddCausesOfType(value.getType(), false, spot, causes);
+    AddCausesOfType(value.getType(), false, where, causes);
   }
   const auto* call = llvm::dyn_cast<clang::CallExpr>(&value);
   const clang::FunctionDecl* callee = call != nullptr ? call->getDirectCallee() : nullptr;
-  if (callee == nullptr || !IsBuiltIn(*callee) || spot.context.getLangOpts().CUDA) return;
-  AddCausesOfAtomic(*callee, spot, causes);
-  // Where doubles go in, as in sqrt(0.5), the cause is wherever they came from.
+  if (callee == nullptr || !IsBuiltIn(*callee) || where.context.getLangOpts().CUDA) return;
+  AddCausesOfAtomic(*callee, where, causes);
+  // If an argument is a double, as in sqrt(0.5), the cause is that argument and not the call.
   if (callee->getNameAsString().starts_with("convert_") ||
       std::none_of(call->arg_begin(), call->arg_end(), HoldsDoubles)) {
-    AddCausesOfType(call->getType(), false, spot, causes);
+    AddCausesOfType(call->getType(), false, where, causes);
   }
 }
 
@@ -114,10 +116,10 @@ Causes CausesOfTypesAndCalls(const Reach& reach) {
   return causes;
 }
 
-std::string CauseOfLiteral(const Spot& spot) {
-  const clang::SourceManager& sources = spot.context.getSourceManager();
-  const clang::LangOptions& language = spot.context.getLangOpts();
-  clang::SourceLocation written = spot.location;
+std::string CauseOfLiteral(const Location& where) {
+  const clang::SourceManager& sources = where.context.getSourceManager();
+  const clang::LangOptions& language = where.context.getLangOpts();
+  clang::SourceLocation written = where.location;
   while (sources.isMacroArgExpansion(written)) written = sources.getImmediateSpellingLoc(written);
   const std::string macro =
       written.isMacroID() ? clang::Lexer::getImmediateMacroName(written, sources, language).str()
@@ -131,12 +133,12 @@ std::string CauseOfLiteral(const Spot& spot) {
     what = "the constant " + macro;
     single = macro.starts_with("M_") ? macro + "_F" : "FLT_" + macro.substr(4);
   }
-  return Printable(absl::StrCat(what, " at ", PlaceOf(spot.context, spot.location), " (write ",
+  return Printable(absl::StrCat(what, " at ", PlaceOf(where.context, where.location), " (write ",
                                 single, ", or pass --build-option=-cl-single-precision-constant)"));
 }
 
-// A device without fp64 would take 0.5 for a float, and so could give another answer. This comes
-// last, since its advice only helps if nothing else needs doubles.
+// A device without fp64 would treat 0.5 as a float, and could give a different result. Literals are
+// checked last, since the advice about them helps only if nothing else needs doubles.
 void AddCauseOfLiterals(const Reach& reach, Causes& causes) {
   for (const Node& node : reach.nodes) {
     const auto* literal = llvm::dyn_cast<clang::FloatingLiteral>(node.statement);

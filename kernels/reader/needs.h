@@ -1,4 +1,4 @@
-// The capabilities that code needs, each with the first thing that calls for it.
+// Finds the device capabilities that code needs, each with the first construct that requires it.
 #pragma once
 
 #include <map>
@@ -10,13 +10,13 @@
 
 namespace encke::kernels {
 
-// From a capability to a phrase such as "a double at blur.cl:7".
+// Maps a capability to a phrase such as "a double at blur.cl:7".
 using Causes = std::map<std::string, std::string>;
 
 Causes CausesOf(const Reach& reach);
 
-// For OpenCL, where the whole program must compile: `everything` is the reach of all
-// `declarations`, and a double or a half counts anywhere in it.
+// An OpenCL program must compile as a whole, so a double or a half counts anywhere in `everything`,
+// which is the code reachable from all `declarations`.
 Causes CausesOf(const Reach& reach, const Reach& everything,
                 const std::vector<const clang::Decl*>& declarations);
 

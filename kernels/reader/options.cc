@@ -14,7 +14,7 @@ namespace {
 constexpr char kSystemFolder[] = "/system/";
 
 // Each file of the prelude, and the toolkit and C library headers for which it is the stub.
-constexpr std::pair<const char*, const char*> kStandIns[] = {
+constexpr std::pair<const char*, const char*> kStubs[] = {
     {"half.cuh", "cuda_fp16.h cuda_bf16.h"},
     {"fp8.cuh", "cuda_fp8.h"},
     {"complex.cuh", "cuComplex.h"},
@@ -55,7 +55,7 @@ void AddUserOptions(const v1::Program& program, std::vector<std::string>& argume
 }  // namespace
 
 std::vector<std::string> ClangArguments(const v1::Program& program) {
-  // A corrected spelling would put a guessed type into the signature.
+  // Spell checking is off, since a corrected typo would put a guessed type into the signature.
   std::vector<std::string> arguments = {"-fsyntax-only",
                                         "-w",
                                         "-fno-spell-checking",
@@ -91,12 +91,12 @@ absl::string_view PreludeText(const std::string& name) {
   return kBuiltIn.at(name);
 }
 
-bool HasStandIn(absl::string_view header) {
-  return std::ranges::any_of(kStandIns,
-                             [&](const auto& known) { return FitsPattern(header, known.second); });
+bool HasStub(absl::string_view header) {
+  return std::ranges::any_of(
+      kStubs, [&](const auto& known) { return MatchesPattern(header, known.second); });
 }
 
-Headers MarksOnly() {
+Headers PreprocessOnlyHeaders() {
   return {{absl::StrCat(kSystemFolder, "cuda.cuh"), PreludeText("marks.cuh")}};
 }
 
@@ -111,7 +111,7 @@ Headers SystemHeaders(v1::Api api) {
   }
   add("cuda.cuh", "cuda.cuh");
   add("standard.cuh", "standard.cuh");
-  for (const auto& [text_of, names] : kStandIns) {
+  for (const auto& [text_of, names] : kStubs) {
     for (const absl::string_view name : absl::StrSplit(names, ' ')) add(name, text_of);
   }
   return headers;

@@ -10,23 +10,23 @@
 
 namespace encke::kernels {
 
-// For Clang's front end, without the input file. Of the user's build options only those that
-// change the meaning of the text are among them.
+// The arguments for Clang's front end, without the input file. They include only those of the
+// user's build options that change the meaning of the source.
 std::vector<std::string> ClangArguments(const v1::Program& program);
 
-// Paths and texts.
+// The path and the text of each header.
 using Headers = std::vector<std::pair<std::string, absl::string_view>>;
 
 // The system headers that those arguments rely on.
 Headers SystemHeaders(v1::Api api);
 
-// In their place, for CUDA that is only preprocessed: nothing but prelude/marks.cuh.
-Headers MarksOnly();
+// Replaces SystemHeaders for CUDA that is only preprocessed. It holds only prelude/marks.cuh.
+Headers PreprocessOnlyHeaders();
 
-// Whether a header of this spelling is among CUDA's system headers.
-bool HasStandIn(absl::string_view header);
+// Whether the prelude has a stub for this CUDA or C library header.
+bool HasStub(absl::string_view header);
 
-// Of a file in prelude/.
+// Returns the text of a file in prelude/.
 absl::string_view PreludeText(const std::string& name);
 
 }  // namespace encke::kernels

@@ -68,7 +68,7 @@ class DirectiveCollector : public clang::PPCallbacks {
                               sources_.getFileOffset(hash),
                               sources_.getFileOffset(sources_.getExpansionLoc(operand.getBegin())),
                               spelling.str(), angled});
-    // A system header that we lack matters only once something from it is used.
+    // A missing system header matters only once something from it is used.
     if (angled) return;
     NoteError(&sources_, hash, "'" + spelling.str() + "' was not found: give its folder with -I",
               notes_);
@@ -86,7 +86,7 @@ class DirectiveCollector : public clang::PPCallbacks {
   ParseNotes& notes_;
 };
 
-void Watch(clang::CompilerInstance& compiler, ParseNotes& notes) {
+void CollectDirectives(clang::CompilerInstance& compiler, ParseNotes& notes) {
   clang::Preprocessor& preprocessor = compiler.getPreprocessor();
   preprocessor.SetSuppressIncludeNotFoundError(true);
   preprocessor.addPPCallbacks(
@@ -98,7 +98,7 @@ class InspectAction : public clang::SyntaxOnlyAction {
   InspectAction(const Inspect& inspect, ParseNotes& notes) : inspect_(inspect), notes_(notes) {}
 
   void ExecuteAction() override {
-    Watch(getCompilerInstance(), notes_);
+    CollectDirectives(getCompilerInstance(), notes_);
     SyntaxOnlyAction::ExecuteAction();
     inspect_(getCompilerInstance().getASTContext(), notes_);
   }
@@ -113,7 +113,7 @@ class LexAction : public clang::PreprocessorFrontendAction {
   LexAction(const Lex& lex, ParseNotes& notes) : lex_(lex), notes_(notes) {}
 
   void ExecuteAction() override {
-    Watch(getCompilerInstance(), notes_);
+    CollectDirectives(getCompilerInstance(), notes_);
     lex_(getCompilerInstance().getPreprocessor());
   }
 
@@ -162,7 +162,7 @@ void RunFrontEnd(const v1::Program& program, const Headers& system, clang::Front
 ParseNotes Preprocess(const v1::Program& program, const Lex& lex) {
   ParseNotes notes;
   LexAction action(lex, notes);
-  RunFrontEnd(program, MarksOnly(), action, notes);
+  RunFrontEnd(program, PreprocessOnlyHeaders(), action, notes);
   return notes;
 }
 

@@ -22,19 +22,18 @@ struct ParseNotes {
   };
   // The first errors, as a compiler prints them.
   std::string log;
-  // Where every error is. A header in quotes that is missing counts as one.
+  // The location of every error. A missing header in quotes counts as an error.
   std::vector<clang::SourceLocation> errors;
   std::vector<Missing> missing;
   // The user's text that conditionals left out.
   std::string skipped;
 };
 
-// Calls `inspect` with whatever tree Clang could make. Only then do locations have a
-// meaning.
+// Calls `inspect` with whatever tree Clang could build. Locations are valid only during that call.
 ParseNotes Parse(const v1::Program& program,
                  const std::function<void(clang::ASTContext&, const ParseNotes&)>& inspect);
 
-// For CUDA, with no system headers and no tree. `lex` enters the main file and takes the tokens.
+// Preprocesses CUDA without system headers. `lex` must enter the main file and consume the tokens.
 ParseNotes Preprocess(const v1::Program& program,
                       const std::function<void(clang::Preprocessor&)>& lex);
 

@@ -1,4 +1,4 @@
-// Where something stands in the user's files.
+// Formats source locations for messages.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 
 namespace encke::kernels {
 
-// As blur.cl:12. For what a macro expands to, the line on which the macro is used.
+// Returns text such as blur.cl:12. Code from a macro gets the line on which the macro is used.
 std::string PlaceOf(const clang::ASTContext& context, clang::SourceLocation location);
 
 }  // namespace encke::kernels

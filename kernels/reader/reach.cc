@@ -11,9 +11,9 @@ namespace {
 class Explorer {
  public:
   Reach Run(const std::vector<const clang::Decl*>& roots) && {
-    for (const clang::Decl* root : roots) Meet(root);
-    for (size_t next = 0; next != met_.size();) {
-      owner_ = met_[next++];
+    for (const clang::Decl* root : roots) Enqueue(root);
+    for (size_t next = 0; next != worklist_.size();) {
+      owner_ = worklist_[next++];
       if (const auto* function = llvm::dyn_cast<clang::FunctionDecl>(owner_)) {
         Enter(*function);
         continue;
@@ -26,13 +26,13 @@ class Explorer {
   }
 
  private:
-  void Meet(const clang::Decl* declaration) {
+  void Enqueue(const clang::Decl* declaration) {
     if (const auto* function = llvm::dyn_cast_or_null<clang::FunctionDecl>(declaration)) {
       const clang::FunctionDecl* definition = function->getDefinition();
-      met_.insert(definition != nullptr ? definition : function->getCanonicalDecl());
+      worklist_.insert(definition != nullptr ? definition : function->getCanonicalDecl());
     } else if (const auto* variable = llvm::dyn_cast_or_null<clang::VarDecl>(declaration)) {
       const clang::VarDecl* definition = variable->getDefinition();
-      met_.insert(definition != nullptr ? definition : variable->getCanonicalDecl());
+      worklist_.insert(definition != nullptr ? definition : variable->getCanonicalDecl());
     }
   }
 
@@ -44,28 +44,28 @@ class Explorer {
         (!function.hasBody() && !function.isDefaulted())) {
       reach_.open_ended = true;
     }
-    for (const clang::ParmVarDecl* parameter : function.parameters()) Meet(parameter);
+    for (const clang::ParmVarDecl* parameter : function.parameters()) Enqueue(parameter);
     if (const auto* constructor = llvm::dyn_cast<clang::CXXConstructorDecl>(&function)) {
       for (const auto* member : constructor->inits()) Walk(member->getInit(), Node::kRoot);
     }
     Walk(function.getBody(), Node::kRoot);
   }
 
-  void MeetNamedBy(const clang::Stmt& statement) {
+  void EnqueueReferencedBy(const clang::Stmt& statement) {
     if (const auto* reference = llvm::dyn_cast<clang::DeclRefExpr>(&statement)) {
-      Meet(reference->getDecl());
+      Enqueue(reference->getDecl());
     } else if (const auto* member = llvm::dyn_cast<clang::MemberExpr>(&statement)) {
-      Meet(member->getMemberDecl());
+      Enqueue(member->getMemberDecl());
     } else if (const auto* construction = llvm::dyn_cast<clang::CXXConstructExpr>(&statement)) {
-      Meet(construction->getConstructor());
+      Enqueue(construction->getConstructor());
     } else if (const auto* inherited =
                    llvm::dyn_cast<clang::CXXInheritedCtorInitExpr>(&statement)) {
-      Meet(inherited->getConstructor());
+      Enqueue(inherited->getConstructor());
     }
     const auto* value = llvm::dyn_cast<clang::Expr>(&statement);
     if (value == nullptr || !value->isPRValue() || value->getType().isNull()) return;
     const clang::CXXRecordDecl* record = value->getType()->getAsCXXRecordDecl();
-    if (record != nullptr && record->hasDefinition()) Meet(record->getDestructor());
+    if (record != nullptr && record->hasDefinition()) Enqueue(record->getDestructor());
   }
 
   void Walk(const clang::Stmt* statement, size_t parent,
@@ -73,12 +73,12 @@ class Explorer {
     if (statement == nullptr) return;
     const size_t self = reach_.nodes.size();
     reach_.nodes.push_back({statement, parent, initialises, owner_});
-    MeetNamedBy(*statement);
+    EnqueueReferencedBy(*statement);
     if (const auto* declarations = llvm::dyn_cast<clang::DeclStmt>(statement)) {
       for (const clang::Decl* declaration : declarations->decls()) {
         const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
         if (variable == nullptr) continue;
-        Meet(variable);
+        Enqueue(variable);
         Walk(variable->getInit(), self, variable);
       }
     } else if (const auto* argument = llvm::dyn_cast<clang::CXXDefaultArgExpr>(statement)) {
@@ -94,7 +94,7 @@ class Explorer {
     }
   }
 
-  llvm::SetVector<const clang::Decl*> met_;
+  llvm::SetVector<const clang::Decl*> worklist_;
   const clang::Decl* owner_ = nullptr;
   Reach reach_;
 };

@@ -1,4 +1,4 @@
-// The code that a kernel can run.
+// Finds the code that is reachable from a kernel or from other declarations.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +8,7 @@
 
 namespace encke::kernels {
 
-// A statement or an expression, where it stands.
+// A statement or an expression, with its context.
 struct Node {
   static constexpr size_t kRoot = -1;
 
@@ -22,19 +22,19 @@ struct Node {
 };
 
 struct Reach {
-  // Of the roots, and of everything that they call or refer to. Parents come before children.
+  // The code of the roots and of all that they call or refer to. Parents come before children.
   std::vector<Node> nodes;
-  // Each once, parameters included.
+  // Lists each variable once, parameters included.
   std::vector<const clang::VarDecl*> variables;
-  // Definitions, or else the first declaration.
+  // Each function's definition, or its first declaration if it has none.
   std::vector<const clang::FunctionDecl*> functions;
-  // There may be more than is listed, behind a virtual call or a function that is not defined.
+  // More code may be reachable, through a virtual call or a function that is not defined.
   bool open_ended = false;
 };
 
 Reach Explore(const std::vector<const clang::Decl*>& roots);
 
-// The language or the prelude declares it, so its name and type say what it does.
+// Whether the language or the prelude declares it, so that its name and type say what it does.
 bool IsBuiltIn(const clang::Decl& declaration);
 
 }  // namespace encke::kernels

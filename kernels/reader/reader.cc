@@ -33,15 +33,15 @@ absl::StatusOr<bool> LearnSpellings(const ParseNotes& notes, Flattener& flattene
   return learned;
 }
 
-// `reading` has its program, with the entry as the user names it.
-void Describe(clang::ASTContext& context, const ParseNotes& notes, const Scan& names,
-              const Words& launched, v1::Reading& reading) {
+// `reading` must already have its program, with the entry as the user named it.
+void Describe(clang::ASTContext& context, const ParseNotes& notes, const ScanResult& names,
+              const NameSet& launched, v1::Reading& reading) {
   const std::string name = reading.program().entry();
   const absl::StatusOr<Entry> entry = FindEntry(context, name, launched);
   if (!entry.ok()) {
     const std::string problem = Printable(entry.status().message());
-    const bool sound = notes.errors.empty() || OnlyProbeFailed(context, notes);
-    if (sound && !HiddenWords(notes, names).contains(name)) {
+    const bool source_is_valid = notes.errors.empty() || OnlyProbeFailed(context, notes);
+    if (source_is_valid && !SkippedNames(notes, names).contains(name)) {
       reading.set_refusal(notes.log.empty() ? problem : problem + "\n" + notes.log);
     } else {
       reading.set_diagnostics("As far as it could be read, " + problem + "\n");
@@ -64,7 +64,7 @@ std::string EntryName(const v1::KernelSource& source) {
   return std::string(name);
 }
 
-// Returns what the preprocessor met in the program as it was given.
+// Returns notes whose offsets refer to `program` as given, before any host code was erased.
 ParseNotes ReadProgram(const v1::Program& program, const Flattener& flattener,
                        v1::Reading& reading) {
   const bool cuda = program.api() == v1::API_CUDA;
@@ -74,9 +74,9 @@ ParseNotes ReadProgram(const v1::Program& program, const Flattener& flattener,
   *reading.mutable_program() = device ? device->program : program;
   v1::Program probed = reading.program();
   *probed.mutable_files(0)->mutable_text() += probe;
-  ParseNotes notes = Parse(probed, [&](clang::ASTContext& context, const ParseNotes& met) {
-    Describe(context, met, device ? device->names : flattener.names(),
-             device ? device->launched : Words(), reading);
+  ParseNotes notes = Parse(probed, [&](clang::ASTContext& context, const ParseNotes& so_far) {
+    Describe(context, so_far, device ? device->names : flattener.names(),
+             device ? device->launched : NameSet(), reading);
   });
   reading.set_diagnostics(notes.log + reading.diagnostics());
   if (!device) return notes;
@@ -118,14 +118,14 @@ v1::Reading ReadPinned(const v1::KernelSource& source, const std::string& pins) 
 Findings ReadSource(const v1::KernelSource& source) {
   Flattener flattener(source);
   v1::Reading reading = ReadFlattened(source, flattener);
-  const Scan& names = flattener.names();
+  const ScanResult& names = flattener.names();
   if (source.api() != v1::API_OPENCL || !reading.has_signature()) {
     return {reading, reading.program()};
   }
   std::string pins;
   v1::Program portable = reading.program();
   if (TestsDevice(names)) {
-    const std::string plain_pins = PinDeviceMacros(source, names, Assumed::kPlainDevice);
+    const std::string plain_pins = PinDeviceMacros(source, names, AssumedDevice::kPlainDevice);
     const v1::Reading plain = ReadPinned(source, plain_pins);
     if (!plain.wanted().empty()) return {plain, {}};
     const auto differs = [&](const v1::Reading& other) {
@@ -133,16 +133,17 @@ Findings ReadSource(const v1::KernelSource& source) {
     };
     if (plain.has_signature() && (plain.diagnostics().empty() || !reading.diagnostics().empty())) {
       portable = plain.program();
-      // If the parameters depend on the device, a job's data would mean one thing here and another
-      // there. Every device then compiles the source as the plainest would.
+      // If the parameters depend on the device, a job's data would mean different things on
+      // different devices. Every device then compiles the source as the plainest device would.
       if (differs(plain) ||
-          differs(ReadPinned(source, PinDeviceMacros(source, names, Assumed::kEveryFeature)))) {
+          differs(
+              ReadPinned(source, PinDeviceMacros(source, names, AssumedDevice::kEveryFeature)))) {
         pins = plain_pins;
         reading = plain;
       }
     }
   }
-  WeighGuards(
+  ApplyFeatureGuards(
       names, [&](const std::string& more) { return ReadPinned(source, pins + more); }, reading);
   return {reading, portable};
 }

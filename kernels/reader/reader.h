@@ -1,4 +1,4 @@
-// The reader's steps, from a source to a reading.
+// The reader's top level: flattens a source, parses it with Clang and describes its kernel.
 #pragma once
 
 #include "encke/v1/kernel.pb.h"
@@ -6,13 +6,13 @@
 namespace encke::kernels {
 
 struct Findings {
-  // Without its port.
+  // The reading, without its port.
   v1::Reading reading;
   // What to port: the program as a device without extensions would see it.
   v1::Program portable;
 };
 
-// The source has passed CheckSource, and has files.
+// The source must have passed CheckSource, and must have files.
 Findings ReadSource(const v1::KernelSource& source);
 
 }  // namespace encke::kernels

@@ -18,7 +18,7 @@ class Scanner {
  public:
   explicit Scanner(absl::string_view text) : text_(text) {}
 
-  Scan Run() && {
+  ScanResult Run() && {
     while (at_ < text_.size()) {
       SkipBlanks();
       if (Take("#")) {
@@ -49,7 +49,7 @@ class Scanner {
     at_ = found == absl::string_view::npos ? text_.size() : found + end.size();
   }
 
-  // Comments and escaped line ends are blank too.
+  // Also skips comments and escaped line ends.
   void SkipBlanks() {
     while (Peek() != '\n') {
       if (absl::ascii_isspace(Peek())) {
@@ -64,7 +64,7 @@ class Scanner {
     }
   }
 
-  // Also takes a number, with the separators of 1'000.
+  // Also consumes a number, including digit separators as in 1'000.
   absl::string_view Word() {
     const size_t begin = at_;
     const bool number = absl::ascii_isdigit(Peek());
@@ -98,7 +98,7 @@ class Scanner {
     return true;
   }
 
-  void RestOfLine(Words* words) {
+  void RestOfLine(NameSet* words) {
     for (SkipBlanks(); Peek() != '\n'; SkipBlanks()) {
       if (Peek() == '"' || Peek() == '\'') {
         SkipLiteral();
@@ -115,7 +115,7 @@ class Scanner {
     }
   }
 
-  // Returns its name.
+  // Returns the directive's name.
   absl::string_view RestOfDirective() {
     SkipBlanks();
     const absl::string_view name = Word();
@@ -129,7 +129,7 @@ class Scanner {
       RestOfLine(nullptr);
     } else if (name == "define") {
       scan_.defined.emplace(Word());
-      RestOfLine(&scan_.substituted);
+      RestOfLine(&scan_.in_macro_bodies);
     } else {
       const bool tests = absl::StartsWith(name, "if") || absl::StartsWith(name, "elif");
       RestOfLine(tests ? &scan_.tested : nullptr);
@@ -139,30 +139,30 @@ class Scanner {
 
   absl::string_view text_;
   size_t at_ = 0;
-  Scan scan_;
+  ScanResult scan_;
 };
 
 }  // namespace
 
-std::string CleanText(absl::string_view text) {
+std::string NormaliseText(absl::string_view text) {
   absl::ConsumePrefix(&text, "\xef\xbb\xbf");
   std::string clean = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
   if (!absl::EndsWith(clean, "\n")) clean += '\n';
   return clean;
 }
 
-Scan ScanText(absl::string_view text) { return Scanner(text).Run(); }
+ScanResult ScanText(absl::string_view text) { return Scanner(text).Run(); }
 
-std::vector<HeaderUse> AbsorbNames(absl::string_view text, Scan& names) {
-  Scan scan = ScanText(text);
+std::vector<HeaderUse> CollectNames(absl::string_view text, ScanResult& names) {
+  ScanResult scan = ScanText(text);
   names.tested.merge(scan.tested);
   names.defined.merge(scan.defined);
-  names.substituted.merge(scan.substituted);
+  names.in_macro_bodies.merge(scan.in_macro_bodies);
   names.code.merge(scan.code);
   return std::move(scan.headers);
 }
 
-bool FitsPattern(absl::string_view word, absl::string_view patterns) {
+bool MatchesPattern(absl::string_view word, absl::string_view patterns) {
   for (absl::string_view pattern : absl::StrSplit(patterns, ' ')) {
     if (absl::ConsumeSuffix(&pattern, "*") ? absl::StartsWith(word, pattern) : word == pattern) {
       return true;
@@ -171,9 +171,9 @@ bool FitsPattern(absl::string_view word, absl::string_view patterns) {
   return false;
 }
 
-bool AnyFitsPattern(const Words& words, absl::string_view patterns) {
-  return std::ranges::any_of(words,
-                             [&](const std::string& word) { return FitsPattern(word, patterns); });
+bool AnyMatchesPattern(const NameSet& words, absl::string_view patterns) {
+  return std::ranges::any_of(
+      words, [&](const std::string& word) { return MatchesPattern(word, patterns); });
 }
 
 }  // namespace encke::kernels

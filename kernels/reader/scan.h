@@ -1,4 +1,4 @@
-// What a file's text shows without preprocessing, and so holds on every device.
+// A lexical scan of a file. It does not preprocess, so its results hold on every device.
 #pragma once
 
 #include <set>
@@ -9,7 +9,7 @@
 
 namespace encke::kernels {
 
-using Words = std::set<std::string, std::less<>>;
+using NameSet = std::set<std::string, std::less<>>;
 
 // The operand of an #include or a __has_include.
 struct HeaderUse {
@@ -29,28 +29,28 @@ struct Directive {
   std::string name;
 };
 
-struct Scan {
+struct ScanResult {
   std::vector<Directive> directives;
   std::vector<HeaderUse> headers;
   // Names that conditional directives test, that #define defines, and that definitions mention.
-  Words tested;
-  Words defined;
-  Words substituted;
+  NameSet tested;
+  NameSet defined;
+  NameSet in_macro_bodies;
   // Names outside directives.
-  Words code;
+  NameSet code;
 };
 
-// Without a byte-order mark, and with every line ended by \n.
-std::string CleanText(absl::string_view text);
+// Removes any byte-order mark, and ends every line with \n.
+std::string NormaliseText(absl::string_view text);
 
-// Covers every branch of every conditional. The text is clean.
-Scan ScanText(absl::string_view text);
+// Covers every branch of every conditional. The text must be normalised.
+ScanResult ScanText(absl::string_view text);
 
 // Adds the names in the text to `names`, and returns the headers that it uses.
-std::vector<HeaderUse> AbsorbNames(absl::string_view text, Scan& names);
+std::vector<HeaderUse> CollectNames(absl::string_view text, ScanResult& names);
 
 // `patterns` is a list separated by spaces, in which a pattern that ends in * matches by prefix.
-bool FitsPattern(absl::string_view word, absl::string_view patterns);
-bool AnyFitsPattern(const Words& words, absl::string_view patterns);
+bool MatchesPattern(absl::string_view word, absl::string_view patterns);
+bool AnyMatchesPattern(const NameSet& words, absl::string_view patterns);
 
 }  // namespace encke::kernels

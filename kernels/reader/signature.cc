@@ -19,7 +19,7 @@
 namespace encke::kernels {
 namespace {
 
-bool IsDeclaredSoundly(const clang::FunctionDecl& kernel, const ParseNotes& notes) {
+bool HasValidDeclaration(const clang::FunctionDecl& kernel, const ParseNotes& notes) {
   const clang::SourceManager& sources = kernel.getASTContext().getSourceManager();
   if (kernel.isInvalidDecl() || kernel.getBody() == nullptr) return false;
   const clang::SourceLocation begin = sources.getExpansionLoc(kernel.getBeginLoc());
@@ -29,7 +29,7 @@ bool IsDeclaredSoundly(const clang::FunctionDecl& kernel, const ParseNotes& note
   };
   return std::ranges::none_of(notes.errors, in_declaration) &&
          std::ranges::all_of(kernel.parameters(), [](const clang::ParmVarDecl* parameter) {
-           return !parameter->isInvalidDecl() && IsSound(parameter->getType());
+           return !parameter->isInvalidDecl() && IsValidType(parameter->getType());
          });
 }
 
@@ -116,39 +116,40 @@ void AddSymbols(const Reach& reach, ElementDescriber& describer, v1::Signature& 
 
 }  // namespace
 
-Words HiddenWords(const ParseNotes& notes, const Scan& names) {
+NameSet SkippedNames(const ParseNotes& notes, const ScanResult& names) {
   if (!TestsDevice(names)) return {};
-  Scan skipped = ScanText(notes.skipped);
+  ScanResult skipped = ScanText(notes.skipped);
   skipped.code.merge(skipped.defined);
-  skipped.code.merge(skipped.substituted);
+  skipped.code.merge(skipped.in_macro_bodies);
   // A header that Clang never opened may hold any of the source's code.
   if (!skipped.headers.empty()) skipped.code.insert(names.code.begin(), names.code.end());
   return std::move(skipped.code);
 }
 
 std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseNotes& notes,
-                                         const Scan& names) {
+                                         const ScanResult& names) {
   const clang::FunctionDecl* kernel = entry.function->getDefinition();
-  if (kernel == nullptr || !IsDeclaredSoundly(*kernel, notes)) return std::nullopt;
+  if (kernel == nullptr || !HasValidDeclaration(*kernel, notes)) return std::nullopt;
   clang::ASTContext& context = kernel->getASTContext();
   const Reach reach = Explore({kernel});
   std::vector<const clang::Decl*> roots = UserDeclarations(context);
   roots.push_back(kernel);
   const Reach everything = Explore(roots);
   // The device may compile code that is not in the tree.
-  const Words hidden = HiddenWords(notes, names);
+  const NameSet skipped_names = SkippedNames(notes, names);
   const bool broken = !notes.errors.empty() || reach.open_ended;
-  const bool partial = broken || !hidden.empty();
+  const bool partial = broken || !skipped_names.empty();
 
   v1::Signature signature;
   signature.set_name(ValidUtf8(entry.name));
   ElementDescriber describer(context);
-  const std::unordered_set<const clang::Decl*> writing = WritingPointers(reach);
+  const std::unordered_set<const clang::Decl*> written = WrittenPointers(reach);
   for (const clang::ParmVarDecl* declared : kernel->parameters()) {
     v1::Parameter& parameter = *signature.add_parameters();
-    parameter = ParameterOf(*declared, partial || writing.contains(declared), describer);
+    parameter = ParameterOf(*declared, partial || written.contains(declared), describer);
     if (parameter.kind() == v1::Parameter::LOCAL) signature.set_uses_groups(true);
-    if (parameter.kind() == v1::Parameter::IMAGE && !broken && !MayMovePixels(hidden, everything)) {
+    if (parameter.kind() == v1::Parameter::IMAGE && !broken &&
+        !MayAccessPixels(skipped_names, everything)) {
       parameter.set_scalar(PixelScalar(*declared, reach));
     }
   }
@@ -157,11 +158,11 @@ std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseNotes& n
       signature.add_required_local(size);
     }
   }
-  const auto mentions_groups = [](const Words& words) {
-    return AnyFitsPattern(words, kGroupBuiltIns);
+  const auto mentions_groups = [](const NameSet& words) {
+    return AnyMatchesPattern(words, kGroupBuiltIns);
   };
-  if (SeesGroups(reach) || mentions_groups(hidden) ||
-      (broken && (mentions_groups(names.code) || mentions_groups(names.substituted)))) {
+  if (ObservesGroups(reach) || mentions_groups(skipped_names) ||
+      (broken && (mentions_groups(names.code) || mentions_groups(names.in_macro_bodies)))) {
     signature.set_uses_groups(true);
   }
   AddLocalMemory(reach, signature);

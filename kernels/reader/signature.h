@@ -10,15 +10,15 @@
 
 namespace encke::kernels {
 
-// The names in the code that a device's compiler may see although Clang skipped it. `names` are
-// those of the whole source.
-Words HiddenWords(const ParseNotes& notes, const Scan& names);
+// The identifiers in code that Clang skipped but a device's compiler may see. `names` are those of
+// the whole source.
+NameSet SkippedNames(const ParseNotes& notes, const ScanResult& names);
 
-// Unset if errors leave the kernel's parameters in doubt.
+// Unset if errors make the kernel's parameters uncertain.
 std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseNotes& notes,
-                                         const Scan& names);
+                                         const ScanResult& names);
 
-// The probe is where every error is, so the name is at fault and not the source.
+// Whether every error is in the entry probe, so that the kernel's name is wrong and not the source.
 bool OnlyProbeFailed(clang::ASTContext& context, const ParseNotes& notes);
 
 }  // namespace encke::kernels

@@ -8,19 +8,19 @@
 namespace encke::kernels {
 namespace {
 
-// What an expression is to the buffer that is being followed.
+// How an expression relates to the buffer that is being traced.
 enum class Role {
-  // The variable that holds a pointer into it.
+  // A variable that holds a pointer into the buffer.
   kVariable,
   kPointer,
-  // An lvalue inside it.
-  kPlace,
-  // The use ends here, as a read or by passing to a variable that is followed by itself.
+  // An lvalue inside the buffer.
+  kLvalue,
+  // The use ends here: it is a read, or it passes to a variable that is traced separately.
   kDone,
   kWrite,
 };
 
-Role Through(const clang::CastExpr& cast, Role role) {
+Role RoleAfter(const clang::CastExpr& cast, Role role) {
   switch (cast.getCastKind()) {
     case clang::CK_LValueToRValue:
       return role == Role::kVariable ? Role::kPointer : Role::kDone;
@@ -41,25 +41,25 @@ Role Through(const clang::CastExpr& cast, Role role) {
   }
 }
 
-// An assignment or a step yields the variable in C++, and its value in C.
+// An assignment, ++ or -- yields the variable in C++, and its value in C.
 Role VariableOrValue(const clang::Expr& result) {
   return result.isGLValue() ? Role::kVariable : Role::kPointer;
 }
 
-Role Through(const clang::UnaryOperator& operation, Role role) {
+Role RoleAfter(const clang::UnaryOperator& operation, Role role) {
   const clang::UnaryOperatorKind kind = operation.getOpcode();
   if (role == Role::kVariable && operation.isIncrementDecrementOp()) {
     return VariableOrValue(operation);
   }
-  if (role == Role::kPointer && kind == clang::UO_Deref) return Role::kPlace;
+  if (role == Role::kPointer && kind == clang::UO_Deref) return Role::kLvalue;
   if (role == Role::kPointer && kind == clang::UO_LNot) return Role::kDone;
-  if (role == Role::kPlace && kind == clang::UO_AddrOf) return Role::kPointer;
+  if (role == Role::kLvalue && kind == clang::UO_AddrOf) return Role::kPointer;
   return Role::kWrite;
 }
 
 bool CanHold(clang::QualType type, Role role) {
   return role == Role::kPointer ? type->isPointerType()
-                                : role == Role::kPlace && type->isReferenceType();
+                                : role == Role::kLvalue && type->isReferenceType();
 }
 
 bool ReturnsAddress(const clang::FunctionDecl& function) {
@@ -73,31 +73,31 @@ class WriteFinder {
   std::unordered_set<const clang::Decl*> Run() && {
     std::vector<const clang::Decl*> pending;
     for (const Node& node : nodes_) {
-      if (Trace(node, Begin(node)) == Role::kWrite) pending.push_back(holder_);
+      if (Trace(node, Begin(node)) == Role::kWrite) pending.push_back(origin_);
     }
-    std::unordered_set<const clang::Decl*> writing;
+    std::unordered_set<const clang::Decl*> written;
     while (!pending.empty()) {
-      const clang::Decl* holder = pending.back();
+      const clang::Decl* origin = pending.back();
       pending.pop_back();
-      if (!writing.insert(holder).second) continue;
-      pending.insert(pending.end(), sources_[holder].begin(), sources_[holder].end());
+      if (!written.insert(origin).second) continue;
+      pending.insert(pending.end(), sources_[origin].begin(), sources_[origin].end());
     }
-    return writing;
+    return written;
   }
 
  private:
-  // A method stands for its own `this`.
+  // A method's declaration represents its `this` pointer.
   Role Begin(const Node& node) {
     if (llvm::isa<clang::CXXThisExpr>(node.statement)) {
-      holder_ = node.owner;
+      origin_ = node.owner;
       return Role::kPointer;
     }
     const auto* reference = llvm::dyn_cast<clang::DeclRefExpr>(node.statement);
     if (reference == nullptr || !llvm::isa<clang::VarDecl>(reference->getDecl()))
       return Role::kDone;
-    holder_ = reference->getDecl();
+    origin_ = reference->getDecl();
     const clang::QualType type = reference->getDecl()->getType();
-    if (type->isReferenceType()) return Role::kPlace;
+    if (type->isReferenceType()) return Role::kLvalue;
     return type->isPointerType() ? Role::kVariable : Role::kDone;
   }
 
@@ -115,16 +115,16 @@ class WriteFinder {
         !CanHold(variable.getType(), role)) {
       return Role::kWrite;
     }
-    sources_[&variable].push_back(holder_);
+    sources_[&variable].push_back(origin_);
     return Role::kDone;
   }
 
   Role Step(const Node& node, const clang::Stmt& child, Role role) {
     const clang::Stmt* parent = node.statement;
     if (llvm::isa<clang::ParenExpr, clang::ExprWithCleanups>(parent)) return role;
-    if (const auto* cast = llvm::dyn_cast<clang::CastExpr>(parent)) return Through(*cast, role);
+    if (const auto* cast = llvm::dyn_cast<clang::CastExpr>(parent)) return RoleAfter(*cast, role);
     if (const auto* unary = llvm::dyn_cast<clang::UnaryOperator>(parent)) {
-      return Through(*unary, role);
+      return RoleAfter(*unary, role);
     }
     if (const auto* binary = llvm::dyn_cast<clang::BinaryOperator>(parent)) {
       return InBinary(*binary, child, role);
@@ -143,10 +143,10 @@ class WriteFinder {
     }
     if (const auto* member = llvm::dyn_cast<clang::MemberExpr>(parent)) {
       const auto* method = llvm::dyn_cast<clang::CXXMethodDecl>(member->getMemberDecl());
-      return method != nullptr ? AsObject(*method) : Role::kPlace;
+      return method != nullptr ? AsObject(*method) : Role::kLvalue;
     }
     if (llvm::isa<clang::ArraySubscriptExpr, clang::ExtVectorElementExpr>(parent)) {
-      return Role::kPlace;
+      return Role::kLvalue;
     }
     // These test or drop the value, unless they end a statement expression.
     if (llvm::isa<clang::IfStmt, clang::ForStmt, clang::WhileStmt, clang::DoStmt>(parent)) {
@@ -192,7 +192,7 @@ class WriteFinder {
   Role AsObject(const clang::CXXMethodDecl& method) {
     if (method.isVirtual() || method.isDefaulted()) return Role::kWrite;
     if (const clang::FunctionDecl* definition = method.getDefinition()) {
-      sources_[definition].push_back(holder_);
+      sources_[definition].push_back(origin_);
       return Role::kDone;
     }
     return IsBuiltIn(method) && method.isConst() && !ReturnsAddress(method) ? Role::kDone
@@ -217,15 +217,15 @@ class WriteFinder {
   }
 
   const std::vector<Node>& nodes_;
-  // Where the use that is being traced began.
-  const clang::Decl* holder_ = nullptr;
-  // For each variable, those whose pointers it may have received.
+  // The variable or method at which the current trace began.
+  const clang::Decl* origin_ = nullptr;
+  // Maps each variable to the variables whose pointers it may have received.
   std::unordered_map<const clang::Decl*, std::vector<const clang::Decl*>> sources_;
 };
 
 }  // namespace
 
-std::unordered_set<const clang::Decl*> WritingPointers(const Reach& reach) {
+std::unordered_set<const clang::Decl*> WrittenPointers(const Reach& reach) {
   return WriteFinder(reach).Run();
 }
 

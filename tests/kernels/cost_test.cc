@@ -38,7 +38,7 @@ v1::Workload WorkOf(const v1::Reading& reading, const std::string& launch,
   return Must(Bind(reading, submission)).workload();
 }
 
-// In both languages, TURN is one byte of traffic.
+// In both languages, TURN is a statement that causes one byte of traffic.
 v1::Reading ReadBody(v1::Api api, const std::string& body, const std::string& before = "") {
   const char* head = api == v1::API_CUDA
                          ? "__global__ void k(int n, int m, float a, char* y, const int* x)"
@@ -337,7 +337,7 @@ TEST(Cost, DescribesOneLaunchOfSeveral) {
         step(8, 2, "same: 'y'"), step(16, 4, "null: true"));
     return Must(BindSequence(std::array{&first, &second}, Proto<v1::Submission>(text))).workload();
   };
-  // Each turn has a decrement and a store, and the last test one more decrement.
+  // Each iteration has a decrement and a store, and the last test has one more decrement.
   EXPECT_EQ(sequence(known, known).DebugString(),
             Proto<v1::Workload>("work_items: 12 group_size: 2 bytes: 2 scalars: 2 launches: 6 "
                                 "operations: 92 traffic_bytes: 40")

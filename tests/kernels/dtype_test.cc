@@ -1,4 +1,4 @@
-// Which NumPy types fit which of a kernel's.
+// Tests which NumPy types fit which kernel parameter types.
 #include "kernels/binding.h"
 #include "kernels/dtypes.h"
 #include "kernels/members.h"
@@ -16,7 +16,7 @@ v1::Parameter CudaPointer(const std::string& declarations, const std::string& ty
   return SignatureOf(Cuda(declarations + "\n__global__ void k(" + type + "* x) {}")).parameters(0);
 }
 
-// Whatever is refused, the type that the error recommends and raw bytes must fit.
+// Besides `dtypes`, raw bytes and the type that errors recommend must always fit.
 void ExpectFitting(const v1::Parameter& parameter, std::vector<std::string> dtypes) {
   dtypes.insert(dtypes.end(), {StructuredDtype(parameter), "", "|V4"});
   for (const std::string& dtype : dtypes) {

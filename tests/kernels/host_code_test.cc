@@ -14,7 +14,7 @@ std::string WholeProgram(const std::string& name) {
       ReadFile(testing::SourceRoot() / "tests/e2e/kernels/programs" / name, kMaxSourceBytes));
 }
 
-// The main file of the program, for a source that must read without complaint.
+// The main file of the program, for a source that must read without errors.
 std::string DeviceText(const std::string& text,
                        const std::map<std::string, std::string>& headers = {}) {
   const v1::Reading reading = ReadWith(Cuda(text), headers);
@@ -172,7 +172,7 @@ TEST(HostCode, HidesNoErrorInDeviceCode) {
   EXPECT_THAT(errors("HELPER", "+ oops"), only_at("2"));
   EXPECT_THAT(errors("LIMIT", "+ oops"), ::testing::StartsWith("mine.cu:4:"));
   EXPECT_THAT(errors("KERNEL", "+ oops"), only_at("7"));
-  // The host may have changed it.
+  // A host variable is dropped, since the host may have changed its value.
   EXPECT_THAT(errors("KERNEL", "+ stale"), only_at("7"));
   EXPECT_THAT(errors("KERNEL", "; }"), HasSubstr("mine.cu:8:"));
   EXPECT_THAT(errors("KERNEL", "; {"), HasSubstr("mine.cu:9:"));

@@ -1,4 +1,4 @@
-// Short ways to read kernels and to look at what the reader found.
+// Helpers that read kernels and summarise what the reader found.
 #pragma once
 
 #include <map>
@@ -62,7 +62,7 @@ inline v1::Reading ReadWith(v1::KernelSource source,
   }
 }
 
-// The signature of a source that must read without complaint.
+// The signature of a source that must read without errors.
 inline v1::Signature SignatureOf(const v1::KernelSource& source,
                                  const std::map<std::string, std::string>& headers = {}) {
   const v1::Reading reading = ReadWith(source, headers);

@@ -12,13 +12,13 @@
 namespace encke::kernels::cost {
 namespace {
 
-// The first family with a prefix of a function's stem gives its weight. Any other weighs 1.
-struct Family {
+// A function has the weight of the first family that matches its stem, or else 1 for each lane.
+struct FunctionFamily {
   double weight;
   bool for_each_lane;
   const char* patterns;
 };
-constexpr Family kFamilies[] = {
+constexpr FunctionFamily kFamilies[] = {
     {0, false, "get_* make_* this_* thread_* tiled_* size* num_* expect* assume*"},
     {kAtomicWeight, false, "atom*"},
     {kBarrierWeight, false, "barrier* sync* work_group_* wait_group* mem_fence* threadfence*"},
@@ -33,7 +33,7 @@ constexpr Family kFamilies[] = {
      "sin* cos* tan* asin* acos* atan* exp* log* pow* rootn* cbrt* rcbrt* erf* lgamma* tgamma* "
      "normcdf*"}};
 
-// Without the marks of an intrinsic.
+// Strips __builtin_ and leading underscores.
 llvm::StringRef StemOf(llvm::StringRef name) {
   name.consume_front("__builtin_");
   return name.ltrim('_');
@@ -42,7 +42,7 @@ llvm::StringRef StemOf(llvm::StringRef name) {
 double WeightOf(llvm::StringRef name, uint32_t lanes) {
   const llvm::StringRef stem = StemOf(name);
   for (const auto& [weight, for_each_lane, patterns] : kFamilies) {
-    if (!FitsPattern({stem.data(), stem.size()}, patterns)) continue;
+    if (!MatchesPattern({stem.data(), stem.size()}, patterns)) continue;
     // CUDA's __sinf is what OpenCL calls native_sin.
     const bool approximate =
         weight == kTranscendentalWeight && for_each_lane && name.drop_front(2) == stem;
@@ -51,7 +51,7 @@ double WeightOf(llvm::StringRef name, uint32_t lanes) {
   return lanes;
 }
 
-Quantity AllAlong(Quantity (*size)(uint32_t)) { return size(0) * size(1) * size(2); }
+Quantity TotalOf(Quantity (*size)(uint32_t)) { return size(0) * size(1) * size(2); }
 
 std::optional<Quantity> LaunchValue(llvm::StringRef name, uint32_t dimension) {
   Quantity global = Quantity::GlobalSize(dimension);
@@ -68,14 +68,14 @@ std::optional<Quantity> LaunchValue(llvm::StringRef name, uint32_t dimension) {
   return std::nullopt;
 }
 
-// A rank or a size, from cooperative groups.
+// The rank or the size that a method of a cooperative group returns.
 Quantity GroupValue(const clang::CXXMemberCallExpr& call, llvm::StringRef name) {
   const clang::Expr* object = call.getImplicitObjectArgument();
   const clang::RecordDecl* group =
       object != nullptr ? object->IgnoreParenImpCasts()->getType()->getAsRecordDecl() : nullptr;
   const llvm::StringRef kind = group != nullptr ? group->getName() : "";
   if (kind != "grid_group" && kind != "thread_block") return Quantity::Unknown();
-  Quantity size = AllAlong(kind == "grid_group" ? Quantity::GlobalSize : Quantity::LocalSize);
+  Quantity size = TotalOf(kind == "grid_group" ? Quantity::GlobalSize : Quantity::LocalSize);
   if (name == "size" || name == "num_threads") return size;
   return name == "thread_rank" ? Quantity::Index(size) : Quantity::Unknown();
 }
@@ -90,8 +90,8 @@ Quantity ResultOf(llvm::StringRef name, const std::vector<Value>& arguments) {
   if (const double dimension = at(0).constant().value_or(-1); dimension >= 0 && dimension < 3) {
     if (const std::optional<Quantity> value = LaunchValue(name, dimension)) return *value;
   }
-  if (is({"get_global_linear_id"})) return Quantity::Index(AllAlong(Quantity::GlobalSize));
-  if (is({"get_local_linear_id"})) return Quantity::Index(AllAlong(Quantity::LocalSize));
+  if (is({"get_global_linear_id"})) return Quantity::Index(TotalOf(Quantity::GlobalSize));
+  if (is({"get_local_linear_id"})) return Quantity::Index(TotalOf(Quantity::LocalSize));
   if (is({"min", "umin", "llmin", "fmin", "fminf"})) return Min(at(0), at(1));
   if (is({"max", "umax", "llmax", "fmax", "fmaxf"})) return Max(at(0), at(1));
   if (is({"clamp"})) return Min(Max(at(0), at(1)), at(2));
@@ -110,7 +110,7 @@ Quantity ResultOf(llvm::StringRef name, const std::vector<Value>& arguments) {
 // How many elements a call moves through each pointer that it is given.
 Quantity ElementsMoved(llvm::StringRef stem, uint32_t lanes, const std::vector<Value>& arguments) {
   if (stem.starts_with("async_work_group_") && arguments.size() > 2) {
-    return Max(arguments[2].number, 0).Otherwise(kGuessedTrips) / AllAlong(Quantity::LocalSize);
+    return Max(arguments[2].number, 0).Otherwise(kGuessedTrips) / TotalOf(Quantity::LocalSize);
   }
   if (stem.starts_with("atom")) {
     return stem.starts_with("atomic_load") || stem.starts_with("atomic_store") ? 1 : 2;
@@ -138,13 +138,14 @@ double BytesOf(const clang::ASTContext& context, clang::QualType type) {
   return sized ? context.getTypeSizeInChars(type).getQuantity() : 0;
 }
 
-Space SpaceOf(clang::QualType type, Space otherwise) {
+MemorySpace SpaceOf(clang::QualType type, MemorySpace otherwise) {
   const clang::LangAS space = type.isNull() ? clang::LangAS::Default : type.getAddressSpace();
-  if (space == clang::LangAS::opencl_global) return Space::kGlobal;
+  if (space == clang::LangAS::opencl_global) return MemorySpace::kGlobal;
   if (space == clang::LangAS::opencl_local || space == clang::LangAS::opencl_constant) {
-    return Space::kNear;
+    return MemorySpace::kOnChip;
   }
-  return space == clang::LangAS::opencl_private ? std::min(otherwise, Space::kNear) : otherwise;
+  return space == clang::LangAS::opencl_private ? std::min(otherwise, MemorySpace::kOnChip)
+                                                : otherwise;
 }
 
 std::optional<Quantity> LaunchMember(const clang::MemberExpr& member) {
@@ -172,7 +173,7 @@ Quantity CallBuiltIn(const clang::CallExpr& call, const std::vector<Value>& argu
   for (size_t i = 0; i < arguments.size(); ++i) {
     const clang::QualType type = call.getArg(i)->getType();
     if (type.isNull() || !type->isPointerType() ||
-        SpaceOf(type->getPointeeType(), arguments[i].points_to) != Space::kGlobal) {
+        SpaceOf(type->getPointeeType(), arguments[i].points_to) != MemorySpace::kGlobal) {
       continue;
     }
     tally.AddTraffic(ElementsMoved(stem, lanes, arguments) *

@@ -1,4 +1,4 @@
-// What the types, functions and variables of the two languages cost and yield.
+// The costs and values of the built-in types, functions and variables of OpenCL and CUDA.
 #pragma once
 
 #include <cstdint>
@@ -14,10 +14,10 @@ namespace encke::kernels::cost {
 uint32_t LanesOf(clang::QualType type);
 // 0 if the type has no size.
 double BytesOf(const clang::ASTContext& context, clang::QualType type);
-// Where an object of this type is. Only OpenCL's types can tell.
-Space SpaceOf(clang::QualType type, Space otherwise);
+// The memory that holds an object of this type. Only OpenCL's types carry an address space.
+MemorySpace SpaceOf(clang::QualType type, MemorySpace otherwise);
 
-// The value of threadIdx.x and its kin. Unset for any other member.
+// The value of threadIdx.x, blockDim.y and the like. Unset for any other member.
 std::optional<Quantity> LaunchMember(const clang::MemberExpr& member);
 
 // Counts a call of a built-in function, but not its arguments.

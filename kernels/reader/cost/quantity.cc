@@ -8,7 +8,7 @@
 
 namespace encke::kernels::cost {
 
-// What is not a sum. Two with one hash are taken to be equal.
+// An operand of a sum. Two atoms with the same hash are treated as equal.
 struct Quantity::Atom {
   Kind kind;
   // A position, a dimension, a serial or an operator.
@@ -32,11 +32,11 @@ struct Quantity::Atom {
     const std::optional<Quantity> of_left = left.Slope(serial);
     const std::optional<Quantity> of_right = right.Slope(serial);
     if (!of_left || !of_right) return std::nullopt;
-    const bool left_is_level = of_left->constant() == 0;
-    const bool right_is_level = of_right->constant() == 0;
-    if (left_is_level && right_is_level) return 0;
-    if (Is(v1::Formula::MULTIPLY) && left_is_level) return left * *of_right;
-    if ((Is(v1::Formula::MULTIPLY) || Is(v1::Formula::DIVIDE)) && right_is_level) {
+    const bool left_is_constant = of_left->constant() == 0;
+    const bool right_is_constant = of_right->constant() == 0;
+    if (left_is_constant && right_is_constant) return 0;
+    if (Is(v1::Formula::MULTIPLY) && left_is_constant) return left * *of_right;
+    if ((Is(v1::Formula::MULTIPLY) || Is(v1::Formula::DIVIDE)) && right_is_constant) {
       return With(*of_left, right);
     }
     return std::nullopt;
@@ -59,7 +59,7 @@ struct Quantity::Atom {
     if (kind == Kind::kGlobalSize) return formula.add_terms()->set_global_size(index);
     if (kind == Kind::kLocalSize) return formula.add_terms()->set_local_size(index);
     left.AppendTo(formula);
-    if (!TakesOneValue(operation())) right.AppendTo(formula);
+    if (!IsUnary(operation())) right.AppendTo(formula);
     formula.add_terms()->set_apply(operation());
   }
 };

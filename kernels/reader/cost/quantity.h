@@ -12,10 +12,10 @@
 namespace encke::kernels::cost {
 
 // A constant plus a weighted sum, in which like terms are collected: (i + 8) - i is 8 even if i is
-// unknown. Copies are cheap. Nothing here bounds its size, so whoever keeps one watches terms().
+// unknown. Copies are cheap. The size is unbounded, so code that stores one must check terms().
 class Quantity {
  public:
-  // What to put for some unknowns, by their serials.
+  // Maps the serials of unknowns to their replacements.
   using Substitution = std::map<uint64_t, Quantity>;
 
   // NOLINTNEXTLINE(google-explicit-constructor): formulas are written with plain numbers.
@@ -23,32 +23,32 @@ class Quantity {
   static Quantity Argument(uint32_t position);
   static Quantity GlobalSize(uint32_t dimension);
   static Quantity LocalSize(uint32_t dimension);
-  // Unlike any other, and with a higher serial than all before it.
+  // Returns a fresh unknown, whose serial is higher than all earlier ones.
   static Quantity Unknown();
-  // Runs from 0 to count - 1 over the work-items, and in the end stands for its mean.
+  // An id that runs from 0 to count - 1 over the work-items. Resolve replaces it with its mean.
   static Quantity Index(const Quantity& count);
   static Quantity Apply(v1::Formula::Operator operation, const Quantity& left,
                         const Quantity& right = 0);
 
-  // The same, unless it still depends on an unknown in the end.
+  // Returns a copy that resolves to `guess` if it then still depends on an unknown.
   Quantity Otherwise(double guess) const;
-  // The same, marked so that all that comes of it is a guess.
+  // Returns a copy that is marked as a guess. Everything computed from it inherits the mark.
   Quantity Guessed(bool guessed = true) const;
   Quantity Substitute(const Substitution& substitution) const;
-  // How fast it grows with an unknown. Unset unless it is linear in that.
+  // The derivative with respect to an unknown. Unset unless the quantity is linear in that unknown.
   std::optional<Quantity> Slope(uint64_t serial) const;
-  // Without unknowns: the minimum of one and a bound is that bound, as a guess.
+  // Eliminates unknowns if it can. The minimum of an unknown and x is guessed to be x.
   std::optional<Quantity> Resolve() const;
-  // Only for the result of Resolve.
+  // May be called only on a result of Resolve.
   void AppendTo(v1::Formula& formula) const;
 
   std::optional<double> constant() const;
   bool guessed() const { return guessed_; }
-  // It may differ between work-items or between turns of a loop.
+  // Whether the value may differ between work-items or between iterations of a loop.
   bool varies() const;
-  // The highest of its unknowns, or 0.
+  // The highest serial among its unknowns, or 0.
   uint64_t serial() const;
-  // At least as many as its formula has.
+  // An upper bound on the number of terms in its formula.
   uint64_t terms() const;
 
  private:

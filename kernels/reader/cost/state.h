@@ -13,8 +13,8 @@
 
 namespace encke::kernels::cost {
 
-// How a statement ends: by falling through, by `continue`, or by `break` or `return`.
-enum class Flow { kOnward, kContinues, kLeaves };
+// How a statement ends. kExits is a `break` or a `return`.
+enum class Flow { kFallsThrough, kContinues, kExits };
 
 class SymbolicState {
  public:
@@ -38,27 +38,28 @@ class SymbolicState {
   // `assigned` holds the variables that the loop changes. `test` calls ExitLoopUnless.
   void Loop(const Assigned& assigned, llvm::function_ref<void()> test,
             llvm::function_ref<Flow()> body, llvm::function_ref<void()> step, bool tests_last);
-  void ExitLoopUnless(const Value& test) { AddLimits(ConditionOf(test).when_true, exits_); }
+  void ExitLoopUnless(const Value& test) { AddBounds(ConditionOf(test).when_true, exits_); }
   // Runs `body` in a new frame. A null or recursive function counts as a guess instead.
-  Value Call(const clang::FunctionDecl* function, Space object, llvm::function_ref<void()> body);
+  Value Call(const clang::FunctionDecl* function, MemorySpace object,
+             llvm::function_ref<void()> body);
   void Return(const Value& value);
 
   Variables& variables() { return variables_; }
   Tally& tally() { return tally_; }
-  Space this_points_to() const { return frames_.back().object; }
+  MemorySpace this_points_to() const { return frames_.back().object; }
   v1::Cost ToCost();
 
  private:
   // What a piece of code would do if it ran.
   struct Trial {
-    Flow flow = Flow::kOnward;
+    Flow flow = Flow::kFallsThrough;
     Tally tally;
     Variables::Changes changes;
-    Limits exits;
+    Bounds exits;
   };
   struct Frame {
     const clang::FunctionDecl* function;
-    Space object = Space::kRegister;
+    MemorySpace object = MemorySpace::kRegister;
     std::optional<Value> result;
     int open_loops = 0;
   };
@@ -70,7 +71,7 @@ class SymbolicState {
   Variables variables_;
   Tally tally_;
   // The bounds that the tests, breaks and returns seen so far put on the innermost loop.
-  Limits exits_;
+  Bounds exits_;
   std::vector<Frame> frames_;
   int64_t steps_ = 0;
   int depth_ = 0;

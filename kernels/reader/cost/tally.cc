@@ -22,9 +22,9 @@ Quantity ShortSum(const Quantity& a, const Quantity& b) {
 void Tally::AddOperations(const Quantity& count) { operations_ = ShortSum(operations_, count); }
 void Tally::AddTraffic(const Quantity& bytes) { traffic_bytes_ = ShortSum(traffic_bytes_, bytes); }
 
-void Tally::AddAccess(Space space, double bytes) {
-  if (space != Space::kRegister) AddOperations(1);
-  if (space == Space::kGlobal) AddTraffic(bytes);
+void Tally::AddAccess(MemorySpace space, double bytes) {
+  if (space != MemorySpace::kRegister) AddOperations(1);
+  if (space == MemorySpace::kGlobal) AddTraffic(bytes);
 }
 
 void Tally::AddGuess() { AddOperations(Quantity(kGuessedOperations).Guessed()); }

@@ -1,4 +1,4 @@
-// The work of a piece of code, in formulas of bounded size.
+// The operations and memory traffic of a piece of code, as formulas of bounded size.
 #pragma once
 
 #include "kernels/reader/cost/quantity.h"
@@ -11,9 +11,9 @@ class Tally {
  public:
   void AddOperations(const Quantity& count);
   void AddTraffic(const Quantity& bytes);
-  // One load or store.
-  void AddAccess(Space space, double bytes);
-  // For code that is not counted.
+  // Counts one load or store.
+  void AddAccess(MemorySpace space, double bytes);
+  // Adds a guessed amount for code that cannot be analysed.
   void AddGuess();
   void Add(const Tally& other);
 

@@ -4,14 +4,14 @@
 
 namespace encke::kernels::cost {
 
-LoopCount::LoopCount(const std::vector<LoopVariable>& variables, uint64_t outer_serial,
-                     const Limits& limits, bool tests_last)
+TripCount::TripCount(const std::vector<LoopVariable>& variables, uint64_t outer_serial,
+                     const Bounds& bounds, bool tests_last)
     : outer_serial_(outer_serial) {
   for (const LoopVariable& variable : variables) {
     initials_[variable.current.serial()] = variable.initial;
     if (const std::optional<Counter> counter = AsCounter(variable)) counters_.push_back(*counter);
   }
-  trips_ = TurnsWithin(limits).Otherwise(kGuessedTrips) + (tests_last ? 1 : 0);
+  trips_ = TripsWithin(bounds).Otherwise(kGuessedTrips) + (tests_last ? 1 : 0);
   if (trips_.constant() == 1) {
     means_ = initials_;
     return;
@@ -24,7 +24,7 @@ LoopCount::LoopCount(const std::vector<LoopVariable>& variables, uint64_t outer_
   }
 }
 
-Quantity LoopCount::FinalValue(const LoopVariable& variable) const {
+Quantity TripCount::FinalValue(const LoopVariable& variable) const {
   if (trips_.constant() == 1) return variable.next.Substitute(initials_);
   const std::optional<Counter> counter = AsCounter(variable);
   if (!counter) return Quantity::Unknown();
@@ -34,7 +34,7 @@ Quantity LoopCount::FinalValue(const LoopVariable& variable) const {
                                        : Quantity::Unknown();
 }
 
-std::optional<LoopCount::Counter> LoopCount::AsCounter(const LoopVariable& variable) const {
+std::optional<TripCount::Counter> TripCount::AsCounter(const LoopVariable& variable) const {
   const uint64_t serial = variable.current.serial();
   const std::optional<Quantity> factor = variable.next.Slope(serial);
   if (!factor || !IsInvariant(*factor) || factor->constant().value_or(1) <= 0) return std::nullopt;
@@ -43,68 +43,69 @@ std::optional<LoopCount::Counter> LoopCount::AsCounter(const LoopVariable& varia
   return Counter{serial, variable.initial, *factor, step};
 }
 
-Quantity LoopCount::TurnsWithin(const Limits& limits) const {
+Quantity TripCount::TripsWithin(const Bounds& bounds) const {
   std::optional<Quantity> least;
-  for (const Limit& limit : limits) {
-    Quantity turns = Brief(TurnsWithin(limit));
-    if (turns.constant() == 0) return turns;
-    least = least ? Min(*least, turns) : turns;
+  for (const Bound& bound : bounds) {
+    Quantity trips = UnknownIfLong(TripsWithin(bound));
+    if (trips.constant() == 0) return trips;
+    least = least ? Min(*least, trips) : trips;
   }
   return least ? *least : Quantity::Unknown();
 }
 
-Quantity LoopCount::TurnsWithin(const Limit& limit) const {
-  const Quantity distance = limit.margin.Substitute(initials_);
+Quantity TripCount::TripsWithin(const Bound& bound) const {
+  const Quantity distance = bound.margin.Substitute(initials_);
   if (!IsInvariant(distance)) return Quantity::Unknown();
   if (const std::optional<double> at_first = distance.constant()) {
-    if (*at_first == 0 || (*at_first < 0 && !limit.either_sign)) return distance * 0;
+    if (*at_first == 0 || (*at_first < 0 && !bound.either_sign)) return distance * 0;
   }
   Quantity speed;
   Quantity::Substitution counted;
   std::optional<Quantity> geometric;
   for (const Counter& counter : counters_) {
-    const std::optional<Quantity> slope = limit.margin.Slope(counter.serial);
+    const std::optional<Quantity> slope = bound.margin.Slope(counter.serial);
     if (!slope || !IsInvariant(*slope)) return Quantity::Unknown();
     if (slope->constant() == 0) continue;
     counted[counter.serial] = 0;
     if (counter.linear()) {
       speed = speed - *slope * counter.step;
     } else {
-      geometric = GeometricTurns(limit, counter, *slope);
+      geometric = GeometricTrips(bound, counter, *slope);
     }
   }
-  if (!IsInvariant(limit.margin.Substitute(counted))) return Quantity::Unknown();
+  if (!IsInvariant(bound.margin.Substitute(counted))) return Quantity::Unknown();
   if (geometric) return counted.size() == 1 ? *geometric : Quantity::Unknown();
-  return LinearTurns(limit, distance, speed);
+  return LinearTrips(bound, distance, speed);
 }
 
-Quantity LoopCount::LinearTurns(const Limit& limit, const Quantity& distance,
+Quantity TripCount::LinearTrips(const Bound& bound, const Quantity& distance,
                                 const Quantity& speed) {
   const double known_speed = speed.constant().value_or(1);
-  if (known_speed == 0 || (known_speed < 0 && !limit.either_sign)) return Quantity::Unknown();
-  if (limit.either_sign || (limit.whole && speed.constant() == 1)) return Max(distance / speed, 0);
+  if (known_speed == 0 || (known_speed < 0 && !bound.either_sign)) return Quantity::Unknown();
+  if (bound.either_sign || (bound.integral && speed.constant() == 1))
+    return Max(distance / speed, 0);
   if (!distance.varies()) return Max(Ceiling(Max(distance, 0) / speed), 0);
   // Rounding up adds this much on average, which makes a grid-stride loop exactly n / stride.
-  const Quantity rounding = (limit.whole ? speed - 1 : speed) * 0.5;
+  const Quantity rounding = (bound.integral ? speed - 1 : speed) * 0.5;
   return Max((distance + rounding) / speed, 0);
 }
 
-Quantity LoopCount::GeometricTurns(const Limit& limit, const Counter& counter,
+Quantity TripCount::GeometricTrips(const Bound& bound, const Counter& counter,
                                    const Quantity& slope) {
   if (!slope.constant()) return Quantity::Unknown();
-  const Quantity bound = limit.margin.Substitute({{counter.serial, 0}}) * (-1 / slope);
-  const bool bounded_above = limit.either_sign ? bound.constant() != 0 : slope.constant() < 0;
+  const Quantity threshold = bound.margin.Substitute({{counter.serial, 0}}) * (-1 / slope);
+  const bool bounded_above = bound.either_sign ? threshold.constant() != 0 : slope.constant() < 0;
   const bool rises = counter.factor.constant() ? counter.factor.constant() > 1 : bounded_above;
-  if (rises != bounded_above && (rises || !limit.either_sign)) return Quantity::Unknown();
+  if (rises != bounded_above && (rises || !bound.either_sign)) return Quantity::Unknown();
   const Quantity base = rises ? counter.factor : 1 / counter.factor;
   const auto logarithm = [&](const Quantity& ratio) { return Log2(Max(ratio, 1)) / Log2(base); };
   if (rises) {
-    return Max(Ceiling(logarithm(bound / Max(counter.initial, limit.whole ? 1 : 0))), 0);
+    return Max(Ceiling(logarithm(threshold / Max(counter.initial, bound.integral ? 1 : 0))), 0);
   }
-  const bool rounds_down = limit.whole && counter.step.constant().value_or(0) <= 0;
-  if (rounds_down) return Max(Floor(logarithm(counter.initial * base / (bound + 1))), 0);
-  if (bound.constant() == 0) return Quantity::Unknown();
-  return Max(Ceiling(logarithm(counter.initial / bound)), 0);
+  const bool rounds_down = bound.integral && counter.step.constant().value_or(0) <= 0;
+  if (rounds_down) return Max(Floor(logarithm(counter.initial * base / (threshold + 1))), 0);
+  if (threshold.constant() == 0) return Quantity::Unknown();
+  return Max(Ceiling(logarithm(counter.initial / threshold)), 0);
 }
 
 }  // namespace encke::kernels::cost

@@ -1,4 +1,4 @@
-// How often a loop turns, from what one turn does to its variables.
+// Derives a loop's trip count from what one iteration does to its variables.
 #pragma once
 
 #include <cstdint>
@@ -12,25 +12,25 @@ namespace encke::kernels::cost {
 
 struct LoopVariable {
   Quantity initial;
-  // An unknown that stands for it at the start of any turn, and its value a turn later.
+  // An unknown for the value at the start of any iteration, and the value one iteration later.
   Quantity current;
   Quantity next;
 };
 
-class LoopCount {
+class TripCount {
  public:
-  // Unknowns with serials above `outer_serial` arose in the loop. It goes on while all `limits`
-  // hold, which a do loop tests last.
-  LoopCount(const std::vector<LoopVariable>& variables, uint64_t outer_serial, const Limits& limits,
+  // Unknowns with serials above `outer_serial` were created inside the loop. The loop continues
+  // while all `bounds` hold. A do loop tests them last.
+  TripCount(const std::vector<LoopVariable>& variables, uint64_t outer_serial, const Bounds& bounds,
             bool tests_last);
 
   const Quantity& trips() const { return trips_; }
-  // Each counter's mean over the turns.
+  // Each counter's mean over all iterations.
   const Quantity::Substitution& means() const { return means_; }
   Quantity FinalValue(const LoopVariable& variable) const;
 
  private:
-  // In each turn it is multiplied by `factor`, and grows by `step`.
+  // An induction variable: each iteration multiplies it by `factor` and adds `step`.
   struct Counter {
     uint64_t serial;
     Quantity initial;
@@ -42,10 +42,10 @@ class LoopCount {
 
   bool IsInvariant(const Quantity& quantity) const { return quantity.serial() <= outer_serial_; }
   std::optional<Counter> AsCounter(const LoopVariable& variable) const;
-  Quantity TurnsWithin(const Limits& limits) const;
-  Quantity TurnsWithin(const Limit& limit) const;
-  static Quantity LinearTurns(const Limit& limit, const Quantity& distance, const Quantity& speed);
-  static Quantity GeometricTurns(const Limit& limit, const Counter& counter, const Quantity& slope);
+  Quantity TripsWithin(const Bounds& bounds) const;
+  Quantity TripsWithin(const Bound& bound) const;
+  static Quantity LinearTrips(const Bound& bound, const Quantity& distance, const Quantity& speed);
+  static Quantity GeometricTrips(const Bound& bound, const Counter& counter, const Quantity& slope);
 
   uint64_t outer_serial_;
   std::vector<Counter> counters_;

@@ -8,18 +8,18 @@ namespace encke::kernels::cost {
 namespace {
 
 constexpr uint64_t kMaxValueTerms = 128;
-constexpr size_t kMaxLimits = 8;
+constexpr size_t kMaxBounds = 8;
 
-// Where the dividend varies, rounding down takes off the mean remainder.
-Quantity WholeQuotient(const Quantity& dividend, const Quantity& divisor) {
+// If the dividend varies, rounding down is modelled by subtracting the mean remainder.
+Quantity IntegerQuotient(const Quantity& dividend, const Quantity& divisor) {
   if (dividend.varies()) return (dividend - (divisor - 1) * 0.5) / divisor;
   const Quantity exact = dividend / divisor;
   return exact.constant().value_or(0) < 0 ? Ceiling(exact) : Floor(exact);
 }
 
-Quantity WholeRemainder(const Quantity& dividend, const Quantity& divisor) {
+Quantity IntegerRemainder(const Quantity& dividend, const Quantity& divisor) {
   if (dividend.varies()) return Min(dividend, (divisor - 1) * 0.5);
-  return dividend - WholeQuotient(dividend, divisor) * divisor;
+  return dividend - IntegerQuotient(dividend, divisor) * divisor;
 }
 
 std::optional<int64_t> AsBits(const Quantity& quantity) {
@@ -37,50 +37,50 @@ Quantity Bitwise(clang::BinaryOperatorKind kind, const Quantity& left, const Qua
   }
   if (bits) return Bitwise(kind, right, left);
   if (kind != clang::BO_And || !mask) return Quantity::Unknown();
-  if (std::has_single_bit<uint64_t>(*mask + 1)) return WholeRemainder(left, *mask + 1);
-  if (std::has_single_bit<uint64_t>(-*mask)) return WholeQuotient(left, -*mask) * -*mask;
+  if (std::has_single_bit<uint64_t>(*mask + 1)) return IntegerRemainder(left, *mask + 1);
+  if (std::has_single_bit<uint64_t>(-*mask)) return IntegerQuotient(left, -*mask) * -*mask;
   return Quantity::Unknown();
 }
 
-Value Truth(bool truth) { return {.number = truth ? 1 : 0}; }
+Value FromBool(bool truth) { return {.number = truth ? 1 : 0}; }
 
-Value Testing(Condition condition) {
+Value FromCondition(Condition condition) {
   return {.condition = std::make_shared<Condition>(std::move(condition))};
 }
 
-Value Less(const Value& left, const Value& right, bool whole) {
+Value Less(const Value& left, const Value& right, bool integral) {
   const Quantity margin = right.number - left.number;
-  if (left.fixed() && right.fixed()) return Truth(left.fixed() < right.fixed());
-  return Testing({{{margin, whole}}, {{(whole ? 1 : 0) - margin, whole}}});
+  if (left.folded() && right.folded()) return FromBool(left.folded() < right.folded());
+  return FromCondition({{{margin, integral}}, {{(integral ? 1 : 0) - margin, integral}}});
 }
 
-Value Equal(const Value& left, const Value& right, bool whole) {
-  if (left.fixed() && right.fixed()) return Truth(left.fixed() == right.fixed());
-  if (left.fixed()) return Equal(right, left, whole);
+Value Equal(const Value& left, const Value& right, bool integral) {
+  if (left.folded() && right.folded()) return FromBool(left.folded() == right.folded());
+  if (left.folded()) return Equal(right, left, integral);
   const Quantity& number = left.number;
-  Condition condition = {.when_false = {{number - right.number, whole, true}}};
+  Condition condition = {.when_false = {{number - right.number, integral, true}}};
   // An index with a mean of m has 2m + 1 values.
-  if (right.fixed() == 0 && number.varies() && number.serial() == 0) {
-    condition.few_pass = 1 / Max(2 * number + 1, 1);
+  if (right.folded() == 0 && number.varies() && number.serial() == 0) {
+    condition.pass_fraction = 1 / Max(2 * number + 1, 1);
   }
-  return Testing(std::move(condition));
+  return FromCondition(std::move(condition));
 }
 
 }  // namespace
 
-void AddLimits(const Limits& more, Limits& limits) {
-  limits.insert(limits.end(), more.begin(), more.end());
-  if (limits.size() <= kMaxLimits) return;
-  limits.resize(kMaxLimits);
-  limits.back() = Limit();
+void AddBounds(const Bounds& more, Bounds& bounds) {
+  bounds.insert(bounds.end(), more.begin(), more.end());
+  if (bounds.size() <= kMaxBounds) return;
+  bounds.resize(kMaxBounds);
+  bounds.back() = Bound();
 }
 
-Quantity Brief(const Quantity& quantity) {
+Quantity UnknownIfLong(const Quantity& quantity) {
   return quantity.terms() <= kMaxValueTerms ? quantity : Quantity::Unknown();
 }
 
 Quantity Arithmetic(clang::BinaryOperatorKind kind, const Quantity& left, const Quantity& right,
-                    bool whole) {
+                    bool integral) {
   switch (kind) {
     case clang::BO_Add:
       return left + right;
@@ -89,13 +89,13 @@ Quantity Arithmetic(clang::BinaryOperatorKind kind, const Quantity& left, const 
     case clang::BO_Mul:
       return left * right;
     case clang::BO_Div:
-      return whole ? WholeQuotient(left, right) : left / right;
+      return integral ? IntegerQuotient(left, right) : left / right;
     case clang::BO_Rem:
-      return WholeRemainder(left, right);
+      return IntegerRemainder(left, right);
     case clang::BO_Shl:
       return left * Power(2, right);
     case clang::BO_Shr:
-      return WholeQuotient(left, Power(2, right));
+      return IntegerQuotient(left, Power(2, right));
     case clang::BO_And:
     case clang::BO_Or:
     case clang::BO_Xor:
@@ -105,20 +105,21 @@ Quantity Arithmetic(clang::BinaryOperatorKind kind, const Quantity& left, const 
   }
 }
 
-Value Compare(clang::BinaryOperatorKind kind, const Value& left, const Value& right, bool whole) {
+Value Compare(clang::BinaryOperatorKind kind, const Value& left, const Value& right,
+              bool integral) {
   switch (kind) {
     case clang::BO_LT:
-      return Less(left, right, whole);
+      return Less(left, right, integral);
     case clang::BO_GT:
-      return Less(right, left, whole);
+      return Less(right, left, integral);
     case clang::BO_LE:
-      return Not(Less(right, left, whole));
+      return Not(Less(right, left, integral));
     case clang::BO_GE:
-      return Not(Less(left, right, whole));
+      return Not(Less(left, right, integral));
     case clang::BO_EQ:
-      return Equal(left, right, whole);
+      return Equal(left, right, integral);
     case clang::BO_NE:
-      return Not(Equal(left, right, whole));
+      return Not(Equal(left, right, integral));
     default:
       return {};
   }
@@ -126,36 +127,39 @@ Value Compare(clang::BinaryOperatorKind kind, const Value& left, const Value& ri
 
 Condition ConditionOf(const Value& value) {
   if (value.condition) return *value.condition;
-  if (!value.fixed()) return *Compare(clang::BO_NE, value, Truth(false), true).condition;
-  const Limits never = {{.margin = 0}};
-  return value.fixed() == 0 ? Condition{never, {}} : Condition{{}, never};
+  if (!value.folded()) return *Compare(clang::BO_NE, value, FromBool(false), true).condition;
+  const Bounds never = {{.margin = 0}};
+  return value.folded() == 0 ? Condition{never, {}} : Condition{{}, never};
 }
 
 Value Not(const Value& value) {
-  if (value.fixed()) return Truth(value.fixed() == 0);
+  if (value.folded()) return FromBool(value.folded() == 0);
   Condition condition = ConditionOf(value);
   std::swap(condition.when_true, condition.when_false);
-  std::swap(condition.few_pass, condition.few_fail);
-  return Testing(std::move(condition));
+  std::swap(condition.pass_fraction, condition.fail_fraction);
+  return FromCondition(std::move(condition));
 }
 
 Value And(const Value& left, const Value& right) {
-  if (left.fixed() == 0 || right.fixed() == 0) return Truth(false);
-  if (left.fixed() && right.fixed()) return Truth(true);
-  if (left.fixed() || right.fixed()) return Testing(ConditionOf(left.fixed() ? right : left));
+  if (left.folded() == 0 || right.folded() == 0) return FromBool(false);
+  if (left.folded() && right.folded()) return FromBool(true);
+  if (left.folded() || right.folded())
+    return FromCondition(ConditionOf(left.folded() ? right : left));
   Condition both = ConditionOf(left);
   const Condition second = ConditionOf(right);
-  AddLimits(second.when_true, both.when_true);
-  both.when_false = Limits(1);
-  both.few_fail.reset();
-  if (second.few_pass) both.few_pass = both.few_pass.value_or(1) * *second.few_pass;
-  if (both.few_pass && both.few_pass->terms() > kMaxValueTerms) both.few_pass.reset();
-  return Testing(std::move(both));
+  AddBounds(second.when_true, both.when_true);
+  both.when_false = Bounds(1);
+  both.fail_fraction.reset();
+  if (second.pass_fraction)
+    both.pass_fraction = both.pass_fraction.value_or(1) * *second.pass_fraction;
+  if (both.pass_fraction && both.pass_fraction->terms() > kMaxValueTerms)
+    both.pass_fraction.reset();
+  return FromCondition(std::move(both));
 }
 
-Value Either(const Condition& condition, const Value& if_true, const Value& if_false) {
+Value Join(const Condition& condition, const Value& if_true, const Value& if_false) {
   const auto choice = [&](const Quantity& number) -> Value {
-    return {Brief(number), std::max(if_true.points_to, if_false.points_to),
+    return {UnknownIfLong(number), std::max(if_true.points_to, if_false.points_to),
             std::max(if_true.lives_in, if_false.lives_in)};
   };
   const Quantity& first = if_true.number;
@@ -183,7 +187,7 @@ void Variables::Declare(const clang::VarDecl* variable, const Value& value) {
 void Variables::Assign(const clang::VarDecl* variable, Value value) {
   const auto found = values_.find(variable);
   if (found == values_.end()) return;
-  value.number = Brief(value.number);
+  value.number = UnknownIfLong(value.number);
   // A reference stays bound to the same place.
   value.lives_in = found->second.lives_in;
   history_.emplace_back(variable, std::exchange(found->second, std::move(value)));

@@ -1,4 +1,4 @@
-// What is known of expressions and variables, and what C's operators make of it.
+// Symbolic values of expressions and variables, and the effect of C's operators on them.
 #pragma once
 
 #include <cstddef>
@@ -15,59 +15,59 @@
 
 namespace encke::kernels::cost {
 
-// From cheap to dear. Local, shared, private and constant memory are near.
-enum class Space { kRegister, kNear, kGlobal };
+// Ordered from cheap to expensive. Local, shared, private and constant memory count as on chip.
+enum class MemorySpace { kRegister, kOnChip, kGlobal };
 
-// Holds while the margin is above zero, or with `either_sign` while it is not zero.
-struct Limit {
+// A condition that holds while `margin` is above zero or, with `either_sign`, is not zero.
+struct Bound {
   Quantity margin = Quantity::Unknown();
-  bool whole = true;
+  bool integral = true;
   bool either_sign = false;
 };
-using Limits = std::vector<Limit>;
+using Bounds = std::vector<Bound>;
 
-// Past a few limits, the rest become one that is unknown.
-void AddLimits(const Limits& more, Limits& limits);
+// Appends `more`. Beyond a small maximum, the excess is replaced by a single unknown bound.
+void AddBounds(const Bounds& more, Bounds& bounds);
 
 struct Condition {
-  // All of them hold as long as it is true, or false.
-  Limits when_true = Limits(1);
-  Limits when_false = Limits(1);
-  // For a test such as `lane == 0` or `lane != 0`: the share of the few that pass, or fail.
-  std::optional<Quantity> few_pass;
-  std::optional<Quantity> few_fail;
+  // The bounds that all hold while the condition is true, and while it is false.
+  Bounds when_true = Bounds(1);
+  Bounds when_false = Bounds(1);
+  // The fraction of work-items that pass a test like `lane == 0`, or fail one like `lane != 0`.
+  std::optional<Quantity> pass_fraction;
+  std::optional<Quantity> fail_fraction;
 };
 
 struct Value {
-  // For a pointer, in elements.
+  // For a pointer, this counts elements.
   Quantity number = Quantity::Unknown();
-  Space points_to = Space::kGlobal;
-  // For an lvalue: where it is, and which variable if it is the whole of one in a register.
-  Space lives_in = Space::kRegister;
+  MemorySpace points_to = MemorySpace::kGlobal;
+  // For an lvalue: its memory space, and its variable if it is a whole variable in a register.
+  MemorySpace lives_in = MemorySpace::kRegister;
   const clang::VarDecl* variable = nullptr;
-  // For a comparison or a logical operation.
+  // Set for the result of a comparison or a logical operation.
   std::shared_ptr<const Condition> condition;
 
-  // Set if a compiler would know it too.
-  std::optional<double> fixed() const {
+  // The value, if a compiler would fold it to a constant too.
+  std::optional<double> folded() const {
     return number.guessed() ? std::nullopt : number.constant();
   }
 };
 
-// An unknown in place of a quantity that has grown too long.
-Quantity Brief(const Quantity& quantity);
+// Replaces a quantity that has too many terms with an unknown.
+Quantity UnknownIfLong(const Quantity& quantity);
 
-// `whole` if the operands are integers or pointers.
+// `integral` says that the operands are integers or pointers.
 Quantity Arithmetic(clang::BinaryOperatorKind kind, const Quantity& left, const Quantity& right,
-                    bool whole);
-Value Compare(clang::BinaryOperatorKind kind, const Value& left, const Value& right, bool whole);
+                    bool integral);
+Value Compare(clang::BinaryOperatorKind kind, const Value& left, const Value& right, bool integral);
 Condition ConditionOf(const Value& value);
 Value Not(const Value& value);
 Value And(const Value& left, const Value& right);
-// The value after a branch: a minimum or a maximum if that is what it does, or else the mean.
-Value Either(const Condition& condition, const Value& if_true, const Value& if_false);
+// Joins a branch's two values: as a minimum or maximum if the branch computes one, or as the mean.
+Value Join(const Condition& condition, const Value& if_true, const Value& if_false);
 
-// The variables in registers, with a history so that both arms of a branch can start alike.
+// The variables in registers, with an undo log so that both arms of a branch start from one state.
 class Variables {
  public:
   using Changes = llvm::MapVector<const clang::VarDecl*, Value>;
@@ -75,11 +75,11 @@ class Variables {
   const Value* Find(const clang::VarDecl* variable) const;
   void Declare(const clang::VarDecl* variable, const Value& value);
   void Assign(const clang::VarDecl* variable, Value value);
-  // It keeps only where it points.
+  // Keeps only `points_to` of the variable's old value.
   void Assign(const clang::VarDecl* variable, const Quantity& number);
 
   size_t Mark() const { return history_.size(); }
-  // Returns the latest values of what was assigned since the mark.
+  // Rolls back to the mark, and returns the latest values of the variables assigned since.
   Changes Undo(size_t mark);
 
  private:

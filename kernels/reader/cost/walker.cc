@@ -40,7 +40,7 @@ Quantity NumberOf(const clang::APValue* constant) {
   return real.convertToDouble();
 }
 
-// A variable that is not a function's own. The compiler folds those that are constant numbers.
+// The value of a global or static variable. The compiler folds those that are constant numbers.
 Value StaticVariable(const clang::VarDecl& variable) {
   const clang::QualType type = variable.getType();
   const clang::VarDecl* defined = nullptr;
@@ -51,12 +51,12 @@ Value StaticVariable(const clang::VarDecl& variable) {
     return {NumberOf(defined->evaluateValue())};
   }
   if (variable.hasLocalStorage() || IsBuiltIn(variable)) return {};
-  const bool near = constant || variable.hasAttr<clang::CUDASharedAttr>() ||
-                    variable.hasAttr<clang::CUDAConstantAttr>();
-  return {.lives_in = near ? Space::kNear : Space::kGlobal};
+  const bool on_chip = constant || variable.hasAttr<clang::CUDASharedAttr>() ||
+                       variable.hasAttr<clang::CUDAConstantAttr>();
+  return {.lives_in = on_chip ? MemorySpace::kOnChip : MemorySpace::kGlobal};
 }
 
-bool IsWhole(clang::QualType type) { return !type->hasFloatingRepresentation(); }
+bool IsIntegral(clang::QualType type) { return !type->hasFloatingRepresentation(); }
 
 // Translates statements and expressions, which contain each other, into changes of a SymbolicState.
 class CostWalker {
@@ -70,7 +70,7 @@ class CostWalker {
         arguments[i].number = Quantity::Argument(i);
       }
     }
-    Enter(&kernel, arguments, Space::kRegister);
+    Enter(&kernel, arguments, MemorySpace::kRegister);
     return state_.ToCost();
   }
 
@@ -85,16 +85,16 @@ class CostWalker {
   };
 
   Flow Run(const clang::Stmt* statement) {
-    if (statement == nullptr) return Flow::kOnward;
+    if (statement == nullptr) return Flow::kFallsThrough;
     return state_.Descend([&] { return RunByKind(*statement); });
   }
 
   Flow RunByKind(const clang::Stmt& statement) {
-    if (llvm::isa<clang::BreakStmt>(statement)) return Flow::kLeaves;
+    if (llvm::isa<clang::BreakStmt>(statement)) return Flow::kExits;
     if (llvm::isa<clang::ContinueStmt>(statement)) return Flow::kContinues;
     if (const auto* exit = llvm::dyn_cast<clang::ReturnStmt>(&statement)) {
       state_.Return(Evaluate(exit->getRetValue()));
-      return Flow::kLeaves;
+      return Flow::kExits;
     }
     if (const auto* branch = llvm::dyn_cast<clang::IfStmt>(&statement)) {
       Run(branch->getInit());
@@ -112,7 +112,7 @@ class CostWalker {
           Bind(*variable, Evaluate(variable->getInit()));
       }
     } else if (const auto* choice = llvm::dyn_cast<clang::SwitchStmt>(&statement)) {
-      Switch(*choice);
+      RunSwitch(*choice);
     } else if (llvm::isa<clang::GotoStmt, clang::IndirectGotoStmt>(statement)) {
       state_.MarkIncomplete();
     } else if (const auto* assembly = llvm::dyn_cast<clang::AsmStmt>(&statement)) {
@@ -122,34 +122,34 @@ class CostWalker {
       }
     } else if (!RunIfLoop(statement)) {
       for (const clang::Stmt* child : statement.children()) {
-        if (const Flow flow = Run(child); flow != Flow::kOnward) return flow;
+        if (const Flow flow = Run(child); flow != Flow::kFallsThrough) return flow;
       }
     }
-    return Flow::kOnward;
+    return Flow::kFallsThrough;
   }
 
   bool RunIfLoop(const clang::Stmt& statement) {
     if (const auto* counted = llvm::dyn_cast<clang::ForStmt>(&statement)) {
       Run(counted->getInit());
-      Repeat({counted->getCond(), counted->getBody(), counted->getInc(),
-              counted->getConditionVariableDeclStmt()});
+      RunLoop({counted->getCond(), counted->getBody(), counted->getInc(),
+               counted->getConditionVariableDeclStmt()});
     } else if (const auto* plain = llvm::dyn_cast<clang::WhileStmt>(&statement)) {
-      Repeat({plain->getCond(), plain->getBody(), nullptr, plain->getConditionVariableDeclStmt()});
+      RunLoop({plain->getCond(), plain->getBody(), nullptr, plain->getConditionVariableDeclStmt()});
     } else if (const auto* inverted = llvm::dyn_cast<clang::DoStmt>(&statement)) {
-      Repeat({.test = inverted->getCond(), .body = inverted->getBody(), .tests_last = true});
+      RunLoop({.test = inverted->getCond(), .body = inverted->getBody(), .tests_last = true});
     } else if (const auto* range = llvm::dyn_cast<clang::CXXForRangeStmt>(&statement)) {
       Run(range->getInit());
       Run(range->getRangeStmt());
       Run(range->getBeginStmt());
       Run(range->getEndStmt());
-      Repeat({range->getCond(), range->getBody(), range->getInc(), range->getLoopVarStmt()});
+      RunLoop({range->getCond(), range->getBody(), range->getInc(), range->getLoopVarStmt()});
     } else {
       return false;
     }
     return true;
   }
 
-  void Repeat(const Loop& loop) {
+  void RunLoop(const Loop& loop) {
     SymbolicState::Assigned assigned;
     FindAssigned(loop.test, assigned);
     FindAssigned(loop.step, assigned);
@@ -171,7 +171,7 @@ class CostWalker {
     });
   }
 
-  void Switch(const clang::SwitchStmt& choice) {
+  void RunSwitch(const clang::SwitchStmt& choice) {
     Run(choice.getInit());
     Run(choice.getConditionVariableDeclStmt());
     Evaluate(choice.getCond());
@@ -190,7 +190,7 @@ class CostWalker {
       Value value = EvaluateByKind(*expression);
       // Long values are slow to work with.
       state_.SpendSteps(value.number.terms() / 4);
-      value.number = Brief(value.number);
+      value.number = UnknownIfLong(value.number);
       if (expression->isGLValue()) value.lives_in = SpaceOf(expression->getType(), value.lives_in);
       return value;
     });
@@ -199,28 +199,30 @@ class CostWalker {
   Value EvaluateByKind(const clang::Expr& expression) {
     using llvm::dyn_cast;
     const clang::Expr* e = &expression;
-    if (const auto* cast = dyn_cast<clang::CastExpr>(e)) return Convert(*cast);
-    if (const auto* name = dyn_cast<clang::DeclRefExpr>(e)) return Named(*name->getDecl());
-    if (const auto* binary = dyn_cast<clang::BinaryOperator>(e)) return Binary(*binary);
-    if (const auto* unary = dyn_cast<clang::UnaryOperator>(e)) return Unary(*unary);
-    if (const auto* call = dyn_cast<clang::CallExpr>(e)) return Call(*call);
-    if (const auto* choice = dyn_cast<clang::ConditionalOperator>(e)) return Choose(*choice);
-    if (const auto* object = dyn_cast<clang::CXXConstructExpr>(e)) return Construct(*object);
+    if (const auto* cast = dyn_cast<clang::CastExpr>(e)) return EvaluateCast(*cast);
+    if (const auto* name = dyn_cast<clang::DeclRefExpr>(e)) return EvaluateName(*name->getDecl());
+    if (const auto* binary = dyn_cast<clang::BinaryOperator>(e)) return EvaluateBinary(*binary);
+    if (const auto* unary = dyn_cast<clang::UnaryOperator>(e)) return EvaluateUnary(*unary);
+    if (const auto* call = dyn_cast<clang::CallExpr>(e)) return EvaluateCall(*call);
+    if (const auto* choice = dyn_cast<clang::ConditionalOperator>(e))
+      return EvaluateConditional(*choice);
+    if (const auto* object = dyn_cast<clang::CXXConstructExpr>(e))
+      return EvaluateConstructor(*object);
     if (const auto* omitted = dyn_cast<clang::CXXDefaultArgExpr>(e)) {
       return Evaluate(omitted->getExpr());
     }
     if (const auto* element = dyn_cast<clang::ArraySubscriptExpr>(e)) {
       Evaluate(element->getIdx());
-      return Part(*element->getBase(), expression);
+      return EvaluateAccess(*element->getBase(), expression);
     }
     if (const auto* lanes = dyn_cast<clang::ExtVectorElementExpr>(e)) {
-      return Part(*lanes->getBase(), expression);
+      return EvaluateAccess(*lanes->getBase(), expression);
     }
     if (const auto* member = dyn_cast<clang::MemberExpr>(e)) {
       if (const std::optional<Quantity> number = LaunchMember(*member)) return {*number};
       if (llvm::isa<clang::VarDecl>(member->getMemberDecl()))
-        return Named(*member->getMemberDecl());
-      return Part(*member->getBase(), expression);
+        return EvaluateName(*member->getMemberDecl());
+      return EvaluateAccess(*member->getBase(), expression);
     }
     if (llvm::isa<clang::CXXThisExpr>(e)) return {.points_to = state_.this_points_to()};
     if (llvm::isa<clang::LambdaExpr, clang::BlockExpr>(e)) return {};
@@ -235,7 +237,7 @@ class CostWalker {
     return EvaluateParts(expression);
   }
 
-  // Parentheses, temporaries and the like yield their only part.
+  // Parentheses, temporaries and the like have the value of their only child.
   Value EvaluateParts(const clang::Expr& expression) {
     std::optional<Value> last;
     int parts = 0;
@@ -252,7 +254,7 @@ class CostWalker {
     return transparent && last ? *last : Value();
   }
 
-  Value Named(const clang::ValueDecl& declaration) {
+  Value EvaluateName(const clang::ValueDecl& declaration) {
     if (const auto* enumerator = llvm::dyn_cast<clang::EnumConstantDecl>(&declaration)) {
       const clang::APValue constant(enumerator->getInitVal());
       return {NumberOf(&constant)};
@@ -266,20 +268,20 @@ class CostWalker {
     return value;
   }
 
-  // An element, a member or the target of a pointer.
-  Value Part(const clang::Expr& whole, const clang::Expr& part) {
+  // Evaluates an array element, a member or the target of a pointer.
+  Value EvaluateAccess(const clang::Expr& whole, const clang::Expr& part) {
     const Value base = Evaluate(&whole);
     if (!part.isGLValue() || whole.getType().isNull()) return {};
     return {.lives_in = whole.getType()->isPointerType() ? base.points_to : base.lives_in};
   }
 
-  Value Convert(const clang::CastExpr& cast) {
+  Value EvaluateCast(const clang::CastExpr& cast) {
     Value value = Evaluate(cast.getSubExpr());
     switch (cast.getCastKind()) {
       case clang::CK_LValueToRValue:
         return Load(value, cast.getType());
       case clang::CK_ArrayToPointerDecay:
-        return {value.number, std::max(value.lives_in, Space::kNear)};
+        return {value.number, std::max(value.lives_in, MemorySpace::kOnChip)};
       case clang::CK_IntegralToBoolean:
         return Not(Not(value));
       case clang::CK_FloatingToIntegral:
@@ -287,7 +289,7 @@ class CostWalker {
         [[fallthrough]];
       case clang::CK_IntegralToFloating:
       case clang::CK_FloatingCast:
-        if (!value.fixed()) state_.tally().AddOperations(1);
+        if (!value.folded()) state_.tally().AddOperations(1);
         return value;
       case clang::CK_BitCast:
       case clang::CK_LValueBitCast:
@@ -298,9 +300,9 @@ class CostWalker {
     }
   }
 
-  Value Unary(const clang::UnaryOperator& operation) {
+  Value EvaluateUnary(const clang::UnaryOperator& operation) {
     const clang::UnaryOperatorKind kind = operation.getOpcode();
-    if (kind == clang::UO_Deref) return Part(*operation.getSubExpr(), operation);
+    if (kind == clang::UO_Deref) return EvaluateAccess(*operation.getSubExpr(), operation);
     Value operand = Evaluate(operation.getSubExpr());
     const clang::QualType type = operation.getType();
     if (kind == clang::UO_AddrOf) {
@@ -318,11 +320,11 @@ class CostWalker {
     return kind == clang::UO_LNot ? Not(operand) : operand;
   }
 
-  Value Binary(const clang::BinaryOperator& operation) {
+  Value EvaluateBinary(const clang::BinaryOperator& operation) {
     const clang::BinaryOperatorKind kind = operation.getOpcode();
     const Value left = Evaluate(operation.getLHS());
-    if (operation.isLogicalOp() && left.fixed() &&
-        (left.fixed() == 0) == (kind == clang::BO_LAnd)) {
+    if (operation.isLogicalOp() && left.folded() &&
+        (left.folded() == 0) == (kind == clang::BO_LAnd)) {
       return Not(Not(left));
     }
     Value right = Evaluate(operation.getRHS());
@@ -343,96 +345,98 @@ class CostWalker {
   // `type` is that of the left operand.
   Value Combine(clang::BinaryOperatorKind kind, const Value& left, const Value& right,
                 clang::QualType type) {
-    if (!left.fixed() || !right.fixed()) {
+    if (!left.folded() || !right.folded()) {
       // Compilers turn the division of integers by a constant into cheaper operations.
       const bool divides =
-          (kind == clang::BO_Div || kind == clang::BO_Rem) && !(IsWhole(type) && right.fixed());
+          (kind == clang::BO_Div || kind == clang::BO_Rem) && !(IsIntegral(type) && right.folded());
       state_.tally().AddOperations(LanesOf(type) * (divides ? kDivisionWeight : 1));
     }
     if (kind == clang::BO_LAnd) return And(left, right);
     if (kind == clang::BO_LOr) return Not(And(Not(left), Not(right)));
     if (clang::BinaryOperator::isComparisonOp(kind))
-      return Compare(kind, left, right, IsWhole(type));
-    return {Arithmetic(kind, left.number, right.number, IsWhole(type)), left.points_to};
+      return Compare(kind, left, right, IsIntegral(type));
+    return {Arithmetic(kind, left.number, right.number, IsIntegral(type)), left.points_to};
   }
 
-  Value Choose(const clang::ConditionalOperator& choice) {
+  Value EvaluateConditional(const clang::ConditionalOperator& choice) {
     const Value test = Evaluate(choice.getCond());
-    if (test.fixed()) {
-      return Evaluate(test.fixed() != 0 ? choice.getTrueExpr() : choice.getFalseExpr());
+    if (test.folded()) {
+      return Evaluate(test.folded() != 0 ? choice.getTrueExpr() : choice.getFalseExpr());
     }
     Value if_true;
     Value if_false;
     const auto arm = [this](const clang::Expr* expression, Value& value) {
       value = Evaluate(expression);
-      return Flow::kOnward;
+      return Flow::kFallsThrough;
     };
     state_.Branch(
         test, [&] { return arm(choice.getTrueExpr(), if_true); },
         [&] { return arm(choice.getFalseExpr(), if_false); });
-    return Either(ConditionOf(test), if_true, if_false);
+    return Join(ConditionOf(test), if_true, if_false);
   }
 
-  Value Load(Value place, clang::QualType type) {
-    if (place.lives_in == Space::kRegister || place.fixed()) {
-      place.lives_in = Space::kRegister;
-      place.variable = nullptr;
-      return place;
+  Value Load(Value lvalue, clang::QualType type) {
+    if (lvalue.lives_in == MemorySpace::kRegister || lvalue.folded()) {
+      lvalue.lives_in = MemorySpace::kRegister;
+      lvalue.variable = nullptr;
+      return lvalue;
     }
-    state_.tally().AddAccess(place.lives_in, BytesOf(context_, type));
+    state_.tally().AddAccess(lvalue.lives_in, BytesOf(context_, type));
     return {};
   }
 
-  Value Store(const Value& place, const Value& value, const clang::Expr& assignment) {
-    state_.tally().AddAccess(place.lives_in, BytesOf(context_, assignment.getType()));
-    Value stored = {value.number, value.points_to, Space::kRegister, nullptr, value.condition};
-    state_.variables().Assign(place.variable, stored);
+  Value Store(const Value& lvalue, const Value& value, const clang::Expr& assignment) {
+    state_.tally().AddAccess(lvalue.lives_in, BytesOf(context_, assignment.getType()));
+    Value stored = {value.number, value.points_to, MemorySpace::kRegister, nullptr,
+                    value.condition};
+    state_.variables().Assign(lvalue.variable, stored);
     return stored;
   }
 
-  Value Call(const clang::CallExpr& call) {
+  Value EvaluateCall(const clang::CallExpr& call) {
     const clang::FunctionDecl* callee = call.getDirectCallee();
     const auto* method = llvm::dyn_cast_or_null<clang::CXXMethodDecl>(callee);
     const bool takes_object = method != nullptr && llvm::isa<clang::CXXOperatorCallExpr>(call);
     if (takes_object && method->isTrivial() && call.getNumArgs() == 2) {
-      const Value place = Evaluate(call.getArg(0));
-      return Store(place, Fetch(call.getArg(1)), call);
+      const Value lvalue = Evaluate(call.getArg(0));
+      return Store(lvalue, EvaluateAndLoad(call.getArg(1)), call);
     }
     const bool built_in = callee != nullptr && !callee->hasBody() && IsBuiltIn(*callee);
-    Space object = Space::kRegister;
+    MemorySpace object = MemorySpace::kRegister;
     if (const auto* member = llvm::dyn_cast<clang::CXXMemberCallExpr>(&call)) {
       if (const clang::Expr* owner = member->getImplicitObjectArgument()) {
-        const Value value = built_in ? Fetch(owner) : Evaluate(owner);
+        const Value value = built_in ? EvaluateAndLoad(owner) : Evaluate(owner);
         object = owner->getType()->isPointerType() ? value.points_to : value.lives_in;
       }
     }
     std::vector<Value> arguments;
     for (const clang::Expr* argument : call.arguments()) {
-      arguments.push_back(built_in ? Fetch(argument) : Evaluate(argument));
+      arguments.push_back(built_in ? EvaluateAndLoad(argument) : Evaluate(argument));
     }
     if (built_in) return {CallBuiltIn(call, arguments, state_.tally())};
     if (!takes_object || arguments.empty()) return Enter(callee, arguments, object);
     return Enter(callee, llvm::ArrayRef(arguments).drop_front(), arguments[0].lives_in);
   }
 
-  Value Construct(const clang::CXXConstructExpr& construction) {
+  Value EvaluateConstructor(const clang::CXXConstructExpr& construction) {
     const clang::CXXConstructorDecl* constructor = construction.getConstructor();
     const bool only_copies = constructor->isTrivial() || IsBuiltIn(*constructor);
     std::vector<Value> arguments;
     for (const clang::Expr* argument : construction.arguments()) {
-      arguments.push_back(only_copies ? Fetch(argument) : Evaluate(argument));
+      arguments.push_back(only_copies ? EvaluateAndLoad(argument) : Evaluate(argument));
     }
-    if (!only_copies) Enter(constructor, arguments, Space::kRegister);
+    if (!only_copies) Enter(constructor, arguments, MemorySpace::kRegister);
     return {};
   }
 
-  // For what is passed by reference to code that will read it.
-  Value Fetch(const clang::Expr* expression) {
+  // Evaluates and loads an argument that is passed by reference to code that will read it.
+  Value EvaluateAndLoad(const clang::Expr* expression) {
     const Value value = Evaluate(expression);
     return expression->isGLValue() ? Load(value, expression->getType()) : value;
   }
 
-  Value Enter(const clang::FunctionDecl* callee, llvm::ArrayRef<Value> arguments, Space object) {
+  Value Enter(const clang::FunctionDecl* callee, llvm::ArrayRef<Value> arguments,
+              MemorySpace object) {
     const clang::FunctionDecl* function = callee != nullptr ? callee->getDefinition() : nullptr;
     return state_.Call(function, object, [&] {
       for (size_t i = 0; i < function->getNumParams() && i < arguments.size(); ++i) {
@@ -448,7 +452,7 @@ class CostWalker {
   void Bind(const clang::VarDecl& variable, Value value) {
     const clang::QualType type = variable.getType();
     if (!type->isReferenceType()) {
-      value.lives_in = Space::kRegister;
+      value.lives_in = MemorySpace::kRegister;
     } else if (!type->getPointeeType().isConstQualified()) {
       // What is written through the reference is not traced back.
       state_.variables().Assign(value.variable, Quantity::Unknown());

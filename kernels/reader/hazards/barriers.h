@@ -1,15 +1,15 @@
 // Proves that a kernel's barriers have one of the few shapes that every known runtime gets right.
 //
-// A CPU runtime makes a loop over the work-items of each stretch of code between two barriers. PoCL
-// does that after LLVM has reshaped the branches, and goes wrong if a branch on which work-items
-// differ has become entangled with one that decides which barrier comes next. So the safe shape is:
+// A CPU runtime wraps each region of code between two barriers in a loop over the work-items. PoCL
+// does that after LLVM has reshaped the branches, and goes wrong if a varying branch (on which
+// work-items differ) has been merged with one that decides which barrier comes next. A branch on
+// which work-items may all agree is called uniform. The safe shape is:
 //   - Each barrier is under no condition but that of one loop.
-//   - Such a loop has a simple condition, and no other way out or back to its head. A condition
-//     after its last barrier names its counter.
-//   - A stretch with a condition on which work-items differ and a loop on which they agree has no
-//     second such loop, and no other condition on which they may agree. That holds for loops
-//     without barriers too, since PoCL adds barriers to them.
-//   - In such a loop without a barrier, a condition on which they differ names the loop's counter.
+//   - Such a loop has a simple condition, and no other exit or back edge. A varying condition after
+//     its last barrier mentions the loop's counter.
+//   - A region with a varying condition and a uniform loop has no second uniform loop or condition.
+//     That holds for loops without barriers too, since PoCL adds barriers to them.
+//   - In a uniform loop without a barrier, each varying condition mentions the loop's counter.
 #pragma once
 
 #include <string>
@@ -18,17 +18,17 @@
 
 namespace encke::kernels::hazards {
 
-// Each text names the first construct of its kind, with its place, and is empty if there is none.
+// Each string names the first construct of its kind and its line, or is empty if there is none.
 struct BarrierFindings {
   // The kernel has a barrier, or calls a function that waits for the group.
   bool any = false;
-  // What keeps it from the safe shape.
+  // The control flow that violates the safe shape.
   std::string flow;
-  // A store after which LLVM may take a local variable for each work-item's own.
+  // A store after which LLVM may treat a __local variable as private to each work-item.
   std::string shared_store;
 };
 
-// All that the kernel calls is defined or built in.
+// Every function that the kernel calls must be defined or built in.
 BarrierFindings ExamineBarriers(const clang::FunctionDecl& kernel);
 
 }  // namespace encke::kernels::hazards

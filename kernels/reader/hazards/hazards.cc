@@ -21,31 +21,31 @@ namespace {
 using Hazards = std::vector<v1::Need>;
 
 bool AffectsHazards(const std::string& word) {
-  return FitsPattern(word, kGroupBuiltIns) ||
-         FitsPattern(word,
-                     "if else for while do switch goto break return static local continue "
-                     "__restrict __restrict__ restrict printf");
+  return MatchesPattern(word, kGroupBuiltIns) ||
+         MatchesPattern(word,
+                        "if else for while do switch goto break return static local continue "
+                        "__restrict __restrict__ restrict printf");
 }
 
-// Whether a device's compiler may see code that matters here, and that Clang skipped. What only
-// chooses a type or a constant does not.
+// Whether a device's compiler may see code that Clang skipped and that could add a hazard. Code
+// that only chooses a type or a constant cannot.
 bool HidesCode(const v1::Program& program, const ParseNotes& notes, const Reach& everything) {
-  Scan names;
-  for (const v1::ProgramFile& file : program.files()) AbsorbNames(file.text(), names);
+  ScanResult names;
+  for (const v1::ProgramFile& file : program.files()) CollectNames(file.text(), names);
   if (!TestsDevice(names)) return false;
-  Scan skipped = ScanText(notes.skipped);
+  ScanResult skipped = ScanText(notes.skipped);
   if (!skipped.headers.empty()) return true;
-  Words words = std::move(skipped.code);
-  words.merge(skipped.substituted);
+  NameSet words = std::move(skipped.code);
+  words.merge(skipped.in_macro_bodies);
   const auto is_code = [&](const std::string& word) {
     return AffectsHazards(word) || names.defined.contains(word) ||
            llvm::any_of(everything.functions, [&](const clang::FunctionDecl* function) {
              return !IsBuiltIn(*function) && function->getNameAsString() == word;
            });
   };
-  // A macro that is defined otherwise there may stand for less, as well as for more.
+  // Skipped code that redefines a macro may remove a significant construct as well as add one.
   const bool redefines_code =
-      !skipped.defined.empty() && llvm::any_of(names.substituted, AffectsHazards);
+      !skipped.defined.empty() && llvm::any_of(names.in_macro_bodies, AffectsHazards);
   return redefines_code || llvm::any_of(words, is_code);
 }
 
@@ -61,8 +61,8 @@ bool MayHoldLocalAddress(const clang::ParmVarDecl* parameter) {
   return space != clang::LangAS::opencl_global && space != clang::LangAS::opencl_constant;
 }
 
-// LLVM folds the address of a kernel's local variable into a static function that is always given
-// it. PoCL then gives each group its own variable in the kernel, but not in that function.
+// If a static function is always given the address of one __local variable, LLVM folds the address
+// into it. PoCL then gives each group its own copy in the kernel, but not in that function.
 void AddStaticHelper(const Reach& reach, const Reach& everything, Hazards& hazards) {
   const auto helper = llvm::find_if(reach.functions, [](const clang::FunctionDecl* function) {
     return !IsBuiltIn(*function) && !function->isExternallyVisible() &&
@@ -71,21 +71,21 @@ void AddStaticHelper(const Reach& reach, const Reach& everything, Hazards& hazar
   if (helper == reach.functions.end()) return;
   const std::string cause = "the static function " + NameAndPlace(**helper);
   hazards.push_back(schema::MakeHazard(schema::kStaticHelper, cause));
-  // Such a program cannot do without the word `static`, so it needs the other workaround.
-  const auto needs_the_word = [](const clang::VarDecl* variable) {
+  // Such a program cannot be built without `static`, so it needs the workaround for barrier flow.
+  const auto needs_static = [](const clang::VarDecl* variable) {
     const auto* parameter = llvm::dyn_cast<clang::ParmVarDecl>(variable);
     if (parameter == nullptr)
       return variable->getStorageClass() == clang::SC_Static && variable->isLocalVarDecl();
     const clang::ArrayType* array = parameter->getOriginalType()->getAsArrayTypeUnsafe();
     return array != nullptr && array->getSizeModifier() == clang::ArraySizeModifier::Static;
   };
-  if (llvm::any_of(everything.variables, needs_the_word) ||
+  if (llvm::any_of(everything.variables, needs_static) ||
       (*helper)->getASTContext().getLangOpts().CPlusPlus) {
     hazards.push_back(schema::MakeHazard(schema::kBarrierFlow, cause));
   }
 }
 
-// LLVM takes it that a barrier cannot change what a restrict pointer points to.
+// LLVM assumes that a barrier cannot change what a restrict pointer points to.
 void AddRestrict(const Reach& reach, Hazards& hazards) {
   const auto pointer = llvm::find_if(reach.variables, [](const clang::VarDecl* variable) {
     const clang::QualType type = variable->getType();

@@ -1,4 +1,4 @@
-// Finds what in an OpenCL program some runtime may miscompile. proto/defects.h lists the kinds.
+// Finds the OpenCL constructs that some runtime may miscompile. proto/defects.h lists the kinds.
 #pragma once
 
 #include "encke/v1/kernel.pb.h"

@@ -17,17 +17,17 @@ struct Edit {
   size_t removed_bytes = 0;
   std::string added;
 };
-// By file and offset. The last comes first, so that an edit does not move those still to be made.
+// Keyed by file and offset in descending order, so that an edit does not move the pending ones.
 using Edits = std::map<std::pair<std::string, size_t>, Edit, std::greater<>>;
 
 struct PercentSign {
-  // In the format.
+  // The offset in the format string.
   size_t offset;
   // The position in the call of the argument for the next conversion.
   unsigned argument;
 };
 
-// Those that a conversion follows.
+// Finds each %% that comes before a conversion.
 std::vector<PercentSign> PercentSignsIn(llvm::StringRef format) {
   std::vector<PercentSign> signs;
   unsigned argument = 1;
@@ -75,7 +75,7 @@ std::optional<Edits> EditsFor(const clang::ASTContext& context, const clang::Cal
 
 std::string RewritePercentSigns(const clang::ASTContext& context, const Reach& reach,
                                 v1::Program& program) {
-  std::string left;
+  std::string unfixed;
   Edits all;
   for (const Node& node : reach.nodes) {
     const auto* call = llvm::dyn_cast<clang::CallExpr>(node.statement);
@@ -89,8 +89,8 @@ std::string RewritePercentSigns(const clang::ASTContext& context, const Reach& r
                                      : std::nullopt;
     if (edits) {
       all.merge(*edits);
-    } else if (left.empty()) {
-      left = "the %% of the printf at " + PlaceOf(context, call->getBeginLoc());
+    } else if (unfixed.empty()) {
+      unfixed = "the %% of the printf at " + PlaceOf(context, call->getBeginLoc());
     }
   }
   for (const auto& [place, edit] : all) {
@@ -99,7 +99,7 @@ std::string RewritePercentSigns(const clang::ASTContext& context, const Reach& r
       file.mutable_text()->replace(place.second, edit.removed_bytes, edit.added);
     }
   }
-  return left;
+  return unfixed;
 }
 
 }  // namespace encke::kernels::hazards

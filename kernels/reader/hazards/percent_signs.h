@@ -1,4 +1,4 @@
-// Intel's printf spends an argument on %%, and so gives later conversions the wrong ones.
+// Works around Intel's printf, which consumes an argument for %% and so shifts all later ones.
 #pragma once
 
 #include <string>
@@ -9,9 +9,9 @@
 
 namespace encke::kernels::hazards {
 
-// In `program`, from which `reach` was parsed, turns each %% that comes before a conversion into %c
-// with the argument '%'. Lines keep their numbers. Returns the first call that may have such a %%
-// and cannot be rewritten, with its place, or else nothing.
+// Rewrites `program`, from which `reach` was parsed, so that each %% before a conversion becomes %c
+// with the argument '%'. Lines keep their numbers. Returns a description of the first call that may
+// have such a %% and cannot be rewritten, or an empty string.
 std::string RewritePercentSigns(const clang::ASTContext& context, const Reach& reach,
                                 v1::Program& program);
 

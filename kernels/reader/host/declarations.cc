@@ -11,13 +11,13 @@ namespace {
 
 using Role = Declaration::Role;
 
-bool IsDeviceMark(const Code& code, size_t at) {
+bool IsDeviceQualifier(const TokenList& code, size_t at) {
   return code.IsAny(at, {"__global__", "__device__", "__constant__", "__shared__", "__managed__"});
 }
 
 class Splitter {
  public:
-  explicit Splitter(const Code& code) : code_(code) {}
+  explicit Splitter(const TokenList& code) : code_(code) {}
 
   Declarations Run() && {
     Scope(0, code_.size());
@@ -25,7 +25,7 @@ class Splitter {
     for (const Declaration& declaration : result_.all) {
       for (const std::string& name : declaration.names) ++counts[name];
     }
-    for (size_t i = 0; i < result_.all.size(); ++i) Review(result_.all[i], outlines_[i], counts);
+    for (size_t i = 0; i < result_.all.size(); ++i) Refine(result_.all[i], outlines_[i], counts);
     for (size_t at = 0; at < code_.size(); ++at) {
       if (result_.kernels.contains(code_[at].text)) NoteLaunch(at, counts);
     }
@@ -77,7 +77,7 @@ class Splitter {
     }
   }
 
-  // Whatever bears on the layout stays: data, virtual methods and unknown macros.
+  // Members that affect the layout must stay: data, virtual methods and unknown macros.
   bool CanLeaveClass(size_t begin, const Outline& member, const Outline& of_class) const {
     const auto has = [&](const char* word) { return member.specifiers.contains(word); };
     if (!member.is_function || member.names.empty() || has("__device__") || has("virtual") ||
@@ -94,24 +94,24 @@ class Splitter {
     bool launches = false;
     bool unbalanced = false;
     for (size_t at = begin; at < outline.end; ++at) {
-      declaration.marked |= IsDeviceMark(code_, at);
+      declaration.has_device_qualifier |= IsDeviceQualifier(code_, at);
       launches |= code_.Is(at, "<<<");
       unbalanced |= code_.IsUnpairedBrace(at);
     }
     declaration.is_function = outline.is_function;
     declaration.is_member = parent.has_value();
     if (!parent && !outline.names.empty() && !outline.specifiers.contains("using")) {
-      declaration.is_member = AddQualifiers(outline.names[0], declaration.subjects);
+      declaration.is_member = AddQualifiers(outline.names[0], declaration.required_classes);
     }
     if (IsOperator(outline) || IsSpecialisation(begin, outline)) {
-      AddArgumentTypes(outline, declaration.subjects);
+      AddArgumentTypes(outline, declaration.required_classes);
     }
-    // Where braces do not pair up, nothing is certain, and the compiler has to see why.
+    // Code with unbalanced braces cannot be classified. It is kept for the compiler to report.
     declaration.role = unbalanced ? Role::kDevice : RoleOf(declaration, outline, launches);
     if (declaration.role == Role::kUsingDirective) {
       const size_t first = begin + (code_.Is(begin + 2, "::") ? 3 : 2);
       declaration.names = {code_[first].text};
-      // Such as std::chrono.
+      // A namespace nested in std, such as std::chrono, is never needed.
       if (code_.Is(first, "std") && code_.Is(first + 1, "::")) declaration.names.clear();
     }
     if (outline.specifiers.contains("__global__")) {
@@ -126,9 +126,9 @@ class Splitter {
     const auto has = [&](const char* word) { return outline.specifiers.contains(word); };
     if (has("using") && has("namespace")) return Role::kUsingDirective;
     if (has("__global__")) return Role::kDevice;
-    const bool implied = IsOperator(outline);
+    const bool implicit = IsOperator(outline);
     if (has("__device__") || has("__constant__") || has("__shared__") || has("__managed__")) {
-      if (implied || declaration.is_member) return Role::kImplied;
+      if (implicit || declaration.is_member) return Role::kImplicit;
       return has("__host__") ? Role::kNamed : Role::kDevice;
     }
     if (!outline.is_function) {
@@ -141,7 +141,7 @@ class Splitter {
       result_.has_host_code = true;
       return Role::kHost;
     }
-    return implied ? Role::kImplied : Role::kNamed;
+    return implicit ? Role::kImplicit : Role::kNamed;
   }
 
   bool IsOperator(const Outline& outline) const {
@@ -154,47 +154,47 @@ class Splitter {
   }
 
   // For `Grid<T>::clear`, adds Grid. False if the name is not qualified.
-  bool AddQualifiers(size_t name, Words& subjects) const {
+  bool AddQualifiers(size_t name, NameSet& required_classes) const {
     size_t at = name - (code_.Is(name - 1, "~") ? 2 : 1);
     if (!code_.Is(at--, "::")) return false;
     for (int depth = 0; at < name && (depth > 0 || !code_.IsName(at)); --at) {
       if (code_.IsAny(at, {">", ">>", ">>>"})) depth += static_cast<int>(code_[at].text.size());
       if (code_.Is(at, "<")) --depth;
     }
-    subjects.insert(code_[at].text);
+    required_classes.insert(code_[at].text);
     return true;
   }
 
-  void AddArgumentTypes(const Outline& outline, Words& subjects) const {
+  void AddArgumentTypes(const Outline& outline, NameSet& required_classes) const {
     for (size_t at = outline.names[0] + 1; at < outline.body && !code_.Is(at, ":"); ++at) {
       if (code_.IsName(at) && code_.IsAny(at - 1, {"(", "<", ",", "const", "::"})) {
-        subjects.insert(code_[at].text);
+        required_classes.insert(code_[at].text);
       }
     }
   }
 
-  // What can only be told once all declarations are known.
-  void Review(Declaration& declaration, const Outline& outline,
+  // Makes the decisions that need all the declarations to be known.
+  void Refine(Declaration& declaration, const Outline& outline,
               const std::map<std::string, int>& counts) const {
-    std::erase_if(declaration.subjects,
+    std::erase_if(declaration.required_classes,
                   [&](const std::string& word) { return !classes_.contains(word); });
     if (declaration.role == Role::kDevice || declaration.role == Role::kUsingDirective) return;
     const auto has = [&](const char* word) { return outline.specifiers.contains(word); };
     const auto any_name = [&](const auto& test) {
       return std::ranges::any_of(declaration.names, test);
     };
-    const bool unmarked = !has("__device__") && !has("constexpr");
-    // A wrapper, or a version for the CPU. It would make the kernel's name ambiguous.
-    if (outline.is_function && unmarked && !declaration.is_member &&
+    const bool unqualified = !has("__device__") && !has("constexpr");
+    // A wrapper or a CPU version that shares a kernel's name would make that name ambiguous.
+    if (outline.is_function && unqualified && !declaration.is_member &&
         any_name([&](const std::string& name) { return result_.kernels.contains(name); })) {
       declaration.role = Role::kHost;
     }
-    if (IsSpecialisation(declaration.begin, outline) || (IsOperator(outline) && !unmarked)) {
-      declaration.doubted_until = declaration.body;
-    } else if ((outline.is_function && unmarked) ||
+    if (IsSpecialisation(declaration.begin, outline) || (IsOperator(outline) && !unqualified)) {
+      declaration.suspect_until = declaration.body;
+    } else if ((outline.is_function && unqualified) ||
                !any_name([&](const std::string& name) { return counts.at(name) > 1; }) ||
                outline.defines_type) {
-      declaration.doubted_until = declaration.end;
+      declaration.suspect_until = declaration.end;
     }
   }
 
@@ -213,15 +213,15 @@ class Splitter {
     result_.launched.insert(instance);
   }
 
-  const Code& code_;
+  const TokenList& code_;
   Declarations result_;
   std::vector<Outline> outlines_;
-  Words classes_;
+  NameSet classes_;
   bool in_namespace_ = false;
 };
 
 }  // namespace
 
-Declarations Split(const Code& code) { return Splitter(code).Run(); }
+Declarations Split(const TokenList& code) { return Splitter(code).Run(); }
 
 }  // namespace encke::kernels::host

@@ -8,18 +8,18 @@
 
 namespace encke::kernels::host {
 
-// At namespace scope, or a method that is not marked for the device.
+// A declaration at namespace scope, or a method that has no device qualifier.
 struct Declaration {
   enum class Role {
-    // A kernel, or marked for the device alone.
+    // A kernel, or a declaration that is qualified for the device only.
     kDevice,
     // Device code cannot use it: main, a function that launches, a variable that is not constant.
     kHost,
-    // Device code once device code mentions one of its names.
+    // It becomes device code once device code mentions one of its names.
     kNamed,
-    // Used without being named, as an operator is.
-    kImplied,
-    // Its name is that of the namespace.
+    // It can be used without being named, as an operator is.
+    kImplicit,
+    // `names` holds the namespace that the directive refers to.
     kUsingDirective,
   };
 
@@ -31,29 +31,28 @@ struct Declaration {
   std::optional<size_t> parent;
   bool in_namespace = false;
   Role role = Role::kNamed;
-  Words names;
+  NameSet names;
   bool is_function = false;
   // Its names can follow a dot or an arrow.
   bool is_member = false;
-  // The program's classes that it serves. It is device code only if all of them are.
-  Words subjects;
-  // Some part of it is marked for the device.
-  bool marked = false;
-  // An error before this token may show that it is host code. Later ones are errors in device code,
-  // where leaving it out could silently select another overload or the primary template.
-  size_t doubted_until = 0;
+  // The program's classes that it belongs to or operates on. It is kept only if all of them are.
+  NameSet required_classes;
+  bool has_device_qualifier = false;
+  // An error before this token may show that the declaration is host code. Later errors are real,
+  // since dropping the declaration could silently select another overload or the primary template.
+  size_t suspect_until = 0;
 };
 
 struct Declarations {
   std::vector<Declaration> all;
-  Words kernels;
-  Words namespaces;
-  // It has main, a launch on the host, or a function marked for the host alone.
+  NameSet kernels;
+  NameSet namespaces;
+  // The program has main, a launch on the host, or a function that is qualified for the host only.
   bool has_host_code = false;
   // The instances of kernel templates that the host launches, such as scale<float, 4>.
-  Words launched;
+  NameSet launched;
 };
 
-Declarations Split(const Code& code);
+Declarations Split(const TokenList& code);
 
 }  // namespace encke::kernels::host

@@ -18,64 +18,66 @@
 namespace encke::kernels::host {
 namespace {
 
-// Each takes a parse.
+// Each trial parses the program once.
 constexpr int kMaxTrials = 32;
 
-bool TestsArchitecture(const Scan& names) {
+bool TestsArchitecture(const ScanResult& names) {
   constexpr char kMacros[] = "__CUDA_ARCH* __CUDACC_VER* CUDA_VERSION CUDART_VERSION";
-  return AnyFitsPattern(names.tested, kMacros) || AnyFitsPattern(names.substituted, kMacros);
+  return AnyMatchesPattern(names.tested, kMacros) ||
+         AnyMatchesPattern(names.in_macro_bodies, kMacros);
 }
 
-// Makes the names in the kernel's template arguments an aside, with those that they expand to.
+// Adds a pragma, so that the names in the kernel's template arguments become ExtraNames.
 v1::Program WithNamesOf(const std::string& probe, v1::Program program) {
   absl::StrAppend(program.mutable_files(0)->mutable_text(), "\n#pragma entry ",
                   absl::StrJoin(ScanText(probe).code, " "), "\n");
   return program;
 }
 
-// Clang lets a constant be computed when the program starts, but NVRTC does not.
-bool IsInitialisedLate(const clang::Decl& declaration) {
+// Clang allows a constant to be initialised when the program starts, but NVRTC does not.
+bool HasDynamicInitialiser(const clang::Decl& declaration) {
   const auto* variable = llvm::dyn_cast<clang::VarDecl>(&declaration);
   return variable != nullptr && !variable->isInvalidDecl() && !variable->isTemplated() &&
          variable->getType().isConstQualified() && variable->hasInit() &&
          !variable->hasConstantInitialization();
 }
 
-class Separator {
+class DeviceCodeExtractor {
  public:
-  Separator(const v1::Program& program, const Scan& names, const std::string& probe,
-            const Words& own_limits)
-      : program_(InHostSetting(program, names, own_limits)),
+  DeviceCodeExtractor(const v1::Program& program, const ScanResult& names, const std::string& probe,
+                      const NameSet& own_limits)
+      : program_(WithNvccEnvironment(program, names, own_limits)),
         probe_(probe),
         text_(Tokenize(WithNamesOf(probe, program_), TestsArchitecture(names))),
         code_(text_.tokens),
         declarations_(Split(code_)) {}
 
   bool HasHostCode() const {
-    const auto is_hosts = [](const ParseNotes::Missing& include) {
+    const auto is_host_header = [](const ParseNotes::Missing& include) {
       return KindOfHeader(include.spelling) == HeaderKind::kHostLibrary;
     };
-    if (declarations_.has_host_code || std::ranges::any_of(text_.notes.missing, is_hosts))
+    if (declarations_.has_host_code || std::ranges::any_of(text_.notes.missing, is_host_header))
       return true;
     if (declarations_.kernels.empty()) return false;
-    // A function with no mark is device code too, unless it uses what only a host has.
-    const Selection selection = Select(code_, text_.asides, declarations_, {});
+    // A function without a qualifier is device code too, unless it uses what only a host has.
+    const Selection selection = Select(code_, text_.extra_names, declarations_, {});
     std::vector<const Declaration*> unreached;
     for (size_t i = 0; i < selection.kept.size(); ++i) {
       const Declaration& declaration = declarations_.all[i];
-      if (!selection.kept[i] && !declaration.marked) unreached.push_back(&declaration);
+      if (!selection.kept[i] && !declaration.has_device_qualifier)
+        unreached.push_back(&declaration);
     }
     if (unreached.empty()) return false;
     return std::ranges::any_of(ErrorsIn(program_), [&](Position error) {
       return std::ranges::any_of(unreached, [&](const Declaration* declaration) {
-        return Holds(declaration->begin, declaration->end, error);
+        return Contains(declaration->begin, declaration->end, error);
       });
     });
   }
 
-  // As in `const float FLT_MAX = 1e30f;`.
-  Words OwnLimits() const {
-    Words limits;
+  // Finds the limits that the program defines itself, as in `const float FLT_MAX = 1e30f;`.
+  NameSet OwnLimits() const {
+    NameSet limits;
     for (const Declaration& declaration : declarations_.all) {
       std::ranges::copy_if(declaration.names, std::inserter(limits, limits.end()),
                            MayBeProvidedLimit);
@@ -83,7 +85,7 @@ class Separator {
     return limits;
   }
 
-  DeviceCode Separate() const {
+  DeviceCode Extract() const {
     std::set<size_t> excluded;
     for (size_t i = 0; i < declarations_.all.size(); ++i) {
       // The program's own uint64_t would clash with that of the headers.
@@ -94,10 +96,10 @@ class Separator {
       }
     }
     Trial best = Try(excluded);
-    for (int trials = 0; !best.errors.empty() && LeaveOutSuspects(best, trials);) continue;
-    Scan names;
+    for (int trials = 0; !best.errors.empty() && DropSuspects(best, trials);) continue;
+    ScanResult names;
     for (const v1::ProgramFile& file : best.program.files()) {
-      if (file.name() != kLibraryFile) AbsorbNames(file.text(), names);
+      if (file.name() != kLibraryFile) CollectNames(file.text(), names);
     }
     return {std::move(best.program), std::move(names), declarations_.launched,
             std::move(best.notes)};
@@ -109,11 +111,11 @@ class Separator {
     std::vector<bool> kept;
     v1::Program program;
     std::string notes;
-    // As they are in `program_`.
+    // The positions are those in `program_`, before erasing.
     std::set<Position> errors;
   };
 
-  bool Holds(size_t begin, size_t end, Position position) const {
+  bool Contains(size_t begin, size_t end, Position position) const {
     return begin < end && code_[begin].begin <= position &&
            position < Position{code_[begin].begin.file, code_[end - 1].end};
   }
@@ -124,7 +126,7 @@ class Separator {
     Parse(program, [&](clang::ASTContext& context, const ParseNotes& notes) {
       std::vector<clang::SourceLocation> places = notes.errors;
       for (const clang::Decl* declaration : UserDeclarations(context)) {
-        if (IsInitialisedLate(*declaration)) places.push_back(declaration->getLocation());
+        if (HasDynamicInitialiser(*declaration)) places.push_back(declaration->getLocation());
       }
       for (const clang::SourceLocation error : places) {
         errors.insert(PositionOf(program, context.getSourceManager(), error).value_or(Position()));
@@ -134,10 +136,10 @@ class Separator {
   }
 
   Trial Try(const std::set<size_t>& excluded) const {
-    const Selection selection = Select(code_, text_.asides, declarations_, excluded);
+    const Selection selection = Select(code_, text_.extra_names, declarations_, excluded);
     Trial trial = {excluded, selection.kept};
     Eraser eraser(program_, code_, declarations_.all, selection.kept);
-    const bool library = UsesStandardLibrary(selection.foreign);
+    const bool library = UsesStandardLibrary(selection.external);
     const auto is_configurable = [&] {
       const v1::Program rest = eraser.Result();
       return std::ranges::any_of(rest.files(), IsConfigurable, &v1::ProgramFile::text);
@@ -147,12 +149,12 @@ class Separator {
       if (include.spelling == kLibraryFile) {
         if (library) continue;
       } else if (kind == HeaderKind::kUnknown) {
-        // One in quotes is likely the user's own, and its absence must not change a setting.
+        // A header in quotes is probably the user's own, and dropping it must not alter an #if.
         if (!include.angled && is_configurable()) continue;
         absl::StrAppend(&trial.notes, "note: ", Printable(include.spelling),
                         " was not found: if device code needs it, give its folder with -I\n");
       } else if (kind == HeaderKind::kProvided ||
-                 UsesLibrary(include.spelling, selection.foreign)) {
+                 UsesLibrary(include.spelling, selection.external)) {
         continue;
       }
       eraser.EraseDirective(PositionOf(program_, include.file, include.hash_offset).value());
@@ -168,34 +170,35 @@ class Separator {
     return trial;
   }
 
-  // Errors in code that uses a device library are the reader's fault, and show nothing. But cuRAND
-  // has functions for the host too, and most of Thrust is for the host.
-  bool IsBeyondReader(const Declaration& declaration) const {
-    if (declaration.is_function && !declaration.marked) return false;
-    Words words;
+  // The prelude lacks most device libraries, so errors in code that uses one prove nothing. That
+  // does not apply to unqualified code that may call cuRAND's or Thrust's host functions.
+  bool UsesUnstubbedLibrary(const Declaration& declaration) const {
+    if (declaration.is_function && !declaration.has_device_qualifier) return false;
+    NameSet words;
     for (size_t at = declaration.begin; at < declaration.end; ++at) {
       if (code_.IsName(at)) words.insert(code_[at].text);
     }
-    if (!declaration.marked) words.erase("thrust");
+    if (!declaration.has_device_qualifier) words.erase("thrust");
     return UsesAnyLibrary(words);
   }
 
-  // For each error, the innermost declaration that it may show to be the host's.
+  // For each error, finds the innermost declaration that the error may show to be host code.
   std::set<size_t> Suspects(const Trial& trial) const {
     std::set<size_t> suspects;
     for (const Position error : trial.errors) {
       for (size_t i = trial.kept.size(); i-- > 0;) {
         const Declaration& declaration = declarations_.all[i];
-        if (!trial.kept[i] || !Holds(declaration.begin, declaration.doubted_until, error)) continue;
-        if (!IsBeyondReader(declaration)) suspects.insert(i);
+        if (!trial.kept[i] || !Contains(declaration.begin, declaration.suspect_until, error))
+          continue;
+        if (!UsesUnstubbedLibrary(declaration)) suspects.insert(i);
         break;
       }
     }
     return suspects;
   }
 
-  // A suspect is host code if leaving it out causes no new error. False if none is.
-  bool LeaveOutSuspects(Trial& best, int& trials) const {
+  // A suspect is host code if dropping it causes no new error. Returns whether any was dropped.
+  bool DropSuspects(Trial& best, int& trials) const {
     const std::set<size_t> suspects = Suspects(best);
     std::vector<std::set<size_t>> choices;
     if (suspects.size() > 1) choices.push_back(suspects);
@@ -214,20 +217,20 @@ class Separator {
   const v1::Program program_;
   const std::string& probe_;
   const Preprocessed text_;
-  const Code code_;
+  const TokenList code_;
   const Declarations declarations_;
 };
 
 }  // namespace
 
-std::optional<DeviceCode> DeviceCodeOf(const v1::Program& program, const Scan& names,
+std::optional<DeviceCode> DeviceCodeOf(const v1::Program& program, const ScanResult& names,
                                        const std::string& probe) {
-  std::optional<Separator> separator(std::in_place, program, names, probe, Words());
-  if (const Words limits = separator->OwnLimits(); !limits.empty()) {
-    separator.emplace(program, names, probe, limits);
+  std::optional<DeviceCodeExtractor> extractor(std::in_place, program, names, probe, NameSet());
+  if (const NameSet limits = extractor->OwnLimits(); !limits.empty()) {
+    extractor.emplace(program, names, probe, limits);
   }
-  if (!separator->HasHostCode()) return std::nullopt;
-  return separator->Separate();
+  if (!extractor->HasHostCode()) return std::nullopt;
+  return extractor->Extract();
 }
 
 }  // namespace encke::kernels::host

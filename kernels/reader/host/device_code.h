@@ -1,8 +1,8 @@
-// Takes the device code out of a whole CUDA program.
+// Extracts the device code from a whole CUDA program.
 //
 // Host code may use any library, so it is never parsed. The preprocessor's tokens are split into
-// declarations, and names lead from the kernels to those that stay. Clang then checks the result,
-// which finds host code that stayed only because it shares a name with something of the device's.
+// declarations, and those that the kernels reach by name are kept. Clang then parses the result,
+// and its errors reveal host code that was kept only because it shares a name with device code.
 #pragma once
 
 #include <optional>
@@ -14,19 +14,19 @@
 namespace encke::kernels::host {
 
 struct DeviceCode {
-  // Every line has the number that it had.
+  // Line numbers are the same as in the original program.
   v1::Program program;
-  // Those in its text.
-  Scan names;
+  // The identifiers in `program`.
+  ScanResult names;
   // The instances of kernel templates that the host code launches.
-  Words launched;
-  // To follow Clang's errors, if there are any: the unknown headers that were taken for the host's.
+  NameSet launched;
+  // Notes to append to any errors from Clang, on the unknown headers that were dropped.
   std::string notes;
 };
 
 // Unset if the program has no host code. `names` are those of the program. `probe` is EntryProbe's
 // text for its entry.
-std::optional<DeviceCode> DeviceCodeOf(const v1::Program& program, const Scan& names,
+std::optional<DeviceCode> DeviceCodeOf(const v1::Program& program, const ScanResult& names,
                                        const std::string& probe);
 
 }  // namespace encke::kernels::host

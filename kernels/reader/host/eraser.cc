@@ -13,15 +13,15 @@ void BlankOut(std::string& text, size_t begin, size_t end) {
       text.begin() + begin, text.begin() + end, [](char c) { return c != '\n'; }, ' ');
 }
 
-// Whether it may still matter after the declaration that it is in.
+// Whether a directive may still have an effect after the declaration that contains it.
 bool OutlastsDeclaration(const Directive& directive, absl::string_view file) {
   if (directive.name != "pragma") return directive.name != "include" && directive.name != "error";
   const absl::string_view text = file.substr(directive.begin, directive.end - directive.begin);
   return absl::StrContains(text, "pack") || absl::StrContains(text, "_macro");
 }
 
-// The end of the tokens that have the same text as this one, which is more than one for a macro.
-size_t EndOfUse(const Code& code, size_t at) {
+// The index after the tokens that come from the same source text as `at`: several, for a macro.
+size_t EndOfUse(const TokenList& code, size_t at) {
   size_t end = at + 1;
   while (end < code.size() && code[end].begin == code[at].begin &&
          code[end].inclusion == code[at].inclusion) {
@@ -32,7 +32,7 @@ size_t EndOfUse(const Code& code, size_t at) {
 
 }  // namespace
 
-Eraser::Eraser(const v1::Program& program, const Code& code,
+Eraser::Eraser(const v1::Program& program, const TokenList& code,
                const std::vector<Declaration>& declarations, const std::vector<bool>& kept)
     : program_(program) {
   for (const v1::ProgramFile& file : program.files()) {
@@ -48,11 +48,11 @@ Eraser::Eraser(const v1::Program& program, const Code& code,
   std::map<Position, int> uses;
   for (size_t at = 0, end = 0; at < code.size(); at = end) {
     end = EndOfUse(code, at);
-    const size_t gone = std::count(erased.begin() + at, erased.begin() + end, true);
+    const size_t dropped = std::count(erased.begin() + at, erased.begin() + end, true);
     if (end - at > 1) ++uses[code[at].begin];
-    if (gone == end - at) continue;
+    if (dropped == end - at) continue;
     needed.insert(code[at].begin);
-    for (size_t inner = at; gone > 0 && inner < end; ++inner) {
+    for (size_t inner = at; dropped > 0 && inner < end; ++inner) {
       if (!erased[inner]) absl::StrAppend(&insertions_[code[at].begin], code[inner].text, " ");
     }
   }
@@ -63,7 +63,7 @@ Eraser::Eraser(const v1::Program& program, const Code& code,
   }
 }
 
-void Eraser::EraseTokens(const Code& code, size_t begin, size_t end,
+void Eraser::EraseTokens(const TokenList& code, size_t begin, size_t end,
                          const std::set<Position>& needed) {
   const Token& first = code[begin];
   const Token& last = code[end - 1];

@@ -13,24 +13,25 @@ namespace encke::kernels::host {
 class Eraser {
  public:
   // Erases the declarations that are not kept, but none of the macros and conditionals in them.
-  // `code` is that of `program`.
-  Eraser(const v1::Program& program, const Code& code, const std::vector<Declaration>& declarations,
-         const std::vector<bool>& kept);
+  // `code` must hold the tokens of `program`.
+  Eraser(const v1::Program& program, const TokenList& code,
+         const std::vector<Declaration>& declarations, const std::vector<bool>& kept);
 
   void EraseDirective(Position hash);
 
   v1::Program Result() const;
 
-  // Where a place in the result was in the program.
+  // Maps a position in the result back to the original program.
   Position Original(Position position) const;
 
  private:
-  void EraseTokens(const Code& code, size_t begin, size_t end, const std::set<Position>& needed);
+  void EraseTokens(const TokenList& code, size_t begin, size_t end,
+                   const std::set<Position>& needed);
   void Erase(Position begin, size_t end);
 
   v1::Program program_;
   std::vector<std::vector<Directive>> directives_;
-  // Where one use of a macro makes both host and device code, the device's tokens go before it.
+  // If one macro expansion yields both host and device code, the device's tokens are inserted here.
   std::map<Position, std::string> insertions_;
 };
 

@@ -8,12 +8,12 @@
 namespace encke::kernels::host {
 namespace {
 
-// Each list is of patterns between spaces. A pattern that ends in * is a prefix.
+// The lists in this file are patterns for MatchesPattern.
 struct DeviceLibrary {
   const char* headers;
-  const char* space;
-  // Names that show its use without the namespace.
-  const char* signs;
+  const char* namespace_name;
+  // Names that show that the library is used, even without its namespace.
+  const char* symbols;
 };
 
 constexpr DeviceLibrary kDeviceLibraries[] = {
@@ -38,7 +38,7 @@ constexpr char kRedundantHeaders[] =
     "device_atomic_functions.h math_functions.h vector_types.h vector_functions.h builtin_types.h "
     "driver_types.h driver_functions.h sm_*";
 
-// And the C++ library's, which have no extension.
+// The C++ library's headers count too. They are recognised by having no extension.
 constexpr char kHostHeaders[] =
     "sys/* bits/* linux/* GL/* thrust/* cub/* nvtx3/* ctype.h errno.h fcntl.h getopt.h inttypes.h "
     "malloc.h memory.h mpi.h omp.h pthread.h signal.h stdarg.h stdbool.h strings.h time.h unistd.h "
@@ -46,19 +46,19 @@ constexpr char kHostHeaders[] =
     "cuda_gl_interop.h cuda_profiler_api.h helper_cuda.h helper_functions.h helper_gl.h "
     "helper_image.h helper_string.h helper_timer.h";
 
-// The contents of prelude/library.cuh, but for names that CUDA or the user may have too.
+// The names in prelude/library.cuh. CUDA or the user may also define those in the second list.
 constexpr char kStandardNames[] =
     "numeric_limits is_same* is_integral* is_floating_point* enable_if* conditional "
     "conditional_t integral_constant true_type false_type";
 constexpr char kStandardFunctions[] = "min max clamp swap";
 
-bool IsUsed(const DeviceLibrary& library, const Words& words) {
-  return words.contains(library.space) || AnyFitsPattern(words, library.signs);
+bool IsUsed(const DeviceLibrary& library, const NameSet& words) {
+  return words.contains(library.namespace_name) || AnyMatchesPattern(words, library.symbols);
 }
 
 const DeviceLibrary* LibraryOf(absl::string_view spelling) {
   const auto* found = std::ranges::find_if(kDeviceLibraries, [&](const DeviceLibrary& library) {
-    return FitsPattern(spelling, library.headers);
+    return MatchesPattern(spelling, library.headers);
   });
   return found == std::end(kDeviceLibraries) ? nullptr : found;
 }
@@ -66,39 +66,40 @@ const DeviceLibrary* LibraryOf(absl::string_view spelling) {
 }  // namespace
 
 HeaderKind KindOfHeader(absl::string_view spelling) {
-  if (FitsPattern(spelling, kRedundantHeaders)) return HeaderKind::kRedundant;
-  if (HasStandIn(spelling)) return HeaderKind::kProvided;
+  if (MatchesPattern(spelling, kRedundantHeaders)) return HeaderKind::kRedundant;
+  if (HasStub(spelling)) return HeaderKind::kProvided;
   if (LibraryOf(spelling) != nullptr) return HeaderKind::kDeviceLibrary;
-  return FitsPattern(spelling, kHostHeaders) || spelling.find_first_of("./") == spelling.npos
+  return MatchesPattern(spelling, kHostHeaders) || spelling.find_first_of("./") == spelling.npos
              ? HeaderKind::kHostLibrary
              : HeaderKind::kUnknown;
 }
 
-bool UsesLibrary(absl::string_view spelling, const Words& words) {
+bool UsesLibrary(absl::string_view spelling, const NameSet& words) {
   const DeviceLibrary* library = LibraryOf(spelling);
   return library != nullptr && IsUsed(*library, words);
 }
 
-bool UsesNamespace(absl::string_view name, const Words& words) {
-  // The rest of what device code can have from std is in the global namespace too.
-  if (name == "std") return AnyFitsPattern(words, kStandardNames) || words.contains("swap");
+bool UsesNamespace(absl::string_view name, const NameSet& words) {
+  // Everything else that device code can use from std is in the global namespace too.
+  if (name == "std") return AnyMatchesPattern(words, kStandardNames) || words.contains("swap");
   if (name == "cooperative_groups" || name == "cuda") return true;
   return std::ranges::any_of(kDeviceLibraries, [&](const DeviceLibrary& library) {
-    return name == library.space && AnyFitsPattern(words, library.signs);
+    return name == library.namespace_name && AnyMatchesPattern(words, library.symbols);
   });
 }
 
-bool UsesAnyLibrary(const Words& words) {
+bool UsesAnyLibrary(const NameSet& words) {
   return std::ranges::any_of(kDeviceLibraries,
                              [&](const DeviceLibrary& library) { return IsUsed(library, words); });
 }
 
-bool UsesStandardLibrary(const Words& words) {
+bool UsesStandardLibrary(const NameSet& words) {
   return std::ranges::any_of(words, [&](absl::string_view word) {
     if (absl::ConsumePrefix(&word, "std::")) {
-      return FitsPattern(word, kStandardNames) || FitsPattern(word, kStandardFunctions);
+      return MatchesPattern(word, kStandardNames) || MatchesPattern(word, kStandardFunctions);
     }
-    return words.contains("namespace std") && (FitsPattern(word, kStandardNames) || word == "swap");
+    return words.contains("namespace std") &&
+           (MatchesPattern(word, kStandardNames) || word == "swap");
   });
 }
 

@@ -1,4 +1,4 @@
-// Which of the headers that a CUDA program includes from outside belong to its device code.
+// Classifies the external headers of a CUDA program, to find those that its device code needs.
 #pragma once
 
 #include "absl/strings/string_view.h"
@@ -9,7 +9,7 @@ namespace encke::kernels::host {
 enum class HeaderKind {
   // Both the reader and NVRTC have it: math.h, cuda_fp16.h.
   kProvided,
-  // Device code has what it declares anyway: cuda_runtime.h.
+  // Its declarations are built in for device code: cuda_runtime.h.
   kRedundant,
   // A part of the toolkit that device code may use: curand_kernel.h.
   kDeviceLibrary,
@@ -21,15 +21,15 @@ enum class HeaderKind {
 HeaderKind KindOfHeader(absl::string_view spelling);
 
 // Whether code that mentions `words` uses the device library of which this header is a part.
-bool UsesLibrary(absl::string_view spelling, const Words& words);
+bool UsesLibrary(absl::string_view spelling, const NameSet& words);
 
-// Whether code that mentions `words` needs a using-directive for this namespace of the system's.
-bool UsesNamespace(absl::string_view name, const Words& words);
+// Whether code that mentions `words` needs a using-directive for this system namespace.
+bool UsesNamespace(absl::string_view name, const NameSet& words);
 
 // Whether one of the words belongs to a device library for which the reader has no declarations.
-bool UsesAnyLibrary(const Words& words);
+bool UsesAnyLibrary(const NameSet& words);
 
-// Whether the words call for prelude/library.cuh. A name after std:: is the one word "std::NAME".
-bool UsesStandardLibrary(const Words& words);
+// Whether the words require prelude/library.cuh. A name after std:: is the one word "std::NAME".
+bool UsesStandardLibrary(const NameSet& words);
 
 }  // namespace encke::kernels::host

@@ -11,8 +11,8 @@
 namespace encke::kernels::host {
 namespace {
 
-// The toolkit's own headers would break if they saw these defined, so the program tests copies.
-// Those without a value are undefined, and as copies are not taken to differ between devices.
+// Defining these macros would break the toolkit's own headers, so the program tests renamed copies.
+// A copy without a value stays undefined, and its prefix keeps it from counting as a device macro.
 constexpr char kCopyPrefix[] = "ENCKE_HOST_";
 constexpr char kToolkitVersion[] = "(__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)";
 constexpr std::pair<const char*, const char*> kHostMacros[] = {{"__NVCC__", "1"},
@@ -47,16 +47,16 @@ void RenameInDirectives(absl::string_view macro, std::string& text) {
   }
 }
 
-bool IsSetting(const std::string& macro) {
+bool IsConfigurationMacro(const std::string& macro) {
   return macro != "defined" && macro != "WIN32" && macro[0] != '_' &&
          !macro.starts_with(kCopyPrefix);
 }
 
-Scan ScanPart(absl::string_view text, size_t begin, size_t end) {
-  return ScanText(CleanText(text.substr(begin, end - begin)));
+ScanResult ScanPart(absl::string_view text, size_t begin, size_t end) {
+  return ScanText(NormaliseText(text.substr(begin, end - begin)));
 }
 
-// The directives start at a conditional, and there are at least two.
+// `directives` must start at a conditional, and hold at least two.
 bool IsEmptyConditional(absl::string_view text, std::span<const Directive> directives) {
   for (size_t i = 1; i < directives.size(); ++i) {
     if (!ScanPart(text, directives[i - 1].end, directives[i].begin).code.empty()) return false;
@@ -76,11 +76,12 @@ bool IsIncludeGuard(absl::string_view text, std::span<const Directive> directive
 
 }  // namespace
 
-v1::Program InHostSetting(v1::Program program, const Scan& names, const Words& declared) {
+v1::Program WithNvccEnvironment(v1::Program program, const ScanResult& names,
+                                const NameSet& declared) {
   std::string opening;
   for (const auto& [macro, value] : kHostMacros) {
     if (names.defined.contains(macro) ||
-        (!names.tested.contains(macro) && !names.substituted.contains(macro))) {
+        (!names.tested.contains(macro) && !names.in_macro_bodies.contains(macro))) {
       continue;
     }
     for (v1::ProgramFile& file : *program.mutable_files()) {
@@ -103,14 +104,14 @@ bool MayBeProvidedLimit(absl::string_view name) {
 }
 
 bool IsProvidedType(absl::string_view name) {
-  return FitsPattern(absl::StripPrefix(name, "u"), "int8_t int16_t int32_t int64_t intptr_t");
+  return MatchesPattern(absl::StripPrefix(name, "u"), "int8_t int16_t int32_t int64_t intptr_t");
 }
 
 bool IsConfigurable(absl::string_view text) {
   const std::vector<Directive> all = ScanText(text).directives;
   for (std::span<const Directive> rest = all; rest.size() > 1; rest = rest.subspan(1)) {
-    const Words tested = ScanPart(text, rest[0].begin, rest[0].end).tested;
-    if (std::ranges::any_of(tested, IsSetting) && !IsEmptyConditional(text, rest) &&
+    const NameSet tested = ScanPart(text, rest[0].begin, rest[0].end).tested;
+    if (std::ranges::any_of(tested, IsConfigurationMacro) && !IsEmptyConditional(text, rest) &&
         !IsIncludeGuard(text, rest, *tested.begin())) {
       return true;
     }

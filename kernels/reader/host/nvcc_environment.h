@@ -1,4 +1,4 @@
-// What nvcc and a host's compiler give a program, and NVRTC does not.
+// Emulates the macros and headers that nvcc and a host compiler give a program, but NVRTC does not.
 #pragma once
 
 #include "encke/v1/kernel.pb.h"
@@ -9,15 +9,16 @@ namespace encke::kernels::host {
 // The name under which a program includes prelude/library.cuh.
 inline constexpr char kLibraryFile[] = "encke-library.h";
 
-// The program with the headers that nvcc includes unasked, an #include of kLibraryFile, and
-// conditionals that go as they would for nvcc on Linux. `names` are those of the program. The
-// headers' macros do not hide what it has `declared`.
-v1::Program InHostSetting(v1::Program program, const Scan& names, const Words& declared);
+// Adds the headers that nvcc includes implicitly and an #include of kLibraryFile, and makes
+// conditionals evaluate as they would for nvcc on Linux. `names` are those of the program. Macros
+// with the names in `declared` are undefined, so that the program can declare those names itself.
+v1::Program WithNvccEnvironment(v1::Program program, const ScanResult& names,
+                                const NameSet& declared);
 
-// Whether those headers may have a macro of this name that nvcc's leave to the program.
+// Whether the added headers may define a limit macro of this name that nvcc's headers do not.
 bool MayBeProvidedLimit(absl::string_view name);
 
-// Whether those headers define a type of this name.
+// Whether the added headers define a type of this name.
 bool IsProvidedType(absl::string_view name);
 
 // Whether a missing header could change what the text means, by deciding a conditional that is

@@ -7,7 +7,7 @@ namespace {
 
 class Outliner {
  public:
-  Outliner(const Code& code, size_t begin, size_t limit)
+  Outliner(const TokenList& code, size_t begin, size_t limit)
       : code_(code), begin_(begin), limit_(limit), at_(begin) {}
 
   Outline Run() && {
@@ -73,7 +73,7 @@ class Outliner {
 
   void StepAfterParameters() {
     if (code_.Is(at_, ":")) return Enter(Part::kMemberInitialisers);
-    // As in `int f(int), g(int);`.
+    // One declaration may have several functions, as in `int f(int), g(int);`.
     if (code_.Is(at_ - 1, ",") && code_.IsName(at_)) outline_.names.push_back(at_);
     at_ = code_.IsName(at_) ? code_.AfterAngles(at_ + 1) : code_.After(at_);
   }
@@ -128,7 +128,7 @@ class Outliner {
     }
   }
 
-  // As in `void (*handler)(int)`.
+  // Finds a name in parentheses, as in `void (*handler)(int)`.
   void Parenthesised() {
     if (!outline_.names.empty() && !code_.IsAny(at_ + 1, {"*", "&"})) return;
     for (size_t inner = at_ + 1; inner < code_.After(at_); ++inner) {
@@ -167,7 +167,7 @@ class Outliner {
     }
   }
 
-  const Code& code_;
+  const TokenList& code_;
   const size_t begin_;
   const size_t limit_;
   size_t at_;
@@ -181,7 +181,7 @@ class Outliner {
 }  // namespace
 
 // Braces pair up whatever is between them, so that a stray parenthesis does only local harm.
-Code::Code(const std::vector<Token>& tokens) : tokens_(tokens), partners_(tokens.size()) {
+TokenList::TokenList(const std::vector<Token>& tokens) : tokens_(tokens), partners_(tokens.size()) {
   std::vector<size_t> open;
   for (size_t at = 0; at < size(); ++at) {
     partners_[at] = at;
@@ -195,24 +195,24 @@ Code::Code(const std::vector<Token>& tokens) : tokens_(tokens), partners_(tokens
   }
 }
 
-const Token& Code::operator[](size_t at) const {
+const Token& TokenList::operator[](size_t at) const {
   static const Token kNone = {.kind = Token::kPunctuation};
   return at < size() ? tokens_[at] : kNone;
 }
 
-bool Code::IsAny(size_t at, std::initializer_list<absl::string_view> texts) const {
+bool TokenList::IsAny(size_t at, std::initializer_list<absl::string_view> texts) const {
   return std::ranges::find(texts, absl::string_view((*this)[at].text)) != texts.end();
 }
 
-size_t Code::After(size_t at) const {
+size_t TokenList::After(size_t at) const {
   if (at >= size() || (Is(at, "{") && partners_[at] == at)) return size();
   return std::max(at, partners_[at]) + 1;
 }
 
-size_t Code::AfterAngles(size_t at) const {
+size_t TokenList::AfterAngles(size_t at) const {
   if (!Is(at, "<")) return at;
   int depth = 1;
-  // In enable_if<N < 4>, one < is a comparison. The last > then has to do.
+  // In enable_if<N < 4>, one < is a comparison. The last > that was seen then ends the list.
   size_t last_close = at;
   for (size_t next = at + 1; next < size(); next = After(next)) {
     // The only braces in template arguments are empty, as in is_same<A, B>{}.
@@ -227,7 +227,7 @@ size_t Code::AfterAngles(size_t at) const {
   return last_close;
 }
 
-Outline OutlineOf(const Code& code, size_t begin, size_t limit) {
+Outline OutlineOf(const TokenList& code, size_t begin, size_t limit) {
   return Outliner(code, begin, limit).Run();
 }
 

@@ -10,10 +10,10 @@
 namespace encke::kernels::host {
 
 // Tokens, with their brackets paired. Any index past the end gives an empty token.
-class Code {
+class TokenList {
  public:
   // The tokens outlive this.
-  explicit Code(const std::vector<Token>& tokens);
+  explicit TokenList(const std::vector<Token>& tokens);
 
   size_t size() const { return tokens_.size(); }
   const Token& operator[](size_t at) const;
@@ -34,12 +34,12 @@ class Code {
   std::vector<size_t> partners_;
 };
 
-// Indexes are of tokens.
+// All positions are indexes of tokens.
 struct Outline {
   size_t end = 0;
   // Names and keywords outside all brackets, up to any initialiser or function body.
-  Words specifiers;
-  // What it declares. For an operator, the word `operator`.
+  NameSet specifiers;
+  // The names that it declares. For an operator, this is the word `operator`.
   std::vector<size_t> names;
   bool is_function = false;
   // The name of the class or enumeration that it declares, and the brace that opens a class.
@@ -50,7 +50,7 @@ struct Outline {
   size_t body = 0;
 };
 
-// Of the declaration that starts at `begin` and ends by `limit`.
-Outline OutlineOf(const Code& code, size_t begin, size_t limit);
+// Outlines the declaration that starts at `begin` and ends no later than `limit`.
+Outline OutlineOf(const TokenList& code, size_t begin, size_t limit);
 
 }  // namespace encke::kernels::host

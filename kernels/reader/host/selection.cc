@@ -9,24 +9,25 @@ namespace {
 
 class Selector {
  public:
-  Selector(const Code& code, const std::vector<Aside>& asides, const Declarations& declarations)
+  Selector(const TokenList& code, const std::vector<ExtraNames>& extra_names,
+           const Declarations& declarations)
       : code_(code), declarations_(declarations), owners_(code.size(), kNoOwner) {
     const std::vector<Declaration>& all = declarations.all;
-    // A method comes after its class, and so takes its tokens from it.
+    // A method comes after its class, and so replaces the class as the owner of its tokens.
     for (size_t i = 0; i < all.size(); ++i) {
       std::fill(owners_.begin() + all[i].begin, owners_.begin() + all[i].end, i);
       if (!all[i].is_member && all[i].role != Declaration::Role::kUsingDirective)
         declared_.insert(all[i].names.begin(), all[i].names.end());
     }
     selection_.kept.resize(all.size());
-    asides_.resize(all.size());
-    for (const Aside& aside : asides) {
-      const size_t next = aside.next_token;
+    extra_names_.resize(all.size());
+    for (const ExtraNames& extra : extra_names) {
+      const size_t next = extra.next_token;
       const size_t owner = next < code.size() ? owners_[next] : kNoOwner;
       const bool inside = owner != kNoOwner && all[owner].begin != next;
-      for (const std::string& word : aside.words) {
+      for (const std::string& word : extra.words) {
         if (inside) {
-          asides_[owner].insert(word);
+          extra_names_[owner].insert(word);
         } else {
           Mention(word);
         }
@@ -54,37 +55,37 @@ class Selector {
     if (declaration.role == Declaration::Role::kDevice) return true;
     if (declaration.role == Declaration::Role::kHost ||
         (declaration.parent && !selection_.kept[*declaration.parent]) ||
-        !std::ranges::all_of(declaration.subjects,
+        !std::ranges::all_of(declaration.required_classes,
                              [&](const std::string& name) { return mentioned_.contains(name); })) {
       return false;
     }
-    if (declaration.role == Declaration::Role::kImplied) return true;
+    if (declaration.role == Declaration::Role::kImplicit) return true;
     return std::ranges::any_of(declaration.names, [&](const std::string& name) {
       if (declaration.role == Declaration::Role::kUsingDirective) {
-        return declarations_.namespaces.contains(name) || UsesNamespace(name, selection_.foreign) ||
-               IsAlias(name);
+        return declarations_.namespaces.contains(name) ||
+               UsesNamespace(name, selection_.external) || IsAlias(name);
       }
       return mentioned_.contains(name) || (declaration.is_member && members_.contains(name));
     });
   }
 
-  // As cg is, after `namespace cg = cooperative_groups;`.
+  // Whether `name` is an alias of a needed namespace, as in `namespace cg = cooperative_groups;`.
   bool IsAlias(const std::string& name) const {
     return std::ranges::any_of(declarations_.all, [&](const Declaration& other) {
       return code_.Is(other.begin, "namespace") && other.names.contains(name) &&
              (declarations_.namespaces.contains(code_[other.begin + 3].text) ||
-              UsesNamespace(code_[other.begin + 3].text, selection_.foreign));
+              UsesNamespace(code_[other.begin + 3].text, selection_.external));
     });
   }
 
   void Mention(const std::string& name) {
     if (mentioned_.insert(name).second && !declared_.contains(name))
-      selection_.foreign.insert(name);
+      selection_.external.insert(name);
   }
 
   void Keep(size_t index) {
     selection_.kept[index] = true;
-    for (const std::string& word : asides_[index]) Mention(word);
+    for (const std::string& word : extra_names_[index]) Mention(word);
     const Declaration& declaration = declarations_.all[index];
     for (size_t at = declaration.begin; at < declaration.end; ++at) {
       if (owners_[at] != index || !code_.IsName(at)) continue;
@@ -102,23 +103,23 @@ class Selector {
     }
   }
 
-  const Code& code_;
+  const TokenList& code_;
   const Declarations& declarations_;
   // For each token, the innermost declaration.
   std::vector<size_t> owners_;
-  std::vector<Words> asides_;
-  Words declared_;
-  Words mentioned_;
+  std::vector<NameSet> extra_names_;
+  NameSet declared_;
+  NameSet mentioned_;
   // A range-for and a structured binding call these without naming them.
-  Words members_ = {"begin", "end", "get"};
+  NameSet members_ = {"begin", "end", "get"};
   Selection selection_;
 };
 
 }  // namespace
 
-Selection Select(const Code& code, const std::vector<Aside>& asides,
+Selection Select(const TokenList& code, const std::vector<ExtraNames>& extra_names,
                  const Declarations& declarations, const std::set<size_t>& excluded) {
-  return Selector(code, asides, declarations).Run(excluded);
+  return Selector(code, extra_names, declarations).Run(excluded);
 }
 
 }  // namespace encke::kernels::host

@@ -9,15 +9,15 @@
 namespace encke::kernels::host {
 
 struct Selection {
-  // For each declaration.
+  // Indexed like Declarations::all.
   std::vector<bool> kept;
-  // The names that they mention and the program does not declare. A name after std:: is also there
-  // as "std::NAME", and a using-directive as "namespace NAME".
-  Words foreign;
+  // The names that kept declarations mention and the program does not declare. A name after std::
+  // also appears as "std::NAME", and a using-directive as "namespace NAME".
+  NameSet external;
 };
 
-// Names know no scopes, so this may keep too much, but never one of the `excluded` declarations.
-Selection Select(const Code& code, const std::vector<Aside>& asides,
+// Scopes are ignored, so this may keep too much, but never one of the `excluded` declarations.
+Selection Select(const TokenList& code, const std::vector<ExtraNames>& extra_names,
                  const Declarations& declarations, const std::set<size_t>& excluded);
 
 }  // namespace encke::kernels::host

@@ -21,25 +21,25 @@ class DirectiveRecorder : public clang::PPCallbacks {
   void PragmaDirective(clang::SourceLocation hash, clang::PragmaIntroducerKind kind) override {
     if (kind != clang::PIK_HashPragma) return;
     const char* after_hash = sources_.getCharacterData(hash) + 1;
-    AddAside({after_hash, std::strcspn(after_hash, "\n")});
+    AddExtraNames({after_hash, std::strcspn(after_hash, "\n")});
   }
 
   void SourceRangeSkipped(clang::SourceRange range, clang::SourceLocation /*endif*/) override {
     if (!branches_vary_) return;
     const char* begin = sources_.getCharacterData(range.getBegin());
-    AddAside({begin, static_cast<size_t>(sources_.getCharacterData(range.getEnd()) - begin)});
+    AddExtraNames({begin, static_cast<size_t>(sources_.getCharacterData(range.getEnd()) - begin)});
   }
 
  private:
-  void AddAside(absl::string_view text) {
-    const Scan scan = ScanText(CleanText(text));
-    Words words;
+  void AddExtraNames(absl::string_view text) {
+    const ScanResult scan = ScanText(NormaliseText(text));
+    NameSet words;
     for (const std::string& word : scan.code) AddExpanded(word, words);
-    for (const std::string& word : scan.substituted) AddExpanded(word, words);
-    result_.asides.push_back({result_.tokens.size(), std::move(words)});
+    for (const std::string& word : scan.in_macro_bodies) AddExpanded(word, words);
+    result_.extra_names.push_back({result_.tokens.size(), std::move(words)});
   }
 
-  void AddExpanded(const std::string& word, Words& words) {
+  void AddExpanded(const std::string& word, NameSet& words) {
     if (!words.insert(word).second) return;
     const clang::MacroInfo* macro =
         preprocessor_.getMacroInfo(preprocessor_.getIdentifierInfo(word));

@@ -28,32 +28,32 @@ struct Token {
 
   Kind kind;
   std::string text;
-  // Its own text, or the whole use of the macro from which it comes.
+  // The range of the token's text or, if it comes from a macro, of the whole macro invocation.
   Position begin;
   size_t end;
-  // Differs each time that a file is entered.
+  // Identifies one inclusion of the file, since a file may be included several times.
   unsigned inclusion;
   bool starts_line;
 };
 
-// Names that a device's compiler may see although they are no tokens: in a pragma, or in a branch
-// for another architecture.
-struct Aside {
+// Names that a device's compiler may see although they are not among the tokens: those in a pragma,
+// or in a branch for another architecture.
+struct ExtraNames {
   size_t next_token;
-  Words words;
+  NameSet words;
 };
 
 struct Preprocessed {
   std::vector<Token> tokens;
-  std::vector<Aside> asides;
+  std::vector<ExtraNames> extra_names;
   ParseNotes notes;
 };
 
-// CUDA's qualifiers, such as __global__, stay as names. Skipped text is an aside only if
-// `branches_vary`.
+// CUDA's qualifiers, such as __global__, stay as names. Skipped text yields ExtraNames only if
+// `branches_vary` between devices.
 Preprocessed Tokenize(const v1::Program& program, bool branches_vary);
 
-// Unset for a place outside the program's files.
+// Both are unset for a location outside the program's files.
 std::optional<Position> PositionOf(const v1::Program& program, const clang::SourceManager& sources,
                                    clang::SourceLocation location);
 std::optional<Position> PositionOf(const v1::Program& program, const std::string& file,

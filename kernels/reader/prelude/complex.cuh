@@ -1,4 +1,4 @@
-// Stands in for cuComplex.h, by the rules in cuda.cuh. Its functions have no bodies, so no port.
+// A stub for cuComplex.h, by the rules in cuda.cuh. Its functions lack bodies and cannot be ported.
 #ifndef __ENCKE_COMPLEX
 #define __ENCKE_COMPLEX
 

@@ -1,4 +1,4 @@
-// Stands in for the commonest part of math_constants.h.
+// A stub for the commonest part of math_constants.h.
 #define CUDART_INF_F __builtin_inff()
 #define CUDART_NAN_F __builtin_nanf("")
 #define CUDART_MAX_NORMAL_F __FLT_MAX__

@@ -81,7 +81,7 @@ template <class T> struct __encke_if<true, T> { typedef T type; };
 
 // Functions are templates, so that a user's own function of the same name is an overload and wins.
 #define __ENCKE_TAKES(T, name, ...) template <int = 0> __ENCKE_FN T name(__VA_ARGS__);
-// For what no port depends on: it takes anything.
+// Declares a function that accepts any arguments. Use it only where no port depends on their types.
 #define __ENCKE_GIVES(T, name) template <int = 0, class... A> __ENCKE_FN T name(A...);
 #define __ENCKE_REAL(name, parameters)                                                        \
   __ENCKE_TAKES(float, name##f, parameters(float)) __ENCKE_TAKES(float, name, parameters(float)) \
@@ -92,7 +92,7 @@ template <class T> struct __encke_if<true, T> { typedef T type; };
 #define __ENCKE_SCALE(T) T, int
 #define __ENCKE_EXPONENT(T) T, int*
 #define __ENCKE_WHOLE(T) T, T*
-// Integers alone, or a mix that has a double, are ambiguous to NVRTC and doubles to nvcc.
+// Calls with only integers, or a mix with a double, are ambiguous to NVRTC; nvcc uses doubles.
 #define __ENCKE_SUM decltype(+(A() + ...))
 #define __ENCKE_MATH(name, parameters) \
   __ENCKE_REAL(name, parameters)       \

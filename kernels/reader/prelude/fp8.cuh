@@ -1,4 +1,4 @@
-// Stands in for cuda_fp8.h, by the rules in cuda.cuh. Its conversions have no bodies, so no port.
+// A stub for cuda_fp8.h, by the rules in cuda.cuh. Its conversions have no bodies to port.
 #ifndef __ENCKE_FP8
 #define __ENCKE_FP8
 

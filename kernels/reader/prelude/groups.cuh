@@ -1,4 +1,4 @@
-// Stands in for cooperative_groups.h, by the rules in cuda.cuh.
+// A stub for cooperative_groups.h, by the rules in cuda.cuh.
 #ifndef __ENCKE_GROUPS
 #define __ENCKE_GROUPS
 

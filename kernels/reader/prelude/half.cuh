@@ -1,4 +1,4 @@
-// Stands in for cuda_fp16.h and cuda_bf16.h, by the rules in cuda.cuh.
+// A stub for cuda_fp16.h and cuda_bf16.h, by the rules in cuda.cuh.
 #ifndef __ENCKE_HALF
 #define __ENCKE_HALF
 

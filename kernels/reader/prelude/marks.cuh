@@ -1,5 +1,5 @@
-// Takes the place of cuda.cuh where a program is only preprocessed. CUDA's qualifiers are defined,
-// so that conditionals go the same way, but stay what they are.
+// Replaces cuda.cuh when a program is only preprocessed. CUDA's qualifiers are defined, so that
+// conditionals evaluate the same way, but each expands to itself.
 #define __CUDACC__ 1
 #define __CUDACC_RTC__ 1
 #define __CUDACC_VER_MAJOR__ 13

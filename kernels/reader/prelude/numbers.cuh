@@ -1,4 +1,4 @@
-// Stands in for the C library's headers of numbers: standard.cuh, and the rest of what workers give
+// A stub for the C library's headers of numbers: standard.cuh, and the rest of what workers give
 // NVRTC under the same names.
 #ifndef __ENCKE_NUMBERS
 #define __ENCKE_NUMBERS

@@ -1,4 +1,4 @@
-// Stands in for the C library's headers of integer types, limits and mathematics.
+// A stub for the C library's headers of integer types, limits and mathematics.
 #ifndef __ENCKE_STANDARD
 #define __ENCKE_STANDARD
 

@@ -1,3 +1,3 @@
-// Stands in for sys/types.h. cuda.cuh has ushort and uint.
+// A stub for sys/types.h. cuda.cuh has ushort and uint.
 typedef unsigned long ulong;
 typedef long ssize_t;

@@ -1,4 +1,4 @@
-// Stands in for stdio.h, stdlib.h and the like, whose functions device code has without them.
+// A stub for stdio.h, stdlib.h and the like, whose functions device code has without them.
 #ifndef __ENCKE_UTILITIES
 #define __ENCKE_UTILITIES
 
