@@ -180,53 +180,6 @@ class Outliner {
 
 }  // namespace
 
-// Braces pair up whatever is between them, so that a stray parenthesis does only local harm.
-TokenList::TokenList(const std::vector<Token>& tokens) : tokens_(tokens), partners_(tokens.size()) {
-  std::vector<size_t> open;
-  for (size_t at = 0; at < size(); ++at) {
-    partners_[at] = at;
-    if (IsAny(at, {"(", "[", "{"})) open.push_back(at);
-    if (!IsAny(at, {")", "]", "}"})) continue;
-    while (Is(at, "}") && !open.empty() && !Is(open.back(), "{")) open.pop_back();
-    if (open.empty() || !Is(open.back(), Is(at, ")") ? "(" : Is(at, "]") ? "[" : "{")) continue;
-    partners_[at] = open.back();
-    partners_[open.back()] = at;
-    open.pop_back();
-  }
-}
-
-const Token& TokenList::operator[](size_t at) const {
-  static const Token kNone = {.kind = Token::kPunctuation};
-  return at < size() ? tokens_[at] : kNone;
-}
-
-bool TokenList::IsAny(size_t at, std::initializer_list<absl::string_view> texts) const {
-  return std::ranges::find(texts, absl::string_view((*this)[at].text)) != texts.end();
-}
-
-size_t TokenList::After(size_t at) const {
-  if (at >= size() || (Is(at, "{") && partners_[at] == at)) return size();
-  return std::max(at, partners_[at]) + 1;
-}
-
-size_t TokenList::AfterAngles(size_t at) const {
-  if (!Is(at, "<")) return at;
-  int depth = 1;
-  // In enable_if<N < 4>, one < is a comparison. The last > that was seen then ends the list.
-  size_t last_close = at;
-  for (size_t next = at + 1; next < size(); next = After(next)) {
-    // The only braces in template arguments are empty, as in is_same<A, B>{}.
-    if (Is(next, "{") && !(Is(next - 1, ">") && Is(next + 1, "}"))) break;
-    if (IsAny(next, {";", ")", "]", "}", "->"})) break;
-    if (Is(next, "<") && (IsName(next - 1) || (*this)[next - 1].kind == Token::kKeyword)) ++depth;
-    if (!IsAny(next, {">", ">>", ">>>"})) continue;
-    last_close = next + 1;
-    depth -= static_cast<int>((*this)[next].text.size());
-    if (depth <= 0) break;
-  }
-  return last_close;
-}
-
 Outline OutlineOf(const TokenList& code, size_t begin, size_t limit) {
   return Outliner(code, begin, limit).Run();
 }

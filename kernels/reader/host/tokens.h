@@ -3,6 +3,7 @@
 #pragma once
 
 #include <compare>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <vector>
@@ -34,6 +35,31 @@ struct Token {
   // Identifies one inclusion of the file, since a file may be included several times.
   unsigned inclusion;
   bool starts_line;
+};
+
+// Tokens, with their brackets paired. Any index past the end gives an empty token.
+class TokenList {
+ public:
+  // The tokens outlive this.
+  explicit TokenList(const std::vector<Token>& tokens);
+
+  size_t size() const { return tokens_.size(); }
+  const Token& operator[](size_t at) const;
+  bool Is(size_t at, absl::string_view text) const { return (*this)[at].text == text; }
+  bool IsAny(size_t at, std::initializer_list<absl::string_view> texts) const;
+  bool IsName(size_t at) const { return (*this)[at].kind == Token::kName; }
+
+  bool IsUnpairedBrace(size_t at) const { return IsAny(at, {"{", "}"}) && partners_[at] == at; }
+
+  // The index after the token, or after the group that it opens. An unpaired { takes all the rest.
+  size_t After(size_t at) const;
+
+  // The index after the template arguments that start here, or `at` if none do.
+  size_t AfterAngles(size_t at) const;
+
+ private:
+  const std::vector<Token>& tokens_;
+  std::vector<size_t> partners_;
 };
 
 // Names that a device's compiler may see although they are not among the tokens: those in a pragma,
