@@ -8,8 +8,7 @@ namespace encke::kernels {
 // Whether the code can observe how its work-items are grouped, other than through local memory.
 bool ObservesGroups(const Reach& reach);
 
-// Patterns, for MatchesPattern, of the built-in functions, variables and qualifiers that use
-// groups.
+// The built-in functions, variables and qualifiers that use groups, as a list for MatchesPattern.
 inline constexpr char kGroupBuiltIns[] =
     "get_local_* get_enqueued_* get_group_* get_num_* get_sub_group_* get_max_sub_* work_group_* "
     "sub_group_* intel_sub_* async_work_group_* __syncthreads* __syncwarp* __shfl* __ballot* "

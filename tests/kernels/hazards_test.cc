@@ -39,7 +39,7 @@ TEST(Hazards, TheUsualShapesHaveNone) {
   }
 }
 
-TEST(Hazards, OtherBarriersAreInDoubt) {
+TEST(Hazards, OtherBarrierShapesAreHazards) {
   constexpr char kHelper[] = "int wait(void) { barrier(CLK_LOCAL_MEM_FENCE); return 1; }";
   for (const char* body :
        {"if (n) SYNC;", "for (int i = 0; i < 2; ++i) { SYNC; if (t < n) x[t]++; }",
