@@ -1,17 +1,13 @@
-// Where something stands in the user's files.
+// Formats source locations for messages.
 #pragma once
 
 #include <string>
 
-#include "clang/Basic/SourceLocation.h"
-
-namespace clang {
-class ASTContext;
-}
+#include "clang/AST/ASTContext.h"
 
 namespace encke::kernels {
 
-// As blur.cl:12. For what a macro expands to, the line on which the macro is used.
+// Returns text such as blur.cl:12. Code from a macro gets the line on which the macro is used.
 std::string PlaceOf(const clang::ASTContext& context, clang::SourceLocation location);
 
 }  // namespace encke::kernels

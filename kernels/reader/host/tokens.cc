@@ -1,5 +1,6 @@
 #include "kernels/reader/host/tokens.h"
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 
@@ -12,48 +13,34 @@ namespace {
 
 class DirectiveRecorder : public clang::PPCallbacks {
  public:
-  DirectiveRecorder(const v1::Program& program, clang::Preprocessor& preprocessor,
-                    bool branches_vary, Preprocessed& result)
-      : program_(program),
-        preprocessor_(preprocessor),
+  DirectiveRecorder(clang::Preprocessor& preprocessor, bool branches_vary, Preprocessed& result)
+      : preprocessor_(preprocessor),
         sources_(preprocessor.getSourceManager()),
         branches_vary_(branches_vary),
         result_(result) {}
 
-  void InclusionDirective(clang::SourceLocation hash, const clang::Token& /*keyword*/,
-                          llvm::StringRef spelling, bool angled, clang::CharSourceRange /*operand*/,
-                          clang::OptionalFileEntryRef file, llvm::StringRef /*search_path*/,
-                          llvm::StringRef /*relative_path*/, const clang::Module* /*module*/,
-                          bool /*is_import*/,
-                          clang::SrcMgr::CharacteristicKind /*kind*/) override {
-    if (file) return;
-    if (const std::optional<Position> position = PositionOf(program_, sources_, hash)) {
-      result_.includes.push_back({*position, spelling.str(), angled});
-    }
-  }
-
   void PragmaDirective(clang::SourceLocation hash, clang::PragmaIntroducerKind kind) override {
     if (kind != clang::PIK_HashPragma) return;
     const char* after_hash = sources_.getCharacterData(hash) + 1;
-    AddAside({after_hash, std::strcspn(after_hash, "\n")});
+    AddExtraNames({after_hash, std::strcspn(after_hash, "\n")});
   }
 
   void SourceRangeSkipped(clang::SourceRange range, clang::SourceLocation /*endif*/) override {
     if (!branches_vary_) return;
     const char* begin = sources_.getCharacterData(range.getBegin());
-    AddAside({begin, static_cast<size_t>(sources_.getCharacterData(range.getEnd()) - begin)});
+    AddExtraNames({begin, static_cast<size_t>(sources_.getCharacterData(range.getEnd()) - begin)});
   }
 
  private:
-  void AddAside(absl::string_view text) {
-    const Scan scan = ScanText(CleanText(text));
-    Words words;
+  void AddExtraNames(absl::string_view text) {
+    const ScanResult scan = ScanText(NormaliseText(text));
+    NameSet words;
     for (const std::string& word : scan.code) AddExpanded(word, words);
-    for (const std::string& word : scan.substituted) AddExpanded(word, words);
-    result_.asides.push_back({result_.tokens.size(), std::move(words)});
+    for (const std::string& word : scan.in_macro_bodies) AddExpanded(word, words);
+    result_.extra_names.push_back({result_.tokens.size(), std::move(words)});
   }
 
-  void AddExpanded(const std::string& word, Words& words) {
+  void AddExpanded(const std::string& word, NameSet& words) {
     if (!words.insert(word).second) return;
     const clang::MacroInfo* macro =
         preprocessor_.getMacroInfo(preprocessor_.getIdentifierInfo(word));
@@ -63,7 +50,6 @@ class DirectiveRecorder : public clang::PPCallbacks {
     }
   }
 
-  const v1::Program& program_;
   clang::Preprocessor& preprocessor_;
   const clang::SourceManager& sources_;
   const bool branches_vary_;
@@ -103,31 +89,76 @@ void LexAll(const v1::Program& program, clang::Preprocessor& preprocessor,
 
 }  // namespace
 
+// Braces pair up whatever is between them, so that a stray parenthesis does only local harm.
+TokenList::TokenList(const std::vector<Token>& tokens) : tokens_(tokens), partners_(tokens.size()) {
+  std::vector<size_t> open;
+  for (size_t at = 0; at < size(); ++at) {
+    partners_[at] = at;
+    if (IsAny(at, {"(", "[", "{"})) open.push_back(at);
+    if (!IsAny(at, {")", "]", "}"})) continue;
+    while (Is(at, "}") && !open.empty() && !Is(open.back(), "{")) open.pop_back();
+    if (open.empty() || !Is(open.back(), Is(at, ")") ? "(" : Is(at, "]") ? "[" : "{")) continue;
+    partners_[at] = open.back();
+    partners_[open.back()] = at;
+    open.pop_back();
+  }
+}
+
+const Token& TokenList::operator[](size_t at) const {
+  static const Token kNone = {.kind = Token::kPunctuation};
+  return at < size() ? tokens_[at] : kNone;
+}
+
+bool TokenList::IsAny(size_t at, std::initializer_list<absl::string_view> texts) const {
+  return std::ranges::find(texts, absl::string_view((*this)[at].text)) != texts.end();
+}
+
+size_t TokenList::After(size_t at) const {
+  if (at >= size() || (Is(at, "{") && partners_[at] == at)) return size();
+  return std::max(at, partners_[at]) + 1;
+}
+
+size_t TokenList::AfterAngles(size_t at) const {
+  if (!Is(at, "<")) return at;
+  int depth = 1;
+  // In enable_if<N < 4>, one < is a comparison. The last > that was seen then ends the list.
+  size_t last_close = at;
+  for (size_t next = at + 1; next < size(); next = After(next)) {
+    // The only braces in template arguments are empty, as in is_same<A, B>{}.
+    if (Is(next, "{") && !(Is(next - 1, ">") && Is(next + 1, "}"))) break;
+    if (IsAny(next, {";", ")", "]", "}", "->"})) break;
+    if (Is(next, "<") && (IsName(next - 1) || (*this)[next - 1].kind == Token::kKeyword)) ++depth;
+    if (!IsAny(next, {">", ">>", ">>>"})) continue;
+    last_close = next + 1;
+    depth -= static_cast<int>((*this)[next].text.size());
+    if (depth <= 0) break;
+  }
+  return last_close;
+}
+
 Preprocessed Tokenize(const v1::Program& program, bool branches_vary) {
   Preprocessed result;
-  Preprocess(program, [&](clang::Preprocessor& preprocessor) {
+  result.notes = Preprocess(program, [&](clang::Preprocessor& preprocessor) {
     preprocessor.addPPCallbacks(
-        std::make_unique<DirectiveRecorder>(program, preprocessor, branches_vary, result));
+        std::make_unique<DirectiveRecorder>(preprocessor, branches_vary, result));
     LexAll(program, preprocessor, result.tokens);
   });
   return result;
-}
-
-ParseNotes FollowIncludes(const v1::Program& program) {
-  std::vector<Token> tokens;
-  return Preprocess(
-      program, [&](clang::Preprocessor& preprocessor) { LexAll(program, preprocessor, tokens); });
 }
 
 std::optional<Position> PositionOf(const v1::Program& program, const clang::SourceManager& sources,
                                    clang::SourceLocation location) {
   if (location.isInvalid()) return std::nullopt;
   location = sources.getExpansionLoc(location);
-  const llvm::StringRef name = llvm::sys::path::filename(sources.getFilename(location));
-  for (int file = 0; file < program.files_size(); ++file) {
-    if (program.files(file).name() == name) return Position{file, sources.getFileOffset(location)};
-  }
-  return std::nullopt;
+  return PositionOf(program, llvm::sys::path::filename(sources.getFilename(location)).str(),
+                    sources.getFileOffset(location));
+}
+
+std::optional<Position> PositionOf(const v1::Program& program, const std::string& file,
+                                   size_t offset) {
+  const auto found = std::ranges::find(program.files(), file, &v1::ProgramFile::name);
+  if (found == program.files().end()) return std::nullopt;
+  return Position{static_cast<int>(found - program.files().begin()), offset};
 }
 
 }  // namespace encke::kernels::host
