@@ -1,8 +1,8 @@
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 
 encke_library(sandbox
-  SOURCES disk_meter.cc files.cc folders.cc notifications.cc process_group.cc resources.cc
-          sandbox.cc supervisor.cc system_calls.cc
+  SOURCES disk_meter.cc folders.cc landlock.cc notifications.cc process_group.cc resources.cc
+          sandbox.cc supervisor.cc syscall_filter.cc
   USES encke_base
   PRIVATE_USES PkgConfig::seccomp)
 if(ENCKE_SANITIZE)

@@ -8,7 +8,7 @@
 #include "absl/time/time.h"
 #include "base/ids.h"
 #include "base/units.h"
-#include "sandbox/listing.h"
+#include "sandbox/folder_reader.h"
 
 namespace encke::sandbox {
 namespace {

@@ -7,7 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "base/status.h"
-#include "sandbox/listing.h"
+#include "sandbox/folder_reader.h"
 
 namespace encke::sandbox {
 namespace {

@@ -12,8 +12,8 @@
 #include <csignal>
 
 #include "base/status.h"
-#include "sandbox/files.h"
-#include "sandbox/system_calls.h"
+#include "sandbox/landlock.h"
+#include "sandbox/syscall_filter.h"
 
 namespace encke::sandbox {
 namespace {

@@ -1,4 +1,4 @@
-#include "sandbox/files.h"
+#include "sandbox/landlock.h"
 
 #include <fcntl.h>
 #include <linux/landlock.h>

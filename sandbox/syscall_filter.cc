@@ -1,6 +1,6 @@
 // The filter lists what is refused, since what closed drivers need cannot be known. Calls that are
 // newer than the list, and those of other architectures, are refused too.
-#include "sandbox/system_calls.h"
+#include "sandbox/syscall_filter.h"
 
 #include <fcntl.h>
 #include <linux/close_range.h>
