@@ -42,7 +42,7 @@ target_compile_features(encke_shared_client PUBLIC cxx_std_20)
 target_include_directories(encke_shared_client INTERFACE $<INSTALL_INTERFACE:include/encke>)
 install(TARGETS encke_shared_client EXPORT Encke LIBRARY DESTINATION lib COMPONENT dev)
 
-foreach(header base/fd.h base/numpy_types.h base/status.h client/array.h client/buffer.h
+foreach(header base/numpy_types.h base/status.h client/array.h client/buffer.h
                client/client.h client/job.h client/kernel.h client/npy.h client/request.h
                transport/extent.h)
   get_filename_component(folder ${header} DIRECTORY)

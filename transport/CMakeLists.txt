@@ -4,7 +4,7 @@ pkg_check_modules(rdma REQUIRED IMPORTED_TARGET libibverbs librdmacm)
 encke_library(sockets SOURCES rails/sockets.cc USES encke_base encke_proto PRIVATE_USES encke_address)
 
 encke_library(transport
-  SOURCES checksum.cc paths.cc peer.cc server.cc server_session.cc transfer_client.cc
+  SOURCES checksum.cc extent.cc paths.cc peer.cc server.cc server_session.cc transfer_client.cc
           check/samples.cc check/trials.cc
           engine/dialer.cc engine/multipath_session.cc engine/poller.cc engine/receiver.cc
           engine/requester.cc engine/responder.cc engine/sender.cc

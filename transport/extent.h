@@ -5,7 +5,6 @@
 #include <variant>
 
 #include "absl/status/status.h"
-#include "base/fd.h"
 
 namespace encke::transport {
 
@@ -28,10 +27,7 @@ struct FileRange {
 };
 
 // `bytes` is as long as the range.
-inline absl::Status ReadRange(const FileRange& range, std::span<char> bytes) {
-  return range.verifier != nullptr ? range.verifier->ReadVerified(range.offset, bytes)
-                                   : ReadAt(range.fd, range.offset, bytes);
-}
+absl::Status ReadRange(const FileRange& range, std::span<char> bytes);
 
 // Where a transfer reads, and where it writes. Neither owns its bytes.
 using Source = std::variant<std::span<const char>, FileRange>;
