@@ -1,7 +1,6 @@
 // Keeps account of the disk that a confined process group takes. Private to this folder.
 #pragma once
 
-#include <set>
 #include <span>
 #include <vector>
 

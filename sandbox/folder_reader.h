@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <memory>
 #include <string_view>
 
 #include "base/unique_handle.h"

@@ -8,7 +8,6 @@
 #include <sys/ioctl.h>
 
 #include <cerrno>
-#include <memory>
 
 #include "base/unique_handle.h"
 

@@ -1,6 +1,5 @@
 #include "sandbox/supervisor.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>

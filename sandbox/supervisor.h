@@ -16,7 +16,6 @@
 #include "base/channel.h"
 #include "base/limits.h"
 #include "sandbox/disk_meter.h"
-#include "sandbox/folders.h"
 
 namespace encke::sandbox {
 

@@ -13,9 +13,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <memory>
-
-#include "base/status.h"
 #include "base/unique_handle.h"
 
 namespace encke::sandbox {

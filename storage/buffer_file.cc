@@ -16,6 +16,9 @@
 namespace encke::storage {
 namespace {
 
+using transport::ChecksumOfBlocks;
+using transport::kBlockBytes;
+
 constexpr int kFileVersion = 2;
 constexpr size_t kChecksumDigits = 32;
 constexpr size_t kSizeDigits = 16;
@@ -25,9 +28,7 @@ std::string Trailer(const std::string& checksum, uint64_t size_bytes, int versio
   return absl::StrFormat("%s%016x encke-buffer %d\n", checksum, size_bytes, version);
 }
 
-uint64_t BlocksIn(uint64_t size_bytes) {
-  return (size_bytes + transport::kBlockBytes - 1) / transport::kBlockBytes;
-}
+uint64_t BlocksIn(uint64_t size_bytes) { return (size_bytes + kBlockBytes - 1) / kBlockBytes; }
 
 uint64_t TableBytes(uint64_t size_bytes, int version) {
   return version == 1 ? 0 : BlocksIn(size_bytes) * sizeof(uint64_t);
@@ -64,8 +65,8 @@ class BufferFile::Reader final : public transport::Outgoing, private transport::
       if (unknown_[block]) ENCKE_TRY(Stage(block));
     }
     while (!bytes.empty()) {
-      const uint64_t block = offset / transport::kBlockBytes;
-      const uint64_t skipped_bytes = offset % transport::kBlockBytes;
+      const uint64_t block = offset / kBlockBytes;
+      const uint64_t skipped_bytes = offset % kBlockBytes;
       const uint64_t count = std::min(bytes.size(), BytesIn(block) - skipped_bytes);
       if (count == BytesIn(block)) {
         ENCKE_TRY(ReadBlock(block, bytes.first(count)));
@@ -92,8 +93,7 @@ class BufferFile::Reader final : public transport::Outgoing, private transport::
     std::vector<uint64_t> table(blocks);
     ENCKE_TRY(ReadRaw(file_->size_bytes_, BytesOfTable(table)));
     for (uint64_t& checksum : table) checksum = le64toh(checksum);
-    if (transport::ChecksumOfBlocks(table) != file_->checksum_)
-      return Damaged("its checksums disagree");
+    if (ChecksumOfBlocks(table) != file_->checksum_) return Damaged("its checksums disagree");
     checksums_ = std::move(table);
     return absl::OkStatus();
   }
@@ -109,20 +109,18 @@ class BufferFile::Reader final : public transport::Outgoing, private transport::
   }
 
   absl::Status ReadBlock(uint64_t block, std::span<char> bytes) {
-    ENCKE_TRY(ReadRaw(block * transport::kBlockBytes, bytes));
+    ENCKE_TRY(ReadRaw(block * kBlockBytes, bytes));
     const uint64_t checksum = Checksum(bytes);
     if (unknown_count_ > 0 && unknown_[block]) return Learn(block, checksum);
     if (checksum == checksums_[block]) return absl::OkStatus();
-    return Damaged(
-        absl::StrCat("the block at byte ", block * transport::kBlockBytes, " fails its checksum"));
+    return Damaged(absl::StrCat("the block at byte ", block * kBlockBytes, " fails its checksum"));
   }
 
   absl::Status Learn(uint64_t block, uint64_t checksum) {
     checksums_[block] = checksum;
     unknown_[block] = false;
     if (--unknown_count_ > 0) return absl::OkStatus();
-    if (transport::ChecksumOfBlocks(checksums_) != file_->checksum_)
-      return Damaged("it fails its checksum");
+    if (ChecksumOfBlocks(checksums_) != file_->checksum_) return Damaged("it fails its checksum");
     const std::lock_guard lock(file_->mutex_);
     file_->learnt_checksums_ = checksums_;
     return absl::OkStatus();
@@ -145,7 +143,7 @@ class BufferFile::Reader final : public transport::Outgoing, private transport::
   }
 
   uint64_t BytesIn(uint64_t block) const {
-    return std::min(transport::kBlockBytes, file_->size_bytes_ - block * transport::kBlockBytes);
+    return std::min(kBlockBytes, file_->size_bytes_ - block * kBlockBytes);
   }
 
   const std::shared_ptr<BufferFile> file_;
@@ -170,12 +168,12 @@ absl::StatusOr<std::shared_ptr<BufferFile>> BufferFile::Finish(int fd, uint64_t 
   std::vector<uint64_t> table;
   table.reserve(BlocksIn(size_bytes));
   std::string block;
-  for (uint64_t offset = 0; offset < size_bytes; offset += transport::kBlockBytes) {
-    block.resize(std::min(transport::kBlockBytes, size_bytes - offset));
+  for (uint64_t offset = 0; offset < size_bytes; offset += kBlockBytes) {
+    block.resize(std::min(kBlockBytes, size_bytes - offset));
     ENCKE_TRY(ReadAt(fd, offset, block));
     table.push_back(Checksum(block));
   }
-  if (transport::ChecksumOfBlocks(table) != checksum) {
+  if (ChecksumOfBlocks(table) != checksum) {
     return absl::DataLossError("it was damaged before it reached the disk");
   }
   for (uint64_t& one : table) one = htole64(one);

@@ -73,11 +73,6 @@ class MemoryStore::Lending : public transport::Outgoing {
 MemoryStore::MemoryStore(uint64_t budget_bytes)
     : allocator_(std::make_shared<RegionAllocator>(budget_bytes)) {}
 
-absl::StatusOr<std::vector<std::shared_ptr<Region>>> MemoryStore::Allocate(
-    const std::string& user, const std::vector<Need>& needs) {
-  return allocator_->Allocate(user, needs);
-}
-
 void MemoryStore::Expect(const std::string& buffer, std::shared_ptr<Region> region) {
   auto expected = std::make_shared<Expected>(Expected{std::move(region)});
   const std::lock_guard lock(mutex_);
@@ -125,10 +120,6 @@ void MemoryStore::Sweep(absl::Time now) {
   }
   for (const std::string& buffer : expired) Release(buffer);
   allocator_->Sweep(now);
-}
-
-void MemoryStore::OnChange(std::function<void()> callback) {
-  allocator_->OnChange(std::move(callback));
 }
 
 absl::StatusOr<std::unique_ptr<transport::Incoming>> MemoryStore::BeginPut(

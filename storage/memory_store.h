@@ -27,7 +27,9 @@ class MemoryStore : public transport::Store {
   // All of them or none, so that two jobs cannot deadlock on half of what each needs.
   // RESOURCE_EXHAUSTED if they exceed the budget; UNAVAILABLE if they do not fit just now.
   absl::StatusOr<std::vector<std::shared_ptr<Region>>> Allocate(const std::string& user,
-                                                                const std::vector<Need>& needs);
+                                                                const std::vector<Need>& needs) {
+    return allocator_->Allocate(user, needs);
+  }
 
   // Lets one successful Put fill `region`. No other Put is accepted.
   void Expect(const std::string& buffer, std::shared_ptr<Region> region);
@@ -50,7 +52,7 @@ class MemoryStore : public transport::Store {
 
   // Called on any thread, with no lock held, after a Put begins or ends, an offer goes, or memory
   // is freed. Set it before anything else.
-  void OnChange(std::function<void()> callback);
+  void OnChange(std::function<void()> callback) { allocator_->OnChange(std::move(callback)); }
 
   absl::StatusOr<std::unique_ptr<transport::Incoming>> BeginPut(const std::string& buffer,
                                                                 uint64_t size_bytes) override;

@@ -2,7 +2,7 @@
 
 #include "base/status.h"
 #include "transport/rails/rails.h"
-#include "transport/rails/rdma/rdma_device.h"
+#include "transport/rails/rdma/rdma_ports.h"
 
 namespace encke::transport {
 namespace {

@@ -36,21 +36,7 @@ class Peer::Driver {
                    {.timeout = options.timeout, .log = [](const auto& line) { LogLine(line); }}) {}
   ~Driver() { requester_.Leave(Now()); }
 
-  static absl::StatusOr<Peer> Connect(std::vector<Path> paths, const v1::Endpoint& node,
-                                      const PeerOptions& options, const std::stop_token& stop) {
-    Frame::Hello hello;
-    hello.set_node(node.node());
-    hello.set_session(RandomId());
-    ENCKE_ASSIGN(EventFd bell, EventFd::Create());
-    auto driver =
-        std::make_unique<Driver>(std::move(paths), std::move(hello), options, std::move(bell));
-    {
-      const std::stop_callback on_stop(stop, [&] { driver->Interrupt(); });
-      ENCKE_TRY(driver->Run({}).status());
-    }
-    driver->UseGrants(node);
-    return Peer(std::move(driver));
-  }
+  absl::Status Connect() { return Run({}).status(); }
 
   // `action` is for the error's message.
   absl::StatusOr<std::string> Do(const char* action, Call call) {
@@ -119,7 +105,7 @@ absl::StatusOr<Peer> Peer::Connect(const v1::Endpoint& endpoint, const PeerOptio
     return absl::FailedPreconditionError("RDMA is required, and only TCP is allowed; choose one");
   }
   if (!options.tcp_only && !options.rdma_only && !endpoint.local_socket().empty()) {
-    absl::StatusOr<Peer> near = ConnectBy(SharedMemoryPath(endpoint), endpoint, options, stop);
+    absl::StatusOr<Peer> near = ConnectBy({SharedMemoryPath(endpoint)}, endpoint, options, stop);
     if (near.ok() || stop.stop_requested()) return near;
     if (endpoint.addresses().empty()) {
       return absl::UnavailableError(
@@ -127,12 +113,22 @@ absl::StatusOr<Peer> Peer::Connect(const v1::Endpoint& endpoint, const PeerOptio
     }
   }
   ENCKE_ASSIGN(std::vector<Path> paths, NetworkPaths(endpoint, options));
-  return Driver::Connect(std::move(paths), endpoint, options, stop);
+  return ConnectBy(std::move(paths), endpoint, options, stop);
 }
 
-absl::StatusOr<Peer> Peer::ConnectBy(const Path& path, const v1::Endpoint& endpoint,
+absl::StatusOr<Peer> Peer::ConnectBy(std::vector<Path> paths, const v1::Endpoint& endpoint,
                                      const PeerOptions& options, const std::stop_token& stop) {
-  return Driver::Connect({path}, endpoint, options, stop);
+  Frame::Hello hello;
+  hello.set_node(endpoint.node());
+  hello.set_session(RandomId());
+  ENCKE_ASSIGN(EventFd bell, EventFd::Create());
+  auto driver = std::make_unique<Driver>(std::move(paths), hello, options, std::move(bell));
+  {
+    const std::stop_callback on_stop(stop, [&] { driver->Interrupt(); });
+    ENCKE_TRY(driver->Connect());
+  }
+  driver->UseGrants(endpoint);
+  return Peer(std::move(driver));
 }
 
 Peer::Peer(std::unique_ptr<Driver> driver) : driver_(std::move(driver)) {}
@@ -140,32 +136,19 @@ Peer::Peer(Peer&&) noexcept = default;
 Peer& Peer::operator=(Peer&&) noexcept = default;
 Peer::~Peer() = default;
 
-absl::StatusOr<std::string> Peer::Put(const std::string& buffer, const Source& source) {
-  return driver_->Do("send", {.request = RequestFor(Frame::Request::PUT, buffer, SizeOf(source)),
-                              .source = source});
+absl::StatusOr<std::string> Peer::Put(const std::string& buffer, const Source& source,
+                                      Registrations* registrations) {
+  const Frame::Request request = RequestFor(Frame::Request::PUT, buffer, SizeOf(source));
+  return driver_->Do("send",
+                     {.request = request, .source = source, .registrations = registrations});
 }
 
-absl::StatusOr<std::string> Peer::Put(const std::string& buffer, const RegisteredMemory& memory) {
-  const std::span<const char> bytes = memory.bytes;
-  return driver_->Do("send", {.request = RequestFor(Frame::Request::PUT, buffer, bytes.size()),
-                              .source = bytes,
-                              .registrations = &memory.registrations});
-}
-
-absl::Status Peer::Get(const std::string& buffer, const Sink& sink, const std::string& checksum) {
-  Call call{.request = RequestFor(Frame::Request::GET, buffer, SizeOf(sink)),
-            .sink = sink,
-            .checksum = checksum};
-  return driver_->Fetch("fetch", call);
-}
-
-absl::Status Peer::Get(const std::string& buffer, const RegisteredMemory& memory,
-                       const std::string& checksum) {
-  Call call{.request = RequestFor(Frame::Request::GET, buffer, memory.bytes.size()),
-            .sink = memory.bytes,
-            .registrations = &memory.registrations,
-            .checksum = checksum};
-  return driver_->Fetch("fetch", call);
+absl::Status Peer::Get(const std::string& buffer, const Sink& sink, const std::string& checksum,
+                       Registrations* registrations) {
+  return driver_->Fetch("fetch", {.request = RequestFor(Frame::Request::GET, buffer, SizeOf(sink)),
+                                  .sink = sink,
+                                  .registrations = registrations,
+                                  .checksum = checksum});
 }
 
 absl::Status Peer::Read(const std::string& buffer, uint64_t offset, const Sink& sink,

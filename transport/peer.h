@@ -48,7 +48,7 @@ class Peer {
   static absl::StatusOr<Peer> Connect(const v1::Endpoint& endpoint, const PeerOptions& options,
                                       const std::stop_token& stop = {});
   // On that one path, and never another.
-  static absl::StatusOr<Peer> ConnectBy(const Path& path, const v1::Endpoint& endpoint,
+  static absl::StatusOr<Peer> ConnectBy(std::vector<Path> paths, const v1::Endpoint& endpoint,
                                         const PeerOptions& options, const std::stop_token& stop);
   Peer(Peer&&) noexcept;
   Peer& operator=(Peer&&) noexcept;
@@ -59,14 +59,20 @@ class Peer {
 
   // Returns once the node has verified every byte and, if it stores on disk, synced them.
   // The result is the buffer's checksum.
-  absl::StatusOr<std::string> Put(const std::string& buffer, const Source& source);
+  absl::StatusOr<std::string> Put(const std::string& buffer, const Source& source,
+                                  Registrations* registrations = nullptr);
   // The sink has the buffer's size. A non-empty `checksum` must be the buffer's. After a failure
   // the sink may hold anything.
-  absl::Status Get(const std::string& buffer, const Sink& sink, const std::string& checksum);
+  absl::Status Get(const std::string& buffer, const Sink& sink, const std::string& checksum,
+                   Registrations* registrations = nullptr);
   // The same, but the memory stays registered with RDMA devices for the next transfer.
-  absl::StatusOr<std::string> Put(const std::string& buffer, const RegisteredMemory& memory);
+  absl::StatusOr<std::string> Put(const std::string& buffer, const RegisteredMemory& memory) {
+    return Put(buffer, std::span<const char>(memory.bytes), &memory.registrations);
+  }
   absl::Status Get(const std::string& buffer, const RegisteredMemory& memory,
-                   const std::string& checksum);
+                   const std::string& checksum) {
+    return Get(buffer, memory.bytes, checksum, &memory.registrations);
+  }
   // A verified part of a buffer, as many bytes as the sink has. `checksum` is as for Get.
   absl::Status Read(const std::string& buffer, uint64_t offset, const Sink& sink,
                     const std::string& checksum = "");

@@ -14,42 +14,35 @@
 #include "rpc/status.h"
 #include "transport/engine/path_state.h"
 #include "transport/rails/rails.h"
-#include "transport/rails/rdma/rdma_device.h"
+#include "transport/rails/rdma/rdma_ports.h"
 #include "transport/server_session.h"
 #include "trust/grants.h"
 
 namespace encke::transport {
 namespace {
 
-using Listeners = std::vector<std::unique_ptr<Listener>>;
+using Listeners = std::vector<Listener>;
 
 // A listener stays readable while descriptors are short.
 constexpr absl::Duration kRestAfterFailure = absl::Seconds(1);
 // A caller's links all come at once, however few sessions are allowed.
 constexpr size_t kMaxStrangers = 512;
 
-void AddRdmaRail(const SocketAddress& at, const TlsContextPtr& tls, const FabricTrust& trust,
-                 v1::Endpoint& endpoint, Listeners& listeners) {
-  absl::StatusOr<std::unique_ptr<Listener>> listener = ListenForRdma(at, tls, trust);
-  if (!listener.ok()) {
-    Log("serving buffers at ", at.host(), " without RDMA: ", listener.status().message());
-  } else if (*listener != nullptr) {
-    endpoint.add_rdma_addresses((*listener)->address());
-    listeners.push_back(*std::move(listener));
-  }
-}
-
 absl::Status AddRails(const std::string& ip, bool rdma, const TlsContextPtr& tls,
                       const FabricTrust& trust, v1::Endpoint& endpoint, Listeners& listeners) {
   ENCKE_ASSIGN(const std::vector<SocketAddress> addresses, Resolve(ip, 0));
   absl::Status failure;
   for (const SocketAddress& at : addresses) {
-    absl::StatusOr<std::unique_ptr<Listener>> listener = ListenForTcp(at, tls);
-    failure = listener.status();
-    if (!listener.ok()) continue;
-    endpoint.add_addresses((*listener)->address());
-    listeners.push_back(*std::move(listener));
-    if (rdma) AddRdmaRail(at, tls, trust, endpoint, listeners);
+    absl::StatusOr<Listener> for_tcp = ListenForTcp(at, tls);
+    failure = for_tcp.status();
+    if (!for_tcp.ok()) continue;
+    endpoint.add_addresses(listeners.emplace_back(*std::move(for_tcp)).address());
+    if (!rdma) break;
+    if (auto for_rdma = ListenForRdma(at, tls, trust); !for_rdma.ok()) {
+      Log("serving buffers at ", at.host(), " without RDMA: ", for_rdma.status().message());
+    } else if (for_rdma->has_value()) {
+      endpoint.add_rdma_addresses(listeners.emplace_back(**std::move(for_rdma)).address());
+    }
     break;
   }
   return failure;
@@ -91,14 +84,14 @@ class Server::Acceptor {
       const bool resting = Now() < rest_until_;
       absl::Time next = resting ? rest_until_ : absl::InfiniteFuture();
       if (!strangers_.empty()) next = std::min(next, strangers_.front().deadline);
-      for (const auto& listener : listeners_) {
-        if (!resting) listener->Watch(poller);
+      for (Listener& listener : listeners_) {
+        if (!resting) listener.Watch(poller);
       }
       for (const PendingLink& stranger : strangers_) stranger.link->Watch(poller);
       wake_.Watch(poller);
       poller.Wait(next);
       if (wake_.Answer()) Reap();
-      for (const auto& listener : listeners_) Accept(*listener);
+      for (Listener& listener : listeners_) Accept(listener);
       strangers_.remove_if([this](PendingLink& stranger) { return !Attend(stranger); });
     }
   }
@@ -193,7 +186,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Store& store,
   endpoint.set_host(Digest(ReadFile("/proc/sys/kernel/random/boot_id", kKiB).value_or("")));
   // Every user can list the socket's name, so it does not give the node's away.
   endpoint.set_local_socket("encke-" + RandomId());
-  absl::StatusOr<std::unique_ptr<Listener>> local = ListenForSharedMemory(endpoint.local_socket());
+  absl::StatusOr<Listener> local = ListenForSharedMemory(endpoint.local_socket());
   ENCKE_TRY(Annotate(local.status(), "cannot serve buffers on a local socket"));
   Listeners listeners;
   listeners.push_back(*std::move(local));

@@ -1,7 +1,6 @@
 // One caller's session with a node, on a thread of its own. Private to this folder.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>

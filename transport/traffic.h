@@ -26,7 +26,7 @@ inline void AddTraffic(const v1::Traffic& part, v1::Traffic& total) {
 
 // `rail_of` gives the transport and address of a path that has carried bytes.
 template <typename RailOf>
-void AddTally(const v1::DataFrame::Tally& tally, RailOf rail_of, v1::Traffic& total) {
+v1::Traffic TrafficOf(const v1::DataFrame::Tally& tally, RailOf rail_of) {
   v1::Traffic part;
   for (int path = 0; path < tally.bytes_by_path_size(); ++path) {
     if (tally.bytes_by_path(path) == 0) continue;
@@ -35,7 +35,9 @@ void AddTally(const v1::DataFrame::Tally& tally, RailOf rail_of, v1::Traffic& to
   part.set_failovers(tally.failovers());
   part.set_resent_bytes(tally.resent_bytes());
   part.set_longest_pause_seconds(tally.longest_pause_seconds());
-  AddTraffic(part, total);
+  v1::Traffic merged;
+  AddTraffic(part, merged);
+  return merged;
 }
 
 }  // namespace encke::transport

@@ -8,7 +8,7 @@
 #include <stop_token>
 #include <string>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "transport/peer.h"
 
 namespace encke::transport {

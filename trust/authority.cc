@@ -2,8 +2,6 @@
 // certificate and its key in PEM.
 #include "trust/authority.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <vector>

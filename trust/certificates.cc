@@ -4,9 +4,6 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
-#include <cstdlib>
-#include <memory>
-
 #include "base/ids.h"
 #include "base/status.h"
 #include "base/unique_handle.h"

@@ -6,10 +6,10 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "transport/paths.h"
-#include "transport/rails/rdma/rdma_device.h"
-#include "transport/rails/rdma/registration.h"
 #include "transport/check/samples.h"
+#include "transport/paths.h"
+#include "transport/rails/rdma/rdma_ports.h"
+#include "transport/rails/rdma/registration.h"
 #include "transport/rails/sockets.h"
 
 namespace encke::transport {
@@ -87,7 +87,7 @@ class Trials {
   absl::StatusOr<Peer> Connect(const Path& path) const {
     PeerOptions options = options_;
     options.rdma_only = path.transport == v1::Traffic::RDMA;
-    return Peer::ConnectBy(path, node_, options, stop_);
+    return Peer::ConnectBy({path}, node_, options, stop_);
   }
 
   absl::Status Measure(const Path& path, v1::RailTrial& trial) const {

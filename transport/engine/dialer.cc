@@ -41,7 +41,7 @@ void Dialer::Lost(size_t path, const absl::Status& why, bool in_transfer, absl::
   state.missed = absl::IsUnavailable(why) || absl::IsDataLoss(why);
   const bool lasted = now - state.last_joined.value_or(now) > kLongestDelay;
   if (lasted || !in_transfer) state.backoff.Reset();
-  BackOff(state, now);
+  state.BackOff(now);
 }
 
 void Dialer::Watch(Poller& poller) {
@@ -122,12 +122,7 @@ void Dialer::Failed(size_t index, const absl::Status& why, absl::Time now) {
   state.dialing.reset();
   state.failure = why;
   state.failed_in_call = true;
-  BackOff(state, now);
-}
-
-void Dialer::BackOff(State& state, absl::Time now) {
-  state.due = now + state.backoff.current();
-  state.backoff.Next();
+  state.BackOff(now);
 }
 
 bool Dialer::ExpectsRdma() const {

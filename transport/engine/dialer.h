@@ -54,6 +54,11 @@ class Dialer {
   static constexpr absl::Duration kLongestDelay = absl::Seconds(1);
 
   struct State {
+    void BackOff(absl::Time now) {
+      due = now + backoff.current();
+      backoff.Next();
+    }
+
     std::unique_ptr<Link> dialing;
     bool greeted = false;
     uint64_t epoch = 0;
@@ -73,7 +78,6 @@ class Dialer {
   absl::Duration TimeoutFor(size_t index) const;
   absl::Status Advance(size_t index, absl::Time now);
   void Failed(size_t index, const absl::Status& why, absl::Time now);
-  static void BackOff(State& state, absl::Time now);
 
   const std::vector<Path> paths_;
   const Frame::Hello hello_;

@@ -191,7 +191,7 @@ void Requester::RecordTraffic() {
     rail.set_address(dialer_.path(path).address);
     return rail;
   };
-  AddTally(session_.tally(), rail_of, traffic_);
+  AddTraffic(TrafficOf(session_.tally(), rail_of), traffic_);
 }
 
 void Requester::Leave(absl::Time now) {

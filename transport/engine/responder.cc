@@ -53,13 +53,6 @@ absl::Time Responder::Turn(absl::Time now) {
   return store_worked_ ? now : std::min(next, Deadline());
 }
 
-v1::Traffic Responder::TrafficOfPut() const {
-  v1::Traffic traffic;
-  AddTally(
-      session_.tally(), [this](int path) { return rails_.at(path); }, traffic);
-  return traffic;
-}
-
 absl::Time Responder::Deadline() const {
   const absl::Time timed_out = last_progress_ + settings_.timeout;
   return session_.empty() && return_by_ ? std::min(*return_by_, timed_out) : timed_out;
@@ -148,7 +141,7 @@ void Responder::Conclude(absl::StatusOr<std::string> outcome, absl::Time now) {
   if (receiving && outcome.ok()) {
     // The caller waits longer once it knows that all has arrived.
     session_.Flush();
-    incoming_->Note(TrafficOfPut());
+    incoming_->Note(TrafficOf(session_.tally(), [this](int path) { return rails_.at(path); }));
     if (const absl::Status status = incoming_->Commit(*outcome); !status.ok()) outcome = status;
   }
   // Before the verdict, so that a caller which hears of a failure can try again at once.

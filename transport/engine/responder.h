@@ -42,7 +42,6 @@ class Responder final : private MultipathSession::Owner {
   // `outcome` is the buffer's checksum.
   void Conclude(absl::StatusOr<std::string> outcome, absl::Time now);
   void GiveVerdict(uint64_t transfer, Frame::Verdict verdict);
-  v1::Traffic TrafficOfPut() const;
   absl::Time Deadline() const;
 
   Store& store_;

@@ -5,50 +5,63 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "absl/status/statusor.h"
+#include "base/status.h"
 #include "transport/engine/link.h"
+#include "transport/engine/poller.h"
 #include "transport/rails/sockets.h"
 #include "transport/rails/tls.h"
 
 namespace encke::transport {
 
+// A listening socket that turns each accepted connection into the node's end of a link.
 class Listener {
  public:
-  virtual ~Listener() = default;
+  // May return null to refuse the connection.
+  using LinkMaker = std::function<std::unique_ptr<Link>(Fd socket, const sockaddr& from)>;
 
-  // What an Endpoint says of it.
-  virtual std::string address() const = 0;
-  virtual void Watch(Poller& poller) = 0;
-  // Null if nobody has come, or if the one who came was turned away.
-  virtual absl::StatusOr<std::unique_ptr<Link>> Accept() = 0;
+  Listener(Fd socket, std::string address, LinkMaker make_link)
+      : socket_(std::move(socket)), address_(std::move(address)), maker_(std::move(make_link)) {}
+
+  // The address as it appears in an Endpoint.
+  const std::string& address() const { return address_; }
+  void Watch(Poller& poller) { poller.Watch(socket_.get(), POLLIN, readable_); }
+
+  // Returns null if no connection is waiting, or if the connection was refused.
+  absl::StatusOr<std::unique_ptr<Link>> Accept() {
+    if (!std::exchange(readable_, false)) return nullptr;
+    sockaddr_storage from{};
+    ENCKE_ASSIGN(Fd socket, AcceptSocket(socket_.get(), &from));
+    return socket ? maker_(std::move(socket), reinterpret_cast<sockaddr&>(from)) : nullptr;
+  }
+
+ private:
+  Fd socket_;
+  std::string address_;
+  LinkMaker maker_;
+  bool readable_ = false;
 };
 
-// The caller writes or reads the node's own file, and an abstract Unix socket carries the frames.
-absl::StatusOr<std::unique_ptr<Listener>> ListenForSharedMemory(const std::string& name);
+// `name` is that of the abstract Unix socket that carries the frames.
+absl::StatusOr<Listener> ListenForSharedMemory(const std::string& name);
 absl::StatusOr<std::unique_ptr<Link>> DialSharedMemory(const std::string& name);
 
-// What the TCP and RDMA rails' listeners are made of.
-using LinkMaker = std::function<std::unique_ptr<Link>(Fd socket, const SocketAddress& from)>;
-absl::StatusOr<std::unique_ptr<Listener>> ListenOnTcpPort(const SocketAddress& at,
-                                                          LinkMaker make_link);
+// Listens on a free TCP port. Both the TCP rail and the RDMA rail accept their links this way.
+absl::StatusOr<Listener> ListenOnTcpPort(const SocketAddress& at, Listener::LinkMaker make_link);
 
-// On a socket that is connected already.
+// `socket` is already connected.
 std::unique_ptr<Link> TcpLinkOn(Fd socket, std::string address, const TlsContextPtr& tls);
-// Listeners take a free port. Without `from`, the routing table chooses the local address.
-absl::StatusOr<std::unique_ptr<Listener>> ListenForTcp(const SocketAddress& at,
-                                                       const TlsContextPtr& tls);
+absl::StatusOr<Listener> ListenForTcp(const SocketAddress& at, const TlsContextPtr& tls);
+// Without `from`, the routing table chooses the local address.
 absl::StatusOr<std::unique_ptr<Link>> DialTcp(const SocketAddress& to,
                                               const std::optional<SocketAddress>& from,
                                               const TlsContextPtr& tls);
 
-// As ServerOptions::trusts_fabric.
+// See ServerOptions::trusts_fabric.
 using FabricTrust = std::function<bool()>;
-// The listener is null if `at` is on no RDMA device.
-absl::StatusOr<std::unique_ptr<Listener>> ListenForRdma(const SocketAddress& at,
-                                                        const TlsContextPtr& tls,
-                                                        const FabricTrust& trust);
+// Returns nullopt if `at` is not on an RDMA device.
+absl::StatusOr<std::optional<Listener>> ListenForRdma(const SocketAddress& at,
+                                                      const TlsContextPtr& tls, FabricTrust trust);
 absl::StatusOr<std::unique_ptr<Link>> DialRdma(const SocketAddress& to,
                                                const std::optional<SocketAddress>& from,
                                                const TlsContextPtr& tls, uint32_t max_mtu,

@@ -5,8 +5,6 @@
 #include <cstddef>
 #include <optional>
 
-#include "base/status.h"
-#include "transport/engine/poller.h"
 #include "transport/rails/rails.h"
 #include "transport/rails/stream_link.h"
 
@@ -30,16 +28,8 @@ class SharedMemoryLink : public StreamLink {
     return landing;
   }
 
-  std::span<char> Room(const Frame::Chunk& chunk) override {
-    staging_.resize(chunk.size_bytes());
-    return staging_;
-  }
-
  protected:
   std::optional<Landing> landing_;
-
- private:
-  std::string staging_;
 };
 
 class FileLender final : public SharedMemoryLink {
@@ -121,28 +111,6 @@ absl::Status CheckSameUser(int socket) {
   return absl::PermissionDeniedError("memory is shared only between processes of one user");
 }
 
-class SharedMemoryListener final : public Listener {
- public:
-  SharedMemoryListener(Fd socket, std::string name)
-      : socket_(std::move(socket)), name_(std::move(name)) {}
-
-  std::string address() const override { return name_; }
-  void Watch(Poller& poller) override { poller.Watch(socket_.get(), POLLIN, readable_); }
-
-  absl::StatusOr<std::unique_ptr<Link>> Accept() override {
-    if (!std::exchange(readable_, false)) return nullptr;
-    sockaddr_storage from{};
-    ENCKE_ASSIGN(Fd socket, AcceptSocket(socket_.get(), &from));
-    if (!socket || !CheckSameUser(socket.get()).ok()) return nullptr;
-    return std::make_unique<FileLender>(std::move(socket));
-  }
-
- private:
-  const Fd socket_;
-  const std::string name_;
-  bool readable_ = false;
-};
-
 // `attach` is bind or connect.
 absl::StatusOr<Fd> OpenLocal(const std::string& name,
                              int (*attach)(int, const sockaddr*, socklen_t)) {
@@ -159,10 +127,13 @@ absl::StatusOr<Fd> OpenLocal(const std::string& name,
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Listener>> ListenForSharedMemory(const std::string& name) {
+absl::StatusOr<Listener> ListenForSharedMemory(const std::string& name) {
   ENCKE_ASSIGN(Fd socket, OpenLocal(name, bind));
   if (listen(socket.get(), SOMAXCONN) != 0) return SystemError("listen");
-  return std::make_unique<SharedMemoryListener>(std::move(socket), name);
+  return Listener(std::move(socket), name, [](Fd accepted, const sockaddr& /*from*/) {
+    const bool same_user = CheckSameUser(accepted.get()).ok();
+    return same_user ? std::make_unique<FileLender>(std::move(accepted)) : nullptr;
+  });
 }
 
 absl::StatusOr<std::unique_ptr<Link>> DialSharedMemory(const std::string& name) {

@@ -5,7 +5,6 @@
 #include <array>
 #include <cstring>
 
-#include "base/status.h"
 #include "base/units.h"
 #include "transport/engine/poller.h"
 #include "transport/rails/sockets.h"
@@ -37,6 +36,11 @@ void StreamLink::Watch(Poller& poller) {
     poller.Watch(socket(), POLLOUT, writable_);
   }
   poller.Watch(socket(), POLLIN, readable_);
+}
+
+std::span<char> StreamLink::Room(const Frame::Chunk& chunk) {
+  if (staging_.size() < chunk.size_bytes()) staging_.resize(chunk.size_bytes());
+  return std::span(staging_).first(chunk.size_bytes());
 }
 
 void StreamLink::SendWith(const Frame& frame, std::span<const char> payload, int descriptor) {

@@ -18,6 +18,7 @@ class StreamLink : public Link {
   void Watch(Poller& poller) override;
   bool ready() const override { return open() && !backlogged() && health().ok(); }
   void Send(const Frame& frame) override { SendWith(frame, {}, -1); }
+  std::span<char> Room(const Frame::Chunk& chunk) override;
 
  protected:
   // `connecting` if a connect is in progress.
@@ -55,6 +56,7 @@ class StreamLink : public Link {
   // Frames that have arrived are read before this counts.
   absl::Status write_failure_;
 
+  std::string staging_;
   std::string unsent_;
   std::span<const char> payload_;
   int descriptor_ = -1;

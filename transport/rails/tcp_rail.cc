@@ -2,11 +2,7 @@
 #include <linux/tcp.h>
 #include <netinet/in.h>
 
-#include <cstddef>
-
-#include "base/status.h"
 #include "transport/checksum.h"
-#include "transport/engine/poller.h"
 #include "transport/rails/rails.h"
 #include "transport/rails/stream_link.h"
 
@@ -25,13 +21,11 @@ class TcpLink final : public StreamLink {
   Event Next() override {
     Pump();
     while (bytes_due_ > 0) {
-      const size_t count = Receive(room_.empty() ? Staging(bytes_due_) : room_.last(bytes_due_));
+      const size_t count = Receive(room_.empty() ? Scratch(bytes_due_) : room_.last(bytes_due_));
       if (count == 0) return {};
       bytes_due_ -= count;
     }
-    if (!room_.empty()) {
-      return Landing{ticket_, std::exchange(room_, {}), in_place_};
-    }
+    if (!room_.empty()) return Landing{ticket_, std::exchange(room_, {}), in_place_};
     Event event = ReceiveFrame();
     if (const auto* frame = std::get_if<Frame>(&event)) bytes_due_ = frame->chunk().size_bytes();
     if (bytes_due_ <= kBlockBytes) return event;
@@ -57,11 +51,6 @@ class TcpLink final : public StreamLink {
     room_ = {};
   }
 
-  std::span<char> Room(const Frame::Chunk& chunk) override {
-    outgoing_.resize(chunk.size_bytes());
-    return outgoing_;
-  }
-
   absl::Status SendChunk(Frame frame, std::span<const char> bytes) override {
     SendWith(frame, bytes, -1);
     return absl::OkStatus();
@@ -71,20 +60,19 @@ class TcpLink final : public StreamLink {
     const auto* memory = std::get_if<std::span<char>>(&place);
     ticket_ = chunk.ticket();
     in_place_ = memory != nullptr;
-    room_ = in_place_ ? *memory : Staging(chunk.size_bytes());
+    room_ = in_place_ ? *memory : Scratch(chunk.size_bytes());
     return absl::OkStatus();
   }
 
  private:
-  std::span<char> Staging(size_t size_bytes) {
-    if (staging_.size() < size_bytes) staging_.resize(size_bytes);
-    return std::span(staging_).first(size_bytes);
+  std::span<char> Scratch(size_t size_bytes) {
+    if (scratch_.size() < size_bytes) scratch_.resize(size_bytes);
+    return std::span(scratch_).first(size_bytes);
   }
 
   const std::string address_;
   uint64_t answered_bytes_ = 0;
-  std::string outgoing_;
-  std::string staging_;
+  std::string scratch_;
 
   // The chunk that is coming in. Without a room, its bytes are thrown away.
   size_t bytes_due_ = 0;
@@ -93,39 +81,12 @@ class TcpLink final : public StreamLink {
   bool in_place_ = false;
 };
 
-class TcpListener final : public Listener {
- public:
-  TcpListener(Fd socket, std::string address, LinkMaker make_link)
-      : socket_(std::move(socket)),
-        address_(std::move(address)),
-        make_link_(std::move(make_link)) {}
-
-  std::string address() const override { return address_; }
-  void Watch(Poller& poller) override { poller.Watch(socket_.get(), POLLIN, readable_); }
-
-  absl::StatusOr<std::unique_ptr<Link>> Accept() override {
-    if (!std::exchange(readable_, false)) return nullptr;
-    sockaddr_storage from{};
-    ENCKE_ASSIGN(Fd socket, AcceptSocket(socket_.get(), &from));
-    if (!socket) return nullptr;
-    return make_link_(std::move(socket), SocketAddress(reinterpret_cast<sockaddr&>(from)));
-  }
-
- private:
-  const Fd socket_;
-  const std::string address_;
-  const LinkMaker make_link_;
-  bool readable_ = false;
-};
-
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Listener>> ListenOnTcpPort(const SocketAddress& at,
-                                                          LinkMaker make_link) {
+absl::StatusOr<Listener> ListenOnTcpPort(const SocketAddress& at, Listener::LinkMaker make_link) {
   ENCKE_ASSIGN(Fd socket, BindTcp(at));
   ENCKE_ASSIGN(const SocketAddress bound, OwnAddress(socket.get()));
-  return std::make_unique<TcpListener>(std::move(socket), at.WithPort(bound.port()),
-                                       std::move(make_link));
+  return Listener(std::move(socket), at.WithPort(bound.port()), std::move(make_link));
 }
 
 std::unique_ptr<Link> TcpLinkOn(Fd socket, std::string address, const TlsContextPtr& tls) {
@@ -133,10 +94,9 @@ std::unique_ptr<Link> TcpLinkOn(Fd socket, std::string address, const TlsContext
                                    tls);
 }
 
-absl::StatusOr<std::unique_ptr<Listener>> ListenForTcp(const SocketAddress& at,
-                                                       const TlsContextPtr& tls) {
-  return ListenOnTcpPort(at, [tls](Fd socket, const SocketAddress& from) {
-    return TcpLinkOn(std::move(socket), from.host(), tls);
+absl::StatusOr<Listener> ListenForTcp(const SocketAddress& at, const TlsContextPtr& tls) {
+  return ListenOnTcpPort(at, [tls](Fd socket, const sockaddr& from) {
+    return TcpLinkOn(std::move(socket), SocketAddress(from).host(), tls);
   });
 }
 

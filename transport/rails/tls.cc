@@ -1,8 +1,6 @@
 #include "transport/rails/tls.h"
 
 #include <openssl/err.h>
-#include <openssl/pem.h>
-#include <openssl/ssl.h>
 #include <sys/socket.h>
 
 #include <array>

@@ -1,7 +1,6 @@
 #include "transport/rails/rdma/link_cipher.h"
 
 #include <endian.h>
-#include <openssl/evp.h>
 
 #include <algorithm>
 #include <array>

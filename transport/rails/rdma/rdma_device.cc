@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "transport/rails/rdma/rdma_ports.h"
 
 namespace encke::transport {
 namespace {

@@ -5,15 +5,12 @@
 
 #include <memory>
 #include <mutex>
-#include <optional>
-#include <string>
 #include <thread>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/unique_handle.h"
 #include "transport/engine/poller.h"
-#include "transport/rails/rdma/rdma_ports.h"
 
 namespace encke::transport {
 

@@ -131,9 +131,7 @@ std::span<char> RdmaLink::Slot(const Frame::Chunk& chunk) const {
 }
 
 std::span<char> RdmaLink::Room(const Frame::Chunk& chunk) {
-  if (!cipher_) return Slot(chunk);
-  if (plaintext_.size() < chunk.size_bytes()) plaintext_.resize(chunk.size_bytes());
-  return std::span(plaintext_).first(chunk.size_bytes());
+  return cipher_ ? StreamLink::Room(chunk) : Slot(chunk);
 }
 
 const Registration* RdmaLink::Direct(int access) {

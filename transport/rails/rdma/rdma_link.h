@@ -35,6 +35,7 @@ class RdmaLink : public StreamLink {
 
   void Load(const TransferMemory& memory) override { memory_ = memory; }
   void Unload() override;
+  // The chunk's slot, or on an encrypted link, memory that no NIC can reach.
   std::span<char> Room(const Frame::Chunk& chunk) override;
 
  protected:
@@ -50,7 +51,7 @@ class RdmaLink : public StreamLink {
 
   // Takes the link's setup as far as it can go without waiting.
   virtual absl::Status SetUp() = 0;
-  virtual Event ReadDone() = 0;
+  virtual Event ReadDone() { return {}; }
 
   bool socket_ready() const { return StreamLink::ready(); }
   void SendOnSocket(const Frame& frame) { StreamLink::Send(frame); }
@@ -98,8 +99,6 @@ class RdmaLink : public StreamLink {
   RdmaPath path_;
   std::shared_ptr<EventFd> port_trouble_;
   TransferMemory memory_;
-  // An encrypted link's Room, which no NIC can reach.
-  std::string plaintext_;
 };
 
 }  // namespace encke::transport

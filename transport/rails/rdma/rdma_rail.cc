@@ -130,8 +130,6 @@ class RdmaNodeLink final : public RdmaLink {
     return absl::OkStatus();
   }
 
-  Event ReadDone() override { return {}; }
-
   const FabricTrust trust_;
   const std::shared_ptr<absl::Status> last_refusal_;
   bool refused_ = false;
@@ -139,14 +137,13 @@ class RdmaNodeLink final : public RdmaLink {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Listener>> ListenForRdma(const SocketAddress& at,
-                                                        const TlsContextPtr& tls,
-                                                        const FabricTrust& trust) {
+absl::StatusOr<std::optional<Listener>> ListenForRdma(const SocketAddress& at,
+                                                      const TlsContextPtr& tls, FabricTrust trust) {
   ENCKE_ASSIGN(const bool capable, MayBeOnRdmaDevice(at));
-  if (!capable) return nullptr;
-  return ListenOnTcpPort(at, [tls, trust, last_refusal = std::make_shared<absl::Status>()](
-                                 Fd socket, const SocketAddress& from) {
-    return std::make_unique<RdmaNodeLink>(std::move(socket), from, tls, trust, last_refusal);
+  if (!capable) return std::nullopt;
+  const auto refusal = std::make_shared<absl::Status>();
+  return ListenOnTcpPort(at, [=, trusts = std::move(trust)](Fd fd, const sockaddr& from) {
+    return std::make_unique<RdmaNodeLink>(std::move(fd), SocketAddress(from), tls, trusts, refusal);
   });
 }
 
