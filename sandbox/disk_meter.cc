@@ -13,13 +13,13 @@ constexpr int kBusyMeasuringRatio = 10;
 constexpr int kQuietMeasuringRatio = 100;
 constexpr absl::Duration kQuietMeasuringInterval = absl::Seconds(1);
 // A job may add this much even if others have filled the disk since its user's cache was trimmed.
-constexpr Usage kLeastGrowth = {16 * kMiB, 256};
+constexpr Usage kMinGrowth = {16 * kMiB, 256};
 
 Usage Sum(const Usage& a, const Usage& b) { return {a.bytes + b.bytes, a.files + b.files}; }
 
 void AppendIds(std::span<const int> files, std::vector<FileId>& ids) {
   for (const int file : files) {
-    if (struct stat facts{}; fstat(file, &facts) == 0) ids.emplace_back(facts.st_dev, facts.st_ino);
+    if (struct stat info{}; fstat(file, &info) == 0) ids.emplace_back(info.st_dev, info.st_ino);
   }
 }
 
@@ -30,14 +30,14 @@ DiskMeter::DiskMeter(pid_t group, Folders folders, const Limits& limits,
     : group_(group), folders_(std::move(folders)), limits_(limits), free_(FreeSpace(folders_)) {
   AppendIds(exempt, exempt_);
   Measure().IgnoreError();
-  inherited_ = used_;
+  used_at_job_start_ = used_;
 }
 
-void DiskMeter::Lend(std::span<const int> files) { AppendIds(files, lent_); }
+void DiskMeter::ExemptJobFiles(std::span<const int> files) { AppendIds(files, job_files_); }
 
 absl::Status DiskMeter::Reserve(uint64_t bytes) {
-  // What the disk lost while the group could not write was not its doing.
-  if (reserved_.files == 0 && !held_.can_write) free_ = FreeSpace(folders_);
+  // Do not charge the group for space that the disk lost while the group could not write.
+  if (reserved_.files == 0 && !group_files_.can_write) free_ = FreeSpace(folders_);
   job_touched_files_ = true;
   const Usage wanted = {std::min<uint64_t>(bytes, INT64_MAX), 1};
   reserved_ = Sum(reserved_, wanted);
@@ -58,18 +58,18 @@ absl::Status DiskMeter::Poll() {
   const bool due =
       age > std::max(kQuietMeasuringInterval, kQuietMeasuringRatio * measuring_time_) ||
       (age > kBusyMeasuringRatio * measuring_time_ &&
-       (reserved_.files > 0 || held_.HasChanged())) ||
+       (reserved_.files > 0 || group_files_.HasChanged())) ||
       Sum(used_, LossSinceMeasured(FreeSpace(folders_))).Exceeds(allowance_);
   return due ? Measure() : absl::OkStatus();
 }
 
 absl::Status DiskMeter::EndJob() {
-  const bool due = std::exchange(job_touched_files_, false) || held_.HasChanged();
+  const bool due = std::exchange(job_touched_files_, false) || group_files_.HasChanged();
   absl::Status status = due ? Measure() : absl::OkStatus();
-  inherited_ = used_;
+  used_at_job_start_ = used_;
   // An executor closes a job's files only after it has answered.
-  lent_before_.swap(lent_);
-  lent_.clear();
+  last_job_files_.swap(job_files_);
+  job_files_.clear();
   return status;
 }
 
@@ -77,15 +77,16 @@ absl::Status DiskMeter::Measure() {
   const absl::Time start = Now();
   const Usage limit = {limits_.disk_bytes.value(), limits_.disk_files.value()};
   std::set<FileId> exempt;
-  for (const auto* ids : {&exempt_, &lent_, &lent_before_}) exempt.insert(ids->begin(), ids->end());
+  for (const auto* ids : {&exempt_, &job_files_, &last_job_files_})
+    exempt.insert(ids->begin(), ids->end());
 
-  const bool could_write = std::exchange(reserved_, {}).files > 0 || held_.can_write;
-  held_ = InspectGroup(group_, folders_, exempt);
-  Usage used = Sum(MeasureFolders(folders_, limit.files), held_.unnamed);
+  const bool could_write = std::exchange(reserved_, {}).files > 0 || group_files_.can_write;
+  group_files_ = InspectGroup(group_, folders_, exempt);
+  Usage used = Sum(MeasureFolders(folders_, limit.files), group_files_.unnamed);
   std::vector<Usage> free = FreeSpace(folders_);
-  // A group that holds files of unknown size is charged with all that the disk has lost.
-  if (held_.has_unmeasured) {
-    const Usage lost = could_write || held_.can_write ? LossSinceMeasured(free) : Usage{};
+  // A group that holds files of unknown size is charged with all the space that the disk has lost.
+  if (group_files_.has_unmeasured) {
+    const Usage lost = could_write || group_files_.can_write ? LossSinceMeasured(free) : Usage{};
     used = {std::max(used.bytes, used_.bytes + lost.bytes),
             std::max(used.files, used_.files + lost.files)};
   }
@@ -94,7 +95,7 @@ absl::Status DiskMeter::Measure() {
 
   allowance_ = Allowance(limit, used_, free_);
   needs_trimming_ = NeedsTrimming(used_, allowance_);
-  const Usage least = Sum(inherited_, kLeastGrowth);
+  const Usage least = Sum(used_at_job_start_, kMinGrowth);
   allowance_ = {std::min(limit.bytes, std::max(allowance_.bytes, least.bytes)),
                 std::min(limit.files, std::max(allowance_.files, least.files))};
   measured_at_ = Now();

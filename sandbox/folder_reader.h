@@ -1,4 +1,4 @@
-// Reads a folder's names. Private to this folder.
+// Lists the names in a folder. Private to this folder.
 #pragma once
 
 #include <dirent.h>
@@ -11,10 +11,10 @@
 
 namespace encke::sandbox {
 
-// Unlike std::filesystem, it works below an open folder, and so at any length of path.
-class Listing {
+// Unlike std::filesystem, it opens a path relative to a descriptor, and so works at any depth.
+class FolderReader {
  public:
-  explicit Listing(const char* path, int parent = AT_FDCWD) {
+  explicit FolderReader(const char* path, int parent = AT_FDCWD) {
     const int fd = openat(parent, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0) return;
     folder_.reset(fdopendir(fd));

@@ -14,7 +14,7 @@ namespace encke::sandbox {
 namespace {
 
 // Enough for a build, however full the disk is.
-constexpr Usage kLeastAllowance = {32 * kMiB, 512};
+constexpr Usage kMinAllowance = {32 * kMiB, 512};
 // Each pass removes kMaxFolderDepth levels. The next trim goes on with what is left.
 constexpr int kMaxEmptyingPasses = 4096;
 
@@ -23,29 +23,29 @@ struct Entry {
   int parent;
   const char* name;
   int depth;
-  struct stat facts;
+  struct stat info;
 
-  bool is_folder() const { return S_ISDIR(facts.st_mode); }
-  // What is in it has not been visited.
+  bool is_folder() const { return S_ISDIR(info.st_mode); }
+  // The walk does not descend into such a folder.
   bool is_too_deep() const { return is_folder() && depth == kMaxFolderDepth; }
-  absl::Time used() const {
-    return std::max(absl::TimeFromTimespec(facts.st_atim), absl::TimeFromTimespec(facts.st_mtim));
+  absl::Time last_used() const {
+    return std::max(absl::TimeFromTimespec(info.st_atim), absl::TimeFromTimespec(info.st_mtim));
   }
 };
 
-// Returns whether to go on.
+// Returns whether to continue the walk.
 using Visitor = std::function<bool(const Entry&)>;
 
-bool WalkFolder(int root, Listing& folder, int depth, const Visitor& visit) {
+bool WalkFolder(int root, FolderReader& folder, int depth, const Visitor& visit) {
   while (const char* name = folder.Next()) {
     Entry entry{.root = root, .parent = folder.fd(), .name = name, .depth = depth};
-    if (fstatat(folder.fd(), name, &entry.facts, AT_SYMLINK_NOFOLLOW) != 0) continue;
+    if (fstatat(folder.fd(), name, &entry.info, AT_SYMLINK_NOFOLLOW) != 0) continue;
     // A folder can be made with a mode that lets its owner add files but not list them.
-    if (entry.is_folder() && (entry.facts.st_mode & S_IRWXU) != S_IRWXU) {
+    if (entry.is_folder() && (entry.info.st_mode & S_IRWXU) != S_IRWXU) {
       fchmodat(folder.fd(), name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
     }
     if (entry.is_folder() && !entry.is_too_deep()) {
-      Listing inner(name, folder.fd());
+      FolderReader inner(name, folder.fd());
       if (!WalkFolder(root, inner, depth + 1, visit)) return false;
     }
     if (!visit(entry)) return false;
@@ -53,15 +53,15 @@ bool WalkFolder(int root, Listing& folder, int depth, const Visitor& visit) {
   return true;
 }
 
-// Visits a folder after what is in it.
+// Visits each folder after its contents.
 void Walk(const Folders& folders, const Visitor& visit) {
   for (const std::filesystem::path& path : folders.roots) {
-    Listing root(path.c_str());
+    FolderReader root(path.c_str());
     if (root && !WalkFolder(root.fd(), root, 1, visit)) return;
   }
 }
 
-// A folder goes only if it is empty.
+// Removes a folder only if it is empty and not one of `folders.kept`.
 void Remove(const Folders& folders, const Entry& entry) {
   const auto is_entry = [&](const std::filesystem::path& path) {
     return entry.depth == 1 && path.filename() == entry.name;
@@ -70,13 +70,13 @@ void Remove(const Folders& folders, const Entry& entry) {
   unlinkat(entry.parent, entry.name, entry.is_folder() ? AT_REMOVEDIR : 0);
 }
 
-// The latest time of use among the entries that do not fit in `room`, when the newest go in first.
+// Returns the last use of the newest entry that does not fit in `room`, filled newest first.
 absl::Time TrimmingCutoff(const Folders& folders, const Usage& room, uint64_t max_files) {
   std::vector<std::pair<absl::Time, uint64_t>> entries;
   Walk(folders, [&](const Entry& entry) {
     Usage own;
-    own.Add(entry.facts);
-    entries.emplace_back(entry.used(), own.bytes);
+    own.Add(entry.info);
+    entries.emplace_back(entry.last_used(), own.bytes);
     return entries.size() <= max_files;
   });
   std::ranges::sort(entries, std::greater());
@@ -100,7 +100,7 @@ void Usage::Add(const struct stat& file) {
 Usage MeasureFolders(const Folders& folders, uint64_t max_files) {
   Usage usage;
   Walk(folders, [&](const Entry& entry) {
-    usage.Add(entry.facts);
+    usage.Add(entry.info);
     if (entry.is_too_deep()) usage.files = max_files + 1;
     return usage.files <= max_files;
   });
@@ -125,7 +125,7 @@ Usage Allowance(const Usage& limit, const Usage& used, const std::vector<Usage>&
   for (const Usage& room : free) {
     for (const auto amount : {&Usage::bytes, &Usage::files}) {
       const uint64_t half = used.*amount / 2 + room.*amount / 2;
-      allowance.*amount = std::min(allowance.*amount, std::max(half, kLeastAllowance.*amount));
+      allowance.*amount = std::min(allowance.*amount, std::max(half, kMinAllowance.*amount));
     }
   }
   return allowance;
@@ -143,10 +143,10 @@ void TrimFolders(const Folders& folders, const Usage& limit) {
     const absl::Time cutoff =
         TrimmingCutoff(folders, {allowance.bytes / 4, allowance.files / 4}, limit.files);
     Walk(folders, [&](const Entry& entry) {
-      if (entry.used() <= cutoff) Remove(folders, entry);
+      if (entry.last_used() <= cutoff) Remove(folders, entry);
       return true;
     });
-    // Old folders stay if they hold newer files, and they may be many.
+    // Old folders remain if they hold newer files, and may still be too many.
     if (!NeedsTrimming(MeasureFolders(folders, limit.files), allowance)) return;
   }
   EmptyFolders(folders);
@@ -158,7 +158,7 @@ void EmptyFolders(const Folders& folders) {
     moved = false;
     Walk(folders, [&](const Entry& entry) {
       if (entry.is_too_deep()) {
-        // The next pass reaches it there.
+        // Move it up to the root, where the next pass reaches it.
         moved |= renameat(entry.parent, entry.name, entry.root, RandomId().c_str()) == 0;
       } else {
         Remove(folders, entry);

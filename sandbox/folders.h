@@ -1,5 +1,5 @@
-// Measures and empties the folders in which a confined process may write. Their content is hostile,
-// and may change meanwhile.
+// Measures and empties the folders in which a confined process may write. Their content is
+// untrusted, and may change at any time.
 #pragma once
 
 #include <sys/stat.h>
@@ -23,27 +23,27 @@ struct Usage {
 struct Folders {
   // Canonical paths, none inside another.
   std::vector<std::filesystem::path> roots;
-  // Folders in those that are emptied but never removed, since a running process may need them.
+  // Subfolders of the roots that are emptied but never removed, since a process may need them.
   std::vector<std::filesystem::path> kept;
 };
 
 // Folders that are nested deeper than this count as too many files.
 inline constexpr int kMaxFolderDepth = 64;
 
-// It stops counting once it is past `max_files`.
+// Stops counting once it is past `max_files`.
 Usage MeasureFolders(const Folders& folders, uint64_t max_files);
 
 // What an ordinary user can still write on the file system of each root.
 std::vector<Usage> FreeSpace(const Folders& folders);
 
-// `limit`, or less on a disk that is filling up: half of what is free or `used`.
+// Returns `limit`, or less on a disk that is filling up: half the sum of `used` and the free space.
 Usage Allowance(const Usage& limit, const Usage& used, const std::vector<Usage>& free);
 
 // Whether TrimFolders would remove anything.
 bool NeedsTrimming(const Usage& used, const Usage& allowance);
 
-// If they take more than half of their allowance, removes the least recently used files until they
-// take a quarter.
+// If the folders take over half of their allowance, removes the least recently used files until
+// they take a quarter.
 void TrimFolders(const Folders& folders, const Usage& limit);
 
 void EmptyFolders(const Folders& folders);

@@ -14,7 +14,7 @@
 namespace encke::sandbox {
 namespace {
 
-// These are newer than Debian 12's headers: from version 3, and from version 6.
+// Debian 12's headers lack these: truncation is from Landlock version 3, and scopes from version 6.
 constexpr uint64_t kTruncate = 1 << 14;
 constexpr uint64_t kScopeSocketsAndSignals = 0b11;
 struct RulesetAttributes {
@@ -25,8 +25,8 @@ struct RulesetAttributes {
 
 constexpr uint64_t kReadRights =
     LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR;
-// No links, sockets or devices can be made. Libraries can be loaded, but no program started: one
-// that cannot be read would hide its process from the supervisor.
+// No symbolic link, socket or device can be created. Libraries can be loaded, but no program can be
+// started, since an unreadable program would hide its process from the supervisor.
 constexpr uint64_t kWriteRights =
     LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR | LANDLOCK_ACCESS_FS_WRITE_FILE |
     kTruncate | LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_DIR |

@@ -1,14 +1,14 @@
-// Landlock. Private to this folder.
+// Restricts a process's access to files, with Landlock. Private to this folder.
 #pragma once
 
 #include "sandbox/sandbox.h"
 
 namespace encke::sandbox {
 
-// 0 if the kernel has none.
+// Returns 0 if Linux has no Landlock.
 int LandlockVersion();
 
-// Does nothing without Landlock's version 2, before which no file could move between folders.
+// Does nothing before Landlock version 2, because version 1 forbids moving files between folders.
 absl::Status RestrictFiles(const Paths& paths);
 
 }  // namespace encke::sandbox

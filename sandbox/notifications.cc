@@ -1,4 +1,4 @@
-// Only what is in a call's registers is looked at. Its memory could change before it goes ahead.
+// Only a call's registers are examined, since its memory could change before the call proceeds.
 #include "sandbox/notifications.h"
 
 #include <fcntl.h>
@@ -14,22 +14,22 @@
 namespace encke::sandbox {
 namespace {
 
-constexpr int kAnnouncedCalls[] = {SCMP_SYS(clone),     SCMP_SYS(fork),        SCMP_SYS(vfork),
-                                   SCMP_SYS(creat),     SCMP_SYS(openat2),     SCMP_SYS(mkdir),
-                                   SCMP_SYS(mkdirat),   SCMP_SYS(mknod),       SCMP_SYS(mknodat),
-                                   SCMP_SYS(link),      SCMP_SYS(linkat),      SCMP_SYS(rename),
-                                   SCMP_SYS(renameat),  SCMP_SYS(renameat2),   SCMP_SYS(fallocate),
-                                   SCMP_SYS(ftruncate), SCMP_SYS(memfd_create)};
+constexpr int kSupervisedCalls[] = {SCMP_SYS(clone),     SCMP_SYS(fork),        SCMP_SYS(vfork),
+                                    SCMP_SYS(creat),     SCMP_SYS(openat2),     SCMP_SYS(mkdir),
+                                    SCMP_SYS(mkdirat),   SCMP_SYS(mknod),       SCMP_SYS(mknodat),
+                                    SCMP_SYS(link),      SCMP_SYS(linkat),      SCMP_SYS(rename),
+                                    SCMP_SYS(renameat),  SCMP_SYS(renameat2),   SCMP_SYS(fallocate),
+                                    SCMP_SYS(ftruncate), SCMP_SYS(memfd_create)};
 // libseccomp's level for Linux 5.7. Before 5.5 a supervisor could not let a call go ahead.
-constexpr unsigned kLeastApiLevel = 6;
+constexpr unsigned kMinApiLevel = 6;
 
 }  // namespace
 
 Fd RequestNotifications() {
-  if (seccomp_api_get() < kLeastApiLevel) return {};
+  if (seccomp_api_get() < kMinApiLevel) return {};
   const UniqueHandle<void, seccomp_release> filter(seccomp_init(SCMP_ACT_ALLOW));
   bool failed = false;
-  for (const int call : kAnnouncedCalls) {
+  for (const int call : kSupervisedCalls) {
     failed |= seccomp_rule_add_array(filter.get(), SCMP_ACT_NOTIFY, call, 0, nullptr) != 0;
   }
   for (const auto& [call, flags] : {std::pair(SCMP_SYS(open), 1U), {SCMP_SYS(openat), 2U}}) {

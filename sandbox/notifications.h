@@ -1,5 +1,5 @@
-// seccomp's user notifications: a system call that makes a task or a file waits until a supervisor
-// in another process has seen it. Private to this folder.
+// seccomp's user notifications: a system call that creates a task or a file blocks until a
+// supervisor in another process allows it. Private to this folder.
 #pragma once
 
 #include <cstdint>
@@ -13,11 +13,11 @@ struct Notification {
   enum class Kind {
     kThread,
     kProcess,
-    // It may make a file, open one for writing, or move one.
+    // The call may create a file, open one for writing, or move one.
     kFile,
-    // It takes `bytes` more of the disk at a stroke.
+    // The call allocates `bytes` of disk at once.
     kAllocation,
-    // It sets a file's size to `bytes`.
+    // The call sets a file's size to `bytes`.
     kResize,
   };
 
@@ -26,11 +26,11 @@ struct Notification {
   uint64_t bytes = 0;
 };
 
-// Has this process, and all that it starts, wait at such calls. Gives the listener, on which they
-// are announced, or none if Linux is older than 5.7 or a container's runtime has its own.
+// Makes such calls block, in this process and its descendants. Returns the descriptor that receives
+// the notifications, or none if Linux is older than 5.7 or a container runtime already uses them.
 Fd RequestNotifications();
 
-// For a listener that is readable. Empty if the caller has been interrupted or killed meanwhile.
+// `listener` must be readable. Returns nullopt if the caller was interrupted or killed meanwhile.
 std::optional<Notification> ReceiveNotification(const Fd& listener);
 
 // Lets the call go ahead, subject to the rest of the sandbox.

@@ -12,13 +12,13 @@
 namespace encke::sandbox {
 namespace {
 
-// Descriptors and mappings. A group with more cannot make an inspection take longer.
+// Bounds the descriptors and mappings examined, so that a group cannot make an inspection slow.
 constexpr int kMaxInspected = 100'000;
 
-// Not by way of parents, since a process whose parent has ended is no descendant any more.
+// Scans all of /proc instead of following parents, since an orphan is no longer a descendant.
 std::vector<pid_t> Members(pid_t group) {
   std::vector<pid_t> members;
-  Listing processes("/proc");
+  FolderReader processes("/proc");
   while (const char* name = processes.Next()) {
     pid_t id = 0;
     if (absl::SimpleAtoi(name, &id) && getpgid(id) == group) members.push_back(id);
@@ -30,19 +30,19 @@ class Inspection {
  public:
   Inspection(const Folders& folders, std::set<FileId> exempt) : seen_(std::move(exempt)) {
     for (const std::filesystem::path& root : folders.roots) {
-      // As /proc/PID/maps spells it.
+      // /proc/PID/maps escapes newlines.
       prefixes_.push_back(absl::StrReplaceAll(root.string() + "/", {{"\n", "\\012"}}));
-      if (struct stat facts{}; stat(root.c_str(), &facts) == 0) disks_.insert(facts.st_dev);
+      if (struct stat info{}; stat(root.c_str(), &info) == 0) disks_.insert(info.st_dev);
     }
   }
 
-  // Its threads share their descriptors and mappings, but one that has ended shows neither.
+  // Threads share their descriptors and mappings, so any one will do, unless it has exited.
   void AddProcess(pid_t id) {
     const std::string tasks = absl::StrCat("/proc/", id, "/task/");
-    Listing threads(tasks.c_str());
+    FolderReader threads(tasks.c_str());
     while (const char* thread = threads.Next()) {
       std::ifstream maps(tasks + thread + "/maps");
-      if (!maps && errno == EACCES) return GiveUp();
+      if (!maps && errno == EACCES) return AssumeWorst();
       if (maps.peek() == EOF) continue;
       AddDescriptors(tasks + thread + "/fd/");
       return AddMappings(maps);
@@ -52,32 +52,31 @@ class Inspection {
   GroupFiles& files() { return files_; }
 
  private:
-  void GiveUp() { files_.has_unmeasured = files_.can_write = true; }
+  void AssumeWorst() { files_.has_unmeasured = files_.can_write = true; }
 
   void AddDescriptors(const std::string& folder) {
-    Listing descriptors(folder.c_str());
+    FolderReader descriptors(folder.c_str());
     while (const char* name = descriptors.Next()) {
-      if (++inspected_ > kMaxInspected) return GiveUp();
-      struct stat facts {};
-      if (fstatat(descriptors.fd(), name, &facts, 0) != 0) continue;
-      const bool unnamed =
-          facts.st_nlink == 0 && (S_ISREG(facts.st_mode) || S_ISDIR(facts.st_mode));
-      if (!unnamed && !(S_ISREG(facts.st_mode) && disks_.contains(facts.st_dev))) continue;
-      if (!seen_.emplace(facts.st_dev, facts.st_ino).second) continue;
-      if (unnamed) files_.unnamed.Add(facts);
+      if (++inspected_ > kMaxInspected) return AssumeWorst();
+      struct stat info {};
+      if (fstatat(descriptors.fd(), name, &info, 0) != 0) continue;
+      const bool unnamed = info.st_nlink == 0 && (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode));
+      if (!unnamed && !(S_ISREG(info.st_mode) && disks_.contains(info.st_dev))) continue;
+      if (!seen_.emplace(info.st_dev, info.st_ino).second) continue;
+      if (unnamed) files_.unnamed.Add(info);
       // The link's own mode tells how the file was opened.
       struct stat link {};
       fstatat(descriptors.fd(), name, &link, AT_SYMLINK_NOFOLLOW);
       if ((link.st_mode & S_IWUSR) == 0) continue;
       files_.can_write = true;
-      files_.open.emplace_back(folder + name, facts.st_size);
+      files_.open.emplace_back(folder + name, info.st_size);
     }
   }
 
   // A line reads: ADDRESSES rwxs OFFSET DEVICE INODE PATH (deleted)
   void AddMappings(std::istream& maps) {
     for (std::string line; std::getline(maps, line);) {
-      if (++inspected_ > kMaxInspected) return GiveUp();
+      if (++inspected_ > kMaxInspected) return AssumeWorst();
       const size_t path = line.find('/');
       if (path == std::string::npos || !line.ends_with(" (deleted)")) continue;
       const auto holds_it = [&](const std::string& prefix) {
@@ -111,8 +110,8 @@ uint64_t CountTasks(pid_t group) {
 
 bool GroupFiles::HasChanged() const {
   return std::ranges::any_of(open, [](const auto& file) {
-    struct stat facts {};
-    return stat(file.first.c_str(), &facts) != 0 || facts.st_size != file.second;
+    struct stat info {};
+    return stat(file.first.c_str(), &info) != 0 || info.st_size != file.second;
   });
 }
 
@@ -125,8 +124,8 @@ GroupFiles InspectGroup(pid_t group, const Folders& folders, const std::set<File
   return std::move(inspection.files());
 }
 
-// When one end of a pipe closes, the owner of the other is sent a signal of its choice. Unlike
-// PR_SET_PDEATHSIG, that reaches children too, and they cannot turn it off.
+// With O_ASYNC, closing one end of a pipe sends a chosen signal to the owner of the other end.
+// Unlike PR_SET_PDEATHSIG, that reaches children too, and they cannot turn it off.
 absl::StatusOr<std::array<Fd, 2>> KillGroupOnClose(pid_t group) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError("cannot make a pipe");

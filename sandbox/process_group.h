@@ -1,5 +1,5 @@
-// What /proc tells of a confined process and of all that it has started, none of which can leave
-// its process group. Private to this folder.
+// Inspects, through /proc, a confined process and its descendants, none of which can leave its
+// process group. Private to this folder.
 #pragma once
 
 #include <sys/types.h>
@@ -18,30 +18,28 @@ namespace encke::sandbox {
 
 using FileId = std::pair<dev_t, ino_t>;
 
-// Processes and their threads. A process that has ended counts until it has been waited for.
+// Counts processes and their threads. A process that has exited counts until it is reaped.
 uint64_t CountTasks(pid_t group);
 
 // What a group holds that a walk of its folders does not show.
 struct GroupFiles {
-  // Files without a name that it has open: deleted ones, and memory files.
+  // The open files that have no name: deleted files and memory files.
   Usage unnamed;
-  // It may hold others whose size Linux does not tell, such as a deleted file that is only mapped.
+  // The group may hold files whose size Linux does not report, such as a deleted, mapped file.
   bool has_unmeasured = false;
-  // It can make a file grow without opening one.
+  // The group can make a file grow without opening one.
   bool can_write = false;
   bool has_children = false;
-  // The files that it has open in its folders or without a name, as paths in /proc, with their
-  // sizes.
+  // The /proc path and size of each file open for writing that is unnamed or on the folders' disks.
   std::vector<std::pair<std::string, off_t>> open;
 
   // Whether one of `open` has another size by now, or has been closed.
   bool HasChanged() const;
 };
 
-// It leaves out the files in `exempt`.
 GroupFiles InspectGroup(pid_t group, const Folders& folders, const std::set<FileId>& exempt);
 
-// Linux kills the group when these close, as they do however this process ends.
+// Linux kills the group when the returned descriptors close, even if this process crashes.
 absl::StatusOr<std::array<Fd, 2>> KillGroupOnClose(pid_t group);
 
 }  // namespace encke::sandbox

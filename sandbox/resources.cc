@@ -19,7 +19,7 @@ constexpr bool kLimitsMemory = true;
 
 constexpr std::chrono::milliseconds kWatchEvery(20);
 
-// Without what is shared, or mapped from files.
+// Excludes memory that is shared or mapped from files.
 uint64_t OwnResidentBytes() {
   uint64_t size = 0;
   uint64_t resident = 0;
@@ -38,12 +38,12 @@ void LimitMemory(uint64_t bytes) {
 }
 
 std::jthread WatchGrowth(uint64_t bytes) {
-  return std::jthread([most = OwnResidentBytes() + bytes](const std::stop_token& stop) {
+  return std::jthread([maximum = OwnResidentBytes() + bytes](const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any never;
     while (!never.wait_for(lock, stop, kWatchEvery, [&] { return stop.stop_requested(); })) {
-      if (OwnResidentBytes() > most) std::_Exit(kOutOfMemory);
+      if (OwnResidentBytes() > maximum) std::_Exit(kOutOfMemory);
     }
   });
 }

@@ -9,15 +9,15 @@ namespace encke::sandbox {
 // The exit status of a process that has passed its limit.
 inline constexpr int kOutOfMemory = 3;
 
-// For good. Shared mappings and the main stack do not count. It does nothing under a sanitizer,
-// whose shadow would.
+// Sets a permanent limit, which shared mappings and the main stack do not count against. Does
+// nothing under a sanitizer, whose shadow memory would count.
 void LimitMemory(uint64_t bytes);
 
-// Ends the process if it takes this much more while the thread lasts. Under a resource limit,
-// compilers crash in ways that do not tell why.
+// Returns a thread that exits the process with kOutOfMemory if it grows by more than `bytes`. This
+// is used instead of a resource limit, under which compilers crash without saying why.
 std::jthread WatchGrowth(uint64_t bytes);
 
-// When the host runs out, this process is killed before its worker or broker.
+// When the host runs out of memory, this process is killed before its worker or broker.
 void VolunteerForOomKiller();
 
 }  // namespace encke::sandbox

@@ -19,12 +19,12 @@ namespace encke::sandbox {
 namespace {
 
 // The bits of the exit status of Examine's child.
-constexpr int kFilesShut = 1;
-constexpr int kNetworkShut = 2;
-constexpr int kProcessesShut = 4;
+constexpr int kFilesBlocked = 1;
+constexpr int kNetworkBlocked = 2;
+constexpr int kProcessesBlocked = 4;
 constexpr unsigned kExamineSeconds = 10;
 
-// Root keeps its user id, but none of its powers, even across exec.
+// Root keeps its user id, but loses all its capabilities, even across exec.
 absl::Status DropPrivileges() {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
@@ -34,13 +34,13 @@ absl::Status DropPrivileges() {
   return absl::OkStatus();
 }
 
-// None of these tries sends or changes anything.
-int TryTheWalls() {
+// None of these probes sends or changes anything.
+int ProbeConfinement() {
   alarm(kExamineSeconds);
   if (!Confine({}).ok()) return 0;
-  return (open("/", O_RDONLY | O_CLOEXEC) < 0 ? kFilesShut : 0) |
-         (socket(AF_INET, SOCK_STREAM, 0) < 0 ? kNetworkShut : 0) |
-         (kill(getppid(), 0) < 0 ? kProcessesShut : 0);
+  return (open("/", O_RDONLY | O_CLOEXEC) < 0 ? kFilesBlocked : 0) |
+         (socket(AF_INET, SOCK_STREAM, 0) < 0 ? kNetworkBlocked : 0) |
+         (kill(getppid(), 0) < 0 ? kProcessesBlocked : 0);
 }
 
 }  // namespace
@@ -53,18 +53,19 @@ absl::Status Confine(const Paths& paths) {
 
 Findings Examine() {
   const pid_t child = fork();
-  if (child == 0) _exit(TryTheWalls());
+  if (child == 0) _exit(ProbeConfinement());
   int status = 0;
   const bool ended = child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status);
-  const auto found = [shut = ended ? WEXITSTATUS(status) : 0](int bit, const char* remedy) {
-    return (shut & bit) != 0 ? absl::OkStatus() : absl::FailedPreconditionError(remedy);
+  const auto found = [blocked = ended ? WEXITSTATUS(status) : 0](int bit, const char* remedy) {
+    return (blocked & bit) != 0 ? absl::OkStatus() : absl::FailedPreconditionError(remedy);
   };
-  return {found(kFilesShut,
-                "kernels can reach all of the worker's files; this needs Linux 5.19 with landlock "
-                "in its lsm= list, and a container that allows its calls"),
-          found(kNetworkShut, "kernels can use the network; this needs CONFIG_SECCOMP_FILTER"),
-          found(kProcessesShut, "kernels can signal the worker; this needs CONFIG_SECCOMP_FILTER"),
-          LandlockVersion()};
+  return {
+      found(kFilesBlocked,
+            "kernels can reach all of the worker's files; this needs Linux 5.19 with landlock "
+            "in its lsm= list, and a container that allows its calls"),
+      found(kNetworkBlocked, "kernels can use the network; this needs CONFIG_SECCOMP_FILTER"),
+      found(kProcessesBlocked, "kernels can signal the worker; this needs CONFIG_SECCOMP_FILTER"),
+      LandlockVersion()};
 }
 
 }  // namespace encke::sandbox

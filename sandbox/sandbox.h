@@ -8,17 +8,17 @@
 
 namespace encke::sandbox {
 
-// Files, or folders with all that is in them. Those that do not exist are passed over.
+// Files, or folders with all their contents. Paths that do not exist are skipped.
 struct Paths {
   std::vector<std::string> readable;
   std::vector<std::string> writable;
 };
 
-// Takes away for good the process's privileges, the network, other processes, and all other files.
-// It does what this kernel can: Examine tells what that is. For a process with one thread.
+// Permanently removes the process's privileges and its access to the network, other processes and
+// all other files, as far as this Linux can (see Examine). The process must have one thread.
 absl::Status Confine(const Paths& paths);
 
-// What a confined child really failed to do. Each is OK, or says what to do about it.
+// Each is OK if a confined child really was denied that access, and otherwise gives the remedy.
 struct Findings {
   absl::Status files;
   absl::Status network;
@@ -26,7 +26,7 @@ struct Findings {
   // 0 without Landlock.
   int landlock_version = 0;
 };
-// It forks, so it too is for a process with one thread.
+// Tests the sandbox in a forked child. The process must have one thread.
 Findings Examine();
 
 }  // namespace encke::sandbox

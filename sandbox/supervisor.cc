@@ -24,21 +24,21 @@ constexpr absl::Duration kExitTimeout = absl::Seconds(2);
 // Far more than a job's buffers and a driver need. A worker's own limit may be a million.
 constexpr uint64_t kMaxOpenFiles = 4096;
 
-absl::Status LowerLimit(pid_t id, decltype(RLIMIT_FSIZE) resource, uint64_t most) {
+absl::Status LowerLimit(pid_t id, decltype(RLIMIT_FSIZE) resource, uint64_t maximum) {
   rlimit limit{};
   if (prlimit(id, resource, nullptr, &limit) != 0) return SystemError("cannot limit an executor");
-  limit.rlim_cur = limit.rlim_max = std::min(limit.rlim_max, most);
+  limit.rlim_cur = limit.rlim_max = std::min(limit.rlim_max, maximum);
   if (prlimit(id, resource, &limit, nullptr) != 0) return SystemError("cannot limit an executor");
   return absl::OkStatus();
 }
 
-// One byte past the limit, so that a file which stops there is seen to have passed it. Linux holds
-// writes to the exempt files to this too.
+// One byte past the limit, so that a file which reaches RLIMIT_FSIZE is seen to exceed the limit.
+// Linux applies it to the exempt files too, so it is at least their size.
 uint64_t MaxFileBytes(const Limits& limits, std::span<const int> exempt) {
   uint64_t bytes = std::min<uint64_t>(limits.disk_bytes.value() + 1, INT64_MAX);
   for (const int file : exempt) {
-    if (struct stat facts{}; fstat(file, &facts) == 0) {
-      bytes = std::max<uint64_t>(bytes, facts.st_size);
+    if (struct stat info{}; fstat(file, &info) == 0) {
+      bytes = std::max<uint64_t>(bytes, info.st_size);
     }
   }
   return bytes;
@@ -51,7 +51,7 @@ absl::Duration ProcessorTime(pid_t id) {
   return absl::DurationFromTimespec(time);
 }
 
-// What AcceptSupervision has sent.
+// Receives the seccomp listener that AcceptSupervision sends.
 Fd ReceiveListener(Channel& channel) {
   std::array<char, 1> byte{};
   std::vector<Fd> files;
@@ -68,10 +68,9 @@ Fd ReceiveListener(Channel& channel) {
 }  // namespace
 
 void AcceptSupervision() {
-  if (struct stat facts{}; fstat(kSupervisorSocket, &facts) != 0 || !S_ISSOCK(facts.st_mode))
-    return;
+  if (struct stat info{}; fstat(kSupervisorSocket, &info) != 0 || !S_ISSOCK(info.st_mode)) return;
   Channel supervisor{Fd(kSupervisorSocket)};
-  // It closes here, or the process could answer for itself.
+  // The listener must be closed on return, or the process could approve its own system calls.
   const Fd listener = RequestNotifications();
   const std::array<int, 1> files = {listener.get()};
   const std::array<char, 1> byte{};
@@ -106,7 +105,7 @@ Supervisor::~Supervisor() { eventfd_write(stop_.get(), 1); }
 
 void Supervisor::Lend(std::span<const int> files) {
   const std::lock_guard lock(mutex_);
-  disk_.Lend(files);
+  disk_.ExemptJobFiles(files);
 }
 
 Supervisor::Verdict Supervisor::EndJob() {
@@ -117,7 +116,7 @@ Supervisor::Verdict Supervisor::EndJob() {
 
 void Supervisor::Run() {
   Fd listener;
-  // The last is the channel, until the listener has come by it.
+  // The last entry is the channel until the listener has arrived on it, and then the listener.
   std::array<pollfd, 3> fds = {
       {{stop_.get(), POLLIN, 0}, {ended_.get(), POLLIN, 0}, {channel_.fd(), POLLIN, 0}}};
   pollfd& calls = fds[2];
@@ -133,7 +132,7 @@ void Supervisor::Run() {
     }
     const std::lock_guard lock(mutex_);
     if ((calls.revents & POLLIN) != 0) {
-      Answer(listener);
+      HandleNotification(listener);
       next_poll = std::min(next_poll, After(kBusyPollInterval));
     } else if ((calls.revents & POLLHUP) != 0) {
       break;
@@ -143,11 +142,11 @@ void Supervisor::Run() {
     }
     if (!breach_.ok()) break;
   }
-  // A child would keep the executor's socket open, and its job would wait for its timeout.
+  // A surviving child would keep the executor's socket open, and the job would run to its timeout.
   kill(-group_, SIGKILL);
 }
 
-void Supervisor::Answer(const Fd& listener) {
+void Supervisor::HandleNotification(const Fd& listener) {
   using enum Notification::Kind;
   const std::optional<Notification> call = ReceiveNotification(listener);
   if (!call || !breach_.ok()) return;
@@ -184,7 +183,7 @@ void Supervisor::EnforceDisk(const absl::Status& status) {
   if (status.ok()) return;
   kill(-group_, SIGKILL);
   breach_ = status;
-  // A call that was let through could otherwise make its file afterwards.
+  // Wait for the exit, or a call that was already allowed could create its file after the cleanup.
   AwaitFd(ended_.get(), POLLIN, After(kExitTimeout)).IgnoreError();
   EmptyFolders(disk_.folders());
 }

@@ -1,7 +1,7 @@
-// Holds a confined process, and all that it starts, to the limits tasks, disk-bytes and disk-files.
+// Enforces the limits tasks, disk-bytes and disk-files on a confined process and its descendants.
 //
-// Linux's own limits do not serve. RLIMIT_NPROC counts all of a Unix user's tasks and spares root,
-// and cgroups, quotas and mounts need a privilege or an operator's help.
+// Linux's own limits are not enough. RLIMIT_NPROC counts all of a Unix user's tasks and exempts
+// root, and cgroups, quotas and mounts need a privilege or an operator's help.
 #pragma once
 
 #include <sys/types.h>
@@ -22,20 +22,20 @@ namespace encke::sandbox {
 // The descriptor on which a confined process finds its supervisor.
 inline constexpr int kSupervisorSocket = 4;
 
-// In the confined process, before Confine. It does nothing if there is no supervisor.
+// Call in the confined process, before Confine. Does nothing if there is no supervisor.
 void AcceptSupervision();
 
-// It kills the process's group when that passes a limit, when the process ends, when the supervisor
-// is destroyed, and when the supervisor's own process dies. Safe from any thread.
+// Kills the process group when the group exceeds a limit, when its leader exits, when the
+// supervisor is destroyed, and when the supervisor's own process dies. Thread-safe.
 class Supervisor {
  public:
   struct Subject {
-    // A child that leads its process group, and that is not reaped before the supervisor has gone.
+    // A child that leads its process group. It must not be reaped while the supervisor exists.
     pid_t id;
-    // The other end of its kSupervisorSocket.
+    // The other end of the child's kSupervisorSocket.
     Channel channel;
     Folders folders;
-    // Files of a fixed size that it was given for life. They do not count.
+    // Files of a fixed size that the child holds for its whole life. They are not counted.
     std::span<const int> exempt;
   };
   static absl::StatusOr<std::unique_ptr<Supervisor>> Start(Subject subject, const Limits& limits);
@@ -43,7 +43,7 @@ class Supervisor {
              std::array<Fd, 2> kill_switch);
   ~Supervisor();
 
-  // These files belong to the job that is about to be sent, and do not count.
+  // These files belong to the job that is about to be sent, and are not counted.
   void Lend(std::span<const int> files);
 
   struct Verdict {
@@ -57,7 +57,7 @@ class Supervisor {
  private:
   void Run();
   // These need the mutex.
-  void Answer(const Fd& listener);
+  void HandleNotification(const Fd& listener);
   // Returns whether the group may be running.
   bool Poll(bool lacks_listener);
   void EnforceTasks(uint64_t starting);
@@ -72,7 +72,7 @@ class Supervisor {
 
   std::mutex mutex_;
   DiskMeter disk_;
-  // No fewer than there are: tasks are counted as they start, and afresh at the limit.
+  // An upper bound: it grows as tasks start, and is recounted only when it passes the limit.
   uint64_t tasks_ = 1;
   absl::Duration processor_time_;
   absl::Time last_ran_ = absl::InfinitePast();

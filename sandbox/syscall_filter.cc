@@ -1,5 +1,5 @@
-// The filter lists what is refused, since what closed drivers need cannot be known. Calls that are
-// newer than the list, and those of other architectures, are refused too.
+// The filter is a denylist, since the calls that proprietary drivers need cannot be known. Calls
+// that are newer than the list, and those of other architectures, are refused too.
 #include "sandbox/syscall_filter.h"
 
 #include <fcntl.h>
@@ -55,7 +55,7 @@ class Filter {
     failure_ = seccomp_rule_add_array(context_.get(), SCMP_ACT_ERRNO(error), call,
                                       conditions.size(), conditions.begin());
   }
-  // Where an argument of type int has this value in the bits of `mask`.
+  // Refuses the call if an argument of type int has this value in the bits of `mask`.
   void RefuseIf(int call, unsigned argument, scmp_datum_t value, scmp_datum_t mask = kInt) {
     Refuse(call, {{argument, SCMP_CMP_MASKED_EQ, mask, value}});
   }
@@ -73,8 +73,8 @@ class Filter {
   int failure_ = 0;
 };
 
-// CUDA's driver listens on a Unix socket. Without connect and accept, one that carries no
-// datagrams reaches nobody.
+// Unix sockets are allowed because CUDA's driver listens on one. Without connect, accept and
+// datagrams, such a socket can reach nobody.
 void RefuseNetwork(Filter& filter) {
   for (const int call : {SCMP_SYS(socket), SCMP_SYS(socketpair)}) {
     filter.RefuseUnless(call, 0, AF_UNIX);
@@ -91,20 +91,20 @@ void RefuseOtherProcesses(Filter& filter) {
   filter.RefuseUnless(SCMP_SYS(prlimit64), 0, 0);
   filter.RefuseUnless(SCMP_SYS(setpriority), 0, PRIO_PROCESS);
   filter.RefuseUnless(SCMP_SYS(setpriority), 1, 0);
-  // These send signals too, or keep it alive after its worker.
+  // These can also send signals, or keep the process alive after its worker has died.
   filter.RefuseIf(SCMP_SYS(fcntl), 1, F_SETOWN);
   filter.RefuseIf(SCMP_SYS(fcntl), 1, F_SETOWN_EX);
   filter.RefuseIf(SCMP_SYS(prctl), 0, PR_SET_PDEATHSIG);
   for (const int request : {FIOSETOWN, SIOCSPGRP, TIOCSTI}) {
     filter.RefuseIf(SCMP_SYS(ioctl), 1, request);
   }
-  // Every other namespace needs a privilege. The flags of clone3 are out of a filter's sight, and
-  // the C library does without it.
+  // Only a user namespace needs no privilege. A filter cannot read clone3's flags, and the C
+  // library falls back to clone on ENOSYS.
   filter.RefuseIf(SCMP_SYS(clone), 0, CLONE_NEWUSER, CLONE_NEWUSER);
   filter.Refuse(SCMP_SYS(clone3), {}, ENOSYS);
 }
 
-// Its supervisor must see all that it starts and holds.
+// Refuses what would hide a process or a file from the supervisor.
 void RefuseHiding(Filter& filter) {
   filter.RefuseIf(SCMP_SYS(prctl), 0, PR_SET_DUMPABLE);
   // The worker would be the parent of such a child, and would never wait for it.

@@ -1,4 +1,4 @@
-// seccomp. Private to this folder.
+// Refuses dangerous system calls, with a seccomp filter. Private to this folder.
 #pragma once
 
 #include "absl/status/status.h"

@@ -10,42 +10,42 @@ namespace encke::storage {
 
 struct BufferCache::Item {
   const std::string name;
-  // Set if the shelf keeps it. Then it is full, or on disk, or both.
+  // Set if the buffer is kept. It is then filled in memory, or on disk, or both.
   std::string checksum;
   std::shared_ptr<Region> region;
-  bool full = false;
+  bool filled = false;
   bool filling = false;
   bool on_disk = false;
   bool dropped = false;
   int pins = 0;
   std::optional<std::list<ItemPtr>::iterator> idle_at;
-  // One write to disk at a time.
   std::mutex writing;
 };
 
-class BufferCache::Loan : public transport::Outgoing {
+class BufferCache::Reader : public transport::Outgoing {
  public:
-  Loan(BufferCache& cache, Place place, std::string checksum)
-      : cache_(cache), place_(std::move(place)), checksum_(std::move(checksum)) {
-    ++cache_.loans_;
+  Reader(BufferCache& cache, Place reservation, std::string checksum)
+      : cache_(cache), reservation_(std::move(reservation)), checksum_(std::move(checksum)) {
+    ++cache_.readers_;
   }
-  Loan(BufferCache& cache, std::unique_ptr<transport::Outgoing> file)
+  Reader(BufferCache& cache, std::unique_ptr<transport::Outgoing> file)
       : cache_(cache), file_(std::move(file)), checksum_(file_->checksum()) {
-    ++cache_.loans_;
+    ++cache_.readers_;
   }
-  ~Loan() override { --cache_.loans_; }
+  ~Reader() override { --cache_.readers_; }
 
   transport::Contents contents() const override {
-    return place_ ? ContentsOf(*place_->region()) : file_->contents();
+    return reservation_ ? ContentsOf(*reservation_->region()) : file_->contents();
   }
   std::string checksum() const override { return checksum_; }
   transport::Source Part(uint64_t offset, uint64_t size_bytes) override {
-    return place_ ? transport::Outgoing::Part(offset, size_bytes) : file_->Part(offset, size_bytes);
+    return reservation_ ? transport::Outgoing::Part(offset, size_bytes)
+                        : file_->Part(offset, size_bytes);
   }
 
  private:
   BufferCache& cache_;
-  const std::optional<Place> place_;
+  const std::optional<Place> reservation_;
   const std::unique_ptr<transport::Outgoing> file_;
   const std::string checksum_;
 };
@@ -63,7 +63,7 @@ BufferCache::Place::~Place() {
 BufferCache::Place::Turn BufferCache::Place::Claim() {
   if (item_ == nullptr) return Turn::kMine;
   const std::lock_guard lock(cache_.mutex_);
-  if (item_->full) return Turn::kFull;
+  if (item_->filled) return Turn::kFull;
   if (item_->dropped) return Turn::kWithdrawn;
   return std::exchange(item_->filling, true) ? Turn::kOthers : Turn::kMine;
 }
@@ -73,7 +73,7 @@ void BufferCache::Place::Filled(const std::string& checksum) {
   {
     const std::lock_guard lock(cache_.mutex_);
     item_->filling = false;
-    item_->full = true;
+    item_->filled = true;
     item_->checksum = checksum;
   }
   cache_.on_change_();
@@ -113,17 +113,17 @@ void BufferCache::Pin(const ItemPtr& item) {
 
 void BufferCache::Unpin(const ItemPtr& item) {
   if (--item->pins > 0) return;
-  if (item->full && !item->dropped) {
+  if (item->filled && !item->dropped) {
     item->idle_at = idle_.insert(idle_.end(), item);
   } else {
-    Unload(*item);
+    FreeRegion(*item);
   }
 }
 
-void BufferCache::Unload(Item& item) {
+void BufferCache::FreeRegion(Item& item) {
   if (item.idle_at) idle_.erase(*std::exchange(item.idle_at, std::nullopt));
   item.region.reset();
-  item.full = false;
+  item.filled = false;
   if (!item.on_disk && !std::exchange(item.dropped, true)) items_.erase(item.name);
 }
 
@@ -131,8 +131,7 @@ absl::StatusOr<std::vector<BufferCache::Place>> BufferCache::Reserve(
     const std::string& user, const std::vector<Want>& wants) {
   const std::lock_guard reserving(reserving_);
   std::vector<ItemPtr> items(wants.size());
-  // The positions of the wants that get new regions.
-  std::vector<size_t> lacking;
+  std::vector<size_t> needing_regions;
   std::vector<MemoryStore::Need> needs;
   std::unique_lock lock(mutex_);
   for (size_t i = 0; i < wants.size(); ++i) {
@@ -142,39 +141,40 @@ absl::StatusOr<std::vector<BufferCache::Place>> BufferCache::Reserve(
       Pin(items[i] = item);
       if (item->region != nullptr || std::ranges::count(items, item) > 1) continue;
     }
-    lacking.push_back(i);
+    needing_regions.push_back(i);
     needs.push_back({wants[i].size_bytes, wants[i].zeroed});
   }
   lock.unlock();
   auto allocated = AllocateEvicting(user, needs);
   lock.lock();
   if (!allocated.ok()) {
-    // Without a word, or the caller would be woken to try again at once.
+    // Do not call on_change_: that would wake the caller to try again at once.
     for (const ItemPtr& item : items) {
       if (item != nullptr) Unpin(item);
     }
     return allocated.status();
   }
   std::vector<std::shared_ptr<Region>> regions(wants.size());
-  for (size_t i = 0; i < lacking.size(); ++i) {
-    const ItemPtr& item = items[lacking[i]];
-    (item != nullptr ? item->region : regions[lacking[i]]) = std::move((*allocated)[i]);
+  for (size_t i = 0; i < needing_regions.size(); ++i) {
+    const ItemPtr& item = items[needing_regions[i]];
+    (item != nullptr ? item->region : regions[needing_regions[i]]) = std::move((*allocated)[i]);
   }
-  std::vector<Place> places;
-  places.reserve(wants.size());
+  std::vector<Place> reservations;
+  reservations.reserve(wants.size());
   for (size_t i = 0; i < wants.size(); ++i) {
-    places.push_back(Place(*this, items[i], items[i] != nullptr ? items[i]->region : regions[i]));
+    reservations.push_back(
+        Place(*this, items[i], items[i] != nullptr ? items[i]->region : regions[i]));
   }
-  return places;
+  return reservations;
 }
 
 absl::StatusOr<std::vector<std::shared_ptr<Region>>> BufferCache::AllocateEvicting(
     const std::string& user, const std::vector<MemoryStore::Need>& needs) {
-  const auto crowded = [this] {
+  const auto too_many_idle = [this] {
     const std::lock_guard lock(mutex_);
     return idle_.size() > max_regions_;
   };
-  while (crowded()) ENCKE_TRY(EvictOne().status());
+  while (too_many_idle()) ENCKE_TRY(EvictOne().status());
   while (true) {
     auto regions = memory_.Allocate(user, needs);
     if (!absl::IsUnavailable(regions.status())) return regions;
@@ -196,7 +196,7 @@ absl::StatusOr<bool> BufferCache::EvictOne() {
     if (item->dropped) return true;
     ENCKE_TRY(Annotate(written, "memory for buffers is full, and none can go to disk"));
   }
-  if (item->pins == 0) Unload(*item);
+  if (item->pins == 0) FreeRegion(*item);
   return true;
 }
 
@@ -209,7 +209,7 @@ absl::Status BufferCache::Write(const ItemPtr& item, const Region& region) {
   ENCKE_ASSIGN(const auto file, disk_->BeginPut(item->name, region.bytes().size()));
   ENCKE_TRY(WriteAt(file->contents().fd, 0, region.bytes()));
   const absl::Status committed = file->Commit(checksum);
-  // It could never be written, and would keep every other buffer from leaving memory.
+  // The bytes changed in memory. They can never be written, and would block every later eviction.
   if (absl::IsDataLoss(committed)) DropDamaged(item->name);
   ENCKE_TRY(committed);
   lock.lock();
@@ -226,7 +226,7 @@ void BufferCache::Keep(const std::string& name, std::shared_ptr<Region> region,
     const std::lock_guard lock(mutex_);
     const auto [entry, added] = items_.try_emplace(name);
     if (!added) return;
-    entry->second = std::make_shared<Item>(name, checksum, std::move(region), /*full=*/true);
+    entry->second = std::make_shared<Item>(name, checksum, std::move(region), /*filled=*/true);
     entry->second->idle_at = idle_.insert(idle_.end(), entry->second);
   }
   on_change_();
@@ -255,9 +255,9 @@ absl::Status BufferCache::Persist(const std::string& name) {
   if (item == nullptr) return absl::NotFoundError("it was dropped meanwhile");
   if (item->on_disk) return absl::OkStatus();
   Pin(item);
-  const Place place(*this, item, item->region);
+  const Place reservation(*this, item, item->region);
   lock.unlock();
-  return Write(item, *place.region());
+  return Write(item, *reservation.region());
 }
 
 void BufferCache::Drop(const std::string& name) {
@@ -282,7 +282,7 @@ void BufferCache::Drop(const ItemPtr& item, std::unique_lock<std::mutex> lock) {
   if (std::exchange(item->dropped, true)) return;
   items_.erase(item->name);
   const bool on_disk = std::exchange(item->on_disk, false);
-  if (item->pins == 0) Unload(*item);
+  if (item->pins == 0) FreeRegion(*item);
   lock.unlock();
   if (on_disk) disk_->Remove(item->name);
   on_change_();
@@ -312,14 +312,14 @@ absl::StatusOr<std::unique_ptr<transport::Outgoing>> BufferCache::BeginGet(
     const std::string& buffer) {
   std::unique_lock lock(mutex_);
   const ItemPtr item = FindKept(buffer);
-  if (item != nullptr && item->full) {
+  if (item != nullptr && item->filled) {
     Pin(item);
-    return std::make_unique<Loan>(*this, Place(*this, item, item->region), item->checksum);
+    return std::make_unique<Reader>(*this, Place(*this, item, item->region), item->checksum);
   }
   lock.unlock();
   if (item == nullptr) return memory_.BeginGet(buffer);
   ENCKE_ASSIGN(std::unique_ptr<transport::Outgoing> file, disk_->BeginGet(buffer));
-  return std::make_unique<Loan>(*this, std::move(file));
+  return std::make_unique<Reader>(*this, std::move(file));
 }
 
 }  // namespace encke::storage

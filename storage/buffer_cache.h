@@ -1,4 +1,4 @@
-// The buffers that stay on a worker: in memory while there is room, and otherwise on disk.
+// A worker's cache of buffers: in memory while there is room, and otherwise spilled to disk.
 #pragma once
 
 #include <atomic>
@@ -17,12 +17,13 @@
 
 namespace encke::storage {
 
-// Thread-safe. It serves what it keeps, and passes every other request on to the memory store.
+// Thread-safe. A "kept" buffer is one with a checksum: it is spilled to disk on eviction, and is
+// served to peers. All other requests are forwarded to the memory store.
 class BufferCache : public transport::Store {
   struct Item;
 
  public:
-  // Holds a region in memory. The shelf outlives it.
+  // Pins a region in memory. The cache outlives the reservation.
   class Place {
    public:
     Place(Place&& other) noexcept = default;
@@ -31,11 +32,12 @@ class BufferCache : public transport::Store {
     const std::shared_ptr<Region>& region() const { return region_; }
 
     enum class Turn { kFull, kOthers, kMine, kWithdrawn };
-    // Of all the places for one name, one fills the region, and then calls Filled or Withdraw.
+    // Among the reservations of one name, only one wins the claim. The winner fills the region, and
+    // then calls Filled or Withdraw.
     Turn Claim();
-    // With a checksum the shelf keeps the bytes. Otherwise it drops them when memory is short.
+    // With a checksum the buffer is kept. Without one it is discarded when memory is short.
     void Filled(const std::string& checksum);
-    // Frees the name. A failed sender may still write to the region, so nobody fills it again.
+    // Frees the name. The region is not filled again, since a failed sender may still write to it.
     void Withdraw();
 
    private:
@@ -50,44 +52,43 @@ class BufferCache : public transport::Store {
   };
 
   struct Want {
-    // Empty for memory that is the caller's alone.
+    // Empty for memory that is private to the caller.
     std::string name;
     uint64_t size_bytes = 0;
     bool zeroed = false;
   };
 
-  // Keeps again what the folder holds. `on_change` is called, on any thread, when a Reserve or a
-  // Claim that had to wait may now succeed. Each region holds a descriptor, hence `max_regions`.
+  // Restores the buffers in `folder`. `on_change` runs, on any thread, when a Reserve or Claim that
+  // had to wait may now succeed. `max_regions` caps the idle regions, as each holds a descriptor.
   static absl::StatusOr<std::unique_ptr<BufferCache>> Open(MemoryStore& memory,
                                                            const std::filesystem::path& folder,
                                                            size_t max_regions,
                                                            std::function<void()> on_change);
 
-  // Called on any thread, once a buffer has been dropped because it proved damaged. Set it before
-  // the shelf is in use.
+  // `callback` runs on any thread after a damaged buffer is dropped. Set it before first use.
   void OnDamage(std::function<void(const std::string& name)> callback) {
     on_damage_ = std::move(callback);
   }
 
-  // All of them or none, moving what is idle to disk if need be. Errors are as for Allocate.
+  // Reserves all or none, evicting idle buffers if need be. Errors are as in MemoryStore::Allocate.
   absl::StatusOr<std::vector<Place>> Reserve(const std::string& user,
                                              const std::vector<Want>& wants);
-  // Nothing writes to the region from now on.
+  // Adds a filled region, unless the name is taken. Nothing may write to the region afterwards.
   void Keep(const std::string& name, std::shared_ptr<Region> region, const std::string& checksum);
   // Copies a kept buffer. NOT_FOUND if there is none, and DATA_LOSS if the disk has damaged it.
   absl::Status CopyTo(const std::string& name, std::span<char> bytes);
   // Returns once a kept buffer would survive a crash.
   absl::Status Persist(const std::string& name);
-  // Places keep their regions.
+  // Removes the buffer from memory and disk. Existing reservations keep their regions.
   void Drop(const std::string& name);
-  // Leaves what a place holds.
+  // Like Drop, but does nothing while the buffer is pinned.
   void DropIfIdle(const std::string& name);
 
   bool Keeps(const std::string& name) const;
   bool IsOnDisk(const std::string& name) const { return disk_->Find(name).has_value(); }
   bool IsBeingFilled(const std::string& name) const;
-  // Whether a kept buffer is being read by a peer.
-  bool IsBeingRead() const { return loans_ > 0; }
+  // Whether a peer is reading any kept buffer.
+  bool IsBeingRead() const { return readers_ > 0; }
   // The names of the kept buffers.
   std::vector<std::string> List() const;
 
@@ -99,7 +100,7 @@ class BufferCache : public transport::Store {
   void Release(const std::string& buffer) override { memory_.Release(buffer); }
 
  private:
-  class Loan;
+  class Reader;
   using ItemPtr = std::shared_ptr<Item>;
 
   BufferCache(MemoryStore& memory, std::unique_ptr<DiskStore> disk, size_t max_regions,
@@ -107,7 +108,7 @@ class BufferCache : public transport::Store {
 
   absl::StatusOr<std::vector<std::shared_ptr<Region>>> AllocateEvicting(
       const std::string& user, const std::vector<MemoryStore::Need>& needs);
-  // False if all are in use.
+  // Evicts the least recently used idle buffer. Returns false if none is idle.
   absl::StatusOr<bool> EvictOne();
   void Drop(const ItemPtr& item, std::unique_lock<std::mutex> lock);
   void DropDamaged(const std::string& name);
@@ -117,21 +118,21 @@ class BufferCache : public transport::Store {
   ItemPtr FindKept(const std::string& name) const;
   void Pin(const ItemPtr& item);
   void Unpin(const ItemPtr& item);
-  void Unload(Item& item);
+  void FreeRegion(Item& item);
 
   MemoryStore& memory_;
   const std::unique_ptr<DiskStore> disk_;
   const size_t max_regions_;
   const std::function<void()> on_change_;
   std::function<void(const std::string&)> on_damage_;
-  // One Reserve at a time, so that none takes the room that another has made.
+  // Serializes Reserve, so that one call does not take the room that another has made.
   std::mutex reserving_;
-  // Never held while the disk works.
+  // Never held during disk I/O.
   mutable std::mutex mutex_;
   std::map<std::string, ItemPtr> items_;
-  // In memory and not in use, the longest idle first.
+  // The items that are in memory and not pinned, least recently used first.
   std::list<ItemPtr> idle_;
-  std::atomic<size_t> loans_ = 0;
+  std::atomic<size_t> readers_ = 0;
 };
 
 }  // namespace encke::storage

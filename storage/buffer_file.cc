@@ -59,8 +59,8 @@ class BufferFile::Reader final : public transport::Outgoing, private transport::
   absl::Status ReadVerified(uint64_t offset, std::span<char> bytes) override {
     ENCKE_TRY(damage_);
     if (checksums_.empty()) ENCKE_TRY(LoadChecksums());
-    // A part of a version 1 file can only be verified along with all the rest. A whole read needs
-    // no such pass: it is refused its last block if the file turns out to be damaged.
+    // A range of a version 1 file can only be verified by reading the whole file first. A whole
+    // read needs no such pass: its last block fails if the file turns out to be damaged.
     for (uint64_t block = 0; !whole_ && unknown_count_ > 0; ++block) {
       if (unknown_[block]) ENCKE_TRY(Stage(block));
     }
@@ -84,7 +84,7 @@ class BufferFile::Reader final : public transport::Outgoing, private transport::
     const uint64_t blocks = BlocksIn(file_->size_bytes_);
     if (file_->version_ == 1) {
       const std::lock_guard lock(file_->mutex_);
-      checksums_ = file_->learnt_checksums_;
+      checksums_ = file_->verified_checksums_;
       unknown_count_ = blocks - checksums_.size();
       unknown_.assign(unknown_count_, true);
       checksums_.resize(blocks);
@@ -98,7 +98,7 @@ class BufferFile::Reader final : public transport::Outgoing, private transport::
     return absl::OkStatus();
   }
 
-  // A range that starts within a block needs each block twice, so the last one is kept.
+  // Caches one block, since the chunks of an unaligned range need each block twice.
   absl::Status Stage(uint64_t block) {
     if (staged_ == block) return absl::OkStatus();
     staged_.reset();
@@ -111,18 +111,18 @@ class BufferFile::Reader final : public transport::Outgoing, private transport::
   absl::Status ReadBlock(uint64_t block, std::span<char> bytes) {
     ENCKE_TRY(ReadRaw(block * kBlockBytes, bytes));
     const uint64_t checksum = Checksum(bytes);
-    if (unknown_count_ > 0 && unknown_[block]) return Learn(block, checksum);
+    if (unknown_count_ > 0 && unknown_[block]) return RecordChecksum(block, checksum);
     if (checksum == checksums_[block]) return absl::OkStatus();
     return Damaged(absl::StrCat("the block at byte ", block * kBlockBytes, " fails its checksum"));
   }
 
-  absl::Status Learn(uint64_t block, uint64_t checksum) {
+  absl::Status RecordChecksum(uint64_t block, uint64_t checksum) {
     checksums_[block] = checksum;
     unknown_[block] = false;
     if (--unknown_count_ > 0) return absl::OkStatus();
     if (ChecksumOfBlocks(checksums_) != file_->checksum_) return Damaged("it fails its checksum");
     const std::lock_guard lock(file_->mutex_);
-    file_->learnt_checksums_ = checksums_;
+    file_->verified_checksums_ = checksums_;
     return absl::OkStatus();
   }
 
@@ -130,8 +130,8 @@ class BufferFile::Reader final : public transport::Outgoing, private transport::
     absl::Status status = ReadAt(fd_.get(), offset, bytes);
     if (status.ok()) return status;
     if (absl::IsDataLoss(status)) return Damaged(status.message());
-    // DATA_LOSS sends the reader to another copy. This one is not given up, since the error may
-    // pass, as on a network's file system.
+    // DATA_LOSS makes the caller try another copy. The file is not marked as damaged, since the
+    // error may be transient, as on a network file system.
     return absl::DataLossError(
         absl::StrCat("its file is damaged or its disk has failed (", status.message(), ")"));
   }
@@ -184,7 +184,8 @@ absl::StatusOr<std::shared_ptr<BufferFile>> BufferFile::Finish(int fd, uint64_t 
   return std::make_shared<BufferFile>(kFileVersion, size_bytes, checksum);
 }
 
-absl::StatusOr<std::shared_ptr<BufferFile>> BufferFile::Examine(const std::filesystem::path& path) {
+absl::StatusOr<std::shared_ptr<BufferFile>> BufferFile::ReadTrailer(
+    const std::filesystem::path& path) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat found {};
   if (!file || fstat(file.get(), &found) != 0) return SystemError("cannot open it");
@@ -201,7 +202,7 @@ absl::StatusOr<std::shared_ptr<BufferFile>> BufferFile::Examine(const std::files
       size_bytes > trailer_offset) {
     return unknown();
   }
-  // No block would be read to show that an empty buffer's checksum is wrong.
+  // Check an empty buffer's checksum here, since it has no block whose read would do so.
   if (size_bytes == 0 && checksum != transport::ChecksumOf({})) return unknown();
   for (int version = 1; version <= kFileVersion; ++version) {
     if (trailer == Trailer(checksum, size_bytes, version) &&

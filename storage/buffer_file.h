@@ -1,8 +1,8 @@
-// The file that holds one buffer on disk. Private to this folder.
+// The on-disk format of one buffer. Private to this folder.
 //
-// It has the buffer's bytes, then the Checksum of each block as 8 little-endian bytes, then the
-// buffer's checksum and size in hex, and last " encke-buffer 2\n". Version 1 lacks the blocks'
-// checksums. Those are only believed if together they give the buffer's checksum.
+// The file has the buffer's bytes, then the Checksum of each block as 8 little-endian bytes, then
+// the buffer's checksum and size in hex, and last " encke-buffer 2\n". The blocks' checksums are
+// trusted only if they combine to the buffer's checksum. Version 1 lacks them.
 #pragma once
 
 #include <filesystem>
@@ -18,16 +18,16 @@
 
 namespace encke::storage {
 
-// What is known of such a file. It holds no descriptor. Thread-safe.
+// The metadata of one such file. It holds no descriptor. Thread-safe.
 class BufferFile : public std::enable_shared_from_this<BufferFile> {
  public:
   // How long the file is for a buffer of this size.
   static uint64_t FileBytes(uint64_t size_bytes);
-  // Completes a file that has the buffer's bytes. DATA_LOSS unless they have this checksum.
+  // Appends the checksums and trailer to a buffer's bytes. DATA_LOSS unless they match `checksum`.
   static absl::StatusOr<std::shared_ptr<BufferFile>> Finish(int fd, uint64_t size_bytes,
                                                             const std::string& checksum);
-  // Reads only its end. DATA_LOSS if that is not of a known version, or does not fit its length.
-  static absl::StatusOr<std::shared_ptr<BufferFile>> Examine(const std::filesystem::path& path);
+  // Reads only the trailer. DATA_LOSS if its version is unknown or the file has the wrong length.
+  static absl::StatusOr<std::shared_ptr<BufferFile>> ReadTrailer(const std::filesystem::path& path);
 
   BufferFile(int version, uint64_t size_bytes, std::string checksum)
       : version_(version), size_bytes_(size_bytes), checksum_(std::move(checksum)) {}
@@ -35,8 +35,8 @@ class BufferFile : public std::enable_shared_from_this<BufferFile> {
   uint64_t size_bytes() const { return size_bytes_; }
   const std::string& checksum() const { return checksum_; }
 
-  // The result's sources verify what they read from `file`. On a mismatch they call `on_damage`
-  // with the DATA_LOSS that they are about to return.
+  // The result verifies what it reads from `file`. On a mismatch it calls `on_damage` with the
+  // DATA_LOSS error that it is about to return.
   std::unique_ptr<transport::Outgoing> Read(Fd file,
                                             std::function<void(const absl::Status&)> on_damage);
 
@@ -47,8 +47,8 @@ class BufferFile : public std::enable_shared_from_this<BufferFile> {
   const uint64_t size_bytes_;
   const std::string checksum_;
   std::mutex mutex_;
-  // For version 1: the blocks' checksums, once a reader has been through the whole file.
-  std::vector<uint64_t> learnt_checksums_;
+  // For version 1: the blocks' checksums, once a reader has verified the whole file.
+  std::vector<uint64_t> verified_checksums_;
 };
 
 }  // namespace encke::storage

@@ -17,24 +17,24 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr char kExtension[] = ".buffer";
-// So that buffers do not take the space that the tuple store needs to record their removal.
+// Kept free, so that the tuple store always has room to record the removal of buffers.
 constexpr uint64_t kReservedDiskBytes = 64 * kMiB;
 
 absl::Status AlreadyStored() { return absl::AlreadyExistsError("the store has it already"); }
 
 }  // namespace
 
-// Each Put has a file of its own, so one that has stalled does not hold up its repetition.
-class DiskStore::Writing : public transport::Incoming {
+// Each Put writes its own temporary file, so that a stalled Put does not block a retry.
+class DiskStore::Writer : public transport::Incoming {
  public:
-  Writing(DiskStore& store, std::string buffer, PendingFile file, uint64_t size_bytes)
+  Writer(DiskStore& store, std::string buffer, PendingFile file, uint64_t size_bytes)
       : store_(store), buffer_(std::move(buffer)), file_(std::move(file)), size_bytes_(size_bytes) {
     const std::lock_guard lock(store_.mutex_);
-    store_.Tally(buffer_, static_cast<int64_t>(size_bytes_), 1);
+    store_.AddToTotals(buffer_, static_cast<int64_t>(size_bytes_), 1);
   }
-  ~Writing() override {
+  ~Writer() override {
     const std::lock_guard lock(store_.mutex_);
-    if (!committed_) store_.Tally(buffer_, -static_cast<int64_t>(size_bytes_), -1);
+    if (!committed_) store_.AddToTotals(buffer_, -static_cast<int64_t>(size_bytes_), -1);
   }
 
   transport::Contents contents() const override { return {file_.fd(), size_bytes_}; }
@@ -73,9 +73,9 @@ absl::StatusOr<std::unique_ptr<DiskStore>> DiskStore::Open(const fs::path& folde
     const fs::path& path = entry->path();
     if (path.extension() == ".part") unlink(path.c_str());
     if (path.extension() != kExtension) continue;
-    if (const auto file = BufferFile::Examine(path); file.ok()) {
+    if (const auto file = BufferFile::ReadTrailer(path); file.ok()) {
       store->stored_[path.stem()] = *file;
-      store->Tally(path.stem(), static_cast<int64_t>((*file)->size_bytes()), 1);
+      store->AddToTotals(path.stem(), static_cast<int64_t>((*file)->size_bytes()), 1);
     } else {
       Log("ignoring ", path.string(), ": ", file.status().message());
       if (absl::IsDataLoss(file.status())) store->damaged_[path.stem()] = file.status();
@@ -108,7 +108,7 @@ void DiskStore::Remove(const std::string& buffer) {
   // A Put may be replacing a damaged file.
   if (changing_.contains(buffer)) return;
   if (const auto removed = stored_.extract(buffer); !removed.empty()) {
-    Tally(buffer, -static_cast<int64_t>(removed.mapped()->size_bytes()), -1);
+    AddToTotals(buffer, -static_cast<int64_t>(removed.mapped()->size_bytes()), -1);
   } else if (damaged_.erase(buffer) == 0) {
     return;
   }
@@ -124,9 +124,9 @@ void DiskStore::NoteDamage(const std::string& buffer, const BufferFile* file,
   {
     const std::lock_guard lock(mutex_);
     const auto found = stored_.find(buffer);
-    // Another reader was first, and a sound file may have the name by now.
+    // Another reader reported it first, and an intact file may have replaced it since.
     if (found == stored_.end() || found->second.get() != file) return;
-    Tally(buffer, -static_cast<int64_t>(file->size_bytes()), -1);
+    AddToTotals(buffer, -static_cast<int64_t>(file->size_bytes()), -1);
     stored_.erase(found);
     damaged_[buffer] = damage;
   }
@@ -134,7 +134,7 @@ void DiskStore::NoteDamage(const std::string& buffer, const BufferFile* file,
   if (on_damage_) on_damage_(buffer);
 }
 
-void DiskStore::Tally(const std::string& buffer, int64_t bytes, int files) {
+void DiskStore::AddToTotals(const std::string& buffer, int64_t bytes, int files) {
   const std::string prefix = buffer.substr(0, buffer.find('-') + 1);
   Totals& totals = totals_by_prefix_[prefix];
   totals.bytes += bytes;
@@ -172,7 +172,7 @@ absl::StatusOr<std::unique_ptr<transport::Incoming>> DiskStore::BeginPut(const s
       number != 0) {
     return absl::ErrnoToStatus(number, "cannot reserve space in " + folder_.string());
   }
-  return std::make_unique<Writing>(*this, buffer, std::move(file), size_bytes);
+  return std::make_unique<Writer>(*this, buffer, std::move(file), size_bytes);
 }
 
 absl::StatusOr<std::unique_ptr<transport::Outgoing>> DiskStore::BeginGet(

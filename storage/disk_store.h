@@ -1,4 +1,4 @@
-// The broker's buffers, as files that survive a crash. Thread-safe.
+// A folder of buffers, one file each, that survive a crash. Thread-safe.
 #pragma once
 
 #include <filesystem>
@@ -25,14 +25,14 @@ class BufferFile;
 // DATA_LOSS. The file stays until a Put replaces it or the owner removes it.
 class DiskStore : public transport::Store {
  public:
-  // Removes what unfinished Puts left.
+  // Also removes the files that unfinished Puts left behind.
   static absl::StatusOr<std::unique_ptr<DiskStore>> Open(const std::filesystem::path& folder);
 
   struct Stored {
     uint64_t size_bytes;
     std::string checksum;
   };
-  // Complete and synced buffers only. Neither call touches the disk.
+  // Find and List see only complete, synced buffers. Neither touches the disk.
   std::optional<Stored> Find(const std::string& buffer) const;
   std::vector<std::string> List() const;
   void Remove(const std::string& buffer);
@@ -40,11 +40,10 @@ class DiskStore : public transport::Store {
     uint64_t bytes = 0;
     uint64_t files = 0;
   };
-  // Of the buffers, whole or on their way in, whose names are this up to their first dash.
+  // Counts the stored and incoming buffers whose names, through their first dash, are `prefix`.
   Totals TotalsUnder(const std::string& prefix) const;
-  // Whether the disk has room for little more.
   bool IsNearlyFull() const;
-  // Called once for each damaged file, on the thread that read it and with no lock held. Set it
+  // `callback` runs once for each damaged file, on the reader's thread with no lock held. Set it
   // before the first Get.
   void OnDamage(std::function<void(const std::string& buffer)> callback) {
     on_damage_ = std::move(callback);
@@ -56,20 +55,20 @@ class DiskStore : public transport::Store {
   void Release(const std::string& /*buffer*/) override {}
 
  private:
-  class Writing;
+  class Writer;
 
   explicit DiskStore(std::filesystem::path folder) : folder_(std::move(folder)) {}
   std::filesystem::path PathOf(const std::string& buffer) const;
   void NoteDamage(const std::string& buffer, const BufferFile* file, const absl::Status& damage);
   // Needs the mutex held.
-  void Tally(const std::string& buffer, int64_t bytes, int files);
+  void AddToTotals(const std::string& buffer, int64_t bytes, int files);
 
   const std::filesystem::path folder_;
   std::function<void(const std::string&)> on_damage_;
-  // Never held while the disk works.
+  // Never held during disk I/O.
   mutable std::mutex mutex_;
   std::map<std::string, std::shared_ptr<BufferFile>> stored_;
-  // Names that have a file and are not stored, with what is wrong with the file.
+  // The buffers whose files are damaged, and what is wrong with each.
   std::map<std::string, absl::Status> damaged_;
   // Names whose file is being committed or removed.
   std::set<std::string> changing_;

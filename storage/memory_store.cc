@@ -2,8 +2,8 @@
 
 #include "base/status.h"
 
-// A region's return calls the owner back, so what may hold its last reference is declared before
-// the lock, and outlives it.
+// Releasing a region runs the OnChange callback, which must not happen under the mutex. So a
+// variable that may hold a region's last reference is declared before the lock.
 
 namespace encke::storage {
 
@@ -11,15 +11,15 @@ transport::Contents ContentsOf(const Region& region) {
   return {region.fd(), region.bytes().size(), region.bytes(), &region.registrations()};
 }
 
-class MemoryStore::Filling : public transport::Incoming {
+class MemoryStore::Writer : public transport::Incoming {
  public:
-  Filling(MemoryStore& store, std::string buffer, std::shared_ptr<Expected> expected)
+  Writer(MemoryStore& store, std::string buffer, std::shared_ptr<Expected> expected)
       : store_(store), buffer_(std::move(buffer)), expected_(std::move(expected)) {}
 
-  ~Filling() override {
+  ~Writer() override {
     if (!committed_) {
-      // A peer that has only stalled may yet write, even after another has filled the buffer.
-      expected_->region->Renew();
+      // A stalled peer may still write to the old file, even after a retry has filled the buffer.
+      expected_->region->ReplaceFile();
       const std::lock_guard lock(store_.mutex_);
       expected_->arrival = Arrival::kAwaited;
     }
@@ -29,7 +29,7 @@ class MemoryStore::Filling : public transport::Incoming {
 
   transport::Contents contents() const override { return ContentsOf(*expected_->region); }
 
-  void Note(const v1::Traffic& traffic) override {
+  void RecordTraffic(const v1::Traffic& traffic) override {
     const std::lock_guard lock(store_.mutex_);
     expected_->traffic = traffic;
   }
@@ -52,12 +52,12 @@ class MemoryStore::Filling : public transport::Incoming {
   bool committed_ = false;
 };
 
-class MemoryStore::Lending : public transport::Outgoing {
+class MemoryStore::Reader : public transport::Outgoing {
  public:
-  Lending(MemoryStore& store, std::shared_ptr<Offered> offered)
+  Reader(MemoryStore& store, std::shared_ptr<Offered> offered)
       : store_(store), offered_(std::move(offered)) {}
 
-  ~Lending() override {
+  ~Reader() override {
     const std::lock_guard lock(store_.mutex_);
     --offered_->readers;
   }
@@ -134,7 +134,7 @@ absl::StatusOr<std::unique_ptr<transport::Incoming>> MemoryStore::BeginPut(
   if (expected.arrival == Arrival::kMoving) {
     return absl::UnavailableError("another transfer of it is under way");
   }
-  if (expected.region->spoiled()) {
+  if (expected.region->unusable()) {
     return absl::ResourceExhaustedError("the node could not replace its memory for it");
   }
   if (size_bytes != expected.region->bytes().size()) {
@@ -142,10 +142,10 @@ absl::StatusOr<std::unique_ptr<transport::Incoming>> MemoryStore::BeginPut(
                    expected.region->bytes().size());
   }
   expected.arrival = Arrival::kMoving;
-  auto filling = std::make_unique<Filling>(*this, buffer, found->second);
+  auto writer = std::make_unique<Writer>(*this, buffer, found->second);
   lock.unlock();
   allocator_->NotifyChange();
-  return filling;
+  return writer;
 }
 
 absl::StatusOr<std::unique_ptr<transport::Outgoing>> MemoryStore::BeginGet(
@@ -156,7 +156,7 @@ absl::StatusOr<std::unique_ptr<transport::Outgoing>> MemoryStore::BeginGet(
     return absl::NotFoundError("the node does not have it; it may have expired");
   }
   ++found->second->readers;
-  return std::make_unique<Lending>(*this, found->second);
+  return std::make_unique<Reader>(*this, found->second);
 }
 
 void MemoryStore::Release(const std::string& buffer) {

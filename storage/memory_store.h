@@ -1,4 +1,4 @@
-// A worker's buffers, in shared memory. Thread-safe.
+// The buffers that a worker expects from peers or offers to them, in shared memory. Thread-safe.
 #pragma once
 
 #include <functional>
@@ -15,7 +15,7 @@
 
 namespace encke::storage {
 
-// What a store returns for a buffer that lies in a region, which it must keep alive meanwhile.
+// Describes a region for the transport. The caller keeps the region alive while that is in use.
 transport::Contents ContentsOf(const Region& region);
 
 class MemoryStore : public transport::Store {
@@ -24,8 +24,8 @@ class MemoryStore : public transport::Store {
   explicit MemoryStore(uint64_t budget_bytes);
 
   using Need = RegionAllocator::Need;
-  // All of them or none, so that two jobs cannot deadlock on half of what each needs.
-  // RESOURCE_EXHAUSTED if they exceed the budget; UNAVAILABLE if they do not fit just now.
+  // Allocates all or none, so that two jobs cannot deadlock with half of what each needs. Returns
+  // RESOURCE_EXHAUSTED if they exceed the budget, and UNAVAILABLE if they do not fit just now.
   absl::StatusOr<std::vector<std::shared_ptr<Region>>> Allocate(const std::string& user,
                                                                 const std::vector<Need>& needs) {
     return allocator_->Allocate(user, needs);
@@ -34,24 +34,24 @@ class MemoryStore : public transport::Store {
   // Lets one successful Put fill `region`. No other Put is accepted.
   void Expect(const std::string& buffer, std::shared_ptr<Region> region);
   enum class Arrival { kAwaited, kMoving, kComplete };
-  // A Put that fails leaves the buffer awaited, and renews its region: pass the region's descriptor
-  // on only once the buffer is complete.
+  // A failed Put leaves the buffer awaited and replaces the region's file, so pass the region's
+  // descriptor on only once the buffer is complete.
   Arrival ArrivalOf(const std::string& buffer) const;
   // Empty unless the buffer is complete.
   v1::Traffic TrafficOf(const std::string& buffer) const;
 
-  // Serves `region` to Gets until it is released or dropped, or is not being read after `expiry`.
+  // Serves `region` to Gets until it is released or dropped, or has no reader after `expiry`.
   void Offer(const std::string& buffer, std::shared_ptr<Region> region, absl::Time expiry);
   size_t offered() const;
 
-  // Forgets an expected or offered buffer. Memory whose Put had not finished is never reused,
-  // since its peer may still write to it.
+  // Forgets an expected or offered buffer. The file of an unfinished Put is never reused, since its
+  // peer may still write to it.
   void Drop(const std::string& buffer);
   // Drops expired offers, and frees regions that have been idle for long. Call it now and then.
   void Sweep(absl::Time now);
 
-  // Called on any thread, with no lock held, after a Put begins or ends, an offer goes, or memory
-  // is freed. Set it before anything else.
+  // `callback` runs on any thread, with no lock held, after a Put begins or ends, an offer is
+  // removed, or memory is freed. Set it before first use.
   void OnChange(std::function<void()> callback) { allocator_->OnChange(std::move(callback)); }
 
   absl::StatusOr<std::unique_ptr<transport::Incoming>> BeginPut(const std::string& buffer,
@@ -60,8 +60,8 @@ class MemoryStore : public transport::Store {
   void Release(const std::string& buffer) override;
 
  private:
-  class Filling;
-  class Lending;
+  class Writer;
+  class Reader;
   struct Expected {
     std::shared_ptr<Region> region;
     Arrival arrival = Arrival::kAwaited;
@@ -77,7 +77,7 @@ class MemoryStore : public transport::Store {
   // Shared with the transfers in progress.
   std::map<std::string, std::shared_ptr<Expected>> expected_;
   std::map<std::string, std::shared_ptr<Offered>> offered_;
-  // Destroyed first, so that the regions above go without a callback.
+  // Destroyed first, so that the regions above are freed without a callback.
   std::shared_ptr<RegionAllocator> allocator_;
 };
 

@@ -1,4 +1,4 @@
-// The copies that a node keeps of the buffers in a cluster's store.
+// The mirror copies that a node keeps of the buffers in a cluster's store, and their cleanup.
 #pragma once
 
 #include <map>
@@ -10,10 +10,10 @@
 
 namespace encke::storage {
 
-// The name under which a vault serves its copy of a buffer.
+// The name under which a mirror store serves its copy of a buffer.
 std::string MirrorName(const std::string& buffer);
 
-// Serves such names from disk, where a Release removes them, and passes all others on.
+// Serves each MirrorName from `copies`, where Release deletes it, and forwards other names.
 class MirrorStore final : public transport::Store {
  public:
   MirrorStore(DiskStore& copies, transport::Store& others) : copies_(copies), others_(others) {}
@@ -28,16 +28,16 @@ class MirrorStore final : public transport::Store {
   transport::Store& others_;
 };
 
-// Finds the stored buffers that no tuple has named for long.
+// Finds the stored buffers that no tuple has referred to for a long time, and that can be deleted.
 class Orphans {
  public:
   static constexpr absl::Duration kSweepEvery = absl::Minutes(1);
 
-  // Of those that nothing names now, the ones that nothing did at any sweep in the last hour.
-  std::vector<std::string> Sweep(const std::vector<std::string>& unnamed, absl::Time now);
+  // Takes the buffers that are unreferenced now. Returns those that have been so for an hour.
+  std::vector<std::string> Sweep(const std::vector<std::string>& unreferenced, absl::Time now);
 
  private:
-  std::map<std::string, absl::Time> since_;
+  std::map<std::string, absl::Time> first_seen_;
 };
 
 }  // namespace encke::storage

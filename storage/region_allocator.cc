@@ -15,7 +15,7 @@ namespace encke::storage {
 namespace {
 
 constexpr char kMemoryFileName[] = "encke-buffer";
-// Each holds a descriptor.
+// Each idle region holds a descriptor.
 constexpr size_t kMaxIdleRegions = 128;
 constexpr absl::Duration kMaxIdleTime = absl::Minutes(1);
 
@@ -27,13 +27,13 @@ uint64_t InWholePages(uint64_t size_bytes) {
 
 }  // namespace
 
-void Region::Renew() {
+void Region::ReplaceFile() {
   registrations_.Clear();
   const absl::StatusOr<Fd> file = CreateMemoryFile(kMemoryFileName, capacity_bytes());
-  spoiled_ = !file.ok() ||
-             mmap(mapping_.bytes().data(), capacity_bytes(), PROT_READ | PROT_WRITE,
-                  MAP_SHARED | MAP_FIXED, file->get(), 0) == MAP_FAILED ||
-             dup3(file->get(), fd(), O_CLOEXEC) < 0;
+  unusable_ = !file.ok() ||
+              mmap(mapping_.bytes().data(), capacity_bytes(), PROT_READ | PROT_WRITE,
+                   MAP_SHARED | MAP_FIXED, file->get(), 0) == MAP_FAILED ||
+              dup3(file->get(), fd(), O_CLOEXEC) < 0;
 }
 
 absl::StatusOr<std::vector<std::shared_ptr<Region>>> RegionAllocator::Allocate(
@@ -46,7 +46,7 @@ absl::StatusOr<std::vector<std::shared_ptr<Region>>> RegionAllocator::Allocate(
     region.size_bytes_ = needs[i].size_bytes;
     if (needs[i].zeroed && region.returned_at_)
       std::memset(region.bytes().data(), 0, region.size_bytes_);
-    regions.push_back(Lend(std::move(reserved[i])));
+    regions.push_back(Share(std::move(reserved[i])));
   }
   return regions;
 }
@@ -90,22 +90,22 @@ absl::StatusOr<std::vector<std::unique_ptr<Region>>> RegionAllocator::Reserve(
   return regions;
 }
 
-std::shared_ptr<Region> RegionAllocator::Lend(std::unique_ptr<Region> region) {
-  return {region.release(), [pool = weak_from_this()](Region* returned) {
+std::shared_ptr<Region> RegionAllocator::Share(std::unique_ptr<Region> region) {
+  return {region.release(), [allocator = weak_from_this()](Region* returned) {
             std::unique_ptr<Region> owned(returned);
-            if (const std::shared_ptr<RegionAllocator> alive = pool.lock()) {
-              alive->TakeBack(std::move(owned));
+            if (const std::shared_ptr<RegionAllocator> alive = allocator.lock()) {
+              alive->Recycle(std::move(owned));
               alive->NotifyChange();
             }
           }};
 }
 
-void RegionAllocator::TakeBack(std::unique_ptr<Region> region) {
+void RegionAllocator::Recycle(std::unique_ptr<Region> region) {
   region->registrations().Clear();
   Regions evicted;
   const std::lock_guard lock(mutex_);
   used_bytes_ -= region->capacity_bytes();
-  if (region->spoiled()) return;
+  if (region->unusable()) return;
   region->returned_at_ = Now();
   idle_bytes_ += region->capacity_bytes();
   idle_.push_back(std::move(region));
@@ -118,7 +118,7 @@ void RegionAllocator::Sweep(absl::Time now) {
   while (!idle_.empty() && now - *idle_.front()->returned_at_ > kMaxIdleTime) EvictOldest(evicted);
 }
 
-// The newest that fits, so that regions which are not needed grow old.
+// Takes the newest region that fits, so that surplus regions age and are freed.
 std::unique_ptr<Region> RegionAllocator::TakeIdle(const std::string& user, uint64_t min_bytes,
                                                   uint64_t max_bytes) {
   const auto found = std::find_if(idle_.rbegin(), idle_.rend(), [&](const auto& region) {

@@ -1,4 +1,4 @@
-// Shared memory that is kept for reuse, since new pages take several times longer to fill.
+// Allocates shared memory and recycles it, since new pages take several times longer to fill.
 #pragma once
 
 #include <atomic>
@@ -21,20 +21,20 @@
 
 namespace encke::storage {
 
-// A page-aligned memory file from the pool, to which it returns with its last reference.
+// A mapped, page-aligned memory file. It returns to its allocator when its last reference goes.
 class Region {
  public:
   int fd() const { return file_.get(); }
-  // Exactly as many as were asked for.
+  // Has the requested size, which may be less than the file's.
   std::span<char> bytes() const { return mapping_.bytes().first(size_bytes_); }
-  // They are revoked when the region is renewed or returns to the pool.
+  // The registrations are revoked when the file is replaced or the region returns to the allocator.
   transport::Registrations& registrations() const { return registrations_; }
   transport::RegisteredMemory registered() const { return {bytes(), registrations_}; }
 
-  // Puts a new, zeroed file behind the same descriptor and address, out of the reach of whoever
-  // was handed the old one. If that fails, the region is spoiled and leaves the pool.
-  void Renew();
-  bool spoiled() const { return spoiled_; }
+  // Puts a new, zeroed file behind the same descriptor and address, out of the reach of any process
+  // that was passed the old one. If that fails, the region is unusable and is never recycled.
+  void ReplaceFile();
+  bool unusable() const { return unusable_; }
 
  private:
   friend class RegionAllocator;
@@ -48,9 +48,9 @@ class Region {
   const Mapping mapping_;
   mutable transport::Registrations registrations_;
   uint64_t size_bytes_ = 0;
-  // Unset while it is new, and so all zeros.
+  // Unset until the region is first recycled, and so while it is known to start as zeros.
   std::optional<absl::Time> returned_at_;
-  std::atomic<bool> spoiled_ = false;
+  std::atomic<bool> unusable_ = false;
 };
 
 // MemoryStore's allocator. Thread-safe, and its regions may outlive it.
@@ -58,7 +58,7 @@ class RegionAllocator : public std::enable_shared_from_this<RegionAllocator> {
  public:
   struct Need {
     uint64_t size_bytes;
-    // Otherwise it may hold what the same user left there.
+    // If false, the region may hold bytes that the same user left in it.
     bool zeroed;
   };
 
@@ -66,7 +66,6 @@ class RegionAllocator : public std::enable_shared_from_this<RegionAllocator> {
 
   absl::StatusOr<std::vector<std::shared_ptr<Region>>> Allocate(const std::string& user,
                                                                 const std::vector<Need>& needs);
-  // Frees the regions that have been idle for long.
   void Sweep(absl::Time now);
 
   void OnChange(std::function<void()> callback) { on_change_ = std::move(callback); }
@@ -77,10 +76,10 @@ class RegionAllocator : public std::enable_shared_from_this<RegionAllocator> {
 
   absl::StatusOr<std::vector<std::unique_ptr<Region>>> Reserve(const std::string& user,
                                                                const std::vector<Need>& needs);
-  std::shared_ptr<Region> Lend(std::unique_ptr<Region> region);
-  void TakeBack(std::unique_ptr<Region> region);
+  std::shared_ptr<Region> Share(std::unique_ptr<Region> region);
+  void Recycle(std::unique_ptr<Region> region);
 
-  // These need the mutex held. Freeing pages is slow, so the caller frees `evicted` after that.
+  // These need the mutex held. Freeing pages is slow, so callers free `evicted` after unlocking.
   std::unique_ptr<Region> TakeIdle(const std::string& user, uint64_t min_bytes, uint64_t max_bytes);
   void EvictOldest(Regions& evicted);
 

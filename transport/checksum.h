@@ -1,4 +1,4 @@
-// What a buffer's checksum is. Stored buffers depend on it, so it never changes.
+// The definition of a buffer's checksum. Stored buffers depend on it, so it must never change.
 #pragma once
 
 #include <cstdint>
@@ -9,10 +9,10 @@
 
 namespace encke::transport {
 
-// Only a buffer's last block is shorter.
+// A buffer is checksummed in blocks of this size. Only its last block may be shorter.
 inline constexpr uint64_t kBlockBytes = 1 * kMiB;
 
-// The Digest of each block's Checksum in order, as 8 little-endian bytes.
+// The Digest of the blocks' Checksums, concatenated in order as 8 little-endian bytes each.
 std::string ChecksumOf(std::span<const char> bytes);
 std::string ChecksumOfBlocks(std::span<const uint64_t> block_checksums);
 

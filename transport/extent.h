@@ -1,3 +1,4 @@
+// The bytes that a transfer reads or writes: a span of memory, or a range of an open file.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,7 @@
 
 namespace encke::transport {
 
-// Reads a file that has checksums. DATA_LOSS if the bytes are not those that were stored.
+// Reads a file that has checksums. Returns DATA_LOSS if the bytes differ from those stored.
 class FileVerifier {
  public:
   virtual absl::Status ReadVerified(uint64_t offset, std::span<char> bytes) = 0;
@@ -22,11 +23,11 @@ struct FileRange {
   int fd;
   uint64_t offset;
   uint64_t size_bytes;
-  // Set for a source in a stored buffer.
+  // Set if the range is in a stored buffer, whose checksums are verified as it is read.
   FileVerifier* verifier = nullptr;
 };
 
-// `bytes` is as long as the range.
+// Reads the range, through its verifier if it has one. `bytes` is as long as the range.
 absl::Status ReadRange(const FileRange& range, std::span<char> bytes);
 
 // Where a transfer reads, and where it writes. Neither owns its bytes.

@@ -17,15 +17,15 @@ std::vector<Interface> InterfacesOf(const std::vector<std::string>& ips) {
   return interfaces;
 }
 
-// Routing would send all rails in one subnet through one NIC, so they take its NICs in turn.
-std::optional<SocketAddress> SourceFor(const SocketAddress& to, size_t turn,
+// Routing would send all rails of a subnet through one NIC, so assign its NICs round-robin.
+std::optional<SocketAddress> SourceFor(const SocketAddress& to, size_t rail_index,
                                        const std::vector<Interface>& interfaces) {
-  std::vector<SocketAddress> near;
+  std::vector<SocketAddress> in_subnet;
   for (const Interface& interface : interfaces) {
-    if (interface.Reaches(to)) near.push_back(interface.address);
+    if (interface.Reaches(to)) in_subnet.push_back(interface.address);
   }
-  if (near.empty()) return std::nullopt;
-  return near[turn % near.size()];
+  if (in_subnet.empty()) return std::nullopt;
+  return in_subnet[rail_index % in_subnet.size()];
 }
 
 void AddPaths(Transport transport, const google::protobuf::RepeatedPtrField<std::string>& addresses,

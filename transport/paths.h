@@ -1,4 +1,4 @@
-// The ways from this host to a node. Private to this folder.
+// Lists the paths by which this host can reach a node. Private to transport/.
 #pragma once
 
 #include <vector>
@@ -11,7 +11,7 @@ namespace encke::transport {
 
 Path SharedMemoryPath(const v1::Endpoint& endpoint);
 
-// RDMA where both hosts have it, and TCP, which even with `rdma_only` carries frames.
+// RDMA paths if both hosts have RDMA, then TCP paths, which carry frames even with `rdma_only`.
 absl::StatusOr<std::vector<Path>> NetworkPaths(const v1::Endpoint& endpoint,
                                                const PeerOptions& options);
 

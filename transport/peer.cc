@@ -26,63 +26,63 @@ Frame::Request RequestFor(Frame::Request::Verb verb, const std::string& buffer,
 
 }  // namespace
 
-// Drives a Requester with the real clock, on the thread that calls.
+// Runs a Requester against real sockets and the real clock, on the calling thread.
 class Peer::Driver {
  public:
-  Driver(std::vector<Path> paths, Frame::Hello hello, const PeerOptions& options, EventFd bell)
+  Driver(std::vector<Path> paths, Frame::Hello hello, const PeerOptions& options, EventFd event)
       : rdma_only_(options.rdma_only),
-        bell_(std::move(bell)),
+        interrupt_event_(std::move(event)),
         requester_(std::move(paths), std::move(hello),
                    {.timeout = options.timeout, .log = [](const auto& line) { LogLine(line); }}) {}
-  ~Driver() { requester_.Leave(Now()); }
+  ~Driver() { requester_.Close(Now()); }
 
   absl::Status Connect() { return Run({}).status(); }
 
-  // `action` is for the error's message.
-  absl::StatusOr<std::string> Do(const char* action, Call call) {
-    const std::string buffer = call.request.buffer();
-    const absl::Status named = CheckName("the name", buffer);
-    if (auto grant = trust::GrantFor(node_, call.request)) {
-      *call.request.mutable_grant() = *std::move(grant);
+  // `action` is the verb in the error's message.
+  absl::StatusOr<std::string> Do(const char* action, TransferSpec spec) {
+    const std::string buffer = spec.request.buffer();
+    const absl::Status valid_name = CheckName("the name", buffer);
+    if (auto grant = trust::GrantFor(node_, spec.request)) {
+      *spec.request.mutable_grant() = *std::move(grant);
     }
-    absl::StatusOr<std::string> result = named.ok() ? Run(std::move(call)) : named;
+    absl::StatusOr<std::string> result = valid_name.ok() ? Run(std::move(spec)) : valid_name;
     if (result.ok()) return result;
     if (interrupted_) return absl::CancelledError("the transfer was interrupted");
     return Annotate(result.status(), "cannot ", action, " buffer ", Printable(buffer));
   }
 
-  // A node that has found its copy damaged may fetch a sound one when it is asked again.
-  absl::Status Fetch(const char* action, const Call& call) {
-    absl::Status status = Do(action, call).status();
+  // Retries once on DATA_LOSS: a node that found its copy damaged may fetch an intact one.
+  absl::Status Fetch(const char* action, const TransferSpec& spec) {
+    absl::Status status = Do(action, spec).status();
     if (!absl::IsDataLoss(status)) return status;
-    absl::Status again = Do(action, call).status();
+    absl::Status again = Do(action, spec).status();
     return again.ok() || absl::IsCancelled(again) ? again : status;
   }
 
   void Interrupt() {
     interrupted_ = true;
-    bell_.Ring();
+    interrupt_event_.Signal();
   }
 
   void OnProgress(std::function<void(uint64_t)> callback) { on_progress_ = std::move(callback); }
   void UseGrants(const v1::Endpoint& node) { node_ = node; }
-  Requester& caller() { return requester_; }
+  Requester& requester() { return requester_; }
 
  private:
-  absl::StatusOr<std::string> Run(Call call) {
-    call.request.set_rdma_only(rdma_only_ && call.request.verb() != Frame::Request::RELEASE);
-    requester_.Begin(std::move(call), Now());
+  absl::StatusOr<std::string> Run(TransferSpec spec) {
+    spec.request.set_rdma_only(rdma_only_ && spec.request.verb() != Frame::Request::RELEASE);
+    requester_.Begin(std::move(spec), Now());
     uint64_t reported_bytes = 0;
     for (absl::Time next = absl::InfinitePast();;) {
       if (const auto& result = requester_.result()) return *result;
       requester_.Watch(poller_);
-      bell_.Watch(poller_);
+      interrupt_event_.Watch(poller_);
       poller_.Wait(next);
       if (interrupted_) {
-        requester_.Leave(Now());
+        requester_.Close(Now());
         continue;
       }
-      next = requester_.Turn(Now());
+      next = requester_.Step(Now());
       if (on_progress_ && requester_.done_bytes() != reported_bytes) {
         on_progress_(reported_bytes = requester_.done_bytes());
       }
@@ -92,8 +92,8 @@ class Peer::Driver {
   const bool rdma_only_;
   v1::Endpoint node_;
   std::atomic<bool> interrupted_ = false;
-  // Once rung, it is never answered.
-  EventFd bell_;
+  // Never consumed, so that after an interruption every Wait returns at once.
+  EventFd interrupt_event_;
   Poller poller_;
   Requester requester_;
   std::function<void(uint64_t)> on_progress_;
@@ -105,11 +105,11 @@ absl::StatusOr<Peer> Peer::Connect(const v1::Endpoint& endpoint, const PeerOptio
     return absl::FailedPreconditionError("RDMA is required, and only TCP is allowed; choose one");
   }
   if (!options.tcp_only && !options.rdma_only && !endpoint.local_socket().empty()) {
-    absl::StatusOr<Peer> near = ConnectBy({SharedMemoryPath(endpoint)}, endpoint, options, stop);
-    if (near.ok() || stop.stop_requested()) return near;
+    absl::StatusOr<Peer> local = ConnectBy({SharedMemoryPath(endpoint)}, endpoint, options, stop);
+    if (local.ok() || stop.stop_requested()) return local;
     if (endpoint.addresses().empty()) {
       return absl::UnavailableError(
-          absl::StrCat(near.status().message(), ", and it has no TCP address"));
+          absl::StrCat(local.status().message(), ", and it has no TCP address"));
     }
   }
   ENCKE_ASSIGN(std::vector<Path> paths, NetworkPaths(endpoint, options));
@@ -121,8 +121,8 @@ absl::StatusOr<Peer> Peer::ConnectBy(std::vector<Path> paths, const v1::Endpoint
   Frame::Hello hello;
   hello.set_node(endpoint.node());
   hello.set_session(RandomId());
-  ENCKE_ASSIGN(EventFd bell, EventFd::Create());
-  auto driver = std::make_unique<Driver>(std::move(paths), hello, options, std::move(bell));
+  ENCKE_ASSIGN(EventFd event, EventFd::Create());
+  auto driver = std::make_unique<Driver>(std::move(paths), hello, options, std::move(event));
   {
     const std::stop_callback on_stop(stop, [&] { driver->Interrupt(); });
     ENCKE_TRY(driver->Connect());
@@ -153,10 +153,11 @@ absl::Status Peer::Get(const std::string& buffer, const Sink& sink, const std::s
 
 absl::Status Peer::Read(const std::string& buffer, uint64_t offset, const Sink& sink,
                         const std::string& checksum) {
-  Call call{.request = RequestFor(Frame::Request::READ, buffer, SizeOf(sink)), .sink = sink};
-  call.request.set_offset(offset);
-  call.request.set_checksum(checksum);
-  return driver_->Fetch("read", call);
+  TransferSpec spec{.request = RequestFor(Frame::Request::READ, buffer, SizeOf(sink)),
+                    .sink = sink};
+  spec.request.set_offset(offset);
+  spec.request.set_checksum(checksum);
+  return driver_->Fetch("read", spec);
 }
 
 absl::Status Peer::Release(const std::string& buffer) {
@@ -166,7 +167,7 @@ absl::Status Peer::Release(const std::string& buffer) {
 
 void Peer::UseGrants(const v1::Endpoint& endpoint) { driver_->UseGrants(endpoint); }
 
-v1::Traffic Peer::TakeTraffic() { return driver_->caller().TakeTraffic(); }
+v1::Traffic Peer::TakeTraffic() { return driver_->requester().TakeTraffic(); }
 
 void Peer::OnProgress(std::function<void(uint64_t bytes)> callback) {
   driver_->OnProgress(std::move(callback));
@@ -175,8 +176,8 @@ void Peer::OnProgress(std::function<void(uint64_t bytes)> callback) {
 void Peer::Interrupt() const { driver_->Interrupt(); }
 
 Rail Peer::rail() const {
-  if (driver_->caller().Has(v1::Traffic::SHM)) return Rail::kSharedMemory;
-  return driver_->caller().Has(v1::Traffic::RDMA) ? Rail::kRdma : Rail::kTcp;
+  if (driver_->requester().Has(v1::Traffic::SHM)) return Rail::kSharedMemory;
+  return driver_->requester().Has(v1::Traffic::RDMA) ? Rail::kRdma : Rail::kTcp;
 }
 
 }  // namespace encke::transport

@@ -23,10 +23,10 @@ namespace {
 
 using Listeners = std::vector<Listener>;
 
-// A listener stays readable while descriptors are short.
-constexpr absl::Duration kRestAfterFailure = absl::Seconds(1);
-// A caller's links all come at once, however few sessions are allowed.
-constexpr size_t kMaxStrangers = 512;
+// Without a pause the loop would spin: a listener stays readable while descriptors are exhausted.
+constexpr absl::Duration kPauseAfterFailure = absl::Seconds(1);
+// Independent of max_connections, because each caller opens all of its links at once.
+constexpr size_t kMaxPendingLinks = 512;
 
 absl::Status AddRails(const std::string& ip, bool rdma, const TlsContextPtr& tls,
                       const FabricTrust& trust, v1::Endpoint& endpoint, Listeners& listeners) {
@@ -50,7 +50,7 @@ absl::Status AddRails(const std::string& ip, bool rdma, const TlsContextPtr& tls
 
 }  // namespace
 
-// Accepts links, and hands each to its caller's visit once it has said hello.
+// Accepts links, reads each one's hello, and hands it to the ServerSession that the hello names.
 class Server::Acceptor {
  public:
   Acceptor(Store& store, std::string node, const ServerOptions& options, Listeners listeners,
@@ -64,14 +64,14 @@ class Server::Acceptor {
 
   ~Acceptor() {
     thread_.request_stop();
-    wake_.Ring();
+    wake_.Signal();
     thread_.join();
-    // First, so that a caller whose transfer ends finds the node gone.
+    // Stop listening before the sessions end, so that a caller that redials finds the node gone.
     listeners_.clear();
   }
 
  private:
-  // A link that has no visit yet. One that was rejected stays until its caller has read why.
+  // A link that has no session yet. A rejected link stays open so that its caller can read why.
   struct PendingLink {
     std::unique_ptr<Link> link;
     absl::Time deadline;
@@ -81,18 +81,18 @@ class Server::Acceptor {
   void Run(const std::stop_token& stop) {
     Poller poller;
     while (!stop.stop_requested()) {
-      const bool resting = Now() < rest_until_;
-      absl::Time next = resting ? rest_until_ : absl::InfiniteFuture();
-      if (!strangers_.empty()) next = std::min(next, strangers_.front().deadline);
+      const bool paused = Now() < paused_until_;
+      absl::Time next = paused ? paused_until_ : absl::InfiniteFuture();
+      if (!pending_links_.empty()) next = std::min(next, pending_links_.front().deadline);
       for (Listener& listener : listeners_) {
-        if (!resting) listener.Watch(poller);
+        if (!paused) listener.Watch(poller);
       }
-      for (const PendingLink& stranger : strangers_) stranger.link->Watch(poller);
+      for (const PendingLink& pending : pending_links_) pending.link->Watch(poller);
       wake_.Watch(poller);
       poller.Wait(next);
-      if (wake_.Answer()) Reap();
+      if (wake_.Consume()) Reap();
       for (Listener& listener : listeners_) Accept(listener);
-      strangers_.remove_if([this](PendingLink& stranger) { return !Attend(stranger); });
+      pending_links_.remove_if([this](PendingLink& pending) { return !ReadHello(pending); });
     }
   }
 
@@ -100,53 +100,53 @@ class Server::Acceptor {
     absl::StatusOr<std::unique_ptr<Link>> link = listener.Accept();
     if (!link.ok()) {
       Log(link.status().message());
-      rest_until_ = After(kRestAfterFailure);
+      paused_until_ = After(kPauseAfterFailure);
     } else if (*link != nullptr) {
-      if (strangers_.size() == kMaxStrangers) strangers_.pop_front();
-      strangers_.push_back({*std::move(link), After(options_.timeout)});
+      if (pending_links_.size() == kMaxPendingLinks) pending_links_.pop_front();
+      pending_links_.push_back({*std::move(link), After(options_.timeout)});
     }
   }
 
-  // Returns whether it stays a stranger.
-  bool Attend(PendingLink& stranger) {
-    const Link::Event event = stranger.link->Next();
+  // Returns whether the link is still pending.
+  bool ReadHello(PendingLink& pending) {
+    const Link::Event event = pending.link->Next();
     const auto* frame = std::get_if<Frame>(&event);
-    if (frame == nullptr) return stranger.link->health().ok() && Now() < stranger.deadline;
-    if (stranger.rejected || !stranger.link->ready()) return false;
-    const absl::Status admitted = Admit(frame->hello(), stranger.link);
-    if (admitted.ok()) return false;
+    if (frame == nullptr) return pending.link->health().ok() && Now() < pending.deadline;
+    if (pending.rejected || !pending.link->ready()) return false;
+    const absl::Status assigned = AssignToSession(frame->hello(), pending.link);
+    if (assigned.ok()) return false;
     Frame answer;
-    *answer.mutable_rejection() = rpc::ToRefusal(admitted);
-    stranger.link->Send(answer);
-    stranger.rejected = true;
+    *answer.mutable_rejection() = rpc::ToRefusal(assigned);
+    pending.link->Send(answer);
+    pending.rejected = true;
     return true;
   }
 
-  absl::Status Admit(const Frame::Hello& hello, std::unique_ptr<Link>& link) {
+  absl::Status AssignToSession(const Frame::Hello& hello, std::unique_ptr<Link>& link) {
     if (hello.node() != node_) {
       return absl::UnavailableError("another node answers at that address");
     }
     if (hello.path() >= kMaxPaths) return Invalid("a caller may use ", kMaxPaths, " paths at most");
     ENCKE_TRY(CheckName("the session", hello.session()));
-    const auto found = visits_.find(hello.session());
-    if (found != visits_.end() && found->second.Admit(hello, link)) return absl::OkStatus();
-    ENCKE_TRY(MakeRoom());
-    ENCKE_ASSIGN(EventFd bell, EventFd::Create());
-    visits_
+    const auto found = sessions_.find(hello.session());
+    if (found != sessions_.end() && found->second.AddLink(hello, link)) return absl::OkStatus();
+    ENCKE_TRY(MakeRoomForSession());
+    ENCKE_ASSIGN(EventFd event, EventFd::Create());
+    sessions_
         .try_emplace(hello.session(), store_, authorizer_, transfers_, options_.timeout,
-                     std::move(bell), wake_)
-        .first->second.Admit(hello, link);
+                     std::move(event), wake_)
+        .first->second.AddLink(hello, link);
     return absl::OkStatus();
   }
 
-  absl::Status MakeRoom() {
+  absl::Status MakeRoomForSession() {
     Reap();
-    if (visits_.size() < options_.max_connections) return absl::OkStatus();
-    const auto idlest = std::ranges::min_element(visits_, {}, [](const auto& entry) {
+    if (sessions_.size() < options_.max_connections) return absl::OkStatus();
+    const auto idlest = std::ranges::min_element(sessions_, {}, [](const auto& entry) {
       return entry.second.idle_since().value_or(absl::InfiniteFuture());
     });
-    if (idlest != visits_.end() && idlest->second.DismissIfIdle()) {
-      visits_.erase(idlest);
+    if (idlest != sessions_.end() && idlest->second.FinishIfIdle()) {
+      sessions_.erase(idlest);
       return absl::OkStatus();
     }
     return absl::UnavailableError(absl::StrCat("the node is busy with ", options_.max_connections,
@@ -154,7 +154,7 @@ class Server::Acceptor {
   }
 
   void Reap() {
-    std::erase_if(visits_, [](const auto& entry) { return entry.second.over(); });
+    std::erase_if(sessions_, [](const auto& entry) { return entry.second.finished(); });
   }
 
   Store& store_;
@@ -168,11 +168,10 @@ class Server::Acceptor {
                    "let some end, or run fewer clients at once"};
   Listeners listeners_;
   EventFd wake_;
-  absl::Time rest_until_ = absl::InfinitePast();
+  absl::Time paused_until_ = absl::InfinitePast();
   // Oldest first.
-  std::list<PendingLink> strangers_;
-  // By session.
-  std::map<std::string, ServerSession> visits_;
+  std::list<PendingLink> pending_links_;
+  std::map<std::string, ServerSession> sessions_;
   std::jthread thread_;
 };
 
@@ -184,7 +183,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Store& store,
   static const std::string process = RandomId();
   endpoint.set_process(process);
   endpoint.set_host(Digest(ReadFile("/proc/sys/kernel/random/boot_id", kKiB).value_or("")));
-  // Every user can list the socket's name, so it does not give the node's away.
+  // Every user can list abstract sockets, so the name must not reveal the node's id.
   endpoint.set_local_socket("encke-" + RandomId());
   absl::StatusOr<Listener> local = ListenForSharedMemory(endpoint.local_socket());
   ENCKE_TRY(Annotate(local.status(), "cannot serve buffers on a local socket"));

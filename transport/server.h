@@ -1,4 +1,4 @@
-// The serving side of the data path.
+// The server side of the data path: it serves a store's buffers to Peers, on threads of its own.
 #pragma once
 
 #include <functional>
@@ -15,36 +15,33 @@
 namespace encke::transport {
 
 struct ServerOptions {
-  // Of Peers, however many rails each uses. Beyond this, a new one takes the place of the longest
-  // idle one, or else is refused.
+  // Counts Peers, not links. At the limit, a new Peer evicts the longest idle one, or is refused.
   size_t max_connections = 256;
-  // How long one chunk or one request may take to come.
+  // How long one chunk or one request may take to arrive.
   absl::Duration timeout = absl::Seconds(30);
-  // If set, TCP and RDMA are encrypted, and each request needs a grant with the seal of this
-  // secret.
+  // If set, TCP and RDMA are encrypted, and each request needs a grant sealed with this secret.
   std::string secret;
-  // If set, it may refuse a request whose grant is good.
+  // If set, it may refuse a request even though the grant is valid.
   TransferAuthorizer authorizer;
   bool no_rdma = false;
-  // While it gives true, RDMA is not encrypted for the callers that trust the fabric too. It is
+  // While this returns true, RDMA is not encrypted for callers that also trust the fabric. It is
   // called from many threads at once, for each link and each transfer.
   std::function<bool()> trusts_fabric;
-  // For the transfers under way with one user's metered grants, so that others find a connection.
+  // Caps one user's concurrent transfers with metered grants, so that others can still connect.
   Limit user_transfers = Limits().user_transfers;
 };
 
-// Serves a store's buffers to Peers, on threads of its own.
 class Server {
  public:
-  // Listens on a local socket, and at each of `ips` on a free TCP port, and on an RDMA port if it
-  // is on such a device. For a wildcard address the endpoint's host is empty. `store` outlives it.
+  // Listens on a local socket, and on a free TCP port at each of `ips`, plus one for RDMA if that
+  // address is on an RDMA device. A wildcard gives an empty host. `store` outlives the server.
   static absl::StatusOr<std::unique_ptr<Server>> Start(Store& store,
                                                        const std::vector<std::string>& ips,
                                                        const ServerOptions& options = {});
   // Ends transfers in progress.
   ~Server();
 
-  // With the secret.
+  // Includes the secret, so pass it only to brokers.
   const v1::Endpoint& endpoint() const { return endpoint_; }
 
  private:

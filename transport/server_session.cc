@@ -12,22 +12,22 @@ ServerSession::ServerSession(Store& store, const TransferAuthorizer& authorizer,
     : wake_(std::move(wake)),
       ended_(ended),
       thread_([this, &store, authorizer, &transfers, timeout] {
-        Attend(store, authorizer, transfers, timeout);
+        Run(store, authorizer, transfers, timeout);
       }) {}
 
 ServerSession::~ServerSession() {
   const std::lock_guard lock(mutex_);
-  over_ = true;
-  wake_.Ring();
+  finished_ = true;
+  wake_.Signal();
 }
 
-bool ServerSession::Admit(const Frame::Hello& hello, std::unique_ptr<Link>& link) {
+bool ServerSession::AddLink(const Frame::Hello& hello, std::unique_ptr<Link>& link) {
   const std::lock_guard lock(mutex_);
-  if (over_) return false;
-  Arrival& arrival = arrivals_[hello.path()];
-  if (hello.epoch() >= arrival.hello.epoch()) arrival = {hello, std::move(link)};
+  if (finished_) return false;
+  NewLink& added = new_links_[hello.path()];
+  if (hello.epoch() >= added.hello.epoch()) added = {hello, std::move(link)};
   idle_since_.reset();
-  wake_.Ring();
+  wake_.Signal();
   return true;
 }
 
@@ -36,53 +36,53 @@ std::optional<absl::Time> ServerSession::idle_since() const {
   return idle_since_;
 }
 
-bool ServerSession::DismissIfIdle() {
+bool ServerSession::FinishIfIdle() {
   const std::lock_guard lock(mutex_);
-  over_ |= idle_since_.has_value();
-  return over_;
+  finished_ |= idle_since_.has_value();
+  return finished_;
 }
 
-bool ServerSession::over() const {
+bool ServerSession::finished() const {
   const std::lock_guard lock(mutex_);
-  return over_;
+  return finished_;
 }
 
-void ServerSession::Attend(Store& store, const TransferAuthorizer& authorizer, Quota& transfers,
-                           absl::Duration timeout) {
-  Quota::Charge transfer;
-  const TransferAuthorizer admit = [&](const Frame::Request& request) -> absl::Status {
-    transfer.reset();
+void ServerSession::Run(Store& store, const TransferAuthorizer& authorizer, Quota& transfers,
+                        absl::Duration timeout) {
+  Quota::Charge charge;
+  const TransferAuthorizer authorize = [&](const Frame::Request& request) -> absl::Status {
+    charge.reset();
     ENCKE_TRY(authorizer(request));
     if (!request.grant().metered()) return absl::OkStatus();
-    // Such a grant names its user's prefix.
-    ENCKE_ASSIGN(transfer, transfers.Take(request.grant().buffer(), 1));
+    // A metered grant's `buffer` is its user's prefix, and so identifies the user.
+    ENCKE_ASSIGN(charge, transfers.Take(request.grant().buffer(), 1));
     return absl::OkStatus();
   };
   Responder responder(store, {.timeout = timeout, .log = [](const auto& line) { LogLine(line); }},
-                      Now(), admit);
+                      Now(), authorize);
   Poller poller;
   std::unique_lock lock(mutex_);
-  while (!over_) {
-    std::map<uint32_t, Arrival> arrivals = std::exchange(arrivals_, {});
+  while (!finished_) {
+    std::map<uint32_t, NewLink> new_links = std::exchange(new_links_, {});
     idle_since_.reset();
     lock.unlock();
-    for (auto& [path, arrival] : arrivals) {
-      responder.Join(arrival.hello, std::move(arrival.link), Now());
+    for (auto& [path, added] : new_links) {
+      responder.AddLink(added.hello, std::move(added.link), Now());
     }
-    const absl::Time next = responder.Turn(Now());
-    if (responder.idle()) transfer.reset();
+    const absl::Time next = responder.Step(Now());
+    if (responder.idle()) charge.reset();
     lock.lock();
-    over_ |= responder.over();
-    if (over_) break;
-    if (responder.idle() && arrivals_.empty()) idle_since_ = Now();
+    finished_ |= responder.finished();
+    if (finished_) break;
+    if (responder.idle() && new_links_.empty()) idle_since_ = Now();
     lock.unlock();
     responder.Watch(poller);
     wake_.Watch(poller);
     poller.Wait(next);
-    wake_.Answer();
+    wake_.Consume();
     lock.lock();
   }
-  ended_.Ring();
+  ended_.Signal();
 }
 
 }  // namespace encke::transport

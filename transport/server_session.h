@@ -1,4 +1,4 @@
-// One caller's session with a node, on a thread of its own. Private to this folder.
+// Runs a Responder for one caller's links, on a thread of its own. Private to transport/.
 #pragma once
 
 #include <map>
@@ -18,33 +18,32 @@ namespace encke::transport {
 // Thread-safe. Destruction ends its transfer.
 class ServerSession {
  public:
-  // Rings `ended` once it is over. That, `store` and `transfers` outlive it.
+  // Signals `ended` when it finishes. `store`, `transfers` and `ended` outlive the session.
   ServerSession(Store& store, const TransferAuthorizer& authorizer, Quota& transfers,
                 absl::Duration timeout, EventFd wake, const EventFd& ended);
   ~ServerSession();
 
-  // Takes the link, unless the visit is over.
-  bool Admit(const Frame::Hello& hello, std::unique_ptr<Link>& link);
-  // Nothing while it has work.
+  // Takes the link and returns true, unless the session has finished.
+  bool AddLink(const Frame::Hello& hello, std::unique_ptr<Link>& link);
+  // Returns nullopt while the session is busy.
   std::optional<absl::Time> idle_since() const;
-  // Makes it end soon, unless it has found work.
-  bool DismissIfIdle();
-  bool over() const;
+  // Marks an idle session as finished. Returns false if the session has become busy.
+  bool FinishIfIdle();
+  bool finished() const;
 
  private:
-  struct Arrival {
+  struct NewLink {
     Frame::Hello hello;
     std::unique_ptr<Link> link;
   };
 
-  void Attend(Store& store, const TransferAuthorizer& authorizer, Quota& transfers,
-              absl::Duration timeout);
+  void Run(Store& store, const TransferAuthorizer& authorizer, Quota& transfers,
+           absl::Duration timeout);
 
   mutable std::mutex mutex_;
-  // By path.
-  std::map<uint32_t, Arrival> arrivals_;
+  std::map<uint32_t, NewLink> new_links_;
   std::optional<absl::Time> idle_since_;
-  bool over_ = false;
+  bool finished_ = false;
   EventFd wake_;
   const EventFd& ended_;
   std::jthread thread_;

@@ -1,4 +1,4 @@
-// What a Server serves.
+// The interface through which a Server reads and writes buffers. storage/ has the implementations.
 #pragma once
 
 #include <cstdint>
@@ -16,19 +16,19 @@ namespace encke::transport {
 
 class Registrations;
 
-// Memory that is used for many transfers, and the RDMA registrations that are kept for it.
+// Memory that is used for many transfers, and the cache of its RDMA registrations.
 struct RegisteredMemory {
   std::span<char> bytes;
   Registrations& registrations;
 };
 
-// A buffer's bytes: the start of a file, which a peer on this host is handed.
+// A buffer's bytes, which lie at the start of a file. A peer on this host is passed the descriptor.
 struct Contents {
   int fd = -1;
   uint64_t size_bytes = 0;
   // The same bytes, if the store has them mapped.
   std::optional<std::span<char>> memory;
-  // Where that memory's registrations are kept between transfers, if anywhere.
+  // If set, caches that memory's RDMA registrations between transfers.
   Registrations* registrations = nullptr;
 };
 
@@ -39,18 +39,18 @@ Extent ExtentOf(const Contents& contents) {
   return FileRange{contents.fd, 0, contents.size_bytes};
 }
 
-// A buffer on its way in. Destruction without Commit abandons it.
+// A buffer that is being received. Destruction without Commit discards it.
 class Incoming {
  public:
   virtual ~Incoming() = default;
   virtual Contents contents() const = 0;
-  // How it came. This precedes Commit.
-  virtual void Note(const v1::Traffic& /*traffic*/) {}
-  // Every chunk is in place and verified.
+  // Called before Commit, with the rails that carried the buffer.
+  virtual void RecordTraffic(const v1::Traffic& /*traffic*/) {}
+  // Called once every chunk is in place and verified.
   virtual absl::Status Commit(const std::string& checksum) = 0;
 };
 
-// A buffer on its way out. Its bytes stay as they are even if the store forgets it meanwhile.
+// A buffer that is being sent. Its bytes stay unchanged even if the store drops it meanwhile.
 class Outgoing {
  public:
   virtual ~Outgoing() = default;
@@ -58,8 +58,8 @@ class Outgoing {
   // Empty if the store recorded none.
   virtual std::string checksum() const = 0;
 
-  // The way to read it: unlike `contents`, these verify what comes from a disk. A source lasts
-  // until the next call. The part lies within the buffer.
+  // Read through Part or Whole: unlike `contents`, they verify bytes that come from a disk. The
+  // range must lie within the buffer, and the result is valid until the next call.
   virtual Source Part(uint64_t offset, uint64_t size_bytes) {
     return PartOf(ExtentOf<Source>(contents()), offset, size_bytes);
   }
@@ -77,7 +77,7 @@ class Store {
   virtual absl::StatusOr<std::unique_ptr<Incoming>> BeginPut(const std::string& buffer,
                                                              uint64_t size_bytes) = 0;
   virtual absl::StatusOr<std::unique_ptr<Outgoing>> BeginGet(const std::string& buffer) = 0;
-  // A peer needs the buffer no longer. It may be gone already.
+  // A peer no longer needs the buffer, which may be gone already.
   virtual void Release(const std::string& buffer) = 0;
 };
 

@@ -1,3 +1,4 @@
+// Adds up the statistics of transfers.
 #pragma once
 
 #include <algorithm>
@@ -24,17 +25,17 @@ inline void AddTraffic(const v1::Traffic& part, v1::Traffic& total) {
       std::max(total.longest_pause_seconds(), part.longest_pause_seconds()));
 }
 
-// `rail_of` gives the transport and address of a path that has carried bytes.
+// `rail_of` returns the transport and address of a path. Paths on the same rail are merged.
 template <typename RailOf>
-v1::Traffic TrafficOf(const v1::DataFrame::Tally& tally, RailOf rail_of) {
+v1::Traffic TrafficOf(const v1::DataFrame::Tally& stats, RailOf rail_of) {
   v1::Traffic part;
-  for (int path = 0; path < tally.bytes_by_path_size(); ++path) {
-    if (tally.bytes_by_path(path) == 0) continue;
-    (*part.add_rails() = rail_of(path)).set_bytes(tally.bytes_by_path(path));
+  for (int path = 0; path < stats.bytes_by_path_size(); ++path) {
+    if (stats.bytes_by_path(path) == 0) continue;
+    (*part.add_rails() = rail_of(path)).set_bytes(stats.bytes_by_path(path));
   }
-  part.set_failovers(tally.failovers());
-  part.set_resent_bytes(tally.resent_bytes());
-  part.set_longest_pause_seconds(tally.longest_pause_seconds());
+  part.set_failovers(stats.failovers());
+  part.set_resent_bytes(stats.resent_bytes());
+  part.set_longest_pause_seconds(stats.longest_pause_seconds());
   v1::Traffic merged;
   AddTraffic(part, merged);
   return merged;

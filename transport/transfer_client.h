@@ -1,4 +1,4 @@
-// Moves buffers, over connections that are kept for the next time.
+// Runs transfers over pooled connections, and lets another thread interrupt them.
 #pragma once
 
 #include <functional>
@@ -16,7 +16,7 @@ namespace encke::transport {
 // The most recently used idle connections. Thread-safe.
 class PeerCache {
  public:
-  // Null if there is none.
+  // Removes and returns an idle connection, or null if there is none.
   std::unique_ptr<Peer> Take(const std::string& key);
   void Keep(const std::string& key, std::unique_ptr<Peer> peer);
 
@@ -25,7 +25,7 @@ class PeerCache {
   std::list<std::pair<std::string, std::unique_ptr<Peer>>> idle_;
 };
 
-// For one thread, but for Interrupt.
+// For one thread at a time, except for Interrupt.
 class TransferClient {
  public:
   TransferClient(PeerCache& cache, PeerOptions options)
@@ -34,13 +34,13 @@ class TransferClient {
   // Calls `use` with a connection to the node.
   absl::Status WithPeer(const v1::Endpoint& node, const std::function<absl::Status(Peer&)>& use);
 
-  // As in Peer.
+  // These two work like Peer's, across all calls of WithPeer.
   void OnProgress(std::function<void(uint64_t bytes)> callback) {
     on_progress_ = std::move(callback);
   }
   v1::Traffic TakeTraffic() { return std::exchange(traffic_, {}); }
 
-  // Makes the visit in progress, and every later one, fail.
+  // Makes the current call of WithPeer, and every later one, fail.
   void Interrupt() { stop_.request_stop(); }
   bool interrupted() const { return stop_.stop_requested(); }
 
@@ -52,12 +52,12 @@ class TransferClient {
   std::stop_source stop_;
 };
 
-// The node is out of reach, or stopped answering.
+// Whether the node could not be reached, or stopped answering.
 inline bool IsUnreachable(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
 }
 
-// A cluster's store cannot do it just now, for want of a second node or of room in etcd.
+// Whether a cluster's store refused for now, because it lacks a second node or room in etcd.
 inline bool IsPostponed(const absl::Status& status) { return absl::IsAborted(status); }
 
 }  // namespace encke::transport

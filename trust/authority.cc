@@ -79,7 +79,7 @@ absl::StatusOr<Authority> Authority::Parse(const std::string& text) {
   admin.set_role(v1::Token::ADMIN);
   admin.set_name(kFirstAdmin);
   admin.set_created_unix_us(created_unix_us);
-  // OpenSSL finds in it the part that it is asked for.
+  // Both fields hold the whole file: OpenSSL's PEM reader skips to the block that it needs.
   authority.keys_ = {text, text};
   ENCKE_ASSIGN(authority.certificate_, CertificateToDer(text));
   ENCKE_ASSIGN(const std::string key, KeyToDer(authority.keys_));

@@ -1,4 +1,4 @@
-// What makes a pool one: the key by which clients know its brokers, and its first admin.
+// A pool's root of trust: the certificate authority for its brokers, and its first admin.
 #pragma once
 
 #include <filesystem>
@@ -11,27 +11,27 @@
 
 namespace encke::trust {
 
-// In a broker's state folder.
+// The authority's file name in a broker's state folder.
 inline constexpr char kAuthorityFile[] = "authority.pem";
 
-// A new token for that authority, with its `text` and its `secret_hash`.
+// Makes a token, with its `text` and `secret_hash`. `authority` is the pool's certificate in DER.
 v1::Token MintToken(v1::Token::Role role, const std::string& name, const std::string& authority);
 
 class Authority {
  public:
-  // Writes a new one, and gives its first admin's token. ALREADY_EXISTS if there is such a file.
+  // Writes a new authority and returns its first admin's token. ALREADY_EXISTS if the file exists.
   static absl::StatusOr<v1::Token> Create(const std::filesystem::path& file);
   static absl::StatusOr<Authority> Load(const std::filesystem::path& file);
 
   const KeyPair& keys() const { return keys_; }
   // In DER, as tokens carry it.
   const std::string& certificate() const { return certificate_; }
-  // Without its text.
+  // The token has no `text`: only Create returns that.
   const v1::Token& first_admin() const { return first_admin_; }
 
-  // These two are the same on all of the pool's brokers. The first seals grants for their stores.
+  // Both are the same on all of a pool's brokers. This one seals the grants for their stores.
   const std::string& store_secret() const { return store_secret_; }
-  // With this, one broker vouches to another for the owner of its socket.
+  // A follower presents this when it relays a call from the owner of its Unix socket.
   const Credential& local_credential() const { return local_credential_; }
 
  private:

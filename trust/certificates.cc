@@ -16,11 +16,11 @@ using Certificate = UniqueHandle<X509, X509_free>;
 using Key = UniqueHandle<EVP_PKEY, EVP_PKEY_free>;
 
 // Tokens carry the authority's certificate, so replacing it means replacing them all.
-constexpr int kLifeDays = 30 * 365;
-// For hosts whose clocks are behind.
+constexpr int kLifetimeDays = 30 * 365;
+// Certificates are valid from the past, for hosts whose clocks are behind.
 constexpr int kBackdatedDays = 7;
 
-Bio Reading(const std::string& bytes) {
+Bio BioOver(const std::string& bytes) {
   return Bio(BIO_new_mem_buf(bytes.data(), static_cast<int>(bytes.size())));
 }
 
@@ -29,9 +29,9 @@ absl::Status Damaged(const char* what) {
   return Invalid("its ", what, " is missing or damaged");
 }
 
-// `write` puts something into a BIO, and gives 1 for success.
+// Returns what `write` puts into a memory BIO. `write` returns 1 for success.
 template <typename Write>
-absl::StatusOr<std::string> Written(Write write) {
+absl::StatusOr<std::string> WriteToString(Write write) {
   const Bio bio(BIO_new(BIO_s_mem()));
   if (!bio || write(bio.get()) != 1) return absl::InternalError("OpenSSL cannot encode a key");
   char* bytes = nullptr;
@@ -40,7 +40,7 @@ absl::StatusOr<std::string> Written(Write write) {
 }
 
 absl::StatusOr<Certificate> ParseCertificate(const std::string& pem) {
-  Certificate parsed(PEM_read_bio_X509(Reading(pem).get(), nullptr, nullptr, nullptr));
+  Certificate parsed(PEM_read_bio_X509(BioOver(pem).get(), nullptr, nullptr, nullptr));
   if (!parsed) return Damaged("certificate");
   return parsed;
 }
@@ -48,7 +48,7 @@ absl::StatusOr<Certificate> ParseCertificate(const std::string& pem) {
 absl::StatusOr<Key> ParseKey(const std::string& pem) {
   // With no passphrase given, OpenSSL would ask on the terminal.
   char passphrase[] = "";
-  Key parsed(PEM_read_bio_PrivateKey(Reading(pem).get(), nullptr, nullptr, passphrase));
+  Key parsed(PEM_read_bio_PrivateKey(BioOver(pem).get(), nullptr, nullptr, passphrase));
   if (!parsed) return Damaged("key");
   return parsed;
 }
@@ -59,29 +59,30 @@ bool AddExtension(X509* certificate, int kind, const std::string& value) {
   return extension && X509_add_ext(certificate, extension.get(), -1) == 1;
 }
 
-// Without an issuer, it signs itself and may sign others.
+// Without an issuer, the certificate is self-signed and may sign others.
 absl::StatusOr<KeyPair> Issue(const std::string& name, X509* issuer, EVP_PKEY* issuer_key) {
   const Key key(EVP_EC_gen("P-256"));
   const Certificate owned(X509_new());
-  X509* made = owned.get();
+  X509* x509 = owned.get();
   const uint64_t serial_number = Checksum(RandomBytes(8)) % UINT32_MAX + 1;
   const bool done =
-      key && made != nullptr && X509_set_version(made, X509_VERSION_3) == 1 &&
-      ASN1_INTEGER_set_uint64(X509_get_serialNumber(made), serial_number) == 1 &&
-      X509_time_adj_ex(X509_getm_notBefore(made), -kBackdatedDays, 0, nullptr) != nullptr &&
-      X509_time_adj_ex(X509_getm_notAfter(made), kLifeDays, 0, nullptr) != nullptr &&
-      X509_NAME_add_entry_by_txt(X509_get_subject_name(made), "CN", MBSTRING_ASC,
+      key && x509 != nullptr && X509_set_version(x509, X509_VERSION_3) == 1 &&
+      ASN1_INTEGER_set_uint64(X509_get_serialNumber(x509), serial_number) == 1 &&
+      X509_time_adj_ex(X509_getm_notBefore(x509), -kBackdatedDays, 0, nullptr) != nullptr &&
+      X509_time_adj_ex(X509_getm_notAfter(x509), kLifetimeDays, 0, nullptr) != nullptr &&
+      X509_NAME_add_entry_by_txt(X509_get_subject_name(x509), "CN", MBSTRING_ASC,
                                  reinterpret_cast<const unsigned char*>(name.c_str()), -1, -1,
                                  0) == 1 &&
-      X509_set_issuer_name(made, X509_get_subject_name(issuer != nullptr ? issuer : made)) == 1 &&
-      X509_set_pubkey(made, key.get()) == 1 &&
-      (issuer != nullptr ? AddExtension(made, NID_subject_alt_name, "DNS:" + name)
-                         : AddExtension(made, NID_basic_constraints, "critical,CA:TRUE")) &&
-      X509_sign(made, issuer != nullptr ? issuer_key : key.get(), EVP_sha256()) > 0;
+      X509_set_issuer_name(x509, X509_get_subject_name(issuer != nullptr ? issuer : x509)) == 1 &&
+      X509_set_pubkey(x509, key.get()) == 1 &&
+      (issuer != nullptr ? AddExtension(x509, NID_subject_alt_name, "DNS:" + name)
+                         : AddExtension(x509, NID_basic_constraints, "critical,CA:TRUE")) &&
+      X509_sign(x509, issuer != nullptr ? issuer_key : key.get(), EVP_sha256()) > 0;
   if (!done) return absl::InternalError("OpenSSL cannot make a certificate");
   KeyPair pair;
-  ENCKE_ASSIGN(pair.certificate, Written([&](BIO* to) { return PEM_write_bio_X509(to, made); }));
-  ENCKE_ASSIGN(pair.key, Written([&](BIO* to) {
+  ENCKE_ASSIGN(pair.certificate,
+               WriteToString([&](BIO* to) { return PEM_write_bio_X509(to, x509); }));
+  ENCKE_ASSIGN(pair.key, WriteToString([&](BIO* to) {
                  return PEM_write_bio_PrivateKey(to, key.get(), nullptr, nullptr, 0, nullptr,
                                                  nullptr);
                }));
@@ -102,7 +103,7 @@ absl::StatusOr<KeyPair> MakeBrokerCertificate(const KeyPair& authority) {
 
 absl::StatusOr<std::string> CertificateToDer(const std::string& pem) {
   ENCKE_ASSIGN(const Certificate parsed, ParseCertificate(pem));
-  return Written([&](BIO* to) { return i2d_X509_bio(to, parsed.get()); });
+  return WriteToString([&](BIO* to) { return i2d_X509_bio(to, parsed.get()); });
 }
 
 absl::StatusOr<std::string> CertificateFromDer(const std::string& der) {
@@ -111,14 +112,14 @@ absl::StatusOr<std::string> CertificateFromDer(const std::string& der) {
   if (!parsed || X509_verify(parsed.get(), X509_get0_pubkey(parsed.get())) != 1) {
     return Damaged("certificate");
   }
-  return Written([&](BIO* to) { return PEM_write_bio_X509(to, parsed.get()); });
+  return WriteToString([&](BIO* to) { return PEM_write_bio_X509(to, parsed.get()); });
 }
 
 absl::StatusOr<std::string> KeyToDer(const KeyPair& pair) {
   ENCKE_ASSIGN(const Certificate certificate, ParseCertificate(pair.certificate));
   ENCKE_ASSIGN(const Key key, ParseKey(pair.key));
   if (X509_check_private_key(certificate.get(), key.get()) != 1) return Damaged("key");
-  return Written([&](BIO* to) { return i2d_PrivateKey_bio(to, key.get()); });
+  return WriteToString([&](BIO* to) { return i2d_PrivateKey_bio(to, key.get()); });
 }
 
 }  // namespace encke::trust

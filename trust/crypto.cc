@@ -19,7 +19,7 @@ unsigned char* Out(std::string& bytes) { return reinterpret_cast<unsigned char*>
 
 }  // namespace
 
-// These fail only without memory, and going on with a known result would let anyone in.
+// These fail only when out of memory. They abort, since a predictable result would let anyone in.
 std::string Sha256(absl::string_view content) {
   std::string hash(SHA256_DIGEST_LENGTH, '\0');
   if (SHA256(In(content), content.size(), Out(hash)) == nullptr) std::abort();

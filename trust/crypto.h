@@ -1,4 +1,4 @@
-// Hashes that nobody can forge, unlike those of base/ids.h. All give raw bytes.
+// Cryptographic hashes (unlike those of base/ids.h) and secrets. All results are raw bytes.
 #pragma once
 
 #include <string>
@@ -11,7 +11,7 @@ std::string Sha256(absl::string_view content);
 std::string Hmac(absl::string_view key, absl::string_view content);
 // 256 random bits.
 std::string RandomSecret();
-// Its time tells nothing of where they differ.
+// Compares in constant time, so that timing does not reveal where the two differ.
 bool SameSecret(absl::string_view a, absl::string_view b);
 
 }  // namespace encke::trust

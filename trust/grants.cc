@@ -18,7 +18,7 @@ std::string SealOf(const v1::Grant& grant, const std::string& secret) {
 
 bool Covers(const v1::Grant& grant, const Request& request) {
   const std::string& name = request.buffer();
-  // A colon marks the second copies of a cluster, which only brokers handle.
+  // A prefix never covers a name with a colon, such as a mirror's copy, which only brokers handle.
   const bool named = grant.prefix()
                          ? name.starts_with(grant.buffer()) && name.find(':') == std::string::npos
                          : name == grant.buffer();

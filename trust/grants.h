@@ -1,4 +1,5 @@
-// Leave to move buffers. A node that has a secret serves only those who show a sealed grant.
+// Grants: capability tokens for buffer transfers. A node that has a secret serves a request only if
+// its grant covers it and is sealed (signed with an HMAC) with that secret.
 #pragma once
 
 #include <optional>
@@ -10,12 +11,12 @@
 
 namespace encke::trust {
 
-// How the names of all of a user's buffers start, on every node. Empty for the default user.
+// The prefix of all of a user's buffer names, on every node. Empty for the default user.
 std::string BufferPrefix(const std::string& user);
-// PERMISSION_DENIED unless the name is one that this user may give.
+// Returns PERMISSION_DENIED unless `name` starts with the user's prefix.
 absl::Status CheckBufferName(const std::string& user, const std::string& name);
 
-// As in v1::Grant.
+// What a grant allows. The fields are those of v1::Grant.
 struct Terms {
   std::string buffer;
   bool prefix = false;
@@ -27,12 +28,12 @@ struct Terms {
 };
 v1::Grant Seal(const Terms& terms, const std::string& secret);
 
-// For someone who is not to know the node's secret. It has grants only if the node has a secret.
+// Returns the endpoint with its secret replaced by sealed grants. Without a secret it is unchanged.
 v1::Endpoint Granting(v1::Endpoint node, const std::vector<Terms>& grants = {});
 
-// One of the endpoint's grants that covers the request, or a new one if it has the secret.
+// Seals a new grant if the endpoint has the secret, or else finds one that covers the request.
 std::optional<v1::Grant> GrantFor(const v1::Endpoint& node, const v1::DataFrame::Request& request);
-// PERMISSION_DENIED unless the request's grant covers it, and has the seal of this secret.
+// Returns PERMISSION_DENIED unless the request's grant covers it and is sealed with this secret.
 absl::Status CheckGrant(const v1::DataFrame::Request& request, const std::string& secret);
 
 }  // namespace encke::trust

@@ -13,19 +13,19 @@
 namespace encke::trust {
 namespace {
 
-constexpr char kTokenStart[] = "encke1.";
+constexpr char kTokenPrefix[] = "encke1.";
 
 }  // namespace
 
 absl::StatusOr<Credential> Credential::Parse(absl::string_view text) {
-  std::string solid(absl::StripPrefix(text, "\xEF\xBB\xBF"));
-  std::erase_if(solid, absl::ascii_isspace);
-  if (!absl::StartsWith(solid, kTokenStart)) {
-    return Invalid("that is not a token, which starts with ", kTokenStart,
+  std::string compact(absl::StripPrefix(text, "\xEF\xBB\xBF"));
+  std::erase_if(compact, absl::ascii_isspace);
+  if (!absl::StartsWith(compact, kTokenPrefix)) {
+    return Invalid("that is not a token, which starts with ", kTokenPrefix,
                    " and comes from `encke init` or `encke token create`. ",
                    "A file of one, in UTF-8, is given as @FILE");
   }
-  std::vector<std::string> parts = absl::StrSplit(solid, '.');
+  std::vector<std::string> parts = absl::StrSplit(compact, '.');
   if (parts.size() == 3) parts.emplace_back();
   Credential credential;
   if (parts.size() != 4 || !CheckName("", parts[1]).ok() ||
@@ -38,7 +38,7 @@ absl::StatusOr<Credential> Credential::Parse(absl::string_view text) {
 }
 
 std::string Credential::Bearer() const {
-  return absl::StrCat(kTokenStart, id, ".", absl::WebSafeBase64Escape(secret));
+  return absl::StrCat(kTokenPrefix, id, ".", absl::WebSafeBase64Escape(secret));
 }
 
 std::string Credential::Format() const {
@@ -46,16 +46,16 @@ std::string Credential::Format() const {
 }
 
 std::string WithoutTokens(absl::string_view text) {
-  // An id alone is shorter than this, as is most else that starts so.
-  constexpr size_t kLeastTokenBytes = 40;
+  // The prefix with only an id is shorter than this, as is most other text with that prefix.
+  constexpr size_t kMinTokenBytes = 40;
   std::string rest(text);
-  for (size_t at = 0; (at = rest.find(kTokenStart, at)) != std::string::npos; ++at) {
+  for (size_t at = 0; (at = rest.find(kTokenPrefix, at)) != std::string::npos; ++at) {
     size_t end = at;
     while (end < rest.size() &&
            (absl::ascii_isalnum(rest[end]) || absl::StrContains("._-", rest[end]))) {
       ++end;
     }
-    if (end - at >= kLeastTokenBytes) rest.replace(at, end - at, "[a token]");
+    if (end - at >= kMinTokenBytes) rest.replace(at, end - at, "[a token]");
   }
   return rest;
 }

@@ -1,5 +1,5 @@
-// A token as its holder has it: encke1.ID.SECRET.AUTHORITY, with the last two in URL-safe base64.
-// AUTHORITY is the pool's certificate, by which the holder knows the pool's brokers.
+// The text form of an access token: encke1.ID.SECRET.AUTHORITY, with the last two in URL-safe
+// base64. AUTHORITY is the pool's certificate, with which the holder verifies the brokers.
 #pragma once
 
 #include <string>
@@ -12,17 +12,17 @@ namespace encke::trust {
 struct Credential {
   std::string id;
   std::string secret;
-  // In DER. A broker needs none.
+  // In DER. Empty in a token that is presented to a broker.
   std::string authority;
 
   // Ignores a byte-order mark and all white space. An error never quotes the text.
   static absl::StatusOr<Credential> Parse(absl::string_view text);
   std::string Format() const;
-  // Without the authority.
+  // The form that is sent to a broker, which omits the authority.
   std::string Bearer() const;
 };
 
-// The text, with the secret and authority of anything like a token left out.
+// Returns the text with anything that looks like a token replaced by "[a token]".
 std::string WithoutTokens(absl::string_view text);
 
 }  // namespace encke::trust

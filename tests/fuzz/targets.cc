@@ -154,12 +154,12 @@ void Frames(const std::string& input) {
       store, {.timeout = absl::Hours(1), .log = [](const auto&) {}, .chunk_bytes = 4}, Now());
   transport::Frame::Hello hello;
   hello.set_epoch(1);
-  node.Join(hello, transport::TcpLinkOn(Fd(ends[0]), "caller", nullptr), Now());
+  node.AddLink(hello, transport::TcpLinkOn(Fd(ends[0]), "caller", nullptr), Now());
   transport::Poller poller;
-  for (int turn = 0; turn < 16 && !node.over(); ++turn) {
+  for (int turn = 0; turn < 16 && !node.finished(); ++turn) {
     node.Watch(poller);
     poller.Wait(absl::InfinitePast());
-    node.Turn(Now());
+    node.Step(Now());
   }
   Require(std::ranges::count(regions[1]->bytes(), 0) == 8,
           "a buffer that is offered stays as it is");

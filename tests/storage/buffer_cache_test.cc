@@ -23,8 +23,8 @@ constexpr uint64_t kBytes = 64 * kKiB;
 
 std::string BytesOf(const std::string& name) { return std::string(kBytes, name[0]); }
 
-// Its memory holds three buffers.
-class ShelfTest : public ::testing::Test {
+// The cache's memory holds three buffers.
+class BufferCacheTest : public ::testing::Test {
  protected:
   std::unique_ptr<BufferCache> Open(size_t max_regions = 100) {
     return Must(BufferCache::Open(memory_, folder_.path(), max_regions, [this] { ++changes_; }));
@@ -38,9 +38,9 @@ class ShelfTest : public ::testing::Test {
   }
 
   void Keep(const std::string& name) {
-    const auto places = Must(Reserve({""}));
-    std::ranges::copy(BytesOf(name), places[0].region()->bytes().begin());
-    cache_->Keep(name, places[0].region(), transport::ChecksumOf(BytesOf(name)));
+    const auto reservations = Must(Reserve({""}));
+    std::ranges::copy(BytesOf(name), reservations[0].region()->bytes().begin());
+    cache_->Keep(name, reservations[0].region(), transport::ChecksumOf(BytesOf(name)));
   }
 
   absl::StatusOr<std::string> Read(const std::string& name) {
@@ -63,7 +63,7 @@ class ShelfTest : public ::testing::Test {
   std::unique_ptr<BufferCache> cache_ = Open();
 };
 
-TEST_F(ShelfTest, SpillsTheLongestIdleAndNoMoreThanItMust) {
+TEST_F(BufferCacheTest, SpillsTheLongestIdleAndNoMoreThanItMust) {
   for (const char* name : {"a", "b", "c"}) Keep(name);
   EXPECT_THAT(OnDisk(), IsEmpty());
   Must(Read("a"));
@@ -75,7 +75,7 @@ TEST_F(ShelfTest, SpillsTheLongestIdleAndNoMoreThanItMust) {
   EXPECT_TRUE(absl::IsNotFound(Read("b").status()));
 }
 
-TEST_F(ShelfTest, ReservesAllOrNothingAndNeverWhatIsInUse) {
+TEST_F(BufferCacheTest, ReservesAllOrNothingAndNeverWhatIsInUse) {
   Keep("a");
   auto held = Must(Reserve({"a", ""}));
   EXPECT_EQ(held[0].Claim(), Turn::kFull);
@@ -90,7 +90,7 @@ TEST_F(ShelfTest, ReservesAllOrNothingAndNeverWhatIsInUse) {
   EXPECT_EQ(Must(Read("a")), BytesOf("a"));
 }
 
-TEST_F(ShelfTest, OnePlaceFillsANameAndNobodyRefillsAfterItFails) {
+TEST_F(BufferCacheTest, OneReservationFillsANameAndNobodyRefillsAfterItFails) {
   auto first = Must(Reserve({"a"}));
   auto second = Must(Reserve({"a"}));
   EXPECT_EQ(first[0].Claim(), Turn::kMine);
@@ -105,7 +105,7 @@ TEST_F(ShelfTest, OnePlaceFillsANameAndNobodyRefillsAfterItFails) {
   EXPECT_EQ(Must(cache_->BeginGet("a"))->checksum(), "sum");
 }
 
-TEST_F(ShelfTest, WhatCameEarlyMakesRoomWithoutGoingToDisk) {
+TEST_F(BufferCacheTest, ABufferWithoutAChecksumIsEvictedWithoutGoingToDisk) {
   {
     auto early = Must(Reserve({"early"}));
     early[0].Claim();
@@ -118,7 +118,7 @@ TEST_F(ShelfTest, WhatCameEarlyMakesRoomWithoutGoingToDisk) {
   EXPECT_EQ(Must(Reserve({"early"}))[0].Claim(), Turn::kMine);
 }
 
-TEST_F(ShelfTest, KeepsWhatWasPersistedAcrossARestartAndFindsDamage) {
+TEST_F(BufferCacheTest, KeepsWhatWasPersistedAcrossARestartAndFindsDamage) {
   for (const char* name : {"a", "b", "c"}) Keep(name);
   Must(cache_->Persist("a"));
   Must(cache_->Persist("b"));
@@ -134,34 +134,34 @@ TEST_F(ShelfTest, KeepsWhatWasPersistedAcrossARestartAndFindsDamage) {
   EXPECT_THAT(cache_->List(), ElementsAre("a"));
 }
 
-TEST_F(ShelfTest, ABufferThatChangedInMemoryIsLostAndHoldsUpNoOther) {
+TEST_F(BufferCacheTest, ABufferThatChangedInMemoryIsLostAndHoldsUpNoOther) {
   for (const char* name : {"a", "b", "c"}) Keep(name);
   Must(Reserve({"a"}))[0].region()->bytes()[0] = '!';
   Must(Reserve({"", "", ""}));
   EXPECT_THAT(cache_->List(), ElementsAre("b", "c"));
 }
 
-TEST_F(ShelfTest, BoundsItsDescriptors) {
+TEST_F(BufferCacheTest, BoundsItsDescriptors) {
   cache_ = Open(/*max_regions=*/1);
   for (const char* name : {"a", "b", "c"}) Keep(name);
   EXPECT_THAT(OnDisk(), ElementsAre("a"));
 }
 
-TEST_F(ShelfTest, ThreadsNeverSeeAnotherBuffersBytes) {
+TEST_F(BufferCacheTest, ThreadsNeverSeeAnotherBuffersBytes) {
   const auto work = [this](unsigned seed) {
     std::mt19937 random(seed);
     for (int i = 0; i < 200; ++i) {
       const std::string name(1, static_cast<char>('a' + random() % 6));
-      auto places = Reserve({name});
-      if (absl::IsUnavailable(places.status())) continue;
-      Must(places.status());
-      BufferCache::Place& place = places->front();
-      const std::span<char> bytes = place.region()->bytes();
-      if (const Turn turn = place.Claim(); turn == Turn::kFull) {
+      auto reservations = Reserve({name});
+      if (absl::IsUnavailable(reservations.status())) continue;
+      Must(reservations.status());
+      BufferCache::Place& reservation = reservations->front();
+      const std::span<char> bytes = reservation.region()->bytes();
+      if (const Turn turn = reservation.Claim(); turn == Turn::kFull) {
         ASSERT_EQ(std::string(bytes.begin(), bytes.end()), BytesOf(name));
       } else if (turn == Turn::kMine) {
         if (!cache_->CopyTo(name, bytes).ok()) std::ranges::copy(BytesOf(name), bytes.begin());
-        place.Filled(transport::ChecksumOf(bytes));
+        reservation.Filled(transport::ChecksumOf(bytes));
       }
       if (random() % 8 == 0) cache_->Drop(name);
     }

@@ -84,7 +84,7 @@ class Damage : public ::testing::TestWithParam<std::tuple<transport::Rail, int>>
   std::optional<transport::Peer> peer_;
 };
 
-TEST_P(Damage, ASoundFileGivesAnyRange) {
+TEST_P(Damage, AnIntactFileGivesAnyRange) {
   const std::vector<uint64_t> ends = {0, 1, transport::kBlockBytes, transport::kBlockBytes + 1,
                                       bytes_.size()};
   for (const uint64_t begin : ends) {

@@ -28,7 +28,7 @@ class Memory : public ::testing::Test {
     return Must(store_.Allocate(user, {{size_bytes, zeroed}})).front();
   }
 
-  // Leaves a mark in a region that returns to the pool at once.
+  // Writes a mark in a region, which then returns to the allocator.
   void Mark(const std::string& user, uint64_t size_bytes) {
     Allocate(user, size_bytes)->bytes().front() = 'm';
   }
@@ -153,7 +153,7 @@ TEST_F(Disk, KeepsCompleteBuffersAcrossARestart) {
   EXPECT_EQ(back, "data");
 }
 
-TEST_F(Disk, NeverPassesOffADamagedFile) {
+TEST_F(Disk, NeverServesADamagedFile) {
   Put("changed", "data");
   Put("cut", "data");
   const Fd changed(open((folder_.path() / "changed.buffer").c_str(), O_WRONLY | O_CLOEXEC));

@@ -7,7 +7,7 @@
 
 namespace encke::transport {
 
-// A store whose disk fails or hangs: `fault` takes the place of each Commit and BeginGet.
+// A store whose disk fails or hangs: each Commit and BeginGet calls `fault` instead.
 class FaultyStore : public Store {
  public:
   FaultyStore(Store& real, std::function<absl::Status()> fault)
@@ -16,7 +16,7 @@ class FaultyStore : public Store {
   absl::StatusOr<std::unique_ptr<Incoming>> BeginPut(const std::string& buffer,
                                                      uint64_t size_bytes) override {
     ENCKE_ASSIGN(std::unique_ptr<Incoming> incoming, real_.BeginPut(buffer, size_bytes));
-    return std::make_unique<Doomed>(std::move(incoming), fault_);
+    return std::make_unique<FailingWriter>(std::move(incoming), fault_);
   }
   absl::StatusOr<std::unique_ptr<Outgoing>> BeginGet(const std::string& /*buffer*/) override {
     return fault_();
@@ -24,8 +24,8 @@ class FaultyStore : public Store {
   void Release(const std::string& buffer) override { real_.Release(buffer); }
 
  private:
-  struct Doomed : Incoming {
-    Doomed(std::unique_ptr<Incoming> incoming, std::function<absl::Status()> failure)
+  struct FailingWriter : Incoming {
+    FailingWriter(std::unique_ptr<Incoming> incoming, std::function<absl::Status()> failure)
         : real(std::move(incoming)), fault(std::move(failure)) {}
     Contents contents() const override { return real->contents(); }
     absl::Status Commit(const std::string& /*checksum*/) override { return fault(); }

@@ -17,13 +17,13 @@ class Granted : public ::testing::TestWithParam<Rail> {
     if (ip == nullptr) GTEST_SKIP() << "./dev test --all runs this in a guest with an RDMA device";
     ip_ = ip;
     server_ = testing::Must(Server::Start(*store_, {ip_}, {.secret = trust::RandomSecret()}));
-    testing::Must(Call(server_->endpoint()).Put("ann-x", std::span<const char>(bytes_)));
+    testing::Must(Connect(server_->endpoint()).Put("ann-x", std::span<const char>(bytes_)));
   }
 
   static PeerOptions Options() {
     return {.tcp_only = GetParam() == Rail::kTcp, .rdma_only = GetParam() == Rail::kRdma};
   }
-  static Peer Call(const v1::Endpoint& node) {
+  static Peer Connect(const v1::Endpoint& node) {
     return testing::Must(Peer::Connect(node, Options()));
   }
   v1::Endpoint With(const trust::Terms& terms) const {
@@ -32,7 +32,7 @@ class Granted : public ::testing::TestWithParam<Rail> {
 
   absl::Status Get(const v1::Endpoint& node, const std::string& name) const {
     std::string got(bytes_.size(), '\0');
-    absl::Status status = Call(node).Get(name, std::span<char>(got), "");
+    absl::Status status = Connect(node).Get(name, std::span<char>(got), "");
     EXPECT_TRUE(got == (status.ok() ? bytes_ : std::string(bytes_.size(), '\0')));
     return status;
   }
@@ -63,7 +63,7 @@ TEST_P(Granted, ABufferMovesOnlyAsAGrantForItAllows) {
         With({.buffer = "bob-", .prefix = true, .get = true}), renamed, widened, foreign}) {
     EXPECT_TRUE(absl::IsPermissionDenied(Get(node, "ann-x"))) << node.DebugString();
   }
-  Peer peer = Call(reader);
+  Peer peer = Connect(reader);
   EXPECT_TRUE(absl::IsPermissionDenied(peer.Release("ann-x")));
   EXPECT_TRUE(absl::IsPermissionDenied(peer.Put("ann-x", std::span<const char>()).status()));
   peer.UseGrants(With({.prefix = true, .put = true}));

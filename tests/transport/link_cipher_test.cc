@@ -54,7 +54,7 @@ absl::StatusOr<std::string> ReceiveChunk(LinkCipher& at, const SentChunk& sent) 
 
 class Cipher : public ::testing::Test {
  protected:
-  // Each link is to the same node.
+  // Makes a new link to the same node, and returns the ciphers of its two ends.
   Ends Dial() const {
     std::array<int, 2> sockets{};
     EXPECT_EQ(socketpair(AF_UNIX, SOCK_STREAM | kSocketFlags, 0, sockets.data()), 0);
@@ -64,8 +64,8 @@ class Cipher : public ::testing::Test {
     TlsStream node(for_node_, far.get());
     EXPECT_FALSE(LinkCipher::Create(caller).ok()) << "there are no keys before the handshake";
     for (int round = 0; round < 2; ++round) {
-      Must(caller.Shake());
-      Must(node.Shake());
+      Must(caller.Handshake());
+      Must(node.Handshake());
     }
     return {Must(LinkCipher::Create(caller)), Must(LinkCipher::Create(node))};
   }
@@ -73,15 +73,14 @@ class Cipher : public ::testing::Test {
   const TlsContextPtr for_node_ = Must(TlsContext::ForNode());
   const TlsContextPtr for_caller_ = Must(TlsContext::ForCaller(for_node_->certificate_hash()));
   const Ends link_ = Dial();
-  LinkCipher& requester_ = *link_.caller;
+  LinkCipher& caller_ = *link_.caller;
   LinkCipher& node_ = *link_.node;
 };
 
 TEST_F(Cipher, CarriesEverySizeBothWays) {
   for (const uint64_t size : {uint64_t{0}, uint64_t{1}, 16 * kKiB, 16 * kKiB + 1, kBlockBytes}) {
     const std::string bytes = Noise(size);
-    for (const auto& [from, to] :
-         {std::pair(&requester_, &node_), std::pair(&node_, &requester_)}) {
+    for (const auto& [from, to] : {std::pair(&caller_, &node_), std::pair(&node_, &caller_)}) {
       EXPECT_TRUE(Must(Receive(*to, Send(*from, bytes))) == bytes) << size;
       EXPECT_TRUE(Must(ReceiveChunk(*to, SendChunk(*from, bytes))) == bytes) << size;
     }
@@ -93,7 +92,7 @@ TEST_F(Cipher, NoKeyStreamIsUsedTwiceByARetryADirectionOrAnotherLink) {
   const std::string zeros(64, '\0');
   const Ends redialled = Dial();
   std::set<std::string> seen = {zeros.substr(0, 16)};
-  for (LinkCipher* end : {&requester_, &node_, redialled.caller.get(), redialled.node.get()}) {
+  for (LinkCipher* end : {&caller_, &node_, redialled.caller.get(), redialled.node.get()}) {
     for (int retry = 0; retry < 3; ++retry) {
       for (const std::string& wire : {Send(*end, zeros), SendChunk(*end, zeros).wire}) {
         for (size_t at = 0; at < zeros.size(); at += 16) {
@@ -105,7 +104,7 @@ TEST_F(Cipher, NoKeyStreamIsUsedTwiceByARetryADirectionOrAnotherLink) {
 }
 
 TEST_F(Cipher, RefusesAMessageWithAnyBitChangedOrAnyOtherLength) {
-  const std::string wire = Send(requester_, "a grant");
+  const std::string wire = Send(caller_, "a grant");
   for (size_t bit = 0; bit < 8 * wire.size(); ++bit) {
     std::string altered = wire;
     altered[bit / 8] = static_cast<char>(altered[bit / 8] ^ (1 << bit % 8));
@@ -119,8 +118,8 @@ TEST_F(Cipher, RefusesAMessageWithAnyBitChangedOrAnyOtherLength) {
 }
 
 TEST_F(Cipher, RefusesAMessageThatIsReplayedOrOutOfOrder) {
-  const std::string first = Send(requester_, "first");
-  const std::string second = Send(requester_, "second");
+  const std::string first = Send(caller_, "first");
+  const std::string second = Send(caller_, "second");
   EXPECT_TRUE(FailsWith(Receive(node_, second), kRefused));
   EXPECT_EQ(Must(Receive(node_, first)), "first");
   EXPECT_TRUE(FailsWith(Receive(node_, first), kRefused));
@@ -143,35 +142,35 @@ TEST_F(Cipher, RefusesAnAlteredChunkOrNotice) {
   for (const auto& change : changes) {
     SentChunk altered = sent;
     change(altered);
-    EXPECT_TRUE(FailsWith(ReceiveChunk(requester_, altered), kRefused));
+    EXPECT_TRUE(FailsWith(ReceiveChunk(caller_, altered), kRefused));
   }
-  EXPECT_TRUE(Must(ReceiveChunk(requester_, sent)) == bytes);
+  EXPECT_TRUE(Must(ReceiveChunk(caller_, sent)) == bytes);
 }
 
 TEST_F(Cipher, AChunkMayBeSkippedButNotReplayedOrOvertaken) {
   const SentChunk first = SendChunk(node_, "chunk 1");
   const SentChunk second = SendChunk(node_, "chunk 2");
-  EXPECT_TRUE(FailsWith(ReceiveChunk(requester_, {second.notice, first.wire}), kRefused))
+  EXPECT_TRUE(FailsWith(ReceiveChunk(caller_, {second.notice, first.wire}), kRefused))
       << "a slot still held an earlier chunk";
-  EXPECT_EQ(Must(ReceiveChunk(requester_, second)), "chunk 2");
-  EXPECT_TRUE(FailsWith(ReceiveChunk(requester_, second), kRefused));
-  EXPECT_TRUE(FailsWith(ReceiveChunk(requester_, first), kRefused));
+  EXPECT_EQ(Must(ReceiveChunk(caller_, second)), "chunk 2");
+  EXPECT_TRUE(FailsWith(ReceiveChunk(caller_, second), kRefused));
+  EXPECT_TRUE(FailsWith(ReceiveChunk(caller_, first), kRefused));
 }
 
 TEST_F(Cipher, RefusesWhatWasForAnotherDirectionLinkOrPurpose) {
   const Ends other = Dial();
-  const std::string message = Send(requester_, "data");
-  const SentChunk chunk = SendChunk(requester_, "data");
-  for (LinkCipher* stranger : {&requester_, other.node.get()}) {
-    EXPECT_TRUE(FailsWith(Receive(*stranger, message), kRefused));
-    EXPECT_TRUE(FailsWith(ReceiveChunk(*stranger, chunk), kRefused));
+  const std::string message = Send(caller_, "data");
+  const SentChunk chunk = SendChunk(caller_, "data");
+  for (LinkCipher* wrong_end : {&caller_, other.node.get()}) {
+    EXPECT_TRUE(FailsWith(Receive(*wrong_end, message), kRefused));
+    EXPECT_TRUE(FailsWith(ReceiveChunk(*wrong_end, chunk), kRefused));
   }
   EXPECT_TRUE(FailsWith(Receive(node_, chunk.wire + chunk.notice.tag()), kRefused));
 }
 
 TEST_F(Cipher, BothEndsMoveOnToANewKeyTogether) {
   for (uint64_t count = 0; count < LinkCipher::kUsesPerKey + 2; ++count) {
-    ASSERT_EQ(Must(Receive(node_, Send(requester_, "beat"))), "beat");
+    ASSERT_EQ(Must(Receive(node_, Send(caller_, "beat"))), "beat");
   }
 }
 

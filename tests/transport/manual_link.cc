@@ -18,14 +18,14 @@ ManualLink::ManualLink(const v1::Endpoint& endpoint, Rail rail) : node_(endpoint
   Await([this] { return link_->ready(); });
 }
 
-absl::Status ManualLink::Greet() {
+absl::Status ManualLink::SendHello() {
   Frame frame;
   frame.mutable_hello()->set_node(node_);
   frame.mutable_hello()->set_session(RandomId());
   frame.mutable_hello()->set_epoch(1);
   Send(frame);
-  Await([this] { return welcome_.has_value(); });
-  return welcome_.value_or(absl::UnknownError("no answer"));
+  Await([this] { return hello_answer_.has_value(); });
+  return hello_answer_.value_or(absl::UnknownError("no answer"));
 }
 
 void ManualLink::BeginPut(const std::string& buffer, uint64_t size_bytes) {
@@ -33,34 +33,34 @@ void ManualLink::BeginPut(const std::string& buffer, uint64_t size_bytes) {
   frame.mutable_request()->set_buffer(buffer);
   frame.mutable_request()->set_size_bytes(size_bytes);
   Send(frame);
-  link_->Load({});
-  AwaitGrant();
+  link_->BeginTransfer({});
+  AwaitTicket();
 }
 
-uint64_t ManualLink::AwaitGrant() {
-  Await([this] { return !grants_.empty(); });
-  return grants_.front();
+uint64_t ManualLink::AwaitTicket() {
+  Await([this] { return !tickets_.empty(); });
+  return tickets_.front();
 }
 
 void ManualLink::SendChunk(uint64_t chunk, uint64_t checksum, std::span<const char> bytes) {
-  Frame frame = TakeGrant();
+  Frame frame = TakeTicket();
   frame.mutable_chunk()->set_ticket(frame.served() - 1);
   frame.mutable_chunk()->set_offset(chunk * kBlockBytes);
   frame.mutable_chunk()->set_size_bytes(bytes.size());
   frame.mutable_chunk()->set_checksum(checksum);
   Await([this] { return link_->ready() || !link_->health().ok(); });
   if (link_->ready()) Must(link_->SendChunk(frame, bytes));
-  // Until then, TCP may still need `bytes`.
+  // TCP may still read `bytes` until the link is ready again.
   Await([this] { return link_->ready() || !link_->health().ok(); });
 }
 
 void ManualLink::SendChunkOf(const std::string& buffer_bytes) {
-  const uint64_t chunk = AwaitGrant();
+  const uint64_t chunk = AwaitTicket();
   const std::span<const char> bytes = ChunkOf(buffer_bytes, chunk);
   SendChunk(chunk, Checksum(bytes), bytes);
 }
 
-void ManualLink::SkipChunk() { Send(TakeGrant()); }
+void ManualLink::SkipChunk() { Send(TakeTicket()); }
 
 absl::Status ManualLink::AwaitVerdict() {
   Await([this] { return verdict_.has_value(); });
@@ -83,7 +83,7 @@ void ManualLink::Await(const std::function<bool()>& condition) {
     if (Now() > deadline) Must(absl::DeadlineExceededError("the node has not done its part"));
     const Link::Event event = link_->Next();
     if (const auto* frame = std::get_if<Frame>(&event)) {
-      Hear(*frame);
+      HandleFrame(*frame);
     } else if (!condition() && link_->health().ok()) {
       link_->Watch(poller_);
       poller_.Wait(deadline);
@@ -91,12 +91,12 @@ void ManualLink::Await(const std::function<bool()>& condition) {
   }
 }
 
-void ManualLink::Hear(const Frame& frame) {
-  if (!welcome_) welcome_ = rpc::FromRefusal(frame.rejection());
+void ManualLink::HandleFrame(const Frame& frame) {
+  if (!hello_answer_) hello_answer_ = rpc::FromRefusal(frame.rejection());
   if (frame.has_verdict()) verdict_ = rpc::FromRefusal(frame.verdict().refusal());
   uint64_t ticket = frame.credit().first_ticket();
   for (const uint64_t chunk : frame.credit().chunks()) {
-    if (ticket++ == served_ + grants_.size()) grants_.push_back(chunk);
+    if (ticket++ == served_ + tickets_.size()) tickets_.push_back(chunk);
   }
 }
 
@@ -105,9 +105,9 @@ void ManualLink::Send(const Frame& frame) {
   link_->Send(frame);
 }
 
-Frame ManualLink::TakeGrant() {
-  AwaitGrant();
-  grants_.pop_front();
+Frame ManualLink::TakeTicket() {
+  AwaitTicket();
+  tickets_.pop_front();
   Frame frame;
   frame.set_transfer(1);
   frame.set_served(++served_);

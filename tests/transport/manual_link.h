@@ -7,46 +7,46 @@
 #include <string>
 
 #include "transport/engine/link.h"
-#include "transport/peer.h"
 #include "transport/engine/poller.h"
+#include "transport/peer.h"
 
 namespace encke::transport {
 
 // Each call fails the test if what it waits for does not come.
 class ManualLink {
  public:
-  // Connects, and says nothing.
+  // Connects, without sending a hello.
   ManualLink(const v1::Endpoint& endpoint, Rail rail);
 
-  absl::Status Greet();
-  // Begins a PUT, and returns once the node has granted its first chunks.
+  absl::Status SendHello();
+  // Begins a PUT, and returns once the node has issued its first tickets.
   void BeginPut(const std::string& buffer, uint64_t size_bytes);
   // The chunk that the node wants next.
-  uint64_t AwaitGrant();
-  // Uses up the next grant. The notice names `chunk` and `checksum`, whatever `bytes` are.
+  uint64_t AwaitTicket();
+  // Uses the next ticket. The notice names `chunk` and `checksum`, whatever `bytes` holds.
   void SendChunk(uint64_t chunk, uint64_t checksum, std::span<const char> bytes);
-  // Uses up the next grant, properly.
+  // Uses the next ticket to send the right chunk of the buffer.
   void SendChunkOf(const std::string& buffer_bytes);
-  // Uses up the next grant as if its notice had been lost on the way.
+  // Uses the next ticket as if its notice had been lost.
   void SkipChunk();
   absl::Status AwaitVerdict();
   void AwaitHangUp();
-  // On RDMA the node ends the link instead, since nothing else stops the NIC. A Peer would hear the
-  // reason on another link.
+  // Expects a verdict with this reason. On RDMA the node closes the link instead, since nothing
+  // else stops the NIC. A Peer would get the reason on another link.
   void ExpectFailure(const std::string& reason);
 
  private:
   void Await(const std::function<bool()>& condition);
-  void Hear(const Frame& frame);
+  void HandleFrame(const Frame& frame);
   void Send(const Frame& frame);
-  Frame TakeGrant();
+  Frame TakeTicket();
 
   const std::string node_;
   std::unique_ptr<Link> link_;
   Poller poller_;
-  std::optional<absl::Status> welcome_;
+  std::optional<absl::Status> hello_answer_;
   uint64_t served_ = 0;
-  std::deque<uint64_t> grants_;
+  std::deque<uint64_t> tickets_;
   std::optional<absl::Status> verdict_;
 };
 

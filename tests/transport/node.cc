@@ -4,10 +4,10 @@
 //   transport-node serve [encrypted|trusted] IP...
 //   transport-node call ENDPOINT [rdma-only|tcp-only] [trusted]
 //
-// A node prints its endpoint, and serves until its input ends. With either word it has a secret, as
-// in a pool with tokens.
-// A caller takes `pull SIZE` and `push SIZE` on its input. It prints a line of JSON for each chunk,
-// and one for each result. After `pull SIZE MARK` it stalls at MARK bytes until it gets a line.
+// A node prints its endpoint, and serves until its input ends. With `encrypted` or `trusted` it has
+// a secret, as in a pool with tokens. A caller takes `pull SIZE` and `push SIZE` on its input. It
+// prints a line of JSON for each chunk, and one for each result. After `pull SIZE MARK` it stalls
+// at MARK bytes until it gets a line.
 #include <google/protobuf/util/json_util.h>
 
 #include <iostream>
@@ -45,7 +45,7 @@ Json JsonOf(const google::protobuf::Message& message) {
 class Samples {
  public:
   struct Sample {
-    // Spoils the copy again, so that it cannot pass for the next one.
+    // Compares the copy with the original, and then zeroes it so that it cannot pass for the next.
     absl::Status CheckCopy() const {
       const std::span<char> bytes = copy->bytes();
       const bool same = std::memcmp(bytes.data(), original->bytes().data(), bytes.size()) == 0;
@@ -62,7 +62,7 @@ class Samples {
     if (!absl::SimpleAtoi(name, &size_bytes)) return absl::NotFoundError("that is not a size");
     const std::lock_guard lock(mutex_);
     if (!samples_.contains(size_bytes)) {
-      ENCKE_ASSIGN(const auto regions, pool_->Allocate("test", {{size_bytes}, {size_bytes}}));
+      ENCKE_ASSIGN(const auto regions, allocator_->Allocate("test", {{size_bytes}, {size_bytes}}));
       FillWithNoise(regions[0]->bytes(), size_bytes);
       samples_[size_bytes] = {regions[0], regions[1]};
     }
@@ -70,7 +70,7 @@ class Samples {
   }
 
  private:
-  const std::shared_ptr<storage::RegionAllocator> pool_ =
+  const std::shared_ptr<storage::RegionAllocator> allocator_ =
       std::make_shared<storage::RegionAllocator>(kGiB);
   std::mutex mutex_;
   std::map<uint64_t, Sample> samples_;
@@ -81,15 +81,15 @@ class SampleStore : public Store {
   absl::StatusOr<std::unique_ptr<Incoming>> BeginPut(const std::string& buffer,
                                                      uint64_t /*size_bytes*/) override {
     ENCKE_ASSIGN(Samples::Sample sample, samples_.Find(buffer));
-    return std::make_unique<Copying>(std::move(sample));
+    return std::make_unique<Writer>(std::move(sample));
   }
 
   absl::StatusOr<std::unique_ptr<Outgoing>> BeginGet(const std::string& buffer) override {
     ENCKE_ASSIGN(Samples::Sample sample, samples_.Find(buffer));
-    return std::make_unique<Showing>(std::move(sample));
+    return std::make_unique<Reader>(std::move(sample));
   }
 
-  // As the return of a region to its pool does.
+  // Revokes the RDMA keys, as happens when a region returns to its allocator.
   void Release(const std::string& buffer) override {
     if (const auto sample = samples_.Find(buffer); sample.ok()) {
       sample->original->registrations().Clear();
@@ -97,14 +97,14 @@ class SampleStore : public Store {
   }
 
  private:
-  struct Copying : Incoming {
-    explicit Copying(Samples::Sample found) : sample(std::move(found)) {}
+  struct Writer : Incoming {
+    explicit Writer(Samples::Sample found) : sample(std::move(found)) {}
     Contents contents() const override { return storage::ContentsOf(*sample.copy); }
     absl::Status Commit(const std::string& /*checksum*/) override { return sample.CheckCopy(); }
     Samples::Sample sample;
   };
-  struct Showing : Outgoing {
-    explicit Showing(Samples::Sample found) : sample(std::move(found)) {}
+  struct Reader : Outgoing {
+    explicit Reader(Samples::Sample found) : sample(std::move(found)) {}
     Contents contents() const override { return storage::ContentsOf(*sample.original); }
     std::string checksum() const override { return ""; }
     Samples::Sample sample;
@@ -130,7 +130,7 @@ void PrintResult(const absl::Status& status, Json result) {
   Print(result);
 }
 
-absl::Status Obey(const std::string& command, Peer& peer, Samples& samples) {
+absl::Status RunCommand(const std::string& command, Peer& peer, Samples& samples) {
   std::string verb;
   std::string name;
   uint64_t mark_bytes = UINT64_MAX;
@@ -174,7 +174,7 @@ absl::Status CallNode(const std::string& endpoint_json, const std::set<std::stri
   ENCKE_TRY(peer.status());
   Samples samples;
   for (std::string command; std::getline(std::cin, command);) {
-    ENCKE_TRY(Obey(command, *peer, samples));
+    ENCKE_TRY(RunCommand(command, *peer, samples));
   }
   return absl::OkStatus();
 }

@@ -1,4 +1,4 @@
-// Bytes in which any misplaced or stale part shows.
+// Pseudo-random test data, in which any misplaced or stale part shows.
 #pragma once
 
 #include <cstdint>

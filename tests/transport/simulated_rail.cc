@@ -14,7 +14,7 @@ constexpr absl::Duration kLatestWrite = absl::Seconds(3);
 
 }  // namespace
 
-// An event that waits its turn, and for all the parts of its chunk.
+// A queued event. It is delivered once it is due and all parts of its chunk have been placed.
 struct SimulatedNetwork::Delivery {
   absl::Time due;
   Link::Event event;
@@ -31,7 +31,7 @@ struct SimulatedNetwork::Wire {
     std::deque<Delivery> arriving;
     std::deque<Delivery> reading;
     std::string slots = std::string(kSimulatedWindow * kSimulatedChunkBytes, '\0');
-    // The remote key of what is loaded.
+    // The remote key of the current transfer's memory.
     uint32_t key = 0;
   };
 
@@ -64,10 +64,10 @@ class SimulatedNetwork::End final : public Link {
   void Watch(Poller& /*poller*/) override {}
   bool Probe() override { return network_.IsUp(wire_->path) && other_.end != nullptr; }
   bool ready() const override { return health().ok(); }
-  void LoseThePort() { Fail(absl::UnavailableError("its port is down")); }
+  void FailPort() { Fail(absl::UnavailableError("its port is down")); }
 
   Event Next() override {
-    if (landed_) return *std::exchange(landed_, std::nullopt);
+    if (received_) return *std::exchange(received_, std::nullopt);
     if (!health().ok() || !network_.IsUp(wire_->path)) return {};
     for (std::deque<Delivery>* queue : {&own_.reading, &own_.arriving}) {
       if (queue->empty()) continue;
@@ -82,14 +82,14 @@ class SimulatedNetwork::End final : public Link {
   }
 
   void Send(const Frame& frame) override { Transmit({.event = frame}); }
-  void Load(const TransferMemory& /*memory*/) override {}
+  void BeginTransfer(const TransferMemory& /*memory*/) override {}
 
-  void Unload() override {
+  void EndTransfer() override {
     ++own_.key;
-    landed_.reset();
+    received_.reset();
   }
 
-  std::span<char> Room(const Frame::Chunk& chunk) override { return SlotOf(own_, chunk); }
+  std::span<char> StagingBuffer(const Frame::Chunk& chunk) override { return SlotOf(own_, chunk); }
 
   absl::Status SendChunk(Frame frame, std::span<const char> bytes) override {
     Delivery notice;
@@ -99,24 +99,25 @@ class SimulatedNetwork::End final : public Link {
       frame.mutable_chunk()->set_address(reinterpret_cast<uintptr_t>(bytes.data()));
       frame.mutable_chunk()->set_key(own_.key);
     } else {
-      notice.unplaced_parts = Place(InFlight(bytes), SlotOf(other_, frame.chunk()), other_);
+      notice.unplaced_parts = WriteParts(InFlight(bytes), SlotOf(other_, frame.chunk()), other_);
     }
     notice.event = std::move(frame);
     Transmit(std::move(notice));
     return absl::OkStatus();
   }
 
-  absl::Status Land(const Frame::Chunk& chunk, const Sink& place) override {
+  absl::Status ReceiveChunk(const Frame::Chunk& chunk, const Sink& destination) override {
     if (!is_rdma() || is_node_) {
-      landed_ = Landing{chunk.ticket(), is_rdma() ? Room(chunk) : payload_, /*in_place=*/false};
+      received_ = ReceivedChunk{chunk.ticket(), is_rdma() ? StagingBuffer(chunk) : payload_,
+                                /*in_place=*/false};
     } else if (chunk.key() != other_.key) {
       Fail(absl::UnavailableError("remote access error"));
     } else {
-      const std::span<char> into = std::get<std::span<char>>(place);
+      const std::span<char> into = std::get<std::span<char>>(destination);
       // NOLINTNEXTLINE(performance-no-int-to-ptr): that is what a remote address is.
       const std::span from(reinterpret_cast<const char*>(chunk.address()), into.size());
-      Enqueue(own_.reading, {.event = Landing{chunk.ticket(), into, /*in_place=*/true},
-                             .unplaced_parts = Place(InFlight(from), into, own_)});
+      Enqueue(own_.reading, {.event = ReceivedChunk{chunk.ticket(), into, /*in_place=*/true},
+                             .unplaced_parts = WriteParts(InFlight(from), into, own_)});
     }
     return absl::OkStatus();
   }
@@ -139,13 +140,13 @@ class SimulatedNetwork::End final : public Link {
   // A lost notice leaves its place in the queue, since what follows waits for its chunk.
   void Transmit(Delivery delivery) {
     const bool is_notice = std::get<Frame>(delivery.event).has_chunk();
-    // A link whose greeting is lost is no link, and outages see to that case.
-    const bool is_greeting = std::get<Frame>(delivery.event).transfer() == 0;
-    if (!is_greeting && network_.Chance(network_.weather_.lost_frames)) {
+    // Never lose a hello: that is a failure to connect, which the outages already cover.
+    const bool is_hello = std::get<Frame>(delivery.event).transfer() == 0;
+    if (!is_hello && network_.Chance(network_.faults_.lost_frames)) {
       network_.counts_.lost_notices += is_notice ? 1 : 0;
       if (*delivery.unplaced_parts == 0) return;
       delivery.event = Frame();
-    } else if (network_.Chance(network_.weather_.duplicated_frames)) {
+    } else if (network_.Chance(network_.faults_.duplicated_frames)) {
       network_.counts_.duplicated_notices += is_notice ? 1 : 0;
       // The copy may come after later frames.
       network_.After(network_.Within(10 * kLongestDelay),
@@ -156,7 +157,7 @@ class SimulatedNetwork::End final : public Link {
 
   std::string InFlight(std::span<const char> bytes) {
     std::string copy(bytes.begin(), bytes.end());
-    if (network_.Chance(network_.weather_.damaged_chunks)) {
+    if (network_.Chance(network_.faults_.damaged_chunks)) {
       ++network_.counts_.damaged_chunks;
       copy[network_.Below(copy.size())] ^= static_cast<char>(1 << network_.Below(8));
     }
@@ -164,10 +165,11 @@ class SimulatedNetwork::End final : public Link {
   }
 
   // Writes to `owner`'s memory part by part, and counts down the parts that have yet to land.
-  std::shared_ptr<size_t> Place(const std::string& bytes, std::span<char> into, Wire::Side& owner) {
+  std::shared_ptr<size_t> WriteParts(const std::string& bytes, std::span<char> into,
+                                     Wire::Side& owner) {
     std::vector<absl::Duration> delays((bytes.size() + kPartBytes - 1) / kPartBytes);
     std::ranges::generate(delays, [this] { return network_.Within(kLongestDelay); });
-    if (!network_.weather_.disorder) std::ranges::sort(delays);
+    if (!network_.faults_.disorder) std::ranges::sort(delays);
     network_.counts_.disordered_chunks += std::ranges::is_sorted(delays) ? 0 : 1;
     auto unplaced = std::make_shared<size_t>(delays.size());
     size_t offset = 0;
@@ -175,7 +177,7 @@ class SimulatedNetwork::End final : public Link {
       const auto land = [&network = network_, wire = wire_, &owner, unplaced, to = &into[offset],
                          data = bytes.substr(offset, kPartBytes)] {
         network.counts_.late_writes += owner.end == nullptr ? 1 : 0;
-        if (owner.end != nullptr || network.weather_.unfenced) std::ranges::copy(data, to);
+        if (owner.end != nullptr || network.faults_.unfenced) std::ranges::copy(data, to);
         --*unplaced;
       };
       offset += kPartBytes;
@@ -193,7 +195,7 @@ class SimulatedNetwork::End final : public Link {
   Wire::Side& own_;
   Wire::Side& other_;
   std::string payload_;
-  std::optional<Landing> landed_;
+  std::optional<ReceivedChunk> received_;
 };
 
 std::vector<Path> SimulatedNetwork::paths() {
@@ -215,14 +217,14 @@ std::unique_ptr<Link> SimulatedNetwork::Dial(size_t path) {
 }
 
 void SimulatedNetwork::Cut(size_t path, absl::Duration duration, bool noticed) {
-  if (!weather_.outages) return;
+  if (!faults_.outages) return;
   repaired_at_[path] = std::max(repaired_at_[path], now_ + duration);
   After(duration, [] {});
   const size_t side = Below(2);
   for (const std::weak_ptr<Wire>& each : wires_) {
     const std::shared_ptr<Wire> wire = each.lock();
     if (!noticed || !wire || wire->path != path) continue;
-    if (End* end = wire->sides[side].end) end->LoseThePort();
+    if (End* end = wire->sides[side].end) end->FailPort();
   }
 }
 

@@ -1,5 +1,5 @@
-// A rail on a simulated clock, which does everything that RDMA may do and Soft-RoCE never does. A
-// seed decides all of it.
+// A rail on a simulated clock, which injects the faults that RDMA permits and Soft-RoCE never
+// shows. A seed determines all of them.
 #pragma once
 
 #include <functional>
@@ -16,8 +16,8 @@ namespace encke::transport {
 inline constexpr uint64_t kSimulatedChunkBytes = 64;
 inline constexpr size_t kSimulatedWindow = 3;
 
-// The numbers are chances, for each frame or chunk.
-struct Weather {
+// Which faults to inject. The numbers are probabilities for each frame or chunk.
+struct Faults {
   // A chunk's parts are placed in any order.
   bool disorder = false;
   double lost_frames = 0;
@@ -25,7 +25,7 @@ struct Weather {
   double damaged_chunks = 0;
   // Paths fail for a while, and what they had in flight lands late.
   bool outages = false;
-  // Breaks the promise that a link's destruction stops its writes.
+  // Violates the rule that destroying a link stops its writes.
   bool unfenced = false;
 };
 
@@ -45,8 +45,8 @@ class SimulatedNetwork {
   static constexpr size_t kRdmaPaths = 2;
   static constexpr size_t kPaths = 3;
 
-  SimulatedNetwork(uint64_t seed, const Weather& weather, FaultCounts& counts)
-      : weather_(weather), counts_(counts), random_(seed) {}
+  SimulatedNetwork(uint64_t seed, const Faults& faults, FaultCounts& counts)
+      : faults_(faults), counts_(counts), random_(seed) {}
 
   std::vector<Path> paths();
   // The node's ends of the links that have been dialed since the last call.
@@ -54,8 +54,8 @@ class SimulatedNetwork {
 
   // Takes a path out. With `noticed`, one end's links fail at once, as when a port goes down.
   void Cut(size_t path, absl::Duration duration, bool noticed);
-  // No more faults begin.
-  void Calm() { weather_ = {.unfenced = weather_.unfenced}; }
+  // Stops injecting new faults.
+  void StopFaults() { faults_ = {.unfenced = faults_.unfenced}; }
 
   absl::Time now() const { return now_; }
   void After(absl::Duration delay, std::function<void()> event);
@@ -74,7 +74,7 @@ class SimulatedNetwork {
   std::unique_ptr<Link> Dial(size_t path);
   bool IsUp(size_t path) const { return now_ >= repaired_at_[path]; }
 
-  Weather weather_;
+  Faults faults_;
   FaultCounts& counts_;
   std::mt19937_64 random_;
   absl::Time now_ = absl::UnixEpoch();

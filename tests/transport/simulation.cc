@@ -20,13 +20,13 @@ class Engine final : public Client {
   Engine(std::vector<Path> paths, Frame::Hello hello, const SessionSettings& settings)
       : requester_(std::move(paths), std::move(hello), settings) {}
 
-  void Begin(Call call, absl::Time now) override { requester_.Begin(std::move(call), now); }
-  absl::Time Turn(absl::Time now) override { return requester_.Turn(now); }
+  void Begin(TransferSpec spec, absl::Time now) override { requester_.Begin(std::move(spec), now); }
+  absl::Time Step(absl::Time now) override { return requester_.Step(now); }
   std::optional<absl::Status> result() const override {
     const auto& result = requester_.result();
     return result ? std::optional(result->status()) : std::nullopt;
   }
-  void Leave(absl::Time now) override { requester_.Leave(now); }
+  void Close(absl::Time now) override { requester_.Close(now); }
   v1::Traffic TakeTraffic() override { return requester_.TakeTraffic(); }
 
  private:
@@ -82,14 +82,14 @@ class ArenaStore final : public Store {
 
   absl::StatusOr<std::unique_ptr<Incoming>> BeginPut(const std::string& buffer,
                                                      uint64_t size_bytes) override {
-    return std::make_unique<Lease>(*this, buffer, size_bytes);
+    return std::make_unique<Allocation>(*this, buffer, size_bytes);
   }
 
   absl::StatusOr<std::unique_ptr<Outgoing>> BeginGet(const std::string& buffer) override {
     const std::string bytes = BytesOf(buffer);
-    auto lease = std::make_unique<Lease>(*this, buffer, bytes.size());
-    std::ranges::copy(bytes, lease->memory.begin());
-    return lease;
+    auto allocation = std::make_unique<Allocation>(*this, buffer, bytes.size());
+    std::ranges::copy(bytes, allocation->memory.begin());
+    return allocation;
   }
 
   void Release(const std::string& /*buffer*/) override {}
@@ -97,10 +97,10 @@ class ArenaStore final : public Store {
   std::map<std::string, int> commits;
 
  private:
-  struct Lease final : Incoming, Outgoing {
-    Lease(ArenaStore& owner, std::string name, uint64_t size_bytes)
+  struct Allocation final : Incoming, Outgoing {
+    Allocation(ArenaStore& owner, std::string name, uint64_t size_bytes)
         : store(owner), buffer(std::move(name)), memory(store.arena_.Take(size_bytes)) {}
-    ~Lease() override { store.arena_.GiveBack(memory); }
+    ~Allocation() override { store.arena_.GiveBack(memory); }
 
     Contents contents() const override { return {.size_bytes = memory.size(), .memory = memory}; }
     std::string checksum() const override { return ""; }
@@ -121,7 +121,7 @@ class ArenaStore final : public Store {
 class World {
  public:
   World(const Trial& trial, uint64_t seed, FaultCounts& counts)
-      : trial_(trial), network_(seed, trial.weather, counts) {}
+      : trial_(trial), network_(seed, trial.faults, counts) {}
 
   absl::Status Run() {
     for (int transfer = 0; transfer < kTransfersPerSeed; ++transfer) {
@@ -130,7 +130,7 @@ class World {
       ENCKE_TRY(status);
       Idle(network_.Within(absl::Milliseconds(network_.Chance(0.3) ? 2000 : 10)));
     }
-    network_.Calm();
+    network_.StopFaults();
     Idle(2 * kSimulatedTimeout);
     arena_.Inspect();
     ENCKE_TRY(arena_.verdict);
@@ -141,37 +141,37 @@ class World {
   absl::Status MoveOne() {
     const std::string buffer = std::to_string(network_.Below(1'000'000'000));
     std::string bytes = BytesOf(buffer);
-    Call call;
-    call.request.set_buffer(buffer);
-    call.request.set_verb(Frame::Request::GET);
+    TransferSpec spec;
+    spec.request.set_buffer(buffer);
+    spec.request.set_verb(Frame::Request::GET);
     absl::Time cancel_at = absl::InfiniteFuture();
     if (!trial_.only_pulls) {
-      call.request.set_rdma_only(network_.Chance(0.2));
+      spec.request.set_rdma_only(network_.Chance(0.2));
       if (network_.Chance(0.1)) cancel_at = network_.now() + network_.Within(absl::Seconds(1));
       if (network_.Chance(0.4)) {
-        call.request.set_verb(Frame::Request::PUT);
+        spec.request.set_verb(Frame::Request::PUT);
       } else if (network_.Chance(0.3)) {
-        call.request.set_verb(Frame::Request::READ);
-        call.request.set_offset(network_.Below(bytes.size() + 1));
-        bytes = bytes.substr(call.request.offset(), network_.Below(kLargestBytes));
+        spec.request.set_verb(Frame::Request::READ);
+        spec.request.set_offset(network_.Below(bytes.size() + 1));
+        bytes = bytes.substr(spec.request.offset(), network_.Below(kLargestBytes));
       }
     }
     const bool may_fail = PlanOutages();
-    const Frame::Request request = call.request;
-    const absl::Status status = Perform(std::move(call), bytes, cancel_at);
-    if (status.ok()) return CheckAccounts(request, bytes.size());
+    const Frame::Request request = spec.request;
+    const absl::Status status = Perform(std::move(spec), bytes, cancel_at);
+    if (status.ok()) return CheckTraffic(request, bytes.size());
     if (absl::IsCancelled(status)) client_.reset();
     if (may_fail || absl::IsCancelled(status)) return absl::OkStatus();
-    // One that finds every path that it could use down is refused at once.
+    // A request is refused at once if every path that it could use is down.
     const bool refused = absl::StartsWith(status.message(), "cannot reach the node") ||
                          absl::StartsWith(status.message(), "RDMA is required");
-    if (trial_.weather.outages && refused && client_->TakeTraffic().rails().empty()) {
+    if (trial_.faults.outages && refused && client_->TakeTraffic().rails().empty()) {
       return absl::OkStatus();
     }
     return Annotate(status, "a transfer failed that could have ended");
   }
 
-  // Returns whether one of them outlasts a transfer's patience, or has done so.
+  // Returns whether an outage longer than the transfer's timeout is planned or under way.
   bool PlanOutages() {
     for (uint64_t count = network_.Below(4); count > 0; --count) {
       network_.After(network_.Within(absl::Milliseconds(300)), [this] {
@@ -180,7 +180,7 @@ class World {
         network_.Cut(path, duration, /*noticed=*/network_.Chance(0.5));
       });
     }
-    if (trial_.weather.outages && network_.Chance(0.02)) {
+    if (trial_.faults.outages && network_.Chance(0.02)) {
       network_.After(network_.Within(absl::Milliseconds(200)), [this] {
         for (size_t path = 0; path < SimulatedNetwork::kPaths; ++path) {
           network_.Cut(path, kSimulatedTimeout + absl::Seconds(1), network_.Chance(0.5));
@@ -191,27 +191,27 @@ class World {
     return network_.now() < blackout_ends_;
   }
 
-  absl::Status Perform(Call call, const std::string& bytes, absl::Time cancel_at) {
+  absl::Status Perform(TransferSpec spec, const std::string& bytes, absl::Time cancel_at) {
     if (!client_) {
       Frame::Hello hello;
       hello.set_session(std::to_string(++sessions_));
       client_ = trial_.make_client(network_.paths(), hello, settings_);
     }
-    const bool is_put = call.request.verb() == Frame::Request::PUT;
+    const bool is_put = spec.request.verb() == Frame::Request::PUT;
     const std::span<char> memory = arena_.Take(bytes.size());
     if (is_put) std::ranges::copy(bytes, memory.begin());
-    call.request.set_size_bytes(bytes.size());
-    call.source = memory;
-    call.sink = memory;
+    spec.request.set_size_bytes(bytes.size());
+    spec.source = memory;
+    spec.sink = memory;
     client_->TakeTraffic();
-    client_->Begin(std::move(call), network_.now());
+    client_->Begin(std::move(spec), network_.now());
     const absl::Time too_long = network_.now() + 10 * kSimulatedTimeout;
     std::optional<absl::Status> result;
     while (!result && network_.now() < too_long) {
-      const absl::Time next = client_->Turn(network_.now());
-      if (network_.now() >= cancel_at) client_->Leave(network_.now());
+      const absl::Time next = client_->Step(network_.now());
+      if (network_.now() >= cancel_at) client_->Close(network_.now());
       result = client_->result();
-      if (!result) network_.Step(std::min({next, TurnNode(), cancel_at, too_long}));
+      if (!result) network_.Step(std::min({next, StepNode(), cancel_at, too_long}));
     }
     if (!result) arena_.verdict.Update(absl::InternalError("a transfer never ended"));
     if (result && result->ok()) arena_.Compare(memory, bytes);
@@ -220,7 +220,7 @@ class World {
     return result.value_or(arena_.verdict);
   }
 
-  absl::Status CheckAccounts(const Frame::Request& request, uint64_t size_bytes) {
+  absl::Status CheckTraffic(const Frame::Request& request, uint64_t size_bytes) {
     if (request.verb() == Frame::Request::PUT && store_.commits[request.buffer()] != 1) {
       return absl::InternalError("a buffer that was sent was not committed exactly once");
     }
@@ -234,7 +234,7 @@ class World {
       }
     }
     if (total_bytes != size_bytes) return absl::InternalError("the rails do not add up");
-    const bool loses_chunks = trial_.weather.lost_frames > 0 || trial_.weather.damaged_chunks > 0;
+    const bool loses_chunks = trial_.faults.lost_frames > 0 || trial_.faults.damaged_chunks > 0;
     if (!loses_chunks &&
         traffic.resent_bytes() > traffic.failovers() * kSimulatedWindow * kSimulatedChunkBytes) {
       return absl::InternalError("more was sent again than the failed rails had in flight");
@@ -245,10 +245,10 @@ class World {
   absl::Status CheckThatRailsRejoin() {
     const std::string buffer = std::to_string(kLargestBytes);
     for (const absl::Time end = network_.now() + kSimulatedTimeout; network_.now() < end;) {
-      Call call;
-      call.request.set_verb(Frame::Request::GET);
-      call.request.set_buffer(buffer);
-      ENCKE_TRY(Annotate(Perform(std::move(call), BytesOf(buffer), absl::InfiniteFuture()),
+      TransferSpec spec;
+      spec.request.set_verb(Frame::Request::GET);
+      spec.request.set_buffer(buffer);
+      ENCKE_TRY(Annotate(Perform(std::move(spec), BytesOf(buffer), absl::InfiniteFuture()),
                          "a transfer failed after all faults had ended"));
       const auto is_rdma = [](const auto& rail) { return rail.transport() == v1::Traffic::RDMA; };
       const v1::Traffic traffic = client_->TakeTraffic();
@@ -262,27 +262,27 @@ class World {
   // As with a Peer, nothing drives the client between calls.
   void Idle(absl::Duration duration) {
     for (const absl::Time end = network_.now() + duration; network_.now() < end;) {
-      network_.Step(std::min(TurnNode(), end));
+      network_.Step(std::min(StepNode(), end));
     }
   }
 
   // What a Server does, without its threads.
-  absl::Time TurnNode() {
+  absl::Time StepNode() {
     const absl::Time now = network_.now();
     for (std::unique_ptr<Link>& link : network_.TakeAccepted()) {
-      strangers_.push_back(std::move(link));
+      pending_links_.push_back(std::move(link));
     }
-    strangers_.remove_if([&](std::unique_ptr<Link>& link) {
+    pending_links_.remove_if([&](std::unique_ptr<Link>& link) {
       const Link::Event event = link->Next();
       const auto* frame = std::get_if<Frame>(&event);
       if (frame == nullptr) return !link->health().ok();
       responders_.try_emplace(frame->hello().session(), store_, settings_, now)
-          .first->second.Join(frame->hello(), std::move(link), now);
+          .first->second.AddLink(frame->hello(), std::move(link), now);
       return true;
     });
     absl::Time next = absl::InfiniteFuture();
-    for (auto& [session, responder] : responders_) next = std::min(next, responder.Turn(now));
-    std::erase_if(responders_, [](const auto& entry) { return entry.second.over(); });
+    for (auto& [session, responder] : responders_) next = std::min(next, responder.Step(now));
+    std::erase_if(responders_, [](const auto& entry) { return entry.second.finished(); });
     return next;
   }
 
@@ -293,7 +293,7 @@ class World {
   Arena arena_;
   ArenaStore store_{arena_};
   SimulatedNetwork network_;
-  std::list<std::unique_ptr<Link>> strangers_;
+  std::list<std::unique_ptr<Link>> pending_links_;
   std::map<std::string, Responder> responders_;
   std::unique_ptr<Client> client_;
   int sessions_ = 0;

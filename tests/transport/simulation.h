@@ -12,32 +12,32 @@
 
 namespace encke::transport {
 
-// What is on trial. The calls are as in Requester.
+// The client under test. The methods are as in Requester.
 class Client {
  public:
   virtual ~Client() = default;
-  virtual void Begin(Call call, absl::Time now) = 0;
-  virtual absl::Time Turn(absl::Time now) = 0;
+  virtual void Begin(TransferSpec spec, absl::Time now) = 0;
+  virtual absl::Time Step(absl::Time now) = 0;
   virtual std::optional<absl::Status> result() const = 0;
-  virtual void Leave(absl::Time now) = 0;
+  virtual void Close(absl::Time now) = 0;
   virtual v1::Traffic TakeTraffic() = 0;
 };
 
 using ClientMaker = std::function<std::unique_ptr<Client>(
     std::vector<Path> paths, Frame::Hello hello, const SessionSettings& settings)>;
 
-// The product's.
+// Makes a client that runs the real Requester.
 std::unique_ptr<Client> MakeEngine(std::vector<Path> paths, Frame::Hello hello,
                                    const SessionSettings& settings);
 
 struct Trial {
   ClientMaker make_client = MakeEngine;
-  Weather weather;
-  // Otherwise it also pushes, reads parts, is cancelled, and must use every repaired rail.
+  Faults faults;
+  // If false, the client also pushes, reads ranges, is cancelled, and must use every repaired rail.
   bool only_pulls = false;
 };
 
-// The first broken promise, if there is one. Adds to `counts`.
+// Returns the first violated invariant, if there is one. Adds to `counts`.
 absl::Status Simulate(const Trial& trial, uint64_t seed, FaultCounts& counts);
 
 }  // namespace encke::transport

@@ -13,9 +13,9 @@ absl::Status FirstFailure(const Trial& trial, uint64_t seeds, FaultCounts& count
   return absl::OkStatus();
 }
 
-FaultCounts Survive(const Weather& weather) {
+FaultCounts Survive(const Faults& faults) {
   FaultCounts counts;
-  testing::Must(FirstFailure({.weather = weather}, kSeeds, counts));
+  testing::Must(FirstFailure({.faults = faults}, kSeeds, counts));
   return counts;
 }
 
@@ -38,12 +38,12 @@ TEST(SimulatedRail, FailsAndWritesLate) {
 }
 
 TEST(SimulatedRail, DoesAllOfThatAtOnce) {
-  const Weather storm{.disorder = true,
-                      .lost_frames = 0.05,
-                      .duplicated_frames = 0.1,
-                      .damaged_chunks = 0.05,
-                      .outages = true};
-  EXPECT_GT(Survive(storm).late_writes, kSeeds);
+  const Faults all{.disorder = true,
+                   .lost_frames = 0.05,
+                   .duplicated_frames = 0.1,
+                   .damaged_chunks = 0.05,
+                   .outages = true};
+  EXPECT_GT(Survive(all).late_writes, kSeeds);
 }
 
 // The mistake of many RDMA programs: it takes a chunk to have arrived once its last byte has.
@@ -56,20 +56,20 @@ class LastBytePoller final : public Client {
     link_->Send(frame);
   }
 
-  void Begin(Call call, absl::Time /*now*/) override {
-    sink_ = {call.sink, kSimulatedChunkBytes};
+  void Begin(TransferSpec spec, absl::Time /*now*/) override {
+    sink_ = {spec.sink, kSimulatedChunkBytes};
     awaited_ = 0;
     reading_ = false;
     head_.set_transfer(head_.transfer() + 1);
-    *head_.mutable_request() = call.request;
+    *head_.mutable_request() = spec.request;
     Ask();
   }
 
-  absl::Time Turn(absl::Time /*now*/) override {
+  absl::Time Step(absl::Time /*now*/) override {
     for (Link::Event event; (event = link_->Next()).index() != 0;) {
       const auto* frame = std::get_if<Frame>(&event);
       if (frame == nullptr || !frame->has_chunk()) continue;
-      testing::Must(link_->Land(frame->chunk(), sink_[awaited_]));
+      testing::Must(link_->ReceiveChunk(frame->chunk(), sink_[awaited_]));
       reading_ = true;
     }
     if (reading_ && std::get<std::span<char>>(sink_[awaited_]).back() != '\0') {
@@ -83,7 +83,7 @@ class LastBytePoller final : public Client {
   std::optional<absl::Status> result() const override {
     return awaited_ == sink_.count() ? std::optional(absl::OkStatus()) : std::nullopt;
   }
-  void Leave(absl::Time /*now*/) override {}
+  void Close(absl::Time /*now*/) override {}
   v1::Traffic TakeTraffic() override { return {}; }
 
  private:
@@ -115,13 +115,13 @@ TEST(TheSimulation, CatchesAReceiverThatPollsTheLastByte) {
   FaultCounts counts;
   // Where bytes land in order, as with Soft-RoCE, the mistake never shows.
   testing::Must(FirstFailure(trial, 100, counts));
-  trial.weather.disorder = true;
+  trial.faults.disorder = true;
   EXPECT_TRUE(testing::FailsWith(FirstFailure(trial, 10, counts), "with the wrong bytes"));
 }
 
 TEST(TheSimulation, CatchesALateWriteThatNoFenceStops) {
   FaultCounts counts;
-  const Trial trial{.weather = {.outages = true, .unfenced = true}};
+  const Trial trial{.faults = {.outages = true, .unfenced = true}};
   EXPECT_TRUE(testing::FailsWith(FirstFailure(trial, 100, counts), "after it was given back"));
 }
 

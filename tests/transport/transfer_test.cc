@@ -80,12 +80,12 @@ class Transfer : public ::testing::TestWithParam<std::tuple<Rail, Medium>> {
   ManualLink BeginPut(uint64_t size_bytes) {
     Expect("x", size_bytes);
     ManualLink link(endpoint_, rail());
-    Must(link.Greet());
+    Must(link.SendHello());
     link.BeginPut("x", size_bytes);
     return link;
   }
 
-  // Gives the store whole blocks of zeros, without a rail.
+  // Stores whole blocks of zeros directly, without a rail.
   void Hold(const std::string& buffer, uint64_t size_bytes) {
     Expect(buffer, size_bytes);
     const std::vector<uint64_t> blocks(size_bytes / kBlockBytes,
@@ -93,7 +93,7 @@ class Transfer : public ::testing::TestWithParam<std::tuple<Rail, Medium>> {
     Must(Must(store().BeginPut(buffer, size_bytes))->Commit(ChecksumOfBlocks(blocks)));
   }
 
-  // Lets either store take the buffer, and give it back.
+  // Prepares the memory store to accept the buffer and serve it. The disk store needs nothing.
   void Expect(const std::string& buffer, uint64_t size_bytes) {
     if (on_disk()) return;
     const auto region = Must(memory_.Allocate("ann", {{size_bytes, false}})).front();
@@ -219,7 +219,7 @@ TEST_P(Transfer, NamesWhatIsWrongWithARequest) {
   EXPECT_EQ(back, "data");
 }
 
-TEST_P(Transfer, OnlyMemoryHeedsARelease) {
+TEST_P(Transfer, OnlyTheMemoryStoreActsOnARelease) {
   Peer peer = Must(Connect());
   std::string back = ".";
   Expect("x", 1);
@@ -234,7 +234,7 @@ TEST_P(Transfer, ArrivesOnlyWithTheLastChunkInAnyOrder) {
   ManualLink put = BeginPut(bytes.size());
   put.SkipChunk();
   for (int i = 0; i < 3; ++i) put.SendChunkOf(bytes);
-  EXPECT_EQ(put.AwaitGrant(), 0);
+  EXPECT_EQ(put.AwaitTicket(), 0);
   EXPECT_FALSE(Arrived("x"));
   put.SendChunkOf(bytes);
   Must(put.AwaitVerdict());
@@ -246,7 +246,7 @@ TEST_P(Transfer, ADamagedChunkIsAskedForAgain) {
   const std::string bytes = "data";
   ManualLink put = BeginPut(bytes.size());
   put.SendChunk(0, Checksum(bytes), std::string("dbta"));
-  EXPECT_EQ(put.AwaitGrant(), 0);
+  EXPECT_EQ(put.AwaitTicket(), 0);
   EXPECT_FALSE(Arrived("x"));
   put.SendChunkOf(bytes);
   Must(put.AwaitVerdict());
@@ -274,7 +274,7 @@ TEST_P(Transfer, TheNodeRefusesARepeatedOrStrayChunk) {
   ExpectAPutStillWorks(bytes);
 }
 
-TEST_P(Transfer, APeerHearsWhyTheNodeCouldNotStoreIt) {
+TEST_P(Transfer, APeerIsToldWhyTheNodeCouldNotStoreIt) {
   FaultyStore faulty(store(), [] { return absl::DataLossError("the disk failed"); });
   const auto server = Must(Server::Start(faulty, {ip_}));
   endpoint_ = server->endpoint();
@@ -313,7 +313,7 @@ TEST_P(Transfer, ASenderThatDiesLeavesNothing) {
   ExpectAPutStillWorks(bytes);
 }
 
-TEST_P(Transfer, ASenderThatStallsCannotSpoilItsSuccessor) {
+TEST_P(Transfer, ASenderThatStallsCannotCorruptALaterPut) {
   Restart({.timeout = ShortTimeout()});
   const std::string bytes = Noise(kBlockBytes);
   ManualLink stalled = BeginPut(bytes.size());
@@ -383,12 +383,12 @@ TEST_P(Transfer, SurvivesAClientOfAnotherProtocol) {
   ExpectAPutStillWorks("data");
 }
 
-TEST_P(Transfer, IdleConnectionsMakeWayAndBusyOnesDoNot) {
+TEST_P(Transfer, IdleConnectionsAreEvictedAndBusyOnesAreNot) {
   Restart({.max_connections = 1});
   ManualLink idle(endpoint_, rail());
-  Must(idle.Greet());
+  Must(idle.SendHello());
   std::optional<ManualLink> put;
-  ASSERT_TRUE(Eventually([&] { return put.emplace(endpoint_, rail()).Greet().ok(); }));
+  ASSERT_TRUE(Eventually([&] { return put.emplace(endpoint_, rail()).SendHello().ok(); }));
   Expect("x", 1);
   put->BeginPut("x", 1);
   idle.AwaitHangUp();
@@ -400,9 +400,9 @@ TEST_P(Transfer, IdleConnectionsMakeWayAndBusyOnesDoNot) {
 TEST_P(Transfer, APeerComesBackAfterTheNodeClosedItsIdleConnection) {
   Restart({.timeout = ShortTimeout()});
   Peer peer = Must(Connect());
-  // This one is closed after the peer's connection.
+  // This link times out after the peer's, so its hang-up shows that the peer's has been closed.
   ManualLink later(endpoint_, rail());
-  Must(later.Greet());
+  Must(later.SendHello());
   later.AwaitHangUp();
   Expect("x", 4);
   Must(peer.Put("x", From("data")));

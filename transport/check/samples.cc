@@ -10,7 +10,7 @@ namespace encke::transport {
 namespace {
 
 constexpr std::string_view kSamplePrefix = "sample:";
-// They are outside the worker's budget. A check needs one, and its abandoned ones may linger.
+// Samples are outside the worker's memory budget. A check needs one, but abandoned ones may linger.
 constexpr int kMaxSamples = 4;
 
 class Sample final : public Outgoing {

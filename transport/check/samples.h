@@ -1,4 +1,4 @@
-// Made-up buffers, for measuring a rail.
+// Synthetic buffers, which workers fetch from each other to measure a rail.
 #pragma once
 
 #include <atomic>
@@ -13,7 +13,7 @@ inline constexpr uint64_t kMaxSampleBytes = 64 * kMiB;
 
 std::string SampleName(uint64_t size_bytes);
 
-// Makes a buffer of such a name whenever it is asked for, and passes all other names on.
+// Generates a buffer on demand for each SampleName, and forwards all other names to `others`.
 class Samples final : public Store {
  public:
   explicit Samples(Store& others) : others_(others) {}

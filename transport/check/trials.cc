@@ -16,7 +16,7 @@ namespace encke::transport {
 namespace {
 
 constexpr size_t kRoundTrips = 15;
-// Each in turn, until one takes long enough to be timed.
+// The sizes are tried in order, until a fetch takes long enough to be timed.
 constexpr std::array<uint64_t, 3> kSampleBytes = {4 * kMiB, 16 * kMiB, kMaxSampleBytes};
 constexpr double kLongEnoughSeconds = 0.1;
 constexpr std::array<uint32_t, 4> kSmallerMtus = {256, 512, 1024, 2048};
@@ -33,7 +33,7 @@ absl::StatusOr<double> RoundTripSeconds(Peer& peer) {
   return seconds[kRoundTrips / 2];
 }
 
-// From the first chunk on, since before that the node makes the sample and both ends lock memory.
+// Timing starts at the first chunk: until then the node makes the sample and both ends lock memory.
 absl::Status MeasureSpeed(Peer& peer, v1::RailTrial& trial) {
   for (const uint64_t size_bytes : kSampleBytes) {
     std::vector<char> sink(size_bytes);
@@ -56,9 +56,9 @@ absl::Status MeasureSpeed(Peer& peer, v1::RailTrial& trial) {
   return absl::OkStatus();
 }
 
-class Trials {
+class RailTester {
  public:
-  Trials(const v1::Endpoint& node, const PeerOptions& options, const std::stop_token& stop)
+  RailTester(const v1::Endpoint& node, const PeerOptions& options, const std::stop_token& stop)
       : node_(node), options_(options), stop_(stop) {}
 
   v1::RailTrial Try(const Path& path) const {
@@ -70,13 +70,13 @@ class Trials {
     return trial;
   }
 
-  // For the path of this index in NetworkPaths. 0 if none is.
+  // `index` is a position in NetworkPaths. Returns 0 if the path connects with none of the MTUs.
   uint32_t LargestWorkingMtu(size_t index) const {
     uint32_t largest = 0;
     for (const uint32_t mtu : kSmallerMtus) {
-      PeerOptions narrow = options_;
-      narrow.max_rdma_mtu = mtu;
-      const absl::StatusOr<std::vector<Path>> paths = NetworkPaths(node_, narrow);
+      PeerOptions limited = options_;
+      limited.max_rdma_mtu = mtu;
+      const absl::StatusOr<std::vector<Path>> paths = NetworkPaths(node_, limited);
       if (!paths.ok() || index >= paths->size() || !Connect((*paths)[index]).ok()) break;
       largest = mtu;
     }
@@ -103,10 +103,10 @@ class Trials {
   const std::stop_token& stop_;
 };
 
-std::vector<SocketAddress> Resolved(const google::protobuf::RepeatedPtrField<std::string>& written,
-                                    const PeerOptions& options) {
+std::vector<SocketAddress> ResolveAll(const google::protobuf::RepeatedPtrField<std::string>& texts,
+                                      const PeerOptions& options) {
   std::vector<SocketAddress> addresses;
-  for (const std::string& one : written) {
+  for (const std::string& one : texts) {
     const auto found = Resolve(one, options.default_host);
     if (found.ok()) addresses.push_back(found->front());
   }
@@ -117,8 +117,8 @@ std::vector<SocketAddress> Resolved(const google::protobuf::RepeatedPtrField<std
 
 v1::RailSurvey Survey(const v1::Endpoint& own, const PeerOptions& options) {
   v1::RailSurvey survey;
-  const std::vector<SocketAddress> with_rdma = Resolved(own.rdma_addresses(), options);
-  for (const SocketAddress& at : Resolved(own.addresses(), options)) {
+  const std::vector<SocketAddress> with_rdma = ResolveAll(own.rdma_addresses(), options);
+  for (const SocketAddress& at : ResolveAll(own.addresses(), options)) {
     v1::RailSurvey::Address& address = *survey.add_addresses();
     address.set_ip(at.host());
     address.set_rdma(std::ranges::count(with_rdma, at.host(), &SocketAddress::host) > 0);
@@ -146,27 +146,27 @@ std::vector<trust::Terms> TermsOfTrials() {
 
 std::vector<v1::RailTrial> TryRails(const v1::Endpoint& node, const PeerOptions& options,
                                     const std::stop_token& stop) {
-  const Trials trials(node, options, stop);
+  const RailTester tester(node, options, stop);
   std::vector<v1::RailTrial> tried;
   const absl::StatusOr<std::vector<Path>> paths = NetworkPaths(node, options);
   if (paths.ok()) {
-    for (const Path& path : *paths) tried.push_back(trials.Try(path));
+    for (const Path& path : *paths) tried.push_back(tester.Try(path));
   }
   for (size_t index = 0; index < tried.size(); ++index) {
     v1::RailTrial& trial = tried[index];
-    const auto answers_there = [&](const v1::RailTrial& other) {
+    const auto answered_at_same_address = [&](const v1::RailTrial& other) {
       return other.address() == trial.address() && other.round_trip_seconds() > 0;
     };
-    // An RDMA link begins with full packets, so one that never came up may have met a narrow path.
+    // An RDMA link starts with full packets, so a small path MTU may be why it never connected.
     if (trial.transport() == v1::Traffic::RDMA && trial.round_trip_seconds() == 0 &&
-        std::ranges::any_of(tried, answers_there)) {
-      trial.set_working_mtu(trials.LargestWorkingMtu(index));
+        std::ranges::any_of(tried, answered_at_same_address)) {
+      trial.set_working_mtu(tester.LargestWorkingMtu(index));
     }
   }
   if (!options.tcp_only) {
     // Only workers on one host have this rail, and connecting is the way to find out.
-    v1::RailTrial near = trials.Try(SharedMemoryPath(node));
-    if (near.round_trip_seconds() > 0) tried.push_back(std::move(near));
+    v1::RailTrial local = tester.Try(SharedMemoryPath(node));
+    if (local.round_trip_seconds() > 0) tried.push_back(std::move(local));
   }
   if (tried.empty()) {
     tried.emplace_back().set_transport(v1::Traffic::TCP);

@@ -1,4 +1,4 @@
-// A worker's part in a check of the rails.
+// A worker's part in `encke fabric check`: it describes its host and tests its rails to others.
 #pragma once
 
 #include <stop_token>
@@ -10,13 +10,13 @@
 
 namespace encke::transport {
 
-// What this host has at the addresses of its own endpoint.
+// Describes the interfaces behind this host's own endpoint, its RDMA ports and its memlock limit.
 v1::RailSurvey Survey(const v1::Endpoint& own, const PeerOptions& options);
 
-// What TryRails must be granted.
+// The grants that TryRails needs on the other node.
 std::vector<trust::Terms> TermsOfTrials();
 
-// Fetches samples from the node on each rail alone. It leaves out the workers' names and the cause.
+// Fetches samples from the node on each rail in turn. The broker adds worker names and causes.
 std::vector<v1::RailTrial> TryRails(const v1::Endpoint& node, const PeerOptions& options,
                                     const std::stop_token& stop);
 

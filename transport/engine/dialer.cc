@@ -9,12 +9,12 @@ namespace encke::transport {
 namespace {
 
 constexpr absl::Duration kDialTimeout = absl::Seconds(5);
-// The node must lock memory and make queues, for one caller at a time.
+// Longer, because the node must lock memory and create queues, for one caller at a time.
 constexpr absl::Duration kRdmaDialTimeout = absl::Seconds(20);
-// A path that has just been repaired answers a new attempt sooner than an old one's retries. Every
-// few attempts one has the full patience, in case the node is only slow.
+// A repaired path answers a new attempt sooner than an old attempt's retransmissions, so redials
+// time out quickly. Every few attempts, one gets the full timeout in case the node is only slow.
 constexpr absl::Duration kRedialTimeout = absl::Seconds(2);
-constexpr int kHastyAttemptsInARow = 3;
+constexpr int kShortAttemptsInARow = 3;
 
 }  // namespace
 
@@ -26,20 +26,20 @@ Dialer::Dialer(std::vector<Path> paths, Frame::Hello hello, MultipathSession& se
       settings_(std::move(settings)),
       states_(paths_.size()) {}
 
-void Dialer::BeginCall(bool with_rdma, absl::Time now) {
+void Dialer::BeginRequest(bool with_rdma, absl::Time now) {
   with_rdma_ = with_rdma;
   for (State& state : states_) {
-    state.failed_in_call = false;
-    // Nothing drives an attempt between calls, so its time may have run out through no fault.
+    state.failed_in_request = false;
+    // Nothing drives an attempt between requests, so an expired one says nothing about its path.
     if (state.dialing && now >= state.due) state.dialing.reset();
     if (!state.dialing && session_.empty()) state.due = now;
   }
 }
 
-void Dialer::Lost(size_t path, const absl::Status& why, bool in_transfer, absl::Time now) {
+void Dialer::OnLinkLost(size_t path, const absl::Status& why, bool in_transfer, absl::Time now) {
   State& state = states_[path];
-  state.missed = absl::IsUnavailable(why) || absl::IsDataLoss(why);
-  const bool lasted = now - state.last_joined.value_or(now) > kLongestDelay;
+  state.broken = absl::IsUnavailable(why) || absl::IsDataLoss(why);
+  const bool lasted = now - state.last_connected.value_or(now) > kLongestDelay;
   if (lasted || !in_transfer) state.backoff.Reset();
   state.BackOff(now);
 }
@@ -50,11 +50,12 @@ void Dialer::Watch(Poller& poller) {
   }
 }
 
-absl::Time Dialer::Turn(absl::Time now) {
+absl::Time Dialer::Step(absl::Time now) {
   absl::Time next = absl::InfiniteFuture();
   for (size_t index = 0; index < paths_.size(); ++index) {
     if (session_.IsUp(index) || !IsWanted(index)) continue;
-    if (const absl::Status status = Advance(index, now); !status.ok()) Failed(index, status, now);
+    if (const absl::Status status = Advance(index, now); !status.ok())
+      FailAttempt(index, status, now);
     next = std::min(next, session_.IsUp(index) ? now : states_[index].due);
   }
   return next;
@@ -66,8 +67,9 @@ bool Dialer::IsWanted(size_t index) const {
 
 absl::Duration Dialer::TimeoutFor(size_t index) const {
   const State& state = states_[index];
-  const bool hasty = state.timeouts % (kHastyAttemptsInARow + 1) != kHastyAttemptsInARow;
-  if (state.missed && hasty && !session_.empty()) return kRedialTimeout;
+  const bool is_short =
+      state.timeouts_in_a_row % (kShortAttemptsInARow + 1) != kShortAttemptsInARow;
+  if (state.broken && is_short && !session_.empty()) return kRedialTimeout;
   return paths_[index].transport == v1::Traffic::RDMA ? kRdmaDialTimeout : kDialTimeout;
 }
 
@@ -76,7 +78,7 @@ absl::Status Dialer::Advance(size_t index, absl::Time now) {
   if (!state.dialing) {
     if (now < state.due) return absl::OkStatus();
     ENCKE_ASSIGN(state.dialing, paths_[index].dial());
-    state.greeted = false;
+    state.sent_hello = false;
     state.due = now + std::min(TimeoutFor(index), settings_.timeout);
     ++state.epoch;
   }
@@ -85,43 +87,43 @@ absl::Status Dialer::Advance(size_t index, absl::Time now) {
   if (const auto* answer = std::get_if<Frame>(&event)) {
     const absl::Status rejection = rpc::FromRefusal(answer->rejection());
     if (!rejection.ok()) return absl::NotFoundError(rejection.message());
-    if (std::exchange(state.missed, false)) {
+    if (std::exchange(state.broken, false)) {
       settings_.log(RailName(link.transport(), link.address()) + " is back");
     }
-    state.last_joined = now;
-    state.timeouts = 0;
+    state.last_connected = now;
+    state.timeouts_in_a_row = 0;
     state.failure = absl::OkStatus();
-    state.failed_in_call = false;
-    session_.Join(index, state.epoch, std::move(state.dialing), now);
+    state.failed_in_request = false;
+    session_.AddLink(index, state.epoch, std::move(state.dialing), now);
     return absl::OkStatus();
   }
-  if (!state.greeted && link.ready()) {
+  if (!state.sent_hello && link.ready()) {
     Frame frame;
     *frame.mutable_hello() = hello_;
     frame.mutable_hello()->set_path(index);
     frame.mutable_hello()->set_epoch(state.epoch);
     link.Send(frame);
-    state.greeted = true;
+    state.sent_hello = true;
   }
   ENCKE_TRY(link.health());
   if (now < state.due) return absl::OkStatus();
-  ++state.timeouts;
+  ++state.timeouts_in_a_row;
   return absl::UnavailableError("it does not answer");
 }
 
-void Dialer::Failed(size_t index, const absl::Status& why, absl::Time now) {
+void Dialer::FailAttempt(size_t index, const absl::Status& why, absl::Time now) {
   State& state = states_[index];
   const Path& path = paths_[index];
-  // A node that is absent makes the call fail, but TCP would hide the lack of RDMA.
-  if (path.transport == v1::Traffic::RDMA && state.failure.ok() && !state.last_joined &&
+  // Log only RDMA failures, which the fallback to TCP would hide. An absent node fails the request.
+  if (path.transport == v1::Traffic::RDMA && state.failure.ok() && !state.last_connected &&
       !absl::IsAborted(why) && !absl::IsNotFound(why)) {
     settings_.log(
         absl::StrCat(RailName(path.transport, path.address), " cannot be used: ", why.message()));
-    state.missed = true;
+    state.broken = true;
   }
   state.dialing.reset();
   state.failure = why;
-  state.failed_in_call = true;
+  state.failed_in_request = true;
   state.BackOff(now);
 }
 
@@ -138,14 +140,14 @@ bool Dialer::ExpectsRdma() const {
 bool Dialer::AllFailed(bool rdma_only) const {
   for (size_t index = 0; index < paths_.size(); ++index) {
     const bool counts = !rdma_only || paths_[index].transport == v1::Traffic::RDMA;
-    if (counts && IsWanted(index) && !states_[index].failed_in_call) return false;
+    if (counts && IsWanted(index) && !states_[index].failed_in_request) return false;
   }
   return true;
 }
 
 bool Dialer::NodeIsGone() const {
   return std::ranges::any_of(states_, [](const State& state) {
-    return state.last_joined && state.failed_in_call && absl::IsNotFound(state.failure);
+    return state.last_connected && state.failed_in_request && absl::IsNotFound(state.failure);
   });
 }
 

@@ -1,4 +1,4 @@
-// Opens a caller's links, and opens them again when they fail.
+// Opens a link on each of a caller's paths to a node, and reopens failed links with backoff.
 #pragma once
 
 #include <functional>
@@ -13,14 +13,14 @@
 
 namespace encke::transport {
 
-// One way to a node.
+// One route from this host to a node: a rail and a pair of addresses.
 struct Path {
   Transport transport;
-  // The node's, without a port.
+  // The node's address, without a port.
   std::string address;
-  // The link becomes ready once it is connected.
+  // Starts to connect without blocking. The link becomes ready once it is connected.
   std::function<absl::StatusOr<std::unique_ptr<Link>>()> dial;
-  // This host's, unless the routing table chooses.
+  // Empty if the routing table chooses the local address.
   std::string local_address;
 };
 
@@ -33,21 +33,21 @@ class Dialer {
   const Path& path(size_t index) const { return paths_[index]; }
   size_t size() const { return paths_.size(); }
 
-  // Forgets the failures of earlier calls. RDMA is slow to set up, so some calls do without.
-  void BeginCall(bool with_rdma, absl::Time now);
-  // Paths that were lost between transfers are tried again as if for the first time.
-  void Lost(size_t path, const absl::Status& why, bool in_transfer, absl::Time now);
+  // Forgets earlier requests' failures. RDMA is slow to set up, so some requests do not dial it.
+  void BeginRequest(bool with_rdma, absl::Time now);
+  // Schedules a redial. A link that was lost between transfers is redialed without backoff.
+  void OnLinkLost(size_t path, const absl::Status& why, bool in_transfer, absl::Time now);
   void Watch(Poller& poller);
-  // Hands links that the node has welcomed to the session. Returns as MultipathSession::Turn does.
-  absl::Time Turn(absl::Time now);
+  // Hands the links that the node has accepted to the session. Returns when to call again.
+  absl::Time Step(absl::Time now);
 
-  // Whether an RDMA path that is not known to be bad is on its way up.
+  // Whether an RDMA path is still connecting, with no failure on record.
   bool ExpectsRdma() const;
-  // Whether each path, or each RDMA path, has failed in this call.
+  // Whether every path (or every RDMA path) has failed during the current request.
   bool AllFailed(bool rdma_only) const;
-  // Whether a path that used to work has found that the node is no longer there.
+  // Whether a path that used to work now finds that the node is no longer at its address.
   bool NodeIsGone() const;
-  // The last failure of each path, or each RDMA path.
+  // Describes the last failure of every path (or every RDMA path), for an error message.
   std::string Failures(bool rdma_only) const;
 
  private:
@@ -60,24 +60,23 @@ class Dialer {
     }
 
     std::unique_ptr<Link> dialing;
-    bool greeted = false;
+    bool sent_hello = false;
     uint64_t epoch = 0;
-    // When to give up dialing, or else when to begin.
+    // While dialing, when the attempt times out. Otherwise, when the next attempt starts.
     absl::Time due = absl::InfinitePast();
     Backoff backoff{absl::Milliseconds(50), kLongestDelay};
-    // The attempts that have run out of time since the last link.
-    int timeouts = 0;
-    // The path has broken, as opposed to being closed by either end.
-    bool missed = false;
-    std::optional<absl::Time> last_joined;
+    int timeouts_in_a_row = 0;
+    // The path failed, as opposed to being closed by either end. Its recovery will be logged.
+    bool broken = false;
+    std::optional<absl::Time> last_connected;
     absl::Status failure;
-    bool failed_in_call = false;
+    bool failed_in_request = false;
   };
 
   bool IsWanted(size_t index) const;
   absl::Duration TimeoutFor(size_t index) const;
   absl::Status Advance(size_t index, absl::Time now);
-  void Failed(size_t index, const absl::Status& why, absl::Time now);
+  void FailAttempt(size_t index, const absl::Status& why, absl::Time now);
 
   const std::vector<Path> paths_;
   const Frame::Hello hello_;

@@ -1,4 +1,4 @@
-// What the transfer engine asks of a rail. Private to this folder.
+// The interface that each rail implements for the transfer engine. Private to transport/.
 #pragma once
 
 #include <cstdint>
@@ -17,30 +17,31 @@ class Registrations;
 
 using Transport = v1::Traffic::Transport;
 using Frame = v1::DataFrame;
+using TransferStats = Frame::Tally;
 
-// What some rails must know of a transfer's bytes as a whole.
+// Describes the whole of a transfer's bytes, for the rails that register memory or share a file.
 struct TransferMemory {
-  // This end's source or sink, unless that is a file.
+  // This end's source or sink. Empty if that is a file.
   std::span<const char> memory;
-  // Where the memory's registrations are kept between transfers, if anywhere.
+  // If set, caches the memory's RDMA registrations between transfers.
   Registrations* registrations = nullptr;
-  // The node's file. Only the node knows the descriptor.
+  // For shared memory: the node's file (set only on the node), and where in it the transfer starts.
   int fd = -1;
   uint64_t file_offset = 0;
 };
 
-// One connection on one rail, which carries frames in order, and chunks. No call waits for the
-// network. Destruction is the fence: after it, nothing more lands in this end's memory.
+// One connection on one rail, which carries ordered frames and chunks. No method blocks on the
+// network. Destroying a link fences it: afterwards it writes nothing more to this end's memory.
 class Link {
  public:
-  // A chunk has arrived, and nothing has checked it. `bytes` last until the next call of Next.
-  struct Landing {
+  // A chunk that has arrived and is not yet verified. `bytes` is valid until the next call of Next.
+  struct ReceivedChunk {
     uint64_t ticket;
     std::span<const char> bytes;
-    // Otherwise they have yet to be copied into the sink.
+    // Whether the bytes are already in the sink. If not, the receiver copies them there.
     bool in_place;
   };
-  using Event = std::variant<std::monostate, Frame, Landing>;
+  using Event = std::variant<std::monostate, Frame, ReceivedChunk>;
 
   virtual ~Link() = default;
 
@@ -49,30 +50,31 @@ class Link {
   virtual std::string address() const = 0;
   // How many tickets may be open at once. Both ends agree on it.
   virtual size_t window() const = 0;
-  // A failure is final. Two mean that the path works: ABORTED that the other end hung up, and
-  // NOT_FOUND that nobody listens there.
+  // A failure is permanent. Two codes show that the path itself works: ABORTED means that the other
+  // end hung up, and NOT_FOUND that nobody listens at the address.
   const absl::Status& health() const { return health_; }
 
-  // Next must have run dry before the poller may sleep.
+  // Before the poller waits, call Next until it returns no event.
   virtual void Watch(Poller& poller) = 0;
   virtual Event Next() = 0;
-  // Whether the other host has answered since the last call. Its kernel or NIC may answer for it,
-  // so that a stalled process is not taken for a dead path.
+  // Whether the other host has answered since the last call. An answer from its kernel or NIC
+  // counts, so that a stalled process is not mistaken for a dead path.
   virtual bool Probe() = 0;
 
-  // Each Send and SendChunk needs this to hold, so a link queues at most one frame.
+  // Send and SendChunk may be called only while this is true, so a link queues at most one frame.
   virtual bool ready() const = 0;
   virtual void Send(const Frame& frame) = 0;
 
-  // The calls for chunks come between these two. Their errors are the transfer's, not the link's.
-  virtual void Load(const TransferMemory& memory) = 0;
-  virtual void Unload() = 0;
-  // Where a sender puts a chunk that it reads from a file.
-  virtual std::span<char> Room(const Frame::Chunk& chunk) = 0;
-  // `bytes` are those of the frame's chunk, in the source or in its Room.
+  // The methods below may be called only between these two. An error that they return fails the
+  // transfer, and not the link.
+  virtual void BeginTransfer(const TransferMemory& memory) = 0;
+  virtual void EndTransfer() = 0;
+  // Returns the memory into which a sender reads a chunk whose source is a file.
+  virtual std::span<char> StagingBuffer(const Frame::Chunk& chunk) = 0;
+  // `bytes` holds the frame's chunk, and lies in the source or in the chunk's StagingBuffer.
   virtual absl::Status SendChunk(Frame frame, std::span<const char> bytes) = 0;
-  // Takes the chunk of the frame that Next has just given. Without this call it is skipped.
-  virtual absl::Status Land(const Frame::Chunk& chunk, const Sink& place) = 0;
+  // Receives the chunk of the frame that Next just returned. Without this call, it is skipped.
+  virtual absl::Status ReceiveChunk(const Frame::Chunk& chunk, const Sink& destination) = 0;
 
  protected:
   void Fail(const absl::Status& status) { health_.Update(status); }

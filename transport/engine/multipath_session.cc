@@ -10,17 +10,17 @@
 namespace encke::transport {
 namespace {
 
-// A link is dead once it has been silent for this many ticks in which another one answered. While
-// all are silent, the other host may be only busy, and there is no better way to turn to.
-constexpr absl::Duration kTick = absl::Milliseconds(100);
-constexpr int kMaxStrikes = 6;
+// A link is dead once it has missed several heartbeats that another link answered. If all links are
+// silent, none is closed: the other host may only be busy, and there is no better path.
+constexpr absl::Duration kHeartbeatInterval = absl::Milliseconds(100);
+constexpr int kMaxMissedHeartbeats = 6;
 constexpr int kMaxDamagedPerLink = 3;
-constexpr int kMaxFramesPerTurn = 32;
-// So that a frame fits an RDMA message.
+constexpr int kMaxFramesPerStep = 32;
+// Error messages are truncated so that a frame fits in one RDMA message.
 constexpr size_t kMaxReasonBytes = 400;
 
-uint64_t BytesInTally(const Frame::Tally& tally) {
-  return std::accumulate(tally.bytes_by_path().begin(), tally.bytes_by_path().end(), uint64_t{0});
+uint64_t TotalBytes(const TransferStats& stats) {
+  return std::accumulate(stats.bytes_by_path().begin(), stats.bytes_by_path().end(), uint64_t{0});
 }
 
 template <typename Extent>
@@ -44,126 +44,129 @@ Frame::Verdict VerdictOf(const absl::Status& status) {
   return verdict;
 }
 
-absl::Status NothingHasMoved(absl::Duration timeout) {
+absl::Status NoProgressError(absl::Duration timeout) {
   return absl::UnavailableError(
       absl::StrCat("nothing has moved for ", FormatSeconds(absl::ToDoubleSeconds(timeout))));
 }
 
-void MultipathSession::Join(size_t path, uint64_t epoch, std::unique_ptr<Link> link,
-                            absl::Time now) {
-  while (lanes_.size() <= path) lanes_.push_back({.path = lanes_.size()});
-  PathState& lane = lanes_[path];
-  if (epoch <= lane.epoch) return;
-  if (lane.link) Close(lane, absl::AbortedError("the other end replaced it"), now);
-  lane = {
-      .path = path, .link = std::move(link), .epoch = epoch, .owes_frame = head_.transfer() > 0};
-  if (moving()) lane.link->Load(memory_);
-  silent_ticks_ = 0;
+void MultipathSession::AddLink(size_t index, uint64_t epoch, std::unique_ptr<Link> link,
+                               absl::Time now) {
+  while (paths_.size() <= index) paths_.push_back({.index = paths_.size()});
+  PathState& path = paths_[index];
+  if (epoch <= path.epoch) return;
+  if (path.link) CloseLink(path, absl::AbortedError("the other end replaced it"), now);
+  path = {.index = index, .link = std::move(link), .epoch = epoch};
+  path.needs_frame = header_.transfer() > 0;
+  if (transferring()) path.link->BeginTransfer(memory_);
+  silent_heartbeats_ = 0;
 }
 
 bool MultipathSession::Has(Transport transport) const {
-  return std::ranges::any_of(lanes_, [&](const PathState& lane) {
-    return lane.link && lane.link->transport() == transport;
+  return std::ranges::any_of(paths_, [&](const PathState& path) {
+    return path.link && path.link->transport() == transport;
   });
 }
 
-size_t MultipathSession::links() const {
-  return std::ranges::count_if(lanes_, [](const PathState& lane) { return lane.link != nullptr; });
+size_t MultipathSession::link_count() const {
+  return std::ranges::count_if(paths_, [](const PathState& path) { return path.link != nullptr; });
 }
 
-bool MultipathSession::empty() const { return links() == 0; }
+bool MultipathSession::empty() const { return link_count() == 0; }
 
-bool MultipathSession::silent() const { return empty() || silent_ticks_ >= kMaxStrikes; }
+bool MultipathSession::silent() const {
+  return empty() || silent_heartbeats_ >= kMaxMissedHeartbeats;
+}
 
-void MultipathSession::Announce(Frame head) {
-  if (head.transfer() != head_.transfer()) {
-    tally_.Clear();
-    keeps_tally_ = false;
+void MultipathSession::SetHeader(Frame header) {
+  if (header.transfer() != header_.transfer()) {
+    stats_.Clear();
+    owns_stats_ = false;
   }
-  head_ = std::move(head);
-  for (PathState& lane : lanes_) lane.owes_frame = true;
+  header_ = std::move(header);
+  for (PathState& path : paths_) path.needs_frame = true;
 }
 
 void MultipathSession::Flush() {
-  for (PathState& lane : lanes_) {
-    if (!lane.link || !lane.owes_frame || !lane.link->ready()) continue;
-    lane.owes_frame = false;
-    lane.link->Send(Compose(lane));
+  for (PathState& path : paths_) {
+    if (!path.link || !path.needs_frame || !path.link->ready()) continue;
+    path.needs_frame = false;
+    path.link->Send(BuildFrame(path));
   }
 }
 
 void MultipathSession::BeginSending(const Source& source, TransferMemory memory) {
   sender_.emplace(Chunks<Source>{source, settings_.chunk_bytes});
   memory.memory = MemoryOf(source);
-  Load(memory);
+  SetMemory(memory);
 }
 
 void MultipathSession::BeginReceiving(const Sink& sink, TransferMemory memory, bool rdma_only,
                                       absl::Time now) {
-  receiver_.emplace(Chunks<Sink>{sink, settings_.chunk_bytes}, rdma_only, tally_, now);
-  keeps_tally_ = true;
+  receiver_.emplace(Chunks<Sink>{sink, settings_.chunk_bytes}, rdma_only, stats_, now);
+  owns_stats_ = true;
   memory.memory = MemoryOf(sink);
-  Load(memory);
+  SetMemory(memory);
   if (receiver_->complete()) outcome_ = receiver_->checksum();
 }
 
-void MultipathSession::Load(const TransferMemory& memory) {
+void MultipathSession::SetMemory(const TransferMemory& memory) {
   memory_ = memory;
-  for (PathState& lane : lanes_) {
-    if (lane.link) lane.link->Load(memory);
+  for (PathState& path : paths_) {
+    if (path.link) path.link->BeginTransfer(memory);
   }
 }
 
 void MultipathSession::End(bool succeeded, absl::Time now) {
-  if (!moving()) return;
+  if (!transferring()) return;
   sender_.reset();
   receiver_.reset();
   outcome_.reset();
-  for (PathState& lane : lanes_) {
-    if (!lane.link) continue;
-    // A NIC moves bytes by itself, and only the end of the link stops it.
-    if (!succeeded && lane.link->transport() == v1::Traffic::RDMA && lane.tickets.end() > 0) {
-      Close(lane, absl::CancelledError("its transfer failed"), now);
+  for (PathState& path : paths_) {
+    if (!path.link) continue;
+    // A NIC may still be moving this transfer's chunks, and only destroying the link stops it.
+    if (!succeeded && path.link->transport() == v1::Traffic::RDMA && path.tickets.end() > 0) {
+      CloseLink(path, absl::CancelledError("its transfer failed"), now);
     } else {
-      lane.link->Unload();
-      lane.tickets = {};
+      path.link->EndTransfer();
+      path.tickets = {};
     }
   }
 }
 
-uint64_t MultipathSession::done_bytes() const { return BytesInTally(tally_); }
+uint64_t MultipathSession::done_bytes() const { return TotalBytes(stats_); }
 
 void MultipathSession::Watch(Poller& poller) {
-  for (PathState& lane : lanes_) {
-    if (lane.link) lane.link->Watch(poller);
+  for (PathState& path : paths_) {
+    if (path.link) path.link->Watch(poller);
   }
 }
 
-absl::Time MultipathSession::Turn(absl::Time now, bool active) {
+absl::Time MultipathSession::Step(absl::Time now, bool active) {
   bool busy = false;
-  for (PathState& lane : lanes_) busy |= Drain(lane, now);
-  if (active && now >= next_tick_) Tick(now);
-  if (receiver_ && !outcome_) receiver_->Grant(lanes_);
-  busy |= Serve();
-  // With an outcome, the owner has more to say.
+  for (PathState& path : paths_) busy |= ProcessEvents(path, now);
+  if (active && now >= next_heartbeat_) Heartbeat(now);
+  if (receiver_ && !outcome_) receiver_->IssueTickets(paths_);
+  busy |= SendChunks();
+  // With an outcome, the owner is about to set a new header, and will flush that.
   if (!outcome_) Flush();
-  const auto failed = [](const PathState& lane) { return lane.link && !lane.link->health().ok(); };
-  if (busy || std::ranges::any_of(lanes_, failed)) return now;
-  return active ? next_tick_ : absl::InfiniteFuture();
+  const auto failed = [](const PathState& path) { return path.link && !path.link->health().ok(); };
+  if (busy || std::ranges::any_of(paths_, failed)) return now;
+  return active ? next_heartbeat_ : absl::InfiniteFuture();
 }
 
-// Stops after one chunk, so that the other lanes and the sender's credit do not wait.
-bool MultipathSession::Drain(PathState& lane, absl::Time now) {
-  for (int frames = 0; frames < kMaxFramesPerTurn; ++frames) {
-    if (!lane.link) return frames > 0;
-    const Link::Event event = lane.link->Next();
+// Returns whether it did any work. Stops after one chunk, so that the other paths, and the credit
+// that the sender is waiting for, are not delayed.
+bool MultipathSession::ProcessEvents(PathState& path, absl::Time now) {
+  for (int frames = 0; frames < kMaxFramesPerStep; ++frames) {
+    if (!path.link) return frames > 0;
+    const Link::Event event = path.link->Next();
     if (const auto* frame = std::get_if<Frame>(&event)) {
-      Hear(lane, *frame, now);
-    } else if (const auto* landing = std::get_if<Link::Landing>(&event)) {
-      Verify(lane, *landing, now);
+      HandleFrame(path, *frame, now);
+    } else if (const auto* received = std::get_if<Link::ReceivedChunk>(&event)) {
+      Verify(path, *received, now);
       break;
-    } else if (const absl::Status health = lane.link->health(); !health.ok()) {
-      Drop(lane, health, now);
+    } else if (const absl::Status health = path.link->health(); !health.ok()) {
+      FailLink(path, health, now);
       break;
     } else {
       return frames > 0;
@@ -172,102 +175,103 @@ bool MultipathSession::Drain(PathState& lane, absl::Time now) {
   return true;
 }
 
-void MultipathSession::Hear(PathState& lane, const Frame& frame, absl::Time now) {
-  const bool current = frame.transfer() == head_.transfer();
-  if (current && frame.has_tally() && !keeps_tally_ &&
-      BytesInTally(frame.tally()) >= done_bytes()) {
-    tally_ = frame.tally();
+void MultipathSession::HandleFrame(PathState& path, const Frame& frame, absl::Time now) {
+  const bool current = frame.transfer() == header_.transfer();
+  if (current && frame.has_tally() && !owns_stats_ && TotalBytes(frame.tally()) >= done_bytes()) {
+    stats_ = frame.tally();
   }
-  owner_.Heard(frame, now);
-  for (PathState& other : lanes_) {
-    const int path = static_cast<int>(other.path);
-    if (other.link && path < frame.closed_epochs_size() &&
-        other.epoch <= frame.closed_epochs(path)) {
-      Drop(other, absl::UnavailableError("the other end has lost it"), now);
+  owner_.OnFrame(frame, now);
+  for (PathState& other : paths_) {
+    const int index = static_cast<int>(other.index);
+    if (other.link && index < frame.closed_epochs_size() &&
+        other.epoch <= frame.closed_epochs(index)) {
+      FailLink(other, absl::UnavailableError("the other end has lost it"), now);
     }
   }
-  if (!lane.link || frame.transfer() != head_.transfer()) return;
-  // The other end has not heard the verdict yet.
-  if (head_.has_verdict() && !frame.has_verdict()) lane.owes_frame = true;
+  if (!path.link || frame.transfer() != header_.transfer()) return;
+  // The other end has not received the verdict yet, so send it again.
+  if (header_.has_verdict() && !frame.has_verdict()) path.needs_frame = true;
   if (outcome_) return;
-  if (sender_) Check(sender_->Hear(lane, frame.credit()));
-  if (receiver_) Check(receiver_->Hear(lane, frame));
+  if (sender_) RecordFailure(sender_->HandleCredit(path, frame.credit()));
+  if (receiver_) RecordFailure(receiver_->HandleFrame(path, frame));
 }
 
-void MultipathSession::Verify(PathState& lane, const Link::Landing& landing, absl::Time now) {
+void MultipathSession::Verify(PathState& path, const Link::ReceivedChunk& received,
+                              absl::Time now) {
   if (!receiver_ || outcome_) return;
-  Check(receiver_->Verify(lane, landing, now));
+  RecordFailure(receiver_->Verify(path, received, now));
   if (receiver_->complete()) outcome_ = receiver_->checksum();
-  if (!outcome_ && lane.tickets.damaged >= kMaxDamagedPerLink && links() > 1) {
-    Drop(lane, absl::DataLossError("it damages chunks"), now);
+  if (!outcome_ && path.tickets.damaged >= kMaxDamagedPerLink && link_count() > 1) {
+    FailLink(path, absl::DataLossError("it damages chunks"), now);
   }
 }
 
-bool MultipathSession::Serve() {
+bool MultipathSession::SendChunks() {
   bool served = false;
-  for (PathState& lane : lanes_) {
+  for (PathState& path : paths_) {
     if (!sender_ || outcome_) break;
-    if (!lane.link || lane.tickets.grants.empty() || !lane.link->ready()) continue;
-    lane.owes_frame = false;
-    Check(sender_->Serve(lane, Compose(lane)));
+    if (!path.link || path.tickets.open.empty() || !path.link->ready()) continue;
+    path.needs_frame = false;
+    RecordFailure(sender_->SendNextChunk(path, BuildFrame(path)));
     served = true;
   }
   return served;
 }
 
-void MultipathSession::Tick(absl::Time now) {
-  next_tick_ = now + kTick;
+void MultipathSession::Heartbeat(absl::Time now) {
+  next_heartbeat_ = now + kHeartbeatInterval;
   std::bitset<kMaxPaths> answered;
-  for (PathState& lane : lanes_) {
-    answered[lane.path] = lane.link && lane.link->Probe();
-    lane.owes_frame = true;
+  for (PathState& path : paths_) {
+    answered[path.index] = path.link && path.link->Probe();
+    path.needs_frame = true;
   }
-  silent_ticks_ = answered.any() ? 0 : silent_ticks_ + 1;
+  silent_heartbeats_ = answered.any() ? 0 : silent_heartbeats_ + 1;
   if (answered.none()) return;
-  for (PathState& lane : lanes_) lane.strikes = answered[lane.path] ? 0 : lane.strikes + 1;
-  for (PathState& lane : lanes_) {
-    if (lane.link && lane.strikes >= kMaxStrikes) {
-      Drop(lane, absl::UnavailableError("it has gone silent"), now);
+  for (PathState& path : paths_)
+    path.missed_heartbeats = answered[path.index] ? 0 : path.missed_heartbeats + 1;
+  for (PathState& path : paths_) {
+    if (path.link && path.missed_heartbeats >= kMaxMissedHeartbeats) {
+      FailLink(path, absl::UnavailableError("it has gone silent"), now);
     }
   }
 }
 
-void MultipathSession::Drop(PathState& lane, const absl::Status& why, absl::Time now) {
-  const std::string address = lane.link->address();
-  const Transport transport = lane.link->transport();
-  Close(lane, why, now);
-  if (!moving() || absl::IsAborted(why)) return;
+void MultipathSession::FailLink(PathState& path, const absl::Status& why, absl::Time now) {
+  const std::string address = path.link->address();
+  const Transport transport = path.link->transport();
+  CloseLink(path, why, now);
+  if (!transferring() || absl::IsAborted(why)) return;
   settings_.log(absl::StrCat(RailName(transport, address), " has failed: ", why.message()));
-  // TCP through the same NIC has probably died too, so it gets no chunk until it answers afresh.
-  for (PathState& other : lanes_) {
+  // TCP through the same NIC has probably died too, so it gets no chunk until it answers again.
+  for (PathState& other : paths_) {
     if (!other.link || other.link->transport() != v1::Traffic::TCP) continue;
     if (other.link->address() != address) continue;
     other.link->Probe();
-    other.strikes = std::max(other.strikes, 1);
+    other.missed_heartbeats = std::max(other.missed_heartbeats, 1);
   }
 }
 
-void MultipathSession::Close(PathState& lane, const absl::Status& why, absl::Time now) {
-  // First, since until then its chunks may yet land.
-  lane.link.reset();
-  if (receiver_) receiver_->Reclaim(lane);
-  lane.tickets = {};
-  if (moving()) {
-    for (PathState& other : lanes_) other.owes_frame = true;
+void MultipathSession::CloseLink(PathState& path, const absl::Status& why, absl::Time now) {
+  // Destroy the link first: until then, it may still write the chunks that are reassigned below.
+  path.link.reset();
+  if (receiver_) receiver_->Reclaim(path);
+  path.tickets = {};
+  if (transferring()) {
+    for (PathState& other : paths_) other.needs_frame = true;
   }
-  owner_.Lost(lane.path, why, now);
+  owner_.OnLinkLost(path.index, why, now);
 }
 
-Frame MultipathSession::Compose(const PathState& lane) const {
-  Frame frame = head_;
-  for (const PathState& each : lanes_) frame.add_closed_epochs(each.epoch - (each.link ? 1 : 0));
-  if (keeps_tally_) *frame.mutable_tally() = tally_;
-  if (receiver_) *frame.mutable_credit() = Receiver::CreditOf(lane);
-  if (sender_) frame.set_served(lane.tickets.first);
+Frame MultipathSession::BuildFrame(const PathState& path) const {
+  Frame frame = header_;
+  for (const PathState& each : paths_) frame.add_closed_epochs(each.epoch - (each.link ? 1 : 0));
+  if (owns_stats_) *frame.mutable_tally() = stats_;
+  if (receiver_) *frame.mutable_credit() = Receiver::CreditOf(path);
+  if (sender_) frame.set_served(path.tickets.first);
   return frame;
 }
 
-void MultipathSession::Check(const absl::Status& status) {
+void MultipathSession::RecordFailure(const absl::Status& status) {
   if (!status.ok()) outcome_ = status;
 }
 

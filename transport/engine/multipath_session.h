@@ -1,5 +1,6 @@
-// What a caller and a node do alike: they keep a set of links, tell which of them have died, and
-// move one buffer at a time over the rest. Like all of the engine, it has no socket and no clock.
+// The part of the transfer engine that a caller and a node share. It keeps a link on each path,
+// detects dead links, and stripes one buffer at a time over the others. The engine opens no socket
+// and reads no clock, so that tests can run it on a simulated network.
 #pragma once
 
 #include <functional>
@@ -19,24 +20,24 @@ namespace encke::transport {
 struct SessionSettings {
   // How long a transfer may go without progress.
   absl::Duration timeout;
-  // Told of rails that fail and return, which no caller's error would mention.
+  // Logs the failure and recovery of rails, which failover hides from the caller.
   std::function<void(const std::string&)> log;
-  // Only at this size are the chunks' checksums those of a buffer's blocks.
+  // Only tests change this: at another size, the chunks' checksums are not the blocks' checksums.
   uint64_t chunk_bytes = kBlockBytes;
 };
 
-// "the RDMA rail to 192.0.2.1".
+// Names a rail in a message: "the RDMA rail to 192.0.2.1".
 std::string RailName(Transport transport, const std::string& address);
 Frame::Verdict VerdictOf(const absl::Status& status);
-absl::Status NothingHasMoved(absl::Duration timeout);
+absl::Status NoProgressError(absl::Duration timeout);
 
 class MultipathSession {
  public:
   class Owner {
    public:
-    // Sees each frame first, and may begin or end a transfer.
-    virtual void Heard(const Frame& frame, absl::Time now) = 0;
-    virtual void Lost(size_t path, const absl::Status& why, absl::Time now) = 0;
+    // Sees each frame before the session handles it, and may begin or end a transfer.
+    virtual void OnFrame(const Frame& frame, absl::Time now) = 0;
+    virtual void OnLinkLost(size_t path, const absl::Status& why, absl::Time now) = 0;
 
    protected:
     ~Owner() = default;
@@ -45,60 +46,58 @@ class MultipathSession {
   MultipathSession(Owner& owner, SessionSettings settings)
       : owner_(owner), settings_(std::move(settings)) {}
 
-  // The link replaces one of an earlier epoch. `path` is below kMaxPaths.
-  void Join(size_t path, uint64_t epoch, std::unique_ptr<Link> link, absl::Time now);
-  bool IsUp(size_t path) const { return path < lanes_.size() && lanes_[path].link; }
+  // Replaces the path's link if `epoch` is newer, and otherwise drops `link`. `index` < kMaxPaths.
+  void AddLink(size_t index, uint64_t epoch, std::unique_ptr<Link> link, absl::Time now);
+  bool IsUp(size_t index) const { return index < paths_.size() && paths_[index].link; }
   bool Has(Transport transport) const;
   bool empty() const;
-  // Whether no link has answered for a while.
+  // Whether there is no link, or none has answered for several heartbeats.
   bool silent() const;
 
-  // The fields that each frame repeats from now on. With a new transfer, the tally starts afresh.
-  void Announce(Frame head);
-  const Frame& head() const { return head_; }
-  // Sends a frame on each link that owes one and is ready.
+  // Sets the fields that every frame repeats from now on. A new transfer number resets the stats.
+  void SetHeader(Frame header);
+  const Frame& header() const { return header_; }
+  // Sends a frame on each link that needs one and is ready.
   void Flush();
 
   void BeginSending(const Source& source, TransferMemory memory);
   void BeginReceiving(const Sink& sink, TransferMemory memory, bool rdma_only, absl::Time now);
-  bool moving() const { return sender_ || receiver_; }
-  // Set once this end has failed, or has received everything: then it is the buffer's checksum.
+  bool transferring() const { return sender_ || receiver_; }
+  // The error once this end has failed, or the buffer's checksum once every chunk has arrived.
   const std::optional<absl::StatusOr<std::string>>& outcome() const { return outcome_; }
   // After this, nothing touches the source or the sink.
   void End(bool succeeded, absl::Time now);
-  const Frame::Tally& tally() const { return tally_; }
+  const TransferStats& stats() const { return stats_; }
   uint64_t done_bytes() const;
 
   void Watch(Poller& poller);
   // Does a bounded amount of work, and returns when to call again if no link wakes the poller.
-  // Links are tested only while the owner is `active`.
-  absl::Time Turn(absl::Time now, bool active);
+  // Heartbeats run only while the owner is `active`.
+  absl::Time Step(absl::Time now, bool active);
 
  private:
-  bool Drain(PathState& lane, absl::Time now);
-  void Hear(PathState& lane, const Frame& frame, absl::Time now);
-  void Verify(PathState& lane, const Link::Landing& landing, absl::Time now);
-  bool Serve();
-  void Tick(absl::Time now);
-  // For a link that has failed.
-  void Drop(PathState& lane, const absl::Status& why, absl::Time now);
-  void Close(PathState& lane, const absl::Status& why, absl::Time now);
-  Frame Compose(const PathState& lane) const;
-  void Load(const TransferMemory& memory);
-  void Check(const absl::Status& status);
-  size_t links() const;
+  bool ProcessEvents(PathState& path, absl::Time now);
+  void HandleFrame(PathState& path, const Frame& frame, absl::Time now);
+  void Verify(PathState& path, const Link::ReceivedChunk& received, absl::Time now);
+  bool SendChunks();
+  void Heartbeat(absl::Time now);
+  void FailLink(PathState& path, const absl::Status& why, absl::Time now);
+  void CloseLink(PathState& path, const absl::Status& why, absl::Time now);
+  Frame BuildFrame(const PathState& path) const;
+  void SetMemory(const TransferMemory& memory);
+  void RecordFailure(const absl::Status& status);
+  size_t link_count() const;
 
   Owner& owner_;
   const SessionSettings settings_;
-  // By path.
-  std::vector<PathState> lanes_;
-  absl::Time next_tick_ = absl::InfinitePast();
-  int silent_ticks_ = 0;
+  std::vector<PathState> paths_;
+  absl::Time next_heartbeat_ = absl::InfinitePast();
+  int silent_heartbeats_ = 0;
 
-  Frame head_;
+  Frame header_;
   TransferMemory memory_;
-  Frame::Tally tally_;
-  bool keeps_tally_ = false;
+  TransferStats stats_;
+  bool owns_stats_ = false;
   std::optional<Sender> sender_;
   std::optional<Receiver> receiver_;
   std::optional<absl::StatusOr<std::string>> outcome_;

@@ -1,4 +1,4 @@
-// The transfer engine's view of a path. Private to this folder.
+// The state of each path in a session, and how a buffer is cut into chunks. Private to transport/.
 #pragma once
 
 #include <algorithm>
@@ -12,37 +12,37 @@ namespace encke::transport {
 
 inline constexpr size_t kMaxPaths = 32;
 
-// One transfer's tickets on one link.
-struct Tickets {
-  struct Grant {
+// Flow control for one transfer on one link. The receiver issues a numbered ticket for each chunk
+// that it wants on the link, and the sender serves the tickets in order.
+struct TicketWindow {
+  struct Ticket {
     uint64_t chunk;
-    // The rest is the receiver's. A settled chunk is verified, or wanted again.
+    // Only the receiver uses these two. A settled ticket's chunk was verified, or is wanted again.
     uint64_t checksum = 0;
     bool settled = false;
   };
 
-  uint64_t end() const { return first + grants.size(); }
+  uint64_t end() const { return first + open.size(); }
 
-  // The ticket of the first grant. A sender keeps those not served, and a receiver those unsettled.
+  // The number of `open.front()`. The sender drops tickets once served, the receiver once settled.
   uint64_t first = 0;
-  std::deque<Grant> grants;
-  // For the receiver: the tickets of which it has had notice, and how many chunks were damaged.
-  uint64_t noticed = 0;
+  std::deque<Ticket> open;
+  // For the receiver: how many tickets the sender has reported served, and how many came damaged.
+  uint64_t notified = 0;
   int damaged = 0;
 };
 
 struct PathState {
-  size_t path = 0;
-  // Null while the path is down. The epoch is then that of its last link.
+  size_t index = 0;
+  // Null while the path is down. `epoch` numbers the path's links, and is that of the latest one.
   std::unique_ptr<Link> link;
   uint64_t epoch = 0;
-  // The ticks in a row in which this link was silent and another was not.
-  int strikes = 0;
-  bool owes_frame = false;
-  Tickets tickets;
+  // Consecutive heartbeats that this link missed while another link answered.
+  int missed_heartbeats = 0;
+  bool needs_frame = false;
+  TicketWindow tickets;
 };
 
-// How a source or sink is cut into chunks.
 template <typename Extent>
 struct Chunks {
   uint64_t count() const { return (SizeOf(whole) + chunk_bytes - 1) / chunk_bytes; }

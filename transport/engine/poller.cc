@@ -30,11 +30,11 @@ absl::StatusOr<EventFd> EventFd::Create() {
   return EventFd(std::move(fd));
 }
 
-void EventFd::Ring() const { eventfd_write(fd_.get(), 1); }
+void EventFd::Signal() const { eventfd_write(fd_.get(), 1); }
 
-bool EventFd::Answer() {
+bool EventFd::Consume() {
   eventfd_t count = 0;
-  return std::exchange(rung_, false) && eventfd_read(fd_.get(), &count) == 0;
+  return std::exchange(signaled_, false) && eventfd_read(fd_.get(), &count) == 0;
 }
 
 absl::Status MakeNonBlocking(int fd) {

@@ -1,4 +1,4 @@
-// Waits for many descriptors. Private to this folder.
+// Wrappers for poll(2) and eventfd(2). Private to transport/.
 #pragma once
 
 #include <poll.h>
@@ -14,10 +14,10 @@ namespace encke::transport {
 
 class Poller {
  public:
-  // The next Wait sets `ready` if one of `events`, or an error, has come. Its owner clears it, and
-  // so need not make a system call to find that nothing has.
+  // The next Wait sets `ready` if one of `events`, or an error, occurs on `fd`. The flag's owner
+  // clears it, and can skip system calls while it is false.
   void Watch(int fd, int16_t events, bool& ready);
-  // Then forgets what it watched.
+  // Waits for an event or the deadline, and then clears the set of watched descriptors.
   void Wait(absl::Time deadline);
 
  private:
@@ -30,16 +30,16 @@ class EventFd {
  public:
   static absl::StatusOr<EventFd> Create();
 
-  void Ring() const;
-  void Watch(Poller& poller) { poller.Watch(fd_.get(), POLLIN, rung_); }
-  // Whether the poller has heard it since the last call.
-  bool Answer();
+  void Signal() const;
+  void Watch(Poller& poller) { poller.Watch(fd_.get(), POLLIN, signaled_); }
+  // Returns whether the poller has seen a signal since the last call, and resets the eventfd.
+  bool Consume();
 
  private:
   explicit EventFd(Fd fd) : fd_(std::move(fd)) {}
 
   Fd fd_;
-  bool rung_ = false;
+  bool signaled_ = false;
 };
 
 absl::Status MakeNonBlocking(int fd);

@@ -10,122 +10,123 @@
 namespace encke::transport {
 namespace {
 
-// Enough for a chunk to outlast a rail that damages everything.
+// High enough that a link which damages every chunk is closed before the transfer is failed.
 constexpr int kMaxTimesDamaged = 8;
 
-bool IsRdma(const PathState& lane) {
-  return lane.link && lane.link->transport() == v1::Traffic::RDMA;
+bool IsRdma(const PathState& path) {
+  return path.link && path.link->transport() == v1::Traffic::RDMA;
 }
 
-void Settle(PathState& lane, uint64_t ticket) {
-  Tickets& tickets = lane.tickets;
-  tickets.grants[ticket - tickets.first].settled = true;
-  for (; !tickets.grants.empty() && tickets.grants.front().settled; ++tickets.first) {
-    tickets.grants.pop_front();
+void Settle(PathState& path, uint64_t number) {
+  TicketWindow& tickets = path.tickets;
+  tickets.open[number - tickets.first].settled = true;
+  for (; !tickets.open.empty() && tickets.open.front().settled; ++tickets.first) {
+    tickets.open.pop_front();
   }
-  lane.owes_frame = true;
+  path.needs_frame = true;
 }
 
-// Whether the sink now has the chunk. Memory is checked after the copy, where no peer can write.
-absl::StatusOr<bool> PlaceIfIntact(const Link::Landing& landing, uint64_t checksum,
-                                   const Sink& place) {
-  if (landing.in_place) return Checksum(landing.bytes) == checksum;
-  if (const auto* memory = std::get_if<std::span<char>>(&place)) {
-    std::memcpy(memory->data(), landing.bytes.data(), memory->size());
+// Returns whether the checksum matches. Memory is checked after the copy, where no peer can write.
+absl::StatusOr<bool> StoreIfIntact(const Link::ReceivedChunk& received, uint64_t checksum,
+                                   const Sink& destination) {
+  if (received.in_place) return Checksum(received.bytes) == checksum;
+  if (const auto* memory = std::get_if<std::span<char>>(&destination)) {
+    std::memcpy(memory->data(), received.bytes.data(), memory->size());
     return Checksum(*memory) == checksum;
   }
-  if (Checksum(landing.bytes) != checksum) return false;
-  const auto& file = std::get<FileRange>(place);
-  ENCKE_TRY(WriteAt(file.fd, file.offset, landing.bytes));
+  if (Checksum(received.bytes) != checksum) return false;
+  const auto& file = std::get<FileRange>(destination);
+  ENCKE_TRY(WriteAt(file.fd, file.offset, received.bytes));
   return true;
 }
 
 }  // namespace
 
-Receiver::Receiver(const Chunks<Sink>& sink, bool rdma_only, Frame::Tally& tally, absl::Time now)
+Receiver::Receiver(const Chunks<Sink>& sink, bool rdma_only, TransferStats& stats, absl::Time now)
     : sink_(sink),
       rdma_only_(rdma_only),
-      tally_(tally),
+      stats_(stats),
       wanted_(sink.count(), true),
       missing_(sink.count()),
       checksums_(sink.count()),
       last_arrival_(now) {}
 
-void Receiver::Grant(std::span<PathState> lanes) {
-  const bool by_rdma = rdma_only_ || std::ranges::any_of(lanes, IsRdma);
+void Receiver::IssueTickets(std::span<PathState> paths) {
+  const bool by_rdma = rdma_only_ || std::ranges::any_of(paths, IsRdma);
   while (true) {
     PathState* emptiest = nullptr;
-    for (PathState& lane : lanes) {
-      if (!lane.link || IsRdma(lane) != by_rdma || lane.strikes > 0) continue;
-      const size_t open = lane.tickets.grants.size();
-      if (open >= lane.link->window()) continue;
-      if (emptiest == nullptr || open < emptiest->tickets.grants.size()) emptiest = &lane;
+    for (PathState& path : paths) {
+      if (!path.link || IsRdma(path) != by_rdma || path.missed_heartbeats > 0) continue;
+      const size_t open_count = path.tickets.open.size();
+      if (open_count >= path.link->window()) continue;
+      if (emptiest == nullptr || open_count < emptiest->tickets.open.size()) emptiest = &path;
     }
     if (emptiest == nullptr) return;
     const std::optional<uint64_t> chunk = TakeWanted();
     if (!chunk) return;
-    emptiest->tickets.grants.push_back({*chunk});
-    emptiest->owes_frame = true;
+    emptiest->tickets.open.push_back({*chunk});
+    emptiest->needs_frame = true;
   }
 }
 
-Frame::Credit Receiver::CreditOf(const PathState& lane) {
-  const Tickets& tickets = lane.tickets;
+Frame::Credit Receiver::CreditOf(const PathState& path) {
+  const TicketWindow& tickets = path.tickets;
   Frame::Credit credit;
-  credit.set_first_ticket(tickets.noticed);
-  for (uint64_t ticket = tickets.noticed; ticket < tickets.end(); ++ticket) {
-    credit.add_chunks(tickets.grants[ticket - tickets.first].chunk);
+  credit.set_first_ticket(tickets.notified);
+  for (uint64_t number = tickets.notified; number < tickets.end(); ++number) {
+    credit.add_chunks(tickets.open[number - tickets.first].chunk);
   }
   return credit;
 }
 
-absl::Status Receiver::Hear(PathState& lane, const Frame& frame) {
-  Tickets& tickets = lane.tickets;
+absl::Status Receiver::HandleFrame(PathState& path, const Frame& frame) {
+  TicketWindow& tickets = path.tickets;
   const auto stray = [] { return absl::DataLossError("a chunk came that was not asked for"); };
   if (frame.served() > tickets.end()) return stray();
-  while (tickets.noticed < frame.served()) {
-    const uint64_t ticket = tickets.noticed++;
-    Tickets::Grant& grant = tickets.grants[ticket - tickets.first];
+  while (tickets.notified < frame.served()) {
+    const uint64_t number = tickets.notified++;
+    TicketWindow::Ticket& ticket = tickets.open[number - tickets.first];
     const Frame::Chunk& chunk = frame.chunk();
-    if (!frame.has_chunk() || chunk.ticket() != ticket) {
+    if (!frame.has_chunk() || chunk.ticket() != number) {
       // Frames come in order, so this ticket's notice was lost.
-      WantAgain(grant.chunk);
-      Settle(lane, ticket);
+      WantAgain(ticket.chunk);
+      Settle(path, number);
       continue;
     }
-    if (chunk.offset() != sink_.OffsetOf(grant.chunk) ||
-        chunk.size_bytes() != sink_.BytesIn(grant.chunk)) {
+    if (chunk.offset() != sink_.OffsetOf(ticket.chunk) ||
+        chunk.size_bytes() != sink_.BytesIn(ticket.chunk)) {
       return stray();
     }
-    grant.checksum = chunk.checksum();
-    ENCKE_TRY(lane.link->Land(chunk, sink_[grant.chunk]));
+    ticket.checksum = chunk.checksum();
+    ENCKE_TRY(path.link->ReceiveChunk(chunk, sink_[ticket.chunk]));
   }
   return absl::OkStatus();
 }
 
-absl::Status Receiver::Verify(PathState& lane, const Link::Landing& landing, absl::Time now) {
-  const Tickets::Grant grant = lane.tickets.grants[landing.ticket - lane.tickets.first];
-  ENCKE_ASSIGN(const bool intact, PlaceIfIntact(landing, grant.checksum, sink_[grant.chunk]));
-  Settle(lane, landing.ticket);
+absl::Status Receiver::Verify(PathState& path, const Link::ReceivedChunk& received,
+                              absl::Time now) {
+  const TicketWindow::Ticket ticket = path.tickets.open[received.ticket - path.tickets.first];
+  ENCKE_ASSIGN(const bool intact, StoreIfIntact(received, ticket.checksum, sink_[ticket.chunk]));
+  Settle(path, received.ticket);
   if (intact) {
-    checksums_[grant.chunk] = grant.checksum;
-    Count(lane, grant.chunk, now);
+    checksums_[ticket.chunk] = ticket.checksum;
+    RecordArrival(path, ticket.chunk, now);
     return absl::OkStatus();
   }
-  if (++times_damaged_[grant.chunk] == kMaxTimesDamaged) {
+  if (++times_damaged_[ticket.chunk] == kMaxTimesDamaged) {
     return absl::DataLossError(absl::StrCat(
-        "chunk ", grant.chunk, " was damaged on the way, or changed while it was being sent"));
+        "chunk ", ticket.chunk, " was damaged on the way, or changed while it was being sent"));
   }
-  ++lane.tickets.damaged;
-  WantAgain(grant.chunk);
+  ++path.tickets.damaged;
+  WantAgain(ticket.chunk);
   return absl::OkStatus();
 }
 
-void Receiver::Reclaim(const PathState& lane) {
-  if (lane.tickets.grants.empty()) return;
-  tally_.set_failovers(tally_.failovers() + 1);
-  for (const Tickets::Grant& grant : lane.tickets.grants) {
-    if (!grant.settled) WantAgain(grant.chunk);
+void Receiver::Reclaim(const PathState& path) {
+  if (path.tickets.open.empty()) return;
+  stats_.set_failovers(stats_.failovers() + 1);
+  for (const TicketWindow::Ticket& ticket : path.tickets.open) {
+    if (!ticket.settled) WantAgain(ticket.chunk);
   }
 }
 
@@ -136,10 +137,10 @@ std::optional<uint64_t> Receiver::TakeWanted() {
   if (first_wanted_ == wanted_.size()) return std::nullopt;
   const uint64_t chunk = first_wanted_;
   wanted_[chunk] = false;
-  if (chunk < first_never_granted_) {
-    tally_.set_resent_bytes(tally_.resent_bytes() + sink_.BytesIn(chunk));
+  if (chunk < first_never_issued_) {
+    stats_.set_resent_bytes(stats_.resent_bytes() + sink_.BytesIn(chunk));
   }
-  first_never_granted_ = std::max(first_never_granted_, chunk + 1);
+  first_never_issued_ = std::max(first_never_issued_, chunk + 1);
   return chunk;
 }
 
@@ -148,14 +149,14 @@ void Receiver::WantAgain(uint64_t chunk) {
   first_wanted_ = std::min(first_wanted_, chunk);
 }
 
-void Receiver::Count(const PathState& lane, uint64_t chunk, absl::Time now) {
+void Receiver::RecordArrival(const PathState& path, uint64_t chunk, absl::Time now) {
   --missing_;
-  auto& bytes_by_path = *tally_.mutable_bytes_by_path();
-  const int path = static_cast<int>(lane.path);
-  if (bytes_by_path.size() <= path) bytes_by_path.Resize(path + 1, 0);
-  bytes_by_path[path] += sink_.BytesIn(chunk);
+  auto& bytes_by_path = *stats_.mutable_bytes_by_path();
+  const int index = static_cast<int>(path.index);
+  if (bytes_by_path.size() <= index) bytes_by_path.Resize(index + 1, 0);
+  bytes_by_path[index] += sink_.BytesIn(chunk);
   const double pause_seconds = absl::ToDoubleSeconds(now - std::exchange(last_arrival_, now));
-  tally_.set_longest_pause_seconds(std::max(tally_.longest_pause_seconds(), pause_seconds));
+  stats_.set_longest_pause_seconds(std::max(stats_.longest_pause_seconds(), pause_seconds));
 }
 
 }  // namespace encke::transport

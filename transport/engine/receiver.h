@@ -1,5 +1,5 @@
-// The receiving half of the transfer engine. It grants each missing chunk to one lane at a time, so
-// that a faster lane gets more, and verifies each on arrival.
+// The receiving half of the transfer engine. It assigns each missing chunk to one path at a time as
+// windows free up, so that a faster path gets more, and it verifies each chunk on arrival.
 #pragma once
 
 #include <map>
@@ -16,16 +16,16 @@ namespace encke::transport {
 
 class Receiver {
  public:
-  // Keeps its account in `tally`, which outlives it.
-  Receiver(const Chunks<Sink>& sink, bool rdma_only, Frame::Tally& tally, absl::Time now);
+  // `stats` is updated as chunks arrive, and outlives the receiver.
+  Receiver(const Chunks<Sink>& sink, bool rdma_only, TransferStats& stats, absl::Time now);
 
-  // Fills the windows of the RDMA lanes, or if there are none, of the others.
-  void Grant(std::span<PathState> lanes);
-  static Frame::Credit CreditOf(const PathState& lane);
-  absl::Status Hear(PathState& lane, const Frame& frame);
-  absl::Status Verify(PathState& lane, const Link::Landing& landing, absl::Time now);
-  // The lane's link has been destroyed, so its chunks may go another way.
-  void Reclaim(const PathState& lane);
+  // Fills the RDMA links' windows. Other links get tickets only if RDMA is down and not required.
+  void IssueTickets(std::span<PathState> paths);
+  static Frame::Credit CreditOf(const PathState& path);
+  absl::Status HandleFrame(PathState& path, const Frame& frame);
+  absl::Status Verify(PathState& path, const Link::ReceivedChunk& received, absl::Time now);
+  // Call after destroying the path's link, so that its open chunks can be assigned to other paths.
+  void Reclaim(const PathState& path);
 
   bool complete() const { return missing_ == 0; }
   std::string checksum() const;
@@ -33,15 +33,15 @@ class Receiver {
  private:
   std::optional<uint64_t> TakeWanted();
   void WantAgain(uint64_t chunk);
-  void Count(const PathState& lane, uint64_t chunk, absl::Time now);
+  void RecordArrival(const PathState& path, uint64_t chunk, absl::Time now);
 
   const Chunks<Sink> sink_;
   const bool rdma_only_;
-  Frame::Tally& tally_;
-  // The chunks that have neither arrived nor an open grant. None lies before `first_wanted_`.
+  TransferStats& stats_;
+  // The chunks that have neither arrived nor an open ticket. None lies before `first_wanted_`.
   std::vector<bool> wanted_;
   uint64_t first_wanted_ = 0;
-  uint64_t first_never_granted_ = 0;
+  uint64_t first_never_issued_ = 0;
   uint64_t missing_;
   std::vector<uint64_t> checksums_;
   std::map<uint64_t, int> times_damaged_;

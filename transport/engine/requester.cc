@@ -10,10 +10,10 @@ namespace {
 
 // How long a transfer waits for RDMA to come up before it begins on TCP.
 constexpr absl::Duration kWaitForRdma = absl::Seconds(2);
-constexpr absl::Duration kWaitForWithdrawal = absl::Seconds(2);
-// A shorter part is read sooner than RDMA is set up.
+constexpr absl::Duration kAbortTimeout = absl::Seconds(2);
+// A shorter range is read over TCP in less time than RDMA takes to set up.
 constexpr uint64_t kMinRdmaReadBytes = 1 * kMiB;
-// A disk is given one more period of patience to sync each such amount.
+// While the node syncs a PUT to disk, it gets one extra timeout for each such amount.
 constexpr uint64_t kSyncedBytesPerTimeout = 256 * kMiB;
 
 bool WantsRdma(const Frame::Request& request) {
@@ -30,12 +30,12 @@ bool WantsRdma(const Frame::Request& request) {
 
 }  // namespace
 
-void Requester::Begin(Call call, absl::Time now) {
-  call_ = std::move(call);
+void Requester::Begin(TransferSpec spec, absl::Time now) {
+  spec_ = std::move(spec);
   stage_ = Stage::kConnecting;
   last_progress_ = now;
   result_.reset();
-  dialer_.BeginCall(WantsRdma(call_.request), now);
+  dialer_.BeginRequest(WantsRdma(spec_.request), now);
 }
 
 void Requester::Watch(Poller& poller) {
@@ -43,19 +43,19 @@ void Requester::Watch(Poller& poller) {
   dialer_.Watch(poller);
 }
 
-absl::Time Requester::Turn(absl::Time now) {
+absl::Time Requester::Step(absl::Time now) {
   const uint64_t before_bytes = done_bytes();
-  absl::Time next = session_.Turn(now, /*active=*/stage_ != Stage::kConnecting);
+  absl::Time next = session_.Step(now, /*active=*/stage_ != Stage::kConnecting);
   if (done_bytes() != before_bytes) last_progress_ = now;
-  if (const auto& outcome = session_.outcome()) Conclude(*outcome, now);
+  if (const auto& outcome = session_.outcome()) HandleOutcome(*outcome, now);
   if (!result_) {
-    // Until the links have run dry, some may have been closed since the last call.
-    const bool settled = next > now;
-    next = std::min(next, dialer_.Turn(now));
-    if (stage_ == Stage::kConnecting && settled && IsConnected(now)) {
-      Ask(now);
-    } else if (const absl::Status hope = CheckHope(now); !hope.ok()) {
-      Finish(hope, now);
+    // Send the request only once the links have no events left: one may have closed while idle.
+    const bool links_idle = next > now;
+    next = std::min(next, dialer_.Step(now));
+    if (stage_ == Stage::kConnecting && links_idle && IsConnected(now)) {
+      SendRequest(now);
+    } else if (const absl::Status status = CheckCanContinue(now); !status.ok()) {
+      Finish(status, now);
     }
   }
   session_.Flush();
@@ -67,106 +67,107 @@ absl::Time Requester::Turn(absl::Time now) {
 
 bool Requester::IsConnected(absl::Time now) const {
   if (session_.Has(v1::Traffic::RDMA)) return true;
-  if (session_.empty() || call_.request.rdma_only()) return false;
+  if (session_.empty() || spec_.request.rdma_only()) return false;
   return !dialer_.ExpectsRdma() || now >= last_progress_ + std::min(kWaitForRdma, timeout_ / 2);
 }
 
-void Requester::Ask(absl::Time now) {
-  if (call_.request.verb() == Frame::Request::VERB_UNSPECIFIED) return Finish("", now);
-  stage_ = Stage::kAsking;
+void Requester::SendRequest(absl::Time now) {
+  if (spec_.request.verb() == Frame::Request::VERB_UNSPECIFIED) return Finish("", now);
+  stage_ = Stage::kRequesting;
   last_progress_ = now;
   ++transfers_;
-  Frame head;
-  *head.mutable_request() = call_.request;
-  Announce(std::move(head));
+  Frame header;
+  *header.mutable_request() = spec_.request;
+  SetHeader(std::move(header));
 }
 
-void Requester::Heard(const Frame& frame, absl::Time now) {
+void Requester::OnFrame(const Frame& frame, absl::Time now) {
   if (result_ || stage_ == Stage::kConnecting || frame.transfer() != transfers_) return;
   if (!frame.has_verdict()) {
-    if (stage_ == Stage::kAsking && frame.has_acceptance()) Move(frame.acceptance(), now);
+    if (stage_ == Stage::kRequesting && frame.has_acceptance())
+      BeginTransfer(frame.acceptance(), now);
     return;
   }
-  absl::Status status = stage_ == Stage::kWithdrawing ? failure_ : absl::OkStatus();
+  absl::Status status = stage_ == Stage::kAborting ? abort_reason_ : absl::OkStatus();
   status.Update(rpc::FromRefusal(frame.verdict().refusal()));
-  if (!is_put() && call_.request.verb() != Frame::Request::RELEASE) {
+  if (!is_put() && spec_.request.verb() != Frame::Request::RELEASE) {
     status.Update(absl::DataLossError("the node ended the transfer too soon"));
   }
   if (!status.ok()) return Finish(status, now);
   Finish(frame.verdict().checksum(), now);
 }
 
-void Requester::Lost(size_t path, const absl::Status& why, absl::Time now) {
-  dialer_.Lost(path, why, !result_ && stage_ != Stage::kConnecting, now);
+void Requester::OnLinkLost(size_t path, const absl::Status& why, absl::Time now) {
+  dialer_.OnLinkLost(path, why, !result_ && stage_ != Stage::kConnecting, now);
 }
 
-void Requester::Move(const Frame::Acceptance& acceptance, absl::Time now) {
-  stage_ = Stage::kMoving;
+void Requester::BeginTransfer(const Frame::Acceptance& acceptance, absl::Time now) {
+  stage_ = Stage::kTransferring;
   last_progress_ = now;
   stored_checksum_ = acceptance.checksum();
-  Announce({});
-  const TransferMemory memory{.registrations = call_.registrations,
-                              .file_offset = call_.request.offset()};
+  SetHeader({});
+  const TransferMemory memory{.registrations = spec_.registrations,
+                              .file_offset = spec_.request.offset()};
   if (is_put()) {
-    session_.BeginSending(call_.source, memory);
+    session_.BeginSending(spec_.source, memory);
   } else {
-    session_.BeginReceiving(call_.sink, memory, call_.request.rdma_only(), now);
+    session_.BeginReceiving(spec_.sink, memory, spec_.request.rdma_only(), now);
   }
 }
 
-// For a transfer that this end brings to its end.
-void Requester::Conclude(absl::StatusOr<std::string> outcome, absl::Time now) {
+// Handles an outcome that this end reached: all chunks received, or a local failure.
+void Requester::HandleOutcome(absl::StatusOr<std::string> outcome, absl::Time now) {
   if (outcome.ok()) {
     if (const absl::Status status = CheckChecksum(*outcome); !status.ok()) outcome = status;
   }
   if (!is_put()) return Finish(std::move(outcome), now);
-  // Once the node has answered, it has let go of the buffer, and the caller may try again.
-  stage_ = Stage::kWithdrawing;
+  // Wait for the node's verdict: by then it has released the buffer, so the caller can retry.
+  stage_ = Stage::kAborting;
   last_progress_ = now;
-  failure_ = outcome.status();
+  abort_reason_ = outcome.status();
   session_.End(/*succeeded=*/false, now);
-  Frame head;
-  *head.mutable_verdict() = VerdictOf(failure_);
-  Announce(std::move(head));
+  Frame header;
+  *header.mutable_verdict() = VerdictOf(abort_reason_);
+  SetHeader(std::move(header));
 }
 
 absl::Status Requester::CheckChecksum(const std::string& checksum) const {
   if (!stored_checksum_.empty() && checksum != stored_checksum_) {
     return absl::DataLossError("the node's copy has been damaged since it was stored");
   }
-  if (call_.checksum.empty() || checksum == call_.checksum) return absl::OkStatus();
+  if (spec_.checksum.empty() || checksum == spec_.checksum) return absl::OkStatus();
   return absl::DataLossError(
-      absl::StrCat("its checksum is ", checksum, ", not ", Printable(call_.checksum)));
+      absl::StrCat("its checksum is ", checksum, ", not ", Printable(spec_.checksum)));
 }
 
-absl::Status Requester::CheckHope(absl::Time now) const {
-  if (stage_ == Stage::kWithdrawing) return now < Deadline() ? absl::OkStatus() : failure_;
+absl::Status Requester::CheckCanContinue(absl::Time now) const {
+  if (stage_ == Stage::kAborting) return now < Deadline() ? absl::OkStatus() : abort_reason_;
   const bool lacks_rdma =
-      call_.request.rdma_only() && !session_.Has(v1::Traffic::RDMA) && !session_.silent();
+      spec_.request.rdma_only() && !session_.Has(v1::Traffic::RDMA) && !session_.silent();
   if (lacks_rdma &&
       (now >= Deadline() || (stage_ == Stage::kConnecting && dialer_.AllFailed(true)))) {
     return absl::FailedPreconditionError(absl::StrCat("RDMA is required, and no rail has it (",
                                                       dialer_.Failures(true),
                                                       "); repair one, or allow other rails"));
   }
-  if (session_.silent() && stage_ == Stage::kMoving && dialer_.NodeIsGone()) {
+  if (session_.silent() && stage_ == Stage::kTransferring && dialer_.NodeIsGone()) {
     return absl::UnavailableError(
         absl::StrCat("the node has gone (", dialer_.Failures(false), ")"));
   }
-  if (session_.empty() && stage_ != Stage::kMoving && dialer_.AllFailed(false)) {
+  if (session_.empty() && stage_ != Stage::kTransferring && dialer_.AllFailed(false)) {
     return absl::UnavailableError(
         absl::StrCat("cannot reach the node (", dialer_.Failures(false), ")"));
   }
   if (now < Deadline()) return absl::OkStatus();
   const std::string failures = dialer_.Failures(false);
-  if (failures.empty()) return NothingHasMoved(timeout_);
+  if (failures.empty()) return NoProgressError(timeout_);
   return absl::UnavailableError(
-      absl::StrCat(NothingHasMoved(timeout_).message(), " (", failures, ")"));
+      absl::StrCat(NoProgressError(timeout_).message(), " (", failures, ")"));
 }
 
 absl::Time Requester::Deadline() const {
-  if (stage_ == Stage::kWithdrawing) return last_progress_ + kWaitForWithdrawal;
-  const uint64_t size_bytes = call_.request.size_bytes();
+  if (stage_ == Stage::kAborting) return last_progress_ + kAbortTimeout;
+  const uint64_t size_bytes = spec_.request.size_bytes();
   const bool syncing = is_put() && done_bytes() == size_bytes;
   return last_progress_ + timeout_ * (1 + (syncing ? size_bytes / kSyncedBytesPerTimeout : 0));
 }
@@ -177,34 +178,34 @@ void Requester::Finish(absl::StatusOr<std::string> result, absl::Time now) {
   if (stage_ == Stage::kConnecting) return;
   session_.End(status.ok(), now);
   RecordTraffic();
-  Frame head;
-  *head.mutable_verdict() = VerdictOf(status);
-  Announce(std::move(head));
+  Frame header;
+  *header.mutable_verdict() = VerdictOf(status);
+  SetHeader(std::move(header));
 }
 
 void Requester::RecordTraffic() {
   const auto rail_of = [this](size_t path) {
     v1::Traffic::Rail rail;
-    // The tally of a Put is the node's, which could name any path.
+    // A PUT's stats come from the node, so the index may be out of range.
     if (path >= dialer_.size()) return rail;
     rail.set_transport(dialer_.path(path).transport);
     rail.set_address(dialer_.path(path).address);
     return rail;
   };
-  AddTraffic(TrafficOf(session_.tally(), rail_of), traffic_);
+  AddTraffic(TrafficOf(session_.stats(), rail_of), traffic_);
 }
 
-void Requester::Leave(absl::Time now) {
+void Requester::Close(absl::Time now) {
   if (!result_) Finish(absl::CancelledError("the transfer was interrupted"), now);
-  Frame head = session_.head();
-  head.set_farewell(true);
-  Announce(std::move(head));
+  Frame header = session_.header();
+  header.set_farewell(true);
+  SetHeader(std::move(header));
   session_.Flush();
 }
 
-void Requester::Announce(Frame head) {
-  head.set_transfer(transfers_);
-  session_.Announce(std::move(head));
+void Requester::SetHeader(Frame header) {
+  header.set_transfer(transfers_);
+  session_.SetHeader(std::move(header));
 }
 
 }  // namespace encke::transport

@@ -8,8 +8,8 @@
 namespace encke::transport {
 namespace {
 
-// A caller that hangs up without a farewell has died, unless something between reset the link.
-constexpr absl::Duration kTimeToReturn = absl::Seconds(2);
+// A caller that hangs up without a farewell has died, unless the network reset the link.
+constexpr absl::Duration kReconnectGrace = absl::Seconds(2);
 
 absl::Status CheckRange(const Frame::Request& request, uint64_t size_bytes) {
   if (request.verb() == Frame::Request::GET) {
@@ -25,62 +25,62 @@ absl::Status CheckRange(const Frame::Request& request, uint64_t size_bytes) {
 
 }  // namespace
 
-void Responder::Join(const Frame::Hello& hello, std::unique_ptr<Link> link, absl::Time now) {
-  grace_ = link->transport() == v1::Traffic::SHM ? absl::ZeroDuration() : kTimeToReturn;
+void Responder::AddLink(const Frame::Hello& hello, std::unique_ptr<Link> link, absl::Time now) {
+  reconnect_grace_ = link->transport() == v1::Traffic::SHM ? absl::ZeroDuration() : kReconnectGrace;
   v1::Traffic::Rail& rail = rails_[static_cast<int>(hello.path())];
   rail.set_transport(link->transport());
   rail.set_address(link->address());
   link->Send(Frame());
-  session_.Join(hello.path(), hello.epoch(), std::move(link), now);
+  session_.AddLink(hello.path(), hello.epoch(), std::move(link), now);
   if (idle()) last_progress_ = now;
 }
 
-absl::Time Responder::Turn(absl::Time now) {
+absl::Time Responder::Step(absl::Time now) {
   const uint64_t done_bytes = session_.done_bytes();
-  if (std::exchange(store_worked_, false)) last_progress_ = now;
-  const absl::Time next = session_.Turn(now, session_.moving());
+  if (std::exchange(called_store_, false)) last_progress_ = now;
+  const absl::Time next = session_.Step(now, session_.transferring());
   if (session_.done_bytes() != done_bytes) last_progress_ = now;
   if (const auto& outcome = session_.outcome()) {
-    Conclude(*outcome, now);
-  } else if (now >= Deadline() && !store_worked_) {
-    over_ = idle() || session_.empty();
-    const bool hung_up = session_.empty() && return_by_;
-    Conclude(hung_up ? absl::UnavailableError("the peer closed the connection")
-                     : NothingHasMoved(settings_.timeout),
-             now);
+    EndTransfer(*outcome, now);
+  } else if (now >= Deadline() && !called_store_) {
+    finished_ = idle() || session_.empty();
+    const bool hung_up = session_.empty() && reconnect_by_;
+    EndTransfer(hung_up ? absl::UnavailableError("the peer closed the connection")
+                        : NoProgressError(settings_.timeout),
+                now);
   }
   session_.Flush();
-  return store_worked_ ? now : std::min(next, Deadline());
+  return called_store_ ? now : std::min(next, Deadline());
 }
 
 absl::Time Responder::Deadline() const {
   const absl::Time timed_out = last_progress_ + settings_.timeout;
-  return session_.empty() && return_by_ ? std::min(*return_by_, timed_out) : timed_out;
+  return session_.empty() && reconnect_by_ ? std::min(*reconnect_by_, timed_out) : timed_out;
 }
 
-void Responder::Heard(const Frame& frame, absl::Time now) {
-  const uint64_t current = session_.head().transfer();
+void Responder::OnFrame(const Frame& frame, absl::Time now) {
+  const uint64_t current = session_.header().transfer();
   if (frame.transfer() == current && frame.has_verdict()) {
     if (const absl::Status failure = rpc::FromRefusal(frame.verdict().refusal()); !failure.ok()) {
-      Conclude(failure, now);
+      EndTransfer(failure, now);
     } else if (outgoing_) {
-      Conclude(frame.verdict().checksum(), now);
+      EndTransfer(frame.verdict().checksum(), now);
     }
   }
   if (frame.farewell() || frame.transfer() > current) {
-    Conclude(absl::CancelledError("the peer gave it up"), now);
+    EndTransfer(absl::CancelledError("the peer gave it up"), now);
   }
-  over_ |= frame.farewell();
-  if (over_ || frame.transfer() <= current) return;
-  store_worked_ = true;
+  finished_ |= frame.farewell();
+  if (finished_ || frame.transfer() <= current) return;
+  called_store_ = true;
   const absl::Status begun = frame.has_request()
                                  ? Begin(frame.transfer(), frame.request(), now)
                                  : absl::UnavailableError("the node has given up on the transfer");
-  if (idle()) GiveVerdict(frame.transfer(), VerdictOf(begun));
+  if (idle()) SendVerdict(frame.transfer(), VerdictOf(begun));
 }
 
-void Responder::Lost(size_t /*path*/, const absl::Status& why, absl::Time now) {
-  return_by_ = absl::IsAborted(why) ? std::optional(now + grace_) : std::nullopt;
+void Responder::OnLinkLost(size_t /*path*/, const absl::Status& why, absl::Time now) {
+  reconnect_by_ = absl::IsAborted(why) ? std::optional(now + reconnect_grace_) : std::nullopt;
 }
 
 absl::Status Responder::Begin(uint64_t transfer, const Frame::Request& request, absl::Time now) {
@@ -113,7 +113,7 @@ absl::Status Responder::BeginGet(uint64_t transfer, const Frame::Request& reques
   ENCKE_ASSIGN(std::unique_ptr<Outgoing> outgoing, store_.BeginGet(buffer_));
   const Contents contents = outgoing->contents();
   ENCKE_TRY(CheckRange(request, contents.size_bytes));
-  // Only the reader of a whole buffer can find this out for itself.
+  // A caller that reads only a range cannot compute the buffer's checksum, so compare it here.
   if (const std::string stored = outgoing->checksum();
       !stored.empty() && !request.checksum().empty() && stored != request.checksum()) {
     return absl::DataLossError("the node's copy was damaged before it was stored");
@@ -128,26 +128,27 @@ absl::Status Responder::BeginGet(uint64_t transfer, const Frame::Request& reques
 }
 
 void Responder::Accept(uint64_t transfer, const std::string& checksum) {
-  Frame head;
-  head.set_transfer(transfer);
-  head.mutable_acceptance()->set_checksum(checksum);
-  session_.Announce(std::move(head));
+  Frame header;
+  header.set_transfer(transfer);
+  header.mutable_acceptance()->set_checksum(checksum);
+  session_.SetHeader(std::move(header));
 }
 
-void Responder::Conclude(absl::StatusOr<std::string> outcome, absl::Time now) {
+void Responder::EndTransfer(absl::StatusOr<std::string> outcome, absl::Time now) {
   if (idle()) return;
   const bool receiving = incoming_ != nullptr;
   session_.End(outcome.ok(), now);
   if (receiving && outcome.ok()) {
-    // The caller waits longer once it knows that all has arrived.
+    // Report that every chunk has arrived, so that the caller allows extra time for the commit.
     session_.Flush();
-    incoming_->Note(TrafficOf(session_.tally(), [this](int path) { return rails_.at(path); }));
+    incoming_->RecordTraffic(
+        TrafficOf(session_.stats(), [this](int path) { return rails_.at(path); }));
     if (const absl::Status status = incoming_->Commit(*outcome); !status.ok()) outcome = status;
   }
-  // Before the verdict, so that a caller which hears of a failure can try again at once.
+  // Release the buffer before the verdict, so that a caller can retry a failure at once.
   incoming_.reset();
   outgoing_.reset();
-  store_worked_ = true;
+  called_store_ = true;
   if (!receiving && outcome.ok()) return;
 
   Frame::Verdict verdict = VerdictOf(outcome.status());
@@ -157,14 +158,14 @@ void Responder::Conclude(absl::StatusOr<std::string> outcome, absl::Time now) {
     settings_.log(absl::StrCat("cannot ", receiving ? "receive" : "send", " buffer ", buffer_, ": ",
                                outcome.status().message()));
   }
-  GiveVerdict(session_.head().transfer(), std::move(verdict));
+  SendVerdict(session_.header().transfer(), std::move(verdict));
 }
 
-void Responder::GiveVerdict(uint64_t transfer, Frame::Verdict verdict) {
-  Frame head;
-  head.set_transfer(transfer);
-  *head.mutable_verdict() = std::move(verdict);
-  session_.Announce(std::move(head));
+void Responder::SendVerdict(uint64_t transfer, Frame::Verdict verdict) {
+  Frame header;
+  header.set_transfer(transfer);
+  *header.mutable_verdict() = std::move(verdict);
+  session_.SetHeader(std::move(header));
 }
 
 }  // namespace encke::transport

@@ -21,46 +21,46 @@ class Responder final : private MultipathSession::Owner {
         last_progress_(now),
         session_(*this, settings) {}
 
-  // Welcomes a link whose hello has been checked.
-  void Join(const Frame::Hello& hello, std::unique_ptr<Link> link, absl::Time now);
+  // Adds a link whose hello the server has checked, and acknowledges the hello with an empty frame.
+  void AddLink(const Frame::Hello& hello, std::unique_ptr<Link> link, absl::Time now);
   void Watch(Poller& poller) { session_.Watch(poller); }
-  // As MultipathSession::Turn.
-  absl::Time Turn(absl::Time now);
+  // Does a bounded amount of work, and returns when to call again.
+  absl::Time Step(absl::Time now);
 
-  bool idle() const { return !session_.moving(); }
-  // The caller has left, or has been idle for too long.
-  bool over() const { return over_; }
+  bool idle() const { return !session_.transferring(); }
+  // Whether the caller has said farewell, has gone, or has been idle for too long.
+  bool finished() const { return finished_; }
 
  private:
-  void Heard(const Frame& frame, absl::Time now) override;
-  void Lost(size_t path, const absl::Status& why, absl::Time now) override;
+  void OnFrame(const Frame& frame, absl::Time now) override;
+  void OnLinkLost(size_t path, const absl::Status& why, absl::Time now) override;
 
   absl::Status Begin(uint64_t transfer, const Frame::Request& request, absl::Time now);
   absl::Status BeginPut(uint64_t transfer, const Frame::Request& request, absl::Time now);
   absl::Status BeginGet(uint64_t transfer, const Frame::Request& request);
   void Accept(uint64_t transfer, const std::string& checksum);
-  // `outcome` is the buffer's checksum.
-  void Conclude(absl::StatusOr<std::string> outcome, absl::Time now);
-  void GiveVerdict(uint64_t transfer, Frame::Verdict verdict);
+  // Ends the transfer, if there is one. A successful `outcome` holds the buffer's checksum.
+  void EndTransfer(absl::StatusOr<std::string> outcome, absl::Time now);
+  void SendVerdict(uint64_t transfer, Frame::Verdict verdict);
   absl::Time Deadline() const;
 
   Store& store_;
   const TransferAuthorizer authorizer_;
   const SessionSettings settings_;
   absl::Time last_progress_;
-  // The store has worked since the clock was last read, for who knows how long.
-  bool store_worked_ = false;
-  // Set if the last link to go was closed by the caller: how long it has to return.
-  std::optional<absl::Time> return_by_;
-  absl::Duration grace_;
-  bool over_ = false;
+  // The store was called after `now` was read. It may have blocked, which must not cause a timeout.
+  bool called_store_ = false;
+  // Set if the caller closed the link that was lost last: the time by which it must reconnect.
+  std::optional<absl::Time> reconnect_by_;
+  absl::Duration reconnect_grace_;
+  bool finished_ = false;
 
-  // By path, and without bytes.
+  // The transport and address of each path, by its index.
   std::map<int, v1::Traffic::Rail> rails_;
   std::string buffer_;
   std::unique_ptr<Incoming> incoming_;
   std::unique_ptr<Outgoing> outgoing_;
-  // Last, so that its links are gone before the memory that they may reach.
+  // Declared last, so that its links are destroyed before the memory that they may access.
   MultipathSession session_;
 };
 

@@ -1,4 +1,4 @@
-// The sending half of the transfer engine: it serves what the receiver grants, and decides nothing.
+// The sending half of the transfer engine. It sends the chunks that the receiver's tickets ask for.
 #pragma once
 
 #include "absl/status/status.h"
@@ -10,9 +10,9 @@ class Sender {
  public:
   explicit Sender(const Chunks<Source>& source) : source_(source) {}
 
-  absl::Status Hear(PathState& lane, const Frame::Credit& credit) const;
-  // Adds the lane's first grant to `frame`, and sends it.
-  absl::Status Serve(PathState& lane, Frame frame) const;
+  absl::Status HandleCredit(PathState& path, const Frame::Credit& credit) const;
+  // Adds the chunk of the path's oldest ticket to `frame`, and sends both.
+  absl::Status SendNextChunk(PathState& path, Frame frame) const;
 
  private:
   const Chunks<Source> source_;

@@ -1,4 +1,4 @@
-// The two ends of each rail. Private to this folder.
+// How to listen and dial on each rail: shared memory, TCP and RDMA. Private to transport/.
 #pragma once
 
 #include <functional>

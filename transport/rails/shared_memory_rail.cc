@@ -1,4 +1,4 @@
-// The shared-memory rail. The node lends its file, and the caller moves the bytes.
+// The shared-memory rail. The node passes its file's descriptor, and the caller copies the bytes.
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -22,27 +22,27 @@ class SharedMemoryLink : public StreamLink {
 
   Event Next() override {
     Pump();
-    if (!landing_) return ReceiveFrame();
-    const Landing landing = *landing_;
-    landing_.reset();
-    return landing;
+    if (!received_chunk_) return ReceiveFrame();
+    const ReceivedChunk received = *received_chunk_;
+    received_chunk_.reset();
+    return received;
   }
 
  protected:
-  std::optional<Landing> landing_;
+  std::optional<ReceivedChunk> received_chunk_;
 };
 
-class FileLender final : public SharedMemoryLink {
+class SharedMemoryNodeLink final : public SharedMemoryLink {
  public:
   using SharedMemoryLink::SharedMemoryLink;
 
-  void Send(const Frame& frame) override { SendWith(frame, {}, std::exchange(unlent_file_, -1)); }
-  void Load(const TransferMemory& memory) override { unlent_file_ = memory.fd; }
+  void Send(const Frame& frame) override { SendWith(frame, {}, std::exchange(fd_to_pass_, -1)); }
+  void BeginTransfer(const TransferMemory& memory) override { fd_to_pass_ = memory.fd; }
 
-  void Unload() override {
+  void EndTransfer() override {
     CopyBacklog();
-    landing_.reset();
-    unlent_file_ = -1;
+    received_chunk_.reset();
+    fd_to_pass_ = -1;
   }
 
   absl::Status SendChunk(Frame frame, std::span<const char> /*bytes*/) override {
@@ -50,49 +50,50 @@ class FileLender final : public SharedMemoryLink {
     return absl::OkStatus();
   }
 
-  absl::Status Land(const Frame::Chunk& chunk, const Sink& place) override {
-    const auto* file = std::get_if<FileRange>(&place);
-    const std::span<char> bytes = file != nullptr ? Room(chunk) : std::get<std::span<char>>(place);
+  absl::Status ReceiveChunk(const Frame::Chunk& chunk, const Sink& destination) override {
+    const auto* file = std::get_if<FileRange>(&destination);
+    const std::span<char> bytes =
+        file != nullptr ? StagingBuffer(chunk) : std::get<std::span<char>>(destination);
     if (file != nullptr) ENCKE_TRY(ReadAt(file->fd, file->offset, bytes));
-    landing_ = Landing{chunk.ticket(), bytes, /*in_place=*/true};
+    received_chunk_ = ReceivedChunk{chunk.ticket(), bytes, /*in_place=*/true};
     return absl::OkStatus();
   }
 
  private:
-  int unlent_file_ = -1;
+  int fd_to_pass_ = -1;
 };
 
-// Mapping the file for one pass would cost a fault for each page, so it is read and written.
-class FileBorrower final : public SharedMemoryLink {
+// Mapping the node's file for one pass would cost a fault per page, so this uses pread and pwrite.
+class SharedMemoryCallerLink final : public SharedMemoryLink {
  public:
   using SharedMemoryLink::SharedMemoryLink;
 
-  void Load(const TransferMemory& memory) override { file_offset_ = memory.file_offset; }
+  void BeginTransfer(const TransferMemory& memory) override { file_offset_ = memory.file_offset; }
 
-  void Unload() override {
-    landing_.reset();
-    passed() = Fd();
+  void EndTransfer() override {
+    received_chunk_.reset();
+    received_fd() = Fd();
   }
 
   absl::Status SendChunk(Frame frame, std::span<const char> bytes) override {
     ENCKE_TRY(CheckFile());
-    ENCKE_TRY(WriteAt(passed().get(), file_offset_ + frame.chunk().offset(), bytes));
+    ENCKE_TRY(WriteAt(received_fd().get(), file_offset_ + frame.chunk().offset(), bytes));
     Send(frame);
     return absl::OkStatus();
   }
 
-  absl::Status Land(const Frame::Chunk& chunk, const Sink& place) override {
+  absl::Status ReceiveChunk(const Frame::Chunk& chunk, const Sink& destination) override {
     ENCKE_TRY(CheckFile());
-    const auto* memory = std::get_if<std::span<char>>(&place);
-    const std::span<char> bytes = memory != nullptr ? *memory : Room(chunk);
-    ENCKE_TRY(ReadAt(passed().get(), file_offset_ + chunk.offset(), bytes));
-    landing_ = Landing{chunk.ticket(), bytes, /*in_place=*/memory != nullptr};
+    const auto* memory = std::get_if<std::span<char>>(&destination);
+    const std::span<char> bytes = memory != nullptr ? *memory : StagingBuffer(chunk);
+    ENCKE_TRY(ReadAt(received_fd().get(), file_offset_ + chunk.offset(), bytes));
+    received_chunk_ = ReceivedChunk{chunk.ticket(), bytes, /*in_place=*/memory != nullptr};
     return absl::OkStatus();
   }
 
  private:
   absl::Status CheckFile() {
-    if (passed()) return absl::OkStatus();
+    if (received_fd()) return absl::OkStatus();
     return absl::ResourceExhaustedError(
         "the node's file did not arrive; this process may have too many open (ulimit -n)");
   }
@@ -132,14 +133,14 @@ absl::StatusOr<Listener> ListenForSharedMemory(const std::string& name) {
   if (listen(socket.get(), SOMAXCONN) != 0) return SystemError("listen");
   return Listener(std::move(socket), name, [](Fd accepted, const sockaddr& /*from*/) {
     const bool same_user = CheckSameUser(accepted.get()).ok();
-    return same_user ? std::make_unique<FileLender>(std::move(accepted)) : nullptr;
+    return same_user ? std::make_unique<SharedMemoryNodeLink>(std::move(accepted)) : nullptr;
   });
 }
 
 absl::StatusOr<std::unique_ptr<Link>> DialSharedMemory(const std::string& name) {
   ENCKE_ASSIGN(Fd socket, OpenLocal(name, connect));
   ENCKE_TRY(CheckSameUser(socket.get()));
-  return std::make_unique<FileBorrower>(std::move(socket));
+  return std::make_unique<SharedMemoryCallerLink>(std::move(socket));
 }
 
 }  // namespace encke::transport

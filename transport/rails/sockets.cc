@@ -148,7 +148,7 @@ absl::Status SocketFailure(int error) {
 
 absl::StatusOr<Fd> BindTcp(const SocketAddress& at) {
   ENCKE_ASSIGN(Fd socket, TcpSocket(at.family()));
-  // A port that was chosen must be free again as soon as its last listener has gone.
+  // A fixed port must be usable again as soon as its last listener has closed.
   const int reuse = at.port() != 0 ? 1 : 0;
   setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse);
   if (bind(socket.get(), at.get(), at.length()) != 0 || listen(socket.get(), SOMAXCONN) != 0) {

@@ -1,4 +1,4 @@
-// Addresses and sockets.
+// IP addresses, network interfaces and non-blocking TCP sockets.
 #pragma once
 
 #include <sys/socket.h>
@@ -19,7 +19,7 @@ class SocketAddress {
  public:
   explicit SocketAddress(const sockaddr& address);
 
-  // The RDMA connection manager takes no const addresses, but changes none.
+  // Not const, because librdmacm takes non-const addresses, although it changes none.
   sockaddr* get() const { return reinterpret_cast<sockaddr*>(&storage_); }
   socklen_t length() const;
   int family() const { return storage_.ss_family; }
@@ -34,9 +34,9 @@ class SocketAddress {
   mutable sockaddr_storage storage_{};
 };
 
-// Never empty.
+// A successful result is never empty.
 absl::StatusOr<std::vector<SocketAddress>> Resolve(const std::string& host, int port);
-// For an address in an Endpoint.
+// Resolves HOST:PORT from an Endpoint. `default_host` replaces an empty host.
 absl::StatusOr<std::vector<SocketAddress>> Resolve(const std::string& address,
                                                    const std::string& default_host);
 absl::StatusOr<SocketAddress> OwnAddress(int socket);
@@ -52,19 +52,19 @@ struct Interface {
   SocketAddress netmask;
   std::string name;
   bool is_up;
-  // It is up, and its cable leads somewhere.
+  // The interface is up and has a physical link (IFF_RUNNING).
   bool has_carrier;
 };
 std::optional<Interface> InterfaceWith(const SocketAddress& address);
-// 0 if it has gone.
+// Returns 0 if the interface no longer exists.
 uint32_t MtuOf(const Interface& interface);
 
-// A link's failure for this errno.
+// Converts an errno to a status with the codes that Link::health defines.
 absl::Status SocketFailure(int error);
-// A socket that listens, and one that has begun to connect.
+// BindTcp returns a listening socket, and ConnectTcp one whose connection is in progress.
 absl::StatusOr<Fd> BindTcp(const SocketAddress& at);
 absl::StatusOr<Fd> ConnectTcp(const SocketAddress& to, const std::optional<SocketAddress>& from);
-// Null if nobody has come.
+// Returns an empty Fd if no connection is waiting.
 absl::StatusOr<Fd> AcceptSocket(int listener, sockaddr_storage* from);
 
 }  // namespace encke::transport

@@ -14,7 +14,7 @@ namespace {
 
 constexpr uint64_t kMaxFrameBytes = 64 * kKiB;
 
-struct alignas(cmsghdr) RoomForDescriptor {
+struct alignas(cmsghdr) ControlBuffer {
   std::array<char, CMSG_SPACE(sizeof(int))> bytes{};
 };
 
@@ -38,7 +38,7 @@ void StreamLink::Watch(Poller& poller) {
   poller.Watch(socket(), POLLIN, readable_);
 }
 
-std::span<char> StreamLink::Room(const Frame::Chunk& chunk) {
+std::span<char> StreamLink::StagingBuffer(const Frame::Chunk& chunk) {
   if (staging_.size() < chunk.size_bytes()) staging_.resize(chunk.size_bytes());
   return std::span(staging_).first(chunk.size_bytes());
 }
@@ -65,7 +65,7 @@ void StreamLink::Pump() {
     if (error != 0) Fail(SocketFailure(error));
   }
   if (tls_ && !connecting_ && !open() && health().ok() && (writable || readable_)) {
-    Fail(tls_->Shake());
+    Fail(tls_->Handshake());
     // The first frame may have been read along with the end of the handshake.
     readable_ = open();
   }
@@ -89,7 +89,7 @@ absl::StatusOr<size_t> StreamLink::WriteSome() {
   std::array<iovec, 2> parts{
       {{unsent_.data(), unsent_.size()}, {const_cast<char*>(payload_.data()), payload_.size()}}};
   msghdr header{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-  RoomForDescriptor control;
+  ControlBuffer control;
   if (descriptor_ >= 0) {
     header.msg_control = &control;
     header.msg_controllen = sizeof control;
@@ -138,19 +138,19 @@ size_t StreamLink::Receive(std::span<char> into) {
 
 absl::StatusOr<size_t> StreamLink::ReadSome(std::span<char> into) {
   iovec data{into.data(), into.size()};
-  RoomForDescriptor control;
+  ControlBuffer control;
   msghdr header{
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
   const ssize_t count = recvmsg(socket(), &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
   if (count == 0) return absl::AbortedError("the other end closed the connection");
   if (count < 0) return CountOf(count);
-  if ((header.msg_flags & MSG_CTRUNC) != 0) passed_ = Fd();
+  if ((header.msg_flags & MSG_CTRUNC) != 0) received_fd_ = Fd();
   const cmsghdr* rights = CMSG_FIRSTHDR(&header);
   if (rights != nullptr && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
     for (size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
       int fd = -1;
       std::memcpy(&fd, CMSG_DATA(rights) + at, sizeof fd);
-      passed_ = Fd(fd);
+      received_fd_ = Fd(fd);
     }
   }
   return count;

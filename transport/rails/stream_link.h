@@ -1,5 +1,4 @@
-// What all rails have in common: frames on a stream socket, as in base/framing.h.
-// Private to this folder.
+// The base of every rail's link: frames (base/framing.h) on a stream socket. Private to transport/.
 #pragma once
 
 #include <optional>
@@ -18,33 +17,33 @@ class StreamLink : public Link {
   void Watch(Poller& poller) override;
   bool ready() const override { return open() && !backlogged() && health().ok(); }
   void Send(const Frame& frame) override { SendWith(frame, {}, -1); }
-  std::span<char> Room(const Frame::Chunk& chunk) override;
+  std::span<char> StagingBuffer(const Frame::Chunk& chunk) override;
 
  protected:
-  // `connecting` if a connect is in progress.
+  // `connecting` is true if a non-blocking connect is in progress.
   StreamLink(Fd socket, bool connecting, TlsContextPtr tls = nullptr);
 
   int socket() const { return socket_.get(); }
   const std::optional<TlsStream>& tls() const { return tls_; }
-  // `payload` follows the frame, and must last until the link is ready or has copied it.
-  // `descriptor` is passed along, unless it is -1.
+  // `payload` follows the frame, and must stay valid until the link is ready or CopyBacklog is
+  // called. `descriptor` is passed to the other end, unless it is -1.
   void SendWith(const Frame& frame, std::span<const char> payload, int descriptor);
-  // Lets go of the payload and the descriptor, if they are yet to be sent.
+  // Copies any unsent payload and forgets an unsent descriptor, so that their owner may free them.
   void CopyBacklog();
-  // Completes the connection, and sends what it can of the backlog.
+  // Advances the connect and the TLS handshake, and sends what it can of the backlog.
   void Pump();
 
-  // Neither waits. The second returns how many bytes came.
+  // Neither blocks. Receive returns how many bytes arrived.
   Event ReceiveFrame();
   size_t Receive(std::span<char> into);
   // The last descriptor that came with a frame.
-  Fd& passed() { return passed_; }
+  Fd& received_fd() { return received_fd_; }
 
  private:
   bool backlogged() const { return !unsent_.empty() || !payload_.empty(); }
   bool open() const { return !connecting_ && (!tls_ || tls_->established()); }
   void Write();
-  // Each gives how many bytes moved, which is 0 if the socket is not ready.
+  // Each returns how many bytes it moved, which is 0 if the socket is not ready.
   absl::StatusOr<size_t> WriteSome();
   absl::StatusOr<size_t> ReadSome(std::span<char> into);
 
@@ -53,7 +52,7 @@ class StreamLink : public Link {
   std::optional<TlsStream> tls_;
   bool readable_ = false;
   bool writable_ = false;
-  // Frames that have arrived are read before this counts.
+  // Fails the link only after the frames that have already arrived have been read.
   absl::Status write_failure_;
 
   std::string staging_;
@@ -61,10 +60,10 @@ class StreamLink : public Link {
   std::span<const char> payload_;
   int descriptor_ = -1;
 
-  // The length, and once that is known, room for the message too.
+  // The frame that is being received. It holds only the length until that is known, and then grows.
   std::string incoming_ = std::string(kFrameHeaderBytes, '\0');
   size_t received_ = 0;
-  Fd passed_;
+  Fd received_fd_;
 };
 
 }  // namespace encke::transport

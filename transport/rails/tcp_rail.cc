@@ -21,11 +21,13 @@ class TcpLink final : public StreamLink {
   Event Next() override {
     Pump();
     while (bytes_due_ > 0) {
-      const size_t count = Receive(room_.empty() ? Scratch(bytes_due_) : room_.last(bytes_due_));
+      const size_t count =
+          Receive(destination_.empty() ? Scratch(bytes_due_) : destination_.last(bytes_due_));
       if (count == 0) return {};
       bytes_due_ -= count;
     }
-    if (!room_.empty()) return Landing{ticket_, std::exchange(room_, {}), in_place_};
+    if (!destination_.empty())
+      return ReceivedChunk{ticket_, std::exchange(destination_, {}), in_place_};
     Event event = ReceiveFrame();
     if (const auto* frame = std::get_if<Frame>(&event)) bytes_due_ = frame->chunk().size_bytes();
     if (bytes_due_ <= kBlockBytes) return event;
@@ -39,16 +41,17 @@ class TcpLink final : public StreamLink {
     socklen_t length = sizeof info;
     getsockopt(socket(), IPPROTO_TCP, TCP_INFO, &info, &length);
     const uint64_t answered_bytes = info.tcpi_bytes_acked + info.tcpi_bytes_received;
-    // Before Linux 5.4 the window reads as 0, which errs on the side of patience.
-    const bool held_back = info.tcpi_unacked == 0 && info.tcpi_snd_wnd < info.tcpi_snd_mss;
-    return std::exchange(answered_bytes_, answered_bytes) != answered_bytes || held_back;
+    // A peer whose receive window is full is alive, so that counts as an answer. Before Linux 5.4
+    // the window always reads as full, which errs on the side of keeping the link.
+    const bool window_full = info.tcpi_unacked == 0 && info.tcpi_snd_wnd < info.tcpi_snd_mss;
+    return std::exchange(answered_bytes_, answered_bytes) != answered_bytes || window_full;
   }
 
-  void Load(const TransferMemory& /*memory*/) override {}
+  void BeginTransfer(const TransferMemory& /*memory*/) override {}
 
-  void Unload() override {
+  void EndTransfer() override {
     CopyBacklog();
-    room_ = {};
+    destination_ = {};
   }
 
   absl::Status SendChunk(Frame frame, std::span<const char> bytes) override {
@@ -56,11 +59,11 @@ class TcpLink final : public StreamLink {
     return absl::OkStatus();
   }
 
-  absl::Status Land(const Frame::Chunk& chunk, const Sink& place) override {
-    const auto* memory = std::get_if<std::span<char>>(&place);
+  absl::Status ReceiveChunk(const Frame::Chunk& chunk, const Sink& destination) override {
+    const auto* memory = std::get_if<std::span<char>>(&destination);
     ticket_ = chunk.ticket();
     in_place_ = memory != nullptr;
-    room_ = in_place_ ? *memory : Scratch(chunk.size_bytes());
+    destination_ = in_place_ ? *memory : Scratch(chunk.size_bytes());
     return absl::OkStatus();
   }
 
@@ -74,9 +77,9 @@ class TcpLink final : public StreamLink {
   uint64_t answered_bytes_ = 0;
   std::string scratch_;
 
-  // The chunk that is coming in. Without a room, its bytes are thrown away.
+  // The chunk that is being received. If `destination_` is empty, its bytes are discarded.
   size_t bytes_due_ = 0;
-  std::span<char> room_;
+  std::span<char> destination_;
   uint64_t ticket_ = 0;
   bool in_place_ = false;
 };

@@ -14,12 +14,12 @@
 namespace encke::transport {
 namespace {
 
-// Several records in one system call.
+// Lets one system call read several TLS records.
 constexpr size_t kReadAheadBytes = 128 * kKiB;
 
 int SocketOf(BIO* bio) { return *static_cast<int*>(BIO_get_data(bio)); }
 
-int Moved(BIO* bio, ssize_t count, int direction) {
+int SetRetryFlags(BIO* bio, ssize_t count, int direction) {
   BIO_clear_retry_flags(bio);
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
     BIO_set_flags(bio, direction | BIO_FLAGS_SHOULD_RETRY);
@@ -27,15 +27,15 @@ int Moved(BIO* bio, ssize_t count, int direction) {
   return static_cast<int>(count);
 }
 
-// OpenSSL's own would raise SIGPIPE in a client's program.
-const BIO_METHOD* QuietSocket() {
+// OpenSSL's own socket BIO would raise SIGPIPE in a client's program.
+const BIO_METHOD* SocketBioMethod() {
   static const BIO_METHOD* const method = [] {
     BIO_METHOD* made = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "socket");
     BIO_meth_set_write(made, [](BIO* bio, const char* bytes, int size) {
-      return Moved(bio, send(SocketOf(bio), bytes, size, MSG_NOSIGNAL), BIO_FLAGS_WRITE);
+      return SetRetryFlags(bio, send(SocketOf(bio), bytes, size, MSG_NOSIGNAL), BIO_FLAGS_WRITE);
     });
     BIO_meth_set_read(made, [](BIO* bio, char* bytes, int size) {
-      return Moved(bio, recv(SocketOf(bio), bytes, size, 0), BIO_FLAGS_READ);
+      return SetRetryFlags(bio, recv(SocketOf(bio), bytes, size, 0), BIO_FLAGS_READ);
     });
     BIO_meth_set_ctrl(made, [](BIO*, int command, int64_t, void*) -> int64_t {
       return command == BIO_CTRL_FLUSH ? 1 : 0;
@@ -65,8 +65,8 @@ std::string HashOf(X509* certificate) {
   return {hash.begin(), hash.begin() + size};
 }
 
-// OpenSSL tells why a call failed from these, whoever left something in them.
-void ForgetErrors() {
+// SSL_get_error consults the error queue and errno, so stale values would mislead it.
+void ClearErrors() {
   ERR_clear_error();
   errno = 0;
 }
@@ -95,24 +95,24 @@ absl::StatusOr<TlsContextPtr> TlsContext::ForCaller(std::string certificate_hash
   auto caller = std::make_shared<TlsContext>();
   ENCKE_ASSIGN(caller->context_, NewContext());
   caller->certificate_hash_ = std::move(certificate_hash);
-  caller->calls_ = true;
+  caller->is_caller_ = true;
   return caller;
 }
 
 TlsStream::TlsStream(TlsContextPtr context, int socket)
     : context_(std::move(context)), socket_(socket), ssl_(SSL_new(context_->context_.get())) {
-  BIO* bio = BIO_new(QuietSocket());
+  BIO* bio = BIO_new(SocketBioMethod());
   if (!ssl_ || bio == nullptr) throw std::bad_alloc();
   BIO_set_data(bio, &socket_);
   BIO_set_init(bio, 1);
   SSL_set_bio(ssl_.get(), bio, bio);
-  context_->calls_ ? SSL_set_connect_state(ssl_.get()) : SSL_set_accept_state(ssl_.get());
+  context_->is_caller_ ? SSL_set_connect_state(ssl_.get()) : SSL_set_accept_state(ssl_.get());
 }
 
-absl::Status TlsStream::Shake() {
-  ForgetErrors();
-  if (const int result = SSL_do_handshake(ssl_.get()); result != 1) return Explain(result);
-  if (context_->calls_ &&
+absl::Status TlsStream::Handshake() {
+  ClearErrors();
+  if (const int result = SSL_do_handshake(ssl_.get()); result != 1) return StatusOf(result);
+  if (context_->is_caller_ &&
       HashOf(SSL_get0_peer_certificate(ssl_.get())) != context_->certificate_hash_) {
     return absl::NotFoundError("another node answers at that address");
   }
@@ -134,20 +134,20 @@ absl::StatusOr<std::string> TlsStream::ExportSecret(const std::string& purpose) 
 }
 
 absl::StatusOr<size_t> TlsStream::Read(std::span<char> into) {
-  ForgetErrors();
+  ClearErrors();
   size_t count = 0;
-  if (SSL_read_ex(ssl_.get(), into.data(), into.size(), &count) != 1) ENCKE_TRY(Explain(0));
+  if (SSL_read_ex(ssl_.get(), into.data(), into.size(), &count) != 1) ENCKE_TRY(StatusOf(0));
   return count;
 }
 
 absl::StatusOr<size_t> TlsStream::Write(std::span<const char> bytes) {
-  ForgetErrors();
+  ClearErrors();
   size_t count = 0;
-  if (SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &count) != 1) ENCKE_TRY(Explain(0));
+  if (SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &count) != 1) ENCKE_TRY(StatusOf(0));
   return count;
 }
 
-absl::Status TlsStream::Explain(int result) const {
+absl::Status TlsStream::StatusOf(int result) const {
   const int number = errno;
   const int error = SSL_get_error(ssl_.get(), result);
   if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE) return absl::OkStatus();

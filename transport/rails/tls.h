@@ -1,7 +1,7 @@
-// TLS 1.3 on a socket that never blocks. Private to this folder.
+// TLS 1.3 on a non-blocking socket. Private to transport/.
 //
-// A node makes its own certificate, and callers learn its hash from the broker. They show none:
-// their grants say what they may do.
+// A node makes a self-signed certificate, and callers learn its hash from the broker. Callers have
+// no certificate: their grants say what they may do.
 #pragma once
 
 #include <openssl/ssl.h>
@@ -15,7 +15,7 @@
 
 namespace encke::transport {
 
-// What all the links of one node, or to one node, share. Thread-safe.
+// The settings shared by all of a node's links, or all of a caller's links to a node. Thread-safe.
 class TlsContext {
  public:
   static absl::StatusOr<std::shared_ptr<const TlsContext>> ForNode();
@@ -28,37 +28,36 @@ class TlsContext {
 
   std::shared_ptr<SSL_CTX> context_;
   std::string certificate_hash_;
-  bool calls_ = false;
+  bool is_caller_ = false;
 };
 // Null for links without TLS.
 using TlsContextPtr = std::shared_ptr<const TlsContext>;
 
-// Errors are those of Link::health.
+// Errors have the codes that Link::health defines.
 class TlsStream {
  public:
   TlsStream(TlsContextPtr context, int socket);
   TlsStream(const TlsStream&) = delete;
   TlsStream& operator=(const TlsStream&) = delete;
 
-  // Goes as far as it can without waiting. The rest are for once it is established.
-  absl::Status Shake();
+  // Advances the handshake without blocking. Read, Write and ExportSecret need it established.
+  absl::Status Handshake();
   bool established() const { return established_; }
-  // The handshake waits for room in the socket, and not for the other end.
+  // Whether the handshake is waiting for room in the socket, and not for the other end.
   bool wants_to_write() const;
 
-  // Whether this is the caller's end.
-  bool calls() const { return context_->calls_; }
+  bool is_caller() const { return context_->is_caller_; }
   // 256 bits that only the two ends know, and that differ for each purpose and each handshake.
   absl::StatusOr<std::string> ExportSecret(const std::string& purpose) const;
 
-  // How many bytes moved, which is 0 if the socket is not ready. After that, a write must be
-  // repeated with bytes that start the same.
+  // Each returns how many bytes it moved, which is 0 if the socket is not ready. A write that
+  // returned 0 must be repeated with bytes that start the same.
   absl::StatusOr<size_t> Read(std::span<char> into);
   absl::StatusOr<size_t> Write(std::span<const char> bytes);
 
  private:
-  // For a call that has not succeeded. OK if it only has to wait.
-  absl::Status Explain(int result) const;
+  // Converts the result of a failed OpenSSL call. Returns OK if the call only has to be retried.
+  absl::Status StatusOf(int result) const;
 
   const TlsContextPtr context_;
   int socket_;

@@ -14,8 +14,8 @@ namespace encke::transport {
 namespace {
 
 constexpr size_t kNonceBytes = 12;
-// GCM goes over ciphertext twice, to cipher it and to authenticate it, and a write from the fabric
-// between the two would pass unnoticed. So it works on private pieces, which stay in the cache.
+// GCM reads ciphertext twice (to cipher and to authenticate), and would miss a remote write between
+// the reads. So it works on private copies, small enough to stay in the CPU's cache.
 using Scratch = std::array<char, 16 * kKiB>;
 
 const unsigned char* Unsigned(const char* bytes) {
@@ -108,7 +108,7 @@ bool LinkCipher::Sequence::Decrypt(uint64_t number, std::span<const char> tag,
 
 absl::StatusOr<std::unique_ptr<LinkCipher>> LinkCipher::Create(const TlsStream& tls) {
   const auto direction = [&](bool sent) -> absl::StatusOr<Direction> {
-    const std::string sender = sent == tls.calls() ? "caller" : "node";
+    const std::string sender = sent == tls.is_caller() ? "caller" : "node";
     ENCKE_ASSIGN(std::string messages, tls.ExportSecret(sender + " messages"));
     ENCKE_ASSIGN(std::string chunks, tls.ExportSecret(sender + " chunks"));
     return Direction{{std::move(messages), sent}, {std::move(chunks), sent}};

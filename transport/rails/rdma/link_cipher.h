@@ -1,8 +1,8 @@
 // The encryption of an RDMA link, with AES-256-GCM. Private to this folder.
 //
 // Messages and chunks each have a secret for each direction, exported from the link's own TLS
-// handshake. A nonce counts what has been encrypted under one secret. So a chunk that is sent again
-// gets a new nonce, and a link that replaces another gets new secrets.
+// handshake. The nonce is a count of the encryptions under one secret. So a chunk that is sent
+// again gets a new nonce, and a link that replaces another gets new secrets.
 #pragma once
 
 #include <openssl/evp.h>
@@ -20,40 +20,40 @@
 
 namespace encke::transport {
 
-// From the two offers of a link. An error if this end has keys and the other will not use them.
+// Decides from a link's two offers. Fails if this end has keys and the other end cannot use them.
 absl::StatusOr<bool> MustEncrypt(Frame::Offer::Protection own, Frame::Offer::Protection other);
 
-// The `wire` of each call may be memory that a NIC reads and writes at any time: it never holds
-// plaintext, and each of its bytes is touched once. After an error, `plain` holds nothing of use.
+// Each `wire` may be memory that a NIC reads and writes at any time, so it never holds plaintext,
+// and each of its bytes is accessed once. After an error, `plain` holds nothing of use.
 class LinkCipher {
  public:
   static constexpr size_t kTagBytes = 16;
   // Each key does this many encryptions, or at most 64 GiB, which is well within GCM's limits.
   static constexpr uint64_t kUsesPerKey = 1 << 16;
 
-  // The stream is established.
+  // The TLS handshake must be complete.
   static absl::StatusOr<std::unique_ptr<LinkCipher>> Create(const TlsStream& tls);
 
   // `wire` is kTagBytes longer than `plain`. Only the very next message decrypts.
   absl::Status EncryptMessage(std::span<const char> plain, std::span<char> wire);
   absl::Status DecryptMessage(std::span<const char> wire, std::span<char> plain);
 
-  // `wire` is as long as `plain`, and the chunk's notice has its number and tag. A receiver may
-  // skip chunks, but cannot go back.
+  // `wire` is as long as `plain`, and the chunk's number and tag travel in `notice`. A receiver may
+  // skip chunks, but cannot decrypt an earlier one.
   absl::Status EncryptChunk(std::span<const char> plain, std::span<char> wire,
                             Frame::Chunk& notice);
   absl::Status DecryptChunk(const Frame::Chunk& notice, std::span<const char> wire,
                             std::span<char> plain);
 
  private:
-  // What one end sends of one kind.
+  // The cipher state for the messages, or the chunks, of one direction.
   class Sequence {
    public:
     Sequence(std::string secret, bool encrypts);
 
     uint64_t next() const { return next_; }
     absl::Status Encrypt(std::span<const char> plain, std::span<char> wire, std::span<char> tag);
-    // Whether it is authentic, and no earlier than `next`.
+    // Returns whether the ciphertext is authentic and `number` is at least next().
     bool Decrypt(uint64_t number, std::span<const char> tag, std::span<const char> wire,
                  std::span<char> plain);
 
@@ -65,7 +65,7 @@ class LinkCipher {
     std::string secret_;
     bool encrypts_;
     UniqueHandle<EVP_CIPHER_CTX, EVP_CIPHER_CTX_free> context_;
-    // Which key the context has.
+    // The key that `context_` holds, as number / kUsesPerKey.
     std::optional<uint64_t> generation_;
     uint64_t next_ = 0;
   };

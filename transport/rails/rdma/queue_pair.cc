@@ -15,9 +15,9 @@
 namespace encke::transport {
 namespace {
 
-// Each end has this many buffers to receive messages, and as many to send them. A message is the
-// sender's count of those that it has taken, and then a frame, unless it only returns credits.
-// On an encrypted link all of that is ciphertext, and a tag follows.
+// Each end has this many receive buffers, and as many send buffers. A message holds the count of
+// messages that its sender has consumed, and then a frame, unless it only returns credits. On an
+// encrypted link all of that is ciphertext, and a tag follows.
 constexpr uint32_t kRingMessages = 32;
 constexpr size_t kMessageBytes = 1024;
 constexpr size_t kCreditBytes = sizeof(uint32_t);
@@ -26,13 +26,13 @@ constexpr size_t kPiecesPerChunk = kBlockBytes / QueuePair::kPieceBytes;
 constexpr size_t kSendQueueDepth =
     kRingMessages * (1 + kPiecesPerChunk) + (QueuePair::kMaxWindow + 1) * kPiecesPerChunk;
 
-// An unanswered packet is sent again after 4.096 µs × 2^16, or 268 ms. Soft-RoCE would take 7
-// retries to mean for ever.
+// An unacknowledged packet is resent after 4.096 µs × 2^16, or 268 ms. Soft-RoCE would treat 7
+// retries as unlimited.
 constexpr uint8_t kAckTimeoutExponent = 16;
 constexpr uint8_t kRetries = 6;
 constexpr int kMaxReadsInFlight = 8;
 constexpr uint32_t kPacketNumbers = 1 << 24;
-constexpr int kMaxLingering = 64;
+constexpr int kMaxBeingDestroyed = 64;
 
 absl::Status VerbsError(int number, const char* what) {
   return number == 0 ? absl::OkStatus()
@@ -86,7 +86,7 @@ absl::Status QueuePair::Open() {
 
   const ibv_device_attr& limits = path_.device->limits();
   offer_.set_queue_pair(pair_->qp_num);
-  // At random, so that an earlier queue pair's late packets do not pass for this one's.
+  // Random, so that an earlier queue pair's late packets are not mistaken for this one's.
   offer_.set_first_packet(std::random_device()() % kPacketNumbers);
   offer_.set_mtu(path_.mtu);
   offer_.set_reads(
@@ -105,7 +105,7 @@ absl::Status QueuePair::Connect(const Frame::Offer& other, LinkCipher* cipher) {
                         .max_dest_rd_atomic = reads};
   ENCKE_TRY(Modify(receiving, IBV_QP_PATH_MTU | IBV_QP_RQ_PSN | IBV_QP_DEST_QPN | IBV_QP_AV |
                                   IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
-  // Credits keep a receiver from ever being "not ready", so that would be an error.
+  // Credits ensure that the receiver is always ready, so "receiver not ready" is never retried.
   ibv_qp_attr sending{.qp_state = IBV_QPS_RTS,
                       .sq_psn = offer_.first_packet(),
                       .max_rd_atomic = reads,
@@ -116,21 +116,21 @@ absl::Status QueuePair::Connect(const Frame::Offer& other, LinkCipher* cipher) {
                              IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY);
 }
 
-// A queue pair that has been reset touches no memory. Its destruction can wait, and must: Soft-RoCE
-// blocks there for up to 50 s while packets are stuck in the queue of a NIC that cannot send.
+// A queue pair that has been reset accesses no memory, so another thread can destroy it. That is
+// needed: Soft-RoCE blocks there for up to 50 s while packets are stuck in a NIC that cannot send.
 QueuePair::~QueuePair() {
-  static std::atomic<int> lingering = 0;
+  static std::atomic<int> being_destroyed = 0;
   if (!pair_ || !Modify({.qp_state = IBV_QPS_ERR}, 0).ok() ||
-      !Modify({.qp_state = IBV_QPS_RESET}, 0).ok() || lingering >= kMaxLingering) {
+      !Modify({.qp_state = IBV_QPS_RESET}, 0).ok() || being_destroyed >= kMaxBeingDestroyed) {
     return;
   }
-  ++lingering;
+  ++being_destroyed;
   std::thread([device = path_.device, channel = std::move(channel_),
                completions = std::move(completions_), pair = std::move(pair_)]() mutable {
     pair.reset();
     completions.reset();
     channel.reset();
-    --lingering;
+    --being_destroyed;
   }).detach();
 }
 
@@ -139,9 +139,9 @@ absl::Status QueuePair::Modify(ibv_qp_attr attributes, int mask) {
                     "cannot set up a queue pair");
 }
 
-// One receive is kept for a message that only returns credits, or both ends might run out.
+// One receive is reserved for a message that only returns credits, or both ends could deadlock.
 bool QueuePair::CanSend() const {
-  return sent_ - taken_by_peer_ < kRingMessages - 1 && sent_ - sends_completed_ < kRingMessages;
+  return sent_ - consumed_by_peer_ < kRingMessages - 1 && sent_ - sends_completed_ < kRingMessages;
 }
 
 absl::Status QueuePair::Send(const Frame& frame) { return PostMessage(&frame); }
@@ -155,8 +155,8 @@ absl::Status QueuePair::Write(std::span<const char> bytes, uint32_t local_key, R
 }
 
 absl::StatusOr<bool> QueuePair::Probe() {
-  // A WRITE of nothing needs no key and no receive, so the NIC answers for a stalled process.
-  if (outstanding_ == 0 && !CanSend()) {
+  // An empty WRITE needs no key and no receive, so the NIC answers even for a stalled process.
+  if (send_queue_length_ == 0 && !CanSend()) {
     ENCKE_TRY(Post(Work::kPiece, {.opcode = IBV_WR_RDMA_WRITE}, {}, 0));
   }
   return std::exchange(answered_, false);
@@ -188,14 +188,14 @@ absl::StatusOr<QueuePair::Completion> QueuePair::Complete(const ibv_wc& done) {
   if (done.status != IBV_WC_SUCCESS) return absl::UnavailableError(ibv_wc_status_str(done.status));
   answered_ = true;
   const auto work = static_cast<Work>(done.wr_id);
-  if (work == Work::kReceive) return TakeMessage(done.byte_len);
-  --outstanding_;
+  if (work == Work::kReceive) return ConsumeMessage(done.byte_len);
+  --send_queue_length_;
   if (work == Work::kSend) ++sends_completed_;
   return work == Work::kLastRead ? Completion(ReadDone()) : Completion();
 }
 
-absl::StatusOr<QueuePair::Completion> QueuePair::TakeMessage(uint32_t size_bytes) {
-  std::span<const char> message = Message(taken_ % kRingMessages).first(size_bytes);
+absl::StatusOr<QueuePair::Completion> QueuePair::ConsumeMessage(uint32_t size_bytes) {
+  std::span<const char> message = Message(consumed_ % kRingMessages).first(size_bytes);
   std::array<char, kMessageBytes> plain;
   if (cipher_ != nullptr) {
     ENCKE_TRY(cipher_->DecryptMessage(message, plain));
@@ -209,16 +209,16 @@ absl::StatusOr<QueuePair::Completion> QueuePair::TakeMessage(uint32_t size_bytes
                                           static_cast<int>(size_bytes - kCreditBytes - 1)))) {
     return absl::DataLossError("the other end speaks another protocol");
   }
-  std::memcpy(&taken_by_peer_, message.data(), kCreditBytes);
-  taken_by_peer_ = le32toh(taken_by_peer_);
-  ENCKE_TRY(PostReceive(taken_++));
+  std::memcpy(&consumed_by_peer_, message.data(), kCreditBytes);
+  consumed_by_peer_ = le32toh(consumed_by_peer_);
+  ENCKE_TRY(PostReceive(consumed_++));
   return has_frame ? Completion(std::move(frame)) : Completion();
 }
 
 absl::Status QueuePair::ReturnCredits() {
   const bool has_room =
-      sent_ - taken_by_peer_ < kRingMessages && sent_ - sends_completed_ < kRingMessages;
-  if (!has_room || taken_ - taken_and_told_ < kRingMessages / 2) return absl::OkStatus();
+      sent_ - consumed_by_peer_ < kRingMessages && sent_ - sends_completed_ < kRingMessages;
+  if (!has_room || consumed_ - consumed_and_reported_ < kRingMessages / 2) return absl::OkStatus();
   return PostMessage(nullptr);
 }
 
@@ -238,25 +238,26 @@ absl::Status QueuePair::PostReceive(uint32_t number) {
 absl::Status QueuePair::PostMessage(const Frame* frame) {
   const std::span<char> wire = Message(kRingMessages + sent_ % kRingMessages);
   std::array<char, kMessageBytes - LinkCipher::kTagBytes> plain;
-  const std::span<char> room = cipher_ != nullptr ? std::span<char>(plain) : wire;
-  const uint32_t credits = htole32(taken_);
-  std::memcpy(room.data(), &credits, kCreditBytes);
+  const std::span<char> buffer = cipher_ != nullptr ? std::span<char>(plain) : wire;
+  const uint32_t credits = htole32(consumed_);
+  std::memcpy(buffer.data(), &credits, kCreditBytes);
   size_t size_bytes = kCreditBytes;
   if (frame != nullptr) {
-    // One byte tells even an empty frame from none.
-    room[size_bytes++] = 1;
-    if (!frame->SerializeToArray(&room[size_bytes], static_cast<int>(room.size() - size_bytes))) {
+    // A marker byte distinguishes an empty frame from no frame.
+    buffer[size_bytes++] = 1;
+    if (!frame->SerializeToArray(&buffer[size_bytes],
+                                 static_cast<int>(buffer.size() - size_bytes))) {
       return absl::InternalError("a frame does not fit in a message");
     }
     size_bytes += frame->GetCachedSize();
   }
   if (cipher_ != nullptr) {
-    const std::span<const char> message = room.first(size_bytes);
+    const std::span<const char> message = buffer.first(size_bytes);
     size_bytes += LinkCipher::kTagBytes;
     ENCKE_TRY(cipher_->EncryptMessage(message, wire.first(size_bytes)));
   }
   ++sent_;
-  taken_and_told_ = taken_;
+  consumed_and_reported_ = consumed_;
   return Post(Work::kSend, {.opcode = IBV_WR_SEND}, wire.first(size_bytes),
               messages_.registration->local_key());
 }
@@ -282,7 +283,7 @@ absl::Status QueuePair::Post(Work work, ibv_send_wr request, std::span<const cha
   request.sg_list = &part;
   request.num_sge = local.empty() ? 0 : 1;
   ibv_send_wr* refused = nullptr;
-  ++outstanding_;
+  ++send_queue_length_;
   return VerbsError(ibv_post_send(pair_.get(), &request, &refused), "cannot post work");
 }
 

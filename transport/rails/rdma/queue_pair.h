@@ -1,4 +1,4 @@
-// A reliable RDMA connection's queues: small messages with flow control, READ and WRITE.
+// A reliable RDMA connection: small messages with credit-based flow control, and READ and WRITE.
 // Private to this folder.
 #pragma once
 
@@ -15,7 +15,7 @@
 
 namespace encke::transport {
 
-// Zeroed memory of its own, registered.
+// Zeroed memory that is registered with an RDMA device.
 struct LockedMemory {
   static absl::StatusOr<LockedMemory> Create(std::shared_ptr<RdmaDevice> device,
                                              uint64_t size_bytes, int access);
@@ -31,28 +31,28 @@ struct RemoteMemory {
 
 class QueuePair {
  public:
-  // READs and WRITEs go in pieces, whose completions show that a slow path is alive.
+  // READs and WRITEs are split into pieces, whose completions show that a slow path is alive.
   static constexpr uint64_t kPieceBytes = 256 * 1024;
   static constexpr size_t kMaxWindow = 4;
 
-  // Posts every receive, so that it may be connected.
+  // Posts every receive buffer, so that the other end may send as soon as it has connected.
   static absl::StatusOr<std::unique_ptr<QueuePair>> Create(const RdmaPath& path);
   QueuePair(const QueuePair&) = delete;
-  // Stops the NIC, and so is the fence.
+  // Fences the connection: afterwards the NIC accesses no memory for it.
   ~QueuePair();
 
-  // Without the slots.
+  // This end's offer. RdmaLink adds the slots and the protection.
   const Frame::Offer& offer() const { return offer_; }
   // Unless `cipher` is null, it encrypts every message, and outlives the queue pair.
   absl::Status Connect(const Frame::Offer& other, LinkCipher* cipher);
 
-  // The other end has a receive posted for a message, so it will never answer "not ready".
+  // Whether the other end has a receive posted, so that it will not answer "receiver not ready".
   bool CanSend() const;
   absl::Status Send(const Frame& frame);
   // Up to kMaxWindow chunks may be read at once, and one written before each message.
   absl::Status Read(std::span<char> into, uint32_t local_key, RemoteMemory from);
   absl::Status Write(std::span<const char> bytes, uint32_t local_key, RemoteMemory to);
-  // As Link::Probe.
+  // See Link::Probe.
   absl::StatusOr<bool> Probe();
 
   struct ReadDone {};
@@ -76,7 +76,7 @@ class QueuePair {
                           RemoteMemory remote);
   absl::Status Post(Work work, ibv_send_wr request, std::span<const char> local, uint32_t key);
   absl::StatusOr<Completion> Complete(const ibv_wc& done);
-  absl::StatusOr<Completion> TakeMessage(uint32_t size_bytes);
+  absl::StatusOr<Completion> ConsumeMessage(uint32_t size_bytes);
   absl::Status ReturnCredits();
 
   const RdmaPath path_;
@@ -88,15 +88,14 @@ class QueuePair {
   LinkCipher* cipher_ = nullptr;
   bool notified_ = false;
   bool answered_ = false;
-  // In the send queue.
-  size_t outstanding_ = 0;
+  size_t send_queue_length_ = 0;
 
-  // Running counts of messages, which wrap. Each message tells the other end of `taken_`.
+  // Counts of messages, which wrap around. Each message that is sent carries `consumed_` as credit.
   uint32_t sent_ = 0;
   uint32_t sends_completed_ = 0;
-  uint32_t taken_by_peer_ = 0;
-  uint32_t taken_ = 0;
-  uint32_t taken_and_told_ = 0;
+  uint32_t consumed_by_peer_ = 0;
+  uint32_t consumed_ = 0;
+  uint32_t consumed_and_reported_ = 0;
 };
 
 }  // namespace encke::transport

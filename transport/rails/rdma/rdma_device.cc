@@ -14,11 +14,11 @@
 namespace encke::transport {
 namespace {
 
-// Of all ports. The indexes change when addresses come and go.
+// Returns the GIDs of all ports. Their indexes change when addresses are added or removed.
 std::vector<ibv_gid_entry> GidsOf(ibv_context* context) {
-  for (size_t room = 64; room <= 64 * 1024; room *= 4) {
-    std::vector<ibv_gid_entry> entries(room);
-    const ssize_t count = ibv_query_gid_table(context, entries.data(), room, 0);
+  for (size_t capacity = 64; capacity <= 64 * 1024; capacity *= 4) {
+    std::vector<ibv_gid_entry> entries(capacity);
+    const ssize_t count = ibv_query_gid_table(context, entries.data(), capacity, 0);
     if (count < 0) continue;
     entries.resize(count);
     return entries;
@@ -113,11 +113,11 @@ RdmaDevice::RdmaDevice(UniqueHandle<ibv_pd, ibv_dealloc_pd> domain, const ibv_de
       stop_(std::move(stop)),
       thread_([this] { RelayEvents(); }) {}
 
-RdmaDevice::~RdmaDevice() { stop_.Ring(); }
+RdmaDevice::~RdmaDevice() { stop_.Signal(); }
 
 absl::StatusOr<std::shared_ptr<EventFd>> RdmaDevice::WatchPorts() {
-  ENCKE_ASSIGN(EventFd bell, EventFd::Create());
-  auto shared = std::make_shared<EventFd>(std::move(bell));
+  ENCKE_ASSIGN(EventFd event, EventFd::Create());
+  auto shared = std::make_shared<EventFd>(std::move(event));
   const std::lock_guard lock(mutex_);
   std::erase_if(watchers_, [](const auto& watcher) { return watcher.expired(); });
   watchers_.push_back(shared);
@@ -149,7 +149,7 @@ absl::StatusOr<uint8_t> RdmaDevice::IndexOf(const ibv_gid& gid, uint8_t port) co
 // A device has one queue of events for the whole process, so no link's own thread can read it.
 void RdmaDevice::RelayEvents() {
   Poller poller;
-  for (bool alive = true; !stop_.Answer();) {
+  for (bool alive = true; !stop_.Consume();) {
     bool readable = false;
     if (alive) poller.Watch(domain_->context->async_fd, POLLIN, readable);
     stop_.Watch(poller);
@@ -165,7 +165,7 @@ void RdmaDevice::RelayEvents() {
     if (type != IBV_EVENT_PORT_ERR && type != IBV_EVENT_DEVICE_FATAL) continue;
     const std::lock_guard lock(mutex_);
     for (const std::weak_ptr<EventFd>& watcher : watchers_) {
-      if (const std::shared_ptr<EventFd> bell = watcher.lock()) bell->Ring();
+      if (const std::shared_ptr<EventFd> locked = watcher.lock()) locked->Signal();
     }
   }
 }

@@ -1,4 +1,4 @@
-// This host's RDMA devices. Private to this folder.
+// An open RDMA device, with its protection domain, ports and events. Private to this folder.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -14,24 +14,24 @@
 
 namespace encke::transport {
 
-// Adds the ports that are unusable, if there are any, to a failure to reach another host.
+// Appends this host's unusable RDMA ports, if any, to the message of a failure to connect.
 absl::Status WithUnusablePorts(const absl::Status& failure);
 
-// One for each device in use, so that all links can share a registration. Thread-safe.
+// There is one instance for each device in use, so that links can share registrations. Thread-safe.
 class RdmaDevice {
  public:
-  // `context` is the connection manager's, which keeps it open.
+  // `context` belongs to librdmacm, which keeps it open.
   static absl::StatusOr<std::shared_ptr<RdmaDevice>> For(ibv_context* context);
   ~RdmaDevice();
 
   ibv_pd* domain() const { return domain_.get(); }
   const ibv_device_attr& limits() const { return limits_; }
-  // The bell rings when a port may have failed. That leaves queue pairs as they were, so they
-  // would find out only by timing out.
+  // The result is signaled when a port may have failed. Such a failure does not change the state of
+  // queue pairs, which would otherwise find out only by timing out.
   absl::StatusOr<std::shared_ptr<EventFd>> WatchPorts();
   // Fails unless the port is active.
   absl::StatusOr<ibv_port_attr> QueryPort(uint8_t port) const;
-  // Where the port keeps this address just now, for RoCE v2 if it has that.
+  // The GID's current index in the port's table, preferring a RoCE v2 entry.
   absl::StatusOr<uint8_t> IndexOf(const ibv_gid& gid, uint8_t port) const;
 
  private:

@@ -9,10 +9,10 @@
 namespace encke::transport {
 namespace {
 
-// Below this, a copy is quicker than a registration.
+// Below this size, copying through the slots is faster than registering the buffer.
 constexpr uint64_t kMinDirectBytes = 256 * kKiB;
 
-// A link takes a quarter of a limit at most, so that other rails and peers have some too.
+// A link takes at most a quarter of the memlock limit, which leaves some for other links.
 size_t SlotsWithinLimit() {
   const uint64_t fit = MemlockLimitBytes().value_or(UINT64_MAX) / 4 / kBlockBytes;
   return std::clamp<uint64_t>(fit, 1, QueuePair::kMaxWindow);
@@ -30,8 +30,8 @@ absl::StatusOr<bool> RdmaLink::Open(size_t max_slots, int slot_access) {
   path_ = *std::move(path);
   route_.reset();
   // IBV_MTU_256 is 1, and each after it is twice the size.
-  path_.mtu = static_cast<ibv_mtu>(std::min<int>(path_.mtu, std::bit_width(max_mtu_ / 256)));
-  ENCKE_ASSIGN(port_trouble_, path_.device->WatchPorts());
+  path_.mtu = static_cast<ibv_mtu>(std::min<int>(path_.mtu, std::bit_width(max_mtu_bytes_ / 256)));
+  ENCKE_ASSIGN(port_event_, path_.device->WatchPorts());
   ENCKE_ASSIGN(const ibv_port_attr port, path_.device->QueryPort(path_.address.port_num));
   if (port.max_msg_sz < QueuePair::kPieceBytes) {
     return absl::UnavailableError(
@@ -49,7 +49,7 @@ absl::StatusOr<bool> RdmaLink::Open(size_t max_slots, int slot_access) {
   return true;
 }
 
-void RdmaLink::Offer(RemoteMemory slots) {
+void RdmaLink::SendOffer(RemoteMemory slots) {
   Frame frame;
   Frame::Offer& offer = *frame.mutable_offer();
   offer = queues_->offer();
@@ -80,31 +80,31 @@ void RdmaLink::Watch(Poller& poller) {
   if (route_) route_->Watch(poller);
   if (!queues_) return;
   queues_->Watch(poller);
-  port_trouble_->Watch(poller);
+  port_event_->Watch(poller);
 }
 
 Link::Event RdmaLink::Next() {
-  if (!landed_.empty()) {
-    Event event = Deliver(landed_.front());
-    landed_.pop_front();
+  if (!written_.empty()) {
+    Event event = Deliver(written_.front());
+    written_.pop_front();
     return event;
   }
-  // What has arrived counts, even if the link has failed since.
+  // Deliver the completions that have arrived, even if the connection has failed since.
   absl::Status queue_health;
   while (queues_ && health().ok()) {
     absl::StatusOr<QueuePair::Completion> done = queues_->Next();
     queue_health = done.status();
     if (!done.ok() || std::holds_alternative<std::monostate>(*done)) break;
     if (auto* frame = std::get_if<Frame>(&*done)) return std::move(*frame);
-    if (Event event = ReadDone(); std::holds_alternative<Landing>(event)) return event;
+    if (Event event = ReadDone(); std::holds_alternative<ReceivedChunk>(event)) return event;
   }
-  // The socket and the port may know better than the queues why they have failed.
+  // Check the socket and the port first: they may give a better reason than the queue pair's error.
   Pump();
   if (Event event = ReceiveFrame(); std::holds_alternative<Frame>(event)) {
-    if (heard_) Fail(absl::DataLossError("the other end speaks another protocol"));
-    heard_ = std::get<Frame>(std::move(event));
+    if (socket_frame_) Fail(absl::DataLossError("the other end speaks another protocol"));
+    socket_frame_ = std::get<Frame>(std::move(event));
   }
-  if (queues_ && (port_trouble_->Answer() || !queue_health.ok())) {
+  if (queues_ && (port_event_->Consume() || !queue_health.ok())) {
     Fail(path_.device->QueryPort(path_.address.port_num).status());
   }
   Fail(queue_health);
@@ -118,10 +118,10 @@ bool RdmaLink::Probe() {
   return answered.value_or(false);
 }
 
-void RdmaLink::Unload() {
+void RdmaLink::EndTransfer() {
   memory_ = {};
-  direct_.reset();
-  landed_.clear();
+  buffer_registration_.reset();
+  written_.clear();
 }
 
 uint64_t RdmaLink::SlotOffset(uint64_t ticket) const { return ticket % window_ * kBlockBytes; }
@@ -130,39 +130,42 @@ std::span<char> RdmaLink::Slot(const Frame::Chunk& chunk) const {
   return slots_->mapping.bytes().subspan(SlotOffset(chunk.ticket()), chunk.size_bytes());
 }
 
-std::span<char> RdmaLink::Room(const Frame::Chunk& chunk) {
-  return cipher_ ? StreamLink::Room(chunk) : Slot(chunk);
+std::span<char> RdmaLink::StagingBuffer(const Frame::Chunk& chunk) {
+  return cipher_ ? StreamLink::StagingBuffer(chunk) : Slot(chunk);
 }
 
-const Registration* RdmaLink::Direct(int access) {
+const Registration* RdmaLink::BufferRegistration(int access) {
   if (cipher_ || memory_.memory.size() < kMinDirectBytes) return nullptr;
-  if (!direct_) {
-    direct_ = memory_.registrations != nullptr
-                  ? memory_.registrations->FindOrAdd(path_.device, memory_.memory, access)
-                  : Registration::OfBuffer(path_.device, memory_.memory, access);
+  if (!buffer_registration_) {
+    buffer_registration_ =
+        memory_.registrations != nullptr
+            ? memory_.registrations->FindOrAdd(path_.device, memory_.memory, access)
+            : Registration::OfBuffer(path_.device, memory_.memory, access);
   }
-  return direct_->get();
+  return buffer_registration_->get();
 }
 
-absl::StatusOr<RdmaLink::Reachable> RdmaLink::Expose(Frame::Chunk& chunk,
-                                                     std::span<const char> bytes, int access) {
-  if (const Registration* direct = Direct(access)) return Reachable{bytes, *direct};
+absl::StatusOr<RdmaLink::RegisteredChunk> RdmaLink::PrepareForNic(Frame::Chunk& chunk,
+                                                                  std::span<const char> bytes,
+                                                                  int access) {
+  if (const Registration* direct = BufferRegistration(access))
+    return RegisteredChunk{bytes, *direct};
   const std::span<char> slot = Slot(chunk);
   if (cipher_) {
     ENCKE_TRY(cipher_->EncryptChunk(bytes, slot, chunk));
   } else if (slot.data() != bytes.data()) {
     std::memcpy(slot.data(), bytes.data(), bytes.size());
   }
-  return Reachable{slot, *slots_->registration};
+  return RegisteredChunk{slot, *slots_->registration};
 }
 
-Link::Event RdmaLink::Deliver(const Arrival& arrival) {
-  const uint64_t ticket = arrival.notice.ticket();
-  if (!cipher_) return Landing{ticket, arrival.bytes, arrival.in_place};
-  // Not straight into the sink, which must never hold what a stranger has written.
-  const std::span<char> plain = Room(arrival.notice);
-  const absl::Status decrypted = cipher_->DecryptChunk(arrival.notice, arrival.bytes, plain);
-  if (decrypted.ok()) return Landing{ticket, plain, /*in_place=*/false};
+Link::Event RdmaLink::Deliver(const NicChunk& chunk) {
+  const uint64_t ticket = chunk.notice.ticket();
+  if (!cipher_) return ReceivedChunk{ticket, chunk.bytes, chunk.in_place};
+  // Do not decrypt into the sink, which must never hold unauthenticated bytes.
+  const std::span<char> plain = StagingBuffer(chunk.notice);
+  const absl::Status decrypted = cipher_->DecryptChunk(chunk.notice, chunk.bytes, plain);
+  if (decrypted.ok()) return ReceivedChunk{ticket, plain, /*in_place=*/false};
   Fail(decrypted);
   return {};
 }

@@ -1,11 +1,11 @@
-// What both ends of an RDMA link do. Private to this folder.
+// The base of both ends of an RDMA link. Private to this folder.
 //
-// A TCP socket on the same rail carries the two offers, and then stays open only to tell of the
-// other end's departure. The connection manager's own handshake would do that too, but Soft-RoCE
-// in Linux 6.1 goes deaf to it for good once it has tried to send on a link that is down.
+// A TCP socket on the same rail carries the two offers, and then stays open only to detect that the
+// other end has gone. librdmacm's own handshake could do both, but Soft-RoCE in Linux 6.1 stops
+// receiving its messages for good once it has tried to send one on a link that is down.
 //
-// If that socket has TLS, the link is encrypted, unless both ends trust the fabric. Then every
-// chunk goes through a slot as ciphertext, and no buffer is registered.
+// If the socket has TLS, the link is encrypted unless both ends trust the fabric. An encrypted link
+// registers no buffer: each chunk is copied, as ciphertext, through a slot of registered memory.
 #pragma once
 
 #include <deque>
@@ -33,63 +33,62 @@ class RdmaLink : public StreamLink {
   bool ready() const override { return connected_ && health().ok() && queues_->CanSend(); }
   void Send(const Frame& frame) override { Fail(queues_->Send(frame)); }
 
-  void Load(const TransferMemory& memory) override { memory_ = memory; }
-  void Unload() override;
+  void BeginTransfer(const TransferMemory& memory) override { memory_ = memory; }
+  void EndTransfer() override;
   // The chunk's slot, or on an encrypted link, memory that no NIC can reach.
-  std::span<char> Room(const Frame::Chunk& chunk) override;
+  std::span<char> StagingBuffer(const Frame::Chunk& chunk) override;
 
  protected:
   RdmaLink(Fd socket, bool connecting, const SocketAddress& other, const TlsContextPtr& tls)
       : StreamLink(std::move(socket), connecting, tls), other_(other) {}
 
-  // A chunk that the NIC has put in place or in a slot, or is about to.
-  struct Arrival {
+  // A chunk that the NIC has written, or is about to write, to the sink or to a slot.
+  struct NicChunk {
     Frame::Chunk notice;
     std::span<const char> bytes;
     bool in_place;
   };
 
-  // Takes the link's setup as far as it can go without waiting.
+  // Advances the link's setup without blocking.
   virtual absl::Status SetUp() = 0;
   virtual Event ReadDone() { return {}; }
 
   bool socket_ready() const { return StreamLink::ready(); }
   void SendOnSocket(const Frame& frame) { StreamLink::Send(frame); }
-  // Makes up to `max_slots` slots and the queues, once the route is known. Until then it is false.
+  // Creates up to `max_slots` slots and the queue pair. Returns false until the route is resolved.
   absl::StatusOr<bool> Open(size_t max_slots, int slot_access);
-  // Sends this end's offer on the socket.
-  void Offer(RemoteMemory slots);
+  void SendOffer(RemoteMemory slots);
   absl::Status Connect(const Frame::Offer& other);
-  // Whether the link has keys, and does without them.
+  // Whether the link could be encrypted, but is not, because both ends trust the fabric.
   bool is_trusted() const { return tls() && connected_ && !cipher_; }
   // The registration of the transfer's memory, or null if its chunks must go through the slots.
-  const Registration* Direct(int access);
-  // A chunk's bytes where the NIC can reach them, which may take a copy into its slot. If they are
-  // encrypted, the notice gets their tag.
-  struct Reachable {
+  const Registration* BufferRegistration(int access);
+  struct RegisteredChunk {
     std::span<const char> bytes;
     const Registration& registration;
   };
-  absl::StatusOr<Reachable> Expose(Frame::Chunk& chunk, std::span<const char> bytes, int access);
-  // The landing, in plaintext. Nothing if the chunk is not authentic, which fails the link.
-  Event Deliver(const Arrival& arrival);
+  // Returns a chunk's bytes in registered memory, copying them into its slot if need be. On an
+  // encrypted link the copy is ciphertext, and `chunk` gets its tag.
+  absl::StatusOr<RegisteredChunk> PrepareForNic(Frame::Chunk& chunk, std::span<const char> bytes,
+                                                int access);
+  // Returns the chunk in plaintext. A chunk that is not authentic fails the link instead.
+  Event Deliver(const NicChunk& chunk);
   std::span<char> Slot(const Frame::Chunk& chunk) const;
   uint64_t SlotOffset(uint64_t ticket) const;
 
-  // In this order, so that the queues go first, and the memory that they reach after them.
+  // In this order, so that the queue pair is destroyed before the memory that it accesses.
   std::optional<LockedMemory> slots_;
-  std::optional<std::shared_ptr<Registration>> direct_;
+  std::optional<std::shared_ptr<Registration>> buffer_registration_;
   std::unique_ptr<LinkCipher> cipher_;
   std::unique_ptr<QueuePair> queues_;
   size_t window_ = 0;
-  // In bytes.
-  uint32_t max_mtu_ = UINT32_MAX;
-  // Whether this end would do without encryption. It is set before the offers meet.
+  uint32_t max_mtu_bytes_ = UINT32_MAX;
+  // Whether this end is willing to skip encryption. It is set before the offers are compared.
   bool trusts_fabric_ = false;
   bool connected_ = false;
-  std::deque<Arrival> landed_;
-  // The one frame that comes on the socket.
-  std::optional<Frame> heard_;
+  std::deque<NicChunk> written_;
+  // The only frame that arrives on the socket: the other end's offer or rejection.
+  std::optional<Frame> socket_frame_;
 
  private:
   Frame::Offer::Protection protection() const;
@@ -97,7 +96,7 @@ class RdmaLink : public StreamLink {
   const SocketAddress other_;
   std::optional<RdmaRoute> route_;
   RdmaPath path_;
-  std::shared_ptr<EventFd> port_trouble_;
+  std::shared_ptr<EventFd> port_event_;
   TransferMemory memory_;
 };
 

@@ -1,4 +1,4 @@
-// What can be told of this host's RDMA without using it.
+// Queries about this host's RDMA devices, for code that does not include the verbs headers.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@ namespace encke::transport {
 
 // Loads no library and prints nothing, unlike the calls that open devices.
 bool HostHasRdma();
-// "rxe1 has no IP address", for each port that cannot carry a rail.
+// Returns a reason, such as "rxe1 has no IP address", for each port that cannot carry a rail.
 std::vector<std::string> UnusableRdmaPorts();
 
 }  // namespace encke::transport

@@ -1,5 +1,5 @@
-// The RDMA rail. The caller does all the moving: it pulls with READ, and pushes with WRITE into the
-// node's slots. So no peer can ever write to a buffer, or reach the caller's memory at all.
+// The RDMA rail. The caller moves all the bytes: it pulls with READ, and pushes with WRITE into the
+// node's slots. So no peer can write to a buffer directly, or access the caller's memory at all.
 #include "base/log.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -11,7 +11,7 @@
 namespace encke::transport {
 namespace {
 
-// Several full packets each way, since a path with too small an MTU carries a hello well enough.
+// A new link first moves several full packets each way, since a hello alone passes a small MTU.
 constexpr uint64_t kProbeBytes = 16 * kKiB;
 
 class RdmaCallerLink final : public RdmaLink {
@@ -19,23 +19,25 @@ class RdmaCallerLink final : public RdmaLink {
   RdmaCallerLink(Fd socket, const SocketAddress& node, const TlsContextPtr& tls, uint32_t max_mtu,
                  bool trusts_fabric)
       : RdmaLink(std::move(socket), /*connecting=*/true, node, tls) {
-    max_mtu_ = max_mtu;
+    max_mtu_bytes_ = max_mtu;
     trusts_fabric_ = trusts_fabric;
   }
 
   absl::Status SendChunk(Frame frame, std::span<const char> bytes) override {
-    ENCKE_ASSIGN(const Reachable from, Expose(*frame.mutable_chunk(), bytes, /*access=*/0));
+    ENCKE_ASSIGN(const RegisteredChunk from,
+                 PrepareForNic(*frame.mutable_chunk(), bytes, /*access=*/0));
     const RemoteMemory slot{node_slots_.address + SlotOffset(frame.chunk().ticket()),
                             node_slots_.key};
     Fail(queues_->Write(from.bytes, from.registration.local_key(), slot));
-    // The NIC delivers the notice only once all of the WRITE is in place, in whatever order.
+    // The NIC may place a WRITE's bytes in any order, but delivers this notice only after them all.
     if (health().ok()) Send(frame);
     return absl::OkStatus();
   }
 
-  absl::Status Land(const Frame::Chunk& chunk, const Sink& place) override {
-    const Registration* direct = Direct(IBV_ACCESS_LOCAL_WRITE);
-    const std::span<char> into = direct != nullptr ? std::get<std::span<char>>(place) : Slot(chunk);
+  absl::Status ReceiveChunk(const Frame::Chunk& chunk, const Sink& destination) override {
+    const Registration* direct = BufferRegistration(IBV_ACCESS_LOCAL_WRITE);
+    const std::span<char> into =
+        direct != nullptr ? std::get<std::span<char>>(destination) : Slot(chunk);
     const uint32_t key = (direct != nullptr ? *direct : *slots_->registration).local_key();
     reading_.push_back({chunk, into, /*in_place=*/direct != nullptr});
     Fail(queues_->Read(into, key, {chunk.address(), chunk.key()}));
@@ -46,14 +48,15 @@ class RdmaCallerLink final : public RdmaLink {
   absl::Status SetUp() override {
     if (!queues_ && socket_ready()) {
       ENCKE_ASSIGN(const bool open, Open(QueuePair::kMaxWindow, IBV_ACCESS_LOCAL_WRITE));
-      if (open) Offer({});
+      if (open) SendOffer({});
     }
-    if (!queues_ || !heard_ || std::exchange(probing_, true)) return absl::OkStatus();
-    if (const absl::Status rejection = rpc::FromRefusal(heard_->rejection()); !rejection.ok()) {
+    if (!queues_ || !socket_frame_ || std::exchange(probing_, true)) return absl::OkStatus();
+    if (const absl::Status rejection = rpc::FromRefusal(socket_frame_->rejection());
+        !rejection.ok()) {
       return absl::UnavailableError("on the node, " + Printable(rejection.message()));
     }
-    ENCKE_TRY(Connect(heard_->offer()));
-    node_slots_ = {heard_->offer().slots_address(), heard_->offer().slots_key()};
+    ENCKE_TRY(Connect(socket_frame_->offer()));
+    node_slots_ = {socket_frame_->offer().slots_address(), socket_frame_->offer().slots_key()};
     const std::span<char> probe = slots_->mapping.bytes().first(kProbeBytes);
     ENCKE_TRY(queues_->Write(probe, slots_->registration->local_key(), node_slots_));
     return queues_->Read(probe, slots_->registration->local_key(), node_slots_);
@@ -68,7 +71,7 @@ class RdmaCallerLink final : public RdmaLink {
 
   bool probing_ = false;
   RemoteMemory node_slots_{};
-  std::deque<Arrival> reading_;
+  std::deque<NicChunk> reading_;
 };
 
 class RdmaNodeLink final : public RdmaLink {
@@ -80,37 +83,37 @@ class RdmaNodeLink final : public RdmaLink {
         trust_(std::move(trust)),
         last_refusal_(std::move(last_refusal)) {}
 
-  // The caller dials again, and gets an encrypted link.
-  void Load(const TransferMemory& memory) override {
+  // If the fabric is no longer trusted, the link fails, and the caller redials with encryption.
+  void BeginTransfer(const TransferMemory& memory) override {
     if (is_trusted() && !trust_()) Fail(absl::AbortedError("the fabric is no longer trusted"));
-    RdmaLink::Load(memory);
+    RdmaLink::BeginTransfer(memory);
   }
 
   absl::Status SendChunk(Frame frame, std::span<const char> bytes) override {
-    ENCKE_ASSIGN(const Reachable from,
-                 Expose(*frame.mutable_chunk(), bytes, IBV_ACCESS_REMOTE_READ));
+    ENCKE_ASSIGN(const RegisteredChunk from,
+                 PrepareForNic(*frame.mutable_chunk(), bytes, IBV_ACCESS_REMOTE_READ));
     frame.mutable_chunk()->set_address(reinterpret_cast<uintptr_t>(from.bytes.data()));
     frame.mutable_chunk()->set_key(from.registration.remote_key());
     Send(frame);
     return absl::OkStatus();
   }
 
-  absl::Status Land(const Frame::Chunk& chunk, const Sink& /*place*/) override {
-    landed_.push_back({chunk, Slot(chunk), /*in_place=*/false});
+  absl::Status ReceiveChunk(const Frame::Chunk& chunk, const Sink& /*destination*/) override {
+    written_.push_back({chunk, Slot(chunk), /*in_place=*/false});
     return absl::OkStatus();
   }
 
  private:
-  // A link that has refused stays until its caller has read why.
+  // After a refusal the link stays open, so that the caller can read why.
   absl::Status SetUp() override {
-    if (!heard_ || refused_) return absl::OkStatus();
-    const absl::Status status = Accept(heard_->offer());
+    if (!socket_frame_ || refused_) return absl::OkStatus();
+    const absl::Status status = Accept(socket_frame_->offer());
     if (status.ok()) return absl::OkStatus();
     refused_ = true;
     Frame answer;
     *answer.mutable_rejection() = rpc::ToRefusal(status);
     SendOnSocket(answer);
-    // Its caller tries again and again.
+    // Callers keep retrying, so log a refusal only if it differs from the last one.
     if (std::exchange(*last_refusal_, status) != status) {
       Log("cannot serve RDMA to ", address(), ": ", status.message());
     }
@@ -124,8 +127,8 @@ class RdmaNodeLink final : public RdmaLink {
     if (!open) return absl::OkStatus();
     trusts_fabric_ = trust_ && trust_();
     ENCKE_TRY(Connect(offer));
-    Offer({reinterpret_cast<uintptr_t>(slots_->mapping.bytes().data()),
-           slots_->registration->remote_key()});
+    SendOffer({reinterpret_cast<uintptr_t>(slots_->mapping.bytes().data()),
+               slots_->registration->remote_key()});
     connected_ = true;
     return absl::OkStatus();
   }

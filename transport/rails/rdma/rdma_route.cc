@@ -48,14 +48,14 @@ absl::StatusOr<std::optional<RdmaPath>> RdmaRoute::Advance() {
     const rdma_cm_event_type type = event->event;
     const int error = event->status < 0 ? -event->status : ENODEV;
     rdma_ack_cm_event(event);
-    if (type == RDMA_CM_EVENT_ROUTE_RESOLVED) return Found();
+    if (type == RDMA_CM_EVENT_ROUTE_RESOLVED) return ResolvedPath();
     if (type != RDMA_CM_EVENT_ADDR_RESOLVED) return NoDeviceReaches(error);
     if (rdma_resolve_route(id_.get(), kResolveMilliseconds) != 0) return NoDeviceReaches(errno);
   }
   return std::nullopt;
 }
 
-absl::StatusOr<RdmaPath> RdmaRoute::Found() const {
+absl::StatusOr<RdmaPath> RdmaRoute::ResolvedPath() const {
   // iWARP has no path records.
   if (id_->verbs == nullptr || id_->route.num_paths == 0) return NoDeviceReaches(ENODEV);
   const ibv_sa_path_rec& record = id_->route.path_rec[0];

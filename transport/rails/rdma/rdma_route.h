@@ -1,4 +1,4 @@
-// From two IP addresses to the RDMA path between them, by way of librdmacm. Private to this folder.
+// Resolves two IP addresses to the RDMA path between them, with librdmacm. Private to this folder.
 #pragma once
 
 #include <rdma/rdma_cma.h>
@@ -12,7 +12,7 @@
 
 namespace encke::transport {
 
-// What a queue pair must know of the way to its other end.
+// What a queue pair must know to reach its other end.
 struct RdmaPath {
   std::shared_ptr<RdmaDevice> device;
   ibv_ah_attr address{};
@@ -20,27 +20,27 @@ struct RdmaPath {
   uint16_t partition_index = 0;
 };
 
-// A search for a path. Each link makes a new one, since a port's addresses move when it flaps.
+// One asynchronous lookup. Each link makes its own, since GID indexes change when a port flaps.
 class RdmaRoute {
  public:
   static absl::StatusOr<RdmaRoute> Begin(const SocketAddress& from, const SocketAddress& to);
 
   void Watch(Poller& poller) { poller.Watch(channel_->fd, POLLIN, has_event_); }
-  // Nothing while the search goes on.
+  // Returns nullopt while the lookup is in progress.
   absl::StatusOr<std::optional<RdmaPath>> Advance();
 
  private:
   friend absl::StatusOr<bool> MayBeOnRdmaDevice(const SocketAddress& at);
 
   static absl::StatusOr<RdmaRoute> Create();
-  absl::StatusOr<RdmaPath> Found() const;
+  absl::StatusOr<RdmaPath> ResolvedPath() const;
 
   UniqueHandle<rdma_event_channel, rdma_destroy_event_channel> channel_;
   UniqueHandle<rdma_cm_id, rdma_destroy_id> id_;
   bool has_event_ = false;
 };
 
-// An interface that is down gets the benefit of the doubt, and so does a wildcard.
+// Also true for a wildcard and for an interface that is down, where the answer cannot be known.
 absl::StatusOr<bool> MayBeOnRdmaDevice(const SocketAddress& at);
 
 }  // namespace encke::transport

@@ -15,10 +15,10 @@
 namespace encke::transport {
 namespace {
 
-// Of a limit, whole buffers leave this much to the slots without which there is no RDMA at all.
+// Buffers leave this much of the memlock limit for links' slots, without which RDMA cannot work.
 constexpr uint64_t kReservedForLinksBytes = 64 * kMiB;
 
-// The limit is the process's, and each registration is charged in full.
+// The memlock limit is per process, and each registration counts in full, even if they overlap.
 std::atomic<uint64_t> registered_bytes = 0;
 
 bool MayIgnoreMemlockLimit() {
@@ -72,7 +72,7 @@ Registration::~Registration() {
   ibv_dereg_mr(region_);
 }
 
-bool Registration::Serves(const RdmaDevice& device, int access) const {
+bool Registration::Allows(const RdmaDevice& device, int access) const {
   return device_.get() == &device && (access_ & access) == access;
 }
 
@@ -83,17 +83,17 @@ uint32_t Registration::remote_key() const { return region_->rkey; }
 std::shared_ptr<Registration> Registrations::FindOrAdd(const std::shared_ptr<RdmaDevice>& device,
                                                        std::span<const char> memory, int access) {
   const std::lock_guard lock(mutex_);
-  for (const std::shared_ptr<Registration>& kept : kept_) {
-    if (kept->Serves(*device, access)) return kept;
+  for (const std::shared_ptr<Registration>& cached : cached_) {
+    if (cached->Allows(*device, access)) return cached;
   }
   std::shared_ptr<Registration> added = Registration::OfBuffer(device, memory, access);
-  if (added) kept_.push_back(added);
+  if (added) cached_.push_back(added);
   return added;
 }
 
 void Registrations::Clear() {
   const std::lock_guard lock(mutex_);
-  kept_.clear();
+  cached_.clear();
 }
 
 }  // namespace encke::transport

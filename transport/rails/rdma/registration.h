@@ -1,4 +1,4 @@
-// Memory that an RDMA device may reach.
+// RDMA memory regions: memory that is registered with a device, so that the device may access it.
 #pragma once
 
 #include <cstdint>
@@ -16,23 +16,23 @@ namespace encke::transport {
 
 class RdmaDevice;
 
-// Nothing if this process may lock as much memory as it likes.
+// Returns nullopt if this process may lock any amount of memory.
 std::optional<uint64_t> MemlockLimitBytes();
 
-// Locks the memory in place. Destruction revokes its keys.
+// Pins the memory. Destruction revokes its keys.
 class Registration {
  public:
   // `access` is a set of ibv_access_flags. RESOURCE_EXHAUSTED names the limit to raise.
   static absl::StatusOr<std::shared_ptr<Registration>> Create(std::shared_ptr<RdmaDevice> device,
                                                               std::span<const char> memory,
                                                               int access);
-  // Null where a whole buffer would leave too little of the limit for links, or cannot be locked.
+  // Null if the buffer cannot be locked, or would leave too little of the memlock limit for links.
   static std::shared_ptr<Registration> OfBuffer(std::shared_ptr<RdmaDevice> device,
                                                 std::span<const char> memory, int access);
   Registration(const Registration&) = delete;
   ~Registration();
 
-  bool Serves(const RdmaDevice& device, int access) const;
+  bool Allows(const RdmaDevice& device, int access) const;
   uint32_t local_key() const;
   uint32_t remote_key() const;
 
@@ -47,7 +47,7 @@ class Registration {
 // One buffer's registrations, kept from one transfer to the next. Thread-safe.
 class Registrations {
  public:
-  // As Registration::OfBuffer. `memory` is the same in each call until Clear.
+  // Like Registration::OfBuffer, but cached. `memory` must be the same in each call until Clear.
   std::shared_ptr<Registration> FindOrAdd(const std::shared_ptr<RdmaDevice>& device,
                                           std::span<const char> memory, int access);
   // Revokes the keys that peers were given. Call it before the memory holds anything else.
@@ -55,7 +55,7 @@ class Registrations {
 
  private:
   std::mutex mutex_;
-  std::vector<std::shared_ptr<Registration>> kept_;
+  std::vector<std::shared_ptr<Registration>> cached_;
 };
 
 }  // namespace encke::transport
