@@ -1,7 +1,8 @@
 pkg_check_modules(rdma REQUIRED IMPORTED_TARGET libibverbs librdmacm)
 
-# Apart, so that the fabric tester need not load gRPC.
-encke_library(sockets SOURCES rails/sockets.cc USES encke_base encke_proto PRIVATE_USES encke_address)
+# A library of its own, so that the fabric tester need not load gRPC.
+encke_library(sockets SOURCES rails/sockets.cc USES encke_base encke_proto
+  PRIVATE_USES encke_address)
 
 encke_library(transport
   SOURCES checksum.cc extent.cc paths.cc peer.cc server.cc server_session.cc transfer_client.cc

@@ -11,10 +11,6 @@
 namespace encke::trust {
 namespace {
 
-const unsigned char* In(absl::string_view bytes) {
-  return reinterpret_cast<const unsigned char*>(bytes.data());
-}
-
 unsigned char* Out(std::string& bytes) { return reinterpret_cast<unsigned char*>(bytes.data()); }
 
 }  // namespace
@@ -22,14 +18,14 @@ unsigned char* Out(std::string& bytes) { return reinterpret_cast<unsigned char*>
 // These fail only when out of memory. They abort, since a predictable result would let anyone in.
 std::string Sha256(absl::string_view content) {
   std::string hash(SHA256_DIGEST_LENGTH, '\0');
-  if (SHA256(In(content), content.size(), Out(hash)) == nullptr) std::abort();
+  if (SHA256(AsUnsigned(content.data()), content.size(), Out(hash)) == nullptr) std::abort();
   return hash;
 }
 
 std::string Hmac(absl::string_view key, absl::string_view content) {
   std::string hash(SHA256_DIGEST_LENGTH, '\0');
-  if (HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), In(content), content.size(),
-           Out(hash), nullptr) == nullptr) {
+  if (HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), AsUnsigned(content.data()),
+           content.size(), Out(hash), nullptr) == nullptr) {
     std::abort();
   }
   return hash;

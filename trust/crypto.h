@@ -7,6 +7,11 @@
 
 namespace encke::trust {
 
+// Casts to the type in which OpenSSL takes bytes.
+inline const unsigned char* AsUnsigned(const char* bytes) {
+  return reinterpret_cast<const unsigned char*>(bytes);
+}
+
 std::string Sha256(absl::string_view content);
 std::string Hmac(absl::string_view key, absl::string_view content);
 // 256 random bits.

@@ -22,10 +22,8 @@ class SharedMemoryLink : public StreamLink {
 
   Event Next() override {
     Pump();
-    if (!received_chunk_) return ReceiveFrame();
-    const ReceivedChunk received = *received_chunk_;
-    received_chunk_.reset();
-    return received;
+    if (received_chunk_) return *std::exchange(received_chunk_, std::nullopt);
+    return ReceiveFrame();
   }
 
  protected:

@@ -79,12 +79,11 @@ absl::StatusOr<TlsContextPtr> TlsContext::ForNode() {
   ENCKE_ASSIGN(const trust::KeyPair pair, trust::MakeSelfSigned("node"));
   ENCKE_ASSIGN(const std::string certificate, trust::CertificateToDer(pair.certificate));
   ENCKE_ASSIGN(const std::string key, trust::KeyToDer(pair));
-  const auto in = [](const std::string& der) {
-    return reinterpret_cast<const unsigned char*>(der.data());
-  };
   SSL_CTX* context = node->context_.get();
-  if (SSL_CTX_use_certificate_ASN1(context, certificate.size(), in(certificate)) != 1 ||
-      SSL_CTX_use_PrivateKey_ASN1(EVP_PKEY_EC, context, in(key), key.size()) != 1) {
+  if (SSL_CTX_use_certificate_ASN1(context, certificate.size(),
+                                   trust::AsUnsigned(certificate.data())) != 1 ||
+      SSL_CTX_use_PrivateKey_ASN1(EVP_PKEY_EC, context, trust::AsUnsigned(key.data()),
+                                  key.size()) != 1) {
     return absl::InternalError("OpenSSL refuses the node's certificate");
   }
   node->certificate_hash_ = trust::Sha256(certificate);

@@ -18,10 +18,6 @@ constexpr size_t kNonceBytes = 12;
 // the reads. So it works on private copies, small enough to stay in the CPU's cache.
 using Scratch = std::array<char, 16 * kKiB>;
 
-const unsigned char* Unsigned(const char* bytes) {
-  return reinterpret_cast<const unsigned char*>(bytes);
-}
-
 absl::Status NotAuthentic(const char* what) {
   return absl::DataLossError(absl::StrCat(
       what, " fails authentication: it was altered, replayed or reordered on the fabric"));
@@ -46,8 +42,8 @@ bool LinkCipher::Sequence::Begin(uint64_t number) {
   if (const uint64_t generation = number / kUsesPerKey; generation_ != generation) {
     generation_.reset();
     const std::string key = trust::Hmac(secret_, absl::StrCat(generation));
-    if (EVP_CipherInit_ex(context_.get(), EVP_aes_256_gcm(), nullptr, Unsigned(key.data()), nullptr,
-                          encrypts_) != 1) {
+    if (EVP_CipherInit_ex(context_.get(), EVP_aes_256_gcm(), nullptr, trust::AsUnsigned(key.data()),
+                          nullptr, encrypts_) != 1) {
       return false;
     }
     generation_ = generation;
@@ -61,7 +57,7 @@ bool LinkCipher::Sequence::Begin(uint64_t number) {
 bool LinkCipher::Sequence::Update(std::span<const char> in, char* out) {
   int count = 0;
   return EVP_CipherUpdate(context_.get(), reinterpret_cast<unsigned char*>(out), &count,
-                          Unsigned(in.data()), static_cast<int>(in.size())) == 1;
+                          trust::AsUnsigned(in.data()), static_cast<int>(in.size())) == 1;
 }
 
 bool LinkCipher::Sequence::End() {

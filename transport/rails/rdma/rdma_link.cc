@@ -84,11 +84,7 @@ void RdmaLink::Watch(Poller& poller) {
 }
 
 Link::Event RdmaLink::Next() {
-  if (!written_.empty()) {
-    Event event = Deliver(written_.front());
-    written_.pop_front();
-    return event;
-  }
+  if (!written_.empty()) return DeliverNext(written_);
   // Deliver the completions that have arrived, even if the connection has failed since.
   absl::Status queue_health;
   while (queues_ && health().ok()) {
@@ -159,7 +155,9 @@ absl::StatusOr<RdmaLink::RegisteredChunk> RdmaLink::PrepareForNic(Frame::Chunk& 
   return RegisteredChunk{slot, *slots_->registration};
 }
 
-Link::Event RdmaLink::Deliver(const NicChunk& chunk) {
+Link::Event RdmaLink::DeliverNext(std::deque<NicChunk>& chunks) {
+  const NicChunk chunk = std::move(chunks.front());
+  chunks.pop_front();
   const uint64_t ticket = chunk.notice.ticket();
   if (!cipher_) return ReceivedChunk{ticket, chunk.bytes, chunk.in_place};
   // Do not decrypt into the sink, which must never hold unauthenticated bytes.

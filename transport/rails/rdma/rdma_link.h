@@ -71,8 +71,8 @@ class RdmaLink : public StreamLink {
   // encrypted link the copy is ciphertext, and `chunk` gets its tag.
   absl::StatusOr<RegisteredChunk> PrepareForNic(Frame::Chunk& chunk, std::span<const char> bytes,
                                                 int access);
-  // Returns the chunk in plaintext. A chunk that is not authentic fails the link instead.
-  Event Deliver(const NicChunk& chunk);
+  // Pops a chunk and returns it in plaintext. A chunk that is not authentic fails the link instead.
+  Event DeliverNext(std::deque<NicChunk>& chunks);
   std::span<char> Slot(const Frame::Chunk& chunk) const;
   uint64_t SlotOffset(uint64_t ticket) const;
 

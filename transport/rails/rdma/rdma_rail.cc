@@ -64,9 +64,7 @@ class RdmaCallerLink final : public RdmaLink {
 
   Event ReadDone() override {
     if (!std::exchange(connected_, true)) return {};
-    Event event = Deliver(reading_.front());
-    reading_.pop_front();
-    return event;
+    return DeliverNext(reading_);
   }
 
   bool probing_ = false;
