@@ -16,6 +16,9 @@
 namespace encke::storage {
 namespace {
 
+using transport::ChecksumOfBlocks;
+using transport::kBlockBytes;
+
 constexpr int kFileVersion = 2;
 constexpr size_t kChecksumDigits = 32;
 constexpr size_t kSizeDigits = 16;
@@ -25,9 +28,7 @@ std::string Trailer(const std::string& checksum, uint64_t size_bytes, int versio
   return absl::StrFormat("%s%016x encke-buffer %d\n", checksum, size_bytes, version);
 }
 
-uint64_t BlocksIn(uint64_t size_bytes) {
-  return (size_bytes + transport::kBlockBytes - 1) / transport::kBlockBytes;
-}
+uint64_t BlocksIn(uint64_t size_bytes) { return (size_bytes + kBlockBytes - 1) / kBlockBytes; }
 
 uint64_t TableBytes(uint64_t size_bytes, int version) {
   return version == 1 ? 0 : BlocksIn(size_bytes) * sizeof(uint64_t);
@@ -58,14 +59,14 @@ class BufferFile::Reader final : public transport::Outgoing, private transport::
   absl::Status ReadVerified(uint64_t offset, std::span<char> bytes) override {
     ENCKE_TRY(damage_);
     if (checksums_.empty()) ENCKE_TRY(LoadChecksums());
-    // A part of a version 1 file can only be verified along with all the rest. A whole read needs
-    // no such pass: it is refused its last block if the file turns out to be damaged.
+    // A range of a version 1 file can only be verified by reading the whole file first. A whole
+    // read needs no such pass: its last block fails if the file turns out to be damaged.
     for (uint64_t block = 0; !whole_ && unknown_count_ > 0; ++block) {
       if (unknown_[block]) ENCKE_TRY(Stage(block));
     }
     while (!bytes.empty()) {
-      const uint64_t block = offset / transport::kBlockBytes;
-      const uint64_t skipped_bytes = offset % transport::kBlockBytes;
+      const uint64_t block = offset / kBlockBytes;
+      const uint64_t skipped_bytes = offset % kBlockBytes;
       const uint64_t count = std::min(bytes.size(), BytesIn(block) - skipped_bytes);
       if (count == BytesIn(block)) {
         ENCKE_TRY(ReadBlock(block, bytes.first(count)));
@@ -83,7 +84,7 @@ class BufferFile::Reader final : public transport::Outgoing, private transport::
     const uint64_t blocks = BlocksIn(file_->size_bytes_);
     if (file_->version_ == 1) {
       const std::lock_guard lock(file_->mutex_);
-      checksums_ = file_->learnt_checksums_;
+      checksums_ = file_->verified_checksums_;
       unknown_count_ = blocks - checksums_.size();
       unknown_.assign(unknown_count_, true);
       checksums_.resize(blocks);
@@ -92,13 +93,12 @@ class BufferFile::Reader final : public transport::Outgoing, private transport::
     std::vector<uint64_t> table(blocks);
     ENCKE_TRY(ReadRaw(file_->size_bytes_, BytesOfTable(table)));
     for (uint64_t& checksum : table) checksum = le64toh(checksum);
-    if (transport::ChecksumOfBlocks(table) != file_->checksum_)
-      return Damaged("its checksums disagree");
+    if (ChecksumOfBlocks(table) != file_->checksum_) return Damaged("its checksums disagree");
     checksums_ = std::move(table);
     return absl::OkStatus();
   }
 
-  // A range that starts within a block needs each block twice, so the last one is kept.
+  // Caches one block, since the chunks of an unaligned range need each block twice.
   absl::Status Stage(uint64_t block) {
     if (staged_ == block) return absl::OkStatus();
     staged_.reset();
@@ -109,22 +109,20 @@ class BufferFile::Reader final : public transport::Outgoing, private transport::
   }
 
   absl::Status ReadBlock(uint64_t block, std::span<char> bytes) {
-    ENCKE_TRY(ReadRaw(block * transport::kBlockBytes, bytes));
+    ENCKE_TRY(ReadRaw(block * kBlockBytes, bytes));
     const uint64_t checksum = Checksum(bytes);
-    if (unknown_count_ > 0 && unknown_[block]) return Learn(block, checksum);
+    if (unknown_count_ > 0 && unknown_[block]) return RecordChecksum(block, checksum);
     if (checksum == checksums_[block]) return absl::OkStatus();
-    return Damaged(
-        absl::StrCat("the block at byte ", block * transport::kBlockBytes, " fails its checksum"));
+    return Damaged(absl::StrCat("the block at byte ", block * kBlockBytes, " fails its checksum"));
   }
 
-  absl::Status Learn(uint64_t block, uint64_t checksum) {
+  absl::Status RecordChecksum(uint64_t block, uint64_t checksum) {
     checksums_[block] = checksum;
     unknown_[block] = false;
     if (--unknown_count_ > 0) return absl::OkStatus();
-    if (transport::ChecksumOfBlocks(checksums_) != file_->checksum_)
-      return Damaged("it fails its checksum");
+    if (ChecksumOfBlocks(checksums_) != file_->checksum_) return Damaged("it fails its checksum");
     const std::lock_guard lock(file_->mutex_);
-    file_->learnt_checksums_ = checksums_;
+    file_->verified_checksums_ = checksums_;
     return absl::OkStatus();
   }
 
@@ -132,8 +130,8 @@ class BufferFile::Reader final : public transport::Outgoing, private transport::
     absl::Status status = ReadAt(fd_.get(), offset, bytes);
     if (status.ok()) return status;
     if (absl::IsDataLoss(status)) return Damaged(status.message());
-    // DATA_LOSS sends the reader to another copy. This one is not given up, since the error may
-    // pass, as on a network's file system.
+    // DATA_LOSS makes the caller try another copy. The file is not marked as damaged, since the
+    // error may be transient, as on a network file system.
     return absl::DataLossError(
         absl::StrCat("its file is damaged or its disk has failed (", status.message(), ")"));
   }
@@ -145,7 +143,7 @@ class BufferFile::Reader final : public transport::Outgoing, private transport::
   }
 
   uint64_t BytesIn(uint64_t block) const {
-    return std::min(transport::kBlockBytes, file_->size_bytes_ - block * transport::kBlockBytes);
+    return std::min(kBlockBytes, file_->size_bytes_ - block * kBlockBytes);
   }
 
   const std::shared_ptr<BufferFile> file_;
@@ -170,12 +168,12 @@ absl::StatusOr<std::shared_ptr<BufferFile>> BufferFile::Finish(int fd, uint64_t 
   std::vector<uint64_t> table;
   table.reserve(BlocksIn(size_bytes));
   std::string block;
-  for (uint64_t offset = 0; offset < size_bytes; offset += transport::kBlockBytes) {
-    block.resize(std::min(transport::kBlockBytes, size_bytes - offset));
+  for (uint64_t offset = 0; offset < size_bytes; offset += kBlockBytes) {
+    block.resize(std::min(kBlockBytes, size_bytes - offset));
     ENCKE_TRY(ReadAt(fd, offset, block));
     table.push_back(Checksum(block));
   }
-  if (transport::ChecksumOfBlocks(table) != checksum) {
+  if (ChecksumOfBlocks(table) != checksum) {
     return absl::DataLossError("it was damaged before it reached the disk");
   }
   for (uint64_t& one : table) one = htole64(one);
@@ -186,7 +184,8 @@ absl::StatusOr<std::shared_ptr<BufferFile>> BufferFile::Finish(int fd, uint64_t 
   return std::make_shared<BufferFile>(kFileVersion, size_bytes, checksum);
 }
 
-absl::StatusOr<std::shared_ptr<BufferFile>> BufferFile::Examine(const std::filesystem::path& path) {
+absl::StatusOr<std::shared_ptr<BufferFile>> BufferFile::ReadTrailer(
+    const std::filesystem::path& path) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat found {};
   if (!file || fstat(file.get(), &found) != 0) return SystemError("cannot open it");
@@ -203,7 +202,7 @@ absl::StatusOr<std::shared_ptr<BufferFile>> BufferFile::Examine(const std::files
       size_bytes > trailer_offset) {
     return unknown();
   }
-  // No block would be read to show that an empty buffer's checksum is wrong.
+  // Check an empty buffer's checksum here, since it has no block whose read would do so.
   if (size_bytes == 0 && checksum != transport::ChecksumOf({})) return unknown();
   for (int version = 1; version <= kFileVersion; ++version) {
     if (trailer == Trailer(checksum, size_bytes, version) &&

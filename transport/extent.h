@@ -1,3 +1,4 @@
+// The bytes that a transfer reads or writes: a span of memory, or a range of an open file.
 #pragma once
 
 #include <cstdint>
@@ -5,11 +6,10 @@
 #include <variant>
 
 #include "absl/status/status.h"
-#include "base/fd.h"
 
 namespace encke::transport {
 
-// Reads a file that has checksums. DATA_LOSS if the bytes are not those that were stored.
+// Reads a file that has checksums. Returns DATA_LOSS if the bytes differ from those stored.
 class FileVerifier {
  public:
   virtual absl::Status ReadVerified(uint64_t offset, std::span<char> bytes) = 0;
@@ -23,15 +23,12 @@ struct FileRange {
   int fd;
   uint64_t offset;
   uint64_t size_bytes;
-  // Set for a source in a stored buffer.
+  // Set if the range is in a stored buffer, whose checksums are verified as it is read.
   FileVerifier* verifier = nullptr;
 };
 
-// `bytes` is as long as the range.
-inline absl::Status ReadRange(const FileRange& range, std::span<char> bytes) {
-  return range.verifier != nullptr ? range.verifier->ReadVerified(range.offset, bytes)
-                                   : ReadAt(range.fd, range.offset, bytes);
-}
+// Reads the range, through its verifier if it has one. `bytes` is as long as the range.
+absl::Status ReadRange(const FileRange& range, std::span<char> bytes);
 
 // Where a transfer reads, and where it writes. Neither owns its bytes.
 using Source = std::variant<std::span<const char>, FileRange>;

@@ -1,7 +1,6 @@
 #include "transport/rails/rdma/link_cipher.h"
 
 #include <endian.h>
-#include <openssl/evp.h>
 
 #include <algorithm>
 #include <array>
@@ -15,13 +14,9 @@ namespace encke::transport {
 namespace {
 
 constexpr size_t kNonceBytes = 12;
-// GCM goes over ciphertext twice, to cipher it and to authenticate it, and a write from the fabric
-// between the two would pass unnoticed. So it works on private pieces, which stay in the cache.
+// GCM reads ciphertext twice (to cipher and to authenticate), and would miss a remote write between
+// the reads. So it works on private copies, small enough to stay in the CPU's cache.
 using Scratch = std::array<char, 16 * kKiB>;
-
-const unsigned char* Unsigned(const char* bytes) {
-  return reinterpret_cast<const unsigned char*>(bytes);
-}
 
 absl::Status NotAuthentic(const char* what) {
   return absl::DataLossError(absl::StrCat(
@@ -47,8 +42,8 @@ bool LinkCipher::Sequence::Begin(uint64_t number) {
   if (const uint64_t generation = number / kUsesPerKey; generation_ != generation) {
     generation_.reset();
     const std::string key = trust::Hmac(secret_, absl::StrCat(generation));
-    if (EVP_CipherInit_ex(context_.get(), EVP_aes_256_gcm(), nullptr, Unsigned(key.data()), nullptr,
-                          encrypts_) != 1) {
+    if (EVP_CipherInit_ex(context_.get(), EVP_aes_256_gcm(), nullptr, trust::AsUnsigned(key.data()),
+                          nullptr, encrypts_) != 1) {
       return false;
     }
     generation_ = generation;
@@ -62,7 +57,7 @@ bool LinkCipher::Sequence::Begin(uint64_t number) {
 bool LinkCipher::Sequence::Update(std::span<const char> in, char* out) {
   int count = 0;
   return EVP_CipherUpdate(context_.get(), reinterpret_cast<unsigned char*>(out), &count,
-                          Unsigned(in.data()), static_cast<int>(in.size())) == 1;
+                          trust::AsUnsigned(in.data()), static_cast<int>(in.size())) == 1;
 }
 
 bool LinkCipher::Sequence::End() {
@@ -109,7 +104,7 @@ bool LinkCipher::Sequence::Decrypt(uint64_t number, std::span<const char> tag,
 
 absl::StatusOr<std::unique_ptr<LinkCipher>> LinkCipher::Create(const TlsStream& tls) {
   const auto direction = [&](bool sent) -> absl::StatusOr<Direction> {
-    const std::string sender = sent == tls.calls() ? "caller" : "node";
+    const std::string sender = sent == tls.is_caller() ? "caller" : "node";
     ENCKE_ASSIGN(std::string messages, tls.ExportSecret(sender + " messages"));
     ENCKE_ASSIGN(std::string chunks, tls.ExportSecret(sender + " chunks"));
     return Direction{{std::move(messages), sent}, {std::move(chunks), sent}};
