@@ -2,18 +2,18 @@ find_package(CLI11 REQUIRED)
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 
 encke_library(cli
-  SOURCES console.cc flag_values.cc json.cc manual.cc progress.cc rail_report.cc reports.cc
-          settings.cc signals.cc table.cc top_screen.cc trace.cc tuple_text.cc variant_file.cc
-          words.cc
+  SOURCES output/console.cc input/flag_values.cc output/json.cc output/manual.cc output/progress.cc rail_report.cc output/job_summary.cc
+          input/settings.cc input/signals.cc output/table.cc top_screen.cc trace.cc input/tuple_text.cc input/variant_file.cc
+          output/words.cc
   USES encke_base encke_proto
   PRIVATE_USES encke_bench encke_predictors nlohmann_json::nlohmann_json PkgConfig::toml)
 
 encke_program(encke bin
-  SOURCES access_commands.cc bench_command.cc buffer_commands.cc cluster_commands.cc
-          command_line.cc daemon_commands.cc daemon_options.cc doctor_command.cc
-          fabric_commands.cc host_checks.cc job_commands.cc job_ids.cc main.cc model_commands.cc
-          pool_commands.cc port_command.cc request_flags.cc syntax.cc tuple_commands.cc
-          watch_commands.cc
+  SOURCES commands/token.cc commands/bench.cc commands/buffer.cc commands/cluster.cc
+          input/command_line.cc commands/up.cc input/daemon_flags.cc commands/doctor.cc
+          commands/fabric.cc host_checks.cc commands/run.cc input/job_ids.cc main.cc commands/model.cc
+          commands/devices.cc commands/port.cc input/request_flags.cc input/syntax.cc commands/tuples.cc
+          commands/jobs.cc
   USES encke_bench encke_broker encke_cli encke_client encke_kernels encke_rpc encke_sandbox
        encke_web encke_worker CLI11::CLI11)
 encke_optimise_lightly(encke encke_cli)

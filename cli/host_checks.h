@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "cli/json.h"
+#include "cli/output/json.h"
 
 namespace encke::cli {
 

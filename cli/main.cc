@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/log.h"
-#include "cli/command_line.h"
-#include "cli/json.h"
+#include "cli/input/command_line.h"
+#include "cli/output/json.h"
 #include "trust/tokens.h"
 
 namespace {

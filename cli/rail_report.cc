@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/units.h"
-#include "cli/table.h"
-#include "cli/words.h"
+#include "cli/output/table.h"
+#include "cli/output/words.h"
 #include "encke/v1/rails.pb.h"
 
 namespace encke::cli {

@@ -11,8 +11,8 @@
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "base/units.h"
-#include "cli/table.h"
-#include "cli/words.h"
+#include "cli/output/table.h"
+#include "cli/output/words.h"
 
 namespace encke::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
-#include "cli/words.h"
+#include "cli/output/words.h"
 
 namespace encke::cli {
 namespace {

@@ -1,8 +1,8 @@
-#include "cli/console.h"
-#include "cli/flag_values.h"
-#include "cli/json.h"
-#include "cli/reports.h"
-#include "cli/tuple_text.h"
+#include "cli/input/flag_values.h"
+#include "cli/input/tuple_text.h"
+#include "cli/output/console.h"
+#include "cli/output/job_summary.h"
+#include "cli/output/json.h"
 #include "tests/support/support.h"
 
 namespace encke::cli {

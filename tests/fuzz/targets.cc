@@ -12,7 +12,7 @@
 #include "base/ids.h"
 #include "base/text.h"
 #include "broker/placement/selector.h"
-#include "cli/tuple_text.h"
+#include "cli/input/tuple_text.h"
 #include "client/npy.h"
 #include "kernels/binding.h"
 #include "kernels/build_options.h"

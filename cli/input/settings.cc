@@ -1,0 +1,117 @@
+#include "cli/input/settings.h"
+
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <sstream>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "base/files.h"
+#include "base/status.h"
+#include "base/units.h"
+
+namespace encke::cli {
+namespace {
+
+using Values = std::vector<std::string>;
+
+absl::StatusOr<Values> SwitchValue(absl::string_view text) {
+  bool on = false;
+  if (!absl::SimpleAtob(text, &on)) return Invalid("must be true or false");
+  return Values{on ? "true" : "false"};
+}
+
+absl::StatusOr<std::string> ScalarText(const toml::node& node) {
+  if (const auto* text = node.as_string()) return text->get();
+  if (const auto* whole = node.as_integer()) return absl::StrCat(whole->get());
+  if (!node.is_value()) return Invalid("takes one value there, not a list or a table");
+  std::ostringstream text;
+  node.visit([&](const auto& value) { text << value; });
+  return text.str();
+}
+
+// A table's entries are NAME=VALUE, as labels and limits are.
+absl::StatusOr<Values> ValuesOf(const toml::node& node, FlagForm form) {
+  Values values;
+  if (form == FlagForm::kList && node.is_array()) {
+    for (const toml::node& each : *node.as_array()) {
+      ENCKE_ASSIGN(values.emplace_back(), ScalarText(each));
+    }
+  } else if (form == FlagForm::kList && node.is_table()) {
+    for (const auto& [name, each] : *node.as_table()) {
+      ENCKE_ASSIGN(const std::string text, ScalarText(each));
+      values.push_back(std::string(name.str()) + "=" + text);
+    }
+  } else {
+    ENCKE_ASSIGN(values.emplace_back(), ScalarText(node));
+  }
+  return form == FlagForm::kSwitch ? SwitchValue(values[0]) : values;
+}
+
+absl::StatusOr<Settings> ReadSettingsFile(const FlagForms& forms, const std::string& path) {
+  ENCKE_ASSIGN(const std::string text, ReadFile(path, 1 * kMiB));
+  toml::table table;
+  try {
+    table = toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    return Invalid(path, ", line ", error.source().begin.line, ": ",
+                   std::string(error.description()),
+                   "; settings are TOML in UTF-8, as in name = \"lab2\"");
+  }
+  Settings settings;
+  for (const auto& [key, node] : table) {
+    const std::string written(key.str());
+    const std::string origin = absl::StrCat(path, ", line ", key.source().begin.line);
+    const std::string where = absl::StrCat(origin, ": ", written);
+    const std::string name = absl::StrReplaceAll(absl::AsciiStrToLower(written), {{"_", "-"}});
+    const auto form = forms.find(name);
+    if (form == forms.end()) {
+      return Invalid(where, " is no setting of this command; the keys are the flags of its --help");
+    }
+    const absl::StatusOr<Values> values = ValuesOf(node, form->second);
+    if (!values.ok()) return Invalid(where, " ", values.status().message());
+    if (!settings.emplace(name, Setting{*values, origin}).second) {
+      return Invalid(where, " is set twice");
+    }
+  }
+  return settings;
+}
+
+// As a shell would have, had it been a flag.
+void ExpandHome(std::string& value) {
+  const char* home = std::getenv("HOME");
+  const size_t at = value.starts_with('@') ? 1 : 0;
+  if (home != nullptr && (value + "/").compare(at, 2, "~/") == 0) value.replace(at, 1, home);
+}
+
+}  // namespace
+
+std::string VariableFor(const std::string& flag) {
+  return "ENCKE_" + absl::StrReplaceAll(absl::AsciiStrToUpper(flag), {{"-", "_"}});
+}
+
+absl::StatusOr<Settings> ReadSettings(const FlagForms& forms,
+                                      const std::optional<std::string>& file) {
+  Settings settings;
+  if (file) {
+    ENCKE_ASSIGN(settings, ReadSettingsFile(forms, *file));
+  }
+  for (const auto& [name, form] : forms) {
+    const char* value = std::getenv(VariableFor(name).c_str());
+    if (value == nullptr || *value == '\0') continue;
+    absl::StatusOr<Values> values = Values{value};
+    if (form == FlagForm::kSwitch) values = SwitchValue(value);
+    if (!values.ok()) return Invalid(VariableFor(name), " ", values.status().message());
+    if (form == FlagForm::kList) *values = absl::StrSplit(value, ',', absl::SkipWhitespace());
+    for (std::string& each : *values) absl::StripAsciiWhitespace(&each);
+    settings[name] = {*std::move(values), VariableFor(name)};
+  }
+  for (auto& [name, setting] : settings) std::ranges::for_each(setting.values, ExpandHome);
+  return settings;
+}
+
+}  // namespace encke::cli

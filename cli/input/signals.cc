@@ -1,0 +1,44 @@
+#include "cli/input/signals.h"
+
+#include <pthread.h>
+
+#include <utility>
+
+namespace encke::cli {
+
+BlockedSignals::BlockedSignals(std::initializer_list<int> numbers) : any_number_(*numbers.begin()) {
+  sigemptyset(&set_);
+  for (const int number : numbers) sigaddset(&set_, number);
+  pthread_sigmask(SIG_BLOCK, &set_, nullptr);
+}
+
+SignalThread::SignalThread(const BlockedSignals& signals, std::function<void(int)> handler)
+    : wake_number_(signals.any_number_),
+      thread_([this, set = signals.set_, handler = std::move(handler)] {
+        int number = 0;
+        while (sigwait(&set, &number) == 0 && !stopping_) handler(number);
+      }) {}
+
+SignalThread::~SignalThread() {
+  stopping_ = true;
+  pthread_kill(thread_.native_handle(), wake_number_);
+  thread_.join();
+}
+
+void Interrupts::React(std::function<void()> reaction) {
+  const std::lock_guard lock(mutex_);
+  reaction_ = std::move(reaction);
+}
+
+void Interrupts::Handle(int number) {
+  const std::lock_guard lock(mutex_);
+  if (reaction_) return std::exchange(reaction_, nullptr)();
+  sigset_t only{};
+  sigemptyset(&only);
+  sigaddset(&only, number);
+  std::signal(number, SIG_DFL);
+  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
+  std::raise(number);
+}
+
+}  // namespace encke::cli
