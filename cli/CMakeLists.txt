@@ -1,24 +1,27 @@
 find_package(CLI11 REQUIRED)
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 
+# All but main.cc is a library, so that tests can link it.
 encke_library(cli
-  SOURCES output/console.cc input/flag_values.cc output/json.cc output/manual.cc output/progress.cc rail_report.cc output/job_summary.cc
-          input/settings.cc input/signals.cc output/table.cc top_screen.cc trace.cc input/tuple_text.cc input/variant_file.cc
-          output/words.cc
+  SOURCES commands/audit.cc commands/backup.cc commands/bench.cc commands/broker.cc
+          commands/buffer.cc commands/cancel.cc commands/cluster.cc commands/devices.cc
+          commands/doctor.cc commands/drain.cc commands/explain.cc commands/fabric.cc
+          commands/forget.cc commands/init.cc commands/jobs.cc commands/manual.cc commands/model.cc
+          commands/port.cc commands/run.cc commands/token.cc commands/top.cc commands/trace.cc
+          commands/tuples.cc commands/up.cc commands/wait.cc commands/worker.cc
+          input/command_line.cc input/daemon_flags.cc input/flag_values.cc input/job_selection.cc
+          input/request_flags.cc input/settings.cc input/signals.cc input/tuple_text.cc
+          input/variant_file.cc output/console.cc output/job_summary.cc output/manual.cc
+          output/progress.cc output/table.cc output/traffic.cc output/words.cc
   USES encke_base encke_proto
-  PRIVATE_USES encke_bench encke_predictors nlohmann_json::nlohmann_json PkgConfig::toml)
+  PRIVATE_USES encke_bench encke_broker encke_client encke_kernels encke_predictors encke_rpc
+               encke_sandbox encke_web encke_worker CLI11::CLI11 nlohmann_json::nlohmann_json
+               PkgConfig::toml)
+# CLI11 and nlohmann/json are slow to parse, so this is one unit even in a build that is not unity.
+set_target_properties(encke_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
-encke_program(encke bin
-  SOURCES commands/token.cc commands/bench.cc commands/buffer.cc commands/cluster.cc
-          input/command_line.cc commands/up.cc input/daemon_flags.cc commands/doctor.cc
-          commands/fabric.cc host_checks.cc commands/run.cc input/job_ids.cc main.cc commands/model.cc
-          commands/devices.cc commands/port.cc input/request_flags.cc input/syntax.cc commands/tuples.cc
-          commands/jobs.cc
-  USES encke_bench encke_broker encke_cli encke_client encke_kernels encke_rpc encke_sandbox
-       encke_web encke_worker CLI11::CLI11)
+encke_program(encke bin SOURCES main.cc USES encke_cli encke_trust)
 encke_optimise_lightly(encke encke_cli)
-# A second batch would parse all the headers again.
-set_target_properties(encke PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
 # A third of a busy broker's time goes to the C library's allocator. Sanitizers bring their own.
 if(NOT ENCKE_SANITIZE)

@@ -1,19 +1,34 @@
+// The `encke` program: it parses the command line, runs one command and reports any error.
 #include <csignal>
 #include <cstring>
 #include <set>
 #include <span>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/log.h"
+#include "cli/commands/commands.h"
 #include "cli/input/command_line.h"
-#include "cli/output/json.h"
 #include "trust/tokens.h"
 
 namespace {
 
-// Every user of the host can read a command line.
+using namespace encke::cli;
+
+// The help, the man page and the completion list the commands in this order.
+void AddCommands(Syntax& program) {
+  for (const auto add : {AddUpCommand,      AddBrokerCommand, AddWorkerCommand,  AddRunCommand,
+                         AddWaitCommand,    AddPortCommand,   AddCancelCommand,  AddForgetCommand,
+                         AddExplainCommand, AddJobsCommand,   AddTraceCommand,   AddTopCommand,
+                         AddDevicesCommand, AddDrainCommands, AddClusterCommand, AddBackupCommands,
+                         AddInitCommand,    AddTokenCommand,  AddAuditCommand,   AddDoctorCommand,
+                         AddBufferCommand,  AddModelCommand,  AddTuplesCommand,  AddFabricCommand,
+                         AddBenchCommand,   AddManualCommand}) {
+    add(program);
+  }
+}
+
+// Erases tokens from the process's arguments, which every user of the host can read.
 void HideTokens(std::span<char*> words) {
   for (char* word : words) {
     const std::string shown = encke::trust::WithoutTokens(word);
@@ -21,12 +36,12 @@ void HideTokens(std::span<char*> words) {
   }
 }
 
-// An error names flags, which the user may never have typed.
-std::string WithOrigins(const absl::Status& error, const encke::cli::DaemonFlags& flags) {
+// An error may name a flag that the user never typed, so this adds where its value came from.
+std::string WithOrigins(const absl::Status& error, const Invocation& invocation) {
   std::string message(error.message());
   const std::set<absl::string_view> words =
       absl::StrSplit(error.message(), absl::ByAnyChar(" :,;"));
-  for (const auto& [flag, origin] : flags.origins) {
+  for (const auto& [flag, origin] : invocation.origins) {
     if (words.contains(flag)) absl::StrAppend(&message, " (", flag, " is from ", origin, ")");
   }
   return message;
@@ -35,26 +50,24 @@ std::string WithOrigins(const absl::Status& error, const encke::cli::DaemonFlags
 }  // namespace
 
 int main(int argc, char** argv) {
-  using namespace encke::cli;
   // A peer or a pipe that closes is an error to report, not a reason to die.
   std::signal(SIGPIPE, SIG_IGN);
 
-  Flags flags;
-  const absl::StatusOr<Action> action = ParseCommandLine(argc, argv, flags);
+  Invocation invocation;
+  const absl::Status parsed = ParseCommandLine(argc, argv, AddCommands, invocation);
   HideTokens({argv, argv + argc});
-  Outcome outcome = action.ok() ? (*action)(flags) : action.status();
+  Outcome outcome = parsed.ok() ? invocation.action() : parsed;
   if (outcome.ok() && !OutputStatus().ok()) outcome = OutputStatus();
   if (outcome.ok()) return static_cast<int>(*outcome);
 
   // An error may quote a token that was typed in the wrong place.
-  const absl::Status error(outcome.status().code(), encke::trust::WithoutTokens(WithOrigins(
-                                                        outcome.status(), flags.daemon)));
-  if (absl::EqualsIgnoreCase(flags.daemon.log_format.value_or(""), "json")) {
+  const std::string error = encke::trust::WithoutTokens(WithOrigins(outcome.status(), invocation));
+  if (absl::EqualsIgnoreCase(invocation.common.log_format.value_or(""), "json")) {
     encke::ConfigureLog({.json = true});
-    encke::Log(error.message());
+    encke::Log(error);
   } else {
-    Remark(absl::StrCat("encke: ", error.message(), "\n"));
+    Remark(absl::StrCat("encke: ", error, "\n"));
   }
-  if (flags.common.json) Print(ErrorJson(error));
+  if (invocation.common.json) PrintErrorJson(error);
   return static_cast<int>(ExitStatusOf(outcome.status()));
 }

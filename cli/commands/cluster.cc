@@ -1,48 +1,85 @@
-#include "base/status.h"
-#include "base/units.h"
-#include "cli/commands/commands.h"
-#include "cli/input/connect.h"
-#include "cli/output/job_summary.h"
-#include "cli/output/json.h"
-#include "cli/output/words.h"
+// `encke cluster` shows the brokers, their leader and etcd's members.
+#include "cli/commands/common.h"
 
 namespace encke::cli {
 namespace {
 
-Outcome ReportBackup(const char* verb, const absl::StatusOr<v1::BackupContents>& contents,
-                     const Flags& flags) {
-  ENCKE_TRY(contents.status());
-  const uint64_t buffers = contents->buffers_size();
-  const uint64_t missing = contents->elsewhere_size();
-  uint64_t bytes = 0;
-  for (const v1::Array& buffer : contents->buffers()) bytes += buffer.size_bytes();
-  Print(flags.common.json
-            ? BackupJson(contents->tuples(), buffers, bytes, missing)
-            : absl::StrCat(verb, " ", Counted(contents->tuples(), "tuple"), " and ",
-                           Counted(buffers, "large buffer"), " (", FormatBytes(bytes), ").\n"));
-  if (missing > 0) {
-    Remark(absl::StrCat("The backup lacks ", Counted(missing, "buffer"),
-                        " of the pool, which no worker within reach had.\n"));
+std::string ClusterText(const v1::ClusterState& state) {
+  std::string text = absl::StrCat(
+      state.pool().empty() ? "One broker on SQLite" : "Pool " + OneLine(state.pool()) + " on etcd",
+      ", in term ", state.term(), ". Its tuples take ", FormatBytes(state.space_bytes()), " of ",
+      FormatBytes(state.capacity_bytes()), ".\n");
+  if (state.mirrored_buffers() > 0) {
+    absl::StrAppend(&text,
+                    "On two nodes or more: ", state.mirrored_buffers() - state.exposed_buffers(),
+                    " of ", Counted(state.mirrored_buffers(), "large buffer"), ".\n");
   }
-  return ExitStatus::kDone;
+  if (!state.outage().empty()) {
+    absl::StrAppend(&text, "It takes no jobs: ", OneLine(state.outage()), ".\n");
+  }
+  if (!state.etcd_warning().empty()) {
+    absl::StrAppend(&text, "Warning: ", OneLine(state.etcd_warning()), ".\n");
+  }
+  std::vector<Row> brokers = {{"BROKER", "ROLE", "VERSION", "DISK"}};
+  for (const v1::ClusterState::Broker& broker : state.brokers()) {
+    brokers.push_back({broker.address(), broker.leader() ? "leader" : "follower", broker.version(),
+                       broker.disk_full() ? "full" : "has room"});
+  }
+  std::vector<Row> members = {{"ETCD", "ROLE", "VERSION", "SIZE", "STATE"}};
+  for (const v1::ClusterState::EtcdMember& member : state.etcd()) {
+    const bool heard = !member.version().empty();
+    const char* role = member.leader() ? "leader" : "follower";
+    members.push_back({member.url(), heard ? role : "-", OrDash(member.version()),
+                       heard ? FormatBytes(member.size_bytes()) : "-",
+                       member.fault().empty() ? "well" : member.fault()});
+  }
+  for (const std::vector<Row>& rows : {brokers, members}) {
+    if (rows.size() > 1) absl::StrAppend(&text, "\n", FormatTable(rows));
+  }
+  return text;
+}
+
+std::string ClusterJson(const v1::ClusterState& state) {
+  Json leader;
+  const auto broker_object = [&](const v1::ClusterState::Broker& broker) {
+    if (broker.leader()) leader = broker.address();
+    return Json{{"address", broker.address()},
+                {"leader", broker.leader()},
+                {"version", broker.version()},
+                {"disk_full", broker.disk_full()}};
+  };
+  const auto member_object = [](const v1::ClusterState::EtcdMember& member) {
+    return Json{{"url", member.url()},
+                {"leader", member.leader()},
+                {"fault", OrNull(member.fault())},
+                {"version", OrNull(member.version())},
+                {"size_bytes", member.size_bytes()}};
+  };
+  const Json members = ListOf(state.brokers(), broker_object);
+  return Dump({{"store", state.pool().empty() ? "sqlite" : "etcd"},
+               {"pool", OrNull(state.pool())},
+               {"term", state.term()},
+               {"leader", leader},
+               {"outage", OrNull(state.outage())},
+               {"members", members},
+               {"etcd", ListOf(state.etcd(), member_object)},
+               {"etcd_warning", OrNull(state.etcd_warning())},
+               {"space_bytes", state.space_bytes()},
+               {"capacity_bytes", state.capacity_bytes()},
+               {"mirrored_buffers", state.mirrored_buffers()},
+               {"exposed_buffers", state.exposed_buffers()}});
+}
+
+Outcome ShowCluster(const CommonFlags& common) {
+  ENCKE_ASSIGN(const v1::ClusterState state, client::DescribeCluster(ClientOptions(common)));
+  Print(common.json ? ClusterJson(state) : ClusterText(state));
+  return state.outage().empty() ? ExitStatus::kDone : ExitStatus::kFailed;
 }
 
 }  // namespace
 
-Outcome ShowCluster(const Flags& flags) {
-  ENCKE_ASSIGN(const v1::ClusterState state, client::DescribeCluster(ClientOptions(flags.common)));
-  Print(flags.common.json ? ClusterJson(state) : ClusterText(state));
-  return state.outage().empty() ? ExitStatus::kDone : ExitStatus::kFailed;
-}
-
-Outcome BackUpPool(const Flags& flags) {
-  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
-  return ReportBackup("Saved", pool.Backup(flags.subject), flags);
-}
-
-Outcome RestorePool(const Flags& flags) {
-  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
-  return ReportBackup("Restored", pool.Restore(flags.subject), flags);
+void AddClusterCommand(Syntax& program) {
+  program.Command("cluster", "Show the brokers, their leader and etcd's members", ShowCluster);
 }
 
 }  // namespace encke::cli

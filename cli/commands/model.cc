@@ -1,21 +1,71 @@
+// `encke model` shows, exports and imports the run-time models, and predicts from a trace of runs.
 #include <algorithm>
 #include <map>
 #include <set>
 
+#include "absl/strings/str_format.h"
 #include "base/files.h"
-#include "base/status.h"
-#include "cli/commands/commands.h"
-#include "cli/input/connect.h"
-#include "cli/output/job_summary.h"
-#include "cli/output/json.h"
-#include "cli/output/table.h"
-#include "cli/output/words.h"
+#include "cli/commands/common.h"
+#include "predictors/model_set.h"
 #include "predictors/trace.h"
 
 namespace encke::cli {
 namespace {
 
 using predictors::Trace;
+
+constexpr char kTraceFooter[] = R"(A trace is CSV, with the oldest run first:
+  kernel,device,device_kind,work_items,group_size,bytes,scalars,seconds
+  matmul,a100,gpu,262144,256,3145728,512 512 512,0.00011)";
+
+struct ModelFlags {
+  // For show and export: a name, or the start of a hash.
+  std::string kernel;
+  std::string file;
+  std::string history;
+  std::string query;
+};
+
+std::string ModelsTable(const std::vector<v1::ModelSummary>& models) {
+  if (models.empty()) return "No models. Each kernel gets one when it first runs on a device.\n";
+  std::vector<Row> rows = {{"KERNEL", "HASH", "DEVICE", "RUNS", "SAMPLES", "ERROR", "GROWS WITH"}};
+  for (const v1::ModelSummary& summary : models) {
+    const v1::Model& model = summary.model();
+    const bool hashed = model.kernel() != model.kernel_name();
+    const bool imported = model.device().starts_with("imported:");
+    rows.push_back({model.kernel_name(), hashed ? model.kernel().substr(0, 8) : "-",
+                    imported
+                        ? model.hardware().substr(0, model.hardware().find('|')) + " (imported)"
+                        : model.device(),
+                    absl::StrCat(model.runs()), absl::StrCat(model.sample_size()),
+                    absl::StrFormat("%.1f%%", 100 * summary.recent_error()), summary.law()});
+  }
+  return FormatTable(rows);
+}
+
+Json ModelObject(const v1::ModelSummary& summary) {
+  const v1::Model& model = summary.model();
+  return {{"kernel", model.kernel_name()},
+          {"hash", OrNull(model.kernel() == model.kernel_name() ? "" : model.kernel())},
+          {"device", model.device()},
+          {"hardware", model.hardware()},
+          {"kind", Word(model.kind())},
+          {"runs", model.runs()},
+          {"samples", model.sample_size()},
+          {"recent_error", summary.recent_error()},
+          {"law", summary.law()},
+          {"total_seconds", model.total_seconds()},
+          {"build_seconds", model.build_seconds()},
+          {"reconfigure_seconds",
+           model.has_reconfigure_seconds() ? Json(model.reconfigure_seconds()) : Json()}};
+}
+
+Json PredictionObject(const predictors::Prediction& prediction) {
+  return {{"seconds", prediction.seconds},
+          {"low", prediction.low},
+          {"high", prediction.high},
+          {"basis", predictors::BasisName(prediction.basis)}};
+}
 
 absl::StatusOr<Trace> ReadTrace(const std::string& file, Trace::Purpose purpose) {
   ENCKE_ASSIGN(const std::string text, ReadFile(file, predictors::kMaxTraceBytes));
@@ -79,20 +129,17 @@ absl::StatusOr<std::vector<v1::ModelSummary>> ChosenModels(client::Client& pool,
   return models;
 }
 
-}  // namespace
-
-Outcome ShowModels(const Flags& flags) {
-  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
-  ENCKE_ASSIGN(const auto models, ChosenModels(pool, flags.model.kernel));
-  Print(flags.common.json ? ModelsJson(models) : ModelsTable(models));
-  return ExitStatus::kDone;
+Outcome ShowModels(const CommonFlags& common, const ModelFlags& flags) {
+  ENCKE_ASSIGN(client::Client pool, Connect(common));
+  ENCKE_ASSIGN(const auto models, ChosenModels(pool, flags.kernel));
+  return PrintResult(common.json ? Dump({{"models", ListOf(models, ModelObject)}})
+                                 : ModelsTable(models));
 }
 
-Outcome ExportModels(const Flags& flags) {
-  const std::string& file = flags.model.file;
-  if (file.empty() && flags.common.json) return Invalid("with --json, name a file for the trace");
-  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
-  ENCKE_ASSIGN(const auto summaries, ChosenModels(pool, flags.model.kernel));
+Outcome ExportModels(const CommonFlags& common, const ModelFlags& flags) {
+  if (flags.file.empty() && common.json) return Invalid("with --json, name a file for the trace");
+  ENCKE_ASSIGN(client::Client pool, Connect(common));
+  ENCKE_ASSIGN(const auto summaries, ChosenModels(pool, flags.kernel));
   std::vector<v1::Model> models;
   uint64_t runs = 0;
   for (const v1::ModelSummary& summary : summaries) {
@@ -100,33 +147,31 @@ Outcome ExportModels(const Flags& flags) {
                                &v1::Model::Run::unfinished);
   }
   const std::string trace = predictors::FormatTrace(models);
-  if (file.empty()) {
-    Print(trace);
-    return ExitStatus::kDone;
-  }
-  ENCKE_TRY(WriteFile(file, trace));
-  Print(flags.common.json ? NumberJson("runs", runs)
-                          : absl::StrCat("Wrote ", Counted(runs, "run"), ".\n"));
-  return ExitStatus::kDone;
+  if (flags.file.empty()) return PrintResult(trace);
+  ENCKE_TRY(WriteFile(flags.file, trace));
+  return PrintResult(common.json ? Dump({{"runs", runs}})
+                                 : absl::StrCat("Wrote ", Counted(runs, "run"), ".\n"));
 }
 
-Outcome ImportModels(const Flags& flags) {
-  ENCKE_ASSIGN(const Trace trace, ReadTrace(flags.model.file, Trace::Purpose::kHistory));
+Outcome ImportModels(const CommonFlags& common, const ModelFlags& flags) {
+  ENCKE_ASSIGN(const Trace trace, ReadTrace(flags.file, Trace::Purpose::kHistory));
   v1::ImportModelsRequest request;
   for (v1::Model& model : predictors::ModelsOf(trace.rows))
     *request.add_models() = std::move(model);
-  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
+  ENCKE_ASSIGN(client::Client pool, Connect(common));
   ENCKE_ASSIGN(const v1::ImportModelsReply reply, pool.ImportModels(std::move(request)));
-  Print(flags.common.json ? TraceJson(trace.rows.size(), reply.models(), reply.present())
-                          : absl::StrCat("Read ", Counted(trace.rows.size(), "run"), " into ",
-                                         Counted(reply.models(), "model"), ", ", reply.present(),
-                                         " of them for hardware that is in the pool now.\n"));
-  return ExitStatus::kDone;
+  return PrintResult(common.json
+                         ? Dump({{"runs", trace.rows.size()},
+                                 {"models", reply.models()},
+                                 {"present", reply.present()}})
+                         : absl::StrCat("Read ", Counted(trace.rows.size(), "run"), " into ",
+                                        Counted(reply.models(), "model"), ", ", reply.present(),
+                                        " of them for hardware that is in the pool now.\n"));
 }
 
-Outcome PredictTimes(const Flags& flags) {
-  ENCKE_ASSIGN(const Trace history, ReadTrace(flags.model.history, Trace::Purpose::kHistory));
-  ENCKE_ASSIGN(Trace query, ReadTrace(flags.model.query, Trace::Purpose::kQuery));
+Outcome PredictTimes(const CommonFlags& common, const ModelFlags& flags) {
+  ENCKE_ASSIGN(const Trace history, ReadTrace(flags.history, Trace::Purpose::kHistory));
+  ENCKE_ASSIGN(Trace query, ReadTrace(flags.query, Trace::Purpose::kQuery));
   predictors::ModelSet model_set;
   std::vector<v1::Model> models = predictors::ModelsOf(history.rows);
   MatchQuery(models, query);
@@ -138,9 +183,31 @@ Outcome PredictTimes(const Flags& flags) {
         model_set.Predict(predictors::KernelOf(row), predictors::DeviceSpecOf(row),
                           predictors::Size::Of(row.workload), absl::InfiniteFuture()));
   }
-  Print(flags.common.json ? PredictionsJson(predictions)
-                          : predictors::FormatAnswers(query, predictions));
-  return ExitStatus::kDone;
+  return PrintResult(common.json ? Dump({{"predictions", ListOf(predictions, PredictionObject)}})
+                                 : predictors::FormatAnswers(query, predictions));
+}
+
+}  // namespace
+
+void AddModelCommand(Syntax& program) {
+  auto& flags = program.NewFlags<ModelFlags>();
+  Syntax model = program.Group("model", "See and use what predicts run times");
+  Syntax show =
+      model.Command("show", "List the models, and how well they predict", ShowModels, flags);
+  Syntax save = model.Command("export", "Write the models' runs as a trace", ExportModels, flags);
+  save.Value("file", "FILE", flags.file, "CSV (standard output)");
+  for (Syntax* command : {&show, &save}) {
+    command->Value("--kernel", "NAME", flags.kernel,
+                   "Only this one: a name, or the start of a hash");
+  }
+  Syntax load = model.Command("import", "Teach the pool the runs of a trace", ImportModels, flags);
+  load.Value("file", "FILE", flags.file, "CSV; it replaces imported runs of the same workloads")
+      ->required();
+  Syntax predict =
+      model.Command("predict", "Predict from a trace, with no broker", PredictTimes, flags);
+  predict.Value("--history", "FILE", flags.history, "The runs to learn from")->required();
+  predict.Value("--query", "FILE", flags.query, "The same, without seconds")->required();
+  for (Syntax* command : {&save, &load, &predict}) command->Footer(kTraceFooter);
 }
 
 }  // namespace encke::cli

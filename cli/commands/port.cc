@@ -1,7 +1,6 @@
-#include "base/status.h"
-#include "cli/commands/commands.h"
+// `encke port` translates a kernel between OpenCL C and CUDA, without a broker.
+#include "cli/commands/common.h"
 #include "cli/input/request_flags.h"
-#include "cli/output/json.h"
 #include "client/sources.h"
 #include "kernels/read.h"
 
@@ -17,22 +16,49 @@ absl::StatusOr<v1::Reading> ReadHere(const client::KernelOptions& options) {
   }
 }
 
-}  // namespace
+std::string PortJson(const v1::Port& port) {
+  if (!port.has_program()) return Dump({{"error", port.refusal()}});
+  const v1::Program& program = port.program();
+  const auto extra_object = [](const v1::Extra& extra) {
+    return Json{{"kind", Word(extra.kind())},
+                {"name", OrNull(extra.name())},
+                {"bytes", extra.size_bytes()}};
+  };
+  return Dump({{"api", Word(program.api())},
+               {"kernel", program.entry()},
+               {"source", program.files(0).text()},
+               {"build_options", ListOf(program.build_options())},
+               {"extra_parameters", ListOf(program.extras(), extra_object)},
+               {"reserved_shared_bytes", program.reserved_shared_bytes()},
+               {"any_block_size", program.guarded()},
+               {"static_local_bytes", port.static_local_bytes()},
+               {"needs", ListOf(port.needs())},
+               {"error", nullptr}});
+}
 
-Outcome PortKernel(const Flags& flags) {
-  ENCKE_ASSIGN(const client::KernelOptions options, KernelOptionsFrom(flags.run));
+Outcome PortKernel(const CommonFlags& common, const KernelFlags& flags) {
+  ENCKE_ASSIGN(const client::KernelOptions options, KernelOptionsFrom(flags));
   ENCKE_ASSIGN(const v1::Reading reading, ReadHere(options));
   if (!reading.refusal().empty()) return Invalid(reading.refusal());
   const v1::Port& port = reading.port();
-  if (flags.common.json) {
+  if (common.json) {
     Print(PortJson(port));
   } else if (port.has_program()) {
     Print(port.program().files(0).text());
   }
   if (port.has_program()) return ExitStatus::kDone;
-  Remark(absl::StrCat(reading.diagnostics(), "encke: ", flags.run.source,
+  Remark(absl::StrCat(reading.diagnostics(), "encke: ", flags.source,
                       " has no port: ", port.refusal(), "\n"));
   return ExitStatus::kFailed;
+}
+
+}  // namespace
+
+void AddPortCommand(Syntax& program) {
+  auto& flags = program.NewFlags<KernelFlags>();
+  Syntax port = program.Command("port", "Print a kernel in the other language", PortKernel, flags);
+  port.Value("source", "FILE", flags.source, "OpenCL C (.cl) or CUDA (.cu)")->required();
+  DefineKernelFlags(port, flags);
 }
 
 }  // namespace encke::cli

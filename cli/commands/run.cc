@@ -1,42 +1,49 @@
-#include <algorithm>
-#include <atomic>
+// `encke run` submits a kernel as a job, and waits for its result unless it is detached.
 #include <memory>
 #include <mutex>
-#include <optional>
 
 #include "absl/strings/str_join.h"
-#include "base/clock.h"
-#include "base/ids.h"
-#include "base/status.h"
-#include "cli/commands/commands.h"
-#include "cli/input/connect.h"
-#include "cli/input/flag_values.h"
-#include "cli/input/job_ids.h"
+#include "cli/commands/common.h"
+#include "cli/commands/explain.h"
 #include "cli/input/request_flags.h"
 #include "cli/input/signals.h"
 #include "cli/input/variant_file.h"
 #include "cli/output/job_summary.h"
-#include "cli/output/json.h"
 
 namespace encke::cli {
 namespace {
 
-// Standard output has only what the kernel printed, so that it can be piped.
-ExitStatus ReportEnd(const v1::Job& job, const CommonFlags& flags) {
-  const bool succeeded = job.state() == v1::Job::SUCCEEDED;
-  Print(flags.json ? JobJson(job) : job.printed());
-  const bool mid_line = !flags.json && !job.printed().empty() && job.printed().back() != '\n';
-  if (mid_line) Remark("\n");
-  if (!flags.json || !succeeded) Remark(JobSummary(job));
-  return succeeded ? ExitStatus::kDone : ExitStatus::kFailed;
-}
+constexpr char kRunFooter[] = R"(The VALUE of an --arg is one of:
+  2.5  1,2,3  int32:5   A scalar, a vector, a scalar with its type
+  @FILE                 A buffer, an image or a struct: .npy, or raw bytes
+  zeros:N[,M...]        A new zeroed buffer of that shape
+  like:NAME             A new zeroed buffer like another argument
+  same:NAME             The same memory as another argument
+  buffer:ID             A buffer in the pool
+  job:ID:NAME           One that a job keeps, even before it has run
+  local:BYTES  null     Local memory; a null pointer
+  linear,clamp          A sampler
 
-ExitStatus ReportDetached(const v1::Job& job, const Flags& flags) {
-  Print(flags.common.json ? JobJson(job) : job.id() + "\n");
+A variant names its source or binary, and what else differs from the job:
+  {"source": "tiled.cu", "defines": ["TILE=16"], "block": [16, 16], "args": {"out": "c"}}
+
+A SELECTOR tests kind, api, worker, device, memory, a capability or a label:
+  kind=gpu,memory>=8GiB,fp64
+
+Example:
+  encke run saxpy.cl --global 1000000 --arg a=2.5 --arg x=@x.npy --arg y=@y.npy --out y=result.npy)";
+
+struct RunFlags : RequestFlags {
+  Words variants;
+  bool dry_run = false;
+};
+
+ExitStatus ReportDetached(const v1::Job& job, const CommonFlags& common, const RunFlags& flags) {
+  Print(common.json ? Dump(JobObject(job)) : job.id() + "\n");
   if (!job.blocked().empty()) Remark("Waiting for a device: " + job.blocked() + "\n");
-  if (!flags.run.outputs.empty()) {
+  if (!flags.outputs.empty()) {
     Remark(absl::StrCat("To save the outputs: encke wait ", job.id(), " --out ",
-                        absl::StrJoin(flags.run.outputs, " --out "), "\n"));
+                        absl::StrJoin(flags.outputs, " --out "), "\n"));
   }
   // The id may be that of a job that has ended already.
   if (!job.has_failure()) return ExitStatus::kDone;
@@ -45,21 +52,17 @@ ExitStatus ReportDetached(const v1::Job& job, const Flags& flags) {
 }
 
 // Source that does not compile fails in the same form, whether or not it got as far as a device.
-Outcome ReportRefusal(const absl::Status& status, const Flags& flags) {
-  if (!absl::IsAborted(status) || !flags.common.json) return status;
+Outcome ReportRefusal(const absl::Status& status, const CommonFlags& common,
+                      const RunFlags& flags) {
+  if (!absl::IsAborted(status) || !common.json) return status;
   v1::Job job;
-  job.set_id(flags.run.id.value_or(""));
+  job.set_id(flags.id.value_or(""));
   job.set_state(v1::Job::FAILED);
   job.mutable_failure()->set_kind(v1::Failure::BUILD);
   job.mutable_failure()->set_message(std::string(status.message()));
   Remark(absl::StrCat("encke: ", status.message(), "\n"));
-  Print(JobJson(job));
+  Print(Dump(JobObject(job)));
   return ExitStatus::kFailed;
-}
-
-ExitStatus ReportExplanation(const v1::Explanation& explanation, const CommonFlags& flags) {
-  Print(flags.json ? ExplanationJson(explanation) : ExplanationText(explanation));
-  return ExitStatus::kDone;
 }
 
 absl::Status AddVariant(client::Client& pool, const std::string& path, const RunFlags& job,
@@ -103,143 +106,76 @@ absl::StatusOr<client::Result> RunUnlessInterrupted(client::Client& pool,
   return job->Wait();
 }
 
-Outcome SubmitAndReport(client::Client& pool, const Flags& flags, Interrupts& interrupts) {
-  ENCKE_ASSIGN(const client::KernelOptions options, KernelOptionsFrom(flags.run));
+Outcome SubmitAndReport(client::Client& pool, const CommonFlags& common, const RunFlags& flags,
+                        Interrupts& interrupts) {
+  ENCKE_ASSIGN(const client::KernelOptions options, KernelOptionsFrom(flags));
   ENCKE_ASSIGN(const client::Kernel kernel, pool.Load(options));
-  ENCKE_ASSIGN(client::Request request, RequestFrom(flags.run, kernel));
-  for (const std::string& path : flags.run.variants) {
-    ENCKE_TRY(Annotate(AddVariant(pool, path, flags.run, kernel.prepared().signature(), request),
+  ENCKE_ASSIGN(client::Request request, RequestFrom(flags, kernel));
+  for (const std::string& path : flags.variants) {
+    ENCKE_TRY(Annotate(AddVariant(pool, path, flags, kernel.prepared().signature(), request),
                        "--variant ", path));
   }
-  if (flags.run.dry_run) {
+  if (flags.dry_run) {
     ENCKE_ASSIGN(v1::Explanation explanation, pool.DryRun(request));
     explanation.clear_job();
-    return ReportExplanation(explanation, flags.common);
+    return PrintResult(common.json ? ExplanationJson(explanation) : ExplanationText(explanation));
   }
   request.OnBlocked([](const std::string& why) { Remark("Waiting for a device: " + why + "\n"); });
   ENCKE_ASSIGN(const client::Result result, RunUnlessInterrupted(pool, request, interrupts));
-  return flags.run.detach ? ReportDetached(result.job, flags) : ReportEnd(result.job, flags.common);
+  return flags.detach ? ReportDetached(result.job, common, flags)
+                      : ReportEnd(result.job, common.json);
 }
 
-absl::StatusOr<v1::Job> Await(client::Client& pool, const std::string& id,
-                              const std::vector<client::Output>& outputs,
-                              const std::function<bool()>& go_on) {
-  ENCKE_ASSIGN(const client::Job job, pool.Follow(id, outputs));
-  do {
-    job.Wait(After(absl::Milliseconds(50))).IgnoreError();
-  } while (!job.done() && go_on());
-  if (!job.done()) return absl::CancelledError("stopped");
-  ENCKE_ASSIGN(client::Result result, job.Wait());
-  return std::move(result.job);
-}
-
-// What the job keeps in the pool, and does not return, is fetched from there.
-absl::StatusOr<v1::Job> AwaitAndSave(client::Client& pool, const std::string& id,
-                                     std::vector<client::Output> outputs,
-                                     const std::function<bool()>& go_on) {
-  ENCKE_ASSIGN(v1::Job job, pool.GetJob(id));
-  if (job.kept().empty()) return Await(pool, id, outputs, go_on);
-  ENCKE_ASSIGN(job, Await(pool, id, {}, go_on));
-  if (job.state() != v1::Job::SUCCEEDED) return job;
-  const auto is_only_kept = [&](const client::Output& output) {
-    return std::ranges::count(job.kept(), output.name, &v1::Output::name) > 0 &&
-           std::ranges::count(job.outputs(), output.name, &v1::Output::name) == 0;
-  };
-  std::vector<client::Output> kept;
-  std::ranges::copy_if(outputs, std::back_inserter(kept), is_only_kept);
-  std::erase_if(outputs, is_only_kept);
-  if (!outputs.empty()) ENCKE_TRY(Await(pool, id, outputs, go_on).status());
-  for (const client::Output& output : kept) {
-    ENCKE_TRY(pool.Save(client::Buffer(id + ":" + output.name),
-                        std::get<std::filesystem::path>(output.destination), std::nullopt,
-                        {.on_progress = [&](uint64_t, uint64_t) { return go_on(); }})
-                  .status());
-  }
-  return job;
-}
-
-absl::StatusOr<Words> AllEndedJobs(client::Client& pool) {
-  ENCKE_ASSIGN(const std::vector<v1::Job> jobs, pool.ListJobs());
-  Words ids;
-  for (const v1::Job& job : jobs) {
-    if (job.finished_unix_us() != 0) ids.push_back(job.id());
-  }
-  return ids;
-}
-
-// So that a mistake in one of them forgets none.
-absl::StatusOr<Words> CheckedEndedJobs(client::Client& pool, const Words& typed) {
-  Words ids;
-  for (const std::string& word : typed) {
-    ENCKE_ASSIGN(ids.emplace_back(), WholeJobId(pool, word));
-    ENCKE_ASSIGN(const v1::Job job, pool.GetJob(ids.back()));
-    if (job.finished_unix_us() != 0) continue;
-    return Invalid("job ", job.id(), " has not ended; wait for it, or cancel it first");
-  }
-  return ids;
+Outcome RunJob(const CommonFlags& common, const RunFlags& flags) {
+  Interrupts interrupts;
+  ENCKE_ASSIGN(client::Client pool, Connect(common));
+  const Outcome outcome = SubmitAndReport(pool, common, flags, interrupts);
+  return outcome.ok() ? outcome : ReportRefusal(outcome.status(), common, flags);
 }
 
 }  // namespace
 
-Outcome RunJob(const Flags& flags) {
-  Interrupts interrupts;
-  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
-  const Outcome outcome = SubmitAndReport(pool, flags, interrupts);
-  return outcome.ok() ? outcome : ReportRefusal(outcome.status(), flags);
-}
+void AddRunCommand(Syntax& program) {
+  auto& flags = program.NewFlags<RunFlags>();
+  Syntax run = program.Command("run", "Run a kernel on the best device", RunJob, flags);
+  run.Footer(kRunFooter);
+  run.Value("source", "FILE", flags.source,
+            "OpenCL C (.cl), CUDA (.cu), or a binary: .ptx, .cubin, .aocx, .xclbin")
+      ->required();
+  DefineKernelFlags(run, flags);
+  run.Value("--binary", "FILE", flags.binary, "Run this; the source only tells its parameters");
+  run.Value("--board", "NAME", flags.board, "Part of the name of the devices that take the binary");
+  run.Values("--variant", "FILE.json", flags.variants, "Another implementation to choose from");
+  run.Switch("--no-port", flags.no_port, "Never run it in the other language");
 
-Outcome WaitForJob(const Flags& flags) {
-  ENCKE_TRY(CheckName("a job's id", flags.wait.id));
-  ENCKE_ASSIGN(const auto outputs, OutputsFrom(flags.wait.outputs));
-  absl::Duration timeout = absl::InfiniteDuration();
-  if (flags.wait.timeout) {
-    ENCKE_ASSIGN(timeout, DurationFlag("--timeout", *flags.wait.timeout));
-  }
-  Interrupts interrupts;
-  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
-  ENCKE_ASSIGN(const std::string id, WholeJobId(pool, flags.wait.id));
-  // Stopping in good order, unlike dying, removes the files that have been begun.
-  std::atomic<bool> interrupted = false;
-  const auto stop = interrupts.Intercept([&] { interrupted = true; });
-  const absl::Time deadline = After(timeout);
-  const absl::StatusOr<v1::Job> job =
-      AwaitAndSave(pool, id, outputs, [&] { return !interrupted && Now() < deadline; });
-  if (absl::IsCancelled(job.status())) {
-    return absl::CancelledError(absl::StrCat("stopped waiting for job ", id, ", which goes on"));
-  }
-  ENCKE_TRY(job.status());
-  return ReportEnd(*job, flags.common);
-}
+  run.Section("Launch");
+  run.Value("--global", "X[,Y[,Z]]", flags.global, "Work-items in all");
+  run.Value("--local", "X[,Y[,Z]]|auto", flags.local, "Work-items in a group");
+  run.Value("--grid", "X[,Y[,Z]]", flags.grid, "Blocks in all");
+  run.Value("--block", "X[,Y[,Z]]", flags.block, "Threads in a block");
+  run.Value("--offset", "X[,Y[,Z]]", flags.offset, "OpenCL's global offset");
+  run.Value("--shared", "BYTES", flags.shared, "CUDA's dynamic shared memory");
+  run.Value("--repeat", "N", flags.repeat, "Launch it this many times, as one job");
+  run.Values("--swap", "NAME,NAME", flags.swaps, "These buffers change places after each launch");
 
-Outcome CancelJob(const Flags& flags) {
-  ENCKE_TRY(CheckName("a job's id", flags.subject));
-  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
-  ENCKE_ASSIGN(const std::string id, WholeJobId(pool, flags.subject));
-  ENCKE_ASSIGN(const v1::Job job, pool.Cancel(id));
-  Print(flags.common.json ? JobJson(job) : JobSummary(job));
-  if (job.state() != v1::Job::CANCELLED) Remark("It had ended already.\n");
-  return ExitStatus::kDone;
-}
+  run.Section("Data");
+  run.Values("--arg", "NAME=VALUE", flags.arguments, "An argument, by name or position");
+  run.Values("--symbol", "NAME=@FILE", flags.symbols, "A CUDA __constant__ variable");
+  run.Value("--order", "C|F", flags.order, "How the kernel sees a Fortran-order array");
+  run.Values("--out", "NAME=FILE", flags.outputs, "Save a buffer, as .npy or raw bytes");
+  run.Values("--keep", "NAME", flags.keep, "Leave a buffer in the pool, as job:ID:NAME");
+  run.Switch("--rdma-only", flags.rdma_only, "Fetch buffers from other workers only by RDMA");
 
-Outcome ForgetJobs(const Flags& flags) {
-  if (flags.forget.ids.empty() != flags.forget.all) return Invalid("give the jobs' ids, or --all");
-  for (const std::string& id : flags.forget.ids) ENCKE_TRY(CheckName("a job's id", id));
-  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
-  ENCKE_ASSIGN(const Words ids,
-               flags.forget.all ? AllEndedJobs(pool) : CheckedEndedJobs(pool, flags.forget.ids));
-  ENCKE_ASSIGN(const Words forgotten, pool.Forget(ids));
-  Print(flags.common.json ? ForgottenJson(forgotten)
-                          : absl::StrCat("Forgot ", forgotten.size(),
-                                         forgotten.size() == 1 ? " job\n" : " jobs\n"));
-  return ExitStatus::kDone;
-}
-
-Outcome ExplainJob(const Flags& flags) {
-  ENCKE_TRY(CheckName("a job's id", flags.subject));
-  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
-  ENCKE_ASSIGN(const std::string id, WholeJobId(pool, flags.subject));
-  ENCKE_ASSIGN(const v1::Explanation explanation, pool.Explain(id));
-  return ReportExplanation(explanation, flags.common);
+  run.Section("Job");
+  run.Values("--require", "SELECTOR", flags.require, "Use only devices that match");
+  run.Values("--prefer", "SELECTOR", flags.prefer, "Use a device that matches, if any can be");
+  run.Value("--priority", "N", flags.priority, "Higher runs first (0)");
+  run.Value("--timeout", "DURATION", flags.timeout, "Limit the run (10m)");
+  run.Value("--device-timeout", "DURATION", flags.device_timeout,
+            "Limit the wait while no device can run it (30s; none if detached)");
+  run.Value("--id", "ID", flags.id, "Name the job; the same id again is the same job");
+  run.Switch("--detach", flags.detach, "Print the id once the job is stored, and leave");
+  run.Switch("--dry-run", flags.dry_run, "Tell where it would run, and queue nothing");
 }
 
 }  // namespace encke::cli

@@ -1,23 +1,86 @@
+#include "cli/commands/tuples.h"
+
+#include <google/protobuf/util/json_util.h>
+
 #include <algorithm>
 
+#include "absl/strings/escaping.h"
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/status.h"
-#include "base/units.h"
-#include "cli/commands/commands.h"
-#include "cli/input/connect.h"
-#include "cli/input/flag_values.h"
+#include "cli/commands/common.h"
 #include "cli/input/tuple_text.h"
-#include "cli/output/json.h"
-#include "cli/output/words.h"
 
 namespace encke::cli {
 namespace {
+
+constexpr char kTuplesFooter[] =
+    R"(A value is true, false, an integer, a size such as 8GiB, a real, or else text.
+Double quotes make it text. A condition is one of:
+  FIELD=VALUE  'FIELD=*'  FIELD=LOW..HIGH  'FIELD>=VALUE' (also >, <= and <))";
 
 constexpr uint64_t kPageTuples = 1000;
 constexpr uint64_t kMaxTransactionFileBytes = 16 * kMiB;
 
 using Tuples = std::vector<v1::Tuple>;
+
+struct TupleFlags {
+  std::string type;
+  // Fields for out, and otherwise conditions.
+  Words terms;
+  std::string key;
+  OptionalText id;
+  OptionalText body;
+  bool replace = false;
+
+  OptionalText lease;
+  OptionalText ttl;
+  bool revoke = false;
+
+  OptionalText wait;
+  OptionalText limit;
+  bool all = false;
+  bool existing = false;
+
+  std::string file = "/dev/stdin";
+};
+
+Json FieldValue(const v1::Value& value) {
+  if (value.has_integer()) return value.integer();
+  if (value.has_real()) return value.real();
+  if (value.has_flag()) return value.flag();
+  return value.text();
+}
+
+// Text as it is, a message of a known type as Protocol Buffers write it, and others in base64.
+Json BodyValue(const v1::Tuple& tuple) {
+  if (!tuple.has_body()) return nullptr;
+  if (const std::optional<std::string> text = TextBody(tuple)) return *text;
+  google::protobuf::util::JsonPrintOptions options;
+  options.preserve_proto_field_names = true;
+  if (std::string text; MessageToJsonString(tuple.body(), &text, options).ok()) {
+    Json known = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+    if (!known.is_discarded()) return known;
+  }
+  return {{"@type", tuple.body().type_url()}, {"base64", absl::Base64Escape(tuple.body().value())}};
+}
+
+Json TupleObject(const v1::Tuple& tuple) {
+  Json fields = Json::object();
+  for (const v1::Field& field : tuple.fields()) fields[field.name()] = FieldValue(field.value());
+  const auto lease = [](uint64_t id) { return id == 0 ? Json() : Json(id); };
+  return {{"id", tuple.id()},
+          {"type", tuple.type()},
+          {"key", OrNull(tuple.key())},
+          {"fields", fields},
+          {"lease", lease(tuple.lease())},
+          {"taken_by", lease(tuple.taken_by())},
+          {"body", BodyValue(tuple)}};
+}
+
+void PrintTuples(const Tuples& tuples, const CommonFlags& common) {
+  if (common.json) return Print(TuplesJson(tuples));
+  for (const v1::Tuple& tuple : tuples) Print(TupleLine(tuple) + "\n");
+}
 
 absl::Status CheckTupleText(const TupleFlags& flags) {
   ENCKE_TRY(CheckUtf8("the type", flags.type));
@@ -55,24 +118,11 @@ absl::StatusOr<uint64_t> LeaseFrom(const TupleFlags& flags, client::Client& pool
   return reply.lease();
 }
 
-absl::StatusOr<uint64_t> LimitFrom(const TupleFlags& flags, uint64_t otherwise) {
-  return flags.limit ? PositiveFlag("--limit", *flags.limit) : otherwise;
-}
-
-absl::StatusOr<absl::Duration> WaitFrom(const TupleFlags& flags, absl::Duration otherwise) {
-  return flags.wait ? DurationFlag("--wait", *flags.wait) : otherwise;
-}
-
 // The result of a transaction of one operation.
 absl::StatusOr<v1::Tuples> OnlyResult(client::Client& pool, const v1::Transaction& transaction) {
   ENCKE_ASSIGN(v1::TransactionReply reply, pool.Transact(transaction));
   if (reply.results_size() != 1) return absl::InternalError("the broker's reply has no result");
   return std::move(*reply.mutable_results(0));
-}
-
-void PrintTuples(const Tuples& tuples, const CommonFlags& flags) {
-  if (flags.json) return Print(TuplesJson(tuples));
-  for (const v1::Tuple& tuple : tuples) Print(TupleLine(tuple) + "\n");
 }
 
 // Adds matches a page at a time, so that `found` keeps those that were taken before an error.
@@ -90,110 +140,108 @@ absl::Status Collect(client::Client& pool, v1::Transaction& transaction, v1::Mat
   return absl::OkStatus();
 }
 
-Outcome MatchTuples(const Flags& flags, bool take) {
+template <bool kTake>
+Outcome MatchTuples(const CommonFlags& common, const TupleFlags& flags) {
   v1::Transaction transaction;
   v1::Operation& operation = *transaction.add_operations();
-  v1::Match& match = take ? *operation.mutable_in() : *operation.mutable_rd();
-  ENCKE_ASSIGN(*match.mutable_template_(), TemplateFrom(flags.tuples));
-  ENCKE_ASSIGN(const uint64_t limit, LimitFrom(flags.tuples, flags.tuples.all ? UINT64_MAX : 1));
-  ENCKE_ASSIGN(const absl::Duration wait, WaitFrom(flags.tuples, absl::ZeroDuration()));
+  v1::Match& match = kTake ? *operation.mutable_in() : *operation.mutable_rd();
+  ENCKE_ASSIGN(*match.mutable_template_(), TemplateFrom(flags));
+  uint64_t limit = flags.all ? UINT64_MAX : 1;
+  ENCKE_TRY(SetIfGiven(limit, PositiveFlag, "--limit", flags.limit));
+  absl::Duration wait = absl::ZeroDuration();
+  ENCKE_TRY(SetIfGiven(wait, DurationFlag, "--wait", flags.wait));
   transaction.set_wait_seconds(absl::ToDoubleSeconds(wait));
-  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
-  ENCKE_ASSIGN(const uint64_t lease, LeaseFrom(flags.tuples, pool));
+  ENCKE_ASSIGN(client::Client pool, Connect(common));
+  ENCKE_ASSIGN(const uint64_t lease, LeaseFrom(flags, pool));
   match.set_lease(lease);
 
   Tuples found;
   const absl::Status status = Collect(pool, transaction, match, limit, found);
   if (found.empty() && !absl::IsNotFound(status)) ENCKE_TRY(status);
-  PrintTuples(found, flags.common);
+  PrintTuples(found, common);
   if (!found.empty() && status.ok()) return ExitStatus::kDone;
   Remark(found.empty() ? "No tuple matches.\n" : absl::StrCat("encke: ", status.message(), "\n"));
   return found.empty() ? ExitStatus::kFailed : ExitStatusOf(status);
 }
 
-}  // namespace
-
-Outcome WriteTuple(const Flags& flags) {
-  ENCKE_TRY(CheckTupleText(flags.tuples));
+Outcome WriteTuple(const CommonFlags& common, const TupleFlags& flags) {
+  ENCKE_TRY(CheckTupleText(flags));
   v1::Transaction transaction;
   v1::Out& out = *transaction.add_operations()->mutable_out();
-  out.set_replace(flags.tuples.replace);
+  out.set_replace(flags.replace);
   v1::Tuple& tuple = *out.mutable_tuple();
-  tuple.set_type(flags.tuples.type);
-  tuple.set_key(flags.tuples.key);
-  for (const std::string& term : flags.tuples.terms) {
+  tuple.set_type(flags.type);
+  tuple.set_key(flags.key);
+  for (const std::string& term : flags.terms) {
     ENCKE_ASSIGN(*tuple.add_fields(), ParseField(term));
   }
-  if (flags.tuples.body) ENCKE_TRY(SetTextBody(*flags.tuples.body, tuple));
-  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
-  ENCKE_ASSIGN(const uint64_t lease, LeaseFrom(flags.tuples, pool));
+  if (flags.body) ENCKE_TRY(SetTextBody(*flags.body, tuple));
+  ENCKE_ASSIGN(client::Client pool, Connect(common));
+  ENCKE_ASSIGN(const uint64_t lease, LeaseFrom(flags, pool));
   tuple.set_lease(lease);
   ENCKE_ASSIGN(const v1::Tuples written, OnlyResult(pool, transaction));
   if (!written.tuples().empty()) tuple.set_id(written.tuples(0).id());
-  PrintTuples({tuple}, flags.common);
+  PrintTuples({tuple}, common);
   return ExitStatus::kDone;
 }
 
-Outcome ReadTuples(const Flags& flags) { return MatchTuples(flags, /*take=*/false); }
-
-Outcome TakeTuples(const Flags& flags) { return MatchTuples(flags, /*take=*/true); }
-
-Outcome WatchTuples(const Flags& flags) {
+Outcome WatchTuples(const CommonFlags& common, const TupleFlags& flags) {
   v1::Subscription subscription;
-  ENCKE_ASSIGN(*subscription.mutable_template_(), TemplateFrom(flags.tuples));
-  subscription.set_existing(flags.tuples.existing);
-  ENCKE_ASSIGN(uint64_t left, LimitFrom(flags.tuples, UINT64_MAX));
-  ENCKE_ASSIGN(const absl::Duration wait, WaitFrom(flags.tuples, absl::InfiniteDuration()));
-  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
+  ENCKE_ASSIGN(*subscription.mutable_template_(), TemplateFrom(flags));
+  subscription.set_existing(flags.existing);
+  uint64_t left = UINT64_MAX;
+  ENCKE_TRY(SetIfGiven(left, PositiveFlag, "--limit", flags.limit));
+  absl::Duration wait = absl::InfiniteDuration();
+  ENCKE_TRY(SetIfGiven(wait, DurationFlag, "--wait", flags.wait));
+  ENCKE_ASSIGN(client::Client pool, Connect(common));
   const auto show = [&](const v1::Change& change) {
-    Print(flags.common.json
-              ? ChangeJson(change)
+    Print(common.json
+              ? Dump({{"change", Word(change.kind())}, {"tuple", TupleObject(change.tuple())}})
               : absl::StrCat(Word(change.kind()), " ", TupleLine(change.tuple()), "\n"));
     return --left > 0 && OutputStatus().ok();
   };
   const absl::Status status = pool.Watch(subscription, show, After(wait));
   if (!absl::IsDeadlineExceeded(status)) {
     ENCKE_TRY(status);
-  } else if (flags.tuples.limit) {
+  } else if (flags.limit) {
     Remark(absl::StrCat("The time ran out with ", Counted(left, "change"), " still to come.\n"));
     return ExitStatus::kFailed;
   }
   return ExitStatus::kDone;
 }
 
-Outcome SettleTuple(const Flags& flags) {
-  ENCKE_ASSIGN(const uint64_t id, PositiveFlag("the tuple", *flags.tuples.id));
-  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
-  ENCKE_ASSIGN(const uint64_t lease, LeaseFrom(flags.tuples, pool));
+Outcome SettleTuple(const CommonFlags& common, const TupleFlags& flags) {
+  ENCKE_ASSIGN(const uint64_t id, PositiveFlag("the tuple", *flags.id));
+  ENCKE_ASSIGN(client::Client pool, Connect(common));
+  ENCKE_ASSIGN(const uint64_t lease, LeaseFrom(flags, pool));
   v1::Transaction transaction;
   v1::Settle& settle = *transaction.add_operations()->mutable_settle();
   settle.set_id(id);
   settle.set_lease(lease);
   ENCKE_TRY(pool.Transact(transaction).status());
-  if (flags.common.json) Print(NumberJson("settled", id));
+  if (common.json) Print(Dump({{"settled", id}}));
   return ExitStatus::kDone;
 }
 
-Outcome ManageLease(const Flags& flags) {
-  if (!flags.tuples.lease && !flags.tuples.ttl) {
+Outcome ManageLease(const CommonFlags& common, const TupleFlags& flags) {
+  if (!flags.lease && !flags.ttl) {
     return Invalid("give --ttl to grant a lease, or the id of one to renew or --revoke");
   }
-  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
-  ENCKE_ASSIGN(const uint64_t lease, LeaseFrom(flags.tuples, pool));
-  if (flags.tuples.lease) {
+  ENCKE_ASSIGN(client::Client pool, Connect(common));
+  ENCKE_ASSIGN(const uint64_t lease, LeaseFrom(flags, pool));
+  if (flags.lease) {
     v1::LeaseRequest request;
     request.set_lease(lease);
-    request.set_revoke(flags.tuples.revoke);
+    request.set_revoke(flags.revoke);
     ENCKE_TRY(pool.Lease(request).status());
   }
-  Print(flags.common.json ? NumberJson("lease", lease) : absl::StrCat(lease, "\n"));
-  return ExitStatus::kDone;
+  return PrintResult(common.json ? Dump({{"lease", lease}}) : absl::StrCat(lease, "\n"));
 }
 
-Outcome ApplyTransaction(const Flags& flags) {
-  ENCKE_ASSIGN(const std::string text, ReadFile(flags.tuples.file, kMaxTransactionFileBytes));
+Outcome ApplyTransaction(const CommonFlags& common, const TupleFlags& flags) {
+  ENCKE_ASSIGN(const std::string text, ReadFile(flags.file, kMaxTransactionFileBytes));
   ENCKE_ASSIGN(const v1::Transaction transaction, ParseTransaction(text));
-  ENCKE_ASSIGN(client::Client pool, Connect(flags.common));
+  ENCKE_ASSIGN(client::Client pool, Connect(common));
   const absl::StatusOr<v1::TransactionReply> reply = pool.Transact(transaction);
   if (absl::IsNotFound(reply.status())) return absl::AbortedError(reply.status().message());
   ENCKE_TRY(reply.status());
@@ -201,8 +249,67 @@ Outcome ApplyTransaction(const Flags& flags) {
   for (const v1::Tuples& result : reply->results()) {
     tuples.insert(tuples.end(), result.tuples().begin(), result.tuples().end());
   }
-  PrintTuples(tuples, flags.common);
+  PrintTuples(tuples, common);
   return ExitStatus::kDone;
+}
+
+void DefineTemplate(Syntax& command, TupleFlags& flags) {
+  command.Footer(kTuplesFooter);
+  command.Value("type", "TYPE", flags.type, "The type, or '*' for any");
+  command.Values("conditions", "CONDITION", flags.terms, "All must hold");
+  command.Value("--key", "KEY", flags.key, "Only the tuple with this key");
+  command.Value("--id", "ID", flags.id, "Only the tuple with this id");
+}
+
+}  // namespace
+
+std::string TuplesJson(const std::vector<v1::Tuple>& tuples) {
+  return Dump({{"tuples", ListOf(tuples, TupleObject)}});
+}
+
+void AddTuplesCommand(Syntax& program) {
+  auto& flags = program.NewFlags<TupleFlags>();
+  Syntax tuples = program.Group("tuples", "Use the tuple space");
+  Syntax out = tuples.Command("out", "Write a tuple", WriteTuple, flags);
+  out.Footer(kTuplesFooter);
+  out.Value("type", "TYPE", flags.type, "The tuple's type")->required();
+  out.Values("fields", "FIELD=VALUE", flags.terms, "What templates match on");
+  out.Value("--key", "KEY", flags.key, "At most one tuple of a type has a key");
+  out.Switch("--replace", flags.replace, "Replace a tuple with the same key");
+  out.Value("--body", "TEXT", flags.body, "Carried, never matched");
+  out.Value("--lease", "ID", flags.lease, "The tuple vanishes when this lease ends");
+  out.Value("--ttl", "DURATION", flags.ttl, "The same, with a new lease")->excludes("--lease");
+
+  Syntax rd = tuples.Command("rd", "Read the oldest match", MatchTuples</*kTake=*/false>, flags);
+  Syntax in = tuples.Command("in", "Take the oldest match", MatchTuples</*kTake=*/true>, flags);
+  for (Syntax* command : {&rd, &in}) {
+    DefineTemplate(*command, flags);
+    command->Value("--wait", "DURATION", flags.wait, "Block this long for a match");
+    command->Value("--limit", "N", flags.limit, "Up to this many matches (1)");
+    command->Switch("--all", flags.all, "Every match")->excludes("--limit");
+  }
+  in.Value("--lease", "ID", flags.lease, "The tuple returns if this lease ends before `settle`");
+  in.Value("--ttl", "DURATION", flags.ttl, "The same, with a new lease")->excludes("--lease");
+
+  Syntax watch =
+      tuples.Command("watch", "Print each change to matching tuples", WatchTuples, flags);
+  DefineTemplate(watch, flags);
+  watch.Switch("--existing", flags.existing, "Begin with the tuples that match already");
+  watch.Value("--limit", "N", flags.limit, "Stop after this many changes");
+  watch.Value("--wait", "DURATION", flags.wait, "Stop after this long");
+
+  Syntax settle =
+      tuples.Command("settle", "Remove a tuple taken under a lease", SettleTuple, flags);
+  settle.Value("id", "ID", flags.id, "The tuple")->required();
+  settle.Value("--lease", "ID", flags.lease, "The lease that took it")->required();
+
+  Syntax lease = tuples.Command("lease", "Grant, renew or revoke a lease", ManageLease, flags);
+  lease.Value("id", "ID", flags.lease, "The lease to renew or revoke");
+  lease.Value("--ttl", "DURATION", flags.ttl, "Grant a lease of this length")->excludes("id");
+  lease.Switch("--revoke", flags.revoke, "End it now")->needs("id");
+
+  tuples.Command("transact", "Apply several operations, all or none", ApplyTransaction, flags)
+      .Value("file", "FILE", flags.file, "An encke.v1.Transaction in JSON (standard input)");
 }
 
 }  // namespace encke::cli

@@ -1,31 +1,28 @@
-// From the flags of broker, worker, up and init to what those are started with.
+// The flags that `up`, `broker` and `worker` all have.
 #pragma once
 
 #include <filesystem>
 #include <string>
 
-#include "base/log.h"
-#include "broker/broker.h"
-#include "broker/web/site.h"
-#include "cli/flags.h"
-#include "rpc/destination.h"
-#include "worker/worker.h"
+#include "base/limits.h"
+#include "cli/input/syntax.h"
 
 namespace encke::cli {
 
-// --state, or else `name` in the user's folder for state.
-absl::StatusOr<std::filesystem::path> StateFolder(const DaemonFlags& flags,
-                                                  const std::string& name);
+struct DaemonFlags {
+  OptionalText config;
+  bool log_jobs = false;
+  OptionalText state;
+  Words limits;
+};
 
-// `roles` are those of the process.
-absl::StatusOr<LogSettings> LogFlags(const DaemonFlags& flags);
-// Unset without --web.
-absl::StatusOr<std::optional<broker::SiteOptions>> WebOptions(const Flags& all,
-                                                              const broker::Policy& policy);
-absl::StatusOr<broker::Options> BrokerOptions(const Flags& all, const std::filesystem::path& state,
-                                              Limits::Roles roles);
-// Without its folder.
-absl::StatusOr<worker::Options> WorkerOptions(const Flags& all, rpc::Destination brokers,
-                                              Limits::Roles roles);
+void DefineDaemonFlags(Syntax& command, DaemonFlags& flags);
+
+// The value of --state, or else `name` in the user's XDG state folder.
+absl::StatusOr<std::filesystem::path> StateFolder(const OptionalText& state,
+                                                  const std::string& name);
+absl::Status StartLog(const CommonFlags& common, const DaemonFlags& flags);
+// `roles` says whether the process is a broker, a worker or both.
+absl::StatusOr<Limits> LimitsFlag(const DaemonFlags& flags, Limits::Roles roles);
 
 }  // namespace encke::cli

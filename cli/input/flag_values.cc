@@ -4,7 +4,6 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -46,7 +45,7 @@ absl::StatusOr<absl::Duration> DurationFlag(absl::string_view flag, absl::string
 }
 
 absl::StatusOr<std::vector<NamedValue>> NamedFlags(absl::string_view flag, absl::string_view form,
-                                                   const std::vector<std::string>& words) {
+                                                   const Words& words) {
   std::vector<NamedValue> named;
   std::set<std::string> names;
   for (const std::string& word : words) {

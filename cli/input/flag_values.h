@@ -2,15 +2,19 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
+#include "base/status.h"
 
 namespace encke::cli {
+
+using Words = std::vector<std::string>;
+using OptionalText = std::optional<std::string>;
 
 // Protocol Buffers carry no other text.
 absl::Status CheckUtf8(absl::string_view what, absl::string_view text);
@@ -22,6 +26,14 @@ absl::StatusOr<uint64_t> PositiveFlag(absl::string_view flag, absl::string_view 
 absl::StatusOr<uint64_t> BytesFlag(absl::string_view flag, absl::string_view text);
 absl::StatusOr<absl::Duration> DurationFlag(absl::string_view flag, absl::string_view text);
 
+// Converts an optional flag with one of the functions above. Without it, `target` keeps its
+// default.
+absl::Status SetIfGiven(auto& target, auto parse, const char* flag, const OptionalText& text) {
+  if (!text) return absl::OkStatus();
+  ENCKE_ASSIGN(target, parse(flag, *text));
+  return absl::OkStatus();
+}
+
 struct NamedValue {
   std::string name;
   std::string value;
@@ -30,6 +42,6 @@ struct NamedValue {
 // Each word is NAME=VALUE, with neither part empty, and no name comes twice. `form` shows in an
 // error how the flag is written.
 absl::StatusOr<std::vector<NamedValue>> NamedFlags(absl::string_view flag, absl::string_view form,
-                                                   const std::vector<std::string>& words);
+                                                   const Words& words);
 
 }  // namespace encke::cli

@@ -1,14 +1,10 @@
 #include "cli/input/request_flags.h"
 
-#include <optional>
-
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/ids.h"
-#include "base/status.h"
-#include "cli/input/flag_values.h"
 
 namespace encke::cli {
 namespace {
@@ -48,7 +44,7 @@ absl::Status SetArgument(const NamedValue& argument, std::optional<Order> order,
   return absl::OkStatus();
 }
 
-absl::Status SetData(const RunFlags& flags, Request& request) {
+absl::Status SetData(const RequestFlags& flags, Request& request) {
   ENCKE_ASSIGN(const std::optional<Order> order, OrderFlag(flags.order));
   ENCKE_ASSIGN(const auto arguments, NamedFlags("--arg", "NAME=VALUE", flags.arguments));
   for (const NamedValue& argument : arguments) ENCKE_TRY(SetArgument(argument, order, request));
@@ -69,7 +65,7 @@ absl::Status SetData(const RunFlags& flags, Request& request) {
   return absl::OkStatus();
 }
 
-absl::Status SetLaunch(const RunFlags& flags, Request& request) {
+absl::Status SetLaunch(const RequestFlags& flags, Request& request) {
   const auto set = [&](absl::string_view flag, const OptionalText& text,
                        Request& (Request::*setter)(const client::Shape&)) -> absl::Status {
     if (!text) return absl::OkStatus();
@@ -102,7 +98,7 @@ absl::Status SetLaunch(const RunFlags& flags, Request& request) {
   return absl::OkStatus();
 }
 
-absl::Status SetPlacement(const RunFlags& flags, Request& request) {
+absl::Status SetPlacement(const RequestFlags& flags, Request& request) {
   for (const std::string& selector : flags.require) {
     ENCKE_TRY(CheckUtf8("--require", selector));
     request.Require(selector);
@@ -156,7 +152,17 @@ absl::StatusOr<client::Buffer> BufferNamed(absl::string_view what, absl::string_
   return client::Buffer(std::string(id));
 }
 
-absl::StatusOr<client::KernelOptions> KernelOptionsFrom(const RunFlags& flags) {
+void DefineKernelFlags(Syntax& command, KernelFlags& flags) {
+  command.Section("Kernel");
+  command.Value("--kernel", "NAME", flags.kernel, "Needed if the source has several");
+  command.Value("--api", "opencl|cuda", flags.api, "Needed if the file's name does not tell");
+  command.Values("-D", "NAME[=VALUE]", flags.defines, "Define a macro");
+  command.Values("-I", "DIR", flags.include_dirs, "Look for headers here");
+  command.Values("--include", "FILE", flags.includes, "Include this before the source");
+  command.Values("--build-option", "OPTION", flags.build_options, "Pass this to the compiler");
+}
+
+absl::StatusOr<client::KernelOptions> KernelOptionsFrom(const KernelFlags& flags) {
   client::KernelOptions options{
       .path = flags.source,
       .name = flags.kernel,
@@ -181,7 +187,7 @@ absl::StatusOr<client::KernelOptions> KernelOptionsFrom(const RunFlags& flags) {
   return options;
 }
 
-absl::StatusOr<Request> RequestFrom(const RunFlags& flags, client::Kernel kernel) {
+absl::StatusOr<Request> RequestFrom(const RequestFlags& flags, client::Kernel kernel) {
   Request request(std::move(kernel));
   ENCKE_TRY(SetLaunch(flags, request));
   ENCKE_TRY(SetPlacement(flags, request));

@@ -11,18 +11,15 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/files.h"
-#include "base/status.h"
 #include "base/units.h"
 
 namespace encke::cli {
 namespace {
 
-using Values = std::vector<std::string>;
-
-absl::StatusOr<Values> SwitchValue(absl::string_view text) {
+absl::StatusOr<Words> SwitchValue(absl::string_view text) {
   bool on = false;
   if (!absl::SimpleAtob(text, &on)) return Invalid("must be true or false");
-  return Values{on ? "true" : "false"};
+  return Words{on ? "true" : "false"};
 }
 
 absl::StatusOr<std::string> ScalarText(const toml::node& node) {
@@ -35,8 +32,8 @@ absl::StatusOr<std::string> ScalarText(const toml::node& node) {
 }
 
 // A table's entries are NAME=VALUE, as labels and limits are.
-absl::StatusOr<Values> ValuesOf(const toml::node& node, FlagForm form) {
-  Values values;
+absl::StatusOr<Words> ValuesOf(const toml::node& node, FlagForm form) {
+  Words values;
   if (form == FlagForm::kList && node.is_array()) {
     for (const toml::node& each : *node.as_array()) {
       ENCKE_ASSIGN(values.emplace_back(), ScalarText(each));
@@ -72,7 +69,7 @@ absl::StatusOr<Settings> ReadSettingsFile(const FlagForms& forms, const std::str
     if (form == forms.end()) {
       return Invalid(where, " is no setting of this command; the keys are the flags of its --help");
     }
-    const absl::StatusOr<Values> values = ValuesOf(node, form->second);
+    const absl::StatusOr<Words> values = ValuesOf(node, form->second);
     if (!values.ok()) return Invalid(where, " ", values.status().message());
     if (!settings.emplace(name, Setting{*values, origin}).second) {
       return Invalid(where, " is set twice");
@@ -90,20 +87,24 @@ void ExpandHome(std::string& value) {
 
 }  // namespace
 
+std::string Environment(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value == nullptr ? "" : value;
+}
+
 std::string VariableFor(const std::string& flag) {
   return "ENCKE_" + absl::StrReplaceAll(absl::AsciiStrToUpper(flag), {{"-", "_"}});
 }
 
-absl::StatusOr<Settings> ReadSettings(const FlagForms& forms,
-                                      const std::optional<std::string>& file) {
+absl::StatusOr<Settings> ReadSettings(const FlagForms& forms, const OptionalText& file) {
   Settings settings;
   if (file) {
     ENCKE_ASSIGN(settings, ReadSettingsFile(forms, *file));
   }
   for (const auto& [name, form] : forms) {
-    const char* value = std::getenv(VariableFor(name).c_str());
-    if (value == nullptr || *value == '\0') continue;
-    absl::StatusOr<Values> values = Values{value};
+    const std::string value = Environment(VariableFor(name));
+    if (value.empty()) continue;
+    absl::StatusOr<Words> values = Words{value};
     if (form == FlagForm::kSwitch) values = SwitchValue(value);
     if (!values.ok()) return Invalid(VariableFor(name), " ", values.status().message());
     if (form == FlagForm::kList) *values = absl::StrSplit(value, ',', absl::SkipWhitespace());

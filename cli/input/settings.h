@@ -2,17 +2,14 @@
 #pragma once
 
 #include <map>
-#include <optional>
-#include <string>
-#include <vector>
 
-#include "absl/status/statusor.h"
+#include "cli/input/flag_values.h"
 
 namespace encke::cli {
 
 enum class FlagForm { kSwitch, kValue, kList };
 struct Setting {
-  std::vector<std::string> values;
+  Words values;
   // The variable, or the file and its line.
   std::string origin;
 };
@@ -20,11 +17,12 @@ struct Setting {
 using FlagForms = std::map<std::string, FlagForm>;
 using Settings = std::map<std::string, Setting>;
 
+// The value of an environment variable, which is empty if the variable is not set.
+std::string Environment(const std::string& name);
 // ENCKE_DATA_LISTEN for data-listen.
 std::string VariableFor(const std::string& flag);
 
 // A variable comes before the file, which is TOML. A switch is "true" or "false".
-absl::StatusOr<Settings> ReadSettings(const FlagForms& forms,
-                                      const std::optional<std::string>& file);
+absl::StatusOr<Settings> ReadSettings(const FlagForms& forms, const OptionalText& file);
 
 }  // namespace encke::cli

@@ -2,8 +2,6 @@
 
 #include <pthread.h>
 
-#include <utility>
-
 namespace encke::cli {
 
 BlockedSignals::BlockedSignals(std::initializer_list<int> numbers) : any_number_(*numbers.begin()) {

@@ -2,30 +2,28 @@
 
 #include <algorithm>
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/files.h"
-#include "base/status.h"
 #include "base/units.h"
+#include "cli/output/json.h"
 
 namespace encke::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using Document = nlohmann::ordered_json;
 
 constexpr uint64_t kMaxVariantBytes = 1 * kMiB;
 constexpr int kMaxVariantDepth = 8;
 
 // A list of numbers becomes 16,16.
-absl::StatusOr<std::string> AsText(const Document& value) {
+absl::StatusOr<std::string> AsText(const Json& value) {
   if (value.is_string()) return value.get<std::string>();
   if (value.is_primitive()) return value.dump();
   Words parts;
-  for (const Document& part : value) {
+  for (const Json& part : value) {
     if (!value.is_array() || !part.is_number()) return Invalid("give text, or numbers");
     parts.push_back(part.dump());
   }
@@ -33,7 +31,7 @@ absl::StatusOr<std::string> AsText(const Document& value) {
 }
 
 // One, a list of them, or an object whose members become NAME=VALUE.
-absl::StatusOr<Words> AsWords(const Document& value, bool by_position = false) {
+absl::StatusOr<Words> AsWords(const Json& value, bool by_position = false) {
   Words words;
   for (const auto& [key, item] : value.items()) {
     ENCKE_ASSIGN(const std::string text, AsText(item));
@@ -43,24 +41,24 @@ absl::StatusOr<Words> AsWords(const Document& value, bool by_position = false) {
   return words;
 }
 
-absl::StatusOr<Document> ParseObject(const std::string& text) {
+absl::StatusOr<Json> ParseObject(const std::string& text) {
   bool too_deep = false;
-  const auto watch = [&](int depth, Document::parse_event_t /*event*/, Document& /*parsed*/) {
+  const auto watch = [&](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
     too_deep |= depth > kMaxVariantDepth;
     return !too_deep;
   };
   try {
-    Document document = Document::parse(text, watch, true, /*ignore_comments=*/true);
+    Json document = Json::parse(text, watch, true, /*ignore_comments=*/true);
     if (document.is_object() && !too_deep) return document;
     return Invalid(R"(it must hold one object, such as {"source": "fast.cu"})");
-  } catch (const Document::exception& error) {
+  } catch (const Json::exception& error) {
     const absl::string_view what = error.what();
     return Invalid("it is not JSON: ", what.substr(what.find(' ') + 1));
   }
 }
 
-absl::Status SetMember(const std::string& key, const Document& value, VariantFile& variant) {
-  RunFlags& flags = variant.flags;
+absl::Status SetMember(const std::string& key, const Json& value, VariantFile& variant) {
+  RequestFlags& flags = variant.flags;
   const std::map<std::string, std::string*> texts = {
       {"name", &variant.name}, {"source", &flags.source}, {"binary", &flags.binary},
       {"board", &flags.board}, {"kernel", &flags.kernel}, {"api", &flags.api}};
@@ -86,7 +84,7 @@ absl::Status SetMember(const std::string& key, const Document& value, VariantFil
   return absl::OkStatus();
 }
 
-void Resolve(const fs::path& folder, const Words& arguments, RunFlags& flags) {
+void Resolve(const fs::path& folder, const Words& arguments, RequestFlags& flags) {
   const auto locate = [&](std::string& path) {
     if (!path.empty()) path = folder / path;
   };
@@ -105,7 +103,7 @@ void Resolve(const fs::path& folder, const Words& arguments, RunFlags& flags) {
 }
 
 // The job's own source, with the variant's settings after the job's.
-void InheritSource(const RunFlags& job, RunFlags& flags) {
+void InheritSource(const RequestFlags& job, RequestFlags& flags) {
   flags.source = job.source;
   flags.binary = job.binary;
   if (flags.api.empty()) flags.api = job.api;
@@ -127,17 +125,17 @@ void InheritSource(const RunFlags& job, RunFlags& flags) {
 
 }  // namespace
 
-absl::StatusOr<VariantFile> VariantFile::Read(const fs::path& path, const RunFlags& job,
+absl::StatusOr<VariantFile> VariantFile::Read(const fs::path& path, const RequestFlags& job,
                                               const Words& arguments) {
   ENCKE_ASSIGN(const std::string text, ReadFile(path, kMaxVariantBytes));
-  ENCKE_ASSIGN(const Document document, ParseObject(text));
+  ENCKE_ASSIGN(const Json document, ParseObject(text));
   VariantFile variant{.name = path.stem()};
   for (const auto& [key, value] : document.items()) {
     if (value.is_null()) continue;
     const std::string plain = absl::StrReplaceAll(absl::AsciiStrToLower(key), {{"-", "_"}});
     ENCKE_TRY(Annotate(SetMember(plain, value, variant), "\"", key, "\""));
   }
-  RunFlags& flags = variant.flags;
+  RequestFlags& flags = variant.flags;
   Resolve(path.parent_path(), arguments, flags);
   if (flags.source.empty() && flags.binary.empty()) InheritSource(job, flags);
   flags.order = job.order;

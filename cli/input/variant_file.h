@@ -4,19 +4,18 @@
 #include <filesystem>
 #include <string>
 
-#include "absl/status/statusor.h"
-#include "cli/flags.h"
+#include "cli/input/request_flags.h"
 
 namespace encke::cli {
 
 struct VariantFile {
   // `arguments` are the names of the job's. Paths in the file are relative to its folder.
-  static absl::StatusOr<VariantFile> Read(const std::filesystem::path& path, const RunFlags& job,
-                                          const Words& arguments);
+  static absl::StatusOr<VariantFile> Read(const std::filesystem::path& path,
+                                          const RequestFlags& job, const Words& arguments);
 
   std::string name;
   // As if it had been typed after `encke run`.
-  RunFlags flags;
+  RequestFlags flags;
 };
 
 }  // namespace encke::cli

@@ -9,6 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/disk.h"
 #include "base/text.h"
+#include "cli/output/json.h"
+#include "rpc/broker_list.h"
 
 namespace encke::cli {
 namespace {
@@ -55,9 +57,22 @@ ExitStatus ExitStatusOf(const absl::Status& status) {
   }
 }
 
+Outcome DaemonOutcome(const absl::Status& status) {
+  if (status.ok()) return ExitStatus::kDone;
+  if (rpc::MeansAccessDenied(status)) return status;
+  return absl::InternalError(status.message());
+}
+
 void Print(absl::string_view text) {
   if (!WritePrintable(text, stdout)) output_errno = errno;
 }
+
+ExitStatus PrintResult(absl::string_view text) {
+  Print(text);
+  return ExitStatus::kDone;
+}
+
+void PrintErrorJson(absl::string_view message) { Print(Dump({{"error", std::string(message)}})); }
 
 void Redraw(absl::string_view text) {
   // Home, clear and no wrapping; then wrapping again.

@@ -1,25 +1,37 @@
-// Jobs, devices and decisions as a person reads them. All of it is safe to show on a terminal.
+// How a job is shown, as text and as JSON, by all the commands that report on jobs.
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "encke/v1/broker.pb.h"
+#include "cli/output/console.h"
+#include "cli/output/json.h"
+#include "cli/output/words.h"
 
 namespace encke::cli {
 
-// One line with the job's id, state, device and time, and below it the failure if there is one.
+// The time from submission to result. It is empty while there is no result.
+std::string Elapsed(const v1::Job& job);
+// A device with the kernel variant that runs on it: lab/gpu0 (tiled, ported to cuda).
+std::string Where(const std::string& device, const v1::Implementation& variant);
+// One line, without its newline, with the job's id, state, device and time.
+std::string Headline(const v1::Job& job);
+// The headline, and below it the failure or the buffers that the job keeps.
 std::string JobSummary(const v1::Job& job);
 
-std::string JobsTable(const std::vector<v1::Job>& jobs, bool with_users = false);
-std::string DevicesTable(const std::vector<v1::Device>& devices);
-std::string ModelsTable(const std::vector<v1::ModelSummary>& models);
-std::string BuffersTable(const std::vector<v1::Buffer>& buffers);
-std::string ClusterText(const v1::ClusterState& state);
-// The bytes on each rail, and any failovers.
-std::string TrafficText(const v1::Traffic& traffic);
+Json JobObject(const v1::Job& job);
+Json TimesObject(const v1::Times& times);
+// Adds `variant` and `ported_to`, which are null for the job's own kernel as it was written.
+Json WithImplementation(Json json, const v1::Implementation& implementation);
 
-// The job's summary, unless this is a dry run, then a table for each decision.
-std::string ExplanationText(const v1::Explanation& explanation);
+// `Message` is a job or a decision.
+template <typename Message>
+void AddFailure(const Message& message, Json& json) {
+  json["error"] = OrNull(DescribeFailure(message.failure()));
+  json["failure"] = OrNull(message.has_failure() ? Word(message.failure().kind()) : "");
+}
+
+// Reports a job that has ended. Without `json`, standard output gets only what the kernel printed,
+// so that it can be piped.
+ExitStatus ReportEnd(const v1::Job& job, bool json);
 
 }  // namespace encke::cli

@@ -1,77 +1,39 @@
-// What --json prints: one object on one line, in ASCII, with its newline.
+// Helpers for building what --json prints.
 #pragma once
 
-#include <cstdint>
+#include <nlohmann/json.hpp>
 #include <string>
-#include <vector>
 
-#include "absl/status/status.h"
-
-namespace encke::v1 {
-class Buffer;
-class Change;
-class ClusterState;
-class Device;
-class Explanation;
-class Job;
-class ModelSummary;
-class PoolOverview;
-class Port;
-class RailFindings;
-class Traffic;
-class AuditRecord;
-class Token;
-class Tuple;
-}  // namespace encke::v1
-
-namespace encke::predictors {
-struct Prediction;
-}  // namespace encke::predictors
-
-namespace encke::bench {
-struct ChainRun;
-struct Report;
-}  // namespace encke::bench
+#include "absl/time/time.h"
 
 namespace encke::cli {
 
-std::string JobJson(const v1::Job& job);
-std::string ForgottenJson(const std::vector<std::string>& ids);
-std::string JobsJson(const std::vector<v1::Job>& jobs, const std::string& next_page,
-                     bool with_users);
-std::string OverviewJson(const v1::PoolOverview& pool);
-std::string DevicesJson(const std::vector<v1::Device>& devices);
-std::string ClusterJson(const v1::ClusterState& state);
-std::string BackupJson(uint64_t tuples, uint64_t buffers, uint64_t buffer_bytes, uint64_t missing);
-std::string ExplanationJson(const v1::Explanation& explanation);
-std::string PortJson(const v1::Port& port);
-std::string BuffersJson(const std::vector<v1::Buffer>& buffers);
-std::string MovedJson(const std::string& id, uint64_t size_bytes);
-std::string CopiedJson(const std::string& id, const std::string& worker, const v1::Traffic& traffic,
-                       double seconds);
-std::string ModelsJson(const std::vector<v1::ModelSummary>& models);
-std::string PredictionsJson(const std::vector<predictors::Prediction>& predictions);
-std::string TuplesJson(const std::vector<v1::Tuple>& tuples);
-std::string ChangeJson(const v1::Change& change);
-std::string TokenJson(const v1::Token& token);
-std::string TokensJson(const std::vector<v1::Token>& tokens);
-std::string AuditJson(const std::vector<v1::AuditRecord>& records);
-std::string RailsJson(const v1::RailFindings& findings);
+// Objects keep their keys in the order of insertion.
+using Json = nlohmann::ordered_json;
 
-// One of the checks of `encke doctor`.
-struct Finding {
-  std::string check;
-  // ok, limited, absent or failed.
-  std::string state;
-  std::string detail;
-  std::string remedy;
-};
-std::string FindingsJson(const std::vector<Finding>& findings);
+// One line of ASCII, with its newline.
+inline std::string Dump(const Json& json) {
+  return json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
 
-std::string BenchJson(const bench::Report& report);
-std::string ChainJson(const std::vector<bench::ChainRun>& runs);
-std::string NumberJson(const std::string& name, uint64_t number);
-std::string TraceJson(uint64_t runs, uint64_t models, uint64_t present);
-std::string ErrorJson(const absl::Status& status);
+inline Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+// RFC 3339 in UTC, or null for a time that is not set.
+inline Json Timestamp(int64_t unix_us) {
+  if (unix_us == 0) return nullptr;
+  return absl::FormatTime("%FT%H:%M:%E6SZ", absl::FromUnixMicros(unix_us), absl::UTCTimeZone());
+}
+
+template <typename Range, typename Convert>
+Json ListOf(const Range& items, Convert convert) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(convert(item));
+  return list;
+}
+
+template <typename Range>
+Json ListOf(const Range& items) {
+  return ListOf(items, std::identity());
+}
 
 }  // namespace encke::cli

@@ -1,31 +1,14 @@
-// The man page and the shell's completion, made from the commands' own definitions.
+// Generates the man page and the completion script for bash from the commands' declarations.
 #pragma once
 
-#include <string>
-#include <vector>
+#include <CLI/CLI.hpp>
 
 namespace encke::cli {
 
-struct CommandFacts {
-  struct Word {
-    // --state for a flag, and empty for a positional word.
-    std::string flag;
-    // Of its value: DIR. Empty for a switch.
-    std::string form;
-    std::string help;
-    bool common = false;
-  };
+// The help's title for the flags that all commands have. The man page lists those only once.
+inline constexpr char kCommonSection[] = "Connection and output";
 
-  // As it is typed: encke buffer put.
-  std::string path;
-  std::string help;
-  std::string footer;
-  std::vector<Word> words;
-  std::vector<std::string> subcommands;
-};
-
-// The program itself comes first.
-std::string ManPage(const std::vector<CommandFacts>& commands);
-std::string BashCompletion(const std::vector<CommandFacts>& commands);
+std::string ManPage(const CLI::App& program);
+std::string BashCompletion(const CLI::App& program);
 
 }  // namespace encke::cli

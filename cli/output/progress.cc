@@ -22,8 +22,7 @@ size_t TerminalColumns() {
 
 void Overwrite(const std::string& line) { absl::FPrintF(stderr, "\r%s\x1b[K", line); }
 
-}  // namespace
-
+// The line is never wider than `columns`.
 std::string ProgressLine(uint64_t done_bytes, uint64_t total_bytes, double seconds,
                          size_t columns) {
   if (total_bytes == 0) return std::string("waiting for the buffer").substr(0, columns);
@@ -40,6 +39,8 @@ std::string ProgressLine(uint64_t done_bytes, uint64_t total_bytes, double secon
   }
   return line.substr(0, columns);
 }
+
+}  // namespace
 
 ProgressBar::ProgressBar() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
 

@@ -2,14 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 
 #include "base/clock.h"
 
 namespace encke::cli {
-
-// Never wider than `columns`.
-std::string ProgressLine(uint64_t done_bytes, uint64_t total_bytes, double seconds, size_t columns);
 
 // Shows nothing unless standard error is a terminal. Destruction clears the line.
 class ProgressBar {

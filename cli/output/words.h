@@ -7,25 +7,23 @@
 #include "absl/strings/string_view.h"
 #include "encke/v1/access.pb.h"
 #include "encke/v1/job.pb.h"
-#include "encke/v1/tuples.pb.h"
 
 namespace encke::cli {
 
-// In lower case: succeeded, gpu, opencl, no_device.
-std::string Word(v1::Job::State state);
-std::string Word(v1::Device::Kind kind);
-std::string Word(v1::Device::State state);
-std::string Word(v1::Api api);
-std::string Word(v1::Decision::Verdict verdict);
-std::string Word(v1::Failure::Kind kind);
-std::string Word(v1::Buffer::State state);
-std::string Word(v1::Traffic::Transport transport);
-std::string Word(v1::Change::Kind kind);
-std::string Word(v1::Extra::Kind kind);
+// `value` is null if a newer broker has sent one that has no name here. That gives "unknown".
+std::string EnumWord(const google::protobuf::EnumValueDescriptor* value);
+
+// The name of a value of one of the protocol's enums, in lower case: succeeded, opencl, no_device.
+template <typename Enum>
+std::string Word(Enum value) {
+  return EnumWord(google::protobuf::GetEnumDescriptor<Enum>()->FindValueByNumber(value));
+}
 std::string Word(v1::Token::Role role);
-std::string Word(v1::RailTrial::Cause cause);
-// good, expired or revoked.
-std::string TokenState(const v1::Token& token);
+
+// A date and time in the local time zone, or "never" for 0.
+std::string Moment(int64_t unix_us);
+// A dash stands for an empty cell of a table.
+std::string OrDash(const std::string& text);
 
 // The message, then the log on lines of its own. No final newline.
 std::string DescribeFailure(const v1::Failure& failure);

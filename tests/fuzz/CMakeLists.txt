@@ -16,7 +16,8 @@ if(ENCKE_SANITIZE OR NOT ENCKE_CLANG)
 endif()
 
 set(sources tests/fuzz/targets.cc base/numpy_types.cc base/units.cc broker/placement/selector.cc
-    cli/input/tuple_text.cc client/npy.cc kernels/arrays.cc kernels/binding.cc kernels/build_options.cc
+    cli/input/tuple_text.cc cli/output/table.cc
+    client/npy.cc kernels/arrays.cc kernels/binding.cc kernels/build_options.cc
     kernels/images.cc kernels/scalars.cc transport/engine/receiver.cc transport/engine/responder.cc
     transport/engine/sender.cc transport/engine/multipath_session.cc transport/rails/stream_link.cc transport/rails/tcp_rail.cc
     trust/tokens.cc tuplespace/matching.cc tuplespace/validation.cc)

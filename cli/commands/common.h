@@ -1,7 +1,15 @@
+// What the files of the commands have in common: the basic headers, and connecting to a broker.
 #pragma once
 
-#include "absl/status/statusor.h"
-#include "cli/flags.h"
+#include "base/status.h"
+#include "base/units.h"
+#include "cli/commands/commands.h"
+#include "cli/input/flag_values.h"
+#include "cli/input/syntax.h"
+#include "cli/output/console.h"
+#include "cli/output/json.h"
+#include "cli/output/table.h"
+#include "cli/output/words.h"
 #include "client/client.h"
 
 namespace encke::cli {

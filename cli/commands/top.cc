@@ -1,23 +1,41 @@
-#include "cli/top_screen.h"
+// `encke top` shows the pool's devices, rails and failovers. On a terminal it keeps redrawing.
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <map>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "absl/time/time.h"
-#include "base/units.h"
-#include "cli/output/table.h"
-#include "cli/output/words.h"
+#include "base/clock.h"
+#include "cli/commands/common.h"
+#include "cli/output/traffic.h"
 
 namespace encke::cli {
 namespace {
 
 using Overview = v1::PoolOverview;
+
+constexpr absl::Duration kShortestInterval = absl::Milliseconds(100);
+
+struct TopFlags {
+  std::string interval = "1s";
+  OptionalText count;
+};
+
+struct ScreenSize {
+  size_t lines = SIZE_MAX;
+  size_t columns = SIZE_MAX;
+};
+
+ScreenSize TerminalSize() {
+  winsize size{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_row == 0) return {.lines = 24};
+  return {.lines = size.ws_row, .columns = size.ws_col};
+}
 
 std::string ClockTime(int64_t unix_us) {
   return absl::FormatTime("%T", absl::FromUnixMicros(unix_us), absl::LocalTimeZone());
@@ -92,8 +110,7 @@ std::vector<Row> RailRows(const Overview& now, const Overview& before) {
 std::vector<Row> FailoverRows(const Overview& now) {
   std::vector<Row> rows = {{"FAILOVER", "AT", "JOB", "WHY"}};
   for (const auto& failover : now.failovers()) {
-    rows.push_back({ClockTime(failover.unix_us()), failover.place(),
-                    failover.job().empty() ? "-" : failover.job(),
+    rows.push_back({ClockTime(failover.unix_us()), failover.place(), OrDash(failover.job()),
                     failover.message().empty() ? Word(failover.kind()) : failover.message()});
   }
   return rows;
@@ -117,8 +134,7 @@ std::string CutToFit(const std::string& screen, ScreenSize size) {
   return absl::StrJoin(lines, "\n") + "\n";
 }
 
-}  // namespace
-
+// Rates cover the time since `before`. They are left out if the leader's term has changed since.
 std::string TopScreen(const Overview& now, const Overview& before, ScreenSize size) {
   const std::array tables = {DeviceRows(now, before), RailRows(now, before), FailoverRows(now)};
   // The summary, the gaps and the cursor take six lines, and a table that is cut needs three.
@@ -138,6 +154,76 @@ std::string TopScreen(const Overview& now, const Overview& before, ScreenSize si
                    Section(tables[1], rows[1], "No large buffer has come to a worker."),
                    Section(tables[2], rows[2], "No failovers.")),
       size);
+}
+
+std::string OverviewJson(const Overview& pool) {
+  const auto load_object = [](const Overview::DeviceLoad& load) {
+    return Json{{"id", load.device().id()},
+                {"state", Word(load.device().state())},
+                {"jobs", load.jobs()},
+                {"job", OrNull(load.job())},
+                {"kernel", OrNull(load.kernel_name())},
+                {"running_seconds", load.running_seconds()},
+                {"attempts", load.attempts()},
+                {"failed_attempts", load.failed_attempts()},
+                {"busy_seconds", load.busy_seconds()}};
+  };
+  const auto use_object = [](const Overview::RailUse& use) {
+    Json json = RailObject(use.rail());
+    json.update({{"from", OrNull(use.from())},
+                 {"to", use.to()},
+                 {"failovers", use.failovers()},
+                 {"last_used", Timestamp(use.last_used_unix_us())}});
+    return json;
+  };
+  const auto failover_object = [](const Overview::Failover& failover) {
+    return Json{{"time", Timestamp(failover.unix_us())},
+                {"place", failover.place()},
+                {"failure", Word(failover.kind())},
+                {"job", OrNull(failover.job())},
+                {"error", OrNull(failover.message())}};
+  };
+  return Dump({{"time", Timestamp(pool.now_unix_us())},
+               {"term", pool.term()},
+               {"jobs",
+                {{"waiting", pool.waiting_jobs()},
+                 {"assigned", pool.assigned_jobs()},
+                 {"succeeded", pool.succeeded_jobs()},
+                 {"failed", pool.failed_jobs()},
+                 {"cancelled", pool.cancelled_jobs()}}},
+               {"devices", ListOf(pool.devices(), load_object)},
+               {"rails", ListOf(pool.rails(), use_object)},
+               {"failovers", ListOf(pool.failovers(), failover_object)}});
+}
+
+Outcome ShowTop(const CommonFlags& common, const TopFlags& flags) {
+  ENCKE_ASSIGN(const absl::Duration interval, DurationFlag("--interval", flags.interval));
+  if (interval < kShortestInterval) return Invalid("--interval must be at least 100ms");
+  const bool live = isatty(STDOUT_FILENO) != 0 && !common.json;
+  uint64_t left = live ? UINT64_MAX : 1;
+  ENCKE_TRY(SetIfGiven(left, PositiveFlag, "--count", flags.count));
+  ENCKE_ASSIGN(client::Client pool, Connect(common));
+  for (Overview before; OutputStatus().ok(); PauseFor(interval)) {
+    ENCKE_ASSIGN(Overview now, pool.Overview());
+    if (live) {
+      Redraw(TopScreen(now, before, TerminalSize()));
+    } else {
+      Print(common.json ? OverviewJson(now) : TopScreen(now, before, {}));
+    }
+    before = std::move(now);
+    if (--left == 0) break;
+  }
+  return ExitStatus::kDone;
+}
+
+}  // namespace
+
+void AddTopCommand(Syntax& program) {
+  auto& flags = program.NewFlags<TopFlags>();
+  Syntax top =
+      program.Command("top", "Watch the devices, queues, rails and failovers", ShowTop, flags);
+  top.Value("--interval", "DURATION", flags.interval, "Between two screens (1s)");
+  top.Value("--count", "N", flags.count, "Stop after this many (1, unless on a terminal)");
 }
 
 }  // namespace encke::cli

@@ -1,17 +1,23 @@
-#include "cli/trace.h"
-
+// `encke trace` writes a timeline of jobs in the Trace Event Format, for Perfetto or Chrome. It has
+// a process for each worker, a thread for each device, and a track for each job's whole life.
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <nlohmann/json.hpp>
+#include <set>
 
-#include "absl/strings/str_cat.h"
-#include "cli/output/words.h"
+#include "base/files.h"
+#include "base/ids.h"
+#include "cli/commands/common.h"
+#include "cli/input/job_selection.h"
 
 namespace encke::cli {
 namespace {
 
-using Event = nlohmann::ordered_json;
+struct TraceFlags {
+  Words ids;
+  std::string file = "-";
+  JobFilters filters;
+};
 
 constexpr int kJobsProcess = 1;
 
@@ -27,23 +33,23 @@ struct Stay {
   }
 };
 
-class Trace {
+class TraceBuilder {
  public:
-  explicit Trace(int64_t origin_us) : origin_us_(origin_us) {
+  explicit TraceBuilder(int64_t origin_us) : origin_us_(origin_us) {
     Name("process_name", kJobsProcess, 0, "jobs");
   }
 
   // Jobs overlap, so these are asynchronous events, which each get a row.
   void AddLife(const v1::Explanation& history) {
     const v1::Job& job = history.job();
-    Event details = {{"job", job.id()}, {"user", job.user()}, {"state", Word(job.state())}};
+    Json details = {{"job", job.id()}, {"user", job.user()}, {"state", Word(job.state())}};
     for (const v1::Decision& decision : history.decisions()) {
       details[absl::StrCat("attempt ", decision.attempt().number())] =
           decision.chosen() + ": " +
           (decision.has_failure() ? decision.failure().message() : decision.reason());
     }
-    Event event = {{"name", job.kernel_name()}, {"cat", "job"}, {"ph", "b"}, {"id", ++lives_},
-                   {"pid", kJobsProcess},       {"tid", 0}};
+    Json event = {{"name", job.kernel_name()}, {"cat", "job"}, {"ph", "b"}, {"id", ++lives_},
+                  {"pid", kJobsProcess},       {"tid", 0}};
     event["ts"] = job.submitted_unix_us() - origin_us_;
     event["args"] = std::move(details);
     events_.push_back(event);
@@ -61,7 +67,7 @@ class Trace {
     if (added) Name("process_name", process->second, 0, worker);
     Name("thread_name", process->second, thread, device);
     const auto add = [&, pid = process->second](const std::string& name, int64_t start_us,
-                                                int64_t length_us, Event details) {
+                                                int64_t length_us, Json details) {
       events_.push_back({{"name", name},
                          {"cat", "device"},
                          {"ph", "X"},
@@ -86,15 +92,14 @@ class Trace {
            {"failure", stay.decision->failure().message()}});
       for (const auto& [phase, seconds] :
            {std::pair("transfer", took.transfer()), {"build", took.build()}, {"run", took.run()}}) {
-        if (Micros(seconds) > 0) add(phase, at_us, Micros(seconds), Event::object());
+        if (Micros(seconds) > 0) add(phase, at_us, Micros(seconds), Json::object());
         at_us += Micros(seconds);
       }
     }
   }
 
   std::string Text() const {
-    const Event trace = {{"traceEvents", events_}, {"otherData", {{"origin_unix_us", origin_us_}}}};
-    return trace.dump(-1, ' ', /*ensure_ascii=*/true) + "\n";
+    return Dump({{"traceEvents", events_}, {"otherData", {{"origin_unix_us", origin_us_}}}});
   }
 
  private:
@@ -107,14 +112,12 @@ class Trace {
   }
 
   const int64_t origin_us_;
-  Event events_ = Event::array();
+  Json events_ = Json::array();
   std::map<std::string, int> processes_;
   // Perfetto takes a thread whose number is a process's for that process's main one.
   int threads_ = 1'000'000;
   uint64_t lives_ = 0;
 };
-
-}  // namespace
 
 std::string TraceEvents(const std::vector<v1::Explanation>& histories) {
   int64_t origin_us = histories.empty() ? 0 : INT64_MAX;
@@ -126,10 +129,45 @@ std::string TraceEvents(const std::vector<v1::Explanation>& histories) {
       by_device[decision.chosen()].push_back({&history.job(), &decision});
     }
   }
-  Trace trace(origin_us);
+  TraceBuilder trace(origin_us);
   for (const v1::Explanation& history : histories) trace.AddLife(history);
   for (auto& [device, stays] : by_device) trace.AddDevice(device, std::move(stays));
   return trace.Text();
+}
+
+Outcome WriteTrace(const CommonFlags& common, const TraceFlags& flags) {
+  ENCKE_ASSIGN(v1::ListJobsRequest question, QuestionFrom(flags.filters));
+  question.set_with_attempts(true);
+  ENCKE_ASSIGN(client::Client pool, Connect(common));
+  std::vector<v1::Explanation> histories;
+  std::set<std::string> seen;
+  for (const std::string& typed : flags.ids) {
+    ENCKE_TRY(CheckName("a job's id", typed));
+    ENCKE_ASSIGN(const std::string id, WholeJobId(pool, typed));
+    if (!seen.insert(id).second) continue;
+    ENCKE_ASSIGN(histories.emplace_back(), pool.Explain(id));
+  }
+  if (flags.ids.empty()) {
+    ENCKE_ASSIGN(const v1::JobList list, Gather(pool, question, flags.filters));
+    histories = EachOnce(
+        list.histories(), [](const auto& one) -> auto& { return one.job(); });
+  }
+  if (flags.file == "-") return PrintResult(TraceEvents(histories));
+  ENCKE_TRY(WriteFile(flags.file, TraceEvents(histories)));
+  return PrintResult(common.json ? Dump({{"jobs", histories.size()}})
+                                 : absl::StrCat("Wrote ", Counted(histories.size(), "job"), " to ",
+                                                flags.file, ", for ui.perfetto.dev to open\n"));
+}
+
+}  // namespace
+
+void AddTraceCommand(Syntax& program) {
+  auto& flags = program.NewFlags<TraceFlags>();
+  Syntax trace =
+      program.Command("trace", "Write the jobs' timeline, for Perfetto", WriteTrace, flags);
+  trace.Values("ids", "ID", flags.ids, "These jobs, in place of those that the filters pass");
+  trace.Value("--out", "FILE", flags.file, "JSON (standard output)");
+  DefineJobFilters(trace, flags.filters);
 }
 
 }  // namespace encke::cli

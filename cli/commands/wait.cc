@@ -1,0 +1,90 @@
+// `encke wait` waits for a job that was submitted earlier, and saves its outputs.
+#include <algorithm>
+#include <atomic>
+
+#include "base/clock.h"
+#include "base/ids.h"
+#include "cli/commands/common.h"
+#include "cli/input/job_selection.h"
+#include "cli/input/request_flags.h"
+#include "cli/input/signals.h"
+#include "cli/output/job_summary.h"
+
+namespace encke::cli {
+namespace {
+
+struct WaitFlags {
+  std::string id;
+  Words outputs;
+  OptionalText timeout;
+};
+
+absl::StatusOr<v1::Job> Await(client::Client& pool, const std::string& id,
+                              const std::vector<client::Output>& outputs,
+                              const std::function<bool()>& go_on) {
+  ENCKE_ASSIGN(const client::Job job, pool.Follow(id, outputs));
+  do {
+    job.Wait(After(absl::Milliseconds(50))).IgnoreError();
+  } while (!job.done() && go_on());
+  if (!job.done()) return absl::CancelledError("stopped");
+  ENCKE_ASSIGN(client::Result result, job.Wait());
+  return std::move(result.job);
+}
+
+// What the job keeps in the pool, and does not return, is fetched from there.
+absl::StatusOr<v1::Job> AwaitAndSave(client::Client& pool, const std::string& id,
+                                     std::vector<client::Output> outputs,
+                                     const std::function<bool()>& go_on) {
+  ENCKE_ASSIGN(v1::Job job, pool.GetJob(id));
+  if (job.kept().empty()) return Await(pool, id, outputs, go_on);
+  ENCKE_ASSIGN(job, Await(pool, id, {}, go_on));
+  if (job.state() != v1::Job::SUCCEEDED) return job;
+  const auto is_only_kept = [&](const client::Output& output) {
+    return std::ranges::count(job.kept(), output.name, &v1::Output::name) > 0 &&
+           std::ranges::count(job.outputs(), output.name, &v1::Output::name) == 0;
+  };
+  std::vector<client::Output> kept;
+  std::ranges::copy_if(outputs, std::back_inserter(kept), is_only_kept);
+  std::erase_if(outputs, is_only_kept);
+  if (!outputs.empty()) ENCKE_TRY(Await(pool, id, outputs, go_on).status());
+  for (const client::Output& output : kept) {
+    ENCKE_TRY(pool.Save(client::Buffer(id + ":" + output.name),
+                        std::get<std::filesystem::path>(output.destination), std::nullopt,
+                        {.on_progress = [&](uint64_t, uint64_t) { return go_on(); }})
+                  .status());
+  }
+  return job;
+}
+
+Outcome WaitForJob(const CommonFlags& common, const WaitFlags& flags) {
+  ENCKE_TRY(CheckName("a job's id", flags.id));
+  ENCKE_ASSIGN(const auto outputs, OutputsFrom(flags.outputs));
+  absl::Duration timeout = absl::InfiniteDuration();
+  ENCKE_TRY(SetIfGiven(timeout, DurationFlag, "--timeout", flags.timeout));
+  Interrupts interrupts;
+  ENCKE_ASSIGN(client::Client pool, Connect(common));
+  ENCKE_ASSIGN(const std::string id, WholeJobId(pool, flags.id));
+  // Stopping in good order, unlike dying, removes the files that have been begun.
+  std::atomic<bool> interrupted = false;
+  const auto stop = interrupts.Intercept([&] { interrupted = true; });
+  const absl::Time deadline = After(timeout);
+  const absl::StatusOr<v1::Job> job =
+      AwaitAndSave(pool, id, outputs, [&] { return !interrupted && Now() < deadline; });
+  if (absl::IsCancelled(job.status())) {
+    return absl::CancelledError(absl::StrCat("stopped waiting for job ", id, ", which goes on"));
+  }
+  ENCKE_TRY(job.status());
+  return ReportEnd(*job, common.json);
+}
+
+}  // namespace
+
+void AddWaitCommand(Syntax& program) {
+  auto& flags = program.NewFlags<WaitFlags>();
+  Syntax wait = program.Command("wait", "Wait for a job, and fetch its outputs", WaitForJob, flags);
+  wait.Value("id", "ID", flags.id, kJobHelp)->required();
+  wait.Values("--out", "NAME=FILE", flags.outputs, "Save a buffer, as .npy or raw bytes");
+  wait.Value("--timeout", "DURATION", flags.timeout, "Stop waiting; the job goes on");
+}
+
+}  // namespace encke::cli

@@ -1,0 +1,52 @@
+// How a user chooses jobs: by an id, which may be shortened, or by the filters of `jobs` and
+// `trace`.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "cli/input/syntax.h"
+#include "client/client.h"
+
+namespace encke::cli {
+
+inline constexpr char kJobHelp[] = "The job; four characters of a made-up id may do";
+
+// The id of the one job whose made-up id starts with what was typed, unless that is an id itself.
+// Ids that users chose are never completed: run1 must not come to mean run10.
+absl::StatusOr<std::string> WholeJobId(client::Client& pool, const std::string& typed);
+
+struct JobFilters {
+  Words states;
+  std::string kernel;
+  std::string worker;
+  OptionalText since;
+  bool unfetched = false;
+  bool all_users = false;
+  OptionalText limit;
+  std::string page;
+};
+
+// Declares all of them but --page.
+void DefineJobFilters(Syntax& command, JobFilters& flags);
+
+absl::StatusOr<v1::ListJobsRequest> QuestionFrom(const JobFilters& flags);
+
+// Fetches pages until it has --limit jobs. The result has the token of the next page, if any.
+absl::StatusOr<v1::JobList> Gather(client::Client& pool, v1::ListJobsRequest question,
+                                   const JobFilters& flags);
+
+// A job that ends between two pages is in both, and the later one counts.
+template <typename Item>
+std::vector<Item> EachOnce(const google::protobuf::RepeatedPtrField<Item>& items, auto job_of) {
+  std::vector<Item> kept;
+  std::map<std::pair<std::string, std::string>, const Item*> last;
+  for (const Item& item : items) last[{job_of(item).user(), job_of(item).id()}] = &item;
+  for (const Item& item : items) {
+    if (last[{job_of(item).user(), job_of(item).id()}] == &item) kept.push_back(item);
+  }
+  return kept;
+}
+
+}  // namespace encke::cli
