@@ -66,7 +66,7 @@ int main(int argc, char** argv) {
     encke::ConfigureLog({.json = true});
     encke::Log(error);
   } else {
-    Remark(absl::StrCat("encke: ", error, "\n"));
+    PrintStderr(absl::StrCat("encke: ", error, "\n"));
   }
   if (invocation.common.json) PrintErrorJson(error);
   return static_cast<int>(ExitStatusOf(outcome.status()));

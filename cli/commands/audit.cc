@@ -17,7 +17,7 @@ Outcome ListAudit(const CommonFlags& common) {
   ENCKE_ASSIGN(const std::vector<v1::AuditRecord> records, pool.ListAudit());
   std::vector<Row> rows = {{"WHEN", "WHO", "TOKEN", "FROM", "ACTION"}};
   for (const v1::AuditRecord& record : records) {
-    rows.push_back({Moment(record.unix_us()), record.user(), OrDash(record.token()),
+    rows.push_back({LocalTime(record.unix_us()), record.user(), OrDash(record.token()),
                     record.address(), OneLine(record.action())});
   }
   return PrintResult(common.json ? Dump({{"records", ListOf(records, AuditObject)}})

@@ -19,8 +19,8 @@ Outcome ReportBackup(const char* verb, const absl::StatusOr<v1::BackupContents>&
             : absl::StrCat(verb, " ", Counted(contents->tuples(), "tuple"), " and ",
                            Counted(buffers, "large buffer"), " (", FormatBytes(bytes), ").\n"));
   if (missing > 0) {
-    Remark(absl::StrCat("The backup lacks ", Counted(missing, "buffer"),
-                        " of the pool, which no worker within reach had.\n"));
+    PrintStderr(absl::StrCat("The backup lacks ", Counted(missing, "buffer"),
+                             " of the pool, which no worker within reach had.\n"));
   }
   return ExitStatus::kDone;
 }

@@ -46,11 +46,11 @@ absl::StatusOr<etcd::Options> EtcdOptions(const BrokerFlags& flags) {
   return Invalid("--etcd-quota must be at least ", FormatBytes(kMinQuotaBytes));
 }
 
-absl::StatusOr<broker::Policy> PolicyFlags(const CommonFlags& common, const BrokerFlags& flags,
-                                           const std::filesystem::path& state) {
+absl::StatusOr<broker::Policy> PolicyFrom(const CommonFlags& common, const BrokerFlags& flags,
+                                          const std::filesystem::path& state) {
   broker::Policy policy{.no_rdma = common.no_rdma, .trusted_fabric = flags.trusted_fabric};
   const std::filesystem::path file = flags.authority.value_or(state / trust::kAuthorityFile);
-  // One that cannot be read must not leave the pool open.
+  // An authority file that cannot be read is an error, or the pool would be left open.
   if (!flags.authority && access(file.c_str(), F_OK) != 0 && errno != EACCES) return policy;
   if (common.insecure) {
     return Invalid("--insecure would let anyone into a pool that has an authority; leave it out, ",
@@ -101,7 +101,7 @@ absl::StatusOr<broker::Options> BrokerOptions(const CommonFlags& common, const B
                                               const std::filesystem::path& state,
                                               const Limits& limits) {
   broker::Options options{.state = state};
-  ENCKE_ASSIGN(options.policy, PolicyFlags(common, flags, state));
+  ENCKE_ASSIGN(options.policy, PolicyFrom(common, flags, state));
   options.policy.limits = limits;
   const bool tcp_allowed = common.insecure || options.policy.authority != nullptr;
   std::string listen = flags.listen.empty() ? common.brokers : absl::StrJoin(flags.listen, ",");

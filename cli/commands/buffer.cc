@@ -14,7 +14,6 @@ namespace {
 
 struct BufferFlags {
   std::string id;
-  // For drop.
   Words ids;
   std::string file;
   std::string worker;
@@ -33,7 +32,7 @@ std::string BuffersTable(const std::vector<v1::Buffer>& buffers) {
     if (!buffer.job().empty()) stays = "until dropped, or its job expires";
     if (!buffer.holder().empty()) stays = "while its client holds it";
     if (!buffer.held()) stays = "while jobs need it";
-    rows.push_back({buffer.id(), Word(buffer.state()), FormatBytes(array.size_bytes()),
+    rows.push_back({buffer.id(), NameOf(buffer.state()), FormatBytes(array.size_bytes()),
                     array.dtype().starts_with('[') ? "struct" : OrDash(array.dtype()),
                     OrDash(absl::StrJoin(array.shape(), ",")),
                     OrDash(absl::StrJoin(buffer.workers(), ",")), stays});
@@ -43,7 +42,7 @@ std::string BuffersTable(const std::vector<v1::Buffer>& buffers) {
 
 Json BufferObject(const v1::Buffer& buffer) {
   return {{"id", buffer.id()},
-          {"state", Word(buffer.state())},
+          {"state", NameOf(buffer.state())},
           {"bytes", buffer.array().size_bytes()},
           {"dtype", OrNull(buffer.array().dtype())},
           {"shape", ListOf(buffer.array().shape())},
@@ -62,8 +61,7 @@ std::string MovedJson(const std::string& id, uint64_t size_bytes) {
   return Dump({{"id", id}, {"bytes", size_bytes}});
 }
 
-// Connects and calls `move` under a progress bar. An interrupt ends it, and leaves no part of a
-// file.
+// Connects, and runs `move` under a progress bar. An interrupt stops it, leaving no partial file.
 template <typename Move>
 auto WithProgress(const CommonFlags& common, const BufferFlags& flags, Move move)
     -> std::invoke_result_t<Move, client::Client&, const client::MoveOptions&> {

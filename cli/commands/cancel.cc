@@ -10,10 +10,10 @@ namespace {
 Outcome CancelJob(const CommonFlags& common, const std::string& typed_id) {
   ENCKE_TRY(CheckName("a job's id", typed_id));
   ENCKE_ASSIGN(client::Client pool, Connect(common));
-  ENCKE_ASSIGN(const std::string id, WholeJobId(pool, typed_id));
+  ENCKE_ASSIGN(const std::string id, ResolveJobId(pool, typed_id));
   ENCKE_ASSIGN(const v1::Job job, pool.Cancel(id));
   Print(common.json ? Dump(JobObject(job)) : JobSummary(job));
-  if (job.state() != v1::Job::CANCELLED) Remark("It had ended already.\n");
+  if (job.state() != v1::Job::CANCELLED) PrintStderr("It had ended already.\n");
   return ExitStatus::kDone;
 }
 

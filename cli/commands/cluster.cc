@@ -27,10 +27,10 @@ std::string ClusterText(const v1::ClusterState& state) {
   }
   std::vector<Row> members = {{"ETCD", "ROLE", "VERSION", "SIZE", "STATE"}};
   for (const v1::ClusterState::EtcdMember& member : state.etcd()) {
-    const bool heard = !member.version().empty();
+    const bool answered = !member.version().empty();
     const char* role = member.leader() ? "leader" : "follower";
-    members.push_back({member.url(), heard ? role : "-", OrDash(member.version()),
-                       heard ? FormatBytes(member.size_bytes()) : "-",
+    members.push_back({member.url(), answered ? role : "-", OrDash(member.version()),
+                       answered ? FormatBytes(member.size_bytes()) : "-",
                        member.fault().empty() ? "well" : member.fault()});
   }
   for (const std::vector<Row>& rows : {brokers, members}) {

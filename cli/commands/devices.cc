@@ -11,7 +11,7 @@ namespace {
 
 std::string Apis(const v1::Device& device) {
   std::set<std::string> apis;
-  for (const v1::Runtime& runtime : device.runtimes()) apis.insert(Word(runtime.api()));
+  for (const v1::Runtime& runtime : device.runtimes()) apis.insert(NameOf(runtime.api()));
   return absl::StrJoin(apis, ",");
 }
 
@@ -25,7 +25,7 @@ Json DefectObject(const v1::Defect& defect) {
 
 Json RuntimeObject(const v1::Runtime& runtime) {
   return {
-      {"api", Word(runtime.api())},
+      {"api", NameOf(runtime.api())},
       {"platform", runtime.platform()},
       {"driver", runtime.driver()},
       {"capabilities", ListOf(runtime.capabilities())},
@@ -54,8 +54,8 @@ Json DeviceObject(const v1::Device& device) {
   return {
       {"id", device.id()},
       {"worker", device.worker()},
-      {"kind", Word(device.kind())},
-      {"state", Word(device.state())},
+      {"kind", NameOf(device.kind())},
+      {"state", NameOf(device.state())},
       {"state_reason", OrNull(device.state_reason())},
       {"name", device.name()},
       {"memory_bytes", device.memory_bytes()},
@@ -82,7 +82,7 @@ std::string DevicesTable(const std::vector<v1::Device>& devices) {
     if (!note.empty()) absl::StrAppend(&notes, OneLine(device.id() + ": " + note), "\n");
   };
   for (const v1::Device& device : devices) {
-    rows.push_back({device.id(), Word(device.kind()), Word(device.state()), Apis(device),
+    rows.push_back({device.id(), NameOf(device.kind()), NameOf(device.state()), Apis(device),
                     FormatBytes(device.memory_bytes()), absl::StrCat(device.compute_units()),
                     OrDash(absl::StrJoin(SortedLabels(device), ",", absl::PairFormatter("="))),
                     device.name()});

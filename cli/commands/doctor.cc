@@ -23,10 +23,9 @@ constexpr char kDriverRemedy[] =
 constexpr char kBuildRemedy[] =
     "mend the runtime's installation. If `encke worker --no-sandbox` can use it, give it its files "
     "with --sandbox-read";
-// With less, large buffers are copied through slots.
+// With less lockable memory, RDMA copies large buffers through slots (bounce buffers).
 constexpr uint64_t kAmpleMemlockBytes = 1 * kGiB;
 
-// One of the checks of `encke doctor`.
 struct Finding {
   std::string check;
   // ok, limited, absent or failed.
@@ -35,22 +34,23 @@ struct Finding {
   std::string remedy;
 };
 
-Finding WallFinding(const char* name, const absl::Status& wall, const std::string& promise) {
-  return {name, wall.ok() ? "ok" : "failed", wall.ok() ? promise : std::string(wall.message())};
+Finding SandboxFinding(const char* name, const absl::Status& status, const std::string& guarantee) {
+  return {name, status.ok() ? "ok" : "failed",
+          status.ok() ? guarantee : std::string(status.message())};
 }
 
 bool HasNvidiaCard() {
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator("/sys/bus/pci/devices", error)) {
-    const auto says = [&](const char* file, const char* start) {
+    const auto starts_with = [&](const char* file, const char* start) {
       return ReadFile(entry.path() / file, 4 * kKiB).value_or("").starts_with(start);
     };
-    if (says("vendor", "0x10de") && says("class", "0x03")) return true;
+    if (starts_with("vendor", "0x10de") && starts_with("class", "0x03")) return true;
   }
   return false;
 }
 
-std::string NamesOf(const std::vector<worker::FoundDevice>& devices) {
+std::string DeviceNames(const std::vector<worker::FoundDevice>& devices) {
   return absl::StrJoin(devices, ", ", [](std::string* out, const worker::FoundDevice& found) {
     *out += found.device.name();
   });
@@ -67,12 +67,12 @@ Finding CudaFinding(const worker::Discovery::Known& cuda) {
             absl::StrCat("if this host has one, ", kDriverRemedy)};
   }
   const std::string& cannot_build = cuda.devices[0].device.runtimes(0).cannot_build();
-  if (cannot_build.empty()) return {"cuda", "ok", NamesOf(cuda.devices)};
-  return {"cuda", "limited", NamesOf(cuda.devices) + " takes only binaries", cannot_build};
+  if (cannot_build.empty()) return {"cuda", "ok", DeviceNames(cuda.devices)};
+  return {"cuda", "limited", DeviceNames(cuda.devices) + " takes only binaries", cannot_build};
 }
 
 Finding OpenClFinding(const std::string& library, const worker::Discovery::Known& runtime) {
-  if (!runtime.devices.empty()) return {"opencl", "ok", NamesOf(runtime.devices)};
+  if (!runtime.devices.empty()) return {"opencl", "ok", DeviceNames(runtime.devices)};
   const std::string why = runtime.problem.empty() ? "it shows no device" : runtime.problem;
   return {"opencl", "failed", absl::StrCat(library, ": ", why),
           absl::StrCat("install that library and its device's driver, join the groups video and "
@@ -94,8 +94,8 @@ Finding DefectsFinding(const v1::Device& device, const v1::Runtime& runtime) {
           absl::StrCat(device.name(), ": ", absl::StrJoin(notes, "; "))};
 }
 
-void AddVerdicts(std::vector<worker::FoundDevice> devices, const std::filesystem::path& folder,
-                 std::vector<Finding>& findings) {
+void AddDefectFindings(std::vector<worker::FoundDevice> devices,
+                       const std::filesystem::path& folder, std::vector<Finding>& findings) {
   worker::Verifier verifier(folder);
   worker::Task task;
   for (worker::FoundDevice& found : devices) {
@@ -127,7 +127,7 @@ absl::Status AddRuntimeFindings(std::vector<Finding>& findings) {
                         kOpenClRemedy});
   }
   findings.push_back(CudaFinding(discovery.known().at(worker::kCudaRuntime)));
-  AddVerdicts(std::move(devices), folder.path(), findings);
+  AddDefectFindings(std::move(devices), folder.path(), findings);
   return absl::OkStatus();
 }
 
@@ -158,7 +158,7 @@ Finding MemlockFinding() {
 Finding BrokerFinding(const CommonFlags& flags) {
   absl::StatusOr<client::Client> pool = Connect(flags);
   const absl::StatusOr<v1::BrokerDescription> broker = pool.ok() ? pool->Describe() : pool.status();
-  // Only a worker's token is known, and yet denied this.
+  // Of the tokens that the broker knows, only a worker's is denied this call.
   if (absl::IsPermissionDenied(broker.status()) && flags.as_user.empty()) {
     return {"broker", "ok", "it knows this token as a worker's"};
   }
@@ -170,7 +170,7 @@ Finding BrokerFinding(const CommonFlags& flags) {
     return {"broker", "ok", "it has no authority, so whoever reaches it is an admin"};
   }
   return {"broker", "ok",
-          absl::StrCat("it knows you as the ", Word(broker->caller().role()), " ",
+          absl::StrCat("it knows you as the ", NameOf(broker->caller().role()), " ",
                        broker->caller().name())};
 }
 
@@ -182,13 +182,14 @@ Json FindingObject(const Finding& finding) {
 }
 
 Outcome Diagnose(const CommonFlags& common) {
-  const sandbox::Findings walls = sandbox::Examine();
+  const sandbox::Findings isolation = sandbox::Examine();
   std::vector<Finding> findings = {
-      WallFinding("files", walls.files,
-                  absl::StrCat("kernels reach only their runtime's and their own (Landlock ",
-                               walls.landlock_version, ")")),
-      WallFinding("network", walls.network, "kernels have none (seccomp)"),
-      WallFinding("processes", walls.processes, "kernels can signal or trace no other (seccomp)")};
+      SandboxFinding("files", isolation.files,
+                     absl::StrCat("kernels reach only their runtime's and their own (Landlock ",
+                                  isolation.landlock_version, ")")),
+      SandboxFinding("network", isolation.network, "kernels have none (seccomp)"),
+      SandboxFinding("processes", isolation.processes,
+                     "kernels can signal or trace no other (seccomp)")};
   const Finding broker = BrokerFinding(common);
   if (const absl::Status status = AddRuntimeFindings(findings); !status.ok()) {
     findings.push_back(

@@ -12,7 +12,7 @@
 namespace encke::cli {
 namespace {
 
-// Later lines are indented further, so that a log cannot pass for part of the explanation.
+// Further lines are indented more, so that a compiler's log cannot pass for part of the report.
 std::string Labelled(absl::string_view label, absl::string_view text) {
   if (text.empty()) return "";
   return absl::StrCat("  ", label, ": ", absl::StrReplaceAll(Printable(text), {{"\n", "\n    "}}),
@@ -20,7 +20,7 @@ std::string Labelled(absl::string_view label, absl::string_view text) {
 }
 
 std::string DecisionHeading(const v1::Decision& decision, bool dry_run) {
-  const std::string place = OneLine(Where(decision.chosen(), decision.implementation()));
+  const std::string place = OneLine(Placement(decision.chosen(), decision.implementation()));
   switch (decision.verdict()) {
     case v1::Decision::PLACED:
       if (dry_run) return absl::StrCat("Would run on ", place);
@@ -52,12 +52,12 @@ Row TimesRow(std::string first, const v1::Times& times, double finish_seconds, s
 std::string CandidatesTable(const v1::Decision& decision) {
   std::vector<Row> rows = {{"  DEVICE", "WAIT", "TRANSFER", "BUILD", "RUN", "FINISH", "BASIS"}};
   for (const v1::Candidate& candidate : decision.candidates()) {
-    const std::string place = Where(candidate.device(), candidate.implementation());
+    const std::string place = Placement(candidate.device(), candidate.implementation());
     if (!candidate.rejected().empty()) {
       rows.push_back({"  " + place, "rejected: " + candidate.rejected()});
       continue;
     }
-    const bool chosen = place == Where(decision.chosen(), decision.implementation());
+    const bool chosen = place == Placement(decision.chosen(), decision.implementation());
     std::string basis = candidate.basis();
     if (candidate.has_run()) {
       absl::StrAppend(&basis, "; run ", FormatSeconds(candidate.run().low()), " to ",
@@ -141,7 +141,7 @@ Json DecisionObject(const v1::Decision& decision) {
   Json json = {
       {"attempt", decision.attempt().number()},
       {"term", decision.attempt().term()},
-      {"verdict", Word(decision.verdict())},
+      {"verdict", NameOf(decision.verdict())},
       {"chosen", OrNull(decision.chosen())},
       {"racing", decision.racing()},
       {"reason", decision.reason()},
@@ -160,7 +160,7 @@ Json DecisionObject(const v1::Decision& decision) {
 Outcome ExplainJob(const CommonFlags& common, const std::string& typed_id) {
   ENCKE_TRY(CheckName("a job's id", typed_id));
   ENCKE_ASSIGN(client::Client pool, Connect(common));
-  ENCKE_ASSIGN(const std::string id, WholeJobId(pool, typed_id));
+  ENCKE_ASSIGN(const std::string id, ResolveJobId(pool, typed_id));
   ENCKE_ASSIGN(const v1::Explanation explanation, pool.Explain(id));
   return PrintResult(common.json ? ExplanationJson(explanation) : ExplanationText(explanation));
 }
@@ -172,7 +172,8 @@ std::string ExplanationText(const v1::Explanation& explanation) {
   std::vector<std::string> parts;
   if (!dry_run) {
     const v1::Job& job = explanation.job();
-    parts.push_back(absl::StrCat(Headline(job), "\n", Labelled("Error", job.failure().message())));
+    parts.push_back(
+        absl::StrCat(JobHeadline(job), "\n", Labelled("Error", job.failure().message())));
   }
   for (const v1::Decision& decision : explanation.decisions()) {
     parts.push_back(DecisionText(decision, dry_run));

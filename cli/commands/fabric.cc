@@ -35,8 +35,8 @@ struct FabricFlags {
   bool list = false;
 };
 
-// Becomes the program that holds Lua, which fabric/options.h describes these words for.
-Outcome BecomeTester(const CommonFlags& common, const FabricFlags& flags, const char* mode) {
+// Replaces this process with encke-fabric, which embeds Lua. fabric/options.h lists its arguments.
+Outcome ExecTester(const CommonFlags& common, const FabricFlags& flags, const char* mode) {
   Words words = {HelperProgram("encke-fabric"), mode};
   const auto add = [&](const char* key, const std::string& value) {
     words.push_back(absl::StrCat(key, "=", value));
@@ -69,11 +69,11 @@ Outcome BecomeTester(const CommonFlags& common, const FabricFlags& flags, const 
 std::string CauseText(const v1::RailTrial& trial) {
   return trial.cause() == v1::RailTrial::MTU
              ? "MTU"
-             : absl::StrReplaceAll(Word(trial.cause()), {{"_", " "}});
+             : absl::StrReplaceAll(NameOf(trial.cause()), {{"_", " "}});
 }
 
-std::string RailWord(v1::Traffic::Transport transport) {
-  return transport == v1::Traffic::SHM ? "Shared memory" : absl::AsciiStrToUpper(Word(transport));
+std::string RailName(v1::Traffic::Transport transport) {
+  return transport == v1::Traffic::SHM ? "Shared memory" : absl::AsciiStrToUpper(NameOf(transport));
 }
 
 std::string AddressTable(const v1::RailFindings& findings) {
@@ -100,12 +100,12 @@ std::string AddressTable(const v1::RailFindings& findings) {
   return FormatTable(rows) + notes;
 }
 
-// A rail's number is the place of its address among those of the worker that is called.
+// A rail's number is the index of its address among those of the worker `to`.
 std::string RailTitle(const v1::RailTrial& trial, const v1::RailSurvey& to) {
   const auto found =
       std::ranges::find(to.addresses(), trial.address(), &v1::RailSurvey::Address::ip);
-  if (found == to.addresses().end()) return RailWord(trial.transport());
-  return absl::StrCat(RailWord(trial.transport()), " on rail ", found - to.addresses().begin());
+  if (found == to.addresses().end()) return RailName(trial.transport());
+  return absl::StrCat(RailName(trial.transport()), " on rail ", found - to.addresses().begin());
 }
 
 std::string Matrices(const v1::RailFindings& findings) {
@@ -146,7 +146,7 @@ std::string RailsText(const v1::RailFindings& findings) {
     const std::string rail =
         trial.address().empty()
             ? ""
-            : absl::StrCat(", ", RailWord(trial.transport()), " at ", OneLine(trial.address()));
+            : absl::StrCat(", ", RailName(trial.transport()), " at ", OneLine(trial.address()));
     absl::StrAppend(&text, "\n", trial.from(), " to ", trial.to(), rail, ": ",
                     OneLine(trial.failure()), "\n  Likely cause: ", CauseText(trial), ": ",
                     OneLine(trial.advice()), "\n");
@@ -175,13 +175,13 @@ std::string RailsJson(const v1::RailFindings& findings) {
   const auto path = [&](const v1::RailTrial& one) -> Json {
     return {{"from", one.from()},
             {"to", one.to()},
-            {"transport", Word(one.transport())},
+            {"transport", NameOf(one.transport())},
             {"address", OrNull(one.address())},
             {"reachable", one.failure().empty()},
             {"round_trip_seconds", positive(one.round_trip_seconds())},
             {"bytes_per_second", positive(one.bytes_per_second())},
             {"error", OrNull(one.failure())},
-            {"cause", OrNull(one.failure().empty() ? "" : Word(one.cause()))},
+            {"cause", OrNull(one.failure().empty() ? "" : NameOf(one.cause()))},
             {"advice", OrNull(one.advice())}};
   };
   return Dump({{"workers", ListOf(findings.surveys(), worker)},
@@ -204,10 +204,10 @@ Outcome CheckFabric(const CommonFlags& common, const FabricFlags& flags) {
   const auto show_progress = [&](const v1::RailFindings& so_far) {
     if (!on_terminal || so_far.trials().empty()) return;
     const v1::RailTrial& last = *so_far.trials().rbegin();
-    Remark(absl::StrCat("Tried ", last.from(), " to ", last.to(), "\n"));
+    PrintStderr(absl::StrCat("Tried ", last.from(), " to ", last.to(), "\n"));
   };
   ENCKE_ASSIGN(v1::RailFindings findings, pool.CheckRails(check, show_progress));
-  // They come in the order in which they end.
+  // The results arrive in the order in which they finish.
   std::ranges::sort(*findings.mutable_surveys(), {}, &v1::RailSurvey::worker);
   std::ranges::stable_sort(*findings.mutable_trials(), {}, [](const v1::RailTrial& trial) {
     return std::tie(trial.from(), trial.to());
@@ -222,7 +222,7 @@ Outcome CheckFabric(const CommonFlags& common, const FabricFlags& flags) {
 void AddFabricCommand(Syntax& program) {
   auto& flags = program.NewFlags<FabricFlags>();
   Syntax fabric = program.Group("fabric", "Test an RDMA stack, or the pool's rails");
-  Syntax run = fabric.Command("run", "Run scripts of verbs, rdma_cm or uDAPL calls", BecomeTester,
+  Syntax run = fabric.Command("run", "Run scripts of verbs, rdma_cm or uDAPL calls", ExecTester,
                               flags, "run");
   run.Footer(kFabricFooter);
   run.Values("scripts", "SCRIPT", flags.scripts, "A Lua file, a folder of them, or a shipped one")
@@ -232,7 +232,7 @@ void AddFabricCommand(Syntax& program) {
   run.Switch("--strict", flags.strict, "A known departure from the specification fails too");
   run.Value("--junit", "FILE", flags.junit, "Also write the report as JUnit's XML");
   Syntax shell =
-      fabric.Command("shell", "Make the same calls at a prompt", BecomeTester, flags, "shell");
+      fabric.Command("shell", "Make the same calls at a prompt", ExecTester, flags, "shell");
   for (Syntax* command : {&run, &shell}) {
     command->HideCommonFlags(/*keep_json=*/command == &run);
     command->Values("--set", "NAME=VALUE", flags.settings, "Scripts see it as settings.NAME");

@@ -20,11 +20,11 @@ absl::StatusOr<Words> AllEndedJobs(client::Client& pool) {
   return ids;
 }
 
-// So that a mistake in one of them forgets none.
+// Checks every id first, so that a mistake in one of them leaves all the jobs in place.
 absl::StatusOr<Words> CheckedEndedJobs(client::Client& pool, const Words& typed) {
   Words ids;
   for (const std::string& word : typed) {
-    ENCKE_ASSIGN(ids.emplace_back(), WholeJobId(pool, word));
+    ENCKE_ASSIGN(ids.emplace_back(), ResolveJobId(pool, word));
     ENCKE_ASSIGN(const v1::Job job, pool.GetJob(ids.back()));
     if (job.finished_unix_us() != 0) continue;
     return Invalid("job ", job.id(), " has not ended; wait for it, or cancel it first");

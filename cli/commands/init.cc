@@ -18,8 +18,8 @@ Outcome MakeAuthority(const CommonFlags& common, const InitFlags& flags) {
   const std::filesystem::path file = flags.authority.value_or(state / trust::kAuthorityFile);
   if (!flags.authority) ENCKE_TRY(MakePrivateFolder(state));
   ENCKE_ASSIGN(const v1::Token admin, trust::Authority::Create(file));
-  Remark(absl::StrCat("The pool's authority is ", file.string(),
-                      ". A broker that is running takes it up when it next starts.\n"));
+  PrintStderr(absl::StrCat("The pool's authority is ", file.string(),
+                           ". A broker that is running takes it up when it next starts.\n"));
   return ReportNewToken(admin, common.json);
 }
 

@@ -14,8 +14,8 @@ std::string JobsTable(const std::vector<v1::Job>& jobs, bool with_users) {
     std::string note = job.has_failure() ? job.failure().message() : job.blocked();
     if (note.empty() && !job.repeats().empty())
       note = "makes again what " + job.repeats() + " kept";
-    rows.push_back({job.id(), Word(job.state()), OrDash(job.kernel_name()), OrDash(job.device()),
-                    absl::StrCat(job.attempts()), Moment(job.submitted_unix_us()),
+    rows.push_back({job.id(), NameOf(job.state()), OrDash(job.kernel_name()), OrDash(job.device()),
+                    absl::StrCat(job.attempts()), LocalTime(job.submitted_unix_us()),
                     OrDash(Elapsed(job)), note.substr(0, note.find('\n'))});
     if (with_users) rows.back().insert(rows.back().begin(), job.user());
   }
@@ -34,13 +34,13 @@ std::string JobsJson(const std::vector<v1::Job>& jobs, const std::string& next_p
 }
 
 Outcome ListJobs(const CommonFlags& common, const JobFilters& flags) {
-  ENCKE_ASSIGN(const v1::ListJobsRequest question, QuestionFrom(flags));
+  ENCKE_ASSIGN(const v1::ListJobsRequest request, ListRequestFrom(flags));
   ENCKE_ASSIGN(client::Client pool, Connect(common));
-  ENCKE_ASSIGN(const v1::JobList list, Gather(pool, question, flags));
-  const std::vector<v1::Job> jobs = EachOnce(list.jobs(), std::identity());
+  ENCKE_ASSIGN(const v1::JobList list, FetchJobs(pool, request, flags));
+  const std::vector<v1::Job> jobs = Deduplicate(list.jobs(), std::identity());
   const std::string& next = list.next_page_token();
   Print(common.json ? JobsJson(jobs, next, flags.all_users) : JobsTable(jobs, flags.all_users));
-  if (!next.empty() && !common.json) Remark("For older jobs, add --page " + next + "\n");
+  if (!next.empty() && !common.json) PrintStderr("For older jobs, add --page " + next + "\n");
   return ExitStatus::kDone;
 }
 

@@ -19,7 +19,6 @@ constexpr char kTraceFooter[] = R"(A trace is CSV, with the oldest run first:
   matmul,a100,gpu,262144,256,3145728,512 512 512,0.00011)";
 
 struct ModelFlags {
-  // For show and export: a name, or the start of a hash.
   std::string kernel;
   std::string file;
   std::string history;
@@ -49,7 +48,7 @@ Json ModelObject(const v1::ModelSummary& summary) {
           {"hash", OrNull(model.kernel() == model.kernel_name() ? "" : model.kernel())},
           {"device", model.device()},
           {"hardware", model.hardware()},
-          {"kind", Word(model.kind())},
+          {"kind", NameOf(model.kind())},
           {"runs", model.runs()},
           {"samples", model.sample_size()},
           {"recent_error", summary.recent_error()},
@@ -72,13 +71,13 @@ absl::StatusOr<Trace> ReadTrace(const std::string& file, Trace::Purpose purpose)
   absl::StatusOr<Trace> trace = Trace::Parse(text, purpose);
   ENCKE_TRY(Annotate(trace.status(), file));
   for (const std::string& column : trace->missing) {
-    Remark(absl::StrCat(file, " has no column named ", column, ", so it is taken as empty\n"));
+    PrintStderr(absl::StrCat(file, " has no column named ", column, ", so it is taken as empty\n"));
   }
   return trace;
 }
 
-// Lets a query name a kernel without its hash, and tells where it asks what the history cannot
-// know.
+// Replaces each kernel name in the query with the hash that the history has for it, and warns about
+// devices, kernels and scalars that the history does not match.
 void MatchQuery(const std::vector<v1::Model>& models, Trace& query) {
   std::map<std::string, std::map<std::string, const v1::Model*>> kernels;
   std::set<std::string> devices;
@@ -86,27 +85,27 @@ void MatchQuery(const std::vector<v1::Model>& models, Trace& query) {
     kernels[model.kernel_name()][model.kernel()] = kernels[model.kernel()][model.kernel()] = &model;
     devices.insert(model.hardware());
   }
-  std::set<std::string> remarks;
+  std::set<std::string> warnings;
   for (predictors::TraceRow& row : query.rows) {
-    if (!devices.contains(row.device)) remarks.insert("has no device '" + row.device + "'");
+    if (!devices.contains(row.device)) warnings.insert("has no device '" + row.device + "'");
     const auto found = kernels.find(predictors::KernelOf(row));
     if (found == kernels.end() || found->second.size() > 1) {
-      remarks.insert(absl::StrCat(found == kernels.end() ? "has no" : "has more than one",
-                                  " kernel '", row.kernel, "', so its times are guesses"));
+      warnings.insert(absl::StrCat(found == kernels.end() ? "has no" : "has more than one",
+                                   " kernel '", row.kernel, "', so its times are guesses"));
       continue;
     }
     const v1::Model& model = *found->second.begin()->second;
     if (const int count = model.sample(0).workload().scalars_size();
         count != row.workload.scalars_size()) {
-      remarks.insert(absl::StrCat("of '", row.kernel, "' has ", Counted(count, "scalar"),
-                                  ", and the query has ", row.workload.scalars_size()));
+      warnings.insert(absl::StrCat("of '", row.kernel, "' has ", Counted(count, "scalar"),
+                                   ", and the query has ", row.workload.scalars_size()));
     }
     row.kernel = model.kernel();
   }
-  for (const std::string& remark : remarks) Remark(OneLine("The history " + remark) + "\n");
+  for (const std::string& warning : warnings) PrintStderr(OneLine("The history " + warning) + "\n");
 }
 
-// By name and device.
+// `kernel` is a name, or else the start of a hash. The result is sorted by kernel and device.
 absl::StatusOr<std::vector<v1::ModelSummary>> ChosenModels(client::Client& pool,
                                                            const std::string& kernel) {
   ENCKE_ASSIGN(std::vector<v1::ModelSummary> models, pool.ListModels());
@@ -120,7 +119,7 @@ absl::StatusOr<std::vector<v1::ModelSummary>> ChosenModels(client::Client& pool,
   if (models.empty() && !kernel.empty()) {
     return Invalid("there is no model of '", kernel, "'; `encke model show` lists them");
   }
-  // What was imported is older than what has run here.
+  // Imported models come first, since their runs are older than this pool's own.
   std::ranges::sort(models, {}, [](const v1::ModelSummary& one) {
     const v1::Model& model = one.model();
     return std::tuple(model.kernel_name(), model.kernel(), !model.device().starts_with("imported:"),

@@ -7,7 +7,7 @@
 namespace encke::cli {
 namespace {
 
-absl::StatusOr<v1::Reading> ReadHere(const client::KernelOptions& options) {
+absl::StatusOr<v1::Reading> ReadLocally(const client::KernelOptions& options) {
   ENCKE_ASSIGN(client::Sources sources, client::Sources::Read(options));
   while (true) {
     ENCKE_ASSIGN(v1::Reading reading, kernels::Read(sources.source()));
@@ -20,11 +20,11 @@ std::string PortJson(const v1::Port& port) {
   if (!port.has_program()) return Dump({{"error", port.refusal()}});
   const v1::Program& program = port.program();
   const auto extra_object = [](const v1::Extra& extra) {
-    return Json{{"kind", Word(extra.kind())},
+    return Json{{"kind", NameOf(extra.kind())},
                 {"name", OrNull(extra.name())},
                 {"bytes", extra.size_bytes()}};
   };
-  return Dump({{"api", Word(program.api())},
+  return Dump({{"api", NameOf(program.api())},
                {"kernel", program.entry()},
                {"source", program.files(0).text()},
                {"build_options", ListOf(program.build_options())},
@@ -38,7 +38,7 @@ std::string PortJson(const v1::Port& port) {
 
 Outcome PortKernel(const CommonFlags& common, const KernelFlags& flags) {
   ENCKE_ASSIGN(const client::KernelOptions options, KernelOptionsFrom(flags));
-  ENCKE_ASSIGN(const v1::Reading reading, ReadHere(options));
+  ENCKE_ASSIGN(const v1::Reading reading, ReadLocally(options));
   if (!reading.refusal().empty()) return Invalid(reading.refusal());
   const v1::Port& port = reading.port();
   if (common.json) {
@@ -47,8 +47,8 @@ Outcome PortKernel(const CommonFlags& common, const KernelFlags& flags) {
     Print(port.program().files(0).text());
   }
   if (port.has_program()) return ExitStatus::kDone;
-  Remark(absl::StrCat(reading.diagnostics(), "encke: ", flags.source,
-                      " has no port: ", port.refusal(), "\n"));
+  PrintStderr(absl::StrCat(reading.diagnostics(), "encke: ", flags.source,
+                           " has no port: ", port.refusal(), "\n"));
   return ExitStatus::kFailed;
 }
 

@@ -40,27 +40,27 @@ struct RunFlags : RequestFlags {
 
 ExitStatus ReportDetached(const v1::Job& job, const CommonFlags& common, const RunFlags& flags) {
   Print(common.json ? Dump(JobObject(job)) : job.id() + "\n");
-  if (!job.blocked().empty()) Remark("Waiting for a device: " + job.blocked() + "\n");
+  if (!job.blocked().empty()) PrintStderr("Waiting for a device: " + job.blocked() + "\n");
   if (!flags.outputs.empty()) {
-    Remark(absl::StrCat("To save the outputs: encke wait ", job.id(), " --out ",
-                        absl::StrJoin(flags.outputs, " --out "), "\n"));
+    PrintStderr(absl::StrCat("To save the outputs: encke wait ", job.id(), " --out ",
+                             absl::StrJoin(flags.outputs, " --out "), "\n"));
   }
-  // The id may be that of a job that has ended already.
+  // With --id, this may be an earlier job that has already failed.
   if (!job.has_failure()) return ExitStatus::kDone;
-  Remark(JobSummary(job));
+  PrintStderr(JobSummary(job));
   return ExitStatus::kFailed;
 }
 
-// Source that does not compile fails in the same form, whether or not it got as far as a device.
-Outcome ReportRefusal(const absl::Status& status, const CommonFlags& common,
-                      const RunFlags& flags) {
+// With --json, a compile error is reported as a failed job, even if it came before any submission.
+Outcome ReportSubmitError(const absl::Status& status, const CommonFlags& common,
+                          const RunFlags& flags) {
   if (!absl::IsAborted(status) || !common.json) return status;
   v1::Job job;
   job.set_id(flags.id.value_or(""));
   job.set_state(v1::Job::FAILED);
   job.mutable_failure()->set_kind(v1::Failure::BUILD);
   job.mutable_failure()->set_message(std::string(status.message()));
-  Remark(absl::StrCat("encke: ", status.message(), "\n"));
+  PrintStderr(absl::StrCat("encke: ", status.message(), "\n"));
   Print(Dump(JobObject(job)));
   return ExitStatus::kFailed;
 }
@@ -72,11 +72,11 @@ absl::Status AddVariant(client::Client& pool, const std::string& path, const Run
   ENCKE_ASSIGN(const VariantFile file, VariantFile::Read(path, job, arguments));
   ENCKE_ASSIGN(const client::KernelOptions options, KernelOptionsFrom(file.flags));
   absl::StatusOr<client::Kernel> kernel = pool.Load(options);
-  // Among several kernels, the one that is meant has the name of the job's.
+  // If the variant's source has several kernels, take the one with the same name as the job's.
   if (options.name.empty() && (!kernel.ok() || kernel->source().files().empty())) {
     client::KernelOptions named = options;
     named.name = own.name();
-    if (auto namesake = pool.Load(named); namesake.ok()) kernel = std::move(namesake);
+    if (auto by_name = pool.Load(named); by_name.ok()) kernel = std::move(by_name);
   }
   ENCKE_TRY(kernel.status());
   ENCKE_ASSIGN(client::Request variant, RequestFrom(file.flags, *std::move(kernel)));
@@ -92,7 +92,7 @@ absl::StatusOr<client::Result> RunUnlessInterrupted(client::Client& pool,
   bool interrupted = false;
   std::unique_ptr<client::Job> job;
   const auto cancel = interrupts.Intercept([&] {
-    Remark("Cancelling; interrupt again to leave at once\n");
+    PrintStderr("Cancelling; interrupt again to leave at once\n");
     const std::lock_guard lock(mutex);
     interrupted = true;
     if (job) job->Cancel();
@@ -120,7 +120,8 @@ Outcome SubmitAndReport(client::Client& pool, const CommonFlags& common, const R
     explanation.clear_job();
     return PrintResult(common.json ? ExplanationJson(explanation) : ExplanationText(explanation));
   }
-  request.OnBlocked([](const std::string& why) { Remark("Waiting for a device: " + why + "\n"); });
+  request.OnBlocked(
+      [](const std::string& why) { PrintStderr("Waiting for a device: " + why + "\n"); });
   ENCKE_ASSIGN(const client::Result result, RunUnlessInterrupted(pool, request, interrupts));
   return flags.detach ? ReportDetached(result.job, common, flags)
                       : ReportEnd(result.job, common.json);
@@ -130,7 +131,7 @@ Outcome RunJob(const CommonFlags& common, const RunFlags& flags) {
   Interrupts interrupts;
   ENCKE_ASSIGN(client::Client pool, Connect(common));
   const Outcome outcome = SubmitAndReport(pool, common, flags, interrupts);
-  return outcome.ok() ? outcome : ReportRefusal(outcome.status(), common, flags);
+  return outcome.ok() ? outcome : ReportSubmitError(outcome.status(), common, flags);
 }
 
 }  // namespace

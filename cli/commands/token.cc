@@ -12,7 +12,6 @@ struct TokenFlags {
   std::string role;
   std::string name;
   OptionalText expires;
-  // The token to revoke.
   std::string id;
 };
 
@@ -24,7 +23,7 @@ std::string TokenState(const v1::Token& token) {
 
 Json TokenObject(const v1::Token& token) {
   Json json = {{"id", token.id()},
-               {"role", Word(token.role())},
+               {"role", NameOf(token.role())},
                {"name", OrNull(token.name())},
                {"state", TokenState(token)},
                {"created", Timestamp(token.created_unix_us())},
@@ -58,9 +57,9 @@ Outcome ListTokens(const CommonFlags& common) {
   ENCKE_ASSIGN(const std::vector<v1::Token> tokens, pool.ListTokens());
   std::vector<Row> rows = {{"ID", "ROLE", "NAME", "STATE", "CREATED", "EXPIRES"}};
   for (const v1::Token& token : tokens) {
-    rows.push_back({token.id(), Word(token.role()), token.name().empty() ? "(any)" : token.name(),
-                    TokenState(token), Moment(token.created_unix_us()),
-                    Moment(token.expires_unix_us())});
+    rows.push_back({token.id(), NameOf(token.role()), token.name().empty() ? "(any)" : token.name(),
+                    TokenState(token), LocalTime(token.created_unix_us()),
+                    LocalTime(token.expires_unix_us())});
   }
   return PrintResult(common.json ? Dump({{"tokens", ListOf(tokens, TokenObject)}})
                                  : FormatTable(rows));
@@ -72,17 +71,17 @@ Outcome RevokeToken(const CommonFlags& common, const TokenFlags& flags) {
   ENCKE_ASSIGN(const v1::Token token, pool.RevokeToken(whole.ok() ? whole->id : flags.id));
   return PrintResult(
       common.json ? Dump(TokenObject(token))
-                  : absl::StrCat("Revoked ", Word(token.role()), " token ", token.id(), ".\n"));
+                  : absl::StrCat("Revoked ", NameOf(token.role()), " token ", token.id(), ".\n"));
 }
 
 }  // namespace
 
 ExitStatus ReportNewToken(const v1::Token& token, bool json) {
   Print(json ? Dump(TokenObject(token)) : token.text() + "\n");
-  Remark(absl::StrCat("That is ", Word(token.role()), " token ", token.id(),
-                      token.name().empty() ? "" : ", for ", token.name(),
-                      ", which expires: ", Moment(token.expires_unix_us()),
-                      ". The pool keeps only its hash, so it is not shown again.\n"));
+  PrintStderr(absl::StrCat("That is ", NameOf(token.role()), " token ", token.id(),
+                           token.name().empty() ? "" : ", for ", token.name(),
+                           ", which expires: ", LocalTime(token.expires_unix_us()),
+                           ". The pool keeps only its hash, so it is not shown again.\n"));
   return ExitStatus::kDone;
 }
 

@@ -46,7 +46,7 @@ double SecondsBetween(const Overview& before, const Overview& now) {
   return static_cast<double>(now.now_unix_us() - before.now_unix_us()) / 1e6;
 }
 
-std::string Summary(const Overview& now, const Overview& before) {
+std::string PoolSummary(const Overview& now, const Overview& before) {
   const auto finished = [](const Overview& pool) {
     return static_cast<double>(pool.succeeded_jobs() + pool.failed_jobs() + pool.cancelled_jobs());
   };
@@ -79,7 +79,7 @@ std::vector<Row> DeviceRows(const Overview& now, const Overview& before) {
           " for ", FormatSeconds(load.running_seconds()));
     }
     rows.push_back(
-        {device.id(), Word(device.state()),
+        {device.id(), NameOf(device.state()),
          seconds > 0 ? absl::StrFormat("%.0f%%", 100 * std::clamp(share, 0.0, 1.0)) : "-",
          absl::StrCat(load.jobs()), absl::StrCat(load.attempts()),
          absl::StrCat(load.failed_attempts()), running});
@@ -90,7 +90,7 @@ std::vector<Row> DeviceRows(const Overview& now, const Overview& before) {
 std::vector<Row> RailRows(const Overview& now, const Overview& before) {
   const auto name_of = [](const Overview::RailUse& use) {
     return Row{use.to(), use.from().empty() ? "puts and copies" : use.from(),
-               Word(use.rail().transport()) + " " + use.rail().address()};
+               NameOf(use.rail().transport()) + " " + use.rail().address()};
   };
   std::map<Row, uint64_t> bytes_before;
   for (const auto& use : before.rails()) bytes_before[name_of(use)] = use.rail().bytes();
@@ -111,16 +111,16 @@ std::vector<Row> FailoverRows(const Overview& now) {
   std::vector<Row> rows = {{"FAILOVER", "AT", "JOB", "WHY"}};
   for (const auto& failover : now.failovers()) {
     rows.push_back({ClockTime(failover.unix_us()), failover.place(), OrDash(failover.job()),
-                    failover.message().empty() ? Word(failover.kind()) : failover.message()});
+                    failover.message().empty() ? NameOf(failover.kind()) : failover.message()});
   }
   return rows;
 }
 
-std::string Section(std::vector<Row> rows, size_t most_rows, const char* if_empty) {
+std::string ScreenSection(std::vector<Row> rows, size_t max_rows, const char* if_empty) {
   if (rows.size() == 1) return absl::StrCat("\n", if_empty, "\n");
-  if (rows.size() > most_rows) {
-    const size_t left_out = rows.size() - most_rows + 1;
-    rows.resize(most_rows - 1);
+  if (rows.size() > max_rows) {
+    const size_t left_out = rows.size() - max_rows + 1;
+    rows.resize(max_rows - 1);
     rows.push_back({absl::StrCat("and ", left_out, " more")});
   }
   return "\n" + FormatTable(rows);
@@ -128,7 +128,7 @@ std::string Section(std::vector<Row> rows, size_t most_rows, const char* if_empt
 
 std::string CutToFit(const std::string& screen, ScreenSize size) {
   std::vector<std::string> lines = absl::StrSplit(absl::StripSuffix(screen, "\n"), '\n');
-  // The cursor rests on the last line.
+  // The last line is left free for the cursor.
   lines.resize(std::min(lines.size(), std::max<size_t>(size.lines, 2) - 1));
   for (std::string& line : lines) line = CutLine(line, size.columns);
   return absl::StrJoin(lines, "\n") + "\n";
@@ -149,17 +149,17 @@ std::string TopScreen(const Overview& now, const Overview& before, ScreenSize si
   for (const size_t table : {1, 2}) grow(table, minor);
   for (const size_t table : {0, 1, 2}) grow(table, room);
   return CutToFit(
-      absl::StrCat(Summary(now, before),
-                   Section(tables[0], rows[0], "No devices. Start one with `encke worker`."),
-                   Section(tables[1], rows[1], "No large buffer has come to a worker."),
-                   Section(tables[2], rows[2], "No failovers.")),
+      absl::StrCat(PoolSummary(now, before),
+                   ScreenSection(tables[0], rows[0], "No devices. Start one with `encke worker`."),
+                   ScreenSection(tables[1], rows[1], "No large buffer has come to a worker."),
+                   ScreenSection(tables[2], rows[2], "No failovers.")),
       size);
 }
 
 std::string OverviewJson(const Overview& pool) {
   const auto load_object = [](const Overview::DeviceLoad& load) {
     return Json{{"id", load.device().id()},
-                {"state", Word(load.device().state())},
+                {"state", NameOf(load.device().state())},
                 {"jobs", load.jobs()},
                 {"job", OrNull(load.job())},
                 {"kernel", OrNull(load.kernel_name())},
@@ -179,7 +179,7 @@ std::string OverviewJson(const Overview& pool) {
   const auto failover_object = [](const Overview::Failover& failover) {
     return Json{{"time", Timestamp(failover.unix_us())},
                 {"place", failover.place()},
-                {"failure", Word(failover.kind())},
+                {"failure", NameOf(failover.kind())},
                 {"job", OrNull(failover.job())},
                 {"error", OrNull(failover.message())}};
   };

@@ -23,8 +23,8 @@ constexpr int kJobsProcess = 1;
 
 int64_t Micros(double seconds) { return std::llround(seconds * 1e6); }
 
-// An attempt of which the worker told what it took.
-struct Stay {
+// An attempt for which the worker has reported its times.
+struct TimedAttempt {
   const v1::Job* job;
   const v1::Decision* decision;
 
@@ -36,20 +36,20 @@ struct Stay {
 class TraceBuilder {
  public:
   explicit TraceBuilder(int64_t origin_us) : origin_us_(origin_us) {
-    Name("process_name", kJobsProcess, 0, "jobs");
+    AddName("process_name", kJobsProcess, 0, "jobs");
   }
 
   // Jobs overlap, so these are asynchronous events, which each get a row.
-  void AddLife(const v1::Explanation& history) {
+  void AddJob(const v1::Explanation& history) {
     const v1::Job& job = history.job();
-    Json details = {{"job", job.id()}, {"user", job.user()}, {"state", Word(job.state())}};
+    Json details = {{"job", job.id()}, {"user", job.user()}, {"state", NameOf(job.state())}};
     for (const v1::Decision& decision : history.decisions()) {
       details[absl::StrCat("attempt ", decision.attempt().number())] =
           decision.chosen() + ": " +
           (decision.has_failure() ? decision.failure().message() : decision.reason());
     }
-    Json event = {{"name", job.kernel_name()}, {"cat", "job"}, {"ph", "b"}, {"id", ++lives_},
-                  {"pid", kJobsProcess},       {"tid", 0}};
+    Json event = {{"name", job.kernel_name()}, {"cat", "job"},        {"ph", "b"},
+                  {"id", ++job_count_},        {"pid", kJobsProcess}, {"tid", 0}};
     event["ts"] = job.submitted_unix_us() - origin_us_;
     event["args"] = std::move(details);
     events_.push_back(event);
@@ -60,12 +60,12 @@ class TraceBuilder {
     events_.push_back(std::move(event));
   }
 
-  void AddDevice(const std::string& device, std::vector<Stay> stays) {
+  void AddDevice(const std::string& device, std::vector<TimedAttempt> attempts) {
     const std::string worker = device.substr(0, device.find('/'));
     const auto [process, added] = processes_.try_emplace(worker, processes_.size() + 2);
     const int thread = ++threads_;
-    if (added) Name("process_name", process->second, 0, worker);
-    Name("thread_name", process->second, thread, device);
+    if (added) AddName("process_name", process->second, 0, worker);
+    AddName("thread_name", process->second, thread, device);
     const auto add = [&, pid = process->second](const std::string& name, int64_t start_us,
                                                 int64_t length_us, Json details) {
       events_.push_back({{"name", name},
@@ -77,19 +77,19 @@ class TraceBuilder {
                          {"tid", thread},
                          {"args", std::move(details)}});
     };
-    std::ranges::sort(stays, {}, &Stay::start_us);
+    std::ranges::sort(attempts, {}, &TimedAttempt::start_us);
     int64_t at_us = 0;
-    for (const Stay& stay : stays) {
-      const v1::Times& took = stay.decision->actual();
-      // The start leaves out the assignment's way to the worker, which varies; a device does one
-      // thing at a time.
-      at_us = std::max(at_us, stay.start_us());
-      add(stay.job->kernel_name(), at_us,
+    for (const TimedAttempt& attempt : attempts) {
+      const v1::Times& took = attempt.decision->actual();
+      // start_us() omits the varying time that the assignment took to reach the worker, so attempts
+      // may seem to overlap. A device runs one at a time, so each is moved after the one before.
+      at_us = std::max(at_us, attempt.start_us());
+      add(attempt.job->kernel_name(), at_us,
           Micros(took.transfer()) + Micros(took.build()) + Micros(took.run()),
-          {{"job", stay.job->id()},
-           {"attempt", stay.decision->attempt().number()},
-           {"predicted_run_seconds", stay.decision->candidates(0).predicted().run()},
-           {"failure", stay.decision->failure().message()}});
+          {{"job", attempt.job->id()},
+           {"attempt", attempt.decision->attempt().number()},
+           {"predicted_run_seconds", attempt.decision->candidates(0).predicted().run()},
+           {"failure", attempt.decision->failure().message()}});
       for (const auto& [phase, seconds] :
            {std::pair("transfer", took.transfer()), {"build", took.build()}, {"run", took.run()}}) {
         if (Micros(seconds) > 0) add(phase, at_us, Micros(seconds), Json::object());
@@ -103,7 +103,7 @@ class TraceBuilder {
   }
 
  private:
-  void Name(const char* what, int process, int thread, const std::string& name) {
+  void AddName(const char* what, int process, int thread, const std::string& name) {
     events_.push_back({{"name", what},
                        {"ph", "M"},
                        {"pid", process},
@@ -114,14 +114,14 @@ class TraceBuilder {
   const int64_t origin_us_;
   Json events_ = Json::array();
   std::map<std::string, int> processes_;
-  // Perfetto takes a thread whose number is a process's for that process's main one.
+  // Thread ids start high, since Perfetto takes one that equals a process id for its main thread.
   int threads_ = 1'000'000;
-  uint64_t lives_ = 0;
+  uint64_t job_count_ = 0;
 };
 
 std::string TraceEvents(const std::vector<v1::Explanation>& histories) {
   int64_t origin_us = histories.empty() ? 0 : INT64_MAX;
-  std::map<std::string, std::vector<Stay>> by_device;
+  std::map<std::string, std::vector<TimedAttempt>> by_device;
   for (const v1::Explanation& history : histories) {
     origin_us = std::min(origin_us, history.job().submitted_unix_us());
     for (const v1::Decision& decision : history.decisions()) {
@@ -130,26 +130,26 @@ std::string TraceEvents(const std::vector<v1::Explanation>& histories) {
     }
   }
   TraceBuilder trace(origin_us);
-  for (const v1::Explanation& history : histories) trace.AddLife(history);
-  for (auto& [device, stays] : by_device) trace.AddDevice(device, std::move(stays));
+  for (const v1::Explanation& history : histories) trace.AddJob(history);
+  for (auto& [device, attempts] : by_device) trace.AddDevice(device, std::move(attempts));
   return trace.Text();
 }
 
 Outcome WriteTrace(const CommonFlags& common, const TraceFlags& flags) {
-  ENCKE_ASSIGN(v1::ListJobsRequest question, QuestionFrom(flags.filters));
-  question.set_with_attempts(true);
+  ENCKE_ASSIGN(v1::ListJobsRequest request, ListRequestFrom(flags.filters));
+  request.set_with_attempts(true);
   ENCKE_ASSIGN(client::Client pool, Connect(common));
   std::vector<v1::Explanation> histories;
   std::set<std::string> seen;
   for (const std::string& typed : flags.ids) {
     ENCKE_TRY(CheckName("a job's id", typed));
-    ENCKE_ASSIGN(const std::string id, WholeJobId(pool, typed));
+    ENCKE_ASSIGN(const std::string id, ResolveJobId(pool, typed));
     if (!seen.insert(id).second) continue;
     ENCKE_ASSIGN(histories.emplace_back(), pool.Explain(id));
   }
   if (flags.ids.empty()) {
-    ENCKE_ASSIGN(const v1::JobList list, Gather(pool, question, flags.filters));
-    histories = EachOnce(
+    ENCKE_ASSIGN(const v1::JobList list, FetchJobs(pool, request, flags.filters));
+    histories = Deduplicate(
         list.histories(), [](const auto& one) -> auto& { return one.job(); });
   }
   if (flags.file == "-") return PrintResult(TraceEvents(histories));

@@ -51,7 +51,7 @@ Json FieldValue(const v1::Value& value) {
   return value.text();
 }
 
-// Text as it is, a message of a known type as Protocol Buffers write it, and others in base64.
+// A text body becomes a string, a known message type protobuf's JSON, and anything else base64.
 Json BodyValue(const v1::Tuple& tuple) {
   if (!tuple.has_body()) return nullptr;
   if (const std::optional<std::string> text = TextBody(tuple)) return *text;
@@ -126,8 +126,8 @@ absl::StatusOr<v1::Tuples> OnlyResult(client::Client& pool, const v1::Transactio
 }
 
 // Adds matches a page at a time, so that `found` keeps those that were taken before an error.
-absl::Status Collect(client::Client& pool, v1::Transaction& transaction, v1::Match& match,
-                     uint64_t limit, Tuples& found) {
+absl::Status CollectMatches(client::Client& pool, v1::Transaction& transaction, v1::Match& match,
+                            uint64_t limit, Tuples& found) {
   while (found.size() < limit) {
     match.set_limit(std::min(limit - found.size(), kPageTuples));
     ENCKE_ASSIGN(const v1::Tuples page, OnlyResult(pool, transaction));
@@ -156,11 +156,12 @@ Outcome MatchTuples(const CommonFlags& common, const TupleFlags& flags) {
   match.set_lease(lease);
 
   Tuples found;
-  const absl::Status status = Collect(pool, transaction, match, limit, found);
+  const absl::Status status = CollectMatches(pool, transaction, match, limit, found);
   if (found.empty() && !absl::IsNotFound(status)) ENCKE_TRY(status);
   PrintTuples(found, common);
   if (!found.empty() && status.ok()) return ExitStatus::kDone;
-  Remark(found.empty() ? "No tuple matches.\n" : absl::StrCat("encke: ", status.message(), "\n"));
+  PrintStderr(found.empty() ? "No tuple matches.\n"
+                            : absl::StrCat("encke: ", status.message(), "\n"));
   return found.empty() ? ExitStatus::kFailed : ExitStatusOf(status);
 }
 
@@ -196,15 +197,16 @@ Outcome WatchTuples(const CommonFlags& common, const TupleFlags& flags) {
   ENCKE_ASSIGN(client::Client pool, Connect(common));
   const auto show = [&](const v1::Change& change) {
     Print(common.json
-              ? Dump({{"change", Word(change.kind())}, {"tuple", TupleObject(change.tuple())}})
-              : absl::StrCat(Word(change.kind()), " ", TupleLine(change.tuple()), "\n"));
+              ? Dump({{"change", NameOf(change.kind())}, {"tuple", TupleObject(change.tuple())}})
+              : absl::StrCat(NameOf(change.kind()), " ", TupleLine(change.tuple()), "\n"));
     return --left > 0 && OutputStatus().ok();
   };
   const absl::Status status = pool.Watch(subscription, show, After(wait));
   if (!absl::IsDeadlineExceeded(status)) {
     ENCKE_TRY(status);
   } else if (flags.limit) {
-    Remark(absl::StrCat("The time ran out with ", Counted(left, "change"), " still to come.\n"));
+    PrintStderr(
+        absl::StrCat("The time ran out with ", Counted(left, "change"), " still to come.\n"));
     return ExitStatus::kFailed;
   }
   return ExitStatus::kDone;

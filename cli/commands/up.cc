@@ -20,9 +20,9 @@ Outcome ServeUp(const CommonFlags& common, UpFlags& flags) {
   const BlockedSignals signals({SIGINT, SIGTERM, SIGHUP});
   ENCKE_TRY(StartLog(common, flags.daemon));
   constexpr Limits::Roles kBoth{.broker = true, .worker = true};
-  // The same folders as `broker` and `worker` use by default, so that a pool can be split later.
+  // These are the default folders of `broker` and `worker`, so that a pool can be split later.
   ENCKE_ASSIGN(const std::filesystem::path state, StateFolder(flags.daemon.state, ""));
-  // Where `encke init` puts it, if that was given the same --state.
+  // `encke init` puts the authority here if it was given the same --state.
   if (const auto beside = state / trust::kAuthorityFile; access(beside.c_str(), F_OK) == 0) {
     flags.broker.authority = flags.broker.authority.value_or(beside);
   }

@@ -19,25 +19,26 @@ struct WaitFlags {
   OptionalText timeout;
 };
 
+// Returns CANCELLED if `keep_waiting` returns false before the job has ended.
 absl::StatusOr<v1::Job> Await(client::Client& pool, const std::string& id,
                               const std::vector<client::Output>& outputs,
-                              const std::function<bool()>& go_on) {
+                              const std::function<bool()>& keep_waiting) {
   ENCKE_ASSIGN(const client::Job job, pool.Follow(id, outputs));
   do {
     job.Wait(After(absl::Milliseconds(50))).IgnoreError();
-  } while (!job.done() && go_on());
+  } while (!job.done() && keep_waiting());
   if (!job.done()) return absl::CancelledError("stopped");
   ENCKE_ASSIGN(client::Result result, job.Wait());
   return std::move(result.job);
 }
 
-// What the job keeps in the pool, and does not return, is fetched from there.
+// An output that the job keeps in the pool, and does not return, is fetched as a pool buffer.
 absl::StatusOr<v1::Job> AwaitAndSave(client::Client& pool, const std::string& id,
                                      std::vector<client::Output> outputs,
-                                     const std::function<bool()>& go_on) {
+                                     const std::function<bool()>& keep_waiting) {
   ENCKE_ASSIGN(v1::Job job, pool.GetJob(id));
-  if (job.kept().empty()) return Await(pool, id, outputs, go_on);
-  ENCKE_ASSIGN(job, Await(pool, id, {}, go_on));
+  if (job.kept().empty()) return Await(pool, id, outputs, keep_waiting);
+  ENCKE_ASSIGN(job, Await(pool, id, {}, keep_waiting));
   if (job.state() != v1::Job::SUCCEEDED) return job;
   const auto is_only_kept = [&](const client::Output& output) {
     return std::ranges::count(job.kept(), output.name, &v1::Output::name) > 0 &&
@@ -46,11 +47,11 @@ absl::StatusOr<v1::Job> AwaitAndSave(client::Client& pool, const std::string& id
   std::vector<client::Output> kept;
   std::ranges::copy_if(outputs, std::back_inserter(kept), is_only_kept);
   std::erase_if(outputs, is_only_kept);
-  if (!outputs.empty()) ENCKE_TRY(Await(pool, id, outputs, go_on).status());
+  if (!outputs.empty()) ENCKE_TRY(Await(pool, id, outputs, keep_waiting).status());
   for (const client::Output& output : kept) {
     ENCKE_TRY(pool.Save(client::Buffer(id + ":" + output.name),
                         std::get<std::filesystem::path>(output.destination), std::nullopt,
-                        {.on_progress = [&](uint64_t, uint64_t) { return go_on(); }})
+                        {.on_progress = [&](uint64_t, uint64_t) { return keep_waiting(); }})
                   .status());
   }
   return job;
@@ -63,8 +64,8 @@ Outcome WaitForJob(const CommonFlags& common, const WaitFlags& flags) {
   ENCKE_TRY(SetIfGiven(timeout, DurationFlag, "--timeout", flags.timeout));
   Interrupts interrupts;
   ENCKE_ASSIGN(client::Client pool, Connect(common));
-  ENCKE_ASSIGN(const std::string id, WholeJobId(pool, flags.id));
-  // Stopping in good order, unlike dying, removes the files that have been begun.
+  ENCKE_ASSIGN(const std::string id, ResolveJobId(pool, flags.id));
+  // An interrupt is caught so that partly written files are removed.
   std::atomic<bool> interrupted = false;
   const auto stop = interrupts.Intercept([&] { interrupted = true; });
   const absl::Time deadline = After(timeout);

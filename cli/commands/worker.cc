@@ -20,7 +20,7 @@ std::string HostName() {
   return name.data();
 }
 
-// A worker with a token is lent to other people, so it does not quietly do without.
+// A worker with a token runs other people's kernels, so for it a gap in the sandbox is an error.
 absl::Status CheckSandbox(bool has_token) {
   const sandbox::Findings found = sandbox::Examine();
   for (const absl::Status& gap : {found.files, found.network, found.processes}) {
@@ -68,7 +68,7 @@ absl::StatusOr<worker::Options> WorkerOptions(const CommonFlags& common, const D
   }
   const std::string token = common.token.empty() ? Environment("ENCKE_TOKEN") : common.token;
   if (token.starts_with('@')) options.sandbox.secrets.push_back(token.substr(1));
-  // It may hold a token too.
+  // The settings file may hold a token too.
   if (daemon.config) options.sandbox.secrets.push_back(*daemon.config);
   if (options.sandbox.enabled) {
     ENCKE_TRY(CheckSandbox(has_token));

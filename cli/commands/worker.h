@@ -31,8 +31,7 @@ absl::StatusOr<worker::Options> WorkerOptions(const CommonFlags& common, const D
                                               const WorkerFlags& flags, rpc::Destination brokers,
                                               Limits::Roles roles);
 
-// SIGHUP rescans the devices. Of the other signals, the first drains the worker and the next stops
-// it.
+// SIGHUP rescans the devices. Any other signal drains the worker, and a second one stops it.
 absl::Status RunUntilSignalled(worker::Worker& worker, const BlockedSignals& signals);
 
 }  // namespace encke::cli

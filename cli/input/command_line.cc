@@ -14,9 +14,9 @@ namespace {
 constexpr char kFooter[] =
     "Exit status: 0 done, 1 the job or check failed, 2 the request is wrong, 3 no broker answered.";
 
-FlagForm FormOf(const CLI::Option& option) {
-  if (option.get_expected_max() == 0) return FlagForm::kSwitch;
-  return option.get_expected_max() > 1 ? FlagForm::kList : FlagForm::kValue;
+FlagKind KindOf(const CLI::Option& option) {
+  if (option.get_expected_max() == 0) return FlagKind::kSwitch;
+  return option.get_expected_max() > 1 ? FlagKind::kList : FlagKind::kValue;
 }
 
 // The innermost command that was named, as it is typed: encke tuples rd.
@@ -36,15 +36,15 @@ absl::Status ApplySettings(CLI::App& program, Invocation& invocation) {
   CLI::App& daemon = *program.get_subcommands().front();
   CLI::Option* config = daemon.get_option_no_throw("--config");
   if (config == nullptr) return absl::OkStatus();
-  FlagForms forms;
+  FlagKinds kinds;
   for (const CLI::Option* option : daemon.get_options()) {
-    forms[option->get_lnames().front()] = FormOf(*option);
+    kinds[option->get_lnames().front()] = KindOf(*option);
   }
-  for (const char* name : {"help", "config", "json", "as"}) forms.erase(name);
+  for (const char* name : {"help", "config", "json", "as"}) kinds.erase(name);
   const std::string from_variable = Environment(VariableFor("config"));
   if (config->empty() && !from_variable.empty()) SetOption(*config, {from_variable});
   const OptionalText file = config->empty() ? OptionalText() : config->results().front();
-  ENCKE_ASSIGN(const Settings settings, ReadSettings(forms, file));
+  ENCKE_ASSIGN(const Settings settings, ReadSettings(kinds, file));
   for (const auto& [name, setting] : settings) {
     const auto& [values, origin] = setting;
     CLI::Option& option = *daemon.get_option("--" + name);

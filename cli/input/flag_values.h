@@ -1,4 +1,4 @@
-// The values of flags. An error names the flag.
+// Converts the text of flags to numbers, sizes and durations. Every error names the flag.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,7 @@ namespace encke::cli {
 using Words = std::vector<std::string>;
 using OptionalText = std::optional<std::string>;
 
-// Protocol Buffers carry no other text.
+// Text that goes to the broker must be UTF-8, since protobuf's string fields take nothing else.
 absl::Status CheckUtf8(absl::string_view what, absl::string_view text);
 
 // Whole numbers between commas.
@@ -26,8 +26,7 @@ absl::StatusOr<uint64_t> PositiveFlag(absl::string_view flag, absl::string_view 
 absl::StatusOr<uint64_t> BytesFlag(absl::string_view flag, absl::string_view text);
 absl::StatusOr<absl::Duration> DurationFlag(absl::string_view flag, absl::string_view text);
 
-// Converts an optional flag with one of the functions above. Without it, `target` keeps its
-// default.
+// Converts a flag with one of the functions above. If it was not given, `target` keeps its value.
 absl::Status SetIfGiven(auto& target, auto parse, const char* flag, const OptionalText& text) {
   if (!text) return absl::OkStatus();
   ENCKE_ASSIGN(target, parse(flag, *text));

@@ -10,7 +10,7 @@
 
 namespace encke::cli {
 
-absl::StatusOr<std::string> WholeJobId(client::Client& pool, const std::string& typed) {
+absl::StatusOr<std::string> ResolveJobId(client::Client& pool, const std::string& typed) {
   constexpr size_t kShortestId = 4;
   constexpr size_t kNamedJobs = 5;
   if (IsRandomId(typed) || !absl::IsNotFound(pool.GetJob(typed).status())) return typed;
@@ -18,16 +18,16 @@ absl::StatusOr<std::string> WholeJobId(client::Client& pool, const std::string& 
     return absl::NotFoundError(absl::StrCat("there is no job ", typed, "; a shortened id needs ",
                                             kShortestId, " characters"));
   }
-  v1::ListJobsRequest question;
-  question.set_id_prefix(typed);
+  v1::ListJobsRequest request;
+  request.set_id_prefix(typed);
   std::set<std::string> ids;
   do {
-    ENCKE_ASSIGN(const v1::JobList page, pool.ListJobs(question));
+    ENCKE_ASSIGN(const v1::JobList page, pool.ListJobs(request));
     for (const v1::Job& job : page.jobs()) {
       if (IsRandomId(job.id()) && ids.size() < kNamedJobs) ids.insert(job.id());
     }
-    question.set_page_token(page.next_page_token());
-  } while (!question.page_token().empty());
+    request.set_page_token(page.next_page_token());
+  } while (!request.page_token().empty());
   if (ids.size() <= 1) return ids.empty() ? typed : *ids.begin();
   return Invalid("several jobs start with ", typed, ", such as ", absl::StrJoin(ids, ", "),
                  "; type more of the id");
@@ -45,8 +45,8 @@ void DefineJobFilters(Syntax& command, JobFilters& flags) {
   command.Value("--limit", "N", flags.limit, "Only this many, newest first");
 }
 
-absl::StatusOr<v1::ListJobsRequest> QuestionFrom(const JobFilters& flags) {
-  v1::ListJobsRequest question;
+absl::StatusOr<v1::ListJobsRequest> ListRequestFrom(const JobFilters& flags) {
+  v1::ListJobsRequest request;
   for (const absl::string_view word :
        absl::StrSplit(absl::StrJoin(flags.states, ","), ',', absl::SkipEmpty())) {
     v1::Job::State state{};
@@ -54,38 +54,38 @@ absl::StatusOr<v1::ListJobsRequest> QuestionFrom(const JobFilters& flags) {
       return Invalid("there is no --state '", word,
                      "'; it is pending, running, succeeded, failed or cancelled");
     }
-    question.add_states(state);
+    request.add_states(state);
   }
   for (const std::string* text : {&flags.kernel, &flags.worker, &flags.page}) {
     ENCKE_TRY(CheckUtf8("a filter", *text));
   }
-  question.set_kernel_name(flags.kernel);
-  question.set_worker(flags.worker);
-  question.set_page_token(flags.page);
-  question.set_unfetched(flags.unfetched);
-  question.set_all_users(flags.all_users);
-  question.set_newest_first(flags.limit.has_value());
+  request.set_kernel_name(flags.kernel);
+  request.set_worker(flags.worker);
+  request.set_page_token(flags.page);
+  request.set_unfetched(flags.unfetched);
+  request.set_all_users(flags.all_users);
+  request.set_newest_first(flags.limit.has_value());
   if (flags.since) {
     ENCKE_ASSIGN(const absl::Duration age, DurationFlag("--since", *flags.since));
-    question.set_since_unix_us(absl::ToUnixMicros(Now() - age));
+    request.set_since_unix_us(absl::ToUnixMicros(Now() - age));
   }
   if (!flags.page.empty() && !flags.limit) return Invalid("--page goes with --limit");
-  return question;
+  return request;
 }
 
-absl::StatusOr<v1::JobList> Gather(client::Client& pool, v1::ListJobsRequest question,
-                                   const JobFilters& flags) {
+absl::StatusOr<v1::JobList> FetchJobs(client::Client& pool, v1::ListJobsRequest request,
+                                      const JobFilters& flags) {
   uint64_t left = UINT64_MAX;
   ENCKE_TRY(SetIfGiven(left, PositiveFlag, "--limit", flags.limit));
   v1::JobList all;
   do {
-    question.set_limit(std::min<uint64_t>(left, UINT32_MAX));
-    ENCKE_ASSIGN(const v1::JobList page, pool.ListJobs(question));
+    request.set_limit(std::min<uint64_t>(left, UINT32_MAX));
+    ENCKE_ASSIGN(const v1::JobList page, pool.ListJobs(request));
     all.MergeFrom(page);
     left -= page.jobs_size() + page.histories_size();
-    question.set_page_token(page.next_page_token());
-  } while (left > 0 && !question.page_token().empty());
-  all.set_next_page_token(question.page_token());
+    request.set_page_token(page.next_page_token());
+  } while (left > 0 && !request.page_token().empty());
+  all.set_next_page_token(request.page_token());
   return all;
 }
 

@@ -1,5 +1,4 @@
-// How a user chooses jobs: by an id, which may be shortened, or by the filters of `jobs` and
-// `trace`.
+// How a user chooses jobs: by an id, which may be shortened, or with filters.
 #pragma once
 
 #include <map>
@@ -13,9 +12,9 @@ namespace encke::cli {
 
 inline constexpr char kJobHelp[] = "The job; four characters of a made-up id may do";
 
-// The id of the one job whose made-up id starts with what was typed, unless that is an id itself.
+// Completes a prefix of a generated job id, if exactly one job has it. A whole id is left as it is.
 // Ids that users chose are never completed: run1 must not come to mean run10.
-absl::StatusOr<std::string> WholeJobId(client::Client& pool, const std::string& typed);
+absl::StatusOr<std::string> ResolveJobId(client::Client& pool, const std::string& typed);
 
 struct JobFilters {
   Words states;
@@ -28,18 +27,18 @@ struct JobFilters {
   std::string page;
 };
 
-// Declares all of them but --page.
+// Declares all the filters but --page, which only `jobs` has.
 void DefineJobFilters(Syntax& command, JobFilters& flags);
 
-absl::StatusOr<v1::ListJobsRequest> QuestionFrom(const JobFilters& flags);
+absl::StatusOr<v1::ListJobsRequest> ListRequestFrom(const JobFilters& flags);
 
 // Fetches pages until it has --limit jobs. The result has the token of the next page, if any.
-absl::StatusOr<v1::JobList> Gather(client::Client& pool, v1::ListJobsRequest question,
-                                   const JobFilters& flags);
+absl::StatusOr<v1::JobList> FetchJobs(client::Client& pool, v1::ListJobsRequest request,
+                                      const JobFilters& flags);
 
-// A job that ends between two pages is in both, and the later one counts.
+// A job that ends between two pages appears in both. This keeps the later entry.
 template <typename Item>
-std::vector<Item> EachOnce(const google::protobuf::RepeatedPtrField<Item>& items, auto job_of) {
+std::vector<Item> Deduplicate(const google::protobuf::RepeatedPtrField<Item>& items, auto job_of) {
   std::vector<Item> kept;
   std::map<std::pair<std::string, std::string>, const Item*> last;
   for (const Item& item : items) last[{job_of(item).user(), job_of(item).id()}] = &item;

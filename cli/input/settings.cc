@@ -31,14 +31,14 @@ absl::StatusOr<std::string> ScalarText(const toml::node& node) {
   return text.str();
 }
 
-// A table's entries are NAME=VALUE, as labels and limits are.
-absl::StatusOr<Words> ValuesOf(const toml::node& node, FlagForm form) {
+// The entries of a table become NAME=VALUE, which is how --label and --limit are written.
+absl::StatusOr<Words> ValuesOf(const toml::node& node, FlagKind kind) {
   Words values;
-  if (form == FlagForm::kList && node.is_array()) {
+  if (kind == FlagKind::kList && node.is_array()) {
     for (const toml::node& each : *node.as_array()) {
       ENCKE_ASSIGN(values.emplace_back(), ScalarText(each));
     }
-  } else if (form == FlagForm::kList && node.is_table()) {
+  } else if (kind == FlagKind::kList && node.is_table()) {
     for (const auto& [name, each] : *node.as_table()) {
       ENCKE_ASSIGN(const std::string text, ScalarText(each));
       values.push_back(std::string(name.str()) + "=" + text);
@@ -46,10 +46,10 @@ absl::StatusOr<Words> ValuesOf(const toml::node& node, FlagForm form) {
   } else {
     ENCKE_ASSIGN(values.emplace_back(), ScalarText(node));
   }
-  return form == FlagForm::kSwitch ? SwitchValue(values[0]) : values;
+  return kind == FlagKind::kSwitch ? SwitchValue(values[0]) : values;
 }
 
-absl::StatusOr<Settings> ReadSettingsFile(const FlagForms& forms, const std::string& path) {
+absl::StatusOr<Settings> ReadSettingsFile(const FlagKinds& kinds, const std::string& path) {
   ENCKE_ASSIGN(const std::string text, ReadFile(path, 1 * kMiB));
   toml::table table;
   try {
@@ -65,11 +65,11 @@ absl::StatusOr<Settings> ReadSettingsFile(const FlagForms& forms, const std::str
     const std::string origin = absl::StrCat(path, ", line ", key.source().begin.line);
     const std::string where = absl::StrCat(origin, ": ", written);
     const std::string name = absl::StrReplaceAll(absl::AsciiStrToLower(written), {{"_", "-"}});
-    const auto form = forms.find(name);
-    if (form == forms.end()) {
+    const auto kind = kinds.find(name);
+    if (kind == kinds.end()) {
       return Invalid(where, " is no setting of this command; the keys are the flags of its --help");
     }
-    const absl::StatusOr<Words> values = ValuesOf(node, form->second);
+    const absl::StatusOr<Words> values = ValuesOf(node, kind->second);
     if (!values.ok()) return Invalid(where, " ", values.status().message());
     if (!settings.emplace(name, Setting{*values, origin}).second) {
       return Invalid(where, " is set twice");
@@ -78,7 +78,7 @@ absl::StatusOr<Settings> ReadSettingsFile(const FlagForms& forms, const std::str
   return settings;
 }
 
-// As a shell would have, had it been a flag.
+// Expands a leading ~, also after an @, since no shell has seen the value.
 void ExpandHome(std::string& value) {
   const char* home = std::getenv("HOME");
   const size_t at = value.starts_with('@') ? 1 : 0;
@@ -96,18 +96,18 @@ std::string VariableFor(const std::string& flag) {
   return "ENCKE_" + absl::StrReplaceAll(absl::AsciiStrToUpper(flag), {{"-", "_"}});
 }
 
-absl::StatusOr<Settings> ReadSettings(const FlagForms& forms, const OptionalText& file) {
+absl::StatusOr<Settings> ReadSettings(const FlagKinds& kinds, const OptionalText& file) {
   Settings settings;
   if (file) {
-    ENCKE_ASSIGN(settings, ReadSettingsFile(forms, *file));
+    ENCKE_ASSIGN(settings, ReadSettingsFile(kinds, *file));
   }
-  for (const auto& [name, form] : forms) {
+  for (const auto& [name, kind] : kinds) {
     const std::string value = Environment(VariableFor(name));
     if (value.empty()) continue;
     absl::StatusOr<Words> values = Words{value};
-    if (form == FlagForm::kSwitch) values = SwitchValue(value);
+    if (kind == FlagKind::kSwitch) values = SwitchValue(value);
     if (!values.ok()) return Invalid(VariableFor(name), " ", values.status().message());
-    if (form == FlagForm::kList) *values = absl::StrSplit(value, ',', absl::SkipWhitespace());
+    if (kind == FlagKind::kList) *values = absl::StrSplit(value, ',', absl::SkipWhitespace());
     for (std::string& each : *values) absl::StripAsciiWhitespace(&each);
     settings[name] = {*std::move(values), VariableFor(name)};
   }

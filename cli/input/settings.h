@@ -1,4 +1,4 @@
-// A daemon's settings from the environment and from its file, for the flags that were not given.
+// Reads a daemon's settings from ENCKE_* variables and from its TOML file.
 #pragma once
 
 #include <map>
@@ -7,14 +7,14 @@
 
 namespace encke::cli {
 
-enum class FlagForm { kSwitch, kValue, kList };
+enum class FlagKind { kSwitch, kValue, kList };
 struct Setting {
   Words values;
   // The variable, or the file and its line.
   std::string origin;
 };
-// Both by the flag's name, without its dashes.
-using FlagForms = std::map<std::string, FlagForm>;
+// Both maps are keyed by the flag's name, without its leading dashes.
+using FlagKinds = std::map<std::string, FlagKind>;
 using Settings = std::map<std::string, Setting>;
 
 // The value of an environment variable, which is empty if the variable is not set.
@@ -22,7 +22,7 @@ std::string Environment(const std::string& name);
 // ENCKE_DATA_LISTEN for data-listen.
 std::string VariableFor(const std::string& flag);
 
-// A variable comes before the file, which is TOML. A switch is "true" or "false".
-absl::StatusOr<Settings> ReadSettings(const FlagForms& forms, const OptionalText& file);
+// A variable overrides the file. The value of a switch is "true" or "false".
+absl::StatusOr<Settings> ReadSettings(const FlagKinds& kinds, const OptionalText& file);
 
 }  // namespace encke::cli

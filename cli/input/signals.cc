@@ -23,14 +23,14 @@ SignalThread::~SignalThread() {
   thread_.join();
 }
 
-void Interrupts::React(std::function<void()> reaction) {
+void Interrupts::SetHandler(std::function<void()> handler) {
   const std::lock_guard lock(mutex_);
-  reaction_ = std::move(reaction);
+  handler_ = std::move(handler);
 }
 
 void Interrupts::Handle(int number) {
   const std::lock_guard lock(mutex_);
-  if (reaction_) return std::exchange(reaction_, nullptr)();
+  if (handler_) return std::exchange(handler_, nullptr)();
   sigset_t only{};
   sigemptyset(&only);
   sigaddset(&only, number);

@@ -13,7 +13,7 @@
 
 namespace encke::cli {
 
-// Holds these signals back for the rest of the process's life. Make it before any thread starts,
+// Blocks these signals for the rest of the process's life. Create it before any thread starts,
 // since threads inherit the mask.
 class BlockedSignals {
  public:
@@ -25,7 +25,7 @@ class BlockedSignals {
   int any_number_;
 };
 
-// Calls `handler` with each signal, also one that came earlier, until it is destroyed.
+// Calls `handler` with each signal, including any that is already pending, until it is destroyed.
 class SignalThread {
  public:
   SignalThread(const BlockedSignals& signals, std::function<void(int)> handler);
@@ -37,22 +37,22 @@ class SignalThread {
   std::thread thread_;
 };
 
-// SIGINT and SIGTERM end the process as usual, but for the first that comes while it is
-// intercepted. Make it before any thread starts.
+// Lets a command handle the first SIGINT or SIGTERM during an Intercept. Any other ends the process
+// as usual. Create it before any thread starts.
 class Interrupts {
  public:
-  // `reaction` is called on another thread, and not after the result is destroyed.
-  [[nodiscard]] auto Intercept(std::function<void()> reaction) {
-    React(std::move(reaction));
-    return absl::Cleanup([this] { React(nullptr); });
+  // `handler` is called on another thread, and never after the returned guard is destroyed.
+  [[nodiscard]] auto Intercept(std::function<void()> handler) {
+    SetHandler(std::move(handler));
+    return absl::Cleanup([this] { SetHandler(nullptr); });
   }
 
  private:
-  void React(std::function<void()> reaction);
+  void SetHandler(std::function<void()> handler);
   void Handle(int number);
 
   std::mutex mutex_;
-  std::function<void()> reaction_;
+  std::function<void()> handler_;
   BlockedSignals signals_{SIGINT, SIGTERM};
   SignalThread thread_{signals_, [this](int number) { Handle(number); }};
 };

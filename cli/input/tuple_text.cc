@@ -79,7 +79,7 @@ bool ParseRange(absl::string_view text, v1::Condition& condition) {
   return true;
 }
 
-// Whether ParseCondition would take this text, unquoted, for itself.
+// Whether ParseCondition would read this text, without quotes, as the same text.
 bool ReadsBackAsText(const std::string& text) {
   const absl::StatusOr<v1::Condition> read = ParseCondition("field=" + text);
   return read.ok() && read->equals().has_text() && read->equals().text() == text &&
@@ -94,7 +94,7 @@ absl::StatusOr<v1::Field> ParseField(absl::string_view text) {
     return Invalid("'", text, "' is not a field; write FIELD=VALUE");
   }
   v1::Field field;
-  // As ParseCondition reads the same words, so that they find the tuple again.
+  // Spaces and == are read as in ParseCondition, so that the same words find the tuple again.
   field.set_name(std::string(absl::StripTrailingAsciiWhitespace(text.substr(0, sign))));
   ENCKE_ASSIGN(*field.mutable_value(), ParseValue(absl::StripPrefix(text.substr(sign + 1), "=")));
   return field;

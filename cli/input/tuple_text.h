@@ -1,4 +1,4 @@
-// Tuples and templates as they are typed and shown.
+// Parses tuples and templates as users type them, and formats tuples in the same notation.
 #pragma once
 
 #include <optional>
@@ -21,7 +21,7 @@ absl::StatusOr<v1::Condition> ParseCondition(absl::string_view text);
 absl::StatusOr<v1::Transaction> ParseTransaction(absl::string_view json);
 
 absl::Status SetTextBody(const std::string& text, v1::Tuple& tuple);
-// What SetTextBody was given, if the body is of that type.
+// The text of the body, if the body is a StringValue as SetTextBody writes it.
 std::optional<std::string> TextBody(const v1::Tuple& tuple);
 
 // A value as ParseField would read it back.

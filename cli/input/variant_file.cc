@@ -30,7 +30,7 @@ absl::StatusOr<std::string> AsText(const Json& value) {
   return absl::StrJoin(parts, ",");
 }
 
-// One, a list of them, or an object whose members become NAME=VALUE.
+// Accepts one value, a list of values, or an object whose members become NAME=VALUE.
 absl::StatusOr<Words> AsWords(const Json& value, bool by_position = false) {
   Words words;
   for (const auto& [key, item] : value.items()) {
@@ -84,6 +84,8 @@ absl::Status SetMember(const std::string& key, const Json& value, VariantFile& v
   return absl::OkStatus();
 }
 
+// Resolves relative paths, and turns a value that names one of the job's `arguments` into
+// same:NAME.
 void Resolve(const fs::path& folder, const Words& arguments, RequestFlags& flags) {
   const auto locate = [&](std::string& path) {
     if (!path.empty()) path = folder / path;
@@ -102,7 +104,7 @@ void Resolve(const fs::path& folder, const Words& arguments, RequestFlags& flags
   }
 }
 
-// The job's own source, with the variant's settings after the job's.
+// A variant with no source of its own uses the job's, and adds its build settings to the job's.
 void InheritSource(const RequestFlags& job, RequestFlags& flags) {
   flags.source = job.source;
   flags.binary = job.binary;

@@ -1,4 +1,4 @@
-// The JSON file that --variant names.
+// Reads the JSON file that --variant names, which describes another kernel variant for a job.
 #pragma once
 
 #include <filesystem>
@@ -9,12 +9,13 @@
 namespace encke::cli {
 
 struct VariantFile {
-  // `arguments` are the names of the job's. Paths in the file are relative to its folder.
+  // `arguments` are the names of the job's parameters. Paths in the file are relative to its
+  // folder.
   static absl::StatusOr<VariantFile> Read(const std::filesystem::path& path,
                                           const RequestFlags& job, const Words& arguments);
 
   std::string name;
-  // As if it had been typed after `encke run`.
+  // The file's members, as if they had been typed after `encke run`.
   RequestFlags flags;
 };
 

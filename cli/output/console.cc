@@ -23,11 +23,11 @@ bool WritePrintable(absl::string_view text, std::FILE* stream) {
          std::fflush(stream) == 0;
 }
 
-// A disk that is full or failing has the same code as a limit, but is no fault of the request's.
-ExitStatus ExitStatusOfShortage(absl::string_view message) {
+// A full or failing disk has the same code as an exceeded limit, but is no fault of the request.
+ExitStatus ExitStatusOfExhaustion(absl::string_view message) {
   const bool full = MentionsFullDisk(message);
   if (absl::StrContains(message, "the broker")) {
-    // The quota of etcd is a limit.
+    // Filling etcd's quota counts as exceeding a limit.
     const bool unsaved = absl::StrContains(message, "cannot save its state") &&
                          !absl::StrContains(message, "etcd is full");
     if (full || unsaved) return ExitStatus::kNoBroker;
@@ -51,7 +51,7 @@ ExitStatus ExitStatusOf(const absl::Status& status) {
     case absl::StatusCode::kUnknown:
       return ExitStatus::kFailed;
     case absl::StatusCode::kResourceExhausted:
-      return ExitStatusOfShortage(status.message());
+      return ExitStatusOfExhaustion(status.message());
     default:
       return ExitStatus::kWrongRequest;
   }
@@ -75,12 +75,12 @@ ExitStatus PrintResult(absl::string_view text) {
 void PrintErrorJson(absl::string_view message) { Print(Dump({{"error", std::string(message)}})); }
 
 void Redraw(absl::string_view text) {
-  // Home, clear and no wrapping; then wrapping again.
+  // Move the cursor home, clear the screen and turn off line wrapping, which is restored after.
   const std::string screen = absl::StrCat("\x1b[H\x1b[J\x1b[?7l", Printable(text), "\x1b[?7h");
   if (std::fputs(screen.c_str(), stdout) < 0 || std::fflush(stdout) != 0) output_errno = errno;
 }
 
-void Remark(absl::string_view text) { WritePrintable(text, stderr); }
+void PrintStderr(absl::string_view text) { WritePrintable(text, stderr); }
 
 absl::Status OutputStatus() {
   if (output_errno == 0) return absl::OkStatus();

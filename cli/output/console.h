@@ -14,9 +14,9 @@ ExitStatus ExitStatusOf(const absl::Status& status);
 // For a daemon that has started. Its failure is no fault of the request, unless access was denied.
 Outcome DaemonOutcome(const absl::Status& status);
 
-// To standard output and standard error, at once, with control characters spelled out.
+// These write at once, to standard output and standard error, with control characters escaped.
 void Print(absl::string_view text);
-void Remark(absl::string_view text);
+void PrintStderr(absl::string_view text);
 // Prints the report of a command that has succeeded, and returns kDone.
 ExitStatus PrintResult(absl::string_view text);
 void PrintErrorJson(absl::string_view message);

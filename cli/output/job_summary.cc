@@ -16,23 +16,23 @@ std::string Elapsed(const v1::Job& job) {
   return FormatSeconds(static_cast<double>(elapsed_us) / 1e6);
 }
 
-std::string Where(const std::string& device, const v1::Implementation& variant) {
+std::string Placement(const std::string& device, const v1::Implementation& variant) {
   std::vector<std::string> notes;
   if (!variant.name().empty()) notes.push_back(variant.name());
   if (variant.ported_to() != v1::API_UNSPECIFIED) {
-    notes.push_back("ported to " + Word(variant.ported_to()));
+    notes.push_back("ported to " + NameOf(variant.ported_to()));
   }
   return notes.empty() ? device : absl::StrCat(device, " (", absl::StrJoin(notes, ", "), ")");
 }
 
-std::string Headline(const v1::Job& job) {
+std::string JobHeadline(const v1::Job& job) {
   std::string line = absl::StrCat("Job ", job.id());
   if (!job.kernel_name().empty()) absl::StrAppend(&line, " (", job.kernel_name(), ")");
   const bool ended = job.state() != v1::Job::PENDING && job.state() != v1::Job::RUNNING;
   absl::StrAppend(&line, ended && job.state() != v1::Job::CANCELLED ? " " : " is ",
-                  Word(job.state()));
+                  NameOf(job.state()));
   if (!job.device().empty())
-    absl::StrAppend(&line, " on ", Where(job.device(), job.implementation()));
+    absl::StrAppend(&line, " on ", Placement(job.device(), job.implementation()));
   if (const std::string elapsed = Elapsed(job); !elapsed.empty()) {
     absl::StrAppend(&line, job.state() == v1::Job::SUCCEEDED ? " in " : " after ", elapsed);
   }
@@ -46,7 +46,7 @@ std::string Headline(const v1::Job& job) {
 std::string JobSummary(const v1::Job& job) {
   const std::string failure = DescribeFailure(job.failure());
   std::string text =
-      absl::StrCat(Headline(job), "\n", Printable(failure), failure.empty() ? "" : "\n");
+      absl::StrCat(JobHeadline(job), "\n", Printable(failure), failure.empty() ? "" : "\n");
   if (job.state() != v1::Job::SUCCEEDED) return text;
   for (const v1::Output& kept : job.kept()) {
     absl::StrAppend(
@@ -58,7 +58,7 @@ std::string JobSummary(const v1::Job& job) {
 
 Json JobObject(const v1::Job& job) {
   Json json = {{"id", OrNull(job.id())},
-               {"state", Word(job.state())},
+               {"state", NameOf(job.state())},
                {"kernel", OrNull(job.kernel_name())},
                {"worker", OrNull(job.worker())},
                {"device", OrNull(job.device())},
@@ -85,7 +85,7 @@ Json TimesObject(const v1::Times& times) {
 Json WithImplementation(Json json, const v1::Implementation& implementation) {
   const v1::Api api = implementation.ported_to();
   json["variant"] = OrNull(implementation.name());
-  json["ported_to"] = OrNull(api == v1::API_UNSPECIFIED ? "" : Word(api));
+  json["ported_to"] = OrNull(api == v1::API_UNSPECIFIED ? "" : NameOf(api));
   json["workarounds"] = ListOf(implementation.workarounds());
   return json;
 }
@@ -94,8 +94,8 @@ ExitStatus ReportEnd(const v1::Job& job, bool json) {
   const bool succeeded = job.state() == v1::Job::SUCCEEDED;
   Print(json ? Dump(JobObject(job)) : job.printed());
   const bool mid_line = !json && !job.printed().empty() && job.printed().back() != '\n';
-  if (mid_line) Remark("\n");
-  if (!json || !succeeded) Remark(JobSummary(job));
+  if (mid_line) PrintStderr("\n");
+  if (!json || !succeeded) PrintStderr(JobSummary(job));
   return succeeded ? ExitStatus::kDone : ExitStatus::kFailed;
 }
 

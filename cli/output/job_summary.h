@@ -12,9 +12,9 @@ namespace encke::cli {
 // The time from submission to result. It is empty while there is no result.
 std::string Elapsed(const v1::Job& job);
 // A device with the kernel variant that runs on it: lab/gpu0 (tiled, ported to cuda).
-std::string Where(const std::string& device, const v1::Implementation& variant);
+std::string Placement(const std::string& device, const v1::Implementation& variant);
 // One line, without its newline, with the job's id, state, device and time.
-std::string Headline(const v1::Job& job);
+std::string JobHeadline(const v1::Job& job);
 // The headline, and below it the failure or the buffers that the job keeps.
 std::string JobSummary(const v1::Job& job);
 
@@ -27,7 +27,7 @@ Json WithImplementation(Json json, const v1::Implementation& implementation);
 template <typename Message>
 void AddFailure(const Message& message, Json& json) {
   json["error"] = OrNull(DescribeFailure(message.failure()));
-  json["failure"] = OrNull(message.has_failure() ? Word(message.failure().kind()) : "");
+  json["failure"] = OrNull(message.has_failure() ? NameOf(message.failure().kind()) : "");
 }
 
 // Reports a job that has ended. Without `json`, standard output gets only what the kernel printed,

@@ -49,7 +49,7 @@ _encke() {
 complete -o default -F _encke encke
 )sh";
 
-// The first escape keeps a line that starts with a dot or an apostrophe from being a request.
+// The \& at the start of each line keeps roff from taking a dot or an apostrophe for a request.
 std::string Roff(const std::string& text) {
   return "\\&" +
          absl::StrReplaceAll(text, {{"\\", "\\e"}, {"-", "\\-"}, {"'", "\\(aq"}, {"\n", "\n\\&"}});

@@ -22,10 +22,10 @@ std::string OneLine(absl::string_view text) {
   return absl::StrReplaceAll(Printable(text), {{"\n", "\\n"}, {"\t", "\\t"}});
 }
 
-std::string CutLine(absl::string_view line, size_t most_characters) {
-  if (CountCharacters(line) <= most_characters) return std::string(line);
+std::string CutLine(absl::string_view line, size_t max_characters) {
+  if (CountCharacters(line) <= max_characters) return std::string(line);
   size_t end = 0;
-  for (size_t room = std::max<size_t>(most_characters, 3) - 3; room > 0; --room) {
+  for (size_t room = std::max<size_t>(max_characters, 3) - 3; room > 0; --room) {
     for (++end; (line[end] & 0xc0) == 0x80;) ++end;
   }
   return absl::StrCat(line.substr(0, end), "...");

@@ -8,7 +8,7 @@ namespace encke::cli {
 
 std::string TrafficText(const v1::Traffic& traffic) {
   std::string text = absl::StrJoin(traffic.rails(), ", ", [](std::string* line, const auto& rail) {
-    absl::StrAppend(line, FormatBytes(rail.bytes()), " by ", Word(rail.transport()));
+    absl::StrAppend(line, FormatBytes(rail.bytes()), " by ", NameOf(rail.transport()));
     if (!rail.address().empty()) absl::StrAppend(line, " (", rail.address(), ")");
   });
   if (traffic.failovers() == 0) return text;
@@ -26,7 +26,7 @@ Json WithTraffic(Json json, const v1::Traffic& traffic) {
 }
 
 Json RailObject(const v1::Traffic::Rail& rail) {
-  return {{"transport", Word(rail.transport())},
+  return {{"transport", NameOf(rail.transport())},
           {"address", OrNull(rail.address())},
           {"bytes", rail.bytes()}};
 }

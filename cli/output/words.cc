@@ -8,14 +8,16 @@
 
 namespace encke::cli {
 
-std::string EnumWord(const google::protobuf::EnumValueDescriptor* value) {
+std::string EnumName(const google::protobuf::EnumValueDescriptor* value) {
   if (value == nullptr || absl::EndsWith(value->name(), "_UNSPECIFIED")) return "unknown";
   return absl::AsciiStrToLower(absl::StripPrefix(value->name(), "API_"));
 }
 
-std::string Word(v1::Token::Role role) { return absl::AsciiStrToLower(v1::Token::Role_Name(role)); }
+std::string NameOf(v1::Token::Role role) {
+  return absl::AsciiStrToLower(v1::Token::Role_Name(role));
+}
 
-std::string Moment(int64_t unix_us) {
+std::string LocalTime(int64_t unix_us) {
   if (unix_us == 0) return "never";
   return absl::FormatTime("%F %T", absl::FromUnixMicros(unix_us), absl::LocalTimeZone());
 }

@@ -1,4 +1,4 @@
-// The words for the protocol's values, which tables and JSON share.
+// The wording that the commands' text and JSON share: names of enum values, times and counts.
 #pragma once
 
 #include <cstdint>
@@ -11,17 +11,17 @@
 namespace encke::cli {
 
 // `value` is null if a newer broker has sent one that has no name here. That gives "unknown".
-std::string EnumWord(const google::protobuf::EnumValueDescriptor* value);
+std::string EnumName(const google::protobuf::EnumValueDescriptor* value);
 
 // The name of a value of one of the protocol's enums, in lower case: succeeded, opencl, no_device.
 template <typename Enum>
-std::string Word(Enum value) {
-  return EnumWord(google::protobuf::GetEnumDescriptor<Enum>()->FindValueByNumber(value));
+std::string NameOf(Enum value) {
+  return EnumName(google::protobuf::GetEnumDescriptor<Enum>()->FindValueByNumber(value));
 }
-std::string Word(v1::Token::Role role);
+std::string NameOf(v1::Token::Role role);
 
 // A date and time in the local time zone, or "never" for 0.
-std::string Moment(int64_t unix_us);
+std::string LocalTime(int64_t unix_us);
 // A dash stands for an empty cell of a table.
 std::string OrDash(const std::string& text);
 
