@@ -57,7 +57,7 @@ bool BufferOwners::IsForeign(const std::string& buffer) const {
   return !joined_ || other_pools_.contains(buffer);
 }
 
-bool BufferOwners::IsAnotherPools(const std::string& buffer) const {
+bool BufferOwners::IsKnownForeign(const std::string& buffer) const {
   const std::lock_guard lock(mutex_);
   const auto found = other_pools_.find(buffer);
   return found != other_pools_.end() && found->second != kUnknownPool;

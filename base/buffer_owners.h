@@ -26,7 +26,7 @@ class BufferOwners {
   // Whether the buffer may belong to another pool. Before the first Join, every buffer may.
   bool IsForeign(const std::string& buffer) const;
   // Whether the buffer is known to belong to another pool.
-  bool IsAnotherPools(const std::string& buffer) const;
+  bool IsKnownForeign(const std::string& buffer) const;
 
  private:
   const std::filesystem::path file_;

@@ -24,7 +24,7 @@ class LoneBroker final : public Broker {
     ENCKE_ASSIGN(store_, tuplespace::OpenSqliteStore(options.state / "space.db"));
     ENCKE_ASSIGN(StateFolder folder, StateFolder::Open(options.state, "buffers"));
     // Only memory limits a space in SQLite.
-    folder.spill.take_capacity = false;
+    folder.spill.counts_toward_capacity = false;
     ENCKE_ASSIGN(space_, tuplespace::Space::Open(*store_, Now(), folder.spill));
     buffers_ = folder.buffers;
     buffers_->OnDamage([this](const std::string&) { loop_.Post([this] { UnmarkMissing(); }); });
@@ -86,7 +86,7 @@ class LoneBroker final : public Broker {
     v1::ClusterState::Broker& self = *state.add_brokers();
     self.set_address(addresses().front().ToString());
     self.set_version(ENCKE_VERSION);
-    *self.mutable_store() = trust::Granting(data_server_->endpoint());
+    *self.mutable_store() = trust::WithGrants(data_server_->endpoint());
     self.set_leader(true);
     self.set_disk_full(buffers_->IsNearlyFull());
     return state;

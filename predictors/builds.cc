@@ -24,7 +24,7 @@ double FirstBuild(const ModelSet& models, const std::string& kernel, const Devic
   const KernelModel* known = models.Find(kernel);
   if (known == nullptr) return usual;
   double sum = 0, count = 0;
-  for (const auto& [hardware, group] : known->families()) {
+  for (const auto& [hardware, group] : known->groups()) {
     const auto end = std::ranges::next(group.models.begin(), kCheckedModels, group.models.end());
     const auto built = std::find_if(
         group.models.begin(), end, [](const auto& one) { return one.second->build_seconds() > 0; });

@@ -25,7 +25,7 @@ constexpr absl::Duration kQuickFit = absl::Microseconds(300);
 constexpr absl::Duration kProvisionalFit = absl::Microseconds(100);
 
 // The models with the most runs, in descending order.
-std::vector<ModelPtr> PooledModels(const KernelModel::Family& group) {
+std::vector<ModelPtr> PooledModels(const KernelModel::Group& group) {
   std::vector<ModelPtr> pooled(std::min(group.models.size(), kMaxPooledDevices));
   std::ranges::partial_sort_copy(
       std::views::values(group.models), pooled, [](const ModelPtr& a, const ModelPtr& b) {
@@ -40,7 +40,7 @@ void AddCount(auto& counts, auto key, int change) {
 }
 
 // Whether the runs after the first `known_runs` justify a new fit.
-bool NeedsRefit(const KernelModel::Family& group, const v1::Model& model, uint64_t known_runs) {
+bool NeedsRefit(const KernelModel::Group& group, const v1::Model& model, uint64_t known_runs) {
   if (!group.fit || std::bit_width(model.runs()) != std::bit_width(known_runs) ||
       model.runs() / kMaxRunsPerSearch != known_runs / kMaxRunsPerSearch) {
     return true;
@@ -54,7 +54,7 @@ bool NeedsRefit(const KernelModel::Family& group, const v1::Model& model, uint64
 
 }  // namespace
 
-void KernelModel::UpdateCounts(Family& group, const v1::Model& model, int sign) {
+void KernelModel::UpdateCounts(Group& group, const v1::Model& model, int sign) {
   runs_ += sign * model.runs();
   total_seconds_ = std::max(0.0, total_seconds_ + sign * model.total_seconds());
   group.sampled += sign * model.sample_size();
@@ -65,7 +65,7 @@ void KernelModel::UpdateCounts(Family& group, const v1::Model& model, int sign) 
 }
 
 bool KernelModel::Learn(const DeviceSpec& spec, v1::Model model) {
-  Family& group = groups_[&spec];
+  Group& group = groups_[&spec];
   ModelPtr& kept = group.models[model.device()];
   const v1::Model& known = kept ? *kept : v1::Model::default_instance();
   const bool continued =
@@ -82,7 +82,7 @@ bool KernelModel::Learn(const DeviceSpec& spec, v1::Model model) {
 }
 
 void KernelModel::Forget(const DeviceSpec& spec, const std::string& device) {
-  Family& group = groups_.at(&spec);
+  Group& group = groups_.at(&spec);
   UpdateCounts(group, *group.models.at(device), -1);
   group.models.erase(device);
   group.changed.erase(device);
@@ -99,7 +99,7 @@ void KernelModel::Forget(const DeviceSpec& spec, const std::string& device) {
   ChooseProfiles();
 }
 
-const KernelModel::Family* KernelModel::On(const DeviceSpec* spec) const {
+const KernelModel::Group* KernelModel::On(const DeviceSpec* spec) const {
   // Comparing addresses is quicker than the map's own search, which compares long names.
   for (const auto& [hardware, group] : groups_) {
     if (hardware == spec) return &group;
@@ -112,7 +112,7 @@ int KernelModel::RunsWithShape(uint32_t shape) const {
   return found == shapes_.end() ? 0 : found->second;
 }
 
-LogTimeEstimate KernelModel::At(const Family& group, const Size& size) const {
+LogTimeEstimate KernelModel::At(const Group& group, const Size& size) const {
   const Curve& curve = group.fit->curve;
   if (!residuals_ || !group.residual_index || curve.HasRun(size)) return curve.At(size);
   return curve.At(size, residuals_->At(*group.residual_index, size));

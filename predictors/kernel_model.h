@@ -19,7 +19,7 @@ namespace encke::predictors {
 class KernelModel {
  public:
   // A group of identical devices, which share one curve.
-  struct Family {
+  struct Group {
     // By device.
     std::map<std::string, ModelPtr> models;
     // Null until the first fit.
@@ -39,7 +39,7 @@ class KernelModel {
       return a->hardware < b->hardware;
     }
   };
-  using Groups = std::map<const DeviceSpec*, Family, ByHardware>;
+  using Groups = std::map<const DeviceSpec*, Group, ByHardware>;
 
   // Replaces the device's model, if any. Returns whether the new one only adds runs to the old.
   bool Learn(const DeviceSpec& spec, v1::Model model);
@@ -60,15 +60,15 @@ class KernelModel {
   absl::Duration FitNewGroups(const Overheads& overheads);
 
   // The fitted values below are those of the last fit. The models and counts are always current.
-  const Groups& families() const { return groups_; }
-  const Family* On(const DeviceSpec* spec) const;
+  const Groups& groups() const { return groups_; }
+  const Group* On(const DeviceSpec* spec) const;
   const ScalingModel& scaling() const { return scaling_; }
   // A few workloads that span those that have run, and one much larger, whose weight is 0.
   const std::vector<Profile>& profiles() const { return profiles_; }
   // The group must have a fit.
-  LogTimeEstimate At(const Family& group, const Size& size) const;
+  LogTimeEstimate At(const Group& group, const Size& size) const;
   // The base group: the one whose curve has the most workloads. Null before the first fit.
-  const Family* guide() const { return base_group_; }
+  const Group* base_group() const { return base_group_; }
   // How many of the sampled runs had this shape of launch.
   int RunsWithShape(uint32_t shape) const;
 
@@ -76,7 +76,7 @@ class KernelModel {
   double total_seconds() const { return total_seconds_; }
 
  private:
-  void UpdateCounts(Family& group, const v1::Model& model, int sign);
+  void UpdateCounts(Group& group, const v1::Model& model, int sign);
   // The number of distinct sampled workloads in each group, summed over the groups.
   size_t WorkloadCount() const;
   bool DueForSearch() const;
@@ -89,7 +89,7 @@ class KernelModel {
   std::vector<Profile> profiles_;
   std::optional<ResidualModel> residuals_;
   std::optional<ResidualModel::Hyperparameters> hyperparameters_;
-  const Family* base_group_ = nullptr;
+  const Group* base_group_ = nullptr;
   absl::flat_hash_map<uint32_t, int> shapes_;
   uint64_t runs_ = 0;
   double total_seconds_ = 0;

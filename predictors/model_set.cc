@@ -75,7 +75,7 @@ const char* BasisName(Basis basis) {
   return kNames[static_cast<int>(basis)];
 }
 
-absl::Duration RestAfter(absl::Duration effort) {
+absl::Duration CooldownAfter(absl::Duration effort) {
   return std::min(kCooldownFactor * effort, kLongestCooldown);
 }
 
@@ -146,7 +146,7 @@ const KernelModel* ModelSet::Find(const std::string& kernel) const {
 
 const v1::Model* ModelSet::Find(const std::string& kernel, const DeviceSpec& spec) const {
   const KernelModel* models = Find(kernel);
-  const KernelModel::Family* group = models == nullptr ? nullptr : models->On(&Intern(spec));
+  const KernelModel::Group* group = models == nullptr ? nullptr : models->On(&Intern(spec));
   if (group == nullptr) return nullptr;
   const auto found = group->models.find(spec.id);
   return found == group->models.end() ? nullptr : found->second.get();
@@ -225,7 +225,7 @@ void ModelSet::StartCooldown(absl::Time now) const {
   // Urgent fits do not extend a cooldown, or a stream of new models would starve the old ones.
   const absl::Duration effort = std::exchange(effort_, {});
   if (effort == absl::ZeroDuration() || now < cooldown_until_) return;
-  cooldown_until_ = now + RestAfter(effort);
+  cooldown_until_ = now + CooldownAfter(effort);
 }
 
 std::vector<const Profile*> ModelSet::OtherProfiles(const Entry* entry,
@@ -253,7 +253,9 @@ std::vector<const Profile*> ModelSet::OtherProfiles(const Entry* entry,
 // The base group's curve gives the shape. The ratio to it is interpolated between inferred points.
 std::optional<LogTimeEstimate> ModelSet::FromOtherDevices(Entry& entry, const DeviceSpec& hardware,
                                                           const Size& size) const {
-  const auto base_at = [&](const Size& at) { return entry.model.At(*entry.model.guide(), at); };
+  const auto base_at = [&](const Size& at) {
+    return entry.model.At(*entry.model.base_group(), at);
+  };
   const auto [place, added] = entry.inferences.try_emplace(&hardware);
   std::vector<Inference>& inferences = place->second;
   if (added) {
@@ -307,7 +309,7 @@ LogTimeEstimate ModelSet::FromRates(const DeviceSpec& spec, const DeviceSpec& ha
 }
 
 std::pair<LogTimeEstimate, Basis> ModelSet::FromHistory(const Entry& entry,
-                                                        const KernelModel::Family& group,
+                                                        const KernelModel::Group& group,
                                                         const DeviceSpec& spec,
                                                         const Size& size) const {
   LogTimeEstimate estimate = entry.model.At(group, size);
@@ -341,7 +343,7 @@ Prediction ModelSet::Predict(const std::string& kernel, const DeviceSpec& spec, 
     const bool cooled_down = now >= cooldown_until_;
     if (entry.urgent() || (cooled_down && entry.model.stale())) Refit(entry);
     if (cooled_down && fits_ > entry.inferred_at + kFitsPerInference) entry.inferences.clear();
-    if (const KernelModel::Family* group = entry.model.On(&hardware)) {
+    if (const KernelModel::Group* group = entry.model.On(&hardware)) {
       std::tie(estimate, basis) = FromHistory(entry, *group, spec, size);
       offset = group->fit->OffsetOf(spec.id);
       points = group->fit->points;

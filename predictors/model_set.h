@@ -29,14 +29,14 @@ struct Prediction {
   double low;
   double high;
   // The standard deviation of the estimated log time, without the noise between runs.
-  double doubt;
+  double uncertainty;
   Basis basis;
 
   bool measured() const { return basis >= Basis::kOtherSize; }
 };
 
 // How long fits that are not urgent are postponed, after fitting has taken this much time.
-absl::Duration RestAfter(absl::Duration effort);
+absl::Duration CooldownAfter(absl::Duration effort);
 
 class ModelSet {
  public:
@@ -108,8 +108,7 @@ class ModelSet {
   bool MustDefer(const Entry& entry) const;
   void NoteFit(Entry& entry) const;
   // The basis is kHistory if this exact workload has run on such hardware, or else kOtherSize.
-  std::pair<LogTimeEstimate, Basis> FromHistory(const Entry& entry,
-                                                const KernelModel::Family& group,
+  std::pair<LogTimeEstimate, Basis> FromHistory(const Entry& entry, const KernelModel::Group& group,
                                                 const DeviceSpec& spec, const Size& size) const;
   // Postpones the fits that can wait, in proportion to the time just spent on fitting.
   void StartCooldown(absl::Time now) const;

@@ -16,7 +16,7 @@ void Record(v1::Model& model, const v1::Workload& workload, double seconds,
 
 // Whether a run that was stopped after this long should be recorded. Otherwise a device that always
 // loses to a speculative attempt would never be known to be slow.
-inline bool IsTellingOverrun(double seconds, const v1::Estimate& estimate) {
+inline bool ShouldRecordOverrun(double seconds, const v1::Estimate& estimate) {
   return seconds > 2 * estimate.seconds() + 0.01;
 }
 

@@ -47,7 +47,7 @@ bool Background::stopping() const {
   return state_->stopping;
 }
 
-bool Background::Rest(absl::Duration duration) {
+bool Background::Sleep(absl::Duration duration) {
   std::unique_lock lock(state_->mutex);
   return !state_->changed.wait_for(lock, absl::ToChronoMicroseconds(duration),
                                    [this] { return state_->stopping; });

@@ -25,7 +25,7 @@ class Background {
   void Post(Continuation continuation);
   bool stopping() const;
   // Sleeps for `duration`. Returns false, at once, if the Background is being destroyed.
-  bool Rest(absl::Duration duration);
+  bool Sleep(absl::Duration duration);
 
  private:
   struct State;

@@ -32,7 +32,7 @@ struct ChannelOptions {
   static absl::StatusOr<ChannelOptions> ForToken(const std::string& token);
 
   // A server that answers no keepalive ping is considered dead within this time.
-  absl::Duration silence() const { return absl::Seconds(fail_fast ? 3 : 20); }
+  absl::Duration keepalive_timeout() const { return absl::Seconds(fail_fast ? 3 : 20); }
 };
 
 }  // namespace encke::rpc

@@ -36,7 +36,7 @@ struct Identity {
   bool is_admin() const { return role == v1::Token::ADMIN; }
   bool is_client() const { return role == v1::Token::CLIENT; }
   // The name under which the caller's leases and open calls are accounted. Empty for an admin.
-  std::string party() const {
+  std::string principal() const {
     if (role != v1::Token::WORKER) return is_client() ? user : "";
     return user.empty() ? "#" + token : "@" + user;
   }

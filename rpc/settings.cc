@@ -42,7 +42,7 @@ std::string PercentEncoded(absl::string_view text) {
 }
 
 auto SettingsFor(const ChannelOptions& options) {
-  const auto silence_ms = static_cast<int>(absl::ToInt64Milliseconds(options.silence()));
+  const auto silence_ms = static_cast<int>(absl::ToInt64Milliseconds(options.keepalive_timeout()));
   return std::vector{
       Setting(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kMaxMessageBytes),
       // A silent peer is noticed within the sum of these two.

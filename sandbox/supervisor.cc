@@ -103,12 +103,12 @@ Supervisor::Supervisor(Subject subject, const Limits& limits, Fd ended, Fd stop,
 
 Supervisor::~Supervisor() { eventfd_write(stop_.get(), 1); }
 
-void Supervisor::Lend(std::span<const int> files) {
+void Supervisor::ExemptJobFiles(std::span<const int> files) {
   const std::lock_guard lock(mutex_);
   disk_.ExemptJobFiles(files);
 }
 
-Supervisor::Verdict Supervisor::EndJob() {
+Supervisor::JobOutcome Supervisor::EndJob() {
   const std::lock_guard lock(mutex_);
   if (breach_.ok()) EnforceDisk(disk_.EndJob());
   return {breach_, disk_.has_children() || disk_.has_unmeasured() || disk_.needs_trimming()};

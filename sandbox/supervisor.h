@@ -44,15 +44,15 @@ class Supervisor {
   ~Supervisor();
 
   // These files belong to the job that is about to be sent, and are not counted.
-  void Lend(std::span<const int> files);
+  void ExemptJobFiles(std::span<const int> files);
 
-  struct Verdict {
+  struct JobOutcome {
     // Names the limit, if the group has been killed for passing one.
     absl::Status breach;
     // The job has left processes behind, or so many files that the next might lack room.
     bool needs_replacing = false;
   };
-  Verdict EndJob();
+  JobOutcome EndJob();
 
  private:
   void Run();

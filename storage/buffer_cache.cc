@@ -24,7 +24,7 @@ struct BufferCache::Item {
 
 class BufferCache::Reader : public transport::Outgoing {
  public:
-  Reader(BufferCache& cache, Place reservation, std::string checksum)
+  Reader(BufferCache& cache, Reservation reservation, std::string checksum)
       : cache_(cache), reservation_(std::move(reservation)), checksum_(std::move(checksum)) {
     ++cache_.readers_;
   }
@@ -45,12 +45,12 @@ class BufferCache::Reader : public transport::Outgoing {
 
  private:
   BufferCache& cache_;
-  const std::optional<Place> reservation_;
+  const std::optional<Reservation> reservation_;
   const std::unique_ptr<transport::Outgoing> file_;
   const std::string checksum_;
 };
 
-BufferCache::Place::~Place() {
+BufferCache::Reservation::~Reservation() {
   if (item_ == nullptr) return;
   region_.reset();
   {
@@ -60,15 +60,15 @@ BufferCache::Place::~Place() {
   cache_.on_change_();
 }
 
-BufferCache::Place::Turn BufferCache::Place::Claim() {
-  if (item_ == nullptr) return Turn::kMine;
+BufferCache::Reservation::ClaimResult BufferCache::Reservation::Claim() {
+  if (item_ == nullptr) return ClaimResult::kClaimed;
   const std::lock_guard lock(cache_.mutex_);
-  if (item_->filled) return Turn::kFull;
-  if (item_->dropped) return Turn::kWithdrawn;
-  return std::exchange(item_->filling, true) ? Turn::kOthers : Turn::kMine;
+  if (item_->filled) return ClaimResult::kFilled;
+  if (item_->dropped) return ClaimResult::kWithdrawn;
+  return std::exchange(item_->filling, true) ? ClaimResult::kClaimedByOther : ClaimResult::kClaimed;
 }
 
-void BufferCache::Place::Filled(const std::string& checksum) {
+void BufferCache::Reservation::Filled(const std::string& checksum) {
   if (item_ == nullptr) return;
   {
     const std::lock_guard lock(cache_.mutex_);
@@ -79,7 +79,7 @@ void BufferCache::Place::Filled(const std::string& checksum) {
   cache_.on_change_();
 }
 
-void BufferCache::Place::Withdraw() {
+void BufferCache::Reservation::Withdraw() {
   if (item_ != nullptr) cache_.Drop(item_, std::unique_lock(cache_.mutex_));
 }
 
@@ -127,8 +127,8 @@ void BufferCache::FreeRegion(Item& item) {
   if (!item.on_disk && !std::exchange(item.dropped, true)) items_.erase(item.name);
 }
 
-absl::StatusOr<std::vector<BufferCache::Place>> BufferCache::Reserve(
-    const std::string& user, const std::vector<Want>& wants) {
+absl::StatusOr<std::vector<BufferCache::Reservation>> BufferCache::Reserve(
+    const std::string& user, const std::vector<RegionRequest>& wants) {
   const std::lock_guard reserving(reserving_);
   std::vector<ItemPtr> items(wants.size());
   std::vector<size_t> needing_regions;
@@ -159,11 +159,11 @@ absl::StatusOr<std::vector<BufferCache::Place>> BufferCache::Reserve(
     const ItemPtr& item = items[needing_regions[i]];
     (item != nullptr ? item->region : regions[needing_regions[i]]) = std::move((*allocated)[i]);
   }
-  std::vector<Place> reservations;
+  std::vector<Reservation> reservations;
   reservations.reserve(wants.size());
   for (size_t i = 0; i < wants.size(); ++i) {
     reservations.push_back(
-        Place(*this, items[i], items[i] != nullptr ? items[i]->region : regions[i]));
+        Reservation(*this, items[i], items[i] != nullptr ? items[i]->region : regions[i]));
   }
   return reservations;
 }
@@ -255,7 +255,7 @@ absl::Status BufferCache::Persist(const std::string& name) {
   if (item == nullptr) return absl::NotFoundError("it was dropped meanwhile");
   if (item->on_disk) return absl::OkStatus();
   Pin(item);
-  const Place reservation(*this, item, item->region);
+  const Reservation reservation(*this, item, item->region);
   lock.unlock();
   return Write(item, *reservation.region());
 }
@@ -314,7 +314,7 @@ absl::StatusOr<std::unique_ptr<transport::Outgoing>> BufferCache::BeginGet(
   const ItemPtr item = FindKept(buffer);
   if (item != nullptr && item->filled) {
     Pin(item);
-    return std::make_unique<Reader>(*this, Place(*this, item, item->region), item->checksum);
+    return std::make_unique<Reader>(*this, Reservation(*this, item, item->region), item->checksum);
   }
   lock.unlock();
   if (item == nullptr) return memory_.BeginGet(buffer);

@@ -24,17 +24,17 @@ class BufferCache : public transport::Store {
 
  public:
   // Pins a region in memory. The cache outlives the reservation.
-  class Place {
+  class Reservation {
    public:
-    Place(Place&& other) noexcept = default;
-    ~Place();
+    Reservation(Reservation&& other) noexcept = default;
+    ~Reservation();
 
     const std::shared_ptr<Region>& region() const { return region_; }
 
-    enum class Turn { kFull, kOthers, kMine, kWithdrawn };
+    enum class ClaimResult { kFilled, kClaimedByOther, kClaimed, kWithdrawn };
     // Among the reservations of one name, only one wins the claim. The winner fills the region, and
     // then calls Filled or Withdraw.
-    Turn Claim();
+    ClaimResult Claim();
     // With a checksum the buffer is kept. Without one it is discarded when memory is short.
     void Filled(const std::string& checksum);
     // Frees the name. The region is not filled again, since a failed sender may still write to it.
@@ -42,7 +42,7 @@ class BufferCache : public transport::Store {
 
    private:
     friend class BufferCache;
-    Place(BufferCache& cache, std::shared_ptr<Item> item, std::shared_ptr<Region> region)
+    Reservation(BufferCache& cache, std::shared_ptr<Item> item, std::shared_ptr<Region> region)
         : cache_(cache), item_(std::move(item)), region_(std::move(region)) {}
 
     BufferCache& cache_;
@@ -51,7 +51,7 @@ class BufferCache : public transport::Store {
     std::shared_ptr<Region> region_;
   };
 
-  struct Want {
+  struct RegionRequest {
     // Empty for memory that is private to the caller.
     std::string name;
     uint64_t size_bytes = 0;
@@ -71,8 +71,8 @@ class BufferCache : public transport::Store {
   }
 
   // Reserves all or none, evicting idle buffers if need be. Errors are as in MemoryStore::Allocate.
-  absl::StatusOr<std::vector<Place>> Reserve(const std::string& user,
-                                             const std::vector<Want>& wants);
+  absl::StatusOr<std::vector<Reservation>> Reserve(const std::string& user,
+                                                   const std::vector<RegionRequest>& wants);
   // Adds a filled region, unless the name is taken. Nothing may write to the region afterwards.
   void Keep(const std::string& name, std::shared_ptr<Region> region, const std::string& checksum);
   // Copies a kept buffer. NOT_FOUND if there is none, and DATA_LOSS if the disk has damaged it.

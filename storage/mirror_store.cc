@@ -28,8 +28,8 @@ void MirrorStore::Release(const std::string& buffer) {
   copies_.Remove(buffer.substr(kMirrorPrefix.size()));
 }
 
-std::vector<std::string> Orphans::Sweep(const std::vector<std::string>& unreferenced,
-                                        absl::Time now) {
+std::vector<std::string> OrphanTracker::Sweep(const std::vector<std::string>& unreferenced,
+                                              absl::Time now) {
   std::vector<std::string> overdue;
   const std::map<std::string, absl::Time> before = std::exchange(first_seen_, {});
   for (const std::string& buffer : unreferenced) {

@@ -29,7 +29,7 @@ class MirrorStore final : public transport::Store {
 };
 
 // Finds the stored buffers that no tuple has referred to for a long time, and that can be deleted.
-class Orphans {
+class OrphanTracker {
  public:
   static constexpr absl::Duration kSweepEvery = absl::Minutes(1);
 

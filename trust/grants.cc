@@ -40,7 +40,7 @@ absl::Status CheckBufferName(const std::string& user, const std::string& name) {
                                                   prefix, ", the buffer_prefix from Describe"));
 }
 
-v1::Grant Seal(const Terms& terms, const std::string& secret) {
+v1::Grant Seal(const GrantSpec& terms, const std::string& secret) {
   v1::Grant grant;
   grant.set_buffer(terms.buffer);
   grant.set_prefix(terms.prefix);
@@ -53,9 +53,9 @@ v1::Grant Seal(const Terms& terms, const std::string& secret) {
   return grant;
 }
 
-v1::Endpoint Granting(v1::Endpoint node, const std::vector<Terms>& grants) {
+v1::Endpoint WithGrants(v1::Endpoint node, const std::vector<GrantSpec>& grants) {
   if (node.secret().empty()) return node;
-  for (const Terms& terms : grants) *node.add_grants() = Seal(terms, node.secret());
+  for (const GrantSpec& terms : grants) *node.add_grants() = Seal(terms, node.secret());
   node.clear_secret();
   return node;
 }

@@ -17,7 +17,7 @@ std::string BufferPrefix(const std::string& user);
 absl::Status CheckBufferName(const std::string& user, const std::string& name);
 
 // What a grant allows. The fields are those of v1::Grant.
-struct Terms {
+struct GrantSpec {
   std::string buffer;
   bool prefix = false;
   bool get = false;
@@ -26,10 +26,10 @@ struct Terms {
   std::string token;
   bool metered = false;
 };
-v1::Grant Seal(const Terms& terms, const std::string& secret);
+v1::Grant Seal(const GrantSpec& terms, const std::string& secret);
 
 // Returns the endpoint with its secret replaced by sealed grants. Without a secret it is unchanged.
-v1::Endpoint Granting(v1::Endpoint node, const std::vector<Terms>& grants = {});
+v1::Endpoint WithGrants(v1::Endpoint node, const std::vector<GrantSpec>& grants = {});
 
 // Seals a new grant if the endpoint has the secret, or else finds one that covers the request.
 std::optional<v1::Grant> GrantFor(const v1::Endpoint& node, const v1::DataFrame::Request& request);

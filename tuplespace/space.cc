@@ -210,8 +210,8 @@ bool Space::Spills(const v1::Tuple& tuple) const {
          spill_.applies_to(tuple);
 }
 
-uint64_t Space::LastingBytes(const v1::Tuple& tuple) const {
-  const bool body_is_free = !spill_.take_capacity && Spills(tuple);
+uint64_t Space::ResidentBytes(const v1::Tuple& tuple) const {
+  const bool body_is_free = !spill_.counts_toward_capacity && Spills(tuple);
   return Footprint(tuple) - (body_is_free ? tuple.body().value().size() : 0);
 }
 

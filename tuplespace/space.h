@@ -53,7 +53,7 @@ struct SpillPolicy {
   std::shared_ptr<SpillFile> file;
   std::function<bool(const v1::Tuple&)> applies_to;
   // Whether spilled bytes count toward the capacity, as they must if the store's size sets it.
-  bool take_capacity = true;
+  bool counts_toward_capacity = true;
   // The newest tuples stay in memory up to this total size, since most are removed soon.
   uint64_t window_bytes = 16 * kMiB;
 };
@@ -144,10 +144,10 @@ class Space {
   Batch TakeBatch();
 
   // How much of the capacity the tuples take, with an allowance for their indexes.
-  uint64_t bytes() const { return bytes_ - (spill_.take_capacity ? 0 : spilled_bytes_); }
+  uint64_t bytes() const { return bytes_ - (spill_.counts_toward_capacity ? 0 : spilled_bytes_); }
   // What the tuple would add to bytes() in the long run, that is, after any spilling.
-  uint64_t LastingBytes(const v1::Tuple& tuple) const;
-  bool spilled_take_capacity() const { return spill_.take_capacity; }
+  uint64_t ResidentBytes(const v1::Tuple& tuple) const;
+  bool spilled_counts_toward_capacity() const { return spill_.counts_toward_capacity; }
   // The bytes() that the store has room for. Callers, not the space, refuse new work beyond it.
   uint64_t capacity_bytes() const { return capacity_bytes_; }
   void set_capacity_bytes(uint64_t bytes) { capacity_bytes_ = bytes; }

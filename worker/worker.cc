@@ -247,7 +247,7 @@ class RunningWorker final : public Worker {
     }
     ENCKE_TRY(JoinPool(drain_->pool_ids()));
     const auto others = std::ranges::count_if(
-        cache_->List(), [this](const std::string& name) { return owners_.IsAnotherPools(name); });
+        cache_->List(), [this](const std::string& name) { return owners_.IsKnownForeign(name); });
     if (others == 0) return absl::OkStatus();
     return absl::DataLossError(absl::StrCat(
         options_.state.string(), " may have the only copy of ", others,
@@ -292,7 +292,7 @@ class RunningWorker final : public Worker {
   std::unique_ptr<storage::DiskStore> mirrors_;
   std::optional<MirrorCollector> mirror_sweeper_;
   std::optional<storage::MirrorStore> vault_;
-  std::optional<transport::Samples> samples_;
+  std::optional<transport::SampleStore> samples_;
   std::optional<CopyPublisher> copies_;
   std::unique_ptr<transport::Server> data_server_;
   std::optional<TaskContext> data_;

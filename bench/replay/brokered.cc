@@ -122,7 +122,7 @@ class Brokered final : public Policy {
     held_.erase({job, device});
     const bool running = !world_.queue(device).empty() && world_.queue(device).front() == job;
     const Times spent = world_.Spent(device);
-    if (running && predictors::IsTellingOverrun(spent.run, assignment.estimate())) {
+    if (running && predictors::ShouldRecordOverrun(spent.run, assignment.estimate())) {
       Advertise(Record(world_.TaskOf(job), device, spent, assignment.estimate(), true));
     }
     world_.Recall(job, device);

@@ -38,7 +38,7 @@ rpc::Acceptor OpenCalls::Limited(const std::string& method, Identify identify,
 
 absl::Status OpenCalls::CheckRoom(const rpc::Identity& who) const {
   if (!who.is_client()) return absl::OkStatus();
-  const auto open = calls_.find(who.party());
+  const auto open = calls_.find(who.principal());
   return limits_.user_streams.Check("your open calls would come to",
                                     open == calls_.end() ? 1 : open->second.size() + 1,
                                     "let some end, or share one Run stream");
@@ -47,11 +47,11 @@ absl::Status OpenCalls::CheckRoom(const rpc::Identity& who) const {
 void OpenCalls::Track(const StreamPtr& stream, rpc::Stream::Handlers& handlers) {
   if (stream->identity.is_admin() && stream->identity.token.empty()) return;
   const uint64_t number = ++last_call_;
-  const std::string party = stream->identity.party();
-  calls_[party][number] = stream;
-  handlers.on_close = [this, party, number,
+  const std::string principal = stream->identity.principal();
+  calls_[principal][number] = stream;
+  handlers.on_close = [this, principal, number,
                        handle = std::move(handlers.on_close)](const absl::Status& status) {
-    const auto calls = calls_.find(party);
+    const auto calls = calls_.find(principal);
     calls->second.erase(number);
     if (calls->second.empty()) calls_.erase(calls);
     if (handle) handle(status);
@@ -59,7 +59,7 @@ void OpenCalls::Track(const StreamPtr& stream, rpc::Stream::Handlers& handlers) 
 }
 
 void OpenCalls::ForEach(absl::FunctionRef<void(rpc::Stream&)> visit) const {
-  for (const auto& [party, calls] : calls_) {
+  for (const auto& [principal, calls] : calls_) {
     for (const auto& [number, stream] : calls) visit(*stream);
   }
 }
@@ -92,7 +92,7 @@ absl::Time OpenCalls::Turn() {
   // Memory grows only in turns, so this needs none of its own.
   if (now >= next_memory_check_) {
     next_memory_check_ = now + kMemoryCheckEvery;
-    for (const auto& [party, calls] : calls_) EndLargest(calls);
+    for (const auto& [principal, calls] : calls_) EndLargest(calls);
   }
   return behind ? now : absl::InfiniteFuture();
 }

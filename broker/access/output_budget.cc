@@ -41,12 +41,12 @@ absl::Status OutputBudget::CheckDisk() {
 
 absl::Status OutputBudget::CheckRoom(const v1::Request& request) {
   // With SQLite every job writes to the disk, and would use up the store's reserve.
-  const bool store_is_on_disk = !space_.spilled_take_capacity();
+  const bool store_is_on_disk = !space_.spilled_counts_toward_capacity();
   if (request.staged() || store_is_on_disk) ENCKE_TRY(CheckDisk());
   if (!request.staged()) return absl::OkStatus();
   const OutputBytes outputs = OutputBytesOf(request.call());
   const uint64_t space_bytes = space_.bytes() + quotas_.Total().due_small_bytes + outputs.small;
-  if (space_.spilled_take_capacity() && space_bytes > space_.capacity_bytes()) {
+  if (space_.spilled_counts_toward_capacity() && space_bytes > space_.capacity_bytes()) {
     return absl::ResourceExhaustedError(
         absl::StrCat("with the outputs that are due, the pool would pass its limit of ",
                      FormatBytes(space_.capacity_bytes()), " of tuples; ", kFetchOrForget));

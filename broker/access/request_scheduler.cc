@@ -22,9 +22,9 @@ bool IsCongested(const rpc::Stream& stream) {
 rpc::Stream::Handlers RequestScheduler::Wrap(std::shared_ptr<rpc::Stream> stream,
                                              const Input& input, rpc::Stream::Handlers handlers) {
   if (!handlers.on_message) return handlers;
-  const std::string party = stream->identity.party();
+  const std::string principal = stream->identity.principal();
   const auto call =
-      std::make_shared<Call>(Call{std::move(stream), input, std::move(handlers), party});
+      std::make_shared<Call>(Call{std::move(stream), input, std::move(handlers), principal});
   return {.on_message = [this, call](const std::string& message) { Receive(call, message); },
           .on_close =
               [call](const absl::Status& status) {
@@ -37,21 +37,21 @@ rpc::Stream::Handlers RequestScheduler::Wrap(std::shared_ptr<rpc::Stream> stream
 }
 
 void RequestScheduler::Receive(const std::shared_ptr<Call>& call, const std::string& message) {
-  Party& party = parties_[call->party];
+  Principal& principal = principals_[call->principal];
   size_t offset = 0;
-  while (!party.behind && !party.suspended && party.spent < kTimeSlice &&
+  while (!principal.behind && !principal.suspended && principal.spent < kTimeSlice &&
          (offset == 0 || !IsCongested(*call->stream))) {
-    if (!HandleNext(party, *call, message, offset)) return;
+    if (!HandleNext(principal, *call, message, offset)) return;
   }
   call->queued = true;
   call->message = message.substr(offset);
   call->offset = 0;
   call->stream->unhandled_bytes += call->message.size();
   call->stream->PauseReading();
-  party.queue.push_back(call);
+  principal.queue.push_back(call);
 }
 
-bool RequestScheduler::HandleNext(Party& party, Call& call, const std::string& message,
+bool RequestScheduler::HandleNext(Principal& principal, Call& call, const std::string& message,
                                   size_t& offset) const {
   if (!call.stream->listening()) return false;
   const absl::Time start = Now();
@@ -71,7 +71,7 @@ bool RequestScheduler::HandleNext(Party& party, Call& call, const std::string& m
   } else {
     call.handlers.on_message(std::string(request));
   }
-  party.spent += Now() - start;
+  principal.spent += Now() - start;
   return offset < message.size();
 }
 
@@ -81,31 +81,33 @@ void RequestScheduler::Unqueue(Call& call) {
   call.stream->ResumeReading();
 }
 
-void RequestScheduler::Serve(Party& party) const {
-  std::erase_if(party.queue, [](const auto& call) { return !call->queued; });
+void RequestScheduler::Serve(Principal& principal) const {
+  std::erase_if(principal.queue, [](const auto& call) { return !call->queued; });
   // How many calls in a row could not go on.
   size_t congested = 0;
-  while (congested < party.queue.size() && !party.suspended && party.spent < kTimeSlice) {
-    std::shared_ptr<Call> call = std::move(party.queue.front());
-    party.queue.pop_front();
+  while (congested < principal.queue.size() && !principal.suspended &&
+         principal.spent < kTimeSlice) {
+    std::shared_ptr<Call> call = std::move(principal.queue.front());
+    principal.queue.pop_front();
     congested = IsCongested(*call->stream) ? congested + 1 : 0;
-    if (congested > 0 || HandleNext(party, *call, call->message, call->offset)) {
-      party.queue.push_back(std::move(call));
+    if (congested > 0 || HandleNext(principal, *call, call->message, call->offset)) {
+      principal.queue.push_back(std::move(call));
     } else {
       Unqueue(*call);
     }
   }
-  party.behind = !party.queue.empty() && party.spent >= kTimeSlice;
-  party.spent = absl::ZeroDuration();
+  principal.behind = !principal.queue.empty() && principal.spent >= kTimeSlice;
+  principal.spent = absl::ZeroDuration();
 }
 
 bool RequestScheduler::Turn() {
   bool behind = false;
-  for (auto entry = parties_.begin(); entry != parties_.end();) {
-    Party& party = entry->second;
-    Serve(party);
-    behind |= party.behind;
-    entry = party.queue.empty() && !party.suspended ? parties_.erase(entry) : std::next(entry);
+  for (auto entry = principals_.begin(); entry != principals_.end();) {
+    Principal& principal = entry->second;
+    Serve(principal);
+    behind |= principal.behind;
+    entry = principal.queue.empty() && !principal.suspended ? principals_.erase(entry)
+                                                            : std::next(entry);
   }
   return behind;
 }

@@ -32,8 +32,8 @@ class RequestScheduler {
   rpc::Stream::Handlers Wrap(std::shared_ptr<rpc::Stream> stream, const Input& input,
                              rpc::Stream::Handlers handlers);
   // None of the party's requests is handled while it is suspended.
-  void SetSuspended(const std::string& party, bool suspended) {
-    parties_[party].suspended = suspended;
+  void SetSuspended(const std::string& principal, bool suspended) {
+    principals_[principal].suspended = suspended;
   }
   // Once in each turn, after its events. Returns whether it wants another turn at once.
   bool Turn();
@@ -43,13 +43,13 @@ class RequestScheduler {
     std::shared_ptr<rpc::Stream> stream;
     Input input;
     rpc::Stream::Handlers handlers;
-    std::string party;
+    std::string principal;
     // While it is queued: the message, and how much of that has been handled.
     bool queued = false;
     std::string message;
     size_t offset = 0;
   };
-  struct Party {
+  struct Principal {
     absl::Duration spent;
     std::deque<std::shared_ptr<Call>> queue;
     // Its time ran out in the last turn, so new arrivals go to the back of the queue.
@@ -59,13 +59,14 @@ class RequestScheduler {
 
   void Receive(const std::shared_ptr<Call>& call, const std::string& message);
   // Handles the request at `offset`, and moves that on. Returns whether the message has more.
-  bool HandleNext(Party& party, Call& call, const std::string& message, size_t& offset) const;
-  void Serve(Party& party) const;
+  bool HandleNext(Principal& principal, Call& call, const std::string& message,
+                  size_t& offset) const;
+  void Serve(Principal& principal) const;
   static void Unqueue(Call& call);
 
   const Limit fields_;
   // Ordered, so that a simulation repeats.
-  std::map<std::string, Party> parties_;
+  std::map<std::string, Principal> principals_;
 };
 
 }  // namespace encke::broker

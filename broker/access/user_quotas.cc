@@ -77,9 +77,10 @@ void UserQuotas::CountResult(const tuplespace::Change& change) {
     const auto job = schema::Body<v1::Job>(tuple);
     if (!StaysUntilFetched(job)) return;
     const OutputBytes outputs = OutputBytesOf(job);
-    const Amounts charge{.space_bytes = tuplespace::Footprint(tuple) - outputs.small,
-                         .output_bytes = outputs.total(),
-                         .other_space_bytes = space_.spilled_take_capacity() ? outputs.small : 0};
+    const Amounts charge{
+        .space_bytes = tuplespace::Footprint(tuple) - outputs.small,
+        .output_bytes = outputs.total(),
+        .other_space_bytes = space_.spilled_counts_toward_capacity() ? outputs.small : 0};
     Charge(schema::UserOf(tuple.key()), unfetched_[tuple.key()] = charge, true);
   } else if (result ? Left(change) : Written(change) && CompletionOf(tuple)) {
     const auto charged = unfetched_.extract(tuple.key());
@@ -133,7 +134,7 @@ absl::Status UserQuotas::CheckRoom(const rpc::Identity& who, const Amounts& more
 // A space may be smaller than a user's limits, as a cluster's is.
 absl::Status UserQuotas::CheckShareOfSpace(const Amounts& has, const Amounts& more) const {
   const auto due = [this](const Amounts& of) {
-    return space_.spilled_take_capacity() ? of.due_small_bytes : 0;
+    return space_.spilled_counts_toward_capacity() ? of.due_small_bytes : 0;
   };
   const uint64_t own_bytes = has.space_bytes + has.other_space_bytes + due(has);
   const uint64_t capacity = space_.capacity_bytes();

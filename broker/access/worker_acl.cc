@@ -41,7 +41,7 @@ bool Reads(const schema::Assignment& assignment, const std::string& buffer) {
 class WorkerRules {
  public:
   WorkerRules(const tuplespace::Space& space, const rpc::Identity& who)
-      : space_(space), who_(who), party_(who.party()) {}
+      : space_(space), who_(who), principal_(who.principal()) {}
 
   absl::Status CheckRead(const v1::Template& pattern) const {
     const std::string& type = pattern.type();
@@ -101,7 +101,7 @@ class WorkerRules {
   // What is under its very `lease` cannot outlast the worker, and so meet a later one of its name.
   bool Is(const std::string& worker, uint64_t lease = 0) const {
     const tuplespace::TuplePtr tuple = space_.Find(schema::kWorker, worker);
-    return tuple && space_.OwnsLease(party_, tuple->lease()) &&
+    return tuple && space_.OwnsLease(principal_, tuple->lease()) &&
            (lease == 0 || lease == tuple->lease());
   }
 
@@ -118,7 +118,7 @@ class WorkerRules {
     v1::Template workers;
     workers.set_type(schema::kWorker);
     for (const tuplespace::TuplePtr& worker : space_.Read(workers, SIZE_MAX)) {
-      if (!space_.OwnsLease(party_, worker->lease())) continue;
+      if (!space_.OwnsLease(principal_, worker->lease())) continue;
       for (const tuplespace::TuplePtr& held : space_.HeldBy(worker->lease())) {
         if (Reads(schema::AssignmentIn(*held), buffer)) return true;
       }
@@ -147,7 +147,7 @@ class WorkerRules {
 
   const tuplespace::Space& space_;
   const rpc::Identity& who_;
-  const std::string party_;
+  const std::string principal_;
 };
 
 }  // namespace

@@ -157,7 +157,7 @@ absl::Status BackupService::Gather(v1::RestoreRequest request) {
   restore_.expiry = After(kRestoreTimeout);
   if (request.position() == restore_.tuples.size()) {
     for (v1::Tuple& tuple : *request.mutable_tuples()) {
-      restore_.bytes += space.LastingBytes(restore_.tuples.emplace_back(std::move(tuple)));
+      restore_.bytes += space.ResidentBytes(restore_.tuples.emplace_back(std::move(tuple)));
     }
   }
   if (restore_.bytes > space.capacity_bytes()) {

@@ -47,7 +47,7 @@ absl::Time ModelFitter::Turn(absl::Time now) {
   Begin(FitPriority::kAwaited);
   for (const auto& [priority, from] : {std::pair(FitPriority::kNewRuns, &new_runs_from_),
                                        std::pair(FitPriority::kUnused, &unused_from_)}) {
-    if (now >= *from) *from = now + predictors::RestAfter(Begin(priority));
+    if (now >= *from) *from = now + predictors::CooldownAfter(Begin(priority));
     if (now < *from && models_.HasDeferredFit(priority)) return std::min(next, *from);
   }
   return next;

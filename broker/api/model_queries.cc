@@ -64,7 +64,7 @@ v1::Model WithoutKnownRuns(v1::Model given, const v1::Model& adopted, const Devi
     return std::pair(predictors::IdentityOf(run.workload()), absl::StrCat(run.seconds()));
   };
   std::set<std::pair<uint64_t, std::string>> own;
-  for (const auto& [spec, family] : known->families()) {
+  for (const auto& [spec, family] : known->groups()) {
     for (const auto& [device, model] : family.models) {
       if (spec->hardware != adopted.hardware() || device == adopted.device()) continue;
       for (const v1::Model::Run& run : model->sample()) own.insert(mark(run));

@@ -150,8 +150,9 @@ void RailService::Assign(Errand errand, absl::Time now) {
     errand.deadline +=
         kTimeoutsPerRail * timeout * (check_->surveys.at(errand.to).addresses_size() + 1);
     check_->busy.insert(errand.to);
-    *asked.mutable_node() = trust::Granting(
-        core_.scheduler().catalog().workers().at(errand.to).endpoint(), transport::TermsOfTrials());
+    *asked.mutable_node() =
+        trust::WithGrants(core_.scheduler().catalog().workers().at(errand.to).endpoint(),
+                          transport::GrantsForRailTrials());
   }
   const std::string key = schema::RailCheckKey(core_.space().term(), ++errands_);
   check_->running[key] = errand;

@@ -219,13 +219,13 @@ v1::BufferLocations BufferCatalog::Locate(const v1::Buffer& buffer,
     if (found == workers_.end()) continue;
     v1::BufferLocations::Source& source = *whereabouts.add_sources();
     source.set_worker(from);
-    *source.mutable_endpoint() = trust::Granting(
+    *source.mutable_endpoint() = trust::WithGrants(
         found->second.endpoint(), {{.buffer = buffer.array().buffer(), .get = true}});
   }
   return whereabouts;
 }
 
-void BufferCatalog::AddGrant(trust::Terms terms, const std::string& worker, Grants& to) const {
+void BufferCatalog::AddGrant(trust::GrantSpec terms, const std::string& worker, Grants& to) const {
   const auto token = tokens_.find(worker);
   if (token == tokens_.end()) return;
   terms.token = token->second;

@@ -81,7 +81,7 @@ class BufferCatalog {
   void ObserveBuffer(const tuplespace::Change& change);
   void ObserveCopy(const tuplespace::Change& change);
   double BytesPerSecond(const std::string& from, const std::string& to) const;
-  void AddGrant(trust::Terms terms, const std::string& worker, Grants& to) const;
+  void AddGrant(trust::GrantSpec terms, const std::string& worker, Grants& to) const;
 
   const std::string store_secret_;
   // By worker.

@@ -24,7 +24,7 @@ Node::~Node() { DismissLeader(); }
 void Node::AddMethods(rpc::Methods& methods) {
   const rpc::Acceptor cluster =
       Unary<v1::ClusterRequest>([this](const StreamPtr& stream, const auto&) {
-        housekeeper_.Survey([this, stream](const etcd::Housekeeper::Report& report) {
+        housekeeper_.QueryMembers([this, stream](const etcd::Housekeeper::Report& report) {
           const absl::StatusOr<rpc::Identity> caller = Authenticate(
               replica_->space(), settings_.policy.authority.get(), stream->origin, Now());
           const absl::Status may =
@@ -91,10 +91,10 @@ std::optional<absl::Time> Node::Lead() {
   replica_->space().set_capacity_bytes(housekeeper_.capacity_bytes());
   const absl::Time next = leader_->Turn();
   if (absl::IsDataLoss(leader_->fatal_error())) fatal_error_ = leader_->fatal_error();
-  const absl::Time sure_until = presence_->SureUntil(leading_lease_);
+  const absl::Time sure_until = presence_->ValidUntil(leading_lease_);
   const absl::Time now = Now();
   if (leader_->fatal_error().ok() && now < sure_until && !yielding_) {
-    return std::min({next, sure_until, housekeeper_.Tidy(now)});
+    return std::min({next, sure_until, housekeeper_.MaintainIfDue(now)});
   }
   Log("no longer leading: ", !leader_->fatal_error().ok() ? leader_->fatal_error().message()
                              : yielding_ ? "its disk is full, and another broker's is not"
@@ -128,7 +128,7 @@ void Node::NotePresence() {
   if (const bool full = store_.disk().IsNearlyFull(); full != self_.disk_full()) {
     Log("the disk of its state folder ", full ? "is full" : "has room again");
     self_.set_disk_full(full);
-    presence_->Describe(self_.SerializeAsString());
+    presence_->SetDescription(self_.SerializeAsString());
   }
   yielding_ = self_.disk_full() && std::ranges::any_of(brokers, [this](const auto& broker) {
                 return !broker.disk_full() && broker.address() != self_.address();
@@ -146,14 +146,14 @@ absl::Time Node::Follow() {
   }
   const absl::Time now = Now();
   if (const int64_t lease = presence_state_.lease;
-      !yielding_ && now < presence_->SureUntil(lease)) {
+      !yielding_ && now < presence_->ValidUntil(lease)) {
     replica_->Campaign(lease, self_.address(), [this, lease](const absl::Status& failure) {
       campaign_failure_ = failure;
       Resign(lease);
     });
   }
   const absl::Time next = CollectMirrors(now);
-  return replica_->roster().leader ? next : std::min(next, housekeeper_.Tidy(now));
+  return replica_->roster().leader ? next : std::min(next, housekeeper_.MaintainIfDue(now));
 }
 
 void Node::Route() {
@@ -189,7 +189,7 @@ absl::Time Node::CollectMirrors(absl::Time now) {
            replica_->space().Find(schema::kMirror, buffer) != nullptr;
   });
   for (const std::string& buffer : orphans_.Sweep(unnamed, now)) store_.disk().Remove(buffer);
-  return next_sweep_ = now + storage::Orphans::kSweepEvery;
+  return next_sweep_ = now + storage::OrphanTracker::kSweepEvery;
 }
 
 absl::Status Node::WhyNoLeader() const {
@@ -223,7 +223,7 @@ v1::ClusterState Node::State() const {
   state.set_pool(etcd_.pool);
   state.set_term(replica_->term());
   for (v1::ClusterState::Broker& broker : ListBrokers()) {
-    *broker.mutable_store() = trust::Granting(broker.store());
+    *broker.mutable_store() = trust::WithGrants(broker.store());
     *state.add_brokers() = std::move(broker);
   }
   const absl::Status health = leader_     ? leader_->journal().health()

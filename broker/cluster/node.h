@@ -80,7 +80,7 @@ class Node {
   OpenCalls cluster_calls_{settings_.policy.limits, OpenCalls::Batches::kWhole};
 
   bool joined_pool_ = false;
-  storage::Orphans orphans_;
+  storage::OrphanTracker orphans_;
   absl::Time next_sweep_ = absl::InfinitePast();
 };
 

@@ -41,7 +41,7 @@ Leader::Leader(const Parts& parts, const Settings& settings)
   v1::BrokerDescription description;
   description.set_version(ENCKE_VERSION);
   description.set_term(space_.term());
-  *description.mutable_store() = trust::Granting(store_);
+  *description.mutable_store() = trust::WithGrants(store_);
   description.set_mirrored(blobs_->mirrored());
   for (const std::string& id : PoolIds(space_)) description.add_pool_ids(id);
   if (description.pool_ids().empty()) description.add_pool_ids(settings.make_pool_id());
@@ -62,12 +62,12 @@ v1::BrokerDescription Leader::DescribeTo(const rpc::Identity& caller) const {
   description.mutable_caller()->set_name(caller.user);
   // A backup has every user's buffers.
   *description.mutable_store() =
-      trust::Granting(store_, {{.buffer = caller.is_admin() ? "" : description.buffer_prefix(),
-                                .prefix = true,
-                                .get = true,
-                                .put = true,
-                                .token = caller.token,
-                                .metered = caller.is_client()}});
+      trust::WithGrants(store_, {{.buffer = caller.is_admin() ? "" : description.buffer_prefix(),
+                                  .prefix = true,
+                                  .get = true,
+                                  .put = true,
+                                  .token = caller.token,
+                                  .metered = caller.is_client()}});
   return description;
 }
 

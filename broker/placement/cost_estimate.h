@@ -34,7 +34,8 @@ struct CostEstimate : Candidate {
   double finish() const { return wait + transfer + build() + run.seconds; }
   // What it is on average, since a time in doubt is sooner far longer than far shorter.
   double mean_finish() const {
-    return finish() + run.seconds * std::expm1(std::min(run.doubt * run.doubt / 2, 3.0));
+    return finish() +
+           run.seconds * std::expm1(std::min(run.uncertainty * run.uncertainty / 2, 3.0));
   }
   double late_finish() const { return finish() + run.high - run.seconds; }
 };

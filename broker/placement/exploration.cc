@@ -40,7 +40,7 @@ double Normal(double deviations) { return std::erfc(-deviations / std::sqrt(2.0)
 // The mean of max(0, limit - time), for a log-normal time.
 double ExpectedSaving(double limit, const predictors::Prediction& time) {
   if (limit <= 0) return 0;
-  const double deviation = std::max(time.doubt, 1e-6);
+  const double deviation = std::max(time.uncertainty, 1e-6);
   const double margin = std::log(limit / time.seconds) / deviation;
   return limit * Normal(margin) -
          time.seconds * std::exp(deviation * deviation / 2) * Normal(margin - deviation);
@@ -51,7 +51,7 @@ double ExpectedSaving(double limit, const predictors::Prediction& time) {
 double DoubtfulFinish(const CostEstimate& estimate) {
   if (!estimate.run.measured()) return estimate.late_finish();
   const double high =
-      estimate.run.seconds * std::exp(predictors::kNinetyPercent * estimate.run.doubt);
+      estimate.run.seconds * std::exp(predictors::kNinetyPercent * estimate.run.uncertainty);
   return estimate.finish() + std::min(high, estimate.run.high) - estimate.run.seconds;
 }
 

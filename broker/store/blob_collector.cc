@@ -69,7 +69,7 @@ absl::Time BlobCollector::Sweep(absl::Time now) {
     return references_.contains(buffer) || folder_.IsForeign(buffer);
   });
   for (const std::string& buffer : orphans_.Sweep(unnamed, now)) Discard(buffer);
-  return next_sweep_ = now + storage::Orphans::kSweepEvery;
+  return next_sweep_ = now + storage::OrphanTracker::kSweepEvery;
 }
 
 }  // namespace encke::broker

@@ -38,7 +38,7 @@ class BlobCollector {
   absl::flat_hash_map<std::string, size_t> references_;
   absl::flat_hash_map<std::string, uint64_t> last_discard_;
   uint64_t discards_ = 0;
-  storage::Orphans orphans_;
+  storage::OrphanTracker orphans_;
   absl::Time next_sweep_ = absl::InfinitePast();
 };
 

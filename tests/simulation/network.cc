@@ -108,7 +108,8 @@ void Network::StopServing(const std::string& host) {
 std::shared_ptr<End> Network::Call(Listener& listener, const std::string& host,
                                    const std::string& method, const rpc::ChannelOptions& options,
                                    rpc::Stream::Handlers handlers) {
-  auto caller = std::make_shared<End>(world().process(), &listener, options.silence(), false);
+  auto caller =
+      std::make_shared<End>(world().process(), &listener, options.keepalive_timeout(), false);
   caller->handlers_ = std::move(handlers);
   const auto service = services_.find(host);
   if (service == services_.end()) {
@@ -116,7 +117,7 @@ std::shared_ptr<End> Network::Call(Listener& listener, const std::string& host,
     return caller;
   }
   caller->peer_ = std::make_shared<End>(*service->second.process, service->second.listener,
-                                        rpc::ChannelOptions().silence(), true);
+                                        rpc::ChannelOptions().keepalive_timeout(), true);
   caller->peer_->peer_ = caller;
   ends_.insert(ends_.end(), {caller, caller->peer_});
   caller->Queue({End::Packet::Kind::kOpen, method});

@@ -61,7 +61,7 @@ void Background::Post(Continuation continuation) {
 
 bool Background::stopping() const { return state_->stopping; }
 
-bool Background::Rest(absl::Duration duration) {
+bool Background::Sleep(absl::Duration duration) {
   return !Fiber::Current()->Await([this] { return stopping(); }, After(duration));
 }
 

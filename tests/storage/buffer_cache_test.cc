@@ -17,7 +17,7 @@ using ::testing::ElementsAre;
 using testing::FailsWith;
 using ::testing::IsEmpty;
 using testing::Must;
-using Turn = BufferCache::Place::Turn;
+using ClaimResult = BufferCache::Reservation::ClaimResult;
 
 constexpr uint64_t kBytes = 64 * kKiB;
 
@@ -30,8 +30,9 @@ class BufferCacheTest : public ::testing::Test {
     return Must(BufferCache::Open(memory_, folder_.path(), max_regions, [this] { ++changes_; }));
   }
 
-  absl::StatusOr<std::vector<BufferCache::Place>> Reserve(const std::vector<std::string>& names) {
-    std::vector<BufferCache::Want> wants;
+  absl::StatusOr<std::vector<BufferCache::Reservation>> Reserve(
+      const std::vector<std::string>& names) {
+    std::vector<BufferCache::RegionRequest> wants;
     wants.reserve(names.size());
     for (const std::string& name : names) wants.push_back({name, kBytes});
     return cache_->Reserve("user", wants);
@@ -78,7 +79,7 @@ TEST_F(BufferCacheTest, SpillsTheLongestIdleAndNoMoreThanItMust) {
 TEST_F(BufferCacheTest, ReservesAllOrNothingAndNeverWhatIsInUse) {
   Keep("a");
   auto held = Must(Reserve({"a", ""}));
-  EXPECT_EQ(held[0].Claim(), Turn::kFull);
+  EXPECT_EQ(held[0].Claim(), ClaimResult::kFilled);
   const int changes = changes_;
   EXPECT_TRUE(absl::IsUnavailable(Reserve({"x", "y"}).status()));
   EXPECT_EQ(changes_, changes) << "a waiter would wake itself for ever";
@@ -93,14 +94,14 @@ TEST_F(BufferCacheTest, ReservesAllOrNothingAndNeverWhatIsInUse) {
 TEST_F(BufferCacheTest, OneReservationFillsANameAndNobodyRefillsAfterItFails) {
   auto first = Must(Reserve({"a"}));
   auto second = Must(Reserve({"a"}));
-  EXPECT_EQ(first[0].Claim(), Turn::kMine);
-  EXPECT_EQ(second[0].Claim(), Turn::kOthers);
+  EXPECT_EQ(first[0].Claim(), ClaimResult::kClaimed);
+  EXPECT_EQ(second[0].Claim(), ClaimResult::kClaimedByOther);
   EXPECT_TRUE(absl::IsNotFound(cache_->BeginGet("a").status())) << "it has not all arrived";
   first[0].Withdraw();
-  EXPECT_EQ(second[0].Claim(), Turn::kWithdrawn);
+  EXPECT_EQ(second[0].Claim(), ClaimResult::kWithdrawn);
   auto third = Must(Reserve({"a"}));
   EXPECT_NE(third[0].region(), first[0].region());
-  EXPECT_EQ(third[0].Claim(), Turn::kMine);
+  EXPECT_EQ(third[0].Claim(), ClaimResult::kClaimed);
   third[0].Filled("sum");
   EXPECT_EQ(Must(cache_->BeginGet("a"))->checksum(), "sum");
 }
@@ -111,11 +112,11 @@ TEST_F(BufferCacheTest, ABufferWithoutAChecksumIsEvictedWithoutGoingToDisk) {
     early[0].Claim();
     early[0].Filled("");
   }
-  EXPECT_EQ(Must(Reserve({"early"}))[0].Claim(), Turn::kFull);
+  EXPECT_EQ(Must(Reserve({"early"}))[0].Claim(), ClaimResult::kFilled);
   EXPECT_THAT(cache_->List(), IsEmpty());
   Must(Reserve({"", "", ""}));
   EXPECT_THAT(OnDisk(), IsEmpty());
-  EXPECT_EQ(Must(Reserve({"early"}))[0].Claim(), Turn::kMine);
+  EXPECT_EQ(Must(Reserve({"early"}))[0].Claim(), ClaimResult::kClaimed);
 }
 
 TEST_F(BufferCacheTest, KeepsWhatWasPersistedAcrossARestartAndFindsDamage) {
@@ -155,11 +156,11 @@ TEST_F(BufferCacheTest, ThreadsNeverSeeAnotherBuffersBytes) {
       auto reservations = Reserve({name});
       if (absl::IsUnavailable(reservations.status())) continue;
       Must(reservations.status());
-      BufferCache::Place& reservation = reservations->front();
+      BufferCache::Reservation& reservation = reservations->front();
       const std::span<char> bytes = reservation.region()->bytes();
-      if (const Turn turn = reservation.Claim(); turn == Turn::kFull) {
+      if (const ClaimResult turn = reservation.Claim(); turn == ClaimResult::kFilled) {
         ASSERT_EQ(std::string(bytes.begin(), bytes.end()), BytesOf(name));
-      } else if (turn == Turn::kMine) {
+      } else if (turn == ClaimResult::kClaimed) {
         if (!cache_->CopyTo(name, bytes).ok()) std::ranges::copy(BytesOf(name), bytes.begin());
         reservation.Filled(transport::ChecksumOf(bytes));
       }

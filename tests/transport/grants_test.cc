@@ -26,8 +26,8 @@ class Granted : public ::testing::TestWithParam<Rail> {
   static Peer Connect(const v1::Endpoint& node) {
     return testing::Must(Peer::Connect(node, Options()));
   }
-  v1::Endpoint With(const trust::Terms& terms) const {
-    return trust::Granting(server_->endpoint(), {terms});
+  v1::Endpoint With(const trust::GrantSpec& terms) const {
+    return trust::WithGrants(server_->endpoint(), {terms});
   }
 
   absl::Status Get(const v1::Endpoint& node, const std::string& name) const {
@@ -56,10 +56,10 @@ TEST_P(Granted, ABufferMovesOnlyAsAGrantForItAllows) {
   renamed.mutable_grants(0)->set_buffer("ann-x");
   v1::Endpoint widened = With({.buffer = "ann-x", .put = true});
   widened.mutable_grants(0)->set_get(true);
-  v1::Endpoint foreign = trust::Granting(server_->endpoint());
+  v1::Endpoint foreign = trust::WithGrants(server_->endpoint());
   foreign.set_secret(trust::RandomSecret());
   for (const v1::Endpoint& node :
-       {trust::Granting(server_->endpoint()), With({.buffer = "ann-", .get = true}),
+       {trust::WithGrants(server_->endpoint()), With({.buffer = "ann-", .get = true}),
         With({.buffer = "bob-", .prefix = true, .get = true}), renamed, widened, foreign}) {
     EXPECT_TRUE(absl::IsPermissionDenied(Get(node, "ann-x"))) << node.DebugString();
   }

@@ -27,7 +27,7 @@ class Spilling : public ::testing::Test {
   TemporaryFolder folder_ = testing::Must(TemporaryFolder::Create());
   Space space_{SpillPolicy{.file = testing::Must(SpillFile::Create(folder_.path())),
                            .applies_to = [](const v1::Tuple&) { return true; },
-                           .take_capacity = false,
+                           .counts_toward_capacity = false,
                            .window_bytes = 0}};
 };
 

@@ -48,7 +48,7 @@ std::string SampleName(uint64_t size_bytes) {
   return absl::StrCat(std::string(kSamplePrefix), size_bytes);
 }
 
-absl::StatusOr<std::unique_ptr<Outgoing>> Samples::BeginGet(const std::string& buffer) {
+absl::StatusOr<std::unique_ptr<Outgoing>> SampleStore::BeginGet(const std::string& buffer) {
   if (!buffer.starts_with(kSamplePrefix)) return others_.BeginGet(buffer);
   uint64_t size_bytes = 0;
   if (!absl::SimpleAtoi(buffer.substr(kSamplePrefix.size()), &size_bytes) || size_bytes == 0 ||
@@ -60,7 +60,7 @@ absl::StatusOr<std::unique_ptr<Outgoing>> Samples::BeginGet(const std::string& b
   return sample;
 }
 
-void Samples::Release(const std::string& buffer) {
+void SampleStore::Release(const std::string& buffer) {
   if (!buffer.starts_with(kSamplePrefix)) others_.Release(buffer);
 }
 

@@ -14,9 +14,9 @@ inline constexpr uint64_t kMaxSampleBytes = 64 * kMiB;
 std::string SampleName(uint64_t size_bytes);
 
 // Generates a buffer on demand for each SampleName, and forwards all other names to `others`.
-class Samples final : public Store {
+class SampleStore final : public Store {
  public:
-  explicit Samples(Store& others) : others_(others) {}
+  explicit SampleStore(Store& others) : others_(others) {}
 
   absl::StatusOr<std::unique_ptr<Incoming>> BeginPut(const std::string& buffer,
                                                      uint64_t size_bytes) override {

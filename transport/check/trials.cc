@@ -115,7 +115,7 @@ std::vector<SocketAddress> ResolveAll(const google::protobuf::RepeatedPtrField<s
 
 }  // namespace
 
-v1::RailSurvey Survey(const v1::Endpoint& own, const PeerOptions& options) {
+v1::RailSurvey SurveyHost(const v1::Endpoint& own, const PeerOptions& options) {
   v1::RailSurvey survey;
   const std::vector<SocketAddress> with_rdma = ResolveAll(own.rdma_addresses(), options);
   for (const SocketAddress& at : ResolveAll(own.addresses(), options)) {
@@ -135,8 +135,8 @@ v1::RailSurvey Survey(const v1::Endpoint& own, const PeerOptions& options) {
   return survey;
 }
 
-std::vector<trust::Terms> TermsOfTrials() {
-  std::vector<trust::Terms> terms;
+std::vector<trust::GrantSpec> GrantsForRailTrials() {
+  std::vector<trust::GrantSpec> terms;
   terms.reserve(kSampleBytes.size());
   for (const uint64_t size_bytes : kSampleBytes) {
     terms.push_back({.buffer = SampleName(size_bytes), .get = true, .release = true});

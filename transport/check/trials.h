@@ -11,10 +11,10 @@
 namespace encke::transport {
 
 // Describes the interfaces behind this host's own endpoint, its RDMA ports and its memlock limit.
-v1::RailSurvey Survey(const v1::Endpoint& own, const PeerOptions& options);
+v1::RailSurvey SurveyHost(const v1::Endpoint& own, const PeerOptions& options);
 
 // The grants that TryRails needs on the other node.
-std::vector<trust::Terms> TermsOfTrials();
+std::vector<trust::GrantSpec> GrantsForRailTrials();
 
 // Fetches samples from the node on each rail in turn. The broker adds worker names and causes.
 std::vector<v1::RailTrial> TryRails(const v1::Endpoint& node, const PeerOptions& options,

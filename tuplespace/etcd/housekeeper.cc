@@ -70,7 +70,7 @@ Housekeeper::~Housekeeper() {
   survey_client_.Interrupt();
 }
 
-absl::Time Housekeeper::Tidy(absl::Time now) {
+absl::Time Housekeeper::MaintainIfDue(absl::Time now) {
   if (now < next_pass_) return next_pass_;
   // No other pass starts until this one is done.
   next_pass_ = absl::InfiniteFuture();
@@ -164,7 +164,7 @@ absl::Status Housekeeper::Recover(int64_t revision) {
   return absl::OkStatus();
 }
 
-void Housekeeper::Survey(std::function<void(const Report&)> callback) {
+void Housekeeper::QueryMembers(std::function<void(const Report&)> callback) {
   surveys_.push_back(std::move(callback));
   if (surveys_.size() > 1) return;
   survey_thread_.Run([this] {

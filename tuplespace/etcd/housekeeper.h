@@ -25,7 +25,7 @@ class Housekeeper {
 
   // Starts a maintenance pass if one is due, and returns when to call again. The leader calls this,
   // and so does every broker while there is no leader, since a full etcd grants no lease.
-  absl::Time Tidy(absl::Time now);
+  absl::Time MaintainIfDue(absl::Time now);
 
   // The configured quota, or the smaller size at which etcd has been seen to fill up.
   uint64_t quota_bytes() const { return quota_bytes_; }
@@ -38,7 +38,7 @@ class Housekeeper {
     std::string warning;
   };
   // Asks each member of etcd for its status.
-  void Survey(std::function<void(const Report&)> callback);
+  void QueryMembers(std::function<void(const Report&)> callback);
 
  private:
   // Runs one maintenance pass. Returns the database's size if it has just filled up.

@@ -30,7 +30,7 @@ Presence::Presence(rpc::Loop& loop, const Options& options, std::string name,
       renewer_(loop, options),
       background_(loop) {
   background_.Run([this, on_change = std::move(on_change)] {
-    for (absl::Time next = Now(); background_.Rest(next - Now());) {
+    for (absl::Time next = Now(); background_.Sleep(next - Now());) {
       next = After(kRefreshEvery);
       if (unhandled_refreshes_ >= kMaxUnhandledRefreshes) {
         Resign(state().lease);
@@ -56,12 +56,12 @@ Presence::State Presence::state() const {
   return state_;
 }
 
-absl::Time Presence::SureUntil(int64_t lease) const {
+absl::Time Presence::ValidUntil(int64_t lease) const {
   const std::lock_guard lock(mutex_);
   return lease == state_.lease ? renewer_.ValidUntil(lease) : absl::InfinitePast();
 }
 
-void Presence::Describe(std::string description) {
+void Presence::SetDescription(std::string description) {
   const std::lock_guard lock(mutex_);
   description_ = std::move(description);
 }

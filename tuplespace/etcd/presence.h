@@ -29,8 +29,8 @@ class Presence {
   };
   State state() const;
   // The time until which this lease is certainly valid.
-  absl::Time SureUntil(int64_t lease) const;
-  void Describe(std::string description);
+  absl::Time ValidUntil(int64_t lease) const;
+  void SetDescription(std::string description);
   // Gives the lease up. The next refresh revokes it, and takes another.
   void Resign(int64_t lease);
 

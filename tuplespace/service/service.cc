@@ -171,7 +171,7 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
 
   // Another party's lease looks like one that has ended.
   absl::Status CheckOwnLease(const rpc::Identity& who, uint64_t lease) const {
-    const bool own = lease == 0 || who.is_admin() || space_.OwnsLease(who.party(), lease);
+    const bool own = lease == 0 || who.is_admin() || space_.OwnsLease(who.principal(), lease);
     return own ? absl::OkStatus() : NoSuchLease(lease);
   }
 
@@ -290,9 +290,9 @@ class Service::Impl : public std::enable_shared_from_this<Impl> {
                    CheckSeconds("a lease's time to live", request.ttl_seconds()));
       if (who.is_client()) {
         ENCKE_TRY(limits_.configured.user_waits.Check(
-            "your leases would come to", space_.LeaseCount(who.party()) + 1, "end some first"));
+            "your leases would come to", space_.LeaseCount(who.principal()) + 1, "end some first"));
       }
-      ENCKE_ASSIGN(lease, space_.GrantLease(ttl, Now(), who.party()));
+      ENCKE_ASSIGN(lease, space_.GrantLease(ttl, Now(), who.principal()));
       TrackSession(*caller, lease, grace);
     }
     AnswerWhenDurable(caller, tag, LeaseAnswer{lease});

@@ -12,7 +12,7 @@ namespace encke::worker {
 namespace {
 
 using Origin = Input::Origin;
-using Turn = storage::BufferCache::Place::Turn;
+using ClaimResult = storage::BufferCache::Reservation::ClaimResult;
 
 // How long an attempt waits for a client that is sending nothing.
 constexpr absl::Duration kClientTimeout = absl::Seconds(30);
@@ -74,12 +74,13 @@ std::optional<v1::Failure> InputGatherer::Gather() {
 void InputGatherer::TakeTransients() {
   for (size_t i = 0; i < places_.size(); ++i) {
     // One that another task is still filling is that task's to withdraw.
-    if (loads()[i].is_transient() && places_[i].Claim() != Turn::kOthers) places_[i].Withdraw();
+    if (loads()[i].is_transient() && places_[i].Claim() != ClaimResult::kClaimedByOther)
+      places_[i].Withdraw();
   }
 }
 
 absl::Status InputGatherer::ReserveNow() {
-  std::vector<storage::BufferCache::Want> wants;
+  std::vector<storage::BufferCache::RegionRequest> wants;
   for (const Input& load : loads()) {
     wants.push_back({load.cache_name, load.array().size_bytes(), load.origin == Origin::kZeros});
   }
@@ -117,7 +118,7 @@ std::optional<v1::Failure> InputGatherer::FillOwn() {
     const Input& load = loads()[i];
     if (load.origin == Origin::kClient) {
       from_client.push_back(i);
-    } else if (places_[i].Claim() != Turn::kMine) {
+    } else if (places_[i].Claim() != ClaimResult::kClaimed) {
       awaited_.push_back(i);
     } else if (const absl::Status status = Fill(load, *places_[i].region()); !status.ok()) {
       places_[i].Withdraw();
@@ -136,7 +137,7 @@ std::optional<v1::Failure> InputGatherer::FillOwn() {
     }
   }
   std::erase_if(from_client, [&](size_t i) {
-    if (places_[i].Claim() == Turn::kMine) return false;
+    if (places_[i].Claim() == ClaimResult::kClaimed) return false;
     awaited_.push_back(i);
     return true;
   });
@@ -151,11 +152,13 @@ std::optional<v1::Failure> InputGatherer::FillOwn() {
 
 absl::StatusOr<bool> InputGatherer::AwaitOthers() {
   for (const size_t i : awaited_) {
-    Turn turn = Turn::kOthers;
-    const auto settled = [&] { return (turn = places_[i].Claim()) != Turn::kOthers; };
+    ClaimResult turn = ClaimResult::kClaimedByOther;
+    const auto settled = [&] {
+      return (turn = places_[i].Claim()) != ClaimResult::kClaimedByOther;
+    };
     ENCKE_TRY(Annotate(AwaitBytes(settled, After(kFillerTimeout)), "waiting for `",
                        loads()[i].label, "`"));
-    if (turn != Turn::kFull) return false;
+    if (turn != ClaimResult::kFilled) return false;
   }
   return true;
 }
@@ -236,7 +239,7 @@ absl::Status InputGatherer::ReceiveFromClient(const std::vector<size_t>& loads) 
   const auto name = [&](size_t i) -> const std::string& {
     return manifest_.loads[i].array().buffer();
   };
-  std::vector<trust::Terms> grants;
+  std::vector<trust::GrantSpec> grants;
   for (const size_t i : loads) {
     path_.memory.Expect(name(i), places_[i].region());
     grants.push_back({.buffer = name(i), .put = true});
@@ -258,7 +261,7 @@ absl::Status InputGatherer::ReceiveFromClient(const std::vector<size_t>& loads) 
   for (auto before = progress(); before.first < loads.size(); before = progress()) {
     if (const auto now = occasion(); std::exchange(asked, now) != now) {
       v1::Transfer question = manifest_.question;
-      *question.mutable_to() = trust::Granting(path_.endpoint, grants);
+      *question.mutable_to() = trust::WithGrants(path_.endpoint, grants);
       if (now.first != 0) WriteTransfer(path_, manifest_.key, question);
     }
     absl::Status status = AwaitBytes([&] { return asked != occasion() || before != progress(); },

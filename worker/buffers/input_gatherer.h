@@ -56,7 +56,7 @@ class InputGatherer {
   void TakeTransients();
 
   const std::vector<Input>& loads() const { return manifest_.loads; }
-  storage::BufferCache::Place& place(size_t load) { return places_[load]; }
+  storage::BufferCache::Reservation& place(size_t load) { return places_[load]; }
   absl::Time reserved_at() const { return reserved_at_; }
 
  private:
@@ -82,7 +82,7 @@ class InputGatherer {
   const TaskContext& path_;
   Task& task_;
   const InputList manifest_;
-  std::vector<storage::BufferCache::Place> places_;
+  std::vector<storage::BufferCache::Reservation> places_;
   // The places that others are filling.
   std::vector<size_t> awaited_;
   absl::Time reserved_at_ = Now();

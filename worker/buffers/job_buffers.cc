@@ -191,7 +191,7 @@ absl::Status JobBuffers::Publish(const Input& load, int position) {
     // This adds to the grants for the outputs before it.
     v1::Endpoint here = path_.endpoint;
     *here.mutable_grants() = report_.outputs_at().grants();
-    *report_.mutable_outputs_at() = trust::Granting(
+    *report_.mutable_outputs_at() = trust::WithGrants(
         std::move(here), {{.buffer = array.buffer(), .get = true, .release = true}});
     return absl::OkStatus();
   }

@@ -13,7 +13,7 @@ constexpr size_t kMirrorsPerRead = 512;
 MirrorCollector::MirrorCollector(rpc::Loop& loop, BrokerSession& session,
                                  storage::DiskStore& mirrors, const BufferOwners& owners)
     : session_(session), mirrors_(mirrors), owners_(owners), timer_(loop, [this] { Begin(); }) {
-  timer_.Set(After(storage::Orphans::kSweepEvery));
+  timer_.Set(After(storage::OrphanTracker::kSweepEvery));
 }
 
 void MirrorCollector::Begin() {
@@ -26,7 +26,7 @@ void MirrorCollector::AskAboutNext() {
   if (unasked_.empty()) {
     std::erase_if(unnamed_, [this](const std::string& name) { return owners_.IsForeign(name); });
     for (const std::string& buffer : orphans_.Sweep(unnamed_, Now())) mirrors_.Remove(buffer);
-    return timer_.Set(After(storage::Orphans::kSweepEvery));
+    return timer_.Set(After(storage::OrphanTracker::kSweepEvery));
   }
   const size_t rest = unasked_.size() - std::min(unasked_.size(), kMirrorsPerRead);
   v1::Transaction look;

@@ -27,7 +27,7 @@ class MirrorCollector {
   const BufferOwners& owners_;
   std::vector<std::string> unasked_;
   std::vector<std::string> unnamed_;
-  storage::Orphans orphans_;
+  storage::OrphanTracker orphans_;
   rpc::Timer timer_;
 };
 

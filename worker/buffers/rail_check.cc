@@ -13,7 +13,7 @@ v1::Report RunRailCheck(const TaskContext& path, Task& task) {
   v1::Report report;
   v1::RailFindings& findings = *report.mutable_rail_findings();
   if (!errand.has_node()) {
-    *findings.add_surveys() = transport::Survey(path.endpoint, options);
+    *findings.add_surveys() = transport::SurveyHost(path.endpoint, options);
     return report;
   }
   for (v1::RailTrial& trial :

@@ -22,7 +22,7 @@ struct TaskContext {
   storage::BufferCache& cache;
   transport::PeerCache& peers;
   std::string worker;
-  // With its secret, so others get it only through trust::Granting.
+  // With its secret, so others get it only through trust::WithGrants.
   v1::Endpoint endpoint;
   transport::PeerOptions peer_options;
 };

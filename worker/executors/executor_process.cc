@@ -108,7 +108,7 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
     job.message.clear_programs();
   }
   if (last.ok() && !last->has_done()) last = absl::InternalError("it broke the protocol");
-  const auto verdict = supervisor_ ? supervisor_->EndJob() : sandbox::Supervisor::Verdict{};
+  const auto verdict = supervisor_ ? supervisor_->EndJob() : sandbox::Supervisor::JobOutcome{};
   // If the job was never sent, it is what an earlier one left running that has passed the limit.
   if (!verdict.breach.ok() && (stage != Stage::kUnsent || !used_)) {
     *execution.done.mutable_failure() =
@@ -172,7 +172,7 @@ absl::StatusOr<internal::Progress> ExecutorProcess::Exchange(Task& task, const J
   });
   stage = Stage::kUnsent;
   const absl::Duration preparation = job.preparation_limit.value_or(limits_.build_time.duration());
-  if (supervisor_) supervisor_->Lend(files);
+  if (supervisor_) supervisor_->ExemptJobFiles(files);
   ENCKE_TRY(channel_.Send(job.message, After(preparation), files));
   // A warm executor starts the kernel without a word.
   stage = used_ && job.message.programs().empty() ? Stage::kRunning : Stage::kPreparing;

@@ -24,7 +24,7 @@ RunSample RunSample::OfSuccess(const Execution& execution, Reconfiguration recon
 std::optional<RunSample> RunSample::OfFailure(const Execution& execution, bool recalled,
                                               const v1::Estimate& estimate) {
   const bool stopped = recalled || execution.done.failure().kind() == v1::Failure::TIMEOUT;
-  if (!stopped || !predictors::IsTellingOverrun(execution.unfinished_seconds, estimate)) {
+  if (!stopped || !predictors::ShouldRecordOverrun(execution.unfinished_seconds, estimate)) {
     return std::nullopt;
   }
   return RunSample{execution.unfinished_seconds};

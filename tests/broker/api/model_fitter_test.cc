@@ -81,10 +81,10 @@ TEST_F(FittingInTheBackground, TheLoopLearnsForgetsAndPredictsMeanwhile) {
 TEST_F(FittingInTheBackground, RunsAreFittedThoughNothingAsksAndTheLoopSleeps) {
   bool fitted = false;
   RunUntil([&] {
-    const predictors::KernelModel::Family* guide = models_.Find("k")->guide();
+    const predictors::KernelModel::Group* base_group = models_.Find("k")->base_group();
     // The second fit has to wait for the rest after the first.
-    if (guide != nullptr && !std::exchange(fitted, true)) Ran(50);
-    return guide != nullptr && guide->fit->curve.HasRun(predictors::Size::Of(Turns(50)));
+    if (base_group != nullptr && !std::exchange(fitted, true)) Ran(50);
+    return base_group != nullptr && base_group->fit->curve.HasRun(predictors::Size::Of(Turns(50)));
   });
 }
 
