@@ -186,7 +186,12 @@ void Printer::Labelled(const clang::Stmt& statement, int depth, std::string& out
   }
   AddLine(depth - 1, label + ":", out);
   const size_t before = out.size();
-  Statement(*inner, depth, out);
+  // A declaration may follow a label, as in C23, and a jump to a later label would bypass it.
+  if (const auto* group = llvm::dyn_cast<clang::DeclStmt>(inner)) {
+    Declarations(*group, /*jumped_over=*/true, depth, out);
+  } else {
+    Statement(*inner, depth, out);
+  }
   if (out.size() == before) AddLine(depth, ";", out);
 }
 

@@ -40,6 +40,7 @@ std::string Body::Print() && {
   const clang::FunctionDecl& function = *request_.function;
   const Site::Visit visit(site_, function.getLocation());
   if (function.isVariadic()) Refuse("a function with a variable number of arguments");
+  if (function.hasCXXExplicitFunctionObjectParameter()) Refuse("an explicit object parameter");
   instance_.result = Unknowns(ResultType());
   std::vector<std::string> parameters = Parameters();
   if (const auto* constructor = llvm::dyn_cast<clang::CXXConstructorDecl>(&function)) {
