@@ -13,7 +13,7 @@
 namespace encke::cli {
 namespace {
 
-// Becomes the program that holds Lua, which fabric/options.h describes these words for.
+// Becomes the program that holds Lua, which fabric/core/options.h describes these words for.
 Outcome BecomeTester(const char* mode, const Flags& flags) {
   const FabricFlags& given = flags.fabric;
   Words words = {HelperProgram("encke-fabric"), mode};

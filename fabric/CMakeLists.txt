@@ -8,10 +8,10 @@ pkg_check_modules(fabric_needs REQUIRED IMPORTED_TARGET
                   libibverbs librdmacm lua5.4-c++ libedit pugixml)
 
 encke_program(encke-fabric libexec/encke
-  SOURCES call.cc commands.cc handles.cc symbols.cc values.cc
-          cm_commands.cc memory_commands.cc verbs_devices.cc verbs_queues.cc verbs_work.cc
-          interpreter.cc lua_values.cc subject.cc supervisor.cc peer_link.cc
-          completion.cc main.cc options.cc reports.cc run.cc shell.cc
+  SOURCES core/call.cc commands/common.cc core/handles.cc core/symbols.cc core/values.cc
+          commands/verbs/cm.cc commands/memory.cc commands/verbs/devices.cc commands/verbs/queues.cc commands/verbs/work_requests.cc
+          interpreter/interpreter.cc interpreter/lua_values.cc runner/script_process.cc runner/supervisor.cc runner/peer_link.cc
+          runner/completion.cc main.cc core/options.cc runner/reports.cc runner/run.cc runner/shell.cc
   USES encke_base encke_proto encke_sockets nlohmann_json::nlohmann_json PkgConfig::fabric_needs
        ${CMAKE_DL_LIBS})
 # A second batch would parse all the headers again.
@@ -20,7 +20,7 @@ encke_optimise_lightly(encke-fabric)
 
 find_path(DAT_HEADERS dat2/udat.h)
 if(DAT_HEADERS)
-  target_sources(encke-fabric PRIVATE dat.cc dat_endpoints.cc dat_events.cc dat_resources.cc)
+  target_sources(encke-fabric PRIVATE commands/dapl/dat.cc commands/dapl/endpoints.cc commands/dapl/events.cc commands/dapl/resources.cc)
   target_compile_definitions(encke-fabric PRIVATE ENCKE_HAS_DAPL)
 else()
   message(NOTICE "`encke fabric` is built without uDAPL, since dat2/udat.h was not found.")

@@ -2,8 +2,8 @@
 #include <csignal>
 
 #include "absl/strings/str_cat.h"
-#include "fabric/reports.h"
-#include "fabric/run.h"
+#include "fabric/runner/reports.h"
+#include "fabric/runner/run.h"
 
 int main(int argc, char** argv) {
   using namespace encke::fabric;

@@ -5,8 +5,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "clang/Basic/Builtins.h"
-#include "kernels/port/to_cuda/print_format.h"
 #include "kernels/port/to_cuda/printer.h"
+#include "kernels/port/to_cuda/printf_format.h"
 #include "kernels/port/to_cuda/support.h"
 #include "kernels/reader/reach.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "kernels/port/to_cuda/shape.h"
+#include "kernels/port/to_cuda/numeric_type.h"
 
 namespace encke::kernels::to_cuda {
 

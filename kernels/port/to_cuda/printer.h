@@ -11,8 +11,8 @@
 #include "clang/AST/Expr.h"
 #include "kernels/port/original.h"
 #include "kernels/port/to_cuda/code.h"
-#include "kernels/port/to_cuda/library.h"
 #include "kernels/port/to_cuda/names.h"
+#include "kernels/port/to_cuda/overloads.h"
 
 namespace encke::kernels::to_cuda {
 

@@ -9,7 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "kernels/port/to_cuda/shape.h"
+#include "kernels/port/to_cuda/numeric_type.h"
 
 namespace encke::kernels::to_cuda {
 namespace {

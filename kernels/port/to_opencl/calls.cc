@@ -2,9 +2,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "kernels/port/to_opencl/body.h"
+#include "kernels/port/to_opencl/builtins.h"
 #include "kernels/port/to_opencl/constants.h"
-#include "kernels/port/to_opencl/library.h"
+#include "kernels/port/to_opencl/function_printer.h"
 
 namespace encke::kernels::to_opencl {
 namespace {

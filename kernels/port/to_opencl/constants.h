@@ -6,7 +6,7 @@
 
 #include "clang/AST/APValue.h"
 #include "kernels/port/to_opencl/code.h"
-#include "kernels/port/to_opencl/types.h"
+#include "kernels/port/to_opencl/type_printer.h"
 
 namespace encke::kernels::to_opencl {
 

@@ -1,8 +1,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "kernels/port/to_opencl/body.h"
+#include "kernels/port/to_opencl/builtins.h"
 #include "kernels/port/to_opencl/constants.h"
-#include "kernels/port/to_opencl/library.h"
+#include "kernels/port/to_opencl/function_printer.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace encke::kernels::to_opencl {

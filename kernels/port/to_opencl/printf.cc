@@ -1,6 +1,6 @@
 #include "absl/strings/str_cat.h"
-#include "kernels/port/to_opencl/body.h"
 #include "kernels/port/to_opencl/constants.h"
+#include "kernels/port/to_opencl/function_printer.h"
 
 namespace encke::kernels::to_opencl {
 namespace {

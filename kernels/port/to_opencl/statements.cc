@@ -4,8 +4,8 @@
 #include "absl/strings/str_cat.h"
 #include "clang/AST/Attr.h"
 #include "clang/AST/StmtCXX.h"
-#include "kernels/port/to_opencl/body.h"
 #include "kernels/port/to_opencl/constants.h"
+#include "kernels/port/to_opencl/function_printer.h"
 
 namespace encke::kernels::to_opencl {
 namespace {

@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "kernels/port/to_opencl/unit.h"
+#include "kernels/port/to_opencl/translation_unit.h"
 #include "kernels/reader/parse.h"
 #include "kernels/reader/place.h"
 

@@ -1,0 +1,203 @@
+#include "fabric/commands/common.h"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "base/fd.h"
+#include "base/status.h"
+#include "transport/rails/sockets.h"
+
+namespace encke::fabric {
+namespace {
+
+constexpr size_t kMaxSegments = 4096;
+
+constexpr char kGeneralHelp[] = R"(
+Call one as NAME{parameter=value, ...}, or at the prompt as NAME for all its defaults. Each takes:
+  expect   The return code, a list of them, "failure" or "any". By default, success
+  want     Fields of the result, as in want={status="REM_ACCESS_ERR"}
+`help NAME` gives its parameters. The prompt prints its result, and so the fields for `want`.
+
+The rest is Lua, with these:
+)";
+
+constexpr std::pair<const char*, const char*> kFunctions[] = {
+    {"case(name, [sweep,] f)", "Define a case, or one for each point of {size = {1, 2}, ...}"},
+    {"before_case(f)", "Call f(name) before each"},
+    {"sweep{size = {1, 2}, ...}", "The same points, for a loop"},
+    {"barrier([label])", "Wait for the peer"},
+    {"exchange(value, [label])", "The same, and give its value"},
+    {"check(what, actual, [wanted])", "Fail unless they are equal, or actual is true"},
+    {"skip(why)", "End the case"},
+    {"departure{call, actual, why}", "Make that failure of this case a known one"},
+    {"now()", "Seconds"},
+    {"timed(f, ...)", "Those that f takes, and its results"},
+    {"record(name, value, [unit])", "Put a figure in the report"},
+    {"role", "Of two peers, server or client"},
+    {"settings", "What --set has set"},
+    {"NULL, KiB, MiB", "Constants"},
+    {"verbs_link, dapl_link", "For require: their open(), connect() and share(length)"}};
+
+std::string Wrapped(const std::vector<std::string>& words, const std::string& indent) {
+  constexpr size_t kColumns = 100;
+  std::string text;
+  size_t column = kColumns;
+  for (const std::string& word : words) {
+    const bool fits = column + word.size() < kColumns;
+    column = (fits ? column + 1 : indent.size()) + word.size();
+    absl::StrAppend(&text, fits ? " " : "\n" + indent, word);
+  }
+  return text;
+}
+
+std::string HelpOn(const Command& command) {
+  std::string text = absl::StrCat(command.name, ": ", command.summary, "\n");
+  const Description description = Describe(command);
+  for (const Parameter& parameter : description.parameters) {
+    absl::StrAppendFormat(
+        &text, "  %-26s%s%s\n", parameter.name, parameter.fallback,
+        parameter.symbols != nullptr ? Wrapped(parameter.symbols->names(), "      ") : "");
+  }
+  for (const Parameter& offer : description.offers) {
+    absl::StrAppend(&text, "  want.", offer.name, Wrapped(offer.symbols->names(), "      "), "\n");
+  }
+  return text;
+}
+
+}  // namespace
+
+const Commands& AllCommands() {
+  static const Commands& all = *[] {
+    auto* commands = new Commands;
+    for (const auto add : {AddMemoryCommands, AddVerbsDeviceCommands, AddVerbsQueueCommands,
+                           AddVerbsWorkCommands, AddCmCommands}) {
+      add(*commands);
+    }
+#ifdef ENCKE_HAS_DAPL
+    AddDatResourceCommands(*commands);
+    AddDatEndpointCommands(*commands);
+    AddDatEventCommands(*commands);
+#endif
+    return commands;
+  }();
+  return all;
+}
+
+Description Describe(const Command& command) {
+  Workbench empty;
+  const Json nothing = Json::object();
+  Call call(empty, nothing, nullptr);
+  command.run(call);
+  return {call.parameters(), call.offers()};
+}
+
+absl::StatusOr<std::string> Help(const std::string& topic) {
+  std::string list;
+  for (const Command& command : AllCommands()) {
+    if (command.name == topic) return HelpOn(command);
+    if (!absl::StrContains(command.name, topic)) continue;
+    absl::StrAppendFormat(&list, "%-30s%s\n", command.name, command.summary);
+  }
+  if (topic.empty()) list += kGeneralHelp;
+  for (const auto& [form, summary] : kFunctions) {
+    if (absl::StrContains(form, topic)) absl::StrAppendFormat(&list, "%-30s%s\n", form, summary);
+  }
+  if (list.empty()) return Invalid("no command has '", topic, "' in its name; `help` lists them");
+  return list;
+}
+
+int CodeOf(int returned) { return returned == -1 && errno != 0 ? errno : std::abs(returned); }
+
+int CreatedOrErrno(Call& call, const char* kind, void* pointer) {
+  // A provider that fails without setting errno must not pass for one that succeeded.
+  if (pointer == nullptr) return errno != 0 ? CodeOf(errno) : -1;
+  call.Created(kind, pointer);
+  return 0;
+}
+
+int AwaitReadable(int fd, absl::Time deadline) {
+  return AwaitFd(fd, POLLIN, deadline).ok() ? 0 : ETIMEDOUT;
+}
+
+Extent ReadExtent(Call& call) {
+  const Json& buffer =
+      (call.Has("addr") ? call.OptionalObject("buffer", "buffer", true) : call.Object("buffer"))
+          .fields;
+  const auto offset = call.Number<int64_t>("offset", 0);
+  const auto address = call.Number<uintptr_t>("addr", NumberIn(buffer, "addr") + offset,
+                                              "the buffer's, plus offset");
+  const auto length = call.Number<uint64_t>(
+      "length", std::max<int64_t>(NumberIn(buffer, "length") - offset, 0), "to the buffer's end");
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a script may pass any address on purpose.
+  return {reinterpret_cast<void*>(address), length};
+}
+
+Segments ReadSegments(Call& call, const SegmentWords& words) {
+  const Json& list = call.Table(words.list, "or a list of tables, each with addr, length and key");
+  const bool needs_region = list.is_null() && !call.Has(words.key) && !call.Has(words.count);
+  const Json& region = (needs_region ? call.Object(words.region)
+                                     : call.OptionalObject(words.region, words.region, true))
+                           .fields;
+  const auto offset = call.Number<int64_t>("offset", 0);
+  Segment one{};
+  call.Read("addr", one.address, NumberIn(region, "addr") + offset, "the region's, plus offset");
+  call.Read("length", one.length, std::max<int64_t>(NumberIn(region, "length") - offset, 0),
+            "to the region's end");
+  call.Read(words.key, one.key, NumberIn(region, words.key), "the region's");
+  Segments segments{};
+  if (list.is_null()) segments.all.push_back(one);
+  Json shown = Json::array();
+  for (const Json& part : list) {
+    Json& brief = shown.emplace_back();
+    for (const char* field : {"addr", "length", words.key}) brief[field] = Field(part, field);
+    if (!WholeNumber(Field(part, "addr")) || !WholeNumber(Field(part, "length")) ||
+        !WholeNumber(Field(part, words.key))) {
+      call.Spoil(Invalid("each of ", words.list, " needs addr, length and ", words.key));
+    }
+    segments.all.push_back({static_cast<uint64_t>(NumberIn(part, "addr")),
+                            static_cast<uint32_t>(NumberIn(part, "length")),
+                            static_cast<uint32_t>(NumberIn(part, words.key))});
+  }
+  if (!list.is_null()) {
+    for (const char* unused : {words.region, "offset", "addr", "length", words.key}) {
+      call.Hide(unused);
+    }
+    call.Show(words.list, shown);
+  }
+  segments.count = call.Number(words.count, std::ssize(segments.all), "as many as are given");
+  segments.all.resize(std::clamp<int64_t>(segments.count, 0, kMaxSegments));
+  for (const Segment& segment : segments.all) segments.total_bytes += segment.length;
+  return segments;
+}
+
+void SetPrivateData(Call& call, const void* bytes, int64_t length) {
+  std::string text;
+  if (bytes != nullptr && length > 0) text.assign(static_cast<const char*>(bytes), length);
+  text.erase(text.find_last_not_of('\0') + 1);
+  call.Set("private_data", text);
+  call.Set("private_data_length", length);
+}
+
+sockaddr_storage ReadAddress(Call& call, const char* name, const std::string& fallback,
+                             const char* fallback_text, uint16_t port) {
+  const std::string host = call.Text(name, fallback, fallback_text);
+  sockaddr_storage storage{};
+  if (host.empty()) return storage;
+  const auto found = transport::Resolve(host, port);
+  call.Spoil(Annotate(found.status(), name));
+  if (found.ok()) std::memcpy(&storage, found->front().get(), found->front().length());
+  return storage;
+}
+
+std::string HostOf(const sockaddr* address) {
+  const bool is_ip =
+      address != nullptr && (address->sa_family == AF_INET || address->sa_family == AF_INET6);
+  return is_ip ? transport::SocketAddress(*address).host() : "";
+}
+
+}  // namespace encke::fabric

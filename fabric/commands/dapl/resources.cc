@@ -1,0 +1,264 @@
+// uDAPL: providers, adapters, protection zones and memory regions.
+#include "fabric/commands/dapl/dat.h"
+
+namespace encke::fabric {
+namespace {
+
+const Symbols kMemoryTypes =
+    ENCKE_ENUM(DAT_MEM_TYPE_VIRTUAL, DAT_MEM_TYPE_LMR, DAT_MEM_TYPE_SHARED_VIRTUAL);
+const Symbols kAddressTypes = ENCKE_ENUM(DAT_VA_TYPE_VA, DAT_VA_TYPE_ZB);
+
+constexpr int kMostProviders = 256;
+
+int64_t ListProviders(Call& call, int room, std::vector<std::string>& names) {
+  std::vector<DAT_PROVIDER_INFO> found(std::clamp(room, 0, UINT16_MAX));
+  std::vector<DAT_PROVIDER_INFO*> places;
+  places.reserve(found.size());
+  for (DAT_PROVIDER_INFO& one : found) places.push_back(&one);
+  DAT_COUNT count = 0;
+  const int64_t code = ENCKE_DAT(dat_registry_list_providers, room, &count, places.data());
+  found.resize(code == 0 ? std::min<size_t>(count, found.size()) : 0);
+  for (const DAT_PROVIDER_INFO& one : found) names.emplace_back(one.ia_name);
+  return code;
+}
+
+void RegistryListProviders(Call& call) {
+  const int room = call.Number("max_to_return", kMostProviders);
+  call.Make(DatCodes(), [&] {
+    std::vector<std::string> names;
+    const int64_t code = ListProviders(call, room, names);
+    call.Set("providers", names);
+    return code;
+  });
+}
+
+struct AdapterFacts {
+  DAT_EVD_HANDLE async_evd = nullptr;
+  DAT_IA_ATTR adapter{};
+  DAT_PROVIDER_ATTR provider{};
+};
+
+void OpenAdapter(Call& call) {
+  const std::string given =
+      call.Text("ia_name", TextIn(call.bench().settings, "provider"),
+                "that of --set provider, or the first in dat.conf that opens");
+  const int length = call.Number("async_evd_min_qlen", 8);
+  DAT_EVD_HANDLE async_evd = call.OptionalObject("async_evd", "async_evd").get();
+  const auto major = call.Number<uint32_t>("dat_major", DAT_VERSION_MAJOR);
+  const auto minor = call.Number<uint32_t>("dat_minor", DAT_VERSION_MINOR);
+  const auto safe = call.Switch("thread_safety", false) ? DAT_TRUE : DAT_FALSE;
+  call.Names();
+  call.Make(DatCodes(), [&]() -> int64_t {
+    std::vector<std::string> names;
+    if (given.empty()) ListProviders(call, kMostProviders, names);
+    if (!given.empty()) names.push_back(given);
+    int64_t code = DAT_PROVIDER_NOT_FOUND;
+    for (std::string& name : names) {
+      DAT_IA_HANDLE ia = nullptr;
+      code = ENCKE_DAT(dat_ia_openv, name.data(), length, &async_evd, &ia, major, minor, safe);
+      if (code != 0) continue;
+      call.BeginItem();
+      call.bench().handles.Add("async_evd", "", async_evd);
+      call.SetObject("async_evd", async_evd);
+      call.Set("ia_name", name);
+      AdapterFacts facts;
+      ENCKE_DAT(dat_ia_query, ia, &facts.async_evd, DAT_IA_FIELD_ALL, &facts.adapter,
+                DAT_PROVIDER_FIELD_ALL, &facts.provider);
+      call.Set("address", HostOf(facts.adapter.ia_address_ptr));
+      // Some providers keep more than an IP address there, which a peer must be given whole.
+      call.Set("ia_address", HexOfAddress(facts.adapter.ia_address_ptr));
+      return CreatedIfDone(call, code, "ia", ia);
+    }
+    if (given.empty() && !call.result().contains("reason")) {
+      call.Set("reason", "no provider in dat.conf opens; DAT_OVERRIDE may name another such file");
+    }
+    return code;
+  });
+}
+
+void SetAdapterFacts(Call& call, const DAT_IA_ATTR& ia, const DAT_PROVIDER_ATTR& provider) {
+  call.Set("adapter_name", std::string(ia.adapter_name));
+  call.Set("provider_name", std::string(provider.provider_name));
+  call.Set("address", HostOf(ia.ia_address_ptr));
+  ENCKE_SET(ia, max_eps), ENCKE_SET(ia, max_dto_per_ep), ENCKE_SET(ia, max_rdma_read_per_ep_in);
+  ENCKE_SET(ia, max_rdma_read_per_ep_out), ENCKE_SET(ia, max_evds), ENCKE_SET(ia, max_evd_qlen);
+  ENCKE_SET(ia, max_iov_segments_per_dto), ENCKE_SET(ia, max_lmrs), ENCKE_SET(ia, max_pzs);
+  ENCKE_SET(ia, max_lmr_block_size), ENCKE_SET(ia, max_message_size), ENCKE_SET(ia, max_rdma_size);
+  ENCKE_SET(ia, max_rmrs), ENCKE_SET(ia, max_srqs), ENCKE_SET(ia, max_iov_segments_per_rdma_read);
+  ENCKE_SET(ia, max_iov_segments_per_rdma_write), ENCKE_SET(provider, provider_version_major);
+  ENCKE_SET(provider, provider_version_minor), ENCKE_SET(provider, dapl_version_major);
+  ENCKE_SET(provider, dapl_version_minor), ENCKE_SET(provider, max_private_data_size);
+  ENCKE_SET(provider, optimal_buffer_alignment);
+  ENCKE_SET(provider, completion_flags_supported, DatCompletionFlags());
+  call.Set("is_thread_safe", provider.is_thread_safe != DAT_FALSE);
+  call.Set("lmr_sync_req", provider.lmr_sync_req != DAT_FALSE);
+}
+
+void QueryAdapter(Call& call) {
+  const Handle& ia = call.Object("ia");
+  const auto adapter_mask = call.Number<uint64_t>("ia_attr_mask", DAT_IA_FIELD_ALL, "all");
+  const auto provider_mask =
+      call.Number<uint64_t>("provider_attr_mask", DAT_PROVIDER_FIELD_ALL, "all");
+  call.Make(DatCodes(), [&] {
+    AdapterFacts facts;
+    const int64_t code = ENCKE_DAT(dat_ia_query, ia.get(), &facts.async_evd, adapter_mask,
+                                   &facts.adapter, provider_mask, &facts.provider);
+    if (code != 0) return code;
+    call.SetObject("async_evd", facts.async_evd);
+    SetAdapterFacts(call, facts.adapter, facts.provider);
+    return code;
+  });
+}
+
+void CloseAdapter(Call& call) {
+  Handle& ia = call.Object("ia");
+  const auto flags =
+      call.Symbol<DAT_CLOSE_FLAGS>("ia_flags", DatCloseFlags(), DAT_CLOSE_GRACEFUL_FLAG);
+  call.Make(DatCodes(), [&] {
+    const int64_t code = ENCKE_DAT(dat_ia_close, ia.get(), flags);
+    ia.live &= code != 0;
+    return code;
+  });
+}
+
+void CreateZone(Call& call) {
+  const Handle& ia = call.Object("ia");
+  call.Names();
+  call.Make(DatCodes(), [&] {
+    DAT_PZ_HANDLE pz = nullptr;
+    return CreatedIfDone(call, ENCKE_DAT(dat_pz_create, ia.get(), &pz), "pz", pz);
+  });
+}
+
+void QueryZone(Call& call) {
+  const Handle& pz = call.Object("pz");
+  const auto mask = call.Number<DAT_PZ_PARAM_MASK>("pz_param_mask", DAT_PZ_FIELD_ALL, "all");
+  call.Make(DatCodes(), [&] {
+    DAT_PZ_PARAM param{};
+    const int64_t code = ENCKE_DAT(dat_pz_query, pz.get(), mask, &param);
+    if (code == 0) call.SetObject("ia", param.ia_handle);
+    return code;
+  });
+}
+
+void CreateRegion(Call& call) {
+  const Handle& ia = call.Object("ia");
+  const Handle& pz = call.Object("pz");
+  const Extent extent = ReadExtent(call);
+  const auto type = call.Symbol<DAT_MEM_TYPE>("mem_type", kMemoryTypes, DAT_MEM_TYPE_VIRTUAL);
+  const auto rights =
+      call.Symbol<DAT_MEM_PRIV_FLAGS>("mem_privileges", DatPrivileges(), DAT_MEM_PRIV_ALL_FLAG);
+  const auto addressing = call.Symbol<DAT_VA_TYPE>("va_type", kAddressTypes, DAT_VA_TYPE_VA);
+  call.Names();
+  call.Make(DatCodes(), [&] {
+    DAT_LMR_HANDLE lmr = nullptr;
+    DAT_LMR_PARAM made{};
+    const int64_t code =
+        ENCKE_DAT(dat_lmr_create, ia.get(), type, DAT_REGION_DESCRIPTION{extent.start},
+                  extent.length, pz.get(), rights, addressing, &lmr, &made.lmr_context,
+                  &made.rmr_context, &made.registered_size, &made.registered_address);
+    if (code != 0) return code;
+    call.Set("addr", reinterpret_cast<intptr_t>(extent.start));
+    ENCKE_SET(extent, length), ENCKE_SET(made, lmr_context), ENCKE_SET(made, rmr_context);
+    ENCKE_SET(made, registered_size), ENCKE_SET(made, registered_address);
+    return CreatedIfDone(call, code, "lmr", lmr);
+  });
+}
+
+void QueryRegion(Call& call) {
+  const Handle& lmr = call.Object("lmr");
+  const auto mask = call.Number<DAT_LMR_PARAM_MASK>("lmr_param_mask", DAT_LMR_FIELD_ALL, "all");
+  call.Make(DatCodes(), [&] {
+    DAT_LMR_PARAM param{};
+    const int64_t code = ENCKE_DAT(dat_lmr_query, lmr.get(), mask, &param);
+    if (code != 0) return code;
+    call.SetObject("ia", param.ia_handle);
+    call.SetObject("pz", param.pz_handle);
+    ENCKE_SET(param, mem_type, kMemoryTypes), ENCKE_SET(param, mem_priv, DatPrivileges());
+    ENCKE_SET(param, length), ENCKE_SET(param, lmr_context), ENCKE_SET(param, rmr_context);
+    ENCKE_SET(param, registered_size), ENCKE_SET(param, registered_address);
+    return code;
+  });
+}
+
+Command Synchronises(const char* name, const char* summary) {
+  return {name, summary, [=](Call& call) {
+            const Handle& ia = call.Object("ia");
+            const Segments segments = ReadSegments(call, kDatSegments);
+            call.Make(DatCodes(), [&] {
+              return CallDat<decltype(dat_lmr_sync_rdma_read)>(
+                  call, name, ia.get(), TripletsOf(segments).data(), segments.count);
+            });
+          }};
+}
+
+void CreateWindow(Call& call) {
+  const Handle& pz = call.Object("pz");
+  call.Names();
+  call.Make(DatCodes(), [&] {
+    DAT_RMR_HANDLE rmr = nullptr;
+    return CreatedIfDone(call, ENCKE_DAT(dat_rmr_create, pz.get(), &rmr), "rmr", rmr);
+  });
+}
+
+void BindWindow(Call& call) {
+  const Handle& rmr = call.Object("rmr");
+  const Handle& lmr = call.Object("lmr");
+  DAT_LMR_TRIPLET part{};
+  call.Read("addr", part.virtual_address, NumberIn(lmr.fields, "addr"), "the lmr's");
+  call.Read("length", part.segment_length, NumberIn(lmr.fields, "length"), "the lmr's");
+  ENCKE_READ(part, lmr_context, NumberIn(lmr.fields, "lmr_context"), "the lmr's");
+  const auto rights =
+      call.Symbol<DAT_MEM_PRIV_FLAGS>("mem_privileges", DatPrivileges(), DAT_MEM_PRIV_ALL_FLAG);
+  const auto addressing = call.Symbol<DAT_VA_TYPE>("va_type", kAddressTypes, DAT_VA_TYPE_VA);
+  const Handle& ep = call.Object("ep");
+  const DAT_RMR_COOKIE cookie{.as_64 = call.Number<uint64_t>("cookie", 0)};
+  const auto flags = call.Symbol<DAT_COMPLETION_FLAGS>("completion_flags", DatCompletionFlags(), 0);
+  call.Make(DatCodes(), [&] {
+    DAT_RMR_CONTEXT key = 0;
+    const int64_t code = ENCKE_DAT(dat_rmr_bind, rmr.get(), lmr.get(), &part, rights, addressing,
+                                   ep.get(), cookie, flags, &key);
+    if (code != 0) return code;
+    call.Set("addr", part.virtual_address);
+    call.Set("rmr_context", key);
+    return code;
+  });
+}
+
+void QueryWindow(Call& call) {
+  const Handle& rmr = call.Object("rmr");
+  const auto mask = call.Number<DAT_RMR_PARAM_MASK>("rmr_param_mask", DAT_RMR_FIELD_ALL, "all");
+  call.Make(DatCodes(), [&] {
+    DAT_RMR_PARAM param{};
+    const int64_t code = ENCKE_DAT(dat_rmr_query, rmr.get(), mask, &param);
+    if (code != 0) return code;
+    call.SetObject("pz", param.pz_handle);
+    ENCKE_SET(param, mem_priv, DatPrivileges()), ENCKE_SET(param, rmr_context);
+    return code;
+  });
+}
+
+}  // namespace
+
+void AddDatResourceCommands(Commands& commands) {
+  commands.insert(
+      commands.end(),
+      {{"dat_registry_list_providers", "List the entries of dat.conf", RegistryListProviders},
+       {"dat_ia_open", "Open an interface adapter", OpenAdapter},
+       {"dat_ia_query", "Its limits, and its provider's", QueryAdapter},
+       {"dat_ia_close", "Close it", CloseAdapter},
+       {"dat_pz_create", "Make a protection zone", CreateZone},
+       {"dat_pz_query", "Its adapter", QueryZone},
+       OnDatHandle("dat_pz_free", "Destroy it", "pz", /*destroys=*/true),
+       {"dat_lmr_create", "Register memory", CreateRegion},
+       {"dat_lmr_query", "A region's size, rights and keys", QueryRegion},
+       Synchronises("dat_lmr_sync_rdma_read", "Make local changes visible to a peer's reads"),
+       Synchronises("dat_lmr_sync_rdma_write", "Make a peer's writes visible here"),
+       OnDatHandle("dat_lmr_free", "Deregister it", "lmr", /*destroys=*/true),
+       {"dat_rmr_create", "Make a remote memory region", CreateWindow},
+       {"dat_rmr_bind", "Bind it to part of a local one", BindWindow},
+       {"dat_rmr_query", "Its rights and key", QueryWindow},
+       OnDatHandle("dat_rmr_free", "Destroy it", "rmr", /*destroys=*/true)});
+}
+
+}  // namespace encke::fabric

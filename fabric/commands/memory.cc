@@ -1,0 +1,220 @@
+// Buffers, and the patterns with which scripts fill and verify them.
+#include <sys/mman.h>
+
+#include <atomic>
+#include <cstring>
+
+#include "base/clock.h"
+#include "base/ids.h"
+#include "base/status.h"
+#include "base/units.h"
+#include "fabric/commands/common.h"
+
+namespace encke::fabric {
+namespace {
+
+// The bytes of a stream, or else one byte over and over.
+class Pattern {
+ public:
+  explicit Pattern(Call& call)
+      : seed_(call.Number<uint64_t>("seed", 1)),
+        start_(call.Number<uint64_t>("start", 0, "0: the place in the pattern of the first byte")),
+        byte_(call.Number<uint8_t>("byte", 0, "none; otherwise it replaces the pattern")),
+        is_constant_(call.Has("byte")) {
+    for (const char* unused : {"seed", "start"}) {
+      if (is_constant_) call.Hide(unused);
+    }
+    if (!is_constant_) call.Hide("byte");
+  }
+
+  char At(uint64_t offset) const {
+    const uint64_t place = start_ + offset;
+    return static_cast<char>(Word(place / 8) >> (8 * (place % 8)));
+  }
+
+  void Write(std::span<char> bytes) const {
+    for (size_t offset = 0; offset < bytes.size();) {
+      if ((start_ + offset) % 8 == 0 && bytes.size() - offset >= 8) {
+        const uint64_t word = htole64(Word((start_ + offset) / 8));
+        std::memcpy(&bytes[offset], &word, sizeof word);
+        offset += sizeof word;
+      } else {
+        bytes[offset] = At(offset);
+        ++offset;
+      }
+    }
+  }
+
+  std::string Bytes(size_t count) const {
+    std::string bytes(count, '\0');
+    Write(bytes);
+    return bytes;
+  }
+
+ private:
+  uint64_t Word(uint64_t index) const {
+    constexpr uint64_t kEachByte = 0x0101010101010101;
+    if (is_constant_) return byte_ * kEachByte;
+    uint64_t mixed = (index + (seed_ << 40) + seed_) * 0x9e3779b97f4a7c15;
+    mixed ^= mixed >> 29;
+    // No byte is 0, so none of a new buffer passes for one that has arrived.
+    return mixed | kEachByte;
+  }
+
+  const uint64_t seed_;
+  const uint64_t start_;
+  const uint8_t byte_;
+  const bool is_constant_;
+};
+
+// These commands touch the memory themselves, and so keep within it.
+std::span<char> ReadRange(Call& call, std::optional<int64_t> usual_length = std::nullopt) {
+  const Handle& buffer = call.Object("buffer");
+  if (!buffer.live) call.Spoil(Invalid(buffer.name, " has been freed"));
+  const uint64_t size = NumberIn(buffer.fields, "length");
+  const auto offset = call.Number<uint64_t>("offset", 0);
+  const auto length = usual_length ? call.Number<uint64_t>("length", *usual_length)
+                                   : call.Number<uint64_t>("length", size - std::min(size, offset),
+                                                           "to the buffer's end");
+  if (offset <= size && length <= size - offset) return {buffer.get<char>() + offset, length};
+  call.Spoil(
+      Invalid("the range ends at byte ", offset + length, ", and ", buffer.name, " has ", size));
+  return {};
+}
+
+void MakeBuffer(Call& call) {
+  const auto length = call.Number<size_t>("length", 4 * kKiB);
+  call.Names();
+  call.Make([&] {
+    const size_t mapped = std::max<size_t>(length, 1);
+    void* memory =
+        mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) return errno;
+    call.Set("addr", reinterpret_cast<intptr_t>(memory));
+    call.Set("length", length);
+    call.Created("buffer", memory).storage = {memory, [mapped](void* at) { munmap(at, mapped); }};
+    return 0;
+  });
+}
+
+void FreeBuffer(Call& call) {
+  Handle& buffer = call.Object("buffer");
+  call.Make([&] {
+    buffer.storage.reset();
+    buffer.live = false;
+    return 0;
+  });
+}
+
+void Fill(Call& call) {
+  const std::span<char> range = ReadRange(call);
+  const Pattern pattern(call);
+  call.Make([&] {
+    pattern.Write(range);
+    return 0;
+  });
+}
+
+void SetDifferences(Call& call, std::span<const char> found, const std::string& expected) {
+  size_t wrong = 0;
+  if (std::memcmp(found.data(), expected.data(), found.size()) != 0) {
+    for (size_t offset = 0; offset < found.size(); ++offset) {
+      if (found[offset] == expected[offset] || wrong++ > 0) continue;
+      call.Set("first_wrong", offset);
+      call.Set("expected_byte", static_cast<uint8_t>(expected[offset]));
+      call.Set("actual_byte", static_cast<uint8_t>(found[offset]));
+    }
+  }
+  call.Set("wrong_bytes", wrong);
+}
+
+void Verify(Call& call) {
+  const std::span<const char> range = ReadRange(call);
+  const Pattern pattern(call);
+  call.Want("wrong_bytes", 0);
+  call.Make([&] {
+    SetDifferences(call, range, pattern.Bytes(range.size()));
+    return 0;
+  });
+}
+
+void WatchLastByte(Call& call) {
+  const std::span<const char> range = ReadRange(call);
+  const Pattern pattern(call);
+  const absl::Time deadline = call.Deadline();
+  if (range.empty()) call.Spoil(Invalid("an empty range has no last byte"));
+  call.Make([&] {
+    // Kept, so that its pages are there: the watch must begin at once, and the copy follow it so.
+    static std::string& seen = *new std::string;
+    seen.resize(range.size());
+    const char expected = pattern.At(range.size() - 1);
+    const volatile char& last = range.back();
+    call.Set("waited", last != expected);
+    for (uint32_t spins = 0; last != expected; ++spins) {
+      if (spins % 1024 == 0 && Now() >= deadline) return ETIMEDOUT;
+    }
+    std::atomic_thread_fence(std::memory_order_acquire);
+    // From the end, where the bytes that are still on their way most likely belong.
+    for (size_t end = range.size(); end > 0;) {
+      const size_t piece = std::min<size_t>(end, 4 * kKiB);
+      end -= piece;
+      std::memcpy(&seen[end], &range[end], piece);
+    }
+    SetDifferences(call, seen, pattern.Bytes(range.size()));
+    return 0;
+  });
+}
+
+void ChecksumRange(Call& call) {
+  const std::span<const char> range = ReadRange(call);
+  call.Make([&] {
+    call.Set("checksum", static_cast<int64_t>(Checksum(range)));
+    return 0;
+  });
+}
+
+void Peek(Call& call) {
+  const std::span<const char> range = ReadRange(call, sizeof(int64_t));
+  call.Make([&] {
+    call.Set("bytes", std::string(range.begin(), range.end()));
+    if (int64_t value = 0; range.size() == sizeof value) {
+      std::memcpy(&value, range.data(), sizeof value);
+      call.Set("value", value);
+    }
+    return 0;
+  });
+}
+
+void Poke(Call& call) {
+  const auto value = call.Number<int64_t>("value", 0);
+  std::string bytes = call.Text("bytes", "", "the 8 of value, in this host's order");
+  if (call.Has("bytes")) {
+    call.Hide("value");
+  } else {
+    bytes.assign(reinterpret_cast<const char*>(&value), sizeof value);
+  }
+  const std::span<char> range = ReadRange(call, std::ssize(bytes));
+  call.Make([&] {
+    bytes.resize(range.size());
+    std::ranges::copy(bytes, range.begin());
+    return 0;
+  });
+}
+
+}  // namespace
+
+void AddMemoryCommands(Commands& commands) {
+  commands.insert(
+      commands.end(),
+      {{"buffer", "Make zeroed memory that starts on a page", MakeBuffer},
+       {"free_buffer", "Unmap it, even if it is registered", FreeBuffer},
+       {"fill", "Write a pattern", Fill},
+       {"verify", "Compare every byte with a pattern", Verify},
+       {"watch_last_byte", "Spin until the last byte has come, and count those that have not",
+        WatchLastByte},
+       {"checksum", "The XXH3-64 of a range", ChecksumRange},
+       {"peek", "Read some bytes, or a 64-bit value", Peek},
+       {"poke", "Write them", Poke}});
+}
+
+}  // namespace encke::fabric

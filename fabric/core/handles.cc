@@ -1,0 +1,49 @@
+#include "fabric/core/handles.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
+namespace encke::fabric {
+
+Handle& Handles::Add(const std::string& kind, std::string name, void* pointer) {
+  if (name.empty()) name = absl::StrCat(kind, ++counts_[kind]);
+  by_name_[name] = all_.size();
+  Json fields = {
+      {kHandleKey, all_.size()}, {"name", name}, {"pointer", reinterpret_cast<intptr_t>(pointer)}};
+  return all_.emplace_back(Handle{kind, std::move(name), pointer, std::move(fields)});
+}
+
+Handle* Handles::Find(const Json& reference) {
+  if (reference.is_string()) {
+    const auto found = by_name_.find(reference.get<std::string>());
+    return found == by_name_.end() ? nullptr : &all_[found->second];
+  }
+  const std::optional<int64_t> place = WholeNumber(Field(reference, kHandleKey));
+  return place && static_cast<size_t>(*place) < all_.size() ? &all_[*place] : nullptr;
+}
+
+Handle* Handles::LatestLive(const std::string& kind,
+                            const std::function<bool(const Handle&)>& fits) {
+  const auto found = std::find_if(all_.rbegin(), all_.rend(), [&](const Handle& one) {
+    return one.live && one.kind == kind && (!fits || fits(one));
+  });
+  return found == all_.rend() ? nullptr : &*found;
+}
+
+Handle* Handles::LiveAt(const void* pointer) {
+  const auto found = std::find_if(all_.rbegin(), all_.rend(), [&](const Handle& one) {
+    return one.live && one.pointer == pointer;
+  });
+  return found == all_.rend() ? nullptr : &*found;
+}
+
+std::vector<std::string> Handles::LiveNames() const {
+  std::vector<std::string> names;
+  for (const auto& [name, place] : by_name_) {
+    if (all_[place].live) names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace encke::fabric

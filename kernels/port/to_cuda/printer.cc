@@ -1,0 +1,212 @@
+// The kernel, the functions that it calls, and variables.
+#include "kernels/port/to_cuda/printer.h"
+#include "clang/AST/Attr.h"
+#include "kernels/reader/place.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace encke::kernels::to_cuda {
+namespace {
+
+// CUDA's limits. Of its 64 KiB of constant memory, some is left for encke_launch and for padding.
+constexpr uint64_t kMaxStaticSharedBytes = 48 << 10;
+constexpr uint64_t kMaxConstantBytes = 60 << 10;
+constexpr uint64_t kMaxBlockThreads = 1024;
+// Of encke_shared, and of each local argument in it.
+constexpr uint64_t kSharedAlignment = 128;
+
+bool IsInLocalMemory(clang::QualType type) {
+  return type.getAddressSpace() == clang::LangAS::opencl_local;
+}
+
+bool IsInConstantMemory(const clang::VarDecl& variable) {
+  return variable.getType().getAddressSpace() == clang::LangAS::opencl_constant;
+}
+
+bool OutlivesKernel(const clang::VarDecl& variable) {
+  return !IsInLocalMemory(variable.getType()) &&
+         (variable.hasGlobalStorage() || IsInConstantMemory(variable));
+}
+
+std::string LaunchBounds(const clang::FunctionDecl& kernel) {
+  const auto* required = kernel.getAttr<clang::ReqdWorkGroupSizeAttr>();
+  if (required == nullptr) return "";
+  const uint64_t threads =
+      uint64_t{required->getXDim()} * required->getYDim() * required->getZDim();
+  // No device will take a larger one, and the broker says so.
+  return threads > kMaxBlockThreads ? "" : absl::StrCat("__launch_bounds__(", threads, ") ");
+}
+
+bool EndsInReturn(const clang::Stmt& body) {
+  return llvm::isa_and_nonnull<clang::ReturnStmt>(
+      llvm::cast<clang::CompoundStmt>(body).body_back());
+}
+
+}  // namespace
+
+Printed Printer::Print(const Original& original) {
+  Printer printer(original);
+  const std::string kernel = printer.Kernel();
+  std::string& constants = printer.constants_;
+  if (!constants.empty()) constants += "\n";
+  printer.printed_.code = printer.Records() + constants + printer.functions_ + kernel;
+  return std::move(printer.printed_);
+}
+
+Code Printer::Refuse(const std::string& construct) {
+  if (printed_.refusal.empty()) printed_.refusal = construct + " at " + PlaceOf(context_, where_);
+  return {"refused"};
+}
+
+std::string Printer::Kernel() {
+  const clang::FunctionDecl& kernel = original_.kernel;
+  function_ = &kernel;
+  finished_[&kernel] = false;
+  printed_.entry = names_.Entry(kernel);
+  printed_.guarded =
+      !original_.signature.uses_groups() && original_.signature.required_local().empty();
+
+  std::string body = printed_.guarded ? "  if (cl::past_global_size()) return;\n" : "";
+  std::vector<std::string> parameters;
+  for (const clang::ParmVarDecl* parameter : kernel.parameters()) {
+    parameters.push_back(KernelParameter(*parameter, body));
+  }
+  body += PlaceLocalMemory();
+  Contents(*kernel.getBody(), 1, body);
+  return absl::StrCat("extern \"C\" __global__ void ", LaunchBounds(kernel),
+                      CallOf(printed_.entry, parameters).text, " {\n", body, "}\n");
+}
+
+std::string Printer::KernelParameter(const clang::ParmVarDecl& parameter, std::string& prologue) {
+  where_ = parameter.getLocation();
+  const clang::QualType type = parameter.getType();
+  const std::string& name = names_.Local(parameter);
+  if (!type->isPointerType()) return Declare(type, name);
+  const clang::QualType target = type->getPointeeType();
+  if (!IsInLocalMemory(target)) {
+    // With a pointer that is written, the promise would let loads cross a barrier.
+    const bool unshared = type.isRestrictQualified() && target.isConstQualified();
+    return Declare(type, unshared ? "__restrict__ " + name : name);
+  }
+  const std::string offset = names_.Fresh(name + "_offset");
+  absl::StrAppend(&prologue, "  ", Declare(type, name), " = (", Spell(type), ")(encke_shared + ",
+                  offset, ");\n");
+  return "unsigned " + offset;
+}
+
+// Declares the kernel's __local variables, which all stand in its outermost block.
+std::string Printer::PlaceLocalMemory() {
+  std::string fixed;
+  std::string dynamic;
+  uint64_t end = 0;
+  for (const clang::Decl* declaration : original_.kernel.decls()) {
+    const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
+    if (variable == nullptr || !IsInLocalMemory(variable->getType())) continue;
+    where_ = variable->getLocation();
+    const clang::QualType type = WithoutConst(variable->getType());
+    const std::string& name = names_.Local(*variable);
+    const uint64_t alignment = context_.getDeclAlign(variable).getQuantity();
+    if (alignment > kSharedAlignment) Refuse("local memory aligned to more than 128 bytes");
+    const uint64_t bytes = context_.getTypeSizeInChars(type).getQuantity();
+    const uint64_t offset = llvm::alignTo(end, alignment);
+    end = offset + bytes;
+    printed_.static_local_bytes += bytes;
+    absl::StrAppend(&fixed, "  __shared__ ", DeclareAligned(*variable, type, name), ";\n");
+    absl::StrAppend(&dynamic, "  auto& ", name, " = *(", Declare(type, "*"), ")(encke_shared + ",
+                    offset, ");\n");
+  }
+  if (end <= kMaxStaticSharedBytes) return fixed;
+  printed_.reserved_shared_bytes = llvm::alignTo(end, kSharedAlignment);
+  return dynamic;
+}
+
+std::string Printer::FunctionName(const clang::FunctionDecl& definition) {
+  const std::string& name = names_.Global(definition);
+  if (const auto [entry, is_new] = finished_.emplace(&definition, false); !is_new) {
+    if (!entry->second) Refuse("recursion");
+    return name;
+  }
+  const llvm::SaveAndRestore caller(function_, &definition);
+  const llvm::SaveAndRestore call(where_, definition.getLocation());
+  if (definition.isVariadic()) Refuse("a function with variable arguments");
+  std::vector<std::string> parameters;
+  for (const clang::ParmVarDecl* parameter : definition.parameters()) {
+    where_ = parameter->getLocation();
+    parameters.push_back(Declare(parameter->getType(), names_.Local(*parameter)));
+  }
+  const clang::QualType result = definition.getReturnType().getUnqualifiedType();
+  std::string text = "__device__ inline " + Declare(result, CallOf(name, parameters).text) + " {\n";
+  Contents(*definition.getBody(), 1, text);
+  // C, unlike C++, lets a function end without its result if the caller ignores that.
+  if (!result->isVoidType() && !EndsInReturn(*definition.getBody())) text += "  return {};\n";
+  functions_ += text + "}\n\n";
+  finished_[&definition] = true;
+  return name;
+}
+
+std::string Printer::ConstantName(const clang::VarDecl& variable) {
+  const std::string& name = names_.Global(variable);
+  if (!finished_.emplace(variable.getCanonicalDecl(), true).second) return name;
+  const clang::VarDecl* defined = &variable;
+  const clang::Expr* value = variable.getAnyInitializer(defined);
+  const llvm::SaveAndRestore use(where_, defined->getLocation());
+  const clang::QualType type = defined->getType();
+  const std::string declared = DeclareAligned(*defined, type, name);
+  if (!IsInConstantMemory(variable) && !type.isConstant(context_)) {
+    return Refuse("a mutable program-scope variable").text;
+  }
+  if (value == nullptr) return Refuse("a constant without a value").text;
+
+  const uint64_t end =
+      llvm::alignTo(constant_bytes_, context_.getDeclAlign(defined).getQuantity()) +
+      context_.getTypeSizeInChars(type).getQuantity();
+  const bool fits = end <= kMaxConstantBytes;
+  if (fits) constant_bytes_ = end;
+  const std::string initialiser = Initialiser(*value, true);
+  absl::StrAppend(&constants_, fits ? "__constant__ " : "__device__ ", declared, " = ", initialiser,
+                  ";\n");
+  return name;
+}
+
+Code Printer::Reference(const clang::DeclRefExpr& reference) {
+  if (const auto* variable = llvm::dyn_cast<clang::VarDecl>(reference.getDecl())) {
+    return {OutlivesKernel(*variable) ? ConstantName(*variable) : names_.Local(*variable)};
+  }
+  const auto* enumerator = llvm::dyn_cast<clang::EnumConstantDecl>(reference.getDecl());
+  if (enumerator == nullptr) return Refuse("a pointer to a function");
+  // C++'s enumerations convert and promote in other ways, so the port has integers.
+  const std::string& name = names_.Global(*enumerator);
+  if (finished_.emplace(enumerator, true).second) {
+    absl::StrAppend(&constants_, "constexpr ", Spell(reference.getType()), " ", name, " = ",
+                    Integer(enumerator->getInitVal(), reference.getType()).text, ";\n");
+  }
+  return {name};
+}
+
+// Empty if the port declares it elsewhere. C++ lets no jump pass an initialiser.
+std::string Printer::Variable(const clang::VarDecl& variable, bool jumped_over) {
+  where_ = variable.getLocation();
+  if (OutlivesKernel(variable)) return "";
+  if (IsInLocalMemory(variable.getType())) {
+    if (function_ != &original_.kernel) Refuse("local memory in a kernel that another calls");
+    return "";
+  }
+  if (variable.hasAttr<clang::CleanupAttr>()) Refuse("a cleanup attribute");
+  const std::string& name = names_.Local(variable);
+  const clang::QualType type = variable.getType();
+  const clang::Expr* value = variable.getInit();
+  const bool assigned_later = value == nullptr || jumped_over;
+  const std::string declared =
+      DeclareAligned(variable, assigned_later ? WithoutConst(type) : type, name);
+  if (value == nullptr) return declared + ";";
+  const bool converts = type->isIntegerType() && !llvm::isa<clang::InitListExpr>(value);
+  const std::string initialiser =
+      converts ? Expression(*value).Within(Code::kInfix) : Initialiser(*value, false);
+  if (!jumped_over) return absl::StrCat(declared, " = ", initialiser, ";");
+  if (!type->isArrayType()) return absl::StrCat(declared, "; ", name, " = ", initialiser, ";");
+  const std::string copy = names_.Fresh(name + "_value");
+  return absl::StrCat(declared, "; { ", Declare(type, copy), " = ", initialiser,
+                      "; ::memcpy((void*)", name, ", (const void*)", copy, ", sizeof ", name,
+                      "); }");
+}
+
+}  // namespace encke::kernels::to_cuda
