@@ -1,4 +1,9 @@
-// encke-fabric: `encke fabric run` and `encke fabric shell` become this program.
+// encke-fabric, the tester of RDMA stacks, which `encke fabric run` and `encke fabric shell` exec.
+// Each folder depends only on those listed below it:
+// runner/: runs each case in a child process, connects to the peer, and reports.
+// interpreter/: embeds Lua, and exposes the commands to scripts.
+// commands/: one command for each call of verbs, rdma_cm and uDAPL, and a few for memory.
+// core/: options, and the parameters, handles, symbols and results of a command.
 #include <csignal>
 
 #include "absl/strings/str_cat.h"
@@ -8,8 +13,8 @@
 int main(int argc, char** argv) {
   using namespace encke::fabric;
   std::signal(SIGPIPE, SIG_IGN);
-  const std::span words(argv + 1, argv + argc);
-  const absl::StatusOr<Options> options = ParseOptions(words);
+  const std::span arguments(argv + 1, argv + argc);
+  const absl::StatusOr<Options> options = ParseOptions(arguments);
   absl::StatusOr<bool> passed = !options.ok()    ? options.status()
                                 : options->shell ? RunShell(*options)
                                                  : RunScripts(*options);
@@ -19,7 +24,7 @@ int main(int argc, char** argv) {
   if (passed.ok()) return *passed ? 0 : 1;
   const absl::Status& error = passed.status();
   Print(absl::StrCat("encke: ", error.message(), "\n"), stderr);
-  if (std::ranges::count(words, std::string("json=")) > 0) Print(ErrorJson(error));
+  if (std::ranges::count(arguments, std::string("json=")) > 0) Print(ErrorJson(error));
   const bool ran =
       absl::IsAborted(error) || absl::IsDeadlineExceeded(error) || absl::IsInternal(error);
   return ran ? 1 : 2;

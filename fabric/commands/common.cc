@@ -43,11 +43,11 @@ constexpr std::pair<const char*, const char*> kFunctions[] = {
     {"NULL, KiB, MiB", "Constants"},
     {"verbs_link, dapl_link", "For require: their open(), connect() and share(length)"}};
 
-std::string Wrapped(const std::vector<std::string>& words, const std::string& indent) {
+std::string Wrapped(const std::vector<std::string>& names, const std::string& indent) {
   constexpr size_t kColumns = 100;
   std::string text;
   size_t column = kColumns;
-  for (const std::string& word : words) {
+  for (const std::string& word : names) {
     const bool fits = column + word.size() < kColumns;
     column = (fits ? column + 1 : indent.size()) + word.size();
     absl::StrAppend(&text, fits ? " " : "\n" + indent, word);
@@ -63,8 +63,8 @@ std::string HelpOn(const Command& command) {
         &text, "  %-26s%s%s\n", parameter.name, parameter.fallback,
         parameter.symbols != nullptr ? Wrapped(parameter.symbols->names(), "      ") : "");
   }
-  for (const Parameter& offer : description.offers) {
-    absl::StrAppend(&text, "  want.", offer.name, Wrapped(offer.symbols->names(), "      "), "\n");
+  for (const Parameter& field : description.result_fields) {
+    absl::StrAppend(&text, "  want.", field.name, Wrapped(field.symbols->names(), "      "), "\n");
   }
   return text;
 }
@@ -89,11 +89,11 @@ const Commands& AllCommands() {
 }
 
 Description Describe(const Command& command) {
-  Workbench empty;
+  Environment empty;
   const Json nothing = Json::object();
   Call call(empty, nothing, nullptr);
   command.run(call);
-  return {call.parameters(), call.offers()};
+  return {call.parameters(), call.result_fields()};
 }
 
 absl::StatusOr<std::string> Help(const std::string& topic) {
@@ -114,7 +114,7 @@ absl::StatusOr<std::string> Help(const std::string& topic) {
 int CodeOf(int returned) { return returned == -1 && errno != 0 ? errno : std::abs(returned); }
 
 int CreatedOrErrno(Call& call, const char* kind, void* pointer) {
-  // A provider that fails without setting errno must not pass for one that succeeded.
+  // A provider that fails without setting errno must not appear to have succeeded.
   if (pointer == nullptr) return errno != 0 ? CodeOf(errno) : -1;
   call.Created(kind, pointer);
   return 0;
@@ -137,39 +137,39 @@ Extent ReadExtent(Call& call) {
   return {reinterpret_cast<void*>(address), length};
 }
 
-Segments ReadSegments(Call& call, const SegmentWords& words) {
-  const Json& list = call.Table(words.list, "or a list of tables, each with addr, length and key");
-  const bool needs_region = list.is_null() && !call.Has(words.key) && !call.Has(words.count);
-  const Json& region = (needs_region ? call.Object(words.region)
-                                     : call.OptionalObject(words.region, words.region, true))
+Segments ReadSegments(Call& call, const SegmentNames& names) {
+  const Json& list = call.Table(names.list, "or a list of tables, each with addr, length and key");
+  const bool needs_region = list.is_null() && !call.Has(names.key) && !call.Has(names.count);
+  const Json& region = (needs_region ? call.Object(names.region)
+                                     : call.OptionalObject(names.region, names.region, true))
                            .fields;
   const auto offset = call.Number<int64_t>("offset", 0);
   Segment one{};
   call.Read("addr", one.address, NumberIn(region, "addr") + offset, "the region's, plus offset");
   call.Read("length", one.length, std::max<int64_t>(NumberIn(region, "length") - offset, 0),
             "to the region's end");
-  call.Read(words.key, one.key, NumberIn(region, words.key), "the region's");
+  call.Read(names.key, one.key, NumberIn(region, names.key), "the region's");
   Segments segments{};
   if (list.is_null()) segments.all.push_back(one);
   Json shown = Json::array();
   for (const Json& part : list) {
     Json& brief = shown.emplace_back();
-    for (const char* field : {"addr", "length", words.key}) brief[field] = Field(part, field);
+    for (const char* field : {"addr", "length", names.key}) brief[field] = Field(part, field);
     if (!WholeNumber(Field(part, "addr")) || !WholeNumber(Field(part, "length")) ||
-        !WholeNumber(Field(part, words.key))) {
-      call.Spoil(Invalid("each of ", words.list, " needs addr, length and ", words.key));
+        !WholeNumber(Field(part, names.key))) {
+      call.AddError(Invalid("each of ", names.list, " needs addr, length and ", names.key));
     }
     segments.all.push_back({static_cast<uint64_t>(NumberIn(part, "addr")),
                             static_cast<uint32_t>(NumberIn(part, "length")),
-                            static_cast<uint32_t>(NumberIn(part, words.key))});
+                            static_cast<uint32_t>(NumberIn(part, names.key))});
   }
   if (!list.is_null()) {
-    for (const char* unused : {words.region, "offset", "addr", "length", words.key}) {
+    for (const char* unused : {names.region, "offset", "addr", "length", names.key}) {
       call.Hide(unused);
     }
-    call.Show(words.list, shown);
+    call.Show(names.list, shown);
   }
-  segments.count = call.Number(words.count, std::ssize(segments.all), "as many as are given");
+  segments.count = call.Number(names.count, std::ssize(segments.all), "as many as are given");
   segments.all.resize(std::clamp<int64_t>(segments.count, 0, kMaxSegments));
   for (const Segment& segment : segments.all) segments.total_bytes += segment.length;
   return segments;
@@ -189,7 +189,7 @@ sockaddr_storage ReadAddress(Call& call, const char* name, const std::string& fa
   sockaddr_storage storage{};
   if (host.empty()) return storage;
   const auto found = transport::Resolve(host, port);
-  call.Spoil(Annotate(found.status(), name));
+  call.AddError(Annotate(found.status(), name));
   if (found.ok()) std::memcpy(&storage, found->front().get(), found->front().length());
   return storage;
 }

@@ -1,4 +1,4 @@
-// The commands that scripts have, and what several of them share.
+// What a command is, and the helpers that the commands of several APIs share.
 #pragma once
 
 #include <sys/socket.h>
@@ -12,7 +12,7 @@
 
 #include "fabric/core/call.h"
 
-// A result, or a parameter, that has the name of a field of the API's struct.
+// These set a result field, or read a parameter, that is named after a field of an API's struct.
 #define ENCKE_SET(object, field, ...) call.Set(#field, (object).field __VA_OPT__(, ) __VA_ARGS__)
 #define ENCKE_READ(object, field, ...) call.Read(#field, (object).field, __VA_ARGS__)
 
@@ -37,25 +37,25 @@ void AddDatEventCommands(Commands& commands);
 const Commands& AllCommands();
 struct Description {
   std::vector<Parameter> parameters;
-  std::vector<Parameter> offers;
+  std::vector<Parameter> result_fields;
 };
 Description Describe(const Command& command);
-// Of one command, or for an empty topic of all.
+// Returns the help of the command `topic`, or else lists all whose names contain it.
 absl::StatusOr<std::string> Help(const std::string& topic);
 
-// Verbs return errno, or its negation, or -1 and set it.
+// Converts a return value to an errno. A verb may return errno, its negation, or -1 with errno set.
 int CodeOf(int returned);
-// For a call that returns null on failure. Otherwise it becomes a handle.
+// For an API call that returns null on failure: creates the handle and returns 0, or returns errno.
 int CreatedOrErrno(Call& call, const char* kind, void* pointer);
-// 0 once the descriptor is readable, or ETIMEDOUT.
+// Returns 0 once the descriptor is readable, or ETIMEDOUT.
 int AwaitReadable(int fd, absl::Time deadline);
 
-// A command that destroys its one handle.
+// Makes a command that takes one handle and destroys its object.
 template <typename Object>
-std::function<void(Call&)> Destroys(const char* kind, int (*destroy)(Object*)) {
+std::function<void(Call&)> DestroyCommand(const char* kind, int (*destroy)(Object*)) {
   return [=](Call& call) {
     Handle& handle = call.Object(kind);
-    call.Make([&] {
+    call.Invoke([&] {
       const int code = CodeOf(destroy(handle.get<Object>()));
       handle.live &= code != 0;
       return code;
@@ -67,7 +67,7 @@ struct Extent {
   void* start;
   uint64_t length;
 };
-// Memory to register: part of a buffer, or any address.
+// Reads the memory to register, which is part of a buffer, or any address.
 Extent ReadExtent(Call& call);
 
 struct Segment {
@@ -75,25 +75,25 @@ struct Segment {
   uint32_t length;
   uint32_t key;
 };
-// How an API names a region and its parts.
-struct SegmentWords {
+// What an API calls the parameters of a scatter/gather list.
+struct SegmentNames {
   const char* region;
   const char* key;
   const char* list;
   const char* count;
 };
 struct Segments {
-  // Padded, so that a count past those that were given reads no other memory.
+  // Padded to `count`, within a limit, so that a count past the given segments reads only zeros.
   std::vector<Segment> all;
   int count;
   uint64_t total_bytes;
 };
-// One part of a region, or a list of them.
-Segments ReadSegments(Call& call, const SegmentWords& words);
+// Reads a scatter/gather list: either one range of a memory region, or an explicit list.
+Segments ReadSegments(Call& call, const SegmentNames& names);
 
 template <typename Length>
 struct PrivateData {
-  // Padded to the length, within reason.
+  // Padded or cut to `length`, up to 64 KiB.
   std::string bytes;
   Length length;
 };
@@ -104,13 +104,13 @@ PrivateData<Length> ReadPrivateData(Call& call, const char* length_name) {
   bytes.resize(std::clamp<int64_t>(length, 0, UINT16_MAX));
   return {std::move(bytes), length};
 }
-// Without the zeros with which transports pad it.
+// Sets the result's private data, without the trailing zeros that transports add as padding.
 void SetPrivateData(Call& call, const void* bytes, int64_t length);
 
-// An IP address from the parameter of this name. Empty text is AF_UNSPEC.
+// Reads an IP address from the parameter `name`. Empty text gives AF_UNSPEC.
 sockaddr_storage ReadAddress(Call& call, const char* name, const std::string& fallback,
                              const char* fallback_text, uint16_t port);
-// Empty unless it is IPv4 or IPv6.
+// Formats an IPv4 or IPv6 address. Returns an empty string for any other.
 std::string HostOf(const sockaddr* address);
 
 }  // namespace encke::fabric

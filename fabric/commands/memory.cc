@@ -1,4 +1,4 @@
-// Buffers, and the patterns with which scripts fill and verify them.
+// The commands that allocate buffers, and fill and verify them with test patterns.
 #include <sys/mman.h>
 
 #include <atomic>
@@ -13,7 +13,7 @@
 namespace encke::fabric {
 namespace {
 
-// The bytes of a stream, or else one byte over and over.
+// The expected contents of a range: a seeded pseudo-random stream, or one repeated byte.
 class Pattern {
  public:
   explicit Pattern(Call& call)
@@ -57,7 +57,7 @@ class Pattern {
     if (is_constant_) return byte_ * kEachByte;
     uint64_t mixed = (index + (seed_ << 40) + seed_) * 0x9e3779b97f4a7c15;
     mixed ^= mixed >> 29;
-    // No byte is 0, so none of a new buffer passes for one that has arrived.
+    // No byte is 0, so the zeros of a new buffer are never mistaken for data that has arrived.
     return mixed | kEachByte;
   }
 
@@ -67,25 +67,26 @@ class Pattern {
   const bool is_constant_;
 };
 
-// These commands touch the memory themselves, and so keep within it.
-std::span<char> ReadRange(Call& call, std::optional<int64_t> usual_length = std::nullopt) {
+// Unlike the API's commands, these access the memory themselves, so they check the bounds.
+std::span<char> ReadRange(Call& call, std::optional<int64_t> default_length = std::nullopt) {
   const Handle& buffer = call.Object("buffer");
-  if (!buffer.live) call.Spoil(Invalid(buffer.name, " has been freed"));
+  if (!buffer.live) call.AddError(Invalid(buffer.name, " has been freed"));
   const uint64_t size = NumberIn(buffer.fields, "length");
   const auto offset = call.Number<uint64_t>("offset", 0);
-  const auto length = usual_length ? call.Number<uint64_t>("length", *usual_length)
-                                   : call.Number<uint64_t>("length", size - std::min(size, offset),
-                                                           "to the buffer's end");
+  const auto length =
+      default_length
+          ? call.Number<uint64_t>("length", *default_length)
+          : call.Number<uint64_t>("length", size - std::min(size, offset), "to the buffer's end");
   if (offset <= size && length <= size - offset) return {buffer.get<char>() + offset, length};
-  call.Spoil(
+  call.AddError(
       Invalid("the range ends at byte ", offset + length, ", and ", buffer.name, " has ", size));
   return {};
 }
 
 void MakeBuffer(Call& call) {
   const auto length = call.Number<size_t>("length", 4 * kKiB);
-  call.Names();
-  call.Make([&] {
+  call.ReadHandleName();
+  call.Invoke([&] {
     const size_t mapped = std::max<size_t>(length, 1);
     void* memory =
         mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -99,7 +100,7 @@ void MakeBuffer(Call& call) {
 
 void FreeBuffer(Call& call) {
   Handle& buffer = call.Object("buffer");
-  call.Make([&] {
+  call.Invoke([&] {
     buffer.storage.reset();
     buffer.live = false;
     return 0;
@@ -109,7 +110,7 @@ void FreeBuffer(Call& call) {
 void Fill(Call& call) {
   const std::span<char> range = ReadRange(call);
   const Pattern pattern(call);
-  call.Make([&] {
+  call.Invoke([&] {
     pattern.Write(range);
     return 0;
   });
@@ -131,8 +132,8 @@ void SetDifferences(Call& call, std::span<const char> found, const std::string& 
 void Verify(Call& call) {
   const std::span<const char> range = ReadRange(call);
   const Pattern pattern(call);
-  call.Want("wrong_bytes", 0);
-  call.Make([&] {
+  call.WantByDefault("wrong_bytes", 0);
+  call.Invoke([&] {
     SetDifferences(call, range, pattern.Bytes(range.size()));
     return 0;
   });
@@ -142,9 +143,9 @@ void WatchLastByte(Call& call) {
   const std::span<const char> range = ReadRange(call);
   const Pattern pattern(call);
   const absl::Time deadline = call.Deadline();
-  if (range.empty()) call.Spoil(Invalid("an empty range has no last byte"));
-  call.Make([&] {
-    // Kept, so that its pages are there: the watch must begin at once, and the copy follow it so.
+  if (range.empty()) call.AddError(Invalid("an empty range has no last byte"));
+  call.Invoke([&] {
+    // Reused, so that no page fault delays the start of the watch or the copy that follows it.
     static std::string& seen = *new std::string;
     seen.resize(range.size());
     const char expected = pattern.At(range.size() - 1);
@@ -154,7 +155,7 @@ void WatchLastByte(Call& call) {
       if (spins % 1024 == 0 && Now() >= deadline) return ETIMEDOUT;
     }
     std::atomic_thread_fence(std::memory_order_acquire);
-    // From the end, where the bytes that are still on their way most likely belong.
+    // Copy backwards, since any bytes that are still in flight most likely belong near the end.
     for (size_t end = range.size(); end > 0;) {
       const size_t piece = std::min<size_t>(end, 4 * kKiB);
       end -= piece;
@@ -167,7 +168,7 @@ void WatchLastByte(Call& call) {
 
 void ChecksumRange(Call& call) {
   const std::span<const char> range = ReadRange(call);
-  call.Make([&] {
+  call.Invoke([&] {
     call.Set("checksum", static_cast<int64_t>(Checksum(range)));
     return 0;
   });
@@ -175,7 +176,7 @@ void ChecksumRange(Call& call) {
 
 void Peek(Call& call) {
   const std::span<const char> range = ReadRange(call, sizeof(int64_t));
-  call.Make([&] {
+  call.Invoke([&] {
     call.Set("bytes", std::string(range.begin(), range.end()));
     if (int64_t value = 0; range.size() == sizeof value) {
       std::memcpy(&value, range.data(), sizeof value);
@@ -194,7 +195,7 @@ void Poke(Call& call) {
     bytes.assign(reinterpret_cast<const char*>(&value), sizeof value);
   }
   const std::span<char> range = ReadRange(call, std::ssize(bytes));
-  call.Make([&] {
+  call.Invoke([&] {
     bytes.resize(range.size());
     std::ranges::copy(bytes, range.begin());
     return 0;

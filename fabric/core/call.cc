@@ -11,7 +11,7 @@ namespace {
 constexpr char kAnything[] = "any";
 constexpr char kAnyFailure[] = "failure";
 
-// A list is of flags.
+// The elements of a list are flags, and are joined with |.
 std::string SymbolText(const Json& given) {
   if (const std::optional<int64_t> number = WholeNumber(given)) return absl::StrCat(*number);
   if (!given.is_array()) return given.is_string() ? given.get<std::string>() : Render(given);
@@ -35,13 +35,13 @@ bool Allows(const Json& choices, const Json& actual) {
                              [&](const Json& one) { return one == actual || one == kAnything; });
 }
 
-std::string Spelled(const Json& value, bool is_symbol) {
+std::string FormatChoice(const Json& value, bool is_symbol) {
   return is_symbol && value.is_string() ? value.get<std::string>() : Render(value);
 }
 
-std::string EitherOf(const Json& choices, bool are_symbols) {
+std::string JoinChoices(const Json& choices, bool are_symbols) {
   return absl::StrJoin(choices, " or ", [&](std::string* text, const Json& one) {
-    *text += Spelled(one, are_symbols);
+    *text += FormatChoice(one, are_symbols);
   });
 }
 
@@ -52,13 +52,13 @@ const Json& Call::Declare(const char* name, std::string fallback, const Symbols*
   return Field(given_, name);
 }
 
-int64_t Call::Fit(const char* name, const Json& value, size_t bytes) {
+int64_t Call::CheckWidth(const char* name, const Json& value, size_t bytes) {
   const std::optional<int64_t> number = WholeNumber(value);
   const int bits = static_cast<int>(8 * bytes);
   if (!number) {
-    Spoil(Invalid(name, " must be a whole number, not ", Render(value)));
+    AddError(Invalid(name, " must be a whole number, not ", Render(value)));
   } else if (bits < 64 && (*number >> bits > 0 || *number >> (bits - 1) < -1)) {
-    Spoil(Invalid(name, " has ", bits, " bits, and cannot hold ", *number));
+    AddError(Invalid(name, " has ", bits, " bits, and cannot hold ", *number));
   }
   return number.value_or(0);
 }
@@ -67,7 +67,7 @@ int64_t Call::ReadNumber(const char* name, int64_t fallback, const char* fallbac
                          size_t bytes) {
   const Json& given =
       Declare(name, fallback_text != nullptr ? fallback_text : absl::StrCat(fallback));
-  const int64_t value = Fit(name, given.is_null() ? Json(fallback) : given, bytes);
+  const int64_t value = CheckWidth(name, given.is_null() ? Json(fallback) : given, bytes);
   shown_.emplace_back(name, Render(value, name));
   return value;
 }
@@ -79,8 +79,8 @@ int64_t Call::ReadSymbol(const char* name, const Symbols& symbols, int64_t fallb
   int64_t value = fallback;
   if (!given.is_null()) {
     const absl::StatusOr<int64_t> parsed = symbols.Parse(SymbolText(given));
-    Spoil(Annotate(parsed.status(), name));
-    value = Fit(name, parsed.value_or(0), bytes);
+    AddError(Annotate(parsed.status(), name));
+    value = CheckWidth(name, parsed.value_or(0), bytes);
   }
   shown_.emplace_back(name, Render(symbols.Name(value)));
   return value;
@@ -89,17 +89,17 @@ int64_t Call::ReadSymbol(const char* name, const Symbols& symbols, int64_t fallb
 std::string Call::Text(const char* name, const std::string& fallback, const char* fallback_text) {
   const Json& given = Declare(name, fallback_text != nullptr ? fallback_text : Render(fallback));
   if (!given.is_null() && !given.is_string()) {
-    Spoil(Invalid(name, " must be text, not ", Render(given)));
+    AddError(Invalid(name, " must be text, not ", Render(given)));
   }
   std::string value = given.is_string() ? given.get<std::string>() : fallback;
   if (!value.empty()) shown_.emplace_back(name, Render(value));
   return value;
 }
 
-bool Call::Switch(const char* name, bool fallback) {
+bool Call::Boolean(const char* name, bool fallback) {
   const Json& given = Declare(name, Render(fallback));
   if (given.is_null()) return fallback;
-  if (!given.is_boolean()) Spoil(Invalid(name, " must be true or false, not ", Render(given)));
+  if (!given.is_boolean()) AddError(Invalid(name, " must be true or false, not ", Render(given)));
   shown_.emplace_back(name, Render(given));
   return given == true;
 }
@@ -107,18 +107,18 @@ bool Call::Switch(const char* name, bool fallback) {
 const Json& Call::Table(const char* name, const char* meaning) {
   const Json& given = Declare(name, meaning);
   if (!given.is_null() && !given.is_structured()) {
-    Spoil(Invalid(name, " must be a table: ", meaning));
+    AddError(Invalid(name, " must be a table: ", meaning));
   }
   return given;
 }
 
 absl::Duration Call::Timeout() {
   const Json& given = Declare("timeout", "that of --timeout, in seconds");
-  absl::Duration timeout = bench_.timeout;
+  absl::Duration timeout = env_.timeout;
   if (given.is_number() && given >= 0 && given < 1e6) {
     timeout = absl::Seconds(given.get<double>());
   } else if (!given.is_null()) {
-    Spoil(Invalid("timeout must be from 0 to a million seconds, not ", Render(given)));
+    AddError(Invalid("timeout must be from 0 to a million seconds, not ", Render(given)));
   }
   shown_.emplace_back("timeout", Render(absl::ToDoubleSeconds(timeout)));
   return timeout;
@@ -127,15 +127,15 @@ absl::Duration Call::Timeout() {
 Handle& Call::ObjectOr(const char* name, const char* kind, Handle* fallback,
                        std::string fallback_text) {
   const Json& given = Declare(name, std::move(fallback_text));
-  Handle* found = given.is_null() ? fallback : bench_.handles.Find(given);
+  Handle* found = given.is_null() ? fallback : env_.handles.Find(given);
   if (found != nullptr && found->kind != kind) {
-    Spoil(Invalid(name, " must be of the kind ", kind, ", and ", found->name, " is of the kind ",
-                  found->kind, "; to pass it anyway, give ", found->name, ".pointer"));
+    AddError(Invalid(name, " must be of the kind ", kind, ", and ", found->name, " is of the kind ",
+                     found->kind, "; to pass it anyway, give ", found->name, ".pointer"));
   }
   if (found == nullptr) {
     const std::optional<int64_t> number = given.is_null() ? 0 : WholeNumber(given);
-    if (!number) Spoil(Invalid(name, ": ", Render(given), " is no handle of this process"));
-    found = &unnamed_.emplace_back();
+    if (!number) AddError(Invalid(name, ": ", Render(given), " is no handle of this process"));
+    found = &raw_pointers_.emplace_back();
     found->name = number.value_or(0) == 0 ? "NULL" : Render(*number, "pointer");
     // NOLINTNEXTLINE(performance-no-int-to-ptr): a script may pass any address on purpose.
     found->pointer = reinterpret_cast<void*>(number.value_or(0));
@@ -145,16 +145,16 @@ Handle& Call::ObjectOr(const char* name, const char* kind, Handle* fallback,
 }
 
 Handle& Call::Object(const char* name, const char* kind) {
-  Handle* latest = bench_.handles.LatestLive(kind);
+  Handle* latest = env_.handles.LatestLive(kind);
   if (!Has(name) && latest == nullptr) {
-    Spoil(Invalid("there is no ", kind, " for ", name, "; make one first, or give NULL"));
+    AddError(Invalid("there is no ", kind, " for ", name, "; make one first, or give NULL"));
   }
   return ObjectOr(name, kind, latest, absl::StrCat("the latest ", kind));
 }
 
 Handle& Call::OptionalObject(const char* name, const char* kind, bool latest) {
   if (!latest) return ObjectOr(name, kind, nullptr, "NULL");
-  return ObjectOr(name, kind, bench_.handles.LatestLive(kind),
+  return ObjectOr(name, kind, env_.handles.LatestLive(kind),
                   absl::StrCat("the latest ", kind, ", or NULL"));
 }
 
@@ -166,8 +166,8 @@ std::string Call::Arguments() const {
   return absl::StrCat("{", absl::StrJoin(shown_, ", ", absl::PairFormatter("=")), "}");
 }
 
-// A misspelt name explains a missing default better than the other way round.
-void Call::CheckNames() {
+// This error replaces any earlier one, since a misspelt name is often what caused that.
+void Call::CheckParameterNames() {
   for (const auto& [name, value] : given_.items()) {
     if (name == "expect" || name == "want" ||
         std::ranges::count(parameters_, name, &Parameter::name) > 0) {
@@ -179,17 +179,17 @@ void Call::CheckNames() {
   }
 }
 
-void Call::Make(const Symbols& codes, absl::FunctionRef<int64_t()> body) {
+void Call::Invoke(const Symbols& codes, absl::FunctionRef<int64_t()> body) {
   if (is_for_help()) return;
-  CheckNames();
+  CheckParameterNames();
   const Json& wants = Field(given_, "want");
   if (!wants.is_null() && !wants.is_object()) {
-    Spoil(Invalid("want names fields of the result, as in want={byte_len=8}"));
+    AddError(Invalid("want names fields of the result, as in want={byte_len=8}"));
   }
   const absl::StatusOr<Json> expected = Choices(given_.value("expect", Json(0)), &codes);
-  Spoil(Annotate(expected.status(), "expect"));
+  AddError(Annotate(expected.status(), "expect"));
   if (!status_.ok()) return;
-  announce_(Arguments());
+  before_invoke_(Arguments());
   errno = 0;
   const int64_t code = body();
   if (!status_.ok()) return;
@@ -197,32 +197,32 @@ void Call::Make(const Symbols& codes, absl::FunctionRef<int64_t()> body) {
   if (!items_.empty()) result_["each"] = items_;
   result_["code"] = codes.Name(code);
   if (!Allows(*expected, result_["code"]) && (code == 0 || !Allows(*expected, kAnyFailure))) {
-    mismatch_ = {EitherOf(*expected, /*are_symbols=*/true), codes.Name(code)};
+    mismatch_ = {JoinChoices(*expected, /*are_symbols=*/true), codes.Name(code)};
   }
   if (code == 0 && items_.empty()) items_.push_back(last);
-  for (const auto& [field, value] : wants.items()) usual_wants_.erase(field);
+  for (const auto& [field, value] : wants.items()) default_wants_.erase(field);
   for (const Json& item : items_) {
-    Compare(item, usual_wants_, /*must_be_there=*/false);
-    Compare(item, wants, /*must_be_there=*/true);
+    Compare(item, default_wants_, /*required=*/false);
+    Compare(item, wants, /*required=*/true);
   }
 }
 
-void Call::Compare(const Json& item, const Json& wants, bool must_be_there) {
+void Call::Compare(const Json& item, const Json& wants, bool required) {
   std::vector<std::string> expected;
   std::vector<std::string> actual;
   for (const auto& [field, wanted] : wants.items()) {
     const Json& value = Field(item, field.c_str());
-    if (value.is_null() && !must_be_there) continue;
+    if (value.is_null() && !required) continue;
     const Symbols* symbols = result_symbols_[field];
     const absl::StatusOr<Json> choices = Choices(wanted, symbols);
-    Spoil(Annotate(choices.status(), "want.", field));
+    AddError(Annotate(choices.status(), "want.", field));
     if (!choices.ok() || Allows(*choices, value)) continue;
     const bool symbolic = symbols != nullptr;
-    expected.push_back(absl::StrCat(field, " ", EitherOf(*choices, symbolic)));
-    actual.push_back(value.is_null() ? "no " + field : field + " " + Spelled(value, symbolic));
+    expected.push_back(absl::StrCat(field, " ", JoinChoices(*choices, symbolic)));
+    actual.push_back(value.is_null() ? "no " + field : field + " " + FormatChoice(value, symbolic));
   }
   if (expected.empty() || mismatch_) return;
-  // Lua keeps a table's fields in no order.
+  // A Lua table has no order, so sorting keeps the report the same from run to run.
   std::ranges::sort(expected);
   std::ranges::sort(actual);
   mismatch_ = {absl::StrJoin(expected, ", "), absl::StrJoin(actual, ", ")};
@@ -234,12 +234,12 @@ void Call::Set(const char* field, int64_t value, const Symbols& symbols) {
 }
 
 void Call::SetObject(const char* field, const void* pointer) {
-  const Handle* handle = bench_.handles.LiveAt(pointer);
+  const Handle* handle = env_.handles.LiveAt(pointer);
   Set(field, handle != nullptr ? Json(handle->name) : Json(reinterpret_cast<intptr_t>(pointer)));
 }
 
 Handle& Call::Created(const char* kind, void* pointer) {
-  Handle& handle = bench_.handles.Add(kind, name_, pointer);
+  Handle& handle = env_.handles.Add(kind, name_, pointer);
   handle.fields.update(result_);
   result_ = handle.fields;
   return handle;

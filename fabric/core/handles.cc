@@ -19,8 +19,8 @@ Handle* Handles::Find(const Json& reference) {
     const auto found = by_name_.find(reference.get<std::string>());
     return found == by_name_.end() ? nullptr : &all_[found->second];
   }
-  const std::optional<int64_t> place = WholeNumber(Field(reference, kHandleKey));
-  return place && static_cast<size_t>(*place) < all_.size() ? &all_[*place] : nullptr;
+  const std::optional<int64_t> index = WholeNumber(Field(reference, kHandleKey));
+  return index && static_cast<size_t>(*index) < all_.size() ? &all_[*index] : nullptr;
 }
 
 Handle* Handles::LatestLive(const std::string& kind,
@@ -40,8 +40,8 @@ Handle* Handles::LiveAt(const void* pointer) {
 
 std::vector<std::string> Handles::LiveNames() const {
   std::vector<std::string> names;
-  for (const auto& [name, place] : by_name_) {
-    if (all_[place].live) names.push_back(name);
+  for (const auto& [name, index] : by_name_) {
+    if (all_[index].live) names.push_back(name);
   }
   return names;
 }

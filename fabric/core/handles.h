@@ -1,4 +1,4 @@
-// The objects that a script has made, by name.
+// The table of API objects that a script has created, which it refers to by name.
 #pragma once
 
 #include <deque>
@@ -12,8 +12,8 @@
 
 namespace encke::fabric {
 
-// It does not own the API's object: a script may destroy things in any order, or twice. What is
-// left ends with the case's process.
+// A handle does not own the API's object, because a script may destroy objects in any order, or
+// twice. Whatever remains is freed when the case's process ends.
 struct Handle {
   template <typename Object = void>
   Object* get() const {
@@ -23,18 +23,18 @@ struct Handle {
   std::string kind;
   std::string name;
   void* pointer = nullptr;
-  // What the script sees of it.
+  // The table that the script gets.
   Json fields;
-  // Memory of the tester's own, to which `pointer` leads.
+  // Owns what `pointer` points to, if the tester allocated it and not the API.
   std::shared_ptr<void> storage;
   bool live = true;
 };
 
 class Handles {
  public:
-  // Without a name it gets its kind and a number. A name passes to the newest that is given it.
+  // The default name is the kind and a number. A reused name refers to the newest handle.
   Handle& Add(const std::string& kind, std::string name, void* pointer);
-  // These three are null if there is none. Find takes a name, or a handle's table.
+  // These three return null if no handle matches. Find takes a name, or a handle's table.
   Handle* Find(const Json& reference);
   Handle* LatestLive(const std::string& kind,
                      const std::function<bool(const Handle&)>& fits = nullptr);

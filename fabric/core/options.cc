@@ -18,8 +18,8 @@ namespace fs = std::filesystem;
 
 constexpr uint64_t kMaxScriptBytes = 16 * kMiB;
 
-std::pair<std::string, std::string> AtEquals(const std::string& word) {
-  return absl::StrSplit(word, absl::MaxSplits('=', 1));
+std::pair<std::string, std::string> SplitAtEquals(const std::string& argument) {
+  return absl::StrSplit(argument, absl::MaxSplits('=', 1));
 }
 
 absl::Status SetTimeout(const std::string& flag, const std::string& text, absl::Duration& timeout) {
@@ -53,23 +53,23 @@ absl::StatusOr<std::vector<fs::path>> FilesOf(const std::string& name) {
 
 }  // namespace
 
-absl::StatusOr<Options> ParseOptions(std::span<char*> words) {
-  if (words.empty()) return Invalid("this program is started by `encke fabric`");
+absl::StatusOr<Options> ParseOptions(std::span<char*> arguments) {
+  if (arguments.empty()) return Invalid("this program is started by `encke fabric`");
   Options options;
-  options.shell = std::string(words[0]) == "shell";
+  options.shell = std::string(arguments[0]) == "shell";
   const std::map<std::string, std::string*> texts = {{"listen", &options.listen},
                                                      {"connect", &options.connect},
                                                      {"address", &options.address},
                                                      {"junit", &options.junit}};
-  for (const char* word : words.subspan(1)) {
-    const auto [flag, value] = AtEquals(word);
+  for (const char* argument : arguments.subspan(1)) {
+    const auto [flag, value] = SplitAtEquals(argument);
     if (const auto text = texts.find(flag); text != texts.end()) {
       if (value.empty()) return Invalid("--", flag, " needs a value");
       *text->second = value;
     }
     if (flag == "script") options.scripts.push_back(value);
     if (flag == "only") options.only.push_back(value);
-    if (flag == "set") options.settings.insert(AtEquals(value));
+    if (flag == "set") options.settings.insert(SplitAtEquals(value));
     if (flag == "timeout") ENCKE_TRY(SetTimeout(flag, value, options.timeout));
     if (flag == "case-timeout") ENCKE_TRY(SetTimeout(flag, value, options.case_timeout));
     options.both |= flag == "both";
@@ -77,7 +77,7 @@ absl::StatusOr<Options> ParseOptions(std::span<char*> words) {
     options.list |= flag == "list";
     options.json |= flag == "json";
   }
-  // A script may ask for its role before it defines its cases.
+  // --list needs a peer too, because a script may read its role before it defines its cases.
   options.both |= options.list && options.listen.empty() && options.connect.empty();
   if (!options.address.empty()) {
     const auto found = transport::Resolve(options.address, 0);
@@ -101,7 +101,7 @@ absl::StatusOr<std::vector<Script>> ReadScripts(const std::vector<std::string>& 
         return Invalid(file.string(),
                        " is not UTF-8 text; if it is UTF-16, save it again as UTF-8");
       }
-      // The lua program skips such a line too.
+      // Comment out a shebang line, which the standalone `lua` program also ignores.
       if (source.starts_with("#!")) source.insert(0, "--");
       scripts.push_back({file.stem(), file, std::move(source)});
     }

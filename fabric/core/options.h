@@ -1,4 +1,4 @@
-// What `encke fabric run` and `encke fabric shell` ask of the tester.
+// The options of `encke fabric run` and `encke fabric shell`, and the loading of scripts.
 #pragma once
 
 #include <filesystem>
@@ -29,8 +29,8 @@ struct Options {
   bool json = false;
 };
 
-// `encke` has parsed the command line. It passes "run" or "shell", and then FLAG=VALUE for each.
-absl::StatusOr<Options> ParseOptions(std::span<char*> words);
+// `encke` has parsed the command line, and passes "run" or "shell", then FLAG=VALUE for each flag.
+absl::StatusOr<Options> ParseOptions(std::span<char*> arguments);
 
 // Where the shipped scripts and their libraries are.
 std::filesystem::path ShippedScripts();
@@ -42,7 +42,7 @@ struct Script {
   std::string source;
 };
 
-// A name is a file, a folder of them, or else a shipped script or suite.
+// Each name is a Lua file, a folder of Lua files, or the name of a shipped script or suite.
 absl::StatusOr<std::vector<Script>> ReadScripts(const std::vector<std::string>& names);
 
 }  // namespace encke::fabric

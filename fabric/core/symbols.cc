@@ -31,18 +31,19 @@ absl::StatusOr<int64_t> Symbols::Parse(absl::string_view text) const {
 absl::StatusOr<int64_t> Symbols::ParseOne(absl::string_view word) const {
   int64_t number = 0;
   const bool is_number = absl::SimpleAtoi(word, &number);
-  // 1024 is IBV_MTU_1024, but 1 is not DAT_HA_DOWN_TO_1.
+  // Only a large number may be a suffix: 1024 means IBV_MTU_1024, but 1 is not DAT_HA_DOWN_TO_1.
   if (is_number && number < 256) return number;
   const std::string upper = absl::AsciiStrToUpper(absl::StripAsciiWhitespace(word));
   const std::string end = absl::StrCat("_", absl::StripSuffix(upper, "_FLAG"));
-  // What precedes the word in each name that ends with it.
+  // For each name that ends with the word: the rest of the name, and its value.
   std::vector<std::pair<std::string, int64_t>> heads;
   for (size_t i = 0; i < names_.size(); ++i) {
     const std::string name = absl::StrCat("_", absl::StripSuffix(names_[i], "_FLAG"));
     if (name.ends_with(end))
       heads.emplace_back(name.substr(0, name.size() - end.size()), values_[i]);
   }
-  // PEER_REJECTED is not NON_PEER_REJECTED, but ERR could be many.
+  // The shortest match wins if the others merely extend its head. So PEER_REJECTED does not also
+  // mean NON_PEER_REJECTED, while ERR is ambiguous.
   std::ranges::sort(heads);
   if (!heads.empty() && heads.back().first.starts_with(heads.front().first)) {
     return heads.front().second;

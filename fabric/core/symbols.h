@@ -1,4 +1,4 @@
-// The names of an API's constants.
+// Converts between the names and the values of an API's constants.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
-// Names and values both come from the API's own headers.
+// These build a Symbols from a list of the API's own enumerators or macros.
 #define ENCKE_ENUM(...) Symbols(#__VA_ARGS__, {__VA_ARGS__}, /*are_flags=*/false)
 #define ENCKE_FLAGS(...) Symbols(#__VA_ARGS__, {__VA_ARGS__}, /*are_flags=*/true)
 
@@ -17,11 +17,11 @@ namespace encke::fabric {
 
 class Symbols {
  public:
-  // `names` are between commas.
+  // `names` is a comma-separated list, in the order of `values`.
   Symbols(absl::string_view names, std::vector<int64_t> values, bool are_flags);
 
-  // A name in any letter case, or as much of its end as tells it from the others, or a number.
-  // Flags are joined by |.
+  // Accepts a name in any letter case, an unambiguous suffix of a name, or a number. Flags are
+  // joined with |.
   absl::StatusOr<int64_t> Parse(absl::string_view text) const;
   // A value that has no name is given as a number.
   std::string Name(int64_t value) const;

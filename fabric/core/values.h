@@ -1,4 +1,4 @@
-// The values that pass between scripts and commands.
+// The values that pass between scripts and commands, which are held as JSON.
 #pragma once
 
 #include <cstdint>
@@ -12,23 +12,23 @@ namespace encke::fabric {
 
 using Json = nlohmann::ordered_json;
 
-// Marks the table of a handle, and holds its place among them.
+// The field that marks a table as a handle. It holds the handle's index in Handles.
 inline constexpr char kHandleKey[] = "__handle";
 inline constexpr int kMaxDepth = 16;
 
-// Lua's 2^20 is a float, and serves too.
+// Also accepts a float with no fraction, because 2^20 is a float in Lua.
 std::optional<int64_t> WholeNumber(const Json& value);
-// Null, 0 or empty unless `table` has such a field.
+// These return null, 0 or an empty string if `table` has no such field.
 const Json& Field(const Json& table, const char* name);
 int64_t NumberIn(const Json& table, const char* name);
 std::string TextIn(const Json& table, const char* name);
 
-// As Lua would have it written. Addresses and keys are in hexadecimal.
+// Formats a value in Lua's syntax. If `name` is that of an address or a key, it uses hexadecimal.
 std::string Render(const Json& value, const std::string& name = "");
-// Without a pointer, or a list of one that repeats the rest.
+// Like Render, but omits a handle's pointer, and an `each` list whose one item repeats the result.
 std::string RenderResult(Json result);
 
-// For the peer.
+// These serialise a value that is exchanged with the peer.
 absl::StatusOr<std::string> Pack(const Json& value);
 absl::StatusOr<Json> Unpack(const std::string& text);
 

@@ -10,7 +10,7 @@
 namespace encke::fabric {
 namespace {
 
-constexpr int kMaxLines = 8;
+constexpr int kMaxStackFrames = 8;
 constexpr char kPrelude[] = "prelude.lua";
 
 using LuaState = UniqueHandle<lua_State, lua_close>;
@@ -23,19 +23,19 @@ int Load(lua_State* lua, const Script& script) {
 // Lua is built as C++, so its errors are exceptions and run destructors.
 class Interpreter {
  public:
-  Interpreter(const Options& options, const Seat& seat, Outside& outside)
-      : seat_(seat), outside_(outside) {
-    bench_.address_is_given = !options.address.empty();
-    bench_.address = bench_.address_is_given ? options.address : seat.address;
-    bench_.timeout = options.timeout;
+  Interpreter(const Options& options, const Side& side, ScriptHost& host)
+      : side_(side), host_(host) {
+    env_.address_is_given = !options.address.empty();
+    env_.address = env_.address_is_given ? options.address : side.address;
+    env_.timeout = options.timeout;
     for (const auto& [name, text] : options.settings) {
       const bool is_number = lua_stringtonumber(lua_.get(), text.c_str()) != 0;
-      bench_.settings[name] = is_number ? FromLua(lua_.get(), -1) : Json(text);
+      env_.settings[name] = is_number ? FromLua(lua_.get(), -1) : Json(text);
       lua_settop(lua_.get(), 0);
     }
   }
 
-  // Calls one of the functions that the prelude returns, with what `push` pushes.
+  // Calls one of the functions that the prelude returns. `push` pushes and counts its arguments.
   Outcome Enter(const char* function, const std::function<int(lua_State*)>& push) {
     lua_State* lua = lua_.get();
     outcome_.Clear();
@@ -51,7 +51,7 @@ class Interpreter {
       return 0;
     });
     lua_pushlightuserdata(lua, &body);
-    // Lua calls no handler when it lacks memory.
+    // Lua does not call the error handler when it runs out of memory.
     if (const int status = lua_pcall(lua, 1, 0, 1); status != LUA_OK && status != LUA_ERRRUN) {
       outcome_.add_failures()->set_detail(TextAt(lua, -1));
     }
@@ -61,7 +61,7 @@ class Interpreter {
  private:
   using Method = int (Interpreter::*)(lua_State*);
 
-  // A coroutine has a stack of its own, so each method takes the one that it is called on.
+  // Pushes a method as a Lua function. The method gets the caller's state, as a coroutine needs.
   template <Method method>
   void PushMethod(lua_Integer detail = 0) {
     lua_pushlightuserdata(lua_.get(), this);
@@ -78,26 +78,26 @@ class Interpreter {
     lua_setfield(lua_.get(), -2, name);
   }
 
-  // Leaves its table of functions on the stack.
+  // Runs the prelude, and leaves the table of functions that it returns on the stack.
   void LoadPrelude() {
     lua_State* lua = lua_.get();
     luaL_openlibs(lua);
     if (luaL_loadfilex(lua, (ShippedScripts() / "lib" / kPrelude).c_str(), "t") != LUA_OK) {
       lua_error(lua);
     }
-    PushJson(lua, {{"settings", bench_.settings},
-                   {"role", seat_.role},
-                   {"library", ShippedScripts() / "lib"}});
-    AddNative<&Interpreter::Say>("say");
+    PushJson(
+        lua,
+        {{"settings", env_.settings}, {"role", side_.role}, {"library", ShippedScripts() / "lib"}});
+    AddNative<&Interpreter::Output>("say");
     AddNative<&Interpreter::Record>("record");
     AddNative<&Interpreter::Skip>("skip");
     AddNative<&Interpreter::Departure>("departure");
     AddNative<&Interpreter::Check>("check");
-    AddNative<&Interpreter::AddDevice>("meet");
+    AddNative<&Interpreter::Rendezvous>("meet");
     AddNative<&Interpreter::NeedPeer>("need_peer");
     AddNative<&Interpreter::Seconds>("now");
     AddNative<&Interpreter::Show>("show");
-    AddNative<&Interpreter::Explain>("help");
+    AddNative<&Interpreter::ShowHelp>("help");
     AddNative<&Interpreter::FindHandle>("handle");
     AddNative<&Interpreter::Report>("report");
     lua_newtable(lua);
@@ -110,22 +110,22 @@ class Interpreter {
     lua_setfield(lua, LUA_REGISTRYINDEX, kPrelude);
   }
 
-  static Failure Here(lua_State* lua, const std::string& call) {
-    Failure place;
-    place.set_call(call);
+  static Failure FailureAt(lua_State* lua, const std::string& call) {
+    Failure failure;
+    failure.set_call(call);
     lua_Debug frame;
-    for (int level = 0; place.lines_size() < kMaxLines && lua_getstack(lua, level, &frame) != 0;
-         ++level) {
+    for (int level = 0;
+         failure.lines_size() < kMaxStackFrames && lua_getstack(lua, level, &frame) != 0; ++level) {
       lua_getinfo(lua, "Sl", &frame);
       const std::string_view file = frame.source;
       if (frame.currentline <= 0 || !file.starts_with('@') || file.ends_with(kPrelude)) continue;
-      place.add_lines(absl::StrCat(std::string(file.substr(file.find_last_of("@/") + 1)), ":",
-                                   frame.currentline));
+      failure.add_lines(absl::StrCat(std::string(file.substr(file.find_last_of("@/") + 1)), ":",
+                                     frame.currentline));
     }
-    return place;
+    return failure;
   }
 
-  // A script may catch it, and then sees it as text.
+  // Raises the failure as a Lua error. A script that catches the error sees only its text.
   int Raise(lua_State* lua, Failure failure) {
     raised_text_ = absl::StrCat(
         failure.call(), failure.arguments(), ": ",
@@ -140,44 +140,45 @@ class Interpreter {
   int OnError(lua_State* lua) {
     const std::string text = TextAt(lua, 1);
     if (!outcome_.skipped().empty()) return 0;
-    Failure& failure = *outcome_.add_failures() = text == raised_text_ ? raised_ : Here(lua, "");
+    Failure& failure = *outcome_.add_failures() =
+        text == raised_text_ ? raised_ : FailureAt(lua, "");
     if (text != raised_text_) failure.set_detail(text);
     return 0;
   }
 
   int RunCommand(lua_State* lua) {
     const Command& command = AllCommands()[lua_tointeger(lua, lua_upvalueindex(2))];
-    Failure place = Here(lua, command.name);
+    Failure failure = FailureAt(lua, command.name);
     const Json given = lua_isnoneornil(lua, 1) ? Json::object() : FromLua(lua, 1);
     if (!given.is_object() || given.contains(kHandleKey) || lua_gettop(lua) > 1) {
-      place.set_detail(absl::StrCat("its arguments go by name, as in ", command.name,
-                                    "{parameter=value}; `help ", command.name, "` lists them"));
-      return Raise(lua, std::move(place));
+      failure.set_detail(absl::StrCat("its arguments go by name, as in ", command.name,
+                                      "{parameter=value}; `help ", command.name, "` lists them"));
+      return Raise(lua, std::move(failure));
     }
-    Call call(bench_, given, [&](const std::string& arguments) {
-      place.set_arguments(arguments);
-      outside_.Note(&place);
+    Call call(env_, given, [&](const std::string& arguments) {
+      failure.set_arguments(arguments);
+      host_.SetCurrentCall(&failure);
     });
     command.run(call);
-    outside_.Note(nullptr);
+    host_.SetCurrentCall(nullptr);
     if (!call.status().ok()) {
-      place.set_detail(std::string(call.status().message()));
-      return Raise(lua, std::move(place));
+      failure.set_detail(std::string(call.status().message()));
+      return Raise(lua, std::move(failure));
     }
     if (const std::optional<Mismatch>& mismatch = call.mismatch()) {
-      place.set_expected(mismatch->expected);
-      place.set_actual(mismatch->actual);
-      if (call.result().size() > 1) place.set_detail(RenderResult(call.result()));
-      return Raise(lua, std::move(place));
+      failure.set_expected(mismatch->expected);
+      failure.set_actual(mismatch->actual);
+      if (call.result().size() > 1) failure.set_detail(RenderResult(call.result()));
+      return Raise(lua, std::move(failure));
     }
     PushJson(lua, call.result());
     return 1;
   }
 
-  int Say(lua_State* lua) {
+  int Output(lua_State* lua) {
     Outcome part;
     part.add_output(TextAt(lua, 1));
-    outside_.Tell(part);
+    host_.Report(part);
     return 0;
   }
 
@@ -187,7 +188,7 @@ class Interpreter {
     measurement.set_name(luaL_checkstring(lua, 1));
     measurement.set_value(luaL_checknumber(lua, 2));
     measurement.set_unit(luaL_optstring(lua, 3, ""));
-    outside_.Tell(part);
+    host_.Report(part);
     return 0;
   }
 
@@ -208,7 +209,7 @@ class Interpreter {
     luaL_argcheck(lua,
                   !known.call().empty() && !known.actual().empty() && !known.departure().empty(), 1,
                   "it needs call, actual and why");
-    outside_.Tell(part);
+    host_.Report(part);
     return 0;
   }
 
@@ -216,7 +217,7 @@ class Interpreter {
     const Json actual = FromLua(lua, 2);
     const Json expected = lua_gettop(lua) < 3 ? Json(true) : FromLua(lua, 3);
     if (actual == expected) return 0;
-    Failure failure = Here(lua, "check");
+    Failure failure = FailureAt(lua, "check");
     failure.set_arguments(absl::StrCat("(", Render(TextAt(lua, 1)), ")"));
     failure.set_expected(Render(expected));
     failure.set_actual(Render(actual));
@@ -224,25 +225,25 @@ class Interpreter {
   }
 
   int NeedPeer(lua_State* lua) {
-    if (!seat_.role.empty()) return 0;
+    if (!side_.role.empty()) return 0;
     outcome_.set_needs_peer(true);
     PushText(lua, absl::StrCat("this ", kNeedsPeer));
     return lua_error(lua);
   }
 
-  int AddDevice(lua_State* lua) {
+  int Rendezvous(lua_State* lua) {
     NeedPeer(lua);
-    Failure place = Here(lua, luaL_checkstring(lua, 1));
+    Failure failure = FailureAt(lua, luaL_checkstring(lua, 1));
     const std::string label = lua_isnoneornil(lua, 2) ? "" : Render(TextAt(lua, 2));
-    place.set_arguments("(" + label + ")");
+    failure.set_arguments("(" + label + ")");
     absl::StatusOr<std::string> other = Pack(FromLua(lua, 3));
-    outside_.Note(&place);
-    if (other.ok()) other = outside_.AddDevice(place.call() + place.arguments(), *other);
-    outside_.Note(nullptr);
+    host_.SetCurrentCall(&failure);
+    if (other.ok()) other = host_.Rendezvous(failure.call() + failure.arguments(), *other);
+    host_.SetCurrentCall(nullptr);
     const absl::StatusOr<Json> value = other.ok() ? Unpack(*other) : other.status();
     if (!value.ok()) {
-      place.set_detail(std::string(value.status().message()));
-      return Raise(lua, std::move(place));
+      failure.set_detail(std::string(value.status().message()));
+      return Raise(lua, std::move(failure));
     }
     PushJson(lua, *value, /*from_peer=*/true);
     return 1;
@@ -258,43 +259,43 @@ class Interpreter {
     return 1;
   }
 
-  int Explain(lua_State* lua) {
+  int ShowHelp(lua_State* lua) {
     const absl::StatusOr<std::string> text = Help(luaL_optstring(lua, 1, ""));
     PushText(lua, text.ok() ? *text : std::string(text.status().message()));
     return text.ok() ? 1 : lua_error(lua);
   }
 
   int FindHandle(lua_State* lua) {
-    const Handle* handle = bench_.handles.Find(FromLua(lua, 1));
+    const Handle* handle = env_.handles.Find(FromLua(lua, 1));
     PushJson(lua, handle != nullptr ? handle->fields : Json());
     return 1;
   }
 
-  // From the prelude, at the end: the cases, or what the prompt must know.
+  // The prelude calls this last, with the names of the cases, or with what the prompt needs.
   int Report(lua_State* lua) {
     const Json facts = FromLua(lua, 1);
     for (const Json& name : Field(facts, "cases")) outcome_.add_cases(name.get<std::string>());
     for (const Json& name : Field(facts, "names")) outcome_.add_names(name.get<std::string>());
     if (facts.contains("names")) {
-      for (const std::string& name : bench_.handles.LiveNames()) outcome_.add_names(name);
+      for (const std::string& name : env_.handles.LiveNames()) outcome_.add_names(name);
     }
     outcome_.set_incomplete(facts.contains("incomplete"));
     return 0;
   }
 
-  const Seat seat_;
-  Outside& outside_;
+  const Side side_;
+  ScriptHost& host_;
   const absl::Time start_ = Now();
-  Workbench bench_;
+  Environment env_;
   const LuaState lua_{luaL_newstate()};
   Outcome outcome_;
   Failure raised_;
   std::string raised_text_;
 };
 
-// A device may still write to a script's buffers, and its peer still need its queues.
-Interpreter& LastingInterpreter(const Options& options, const Seat& seat, Outside& outside) {
-  static Interpreter& interpreter = *new Interpreter(options, seat, outside);
+// Never destroyed: a device may still write to the script's buffers, or the peer need its queues.
+Interpreter& LeakedInterpreter(const Options& options, const Side& side, ScriptHost& host) {
+  static Interpreter& interpreter = *new Interpreter(options, side, host);
   return interpreter;
 }
 
@@ -306,8 +307,8 @@ absl::Status CheckSyntax(const Script& script) {
 }
 
 Outcome RunScript(const Script& script, std::optional<int> number, const Options& options,
-                  const Seat& seat, Outside& outside) {
-  return LastingInterpreter(options, seat, outside).Enter("run", [&](lua_State* lua) {
+                  const Side& side, ScriptHost& host) {
+  return LeakedInterpreter(options, side, host).Enter("run", [&](lua_State* lua) {
     if (Load(lua, script) != LUA_OK) lua_error(lua);
     PushText(lua, std::filesystem::absolute(script.path).parent_path());
     PushJson(lua, number ? Json(*number + 1) : Json());
@@ -315,9 +316,9 @@ Outcome RunScript(const Script& script, std::optional<int> number, const Options
   });
 }
 
-std::function<Outcome(const std::string&)> OpenPrompt(const Options& options, const Seat& seat,
-                                                      Outside& outside) {
-  return [&interpreter = LastingInterpreter(options, seat, outside)](const std::string& line) {
+std::function<Outcome(const std::string&)> OpenPrompt(const Options& options, const Side& side,
+                                                      ScriptHost& host) {
+  return [&interpreter = LeakedInterpreter(options, side, host)](const std::string& line) {
     return interpreter.Enter("evaluate", [&](lua_State* lua) {
       PushText(lua, line);
       return 1;

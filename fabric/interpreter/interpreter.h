@@ -1,4 +1,4 @@
-// Lua, with the commands and what scripts need around them.
+// The Lua interpreter, which gives scripts the commands, and functions such as case() and check().
 #pragma once
 
 #include <functional>
@@ -15,39 +15,40 @@ using Failure = internal::FabricFailure;
 using Outcome = internal::FabricOutcome;
 using Message = internal::FabricMessage;
 
-// What a script has of the world beyond its process.
-class Outside {
+// How a running script communicates with the world outside its process.
+class ScriptHost {
  public:
-  virtual ~Outside() = default;
+  virtual ~ScriptHost() = default;
 
-  // Part of the outcome, which counts even if the process dies next.
-  virtual void Tell(const Outcome& part) = 0;
-  // The call that is under way, in case it never returns. Null once it has.
-  virtual void Note(const Failure* call) = 0;
-  // Gives the peer a value, and takes the one that it gives at its meeting of the same label.
-  virtual absl::StatusOr<std::string> AddDevice(const std::string& label,
-                                                const std::string& value) = 0;
+  // Sends part of the outcome at once, so that it is kept even if the process then dies.
+  virtual void Report(const Outcome& part) = 0;
+  // Records the call in progress, for the report if it crashes or hangs. Null clears the record.
+  virtual void SetCurrentCall(const Failure* call) = 0;
+  // Sends `value` to the peer, waits for it to reach the same `label`, and returns its value.
+  virtual absl::StatusOr<std::string> Rendezvous(const std::string& label,
+                                                 const std::string& value) = 0;
 };
 
 inline constexpr char kNeedsPeer[] =
     "needs a peer: give --listen on one host and --connect on the other, or give run --both";
 
-struct Seat {
+// Which of the two peers this process is.
+struct Side {
   // "server" or "client". Empty without a peer.
   std::string role;
-  // This end's on the way to the peer.
+  // The local IP address of the connection to the peer.
   std::string address;
 };
 
-// The error names the line.
+// The error includes the line number.
 absl::Status CheckSyntax(const Script& script);
 
-// These two are for a process of their own, which must end soon after: they free nothing.
-// This runs the script's top level, and then one of its cases if a number is given.
+// These two free nothing, so they need a process of their own that ends soon afterwards. RunScript
+// runs the script's top level, and then the case `number` if one is given.
 Outcome RunScript(const Script& script, std::optional<int> number, const Options& options,
-                  const Seat& seat, Outside& outside);
-// This gives a function that evaluates lines, in one state.
-std::function<Outcome(const std::string& line)> OpenPrompt(const Options& options, const Seat& seat,
-                                                           Outside& outside);
+                  const Side& side, ScriptHost& host);
+// Returns a function that evaluates lines, all in one Lua state.
+std::function<Outcome(const std::string& line)> OpenPrompt(const Options& options, const Side& side,
+                                                           ScriptHost& host);
 
 }  // namespace encke::fabric

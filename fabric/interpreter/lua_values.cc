@@ -27,7 +27,7 @@ Json Convert(lua_State* lua, int index, int depth, int& values_left) {
   }
   luaL_checkstack(lua, 4, nullptr);
   const int table = lua_absindex(lua, index);
-  // In order, since Lua has none and a report should read the same each time.
+  // Sorted, because a Lua table has no order and a report should read the same each time.
   std::map<std::string, Json> fields;
   std::map<lua_Integer, Json> items;
   for (lua_pushnil(lua); lua_next(lua, table) != 0; lua_pop(lua, 1)) {

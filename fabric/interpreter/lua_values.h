@@ -1,4 +1,4 @@
-// Values to and from Lua's stack.
+// Converts between JSON values and values on Lua's stack.
 #pragma once
 
 #include <lua.hpp>
@@ -9,7 +9,7 @@ namespace encke::fabric {
 
 // Raises a Lua error for a function, or a table that is too deep or too large.
 Json FromLua(lua_State* lua, int index);
-// A value from the peer loses its marks, since its handles are not this process's.
+// With `from_peer`, handles become plain tables, since they belong to another process.
 void PushJson(lua_State* lua, const Json& value, bool from_peer = false);
 std::string TextAt(lua_State* lua, int index);
 void PushText(lua_State* lua, const std::string& text);

@@ -44,7 +44,7 @@ std::vector<std::string> Candidates(const std::string& before, const std::string
       std::ranges::find(parameters, LastName(before.substr(0, last)), &Parameter::name);
   const bool in_quotes = before.find_first_of("\"'", last) != std::string::npos;
   if (!in_quotes || set == parameters.end() || set->symbols == nullptr) return names;
-  // Each symbol from the first of its parts on that could follow.
+  // A symbol may be shortened to a suffix, so offer it from the first part that starts with `word`.
   names.clear();
   for (const std::string& name : set->symbols->names()) {
     const size_t start = ("_" + name).find("_" + word);

@@ -1,4 +1,4 @@
-// What Tab offers at the prompt.
+// Tab completion at the prompt.
 #pragma once
 
 #include <string>
@@ -6,8 +6,8 @@
 
 namespace encke::fabric {
 
-// The ends for `word`, which follows `before`: a command's parameters inside its braces, a
-// parameter's symbols after its =, and otherwise `names`.
+// Returns the completions of `word`, which follows the text `before`: inside a command's braces its
+// parameters, in quotes after a parameter's = its symbols, and otherwise `names`.
 std::vector<std::string> Completions(const std::string& before, const std::string& word,
                                      const std::vector<std::string>& names);
 

@@ -14,7 +14,7 @@ namespace encke::fabric {
 namespace {
 
 constexpr uint64_t kMaxPeerFrameBytes = 8 * kMiB;
-constexpr absl::Duration kConnectAgainAfter = absl::Milliseconds(100);
+constexpr absl::Duration kRetryInterval = absl::Milliseconds(100);
 
 absl::StatusOr<transport::SocketAddress> AddressOf(const char* flag, const std::string& text) {
   const auto found = transport::Resolve(text, "localhost");
@@ -35,8 +35,8 @@ absl::StatusOr<Fd> AwaitClient(const std::string& text, absl::Time deadline) {
   return absl::DeadlineExceededError("no client came; start one with --connect");
 }
 
-// The server may be started second.
-absl::StatusOr<Fd> ReachServer(const std::string& text, absl::Time deadline) {
+// Retries until the deadline, because the server may be started after the client.
+absl::StatusOr<Fd> ConnectToServer(const std::string& text, absl::Time deadline) {
   ENCKE_ASSIGN(const transport::SocketAddress to, AddressOf("--connect", text));
   while (true) {
     absl::StatusOr<Fd> socket = transport::ConnectTcp(to, std::nullopt);
@@ -46,12 +46,12 @@ absl::StatusOr<Fd> ReachServer(const std::string& text, absl::Time deadline) {
     if (status.ok()) getsockopt(socket->get(), SOL_SOCKET, SO_ERROR, &error, &length);
     if (error != 0) status = transport::SocketFailure(error);
     if (status.ok()) return socket;
-    if (After(kConnectAgainAfter) >= deadline) {
+    if (After(kRetryInterval) >= deadline) {
       return absl::DeadlineExceededError(absl::StrCat("cannot reach the server at ", text, " (",
                                                       status.message(),
                                                       "); start one with --listen"));
     }
-    PauseFor(kConnectAgainAfter);
+    PauseFor(kRetryInterval);
   }
 }
 
@@ -61,12 +61,12 @@ absl::StatusOr<PeerLink> ForkPeer() {
   if (pid < 0) return SystemError("cannot start the other peer");
   if (pid > 0) return PeerLink{std::move(ends.first), {"server"}};
   DieWithParent();
-  return PeerLink{Channel(std::move(ends.second)), {"client"}, /*is_copy=*/true};
+  return PeerLink{Channel(std::move(ends.second)), {"client"}, /*is_forked=*/true};
 }
 
-absl::Status Greet(Channel& peer, const std::string& purpose) {
+absl::Status Handshake(Channel& peer, const std::string& workload) {
   Message own;
-  own.set_hello(Digest(ENCKE_VERSION + purpose));
+  own.set_hello(Digest(ENCKE_VERSION + workload));
   Message other;
   absl::Status status = peer.Send(own, After(kMessageTimeout));
   if (status.ok()) status = peer.Receive(other, After(kMessageTimeout));
@@ -81,17 +81,17 @@ absl::Status Greet(Channel& peer, const std::string& purpose) {
 
 }  // namespace
 
-absl::StatusOr<PeerLink> JoinPeer(const Options& options, const std::string& purpose) {
+absl::StatusOr<PeerLink> JoinPeer(const Options& options, const std::string& workload) {
   if (options.both) return ForkPeer();
   const bool is_server = !options.listen.empty();
   if (!is_server && options.connect.empty()) return PeerLink();
   const absl::Time deadline = After(options.case_timeout);
   ENCKE_ASSIGN(Fd socket, is_server ? AwaitClient(options.listen, deadline)
-                                    : ReachServer(options.connect, deadline));
+                                    : ConnectToServer(options.connect, deadline));
   ENCKE_ASSIGN(const transport::SocketAddress own, transport::OwnAddress(socket.get()));
   PeerLink link{Channel(std::move(socket), kMaxPeerFrameBytes),
                 {is_server ? "server" : "client", own.host()}};
-  ENCKE_TRY(Greet(*link.channel, purpose));
+  ENCKE_TRY(Handshake(*link.channel, workload));
   return link;
 }
 

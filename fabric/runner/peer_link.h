@@ -11,14 +11,14 @@ namespace encke::fabric {
 struct PeerLink {
   // Unset without --listen, --connect or --both.
   std::optional<Channel> channel;
-  Seat seat;
-  // With --both this process has forked, and the copy prints nothing.
-  bool is_copy = false;
+  Side side;
+  // True in the child that --both forks to play the client. The child prints nothing.
+  bool is_forked = false;
 
   Channel* get() { return channel ? &*channel : nullptr; }
 };
 
-// Waits for the peer for as long as a case may take. Both must give the same `purpose`.
-absl::StatusOr<PeerLink> JoinPeer(const Options& options, const std::string& purpose);
+// Waits up to --case-timeout for the peer. It fails unless both peers give the same `workload`.
+absl::StatusOr<PeerLink> JoinPeer(const Options& options, const std::string& workload);
 
 }  // namespace encke::fabric

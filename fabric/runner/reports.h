@@ -1,4 +1,4 @@
-// A run's results, as text, JSON and JUnit's XML.
+// Formats the results of a run as text, JSON and JUnit XML.
 #pragma once
 
 #include <string>
@@ -32,7 +32,7 @@ std::string NamesJson(const Results& results);
 std::string ErrorJson(const absl::Status& error);
 std::string ResultsJunit(const Results& results);
 
-// With control characters spelled out.
+// Prints the text with its control characters escaped, and flushes the stream.
 void Print(const std::string& text, std::FILE* stream = stdout);
 
 }  // namespace encke::fabric

@@ -19,31 +19,31 @@ class Run {
  public:
   Run(const Options& options, PeerLink link) : options_(options), link_(std::move(link)) {}
 
-  // A script that defines no case is one itself.
+  // Runs the script's top level, then each chosen case. A script without cases counts as one case.
   absl::Status Add(const Script& script) {
-    ENCKE_ASSIGN(CaseResult top, Try(script, std::nullopt, script.name));
+    ENCKE_ASSIGN(CaseResult top, RunCase(script, std::nullopt, script.name));
     if (top.outcome.needs_peer()) return Invalid(script.name, " ", kNeedsPeer);
     const auto& cases = top.outcome.cases();
     if (cases.empty() || top.status != Status::kPassed) {
-      if (top.status != Status::kPassed || IsChosen(script.name)) Keep(std::move(top));
+      if (top.status != Status::kPassed || IsChosen(script.name)) AddResult(std::move(top));
       return absl::OkStatus();
     }
-    if (is_talking()) Print(absl::StrJoin(top.outcome.output(), ""));
+    if (prints_text()) Print(absl::StrJoin(top.outcome.output(), ""));
     for (int number = 0; number < cases.size(); ++number) {
       if (!IsChosen(script.name + ": " + cases[number])) continue;
       CaseResult result{.script = script.name, .name = cases[number], .status = Status::kPassed};
       if (!options_.list) {
-        ENCKE_ASSIGN(result, Try(script, number, cases[number]));
+        ENCKE_ASSIGN(result, RunCase(script, number, cases[number]));
       }
-      Keep(std::move(result));
+      AddResult(std::move(result));
     }
     return absl::OkStatus();
   }
 
-  bool is_cut_short() const { return interrupted != 0 || peer_lost_; }
+  bool is_aborted() const { return interrupted != 0 || peer_lost_; }
   const Results& results() const { return results_; }
-  bool is_copy() const { return link_.is_copy; }
-  bool is_talking() const { return !options_.json && !link_.is_copy; }
+  bool is_forked() const { return link_.is_forked; }
+  bool prints_text() const { return !options_.json && !link_.is_forked; }
 
  private:
   bool IsChosen(const std::string& name) const {
@@ -53,28 +53,28 @@ class Run {
            });
   }
 
-  absl::StatusOr<CaseResult> Try(const Script& script, std::optional<int> number,
-                                 const std::string& name) {
-    if (is_cut_short()) {
+  absl::StatusOr<CaseResult> RunCase(const Script& script, std::optional<int> number,
+                                     const std::string& name) {
+    if (is_aborted()) {
       CaseResult unrun{.script = script.name, .name = name, .status = Status::kSkipped};
       unrun.outcome.set_skipped(interrupted != 0 ? "the run was interrupted" : "the peer was lost");
       return unrun;
     }
     const absl::Time start = Now();
-    const auto body = [&](SubjectSide& side) {
-      side.End(RunScript(script, number, options_, link_.seat, side));
+    const auto body = [&](SupervisorClient& host) {
+      host.End(RunScript(script, number, options_, link_.side, host));
     };
-    ENCKE_ASSIGN(const auto subject,
-                 Subject::Start(body, options_.case_timeout, /*keep_log=*/true));
-    Verdict verdict = Supervise({*subject, link_.get(), link_.seat.role, options_.case_timeout});
-    peer_lost_ = !verdict.peer_link.ok();
+    ENCKE_ASSIGN(const auto process,
+                 ScriptProcess::Start(body, options_.case_timeout, /*keep_log=*/true));
+    CaseOutcome ended = Supervise({*process, link_.get(), link_.side.role, options_.case_timeout});
+    peer_lost_ = !ended.peer_link.ok();
     return CaseResult{script.name, name, SecondsSince(start),
-                      StatusOf(verdict.outcome, options_.strict), std::move(verdict.outcome)};
+                      StatusOf(ended.outcome, options_.strict), std::move(ended.outcome)};
   }
 
-  void Keep(CaseResult result) {
+  void AddResult(CaseResult result) {
     const bool only_named = options_.list && result.status == Status::kPassed;
-    if (is_talking())
+    if (prints_text())
       Print(only_named ? result.script + ": " + result.name + "\n" : CaseText(result));
     results_.push_back(std::move(result));
   }
@@ -85,10 +85,10 @@ class Run {
   bool peer_lost_ = false;
 };
 
-std::string PurposeOf(const Options& options, const std::vector<Script>& scripts) {
-  std::string purpose = absl::StrCat("run", options.list, absl::StrJoin(options.only, "\n"));
-  for (const Script& script : scripts) purpose += absl::StrReplaceAll(script.source, {{"\r", ""}});
-  return purpose;
+std::string WorkloadOf(const Options& options, const std::vector<Script>& scripts) {
+  std::string workload = absl::StrCat("run", options.list, absl::StrJoin(options.only, "\n"));
+  for (const Script& script : scripts) workload += absl::StrReplaceAll(script.source, {{"\r", ""}});
+  return workload;
 }
 
 }  // namespace
@@ -99,16 +99,16 @@ absl::StatusOr<bool> RunScripts(const Options& options) {
   if (absl::EndsWithIgnoreCase(options.junit, ".lua")) {
     return Invalid("--junit would overwrite ", options.junit, "; it takes the report's name");
   }
-  // Before the run, so that a wrong path does not waste it.
+  // Check the path first, so that a wrong one does not waste a whole run.
   if (!options.junit.empty()) ENCKE_TRY(PendingFile::Create(options.junit).status());
-  ENCKE_ASSIGN(PeerLink link, JoinPeer(options, PurposeOf(options, scripts)));
+  ENCKE_ASSIGN(PeerLink link, JoinPeer(options, WorkloadOf(options, scripts)));
   Run run(options, std::move(link));
   CatchInterrupts({SIGINT, SIGTERM});
   absl::Status status;
   for (const Script& script : scripts) {
     if (status.ok()) status = run.Add(script);
   }
-  if (run.is_copy()) return true;
+  if (run.is_forked()) return true;
   ENCKE_TRY(status);
   const Results& results = run.results();
   if (results.empty()) return Invalid("no case has that in its name; --list shows them");
@@ -118,7 +118,7 @@ absl::StatusOr<bool> RunScripts(const Options& options) {
   }
   Print(options.json ? ResultsJson(results) : SummaryText(results));
   if (!options.junit.empty()) ENCKE_TRY(WriteFile(options.junit, ResultsJunit(results)));
-  if (run.is_cut_short()) return false;
+  if (run.is_aborted()) return false;
   if (Count(results, Status::kSkipped) < std::ssize(results)) {
     return Count(results, Status::kFailed) == 0;
   }

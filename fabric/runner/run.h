@@ -1,4 +1,4 @@
-// The tester's two modes. Each tells whether all went as expected.
+// The tester's two modes: running scripts, and the prompt. Each returns whether all passed.
 #pragma once
 
 #include "fabric/core/options.h"

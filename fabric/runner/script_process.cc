@@ -14,68 +14,68 @@
 namespace encke::fabric {
 namespace {
 
-constexpr uint64_t kNoteBytes = 16 * kKiB;
+constexpr uint64_t kCurrentCallBytes = 16 * kKiB;
 constexpr uint64_t kLogBytes = 64 * kKiB;
-// A driver may hold a killed process for as long as packets are stuck. The run then goes on.
-constexpr absl::Duration kDeadNodeTimeout = absl::Seconds(10);
+// A driver may hold a killed process for as long as packets are stuck, so the wait is limited.
+constexpr absl::Duration kKillTimeout = absl::Seconds(10);
 
 }  // namespace
 
-void SubjectSide::Tell(const Outcome& part) {
+void SupervisorClient::Report(const Outcome& part) {
   Message message;
   *message.mutable_outcome() = part;
   channel_.Send(message, After(kMessageTimeout)).IgnoreError();
 }
 
-void SubjectSide::End(const Outcome& outcome) {
-  Tell(outcome);
+void SupervisorClient::End(const Outcome& outcome) {
+  Report(outcome);
   Message end;
   end.set_ended(true);
   channel_.Send(end, After(kMessageTimeout)).IgnoreError();
 }
 
-void SubjectSide::Note(const Failure* call) {
+void SupervisorClient::SetCurrentCall(const Failure* call) {
   uint32_t length = 0;
-  const std::span<char> room = note_.subspan(sizeof length);
+  const std::span<char> space = current_call_.subspan(sizeof length);
   if (call != nullptr) {
     Failure cut;
-    if (call->ByteSizeLong() > room.size()) {
+    if (call->ByteSizeLong() > space.size()) {
       cut = *call;
-      cut.mutable_arguments()->resize(room.size() / 2);
+      cut.mutable_arguments()->resize(space.size() / 2);
       call = &cut;
     }
-    if (call->SerializeToArray(room.data(), static_cast<int>(room.size()))) {
+    if (call->SerializeToArray(space.data(), static_cast<int>(space.size()))) {
       length = call->GetCachedSize();
     }
   }
-  std::memcpy(note_.data(), &length, sizeof length);
+  std::memcpy(current_call_.data(), &length, sizeof length);
 }
 
-absl::StatusOr<Message> SubjectSide::Receive(absl::Time deadline) {
+absl::StatusOr<Message> SupervisorClient::Receive(absl::Time deadline) {
   Message message;
   ENCKE_TRY(channel_.Receive(message, deadline));
-  if (!message.label().empty()) early_.push_back(message);
+  if (!message.label().empty()) peer_messages_.push_back(message);
   peer_ended_ |= message.ended();
   return message;
 }
 
-absl::StatusOr<std::string> SubjectSide::AddDevice(const std::string& label,
-                                                   const std::string& value) {
+absl::StatusOr<std::string> SupervisorClient::Rendezvous(const std::string& label,
+                                                         const std::string& value) {
   Message own;
   own.set_label(label);
   own.set_value(value);
   ENCKE_TRY(channel_.Send(own, After(kMessageTimeout)));
-  // The supervisor's deadline for the case comes first.
+  // The margin lets the supervisor's deadline for the case expire first.
   const absl::Time deadline = After(timeout_ + kMessageTimeout);
-  while (early_.empty() && !peer_ended_) ENCKE_TRY(Receive(deadline).status());
-  if (early_.empty()) return absl::AbortedError("the peer has ended without coming here");
-  const Message other = std::move(early_.front());
-  early_.pop_front();
+  while (peer_messages_.empty() && !peer_ended_) ENCKE_TRY(Receive(deadline).status());
+  if (peer_messages_.empty()) return absl::AbortedError("the peer has ended without coming here");
+  const Message other = std::move(peer_messages_.front());
+  peer_messages_.pop_front();
   if (other.label() == label) return other.value();
   return absl::AbortedError("the peer is at " + other.label());
 }
 
-std::string SubjectSide::NextLine() {
+std::string SupervisorClient::NextLine() {
   while (true) {
     const absl::StatusOr<Message> message = Receive(absl::InfiniteFuture());
     if (!message.ok()) _exit(0);
@@ -83,59 +83,60 @@ std::string SubjectSide::NextLine() {
   }
 }
 
-absl::StatusOr<std::unique_ptr<Subject>> Subject::Start(
-    const std::function<void(SubjectSide&)>& body, absl::Duration timeout, bool keep_log) {
+absl::StatusOr<std::unique_ptr<ScriptProcess>> ScriptProcess::Start(
+    const std::function<void(SupervisorClient&)>& body, absl::Duration timeout, bool keep_log) {
   ENCKE_ASSIGN(auto ends, Channel::Pair());
-  ENCKE_ASSIGN(const Fd note_file, CreateMemoryFile("encke-note", kNoteBytes));
-  ENCKE_ASSIGN(Mapping note, Mapping::Create(note_file.get(), kNoteBytes));
-  // Its size is sealed, so a provider that floods it only loses the rest.
+  ENCKE_ASSIGN(const Fd call_file, CreateMemoryFile("encke-note", kCurrentCallBytes));
+  ENCKE_ASSIGN(Mapping current_call, Mapping::Create(call_file.get(), kCurrentCallBytes));
+  // The file's size is sealed, so a provider that floods the log only loses the excess.
   ENCKE_ASSIGN(Fd log, CreateMemoryFile("encke-log", kLogBytes));
-  std::unique_ptr<Subject> subject(
-      new Subject(std::move(ends.first), std::move(note), std::move(log)));
+  std::unique_ptr<ScriptProcess> process(
+      new ScriptProcess(std::move(ends.first), std::move(current_call), std::move(log)));
   std::fflush(nullptr);
-  subject->pid_ = fork();
-  if (subject->pid_ < 0) return SystemError("cannot start a process for the script");
-  if (subject->pid_ == 0) {
+  process->pid_ = fork();
+  if (process->pid_ < 0) return SystemError("cannot start a process for the script");
+  if (process->pid_ == 0) {
     DieWithParent();
-    // A terminal sends these to both, and the supervisor decides.
+    // A terminal sends these signals to both processes, and the supervisor decides what to do.
     for (const int number : {SIGINT, SIGTERM}) std::signal(number, SIG_IGN);
-    close(subject->channel_.fd());
-    // A provider's thread may call exit, and must not destroy what the script's thread still uses.
-    // For the same reason, tables that are made later than this are never destroyed.
+    close(process->channel_.fd());
+    // A provider's thread may call exit, which must not destroy statics that the script's thread
+    // still uses. Statics created later would be destroyed before this handler runs, so they leak.
     on_exit([](int status, void*) { _exit(status); }, nullptr);
     if (keep_log) {
-      for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(subject->log_.get(), stream);
+      for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(process->log_.get(), stream);
     }
     std::setvbuf(stdout, nullptr, _IONBF, 0);
-    SubjectSide side(Channel(std::move(ends.second)), subject->note_.bytes(), timeout);
-    body(side);
-    while (true) side.NextLine();
+    SupervisorClient host(Channel(std::move(ends.second)), process->current_call_.bytes(), timeout);
+    body(host);
+    while (true) host.NextLine();
   }
-  subject->handle_ = Fd(static_cast<int>(syscall(SYS_pidfd_open, subject->pid_, 0)));
-  if (!subject->handle_) return SystemError("cannot watch a child process (needs Linux 5.3)");
-  return subject;
+  process->pidfd_ = Fd(static_cast<int>(syscall(SYS_pidfd_open, process->pid_, 0)));
+  if (!process->pidfd_) return SystemError("cannot watch a child process (needs Linux 5.3)");
+  return process;
 }
 
-Subject::~Subject() { Kill(); }
+ScriptProcess::~ScriptProcess() { Kill(); }
 
-std::optional<siginfo_t> Subject::Kill() {
+std::optional<siginfo_t> ScriptProcess::Kill() {
   if (pid_ <= 0) return std::nullopt;
   const pid_t pid = std::exchange(pid_, 0);
   kill(pid, SIGKILL);
   siginfo_t info{};
-  if (!AwaitFd(handle_.get(), POLLIN, After(kDeadNodeTimeout)).ok() ||
+  if (!AwaitFd(pidfd_.get(), POLLIN, After(kKillTimeout)).ok() ||
       waitid(P_PID, pid, &info, WEXITED) != 0) {
     return std::nullopt;
   }
   return info;
 }
 
-Failure Subject::LastCall(const std::string& actual) const {
+Failure ScriptProcess::LastCall(const std::string& actual) const {
   uint32_t length = 0;
-  std::memcpy(&length, note_.bytes().data(), sizeof length);
+  std::memcpy(&length, current_call_.bytes().data(), sizeof length);
   Failure failure;
-  if (length > kNoteBytes - sizeof length ||
-      !failure.ParseFromArray(note_.bytes().data() + sizeof length, static_cast<int>(length))) {
+  if (length > kCurrentCallBytes - sizeof length ||
+      !failure.ParseFromArray(current_call_.bytes().data() + sizeof length,
+                              static_cast<int>(length))) {
     failure.Clear();
   }
   failure.set_expected(failure.call().empty() ? "the end of the script" : "a return");
@@ -143,8 +144,8 @@ Failure Subject::LastCall(const std::string& actual) const {
   return failure;
 }
 
-// The cause of death is fixed before descriptors close, so the kill does not change it.
-Failure Subject::Obituary() {
+// A process's exit status is fixed before its descriptors close, so the kill does not change it.
+Failure ScriptProcess::DescribeExit() {
   const std::optional<siginfo_t> end = Kill();
   if (!end) return LastCall("the death of its process");
   if (end->si_code == CLD_EXITED) return LastCall(absl::StrCat("exit ", end->si_status));
@@ -154,12 +155,12 @@ Failure Subject::Obituary() {
   return failure;
 }
 
-Failure Subject::Stop(const std::string& what) {
+Failure ScriptProcess::Stop(const std::string& what) {
   Kill();
   return LastCall(what);
 }
 
-std::string Subject::Log() const {
+std::string ScriptProcess::Log() const {
   std::string text(std::max<off_t>(lseek(log_.get(), 0, SEEK_CUR), 0), '\0');
   return ReadAt(log_.get(), 0, text).ok() ? text : "";
 }

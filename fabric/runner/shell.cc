@@ -1,4 +1,4 @@
-// The prompt.
+// The interactive prompt of `encke fabric shell`.
 #include <editline/readline.h>
 #include <unistd.h>
 
@@ -19,16 +19,16 @@
 namespace encke::fabric {
 namespace {
 
-// libedit's callbacks are given nothing of ours.
+// These are global because libedit's callbacks take no context argument.
 std::vector<std::string> known_names;
-std::vector<std::string> offered;
+std::vector<std::string> completions;
 
 char** Complete(const char* word, int start, int /*end*/) {
   rl_attempted_completion_over = 1;
   rl_completion_append_character = '\0';
-  offered = Completions(std::string(rl_line_buffer, start), word, known_names);
+  completions = Completions(std::string(rl_line_buffer, start), word, known_names);
   return rl_completion_matches(word, [](const char*, int number) {
-    return number < std::ssize(offered) ? strdup(offered[number].c_str()) : nullptr;
+    return number < std::ssize(completions) ? strdup(completions[number].c_str()) : nullptr;
   });
 }
 
@@ -47,7 +47,7 @@ class Shell {
 
   absl::StatusOr<bool> Run() {
     if (on_terminal_) PrepareTerminal();
-    ENCKE_TRY(Begin());
+    ENCKE_TRY(StartProcess());
     std::string statement;
     while (const std::optional<std::string> line = ReadLine(statement.empty())) {
       if (std::exchange(interrupted, 0) != 0) {
@@ -61,19 +61,19 @@ class Shell {
       if (whole) statement.clear();
     }
     if (!statement.empty()) return Invalid("the input ends within a statement");
-    // Someone at a terminal has seen each failure, and gone on.
+    // Failures do not count at a terminal, where the user has seen each one and carried on.
     return on_terminal_ || !failed_;
   }
 
  private:
-  // Nothing at the end of the input.
+  // Returns nullopt at the end of the input.
   std::optional<std::string> ReadLine(bool is_first) const {
     std::string line;
     if (!on_terminal_) {
       if (!std::getline(std::cin, line)) return std::nullopt;
       return std::string(absl::StripPrefix(line, "\xEF\xBB\xBF"));
     }
-    const std::string prompt = link_.seat.role.empty() ? "fabric" : link_.seat.role;
+    const std::string prompt = link_.side.role.empty() ? "fabric" : link_.side.role;
     const UniqueHandle<char, std::free> typed(
         readline((prompt + (is_first ? "> " : ">> ")).c_str()));
     if (typed == nullptr) return interrupted != 0 ? std::optional(line) : std::nullopt;
@@ -81,45 +81,46 @@ class Shell {
     return typed.get();
   }
 
-  absl::Status Begin() {
-    const auto body = [&](SubjectSide& side) {
-      const auto evaluate = OpenPrompt(options_, link_.seat, side);
-      while (true) side.End(evaluate(side.NextLine()));
+  absl::Status StartProcess() {
+    const auto body = [&](SupervisorClient& host) {
+      const auto evaluate = OpenPrompt(options_, link_.side, host);
+      while (true) host.End(evaluate(host.NextLine()));
     };
-    ENCKE_ASSIGN(subject_, Subject::Start(body, options_.case_timeout, /*keep_log=*/false));
-    // For the names.
-    const Verdict verdict = Ask("\n");
-    if (verdict.outcome.failures().empty()) return absl::OkStatus();
-    return absl::InternalError(FailureText(verdict.outcome.failures(0), ""));
+    ENCKE_ASSIGN(process_, ScriptProcess::Start(body, options_.case_timeout, /*keep_log=*/false));
+    // Evaluating an empty line fetches the names for Tab completion.
+    const CaseOutcome ended = Execute("\n");
+    if (ended.outcome.failures().empty()) return absl::OkStatus();
+    return absl::InternalError(FailureText(ended.outcome.failures(0), ""));
   }
 
-  Verdict Ask(const std::string& statement) {
+  CaseOutcome Execute(const std::string& statement) {
     Message message;
     message.set_line(statement);
-    subject_->channel().Send(message, After(kMessageTimeout)).IgnoreError();
-    Verdict verdict = Supervise({*subject_, link_.get(), "", options_.case_timeout,
-                                 /*at_prompt=*/true, [](const std::string& text) { Print(text); }});
+    process_->channel().Send(message, After(kMessageTimeout)).IgnoreError();
+    CaseOutcome ended =
+        Supervise({*process_, link_.get(), "", options_.case_timeout,
+                   /*at_prompt=*/true, [](const std::string& text) { Print(text); }});
     interrupted = 0;
-    const auto& names = verdict.outcome.names();
+    const auto& names = ended.outcome.names();
     if (!names.empty()) known_names.assign(names.begin(), names.end());
-    if (!verdict.peer_link.ok()) {
+    if (!ended.peer_link.ok()) {
       Print("The peer has left.\n");
       link_ = {};
     }
-    return verdict;
+    return ended;
   }
 
-  // Tells whether the statement was whole.
+  // Returns false if the statement is incomplete and needs more lines.
   absl::StatusOr<bool> Evaluate(const std::string& statement) {
-    const Verdict verdict = Ask(statement);
-    const Outcome& outcome = verdict.outcome;
+    const CaseOutcome ended = Execute(statement);
+    const Outcome& outcome = ended.outcome;
     for (const Outcome::Measurement& one : outcome.measurements()) Print(MeasurementText(one));
     for (const Failure& failure : outcome.failures()) Print(FailureText(failure, ""));
     if (!outcome.skipped().empty()) Print("skipped: " + outcome.skipped() + "\n");
     failed_ |= !outcome.failures().empty();
-    if (verdict.subject_gone) {
+    if (ended.process_ended) {
       Print("Its handles and variables went with it. A new process takes the next line.\n");
-      ENCKE_TRY(Begin());
+      ENCKE_TRY(StartProcess());
     }
     return !outcome.incomplete();
   }
@@ -127,7 +128,7 @@ class Shell {
   const Options& options_;
   PeerLink link_;
   const bool on_terminal_ = isatty(STDIN_FILENO) != 0;
-  std::unique_ptr<Subject> subject_;
+  std::unique_ptr<ScriptProcess> process_;
   bool failed_ = false;
 };
 

@@ -1,4 +1,4 @@
-// Sees a subject through one case or one line, and carries its messages to and from the peer.
+// Watches a script's process for one case or prompt line, and relays its messages with the peer.
 #pragma once
 
 #include <csignal>
@@ -7,32 +7,32 @@
 
 namespace encke::fabric {
 
-// Set by the signals that CatchInterrupts names. It stops the subject.
+// Set by the signals given to CatchInterrupts. The supervisor then kills the script's process.
 inline volatile std::sig_atomic_t interrupted = 0;
 void CatchInterrupts(std::initializer_list<int> signals);
 
-struct Supervision {
-  Subject& subject;
-  // Null if there is none.
+struct SupervisorOptions {
+  ScriptProcess& process;
+  // Null in a run without a peer.
   Channel* peer;
-  // Marks this end's failures and measurements.
+  // Recorded as the `side` of this end's failures and measurements.
   std::string role;
   absl::Duration limit;
-  // Then the peer goes its own way.
+  // At the prompt the peers are not in lockstep: neither waits for the other's outcome.
   bool at_prompt = false;
-  // If set, it takes what the script prints, as it comes.
+  // If set, this gets what the script prints as it arrives, and the outcome does not.
   std::function<void(const std::string&)> on_output;
 };
 
-struct Verdict {
-  // In a run, the server's and then the client's.
+struct CaseOutcome {
+  // In a run with a peer, the server's outcome merged with the client's, in that order.
   Outcome outcome;
-  // The subject can take no more lines.
-  bool subject_gone = false;
-  // An error once the link to the peer is of no more use.
+  // The script's process has died or was killed, so it can take no more lines.
+  bool process_ended = false;
+  // An error if the link to the peer has been lost.
   absl::Status peer_link;
 };
 
-Verdict Supervise(const Supervision& supervision);
+CaseOutcome Supervise(const SupervisorOptions& options);
 
 }  // namespace encke::fabric

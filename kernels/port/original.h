@@ -1,4 +1,4 @@
-// What a port is made from.
+// The input from which a port is made.
 #pragma once
 
 #include "encke/v1/kernel.pb.h"
@@ -13,7 +13,7 @@ namespace encke::kernels {
 // A program that Clang parsed without an error.
 struct Original {
   clang::ASTContext& context;
-  // The definition.
+  // The kernel's definition, and not a mere declaration.
   const clang::FunctionDecl& kernel;
   const v1::Program& program;
   const v1::Signature& signature;

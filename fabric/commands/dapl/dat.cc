@@ -37,8 +37,8 @@ const Symbols& DatPrivileges() {
 }
 
 void* FindDatFunction(Call& call, const char* name) {
-  // Never closed, since its providers' threads run until the process ends. They look for the
-  // registry's functions among the global ones.
+  // The library is never closed, since its providers' threads run until the process ends. It needs
+  // RTLD_GLOBAL, because providers look up the registry's functions among the global symbols.
   static void* library = nullptr;
   if (library == nullptr) library = dlopen("libdat2.so.2", RTLD_NOW | RTLD_GLOBAL);
   void* function = library == nullptr ? nullptr : dlsym(library, name);
@@ -56,14 +56,14 @@ int64_t DatCodeOf(Call& call, DAT_RETURN returned) {
     const bool known = spell != nullptr && spell(returned, &type, &subtype) == DAT_SUCCESS;
     call.Set("subtype", known ? Json(subtype) : Json(DAT_GET_SUBTYPE(returned)));
   }
-  // A code that is not success, and has no type, must not pass for success.
+  // A failure that has no type must not be mistaken for success.
   return DAT_GET_TYPE(returned) != 0 ? DAT_GET_TYPE(returned) : returned;
 }
 
-Command OnDatHandle(const char* name, const char* summary, const char* kind, bool destroys) {
+Command HandleCommand(const char* name, const char* summary, const char* kind, bool destroys) {
   return {name, summary, [=](Call& call) {
             Handle& handle = call.Object(kind);
-            call.Make(DatCodes(), [&] {
+            call.Invoke(DatCodes(), [&] {
               const int64_t code = CallDat<DAT_RETURN(DAT_HANDLE)>(call, name, handle.get());
               handle.live &= code != 0 || !destroys;
               return code;
@@ -71,7 +71,7 @@ Command OnDatHandle(const char* name, const char* summary, const char* kind, boo
           }};
 }
 
-int64_t CreatedIfDone(Call& call, int64_t code, const char* kind, const DAT_HANDLE& made) {
+int64_t CreatedIfOk(Call& call, int64_t code, const char* kind, const DAT_HANDLE& made) {
   if (code == 0) call.Created(kind, made);
   return code;
 }

@@ -1,13 +1,13 @@
-// What the commands of uDAPL share. libdat2 loads at its first call, so no program needs it.
+// What the uDAPL commands share. libdat2 is loaded on first use, so the tester runs without it.
 #pragma once
 
 #include <dat2/udat.h>
-// It needs the one above.
+// This header must come after udat.h.
 #include <dat2/dat_ib_extensions.h>
 
 #include "fabric/commands/common.h"
 
-// Calls a function of libdat2, and gives the type of its return code.
+// Calls a function of libdat2, and returns its DAT_RETURN without the subtype.
 #define ENCKE_DAT(function, ...) CallDat<decltype(function)>(call, #function, __VA_ARGS__)
 
 namespace encke::fabric {
@@ -17,9 +17,9 @@ const Symbols& DatCompletionFlags();
 const Symbols& DatCloseFlags();
 const Symbols& DatPrivileges();
 
-// Null if it cannot be had, and then the result has the reason.
+// Returns null if libdat2 or the function is missing, and then sets `reason` in the result.
 void* FindDatFunction(Call& call, const char* name);
-// Puts the subtype in the result.
+// Returns the type of a return code, and sets its subtype in the result.
 int64_t DatCodeOf(Call& call, DAT_RETURN returned);
 
 template <typename Function, typename... Arguments>
@@ -29,17 +29,17 @@ int64_t CallDat(Call& call, const char* name, Arguments... arguments) {
   return DatCodeOf(call, function(arguments...));
 }
 
-// A command that passes one handle and nothing else to the function of its own name.
-Command OnDatHandle(const char* name, const char* summary, const char* kind, bool destroys);
-// Makes a handle of `made` if the code is success.
-int64_t CreatedIfDone(Call& call, int64_t code, const char* kind, const DAT_HANDLE& made);
-// Reads `timeout`, in seconds like every other.
+// Makes a command for the uDAPL function `name`, which takes one handle and nothing else.
+Command HandleCommand(const char* name, const char* summary, const char* kind, bool destroys);
+// Creates a handle for `made` if `code` is success. Returns `code`.
+int64_t CreatedIfOk(Call& call, int64_t code, const char* kind, const DAT_HANDLE& made);
+// Reads `timeout`, which scripts give in seconds, and converts it to microseconds.
 DAT_TIMEOUT ReadDatTimeout(Call& call);
-// By default the latest that takes events of this stream.
+// Reads an event dispatcher. The default is the newest one that takes events of `stream`.
 Handle& ReadDispatcherFor(Call& call, const char* name, DAT_EVD_FLAGS stream);
 std::string HexOfAddress(const sockaddr* address);
 std::vector<DAT_LMR_TRIPLET> TripletsOf(const Segments& segments);
 
-inline constexpr SegmentWords kDatSegments = {"lmr", "lmr_context", "local_iov", "num_segments"};
+inline constexpr SegmentNames kDatSegments = {"lmr", "lmr_context", "local_iov", "num_segments"};
 
 }  // namespace encke::fabric

@@ -5,8 +5,8 @@
 namespace encke::fabric {
 namespace {
 
-const Symbols kQualities = ENCKE_FLAGS(DAT_QOS_BEST_EFFORT, DAT_QOS_HIGH_THROUGHPUT,
-                                       DAT_QOS_LOW_LATENCY, DAT_QOS_ECONOMY, DAT_QOS_PREMIUM);
+const Symbols kQosFlags = ENCKE_FLAGS(DAT_QOS_BEST_EFFORT, DAT_QOS_HIGH_THROUGHPUT,
+                                      DAT_QOS_LOW_LATENCY, DAT_QOS_ECONOMY, DAT_QOS_PREMIUM);
 const Symbols kServices = ENCKE_ENUM(DAT_SERVICE_TYPE_RC);
 const Symbols kConnectFlags =
     ENCKE_FLAGS(DAT_CONNECT_DEFAULT_FLAG, DAT_CONNECT_MULTIPATH_REQUESTED_FLAG,
@@ -52,7 +52,7 @@ DAT_EP_PARAM ReadEndpoint(Call& call) {
   ENCKE_READ(attr, service_type, kServices, DAT_SERVICE_TYPE_RC);
   ENCKE_READ(attr, max_message_size, 8 << 20);
   ENCKE_READ(attr, max_rdma_size, 8 << 20);
-  ENCKE_READ(attr, qos, kQualities, DAT_QOS_BEST_EFFORT);
+  ENCKE_READ(attr, qos, kQosFlags, DAT_QOS_BEST_EFFORT);
   ENCKE_READ(attr, recv_completion_flags, DatCompletionFlags(), DAT_COMPLETION_DEFAULT_FLAG);
   ENCKE_READ(attr, request_completion_flags, DatCompletionFlags(), DAT_COMPLETION_DEFAULT_FLAG);
   ENCKE_READ(attr, max_recv_dtos, 64);
@@ -69,14 +69,14 @@ DAT_EP_PARAM ReadEndpoint(Call& call) {
 void CreateEndpoint(Call& call) {
   const Handle& ia = call.Object("ia");
   const DAT_EP_PARAM param = ReadEndpoint(call);
-  const bool no_attributes = call.Switch("null_attributes", false);
-  call.Names();
-  call.Make(DatCodes(), [&] {
+  const bool no_attributes = call.Boolean("null_attributes", false);
+  call.ReadHandleName();
+  call.Invoke(DatCodes(), [&] {
     DAT_EP_HANDLE ep = nullptr;
     const int64_t code = ENCKE_DAT(dat_ep_create, ia.get(), param.pz_handle, param.recv_evd_handle,
                                    param.request_evd_handle, param.connect_evd_handle,
                                    no_attributes ? nullptr : &param.ep_attr, &ep);
-    return CreatedIfDone(call, code, "ep", ep);
+    return CreatedIfOk(call, code, "ep", ep);
   });
 }
 
@@ -89,13 +89,13 @@ void ModifyEndpoint(Call& call) {
   for (const auto& [name, bit] : kEndpointMaskBits) {
     if ((mask & bit) == 0) call.Hide(name);
   }
-  call.Make(DatCodes(), [&] { return ENCKE_DAT(dat_ep_modify, ep.get(), mask, &param); });
+  call.Invoke(DatCodes(), [&] { return ENCKE_DAT(dat_ep_modify, ep.get(), mask, &param); });
 }
 
 void QueryEndpoint(Call& call) {
   const Handle& ep = call.Object("ep");
   const auto mask = call.Number<uint64_t>("ep_param_mask", DAT_EP_FIELD_ALL, "all");
-  call.Make(DatCodes(), [&] {
+  call.Invoke(DatCodes(), [&] {
     DAT_EP_PARAM param{};
     const int64_t code = ENCKE_DAT(dat_ep_query, ep.get(), mask, &param);
     if (code != 0) return code;
@@ -119,7 +119,7 @@ void QueryEndpoint(Call& call) {
 
 void GetEndpointStatus(Call& call) {
   const Handle& ep = call.Object("ep");
-  call.Make(DatCodes(), [&] {
+  call.Invoke(DatCodes(), [&] {
     DAT_EP_STATE state{};
     DAT_BOOLEAN recv_idle{};
     DAT_BOOLEAN request_idle{};
@@ -145,9 +145,9 @@ void ConnectEndpoint(Call& call) {
       call.Number<uint64_t>("remote_conn_qual", NumberIn(remote, "conn_qual"), "the remote's");
   const DAT_TIMEOUT timeout = ReadDatTimeout(call);
   auto data = ReadPrivateData<DAT_COUNT>(call, "private_data_size");
-  const auto quality = call.Symbol<DAT_QOS>("qos", kQualities, DAT_QOS_BEST_EFFORT);
+  const auto quality = call.Symbol<DAT_QOS>("qos", kQosFlags, DAT_QOS_BEST_EFFORT);
   const auto flags = call.Symbol<DAT_CONNECT_FLAGS>("connect_flags", kConnectFlags, 0);
-  call.Make(DatCodes(), [&] {
+  call.Invoke(DatCodes(), [&] {
     return ENCKE_DAT(dat_ep_connect, ep.get(), reinterpret_cast<sockaddr*>(&address), qualifier,
                      timeout, data.length, data.bytes.data(), quality, flags);
   });
@@ -157,26 +157,26 @@ void DisconnectEndpoint(Call& call) {
   const Handle& ep = call.Object("ep");
   const auto flags =
       call.Symbol<DAT_CLOSE_FLAGS>("disconnect_flags", DatCloseFlags(), DAT_CLOSE_GRACEFUL_FLAG);
-  call.Make(DatCodes(), [&] { return ENCKE_DAT(dat_ep_disconnect, ep.get(), flags); });
+  call.Invoke(DatCodes(), [&] { return ENCKE_DAT(dat_ep_disconnect, ep.get(), flags); });
 }
 
-// A peer that is given its table can connect.
+// The handle gets the address and the qualifier, so that a peer that is given it can connect.
 int64_t CreatedServicePoint(Call& call, int64_t code, const Handle& ia, const char* kind,
                             const DAT_HANDLE& point, const DAT_CONN_QUAL& qualifier) {
   if (code != 0) return code;
   call.Set("conn_qual", qualifier);
   for (const char* field : {"address", "ia_address"}) call.Set(field, TextIn(ia.fields, field));
-  return CreatedIfDone(call, code, kind, point);
+  return CreatedIfOk(call, code, kind, point);
 }
 
-std::function<void(Call&)> CreatesPublicPoint(bool any_qualifier) {
+std::function<void(Call&)> CreatePspCommand(bool any_qualifier) {
   return [=](Call& call) {
     const Handle& ia = call.Object("ia");
     DAT_CONN_QUAL qualifier = any_qualifier ? 0 : call.Number<uint64_t>("conn_qual", 45248);
     const Handle& evd = ReadDispatcherFor(call, "evd", DAT_EVD_CR_FLAG);
     const auto flags = call.Symbol<DAT_PSP_FLAGS>("psp_flags", kServicePointFlags, 0);
-    call.Names();
-    call.Make(DatCodes(), [&] {
+    call.ReadHandleName();
+    call.Invoke(DatCodes(), [&] {
       DAT_PSP_HANDLE psp = nullptr;
       const int64_t code =
           any_qualifier
@@ -187,10 +187,10 @@ std::function<void(Call&)> CreatesPublicPoint(bool any_qualifier) {
   };
 }
 
-void QueryPublicPoint(Call& call) {
+void QueryPsp(Call& call) {
   const Handle& psp = call.Object("psp");
   const auto mask = call.Number<DAT_PSP_PARAM_MASK>("psp_param_mask", DAT_PSP_FIELD_ALL, "all");
-  call.Make(DatCodes(), [&] {
+  call.Invoke(DatCodes(), [&] {
     DAT_PSP_PARAM param{};
     const int64_t code = ENCKE_DAT(dat_psp_query, psp.get(), mask, &param);
     if (code != 0) return code;
@@ -200,23 +200,23 @@ void QueryPublicPoint(Call& call) {
   });
 }
 
-void CreateReservedPoint(Call& call) {
+void CreateRsp(Call& call) {
   const Handle& ia = call.Object("ia");
   const auto qualifier = call.Number<DAT_CONN_QUAL>("conn_qual", 45249);
   const Handle& ep = call.Object("ep");
   const Handle& evd = ReadDispatcherFor(call, "evd", DAT_EVD_CR_FLAG);
-  call.Names();
-  call.Make(DatCodes(), [&] {
+  call.ReadHandleName();
+  call.Invoke(DatCodes(), [&] {
     DAT_RSP_HANDLE rsp = nullptr;
     const int64_t code = ENCKE_DAT(dat_rsp_create, ia.get(), qualifier, ep.get(), evd.get(), &rsp);
     return CreatedServicePoint(call, code, ia, "rsp", rsp, qualifier);
   });
 }
 
-void QueryReservedPoint(Call& call) {
+void QueryRsp(Call& call) {
   const Handle& rsp = call.Object("rsp");
   const auto mask = call.Number<DAT_RSP_PARAM_MASK>("rsp_param_mask", DAT_RSP_FIELD_ALL, "all");
-  call.Make(DatCodes(), [&] {
+  call.Invoke(DatCodes(), [&] {
     DAT_RSP_PARAM param{};
     const int64_t code = ENCKE_DAT(dat_rsp_query, rsp.get(), mask, &param);
     if (code != 0) return code;
@@ -230,7 +230,7 @@ void QueryReservedPoint(Call& call) {
 void QueryRequest(Call& call) {
   const Handle& cr = call.Object("cr");
   const auto mask = call.Number<DAT_CR_PARAM_MASK>("cr_param_mask", DAT_CR_FIELD_ALL, "all");
-  call.Make(DatCodes(), [&] {
+  call.Invoke(DatCodes(), [&] {
     DAT_CR_PARAM param{};
     const int64_t code = ENCKE_DAT(dat_cr_query, cr.get(), mask, &param);
     if (code != 0) return code;
@@ -241,12 +241,12 @@ void QueryRequest(Call& call) {
   });
 }
 
-std::function<void(Call&)> AnswersRequest(bool accepts) {
+std::function<void(Call&)> AnswerCommand(bool accepts) {
   return [=](Call& call) {
     Handle& cr = call.Object("cr");
     DAT_EP_HANDLE ep = accepts ? call.Object("ep").get() : nullptr;
     auto data = ReadPrivateData<DAT_COUNT>(call, "private_data_size");
-    call.Make(DatCodes(), [&] {
+    call.Invoke(DatCodes(), [&] {
       const int64_t code =
           accepts ? ENCKE_DAT(dat_cr_accept, cr.get(), ep, data.length, data.bytes.data())
                   : ENCKE_DAT(dat_cr_reject, cr.get(), data.length, data.bytes.data());
@@ -268,7 +268,7 @@ DAT_RMR_TRIPLET ReadRemoteTriplet(Call& call, const Segments& local) {
   return target;
 }
 
-Command Posts(const char* name, const char* summary, bool is_rdma) {
+Command PostCommand(const char* name, const char* summary, bool is_rdma) {
   return {name, summary, [=](Call& call) {
             const Handle& ep = call.Object("ep");
             const Segments local = ReadSegments(call, kDatSegments);
@@ -277,7 +277,7 @@ Command Posts(const char* name, const char* summary, bool is_rdma) {
             const DAT_DTO_COOKIE cookie{.as_64 = call.Number<uint64_t>("cookie", 0)};
             const auto flags =
                 call.Symbol<DAT_COMPLETION_FLAGS>("completion_flags", DatCompletionFlags(), 0);
-            call.Make(DatCodes(), [&] {
+            call.Invoke(DatCodes(), [&] {
               std::vector<DAT_LMR_TRIPLET> parts = TripletsOf(local);
               return is_rdma ? CallDat<decltype(dat_ep_post_rdma_write)>(call, name, ep.get(),
                                                                          local.count, parts.data(),
@@ -304,22 +304,22 @@ void AddDatEndpointCommands(Commands& commands) {
        {"dat_ep_get_status", "Its state, and whether it has work", GetEndpointStatus},
        {"dat_ep_connect", "Ask for a connection", ConnectEndpoint},
        {"dat_ep_disconnect", "End it", DisconnectEndpoint},
-       OnDatHandle("dat_ep_reset", "Make it unconnected again", "ep", /*destroys=*/false),
-       OnDatHandle("dat_ep_free", "Destroy it", "ep", /*destroys=*/true),
-       {"dat_psp_create", "Listen, for any endpoint", CreatesPublicPoint(false)},
-       {"dat_psp_create_any", "The same, on a free qualifier", CreatesPublicPoint(true)},
-       {"dat_psp_query", "Its qualifier and dispatcher", QueryPublicPoint},
-       OnDatHandle("dat_psp_free", "Stop listening", "psp", /*destroys=*/true),
-       {"dat_rsp_create", "Listen, for one endpoint", CreateReservedPoint},
-       {"dat_rsp_query", "Its qualifier and endpoint", QueryReservedPoint},
-       OnDatHandle("dat_rsp_free", "Stop listening", "rsp", /*destroys=*/true),
+       HandleCommand("dat_ep_reset", "Make it unconnected again", "ep", /*destroys=*/false),
+       HandleCommand("dat_ep_free", "Destroy it", "ep", /*destroys=*/true),
+       {"dat_psp_create", "Listen, for any endpoint", CreatePspCommand(false)},
+       {"dat_psp_create_any", "The same, on a free qualifier", CreatePspCommand(true)},
+       {"dat_psp_query", "Its qualifier and dispatcher", QueryPsp},
+       HandleCommand("dat_psp_free", "Stop listening", "psp", /*destroys=*/true),
+       {"dat_rsp_create", "Listen, for one endpoint", CreateRsp},
+       {"dat_rsp_query", "Its qualifier and endpoint", QueryRsp},
+       HandleCommand("dat_rsp_free", "Stop listening", "rsp", /*destroys=*/true),
        {"dat_cr_query", "A connection request's origin and private data", QueryRequest},
-       {"dat_cr_accept", "Accept it", AnswersRequest(true)},
-       {"dat_cr_reject", "Reject it", AnswersRequest(false)},
-       Posts("dat_ep_post_send", "Post a send", /*is_rdma=*/false),
-       Posts("dat_ep_post_recv", "Post a receive", /*is_rdma=*/false),
-       Posts("dat_ep_post_rdma_read", "Post a read", /*is_rdma=*/true),
-       Posts("dat_ep_post_rdma_write", "Post a write", /*is_rdma=*/true)});
+       {"dat_cr_accept", "Accept it", AnswerCommand(true)},
+       {"dat_cr_reject", "Reject it", AnswerCommand(false)},
+       PostCommand("dat_ep_post_send", "Post a send", /*is_rdma=*/false),
+       PostCommand("dat_ep_post_recv", "Post a receive", /*is_rdma=*/false),
+       PostCommand("dat_ep_post_rdma_read", "Post a read", /*is_rdma=*/true),
+       PostCommand("dat_ep_post_rdma_write", "Post a write", /*is_rdma=*/true)});
 }
 
 }  // namespace encke::fabric

@@ -1,4 +1,4 @@
-// uDAPL: event dispatchers, and the objects that wait for several.
+// uDAPL: event dispatchers (EVDs), and consumer notification objects (CNOs), which wait on several.
 #include "fabric/commands/dapl/dat.h"
 
 namespace encke::fabric {
@@ -26,9 +26,9 @@ const Symbols kTransfers = ENCKE_ENUM(DAT_DTO_SEND, DAT_DTO_RDMA_WRITE, DAT_DTO_
                                       DAT_DTO_RECEIVE, DAT_DTO_RECEIVE_WITH_INVALIDATE,
                                       DAT_DTO_BIND_MW, DAT_DTO_LMR_FMR, DAT_DTO_LMR_INVALIDATE);
 
-// An adapter's own dispatcher is of another kind only so that it is never a default.
+// Also accepts an adapter's async dispatcher, which has its own kind so that it is never a default.
 const Handle& ReadDispatcher(Call& call) {
-  const Handle* given = call.bench().handles.Find(call.Given("evd"));
+  const Handle* given = call.env().handles.Find(call.Given("evd"));
   return call.Object("evd", given != nullptr && given->kind == "async_evd" ? "async_evd" : "evd");
 }
 
@@ -48,7 +48,7 @@ void SetDatEvent(Call& call, const DAT_EVENT& event) {
     call.Set("cookie", data.rmr_completion_event_data.user_cookie.as_64);
   } else if (number == DAT_CONNECTION_REQUEST_EVENT) {
     const DAT_CR_ARRIVAL_EVENT_DATA& arrival = data.cr_arrival_event_data;
-    call.bench().handles.Add("cr", "", arrival.cr_handle);
+    call.env().handles.Add("cr", "", arrival.cr_handle);
     call.SetObject("cr", arrival.cr_handle);
     call.SetObject("sp", arrival.sp_handle.psp_handle);
     ENCKE_SET(arrival, conn_qual);
@@ -65,11 +65,12 @@ void SetDatEvent(Call& call, const DAT_EVENT& event) {
   }
 }
 
-void WantGoodEvent(Call& call) {
-  call.Offer("event", kDatEvents);
-  call.Offer("status", kTransferStatuses);
-  call.Want("status", "SUCCESS");
-  call.Want("event", {"DTO_COMPLETION_EVENT", "IB_DTO_EVENT", "RMR_BIND_COMPLETION_EVENT",
+void WantSuccessfulEvent(Call& call) {
+  call.DocumentResult("event", kDatEvents);
+  call.DocumentResult("status", kTransferStatuses);
+  call.WantByDefault("status", "SUCCESS");
+  call.WantByDefault("event",
+                     {"DTO_COMPLETION_EVENT", "IB_DTO_EVENT", "RMR_BIND_COMPLETION_EVENT",
                       "CONNECTION_REQUEST_EVENT", "ESTABLISHED", "DISCONNECTED", "SOFTWARE_EVENT"});
 }
 
@@ -78,19 +79,19 @@ void CreateDispatcher(Call& call) {
   const int length = call.Number("evd_min_qlen", 256);
   const Handle& cno = call.OptionalObject("cno", "cno");
   const auto streams = call.Symbol<DAT_EVD_FLAGS>("evd_flags", kStreams, DAT_EVD_DTO_FLAG);
-  call.Names();
-  call.Make(DatCodes(), [&] {
+  call.ReadHandleName();
+  call.Invoke(DatCodes(), [&] {
     DAT_EVD_HANDLE evd = nullptr;
     const int64_t code = ENCKE_DAT(dat_evd_create, ia.get(), length, cno.get(), streams, &evd);
     if (code == 0) call.Set("evd_flags", streams, kStreams);
-    return CreatedIfDone(call, code, "evd", evd);
+    return CreatedIfOk(call, code, "evd", evd);
   });
 }
 
 void QueryDispatcher(Call& call) {
   const Handle& evd = ReadDispatcher(call);
   const auto mask = call.Number<DAT_EVD_PARAM_MASK>("evd_param_mask", DAT_EVD_FIELD_ALL, "all");
-  call.Make(DatCodes(), [&] {
+  call.Invoke(DatCodes(), [&] {
     DAT_EVD_PARAM param{};
     const int64_t code = ENCKE_DAT(dat_evd_query, evd.get(), mask, &param);
     if (code != 0) return code;
@@ -104,15 +105,15 @@ void QueryDispatcher(Call& call) {
 void ResizeDispatcher(Call& call) {
   const Handle& evd = ReadDispatcher(call);
   const int length = call.Number("evd_min_qlen", 512);
-  call.Make(DatCodes(), [&] { return ENCKE_DAT(dat_evd_resize, evd.get(), length); });
+  call.Invoke(DatCodes(), [&] { return ENCKE_DAT(dat_evd_resize, evd.get(), length); });
 }
 
 void AwaitDatEvent(Call& call) {
   const Handle& evd = ReadDispatcher(call);
   const int threshold = call.Number("threshold", 1);
   const DAT_TIMEOUT timeout = ReadDatTimeout(call);
-  WantGoodEvent(call);
-  call.Make(DatCodes(), [&] {
+  WantSuccessfulEvent(call);
+  call.Invoke(DatCodes(), [&] {
     DAT_EVENT event{};
     DAT_COUNT more = 0;
     const int64_t code = ENCKE_DAT(dat_evd_wait, evd.get(), timeout, threshold, &event, &more);
@@ -124,8 +125,8 @@ void AwaitDatEvent(Call& call) {
 
 void DequeueDatEvent(Call& call) {
   const Handle& evd = ReadDispatcher(call);
-  WantGoodEvent(call);
-  call.Make(DatCodes(), [&] {
+  WantSuccessfulEvent(call);
+  call.Invoke(DatCodes(), [&] {
     DAT_EVENT event{};
     const int64_t code = ENCKE_DAT(dat_evd_dequeue, evd.get(), &event);
     if (code == 0) SetDatEvent(call, event);
@@ -138,31 +139,31 @@ void PostSoftwareEvent(Call& call) {
   DAT_EVENT event{};
   call.Read("event", event.event_number, kDatEvents, DAT_SOFTWARE_EVENT);
   const auto pointer = call.Number<intptr_t>("pointer", 0);
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): it is only handed back.
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): uDAPL only hands the pointer back.
   event.event_data.software_event_data.pointer = reinterpret_cast<void*>(pointer);
-  call.Make(DatCodes(), [&] { return ENCKE_DAT(dat_evd_post_se, evd.get(), &event); });
+  call.Invoke(DatCodes(), [&] { return ENCKE_DAT(dat_evd_post_se, evd.get(), &event); });
 }
 
-void ModifyNotifier(Call& call) {
+void ModifyCno(Call& call) {
   const Handle& evd = ReadDispatcher(call);
   const Handle& cno = call.Object("cno");
-  call.Make(DatCodes(), [&] { return ENCKE_DAT(dat_evd_modify_cno, evd.get(), cno.get()); });
+  call.Invoke(DatCodes(), [&] { return ENCKE_DAT(dat_evd_modify_cno, evd.get(), cno.get()); });
 }
 
-void CreateNotifier(Call& call) {
+void CreateCno(Call& call) {
   const Handle& ia = call.Object("ia");
-  call.Names();
-  call.Make(DatCodes(), [&] {
+  call.ReadHandleName();
+  call.Invoke(DatCodes(), [&] {
     DAT_CNO_HANDLE cno = nullptr;
     const int64_t code = ENCKE_DAT(dat_cno_create, ia.get(), DAT_OS_WAIT_PROXY_AGENT{}, &cno);
-    return CreatedIfDone(call, code, "cno", cno);
+    return CreatedIfOk(call, code, "cno", cno);
   });
 }
 
-void AwaitNotifier(Call& call) {
+void AwaitCno(Call& call) {
   const Handle& cno = call.Object("cno");
   const DAT_TIMEOUT timeout = ReadDatTimeout(call);
-  call.Make(DatCodes(), [&] {
+  call.Invoke(DatCodes(), [&] {
     DAT_EVD_HANDLE evd = nullptr;
     const int64_t code = ENCKE_DAT(dat_cno_wait, cno.get(), timeout, &evd);
     if (code == 0) call.SetObject("evd", evd);
@@ -174,7 +175,7 @@ void AwaitNotifier(Call& call) {
 
 Handle& ReadDispatcherFor(Call& call, const char* name, DAT_EVD_FLAGS stream) {
   const std::string fallback = "the latest evd with " + kStreams.Name(stream) + ", or NULL";
-  Handle* latest = call.bench().handles.LatestLive("evd", [&](const Handle& evd) {
+  Handle* latest = call.env().handles.LatestLive("evd", [&](const Handle& evd) {
     return (kStreams.Parse(TextIn(evd.fields, "evd_flags")).value_or(0) & stream) != 0;
   });
   return call.ObjectOr(name, "evd", latest, fallback);
@@ -189,15 +190,15 @@ void AddDatEventCommands(Commands& commands) {
        {"dat_evd_wait", "Wait for an event; a request becomes a handle", AwaitDatEvent},
        {"dat_evd_dequeue", "Take one without waiting", DequeueDatEvent},
        {"dat_evd_post_se", "Post a software event", PostSoftwareEvent},
-       {"dat_evd_modify_cno", "Change what it notifies", ModifyNotifier},
-       OnDatHandle("dat_evd_enable", "Let it notify", "evd", /*destroys=*/false),
-       OnDatHandle("dat_evd_disable", "Stop that", "evd", /*destroys=*/false),
-       OnDatHandle("dat_evd_set_unwaitable", "Make waits on it fail", "evd", /*destroys=*/false),
-       OnDatHandle("dat_evd_clear_unwaitable", "Undo that", "evd", /*destroys=*/false),
-       OnDatHandle("dat_evd_free", "Destroy it", "evd", /*destroys=*/true),
-       {"dat_cno_create", "Make a consumer notification object", CreateNotifier},
-       {"dat_cno_wait", "Wait until one of its dispatchers has an event", AwaitNotifier},
-       OnDatHandle("dat_cno_free", "Destroy it", "cno", /*destroys=*/true)});
+       {"dat_evd_modify_cno", "Change what it notifies", ModifyCno},
+       HandleCommand("dat_evd_enable", "Let it notify", "evd", /*destroys=*/false),
+       HandleCommand("dat_evd_disable", "Stop that", "evd", /*destroys=*/false),
+       HandleCommand("dat_evd_set_unwaitable", "Make waits on it fail", "evd", /*destroys=*/false),
+       HandleCommand("dat_evd_clear_unwaitable", "Undo that", "evd", /*destroys=*/false),
+       HandleCommand("dat_evd_free", "Destroy it", "evd", /*destroys=*/true),
+       {"dat_cno_create", "Make a consumer notification object", CreateCno},
+       {"dat_cno_wait", "Wait until one of its dispatchers has an event", AwaitCno},
+       HandleCommand("dat_cno_free", "Destroy it", "cno", /*destroys=*/true)});
 }
 
 }  // namespace encke::fabric

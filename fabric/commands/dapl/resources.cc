@@ -8,31 +8,31 @@ const Symbols kMemoryTypes =
     ENCKE_ENUM(DAT_MEM_TYPE_VIRTUAL, DAT_MEM_TYPE_LMR, DAT_MEM_TYPE_SHARED_VIRTUAL);
 const Symbols kAddressTypes = ENCKE_ENUM(DAT_VA_TYPE_VA, DAT_VA_TYPE_ZB);
 
-constexpr int kMostProviders = 256;
+constexpr int kMaxProviders = 256;
 
-int64_t ListProviders(Call& call, int room, std::vector<std::string>& names) {
-  std::vector<DAT_PROVIDER_INFO> found(std::clamp(room, 0, UINT16_MAX));
+int64_t ListProviders(Call& call, int capacity, std::vector<std::string>& names) {
+  std::vector<DAT_PROVIDER_INFO> found(std::clamp(capacity, 0, UINT16_MAX));
   std::vector<DAT_PROVIDER_INFO*> places;
   places.reserve(found.size());
   for (DAT_PROVIDER_INFO& one : found) places.push_back(&one);
   DAT_COUNT count = 0;
-  const int64_t code = ENCKE_DAT(dat_registry_list_providers, room, &count, places.data());
+  const int64_t code = ENCKE_DAT(dat_registry_list_providers, capacity, &count, places.data());
   found.resize(code == 0 ? std::min<size_t>(count, found.size()) : 0);
   for (const DAT_PROVIDER_INFO& one : found) names.emplace_back(one.ia_name);
   return code;
 }
 
 void RegistryListProviders(Call& call) {
-  const int room = call.Number("max_to_return", kMostProviders);
-  call.Make(DatCodes(), [&] {
+  const int capacity = call.Number("max_to_return", kMaxProviders);
+  call.Invoke(DatCodes(), [&] {
     std::vector<std::string> names;
-    const int64_t code = ListProviders(call, room, names);
+    const int64_t code = ListProviders(call, capacity, names);
     call.Set("providers", names);
     return code;
   });
 }
 
-struct AdapterFacts {
+struct AdapterAttributes {
   DAT_EVD_HANDLE async_evd = nullptr;
   DAT_IA_ATTR adapter{};
   DAT_PROVIDER_ATTR provider{};
@@ -40,17 +40,17 @@ struct AdapterFacts {
 
 void OpenAdapter(Call& call) {
   const std::string given =
-      call.Text("ia_name", TextIn(call.bench().settings, "provider"),
+      call.Text("ia_name", TextIn(call.env().settings, "provider"),
                 "that of --set provider, or the first in dat.conf that opens");
   const int length = call.Number("async_evd_min_qlen", 8);
   DAT_EVD_HANDLE async_evd = call.OptionalObject("async_evd", "async_evd").get();
   const auto major = call.Number<uint32_t>("dat_major", DAT_VERSION_MAJOR);
   const auto minor = call.Number<uint32_t>("dat_minor", DAT_VERSION_MINOR);
-  const auto safe = call.Switch("thread_safety", false) ? DAT_TRUE : DAT_FALSE;
-  call.Names();
-  call.Make(DatCodes(), [&]() -> int64_t {
+  const auto safe = call.Boolean("thread_safety", false) ? DAT_TRUE : DAT_FALSE;
+  call.ReadHandleName();
+  call.Invoke(DatCodes(), [&]() -> int64_t {
     std::vector<std::string> names;
-    if (given.empty()) ListProviders(call, kMostProviders, names);
+    if (given.empty()) ListProviders(call, kMaxProviders, names);
     if (!given.empty()) names.push_back(given);
     int64_t code = DAT_PROVIDER_NOT_FOUND;
     for (std::string& name : names) {
@@ -58,16 +58,16 @@ void OpenAdapter(Call& call) {
       code = ENCKE_DAT(dat_ia_openv, name.data(), length, &async_evd, &ia, major, minor, safe);
       if (code != 0) continue;
       call.BeginItem();
-      call.bench().handles.Add("async_evd", "", async_evd);
+      call.env().handles.Add("async_evd", "", async_evd);
       call.SetObject("async_evd", async_evd);
       call.Set("ia_name", name);
-      AdapterFacts facts;
-      ENCKE_DAT(dat_ia_query, ia, &facts.async_evd, DAT_IA_FIELD_ALL, &facts.adapter,
-                DAT_PROVIDER_FIELD_ALL, &facts.provider);
-      call.Set("address", HostOf(facts.adapter.ia_address_ptr));
-      // Some providers keep more than an IP address there, which a peer must be given whole.
-      call.Set("ia_address", HexOfAddress(facts.adapter.ia_address_ptr));
-      return CreatedIfDone(call, code, "ia", ia);
+      AdapterAttributes attrs;
+      ENCKE_DAT(dat_ia_query, ia, &attrs.async_evd, DAT_IA_FIELD_ALL, &attrs.adapter,
+                DAT_PROVIDER_FIELD_ALL, &attrs.provider);
+      call.Set("address", HostOf(attrs.adapter.ia_address_ptr));
+      // Some providers keep more than an IP address in the struct, and a peer needs all of it.
+      call.Set("ia_address", HexOfAddress(attrs.adapter.ia_address_ptr));
+      return CreatedIfOk(call, code, "ia", ia);
     }
     if (given.empty() && !call.result().contains("reason")) {
       call.Set("reason", "no provider in dat.conf opens; DAT_OVERRIDE may name another such file");
@@ -76,7 +76,7 @@ void OpenAdapter(Call& call) {
   });
 }
 
-void SetAdapterFacts(Call& call, const DAT_IA_ATTR& ia, const DAT_PROVIDER_ATTR& provider) {
+void SetAdapterAttributes(Call& call, const DAT_IA_ATTR& ia, const DAT_PROVIDER_ATTR& provider) {
   call.Set("adapter_name", std::string(ia.adapter_name));
   call.Set("provider_name", std::string(provider.provider_name));
   call.Set("address", HostOf(ia.ia_address_ptr));
@@ -99,13 +99,13 @@ void QueryAdapter(Call& call) {
   const auto adapter_mask = call.Number<uint64_t>("ia_attr_mask", DAT_IA_FIELD_ALL, "all");
   const auto provider_mask =
       call.Number<uint64_t>("provider_attr_mask", DAT_PROVIDER_FIELD_ALL, "all");
-  call.Make(DatCodes(), [&] {
-    AdapterFacts facts;
-    const int64_t code = ENCKE_DAT(dat_ia_query, ia.get(), &facts.async_evd, adapter_mask,
-                                   &facts.adapter, provider_mask, &facts.provider);
+  call.Invoke(DatCodes(), [&] {
+    AdapterAttributes attrs;
+    const int64_t code = ENCKE_DAT(dat_ia_query, ia.get(), &attrs.async_evd, adapter_mask,
+                                   &attrs.adapter, provider_mask, &attrs.provider);
     if (code != 0) return code;
-    call.SetObject("async_evd", facts.async_evd);
-    SetAdapterFacts(call, facts.adapter, facts.provider);
+    call.SetObject("async_evd", attrs.async_evd);
+    SetAdapterAttributes(call, attrs.adapter, attrs.provider);
     return code;
   });
 }
@@ -114,7 +114,7 @@ void CloseAdapter(Call& call) {
   Handle& ia = call.Object("ia");
   const auto flags =
       call.Symbol<DAT_CLOSE_FLAGS>("ia_flags", DatCloseFlags(), DAT_CLOSE_GRACEFUL_FLAG);
-  call.Make(DatCodes(), [&] {
+  call.Invoke(DatCodes(), [&] {
     const int64_t code = ENCKE_DAT(dat_ia_close, ia.get(), flags);
     ia.live &= code != 0;
     return code;
@@ -123,17 +123,17 @@ void CloseAdapter(Call& call) {
 
 void CreateZone(Call& call) {
   const Handle& ia = call.Object("ia");
-  call.Names();
-  call.Make(DatCodes(), [&] {
+  call.ReadHandleName();
+  call.Invoke(DatCodes(), [&] {
     DAT_PZ_HANDLE pz = nullptr;
-    return CreatedIfDone(call, ENCKE_DAT(dat_pz_create, ia.get(), &pz), "pz", pz);
+    return CreatedIfOk(call, ENCKE_DAT(dat_pz_create, ia.get(), &pz), "pz", pz);
   });
 }
 
 void QueryZone(Call& call) {
   const Handle& pz = call.Object("pz");
   const auto mask = call.Number<DAT_PZ_PARAM_MASK>("pz_param_mask", DAT_PZ_FIELD_ALL, "all");
-  call.Make(DatCodes(), [&] {
+  call.Invoke(DatCodes(), [&] {
     DAT_PZ_PARAM param{};
     const int64_t code = ENCKE_DAT(dat_pz_query, pz.get(), mask, &param);
     if (code == 0) call.SetObject("ia", param.ia_handle);
@@ -141,7 +141,7 @@ void QueryZone(Call& call) {
   });
 }
 
-void CreateRegion(Call& call) {
+void CreateLmr(Call& call) {
   const Handle& ia = call.Object("ia");
   const Handle& pz = call.Object("pz");
   const Extent extent = ReadExtent(call);
@@ -149,8 +149,8 @@ void CreateRegion(Call& call) {
   const auto rights =
       call.Symbol<DAT_MEM_PRIV_FLAGS>("mem_privileges", DatPrivileges(), DAT_MEM_PRIV_ALL_FLAG);
   const auto addressing = call.Symbol<DAT_VA_TYPE>("va_type", kAddressTypes, DAT_VA_TYPE_VA);
-  call.Names();
-  call.Make(DatCodes(), [&] {
+  call.ReadHandleName();
+  call.Invoke(DatCodes(), [&] {
     DAT_LMR_HANDLE lmr = nullptr;
     DAT_LMR_PARAM made{};
     const int64_t code =
@@ -161,14 +161,14 @@ void CreateRegion(Call& call) {
     call.Set("addr", reinterpret_cast<intptr_t>(extent.start));
     ENCKE_SET(extent, length), ENCKE_SET(made, lmr_context), ENCKE_SET(made, rmr_context);
     ENCKE_SET(made, registered_size), ENCKE_SET(made, registered_address);
-    return CreatedIfDone(call, code, "lmr", lmr);
+    return CreatedIfOk(call, code, "lmr", lmr);
   });
 }
 
-void QueryRegion(Call& call) {
+void QueryLmr(Call& call) {
   const Handle& lmr = call.Object("lmr");
   const auto mask = call.Number<DAT_LMR_PARAM_MASK>("lmr_param_mask", DAT_LMR_FIELD_ALL, "all");
-  call.Make(DatCodes(), [&] {
+  call.Invoke(DatCodes(), [&] {
     DAT_LMR_PARAM param{};
     const int64_t code = ENCKE_DAT(dat_lmr_query, lmr.get(), mask, &param);
     if (code != 0) return code;
@@ -181,27 +181,27 @@ void QueryRegion(Call& call) {
   });
 }
 
-Command Synchronises(const char* name, const char* summary) {
+Command SyncCommand(const char* name, const char* summary) {
   return {name, summary, [=](Call& call) {
             const Handle& ia = call.Object("ia");
             const Segments segments = ReadSegments(call, kDatSegments);
-            call.Make(DatCodes(), [&] {
+            call.Invoke(DatCodes(), [&] {
               return CallDat<decltype(dat_lmr_sync_rdma_read)>(
                   call, name, ia.get(), TripletsOf(segments).data(), segments.count);
             });
           }};
 }
 
-void CreateWindow(Call& call) {
+void CreateRmr(Call& call) {
   const Handle& pz = call.Object("pz");
-  call.Names();
-  call.Make(DatCodes(), [&] {
+  call.ReadHandleName();
+  call.Invoke(DatCodes(), [&] {
     DAT_RMR_HANDLE rmr = nullptr;
-    return CreatedIfDone(call, ENCKE_DAT(dat_rmr_create, pz.get(), &rmr), "rmr", rmr);
+    return CreatedIfOk(call, ENCKE_DAT(dat_rmr_create, pz.get(), &rmr), "rmr", rmr);
   });
 }
 
-void BindWindow(Call& call) {
+void BindRmr(Call& call) {
   const Handle& rmr = call.Object("rmr");
   const Handle& lmr = call.Object("lmr");
   DAT_LMR_TRIPLET part{};
@@ -214,7 +214,7 @@ void BindWindow(Call& call) {
   const Handle& ep = call.Object("ep");
   const DAT_RMR_COOKIE cookie{.as_64 = call.Number<uint64_t>("cookie", 0)};
   const auto flags = call.Symbol<DAT_COMPLETION_FLAGS>("completion_flags", DatCompletionFlags(), 0);
-  call.Make(DatCodes(), [&] {
+  call.Invoke(DatCodes(), [&] {
     DAT_RMR_CONTEXT key = 0;
     const int64_t code = ENCKE_DAT(dat_rmr_bind, rmr.get(), lmr.get(), &part, rights, addressing,
                                    ep.get(), cookie, flags, &key);
@@ -225,10 +225,10 @@ void BindWindow(Call& call) {
   });
 }
 
-void QueryWindow(Call& call) {
+void QueryRmr(Call& call) {
   const Handle& rmr = call.Object("rmr");
   const auto mask = call.Number<DAT_RMR_PARAM_MASK>("rmr_param_mask", DAT_RMR_FIELD_ALL, "all");
-  call.Make(DatCodes(), [&] {
+  call.Invoke(DatCodes(), [&] {
     DAT_RMR_PARAM param{};
     const int64_t code = ENCKE_DAT(dat_rmr_query, rmr.get(), mask, &param);
     if (code != 0) return code;
@@ -249,16 +249,16 @@ void AddDatResourceCommands(Commands& commands) {
        {"dat_ia_close", "Close it", CloseAdapter},
        {"dat_pz_create", "Make a protection zone", CreateZone},
        {"dat_pz_query", "Its adapter", QueryZone},
-       OnDatHandle("dat_pz_free", "Destroy it", "pz", /*destroys=*/true),
-       {"dat_lmr_create", "Register memory", CreateRegion},
-       {"dat_lmr_query", "A region's size, rights and keys", QueryRegion},
-       Synchronises("dat_lmr_sync_rdma_read", "Make local changes visible to a peer's reads"),
-       Synchronises("dat_lmr_sync_rdma_write", "Make a peer's writes visible here"),
-       OnDatHandle("dat_lmr_free", "Deregister it", "lmr", /*destroys=*/true),
-       {"dat_rmr_create", "Make a remote memory region", CreateWindow},
-       {"dat_rmr_bind", "Bind it to part of a local one", BindWindow},
-       {"dat_rmr_query", "Its rights and key", QueryWindow},
-       OnDatHandle("dat_rmr_free", "Destroy it", "rmr", /*destroys=*/true)});
+       HandleCommand("dat_pz_free", "Destroy it", "pz", /*destroys=*/true),
+       {"dat_lmr_create", "Register memory", CreateLmr},
+       {"dat_lmr_query", "A region's size, rights and keys", QueryLmr},
+       SyncCommand("dat_lmr_sync_rdma_read", "Make local changes visible to a peer's reads"),
+       SyncCommand("dat_lmr_sync_rdma_write", "Make a peer's writes visible here"),
+       HandleCommand("dat_lmr_free", "Deregister it", "lmr", /*destroys=*/true),
+       {"dat_rmr_create", "Make a remote memory region", CreateRmr},
+       {"dat_rmr_bind", "Bind it to part of a local one", BindRmr},
+       {"dat_rmr_query", "Its rights and key", QueryRmr},
+       HandleCommand("dat_rmr_free", "Destroy it", "rmr", /*destroys=*/true)});
 }
 
 }  // namespace encke::fabric

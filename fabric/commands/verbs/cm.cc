@@ -1,4 +1,4 @@
-// The RDMA connection manager.
+// The commands of rdma_cm, the RDMA connection manager.
 #include <fcntl.h>
 #include <rdma/rdma_cma.h>
 
@@ -19,20 +19,21 @@ const Symbols kOptionLevels = ENCKE_ENUM(RDMA_OPTION_ID, RDMA_OPTION_IB);
 const Symbols kOptionNames = ENCKE_ENUM(RDMA_OPTION_ID_TOS, RDMA_OPTION_ID_REUSEADDR,
                                         RDMA_OPTION_ID_AFONLY, RDMA_OPTION_ID_ACK_TIMEOUT);
 
-constexpr int kUsualResolveMilliseconds = 2000;
+constexpr int kDefaultResolveMilliseconds = 2000;
 
 sockaddr* OrNull(sockaddr_storage& address) {
   return address.ss_family == AF_UNSPEC ? nullptr : reinterpret_cast<sockaddr*>(&address);
 }
 
-// The manager opens a context of its own, on which domains and queues for the id must be made.
+// Sets the id's context, address and port in the result. rdma_cm opens a context of its own, which
+// must become a handle because the id's domains and queues have to be created on it.
 void SetBinding(Call& call, rdma_cm_id* id) {
   if (id->verbs != nullptr) {
-    Handles& handles = call.bench().handles;
+    Handles& handles = call.env().handles;
     if (handles.LiveAt(id->verbs) == nullptr) {
       const Json nothing = Json::object();
-      Call inner(call.bench(), nothing, nullptr);
-      SetHome(inner, id->verbs);
+      Call inner(call.env(), nothing, nullptr);
+      SetLocalPort(inner, id->verbs);
       inner.Created("context", id->verbs);
     }
     call.SetObject("context", id->verbs);
@@ -42,8 +43,8 @@ void SetBinding(Call& call, rdma_cm_id* id) {
 }
 
 void CreateEventChannel(Call& call) {
-  call.Names();
-  call.Make([&] { return CreatedOrErrno(call, "event_channel", rdma_create_event_channel()); });
+  call.ReadHandleName();
+  call.Invoke([&] { return CreatedOrErrno(call, "event_channel", rdma_create_event_channel()); });
 }
 
 int DestroyEventChannel(rdma_event_channel* channel) {
@@ -54,8 +55,8 @@ int DestroyEventChannel(rdma_event_channel* channel) {
 void CreateId(Call& call) {
   const Handle& channel = call.Object("channel", "event_channel");
   const auto space = call.Symbol<rdma_port_space>("ps", kPortSpaces, RDMA_PS_TCP);
-  call.Names();
-  call.Make([&] {
+  call.ReadHandleName();
+  call.Invoke([&] {
     rdma_cm_id* id = nullptr;
     const int code = CodeOf(rdma_create_id(channel.get<rdma_event_channel>(), &id, nullptr, space));
     if (code == 0) call.Created("id", id);
@@ -67,9 +68,9 @@ void BindAddress(Call& call) {
   const Handle& id = call.Object("id");
   const auto port = call.Number<uint16_t>("port", 0);
   sockaddr_storage address =
-      ReadAddress(call, "address", call.Has("address") ? "" : HomeAddress(call),
+      ReadAddress(call, "address", call.Has("address") ? "" : LocalAddress(call),
                   "that of the port that ibv_open_device would choose", port);
-  call.Make([&] {
+  call.Invoke([&] {
     const int code = CodeOf(rdma_bind_addr(id.get<rdma_cm_id>(), OrNull(address)));
     if (code == 0) SetBinding(call, id.get<rdma_cm_id>());
     return code;
@@ -83,62 +84,61 @@ void ResolveAddress(Call& call) {
   sockaddr_storage to =
       ReadAddress(call, "dst_addr", TextIn(remote, "address"), "the remote's address", port);
   sockaddr_storage from = ReadAddress(call, "src_addr", "", "NULL: the route decides", 0);
-  const int timeout = call.Number("timeout_ms", kUsualResolveMilliseconds);
-  call.Make([&] {
+  const int timeout = call.Number("timeout_ms", kDefaultResolveMilliseconds);
+  call.Invoke([&] {
     return CodeOf(rdma_resolve_addr(id.get<rdma_cm_id>(), OrNull(from), OrNull(to), timeout));
   });
 }
 
-// A command that takes an id and one number.
-std::function<void(Call&)> WithNumber(const char* name, int fallback,
-                                      int (*use)(rdma_cm_id*, int)) {
+// Makes a command that takes an id and one number.
+std::function<void(Call&)> IdAndNumberCommand(const char* name, int fallback,
+                                              int (*use)(rdma_cm_id*, int)) {
   return [=](Call& call) {
     const Handle& id = call.Object("id");
     const int number = call.Number(name, fallback);
-    call.Make([&] { return CodeOf(use(id.get<rdma_cm_id>(), number)); });
+    call.Invoke([&] { return CodeOf(use(id.get<rdma_cm_id>(), number)); });
   };
 }
 
-std::function<void(Call&)> WithId(int (*use)(rdma_cm_id*)) {
+std::function<void(Call&)> IdCommand(int (*use)(rdma_cm_id*)) {
   return [=](Call& call) {
     const Handle& id = call.Object("id");
-    call.Make([&] { return CodeOf(use(id.get<rdma_cm_id>())); });
+    call.Invoke([&] { return CodeOf(use(id.get<rdma_cm_id>())); });
   };
 }
 
 void CreateManagedQp(Call& call) {
   const Handle& id = call.Object("id");
   const Handle& pd = call.OptionalObject("pd", "pd", /*latest=*/true);
-  ibv_qp_init_attr shape = ReadQueuePairShape(call, /*needs_queues=*/false);
-  call.Make([&] {
-    const int code = CodeOf(rdma_create_qp(id.get<rdma_cm_id>(), pd.get<ibv_pd>(), &shape));
+  ibv_qp_init_attr init = ReadQpInitAttr(call, /*needs_queues=*/false);
+  call.Invoke([&] {
+    const int code = CodeOf(rdma_create_qp(id.get<rdma_cm_id>(), pd.get<ibv_pd>(), &init));
     if (code != 0) return code;
-    ibv_qp* pair = id.get<rdma_cm_id>()->qp;
-    // What the manager has made for it becomes a handle too.
-    Handles& handles = call.bench().handles;
-    for (const auto& [kind, made] : {std::pair<const char*, void*>{"pd", pair->pd},
-                                     {"cq", pair->recv_cq},
-                                     {"cq", pair->send_cq}}) {
+    ibv_qp* qp = id.get<rdma_cm_id>()->qp;
+    // A domain or completion queue that rdma_cm created for the queue pair becomes a handle too.
+    Handles& handles = call.env().handles;
+    for (const auto& [kind, made] :
+         {std::pair<const char*, void*>{"pd", qp->pd}, {"cq", qp->recv_cq}, {"cq", qp->send_cq}}) {
       if (handles.LiveAt(made) == nullptr) handles.Add(kind, "", made);
     }
-    call.SetObject("send_cq", pair->send_cq);
-    call.SetObject("recv_cq", pair->recv_cq);
-    CreatedQueuePair(call, pair, shape);
+    call.SetObject("send_cq", qp->send_cq);
+    call.SetObject("recv_cq", qp->recv_cq);
+    CreatedQp(call, qp, init);
     return 0;
   });
 }
 
 void DestroyManagedQp(Call& call) {
   const Handle& id = call.Object("id");
-  call.Make([&] {
-    Handle* pair = call.bench().handles.LiveAt(id.get<rdma_cm_id>()->qp);
+  call.Invoke([&] {
+    Handle* qp = call.env().handles.LiveAt(id.get<rdma_cm_id>()->qp);
     rdma_destroy_qp(id.get<rdma_cm_id>());
-    if (pair != nullptr) pair->live = false;
+    if (qp != nullptr) qp->live = false;
     return 0;
   });
 }
 
-std::function<void(Call&)> Connects(int (*connect)(rdma_cm_id*, rdma_conn_param*)) {
+std::function<void(Call&)> ConnectCommand(int (*connect)(rdma_cm_id*, rdma_conn_param*)) {
   return [=](Call& call) {
     const Handle& id = call.Object("id");
     const auto data = ReadPrivateData<uint8_t>(call, "private_data_len");
@@ -150,21 +150,21 @@ std::function<void(Call&)> Connects(int (*connect)(rdma_cm_id*, rdma_conn_param*
     ENCKE_READ(param, rnr_retry_count, 6);
     ENCKE_READ(param, srq, 0);
     ENCKE_READ(param, qp_num, 0);
-    call.Make([&] { return CodeOf(connect(id.get<rdma_cm_id>(), &param)); });
+    call.Invoke([&] { return CodeOf(connect(id.get<rdma_cm_id>(), &param)); });
   };
 }
 
 void Reject(Call& call) {
   const Handle& id = call.Object("id");
   const auto data = ReadPrivateData<uint8_t>(call, "private_data_len");
-  call.Make(
+  call.Invoke(
       [&] { return CodeOf(rdma_reject(id.get<rdma_cm_id>(), data.bytes.data(), data.length)); });
 }
 
 void SetCmEvent(Call& call, const rdma_cm_event& event) {
   ENCKE_SET(event, event, kCmEvents), ENCKE_SET(event, status);
   if (event.event == RDMA_CM_EVENT_CONNECT_REQUEST) {
-    call.bench().handles.Add("id", "", event.id);
+    call.env().handles.Add("id", "", event.id);
     call.SetObject("listen_id", event.listen_id);
   }
   call.SetObject("id", event.id);
@@ -181,13 +181,13 @@ void SetCmEvent(Call& call, const rdma_cm_event& event) {
 
 void GetCmEvent(Call& call) {
   const Handle& channel = call.Object("channel", "event_channel");
-  const bool acknowledge = call.Switch("ack", true);
-  call.Offer("event", kCmEvents);
-  if (!call.Wants("event")) call.Want("status", 0);
+  const bool acknowledge = call.Boolean("ack", true);
+  call.DocumentResult("event", kCmEvents);
+  if (!call.Wants("event")) call.WantByDefault("status", 0);
   const absl::Time deadline = call.Deadline();
-  call.Make([&] {
+  call.Invoke([&] {
     auto* events = channel.get<rdma_event_channel>();
-    // The library swallows some events, and would then block until the next.
+    // librdmacm handles some events internally, and would then block past the deadline.
     fcntl(events->fd, F_SETFL, O_NONBLOCK);
     rdma_cm_event* event = nullptr;
     while (rdma_get_cm_event(events, &event) != 0) {
@@ -208,7 +208,7 @@ void SetOption(Call& call) {
   uint64_t value = htole64(call.Number<uint64_t>("optval", 16));
   const bool is_byte = option == RDMA_OPTION_ID_TOS || option == RDMA_OPTION_ID_ACK_TIMEOUT;
   const auto length = call.Number<size_t>("optlen", is_byte ? 1 : sizeof(int), "the option's");
-  call.Make(
+  call.Invoke(
       [&] { return CodeOf(rdma_set_option(id.get<rdma_cm_id>(), level, option, &value, length)); });
 }
 
@@ -218,25 +218,26 @@ void AddCmCommands(Commands& commands) {
   commands.insert(
       commands.end(),
       {{"rdma_create_event_channel", "Make a channel for the manager's events", CreateEventChannel},
-       {"rdma_destroy_event_channel", "Destroy it", Destroys("event_channel", DestroyEventChannel)},
+       {"rdma_destroy_event_channel", "Destroy it",
+        DestroyCommand("event_channel", DestroyEventChannel)},
        {"rdma_create_id", "Make an id, which is like a socket", CreateId},
-       {"rdma_destroy_id", "Destroy it", Destroys("id", rdma_destroy_id)},
+       {"rdma_destroy_id", "Destroy it", DestroyCommand("id", rdma_destroy_id)},
        {"rdma_set_option", "Set one of its options", SetOption},
        {"rdma_bind_addr", "Bind it, and give its address and port", BindAddress},
-       {"rdma_listen", "Listen on it", WithNumber("backlog", 8, rdma_listen)},
+       {"rdma_listen", "Listen on it", IdAndNumberCommand("backlog", 8, rdma_listen)},
        {"rdma_resolve_addr", "Find the device that reaches an address", ResolveAddress},
        {"rdma_resolve_route", "Find the path there",
-        WithNumber("timeout_ms", kUsualResolveMilliseconds, rdma_resolve_route)},
+        IdAndNumberCommand("timeout_ms", kDefaultResolveMilliseconds, rdma_resolve_route)},
        {"rdma_create_qp", "Give it a queue pair", CreateManagedQp},
        {"rdma_destroy_qp", "Destroy that", DestroyManagedQp},
-       {"rdma_connect", "Ask for a connection", Connects(rdma_connect)},
-       {"rdma_accept", "Accept one", Connects(rdma_accept)},
+       {"rdma_connect", "Ask for a connection", ConnectCommand(rdma_connect)},
+       {"rdma_accept", "Accept one", ConnectCommand(rdma_accept)},
        {"rdma_reject", "Reject one", Reject},
-       {"rdma_establish", "Complete one that has no managed queue pair", WithId(rdma_establish)},
-       {"rdma_disconnect", "End one", WithId(rdma_disconnect)},
+       {"rdma_establish", "Complete one that has no managed queue pair", IdCommand(rdma_establish)},
+       {"rdma_disconnect", "End one", IdCommand(rdma_disconnect)},
        {"rdma_get_cm_event", "Wait for an event; a request's new id becomes a handle", GetCmEvent},
        {"rdma_ack_cm_event", "Acknowledge one that was got with ack=false",
-        Destroys("cm_event", rdma_ack_cm_event)}});
+        DestroyCommand("cm_event", rdma_ack_cm_event)}});
 }
 
 }  // namespace encke::fabric

@@ -31,7 +31,7 @@ const Symbols kAsyncEvents =
                IBV_EVENT_SRQ_LIMIT_REACHED, IBV_EVENT_QP_LAST_WQE_REACHED,
                IBV_EVENT_CLIENT_REREGISTER, IBV_EVENT_GID_CHANGE, IBV_EVENT_WQ_FATAL);
 
-constexpr int kUsualAccess =
+constexpr int kDefaultAccess =
     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
 
 using DeviceList = UniqueHandle<ibv_device*, ibv_free_device_list>;
@@ -52,7 +52,7 @@ std::string DriverOf(ibv_device* device) {
   return error ? "unknown" : driver.filename().string();
 }
 
-// Empty unless the GID stands for one.
+// Returns the routable IP address that a RoCE GID encodes, or else an empty string.
 std::string IpOf(const ibv_gid_entry& entry) {
   const auto* address = reinterpret_cast<const in6_addr*>(entry.gid.raw);
   if (entry.gid_type == IBV_GID_TYPE_IB || IN6_IS_ADDR_LINKLOCAL(address)) return "";
@@ -60,62 +60,62 @@ std::string IpOf(const ibv_gid_entry& entry) {
   return IN6_IS_ADDR_V4MAPPED(address) ? text.substr(text.rfind(':') + 1) : text;
 }
 
-std::vector<ibv_gid_entry> GidTable(ibv_context* context, size_t room, int flags, int& code) {
-  std::vector<ibv_gid_entry> entries(room);
-  const ssize_t count = ibv_query_gid_table(context, entries.data(), room, flags);
+std::vector<ibv_gid_entry> GidTable(ibv_context* context, size_t capacity, int flags, int& code) {
+  std::vector<ibv_gid_entry> entries(capacity);
+  const ssize_t count = ibv_query_gid_table(context, entries.data(), capacity, flags);
   code = count < 0 ? CodeOf(static_cast<int>(count)) : 0;
   entries.resize(std::max<ssize_t>(count, 0));
   return entries;
 }
 
-struct Home {
-  // Has the address, is active, can be routed to, is RoCE v2.
-  std::tuple<bool, bool, bool, bool> merit;
+struct LocalPort {
+  // Compared in order: has the wanted address, is on an active port, is routable, is RoCE v2.
+  std::tuple<bool, bool, bool, bool> rank;
   ibv_gid_entry entry{};
   ibv_port_attr port{};
 };
 
-// On any port, if `port` is 0.
-Home FindHome(ibv_context* context, const std::string& address, uint32_t port = 0) {
-  constexpr size_t kMostGids = 1024;
-  Home best{.entry = {.port_num = std::max(port, 1U)}};
+// Picks the device's best GID, on `port`, or on any port if that is 0.
+LocalPort FindLocalPort(ibv_context* context, const std::string& address, uint32_t port = 0) {
+  constexpr size_t kMaxGids = 1024;
+  LocalPort best{.entry = {.port_num = std::max(port, 1U)}};
   int code = 0;
-  for (const ibv_gid_entry& entry : GidTable(context, kMostGids, 0, code)) {
+  for (const ibv_gid_entry& entry : GidTable(context, kMaxGids, 0, code)) {
     if (port != 0 && entry.port_num != port) continue;
-    Home one{.entry = entry};
+    LocalPort one{.entry = entry};
     ibv_query_port(context, entry.port_num, &one.port);
     const std::string ip = IpOf(entry);
-    one.merit = {!ip.empty() && ip == address, one.port.state == IBV_PORT_ACTIVE,
-                 !ip.empty() || entry.gid_type == IBV_GID_TYPE_IB,
-                 entry.gid_type == IBV_GID_TYPE_ROCE_V2};
-    if (one.merit > best.merit) best = one;
+    one.rank = {!ip.empty() && ip == address, one.port.state == IBV_PORT_ACTIVE,
+                !ip.empty() || entry.gid_type == IBV_GID_TYPE_IB,
+                entry.gid_type == IBV_GID_TYPE_ROCE_V2};
+    if (one.rank > best.rank) best = one;
   }
   return best;
 }
 
-std::pair<ibv_device*, Home> BestDevice(Call& call, std::span<ibv_device*> devices) {
-  const Workbench& bench = call.bench();
+std::pair<ibv_device*, LocalPort> BestDevice(Call& call, std::span<ibv_device*> devices) {
+  const Environment& env = call.env();
   ibv_device* best = nullptr;
-  Home best_home;
+  LocalPort best_port;
   for (ibv_device* device : devices) {
     const UniqueHandle<ibv_context, ibv_close_device> context(ibv_open_device(device));
-    const Home home = context ? FindHome(context.get(), bench.address) : Home();
-    if (best != nullptr && home.merit <= best_home.merit) continue;
+    const LocalPort local = context ? FindLocalPort(context.get(), env.address) : LocalPort();
+    if (best != nullptr && local.rank <= best_port.rank) continue;
     best = device;
-    best_home = home;
-    if (std::get<0>(home.merit)) break;
+    best_port = local;
+    if (std::get<0>(local.rank)) break;
   }
-  // InfiniBand's GIDs do not show its IP addresses.
-  if (best != nullptr && bench.address_is_given && !std::get<0>(best_home.merit) &&
-      best_home.port.link_layer == IBV_LINK_LAYER_ETHERNET) {
-    call.Spoil(Invalid("no RDMA port has the --address ", bench.address));
+  // Only on Ethernet is this an error, since InfiniBand's GIDs do not encode IP addresses.
+  if (best != nullptr && env.address_is_given && !std::get<0>(best_port.rank) &&
+      best_port.port.link_layer == IBV_LINK_LAYER_ETHERNET) {
+    call.AddError(Invalid("no RDMA port has the --address ", env.address));
     return {};
   }
-  return {best, best_home};
+  return {best, best_port};
 }
 
 void GetDeviceList(Call& call) {
-  call.Make([&] {
+  call.Invoke([&] {
     int count = 0;
     const DeviceList list(ibv_get_device_list(&count));
     if (!list) return errno;
@@ -134,12 +134,12 @@ void GetDeviceList(Call& call) {
 }
 
 void OpenDevice(Call& call) {
-  const std::string name = call.Text("device", TextIn(call.bench().settings, "device"),
+  const std::string name = call.Text("device", TextIn(call.env().settings, "device"),
                                      "that of --set device or --address, or the best");
-  const auto port = call.Number<uint8_t>("port_num", NumberIn(call.bench().settings, "port"),
+  const auto port = call.Number<uint8_t>("port_num", NumberIn(call.env().settings, "port"),
                                          "that of --set port, or 0 for the best");
-  call.Names();
-  call.Make([&] {
+  call.ReadHandleName();
+  call.Invoke([&] {
     int count = 0;
     const DeviceList list(ibv_get_device_list(&count));
     const std::span devices(list.get(), list ? count : 0);
@@ -149,15 +149,15 @@ void OpenDevice(Call& call) {
     }
     if (chosen == nullptr) return ENODEV;
     ibv_context* context = ibv_open_device(chosen);
-    call.bench().ports[context] = port;
-    if (context != nullptr) SetHome(call, context);
+    call.env().ports[context] = port;
+    if (context != nullptr) SetLocalPort(call, context);
     return CreatedOrErrno(call, "context", context);
   });
 }
 
 void QueryDevice(Call& call) {
   const Handle& context = call.Object("context");
-  call.Make([&] {
+  call.Invoke([&] {
     ibv_device_attr attr{};
     if (const int code = CodeOf(ibv_query_device(context.get<ibv_context>(), &attr))) return code;
     call.Set("fw_ver", std::string(attr.fw_ver));
@@ -182,7 +182,7 @@ Integer ReadPort(Call& call, const Handle& context) {
 void QueryPort(Call& call) {
   const Handle& context = call.Object("context");
   const auto port = ReadPort<uint8_t>(call, context);
-  call.Make([&] {
+  call.Invoke([&] {
     ibv_port_attr attr{};
     if (const int code = CodeOf(ibv_query_port(context.get<ibv_context>(), port, &attr)))
       return code;
@@ -207,7 +207,7 @@ void QueryGid(Call& call) {
   const Handle& context = call.Object("context");
   const auto port = ReadPort<uint8_t>(call, context);
   const int index = call.Number("index", NumberIn(context.fields, "gid_index"), "the context's");
-  call.Make([&] {
+  call.Invoke([&] {
     ibv_gid gid{};
     const int code = CodeOf(ibv_query_gid(context.get<ibv_context>(), port, index, &gid));
     if (code == 0) call.Set("gid", GidText(gid));
@@ -221,7 +221,7 @@ void QueryGidEx(Call& call) {
   const auto index =
       call.Number<uint32_t>("gid_index", NumberIn(context.fields, "gid_index"), "the context's");
   const auto flags = call.Number<uint32_t>("flags", 0);
-  call.Make([&] {
+  call.Invoke([&] {
     ibv_gid_entry entry{};
     const int code =
         CodeOf(ibv_query_gid_ex(context.get<ibv_context>(), port, index, &entry, flags));
@@ -232,11 +232,11 @@ void QueryGidEx(Call& call) {
 
 void QueryGidTable(Call& call) {
   const Handle& context = call.Object("context");
-  const auto room = call.Number<uint16_t>("max_entries", 1024);
+  const auto capacity = call.Number<uint16_t>("max_entries", 1024);
   const int flags = call.Number("flags", 0);
-  call.Make([&] {
+  call.Invoke([&] {
     int code = 0;
-    for (const ibv_gid_entry& entry : GidTable(context.get<ibv_context>(), room, flags, code)) {
+    for (const ibv_gid_entry& entry : GidTable(context.get<ibv_context>(), capacity, flags, code)) {
       call.BeginItem();
       SetGidEntry(call, entry);
       call.EndItem();
@@ -249,7 +249,7 @@ void QueryPkey(Call& call) {
   const Handle& context = call.Object("context");
   const auto port = ReadPort<uint8_t>(call, context);
   const int index = call.Number("index", 0);
-  call.Make([&] {
+  call.Invoke([&] {
     __be16 pkey = 0;
     const int code = CodeOf(ibv_query_pkey(context.get<ibv_context>(), port, index, &pkey));
     if (code == 0) call.Set("pkey", be16toh(pkey));
@@ -259,8 +259,8 @@ void QueryPkey(Call& call) {
 
 void AllocPd(Call& call) {
   const Handle& context = call.Object("context");
-  call.Names();
-  call.Make([&] { return CreatedOrErrno(call, "pd", ibv_alloc_pd(context.get<ibv_context>())); });
+  call.ReadHandleName();
+  call.Invoke([&] { return CreatedOrErrno(call, "pd", ibv_alloc_pd(context.get<ibv_context>())); });
 }
 
 void SetRegion(Call& call, const ibv_mr& mr) {
@@ -271,11 +271,11 @@ void SetRegion(Call& call, const ibv_mr& mr) {
 void RegMr(Call& call) {
   const Handle& pd = call.Object("pd");
   const Extent extent = ReadExtent(call);
-  const auto access = call.Symbol<unsigned>("access", AccessSymbols(), kUsualAccess);
+  const auto access = call.Symbol<unsigned>("access", AccessSymbols(), kDefaultAccess);
   const auto iova = call.Number<uint64_t>("iova", reinterpret_cast<intptr_t>(extent.start), "addr");
   if (!call.Has("iova")) call.Hide("iova");
-  call.Names();
-  call.Make([&] {
+  call.ReadHandleName();
+  call.Invoke([&] {
     ibv_mr* mr = ibv_reg_mr_iova2(pd.get<ibv_pd>(), extent.start, extent.length, iova, access);
     if (mr != nullptr) SetRegion(call, *mr);
     return CreatedOrErrno(call, "mr", mr);
@@ -287,8 +287,8 @@ void ReregMr(Call& call) {
   const int flags = call.Symbol("flags", kReregFlags, IBV_REREG_MR_CHANGE_ACCESS);
   const Handle& pd = call.Object("pd");
   const Extent extent = ReadExtent(call);
-  const int access = call.Symbol("access", AccessSymbols(), kUsualAccess);
-  call.Make([&] {
+  const int access = call.Symbol("access", AccessSymbols(), kDefaultAccess);
+  call.Invoke([&] {
     const int failure = ibv_rereg_mr(mr.get<ibv_mr>(), flags, pd.get<ibv_pd>(), extent.start,
                                      extent.length, access);
     if (failure != 0) return CodeOf(-1);
@@ -300,10 +300,10 @@ void ReregMr(Call& call) {
 
 void GetAsyncEvent(Call& call) {
   const Handle& context = call.Object("context");
-  const bool acknowledge = call.Switch("ack", true);
-  call.Offer("event_type", kAsyncEvents);
+  const bool acknowledge = call.Boolean("ack", true);
+  call.DocumentResult("event_type", kAsyncEvents);
   const absl::Time deadline = call.Deadline();
-  call.Make([&] {
+  call.Invoke([&] {
     auto* device = context.get<ibv_context>();
     if (const int code = AwaitReadable(device->async_fd, deadline)) return code;
     const auto event = std::make_shared<ibv_async_event>();
@@ -346,32 +346,32 @@ const Symbols& MtuSymbols() {
   return symbols;
 }
 
-std::string HomeAddress(Call& call) {
-  const Workbench& bench = call.bench();
-  if (bench.address_is_given || call.is_for_help()) return bench.address;
+std::string LocalAddress(Call& call) {
+  const Environment& env = call.env();
+  if (env.address_is_given || call.is_for_help()) return env.address;
   int count = 0;
   const DeviceList list(ibv_get_device_list(&count));
   const std::string ip =
       IpOf(BestDevice(call, {list.get(), list ? static_cast<size_t>(count) : 0}).second.entry);
-  return ip.empty() ? bench.address : ip;
+  return ip.empty() ? env.address : ip;
 }
 
-void SetHome(Call& call, ibv_context* context) {
-  const Home home = FindHome(context, call.bench().address, call.bench().ports[context]);
+void SetLocalPort(Call& call, ibv_context* context) {
+  const LocalPort local = FindLocalPort(context, call.env().address, call.env().ports[context]);
   call.Set("device", ibv_get_device_name(context->device));
   call.Set("driver", DriverOf(context->device));
-  ENCKE_SET(home.entry, port_num), ENCKE_SET(home.entry, gid_index), ENCKE_SET(home.port, lid);
-  call.Set("gid", GidText(home.entry.gid));
-  call.Set("mtu", home.port.active_mtu, MtuSymbols());
-  const bool on_infiniband = home.port.link_layer == IBV_LINK_LAYER_INFINIBAND;
-  call.Set("address", on_infiniband ? call.bench().address : IpOf(home.entry));
+  ENCKE_SET(local.entry, port_num), ENCKE_SET(local.entry, gid_index), ENCKE_SET(local.port, lid);
+  call.Set("gid", GidText(local.entry.gid));
+  call.Set("mtu", local.port.active_mtu, MtuSymbols());
+  const bool on_infiniband = local.port.link_layer == IBV_LINK_LAYER_INFINIBAND;
+  call.Set("address", on_infiniband ? call.env().address : IpOf(local.entry));
 }
 
 void AddVerbsDeviceCommands(Commands& commands) {
   commands.insert(commands.end(),
                   {{"ibv_get_device_list", "List the devices", GetDeviceList},
                    {"ibv_open_device", "Open one, and choose its port and GID", OpenDevice},
-                   {"ibv_close_device", "Close it", Destroys("context", ibv_close_device)},
+                   {"ibv_close_device", "Close it", DestroyCommand("context", ibv_close_device)},
                    {"ibv_query_device", "Its limits", QueryDevice},
                    {"ibv_query_port", "A port's state, MTU and limits", QueryPort},
                    {"ibv_query_gid", "One GID", QueryGid},
@@ -379,13 +379,13 @@ void AddVerbsDeviceCommands(Commands& commands) {
                    {"ibv_query_gid_table", "Every GID, in `each`", QueryGidTable},
                    {"ibv_query_pkey", "A partition key", QueryPkey},
                    {"ibv_alloc_pd", "Make a protection domain", AllocPd},
-                   {"ibv_dealloc_pd", "Destroy it", Destroys("pd", ibv_dealloc_pd)},
+                   {"ibv_dealloc_pd", "Destroy it", DestroyCommand("pd", ibv_dealloc_pd)},
                    {"ibv_reg_mr", "Register memory", RegMr},
                    {"ibv_rereg_mr", "Change a region", ReregMr},
-                   {"ibv_dereg_mr", "Deregister it", Destroys("mr", ibv_dereg_mr)},
+                   {"ibv_dereg_mr", "Deregister it", DestroyCommand("mr", ibv_dereg_mr)},
                    {"ibv_get_async_event", "Wait for an asynchronous event", GetAsyncEvent},
                    {"ibv_ack_async_event", "Acknowledge one that was got with ack=false",
-                    Destroys("async_event", AckAsyncEvent)}});
+                    DestroyCommand("async_event", AckAsyncEvent)}});
 }
 
 }  // namespace encke::fabric

@@ -9,11 +9,11 @@
 namespace encke::fabric {
 namespace {
 
-const Symbols kPairTypes = ENCKE_ENUM(IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD, IBV_QPT_RAW_PACKET);
-const Symbols kPairStates = ENCKE_ENUM(IBV_QPS_RESET, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS,
-                                       IBV_QPS_SQD, IBV_QPS_SQE, IBV_QPS_ERR, IBV_QPS_UNKNOWN);
+const Symbols kQpTypes = ENCKE_ENUM(IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD, IBV_QPT_RAW_PACKET);
+const Symbols kQpStates = ENCKE_ENUM(IBV_QPS_RESET, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS,
+                                     IBV_QPS_SQD, IBV_QPS_SQE, IBV_QPS_ERR, IBV_QPS_UNKNOWN);
 const Symbols kMigrationStates = ENCKE_ENUM(IBV_MIG_MIGRATED, IBV_MIG_REARM, IBV_MIG_ARMED);
-const Symbols kPairMask = ENCKE_FLAGS(
+const Symbols kQpMask = ENCKE_FLAGS(
     IBV_QP_STATE, IBV_QP_CUR_STATE, IBV_QP_EN_SQD_ASYNC_NOTIFY, IBV_QP_ACCESS_FLAGS,
     IBV_QP_PKEY_INDEX, IBV_QP_PORT, IBV_QP_QKEY, IBV_QP_AV, IBV_QP_PATH_MTU, IBV_QP_TIMEOUT,
     IBV_QP_RETRY_CNT, IBV_QP_RNR_RETRY, IBV_QP_RQ_PSN, IBV_QP_MAX_QP_RD_ATOMIC, IBV_QP_ALT_PATH,
@@ -21,9 +21,9 @@ const Symbols kPairMask = ENCKE_FLAGS(
     IBV_QP_CAP, IBV_QP_DEST_QPN, IBV_QP_RATE_LIMIT);
 const Symbols kSrqMask = ENCKE_FLAGS(IBV_SRQ_MAX_WR, IBV_SRQ_LIMIT);
 
-constexpr int kUsualDepth = 64;
-constexpr int kUsualSegments = 4;
-constexpr uint32_t kUsualQkey = 0x1234;
+constexpr int kDefaultDepth = 64;
+constexpr int kDefaultSegments = 4;
+constexpr uint32_t kDefaultQkey = 0x1234;
 
 // The bit of attr_mask that each parameter of ibv_modify_qp belongs to.
 constexpr std::pair<const char*, int> kMaskBits[] = {
@@ -65,7 +65,7 @@ constexpr std::pair<const char*, int> kMaskBits[] = {
     {"dest_qp_num", IBV_QP_DEST_QPN},
     {"rate_limit", IBV_QP_RATE_LIMIT}};
 
-// What the step up to this state needs, as in ibv_modify_qp(3).
+// The attributes that the transition to `state` requires, according to ibv_modify_qp(3).
 int RequiredMask(int64_t type, int state) {
   const bool datagram = type == IBV_QPT_UD;
   const bool reliable = type == IBV_QPT_RC;
@@ -85,10 +85,10 @@ int RequiredMask(int64_t type, int state) {
 }
 
 void ReadCapacity(Call& call, ibv_qp_cap& cap) {
-  ENCKE_READ(cap, max_send_wr, kUsualDepth);
-  ENCKE_READ(cap, max_recv_wr, kUsualDepth);
-  ENCKE_READ(cap, max_send_sge, kUsualSegments);
-  ENCKE_READ(cap, max_recv_sge, kUsualSegments);
+  ENCKE_READ(cap, max_send_wr, kDefaultDepth);
+  ENCKE_READ(cap, max_recv_wr, kDefaultDepth);
+  ENCKE_READ(cap, max_send_sge, kDefaultSegments);
+  ENCKE_READ(cap, max_recv_sge, kDefaultSegments);
   ENCKE_READ(cap, max_inline_data, 0);
 }
 
@@ -99,8 +99,8 @@ void SetCapacity(Call& call, const ibv_qp_cap& cap) {
 
 void CreateChannel(Call& call) {
   const Handle& context = call.Object("context");
-  call.Names();
-  call.Make([&] {
+  call.ReadHandleName();
+  call.Invoke([&] {
     return CreatedOrErrno(call, "comp_channel",
                           ibv_create_comp_channel(context.get<ibv_context>()));
   });
@@ -108,11 +108,11 @@ void CreateChannel(Call& call) {
 
 void CreateCq(Call& call) {
   const Handle& context = call.Object("context");
-  const int entries = call.Number("cqe", 4 * kUsualDepth);
+  const int entries = call.Number("cqe", 4 * kDefaultDepth);
   const Handle& channel = call.OptionalObject("channel", "comp_channel", /*latest=*/true);
   const int vector = call.Number("comp_vector", 0);
-  call.Names();
-  call.Make([&] {
+  call.ReadHandleName();
+  call.Invoke([&] {
     ibv_cq* cq = ibv_create_cq(context.get<ibv_context>(), entries, nullptr,
                                channel.get<ibv_comp_channel>(), vector);
     if (cq != nullptr) ENCKE_SET(*cq, cqe);
@@ -122,8 +122,8 @@ void CreateCq(Call& call) {
 
 void ResizeCq(Call& call) {
   const Handle& cq = call.Object("cq");
-  const int entries = call.Number("cqe", 8 * kUsualDepth);
-  call.Make([&] {
+  const int entries = call.Number("cqe", 8 * kDefaultDepth);
+  call.Invoke([&] {
     const int code = CodeOf(ibv_resize_cq(cq.get<ibv_cq>(), entries));
     ENCKE_SET(*cq.get<ibv_cq>(), cqe);
     return code;
@@ -136,8 +136,8 @@ void SetSrq(Call& call, const ibv_srq_attr& attr) {
 
 ibv_srq_attr ReadSrq(Call& call) {
   ibv_srq_attr attr{};
-  ENCKE_READ(attr, max_wr, kUsualDepth);
-  ENCKE_READ(attr, max_sge, kUsualSegments);
+  ENCKE_READ(attr, max_wr, kDefaultDepth);
+  ENCKE_READ(attr, max_sge, kDefaultSegments);
   ENCKE_READ(attr, srq_limit, 0);
   return attr;
 }
@@ -145,8 +145,8 @@ ibv_srq_attr ReadSrq(Call& call) {
 void CreateSrq(Call& call) {
   const Handle& pd = call.Object("pd");
   ibv_srq_init_attr init{.attr = ReadSrq(call)};
-  call.Names();
-  call.Make([&] {
+  call.ReadHandleName();
+  call.Invoke([&] {
     ibv_srq* srq = ibv_create_srq(pd.get<ibv_pd>(), &init);
     if (srq != nullptr) SetSrq(call, init.attr);
     return CreatedOrErrno(call, "srq", srq);
@@ -159,12 +159,12 @@ void ModifySrq(Call& call) {
   const int given =
       (call.Has("max_wr") ? IBV_SRQ_MAX_WR : 0) | (call.Has("srq_limit") ? IBV_SRQ_LIMIT : 0);
   const int mask = call.Symbol("srq_attr_mask", kSrqMask, given, "what is given");
-  call.Make([&] { return CodeOf(ibv_modify_srq(srq.get<ibv_srq>(), &attr, mask)); });
+  call.Invoke([&] { return CodeOf(ibv_modify_srq(srq.get<ibv_srq>(), &attr, mask)); });
 }
 
 void QuerySrq(Call& call) {
   const Handle& srq = call.Object("srq");
-  call.Make([&] {
+  call.Invoke([&] {
     ibv_srq_attr attr{};
     const int code = CodeOf(ibv_query_srq(srq.get<ibv_srq>(), &attr));
     if (code == 0) SetSrq(call, attr);
@@ -172,15 +172,15 @@ void QuerySrq(Call& call) {
   });
 }
 
-// The defaults come from a queue pair's or a context's results: this end's, and the other's.
-ibv_ah_attr ReadAddressVector(Call& call, const Json& home, const Json& remote) {
+// `local` and `remote` are the fields of a queue pair or a context, and supply the defaults.
+ibv_ah_attr ReadAddressVector(Call& call, const Json& local, const Json& remote) {
   ibv_ah_attr attr{};
   const std::string gid = call.Text("dgid", TextIn(remote, "gid"), "the remote's gid");
   if (!gid.empty() && inet_pton(AF_INET6, gid.c_str(), attr.grh.dgid.raw) != 1) {
-    call.Spoil(Invalid("dgid is written as an IPv6 address, such as ::ffff:192.0.2.1"));
+    call.AddError(Invalid("dgid is written as an IPv6 address, such as ::ffff:192.0.2.1"));
   }
   ENCKE_READ(attr, dlid, NumberIn(remote, "lid"), "the remote's lid");
-  ENCKE_READ(attr.grh, sgid_index, NumberIn(home, "gid_index"), "this end's gid_index");
+  ENCKE_READ(attr.grh, sgid_index, NumberIn(local, "gid_index"), "this end's gid_index");
   ENCKE_READ(attr.grh, flow_label, 0);
   ENCKE_READ(attr.grh, hop_limit, 64);
   ENCKE_READ(attr.grh, traffic_class, 0);
@@ -188,7 +188,7 @@ ibv_ah_attr ReadAddressVector(Call& call, const Json& home, const Json& remote) 
   ENCKE_READ(attr, src_path_bits, 0);
   ENCKE_READ(attr, static_rate, 0);
   ENCKE_READ(attr, is_global, attr.dlid == 0, "1 unless there is a dlid");
-  call.Read("ah_port_num", attr.port_num, NumberIn(home, "port_num"), "this end's port_num");
+  call.Read("ah_port_num", attr.port_num, NumberIn(local, "port_num"), "this end's port_num");
   return attr;
 }
 
@@ -199,35 +199,35 @@ const Json& ReadRemote(Call& call, const Json& own) {
 
 void CreateAh(Call& call) {
   const Handle& pd = call.Object("pd");
-  const Json& home = call.Object("context").fields;
-  ibv_ah_attr attr = ReadAddressVector(call, home, ReadRemote(call, home));
-  call.Names();
-  call.Make([&] { return CreatedOrErrno(call, "ah", ibv_create_ah(pd.get<ibv_pd>(), &attr)); });
+  const Json& local = call.Object("context").fields;
+  ibv_ah_attr attr = ReadAddressVector(call, local, ReadRemote(call, local));
+  call.ReadHandleName();
+  call.Invoke([&] { return CreatedOrErrno(call, "ah", ibv_create_ah(pd.get<ibv_pd>(), &attr)); });
 }
 
 void CreateQp(Call& call) {
   const Handle& pd = call.Object("pd");
-  ibv_qp_init_attr shape = ReadQueuePairShape(call, /*needs_queues=*/true);
-  call.Make([&] {
-    ibv_qp* pair = ibv_create_qp(pd.get<ibv_pd>(), &shape);
-    if (pair == nullptr) return CreatedOrErrno(call, "qp", nullptr);
-    CreatedQueuePair(call, pair, shape);
+  ibv_qp_init_attr init = ReadQpInitAttr(call, /*needs_queues=*/true);
+  call.Invoke([&] {
+    ibv_qp* qp = ibv_create_qp(pd.get<ibv_pd>(), &init);
+    if (qp == nullptr) return CreatedOrErrno(call, "qp", nullptr);
+    CreatedQp(call, qp, init);
     return 0;
   });
 }
 
-void ReadPairAttributes(Call& call, const Json& own, ibv_qp_attr& attr) {
+void ReadQpAttr(Call& call, const Json& own, ibv_qp_attr& attr) {
   const Json& remote = ReadRemote(call, own);
   const auto mtu_of = [](const Json& end) {
     return MtuSymbols().Parse(TextIn(end, "mtu")).value_or(IBV_MTU_4096);
   };
-  ENCKE_READ(attr, qp_state, kPairStates, IBV_QPS_INIT);
-  ENCKE_READ(attr, cur_qp_state, kPairStates, IBV_QPS_RESET);
+  ENCKE_READ(attr, qp_state, kQpStates, IBV_QPS_INIT);
+  ENCKE_READ(attr, cur_qp_state, kQpStates, IBV_QPS_RESET);
   ENCKE_READ(attr, qp_access_flags, AccessSymbols(),
              IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC);
   ENCKE_READ(attr, pkey_index, 0);
   ENCKE_READ(attr, port_num, NumberIn(own, "port_num"), "the queue pair's");
-  ENCKE_READ(attr, qkey, kUsualQkey);
+  ENCKE_READ(attr, qkey, kDefaultQkey);
   ENCKE_READ(attr, path_mtu, MtuSymbols(), std::min(mtu_of(own), mtu_of(remote)),
              "the smaller of the two ends'");
   ENCKE_READ(attr, dest_qp_num, NumberIn(remote, "qp_num"), "the remote's qp_num");
@@ -237,7 +237,7 @@ void ReadPairAttributes(Call& call, const Json& own, ibv_qp_attr& attr) {
   ENCKE_READ(attr, min_rnr_timer, 12);
   ENCKE_READ(attr, sq_psn, 0);
   ENCKE_READ(attr, timeout, 16);
-  // To Soft-RoCE, and for rnr_retry to the specification, 7 means for ever.
+  // Not 7, which means "retry for ever": for rnr_retry everywhere, and for retry_cnt on Soft-RoCE.
   ENCKE_READ(attr, retry_cnt, 6);
   ENCKE_READ(attr, rnr_retry, 6);
   ENCKE_READ(attr, max_rd_atomic, 4);
@@ -253,36 +253,36 @@ void ReadPairAttributes(Call& call, const Json& own, ibv_qp_attr& attr) {
 }
 
 void ModifyQp(Call& call) {
-  const Handle& pair = call.Object("qp");
+  const Handle& qp = call.Object("qp");
   ibv_qp_attr attr{};
-  ReadPairAttributes(call, pair.fields, attr);
-  const int64_t type = kPairTypes.Parse(TextIn(pair.fields, "qp_type")).value_or(IBV_QPT_RC);
+  ReadQpAttr(call, qp.fields, attr);
+  const int64_t type = kQpTypes.Parse(TextIn(qp.fields, "qp_type")).value_or(IBV_QPT_RC);
   int mask = 0;
   for (const auto& [name, bit] : kMaskBits) mask |= call.Has(name) ? bit : 0;
   if (call.Has("qp_state") || mask == 0) mask |= IBV_QP_STATE | RequiredMask(type, attr.qp_state);
-  mask = call.Symbol("attr_mask", kPairMask, mask, "what qp_state needs, and what is given");
+  mask = call.Symbol("attr_mask", kQpMask, mask, "what qp_state needs, and what is given");
   for (const auto& [name, bit] : kMaskBits) {
     if ((mask & bit) == 0) call.Hide(name);
   }
   if ((mask & IBV_QP_STATE) == 0) call.Hide("qp_state");
-  call.Make([&] { return CodeOf(ibv_modify_qp(pair.get<ibv_qp>(), &attr, mask)); });
+  call.Invoke([&] { return CodeOf(ibv_modify_qp(qp.get<ibv_qp>(), &attr, mask)); });
 }
 
 void QueryQp(Call& call) {
-  const Handle& pair = call.Object("qp");
-  const int mask = call.Symbol("attr_mask", kPairMask, 2 * IBV_QP_DEST_QPN - 1, "all");
+  const Handle& qp = call.Object("qp");
+  const int mask = call.Symbol("attr_mask", kQpMask, 2 * IBV_QP_DEST_QPN - 1, "all");
   if (!call.Has("attr_mask")) call.Hide("attr_mask");
-  call.Make([&] {
+  call.Invoke([&] {
     ibv_qp_attr attr{};
-    ibv_qp_init_attr shape{};
-    if (const int code = CodeOf(ibv_query_qp(pair.get<ibv_qp>(), &attr, mask, &shape))) return code;
-    ENCKE_SET(attr, qp_state, kPairStates), ENCKE_SET(shape, qp_type, kPairTypes);
+    ibv_qp_init_attr init{};
+    if (const int code = CodeOf(ibv_query_qp(qp.get<ibv_qp>(), &attr, mask, &init))) return code;
+    ENCKE_SET(attr, qp_state, kQpStates), ENCKE_SET(init, qp_type, kQpTypes);
     ENCKE_SET(attr, path_mtu, MtuSymbols()), ENCKE_SET(attr, qp_access_flags, AccessSymbols());
     ENCKE_SET(attr, qkey), ENCKE_SET(attr, rq_psn), ENCKE_SET(attr, sq_psn);
     ENCKE_SET(attr, dest_qp_num), ENCKE_SET(attr, pkey_index), ENCKE_SET(attr, port_num);
     ENCKE_SET(attr, max_rd_atomic), ENCKE_SET(attr, max_dest_rd_atomic);
     ENCKE_SET(attr, min_rnr_timer), ENCKE_SET(attr, timeout), ENCKE_SET(attr, retry_cnt);
-    ENCKE_SET(attr, rnr_retry), ENCKE_SET(attr, sq_draining), ENCKE_SET(shape, sq_sig_all);
+    ENCKE_SET(attr, rnr_retry), ENCKE_SET(attr, sq_draining), ENCKE_SET(init, sq_sig_all);
     SetCapacity(call, attr.cap);
     return 0;
   });
@@ -290,28 +290,28 @@ void QueryQp(Call& call) {
 
 }  // namespace
 
-ibv_qp_init_attr ReadQueuePairShape(Call& call, bool needs_queues) {
+ibv_qp_init_attr ReadQpInitAttr(Call& call, bool needs_queues) {
   const auto queue = [&](const char* name) {
     return (needs_queues ? call.Object(name, "cq") : call.OptionalObject(name, "cq", true))
         .get<ibv_cq>();
   };
-  ibv_qp_init_attr shape{};
-  shape.send_cq = queue("send_cq");
-  shape.recv_cq = queue("recv_cq");
-  shape.srq = call.OptionalObject("srq", "srq").get<ibv_srq>();
-  ReadCapacity(call, shape.cap);
-  ENCKE_READ(shape, qp_type, kPairTypes, IBV_QPT_RC);
-  ENCKE_READ(shape, sq_sig_all, 0);
-  call.Names();
-  return shape;
+  ibv_qp_init_attr init{};
+  init.send_cq = queue("send_cq");
+  init.recv_cq = queue("recv_cq");
+  init.srq = call.OptionalObject("srq", "srq").get<ibv_srq>();
+  ReadCapacity(call, init.cap);
+  ENCKE_READ(init, qp_type, kQpTypes, IBV_QPT_RC);
+  ENCKE_READ(init, sq_sig_all, 0);
+  call.ReadHandleName();
+  return init;
 }
 
-void CreatedQueuePair(Call& call, ibv_qp* pair, const ibv_qp_init_attr& shape) {
-  ENCKE_SET(*pair, qp_num), ENCKE_SET(shape, qp_type, kPairTypes);
-  call.Set("qkey", kUsualQkey);
-  SetCapacity(call, shape.cap);
-  SetHome(call, pair->context);
-  call.Created("qp", pair);
+void CreatedQp(Call& call, ibv_qp* qp, const ibv_qp_init_attr& init) {
+  ENCKE_SET(*qp, qp_num), ENCKE_SET(init, qp_type, kQpTypes);
+  call.Set("qkey", kDefaultQkey);
+  SetCapacity(call, init.cap);
+  SetLocalPort(call, qp->context);
+  call.Created("qp", qp);
 }
 
 void AddVerbsQueueCommands(Commands& commands) {
@@ -319,20 +319,20 @@ void AddVerbsQueueCommands(Commands& commands) {
       commands.end(),
       {{"ibv_create_comp_channel", "Make a channel for completion events", CreateChannel},
        {"ibv_destroy_comp_channel", "Destroy it",
-        Destroys("comp_channel", ibv_destroy_comp_channel)},
+        DestroyCommand("comp_channel", ibv_destroy_comp_channel)},
        {"ibv_create_cq", "Make a completion queue", CreateCq},
        {"ibv_resize_cq", "Resize it", ResizeCq},
-       {"ibv_destroy_cq", "Destroy it", Destroys("cq", ibv_destroy_cq)},
+       {"ibv_destroy_cq", "Destroy it", DestroyCommand("cq", ibv_destroy_cq)},
        {"ibv_create_srq", "Make a shared receive queue", CreateSrq},
        {"ibv_modify_srq", "Change its size or limit", ModifySrq},
        {"ibv_query_srq", "Its size and limit", QuerySrq},
-       {"ibv_destroy_srq", "Destroy it", Destroys("srq", ibv_destroy_srq)},
+       {"ibv_destroy_srq", "Destroy it", DestroyCommand("srq", ibv_destroy_srq)},
        {"ibv_create_ah", "Make an address handle, for datagrams", CreateAh},
-       {"ibv_destroy_ah", "Destroy it", Destroys("ah", ibv_destroy_ah)},
+       {"ibv_destroy_ah", "Destroy it", DestroyCommand("ah", ibv_destroy_ah)},
        {"ibv_create_qp", "Make a queue pair", CreateQp},
        {"ibv_modify_qp", "Change its state or attributes", ModifyQp},
        {"ibv_query_qp", "Its state and attributes", QueryQp},
-       {"ibv_destroy_qp", "Destroy it", Destroys("qp", ibv_destroy_qp)}});
+       {"ibv_destroy_qp", "Destroy it", DestroyCommand("qp", ibv_destroy_qp)}});
 }
 
 }  // namespace encke::fabric

@@ -12,14 +12,15 @@ namespace encke::fabric {
 const Symbols& AccessSymbols();
 const Symbols& MtuSymbols();
 
-// Sets the results port_num, gid_index, gid, lid, mtu and address: where on the device the
-// script's own address is, or else its best port. Other commands take their defaults from these.
-void SetHome(Call& call, ibv_context* context);
-// That address, on the best device.
-std::string HomeAddress(Call& call);
+// Sets the result fields that describe the device's local port: port_num, gid_index, gid, lid, mtu
+// and address. The port is the one with the script's address, or else the best. Other commands take
+// their defaults from these fields.
+void SetLocalPort(Call& call, ibv_context* context);
+// Returns the IP address of the local port on the best device.
+std::string LocalAddress(Call& call);
 
-// The connection manager makes completion queues for a queue pair that is given none.
-ibv_qp_init_attr ReadQueuePairShape(Call& call, bool needs_queues);
-void CreatedQueuePair(Call& call, ibv_qp* pair, const ibv_qp_init_attr& shape);
+// `needs_queues` is false for rdma_cm, which creates completion queues if it is given none.
+ibv_qp_init_attr ReadQpInitAttr(Call& call, bool needs_queues);
+void CreatedQp(Call& call, ibv_qp* qp, const ibv_qp_init_attr& init);
 
 }  // namespace encke::fabric

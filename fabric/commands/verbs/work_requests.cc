@@ -1,4 +1,4 @@
-// Verbs: posting work, and its completions.
+// Verbs: posting work requests, and polling for their completions.
 #include "base/clock.h"
 #include "fabric/commands/verbs/verbs.h"
 
@@ -24,11 +24,11 @@ const Symbols kCompletionOpcodes =
 const Symbols kCompletionFlags =
     ENCKE_FLAGS(IBV_WC_GRH, IBV_WC_WITH_IMM, IBV_WC_IP_CSUM_OK, IBV_WC_WITH_INV);
 
-// A chain of like requests, whose wr_ids count up.
+// A linked list of work requests that are copies of `first`, with consecutive wr_ids.
 template <typename Request>
-class Chain {
+class RequestChain {
  public:
-  explicit Chain(Call& call) : call_(call) {
+  explicit RequestChain(Call& call) : call_(call) {
     const Segments segments = ReadSegments(call, {"mr", "lkey", "sg_list", "num_sge"});
     for (const Segment& one : segments.all) parts_.push_back({one.address, one.length, one.key});
     first.sg_list = parts_.data();
@@ -40,7 +40,7 @@ class Chain {
 
   template <typename Queue>
   void Post(const Handle& queue, int (*post)(Queue*, Request*, Request**)) {
-    call_.Make([&] {
+    call_.Invoke([&] {
       std::vector<Request> requests(count_, first);
       for (size_t i = 1; i < requests.size(); ++i) {
         requests[i].wr_id += i;
@@ -70,7 +70,7 @@ void ReadTarget(Call& call, ibv_send_wr& request) {
   const auto operand = call.Number<uint64_t>("compare_add", 0);
   const auto swap = call.Number<uint64_t>("swap", 0);
   auto* handle = call.OptionalObject("ah", "ah").get<ibv_ah>();
-  const auto pair = call.Number<uint32_t>("remote_qpn", NumberIn(remote, "qp_num"), "the remote's");
+  const auto qp = call.Number<uint32_t>("remote_qpn", NumberIn(remote, "qp_num"), "the remote's");
   const auto qkey = call.Number<uint32_t>("remote_qkey", NumberIn(remote, "qkey"), "the remote's");
   const auto immediate = call.Number<uint32_t>("imm_data", 0);
   const auto invalidated = call.Number<uint32_t>("invalidate_rkey", 0);
@@ -78,7 +78,7 @@ void ReadTarget(Call& call, ibv_send_wr& request) {
       request.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
     request.wr.atomic = {address, operand, swap, key};
   } else if (call.Has("ah")) {
-    request.wr.ud = {handle, pair, qkey};
+    request.wr.ud = {handle, qp, qkey};
   } else {
     request.wr.rdma = {address, key};
   }
@@ -96,29 +96,29 @@ void ReadTarget(Call& call, ibv_send_wr& request) {
 }
 
 void PostSend(Call& call) {
-  const Handle& pair = call.Object("qp");
+  const Handle& qp = call.Object("qp");
   const auto opcode = call.Symbol<ibv_wr_opcode>("opcode", kWorkOpcodes, IBV_WR_SEND);
-  Chain<ibv_send_wr> chain(call);
+  RequestChain<ibv_send_wr> chain(call);
   chain.first.opcode = opcode;
   ENCKE_READ(chain.first, send_flags, kSendFlags, IBV_SEND_SIGNALED);
   ReadTarget(call, chain.first);
-  chain.Post(pair, ibv_post_send);
+  chain.Post(qp, ibv_post_send);
 }
 
 void PostRecv(Call& call) {
-  const Handle& pair = call.Object("qp");
-  Chain<ibv_recv_wr>(call).Post(pair, ibv_post_recv);
+  const Handle& qp = call.Object("qp");
+  RequestChain<ibv_recv_wr>(call).Post(qp, ibv_post_recv);
 }
 
 void PostSrqRecv(Call& call) {
   const Handle& srq = call.Object("srq");
-  Chain<ibv_recv_wr>(call).Post(srq, ibv_post_srq_recv);
+  RequestChain<ibv_recv_wr>(call).Post(srq, ibv_post_srq_recv);
 }
 
 void SetCompletion(Call& call, const ibv_wc& wc) {
   ENCKE_SET(wc, status, kCompletionStatuses), ENCKE_SET(wc, wr_id), ENCKE_SET(wc, qp_num);
   ENCKE_SET(wc, vendor_err);
-  // After an error, the rest is undefined.
+  // After an error, the other fields are undefined.
   if (wc.status != IBV_WC_SUCCESS) return;
   ENCKE_SET(wc, opcode, kCompletionOpcodes), ENCKE_SET(wc, byte_len);
   ENCKE_SET(wc, wc_flags, kCompletionFlags), ENCKE_SET(wc, src_qp);
@@ -129,11 +129,11 @@ void PollCq(Call& call) {
   const Handle& cq = call.Object("cq");
   const auto wanted = call.Number<uint16_t>("num_entries", 1, "1: it waits for this many");
   const absl::Time deadline = call.Deadline();
-  call.Want("status", "SUCCESS");
-  call.Offer("status", kCompletionStatuses);
-  call.Offer("opcode", kCompletionOpcodes);
-  call.Make([&] {
-    // Spinning gives true latencies, but a software device needs the processor itself.
+  call.WantByDefault("status", "SUCCESS");
+  call.DocumentResult("status", kCompletionStatuses);
+  call.DocumentResult("opcode", kCompletionOpcodes);
+  call.Invoke([&] {
+    // Spin briefly to measure true latencies, then sleep, since a software device needs the CPU.
     const absl::Time spin_until = After(absl::Microseconds(200));
     std::vector<ibv_wc> done(wanted);
     int count = 0;
@@ -157,17 +157,17 @@ void PollCq(Call& call) {
   });
 }
 
-void RequestNotice(Call& call) {
+void RequestNotification(Call& call) {
   const Handle& cq = call.Object("cq");
   const int solicited_only = call.Number("solicited_only", 0);
-  call.Make([&] { return CodeOf(ibv_req_notify_cq(cq.get<ibv_cq>(), solicited_only)); });
+  call.Invoke([&] { return CodeOf(ibv_req_notify_cq(cq.get<ibv_cq>(), solicited_only)); });
 }
 
 void GetCqEvent(Call& call) {
   const Handle& channel = call.Object("channel", "comp_channel");
-  const bool acknowledge = call.Switch("ack", true);
+  const bool acknowledge = call.Boolean("ack", true);
   const absl::Time deadline = call.Deadline();
-  call.Make([&] {
+  call.Invoke([&] {
     auto* events = channel.get<ibv_comp_channel>();
     if (const int code = AwaitReadable(events->fd, deadline)) return code;
     ibv_cq* cq = nullptr;
@@ -182,7 +182,7 @@ void GetCqEvent(Call& call) {
 void AckCqEvents(Call& call) {
   const Handle& cq = call.Object("cq");
   const auto count = call.Number<unsigned>("nevents", 1);
-  call.Make([&] {
+  call.Invoke([&] {
     ibv_ack_cq_events(cq.get<ibv_cq>(), count);
     return 0;
   });
@@ -191,14 +191,15 @@ void AckCqEvents(Call& call) {
 }  // namespace
 
 void AddVerbsWorkCommands(Commands& commands) {
-  commands.insert(commands.end(),
-                  {{"ibv_post_send", "Post a send, a read, a write or an atomic", PostSend},
-                   {"ibv_post_recv", "Post a receive", PostRecv},
-                   {"ibv_post_srq_recv", "Post one to a shared queue", PostSrqRecv},
-                   {"ibv_poll_cq", "Poll until completions have come; all are in `each`", PollCq},
-                   {"ibv_req_notify_cq", "Ask for an event at the next completion", RequestNotice},
-                   {"ibv_get_cq_event", "Wait for that event", GetCqEvent},
-                   {"ibv_ack_cq_events", "Acknowledge those got with ack=false", AckCqEvents}});
+  commands.insert(
+      commands.end(),
+      {{"ibv_post_send", "Post a send, a read, a write or an atomic", PostSend},
+       {"ibv_post_recv", "Post a receive", PostRecv},
+       {"ibv_post_srq_recv", "Post one to a shared queue", PostSrqRecv},
+       {"ibv_poll_cq", "Poll until completions have come; all are in `each`", PollCq},
+       {"ibv_req_notify_cq", "Ask for an event at the next completion", RequestNotification},
+       {"ibv_get_cq_event", "Wait for that event", GetCqEvent},
+       {"ibv_ack_cq_events", "Acknowledge those got with ack=false", AckCqEvents}});
 }
 
 }  // namespace encke::fabric

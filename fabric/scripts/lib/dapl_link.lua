@@ -9,7 +9,7 @@ function link.open()
   return ia
 end
 
--- The dispatchers are named requests, receives and connections.
+-- Creates an endpoint, and its event dispatchers named requests, receives and connections.
 function link.endpoint(attributes, queue_length)
   dat_evd_create{name = "connections", evd_flags = "CONNECTION"}
   attributes = attributes or {}
@@ -18,7 +18,7 @@ function link.endpoint(attributes, queue_length)
   return dat_ep_create(attributes)
 end
 
--- The server listens. Both get its service point, whose dispatcher is named arrivals.
+-- The server listens, with a dispatcher named arrivals. Returns its service point on both peers.
 function link.listen()
   if role == "client" then return exchange() end
   dat_evd_create{name = "arrivals", evd_flags = "CR"}
@@ -44,7 +44,7 @@ function link.connect(attributes, queue_length)
   return ep
 end
 
--- Registers a new buffer, and gives its region and the peer's.
+-- Registers a new buffer. Returns its memory region, and the peer's.
 function link.share(length, privileges)
   buffer{length = length}
   local lmr = dat_lmr_create{mem_privileges = privileges}

@@ -1,4 +1,4 @@
--- Sets up the globals that scripts see, and returns the two ways in which the tester enters Lua.
+-- Sets up the globals that scripts see, and returns the tester's entry points: run and evaluate.
 local native, commands = ...
 
 for name, command in pairs(commands) do _G[name] = command end
@@ -8,7 +8,7 @@ now, record, check, skip, departure = native.now, native.record, native.check, n
 
 settings = native.settings
 
--- A misspelt variable would be nil, and so quietly give a parameter its default.
+-- An undefined global is an error. A misspelt one would be nil, and silently select a default.
 local assigned = {}
 setmetatable(_G, {
   __newindex = function(globals, name, value)
@@ -27,7 +27,7 @@ setmetatable(_G, {
   end,
 })
 
--- The top level runs again before each case, and has said its part the first time.
+-- The top level runs again before each case. What it prints is shown only the first time.
 local quiet = false
 
 local function say(text)
@@ -67,7 +67,7 @@ end
 
 local max_cases = 10000
 
--- Every combination of the axes' values, each with a name such as "op=send size=1".
+-- Iterates over every combination of the axes' values, each with a title such as "op=send size=1".
 function sweep(axes)
   local names = {}
   for name in pairs(axes) do names[#names + 1] = name end

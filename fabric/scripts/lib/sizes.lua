@@ -1,7 +1,7 @@
--- The sizes at which the suite moves bytes. They have names, so cases are the same on any fabric.
+-- The message sizes that the suite tries. They are symbolic, so case names suit any MTU.
 local sizes = {all = {"0", "1", "mtu-1", "mtu", "mtu+1", "64KiB+1", "max"}}
 
--- Locking more would need an unusual limit, and a software device would take long.
+-- More would exceed the usual limit on locked memory, and be slow on a software device.
 sizes.largest = 8 * MiB
 
 function sizes.bytes(name, mtu, max_message)
@@ -10,10 +10,10 @@ function sizes.bytes(name, mtu, max_message)
   return named[name] or tonumber(name)
 end
 
--- In bytes, of a context or a queue pair.
+-- The MTU of a context or a queue pair, in bytes.
 function sizes.mtu(handle) return tonumber(handle.mtu:match("%d+")) end
 
--- The pattern has arrived at `offset`, and the bytes on both sides of it are untouched.
+-- Checks that the pattern has arrived at `offset`, and that the bytes around it are still zero.
 function sizes.verify_only(offset, length)
   verify{offset = offset, length = length}
   verify{length = offset, byte = 0}

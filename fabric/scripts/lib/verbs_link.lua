@@ -26,14 +26,14 @@ function link.connect(options)
   return qp
 end
 
--- Registers a new buffer, and gives its region and the peer's.
+-- Registers a new buffer. Returns its memory region, and the peer's.
 function link.share(length, access)
   buffer{length = length}
   local mr = ibv_reg_mr{access = access}
   return mr, exchange(mr)
 end
 
--- A completion may come a moment before its queue pair's state changes.
+-- Polls, because a completion may arrive a moment before its queue pair's state changes.
 function link.await_state(state)
   local deadline = now() + 5
   while ibv_query_qp{}.qp_state ~= "IBV_QPS_" .. state and now() < deadline do end

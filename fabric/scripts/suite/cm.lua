@@ -1,4 +1,4 @@
--- The RDMA connection manager. The server listens.
+-- Tests rdma_cm, the RDMA connection manager. The server listens, and the client connects.
 local departures = require("departures")
 local verbs = require("verbs_link")
 
@@ -21,7 +21,7 @@ local function await(event, more)
   return rdma_get_cm_event{want = want}
 end
 
--- Both get the server's address and port.
+-- The server binds, and may listen. Returns its address and port on both peers.
 local function bind(listens)
   if client then return exchange() end
   local bound = rdma_bind_addr{address = context.address}
@@ -44,7 +44,7 @@ local function resolve(server)
   make_queues()
 end
 
--- Up to the server's answer. It gives the server the request.
+-- The client requests a connection. On the server, returns the request, still unanswered.
 local function request(parameters)
   local server = bind(true)
   if not client then return await("CONNECT_REQUEST") end

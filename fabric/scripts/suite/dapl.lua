@@ -1,4 +1,4 @@
--- uDAPL, held to its specification, version 2.0. The client connects, and is the requester.
+-- Tests uDAPL against version 2.0 of its specification. The client connects, and is the requester.
 local departures = require("departures")
 local link = require("dapl_link")
 local sizes = require("sizes")
@@ -9,7 +9,7 @@ local post = {send = dat_ep_post_send, write = dat_ep_post_rdma_write, read = da
 local one_sided = {"write", "read"}
 local every_op = {"send", "write", "read"}
 
--- uDAPL shows neither the device nor the MTU under it.
+-- The verbs device under the adapter, since uDAPL reveals neither its driver nor its MTU.
 local device
 
 before_case(function(name)
@@ -30,7 +30,7 @@ local function attempt(op, remote, status, more)
   dat_evd_wait{evd = "requests", want = {status = status}}
 end
 
--- A provider may find a local fault when the work is posted, or when it is done.
+-- Expects a local fault, which a provider may report on posting the work or on completing it.
 local function refused(op, remote, codes, more)
   more.expect = {"SUCCESS", table.unpack(codes)}
   if start(op, remote, more).code ~= "DAT_SUCCESS" then return end
@@ -247,7 +247,7 @@ end)
 
 case("a wrong local key", {op = every_op}, function(p)
   link.connect()
-  -- Too long to be sent inline, which needs no key.
+  -- The buffer is too long to be sent inline, since an inline send needs no key.
   local lmr, remote = link.share(4 * KiB)
   dat_ep_post_recv{}
   barrier("ready")
@@ -498,7 +498,7 @@ case("a graceful disconnection lets work finish", function()
   local _, remote = link.share(MiB)
   if client then
     fill{}
-    -- Enough that some are in flight, however slow this process is.
+    -- Post enough writes that some are still in flight, however slow this process is.
     local writes = 16
     for _ = 1, writes do start("write", remote, {length = MiB}) end
     dat_ep_disconnect{disconnect_flags = "GRACEFUL"}

@@ -7,7 +7,7 @@
 -- Settings: chunks (8), chunk_bytes (1 MiB), piece_bytes (256 KiB), slots (1, and then 4).
 local chunks, chunk_bytes = settings.chunks or 8, settings.chunk_bytes or MiB
 local piece_bytes = settings.piece_bytes or 256 * KiB
--- The transport has 4. With 1 the receiver is never behind, and so watches every chunk arrive.
+-- The transport uses 4. With 1 the receiver is never behind, so it watches every chunk arrive.
 local slot_counts = settings.slots and {settings.slots} or {1, 4}
 local timeout = require("sizes").timeout
 
@@ -18,7 +18,7 @@ local notice_format, credit_format = "<i8i8i8i8", "<i8"
 local message_bytes = 32
 local slots, depth
 
--- What the stream needs of an API. Each send is awaited before its room is used again.
+-- Adapters that give verbs and uDAPL one interface. A send is awaited before its memory is reused.
 local apis, both_apis = {}, {"verbs", "dapl"}
 
 function apis.verbs()
@@ -64,7 +64,7 @@ function apis.dapl()
   }
 end
 
--- One end: its slots, the peer's, and a ring of messages each way.
+-- Sets up one end of the stream: the data slots, and a ring of messages in each direction.
 local function open(name, slot_count)
   -- The queues have room for the writes and the notice of every slot.
   slots, depth = slot_count, slot_count * (-(-chunk_bytes // piece_bytes) + 2)
@@ -73,7 +73,7 @@ local function open(name, slot_count)
   local messages = api.share(2 * slots * message_bytes)
   local function room(ring, number) return (ring * slots + number % slots) * message_bytes end
   local sent, heard, posted, completed = 0, 0, 0, 0
-  -- How much had been posted once each message was.
+  -- For each message, how many requests had been posted up to and including it.
   local marks = {}
   for number = 0, slots - 1 do api.receive(messages, room(0, number)) end
   barrier("receiving")
@@ -83,7 +83,7 @@ local function open(name, slot_count)
     for _ = completed + 1, count or posted do api.await_request() end
     completed = math.max(completed, count or posted)
   end
-  -- Until the message a whole ring ago is done, and so the writes before it.
+  -- Waits for the message that last used the next ring entry, and so for the writes before it.
   function stream.make_room() stream.settle(marks[sent - slots] or 0) end
   function stream.write(offset, length)
     api.write(data, offset, length, remote)
@@ -106,7 +106,7 @@ local function open(name, slot_count)
   return stream
 end
 
--- The parameters that name a chunk's slot, and with `patterned` what belongs there.
+-- The parameters of a memory command for a chunk's slot, and with `patterned` for its contents.
 local function slot(chunk, patterned, more)
   local range = more or {}
   range.buffer, range.offset, range.length = "buffer1", chunk % slots * chunk_bytes, chunk_bytes

@@ -1,4 +1,4 @@
--- Verbs, held to the InfiniBand specification. The client is the requester.
+-- Tests verbs against the InfiniBand specification. The client is the requester.
 local departures = require("departures")
 local link = require("verbs_link")
 local sizes = require("sizes")
@@ -451,7 +451,7 @@ end)
 
 -- A queue overflow
 
--- Posts until the queue refuses, and gives how many it took and how many it was said to take.
+-- Posts until the queue refuses. Returns how many requests it took, and its reported capacity.
 local function overflow(queue)
   local qp = link.connect{qp = {max_send_wr = 4, max_recv_wr = 4}, rts = {rnr_retry = 7}}
   link.share(64)
@@ -578,7 +578,7 @@ case("seven retries are not for ever", function()
   if not client then ibv_destroy_qp{} end
   barrier("gone")
   if not client then return end
-  -- Eight tries of 4 ms. Some NICs wait no less than 268 ms, whatever they are told.
+  -- This makes eight tries of 4 ms, but some NICs wait at least 268 ms whatever the setting.
   ibv_post_send{opcode = "RDMA_WRITE", remote = remote}
   ibv_poll_cq{want = {status = "RETRY_EXC_ERR"}, timeout = context.driver == "rxe" and 1 or 10}
 end)

@@ -9,7 +9,7 @@
 namespace encke::kernels::to_cuda {
 namespace {
 
-// Clang has applied these, or they allow what a port need not do, or ask for what it does anyway.
+// Clang has applied these, or they allow shortcuts, or they ask for what a port does anyway.
 constexpr const char* kOptionsWithoutEffect[] = {"-cl-finite-math-only",
                                                  "-cl-fp32-correctly-rounded-divide-sqrt",
                                                  "-cl-kernel-arg-info",

@@ -1,4 +1,4 @@
-// Calls of the source's functions and of OpenCL's.
+// Printer: calls of the source's own functions, and of OpenCL's built-ins.
 #include <algorithm>
 
 #include "absl/strings/match.h"
@@ -16,7 +16,7 @@ namespace {
 // The value of CLK_LOCAL_MEM_FENCE.
 constexpr int kLocalFence = 1;
 
-// For vloadN, vstoreN and their kin for halves.
+// Returns the helper for vloadN, vstoreN or one of their half variants, or else nullopt.
 std::optional<std::string> LoadOrStore(absl::string_view name) {
   const bool load = absl::ConsumePrefix(&name, "vload");
   if (!load && !absl::ConsumePrefix(&name, "vstore")) return std::nullopt;
@@ -45,7 +45,7 @@ std::string DescribeFunction(const std::string& name) {
   return "the function " + name;
 }
 
-// Without what C does to the variable arguments of a function.
+// Strips the promotion from float to double that C applies to a variadic argument.
 const clang::Expr& Unpromoted(const clang::Expr& argument) {
   const auto* cast = llvm::dyn_cast<clang::ImplicitCastExpr>(&argument);
   const bool widened = cast != nullptr && cast->getCastKind() == clang::CK_FloatingCast &&
@@ -68,11 +68,11 @@ Code Printer::Call(const clang::CallExpr& call) {
   } else if (!IsBuiltIn(*function)) {
     return Refuse("a call of " + name + ", which the source does not define,");
   } else if (name == "barrier" || name == "work_group_barrier" || name.ends_with("mem_fence")) {
-    return Synchronise(call, name);
+    return BarrierOrFence(call, name);
   } else if (function->getBuiltinID() == clang::Builtin::BI__builtin_expect) {
-    return {Exact(*call.getArg(0)).Within(Code::kPrefix), Code::kPrefix};
+    return {ExactlyTyped(*call.getArg(0)).As(Code::kPrefix), Code::kPrefix};
   } else if (function->getBuiltinID() != 0) {
-    // INFINITY and HUGE_VAL are such calls.
+    // INFINITY and HUGE_VAL expand to calls of Clang's built-ins.
     if (std::optional<Code> value = Fold(call)) return *std::move(value);
   } else {
     callee = BuiltIn(*function);
@@ -82,8 +82,7 @@ Code Printer::Call(const clang::CallExpr& call) {
   const bool overloaded = definition == nullptr && !name.starts_with("get_");
   std::vector<std::string> arguments;
   for (const clang::Expr* argument : call.arguments()) {
-    arguments.push_back(overloaded ? Argument(*argument)
-                                   : Expression(*argument).Within(Code::kInfix));
+    arguments.push_back(overloaded ? Argument(*argument) : Expression(*argument).As(Code::kInfix));
   }
   return CallOf(*callee, arguments);
 }
@@ -100,17 +99,17 @@ std::optional<std::string> Printer::BuiltIn(const clang::FunctionDecl& function)
   if (std::optional<std::string> callee = LoadOrStore(name)) return callee;
   if (HasSupport(name)) return "cl::" + name;
 
-  std::vector<Shape> parameters;
+  std::vector<NumericType> parameters;
   for (const clang::ParmVarDecl* parameter : function.parameters()) {
-    const std::optional<Shape> shape = FindShape(parameter->getType());
-    if (!shape) return std::nullopt;
-    parameters.push_back(*shape);
+    const std::optional<NumericType> numeric = FindNumericType(parameter->getType());
+    if (!numeric) return std::nullopt;
+    parameters.push_back(*numeric);
   }
-  const std::optional<Shape> result = FindShape(function.getReturnType());
-  return result ? printed_.library.BuiltIn(name, *result, parameters) : std::nullopt;
+  const std::optional<NumericType> result = FindNumericType(function.getReturnType());
+  return result ? result_.overloads.BuiltIn(name, *result, parameters) : std::nullopt;
 }
 
-Code Printer::Synchronise(const clang::CallExpr& call, const std::string& name) {
+Code Printer::BarrierOrFence(const clang::CallExpr& call, const std::string& name) {
   if (call.getNumArgs() != 1) return Refuse("a barrier with a memory scope");
   const clang::Expr& flags = *call.getArg(0);
   const std::optional<llvm::APSInt> known = flags.getIntegerConstantExpr(context_);
@@ -122,14 +121,14 @@ Code Printer::Synchronise(const clang::CallExpr& call, const std::string& name) 
   return {absl::StrCat("(", CastOf("void", Expression(flags)).text, ", ", function, ")")};
 }
 
-// The call goes through a function, so that a vector is evaluated once for all of its lanes.
+// The call goes through a wrapper, so that a vector argument is evaluated once and not per lane.
 Code Printer::PrintfCall(const clang::CallExpr& call) {
   const clang::Expr* first = call.getNumArgs() > 0 ? call.getArg(0)->IgnoreParenCasts() : nullptr;
   const auto* format = llvm::dyn_cast_or_null<clang::StringLiteral>(first);
   if (format == nullptr || format->getCharByteWidth() != 1) {
     return Refuse("a printf whose format is not a literal");
   }
-  std::vector<PrintArgument> described;
+  std::vector<PrintfArgument> described;
   std::vector<std::string> parameters;
   std::vector<std::string> arguments;
   for (unsigned at = 1; at < call.getNumArgs(); ++at) {
@@ -137,13 +136,13 @@ Code Printer::PrintfCall(const clang::CallExpr& call) {
     const clang::QualType type = argument.getType().getUnqualifiedType();
     arguments.push_back(Argument(argument));
     described.push_back({absl::StrCat("a", at)});
-    if (!type->isPointerType()) described.back().shape = ShapeOf(type);
+    if (!type->isPointerType()) described.back().numeric = NumericTypeOf(type);
     parameters.push_back(type->isPointerType() ? "const volatile void* " + described.back().name
                                                : Declare(type, described.back().name));
   }
-  const absl::StatusOr<std::string> printing = PrintCall(format->getBytes().str(), described);
+  const absl::StatusOr<std::string> printing = TranslatePrintf(format->getBytes().str(), described);
   if (!printing.ok()) return Refuse(std::string(printing.status().message()));
-  return CallOf(printed_.library.Print(parameters, *printing), arguments);
+  return CallOf(result_.overloads.PrintfWrapper(parameters, *printing), arguments);
 }
 
 }  // namespace encke::kernels::to_cuda

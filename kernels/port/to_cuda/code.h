@@ -1,4 +1,4 @@
-// The text of a C++ expression.
+// The text of a generated C++ expression, and how tightly it binds.
 #pragma once
 
 #include <string>
@@ -10,15 +10,17 @@
 namespace encke::kernels::to_cuda {
 
 struct Code {
-  // The outermost operator, from the tightest. Among infix operators the source's own parentheses
-  // are enough, since C and C++ rank them alike.
-  enum Binding { kPostfix, kPrefix, kInfix, kComma };
+  // The precedence of the outermost operator, tightest first. All infix operators share one level:
+  // C and C++ rank them alike, so the source's own parentheses are enough.
+  enum Precedence { kPostfix, kPrefix, kInfix, kComma };
 
   std::string text;
-  Binding binding = kPostfix;
+  Precedence precedence = kPostfix;
 
-  // In parentheses, if it binds more loosely than `loosest`.
-  std::string Within(Binding loosest) const { return binding > loosest ? "(" + text + ")" : text; }
+  // Returns the text as an operand, in parentheses if it binds more loosely than `loosest`.
+  std::string As(Precedence loosest) const {
+    return precedence > loosest ? "(" + text + ")" : text;
+  }
 };
 
 inline Code CallOf(const std::string& callee, const std::vector<std::string>& arguments) {
@@ -26,7 +28,7 @@ inline Code CallOf(const std::string& callee, const std::vector<std::string>& ar
 }
 
 inline Code CastOf(const std::string& type, const Code& operand) {
-  return {absl::StrCat("(", type, ")", operand.Within(Code::kPrefix)), Code::kPrefix};
+  return {absl::StrCat("(", type, ")", operand.As(Code::kPrefix)), Code::kPrefix};
 }
 
 }  // namespace encke::kernels::to_cuda

@@ -1,4 +1,4 @@
-// Operators and conversions.
+// Printer: operators and conversions.
 #include "absl/strings/escaping.h"
 #include "clang/AST/ExprCXX.h"
 #include "kernels/port/to_cuda/printer.h"
@@ -7,14 +7,14 @@
 namespace encke::kernels::to_cuda {
 namespace {
 
-bool IsLeftToCpp(const clang::Expr& expression) {
+bool IsImplicitInCpp(const clang::Expr& expression) {
   const auto* cast = llvm::dyn_cast<clang::ImplicitCastExpr>(&expression);
   return cast != nullptr && (cast->getCastKind() == clang::CK_IntegralCast ||
                              cast->getCastKind() == clang::CK_IntegralToBoolean ||
                              cast->getCastKind() == clang::CK_PointerToBoolean);
 }
 
-// Where C has an int, C++ may have a bool or a char.
+// Whether C++ may give the expression another type than C does, such as bool or char for int.
 bool MayHaveOtherType(const clang::Expr& expression) {
   if (const auto* binary = llvm::dyn_cast<clang::BinaryOperator>(&expression)) {
     return binary->isComparisonOp() || binary->isLogicalOp() || binary->isCommaOp();
@@ -22,7 +22,7 @@ bool MayHaveOtherType(const clang::Expr& expression) {
   if (const auto* unary = llvm::dyn_cast<clang::UnaryOperator>(&expression)) {
     return unary->getOpcode() == clang::UO_LNot;
   }
-  return IsLeftToCpp(expression) ||
+  return IsImplicitInCpp(expression) ||
          llvm::isa<clang::ConditionalOperator, clang::CharacterLiteral>(expression);
 }
 
@@ -34,7 +34,7 @@ bool IsConvertedLiteral(const clang::Expr& expression) {
   return llvm::isa<clang::IntegerLiteral, clang::FloatingLiteral>(inner);
 }
 
-// In C++ it is a temporary, which does not last until the end of the block.
+// In C++ a compound literal is a temporary, which does not last until the end of the block.
 bool IsInCompoundLiteral(const clang::Expr& expression) {
   const clang::Expr* inner = expression.IgnoreParens();
   const auto* member = llvm::dyn_cast<clang::MemberExpr>(inner);
@@ -55,16 +55,16 @@ std::string DescribeExpression(const clang::Expr& expression) {
 
 Code Printer::Expression(const clang::Expr& expression) {
   const clang::SourceLocation location = expression.getExprLoc();
-  const llvm::SaveAndRestore outer(where_, location.isValid() ? location : where_);
+  const llvm::SaveAndRestore outer(location_, location.isValid() ? location : location_);
   const clang::QualType type = expression.getType();
   if (type->isHalfType() && expression.isPRValue()) return Refuse("half arithmetic");
-  // This refuses a type that has no port.
+  // Spelling the type refuses one that cannot be ported.
   if (!type->isArrayType() && !type->isFunctionType()) Spell(type);
-  if (!printed_.refusal.empty()) return {};
+  if (!result_.refusal.empty()) return {};
   return Dispatch(expression);
 }
 
-Code Printer::Exact(const clang::Expr& expression) {
+Code Printer::ExactlyTyped(const clang::Expr& expression) {
   const clang::Expr& inner = *expression.IgnoreParens();
   const clang::QualType type = inner.getType();
   const bool retyped = type->isIntegerType() && MayHaveOtherType(inner);
@@ -77,7 +77,7 @@ Code Printer::Exact(const clang::Expr& expression) {
 
 Code Printer::Dispatch(const clang::Expr& expression) {
   if (const clang::Expr* inner = expression.IgnoreParens(); inner != &expression) {
-    return {Expression(*inner).Within(Code::kPostfix)};
+    return {Expression(*inner).As(Code::kPostfix)};
   }
   if (const auto* cast = llvm::dyn_cast<clang::CastExpr>(&expression)) return Cast(*cast);
   if (const auto* name = llvm::dyn_cast<clang::DeclRefExpr>(&expression)) return Reference(*name);
@@ -91,10 +91,10 @@ Code Printer::Dispatch(const clang::Expr& expression) {
     return Subscript(*subscript);
   }
   if (const auto* member = llvm::dyn_cast<clang::MemberExpr>(&expression)) {
-    return {absl::StrCat(Expression(*member->getBase()).Within(Code::kPostfix),
+    return {absl::StrCat(Expression(*member->getBase()).As(Code::kPostfix),
                          member->isArrow() ? "->" : ".", names_.Local(*member->getMemberDecl()))};
   }
-  if (llvm::isa<clang::ExtVectorElementExpr>(expression)) return Read(SwizzleOf(expression));
+  if (llvm::isa<clang::ExtVectorElementExpr>(expression)) return ReadSwizzle(SwizzleOf(expression));
   if (const auto* as = llvm::dyn_cast<clang::AsTypeExpr>(&expression)) {
     return CallOf("cl::as<" + Spell(as->getType()) + ">", {Argument(*as->getSrcExpr())});
   }
@@ -116,8 +116,10 @@ Code Printer::Dispatch(const clang::Expr& expression) {
 Code Printer::Cast(const clang::CastExpr& cast) {
   const clang::Expr& source = *cast.getSubExpr();
   const clang::QualType type = cast.getType();
-  const auto operand = [&] { return IsLeftToCpp(source) ? Exact(source) : Expression(source); };
-  if (IsLeftToCpp(cast)) return operand();
+  const auto operand = [&] {
+    return IsImplicitInCpp(source) ? ExactlyTyped(source) : Expression(source);
+  };
+  if (IsImplicitInCpp(cast)) return operand();
   if (cast.getCastKind() == clang::CK_LValueToRValue) return Load(source);
   if (type->isPointerType()) return PointerCast(cast);
   if (type->isRealType() && IsConvertedLiteral(cast)) {
@@ -126,7 +128,7 @@ Code Printer::Cast(const clang::CastExpr& cast) {
   switch (cast.getCastKind()) {
     case clang::CK_NoOp:
     case clang::CK_BitCast:
-      if (Spell(type) == Spell(source.getType())) return {Exact(source).Within(Code::kPrefix)};
+      if (Spell(type) == Spell(source.getType())) return {ExactlyTyped(source).As(Code::kPrefix)};
       return CallOf("cl::as<" + Spell(type) + ">", {Argument(source)});
     case clang::CK_IntegralCast:
     case clang::CK_IntegralToBoolean:
@@ -142,10 +144,10 @@ Code Printer::Cast(const clang::CastExpr& cast) {
     case clang::CK_BooleanToSignedIntegral:
       return CastOf(Spell(type), {"-" + CastOf("int", operand()).text, Code::kPrefix});
     case clang::CK_VectorSplat: {
-      const Shape shape = ShapeOf(type);
-      const bool converted = Spell(source.getType()) == shape.Lane().Name();
-      return CallOf(absl::StrCat("cl::splat<", shape.lanes, ">"),
-                    {converted ? Argument(source) : CastOf(shape.Lane().Name(), operand()).text});
+      const NumericType numeric = NumericTypeOf(type);
+      const bool converted = Spell(source.getType()) == numeric.Lane().Name();
+      return CallOf(absl::StrCat("cl::splat<", numeric.lanes, ">"),
+                    {converted ? Argument(source) : CastOf(numeric.Lane().Name(), operand()).text});
     }
     case clang::CK_ZeroToOCLOpaqueType:
       return {"0"};
@@ -201,13 +203,13 @@ Code Printer::Unary(const clang::UnaryOperator& operation) {
     if (type->isBooleanType()) return Refuse(symbol + " on a bool");
     if (IsVoidPointer(&operand)) return Refuse("arithmetic on a pointer to void");
   } else if (type->isVectorType() && kind != clang::UO_AddrOf) {
-    printed_.library.Operator(symbol, ShapeOf(operation.getType()), {ShapeOf(type)});
+    result_.overloads.Operator(symbol, NumericTypeOf(operation.getType()), {NumericTypeOf(type)});
   }
   const Code code = Expression(operand);
-  if (operation.isPostfix()) return {code.Within(Code::kPostfix) + symbol};
+  if (operation.isPostfix()) return {code.As(Code::kPostfix) + symbol};
   // Two signs in a row would read as another operator.
   const bool merges = code.text.starts_with(symbol[0]) && (symbol[0] == '-' || symbol[0] == '+');
-  return {symbol + code.Within(merges ? Code::kPostfix : Code::kPrefix), Code::kPrefix};
+  return {symbol + code.As(merges ? Code::kPostfix : Code::kPrefix), Code::kPrefix};
 }
 
 Code Printer::Binary(const clang::BinaryOperator& operation) {
@@ -217,7 +219,7 @@ Code Printer::Binary(const clang::BinaryOperator& operation) {
   if (right.getType()->hasFloatingRepresentation() &&
       operation.getFPFeaturesInEffect(context_.getLangOpts()).getFPContractMode() ==
           clang::LangOptions::FPM_Off) {
-    printed_.forbids_contraction = true;
+    result_.forbids_contraction = true;
   }
   if ((symbol[0] == '+' || symbol[0] == '-') && (IsVoidPointer(&left) || IsVoidPointer(&right))) {
     return Refuse("arithmetic on a pointer to void");
@@ -226,31 +228,31 @@ Code Printer::Binary(const clang::BinaryOperator& operation) {
   if (operation.isAssignmentOp()) {
     if (of_vectors) {
       symbol.pop_back();
-      return AssignVector(left, symbol, ShapeOf(right.getType()), Expression(right));
+      return AssignVector(left, symbol, NumericTypeOf(right.getType()), Expression(right));
     }
     if (right.getType()->isVectorType()) return Refuse("a vector assigned to a scalar");
     if (left.getType()->isRecordType() && left.getType().isVolatileQualified()) {
       return Refuse("a copy of a volatile struct");
     }
   } else if (of_vectors) {
-    printed_.library.Operator(symbol, ShapeOf(operation.getType()),
-                              {ShapeOf(left.getType()), ShapeOf(right.getType())});
+    result_.overloads.Operator(symbol, NumericTypeOf(operation.getType()),
+                               {NumericTypeOf(left.getType()), NumericTypeOf(right.getType())});
   }
   const bool shifts = !of_vectors && (operation.isShiftOp() || operation.isShiftAssignOp());
   Code code = Expression(left);
   code.text += operation.isCommaOp() ? ", " : " " + symbol + " ";
   code.text += (shifts ? ShiftCount(operation) : Expression(right)).text;
-  code.binding = operation.isCommaOp() ? Code::kComma : Code::kInfix;
+  code.precedence = operation.isCommaOp() ? Code::kComma : Code::kInfix;
   return code;
 }
 
-// OpenCL takes it modulo the width of the promoted left operand.
+// OpenCL takes a shift count modulo the width of the promoted left operand.
 Code Printer::ShiftCount(const clang::BinaryOperator& shift) {
   const clang::Expr& count = *shift.getRHS();
   const uint64_t mask = std::max<uint64_t>(context_.getTypeSize(shift.getType()), 32) - 1;
   const std::optional<llvm::APSInt> known = count.getIntegerConstantExpr(context_);
   if (known && known->isNonNegative() && known->ule(mask)) return Expression(count);
-  return {absl::StrCat("(", Expression(count).Within(Code::kPrefix), " & ", mask, ")")};
+  return {absl::StrCat("(", Expression(count).As(Code::kPrefix), " & ", mask, ")")};
 }
 
 Code Printer::Conditional(const clang::ConditionalOperator& choice) {
@@ -260,9 +262,9 @@ Code Printer::Conditional(const clang::ConditionalOperator& choice) {
     text += Expression(*choice.getTrueExpr()).text + " : ";
     return {text + Expression(*choice.getFalseExpr()).text, Code::kInfix};
   }
-  const Shape shape = ShapeOf(choice.getType());
-  const std::optional<std::string> select =
-      printed_.library.BuiltIn("select", shape, {shape, shape, ShapeOf(condition.getType())});
+  const NumericType numeric = NumericTypeOf(choice.getType());
+  const std::optional<std::string> select = result_.overloads.BuiltIn(
+      "select", numeric, {numeric, numeric, NumericTypeOf(condition.getType())});
   if (!select) return Refuse("a choice between such vectors");
   return CallOf(*select, {Argument(*choice.getFalseExpr()), Argument(*choice.getTrueExpr()),
                           Argument(condition)});
@@ -274,9 +276,9 @@ Code Printer::Subscript(const clang::ArraySubscriptExpr& subscript) {
   if (of_vector && llvm::isa<clang::ExtVectorElementExpr>(base.IgnoreParens())) {
     return Refuse("a subscript of a swizzle");
   }
-  const std::string whole = Expression(base).Within(Code::kPostfix);
+  const std::string whole = Expression(base).As(Code::kPostfix);
   return {absl::StrCat(whole, of_vector ? ".s[" : "[",
-                       Expression(*subscript.getIdx()).Within(Code::kInfix), "]")};
+                       Expression(*subscript.getIdx()).As(Code::kInfix), "]")};
 }
 
 }  // namespace encke::kernels::to_cuda

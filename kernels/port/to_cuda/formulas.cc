@@ -10,8 +10,8 @@
 namespace encke::kernels::to_cuda {
 namespace {
 
-// Each meets OpenCL's bound on its error, and treats zeros, infinities and NaNs alike.
-constexpr const char* kSameInCuda[] = {
+// CUDA's versions of these meet OpenCL's error bounds, and agree on zeros, infinities and NaNs.
+constexpr const char* kSameNameInCuda[] = {
     "acos",  "acosh", "asin",     "asinh",     "atan",     "atan2", "atanh", "cbrt", "ceil",
     "cos",   "cosh",  "copysign", "cospi",     "erf",      "erfc",  "exp",   "exp2", "exp10",
     "expm1", "fabs",  "fdim",     "floor",     "fma",      "fmax",  "fmin",  "fmod", "frexp",
@@ -29,13 +29,14 @@ enum Domain { kAny, kReals, kFloat, kIntegers, kLong, kUlong };
 struct Rule {
   const char* name;
   Domain domain;
-  // $T is the first parameter's type and $R the result's. $B is the bits of $T, $U is unsigned and
-  // as wide, $W is Shape::Wrapping, $L is as signed and has 64 bits, and $f ends a function's name.
+  // $T is the first parameter's type, $B its width in bits, $U the unsigned type of that width, $W
+  // its Wrapping type, and $L the 64-bit type of the same signedness. $R is the result's type, and
+  // $f is the suffix of CUDA's single-precision functions.
   const char* body;
 };
 
-// The first that fits applies.
-constexpr Rule kRules[] = {
+// The first rule that matches the name and the first parameter's type applies.
+constexpr Rule kFormulaRules[] = {
     {"acospi", kReals, "::acos$f(a) / $PI"},
     {"asinpi", kReals, "::asin$f(a) / $PI"},
     {"atanpi", kReals, "::atan$f(a) / $PI"},
@@ -137,31 +138,31 @@ constexpr std::pair<const char*, const char*> kRelations[] = {
 struct Rounding {
   const char* suffix;
   const char* to_whole;
-  // The end of the names of CUDA's conversions.
+  // The suffix of CUDA's conversion intrinsics. Empty where a plain cast rounds this way.
   const char* in_cuda;
 };
 constexpr Rounding kRoundings[] = {
     {"_rte", "rint", ""}, {"_rtz", "trunc", "rz"}, {"_rtp", "ceil", "ru"}, {"_rtn", "floor", "rd"}};
 
-bool Fits(Domain domain, Shape shape) {
+bool Matches(Domain domain, NumericType numeric) {
   switch (domain) {
     case kAny:
       return true;
     case kReals:
-      return shape.real();
+      return numeric.real();
     case kFloat:
-      return shape.real() && shape.bits == 32;
+      return numeric.real() && numeric.bits == 32;
     case kIntegers:
-      return !shape.real();
+      return !numeric.real();
     case kLong:
-      return shape.kind == Shape::kSigned && shape.bits == 64;
+      return numeric.kind == NumericType::kSigned && numeric.bits == 64;
     case kUlong:
-      return shape.kind == Shape::kUnsigned && shape.bits == 64;
+      return numeric.kind == NumericType::kUnsigned && numeric.bits == 64;
   }
   return false;
 }
 
-std::string Instantiate(absl::string_view body, Shape result, Shape first) {
+std::string Instantiate(absl::string_view body, NumericType result, NumericType first) {
   const bool single = first.bits == 32;
   return absl::StrReplaceAll(body,
                              {{"$T", first.Name()},
@@ -169,7 +170,7 @@ std::string Instantiate(absl::string_view body, Shape result, Shape first) {
                               {"$B", absl::StrCat(first.bits)},
                               {"$U", first.Unsigned().Name()},
                               {"$W", first.Wrapping().Name()},
-                              {"$L", Shape{first.kind, 64}.Name()},
+                              {"$L", NumericType{first.kind, 64}.Name()},
                               {"$f", single ? "f" : ""},
                               {"$MIN", first.Minimum()},
                               {"$MAX", first.Maximum()},
@@ -179,17 +180,18 @@ std::string Instantiate(absl::string_view body, Shape result, Shape first) {
                               {"$LEAST_NORMAL", single ? "0x1p-126f" : "0x1p-1022"}});
 }
 
-std::string ConversionToReal(Shape to, Shape from, const Rounding* rounding) {
+std::string ConversionToReal(NumericType to, NumericType from, const Rounding* rounding) {
   if (rounding == nullptr || *rounding->in_cuda == '\0' || (from.real() && from.bits <= to.bits)) {
     return "($R)a";
   }
-  const char* source = from.real() ? "double" : from.kind == Shape::kSigned ? "ll" : "ull";
+  const char* source = from.real() ? "double" : from.kind == NumericType::kSigned ? "ll" : "ull";
   return absl::StrCat("::__", source, "2$R_", rounding->in_cuda, "(a)");
 }
 
-std::string SaturatedInteger(Shape to, Shape from) {
+std::string SaturatedInteger(NumericType to, NumericType from) {
   std::string body;
-  if (from.kind == Shape::kSigned && (to.kind == Shape::kUnsigned || to.bits < from.bits)) {
+  if (from.kind == NumericType::kSigned &&
+      (to.kind == NumericType::kUnsigned || to.bits < from.bits)) {
     absl::StrAppend(&body, "if (a < ", to.Minimum(), ") return ", to.Minimum(), ";\n");
   }
   if (to.Largest() < from.Largest()) {
@@ -198,7 +200,7 @@ std::string SaturatedInteger(Shape to, Shape from) {
   return body + "($R)a";
 }
 
-std::string Conversion(absl::string_view name, Shape to, Shape from) {
+std::string Conversion(absl::string_view name, NumericType to, NumericType from) {
   const Rounding* rounding = nullptr;
   for (const Rounding& candidate : kRoundings) {
     if (absl::ConsumeSuffix(&name, candidate.suffix)) rounding = &candidate;
@@ -218,18 +220,19 @@ std::string Conversion(absl::string_view name, Shape to, Shape from) {
 
 }  // namespace
 
-std::optional<Formula> FormulaOf(const std::string& name, Shape result, Shape first) {
+std::optional<Formula> FormulaOf(const std::string& name, NumericType result, NumericType first) {
   if (name.starts_with("convert_")) {
     return Formula{.body = Instantiate(Conversion(name, result, first), result, first)};
   }
   for (const auto& [ours, theirs] : kNativeInCuda) {
-    if (name == ours && Fits(kFloat, first)) return Formula{.callee = absl::StrCat("::", theirs)};
+    if (name == ours && Matches(kFloat, first))
+      return Formula{.callee = absl::StrCat("::", theirs)};
   }
-  // These may be less accurate than the plain function, and need not be.
+  // OpenCL allows these to be less accurate than the plain function, so the plain one will do.
   for (const absl::string_view prefix : {"native_", "half_"}) {
     if (absl::StartsWith(name, prefix)) return FormulaOf(name.substr(prefix.size()), result, first);
   }
-  if (first.real() && std::ranges::count(kSameInCuda, name) > 0) {
+  if (first.real() && std::ranges::count(kSameNameInCuda, name) > 0) {
     return Formula{.callee = absl::StrCat("::", name, first.bits == 32 ? "f" : "")};
   }
   for (const auto& [relation, body] : kRelations) {
@@ -237,8 +240,8 @@ std::optional<Formula> FormulaOf(const std::string& name, Shape result, Shape fi
       return Formula{.body = Instantiate(body, result, first), .relational = true};
     }
   }
-  for (const Rule& rule : kRules) {
-    if (name == rule.name && Fits(rule.domain, first)) {
+  for (const Rule& rule : kFormulaRules) {
+    if (name == rule.name && Matches(rule.domain, first)) {
       return Formula{.body = Instantiate(rule.body, result, first)};
     }
   }

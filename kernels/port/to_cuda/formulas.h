@@ -1,4 +1,4 @@
-// OpenCL's built-in functions of scalars, in terms of CUDA's.
+// Expresses OpenCL's built-in functions of scalars in terms of CUDA's.
 #pragma once
 
 #include <optional>
@@ -9,15 +9,15 @@
 namespace encke::kernels::to_cuda {
 
 struct Formula {
-  // CUDA's own function, if it does just the same.
+  // The name of CUDA's function, if it has one that is equivalent.
   std::string callee;
-  // Otherwise lines of statements about the parameters a, b and c, and then the result.
+  // Otherwise a function body with the parameters a, b and c. Its last line is the result.
   std::string body;
-  // It gives an int that is 0 or 1, where a vector's lane gets 0 or -1.
+  // The scalar form returns an int that is 0 or 1, while the vector form gives each lane 0 or -1.
   bool relational = false;
 };
 
-// `first` is the type of the first parameter. Unset if there is no such function of that type.
-std::optional<Formula> FormulaOf(const std::string& name, Shape result, Shape first);
+// `first` is the first parameter's type. Returns nullopt if `name` has no formula for that type.
+std::optional<Formula> FormulaOf(const std::string& name, NumericType result, NumericType first);
 
 }  // namespace encke::kernels::to_cuda

@@ -1,4 +1,4 @@
-// Initialisers. Clang has put designated ones in their places, and converted each value.
+// Printer: initialisers. Clang has already resolved designators, and converted each value.
 #include "kernels/port/to_cuda/printer.h"
 
 namespace encke::kernels::to_cuda {
@@ -20,7 +20,7 @@ std::string InBraces(const std::vector<std::string>& values) {
   return text;
 }
 
-// C++ wants room for a string's final zero, and C does not.
+// Spells a string as a list, since C++ demands room for the terminating zero and C does not.
 std::string Characters(const clang::StringLiteral& text, const clang::ConstantArrayType& array) {
   const bool is_signed = array.getElementType()->isSignedIntegerType();
   std::vector<std::string> values;
@@ -47,7 +47,7 @@ std::string Printer::Initialiser(const clang::Expr& value, bool constant) {
   if (constant && (type->isRealType() || type->isVectorType())) {
     const std::optional<Code> folded = Fold(inner);
     if (!folded) return Refuse("a constant that Clang cannot work out").text;
-    // A small integer needs no cast here, which would make a table hard to read.
+    // Drop the cast from a small integer: it is not needed here, and would clutter a table.
     const bool small = type->isIntegerType() && context_.getTypeSize(type) < 32;
     return small ? folded->text.substr(folded->text.find(')') + 1) : folded->text;
   }
@@ -74,7 +74,7 @@ std::string Printer::Aggregate(const clang::InitListExpr& list, bool constant) {
   }
   const clang::FieldDecl* member = list.getInitializedFieldInUnion();
   if (member != nullptr && member->getFieldIndex() > 0) {
-    printed_.uses_designators = true;
+    result_.uses_designators = true;
     values = {absl::StrCat(".", names_.Local(*member), " = ", values.empty() ? "{}" : values[0])};
   }
   return (list.getType()->isArrayType() ? "" : Spell(list.getType())) + InBraces(values);

@@ -1,4 +1,4 @@
-// Numbers, with just the values and types that they have in the source.
+// Printer: numeric constants, with exactly the values and types that they have in the source.
 #include <charconv>
 
 #include "absl/strings/ascii.h"
@@ -34,25 +34,28 @@ Code Printer::Integer(const llvm::APSInt& value, clang::QualType type, bool hexa
                   Integer(llvm::APSInt(value.extOrTrunc(64), !negative),
                           negative ? context_.LongTy : context_.UnsignedLongTy, hexadecimal));
   }
-  const Shape shape = ShapeOf(type);
-  const uint64_t size =
+  const NumericType numeric = NumericTypeOf(type);
+  const uint64_t magnitude =
       value.isNegative() ? 0 - static_cast<uint64_t>(value.getSExtValue()) : value.getZExtValue();
-  const std::string digits = hexadecimal ? absl::StrCat("0x", absl::Hex(size)) : absl::StrCat(size);
-  if (shape.bits < 32) return CastOf(shape.Name(), WithSign(value.isNegative(), digits));
-  if (size > shape.Largest()) return {shape.Minimum()};
-  return WithSign(value.isNegative(), absl::StrCat(digits, shape.kind == Shape::kSigned ? "" : "U",
-                                                   shape.bits == 64 ? "L" : ""));
+  const std::string digits =
+      hexadecimal ? absl::StrCat("0x", absl::Hex(magnitude)) : absl::StrCat(magnitude);
+  if (numeric.bits < 32) return CastOf(numeric.Name(), WithSign(value.isNegative(), digits));
+  if (magnitude > numeric.Largest()) return {numeric.Minimum()};
+  return WithSign(value.isNegative(),
+                  absl::StrCat(digits, numeric.kind == NumericType::kSigned ? "" : "U",
+                               numeric.bits == 64 ? "L" : ""));
 }
 
 Code Printer::Real(const llvm::APFloat& value, clang::QualType type) {
-  const bool single = ShapeOf(type).bits == 32;
-  if (!printed_.refusal.empty()) return {};
-  const llvm::APFloat size = llvm::abs(value);
+  const bool single = NumericTypeOf(type).bits == 32;
+  if (!result_.refusal.empty()) return {};
+  const llvm::APFloat magnitude = llvm::abs(value);
   const std::string suffix = single ? "f" : "";
-  if (size.isInfinity()) return WithSign(value.isNegative(), "__builtin_huge_val" + suffix + "()");
-  if (size.isNaN()) return WithSign(value.isNegative(), "__builtin_nan" + suffix + "(\"\")");
-  return WithSign(value.isNegative(), single ? ShortestDigits(size.convertToFloat()) + suffix
-                                             : ShortestDigits(size.convertToDouble()));
+  if (magnitude.isInfinity())
+    return WithSign(value.isNegative(), "__builtin_huge_val" + suffix + "()");
+  if (magnitude.isNaN()) return WithSign(value.isNegative(), "__builtin_nan" + suffix + "(\"\")");
+  return WithSign(value.isNegative(), single ? ShortestDigits(magnitude.convertToFloat()) + suffix
+                                             : ShortestDigits(magnitude.convertToDouble()));
 }
 
 Code Printer::Literal(const clang::Expr& literal) {

@@ -23,7 +23,7 @@ constexpr char kReservedWords[] =
     " blockDim blockIdx gridDim threadIdx warpSize cl ported main size_t"
     " EOF NULL assert errno linux offsetof stderr stdin stdout unix va_arg va_end va_start ";
 
-// Those of CUDA's functions with C linkage that are not OpenCL's too, without a final f.
+// CUDA's functions with C linkage that OpenCL lacks, listed without the f suffix.
 constexpr char kCudaFunctions[] =
     " abs clock clock64 cyl_bessel_i0 cyl_bessel_i1 erfcinv erfcx erfinv fdivide free j0 j1 jn labs"
     " llabs llmax llmin llrint llround lrint lround malloc memcpy memset nan nearbyint norm norm3d"
@@ -44,7 +44,7 @@ bool IsUsable(const std::string& name) {
 }
 
 bool IsCudaFunction(absl::string_view name) {
-  const Shape real{Shape::kReal};
+  const NumericType real{NumericType::kReal};
   return IsListed(kCudaFunctions, name) || FormulaOf(std::string(name), real, real).has_value();
 }
 
@@ -65,29 +65,29 @@ const std::string& Names::Entry(const clang::NamedDecl& kernel) {
 }
 
 const std::string& Names::Global(const clang::NamedDecl& declaration) {
-  std::string& name = given_[declaration.getCanonicalDecl()];
+  std::string& name = assigned_[declaration.getCanonicalDecl()];
   if (!name.empty()) return name;
   name = WrittenName(declaration);
   if (!IsUsable(name) || locals_.contains(name) || !globals_.insert(name).second) {
-    name = Fresh(name);
+    name = Unique(name);
   }
   return name;
 }
 
 const std::string& Names::Local(const clang::NamedDecl& declaration) {
-  std::string& name = given_[declaration.getCanonicalDecl()];
+  std::string& name = assigned_[declaration.getCanonicalDecl()];
   if (!name.empty()) return name;
   name = WrittenName(declaration);
-  if (!IsUsable(name) || globals_.contains(name)) name = Fresh(name);
+  if (!IsUsable(name) || globals_.contains(name)) name = Unique(name);
   locals_.insert(name);
   return name;
 }
 
 void Names::Rename(const clang::NamedDecl& declaration) {
-  given_[declaration.getCanonicalDecl()] = Fresh(WrittenName(declaration));
+  assigned_[declaration.getCanonicalDecl()] = Unique(WrittenName(declaration));
 }
 
-std::string Names::Fresh(const std::string& wanted) {
+std::string Names::Unique(const std::string& wanted) {
   std::string stem = wanted;
   std::erase_if(stem, [](char c) { return !IsPlainCharacter(c); });
   stem.erase(0, stem.find_first_not_of("_0123456789"));

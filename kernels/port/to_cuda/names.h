@@ -1,5 +1,5 @@
-// Gives each declaration a name that means the same in C++, where tags share a scope with
-// variables, and where a port moves types and constants out of functions.
+// Gives each declaration a name that does not clash. C++ has more keywords than C and puts struct
+// tags in the same scope as variables, and a port moves types and constants to file scope.
 #pragma once
 
 #include <map>
@@ -17,20 +17,20 @@ class Names {
  public:
   explicit Names(const clang::IdentifierTable& identifiers) : identifiers_(identifiers) {}
 
-  // The kernel's, which comes first. It has C linkage, as CUDA's own functions do.
+  // Call this first. The kernel has C linkage, so its name must not be that of a CUDA function.
   const std::string& Entry(const clang::NamedDecl& kernel);
-  // For what stands outside functions in the port.
+  // Names a function, a type or a constant that the port puts at file scope.
   const std::string& Global(const clang::NamedDecl& declaration);
-  // For a variable, a member or a label.
+  // Names a local variable, a member or a label.
   const std::string& Local(const clang::NamedDecl& declaration);
-  // Before its first use: it must differ from the name of another local.
+  // Forces a unique name on a declaration. It must be called before the declaration's first use.
   void Rename(const clang::NamedDecl& declaration);
-  // A name that nothing else has or will have.
-  std::string Fresh(const std::string& wanted);
+  // Returns a name, based on `wanted`, that nothing else in the port has or will have.
+  std::string Unique(const std::string& wanted);
 
  private:
   const clang::IdentifierTable& identifiers_;
-  std::map<const void*, std::string> given_;
+  std::map<const void*, std::string> assigned_;
   std::set<std::string> globals_;
   std::set<std::string> locals_;
 };

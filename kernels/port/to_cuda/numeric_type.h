@@ -6,27 +6,27 @@
 
 namespace encke::kernels::to_cuda {
 
-struct Shape {
+struct NumericType {
   enum Kind { kSigned, kUnsigned, kReal };
 
   Kind kind = kSigned;
   int bits = 32;
   int lanes = 1;
-  // It is a pointer to the type that the rest describes.
+  // The type is a pointer to what the other fields describe.
   bool pointer = false;
 
   bool real() const { return kind == kReal; }
   bool vector() const { return lanes > 1; }
-  Shape Lane() const { return {kind, bits, 1, pointer}; }
-  Shape Unsigned() const { return {kUnsigned, bits}; }
+  NumericType Lane() const { return {kind, bits, 1, pointer}; }
+  NumericType Unsigned() const { return {kUnsigned, bits}; }
   // The unsigned type in which arithmetic on a lane wraps, since C++ promotes small ones to int.
-  Shape Wrapping() const { return {kUnsigned, bits < 32 ? 32 : bits}; }
+  NumericType Wrapping() const { return {kUnsigned, bits < 32 ? 32 : bits}; }
 
-  // As in OpenCL C.
-  std::string Stem() const;
-  // As in the port.
+  // The name of one lane's type in OpenCL C.
+  std::string LaneName() const;
+  // The name of the whole type in the port.
   std::string Name() const;
-  // Of an integer.
+  // The largest value of an integer lane.
   uint64_t Largest() const;
   // Literals of the extreme finite values of a lane.
   std::string Minimum() const;

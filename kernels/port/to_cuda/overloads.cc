@@ -11,35 +11,36 @@
 namespace encke::kernels::to_cuda {
 namespace {
 
-std::string Letter(size_t position) { return {static_cast<char>('a' + position)}; }
+std::string ParameterName(size_t position) { return {static_cast<char>('a' + position)}; }
 
-std::string HeadOf(const std::string& name, Shape result, const std::vector<Shape>& parameters) {
+std::string HeadOf(const std::string& name, NumericType result,
+                   const std::vector<NumericType>& parameters) {
   std::vector<std::string> declared(parameters.size());
   for (size_t at = 0; at < parameters.size(); ++at) {
-    declared[at] = parameters[at].Name() + " " + Letter(at);
+    declared[at] = parameters[at].Name() + " " + ParameterName(at);
   }
   return absl::StrCat(result.Name(), " ", name, "(", absl::StrJoin(declared, ", "), ")");
 }
 
-// Lane i of each parameter. A scalar stands for all lanes.
-std::vector<std::string> LaneOfEach(const std::vector<Shape>& parameters) {
+// Returns an expression for lane i of each parameter. A scalar stands for all lanes.
+std::vector<std::string> LaneOfEach(const std::vector<NumericType>& parameters) {
   std::vector<std::string> lanes(parameters.size());
   for (size_t at = 0; at < parameters.size(); ++at) {
-    lanes[at] = !parameters[at].vector() ? Letter(at)
-                : parameters[at].pointer ? "&" + Letter(at) + "->s[i]"
-                                         : Letter(at) + ".s[i]";
+    lanes[at] = !parameters[at].vector() ? ParameterName(at)
+                : parameters[at].pointer ? "&" + ParameterName(at) + "->s[i]"
+                                         : ParameterName(at) + ".s[i]";
   }
   return lanes;
 }
 
-std::string LoopOver(Shape result, const std::string& lane) {
+std::string LoopOver(NumericType result, const std::string& lane) {
   return absl::StrCat(result.Name(), " r{};\nfor (int i = 0; i < ", result.lanes,
                       "; ++i) r.s[i] = ", lane, ";\nr");
 }
 
-std::string OperationOnLane(const std::string& symbol, const std::vector<Shape>& operands) {
+std::string OperationOnLane(const std::string& symbol, const std::vector<NumericType>& operands) {
   std::vector<std::string> lanes = LaneOfEach(operands);
-  const Shape left = operands[0];
+  const NumericType left = operands[0];
   const auto among = [&](std::initializer_list<const char*> symbols) {
     return std::ranges::count(symbols, symbol) > 0;
   };
@@ -52,26 +53,26 @@ std::string OperationOnLane(const std::string& symbol, const std::vector<Shape>&
   return among({"==", "!=", "<", ">", "<=", ">=", "&&", "||", "!"}) ? plain + " ? -1 : 0" : plain;
 }
 
-std::string NameForLane(const std::string& name, Shape result) {
+std::string NameForLane(const std::string& name, NumericType result) {
   if (name == "select") return "select_by_top_bit";
   if (!name.starts_with("convert_")) return name;
-  return absl::StrReplaceAll(name, {{result.Name(), result.Stem()}});
+  return absl::StrReplaceAll(name, {{result.Name(), result.LaneName()}});
 }
 
 }  // namespace
 
-std::optional<std::string> Library::BuiltIn(const std::string& name, Shape result,
-                                            const std::vector<Shape>& parameters) {
+std::optional<std::string> Overloads::BuiltIn(const std::string& name, NumericType result,
+                                              const std::vector<NumericType>& parameters) {
   if (parameters.empty()) return std::nullopt;
   const std::string lane_name = result.vector() ? NameForLane(name, result) : name;
-  std::vector<Shape> lanes(parameters.size());
-  std::ranges::transform(parameters, lanes.begin(), &Shape::Lane);
+  std::vector<NumericType> lanes(parameters.size());
+  std::ranges::transform(parameters, lanes.begin(), &NumericType::Lane);
   const std::optional<Formula> formula = FormulaOf(lane_name, result.Lane(), lanes[0]);
   if (!formula) return std::nullopt;
 
   std::string callee = formula->callee;
   if (callee.empty()) {
-    const Shape lane_result = formula->relational ? Shape{} : result.Lane();
+    const NumericType lane_result = formula->relational ? NumericType{} : result.Lane();
     Define(HeadOf(lane_name, lane_result, lanes), formula->body, functions_);
     callee = "cl::" + lane_name;
   }
@@ -82,21 +83,23 @@ std::optional<std::string> Library::BuiltIn(const std::string& name, Shape resul
   return "cl::" + name;
 }
 
-void Library::Operator(const std::string& symbol, Shape result,
-                       const std::vector<Shape>& operands) {
+void Overloads::Operator(const std::string& symbol, NumericType result,
+                         const std::vector<NumericType>& operands) {
   Define(HeadOf("operator" + symbol, result, operands),
          LoopOver(result, OperationOnLane(symbol, operands)), operators_);
 }
 
-void Library::CompoundAssignment(const std::string& symbol, Shape target, Shape operand) {
+void Overloads::CompoundAssignment(const std::string& symbol, NumericType target,
+                                   NumericType operand) {
   Operator(symbol, target, {target, operand});
   Define(absl::StrCat(target.Name(), " operator", symbol, "=(", target.Name(), "& a, ",
                       operand.Name(), " b)"),
          absl::StrCat("a = a ", symbol, " b"), operators_);
 }
 
-std::string Library::Print(const std::vector<std::string>& parameters, const std::string& call) {
-  const std::string name = absl::StrCat("print_", ++prints_);
+std::string Overloads::PrintfWrapper(const std::vector<std::string>& parameters,
+                                     const std::string& call) {
+  const std::string name = absl::StrCat("print_", ++printf_count_);
   // CUDA's printf returns the number of its arguments.
   Define(absl::StrCat("int ", name, "(", absl::StrJoin(parameters, ", "), ")"),
          absl::StrCat("const int printed = ", call, ";\nprinted < 0 ? -1 : 0"), functions_);
@@ -104,8 +107,8 @@ std::string Library::Print(const std::vector<std::string>& parameters, const std
 }
 
 // The last line of `body` is the result.
-void Library::Define(const std::string& head, const std::string& body, std::string& section) {
-  if (!heads_.insert(head).second) return;
+void Overloads::Define(const std::string& head, const std::string& body, std::string& section) {
+  if (!defined_.insert(head).second) return;
   std::vector<std::string> lines = absl::StrSplit(body, '\n');
   lines.back() = absl::StrCat("return ", lines.back(), ";");
   absl::StrAppend(&section, "__device__ inline ", head,

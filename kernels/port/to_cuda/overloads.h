@@ -1,4 +1,4 @@
-// Writes the overloads of built-in functions and vector operators that one port calls.
+// Generates the overloads of built-in functions and vector operators that one port calls.
 #pragma once
 
 #include <optional>
@@ -10,31 +10,32 @@
 
 namespace encke::kernels::to_cuda {
 
-class Library {
+class Overloads {
  public:
-  // What to call for a built-in that works lane by lane. Unset if it is no such function.
-  std::optional<std::string> BuiltIn(const std::string& name, Shape result,
-                                     const std::vector<Shape>& parameters);
+  // Defines an element-wise built-in, and returns the name to call, or nullopt if it is unknown.
+  std::optional<std::string> BuiltIn(const std::string& name, NumericType result,
+                                     const std::vector<NumericType>& parameters);
 
   // Defines a unary or binary operator on vectors.
-  void Operator(const std::string& symbol, Shape result, const std::vector<Shape>& operands);
+  void Operator(const std::string& symbol, NumericType result,
+                const std::vector<NumericType>& operands);
   // Defines `symbol`= for a whole vector.
-  void CompoundAssignment(const std::string& symbol, Shape target, Shape operand);
+  void CompoundAssignment(const std::string& symbol, NumericType target, NumericType operand);
 
-  // Defines a function that returns what printf does in OpenCL, and gives its name.
-  std::string Print(const std::vector<std::string>& parameters, const std::string& call);
+  // Wraps `call` in a function that returns what OpenCL's printf would, and returns its name.
+  std::string PrintfWrapper(const std::vector<std::string>& parameters, const std::string& call);
 
   const std::string& operators() const { return operators_; }
-  // They belong in the namespace cl.
+  // The caller must put these definitions in the namespace cl.
   const std::string& functions() const { return functions_; }
 
  private:
   void Define(const std::string& head, const std::string& body, std::string& section);
 
-  std::set<std::string> heads_;
+  std::set<std::string> defined_;
   std::string operators_;
   std::string functions_;
-  int prints_ = 0;
+  int printf_count_ = 0;
 };
 
 }  // namespace encke::kernels::to_cuda

@@ -1,4 +1,4 @@
-// The kernel, the functions that it calls, and variables.
+// Printer: the kernel, the functions that it calls, and variables.
 #include "kernels/port/to_cuda/printer.h"
 #include "clang/AST/Attr.h"
 #include "kernels/reader/place.h"
@@ -11,7 +11,7 @@ namespace {
 constexpr uint64_t kMaxStaticSharedBytes = 48 << 10;
 constexpr uint64_t kMaxConstantBytes = 60 << 10;
 constexpr uint64_t kMaxBlockThreads = 1024;
-// Of encke_shared, and of each local argument in it.
+// The alignment of encke_shared, and of each __local argument within it.
 constexpr uint64_t kSharedAlignment = 128;
 
 bool IsInLocalMemory(clang::QualType type) {
@@ -32,7 +32,7 @@ std::string LaunchBounds(const clang::FunctionDecl& kernel) {
   if (required == nullptr) return "";
   const uint64_t threads =
       uint64_t{required->getXDim()} * required->getYDim() * required->getZDim();
-  // No device will take a larger one, and the broker says so.
+  // No device accepts a larger block, and the broker reports that, so the bound is left out.
   return threads > kMaxBlockThreads ? "" : absl::StrCat("__launch_bounds__(", threads, ") ");
 }
 
@@ -43,17 +43,17 @@ bool EndsInReturn(const clang::Stmt& body) {
 
 }  // namespace
 
-Printed Printer::Print(const Original& original) {
+PrintResult Printer::Print(const Original& original) {
   Printer printer(original);
   const std::string kernel = printer.Kernel();
   std::string& constants = printer.constants_;
   if (!constants.empty()) constants += "\n";
-  printer.printed_.code = printer.Records() + constants + printer.functions_ + kernel;
-  return std::move(printer.printed_);
+  printer.result_.code = printer.Records() + constants + printer.functions_ + kernel;
+  return std::move(printer.result_);
 }
 
 Code Printer::Refuse(const std::string& construct) {
-  if (printed_.refusal.empty()) printed_.refusal = construct + " at " + PlaceOf(context_, where_);
+  if (result_.refusal.empty()) result_.refusal = construct + " at " + PlaceOf(context_, location_);
   return {"refused"};
 }
 
@@ -61,39 +61,40 @@ std::string Printer::Kernel() {
   const clang::FunctionDecl& kernel = original_.kernel;
   function_ = &kernel;
   finished_[&kernel] = false;
-  printed_.entry = names_.Entry(kernel);
-  printed_.guarded =
+  result_.entry = names_.Entry(kernel);
+  result_.guarded =
       !original_.signature.uses_groups() && original_.signature.required_local().empty();
 
-  std::string body = printed_.guarded ? "  if (cl::past_global_size()) return;\n" : "";
+  std::string body = result_.guarded ? "  if (cl::past_global_size()) return;\n" : "";
   std::vector<std::string> parameters;
   for (const clang::ParmVarDecl* parameter : kernel.parameters()) {
     parameters.push_back(KernelParameter(*parameter, body));
   }
   body += PlaceLocalMemory();
-  Contents(*kernel.getBody(), 1, body);
+  BlockContents(*kernel.getBody(), 1, body);
   return absl::StrCat("extern \"C\" __global__ void ", LaunchBounds(kernel),
-                      CallOf(printed_.entry, parameters).text, " {\n", body, "}\n");
+                      CallOf(result_.entry, parameters).text, " {\n", body, "}\n");
 }
 
 std::string Printer::KernelParameter(const clang::ParmVarDecl& parameter, std::string& prologue) {
-  where_ = parameter.getLocation();
+  location_ = parameter.getLocation();
   const clang::QualType type = parameter.getType();
   const std::string& name = names_.Local(parameter);
   if (!type->isPointerType()) return Declare(type, name);
   const clang::QualType target = type->getPointeeType();
   if (!IsInLocalMemory(target)) {
-    // With a pointer that is written, the promise would let loads cross a barrier.
-    const bool unshared = type.isRestrictQualified() && target.isConstQualified();
-    return Declare(type, unshared ? "__restrict__ " + name : name);
+    // Keep restrict only on pointers to const. On others, it would let loads move across a barrier.
+    const bool can_restrict = type.isRestrictQualified() && target.isConstQualified();
+    return Declare(type, can_restrict ? "__restrict__ " + name : name);
   }
-  const std::string offset = names_.Fresh(name + "_offset");
+  const std::string offset = names_.Unique(name + "_offset");
   absl::StrAppend(&prologue, "  ", Declare(type, name), " = (", Spell(type), ")(encke_shared + ",
                   offset, ");\n");
   return "unsigned " + offset;
 }
 
-// Declares the kernel's __local variables, which all stand in its outermost block.
+// Declares the kernel's __local variables, which OpenCL allows only in its outermost block. If they
+// exceed CUDA's limit on static shared memory, they go into dynamic shared memory.
 std::string Printer::PlaceLocalMemory() {
   std::string fixed;
   std::string dynamic;
@@ -101,7 +102,7 @@ std::string Printer::PlaceLocalMemory() {
   for (const clang::Decl* declaration : original_.kernel.decls()) {
     const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
     if (variable == nullptr || !IsInLocalMemory(variable->getType())) continue;
-    where_ = variable->getLocation();
+    location_ = variable->getLocation();
     const clang::QualType type = WithoutConst(variable->getType());
     const std::string& name = names_.Local(*variable);
     const uint64_t alignment = context_.getDeclAlign(variable).getQuantity();
@@ -109,13 +110,13 @@ std::string Printer::PlaceLocalMemory() {
     const uint64_t bytes = context_.getTypeSizeInChars(type).getQuantity();
     const uint64_t offset = llvm::alignTo(end, alignment);
     end = offset + bytes;
-    printed_.static_local_bytes += bytes;
+    result_.static_local_bytes += bytes;
     absl::StrAppend(&fixed, "  __shared__ ", DeclareAligned(*variable, type, name), ";\n");
     absl::StrAppend(&dynamic, "  auto& ", name, " = *(", Declare(type, "*"), ")(encke_shared + ",
                     offset, ");\n");
   }
   if (end <= kMaxStaticSharedBytes) return fixed;
-  printed_.reserved_shared_bytes = llvm::alignTo(end, kSharedAlignment);
+  result_.reserved_shared_bytes = llvm::alignTo(end, kSharedAlignment);
   return dynamic;
 }
 
@@ -126,16 +127,16 @@ std::string Printer::FunctionName(const clang::FunctionDecl& definition) {
     return name;
   }
   const llvm::SaveAndRestore caller(function_, &definition);
-  const llvm::SaveAndRestore call(where_, definition.getLocation());
+  const llvm::SaveAndRestore call(location_, definition.getLocation());
   if (definition.isVariadic()) Refuse("a function with variable arguments");
   std::vector<std::string> parameters;
   for (const clang::ParmVarDecl* parameter : definition.parameters()) {
-    where_ = parameter->getLocation();
+    location_ = parameter->getLocation();
     parameters.push_back(Declare(parameter->getType(), names_.Local(*parameter)));
   }
   const clang::QualType result = definition.getReturnType().getUnqualifiedType();
   std::string text = "__device__ inline " + Declare(result, CallOf(name, parameters).text) + " {\n";
-  Contents(*definition.getBody(), 1, text);
+  BlockContents(*definition.getBody(), 1, text);
   // C, unlike C++, lets a function end without its result if the caller ignores that.
   if (!result->isVoidType() && !EndsInReturn(*definition.getBody())) text += "  return {};\n";
   functions_ += text + "}\n\n";
@@ -148,7 +149,7 @@ std::string Printer::ConstantName(const clang::VarDecl& variable) {
   if (!finished_.emplace(variable.getCanonicalDecl(), true).second) return name;
   const clang::VarDecl* defined = &variable;
   const clang::Expr* value = variable.getAnyInitializer(defined);
-  const llvm::SaveAndRestore use(where_, defined->getLocation());
+  const llvm::SaveAndRestore use(location_, defined->getLocation());
   const clang::QualType type = defined->getType();
   const std::string declared = DeclareAligned(*defined, type, name);
   if (!IsInConstantMemory(variable) && !type.isConstant(context_)) {
@@ -173,7 +174,7 @@ Code Printer::Reference(const clang::DeclRefExpr& reference) {
   }
   const auto* enumerator = llvm::dyn_cast<clang::EnumConstantDecl>(reference.getDecl());
   if (enumerator == nullptr) return Refuse("a pointer to a function");
-  // C++'s enumerations convert and promote in other ways, so the port has integers.
+  // C++ converts and promotes enumerations differently from C, so the port uses plain integers.
   const std::string& name = names_.Global(*enumerator);
   if (finished_.emplace(enumerator, true).second) {
     absl::StrAppend(&constants_, "constexpr ", Spell(reference.getType()), " ", name, " = ",
@@ -182,9 +183,10 @@ Code Printer::Reference(const clang::DeclRefExpr& reference) {
   return {name};
 }
 
-// Empty if the port declares it elsewhere. C++ lets no jump pass an initialiser.
+// Returns the declaration, or nothing if the port declares the variable elsewhere. C++ forbids a
+// jump past an initialiser, so a variable that is `jumped_over` is assigned separately.
 std::string Printer::Variable(const clang::VarDecl& variable, bool jumped_over) {
-  where_ = variable.getLocation();
+  location_ = variable.getLocation();
   if (OutlivesKernel(variable)) return "";
   if (IsInLocalMemory(variable.getType())) {
     if (function_ != &original_.kernel) Refuse("local memory in a kernel that another calls");
@@ -200,10 +202,10 @@ std::string Printer::Variable(const clang::VarDecl& variable, bool jumped_over) 
   if (value == nullptr) return declared + ";";
   const bool converts = type->isIntegerType() && !llvm::isa<clang::InitListExpr>(value);
   const std::string initialiser =
-      converts ? Expression(*value).Within(Code::kInfix) : Initialiser(*value, false);
+      converts ? Expression(*value).As(Code::kInfix) : Initialiser(*value, false);
   if (!jumped_over) return absl::StrCat(declared, " = ", initialiser, ";");
   if (!type->isArrayType()) return absl::StrCat(declared, "; ", name, " = ", initialiser, ";");
-  const std::string copy = names_.Fresh(name + "_value");
+  const std::string copy = names_.Unique(name + "_value");
   return absl::StrCat(declared, "; { ", Declare(type, copy), " = ", initialiser,
                       "; ::memcpy((void*)", name, ", (const void*)", copy, ", sizeof ", name,
                       "); }");

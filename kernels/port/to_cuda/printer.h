@@ -16,11 +16,11 @@
 
 namespace encke::kernels::to_cuda {
 
-struct Printed {
+struct PrintResult {
   // If set, the rest is of no use.
   std::string refusal;
   std::string entry;
-  Library library;
+  Overloads overloads;
   // Types, constants, functions and the kernel, each after what it uses.
   std::string code;
   bool guarded = false;
@@ -36,7 +36,7 @@ struct Printed {
 // Whatever it does not know it refuses. It then goes on, and the first refusal stands.
 class Printer {
  public:
-  static Printed Print(const Original& original);
+  static PrintResult Print(const Original& original);
 
  private:
   // Some lanes of a vector. Swizzles of swizzles are composed.
@@ -68,14 +68,14 @@ class Printer {
   std::string BaseType(clang::QualType type);
   clang::QualType WithoutConst(clang::QualType type) const;
   // Unset unless it is a number, a vector or a pointer to one.
-  std::optional<Shape> FindShape(clang::QualType type) const;
-  Shape ShapeOf(clang::QualType type);
+  std::optional<NumericType> FindNumericType(clang::QualType type) const;
+  NumericType NumericTypeOf(clang::QualType type);
   void DefineRecord(const clang::RecordDecl& record, std::string& out);
   std::string Records();
 
   // statements.cc
   void Statement(const clang::Stmt& statement, int depth, std::string& out);
-  void Contents(const clang::Stmt& body, int depth, std::string& out);
+  void BlockContents(const clang::Stmt& body, int depth, std::string& out);
   std::string Block(const clang::Stmt& body, int depth);
   void Declarations(const clang::DeclStmt& group, bool jumped_over, int depth, std::string& out);
   std::string If(const clang::IfStmt& choice, int depth);
@@ -87,8 +87,8 @@ class Printer {
   // An integer's type may differ from C's, where C++ converts it in the same way by itself.
   Code Expression(const clang::Expr& expression);
   // It has just the type that it has in C, as overloads, templates and braces need.
-  Code Exact(const clang::Expr& expression);
-  std::string Argument(const clang::Expr& value) { return Exact(value).Within(Code::kInfix); }
+  Code ExactlyTyped(const clang::Expr& expression);
+  std::string Argument(const clang::Expr& value) { return ExactlyTyped(value).As(Code::kInfix); }
   Code Dispatch(const clang::Expr& expression);
   Code Cast(const clang::CastExpr& cast);
   Code PointerCast(const clang::CastExpr& cast);
@@ -100,9 +100,9 @@ class Printer {
 
   // swizzles.cc
   Swizzle SwizzleOf(const clang::Expr& expression);
-  static Code Read(const Swizzle& swizzle);
+  static Code ReadSwizzle(const Swizzle& swizzle);
   Code Load(const clang::Expr& source);
-  Code AssignVector(const clang::Expr& target, const std::string& symbol, Shape shape,
+  Code AssignVector(const clang::Expr& target, const std::string& symbol, NumericType numeric,
                     const Code& value);
   Code StepVector(const clang::UnaryOperator& step);
 
@@ -121,16 +121,16 @@ class Printer {
 
   // calls.cc
   Code Call(const clang::CallExpr& call);
-  Code Synchronise(const clang::CallExpr& call, const std::string& name);
+  Code BarrierOrFence(const clang::CallExpr& call, const std::string& name);
   Code PrintfCall(const clang::CallExpr& call);
   std::optional<std::string> BuiltIn(const clang::FunctionDecl& function);
 
   const Original& original_;
   clang::ASTContext& context_;
   Names names_;
-  Printed printed_;
+  PrintResult result_;
   // Of what is being printed.
-  clang::SourceLocation where_;
+  clang::SourceLocation location_;
   const clang::FunctionDecl* function_ = nullptr;
   // Those that have been, or are being, printed. True once they have been.
   std::map<const clang::Decl*, bool> finished_;

@@ -26,7 +26,7 @@ absl::string_view TakeAnyOf(const char* characters, absl::string_view& text) {
   return taken;
 }
 
-// `format` follows a percent sign.
+// Consumes one conversion specifier from `format`, which starts just after the percent sign.
 Specifier TakeSpecifier(absl::string_view& format) {
   Specifier specifier;
   specifier.style = TakeAnyOf("-+ #.0123456789", format);
@@ -37,30 +37,32 @@ Specifier TakeSpecifier(absl::string_view& format) {
   return specifier;
 }
 
-// Gives a value the type that the specifier reads. Unset if the two do not go together.
-std::optional<std::string> CastFor(const Specifier& specifier, const std::optional<Shape>& shape) {
+// Returns the cast to the type that the specifier reads, or nullopt if the argument does not fit.
+std::optional<std::string> CastFor(const Specifier& specifier,
+                                   const std::optional<NumericType>& numeric) {
   const auto among = [&](const char* letters) {
     return !specifier.letter.empty() && absl::StrContains(letters, specifier.letter);
   };
-  if (specifier.lanes != (shape && shape->vector() ? absl::StrCat(shape->lanes) : "")) return {};
-  if (!shape) {
+  if (specifier.lanes != (numeric && numeric->vector() ? absl::StrCat(numeric->lanes) : ""))
+    return {};
+  if (!numeric) {
     if (!among("sp") || !specifier.length.empty()) return {};
     return among("s") ? "(const char*)" : "(const void*)";
   }
-  if (shape->real()) return among("aAeEfgG") ? std::optional("(double)") : std::nullopt;
+  if (numeric->real()) return among("aAeEfgG") ? std::optional("(double)") : std::nullopt;
   if (!among("cdiouxX")) return {};
-  const Shape::Kind kind = among("cdi") ? Shape::kSigned : Shape::kUnsigned;
+  const NumericType::Kind kind = among("cdi") ? NumericType::kSigned : NumericType::kUnsigned;
   if (specifier.length == "l")
-    return kind == Shape::kSigned ? "(long long)" : "(unsigned long long)";
+    return kind == NumericType::kSigned ? "(long long)" : "(unsigned long long)";
   const int bits = specifier.length == "hh" ? 8 : specifier.length == "h" ? 16 : 32;
   if (bits == 32 && !specifier.length.empty() && specifier.length != "hl") return {};
-  return absl::StrCat(bits < 32 ? "(int)(" : "(", Shape{kind, bits}.Name(), ")");
+  return absl::StrCat(bits < 32 ? "(int)(" : "(", NumericType{kind, bits}.Name(), ")");
 }
 
 }  // namespace
 
-absl::StatusOr<std::string> PrintCall(absl::string_view format,
-                                      const std::vector<PrintArgument>& arguments) {
+absl::StatusOr<std::string> TranslatePrintf(absl::string_view format,
+                                            const std::vector<PrintfArgument>& arguments) {
   format = format.substr(0, format.find('\0'));
   std::string rewritten;
   std::string values;
@@ -78,10 +80,10 @@ absl::StatusOr<std::string> PrintCall(absl::string_view format,
     const Specifier specifier = TakeSpecifier(format);
     const absl::string_view written = begin.substr(0, begin.size() - format.size());
     if (argument == arguments.end()) return Invalid("printf's ", written, " without an argument");
-    const auto& [name, shape] = *argument++;
-    const std::optional<std::string> cast = CastFor(specifier, shape);
+    const auto& [name, numeric] = *argument++;
+    const std::optional<std::string> cast = CastFor(specifier, numeric);
     if (!cast) return Invalid("printf's ", written, " with such an argument");
-    const int lanes = shape ? shape->lanes : 1;
+    const int lanes = numeric ? numeric->lanes : 1;
     for (int lane = 0; lane < lanes; ++lane, ++value_count) {
       absl::StrAppend(&rewritten, lane == 0 ? "%" : ",%", specifier.style,
                       absl::StrContains(*cast, "long") ? "ll" : "", specifier.letter);

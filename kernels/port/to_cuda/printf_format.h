@@ -1,4 +1,4 @@
-// Turns a format of OpenCL's printf into one of CUDA's, which has no vectors and fewer lengths.
+// Translates an OpenCL printf to CUDA's, which has no vector formats and fewer length modifiers.
 #pragma once
 
 #include <optional>
@@ -11,14 +11,14 @@
 
 namespace encke::kernels::to_cuda {
 
-struct PrintArgument {
+struct PrintfArgument {
   std::string name;
   // Unset for a pointer.
-  std::optional<Shape> shape;
+  std::optional<NumericType> numeric;
 };
 
-// A call of CUDA's printf. An error's message is the construct that has no port.
-absl::StatusOr<std::string> PrintCall(absl::string_view format,
-                                      const std::vector<PrintArgument>& arguments);
+// Returns a call of CUDA's printf. An error's message names the construct that cannot be ported.
+absl::StatusOr<std::string> TranslatePrintf(absl::string_view format,
+                                            const std::vector<PrintfArgument>& arguments);
 
 }  // namespace encke::kernels::to_cuda

@@ -1,4 +1,4 @@
-// Statements.
+// Printer: statements.
 #include <algorithm>
 
 #include "clang/AST/Attr.h"
@@ -7,7 +7,7 @@
 namespace encke::kernels::to_cuda {
 namespace {
 
-// Deeper code is not indented further, so that a port's size follows its source's.
+// Deeper code is not indented further, so that a port's size stays linear in its source's.
 constexpr int kMaxIndents = 32;
 
 std::string Indent(int depth) {
@@ -20,12 +20,12 @@ void AddLine(int depth, const std::string& text, std::string& out) {
 }
 
 // Whether a goto or a switch outside of it could jump into it.
-bool HoldsTarget(const clang::Stmt* statement, bool cases_count = true) {
+bool ContainsJumpTarget(const clang::Stmt* statement, bool cases_count = true) {
   if (statement == nullptr || llvm::isa<clang::Expr>(statement)) return false;
   if (llvm::isa<clang::LabelStmt>(statement)) return true;
   if (cases_count && llvm::isa<clang::SwitchCase>(statement)) return true;
   return llvm::any_of(statement->children(), [&](const clang::Stmt* child) {
-    return HoldsTarget(child, cases_count && !llvm::isa<clang::SwitchStmt>(statement));
+    return ContainsJumpTarget(child, cases_count && !llvm::isa<clang::SwitchStmt>(statement));
   });
 }
 
@@ -63,7 +63,7 @@ std::string UnrollPragma(const clang::Attr& attribute, const clang::ASTContext& 
 }  // namespace
 
 void Printer::Statement(const clang::Stmt& statement, int depth, std::string& out) {
-  where_ = statement.getBeginLoc();
+  location_ = statement.getBeginLoc();
   if (const auto* expression = llvm::dyn_cast<clang::Expr>(&statement)) {
     AddLine(depth, Expression(*expression).text + ";", out);
   } else if (const auto* group = llvm::dyn_cast<clang::DeclStmt>(&statement)) {
@@ -81,7 +81,7 @@ void Printer::Statement(const clang::Stmt& statement, int depth, std::string& ou
     const std::string body = "do " + Block(*repeat->getBody(), depth);
     AddLine(depth, body + " while (" + Expression(*repeat->getCond()).text + ");", out);
   } else if (const auto* cases = llvm::dyn_cast<clang::SwitchStmt>(&statement)) {
-    const std::string head = "switch (" + Exact(*cases->getCond()).text + ") ";
+    const std::string head = "switch (" + ExactlyTyped(*cases->getCond()).text + ") ";
     AddLine(depth, head + Block(*cases->getBody(), depth), out);
   } else if (llvm::isa<clang::SwitchCase, clang::LabelStmt>(statement)) {
     Labelled(statement, depth, out);
@@ -103,24 +103,24 @@ void Printer::Statement(const clang::Stmt& statement, int depth, std::string& ou
   }
 }
 
-// What goes between the braces of `body`, whether or not the source has any.
-void Printer::Contents(const clang::Stmt& body, int depth, std::string& out) {
+// Prints the statements of `body` without braces, whether or not the source has any.
+void Printer::BlockContents(const clang::Stmt& body, int depth, std::string& out) {
   const auto* block = llvm::dyn_cast<clang::CompoundStmt>(&body);
   if (block == nullptr) return Statement(body, depth, out);
-  auto targets = llvm::count_if(block->body(), [](auto* part) { return HoldsTarget(part); });
+  auto targets = llvm::count_if(block->body(), [](auto* part) { return ContainsJumpTarget(part); });
   for (const clang::Stmt* part : block->body()) {
     if (const auto* group = llvm::dyn_cast<clang::DeclStmt>(part)) {
       Declarations(*group, targets > 0, depth, out);
       continue;
     }
-    if (targets > 0 && HoldsTarget(part)) --targets;
+    if (targets > 0 && ContainsJumpTarget(part)) --targets;
     Statement(*part, depth, out);
   }
 }
 
 std::string Printer::Block(const clang::Stmt& body, int depth) {
   std::string text = "{\n";
-  Contents(body, depth + 1, text);
+  BlockContents(body, depth + 1, text);
   return std::move(text) + Indent(depth) + "}";
 }
 
@@ -143,7 +143,7 @@ std::string Printer::If(const clang::IfStmt& choice, int depth) {
 void Printer::For(const clang::ForStmt& loop, const std::string& pragma, int depth,
                   std::string& out) {
   const std::vector<const clang::VarDecl*> counters = VariablesOf(loop.getInit());
-  // In C++ the body shares the scope of the counters.
+  // In C++, unlike C, the body may not redeclare a variable of the loop's head.
   for (const clang::Stmt* part : loop.getBody()->children()) {
     for (const clang::VarDecl* inner : VariablesOf(part)) {
       if (std::ranges::count(counters, inner->getName(), &clang::VarDecl::getName) > 0) {
@@ -151,7 +151,7 @@ void Printer::For(const clang::ForStmt& loop, const std::string& pragma, int dep
       }
     }
   }
-  const bool jumped_into = HoldsTarget(loop.getBody());
+  const bool jumped_into = ContainsJumpTarget(loop.getBody());
   const bool declared_before = counters.size() > (jumped_into ? 0 : 1);
   std::string head = ";";
   if (declared_before) {
@@ -195,7 +195,7 @@ void Printer::Labelled(const clang::Stmt& statement, int depth, std::string& out
   if (out.size() == before) AddLine(depth, ";", out);
 }
 
-// No attribute of a statement changes what it does.
+// Keeps only unrolling hints, since no attribute changes what a statement computes.
 void Printer::Attributed(const clang::AttributedStmt& statement, int depth, std::string& out) {
   std::string pragma;
   for (const clang::Attr* attribute : statement.getAttrs()) {

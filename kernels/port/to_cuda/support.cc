@@ -14,7 +14,7 @@
 namespace encke::kernels::to_cuda {
 namespace {
 
-// A line "//: NAME" begins each piece.
+// The text of support/*.cuh, in which a line "//: NAME" begins each definition.
 constexpr absl::string_view kSupportFiles[] = {
 #include "cuda_support.inc"
 };
@@ -27,7 +27,7 @@ struct alignas(sizeof(T) * (N == 3 ? 4 : N)) cl_vector {
 
 using Definitions = std::map<std::string, std::string>;
 
-const Definitions& Pieces() {
+const Definitions& SupportDefinitions() {
   static const Definitions pieces = [] {
     Definitions found;
     for (const absl::string_view file : kSupportFiles) {
@@ -45,14 +45,15 @@ const Definitions& TypeNames() {
   static const Definitions names = [] {
     Definitions found = {{"cl_vector", kVectorTemplate},
                          {"half", "struct half {\n  ushort bits;\n};\n"}};
-    for (const Shape::Kind kind : {Shape::kSigned, Shape::kUnsigned, Shape::kReal}) {
-      for (int bits = kind == Shape::kReal ? 32 : 8; bits <= 64; bits *= 2) {
-        const std::string lane = Shape{kind, bits}.Name();
-        if (kind == Shape::kUnsigned) {
+    for (const NumericType::Kind kind :
+         {NumericType::kSigned, NumericType::kUnsigned, NumericType::kReal}) {
+      for (int bits = kind == NumericType::kReal ? 32 : 8; bits <= 64; bits *= 2) {
+        const std::string lane = NumericType{kind, bits}.Name();
+        if (kind == NumericType::kUnsigned) {
           found[lane] = absl::StrCat("using ", lane, " = unsigned ", lane.substr(1), ";\n");
         }
         for (const int lanes : {2, 3, 4, 8, 16}) {
-          const std::string name = Shape{kind, bits, lanes}.Name();
+          const std::string name = NumericType{kind, bits, lanes}.Name();
           found[name] = absl::StrCat("using ", name, " = cl_vector<", lane, ", ", lanes, ">;\n");
         }
       }
@@ -62,32 +63,34 @@ const Definitions& TypeNames() {
   return names;
 }
 
-// Appends the definition of each word of `code` that follows `prefix`, after those that it needs.
+// Appends the definition of each identifier in `code` that follows `prefix`, dependencies first.
 void AppendNeeded(absl::string_view code, absl::string_view prefix, const Definitions& definitions,
-                  std::set<std::string>& met, std::string& out) {
+                  std::set<std::string>& seen, std::string& out) {
   for (size_t begin = 0, end = 0; begin < code.size(); begin = ++end) {
     while (end < code.size() && (absl::ascii_isalnum(code[end]) || code[end] == '_')) ++end;
     if (end == begin || !absl::EndsWith(code.substr(0, begin), prefix)) continue;
     const auto found = definitions.find(std::string(code.substr(begin, end - begin)));
-    if (found == definitions.end() || !met.insert(found->first).second) continue;
-    AppendNeeded(found->second, prefix, definitions, met, out);
+    if (found == definitions.end() || !seen.insert(found->first).second) continue;
+    AppendNeeded(found->second, prefix, definitions, seen, out);
     out += found->second;
   }
 }
 
 std::string Needed(absl::string_view code, absl::string_view prefix,
                    const Definitions& definitions) {
-  std::set<std::string> met;
+  std::set<std::string> seen;
   std::string out;
-  AppendNeeded(code, prefix, definitions, met, out);
+  AppendNeeded(code, prefix, definitions, seen, out);
   return out;
 }
 
 }  // namespace
 
-bool HasSupport(const std::string& name) { return Pieces().contains(name); }
+bool HasSupport(const std::string& name) { return SupportDefinitions().contains(name); }
 
-std::string SupportFor(absl::string_view code) { return Needed(code, "cl::", Pieces()); }
+std::string SupportFor(absl::string_view code) {
+  return Needed(code, "cl::", SupportDefinitions());
+}
 
 bool IsTypeName(const std::string& name) { return TypeNames().contains(name); }
 

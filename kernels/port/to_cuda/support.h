@@ -1,4 +1,4 @@
-// Picks what a port needs of the code in support/, and of OpenCL's type names.
+// Selects the helper functions in support/, and the OpenCL type names, that a port needs.
 #pragma once
 
 #include <string>
@@ -10,13 +10,13 @@ namespace encke::kernels::to_cuda {
 // Whether support/ defines cl::`name`.
 bool HasSupport(const std::string& name);
 
-// The pieces that `code` names as cl::NAME, each after those that it uses.
+// Returns the definitions of the helpers that `code` calls as cl::NAME, in dependency order.
 std::string SupportFor(absl::string_view code);
 
-// Whether a port may define a type of this name.
+// Whether `name` is an OpenCL type, such as uint or float4, that TypeNamesFor can define.
 bool IsTypeName(const std::string& name);
 
-// Definitions of those that `code` holds.
+// Returns the definitions of the OpenCL types that `code` mentions.
 std::string TypeNamesFor(absl::string_view code);
 
 }  // namespace encke::kernels::to_cuda

@@ -1,4 +1,4 @@
-// Reading and writing the lanes of vectors.
+// Printer: reading and writing the lanes of vectors.
 #include <numeric>
 
 #include "kernels/port/to_cuda/printer.h"
@@ -6,29 +6,29 @@
 namespace encke::kernels::to_cuda {
 namespace {
 
-std::string ForLanes(const char* function, const std::vector<uint32_t>& lanes) {
+std::string LaneTemplate(const char* function, const std::vector<uint32_t>& lanes) {
   return absl::StrCat("cl::", function, "<", absl::StrJoin(lanes, ", "), ">");
 }
 
 }  // namespace
 
-// What is not a swizzle is all of its own lanes.
+// An expression that is not a swizzle counts as a selection of all its lanes.
 Printer::Swizzle Printer::SwizzleOf(const clang::Expr& expression) {
   const auto* access = llvm::dyn_cast<clang::ExtVectorElementExpr>(expression.IgnoreParens());
   if (access == nullptr) {
     const bool pointer = expression.getType()->isPointerType();
     const clang::QualType type =
         pointer ? expression.getType()->getPointeeType() : expression.getType();
-    Swizzle whole{Expression(expression), std::vector<uint32_t>(ShapeOf(type).lanes),
+    Swizzle whole{Expression(expression), std::vector<uint32_t>(NumericTypeOf(type).lanes),
                   type.isVolatileQualified()};
-    if (pointer) whole.vector = {"*" + whole.vector.Within(Code::kPrefix), Code::kPrefix};
+    if (pointer) whole.vector = {"*" + whole.vector.As(Code::kPrefix), Code::kPrefix};
     std::iota(whole.lanes.begin(), whole.lanes.end(), 0);
     return whole;
   }
   Swizzle swizzle = SwizzleOf(*access->getBase());
   llvm::SmallVector<uint32_t, 16> chosen;
   access->getEncodedElementAccess(chosen);
-  // The .hi and .odd of three lanes reach a fourth. In a whole vector, that is its padding.
+  // On three lanes, .hi and .odd refer to a fourth lane. Only a whole vector has one, as padding.
   const bool padded = !llvm::isa<clang::ExtVectorElementExpr>(access->getBase()->IgnoreParens());
   for (uint32_t& lane : chosen) {
     if (lane < swizzle.lanes.size()) {
@@ -41,59 +41,59 @@ Printer::Swizzle Printer::SwizzleOf(const clang::Expr& expression) {
   return swizzle;
 }
 
-Code Printer::Read(const Swizzle& swizzle) {
+Code Printer::ReadSwizzle(const Swizzle& swizzle) {
   if (swizzle.lanes.size() == 1) {
-    return {absl::StrCat(swizzle.vector.Within(Code::kPostfix), ".s[", swizzle.lanes[0], "]")};
+    return {absl::StrCat(swizzle.vector.As(Code::kPostfix), ".s[", swizzle.lanes[0], "]")};
   }
-  return CallOf(ForLanes(swizzle.is_volatile ? "volatile_lanes" : "lanes", swizzle.lanes),
-                {swizzle.vector.Within(Code::kInfix)});
+  return CallOf(LaneTemplate(swizzle.is_volatile ? "volatile_lanes" : "lanes", swizzle.lanes),
+                {swizzle.vector.As(Code::kInfix)});
 }
 
-// C++ cannot copy a volatile struct, which a vector is.
+// C++ cannot copy a volatile struct, and the port's vectors are structs.
 Code Printer::Load(const clang::Expr& source) {
   if (source.getType().isVolatileQualified()) {
-    if (source.getType()->isVectorType()) return Read(SwizzleOf(source));
+    if (source.getType()->isVectorType()) return ReadSwizzle(SwizzleOf(source));
     if (source.getType()->isRecordType()) return Refuse("a copy of a volatile struct");
   }
   return Expression(source);
 }
 
-// `symbol` is what comes before the equals sign, and `shape` is that of `value`.
-Code Printer::AssignVector(const clang::Expr& target, const std::string& symbol, Shape shape,
-                           const Code& value) {
-  const Shape result = ShapeOf(target.getType());
+// `symbol` is the operator before the equals sign, if any, and `numeric` is the type of `value`.
+Code Printer::AssignVector(const clang::Expr& target, const std::string& symbol,
+                           NumericType numeric, const Code& value) {
+  const NumericType result = NumericTypeOf(target.getType());
   if (!llvm::isa<clang::ExtVectorElementExpr>(target.IgnoreParens()) &&
       !target.getType().isVolatileQualified()) {
-    if (!symbol.empty()) printed_.library.CompoundAssignment(symbol, result, shape);
+    if (!symbol.empty()) result_.overloads.CompoundAssignment(symbol, result, numeric);
     return {absl::StrCat(Expression(target).text, " ", symbol, "= ", value.text), Code::kInfix};
   }
   Swizzle swizzle = SwizzleOf(target);
-  const std::string set = ForLanes("set_lanes", swizzle.lanes);
-  const std::string vector = swizzle.vector.Within(Code::kInfix);
-  if (symbol.empty()) return CallOf(set, {vector, value.Within(Code::kInfix)});
+  const std::string set = LaneTemplate("set_lanes", swizzle.lanes);
+  const std::string vector = swizzle.vector.As(Code::kInfix);
+  if (symbol.empty()) return CallOf(set, {vector, value.As(Code::kInfix)});
 
-  printed_.library.Operator(symbol, result, {result, shape});
-  // The target is evaluated once, and read only after the value has been.
+  result_.overloads.Operator(symbol, result, {result, numeric});
+  // The lambda evaluates the target once, and reads it only after the value has been evaluated.
   swizzle.vector = {"encke_target"};
-  const Code update =
-      CallOf(set, {"encke_target", absl::StrCat(Read(swizzle).text, " ", symbol, " encke_value")});
-  return CallOf(absl::StrCat("[](auto& encke_target, ", shape.Name(), " encke_value) { return ",
+  const Code update = CallOf(
+      set, {"encke_target", absl::StrCat(ReadSwizzle(swizzle).text, " ", symbol, " encke_value")});
+  return CallOf(absl::StrCat("[](auto& encke_target, ", numeric.Name(), " encke_value) { return ",
                              update.text, "; }"),
-                {vector, value.Within(Code::kInfix)});
+                {vector, value.As(Code::kInfix)});
 }
 
 Code Printer::StepVector(const clang::UnaryOperator& step) {
-  const Shape shape = ShapeOf(step.getType());
-  if (shape.real()) return Refuse("++ or -- on a vector of reals");
-  const Code one = CallOf(absl::StrCat("cl::splat<", shape.lanes, ">"),
-                          {CastOf(shape.Lane().Name(), {"1"}).text});
+  const NumericType numeric = NumericTypeOf(step.getType());
+  if (numeric.real()) return Refuse("++ or -- on a vector of reals");
+  const Code one = CallOf(absl::StrCat("cl::splat<", numeric.lanes, ">"),
+                          {CastOf(numeric.Lane().Name(), {"1"}).text});
   const std::string stepped =
-      AssignVector(*step.getSubExpr(), step.isIncrementOp() ? "+" : "-", shape, one)
-          .Within(Code::kPostfix);
+      AssignVector(*step.getSubExpr(), step.isIncrementOp() ? "+" : "-", numeric, one)
+          .As(Code::kPostfix);
   if (step.isPrefix()) return {stepped};
   // Lanes wrap, so the opposite step gives the old value.
   const std::string back = step.isIncrementOp() ? "-" : "+";
-  printed_.library.Operator(back, shape, {shape, shape});
+  result_.overloads.Operator(back, numeric, {numeric, numeric});
   return {absl::StrCat("(", stepped, " ", back, " ", one.text, ")")};
 }
 

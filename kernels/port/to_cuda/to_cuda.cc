@@ -25,11 +25,11 @@ std::string Paragraphs(std::initializer_list<absl::string_view> parts) {
 }
 
 // The namespace lets the source's names, and OpenCL's vector types, hide CUDA's.
-std::string FileOf(const to_cuda::Printed& printed, const std::vector<std::string>& options) {
-  const std::string& functions = printed.library.functions();
+std::string FileOf(const to_cuda::PrintResult& printed, const std::vector<std::string>& options) {
+  const std::string& functions = printed.overloads.functions();
   std::string support = Paragraphs({to_cuda::SupportFor(functions + printed.code), functions});
   if (!support.empty()) support = Paragraphs({"namespace cl {", support, "}  // namespace cl"});
-  const std::string body = Paragraphs({printed.library.operators(), support, printed.code});
+  const std::string body = Paragraphs({printed.overloads.operators(), support, printed.code});
 
   std::string heading = "// Ported from OpenCL C by Encke.";
   if (!options.empty()) absl::StrAppend(&heading, " Build with ", absl::StrJoin(options, " "));
@@ -48,7 +48,7 @@ v1::Port PortToCuda(const Original& original) {
     port.set_refusal(std::string(options.status().message()));
     return port;
   }
-  const to_cuda::Printed printed = to_cuda::Printer::Print(original);
+  const to_cuda::PrintResult printed = to_cuda::Printer::Print(original);
   if (!printed.refusal.empty()) {
     port.set_refusal(printed.refusal);
     return port;

@@ -48,20 +48,21 @@ std::string Printer::Declare(clang::QualType type, const std::string& declarator
   }
   const bool constant =
       type.isConstQualified() || type.getAddressSpace() == clang::LangAS::opencl_constant;
-  const bool changing = type.isVolatileQualified();
+  const bool is_volatile = type.isVolatileQualified();
   const bool attached = declarator.empty() || declarator[0] == '*' || declarator[0] == '[';
   const std::string rest = attached ? declarator : " " + declarator;
   if (type->isPointerType()) {
-    return Declare(type->getPointeeType(),
-                   absl::StrCat("*", constant ? " const" : "", changing ? " volatile" : "", rest));
+    return Declare(type->getPointeeType(), absl::StrCat("*", constant ? " const" : "",
+                                                        is_volatile ? " volatile" : "", rest));
   }
-  return absl::StrCat(constant ? "const " : "", changing ? "volatile " : "", BaseType(type), rest);
+  return absl::StrCat(constant ? "const " : "", is_volatile ? "volatile " : "", BaseType(type),
+                      rest);
 }
 
 std::string Printer::DeclareAligned(const clang::VarDecl& variable, clang::QualType type,
                                     const std::string& name) {
   std::string declared = Declare(type, name);
-  if (!printed_.refusal.empty()) return declared;
+  if (!result_.refusal.empty()) return declared;
   const uint64_t wanted = context_.toBits(context_.getDeclAlign(&variable));
   if (wanted <= context_.getTypeAlign(type.getCanonicalType())) return declared;
   return AlignedTo(wanted) + declared;
@@ -77,12 +78,12 @@ std::string Printer::BaseType(clang::QualType type) {
     if (std::ranges::count(records_, record) == 0) records_.push_back(record);
     return names_.Global(*record);
   }
-  // Clang's long long, which a literal such as 1ULL has.
+  // In OpenCL, Clang's long long has 128 bits. A literal such as 1ULL has that type.
   if (type->isBuiltinType() && type->isIntegerType() && context_.getTypeSize(type) == 128) {
-    printed_.uses_int128 = true;
+    result_.uses_int128 = true;
     return type->isSignedIntegerType() ? "__int128" : "unsigned __int128";
   }
-  return ShapeOf(type).Name();
+  return NumericTypeOf(type).Name();
 }
 
 clang::QualType Printer::WithoutConst(clang::QualType type) const {
@@ -91,40 +92,40 @@ clang::QualType Printer::WithoutConst(clang::QualType type) const {
   return qualifiers.hasVolatile() ? bare.withVolatile() : bare;
 }
 
-std::optional<Shape> Printer::FindShape(clang::QualType type) const {
-  Shape shape;
-  shape.pointer = type->isPointerType();
-  if (shape.pointer) type = type->getPointeeType();
+std::optional<NumericType> Printer::FindNumericType(clang::QualType type) const {
+  NumericType numeric;
+  numeric.pointer = type->isPointerType();
+  if (numeric.pointer) type = type->getPointeeType();
   if (const auto* vector = type->getAs<clang::ExtVectorType>()) {
-    shape.lanes = static_cast<int>(vector->getNumElements());
+    numeric.lanes = static_cast<int>(vector->getNumElements());
     type = vector->getElementType();
-    if (std::ranges::count(std::array{2, 3, 4, 8, 16}, shape.lanes) == 0) return std::nullopt;
+    if (std::ranges::count(std::array{2, 3, 4, 8, 16}, numeric.lanes) == 0) return std::nullopt;
   }
   if (type->isIncompleteType() || type->isBooleanType()) return std::nullopt;
   if (!type->isEnumeralType() && !(type->isBuiltinType() && type->isArithmeticType())) return {};
-  shape.bits = static_cast<int>(context_.getTypeSize(type));
-  shape.kind = type->isRealFloatingType()                 ? Shape::kReal
-               : type->isSignedIntegerOrEnumerationType() ? Shape::kSigned
-                                                          : Shape::kUnsigned;
-  // A packed enumeration promotes unlike the integer that would stand for it.
-  const int least_bits = shape.real() || type->isEnumeralType() ? 32 : 8;
-  if (shape.bits < least_bits || shape.bits > 64) return std::nullopt;
-  return shape;
+  numeric.bits = static_cast<int>(context_.getTypeSize(type));
+  numeric.kind = type->isRealFloatingType()                 ? NumericType::kReal
+                 : type->isSignedIntegerOrEnumerationType() ? NumericType::kSigned
+                                                            : NumericType::kUnsigned;
+  // A packed enumeration is refused, since it promotes differently from an integer of its size.
+  const int least_bits = numeric.real() || type->isEnumeralType() ? 32 : 8;
+  if (numeric.bits < least_bits || numeric.bits > 64) return std::nullopt;
+  return numeric;
 }
 
-Shape Printer::ShapeOf(clang::QualType type) {
-  const std::optional<Shape> shape = FindShape(type);
-  if (!shape) {
+NumericType Printer::NumericTypeOf(clang::QualType type) {
+  const std::optional<NumericType> numeric = FindNumericType(type);
+  if (!numeric) {
     Refuse(DescribeType(type));
     return {};
   }
-  if (shape->real() && shape->bits == 64 && printed_.double_at.empty()) {
-    printed_.double_at = PlaceOf(context_, where_);
+  if (numeric->real() && numeric->bits == 64 && result_.double_at.empty()) {
+    result_.double_at = PlaceOf(context_, location_);
   }
-  return *shape;
+  return *numeric;
 }
 
-// Lays the members out as C++ will, and refuses the struct if Clang has them elsewhere.
+// Computes the layout that C++ will use, and refuses the struct if OpenCL's layout differs.
 void Printer::DefineRecord(const clang::RecordDecl& record, std::string& out) {
   if (!record.isCompleteDefinition() || !defined_records_.insert(&record).second) return;
   const clang::ASTRecordLayout& layout = context_.getASTRecordLayout(&record);
@@ -137,12 +138,12 @@ void Printer::DefineRecord(const clang::RecordDecl& record, std::string& out) {
     const clang::QualType type = field->getType();
     const clang::QualType element = context_.getBaseElementType(type);
     if (const clang::RecordDecl* inner = element->getAsRecordDecl()) DefineRecord(*inner, out);
-    where_ = field->getLocation();
+    location_ = field->getLocation();
     if (field->isBitField()) Refuse("a bit-field");
     const std::string declared = Declare(WithoutConst(type), names_.Local(*field));
-    if (!printed_.refusal.empty()) return;
+    if (!result_.refusal.empty()) return;
     const uint64_t natural = context_.getTypeAlign(type.getCanonicalType());
-    // Copying one takes a reference to it, which CUDA assumes to be aligned.
+    // Copying such a member takes a reference to it, which CUDA assumes to be aligned.
     if (packed && natural > 8 && !element->isScalarType()) {
       Refuse("a vector or a struct in a packed struct");
     }
@@ -155,7 +156,7 @@ void Printer::DefineRecord(const clang::RecordDecl& record, std::string& out) {
     absl::StrAppend(&members, "  ", alignment > natural ? AlignedTo(alignment) : "", declared,
                     ";\n");
   }
-  where_ = record.getLocation();
+  location_ = record.getLocation();
   const uint64_t alignment = context_.toBits(layout.getAlignment());
   const uint64_t size = context_.toBits(layout.getSize());
   if (!same || alignment < strictest || llvm::alignTo(end, alignment) != size) {
@@ -170,7 +171,7 @@ void Printer::DefineRecord(const clang::RecordDecl& record, std::string& out) {
 
 std::string Printer::Records() {
   std::string definitions;
-  // Members name further structs.
+  // Defining a struct may append the types of its members to records_.
   for (size_t next = 0; next != records_.size();) DefineRecord(*records_[next++], definitions);
   std::string declarations;
   for (const clang::RecordDecl* record : records_) {

@@ -12,15 +12,15 @@
 namespace encke::kernels::to_opencl {
 namespace {
 
-struct Recipe {
+struct Mapping {
   const char* names;
   // If null, OpenCL's function has the same name.
   const char* text;
-  Family family = Family::kAny;
+  TypeKind kind = TypeKind::kAny;
 };
 
-// Each is also known with an f after its name. @F is the suffix of a literal of type @T.
-constexpr Recipe kMaths[] = {
+// Each name also matches with an f suffix. @F ends a literal of type @T, and @K an M_ constant.
+constexpr Mapping kMaths[] = {
     {"acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh cospi erf erfc exp exp10 "
      "exp2 expm1 fabs fdim floor fma fmax fmin fmod frexp hypot ldexp lgamma log log10 log1p log2 "
      "logb modf nextafter pow remainder rint round rsqrt sin sinh sinpi sqrt tan tanh tgamma trunc",
@@ -63,13 +63,13 @@ constexpr Recipe kMaths[] = {
     {"fdivide __fdivide", "($0 / $1)"},
     {"__saturate", "fmin(fmax($0, 0.0f), 1.0f)"}};
 
-constexpr Recipe kIntrinsics[] = {
-    {"min umin llmin ullmin", "min", Family::kInteger},
-    {"max umax llmax ullmax", "max", Family::kInteger},
-    {"abs labs llabs", "((@T)abs($0))", Family::kInteger},
-    {"min", "fmin", Family::kReal},
-    {"max", "fmax", Family::kReal},
-    {"abs", "fabs", Family::kReal},
+constexpr Mapping kIntrinsics[] = {
+    {"min umin llmin ullmin", "min", TypeKind::kInteger},
+    {"max umax llmax ullmax", "max", TypeKind::kInteger},
+    {"abs labs llabs", "((@T)abs($0))", TypeKind::kInteger},
+    {"min", "fmin", TypeKind::kReal},
+    {"max", "fmax", TypeKind::kReal},
+    {"abs", "fabs", TypeKind::kReal},
     {"__fadd_rn __dadd_rn", "{\n#pragma OPENCL FP_CONTRACT OFF\n  return a + b;\n}"},
     {"__fsub_rn __dsub_rn", "{\n#pragma OPENCL FP_CONTRACT OFF\n  return a - b;\n}"},
     {"__fmul_rn __dmul_rn", "{\n#pragma OPENCL FP_CONTRACT OFF\n  return a * b;\n}"},
@@ -110,14 +110,14 @@ constexpr Recipe kIntrinsics[] = {
     {"__umul24", "{ return (a & 0xffffff) * (b & 0xffffff); }"},
     {"__mulhi __umulhi __mul64hi __umul64hi", "mul_hi"},
     {"__sad __usad", "{ return (a > b ? (uint)a - (uint)b : (uint)b - (uint)a) + c; }"},
-    {"__hadd __uhadd", "hadd", Family::kInteger},
-    {"__rhadd __urhadd", "rhadd", Family::kInteger},
+    {"__hadd __uhadd", "hadd", TypeKind::kInteger},
+    {"__rhadd __urhadd", "rhadd", TypeKind::kInteger},
     {"__dp4a", R"({
   uint sum = c;
   for (int i = 0; i < 32; i += 8) sum += ((@T)((uint)a << i) >> 24) * ((@T)((uint)b << i) >> 24);
   return sum;
 })",
-     Family::kInteger},
+     TypeKind::kInteger},
     {"__ldg __ldca __ldcg __ldcs __ldlu", "(*$0)"},
     {"__stcg __stcs __stwb __stwt", "(*$0 = $1)"},
     {"__syncthreads", "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"},
@@ -136,24 +136,25 @@ constexpr Recipe kIntrinsics[] = {
   return (@R){isnan(a) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16};
 })"}};
 
-// Each is also known with _block or _system after its name. @A begins the name of OpenCL's own.
-constexpr Recipe kAtomics[] = {
-    {"atomicAdd", "@Aadd", Family::kInteger},
-    {"atomicSub", "@Asub", Family::kInteger},
-    {"atomicExch", "@Axchg", Family::kInteger},
-    {"atomicMin", "@Amin", Family::kInteger},
-    {"atomicMax", "@Amax", Family::kInteger},
-    {"atomicAnd", "@Aand", Family::kInteger},
-    {"atomicOr", "@Aor", Family::kInteger},
-    {"atomicXor", "@Axor", Family::kInteger},
-    {"atomicCAS", "@Acmpxchg", Family::kInteger},
-    {"atomicExch", "{ return as_@T(@Axchg((@Svolatile @U*)a, as_@U(b))); }", Family::kReal},
-    {"atomicAdd", "@Cas_@U(as_@T(old) + b)@D", Family::kReal},
-    {"atomicInc", "@Cold >= b ? 0 : old + 1@D", Family::kInteger},
-    {"atomicDec", "@Cold == 0 || old > b ? b : old - 1@D", Family::kInteger}};
+// Each name also matches with a _block or _system suffix. @A is OpenCL's prefix, atomic_ or atom_.
+constexpr Mapping kAtomics[] = {
+    {"atomicAdd", "@Aadd", TypeKind::kInteger},
+    {"atomicSub", "@Asub", TypeKind::kInteger},
+    {"atomicExch", "@Axchg", TypeKind::kInteger},
+    {"atomicMin", "@Amin", TypeKind::kInteger},
+    {"atomicMax", "@Amax", TypeKind::kInteger},
+    {"atomicAnd", "@Aand", TypeKind::kInteger},
+    {"atomicOr", "@Aor", TypeKind::kInteger},
+    {"atomicXor", "@Axor", TypeKind::kInteger},
+    {"atomicCAS", "@Acmpxchg", TypeKind::kInteger},
+    {"atomicExch", "{ return as_@T(@Axchg((@Svolatile @U*)a, as_@U(b))); }", TypeKind::kReal},
+    {"atomicAdd", "@Cas_@U(as_@T(old) + b)@D", TypeKind::kReal},
+    {"atomicInc", "@Cold >= b ? 0 : old + 1@D", TypeKind::kInteger},
+    {"atomicDec", "@Cold == 0 || old > b ? b : old - 1@D", TypeKind::kInteger}};
 
-// Text that several recipes share. The loop starts from a guess, since a plain read would race.
-const std::vector<std::pair<absl::string_view, absl::string_view>> kPhrases = {
+// Text that several patterns share. The compare-and-swap loop starts from a guess of 0, since a
+// plain read would be a data race.
+const std::vector<std::pair<absl::string_view, absl::string_view>> kFragments = {
     {"@C",
      "{\n  @U old, seen = 0;\n  do {\n    old = seen;\n"
      "    seen = @Acmpxchg((@Svolatile @U*)a, old, "},
@@ -167,12 +168,12 @@ bool Lists(absl::string_view words, absl::string_view word) {
 }
 
 template <size_t kCount>
-std::optional<std::string> Search(const Recipe (&recipes)[kCount], absl::string_view name,
-                                  Family family) {
-  for (const Recipe& recipe : recipes) {
-    if ((recipe.family == Family::kAny || recipe.family == family) && Lists(recipe.names, name)) {
-      return recipe.text != nullptr ? absl::StrReplaceAll(recipe.text, kPhrases)
-                                    : std::string(name);
+std::optional<std::string> Search(const Mapping (&mappings)[kCount], absl::string_view name,
+                                  TypeKind kind) {
+  for (const Mapping& pattern : mappings) {
+    if ((pattern.kind == TypeKind::kAny || pattern.kind == kind) && Lists(pattern.names, name)) {
+      return pattern.text != nullptr ? absl::StrReplaceAll(pattern.text, kFragments)
+                                     : std::string(name);
     }
   }
   return std::nullopt;
@@ -180,29 +181,29 @@ std::optional<std::string> Search(const Recipe (&recipes)[kCount], absl::string_
 
 }  // namespace
 
-std::optional<std::string> FindRecipe(absl::string_view name, Family family) {
+std::optional<std::string> FindPattern(absl::string_view name, TypeKind kind) {
   const absl::string_view unscoped =
       absl::StripSuffix(absl::StripSuffix(name, "_block"), "_system");
   for (std::optional<std::string> found :
-       {Search(kIntrinsics, name, family), Search(kAtomics, unscoped, family),
-        Search(kMaths, name, family), Search(kMaths, absl::StripSuffix(name, "f"), family)}) {
+       {Search(kIntrinsics, name, kind), Search(kAtomics, unscoped, kind),
+        Search(kMaths, name, kind), Search(kMaths, absl::StripSuffix(name, "f"), kind)}) {
     if (found) return found;
   }
   return std::nullopt;
 }
 
-std::string Expand(absl::string_view recipe, const Marks& marks) {
-  const bool wide = marks.type == "double" || absl::EndsWith(marks.type, "long");
-  return absl::StrReplaceAll(recipe, {{"@T", marks.type},
-                                      {"@R", marks.result},
-                                      {"@S", marks.space},
-                                      {"@Z", marks.second_space},
-                                      {"@U", wide ? "ulong" : "uint"},
-                                      {"@A", wide ? "atom_" : "atomic_"},
-                                      {"@F", wide ? "" : "f"},
-                                      {"@K", wide ? "" : "_F"},
-                                      // What the type loses of the square root of a half.
-                                      {"@L", wide ? "-4.833646656726457e-17" : "1.2101617e-8f"}});
+std::string Expand(absl::string_view pattern, const Placeholders& values) {
+  const bool wide = values.type == "double" || absl::EndsWith(values.type, "long");
+  return absl::StrReplaceAll(pattern, {{"@T", values.type},
+                                       {"@R", values.result},
+                                       {"@S", values.space},
+                                       {"@Z", values.second_space},
+                                       {"@U", wide ? "ulong" : "uint"},
+                                       {"@A", wide ? "atom_" : "atomic_"},
+                                       {"@F", wide ? "" : "f"},
+                                       {"@K", wide ? "" : "_F"},
+                                       // The rounding error of M_SQRT1_2 in this type.
+                                       {"@L", wide ? "-4.833646656726457e-17" : "1.2101617e-8f"}});
 }
 
 std::string DescribeMissing(absl::string_view name) {

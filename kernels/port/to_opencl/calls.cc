@@ -9,7 +9,8 @@
 namespace encke::kernels::to_opencl {
 namespace {
 
-// It must not branch on the condition: PoCL 3.1 then miscompiles the loops that call it.
+// Counts the threads whose condition holds. It must not branch on the condition, or PoCL 3.1
+// miscompiles the loops that call it.
 constexpr char kCountBody[] = R"({
   barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
   if ((get_local_id(0) | get_local_id(1) | get_local_id(2)) == 0) *tally = 0;
@@ -32,61 +33,64 @@ std::optional<std::string> RoundingOf(llvm::StringRef name) {
   return found->second;
 }
 
-// The prelude has overloads that take any numbers, and mean them as the type of their result.
-bool TakesAnything(const clang::FunctionDecl& function) {
+// Such overloads in the prelude take any numbers, and convert them to the type of their result.
+bool IsVariadicTemplate(const clang::FunctionDecl& function) {
   const clang::FunctionDecl* pattern = function.getTemplateInstantiationPattern(false);
   return pattern != nullptr && llvm::any_of(pattern->parameters(), [](const auto* parameter) {
            return parameter->isParameterPack();
          });
 }
 
-// Gives an expression's or a function's recipe its arguments.
-Code Apply(const std::string& recipe, const std::vector<Code>& arguments) {
-  if (!absl::StrContains(recipe, '(')) return Called(recipe, arguments);
-  std::vector<std::pair<std::string, std::string>> marks;
+// Substitutes the arguments into a pattern that is a function's name or an expression.
+Code Apply(const std::string& pattern, const std::vector<Code>& arguments) {
+  if (!absl::StrContains(pattern, '(')) return CallOf(pattern, arguments);
+  std::vector<std::pair<std::string, std::string>> values;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const std::string mark = absl::StrCat("$", i);
-    const size_t at = recipe.find(mark);
-    const bool listed = at != std::string::npos && absl::StrContains(",)", recipe[at + 2]) &&
-                        (recipe[at - 1] == '(' || recipe[at - 2] == ',');
-    marks.emplace_back(mark, arguments[i].As(listed ? Binds::kAssignment : Binds::kUnary));
+    const size_t at = pattern.find(mark);
+    const bool listed = at != std::string::npos && absl::StrContains(",)", pattern[at + 2]) &&
+                        (pattern[at - 1] == '(' || pattern[at - 2] == ',');
+    values.emplace_back(mark, arguments[i].As(listed ? Prec::kAssignment : Prec::kUnary));
   }
-  return {absl::StrReplaceAll(recipe, marks)};
+  return {absl::StrReplaceAll(pattern, values)};
 }
 
 }  // namespace
 
-std::vector<Code> Body::Arguments(const Exprs& expressions, Steps& steps, bool only_reads) {
+std::vector<Code> FunctionPrinter::Arguments(const Exprs& expressions, Steps& steps,
+                                             bool only_reads) {
   return Operands(expressions, steps, [&](const Expr& argument) {
-    // A copy is in a known space, where the result of a min or max may be in either of two.
+    // Pass a copy, whose space is known, since the result of min or max may be in either of two.
     const QualType type = argument.getType();
-    const bool copies = only_reads && argument.isGLValue() && type->isArithmeticType() &&
-                        (llvm::isa<clang::CallExpr, clang::ConditionalOperator>(Bare(argument)) ||
-                         NamedConstant(argument));
+    const bool copies =
+        only_reads && argument.isGLValue() && type->isArithmeticType() &&
+        (llvm::isa<clang::CallExpr, clang::ConditionalOperator>(Stripped(argument)) ||
+         NamedConstant(argument));
     if (!copies) return Operand(argument);
-    const Code place = Temporary(type, {});
-    return After({Infix(place, "=", Load(argument))}, AddressOf(place));
+    const Code lvalue = Temporary(type, {});
+    return Sequence({Infix(lvalue, "=", Load(argument))}, AddressOf(lvalue));
   });
 }
 
-Code Body::Invoke(Request request, std::vector<Code> arguments) {
-  if (guard_ != nullptr && effects_.Of(*request.function).waits) {
+Code FunctionPrinter::Invoke(Specialization spec, std::vector<Code> arguments) {
+  if (live_block_ != nullptr && effects_.Of(*spec.function).has_barrier) {
     Refuse("a barrier within an expression, after some threads have returned,");
   }
-  for (const Code& argument : arguments) request.operands.push_back(argument.slots);
-  const Instance& instance = unit_.Instantiate(request);
-  if (request.guarded) arguments.push_back({live_});
-  for (const size_t index : instance.passed) {
-    instance_.passed.insert(index);
-    arguments.push_back({unit_.PassedName(index)});
+  for (const Code& argument : arguments) spec.operands.push_back(argument.slots);
+  const Instance& instance = unit_.Instantiate(spec);
+  if (spec.predicated) arguments.push_back({live_});
+  for (const size_t index : instance.hidden) {
+    instance_.hidden.insert(index);
+    arguments.push_back({unit_.HiddenName(index)});
   }
-  Code result = Called(instance.name, arguments);
+  Code result = CallOf(instance.name, arguments);
   result.slots = instance.result;
   return result;
 }
 
-Code Body::Call(const clang::CallExpr& call, bool by_value) {
-  if (const auto found = made_.find(&call); found != made_.end()) return found->second;
+Code FunctionPrinter::Call(const clang::CallExpr& call, bool by_value) {
+  if (const auto found = finished_calls_.find(&call); found != finished_calls_.end())
+    return found->second;
   const clang::FunctionDecl* callee = CalleeOf(call);
   if (callee == nullptr) Refuse("a call through a pointer");
   if (callee->isConstexpr() || callee->getBuiltinID() != 0) {
@@ -96,7 +100,7 @@ Code Body::Call(const clang::CallExpr& call, bool by_value) {
   }
   const auto* method = llvm::dyn_cast<clang::CXXMethodDecl>(callee);
   if (method != nullptr && method->isVirtual()) Refuse("a virtual call");
-  if (IsPrimitive(*callee)) return Primitive(call, *callee);
+  if (IsIntrinsic(*callee)) return Intrinsic(call, *callee);
   if (!callee->hasBody()) Refuse("the undefined function " + callee->getNameAsString());
   if (callee->isVariadic()) Refuse("a function with a variable number of arguments");
   Steps steps;
@@ -113,10 +117,10 @@ Code Body::Call(const clang::CallExpr& call, bool by_value) {
                           types_.SlotCount(call.getType()) == 0;
   std::vector<Code> arguments = Arguments(operands, steps, only_reads);
   if (right_first) std::ranges::reverse(arguments);
-  return After(steps, Invoke({.function = callee, .by_value = by_value}, arguments));
+  return Sequence(steps, Invoke({.function = callee, .by_value = by_value}, arguments));
 }
 
-Code Body::LaunchVector(QualType type, llvm::StringRef variable) {
+Code FunctionPrinter::LaunchVector(QualType type, llvm::StringRef variable) {
   std::vector<std::string> axes;
   for (const int axis : {0, 1, 2}) {
     axes.push_back(absl::StrCat("(uint)", LaunchQuery(variable.str()), "(", axis, ")"));
@@ -125,18 +129,18 @@ Code Body::LaunchVector(QualType type, llvm::StringRef variable) {
       absl::StrCat("(", types_.DeclareMutable(type, "", {}), "){", absl::StrJoin(axes, ", "), "}")};
 }
 
-Code Body::Count(const Code& condition) {
-  return Called(unit_.Helper("count", "int", "(bool condition, __local int* tally)", kCountBody),
-                {condition, unit_.Tally(instance_.passed)});
+Code FunctionPrinter::CountThreads(const Code& condition) {
+  return CallOf(unit_.Helper("count", "int", "(bool condition, __local int* tally)", kCountBody),
+                {condition, unit_.VoteCounter(instance_.hidden)});
 }
 
-Code Body::Fail() {
-  return Called("atomic_cmpxchg",
-                {unit_.Fault(instance_.passed), {"0"}, {absl::StrCat(site_.Line())}});
+Code FunctionPrinter::RecordFault() {
+  return CallOf("atomic_cmpxchg",
+                {unit_.FaultLine(instance_.hidden), {"0"}, {absl::StrCat(diag_.Line())}});
 }
 
-// Only this_thread_block is ported of the functions that make a group, so every group is the block.
-Code Body::GroupQuery(const clang::CallExpr& call, const std::string& name) {
+// Every group is the block, because this_thread_block is the only group that can be ported.
+Code FunctionPrinter::GroupQuery(const clang::CallExpr& call, const std::string& name) {
   static const std::map<std::string, const char*> kVectors = {{"thread_index", "threadIdx"},
                                                               {"group_index", "blockIdx"},
                                                               {"group_dim", "blockDim"},
@@ -146,19 +150,19 @@ Code Body::GroupQuery(const clang::CallExpr& call, const std::string& name) {
   }
   const Exprs operands = OperandsOf(call);
   if (operands.size() != 1) Refuse(DescribeMissing(name));
-  // Printing the group refuses one that is not the block.
+  // Printing the operand refuses any group other than the block.
   const Code group = Operand(*operands[0]);
-  const Steps steps = {effects_.Of(*operands[0]).Changes() ? CastTo("void", group) : Code()};
-  if (name == "sync") return After(steps, {*FindRecipe("__syncthreads", Family::kAny)});
-  if (name == "thread_rank") return After(steps, {kThreadRank, Binds::kUnary});
-  if (name == "size" || name == "num_threads") return After(steps, {kBlockSize, Binds::kUnary});
+  const Steps steps = {effects_.Of(*operands[0]).Writes() ? CastOf("void", group) : Code()};
+  if (name == "sync") return Sequence(steps, {*FindPattern("__syncthreads", TypeKind::kAny)});
+  if (name == "thread_rank") return Sequence(steps, {kThreadRank, Prec::kUnary});
+  if (name == "size" || name == "num_threads") return Sequence(steps, {kBlockSize, Prec::kUnary});
   if (!kVectors.contains(name)) Refuse(DescribeMissing(name));
-  return After(steps, LaunchVector(call.getType(), kVectors.at(name)));
+  return Sequence(steps, LaunchVector(call.getType(), kVectors.at(name)));
 }
 
-Code Body::Primitive(const clang::CallExpr& call, const clang::FunctionDecl& callee) {
+Code FunctionPrinter::Intrinsic(const clang::CallExpr& call, const clang::FunctionDecl& callee) {
   const std::string name = callee.getNameAsString();
-  if (guard_ != nullptr && effects_.Of(callee).waits) {
+  if (live_block_ != nullptr && effects_.Of(callee).has_barrier) {
     Refuse("a barrier within an expression, after some threads have returned,");
   }
   if (llvm::StringRef(callee.getQualifiedNameAsString()).starts_with("cooperative_groups::")) {
@@ -166,77 +170,77 @@ Code Body::Primitive(const clang::CallExpr& call, const clang::FunctionDecl& cal
   }
   if (callee.isCXXClassMember()) Refuse("the function " + callee.getQualifiedNameAsString());
   if (name == "printf") Refuse("the result of printf");
-  if (name == "__trap") return CastTo("void", Fail());
-  if (name == "__builtin_expect") return Value(*call.getArg(0));
+  if (name == "__trap") return CastOf("void", RecordFault());
+  if (name == "__builtin_expect") return RValue(*call.getArg(0));
   if (name == "__builtin_assume" || name == "__builtin_unreachable") return {};
   if (name == "__assert_holds") {
     const Code holds = Condition(*call.getArg(0));
-    return CastTo("void", Infix(holds, "||", Fail()));
+    return CastOf("void", Infix(holds, "||", RecordFault()));
   }
-  if (name == "__syncthreads_count") return Count(Value(*call.getArg(0)));
-  if (name == "__syncthreads_or") return Infix(Count(Value(*call.getArg(0))), "!=", {"0"});
+  if (name == "__syncthreads_count") return CountThreads(RValue(*call.getArg(0)));
+  if (name == "__syncthreads_or") return Infix(CountThreads(RValue(*call.getArg(0))), "!=", {"0"});
   if (name == "__syncthreads_and") {
-    return Infix(Count(Prefixed("!", Value(*call.getArg(0)))), "==", {"0"});
+    return Infix(CountThreads(Prefixed("!", RValue(*call.getArg(0)))), "==", {"0"});
   }
   const QualType type = call.getType();
   if (name.starts_with("make_") && type->isRecordType()) {
     Steps steps;
-    const Code list = Called("", Arguments(OperandsOf(call), steps));
-    return After(steps, {absl::StrCat("(", types_.DeclareMutable(type, "", {}), "){",
-                                      list.text.substr(1, list.text.size() - 2), "}")});
+    const Code list = CallOf("", Arguments(OperandsOf(call), steps));
+    return Sequence(steps, {absl::StrCat("(", types_.DeclareMutable(type, "", {}), "){",
+                                         list.text.substr(1, list.text.size() - 2), "}")});
   }
   const std::optional<std::string> rounding = RoundingOf(name);
   if (rounding && call.getNumArgs() == 1 && type->isArithmeticType()) {
     const QualType from = call.getArg(0)->getType();
-    const Code value = Value(*call.getArg(0));
+    const Code value = RValue(*call.getArg(0));
     if (type->isIntegerType()) return Convert(value, from, type, *rounding);
-    return Called(absl::StrCat("convert_", types_.Scalar(type), *rounding), {value});
+    return CallOf(absl::StrCat("convert_", types_.Scalar(type), *rounding), {value});
   }
-  return FromLibrary(call, name);
+  return MappedBuiltIn(call, name);
 }
 
-Code Body::FromLibrary(const clang::CallExpr& call, const std::string& name) {
-  const bool lenient = TakesAnything(*call.getDirectCallee());
+Code FunctionPrinter::MappedBuiltIn(const clang::CallExpr& call, const std::string& name) {
+  const bool promotes = IsVariadicTemplate(*call.getDirectCallee());
   const auto type_of = [&](const Expr& argument) {
-    return lenient ? call.getType() : argument.getType();
+    return promotes ? call.getType() : argument.getType();
   };
   QualType first = call.getNumArgs() > 0 ? type_of(*call.getArg(0)) : context_.VoidTy;
   if (first->isPointerType()) first = first->getPointeeType();
-  const Family family = first->isRealFloatingType() ? Family::kReal
-                        : first->isIntegerType()    ? Family::kInteger
-                                                    : Family::kAny;
-  const std::optional<std::string> recipe = FindRecipe(name, family);
-  if (!recipe) Refuse(DescribeMissing(name));
+  const TypeKind kind = first->isRealFloatingType() ? TypeKind::kReal
+                        : first->isIntegerType()    ? TypeKind::kInteger
+                                                    : TypeKind::kAny;
+  const std::optional<std::string> pattern = FindPattern(name, kind);
+  if (!pattern) Refuse(DescribeMissing(name));
   Steps steps;
   std::vector<Code> arguments = Operands(OperandsOf(call), steps, [&](const Expr& argument) {
-    return Convert(Value(argument), argument.getType(), type_of(argument));
+    return Convert(RValue(argument), argument.getType(), type_of(argument));
   });
-  Marks marks{family != Family::kAny ? types_.Scalar(first) : "",
-              types_.DeclareMutable(call.getType(), "", Unknowns(call.getType()))};
+  Placeholders values{kind != TypeKind::kAny ? types_.Scalar(first) : "",
+                      types_.DeclareMutable(call.getType(), "", Unknowns(call.getType()))};
   std::vector<std::string> parameters;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Slots& slots = arguments[i].slots;
     if (slots.size() > 1) Refuse("a pointer to a pointer, given to " + name);
     parameters.push_back(types_.Declare(type_of(*call.getArg(i)), std::string(1, 'a' + i), slots));
     const std::string space = slots.empty() ? "" : inference_.Qualifier(slots[0]);
-    if (i < 2 && !space.empty()) (i == 0 ? marks.space : marks.second_space) = space + " ";
+    if (i < 2 && !space.empty()) (i == 0 ? values.space : values.second_space) = space + " ";
   }
   if (name.starts_with("atomic")) {
     const uint64_t bits = context_.getTypeSize(first);
     if (bits < 32) Refuse(absl::StrCat(name, " on ", bits, " bits"));
-    if (marks.space.empty()) Refuse(name + " on a thread's own memory");
-    if (bits == 64) site_.Need("int64_atomics", name + " on 64 bits");
+    if (values.space.empty()) Refuse(name + " on a thread's own memory");
+    if (bits == 64) diag_.Need("int64_atomics", name + " on 64 bits");
     static const std::set<std::string> kExtended = {"atom_min", "atom_max", "atom_and", "atom_or",
                                                     "atom_xor"};
-    if (kExtended.contains(Expand(*recipe, marks))) {
-      site_.Need("cl_khr_int64_extended_atomics", name + " on 64 bits");
+    if (kExtended.contains(Expand(*pattern, values))) {
+      diag_.Need("cl_khr_int64_extended_atomics", name + " on 64 bits");
     }
   }
-  const std::string text = Expand(*recipe, marks);
-  if (!text.starts_with('{')) return After(steps, Apply(text, arguments));
-  const std::string helper = unit_.Helper(llvm::StringRef(name).ltrim('_').str(), marks.result,
+  const std::string text = Expand(*pattern, values);
+  if (!text.starts_with('{')) return Sequence(steps, Apply(text, arguments));
+  const std::string helper = unit_.Helper(llvm::StringRef(name).ltrim('_').str(), values.result,
                                           "(" + absl::StrJoin(parameters, ", ") + ")", text);
-  return After(steps, Called(helper, arguments));
+  return Sequence(steps, CallOf(helper, arguments));
 }
 
 }  // namespace encke::kernels::to_opencl

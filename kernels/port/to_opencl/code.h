@@ -1,4 +1,4 @@
-// An expression of OpenCL C, and the ways to make larger ones.
+// The text of a generated OpenCL C expression, and functions that build larger expressions.
 #pragma once
 
 #include <string>
@@ -9,7 +9,8 @@
 
 namespace encke::kernels::to_opencl {
 
-enum class Binds {
+// Operator precedence, loosest first.
+enum class Prec {
   kComma,
   kAssignment,
   kConditional,
@@ -27,40 +28,42 @@ enum class Binds {
   kPostfix,
 };
 
-// A value, or a place that holds one.
+// An rvalue or an lvalue.
 struct Code {
-  // Empty if there is nothing to do.
+  // Empty for an expression that was dropped because it has no effect.
   std::string text;
-  Binds binds = Binds::kPostfix;
-  // For a place, those of its address: its own space, then the slots of what it holds.
+  Prec prec = Prec::kPostfix;
+  // For an lvalue, these are the slots of its address: its own space, then those of its contents.
   Slots slots;
-  // If the text is a `*` and a pointer, the pointer.
+  // If the text is `*p`, this is `p`, so that taking the address can cancel the dereference.
   std::string address;
-  Binds address_binds = Binds::kPostfix;
-  // If the text is a `&` and a place, the place.
+  Prec address_prec = Prec::kPostfix;
+  // If the text is `&x`, this is `x`.
   std::string target;
-  // For an array that is known by a pointer to its first element, the name of that.
+  // For an array that is passed as a pointer to its first element, the name of that pointer.
   std::string first_element;
 
-  // The text as an operand that must bind at least so tightly.
-  std::string As(Binds needed) const;
+  // Returns the text as an operand, in parentheses if it binds more loosely than `needed`.
+  std::string As(Prec needed) const;
 };
 
 // Expressions that are evaluated in order, for their effects.
 using Steps = std::vector<Code>;
 
-Code Named(std::string name, Slot home, const Slots& contents);
-Code Loaded(Code place);
+// Named makes the lvalue of a variable in `space`, and Loaded turns an lvalue into an rvalue.
+Code Named(std::string name, Slot space, const Slots& contents);
+Code Loaded(Code lvalue);
 Code Dereferenced(const Code& pointer);
-Code AddressOf(const Code& place);
-// The caller gives the result its slots.
+Code AddressOf(const Code& lvalue);
+// The caller must set the slots of the result.
 Code MemberOf(const Code& whole, absl::string_view name);
 
-Code Prefixed(absl::string_view sign, const Code& operand);
-Code CastTo(absl::string_view type, const Code& operand);
-Code Infix(const Code& left, absl::string_view sign, const Code& right);
-Code Choice(const Code& condition, const Code& yes, const Code& no);
-Code Called(absl::string_view function, const std::vector<Code>& arguments);
-Code After(const Steps& steps, Code value);
+Code Prefixed(absl::string_view op, const Code& operand);
+Code CastOf(absl::string_view type, const Code& operand);
+Code Infix(const Code& left, absl::string_view op, const Code& right);
+Code Ternary(const Code& condition, const Code& yes, const Code& no);
+Code CallOf(absl::string_view function, const std::vector<Code>& arguments);
+// Joins the steps and the value with the comma operator.
+Code Sequence(const Steps& steps, Code value);
 
 }  // namespace encke::kernels::to_opencl

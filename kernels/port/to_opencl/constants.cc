@@ -19,20 +19,20 @@ bool IsSingle(const llvm::APFloat& number) {
 }
 
 Code Signed(std::string text) {
-  const Binds binds = text[0] == '-' ? Binds::kUnary : Binds::kPostfix;
-  return {std::move(text), binds};
+  const Prec prec = text[0] == '-' ? Prec::kUnary : Prec::kPostfix;
+  return {std::move(text), prec};
 }
 
 Code RealLiteral(const llvm::APFloat& number) {
-  if (number.isFinite()) return Signed(Digits(number) + (IsSingle(number) ? "f" : ""));
+  if (number.isFinite()) return Signed(ShortestDigits(number) + (IsSingle(number) ? "f" : ""));
   const Code special =
       Signed(absl::StrCat(number.isNegative() ? "-" : "", number.isNaN() ? "NAN" : "INFINITY"));
-  return IsSingle(number) ? special : CastTo("double", special);
+  return IsSingle(number) ? special : CastOf("double", special);
 }
 
 Code IntegerLiteral(const llvm::APSInt& number, const std::string& type, bool hex) {
   const char* suffix = type == "uint" ? "u" : type == "long" ? "L" : type == "ulong" ? "UL" : "";
-  // Its magnitude alone would have a wider type.
+  // The most negative value has no literal, since its magnitude would need a wider type.
   if (number.isSigned() && number.getBitWidth() >= 32 && number.isMinSignedValue()) {
     return {absl::StrCat("(", number.getExtValue() + 1, suffix, " - 1)")};
   }
@@ -55,35 +55,36 @@ std::string Braced(const std::vector<std::string>& items) {
   return text + (items.empty() ? "0}" : "}");
 }
 
-std::string Spelled(Site& site, Types& types, const clang::APValue& value, clang::QualType type) {
+std::string ConstantText(Diagnostics& diag, TypePrinter& types, const clang::APValue& value,
+                         clang::QualType type) {
   if (value.isInt() || value.isFloat()) return Literal(types, value, type).text;
   if (!value.hasValue()) return type->isScalarType() ? "0" : "{0}";
   std::vector<std::string> items;
   if (value.isArray()) {
-    const clang::QualType element = site.context().getAsArrayType(type)->getElementType();
+    const clang::QualType element = diag.context().getAsArrayType(type)->getElementType();
     for (unsigned i = 0; i < value.getArrayInitializedElts(); ++i) {
-      items.push_back(Spelled(site, types, value.getArrayInitializedElt(i), element));
+      items.push_back(ConstantText(diag, types, value.getArrayInitializedElt(i), element));
     }
     if (value.hasArrayFiller()) {
-      const std::string filler = Spelled(site, types, value.getArrayFiller(), element);
+      const std::string filler = ConstantText(diag, types, value.getArrayFiller(), element);
       const bool zero = filler.find_first_not_of("{}, \n0.fuUL") == std::string::npos;
       if (!zero) items.resize(value.getArraySize(), filler);
     }
     return Braced(items);
   }
-  if (!value.isStruct() && !value.isUnion()) site.Refuse("a constant of this type");
+  if (!value.isStruct() && !value.isUnion()) diag.Refuse("a constant of this type");
   unsigned bases = 0;
-  for (const Part& part : types.PartsOf(*type->getAsCXXRecordDecl())) {
+  for (const Subobject& part : types.SubobjectsOf(*type->getAsCXXRecordDecl())) {
     if (value.isUnion()) {
       if (part.field != value.getUnionField()) continue;
       items.push_back(absl::StrCat(".", part.name, " = ",
-                                   Spelled(site, types, value.getUnionValue(), part.type)));
+                                   ConstantText(diag, types, value.getUnionValue(), part.type)));
       break;
     }
     const clang::APValue& held = part.field != nullptr
                                      ? value.getStructField(part.field->getFieldIndex())
                                      : value.getStructBase(bases++);
-    if (!part.name.empty()) items.push_back(Spelled(site, types, held, part.type));
+    if (!part.name.empty()) items.push_back(ConstantText(diag, types, held, part.type));
   }
   return Braced(items);
 }
@@ -102,7 +103,7 @@ std::optional<clang::APValue> Evaluated(const clang::ASTContext& context,
   return result.Val;
 }
 
-std::string Digits(const llvm::APFloat& number) {
+std::string ShortestDigits(const llvm::APFloat& number) {
   std::array<char, 32> buffer{};
   char* const begin = buffer.data();
   const std::to_chars_result written =
@@ -112,7 +113,7 @@ std::string Digits(const llvm::APFloat& number) {
   return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
 }
 
-Code Literal(Types& types, const clang::APValue& number, clang::QualType type, bool hex) {
+Code Literal(TypePrinter& types, const clang::APValue& number, clang::QualType type, bool hex) {
   const std::string name = types.Scalar(type);
   if (number.isFloat()) return RealLiteral(number.getFloat());
   if (type->isBooleanType()) return {number.getInt().getBoolValue() ? "true" : "false"};
@@ -135,17 +136,18 @@ std::string Quoted(llvm::StringRef bytes) {
   return text + "\"";
 }
 
-std::string TableInitialiser(Site& site, Types& types, const clang::VarDecl& variable) {
+std::string TableInitialiser(Diagnostics& diag, TypePrinter& types,
+                             const clang::VarDecl& variable) {
   const clang::VarDecl* initialised = nullptr;
   const clang::Expr* initialiser = variable.getAnyInitializer(initialised);
-  if (initialiser == nullptr) return Spelled(site, types, {}, variable.getType());
+  if (initialiser == nullptr) return ConstantText(diag, types, {}, variable.getType());
   if (const clang::APValue* value = initialised->evaluateValue()) {
-    return Spelled(site, types, *value, initialised->getType());
+    return ConstantText(diag, types, *value, initialised->getType());
   }
   // CUDA allows only a constructor that does nothing, which leaves the zeros.
   const auto* construction = llvm::dyn_cast<clang::CXXConstructExpr>(initialiser);
   if (construction != nullptr && construction->getNumArgs() == 0) return "{0}";
-  site.Refuse("the initialiser of " + variable.getNameAsString());
+  diag.Refuse("the initialiser of " + variable.getNameAsString());
 }
 
 }  // namespace encke::kernels::to_opencl

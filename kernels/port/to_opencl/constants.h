@@ -1,4 +1,4 @@
-// Values that are known before the kernel runs.
+// Evaluates and prints compile-time constants.
 #pragma once
 
 #include <optional>
@@ -10,18 +10,19 @@
 
 namespace encke::kernels::to_opencl {
 
-// The value of a number that Clang can work out, if evaluating it has no effect.
+// Returns the value of a numeric expression, if it is constant and has no side effects.
 std::optional<clang::APValue> Evaluated(const clang::ASTContext& context,
                                         const clang::Expr& expression);
 
 // As short as it can be written without changing its value.
-std::string Digits(const llvm::APFloat& number);
+std::string ShortestDigits(const llvm::APFloat& number);
 
-Code Literal(Types& types, const clang::APValue& number, clang::QualType type, bool hex = false);
+Code Literal(TypePrinter& types, const clang::APValue& number, clang::QualType type,
+             bool hex = false);
 
 std::string Quoted(llvm::StringRef bytes);
 
-// For a variable in constant memory.
-std::string TableInitialiser(Site& site, Types& types, const clang::VarDecl& variable);
+// Returns the initialiser of a variable in constant memory.
+std::string TableInitialiser(Diagnostics& diag, TypePrinter& types, const clang::VarDecl& variable);
 
 }  // namespace encke::kernels::to_opencl

@@ -8,18 +8,18 @@
 namespace encke::kernels::to_opencl {
 namespace {
 
-constexpr size_t kMaxProofSteps = 1'000'000;
+constexpr size_t kMaxAnalysisSteps = 1'000'000;
 
-// Runs a function on one bit for each value: whether it may differ between threads. What all
-// threads read from one address of shared or global memory is the same, or else the original has a
-// race.
-class Prover {
+// Interprets a function abstractly, with one bit for each value: whether it may vary between
+// threads. A load from a uniform address of shared or global memory counts as uniform, since
+// otherwise the original has a data race.
+class DivergenceAnalysis {
  public:
-  Prover(Site& site, Effects& effects, Convergence& result, size_t& steps)
-      : site_(site), effects_(effects), result_(result), steps_(steps) {}
+  DivergenceAnalysis(Diagnostics& diag, Effects& effects, Convergence& result, size_t& steps)
+      : diag_(diag), effects_(effects), result_(result), steps_(steps) {}
 
   void RunKernel(const clang::FunctionDecl& kernel) {
-    kernel_ = true;
+    is_kernel_ = true;
     Run(kernel.getBody(), true);
   }
 
@@ -27,16 +27,16 @@ class Prover {
   struct State {
     std::set<const clang::VarDecl*> varying;
     // Some threads have returned, and others not.
-    bool split = false;
+    bool some_returned = false;
 
     void Join(const State& other) {
       varying.insert(other.varying.begin(), other.varying.end());
-      split |= other.split;
+      some_returned |= other.some_returned;
     }
     bool operator==(const State&) const = default;
   };
 
-  // A loop or a switch.
+  // A loop or a switch: the target of a break or a continue.
   struct Target {
     bool is_loop;
     State entry;
@@ -44,8 +44,8 @@ class Prover {
     bool diverges = false;
   };
 
-  // Those who left the kernel do not count, but those who left a function do.
-  bool Diverged() const { return diverged_ || (state_.split && !kernel_); }
+  // Threads that returned from the kernel do not count, but those that returned from a callee do.
+  bool Diverged() const { return diverged_ || (state_.some_returned && !is_kernel_); }
 
   void Set(const clang::VarDecl& variable, bool varies) {
     if (varies || Diverged()) {
@@ -55,11 +55,11 @@ class Prover {
     }
   }
 
-  bool Mention(const clang::DeclRefExpr& mention) {
-    if (llvm::isa<clang::BindingDecl>(mention.getDecl())) return true;
-    const auto* variable = llvm::dyn_cast<clang::VarDecl>(mention.getDecl());
-    if (variable == nullptr || !variable->hasLocalStorage()) return effects_.Of(mention).varies;
-    if (mention.refersToEnclosingVariableOrCapture()) return object_varies_;
+  bool DeclRef(const clang::DeclRefExpr& ref) {
+    if (llvm::isa<clang::BindingDecl>(ref.getDecl())) return true;
+    const auto* variable = llvm::dyn_cast<clang::VarDecl>(ref.getDecl());
+    if (variable == nullptr || !variable->hasLocalStorage()) return effects_.Of(ref).varies;
+    if (ref.refersToEnclosingVariableOrCapture()) return object_varies_;
     return effects_.Escapes(variable) || state_.varying.contains(variable);
   }
 
@@ -69,17 +69,17 @@ class Prover {
     if (const auto* plain = llvm::dyn_cast<clang::CallExpr>(&call)) {
       for (const clang::Expr* operand : OperandsOf(*plain)) operands.push_back(Varies(operand));
     } else {
-      for (const clang::Stmt* operand : Evaluates(call)) operands.push_back(Varies(operand));
+      for (const clang::Stmt* operand : ChildrenOf(call)) operands.push_back(Varies(operand));
     }
     const bool any = llvm::is_contained(operands, true);
-    // A call that Clang has worked out has no footprint, and may be recursive.
-    if (callee.isTrivial() || !(footprint.waits || footprint.varies)) return any;
-    if (!effects_.Of(callee).waits) return any || effects_.Of(callee).varies;
-    if (Diverged()) site_.Refuse("a barrier that only some threads of a block may reach");
-    result_.leaves |= state_.split;
-    if (IsPrimitive(callee)) return false;
-    if (llvm::isa<clang::CXXConstructorDecl>(callee)) site_.Refuse("a barrier in a constructor");
-    Prover inner(site_, effects_, result_, steps_);
+    // A call that Clang can evaluate at compile time has no footprint, and may be recursive.
+    if (callee.isTrivial() || !(footprint.has_barrier || footprint.varies)) return any;
+    if (!effects_.Of(callee).has_barrier) return any || effects_.Of(callee).varies;
+    if (Diverged()) diag_.Refuse("a barrier that only some threads of a block may reach");
+    result_.leaves |= state_.some_returned;
+    if (IsIntrinsic(callee)) return false;
+    if (llvm::isa<clang::CXXConstructorDecl>(callee)) diag_.Refuse("a barrier in a constructor");
+    DivergenceAnalysis inner(diag_, effects_, result_, steps_);
     const size_t first = operands.size() - std::min<size_t>(operands.size(), callee.getNumParams());
     inner.object_varies_ = first > 0 && operands[0];
     for (size_t i = first; i < operands.size(); ++i) {
@@ -94,12 +94,12 @@ class Prover {
     const bool replaces = binary != nullptr && binary->getOpcode() == clang::BO_Assign &&
                           llvm::isa<clang::DeclRefExpr>(target.IgnoreParens());
     const bool varies = replaces ? Varies(binary->getRHS()) : AnyVaries(assignment);
-    if (const clang::VarDecl* variable = effects_.Holder(target)) Set(*variable, varies);
+    if (const clang::VarDecl* variable = effects_.OwningLocal(target)) Set(*variable, varies);
     return varies;
   }
 
   bool AnyVaries(const clang::Stmt& parent) {
-    const std::vector<const clang::Stmt*> children = Evaluates(parent);
+    const std::vector<const clang::Stmt*> children = ChildrenOf(parent);
     bool varies = false;
     for (const clang::Stmt* child : children) varies |= Varies(child);
     // An operand may be evaluated after a later one that changes it.
@@ -111,9 +111,9 @@ class Prover {
     return varies;
   }
 
-  // The first child decides whether the others are evaluated.
+  // For &&, || and ?:, where the first operand decides whether the others are evaluated.
   bool ShortCircuit(const clang::Stmt& parent) {
-    const std::vector<const clang::Stmt*> children = Evaluates(parent);
+    const std::vector<const clang::Stmt*> children = ChildrenOf(parent);
     bool varies = Varies(children[0]);
     const llvm::SaveAndRestore<bool> diverged(diverged_, diverged_ || varies);
     for (const clang::Stmt* child : llvm::drop_begin(children)) {
@@ -127,12 +127,13 @@ class Prover {
   bool Varies(const clang::Stmt* statement) {
     const auto* expression = llvm::dyn_cast_or_null<clang::Expr>(statement);
     if (expression == nullptr) return false;
-    const Site::Visit visit(site_, expression->getExprLoc());
-    if (++steps_ > kMaxProofSteps) site_.Refuse("barriers in code that is too tangled to follow");
+    const Diagnostics::Scope scope(diag_, expression->getExprLoc());
+    if (++steps_ > kMaxAnalysisSteps)
+      diag_.Refuse("barriers in code that is too tangled to follow");
     const bool unstable =
         expression->getType().isVolatileQualified() || effects_.Escapes(expression);
-    if (const auto* mention = llvm::dyn_cast<clang::DeclRefExpr>(expression)) {
-      return Mention(*mention) || unstable;
+    if (const auto* ref = llvm::dyn_cast<clang::DeclRefExpr>(expression)) {
+      return DeclRef(*ref) || unstable;
     }
     if (llvm::isa<clang::CXXThisExpr>(expression)) return object_varies_;
     if (const clang::Expr* target = TargetOf(*expression)) return Assignment(*expression, *target);
@@ -143,28 +144,28 @@ class Prover {
     return (chooses ? ShortCircuit(*expression) : AnyVaries(*expression)) || unstable;
   }
 
-  bool Waits(const clang::Stmt* statement) {
-    return statement != nullptr && effects_.Of(*statement).waits;
+  bool HasBarrier(const clang::Stmt* statement) {
+    return statement != nullptr && effects_.Of(*statement).has_barrier;
   }
 
   void Exit(const clang::Stmt& statement) {
     result_.exits.insert(&statement);
-    state_.split = true;
+    state_.some_returned = true;
   }
 
   void RunIf(const clang::IfStmt& choice, bool last) {
     Run(choice.getInit(), false);
     Run(choice.getConditionVariableDeclStmt(), false);
-    if (const auto known = KnownBranch(site_.context(), choice)) return Run(*known, last);
+    if (const auto known = KnownBranch(diag_.context(), choice)) return Run(*known, last);
     const bool varies = Varies(choice.getCond());
-    const bool exits =
-        varies && last && !diverged_ && Waits(choice.getThen()) != Waits(choice.getElse());
+    const bool exits = varies && last && !diverged_ &&
+                       HasBarrier(choice.getThen()) != HasBarrier(choice.getElse());
     if (exits) Exit(choice);
-    result_.branches |= Waits(choice.getThen()) || Waits(choice.getElse());
+    result_.branches |= HasBarrier(choice.getThen()) || HasBarrier(choice.getElse());
     const State before = state_;
     State after;
     for (const clang::Stmt* branch : {choice.getThen(), choice.getElse()}) {
-      const bool apart = varies && !(exits && Waits(branch));
+      const bool apart = varies && !(exits && HasBarrier(branch));
       const llvm::SaveAndRestore<bool> diverged(diverged_, diverged_ || apart);
       state_ = before;
       Run(branch, last);
@@ -173,9 +174,10 @@ class Prover {
     state_ = after;
   }
 
-  // A switch is run as a loop, since a jump in it also affects what came before.
+  // Iterates to a fixed point. A switch is run as a loop too, since a divergent jump in it also
+  // affects the statements that were visited before the jump.
   void RunLoop(const clang::Stmt& statement, const Loop& loop, bool last) {
-    if (loop.declares_in_condition) site_.Refuse("a declaration in the condition of a loop");
+    if (loop.declares_in_condition) diag_.Refuse("a declaration in the condition of a loop");
     for (const clang::Stmt* step : loop.setup) Run(step, false);
     const bool is_loop = !llvm::isa<clang::SwitchStmt>(statement);
     Target target{.is_loop = is_loop};
@@ -184,7 +186,7 @@ class Prover {
     for (bool changed = true; changed;) {
       const State before = state_;
       if (Varies(loop.condition)) {
-        if (is_loop && last && !diverged_ && Waits(loop.body)) {
+        if (is_loop && last && !diverged_ && HasBarrier(loop.body)) {
           Exit(statement);
         } else {
           target.diverges = true;
@@ -214,18 +216,18 @@ class Prover {
 
   void RunBlock(const clang::CompoundStmt& block, bool last) {
     for (const auto* child = block.body_begin(); child != block.body_end(); ++child) {
-      const auto* leave =
+      const auto* ret =
           child + 1 != block.body_end() ? llvm::dyn_cast<clang::ReturnStmt>(child[1]) : nullptr;
-      const bool returns = kernel_ && leave != nullptr && leave->getRetValue() == nullptr;
+      const bool returns = is_kernel_ && ret != nullptr && ret->getRetValue() == nullptr;
       Run(*child, returns || (last && child + 1 == block.body_end()));
     }
   }
 
-  // After the `last` statement, the kernel ends.
+  // `last` says that the kernel ends after this statement.
   void Run(const clang::Stmt* statement, bool last) {
     if (statement == nullptr) return;
-    const Site::Visit visit(site_, statement->getBeginLoc());
-    if (llvm::isa<clang::GotoStmt>(statement)) site_.Refuse("a goto in a function with a barrier");
+    const Diagnostics::Scope scope(diag_, statement->getBeginLoc());
+    if (llvm::isa<clang::GotoStmt>(statement)) diag_.Refuse("a goto in a function with a barrier");
     if (llvm::isa<clang::Expr>(statement)) {
       Varies(statement);
     } else if (const auto* block = llvm::dyn_cast<clang::CompoundStmt>(statement)) {
@@ -246,27 +248,27 @@ class Prover {
                .body = cases->getBody()},
               false);
     } else if (const auto* label = llvm::dyn_cast<clang::SwitchCase>(statement)) {
-      if (targets_.back()->is_loop) site_.Refuse("a case label inside a loop, beside a barrier");
+      if (targets_.back()->is_loop) diag_.Refuse("a case label inside a loop, beside a barrier");
       state_.Join(targets_.back()->entry);
       Run(label->getSubStmt(), false);
     } else if (llvm::isa<clang::BreakStmt, clang::ContinueStmt>(statement)) {
       Jump(llvm::isa<clang::ContinueStmt>(statement));
-    } else if (const auto* leave = llvm::dyn_cast<clang::ReturnStmt>(statement)) {
-      result_varies_ |= Varies(leave->getRetValue()) || Diverged();
-      state_.split |= diverged_;
+    } else if (const auto* ret = llvm::dyn_cast<clang::ReturnStmt>(statement)) {
+      result_varies_ |= Varies(ret->getRetValue()) || Diverged();
+      state_.some_returned |= diverged_;
     } else {
-      for (const clang::Stmt* child : Evaluates(*statement)) Run(child, last);
+      for (const clang::Stmt* child : ChildrenOf(*statement)) Run(child, last);
     }
   }
 
-  Site& site_;
+  Diagnostics& diag_;
   Effects& effects_;
   Convergence& result_;
   size_t& steps_;
-  bool kernel_ = false;
+  bool is_kernel_ = false;
   bool object_varies_ = false;
   bool result_varies_ = false;
-  // Only some threads may be here.
+  // The current statement may be reached by only some of the threads.
   bool diverged_ = false;
   State state_;
   std::vector<Target*> targets_;
@@ -274,10 +276,12 @@ class Prover {
 
 }  // namespace
 
-Convergence ProveConvergence(Site& site, Effects& effects, const clang::FunctionDecl& kernel) {
+Convergence ProveConvergence(Diagnostics& diag, Effects& effects,
+                             const clang::FunctionDecl& kernel) {
   Convergence result;
   size_t steps = 0;
-  if (effects.Of(kernel).waits) Prover(site, effects, result, steps).RunKernel(kernel);
+  if (effects.Of(kernel).has_barrier)
+    DivergenceAnalysis(diag, effects, result, steps).RunKernel(kernel);
   return result;
 }
 

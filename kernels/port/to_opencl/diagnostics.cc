@@ -8,50 +8,51 @@
 namespace encke::kernels::to_opencl {
 namespace {
 
-// Every recursive walk makes a visit, so this bounds the stack.
+// Every recursive walk opens a Scope, so this bounds the depth of the stack.
 constexpr int kMaxDepth = 1000;
 
 }  // namespace
 
-Site::Visit::Visit(Site& site, clang::SourceLocation location)
-    : site_(site), previous_(site.location_) {
-  if (site.depth_ == kMaxDepth) site.Refuse("code that is nested too deeply");
-  ++site.depth_;
-  const clang::SourceManager& sources = site.context_.getSourceManager();
+Diagnostics::Scope::Scope(Diagnostics& diag, clang::SourceLocation location)
+    : diag_(diag), previous_(diag.location_) {
+  if (diag.depth_ == kMaxDepth) diag.Refuse("code that is nested too deeply");
+  ++diag.depth_;
+  const clang::SourceManager& sources = diag.context_.getSourceManager();
   if (location.isValid() && !sources.isInSystemHeader(sources.getExpansionLoc(location))) {
-    site.location_ = location;
+    diag.location_ = location;
   }
 }
 
-Site::Visit::~Visit() {
-  --site_.depth_;
-  site_.location_ = previous_;
+Diagnostics::Scope::~Scope() {
+  --diag_.depth_;
+  diag_.location_ = previous_;
 }
 
-unsigned Site::Line() const {
+unsigned Diagnostics::Line() const {
   const clang::SourceManager& sources = context_.getSourceManager();
   return std::max(1U, sources.getPresumedLineNumber(sources.getExpansionLoc(location_)));
 }
 
-void Site::Refuse(absl::string_view construct) const {
+void Diagnostics::Refuse(absl::string_view construct) const {
   throw Refusal{absl::StrCat(construct, " at ", PlaceOf(context_, location_))};
 }
 
-void Site::Need(const std::string& capability, absl::string_view cause) {
+void Diagnostics::Need(const std::string& capability, absl::string_view cause) {
   if (Needs(capability)) return;
   causes_[capability] = absl::StrCat(cause, " at ", PlaceOf(context_, location_));
 }
 
-void Site::NeedDouble(Double kind, absl::string_view literal) {
+void Diagnostics::NeedDouble(DoubleCause kind, absl::string_view literal) {
   if (Needs("fp64") && kind <= double_) return;
   double_ = kind;
-  const std::string place = PlaceOf(context_, location_);
-  causes_["fp64"] = kind == Double::kLiteral ? absl::StrCat("the literal ", literal, " at ", place,
-                                                            "; an f suffix makes it single")
-                                             : absl::StrCat("a double at ", place);
+  const std::string where = PlaceOf(context_, location_);
+  causes_["fp64"] =
+      kind == DoubleCause::kLiteral
+          ? absl::StrCat("the literal ", literal, " at ", where, "; an f suffix makes it single")
+          : absl::StrCat("a double at ", where);
 }
 
-void Site::AddNeeds(v1::Port& port) const {
+void Diagnostics::AddNeeds(v1::Port& port) const {
   for (const auto& [capability, cause] : causes_) {
     port.add_needs(capability);
     v1::Need& need = *port.add_causes();

@@ -1,4 +1,4 @@
-// The line of the original that is being ported, to which refusals and needs are put down.
+// Tracks the source location that is being ported, and records refusals and device needs there.
 #pragma once
 
 #include <map>
@@ -19,24 +19,24 @@ struct Refusal {
   std::string reason;
 };
 
-class Site {
+class Diagnostics {
  public:
-  // Moves the site for as long as it lives. Code in the prelude is put down to its caller.
-  class Visit {
+  // Sets the current location for its lifetime. Code in the prelude is attributed to its caller.
+  class Scope {
    public:
-    Visit(Site& site, clang::SourceLocation location);
-    Visit(const Visit&) = delete;
-    ~Visit();
+    Scope(Diagnostics& diag, clang::SourceLocation location);
+    Scope(const Scope&) = delete;
+    ~Scope();
 
    private:
-    Site& site_;
+    Diagnostics& diag_;
     clang::SourceLocation previous_;
   };
 
-  // Why there is a double. The last kind that occurs is the one to tell the user.
-  enum class Double { kResult, kLiteral, kWritten };
+  // Why the port needs doubles. Of the causes that occur, the last in this list is reported.
+  enum class DoubleCause { kResult, kLiteral, kWritten };
 
-  Site(clang::ASTContext& context, clang::SourceLocation start)
+  Diagnostics(clang::ASTContext& context, clang::SourceLocation start)
       : context_(context), location_(start) {}
 
   clang::ASTContext& context() const { return context_; }
@@ -45,7 +45,7 @@ class Site {
   [[noreturn]] void Refuse(absl::string_view construct) const;
 
   void Need(const std::string& capability, absl::string_view cause);
-  void NeedDouble(Double kind, absl::string_view literal = "");
+  void NeedDouble(DoubleCause kind, absl::string_view literal = "");
   bool Needs(const std::string& capability) const { return causes_.contains(capability); }
   void AddNeeds(v1::Port& port) const;
 
@@ -54,7 +54,7 @@ class Site {
   clang::SourceLocation location_;
   int depth_ = 0;
   std::map<std::string, std::string> causes_;
-  Double double_ = Double::kResult;
+  DoubleCause double_ = DoubleCause::kResult;
 };
 
 }  // namespace encke::kernels::to_opencl

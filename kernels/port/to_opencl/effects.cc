@@ -11,22 +11,22 @@ namespace {
 using llvm::dyn_cast;
 using llvm::isa;
 
-// The larger place of which this one is a part, or another view. Else null.
-const clang::Expr* WholeOf(const clang::Stmt& place) {
-  if (const auto* parenthesised = dyn_cast<clang::ParenExpr>(&place)) {
+// Returns the lvalue of which this one is a member, an element or a cast, or else null.
+const clang::Expr* WholeOf(const clang::Stmt& lvalue) {
+  if (const auto* parenthesised = dyn_cast<clang::ParenExpr>(&lvalue)) {
     return parenthesised->getSubExpr();
   }
-  if (const auto* member = dyn_cast<clang::MemberExpr>(&place)) {
+  if (const auto* member = dyn_cast<clang::MemberExpr>(&lvalue)) {
     const auto* field = dyn_cast<clang::FieldDecl>(member->getMemberDecl());
     const bool within = field != nullptr && !field->getType()->isReferenceType();
     return within && !member->isArrow() ? member->getBase() : nullptr;
   }
-  if (const auto* element = dyn_cast<clang::ArraySubscriptExpr>(&place)) {
+  if (const auto* element = dyn_cast<clang::ArraySubscriptExpr>(&lvalue)) {
     const auto* decay = dyn_cast<clang::CastExpr>(element->getBase());
     const bool within = decay != nullptr && decay->getCastKind() == clang::CK_ArrayToPointerDecay;
     return within ? decay->getSubExpr() : nullptr;
   }
-  const auto* cast = dyn_cast<clang::CastExpr>(&place);
+  const auto* cast = dyn_cast<clang::CastExpr>(&lvalue);
   const bool views = cast != nullptr && cast->isGLValue() &&
                      llvm::is_contained({clang::CK_NoOp, clang::CK_DerivedToBase,
                                          clang::CK_UncheckedDerivedToBase},
@@ -34,9 +34,9 @@ const clang::Expr* WholeOf(const clang::Stmt& place) {
   return views ? cast->getSubExpr() : nullptr;
 }
 
-bool IsOwnMember(const clang::Expr* place) {
-  while (const clang::Expr* whole = WholeOf(*place)) place = whole;
-  const auto* member = dyn_cast<clang::MemberExpr>(place);
+bool IsOwnMember(const clang::Expr* lvalue) {
+  while (const clang::Expr* whole = WholeOf(*lvalue)) lvalue = whole;
+  const auto* member = dyn_cast<clang::MemberExpr>(lvalue);
   return member != nullptr && isa<clang::CXXThisExpr>(member->getBase()) &&
          !member->getMemberDecl()->getType()->isReferenceType();
 }
@@ -51,7 +51,7 @@ bool MayHoldAddress(clang::QualType type) {
          llvm::any_of(record->bases(), [&](const auto& base) { return holds(&base); });
 }
 
-// Whether a call that is given a const reference is done with it when it returns.
+// Whether a call that takes a const reference cannot keep the address after it returns.
 bool OnlyBorrows(const Reach& reach, const Node& node) {
   const clang::FunctionDecl* callee = CalleeOf(*node.statement);
   if (callee == nullptr) return false;
@@ -75,13 +75,13 @@ bool OnlyBorrows(const Reach& reach, const Node& node) {
 
 enum class Use { kRead, kWrite, kCapture, kEscape };
 
-// Follows a mention of an object outwards, to see what becomes of it.
+// Walks from a reference to an object up through its parents, to see how the object is used.
 Use UseOf(const Reach& reach, const Node* node, bool trusts_const) {
   Use use = Use::kRead;
   bool chosen = false;
   for (; node->parent != Node::kRoot && node->initialises == nullptr;
        node = &reach.nodes[node->parent]) {
-    const auto& place = *llvm::cast<clang::Expr>(node->statement);
+    const auto& lvalue = *llvm::cast<clang::Expr>(node->statement);
     const Node* above = &reach.nodes[node->parent];
     const clang::Stmt& parent = *above->statement;
     if (isa<clang::ReturnStmt>(parent)) break;
@@ -92,16 +92,16 @@ Use UseOf(const Reach& reach, const Node* node, bool trusts_const) {
       const clang::CastKind kind = cast->getCastKind();
       if (kind == clang::CK_LValueToRValue || kind == clang::CK_ToVoid) return use;
       const bool indexed =
-          above->parent != Node::kRoot && WholeOf(*reach.nodes[above->parent].statement) == &place;
+          above->parent != Node::kRoot && WholeOf(*reach.nodes[above->parent].statement) == &lvalue;
       if (!indexed) break;
-    } else if (TargetOf(parent) == &place && !chosen) {
+    } else if (TargetOf(parent) == &lvalue && !chosen) {
       use = Use::kWrite;
       if (llvm::cast<clang::Expr>(parent).isPRValue()) return use;
     } else if (isa<clang::ConditionalOperator>(parent)) {
       chosen = true;
     } else if (const auto* comma = dyn_cast<clang::BinaryOperator>(&parent)) {
       if (!comma->isCommaOp()) break;
-      if (comma->getLHS() == &place) return use;
+      if (comma->getLHS() == &lvalue) return use;
       chosen = true;
     } else {
       if (isa<clang::MemberExpr>(parent) && above->parent != Node::kRoot) {
@@ -109,7 +109,7 @@ Use UseOf(const Reach& reach, const Node* node, bool trusts_const) {
       }
       const clang::FunctionDecl* callee = CalleeOf(*above->statement);
       const bool copied = callee != nullptr && callee->isTrivial() && !chosen;
-      const bool lent = trusts_const && place.getType().isConstQualified();
+      const bool lent = trusts_const && lvalue.getType().isConstQualified();
       return copied || (lent && OnlyBorrows(reach, *above)) ? use : Use::kEscape;
     }
   }
@@ -131,15 +131,15 @@ bool DefeatsConst(const Node& node) {
   return is_const(*cast->getSubExpr()) && !is_const(*cast);
 }
 
-Effects::Footprint FootprintOfPrimitive(const clang::FunctionDecl& function) {
+Effects::Footprint FootprintOfIntrinsic(const clang::FunctionDecl& function) {
   const std::string full_name = function.getNameAsString();
   const llvm::StringRef name = full_name;
   Effects::Footprint footprint;
-  footprint.waits = name.starts_with("__syncthreads") || name == "sync";
-  footprint.varies = name.starts_with("atomic") || name == "thread_rank" || name == "thread_index" ||
-                     name == "__ldcv";
+  footprint.has_barrier = name.starts_with("__syncthreads") || name == "sync";
+  footprint.varies = name.starts_with("atomic") || name == "thread_rank" ||
+                     name == "thread_index" || name == "__ldcv";
   footprint.writes_memory =
-      footprint.waits || name == "printf" || function.getReturnType()->isVoidType();
+      footprint.has_barrier || name == "printf" || function.getReturnType()->isVoidType();
   for (const clang::ParmVarDecl* parameter : function.parameters()) {
     const clang::QualType target = parameter->getType()->getPointeeType();
     footprint.reads_memory |= !target.isNull();
@@ -153,11 +153,11 @@ void Merge(const Effects::Footprint& from, Effects::Footprint& into) {
   into.writes.insert(from.writes.begin(), from.writes.end());
   into.reads_memory |= from.reads_memory;
   into.writes_memory |= from.writes_memory;
-  into.waits |= from.waits;
+  into.has_barrier |= from.has_barrier;
   into.varies |= from.varies;
 }
 
-bool Disturbs(const Effects::Footprint& writer, const Effects::Footprint& other) {
+bool Clobbers(const Effects::Footprint& writer, const Effects::Footprint& other) {
   return (writer.writes_memory && (other.reads_memory || other.writes_memory)) ||
          llvm::any_of(writer.writes, [&](const auto* held) { return other.reads.contains(held); });
 }
@@ -165,10 +165,10 @@ bool Disturbs(const Effects::Footprint& writer, const Effects::Footprint& other)
 }  // namespace
 
 bool Effects::Footprint::ConflictsWith(const Footprint& other) const {
-  return Disturbs(*this, other) || Disturbs(other, *this);
+  return Clobbers(*this, other) || Clobbers(other, *this);
 }
 
-Effects::Effects(Site& site, const clang::FunctionDecl& kernel) : site_(site) {
+Effects::Effects(Diagnostics& diag, const clang::FunctionDecl& kernel) : diag_(diag) {
   FindEscapes(Explore({&kernel}));
   Of(kernel);
 }
@@ -178,8 +178,8 @@ void Effects::FindEscapes(const Reach& reach) {
   std::map<const void*, std::set<Use>> uses;
   for (const Node& node : reach.nodes) {
     const void* object = node.statement;
-    if (const auto* mention = dyn_cast<clang::DeclRefExpr>(node.statement)) {
-      const auto* variable = dyn_cast<clang::VarDecl>(mention->getDecl());
+    if (const auto* ref = dyn_cast<clang::DeclRefExpr>(node.statement)) {
+      const auto* variable = dyn_cast<clang::VarDecl>(ref->getDecl());
       if (variable == nullptr || !variable->hasLocalStorage() ||
           variable->getType()->isReferenceType()) {
         continue;
@@ -199,19 +199,19 @@ void Effects::FindEscapes(const Reach& reach) {
       escaped_.insert(object);
     }
   }
-  // A structured binding is another name for a part of it.
+  // A structured binding is an alias for a part of its variable.
   for (const clang::VarDecl* variable : reach.variables) {
     if (isa<clang::DecompositionDecl>(variable)) escaped_.insert(variable);
   }
 }
 
-const clang::VarDecl* Effects::Holder(const clang::Expr& place) const {
-  for (const clang::Expr* whole : {WholeOf(place), TargetOf(place)}) {
-    if (whole != nullptr) return Holder(*whole);
+const clang::VarDecl* Effects::OwningLocal(const clang::Expr& lvalue) const {
+  for (const clang::Expr* whole : {WholeOf(lvalue), TargetOf(lvalue)}) {
+    if (whole != nullptr) return OwningLocal(*whole);
   }
-  const auto* mention = dyn_cast<clang::DeclRefExpr>(&place);
-  if (mention == nullptr || mention->refersToEnclosingVariableOrCapture()) return nullptr;
-  const auto* variable = dyn_cast<clang::VarDecl>(mention->getDecl());
+  const auto* ref = dyn_cast<clang::DeclRefExpr>(&lvalue);
+  if (ref == nullptr || ref->refersToEnclosingVariableOrCapture()) return nullptr;
+  const auto* variable = dyn_cast<clang::VarDecl>(ref->getDecl());
   const bool holds = variable != nullptr && variable->hasLocalStorage() &&
                      !variable->getType()->isReferenceType() && !Escapes(variable);
   return holds ? variable : nullptr;
@@ -220,19 +220,19 @@ const clang::VarDecl* Effects::Holder(const clang::Expr& place) const {
 void Effects::AddOwn(const clang::Stmt& statement, Footprint& footprint) {
   const auto* expression = dyn_cast<clang::Expr>(&statement);
   if (expression == nullptr) return;
-  if (const auto* mention = dyn_cast<clang::DeclRefExpr>(expression)) {
-    if (const clang::VarDecl* variable = Holder(*mention)) footprint.reads.insert(variable);
-    const clang::ValueDecl& named = *mention->getDecl();
+  if (const auto* ref = dyn_cast<clang::DeclRefExpr>(expression)) {
+    if (const clang::VarDecl* variable = OwningLocal(*ref)) footprint.reads.insert(variable);
+    const clang::ValueDecl& named = *ref->getDecl();
     footprint.varies |= IsBuiltIn(named) && named.getNameAsString() == "threadIdx";
   }
   footprint.varies |= expression->getType().isVolatileQualified();
   if (const auto* cast = dyn_cast<clang::CastExpr>(expression)) {
-    footprint.reads_memory |=
-        cast->getCastKind() == clang::CK_LValueToRValue && Holder(*cast->getSubExpr()) == nullptr;
+    footprint.reads_memory |= cast->getCastKind() == clang::CK_LValueToRValue &&
+                              OwningLocal(*cast->getSubExpr()) == nullptr;
   }
   if (const clang::Expr* target = TargetOf(statement)) {
     const bool constructs = !entered_.empty() && isa<clang::CXXConstructorDecl>(entered_.back());
-    if (const clang::VarDecl* variable = Holder(*target)) {
+    if (const clang::VarDecl* variable = OwningLocal(*target)) {
       footprint.writes.insert(variable);
     } else {
       footprint.writes_memory |= !constructs || !IsOwnMember(target);
@@ -241,11 +241,11 @@ void Effects::AddOwn(const clang::Stmt& statement, Footprint& footprint) {
   const clang::FunctionDecl* callee = CalleeOf(statement);
   if (callee == nullptr) return;
   if (callee->isTrivial()) {
-    for (const clang::Stmt* child : Evaluates(statement)) {
+    for (const clang::Stmt* child : ChildrenOf(statement)) {
       const auto& operand = *llvm::cast<clang::Expr>(child);
-      footprint.reads_memory |= operand.isGLValue() && Holder(operand) == nullptr;
+      footprint.reads_memory |= operand.isGLValue() && OwningLocal(operand) == nullptr;
     }
-  } else if (!callee->isConstexpr() || !Evaluated(site_.context(), *expression)) {
+  } else if (!callee->isConstexpr() || !Evaluated(diag_.context(), *expression)) {
     Merge(Of(*callee), footprint);
   }
 }
@@ -254,10 +254,10 @@ const Effects::Footprint& Effects::Of(const clang::Stmt& statement) {
   if (const auto found = footprints_.find(&statement); found != footprints_.end()) {
     return found->second;
   }
-  const Site::Visit visit(site_, statement.getBeginLoc());
+  const Diagnostics::Scope scope(diag_, statement.getBeginLoc());
   Footprint footprint;
   AddOwn(statement, footprint);
-  for (const clang::Stmt* child : Evaluates(statement)) Merge(Of(*child), footprint);
+  for (const clang::Stmt* child : ChildrenOf(statement)) Merge(Of(*child), footprint);
   return footprints_[&statement] = std::move(footprint);
 }
 
@@ -265,9 +265,9 @@ const Effects::Footprint& Effects::Of(const clang::FunctionDecl& function) {
   if (const auto found = footprints_.find(&function); found != footprints_.end()) {
     return found->second;
   }
-  if (IsPrimitive(function)) return footprints_[&function] = FootprintOfPrimitive(function);
+  if (IsIntrinsic(function)) return footprints_[&function] = FootprintOfIntrinsic(function);
   if (llvm::is_contained(entered_, &function)) {
-    site_.Refuse("the recursive call of " + function.getNameAsString());
+    diag_.Refuse("the recursive call of " + function.getNameAsString());
   }
   entered_.push_back(&function);
   Footprint footprint;

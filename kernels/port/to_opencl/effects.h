@@ -1,4 +1,4 @@
-// What evaluating a piece of the original may read, write and wait for.
+// Side-effect and escape analysis: what a piece of the original may read, write or wait for.
 #pragma once
 
 #include <map>
@@ -14,34 +14,35 @@ namespace encke::kernels::to_opencl {
 class Effects {
  public:
   struct Footprint {
+    // These hold the locals that do not escape. Every other access counts as one to memory.
     std::set<const clang::VarDecl*> reads;
     std::set<const clang::VarDecl*> writes;
     bool reads_memory = false;
     bool writes_memory = false;
-    bool waits = false;
-    // It has a source of values that differ between the threads of a block.
+    bool has_barrier = false;
+    // The code has a source of values that differ between a block's threads, such as threadIdx.
     bool varies = false;
 
-    bool Changes() const { return writes_memory || !writes.empty(); }
-    // The order of the two may matter.
+    bool Writes() const { return writes_memory || !writes.empty(); }
+    // Whether the order in which the two are evaluated may matter.
     bool ConflictsWith(const Footprint& other) const;
   };
 
   // Refuses recursion.
-  Effects(Site& site, const clang::FunctionDecl& kernel);
+  Effects(Diagnostics& diag, const clang::FunctionDecl& kernel);
 
   const Footprint& Of(const clang::Stmt& statement);
   const Footprint& Of(const clang::FunctionDecl& function);
-  // A variable or a temporary that may be changed other than by its name.
+  // Whether a variable or a temporary may be modified other than through its name.
   bool Escapes(const void* object) const { return escaped_.contains(object); }
-  // The variable of the current function that holds the place, unless that escapes.
-  const clang::VarDecl* Holder(const clang::Expr& place) const;
+  // Returns the local variable that contains the lvalue, or null if there is none or it escapes.
+  const clang::VarDecl* OwningLocal(const clang::Expr& lvalue) const;
 
  private:
   void FindEscapes(const Reach& reach);
   void AddOwn(const clang::Stmt& statement, Footprint& footprint);
 
-  Site& site_;
+  Diagnostics& diag_;
   std::set<const void*> escaped_;
   std::map<const void*, Footprint> footprints_;
   std::vector<const clang::FunctionDecl*> entered_;

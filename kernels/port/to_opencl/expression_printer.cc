@@ -33,17 +33,17 @@ bool IsAlwaysConstant(const clang::Expr& expression) {
 
 // Keeps the parentheses that the author thought helpful.
 Code AsWritten(const clang::Expr& expression, Code code) {
-  if (llvm::isa<clang::ParenExpr>(expression) && code.binds < Binds::kUnary) {
-    code.text = code.As(Binds::kUnary);
-    code.binds = Binds::kPostfix;
+  if (llvm::isa<clang::ParenExpr>(expression) && code.prec < Prec::kUnary) {
+    code.text = code.As(Prec::kUnary);
+    code.prec = Prec::kPostfix;
   }
   return code;
 }
 
-// threadIdx and its like.
-const clang::ValueDecl* LaunchVariable(const clang::Expr& place) {
-  const auto* mention = llvm::dyn_cast<clang::DeclRefExpr>(&Bare(place));
-  const clang::ValueDecl* named = mention != nullptr ? mention->getDecl() : nullptr;
+// Returns the declaration if the lvalue is threadIdx, blockIdx, blockDim or gridDim.
+const clang::ValueDecl* LaunchVariable(const clang::Expr& lvalue) {
+  const auto* ref = llvm::dyn_cast<clang::DeclRefExpr>(&Stripped(lvalue));
+  const clang::ValueDecl* named = ref != nullptr ? ref->getDecl() : nullptr;
   return named != nullptr && IsBuiltIn(*named) && LaunchQuery(named->getNameAsString()) != nullptr
              ? named
              : nullptr;
@@ -51,37 +51,38 @@ const clang::ValueDecl* LaunchVariable(const clang::Expr& place) {
 
 }  // namespace
 
-Code Body::Number(const Expr& expression, const clang::APValue& value) {
+Code FunctionPrinter::Number(const Expr& expression, const clang::APValue& value) {
   bool hex = false;
   if (llvm::isa<clang::IntegerLiteral>(expression) && expression.getExprLoc().isValid()) {
     const char* spelling = context_.getSourceManager().getCharacterData(expression.getExprLoc());
     hex = spelling[0] == '0' && (spelling[1] == 'x' || spelling[1] == 'X');
   }
   if (llvm::isa<clang::FloatingLiteral>(expression) && IsDouble(expression.getType())) {
-    site_.NeedDouble(Site::Double::kLiteral, Digits(value.getFloat()));
+    diag_.NeedDouble(Diagnostics::DoubleCause::kLiteral, ShortestDigits(value.getFloat()));
   }
   Code number = Literal(types_, value, expression.getType(), hex);
-  if (const auto* mention = llvm::dyn_cast<clang::DeclRefExpr>(&expression)) {
-    absl::StrAppend(&number.text, " /* ", mention->getDecl()->getNameAsString(), " */");
+  if (const auto* ref = llvm::dyn_cast<clang::DeclRefExpr>(&expression)) {
+    absl::StrAppend(&number.text, " /* ", ref->getDecl()->getNameAsString(), " */");
   }
   return number;
 }
 
-Code Body::Value(const Expr& expression) {
+Code FunctionPrinter::RValue(const Expr& expression) {
   if (expression.isGLValue()) return Load(expression);
-  const Expr& bare = Bare(expression);
-  const Site::Visit visit(site_, bare.getExprLoc());
-  if (IsAlwaysConstant(bare)) {
-    if (const auto value = Evaluated(context_, bare)) return Number(bare, *value);
+  const Expr& inner = Stripped(expression);
+  const Diagnostics::Scope scope(diag_, inner.getExprLoc());
+  if (IsAlwaysConstant(inner)) {
+    if (const auto value = Evaluated(context_, inner)) return Number(inner, *value);
   }
-  switch (bare.getStmtClass()) {
+  switch (inner.getStmtClass()) {
     case Stmt::UnaryOperatorClass:
-      return Unary(llvm::cast<clang::UnaryOperator>(bare));
+      return Unary(llvm::cast<clang::UnaryOperator>(inner));
     case Stmt::BinaryOperatorClass:
-      return AsWritten(expression, Binary(llvm::cast<clang::BinaryOperator>(bare)));
+      return AsWritten(expression, Binary(llvm::cast<clang::BinaryOperator>(inner)));
     case Stmt::ConditionalOperatorClass:
-      return Choose(llvm::cast<clang::ConditionalOperator>(bare),
-                    bare.getType()->isVoidType() ? &Body::Discard : &Body::Value);
+      return Conditional(
+          llvm::cast<clang::ConditionalOperator>(inner),
+          inner.getType()->isVoidType() ? &FunctionPrinter::Discard : &FunctionPrinter::RValue);
     case Stmt::CXXThisExprClass:
       if (this_.text.empty()) break;
       return this_;
@@ -94,135 +95,136 @@ Code Body::Value(const Expr& expression) {
     case Stmt::LambdaExprClass:
     case Stmt::ImplicitValueInitExprClass:
     case Stmt::CXXScalarValueInitExprClass:
-      return Object(bare);
+      return Object(inner);
     case Stmt::CompoundLiteralExprClass:
-      return Value(*llvm::cast<clang::CompoundLiteralExpr>(bare).getInitializer());
+      return RValue(*llvm::cast<clang::CompoundLiteralExpr>(inner).getInitializer());
     default:
-      if (const auto* cast = llvm::dyn_cast<clang::CastExpr>(&bare)) return Cast(*cast);
-      if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&bare)) return Call(*call);
+      if (const auto* cast = llvm::dyn_cast<clang::CastExpr>(&inner)) return Cast(*cast);
+      if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&inner)) return Call(*call);
   }
-  Refuse(Describe(bare));
+  Refuse(Describe(inner));
 }
 
-Code Body::Place(const Expr& expression) {
-  const Expr& bare = Bare(expression);
-  const Site::Visit visit(site_, bare.getExprLoc());
-  if (bare.isPRValue()) return Materialize(bare);
-  if (TargetOf(bare) != nullptr) return AssignedPlace(bare);
-  switch (bare.getStmtClass()) {
+Code FunctionPrinter::LValue(const Expr& expression) {
+  const Expr& inner = Stripped(expression);
+  const Diagnostics::Scope scope(diag_, inner.getExprLoc());
+  if (inner.isPRValue()) return Materialize(inner);
+  if (TargetOf(inner) != nullptr) return AssignedLValue(inner);
+  switch (inner.getStmtClass()) {
     case Stmt::DeclRefExprClass:
-      return Mention(llvm::cast<clang::DeclRefExpr>(bare));
+      return DeclRef(llvm::cast<clang::DeclRefExpr>(inner));
     case Stmt::MemberExprClass:
-      return Member(llvm::cast<clang::MemberExpr>(bare));
+      return Member(llvm::cast<clang::MemberExpr>(inner));
     case Stmt::ArraySubscriptExprClass:
-      return Element(llvm::cast<clang::ArraySubscriptExpr>(bare));
+      return Element(llvm::cast<clang::ArraySubscriptExpr>(inner));
     case Stmt::MaterializeTemporaryExprClass:
-      return Materialize(*llvm::cast<clang::MaterializeTemporaryExpr>(bare).getSubExpr());
+      return Materialize(*llvm::cast<clang::MaterializeTemporaryExpr>(inner).getSubExpr());
     case Stmt::ConditionalOperatorClass:
-      return Dereferenced(Choose(llvm::cast<clang::ConditionalOperator>(bare), &Body::Operand));
+      return Dereferenced(
+          Conditional(llvm::cast<clang::ConditionalOperator>(inner), &FunctionPrinter::Operand));
     case Stmt::StringLiteralClass:
-      if (llvm::cast<clang::StringLiteral>(bare).getCharByteWidth() != 1) break;
-      return Named(Quoted(llvm::cast<clang::StringLiteral>(bare).getBytes()), kConstant, {});
+      if (llvm::cast<clang::StringLiteral>(inner).getCharByteWidth() != 1) break;
+      return Named(Quoted(llvm::cast<clang::StringLiteral>(inner).getBytes()), kConstant, {});
     case Stmt::UnaryOperatorClass:
-      if (llvm::cast<clang::UnaryOperator>(bare).getOpcode() != clang::UO_Deref) break;
-      return Dereferenced(Value(*llvm::cast<clang::UnaryOperator>(bare).getSubExpr()));
+      if (llvm::cast<clang::UnaryOperator>(inner).getOpcode() != clang::UO_Deref) break;
+      return Dereferenced(RValue(*llvm::cast<clang::UnaryOperator>(inner).getSubExpr()));
     case Stmt::BinaryOperatorClass: {
-      const auto& comma = llvm::cast<clang::BinaryOperator>(bare);
+      const auto& comma = llvm::cast<clang::BinaryOperator>(inner);
       if (!comma.isCommaOp()) Refuse("a pointer to a member");
       const Code first = Discard(*comma.getLHS());
-      return Dereferenced(After({first}, Operand(*comma.getRHS())));
+      return Dereferenced(Sequence({first}, Operand(*comma.getRHS())));
     }
     default:
-      if (const auto* cast = llvm::dyn_cast<clang::CastExpr>(&bare)) return CastPlace(*cast);
-      if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&bare))
+      if (const auto* cast = llvm::dyn_cast<clang::CastExpr>(&inner)) return CastLValue(*cast);
+      if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&inner))
         return Dereferenced(Call(*call));
   }
-  Refuse(Describe(bare));
+  Refuse(Describe(inner));
 }
 
-// Where it can, this reads without taking an address, so that the place may be in any space.
-Code Body::Load(const Expr& place) {
-  const Expr& bare = Bare(place);
-  if (bare.isPRValue()) return Value(bare);
-  const Site::Visit visit(site_, bare.getExprLoc());
-  if (std::optional<Code> constant = NamedConstant(bare)) return *std::move(constant);
-  if (IsDouble(bare.getType())) site_.NeedDouble(Site::Double::kWritten);
-  if (TargetOf(bare) != nullptr && !IsEmptyClass(bare.getType())) return Assign(bare);
-  if (const auto* temporary = llvm::dyn_cast<clang::MaterializeTemporaryExpr>(&bare)) {
-    return Value(*temporary->getSubExpr());
+// Avoids taking an address where it can, so that the lvalue may be in any address space.
+Code FunctionPrinter::Load(const Expr& lvalue) {
+  const Expr& inner = Stripped(lvalue);
+  if (inner.isPRValue()) return RValue(inner);
+  const Diagnostics::Scope scope(diag_, inner.getExprLoc());
+  if (std::optional<Code> constant = NamedConstant(inner)) return *std::move(constant);
+  if (IsDouble(inner.getType())) diag_.NeedDouble(Diagnostics::DoubleCause::kWritten);
+  if (TargetOf(inner) != nullptr && !IsEmptyClass(inner.getType())) return Assign(inner);
+  if (const auto* temporary = llvm::dyn_cast<clang::MaterializeTemporaryExpr>(&inner)) {
+    return RValue(*temporary->getSubExpr());
   }
-  if (const auto* choice = llvm::dyn_cast<clang::ConditionalOperator>(&bare)) {
-    return Choose(*choice, &Body::Load);
+  if (const auto* choice = llvm::dyn_cast<clang::ConditionalOperator>(&inner)) {
+    return Conditional(*choice, &FunctionPrinter::Load);
   }
-  if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&bare)) {
-    const bool plain = bare.getType().isConstQualified() && !bare.getType().isVolatileQualified();
-    if (plain && !made_.contains(call)) return Call(*call, true);
+  if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&inner)) {
+    const bool plain = inner.getType().isConstQualified() && !inner.getType().isVolatileQualified();
+    if (plain && !finished_calls_.contains(call)) return Call(*call, true);
   }
-  if (const auto* launch = LaunchVariable(bare))
-    return LaunchVector(bare.getType(), launch->getName());
-  const auto* member = llvm::dyn_cast<clang::MemberExpr>(&bare);
+  if (const auto* launch = LaunchVariable(inner))
+    return LaunchVector(inner.getType(), launch->getName());
+  const auto* member = llvm::dyn_cast<clang::MemberExpr>(&inner);
   const auto* field =
       member != nullptr ? llvm::dyn_cast<clang::FieldDecl>(member->getMemberDecl()) : nullptr;
   if (field != nullptr && !field->getType()->isReferenceType() && !member->isArrow()) {
     if (const clang::ValueDecl* launch = LaunchVariable(*member->getBase())) {
-      return CastTo("uint", Called(LaunchQuery(launch->getNameAsString()),
+      return CastOf("uint", CallOf(LaunchQuery(launch->getNameAsString()),
                                    {{absl::StrCat(field->getFieldIndex())}}));
     }
-    const Expr& base = Bare(*member->getBase());
+    const Expr& base = Stripped(*member->getBase());
     if (llvm::isa<clang::MaterializeTemporaryExpr, clang::ConditionalOperator>(base)) {
-      return PartOf(Load(base), FindPart(*field), false);
+      return Access(Load(base), FindField(*field), false);
     }
   }
-  const Code code = Place(bare);
-  CheckRead(code, place.getType());
+  const Code code = LValue(inner);
+  CheckRead(code, lvalue.getType());
   return Loaded(code);
 }
 
-// Code that reads volatile shared memory counts on a warp's threads running in step.
-void Body::CheckRead(const Code& place, QualType type) const {
-  if (type.isVolatileQualified() && inference_.Resolve(place.slots[0]) == kLocal) {
+// Code that reads volatile shared memory relies on a warp's threads running in lockstep.
+void FunctionPrinter::CheckRead(const Code& lvalue, QualType type) const {
+  if (type.isVolatileQualified() && inference_.Resolve(lvalue.slots[0]) == kLocal) {
     Refuse("warp-synchronous use of volatile shared memory");
   }
 }
 
-Code Body::Discard(const Expr& expression) {
-  const Expr& bare = Bare(expression);
-  const Site::Visit visit(site_, bare.getExprLoc());
-  if (made_.contains(&bare)) return {};
-  if (TargetOf(bare) != nullptr) return Assign(bare);
-  if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&bare)) {
+Code FunctionPrinter::Discard(const Expr& expression) {
+  const Expr& inner = Stripped(expression);
+  const Diagnostics::Scope scope(diag_, inner.getExprLoc());
+  if (finished_calls_.contains(&inner)) return {};
+  if (TargetOf(inner) != nullptr) return Assign(inner);
+  if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&inner)) {
     const clang::FunctionDecl* callee = CalleeOf(*call);
     const bool prints =
-        callee != nullptr && IsPrimitive(*callee) && callee->getNameAsString() == "printf";
+        callee != nullptr && IsIntrinsic(*callee) && callee->getNameAsString() == "printf";
     return prints ? Printf(*call) : Call(*call);
   }
-  if (const auto* choice = llvm::dyn_cast<clang::ConditionalOperator>(&bare)) {
-    return Choose(*choice, &Body::Discard);
+  if (const auto* choice = llvm::dyn_cast<clang::ConditionalOperator>(&inner)) {
+    return Conditional(*choice, &FunctionPrinter::Discard);
   }
-  const auto* comma = llvm::dyn_cast<clang::BinaryOperator>(&bare);
+  const auto* comma = llvm::dyn_cast<clang::BinaryOperator>(&inner);
   if (comma != nullptr && comma->isCommaOp()) {
     const Code first = Discard(*comma->getLHS());
-    return After({first}, Discard(*comma->getRHS()));
+    return Sequence({first}, Discard(*comma->getRHS()));
   }
-  const auto* cast = llvm::dyn_cast<clang::CastExpr>(&bare);
+  const auto* cast = llvm::dyn_cast<clang::CastExpr>(&inner);
   if (cast != nullptr && cast->getCastKind() == clang::CK_ToVoid)
     return Discard(*cast->getSubExpr());
-  return bare.HasSideEffects(context_) ? CastTo("void", Operand(bare)) : Code();
+  return inner.HasSideEffects(context_) ? CastOf("void", Operand(inner)) : Code();
 }
 
-Code Body::Condition(const Expr& expression) {
-  const auto* cast = llvm::dyn_cast<clang::ImplicitCastExpr>(&Bare(expression));
+Code FunctionPrinter::Condition(const Expr& expression) {
+  const auto* cast = llvm::dyn_cast<clang::ImplicitCastExpr>(&Stripped(expression));
   const bool tests = cast != nullptr && (cast->getCastKind() == clang::CK_IntegralToBoolean ||
                                          cast->getCastKind() == clang::CK_PointerToBoolean);
-  return Value(tests ? *cast->getSubExpr() : expression);
+  return RValue(tests ? *cast->getSubExpr() : expression);
 }
 
-Code Body::Operand(const Expr& expression) {
-  return expression.isGLValue() ? AddressOf(Place(expression)) : Implied(expression);
+Code FunctionPrinter::Operand(const Expr& expression) {
+  return expression.isGLValue() ? AddressOf(LValue(expression)) : Unconverted(expression);
 }
 
-std::vector<Code> Body::Operands(const Exprs& expressions, Steps& steps,
-                                 const std::function<Code(const Expr&)>& print) {
+std::vector<Code> FunctionPrinter::Operands(const Exprs& expressions, Steps& steps,
+                                            const std::function<Code(const Expr&)>& print) {
   std::vector<Code> operands;
   for (size_t i = 0; i < expressions.size(); ++i) {
     const Expr& expression = *expressions[i];
@@ -232,47 +234,46 @@ std::vector<Code> Body::Operands(const Exprs& expressions, Steps& steps,
     operands.push_back(print(expression));
     if (std::none_of(expressions.begin() + i + 1, expressions.end(), conflicts)) continue;
     const QualType type = expression.getType();
-    operands.back() =
-        Pin(operands.back(), expression.isGLValue() ? context_.getPointerType(type) : type, steps);
+    operands.back() = Spill(operands.back(),
+                            expression.isGLValue() ? context_.getPointerType(type) : type, steps);
   }
   return operands;
 }
 
-std::optional<Code> Body::NamedConstant(const Expr& place) {
-  const auto* mention = llvm::dyn_cast<clang::DeclRefExpr>(&Bare(place));
-  if (mention == nullptr || variables_.contains(mention->getDecl())) return std::nullopt;
-  const auto* settable = mention->getDecl()->getAttr<clang::CUDAConstantAttr>();
+std::optional<Code> FunctionPrinter::NamedConstant(const Expr& lvalue) {
+  const auto* ref = llvm::dyn_cast<clang::DeclRefExpr>(&Stripped(lvalue));
+  if (ref == nullptr || variables_.contains(ref->getDecl())) return std::nullopt;
+  const auto* settable = ref->getDecl()->getAttr<clang::CUDAConstantAttr>();
   if (settable != nullptr && !settable->isImplicit()) return std::nullopt;
-  const std::optional<clang::APValue> value = Evaluated(context_, *mention);
+  const std::optional<clang::APValue> value = Evaluated(context_, *ref);
   if (!value) return std::nullopt;
-  if (IsDouble(mention->getType())) site_.NeedDouble(Site::Double::kWritten);
-  return Number(*mention, *value);
+  if (IsDouble(ref->getType())) diag_.NeedDouble(Diagnostics::DoubleCause::kWritten);
+  return Number(*ref, *value);
 }
 
-Code Body::Mention(const clang::DeclRefExpr& mention) {
-  const clang::ValueDecl* named = mention.getDecl();
+Code FunctionPrinter::DeclRef(const clang::DeclRefExpr& ref) {
+  const clang::ValueDecl* named = ref.getDecl();
   if (const auto found = variables_.find(named); found != variables_.end()) return found->second;
   if (const auto* binding = llvm::dyn_cast<clang::BindingDecl>(named)) {
-    if (binding->getHoldingVar() == nullptr) return Place(*binding->getBinding());
+    if (binding->getHoldingVar() == nullptr) return LValue(*binding->getBinding());
   }
   if (llvm::isa<clang::FunctionDecl>(named)) Refuse("a pointer to a function");
   const auto* variable = llvm::dyn_cast<clang::VarDecl>(named);
   if (variable == nullptr) Refuse("this use of " + named->getNameAsString());
-  if (LaunchVariable(mention) == nullptr) return unit_.Static(*variable, instance_.passed);
+  if (LaunchVariable(ref) == nullptr) return unit_.StaticVariable(*variable, instance_.hidden);
   Steps steps;
-  const Code copy =
-      Pin(LaunchVector(mention.getType(), named->getName()), mention.getType(), steps);
-  return Dereferenced(After(steps, AddressOf(Named(copy.text, kPrivate, {}))));
+  const Code copy = Spill(LaunchVector(ref.getType(), named->getName()), ref.getType(), steps);
+  return Dereferenced(Sequence(steps, AddressOf(Named(copy.text, kPrivate, {}))));
 }
 
-Code Body::Element(const clang::ArraySubscriptExpr& element) {
+Code FunctionPrinter::Element(const clang::ArraySubscriptExpr& element) {
   if (!element.getBase()->getType()->isPointerType()) Refuse("a vector of Clang's own");
   Steps steps;
   const std::vector<Code> parts = Operands({element.getLHS(), element.getRHS()}, steps,
-                                           [&](const Expr& part) { return Implied(part); });
-  const Code place{.text = absl::StrCat(parts[0].As(Binds::kPostfix), "[", parts[1].text, "]"),
-                   .slots = parts[element.getBase() == element.getLHS() ? 0 : 1].slots};
-  return steps.empty() ? place : Dereferenced(After(steps, AddressOf(place)));
+                                           [&](const Expr& part) { return Unconverted(part); });
+  const Code lvalue{.text = absl::StrCat(parts[0].As(Prec::kPostfix), "[", parts[1].text, "]"),
+                    .slots = parts[element.getBase() == element.getLHS() ? 0 : 1].slots};
+  return steps.empty() ? lvalue : Dereferenced(Sequence(steps, AddressOf(lvalue)));
 }
 
 }  // namespace encke::kernels::to_opencl

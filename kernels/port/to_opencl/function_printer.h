@@ -12,10 +12,11 @@
 
 namespace encke::kernels::to_opencl {
 
-class Body {
+class FunctionPrinter {
  public:
   // The `key` tells this printing of the function from others, and is the same in every pass.
-  Body(Unit& unit, const Request& request, std::string key, Instance& instance);
+  FunctionPrinter(TranslationUnit& unit, const Specialization& spec, std::string key,
+                  Instance& instance);
 
   std::string Print() &&;
 
@@ -28,22 +29,22 @@ class Body {
   // body.cc: the function's frame.
   std::vector<std::string> Parameters();
   void BindCaptures(const clang::CXXRecordDecl& closure);
-  void ConstructParts(const clang::CXXConstructorDecl& constructor);
+  void ConstructSubobjects(const clang::CXXConstructorDecl& constructor);
   QualType ResultType() const;
   Slots Unknowns(QualType type);
-  void Equate(const Slots& first, const Slots& second);
+  void Unify(const Slots& first, const Slots& second);
   Code Temporary(QualType type, const Slots& contents, const std::string& name = "temporary");
   // Evaluates the value now, and gives the variable that keeps it.
-  Code Pin(const Code& value, QualType type, Steps& steps);
+  Code Spill(const Code& value, QualType type, Steps& steps);
   void Line(const std::string& text);
   void Emit(const Steps& steps);
-  [[noreturn]] void Refuse(absl::string_view construct) const { site_.Refuse(construct); }
+  [[noreturn]] void Refuse(absl::string_view construct) const { diag_.Refuse(construct); }
 
   // expressions.cc: by what is wanted of them.
-  Code Value(const Expr& expression);
-  Code Place(const Expr& expression);
-  Code Load(const Expr& place);
-  void CheckRead(const Code& place, QualType type) const;
+  Code RValue(const Expr& expression);
+  Code LValue(const Expr& expression);
+  Code Load(const Expr& lvalue);
+  void CheckRead(const Code& lvalue, QualType type) const;
   Code Discard(const Expr& expression);
   Code Condition(const Expr& expression);
   // The address of a place, which is how a reference is bound, or else the value.
@@ -51,8 +52,8 @@ class Body {
   // Any that must be evaluated before a later one are put in `steps`.
   std::vector<Code> Operands(const Exprs& expressions, Steps& steps,
                              const std::function<Code(const Expr&)>& print);
-  Code Mention(const clang::DeclRefExpr& mention);
-  std::optional<Code> NamedConstant(const Expr& place);
+  Code DeclRef(const clang::DeclRefExpr& ref);
+  std::optional<Code> NamedConstant(const Expr& lvalue);
   Code Number(const Expr& expression, const clang::APValue& value);
   Code Element(const clang::ArraySubscriptExpr& element);
 
@@ -60,49 +61,50 @@ class Body {
   Code Unary(const clang::UnaryOperator& operation);
   Code Binary(const clang::BinaryOperator& operation);
   Code Assign(const Expr& assignment);
-  Code CompoundAssign(const clang::CompoundAssignOperator& operation, const Code& place,
+  Code CompoundAssign(const clang::CompoundAssignOperator& operation, const Code& lvalue,
                       const Code& right, Steps& steps);
-  Code AssignedPlace(const Expr& assignment);
-  Code Shift(const Code& left, QualType type, llvm::StringRef sign, const Code& count);
-  Code Choose(const clang::ConditionalOperator& choice, Code (Body::*print)(const Expr&));
+  Code AssignedLValue(const Expr& assignment);
+  Code Shift(const Code& left, QualType type, llvm::StringRef op, const Code& count);
+  Code Conditional(const clang::ConditionalOperator& choice,
+                   Code (FunctionPrinter::*print)(const Expr&));
 
   // casts.cc
   Code Cast(const clang::CastExpr& cast);
-  Code CastPlace(const clang::CastExpr& cast);
+  Code CastLValue(const clang::CastExpr& cast);
   Code Reinterpret(const Code& pointer, QualType from, QualType to);
-  Code ToBase(Code place, QualType derived, const clang::CastExpr& cast);
+  Code ToBase(Code lvalue, QualType derived, const clang::CastExpr& cast);
   // Between numbers, as a GPU converts them.
   Code Convert(const Code& value, QualType from, QualType to, const std::string& rounding = "");
   // The value, less any last conversion that C would make by itself.
-  Code Implied(const Expr& expression);
+  Code Unconverted(const Expr& expression);
 
   // objects.cc
-  Code PartOf(const Code& whole, const Part& part, bool is_place = true);
-  const Part& FindPart(const clang::FieldDecl& field);
+  Code Access(const Code& whole, const Subobject& part, bool is_lvalue = true);
+  const Subobject& FindField(const clang::FieldDecl& field);
   Code Member(const clang::MemberExpr& member);
   Code Object(const Expr& expression);
   Code Materialize(const Expr& value);
   // Whether one expression can stand after the `=` of a declaration.
-  bool IsDirect(const Expr& initialiser);
-  Code Direct(const Expr& initialiser, QualType type);
-  void Initialize(const Code& place, QualType type, const Expr& initialiser, Steps& steps);
-  void InitializeFromList(const Code& place, const clang::InitListExpr& list, Steps& steps);
-  void Construct(const Code& place, QualType type, const clang::CXXConstructExpr& construction,
+  bool CanInline(const Expr& initialiser);
+  Code InlineInitialiser(const Expr& initialiser, QualType type);
+  void Initialize(const Code& lvalue, QualType type, const Expr& initialiser, Steps& steps);
+  void InitializeFromList(const Code& lvalue, const clang::InitListExpr& list, Steps& steps);
+  void Construct(const Code& lvalue, QualType type, const clang::CXXConstructExpr& construction,
                  Steps& steps);
-  void Clear(const Code& place, QualType type, Steps& steps);
+  void Clear(const Code& lvalue, QualType type, Steps& steps);
 
   // calls.cc: each gives a pointer for a function that returns a reference, unless `by_value`.
   Code Call(const clang::CallExpr& call, bool by_value = false);
   // If the callee `only_reads`, it cannot tell a number from a copy of it.
   std::vector<Code> Arguments(const Exprs& expressions, Steps& steps, bool only_reads = false);
-  Code Invoke(Request request, std::vector<Code> arguments);
-  Code Primitive(const clang::CallExpr& call, const clang::FunctionDecl& callee);
-  Code FromLibrary(const clang::CallExpr& call, const std::string& name);
+  Code Invoke(Specialization spec, std::vector<Code> arguments);
+  Code Intrinsic(const clang::CallExpr& call, const clang::FunctionDecl& callee);
+  Code MappedBuiltIn(const clang::CallExpr& call, const std::string& name);
   Code GroupQuery(const clang::CallExpr& call, const std::string& name);
   Code LaunchVector(QualType type, llvm::StringRef variable);
-  Code Fail();
+  Code RecordFault();
   // How many threads of the block find the condition true.
-  Code Count(const Code& condition);
+  Code CountThreads(const Code& condition);
 
   // printf.cc
   Code Printf(const clang::CallExpr& call);
@@ -112,26 +114,26 @@ class Body {
   void ExpressionStatement(const Expr& expression);
   void Jump(const Stmt& statement);
   // Without braces of its own.
-  void Inside(const Stmt* statement);
+  void BlockContents(const Stmt* statement);
   void Open(const std::string& head);
   void Close(const std::string& tail = "}");
   void Declarations(const clang::DeclStmt& declarations);
   void Declare(const clang::VarDecl& variable);
-  Code Introduce(const clang::VarDecl& variable);
+  Code NameVariable(const clang::VarDecl& variable);
   void If(const clang::IfStmt& choice);
-  void Repeat(const Loop& loop, const std::string& hint);
+  void LoopStatement(const Loop& loop, const std::string& hint);
   // The step of a loop with a barrier, for one that some threads skip or that is empty.
-  static std::string StepTogether(const std::string& step);
+  static std::string StepWithBarrier(const std::string& step);
   void Switch(const clang::SwitchStmt& cases);
-  void Return(const clang::ReturnStmt& leave);
+  void Return(const clang::ReturnStmt& ret);
 
   // guards.cc: for a kernel where threads may leave before a barrier, or skip one under an if.
   // Those stay, with `live` false, and take part in nothing but barriers and the jumps between
   // them.
-  void GuardedBody(const Stmt& body);
+  void PredicatedBody(const Stmt& body);
   bool IsCollective(const Stmt* statement);
-  void Guarded(llvm::ArrayRef<const Stmt*> statements);
-  void GuardedInside(const Stmt* statement);
+  void Predicated(llvm::ArrayRef<const Stmt*> statements);
+  void PredicatedContents(const Stmt* statement);
   void WhileLive(const std::function<void()>& print);
   void Collective(const Stmt& statement);
   void BothBranches(const clang::IfStmt& choice, const Code& condition);
@@ -139,20 +141,20 @@ class Body {
   void CollectiveLoop(const Stmt& statement, const Loop& loop);
   void CollectiveCall(const Stmt& statement);
   Code Live(const Code& condition);
-  void Retire();
+  void Leave();
 
-  Unit& unit_;
-  const Request& request_;
+  TranslationUnit& unit_;
+  const Specialization& spec_;
   const std::string key_;
   Instance& instance_;
-  Site& site_;
-  Types& types_;
+  Diagnostics& diag_;
+  TypePrinter& types_;
   clang::ASTContext& context_;
   Inference& inference_;
   Effects& effects_;
-  const bool kernel_;
+  const bool is_kernel_;
   Scopes scopes_;
-  size_t turns_ = 0;
+  size_t next_unknown_ = 0;
   std::map<const clang::Decl*, Code> variables_;
   std::map<const clang::Decl*, std::string> labels_;
   // A pointer, or empty.
@@ -163,18 +165,18 @@ class Body {
   // Written before the next loop.
   std::string unroll_;
 
-  struct Guard {
+  struct LiveBlock {
     // Of variables that outlive the guard.
     std::vector<std::string> declarations;
     int indent;
     // Where a return goes, if there is one.
     std::string label;
   };
-  Guard* guard_ = nullptr;
+  LiveBlock* live_block_ = nullptr;
   std::string live_;
   Code result_;
   // Calls that all threads have made already, and what they gave.
-  std::map<const Expr*, Code> made_;
+  std::map<const Expr*, Code> finished_calls_;
 };
 
 }  // namespace encke::kernels::to_opencl

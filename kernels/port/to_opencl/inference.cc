@@ -5,8 +5,8 @@
 
 namespace encke::kernels::to_opencl {
 
-Slots Inference::Unknowns(const std::string& function, size_t turn, size_t count) {
-  Slots& slots = unknowns_[{function, turn}];
+Slots Inference::Unknowns(const std::string& function, size_t index, size_t count) {
+  Slots& slots = unknowns_[{function, index}];
   while (slots.size() < count) {
     slots.push_back(parents_.size());
     parents_.push_back(parents_.size());
@@ -19,7 +19,7 @@ Slot Inference::Resolve(Slot slot) const {
   return slot;
 }
 
-bool Inference::Equate(Slot first, Slot second) {
+bool Inference::Unify(Slot first, Slot second) {
   const auto [older, newer] = std::minmax({Resolve(first), Resolve(second)});
   if (older == newer) return true;
   if (newer <= kConstant) return false;
@@ -43,10 +43,10 @@ const char* Inference::Qualifier(Slot slot) const {
 
 void Inference::NoteRealignment() { learned_ |= !std::exchange(realigns_, true); }
 
-bool Inference::Settled() {
-  // What is still unknown only ever holds null, so any space will do.
+bool Inference::EndPass() {
+  // A pointer whose space is still unknown only ever holds null, so any space will do.
   if (!learned_) {
-    for (Slot slot = 0; slot < parents_.size(); ++slot) Equate(slot, kGlobal);
+    for (Slot slot = 0; slot < parents_.size(); ++slot) Unify(slot, kGlobal);
   }
   return !std::exchange(learned_, false);
 }

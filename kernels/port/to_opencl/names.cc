@@ -60,7 +60,7 @@ std::string FirstFree(const std::string& wanted, const IsTaken& is_taken) {
 
 }  // namespace
 
-std::string Escaped(absl::string_view name) {
+std::string SafeName(absl::string_view name) {
   std::string plain;
   // Names with leading underscores belong to the device's compiler.
   for (const char letter : name.substr(std::min(name.size(), name.find_first_not_of('_')))) {

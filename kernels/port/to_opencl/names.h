@@ -1,4 +1,4 @@
-// Gives everything in the port a name that is its own, and that OpenCL C leaves free.
+// Gives everything in the port a unique name that OpenCL C does not reserve.
 #pragma once
 
 #include <set>
@@ -9,12 +9,12 @@
 
 namespace encke::kernels::to_opencl {
 
-// The user's name, changed if it is a word of OpenCL C.
-std::string Escaped(absl::string_view name);
+// Returns the user's name for something, changed if OpenCL C reserves it or does not allow it.
+std::string SafeName(absl::string_view name);
 
 class Names {
  public:
-  // At file scope, or passed from function to function. It hides nothing, and nothing hides it.
+  // Returns a name that no global or local shares, for file scope or for a hidden parameter.
   std::string Global(const std::string& wanted);
 
  private:
@@ -24,7 +24,7 @@ class Names {
   std::set<std::string> local_;
 };
 
-// The names of one function. None hides another, so that moving an initialiser changes nothing.
+// The local names of one function. None shadows another, so an initialiser can safely be moved.
 class Scopes {
  public:
   explicit Scopes(Names& names) : names_(names) {}
@@ -32,7 +32,7 @@ class Scopes {
   void Open() { open_.emplace_back(); }
   void Close() { open_.pop_back(); }
   std::string Local(const std::string& wanted);
-  // For a variable at the top of the function, though it is asked for further down.
+  // Returns a name that is unique in the whole function, for a variable declared at its top.
   std::string Hoisted(const std::string& wanted);
 
  private:

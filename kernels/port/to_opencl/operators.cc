@@ -11,7 +11,7 @@ bool IsBelow(const clang::ASTContext& context, const clang::Expr& count, uint64_
   if (const std::optional<clang::APValue> value = Evaluated(context, count)) {
     return !value->getInt().isNegative() && value->getInt().getZExtValue() < bits;
   }
-  const auto* mask = llvm::dyn_cast<clang::BinaryOperator>(&Bare(count));
+  const auto* mask = llvm::dyn_cast<clang::BinaryOperator>(&Stripped(count));
   return mask != nullptr && mask->getOpcode() == clang::BO_And &&
          (IsBelow(context, *mask->getLHS(), bits) || IsBelow(context, *mask->getRHS(), bits));
 }
@@ -24,157 +24,159 @@ const clang::Expr* SourceOf(const clang::Expr& assignment) {
 
 }  // namespace
 
-Code Body::Unary(const clang::UnaryOperator& operation) {
+Code FunctionPrinter::Unary(const clang::UnaryOperator& operation) {
   const Expr& operand = *operation.getSubExpr();
-  const std::string sign = clang::UnaryOperator::getOpcodeStr(operation.getOpcode()).str();
+  const std::string op = clang::UnaryOperator::getOpcodeStr(operation.getOpcode()).str();
   switch (operation.getOpcode()) {
     case clang::UO_AddrOf:
       if (operation.getType()->isMemberPointerType()) Refuse("a pointer to a member");
-      return AddressOf(Place(operand));
+      return AddressOf(LValue(operand));
     case clang::UO_PostInc:
     case clang::UO_PostDec:
       return Assign(operation);
     case clang::UO_LNot:
-      return Prefixed(sign, Condition(operand));
+      return Prefixed(op, Condition(operand));
     case clang::UO_Minus:
     case clang::UO_Not:
-      return Prefixed(sign, Implied(operand));
+      return Prefixed(op, Unconverted(operand));
     case clang::UO_Plus:
     case clang::UO_Extension:
-      return Value(operand);
+      return RValue(operand);
     default:
-      Refuse("the operator " + sign);
+      Refuse("the operator " + op);
   }
 }
 
-// A GPU shifts everything out, where OpenCL takes the count modulo the width.
-Code Body::Shift(const Code& left, QualType type, llvm::StringRef sign, const Code& count) {
+// With a count past the width, an NVIDIA GPU shifts every bit out, while OpenCL wraps the count.
+Code FunctionPrinter::Shift(const Code& left, QualType type, llvm::StringRef op,
+                            const Code& count) {
   const std::string name = types_.Scalar(type);
   const uint64_t bits = context_.getTypeSize(type);
-  const bool rightwards = sign == ">>";
+  const bool rightwards = op == ">>";
   const std::string body = absl::Substitute(rightwards && type->isSignedIntegerType()
                                                 ? "{ return a >> min(count, $0u - 1); }"
                                                 : "{ return count < $0 ? a $1 count : 0; }",
-                                            bits, sign.str());
-  return Called(unit_.Helper(absl::StrCat(rightwards ? "shr_" : "shl_", name), name,
+                                            bits, op.str());
+  return CallOf(unit_.Helper(absl::StrCat(rightwards ? "shr_" : "shl_", name), name,
                              absl::StrCat("(", name, " a, uint count)"), body),
                 {left, count});
 }
 
-Code Body::Binary(const clang::BinaryOperator& operation) {
+Code FunctionPrinter::Binary(const clang::BinaryOperator& operation) {
   const Expr& left = *operation.getLHS();
   const Expr& right = *operation.getRHS();
-  const std::string sign = operation.getOpcodeStr().str();
+  const std::string op = operation.getOpcodeStr().str();
   if (operation.isPtrMemOp() || operation.getOpcode() == clang::BO_Cmp)
-    Refuse("the operator " + sign);
+    Refuse("the operator " + op);
   if (operation.isCommaOp()) {
     const Code first = Discard(left);
-    return After({first}, Value(right));
+    return Sequence({first}, RValue(right));
   }
   if (operation.isLogicalOp()) {
     const Code first = Condition(left);
-    return Infix(first, sign, Condition(right));
+    return Infix(first, op, Condition(right));
   }
   Steps steps;
   const std::vector<Code> parts =
-      Operands({&left, &right}, steps, [&](const Expr& part) { return Implied(part); });
+      Operands({&left, &right}, steps, [&](const Expr& part) { return Unconverted(part); });
   const QualType type = operation.getType();
   if (operation.isShiftOp() && !IsBelow(context_, right, context_.getTypeSize(type))) {
-    return After(steps, Shift(parts[0], type, sign, parts[1]));
+    return Sequence(steps, Shift(parts[0], type, op, parts[1]));
   }
-  Code result = Infix(parts[0], sign, parts[1]);
+  Code result = Infix(parts[0], op, parts[1]);
   if (type->isPointerType()) {
     result.slots = parts[left.getType()->isPointerType() ? 0 : 1].slots;
   } else if (left.getType()->isPointerType()) {
-    Equate(parts[0].slots, parts[1].slots);
+    Unify(parts[0].slots, parts[1].slots);
     // A device's ptrdiff_t may be narrower.
-    if (operation.isAdditiveOp()) result = CastTo("long", result);
+    if (operation.isAdditiveOp()) result = CastOf("long", result);
   }
-  return After(steps, result);
+  return Sequence(steps, result);
 }
 
-// Gives the value that the expression has, or that is read from it.
-Code Body::Assign(const Expr& assignment) {
+// Prints an assignment, an increment or a decrement as an rvalue.
+Code FunctionPrinter::Assign(const Expr& assignment) {
   const Expr& target = *TargetOf(assignment);
   const Expr* source = SourceOf(assignment);
   if (source == nullptr) {
     const auto& step = llvm::cast<clang::UnaryOperator>(assignment);
-    const std::string sign = step.isIncrementOp() ? "++" : "--";
+    const std::string op = step.isIncrementOp() ? "++" : "--";
     if (target.getType()->isBooleanType()) Refuse("the increment of a bool");
-    const Code place = Place(target);
-    CheckRead(place, target.getType());
-    Code result = step.isPrefix() ? Prefixed(sign, place) : Code{place.As(Binds::kPostfix) + sign};
-    result.slots = Loaded(place).slots;
+    const Code lvalue = LValue(target);
+    CheckRead(lvalue, target.getType());
+    Code result = step.isPrefix() ? Prefixed(op, lvalue) : Code{lvalue.As(Prec::kPostfix) + op};
+    result.slots = Loaded(lvalue).slots;
     return result;
   }
-  // Its one byte may belong to something else.
+  // An empty class is not stored, since its one byte may overlap another object.
   if (IsEmptyClass(target.getType())) {
     const Code first = Discard(*source);
-    return After({first}, Discard(target));
+    return Sequence({first}, Discard(target));
   }
   const auto* compound = llvm::dyn_cast<clang::CompoundAssignOperator>(&assignment);
   Effects::Footprint left = effects_.Of(target);
-  left.reads_memory |= compound != nullptr && effects_.Holder(target) == nullptr;
+  left.reads_memory |= compound != nullptr && effects_.OwningLocal(target) == nullptr;
   const Effects::Footprint& later = effects_.Of(*source);
   // C++ evaluates the right side first, and only then stores.
-  const bool in_order =
-      left.ConflictsWith(later) || (later.writes_memory && effects_.Holder(target) == nullptr &&
-                                    !llvm::isa<clang::CallExpr>(Bare(*source)));
+  const bool in_order = left.ConflictsWith(later) ||
+                        (later.writes_memory && effects_.OwningLocal(target) == nullptr &&
+                         !llvm::isa<clang::CallExpr>(Stripped(*source)));
   Steps steps;
-  Code right = Implied(*source);
-  if (in_order) right = Pin(right, source->getType(), steps);
-  const Code place = Place(target);
-  if (compound != nullptr) CheckRead(place, target.getType());
-  if (compound == nullptr) Equate(Loaded(place).slots, right.slots);
-  Code result = compound != nullptr ? CompoundAssign(*compound, place, right, steps)
-                                    : Infix(place, "=", right);
-  result.slots = Loaded(place).slots;
-  return After(steps, result);
+  Code right = Unconverted(*source);
+  if (in_order) right = Spill(right, source->getType(), steps);
+  const Code lvalue = LValue(target);
+  if (compound != nullptr) CheckRead(lvalue, target.getType());
+  if (compound == nullptr) Unify(Loaded(lvalue).slots, right.slots);
+  Code result = compound != nullptr ? CompoundAssign(*compound, lvalue, right, steps)
+                                    : Infix(lvalue, "=", right);
+  result.slots = Loaded(lvalue).slots;
+  return Sequence(steps, result);
 }
 
-Code Body::CompoundAssign(const clang::CompoundAssignOperator& operation, const Code& place,
-                          const Code& right, Steps& steps) {
+Code FunctionPrinter::CompoundAssign(const clang::CompoundAssignOperator& operation,
+                                     const Code& lvalue, const Code& right, Steps& steps) {
   const QualType type = operation.getLHS()->getType();
   const QualType computed = operation.getComputationResultType();
   const bool shifts = operation.isShiftAssignOp() &&
                       !IsBelow(context_, *operation.getRHS(), context_.getTypeSize(type));
   const bool converts =
       type->isBooleanType() || (computed->isRealFloatingType() && !type->isRealFloatingType());
-  if (!shifts && !converts) return Infix(place, operation.getOpcodeStr().str(), right);
+  if (!shifts && !converts) return Infix(lvalue, operation.getOpcodeStr().str(), right);
   const bool repeatable = !operation.getLHS()->HasSideEffects(context_);
-  const Code held = repeatable
-                        ? place
-                        : Dereferenced(Pin(AddressOf(place), context_.getPointerType(type), steps));
-  const llvm::StringRef sign = operation.getOpcodeStr().drop_back();
-  const Code result = shifts ? Shift(held, computed, sign, right) : Infix(held, sign.str(), right);
+  const Code held =
+      repeatable ? lvalue
+                 : Dereferenced(Spill(AddressOf(lvalue), context_.getPointerType(type), steps));
+  const llvm::StringRef op = operation.getOpcodeStr().drop_back();
+  const Code result = shifts ? Shift(held, computed, op, right) : Infix(held, op.str(), right);
   return Infix(held, "=", Convert(result, computed, type));
 }
 
-// C's assignments are not places, so the place is worked out again afterwards.
-Code Body::AssignedPlace(const Expr& assignment) {
+// An assignment is not an lvalue in C, so the target is evaluated again afterwards.
+Code FunctionPrinter::AssignedLValue(const Expr& assignment) {
   const Expr& target = *TargetOf(assignment);
   const Expr* source = SourceOf(assignment);
-  const Effects::Footprint& finding = effects_.Of(target);
-  const bool stays = llvm::isa<clang::DeclRefExpr>(Bare(target)) ||
-                     (!finding.Changes() && !finding.reads_memory &&
-                      (effects_.Holder(target) == nullptr ||
-                       !llvm::isa<clang::ArraySubscriptExpr>(Bare(target))) &&
-                      (source == nullptr || !finding.ConflictsWith(effects_.Of(*source))));
+  const Effects::Footprint& target_effects = effects_.Of(target);
+  const bool stays = llvm::isa<clang::DeclRefExpr>(Stripped(target)) ||
+                     (!target_effects.Writes() && !target_effects.reads_memory &&
+                      (effects_.OwningLocal(target) == nullptr ||
+                       !llvm::isa<clang::ArraySubscriptExpr>(Stripped(target))) &&
+                      (source == nullptr || !target_effects.ConflictsWith(effects_.Of(*source))));
   if (!stays) Refuse("a reference to the result of an assignment");
   const Code done = Assign(assignment);
-  return Dereferenced(After({done}, AddressOf(Place(target))));
+  return Dereferenced(Sequence({done}, AddressOf(LValue(target))));
 }
 
-Code Body::Choose(const clang::ConditionalOperator& choice, Code (Body::*print)(const Expr&)) {
+Code FunctionPrinter::Conditional(const clang::ConditionalOperator& choice,
+                                  Code (FunctionPrinter::*print)(const Expr&)) {
   const Code condition = Condition(*choice.getCond());
   Code yes = (this->*print)(*choice.getTrueExpr());
   Code no = (this->*print)(*choice.getFalseExpr());
-  if (print == &Body::Discard) {
+  if (print == &FunctionPrinter::Discard) {
     for (Code* branch : {&yes, &no})
-      *branch = CastTo("void", branch->text.empty() ? Code{"0"} : *branch);
+      *branch = CastOf("void", branch->text.empty() ? Code{"0"} : *branch);
   }
-  Equate(yes.slots, no.slots);
-  return Choice(condition, yes, no);
+  Unify(yes.slots, no.slots);
+  return Ternary(condition, yes, no);
 }
 
 }  // namespace encke::kernels::to_opencl

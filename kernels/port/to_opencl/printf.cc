@@ -12,7 +12,7 @@ struct Conversion {
   char letter;
 };
 
-// Moves the text up to the next conversion from `format` to `ported`, and takes that conversion.
+// Moves the text before the next conversion from `format` to `ported`, and consumes the conversion.
 std::optional<Conversion> NextConversion(llvm::StringRef& format, std::string& ported) {
   while (!format.empty()) {
     const size_t plain = format.starts_with("%%") ? 2 : std::min(format.find('%'), format.size());
@@ -31,7 +31,7 @@ std::optional<Conversion> NextConversion(llvm::StringRef& format, std::string& p
 }
 
 // Whether printing an argument of this type is defined.
-bool Fits(const clang::ASTContext& context, const Conversion& conversion, clang::QualType type) {
+bool Matches(const clang::ASTContext& context, const Conversion& conversion, clang::QualType type) {
   if (llvm::StringRef("fFeEgGaA").contains(conversion.letter)) return type->isRealFloatingType();
   const bool wide = !conversion.length.empty() && conversion.length[0] != 'h';
   return llvm::StringRef("diouxXc").contains(conversion.letter) &&
@@ -40,7 +40,7 @@ bool Fits(const clang::ASTContext& context, const Conversion& conversion, clang:
 
 }  // namespace
 
-Code Body::Printf(const clang::CallExpr& call) {
+Code FunctionPrinter::Printf(const clang::CallExpr& call) {
   const auto literal = [&](unsigned index) {
     const auto* text =
         llvm::dyn_cast<clang::StringLiteral>(call.getArg(index)->IgnoreParenImpCasts());
@@ -60,18 +60,18 @@ Code Body::Printf(const clang::CallExpr& call) {
     if (conversion->letter == 's' && literal(next) == nullptr) {
       Refuse("the format %s with anything but a string literal");
     }
-    if (conversion->letter != 's' && !Fits(context_, *conversion, type)) {
+    if (conversion->letter != 's' && !Matches(context_, *conversion, type)) {
       Refuse(
           absl::StrCat("the format ", written, " with an argument of type ", type.getAsString()));
     }
-    // OpenCL's long is 64 bits, and it has no other name for that. A float needs no promotion.
+    // OpenCL's only length modifier for 64 bits is "l". A float needs none.
     std::string length;
     if (type->isIntegralOrEnumerationType()) {
       const bool wide = !conversion->length.empty() && conversion->length[0] != 'h';
       length = wide ? "l" : conversion->length.str();
       casts[call.getArg(next)] = wide ? "long" : "int";
     } else if (IsDouble(call.getArg(next)->IgnoreParenImpCasts()->getType())) {
-      // Without it, PoCL rounds a double to a float.
+      // Without this modifier, PoCL rounds a double to a float.
       length = "l";
     }
     absl::StrAppend(&ported, conversion->head.str(), length, std::string(1, conversion->letter));
@@ -79,16 +79,16 @@ Code Body::Printf(const clang::CallExpr& call) {
   Steps steps;
   std::vector<Code> arguments =
       Operands({call.arg_begin() + 1, call.arg_begin() + next}, steps, [&](const Expr& argument) {
-        const Code value = Value(argument);
+        const Code value = RValue(argument);
         const bool casts_it =
             casts.contains(&argument) && casts[&argument] != types_.Scalar(argument.getType());
-        return casts_it ? CastTo(casts[&argument], value) : value;
+        return casts_it ? CastOf(casts[&argument], value) : value;
       });
   for (; next < call.getNumArgs(); ++next) {
     if (call.getArg(next)->HasSideEffects(context_)) Refuse("an argument that printf does not use");
   }
   arguments.insert(arguments.begin(), {Quoted(ported)});
-  return After(steps, Called("printf", arguments));
+  return Sequence(steps, CallOf("printf", arguments));
 }
 
 }  // namespace encke::kernels::to_opencl

@@ -26,50 +26,50 @@ std::string UnrollPragma(const clang::ASTContext& context, const clang::Attribut
   return "";
 }
 
-bool IsNamed(const clang::Expr& expression, llvm::StringRef primitive) {
+bool IsNamed(const clang::Expr& expression, llvm::StringRef name) {
   const clang::FunctionDecl* callee = CalleeOf(expression);
-  return callee != nullptr && IsPrimitive(*callee) && callee->getNameAsString() == primitive;
+  return callee != nullptr && IsIntrinsic(*callee) && callee->getNameAsString() == name;
 }
 
 }  // namespace
 
-void Body::Open(const std::string& head) {
+void FunctionPrinter::Open(const std::string& head) {
   Line(head.empty() ? "{" : head + " {");
   ++indent_;
   scopes_.Open();
 }
 
-void Body::Close(const std::string& tail) {
+void FunctionPrinter::Close(const std::string& tail) {
   scopes_.Close();
   --indent_;
   if (!tail.empty()) Line(tail);
 }
 
-void Body::Inside(const Stmt* statement) {
+void FunctionPrinter::BlockContents(const Stmt* statement) {
   const auto* block = llvm::dyn_cast_or_null<clang::CompoundStmt>(statement);
   if (block == nullptr) return Statement(statement);
   for (const Stmt* child : block->body()) Statement(child);
 }
 
-void Body::Statement(const Stmt* statement) {
+void FunctionPrinter::Statement(const Stmt* statement) {
   if (statement == nullptr || llvm::isa<clang::NullStmt>(statement)) return;
-  const Site::Visit visit(site_, statement->getBeginLoc());
+  const Diagnostics::Scope scope(diag_, statement->getBeginLoc());
   if (const auto* expression = llvm::dyn_cast<Expr>(statement)) {
     ExpressionStatement(*expression);
   } else if (llvm::isa<clang::CompoundStmt>(statement)) {
     Open("");
-    Inside(statement);
+    BlockContents(statement);
     Close();
   } else if (const auto* declarations = llvm::dyn_cast<clang::DeclStmt>(statement)) {
     Declarations(*declarations);
   } else if (const auto* choice = llvm::dyn_cast<clang::IfStmt>(statement)) {
     If(*choice);
   } else if (const std::optional<Loop> loop = LoopOf(*statement)) {
-    Repeat(*loop, std::exchange(unroll_, ""));
+    LoopStatement(*loop, std::exchange(unroll_, ""));
   } else if (const auto* cases = llvm::dyn_cast<clang::SwitchStmt>(statement)) {
     Switch(*cases);
-  } else if (const auto* leave = llvm::dyn_cast<clang::ReturnStmt>(statement)) {
-    Return(*leave);
+  } else if (const auto* ret = llvm::dyn_cast<clang::ReturnStmt>(statement)) {
+    Return(*ret);
   } else if (const auto* attributed = llvm::dyn_cast<clang::AttributedStmt>(statement)) {
     unroll_ = UnrollPragma(context_, *attributed);
     Statement(attributed->getSubStmt());
@@ -78,10 +78,10 @@ void Body::Statement(const Stmt* statement) {
   }
 }
 
-void Body::Jump(const Stmt& statement) {
+void FunctionPrinter::Jump(const Stmt& statement) {
   const auto label = [&](const clang::LabelDecl* declared) {
     std::string& name = labels_[declared];
-    if (name.empty()) name = scopes_.Hoisted(Escaped(declared->getNameAsString()));
+    if (name.empty()) name = scopes_.Hoisted(SafeName(declared->getNameAsString()));
     return name;
   };
   if (llvm::isa<clang::BreakStmt>(statement)) return Line("break;");
@@ -112,80 +112,80 @@ void Body::Jump(const Stmt& statement) {
     lines_[at] += ";";
 }
 
-void Body::ExpressionStatement(const Expr& expression) {
-  // A thread that has failed stops if it can, since what follows may rely on what was asserted.
-  const Expr& bare = Bare(expression);
-  const bool asserts = IsNamed(bare, "__assert_holds");
+void FunctionPrinter::ExpressionStatement(const Expr& expression) {
+  // After a failed assert the thread returns if it can, since later code may rely on the assertion.
+  const Expr& inner = Stripped(expression);
+  const bool asserts = IsNamed(inner, "__assert_holds");
   const bool may_stop =
       ResultType()->isVoidType() &&
-      (guard_ != nullptr || !effects_.Of(unit_.knowledge().original.kernel).waits);
-  if (!may_stop || !(asserts || IsNamed(bare, "__trap"))) return Emit({Discard(expression)});
-  const Expr* asserted = asserts ? llvm::cast<clang::CallExpr>(bare).getArg(0) : nullptr;
+      (live_block_ != nullptr || !effects_.Of(unit_.analysis().original.kernel).has_barrier);
+  if (!may_stop || !(asserts || IsNamed(inner, "__trap"))) return Emit({Discard(expression)});
+  const Expr* asserted = asserts ? llvm::cast<clang::CallExpr>(inner).getArg(0) : nullptr;
   Open(asserts ? absl::StrCat("if (", Prefixed("!", Condition(*asserted)).text, ")") : "");
-  Emit({Fail()});
-  Retire();
+  Emit({RecordFault()});
+  Leave();
   Close();
 }
 
-void Body::Declarations(const clang::DeclStmt& declarations) {
+void FunctionPrinter::Declarations(const clang::DeclStmt& declarations) {
   for (const clang::Decl* declaration : declarations.decls()) {
     const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
-    // The others are printed where they are used, if they are.
+    // Static variables and types are printed where they are first used.
     if (variable != nullptr && variable->hasLocalStorage()) {
       Declare(*variable);
     } else if (variable != nullptr && variable->hasInit() &&
-               effects_.Of(*variable->getInit()).Changes()) {
+               effects_.Of(*variable->getInit()).Writes()) {
       Refuse("the initialiser of the static variable " + variable->getNameAsString());
     }
   }
 }
 
-Code Body::Introduce(const clang::VarDecl& variable) {
-  const std::string name = Escaped(variable.getNameAsString());
-  Code place = Named(scopes_.Local(name), kPrivate, Unknowns(variable.getType()));
+Code FunctionPrinter::NameVariable(const clang::VarDecl& variable) {
+  const std::string name = SafeName(variable.getNameAsString());
+  Code lvalue = Named(scopes_.Local(name), kPrivate, Unknowns(variable.getType()));
   variables_[&variable] =
-      variable.getType()->isReferenceType() ? Dereferenced(Loaded(place)) : place;
-  return place;
+      variable.getType()->isReferenceType() ? Dereferenced(Loaded(lvalue)) : lvalue;
+  return lvalue;
 }
 
-void Body::Declare(const clang::VarDecl& variable) {
-  const Site::Visit visit(site_, variable.getLocation());
+void FunctionPrinter::Declare(const clang::VarDecl& variable) {
+  const Diagnostics::Scope scope(diag_, variable.getLocation());
   const QualType type = variable.getType();
   const Expr* initialiser = variable.getInit();
   if (IsDouble(type)) {
-    // Its uses may all be in constants of other types.
+    // Drop a constant double: its uses may all fold into other types, and then fp64 is not needed.
     if (type.isConstQualified() && initialiser != nullptr && Evaluated(context_, *initialiser))
       return;
-    site_.NeedDouble(Site::Double::kWritten);
+    diag_.NeedDouble(Diagnostics::DoubleCause::kWritten);
   }
-  const Code place = Introduce(variable);
-  const Slots contents = Loaded(place).slots;
-  const bool outlives_guard = guard_ != nullptr && guard_->indent == indent_;
-  if (initialiser != nullptr && !outlives_guard && IsDirect(*initialiser)) {
-    const Code value = Direct(*initialiser, type);
-    Equate(contents, value.slots);
-    return Line(absl::StrCat(types_.Declare(type, place.text, contents), types_.Alignment(variable),
-                             " = ", value.As(Binds::kAssignment), ";"));
+  const Code lvalue = NameVariable(variable);
+  const Slots contents = Loaded(lvalue).slots;
+  const bool outlives_block = live_block_ != nullptr && live_block_->indent == indent_;
+  if (initialiser != nullptr && !outlives_block && CanInline(*initialiser)) {
+    const Code value = InlineInitialiser(*initialiser, type);
+    Unify(contents, value.slots);
+    return Line(absl::StrCat(types_.Declare(type, lvalue.text, contents),
+                             types_.Alignment(variable), " = ", value.As(Prec::kAssignment), ";"));
   }
   const std::string declaration =
-      types_.DeclareMutable(type, place.text, contents) + types_.Alignment(variable) + ";";
-  if (outlives_guard) {
-    guard_->declarations.push_back(declaration);
+      types_.DeclareMutable(type, lvalue.text, contents) + types_.Alignment(variable) + ";";
+  if (outlives_block) {
+    live_block_->declarations.push_back(declaration);
   } else {
     Line(declaration);
   }
   Steps steps;
-  if (initialiser != nullptr) Initialize(place, type, *initialiser, steps);
+  if (initialiser != nullptr) Initialize(lvalue, type, *initialiser, steps);
   Emit(steps);
 }
 
-void Body::If(const clang::IfStmt& choice) {
+void FunctionPrinter::If(const clang::IfStmt& choice) {
   const bool declares = choice.getInit() != nullptr || choice.getConditionVariable() != nullptr;
   if (declares) Open("");
   Statement(choice.getInit());
   Statement(choice.getConditionVariableDeclStmt());
   if (const std::optional<const Stmt*> known = KnownBranch(context_, choice)) {
-    Inside(*known);
+    BlockContents(*known);
   } else {
     const Stmt* rest = &choice;
     std::string joint;
@@ -193,14 +193,14 @@ void Body::If(const clang::IfStmt& choice) {
       const bool plain = link->getInit() == nullptr && link->getConditionVariable() == nullptr;
       if (link != &choice && (!plain || KnownBranch(context_, *link))) break;
       Open(absl::StrCat(joint, "if (", Condition(*link->getCond()).text, ")"));
-      Inside(link->getThen());
+      BlockContents(link->getThen());
       Close("");
       joint = "} else ";
       rest = link->getElse();
     }
     if (rest != nullptr) {
       Open("} else");
-      Inside(rest);
+      BlockContents(rest);
       Close("");
     }
     Line("}");
@@ -208,15 +208,15 @@ void Body::If(const clang::IfStmt& choice) {
   if (declares) Close();
 }
 
-// If threads can return to a loop's head by different ways, PoCL 3.1 may take those for two loops,
-// and never ends the kernel.
-std::string Body::StepTogether(const std::string& step) {
+// Adds a barrier to a loop's step. If threads can get back to a loop's head by different paths,
+// PoCL 3.1 may take those for two loops, and then the kernel never ends.
+std::string FunctionPrinter::StepWithBarrier(const std::string& step) {
   return absl::StrCat(step, step.empty() ? "" : ", ", "barrier(CLK_LOCAL_MEM_FENCE)");
 }
 
-void Body::Repeat(const Loop& loop, const std::string& hint) {
+void FunctionPrinter::LoopStatement(const Loop& loop, const std::string& hint) {
   if (loop.declares_in_condition) Refuse("a declaration in the condition of a loop");
-  // A setup of one line goes into the head of the loop.
+  // A setup of one line goes into the head of the loop. A longer one needs a block around the loop.
   const size_t start = lines_.size();
   Open("");
   for (const Stmt* step : loop.setup) Statement(step);
@@ -227,11 +227,11 @@ void Body::Repeat(const Loop& loop, const std::string& hint) {
     lines_.resize(start);
     --indent_;
   }
-  // A device's compiler reshapes loops with barriers in its own way.
-  if (!hint.empty() && !effects_.Of(*loop.body).waits) Line(hint);
+  // A loop with a barrier gets no hint, since a device's compiler transforms it in its own way.
+  if (!hint.empty() && !effects_.Of(*loop.body).has_barrier) Line(hint);
   const std::string condition = loop.condition != nullptr ? Condition(*loop.condition).text : "";
   std::string step = loop.step != nullptr ? Discard(*loop.step).text : "";
-  if (step.empty() && effects_.Of(*loop.body).waits) step = StepTogether(step);
+  if (step.empty() && effects_.Of(*loop.body).has_barrier) step = StepWithBarrier(step);
   if (loop.tests_last) {
     Open("do");
   } else if (setup == ";" && step.empty() && !condition.empty()) {
@@ -240,34 +240,34 @@ void Body::Repeat(const Loop& loop, const std::string& hint) {
     Open(absl::StrCat("for (", setup, " ", condition, "; ", step, ")"));
   }
   Statement(loop.variable);
-  Inside(loop.body);
+  BlockContents(loop.body);
   Close(loop.tests_last ? absl::StrCat("} while (", condition, ");") : "}");
   if (!wrapped) ++indent_;
   Close(wrapped ? "}" : "");
 }
 
-void Body::Switch(const clang::SwitchStmt& cases) {
+void FunctionPrinter::Switch(const clang::SwitchStmt& cases) {
   const bool declares = cases.getInit() != nullptr || cases.getConditionVariable() != nullptr;
   if (declares) Open("");
   Statement(cases.getInit());
   Statement(cases.getConditionVariableDeclStmt());
-  Open(absl::StrCat("switch (", Value(*cases.getCond()).text, ")"));
-  Inside(cases.getBody());
+  Open(absl::StrCat("switch (", RValue(*cases.getCond()).text, ")"));
+  BlockContents(cases.getBody());
   Close();
   if (declares) Close();
 }
 
-void Body::Return(const clang::ReturnStmt& leave) {
-  const Expr* given = leave.getRetValue();
+void FunctionPrinter::Return(const clang::ReturnStmt& ret) {
+  const Expr* given = ret.getRetValue();
   if (given == nullptr || ResultType()->isVoidType()) {
     if (given != nullptr) Emit({Discard(*given)});
-    return Retire();
+    return Leave();
   }
-  const Code value = ResultType()->isReferenceType() ? Operand(*given) : Implied(*given);
-  Equate(instance_.result, value.slots);
-  if (guard_ == nullptr) return Line(absl::StrCat("return ", value.text, ";"));
+  const Code value = ResultType()->isReferenceType() ? Operand(*given) : Unconverted(*given);
+  Unify(instance_.result, value.slots);
+  if (live_block_ == nullptr) return Line(absl::StrCat("return ", value.text, ";"));
   Emit({Infix(result_, "=", value)});
-  Retire();
+  Leave();
 }
 
 }  // namespace encke::kernels::to_opencl

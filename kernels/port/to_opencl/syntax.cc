@@ -7,18 +7,18 @@
 namespace encke::kernels::to_opencl {
 namespace {
 
-bool HasLabel(const clang::Stmt* statement, bool within_switch = false) {
+bool ContainsJumpTarget(const clang::Stmt* statement, bool within_switch = false) {
   if (statement == nullptr || llvm::isa<clang::Expr>(statement)) return false;
   if (llvm::isa<clang::LabelStmt>(statement)) return true;
   if (llvm::isa<clang::SwitchCase>(statement) && !within_switch) return true;
   return llvm::any_of(statement->children(), [&](const clang::Stmt* child) {
-    return HasLabel(child, within_switch || llvm::isa<clang::SwitchStmt>(statement));
+    return ContainsJumpTarget(child, within_switch || llvm::isa<clang::SwitchStmt>(statement));
   });
 }
 
 }  // namespace
 
-std::vector<const clang::Stmt*> Evaluates(const clang::Stmt& statement) {
+std::vector<const clang::Stmt*> ChildrenOf(const clang::Stmt& statement) {
   std::vector<const clang::Stmt*> children;
   const auto* expression = llvm::dyn_cast<clang::Expr>(&statement);
   if (const auto* lambda = llvm::dyn_cast<clang::LambdaExpr>(&statement)) {
@@ -53,7 +53,7 @@ std::vector<const clang::Expr*> OperandsOf(const clang::CallExpr& call) {
   return operands;
 }
 
-bool IsPrimitive(const clang::FunctionDecl& function) {
+bool IsIntrinsic(const clang::FunctionDecl& function) {
   return !function.hasBody() && IsBuiltIn(function);
 }
 
@@ -96,19 +96,19 @@ const clang::Expr* Unwrapped(const clang::Expr& expression) {
   }
 }
 
-const clang::Expr& Bare(const clang::Expr& expression) {
-  if (const clang::Expr* inner = Unwrapped(expression)) return Bare(*inner);
+const clang::Expr& Stripped(const clang::Expr& expression) {
+  if (const clang::Expr* inner = Unwrapped(expression)) return Stripped(*inner);
   if (const auto* parenthesised = llvm::dyn_cast<clang::ParenExpr>(&expression)) {
-    return Bare(*parenthesised->getSubExpr());
+    return Stripped(*parenthesised->getSubExpr());
   }
   const auto* cast = llvm::dyn_cast<clang::CastExpr>(&expression);
   if (cast == nullptr) return expression;
-  const bool idle = cast->getCastKind() == clang::CK_ConstructorConversion ||
-                    cast->getCastKind() == clang::CK_UserDefinedConversion ||
-                    (cast->getCastKind() == clang::CK_NoOp && !cast->getType()->isPointerType() &&
-                     !cast->getType().isVolatileQualified() &&
-                     !(cast->isGLValue() && llvm::isa<clang::ExplicitCastExpr>(cast)));
-  return idle ? Bare(*cast->getSubExpr()) : expression;
+  const bool no_op = cast->getCastKind() == clang::CK_ConstructorConversion ||
+                     cast->getCastKind() == clang::CK_UserDefinedConversion ||
+                     (cast->getCastKind() == clang::CK_NoOp && !cast->getType()->isPointerType() &&
+                      !cast->getType().isVolatileQualified() &&
+                      !(cast->isGLValue() && llvm::isa<clang::ExplicitCastExpr>(cast)));
+  return no_op ? Stripped(*cast->getSubExpr()) : expression;
 }
 
 std::optional<Loop> LoopOf(const clang::Stmt& statement) {
@@ -139,7 +139,7 @@ std::optional<Loop> LoopOf(const clang::Stmt& statement) {
 std::optional<const clang::Stmt*> KnownBranch(const clang::ASTContext& context,
                                               const clang::IfStmt& statement) {
   const std::optional<clang::APValue> value = Evaluated(context, *statement.getCond());
-  if (!value || !value->isInt() || HasLabel(&statement)) return std::nullopt;
+  if (!value || !value->isInt() || ContainsJumpTarget(&statement)) return std::nullopt;
   return value->getInt().getBoolValue() ? statement.getThen() : statement.getElse();
 }
 

@@ -1,4 +1,4 @@
-// Questions about the shape of Clang's tree.
+// Queries on Clang's syntax tree.
 #pragma once
 
 #include <optional>
@@ -8,28 +8,28 @@
 
 namespace encke::kernels::to_opencl {
 
-// What is evaluated as part of a statement. A lambda's body is not, and a default argument is.
-std::vector<const clang::Stmt*> Evaluates(const clang::Stmt& statement);
-// The function that a call or a construction runs, by its definition if it has one. Else null.
+// The children that are evaluated: a default argument is one, and a lambda's body is not.
+std::vector<const clang::Stmt*> ChildrenOf(const clang::Stmt& statement);
+// The function that a call or a construction runs (its definition if there is one), or else null.
 const clang::FunctionDecl* CalleeOf(const clang::Stmt& statement);
-// Its object if it has one, and then its arguments.
+// The object of a member call, followed by the arguments.
 std::vector<const clang::Expr*> OperandsOf(const clang::CallExpr& call);
-// It is in the prelude, and its name alone says what it does.
-bool IsPrimitive(const clang::FunctionDecl& function);
-// The left side of any assignment that runs no user's code, or what is incremented. Else null.
+// Whether the function is a built-in without a body, which has to be translated by its name.
+bool IsIntrinsic(const clang::FunctionDecl& function);
+// The target of an increment, a decrement, or an assignment that runs no user code. Otherwise null.
 const clang::Expr* TargetOf(const clang::Stmt& statement);
-// What a node that only carries the compiler's notes stands for. Null for any other node.
+// The expression inside a mere wrapper node, such as ExprWithCleanups. Null for any other node.
 const clang::Expr* Unwrapped(const clang::Expr& expression);
-// Without such nodes, parentheses, and casts that change nothing in C.
-const clang::Expr& Bare(const clang::Expr& expression);
+// Strips such wrappers, parentheses, and casts that change nothing in C.
+const clang::Expr& Stripped(const clang::Expr& expression);
 
-// The parts of a for, while or do statement, any of which may be null but the body.
+// The parts of a for, while or do statement. Only the body is never null.
 struct Loop {
-  // Run once, in order.
+  // These run once, in order, before the loop.
   std::vector<const clang::Stmt*> setup;
   const clang::Expr* condition = nullptr;
   const clang::Expr* step = nullptr;
-  // The variable of a range-for is declared before the body on each turn.
+  // The variable of a range-for, which is declared before the body in each iteration.
   const clang::Stmt* variable = nullptr;
   const clang::Stmt* body = nullptr;
   bool tests_last = false;
@@ -37,7 +37,7 @@ struct Loop {
 };
 std::optional<Loop> LoopOf(const clang::Stmt& statement);
 
-// The branch that an if statement is known to take, which is null if it takes an absent one.
+// For a constant condition, the branch that is taken, which is null if that is a missing else.
 std::optional<const clang::Stmt*> KnownBranch(const clang::ASTContext& context,
                                               const clang::IfStmt& statement);
 

@@ -13,11 +13,11 @@ namespace encke::kernels {
 namespace to_opencl {
 namespace {
 
-// Each pass settles at least one more level of calls.
+// Each pass infers the address spaces of at least one more level of calls.
 constexpr int kMaxPasses = 64;
 
 // Clang has applied these, or they leave the results alone, or they allow less accuracy.
-constexpr const char* kHarmlessOptions =
+constexpr const char* kOptionsWithoutEffect =
     "D U I std define-macro undefine-macro include-path w disable-warnings G device-debug lineinfo "
     "generate-line-info dopt maxrregcount restrict extra-device-vectorization default-device "
     "device-as-default-execution-space prec-div prec-sqrt Xptxas ptxas-options diag-suppress "
@@ -29,7 +29,7 @@ struct Arithmetic {
 };
 
 Arithmetic ReadOptions(const v1::Program& program) {
-  const std::set<absl::string_view> harmless = absl::StrSplit(kHarmlessOptions, ' ');
+  const std::set<absl::string_view> harmless = absl::StrSplit(kOptionsWithoutEffect, ' ');
   const std::vector<std::string> words = absl::StrSplit(absl::StrJoin(program.build_options(), " "),
                                                         absl::ByAnyChar(" \t="), absl::SkipEmpty());
   Arithmetic arithmetic;
@@ -50,26 +50,26 @@ Arithmetic ReadOptions(const v1::Program& program) {
   return arithmetic;
 }
 
-v1::Port PrintUntilSettled(const Original& original) {
-  Site site(original.context, original.kernel.getLocation());
+v1::Port PrintToFixedPoint(const Original& original) {
+  Diagnostics diag(original.context, original.kernel.getLocation());
   Inference inference;
-  Effects effects(site, original.kernel);
-  const Convergence convergence = ProveConvergence(site, effects, original.kernel);
-  const Knowledge knowledge{original, inference, effects, convergence};
+  Effects effects(diag, original.kernel);
+  const Convergence convergence = ProveConvergence(diag, effects, original.kernel);
+  const Analysis analysis{original, inference, effects, convergence};
   for (int pass = 0; pass < kMaxPasses; ++pass) {
-    v1::Port port = Unit(knowledge).Print();
-    if (inference.Settled()) return port;
+    v1::Port port = TranslationUnit(analysis).Print();
+    if (inference.EndPass()) return port;
   }
-  site.Refuse("pointers that pass through too many functions");
+  diag.Refuse("pointers that pass through too many functions");
 }
 
-v1::Port Make(const Original& original) {
+v1::Port Translate(const Original& original) {
   const Arithmetic arithmetic = ReadOptions(original.program);
-  v1::Port port = PrintUntilSettled(original);
+  v1::Port port = PrintToFixedPoint(original);
   v1::Program& program = *port.mutable_program();
-  const std::string place = PlaceOf(original.context, original.kernel.getLocation());
+  const std::string where = PlaceOf(original.context, original.kernel.getLocation());
   program.mutable_files(0)->mutable_text()->insert(
-      0, absl::StrCat("// Ported from the CUDA kernel at ", place, ".\n",
+      0, absl::StrCat("// Ported from the CUDA kernel at ", where, ".\n",
                       arithmetic.contracts ? "" : "#pragma OPENCL FP_CONTRACT OFF\n"));
   if (arithmetic.flushes) program.add_build_options("-cl-denorms-are-zero");
   const ParseNotes notes = Parse(program, [](clang::ASTContext&, const ParseNotes&) {});
@@ -77,7 +77,7 @@ v1::Port Make(const Original& original) {
   const std::string error = notes.log.substr(0, notes.log.find('\n'));
   throw Refusal{absl::StrCat("what OpenCL C does not allow (",
                              error.substr(error.find("error: ") + 7), ") in the kernel at ",
-                             place)};
+                             where)};
 }
 
 }  // namespace
@@ -85,7 +85,7 @@ v1::Port Make(const Original& original) {
 
 v1::Port PortToOpenCl(const Original& original) {
   try {
-    return to_opencl::Make(original);
+    return to_opencl::Translate(original);
   } catch (const to_opencl::Refusal& refusal) {
     v1::Port port;
     port.set_refusal(refusal.reason);

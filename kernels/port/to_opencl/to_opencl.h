@@ -5,7 +5,7 @@
 
 namespace encke::kernels {
 
-// A port that computes what the original does, or else a refusal.
+// Returns a port that computes what the original does, or else a refusal.
 v1::Port PortToOpenCl(const Original& original);
 
 }  // namespace encke::kernels

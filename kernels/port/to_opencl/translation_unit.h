@@ -1,4 +1,4 @@
-// One printing of the port: the kernel, and everything at file scope that it reaches.
+// One pass of printing the port: the kernel, and everything at file scope that it reaches.
 #pragma once
 
 #include <map>
@@ -13,92 +13,94 @@
 
 namespace encke::kernels::to_opencl {
 
-// What outlasts a printing.
-struct Knowledge {
+// The state that is kept from one pass to the next.
+struct Analysis {
   const Original& original;
   Inference& inference;
   Effects& effects;
   const Convergence& convergence;
 };
 
-// A function is printed once for each way in which it is called.
-struct Request {
+// A function is printed once for each combination of address spaces and flags that calls use.
+struct Specialization {
   const clang::FunctionDecl* function;
-  // Of its object, if it has one, and then of each parameter.
+  // The slots of the object, for a method, and then those of each parameter.
   std::vector<Slots> operands;
-  // It returns a reference, but the caller only reads it, so it may refer into any space.
+  // The function returns a reference that the caller only reads. Returning a copy instead lets the
+  // reference be into any address space.
   bool by_value = false;
-  // Threads that have left the kernel call it too, to keep the others company at its barriers.
-  bool guarded = false;
+  // Threads that are no longer live call the function too, so that they reach its barriers.
+  bool predicated = false;
 };
 
-// OpenCL gives local memory and buffers to the kernel alone, so it passes them on. These are
-// indexes of such variables.
-using Passed = std::set<size_t>;
+// In OpenCL only the kernel can declare local memory or receive buffers, so it passes them on to
+// other functions as hidden parameters. This is a set of indexes of such parameters.
+using HiddenSet = std::set<size_t>;
 
+// What a caller needs to know about a printed specialization.
 struct Instance {
   std::string name;
   Slots result;
-  Passed passed;
+  HiddenSet hidden;
 };
 
-class Unit {
+class TranslationUnit {
  public:
-  explicit Unit(const Knowledge& known);
+  explicit TranslationUnit(const Analysis& known);
 
   v1::Port Print();
 
-  const Instance& Instantiate(const Request& request);
-  // A function of ours. The parameters and body are complete, with their brackets.
+  const Instance& Instantiate(const Specialization& spec);
+  // Defines a helper function once, and returns its name. `parameters` and `body` include brackets.
   std::string Helper(const std::string& stem, const std::string& result,
                      const std::string& parameters, const std::string& body);
 
-  // The place of a variable that outlives calls.
-  Code Static(const clang::VarDecl& variable, Passed& passed);
-  // A global int, for the line of a failed assert.
-  Code Fault(Passed& passed);
-  // A local int, for counting the threads of a block.
-  Code Tally(Passed& passed);
-  const std::string& PassedName(size_t index) const { return hidden_[index].name; }
-  const std::string& PassedParameter(size_t index) const { return hidden_[index].parameter; }
+  // Returns the lvalue of a shared or constant variable, and adds any parameter that it needs.
+  Code StaticVariable(const clang::VarDecl& variable, HiddenSet& hidden);
+  // Returns a pointer to the int in global memory that receives the line of a failed assert.
+  Code FaultLine(HiddenSet& hidden);
+  // Returns a pointer to the int in local memory with which the threads of a block are counted.
+  Code VoteCounter(HiddenSet& hidden);
+  const std::string& HiddenName(size_t index) const { return hidden_[index].name; }
+  const std::string& HiddenDeclaration(size_t index) const { return hidden_[index].parameter; }
 
-  // What the kernel has beyond the original's, once its body has been printed.
+  // What the ported kernel adds to the original. These are complete once its body has been printed.
   std::vector<std::string> ExtraParameters();
   const std::vector<std::string>& prologue() const { return prologue_; }
 
-  Site& site() { return site_; }
+  Diagnostics& diag() { return diag_; }
   Names& names() { return names_; }
-  Types& types() { return types_; }
-  const Knowledge& knowledge() const { return knowledge_; }
+  TypePrinter& types() { return types_; }
+  const Analysis& analysis() const { return analysis_; }
 
  private:
-  struct Hidden {
+  struct HiddenParameter {
     std::string name;
     std::string parameter;
-    // Through the parameter.
-    Code place;
+    // The variable, as accessed through the parameter.
+    Code lvalue;
   };
 
-  size_t Hide(const clang::VarDecl& variable, const std::string& name, Slot home);
+  size_t AddHidden(const clang::VarDecl& variable, const std::string& name, Slot space);
   size_t Shared(const clang::VarDecl& variable);
   size_t DynamicShared(const clang::VarDecl& variable);
   size_t Symbol(const clang::VarDecl& variable);
   std::string Table(const clang::VarDecl& variable, const std::string& wanted);
-  size_t Counter(std::optional<size_t>& index, const std::string& wanted, Slot home);
+  size_t Counter(std::optional<size_t>& index, const std::string& wanted, Slot space);
 
-  const Knowledge& knowledge_;
-  Site site_;
+  const Analysis& analysis_;
+  Diagnostics diag_;
   Names names_;
-  Types types_;
+  TypePrinter types_;
   std::map<std::string, Instance> instances_;
   std::map<std::string, std::string> helpers_;
-  std::vector<Hidden> hidden_;
+  std::vector<HiddenParameter> hidden_;
   std::map<const clang::VarDecl*, size_t> variables_;
   std::map<const clang::VarDecl*, std::string> tables_;
-  // By their names in the signature.
+  // The hidden parameter of each symbol, by its name in the signature.
   std::map<std::string, size_t> symbols_;
   std::optional<size_t> fault_;
-  std::optional<size_t> tally_;
+  std::optional<size_t> vote_counter_;
   std::string dynamic_shared_;
   std::set<const void*> dynamic_types_;
   uint64_t static_local_bytes_ = 0;

@@ -16,10 +16,10 @@ std::string RecordName(const clang::CXXRecordDecl& record) {
   if (record.isLambda()) return "lambda";
   const clang::NamedDecl* alias = record.getTypedefNameForAnonDecl();
   const llvm::StringRef name = alias != nullptr ? alias->getName() : record.getName();
-  return IsBuiltIn(record) ? "cuda_" + name.ltrim('_').str() : Escaped(name.str());
+  return IsBuiltIn(record) ? "cuda_" + name.ltrim('_').str() : SafeName(name.str());
 }
 
-bool HasIdleDestructor(const clang::CXXRecordDecl& record) {
+bool HasEmptyDestructor(const clang::CXXRecordDecl& record) {
   const clang::FunctionDecl* destructor = record.getDestructor();
   if (destructor == nullptr || destructor->isDefaulted()) return true;
   const clang::FunctionDecl* pattern = destructor->getTemplateInstantiationPattern();
@@ -33,7 +33,7 @@ uint64_t AlignmentOf(const clang::ASTContext& context, clang::QualType type) {
   return context.getTypeAlignInChars(type.getCanonicalType()).getQuantity();
 }
 
-uint64_t OffsetOf(const clang::ASTRecordLayout& layout, const Part& part) {
+uint64_t OffsetOf(const clang::ASTRecordLayout& layout, const Subobject& part) {
   if (part.field != nullptr) return layout.getFieldOffset(part.field->getFieldIndex()) / 8;
   return layout.getBaseClassOffset(part.type->getAsCXXRecordDecl()).getQuantity();
 }
@@ -49,29 +49,30 @@ bool IsEmptyClass(clang::QualType type) {
   return record != nullptr && record->hasDefinition() && record->isEmpty();
 }
 
-size_t Types::SlotCount(clang::QualType type) {
+size_t TypePrinter::SlotCount(clang::QualType type) {
   const clang::Type* element = type->getBaseElementTypeUnsafe();
   if (element->isPointerType() || element->isReferenceType()) {
     return 1 + SlotCount(element->getPointeeType());
   }
   const clang::CXXRecordDecl* record = element->getAsCXXRecordDecl();
   if (record == nullptr) return 0;
-  const std::vector<Part>& parts = PartsOf(*record);
+  const std::vector<Subobject>& parts = SubobjectsOf(*record);
   return parts.empty() ? 0 : parts.back().first_slot + parts.back().slot_count;
 }
 
-void Types::CheckClass(const clang::CXXRecordDecl& record) {
+void TypePrinter::CheckClass(const clang::CXXRecordDecl& record) {
   const std::string name = record.getNameAsString();
-  if (!record.hasDefinition()) site_.Refuse("the incomplete type " + name);
-  if (record.isDynamicClass()) site_.Refuse("the virtual functions or bases of " + name);
-  if (!HasIdleDestructor(record)) site_.Refuse("the destructor of " + name);
-  if (!entered_.insert(&record).second) site_.Refuse("a struct that points to its own kind");
+  if (!record.hasDefinition()) diag_.Refuse("the incomplete type " + name);
+  if (record.isDynamicClass()) diag_.Refuse("the virtual functions or bases of " + name);
+  if (!HasEmptyDestructor(record)) diag_.Refuse("the destructor of " + name);
+  if (!entered_.insert(&record).second) diag_.Refuse("a struct that points to its own kind");
 }
 
-const std::vector<Part>& Types::PartsOf(const clang::CXXRecordDecl& record) {
-  if (const auto found = parts_.find(&record); found != parts_.end()) return found->second;
+const std::vector<Subobject>& TypePrinter::SubobjectsOf(const clang::CXXRecordDecl& record) {
+  if (const auto found = subobjects_.find(&record); found != subobjects_.end())
+    return found->second;
   CheckClass(record);
-  std::vector<Part> parts;
+  std::vector<Subobject> parts;
   std::set<std::string> taken;
   size_t slots = 0;
   const auto add = [&](const clang::FieldDecl* field, clang::QualType type, std::string name) {
@@ -84,27 +85,27 @@ const std::vector<Part>& Types::PartsOf(const clang::CXXRecordDecl& record) {
   }
   const clang::LambdaCapture* capture = record.isLambda() ? record.captures_begin() : nullptr;
   for (const clang::FieldDecl* field : record.fields()) {
-    if (field->isBitField()) site_.Refuse("a bit-field of " + record.getNameAsString());
+    if (field->isBitField()) diag_.Refuse("a bit-field of " + record.getNameAsString());
     const clang::NamedDecl* named = field;
     if (capture != nullptr) {
       if (capture->capturesVariable()) named = capture->getCapturedVar();
       ++capture;
     }
-    add(field, field->getType(), Escaped(named->getNameAsString()));
+    add(field, field->getType(), SafeName(named->getNameAsString()));
   }
-  if (slots > 0 && record.isUnion()) site_.Refuse("a union that holds a pointer");
-  // C moves a struct by its bytes, which would strand a pointer into the struct itself.
+  if (slots > 0 && record.isUnion()) diag_.Refuse("a union that holds a pointer");
+  // C copies a struct byte by byte, which would leave a pointer into the struct itself dangling.
   if (slots > 0 &&
       (record.hasNonTrivialCopyConstructor() || record.hasNonTrivialMoveConstructor())) {
-    site_.Refuse("a struct with both a pointer and a copy constructor");
+    diag_.Refuse("a struct with both a pointer and a copy constructor");
   }
-  return parts_[&record] = std::move(parts);
+  return subobjects_[&record] = std::move(parts);
 }
 
-std::string Types::Scalar(clang::QualType type) {
-  const clang::ASTContext& context = site_.context();
+std::string TypePrinter::Scalar(clang::QualType type) {
+  const clang::ASTContext& context = diag_.context();
   if (const auto* enumeration = type->getAs<clang::EnumType>()) {
-    // So that C promotes it as C++ does.
+    // Pick the integer type that C promotes in the same way as C++ promotes the enum.
     const clang::EnumDecl& declared = *enumeration->getDecl();
     const bool promotes = !declared.isFixed() && context.getTypeSize(declared.getPromotionType()) ==
                                                      context.getTypeSize(type);
@@ -113,10 +114,10 @@ std::string Types::Scalar(clang::QualType type) {
   if (type->isVoidType()) return "void";
   if (type->isSpecificBuiltinType(clang::BuiltinType::Float)) return "float";
   if (IsDouble(type)) {
-    site_.NeedDouble(Site::Double::kResult);
+    diag_.NeedDouble(Diagnostics::DoubleCause::kResult);
     return "double";
   }
-  if (type->isFunctionType()) site_.Refuse("a pointer to a function");
+  if (type->isFunctionType()) diag_.Refuse("a pointer to a function");
   if (type->isBuiltinType() && type->isIntegerType()) {
     static const std::map<uint64_t, const char*> kByBits = {
         {8, "char"}, {16, "short"}, {32, "int"}, {64, "long"}};
@@ -124,10 +125,10 @@ std::string Types::Scalar(clang::QualType type) {
       return absl::StrCat(type->isSignedIntegerType() ? "" : "u", found->second);
     }
   }
-  site_.Refuse("the type " + type.getUnqualifiedType().getAsString(context.getPrintingPolicy()));
+  diag_.Refuse("the type " + type.getUnqualifiedType().getAsString(context.getPrintingPolicy()));
 }
 
-std::string Types::Aliasing(const std::string& scalar) {
+std::string TypePrinter::Aliasing(const std::string& scalar) {
   std::string& name = aliasing_[scalar];
   if (name.empty()) {
     name = names_.Global("aliasing_" + scalar);
@@ -137,33 +138,34 @@ std::string Types::Aliasing(const std::string& scalar) {
   return name;
 }
 
-std::string Types::Declare(clang::QualType type, const std::string& name,
-                           std::span<const Slot> contents, Slot home) {
-  if (contents.size() != SlotCount(type)) site_.Refuse("a pointer that cannot be followed");
-  return Spell(type.getCanonicalType(), name, contents, home, false);
+std::string TypePrinter::Declare(clang::QualType type, const std::string& name,
+                                 std::span<const Slot> contents, Slot space) {
+  if (contents.size() != SlotCount(type)) diag_.Refuse("a pointer that cannot be followed");
+  return Spell(type.getCanonicalType(), name, contents, space, false);
 }
 
-std::string Types::DeclareMutable(clang::QualType type, const std::string& name,
-                                  std::span<const Slot> contents, Slot home) {
+std::string TypePrinter::DeclareMutable(clang::QualType type, const std::string& name,
+                                        std::span<const Slot> contents, Slot space) {
   clang::Qualifiers qualifiers;
-  type = site_.context().getUnqualifiedArrayType(type.getCanonicalType(), qualifiers);
+  type = diag_.context().getUnqualifiedArrayType(type.getCanonicalType(), qualifiers);
   qualifiers.removeConst();
-  return Declare(site_.context().getQualifiedType(type, qualifiers), name, contents, home);
+  return Declare(diag_.context().getQualifiedType(type, qualifiers), name, contents, space);
 }
 
-std::string Types::Spell(clang::QualType type, std::string declarator,
-                         std::span<const Slot> contents, Slot home, bool pointed_to) {
-  if (const clang::ArrayType* array = site_.context().getAsArrayType(type)) {
+std::string TypePrinter::Spell(clang::QualType type, std::string declarator,
+                               std::span<const Slot> contents, Slot space, bool pointed_to) {
+  if (const clang::ArrayType* array = diag_.context().getAsArrayType(type)) {
     const auto* sized = llvm::dyn_cast<clang::ConstantArrayType>(array);
-    if (sized == nullptr || sized->getSize() == 0) site_.Refuse("an array with no fixed size");
+    if (sized == nullptr || sized->getSize() == 0) diag_.Refuse("an array with no fixed size");
     if (declarator.starts_with('*')) declarator = "(" + declarator + ")";
     return Spell(array->getElementType(),
                  absl::StrCat(declarator, "[", sized->getSize().getZExtValue(), "]"), contents,
-                 home, pointed_to);
+                 space, pointed_to);
   }
   std::vector<std::string> words;
-  if (*inference_.Qualifier(home) != '\0') words.emplace_back(inference_.Qualifier(home));
-  if (type.isConstQualified() && inference_.Resolve(home) != kConstant) words.emplace_back("const");
+  if (*inference_.Qualifier(space) != '\0') words.emplace_back(inference_.Qualifier(space));
+  if (type.isConstQualified() && inference_.Resolve(space) != kConstant)
+    words.emplace_back("const");
   if (type.isVolatileQualified()) words.emplace_back("volatile");
   if (type->isPointerType() || type->isReferenceType()) {
     if (type.isRestrictQualified() && restricts_) words.emplace_back("restrict");
@@ -183,25 +185,25 @@ std::string Types::Spell(clang::QualType type, std::string declarator,
   return absl::StrCat(absl::StrJoin(words, " "), apart ? " " : "", declarator);
 }
 
-std::string Types::Alignment(const clang::VarDecl& variable) const {
-  const clang::ASTContext& context = site_.context();
+std::string TypePrinter::Alignment(const clang::VarDecl& variable) const {
+  const clang::ASTContext& context = diag_.context();
   const clang::QualType type = variable.getType();
   if (type->isReferenceType()) return "";
   uint64_t bytes =
       std::max(variable.getMaxAlignment(), context.getTypeAlign(type)) / context.getCharWidth();
-  // Kernels read arrays by wider types, and rely on where NVIDIA's compiler happens to put them.
+  // Kernels read arrays through wider types, relying on the alignment that NVIDIA's compiler gives.
   if (inference_.realigns() && !type->isScalarType()) bytes = std::max(bytes, kWidestAccessBytes);
   if (bytes <= AlignmentOf(context, type)) return "";
   return absl::StrCat(" __attribute__((aligned(", bytes, ")))");
 }
 
-// Lays the parts out by C's rules, with whatever attributes put them where CUDA has them.
-std::string Types::Members(const clang::CXXRecordDecl& record, std::span<const Slot> contents,
-                           std::vector<std::string>& attributes) {
-  const clang::ASTContext& context = site_.context();
+// Declares the members, with whatever attributes make C's layout match CUDA's.
+std::string TypePrinter::Members(const clang::CXXRecordDecl& record, std::span<const Slot> contents,
+                                 std::vector<std::string>& attributes) {
+  const clang::ASTContext& context = diag_.context();
   const clang::ASTRecordLayout& layout = context.getASTRecordLayout(&record);
   const uint64_t alignment = layout.getAlignment().getQuantity();
-  const bool packed = std::ranges::any_of(PartsOf(record), [&](const Part& part) {
+  const bool packed = std::ranges::any_of(SubobjectsOf(record), [&](const Subobject& part) {
     const uint64_t natural = AlignmentOf(context, part.type);
     return natural > alignment || OffsetOf(layout, part) % natural != 0;
   });
@@ -209,7 +211,7 @@ std::string Types::Members(const clang::CXXRecordDecl& record, std::span<const S
   std::string text;
   uint64_t end = 0;
   uint64_t strictest = 1;
-  for (const Part& part : PartsOf(record)) {
+  for (const Subobject& part : SubobjectsOf(record)) {
     if (part.name.empty()) continue;
     text += "  " + DeclareMutable(part.type, part.name,
                                   contents.subspan(part.first_slot, part.slot_count));
@@ -218,7 +220,7 @@ std::string Types::Members(const clang::CXXRecordDecl& record, std::span<const S
     const uint64_t natural = packed ? 1 : AlignmentOf(context, part.type);
     uint64_t needed = natural;
     while (llvm::alignTo(start, needed) < offset) needed *= 2;
-    if (llvm::alignTo(start, needed) != offset || needed > alignment) site_.Refuse(mismatch);
+    if (llvm::alignTo(start, needed) != offset || needed > alignment) diag_.Refuse(mismatch);
     if (needed != natural) absl::StrAppend(&text, " __attribute__((aligned(", needed, ")))");
     text += ";\n";
     strictest = std::max(strictest, needed);
@@ -230,14 +232,15 @@ std::string Types::Members(const clang::CXXRecordDecl& record, std::span<const S
     end = 1;
   }
   if (layout.getSize() != clang::CharUnits::fromQuantity(llvm::alignTo(end, alignment))) {
-    site_.Refuse(mismatch);
+    diag_.Refuse(mismatch);
   }
   if (packed) attributes.emplace_back("packed");
   if (strictest != alignment) attributes.push_back(absl::StrCat("aligned(", alignment, ")"));
   return text;
 }
 
-std::string Types::Record(const clang::CXXRecordDecl& record, std::span<const Slot> contents) {
+std::string TypePrinter::Record(const clang::CXXRecordDecl& record,
+                                std::span<const Slot> contents) {
   Slots spaces;
   for (const Slot slot : contents) spaces.push_back(inference_.Resolve(slot));
   std::string& name = records_[{&record, spaces}];
