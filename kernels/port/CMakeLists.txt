@@ -1,3 +1,4 @@
+encke_library(port_common SOURCES common/diagnostics.cc USES encke_reading)
 add_subdirectory(to_cuda)
 add_subdirectory(to_opencl)
 

@@ -12,7 +12,7 @@ encke_library(to_cuda
   SOURCES calls.cc printer.cc expressions.cc initialisers.cc literals.cc names.cc
           statements.cc swizzles.cc to_cuda.cc type_printer.cc
           build_options.cc formulas.cc overloads.cc printf_format.cc numeric_type.cc support.cc
-  USES encke_reading)
+  USES encke_port_common)
 target_include_directories(encke_to_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 # Nearly all of the time to compile a file goes to Clang's headers.
 set_target_properties(encke_to_cuda PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

@@ -9,7 +9,7 @@
 
 #include "clang/AST/ASTContext.h"
 #include "clang/AST/Expr.h"
-#include "kernels/port/original.h"
+#include "kernels/port/common/original.h"
 #include "kernels/port/to_cuda/code.h"
 #include "kernels/port/to_cuda/names.h"
 #include "kernels/port/to_cuda/overloads.h"

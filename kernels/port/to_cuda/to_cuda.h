@@ -1,7 +1,7 @@
 // Ports OpenCL C to CUDA C++.
 #pragma once
 
-#include "kernels/port/original.h"
+#include "kernels/port/common/original.h"
 
 namespace encke::kernels {
 

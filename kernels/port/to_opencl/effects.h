@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "kernels/port/to_opencl/diagnostics.h"
+#include "kernels/port/common/diagnostics.h"
 #include "kernels/port/to_opencl/syntax.h"
 #include "kernels/reader/reach.h"
 

@@ -86,7 +86,7 @@ v1::Port Translate(const Original& original) {
 v1::Port PortToOpenCl(const Original& original) {
   try {
     return to_opencl::Translate(original);
-  } catch (const to_opencl::Refusal& refusal) {
+  } catch (const Refusal& refusal) {
     v1::Port port;
     port.set_refusal(refusal.reason);
     return port;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/port/original.h"
+#include "kernels/port/common/original.h"
 #include "kernels/port/to_opencl/code.h"
 #include "kernels/port/to_opencl/convergence.h"
 #include "kernels/port/to_opencl/type_printer.h"

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "clang/AST/Type.h"
-#include "kernels/port/to_opencl/diagnostics.h"
+#include "kernels/port/common/diagnostics.h"
 #include "kernels/port/to_opencl/inference.h"
 #include "kernels/port/to_opencl/names.h"
 

@@ -12,7 +12,7 @@ namespace clang {
 class ASTContext;
 }
 
-namespace encke::kernels::to_opencl {
+namespace encke::kernels {
 
 // Thrown from any depth, and caught in PortToOpenCl.
 struct Refusal {
@@ -57,4 +57,4 @@ class Diagnostics {
   DoubleCause double_ = DoubleCause::kResult;
 };
 
-}  // namespace encke::kernels::to_opencl
+}  // namespace encke::kernels

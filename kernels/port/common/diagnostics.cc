@@ -1,11 +1,11 @@
-#include "kernels/port/to_opencl/diagnostics.h"
+#include "kernels/port/common/diagnostics.h"
 
 #include "absl/strings/str_cat.h"
 #include "clang/AST/ASTContext.h"
 #include "clang/Basic/SourceManager.h"
 #include "kernels/reader/place.h"
 
-namespace encke::kernels::to_opencl {
+namespace encke::kernels {
 namespace {
 
 // Every recursive walk opens a Scope, so this bounds the depth of the stack.
@@ -61,4 +61,4 @@ void Diagnostics::AddNeeds(v1::Port& port) const {
   }
 }
 
-}  // namespace encke::kernels::to_opencl
+}  // namespace encke::kernels
