@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "clang/AST/Decl.h"
+#include "kernels/port/common/diagnostics.h"
 #include "kernels/port/to_cuda/to_cuda.h"
 #include "kernels/port/to_opencl/to_opencl.h"
 #include "kernels/reader/entry.h"
@@ -24,7 +25,11 @@ v1::Port PortOf(const v1::Program& program, const v1::Signature& signature) {
     const absl::StatusOr<Entry> entry = FindEntry(context, program.entry());
     if (!entry.ok() || entry->function->getDefinition() == nullptr) return;
     const Original original{context, *entry->function->getDefinition(), program, signature};
-    port = cuda ? PortToOpenCl(original) : PortToCuda(original);
+    try {
+      port = cuda ? to_opencl::PortToOpenCl(original) : to_cuda::PortToCuda(original);
+    } catch (const Refusal& refusal) {
+      port.set_refusal(refusal.reason);
+    }
   });
   if (port.has_program()) {
     port.mutable_program()->set_ported(true);

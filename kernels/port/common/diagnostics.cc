@@ -8,7 +8,7 @@
 namespace encke::kernels {
 namespace {
 
-// Every recursive walk opens a Scope, so this bounds the depth of the stack.
+// A recursive walk opens a Scope at each level, so this bounds the depth of its stack.
 constexpr int kMaxDepth = 1000;
 
 }  // namespace

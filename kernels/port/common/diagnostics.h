@@ -14,7 +14,7 @@ class ASTContext;
 
 namespace encke::kernels {
 
-// Thrown from any depth, and caught in PortToOpenCl.
+// Says why a kernel cannot be ported. It is thrown from any depth, and caught in PortOf.
 struct Refusal {
   std::string reason;
 };
@@ -40,10 +40,12 @@ class Diagnostics {
       : context_(context), location_(start) {}
 
   clang::ASTContext& context() const { return context_; }
+  clang::SourceLocation& location() { return location_; }
   unsigned Line() const;
 
   [[noreturn]] void Refuse(absl::string_view construct) const;
 
+  // Records that the port needs a capability of the device, such as fp64. The first cause is kept.
   void Need(const std::string& capability, absl::string_view cause);
   void NeedDouble(DoubleCause kind, absl::string_view literal = "");
   bool Needs(const std::string& capability) const { return causes_.contains(capability); }

@@ -9,9 +9,9 @@ endforeach()
 file(CONFIGURE OUTPUT generated/cuda_support.inc CONTENT "@SUPPORT@" @ONLY)
 
 encke_library(to_cuda
-  SOURCES calls.cc printer.cc expressions.cc initialisers.cc literals.cc names.cc
-          statements.cc swizzles.cc to_cuda.cc type_printer.cc
-          build_options.cc formulas.cc overloads.cc printf_format.cc numeric_type.cc support.cc
+  SOURCES calls.cc constants.cc expressions.cc printer.cc statements.cc swizzles.cc
+          formulas.cc names.cc numeric_type.cc overloads.cc printf_format.cc support.cc to_cuda.cc
+          type_printer.cc
   USES encke_port_common)
 target_include_directories(encke_to_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 # Nearly all of the time to compile a file goes to Clang's headers.

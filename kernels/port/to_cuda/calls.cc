@@ -57,7 +57,7 @@ const clang::Expr& Unpromoted(const clang::Expr& argument) {
 
 Code Printer::Call(const clang::CallExpr& call) {
   const clang::FunctionDecl* function = call.getDirectCallee();
-  if (function == nullptr) return Refuse("a block");
+  if (function == nullptr) Refuse("a block");
   const std::string name = function->getNameAsString();
   const clang::FunctionDecl* definition = function->getDefinition();
   std::optional<std::string> callee;
@@ -66,7 +66,7 @@ Code Printer::Call(const clang::CallExpr& call) {
   } else if (name == "printf") {
     return PrintfCall(call);
   } else if (!IsBuiltIn(*function)) {
-    return Refuse("a call of " + name + ", which the source does not define,");
+    Refuse("a call of " + name + ", which the source does not define,");
   } else if (name == "barrier" || name == "work_group_barrier" || name.ends_with("mem_fence")) {
     return BarrierOrFence(call, name);
   } else if (function->getBuiltinID() == clang::Builtin::BI__builtin_expect) {
@@ -77,7 +77,7 @@ Code Printer::Call(const clang::CallExpr& call) {
   } else {
     callee = BuiltIn(*function);
   }
-  if (!callee) return Refuse(DescribeFunction(name));
+  if (!callee) Refuse(DescribeFunction(name));
 
   const bool overloaded = definition == nullptr && !name.starts_with("get_");
   std::vector<std::string> arguments;
@@ -101,16 +101,16 @@ std::optional<std::string> Printer::BuiltIn(const clang::FunctionDecl& function)
 
   std::vector<NumericType> parameters;
   for (const clang::ParmVarDecl* parameter : function.parameters()) {
-    const std::optional<NumericType> numeric = FindNumericType(parameter->getType());
+    const std::optional<NumericType> numeric = types_.FindNumeric(parameter->getType());
     if (!numeric) return std::nullopt;
     parameters.push_back(*numeric);
   }
-  const std::optional<NumericType> result = FindNumericType(function.getReturnType());
+  const std::optional<NumericType> result = types_.FindNumeric(function.getReturnType());
   return result ? result_.overloads.BuiltIn(name, *result, parameters) : std::nullopt;
 }
 
 Code Printer::BarrierOrFence(const clang::CallExpr& call, const std::string& name) {
-  if (call.getNumArgs() != 1) return Refuse("a barrier with a memory scope");
+  if (call.getNumArgs() != 1) Refuse("a barrier with a memory scope");
   const clang::Expr& flags = *call.getArg(0);
   const std::optional<llvm::APSInt> known = flags.getIntegerConstantExpr(context_);
   // OpenCL promises order only within a group, but kernels rely on a global fence between groups.
@@ -126,7 +126,7 @@ Code Printer::PrintfCall(const clang::CallExpr& call) {
   const clang::Expr* first = call.getNumArgs() > 0 ? call.getArg(0)->IgnoreParenCasts() : nullptr;
   const auto* format = llvm::dyn_cast_or_null<clang::StringLiteral>(first);
   if (format == nullptr || format->getCharByteWidth() != 1) {
-    return Refuse("a printf whose format is not a literal");
+    Refuse("a printf whose format is not a literal");
   }
   std::vector<PrintfArgument> described;
   std::vector<std::string> parameters;
@@ -136,13 +136,12 @@ Code Printer::PrintfCall(const clang::CallExpr& call) {
     const clang::QualType type = argument.getType().getUnqualifiedType();
     arguments.push_back(Argument(argument));
     described.push_back({absl::StrCat("a", at)});
-    if (!type->isPointerType()) described.back().numeric = NumericTypeOf(type);
+    if (!type->isPointerType()) described.back().numeric = types_.Numeric(type);
     parameters.push_back(type->isPointerType() ? "const volatile void* " + described.back().name
-                                               : Declare(type, described.back().name));
+                                               : types_.Declare(type, described.back().name));
   }
-  const absl::StatusOr<std::string> printing = TranslatePrintf(format->getBytes().str(), described);
-  if (!printing.ok()) return Refuse(std::string(printing.status().message()));
-  return CallOf(result_.overloads.PrintfWrapper(parameters, *printing), arguments);
+  const std::string printing = TranslatePrintf(diag_, format->getBytes().str(), described);
+  return CallOf(result_.overloads.PrintfWrapper(parameters, printing), arguments);
 }
 
 }  // namespace encke::kernels::to_cuda

@@ -1,6 +1,5 @@
 // Printer: operators and conversions.
 #include "absl/strings/escaping.h"
-#include "clang/AST/ExprCXX.h"
 #include "kernels/port/to_cuda/printer.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -55,12 +54,12 @@ std::string DescribeExpression(const clang::Expr& expression) {
 
 Code Printer::Expression(const clang::Expr& expression) {
   const clang::SourceLocation location = expression.getExprLoc();
-  const llvm::SaveAndRestore outer(location_, location.isValid() ? location : location_);
+  const llvm::SaveAndRestore outer(diag_.location(),
+                                   location.isValid() ? location : diag_.location());
   const clang::QualType type = expression.getType();
-  if (type->isHalfType() && expression.isPRValue()) return Refuse("half arithmetic");
+  if (type->isHalfType() && expression.isPRValue()) Refuse("half arithmetic");
   // Spelling the type refuses one that cannot be ported.
-  if (!type->isArrayType() && !type->isFunctionType()) Spell(type);
-  if (!result_.refusal.empty()) return {};
+  if (!type->isArrayType() && !type->isFunctionType()) types_.Spell(type);
   return Dispatch(expression);
 }
 
@@ -72,7 +71,7 @@ Code Printer::ExactlyTyped(const clang::Expr& expression) {
     if (std::optional<Code> value = Fold(inner)) return *std::move(value);
   }
   Code code = Expression(inner);
-  return retyped || code.text == "nullptr" ? CastOf(Spell(type), code) : std::move(code);
+  return retyped || code.text == "nullptr" ? CastOf(types_.Spell(type), code) : std::move(code);
 }
 
 Code Printer::Dispatch(const clang::Expr& expression) {
@@ -96,7 +95,7 @@ Code Printer::Dispatch(const clang::Expr& expression) {
   }
   if (llvm::isa<clang::ExtVectorElementExpr>(expression)) return ReadSwizzle(SwizzleOf(expression));
   if (const auto* as = llvm::dyn_cast<clang::AsTypeExpr>(&expression)) {
-    return CallOf("cl::as<" + Spell(as->getType()) + ">", {Argument(*as->getSrcExpr())});
+    return CallOf("cl::as<" + types_.Spell(as->getType()) + ">", {Argument(*as->getSrcExpr())});
   }
   if (const auto* literal = llvm::dyn_cast<clang::CompoundLiteralExpr>(&expression)) {
     const std::string value = Initialiser(*literal->getInitializer(), false);
@@ -110,7 +109,7 @@ Code Printer::Dispatch(const clang::Expr& expression) {
           expression)) {
     return Literal(expression);
   }
-  return Refuse(DescribeExpression(expression));
+  Refuse(DescribeExpression(expression));
 }
 
 Code Printer::Cast(const clang::CastExpr& cast) {
@@ -128,8 +127,9 @@ Code Printer::Cast(const clang::CastExpr& cast) {
   switch (cast.getCastKind()) {
     case clang::CK_NoOp:
     case clang::CK_BitCast:
-      if (Spell(type) == Spell(source.getType())) return {ExactlyTyped(source).As(Code::kPrefix)};
-      return CallOf("cl::as<" + Spell(type) + ">", {Argument(source)});
+      if (types_.Spell(type) == types_.Spell(source.getType()))
+        return {ExactlyTyped(source).As(Code::kPrefix)};
+      return CallOf("cl::as<" + types_.Spell(type) + ">", {Argument(source)});
     case clang::CK_IntegralCast:
     case clang::CK_IntegralToBoolean:
     case clang::CK_IntegralToFloating:
@@ -138,27 +138,27 @@ Code Printer::Cast(const clang::CastExpr& cast) {
     case clang::CK_FloatingToIntegral:
     case clang::CK_PointerToBoolean:
     case clang::CK_ToVoid:
-      return CastOf(Spell(type), operand());
+      return CastOf(types_.Spell(type), operand());
     case clang::CK_PointerToIntegral:
-      return CastOf(Spell(type), CastOf("size_t", operand()));
+      return CastOf(types_.Spell(type), CastOf("size_t", operand()));
     case clang::CK_BooleanToSignedIntegral:
-      return CastOf(Spell(type), {"-" + CastOf("int", operand()).text, Code::kPrefix});
+      return CastOf(types_.Spell(type), {"-" + CastOf("int", operand()).text, Code::kPrefix});
     case clang::CK_VectorSplat: {
-      const NumericType numeric = NumericTypeOf(type);
-      const bool converted = Spell(source.getType()) == numeric.Lane().Name();
+      const NumericType numeric = types_.Numeric(type);
+      const bool converted = types_.Spell(source.getType()) == numeric.Lane().Name();
       return CallOf(absl::StrCat("cl::splat<", numeric.lanes, ">"),
                     {converted ? Argument(source) : CastOf(numeric.Lane().Name(), operand()).text});
     }
     case clang::CK_ZeroToOCLOpaqueType:
       return {"0"};
     default:
-      return Refuse(absl::StrCat("a conversion of the kind ", cast.getCastKindName()));
+      Refuse(absl::StrCat("a conversion of the kind ", cast.getCastKindName()));
   }
 }
 
 Code Printer::PointerCast(const clang::CastExpr& cast) {
   const clang::Expr& source = *cast.getSubExpr();
-  const std::string type = Spell(cast.getType());
+  const std::string type = types_.Spell(cast.getType());
   const bool implicit = llvm::isa<clang::ImplicitCastExpr>(cast);
   switch (cast.getCastKind()) {
     case clang::CK_NullToPointer:
@@ -166,13 +166,13 @@ Code Printer::PointerCast(const clang::CastExpr& cast) {
     case clang::CK_IntegralToPointer:
       return CastOf(type, CastOf("size_t", Expression(source)));
     case clang::CK_ArrayToPointerDecay: {
-      if (IsInCompoundLiteral(source)) return Refuse("the address of a compound literal");
+      if (IsInCompoundLiteral(source)) Refuse("the address of a compound literal");
       const clang::Expr* inner = source.IgnoreParens();
       const auto* name = llvm::dyn_cast<clang::PredefinedExpr>(inner);
       if (name != nullptr) inner = name->getFunctionName();
       const auto* text = llvm::dyn_cast<clang::StringLiteral>(inner);
       if (text == nullptr) return Expression(source);
-      if (text->getCharByteWidth() != 1) return Refuse("a wide string");
+      if (text->getCharByteWidth() != 1) Refuse("a wide string");
       return CastOf(type, {"\"" + absl::CEscape(text->getBytes().str()) + "\""});
     }
     case clang::CK_NoOp:
@@ -180,12 +180,12 @@ Code Printer::PointerCast(const clang::CastExpr& cast) {
     case clang::CK_AddressSpaceConversion: {
       const clang::QualType to = cast.getType()->getPointeeType();
       const clang::QualType from = source.getType()->getPointeeType();
-      const bool only_qualifies = Spell(to) == Spell(from) && !to->isArrayType() &&
+      const bool only_qualifies = types_.Spell(to) == types_.Spell(from) && !to->isArrayType() &&
                                   (from.getCVRQualifiers() & ~to.getCVRQualifiers()) == 0;
       return implicit && only_qualifies ? Expression(source) : CastOf(type, Expression(source));
     }
     default:
-      return Refuse(absl::StrCat("a conversion of the kind ", cast.getCastKindName()));
+      Refuse(absl::StrCat("a conversion of the kind ", cast.getCastKindName()));
   }
 }
 
@@ -194,16 +194,16 @@ Code Printer::Unary(const clang::UnaryOperator& operation) {
   const clang::QualType type = operand.getType();
   const clang::UnaryOperatorKind kind = operation.getOpcode();
   const std::string symbol = clang::UnaryOperator::getOpcodeStr(kind).str();
-  if (kind == clang::UO_Real || kind == clang::UO_Imag) return Refuse("the operator " + symbol);
+  if (kind == clang::UO_Real || kind == clang::UO_Imag) Refuse("the operator " + symbol);
   if (kind == clang::UO_AddrOf && IsInCompoundLiteral(operand)) {
-    return Refuse("the address of a compound literal");
+    Refuse("the address of a compound literal");
   }
   if (operation.isIncrementDecrementOp()) {
     if (type->isVectorType()) return StepVector(operation);
-    if (type->isBooleanType()) return Refuse(symbol + " on a bool");
-    if (IsVoidPointer(&operand)) return Refuse("arithmetic on a pointer to void");
+    if (type->isBooleanType()) Refuse(symbol + " on a bool");
+    if (IsVoidPointer(&operand)) Refuse("arithmetic on a pointer to void");
   } else if (type->isVectorType() && kind != clang::UO_AddrOf) {
-    result_.overloads.Operator(symbol, NumericTypeOf(operation.getType()), {NumericTypeOf(type)});
+    result_.overloads.Operator(symbol, types_.Numeric(operation.getType()), {types_.Numeric(type)});
   }
   const Code code = Expression(operand);
   if (operation.isPostfix()) return {code.As(Code::kPostfix) + symbol};
@@ -222,21 +222,21 @@ Code Printer::Binary(const clang::BinaryOperator& operation) {
     result_.forbids_contraction = true;
   }
   if ((symbol[0] == '+' || symbol[0] == '-') && (IsVoidPointer(&left) || IsVoidPointer(&right))) {
-    return Refuse("arithmetic on a pointer to void");
+    Refuse("arithmetic on a pointer to void");
   }
   const bool of_vectors = operation.getType()->isVectorType() && !operation.isCommaOp();
   if (operation.isAssignmentOp()) {
     if (of_vectors) {
       symbol.pop_back();
-      return AssignVector(left, symbol, NumericTypeOf(right.getType()), Expression(right));
+      return AssignVector(left, symbol, types_.Numeric(right.getType()), Expression(right));
     }
-    if (right.getType()->isVectorType()) return Refuse("a vector assigned to a scalar");
+    if (right.getType()->isVectorType()) Refuse("a vector assigned to a scalar");
     if (left.getType()->isRecordType() && left.getType().isVolatileQualified()) {
-      return Refuse("a copy of a volatile struct");
+      Refuse("a copy of a volatile struct");
     }
   } else if (of_vectors) {
-    result_.overloads.Operator(symbol, NumericTypeOf(operation.getType()),
-                               {NumericTypeOf(left.getType()), NumericTypeOf(right.getType())});
+    result_.overloads.Operator(symbol, types_.Numeric(operation.getType()),
+                               {types_.Numeric(left.getType()), types_.Numeric(right.getType())});
   }
   const bool shifts = !of_vectors && (operation.isShiftOp() || operation.isShiftAssignOp());
   Code code = Expression(left);
@@ -262,10 +262,10 @@ Code Printer::Conditional(const clang::ConditionalOperator& choice) {
     text += Expression(*choice.getTrueExpr()).text + " : ";
     return {text + Expression(*choice.getFalseExpr()).text, Code::kInfix};
   }
-  const NumericType numeric = NumericTypeOf(choice.getType());
+  const NumericType numeric = types_.Numeric(choice.getType());
   const std::optional<std::string> select = result_.overloads.BuiltIn(
-      "select", numeric, {numeric, numeric, NumericTypeOf(condition.getType())});
-  if (!select) return Refuse("a choice between such vectors");
+      "select", numeric, {numeric, numeric, types_.Numeric(condition.getType())});
+  if (!select) Refuse("a choice between such vectors");
   return CallOf(*select, {Argument(*choice.getFalseExpr()), Argument(*choice.getTrueExpr()),
                           Argument(condition)});
 }
@@ -274,7 +274,7 @@ Code Printer::Subscript(const clang::ArraySubscriptExpr& subscript) {
   const clang::Expr& base = *subscript.getBase();
   const bool of_vector = base.getType()->isVectorType();
   if (of_vector && llvm::isa<clang::ExtVectorElementExpr>(base.IgnoreParens())) {
-    return Refuse("a subscript of a swizzle");
+    Refuse("a subscript of a swizzle");
   }
   const std::string whole = Expression(base).As(Code::kPostfix);
   return {absl::StrCat(whole, of_vector ? ".s[" : "[",

@@ -145,21 +145,11 @@ constexpr Rounding kRoundings[] = {
     {"_rte", "rint", ""}, {"_rtz", "trunc", "rz"}, {"_rtp", "ceil", "ru"}, {"_rtn", "floor", "rd"}};
 
 bool Matches(Domain domain, NumericType numeric) {
-  switch (domain) {
-    case kAny:
-      return true;
-    case kReals:
-      return numeric.real();
-    case kFloat:
-      return numeric.real() && numeric.bits == 32;
-    case kIntegers:
-      return !numeric.real();
-    case kLong:
-      return numeric.kind == NumericType::kSigned && numeric.bits == 64;
-    case kUlong:
-      return numeric.kind == NumericType::kUnsigned && numeric.bits == 64;
+  if (numeric.real()) {
+    return domain == kAny || domain == kReals || (domain == kFloat && numeric.bits == 32);
   }
-  return false;
+  const Domain wide = numeric.kind == NumericType::kSigned ? kLong : kUlong;
+  return domain == kAny || domain == kIntegers || (domain == wide && numeric.bits == 64);
 }
 
 std::string Instantiate(absl::string_view body, NumericType result, NumericType first) {

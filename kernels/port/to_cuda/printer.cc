@@ -1,7 +1,6 @@
 // Printer: the kernel, the functions that it calls, and variables.
 #include "kernels/port/to_cuda/printer.h"
 #include "clang/AST/Attr.h"
-#include "kernels/reader/place.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace encke::kernels::to_cuda {
@@ -43,18 +42,12 @@ bool EndsInReturn(const clang::Stmt& body) {
 
 }  // namespace
 
-PrintResult Printer::Print(const Original& original) {
-  Printer printer(original);
-  const std::string kernel = printer.Kernel();
-  std::string& constants = printer.constants_;
-  if (!constants.empty()) constants += "\n";
-  printer.result_.code = printer.Records() + constants + printer.functions_ + kernel;
-  return std::move(printer.result_);
-}
-
-Code Printer::Refuse(const std::string& construct) {
-  if (result_.refusal.empty()) result_.refusal = construct + " at " + PlaceOf(context_, location_);
-  return {"refused"};
+PrintResult Printer::Print() && {
+  const std::string kernel = Kernel();
+  if (!constants_.empty()) constants_ += "\n";
+  result_.code = types_.Records() + constants_ + functions_ + kernel;
+  result_.uses_int128 = types_.uses_int128();
+  return std::move(result_);
 }
 
 std::string Printer::Kernel() {
@@ -77,19 +70,19 @@ std::string Printer::Kernel() {
 }
 
 std::string Printer::KernelParameter(const clang::ParmVarDecl& parameter, std::string& prologue) {
-  location_ = parameter.getLocation();
+  diag_.location() = parameter.getLocation();
   const clang::QualType type = parameter.getType();
   const std::string& name = names_.Local(parameter);
-  if (!type->isPointerType()) return Declare(type, name);
+  if (!type->isPointerType()) return types_.Declare(type, name);
   const clang::QualType target = type->getPointeeType();
   if (!IsInLocalMemory(target)) {
     // Keep restrict only on pointers to const. On others, it would let loads move across a barrier.
     const bool can_restrict = type.isRestrictQualified() && target.isConstQualified();
-    return Declare(type, can_restrict ? "__restrict__ " + name : name);
+    return types_.Declare(type, can_restrict ? "__restrict__ " + name : name);
   }
   const std::string offset = names_.Unique(name + "_offset");
-  absl::StrAppend(&prologue, "  ", Declare(type, name), " = (", Spell(type), ")(encke_shared + ",
-                  offset, ");\n");
+  absl::StrAppend(&prologue, "  ", types_.Declare(type, name), " = (", types_.Spell(type),
+                  ")(encke_shared + ", offset, ");\n");
   return "unsigned " + offset;
 }
 
@@ -102,8 +95,8 @@ std::string Printer::PlaceLocalMemory() {
   for (const clang::Decl* declaration : original_.kernel.decls()) {
     const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
     if (variable == nullptr || !IsInLocalMemory(variable->getType())) continue;
-    location_ = variable->getLocation();
-    const clang::QualType type = WithoutConst(variable->getType());
+    diag_.location() = variable->getLocation();
+    const clang::QualType type = types_.WithoutConst(variable->getType());
     const std::string& name = names_.Local(*variable);
     const uint64_t alignment = context_.getDeclAlign(variable).getQuantity();
     if (alignment > kSharedAlignment) Refuse("local memory aligned to more than 128 bytes");
@@ -111,9 +104,9 @@ std::string Printer::PlaceLocalMemory() {
     const uint64_t offset = llvm::alignTo(end, alignment);
     end = offset + bytes;
     result_.static_local_bytes += bytes;
-    absl::StrAppend(&fixed, "  __shared__ ", DeclareAligned(*variable, type, name), ";\n");
-    absl::StrAppend(&dynamic, "  auto& ", name, " = *(", Declare(type, "*"), ")(encke_shared + ",
-                    offset, ");\n");
+    absl::StrAppend(&fixed, "  __shared__ ", types_.DeclareAligned(*variable, type, name), ";\n");
+    absl::StrAppend(&dynamic, "  auto& ", name, " = *(", types_.Declare(type, "*"),
+                    ")(encke_shared + ", offset, ");\n");
   }
   if (end <= kMaxStaticSharedBytes) return fixed;
   result_.reserved_shared_bytes = llvm::alignTo(end, kSharedAlignment);
@@ -127,15 +120,16 @@ std::string Printer::FunctionName(const clang::FunctionDecl& definition) {
     return name;
   }
   const llvm::SaveAndRestore caller(function_, &definition);
-  const llvm::SaveAndRestore call(location_, definition.getLocation());
+  const llvm::SaveAndRestore call(diag_.location(), definition.getLocation());
   if (definition.isVariadic()) Refuse("a function with variable arguments");
   std::vector<std::string> parameters;
   for (const clang::ParmVarDecl* parameter : definition.parameters()) {
-    location_ = parameter->getLocation();
-    parameters.push_back(Declare(parameter->getType(), names_.Local(*parameter)));
+    diag_.location() = parameter->getLocation();
+    parameters.push_back(types_.Declare(parameter->getType(), names_.Local(*parameter)));
   }
   const clang::QualType result = definition.getReturnType().getUnqualifiedType();
-  std::string text = "__device__ inline " + Declare(result, CallOf(name, parameters).text) + " {\n";
+  std::string text =
+      "__device__ inline " + types_.Declare(result, CallOf(name, parameters).text) + " {\n";
   BlockContents(*definition.getBody(), 1, text);
   // C, unlike C++, lets a function end without its result if the caller ignores that.
   if (!result->isVoidType() && !EndsInReturn(*definition.getBody())) text += "  return {};\n";
@@ -149,13 +143,13 @@ std::string Printer::ConstantName(const clang::VarDecl& variable) {
   if (!finished_.emplace(variable.getCanonicalDecl(), true).second) return name;
   const clang::VarDecl* defined = &variable;
   const clang::Expr* value = variable.getAnyInitializer(defined);
-  const llvm::SaveAndRestore use(location_, defined->getLocation());
+  const llvm::SaveAndRestore use(diag_.location(), defined->getLocation());
   const clang::QualType type = defined->getType();
-  const std::string declared = DeclareAligned(*defined, type, name);
+  const std::string declared = types_.DeclareAligned(*defined, type, name);
   if (!IsInConstantMemory(variable) && !type.isConstant(context_)) {
-    return Refuse("a mutable program-scope variable").text;
+    Refuse("a mutable program-scope variable");
   }
-  if (value == nullptr) return Refuse("a constant without a value").text;
+  if (value == nullptr) Refuse("a constant without a value");
 
   const uint64_t end =
       llvm::alignTo(constant_bytes_, context_.getDeclAlign(defined).getQuantity()) +
@@ -173,11 +167,11 @@ Code Printer::Reference(const clang::DeclRefExpr& reference) {
     return {OutlivesKernel(*variable) ? ConstantName(*variable) : names_.Local(*variable)};
   }
   const auto* enumerator = llvm::dyn_cast<clang::EnumConstantDecl>(reference.getDecl());
-  if (enumerator == nullptr) return Refuse("a pointer to a function");
+  if (enumerator == nullptr) Refuse("a pointer to a function");
   // C++ converts and promotes enumerations differently from C, so the port uses plain integers.
   const std::string& name = names_.Global(*enumerator);
   if (finished_.emplace(enumerator, true).second) {
-    absl::StrAppend(&constants_, "constexpr ", Spell(reference.getType()), " ", name, " = ",
+    absl::StrAppend(&constants_, "constexpr ", types_.Spell(reference.getType()), " ", name, " = ",
                     Integer(enumerator->getInitVal(), reference.getType()).text, ";\n");
   }
   return {name};
@@ -186,7 +180,7 @@ Code Printer::Reference(const clang::DeclRefExpr& reference) {
 // Returns the declaration, or nothing if the port declares the variable elsewhere. C++ forbids a
 // jump past an initialiser, so a variable that is `jumped_over` is assigned separately.
 std::string Printer::Variable(const clang::VarDecl& variable, bool jumped_over) {
-  location_ = variable.getLocation();
+  diag_.location() = variable.getLocation();
   if (OutlivesKernel(variable)) return "";
   if (IsInLocalMemory(variable.getType())) {
     if (function_ != &original_.kernel) Refuse("local memory in a kernel that another calls");
@@ -198,7 +192,7 @@ std::string Printer::Variable(const clang::VarDecl& variable, bool jumped_over) 
   const clang::Expr* value = variable.getInit();
   const bool assigned_later = value == nullptr || jumped_over;
   const std::string declared =
-      DeclareAligned(variable, assigned_later ? WithoutConst(type) : type, name);
+      types_.DeclareAligned(variable, assigned_later ? types_.WithoutConst(type) : type, name);
   if (value == nullptr) return declared + ";";
   const bool converts = type->isIntegerType() && !llvm::isa<clang::InitListExpr>(value);
   const std::string initialiser =
@@ -206,7 +200,7 @@ std::string Printer::Variable(const clang::VarDecl& variable, bool jumped_over) 
   if (!jumped_over) return absl::StrCat(declared, " = ", initialiser, ";");
   if (!type->isArrayType()) return absl::StrCat(declared, "; ", name, " = ", initialiser, ";");
   const std::string copy = names_.Unique(name + "_value");
-  return absl::StrCat(declared, "; { ", Declare(type, copy), " = ", initialiser,
+  return absl::StrCat(declared, "; { ", types_.Declare(type, copy), " = ", initialiser,
                       "; ::memcpy((void*)", name, ", (const void*)", copy, ", sizeof ", name,
                       "); }");
 }

@@ -3,54 +3,50 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
-#include "clang/AST/ASTContext.h"
-#include "clang/AST/Expr.h"
+#include "kernels/port/common/ast_util.h"
 #include "kernels/port/common/original.h"
 #include "kernels/port/to_cuda/code.h"
-#include "kernels/port/to_cuda/names.h"
 #include "kernels/port/to_cuda/overloads.h"
+#include "kernels/port/to_cuda/type_printer.h"
 
 namespace encke::kernels::to_cuda {
 
 struct PrintResult {
-  // If set, the rest is of no use.
-  std::string refusal;
   std::string entry;
   Overloads overloads;
   // Types, constants, functions and the kernel, each after what it uses.
   std::string code;
+  // The kernel returns at once in threads past the global size, so the grid may be rounded up.
   bool guarded = false;
   bool forbids_contraction = false;
   bool uses_int128 = false;
   bool uses_designators = false;
-  // The first place that has a double, if any.
-  std::string double_at;
   uint64_t static_local_bytes = 0;
   uint64_t reserved_shared_bytes = 0;
 };
 
-// Whatever it does not know it refuses. It then goes on, and the first refusal stands.
+// One recursive descent over Clang's tree, which refuses whatever it does not know. Its methods are
+// grouped below by the file that defines them.
 class Printer {
  public:
-  static PrintResult Print(const Original& original);
+  Printer(const Original& original, Diagnostics& diag) : original_(original), diag_(diag) {}
+
+  PrintResult Print() &&;
 
  private:
-  // Some lanes of a vector. Swizzles of swizzles are composed.
+  // A selection of a vector's lanes. Swizzles of swizzles are composed into one.
   struct Swizzle {
     Code vector;
     std::vector<uint32_t> lanes;
     bool is_volatile = false;
   };
 
-  explicit Printer(const Original& original)
-      : original_(original), context_(original.context), names_(context_.Idents) {}
+  [[noreturn]] void Refuse(absl::string_view construct) const { diag_.Refuse(construct); }
 
-  // declarations.cc
-  Code Refuse(const std::string& construct);
+  // printer.cc: the kernel, and the functions and variables, which are printed on first use.
   std::string Kernel();
   std::string KernelParameter(const clang::ParmVarDecl& parameter, std::string& prologue);
   std::string PlaceLocalMemory();
@@ -59,21 +55,7 @@ class Printer {
   Code Reference(const clang::DeclRefExpr& reference);
   std::string Variable(const clang::VarDecl& variable, bool jumped_over);
 
-  // types.cc
-  std::string Declare(clang::QualType type, const std::string& declarator);
-  std::string DeclareAligned(const clang::VarDecl& variable, clang::QualType type,
-                             const std::string& name);
-  // Without qualifiers of its own.
-  std::string Spell(clang::QualType type) { return Declare(type.getUnqualifiedType(), ""); }
-  std::string BaseType(clang::QualType type);
-  clang::QualType WithoutConst(clang::QualType type) const;
-  // Unset unless it is a number, a vector or a pointer to one.
-  std::optional<NumericType> FindNumericType(clang::QualType type) const;
-  NumericType NumericTypeOf(clang::QualType type);
-  void DefineRecord(const clang::RecordDecl& record, std::string& out);
-  std::string Records();
-
-  // statements.cc
+  // statements.cc: blocks and control flow. `depth` is the level of indentation.
   void Statement(const clang::Stmt& statement, int depth, std::string& out);
   void BlockContents(const clang::Stmt& body, int depth, std::string& out);
   std::string Block(const clang::Stmt& body, int depth);
@@ -83,10 +65,10 @@ class Printer {
   void Labelled(const clang::Stmt& statement, int depth, std::string& out);
   void Attributed(const clang::AttributedStmt& statement, int depth, std::string& out);
 
-  // expressions.cc
-  // An integer's type may differ from C's, where C++ converts it in the same way by itself.
+  // expressions.cc: operators and conversions.
+  // An integer may have another type than in C, where C++'s implicit conversion is equivalent.
   Code Expression(const clang::Expr& expression);
-  // It has just the type that it has in C, as overloads, templates and braces need.
+  // Gives the expression exactly its type in C, as overloads, templates and braced lists need.
   Code ExactlyTyped(const clang::Expr& expression);
   std::string Argument(const clang::Expr& value) { return ExactlyTyped(value).As(Code::kInfix); }
   Code Dispatch(const clang::Expr& expression);
@@ -98,7 +80,7 @@ class Printer {
   Code Conditional(const clang::ConditionalOperator& choice);
   Code Subscript(const clang::ArraySubscriptExpr& subscript);
 
-  // swizzles.cc
+  // swizzles.cc: reading and writing the lanes of vectors.
   Swizzle SwizzleOf(const clang::Expr& expression);
   static Code ReadSwizzle(const Swizzle& swizzle);
   Code Load(const clang::Expr& source);
@@ -106,36 +88,32 @@ class Printer {
                     const Code& value);
   Code StepVector(const clang::UnaryOperator& step);
 
-  // literals.cc
+  // constants.cc: literals and initialisers.
   Code Integer(const llvm::APSInt& value, clang::QualType type, bool hexadecimal = false);
   Code Real(const llvm::APFloat& value, clang::QualType type);
   Code Literal(const clang::Expr& literal);
-  // The value of a constant number or vector.
+  // Returns the value of a number or a vector as a literal, if it is constant.
   std::optional<Code> Fold(const clang::Expr& expression);
-
-  // initialisers.cc
-  // With `constant` it calls no function, as CUDA demands of a variable outside functions.
+  // With `constant` the text calls no function, as CUDA demands at file scope.
   std::string Initialiser(const clang::Expr& value, bool constant);
   std::string Aggregate(const clang::InitListExpr& list, bool constant);
   std::string VectorLiteral(const clang::InitListExpr& list);
 
-  // calls.cc
+  // calls.cc: calls of the source's own functions, and of OpenCL's built-ins.
   Code Call(const clang::CallExpr& call);
   Code BarrierOrFence(const clang::CallExpr& call, const std::string& name);
   Code PrintfCall(const clang::CallExpr& call);
   std::optional<std::string> BuiltIn(const clang::FunctionDecl& function);
 
   const Original& original_;
-  clang::ASTContext& context_;
-  Names names_;
+  Diagnostics& diag_;
+  clang::ASTContext& context_ = original_.context;
+  Names names_{context_.Idents};
+  TypePrinter types_{diag_, names_};
   PrintResult result_;
-  // Of what is being printed.
-  clang::SourceLocation location_;
   const clang::FunctionDecl* function_ = nullptr;
-  // Those that have been, or are being, printed. True once they have been.
+  // Each declaration whose printing has begun, and whether it has finished.
   std::map<const clang::Decl*, bool> finished_;
-  std::vector<const clang::RecordDecl*> records_;
-  std::set<const clang::RecordDecl*> defined_records_;
   uint64_t constant_bytes_ = 0;
   std::string constants_;
   std::string functions_;

@@ -4,7 +4,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "base/status.h"
 
 namespace encke::kernels::to_cuda {
 namespace {
@@ -61,8 +60,8 @@ std::optional<std::string> CastFor(const Specifier& specifier,
 
 }  // namespace
 
-absl::StatusOr<std::string> TranslatePrintf(absl::string_view format,
-                                            const std::vector<PrintfArgument>& arguments) {
+std::string TranslatePrintf(const Diagnostics& diag, absl::string_view format,
+                            const std::vector<PrintfArgument>& arguments) {
   format = format.substr(0, format.find('\0'));
   std::string rewritten;
   std::string values;
@@ -78,11 +77,11 @@ absl::StatusOr<std::string> TranslatePrintf(absl::string_view format,
     }
     format.remove_prefix(1);
     const Specifier specifier = TakeSpecifier(format);
-    const absl::string_view written = begin.substr(0, begin.size() - format.size());
-    if (argument == arguments.end()) return Invalid("printf's ", written, " without an argument");
+    const std::string written(begin.substr(0, begin.size() - format.size()));
+    if (argument == arguments.end()) diag.Refuse("printf's " + written + " without an argument");
     const auto& [name, numeric] = *argument++;
     const std::optional<std::string> cast = CastFor(specifier, numeric);
-    if (!cast) return Invalid("printf's ", written, " with such an argument");
+    if (!cast) diag.Refuse("printf's " + written + " with such an argument");
     const int lanes = numeric ? numeric->lanes : 1;
     for (int lane = 0; lane < lanes; ++lane, ++value_count) {
       absl::StrAppend(&rewritten, lane == 0 ? "%" : ",%", specifier.style,
@@ -91,7 +90,7 @@ absl::StatusOr<std::string> TranslatePrintf(absl::string_view format,
     }
   }
   if (value_count > kMaxPrintedValues) {
-    return Invalid("a printf of more than ", kMaxPrintedValues, " values");
+    diag.Refuse(absl::StrCat("a printf of more than ", kMaxPrintedValues, " values"));
   }
   return absl::StrCat("::printf(\"", absl::CEscape(rewritten), "\"", values, ")");
 }

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "kernels/port/common/diagnostics.h"
 #include "kernels/port/to_cuda/numeric_type.h"
 
 namespace encke::kernels::to_cuda {
@@ -17,8 +17,8 @@ struct PrintfArgument {
   std::optional<NumericType> numeric;
 };
 
-// Returns a call of CUDA's printf. An error's message names the construct that cannot be ported.
-absl::StatusOr<std::string> TranslatePrintf(absl::string_view format,
-                                            const std::vector<PrintfArgument>& arguments);
+// Returns a call of CUDA's printf, or refuses a format that cannot be ported.
+std::string TranslatePrintf(const Diagnostics& diag, absl::string_view format,
+                            const std::vector<PrintfArgument>& arguments);
 
 }  // namespace encke::kernels::to_cuda

@@ -1,7 +1,6 @@
 // Printer: statements.
 #include <algorithm>
 
-#include "clang/AST/Attr.h"
 #include "kernels/port/to_cuda/printer.h"
 
 namespace encke::kernels::to_cuda {
@@ -19,16 +18,6 @@ void AddLine(int depth, const std::string& text, std::string& out) {
   absl::StrAppend(&out, Indent(depth), text, "\n");
 }
 
-// Whether a goto or a switch outside of it could jump into it.
-bool ContainsJumpTarget(const clang::Stmt* statement, bool cases_count = true) {
-  if (statement == nullptr || llvm::isa<clang::Expr>(statement)) return false;
-  if (llvm::isa<clang::LabelStmt>(statement)) return true;
-  if (cases_count && llvm::isa<clang::SwitchCase>(statement)) return true;
-  return llvm::any_of(statement->children(), [&](const clang::Stmt* child) {
-    return ContainsJumpTarget(child, cases_count && !llvm::isa<clang::SwitchStmt>(statement));
-  });
-}
-
 std::vector<const clang::VarDecl*> VariablesOf(const clang::Stmt* statement) {
   std::vector<const clang::VarDecl*> variables;
   if (const auto* group = llvm::dyn_cast_or_null<clang::DeclStmt>(statement)) {
@@ -41,29 +30,10 @@ std::vector<const clang::VarDecl*> VariablesOf(const clang::Stmt* statement) {
   return variables;
 }
 
-// Empty for an attribute that is not about unrolling.
-std::string UnrollPragma(const clang::Attr& attribute, const clang::ASTContext& context) {
-  uint64_t count = 0;
-  if (const auto* hint = llvm::dyn_cast<clang::OpenCLUnrollHintAttr>(&attribute)) {
-    count = hint->getUnrollHint();
-  } else if (const auto* loop = llvm::dyn_cast<clang::LoopHintAttr>(&attribute)) {
-    if (loop->getOption() == clang::LoopHintAttr::UnrollCount) {
-      count = loop->getValue()->EvaluateKnownConstInt(context).getZExtValue();
-    } else if (loop->getOption() != clang::LoopHintAttr::Unroll) {
-      return "";
-    } else if (loop->getState() == clang::LoopHintAttr::Disable) {
-      count = 1;
-    }
-  } else {
-    return "";
-  }
-  return count == 0 ? "#pragma unroll\n" : absl::StrCat("#pragma unroll ", count, "\n");
-}
-
 }  // namespace
 
 void Printer::Statement(const clang::Stmt& statement, int depth, std::string& out) {
-  location_ = statement.getBeginLoc();
+  diag_.location() = statement.getBeginLoc();
   if (const auto* expression = llvm::dyn_cast<clang::Expr>(&statement)) {
     AddLine(depth, Expression(*expression).text + ";", out);
   } else if (const auto* group = llvm::dyn_cast<clang::DeclStmt>(&statement)) {
@@ -197,10 +167,8 @@ void Printer::Labelled(const clang::Stmt& statement, int depth, std::string& out
 
 // Keeps only unrolling hints, since no attribute changes what a statement computes.
 void Printer::Attributed(const clang::AttributedStmt& statement, int depth, std::string& out) {
-  std::string pragma;
-  for (const clang::Attr* attribute : statement.getAttrs()) {
-    if (pragma.empty()) pragma = UnrollPragma(*attribute, context_);
-  }
+  std::string pragma = UnrollPragma(context_, statement);
+  if (!pragma.empty()) pragma += "\n";
   const clang::Stmt& inner = *statement.getSubStmt();
   if (const auto* loop = llvm::dyn_cast<clang::ForStmt>(&inner)) {
     return For(*loop, pragma, depth, out);

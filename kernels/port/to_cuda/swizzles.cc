@@ -19,7 +19,7 @@ Printer::Swizzle Printer::SwizzleOf(const clang::Expr& expression) {
     const bool pointer = expression.getType()->isPointerType();
     const clang::QualType type =
         pointer ? expression.getType()->getPointeeType() : expression.getType();
-    Swizzle whole{Expression(expression), std::vector<uint32_t>(NumericTypeOf(type).lanes),
+    Swizzle whole{Expression(expression), std::vector<uint32_t>(types_.Numeric(type).lanes),
                   type.isVolatileQualified()};
     if (pointer) whole.vector = {"*" + whole.vector.As(Code::kPrefix), Code::kPrefix};
     std::iota(whole.lanes.begin(), whole.lanes.end(), 0);
@@ -53,7 +53,7 @@ Code Printer::ReadSwizzle(const Swizzle& swizzle) {
 Code Printer::Load(const clang::Expr& source) {
   if (source.getType().isVolatileQualified()) {
     if (source.getType()->isVectorType()) return ReadSwizzle(SwizzleOf(source));
-    if (source.getType()->isRecordType()) return Refuse("a copy of a volatile struct");
+    if (source.getType()->isRecordType()) Refuse("a copy of a volatile struct");
   }
   return Expression(source);
 }
@@ -61,7 +61,7 @@ Code Printer::Load(const clang::Expr& source) {
 // `symbol` is the operator before the equals sign, if any, and `numeric` is the type of `value`.
 Code Printer::AssignVector(const clang::Expr& target, const std::string& symbol,
                            NumericType numeric, const Code& value) {
-  const NumericType result = NumericTypeOf(target.getType());
+  const NumericType result = types_.Numeric(target.getType());
   if (!llvm::isa<clang::ExtVectorElementExpr>(target.IgnoreParens()) &&
       !target.getType().isVolatileQualified()) {
     if (!symbol.empty()) result_.overloads.CompoundAssignment(symbol, result, numeric);
@@ -83,8 +83,8 @@ Code Printer::AssignVector(const clang::Expr& target, const std::string& symbol,
 }
 
 Code Printer::StepVector(const clang::UnaryOperator& step) {
-  const NumericType numeric = NumericTypeOf(step.getType());
-  if (numeric.real()) return Refuse("++ or -- on a vector of reals");
+  const NumericType numeric = types_.Numeric(step.getType());
+  if (numeric.real()) Refuse("++ or -- on a vector of reals");
   const Code one = CallOf(absl::StrCat("cl::splat<", numeric.lanes, ">"),
                           {CastOf(numeric.Lane().Name(), {"1"}).text});
   const std::string stepped =

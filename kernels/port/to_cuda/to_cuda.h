@@ -3,9 +3,9 @@
 
 #include "kernels/port/common/original.h"
 
-namespace encke::kernels {
+namespace encke::kernels::to_cuda {
 
-// Returns a port that computes what the original does, or else a refusal.
+// Returns a port that computes what the original does, or throws a Refusal.
 v1::Port PortToCuda(const Original& original);
 
-}  // namespace encke::kernels
+}  // namespace encke::kernels::to_cuda

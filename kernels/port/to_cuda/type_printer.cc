@@ -1,10 +1,10 @@
-// Types, and the layout of structs.
+#include "kernels/port/to_cuda/type_printer.h"
+
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "clang/AST/Attr.h"
 #include "clang/AST/RecordLayout.h"
-#include "kernels/port/to_cuda/printer.h"
-#include "kernels/reader/place.h"
 
 namespace encke::kernels::to_cuda {
 namespace {
@@ -33,15 +33,14 @@ std::string AlignedTo(uint64_t bits) { return absl::StrCat("__align__(", bits / 
 
 }  // namespace
 
-// Address spaces are left out: CUDA's pointers reach all memory.
-std::string Printer::Declare(clang::QualType type, const std::string& declarator) {
+std::string TypePrinter::Declare(clang::QualType type, const std::string& declarator) {
   if (!type->isIncompleteType() &&
       context_.getTypeAlign(type) < context_.getTypeAlign(type.getCanonicalType())) {
-    Refuse("a type with a lowered alignment");
+    diag_.Refuse("a type with a lowered alignment");
   }
   if (const clang::ArrayType* array = context_.getAsArrayType(type)) {
     const auto* sized = llvm::dyn_cast<clang::ConstantArrayType>(array);
-    if (sized == nullptr || sized->getSize() == 0) return Refuse("an array without a size").text;
+    if (sized == nullptr || sized->getSize() == 0) diag_.Refuse("an array without a size");
     return Declare(array->getElementType(),
                    absl::StrCat(declarator.starts_with('*') ? "(" + declarator + ")" : declarator,
                                 "[", sized->getSize().getZExtValue(), "]"));
@@ -59,16 +58,15 @@ std::string Printer::Declare(clang::QualType type, const std::string& declarator
                       rest);
 }
 
-std::string Printer::DeclareAligned(const clang::VarDecl& variable, clang::QualType type,
-                                    const std::string& name) {
+std::string TypePrinter::DeclareAligned(const clang::VarDecl& variable, clang::QualType type,
+                                        const std::string& name) {
   std::string declared = Declare(type, name);
-  if (!result_.refusal.empty()) return declared;
   const uint64_t wanted = context_.toBits(context_.getDeclAlign(&variable));
   if (wanted <= context_.getTypeAlign(type.getCanonicalType())) return declared;
   return AlignedTo(wanted) + declared;
 }
 
-std::string Printer::BaseType(clang::QualType type) {
+std::string TypePrinter::BaseType(clang::QualType type) {
   if (type->isVoidType()) return "void";
   if (type->isBooleanType()) return "bool";
   if (type->isHalfType()) return "half";
@@ -80,19 +78,19 @@ std::string Printer::BaseType(clang::QualType type) {
   }
   // In OpenCL, Clang's long long has 128 bits. A literal such as 1ULL has that type.
   if (type->isBuiltinType() && type->isIntegerType() && context_.getTypeSize(type) == 128) {
-    result_.uses_int128 = true;
+    uses_int128_ = true;
     return type->isSignedIntegerType() ? "__int128" : "unsigned __int128";
   }
-  return NumericTypeOf(type).Name();
+  return Numeric(type).Name();
 }
 
-clang::QualType Printer::WithoutConst(clang::QualType type) const {
+clang::QualType TypePrinter::WithoutConst(clang::QualType type) const {
   clang::Qualifiers qualifiers;
   const clang::QualType bare = context_.getUnqualifiedArrayType(type, qualifiers);
   return qualifiers.hasVolatile() ? bare.withVolatile() : bare;
 }
 
-std::optional<NumericType> Printer::FindNumericType(clang::QualType type) const {
+std::optional<NumericType> TypePrinter::FindNumeric(clang::QualType type) const {
   NumericType numeric;
   numeric.pointer = type->isPointerType();
   if (numeric.pointer) type = type->getPointeeType();
@@ -113,20 +111,15 @@ std::optional<NumericType> Printer::FindNumericType(clang::QualType type) const 
   return numeric;
 }
 
-NumericType Printer::NumericTypeOf(clang::QualType type) {
-  const std::optional<NumericType> numeric = FindNumericType(type);
-  if (!numeric) {
-    Refuse(DescribeType(type));
-    return {};
-  }
-  if (numeric->real() && numeric->bits == 64 && result_.double_at.empty()) {
-    result_.double_at = PlaceOf(context_, location_);
-  }
+NumericType TypePrinter::Numeric(clang::QualType type) {
+  const std::optional<NumericType> numeric = FindNumeric(type);
+  if (!numeric) diag_.Refuse(DescribeType(type));
+  if (numeric->real() && numeric->bits == 64) diag_.Need("fp64", "a double");
   return *numeric;
 }
 
 // Computes the layout that C++ will use, and refuses the struct if OpenCL's layout differs.
-void Printer::DefineRecord(const clang::RecordDecl& record, std::string& out) {
+void TypePrinter::DefineRecord(const clang::RecordDecl& record, std::string& out) {
   if (!record.isCompleteDefinition() || !defined_records_.insert(&record).second) return;
   const clang::ASTRecordLayout& layout = context_.getASTRecordLayout(&record);
   const bool packed = record.hasAttr<clang::PackedAttr>();
@@ -138,14 +131,13 @@ void Printer::DefineRecord(const clang::RecordDecl& record, std::string& out) {
     const clang::QualType type = field->getType();
     const clang::QualType element = context_.getBaseElementType(type);
     if (const clang::RecordDecl* inner = element->getAsRecordDecl()) DefineRecord(*inner, out);
-    location_ = field->getLocation();
-    if (field->isBitField()) Refuse("a bit-field");
+    diag_.location() = field->getLocation();
+    if (field->isBitField()) diag_.Refuse("a bit-field");
     const std::string declared = Declare(WithoutConst(type), names_.Local(*field));
-    if (!result_.refusal.empty()) return;
     const uint64_t natural = context_.getTypeAlign(type.getCanonicalType());
     // Copying such a member takes a reference to it, which CUDA assumes to be aligned.
     if (packed && natural > 8 && !element->isScalarType()) {
-      Refuse("a vector or a struct in a packed struct");
+      diag_.Refuse("a vector or a struct in a packed struct");
     }
     const uint64_t alignment =
         packed ? 8 : std::max<uint64_t>(context_.getTypeAlign(type), field->getMaxAlignment());
@@ -156,11 +148,11 @@ void Printer::DefineRecord(const clang::RecordDecl& record, std::string& out) {
     absl::StrAppend(&members, "  ", alignment > natural ? AlignedTo(alignment) : "", declared,
                     ";\n");
   }
-  location_ = record.getLocation();
+  diag_.location() = record.getLocation();
   const uint64_t alignment = context_.toBits(layout.getAlignment());
   const uint64_t size = context_.toBits(layout.getSize());
   if (!same || alignment < strictest || llvm::alignTo(end, alignment) != size) {
-    Refuse("a struct that C++ would lay out differently");
+    diag_.Refuse("a struct that C++ would lay out differently");
   }
   const std::string& name = names_.Global(record);
   absl::StrAppend(&out, record.isUnion() ? "union " : "struct ",
@@ -169,7 +161,7 @@ void Printer::DefineRecord(const clang::RecordDecl& record, std::string& out) {
   absl::StrAppend(&out, "static_assert(sizeof(", name, ") == ", size / 8, ");\n\n");
 }
 
-std::string Printer::Records() {
+std::string TypePrinter::Records() {
   std::string definitions;
   // Defining a struct may append the types of its members to records_.
   for (size_t next = 0; next != records_.size();) DefineRecord(*records_[next++], definitions);

@@ -1,10 +1,9 @@
+// ExpressionPrinter: calls of the source's own functions, and of CUDA's built-ins.
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "kernels/port/to_opencl/builtins.h"
-#include "kernels/port/to_opencl/constants.h"
-#include "kernels/port/to_opencl/function_printer.h"
+#include "kernels/port/to_opencl/expression_printer.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
@@ -57,8 +56,8 @@ Code Apply(const std::string& pattern, const std::vector<Code>& arguments) {
 
 }  // namespace
 
-std::vector<Code> FunctionPrinter::Arguments(const Exprs& expressions, Steps& steps,
-                                             bool only_reads) {
+std::vector<Code> ExpressionPrinter::Arguments(const Exprs& expressions, Steps& steps,
+                                               bool only_reads) {
   return Operands(expressions, steps, [&](const Expr& argument) {
     // Pass a copy, whose space is known, since the result of min or max may be in either of two.
     const QualType type = argument.getType();
@@ -72,13 +71,12 @@ std::vector<Code> FunctionPrinter::Arguments(const Exprs& expressions, Steps& st
   });
 }
 
-Code FunctionPrinter::Invoke(Specialization spec, std::vector<Code> arguments) {
-  if (live_block_ != nullptr && effects_.Of(*spec.function).has_barrier) {
+Code ExpressionPrinter::Invoke(Specialization spec, std::vector<Code> arguments) {
+  if (in_live_block_ && effects_.Of(*spec.function).has_barrier) {
     Refuse("a barrier within an expression, after some threads have returned,");
   }
   for (const Code& argument : arguments) spec.operands.push_back(argument.slots);
   const Instance& instance = unit_.Instantiate(spec);
-  if (spec.predicated) arguments.push_back({live_});
   for (const size_t index : instance.hidden) {
     instance_.hidden.insert(index);
     arguments.push_back({unit_.HiddenName(index)});
@@ -88,7 +86,7 @@ Code FunctionPrinter::Invoke(Specialization spec, std::vector<Code> arguments) {
   return result;
 }
 
-Code FunctionPrinter::Call(const clang::CallExpr& call, bool by_value) {
+Code ExpressionPrinter::Call(const clang::CallExpr& call, bool by_value) {
   if (const auto found = finished_calls_.find(&call); found != finished_calls_.end())
     return found->second;
   const clang::FunctionDecl* callee = CalleeOf(call);
@@ -120,7 +118,7 @@ Code FunctionPrinter::Call(const clang::CallExpr& call, bool by_value) {
   return Sequence(steps, Invoke({.function = callee, .by_value = by_value}, arguments));
 }
 
-Code FunctionPrinter::LaunchVector(QualType type, llvm::StringRef variable) {
+Code ExpressionPrinter::LaunchVector(QualType type, llvm::StringRef variable) {
   std::vector<std::string> axes;
   for (const int axis : {0, 1, 2}) {
     axes.push_back(absl::StrCat("(uint)", LaunchQuery(variable.str()), "(", axis, ")"));
@@ -129,18 +127,18 @@ Code FunctionPrinter::LaunchVector(QualType type, llvm::StringRef variable) {
       absl::StrCat("(", types_.DeclareMutable(type, "", {}), "){", absl::StrJoin(axes, ", "), "}")};
 }
 
-Code FunctionPrinter::CountThreads(const Code& condition) {
+Code ExpressionPrinter::CountThreads(const Code& condition) {
   return CallOf(unit_.Helper("count", "int", "(bool condition, __local int* tally)", kCountBody),
                 {condition, unit_.VoteCounter(instance_.hidden)});
 }
 
-Code FunctionPrinter::RecordFault() {
+Code ExpressionPrinter::RecordFault() {
   return CallOf("atomic_cmpxchg",
                 {unit_.FaultLine(instance_.hidden), {"0"}, {absl::StrCat(diag_.Line())}});
 }
 
 // Every group is the block, because this_thread_block is the only group that can be ported.
-Code FunctionPrinter::GroupQuery(const clang::CallExpr& call, const std::string& name) {
+Code ExpressionPrinter::GroupQuery(const clang::CallExpr& call, const std::string& name) {
   static const std::map<std::string, const char*> kVectors = {{"thread_index", "threadIdx"},
                                                               {"group_index", "blockIdx"},
                                                               {"group_dim", "blockDim"},
@@ -160,9 +158,9 @@ Code FunctionPrinter::GroupQuery(const clang::CallExpr& call, const std::string&
   return Sequence(steps, LaunchVector(call.getType(), kVectors.at(name)));
 }
 
-Code FunctionPrinter::Intrinsic(const clang::CallExpr& call, const clang::FunctionDecl& callee) {
+Code ExpressionPrinter::Intrinsic(const clang::CallExpr& call, const clang::FunctionDecl& callee) {
   const std::string name = callee.getNameAsString();
-  if (live_block_ != nullptr && effects_.Of(callee).has_barrier) {
+  if (in_live_block_ && effects_.Of(callee).has_barrier) {
     Refuse("a barrier within an expression, after some threads have returned,");
   }
   if (llvm::StringRef(callee.getQualifiedNameAsString()).starts_with("cooperative_groups::")) {
@@ -199,7 +197,7 @@ Code FunctionPrinter::Intrinsic(const clang::CallExpr& call, const clang::Functi
   return MappedBuiltIn(call, name);
 }
 
-Code FunctionPrinter::MappedBuiltIn(const clang::CallExpr& call, const std::string& name) {
+Code ExpressionPrinter::MappedBuiltIn(const clang::CallExpr& call, const std::string& name) {
   const bool promotes = IsVariadicTemplate(*call.getDirectCallee());
   const auto type_of = [&](const Expr& argument) {
     return promotes ? call.getType() : argument.getType();

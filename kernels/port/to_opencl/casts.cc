@@ -1,7 +1,6 @@
-#include "absl/strings/str_cat.h"
+// ExpressionPrinter: conversions.
 #include "absl/strings/substitute.h"
-#include "kernels/port/to_opencl/constants.h"
-#include "kernels/port/to_opencl/function_printer.h"
+#include "kernels/port/to_opencl/expression_printer.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
@@ -18,8 +17,8 @@ bool IsImplicitInC(const clang::CastExpr& cast) {
 
 }  // namespace
 
-Code FunctionPrinter::Convert(const Code& value, QualType from, QualType to,
-                              const std::string& rounding) {
+Code ExpressionPrinter::Convert(const Code& value, QualType from, QualType to,
+                                const std::string& rounding) {
   if (context_.hasSameUnqualifiedType(from, to)) return value;
   if (!from->isArithmeticType() && !from->isEnumeralType())
     Refuse("an argument that is not a number");
@@ -38,7 +37,7 @@ Code FunctionPrinter::Convert(const Code& value, QualType from, QualType to,
   return name == result ? CallOf(helper, {value}) : CastOf(name, CallOf(helper, {value}));
 }
 
-Code FunctionPrinter::Unconverted(const Expr& expression) {
+Code ExpressionPrinter::Unconverted(const Expr& expression) {
   const auto* cast = llvm::dyn_cast<clang::CastExpr>(&expression);
   if (cast == nullptr || !IsImplicitInC(*cast)) return RValue(expression);
   const Expr& operand = *cast->getSubExpr();
@@ -47,7 +46,7 @@ Code FunctionPrinter::Unconverted(const Expr& expression) {
   return RValue(operand);
 }
 
-Code FunctionPrinter::Reinterpret(const Code& pointer, QualType from, QualType to) {
+Code ExpressionPrinter::Reinterpret(const Code& pointer, QualType from, QualType to) {
   const QualType source = context_.getBaseElementType(from).getCanonicalType();
   const QualType target = context_.getBaseElementType(to).getCanonicalType();
   if (!context_.hasSimilarType(source, target)) {
@@ -65,7 +64,7 @@ Code FunctionPrinter::Reinterpret(const Code& pointer, QualType from, QualType t
   return result;
 }
 
-Code FunctionPrinter::ToBase(Code lvalue, QualType derived, const clang::CastExpr& cast) {
+Code ExpressionPrinter::ToBase(Code lvalue, QualType derived, const clang::CastExpr& cast) {
   for (const clang::CXXBaseSpecifier* step : cast.path()) {
     for (const Subobject& part : types_.SubobjectsOf(*derived->getAsCXXRecordDecl())) {
       if (part.field == nullptr && context_.hasSameUnqualifiedType(part.type, step->getType())) {
@@ -77,7 +76,7 @@ Code FunctionPrinter::ToBase(Code lvalue, QualType derived, const clang::CastExp
   return lvalue;
 }
 
-Code FunctionPrinter::CastLValue(const clang::CastExpr& cast) {
+Code ExpressionPrinter::CastLValue(const clang::CastExpr& cast) {
   const Expr& operand = *cast.getSubExpr();
   switch (cast.getCastKind()) {
     case clang::CK_NoOp:
@@ -94,7 +93,7 @@ Code FunctionPrinter::CastLValue(const clang::CastExpr& cast) {
   }
 }
 
-Code FunctionPrinter::Cast(const clang::CastExpr& cast) {
+Code ExpressionPrinter::Cast(const clang::CastExpr& cast) {
   const Expr& operand = *cast.getSubExpr();
   const QualType from = operand.getType();
   const QualType to = cast.getType();

@@ -1,8 +1,5 @@
 #include "kernels/port/to_opencl/constants.h"
 
-#include <array>
-#include <charconv>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -13,10 +10,6 @@ namespace encke::kernels::to_opencl {
 namespace {
 
 constexpr size_t kTableColumns = 96;
-
-bool IsSingle(const llvm::APFloat& number) {
-  return &number.getSemantics() == &llvm::APFloat::IEEEsingle();
-}
 
 Code Signed(std::string text) {
   const Prec prec = text[0] == '-' ? Prec::kUnary : Prec::kPostfix;
@@ -101,16 +94,6 @@ std::optional<clang::APValue> Evaluated(const clang::ASTContext& context,
     return std::nullopt;
   }
   return result.Val;
-}
-
-std::string ShortestDigits(const llvm::APFloat& number) {
-  std::array<char, 32> buffer{};
-  char* const begin = buffer.data();
-  const std::to_chars_result written =
-      IsSingle(number) ? std::to_chars(begin, begin + buffer.size(), number.convertToFloat())
-                       : std::to_chars(begin, begin + buffer.size(), number.convertToDouble());
-  const std::string text(begin, written.ptr);
-  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
 }
 
 Code Literal(TypePrinter& types, const clang::APValue& number, clang::QualType type, bool hex) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "clang/AST/APValue.h"
+#include "kernels/port/common/ast_util.h"
 #include "kernels/port/to_opencl/code.h"
 #include "kernels/port/to_opencl/type_printer.h"
 
@@ -13,9 +14,6 @@ namespace encke::kernels::to_opencl {
 // Returns the value of a numeric expression, if it is constant and has no side effects.
 std::optional<clang::APValue> Evaluated(const clang::ASTContext& context,
                                         const clang::Expr& expression);
-
-// As short as it can be written without changing its value.
-std::string ShortestDigits(const llvm::APFloat& number);
 
 Code Literal(TypePrinter& types, const clang::APValue& number, clang::QualType type,
              bool hex = false);

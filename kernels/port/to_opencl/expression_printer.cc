@@ -1,9 +1,7 @@
-#include "absl/strings/str_cat.h"
+#include "kernels/port/to_opencl/expression_printer.h"
+
 #include "clang/AST/Attr.h"
-#include "clang/Basic/SourceManager.h"
 #include "kernels/port/to_opencl/builtins.h"
-#include "kernels/port/to_opencl/constants.h"
-#include "kernels/port/to_opencl/function_printer.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
@@ -49,25 +47,100 @@ const clang::ValueDecl* LaunchVariable(const clang::Expr& lvalue) {
              : nullptr;
 }
 
+bool IsTextureHandle(clang::QualType type) {
+  const auto* alias = type->getAs<clang::TypedefType>();
+  return alias != nullptr && IsBuiltIn(*alias->getDecl()) &&
+         alias->getDecl()->getName().ends_with("Object_t");
+}
+
 }  // namespace
 
-Code FunctionPrinter::Number(const Expr& expression, const clang::APValue& value) {
-  bool hex = false;
-  if (llvm::isa<clang::IntegerLiteral>(expression) && expression.getExprLoc().isValid()) {
-    const char* spelling = context_.getSourceManager().getCharacterData(expression.getExprLoc());
-    hex = spelling[0] == '0' && (spelling[1] == 'x' || spelling[1] == 'X');
+std::vector<std::string> ExpressionPrinter::Parameters() {
+  std::vector<std::string> parameters;
+  const Slots* slots = spec_.operands.data();
+  const auto* method = llvm::dyn_cast<clang::CXXMethodDecl>(spec_.function);
+  if (method != nullptr && method->isInstance()) {
+    this_ = {.text = scopes_.Local("self"), .slots = *slots++};
+    parameters.push_back(types_.Declare(method->getThisType(), this_.text, this_.slots));
+    if (method->getParent()->isLambda()) BindCaptures(*method->getParent());
   }
+  for (const clang::ParmVarDecl* parameter : spec_.function->parameters()) {
+    const Diagnostics::Scope scope(diag_, parameter->getLocation());
+    const QualType type = parameter->getType();
+    if (IsTextureHandle(type)) Refuse("a texture or surface");
+    if (IsDouble(type->isPointerType() ? type->getPointeeType() : type)) {
+      diag_.NeedDouble(Diagnostics::DoubleCause::kWritten);
+    }
+    const std::string name = scopes_.Local(SafeName(parameter->getNameAsString()));
+    parameters.push_back(types_.Declare(type, name, *slots));
+    Bind(*parameter, type, Named(name, kPrivate, *slots++));
+  }
+  return parameters;
+}
+
+void ExpressionPrinter::BindCaptures(const clang::CXXRecordDecl& closure) {
+  llvm::DenseMap<const clang::ValueDecl*, clang::FieldDecl*> fields;
+  clang::FieldDecl* outer_this = nullptr;
+  closure.getCaptureFields(fields, outer_this);
+  const Code object = Dereferenced(this_);
+  for (const auto& [variable, field] : fields) {
+    Bind(*variable, field->getType(), Access(object, FindField(*field)));
+  }
+  this_ = {};
+  if (outer_this == nullptr) return;
+  const Code lvalue = Access(object, FindField(*outer_this));
+  this_ = outer_this->getType()->isPointerType() ? Loaded(lvalue) : AddressOf(lvalue);
+}
+
+void ExpressionPrinter::Bind(const clang::Decl& variable, QualType type, const Code& storage) {
+  variables_[&variable] = type->isReferenceType() ? Dereferenced(Loaded(storage)) : storage;
+}
+
+Slots ExpressionPrinter::Unknowns(QualType type) {
+  const size_t count = types_.SlotCount(type);
+  return count == 0 ? Slots() : inference_.Unknowns(key_, next_unknown_++, count);
+}
+
+void ExpressionPrinter::Unify(const Slots& first, const Slots& second) {
+  static constexpr const char* kSpaces[] = {"a thread's own", "global", "shared", "constant"};
+  if (first.size() != second.size()) Refuse("a pointer that cannot be followed");
+  for (size_t i = 0; i < first.size(); ++i) {
+    if (inference_.Unify(first[i], second[i])) continue;
+    const auto [one, other] =
+        std::minmax({inference_.Resolve(first[i]), inference_.Resolve(second[i])});
+    Refuse(absl::StrCat("a pointer into either ", kSpaces[one], " or ", kSpaces[other], " memory"));
+  }
+}
+
+Code ExpressionPrinter::Temporary(QualType type, const Slots& contents, const std::string& name) {
+  Code lvalue = Named(scopes_.Hoisted(name), kPrivate, contents);
+  // A thread that is not live still passes and returns temporaries, so they must be initialised.
+  const char* zero = !spec_.predicated                                 ? ""
+                     : type->isScalarType() || type->isReferenceType() ? " = 0"
+                                                                       : " = {0}";
+  temporaries_.push_back(
+      absl::StrCat(types_.DeclareMutable(type, lvalue.text, contents), zero, ";"));
+  return lvalue;
+}
+
+Code ExpressionPrinter::Spill(const Code& value, QualType type, Steps& steps) {
+  const Code lvalue = Temporary(type, value.slots);
+  steps.push_back(Infix(lvalue, "=", value));
+  return Loaded(lvalue);
+}
+
+Code ExpressionPrinter::Number(const Expr& expression, const clang::APValue& value) {
   if (llvm::isa<clang::FloatingLiteral>(expression) && IsDouble(expression.getType())) {
     diag_.NeedDouble(Diagnostics::DoubleCause::kLiteral, ShortestDigits(value.getFloat()));
   }
-  Code number = Literal(types_, value, expression.getType(), hex);
+  Code number = Literal(types_, value, expression.getType(), IsHexLiteral(context_, expression));
   if (const auto* ref = llvm::dyn_cast<clang::DeclRefExpr>(&expression)) {
     absl::StrAppend(&number.text, " /* ", ref->getDecl()->getNameAsString(), " */");
   }
   return number;
 }
 
-Code FunctionPrinter::RValue(const Expr& expression) {
+Code ExpressionPrinter::RValue(const Expr& expression) {
   if (expression.isGLValue()) return Load(expression);
   const Expr& inner = Stripped(expression);
   const Diagnostics::Scope scope(diag_, inner.getExprLoc());
@@ -82,7 +155,7 @@ Code FunctionPrinter::RValue(const Expr& expression) {
     case Stmt::ConditionalOperatorClass:
       return Conditional(
           llvm::cast<clang::ConditionalOperator>(inner),
-          inner.getType()->isVoidType() ? &FunctionPrinter::Discard : &FunctionPrinter::RValue);
+          inner.getType()->isVoidType() ? &ExpressionPrinter::Discard : &ExpressionPrinter::RValue);
     case Stmt::CXXThisExprClass:
       if (this_.text.empty()) break;
       return this_;
@@ -105,7 +178,7 @@ Code FunctionPrinter::RValue(const Expr& expression) {
   Refuse(Describe(inner));
 }
 
-Code FunctionPrinter::LValue(const Expr& expression) {
+Code ExpressionPrinter::LValue(const Expr& expression) {
   const Expr& inner = Stripped(expression);
   const Diagnostics::Scope scope(diag_, inner.getExprLoc());
   if (inner.isPRValue()) return Materialize(inner);
@@ -121,7 +194,7 @@ Code FunctionPrinter::LValue(const Expr& expression) {
       return Materialize(*llvm::cast<clang::MaterializeTemporaryExpr>(inner).getSubExpr());
     case Stmt::ConditionalOperatorClass:
       return Dereferenced(
-          Conditional(llvm::cast<clang::ConditionalOperator>(inner), &FunctionPrinter::Operand));
+          Conditional(llvm::cast<clang::ConditionalOperator>(inner), &ExpressionPrinter::Operand));
     case Stmt::StringLiteralClass:
       if (llvm::cast<clang::StringLiteral>(inner).getCharByteWidth() != 1) break;
       return Named(Quoted(llvm::cast<clang::StringLiteral>(inner).getBytes()), kConstant, {});
@@ -143,7 +216,7 @@ Code FunctionPrinter::LValue(const Expr& expression) {
 }
 
 // Avoids taking an address where it can, so that the lvalue may be in any address space.
-Code FunctionPrinter::Load(const Expr& lvalue) {
+Code ExpressionPrinter::Load(const Expr& lvalue) {
   const Expr& inner = Stripped(lvalue);
   if (inner.isPRValue()) return RValue(inner);
   const Diagnostics::Scope scope(diag_, inner.getExprLoc());
@@ -154,7 +227,7 @@ Code FunctionPrinter::Load(const Expr& lvalue) {
     return RValue(*temporary->getSubExpr());
   }
   if (const auto* choice = llvm::dyn_cast<clang::ConditionalOperator>(&inner)) {
-    return Conditional(*choice, &FunctionPrinter::Load);
+    return Conditional(*choice, &ExpressionPrinter::Load);
   }
   if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&inner)) {
     const bool plain = inner.getType().isConstQualified() && !inner.getType().isVolatileQualified();
@@ -181,25 +254,22 @@ Code FunctionPrinter::Load(const Expr& lvalue) {
 }
 
 // Code that reads volatile shared memory relies on a warp's threads running in lockstep.
-void FunctionPrinter::CheckRead(const Code& lvalue, QualType type) const {
+void ExpressionPrinter::CheckRead(const Code& lvalue, QualType type) const {
   if (type.isVolatileQualified() && inference_.Resolve(lvalue.slots[0]) == kLocal) {
     Refuse("warp-synchronous use of volatile shared memory");
   }
 }
 
-Code FunctionPrinter::Discard(const Expr& expression) {
+Code ExpressionPrinter::Discard(const Expr& expression) {
   const Expr& inner = Stripped(expression);
   const Diagnostics::Scope scope(diag_, inner.getExprLoc());
   if (finished_calls_.contains(&inner)) return {};
   if (TargetOf(inner) != nullptr) return Assign(inner);
   if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&inner)) {
-    const clang::FunctionDecl* callee = CalleeOf(*call);
-    const bool prints =
-        callee != nullptr && IsIntrinsic(*callee) && callee->getNameAsString() == "printf";
-    return prints ? Printf(*call) : Call(*call);
+    return CallsIntrinsic(*call, "printf") ? Printf(*call) : Call(*call);
   }
   if (const auto* choice = llvm::dyn_cast<clang::ConditionalOperator>(&inner)) {
-    return Conditional(*choice, &FunctionPrinter::Discard);
+    return Conditional(*choice, &ExpressionPrinter::Discard);
   }
   const auto* comma = llvm::dyn_cast<clang::BinaryOperator>(&inner);
   if (comma != nullptr && comma->isCommaOp()) {
@@ -212,19 +282,19 @@ Code FunctionPrinter::Discard(const Expr& expression) {
   return inner.HasSideEffects(context_) ? CastOf("void", Operand(inner)) : Code();
 }
 
-Code FunctionPrinter::Condition(const Expr& expression) {
+Code ExpressionPrinter::Condition(const Expr& expression) {
   const auto* cast = llvm::dyn_cast<clang::ImplicitCastExpr>(&Stripped(expression));
   const bool tests = cast != nullptr && (cast->getCastKind() == clang::CK_IntegralToBoolean ||
                                          cast->getCastKind() == clang::CK_PointerToBoolean);
   return RValue(tests ? *cast->getSubExpr() : expression);
 }
 
-Code FunctionPrinter::Operand(const Expr& expression) {
+Code ExpressionPrinter::Operand(const Expr& expression) {
   return expression.isGLValue() ? AddressOf(LValue(expression)) : Unconverted(expression);
 }
 
-std::vector<Code> FunctionPrinter::Operands(const Exprs& expressions, Steps& steps,
-                                            const std::function<Code(const Expr&)>& print) {
+std::vector<Code> ExpressionPrinter::Operands(const Exprs& expressions, Steps& steps,
+                                              const std::function<Code(const Expr&)>& print) {
   std::vector<Code> operands;
   for (size_t i = 0; i < expressions.size(); ++i) {
     const Expr& expression = *expressions[i];
@@ -240,7 +310,7 @@ std::vector<Code> FunctionPrinter::Operands(const Exprs& expressions, Steps& ste
   return operands;
 }
 
-std::optional<Code> FunctionPrinter::NamedConstant(const Expr& lvalue) {
+std::optional<Code> ExpressionPrinter::NamedConstant(const Expr& lvalue) {
   const auto* ref = llvm::dyn_cast<clang::DeclRefExpr>(&Stripped(lvalue));
   if (ref == nullptr || variables_.contains(ref->getDecl())) return std::nullopt;
   const auto* settable = ref->getDecl()->getAttr<clang::CUDAConstantAttr>();
@@ -251,7 +321,7 @@ std::optional<Code> FunctionPrinter::NamedConstant(const Expr& lvalue) {
   return Number(*ref, *value);
 }
 
-Code FunctionPrinter::DeclRef(const clang::DeclRefExpr& ref) {
+Code ExpressionPrinter::DeclRef(const clang::DeclRefExpr& ref) {
   const clang::ValueDecl* named = ref.getDecl();
   if (const auto found = variables_.find(named); found != variables_.end()) return found->second;
   if (const auto* binding = llvm::dyn_cast<clang::BindingDecl>(named)) {
@@ -266,7 +336,7 @@ Code FunctionPrinter::DeclRef(const clang::DeclRefExpr& ref) {
   return Dereferenced(Sequence(steps, AddressOf(Named(copy.text, kPrivate, {}))));
 }
 
-Code FunctionPrinter::Element(const clang::ArraySubscriptExpr& element) {
+Code ExpressionPrinter::Element(const clang::ArraySubscriptExpr& element) {
   if (!element.getBase()->getType()->isPointerType()) Refuse("a vector of Clang's own");
   Steps steps;
   const std::vector<Code> parts = Operands({element.getLHS(), element.getRHS()}, steps,

@@ -1,6 +1,8 @@
 #include "kernels/port/to_opencl/function_printer.h"
 
-#include "absl/strings/str_cat.h"
+#include <utility>
+
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 
 namespace encke::kernels::to_opencl {
@@ -15,37 +17,17 @@ std::string ParameterList(const std::string& head, const std::vector<std::string
   return absl::StrCat(head, "(\n    ", absl::StrJoin(parameters, ",\n    "), ")");
 }
 
-bool IsTextureHandle(clang::QualType type) {
-  const auto* alias = type->getAs<clang::TypedefType>();
-  return alias != nullptr && IsBuiltIn(*alias->getDecl()) &&
-         alias->getDecl()->getName().ends_with("Object_t");
-}
-
 }  // namespace
-
-FunctionPrinter::FunctionPrinter(TranslationUnit& unit, const Specialization& spec, std::string key,
-                                 Instance& instance)
-    : unit_(unit),
-      spec_(spec),
-      key_(std::move(key)),
-      instance_(instance),
-      diag_(unit.diag()),
-      types_(unit.types()),
-      context_(diag_.context()),
-      inference_(unit.analysis().inference),
-      effects_(unit.analysis().effects),
-      is_kernel_(spec.function == &unit.analysis().original.kernel),
-      scopes_(unit.names()) {}
 
 std::string FunctionPrinter::Print() && {
   const clang::FunctionDecl& function = *spec_.function;
   const Diagnostics::Scope scope(diag_, function.getLocation());
   if (function.isVariadic()) Refuse("a function with a variable number of arguments");
   if (function.hasCXXExplicitFunctionObjectParameter()) Refuse("an explicit object parameter");
-  instance_.result = Unknowns(ResultType());
-  std::vector<std::string> parameters = Parameters();
+  instance_.result = exprs_.Unknowns(ResultType());
+  std::vector<std::string> parameters = exprs_.Parameters();
   if (const auto* constructor = llvm::dyn_cast<clang::CXXConstructorDecl>(&function)) {
-    ConstructSubobjects(*constructor);
+    Emit(exprs_.ConstructSubobjects(*constructor));
   }
   if (spec_.predicated) {
     PredicatedBody(*function.getBody());
@@ -62,7 +44,7 @@ std::string FunctionPrinter::Print() && {
     for (const size_t index : instance_.hidden)
       parameters.push_back(unit_.HiddenDeclaration(index));
   }
-  llvm::append_range(top, temporaries_);
+  llvm::append_range(top, exprs_.temporaries());
   // The result's type may surround the name, as a pointer to an array does, so "@" marks the spot.
   // No function is static: PoCL 3.1 may fold a __local array's address into a static function, and
   // then all groups share that array.
@@ -81,106 +63,6 @@ clang::QualType FunctionPrinter::ResultType() const {
   return spec_.by_value ? type.getNonReferenceType() : type;
 }
 
-std::vector<std::string> FunctionPrinter::Parameters() {
-  std::vector<std::string> parameters;
-  const Slots* slots = spec_.operands.data();
-  const auto* method = llvm::dyn_cast<clang::CXXMethodDecl>(spec_.function);
-  if (method != nullptr && method->isInstance()) {
-    this_ = {.text = scopes_.Local("self"), .slots = *slots++};
-    parameters.push_back(types_.Declare(method->getThisType(), this_.text, this_.slots));
-    if (method->getParent()->isLambda()) BindCaptures(*method->getParent());
-  }
-  for (const clang::ParmVarDecl* parameter : spec_.function->parameters()) {
-    const Diagnostics::Scope scope(diag_, parameter->getLocation());
-    const QualType type = parameter->getType();
-    if (IsTextureHandle(type)) Refuse("a texture or surface");
-    if (IsDouble(type->isPointerType() ? type->getPointeeType() : type)) {
-      diag_.NeedDouble(Diagnostics::DoubleCause::kWritten);
-    }
-    const std::string name = scopes_.Local(SafeName(parameter->getNameAsString()));
-    parameters.push_back(types_.Declare(type, name, *slots));
-    const Code lvalue = Named(name, kPrivate, *slots++);
-    variables_[parameter] = type->isReferenceType() ? Dereferenced(Loaded(lvalue)) : lvalue;
-  }
-  return parameters;
-}
-
-void FunctionPrinter::BindCaptures(const clang::CXXRecordDecl& closure) {
-  llvm::DenseMap<const clang::ValueDecl*, clang::FieldDecl*> fields;
-  clang::FieldDecl* outer_this = nullptr;
-  closure.getCaptureFields(fields, outer_this);
-  const Code object = Dereferenced(this_);
-  for (const auto& [variable, field] : fields) {
-    const Code lvalue = Access(object, FindField(*field));
-    variables_[variable] =
-        field->getType()->isReferenceType() ? Dereferenced(Loaded(lvalue)) : lvalue;
-  }
-  this_ = {};
-  if (outer_this == nullptr) return;
-  const Code lvalue = Access(object, FindField(*outer_this));
-  this_ = outer_this->getType()->isPointerType() ? Loaded(lvalue) : AddressOf(lvalue);
-}
-
-void FunctionPrinter::ConstructSubobjects(const clang::CXXConstructorDecl& constructor) {
-  for (const clang::CXXCtorInitializer* initialiser : constructor.inits()) {
-    Code lvalue = Dereferenced(this_);
-    QualType type = constructor.getThisType()->getPointeeType();
-    const auto descend = [&](const Subobject& part) {
-      lvalue = Access(lvalue, part);
-      type = part.type;
-    };
-    if (const clang::IndirectFieldDecl* path = initialiser->getIndirectMember()) {
-      for (const auto* link : path->chain())
-        descend(FindField(*llvm::cast<clang::FieldDecl>(link)));
-    } else if (initialiser->isMemberInitializer()) {
-      descend(FindField(*initialiser->getMember()));
-    }
-    for (const Subobject& part : types_.SubobjectsOf(*constructor.getParent())) {
-      const clang::Type* base = initialiser->getBaseClass();
-      if (part.field == nullptr && base != nullptr &&
-          context_.hasSameUnqualifiedType(part.type, QualType(base, 0))) {
-        descend(part);
-      }
-    }
-    Steps steps;
-    Initialize(lvalue, type, *initialiser->getInit(), steps);
-    Emit(steps);
-  }
-}
-
-Slots FunctionPrinter::Unknowns(QualType type) {
-  const size_t count = types_.SlotCount(type);
-  return count == 0 ? Slots() : inference_.Unknowns(key_, next_unknown_++, count);
-}
-
-void FunctionPrinter::Unify(const Slots& first, const Slots& second) {
-  static constexpr const char* kSpaces[] = {"a thread's own", "global", "shared", "constant"};
-  if (first.size() != second.size()) Refuse("a pointer that cannot be followed");
-  for (size_t i = 0; i < first.size(); ++i) {
-    if (inference_.Unify(first[i], second[i])) continue;
-    const auto [one, other] =
-        std::minmax({inference_.Resolve(first[i]), inference_.Resolve(second[i])});
-    Refuse(absl::StrCat("a pointer into either ", kSpaces[one], " or ", kSpaces[other], " memory"));
-  }
-}
-
-Code FunctionPrinter::Temporary(QualType type, const Slots& contents, const std::string& name) {
-  Code lvalue = Named(scopes_.Hoisted(name), kPrivate, contents);
-  // A thread that is not live still passes and returns temporaries, so they must be initialised.
-  const char* zero = !spec_.predicated                                 ? ""
-                     : type->isScalarType() || type->isReferenceType() ? " = 0"
-                                                                       : " = {0}";
-  temporaries_.push_back(
-      absl::StrCat(types_.DeclareMutable(type, lvalue.text, contents), zero, ";"));
-  return lvalue;
-}
-
-Code FunctionPrinter::Spill(const Code& value, QualType type, Steps& steps) {
-  const Code lvalue = Temporary(type, value.slots);
-  steps.push_back(Infix(lvalue, "=", value));
-  return Loaded(lvalue);
-}
-
 void FunctionPrinter::Line(const std::string& text) {
   lines_.push_back(std::string(2 * indent_, ' ') + text);
 }
@@ -189,6 +71,240 @@ void FunctionPrinter::Emit(const Steps& steps) {
   for (const Code& step : steps) {
     if (!step.text.empty()) Line(step.text + ";");
   }
+}
+
+void FunctionPrinter::Open(const std::string& head) {
+  Line(head.empty() ? "{" : head + " {");
+  ++indent_;
+  scopes_.Open();
+}
+
+void FunctionPrinter::Close(const std::string& tail) {
+  scopes_.Close();
+  --indent_;
+  if (!tail.empty()) Line(tail);
+}
+
+void FunctionPrinter::BlockContents(const Stmt* statement) {
+  const auto* block = llvm::dyn_cast_or_null<clang::CompoundStmt>(statement);
+  if (block == nullptr) return Statement(statement);
+  for (const Stmt* child : block->body()) Statement(child);
+}
+
+void FunctionPrinter::Statement(const Stmt* statement) {
+  if (statement == nullptr || llvm::isa<clang::NullStmt>(statement)) return;
+  const Diagnostics::Scope scope(diag_, statement->getBeginLoc());
+  if (const auto* expression = llvm::dyn_cast<Expr>(statement)) {
+    ExpressionStatement(*expression);
+  } else if (llvm::isa<clang::CompoundStmt>(statement)) {
+    Open("");
+    BlockContents(statement);
+    Close();
+  } else if (const auto* declarations = llvm::dyn_cast<clang::DeclStmt>(statement)) {
+    Declarations(*declarations);
+  } else if (const auto* choice = llvm::dyn_cast<clang::IfStmt>(statement)) {
+    If(*choice);
+  } else if (const std::optional<Loop> loop = LoopOf(*statement)) {
+    LoopStatement(*loop, std::exchange(unroll_, ""));
+  } else if (const auto* cases = llvm::dyn_cast<clang::SwitchStmt>(statement)) {
+    Switch(*cases);
+  } else if (const auto* ret = llvm::dyn_cast<clang::ReturnStmt>(statement)) {
+    Return(*ret);
+  } else if (const auto* attributed = llvm::dyn_cast<clang::AttributedStmt>(statement)) {
+    unroll_ = UnrollPragma(context_, *attributed);
+    Statement(attributed->getSubStmt());
+  } else {
+    Jump(*statement);
+  }
+}
+
+void FunctionPrinter::Jump(const Stmt& statement) {
+  const auto label = [&](const clang::LabelDecl* declared) {
+    std::string& name = labels_[declared];
+    if (name.empty()) name = scopes_.Hoisted(SafeName(declared->getNameAsString()));
+    return name;
+  };
+  if (llvm::isa<clang::BreakStmt>(statement)) return Line("break;");
+  if (llvm::isa<clang::ContinueStmt>(statement)) return Line("continue;");
+  if (const auto* jump = llvm::dyn_cast<clang::GotoStmt>(&statement)) {
+    return Line(absl::StrCat("goto ", label(jump->getLabel()), ";"));
+  }
+  if (const auto* target = llvm::dyn_cast<clang::LabelStmt>(&statement)) {
+    Line(label(target->getDecl()) + ":;");
+    return Statement(target->getSubStmt());
+  }
+  if (llvm::isa<clang::AsmStmt>(statement)) Refuse("inline PTX");
+  const auto* entry = llvm::dyn_cast<clang::SwitchCase>(&statement);
+  if (entry == nullptr)
+    Refuse(absl::StrCat("a statement of the kind ", statement.getStmtClassName()));
+  std::string head = "default";
+  if (const auto* numbered = llvm::dyn_cast<clang::CaseStmt>(entry)) {
+    const std::optional<clang::APValue> value = Evaluated(context_, *numbered->getLHS());
+    if (!value || numbered->getRHS() != nullptr) Refuse("a range of cases");
+    head = "case " + exprs_.Number(*numbered->getLHS(), *value).text;
+  }
+  const size_t at = lines_.size();
+  lines_.push_back(absl::StrCat(std::string(2 * indent_ - 1, ' '), head, ":"));
+  Statement(entry->getSubStmt());
+  // In C, a label cannot stand before a declaration or the end of a block.
+  if (lines_.size() == at + 1 ||
+      llvm::isa<clang::DeclStmt, clang::IfStmt, clang::AttributedStmt>(entry->getSubStmt()))
+    lines_[at] += ";";
+}
+
+void FunctionPrinter::ExpressionStatement(const Expr& expression) {
+  // After a failed assert the thread returns if it can, since later code may rely on the assertion.
+  const Expr& inner = Stripped(expression);
+  const bool asserts = CallsIntrinsic(inner, "__assert_holds");
+  const bool may_stop =
+      ResultType()->isVoidType() &&
+      (live_block_ != nullptr || !effects_.Of(unit_.analysis().original.kernel).has_barrier);
+  if (!may_stop || !(asserts || CallsIntrinsic(inner, "__trap")))
+    return Emit({exprs_.Discard(expression)});
+  const Expr* asserted = asserts ? llvm::cast<clang::CallExpr>(inner).getArg(0) : nullptr;
+  Open(asserts ? absl::StrCat("if (", Prefixed("!", exprs_.Condition(*asserted)).text, ")") : "");
+  Emit({exprs_.RecordFault()});
+  Leave();
+  Close();
+}
+
+void FunctionPrinter::Declarations(const clang::DeclStmt& declarations) {
+  for (const clang::Decl* declaration : declarations.decls()) {
+    const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
+    // Static variables and types are printed where they are first used.
+    if (variable != nullptr && variable->hasLocalStorage()) {
+      Declare(*variable);
+    } else if (variable != nullptr && variable->hasInit() &&
+               effects_.Of(*variable->getInit()).Writes()) {
+      Refuse("the initialiser of the static variable " + variable->getNameAsString());
+    }
+  }
+}
+
+void FunctionPrinter::Declare(const clang::VarDecl& variable) {
+  const Diagnostics::Scope scope(diag_, variable.getLocation());
+  const QualType type = variable.getType();
+  const Expr* initialiser = variable.getInit();
+  if (IsDouble(type)) {
+    // Drop a constant double: its uses may all fold into other types, and then fp64 is not needed.
+    if (type.isConstQualified() && initialiser != nullptr && Evaluated(context_, *initialiser))
+      return;
+    diag_.NeedDouble(Diagnostics::DoubleCause::kWritten);
+  }
+  const std::string name = scopes_.Local(SafeName(variable.getNameAsString()));
+  const Code lvalue = Named(name, kPrivate, exprs_.Unknowns(type));
+  exprs_.Bind(variable, type, lvalue);
+  const Slots contents = Loaded(lvalue).slots;
+  const bool outlives_block = live_block_ != nullptr && live_block_->indent == indent_;
+  if (initialiser != nullptr && !outlives_block && exprs_.CanInline(*initialiser)) {
+    const Code value = exprs_.InlineInitialiser(*initialiser, type);
+    exprs_.Unify(contents, value.slots);
+    return Line(absl::StrCat(types_.Declare(type, lvalue.text, contents),
+                             types_.Alignment(variable), " = ", value.As(Prec::kAssignment), ";"));
+  }
+  const std::string declaration =
+      types_.DeclareMutable(type, lvalue.text, contents) + types_.Alignment(variable) + ";";
+  if (outlives_block) {
+    live_block_->declarations.push_back(declaration);
+  } else {
+    Line(declaration);
+  }
+  Steps steps;
+  if (initialiser != nullptr) exprs_.Initialize(lvalue, type, *initialiser, steps);
+  Emit(steps);
+}
+
+void FunctionPrinter::If(const clang::IfStmt& choice) {
+  const bool declares = choice.getInit() != nullptr || choice.getConditionVariable() != nullptr;
+  if (declares) Open("");
+  Statement(choice.getInit());
+  Statement(choice.getConditionVariableDeclStmt());
+  if (const std::optional<const Stmt*> known = KnownBranch(context_, choice)) {
+    BlockContents(*known);
+  } else {
+    const Stmt* rest = &choice;
+    std::string joint;
+    while (const auto* link = llvm::dyn_cast_or_null<clang::IfStmt>(rest)) {
+      const bool plain = link->getInit() == nullptr && link->getConditionVariable() == nullptr;
+      if (link != &choice && (!plain || KnownBranch(context_, *link))) break;
+      Open(absl::StrCat(joint, "if (", exprs_.Condition(*link->getCond()).text, ")"));
+      BlockContents(link->getThen());
+      Close("");
+      joint = "} else ";
+      rest = link->getElse();
+    }
+    if (rest != nullptr) {
+      Open("} else");
+      BlockContents(rest);
+      Close("");
+    }
+    Line("}");
+  }
+  if (declares) Close();
+}
+
+// Adds a barrier to a loop's step. If threads can get back to a loop's head by different paths,
+// PoCL 3.1 may take those for two loops, and then the kernel never ends.
+std::string FunctionPrinter::StepWithBarrier(const std::string& step) {
+  return absl::StrCat(step, step.empty() ? "" : ", ", "barrier(CLK_LOCAL_MEM_FENCE)");
+}
+
+void FunctionPrinter::LoopStatement(const Loop& loop, const std::string& hint) {
+  if (loop.declares_in_condition) Refuse("a declaration in the condition of a loop");
+  // A setup of one line goes into the head of the loop. A longer one needs a block around the loop.
+  const size_t start = lines_.size();
+  Open("");
+  for (const Stmt* step : loop.setup) Statement(step);
+  const bool wrapped = lines_.size() > start + 2;
+  std::string setup = ";";
+  if (!wrapped) {
+    if (lines_.size() == start + 2) setup = std::string(absl::StripAsciiWhitespace(lines_.back()));
+    lines_.resize(start);
+    --indent_;
+  }
+  // A loop with a barrier gets no hint, since a device's compiler transforms it in its own way.
+  if (!hint.empty() && !effects_.Of(*loop.body).has_barrier) Line(hint);
+  const std::string condition =
+      loop.condition != nullptr ? exprs_.Condition(*loop.condition).text : "";
+  std::string step = loop.step != nullptr ? exprs_.Discard(*loop.step).text : "";
+  if (step.empty() && effects_.Of(*loop.body).has_barrier) step = StepWithBarrier(step);
+  if (loop.tests_last) {
+    Open("do");
+  } else if (setup == ";" && step.empty() && !condition.empty()) {
+    Open(absl::StrCat("while (", condition, ")"));
+  } else {
+    Open(absl::StrCat("for (", setup, " ", condition, "; ", step, ")"));
+  }
+  Statement(loop.variable);
+  BlockContents(loop.body);
+  Close(loop.tests_last ? absl::StrCat("} while (", condition, ");") : "}");
+  if (!wrapped) ++indent_;
+  Close(wrapped ? "}" : "");
+}
+
+void FunctionPrinter::Switch(const clang::SwitchStmt& cases) {
+  const bool declares = cases.getInit() != nullptr || cases.getConditionVariable() != nullptr;
+  if (declares) Open("");
+  Statement(cases.getInit());
+  Statement(cases.getConditionVariableDeclStmt());
+  Open(absl::StrCat("switch (", exprs_.RValue(*cases.getCond()).text, ")"));
+  BlockContents(cases.getBody());
+  Close();
+  if (declares) Close();
+}
+
+void FunctionPrinter::Return(const clang::ReturnStmt& ret) {
+  const Expr* given = ret.getRetValue();
+  if (given == nullptr || ResultType()->isVoidType()) {
+    if (given != nullptr) Emit({exprs_.Discard(*given)});
+    return Leave();
+  }
+  const Code value =
+      ResultType()->isReferenceType() ? exprs_.Operand(*given) : exprs_.Unconverted(*given);
+  exprs_.Unify(instance_.result, value.slots);
+  if (live_block_ == nullptr) return Line(absl::StrCat("return ", value.text, ";"));
+  Emit({Infix(result_, "=", value)});
+  Leave();
 }
 
 }  // namespace encke::kernels::to_opencl

@@ -29,16 +29,9 @@ bool Inference::Unify(Slot first, Slot second) {
 }
 
 const char* Inference::Qualifier(Slot slot) const {
-  switch (Resolve(slot)) {
-    case kPrivate:
-      return "";
-    case kLocal:
-      return "__local";
-    case kConstant:
-      return "__constant";
-    default:
-      return "__global";
-  }
+  static constexpr const char* kQualifiers[] = {"", "__global", "__local", "__constant"};
+  const Slot space = Resolve(slot);
+  return kQualifiers[space <= kConstant ? space : kGlobal];
 }
 
 void Inference::NoteRealignment() { learned_ |= !std::exchange(realigns_, true); }

@@ -1,8 +1,7 @@
-#include "absl/strings/str_cat.h"
+// ExpressionPrinter: members, and the initialisation of structs, arrays and closures.
 #include "absl/strings/str_join.h"
 #include "kernels/port/to_opencl/builtins.h"
-#include "kernels/port/to_opencl/constants.h"
-#include "kernels/port/to_opencl/function_printer.h"
+#include "kernels/port/to_opencl/expression_printer.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace encke::kernels::to_opencl {
@@ -63,12 +62,12 @@ Code ElementOf(const Code& array, uint64_t index) {
 
 }  // namespace
 
-const Subobject& FunctionPrinter::FindField(const clang::FieldDecl& field) {
+const Subobject& ExpressionPrinter::FindField(const clang::FieldDecl& field) {
   const auto& parts = types_.SubobjectsOf(*llvm::cast<clang::CXXRecordDecl>(field.getParent()));
   return *std::ranges::find(parts, &field, &Subobject::field);
 }
 
-Code FunctionPrinter::Access(const Code& whole, const Subobject& part, bool is_lvalue) {
+Code ExpressionPrinter::Access(const Code& whole, const Subobject& part, bool is_lvalue) {
   const size_t first = part.first_slot + (is_lvalue ? 1 : 0);
   if (whole.slots.size() < first + part.slot_count) Refuse("a pointer that cannot be followed");
   Slots slots(whole.slots.begin() + first, whole.slots.begin() + first + part.slot_count);
@@ -82,7 +81,7 @@ Code FunctionPrinter::Access(const Code& whole, const Subobject& part, bool is_l
   return code;
 }
 
-Code FunctionPrinter::Member(const clang::MemberExpr& member) {
+Code ExpressionPrinter::Member(const clang::MemberExpr& member) {
   const Expr& base = *member.getBase();
   const auto* variable = llvm::dyn_cast<clang::VarDecl>(member.getMemberDecl());
   if (variable != nullptr && !base.HasSideEffects(context_)) {
@@ -95,14 +94,14 @@ Code FunctionPrinter::Member(const clang::MemberExpr& member) {
   return field->getType()->isReferenceType() ? Dereferenced(Loaded(lvalue)) : lvalue;
 }
 
-Code FunctionPrinter::Materialize(const Expr& value) {
+Code ExpressionPrinter::Materialize(const Expr& value) {
   const Code lvalue = Temporary(value.getType(), Unknowns(value.getType()));
   Steps steps;
   Initialize(lvalue, value.getType(), value, steps);
   return Dereferenced(Sequence(steps, AddressOf(lvalue)));
 }
 
-Code FunctionPrinter::Object(const Expr& expression) {
+Code ExpressionPrinter::Object(const Expr& expression) {
   const QualType type = expression.getType();
   if (const Expr* original = CopiedBy(expression)) return Load(*original);
   if (type->isVoidType()) return {};
@@ -119,7 +118,7 @@ Code FunctionPrinter::Object(const Expr& expression) {
   return value;
 }
 
-bool FunctionPrinter::CanInline(const Expr& initialiser) {
+bool ExpressionPrinter::CanInline(const Expr& initialiser) {
   const Expr& inner = Stripped(initialiser);
   if (initialiser.isGLValue() || IsAllZeros(&inner) || CopiedBy(inner) != nullptr) return true;
   if (!llvm::isa<clang::InitListExpr, clang::LambdaExpr>(inner)) {
@@ -137,7 +136,7 @@ bool FunctionPrinter::CanInline(const Expr& initialiser) {
   });
 }
 
-Code FunctionPrinter::InlineInitialiser(const Expr& initialiser, QualType type) {
+Code ExpressionPrinter::InlineInitialiser(const Expr& initialiser, QualType type) {
   const Expr& inner = Stripped(initialiser);
   const Diagnostics::Scope scope(diag_, inner.getExprLoc());
   if (type->isReferenceType()) return Operand(initialiser);
@@ -169,7 +168,7 @@ Code FunctionPrinter::InlineInitialiser(const Expr& initialiser, QualType type) 
           .slots = slots};
 }
 
-void FunctionPrinter::Clear(const Code& lvalue, QualType type, Steps& steps) {
+void ExpressionPrinter::Clear(const Code& lvalue, QualType type, Steps& steps) {
   if (IsEmptyClass(type)) return;
   if (!type->isArrayType()) {
     const std::string name = types_.DeclareMutable(type, "", Loaded(lvalue).slots);
@@ -191,8 +190,8 @@ void FunctionPrinter::Clear(const Code& lvalue, QualType type, Steps& steps) {
   }
 }
 
-void FunctionPrinter::Construct(const Code& lvalue, QualType type,
-                                const clang::CXXConstructExpr& construction, Steps& steps) {
+void ExpressionPrinter::Construct(const Code& lvalue, QualType type,
+                                  const clang::CXXConstructExpr& construction, Steps& steps) {
   const auto& constructor = *llvm::cast<clang::CXXConstructorDecl>(CalleeOf(construction));
   if (construction.requiresZeroInitialization()) Clear(lvalue, type, steps);
   const bool no_op = constructor.hasTrivialBody() && constructor.getNumCtorInitializers() == 0 &&
@@ -214,8 +213,8 @@ void FunctionPrinter::Construct(const Code& lvalue, QualType type,
   steps.push_back(Invoke({&constructor}, arguments));
 }
 
-void FunctionPrinter::InitializeFromList(const Code& lvalue, const clang::InitListExpr& list,
-                                         Steps& steps) {
+void ExpressionPrinter::InitializeFromList(const Code& lvalue, const clang::InitListExpr& list,
+                                           Steps& steps) {
   const clang::ConstantArrayType& array = *context_.getAsConstantArrayType(list.getType());
   const bool zeros = IsAllZeros(list.getArrayFiller());
   const uint64_t count = zeros ? list.getNumInits() : array.getSize().getZExtValue();
@@ -229,8 +228,8 @@ void FunctionPrinter::InitializeFromList(const Code& lvalue, const clang::InitLi
   }
 }
 
-void FunctionPrinter::Initialize(const Code& lvalue, QualType type, const Expr& initialiser,
-                                 Steps& steps) {
+void ExpressionPrinter::Initialize(const Code& lvalue, QualType type, const Expr& initialiser,
+                                   Steps& steps) {
   const Expr& inner = Stripped(initialiser);
   const Diagnostics::Scope scope(diag_, inner.getExprLoc());
   const auto* construction = llvm::dyn_cast<clang::CXXConstructExpr>(&inner);
@@ -262,6 +261,33 @@ void FunctionPrinter::Initialize(const Code& lvalue, QualType type, const Expr& 
     Unify(Loaded(lvalue).slots, value.slots);
     steps.push_back(Infix(lvalue, "=", value));
   }
+}
+
+Steps ExpressionPrinter::ConstructSubobjects(const clang::CXXConstructorDecl& constructor) {
+  Steps steps;
+  for (const clang::CXXCtorInitializer* initialiser : constructor.inits()) {
+    Code lvalue = Dereferenced(this_);
+    QualType type = constructor.getThisType()->getPointeeType();
+    const auto descend = [&](const Subobject& part) {
+      lvalue = Access(lvalue, part);
+      type = part.type;
+    };
+    if (const clang::IndirectFieldDecl* path = initialiser->getIndirectMember()) {
+      for (const auto* link : path->chain())
+        descend(FindField(*llvm::cast<clang::FieldDecl>(link)));
+    } else if (initialiser->isMemberInitializer()) {
+      descend(FindField(*initialiser->getMember()));
+    }
+    for (const Subobject& part : types_.SubobjectsOf(*constructor.getParent())) {
+      const clang::Type* base = initialiser->getBaseClass();
+      if (part.field == nullptr && base != nullptr &&
+          context_.hasSameUnqualifiedType(part.type, QualType(base, 0))) {
+        descend(part);
+      }
+    }
+    Initialize(lvalue, type, *initialiser->getInit(), steps);
+  }
+  return steps;
 }
 
 }  // namespace encke::kernels::to_opencl

@@ -1,7 +1,6 @@
-#include "absl/strings/str_cat.h"
+// ExpressionPrinter: operators and assignments.
 #include "absl/strings/substitute.h"
-#include "kernels/port/to_opencl/constants.h"
-#include "kernels/port/to_opencl/function_printer.h"
+#include "kernels/port/to_opencl/expression_printer.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
@@ -24,7 +23,7 @@ const clang::Expr* SourceOf(const clang::Expr& assignment) {
 
 }  // namespace
 
-Code FunctionPrinter::Unary(const clang::UnaryOperator& operation) {
+Code ExpressionPrinter::Unary(const clang::UnaryOperator& operation) {
   const Expr& operand = *operation.getSubExpr();
   const std::string op = clang::UnaryOperator::getOpcodeStr(operation.getOpcode()).str();
   switch (operation.getOpcode()) {
@@ -48,8 +47,8 @@ Code FunctionPrinter::Unary(const clang::UnaryOperator& operation) {
 }
 
 // With a count past the width, an NVIDIA GPU shifts every bit out, while OpenCL wraps the count.
-Code FunctionPrinter::Shift(const Code& left, QualType type, llvm::StringRef op,
-                            const Code& count) {
+Code ExpressionPrinter::Shift(const Code& left, QualType type, llvm::StringRef op,
+                              const Code& count) {
   const std::string name = types_.Scalar(type);
   const uint64_t bits = context_.getTypeSize(type);
   const bool rightwards = op == ">>";
@@ -62,7 +61,7 @@ Code FunctionPrinter::Shift(const Code& left, QualType type, llvm::StringRef op,
                 {left, count});
 }
 
-Code FunctionPrinter::Binary(const clang::BinaryOperator& operation) {
+Code ExpressionPrinter::Binary(const clang::BinaryOperator& operation) {
   const Expr& left = *operation.getLHS();
   const Expr& right = *operation.getRHS();
   const std::string op = operation.getOpcodeStr().str();
@@ -95,7 +94,7 @@ Code FunctionPrinter::Binary(const clang::BinaryOperator& operation) {
 }
 
 // Prints an assignment, an increment or a decrement as an rvalue.
-Code FunctionPrinter::Assign(const Expr& assignment) {
+Code ExpressionPrinter::Assign(const Expr& assignment) {
   const Expr& target = *TargetOf(assignment);
   const Expr* source = SourceOf(assignment);
   if (source == nullptr) {
@@ -133,8 +132,8 @@ Code FunctionPrinter::Assign(const Expr& assignment) {
   return Sequence(steps, result);
 }
 
-Code FunctionPrinter::CompoundAssign(const clang::CompoundAssignOperator& operation,
-                                     const Code& lvalue, const Code& right, Steps& steps) {
+Code ExpressionPrinter::CompoundAssign(const clang::CompoundAssignOperator& operation,
+                                       const Code& lvalue, const Code& right, Steps& steps) {
   const QualType type = operation.getLHS()->getType();
   const QualType computed = operation.getComputationResultType();
   const bool shifts = operation.isShiftAssignOp() &&
@@ -152,7 +151,7 @@ Code FunctionPrinter::CompoundAssign(const clang::CompoundAssignOperator& operat
 }
 
 // An assignment is not an lvalue in C, so the target is evaluated again afterwards.
-Code FunctionPrinter::AssignedLValue(const Expr& assignment) {
+Code ExpressionPrinter::AssignedLValue(const Expr& assignment) {
   const Expr& target = *TargetOf(assignment);
   const Expr* source = SourceOf(assignment);
   const Effects::Footprint& target_effects = effects_.Of(target);
@@ -166,12 +165,12 @@ Code FunctionPrinter::AssignedLValue(const Expr& assignment) {
   return Dereferenced(Sequence({done}, AddressOf(LValue(target))));
 }
 
-Code FunctionPrinter::Conditional(const clang::ConditionalOperator& choice,
-                                  Code (FunctionPrinter::*print)(const Expr&)) {
+Code ExpressionPrinter::Conditional(const clang::ConditionalOperator& choice,
+                                    Code (ExpressionPrinter::*print)(const Expr&)) {
   const Code condition = Condition(*choice.getCond());
   Code yes = (this->*print)(*choice.getTrueExpr());
   Code no = (this->*print)(*choice.getFalseExpr());
-  if (print == &FunctionPrinter::Discard) {
+  if (print == &ExpressionPrinter::Discard) {
     for (Code* branch : {&yes, &no})
       *branch = CastOf("void", branch->text.empty() ? Code{"0"} : *branch);
   }

@@ -1,4 +1,4 @@
-#include "absl/strings/str_cat.h"
+// FunctionPrinter: predication, which keeps all threads of a block together at barriers.
 #include "kernels/port/to_opencl/builtins.h"
 #include "kernels/port/to_opencl/function_printer.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -75,7 +75,7 @@ void FunctionPrinter::PredicatedBody(const Stmt& body) {
     Line(absl::StrCat("bool ", live_, " = true;"));
   }
   const bool gives = !ResultType()->isVoidType();
-  if (gives) result_ = Temporary(ResultType(), instance_.result, "result");
+  if (gives) result_ = exprs_.Temporary(ResultType(), instance_.result, "result");
   Predicated(statements);
   if (gives) Line(absl::StrCat("return ", result_.text, ";"));
 }
@@ -89,8 +89,9 @@ void FunctionPrinter::WhileLive(const std::function<void()>& print) {
   LiveBlock block{.indent = indent_ + 1};
   std::vector<std::string> inner;
   {
-    const llvm::SaveAndRestore<LiveBlock*> predicated(live_block_, &block);
-    const llvm::SaveAndRestore<int> deeper(indent_, block.indent);
+    const llvm::SaveAndRestore in_block(live_block_, &block);
+    const llvm::SaveAndRestore no_barriers(exprs_.in_live_block(), true);
+    const llvm::SaveAndRestore deeper(indent_, block.indent);
     lines_.swap(inner);
     print();
     lines_.swap(inner);
@@ -168,7 +169,7 @@ void FunctionPrinter::CollectiveIf(const clang::IfStmt& choice) {
   if (const auto known = KnownBranch(context_, choice)) return PredicatedContents(*known);
   if (IsCollective(choice.getCond()))
     Refuse(absl::StrCat("a barrier in a condition", kWherePredicated));
-  const Code condition = Condition(*choice.getCond());
+  const Code condition = exprs_.Condition(*choice.getCond());
   if (unit_.analysis().convergence.exits.contains(&choice)) {
     const bool barrier_in_then = effects_.Of(*choice.getThen()).has_barrier;
     const Stmt* apart = barrier_in_then ? choice.getElse() : choice.getThen();
@@ -184,7 +185,7 @@ void FunctionPrinter::CollectiveIf(const clang::IfStmt& choice) {
   }
   if (!JumpsOut(&choice)) return BothBranches(choice, condition);
   // The live threads agree on the condition, and the others learn it from a block-wide count.
-  Open(absl::StrCat("if (", CountThreads(Live(condition)).text, ")"));
+  Open(absl::StrCat("if (", exprs_.CountThreads(Live(condition)).text, ")"));
   PredicatedContents(choice.getThen());
   if (choice.getElse() != nullptr) {
     Close("");
@@ -199,11 +200,11 @@ void FunctionPrinter::CollectiveLoop(const Stmt& statement, const Loop& loop) {
     Refuse(absl::StrCat("a barrier in a condition", kWherePredicated));
   }
   Predicated(loop.setup);
-  Code goes_on = loop.condition != nullptr ? Live(Condition(*loop.condition)) : Code{live_};
+  Code goes_on = loop.condition != nullptr ? Live(exprs_.Condition(*loop.condition)) : Code{live_};
   if (unit_.analysis().convergence.exits.contains(&statement))
     goes_on = Infix({live_}, "=", goes_on);
-  const std::string test = CountThreads(goes_on).text;
-  const Code step = loop.step != nullptr ? Discard(*loop.step) : Code();
+  const std::string test = exprs_.CountThreads(goes_on).text;
+  const Code step = loop.step != nullptr ? exprs_.Discard(*loop.step) : Code();
   const std::string live_step = step.text.empty() ? "" : Live(Sequence({step}, {"1"})).text;
   Open(loop.tests_last ? "do"
                        : absl::StrCat("for (; ", test, "; ", StepWithBarrier(live_step), ")"));
@@ -225,25 +226,27 @@ void FunctionPrinter::CollectiveCall(const Stmt& statement) {
     Steps steps;
     for (const Expr* operand : OperandsOf(*call)) {
       const QualType type = operand->getType();
-      const Code value = Operand(*operand);
+      const Code value = exprs_.Operand(*operand);
       if (IsIntrinsic(*callee) && !effects_.Of(*operand).Writes()) continue;
       arguments.push_back(
-          Spill(value, operand->isGLValue() ? context_.getPointerType(type) : type, steps));
+          exprs_.Spill(value, operand->isGLValue() ? context_.getPointerType(type) : type, steps));
     }
     Emit(steps);
   });
+  arguments.push_back({live_});
   Steps steps;
-  Code result = IsIntrinsic(*callee) ? Code{*FindPattern("__syncthreads", TypeKind::kAny)}
-                                     : Invoke({.function = callee, .predicated = true}, arguments);
+  Code result = IsIntrinsic(*callee)
+                    ? Code{*FindPattern("__syncthreads", TypeKind::kAny)}
+                    : exprs_.Invoke({.function = callee, .predicated = true}, arguments);
   if (call->getType()->isVoidType()) {
     steps.push_back(std::exchange(result, {}));
   } else {
-    result = Spill(result, callee->getReturnType(), steps);
+    result = exprs_.Spill(result, callee->getReturnType(), steps);
   }
   Emit(steps);
-  finished_calls_[call] = result;
+  exprs_.finished_calls()[call] = result;
   WhileLive([&] { Statement(&statement); });
-  finished_calls_.erase(call);
+  exprs_.finished_calls().erase(call);
 }
 
 }  // namespace encke::kernels::to_opencl

@@ -1,6 +1,5 @@
-#include "absl/strings/str_cat.h"
-#include "kernels/port/to_opencl/constants.h"
-#include "kernels/port/to_opencl/function_printer.h"
+// ExpressionPrinter: calls of printf.
+#include "kernels/port/to_opencl/expression_printer.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
@@ -40,7 +39,7 @@ bool Matches(const clang::ASTContext& context, const Conversion& conversion, cla
 
 }  // namespace
 
-Code FunctionPrinter::Printf(const clang::CallExpr& call) {
+Code ExpressionPrinter::Printf(const clang::CallExpr& call) {
   const auto literal = [&](unsigned index) {
     const auto* text =
         llvm::dyn_cast<clang::StringLiteral>(call.getArg(index)->IgnoreParenImpCasts());

@@ -5,18 +5,6 @@
 #include "kernels/reader/reach.h"
 
 namespace encke::kernels::to_opencl {
-namespace {
-
-bool ContainsJumpTarget(const clang::Stmt* statement, bool within_switch = false) {
-  if (statement == nullptr || llvm::isa<clang::Expr>(statement)) return false;
-  if (llvm::isa<clang::LabelStmt>(statement)) return true;
-  if (llvm::isa<clang::SwitchCase>(statement) && !within_switch) return true;
-  return llvm::any_of(statement->children(), [&](const clang::Stmt* child) {
-    return ContainsJumpTarget(child, within_switch || llvm::isa<clang::SwitchStmt>(statement));
-  });
-}
-
-}  // namespace
 
 std::vector<const clang::Stmt*> ChildrenOf(const clang::Stmt& statement) {
   std::vector<const clang::Stmt*> children;
@@ -55,6 +43,11 @@ std::vector<const clang::Expr*> OperandsOf(const clang::CallExpr& call) {
 
 bool IsIntrinsic(const clang::FunctionDecl& function) {
   return !function.hasBody() && IsBuiltIn(function);
+}
+
+bool CallsIntrinsic(const clang::Expr& expression, llvm::StringRef name) {
+  const clang::FunctionDecl* callee = CalleeOf(expression);
+  return callee != nullptr && IsIntrinsic(*callee) && callee->getNameAsString() == name;
 }
 
 const clang::Expr* TargetOf(const clang::Stmt& statement) {

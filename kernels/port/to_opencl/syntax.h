@@ -16,6 +16,7 @@ const clang::FunctionDecl* CalleeOf(const clang::Stmt& statement);
 std::vector<const clang::Expr*> OperandsOf(const clang::CallExpr& call);
 // Whether the function is a built-in without a body, which has to be translated by its name.
 bool IsIntrinsic(const clang::FunctionDecl& function);
+bool CallsIntrinsic(const clang::Expr& expression, llvm::StringRef name);
 // The target of an increment, a decrement, or an assignment that runs no user code. Otherwise null.
 const clang::Expr* TargetOf(const clang::Stmt& statement);
 // The expression inside a mere wrapper node, such as ExprWithCleanups. Null for any other node.

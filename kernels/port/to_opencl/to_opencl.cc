@@ -9,8 +9,7 @@
 #include "kernels/reader/parse.h"
 #include "kernels/reader/place.h"
 
-namespace encke::kernels {
-namespace to_opencl {
+namespace encke::kernels::to_opencl {
 namespace {
 
 // Each pass infers the address spaces of at least one more level of calls.
@@ -63,7 +62,9 @@ v1::Port PrintToFixedPoint(const Original& original) {
   diag.Refuse("pointers that pass through too many functions");
 }
 
-v1::Port Translate(const Original& original) {
+}  // namespace
+
+v1::Port PortToOpenCl(const Original& original) {
   const Arithmetic arithmetic = ReadOptions(original.program);
   v1::Port port = PrintToFixedPoint(original);
   v1::Program& program = *port.mutable_program();
@@ -80,17 +81,4 @@ v1::Port Translate(const Original& original) {
                              where)};
 }
 
-}  // namespace
-}  // namespace to_opencl
-
-v1::Port PortToOpenCl(const Original& original) {
-  try {
-    return to_opencl::Translate(original);
-  } catch (const Refusal& refusal) {
-    v1::Port port;
-    port.set_refusal(refusal.reason);
-    return port;
-  }
-}
-
-}  // namespace encke::kernels
+}  // namespace encke::kernels::to_opencl
