@@ -1,4 +1,4 @@
-# Its fences order memory that is shared with other processes, which the sanitizer cannot follow.
+# GCC warns that the sanitizer cannot follow fences. These order memory shared between processes.
 if(ENCKE_SANITIZE STREQUAL "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   add_compile_options(-Wno-tsan)
 endif()
@@ -8,10 +8,12 @@ pkg_check_modules(fabric_needs REQUIRED IMPORTED_TARGET
                   libibverbs librdmacm lua5.4-c++ libedit pugixml)
 
 encke_program(encke-fabric libexec/encke
-  SOURCES core/call.cc commands/common.cc core/handles.cc core/symbols.cc core/values.cc
-          commands/verbs/cm.cc commands/memory.cc commands/verbs/devices.cc commands/verbs/queues.cc commands/verbs/work_requests.cc
-          interpreter/interpreter.cc interpreter/lua_values.cc runner/script_process.cc runner/supervisor.cc runner/peer_link.cc
-          runner/completion.cc main.cc core/options.cc runner/reports.cc runner/run.cc runner/shell.cc
+  SOURCES core/call.cc core/handles.cc core/options.cc core/symbols.cc core/values.cc
+          commands/common.cc commands/memory.cc commands/registry.cc commands/verbs/cm.cc
+          commands/verbs/devices.cc commands/verbs/queues.cc commands/verbs/work_requests.cc
+          interpreter/interpreter.cc interpreter/lua_values.cc
+          runner/completion.cc runner/peer_link.cc runner/reports.cc runner/run.cc
+          runner/script_process.cc runner/shell.cc runner/supervisor.cc main.cc
   USES encke_base encke_proto encke_sockets nlohmann_json::nlohmann_json PkgConfig::fabric_needs
        ${CMAKE_DL_LIBS})
 # A second batch would parse all the headers again.
@@ -20,7 +22,8 @@ encke_optimise_lightly(encke-fabric)
 
 find_path(DAT_HEADERS dat2/udat.h)
 if(DAT_HEADERS)
-  target_sources(encke-fabric PRIVATE commands/dapl/dat.cc commands/dapl/endpoints.cc commands/dapl/events.cc commands/dapl/resources.cc)
+  target_sources(encke-fabric PRIVATE commands/dapl/dat.cc commands/dapl/endpoints.cc
+                 commands/dapl/events.cc commands/dapl/resources.cc)
   target_compile_definitions(encke-fabric PRIVATE ENCKE_HAS_DAPL)
 else()
   message(NOTICE "`encke fabric` is built without uDAPL, since dat2/udat.h was not found.")

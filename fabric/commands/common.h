@@ -25,23 +25,14 @@ struct Command {
 };
 using Commands = std::vector<Command>;
 
-void AddMemoryCommands(Commands& commands);
-void AddVerbsDeviceCommands(Commands& commands);
-void AddVerbsQueueCommands(Commands& commands);
-void AddVerbsWorkCommands(Commands& commands);
-void AddCmCommands(Commands& commands);
-void AddDatResourceCommands(Commands& commands);
-void AddDatEndpointCommands(Commands& commands);
-void AddDatEventCommands(Commands& commands);
-
-const Commands& AllCommands();
-struct Description {
-  std::vector<Parameter> parameters;
-  std::vector<Parameter> result_fields;
-};
-Description Describe(const Command& command);
-// Returns the help of the command `topic`, or else lists all whose names contain it.
-absl::StatusOr<std::string> Help(const std::string& topic);
+Commands MemoryCommands();
+Commands VerbsDeviceCommands();
+Commands VerbsQueueCommands();
+Commands VerbsWorkCommands();
+Commands CmCommands();
+Commands DatResourceCommands();
+Commands DatEndpointCommands();
+Commands DatEventCommands();
 
 // Converts a return value to an errno. A verb may return errno, its negation, or -1 with errno set.
 int CodeOf(int returned);
@@ -51,12 +42,17 @@ int CreatedOrErrno(Call& call, const char* kind, void* pointer);
 int AwaitReadable(int fd, absl::Time deadline);
 
 // Makes a command that takes one handle and destroys its object.
-template <typename Object>
-std::function<void(Call&)> DestroyCommand(const char* kind, int (*destroy)(Object*)) {
+template <typename Result, typename Object>
+std::function<void(Call&)> DestroyCommand(const char* kind, Result (*destroy)(Object*)) {
   return [=](Call& call) {
     Handle& handle = call.Object(kind);
     call.Invoke([&] {
-      const int code = CodeOf(destroy(handle.get<Object>()));
+      int code = 0;
+      if constexpr (std::is_void_v<Result>) {
+        destroy(handle.get<Object>());
+      } else {
+        code = CodeOf(destroy(handle.get<Object>()));
+      }
       handle.live &= code != 0;
       return code;
     });

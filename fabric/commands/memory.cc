@@ -100,20 +100,16 @@ void MakeBuffer(Call& call) {
 
 void FreeBuffer(Call& call) {
   Handle& buffer = call.Object("buffer");
-  call.Invoke([&] {
+  call.InvokeVoid([&] {
     buffer.storage.reset();
     buffer.live = false;
-    return 0;
   });
 }
 
 void Fill(Call& call) {
   const std::span<char> range = ReadRange(call);
   const Pattern pattern(call);
-  call.Invoke([&] {
-    pattern.Write(range);
-    return 0;
-  });
+  call.InvokeVoid([&] { pattern.Write(range); });
 }
 
 void SetDifferences(Call& call, std::span<const char> found, const std::string& expected) {
@@ -133,10 +129,7 @@ void Verify(Call& call) {
   const std::span<const char> range = ReadRange(call);
   const Pattern pattern(call);
   call.WantByDefault("wrong_bytes", 0);
-  call.Invoke([&] {
-    SetDifferences(call, range, pattern.Bytes(range.size()));
-    return 0;
-  });
+  call.InvokeVoid([&] { SetDifferences(call, range, pattern.Bytes(range.size())); });
 }
 
 void WatchLastByte(Call& call) {
@@ -168,21 +161,17 @@ void WatchLastByte(Call& call) {
 
 void ChecksumRange(Call& call) {
   const std::span<const char> range = ReadRange(call);
-  call.Invoke([&] {
-    call.Set("checksum", static_cast<int64_t>(Checksum(range)));
-    return 0;
-  });
+  call.InvokeVoid([&] { call.Set("checksum", static_cast<int64_t>(Checksum(range))); });
 }
 
 void Peek(Call& call) {
   const std::span<const char> range = ReadRange(call, sizeof(int64_t));
-  call.Invoke([&] {
+  call.InvokeVoid([&] {
     call.Set("bytes", std::string(range.begin(), range.end()));
     if (int64_t value = 0; range.size() == sizeof value) {
       std::memcpy(&value, range.data(), sizeof value);
       call.Set("value", value);
     }
-    return 0;
   });
 }
 
@@ -195,27 +184,24 @@ void Poke(Call& call) {
     bytes.assign(reinterpret_cast<const char*>(&value), sizeof value);
   }
   const std::span<char> range = ReadRange(call, std::ssize(bytes));
-  call.Invoke([&] {
+  call.InvokeVoid([&] {
     bytes.resize(range.size());
     std::ranges::copy(bytes, range.begin());
-    return 0;
   });
 }
 
 }  // namespace
 
-void AddMemoryCommands(Commands& commands) {
-  commands.insert(
-      commands.end(),
-      {{"buffer", "Make zeroed memory that starts on a page", MakeBuffer},
-       {"free_buffer", "Unmap it, even if it is registered", FreeBuffer},
-       {"fill", "Write a pattern", Fill},
-       {"verify", "Compare every byte with a pattern", Verify},
-       {"watch_last_byte", "Spin until the last byte has come, and count those that have not",
-        WatchLastByte},
-       {"checksum", "The XXH3-64 of a range", ChecksumRange},
-       {"peek", "Read some bytes, or a 64-bit value", Peek},
-       {"poke", "Write them", Poke}});
+Commands MemoryCommands() {
+  return {{"buffer", "Make zeroed memory that starts on a page", MakeBuffer},
+          {"free_buffer", "Unmap it, even if it is registered", FreeBuffer},
+          {"fill", "Write a pattern", Fill},
+          {"verify", "Compare every byte with a pattern", Verify},
+          {"watch_last_byte", "Spin until the last byte has come, and count those that have not",
+           WatchLastByte},
+          {"checksum", "The XXH3-64 of a range", ChecksumRange},
+          {"peek", "Read some bytes, or a 64-bit value", Peek},
+          {"poke", "Write them", Poke}};
 }
 
 }  // namespace encke::fabric

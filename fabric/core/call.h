@@ -106,6 +106,12 @@ class Call {
   // `body` calls the API, sets the result's fields, and returns the API's code, with 0 for success.
   void Invoke(const Symbols& codes, absl::FunctionRef<int64_t()> body);
   void Invoke(absl::FunctionRef<int64_t()> body) { Invoke(ErrnoSymbols(), body); }
+  void InvokeVoid(absl::FunctionRef<void()> body) {
+    Invoke([&] {
+      body();
+      return 0;
+    });
+  }
   void Set(const char* field, Json value) { result_[field] = std::move(value); }
   void Set(const char* field, int64_t value, const Symbols& symbols);
   // Sets the field to the name of the live handle with this pointer, or else to the pointer itself.

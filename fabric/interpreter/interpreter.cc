@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 #include "base/unique_handle.h"
-#include "fabric/commands/common.h"
+#include "fabric/commands/registry.h"
 #include "fabric/interpreter/lua_values.h"
 
 namespace encke::fabric {

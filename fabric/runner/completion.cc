@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "fabric/commands/common.h"
+#include "fabric/commands/registry.h"
 
 namespace encke::fabric {
 namespace {

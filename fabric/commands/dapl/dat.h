@@ -31,13 +31,28 @@ int64_t CallDat(Call& call, const char* name, Arguments... arguments) {
 
 // Makes a command for the uDAPL function `name`, which takes one handle and nothing else.
 Command HandleCommand(const char* name, const char* summary, const char* kind, bool destroys);
+// Makes the command dat_KIND_query. `set_result` copies the provider's answer into the result.
+template <typename Mask, typename Param>
+std::function<void(Call&)> QueryCommand(const std::string& kind, Mask all_fields,
+                                        void (*set_result)(Call&, const Param&)) {
+  return [=](Call& call) {
+    const Handle& object = call.Object(kind.c_str());
+    const auto mask = call.Number<Mask>((kind + "_param_mask").c_str(), all_fields, "all");
+    call.Invoke(DatCodes(), [&] {
+      Param param{};
+      const int64_t code = CallDat<DAT_RETURN(DAT_HANDLE, Mask, Param*)>(
+          call, ("dat_" + kind + "_query").c_str(), object.get(), mask, &param);
+      if (code == 0) set_result(call, param);
+      return code;
+    });
+  };
+}
 // Creates a handle for `made` if `code` is success. Returns `code`.
 int64_t CreatedIfOk(Call& call, int64_t code, const char* kind, const DAT_HANDLE& made);
 // Reads `timeout`, which scripts give in seconds, and converts it to microseconds.
 DAT_TIMEOUT ReadDatTimeout(Call& call);
 // Reads an event dispatcher. The default is the newest one that takes events of `stream`.
 Handle& ReadDispatcherFor(Call& call, const char* name, DAT_EVD_FLAGS stream);
-std::string HexOfAddress(const sockaddr* address);
 std::vector<DAT_LMR_TRIPLET> TripletsOf(const Segments& segments);
 
 inline constexpr SegmentNames kDatSegments = {"lmr", "lmr_context", "local_iov", "num_segments"};

@@ -92,29 +92,20 @@ void ModifyEndpoint(Call& call) {
   call.Invoke(DatCodes(), [&] { return ENCKE_DAT(dat_ep_modify, ep.get(), mask, &param); });
 }
 
-void QueryEndpoint(Call& call) {
-  const Handle& ep = call.Object("ep");
-  const auto mask = call.Number<uint64_t>("ep_param_mask", DAT_EP_FIELD_ALL, "all");
-  call.Invoke(DatCodes(), [&] {
-    DAT_EP_PARAM param{};
-    const int64_t code = ENCKE_DAT(dat_ep_query, ep.get(), mask, &param);
-    if (code != 0) return code;
-    const DAT_EP_ATTR& attr = param.ep_attr;
-    ENCKE_SET(param, ep_state, kEndpointStates);
-    call.Set("local_address", HostOf(param.local_ia_address_ptr));
-    call.Set("remote_address", HostOf(param.remote_ia_address_ptr));
-    ENCKE_SET(param, local_port_qual), ENCKE_SET(param, remote_port_qual);
-    call.SetObject("pz", param.pz_handle);
-    call.SetObject("recv_evd", param.recv_evd_handle);
-    call.SetObject("request_evd", param.request_evd_handle);
-    call.SetObject("connect_evd", param.connect_evd_handle);
-    ENCKE_SET(attr, max_message_size), ENCKE_SET(attr, max_rdma_size);
-    ENCKE_SET(attr, max_recv_dtos), ENCKE_SET(attr, max_request_dtos),
-        ENCKE_SET(attr, max_recv_iov);
-    ENCKE_SET(attr, max_request_iov), ENCKE_SET(attr, max_rdma_read_in);
-    ENCKE_SET(attr, max_rdma_read_out);
-    return code;
-  });
+void SetEpParam(Call& call, const DAT_EP_PARAM& param) {
+  const DAT_EP_ATTR& attr = param.ep_attr;
+  ENCKE_SET(param, ep_state, kEndpointStates);
+  call.Set("local_address", HostOf(param.local_ia_address_ptr));
+  call.Set("remote_address", HostOf(param.remote_ia_address_ptr));
+  ENCKE_SET(param, local_port_qual), ENCKE_SET(param, remote_port_qual);
+  call.SetObject("pz", param.pz_handle);
+  call.SetObject("recv_evd", param.recv_evd_handle);
+  call.SetObject("request_evd", param.request_evd_handle);
+  call.SetObject("connect_evd", param.connect_evd_handle);
+  ENCKE_SET(attr, max_message_size), ENCKE_SET(attr, max_rdma_size);
+  ENCKE_SET(attr, max_recv_dtos), ENCKE_SET(attr, max_request_dtos), ENCKE_SET(attr, max_recv_iov);
+  ENCKE_SET(attr, max_request_iov), ENCKE_SET(attr, max_rdma_read_in);
+  ENCKE_SET(attr, max_rdma_read_out);
 }
 
 void GetEndpointStatus(Call& call) {
@@ -187,17 +178,9 @@ std::function<void(Call&)> CreatePspCommand(bool any_qualifier) {
   };
 }
 
-void QueryPsp(Call& call) {
-  const Handle& psp = call.Object("psp");
-  const auto mask = call.Number<DAT_PSP_PARAM_MASK>("psp_param_mask", DAT_PSP_FIELD_ALL, "all");
-  call.Invoke(DatCodes(), [&] {
-    DAT_PSP_PARAM param{};
-    const int64_t code = ENCKE_DAT(dat_psp_query, psp.get(), mask, &param);
-    if (code != 0) return code;
-    ENCKE_SET(param, conn_qual), ENCKE_SET(param, psp_flags, kServicePointFlags);
-    call.SetObject("evd", param.evd_handle);
-    return code;
-  });
+void SetPspParam(Call& call, const DAT_PSP_PARAM& param) {
+  ENCKE_SET(param, conn_qual), ENCKE_SET(param, psp_flags, kServicePointFlags);
+  call.SetObject("evd", param.evd_handle);
 }
 
 void CreateRsp(Call& call) {
@@ -213,32 +196,16 @@ void CreateRsp(Call& call) {
   });
 }
 
-void QueryRsp(Call& call) {
-  const Handle& rsp = call.Object("rsp");
-  const auto mask = call.Number<DAT_RSP_PARAM_MASK>("rsp_param_mask", DAT_RSP_FIELD_ALL, "all");
-  call.Invoke(DatCodes(), [&] {
-    DAT_RSP_PARAM param{};
-    const int64_t code = ENCKE_DAT(dat_rsp_query, rsp.get(), mask, &param);
-    if (code != 0) return code;
-    ENCKE_SET(param, conn_qual);
-    call.SetObject("ep", param.ep_handle);
-    call.SetObject("evd", param.evd_handle);
-    return code;
-  });
+void SetRspParam(Call& call, const DAT_RSP_PARAM& param) {
+  ENCKE_SET(param, conn_qual);
+  call.SetObject("ep", param.ep_handle);
+  call.SetObject("evd", param.evd_handle);
 }
 
-void QueryRequest(Call& call) {
-  const Handle& cr = call.Object("cr");
-  const auto mask = call.Number<DAT_CR_PARAM_MASK>("cr_param_mask", DAT_CR_FIELD_ALL, "all");
-  call.Invoke(DatCodes(), [&] {
-    DAT_CR_PARAM param{};
-    const int64_t code = ENCKE_DAT(dat_cr_query, cr.get(), mask, &param);
-    if (code != 0) return code;
-    call.Set("remote_address", HostOf(param.remote_ia_address_ptr));
-    ENCKE_SET(param, remote_port_qual);
-    SetPrivateData(call, param.private_data, param.private_data_size);
-    return code;
-  });
+void SetCrParam(Call& call, const DAT_CR_PARAM& param) {
+  call.Set("remote_address", HostOf(param.remote_ia_address_ptr));
+  ENCKE_SET(param, remote_port_qual);
+  SetPrivateData(call, param.private_data, param.private_data_size);
 }
 
 std::function<void(Call&)> AnswerCommand(bool accepts) {
@@ -290,36 +257,33 @@ Command PostCommand(const char* name, const char* summary, bool is_rdma) {
 
 }  // namespace
 
-std::string HexOfAddress(const sockaddr* address) {
-  if (address == nullptr) return "";
-  return absl::BytesToHexString({reinterpret_cast<const char*>(address), sizeof(DAT_SOCK_ADDR6)});
-}
-
-void AddDatEndpointCommands(Commands& commands) {
-  commands.insert(
-      commands.end(),
-      {{"dat_ep_create", "Make an endpoint", CreateEndpoint},
-       {"dat_ep_modify", "Change what is given of it", ModifyEndpoint},
-       {"dat_ep_query", "Its state and attributes", QueryEndpoint},
-       {"dat_ep_get_status", "Its state, and whether it has work", GetEndpointStatus},
-       {"dat_ep_connect", "Ask for a connection", ConnectEndpoint},
-       {"dat_ep_disconnect", "End it", DisconnectEndpoint},
-       HandleCommand("dat_ep_reset", "Make it unconnected again", "ep", /*destroys=*/false),
-       HandleCommand("dat_ep_free", "Destroy it", "ep", /*destroys=*/true),
-       {"dat_psp_create", "Listen, for any endpoint", CreatePspCommand(false)},
-       {"dat_psp_create_any", "The same, on a free qualifier", CreatePspCommand(true)},
-       {"dat_psp_query", "Its qualifier and dispatcher", QueryPsp},
-       HandleCommand("dat_psp_free", "Stop listening", "psp", /*destroys=*/true),
-       {"dat_rsp_create", "Listen, for one endpoint", CreateRsp},
-       {"dat_rsp_query", "Its qualifier and endpoint", QueryRsp},
-       HandleCommand("dat_rsp_free", "Stop listening", "rsp", /*destroys=*/true),
-       {"dat_cr_query", "A connection request's origin and private data", QueryRequest},
-       {"dat_cr_accept", "Accept it", AnswerCommand(true)},
-       {"dat_cr_reject", "Reject it", AnswerCommand(false)},
-       PostCommand("dat_ep_post_send", "Post a send", /*is_rdma=*/false),
-       PostCommand("dat_ep_post_recv", "Post a receive", /*is_rdma=*/false),
-       PostCommand("dat_ep_post_rdma_read", "Post a read", /*is_rdma=*/true),
-       PostCommand("dat_ep_post_rdma_write", "Post a write", /*is_rdma=*/true)});
+Commands DatEndpointCommands() {
+  return {{"dat_ep_create", "Make an endpoint", CreateEndpoint},
+          {"dat_ep_modify", "Change what is given of it", ModifyEndpoint},
+          {"dat_ep_query", "Its state and attributes",
+           QueryCommand("ep", DAT_EP_FIELD_ALL, SetEpParam)},
+          {"dat_ep_get_status", "Its state, and whether it has work", GetEndpointStatus},
+          {"dat_ep_connect", "Ask for a connection", ConnectEndpoint},
+          {"dat_ep_disconnect", "End it", DisconnectEndpoint},
+          HandleCommand("dat_ep_reset", "Make it unconnected again", "ep", /*destroys=*/false),
+          HandleCommand("dat_ep_free", "Destroy it", "ep", /*destroys=*/true),
+          {"dat_psp_create", "Listen, for any endpoint", CreatePspCommand(false)},
+          {"dat_psp_create_any", "The same, on a free qualifier", CreatePspCommand(true)},
+          {"dat_psp_query", "Its qualifier and dispatcher",
+           QueryCommand("psp", DAT_PSP_FIELD_ALL, SetPspParam)},
+          HandleCommand("dat_psp_free", "Stop listening", "psp", /*destroys=*/true),
+          {"dat_rsp_create", "Listen, for one endpoint", CreateRsp},
+          {"dat_rsp_query", "Its qualifier and endpoint",
+           QueryCommand("rsp", DAT_RSP_FIELD_ALL, SetRspParam)},
+          HandleCommand("dat_rsp_free", "Stop listening", "rsp", /*destroys=*/true),
+          {"dat_cr_query", "A connection request's origin and private data",
+           QueryCommand("cr", DAT_CR_FIELD_ALL, SetCrParam)},
+          {"dat_cr_accept", "Accept it", AnswerCommand(true)},
+          {"dat_cr_reject", "Reject it", AnswerCommand(false)},
+          PostCommand("dat_ep_post_send", "Post a send", /*is_rdma=*/false),
+          PostCommand("dat_ep_post_recv", "Post a receive", /*is_rdma=*/false),
+          PostCommand("dat_ep_post_rdma_read", "Post a read", /*is_rdma=*/true),
+          PostCommand("dat_ep_post_rdma_write", "Post a write", /*is_rdma=*/true)};
 }
 
 }  // namespace encke::fabric

@@ -181,24 +181,23 @@ Handle& ReadDispatcherFor(Call& call, const char* name, DAT_EVD_FLAGS stream) {
   return call.ObjectOr(name, "evd", latest, fallback);
 }
 
-void AddDatEventCommands(Commands& commands) {
-  commands.insert(
-      commands.end(),
-      {{"dat_evd_create", "Make an event dispatcher", CreateDispatcher},
-       {"dat_evd_query", "Its length, streams and state", QueryDispatcher},
-       {"dat_evd_resize", "Resize it", ResizeDispatcher},
-       {"dat_evd_wait", "Wait for an event; a request becomes a handle", AwaitDatEvent},
-       {"dat_evd_dequeue", "Take one without waiting", DequeueDatEvent},
-       {"dat_evd_post_se", "Post a software event", PostSoftwareEvent},
-       {"dat_evd_modify_cno", "Change what it notifies", ModifyCno},
-       HandleCommand("dat_evd_enable", "Let it notify", "evd", /*destroys=*/false),
-       HandleCommand("dat_evd_disable", "Stop that", "evd", /*destroys=*/false),
-       HandleCommand("dat_evd_set_unwaitable", "Make waits on it fail", "evd", /*destroys=*/false),
-       HandleCommand("dat_evd_clear_unwaitable", "Undo that", "evd", /*destroys=*/false),
-       HandleCommand("dat_evd_free", "Destroy it", "evd", /*destroys=*/true),
-       {"dat_cno_create", "Make a consumer notification object", CreateCno},
-       {"dat_cno_wait", "Wait until one of its dispatchers has an event", AwaitCno},
-       HandleCommand("dat_cno_free", "Destroy it", "cno", /*destroys=*/true)});
+Commands DatEventCommands() {
+  return {
+      {"dat_evd_create", "Make an event dispatcher", CreateDispatcher},
+      {"dat_evd_query", "Its length, streams and state", QueryDispatcher},
+      {"dat_evd_resize", "Resize it", ResizeDispatcher},
+      {"dat_evd_wait", "Wait for an event; a request becomes a handle", AwaitDatEvent},
+      {"dat_evd_dequeue", "Take one without waiting", DequeueDatEvent},
+      {"dat_evd_post_se", "Post a software event", PostSoftwareEvent},
+      {"dat_evd_modify_cno", "Change what it notifies", ModifyCno},
+      HandleCommand("dat_evd_enable", "Let it notify", "evd", /*destroys=*/false),
+      HandleCommand("dat_evd_disable", "Stop that", "evd", /*destroys=*/false),
+      HandleCommand("dat_evd_set_unwaitable", "Make waits on it fail", "evd", /*destroys=*/false),
+      HandleCommand("dat_evd_clear_unwaitable", "Undo that", "evd", /*destroys=*/false),
+      HandleCommand("dat_evd_free", "Destroy it", "evd", /*destroys=*/true),
+      {"dat_cno_create", "Make a consumer notification object", CreateCno},
+      {"dat_cno_wait", "Wait until one of its dispatchers has an event", AwaitCno},
+      HandleCommand("dat_cno_free", "Destroy it", "cno", /*destroys=*/true)};
 }
 
 }  // namespace encke::fabric

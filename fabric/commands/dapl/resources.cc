@@ -1,6 +1,8 @@
 // uDAPL: providers, adapters, protection zones and memory regions.
 #include "fabric/commands/dapl/dat.h"
 
+#include "absl/strings/escaping.h"
+
 namespace encke::fabric {
 namespace {
 
@@ -30,6 +32,11 @@ void RegistryListProviders(Call& call) {
     call.Set("providers", names);
     return code;
   });
+}
+
+std::string HexOfAddress(const sockaddr* address) {
+  if (address == nullptr) return "";
+  return absl::BytesToHexString({reinterpret_cast<const char*>(address), sizeof(DAT_SOCK_ADDR6)});
 }
 
 struct AdapterAttributes {
@@ -130,16 +137,7 @@ void CreateZone(Call& call) {
   });
 }
 
-void QueryZone(Call& call) {
-  const Handle& pz = call.Object("pz");
-  const auto mask = call.Number<DAT_PZ_PARAM_MASK>("pz_param_mask", DAT_PZ_FIELD_ALL, "all");
-  call.Invoke(DatCodes(), [&] {
-    DAT_PZ_PARAM param{};
-    const int64_t code = ENCKE_DAT(dat_pz_query, pz.get(), mask, &param);
-    if (code == 0) call.SetObject("ia", param.ia_handle);
-    return code;
-  });
-}
+void SetPzParam(Call& call, const DAT_PZ_PARAM& param) { call.SetObject("ia", param.ia_handle); }
 
 void CreateLmr(Call& call) {
   const Handle& ia = call.Object("ia");
@@ -165,20 +163,12 @@ void CreateLmr(Call& call) {
   });
 }
 
-void QueryLmr(Call& call) {
-  const Handle& lmr = call.Object("lmr");
-  const auto mask = call.Number<DAT_LMR_PARAM_MASK>("lmr_param_mask", DAT_LMR_FIELD_ALL, "all");
-  call.Invoke(DatCodes(), [&] {
-    DAT_LMR_PARAM param{};
-    const int64_t code = ENCKE_DAT(dat_lmr_query, lmr.get(), mask, &param);
-    if (code != 0) return code;
-    call.SetObject("ia", param.ia_handle);
-    call.SetObject("pz", param.pz_handle);
-    ENCKE_SET(param, mem_type, kMemoryTypes), ENCKE_SET(param, mem_priv, DatPrivileges());
-    ENCKE_SET(param, length), ENCKE_SET(param, lmr_context), ENCKE_SET(param, rmr_context);
-    ENCKE_SET(param, registered_size), ENCKE_SET(param, registered_address);
-    return code;
-  });
+void SetLmrParam(Call& call, const DAT_LMR_PARAM& param) {
+  call.SetObject("ia", param.ia_handle);
+  call.SetObject("pz", param.pz_handle);
+  ENCKE_SET(param, mem_type, kMemoryTypes), ENCKE_SET(param, mem_priv, DatPrivileges());
+  ENCKE_SET(param, length), ENCKE_SET(param, lmr_context), ENCKE_SET(param, rmr_context);
+  ENCKE_SET(param, registered_size), ENCKE_SET(param, registered_address);
 }
 
 Command SyncCommand(const char* name, const char* summary) {
@@ -225,40 +215,32 @@ void BindRmr(Call& call) {
   });
 }
 
-void QueryRmr(Call& call) {
-  const Handle& rmr = call.Object("rmr");
-  const auto mask = call.Number<DAT_RMR_PARAM_MASK>("rmr_param_mask", DAT_RMR_FIELD_ALL, "all");
-  call.Invoke(DatCodes(), [&] {
-    DAT_RMR_PARAM param{};
-    const int64_t code = ENCKE_DAT(dat_rmr_query, rmr.get(), mask, &param);
-    if (code != 0) return code;
-    call.SetObject("pz", param.pz_handle);
-    ENCKE_SET(param, mem_priv, DatPrivileges()), ENCKE_SET(param, rmr_context);
-    return code;
-  });
+void SetRmrParam(Call& call, const DAT_RMR_PARAM& param) {
+  call.SetObject("pz", param.pz_handle);
+  ENCKE_SET(param, mem_priv, DatPrivileges()), ENCKE_SET(param, rmr_context);
 }
 
 }  // namespace
 
-void AddDatResourceCommands(Commands& commands) {
-  commands.insert(
-      commands.end(),
-      {{"dat_registry_list_providers", "List the entries of dat.conf", RegistryListProviders},
-       {"dat_ia_open", "Open an interface adapter", OpenAdapter},
-       {"dat_ia_query", "Its limits, and its provider's", QueryAdapter},
-       {"dat_ia_close", "Close it", CloseAdapter},
-       {"dat_pz_create", "Make a protection zone", CreateZone},
-       {"dat_pz_query", "Its adapter", QueryZone},
-       HandleCommand("dat_pz_free", "Destroy it", "pz", /*destroys=*/true),
-       {"dat_lmr_create", "Register memory", CreateLmr},
-       {"dat_lmr_query", "A region's size, rights and keys", QueryLmr},
-       SyncCommand("dat_lmr_sync_rdma_read", "Make local changes visible to a peer's reads"),
-       SyncCommand("dat_lmr_sync_rdma_write", "Make a peer's writes visible here"),
-       HandleCommand("dat_lmr_free", "Deregister it", "lmr", /*destroys=*/true),
-       {"dat_rmr_create", "Make a remote memory region", CreateRmr},
-       {"dat_rmr_bind", "Bind it to part of a local one", BindRmr},
-       {"dat_rmr_query", "Its rights and key", QueryRmr},
-       HandleCommand("dat_rmr_free", "Destroy it", "rmr", /*destroys=*/true)});
+Commands DatResourceCommands() {
+  return {
+      {"dat_registry_list_providers", "List the entries of dat.conf", RegistryListProviders},
+      {"dat_ia_open", "Open an interface adapter", OpenAdapter},
+      {"dat_ia_query", "Its limits, and its provider's", QueryAdapter},
+      {"dat_ia_close", "Close it", CloseAdapter},
+      {"dat_pz_create", "Make a protection zone", CreateZone},
+      {"dat_pz_query", "Its adapter", QueryCommand("pz", DAT_PZ_FIELD_ALL, SetPzParam)},
+      HandleCommand("dat_pz_free", "Destroy it", "pz", /*destroys=*/true),
+      {"dat_lmr_create", "Register memory", CreateLmr},
+      {"dat_lmr_query", "A region's size, rights and keys",
+       QueryCommand("lmr", DAT_LMR_FIELD_ALL, SetLmrParam)},
+      SyncCommand("dat_lmr_sync_rdma_read", "Make local changes visible to a peer's reads"),
+      SyncCommand("dat_lmr_sync_rdma_write", "Make a peer's writes visible here"),
+      HandleCommand("dat_lmr_free", "Deregister it", "lmr", /*destroys=*/true),
+      {"dat_rmr_create", "Make a remote memory region", CreateRmr},
+      {"dat_rmr_bind", "Bind it to part of a local one", BindRmr},
+      {"dat_rmr_query", "Its rights and key", QueryCommand("rmr", DAT_RMR_FIELD_ALL, SetRmrParam)},
+      HandleCommand("dat_rmr_free", "Destroy it", "rmr", /*destroys=*/true)};
 }
 
 }  // namespace encke::fabric

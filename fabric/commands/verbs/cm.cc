@@ -47,11 +47,6 @@ void CreateEventChannel(Call& call) {
   call.Invoke([&] { return CreatedOrErrno(call, "event_channel", rdma_create_event_channel()); });
 }
 
-int DestroyEventChannel(rdma_event_channel* channel) {
-  rdma_destroy_event_channel(channel);
-  return 0;
-}
-
 void CreateId(Call& call) {
   const Handle& channel = call.Object("channel", "event_channel");
   const auto space = call.Symbol<rdma_port_space>("ps", kPortSpaces, RDMA_PS_TCP);
@@ -130,11 +125,10 @@ void CreateManagedQp(Call& call) {
 
 void DestroyManagedQp(Call& call) {
   const Handle& id = call.Object("id");
-  call.Invoke([&] {
+  call.InvokeVoid([&] {
     Handle* qp = call.env().handles.LiveAt(id.get<rdma_cm_id>()->qp);
     rdma_destroy_qp(id.get<rdma_cm_id>());
     if (qp != nullptr) qp->live = false;
-    return 0;
   });
 }
 
@@ -214,30 +208,29 @@ void SetOption(Call& call) {
 
 }  // namespace
 
-void AddCmCommands(Commands& commands) {
-  commands.insert(
-      commands.end(),
-      {{"rdma_create_event_channel", "Make a channel for the manager's events", CreateEventChannel},
-       {"rdma_destroy_event_channel", "Destroy it",
-        DestroyCommand("event_channel", DestroyEventChannel)},
-       {"rdma_create_id", "Make an id, which is like a socket", CreateId},
-       {"rdma_destroy_id", "Destroy it", DestroyCommand("id", rdma_destroy_id)},
-       {"rdma_set_option", "Set one of its options", SetOption},
-       {"rdma_bind_addr", "Bind it, and give its address and port", BindAddress},
-       {"rdma_listen", "Listen on it", IdAndNumberCommand("backlog", 8, rdma_listen)},
-       {"rdma_resolve_addr", "Find the device that reaches an address", ResolveAddress},
-       {"rdma_resolve_route", "Find the path there",
-        IdAndNumberCommand("timeout_ms", kDefaultResolveMilliseconds, rdma_resolve_route)},
-       {"rdma_create_qp", "Give it a queue pair", CreateManagedQp},
-       {"rdma_destroy_qp", "Destroy that", DestroyManagedQp},
-       {"rdma_connect", "Ask for a connection", ConnectCommand(rdma_connect)},
-       {"rdma_accept", "Accept one", ConnectCommand(rdma_accept)},
-       {"rdma_reject", "Reject one", Reject},
-       {"rdma_establish", "Complete one that has no managed queue pair", IdCommand(rdma_establish)},
-       {"rdma_disconnect", "End one", IdCommand(rdma_disconnect)},
-       {"rdma_get_cm_event", "Wait for an event; a request's new id becomes a handle", GetCmEvent},
-       {"rdma_ack_cm_event", "Acknowledge one that was got with ack=false",
-        DestroyCommand("cm_event", rdma_ack_cm_event)}});
+Commands CmCommands() {
+  return {
+      {"rdma_create_event_channel", "Make a channel for the manager's events", CreateEventChannel},
+      {"rdma_destroy_event_channel", "Destroy it",
+       DestroyCommand("event_channel", rdma_destroy_event_channel)},
+      {"rdma_create_id", "Make an id, which is like a socket", CreateId},
+      {"rdma_destroy_id", "Destroy it", DestroyCommand("id", rdma_destroy_id)},
+      {"rdma_set_option", "Set one of its options", SetOption},
+      {"rdma_bind_addr", "Bind it, and give its address and port", BindAddress},
+      {"rdma_listen", "Listen on it", IdAndNumberCommand("backlog", 8, rdma_listen)},
+      {"rdma_resolve_addr", "Find the device that reaches an address", ResolveAddress},
+      {"rdma_resolve_route", "Find the path there",
+       IdAndNumberCommand("timeout_ms", kDefaultResolveMilliseconds, rdma_resolve_route)},
+      {"rdma_create_qp", "Give it a queue pair", CreateManagedQp},
+      {"rdma_destroy_qp", "Destroy that", DestroyManagedQp},
+      {"rdma_connect", "Ask for a connection", ConnectCommand(rdma_connect)},
+      {"rdma_accept", "Accept one", ConnectCommand(rdma_accept)},
+      {"rdma_reject", "Reject one", Reject},
+      {"rdma_establish", "Complete one that has no managed queue pair", IdCommand(rdma_establish)},
+      {"rdma_disconnect", "End one", IdCommand(rdma_disconnect)},
+      {"rdma_get_cm_event", "Wait for an event; a request's new id becomes a handle", GetCmEvent},
+      {"rdma_ack_cm_event", "Acknowledge one that was got with ack=false",
+       DestroyCommand("cm_event", rdma_ack_cm_event)}};
 }
 
 }  // namespace encke::fabric

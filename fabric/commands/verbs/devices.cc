@@ -325,11 +325,6 @@ void GetAsyncEvent(Call& call) {
   });
 }
 
-int AckAsyncEvent(ibv_async_event* event) {
-  ibv_ack_async_event(event);
-  return 0;
-}
-
 }  // namespace
 
 const Symbols& AccessSymbols() {
@@ -367,25 +362,24 @@ void SetLocalPort(Call& call, ibv_context* context) {
   call.Set("address", on_infiniband ? call.env().address : IpOf(local.entry));
 }
 
-void AddVerbsDeviceCommands(Commands& commands) {
-  commands.insert(commands.end(),
-                  {{"ibv_get_device_list", "List the devices", GetDeviceList},
-                   {"ibv_open_device", "Open one, and choose its port and GID", OpenDevice},
-                   {"ibv_close_device", "Close it", DestroyCommand("context", ibv_close_device)},
-                   {"ibv_query_device", "Its limits", QueryDevice},
-                   {"ibv_query_port", "A port's state, MTU and limits", QueryPort},
-                   {"ibv_query_gid", "One GID", QueryGid},
-                   {"ibv_query_gid_ex", "One GID, with its type and interface", QueryGidEx},
-                   {"ibv_query_gid_table", "Every GID, in `each`", QueryGidTable},
-                   {"ibv_query_pkey", "A partition key", QueryPkey},
-                   {"ibv_alloc_pd", "Make a protection domain", AllocPd},
-                   {"ibv_dealloc_pd", "Destroy it", DestroyCommand("pd", ibv_dealloc_pd)},
-                   {"ibv_reg_mr", "Register memory", RegMr},
-                   {"ibv_rereg_mr", "Change a region", ReregMr},
-                   {"ibv_dereg_mr", "Deregister it", DestroyCommand("mr", ibv_dereg_mr)},
-                   {"ibv_get_async_event", "Wait for an asynchronous event", GetAsyncEvent},
-                   {"ibv_ack_async_event", "Acknowledge one that was got with ack=false",
-                    DestroyCommand("async_event", AckAsyncEvent)}});
+Commands VerbsDeviceCommands() {
+  return {{"ibv_get_device_list", "List the devices", GetDeviceList},
+          {"ibv_open_device", "Open one, and choose its port and GID", OpenDevice},
+          {"ibv_close_device", "Close it", DestroyCommand("context", ibv_close_device)},
+          {"ibv_query_device", "Its limits", QueryDevice},
+          {"ibv_query_port", "A port's state, MTU and limits", QueryPort},
+          {"ibv_query_gid", "One GID", QueryGid},
+          {"ibv_query_gid_ex", "One GID, with its type and interface", QueryGidEx},
+          {"ibv_query_gid_table", "Every GID, in `each`", QueryGidTable},
+          {"ibv_query_pkey", "A partition key", QueryPkey},
+          {"ibv_alloc_pd", "Make a protection domain", AllocPd},
+          {"ibv_dealloc_pd", "Destroy it", DestroyCommand("pd", ibv_dealloc_pd)},
+          {"ibv_reg_mr", "Register memory", RegMr},
+          {"ibv_rereg_mr", "Change a region", ReregMr},
+          {"ibv_dereg_mr", "Deregister it", DestroyCommand("mr", ibv_dereg_mr)},
+          {"ibv_get_async_event", "Wait for an asynchronous event", GetAsyncEvent},
+          {"ibv_ack_async_event", "Acknowledge one that was got with ack=false",
+           DestroyCommand("async_event", ibv_ack_async_event)}};
 }
 
 }  // namespace encke::fabric

@@ -25,45 +25,31 @@ constexpr int kDefaultDepth = 64;
 constexpr int kDefaultSegments = 4;
 constexpr uint32_t kDefaultQkey = 0x1234;
 
-// The bit of attr_mask that each parameter of ibv_modify_qp belongs to.
-constexpr std::pair<const char*, int> kMaskBits[] = {
-    {"cur_qp_state", IBV_QP_CUR_STATE},
-    {"en_sqd_async_notify", IBV_QP_EN_SQD_ASYNC_NOTIFY},
-    {"qp_access_flags", IBV_QP_ACCESS_FLAGS},
-    {"pkey_index", IBV_QP_PKEY_INDEX},
-    {"port_num", IBV_QP_PORT},
-    {"qkey", IBV_QP_QKEY},
-    {"dgid", IBV_QP_AV},
-    {"dlid", IBV_QP_AV},
-    {"sgid_index", IBV_QP_AV},
-    {"flow_label", IBV_QP_AV},
-    {"hop_limit", IBV_QP_AV},
-    {"traffic_class", IBV_QP_AV},
-    {"sl", IBV_QP_AV},
-    {"src_path_bits", IBV_QP_AV},
-    {"static_rate", IBV_QP_AV},
-    {"is_global", IBV_QP_AV},
-    {"ah_port_num", IBV_QP_AV},
-    {"path_mtu", IBV_QP_PATH_MTU},
-    {"timeout", IBV_QP_TIMEOUT},
-    {"retry_cnt", IBV_QP_RETRY_CNT},
-    {"rnr_retry", IBV_QP_RNR_RETRY},
-    {"rq_psn", IBV_QP_RQ_PSN},
-    {"max_rd_atomic", IBV_QP_MAX_QP_RD_ATOMIC},
-    {"alt_pkey_index", IBV_QP_ALT_PATH},
-    {"alt_port_num", IBV_QP_ALT_PATH},
-    {"alt_timeout", IBV_QP_ALT_PATH},
-    {"min_rnr_timer", IBV_QP_MIN_RNR_TIMER},
-    {"sq_psn", IBV_QP_SQ_PSN},
-    {"max_dest_rd_atomic", IBV_QP_MAX_DEST_RD_ATOMIC},
-    {"path_mig_state", IBV_QP_PATH_MIG_STATE},
-    {"max_send_wr", IBV_QP_CAP},
-    {"max_recv_wr", IBV_QP_CAP},
-    {"max_send_sge", IBV_QP_CAP},
-    {"max_recv_sge", IBV_QP_CAP},
-    {"max_inline_data", IBV_QP_CAP},
-    {"dest_qp_num", IBV_QP_DEST_QPN},
-    {"rate_limit", IBV_QP_RATE_LIMIT}};
+// The parameters of ibv_modify_qp that belong to each bit of attr_mask.
+const std::pair<int, std::vector<const char*>> kMaskBits[] = {
+    {IBV_QP_CUR_STATE, {"cur_qp_state"}},
+    {IBV_QP_EN_SQD_ASYNC_NOTIFY, {"en_sqd_async_notify"}},
+    {IBV_QP_ACCESS_FLAGS, {"qp_access_flags"}},
+    {IBV_QP_PKEY_INDEX, {"pkey_index"}},
+    {IBV_QP_PORT, {"port_num"}},
+    {IBV_QP_QKEY, {"qkey"}},
+    {IBV_QP_AV,
+     {"dgid", "dlid", "sgid_index", "flow_label", "hop_limit", "traffic_class", "sl",
+      "src_path_bits", "static_rate", "is_global", "ah_port_num"}},
+    {IBV_QP_PATH_MTU, {"path_mtu"}},
+    {IBV_QP_TIMEOUT, {"timeout"}},
+    {IBV_QP_RETRY_CNT, {"retry_cnt"}},
+    {IBV_QP_RNR_RETRY, {"rnr_retry"}},
+    {IBV_QP_RQ_PSN, {"rq_psn"}},
+    {IBV_QP_MAX_QP_RD_ATOMIC, {"max_rd_atomic"}},
+    {IBV_QP_ALT_PATH, {"alt_pkey_index", "alt_port_num", "alt_timeout"}},
+    {IBV_QP_MIN_RNR_TIMER, {"min_rnr_timer"}},
+    {IBV_QP_SQ_PSN, {"sq_psn"}},
+    {IBV_QP_MAX_DEST_RD_ATOMIC, {"max_dest_rd_atomic"}},
+    {IBV_QP_PATH_MIG_STATE, {"path_mig_state"}},
+    {IBV_QP_CAP, {"max_send_wr", "max_recv_wr", "max_send_sge", "max_recv_sge", "max_inline_data"}},
+    {IBV_QP_DEST_QPN, {"dest_qp_num"}},
+    {IBV_QP_RATE_LIMIT, {"rate_limit"}}};
 
 // The attributes that the transition to `state` requires, according to ibv_modify_qp(3).
 int RequiredMask(int64_t type, int state) {
@@ -258,11 +244,14 @@ void ModifyQp(Call& call) {
   ReadQpAttr(call, qp.fields, attr);
   const int64_t type = kQpTypes.Parse(TextIn(qp.fields, "qp_type")).value_or(IBV_QPT_RC);
   int mask = 0;
-  for (const auto& [name, bit] : kMaskBits) mask |= call.Has(name) ? bit : 0;
+  for (const auto& [bit, names] : kMaskBits) {
+    for (const char* name : names) mask |= call.Has(name) ? bit : 0;
+  }
   if (call.Has("qp_state") || mask == 0) mask |= IBV_QP_STATE | RequiredMask(type, attr.qp_state);
   mask = call.Symbol("attr_mask", kQpMask, mask, "what qp_state needs, and what is given");
-  for (const auto& [name, bit] : kMaskBits) {
-    if ((mask & bit) == 0) call.Hide(name);
+  for (const auto& [bit, names] : kMaskBits) {
+    if ((mask & bit) != 0) continue;
+    for (const char* name : names) call.Hide(name);
   }
   if ((mask & IBV_QP_STATE) == 0) call.Hide("qp_state");
   call.Invoke([&] { return CodeOf(ibv_modify_qp(qp.get<ibv_qp>(), &attr, mask)); });
@@ -314,25 +303,23 @@ void CreatedQp(Call& call, ibv_qp* qp, const ibv_qp_init_attr& init) {
   call.Created("qp", qp);
 }
 
-void AddVerbsQueueCommands(Commands& commands) {
-  commands.insert(
-      commands.end(),
-      {{"ibv_create_comp_channel", "Make a channel for completion events", CreateChannel},
-       {"ibv_destroy_comp_channel", "Destroy it",
-        DestroyCommand("comp_channel", ibv_destroy_comp_channel)},
-       {"ibv_create_cq", "Make a completion queue", CreateCq},
-       {"ibv_resize_cq", "Resize it", ResizeCq},
-       {"ibv_destroy_cq", "Destroy it", DestroyCommand("cq", ibv_destroy_cq)},
-       {"ibv_create_srq", "Make a shared receive queue", CreateSrq},
-       {"ibv_modify_srq", "Change its size or limit", ModifySrq},
-       {"ibv_query_srq", "Its size and limit", QuerySrq},
-       {"ibv_destroy_srq", "Destroy it", DestroyCommand("srq", ibv_destroy_srq)},
-       {"ibv_create_ah", "Make an address handle, for datagrams", CreateAh},
-       {"ibv_destroy_ah", "Destroy it", DestroyCommand("ah", ibv_destroy_ah)},
-       {"ibv_create_qp", "Make a queue pair", CreateQp},
-       {"ibv_modify_qp", "Change its state or attributes", ModifyQp},
-       {"ibv_query_qp", "Its state and attributes", QueryQp},
-       {"ibv_destroy_qp", "Destroy it", DestroyCommand("qp", ibv_destroy_qp)}});
+Commands VerbsQueueCommands() {
+  return {{"ibv_create_comp_channel", "Make a channel for completion events", CreateChannel},
+          {"ibv_destroy_comp_channel", "Destroy it",
+           DestroyCommand("comp_channel", ibv_destroy_comp_channel)},
+          {"ibv_create_cq", "Make a completion queue", CreateCq},
+          {"ibv_resize_cq", "Resize it", ResizeCq},
+          {"ibv_destroy_cq", "Destroy it", DestroyCommand("cq", ibv_destroy_cq)},
+          {"ibv_create_srq", "Make a shared receive queue", CreateSrq},
+          {"ibv_modify_srq", "Change its size or limit", ModifySrq},
+          {"ibv_query_srq", "Its size and limit", QuerySrq},
+          {"ibv_destroy_srq", "Destroy it", DestroyCommand("srq", ibv_destroy_srq)},
+          {"ibv_create_ah", "Make an address handle, for datagrams", CreateAh},
+          {"ibv_destroy_ah", "Destroy it", DestroyCommand("ah", ibv_destroy_ah)},
+          {"ibv_create_qp", "Make a queue pair", CreateQp},
+          {"ibv_modify_qp", "Change its state or attributes", ModifyQp},
+          {"ibv_query_qp", "Its state and attributes", QueryQp},
+          {"ibv_destroy_qp", "Destroy it", DestroyCommand("qp", ibv_destroy_qp)}};
 }
 
 }  // namespace encke::fabric

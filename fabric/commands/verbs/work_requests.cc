@@ -182,24 +182,19 @@ void GetCqEvent(Call& call) {
 void AckCqEvents(Call& call) {
   const Handle& cq = call.Object("cq");
   const auto count = call.Number<unsigned>("nevents", 1);
-  call.Invoke([&] {
-    ibv_ack_cq_events(cq.get<ibv_cq>(), count);
-    return 0;
-  });
+  call.InvokeVoid([&] { ibv_ack_cq_events(cq.get<ibv_cq>(), count); });
 }
 
 }  // namespace
 
-void AddVerbsWorkCommands(Commands& commands) {
-  commands.insert(
-      commands.end(),
-      {{"ibv_post_send", "Post a send, a read, a write or an atomic", PostSend},
-       {"ibv_post_recv", "Post a receive", PostRecv},
-       {"ibv_post_srq_recv", "Post one to a shared queue", PostSrqRecv},
-       {"ibv_poll_cq", "Poll until completions have come; all are in `each`", PollCq},
-       {"ibv_req_notify_cq", "Ask for an event at the next completion", RequestNotification},
-       {"ibv_get_cq_event", "Wait for that event", GetCqEvent},
-       {"ibv_ack_cq_events", "Acknowledge those got with ack=false", AckCqEvents}});
+Commands VerbsWorkCommands() {
+  return {{"ibv_post_send", "Post a send, a read, a write or an atomic", PostSend},
+          {"ibv_post_recv", "Post a receive", PostRecv},
+          {"ibv_post_srq_recv", "Post one to a shared queue", PostSrqRecv},
+          {"ibv_poll_cq", "Poll until completions have come; all are in `each`", PollCq},
+          {"ibv_req_notify_cq", "Ask for an event at the next completion", RequestNotification},
+          {"ibv_get_cq_event", "Wait for that event", GetCqEvent},
+          {"ibv_ack_cq_events", "Acknowledge those got with ack=false", AckCqEvents}};
 }
 
 }  // namespace encke::fabric
