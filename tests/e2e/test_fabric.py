@@ -25,6 +25,10 @@ def cases_of(pool, source, *flags, status):
     return pool.ask("fabric", "run", write(pool, source), *flags, status=status)["cases"]
 
 
+def has_dapl(pool):
+    return "dat_ia_open" in pool.call("fabric", "shell", stdin="help\n").stdout
+
+
 def failure_of(pool, source, *flags):
     (case,) = cases_of(pool, source, *flags, status=1)
     (failure,) = case["failures"]
@@ -63,6 +67,8 @@ def test_a_wrong_expectation_shows_its_line_call_arguments_and_both_values(empty
     ],
 )
 def test_each_kind_of_expectation_can_fail(empty, source, expected, actual):
+    if source.startswith("dat_") and not has_dapl(empty):
+        pytest.skip("this build has no uDAPL")
     failure = failure_of(empty, source)
     assert (failure["expected"], failure["actual"]) == (expected, actual)
 
@@ -278,14 +284,29 @@ def test_the_shipped_suite_lists_its_cases_and_skips_without_a_device(empty):
     if any(Path("/sys/class/infiniband").glob("*")):
         pytest.skip("this host has an RDMA device")
     report = empty.ask("fabric", "run", "suite", "--both", "--only", "private data", status=1)
-    assert {case["skipped"][:12] for case in report["cases"]} == {"this host ha", "no provider "}
+    dapl = "no provider " if has_dapl(empty) else "this build h"
+    assert {case["skipped"][:12] for case in report["cases"]} == {"this host ha", dapl}
+
+
+def test_a_build_without_udapl_skips_what_needs_it(empty):
+    if has_dapl(empty):
+        pytest.skip("this build has uDAPL")
+    reason = "this build has no uDAPL"
+    chosen = ("--only", "dapl: private data", "--only", "api=dapl")
+    cases = empty.ask("fabric", "run", "suite", "--both", *chosen, status=1)["cases"]
+    assert {(case["script"], case["skipped"]) for case in cases} == {
+        ("dapl", reason),
+        ("stream", reason),
+    }
+    assert cases_of(empty, "dat_ia_open{}", status=1)[0]["skipped"] == reason
+    assert empty.call("fabric", "shell", stdin="dat_ia_open\n").stdout == f"skipped: {reason}\n"
 
 
 def test_every_command_has_help_and_runs_in_the_guests(empty):
     listed = empty.call("fabric", "shell", stdin="\ufeffhelp\n").stdout
     assert "exchange(value" in listed
     names = re.findall(r"^(\w+)  +\S", listed.partition("\n\n")[0], re.M)
-    assert len(names) > 100
+    assert len(names) > (100 if has_dapl(empty) else 60)
     helps = empty.call("fabric", "shell", stdin="".join(f"help {name}\n" for name in names)).stdout
     assert re.findall(r"^(\w+): ", helps, re.M) == names
     assert "want.status\n      IBV_WC_SUCCESS" in helps
@@ -302,6 +323,8 @@ def test_everything_else_works_without_libdat2(empty):
     empty.environment["LD_LIBRARY_PATH"] = str(empty.folder)
     assert empty.call("--version").stdout.startswith("encke")
     assert cases_of(empty, "buffer{} fill{} verify{}", status=0)[0]["status"] == "passed"
+    if not has_dapl(empty):
+        return
     failure = failure_of(empty, "dat_ia_open{}")
     assert failure["actual"] == "DAT_PROVIDER_NOT_FOUND" and "needs libdat2" in failure["detail"]
 

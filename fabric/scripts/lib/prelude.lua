@@ -8,6 +8,12 @@ now, record, check, skip, departure = native.now, native.record, native.check, n
 
 settings = native.settings
 
+-- In a build without uDAPL, every dat_ name stands for a function that skips the case.
+local function missing_command(name)
+  if commands.dat_ia_open or not tostring(name):match("^dat_") then return nil end
+  return function() native.skip("this build has no uDAPL") end
+end
+
 -- An undefined global is an error. A misspelt one would be nil, and silently select a default.
 local assigned = {}
 setmetatable(_G, {
@@ -22,6 +28,7 @@ setmetatable(_G, {
     end
     local handle = native.handle(name)
     if handle or assigned[name] then return handle end
+    if missing_command(name) then return missing_command(name) end
     local hint = tostring(name):match("^[%u%d_]+$") and "; a symbol is written in quotes" or ""
     error(tostring(name) .. " is not defined" .. hint, 2)
   end,
@@ -133,7 +140,8 @@ end
 local function compile(line)
   local topic = line:match("^%s*help%s+([%w_]*)%s*$")
   if topic then return function() help(topic) end end
-  local command = commands[line:match("^%s*([%w_]+)%s*$")]
+  local name = line:match("^%s*([%w_]+)%s*$")
+  local command = commands[name] or missing_command(name)
   return command or load("return " .. line, "=prompt", "t") or load(line, "=prompt", "t")
 end
 
