@@ -4,9 +4,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <functional>
-#include <span>
 #include <string>
 #include <vector>
 

@@ -33,11 +33,11 @@ constexpr std::pair<const char*, const char*> kFunctions[] = {
     {"NULL, KiB, MiB", "Constants"},
     {"verbs_link, dapl_link", "For require: their open(), connect() and share(length)"}};
 
-std::string Wrapped(const std::vector<std::string>& names, const std::string& indent) {
+std::string Wrapped(const std::vector<std::string>& words, const std::string& indent) {
   constexpr size_t kColumns = 100;
   std::string text;
   size_t column = kColumns;
-  for (const std::string& word : names) {
+  for (const std::string& word : words) {
     const bool fits = column + word.size() < kColumns;
     column = (fits ? column + 1 : indent.size()) + word.size();
     absl::StrAppend(&text, fits ? " " : "\n" + indent, word);

@@ -23,19 +23,18 @@ Handle* Handles::Find(const Json& reference) {
   return index && static_cast<size_t>(*index) < all_.size() ? &all_[*index] : nullptr;
 }
 
-Handle* Handles::LatestLive(const std::string& kind,
-                            const std::function<bool(const Handle&)>& fits) {
-  const auto found = std::find_if(all_.rbegin(), all_.rend(), [&](const Handle& one) {
-    return one.live && one.kind == kind && (!fits || fits(one));
-  });
+Handle* Handles::LatestLive(absl::FunctionRef<bool(const Handle&)> matches) {
+  const auto found = std::find_if(all_.rbegin(), all_.rend(),
+                                  [&](const Handle& one) { return one.live && matches(one); });
   return found == all_.rend() ? nullptr : &*found;
 }
 
+Handle* Handles::LatestLive(const char* kind) {
+  return LatestLive([&](const Handle& one) { return one.kind == kind; });
+}
+
 Handle* Handles::LiveAt(const void* pointer) {
-  const auto found = std::find_if(all_.rbegin(), all_.rend(), [&](const Handle& one) {
-    return one.live && one.pointer == pointer;
-  });
-  return found == all_.rend() ? nullptr : &*found;
+  return LatestLive([&](const Handle& one) { return one.pointer == pointer; });
 }
 
 std::vector<std::string> Handles::LiveNames() const {

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <deque>
-#include <functional>
 #include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "fabric/core/values.h"
 
 namespace encke::fabric {
@@ -34,10 +34,10 @@ class Handles {
  public:
   // The default name is the kind and a number. A reused name refers to the newest handle.
   Handle& Add(const std::string& kind, std::string name, void* pointer);
-  // These three return null if no handle matches. Find takes a name, or a handle's table.
+  // These return null if no handle matches. Find takes a name, or a handle's table.
   Handle* Find(const Json& reference);
-  Handle* LatestLive(const std::string& kind,
-                     const std::function<bool(const Handle&)>& fits = nullptr);
+  Handle* LatestLive(absl::FunctionRef<bool(const Handle&)> matches);
+  Handle* LatestLive(const char* kind);
   Handle* LiveAt(const void* pointer);
   std::vector<std::string> LiveNames() const;
 

@@ -1,7 +1,5 @@
 #include "fabric/interpreter/interpreter.h"
 
-#include <memory>
-
 #include "base/status.h"
 #include "base/unique_handle.h"
 #include "fabric/commands/registry.h"

@@ -6,7 +6,6 @@
 #include <array>
 
 #include "base/clock.h"
-#include "base/status.h"
 
 namespace encke::fabric {
 namespace {

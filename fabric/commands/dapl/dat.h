@@ -12,10 +12,22 @@
 
 namespace encke::fabric {
 
-const Symbols& DatCodes();
-const Symbols& DatCompletionFlags();
-const Symbols& DatCloseFlags();
-const Symbols& DatPrivileges();
+inline const Symbols kDatCodes =
+    ENCKE_ENUM(DAT_SUCCESS, DAT_ABORT, DAT_CONN_QUAL_IN_USE, DAT_INSUFFICIENT_RESOURCES,
+               DAT_INTERNAL_ERROR, DAT_INVALID_HANDLE, DAT_INVALID_PARAMETER, DAT_INVALID_STATE,
+               DAT_LENGTH_ERROR, DAT_MODEL_NOT_SUPPORTED, DAT_PROVIDER_NOT_FOUND,
+               DAT_PRIVILEGES_VIOLATION, DAT_PROTECTION_VIOLATION, DAT_QUEUE_EMPTY, DAT_QUEUE_FULL,
+               DAT_TIMEOUT_EXPIRED, DAT_PROVIDER_ALREADY_REGISTERED, DAT_PROVIDER_IN_USE,
+               DAT_INVALID_ADDRESS, DAT_INTERRUPTED_CALL, DAT_CONN_QUAL_UNAVAILABLE,
+               DAT_RESERVED_LMR, DAT_PORT_IN_USE, DAT_COMM_NOT_SUPPORTED, DAT_NOT_IMPLEMENTED);
+inline const Symbols kDatCompletionFlags = ENCKE_FLAGS(
+    DAT_COMPLETION_DEFAULT_FLAG, DAT_COMPLETION_SUPPRESS_FLAG, DAT_COMPLETION_SOLICITED_WAIT_FLAG,
+    DAT_COMPLETION_UNSIGNALLED_FLAG, DAT_COMPLETION_BARRIER_FENCE_FLAG,
+    DAT_COMPLETION_EVD_THRESHOLD_FLAG, DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG);
+inline const Symbols kDatCloseFlags = ENCKE_ENUM(DAT_CLOSE_ABRUPT_FLAG, DAT_CLOSE_GRACEFUL_FLAG);
+inline const Symbols kDatPrivileges = ENCKE_FLAGS(
+    DAT_MEM_PRIV_NONE_FLAG, DAT_MEM_PRIV_ALL_FLAG, DAT_MEM_PRIV_LOCAL_READ_FLAG,
+    DAT_MEM_PRIV_REMOTE_READ_FLAG, DAT_MEM_PRIV_LOCAL_WRITE_FLAG, DAT_MEM_PRIV_REMOTE_WRITE_FLAG);
 
 // Returns null if libdat2 or the function is missing, and then sets `reason` in the result.
 void* FindDatFunction(Call& call, const char* name);
@@ -38,7 +50,7 @@ std::function<void(Call&)> QueryCommand(const std::string& kind, Mask all_fields
   return [=](Call& call) {
     const Handle& object = call.Object(kind.c_str());
     const auto mask = call.Number<Mask>((kind + "_param_mask").c_str(), all_fields, "all");
-    call.Invoke(DatCodes(), [&] {
+    call.Invoke(kDatCodes, [&] {
       Param param{};
       const int64_t code = CallDat<DAT_RETURN(DAT_HANDLE, Mask, Param*)>(
           call, ("dat_" + kind + "_query").c_str(), object.get(), mask, &param);

@@ -53,8 +53,8 @@ DAT_EP_PARAM ReadEndpoint(Call& call) {
   ENCKE_READ(attr, max_message_size, 8 << 20);
   ENCKE_READ(attr, max_rdma_size, 8 << 20);
   ENCKE_READ(attr, qos, kQosFlags, DAT_QOS_BEST_EFFORT);
-  ENCKE_READ(attr, recv_completion_flags, DatCompletionFlags(), DAT_COMPLETION_DEFAULT_FLAG);
-  ENCKE_READ(attr, request_completion_flags, DatCompletionFlags(), DAT_COMPLETION_DEFAULT_FLAG);
+  ENCKE_READ(attr, recv_completion_flags, kDatCompletionFlags, DAT_COMPLETION_DEFAULT_FLAG);
+  ENCKE_READ(attr, request_completion_flags, kDatCompletionFlags, DAT_COMPLETION_DEFAULT_FLAG);
   ENCKE_READ(attr, max_recv_dtos, 64);
   ENCKE_READ(attr, max_request_dtos, 64);
   ENCKE_READ(attr, max_recv_iov, 4);
@@ -71,7 +71,7 @@ void CreateEndpoint(Call& call) {
   const DAT_EP_PARAM param = ReadEndpoint(call);
   const bool no_attributes = call.Boolean("null_attributes", false);
   call.ReadHandleName();
-  call.Invoke(DatCodes(), [&] {
+  call.Invoke(kDatCodes, [&] {
     DAT_EP_HANDLE ep = nullptr;
     const int64_t code = ENCKE_DAT(dat_ep_create, ia.get(), param.pz_handle, param.recv_evd_handle,
                                    param.request_evd_handle, param.connect_evd_handle,
@@ -89,7 +89,7 @@ void ModifyEndpoint(Call& call) {
   for (const auto& [name, bit] : kEndpointMaskBits) {
     if ((mask & bit) == 0) call.Hide(name);
   }
-  call.Invoke(DatCodes(), [&] { return ENCKE_DAT(dat_ep_modify, ep.get(), mask, &param); });
+  call.Invoke(kDatCodes, [&] { return ENCKE_DAT(dat_ep_modify, ep.get(), mask, &param); });
 }
 
 void SetEpParam(Call& call, const DAT_EP_PARAM& param) {
@@ -110,7 +110,7 @@ void SetEpParam(Call& call, const DAT_EP_PARAM& param) {
 
 void GetEndpointStatus(Call& call) {
   const Handle& ep = call.Object("ep");
-  call.Invoke(DatCodes(), [&] {
+  call.Invoke(kDatCodes, [&] {
     DAT_EP_STATE state{};
     DAT_BOOLEAN recv_idle{};
     DAT_BOOLEAN request_idle{};
@@ -138,7 +138,7 @@ void ConnectEndpoint(Call& call) {
   auto data = ReadPrivateData<DAT_COUNT>(call, "private_data_size");
   const auto quality = call.Symbol<DAT_QOS>("qos", kQosFlags, DAT_QOS_BEST_EFFORT);
   const auto flags = call.Symbol<DAT_CONNECT_FLAGS>("connect_flags", kConnectFlags, 0);
-  call.Invoke(DatCodes(), [&] {
+  call.Invoke(kDatCodes, [&] {
     return ENCKE_DAT(dat_ep_connect, ep.get(), reinterpret_cast<sockaddr*>(&address), qualifier,
                      timeout, data.length, data.bytes.data(), quality, flags);
   });
@@ -147,8 +147,8 @@ void ConnectEndpoint(Call& call) {
 void DisconnectEndpoint(Call& call) {
   const Handle& ep = call.Object("ep");
   const auto flags =
-      call.Symbol<DAT_CLOSE_FLAGS>("disconnect_flags", DatCloseFlags(), DAT_CLOSE_GRACEFUL_FLAG);
-  call.Invoke(DatCodes(), [&] { return ENCKE_DAT(dat_ep_disconnect, ep.get(), flags); });
+      call.Symbol<DAT_CLOSE_FLAGS>("disconnect_flags", kDatCloseFlags, DAT_CLOSE_GRACEFUL_FLAG);
+  call.Invoke(kDatCodes, [&] { return ENCKE_DAT(dat_ep_disconnect, ep.get(), flags); });
 }
 
 // The handle gets the address and the qualifier, so that a peer that is given it can connect.
@@ -167,7 +167,7 @@ std::function<void(Call&)> CreatePspCommand(bool any_qualifier) {
     const Handle& evd = ReadDispatcherFor(call, "evd", DAT_EVD_CR_FLAG);
     const auto flags = call.Symbol<DAT_PSP_FLAGS>("psp_flags", kServicePointFlags, 0);
     call.ReadHandleName();
-    call.Invoke(DatCodes(), [&] {
+    call.Invoke(kDatCodes, [&] {
       DAT_PSP_HANDLE psp = nullptr;
       const int64_t code =
           any_qualifier
@@ -189,7 +189,7 @@ void CreateRsp(Call& call) {
   const Handle& ep = call.Object("ep");
   const Handle& evd = ReadDispatcherFor(call, "evd", DAT_EVD_CR_FLAG);
   call.ReadHandleName();
-  call.Invoke(DatCodes(), [&] {
+  call.Invoke(kDatCodes, [&] {
     DAT_RSP_HANDLE rsp = nullptr;
     const int64_t code = ENCKE_DAT(dat_rsp_create, ia.get(), qualifier, ep.get(), evd.get(), &rsp);
     return CreatedServicePoint(call, code, ia, "rsp", rsp, qualifier);
@@ -213,7 +213,7 @@ std::function<void(Call&)> AnswerCommand(bool accepts) {
     Handle& cr = call.Object("cr");
     DAT_EP_HANDLE ep = accepts ? call.Object("ep").get() : nullptr;
     auto data = ReadPrivateData<DAT_COUNT>(call, "private_data_size");
-    call.Invoke(DatCodes(), [&] {
+    call.Invoke(kDatCodes, [&] {
       const int64_t code =
           accepts ? ENCKE_DAT(dat_cr_accept, cr.get(), ep, data.length, data.bytes.data())
                   : ENCKE_DAT(dat_cr_reject, cr.get(), data.length, data.bytes.data());
@@ -243,8 +243,8 @@ Command PostCommand(const char* name, const char* summary, bool is_rdma) {
                 is_rdma ? ReadRemoteTriplet(call, local) : DAT_RMR_TRIPLET{};
             const DAT_DTO_COOKIE cookie{.as_64 = call.Number<uint64_t>("cookie", 0)};
             const auto flags =
-                call.Symbol<DAT_COMPLETION_FLAGS>("completion_flags", DatCompletionFlags(), 0);
-            call.Invoke(DatCodes(), [&] {
+                call.Symbol<DAT_COMPLETION_FLAGS>("completion_flags", kDatCompletionFlags, 0);
+            call.Invoke(kDatCodes, [&] {
               std::vector<DAT_LMR_TRIPLET> parts = TripletsOf(local);
               return is_rdma ? CallDat<decltype(dat_ep_post_rdma_write)>(call, name, ep.get(),
                                                                          local.count, parts.data(),
@@ -261,7 +261,7 @@ Commands DatEndpointCommands() {
   return {{"dat_ep_create", "Make an endpoint", CreateEndpoint},
           {"dat_ep_modify", "Change what is given of it", ModifyEndpoint},
           {"dat_ep_query", "Its state and attributes",
-           QueryCommand("ep", DAT_EP_FIELD_ALL, SetEpParam)},
+           QueryCommand("ep", DAT_EP_PARAM_MASK{DAT_EP_FIELD_ALL}, SetEpParam)},
           {"dat_ep_get_status", "Its state, and whether it has work", GetEndpointStatus},
           {"dat_ep_connect", "Ask for a connection", ConnectEndpoint},
           {"dat_ep_disconnect", "End it", DisconnectEndpoint},

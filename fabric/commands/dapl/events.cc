@@ -80,7 +80,7 @@ void CreateDispatcher(Call& call) {
   const Handle& cno = call.OptionalObject("cno", "cno");
   const auto streams = call.Symbol<DAT_EVD_FLAGS>("evd_flags", kStreams, DAT_EVD_DTO_FLAG);
   call.ReadHandleName();
-  call.Invoke(DatCodes(), [&] {
+  call.Invoke(kDatCodes, [&] {
     DAT_EVD_HANDLE evd = nullptr;
     const int64_t code = ENCKE_DAT(dat_evd_create, ia.get(), length, cno.get(), streams, &evd);
     if (code == 0) call.Set("evd_flags", streams, kStreams);
@@ -91,7 +91,7 @@ void CreateDispatcher(Call& call) {
 void QueryDispatcher(Call& call) {
   const Handle& evd = ReadDispatcher(call);
   const auto mask = call.Number<DAT_EVD_PARAM_MASK>("evd_param_mask", DAT_EVD_FIELD_ALL, "all");
-  call.Invoke(DatCodes(), [&] {
+  call.Invoke(kDatCodes, [&] {
     DAT_EVD_PARAM param{};
     const int64_t code = ENCKE_DAT(dat_evd_query, evd.get(), mask, &param);
     if (code != 0) return code;
@@ -105,7 +105,7 @@ void QueryDispatcher(Call& call) {
 void ResizeDispatcher(Call& call) {
   const Handle& evd = ReadDispatcher(call);
   const int length = call.Number("evd_min_qlen", 512);
-  call.Invoke(DatCodes(), [&] { return ENCKE_DAT(dat_evd_resize, evd.get(), length); });
+  call.Invoke(kDatCodes, [&] { return ENCKE_DAT(dat_evd_resize, evd.get(), length); });
 }
 
 void AwaitDatEvent(Call& call) {
@@ -113,7 +113,7 @@ void AwaitDatEvent(Call& call) {
   const int threshold = call.Number("threshold", 1);
   const DAT_TIMEOUT timeout = ReadDatTimeout(call);
   WantSuccessfulEvent(call);
-  call.Invoke(DatCodes(), [&] {
+  call.Invoke(kDatCodes, [&] {
     DAT_EVENT event{};
     DAT_COUNT more = 0;
     const int64_t code = ENCKE_DAT(dat_evd_wait, evd.get(), timeout, threshold, &event, &more);
@@ -126,7 +126,7 @@ void AwaitDatEvent(Call& call) {
 void DequeueDatEvent(Call& call) {
   const Handle& evd = ReadDispatcher(call);
   WantSuccessfulEvent(call);
-  call.Invoke(DatCodes(), [&] {
+  call.Invoke(kDatCodes, [&] {
     DAT_EVENT event{};
     const int64_t code = ENCKE_DAT(dat_evd_dequeue, evd.get(), &event);
     if (code == 0) SetDatEvent(call, event);
@@ -141,19 +141,19 @@ void PostSoftwareEvent(Call& call) {
   const auto pointer = call.Number<intptr_t>("pointer", 0);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): uDAPL only hands the pointer back.
   event.event_data.software_event_data.pointer = reinterpret_cast<void*>(pointer);
-  call.Invoke(DatCodes(), [&] { return ENCKE_DAT(dat_evd_post_se, evd.get(), &event); });
+  call.Invoke(kDatCodes, [&] { return ENCKE_DAT(dat_evd_post_se, evd.get(), &event); });
 }
 
 void ModifyCno(Call& call) {
   const Handle& evd = ReadDispatcher(call);
   const Handle& cno = call.Object("cno");
-  call.Invoke(DatCodes(), [&] { return ENCKE_DAT(dat_evd_modify_cno, evd.get(), cno.get()); });
+  call.Invoke(kDatCodes, [&] { return ENCKE_DAT(dat_evd_modify_cno, evd.get(), cno.get()); });
 }
 
 void CreateCno(Call& call) {
   const Handle& ia = call.Object("ia");
   call.ReadHandleName();
-  call.Invoke(DatCodes(), [&] {
+  call.Invoke(kDatCodes, [&] {
     DAT_CNO_HANDLE cno = nullptr;
     const int64_t code = ENCKE_DAT(dat_cno_create, ia.get(), DAT_OS_WAIT_PROXY_AGENT{}, &cno);
     return CreatedIfOk(call, code, "cno", cno);
@@ -163,7 +163,7 @@ void CreateCno(Call& call) {
 void AwaitCno(Call& call) {
   const Handle& cno = call.Object("cno");
   const DAT_TIMEOUT timeout = ReadDatTimeout(call);
-  call.Invoke(DatCodes(), [&] {
+  call.Invoke(kDatCodes, [&] {
     DAT_EVD_HANDLE evd = nullptr;
     const int64_t code = ENCKE_DAT(dat_cno_wait, cno.get(), timeout, &evd);
     if (code == 0) call.SetObject("evd", evd);
@@ -175,8 +175,9 @@ void AwaitCno(Call& call) {
 
 Handle& ReadDispatcherFor(Call& call, const char* name, DAT_EVD_FLAGS stream) {
   const std::string fallback = "the latest evd with " + kStreams.Name(stream) + ", or NULL";
-  Handle* latest = call.env().handles.LatestLive("evd", [&](const Handle& evd) {
-    return (kStreams.Parse(TextIn(evd.fields, "evd_flags")).value_or(0) & stream) != 0;
+  Handle* latest = call.env().handles.LatestLive([&](const Handle& evd) {
+    return evd.kind == "evd" &&
+           (kStreams.Parse(TextIn(evd.fields, "evd_flags")).value_or(0) & stream) != 0;
   });
   return call.ObjectOr(name, "evd", latest, fallback);
 }

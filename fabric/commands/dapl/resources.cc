@@ -26,7 +26,7 @@ int64_t ListProviders(Call& call, int capacity, std::vector<std::string>& names)
 
 void RegistryListProviders(Call& call) {
   const int capacity = call.Number("max_to_return", kMaxProviders);
-  call.Invoke(DatCodes(), [&] {
+  call.Invoke(kDatCodes, [&] {
     std::vector<std::string> names;
     const int64_t code = ListProviders(call, capacity, names);
     call.Set("providers", names);
@@ -55,7 +55,7 @@ void OpenAdapter(Call& call) {
   const auto minor = call.Number<uint32_t>("dat_minor", DAT_VERSION_MINOR);
   const auto safe = call.Boolean("thread_safety", false) ? DAT_TRUE : DAT_FALSE;
   call.ReadHandleName();
-  call.Invoke(DatCodes(), [&]() -> int64_t {
+  call.Invoke(kDatCodes, [&]() -> int64_t {
     std::vector<std::string> names;
     if (given.empty()) ListProviders(call, kMaxProviders, names);
     if (!given.empty()) names.push_back(given);
@@ -96,7 +96,7 @@ void SetAdapterAttributes(Call& call, const DAT_IA_ATTR& ia, const DAT_PROVIDER_
   ENCKE_SET(provider, provider_version_minor), ENCKE_SET(provider, dapl_version_major);
   ENCKE_SET(provider, dapl_version_minor), ENCKE_SET(provider, max_private_data_size);
   ENCKE_SET(provider, optimal_buffer_alignment);
-  ENCKE_SET(provider, completion_flags_supported, DatCompletionFlags());
+  ENCKE_SET(provider, completion_flags_supported, kDatCompletionFlags);
   call.Set("is_thread_safe", provider.is_thread_safe != DAT_FALSE);
   call.Set("lmr_sync_req", provider.lmr_sync_req != DAT_FALSE);
 }
@@ -106,7 +106,7 @@ void QueryAdapter(Call& call) {
   const auto adapter_mask = call.Number<uint64_t>("ia_attr_mask", DAT_IA_FIELD_ALL, "all");
   const auto provider_mask =
       call.Number<uint64_t>("provider_attr_mask", DAT_PROVIDER_FIELD_ALL, "all");
-  call.Invoke(DatCodes(), [&] {
+  call.Invoke(kDatCodes, [&] {
     AdapterAttributes attrs;
     const int64_t code = ENCKE_DAT(dat_ia_query, ia.get(), &attrs.async_evd, adapter_mask,
                                    &attrs.adapter, provider_mask, &attrs.provider);
@@ -120,8 +120,8 @@ void QueryAdapter(Call& call) {
 void CloseAdapter(Call& call) {
   Handle& ia = call.Object("ia");
   const auto flags =
-      call.Symbol<DAT_CLOSE_FLAGS>("ia_flags", DatCloseFlags(), DAT_CLOSE_GRACEFUL_FLAG);
-  call.Invoke(DatCodes(), [&] {
+      call.Symbol<DAT_CLOSE_FLAGS>("ia_flags", kDatCloseFlags, DAT_CLOSE_GRACEFUL_FLAG);
+  call.Invoke(kDatCodes, [&] {
     const int64_t code = ENCKE_DAT(dat_ia_close, ia.get(), flags);
     ia.live &= code != 0;
     return code;
@@ -131,7 +131,7 @@ void CloseAdapter(Call& call) {
 void CreateZone(Call& call) {
   const Handle& ia = call.Object("ia");
   call.ReadHandleName();
-  call.Invoke(DatCodes(), [&] {
+  call.Invoke(kDatCodes, [&] {
     DAT_PZ_HANDLE pz = nullptr;
     return CreatedIfOk(call, ENCKE_DAT(dat_pz_create, ia.get(), &pz), "pz", pz);
   });
@@ -145,10 +145,10 @@ void CreateLmr(Call& call) {
   const Extent extent = ReadExtent(call);
   const auto type = call.Symbol<DAT_MEM_TYPE>("mem_type", kMemoryTypes, DAT_MEM_TYPE_VIRTUAL);
   const auto rights =
-      call.Symbol<DAT_MEM_PRIV_FLAGS>("mem_privileges", DatPrivileges(), DAT_MEM_PRIV_ALL_FLAG);
+      call.Symbol<DAT_MEM_PRIV_FLAGS>("mem_privileges", kDatPrivileges, DAT_MEM_PRIV_ALL_FLAG);
   const auto addressing = call.Symbol<DAT_VA_TYPE>("va_type", kAddressTypes, DAT_VA_TYPE_VA);
   call.ReadHandleName();
-  call.Invoke(DatCodes(), [&] {
+  call.Invoke(kDatCodes, [&] {
     DAT_LMR_HANDLE lmr = nullptr;
     DAT_LMR_PARAM made{};
     const int64_t code =
@@ -166,7 +166,7 @@ void CreateLmr(Call& call) {
 void SetLmrParam(Call& call, const DAT_LMR_PARAM& param) {
   call.SetObject("ia", param.ia_handle);
   call.SetObject("pz", param.pz_handle);
-  ENCKE_SET(param, mem_type, kMemoryTypes), ENCKE_SET(param, mem_priv, DatPrivileges());
+  ENCKE_SET(param, mem_type, kMemoryTypes), ENCKE_SET(param, mem_priv, kDatPrivileges);
   ENCKE_SET(param, length), ENCKE_SET(param, lmr_context), ENCKE_SET(param, rmr_context);
   ENCKE_SET(param, registered_size), ENCKE_SET(param, registered_address);
 }
@@ -175,7 +175,7 @@ Command SyncCommand(const char* name, const char* summary) {
   return {name, summary, [=](Call& call) {
             const Handle& ia = call.Object("ia");
             const Segments segments = ReadSegments(call, kDatSegments);
-            call.Invoke(DatCodes(), [&] {
+            call.Invoke(kDatCodes, [&] {
               return CallDat<decltype(dat_lmr_sync_rdma_read)>(
                   call, name, ia.get(), TripletsOf(segments).data(), segments.count);
             });
@@ -185,7 +185,7 @@ Command SyncCommand(const char* name, const char* summary) {
 void CreateRmr(Call& call) {
   const Handle& pz = call.Object("pz");
   call.ReadHandleName();
-  call.Invoke(DatCodes(), [&] {
+  call.Invoke(kDatCodes, [&] {
     DAT_RMR_HANDLE rmr = nullptr;
     return CreatedIfOk(call, ENCKE_DAT(dat_rmr_create, pz.get(), &rmr), "rmr", rmr);
   });
@@ -199,12 +199,12 @@ void BindRmr(Call& call) {
   call.Read("length", part.segment_length, NumberIn(lmr.fields, "length"), "the lmr's");
   ENCKE_READ(part, lmr_context, NumberIn(lmr.fields, "lmr_context"), "the lmr's");
   const auto rights =
-      call.Symbol<DAT_MEM_PRIV_FLAGS>("mem_privileges", DatPrivileges(), DAT_MEM_PRIV_ALL_FLAG);
+      call.Symbol<DAT_MEM_PRIV_FLAGS>("mem_privileges", kDatPrivileges, DAT_MEM_PRIV_ALL_FLAG);
   const auto addressing = call.Symbol<DAT_VA_TYPE>("va_type", kAddressTypes, DAT_VA_TYPE_VA);
   const Handle& ep = call.Object("ep");
   const DAT_RMR_COOKIE cookie{.as_64 = call.Number<uint64_t>("cookie", 0)};
-  const auto flags = call.Symbol<DAT_COMPLETION_FLAGS>("completion_flags", DatCompletionFlags(), 0);
-  call.Invoke(DatCodes(), [&] {
+  const auto flags = call.Symbol<DAT_COMPLETION_FLAGS>("completion_flags", kDatCompletionFlags, 0);
+  call.Invoke(kDatCodes, [&] {
     DAT_RMR_CONTEXT key = 0;
     const int64_t code = ENCKE_DAT(dat_rmr_bind, rmr.get(), lmr.get(), &part, rights, addressing,
                                    ep.get(), cookie, flags, &key);
@@ -217,7 +217,7 @@ void BindRmr(Call& call) {
 
 void SetRmrParam(Call& call, const DAT_RMR_PARAM& param) {
   call.SetObject("pz", param.pz_handle);
-  ENCKE_SET(param, mem_priv, DatPrivileges()), ENCKE_SET(param, rmr_context);
+  ENCKE_SET(param, mem_priv, kDatPrivileges), ENCKE_SET(param, rmr_context);
 }
 
 }  // namespace

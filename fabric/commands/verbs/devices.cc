@@ -187,7 +187,7 @@ void QueryPort(Call& call) {
     if (const int code = CodeOf(ibv_query_port(context.get<ibv_context>(), port, &attr)))
       return code;
     ENCKE_SET(attr, state, kPortStates), ENCKE_SET(attr, link_layer, kLinkLayers);
-    ENCKE_SET(attr, max_mtu, MtuSymbols()), ENCKE_SET(attr, active_mtu, MtuSymbols());
+    ENCKE_SET(attr, max_mtu, kMtus), ENCKE_SET(attr, active_mtu, kMtus);
     ENCKE_SET(attr, gid_tbl_len), ENCKE_SET(attr, pkey_tbl_len), ENCKE_SET(attr, port_cap_flags);
     ENCKE_SET(attr, max_msg_sz), ENCKE_SET(attr, bad_pkey_cntr), ENCKE_SET(attr, qkey_viol_cntr);
     ENCKE_SET(attr, lid), ENCKE_SET(attr, sm_lid), ENCKE_SET(attr, lmc);
@@ -271,7 +271,7 @@ void SetRegion(Call& call, const ibv_mr& mr) {
 void RegMr(Call& call) {
   const Handle& pd = call.Object("pd");
   const Extent extent = ReadExtent(call);
-  const auto access = call.Symbol<unsigned>("access", AccessSymbols(), kDefaultAccess);
+  const auto access = call.Symbol<unsigned>("access", kAccessFlags, kDefaultAccess);
   const auto iova = call.Number<uint64_t>("iova", reinterpret_cast<intptr_t>(extent.start), "addr");
   if (!call.Has("iova")) call.Hide("iova");
   call.ReadHandleName();
@@ -287,7 +287,7 @@ void ReregMr(Call& call) {
   const int flags = call.Symbol("flags", kReregFlags, IBV_REREG_MR_CHANGE_ACCESS);
   const Handle& pd = call.Object("pd");
   const Extent extent = ReadExtent(call);
-  const int access = call.Symbol("access", AccessSymbols(), kDefaultAccess);
+  const int access = call.Symbol("access", kAccessFlags, kDefaultAccess);
   call.Invoke([&] {
     const int failure = ibv_rereg_mr(mr.get<ibv_mr>(), flags, pd.get<ibv_pd>(), extent.start,
                                      extent.length, access);
@@ -327,20 +327,6 @@ void GetAsyncEvent(Call& call) {
 
 }  // namespace
 
-const Symbols& AccessSymbols() {
-  static const Symbols& symbols =
-      *new ENCKE_FLAGS(IBV_ACCESS_LOCAL_WRITE, IBV_ACCESS_REMOTE_WRITE, IBV_ACCESS_REMOTE_READ,
-                       IBV_ACCESS_REMOTE_ATOMIC, IBV_ACCESS_MW_BIND, IBV_ACCESS_ZERO_BASED,
-                       IBV_ACCESS_ON_DEMAND, IBV_ACCESS_HUGETLB, IBV_ACCESS_RELAXED_ORDERING);
-  return symbols;
-}
-
-const Symbols& MtuSymbols() {
-  static const Symbols& symbols =
-      *new ENCKE_ENUM(IBV_MTU_256, IBV_MTU_512, IBV_MTU_1024, IBV_MTU_2048, IBV_MTU_4096);
-  return symbols;
-}
-
 std::string LocalAddress(Call& call) {
   const Environment& env = call.env();
   if (env.address_is_given || call.is_for_help()) return env.address;
@@ -357,7 +343,7 @@ void SetLocalPort(Call& call, ibv_context* context) {
   call.Set("driver", DriverOf(context->device));
   ENCKE_SET(local.entry, port_num), ENCKE_SET(local.entry, gid_index), ENCKE_SET(local.port, lid);
   call.Set("gid", GidText(local.entry.gid));
-  call.Set("mtu", local.port.active_mtu, MtuSymbols());
+  call.Set("mtu", local.port.active_mtu, kMtus);
   const bool on_infiniband = local.port.link_layer == IBV_LINK_LAYER_INFINIBAND;
   call.Set("address", on_infiniband ? call.env().address : IpOf(local.entry));
 }

@@ -205,16 +205,16 @@ void CreateQp(Call& call) {
 void ReadQpAttr(Call& call, const Json& own, ibv_qp_attr& attr) {
   const Json& remote = ReadRemote(call, own);
   const auto mtu_of = [](const Json& end) {
-    return MtuSymbols().Parse(TextIn(end, "mtu")).value_or(IBV_MTU_4096);
+    return kMtus.Parse(TextIn(end, "mtu")).value_or(IBV_MTU_4096);
   };
   ENCKE_READ(attr, qp_state, kQpStates, IBV_QPS_INIT);
   ENCKE_READ(attr, cur_qp_state, kQpStates, IBV_QPS_RESET);
-  ENCKE_READ(attr, qp_access_flags, AccessSymbols(),
+  ENCKE_READ(attr, qp_access_flags, kAccessFlags,
              IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC);
   ENCKE_READ(attr, pkey_index, 0);
   ENCKE_READ(attr, port_num, NumberIn(own, "port_num"), "the queue pair's");
   ENCKE_READ(attr, qkey, kDefaultQkey);
-  ENCKE_READ(attr, path_mtu, MtuSymbols(), std::min(mtu_of(own), mtu_of(remote)),
+  ENCKE_READ(attr, path_mtu, kMtus, std::min(mtu_of(own), mtu_of(remote)),
              "the smaller of the two ends'");
   ENCKE_READ(attr, dest_qp_num, NumberIn(remote, "qp_num"), "the remote's qp_num");
   attr.ah_attr = ReadAddressVector(call, own, remote);
@@ -266,7 +266,7 @@ void QueryQp(Call& call) {
     ibv_qp_init_attr init{};
     if (const int code = CodeOf(ibv_query_qp(qp.get<ibv_qp>(), &attr, mask, &init))) return code;
     ENCKE_SET(attr, qp_state, kQpStates), ENCKE_SET(init, qp_type, kQpTypes);
-    ENCKE_SET(attr, path_mtu, MtuSymbols()), ENCKE_SET(attr, qp_access_flags, AccessSymbols());
+    ENCKE_SET(attr, path_mtu, kMtus), ENCKE_SET(attr, qp_access_flags, kAccessFlags);
     ENCKE_SET(attr, qkey), ENCKE_SET(attr, rq_psn), ENCKE_SET(attr, sq_psn);
     ENCKE_SET(attr, dest_qp_num), ENCKE_SET(attr, pkey_index), ENCKE_SET(attr, port_num);
     ENCKE_SET(attr, max_rd_atomic), ENCKE_SET(attr, max_dest_rd_atomic);

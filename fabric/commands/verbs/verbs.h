@@ -9,8 +9,12 @@
 
 namespace encke::fabric {
 
-const Symbols& AccessSymbols();
-const Symbols& MtuSymbols();
+inline const Symbols kAccessFlags =
+    ENCKE_FLAGS(IBV_ACCESS_LOCAL_WRITE, IBV_ACCESS_REMOTE_WRITE, IBV_ACCESS_REMOTE_READ,
+                IBV_ACCESS_REMOTE_ATOMIC, IBV_ACCESS_MW_BIND, IBV_ACCESS_ZERO_BASED,
+                IBV_ACCESS_ON_DEMAND, IBV_ACCESS_HUGETLB, IBV_ACCESS_RELAXED_ORDERING);
+inline const Symbols kMtus =
+    ENCKE_ENUM(IBV_MTU_256, IBV_MTU_512, IBV_MTU_1024, IBV_MTU_2048, IBV_MTU_4096);
 
 // Sets the result fields that describe the device's local port: port_num, gid_index, gid, lid, mtu
 // and address. The port is the one with the script's address, or else the best. Other commands take

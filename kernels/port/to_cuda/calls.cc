@@ -1,5 +1,4 @@
 // Printer: calls of the source's own functions, and of OpenCL's built-ins.
-#include <algorithm>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"

@@ -1,6 +1,5 @@
 #include "kernels/port/to_cuda/support.h"
 
-#include <algorithm>
 #include <map>
 #include <set>
 #include <vector>

@@ -1,7 +1,5 @@
 #include "kernels/port/to_opencl/convergence.h"
 
-#include <utility>
-
 #include "clang/AST/ASTContext.h"
 #include "llvm/Support/SaveAndRestore.h"
 

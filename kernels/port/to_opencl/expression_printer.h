@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "kernels/port/to_opencl/constants.h"
 #include "kernels/port/to_opencl/translation_unit.h"
 

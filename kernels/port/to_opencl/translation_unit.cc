@@ -1,8 +1,6 @@
 #include "kernels/port/to_opencl/translation_unit.h"
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "clang/AST/ASTContext.h"
 #include "clang/AST/Attr.h"
 #include "kernels/port/to_opencl/constants.h"
