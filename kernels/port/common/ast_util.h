@@ -12,13 +12,19 @@
 
 namespace encke::kernels {
 
+using clang::Expr;
+using clang::QualType;
+using clang::Stmt;
+using llvm::dyn_cast;
+using llvm::isa;
+
 // Whether a goto or a switch outside the statement could jump into it.
-inline bool ContainsJumpTarget(const clang::Stmt* statement, bool cases_count = true) {
-  if (statement == nullptr || llvm::isa<clang::Expr>(statement)) return false;
-  if (llvm::isa<clang::LabelStmt>(statement)) return true;
-  if (cases_count && llvm::isa<clang::SwitchCase>(statement)) return true;
-  return llvm::any_of(statement->children(), [&](const clang::Stmt* child) {
-    return ContainsJumpTarget(child, cases_count && !llvm::isa<clang::SwitchStmt>(statement));
+inline bool ContainsJumpTarget(const Stmt* statement, bool cases_count = true) {
+  if (statement == nullptr || isa<Expr>(statement)) return false;
+  if (isa<clang::LabelStmt>(statement)) return true;
+  if (cases_count && isa<clang::SwitchCase>(statement)) return true;
+  return llvm::any_of(statement->children(), [&](const Stmt* child) {
+    return ContainsJumpTarget(child, cases_count && !isa<clang::SwitchStmt>(statement));
   });
 }
 
@@ -29,9 +35,9 @@ inline std::string UnrollPragma(const clang::ASTContext& context,
     return count == 0 ? "#pragma unroll" : absl::StrCat("#pragma unroll ", count);
   };
   for (const clang::Attr* attribute : statement.getAttrs()) {
-    const auto* opencl = llvm::dyn_cast<clang::OpenCLUnrollHintAttr>(attribute);
+    const auto* opencl = dyn_cast<clang::OpenCLUnrollHintAttr>(attribute);
     if (opencl != nullptr) return pragma(opencl->getUnrollHint());
-    const auto* hint = llvm::dyn_cast<clang::LoopHintAttr>(attribute);
+    const auto* hint = dyn_cast<clang::LoopHintAttr>(attribute);
     if (hint != nullptr && hint->getOption() == clang::LoopHintAttr::Unroll) {
       return pragma(hint->getState() == clang::LoopHintAttr::Disable ? 1 : 0);
     }
@@ -42,8 +48,8 @@ inline std::string UnrollPragma(const clang::ASTContext& context,
   return "";
 }
 
-inline bool IsHexLiteral(const clang::ASTContext& context, const clang::Expr& literal) {
-  if (!llvm::isa<clang::IntegerLiteral>(literal) || literal.getExprLoc().isInvalid()) return false;
+inline bool IsHexLiteral(const clang::ASTContext& context, const Expr& literal) {
+  if (!isa<clang::IntegerLiteral>(literal) || literal.getExprLoc().isInvalid()) return false;
   const char* spelling = context.getSourceManager().getCharacterData(literal.getExprLoc());
   return spelling[0] == '0' && (spelling[1] == 'x' || spelling[1] == 'X');
 }

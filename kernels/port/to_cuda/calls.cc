@@ -45,8 +45,8 @@ std::string DescribeFunction(const std::string& name) {
 }
 
 // Strips the promotion from float to double that C applies to a variadic argument.
-const clang::Expr& Unpromoted(const clang::Expr& argument) {
-  const auto* cast = llvm::dyn_cast<clang::ImplicitCastExpr>(&argument);
+const Expr& Unpromoted(const Expr& argument) {
+  const auto* cast = dyn_cast<clang::ImplicitCastExpr>(&argument);
   const bool widened = cast != nullptr && cast->getCastKind() == clang::CK_FloatingCast &&
                        cast->getType()->isSpecificBuiltinType(clang::BuiltinType::Double);
   return widened ? *cast->getSubExpr() : argument;
@@ -80,7 +80,7 @@ Code Printer::Call(const clang::CallExpr& call) {
 
   const bool overloaded = definition == nullptr && !name.starts_with("get_");
   std::vector<std::string> arguments;
-  for (const clang::Expr* argument : call.arguments()) {
+  for (const Expr* argument : call.arguments()) {
     arguments.push_back(overloaded ? Argument(*argument) : Expression(*argument).As(Code::kInfix));
   }
   return CallOf(*callee, arguments);
@@ -90,7 +90,7 @@ std::optional<std::string> Printer::BuiltIn(const clang::FunctionDecl& function)
   std::string name = function.getNameAsString();
   if (name.starts_with("atom_")) name.replace(0, 4, "atomic");
   if (name == "async_work_group_strided_copy") {
-    const clang::QualType target = function.getParamDecl(0)->getType()->getPointeeType();
+    const QualType target = function.getParamDecl(0)->getType()->getPointeeType();
     const bool to_local = target.getAddressSpace() == clang::LangAS::opencl_local;
     return absl::StrCat("cl::", name, to_local ? "<true>" : "<false>");
   }
@@ -110,7 +110,7 @@ std::optional<std::string> Printer::BuiltIn(const clang::FunctionDecl& function)
 
 Code Printer::BarrierOrFence(const clang::CallExpr& call, const std::string& name) {
   if (call.getNumArgs() != 1) Refuse("a barrier with a memory scope");
-  const clang::Expr& flags = *call.getArg(0);
+  const Expr& flags = *call.getArg(0);
   const std::optional<llvm::APSInt> known = flags.getIntegerConstantExpr(context_);
   // OpenCL promises order only within a group, but kernels rely on a global fence between groups.
   const char* function = name.ends_with("barrier")        ? "__syncthreads()"
@@ -122,7 +122,7 @@ Code Printer::BarrierOrFence(const clang::CallExpr& call, const std::string& nam
 
 // The call goes through a wrapper, so that a vector argument is evaluated once and not per lane.
 Code Printer::PrintfCall(const clang::CallExpr& call) {
-  const clang::Expr* first = call.getNumArgs() > 0 ? call.getArg(0)->IgnoreParenCasts() : nullptr;
+  const Expr* first = call.getNumArgs() > 0 ? call.getArg(0)->IgnoreParenCasts() : nullptr;
   const auto* format = llvm::dyn_cast_or_null<clang::StringLiteral>(first);
   if (format == nullptr || format->getCharByteWidth() != 1) {
     Refuse("a printf whose format is not a literal");
@@ -131,8 +131,8 @@ Code Printer::PrintfCall(const clang::CallExpr& call) {
   std::vector<std::string> parameters;
   std::vector<std::string> arguments;
   for (unsigned at = 1; at < call.getNumArgs(); ++at) {
-    const clang::Expr& argument = Unpromoted(*call.getArg(at));
-    const clang::QualType type = argument.getType().getUnqualifiedType();
+    const Expr& argument = Unpromoted(*call.getArg(at));
+    const QualType type = argument.getType().getUnqualifiedType();
     arguments.push_back(Argument(argument));
     described.push_back({absl::StrCat("a", at)});
     if (!type->isPointerType()) described.back().numeric = types_.Numeric(type);

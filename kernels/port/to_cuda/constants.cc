@@ -32,8 +32,8 @@ std::string Characters(const clang::StringLiteral& text, const clang::ConstantAr
   return InBraces(values);
 }
 
-bool IsImplicitZero(const clang::Expr* value) {
-  return value == nullptr || llvm::isa<clang::ImplicitValueInitExpr>(value);
+bool IsImplicitZero(const Expr* value) {
+  return value == nullptr || isa<clang::ImplicitValueInitExpr>(value);
 }
 
 Code WithSign(bool negative, const std::string& digits) {
@@ -42,7 +42,7 @@ Code WithSign(bool negative, const std::string& digits) {
 
 }  // namespace
 
-Code Printer::Integer(const llvm::APSInt& value, clang::QualType type, bool hexadecimal) {
+Code Printer::Integer(const llvm::APSInt& value, QualType type, bool hexadecimal) {
   if (type->isBooleanType()) return {value.isZero() ? "false" : "true"};
   if (context_.getTypeSize(type) > 64) {
     const bool negative = value.isNegative();
@@ -65,7 +65,7 @@ Code Printer::Integer(const llvm::APSInt& value, clang::QualType type, bool hexa
                                numeric.bits == 64 ? "L" : ""));
 }
 
-Code Printer::Real(const llvm::APFloat& value, clang::QualType type) {
+Code Printer::Real(const llvm::APFloat& value, QualType type) {
   const bool single = types_.Numeric(type).bits == 32;
   const llvm::APFloat magnitude = llvm::abs(value);
   const std::string suffix = single ? "f" : "";
@@ -75,12 +75,12 @@ Code Printer::Real(const llvm::APFloat& value, clang::QualType type) {
   return WithSign(value.isNegative(), ShortestDigits(magnitude) + suffix);
 }
 
-Code Printer::Literal(const clang::Expr& literal) {
-  if (const auto* integer = llvm::dyn_cast<clang::IntegerLiteral>(&literal)) {
+Code Printer::Literal(const Expr& literal) {
+  if (const auto* integer = dyn_cast<clang::IntegerLiteral>(&literal)) {
     return Integer(llvm::APSInt(integer->getValue(), literal.getType()->isUnsignedIntegerType()),
                    literal.getType(), IsHexLiteral(context_, literal));
   }
-  const auto* character = llvm::dyn_cast<clang::CharacterLiteral>(&literal);
+  const auto* character = dyn_cast<clang::CharacterLiteral>(&literal);
   if (character != nullptr && character->getValue() < 128 &&
       absl::ascii_isalnum(character->getValue())) {
     return {{'\'', static_cast<char>(character->getValue()), '\''}};
@@ -89,16 +89,16 @@ Code Printer::Literal(const clang::Expr& literal) {
   Refuse("a size that is not constant");
 }
 
-std::optional<Code> Printer::Fold(const clang::Expr& expression) {
+std::optional<Code> Printer::Fold(const Expr& expression) {
   clang::Expr::EvalResult result;
   if (!expression.EvaluateAsRValue(result, context_) || result.HasSideEffects) return std::nullopt;
-  const auto number = [&](const clang::APValue& value, clang::QualType type) {
+  const auto number = [&](const clang::APValue& value, QualType type) {
     return value.isInt() ? Integer(value.getInt(), type) : Real(value.getFloat(), type);
   };
   const clang::APValue& value = result.Val;
   if (value.isInt() || value.isFloat()) return number(value, expression.getType());
   if (!value.isVector()) return std::nullopt;
-  const clang::QualType lane = expression.getType()->castAs<clang::VectorType>()->getElementType();
+  const QualType lane = expression.getType()->castAs<clang::VectorType>()->getElementType();
   std::vector<std::string> lanes(value.getVectorLength());
   for (size_t at = 0; at < lanes.size(); ++at) {
     lanes[at] = number(value.getVectorElt(at), lane).text;
@@ -108,11 +108,11 @@ std::optional<Code> Printer::Fold(const clang::Expr& expression) {
 }
 
 // Clang has already resolved designators, and converted each value.
-std::string Printer::Initialiser(const clang::Expr& value, bool constant) {
-  const clang::Expr& inner = *value.IgnoreParens();
-  const clang::QualType type = inner.getType();
+std::string Printer::Initialiser(const Expr& value, bool constant) {
+  const Expr& inner = *value.IgnoreParens();
+  const QualType type = inner.getType();
   if (IsImplicitZero(&inner)) return type->isScalarType() ? "0" : "{}";
-  if (const auto* text = llvm::dyn_cast<clang::StringLiteral>(&inner)) {
+  if (const auto* text = dyn_cast<clang::StringLiteral>(&inner)) {
     if (text->getCharByteWidth() != 1) Refuse("a wide string");
     return Characters(*text, *context_.getAsConstantArrayType(type));
   }
@@ -123,11 +123,11 @@ std::string Printer::Initialiser(const clang::Expr& value, bool constant) {
     const bool small = type->isIntegerType() && context_.getTypeSize(type) < 32;
     return small ? folded->text.substr(folded->text.find(')') + 1) : folded->text;
   }
-  if (const auto* literal = llvm::dyn_cast<clang::CompoundLiteralExpr>(inner.IgnoreParenImpCasts());
+  if (const auto* literal = dyn_cast<clang::CompoundLiteralExpr>(inner.IgnoreParenImpCasts());
       literal != nullptr && type->isRecordType()) {
     return Initialiser(*literal->getInitializer(), constant);
   }
-  const auto* list = llvm::dyn_cast<clang::InitListExpr>(&inner);
+  const auto* list = dyn_cast<clang::InitListExpr>(&inner);
   if (list == nullptr) return Argument(inner);
   if (type->isVectorType()) return VectorLiteral(*list);
   if (type->isScalarType() || list->isStringLiteralInit()) {
@@ -138,10 +138,10 @@ std::string Printer::Initialiser(const clang::Expr& value, bool constant) {
 }
 
 std::string Printer::Aggregate(const clang::InitListExpr& list, bool constant) {
-  llvm::ArrayRef<clang::Expr*> given = list.inits();
+  llvm::ArrayRef<Expr*> given = list.inits();
   while (!given.empty() && IsImplicitZero(given.back())) given = given.drop_back();
   std::vector<std::string> values;
-  for (const clang::Expr* value : given) {
+  for (const Expr* value : given) {
     values.push_back(value == nullptr ? "{}" : Initialiser(*value, constant));
   }
   const clang::FieldDecl* member = list.getInitializedFieldInUnion();
@@ -156,7 +156,7 @@ std::string Printer::VectorLiteral(const clang::InitListExpr& list) {
   const std::string type = types_.Spell(list.getType());
   std::vector<std::string> parts;
   bool of_scalars = true;
-  for (const clang::Expr* part : list.inits()) {
+  for (const Expr* part : list.inits()) {
     of_scalars = of_scalars && !part->getType()->isVectorType();
     parts.push_back(IsImplicitZero(part) ? types_.Spell(part->getType()) + "{}"
                                          : Initialiser(*part, false));

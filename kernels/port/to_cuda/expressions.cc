@@ -6,66 +6,66 @@
 namespace encke::kernels::to_cuda {
 namespace {
 
-bool IsImplicitInCpp(const clang::Expr& expression) {
-  const auto* cast = llvm::dyn_cast<clang::ImplicitCastExpr>(&expression);
+bool IsImplicitInCpp(const Expr& expression) {
+  const auto* cast = dyn_cast<clang::ImplicitCastExpr>(&expression);
   return cast != nullptr && (cast->getCastKind() == clang::CK_IntegralCast ||
                              cast->getCastKind() == clang::CK_IntegralToBoolean ||
                              cast->getCastKind() == clang::CK_PointerToBoolean);
 }
 
 // Whether C++ may give the expression another type than C does, such as bool or char for int.
-bool MayHaveOtherType(const clang::Expr& expression) {
-  if (const auto* binary = llvm::dyn_cast<clang::BinaryOperator>(&expression)) {
+bool MayHaveOtherType(const Expr& expression) {
+  if (const auto* binary = dyn_cast<clang::BinaryOperator>(&expression)) {
     return binary->isComparisonOp() || binary->isLogicalOp() || binary->isCommaOp();
   }
-  if (const auto* unary = llvm::dyn_cast<clang::UnaryOperator>(&expression)) {
+  if (const auto* unary = dyn_cast<clang::UnaryOperator>(&expression)) {
     return unary->getOpcode() == clang::UO_LNot;
   }
   return IsImplicitInCpp(expression) ||
-         llvm::isa<clang::ConditionalOperator, clang::CharacterLiteral>(expression);
+         isa<clang::ConditionalOperator, clang::CharacterLiteral>(expression);
 }
 
-bool IsConvertedLiteral(const clang::Expr& expression) {
-  if (!llvm::isa<clang::ImplicitCastExpr>(expression)) return false;
-  const clang::Expr* inner = expression.IgnoreParenImpCasts();
-  const auto* sign = llvm::dyn_cast<clang::UnaryOperator>(inner);
+bool IsConvertedLiteral(const Expr& expression) {
+  if (!isa<clang::ImplicitCastExpr>(expression)) return false;
+  const Expr* inner = expression.IgnoreParenImpCasts();
+  const auto* sign = dyn_cast<clang::UnaryOperator>(inner);
   if (sign != nullptr && sign->getOpcode() == clang::UO_Minus) inner = sign->getSubExpr();
-  return llvm::isa<clang::IntegerLiteral, clang::FloatingLiteral>(inner);
+  return isa<clang::IntegerLiteral, clang::FloatingLiteral>(inner);
 }
 
 // In C++ a compound literal is a temporary, which does not last until the end of the block.
-bool IsInCompoundLiteral(const clang::Expr& expression) {
-  const clang::Expr* inner = expression.IgnoreParens();
-  const auto* member = llvm::dyn_cast<clang::MemberExpr>(inner);
+bool IsInCompoundLiteral(const Expr& expression) {
+  const Expr* inner = expression.IgnoreParens();
+  const auto* member = dyn_cast<clang::MemberExpr>(inner);
   if (member != nullptr && !member->isArrow()) return IsInCompoundLiteral(*member->getBase());
-  return llvm::isa<clang::CompoundLiteralExpr>(inner);
+  return isa<clang::CompoundLiteralExpr>(inner);
 }
 
-bool IsVoidPointer(const clang::Expr* operand) { return operand->getType()->isVoidPointerType(); }
+bool IsVoidPointer(const Expr* operand) { return operand->getType()->isVoidPointerType(); }
 
-std::string DescribeExpression(const clang::Expr& expression) {
-  if (llvm::isa<clang::BlockExpr>(expression)) return "a block";
-  if (llvm::isa<clang::StmtExpr>(expression)) return "a statement in an expression";
-  if (llvm::isa<clang::BinaryConditionalOperator>(expression)) return "a ?: without its middle";
+std::string DescribeExpression(const Expr& expression) {
+  if (isa<clang::BlockExpr>(expression)) return "a block";
+  if (isa<clang::StmtExpr>(expression)) return "a statement in an expression";
+  if (isa<clang::BinaryConditionalOperator>(expression)) return "a ?: without its middle";
   return absl::StrCat("an expression of the kind ", expression.getStmtClassName());
 }
 
 }  // namespace
 
-Code Printer::Expression(const clang::Expr& expression) {
+Code Printer::Expression(const Expr& expression) {
   const clang::SourceLocation location = expression.getExprLoc();
   const llvm::SaveAndRestore outer(diag_.location(),
                                    location.isValid() ? location : diag_.location());
-  const clang::QualType type = expression.getType();
+  const QualType type = expression.getType();
   if (type->isHalfType() && expression.isPRValue()) Refuse("half arithmetic");
   // Spelling the type refuses one that cannot be ported.
   if (!type->isArrayType() && !type->isFunctionType()) types_.Spell(type);
   return Dispatch(expression);
 }
 
-Code Printer::ExactlyTyped(const clang::Expr& expression) {
-  const clang::Expr& inner = *expression.IgnoreParens();
-  const clang::QualType type = inner.getType();
+Code Printer::ExactlyTyped(const Expr& expression) {
+  const Expr& inner = *expression.IgnoreParens();
+  const QualType type = inner.getType();
   const bool retyped = type->isIntegerType() && MayHaveOtherType(inner);
   if (retyped && IsConvertedLiteral(inner)) {
     if (std::optional<Code> value = Fold(inner)) return *std::move(value);
@@ -74,38 +74,38 @@ Code Printer::ExactlyTyped(const clang::Expr& expression) {
   return retyped || code.text == "nullptr" ? CastOf(types_.Spell(type), code) : std::move(code);
 }
 
-Code Printer::Dispatch(const clang::Expr& expression) {
-  if (const clang::Expr* inner = expression.IgnoreParens(); inner != &expression) {
+Code Printer::Dispatch(const Expr& expression) {
+  if (const Expr* inner = expression.IgnoreParens(); inner != &expression) {
     return {Expression(*inner).As(Code::kPostfix)};
   }
-  if (const auto* cast = llvm::dyn_cast<clang::CastExpr>(&expression)) return Cast(*cast);
-  if (const auto* name = llvm::dyn_cast<clang::DeclRefExpr>(&expression)) return Reference(*name);
-  if (const auto* two = llvm::dyn_cast<clang::BinaryOperator>(&expression)) return Binary(*two);
-  if (const auto* one = llvm::dyn_cast<clang::UnaryOperator>(&expression)) return Unary(*one);
-  if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&expression)) return Call(*call);
-  if (const auto* choice = llvm::dyn_cast<clang::ConditionalOperator>(&expression)) {
+  if (const auto* cast = dyn_cast<clang::CastExpr>(&expression)) return Cast(*cast);
+  if (const auto* name = dyn_cast<clang::DeclRefExpr>(&expression)) return Reference(*name);
+  if (const auto* two = dyn_cast<clang::BinaryOperator>(&expression)) return Binary(*two);
+  if (const auto* one = dyn_cast<clang::UnaryOperator>(&expression)) return Unary(*one);
+  if (const auto* call = dyn_cast<clang::CallExpr>(&expression)) return Call(*call);
+  if (const auto* choice = dyn_cast<clang::ConditionalOperator>(&expression)) {
     return Conditional(*choice);
   }
-  if (const auto* subscript = llvm::dyn_cast<clang::ArraySubscriptExpr>(&expression)) {
+  if (const auto* subscript = dyn_cast<clang::ArraySubscriptExpr>(&expression)) {
     return Subscript(*subscript);
   }
-  if (const auto* member = llvm::dyn_cast<clang::MemberExpr>(&expression)) {
+  if (const auto* member = dyn_cast<clang::MemberExpr>(&expression)) {
     return {absl::StrCat(Expression(*member->getBase()).As(Code::kPostfix),
                          member->isArrow() ? "->" : ".", names_.Local(*member->getMemberDecl()))};
   }
-  if (llvm::isa<clang::ExtVectorElementExpr>(expression)) return ReadSwizzle(SwizzleOf(expression));
-  if (const auto* as = llvm::dyn_cast<clang::AsTypeExpr>(&expression)) {
+  if (isa<clang::ExtVectorElementExpr>(expression)) return ReadSwizzle(SwizzleOf(expression));
+  if (const auto* as = dyn_cast<clang::AsTypeExpr>(&expression)) {
     return CallOf("cl::as<" + types_.Spell(as->getType()) + ">", {Argument(*as->getSrcExpr())});
   }
-  if (const auto* literal = llvm::dyn_cast<clang::CompoundLiteralExpr>(&expression)) {
+  if (const auto* literal = dyn_cast<clang::CompoundLiteralExpr>(&expression)) {
     const std::string value = Initialiser(*literal->getInitializer(), false);
     return {literal->getType()->isScalarType() ? "(" + value + ")" : value};
   }
-  if (const auto* constant = llvm::dyn_cast<clang::ConstantExpr>(&expression)) {
+  if (const auto* constant = dyn_cast<clang::ConstantExpr>(&expression)) {
     return Expression(*constant->getSubExpr());
   }
-  if (llvm::isa<clang::IntegerLiteral, clang::FloatingLiteral, clang::CharacterLiteral,
-                clang::CXXBoolLiteralExpr, clang::UnaryExprOrTypeTraitExpr, clang::OffsetOfExpr>(
+  if (isa<clang::IntegerLiteral, clang::FloatingLiteral, clang::CharacterLiteral,
+          clang::CXXBoolLiteralExpr, clang::UnaryExprOrTypeTraitExpr, clang::OffsetOfExpr>(
           expression)) {
     return Literal(expression);
   }
@@ -113,8 +113,8 @@ Code Printer::Dispatch(const clang::Expr& expression) {
 }
 
 Code Printer::Cast(const clang::CastExpr& cast) {
-  const clang::Expr& source = *cast.getSubExpr();
-  const clang::QualType type = cast.getType();
+  const Expr& source = *cast.getSubExpr();
+  const QualType type = cast.getType();
   const auto operand = [&] {
     return IsImplicitInCpp(source) ? ExactlyTyped(source) : Expression(source);
   };
@@ -157,9 +157,9 @@ Code Printer::Cast(const clang::CastExpr& cast) {
 }
 
 Code Printer::PointerCast(const clang::CastExpr& cast) {
-  const clang::Expr& source = *cast.getSubExpr();
+  const Expr& source = *cast.getSubExpr();
   const std::string type = types_.Spell(cast.getType());
-  const bool implicit = llvm::isa<clang::ImplicitCastExpr>(cast);
+  const bool implicit = isa<clang::ImplicitCastExpr>(cast);
   switch (cast.getCastKind()) {
     case clang::CK_NullToPointer:
       return implicit ? Code{"nullptr"} : CastOf(type, {"nullptr"});
@@ -167,10 +167,10 @@ Code Printer::PointerCast(const clang::CastExpr& cast) {
       return CastOf(type, CastOf("size_t", Expression(source)));
     case clang::CK_ArrayToPointerDecay: {
       if (IsInCompoundLiteral(source)) Refuse("the address of a compound literal");
-      const clang::Expr* inner = source.IgnoreParens();
-      const auto* name = llvm::dyn_cast<clang::PredefinedExpr>(inner);
+      const Expr* inner = source.IgnoreParens();
+      const auto* name = dyn_cast<clang::PredefinedExpr>(inner);
       if (name != nullptr) inner = name->getFunctionName();
-      const auto* text = llvm::dyn_cast<clang::StringLiteral>(inner);
+      const auto* text = dyn_cast<clang::StringLiteral>(inner);
       if (text == nullptr) return Expression(source);
       if (text->getCharByteWidth() != 1) Refuse("a wide string");
       return CastOf(type, {"\"" + absl::CEscape(text->getBytes().str()) + "\""});
@@ -178,8 +178,8 @@ Code Printer::PointerCast(const clang::CastExpr& cast) {
     case clang::CK_NoOp:
     case clang::CK_BitCast:
     case clang::CK_AddressSpaceConversion: {
-      const clang::QualType to = cast.getType()->getPointeeType();
-      const clang::QualType from = source.getType()->getPointeeType();
+      const QualType to = cast.getType()->getPointeeType();
+      const QualType from = source.getType()->getPointeeType();
       const bool only_qualifies = types_.Spell(to) == types_.Spell(from) && !to->isArrayType() &&
                                   (from.getCVRQualifiers() & ~to.getCVRQualifiers()) == 0;
       return implicit && only_qualifies ? Expression(source) : CastOf(type, Expression(source));
@@ -190,8 +190,8 @@ Code Printer::PointerCast(const clang::CastExpr& cast) {
 }
 
 Code Printer::Unary(const clang::UnaryOperator& operation) {
-  const clang::Expr& operand = *operation.getSubExpr();
-  const clang::QualType type = operand.getType();
+  const Expr& operand = *operation.getSubExpr();
+  const QualType type = operand.getType();
   const clang::UnaryOperatorKind kind = operation.getOpcode();
   const std::string symbol = clang::UnaryOperator::getOpcodeStr(kind).str();
   if (kind == clang::UO_Real || kind == clang::UO_Imag) Refuse("the operator " + symbol);
@@ -213,8 +213,8 @@ Code Printer::Unary(const clang::UnaryOperator& operation) {
 }
 
 Code Printer::Binary(const clang::BinaryOperator& operation) {
-  const clang::Expr& left = *operation.getLHS();
-  const clang::Expr& right = *operation.getRHS();
+  const Expr& left = *operation.getLHS();
+  const Expr& right = *operation.getRHS();
   std::string symbol = operation.getOpcodeStr().str();
   if (right.getType()->hasFloatingRepresentation() &&
       operation.getFPFeaturesInEffect(context_.getLangOpts()).getFPContractMode() ==
@@ -248,7 +248,7 @@ Code Printer::Binary(const clang::BinaryOperator& operation) {
 
 // OpenCL takes a shift count modulo the width of the promoted left operand.
 Code Printer::ShiftCount(const clang::BinaryOperator& shift) {
-  const clang::Expr& count = *shift.getRHS();
+  const Expr& count = *shift.getRHS();
   const uint64_t mask = std::max<uint64_t>(context_.getTypeSize(shift.getType()), 32) - 1;
   const std::optional<llvm::APSInt> known = count.getIntegerConstantExpr(context_);
   if (known && known->isNonNegative() && known->ule(mask)) return Expression(count);
@@ -256,7 +256,7 @@ Code Printer::ShiftCount(const clang::BinaryOperator& shift) {
 }
 
 Code Printer::Conditional(const clang::ConditionalOperator& choice) {
-  const clang::Expr& condition = *choice.getCond();
+  const Expr& condition = *choice.getCond();
   if (!condition.getType()->isVectorType()) {
     std::string text = Expression(condition).text + " ? ";
     text += Expression(*choice.getTrueExpr()).text + " : ";
@@ -271,9 +271,9 @@ Code Printer::Conditional(const clang::ConditionalOperator& choice) {
 }
 
 Code Printer::Subscript(const clang::ArraySubscriptExpr& subscript) {
-  const clang::Expr& base = *subscript.getBase();
+  const Expr& base = *subscript.getBase();
   const bool of_vector = base.getType()->isVectorType();
-  if (of_vector && llvm::isa<clang::ExtVectorElementExpr>(base.IgnoreParens())) {
+  if (of_vector && isa<clang::ExtVectorElementExpr>(base.IgnoreParens())) {
     Refuse("a subscript of a swizzle");
   }
   const std::string whole = Expression(base).As(Code::kPostfix);

@@ -1,6 +1,5 @@
 // Printer: the kernel, the functions that it calls, and variables.
 #include "kernels/port/to_cuda/printer.h"
-#include "clang/AST/Attr.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace encke::kernels::to_cuda {
@@ -13,7 +12,7 @@ constexpr uint64_t kMaxBlockThreads = 1024;
 // The alignment of encke_shared, and of each __local argument within it.
 constexpr uint64_t kSharedAlignment = 128;
 
-bool IsInLocalMemory(clang::QualType type) {
+bool IsInLocalMemory(QualType type) {
   return type.getAddressSpace() == clang::LangAS::opencl_local;
 }
 
@@ -35,7 +34,7 @@ std::string LaunchBounds(const clang::FunctionDecl& kernel) {
   return threads > kMaxBlockThreads ? "" : absl::StrCat("__launch_bounds__(", threads, ") ");
 }
 
-bool EndsInReturn(const clang::Stmt& body) {
+bool EndsInReturn(const Stmt& body) {
   return llvm::isa_and_nonnull<clang::ReturnStmt>(
       llvm::cast<clang::CompoundStmt>(body).body_back());
 }
@@ -71,10 +70,10 @@ std::string Printer::Kernel() {
 
 std::string Printer::KernelParameter(const clang::ParmVarDecl& parameter, std::string& prologue) {
   diag_.location() = parameter.getLocation();
-  const clang::QualType type = parameter.getType();
+  const QualType type = parameter.getType();
   const std::string& name = names_.Local(parameter);
   if (!type->isPointerType()) return types_.Declare(type, name);
-  const clang::QualType target = type->getPointeeType();
+  const QualType target = type->getPointeeType();
   if (!IsInLocalMemory(target)) {
     // Keep restrict only on pointers to const. On others, it would let loads move across a barrier.
     const bool can_restrict = type.isRestrictQualified() && target.isConstQualified();
@@ -93,10 +92,10 @@ std::string Printer::PlaceLocalMemory() {
   std::string dynamic;
   uint64_t end = 0;
   for (const clang::Decl* declaration : original_.kernel.decls()) {
-    const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
+    const auto* variable = dyn_cast<clang::VarDecl>(declaration);
     if (variable == nullptr || !IsInLocalMemory(variable->getType())) continue;
     diag_.location() = variable->getLocation();
-    const clang::QualType type = types_.WithoutConst(variable->getType());
+    const QualType type = types_.WithoutConst(variable->getType());
     const std::string& name = names_.Local(*variable);
     const uint64_t alignment = context_.getDeclAlign(variable).getQuantity();
     if (alignment > kSharedAlignment) Refuse("local memory aligned to more than 128 bytes");
@@ -127,7 +126,7 @@ std::string Printer::FunctionName(const clang::FunctionDecl& definition) {
     diag_.location() = parameter->getLocation();
     parameters.push_back(types_.Declare(parameter->getType(), names_.Local(*parameter)));
   }
-  const clang::QualType result = definition.getReturnType().getUnqualifiedType();
+  const QualType result = definition.getReturnType().getUnqualifiedType();
   std::string text =
       "__device__ inline " + types_.Declare(result, CallOf(name, parameters).text) + " {\n";
   BlockContents(*definition.getBody(), 1, text);
@@ -142,9 +141,9 @@ std::string Printer::ConstantName(const clang::VarDecl& variable) {
   const std::string& name = names_.Global(variable);
   if (!finished_.emplace(variable.getCanonicalDecl(), true).second) return name;
   const clang::VarDecl* defined = &variable;
-  const clang::Expr* value = variable.getAnyInitializer(defined);
+  const Expr* value = variable.getAnyInitializer(defined);
   const llvm::SaveAndRestore use(diag_.location(), defined->getLocation());
-  const clang::QualType type = defined->getType();
+  const QualType type = defined->getType();
   const std::string declared = types_.DeclareAligned(*defined, type, name);
   if (!IsInConstantMemory(variable) && !type.isConstant(context_)) {
     Refuse("a mutable program-scope variable");
@@ -163,10 +162,10 @@ std::string Printer::ConstantName(const clang::VarDecl& variable) {
 }
 
 Code Printer::Reference(const clang::DeclRefExpr& reference) {
-  if (const auto* variable = llvm::dyn_cast<clang::VarDecl>(reference.getDecl())) {
+  if (const auto* variable = dyn_cast<clang::VarDecl>(reference.getDecl())) {
     return {OutlivesKernel(*variable) ? ConstantName(*variable) : names_.Local(*variable)};
   }
-  const auto* enumerator = llvm::dyn_cast<clang::EnumConstantDecl>(reference.getDecl());
+  const auto* enumerator = dyn_cast<clang::EnumConstantDecl>(reference.getDecl());
   if (enumerator == nullptr) Refuse("a pointer to a function");
   // C++ converts and promotes enumerations differently from C, so the port uses plain integers.
   const std::string& name = names_.Global(*enumerator);
@@ -188,13 +187,13 @@ std::string Printer::Variable(const clang::VarDecl& variable, bool jumped_over) 
   }
   if (variable.hasAttr<clang::CleanupAttr>()) Refuse("a cleanup attribute");
   const std::string& name = names_.Local(variable);
-  const clang::QualType type = variable.getType();
-  const clang::Expr* value = variable.getInit();
+  const QualType type = variable.getType();
+  const Expr* value = variable.getInit();
   const bool assigned_later = value == nullptr || jumped_over;
   const std::string declared =
       types_.DeclareAligned(variable, assigned_later ? types_.WithoutConst(type) : type, name);
   if (value == nullptr) return declared + ";";
-  const bool converts = type->isIntegerType() && !llvm::isa<clang::InitListExpr>(value);
+  const bool converts = type->isIntegerType() && !isa<clang::InitListExpr>(value);
   const std::string initialiser =
       converts ? Expression(*value).As(Code::kInfix) : Initialiser(*value, false);
   if (!jumped_over) return absl::StrCat(declared, " = ", initialiser, ";");

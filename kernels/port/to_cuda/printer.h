@@ -56,22 +56,22 @@ class Printer {
   std::string Variable(const clang::VarDecl& variable, bool jumped_over);
 
   // statements.cc: blocks and control flow. `depth` is the level of indentation.
-  void Statement(const clang::Stmt& statement, int depth, std::string& out);
-  void BlockContents(const clang::Stmt& body, int depth, std::string& out);
-  std::string Block(const clang::Stmt& body, int depth);
+  void Statement(const Stmt& statement, int depth, std::string& out);
+  void BlockContents(const Stmt& body, int depth, std::string& out);
+  std::string Block(const Stmt& body, int depth);
   void Declarations(const clang::DeclStmt& group, bool jumped_over, int depth, std::string& out);
   std::string If(const clang::IfStmt& choice, int depth);
   void For(const clang::ForStmt& loop, const std::string& pragma, int depth, std::string& out);
-  void Labelled(const clang::Stmt& statement, int depth, std::string& out);
+  void Labelled(const Stmt& statement, int depth, std::string& out);
   void Attributed(const clang::AttributedStmt& statement, int depth, std::string& out);
 
   // expressions.cc: operators and conversions.
   // An integer may have another type than in C, where C++'s implicit conversion is equivalent.
-  Code Expression(const clang::Expr& expression);
+  Code Expression(const Expr& expression);
   // Gives the expression exactly its type in C, as overloads, templates and braced lists need.
-  Code ExactlyTyped(const clang::Expr& expression);
-  std::string Argument(const clang::Expr& value) { return ExactlyTyped(value).As(Code::kInfix); }
-  Code Dispatch(const clang::Expr& expression);
+  Code ExactlyTyped(const Expr& expression);
+  std::string Argument(const Expr& value) { return ExactlyTyped(value).As(Code::kInfix); }
+  Code Dispatch(const Expr& expression);
   Code Cast(const clang::CastExpr& cast);
   Code PointerCast(const clang::CastExpr& cast);
   Code Unary(const clang::UnaryOperator& operation);
@@ -81,21 +81,21 @@ class Printer {
   Code Subscript(const clang::ArraySubscriptExpr& subscript);
 
   // swizzles.cc: reading and writing the lanes of vectors.
-  Swizzle SwizzleOf(const clang::Expr& expression);
+  Swizzle SwizzleOf(const Expr& expression);
   static Code ReadSwizzle(const Swizzle& swizzle);
-  Code Load(const clang::Expr& source);
-  Code AssignVector(const clang::Expr& target, const std::string& symbol, NumericType numeric,
+  Code Load(const Expr& source);
+  Code AssignVector(const Expr& target, const std::string& symbol, NumericType numeric,
                     const Code& value);
   Code StepVector(const clang::UnaryOperator& step);
 
   // constants.cc: literals and initialisers.
-  Code Integer(const llvm::APSInt& value, clang::QualType type, bool hexadecimal = false);
-  Code Real(const llvm::APFloat& value, clang::QualType type);
-  Code Literal(const clang::Expr& literal);
+  Code Integer(const llvm::APSInt& value, QualType type, bool hexadecimal = false);
+  Code Real(const llvm::APFloat& value, QualType type);
+  Code Literal(const Expr& literal);
   // Returns the value of a number or a vector as a literal, if it is constant.
-  std::optional<Code> Fold(const clang::Expr& expression);
+  std::optional<Code> Fold(const Expr& expression);
   // With `constant` the text calls no function, as CUDA demands at file scope.
-  std::string Initialiser(const clang::Expr& value, bool constant);
+  std::string Initialiser(const Expr& value, bool constant);
   std::string Aggregate(const clang::InitListExpr& list, bool constant);
   std::string VectorLiteral(const clang::InitListExpr& list);
 

@@ -18,11 +18,11 @@ void AddLine(int depth, const std::string& text, std::string& out) {
   absl::StrAppend(&out, Indent(depth), text, "\n");
 }
 
-std::vector<const clang::VarDecl*> VariablesOf(const clang::Stmt* statement) {
+std::vector<const clang::VarDecl*> VariablesOf(const Stmt* statement) {
   std::vector<const clang::VarDecl*> variables;
   if (const auto* group = llvm::dyn_cast_or_null<clang::DeclStmt>(statement)) {
     for (const clang::Decl* declaration : group->decls()) {
-      if (const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration)) {
+      if (const auto* variable = dyn_cast<clang::VarDecl>(declaration)) {
         variables.push_back(variable);
       }
     }
@@ -32,54 +32,54 @@ std::vector<const clang::VarDecl*> VariablesOf(const clang::Stmt* statement) {
 
 }  // namespace
 
-void Printer::Statement(const clang::Stmt& statement, int depth, std::string& out) {
+void Printer::Statement(const Stmt& statement, int depth, std::string& out) {
   diag_.location() = statement.getBeginLoc();
-  if (const auto* expression = llvm::dyn_cast<clang::Expr>(&statement)) {
+  if (const auto* expression = dyn_cast<Expr>(&statement)) {
     AddLine(depth, Expression(*expression).text + ";", out);
-  } else if (const auto* group = llvm::dyn_cast<clang::DeclStmt>(&statement)) {
+  } else if (const auto* group = dyn_cast<clang::DeclStmt>(&statement)) {
     Declarations(*group, false, depth, out);
-  } else if (llvm::isa<clang::CompoundStmt>(statement)) {
+  } else if (isa<clang::CompoundStmt>(statement)) {
     AddLine(depth, Block(statement, depth), out);
-  } else if (const auto* choice = llvm::dyn_cast<clang::IfStmt>(&statement)) {
+  } else if (const auto* choice = dyn_cast<clang::IfStmt>(&statement)) {
     AddLine(depth, If(*choice, depth), out);
-  } else if (const auto* counted = llvm::dyn_cast<clang::ForStmt>(&statement)) {
+  } else if (const auto* counted = dyn_cast<clang::ForStmt>(&statement)) {
     For(*counted, "", depth, out);
-  } else if (const auto* loop = llvm::dyn_cast<clang::WhileStmt>(&statement)) {
+  } else if (const auto* loop = dyn_cast<clang::WhileStmt>(&statement)) {
     const std::string head = "while (" + Expression(*loop->getCond()).text + ") ";
     AddLine(depth, head + Block(*loop->getBody(), depth), out);
-  } else if (const auto* repeat = llvm::dyn_cast<clang::DoStmt>(&statement)) {
+  } else if (const auto* repeat = dyn_cast<clang::DoStmt>(&statement)) {
     const std::string body = "do " + Block(*repeat->getBody(), depth);
     AddLine(depth, body + " while (" + Expression(*repeat->getCond()).text + ");", out);
-  } else if (const auto* cases = llvm::dyn_cast<clang::SwitchStmt>(&statement)) {
+  } else if (const auto* cases = dyn_cast<clang::SwitchStmt>(&statement)) {
     const std::string head = "switch (" + ExactlyTyped(*cases->getCond()).text + ") ";
     AddLine(depth, head + Block(*cases->getBody(), depth), out);
-  } else if (llvm::isa<clang::SwitchCase, clang::LabelStmt>(statement)) {
+  } else if (isa<clang::SwitchCase, clang::LabelStmt>(statement)) {
     Labelled(statement, depth, out);
-  } else if (const auto* exit = llvm::dyn_cast<clang::ReturnStmt>(&statement)) {
-    const clang::Expr* value = exit->getRetValue();
+  } else if (const auto* exit = dyn_cast<clang::ReturnStmt>(&statement)) {
+    const Expr* value = exit->getRetValue();
     AddLine(depth, value == nullptr ? "return;" : "return " + Expression(*value).text + ";", out);
-  } else if (const auto* jump = llvm::dyn_cast<clang::GotoStmt>(&statement)) {
+  } else if (const auto* jump = dyn_cast<clang::GotoStmt>(&statement)) {
     AddLine(depth, "goto " + names_.Local(*jump->getLabel()) + ";", out);
-  } else if (const auto* attributed = llvm::dyn_cast<clang::AttributedStmt>(&statement)) {
+  } else if (const auto* attributed = dyn_cast<clang::AttributedStmt>(&statement)) {
     Attributed(*attributed, depth, out);
-  } else if (llvm::isa<clang::BreakStmt>(statement)) {
+  } else if (isa<clang::BreakStmt>(statement)) {
     AddLine(depth, "break;", out);
-  } else if (llvm::isa<clang::ContinueStmt>(statement)) {
+  } else if (isa<clang::ContinueStmt>(statement)) {
     AddLine(depth, "continue;", out);
-  } else if (llvm::isa<clang::AsmStmt>(statement)) {
+  } else if (isa<clang::AsmStmt>(statement)) {
     Refuse("inline assembly");
-  } else if (!llvm::isa<clang::NullStmt>(statement)) {
+  } else if (!isa<clang::NullStmt>(statement)) {
     Refuse(absl::StrCat("a statement of the kind ", statement.getStmtClassName()));
   }
 }
 
 // Prints the statements of `body` without braces, whether or not the source has any.
-void Printer::BlockContents(const clang::Stmt& body, int depth, std::string& out) {
-  const auto* block = llvm::dyn_cast<clang::CompoundStmt>(&body);
+void Printer::BlockContents(const Stmt& body, int depth, std::string& out) {
+  const auto* block = dyn_cast<clang::CompoundStmt>(&body);
   if (block == nullptr) return Statement(body, depth, out);
   auto targets = llvm::count_if(block->body(), [](auto* part) { return ContainsJumpTarget(part); });
-  for (const clang::Stmt* part : block->body()) {
-    if (const auto* group = llvm::dyn_cast<clang::DeclStmt>(part)) {
+  for (const Stmt* part : block->body()) {
+    if (const auto* group = dyn_cast<clang::DeclStmt>(part)) {
       Declarations(*group, targets > 0, depth, out);
       continue;
     }
@@ -88,7 +88,7 @@ void Printer::BlockContents(const clang::Stmt& body, int depth, std::string& out
   }
 }
 
-std::string Printer::Block(const clang::Stmt& body, int depth) {
+std::string Printer::Block(const Stmt& body, int depth) {
   std::string text = "{\n";
   BlockContents(body, depth + 1, text);
   return std::move(text) + Indent(depth) + "}";
@@ -106,7 +106,7 @@ std::string Printer::If(const clang::IfStmt& choice, int depth) {
   std::string text = "if (" + Expression(*choice.getCond()).text + ") ";
   text += Block(*choice.getThen(), depth);
   if (choice.getElse() == nullptr) return text;
-  const auto* next = llvm::dyn_cast<clang::IfStmt>(choice.getElse());
+  const auto* next = dyn_cast<clang::IfStmt>(choice.getElse());
   return text + " else " + (next != nullptr ? If(*next, depth) : Block(*choice.getElse(), depth));
 }
 
@@ -114,7 +114,7 @@ void Printer::For(const clang::ForStmt& loop, const std::string& pragma, int dep
                   std::string& out) {
   const std::vector<const clang::VarDecl*> counters = VariablesOf(loop.getInit());
   // In C++, unlike C, the body may not redeclare a variable of the loop's head.
-  for (const clang::Stmt* part : loop.getBody()->children()) {
+  for (const Stmt* part : loop.getBody()->children()) {
     for (const clang::VarDecl* inner : VariablesOf(part)) {
       if (std::ranges::count(counters, inner->getName(), &clang::VarDecl::getName) > 0) {
         names_.Rename(*inner);
@@ -129,7 +129,7 @@ void Printer::For(const clang::ForStmt& loop, const std::string& pragma, int dep
     Declarations(*llvm::cast<clang::DeclStmt>(loop.getInit()), jumped_into, depth, out);
   } else if (!counters.empty()) {
     head = Variable(*counters[0], false);
-  } else if (const auto* start = llvm::dyn_cast_or_null<clang::Expr>(loop.getInit())) {
+  } else if (const auto* start = llvm::dyn_cast_or_null<Expr>(loop.getInit())) {
     head = Expression(*start).text + ";";
   }
   if (loop.getCond() != nullptr) head += " " + Expression(*loop.getCond()).text;
@@ -140,24 +140,24 @@ void Printer::For(const clang::ForStmt& loop, const std::string& pragma, int dep
   if (declared_before) AddLine(depth - 1, "}", out);
 }
 
-void Printer::Labelled(const clang::Stmt& statement, int depth, std::string& out) {
+void Printer::Labelled(const Stmt& statement, int depth, std::string& out) {
   std::string label = "default";
-  const clang::Stmt* inner = nullptr;
-  if (const auto* named = llvm::dyn_cast<clang::LabelStmt>(&statement)) {
+  const Stmt* inner = nullptr;
+  if (const auto* named = dyn_cast<clang::LabelStmt>(&statement)) {
     label = names_.Local(*named->getDecl());
     inner = named->getSubStmt();
   } else {
     inner = llvm::cast<clang::SwitchCase>(statement).getSubStmt();
   }
-  if (const auto* one = llvm::dyn_cast<clang::CaseStmt>(&statement)) {
+  if (const auto* one = dyn_cast<clang::CaseStmt>(&statement)) {
     if (one->caseStmtIsGNURange()) Refuse("a range of cases");
-    const clang::Expr& value = *one->getLHS();
+    const Expr& value = *one->getLHS();
     label = "case " + Integer(value.EvaluateKnownConstInt(context_), value.getType()).text;
   }
   AddLine(depth - 1, label + ":", out);
   const size_t before = out.size();
   // A declaration may follow a label, as in C23, and a jump to a later label would bypass it.
-  if (const auto* group = llvm::dyn_cast<clang::DeclStmt>(inner)) {
+  if (const auto* group = dyn_cast<clang::DeclStmt>(inner)) {
     Declarations(*group, /*jumped_over=*/true, depth, out);
   } else {
     Statement(*inner, depth, out);
@@ -169,11 +169,9 @@ void Printer::Labelled(const clang::Stmt& statement, int depth, std::string& out
 void Printer::Attributed(const clang::AttributedStmt& statement, int depth, std::string& out) {
   std::string pragma = UnrollPragma(context_, statement);
   if (!pragma.empty()) pragma += "\n";
-  const clang::Stmt& inner = *statement.getSubStmt();
-  if (const auto* loop = llvm::dyn_cast<clang::ForStmt>(&inner)) {
-    return For(*loop, pragma, depth, out);
-  }
-  if (llvm::isa<clang::WhileStmt, clang::DoStmt>(inner)) out += pragma;
+  const Stmt& inner = *statement.getSubStmt();
+  if (const auto* loop = dyn_cast<clang::ForStmt>(&inner)) return For(*loop, pragma, depth, out);
+  if (isa<clang::WhileStmt, clang::DoStmt>(inner)) out += pragma;
   Statement(inner, depth, out);
 }
 

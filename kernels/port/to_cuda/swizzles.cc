@@ -13,12 +13,11 @@ std::string LaneTemplate(const char* function, const std::vector<uint32_t>& lane
 }  // namespace
 
 // An expression that is not a swizzle counts as a selection of all its lanes.
-Printer::Swizzle Printer::SwizzleOf(const clang::Expr& expression) {
-  const auto* access = llvm::dyn_cast<clang::ExtVectorElementExpr>(expression.IgnoreParens());
+Printer::Swizzle Printer::SwizzleOf(const Expr& expression) {
+  const auto* access = dyn_cast<clang::ExtVectorElementExpr>(expression.IgnoreParens());
   if (access == nullptr) {
     const bool pointer = expression.getType()->isPointerType();
-    const clang::QualType type =
-        pointer ? expression.getType()->getPointeeType() : expression.getType();
+    const QualType type = pointer ? expression.getType()->getPointeeType() : expression.getType();
     Swizzle whole{Expression(expression), std::vector<uint32_t>(types_.Numeric(type).lanes),
                   type.isVolatileQualified()};
     if (pointer) whole.vector = {"*" + whole.vector.As(Code::kPrefix), Code::kPrefix};
@@ -29,7 +28,7 @@ Printer::Swizzle Printer::SwizzleOf(const clang::Expr& expression) {
   llvm::SmallVector<uint32_t, 16> chosen;
   access->getEncodedElementAccess(chosen);
   // On three lanes, .hi and .odd refer to a fourth lane. Only a whole vector has one, as padding.
-  const bool padded = !llvm::isa<clang::ExtVectorElementExpr>(access->getBase()->IgnoreParens());
+  const bool padded = !isa<clang::ExtVectorElementExpr>(access->getBase()->IgnoreParens());
   for (uint32_t& lane : chosen) {
     if (lane < swizzle.lanes.size()) {
       lane = swizzle.lanes[lane];
@@ -50,7 +49,7 @@ Code Printer::ReadSwizzle(const Swizzle& swizzle) {
 }
 
 // C++ cannot copy a volatile struct, and the port's vectors are structs.
-Code Printer::Load(const clang::Expr& source) {
+Code Printer::Load(const Expr& source) {
   if (source.getType().isVolatileQualified()) {
     if (source.getType()->isVectorType()) return ReadSwizzle(SwizzleOf(source));
     if (source.getType()->isRecordType()) Refuse("a copy of a volatile struct");
@@ -59,10 +58,10 @@ Code Printer::Load(const clang::Expr& source) {
 }
 
 // `symbol` is the operator before the equals sign, if any, and `numeric` is the type of `value`.
-Code Printer::AssignVector(const clang::Expr& target, const std::string& symbol,
-                           NumericType numeric, const Code& value) {
+Code Printer::AssignVector(const Expr& target, const std::string& symbol, NumericType numeric,
+                           const Code& value) {
   const NumericType result = types_.Numeric(target.getType());
-  if (!llvm::isa<clang::ExtVectorElementExpr>(target.IgnoreParens()) &&
+  if (!isa<clang::ExtVectorElementExpr>(target.IgnoreParens()) &&
       !target.getType().isVolatileQualified()) {
     if (!symbol.empty()) result_.overloads.CompoundAssignment(symbol, result, numeric);
     return {absl::StrCat(Expression(target).text, " ", symbol, "= ", value.text), Code::kInfix};

@@ -61,10 +61,9 @@ std::vector<Code> ExpressionPrinter::Arguments(const Exprs& expressions, Steps& 
   return Operands(expressions, steps, [&](const Expr& argument) {
     // Pass a copy, whose space is known, since the result of min or max may be in either of two.
     const QualType type = argument.getType();
-    const bool copies =
-        only_reads && argument.isGLValue() && type->isArithmeticType() &&
-        (llvm::isa<clang::CallExpr, clang::ConditionalOperator>(Stripped(argument)) ||
-         NamedConstant(argument));
+    const bool copies = only_reads && argument.isGLValue() && type->isArithmeticType() &&
+                        (isa<clang::CallExpr, clang::ConditionalOperator>(Stripped(argument)) ||
+                         NamedConstant(argument));
     if (!copies) return Operand(argument);
     const Code lvalue = Temporary(type, {});
     return Sequence({Infix(lvalue, "=", Load(argument))}, AddressOf(lvalue));
@@ -96,19 +95,19 @@ Code ExpressionPrinter::Call(const clang::CallExpr& call, bool by_value) {
       return Number(call, *value);
     }
   }
-  const auto* method = llvm::dyn_cast<clang::CXXMethodDecl>(callee);
+  const auto* method = dyn_cast<clang::CXXMethodDecl>(callee);
   if (method != nullptr && method->isVirtual()) Refuse("a virtual call");
   if (IsIntrinsic(*callee)) return Intrinsic(call, *callee);
   if (!callee->hasBody()) Refuse("the undefined function " + callee->getNameAsString());
   if (callee->isVariadic()) Refuse("a function with a variable number of arguments");
   Steps steps;
   // A static function may be named through an object.
-  const auto* member = llvm::dyn_cast<clang::MemberExpr>(call.getCallee()->IgnoreParenImpCasts());
+  const auto* member = dyn_cast<clang::MemberExpr>(call.getCallee()->IgnoreParenImpCasts());
   if (member != nullptr && method != nullptr && method->isStatic()) {
     steps.push_back(Discard(*member->getBase()));
   }
   Exprs operands = OperandsOf(call);
-  const auto* written = llvm::dyn_cast<clang::CXXOperatorCallExpr>(&call);
+  const auto* written = dyn_cast<clang::CXXOperatorCallExpr>(&call);
   const bool right_first = written != nullptr && written->isAssignmentOp();
   if (right_first) std::ranges::reverse(operands);
   const bool only_reads = !effects_.Of(call).writes_memory && (by_value || call.isPRValue()) &&

@@ -5,11 +5,11 @@
 namespace encke::kernels::to_opencl {
 namespace {
 
-bool IsRawMemory(clang::QualType type) { return type->isVoidType() || type->isCharType(); }
+bool IsRawMemory(QualType type) { return type->isVoidType() || type->isCharType(); }
 
 // Whether C applies this conversion implicitly to an operand, an argument or an initialiser.
 bool IsImplicitInC(const clang::CastExpr& cast) {
-  if (!llvm::isa<clang::ImplicitCastExpr>(cast)) return false;
+  if (!isa<clang::ImplicitCastExpr>(cast)) return false;
   return cast.getCastKind() == clang::CK_IntegralCast ||
          cast.getCastKind() == clang::CK_IntegralToFloating ||
          (cast.getCastKind() == clang::CK_FloatingCast && IsDouble(cast.getType()));
@@ -38,10 +38,10 @@ Code ExpressionPrinter::Convert(const Code& value, QualType from, QualType to,
 }
 
 Code ExpressionPrinter::Unconverted(const Expr& expression) {
-  const auto* cast = llvm::dyn_cast<clang::CastExpr>(&expression);
+  const auto* cast = dyn_cast<clang::CastExpr>(&expression);
   if (cast == nullptr || !IsImplicitInC(*cast)) return RValue(expression);
   const Expr& operand = *cast->getSubExpr();
-  if (llvm::isa<clang::IntegerLiteral>(operand) && !cast->getType()->isIntegerType())
+  if (isa<clang::IntegerLiteral>(operand) && !cast->getType()->isIntegerType())
     return RValue(expression);
   return RValue(operand);
 }
@@ -97,7 +97,7 @@ Code ExpressionPrinter::Cast(const clang::CastExpr& cast) {
   const Expr& operand = *cast.getSubExpr();
   const QualType from = operand.getType();
   const QualType to = cast.getType();
-  const auto* implicit = llvm::dyn_cast<clang::ImplicitCastExpr>(&cast);
+  const auto* implicit = dyn_cast<clang::ImplicitCastExpr>(&cast);
   if (IsDouble(to) && (implicit == nullptr || implicit->isPartOfExplicitCast())) {
     diag_.NeedDouble(Diagnostics::DoubleCause::kWritten);
   }
@@ -113,7 +113,7 @@ Code ExpressionPrinter::Cast(const clang::CastExpr& cast) {
     case clang::CK_FloatingToIntegral:
     case clang::CK_FloatingToBoolean:
       // A constant such as (float)M_PI must not cause a need for doubles.
-      if (IsDouble(from) || llvm::isa<clang::IntegerLiteral>(operand)) {
+      if (IsDouble(from) || isa<clang::IntegerLiteral>(operand)) {
         if (const auto value = Evaluated(context_, cast)) return Number(cast, *value);
       }
       return Convert(RValue(operand), from, to);
@@ -128,7 +128,7 @@ Code ExpressionPrinter::Cast(const clang::CastExpr& cast) {
       return {array.text, array.prec, array.slots};
     }
     case clang::CK_NoOp:
-      if (!to->isPointerType() || llvm::isa<clang::ImplicitCastExpr>(cast) ||
+      if (!to->isPointerType() || isa<clang::ImplicitCastExpr>(cast) ||
           context_.hasSameUnqualifiedType(from, to)) {
         return RValue(operand);
       }

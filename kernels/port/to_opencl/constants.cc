@@ -3,8 +3,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "clang/AST/ASTContext.h"
-#include "clang/AST/ExprCXX.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
@@ -49,12 +47,12 @@ std::string Braced(const std::vector<std::string>& items) {
 }
 
 std::string ConstantText(Diagnostics& diag, TypePrinter& types, const clang::APValue& value,
-                         clang::QualType type) {
+                         QualType type) {
   if (value.isInt() || value.isFloat()) return Literal(types, value, type).text;
   if (!value.hasValue()) return type->isScalarType() ? "0" : "{0}";
   std::vector<std::string> items;
   if (value.isArray()) {
-    const clang::QualType element = diag.context().getAsArrayType(type)->getElementType();
+    const QualType element = diag.context().getAsArrayType(type)->getElementType();
     for (unsigned i = 0; i < value.getArrayInitializedElts(); ++i) {
       items.push_back(ConstantText(diag, types, value.getArrayInitializedElt(i), element));
     }
@@ -84,10 +82,9 @@ std::string ConstantText(Diagnostics& diag, TypePrinter& types, const clang::APV
 
 }  // namespace
 
-std::optional<clang::APValue> Evaluated(const clang::ASTContext& context,
-                                        const clang::Expr& expression) {
+std::optional<clang::APValue> Evaluated(const clang::ASTContext& context, const Expr& expression) {
   clang::Expr::EvalResult result;
-  const clang::QualType type = expression.getType();
+  const QualType type = expression.getType();
   if (!(type->isArithmeticType() || type->isEnumeralType()) ||
       !expression.EvaluateAsRValue(result, context) || result.HasSideEffects ||
       result.HasUndefinedBehavior || !(result.Val.isInt() || result.Val.isFloat())) {
@@ -96,7 +93,7 @@ std::optional<clang::APValue> Evaluated(const clang::ASTContext& context,
   return result.Val;
 }
 
-Code Literal(TypePrinter& types, const clang::APValue& number, clang::QualType type, bool hex) {
+Code Literal(TypePrinter& types, const clang::APValue& number, QualType type, bool hex) {
   const std::string name = types.Scalar(type);
   if (number.isFloat()) return RealLiteral(number.getFloat());
   if (type->isBooleanType()) return {number.getInt().getBoolValue() ? "true" : "false"};
@@ -122,13 +119,13 @@ std::string Quoted(llvm::StringRef bytes) {
 std::string TableInitialiser(Diagnostics& diag, TypePrinter& types,
                              const clang::VarDecl& variable) {
   const clang::VarDecl* initialised = nullptr;
-  const clang::Expr* initialiser = variable.getAnyInitializer(initialised);
+  const Expr* initialiser = variable.getAnyInitializer(initialised);
   if (initialiser == nullptr) return ConstantText(diag, types, {}, variable.getType());
   if (const clang::APValue* value = initialised->evaluateValue()) {
     return ConstantText(diag, types, *value, initialised->getType());
   }
   // CUDA allows only a constructor that does nothing, which leaves the zeros.
-  const auto* construction = llvm::dyn_cast<clang::CXXConstructExpr>(initialiser);
+  const auto* construction = dyn_cast<clang::CXXConstructExpr>(initialiser);
   if (construction != nullptr && construction->getNumArgs() == 0) return "{0}";
   diag.Refuse("the initialiser of " + variable.getNameAsString());
 }

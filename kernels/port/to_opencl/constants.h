@@ -12,11 +12,9 @@
 namespace encke::kernels::to_opencl {
 
 // Returns the value of a numeric expression, if it is constant and has no side effects.
-std::optional<clang::APValue> Evaluated(const clang::ASTContext& context,
-                                        const clang::Expr& expression);
+std::optional<clang::APValue> Evaluated(const clang::ASTContext& context, const Expr& expression);
 
-Code Literal(TypePrinter& types, const clang::APValue& number, clang::QualType type,
-             bool hex = false);
+Code Literal(TypePrinter& types, const clang::APValue& number, QualType type, bool hex = false);
 
 std::string Quoted(llvm::StringRef bytes);
 

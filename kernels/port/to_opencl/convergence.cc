@@ -1,6 +1,5 @@
 #include "kernels/port/to_opencl/convergence.h"
 
-#include "clang/AST/ASTContext.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace encke::kernels::to_opencl {
@@ -54,20 +53,20 @@ class DivergenceAnalysis {
   }
 
   bool DeclRef(const clang::DeclRefExpr& ref) {
-    if (llvm::isa<clang::BindingDecl>(ref.getDecl())) return true;
-    const auto* variable = llvm::dyn_cast<clang::VarDecl>(ref.getDecl());
+    if (isa<clang::BindingDecl>(ref.getDecl())) return true;
+    const auto* variable = dyn_cast<clang::VarDecl>(ref.getDecl());
     if (variable == nullptr || !variable->hasLocalStorage()) return effects_.Of(ref).varies;
     if (ref.refersToEnclosingVariableOrCapture()) return object_varies_;
     return effects_.Escapes(variable) || state_.varying.contains(variable);
   }
 
-  bool Call(const clang::Expr& call, const clang::FunctionDecl& callee) {
+  bool Call(const Expr& call, const clang::FunctionDecl& callee) {
     const Effects::Footprint& footprint = effects_.Of(call);
     std::vector<bool> operands;
-    if (const auto* plain = llvm::dyn_cast<clang::CallExpr>(&call)) {
-      for (const clang::Expr* operand : OperandsOf(*plain)) operands.push_back(Varies(operand));
+    if (const auto* plain = dyn_cast<clang::CallExpr>(&call)) {
+      for (const Expr* operand : OperandsOf(*plain)) operands.push_back(Varies(operand));
     } else {
-      for (const clang::Stmt* operand : ChildrenOf(call)) operands.push_back(Varies(operand));
+      for (const Stmt* operand : ChildrenOf(call)) operands.push_back(Varies(operand));
     }
     const bool any = llvm::is_contained(operands, true);
     // A call that Clang can evaluate at compile time has no footprint, and may be recursive.
@@ -76,7 +75,7 @@ class DivergenceAnalysis {
     if (Diverged()) diag_.Refuse("a barrier that only some threads of a block may reach");
     result_.leaves |= state_.some_returned;
     if (IsIntrinsic(callee)) return false;
-    if (llvm::isa<clang::CXXConstructorDecl>(callee)) diag_.Refuse("a barrier in a constructor");
+    if (isa<clang::CXXConstructorDecl>(callee)) diag_.Refuse("a barrier in a constructor");
     DivergenceAnalysis inner(diag_, effects_, result_, steps_);
     const size_t first = operands.size() - std::min<size_t>(operands.size(), callee.getNumParams());
     inner.object_varies_ = first > 0 && operands[0];
@@ -87,19 +86,19 @@ class DivergenceAnalysis {
     return inner.result_varies_;
   }
 
-  bool Assignment(const clang::Expr& assignment, const clang::Expr& target) {
-    const auto* binary = llvm::dyn_cast<clang::BinaryOperator>(&assignment);
+  bool Assignment(const Expr& assignment, const Expr& target) {
+    const auto* binary = dyn_cast<clang::BinaryOperator>(&assignment);
     const bool replaces = binary != nullptr && binary->getOpcode() == clang::BO_Assign &&
-                          llvm::isa<clang::DeclRefExpr>(target.IgnoreParens());
+                          isa<clang::DeclRefExpr>(target.IgnoreParens());
     const bool varies = replaces ? Varies(binary->getRHS()) : AnyVaries(assignment);
     if (const clang::VarDecl* variable = effects_.OwningLocal(target)) Set(*variable, varies);
     return varies;
   }
 
-  bool AnyVaries(const clang::Stmt& parent) {
-    const std::vector<const clang::Stmt*> children = ChildrenOf(parent);
+  bool AnyVaries(const Stmt& parent) {
+    const std::vector<const Stmt*> children = ChildrenOf(parent);
     bool varies = false;
-    for (const clang::Stmt* child : children) varies |= Varies(child);
+    for (const Stmt* child : children) varies |= Varies(child);
     // An operand may be evaluated after a later one that changes it.
     if (children.size() > 1 && !effects_.Of(parent).writes.empty()) {
       for (const clang::VarDecl* read : effects_.Of(parent).reads) {
@@ -110,11 +109,11 @@ class DivergenceAnalysis {
   }
 
   // For &&, || and ?:, where the first operand decides whether the others are evaluated.
-  bool ShortCircuit(const clang::Stmt& parent) {
-    const std::vector<const clang::Stmt*> children = ChildrenOf(parent);
+  bool ShortCircuit(const Stmt& parent) {
+    const std::vector<const Stmt*> children = ChildrenOf(parent);
     bool varies = Varies(children[0]);
     const llvm::SaveAndRestore<bool> diverged(diverged_, diverged_ || varies);
-    for (const clang::Stmt* child : llvm::drop_begin(children)) {
+    for (const Stmt* child : llvm::drop_begin(children)) {
       const State before = state_;
       varies |= Varies(child);
       state_.Join(before);
@@ -122,31 +121,31 @@ class DivergenceAnalysis {
     return varies;
   }
 
-  bool Varies(const clang::Stmt* statement) {
-    const auto* expression = llvm::dyn_cast_or_null<clang::Expr>(statement);
+  bool Varies(const Stmt* statement) {
+    const auto* expression = llvm::dyn_cast_or_null<Expr>(statement);
     if (expression == nullptr) return false;
     const Diagnostics::Scope scope(diag_, expression->getExprLoc());
     if (++steps_ > kMaxAnalysisSteps)
       diag_.Refuse("barriers in code that is too tangled to follow");
     const bool unstable =
         expression->getType().isVolatileQualified() || effects_.Escapes(expression);
-    if (const auto* ref = llvm::dyn_cast<clang::DeclRefExpr>(expression)) {
+    if (const auto* ref = dyn_cast<clang::DeclRefExpr>(expression)) {
       return DeclRef(*ref) || unstable;
     }
-    if (llvm::isa<clang::CXXThisExpr>(expression)) return object_varies_;
-    if (const clang::Expr* target = TargetOf(*expression)) return Assignment(*expression, *target);
+    if (isa<clang::CXXThisExpr>(expression)) return object_varies_;
+    if (const Expr* target = TargetOf(*expression)) return Assignment(*expression, *target);
     if (const auto* callee = CalleeOf(*expression)) return Call(*expression, *callee) || unstable;
-    const auto* binary = llvm::dyn_cast<clang::BinaryOperator>(expression);
-    const bool chooses = llvm::isa<clang::ConditionalOperator>(expression) ||
-                         (binary != nullptr && binary->isLogicalOp());
+    const auto* binary = dyn_cast<clang::BinaryOperator>(expression);
+    const bool chooses =
+        isa<clang::ConditionalOperator>(expression) || (binary != nullptr && binary->isLogicalOp());
     return (chooses ? ShortCircuit(*expression) : AnyVaries(*expression)) || unstable;
   }
 
-  bool HasBarrier(const clang::Stmt* statement) {
+  bool HasBarrier(const Stmt* statement) {
     return statement != nullptr && effects_.Of(*statement).has_barrier;
   }
 
-  void Exit(const clang::Stmt& statement) {
+  void Exit(const Stmt& statement) {
     result_.exits.insert(&statement);
     state_.some_returned = true;
   }
@@ -162,7 +161,7 @@ class DivergenceAnalysis {
     result_.branches |= HasBarrier(choice.getThen()) || HasBarrier(choice.getElse());
     const State before = state_;
     State after;
-    for (const clang::Stmt* branch : {choice.getThen(), choice.getElse()}) {
+    for (const Stmt* branch : {choice.getThen(), choice.getElse()}) {
       const bool apart = varies && !(exits && HasBarrier(branch));
       const llvm::SaveAndRestore<bool> diverged(diverged_, diverged_ || apart);
       state_ = before;
@@ -174,10 +173,10 @@ class DivergenceAnalysis {
 
   // Iterates to a fixed point. A switch is run as a loop too, since a divergent jump in it also
   // affects the statements that were visited before the jump.
-  void RunLoop(const clang::Stmt& statement, const Loop& loop, bool last) {
+  void RunLoop(const Stmt& statement, const Loop& loop, bool last) {
     if (loop.declares_in_condition) diag_.Refuse("a declaration in the condition of a loop");
-    for (const clang::Stmt* step : loop.setup) Run(step, false);
-    const bool is_loop = !llvm::isa<clang::SwitchStmt>(statement);
+    for (const Stmt* step : loop.setup) Run(step, false);
+    const bool is_loop = !isa<clang::SwitchStmt>(statement);
     Target target{.is_loop = is_loop};
     targets_.push_back(&target);
     const llvm::SaveAndRestore<bool> diverged(diverged_);
@@ -215,47 +214,47 @@ class DivergenceAnalysis {
   void RunBlock(const clang::CompoundStmt& block, bool last) {
     for (const auto* child = block.body_begin(); child != block.body_end(); ++child) {
       const auto* ret =
-          child + 1 != block.body_end() ? llvm::dyn_cast<clang::ReturnStmt>(child[1]) : nullptr;
+          child + 1 != block.body_end() ? dyn_cast<clang::ReturnStmt>(child[1]) : nullptr;
       const bool returns = is_kernel_ && ret != nullptr && ret->getRetValue() == nullptr;
       Run(*child, returns || (last && child + 1 == block.body_end()));
     }
   }
 
   // `last` says that the kernel ends after this statement.
-  void Run(const clang::Stmt* statement, bool last) {
+  void Run(const Stmt* statement, bool last) {
     if (statement == nullptr) return;
     const Diagnostics::Scope scope(diag_, statement->getBeginLoc());
-    if (llvm::isa<clang::GotoStmt>(statement)) diag_.Refuse("a goto in a function with a barrier");
-    if (llvm::isa<clang::Expr>(statement)) {
+    if (isa<clang::GotoStmt>(statement)) diag_.Refuse("a goto in a function with a barrier");
+    if (isa<Expr>(statement)) {
       Varies(statement);
-    } else if (const auto* block = llvm::dyn_cast<clang::CompoundStmt>(statement)) {
+    } else if (const auto* block = dyn_cast<clang::CompoundStmt>(statement)) {
       RunBlock(*block, last);
-    } else if (const auto* declarations = llvm::dyn_cast<clang::DeclStmt>(statement)) {
+    } else if (const auto* declarations = dyn_cast<clang::DeclStmt>(statement)) {
       for (const clang::Decl* declaration : declarations->decls()) {
-        const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
+        const auto* variable = dyn_cast<clang::VarDecl>(declaration);
         if (variable != nullptr) Set(*variable, Varies(variable->getInit()));
       }
-    } else if (const auto* choice = llvm::dyn_cast<clang::IfStmt>(statement)) {
+    } else if (const auto* choice = dyn_cast<clang::IfStmt>(statement)) {
       RunIf(*choice, last);
     } else if (const std::optional<Loop> loop = LoopOf(*statement)) {
       RunLoop(*statement, *loop, last);
-    } else if (const auto* cases = llvm::dyn_cast<clang::SwitchStmt>(statement)) {
+    } else if (const auto* cases = dyn_cast<clang::SwitchStmt>(statement)) {
       RunLoop(*statement,
               {.setup = {cases->getInit(), cases->getConditionVariableDeclStmt()},
                .condition = cases->getCond(),
                .body = cases->getBody()},
               false);
-    } else if (const auto* label = llvm::dyn_cast<clang::SwitchCase>(statement)) {
+    } else if (const auto* label = dyn_cast<clang::SwitchCase>(statement)) {
       if (targets_.back()->is_loop) diag_.Refuse("a case label inside a loop, beside a barrier");
       state_.Join(targets_.back()->entry);
       Run(label->getSubStmt(), false);
-    } else if (llvm::isa<clang::BreakStmt, clang::ContinueStmt>(statement)) {
-      Jump(llvm::isa<clang::ContinueStmt>(statement));
-    } else if (const auto* ret = llvm::dyn_cast<clang::ReturnStmt>(statement)) {
+    } else if (isa<clang::BreakStmt, clang::ContinueStmt>(statement)) {
+      Jump(isa<clang::ContinueStmt>(statement));
+    } else if (const auto* ret = dyn_cast<clang::ReturnStmt>(statement)) {
       result_varies_ |= Varies(ret->getRetValue()) || Diverged();
       state_.some_returned |= diverged_;
     } else {
-      for (const clang::Stmt* child : ChildrenOf(*statement)) Run(child, last);
+      for (const Stmt* child : ChildrenOf(*statement)) Run(child, last);
     }
   }
 

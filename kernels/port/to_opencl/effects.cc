@@ -2,17 +2,13 @@
 
 #include <algorithm>
 
-#include "clang/AST/ASTContext.h"
 #include "kernels/port/to_opencl/constants.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
 
-using llvm::dyn_cast;
-using llvm::isa;
-
 // Returns the lvalue of which this one is a member, an element or a cast, or else null.
-const clang::Expr* WholeOf(const clang::Stmt& lvalue) {
+const Expr* WholeOf(const Stmt& lvalue) {
   if (const auto* parenthesised = dyn_cast<clang::ParenExpr>(&lvalue)) {
     return parenthesised->getSubExpr();
   }
@@ -34,14 +30,14 @@ const clang::Expr* WholeOf(const clang::Stmt& lvalue) {
   return views ? cast->getSubExpr() : nullptr;
 }
 
-bool IsOwnMember(const clang::Expr* lvalue) {
-  while (const clang::Expr* whole = WholeOf(*lvalue)) lvalue = whole;
+bool IsOwnMember(const Expr* lvalue) {
+  while (const Expr* whole = WholeOf(*lvalue)) lvalue = whole;
   const auto* member = dyn_cast<clang::MemberExpr>(lvalue);
   return member != nullptr && isa<clang::CXXThisExpr>(member->getBase()) &&
          !member->getMemberDecl()->getType()->isReferenceType();
 }
 
-bool MayHoldAddress(clang::QualType type) {
+bool MayHoldAddress(QualType type) {
   const clang::Type* element = type->getBaseElementTypeUnsafe();
   const clang::CXXRecordDecl* record = element->getAsCXXRecordDecl();
   if (record == nullptr) return element->isPointerType() || element->isReferenceType();
@@ -55,13 +51,13 @@ bool MayHoldAddress(clang::QualType type) {
 bool OnlyBorrows(const Reach& reach, const Node& node) {
   const clang::FunctionDecl* callee = CalleeOf(*node.statement);
   if (callee == nullptr) return false;
-  const auto& call = *llvm::cast<clang::Expr>(node.statement);
+  const auto& call = *llvm::cast<Expr>(node.statement);
   const auto* load = node.parent == Node::kRoot
                          ? nullptr
                          : dyn_cast<clang::CastExpr>(reach.nodes[node.parent].statement);
   const bool loaded = load != nullptr && load->getCastKind() == clang::CK_LValueToRValue;
   const auto takes_address = [](const clang::ParmVarDecl* parameter) {
-    const clang::QualType target = parameter->getType()->getPointeeType();
+    const QualType target = parameter->getType()->getPointeeType();
     return !target.isNull() && !target.isConstQualified() && MayHoldAddress(target);
   };
   const auto* method = dyn_cast<clang::CXXMethodDecl>(callee);
@@ -81,11 +77,11 @@ Use UseOf(const Reach& reach, const Node* node, bool trusts_const) {
   bool chosen = false;
   for (; node->parent != Node::kRoot && node->initialises == nullptr;
        node = &reach.nodes[node->parent]) {
-    const auto& lvalue = *llvm::cast<clang::Expr>(node->statement);
+    const auto& lvalue = *llvm::cast<Expr>(node->statement);
     const Node* above = &reach.nodes[node->parent];
-    const clang::Stmt& parent = *above->statement;
+    const Stmt& parent = *above->statement;
     if (isa<clang::ReturnStmt>(parent)) break;
-    if (!isa<clang::Expr>(parent)) return use;
+    if (!isa<Expr>(parent)) return use;
     if (isa<clang::LambdaExpr>(parent)) return Use::kCapture;
     if (WholeOf(parent) != nullptr || isa<clang::ExprWithCleanups>(parent)) continue;
     if (const auto* cast = dyn_cast<clang::CastExpr>(&parent)) {
@@ -96,7 +92,7 @@ Use UseOf(const Reach& reach, const Node* node, bool trusts_const) {
       if (!indexed) break;
     } else if (TargetOf(parent) == &lvalue && !chosen) {
       use = Use::kWrite;
-      if (llvm::cast<clang::Expr>(parent).isPRValue()) return use;
+      if (llvm::cast<Expr>(parent).isPRValue()) return use;
     } else if (isa<clang::ConditionalOperator>(parent)) {
       chosen = true;
     } else if (const auto* comma = dyn_cast<clang::BinaryOperator>(&parent)) {
@@ -123,8 +119,8 @@ bool DefeatsConst(const Node& node) {
   }
   const auto* cast = dyn_cast<clang::ExplicitCastExpr>(node.statement);
   if (cast == nullptr || !(cast->isGLValue() || cast->getType()->isPointerType())) return false;
-  const auto is_const = [](const clang::Expr& operand) {
-    const clang::QualType type = operand.getType();
+  const auto is_const = [](const Expr& operand) {
+    const QualType type = operand.getType();
     return (operand.isPRValue() && type->isPointerType() ? type->getPointeeType() : type)
         .isConstQualified();
   };
@@ -141,7 +137,7 @@ Effects::Footprint FootprintOfIntrinsic(const clang::FunctionDecl& function) {
   footprint.writes_memory =
       footprint.has_barrier || name == "printf" || function.getReturnType()->isVoidType();
   for (const clang::ParmVarDecl* parameter : function.parameters()) {
-    const clang::QualType target = parameter->getType()->getPointeeType();
+    const QualType target = parameter->getType()->getPointeeType();
     footprint.reads_memory |= !target.isNull();
     footprint.writes_memory |= !target.isNull() && !target.isConstQualified();
   }
@@ -188,9 +184,7 @@ void Effects::FindEscapes(const Reach& reach) {
     } else if (!isa<clang::MaterializeTemporaryExpr>(node.statement)) {
       continue;
     }
-    if (trusts_const && llvm::cast<clang::Expr>(node.statement)->getType().isConstQualified()) {
-      continue;
-    }
+    if (trusts_const && llvm::cast<Expr>(node.statement)->getType().isConstQualified()) continue;
     uses[object].insert(UseOf(reach, &node, trusts_const));
   }
   for (const auto& [object, kinds] : uses) {
@@ -205,8 +199,8 @@ void Effects::FindEscapes(const Reach& reach) {
   }
 }
 
-const clang::VarDecl* Effects::OwningLocal(const clang::Expr& lvalue) const {
-  for (const clang::Expr* whole : {WholeOf(lvalue), TargetOf(lvalue)}) {
+const clang::VarDecl* Effects::OwningLocal(const Expr& lvalue) const {
+  for (const Expr* whole : {WholeOf(lvalue), TargetOf(lvalue)}) {
     if (whole != nullptr) return OwningLocal(*whole);
   }
   const auto* ref = dyn_cast<clang::DeclRefExpr>(&lvalue);
@@ -217,8 +211,8 @@ const clang::VarDecl* Effects::OwningLocal(const clang::Expr& lvalue) const {
   return holds ? variable : nullptr;
 }
 
-void Effects::AddOwn(const clang::Stmt& statement, Footprint& footprint) {
-  const auto* expression = dyn_cast<clang::Expr>(&statement);
+void Effects::AddOwn(const Stmt& statement, Footprint& footprint) {
+  const auto* expression = dyn_cast<Expr>(&statement);
   if (expression == nullptr) return;
   if (const auto* ref = dyn_cast<clang::DeclRefExpr>(expression)) {
     if (const clang::VarDecl* variable = OwningLocal(*ref)) footprint.reads.insert(variable);
@@ -230,7 +224,7 @@ void Effects::AddOwn(const clang::Stmt& statement, Footprint& footprint) {
     footprint.reads_memory |= cast->getCastKind() == clang::CK_LValueToRValue &&
                               OwningLocal(*cast->getSubExpr()) == nullptr;
   }
-  if (const clang::Expr* target = TargetOf(statement)) {
+  if (const Expr* target = TargetOf(statement)) {
     const bool constructs = !entered_.empty() && isa<clang::CXXConstructorDecl>(entered_.back());
     if (const clang::VarDecl* variable = OwningLocal(*target)) {
       footprint.writes.insert(variable);
@@ -241,8 +235,8 @@ void Effects::AddOwn(const clang::Stmt& statement, Footprint& footprint) {
   const clang::FunctionDecl* callee = CalleeOf(statement);
   if (callee == nullptr) return;
   if (callee->isTrivial()) {
-    for (const clang::Stmt* child : ChildrenOf(statement)) {
-      const auto& operand = *llvm::cast<clang::Expr>(child);
+    for (const Stmt* child : ChildrenOf(statement)) {
+      const auto& operand = *llvm::cast<Expr>(child);
       footprint.reads_memory |= operand.isGLValue() && OwningLocal(operand) == nullptr;
     }
   } else if (!callee->isConstexpr() || !Evaluated(diag_.context(), *expression)) {
@@ -250,14 +244,14 @@ void Effects::AddOwn(const clang::Stmt& statement, Footprint& footprint) {
   }
 }
 
-const Effects::Footprint& Effects::Of(const clang::Stmt& statement) {
+const Effects::Footprint& Effects::Of(const Stmt& statement) {
   if (const auto found = footprints_.find(&statement); found != footprints_.end()) {
     return found->second;
   }
   const Diagnostics::Scope scope(diag_, statement.getBeginLoc());
   Footprint footprint;
   AddOwn(statement, footprint);
-  for (const clang::Stmt* child : ChildrenOf(statement)) Merge(Of(*child), footprint);
+  for (const Stmt* child : ChildrenOf(statement)) Merge(Of(*child), footprint);
   return footprints_[&statement] = std::move(footprint);
 }
 

@@ -31,16 +31,16 @@ class Effects {
   // Refuses recursion.
   Effects(Diagnostics& diag, const clang::FunctionDecl& kernel);
 
-  const Footprint& Of(const clang::Stmt& statement);
+  const Footprint& Of(const Stmt& statement);
   const Footprint& Of(const clang::FunctionDecl& function);
   // Whether a variable or a temporary may be modified other than through its name.
   bool Escapes(const void* object) const { return escaped_.contains(object); }
   // Returns the local variable that contains the lvalue, or null if there is none or it escapes.
-  const clang::VarDecl* OwningLocal(const clang::Expr& lvalue) const;
+  const clang::VarDecl* OwningLocal(const Expr& lvalue) const;
 
  private:
   void FindEscapes(const Reach& reach);
-  void AddOwn(const clang::Stmt& statement, Footprint& footprint);
+  void AddOwn(const Stmt& statement, Footprint& footprint);
 
   Diagnostics& diag_;
   std::set<const void*> escaped_;

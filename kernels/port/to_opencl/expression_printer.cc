@@ -1,12 +1,11 @@
 #include "kernels/port/to_opencl/expression_printer.h"
 
-#include "clang/AST/Attr.h"
 #include "kernels/port/to_opencl/builtins.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
 
-std::string Describe(const clang::Expr& expression) {
+std::string Describe(const Expr& expression) {
   switch (expression.getStmtClass()) {
     case clang::Stmt::CXXNewExprClass:
     case clang::Stmt::CXXDeleteExprClass:
@@ -22,16 +21,16 @@ std::string Describe(const clang::Expr& expression) {
   }
 }
 
-bool IsAlwaysConstant(const clang::Expr& expression) {
-  return llvm::isa<clang::IntegerLiteral, clang::FloatingLiteral, clang::CharacterLiteral,
-                   clang::CXXBoolLiteralExpr, clang::UnaryExprOrTypeTraitExpr, clang::TypeTraitExpr,
-                   clang::SizeOfPackExpr, clang::OffsetOfExpr, clang::CXXNoexceptExpr,
-                   clang::DeclRefExpr>(expression);
+bool IsAlwaysConstant(const Expr& expression) {
+  return isa<clang::IntegerLiteral, clang::FloatingLiteral, clang::CharacterLiteral,
+             clang::CXXBoolLiteralExpr, clang::UnaryExprOrTypeTraitExpr, clang::TypeTraitExpr,
+             clang::SizeOfPackExpr, clang::OffsetOfExpr, clang::CXXNoexceptExpr,
+             clang::DeclRefExpr>(expression);
 }
 
 // Keeps the parentheses that the author thought helpful.
-Code AsWritten(const clang::Expr& expression, Code code) {
-  if (llvm::isa<clang::ParenExpr>(expression) && code.prec < Prec::kUnary) {
+Code AsWritten(const Expr& expression, Code code) {
+  if (isa<clang::ParenExpr>(expression) && code.prec < Prec::kUnary) {
     code.text = code.As(Prec::kUnary);
     code.prec = Prec::kPostfix;
   }
@@ -39,15 +38,15 @@ Code AsWritten(const clang::Expr& expression, Code code) {
 }
 
 // Returns the declaration if the lvalue is threadIdx, blockIdx, blockDim or gridDim.
-const clang::ValueDecl* LaunchVariable(const clang::Expr& lvalue) {
-  const auto* ref = llvm::dyn_cast<clang::DeclRefExpr>(&Stripped(lvalue));
+const clang::ValueDecl* LaunchVariable(const Expr& lvalue) {
+  const auto* ref = dyn_cast<clang::DeclRefExpr>(&Stripped(lvalue));
   const clang::ValueDecl* named = ref != nullptr ? ref->getDecl() : nullptr;
   return named != nullptr && IsBuiltIn(*named) && LaunchQuery(named->getNameAsString()) != nullptr
              ? named
              : nullptr;
 }
 
-bool IsTextureHandle(clang::QualType type) {
+bool IsTextureHandle(QualType type) {
   const auto* alias = type->getAs<clang::TypedefType>();
   return alias != nullptr && IsBuiltIn(*alias->getDecl()) &&
          alias->getDecl()->getName().ends_with("Object_t");
@@ -58,7 +57,7 @@ bool IsTextureHandle(clang::QualType type) {
 std::vector<std::string> ExpressionPrinter::Parameters() {
   std::vector<std::string> parameters;
   const Slots* slots = spec_.operands.data();
-  const auto* method = llvm::dyn_cast<clang::CXXMethodDecl>(spec_.function);
+  const auto* method = dyn_cast<clang::CXXMethodDecl>(spec_.function);
   if (method != nullptr && method->isInstance()) {
     this_ = {.text = scopes_.Local("self"), .slots = *slots++};
     parameters.push_back(types_.Declare(method->getThisType(), this_.text, this_.slots));
@@ -130,11 +129,11 @@ Code ExpressionPrinter::Spill(const Code& value, QualType type, Steps& steps) {
 }
 
 Code ExpressionPrinter::Number(const Expr& expression, const clang::APValue& value) {
-  if (llvm::isa<clang::FloatingLiteral>(expression) && IsDouble(expression.getType())) {
+  if (isa<clang::FloatingLiteral>(expression) && IsDouble(expression.getType())) {
     diag_.NeedDouble(Diagnostics::DoubleCause::kLiteral, ShortestDigits(value.getFloat()));
   }
   Code number = Literal(types_, value, expression.getType(), IsHexLiteral(context_, expression));
-  if (const auto* ref = llvm::dyn_cast<clang::DeclRefExpr>(&expression)) {
+  if (const auto* ref = dyn_cast<clang::DeclRefExpr>(&expression)) {
     absl::StrAppend(&number.text, " /* ", ref->getDecl()->getNameAsString(), " */");
   }
   return number;
@@ -172,8 +171,8 @@ Code ExpressionPrinter::RValue(const Expr& expression) {
     case Stmt::CompoundLiteralExprClass:
       return RValue(*llvm::cast<clang::CompoundLiteralExpr>(inner).getInitializer());
     default:
-      if (const auto* cast = llvm::dyn_cast<clang::CastExpr>(&inner)) return Cast(*cast);
-      if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&inner)) return Call(*call);
+      if (const auto* cast = dyn_cast<clang::CastExpr>(&inner)) return Cast(*cast);
+      if (const auto* call = dyn_cast<clang::CallExpr>(&inner)) return Call(*call);
   }
   Refuse(Describe(inner));
 }
@@ -208,9 +207,8 @@ Code ExpressionPrinter::LValue(const Expr& expression) {
       return Dereferenced(Sequence({first}, Operand(*comma.getRHS())));
     }
     default:
-      if (const auto* cast = llvm::dyn_cast<clang::CastExpr>(&inner)) return CastLValue(*cast);
-      if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&inner))
-        return Dereferenced(Call(*call));
+      if (const auto* cast = dyn_cast<clang::CastExpr>(&inner)) return CastLValue(*cast);
+      if (const auto* call = dyn_cast<clang::CallExpr>(&inner)) return Dereferenced(Call(*call));
   }
   Refuse(Describe(inner));
 }
@@ -223,28 +221,28 @@ Code ExpressionPrinter::Load(const Expr& lvalue) {
   if (std::optional<Code> constant = NamedConstant(inner)) return *std::move(constant);
   if (IsDouble(inner.getType())) diag_.NeedDouble(Diagnostics::DoubleCause::kWritten);
   if (TargetOf(inner) != nullptr && !IsEmptyClass(inner.getType())) return Assign(inner);
-  if (const auto* temporary = llvm::dyn_cast<clang::MaterializeTemporaryExpr>(&inner)) {
+  if (const auto* temporary = dyn_cast<clang::MaterializeTemporaryExpr>(&inner)) {
     return RValue(*temporary->getSubExpr());
   }
-  if (const auto* choice = llvm::dyn_cast<clang::ConditionalOperator>(&inner)) {
+  if (const auto* choice = dyn_cast<clang::ConditionalOperator>(&inner)) {
     return Conditional(*choice, &ExpressionPrinter::Load);
   }
-  if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&inner)) {
+  if (const auto* call = dyn_cast<clang::CallExpr>(&inner)) {
     const bool plain = inner.getType().isConstQualified() && !inner.getType().isVolatileQualified();
     if (plain && !finished_calls_.contains(call)) return Call(*call, true);
   }
   if (const auto* launch = LaunchVariable(inner))
     return LaunchVector(inner.getType(), launch->getName());
-  const auto* member = llvm::dyn_cast<clang::MemberExpr>(&inner);
+  const auto* member = dyn_cast<clang::MemberExpr>(&inner);
   const auto* field =
-      member != nullptr ? llvm::dyn_cast<clang::FieldDecl>(member->getMemberDecl()) : nullptr;
+      member != nullptr ? dyn_cast<clang::FieldDecl>(member->getMemberDecl()) : nullptr;
   if (field != nullptr && !field->getType()->isReferenceType() && !member->isArrow()) {
     if (const clang::ValueDecl* launch = LaunchVariable(*member->getBase())) {
       return CastOf("uint", CallOf(LaunchQuery(launch->getNameAsString()),
                                    {{absl::StrCat(field->getFieldIndex())}}));
     }
     const Expr& base = Stripped(*member->getBase());
-    if (llvm::isa<clang::MaterializeTemporaryExpr, clang::ConditionalOperator>(base)) {
+    if (isa<clang::MaterializeTemporaryExpr, clang::ConditionalOperator>(base)) {
       return Access(Load(base), FindField(*field), false);
     }
   }
@@ -265,25 +263,25 @@ Code ExpressionPrinter::Discard(const Expr& expression) {
   const Diagnostics::Scope scope(diag_, inner.getExprLoc());
   if (finished_calls_.contains(&inner)) return {};
   if (TargetOf(inner) != nullptr) return Assign(inner);
-  if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&inner)) {
+  if (const auto* call = dyn_cast<clang::CallExpr>(&inner)) {
     return CallsIntrinsic(*call, "printf") ? Printf(*call) : Call(*call);
   }
-  if (const auto* choice = llvm::dyn_cast<clang::ConditionalOperator>(&inner)) {
+  if (const auto* choice = dyn_cast<clang::ConditionalOperator>(&inner)) {
     return Conditional(*choice, &ExpressionPrinter::Discard);
   }
-  const auto* comma = llvm::dyn_cast<clang::BinaryOperator>(&inner);
+  const auto* comma = dyn_cast<clang::BinaryOperator>(&inner);
   if (comma != nullptr && comma->isCommaOp()) {
     const Code first = Discard(*comma->getLHS());
     return Sequence({first}, Discard(*comma->getRHS()));
   }
-  const auto* cast = llvm::dyn_cast<clang::CastExpr>(&inner);
+  const auto* cast = dyn_cast<clang::CastExpr>(&inner);
   if (cast != nullptr && cast->getCastKind() == clang::CK_ToVoid)
     return Discard(*cast->getSubExpr());
   return inner.HasSideEffects(context_) ? CastOf("void", Operand(inner)) : Code();
 }
 
 Code ExpressionPrinter::Condition(const Expr& expression) {
-  const auto* cast = llvm::dyn_cast<clang::ImplicitCastExpr>(&Stripped(expression));
+  const auto* cast = dyn_cast<clang::ImplicitCastExpr>(&Stripped(expression));
   const bool tests = cast != nullptr && (cast->getCastKind() == clang::CK_IntegralToBoolean ||
                                          cast->getCastKind() == clang::CK_PointerToBoolean);
   return RValue(tests ? *cast->getSubExpr() : expression);
@@ -311,7 +309,7 @@ std::vector<Code> ExpressionPrinter::Operands(const Exprs& expressions, Steps& s
 }
 
 std::optional<Code> ExpressionPrinter::NamedConstant(const Expr& lvalue) {
-  const auto* ref = llvm::dyn_cast<clang::DeclRefExpr>(&Stripped(lvalue));
+  const auto* ref = dyn_cast<clang::DeclRefExpr>(&Stripped(lvalue));
   if (ref == nullptr || variables_.contains(ref->getDecl())) return std::nullopt;
   const auto* settable = ref->getDecl()->getAttr<clang::CUDAConstantAttr>();
   if (settable != nullptr && !settable->isImplicit()) return std::nullopt;
@@ -324,11 +322,11 @@ std::optional<Code> ExpressionPrinter::NamedConstant(const Expr& lvalue) {
 Code ExpressionPrinter::DeclRef(const clang::DeclRefExpr& ref) {
   const clang::ValueDecl* named = ref.getDecl();
   if (const auto found = variables_.find(named); found != variables_.end()) return found->second;
-  if (const auto* binding = llvm::dyn_cast<clang::BindingDecl>(named)) {
+  if (const auto* binding = dyn_cast<clang::BindingDecl>(named)) {
     if (binding->getHoldingVar() == nullptr) return LValue(*binding->getBinding());
   }
-  if (llvm::isa<clang::FunctionDecl>(named)) Refuse("a pointer to a function");
-  const auto* variable = llvm::dyn_cast<clang::VarDecl>(named);
+  if (isa<clang::FunctionDecl>(named)) Refuse("a pointer to a function");
+  const auto* variable = dyn_cast<clang::VarDecl>(named);
   if (variable == nullptr) Refuse("this use of " + named->getNameAsString());
   if (LaunchVariable(ref) == nullptr) return unit_.StaticVariable(*variable, instance_.hidden);
   Steps steps;

@@ -12,10 +12,6 @@
 
 namespace encke::kernels::to_opencl {
 
-using clang::Expr;
-using clang::QualType;
-using clang::Stmt;
-
 // One recursive descent, which refuses whatever it does not know. Its methods are grouped below by
 // the file that defines them. Those that take `steps` append what must be evaluated beforehand.
 class ExpressionPrinter {

@@ -26,7 +26,7 @@ std::string FunctionPrinter::Print() && {
   if (function.hasCXXExplicitFunctionObjectParameter()) Refuse("an explicit object parameter");
   instance_.result = exprs_.Unknowns(ResultType());
   std::vector<std::string> parameters = exprs_.Parameters();
-  if (const auto* constructor = llvm::dyn_cast<clang::CXXConstructorDecl>(&function)) {
+  if (const auto* constructor = dyn_cast<clang::CXXConstructorDecl>(&function)) {
     Emit(exprs_.ConstructSubobjects(*constructor));
   }
   if (spec_.predicated) {
@@ -58,7 +58,7 @@ std::string FunctionPrinter::Print() && {
   return text + "}\n";
 }
 
-clang::QualType FunctionPrinter::ResultType() const {
+QualType FunctionPrinter::ResultType() const {
   const QualType type = spec_.function->getReturnType();
   return spec_.by_value ? type.getNonReferenceType() : type;
 }
@@ -92,25 +92,25 @@ void FunctionPrinter::BlockContents(const Stmt* statement) {
 }
 
 void FunctionPrinter::Statement(const Stmt* statement) {
-  if (statement == nullptr || llvm::isa<clang::NullStmt>(statement)) return;
+  if (statement == nullptr || isa<clang::NullStmt>(statement)) return;
   const Diagnostics::Scope scope(diag_, statement->getBeginLoc());
-  if (const auto* expression = llvm::dyn_cast<Expr>(statement)) {
+  if (const auto* expression = dyn_cast<Expr>(statement)) {
     ExpressionStatement(*expression);
-  } else if (llvm::isa<clang::CompoundStmt>(statement)) {
+  } else if (isa<clang::CompoundStmt>(statement)) {
     Open("");
     BlockContents(statement);
     Close();
-  } else if (const auto* declarations = llvm::dyn_cast<clang::DeclStmt>(statement)) {
+  } else if (const auto* declarations = dyn_cast<clang::DeclStmt>(statement)) {
     Declarations(*declarations);
-  } else if (const auto* choice = llvm::dyn_cast<clang::IfStmt>(statement)) {
+  } else if (const auto* choice = dyn_cast<clang::IfStmt>(statement)) {
     If(*choice);
   } else if (const std::optional<Loop> loop = LoopOf(*statement)) {
     LoopStatement(*loop, std::exchange(unroll_, ""));
-  } else if (const auto* cases = llvm::dyn_cast<clang::SwitchStmt>(statement)) {
+  } else if (const auto* cases = dyn_cast<clang::SwitchStmt>(statement)) {
     Switch(*cases);
-  } else if (const auto* ret = llvm::dyn_cast<clang::ReturnStmt>(statement)) {
+  } else if (const auto* ret = dyn_cast<clang::ReturnStmt>(statement)) {
     Return(*ret);
-  } else if (const auto* attributed = llvm::dyn_cast<clang::AttributedStmt>(statement)) {
+  } else if (const auto* attributed = dyn_cast<clang::AttributedStmt>(statement)) {
     unroll_ = UnrollPragma(context_, *attributed);
     Statement(attributed->getSubStmt());
   } else {
@@ -124,21 +124,21 @@ void FunctionPrinter::Jump(const Stmt& statement) {
     if (name.empty()) name = scopes_.Hoisted(SafeName(declared->getNameAsString()));
     return name;
   };
-  if (llvm::isa<clang::BreakStmt>(statement)) return Line("break;");
-  if (llvm::isa<clang::ContinueStmt>(statement)) return Line("continue;");
-  if (const auto* jump = llvm::dyn_cast<clang::GotoStmt>(&statement)) {
+  if (isa<clang::BreakStmt>(statement)) return Line("break;");
+  if (isa<clang::ContinueStmt>(statement)) return Line("continue;");
+  if (const auto* jump = dyn_cast<clang::GotoStmt>(&statement)) {
     return Line(absl::StrCat("goto ", label(jump->getLabel()), ";"));
   }
-  if (const auto* target = llvm::dyn_cast<clang::LabelStmt>(&statement)) {
+  if (const auto* target = dyn_cast<clang::LabelStmt>(&statement)) {
     Line(label(target->getDecl()) + ":;");
     return Statement(target->getSubStmt());
   }
-  if (llvm::isa<clang::AsmStmt>(statement)) Refuse("inline PTX");
-  const auto* entry = llvm::dyn_cast<clang::SwitchCase>(&statement);
+  if (isa<clang::AsmStmt>(statement)) Refuse("inline PTX");
+  const auto* entry = dyn_cast<clang::SwitchCase>(&statement);
   if (entry == nullptr)
     Refuse(absl::StrCat("a statement of the kind ", statement.getStmtClassName()));
   std::string head = "default";
-  if (const auto* numbered = llvm::dyn_cast<clang::CaseStmt>(entry)) {
+  if (const auto* numbered = dyn_cast<clang::CaseStmt>(entry)) {
     const std::optional<clang::APValue> value = Evaluated(context_, *numbered->getLHS());
     if (!value || numbered->getRHS() != nullptr) Refuse("a range of cases");
     head = "case " + exprs_.Number(*numbered->getLHS(), *value).text;
@@ -148,7 +148,7 @@ void FunctionPrinter::Jump(const Stmt& statement) {
   Statement(entry->getSubStmt());
   // In C, a label cannot stand before a declaration or the end of a block.
   if (lines_.size() == at + 1 ||
-      llvm::isa<clang::DeclStmt, clang::IfStmt, clang::AttributedStmt>(entry->getSubStmt()))
+      isa<clang::DeclStmt, clang::IfStmt, clang::AttributedStmt>(entry->getSubStmt()))
     lines_[at] += ";";
 }
 
@@ -170,7 +170,7 @@ void FunctionPrinter::ExpressionStatement(const Expr& expression) {
 
 void FunctionPrinter::Declarations(const clang::DeclStmt& declarations) {
   for (const clang::Decl* declaration : declarations.decls()) {
-    const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
+    const auto* variable = dyn_cast<clang::VarDecl>(declaration);
     // Static variables and types are printed where they are first used.
     if (variable != nullptr && variable->hasLocalStorage()) {
       Declare(*variable);

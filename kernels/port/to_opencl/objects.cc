@@ -11,35 +11,33 @@ namespace {
 constexpr uint64_t kMaxUnrolledElements = 256;
 
 // Returns the object that a trivial copy or move constructor copies, or else null.
-const clang::Expr* CopiedBy(const clang::Expr& expression) {
-  const auto* construction = llvm::dyn_cast<clang::CXXConstructExpr>(&expression);
+const Expr* CopiedBy(const Expr& expression) {
+  const auto* construction = dyn_cast<clang::CXXConstructExpr>(&expression);
   const bool copies = construction != nullptr && construction->getNumArgs() == 1 &&
                       construction->getConstructor()->isTrivial();
   return copies ? construction->getArg(0) : nullptr;
 }
 
-bool IsAllZeros(const clang::Expr* expression) {
+bool IsAllZeros(const Expr* expression) {
   if (llvm::isa_and_nonnull<clang::InitListExpr>(expression)) {
-    return llvm::all_of(ChildrenOf(*expression), [](const clang::Stmt* element) {
-      return IsAllZeros(llvm::cast<clang::Expr>(element));
-    });
+    return llvm::all_of(ChildrenOf(*expression),
+                        [](const Stmt* element) { return IsAllZeros(llvm::cast<Expr>(element)); });
   }
   if (const auto* construction = llvm::dyn_cast_or_null<clang::CXXConstructExpr>(expression)) {
     return construction->getConstructor()->isTrivial() &&
            construction->requiresZeroInitialization();
   }
   return expression == nullptr ||
-         llvm::isa<clang::ImplicitValueInitExpr, clang::CXXScalarValueInitExpr>(expression);
+         isa<clang::ImplicitValueInitExpr, clang::CXXScalarValueInitExpr>(expression);
 }
 
-bool MentionsThis(const clang::Stmt* statement) {
-  return llvm::isa<clang::CXXThisExpr>(statement) ||
-         llvm::any_of(ChildrenOf(*statement), MentionsThis);
+bool MentionsThis(const Stmt* statement) {
+  return isa<clang::CXXThisExpr>(statement) || llvm::any_of(ChildrenOf(*statement), MentionsThis);
 }
 
 // The initialisers of a list or of a lambda's captures.
-std::vector<const clang::Expr*> ElementsOf(const clang::Expr& aggregate) {
-  if (const auto* lambda = llvm::dyn_cast<clang::LambdaExpr>(&aggregate)) {
+std::vector<const Expr*> ElementsOf(const Expr& aggregate) {
+  if (const auto* lambda = dyn_cast<clang::LambdaExpr>(&aggregate)) {
     return {lambda->capture_init_begin(), lambda->capture_init_end()};
   }
   const auto& list = llvm::cast<clang::InitListExpr>(aggregate);
@@ -47,7 +45,7 @@ std::vector<const clang::Expr*> ElementsOf(const clang::Expr& aggregate) {
 }
 
 // The subobjects that the elements of a list or a lambda initialise, in order.
-std::vector<Subobject> SubobjectsInitialisedBy(TypePrinter& types, const clang::Expr& aggregate) {
+std::vector<Subobject> SubobjectsInitialisedBy(TypePrinter& types, const Expr& aggregate) {
   std::vector<Subobject> parts = types.SubobjectsOf(*aggregate.getType()->getAsCXXRecordDecl());
   if (aggregate.getType()->isUnionType()) {
     const auto* active = llvm::cast<clang::InitListExpr>(aggregate).getInitializedFieldInUnion();
@@ -83,11 +81,11 @@ Code ExpressionPrinter::Access(const Code& whole, const Subobject& part, bool is
 
 Code ExpressionPrinter::Member(const clang::MemberExpr& member) {
   const Expr& base = *member.getBase();
-  const auto* variable = llvm::dyn_cast<clang::VarDecl>(member.getMemberDecl());
+  const auto* variable = dyn_cast<clang::VarDecl>(member.getMemberDecl());
   if (variable != nullptr && !base.HasSideEffects(context_)) {
     return unit_.StaticVariable(*variable, instance_.hidden);
   }
-  const auto* field = llvm::dyn_cast<clang::FieldDecl>(member.getMemberDecl());
+  const auto* field = dyn_cast<clang::FieldDecl>(member.getMemberDecl());
   if (field == nullptr) Refuse("this use of " + member.getMemberDecl()->getNameAsString());
   const Code lvalue =
       Access(member.isArrow() ? Dereferenced(RValue(base)) : LValue(base), FindField(*field));
@@ -121,16 +119,15 @@ Code ExpressionPrinter::Object(const Expr& expression) {
 bool ExpressionPrinter::CanInline(const Expr& initialiser) {
   const Expr& inner = Stripped(initialiser);
   if (initialiser.isGLValue() || IsAllZeros(&inner) || CopiedBy(inner) != nullptr) return true;
-  if (!llvm::isa<clang::InitListExpr, clang::LambdaExpr>(inner)) {
-    return !llvm::isa<clang::CXXConstructExpr>(inner);
+  if (!isa<clang::InitListExpr, clang::LambdaExpr>(inner)) {
+    return !isa<clang::CXXConstructExpr>(inner);
   }
-  const auto* list = llvm::dyn_cast<clang::InitListExpr>(&inner);
+  const auto* list = dyn_cast<clang::InitListExpr>(&inner);
   if (list != nullptr && !IsAllZeros(list->getArrayFiller())) return false;
   const Exprs elements = ElementsOf(inner);
   const bool changes = effects_.Of(inner).Writes();
   return llvm::all_of(elements, [&](const Expr* element) {
-    const bool needs_object =
-        llvm::isa<clang::CXXDefaultInitExpr>(element) && MentionsThis(element);
+    const bool needs_object = isa<clang::CXXDefaultInitExpr>(element) && MentionsThis(element);
     // C leaves the order of a list's elements unspecified, so several must have no side effects.
     return CanInline(*element) && !needs_object && (!changes || elements.size() == 1);
   });
@@ -145,8 +142,8 @@ Code ExpressionPrinter::InlineInitialiser(const Expr& initialiser, QualType type
     if (type->isPointerType()) return {.text = "0", .slots = Unknowns(type)};
     return CastOf(types_.Scalar(type), {"0"});
   }
-  if (llvm::isa<clang::StringLiteral>(inner)) return {LValue(inner).text};
-  if (!llvm::isa<clang::InitListExpr, clang::LambdaExpr>(inner)) return Unconverted(initialiser);
+  if (isa<clang::StringLiteral>(inner)) return {LValue(inner).text};
+  if (!isa<clang::InitListExpr, clang::LambdaExpr>(inner)) return Unconverted(initialiser);
   const Slots slots = Unknowns(type);
   const Exprs elements = ElementsOf(inner);
   const clang::ArrayType* array = context_.getAsArrayType(type);
@@ -232,16 +229,15 @@ void ExpressionPrinter::Initialize(const Code& lvalue, QualType type, const Expr
                                    Steps& steps) {
   const Expr& inner = Stripped(initialiser);
   const Diagnostics::Scope scope(diag_, inner.getExprLoc());
-  const auto* construction = llvm::dyn_cast<clang::CXXConstructExpr>(&inner);
-  const auto* list = llvm::dyn_cast<clang::InitListExpr>(&inner);
-  const bool aggregate = list != nullptr || llvm::isa<clang::LambdaExpr>(inner);
+  const auto* construction = dyn_cast<clang::CXXConstructExpr>(&inner);
+  const auto* list = dyn_cast<clang::InitListExpr>(&inner);
+  const bool aggregate = list != nullptr || isa<clang::LambdaExpr>(inner);
   if (IsAllZeros(&inner)) return Clear(lvalue, type, steps);
   if (construction != nullptr && CopiedBy(inner) == nullptr) {
     return Construct(lvalue, type, *construction, steps);
   }
   if (list != nullptr && type->isArrayType()) return InitializeFromList(lvalue, *list, steps);
-  if (const auto* text = llvm::dyn_cast<clang::StringLiteral>(&inner);
-      text && type->isArrayType()) {
+  if (const auto* text = dyn_cast<clang::StringLiteral>(&inner); text && type->isArrayType()) {
     Clear(lvalue, type, steps);
     for (size_t i = 0; i < text->getLength(); ++i) {
       steps.push_back(Infix(ElementOf(lvalue, i), "=", {absl::StrCat(text->getCodeUnit(i))}));
@@ -250,7 +246,7 @@ void ExpressionPrinter::Initialize(const Code& lvalue, QualType type, const Expr
     const Exprs elements = ElementsOf(inner);
     const std::vector<Subobject> parts = SubobjectsInitialisedBy(types_, inner);
     for (size_t i = 0; i < parts.size() && i < elements.size(); ++i) {
-      const bool by_default = llvm::isa<clang::CXXDefaultInitExpr>(elements[i]);
+      const bool by_default = isa<clang::CXXDefaultInitExpr>(elements[i]);
       const llvm::SaveAndRestore<Code> object(this_, by_default ? AddressOf(lvalue) : this_);
       Initialize(Access(lvalue, parts[i]), parts[i].type, *elements[i], steps);
     }

@@ -6,18 +6,18 @@ namespace encke::kernels::to_opencl {
 namespace {
 
 // Whether a shift count is certainly less than the width.
-bool IsBelow(const clang::ASTContext& context, const clang::Expr& count, uint64_t bits) {
+bool IsBelow(const clang::ASTContext& context, const Expr& count, uint64_t bits) {
   if (const std::optional<clang::APValue> value = Evaluated(context, count)) {
     return !value->getInt().isNegative() && value->getInt().getZExtValue() < bits;
   }
-  const auto* mask = llvm::dyn_cast<clang::BinaryOperator>(&Stripped(count));
+  const auto* mask = dyn_cast<clang::BinaryOperator>(&Stripped(count));
   return mask != nullptr && mask->getOpcode() == clang::BO_And &&
          (IsBelow(context, *mask->getLHS(), bits) || IsBelow(context, *mask->getRHS(), bits));
 }
 
-const clang::Expr* SourceOf(const clang::Expr& assignment) {
-  if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&assignment)) return OperandsOf(*call)[1];
-  const auto* binary = llvm::dyn_cast<clang::BinaryOperator>(&assignment);
+const Expr* SourceOf(const Expr& assignment) {
+  if (const auto* call = dyn_cast<clang::CallExpr>(&assignment)) return OperandsOf(*call)[1];
+  const auto* binary = dyn_cast<clang::BinaryOperator>(&assignment);
   return binary != nullptr ? binary->getRHS() : nullptr;
 }
 
@@ -112,14 +112,14 @@ Code ExpressionPrinter::Assign(const Expr& assignment) {
     const Code first = Discard(*source);
     return Sequence({first}, Discard(target));
   }
-  const auto* compound = llvm::dyn_cast<clang::CompoundAssignOperator>(&assignment);
+  const auto* compound = dyn_cast<clang::CompoundAssignOperator>(&assignment);
   Effects::Footprint left = effects_.Of(target);
   left.reads_memory |= compound != nullptr && effects_.OwningLocal(target) == nullptr;
   const Effects::Footprint& later = effects_.Of(*source);
   // C++ evaluates the right side first, and only then stores.
   const bool in_order = left.ConflictsWith(later) ||
                         (later.writes_memory && effects_.OwningLocal(target) == nullptr &&
-                         !llvm::isa<clang::CallExpr>(Stripped(*source)));
+                         !isa<clang::CallExpr>(Stripped(*source)));
   Steps steps;
   Code right = Unconverted(*source);
   if (in_order) right = Spill(right, source->getType(), steps);
@@ -155,10 +155,10 @@ Code ExpressionPrinter::AssignedLValue(const Expr& assignment) {
   const Expr& target = *TargetOf(assignment);
   const Expr* source = SourceOf(assignment);
   const Effects::Footprint& target_effects = effects_.Of(target);
-  const bool stays = llvm::isa<clang::DeclRefExpr>(Stripped(target)) ||
+  const bool stays = isa<clang::DeclRefExpr>(Stripped(target)) ||
                      (!target_effects.Writes() && !target_effects.reads_memory &&
                       (effects_.OwningLocal(target) == nullptr ||
-                       !llvm::isa<clang::ArraySubscriptExpr>(Stripped(target))) &&
+                       !isa<clang::ArraySubscriptExpr>(Stripped(target))) &&
                       (source == nullptr || !target_effects.ConflictsWith(effects_.Of(*source))));
   if (!stays) Refuse("a reference to the result of an assignment");
   const Code done = Assign(assignment);

@@ -8,43 +8,42 @@ namespace {
 
 constexpr char kWherePredicated[] = ", where others follow a return or are under an if,";
 
-bool MayLeave(const clang::Stmt* statement, const Convergence& convergence) {
-  if (llvm::isa<clang::Expr>(statement)) return false;
-  return llvm::isa<clang::ReturnStmt>(statement) || convergence.exits.contains(statement) ||
+bool MayLeave(const Stmt* statement, const Convergence& convergence) {
+  if (isa<Expr>(statement)) return false;
+  return isa<clang::ReturnStmt>(statement) || convergence.exits.contains(statement) ||
          llvm::any_of(ChildrenOf(*statement),
-                      [&](const clang::Stmt* child) { return MayLeave(child, convergence); });
+                      [&](const Stmt* child) { return MayLeave(child, convergence); });
 }
 
 // Whether the statement contains a break or a continue of an enclosing loop.
-bool JumpsOut(const clang::Stmt* statement, bool breaks = true) {
-  if (llvm::isa<clang::BreakStmt>(statement)) return breaks;
-  if (llvm::isa<clang::ContinueStmt>(statement)) return true;
-  if (llvm::isa<clang::Expr>(statement) || LoopOf(*statement)) return false;
-  return llvm::any_of(ChildrenOf(*statement), [&](const clang::Stmt* child) {
-    return JumpsOut(child, breaks && !llvm::isa<clang::SwitchStmt>(statement));
+bool JumpsOut(const Stmt* statement, bool breaks = true) {
+  if (isa<clang::BreakStmt>(statement)) return breaks;
+  if (isa<clang::ContinueStmt>(statement)) return true;
+  if (isa<Expr>(statement) || LoopOf(*statement)) return false;
+  return llvm::any_of(ChildrenOf(*statement), [&](const Stmt* child) {
+    return JumpsOut(child, breaks && !isa<clang::SwitchStmt>(statement));
   });
 }
 
 // Returns the call that a statement evaluates first, such as one whose result it stores or returns.
-const clang::CallExpr* LeadingCall(const clang::Stmt* statement) {
+const clang::CallExpr* LeadingCall(const Stmt* statement) {
   if (const auto* declarations = llvm::dyn_cast_or_null<clang::DeclStmt>(statement)) {
-    const auto* variable = llvm::dyn_cast<clang::VarDecl>(*declarations->decl_begin());
+    const auto* variable = dyn_cast<clang::VarDecl>(*declarations->decl_begin());
     return variable != nullptr ? LeadingCall(variable->getInit()) : nullptr;
   }
   if (const auto* ret = llvm::dyn_cast_or_null<clang::ReturnStmt>(statement)) {
     return LeadingCall(ret->getRetValue());
   }
-  if (!llvm::isa_and_nonnull<clang::Expr>(statement)) return nullptr;
-  const clang::Expr& inner = Stripped(*llvm::cast<clang::Expr>(statement));
-  if (const auto* cast = llvm::dyn_cast<clang::CastExpr>(&inner))
-    return LeadingCall(cast->getSubExpr());
-  if (const auto* temporary = llvm::dyn_cast<clang::MaterializeTemporaryExpr>(&inner)) {
+  if (!llvm::isa_and_nonnull<Expr>(statement)) return nullptr;
+  const Expr& inner = Stripped(*llvm::cast<Expr>(statement));
+  if (const auto* cast = dyn_cast<clang::CastExpr>(&inner)) return LeadingCall(cast->getSubExpr());
+  if (const auto* temporary = dyn_cast<clang::MaterializeTemporaryExpr>(&inner)) {
     return LeadingCall(temporary->getSubExpr());
   }
-  if (const auto* binary = llvm::dyn_cast<clang::BinaryOperator>(&inner)) {
+  if (const auto* binary = dyn_cast<clang::BinaryOperator>(&inner)) {
     return LeadingCall(binary->isAssignmentOp() ? binary->getRHS() : binary->getLHS());
   }
-  const auto* call = llvm::dyn_cast<clang::CallExpr>(&inner);
+  const auto* call = dyn_cast<clang::CallExpr>(&inner);
   return call != nullptr && TargetOf(*call) != nullptr ? LeadingCall(OperandsOf(*call)[1]) : call;
 }
 
@@ -124,13 +123,13 @@ void FunctionPrinter::PredicatedContents(const Stmt* statement) {
 
 void FunctionPrinter::Collective(const Stmt& statement) {
   const Diagnostics::Scope scope(diag_, statement.getBeginLoc());
-  if (llvm::isa<clang::BreakStmt, clang::ContinueStmt>(statement)) return Jump(statement);
-  if (const auto* attributed = llvm::dyn_cast<clang::AttributedStmt>(&statement)) {
+  if (isa<clang::BreakStmt, clang::ContinueStmt>(statement)) return Jump(statement);
+  if (const auto* attributed = dyn_cast<clang::AttributedStmt>(&statement)) {
     return Collective(*attributed->getSubStmt());
   }
-  const auto* choice = llvm::dyn_cast<clang::IfStmt>(&statement);
+  const auto* choice = dyn_cast<clang::IfStmt>(&statement);
   const std::optional<Loop> loop = LoopOf(statement);
-  if (choice == nullptr && !loop && !llvm::isa<clang::CompoundStmt>(statement)) {
+  if (choice == nullptr && !loop && !isa<clang::CompoundStmt>(statement)) {
     return CollectiveCall(statement);
   }
   Open("");

@@ -30,7 +30,7 @@ std::optional<Conversion> NextConversion(llvm::StringRef& format, std::string& p
 }
 
 // Whether printing an argument of this type is defined.
-bool Matches(const clang::ASTContext& context, const Conversion& conversion, clang::QualType type) {
+bool Matches(const clang::ASTContext& context, const Conversion& conversion, QualType type) {
   if (llvm::StringRef("fFeEgGaA").contains(conversion.letter)) return type->isRealFloatingType();
   const bool wide = !conversion.length.empty() && conversion.length[0] != 'h';
   return llvm::StringRef("diouxXc").contains(conversion.letter) &&
@@ -41,8 +41,7 @@ bool Matches(const clang::ASTContext& context, const Conversion& conversion, cla
 
 Code ExpressionPrinter::Printf(const clang::CallExpr& call) {
   const auto literal = [&](unsigned index) {
-    const auto* text =
-        llvm::dyn_cast<clang::StringLiteral>(call.getArg(index)->IgnoreParenImpCasts());
+    const auto* text = dyn_cast<clang::StringLiteral>(call.getArg(index)->IgnoreParenImpCasts());
     return text != nullptr && text->getCharByteWidth() == 1 ? text : nullptr;
   };
   if (call.getNumArgs() == 0 || literal(0) == nullptr) Refuse("a format that is not a literal");

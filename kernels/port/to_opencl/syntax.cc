@@ -6,36 +6,36 @@
 
 namespace encke::kernels::to_opencl {
 
-std::vector<const clang::Stmt*> ChildrenOf(const clang::Stmt& statement) {
-  std::vector<const clang::Stmt*> children;
-  const auto* expression = llvm::dyn_cast<clang::Expr>(&statement);
-  if (const auto* lambda = llvm::dyn_cast<clang::LambdaExpr>(&statement)) {
+std::vector<const Stmt*> ChildrenOf(const Stmt& statement) {
+  std::vector<const Stmt*> children;
+  const auto* expression = dyn_cast<Expr>(&statement);
+  if (const auto* lambda = dyn_cast<clang::LambdaExpr>(&statement)) {
     children.assign(lambda->capture_init_begin(), lambda->capture_init_end());
   } else if (expression != nullptr && Unwrapped(*expression) != nullptr) {
     children = {Unwrapped(*expression)};
-  } else if (!llvm::isa<clang::UnaryExprOrTypeTraitExpr, clang::CXXNoexceptExpr>(statement)) {
+  } else if (!isa<clang::UnaryExprOrTypeTraitExpr, clang::CXXNoexceptExpr>(statement)) {
     children.assign(statement.child_begin(), statement.child_end());
   }
-  if (const auto* list = llvm::dyn_cast<clang::InitListExpr>(&statement)) {
+  if (const auto* list = dyn_cast<clang::InitListExpr>(&statement)) {
     children.push_back(list->getArrayFiller());
   }
   std::erase(children, nullptr);
   return children;
 }
 
-const clang::FunctionDecl* CalleeOf(const clang::Stmt& statement) {
+const clang::FunctionDecl* CalleeOf(const Stmt& statement) {
   const clang::FunctionDecl* callee = nullptr;
-  if (const auto* call = llvm::dyn_cast<clang::CallExpr>(&statement)) {
+  if (const auto* call = dyn_cast<clang::CallExpr>(&statement)) {
     callee = call->getDirectCallee();
-  } else if (const auto* construction = llvm::dyn_cast<clang::CXXConstructExpr>(&statement)) {
+  } else if (const auto* construction = dyn_cast<clang::CXXConstructExpr>(&statement)) {
     callee = construction->getConstructor();
   }
   return callee != nullptr && callee->getDefinition() != nullptr ? callee->getDefinition() : callee;
 }
 
-std::vector<const clang::Expr*> OperandsOf(const clang::CallExpr& call) {
-  std::vector<const clang::Expr*> operands(call.arg_begin(), call.arg_end());
-  if (const auto* member = llvm::dyn_cast<clang::CXXMemberCallExpr>(&call)) {
+std::vector<const Expr*> OperandsOf(const clang::CallExpr& call) {
+  std::vector<const Expr*> operands(call.arg_begin(), call.arg_end());
+  if (const auto* member = dyn_cast<clang::CXXMemberCallExpr>(&call)) {
     operands.insert(operands.begin(), member->getImplicitObjectArgument());
   }
   return operands;
@@ -45,26 +45,26 @@ bool IsIntrinsic(const clang::FunctionDecl& function) {
   return !function.hasBody() && IsBuiltIn(function);
 }
 
-bool CallsIntrinsic(const clang::Expr& expression, llvm::StringRef name) {
+bool CallsIntrinsic(const Expr& expression, llvm::StringRef name) {
   const clang::FunctionDecl* callee = CalleeOf(expression);
   return callee != nullptr && IsIntrinsic(*callee) && callee->getNameAsString() == name;
 }
 
-const clang::Expr* TargetOf(const clang::Stmt& statement) {
-  if (const auto* binary = llvm::dyn_cast<clang::BinaryOperator>(&statement)) {
+const Expr* TargetOf(const Stmt& statement) {
+  if (const auto* binary = dyn_cast<clang::BinaryOperator>(&statement)) {
     return binary->isAssignmentOp() ? binary->getLHS() : nullptr;
   }
-  if (const auto* unary = llvm::dyn_cast<clang::UnaryOperator>(&statement)) {
+  if (const auto* unary = dyn_cast<clang::UnaryOperator>(&statement)) {
     return unary->isIncrementDecrementOp() ? unary->getSubExpr() : nullptr;
   }
-  const auto* call = llvm::dyn_cast<clang::CallExpr>(&statement);
+  const auto* call = dyn_cast<clang::CallExpr>(&statement);
   const clang::FunctionDecl* callee = call != nullptr ? call->getDirectCallee() : nullptr;
   const bool copies = callee != nullptr && callee->isTrivial() &&
                       callee->getOverloadedOperator() == clang::OO_Equal;
   return copies ? OperandsOf(*call)[0] : nullptr;
 }
 
-const clang::Expr* Unwrapped(const clang::Expr& expression) {
+const Expr* Unwrapped(const Expr& expression) {
   switch (expression.getStmtClass()) {
     case clang::Stmt::ExprWithCleanupsClass:
     case clang::Stmt::ConstantExprClass:
@@ -89,38 +89,38 @@ const clang::Expr* Unwrapped(const clang::Expr& expression) {
   }
 }
 
-const clang::Expr& Stripped(const clang::Expr& expression) {
-  if (const clang::Expr* inner = Unwrapped(expression)) return Stripped(*inner);
-  if (const auto* parenthesised = llvm::dyn_cast<clang::ParenExpr>(&expression)) {
+const Expr& Stripped(const Expr& expression) {
+  if (const Expr* inner = Unwrapped(expression)) return Stripped(*inner);
+  if (const auto* parenthesised = dyn_cast<clang::ParenExpr>(&expression)) {
     return Stripped(*parenthesised->getSubExpr());
   }
-  const auto* cast = llvm::dyn_cast<clang::CastExpr>(&expression);
+  const auto* cast = dyn_cast<clang::CastExpr>(&expression);
   if (cast == nullptr) return expression;
   const bool no_op = cast->getCastKind() == clang::CK_ConstructorConversion ||
                      cast->getCastKind() == clang::CK_UserDefinedConversion ||
                      (cast->getCastKind() == clang::CK_NoOp && !cast->getType()->isPointerType() &&
                       !cast->getType().isVolatileQualified() &&
-                      !(cast->isGLValue() && llvm::isa<clang::ExplicitCastExpr>(cast)));
+                      !(cast->isGLValue() && isa<clang::ExplicitCastExpr>(cast)));
   return no_op ? Stripped(*cast->getSubExpr()) : expression;
 }
 
-std::optional<Loop> LoopOf(const clang::Stmt& statement) {
+std::optional<Loop> LoopOf(const Stmt& statement) {
   Loop loop;
-  if (const auto* counted = llvm::dyn_cast<clang::ForStmt>(&statement)) {
+  if (const auto* counted = dyn_cast<clang::ForStmt>(&statement)) {
     loop = {
         {counted->getInit()}, counted->getCond(), counted->getInc(), nullptr, counted->getBody()};
     loop.declares_in_condition = counted->getConditionVariable() != nullptr;
-  } else if (const auto* range = llvm::dyn_cast<clang::CXXForRangeStmt>(&statement)) {
+  } else if (const auto* range = dyn_cast<clang::CXXForRangeStmt>(&statement)) {
     loop = {{range->getInit(), range->getRangeStmt(), range->getBeginStmt(), range->getEndStmt()},
             range->getCond(),
             range->getInc(),
             range->getLoopVarStmt(),
             range->getBody()};
-  } else if (const auto* plain = llvm::dyn_cast<clang::WhileStmt>(&statement)) {
+  } else if (const auto* plain = dyn_cast<clang::WhileStmt>(&statement)) {
     loop = {.condition = plain->getCond(),
             .body = plain->getBody(),
             .declares_in_condition = plain->getConditionVariable() != nullptr};
-  } else if (const auto* once = llvm::dyn_cast<clang::DoStmt>(&statement)) {
+  } else if (const auto* once = dyn_cast<clang::DoStmt>(&statement)) {
     loop = {.condition = once->getCond(), .body = once->getBody(), .tests_last = true};
   } else {
     return std::nullopt;
@@ -129,8 +129,8 @@ std::optional<Loop> LoopOf(const clang::Stmt& statement) {
   return loop;
 }
 
-std::optional<const clang::Stmt*> KnownBranch(const clang::ASTContext& context,
-                                              const clang::IfStmt& statement) {
+std::optional<const Stmt*> KnownBranch(const clang::ASTContext& context,
+                                       const clang::IfStmt& statement) {
   const std::optional<clang::APValue> value = Evaluated(context, *statement.getCond());
   if (!value || !value->isInt() || ContainsJumpTarget(&statement)) return std::nullopt;
   return value->getInt().getBoolValue() ? statement.getThen() : statement.getElse();

@@ -4,42 +4,42 @@
 #include <optional>
 #include <vector>
 
-#include "clang/AST/ExprCXX.h"
+#include "kernels/port/common/ast_util.h"
 
 namespace encke::kernels::to_opencl {
 
 // The children that are evaluated: a default argument is one, and a lambda's body is not.
-std::vector<const clang::Stmt*> ChildrenOf(const clang::Stmt& statement);
+std::vector<const Stmt*> ChildrenOf(const Stmt& statement);
 // The function that a call or a construction runs (its definition if there is one), or else null.
-const clang::FunctionDecl* CalleeOf(const clang::Stmt& statement);
+const clang::FunctionDecl* CalleeOf(const Stmt& statement);
 // The object of a member call, followed by the arguments.
-std::vector<const clang::Expr*> OperandsOf(const clang::CallExpr& call);
+std::vector<const Expr*> OperandsOf(const clang::CallExpr& call);
 // Whether the function is a built-in without a body, which has to be translated by its name.
 bool IsIntrinsic(const clang::FunctionDecl& function);
-bool CallsIntrinsic(const clang::Expr& expression, llvm::StringRef name);
+bool CallsIntrinsic(const Expr& expression, llvm::StringRef name);
 // The target of an increment, a decrement, or an assignment that runs no user code. Otherwise null.
-const clang::Expr* TargetOf(const clang::Stmt& statement);
+const Expr* TargetOf(const Stmt& statement);
 // The expression inside a mere wrapper node, such as ExprWithCleanups. Null for any other node.
-const clang::Expr* Unwrapped(const clang::Expr& expression);
+const Expr* Unwrapped(const Expr& expression);
 // Strips such wrappers, parentheses, and casts that change nothing in C.
-const clang::Expr& Stripped(const clang::Expr& expression);
+const Expr& Stripped(const Expr& expression);
 
 // The parts of a for, while or do statement. Only the body is never null.
 struct Loop {
   // These run once, in order, before the loop.
-  std::vector<const clang::Stmt*> setup;
-  const clang::Expr* condition = nullptr;
-  const clang::Expr* step = nullptr;
+  std::vector<const Stmt*> setup;
+  const Expr* condition = nullptr;
+  const Expr* step = nullptr;
   // The variable of a range-for, which is declared before the body in each iteration.
-  const clang::Stmt* variable = nullptr;
-  const clang::Stmt* body = nullptr;
+  const Stmt* variable = nullptr;
+  const Stmt* body = nullptr;
   bool tests_last = false;
   bool declares_in_condition = false;
 };
-std::optional<Loop> LoopOf(const clang::Stmt& statement);
+std::optional<Loop> LoopOf(const Stmt& statement);
 
 // For a constant condition, the branch that is taken, which is null if that is a missing else.
-std::optional<const clang::Stmt*> KnownBranch(const clang::ASTContext& context,
-                                              const clang::IfStmt& statement);
+std::optional<const Stmt*> KnownBranch(const clang::ASTContext& context,
+                                       const clang::IfStmt& statement);
 
 }  // namespace encke::kernels::to_opencl

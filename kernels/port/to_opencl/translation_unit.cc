@@ -1,8 +1,6 @@
 #include "kernels/port/to_opencl/translation_unit.h"
 
 #include "absl/strings/str_cat.h"
-#include "clang/AST/ASTContext.h"
-#include "clang/AST/Attr.h"
 #include "kernels/port/to_opencl/constants.h"
 #include "kernels/port/to_opencl/function_printer.h"
 
@@ -19,16 +17,16 @@ std::string FunctionName(const clang::FunctionDecl& function) {
       {"==", "equal"},  {"!=", "unequal"},       {"<", "less"},         {">", "greater"},
       {"=", "assign"},  {"()", "call"},          {"[]", "at"}};
   std::string name = function.getNameAsString();
-  if (llvm::isa<clang::CXXConstructorDecl>(function)) {
+  if (isa<clang::CXXConstructorDecl>(function)) {
     name = "construct";
-  } else if (llvm::isa<clang::CXXConversionDecl>(function)) {
+  } else if (isa<clang::CXXConversionDecl>(function)) {
     name = "convert";
   } else if (function.isOverloadedOperator()) {
     const auto found =
         kOperators.find(clang::getOperatorSpelling(function.getOverloadedOperator()));
     name = found != kOperators.end() ? found->second : "operator";
   }
-  const auto* owner = llvm::dyn_cast<clang::CXXRecordDecl>(function.getDeclContext());
+  const auto* owner = dyn_cast<clang::CXXRecordDecl>(function.getDeclContext());
   if (owner == nullptr && function.isOverloadedOperator() && !function.param_empty()) {
     owner = function.getParamDecl(0)->getType().getNonReferenceType()->getAsCXXRecordDecl();
   }
@@ -47,9 +45,9 @@ std::string SymbolName(const clang::VarDecl& variable) {
 }
 
 // An array is passed as a pointer to its first element.
-clang::QualType PointerTo(const clang::VarDecl& variable) {
+QualType PointerTo(const clang::VarDecl& variable) {
   const clang::ASTContext& context = variable.getASTContext();
-  const clang::QualType type = variable.getType();
+  const QualType type = variable.getType();
   return type->isArrayType() ? context.getArrayDecayedType(type) : context.getPointerType(type);
 }
 
@@ -80,7 +78,7 @@ v1::Port TranslationUnit::Print() {
   Specialization spec{.function = &kernel, .predicated = analysis_.convergence.predicated()};
   for (const clang::ParmVarDecl* parameter : kernel.parameters()) {
     const Diagnostics::Scope scope(diag_, parameter->getLocation());
-    const clang::QualType type = parameter->getType();
+    const QualType type = parameter->getType();
     const size_t buffers = type->isPointerType() ? 1 : 0;
     if (types_.SlotCount(type) != buffers) {
       diag_.Refuse(absl::StrCat("the pointer within the parameter ", parameter->getName().str()));
@@ -133,7 +131,7 @@ std::string TranslationUnit::Helper(const std::string& stem, const std::string& 
 
 size_t TranslationUnit::AddHidden(const clang::VarDecl& variable, const std::string& name,
                                   Slot space) {
-  const clang::QualType type = variable.getType();
+  const QualType type = variable.getType();
   const Slots slots = {space};
   Code pointer{.text = name, .slots = slots};
   if (type->isConstantArrayType()) {
@@ -148,7 +146,7 @@ size_t TranslationUnit::AddHidden(const clang::VarDecl& variable, const std::str
 
 size_t TranslationUnit::Shared(const clang::VarDecl& variable) {
   const std::string name = names_.Global(SafeName(variable.getNameAsString()));
-  const clang::QualType type = variable.getType();
+  const QualType type = variable.getType();
   const std::string storage = type->isArrayType() ? name : names_.Global(name + "_storage");
   prologue_.push_back(absl::StrCat(types_.DeclareMutable(type, storage, {}, kLocal),
                                    types_.Alignment(variable), ";"));
@@ -162,7 +160,7 @@ size_t TranslationUnit::Shared(const clang::VarDecl& variable) {
 
 size_t TranslationUnit::DynamicShared(const clang::VarDecl& variable) {
   const clang::ASTContext& context = diag_.context();
-  const clang::QualType element = context.getBaseElementType(variable.getType()).getCanonicalType();
+  const QualType element = context.getBaseElementType(variable.getType()).getCanonicalType();
   if (context.getTypeAlign(element) > kDynamicAlignmentBytes * context.getCharWidth()) {
     diag_.Refuse("dynamic shared memory of a type that is aligned to more than 16 bytes");
   }
