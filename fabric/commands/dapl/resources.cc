@@ -128,13 +128,17 @@ void CloseAdapter(Call& call) {
   });
 }
 
-void CreateZone(Call& call) {
-  const Handle& ia = call.Object("ia");
-  call.ReadHandleName();
-  call.Invoke(kDatCodes, [&] {
-    DAT_PZ_HANDLE pz = nullptr;
-    return CreatedIfOk(call, ENCKE_DAT(dat_pz_create, ia.get(), &pz), "pz", pz);
-  });
+// Makes a command for a function that creates an object of `kind` from its parent's handle alone.
+Command CreateCommand(const char* name, const char* summary, const char* kind, const char* parent) {
+  return {name, summary, [=](Call& call) {
+            const Handle& owner = call.Object(parent);
+            call.ReadHandleName();
+            call.Invoke(kDatCodes, [&] {
+              DAT_HANDLE made = nullptr;
+              const int64_t code = CallDat<decltype(dat_pz_create)>(call, name, owner.get(), &made);
+              return CreatedIfOk(call, code, kind, made);
+            });
+          }};
 }
 
 void SetPzParam(Call& call, const DAT_PZ_PARAM& param) { call.SetObject("ia", param.ia_handle); }
@@ -182,15 +186,6 @@ Command SyncCommand(const char* name, const char* summary) {
           }};
 }
 
-void CreateRmr(Call& call) {
-  const Handle& pz = call.Object("pz");
-  call.ReadHandleName();
-  call.Invoke(kDatCodes, [&] {
-    DAT_RMR_HANDLE rmr = nullptr;
-    return CreatedIfOk(call, ENCKE_DAT(dat_rmr_create, pz.get(), &rmr), "rmr", rmr);
-  });
-}
-
 void BindRmr(Call& call) {
   const Handle& rmr = call.Object("rmr");
   const Handle& lmr = call.Object("lmr");
@@ -228,7 +223,7 @@ Commands DatResourceCommands() {
       {"dat_ia_open", "Open an interface adapter", OpenAdapter},
       {"dat_ia_query", "Its limits, and its provider's", QueryAdapter},
       {"dat_ia_close", "Close it", CloseAdapter},
-      {"dat_pz_create", "Make a protection zone", CreateZone},
+      CreateCommand("dat_pz_create", "Make a protection zone", "pz", "ia"),
       {"dat_pz_query", "Its adapter", QueryCommand("pz", DAT_PZ_FIELD_ALL, SetPzParam)},
       HandleCommand("dat_pz_free", "Destroy it", "pz", /*destroys=*/true),
       {"dat_lmr_create", "Register memory", CreateLmr},
@@ -237,7 +232,7 @@ Commands DatResourceCommands() {
       SyncCommand("dat_lmr_sync_rdma_read", "Make local changes visible to a peer's reads"),
       SyncCommand("dat_lmr_sync_rdma_write", "Make a peer's writes visible here"),
       HandleCommand("dat_lmr_free", "Deregister it", "lmr", /*destroys=*/true),
-      {"dat_rmr_create", "Make a remote memory region", CreateRmr},
+      CreateCommand("dat_rmr_create", "Make a remote memory region", "rmr", "pz"),
       {"dat_rmr_bind", "Bind it to part of a local one", BindRmr},
       {"dat_rmr_query", "Its rights and key", QueryCommand("rmr", DAT_RMR_FIELD_ALL, SetRmrParam)},
       HandleCommand("dat_rmr_free", "Destroy it", "rmr", /*destroys=*/true)};

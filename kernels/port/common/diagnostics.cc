@@ -1,7 +1,6 @@
 #include "kernels/port/common/diagnostics.h"
 
 #include "absl/strings/str_cat.h"
-#include "clang/AST/ASTContext.h"
 #include "clang/Basic/SourceManager.h"
 #include "kernels/reader/place.h"
 

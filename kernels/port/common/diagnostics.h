@@ -5,12 +5,8 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
-#include "clang/Basic/SourceLocation.h"
+#include "clang/AST/ASTContext.h"
 #include "encke/v1/kernel.pb.h"
-
-namespace clang {
-class ASTContext;
-}
 
 namespace encke::kernels {
 

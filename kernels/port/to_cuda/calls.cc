@@ -1,5 +1,4 @@
 // Printer: calls of the source's own functions, and of OpenCL's built-ins.
-
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
@@ -139,7 +138,7 @@ Code Printer::PrintfCall(const clang::CallExpr& call) {
     parameters.push_back(type->isPointerType() ? "const volatile void* " + described.back().name
                                                : types_.Declare(type, described.back().name));
   }
-  const std::string printing = TranslatePrintf(diag_, format->getBytes().str(), described);
+  const std::string printing = TranslatePrintf(diag_, format->getBytes(), described);
   return CallOf(result_.overloads.PrintfWrapper(parameters, printing), arguments);
 }
 

@@ -6,7 +6,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "clang/AST/Decl.h"
 #include "kernels/port/to_cuda/formulas.h"
 #include "kernels/port/to_cuda/support.h"
 

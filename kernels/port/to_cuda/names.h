@@ -6,10 +6,7 @@
 #include <set>
 #include <string>
 
-namespace clang {
-class IdentifierTable;
-class NamedDecl;
-}  // namespace clang
+#include "clang/AST/Decl.h"
 
 namespace encke::kernels::to_cuda {
 

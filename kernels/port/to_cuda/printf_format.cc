@@ -3,44 +3,18 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
+#include "kernels/port/common/printf_specifier.h"
 
 namespace encke::kernels::to_cuda {
 namespace {
 
 constexpr size_t kMaxPrintedValues = 32;
 
-struct Specifier {
-  // Flags, width and precision.
-  absl::string_view style;
-  // Empty for a scalar.
-  absl::string_view lanes;
-  absl::string_view length;
-  absl::string_view letter;
-};
-
-absl::string_view TakeAnyOf(const char* characters, absl::string_view& text) {
-  const absl::string_view taken = text.substr(0, text.find_first_not_of(characters));
-  text.remove_prefix(taken.size());
-  return taken;
-}
-
-// Consumes one conversion specifier from `format`, which starts just after the percent sign.
-Specifier TakeSpecifier(absl::string_view& format) {
-  Specifier specifier;
-  specifier.style = TakeAnyOf("-+ #.0123456789", format);
-  if (absl::ConsumePrefix(&format, "v")) specifier.lanes = TakeAnyOf("0123456789", format);
-  specifier.length = TakeAnyOf("hl", format);
-  specifier.letter = format.substr(0, 1);
-  format.remove_prefix(specifier.letter.size());
-  return specifier;
-}
-
 // Returns the cast to the type that the specifier reads, or nullopt if the argument does not fit.
-std::optional<std::string> CastFor(const Specifier& specifier,
+std::optional<std::string> CastFor(const PrintfSpecifier& specifier,
                                    const std::optional<NumericType>& numeric) {
   const auto among = [&](const char* letters) {
-    return !specifier.letter.empty() && absl::StrContains(letters, specifier.letter);
+    return absl::StrContains(letters, specifier.letter);
   };
   if (specifier.lanes != (numeric && numeric->vector() ? absl::StrCat(numeric->lanes) : ""))
     return {};
@@ -60,32 +34,25 @@ std::optional<std::string> CastFor(const Specifier& specifier,
 
 }  // namespace
 
-std::string TranslatePrintf(const Diagnostics& diag, absl::string_view format,
+std::string TranslatePrintf(const Diagnostics& diag, llvm::StringRef format,
                             const std::vector<PrintfArgument>& arguments) {
-  format = format.substr(0, format.find('\0'));
+  format = format.split('\0').first;
   std::string rewritten;
   std::string values;
   size_t value_count = 0;
   auto argument = arguments.begin();
-  while (!format.empty()) {
-    const absl::string_view begin = format;
-    const size_t plain = absl::StartsWith(format, "%%") ? 2 : format.find('%');
-    if (plain != 0) {
-      absl::StrAppend(&rewritten, format.substr(0, plain));
-      format.remove_prefix(std::min(plain, format.size()));
-      continue;
-    }
-    format.remove_prefix(1);
-    const Specifier specifier = TakeSpecifier(format);
-    const std::string written(begin.substr(0, begin.size() - format.size()));
-    if (argument == arguments.end()) diag.Refuse("printf's " + written + " without an argument");
+  while (const auto next = NextSpecifier(format, rewritten, /*is_opencl=*/true)) {
+    const PrintfSpecifier& specifier = *next;
+    if (argument == arguments.end())
+      diag.Refuse("printf's " + specifier.written + " without an argument");
     const auto& [name, numeric] = *argument++;
     const std::optional<std::string> cast = CastFor(specifier, numeric);
-    if (!cast) diag.Refuse("printf's " + written + " with such an argument");
+    if (!cast) diag.Refuse("printf's " + specifier.written + " with such an argument");
     const int lanes = numeric ? numeric->lanes : 1;
     for (int lane = 0; lane < lanes; ++lane, ++value_count) {
       absl::StrAppend(&rewritten, lane == 0 ? "%" : ",%", specifier.style,
-                      absl::StrContains(*cast, "long") ? "ll" : "", specifier.letter);
+                      absl::StrContains(*cast, "long") ? "ll" : "",
+                      std::string(1, specifier.letter));
       absl::StrAppend(&values, ", ", *cast, name, lanes > 1 ? absl::StrCat(".s[", lane, "]") : "");
     }
   }

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/string_view.h"
 #include "kernels/port/common/diagnostics.h"
 #include "kernels/port/to_cuda/numeric_type.h"
+#include "llvm/ADT/StringRef.h"
 
 namespace encke::kernels::to_cuda {
 
@@ -18,7 +18,7 @@ struct PrintfArgument {
 };
 
 // Returns a call of CUDA's printf, or refuses a format that cannot be ported.
-std::string TranslatePrintf(const Diagnostics& diag, absl::string_view format,
+std::string TranslatePrintf(const Diagnostics& diag, llvm::StringRef format,
                             const std::vector<PrintfArgument>& arguments);
 
 }  // namespace encke::kernels::to_cuda

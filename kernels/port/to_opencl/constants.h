@@ -4,7 +4,6 @@
 #include <optional>
 #include <string>
 
-#include "clang/AST/APValue.h"
 #include "kernels/port/common/ast_util.h"
 #include "kernels/port/to_opencl/code.h"
 #include "kernels/port/to_opencl/type_printer.h"

@@ -83,9 +83,7 @@ std::string Scopes::Local(const std::string& wanted) {
     return names_.global_.contains(candidate) ||
            std::ranges::any_of(open_, [&](const auto& scope) { return scope.contains(candidate); });
   });
-  open_.back().insert(name);
-  all_.insert(name);
-  names_.local_.insert(name);
+  for (auto* taken : {&open_.back(), &all_, &names_.local_}) taken->insert(name);
   return name;
 }
 
@@ -93,9 +91,7 @@ std::string Scopes::Hoisted(const std::string& wanted) {
   std::string name = FirstFree(wanted, [&](const std::string& candidate) {
     return names_.global_.contains(candidate) || all_.contains(candidate);
   });
-  open_.front().insert(name);
-  all_.insert(name);
-  names_.local_.insert(name);
+  for (auto* taken : {&open_.front(), &all_, &names_.local_}) taken->insert(name);
   return name;
 }
 

@@ -1,39 +1,15 @@
 // ExpressionPrinter: calls of printf.
+#include "kernels/port/common/printf_specifier.h"
 #include "kernels/port/to_opencl/expression_printer.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
 
-struct Conversion {
-  // From the percent sign to the precision.
-  llvm::StringRef head;
-  llvm::StringRef length;
-  char letter;
-};
-
-// Moves the text before the next conversion from `format` to `ported`, and consumes the conversion.
-std::optional<Conversion> NextConversion(llvm::StringRef& format, std::string& ported) {
-  while (!format.empty()) {
-    const size_t plain = format.starts_with("%%") ? 2 : std::min(format.find('%'), format.size());
-    if (plain == 0) break;
-    ported += format.take_front(plain).str();
-    format = format.drop_front(plain);
-  }
-  if (format.empty()) return std::nullopt;
-  Conversion conversion{format.take_front(format.find_first_not_of("-+ #0123456789.", 1))};
-  format = format.drop_front(conversion.head.size());
-  conversion.length = format.take_front(format.find_first_not_of("hlzjt"));
-  format = format.drop_front(conversion.length.size());
-  conversion.letter = format.empty() ? ' ' : format.front();
-  format = format.substr(1);
-  return conversion;
-}
-
 // Whether printing an argument of this type is defined.
-bool Matches(const clang::ASTContext& context, const Conversion& conversion, QualType type) {
-  if (llvm::StringRef("fFeEgGaA").contains(conversion.letter)) return type->isRealFloatingType();
-  const bool wide = !conversion.length.empty() && conversion.length[0] != 'h';
-  return llvm::StringRef("diouxXc").contains(conversion.letter) &&
+bool Matches(const clang::ASTContext& context, const PrintfSpecifier& specifier, QualType type) {
+  if (llvm::StringRef("fFeEgGaA").contains(specifier.letter)) return type->isRealFloatingType();
+  const bool wide = !specifier.length.empty() && specifier.length[0] != 'h';
+  return llvm::StringRef("diouxXc").contains(specifier.letter) &&
          type->isIntegralOrEnumerationType() && (context.getTypeSize(type) == 64 || !wide);
 }
 
@@ -49,30 +25,30 @@ Code ExpressionPrinter::Printf(const clang::CallExpr& call) {
   std::string ported;
   std::map<const Expr*, std::string> casts;
   unsigned next = 1;
-  for (; const std::optional<Conversion> conversion = NextConversion(format, ported); ++next) {
-    const std::string written = absl::StrCat(conversion->head.str(), conversion->length.str(),
-                                             std::string(1, conversion->letter));
+  for (; const auto specifier = NextSpecifier(format, ported, /*is_opencl=*/false); ++next) {
+    const std::string written =
+        absl::StrCat("%", specifier->style, specifier->length, std::string(1, specifier->letter));
     if (next == call.getNumArgs())
       Refuse(absl::StrCat("the format ", written, " with no argument"));
     const QualType type = call.getArg(next)->getType();
-    if (conversion->letter == 's' && literal(next) == nullptr) {
+    if (specifier->letter == 's' && literal(next) == nullptr) {
       Refuse("the format %s with anything but a string literal");
     }
-    if (conversion->letter != 's' && !Matches(context_, *conversion, type)) {
+    if (specifier->letter != 's' && !Matches(context_, *specifier, type)) {
       Refuse(
           absl::StrCat("the format ", written, " with an argument of type ", type.getAsString()));
     }
     // OpenCL's only length modifier for 64 bits is "l". A float needs none.
     std::string length;
     if (type->isIntegralOrEnumerationType()) {
-      const bool wide = !conversion->length.empty() && conversion->length[0] != 'h';
-      length = wide ? "l" : conversion->length.str();
+      const bool wide = !specifier->length.empty() && specifier->length[0] != 'h';
+      length = wide ? "l" : specifier->length;
       casts[call.getArg(next)] = wide ? "long" : "int";
     } else if (IsDouble(call.getArg(next)->IgnoreParenImpCasts()->getType())) {
       // Without this modifier, PoCL rounds a double to a float.
       length = "l";
     }
-    absl::StrAppend(&ported, conversion->head.str(), length, std::string(1, conversion->letter));
+    absl::StrAppend(&ported, "%", specifier->style, length, std::string(1, specifier->letter));
   }
   Steps steps;
   std::vector<Code> arguments =

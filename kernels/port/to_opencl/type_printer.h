@@ -7,14 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "clang/AST/Type.h"
+#include "clang/AST/DeclCXX.h"
 #include "kernels/port/common/diagnostics.h"
 #include "kernels/port/to_opencl/inference.h"
 #include "kernels/port/to_opencl/names.h"
-
-namespace clang {
-class FieldDecl;
-}
 
 namespace encke::kernels::to_opencl {
 
