@@ -1,4 +1,4 @@
--- Sets up the globals that scripts see, and returns the two ways in which the tester enters Lua.
+-- Sets up the globals that scripts see, and returns the tester's entry points: run and evaluate.
 local native, commands = ...
 
 for name, command in pairs(commands) do _G[name] = command end
@@ -8,7 +8,13 @@ now, record, check, skip, departure = native.now, native.record, native.check, n
 
 settings = native.settings
 
--- A misspelt variable would be nil, and so quietly give a parameter its default.
+-- In a build without uDAPL, every dat_ name stands for a function that skips the case.
+local function missing_command(name)
+  if commands.dat_ia_open or not tostring(name):match("^dat_") then return nil end
+  return function() native.skip("this build has no uDAPL") end
+end
+
+-- An undefined global is an error. A misspelt one would be nil, and silently select a default.
 local assigned = {}
 setmetatable(_G, {
   __newindex = function(globals, name, value)
@@ -22,12 +28,13 @@ setmetatable(_G, {
     end
     local handle = native.handle(name)
     if handle or assigned[name] then return handle end
+    if missing_command(name) then return missing_command(name) end
     local hint = tostring(name):match("^[%u%d_]+$") and "; a symbol is written in quotes" or ""
     error(tostring(name) .. " is not defined" .. hint, 2)
   end,
 })
 
--- The top level runs again before each case, and has said its part the first time.
+-- The top level runs again before each case. What it prints is shown only the first time.
 local quiet = false
 
 local function say(text)
@@ -67,7 +74,7 @@ end
 
 local max_cases = 10000
 
--- Every combination of the axes' values, each with a name such as "op=send size=1".
+-- Iterates over every combination of the axes' values, each with a title such as "op=send size=1".
 function sweep(axes)
   local names = {}
   for name in pairs(axes) do names[#names + 1] = name end
@@ -133,7 +140,8 @@ end
 local function compile(line)
   local topic = line:match("^%s*help%s+([%w_]*)%s*$")
   if topic then return function() help(topic) end end
-  local command = commands[line:match("^%s*([%w_]+)%s*$")]
+  local name = line:match("^%s*([%w_]+)%s*$")
+  local command = commands[name] or missing_command(name)
   return command or load("return " .. line, "=prompt", "t") or load(line, "=prompt", "t")
 end
 

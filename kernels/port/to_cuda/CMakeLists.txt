@@ -9,10 +9,10 @@ endforeach()
 file(CONFIGURE OUTPUT generated/cuda_support.inc CONTENT "@SUPPORT@" @ONLY)
 
 encke_library(to_cuda
-  SOURCES calls.cc declarations.cc expressions.cc initialisers.cc literals.cc names.cc
-          statements.cc swizzles.cc to_cuda.cc types.cc
-          build_options.cc formulas.cc library.cc print_format.cc shape.cc support.cc
-  USES encke_reading)
+  SOURCES calls.cc constants.cc expressions.cc printer.cc statements.cc swizzles.cc
+          formulas.cc names.cc numeric_type.cc overloads.cc printf_format.cc support.cc to_cuda.cc
+          type_printer.cc
+  USES encke_port_common)
 target_include_directories(encke_to_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 # Nearly all of the time to compile a file goes to Clang's headers.
 set_target_properties(encke_to_cuda PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

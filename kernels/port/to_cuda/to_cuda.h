@@ -1,11 +1,11 @@
 // Ports OpenCL C to CUDA C++.
 #pragma once
 
-#include "kernels/port/original.h"
+#include "kernels/port/common/original.h"
 
-namespace encke::kernels {
+namespace encke::kernels::to_cuda {
 
-// A port that computes what the original does, or else a refusal.
+// Returns a port that computes what the original does, or throws a Refusal.
 v1::Port PortToCuda(const Original& original);
 
-}  // namespace encke::kernels
+}  // namespace encke::kernels::to_cuda

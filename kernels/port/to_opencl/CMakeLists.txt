@@ -1,7 +1,7 @@
 encke_library(to_opencl
-  SOURCES body.cc calls.cc casts.cc code.cc constants.cc convergence.cc effects.cc expressions.cc
-          guards.cc inference.cc library.cc names.cc objects.cc operators.cc printf.cc site.cc
-          statements.cc syntax.cc to_opencl.cc types.cc unit.cc
-  USES encke_reading)
+  SOURCES builtins.cc calls.cc casts.cc code.cc constants.cc convergence.cc effects.cc
+          expression_printer.cc function_printer.cc inference.cc names.cc objects.cc operators.cc
+          predication.cc printf.cc syntax.cc to_opencl.cc translation_unit.cc type_printer.cc
+  USES encke_port_common)
 # Most of the time goes to parsing Clang's headers, so they are parsed once.
 set_target_properties(encke_to_opencl PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

@@ -60,7 +60,7 @@ std::string FirstFree(const std::string& wanted, const IsTaken& is_taken) {
 
 }  // namespace
 
-std::string Escaped(absl::string_view name) {
+std::string SafeName(absl::string_view name) {
   std::string plain;
   // Names with leading underscores belong to the device's compiler.
   for (const char letter : name.substr(std::min(name.size(), name.find_first_not_of('_')))) {
@@ -83,9 +83,7 @@ std::string Scopes::Local(const std::string& wanted) {
     return names_.global_.contains(candidate) ||
            std::ranges::any_of(open_, [&](const auto& scope) { return scope.contains(candidate); });
   });
-  open_.back().insert(name);
-  all_.insert(name);
-  names_.local_.insert(name);
+  for (auto* taken : {&open_.back(), &all_, &names_.local_}) taken->insert(name);
   return name;
 }
 
@@ -93,9 +91,7 @@ std::string Scopes::Hoisted(const std::string& wanted) {
   std::string name = FirstFree(wanted, [&](const std::string& candidate) {
     return names_.global_.contains(candidate) || all_.contains(candidate);
   });
-  open_.front().insert(name);
-  all_.insert(name);
-  names_.local_.insert(name);
+  for (auto* taken : {&open_.front(), &all_, &names_.local_}) taken->insert(name);
   return name;
 }
 

@@ -1,0 +1,89 @@
+// Prints one function: its signature and its statements. ExpressionPrinter prints the expressions.
+#pragma once
+
+#include "kernels/port/to_opencl/expression_printer.h"
+
+namespace encke::kernels::to_opencl {
+
+class FunctionPrinter {
+ public:
+  FunctionPrinter(TranslationUnit& unit, const Specialization& spec, std::string key,
+                  Instance& instance)
+      : unit_(unit),
+        spec_(spec),
+        instance_(instance),
+        exprs_(unit, spec, std::move(key), instance, scopes_) {}
+
+  std::string Print() &&;
+
+ private:
+  // An `if (live)` block that is being printed.
+  struct LiveBlock {
+    // Variables that later blocks may use, so they are declared before this one.
+    std::vector<std::string> declarations;
+    int indent;
+    // The label after the block, to which a return jumps. Empty until one does.
+    std::string label;
+  };
+
+  [[noreturn]] void Refuse(absl::string_view construct) const { diag_.Refuse(construct); }
+
+  // function_printer.cc: ordinary statements.
+  QualType ResultType() const;
+  void Line(const std::string& text);
+  void Emit(const Steps& steps);
+  void Open(const std::string& head);
+  void Close(const std::string& tail = "}");
+  // Prints the statements of a block without its braces.
+  void BlockContents(const Stmt* statement);
+  void Statement(const Stmt* statement);
+  void Jump(const Stmt& statement);
+  void ExpressionStatement(const Expr& expression);
+  void Declarations(const clang::DeclStmt& declarations);
+  void Declare(const clang::VarDecl& variable);
+  void If(const clang::IfStmt& choice);
+  // For a loop that has a barrier, and whose step is empty or is skipped by some threads.
+  static std::string StepWithBarrier(const std::string& step);
+  void LoopStatement(const Loop& loop, const std::string& hint);
+  void Switch(const clang::SwitchStmt& cases);
+  void Return(const clang::ReturnStmt& ret);
+
+  // predication.cc: for a kernel whose threads may return before a barrier, or that has a barrier
+  // under an `if`. A thread that returns or skips the branch carries on with its `live` flag false.
+  // It then runs only the "collective" statements: barriers, and the jumps between them.
+  void PredicatedBody(const Stmt& body);
+  bool IsCollective(const Stmt* statement);
+  void Predicated(llvm::ArrayRef<const Stmt*> statements);
+  void PredicatedContents(const Stmt* statement);
+  void WhileLive(const std::function<void()>& print);
+  void Collective(const Stmt& statement);
+  void BothBranches(const clang::IfStmt& choice, const Code& condition);
+  void CollectiveIf(const clang::IfStmt& choice);
+  void CollectiveLoop(const Stmt& statement, const Loop& loop);
+  void CollectiveCall(const Stmt& statement);
+  Code Live(const Code& condition);
+  // Returns from the function. In a live block, clears the flag and jumps to the block's end.
+  void Leave();
+
+  TranslationUnit& unit_;
+  const Specialization& spec_;
+  Instance& instance_;
+  Diagnostics& diag_ = unit_.diag();
+  TypePrinter& types_ = unit_.types();
+  clang::ASTContext& context_ = diag_.context();
+  Effects& effects_ = unit_.analysis().effects;
+  const bool is_kernel_ = spec_.function == &unit_.analysis().original.kernel;
+  Scopes scopes_{unit_.names()};
+  ExpressionPrinter exprs_;
+  std::map<const clang::Decl*, std::string> labels_;
+  std::vector<std::string> lines_;
+  int indent_ = 1;
+  // The unrolling pragma for the next loop.
+  std::string unroll_;
+  // With predication: the open block, the live flag's name, and the variable for the return value.
+  LiveBlock* live_block_ = nullptr;
+  std::string live_;
+  Code result_;
+};
+
+}  // namespace encke::kernels::to_opencl
