@@ -17,7 +17,7 @@ v1::Port PortOf(const v1::Program& program, const v1::Signature& signature) {
   if (cuda) *probed.mutable_files(0)->mutable_text() += EntryProbe(program.entry());
   v1::Port port;
   port.set_refusal("Clang cannot make out the kernel");
-  Parse(probed, [&](clang::ASTContext& context, const ParseNotes& notes) {
+  Parse(probed, [&](clang::ASTContext& context, const ParseDiagnostics& notes) {
     if (!notes.errors.empty()) {
       port.set_refusal("Clang cannot read all of it: " + notes.log.substr(0, notes.log.find('\n')));
       return;
@@ -33,7 +33,7 @@ v1::Port PortOf(const v1::Program& program, const v1::Signature& signature) {
   });
   if (port.has_program()) {
     port.mutable_program()->set_ported(true);
-    hazards::Annotate(*port.mutable_program(), signature.uses_groups());
+    hazards::AddHazards(*port.mutable_program(), signature.uses_groups());
   }
   port.set_refusal(Printable(port.refusal()));
   return port;

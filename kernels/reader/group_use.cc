@@ -63,7 +63,7 @@ class GlobalIndexFinder {
 
 }  // namespace
 
-bool ObservesGroups(const Reach& reach) {
+bool ObservesGroups(const ReachableCode& reach) {
   GlobalIndexFinder global_index;
   for (const Node& node : reach.nodes) {
     // Assembly can read any register.

@@ -6,7 +6,7 @@
 namespace encke::kernels {
 
 // Whether the code can observe how its work-items are grouped, other than through local memory.
-bool ObservesGroups(const Reach& reach);
+bool ObservesGroups(const ReachableCode& reach);
 
 // The built-in functions, variables and qualifiers that use groups, as a list for MatchesPattern.
 inline constexpr char kGroupBuiltIns[] =

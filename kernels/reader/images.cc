@@ -52,7 +52,7 @@ bool DescribeImage(const clang::ParmVarDecl& declared, v1::Parameter& parameter)
 }
 
 // OpenCL C has no image variables, so an image only ever passes from parameter to parameter.
-std::string PixelScalar(const clang::ParmVarDecl& image, const Reach& reach) {
+std::string PixelScalar(const clang::ParmVarDecl& image, const ReachableCode& reach) {
   llvm::SetVector<const clang::Decl*> aliases;
   aliases.insert(&image);
   std::set<std::string> scalars;
@@ -77,7 +77,7 @@ std::string PixelScalar(const clang::ParmVarDecl& image, const Reach& reach) {
   return scalars.size() == 1 ? *scalars.begin() : "";
 }
 
-bool MayAccessPixels(const NameSet& words, const Reach& everything) {
+bool MayAccessPixels(const NameSet& words, const ReachableCode& everything) {
   const auto is_named_image = [&](const clang::VarDecl* variable) {
     return variable->getType()->isImageType() && words.contains(variable->getNameAsString());
   };

@@ -13,9 +13,9 @@ bool DescribeImage(const clang::ParmVarDecl& declared, v1::Parameter& parameter)
 
 // Returns float32, int32 or uint32, according to the functions that read and write the image. Empty
 // if there are none, if they disagree, or if the image is passed to an undefined function.
-std::string PixelScalar(const clang::ParmVarDecl& image, const Reach& reach);
+std::string PixelScalar(const clang::ParmVarDecl& image, const ReachableCode& reach);
 
 // Whether unparsed code with these identifiers may access an image, directly or through a helper.
-bool MayAccessPixels(const NameSet& words, const Reach& everything);
+bool MayAccessPixels(const NameSet& words, const ReachableCode& everything);
 
 }  // namespace encke::kernels

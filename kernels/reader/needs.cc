@@ -21,7 +21,7 @@ struct Location {
 void AddCause(const char* capability, absl::string_view what, const Location& where,
               Causes& causes) {
   if (causes.contains(capability)) return;
-  causes[capability] = absl::StrCat(what, " at ", PlaceOf(where.context, where.location));
+  causes[capability] = absl::StrCat(what, " at ", FileAndLine(where.context, where.location));
 }
 
 void AddCausesOfType(clang::QualType given, bool pointed_to, const Location& where,
@@ -97,7 +97,7 @@ void AddCausesOfValue(const clang::Expr& value, const Location& where, Causes& c
   }
 }
 
-Causes CausesOfTypesAndCalls(const Reach& reach) {
+Causes CausesOfTypesAndCalls(const ReachableCode& reach) {
   Causes causes;
   for (const clang::VarDecl* variable : reach.variables) {
     AddCausesOfType(variable->getType(), false,
@@ -133,13 +133,14 @@ std::string CauseOfLiteral(const Location& where) {
     what = "the constant " + macro;
     single = macro.starts_with("M_") ? macro + "_F" : "FLT_" + macro.substr(4);
   }
-  return Printable(absl::StrCat(what, " at ", PlaceOf(where.context, where.location), " (write ",
-                                single, ", or pass --build-option=-cl-single-precision-constant)"));
+  return Printable(absl::StrCat(what, " at ", FileAndLine(where.context, where.location),
+                                " (write ", single,
+                                ", or pass --build-option=-cl-single-precision-constant)"));
 }
 
 // A device without fp64 would treat 0.5 as a float, and could give a different result. Literals are
 // checked last, since the advice about them helps only if nothing else needs doubles.
-void AddCauseOfLiterals(const Reach& reach, Causes& causes) {
+void AddCauseOfLiterals(const ReachableCode& reach, Causes& causes) {
   for (const Node& node : reach.nodes) {
     const auto* literal = llvm::dyn_cast<clang::FloatingLiteral>(node.statement);
     if (literal == nullptr || !HoldsDoubles(literal)) continue;
@@ -153,13 +154,13 @@ void AddCauseOfLiterals(const Reach& reach, Causes& causes) {
 
 }  // namespace
 
-Causes CausesOf(const Reach& reach) {
+Causes CausesOf(const ReachableCode& reach) {
   Causes causes = CausesOfTypesAndCalls(reach);
   AddCauseOfLiterals(reach, causes);
   return causes;
 }
 
-Causes CausesOf(const Reach& reach, const Reach& everything,
+Causes CausesOf(const ReachableCode& reach, const ReachableCode& everything,
                 const std::vector<const clang::Decl*>& declarations) {
   Causes causes = CausesOfTypesAndCalls(reach);
   Causes anywhere = CausesOfTypesAndCalls(everything);

@@ -13,11 +13,11 @@ namespace encke::kernels {
 // Maps a capability to a phrase such as "a double at blur.cl:7".
 using Causes = std::map<std::string, std::string>;
 
-Causes CausesOf(const Reach& reach);
+Causes CausesOf(const ReachableCode& reach);
 
 // An OpenCL program must compile as a whole, so a double or a half counts anywhere in `everything`,
 // which is the code reachable from all `declarations`.
-Causes CausesOf(const Reach& reach, const Reach& everything,
+Causes CausesOf(const ReachableCode& reach, const ReachableCode& everything,
                 const std::vector<const clang::Decl*>& declarations);
 
 // Replaces the signature's needs and their causes.

@@ -12,7 +12,7 @@
 namespace encke::kernels {
 namespace {
 
-using Inspect = std::function<void(clang::ASTContext&, const ParseNotes&)>;
+using Inspect = std::function<void(clang::ASTContext&, const ParseDiagnostics&)>;
 using Lex = std::function<void(clang::Preprocessor&)>;
 
 constexpr size_t kMaxLoggedErrors = 20;
@@ -20,7 +20,7 @@ constexpr size_t kMaxMessageBytes = 1024;
 constexpr char kProgramFolder[] = "/program/";
 
 void NoteError(const clang::SourceManager* sources, clang::SourceLocation location,
-               llvm::StringRef message, ParseNotes& notes) {
+               llvm::StringRef message, ParseDiagnostics& notes) {
   std::string place;
   if (sources != nullptr && location.isValid()) {
     location = sources->getExpansionLoc(location);
@@ -38,7 +38,7 @@ void NoteError(const clang::SourceManager* sources, clang::SourceLocation locati
 
 class ErrorCollector : public clang::DiagnosticConsumer {
  public:
-  explicit ErrorCollector(ParseNotes& notes) : notes_(notes) {}
+  explicit ErrorCollector(ParseDiagnostics& notes) : notes_(notes) {}
 
   void HandleDiagnostic(clang::DiagnosticsEngine::Level level,
                         const clang::Diagnostic& diagnostic) override {
@@ -50,12 +50,12 @@ class ErrorCollector : public clang::DiagnosticConsumer {
   }
 
  private:
-  ParseNotes& notes_;
+  ParseDiagnostics& notes_;
 };
 
 class DirectiveCollector : public clang::PPCallbacks {
  public:
-  DirectiveCollector(const clang::SourceManager& sources, ParseNotes& notes)
+  DirectiveCollector(const clang::SourceManager& sources, ParseDiagnostics& notes)
       : sources_(sources), notes_(notes) {}
 
   void InclusionDirective(clang::SourceLocation hash, const clang::Token& /*keyword*/,
@@ -83,10 +83,10 @@ class DirectiveCollector : public clang::PPCallbacks {
 
  private:
   const clang::SourceManager& sources_;
-  ParseNotes& notes_;
+  ParseDiagnostics& notes_;
 };
 
-void CollectDirectives(clang::CompilerInstance& compiler, ParseNotes& notes) {
+void CollectDirectives(clang::CompilerInstance& compiler, ParseDiagnostics& notes) {
   clang::Preprocessor& preprocessor = compiler.getPreprocessor();
   preprocessor.SetSuppressIncludeNotFoundError(true);
   preprocessor.addPPCallbacks(
@@ -95,7 +95,8 @@ void CollectDirectives(clang::CompilerInstance& compiler, ParseNotes& notes) {
 
 class InspectAction : public clang::SyntaxOnlyAction {
  public:
-  InspectAction(const Inspect& inspect, ParseNotes& notes) : inspect_(inspect), notes_(notes) {}
+  InspectAction(const Inspect& inspect, ParseDiagnostics& notes)
+      : inspect_(inspect), notes_(notes) {}
 
   void ExecuteAction() override {
     CollectDirectives(getCompilerInstance(), notes_);
@@ -105,12 +106,12 @@ class InspectAction : public clang::SyntaxOnlyAction {
 
  private:
   const Inspect& inspect_;
-  ParseNotes& notes_;
+  ParseDiagnostics& notes_;
 };
 
 class LexAction : public clang::PreprocessorFrontendAction {
  public:
-  LexAction(const Lex& lex, ParseNotes& notes) : lex_(lex), notes_(notes) {}
+  LexAction(const Lex& lex, ParseDiagnostics& notes) : lex_(lex), notes_(notes) {}
 
   void ExecuteAction() override {
     CollectDirectives(getCompilerInstance(), notes_);
@@ -119,7 +120,7 @@ class LexAction : public clang::PreprocessorFrontendAction {
 
  private:
   const Lex& lex_;
-  ParseNotes& notes_;
+  ParseDiagnostics& notes_;
 };
 
 llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> FilesOf(const v1::Program& program,
@@ -137,7 +138,7 @@ llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> FilesOf(const v1::Program& progr
 }
 
 void RunFrontEnd(const v1::Program& program, const Headers& system, clang::FrontendAction& action,
-                 ParseNotes& notes) {
+                 ParseDiagnostics& notes) {
   std::vector<std::string> arguments = ClangArguments(program);
   arguments.push_back(kProgramFolder + program.files(0).name());
   std::vector<const char*> pointers;
@@ -159,18 +160,18 @@ void RunFrontEnd(const v1::Program& program, const Headers& system, clang::Front
 
 }  // namespace
 
-ParseNotes Preprocess(const v1::Program& program, const Lex& lex) {
-  ParseNotes notes;
+ParseDiagnostics Preprocess(const v1::Program& program, const Lex& lex) {
+  ParseDiagnostics notes;
   LexAction action(lex, notes);
   RunFrontEnd(program, PreprocessOnlyHeaders(), action, notes);
   return notes;
 }
 
-ParseNotes Parse(const v1::Program& program, const Inspect& inspect) {
-  ParseNotes notes;
+ParseDiagnostics Parse(const v1::Program& program, const Inspect& inspect) {
+  ParseDiagnostics notes;
   InspectAction action(inspect, notes);
   RunFrontEnd(program, SystemHeaders(program.api()), action, notes);
-  for (const ParseNotes::Missing& missing : notes.missing) {
+  for (const ParseDiagnostics::Missing& missing : notes.missing) {
     if (!missing.angled || notes.errors.empty()) continue;
     absl::StrAppend(&notes.log, "note: <", Printable(missing.spelling),
                     "> was not found: if it is yours, give its folder with -I\n");

@@ -11,7 +11,7 @@
 
 namespace encke::kernels {
 
-struct ParseNotes {
+struct ParseDiagnostics {
   struct Missing {
     // The program file that has the directive, and the offsets there of its # and its operand.
     std::string file;
@@ -30,11 +30,12 @@ struct ParseNotes {
 };
 
 // Calls `inspect` with whatever tree Clang could build. Locations are valid only during that call.
-ParseNotes Parse(const v1::Program& program,
-                 const std::function<void(clang::ASTContext&, const ParseNotes&)>& inspect);
+ParseDiagnostics Parse(
+    const v1::Program& program,
+    const std::function<void(clang::ASTContext&, const ParseDiagnostics&)>& inspect);
 
 // Preprocesses CUDA without system headers. `lex` must enter the main file and consume the tokens.
-ParseNotes Preprocess(const v1::Program& program,
-                      const std::function<void(clang::Preprocessor&)>& lex);
+ParseDiagnostics Preprocess(const v1::Program& program,
+                            const std::function<void(clang::Preprocessor&)>& lex);
 
 }  // namespace encke::kernels

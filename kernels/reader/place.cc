@@ -6,7 +6,7 @@
 
 namespace encke::kernels {
 
-std::string PlaceOf(const clang::ASTContext& context, clang::SourceLocation location) {
+std::string FileAndLine(const clang::ASTContext& context, clang::SourceLocation location) {
   const clang::SourceManager& sources = context.getSourceManager();
   const clang::PresumedLoc at = sources.getPresumedLoc(sources.getExpansionLoc(location));
   if (at.isInvalid()) return "an unknown line";

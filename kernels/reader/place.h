@@ -8,6 +8,6 @@
 namespace encke::kernels {
 
 // Returns text such as blur.cl:12. Code from a macro gets the line on which the macro is used.
-std::string PlaceOf(const clang::ASTContext& context, clang::SourceLocation location);
+std::string FileAndLine(const clang::ASTContext& context, clang::SourceLocation location);
 
 }  // namespace encke::kernels

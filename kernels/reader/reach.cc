@@ -10,7 +10,7 @@ namespace {
 
 class Explorer {
  public:
-  Reach Run(const std::vector<const clang::Decl*>& roots) && {
+  ReachableCode Run(const std::vector<const clang::Decl*>& roots) && {
     for (const clang::Decl* root : roots) Enqueue(root);
     for (size_t next = 0; next != worklist_.size();) {
       owner_ = worklist_[next++];
@@ -96,12 +96,14 @@ class Explorer {
 
   llvm::SetVector<const clang::Decl*> worklist_;
   const clang::Decl* owner_ = nullptr;
-  Reach reach_;
+  ReachableCode reach_;
 };
 
 }  // namespace
 
-Reach Explore(const std::vector<const clang::Decl*>& roots) { return Explorer().Run(roots); }
+ReachableCode FindReachableCode(const std::vector<const clang::Decl*>& roots) {
+  return Explorer().Run(roots);
+}
 
 bool IsBuiltIn(const clang::Decl& declaration) {
   const clang::SourceManager& sources = declaration.getASTContext().getSourceManager();

@@ -13,7 +13,7 @@ struct Node {
   static constexpr size_t kRoot = -1;
 
   const clang::Stmt* statement;
-  // An index into Reach::nodes, or kRoot.
+  // An index into ReachableCode::nodes, or kRoot.
   size_t parent;
   // The variable of which this is the initialiser, if any.
   const clang::VarDecl* initialises;
@@ -21,7 +21,7 @@ struct Node {
   const clang::Decl* owner;
 };
 
-struct Reach {
+struct ReachableCode {
   // The code of the roots and of all that they call or refer to. Parents come before children.
   std::vector<Node> nodes;
   // Lists each variable once, parameters included.
@@ -32,7 +32,7 @@ struct Reach {
   bool open_ended = false;
 };
 
-Reach Explore(const std::vector<const clang::Decl*>& roots);
+ReachableCode FindReachableCode(const std::vector<const clang::Decl*>& roots);
 
 // Whether the language or the prelude declares it, so that its name and type say what it does.
 bool IsBuiltIn(const clang::Decl& declaration);

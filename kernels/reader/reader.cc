@@ -17,9 +17,9 @@ namespace encke::kernels {
 namespace {
 
 // Gives computed includes the spellings that the preprocessor arrived at. False if none was new.
-absl::StatusOr<bool> LearnSpellings(const ParseNotes& notes, Flattener& flattener) {
+absl::StatusOr<bool> LearnSpellings(const ParseDiagnostics& notes, Flattener& flattener) {
   bool learned = false;
-  for (const ParseNotes::Missing& missing : notes.missing) {
+  for (const ParseDiagnostics::Missing& missing : notes.missing) {
     HeaderUse* use = flattener.ComputedAt(missing.file, missing.offset);
     if (use == nullptr || use->spelling == missing.spelling) continue;
     if (!use->spelling.empty()) {
@@ -34,7 +34,7 @@ absl::StatusOr<bool> LearnSpellings(const ParseNotes& notes, Flattener& flattene
 }
 
 // `reading` must already have its program, with the entry as the user named it.
-void Describe(clang::ASTContext& context, const ParseNotes& notes, const ScanResult& names,
+void Describe(clang::ASTContext& context, const ParseDiagnostics& notes, const ScanResult& names,
               const NameSet& launched, v1::Reading& reading) {
   const std::string name = reading.program().entry();
   const absl::StatusOr<Entry> entry = FindEntry(context, name, launched);
@@ -65,8 +65,8 @@ std::string EntryName(const v1::KernelSource& source) {
 }
 
 // Returns notes whose offsets refer to `program` as given, before any host code was erased.
-ParseNotes ReadProgram(const v1::Program& program, const Flattener& flattener,
-                       v1::Reading& reading) {
+ParseDiagnostics ReadProgram(const v1::Program& program, const Flattener& flattener,
+                             v1::Reading& reading) {
   const bool cuda = program.api() == v1::API_CUDA;
   const std::string probe = cuda ? EntryProbe(program.entry()) : "";
   const std::optional<host::DeviceCode> device =
@@ -74,14 +74,15 @@ ParseNotes ReadProgram(const v1::Program& program, const Flattener& flattener,
   *reading.mutable_program() = device ? device->program : program;
   v1::Program probed = reading.program();
   *probed.mutable_files(0)->mutable_text() += probe;
-  ParseNotes notes = Parse(probed, [&](clang::ASTContext& context, const ParseNotes& so_far) {
-    Describe(context, so_far, device ? device->names : flattener.names(),
-             device ? device->launched : NameSet(), reading);
-  });
+  ParseDiagnostics notes =
+      Parse(probed, [&](clang::ASTContext& context, const ParseDiagnostics& so_far) {
+        Describe(context, so_far, device ? device->names : flattener.names(),
+                 device ? device->launched : NameSet(), reading);
+      });
   reading.set_diagnostics(notes.log + reading.diagnostics());
   if (!device) return notes;
   if (!notes.errors.empty()) *reading.mutable_diagnostics() += device->notes;
-  return flattener.HasComputed() ? host::Tokenize(program, false).notes : ParseNotes();
+  return flattener.HasComputed() ? host::Tokenize(program, false).notes : ParseDiagnostics();
 }
 
 v1::Reading ReadFlattened(const v1::KernelSource& source, Flattener& flattener) {
@@ -93,7 +94,7 @@ v1::Reading ReadFlattened(const v1::KernelSource& source, Flattener& flattener) 
 
     v1::Program program = flattener.Flatten();
     program.set_entry(EntryName(source));
-    const ParseNotes notes = ReadProgram(program, flattener, reading);
+    const ParseDiagnostics notes = ReadProgram(program, flattener, reading);
     const absl::StatusOr<bool> learned = LearnSpellings(notes, flattener);
     if (!learned.ok()) {
       reading.set_refusal(Printable(learned.status().message()));

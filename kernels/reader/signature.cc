@@ -19,7 +19,7 @@
 namespace encke::kernels {
 namespace {
 
-bool HasValidDeclaration(const clang::FunctionDecl& kernel, const ParseNotes& notes) {
+bool HasValidDeclaration(const clang::FunctionDecl& kernel, const ParseDiagnostics& notes) {
   const clang::SourceManager& sources = kernel.getASTContext().getSourceManager();
   if (kernel.isInvalidDecl() || kernel.getBody() == nullptr) return false;
   const clang::SourceLocation begin = sources.getExpansionLoc(kernel.getBeginLoc());
@@ -71,7 +71,7 @@ v1::Parameter ParameterOf(const clang::ParmVarDecl& declared, bool may_write,
   return parameter;
 }
 
-void AddLocalMemory(const Reach& reach, v1::Signature& signature) {
+void AddLocalMemory(const ReachableCode& reach, v1::Signature& signature) {
   for (const clang::VarDecl* variable : reach.variables) {
     if (!variable->hasAttr<clang::CUDASharedAttr>() &&
         variable->getType().getAddressSpace() != clang::LangAS::opencl_local) {
@@ -96,7 +96,7 @@ bool HasWrittenInitialiser(const clang::VarDecl& variable) {
              : value != nullptr;
 }
 
-void AddSymbols(const Reach& reach, ElementDescriber& describer, v1::Signature& signature) {
+void AddSymbols(const ReachableCode& reach, ElementDescriber& describer, v1::Signature& signature) {
   for (const clang::VarDecl* variable : reach.variables) {
     const auto* constant = variable->getAttr<clang::CUDAConstantAttr>();
     if (constant == nullptr || constant->isImplicit() || !variable->isFileVarDecl()) continue;
@@ -116,7 +116,7 @@ void AddSymbols(const Reach& reach, ElementDescriber& describer, v1::Signature& 
 
 }  // namespace
 
-NameSet SkippedNames(const ParseNotes& notes, const ScanResult& names) {
+NameSet SkippedNames(const ParseDiagnostics& notes, const ScanResult& names) {
   if (!TestsDevice(names)) return {};
   ScanResult skipped = ScanText(notes.skipped);
   skipped.code.merge(skipped.defined);
@@ -126,15 +126,15 @@ NameSet SkippedNames(const ParseNotes& notes, const ScanResult& names) {
   return std::move(skipped.code);
 }
 
-std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseNotes& notes,
+std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseDiagnostics& notes,
                                          const ScanResult& names) {
   const clang::FunctionDecl* kernel = entry.function->getDefinition();
   if (kernel == nullptr || !HasValidDeclaration(*kernel, notes)) return std::nullopt;
   clang::ASTContext& context = kernel->getASTContext();
-  const Reach reach = Explore({kernel});
+  const ReachableCode reach = FindReachableCode({kernel});
   std::vector<const clang::Decl*> roots = UserDeclarations(context);
   roots.push_back(kernel);
-  const Reach everything = Explore(roots);
+  const ReachableCode everything = FindReachableCode(roots);
   // The device may compile code that is not in the tree.
   const NameSet skipped_names = SkippedNames(notes, names);
   const bool broken = !notes.errors.empty() || reach.open_ended;
@@ -174,7 +174,7 @@ std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseNotes& n
   return signature;
 }
 
-bool OnlyProbeFailed(clang::ASTContext& context, const ParseNotes& notes) {
+bool OnlyProbeFailed(clang::ASTContext& context, const ParseDiagnostics& notes) {
   const clang::Decl* probe = FindProbe(context);
   return probe != nullptr && std::ranges::all_of(notes.errors, [&](clang::SourceLocation error) {
            return error.isValid() && !context.getSourceManager().isBeforeInTranslationUnit(

@@ -12,13 +12,13 @@ namespace encke::kernels {
 
 // The identifiers in code that Clang skipped but a device's compiler may see. `names` are those of
 // the whole source.
-NameSet SkippedNames(const ParseNotes& notes, const ScanResult& names);
+NameSet SkippedNames(const ParseDiagnostics& notes, const ScanResult& names);
 
 // Unset if errors make the kernel's parameters uncertain.
-std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseNotes& notes,
+std::optional<v1::Signature> SignatureOf(const Entry& entry, const ParseDiagnostics& notes,
                                          const ScanResult& names);
 
 // Whether every error is in the entry probe, so that the kernel's name is wrong and not the source.
-bool OnlyProbeFailed(clang::ASTContext& context, const ParseNotes& notes);
+bool OnlyProbeFailed(clang::ASTContext& context, const ParseDiagnostics& notes);
 
 }  // namespace encke::kernels

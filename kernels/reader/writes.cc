@@ -68,7 +68,7 @@ bool ReturnsAddress(const clang::FunctionDecl& function) {
 
 class WriteFinder {
  public:
-  explicit WriteFinder(const Reach& reach) : nodes_(reach.nodes) {}
+  explicit WriteFinder(const ReachableCode& reach) : nodes_(reach.nodes) {}
 
   std::unordered_set<const clang::Decl*> Run() && {
     std::vector<const clang::Decl*> pending;
@@ -225,7 +225,7 @@ class WriteFinder {
 
 }  // namespace
 
-std::unordered_set<const clang::Decl*> WrittenPointers(const Reach& reach) {
+std::unordered_set<const clang::Decl*> WrittenPointers(const ReachableCode& reach) {
   return WriteFinder(reach).Run();
 }
 

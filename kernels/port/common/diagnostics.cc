@@ -33,18 +33,18 @@ unsigned Diagnostics::Line() const {
 }
 
 void Diagnostics::Refuse(absl::string_view construct) const {
-  throw Refusal{absl::StrCat(construct, " at ", PlaceOf(context_, location_))};
+  throw Refusal{absl::StrCat(construct, " at ", FileAndLine(context_, location_))};
 }
 
 void Diagnostics::Need(const std::string& capability, absl::string_view cause) {
   if (Needs(capability)) return;
-  causes_[capability] = absl::StrCat(cause, " at ", PlaceOf(context_, location_));
+  causes_[capability] = absl::StrCat(cause, " at ", FileAndLine(context_, location_));
 }
 
 void Diagnostics::NeedDouble(DoubleCause kind, absl::string_view literal) {
   if (Needs("fp64") && kind <= double_) return;
   double_ = kind;
-  const std::string where = PlaceOf(context_, location_);
+  const std::string where = FileAndLine(context_, location_);
   causes_["fp64"] =
       kind == DoubleCause::kLiteral
           ? absl::StrCat("the literal ", literal, " at ", where, "; an f suffix makes it single")

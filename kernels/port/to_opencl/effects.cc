@@ -48,7 +48,7 @@ bool MayHoldAddress(QualType type) {
 }
 
 // Whether a call that takes a const reference cannot keep the address after it returns.
-bool OnlyBorrows(const Reach& reach, const Node& node) {
+bool OnlyBorrows(const ReachableCode& reach, const Node& node) {
   const clang::FunctionDecl* callee = CalleeOf(*node.statement);
   if (callee == nullptr) return false;
   const auto& call = *llvm::cast<Expr>(node.statement);
@@ -72,7 +72,7 @@ bool OnlyBorrows(const Reach& reach, const Node& node) {
 enum class Use { kRead, kWrite, kCapture, kEscape };
 
 // Walks from a reference to an object up through its parents, to see how the object is used.
-Use UseOf(const Reach& reach, const Node* node, bool trusts_const) {
+Use UseOf(const ReachableCode& reach, const Node* node, bool trusts_const) {
   Use use = Use::kRead;
   bool chosen = false;
   for (; node->parent != Node::kRoot && node->initialises == nullptr;
@@ -165,11 +165,11 @@ bool Effects::Footprint::ConflictsWith(const Footprint& other) const {
 }
 
 Effects::Effects(Diagnostics& diag, const clang::FunctionDecl& kernel) : diag_(diag) {
-  FindEscapes(Explore({&kernel}));
+  FindEscapes(FindReachableCode({&kernel}));
   Of(kernel);
 }
 
-void Effects::FindEscapes(const Reach& reach) {
+void Effects::FindEscapes(const ReachableCode& reach) {
   const bool trusts_const = llvm::none_of(reach.nodes, DefeatsConst);
   std::map<const void*, std::set<Use>> uses;
   for (const Node& node : reach.nodes) {

@@ -39,7 +39,7 @@ class Effects {
   const clang::VarDecl* OwningLocal(const Expr& lvalue) const;
 
  private:
-  void FindEscapes(const Reach& reach);
+  void FindEscapes(const ReachableCode& reach);
   void AddOwn(const Stmt& statement, Footprint& footprint);
 
   Diagnostics& diag_;

@@ -68,12 +68,12 @@ v1::Port PortToOpenCl(const Original& original) {
   const Arithmetic arithmetic = ReadOptions(original.program);
   v1::Port port = PrintToFixedPoint(original);
   v1::Program& program = *port.mutable_program();
-  const std::string where = PlaceOf(original.context, original.kernel.getLocation());
+  const std::string where = FileAndLine(original.context, original.kernel.getLocation());
   program.mutable_files(0)->mutable_text()->insert(
       0, absl::StrCat("// Ported from the CUDA kernel at ", where, ".\n",
                       arithmetic.contracts ? "" : "#pragma OPENCL FP_CONTRACT OFF\n"));
   if (arithmetic.flushes) program.add_build_options("-cl-denorms-are-zero");
-  const ParseNotes notes = Parse(program, [](clang::ASTContext&, const ParseNotes&) {});
+  const ParseDiagnostics notes = Parse(program, [](clang::ASTContext&, const ParseDiagnostics&) {});
   if (notes.errors.empty()) return port;
   const std::string error = notes.log.substr(0, notes.log.find('\n'));
   throw Refusal{absl::StrCat("what OpenCL C does not allow (",

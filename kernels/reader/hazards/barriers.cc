@@ -142,7 +142,7 @@ class BarrierAnalysis {
 
   void Report(std::string& finding, const char* what, const Stmt& where) const {
     if (!finding.empty()) return;
-    finding = absl::StrCat(what, " at ", PlaceOf(context_, where.getBeginLoc()));
+    finding = absl::StrCat(what, " at ", FileAndLine(context_, where.getBeginLoc()));
   }
   void ReportUnsafe(const char* what, const Stmt& where) { Report(findings_.flow, what, where); }
 

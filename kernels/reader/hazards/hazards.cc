@@ -29,7 +29,8 @@ bool AffectsHazards(const std::string& word) {
 
 // Whether a device's compiler may see code that Clang skipped and that could add a hazard. Code
 // that only chooses a type or a constant cannot.
-bool HidesCode(const v1::Program& program, const ParseNotes& notes, const Reach& everything) {
+bool HidesCode(const v1::Program& program, const ParseDiagnostics& notes,
+               const ReachableCode& everything) {
   ScanResult names;
   for (const v1::ProgramFile& file : program.files()) CollectNames(file.text(), names);
   if (!TestsDevice(names)) return false;
@@ -51,7 +52,7 @@ bool HidesCode(const v1::Program& program, const ParseNotes& notes, const Reach&
 
 std::string NameAndPlace(const clang::NamedDecl& declaration) {
   return absl::StrCat(declaration.getNameAsString(), " at ",
-                      PlaceOf(declaration.getASTContext(), declaration.getLocation()));
+                      FileAndLine(declaration.getASTContext(), declaration.getLocation()));
 }
 
 bool MayHoldLocalAddress(const clang::ParmVarDecl* parameter) {
@@ -63,7 +64,8 @@ bool MayHoldLocalAddress(const clang::ParmVarDecl* parameter) {
 
 // If a static function is always given the address of one __local variable, LLVM folds the address
 // into it. PoCL then gives each group its own copy in the kernel, but not in that function.
-void AddStaticHelper(const Reach& reach, const Reach& everything, Hazards& hazards) {
+void AddStaticHelper(const ReachableCode& reach, const ReachableCode& everything,
+                     Hazards& hazards) {
   const auto helper = llvm::find_if(reach.functions, [](const clang::FunctionDecl* function) {
     return !IsBuiltIn(*function) && !function->isExternallyVisible() &&
            llvm::any_of(function->parameters(), MayHoldLocalAddress);
@@ -86,7 +88,7 @@ void AddStaticHelper(const Reach& reach, const Reach& everything, Hazards& hazar
 }
 
 // LLVM assumes that a barrier cannot change what a restrict pointer points to.
-void AddRestrict(const Reach& reach, Hazards& hazards) {
+void AddRestrict(const ReachableCode& reach, Hazards& hazards) {
   const auto pointer = llvm::find_if(reach.variables, [](const clang::VarDecl* variable) {
     const clang::QualType type = variable->getType();
     return type.isRestrictQualified() && !type->getPointeeType().isConstQualified();
@@ -97,14 +99,14 @@ void AddRestrict(const Reach& reach, Hazards& hazards) {
 }
 
 // Unset if there may be code that Clang has not seen.
-std::optional<Hazards> Examine(clang::ASTContext& context, const ParseNotes& notes,
+std::optional<Hazards> Examine(clang::ASTContext& context, const ParseDiagnostics& notes,
                                v1::Program& program) {
   const absl::StatusOr<Entry> entry = FindEntry(context, program.entry());
   if (!notes.errors.empty() || !entry.ok()) return std::nullopt;
   const clang::FunctionDecl* kernel = entry->function->getDefinition();
   if (kernel == nullptr) return std::nullopt;
-  const Reach reach = Explore({kernel});
-  const Reach everything = Explore(UserDeclarations(context));
+  const ReachableCode reach = FindReachableCode({kernel});
+  const ReachableCode everything = FindReachableCode(UserDeclarations(context));
   const auto is_block = [](const Node& node) {
     return llvm::isa<clang::BlockExpr>(node.statement);
   };
@@ -132,12 +134,12 @@ std::optional<Hazards> Examine(clang::ASTContext& context, const ParseNotes& not
 
 }  // namespace
 
-void Annotate(v1::Program& program, bool may_use_groups) {
+void AddHazards(v1::Program& program, bool may_use_groups) {
   if (program.api() != v1::API_OPENCL || program.files().empty()) return;
   if (!may_use_groups && !schema::Mentions(program, "printf")) return;
   std::optional<Hazards> hazards;
   // Clang works on a copy of the text, so the program may change meanwhile.
-  Parse(program, [&](clang::ASTContext& context, const ParseNotes& notes) {
+  Parse(program, [&](clang::ASTContext& context, const ParseDiagnostics& notes) {
     hazards = Examine(context, notes, program);
   });
   if (!hazards) {

@@ -7,6 +7,6 @@ namespace encke::kernels::hazards {
 
 // Sets the program's hazards. It also rewrites the calls of printf that it can make safe for every
 // runtime. A CUDA program stays as it is.
-void Annotate(v1::Program& program, bool may_use_groups);
+void AddHazards(v1::Program& program, bool may_use_groups);
 
 }  // namespace encke::kernels::hazards

@@ -73,7 +73,7 @@ std::optional<Edits> EditsFor(const clang::ASTContext& context, const clang::Cal
 
 }  // namespace
 
-std::string RewritePercentSigns(const clang::ASTContext& context, const Reach& reach,
+std::string RewritePercentSigns(const clang::ASTContext& context, const ReachableCode& reach,
                                 v1::Program& program) {
   std::string unfixed;
   Edits all;
@@ -90,7 +90,7 @@ std::string RewritePercentSigns(const clang::ASTContext& context, const Reach& r
     if (edits) {
       all.merge(*edits);
     } else if (unfixed.empty()) {
-      unfixed = "the %% of the printf at " + PlaceOf(context, call->getBeginLoc());
+      unfixed = "the %% of the printf at " + FileAndLine(context, call->getBeginLoc());
     }
   }
   for (const auto& [place, edit] : all) {

@@ -12,7 +12,7 @@ namespace encke::kernels::hazards {
 // Rewrites `program`, from which `reach` was parsed, so that each %% before a conversion becomes %c
 // with the argument '%'. Lines keep their numbers. Returns a description of the first call that may
 // have such a %% and cannot be rewritten, or an empty string.
-std::string RewritePercentSigns(const clang::ASTContext& context, const Reach& reach,
+std::string RewritePercentSigns(const clang::ASTContext& context, const ReachableCode& reach,
                                 v1::Program& program);
 
 }  // namespace encke::kernels::hazards

@@ -53,7 +53,7 @@ class DeviceCodeExtractor {
         declarations_(Split(code_)) {}
 
   bool HasHostCode() const {
-    const auto is_host_header = [](const ParseNotes::Missing& include) {
+    const auto is_host_header = [](const ParseDiagnostics::Missing& include) {
       return KindOfHeader(include.spelling) == HeaderKind::kHostLibrary;
     };
     if (declarations_.has_host_code || std::ranges::any_of(text_.notes.missing, is_host_header))
@@ -123,7 +123,7 @@ class DeviceCodeExtractor {
   std::set<Position> ErrorsIn(v1::Program program) const {
     *program.mutable_files(0)->mutable_text() += probe_;
     std::set<Position> errors;
-    Parse(program, [&](clang::ASTContext& context, const ParseNotes& notes) {
+    Parse(program, [&](clang::ASTContext& context, const ParseDiagnostics& notes) {
       std::vector<clang::SourceLocation> places = notes.errors;
       for (const clang::Decl* declaration : UserDeclarations(context)) {
         if (HasDynamicInitialiser(*declaration)) places.push_back(declaration->getLocation());
@@ -144,7 +144,7 @@ class DeviceCodeExtractor {
       const v1::Program rest = eraser.Result();
       return std::ranges::any_of(rest.files(), IsConfigurable, &v1::ProgramFile::text);
     };
-    for (const ParseNotes::Missing& include : text_.notes.missing) {
+    for (const ParseDiagnostics::Missing& include : text_.notes.missing) {
       const HeaderKind kind = KindOfHeader(include.spelling);
       if (include.spelling == kLibraryFile) {
         if (library) continue;

@@ -72,7 +72,7 @@ struct ExtraNames {
 struct Preprocessed {
   std::vector<Token> tokens;
   std::vector<ExtraNames> extra_names;
-  ParseNotes notes;
+  ParseDiagnostics notes;
 };
 
 // CUDA's qualifiers, such as __global__, stay as names. Skipped text yields ExtraNames only if
