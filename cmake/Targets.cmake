@@ -65,7 +65,8 @@ function(encke_test name)
   encke_program(${name}_test bin SOURCES ${ARG_SOURCES} USES ${ARG_USES} encke_test_support)
   # Tests are quicker to compile than to optimise.
   target_compile_options(${name}_test PRIVATE -O0)
-  if(ARG_NEEDS)
+  # `./dev sanitize` brings its own programs, some of them built without a sanitizer.
+  if(ARG_NEEDS AND NOT ENCKE_SANITIZE)
     add_dependencies(${name}_test ${ARG_NEEDS})
   endif()
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES

@@ -35,7 +35,8 @@ struct FabricFlags {
   bool list = false;
 };
 
-// Replaces this process with encke-fabric, which embeds Lua. fabric/options.h lists its arguments.
+// Replaces this process with encke-fabric, which embeds Lua. fabric/runner/options.h lists its
+// arguments.
 Outcome ExecTester(const CommonFlags& common, const FabricFlags& flags, const char* mode) {
   Words words = {HelperProgram("encke-fabric"), mode};
   const auto add = [&](const char* key, const std::string& value) {

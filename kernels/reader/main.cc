@@ -26,8 +26,8 @@ constexpr unsigned kPortSeconds = 20;
 bool WriteReading(const encke::v1::KernelSource& source) {
   auto [reading, portable] = encke::kernels::ReadSource(source);
   if (reading.has_program()) {
-    encke::kernels::hazards::Annotate(*reading.mutable_program(),
-                                      encke::schema::MayUseGroups(reading));
+    encke::kernels::hazards::AddHazards(*reading.mutable_program(),
+                                        encke::schema::MayUseGroups(reading));
   }
   if (!reading.SerializeToFileDescriptor(STDOUT_FILENO)) return false;
   if (!reading.has_signature() || source.has_binary()) return true;

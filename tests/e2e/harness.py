@@ -21,10 +21,16 @@ KERNELS = Path(__file__).resolve().parent / "kernels"
 SMALL = 256
 LARGE = 1 << 18
 
-OCLGRIND = "/usr/lib/oclgrind/liboclgrind-rt-icd.so\n"
-
 # For a worker on which the `count` kernel never ends if its step is above 1.
 STALLING = {"POCL_EXTRA_BUILD_FLAGS": "-DSTALL"}
+
+
+def oclgrind_library():
+    """What an .icd file or OCL_ICD_VENDORS names for Oclgrind. Without one, the test is skipped."""
+    library = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
+    if not Path(library).exists():
+        pytest.skip("Oclgrind is not installed, and Debian 13 has no package of it")
+    return library
 
 
 def family(pid):

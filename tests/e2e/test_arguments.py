@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from harness import OCLGRIND
+from harness import oclgrind_library
 
 OPENCL = "kernel void k({}, global float* out) {{ {} }}"
 CUDA = "__global__ void k({}, float* out) {{ {} }}"
@@ -21,7 +21,7 @@ def oclgrind(open_pool):
     with open_pool() as pool:
         pool.start_broker()
         environment = {
-            "OCL_ICD_VENDORS": OCLGRIND.strip(),
+            "OCL_ICD_VENDORS": oclgrind_library(),
             # Oclgrind frees an image as if it were a buffer.
             "ASAN_OPTIONS": "handle_segv=0 new_delete_type_mismatch=0",
         }

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import LARGE, OCLGRIND, await_spinning, executors, stat_fields
+from harness import LARGE, await_spinning, executors, oclgrind_library, stat_fields
 from local_pool import until
 
 WILD = "kernel void wild(ulong at, global int* x) { *(volatile global int*)at = x[0]; }"
@@ -134,7 +134,7 @@ def test_an_allocation_that_fails_at_first_use_leads_to_eviction_or_fallback(
     unsanitized, build, pool
 ):
     environment = {
-        "OCL_ICD_VENDORS": OCLGRIND.strip(),
+        "OCL_ICD_VENDORS": oclgrind_library(),
         "LD_PRELOAD": str(build / "tests/liblazy_opencl.so"),
         "LAZY_OPENCL_BYTES": str(6 * LARGE),
     }

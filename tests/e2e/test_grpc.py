@@ -1,6 +1,7 @@
 """A stock gRPC client that has none of Encke's .proto files can use a broker."""
 
 import subprocess
+from pathlib import Path
 
 import grpc
 import numpy as np
@@ -9,6 +10,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from local_pool import TIMEOUT_SECONDS
 
+STANDARD_FOLDER = Path("/usr/share/grpc-proto")
 STANDARD_PROTOS = ["grpc/health/v1/health.proto", "grpc/reflection/v1alpha/reflection.proto"]
 
 
@@ -46,7 +48,9 @@ class Client:
 
 @pytest.fixture
 def client(shared):
-    compile_protos = ["protoc", "-I/usr/share/grpc-proto", "-o/dev/stdout", *STANDARD_PROTOS]
+    if not STANDARD_FOLDER.exists():
+        pytest.skip("a stock client needs gRPC's own .proto files, from the package grpc-proto")
+    compile_protos = ["protoc", f"-I{STANDARD_FOLDER}", "-o/dev/stdout", *STANDARD_PROTOS]
     standard = descriptor_pb2.FileDescriptorSet.FromString(subprocess.check_output(compile_protos))
     with grpc.insecure_channel(shared.environment["ENCKE_BROKER"]) as channel:
         connected = Client(channel)

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from harness import LARGE, OCLGRIND, SMALL, STALLING, candidates, executors
+from harness import LARGE, SMALL, STALLING, candidates, executors, oclgrind_library
 from local_pool import POCL_ICD, until
 
 HEADER = "kernel,device,device_kind,work_items,group_size,bytes,scalars,seconds\n"
@@ -29,7 +29,7 @@ def quote(pool, device, size=SMALL):
 
 
 def test_calibration_keeps_a_new_kernels_first_job_off_an_emulator(pool):
-    vendor = pool.folder / pool.write("oclgrind.icd", OCLGRIND)
+    vendor = pool.folder / pool.write("oclgrind.icd", oclgrind_library())
     pool.start_worker("emulator", environment={"OCL_ICD_VENDORS": str(vendor)}, calibrate=True)
     pool.start_worker("real", calibrate=True)
     slow, fast = (device["calibration"] for device in pool.devices())
@@ -42,7 +42,7 @@ def test_calibration_keeps_a_new_kernels_first_job_off_an_emulator(pool):
 
 
 def test_a_workers_devices_appear_together(pool):
-    pool.write("vendors/a-oclgrind.icd", OCLGRIND)
+    pool.write("vendors/a-oclgrind.icd", oclgrind_library())
     pool.write("vendors/pocl.icd", POCL_ICD.read_text())
     vendors = {"OCL_ICD_VENDORS": str(pool.folder / "vendors")}
     job_id = pool.submit(size=16 * LARGE)

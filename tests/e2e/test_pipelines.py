@@ -8,7 +8,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import KERNELS, LARGE, ROOT, SMALL, await_spinning, candidates, frozen
+from harness import (
+    KERNELS,
+    LARGE,
+    ROOT,
+    SMALL,
+    await_spinning,
+    candidates,
+    frozen,
+    oclgrind_library,
+)
 from local_pool import until
 
 ADD = """kernel void add(global const int* a, global const int* b, global int* sum) {
@@ -243,7 +252,7 @@ def test_a_loop_that_dies_midway_starts_again_from_its_input(pool):
 
 
 def test_buffers_stay_on_a_device_that_has_memory_of_its_own(pool):
-    oclgrind = {"OCL_ICD_VENDORS": "/usr/lib/oclgrind/liboclgrind-rt-icd.so"}
+    oclgrind = {"OCL_ICD_VENDORS": oclgrind_library()}
     pool.start_worker("one", environment=oclgrind)
     source = f"buffer:{pool.put('one', SMALL)}"
     uploaded = []

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import example_cases
 from example_cases import EXAMPLES
-from harness import KERNELS, OCLGRIND
+from harness import KERNELS, oclgrind_library
 
 SOURCES = KERNELS / "to_opencl"
 
@@ -35,7 +35,7 @@ def checked(open_pool):
         pool.findings = pool.folder / "findings.log"
         pool.findings.touch()
         environment = {
-            "OCL_ICD_VENDORS": OCLGRIND.strip(),
+            "OCL_ICD_VENDORS": oclgrind_library(),
             "OCLGRIND_DATA_RACES": "1",
             "OCLGRIND_LOG": str(pool.findings),
         }

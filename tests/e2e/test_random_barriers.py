@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import barrier_kernels
-from harness import OCLGRIND
+from harness import oclgrind_library
 
 # PoCL 3.1 miscompiles these if a barrier stays under its `if`.
 FRAIL = {20, 48, 132, 171}
@@ -100,7 +100,7 @@ def test_a_port_gives_what_numpy_does(shared, seed):
 def simulator(open_pool):
     with open_pool() as pool:
         pool.start_broker()
-        vendors = pool.folder / pool.write("oclgrind.icd", OCLGRIND)
+        vendors = pool.folder / pool.write("oclgrind.icd", oclgrind_library())
         pool.start_worker("simulator", environment={"OCL_ICD_VENDORS": str(vendors)})
         yield pool
 

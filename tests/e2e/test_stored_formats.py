@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from harness import OCLGRIND, ROOT, has_sandbox
+from harness import ROOT, has_sandbox, oclgrind_library
 from local_etcd import Etcd
 from local_pool import until
 
@@ -143,7 +143,7 @@ def test_a_backup(empty):
 
 def test_a_workers_models_and_calibration(pool):
     facts = unpack(pool, "sqlite", "worker-lab/models")
-    environment = {"OCL_ICD_VENDORS": OCLGRIND.strip()}
+    environment = {"OCL_ICD_VENDORS": oclgrind_library()}
     pool.start_worker("lab", environment=environment)
     until("its models", lambda: pool.ask("model", "show")["models"])
     assert_reported(pool.ask("model", "show"), facts["reports"]["admin"]["model show"], "models")

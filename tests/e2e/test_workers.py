@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness import OCLGRIND, STALLING, await_spinning, executors, frozen
+from harness import STALLING, await_spinning, executors, frozen, oclgrind_library
 from local_pool import POCL_ICD, until
 
 
@@ -84,7 +84,7 @@ def test_a_device_that_is_added_is_found_and_used(pool, hang_up):
     worker = pool.start_worker("growing", environment={"OCL_ICD_VENDORS": str(vendors)})
     job_id = pool.submit("--require", "device=growing/cpu1")
 
-    (vendors / "oclgrind.icd").write_text(OCLGRIND)
+    (vendors / "oclgrind.icd").write_text(oclgrind_library())
     if hang_up:
         worker.process.send_signal(signal.SIGHUP)
     assert pool.collect(job_id)["device"] == "growing/cpu1"

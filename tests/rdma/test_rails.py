@@ -11,21 +11,24 @@ from nodes import KIB, MIB, Caller, Node, bytes_by_rail
 
 def test_the_suite_of_every_rail_passes_on_rdma(build, guests):
     """Each guest takes one store."""
+    first, second = guests
     runs = {
-        guest.folder / f"suite-{store}.json": guest.start(
-            build / "bin/transport_test",
-            f"--gtest_filter=*/RdmaTo{store}{more}",
-            f"--gtest_output=json:{guest.folder}/suite-{store}.json",
+        guest.folder / f"suite-{number}.json": guest.start(
+            build / "bin" / suite,
+            f"--gtest_filter={cases}",
+            f"--gtest_output=json:{guest.folder}/suite-{number}.json",
             environment={"ENCKE_TEST_RDMA_IP": guest.ips[0]},
         )
-        for guest, (store, more) in zip(
-            guests,
-            (("Memory", ":Granted.*/Rdma"), ("Disk", ":Damage.ARangeOfADamaged*/Rdma*")),
-            strict=True,
+        for number, (guest, suite, cases) in enumerate(
+            (
+                (first, "transport_test", "*/RdmaToMemory:Granted.*/Rdma"),
+                (second, "transport_test", "*/RdmaToDisk"),
+                (second, "storage_test", "*Damage.ARangeOfADamaged*/Rdma*"),
+            )
         )
     }
     for report, run in runs.items():
-        # Each case has the whole of the usual patience.
+        # Each case has the whole of the usual timeout.
         while run.poll() is None:
             before = run.output()
             run.until(
