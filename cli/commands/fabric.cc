@@ -35,7 +35,7 @@ struct FabricFlags {
   bool list = false;
 };
 
-// Replaces this process with encke-fabric, which embeds Lua. fabric/runner/options.h lists its
+// Replaces this process with encke-fabric, which embeds Lua. fabric/core/options.h lists its
 // arguments.
 Outcome ExecTester(const CommonFlags& common, const FabricFlags& flags, const char* mode) {
   Words words = {HelperProgram("encke-fabric"), mode};
