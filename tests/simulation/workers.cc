@@ -24,7 +24,7 @@ SimulatedWorker::SimulatedWorker(const std::string& name, const std::vector<rpc:
           .announce = [this](uint64_t lease) { Announce(lease); },
           .pause = [] {},
           .on_task = [this](std::shared_ptr<worker::Task> task) { Enqueue(std::move(task)); },
-          .on_discard = [](const v1::Tuple&) {},
+          .on_discard = [](const v1::Tuple&, const v1::DiscardAssignment&) {},
           .on_recall = [] {},
           .on_joined = [] {},
           .on_fatal = [](const absl::Status& why) { world().Require(false, why.message()); }});

@@ -2,6 +2,7 @@
 #include "worker/buffers/input_gatherer.h"
 
 #include <future>
+#include <thread>
 
 #include "base/files.h"
 #include "tests/support/support.h"
