@@ -31,7 +31,7 @@ namespace {
 constexpr absl::Duration kSweepEvery = absl::Seconds(5);
 // A prefetch is taken back just before its job is assigned.
 constexpr absl::Duration kPrefetchGrace = absl::Milliseconds(250);
-constexpr size_t kMaxMovers = 8;
+constexpr size_t kMaxMoveThreads = 8;
 
 absl::Status CheckOptions(const Options& options) {
   ENCKE_TRY(CheckName("a worker's name", options.name));
@@ -86,11 +86,11 @@ class RunningWorker final : public Worker {
     ENCKE_ASSIGN(*self.mutable_identity(), LoadIdentity(options_.state));
     ENCKE_TRY(model_store_.Load());
     ENCKE_TRY(OpenDataPath());
-    *self.mutable_endpoint() = data_->endpoint;
+    *self.mutable_endpoint() = context_->endpoint;
     self.set_buffer_budget_bytes(BufferBudget(options_));
     registry_.emplace(options_, BufferBudget(options_),
-                      DeviceServices{publisher_, model_store_, calibrator_, *data_,
-                                     prefetcher_.emplace(*data_), options_.state / "cache"});
+                      DeviceServices{publisher_, model_store_, calibrator_, *context_,
+                                     prefetcher_.emplace(*context_), options_.state / "cache"});
     const auto on_freed = [this](const auto& names) { registry_->Forget(names); };
     membership_ = std::make_unique<Membership>(
         options_, std::move(self),
@@ -105,11 +105,11 @@ class RunningWorker final : public Worker {
                               const auto& tuple,
                               const auto& discard) { copies_->Discard(tuple, discard, on_freed); },
             .on_recall = [this] { recall_timer_.Set(After(kPrefetchGrace)); },
-            .on_joined = [this] { Joined(); },
+            .on_joined = [this] { OnJoined(); },
             .on_fatal = [this](const absl::Status& status) { Leave(status); },
             .on_pool = [this](const auto& ids) { return JoinPool(ids); }});
     // One that was killed has left its file.
-    ShowReady(false);
+    SetReadyFile(false);
     ENCKE_ASSIGN(scanner_, DeviceScanner::Start(options_.state / "runtimes", confinement_,
                                                 options_.binaries_only, [this](auto scan) {
                                                   loop_.Post([this, scan = std::move(scan)] {
@@ -134,8 +134,8 @@ class RunningWorker final : public Worker {
       Log("worker ", options_.name, " is draining, with ", assignments_.running(),
           " jobs to finish");
       publisher_.SetDraining();
-      SayLeaving();
-      drain_.emplace(loop_, options_, *data_, [this] { Leave(CheckBuffersAreSafe()); });
+      AnnounceLeaving();
+      drain_.emplace(loop_, options_, *context_, [this] { Leave(CheckBuffersAreSafe()); });
     });
   }
 
@@ -152,36 +152,37 @@ class RunningWorker final : public Worker {
                                             [this] { notifier_.Notify(); }));
     ENCKE_ASSIGN(const std::vector<std::string> ips, DataIps(options_));
     ENCKE_ASSIGN(mirrors_, storage::DiskStore::Open(options_.state / "mirrors"));
-    mirror_sweeper_.emplace(loop_, session_, *mirrors_, owners_);
+    mirror_collector_.emplace(loop_, session_, *mirrors_, owners_);
     const transport::ServerOptions serving{
         .secret = options_.channel.claim.token.empty() ? "" : trust::RandomSecret(),
         .no_rdma = options_.no_rdma,
         .trusts_fabric = [this] { return session_.trusts_fabric(); }};
-    samples_.emplace(vault_.emplace(*mirrors_, *cache_));
+    samples_.emplace(mirror_store_.emplace(*mirrors_, *cache_));
     copies_.emplace(options_.name, session_, *cache_, owners_);
     ENCKE_ASSIGN(data_server_, transport::Server::Start(*samples_, ips, serving));
-    data_.emplace(TaskContext{.session = session_,
-                              .assignments = assignments_,
-                              .notifier = notifier_,
-                              .copies = *copies_,
-                              .memory = memory_,
-                              .cache = *cache_,
-                              .peers = peers_,
-                              .worker = options_.name,
-                              .endpoint = data_server_->endpoint(),
-                              .peer_options = {.tcp_only = options_.tcp_only,
-                                               .no_rdma = options_.no_rdma,
-                                               .local_ips = options_.data_ips}});
+    context_.emplace(TaskContext{.session = session_,
+                                 .assignments = assignments_,
+                                 .notifier = notifier_,
+                                 .copies = *copies_,
+                                 .memory = memory_,
+                                 .cache = *cache_,
+                                 .peers = peers_,
+                                 .worker = options_.name,
+                                 .endpoint = data_server_->endpoint(),
+                                 .peer_options = {.tcp_only = options_.tcp_only,
+                                                  .no_rdma = options_.no_rdma,
+                                                  .local_ips = options_.data_ips}});
     return absl::OkStatus();
   }
 
   void Dispatch(std::shared_ptr<Task> task) {
     if (std::holds_alternative<v1::MoveAssignment>(task->assignment)) {
-      movers_.Add([this, task] { assignments_.Report(*task, MakeMove(*data_, *task)); },
-                  task->recall());
+      move_threads_.Add([this, task] { assignments_.Report(*task, RunMove(*context_, *task)); },
+                        task->recall());
     } else if (std::holds_alternative<v1::RailCheckAssignment>(task->assignment)) {
-      movers_.Add([this, task] { assignments_.Report(*task, RunRailCheck(*data_, *task)); },
-                  task->recall());
+      move_threads_.Add(
+          [this, task] { assignments_.Report(*task, RunRailCheck(*context_, *task)); },
+          task->recall());
     } else if (task->is_prefetch) {
       prefetcher_->Begin(task->job_key, task->job());
     } else {
@@ -215,10 +216,10 @@ class RunningWorker final : public Worker {
   void Pause() {
     publisher_.Pause();
     copies_->Pause();
-    ShowReady(false);
+    SetReadyFile(false);
   }
 
-  void ShowReady(bool ready) const {
+  void SetReadyFile(bool ready) const {
     if (options_.ready_file.empty()) return;
     if (!ready) {
       unlink(options_.ready_file.c_str());
@@ -227,14 +228,14 @@ class RunningWorker final : public Worker {
     }
   }
 
-  void Joined() {
+  void OnJoined() {
     notifier_.Notify();
-    drain_ ? SayLeaving() : ShowReady(true);
+    drain_ ? AnnounceLeaving() : SetReadyFile(true);
   }
 
-  void SayLeaving() {
-    ShowReady(false);
-    membership_->SayLeaving();
+  void AnnounceLeaving() {
+    SetReadyFile(false);
+    membership_->AnnounceLeaving();
   }
 
   // For a worker that leaves now. Its pool's broker can say nothing of another pool's buffers.
@@ -257,14 +258,14 @@ class RunningWorker final : public Worker {
 
   void Leave(const absl::Status& outcome) {
     outcome_.Update(outcome);
-    ShowReady(false);
+    SetReadyFile(false);
     assignments_.RecallAll();
     model_store_.WriteChanged();
     membership_->Leave([this] { loop_.Stop(); });
   }
 
   void FreeRecalled() {
-    prefetcher_->Reconsider();
+    prefetcher_->CancelUnassigned();
     registry_->DropRecalled();
   }
 
@@ -290,15 +291,15 @@ class RunningWorker final : public Worker {
   // Open sets these.
   std::unique_ptr<storage::BufferCache> cache_;
   std::unique_ptr<storage::DiskStore> mirrors_;
-  std::optional<MirrorCollector> mirror_sweeper_;
-  std::optional<storage::MirrorStore> vault_;
+  std::optional<MirrorCollector> mirror_collector_;
+  std::optional<storage::MirrorStore> mirror_store_;
   std::optional<transport::SampleStore> samples_;
   std::optional<CopyPublisher> copies_;
   std::unique_ptr<transport::Server> data_server_;
-  std::optional<TaskContext> data_;
+  std::optional<TaskContext> context_;
   std::optional<Prefetcher> prefetcher_;
   std::optional<DeviceRegistry> registry_;
-  ThreadPool movers_{kMaxMovers};
+  ThreadPool move_threads_{kMaxMoveThreads};
   std::unique_ptr<Membership> membership_;
   std::unique_ptr<DeviceScanner> scanner_;
   rpc::Timer sweep_timer_{loop_, [this] { Sweep(); }};

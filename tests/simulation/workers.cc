@@ -31,7 +31,7 @@ SimulatedWorker::SimulatedWorker(const std::string& name, const std::vector<rpc:
   membership_->Connect();
 }
 
-v1::Device SimulatedWorker::Advert(const std::string& id) const {
+v1::Device SimulatedWorker::Describe(const std::string& id) const {
   v1::Device device;
   device.set_id(id);
   device.set_worker(options_.name);
@@ -52,7 +52,7 @@ v1::Device SimulatedWorker::Advert(const std::string& id) const {
 void SimulatedWorker::Announce(uint64_t lease) {
   v1::Transaction transaction;
   for (const auto& [id, device] : devices_) {
-    schema::AddPut(transaction, schema::kDevice, id, Advert(id)).set_lease(lease);
+    schema::AddPut(transaction, schema::kDevice, id, Describe(id)).set_lease(lease);
   }
   session_.Write(std::move(transaction));
 }
@@ -95,7 +95,7 @@ void SimulatedWorker::Learn(const std::string& id, const v1::JobAssignment& assi
   const v1::Workload& workload = assignment.request().call().workload();
   model.set_kernel(assignment.request().kernel());
   model.set_device(id);
-  model.set_hardware(predictors::Hardware(Advert(id)));
+  model.set_hardware(predictors::Hardware(Describe(id)));
   for (int i = 0; i < 4; ++i) predictors::Record(model, workload, seconds, assignment.estimate());
   predictors::RecordPreparation(model, workload, {.cold = true});
   v1::Transaction transaction;

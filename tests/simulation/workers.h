@@ -20,7 +20,7 @@ class SimulatedWorker final : public Program {
     v1::Model model;
   };
 
-  v1::Device Advert(const std::string& id) const;
+  v1::Device Describe(const std::string& id) const;
   void Announce(uint64_t lease);
   void Enqueue(std::shared_ptr<worker::Task> task);
   void RunNext(const std::string& id);

@@ -13,45 +13,48 @@ namespace {
 
 // How long a job keeps its device while there is no broker.
 constexpr absl::Duration kBrokerTimeout = absl::Minutes(10);
-constexpr absl::Duration kReplyLimit = absl::Minutes(1);
-constexpr int kTriesPerVisit = 3;
+constexpr absl::Duration kReplyTimeout = absl::Minutes(1);
+constexpr int kTriesPerJoin = 3;
 
 absl::Status RetryWithBroker(
-    const TaskContext& path, Task& task,
+    const TaskContext& context, Task& task,
     const std::function<absl::Status(const BrokerSession::Broker&)>& attempt) {
-  const BrokerSession& session = path.session;
+  const BrokerSession& session = context.session;
   const absl::Time deadline = After(kBrokerTimeout);
   std::optional<BrokerSession::Broker> broker;
-  uint64_t last_visit = 0;
+  uint64_t last_join_count = 0;
   int tries = 0;
-  bool told = false;
+  bool logged = false;
   while (true) {
-    ENCKE_TRY(Annotate(path.notifier.Await(
+    ENCKE_TRY(Annotate(context.notifier.Await(
                            task, [&] { return (broker = session.broker()).has_value(); }, deadline),
                        "waiting for the broker"));
-    if (broker->visit != std::exchange(last_visit, broker->visit)) tries = 0;
+    if (broker->join_count != std::exchange(last_join_count, broker->join_count)) tries = 0;
     absl::Status status = attempt(*broker);
     if (status.ok() || task.recalled()) return status;
     // A job must not fail for a disk that is full for a while.
-    const bool closed = transport::IsPostponed(status) || absl::IsResourceExhausted(status);
+    const bool store_refuses = transport::IsPostponed(status) || absl::IsResourceExhausted(status);
     // The broker may know a better place for the buffer by now.
     const auto* move = std::get_if<v1::MoveAssignment>(&task.assignment);
-    if (closed && move != nullptr && move->move().kind() == v1::Move::EXPORT) return status;
-    if (closed && !std::exchange(told, true))
+    if (store_refuses && move != nullptr && move->move().kind() == v1::Move::EXPORT) return status;
+    if (store_refuses && !std::exchange(logged, true))
       Log(task.key, " waits for the broker's store: ", status.message());
-    const bool passing = closed || broker->store_replaced.stop_requested();
-    if (passing ? Now() > deadline : !absl::IsUnavailable(status) || ++tries == kTriesPerVisit) {
+    const bool temporary = store_refuses || broker->store_replaced.stop_requested();
+    if (temporary ? Now() > deadline : !absl::IsUnavailable(status) || ++tries == kTriesPerJoin) {
       return status;
     }
     // Time for the session to notice, if the broker has died.
-    const auto rejoined = [&] { return session.broker().value_or(*broker).visit != last_visit; };
-    path.notifier.Await(task, rejoined, After(absl::Seconds(1))).IgnoreError();
+    const auto rejoined = [&] {
+      return session.broker().value_or(*broker).join_count != last_join_count;
+    };
+    context.notifier.Await(task, rejoined, After(absl::Seconds(1))).IgnoreError();
   }
 }
 
 }  // namespace
 
-absl::StatusOr<v1::Kernel> FetchKernel(const TaskContext& path, const std::shared_ptr<Task>& task,
+absl::StatusOr<v1::Kernel> FetchKernel(const TaskContext& context,
+                                       const std::shared_ptr<Task>& task,
                                        const std::string& kernel) {
   v1::Kernel found;
   const auto fetch = [&](const BrokerSession::Broker&) -> absl::Status {
@@ -59,13 +62,13 @@ absl::StatusOr<v1::Kernel> FetchKernel(const TaskContext& path, const std::share
     schema::AddRead(read, schema::kKernel, kernel);
     const auto promise = std::make_shared<std::promise<v1::SessionEvent>>();
     std::future<v1::SessionEvent> future = promise->get_future();
-    path.session.Transact(std::move(read), [promise, task](const v1::SessionEvent& event) {
+    context.session.Transact(std::move(read), [promise, task](const v1::SessionEvent& event) {
       promise->set_value(event);
       task->Wake();
     });
     ENCKE_TRY(task->Await(
         [&] { return future.wait_for(std::chrono::seconds(0)) == std::future_status::ready; },
-        After(kReplyLimit)));
+        After(kReplyTimeout)));
     const v1::SessionEvent event = future.get();
     ENCKE_TRY(rpc::FromRefusal(event.refusal()));
     for (const v1::Tuples& result : event.reply().results()) {
@@ -73,18 +76,19 @@ absl::StatusOr<v1::Kernel> FetchKernel(const TaskContext& path, const std::share
     }
     return absl::OkStatus();
   };
-  ENCKE_TRY(RetryWithBroker(path, *task, fetch));
+  ENCKE_TRY(RetryWithBroker(context, *task, fetch));
   return found;
 }
 
 absl::StatusOr<v1::Traffic> WithBrokerStore(
-    const TaskContext& path, Task& task, const std::function<absl::Status(transport::Peer&)>& use) {
+    const TaskContext& context, Task& task,
+    const std::function<absl::Status(transport::Peer&)>& use) {
   v1::Traffic traffic;
-  ENCKE_TRY(RetryWithBroker(path, task, [&](const BrokerSession::Broker& broker) {
-    transport::PeerOptions options = path.peer_options;
+  ENCKE_TRY(RetryWithBroker(context, task, [&](const BrokerSession::Broker& broker) {
+    transport::PeerOptions options = context.peer_options;
     options.default_host = broker.host;
     options.trusts_fabric = broker.store.trusted_fabric();
-    transport::TransferClient transfers(path.peers, options);
+    transport::TransferClient transfers(context.peers, options);
     const auto on_recall = task.OnRecall([&] { transfers.Interrupt(); });
     const std::stop_callback on_replaced(broker.store_replaced, [&] { transfers.Interrupt(); });
     v1::Endpoint store = broker.store;
@@ -97,13 +101,14 @@ absl::StatusOr<v1::Traffic> WithBrokerStore(
   return traffic;
 }
 
-void WriteTransfer(const TaskContext& path, const std::string& key, const v1::Transfer& transfer) {
-  const std::shared_ptr<const Task> task = path.assignments.Find(key);
+void WriteTransfer(const TaskContext& context, const std::string& key,
+                   const v1::Transfer& transfer) {
+  const std::shared_ptr<const Task> task = context.assignments.Find(key);
   if (task == nullptr) return;
   // Only while the assignment stands, since the broker removes the two together.
   v1::Transaction transaction = task->WhileAssigned();
   schema::AddPut(transaction, schema::kTransfer, key, transfer).set_lease(task->lease);
-  path.session.Write(std::move(transaction));
+  context.session.Write(std::move(transaction));
 }
 
 }  // namespace encke::worker

@@ -9,14 +9,17 @@
 
 namespace encke::worker {
 
-absl::StatusOr<v1::Kernel> FetchKernel(const TaskContext& path, const std::shared_ptr<Task>& task,
+absl::StatusOr<v1::Kernel> FetchKernel(const TaskContext& context,
+                                       const std::shared_ptr<Task>& task,
                                        const std::string& kernel);
 
 // Runs `use` on a connection to the broker's store, and again on a new one if it is UNAVAILABLE.
 absl::StatusOr<v1::Traffic> WithBrokerStore(
-    const TaskContext& path, Task& task, const std::function<absl::Status(transport::Peer&)>& use);
+    const TaskContext& context, Task& task,
+    const std::function<absl::Status(transport::Peer&)>& use);
 
 // Writes the `transfer` tuple for the job or move with this key, without waiting.
-void WriteTransfer(const TaskContext& path, const std::string& key, const v1::Transfer& transfer);
+void WriteTransfer(const TaskContext& context, const std::string& key,
+                   const v1::Transfer& transfer);
 
 }  // namespace encke::worker

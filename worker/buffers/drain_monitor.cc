@@ -14,10 +14,10 @@ constexpr absl::Duration kClientIsSlowAfter = absl::Seconds(2);
 
 }  // namespace
 
-DrainMonitor::DrainMonitor(rpc::Loop& loop, const Options& options, const TaskContext& path,
+DrainMonitor::DrainMonitor(rpc::Loop& loop, const Options& options, const TaskContext& context,
                            std::function<void()> leave)
     : options_(options),
-      path_(path),
+      context_(context),
       leave_(std::move(leave)),
       last_busy_(Now()),
       last_working_(Now()),
@@ -27,50 +27,51 @@ DrainMonitor::DrainMonitor(rpc::Loop& loop, const Options& options, const TaskCo
 }
 
 void DrainMonitor::Check() {
-  const bool idle =
-      path_.assignments.running() == 0 && path_.memory.offered() == 0 && !path_.cache.IsBeingRead();
-  const bool joined = path_.session.broker().has_value();
+  const bool idle = context_.assignments.running() == 0 && context_.memory.offered() == 0 &&
+                    !context_.cache.IsBeingRead();
+  const bool joined = context_.session.broker().has_value();
   if (joined) last_joined_ = Now();
   if (!idle) last_busy_ = Now();
   // A short job may have begun and ended since the last look.
-  const uint64_t published = path_.copies.published();
+  const uint64_t published = context_.copies.published();
   if (std::exchange(published_, published) != published || !idle || !joined) {
     ++round_;
     asking_ = confirmed_ = false;
   }
   // Reports that no broker takes within a lease would not count by then.
   const bool nothing_to_lose =
-      path_.copies.empty() &&
-      ((!joined && path_.assignments.unreported() == 0) || Now() - last_busy_ > options_.lease);
+      context_.copies.empty() &&
+      ((!joined && context_.assignments.unreported() == 0) || Now() - last_busy_ > options_.lease);
   if (idle && (confirmed_ || nothing_to_lose)) return leave_();
   if (idle && joined && !asking_) AskBroker();
-  if (path_.assignments.running() > 0 || path_.memory.offered() == 0) {
+  if (context_.assignments.running() > 0 || context_.memory.offered() == 0) {
     last_working_ = Now();
   } else if (Now() - last_working_ > kClientIsSlowAfter) {
-    SayOnce("it keeps outputs for up to a minute, for a client that has not fetched them");
+    LogOnce("it keeps outputs for up to a minute, for a client that has not fetched them");
   }
-  if (Now() - last_joined_ > kBrokerIsAwayAfter && !path_.copies.empty()) WaitWithoutBroker();
+  if (Now() - last_joined_ > kBrokerIsAwayAfter && !context_.copies.empty()) WaitWithoutBroker();
   timer_.Set(After(kDrainCheckEvery));
 }
 
 // An empty transaction is answered after the broker's turn, once its disk has caught up.
 void DrainMonitor::AwaitBroker(uint64_t round, std::function<void()> then) {
-  path_.session.Transact({}, [this, round, then = std::move(then)](const v1::SessionEvent& event) {
-    if (round != round_) return;
-    if (event.has_reply()) return then();
-    asking_ = false;
-  });
+  context_.session.Transact({},
+                            [this, round, then = std::move(then)](const v1::SessionEvent& event) {
+                              if (round != round_) return;
+                              if (event.has_reply()) return then();
+                              asking_ = false;
+                            });
 }
 
 // The answer also follows every assignment that was made before the broker heard of the drain.
 void DrainMonitor::AskBroker() {
   asking_ = true;
   AwaitBroker(round_, [this, round = round_] {
-    v1::Transaction look;
-    schema::AddRead(look, schema::kEvacuation, options_.name);
-    look.mutable_operations(0)->mutable_rd()->set_optional(true);
-    schema::AddRead(look, schema::kBroker, schema::kLeaderKey);
-    path_.session.Transact(std::move(look), [this, round](const v1::SessionEvent& answer) {
+    v1::Transaction read;
+    schema::AddRead(read, schema::kEvacuation, options_.name);
+    read.mutable_operations(0)->mutable_rd()->set_optional(true);
+    schema::AddRead(read, schema::kBroker, schema::kLeaderKey);
+    context_.session.Transact(std::move(read), [this, round](const v1::SessionEvent& answer) {
       OnAnswer(answer, round);
     });
   });
@@ -87,7 +88,7 @@ void DrainMonitor::OnAnswer(const v1::SessionEvent& answer, uint64_t round) {
   if (asking_) return AwaitBroker(round, [this] { confirmed_ = true; });
   const std::string obstacle = schema::Body<v1::Evacuation>(results[0].tuples(0)).obstacle();
   if (obstacle.empty()) return;
-  SayOnce(absl::StrCat("it has the only copy of a buffer, and stays until that is saved: ",
+  LogOnce(absl::StrCat("it has the only copy of a buffer, and stays until that is saved: ",
                        obstacle, ". Make room, start another worker or drop the buffer"));
 }
 
@@ -95,12 +96,12 @@ void DrainMonitor::WaitWithoutBroker() {
   const std::string line =
       "it may have the only copy of a buffer, and stays until a broker has saved that";
   // In case it is killed meanwhile.
-  if (line != last_said_) path_.copies.WriteToDisk([](const std::string&) { return true; });
-  SayOnce(line);
+  if (line != last_logged_) context_.copies.WriteToDisk([](const std::string&) { return true; });
+  LogOnce(line);
 }
 
-void DrainMonitor::SayOnce(const std::string& line) {
-  if (std::exchange(last_said_, line) != line) Log(line, "; signal again to stop at once");
+void DrainMonitor::LogOnce(const std::string& line) {
+  if (std::exchange(last_logged_, line) != line) Log(line, "; signal again to stop at once");
 }
 
 }  // namespace encke::worker

@@ -16,7 +16,7 @@ namespace encke::worker {
 class DrainMonitor {
  public:
   // Begins at once. The caller tells the broker first, and again whenever the worker rejoins.
-  DrainMonitor(rpc::Loop& loop, const Options& options, const TaskContext& path,
+  DrainMonitor(rpc::Loop& loop, const Options& options, const TaskContext& context,
                std::function<void()> leave);
 
   // Whether the broker has confirmed it.
@@ -31,10 +31,10 @@ class DrainMonitor {
   // Calls back once the broker has acted on all that this worker has written, and has stored it.
   void AwaitBroker(uint64_t round, std::function<void()> then);
   void WaitWithoutBroker();
-  void SayOnce(const std::string& line);
+  void LogOnce(const std::string& line);
 
   const Options& options_;
-  const TaskContext& path_;
+  const TaskContext& context_;
   const std::function<void()> leave_;
   // Answers to an earlier round are out of date.
   uint64_t round_ = 0;
@@ -46,7 +46,7 @@ class DrainMonitor {
   absl::Time last_working_;
   absl::Time last_joined_;
   std::vector<std::string> pool_ids_;
-  std::string last_said_;
+  std::string last_logged_;
   rpc::Timer timer_;
 };
 

@@ -31,9 +31,9 @@ struct InputList {
   std::string key;
   std::string user;
   bool rdma_only = false;
-  std::vector<Input> loads;
+  std::vector<Input> inputs;
   // What asks a client for its inputs, but for the endpoint.
-  v1::Transfer question;
+  v1::Transfer client_request;
   absl::Duration memory_timeout = absl::Hours(1);
   std::function<void(v1::Arrival)> on_arrival;
   // Called at most once, if a client takes far longer over its inputs than their size explains.
@@ -44,8 +44,8 @@ struct InputList {
 
 class InputGatherer {
  public:
-  InputGatherer(const TaskContext& path, Task& task, InputList manifest)
-      : path_(path), task_(task), manifest_(std::move(manifest)) {}
+  InputGatherer(const TaskContext& context, Task& task, InputList list)
+      : context_(context), task_(task), list_(std::move(list)) {}
 
   // Takes memory for all of it if that needs no wait. True if Gather will then wait neither for
   // memory nor for a client.
@@ -55,8 +55,8 @@ class InputGatherer {
   // Takes them off the shelf, so that no other task finds them.
   void TakeTransients();
 
-  const std::vector<Input>& loads() const { return manifest_.loads; }
-  storage::BufferCache::Reservation& place(size_t load) { return places_[load]; }
+  const std::vector<Input>& inputs() const { return list_.inputs; }
+  storage::BufferCache::Reservation& reservation(size_t index) { return reservations_[index]; }
   absl::Time reserved_at() const { return reserved_at_; }
 
  private:
@@ -66,27 +66,27 @@ class InputGatherer {
   // As Notifier::Await, and notes it if the client becomes late meanwhile.
   absl::Status AwaitBytes(const std::function<bool()>& ready, absl::Time deadline);
   // Fills what nobody else is filling.
-  std::optional<v1::Failure> FillOwn();
+  std::optional<v1::Failure> FillClaimed();
   // False if whoever was filling a place has given it up.
   absl::StatusOr<bool> AwaitOthers();
-  absl::Status Fill(const Input& load, storage::Region& region);
-  absl::Status FetchFromPool(const Input& load, storage::Region& region);
-  absl::Status FetchFrom(const v1::BufferLocations::Source& source, const Input& load,
+  absl::Status Fill(const Input& input, storage::Region& region);
+  absl::Status FetchFromPool(const Input& input, storage::Region& region);
+  absl::Status FetchFrom(const v1::BufferLocations::Source& source, const Input& input,
                          storage::Region& region);
-  absl::Status TimedGet(transport::Peer& peer, const std::string& from, const Input& load,
+  absl::Status TimedGet(transport::Peer& peer, const std::string& from, const Input& input,
                         storage::Region& region) const;
-  absl::Status ReceiveFromClient(const std::vector<size_t>& loads);
-  void NoteArrival(const Input& load, const std::string& from, v1::Traffic traffic,
+  absl::Status ReceiveFromClient(const std::vector<size_t>& indices);
+  void NoteArrival(const Input& input, const std::string& from, v1::Traffic traffic,
                    absl::Time start) const;
 
-  const TaskContext& path_;
+  const TaskContext& context_;
   Task& task_;
-  const InputList manifest_;
-  std::vector<storage::BufferCache::Reservation> places_;
+  const InputList list_;
+  std::vector<storage::BufferCache::Reservation> reservations_;
   // The places that others are filling.
   std::vector<size_t> awaited_;
   absl::Time reserved_at_ = Now();
-  bool may_wait_for_memory_ = true;
+  bool may_wait_ = true;
   // Unset until the memory is first reserved.
   std::optional<absl::Time> client_late_at_;
 };

@@ -14,17 +14,17 @@ namespace encke::worker {
 namespace {
 
 // How long outputs wait for a client that is fetching nothing.
-constexpr absl::Duration kOfferLife = absl::Seconds(60);
+constexpr absl::Duration kOutputLifetime = absl::Seconds(60);
 
 std::string NewName(const v1::Request& request) {
   return trust::BufferPrefix(request.user()) + RandomId();
 }
 
 // The buffers that get memory of their own. Each one's position goes into `positions`.
-InputList ManifestOf(const std::string& key, const v1::JobAssignment& assignment,
-                     std::vector<int>& positions) {
+InputList InputsOf(const std::string& key, const v1::JobAssignment& assignment,
+                   std::vector<int>& positions) {
   const v1::Request& request = assignment.request();
-  InputList manifest;
+  InputList list;
   int next_input = 0;
   for (int position = 0; position < request.call().bindings_size(); ++position) {
     const v1::Binding& binding = request.call().bindings(position);
@@ -35,57 +35,55 @@ InputList ManifestOf(const std::string& key, const v1::JobAssignment& assignment
       continue;
     }
     positions.push_back(position);
-    Input& load = manifest.loads.emplace_back(Input{.label = binding.name()});
-    *load.locations.mutable_array() = array;
+    Input& input = list.inputs.emplace_back(Input{.label = binding.name()});
+    *input.locations.mutable_array() = array;
     if (array.has_pooled()) {
-      load.origin = Input::Origin::kPool;
-      if (next_input < assignment.inputs_size()) load.locations = assignment.inputs(next_input++);
-      if (!binding.written()) load.cache_name = load.array().buffer();
+      input.origin = Input::Origin::kPool;
+      if (next_input < assignment.inputs_size()) input.locations = assignment.inputs(next_input++);
+      if (!binding.written()) input.cache_name = input.array().buffer();
     } else if (array.has_buffer()) {
-      load.origin = request.staged() ? Input::Origin::kBroker : Input::Origin::kClient;
-      load.cache_name =
+      input.origin = request.staged() ? Input::Origin::kBroker : Input::Origin::kClient;
+      input.cache_name =
           absl::StrCat(key, " ", position, " ", array.buffer(), " ", array.checksum());
     } else if (array.has_data()) {
-      load.origin = Input::Origin::kMessage;
+      input.origin = Input::Origin::kMessage;
     }
   }
-  if (manifest.loads.empty()) return manifest;
-  manifest.key = key;
-  manifest.user = request.user();
-  manifest.rdma_only = request.rdma_only();
-  manifest.question.set_job(request.id());
-  *manifest.question.mutable_attempt() = assignment.attempt();
-  return manifest;
+  if (list.inputs.empty()) return list;
+  list.key = key;
+  list.user = request.user();
+  list.rdma_only = request.rdma_only();
+  list.client_request.set_job(request.id());
+  *list.client_request.mutable_attempt() = assignment.attempt();
+  return list;
 }
 
 }  // namespace
 
 InputList InputsToPrefetch(const std::string& key, const v1::JobAssignment& assignment) {
   std::vector<int> positions;
-  InputList manifest = ManifestOf(key, assignment, positions);
-  for (Input& load : manifest.loads) {
-    if (load.origin == Input::Origin::kPool) load.cache_name = load.array().buffer();
+  InputList list = InputsOf(key, assignment, positions);
+  for (Input& input : list.inputs) {
+    if (input.origin == Input::Origin::kPool) input.cache_name = input.array().buffer();
   }
-  std::erase_if(manifest.loads, [](const Input& load) { return load.cache_name.empty(); });
-  return manifest;
+  std::erase_if(list.inputs, [](const Input& input) { return input.cache_name.empty(); });
+  return list;
 }
 
-JobBuffers::JobBuffers(const TaskContext& path, Task& task, internal::Execute& message,
+JobBuffers::JobBuffers(const TaskContext& context, Task& task, internal::Execute& message,
                        v1::Report& report)
-    : path_(path), task_(task), call_(*message.mutable_call()), report_(report) {
-  InputList manifest = ManifestOf(task.job_key, task.job(), positions_);
-  manifest.on_arrival = [this](v1::Arrival arrival) {
-    *report_.add_arrivals() = std::move(arrival);
-  };
-  manifest.on_client_late = [this] { path_.assignments.SetAwaitsInputs(task_, true); };
+    : context_(context), task_(task), call_(*message.mutable_call()), report_(report) {
+  InputList list = InputsOf(task.job_key, task.job(), positions_);
+  list.on_arrival = [this](v1::Arrival arrival) { *report_.add_arrivals() = std::move(arrival); };
+  list.on_client_late = [this] { context_.assignments.SetAwaitsInputs(task_, true); };
   call_.Swap(task.job().mutable_request()->mutable_call());
   for (int position = 0; position < call_.bindings_size(); ++position) {
     v1::Binding& binding = *call_.mutable_bindings(position);
     if (binding.returned())
-      wanted_.push_back({binding.name(), schema::FinalPosition(call_, position)});
+      outputs_.push_back({binding.name(), schema::FinalPosition(call_, position)});
     binding.clear_returned();
   }
-  for (const Wanted& wanted : wanted_) call_.mutable_bindings(wanted.position)->set_returned(true);
+  for (const Output& wanted : outputs_) call_.mutable_bindings(wanted.position)->set_returned(true);
   for (const v1::Product& product : request().products()) {
     call_.mutable_bindings(static_cast<int>(product.position()))->set_returned(true);
     product_names_.push_back(NewName(request()));
@@ -94,16 +92,16 @@ JobBuffers::JobBuffers(const TaskContext& path, Task& task, internal::Execute& m
     if (ArrayAt(position).has_zeros()) message.add_zeroed(position);
     if (!ArrayAt(position).has_buffer()) ArrayAt(position).set_buffer("attached");
   }
-  NameResidences(manifest.loads, message);
-  gatherer_.emplace(path, task, std::move(manifest));
+  AddResidences(list.inputs, message);
+  gatherer_.emplace(context, task, std::move(list));
 }
 
-void JobBuffers::NameResidences(const std::vector<Input>& loads, internal::Execute& message) {
+void JobBuffers::AddResidences(const std::vector<Input>& inputs, internal::Execute& message) {
   const auto& products = request().products();
-  for (size_t i = 0; i < loads.size(); ++i) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
     internal::Residence residence;
     residence.set_position(positions_[i]);
-    if (loads[i].origin == Input::Origin::kPool) residence.set_before(loads[i].array().buffer());
+    if (inputs[i].origin == Input::Origin::kPool) residence.set_before(inputs[i].array().buffer());
     const auto product = std::ranges::find(products, residence.position(), &v1::Product::position);
     if (product != products.end()) {
       residence.set_after(product_names_[product - products.begin()]);
@@ -123,14 +121,15 @@ std::optional<v1::Failure> JobBuffers::Gather() {
 }
 
 const std::shared_ptr<storage::Region>& JobBuffers::RegionAt(int position) {
-  return gatherer_->place(std::ranges::find(positions_, position) - positions_.begin()).region();
+  return gatherer_->reservation(std::ranges::find(positions_, position) - positions_.begin())
+      .region();
 }
 
 std::vector<int> JobBuffers::memory_files() {
   std::vector<int> files;
   files.reserve(positions_.size());
   for (size_t i = 0; i < positions_.size(); ++i)
-    files.push_back(gatherer_->place(i).region()->fd());
+    files.push_back(gatherer_->reservation(i).region()->fd());
   return files;
 }
 
@@ -142,14 +141,14 @@ absl::Status JobBuffers::Deliver(internal::Done& done) {
     if (next_inline == done.buffers_size()) return absl::InternalError("an output is missing");
     binding.mutable_buffer()->set_data(std::move(*done.mutable_buffers(next_inline++)));
   }
-  ENCKE_TRY(ShelveProducts());
+  ENCKE_TRY(CacheProducts());
   for (size_t i = 0; i < positions_.size(); ++i) {
-    if (std::ranges::count(wanted_, positions_[i], &Wanted::position) == 0) continue;
-    const Input& load = gatherer_->loads()[i];
-    ENCKE_TRY(
-        Annotate(Publish(load, positions_[i]), "cannot store `", load.label, "` on the broker"));
+    if (std::ranges::count(outputs_, positions_[i], &Output::position) == 0) continue;
+    const Input& input = gatherer_->inputs()[i];
+    ENCKE_TRY(Annotate(DeliverOutput(input, positions_[i]), "cannot store `", input.label,
+                       "` on the broker"));
   }
-  for (const Wanted& wanted : wanted_) {
+  for (const Output& wanted : outputs_) {
     v1::Output& output = *report_.add_outputs();
     output.set_name(wanted.name);
     *output.mutable_array() = ArrayAt(wanted.position);
@@ -157,7 +156,7 @@ absl::Status JobBuffers::Deliver(internal::Done& done) {
   return absl::OkStatus();
 }
 
-absl::Status JobBuffers::ShelveProducts() {
+absl::Status JobBuffers::CacheProducts() {
   for (int i = 0; i < request().products_size(); ++i) {
     const v1::Product& product = request().products(i);
     const std::shared_ptr<storage::Region>& region = RegionAt(static_cast<int>(product.position()));
@@ -165,11 +164,12 @@ absl::Status JobBuffers::ShelveProducts() {
     kept.set_buffer(product_names_[i]);
     kept.set_size_bytes(region->bytes().size());
     kept.set_checksum(transport::ChecksumOf(region->bytes()));
-    path_.cache.Keep(kept.buffer(), region, kept.checksum());
-    ENCKE_TRY(Annotate(path_.copies.Secure(kept.buffer(), task_.job_key, request().detached()),
-                       "cannot keep ", product.buffer()));
-    if (!request().detached() || !path_.session.mirrored()) continue;
-    if (const std::optional<v1::Failure> failure = Export(path_, task_, kept.buffer())) {
+    context_.cache.Keep(kept.buffer(), region, kept.checksum());
+    ENCKE_TRY(Annotate(
+        context_.copies.PersistAndPublish(kept.buffer(), task_.job_key, request().detached()),
+        "cannot keep ", product.buffer()));
+    if (!request().detached() || !context_.session.mirrored()) continue;
+    if (const std::optional<v1::Failure> failure = Export(context_, task_, kept.buffer())) {
       return absl::UnavailableError(
           absl::StrCat("cannot keep ", product.buffer(), ": ", failure->message()));
     }
@@ -177,33 +177,33 @@ absl::Status JobBuffers::ShelveProducts() {
   return absl::OkStatus();
 }
 
-absl::Status JobBuffers::Publish(const Input& load, int position) {
+absl::Status JobBuffers::DeliverOutput(const Input& input, int position) {
   v1::Array& array = ArrayAt(position);
   const std::shared_ptr<storage::Region>& region = RegionAt(position);
-  if (!load.is_transient() && array.size_bytes() <= schema::kMaxInlineBytes) {
+  if (!input.is_transient() && array.size_bytes() <= schema::kMaxInlineBytes) {
     array.set_data(region->bytes().data(), region->bytes().size());
     return absl::OkStatus();
   }
   if (!request().staged()) {
     array.set_buffer(NewName(request()));
     array.clear_checksum();
-    path_.memory.Offer(array.buffer(), region, After(kOfferLife));
+    context_.memory.Offer(array.buffer(), region, After(kOutputLifetime));
     // This adds to the grants for the outputs before it.
-    v1::Endpoint here = path_.endpoint;
+    v1::Endpoint here = context_.endpoint;
     *here.mutable_grants() = report_.outputs_at().grants();
     *report_.mutable_outputs_at() = trust::WithGrants(
         std::move(here), {{.buffer = array.buffer(), .get = true, .release = true}});
     return absl::OkStatus();
   }
   // An input that the kernel only read is in the store already.
-  if (load.is_transient() && !call_.bindings(position).written()) return absl::OkStatus();
+  if (input.is_transient() && !call_.bindings(position).written()) return absl::OkStatus();
   const auto put = [&](transport::Peer& store) {
     array.set_buffer(NewName(request()));
     const auto checksum = store.Put(array.buffer(), region->registered());
     if (checksum.ok()) array.set_checksum(*checksum);
     return checksum.status();
   };
-  return WithBrokerStore(path_, task_, put).status();
+  return WithBrokerStore(context_, task_, put).status();
 }
 
 }  // namespace encke::worker

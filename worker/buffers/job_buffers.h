@@ -16,7 +16,8 @@ InputList InputsToPrefetch(const std::string& key, const v1::JobAssignment& assi
 class JobBuffers {
  public:
   // Moves the task's call into `message`, rewritten into what the executor takes.
-  JobBuffers(const TaskContext& path, Task& task, internal::Execute& message, v1::Report& report);
+  JobBuffers(const TaskContext& context, Task& task, internal::Execute& message,
+             v1::Report& report);
 
   bool empty() const { return positions_.empty(); }
   // As in InputGatherer.
@@ -31,7 +32,7 @@ class JobBuffers {
   absl::Status Deliver(internal::Done& done);
 
  private:
-  struct Wanted {
+  struct Output {
     std::string name;
     // Of the buffer itself, even if it was named through an alias or has been swapped.
     int position;
@@ -40,18 +41,18 @@ class JobBuffers {
   const v1::Request& request() const { return task_.job().request(); }
   v1::Array& ArrayAt(int position) { return *call_.mutable_bindings(position)->mutable_buffer(); }
   const std::shared_ptr<storage::Region>& RegionAt(int position);
-  void NameResidences(const std::vector<Input>& loads, internal::Execute& message);
-  absl::Status ShelveProducts();
-  absl::Status Publish(const Input& load, int position);
+  void AddResidences(const std::vector<Input>& inputs, internal::Execute& message);
+  absl::Status CacheProducts();
+  absl::Status DeliverOutput(const Input& input, int position);
 
-  const TaskContext& path_;
+  const TaskContext& context_;
   Task& task_;
   v1::Call& call_;
   v1::Report& report_;
   // The binding of each of the cargo's loads.
   std::vector<int> positions_;
   std::optional<InputGatherer> gatherer_;
-  std::vector<Wanted> wanted_;
+  std::vector<Output> outputs_;
   // One for each of the request's products.
   std::vector<std::string> product_names_;
 };

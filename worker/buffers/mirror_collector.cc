@@ -17,31 +17,33 @@ MirrorCollector::MirrorCollector(rpc::Loop& loop, BrokerSession& session,
 }
 
 void MirrorCollector::Begin() {
-  unasked_ = mirrors_.List();
-  unnamed_.clear();
-  AskAboutNext();
+  unchecked_ = mirrors_.List();
+  unreferenced_.clear();
+  CheckNextBatch();
 }
 
-void MirrorCollector::AskAboutNext() {
-  if (unasked_.empty()) {
-    std::erase_if(unnamed_, [this](const std::string& name) { return owners_.IsForeign(name); });
-    for (const std::string& buffer : orphans_.Sweep(unnamed_, Now())) mirrors_.Remove(buffer);
+void MirrorCollector::CheckNextBatch() {
+  if (unchecked_.empty()) {
+    std::erase_if(unreferenced_,
+                  [this](const std::string& name) { return owners_.IsForeign(name); });
+    for (const std::string& buffer : orphans_.Sweep(unreferenced_, Now())) mirrors_.Remove(buffer);
     return timer_.Set(After(storage::OrphanTracker::kSweepEvery));
   }
-  const size_t rest = unasked_.size() - std::min(unasked_.size(), kMirrorsPerRead);
-  v1::Transaction look;
-  for (size_t i = rest; i < unasked_.size(); ++i) {
-    schema::AddRead(look, schema::kMirror, unasked_[i]);
-    look.mutable_operations()->rbegin()->mutable_rd()->set_optional(true);
+  const size_t rest = unchecked_.size() - std::min(unchecked_.size(), kMirrorsPerRead);
+  v1::Transaction read;
+  for (size_t i = rest; i < unchecked_.size(); ++i) {
+    schema::AddRead(read, schema::kMirror, unchecked_[i]);
+    read.mutable_operations()->rbegin()->mutable_rd()->set_optional(true);
   }
-  session_.Transact(std::move(look), [this, rest](const v1::SessionEvent& event) {
+  session_.Transact(std::move(read), [this, rest](const v1::SessionEvent& event) {
     size_t asked = rest;
     for (const v1::Tuples& found : event.reply().results()) {
-      if (asked < unasked_.size() && found.tuples().empty()) unnamed_.push_back(unasked_[asked]);
+      if (asked < unchecked_.size() && found.tuples().empty())
+        unreferenced_.push_back(unchecked_[asked]);
       ++asked;
     }
-    unasked_.resize(rest);
-    AskAboutNext();
+    unchecked_.resize(rest);
+    CheckNextBatch();
   });
 }
 

@@ -20,13 +20,13 @@ class MirrorCollector {
 
  private:
   void Begin();
-  void AskAboutNext();
+  void CheckNextBatch();
 
   BrokerSession& session_;
   storage::DiskStore& mirrors_;
   const BufferOwners& owners_;
-  std::vector<std::string> unasked_;
-  std::vector<std::string> unnamed_;
+  std::vector<std::string> unchecked_;
+  std::vector<std::string> unreferenced_;
   storage::OrphanTracker orphans_;
   rpc::Timer timer_;
 };

@@ -16,21 +16,22 @@ std::optional<v1::Failure> FailureOf(const absl::Status& status, v1::Failure::Ki
   return schema::MakeFailure(kind, std::string(status.message()));
 }
 
-Input LoadOf(const v1::MoveAssignment& assignment) {
+Input InputOfMove(const v1::MoveAssignment& assignment) {
   const v1::Move& move = assignment.move();
-  Input load{.label = move.buffer()};
+  Input input{.label = move.buffer()};
   if (move.kind() == v1::Move::PUT) {
-    load.origin = move.array().checksum().empty() ? Input::Origin::kClient : Input::Origin::kBroker;
-    *load.locations.mutable_array() = move.array();
+    input.origin =
+        move.array().checksum().empty() ? Input::Origin::kClient : Input::Origin::kBroker;
+    *input.locations.mutable_array() = move.array();
   } else {
-    load.origin = Input::Origin::kPool;
-    load.locations = assignment.source();
-    load.cache_name = load.array().buffer();
+    input.origin = Input::Origin::kPool;
+    input.locations = assignment.source();
+    input.cache_name = input.array().buffer();
   }
-  return load;
+  return input;
 }
 
-std::optional<v1::Failure> Import(const TaskContext& path, Task& task, v1::Report& report) {
+std::optional<v1::Failure> Import(const TaskContext& context, Task& task, v1::Report& report) {
   const auto& assignment = std::get<v1::MoveAssignment>(task.assignment);
   const v1::Move& move = assignment.move();
   absl::Time next_progress = After(kProgressEvery);
@@ -39,37 +40,38 @@ std::optional<v1::Failure> Import(const TaskContext& path, Task& task, v1::Repor
     next_progress = After(kProgressEvery);
     v1::Transfer progress;
     progress.set_moved_bytes(bytes);
-    WriteTransfer(path, task.key, progress);
+    WriteTransfer(context, task.key, progress);
   };
   InputGatherer gatherer(
-      path, task,
+      context, task,
       {.key = task.key,
        .user = move.user(),
        .rdma_only = move.rdma_only(),
-       .loads = {LoadOf(assignment)},
+       .inputs = {InputOfMove(assignment)},
        .on_arrival = [&](v1::Arrival arrival) { *report.add_arrivals() = std::move(arrival); },
        .on_progress = on_progress});
   if (std::optional<v1::Failure> failure = gatherer.Gather()) return failure;
-  v1::Array& array = *report.add_products() = gatherer.loads()[0].array();
+  v1::Array& array = *report.add_products() = gatherer.inputs()[0].array();
   if (move.kind() == v1::Move::PUT) {
-    const std::shared_ptr<storage::Region>& region = gatherer.place(0).region();
+    const std::shared_ptr<storage::Region>& region = gatherer.reservation(0).region();
     array.set_checksum(transport::ChecksumOf(region->bytes()));
-    path.cache.Keep(array.buffer(), region, array.checksum());
+    context.cache.Keep(array.buffer(), region, array.checksum());
   }
-  const absl::Status kept = path.copies.Secure(array.buffer(), task.key, move.durable());
-  const bool from_client = gatherer.loads()[0].origin == Input::Origin::kClient;
-  if (kept.ok() && from_client && move.durable() && path.session.mirrored()) {
-    return Export(path, task, array.buffer());
+  const absl::Status kept =
+      context.copies.PersistAndPublish(array.buffer(), task.key, move.durable());
+  const bool from_client = gatherer.inputs()[0].origin == Input::Origin::kClient;
+  if (kept.ok() && from_client && move.durable() && context.session.mirrored()) {
+    return Export(context, task, array.buffer());
   }
-  return FailureOf(Annotate(kept, path.worker, " cannot keep it"), v1::Failure::TRANSFER);
+  return FailureOf(Annotate(kept, context.worker, " cannot keep it"), v1::Failure::TRANSFER);
 }
 
 }  // namespace
 
-std::optional<v1::Failure> Export(const TaskContext& path, Task& task, const std::string& name) {
-  const auto kept = path.cache.BeginGet(name);
+std::optional<v1::Failure> Export(const TaskContext& context, Task& task, const std::string& name) {
+  const auto kept = context.cache.BeginGet(name);
   if (!kept.ok()) {
-    path.copies.Retract(name, path.worker);
+    context.copies.Retract(name, context.worker);
     return FailureOf(kept.status(), v1::Failure::INPUT);
   }
   bool damaged = false;
@@ -77,23 +79,23 @@ std::optional<v1::Failure> Export(const TaskContext& path, Task& task, const std
     const auto sent = store.Put(name, (*kept)->Whole());
     // The shelf drops a file that fails its checksums.
     damaged = sent.ok() ? *sent != (*kept)->checksum()
-                        : absl::IsDataLoss(sent.status()) && !path.cache.Keeps(name);
+                        : absl::IsDataLoss(sent.status()) && !context.cache.Keeps(name);
     return absl::IsAlreadyExists(sent.status()) ? absl::OkStatus() : sent.status();
   };
-  const absl::Status status = WithBrokerStore(path, task, put).status();
+  const absl::Status status = WithBrokerStore(context, task, put).status();
   if (!damaged)
     return FailureOf(Annotate(status, "cannot send it to the broker"), v1::Failure::TRANSFER);
-  path.copies.Retract(name, path.worker);
-  return schema::MakeFailure(v1::Failure::INPUT, "its file on " + path.worker + " is damaged");
+  context.copies.Retract(name, context.worker);
+  return schema::MakeFailure(v1::Failure::INPUT, "its file on " + context.worker + " is damaged");
 }
 
-v1::Report MakeMove(const TaskContext& path, Task& task) {
+v1::Report RunMove(const TaskContext& context, Task& task) {
   v1::Report report;
   const auto& assignment = std::get<v1::MoveAssignment>(task.assignment);
   const bool outward = assignment.move().kind() == v1::Move::EXPORT;
   if (std::optional<v1::Failure> failure =
-          outward ? Export(path, task, assignment.source().array().buffer())
-                  : Import(path, task, report)) {
+          outward ? Export(context, task, assignment.source().array().buffer())
+                  : Import(context, task, report)) {
     *report.mutable_failure() = *std::move(failure);
   } else if (outward) {
     *report.add_products() = assignment.source().array();

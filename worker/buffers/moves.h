@@ -5,9 +5,9 @@
 
 namespace encke::worker {
 
-v1::Report MakeMove(const TaskContext& path, Task& task);
+v1::Report RunMove(const TaskContext& context, Task& task);
 
 // Sends a buffer from the shelf to the broker's store.
-std::optional<v1::Failure> Export(const TaskContext& path, Task& task, const std::string& name);
+std::optional<v1::Failure> Export(const TaskContext& context, Task& task, const std::string& name);
 
 }  // namespace encke::worker

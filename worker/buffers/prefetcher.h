@@ -16,32 +16,32 @@ namespace encke::worker {
 // make room again.
 class Prefetcher {
  public:
-  explicit Prefetcher(const TaskContext& path) : path_(path) {}
+  explicit Prefetcher(const TaskContext& context) : context_(context) {}
 
   // `key` is the job's.
   void Begin(const std::string& key, const v1::JobAssignment& assignment);
   // The attempt has begun, so there is no use in starting.
-  void Overtake(const std::string& key);
+  void NoteAttemptStarted(const std::string& key);
   // The attempt has its inputs, or has failed to get them. Adds those that came early.
   void End(const std::string& key, v1::Report& report);
   // Gives up the jobs that are no longer meant for this worker.
-  void Reconsider();
+  void CancelUnassigned();
 
  private:
-  struct Early {
+  struct Prefetch {
     // Not the assignment's own, since the work goes on when a prefetch gives way to its attempt.
     std::shared_ptr<Task> task = std::make_shared<Task>();
     // Names on the shelf that only this job has a use for.
     std::vector<std::string> transients;
     std::vector<v1::Arrival> arrivals;
-    bool overtaken = false;
+    bool attempt_started = false;
   };
 
-  void Stop(const Early& early);
+  void Cancel(const Prefetch& prefetch);
 
-  const TaskContext& path_;
+  const TaskContext& context_;
   std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Early>> jobs_;
+  std::map<std::string, std::shared_ptr<Prefetch>> prefetches_;
   ThreadPool threads_{4};
 };
 

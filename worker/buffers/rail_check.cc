@@ -4,20 +4,20 @@
 
 namespace encke::worker {
 
-v1::Report RunRailCheck(const TaskContext& path, Task& task) {
-  const v1::RailErrand& errand = std::get<v1::RailCheckAssignment>(task.assignment).errand();
-  transport::PeerOptions options = path.peer_options;
-  options.trusts_fabric = path.session.trusts_fabric();
-  options.timeout = absl::Seconds(errand.patience_seconds());
-  if (const auto broker = path.session.broker()) options.default_host = broker->host;
+v1::Report RunRailCheck(const TaskContext& context, Task& task) {
+  const v1::RailErrand& check = std::get<v1::RailCheckAssignment>(task.assignment).errand();
+  transport::PeerOptions options = context.peer_options;
+  options.trusts_fabric = context.session.trusts_fabric();
+  options.timeout = absl::Seconds(check.patience_seconds());
+  if (const auto broker = context.session.broker()) options.default_host = broker->host;
   v1::Report report;
   v1::RailFindings& findings = *report.mutable_rail_findings();
-  if (!errand.has_node()) {
-    *findings.add_surveys() = transport::SurveyHost(path.endpoint, options);
+  if (!check.has_node()) {
+    *findings.add_surveys() = transport::SurveyHost(context.endpoint, options);
     return report;
   }
   for (v1::RailTrial& trial :
-       transport::TryRails(errand.node(), options, task.recall().get_token())) {
+       transport::TryRails(check.node(), options, task.recall().get_token())) {
     *findings.add_trials() = std::move(trial);
   }
   return report;

@@ -5,6 +5,6 @@
 
 namespace encke::worker {
 
-v1::Report RunRailCheck(const TaskContext& path, Task& task);
+v1::Report RunRailCheck(const TaskContext& context, Task& task);
 
 }  // namespace encke::worker

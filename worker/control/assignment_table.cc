@@ -9,7 +9,7 @@ namespace encke::worker {
 namespace {
 
 // A shorter attempt is sooner run again, after a change of broker, than its report is stored.
-constexpr double kPreciousSeconds = 0.025;
+constexpr double kMinAckedSeconds = 0.025;
 
 }  // namespace
 
@@ -49,7 +49,7 @@ void AssignmentTable::Report(const Task& task, const v1::Report& report, bool mo
   if (task.recalled()) return;
   Held& held = held_.at(task.id);
   const v1::Times& times = report.times();
-  held.needs_ack = times.transfer() + times.build() + times.run() >= kPreciousSeconds;
+  held.needs_ack = times.transfer() + times.build() + times.run() >= kMinAckedSeconds;
   if (suspended_ || held.needs_ack) {
     held.report = std::move(transaction);
     if (!suspended_) SendWithAck(task.id, *held.report);

@@ -25,7 +25,7 @@ class BrokerSession {
     v1::Endpoint store;
     std::string host;
     // Rises each time that the worker joins.
-    uint64_t visit = 0;
+    uint64_t join_count = 0;
     // As in v1::BrokerDescription.
     bool mirrored = false;
     // Set by the session, and stopped once the worker has joined a broker with another store.

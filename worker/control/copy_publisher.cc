@@ -61,8 +61,8 @@ void CopyPublisher::Publish(const std::string& name, const std::string& made_for
   session_.WriteSoon(std::move(transaction));
 }
 
-absl::Status CopyPublisher::Secure(const std::string& name, const std::string& made_for,
-                                   bool durable) {
+absl::Status CopyPublisher::PersistAndPublish(const std::string& name, const std::string& made_for,
+                                              bool durable) {
   absl::Status status = durable ? cache_.Persist(name) : absl::OkStatus();
   Publish(name, made_for);
   return status;

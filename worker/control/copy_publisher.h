@@ -31,7 +31,8 @@ class CopyPublisher {
   void Publish(const std::string& name, const std::string& made_for);
   // The same, after putting it on disk if it is durable. It is published even if that fails, so
   // that the broker has it discarded.
-  absl::Status Secure(const std::string& name, const std::string& made_for, bool durable);
+  absl::Status PersistAndPublish(const std::string& name, const std::string& made_for,
+                                 bool durable);
   // Tells the pool that a worker, this one or another, does not have these bytes after all.
   void Retract(const std::string& name, const std::string& worker);
   // Carries out a `discard` assignment. The bytes go only once the broker has forgotten them.

@@ -22,42 +22,42 @@ void DevicePublisher::Pause() {
 
 void DevicePublisher::SetDevice(const v1::Device& device) {
   const std::lock_guard lock(mutex_);
-  Offer& offer = offers_[device.id()];
-  offer.device = device;
-  offer.withdrawn = false;
-  offer.released &= offer.calibrated == predictors::Hardware(device);
+  Entry& entry = entries_[device.id()];
+  entry.device = device;
+  entry.withdrawn = false;
+  entry.publishable &= entry.calibrated_hardware == predictors::Hardware(device);
   WriteDevices();
-  ReleaseIfAllMeasured();
+  PublishIfAllCalibrated();
 }
 
 void DevicePublisher::SetCalibration(const v1::Device& device,
                                      const std::optional<v1::Calibration>& calibration) {
   const std::lock_guard lock(mutex_);
-  Offer& offer = offers_.at(device.id());
-  offer.calibrated = predictors::Hardware(device);
-  offer.calibration = calibration;
-  ReleaseIfAllMeasured();
+  Entry& entry = entries_.at(device.id());
+  entry.calibrated_hardware = predictors::Hardware(device);
+  entry.calibration = calibration;
+  PublishIfAllCalibrated();
 }
 
 void DevicePublisher::Withdraw(const std::string& id) {
   const std::lock_guard lock(mutex_);
-  offers_.at(id).withdrawn = true;
+  entries_.at(id).withdrawn = true;
   WriteDevices();
-  ReleaseIfAllMeasured();
+  PublishIfAllCalibrated();
 }
 
 void DevicePublisher::SetQuarantine(const std::string& id, const std::string& reason) {
   const std::lock_guard lock(mutex_);
-  offers_.at(id).quarantine = reason;
+  entries_.at(id).quarantine = reason;
   WriteDevices();
 }
 
 void DevicePublisher::SetLoaded(const std::string& id, const std::string& loaded,
                                 const std::string& name) {
   const std::lock_guard lock(mutex_);
-  Offer& offer = offers_.at(id);
-  offer.loaded = loaded;
-  offer.loaded_name = name;
+  Entry& entry = entries_.at(id);
+  entry.loaded = loaded;
+  entry.loaded_name = name;
   WriteDevices();
 }
 
@@ -68,32 +68,33 @@ void DevicePublisher::SetDraining() {
 }
 
 // Or else a long job might go to a slow device, a second before the host's fast one appears.
-void DevicePublisher::ReleaseIfAllMeasured() {
-  for (const auto& [id, offer] : offers_) {
-    if (!offer.withdrawn && offer.calibrated != predictors::Hardware(offer.device)) return;
+void DevicePublisher::PublishIfAllCalibrated() {
+  for (const auto& [id, entry] : entries_) {
+    if (!entry.withdrawn && entry.calibrated_hardware != predictors::Hardware(entry.device)) return;
   }
   bool any = false;
-  for (auto& [id, offer] : offers_) any |= !offer.withdrawn && !std::exchange(offer.released, true);
+  for (auto& [id, entry] : entries_)
+    any |= !entry.withdrawn && !std::exchange(entry.publishable, true);
   if (any) WriteDevices();
 }
 
 // In one transaction, so that no job is placed among only some of them.
 void DevicePublisher::WriteDevices() {
   v1::Transaction transaction;
-  for (const auto& [id, offer] : offers_) AddDevice(offer, transaction);
+  for (const auto& [id, entry] : entries_) AddDevice(entry, transaction);
   if (lease_ != 0 && !transaction.operations().empty()) session_.Write(std::move(transaction));
 }
 
-void DevicePublisher::AddDevice(const Offer& offer, v1::Transaction& transaction) const {
-  v1::Device device = offer.device;
-  if (offer.withdrawn) return schema::AddRemove(transaction, schema::kDevice, device.id());
-  if (!offer.released) return;
-  if (offer.calibration) *device.mutable_calibration() = *offer.calibration;
-  device.set_loaded(offer.loaded);
-  device.set_loaded_name(offer.loaded_name);
+void DevicePublisher::AddDevice(const Entry& entry, v1::Transaction& transaction) const {
+  v1::Device device = entry.device;
+  if (entry.withdrawn) return schema::AddRemove(transaction, schema::kDevice, device.id());
+  if (!entry.publishable) return;
+  if (entry.calibration) *device.mutable_calibration() = *entry.calibration;
+  device.set_loaded(entry.loaded);
+  device.set_loaded_name(entry.loaded_name);
   device.set_state(v1::Device::READY);
   // One that failed its verification has its reason already.
-  if (device.state_reason().empty()) device.set_state_reason(offer.quarantine);
+  if (device.state_reason().empty()) device.set_state_reason(entry.quarantine);
   if (!device.state_reason().empty()) {
     device.set_state(v1::Device::QUARANTINED);
   } else if (draining_) {

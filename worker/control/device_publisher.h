@@ -33,21 +33,21 @@ class DevicePublisher {
   void SetDraining();
 
  private:
-  struct Offer {
+  struct Entry {
     v1::Device device;
     std::string quarantine;
     std::string loaded;
     std::string loaded_name;
     bool withdrawn = false;
     // The hardware that has had its calibration, and what came of it.
-    std::string calibrated;
+    std::string calibrated_hardware;
     std::optional<v1::Calibration> calibration;
-    bool released = false;
+    bool publishable = false;
   };
 
-  void ReleaseIfAllMeasured();
+  void PublishIfAllCalibrated();
   void WriteDevices();
-  void AddDevice(const Offer& offer, v1::Transaction& transaction) const;
+  void AddDevice(const Entry& entry, v1::Transaction& transaction) const;
 
   BrokerSession& session_;
   ModelStore& model_store_;
@@ -55,7 +55,7 @@ class DevicePublisher {
   // 0 while paused.
   uint64_t lease_ = 0;
   bool draining_ = false;
-  std::map<std::string, Offer> offers_;
+  std::map<std::string, Entry> entries_;
 };
 
 }  // namespace encke::worker

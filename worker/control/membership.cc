@@ -13,7 +13,7 @@ namespace {
 
 constexpr absl::Duration kMaxBackoff = absl::Seconds(1);
 constexpr absl::Duration kMaxBackoffInCluster = absl::Milliseconds(250);
-constexpr absl::Duration kJoinLimit = absl::Seconds(20);
+constexpr absl::Duration kJoinTimeout = absl::Seconds(20);
 // A worker whose stream broke has this long to return before its jobs are moved.
 constexpr absl::Duration kDisconnectGrace = absl::Seconds(2);
 // Longer than the default lease, so that a dead namesake's has ended by then.
@@ -26,8 +26,8 @@ constexpr uint32_t kCredits = 4096;
 Membership::Membership(const Options& options, v1::Worker self, Parts parts)
     : options_(options), self_(std::move(self)), parts_(std::move(parts)) {}
 
-void Membership::Later(absl::Duration delay, std::function<void()> action) {
-  later_ = std::move(action);
+void Membership::Schedule(absl::Duration delay, std::function<void()> action) {
+  scheduled_ = std::move(action);
   timer_.Set(After(delay));
 }
 
@@ -37,10 +37,10 @@ void Membership::OpenSession(rpc::Connection& connection) {
       connection.Open("encke.v1.TupleSpace.Session",
                       {.on_message = [this](const std::string& message) { Receive(message); },
                        .on_close = [this](const absl::Status& status) { Retry(status); }}));
-  LookForName();
+  LookUpName();
 }
 
-BrokerSession::Callback Membership::Then(Step step) {
+BrokerSession::Callback Membership::OrRetry(Step step) {
   return [this, step = std::move(step)](const v1::SessionEvent& event) {
     if (leaving_) return;
     if (event.has_refusal()) return Retry(rpc::FromRefusal(event.refusal()));
@@ -48,15 +48,15 @@ BrokerSession::Callback Membership::Then(Step step) {
   };
 }
 
-void Membership::LookForName() {
-  Later(kJoinLimit, [this] { Retry(absl::DeadlineExceededError("it did not answer")); });
-  v1::Transaction look;
-  schema::AddRead(look, schema::kBroker, schema::kLeaderKey);
-  schema::AddRead(look, schema::kWorker, options_.name);
-  look.mutable_operations(1)->mutable_rd()->set_optional(true);
+void Membership::LookUpName() {
+  Schedule(kJoinTimeout, [this] { Retry(absl::DeadlineExceededError("it did not answer")); });
+  v1::Transaction read;
+  schema::AddRead(read, schema::kBroker, schema::kLeaderKey);
+  schema::AddRead(read, schema::kWorker, options_.name);
+  read.mutable_operations(1)->mutable_rd()->set_optional(true);
   const BrokerSession::Callback claim =
-      Then([this](const auto& event) { ClaimName(event.reply()); });
-  parts_.session.Transact(std::move(look), [this, claim](const v1::SessionEvent& event) {
+      OrRetry([this](const auto& event) { ClaimName(event.reply()); });
+  parts_.session.Transact(std::move(read), [this, claim](const v1::SessionEvent& event) {
     // The tuple of a namesake with another token is not shown.
     if (leaving_ || !absl::IsAlreadyExists(rpc::FromRefusal(event.refusal()))) return claim(event);
     lease_ = 0;
@@ -77,24 +77,24 @@ void Membership::ClaimName(const v1::TransactionReply& found) {
   }
   broker_.store = description.store();
   broker_.mirrored = description.mirrored();
-  const auto& namesakes = found.results(1).tuples();
+  const auto& workers = found.results(1).tuples();
   const bool ours =
-      !namesakes.empty() && schema::Body<v1::Worker>(namesakes[0]).identity() == self_.identity();
-  const bool resumed = ours && namesakes[0].lease() == lease_;
+      !workers.empty() && schema::Body<v1::Worker>(workers[0]).identity() == self_.identity();
+  const bool resumed = ours && workers[0].lease() == lease_;
   if (!resumed) {
     lease_ = 0;
     parts_.assignments.RecallAll();
   }
-  if (!namesakes.empty() && !ours) return WaitForName();
+  if (!workers.empty() && !ours) return WaitForName();
   name_taken_since_.reset();
   if (ours && !resumed) {
     // The state folder is locked, so the process that had this lease is gone.
     v1::SessionRequest revoke;
-    revoke.mutable_lease()->set_lease(namesakes[0].lease());
+    revoke.mutable_lease()->set_lease(workers[0].lease());
     revoke.mutable_lease()->set_revoke(true);
     parts_.session.Send(std::move(revoke));
   }
-  parts_.session.Ask(LeaseRequest(), Then([this, resumed](const auto& event) {
+  parts_.session.Ask(LeaseRequest(), OrRetry([this, resumed](const auto& event) {
                        if (!resumed) lease_ = event.lease().lease();
                        Announce(resumed);
                      }));
@@ -105,11 +105,11 @@ void Membership::WaitForName() {
     Log("another worker is named ", options_.name, "; waiting to see whether it has died");
     name_taken_since_ = Now();
   }
-  if (broker_.visit == 0 && Now() - *name_taken_since_ > kNameTimeout) {
+  if (broker_.join_count == 0 && Now() - *name_taken_since_ > kNameTimeout) {
     return parts_.on_fatal(absl::AlreadyExistsError(absl::StrCat(
         "the pool has a worker named ", options_.name, " already; choose another --name")));
   }
-  Later(absl::Milliseconds(250), [this] { LookForName(); });
+  Schedule(absl::Milliseconds(250), [this] { LookUpName(); });
 }
 
 v1::SessionRequest Membership::LeaseRequest() const {
@@ -136,7 +136,7 @@ void Membership::Announce(bool resumed) {
   if (resumed) return take({});
   v1::Transaction claim;
   schema::AddOut(claim, schema::kWorker, options_.name, self_).set_lease(lease_);
-  parts_.session.Transact(std::move(claim), Then(take));
+  parts_.session.Transact(std::move(claim), OrRetry(take));
 }
 
 void Membership::Receive(const std::string& message) {
@@ -154,11 +154,11 @@ void Membership::Handle(const v1::SessionEvent& event) {
   if (event.has_refusal()) {
     const absl::Status status = rpc::FromRefusal(event.refusal());
     // A write about a job that was taken back meanwhile is refused, and should be.
-    const bool late = absl::IsFailedPrecondition(status) || absl::IsNotFound(status) ||
-                      absl::IsPermissionDenied(status);
-    if (event.tag() == BrokerSession::kTakeTag || !late) Retry(status);
+    const bool stale = absl::IsFailedPrecondition(status) || absl::IsNotFound(status) ||
+                       absl::IsPermissionDenied(status);
+    if (event.tag() == BrokerSession::kTakeTag || !stale) Retry(status);
   } else if (event.has_reply()) {
-    Joined();
+    OnJoined();
   } else if (event.change().kind() != v1::Change::TAKEN) {
     parts_.assignments.Recall(event.change().tuple().id());
     parts_.on_recall();
@@ -176,11 +176,11 @@ void Membership::Accept(const v1::Tuple& tuple) {
   }
 }
 
-void Membership::Joined() {
+void Membership::OnJoined() {
   joined_ = true;
-  complained_ = false;
+  logged_failure_ = false;
   reconnector_.brokers().NoteSuccess();
-  ++broker_.visit;
+  ++broker_.join_count;
   parts_.session.SetBroker(broker_);
   parts_.assignments.Resume();
   Log("worker ", options_.name, " joined ", reconnector_.brokers().current().ToString());
@@ -190,7 +190,7 @@ void Membership::Joined() {
 
 void Membership::Renew() {
   parts_.session.Send(LeaseRequest());
-  Later(options_.lease / 3, [this] {
+  Schedule(options_.lease / 3, [this] {
     // Not on joining: a broker that takes the worker and then drops it is not to be hammered.
     reconnector_.ResetBackoff();
     Renew();
@@ -209,7 +209,7 @@ void Membership::Retry(const absl::Status& why) {
   if (absl::IsUnauthenticated(why) || (absl::IsPermissionDenied(why) && lease_ == 0)) {
     return parts_.on_fatal(Annotate(why, "the broker does not take this worker"));
   }
-  if (!std::exchange(complained_, true)) {
+  if (!std::exchange(logged_failure_, true)) {
     Log(was_joined ? "lost the broker at " : "cannot join the broker at ",
         reconnector_.brokers().current().ToString(), " (", reconnector_.brokers().Explain(why),
         "); trying until it answers");
@@ -219,7 +219,7 @@ void Membership::Retry(const absl::Status& why) {
   reconnector_.ConnectLater(broker_.mirrored ? kMaxBackoffInCluster : kMaxBackoff);
 }
 
-void Membership::SayLeaving() {
+void Membership::AnnounceLeaving() {
   self_.set_leaving(true);
   if (!joined_) return;
   v1::Transaction transaction;
@@ -230,7 +230,7 @@ void Membership::SayLeaving() {
 void Membership::Leave(std::function<void()> done) {
   if (std::exchange(leaving_, true)) return;
   if (!joined_) return done();
-  Later(absl::Seconds(1), done);
+  Schedule(absl::Seconds(1), done);
   v1::SessionRequest revoke;
   revoke.mutable_lease()->set_lease(lease_);
   revoke.mutable_lease()->set_revoke(true);

@@ -38,7 +38,7 @@ class Membership {
   void Connect() { reconnector_.Connect(); }
   bool joined() const { return joined_; }
   // Has the broker save the buffers that only this worker has.
-  void SayLeaving();
+  void AnnounceLeaving();
   // Ends the lease, so that the broker need not wait for it, and calls `done` within a second.
   void Leave(std::function<void()> done);
 
@@ -46,9 +46,9 @@ class Membership {
   using Step = std::function<void(const v1::SessionEvent&)>;
 
   // Wraps a step of joining: a refusal starts it all again.
-  BrokerSession::Callback Then(Step step);
+  BrokerSession::Callback OrRetry(Step step);
   void OpenSession(rpc::Connection& connection);
-  void LookForName();
+  void LookUpName();
   void ClaimName(const v1::TransactionReply& found);
   void WaitForName();
   v1::SessionRequest LeaseRequest() const;
@@ -56,10 +56,10 @@ class Membership {
   void Receive(const std::string& message);
   void Handle(const v1::SessionEvent& event);
   void Accept(const v1::Tuple& tuple);
-  void Joined();
+  void OnJoined();
   void Retry(const absl::Status& why);
   // Runs `action` once after `delay`, in place of what was to run.
-  void Later(absl::Duration delay, std::function<void()> action);
+  void Schedule(absl::Duration delay, std::function<void()> action);
   void Renew();
 
   const Options& options_;
@@ -73,9 +73,9 @@ class Membership {
   bool joined_ = false;
   bool leaving_ = false;
   std::optional<absl::Time> name_taken_since_;
-  bool complained_ = false;
-  std::function<void()> later_;
-  rpc::Timer timer_{parts_.loop, [this] { std::exchange(later_, nullptr)(); }};
+  bool logged_failure_ = false;
+  std::function<void()> scheduled_;
+  rpc::Timer timer_{parts_.loop, [this] { std::exchange(scheduled_, nullptr)(); }};
 };
 
 }  // namespace encke::worker

@@ -23,12 +23,12 @@ constexpr uint64_t kMaxFileBytes = 256 * kMiB;
 constexpr absl::string_view kModelsFormat = "encke-models ";
 constexpr int kModelsVersion = 1;
 // A run is told at once, unless another was this lately. Then the keeper tells it.
-constexpr absl::Duration kRewriteAfter = absl::Milliseconds(20);
-constexpr auto kKeeperPause = std::chrono::milliseconds(250);
+constexpr absl::Duration kMinWriteInterval = absl::Milliseconds(20);
+constexpr auto kFlushDelay = std::chrono::milliseconds(250);
 constexpr absl::Duration kSaveEvery = absl::Seconds(1);
 
 // DATA_LOSS if it is damaged.
-absl::StatusOr<internal::SavedModels> ReadExperience(const std::filesystem::path& file) {
+absl::StatusOr<internal::SavedModels> ReadModels(const std::filesystem::path& file) {
   ENCKE_ASSIGN(const std::string content, ReadFile(file, kMaxFileBytes));
   absl::string_view rest = content;
   int version = 0;
@@ -40,9 +40,9 @@ absl::StatusOr<internal::SavedModels> ReadExperience(const std::filesystem::path
   }
   rest.remove_prefix(rest.find('\n') + 1);
   internal::SavedModels stored;
-  const auto sound = [](const v1::Model& model) { return predictors::CheckModel(model).ok(); };
+  const auto is_valid = [](const v1::Model& model) { return predictors::CheckModel(model).ok(); };
   if (known && stored.ParseFromArray(rest.data(), static_cast<int>(rest.size())) &&
-      std::ranges::all_of(stored.models(), sound)) {
+      std::ranges::all_of(stored.models(), is_valid)) {
     return stored;
   }
   return absl::DataLossError(absl::StrCat(file.string(), " is damaged"));
@@ -65,7 +65,7 @@ ModelStore::~ModelStore() {
 absl::Status ModelStore::Load() {
   std::error_code error;
   absl::StatusOr<internal::SavedModels> stored =
-      std::filesystem::exists(file_, error) ? ReadExperience(file_) : internal::SavedModels();
+      std::filesystem::exists(file_, error) ? ReadModels(file_) : internal::SavedModels();
   if (absl::IsDataLoss(stored.status())) {
     std::filesystem::rename(file_, file_.string() + ".damaged", error);
     Log(stored.status().message(), "; it is kept as models.damaged, and learning starts afresh");
@@ -77,7 +77,7 @@ absl::Status ModelStore::Load() {
     Touch(model.kernel(), model.device()).model.Swap(&model);
   }
   calibrations_.insert(stored->calibrations().begin(), stored->calibrations().end());
-  keeper_ = std::jthread([this] { KeepUp(); });
+  flusher_ = std::jthread([this] { FlushLoop(); });
   return absl::OkStatus();
 }
 
@@ -131,7 +131,7 @@ void ModelStore::Record(const Run& run) {
   const bool built =
       run.preparation && predictors::RecordPreparation(model, run.workload, *run.preparation);
   history.changed = true;
-  if (built || Now() - history.written_at > kRewriteAfter) Write(history);
+  if (built || Now() - history.written_at > kMinWriteInterval) Write(history);
   NoteUnsaved();
 }
 
@@ -175,12 +175,12 @@ void ModelStore::NoteUnsaved() {
   if (!std::exchange(unsaved_, true)) woken_.notify_one();
 }
 
-void ModelStore::KeepUp() {
+void ModelStore::FlushLoop() {
   absl::Time saved_at = absl::InfinitePast();
   std::unique_lock lock(mutex_);
   while (true) {
     woken_.wait(lock, [this] { return stopping_ || unsaved_; });
-    const bool last = woken_.wait_for(lock, kKeeperPause, [this] { return stopping_; });
+    const bool last = woken_.wait_for(lock, kFlushDelay, [this] { return stopping_; });
     const bool due = unsaved_ && (last || Now() - saved_at > kSaveEvery);
     lock.unlock();
     if (!last) WriteChanged();

@@ -64,7 +64,7 @@ class ModelStore {
   History& Touch(const std::string& kernel, const std::string& device);
   void Write(History& history);
   void NoteUnsaved();
-  void KeepUp();
+  void FlushLoop();
   void Save();
 
   BrokerSession& session_;
@@ -77,7 +77,7 @@ class ModelStore {
   Histories histories_;
   absl::flat_hash_map<std::string, Histories::iterator> history_by_key_;
   std::map<std::string, v1::Calibration> calibrations_;
-  std::jthread keeper_;
+  std::jthread flusher_;
 };
 
 }  // namespace encke::worker

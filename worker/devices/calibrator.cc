@@ -15,7 +15,7 @@ namespace encke::worker {
 namespace {
 
 // Four chains, so that it is the rate that is measured and not one instruction's latency.
-constexpr char kGaugeBody[] = R"(
+constexpr char kBenchmarkBody[] = R"(
   float a = data[i], b = a + 1, c = a + 2, d = a + 3;
   for (int step = 0; step < steps; ++step) {
     a = a * 0.5f + 1;
@@ -29,17 +29,17 @@ constexpr char kGaugeBody[] = R"(
 constexpr double kOperationsPerStep = 10;
 
 // Each measurement grows until it takes this long, or reaches its limit.
-constexpr double kTellingSeconds = 3e-3;
-constexpr uint64_t kMaxGaugeItems = 8 * kMiB;
-constexpr uint64_t kBusyItems = 512 * kKiB;
-constexpr uint64_t kGaugeGroup = 64;
+constexpr double kMinTimedSeconds = 3e-3;
+constexpr uint64_t kMaxBenchmarkItems = 8 * kMiB;
+constexpr uint64_t kSaturatingItems = 512 * kKiB;
+constexpr uint64_t kBenchmarkGroupSize = 64;
 constexpr int32_t kMaxSteps = 1 << 24;
 // A device that hangs keeps the worker's others out of the pool for this long.
-constexpr absl::Duration kGaugeTimeout = absl::Seconds(10);
-constexpr absl::Duration kGaugeBuildLimit = absl::Minutes(1);
+constexpr absl::Duration kBenchmarkTimeout = absl::Seconds(10);
+constexpr absl::Duration kBenchmarkBuildTimeout = absl::Minutes(1);
 constexpr absl::Duration kTurnTimeout = absl::Minutes(2);
 
-v1::Program GaugeProgram(v1::Api api, const std::string& name) {
+v1::Program BenchmarkProgram(v1::Api api, const std::string& name) {
   const bool cuda = api == v1::API_CUDA;
   v1::Program program;
   program.set_api(api);
@@ -49,14 +49,14 @@ v1::Program GaugeProgram(v1::Api api, const std::string& name) {
   file.set_text(absl::StrCat(
       cuda ? "extern \"C\" __global__ void " : "__kernel void ", name, cuda ? "(" : "(__global ",
       "float* data, int steps) {\n  const int i = ",
-      cuda ? "blockIdx.x * blockDim.x + threadIdx.x;" : "get_global_id(0);", kGaugeBody));
+      cuda ? "blockIdx.x * blockDim.x + threadIdx.x;" : "get_global_id(0);", kBenchmarkBody));
   return program;
 }
 
-class Gauge {
+class Benchmark {
  public:
-  Gauge(ExecutorProcess& executor, const v1::Device& device, const v1::Runtime& runtime, Fd memory,
-        Task& task)
+  Benchmark(ExecutorProcess& executor, const v1::Device& device, const v1::Runtime& runtime,
+            Fd memory, Task& task)
       : executor_(executor),
         device_(device),
         runtime_(runtime),
@@ -65,13 +65,13 @@ class Gauge {
 
   absl::StatusOr<v1::Calibration> Measure() && {
     ENCKE_TRY(MeasureLaunch());
-    ENCKE_ASSIGN(const double serial, Arithmetic(1));
+    ENCKE_ASSIGN(const double serial, MeasureArithmetic(1));
     rates_.set_serial_operations_per_second(serial);
     ENCKE_ASSIGN(const uint64_t items, MeasureMemory());
     // Few enough that the steps, and not the memory, take the time.
     const bool gpu = device_.kind() == v1::Device::GPU;
-    ENCKE_ASSIGN(const double full,
-                 Arithmetic(std::clamp(items / (gpu ? 1 : 64), Group(), kBusyItems)));
+    ENCKE_ASSIGN(const double full, MeasureArithmetic(std::clamp(items / (gpu ? 1 : 64),
+                                                                 GroupSize(), kSaturatingItems)));
     rates_.set_operations_per_second(std::max(full, serial));
     if (device_.kind() == v1::Device::FPGA) ENCKE_TRY(MeasureReconfiguration());
     if (!predictors::IsPlausible(rates_)) return absl::InternalError("its clock makes no sense");
@@ -80,11 +80,11 @@ class Gauge {
 
  private:
   struct Timing {
-    double run, build, transfer, rest;
+    double run, build, transfer, overhead;
   };
 
-  uint64_t Group() const {
-    return std::bit_floor(std::clamp<uint64_t>(runtime_.max_group_size(), 1, kGaugeGroup));
+  uint64_t GroupSize() const {
+    return std::bit_floor(std::clamp<uint64_t>(runtime_.max_group_size(), 1, kBenchmarkGroupSize));
   }
 
   absl::StatusOr<Timing> Launch(uint64_t items, int32_t steps, const char* name = "encke_gauge") {
@@ -92,7 +92,7 @@ class Gauge {
     message.add_kernels(name);
     v1::Call& call = *message.mutable_call();
     call.mutable_launch()->add_global(items);
-    call.mutable_launch()->add_local(std::min(items, Group()));
+    call.mutable_launch()->add_local(std::min(items, GroupSize()));
     v1::Binding& data = *call.add_bindings();
     data.mutable_buffer()->set_buffer("attached");
     data.mutable_buffer()->set_size_bytes(items * sizeof(float));
@@ -102,68 +102,72 @@ class Gauge {
 
     const std::array files = {memory_.get()};
     const auto program = [this](const std::string& kernel, std::optional<int>& /*file*/) {
-      return GaugeProgram(runtime_.api(), kernel);
+      return BenchmarkProgram(runtime_.api(), kernel);
     };
     const absl::Time start = Now();
     const internal::Done done =
-        executor_.Execute(task_, {message, files, kGaugeTimeout, program, kGaugeBuildLimit}).done;
+        executor_
+            .Execute(task_, {message, files, kBenchmarkTimeout, program, kBenchmarkBuildTimeout})
+            .done;
     if (done.has_failure()) return absl::InternalError(done.failure().message());
     Timing timing = {done.run_seconds(), done.build_seconds(), done.transfer_seconds()};
-    timing.rest = std::max(0.0, SecondsSince(start) - timing.run - timing.build - timing.transfer);
+    timing.overhead =
+        std::max(0.0, SecondsSince(start) - timing.run - timing.build - timing.transfer);
     return timing;
   }
 
   // The least of each, since whatever else the host does can only add.
-  absl::StatusOr<Timing> Best(int launches, uint64_t items, int32_t steps) {
+  absl::StatusOr<Timing> BestOf(int launches, uint64_t items, int32_t steps) {
     Timing best = {INFINITY, 0, INFINITY, INFINITY};
     for (int i = 0; i < launches; ++i) {
       ENCKE_ASSIGN(const Timing one, Launch(items, steps));
       best = {std::min(best.run, one.run), std::max(best.build, one.build),
-              std::min(best.transfer, one.transfer), std::min(best.rest, one.rest)};
+              std::min(best.transfer, one.transfer), std::min(best.overhead, one.overhead)};
     }
     return best;
   }
 
-  double Net(const Timing& timing) const {
+  double NetSeconds(const Timing& timing) const {
     return std::max(timing.run - rates_.launch_seconds(), timing.run / 4) + 1e-9;
   }
 
   absl::Status MeasureLaunch() {
-    ENCKE_ASSIGN(const Timing timing, Best(12, 1, 0));
+    ENCKE_ASSIGN(const Timing timing, BestOf(12, 1, 0));
     rates_.set_build_seconds(timing.build);
     rates_.set_launch_seconds(std::max(timing.run, 1e-7));
-    rates_.set_handling_seconds(timing.rest + timing.transfer);
+    rates_.set_handling_seconds(timing.overhead + timing.transfer);
     return absl::OkStatus();
   }
 
-  absl::StatusOr<double> Arithmetic(uint64_t items) {
+  absl::StatusOr<double> MeasureArithmetic(uint64_t items) {
     int32_t steps = 16;
     for (; steps < kMaxSteps; steps *= 4) {
       ENCKE_ASSIGN(const Timing timing, Launch(items, steps));
-      if (timing.run > kTellingSeconds) break;
+      if (timing.run > kMinTimedSeconds) break;
     }
-    ENCKE_ASSIGN(const Timing timing, Best(3, items, steps));
-    return static_cast<double>(items) * steps * kOperationsPerStep / Net(timing);
+    ENCKE_ASSIGN(const Timing timing, BestOf(3, items, steps));
+    return static_cast<double>(items) * steps * kOperationsPerStep / NetSeconds(timing);
   }
 
   // Returns the number of work-items that it came to.
   absl::StatusOr<uint64_t> MeasureMemory() {
     const uint64_t most = std::bit_floor(
-        std::clamp(runtime_.max_buffer_bytes() / sizeof(float), Group(), kMaxGaugeItems));
+        std::clamp(runtime_.max_buffer_bytes() / sizeof(float), GroupSize(), kMaxBenchmarkItems));
     // An emulator would take seconds over what suits a processor.
     const auto suitable = static_cast<uint64_t>(rates_.serial_operations_per_second() * 1e-4);
-    uint64_t items = std::clamp(std::bit_floor(suitable), Group(), std::min(most, kBusyItems));
-    ENCKE_ASSIGN(Timing timing, Best(2, items, 0));
+    uint64_t items =
+        std::clamp(std::bit_floor(suitable), GroupSize(), std::min(most, kSaturatingItems));
+    ENCKE_ASSIGN(Timing timing, BestOf(2, items, 0));
     const double shape = std::min(timing.build, rates_.build_seconds());
     rates_.set_shape_build_seconds(shape);
     rates_.set_build_seconds(rates_.build_seconds() - shape);
-    while (timing.run < kTellingSeconds && items < most) {
+    while (timing.run < kMinTimedSeconds && items < most) {
       items = std::min(4 * items, most);
-      ENCKE_ASSIGN(timing, Best(3, items, 0));
+      ENCKE_ASSIGN(timing, BestOf(3, items, 0));
     }
     // Each is read and written, and goes to the device and back.
     const auto bytes = static_cast<double>(2 * items * sizeof(float));
-    rates_.set_memory_bytes_per_second(bytes / Net(timing));
+    rates_.set_memory_bytes_per_second(bytes / NetSeconds(timing));
     rates_.set_transfer_bytes_per_second(bytes / std::max(timing.transfer, 1e-7));
     return items;
   }
@@ -171,7 +175,7 @@ class Gauge {
   absl::Status MeasureReconfiguration() {
     ENCKE_TRY(Launch(1, 0, "encke_other_gauge").status());
     ENCKE_ASSIGN(const Timing back, Launch(1, 0));
-    rates_.set_reconfigure_seconds(std::max(0.0, back.rest - rates_.handling_seconds()));
+    rates_.set_reconfigure_seconds(std::max(0.0, back.overhead - rates_.handling_seconds()));
     return absl::OkStatus();
   }
 
@@ -185,9 +189,9 @@ class Gauge {
 
 absl::StatusOr<v1::Calibration> MeasureThrough(const FoundDevice& found, int runtime,
                                                const std::filesystem::path& cache, Task& task) {
-  ENCKE_ASSIGN(Fd memory, CreateMemoryFile("encke-gauge", kMaxGaugeItems * sizeof(float)));
+  ENCKE_ASSIGN(Fd memory, CreateMemoryFile("encke-gauge", kMaxBenchmarkItems * sizeof(float)));
   ENCKE_ASSIGN(const auto executor, ExecutorProcess::Start(found.launchers[runtime], cache));
-  return Gauge(*executor, found.device, found.device.runtimes(runtime), std::move(memory), task)
+  return Benchmark(*executor, found.device, found.device.runtimes(runtime), std::move(memory), task)
       .Measure();
 }
 

@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kRescanMilliseconds = 60'000;
 
-void Empty(const Fd& fd) {
+void DiscardPending(const Fd& fd) {
   std::array<char, 4096> bytes;
   while (read(fd.get(), bytes.data(), bytes.size()) > 0) {
   }
@@ -26,18 +26,18 @@ absl::StatusOr<std::unique_ptr<DeviceScanner>> DeviceScanner::Start(
     const std::filesystem::path& folder, const Confinement& confinement, bool binaries_only,
     Callback callback) {
   Fd stop(eventfd(0, EFD_CLOEXEC));
-  Fd nudge(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-  if (!stop || !nudge) return SystemError("cannot start the search for devices");
+  Fd rescan(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (!stop || !rescan) return SystemError("cannot start the search for devices");
   return std::make_unique<DeviceScanner>(folder, confinement, binaries_only, std::move(callback),
-                                         std::move(stop), std::move(nudge));
+                                         std::move(stop), std::move(rescan));
 }
 
 DeviceScanner::DeviceScanner(const std::filesystem::path& folder, const Confinement& confinement,
-                             bool binaries_only, Callback callback, Fd stop, Fd nudge)
+                             bool binaries_only, Callback callback, Fd stop, Fd rescan)
     : binaries_only_(binaries_only),
       callback_(std::move(callback)),
       stop_(std::move(stop)),
-      nudge_(std::move(nudge)),
+      rescan_(std::move(rescan)),
       discovery_(folder, confinement, stop_.get()),
       verifier_(folder),
       thread_([this] { Run(); }) {}
@@ -47,7 +47,7 @@ DeviceScanner::~DeviceScanner() {
   task_.Recall();
 }
 
-void DeviceScanner::Rescan() const { eventfd_write(nudge_.get(), 1); }
+void DeviceScanner::Rescan() const { eventfd_write(rescan_.get(), 1); }
 
 void DeviceScanner::Run() {
   // If a watch cannot be had, the next periodic scan finds what it would have.
@@ -60,15 +60,15 @@ void DeviceScanner::Run() {
     for (FoundDevice& found : devices) verifier_.Verify(found, task_);
     if (task_.recalled()) return;
     callback_(std::move(devices));
-  } while (AwaitReason(watch));
+  } while (AwaitRescan(watch));
 }
 
-bool DeviceScanner::AwaitReason(const Fd& watch) const {
+bool DeviceScanner::AwaitRescan(const Fd& watch) const {
   std::array<pollfd, 3> fds = {
-      {{stop_.get(), POLLIN, 0}, {nudge_.get(), POLLIN, 0}, {watch.get(), POLLIN, 0}}};
+      {{stop_.get(), POLLIN, 0}, {rescan_.get(), POLLIN, 0}, {watch.get(), POLLIN, 0}}};
   poll(fds.data(), fds.size(), kRescanMilliseconds);
-  Empty(nudge_);
-  Empty(watch);
+  DiscardPending(rescan_);
+  DiscardPending(watch);
   return fds[0].revents == 0;
 }
 

@@ -27,7 +27,7 @@ class DeviceScanner {
                                                               bool binaries_only,
                                                               Callback callback);
   DeviceScanner(const std::filesystem::path& folder, const Confinement& confinement,
-                bool binaries_only, Callback callback, Fd stop, Fd nudge);
+                bool binaries_only, Callback callback, Fd stop, Fd rescan);
   ~DeviceScanner();
 
   // From any thread.
@@ -36,12 +36,12 @@ class DeviceScanner {
  private:
   void Run();
   // Returns false when it is time to stop.
-  bool AwaitReason(const Fd& watch) const;
+  bool AwaitRescan(const Fd& watch) const;
 
   const bool binaries_only_;
   Callback callback_;
   Fd stop_;
-  Fd nudge_;
+  Fd rescan_;
   Discovery discovery_;
   Verifier verifier_;
   // Recalled to stop a verification.

@@ -24,7 +24,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr absl::Duration kDiscoveryLimit = absl::Seconds(60);
+constexpr absl::Duration kDiscoveryTimeout = absl::Seconds(60);
 constexpr char kSandboxHint[] =
     ". If it works with --no-sandbox, give it its files with --sandbox-read or --sandbox-write";
 
@@ -62,11 +62,11 @@ absl::StatusOr<internal::Discovery> RunDiscovery(const ExecutorLauncher& launche
                launcher.Start({"discover"}, folder, {{1, nowhere.get()}, {3, far_end.get()}}));
   far_end = Fd();
   std::array<pollfd, 2> fds = {{{channel.fd(), POLLIN, 0}, {stop, POLLIN, 0}}};
-  poll(fds.data(), fds.size(), static_cast<int>(absl::ToInt64Milliseconds(kDiscoveryLimit)));
+  poll(fds.data(), fds.size(), static_cast<int>(absl::ToInt64Milliseconds(kDiscoveryTimeout)));
   if (fds[1].revents != 0) return absl::CancelledError("");
   if (fds[0].revents == 0) return absl::DeadlineExceededError("it did not answer in a minute");
   internal::Discovery discovery;
-  if (channel.Receive(discovery, After(kDiscoveryLimit)).ok()) return discovery;
+  if (channel.Receive(discovery, After(kDiscoveryTimeout)).ok()) return discovery;
   ENCKE_ASSIGN(const Exit exit, process.Wait(After(absl::Seconds(2))));
   return absl::InternalError("it " + exit.Describe());
 }
@@ -89,24 +89,24 @@ bool SameGpu(const v1::Device& a, const v1::Device& b) {
   return !a.pci_address().empty() && a.pci_address() == b.pci_address();
 }
 
-std::vector<FoundDevice> MergeSightings(std::vector<FoundDevice> sightings) {
+std::vector<FoundDevice> MergeSameGpus(std::vector<FoundDevice> listed) {
   std::vector<FoundDevice> merged;
-  for (FoundDevice& sighting : sightings) {
+  for (FoundDevice& found : listed) {
     const auto same = std::ranges::find_if(merged, [&](const FoundDevice& known) {
       // One runtime does not list a device twice.
       const auto same_runtime = [&](const ExecutorLauncher& launcher) {
-        return launcher.program == sighting.launchers[0].program &&
-               launcher.environment == sighting.launchers[0].environment;
+        return launcher.program == found.launchers[0].program &&
+               launcher.environment == found.launchers[0].environment;
       };
-      return SameGpu(known.device, sighting.device) &&
+      return SameGpu(known.device, found.device) &&
              std::ranges::none_of(known.launchers, same_runtime);
     });
     if (same == merged.end()) {
-      merged.push_back(std::move(sighting));
+      merged.push_back(std::move(found));
       continue;
     }
-    *same->device.add_runtimes() = sighting.device.runtimes(0);
-    same->launchers.push_back(sighting.launchers[0]);
+    *same->device.add_runtimes() = found.device.runtimes(0);
+    same->launchers.push_back(found.launchers[0]);
   }
   return merged;
 }
@@ -149,14 +149,14 @@ Discovery::Known Discovery::Ask(const Source& source, Known before) const {
         confinement_.enabled() ? kSandboxHint : "");
   }
   if (!answer.ok()) return {std::move(before.devices), known.problem};
-  std::map<std::string, int> namesakes;
+  std::map<std::string, int> name_counts;
   for (int index = 0; index < answer->devices_size(); ++index) {
     const v1::Device& device = answer->devices(index);
     if (device.runtimes_size() != 1) continue;
     const std::string name =
         absl::StrCat(source.name, " ", device.name(), " ", device.uuid(), device.pci_address());
     known.devices.push_back(
-        {absl::StrCat(name, " ", namesakes[name]++), device, {source.launcher}});
+        {absl::StrCat(name, " ", name_counts[name]++), device, {source.launcher}});
     known.devices.back().launchers[0].device_index = index;
   }
   return known;
@@ -164,13 +164,13 @@ Discovery::Known Discovery::Ask(const Source& source, Known before) const {
 
 std::vector<FoundDevice> Discovery::Scan() {
   std::map<std::string, Known> known;
-  std::vector<FoundDevice> sightings;
+  std::vector<FoundDevice> listed;
   for (const Source& source : Sources()) {
     const Known& now = known[source.name] = Ask(source, std::move(known_[source.name]));
-    sightings.insert(sightings.end(), now.devices.begin(), now.devices.end());
+    listed.insert(listed.end(), now.devices.begin(), now.devices.end());
   }
   known_ = std::move(known);
-  return MergeSightings(std::move(sightings));
+  return MergeSameGpus(std::move(listed));
 }
 
 }  // namespace encke::worker

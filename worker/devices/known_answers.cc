@@ -12,13 +12,13 @@
 namespace encke::worker {
 namespace {
 
-using Place = KnownAnswer::Place;
+using WorkItem = KnownAnswer::WorkItem;
 
 constexpr uint32_t kKnownGroups = 16;
 constexpr uint64_t kMaxKnownLanes = 64;
 // Some defects make a kernel run for ever.
 constexpr absl::Duration kKnownTimeout = absl::Seconds(10);
-constexpr absl::Duration kKnownBuildLimit = absl::Minutes(2);
+constexpr absl::Duration kKnownBuildTimeout = absl::Minutes(2);
 constexpr uint64_t kHighOffset = (uint64_t{1} << 32) - 8;
 
 // One program, since a runtime takes most of its time to start on a program, however small.
@@ -122,7 +122,7 @@ __kernel void encke_ids(__global uint* out, int n) {
 }
 )";
 
-uint32_t OrdinaryAnswer(const Place& at) {
+uint32_t OrdinaryAnswer(const WorkItem& at) {
   uint32_t sum = 0;
   for (uint32_t item = at.group * at.lanes; item < (at.group + 1) * at.lanes; ++item) {
     sum += 3 * item + 3 + item / at.n;
@@ -130,31 +130,31 @@ uint32_t OrdinaryAnswer(const Place& at) {
   return sum + at.item % at.n;
 }
 
-uint32_t BranchesAnswer(const Place& at) {
+uint32_t BranchesAnswer(const WorkItem& at) {
   uint32_t value = at.item;
   if (at.group % 2 == 1 && at.lane % 3 == 0) value ^= at.n;
   for (uint32_t step = 0; at.group % 3 != 1 && step < at.lane % 4; ++step) value = value * 5 + step;
   return value;
 }
 
-uint32_t IdsAnswer(const Place& at) {
+uint32_t IdsAnswer(const WorkItem& at) {
   return static_cast<uint32_t>((kHighOffset + at.item) >> 31) + (at.item == at.n ? 4 : 0);
 }
 
 constexpr KnownAnswer kKnownAnswers[] = {
-    {nullptr, nullptr, "encke_remainder", 7, [](const Place& at) { return at.item % at.n; }},
+    {nullptr, nullptr, "encke_remainder", 7, [](const WorkItem& at) { return at.item % at.n; }},
     {nullptr, nullptr, "encke_ordinary", 5, OrdinaryAnswer},
     {schema::kBarrierFlow, schema::kUnoptimised, "encke_branches", 9, BranchesAnswer},
     {schema::kBarrierFlow, schema::kUnoptimised, "encke_loop", 3,
-     [](const Place& at) { return at.lane < 5 ? 2 * kKnownGroups : 0; }},
+     [](const WorkItem& at) { return at.lane < 5 ? 2 * kKnownGroups : 0; }},
     {schema::kSharedScalar, schema::kUnoptimised, "encke_scalar", 3,
-     [](const Place& at) { return 2 * at.n; }},
+     [](const WorkItem& at) { return 2 * at.n; }},
     {schema::kStaticHelper, schema::kWithoutStatic, "encke_helper", 100,
-     [](const Place& at) { return at.lanes - 1 - at.lane + at.n; }},
+     [](const WorkItem& at) { return at.lanes - 1 - at.lane + at.n; }},
     {schema::kRestrictBarrier, schema::kWithoutRestrict, "encke_restrict", 10,
-     [](const Place& at) { return std::max(at.item % 4, 1U) + at.n; }},
-    {schema::kPrintfPercent, nullptr, "encke_percent", 41, [](const Place& at) { return at.n; }, 0,
-     "% 41 42\n"},
+     [](const WorkItem& at) { return std::max(at.item % 4, 1U) + at.n; }},
+    {schema::kPrintfPercent, nullptr, "encke_percent", 41, [](const WorkItem& at) { return at.n; },
+     0, "% 41 42\n"},
     {schema::kWideIds, nullptr, "encke_ids", 11, IdsAnswer, kHighOffset}};
 
 v1::Program KnownProgram(const KnownAnswer& known, bool with_workaround) {
@@ -212,7 +212,7 @@ absl::Status RunKnownAnswer(const KnownAnswer& known, bool with_workaround,
   const Execution execution = executor.Execute(task, {.message = message,
                                                       .timeout = kKnownTimeout,
                                                       .program = program,
-                                                      .preparation_limit = kKnownBuildLimit});
+                                                      .preparation_timeout = kKnownBuildTimeout});
   const internal::Done& done = execution.done;
   if (done.has_failure()) return FailureWithCause(done.failure());
   if (done.buffers_size() != 1 || done.buffers(0).size() != size_bytes ||

@@ -12,7 +12,7 @@ namespace encke::worker {
 
 struct KnownAnswer {
   // Of one work-item.
-  struct Place {
+  struct WorkItem {
     uint32_t item;
     uint32_t group;
     uint32_t lane;
@@ -27,7 +27,7 @@ struct KnownAnswer {
   // A kernel (global uint* out, int n), of which each work-item sets one element.
   const char* entry;
   int32_t n;
-  uint32_t (*expected)(const Place&);
+  uint32_t (*expected)(const WorkItem&);
   uint64_t offset = 0;
   const char* printed = "";
 };

@@ -50,10 +50,10 @@ void PutSetting(const std::string& setting, ExecutorLauncher& launcher) {
 }
 
 // Runs the known-answer kernels under one setting.
-class Trial {
+class SettingTest {
  public:
-  Trial(ExecutorLauncher launcher, const v1::Runtime& runtime, std::filesystem::path folder,
-        Task& task)
+  SettingTest(ExecutorLauncher launcher, const v1::Runtime& runtime, std::filesystem::path folder,
+              Task& task)
       : launcher_(std::move(launcher)),
         runtime_(runtime),
         folder_(std::move(folder)),
@@ -81,13 +81,13 @@ class Trial {
     for (v1::Defect& defect : *verdict.mutable_defects()) TryWorkaround(defect);
     // Whatever stopped the trial made its last kernels fail.
     if (task_.recalled()) return absl::CancelledError("the worker is stopping");
-    ENCKE_TRY(disk_);
+    ENCKE_TRY(disk_error_);
     return verdict;
   }
 
  private:
   absl::Status StartExecutor() {
-    if (executor_ != nullptr && !executor_->spent()) return absl::OkStatus();
+    if (executor_ != nullptr && !executor_->needs_replacing()) return absl::OkStatus();
     executor_.reset();
     ENCKE_ASSIGN(executor_, ExecutorProcess::Start(launcher_, folder_));
     return absl::OkStatus();
@@ -95,10 +95,10 @@ class Trial {
 
   absl::Status Check(const KnownAnswer& known, bool with_workaround) {
     if (task_.recalled()) return absl::CancelledError("the worker is stopping");
-    ENCKE_TRY(disk_);
+    ENCKE_TRY(disk_error_);
     absl::Status status = StartExecutor();
     if (status.ok()) status = RunKnownAnswer(known, with_workaround, runtime_, *executor_, task_);
-    if (MentionsFullDisk(status.message())) disk_ = status;
+    if (MentionsFullDisk(status.message())) disk_error_ = status;
     return status;
   }
 
@@ -116,7 +116,7 @@ class Trial {
   Task& task_;
   std::unique_ptr<ExecutorProcess> executor_;
   // A kernel that fails on a full disk shows no defect, so the trial then has no verdict.
-  absl::Status disk_;
+  absl::Status disk_error_;
 };
 
 // The defects whose workaround did not work. A setting may help with those.
@@ -136,7 +136,7 @@ absl::StatusOr<internal::Verdict> FindVerdict(const FoundDevice& found, int inde
   absl::Status first_error;
   for (const std::string& setting : CandidateSettings(found.device, runtime)) {
     absl::StatusOr<internal::Verdict> verdict =
-        Trial(found.launchers[index], runtime, folder, task).Run(setting);
+        SettingTest(found.launchers[index], runtime, folder, task).Run(setting);
     if (task.recalled()) return absl::CancelledError("the worker is stopping");
     // The setting that was not tried may be the best.
     if (MentionsFullDisk(verdict.status().message())) return verdict;

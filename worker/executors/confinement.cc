@@ -59,7 +59,7 @@ constexpr const char* kPathVariables[] = {"LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA
 // Each names a cache that the runtime would otherwise keep under HOME.
 constexpr const char* kCacheVariables[] = {"POCL_CACHE_DIR", "CUDA_CACHE_PATH"};
 
-std::string Variable(const char* name) {
+std::string GetEnv(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
 }
@@ -74,8 +74,8 @@ std::string AccountHome() {
 }
 
 // With a `prefix`, the patterns are for names in that folder.
-std::vector<std::string> Existing(std::span<const char* const> patterns,
-                                  const std::string& prefix = "") {
+std::vector<std::string> Glob(std::span<const char* const> patterns,
+                              const std::string& prefix = "") {
   const std::filesystem::path escaped =
       absl::StrReplaceAll(prefix, {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}});
   std::vector<std::string> paths;
@@ -89,7 +89,7 @@ std::vector<std::string> Existing(std::span<const char* const> patterns,
   return paths;
 }
 
-bool Holds(const std::filesystem::path& outer, const std::filesystem::path& inner) {
+bool Contains(const std::filesystem::path& outer, const std::filesystem::path& inner) {
   std::error_code error;
   const std::filesystem::path real = std::filesystem::canonical(outer, error);
   if (error) return false;
@@ -100,10 +100,10 @@ bool Holds(const std::filesystem::path& outer, const std::filesystem::path& inne
 
 // The file that the dynamic linker would load for a library's name, behind any links. Empty for one
 // of the system's that is named without a folder.
-std::filesystem::path Locate(const std::filesystem::path& library) {
+std::filesystem::path LocateLibrary(const std::filesystem::path& library) {
   std::error_code error;
   if (library.has_parent_path()) return std::filesystem::canonical(library, error);
-  const std::vector<std::string> folders = absl::StrSplit(Variable("LD_LIBRARY_PATH"), ':');
+  const std::vector<std::string> folders = absl::StrSplit(GetEnv("LD_LIBRARY_PATH"), ':');
   for (const std::string& folder : folders) {
     if (!folder.starts_with('/')) continue;
     std::filesystem::path real = std::filesystem::canonical(folder / library, error);
@@ -120,13 +120,13 @@ void AppendLibraryFolders(const std::filesystem::path& library, std::vector<std:
     if (folder.filename() != "lib" && folder.filename() != "lib64") continue;
     paths.push_back(folder);
     if (!library.filename().string().starts_with("libpocl")) continue;
-    std::ranges::move(Existing(kPoclFiles, folder.parent_path()), std::back_inserter(paths));
+    std::ranges::move(Glob(kPoclFiles, folder.parent_path()), std::back_inserter(paths));
   }
 }
 
 // A folder of devices is not writable as a whole, or root's kernels could make files in it.
 void AppendDevices(sandbox::Paths& paths) {
-  for (const std::string& path : Existing(kDeviceFiles)) {
+  for (const std::string& path : Glob(kDeviceFiles)) {
     std::error_code error;
     const bool is_folder = std::filesystem::is_directory(path, error);
     (is_folder ? paths.readable : paths.writable).push_back(path);
@@ -140,10 +140,10 @@ void AppendDevices(sandbox::Paths& paths) {
 // A compiler takes the first linker on the PATH, even if the sandbox does not let it start that
 // one.
 std::string ProgramPath(const std::optional<std::vector<std::string>>& readable) {
-  std::vector<std::string> folders = absl::StrSplit(Variable("PATH"), ':', absl::SkipEmpty());
+  std::vector<std::string> folders = absl::StrSplit(GetEnv("PATH"), ':', absl::SkipEmpty());
   std::erase_if(folders, [&](const std::string& folder) {
-    const auto holds_it = [&](const std::string& path) { return Holds(path, folder); };
-    return readable && std::ranges::none_of(*readable, holds_it);
+    const auto contains_it = [&](const std::string& path) { return Contains(path, folder); };
+    return readable && std::ranges::none_of(*readable, contains_it);
   });
   for (const char* folder : kProgramFolders) {
     if (std::ranges::count(folders, folder) == 0) folders.emplace_back(folder);
@@ -153,7 +153,7 @@ std::string ProgramPath(const std::optional<std::vector<std::string>>& readable)
 
 // A cache that users shared would let one of them choose the code that another runs.
 std::filesystem::path RuntimeCache(const char* variable, const std::filesystem::path& folder) {
-  const std::filesystem::path shared = Variable(variable);
+  const std::filesystem::path shared = GetEnv(variable);
   return shared.empty() ? folder / "runtime"
                         : std::filesystem::absolute(shared) / folder.filename();
 }
@@ -164,7 +164,7 @@ absl::StatusOr<sandbox::Folders> MakeWritableFolders(const std::filesystem::path
   sandbox::Folders folders{.kept = {folder / "scratch", folder / "runtime"}};
   std::vector<std::filesystem::path> roots = {folder};
   for (const char* name : kCacheVariables) {
-    if (!Variable(name).empty()) roots.push_back(RuntimeCache(name, folder));
+    if (!GetEnv(name).empty()) roots.push_back(RuntimeCache(name, folder));
   }
   for (const std::filesystem::path& root : roots) {
     ENCKE_TRY(MakePrivateFolder(root));
@@ -183,7 +183,7 @@ absl::StatusOr<sandbox::Folders> MakeWritableFolders(const std::filesystem::path
 
 absl::StatusOr<Confinement> Confinement::Create(SandboxOptions options, const Limits& limits,
                                                 const std::filesystem::path& state) {
-  std::vector<std::string> open = Existing(kSystemFiles);
+  std::vector<std::string> open = Glob(kSystemFiles);
   for (std::vector<std::string>* paths : {&options.readable, &options.writable}) {
     for (std::string& path : *paths) {
       std::error_code error;
@@ -195,7 +195,7 @@ absl::StatusOr<Confinement> Confinement::Create(SandboxOptions options, const Li
   options.secrets.push_back(state);
   for (const std::string& path : open) {
     for (const std::string& secret : options.secrets) {
-      if (!options.enabled || !Holds(path, secret)) continue;
+      if (!options.enabled || !Contains(path, secret)) continue;
       return Invalid("kernels may read ", path, ", and so could read ", secret,
                      "; keep state folders, tokens and the authority outside it");
     }
@@ -211,17 +211,17 @@ std::vector<std::string> Confinement::RuntimeFolders(
     std::error_code error;
     if (std::filesystem::is_directory(file, error)) continue;
     AppendLibraryFolders(file, paths);
-    if (const auto real = Locate(file); real != file) AppendLibraryFolders(real, paths);
+    if (const auto real = LocateLibrary(file); real != file) AppendLibraryFolders(real, paths);
   }
   for (const char* name : kPathVariables) {
-    const std::vector<std::string> listed = absl::StrSplit(Variable(name), ':');
+    const std::vector<std::string> listed = absl::StrSplit(GetEnv(name), ':');
     paths.insert(paths.end(), listed.begin(), listed.end());
   }
   static const std::string account_home = AccountHome();
   std::erase_if(paths, [this](const std::string& path) {
-    const auto is_inside = [&](const std::string& secret) { return Holds(path, secret); };
+    const auto is_inside = [&](const std::string& secret) { return Contains(path, secret); };
     return !path.starts_with('/') || std::ranges::any_of(options_.secrets, is_inside) ||
-           Holds(path, Variable("HOME")) || Holds(path, account_home);
+           Contains(path, GetEnv("HOME")) || Contains(path, account_home);
   });
   return paths;
 }
@@ -236,7 +236,7 @@ absl::Status Confinement::Apply(const std::vector<std::string>& runtime,
     return absl::OkStatus();
   }
 
-  sandbox::Paths paths{Existing(kSystemFiles), options_.writable};
+  sandbox::Paths paths{Glob(kSystemFiles), options_.writable};
   std::ranges::move(RuntimeFolders(runtime), std::back_inserter(paths.readable));
   std::ranges::copy(options_.readable, std::back_inserter(paths.readable));
   std::ranges::copy(folders.roots, std::back_inserter(paths.writable));

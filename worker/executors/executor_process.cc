@@ -20,7 +20,7 @@ namespace {
 // that does not fit fails whole, so they have room past what is kept for a runtime's largest.
 constexpr uint64_t kCaptureBytes = 32 * kMiB;
 constexpr Limit kErrorBytes("on errors", Limit::Unit::kBytes, 64 * kKiB);
-constexpr absl::Duration kForgetLimit = absl::Seconds(10);
+constexpr absl::Duration kForgetTimeout = absl::Seconds(10);
 // Preparing, started and done. More could put the timeout off for ever.
 constexpr int kMaxProgressFrames = 3;
 
@@ -108,11 +108,11 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
     job.message.clear_programs();
   }
   if (last.ok() && !last->has_done()) last = absl::InternalError("it broke the protocol");
-  const auto verdict = supervisor_ ? supervisor_->EndJob() : sandbox::Supervisor::JobOutcome{};
+  const auto outcome = supervisor_ ? supervisor_->EndJob() : sandbox::Supervisor::JobOutcome{};
   // If the job was never sent, it is what an earlier one left running that has passed the limit.
-  if (!verdict.breach.ok() && (stage != Stage::kUnsent || !used_)) {
+  if (!outcome.breach.ok() && (stage != Stage::kUnsent || !used_)) {
     *execution.done.mutable_failure() =
-        schema::MakeFailure(v1::Failure::LAUNCH, std::string(verdict.breach.message()));
+        schema::MakeFailure(v1::Failure::LAUNCH, std::string(outcome.breach.message()));
   } else if (last.ok()) {
     execution.done = std::move(*last->mutable_done());
   } else {
@@ -126,8 +126,8 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
     execution.done.mutable_failure()->set_log(std::move(errors));
   }
   const v1::Failure::Kind kind = execution.done.failure().kind();
-  spent_ = !last.ok() || !verdict.breach.ok() || verdict.needs_replacing || task.recalled() ||
-           kind == v1::Failure::CRASH || kind == v1::Failure::DEVICE;
+  needs_replacing_ = !last.ok() || !outcome.breach.ok() || outcome.needs_replacing ||
+                     task.recalled() || kind == v1::Failure::CRASH || kind == v1::Failure::DEVICE;
   if (execution.done.has_failure() && !task.recalled())
     BlameFullDisk(stage, *execution.done.mutable_failure());
   used_ = true;
@@ -159,7 +159,7 @@ void ExecutorProcess::Forget(const std::optional<std::vector<std::string>>& name
   message.set_forget_all(!names);
   if (names) message.mutable_forget()->Add(names->begin(), names->end());
   keeps_buffers_ = names.has_value();
-  spent_ |= !channel_.Send(message, After(kForgetLimit)).ok();
+  needs_replacing_ |= !channel_.Send(message, After(kForgetTimeout)).ok();
 }
 
 absl::StatusOr<internal::Progress> ExecutorProcess::Exchange(Task& task, const Job& job,
@@ -171,7 +171,8 @@ absl::StatusOr<internal::Progress> ExecutorProcess::Exchange(Task& task, const J
     channel_.Interrupt();
   });
   stage = Stage::kUnsent;
-  const absl::Duration preparation = job.preparation_limit.value_or(limits_.build_time.duration());
+  const absl::Duration preparation =
+      job.preparation_timeout.value_or(limits_.build_time.duration());
   if (supervisor_) supervisor_->ExemptJobFiles(files);
   ENCKE_TRY(channel_.Send(job.message, After(preparation), files));
   // A warm executor starts the kernel without a word.
@@ -196,8 +197,8 @@ v1::Failure ExecutorProcess::ClassifyFailure(const absl::Status& status, Stage s
       return MakeFailure(
           v1::Failure::BUILD,
           absl::StrCat("the kernel was not ready to run after ",
-                       job.preparation_limit
-                           ? FormatSeconds(absl::ToDoubleSeconds(*job.preparation_limit))
+                       job.preparation_timeout
+                           ? FormatSeconds(absl::ToDoubleSeconds(*job.preparation_timeout))
                            : limits_.build_time.Describe()));
     }
     return MakeFailure(

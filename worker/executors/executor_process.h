@@ -70,7 +70,7 @@ class ExecutorProcess {
     std::function<absl::StatusOr<v1::Program>(const std::string& kernel, std::optional<int>& file)>
         program;
     // If unset, the limit build-time.
-    std::optional<absl::Duration> preparation_limit;
+    std::optional<absl::Duration> preparation_timeout;
   };
   // A recall of `task` kills the executor.
   Execution Execute(Task& task, const Job& job);
@@ -81,7 +81,7 @@ class ExecutorProcess {
   bool keeps_buffers() const { return keeps_buffers_; }
 
   // It has died, been killed, may have been damaged, or holds too much. It must be replaced.
-  bool spent() const { return spent_; }
+  bool needs_replacing() const { return needs_replacing_; }
 
  private:
   enum class Stage { kUnsent, kPreparing, kRunning };
@@ -105,7 +105,7 @@ class ExecutorProcess {
   const std::vector<std::filesystem::path> folders_;
   absl::Time stage_began_;
   bool used_ = false;
-  bool spent_ = false;
+  bool needs_replacing_ = false;
   bool keeps_buffers_ = false;
 };
 

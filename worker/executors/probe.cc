@@ -13,7 +13,7 @@ namespace {
 constexpr int32_t kProbeItems = 64;
 // Not the operator's build-time, which may be too short for any kernel, through no fault of the
 // device.
-constexpr absl::Duration kProbeBuildLimit = absl::Minutes(10);
+constexpr absl::Duration kProbeBuildTimeout = absl::Minutes(10);
 
 constexpr char kOpenClProbe[] = R"(
 __kernel void encke_probe(__global int* out) {
@@ -77,7 +77,7 @@ absl::Status Probe(ExecutorProcess& executor, const v1::Runtime& runtime, Task& 
                                   .Execute(task, {.message = message,
                                                   .timeout = absl::Seconds(30),
                                                   .program = program,
-                                                  .preparation_limit = kProbeBuildLimit})
+                                                  .preparation_timeout = kProbeBuildTimeout})
                                   .done;
   if (done.has_failure()) return FailureWithCause(done.failure());
   if (done.buffers_size() != 1 || done.buffers(0).size() != sizeof expected ||

@@ -77,7 +77,7 @@ std::optional<v1::Report> AttemptRunner::Gather(Attempt& attempt) const {
   JobBuffers& buffers = *attempt.buffers;
   std::optional<v1::Failure> failure;
   if (!buffers.empty()) {
-    services_.prefetcher.Overtake(task.job_key);
+    services_.prefetcher.NoteAttemptStarted(task.job_key);
     failure = buffers.Gather();
     services_.prefetcher.End(task.job_key, attempt.report);
   }
@@ -109,7 +109,7 @@ v1::Report AttemptRunner::Run(Attempt& attempt) {
                                        .program = fetch_program});
   internal::Done& done = execution.done;
   report.set_printed(std::move(execution.printed));
-  Learn(attempt, execution, SecondsSince(start));
+  RecordRun(attempt, execution, SecondsSince(start));
   report.set_uploaded_bytes(done.uploaded_bytes());
   if (task.recalled()) return report;
 
@@ -144,7 +144,7 @@ Execution AttemptRunner::Execute(Task& task, const ExecutorProcess::Job& job) {
     }
     Execution execution = (*executor)->Execute(task, job);
     keeps_buffers_ = (*executor)->keeps_buffers();
-    if (!(*executor)->spent()) return execution;
+    if (!(*executor)->needs_replacing()) return execution;
     // At once, since a spent executor may still be writing to the job's memory.
     executors_.Stop(key);
     health_.MarkSuspect(key.first);
@@ -153,7 +153,7 @@ Execution AttemptRunner::Execute(Task& task, const ExecutorProcess::Job& job) {
   }
 }
 
-void AttemptRunner::Learn(Attempt& attempt, const Execution& execution, double wall_seconds) {
+void AttemptRunner::RecordRun(Attempt& attempt, const Execution& execution, double wall_seconds) {
   const v1::JobAssignment& job = attempt.task->job();
   const std::optional<RunSample> sample =
       execution.done.has_failure()

@@ -58,7 +58,7 @@ class AttemptRunner {
   // Tries once more if the executor had died before it was given the job.
   Execution Execute(Task& task, const ExecutorProcess::Job& job);
   // Sets the times of building and running, and adds them to the kernel's model.
-  void Learn(Attempt& attempt, const Execution& execution, double wall_seconds);
+  void RecordRun(Attempt& attempt, const Execution& execution, double wall_seconds);
   Reconfiguration NoteConfiguration(const v1::Request& request);
 
   const DeviceServices& services_;

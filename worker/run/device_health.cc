@@ -17,13 +17,13 @@ absl::Status DeviceHealth::Probe(Task& task) {
     }
     return absl::OkStatus();
   }
-  absl::Status verdict = Annotate(status, "a probe kernel failed too");
+  absl::Status error = Annotate(status, "a probe kernel failed too");
   if (!quarantined()) {
-    Log(device_, " is quarantined: ", verdict.message());
+    Log(device_, " is quarantined: ", error.message());
     on_quarantine_(absl::StrCat("a probe kernel failed: ", status.message()));
   }
   next_probe_ = After(backoff_.Next());
-  return verdict;
+  return error;
 }
 
 }  // namespace encke::worker

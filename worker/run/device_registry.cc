@@ -35,10 +35,10 @@ void DeviceRegistry::Update(std::vector<FoundDevice> scan) {
     Log("no devices yet: install an OpenCL runtime, such as pocl-opencl-icd, or NVIDIA's driver. ",
         "One that shows only with --no-sandbox needs --sandbox-read for its files");
   }
-  for (FoundDevice& found : scan) Admit(std::move(found));
+  for (FoundDevice& found : scan) AddOrUpdate(std::move(found));
 }
 
-void DeviceRegistry::Admit(FoundDevice found) {
+void DeviceRegistry::AddOrUpdate(FoundDevice found) {
   const auto [entry, added] = items_.try_emplace(found.fingerprint);
   Item& item = entry->second;
   v1::Device& device = found.device;
@@ -64,8 +64,8 @@ void DeviceRegistry::Admit(FoundDevice found) {
 }
 
 void DeviceRegistry::Dispatch(std::shared_ptr<Task> task) {
-  if (const auto lane = queues_.find(task->job().device()); lane != queues_.end()) {
-    return lane->second->Add(std::move(task));
+  if (const auto queue = queues_.find(task->job().device()); queue != queues_.end()) {
+    return queue->second->Add(std::move(task));
   }
   v1::Report report;
   *report.mutable_attempt() = task->job().attempt();
@@ -74,11 +74,11 @@ void DeviceRegistry::Dispatch(std::shared_ptr<Task> task) {
 }
 
 void DeviceRegistry::DropRecalled() {
-  for (const auto& [id, lane] : queues_) lane->DropRecalled();
+  for (const auto& [id, queue] : queues_) queue->DropRecalled();
 }
 
 void DeviceRegistry::Forget(const std::vector<std::string>& buffers) {
-  for (const auto& [id, lane] : queues_) lane->Forget(buffers);
+  for (const auto& [id, queue] : queues_) queue->Forget(buffers);
 }
 
 }  // namespace encke::worker

@@ -34,7 +34,7 @@ class DeviceRegistry {
 
   // A GPU's fingerprint comes from its first runtime. This keeps the old one if that has changed.
   void KeepFingerprints(std::vector<FoundDevice>& scan) const;
-  void Admit(FoundDevice found);
+  void AddOrUpdate(FoundDevice found);
 
   const Options& options_;
   const uint64_t buffer_budget_bytes_;

@@ -26,7 +26,7 @@ absl::StatusOr<ExecutorProcess*> ExecutorPool::Acquire(const Key& key) {
     if (device_.device.kind() == v1::Device::FPGA) Stop(other_key);
   }
   if (const auto found = executors_.find(key); found != executors_.end()) {
-    if (!found->second->spent()) return found->second.get();
+    if (!found->second->needs_replacing()) return found->second.get();
     executors_.erase(found);
   }
   if (executors_.size() >= kMaxExecutors) {

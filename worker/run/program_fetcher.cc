@@ -20,7 +20,7 @@ absl::StatusOr<v1::Program> ProgramFetcher::Fetch(const std::shared_ptr<Task>& t
                                                   const std::string& kernel,
                                                   const v1::Runtime& runtime,
                                                   std::optional<int>& file) {
-  ENCKE_ASSIGN(v1::Kernel found, FetchKernel(path_, task, kernel));
+  ENCKE_ASSIGN(v1::Kernel found, FetchKernel(context_, task, kernel));
   v1::Reading& reading = *found.mutable_reading();
   const bool ported = task->job().implementation().ported_to() != v1::API_UNSPECIFIED;
   v1::Program& program =
@@ -32,15 +32,15 @@ absl::StatusOr<v1::Program> ProgramFetcher::Fetch(const std::shared_ptr<Task>& t
   if (const v1::Array& given = found.source().binary().content(); given.has_data()) {
     program.mutable_binary()->mutable_content()->set_data(given.data());
   }
-  ENCKE_TRY(Keep(*task, program.binary()));
-  Binary& kept = binaries_.front();
-  if (kept.kernels.size() == kMaxKernelsOfBinary) kept.kernels.clear();
-  kept.kernels.insert(kernel);
-  if (kept.file) file = kept.file.get();
+  ENCKE_TRY(CacheBinary(*task, program.binary()));
+  Binary& cached = binaries_.front();
+  if (cached.kernels.size() == kMaxKernelsOfBinary) cached.kernels.clear();
+  cached.kernels.insert(kernel);
+  if (cached.file) file = cached.file.get();
   return std::move(program);
 }
 
-absl::Status ProgramFetcher::Keep(Task& task, const v1::Binary& binary) {
+absl::Status ProgramFetcher::CacheBinary(Task& task, const v1::Binary& binary) {
   const v1::Array& content = binary.content();
   const auto known = std::ranges::find(binaries_, content.checksum(), &Binary::checksum);
   if (known != binaries_.end()) {
@@ -48,16 +48,16 @@ absl::Status ProgramFetcher::Keep(Task& task, const v1::Binary& binary) {
     return absl::OkStatus();
   }
   if (binaries_.size() == kMaxBinaries) binaries_.pop_back();
-  Binary kept{content.checksum(), binary.name()};
+  Binary cached{content.checksum(), binary.name()};
   if (content.has_buffer()) {
-    ENCKE_ASSIGN(kept.file, CreateMemoryFile("encke-binary", content.size_bytes()));
-    const transport::FileRange sink{kept.file.get(), 0, content.size_bytes()};
+    ENCKE_ASSIGN(cached.file, CreateMemoryFile("encke-binary", content.size_bytes()));
+    const transport::FileRange sink{cached.file.get(), 0, content.size_bytes()};
     const auto get = [&](transport::Peer& store) {
       return store.Get(content.buffer(), sink, content.checksum());
     };
-    ENCKE_TRY(WithBrokerStore(path_, task, get).status());
+    ENCKE_TRY(WithBrokerStore(context_, task, get).status());
   }
-  binaries_.push_front(std::move(kept));
+  binaries_.push_front(std::move(cached));
   return absl::OkStatus();
 }
 

@@ -22,7 +22,7 @@ class ProgramFetcher {
     std::set<std::string> kernels;
   };
 
-  explicit ProgramFetcher(const TaskContext& path) : path_(path) {}
+  explicit ProgramFetcher(const TaskContext& context) : context_(context) {}
 
   // The program in the language that the task's assignment names, with the workarounds for the
   // defects of `runtime`. If it has a binary that is not inline, `file` becomes a descriptor for
@@ -33,9 +33,9 @@ class ProgramFetcher {
   const Binary* BinaryOf(const std::string& kernel) const;
 
  private:
-  absl::Status Keep(Task& task, const v1::Binary& binary);
+  absl::Status CacheBinary(Task& task, const v1::Binary& binary);
 
-  const TaskContext& path_;
+  const TaskContext& context_;
   // Most recently fetched first.
   std::list<Binary> binaries_;
 };

@@ -12,8 +12,8 @@ constexpr size_t kRememberedProducts = 512;
 
 void RecentProducts::Note(const v1::Request& request, const v1::Report& report) {
   for (int i = 0; i < report.products_size(); ++i) {
-    made_.push_front({request.user(), request.products(i).buffer(), report.products(i)});
-    if (made_.size() > kRememberedProducts) made_.pop_back();
+    products_.push_front({request.user(), request.products(i).buffer(), report.products(i)});
+    if (products_.size() > kRememberedProducts) products_.pop_back();
   }
 }
 
@@ -21,14 +21,14 @@ bool RecentProducts::Resolve(v1::JobAssignment& assignment, v1::Report& report) 
   for (v1::BufferLocations& input : *assignment.mutable_inputs()) {
     v1::Array& array = *input.mutable_array();
     if (!array.has_pooled()) continue;
-    const auto made = std::ranges::find_if(made_, [&](const Made& one) {
-      return one.id == array.pooled() && one.user == assignment.request().user() &&
-             one.array.size_bytes() == array.size_bytes();
+    const auto found = std::ranges::find_if(products_, [&](const Product& product) {
+      return product.id == array.pooled() && product.user == assignment.request().user() &&
+             product.array.size_bytes() == array.size_bytes();
     });
-    if (made == made_.end()) return false;
-    (*report.mutable_foreseen())[made->id] = made->array.buffer();
-    array.set_buffer(made->array.buffer());
-    array.set_checksum(made->array.checksum());
+    if (found == products_.end()) return false;
+    (*report.mutable_foreseen())[found->id] = found->array.buffer();
+    array.set_buffer(found->array.buffer());
+    array.set_checksum(found->array.checksum());
   }
   return true;
 }

@@ -17,7 +17,7 @@ class RecentProducts {
   bool Resolve(v1::JobAssignment& assignment, v1::Report& report) const;
 
  private:
-  struct Made {
+  struct Product {
     std::string user;
     std::string id;
     // As in Report.
@@ -25,7 +25,7 @@ class RecentProducts {
   };
 
   // Newest first.
-  std::deque<Made> made_;
+  std::deque<Product> products_;
 };
 
 }  // namespace encke::worker

@@ -69,12 +69,12 @@ class InputGathererTest : public ::testing::Test {
   InputList ListOf(std::vector<Input> inputs) {
     return {.key = "ann/job",
             .user = "ann",
-            .loads = std::move(inputs),
+            .inputs = std::move(inputs),
             .on_arrival = [this](const v1::Arrival& arrival) { from_.push_back(arrival.from()); }};
   }
 
   static std::string BytesOf(InputGatherer& gatherer, size_t input) {
-    const std::span<char> bytes = gatherer.place(input).region()->bytes();
+    const std::span<char> bytes = gatherer.reservation(input).region()->bytes();
     return {bytes.begin(), bytes.end()};
   }
 
@@ -119,7 +119,7 @@ TEST_F(InputGathererTest, AWrittenInputGetsACopyOfItsOwn) {
   InputGatherer gatherer(here_.context, task_, ListOf({Pooled("u"), written}));
   ASSERT_EQ(gatherer.Gather(), std::nullopt);
   EXPECT_EQ(BytesOf(gatherer, 1), bytes_);
-  gatherer.place(1).region()->bytes()[0] = 'y';
+  gatherer.reservation(1).region()->bytes()[0] = 'y';
   EXPECT_EQ(BytesOf(gatherer, 0), bytes_);
 }
 

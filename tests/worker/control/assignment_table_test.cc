@@ -26,9 +26,9 @@ class RecordingStream : public rpc::Stream {
   uint64_t last_tag = 0;
 };
 
-class HoldingsTest : public ::testing::Test {
+class AssignmentTableTest : public ::testing::Test {
  protected:
-  HoldingsTest() {
+  AssignmentTableTest() {
     session_.Attach(stream_);
     assignments_.Resume();
   }
@@ -45,7 +45,7 @@ class HoldingsTest : public ::testing::Test {
   AssignmentTable assignments_{session_};
 };
 
-TEST_F(HoldingsTest, AJobThatEndedWhileTheBrokerWasAwayIsReportedAndNotRunAgain) {
+TEST_F(AssignmentTableTest, AJobThatEndedWhileTheBrokerWasAwayIsReportedAndNotRunAgain) {
   const auto task = Receive(7);
   assignments_.Suspend();
   assignments_.Report(*task, {});
@@ -56,7 +56,7 @@ TEST_F(HoldingsTest, AJobThatEndedWhileTheBrokerWasAwayIsReportedAndNotRunAgain)
   EXPECT_EQ(assignments_.unreported(), 0);
 }
 
-TEST_F(HoldingsTest, ALongRunsReportIsKeptUntilABrokerHasStoredIt) {
+TEST_F(AssignmentTableTest, ALongRunsReportIsKeptUntilABrokerHasStoredIt) {
   assignments_.Report(*Receive(7), testing::Proto<v1::Report>("times { run: 60 }"));
   assignments_.Suspend();
   session_.Detach();
@@ -70,7 +70,7 @@ TEST_F(HoldingsTest, ALongRunsReportIsKeptUntilABrokerHasStoredIt) {
   EXPECT_EQ(assignments_.unreported(), 0);
 }
 
-TEST_F(HoldingsTest, AReportThatWaitsForOthersLeavesWithTheNextOrElseByItself) {
+TEST_F(AssignmentTableTest, AReportThatWaitsForOthersLeavesWithTheNextOrElseByItself) {
   assignments_.Report(*Receive(1), {}, /*more_follow=*/true);
   EXPECT_TRUE(stream_->settled.empty());
   assignments_.Report(*Receive(2), {});
@@ -85,7 +85,7 @@ TEST_F(HoldingsTest, AReportThatWaitsForOthersLeavesWithTheNextOrElseByItself) {
   EXPECT_EQ(stream_->settled.back(), 3);
 }
 
-TEST_F(HoldingsTest, OnlyTheJobsThatTheNewBrokerKnowsGoOn) {
+TEST_F(AssignmentTableTest, OnlyTheJobsThatTheNewBrokerKnowsGoOn) {
   const auto known = Receive(1);
   const auto forgotten = Receive(2);
   assignments_.Suspend();

@@ -9,16 +9,17 @@ namespace {
 
 using testing::Must;
 
-FoundDevice Seen(const std::string& runtime, const std::string& text) {
+FoundDevice ListedBy(const std::string& runtime, const std::string& text) {
   return {.device = testing::Proto<v1::Device>(text + " runtimes { platform: '" + runtime + "' }"),
           .launchers = {{.program = runtime}}};
 }
 
-TEST(Sightings, OneGpuThroughTwoRuntimesIsOneDevice) {
-  const auto merged = MergeSightings({Seen("cuda", "kind: GPU uuid: 'a'"),
-                                      Seen("cuda", "kind: GPU uuid: 'b' pci_address: '0000:3b:00'"),
-                                      Seen("opencl", "kind: GPU pci_address: '0000:3b:00'"),
-                                      Seen("opencl", "kind: GPU uuid: 'a'")});
+TEST(MergeSameGpus, OneGpuThroughTwoRuntimesIsOneDevice) {
+  const auto merged =
+      MergeSameGpus({ListedBy("cuda", "kind: GPU uuid: 'a'"),
+                     ListedBy("cuda", "kind: GPU uuid: 'b' pci_address: '0000:3b:00'"),
+                     ListedBy("opencl", "kind: GPU pci_address: '0000:3b:00'"),
+                     ListedBy("opencl", "kind: GPU uuid: 'a'")});
   ASSERT_EQ(merged.size(), 2);
   for (const FoundDevice& found : merged) {
     ASSERT_EQ(found.launchers.size(), 2);
@@ -27,10 +28,10 @@ TEST(Sightings, OneGpuThroughTwoRuntimesIsOneDevice) {
   }
 }
 
-TEST(Sightings, PartitionsOfOneCardAndDevicesWithoutIdsStayApart) {
-  EXPECT_EQ(MergeSightings({Seen("cuda", "kind: GPU uuid: 'a' pci_address: '0000:3b:00'"),
-                            Seen("opencl", "kind: GPU uuid: 'b' pci_address: '0000:3b:00'"),
-                            Seen("one", "kind: GPU"), Seen("two", "kind: GPU")})
+TEST(MergeSameGpus, PartitionsOfOneCardAndDevicesWithoutIdsStayApart) {
+  EXPECT_EQ(MergeSameGpus({ListedBy("cuda", "kind: GPU uuid: 'a' pci_address: '0000:3b:00'"),
+                           ListedBy("opencl", "kind: GPU uuid: 'b' pci_address: '0000:3b:00'"),
+                           ListedBy("one", "kind: GPU"), ListedBy("two", "kind: GPU")})
                 .size(),
             4);
 }

@@ -9,7 +9,7 @@ class DeviceHealthTest : public ::testing::Test {
  protected:
   // How long the quarantine waits after a probe that fails now.
   double FailAndMeasurePause() {
-    verdict_ = absl::InternalError("it hung");
+    probe_status_ = absl::InternalError("it hung");
     const absl::Time before = Now();
     EXPECT_TRUE(testing::FailsWith(health_.Probe(task_), "a probe kernel failed too: it hung"));
     const absl::Time due = health_.next_probe().value_or(absl::InfinitePast());
@@ -22,13 +22,13 @@ class DeviceHealthTest : public ::testing::Test {
   }
 
   Task task_;
-  absl::Status verdict_;
+  absl::Status probe_status_;
   std::vector<v1::Api> probed_;
   std::vector<std::string> published_;
   DeviceHealth health_{"lab/gpu0",
                        [this](v1::Api api, Task&) {
                          probed_.push_back(api);
-                         return verdict_;
+                         return probe_status_;
                        },
                        [this](const std::string& reason) { published_.push_back(reason); }};
 };
@@ -51,7 +51,7 @@ TEST_F(DeviceHealthTest, AQuarantineBacksOffAndIsPublishedOnceAtEachEnd) {
   health_.ProbeSoon();
   EXPECT_LE(health_.next_probe().value_or(absl::InfiniteFuture()), Now());
 
-  verdict_ = absl::OkStatus();
+  probe_status_ = absl::OkStatus();
   testing::Must(health_.Probe(task_));
   EXPECT_FALSE(health_.quarantined());
   EXPECT_THAT(published_, ::testing::ElementsAre("a probe kernel failed: it hung", ""));
@@ -60,7 +60,7 @@ TEST_F(DeviceHealthTest, AQuarantineBacksOffAndIsPublishedOnceAtEachEnd) {
 
 TEST_F(DeviceHealthTest, ARecalledProbeProvesNothing) {
   health_.MarkSuspect(v1::API_OPENCL);
-  verdict_ = absl::CancelledError("its executor was killed");
+  probe_status_ = absl::CancelledError("its executor was killed");
   task_.Recall();
   testing::Must(health_.Probe(task_));
   EXPECT_TRUE(health_.suspect());
