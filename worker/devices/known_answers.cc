@@ -6,7 +6,7 @@
 
 #include "base/ids.h"
 #include "proto/defects.h"
-#include "worker/executors/probe.h"
+#include "worker/executors/builtin_kernels.h"
 #include "worker/executors/workarounds.h"
 
 namespace encke::worker {

@@ -10,7 +10,7 @@
 #include "base/status.h"
 #include "proto/runtimes.h"
 #include "worker/devices/known_answers.h"
-#include "worker/executors/probe.h"
+#include "worker/executors/builtin_kernels.h"
 
 namespace encke::worker {
 namespace {

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "base/units.h"
-#include "worker/executors/probe.h"
+#include "worker/executors/builtin_kernels.h"
 
 namespace encke::worker {
 namespace {

@@ -1,4 +1,4 @@
-#include "worker/executors/probe.h"
+#include "worker/executors/builtin_kernels.h"
 
 #include <array>
 #include <cstring>
