@@ -7,7 +7,7 @@ encke_library(worker
           control/device_publisher.cc control/identity.cc control/membership.cc
           control/model_store.cc control/task.cc
           devices/calibrator.cc devices/device_scanner.cc devices/discovery.cc
-          devices/known_answers.cc devices/verdicts.cc devices/verifier.cc
+          devices/known_answers.cc devices/verifier.cc
           executors/confinement.cc executors/executor_process.cc executors/builtin_kernels.cc
           executors/workarounds.cc
           run/attempt_runner.cc run/device_health.cc run/device_queue.cc run/device_registry.cc

@@ -91,7 +91,9 @@ class RunningWorker final : public Worker {
     registry_.emplace(options_, BufferBudget(options_),
                       DeviceServices{publisher_, model_store_, calibrator_, *context_,
                                      prefetcher_.emplace(*context_), options_.state / "cache"});
-    const auto on_freed = [this](const auto& names) { registry_->Forget(names); };
+    const auto discard = [this](const v1::Tuple& tuple, const v1::DiscardAssignment& names) {
+      copies_->Discard(tuple, names, [this](const auto& freed) { registry_->Forget(freed); });
+    };
     membership_ = std::make_unique<Membership>(
         options_, std::move(self),
         Membership::Parts{
@@ -101,22 +103,14 @@ class RunningWorker final : public Worker {
             .announce = [this](uint64_t lease) { Announce(lease); },
             .pause = [this] { Pause(); },
             .on_task = [this](std::shared_ptr<Task> task) { Dispatch(std::move(task)); },
-            .on_discard = [this, on_freed](
-                              const auto& tuple,
-                              const auto& discard) { copies_->Discard(tuple, discard, on_freed); },
+            .on_discard = discard,
             .on_recall = [this] { recall_timer_.Set(After(kPrefetchGrace)); },
             .on_joined = [this] { OnJoined(); },
             .on_fatal = [this](const absl::Status& status) { Leave(status); },
             .on_pool = [this](const auto& ids) { return JoinPool(ids); }});
     // One that was killed has left its file.
     SetReadyFile(false);
-    ENCKE_ASSIGN(scanner_, DeviceScanner::Start(options_.state / "runtimes", confinement_,
-                                                options_.binaries_only, [this](auto scan) {
-                                                  loop_.Post([this, scan = std::move(scan)] {
-                                                    registry_->Update(scan);
-                                                  });
-                                                }));
-    return absl::OkStatus();
+    return scanner_.Start();
   }
 
   absl::Status Run() override {
@@ -143,7 +137,7 @@ class RunningWorker final : public Worker {
     loop_.Post([this] { Leave(CheckBuffersAreSafe()); });
   }
 
-  void Rescan() override { scanner_->Rescan(); }
+  void Rescan() override { scanner_.Rescan(); }
 
  private:
   absl::Status OpenDataPath() {
@@ -184,7 +178,7 @@ class RunningWorker final : public Worker {
           [this, task] { assignments_.Report(*task, RunRailCheck(*context_, *task)); },
           task->recall());
     } else if (task->is_prefetch) {
-      prefetcher_->Begin(task->job_key, task->job());
+      prefetcher_->Begin(*task);
     } else {
       registry_->Dispatch(std::move(task));
     }
@@ -208,15 +202,21 @@ class RunningWorker final : public Worker {
   }
 
   void Announce(uint64_t lease) {
-    // Buffers first, or jobs would be placed as if they were not here.
+    // Devices last, or jobs would be placed on them without regard to the buffers and models.
     copies_->Announce(lease);
+    model_store_.Announce();
     publisher_.Announce(lease);
   }
 
   void Pause() {
     publisher_.Pause();
+    model_store_.Pause();
     copies_->Pause();
     SetReadyFile(false);
+  }
+
+  void OnScan(std::vector<FoundDevice> scan) {
+    loop_.Post([this, scan = std::move(scan)] { registry_->Update(scan); });
   }
 
   void SetReadyFile(bool ready) const {
@@ -283,7 +283,7 @@ class RunningWorker final : public Worker {
   BrokerSession session_{loop_};
   ModelStore model_store_{session_, options_.state / "models"};
   Calibrator calibrator_{model_store_, options_.calibrate};
-  DevicePublisher publisher_{session_, model_store_};
+  DevicePublisher publisher_{session_};
   AssignmentTable assignments_{session_};
   Notifier notifier_;
   storage::MemoryStore memory_{BufferBudget(options_)};
@@ -301,7 +301,7 @@ class RunningWorker final : public Worker {
   std::optional<DeviceRegistry> registry_;
   ThreadPool move_threads_{kMaxMoveThreads};
   std::unique_ptr<Membership> membership_;
-  std::unique_ptr<DeviceScanner> scanner_;
+  DeviceScanner scanner_{options_, confinement_, std::bind_front(&RunningWorker::OnScan, this)};
   rpc::Timer sweep_timer_{loop_, [this] { Sweep(); }};
   rpc::Timer recall_timer_{loop_, [this] { FreeRecalled(); }};
   std::optional<DrainMonitor> drain_;

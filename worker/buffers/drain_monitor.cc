@@ -19,9 +19,6 @@ DrainMonitor::DrainMonitor(rpc::Loop& loop, const Options& options, const TaskCo
     : options_(options),
       context_(context),
       leave_(std::move(leave)),
-      last_busy_(Now()),
-      last_working_(Now()),
-      last_joined_(Now()),
       timer_(loop, [this] { Check(); }) {
   timer_.Set(Now());
 }
@@ -53,39 +50,37 @@ void DrainMonitor::Check() {
   timer_.Set(After(kDrainCheckEvery));
 }
 
-// An empty transaction is answered after the broker's turn, once its disk has caught up.
-void DrainMonitor::AwaitBroker(uint64_t round, std::function<void()> then) {
-  context_.session.Transact({},
-                            [this, round, then = std::move(then)](const v1::SessionEvent& event) {
+void DrainMonitor::Transact(v1::Transaction request,
+                            std::function<void(const v1::TransactionReply&)> then) {
+  context_.session.Transact(std::move(request),
+                            [this, round = round_, then = std::move(then)](const auto& event) {
                               if (round != round_) return;
-                              if (event.has_reply()) return then();
+                              if (event.has_reply()) return then(event.reply());
                               asking_ = false;
                             });
 }
 
-// The answer also follows every assignment that was made before the broker heard of the drain.
+// An empty transaction is a barrier: the broker answers once it has acted on and stored all that
+// this worker has written. The answer also follows every assignment made before the drain began.
 void DrainMonitor::AskBroker() {
   asking_ = true;
-  AwaitBroker(round_, [this, round = round_] {
+  Transact({}, [this](const auto&) {
     v1::Transaction read;
     schema::AddRead(read, schema::kEvacuation, options_.name);
     read.mutable_operations(0)->mutable_rd()->set_optional(true);
     schema::AddRead(read, schema::kBroker, schema::kLeaderKey);
-    context_.session.Transact(std::move(read), [this, round](const v1::SessionEvent& answer) {
-      OnAnswer(answer, round);
-    });
+    Transact(std::move(read), std::bind_front(&DrainMonitor::OnAnswer, this));
   });
 }
 
-void DrainMonitor::OnAnswer(const v1::SessionEvent& answer, uint64_t round) {
-  if (round != round_) return;
-  const auto& results = answer.reply().results();
+void DrainMonitor::OnAnswer(const v1::TransactionReply& answer) {
+  const auto& results = answer.results();
   asking_ = results.size() == 2 && results[0].tuples().empty();
   if (results.size() != 2) return;
   const auto pool = schema::Body<v1::BrokerDescription>(results[1].tuples(0));
   pool_ids_.assign(pool.pool_ids().begin(), pool.pool_ids().end());
   // The record of where the buffers went must outlast a crash of the broker.
-  if (asking_) return AwaitBroker(round, [this] { confirmed_ = true; });
+  if (asking_) return Transact({}, [this](const auto&) { confirmed_ = true; });
   const std::string obstacle = schema::Body<v1::Evacuation>(results[0].tuples(0)).obstacle();
   if (obstacle.empty()) return;
   LogOnce(absl::StrCat("it has the only copy of a buffer, and stays until that is saved: ",

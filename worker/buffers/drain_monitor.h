@@ -27,9 +27,9 @@ class DrainMonitor {
  private:
   void Check();
   void AskBroker();
-  void OnAnswer(const v1::SessionEvent& answer, uint64_t round);
-  // Calls back once the broker has acted on all that this worker has written, and has stored it.
-  void AwaitBroker(uint64_t round, std::function<void()> then);
+  void OnAnswer(const v1::TransactionReply& answer);
+  // Calls `then` with the broker's reply, unless the round has ended by that time.
+  void Transact(v1::Transaction request, std::function<void(const v1::TransactionReply&)> then);
   void WaitWithoutBroker();
   void LogOnce(const std::string& line);
 
@@ -41,10 +41,10 @@ class DrainMonitor {
   uint64_t published_ = 0;
   bool asking_ = false;
   bool confirmed_ = false;
-  absl::Time last_busy_;
+  absl::Time last_busy_ = Now();
   // When it last had a job, or no output to give.
-  absl::Time last_working_;
-  absl::Time last_joined_;
+  absl::Time last_working_ = Now();
+  absl::Time last_joined_ = Now();
   std::vector<std::string> pool_ids_;
   std::string last_logged_;
   rpc::Timer timer_;

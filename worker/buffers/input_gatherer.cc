@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "proto/failure.h"
 #include "proto/schema.h"
 #include "trust/grants.h"
 #include "worker/buffers/broker_calls.h"
@@ -28,20 +27,14 @@ constexpr absl::Duration kFillerTimeout = absl::Hours(1);
 constexpr absl::Duration kSourceTimeout = absl::Seconds(3);
 constexpr absl::Duration kSourcePause = absl::Milliseconds(500);
 
-bool IsMissingOrDamaged(const absl::Status& status) {
-  return absl::IsNotFound(status) || absl::IsDataLoss(status);
-}
-
 // Infinite if no client sends any of them.
 absl::Duration TimeForClient(const std::vector<Input>& inputs) {
+  if (std::ranges::count(inputs, Origin::kClient, &Input::origin) == 0)
+    return absl::InfiniteDuration();
   double bytes = 0;
-  bool any = false;
   for (const Input& input : inputs) {
-    if (input.origin != Origin::kClient) continue;
-    any = true;
-    bytes += static_cast<double>(input.array().size_bytes());
+    if (input.origin == Origin::kClient) bytes += static_cast<double>(input.array().size_bytes());
   }
-  if (!any) return absl::InfiniteDuration();
   return std::min(kMinClientTime + absl::Seconds(bytes / kUsualClientBytesPerSecond),
                   kMaxClientTime);
 }
@@ -57,14 +50,12 @@ bool InputGatherer::TryReserve() {
 std::optional<v1::Failure> InputGatherer::Gather() {
   while (!inputs().empty()) {
     if (const absl::Status status = Reserve(); !status.ok()) {
-      const auto kind = absl::IsUnavailable(status) ? v1::Failure::RECALLED : v1::Failure::LAUNCH;
-      return schema::MakeFailure(kind, std::string(status.message()));
+      return FailureOf(status,
+                       absl::IsUnavailable(status) ? v1::Failure::RECALLED : v1::Failure::LAUNCH);
     }
     if (std::optional<v1::Failure> failure = FillClaimed()) return failure;
     const absl::StatusOr<bool> whole = AwaitOthers();
-    if (!whole.ok()) {
-      return schema::MakeFailure(v1::Failure::TRANSFER, std::string(whole.status().message()));
-    }
+    if (!whole.ok()) return FailureOf(whole.status(), v1::Failure::TRANSFER);
     if (*whole) break;
     reservations_.clear();
   }
@@ -148,8 +139,7 @@ std::optional<v1::Failure> InputGatherer::FillClaimed() {
     context_.memory.Drop(inputs()[i].array().buffer());
     status.ok() ? reservations_[i].Filled("") : reservations_[i].Withdraw();
   }
-  if (status.ok()) return std::nullopt;
-  return schema::MakeFailure(v1::Failure::TRANSFER, std::string(status.message()));
+  return FailureOf(status, v1::Failure::TRANSFER);
 }
 
 absl::StatusOr<bool> InputGatherer::AwaitOthers() {
@@ -199,7 +189,8 @@ absl::Status InputGatherer::FetchFromPool(const Input& input, storage::Region& r
     for (auto source = sources.begin(); source != sources.end();) {
       status = Annotate(FetchFrom(*source, input, region), "from ", source->worker());
       if (status.ok() || task_.recalled()) return status;
-      if (IsMissingOrDamaged(status)) context_.copies.Retract(name, source->worker());
+      const bool lost = absl::IsNotFound(status) || absl::IsDataLoss(status);
+      if (lost) context_.copies.Retract(name, source->worker());
       source = transport::IsUnreachable(status) ? source + 1 : sources.erase(source);
     }
     if (sources.empty() || Now() > deadline) break;

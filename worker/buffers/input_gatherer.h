@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "proto/failure.h"
 #include "worker/buffers/task_context.h"
 
 namespace encke::worker {
@@ -20,6 +21,8 @@ struct Input {
   v1::BufferLocations locations;
   // Under which tasks share it on the shelf. Empty for memory that is this task's alone.
   std::string cache_name;
+  // For a job's input, the index of its binding in the call.
+  int position = 0;
 
   const v1::Array& array() const { return locations.array(); }
   // It is for one attempt only, which may write over it.
@@ -42,6 +45,11 @@ struct InputList {
   std::function<void(uint64_t bytes)> on_progress;
 };
 
+inline std::optional<v1::Failure> FailureOf(const absl::Status& status, v1::Failure::Kind kind) {
+  if (status.ok()) return std::nullopt;
+  return schema::MakeFailure(kind, std::string(status.message()));
+}
+
 class InputGatherer {
  public:
   InputGatherer(const TaskContext& context, Task& task, InputList list)
@@ -56,7 +64,9 @@ class InputGatherer {
   void TakeTransients();
 
   const std::vector<Input>& inputs() const { return list_.inputs; }
-  storage::BufferCache::Reservation& reservation(size_t index) { return reservations_[index]; }
+  const std::shared_ptr<storage::Region>& region(size_t index) const {
+    return reservations_[index].region();
+  }
   absl::Time reserved_at() const { return reserved_at_; }
 
  private:

@@ -20,9 +20,10 @@ std::string NewName(const v1::Request& request) {
   return trust::BufferPrefix(request.user()) + RandomId();
 }
 
-// The buffers that get memory of their own. Each one's position goes into `positions`.
-InputList InputsOf(const std::string& key, const v1::JobAssignment& assignment,
-                   std::vector<int>& positions) {
+}  // namespace
+
+InputList InputsOf(const Task& task) {
+  const v1::JobAssignment& assignment = task.job();
   const v1::Request& request = assignment.request();
   InputList list;
   int next_input = 0;
@@ -34,8 +35,7 @@ InputList InputsOf(const std::string& key, const v1::JobAssignment& assignment,
                            &v1::Product::position) == 0) {
       continue;
     }
-    positions.push_back(position);
-    Input& input = list.inputs.emplace_back(Input{.label = binding.name()});
+    Input& input = list.inputs.emplace_back(Input{.label = binding.name(), .position = position});
     *input.locations.mutable_array() = array;
     if (array.has_pooled()) {
       input.origin = Input::Origin::kPool;
@@ -44,13 +44,13 @@ InputList InputsOf(const std::string& key, const v1::JobAssignment& assignment,
     } else if (array.has_buffer()) {
       input.origin = request.staged() ? Input::Origin::kBroker : Input::Origin::kClient;
       input.cache_name =
-          absl::StrCat(key, " ", position, " ", array.buffer(), " ", array.checksum());
+          absl::StrCat(task.job_key, " ", position, " ", array.buffer(), " ", array.checksum());
     } else if (array.has_data()) {
       input.origin = Input::Origin::kMessage;
     }
   }
   if (list.inputs.empty()) return list;
-  list.key = key;
+  list.key = task.job_key;
   list.user = request.user();
   list.rdma_only = request.rdma_only();
   list.client_request.set_job(request.id());
@@ -58,22 +58,10 @@ InputList InputsOf(const std::string& key, const v1::JobAssignment& assignment,
   return list;
 }
 
-}  // namespace
-
-InputList InputsToPrefetch(const std::string& key, const v1::JobAssignment& assignment) {
-  std::vector<int> positions;
-  InputList list = InputsOf(key, assignment, positions);
-  for (Input& input : list.inputs) {
-    if (input.origin == Input::Origin::kPool) input.cache_name = input.array().buffer();
-  }
-  std::erase_if(list.inputs, [](const Input& input) { return input.cache_name.empty(); });
-  return list;
-}
-
 JobBuffers::JobBuffers(const TaskContext& context, Task& task, internal::Execute& message,
                        v1::Report& report)
     : context_(context), task_(task), call_(*message.mutable_call()), report_(report) {
-  InputList list = InputsOf(task.job_key, task.job(), positions_);
+  InputList list = InputsOf(task);
   list.on_arrival = [this](v1::Arrival arrival) { *report_.add_arrivals() = std::move(arrival); };
   list.on_client_late = [this] { context_.assignments.SetAwaitsInputs(task_, true); };
   call_.Swap(task.job().mutable_request()->mutable_call());
@@ -83,35 +71,33 @@ JobBuffers::JobBuffers(const TaskContext& context, Task& task, internal::Execute
       outputs_.push_back({binding.name(), schema::FinalPosition(call_, position)});
     binding.clear_returned();
   }
-  for (const Output& wanted : outputs_) call_.mutable_bindings(wanted.position)->set_returned(true);
+  for (const Output& output : outputs_) call_.mutable_bindings(output.position)->set_returned(true);
   for (const v1::Product& product : request().products()) {
     call_.mutable_bindings(static_cast<int>(product.position()))->set_returned(true);
     product_names_.push_back(NewName(request()));
   }
-  for (const int position : positions_) {
-    if (ArrayAt(position).has_zeros()) message.add_zeroed(position);
-    if (!ArrayAt(position).has_buffer()) ArrayAt(position).set_buffer("attached");
+  for (const Input& input : list.inputs) {
+    v1::Array& array = ArrayAt(input.position);
+    if (array.has_zeros()) message.add_zeroed(input.position);
+    if (!array.has_buffer()) array.set_buffer("attached");
+    AddResidence(input, message);
   }
-  AddResidences(list.inputs, message);
   gatherer_.emplace(context, task, std::move(list));
 }
 
-void JobBuffers::AddResidences(const std::vector<Input>& inputs, internal::Execute& message) {
+void JobBuffers::AddResidence(const Input& input, internal::Execute& message) {
   const auto& products = request().products();
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    internal::Residence residence;
-    residence.set_position(positions_[i]);
-    if (inputs[i].origin == Input::Origin::kPool) residence.set_before(inputs[i].array().buffer());
-    const auto product = std::ranges::find(products, residence.position(), &v1::Product::position);
-    if (product != products.end()) {
-      residence.set_after(product_names_[product - products.begin()]);
-    } else if (!call_.bindings(positions_[i]).written()) {
-      residence.set_after(residence.before());
-    }
-    if (!residence.before().empty() || !residence.after().empty()) {
-      *message.add_residences() = std::move(residence);
-    }
+  internal::Residence residence;
+  residence.set_position(input.position);
+  if (input.origin == Input::Origin::kPool) residence.set_before(input.array().buffer());
+  const auto product = std::ranges::find(products, residence.position(), &v1::Product::position);
+  if (product != products.end()) {
+    residence.set_after(product_names_[product - products.begin()]);
+  } else if (!call_.bindings(input.position).written()) {
+    residence.set_after(residence.before());
   }
+  if (residence.before().empty() && residence.after().empty()) return;
+  *message.add_residences() = std::move(residence);
 }
 
 std::optional<v1::Failure> JobBuffers::Gather() {
@@ -121,15 +107,13 @@ std::optional<v1::Failure> JobBuffers::Gather() {
 }
 
 const std::shared_ptr<storage::Region>& JobBuffers::RegionAt(int position) {
-  return gatherer_->reservation(std::ranges::find(positions_, position) - positions_.begin())
-      .region();
+  const std::vector<Input>& inputs = gatherer_->inputs();
+  return gatherer_->region(std::ranges::find(inputs, position, &Input::position) - inputs.begin());
 }
 
 std::vector<int> JobBuffers::memory_files() {
-  std::vector<int> files;
-  files.reserve(positions_.size());
-  for (size_t i = 0; i < positions_.size(); ++i)
-    files.push_back(gatherer_->reservation(i).region()->fd());
+  std::vector<int> files(gatherer_->inputs().size());
+  for (size_t i = 0; i < files.size(); ++i) files[i] = gatherer_->region(i)->fd();
   return files;
 }
 
@@ -142,11 +126,9 @@ absl::Status JobBuffers::Deliver(internal::Done& done) {
     binding.mutable_buffer()->set_data(std::move(*done.mutable_buffers(next_inline++)));
   }
   ENCKE_TRY(CacheProducts());
-  for (size_t i = 0; i < positions_.size(); ++i) {
-    if (std::ranges::count(outputs_, positions_[i], &Output::position) == 0) continue;
-    const Input& input = gatherer_->inputs()[i];
-    ENCKE_TRY(Annotate(DeliverOutput(input, positions_[i]), "cannot store `", input.label,
-                       "` on the broker"));
+  for (const Input& input : gatherer_->inputs()) {
+    if (std::ranges::count(outputs_, input.position, &Output::position) == 0) continue;
+    ENCKE_TRY(Annotate(DeliverOutput(input), "cannot store `", input.label, "` on the broker"));
   }
   for (const Output& wanted : outputs_) {
     v1::Output& output = *report_.add_outputs();
@@ -177,9 +159,9 @@ absl::Status JobBuffers::CacheProducts() {
   return absl::OkStatus();
 }
 
-absl::Status JobBuffers::DeliverOutput(const Input& input, int position) {
-  v1::Array& array = ArrayAt(position);
-  const std::shared_ptr<storage::Region>& region = RegionAt(position);
+absl::Status JobBuffers::DeliverOutput(const Input& input) {
+  v1::Array& array = ArrayAt(input.position);
+  const std::shared_ptr<storage::Region>& region = RegionAt(input.position);
   if (!input.is_transient() && array.size_bytes() <= schema::kMaxInlineBytes) {
     array.set_data(region->bytes().data(), region->bytes().size());
     return absl::OkStatus();
@@ -196,7 +178,7 @@ absl::Status JobBuffers::DeliverOutput(const Input& input, int position) {
     return absl::OkStatus();
   }
   // An input that the kernel only read is in the store already.
-  if (input.is_transient() && !call_.bindings(position).written()) return absl::OkStatus();
+  if (input.is_transient() && !call_.bindings(input.position).written()) return absl::OkStatus();
   const auto put = [&](transport::Peer& store) {
     array.set_buffer(NewName(request()));
     const auto checksum = store.Put(array.buffer(), region->registered());

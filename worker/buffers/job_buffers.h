@@ -10,8 +10,8 @@
 
 namespace encke::worker {
 
-// The inputs of a job that have to come from elsewhere, each with its name on the shelf.
-InputList InputsToPrefetch(const std::string& key, const v1::JobAssignment& assignment);
+// The buffers of a job that need a region of memory: the large ones, and its products.
+InputList InputsOf(const Task& task);
 
 class JobBuffers {
  public:
@@ -19,7 +19,7 @@ class JobBuffers {
   JobBuffers(const TaskContext& context, Task& task, internal::Execute& message,
              v1::Report& report);
 
-  bool empty() const { return positions_.empty(); }
+  bool empty() const { return gatherer_->inputs().empty(); }
   // As in InputGatherer.
   bool TryReserve() { return empty() || gatherer_->TryReserve(); }
   std::optional<v1::Failure> Gather();
@@ -41,16 +41,14 @@ class JobBuffers {
   const v1::Request& request() const { return task_.job().request(); }
   v1::Array& ArrayAt(int position) { return *call_.mutable_bindings(position)->mutable_buffer(); }
   const std::shared_ptr<storage::Region>& RegionAt(int position);
-  void AddResidences(const std::vector<Input>& inputs, internal::Execute& message);
+  void AddResidence(const Input& input, internal::Execute& message);
   absl::Status CacheProducts();
-  absl::Status DeliverOutput(const Input& input, int position);
+  absl::Status DeliverOutput(const Input& input);
 
   const TaskContext& context_;
   Task& task_;
   v1::Call& call_;
   v1::Report& report_;
-  // The binding of each of the cargo's loads.
-  std::vector<int> positions_;
   std::optional<InputGatherer> gatherer_;
   std::vector<Output> outputs_;
   // One for each of the request's products.

@@ -4,11 +4,6 @@
 #include "proto/schema.h"
 
 namespace encke::worker {
-namespace {
-
-constexpr size_t kMirrorsPerRead = 512;
-
-}  // namespace
 
 MirrorCollector::MirrorCollector(rpc::Loop& loop, BrokerSession& session,
                                  storage::DiskStore& mirrors, const BufferOwners& owners)
@@ -29,6 +24,7 @@ void MirrorCollector::CheckNextBatch() {
     for (const std::string& buffer : orphans_.Sweep(unreferenced_, Now())) mirrors_.Remove(buffer);
     return timer_.Set(After(storage::OrphanTracker::kSweepEvery));
   }
+  constexpr size_t kMirrorsPerRead = 512;
   const size_t rest = unchecked_.size() - std::min(unchecked_.size(), kMirrorsPerRead);
   v1::Transaction read;
   for (size_t i = rest; i < unchecked_.size(); ++i) {

@@ -1,7 +1,6 @@
 #include "worker/buffers/moves.h"
 
 #include "base/status.h"
-#include "proto/failure.h"
 #include "transport/checksum.h"
 #include "worker/buffers/broker_calls.h"
 #include "worker/buffers/input_gatherer.h"
@@ -10,11 +9,6 @@ namespace encke::worker {
 namespace {
 
 constexpr absl::Duration kProgressEvery = absl::Milliseconds(100);
-
-std::optional<v1::Failure> FailureOf(const absl::Status& status, v1::Failure::Kind kind) {
-  if (status.ok()) return std::nullopt;
-  return schema::MakeFailure(kind, std::string(status.message()));
-}
 
 Input InputOfMove(const v1::MoveAssignment& assignment) {
   const v1::Move& move = assignment.move();
@@ -53,7 +47,7 @@ std::optional<v1::Failure> Import(const TaskContext& context, Task& task, v1::Re
   if (std::optional<v1::Failure> failure = gatherer.Gather()) return failure;
   v1::Array& array = *report.add_products() = gatherer.inputs()[0].array();
   if (move.kind() == v1::Move::PUT) {
-    const std::shared_ptr<storage::Region>& region = gatherer.reservation(0).region();
+    const std::shared_ptr<storage::Region>& region = gatherer.region(0);
     array.set_checksum(transport::ChecksumOf(region->bytes()));
     context.cache.Keep(array.buffer(), region, array.checksum());
   }
@@ -92,14 +86,12 @@ std::optional<v1::Failure> Export(const TaskContext& context, Task& task, const 
 v1::Report RunMove(const TaskContext& context, Task& task) {
   v1::Report report;
   const auto& assignment = std::get<v1::MoveAssignment>(task.assignment);
-  const bool outward = assignment.move().kind() == v1::Move::EXPORT;
-  if (std::optional<v1::Failure> failure =
-          outward ? Export(context, task, assignment.source().array().buffer())
-                  : Import(context, task, report)) {
-    *report.mutable_failure() = *std::move(failure);
-  } else if (outward) {
-    *report.add_products() = assignment.source().array();
-  }
+  const v1::Array& source = assignment.source().array();
+  const bool is_export = assignment.move().kind() == v1::Move::EXPORT;
+  const auto failure =
+      is_export ? Export(context, task, source.buffer()) : Import(context, task, report);
+  if (failure) *report.mutable_failure() = *failure;
+  if (!failure && is_export) *report.add_products() = source;
   return report;
 }
 

@@ -4,15 +4,19 @@
 
 namespace encke::worker {
 
-void Prefetcher::Begin(const std::string& key, const v1::JobAssignment& assignment) {
-  InputList list = InputsToPrefetch(key, assignment);
-  std::erase_if(list.inputs,
-                [&](const Input& input) { return context_.cache.Keeps(input.cache_name); });
+void Prefetcher::Begin(const Task& task) {
+  InputList list = InputsOf(task);
+  for (Input& input : list.inputs) {
+    if (input.origin == Input::Origin::kPool) input.cache_name = input.array().buffer();
+  }
+  std::erase_if(list.inputs, [&](const Input& input) {
+    return input.cache_name.empty() || context_.cache.Keeps(input.cache_name);
+  });
   if (list.inputs.empty()) return;
   // One that is waiting for a client must ask again, under this assignment.
   context_.notifier.Notify();
   const auto prefetch = std::make_shared<Prefetch>();
-  *prefetch->task->job().mutable_store_grants() = assignment.store_grants();
+  *prefetch->task.job().mutable_store_grants() = task.job().store_grants();
   for (const Input& input : list.inputs) {
     if (input.is_transient()) prefetch->transients.push_back(input.cache_name);
   }
@@ -23,13 +27,13 @@ void Prefetcher::Begin(const std::string& key, const v1::JobAssignment& assignme
     prefetch->arrivals.push_back(std::move(arrival));
   };
   const std::lock_guard lock(mutex_);
-  if (!prefetches_.try_emplace(key, prefetch).second) return;
+  if (!prefetches_.try_emplace(task.job_key, prefetch).second) return;
   const auto gather = [this, prefetch, list = std::move(list)] {
     if (const std::lock_guard check_lock(mutex_); prefetch->attempt_started) return;
-    InputGatherer(context_, *prefetch->task, list).Gather();
-    if (prefetch->task->recalled()) Cancel(*prefetch);
+    InputGatherer(context_, prefetch->task, list).Gather();
+    if (prefetch->task.recalled()) Cancel(*prefetch);
   };
-  threads_.Add(gather, prefetch->task->recall());
+  threads_.Add(gather, prefetch->task.recall());
 }
 
 void Prefetcher::NoteAttemptStarted(const std::string& key) {
@@ -57,8 +61,8 @@ void Prefetcher::CancelUnassigned() {
   });
 }
 
-void Prefetcher::Cancel(const Prefetch& prefetch) {
-  prefetch.task->Recall();
+void Prefetcher::Cancel(Prefetch& prefetch) {
+  prefetch.task.Recall();
   for (const std::string& name : prefetch.transients) context_.cache.DropIfIdle(name);
 }
 

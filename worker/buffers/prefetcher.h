@@ -18,8 +18,7 @@ class Prefetcher {
  public:
   explicit Prefetcher(const TaskContext& context) : context_(context) {}
 
-  // `key` is the job's.
-  void Begin(const std::string& key, const v1::JobAssignment& assignment);
+  void Begin(const Task& task);
   // The attempt has begun, so there is no use in starting.
   void NoteAttemptStarted(const std::string& key);
   // The attempt has its inputs, or has failed to get them. Adds those that came early.
@@ -30,14 +29,14 @@ class Prefetcher {
  private:
   struct Prefetch {
     // Not the assignment's own, since the work goes on when a prefetch gives way to its attempt.
-    std::shared_ptr<Task> task = std::make_shared<Task>();
+    Task task;
     // Names on the shelf that only this job has a use for.
     std::vector<std::string> transients;
     std::vector<v1::Arrival> arrivals;
     bool attempt_started = false;
   };
 
-  void Cancel(const Prefetch& prefetch);
+  void Cancel(Prefetch& prefetch);
 
   const TaskContext& context_;
   std::mutex mutex_;

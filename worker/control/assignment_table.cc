@@ -6,12 +6,6 @@
 #include "rpc/status.h"
 
 namespace encke::worker {
-namespace {
-
-// A shorter attempt is sooner run again, after a change of broker, than its report is stored.
-constexpr double kMinAckedSeconds = 0.025;
-
-}  // namespace
 
 std::shared_ptr<Task> AssignmentTable::Receive(const v1::Tuple& tuple,
                                                schema::Assignment assignment) {
@@ -48,6 +42,8 @@ void AssignmentTable::Report(const Task& task, const v1::Report& report, bool mo
   const std::lock_guard lock(mutex_);
   if (task.recalled()) return;
   Held& held = held_.at(task.id);
+  // A shorter attempt is sooner run again, after a change of broker, than its report is stored.
+  constexpr double kMinAckedSeconds = 0.025;
   const v1::Times& times = report.times();
   held.needs_ack = times.transfer() + times.build() + times.run() >= kMinAckedSeconds;
   if (suspended_ || held.needs_ack) {

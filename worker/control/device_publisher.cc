@@ -9,15 +9,12 @@ namespace encke::worker {
 void DevicePublisher::Announce(uint64_t lease) {
   const std::lock_guard lock(mutex_);
   lease_ = lease;
-  // Models first, or jobs would be placed on the devices without them.
-  model_store_.Announce();
   WriteDevices();
 }
 
 void DevicePublisher::Pause() {
   const std::lock_guard lock(mutex_);
   lease_ = 0;
-  model_store_.Pause();
 }
 
 void DevicePublisher::SetDevice(const v1::Device& device) {

@@ -8,14 +8,12 @@
 
 #include "encke/v1/device.pb.h"
 #include "worker/control/broker_session.h"
-#include "worker/control/model_store.h"
 
 namespace encke::worker {
 
 class DevicePublisher {
  public:
-  DevicePublisher(BrokerSession& session, ModelStore& model_store)
-      : session_(session), model_store_(model_store) {}
+  explicit DevicePublisher(BrokerSession& session) : session_(session) {}
 
   // Writes the models, the devices under `lease`, and from then on each change.
   void Announce(uint64_t lease);
@@ -50,7 +48,6 @@ class DevicePublisher {
   void AddDevice(const Entry& entry, v1::Transaction& transaction) const;
 
   BrokerSession& session_;
-  ModelStore& model_store_;
   std::mutex mutex_;
   // 0 while paused.
   uint64_t lease_ = 0;

@@ -21,10 +21,14 @@ constexpr absl::Duration kNameTimeout = absl::Seconds(12);
 // The broker decides how much each device holds. This only bounds the worker's memory.
 constexpr uint32_t kCredits = 4096;
 
-}  // namespace
+v1::SessionRequest RevokeRequest(uint64_t lease) {
+  v1::SessionRequest request;
+  request.mutable_lease()->set_lease(lease);
+  request.mutable_lease()->set_revoke(true);
+  return request;
+}
 
-Membership::Membership(const Options& options, v1::Worker self, Parts parts)
-    : options_(options), self_(std::move(self)), parts_(std::move(parts)) {}
+}  // namespace
 
 void Membership::Schedule(absl::Duration delay, std::function<void()> action) {
   scheduled_ = std::move(action);
@@ -40,7 +44,7 @@ void Membership::OpenSession(rpc::Connection& connection) {
   LookUpName();
 }
 
-BrokerSession::Callback Membership::OrRetry(Step step) {
+BrokerSession::Callback Membership::OrRetry(BrokerSession::Callback step) {
   return [this, step = std::move(step)](const v1::SessionEvent& event) {
     if (leaving_) return;
     if (event.has_refusal()) return Retry(rpc::FromRefusal(event.refusal()));
@@ -87,13 +91,8 @@ void Membership::ClaimName(const v1::TransactionReply& found) {
   }
   if (!workers.empty() && !ours) return WaitForName();
   name_taken_since_.reset();
-  if (ours && !resumed) {
-    // The state folder is locked, so the process that had this lease is gone.
-    v1::SessionRequest revoke;
-    revoke.mutable_lease()->set_lease(workers[0].lease());
-    revoke.mutable_lease()->set_revoke(true);
-    parts_.session.Send(std::move(revoke));
-  }
+  // The state folder is locked, so the process that had this lease is gone.
+  if (ours && !resumed) parts_.session.Send(RevokeRequest(workers[0].lease()));
   parts_.session.Ask(LeaseRequest(), OrRetry([this, resumed](const auto& event) {
                        if (!resumed) lease_ = event.lease().lease();
                        Announce(resumed);
@@ -231,10 +230,7 @@ void Membership::Leave(std::function<void()> done) {
   if (std::exchange(leaving_, true)) return;
   if (!joined_) return done();
   Schedule(absl::Seconds(1), done);
-  v1::SessionRequest revoke;
-  revoke.mutable_lease()->set_lease(lease_);
-  revoke.mutable_lease()->set_revoke(true);
-  parts_.session.Ask(std::move(revoke), [done = std::move(done)](const auto&) { done(); });
+  parts_.session.Ask(RevokeRequest(lease_), [done = std::move(done)](const auto&) { done(); });
 }
 
 }  // namespace encke::worker

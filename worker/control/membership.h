@@ -33,20 +33,18 @@ class Membership {
     // If set, it hears the pool's ids before the worker shows itself there. An error is fatal.
     std::function<absl::Status(const std::vector<std::string>&)> on_pool;
   };
-  Membership(const Options& options, v1::Worker self, Parts parts);
+  Membership(const Options& options, v1::Worker self, Parts parts)
+      : options_(options), self_(std::move(self)), parts_(std::move(parts)) {}
 
   void Connect() { reconnector_.Connect(); }
-  bool joined() const { return joined_; }
   // Has the broker save the buffers that only this worker has.
   void AnnounceLeaving();
   // Ends the lease, so that the broker need not wait for it, and calls `done` within a second.
   void Leave(std::function<void()> done);
 
  private:
-  using Step = std::function<void(const v1::SessionEvent&)>;
-
   // Wraps a step of joining: a refusal starts it all again.
-  BrokerSession::Callback OrRetry(Step step);
+  BrokerSession::Callback OrRetry(BrokerSession::Callback step);
   void OpenSession(rpc::Connection& connection);
   void LookUpName();
   void ClaimName(const v1::TransactionReply& found);

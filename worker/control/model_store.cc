@@ -48,12 +48,6 @@ absl::StatusOr<internal::SavedModels> ReadModels(const std::filesystem::path& fi
   return absl::DataLossError(absl::StrCat(file.string(), " is damaged"));
 }
 
-absl::Status WriteExperience(const std::filesystem::path& file,
-                             const internal::SavedModels& model_store) {
-  return WriteFileDurably(
-      file, absl::StrCat(kModelsFormat, kModelsVersion, "\n", model_store.SerializeAsString()));
-}
-
 }  // namespace
 
 ModelStore::~ModelStore() {
@@ -194,16 +188,16 @@ void ModelStore::FlushLoop() {
 }
 
 void ModelStore::Save() {
-  internal::SavedModels model_store;
+  internal::SavedModels saved;
   {
     const std::lock_guard lock(mutex_);
     unsaved_ = false;
-    for (const History& history : histories_) *model_store.add_models() = history.model;
-    model_store.mutable_calibrations()->insert(calibrations_.begin(), calibrations_.end());
+    for (const History& history : histories_) *saved.add_models() = history.model;
+    saved.mutable_calibrations()->insert(calibrations_.begin(), calibrations_.end());
   }
-  if (const absl::Status status = WriteExperience(file_, model_store); !status.ok()) {
-    Log("cannot save the models, which a restart would lose: ", status.message());
-  }
+  const absl::Status status = WriteFileDurably(
+      file_, absl::StrCat(kModelsFormat, kModelsVersion, "\n", saved.SerializeAsString()));
+  if (!status.ok()) Log("cannot save the models, which a restart would lose: ", status.message());
 }
 
 }  // namespace encke::worker

@@ -9,7 +9,7 @@
 #include "base/status.h"
 #include "base/units.h"
 #include "predictors/device_spec.h"
-#include "worker/executors/executor_process.h"
+#include "worker/executors/builtin_kernels.h"
 
 namespace encke::worker {
 namespace {
@@ -41,16 +41,11 @@ constexpr absl::Duration kTurnTimeout = absl::Minutes(2);
 
 v1::Program BenchmarkProgram(v1::Api api, const std::string& name) {
   const bool cuda = api == v1::API_CUDA;
-  v1::Program program;
-  program.set_api(api);
-  program.set_entry(name);
-  v1::ProgramFile& file = *program.add_files();
-  file.set_name(cuda ? "gauge.cu" : "gauge.cl");
-  file.set_text(absl::StrCat(
+  const std::string text = absl::StrCat(
       cuda ? "extern \"C\" __global__ void " : "__kernel void ", name, cuda ? "(" : "(__global ",
       "float* data, int steps) {\n  const int i = ",
-      cuda ? "blockIdx.x * blockDim.x + threadIdx.x;" : "get_global_id(0);", kBenchmarkBody));
-  return program;
+      cuda ? "blockIdx.x * blockDim.x + threadIdx.x;" : "get_global_id(0);", kBenchmarkBody);
+  return OneFileProgram(api, name, cuda ? "gauge.cu" : "gauge.cl", text);
 }
 
 class Benchmark {
@@ -88,27 +83,16 @@ class Benchmark {
   }
 
   absl::StatusOr<Timing> Launch(uint64_t items, int32_t steps, const char* name = "encke_gauge") {
-    internal::Execute message;
-    message.add_kernels(name);
+    internal::Execute message = BuiltinLaunch(name, items, std::min(items, GroupSize()));
     v1::Call& call = *message.mutable_call();
-    call.mutable_launch()->add_global(items);
-    call.mutable_launch()->add_local(std::min(items, GroupSize()));
-    v1::Binding& data = *call.add_bindings();
-    data.mutable_buffer()->set_buffer("attached");
-    data.mutable_buffer()->set_size_bytes(items * sizeof(float));
-    data.set_written(true);
-    data.set_returned(true);
+    call.mutable_bindings(0)->mutable_buffer()->set_buffer("attached");
     call.add_bindings()->set_bytes(&steps, sizeof steps);
-
     const std::array files = {memory_.get()};
-    const auto program = [this](const std::string& kernel, std::optional<int>& /*file*/) {
-      return BenchmarkProgram(runtime_.api(), kernel);
-    };
+    const ExecutorProcess::Job job{message, files, kBenchmarkTimeout,
+                                   FixedProgram(BenchmarkProgram(runtime_.api(), name)),
+                                   kBenchmarkBuildTimeout};
     const absl::Time start = Now();
-    const internal::Done done =
-        executor_
-            .Execute(task_, {message, files, kBenchmarkTimeout, program, kBenchmarkBuildTimeout})
-            .done;
+    const internal::Done done = executor_.Execute(task_, job).done;
     if (done.has_failure()) return absl::InternalError(done.failure().message());
     Timing timing = {done.run_seconds(), done.build_seconds(), done.transfer_seconds()};
     timing.overhead =

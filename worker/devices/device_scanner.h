@@ -12,7 +12,6 @@
 #include "base/fd.h"
 #include "worker/control/task.h"
 #include "worker/devices/discovery.h"
-#include "worker/devices/verifier.h"
 
 namespace encke::worker {
 
@@ -21,15 +20,11 @@ class DeviceScanner {
   // Runs on the scanner's thread, with every device that is there.
   using Callback = std::function<void(std::vector<FoundDevice>)>;
 
-  // With `binaries_only`, FPGAs take no source.
-  static absl::StatusOr<std::unique_ptr<DeviceScanner>> Start(const std::filesystem::path& folder,
-                                                              const Confinement& confinement,
-                                                              bool binaries_only,
-                                                              Callback callback);
-  DeviceScanner(const std::filesystem::path& folder, const Confinement& confinement,
-                bool binaries_only, Callback callback, Fd stop, Fd rescan);
+  DeviceScanner(const Options& options, const Confinement& confinement, Callback callback)
+      : options_(options), confinement_(confinement), callback_(std::move(callback)) {}
   ~DeviceScanner();
 
+  absl::Status Start();
   // From any thread.
   void Rescan() const;
 
@@ -38,12 +33,11 @@ class DeviceScanner {
   // Returns false when it is time to stop.
   bool AwaitRescan(const Fd& watch) const;
 
-  const bool binaries_only_;
-  Callback callback_;
+  const Options& options_;
+  const Confinement& confinement_;
+  const Callback callback_;
   Fd stop_;
   Fd rescan_;
-  Discovery discovery_;
-  Verifier verifier_;
   // Recalled to stop a verification.
   Task task_;
   std::jthread thread_;

@@ -111,15 +111,6 @@ std::vector<FoundDevice> MergeSameGpus(std::vector<FoundDevice> listed) {
   return merged;
 }
 
-void ForbidCompiling(std::vector<FoundDevice>& devices) {
-  for (FoundDevice& found : devices) {
-    if (found.device.kind() != v1::Device::FPGA) continue;
-    for (v1::Runtime& runtime : *found.device.mutable_runtimes()) {
-      runtime.set_cannot_build("its worker was started with --binaries-only");
-    }
-  }
-}
-
 std::vector<Discovery::Source> Discovery::Sources() const {
   std::vector<Source> sources = {
       {kCudaRuntime, {.program = "encke-executor-cuda", .confinement = &confinement_}}};

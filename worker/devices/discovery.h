@@ -30,9 +30,6 @@ bool SameGpu(const v1::Device& a, const v1::Device& b);
 // Joins the sightings of one GPU through several runtimes.
 std::vector<FoundDevice> MergeSameGpus(std::vector<FoundDevice> listed);
 
-// Marks every FPGA as one that takes only binaries.
-void ForbidCompiling(std::vector<FoundDevice>& devices);
-
 inline constexpr char kCudaRuntime[] = "CUDA";
 
 class Discovery {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 #include "base/ids.h"
 #include "proto/defects.h"
@@ -158,12 +157,8 @@ constexpr KnownAnswer kKnownAnswers[] = {
     {schema::kWideIds, nullptr, "encke_ids", 11, IdsAnswer, kHighOffset}};
 
 v1::Program KnownProgram(const KnownAnswer& known, bool with_workaround) {
-  v1::Program program;
-  program.set_api(v1::API_OPENCL);
-  program.set_entry(known.entry);
-  v1::ProgramFile& file = *program.add_files();
-  file.set_name("known_answers.cl");
-  file.set_text(kKnownSource);
+  v1::Program program =
+      OneFileProgram(v1::API_OPENCL, known.entry, "known_answers.cl", kKnownSource);
   if (with_workaround) ApplyWorkaround(known.workaround, program);
   return program;
 }
@@ -190,37 +185,16 @@ absl::Status RunKnownAnswer(const KnownAnswer& known, bool with_workaround,
     expected[item] =
         known.expected({item, item / lanes, item % lanes, lanes, static_cast<uint32_t>(known.n)});
   }
-  const size_t size_bytes = expected.size() * sizeof(uint32_t);
-
-  internal::Execute message;
-  message.add_kernels(absl::StrCat(known.entry, with_workaround ? " with its workaround" : ""));
+  internal::Execute message =
+      BuiltinLaunch(absl::StrCat(known.entry, with_workaround ? " with its workaround" : ""),
+                    expected.size(), lanes);
   message.set_transient(true);
-  v1::Call& call = *message.mutable_call();
-  call.mutable_launch()->add_global(expected.size());
-  call.mutable_launch()->add_local(lanes);
-  call.mutable_launch()->add_offset(known.offset);
-  v1::Binding& out = *call.add_bindings();
-  out.mutable_buffer()->set_zeros(true);
-  out.mutable_buffer()->set_size_bytes(size_bytes);
-  out.set_written(true);
-  out.set_returned(true);
-  call.add_bindings()->set_bytes(&known.n, sizeof known.n);
-
-  const auto program = [&](const std::string& /*kernel*/, std::optional<int>& /*file*/) {
-    return KnownProgram(known, with_workaround);
-  };
-  const Execution execution = executor.Execute(task, {.message = message,
-                                                      .timeout = kKnownTimeout,
-                                                      .program = program,
-                                                      .preparation_timeout = kKnownBuildTimeout});
-  const internal::Done& done = execution.done;
-  if (done.has_failure()) return FailureWithCause(done.failure());
-  if (done.buffers_size() != 1 || done.buffers(0).size() != size_bytes ||
-      std::memcmp(done.buffers(0).data(), expected.data(), size_bytes) != 0 ||
-      !absl::StrContains(execution.printed, known.printed)) {
-    return absl::InternalError(absl::StrCat(known.entry, " gave wrong results"));
-  }
-  return absl::OkStatus();
+  message.mutable_call()->mutable_launch()->add_offset(known.offset);
+  message.mutable_call()->add_bindings()->set_bytes(&known.n, sizeof known.n);
+  const auto program = FixedProgram(KnownProgram(known, with_workaround));
+  const Execution execution =
+      executor.Execute(task, {message, {}, kKnownTimeout, program, kKnownBuildTimeout});
+  return CheckOutput(execution, expected, known.entry, known.printed);
 }
 
 }  // namespace encke::worker

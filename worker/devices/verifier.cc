@@ -6,7 +6,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/disk.h"
+#include "base/files.h"
 #include "base/ids.h"
+#include "base/log.h"
 #include "base/status.h"
 #include "proto/runtimes.h"
 #include "worker/devices/known_answers.h"
@@ -15,6 +17,7 @@
 namespace encke::worker {
 namespace {
 
+constexpr int kMaxVerdicts = 64;
 constexpr char kIntelTarget[] = "CL_CONFIG_CPU_TARGET_ARCH";
 
 bool IsEmulator(const v1::Device& device) { return absl::StrContains(device.name(), "Emulation"); }
@@ -79,8 +82,6 @@ class SettingTest {
       }
     }
     for (v1::Defect& defect : *verdict.mutable_defects()) TryWorkaround(defect);
-    // Whatever stopped the trial made its last kernels fail.
-    if (task_.recalled()) return absl::CancelledError("the worker is stopping");
     ENCKE_TRY(disk_error_);
     return verdict;
   }
@@ -155,7 +156,27 @@ std::string VerdictKey(const v1::Device& device, const v1::Runtime& runtime) {
                               "\n"));
 }
 
+// A damaged verdict could hide a defect, so the file's first line has a checksum.
+std::string VerdictsHeader(absl::string_view body) {
+  return absl::StrCat("encke-verdicts 1 ", Digest(body), "\n");
+}
+
 }  // namespace
+
+// A file that is damaged or of another version counts as empty, and its tests are run again.
+Verifier::Verifier(const std::filesystem::path& folder) : folder_(folder) {
+  const std::string content = ReadFile(folder / "verdicts", 1 * kMiB).value_or("");
+  const std::string body = content.substr(content.find('\n') + 1);
+  if (!content.starts_with(VerdictsHeader(body)) || !saved_.ParseFromString(body)) saved_.Clear();
+}
+
+void Verifier::SaveVerdict(const internal::Verdict& verdict) {
+  if (saved_.verdicts_size() >= kMaxVerdicts) saved_.mutable_verdicts()->DeleteSubrange(0, 1);
+  *saved_.add_verdicts() = verdict;
+  const std::string body = saved_.SerializeAsString();
+  const absl::Status status = WriteFile(folder_ / "verdicts", VerdictsHeader(body) + body);
+  if (!status.ok()) Log("the next start must verify the runtimes again: ", status.message());
+}
 
 bool Verifier::CanVerify(const v1::Device& device, int runtime) {
   return device.runtimes(runtime).cannot_build().empty() &&
@@ -165,13 +186,16 @@ bool Verifier::CanVerify(const v1::Device& device, int runtime) {
 absl::Status Verifier::VerifyRuntime(FoundDevice& found, int runtime, Task& task) {
   v1::Runtime& described = *found.device.mutable_runtimes(runtime);
   const std::string key = VerdictKey(found.device, described);
-  if (verdicts_.Find(key) == nullptr) {
+  const auto find = [&] {
+    return std::ranges::find(saved_.verdicts(), key, &internal::Verdict::key);
+  };
+  if (find() == saved_.verdicts().end()) {
     ENCKE_ASSIGN(internal::Verdict verdict,
                  FindVerdict(found, runtime, folder_ / "known-answers", task));
     verdict.set_key(key);
-    verdicts_.Add(verdict);
+    SaveVerdict(verdict);
   }
-  const internal::Verdict& verdict = *verdicts_.Find(key);
+  const internal::Verdict& verdict = *find();
   *described.mutable_settings() = verdict.settings();
   for (const std::string& setting : verdict.settings())
     PutSetting(setting, found.launchers[runtime]);

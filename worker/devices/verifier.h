@@ -6,9 +6,9 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "worker/devices/discovery.h"
+#include "encke/internal/worker_state.pb.h"
 #include "worker/control/task.h"
-#include "worker/devices/verdicts.h"
+#include "worker/devices/discovery.h"
 
 namespace encke::worker {
 
@@ -16,8 +16,7 @@ namespace encke::worker {
 class Verifier {
  public:
   // `folder` is for its own files.
-  explicit Verifier(const std::filesystem::path& folder)
-      : folder_(folder), verdicts_(folder / "verdicts") {}
+  explicit Verifier(const std::filesystem::path& folder);
 
   // Not a runtime that builds no source, nor a real FPGA's, which would take hours.
   static bool CanVerify(const v1::Device& device, int runtime);
@@ -31,8 +30,10 @@ class Verifier {
   void Verify(FoundDevice& found, Task& task);
 
  private:
+  void SaveVerdict(const internal::Verdict& verdict);
+
   std::filesystem::path folder_;
-  Verdicts verdicts_;
+  internal::Verdicts saved_;
   // The first error of each runtime that is failing. Later ones may differ in a temporary file's
   // name, which should not look like a change in the device.
   std::map<std::string, std::string> failures_;

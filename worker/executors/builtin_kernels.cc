@@ -1,16 +1,17 @@
 #include "worker/executors/builtin_kernels.h"
 
 #include <array>
-#include <cstring>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
 
 namespace encke::worker {
 namespace {
 
-constexpr int32_t kProbeItems = 64;
+constexpr uint32_t kProbeItems = 64;
+constexpr absl::Duration kProbeTimeout = absl::Seconds(30);
 // Not the operator's build-time, which may be too short for any kernel, through no fault of the
 // device.
 constexpr absl::Duration kProbeBuildTimeout = absl::Minutes(10);
@@ -27,18 +28,7 @@ extern "C" __global__ void encke_probe(int* out) {
   out[i] = 3 * i + 1;
 })";
 
-v1::Program ProbeProgram(v1::Api api) {
-  v1::Program program;
-  program.set_api(api);
-  program.set_entry("encke_probe");
-  v1::ProgramFile& file = *program.add_files();
-  file.set_name(api == v1::API_CUDA ? "probe.cu" : "probe.cl");
-  file.set_text(api == v1::API_CUDA ? kCudaProbe : kOpenClProbe);
-  return program;
-}
-
-}  // namespace
-
+// One line: the failure's message, and the start of what the runtime wrote about it.
 absl::Status FailureWithCause(const v1::Failure& failure) {
   constexpr size_t kMaxCauseBytes = 400;
   std::string cause;
@@ -49,42 +39,63 @@ absl::Status FailureWithCause(const v1::Failure& failure) {
   return absl::InternalError(failure.message() + Printable(cause.substr(0, kMaxCauseBytes)));
 }
 
-absl::Status Probe(ExecutorProcess& executor, const v1::Runtime& runtime, Task& task) {
-  std::array<int32_t, kProbeItems> expected;
-  for (int32_t i = 0; i < kProbeItems; ++i) expected[i] = 3 * i + 1;
+}  // namespace
 
+v1::Program OneFileProgram(v1::Api api, const std::string& entry, const std::string& file_name,
+                           const std::string& text) {
+  v1::Program program;
+  program.set_api(api);
+  program.set_entry(entry);
+  v1::ProgramFile& file = *program.add_files();
+  file.set_name(file_name);
+  file.set_text(text);
+  return program;
+}
+
+internal::Execute BuiltinLaunch(const std::string& kernel, uint64_t items, uint64_t group_size) {
   internal::Execute message;
+  message.add_kernels(kernel);
   v1::Call& call = *message.mutable_call();
-  call.mutable_launch()->add_global(kProbeItems);
-  call.mutable_launch()->add_local(1);
+  call.mutable_launch()->add_global(items);
+  call.mutable_launch()->add_local(group_size);
   v1::Binding& out = *call.add_bindings();
+  out.mutable_buffer()->set_zeros(true);
+  out.mutable_buffer()->set_size_bytes(items * sizeof(uint32_t));
+  out.set_written(true);
+  out.set_returned(true);
+  return message;
+}
+
+absl::Status CheckOutput(const Execution& execution, std::span<const uint32_t> expected,
+                         const std::string& name, const char* printed) {
+  const internal::Done& done = execution.done;
+  if (done.has_failure()) return FailureWithCause(done.failure());
+  const std::string bytes(reinterpret_cast<const char*>(expected.data()), expected.size_bytes());
+  if (done.buffers_size() != 1 || done.buffers(0) != bytes ||
+      !absl::StrContains(execution.printed, printed)) {
+    return absl::InternalError(name + " gave wrong results");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Probe(ExecutorProcess& executor, const v1::Runtime& runtime, Task& task) {
+  std::array<uint32_t, kProbeItems> expected;
+  for (uint32_t i = 0; i < kProbeItems; ++i) expected[i] = 3 * i + 1;
+  internal::Execute message = BuiltinLaunch("probe", kProbeItems, 1);
+  v1::Binding& out = *message.mutable_call()->mutable_bindings(0);
   out.set_name("out");
-  if (runtime.cannot_build().empty()) {
-    message.add_kernels("probe");
-    out.mutable_buffer()->set_zeros(true);
-  } else {
+  if (!runtime.cannot_build().empty()) {
+    message.clear_kernels();
     message.set_self_test(true);
     out.mutable_buffer()->set_data(expected.data(), sizeof expected);
   }
-  out.mutable_buffer()->set_size_bytes(sizeof expected);
-  out.set_written(true);
-  out.set_returned(true);
-
-  const auto program = [&](const std::string& /*kernel*/, std::optional<int>& /*file*/) {
-    return ProbeProgram(runtime.api());
-  };
-  const internal::Done done = executor
-                                  .Execute(task, {.message = message,
-                                                  .timeout = absl::Seconds(30),
-                                                  .program = program,
-                                                  .preparation_timeout = kProbeBuildTimeout})
-                                  .done;
-  if (done.has_failure()) return FailureWithCause(done.failure());
-  if (done.buffers_size() != 1 || done.buffers(0).size() != sizeof expected ||
-      std::memcmp(done.buffers(0).data(), expected.data(), sizeof expected) != 0) {
-    return absl::InternalError("it gave wrong results");
-  }
-  return absl::OkStatus();
+  const bool cuda = runtime.api() == v1::API_CUDA;
+  const v1::Program program =
+      OneFileProgram(runtime.api(), "encke_probe", cuda ? "probe.cu" : "probe.cl",
+                     cuda ? kCudaProbe : kOpenClProbe);
+  const Execution execution = executor.Execute(
+      task, {message, {}, kProbeTimeout, FixedProgram(program), kProbeBuildTimeout});
+  return CheckOutput(execution, expected, "it");
 }
 
 }  // namespace encke::worker

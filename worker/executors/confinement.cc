@@ -18,6 +18,8 @@
 namespace encke::worker {
 namespace {
 
+namespace fs = std::filesystem;
+
 // /proc/self stays as it is here, and so means the executor when that opens it.
 constexpr const char* kSystemFiles[] = {
     "/usr",           "/bin",           "/lib",         "/lib64",
@@ -76,7 +78,7 @@ std::string AccountHome() {
 // With a `prefix`, the patterns are for names in that folder.
 std::vector<std::string> Glob(std::span<const char* const> patterns,
                               const std::string& prefix = "") {
-  const std::filesystem::path escaped =
+  const fs::path escaped =
       absl::StrReplaceAll(prefix, {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}});
   std::vector<std::string> paths;
   for (const char* pattern : patterns) {
@@ -89,31 +91,30 @@ std::vector<std::string> Glob(std::span<const char* const> patterns,
   return paths;
 }
 
-bool Contains(const std::filesystem::path& outer, const std::filesystem::path& inner) {
+bool Contains(const fs::path& outer, const fs::path& inner) {
   std::error_code error;
-  const std::filesystem::path real = std::filesystem::canonical(outer, error);
+  const fs::path real = fs::canonical(outer, error);
   if (error) return false;
-  const std::filesystem::path within =
-      std::filesystem::weakly_canonical(std::filesystem::absolute(inner, error), error);
+  const fs::path within = fs::weakly_canonical(fs::absolute(inner, error), error);
   return std::mismatch(real.begin(), real.end(), within.begin(), within.end()).first == real.end();
 }
 
 // The file that the dynamic linker would load for a library's name, behind any links. Empty for one
 // of the system's that is named without a folder.
-std::filesystem::path LocateLibrary(const std::filesystem::path& library) {
+fs::path LocateLibrary(const fs::path& library) {
   std::error_code error;
-  if (library.has_parent_path()) return std::filesystem::canonical(library, error);
+  if (library.has_parent_path()) return fs::canonical(library, error);
   const std::vector<std::string> folders = absl::StrSplit(GetEnv("LD_LIBRARY_PATH"), ':');
   for (const std::string& folder : folders) {
     if (!folder.starts_with('/')) continue;
-    std::filesystem::path real = std::filesystem::canonical(folder / library, error);
+    fs::path real = fs::canonical(folder / library, error);
     if (!error) return real;
   }
   return {};
 }
 
-void AppendLibraryFolders(const std::filesystem::path& library, std::vector<std::string>& paths) {
-  std::filesystem::path folder = library.parent_path();
+void AppendLibraryFolders(const fs::path& library, std::vector<std::string>& paths) {
+  fs::path folder = library.parent_path();
   paths.push_back(folder);
   // A library in PREFIX/lib/VENDOR loads others from PREFIX/lib.
   for (; folder.has_filename(); folder = folder.parent_path()) {
@@ -128,9 +129,9 @@ void AppendLibraryFolders(const std::filesystem::path& library, std::vector<std:
 void AppendDevices(sandbox::Paths& paths) {
   for (const std::string& path : Glob(kDeviceFiles)) {
     std::error_code error;
-    const bool is_folder = std::filesystem::is_directory(path, error);
+    const bool is_folder = fs::is_directory(path, error);
     (is_folder ? paths.readable : paths.writable).push_back(path);
-    for (std::filesystem::recursive_directory_iterator entry(path, error), end; entry != end;
+    for (fs::recursive_directory_iterator entry(path, error), end; entry != end;
          entry.increment(error)) {
       if (entry->is_character_file(error)) paths.writable.push_back(entry->path());
     }
@@ -152,28 +153,27 @@ std::string ProgramPath(const std::optional<std::vector<std::string>>& readable)
 }
 
 // A cache that users shared would let one of them choose the code that another runs.
-std::filesystem::path RuntimeCache(const char* variable, const std::filesystem::path& folder) {
-  const std::filesystem::path shared = GetEnv(variable);
-  return shared.empty() ? folder / "runtime"
-                        : std::filesystem::absolute(shared) / folder.filename();
+fs::path RuntimeCache(const char* variable, const fs::path& folder) {
+  const fs::path shared = GetEnv(variable);
+  return shared.empty() ? folder / "runtime" : fs::absolute(shared) / folder.filename();
 }
 
 }  // namespace
 
-absl::StatusOr<sandbox::Folders> MakeWritableFolders(const std::filesystem::path& folder) {
+absl::StatusOr<sandbox::Folders> MakeWritableFolders(const fs::path& folder) {
   sandbox::Folders folders{.kept = {folder / "scratch", folder / "runtime"}};
-  std::vector<std::filesystem::path> roots = {folder};
+  std::vector<fs::path> roots = {folder};
   for (const char* name : kCacheVariables) {
     if (!GetEnv(name).empty()) roots.push_back(RuntimeCache(name, folder));
   }
-  for (const std::filesystem::path& root : roots) {
+  for (const fs::path& root : roots) {
     ENCKE_TRY(MakePrivateFolder(root));
     std::error_code error;
-    const std::filesystem::path real = std::filesystem::canonical(root, error);
+    const fs::path real = fs::canonical(root, error);
     if (error) return absl::ErrnoToStatus(error.value(), "cannot find " + root.string());
     if (std::ranges::count(folders.roots, real) == 0) folders.roots.push_back(real);
   }
-  for (const std::filesystem::path& path : folders.kept) {
+  for (const fs::path& path : folders.kept) {
     // A kernel may have put a file in its place.
     unlink(path.c_str());
     ENCKE_TRY(MakePrivateFolder(path));
@@ -182,12 +182,12 @@ absl::StatusOr<sandbox::Folders> MakeWritableFolders(const std::filesystem::path
 }
 
 absl::StatusOr<Confinement> Confinement::Create(SandboxOptions options, const Limits& limits,
-                                                const std::filesystem::path& state) {
+                                                const fs::path& state) {
   std::vector<std::string> open = Glob(kSystemFiles);
   for (std::vector<std::string>* paths : {&options.readable, &options.writable}) {
     for (std::string& path : *paths) {
       std::error_code error;
-      const std::filesystem::path real = std::filesystem::canonical(path, error);
+      const fs::path real = fs::canonical(path, error);
       if (error) return Invalid("cannot let the sandbox use '", path, "': ", error.message());
       open.push_back(path = real);
     }
@@ -209,7 +209,7 @@ std::vector<std::string> Confinement::RuntimeFolders(
   std::vector<std::string> paths = runtime;
   for (const std::string& file : runtime) {
     std::error_code error;
-    if (std::filesystem::is_directory(file, error)) continue;
+    if (fs::is_directory(file, error)) continue;
     AppendLibraryFolders(file, paths);
     if (const auto real = LocateLibrary(file); real != file) AppendLibraryFolders(real, paths);
   }
@@ -226,8 +226,8 @@ std::vector<std::string> Confinement::RuntimeFolders(
   return paths;
 }
 
-absl::Status Confinement::Apply(const std::vector<std::string>& runtime,
-                                const std::filesystem::path& folder, Command& command) const {
+absl::Status Confinement::Apply(const std::vector<std::string>& runtime, const fs::path& folder,
+                                Command& command) const {
   ENCKE_ASSIGN(const sandbox::Folders folders, MakeWritableFolders(folder));
   for (const char* name : kCacheVariables) command.environment[name] = RuntimeCache(name, folder);
   command.arguments.push_back(absl::StrCat("--build-memory=", limits_.build_memory.value()));

@@ -65,8 +65,7 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
   std::vector<std::filesystem::path> written = folders.roots;
   if (std::error_code error; !confinement.enabled()) {
     written.push_back(std::filesystem::temp_directory_path(error));
-  }
-  if (confinement.enabled()) {
+  } else {
     sandbox::TrimFolders(folders, {limits.disk_bytes.value(), limits.disk_files.value()});
     descriptors[sandbox::kSupervisorSocket] = supervision.second.get();
   }
@@ -192,19 +191,15 @@ v1::Failure ExecutorProcess::ClassifyFailure(const absl::Status& status, Stage s
                                              const Job& job) const {
   using schema::MakeFailure;
   if (absl::IsDeadlineExceeded(status)) {
+    const auto format = [](absl::Duration d) { return FormatSeconds(absl::ToDoubleSeconds(d)); };
     process_.Signal(SIGKILL);
     if (stage != Stage::kRunning) {
-      return MakeFailure(
-          v1::Failure::BUILD,
-          absl::StrCat("the kernel was not ready to run after ",
-                       job.preparation_timeout
-                           ? FormatSeconds(absl::ToDoubleSeconds(*job.preparation_timeout))
-                           : limits_.build_time.Describe()));
+      const std::string limit = job.preparation_timeout ? format(*job.preparation_timeout)
+                                                        : limits_.build_time.Describe();
+      return MakeFailure(v1::Failure::BUILD, "the kernel was not ready to run after " + limit);
     }
-    return MakeFailure(
-        v1::Failure::TIMEOUT,
-        absl::StrCat("the kernel ran past its --timeout of ",
-                     FormatSeconds(absl::ToDoubleSeconds(job.timeout)), " and was stopped"));
+    return MakeFailure(v1::Failure::TIMEOUT, "the kernel ran past its --timeout of " +
+                                                 format(job.timeout) + " and was stopped");
   }
   const absl::StatusOr<Exit> exit = process_.Wait(After(absl::Seconds(5)));
   if (stage != Stage::kRunning && exit.ok() && exit->code == sandbox::kOutOfMemory) {

@@ -1,9 +1,7 @@
 #include "worker/run/device_queue.h"
 
 #include "base/log.h"
-#include "base/status.h"
 #include "base/units.h"
-#include "worker/executors/builtin_kernels.h"
 
 namespace encke::worker {
 namespace {
@@ -31,7 +29,7 @@ DeviceQueue::DeviceQueue(DeviceServices services, FoundDevice found)
       found_(std::move(found)),
       executors_(found_, services_.caches,
                  [this] { services_.model_store.ForgetBuilds(found_.device.id()); }),
-      health_(found_.device.id(), std::bind_front(&DeviceQueue::RunProbe, this),
+      health_(found_.device.id(), std::bind_front(&ExecutorPool::RunProbe, &executors_),
               [this](const std::string& reason) {
                 services_.publisher.SetQuarantine(found_.device.id(), reason);
               }),
@@ -50,8 +48,7 @@ void DeviceQueue::Add(std::shared_ptr<Task> task) {
     // Recalled tasks would otherwise pile up behind a long one.
     std::erase_if(queue_, [](const auto& queued) { return queued->recalled(); });
     // No further ahead, or one job's inputs could push out those of the job before it.
-    if (queue_.size() + (current_ ? 1 : 0) == 1)
-      services_.prefetcher.Begin(task->job_key, task->job());
+    if (queue_.size() + (current_ ? 1 : 0) == 1) services_.prefetcher.Begin(*task);
     queue_.push_back(std::move(task));
   }
   changed_.notify_one();
@@ -107,7 +104,7 @@ std::shared_ptr<Attempt> DeviceQueue::Next() {
     gathered_.pop_front();
   }
   current_ = attempt->task;
-  if (!queue_.empty()) services_.prefetcher.Begin(queue_.front()->job_key, queue_.front()->job());
+  if (!queue_.empty()) services_.prefetcher.Begin(*queue_.front());
   std::optional<FoundDevice> update = std::exchange(update_, std::nullopt);
   lock.unlock();
   if (update) {
@@ -163,13 +160,6 @@ void DeviceQueue::Finish(Attempt& attempt, const v1::Report& report) {
   const bool more_follow = queue_.size() + gathered_.size() >= kDeepQueue;
   lock.unlock();
   services_.context.assignments.Report(*attempt.task, report, more_follow);
-}
-
-// If the device has lost this API, the probe uses another.
-absl::Status DeviceQueue::RunProbe(v1::Api api, Task& task) const {
-  const int runtime = RuntimeIndex(found_.device, api);
-  ENCKE_ASSIGN(const auto executor, executors_.StartForProbe(runtime));
-  return Probe(*executor, found_.device.runtimes(runtime), task);
 }
 
 }  // namespace encke::worker

@@ -38,7 +38,6 @@ class DeviceQueue {
   void Advance(const std::shared_ptr<Attempt>& attempt);
   void GatherInBackground(const std::shared_ptr<Attempt>& attempt);
   void Finish(Attempt& attempt, const v1::Report& report);
-  absl::Status RunProbe(v1::Api api, Task& task) const;
 
   const DeviceServices services_;
 

@@ -67,9 +67,8 @@ void DeviceRegistry::Dispatch(std::shared_ptr<Task> task) {
   if (const auto queue = queues_.find(task->job().device()); queue != queues_.end()) {
     return queue->second->Add(std::move(task));
   }
-  v1::Report report;
+  v1::Report report = schema::FailedReport(v1::Failure::DEVICE, "there is no such device");
   *report.mutable_attempt() = task->job().attempt();
-  *report.mutable_failure() = schema::MakeFailure(v1::Failure::DEVICE, "there is no such device");
   services_.context.assignments.Report(*task, report);
 }
 

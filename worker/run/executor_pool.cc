@@ -5,9 +5,12 @@
 #include "base/ids.h"
 #include "base/status.h"
 #include "proto/runtimes.h"
+#include "worker/executors/builtin_kernels.h"
 
 namespace encke::worker {
+namespace {
 
+// The position of the device's runtime for that API, or 0 if it has none.
 int RuntimeIndex(const v1::Device& device, v1::Api api) {
   const v1::Runtime* runtime = schema::RuntimeFor(device, api);
   for (int index = 0; index < device.runtimes_size(); ++index) {
@@ -15,6 +18,8 @@ int RuntimeIndex(const v1::Device& device, v1::Api api) {
   }
   return 0;
 }
+
+}  // namespace
 
 absl::StatusOr<ExecutorProcess*> ExecutorPool::Acquire(const Key& key) {
   for (auto other = executors_.begin(); other != executors_.end();) {
@@ -38,9 +43,12 @@ absl::StatusOr<ExecutorProcess*> ExecutorPool::Acquire(const Key& key) {
   return (executors_[key] = std::move(started)).get();
 }
 
-absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorPool::StartForProbe(int runtime) const {
+absl::Status ExecutorPool::RunProbe(v1::Api api, Task& task) const {
+  const int runtime = RuntimeIndex(device_.device, api);
   // A user's folder is named by a digest, so it never has this name.
-  return ExecutorProcess::Start(device_.launchers[runtime], caches_ / "probe");
+  ENCKE_ASSIGN(const auto executor,
+               ExecutorProcess::Start(device_.launchers[runtime], caches_ / "probe"));
+  return Probe(*executor, device_.device.runtimes(runtime), task);
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the caller's may be the key that is erased.

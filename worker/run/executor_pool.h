@@ -27,8 +27,9 @@ class ExecutorPool {
 
   // Gives the device to this executor, which is started if need be. The others free their buffers.
   absl::StatusOr<ExecutorProcess*> Acquire(const Key& key);
-  // An executor that is not kept in the pool, and whose folder no user's kernel has written in.
-  absl::StatusOr<std::unique_ptr<ExecutorProcess>> StartForProbe(int runtime) const;
+  // Probes in a new executor with a folder of its own, so that no user can affect the result. If
+  // the device no longer has this API, the probe uses another.
+  absl::Status RunProbe(v1::Api api, Task& task) const;
   void Stop(Key key);
   void StopAll();
   // As StopAll, but without calling `on_stop`.
@@ -44,8 +45,5 @@ class ExecutorPool {
   const std::function<void()> on_stop_;
   std::map<Key, std::unique_ptr<ExecutorProcess>> executors_;
 };
-
-// The position of the device's runtime for that API, or of its first if it has none for it.
-int RuntimeIndex(const v1::Device& device, v1::Api api);
 
 }  // namespace encke::worker

@@ -74,7 +74,7 @@ class InputGathererTest : public ::testing::Test {
   }
 
   static std::string BytesOf(InputGatherer& gatherer, size_t input) {
-    const std::span<char> bytes = gatherer.reservation(input).region()->bytes();
+    const std::span<char> bytes = gatherer.region(input)->bytes();
     return {bytes.begin(), bytes.end()};
   }
 
@@ -119,7 +119,7 @@ TEST_F(InputGathererTest, AWrittenInputGetsACopyOfItsOwn) {
   InputGatherer gatherer(here_.context, task_, ListOf({Pooled("u"), written}));
   ASSERT_EQ(gatherer.Gather(), std::nullopt);
   EXPECT_EQ(BytesOf(gatherer, 1), bytes_);
-  gatherer.reservation(1).region()->bytes()[0] = 'y';
+  gatherer.region(1)->bytes()[0] = 'y';
   EXPECT_EQ(BytesOf(gatherer, 0), bytes_);
 }
 
