@@ -1,6 +1,6 @@
 encke_library(worker
   SOURCES worker.cc
-          buffers/broker_calls.cc buffers/drain_monitor.cc buffers/input_gatherer.cc
+          buffers/task_context.cc buffers/drain_monitor.cc buffers/input_gatherer.cc
           buffers/job_buffers.cc buffers/mirror_collector.cc buffers/moves.cc buffers/prefetcher.cc
           buffers/rail_check.cc
           control/assignment_table.cc control/broker_session.cc control/copy_publisher.cc
