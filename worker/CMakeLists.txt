@@ -1,14 +1,13 @@
 encke_library(worker
   SOURCES worker.cc
-          buffers/task_context.cc buffers/drain_monitor.cc buffers/input_gatherer.cc
-          buffers/job_buffers.cc buffers/mirror_collector.cc buffers/moves.cc buffers/prefetcher.cc
-          buffers/rail_check.cc
+          buffers/drain_monitor.cc buffers/input_gatherer.cc buffers/job_buffers.cc
+          buffers/mirror_collector.cc buffers/moves.cc buffers/prefetcher.cc buffers/rail_check.cc
+          buffers/task_context.cc
           control/assignment_table.cc control/broker_session.cc control/copy_publisher.cc
-          control/device_publisher.cc control/identity.cc control/membership.cc
-          control/model_store.cc control/task.cc
+          control/device_publisher.cc control/membership.cc control/model_store.cc control/task.cc
           devices/calibrator.cc devices/device_scanner.cc devices/discovery.cc
           devices/known_answers.cc devices/verifier.cc
-          executors/confinement.cc executors/executor_process.cc executors/builtin_kernels.cc
+          executors/builtin_kernels.cc executors/confinement.cc executors/executor_process.cc
           executors/workarounds.cc
           run/attempt_runner.cc run/device_health.cc run/device_queue.cc run/device_registry.cc
           run/executor_pool.cc run/program_fetcher.cc run/recent_products.cc run/run_sample.cc

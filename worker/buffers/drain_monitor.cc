@@ -1,6 +1,5 @@
 #include "worker/buffers/drain_monitor.h"
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "encke/v1/broker.pb.h"
 #include "proto/schema.h"

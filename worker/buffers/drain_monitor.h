@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "rpc/loop.h"
 #include "worker/buffers/task_context.h"
 #include "worker/options.h"
 

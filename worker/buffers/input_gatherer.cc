@@ -5,7 +5,6 @@
 #include "base/status.h"
 #include "proto/schema.h"
 #include "trust/grants.h"
-#include "worker/buffers/broker_calls.h"
 
 namespace encke::worker {
 namespace {
@@ -162,9 +161,8 @@ absl::Status InputGatherer::Fill(const Input& input, storage::Region& region) {
     std::ranges::copy(input.array().data(), region.bytes().begin());
   if (input.origin != Origin::kBroker) return absl::OkStatus();
   const absl::Time start = Now();
-  absl::StatusOr<v1::Traffic> traffic = WithBrokerStore(
-      context_, task_,
-      [&](transport::Peer& store) { return TimedGet(store, schema::kOutside, input, region); });
+  const auto get = [&](auto& store) { return TimedGet(store, schema::kOutside, input, region); };
+  absl::StatusOr<v1::Traffic> traffic = context_.WithBrokerStore(task_, get);
   ENCKE_TRY(Annotate(traffic.status(), "from the broker"));
   NoteArrival(input, "the broker", *std::move(traffic), start);
   return absl::OkStatus();
@@ -201,17 +199,13 @@ absl::Status InputGatherer::FetchFromPool(const Input& input, storage::Region& r
 
 absl::Status InputGatherer::FetchFrom(const v1::BufferLocations::Source& source, const Input& input,
                                       storage::Region& region) {
-  transport::PeerOptions options = context_.peer_options;
-  options.trusts_fabric = context_.session.trusts_fabric();
+  transport::PeerOptions options = context_.CurrentPeerOptions();
   options.rdma_only = list_.rdma_only;
-  if (const auto broker = context_.session.broker()) options.default_host = broker->host;
   transport::TransferClient transfers(context_.peers, options);
   transfers.OnProgress(list_.on_progress);
   const auto on_recall = task_.OnRecall([&] { transfers.Interrupt(); });
   const absl::Time start = Now();
-  const auto get = [&](transport::Peer& peer) {
-    return TimedGet(peer, source.worker(), input, region);
-  };
+  const auto get = [&](auto& peer) { return TimedGet(peer, source.worker(), input, region); };
   ENCKE_TRY(transfers.WithPeer(source.endpoint(), get));
   NoteArrival(input, source.worker(), transfers.TakeTraffic(), start);
   return absl::OkStatus();
@@ -253,7 +247,7 @@ absl::Status InputGatherer::ReceiveFromClient(const std::vector<size_t>& indices
     if (const auto now = epoch(); std::exchange(asked, now) != now) {
       v1::Transfer client_request = list_.client_request;
       *client_request.mutable_to() = trust::WithGrants(context_.endpoint, grants);
-      if (now.first != 0) WriteTransfer(context_, list_.key, client_request);
+      if (now.first != 0) context_.WriteTransfer(list_.key, client_request);
     }
     absl::Status status =
         AwaitBytes([&] { return asked != epoch() || before != progress(); }, After(kClientTimeout));

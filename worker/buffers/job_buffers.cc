@@ -7,7 +7,6 @@
 #include "proto/buffers.h"
 #include "transport/checksum.h"
 #include "trust/grants.h"
-#include "worker/buffers/broker_calls.h"
 #include "worker/buffers/moves.h"
 
 namespace encke::worker {
@@ -185,7 +184,7 @@ absl::Status JobBuffers::DeliverOutput(const Input& input) {
     if (checksum.ok()) array.set_checksum(*checksum);
     return checksum.status();
   };
-  return WithBrokerStore(context_, task_, put).status();
+  return context_.WithBrokerStore(task_, put).status();
 }
 
 }  // namespace encke::worker

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/buffer_owners.h"
-#include "rpc/loop.h"
 #include "storage/mirror_store.h"
 #include "worker/control/broker_session.h"
 

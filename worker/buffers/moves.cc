@@ -2,7 +2,6 @@
 
 #include "base/status.h"
 #include "transport/checksum.h"
-#include "worker/buffers/broker_calls.h"
 #include "worker/buffers/input_gatherer.h"
 
 namespace encke::worker {
@@ -34,7 +33,7 @@ std::optional<v1::Failure> Import(const TaskContext& context, Task& task, v1::Re
     next_progress = After(kProgressEvery);
     v1::Transfer progress;
     progress.set_moved_bytes(bytes);
-    WriteTransfer(context, task.key, progress);
+    context.WriteTransfer(task.key, progress);
   };
   InputGatherer gatherer(
       context, task,
@@ -76,7 +75,7 @@ std::optional<v1::Failure> Export(const TaskContext& context, Task& task, const 
                         : absl::IsDataLoss(sent.status()) && !context.cache.Keeps(name);
     return absl::IsAlreadyExists(sent.status()) ? absl::OkStatus() : sent.status();
   };
-  const absl::Status status = WithBrokerStore(context, task, put).status();
+  const absl::Status status = context.WithBrokerStore(task, put).status();
   if (!damaged)
     return FailureOf(Annotate(status, "cannot send it to the broker"), v1::Failure::TRANSFER);
   context.copies.Retract(name, context.worker);

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/thread_pool.h"
-#include "worker/buffers/input_gatherer.h"
+#include "worker/buffers/task_context.h"
 
 namespace encke::worker {
 

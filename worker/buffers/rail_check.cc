@@ -6,10 +6,8 @@ namespace encke::worker {
 
 v1::Report RunRailCheck(const TaskContext& context, Task& task) {
   const v1::RailErrand& check = std::get<v1::RailCheckAssignment>(task.assignment).errand();
-  transport::PeerOptions options = context.peer_options;
-  options.trusts_fabric = context.session.trusts_fabric();
+  transport::PeerOptions options = context.CurrentPeerOptions();
   options.timeout = absl::Seconds(check.patience_seconds());
-  if (const auto broker = context.session.broker()) options.default_host = broker->host;
   v1::Report report;
   v1::RailFindings& findings = *report.mutable_rail_findings();
   if (!check.has_node()) {

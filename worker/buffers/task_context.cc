@@ -1,4 +1,4 @@
-#include "worker/buffers/broker_calls.h"
+#include "worker/buffers/task_context.h"
 
 #include <chrono>
 #include <future>
@@ -26,9 +26,8 @@ absl::Status RetryWithBroker(
   int tries = 0;
   bool logged = false;
   while (true) {
-    ENCKE_TRY(Annotate(context.notifier.Await(
-                           task, [&] { return (broker = session.broker()).has_value(); }, deadline),
-                       "waiting for the broker"));
+    const auto joined = [&] { return (broker = session.broker()).has_value(); };
+    ENCKE_TRY(Annotate(context.notifier.Await(task, joined, deadline), "waiting for the broker"));
     if (broker->join_count != std::exchange(last_join_count, broker->join_count)) tries = 0;
     absl::Status status = attempt(*broker);
     if (status.ok() || task.recalled()) return status;
@@ -53,16 +52,15 @@ absl::Status RetryWithBroker(
 
 }  // namespace
 
-absl::StatusOr<v1::Kernel> FetchKernel(const TaskContext& context,
-                                       const std::shared_ptr<Task>& task,
-                                       const std::string& kernel) {
+absl::StatusOr<v1::Kernel> TaskContext::FetchKernel(const std::shared_ptr<Task>& task,
+                                                    const std::string& kernel) const {
   v1::Kernel found;
   const auto fetch = [&](const BrokerSession::Broker&) -> absl::Status {
     v1::Transaction read;
     schema::AddRead(read, schema::kKernel, kernel);
     const auto promise = std::make_shared<std::promise<v1::SessionEvent>>();
     std::future<v1::SessionEvent> future = promise->get_future();
-    context.session.Transact(std::move(read), [promise, task](const v1::SessionEvent& event) {
+    session.Transact(std::move(read), [promise, task](const v1::SessionEvent& event) {
       promise->set_value(event);
       task->Wake();
     });
@@ -76,19 +74,18 @@ absl::StatusOr<v1::Kernel> FetchKernel(const TaskContext& context,
     }
     return absl::OkStatus();
   };
-  ENCKE_TRY(RetryWithBroker(context, *task, fetch));
+  ENCKE_TRY(RetryWithBroker(*this, *task, fetch));
   return found;
 }
 
-absl::StatusOr<v1::Traffic> WithBrokerStore(
-    const TaskContext& context, Task& task,
-    const std::function<absl::Status(transport::Peer&)>& use) {
+absl::StatusOr<v1::Traffic> TaskContext::WithBrokerStore(
+    Task& task, const std::function<absl::Status(transport::Peer&)>& use) const {
   v1::Traffic traffic;
-  ENCKE_TRY(RetryWithBroker(context, task, [&](const BrokerSession::Broker& broker) {
-    transport::PeerOptions options = context.peer_options;
+  ENCKE_TRY(RetryWithBroker(*this, task, [&](const BrokerSession::Broker& broker) {
+    transport::PeerOptions options = peer_options;
     options.default_host = broker.host;
     options.trusts_fabric = broker.store.trusted_fabric();
-    transport::TransferClient transfers(context.peers, options);
+    transport::TransferClient transfers(peers, options);
     const auto on_recall = task.OnRecall([&] { transfers.Interrupt(); });
     const std::stop_callback on_replaced(broker.store_replaced, [&] { transfers.Interrupt(); });
     v1::Endpoint store = broker.store;
@@ -101,14 +98,20 @@ absl::StatusOr<v1::Traffic> WithBrokerStore(
   return traffic;
 }
 
-void WriteTransfer(const TaskContext& context, const std::string& key,
-                   const v1::Transfer& transfer) {
-  const std::shared_ptr<const Task> task = context.assignments.Find(key);
+void TaskContext::WriteTransfer(const std::string& key, const v1::Transfer& transfer) const {
+  const std::shared_ptr<const Task> task = assignments.Find(key);
   if (task == nullptr) return;
   // Only while the assignment stands, since the broker removes the two together.
   v1::Transaction transaction = task->WhileAssigned();
   schema::AddPut(transaction, schema::kTransfer, key, transfer).set_lease(task->lease);
-  context.session.Write(std::move(transaction));
+  session.Write(std::move(transaction));
+}
+
+transport::PeerOptions TaskContext::CurrentPeerOptions() const {
+  transport::PeerOptions options = peer_options;
+  options.trusts_fabric = session.trusts_fabric();
+  if (const auto broker = session.broker()) options.default_host = broker->host;
+  return options;
 }
 
 }  // namespace encke::worker

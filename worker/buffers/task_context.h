@@ -1,19 +1,29 @@
+// What all of a worker's tasks use to reach the broker and to move buffers.
 #pragma once
 
+#include <functional>
 #include <string>
-#include <vector>
 
 #include "storage/buffer_cache.h"
 #include "transport/transfer_client.h"
 #include "worker/control/assignment_table.h"
-#include "worker/control/broker_session.h"
 #include "worker/control/copy_publisher.h"
-#include "worker/control/task.h"
 
 namespace encke::worker {
 
-// What all of a worker's tasks use to reach the broker and to move buffers.
 struct TaskContext {
+  // These two block, and keep trying through a restart of the broker unless the task is recalled.
+  absl::StatusOr<v1::Kernel> FetchKernel(const std::shared_ptr<Task>& task,
+                                         const std::string& kernel) const;
+  // Runs `use` on a connection to the broker's store. A retry runs it again on a new connection.
+  absl::StatusOr<v1::Traffic> WithBrokerStore(
+      Task& task, const std::function<absl::Status(transport::Peer&)>& use) const;
+
+  // Writes the `transfer` tuple for the job or move with this key, without waiting.
+  void WriteTransfer(const std::string& key, const v1::Transfer& transfer) const;
+  // `peer_options`, with the settings that come from the broker.
+  transport::PeerOptions CurrentPeerOptions() const;
+
   BrokerSession& session;
   AssignmentTable& assignments;
   Notifier& notifier;
@@ -22,7 +32,7 @@ struct TaskContext {
   storage::BufferCache& cache;
   transport::PeerCache& peers;
   std::string worker;
-  // With its secret, so others get it only through trust::WithGrants.
+  // This worker's own. It contains a secret, so pass it on only through trust::WithGrants.
   v1::Endpoint endpoint;
   transport::PeerOptions peer_options;
 };

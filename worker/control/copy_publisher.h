@@ -10,7 +10,6 @@
 
 #include "base/buffer_owners.h"
 #include "encke/v1/job.pb.h"
-#include "proto/assignment.h"
 #include "storage/buffer_cache.h"
 #include "worker/control/broker_session.h"
 

@@ -7,13 +7,15 @@
 #include <string>
 #include <vector>
 
-#include "encke/v1/device.pb.h"
-#include "rpc/broker_list.h"
 #include "rpc/reconnector.h"
 #include "worker/control/assignment_table.h"
 #include "worker/options.h"
 
 namespace encke::worker {
+
+// The id that tells this worker from another with the same name, across restarts. It is kept in the
+// state folder, and made on first use.
+absl::StatusOr<std::string> LoadIdentity(const std::filesystem::path& state);
 
 // Used on the loop's thread.
 class Membership {

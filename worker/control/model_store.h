@@ -12,7 +12,6 @@
 #include <thread>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/time/time.h"
 #include "encke/v1/job.pb.h"
 #include "predictors/builds.h"
 #include "worker/control/broker_session.h"

@@ -50,15 +50,13 @@ v1::Program BenchmarkProgram(v1::Api api, const std::string& name) {
 
 class Benchmark {
  public:
-  Benchmark(ExecutorProcess& executor, const v1::Device& device, const v1::Runtime& runtime,
-            Fd memory, Task& task)
-      : executor_(executor),
-        device_(device),
-        runtime_(runtime),
-        memory_(std::move(memory)),
-        task_(task) {}
+  Benchmark(const v1::Device& device, const v1::Runtime& runtime, Task& task)
+      : device_(device), runtime_(runtime), task_(task) {}
 
-  absl::StatusOr<v1::Calibration> Measure() && {
+  absl::StatusOr<v1::Calibration> Measure(const ExecutorLauncher& launcher,
+                                          const std::filesystem::path& cache) && {
+    ENCKE_ASSIGN(memory_, CreateMemoryFile("encke-gauge", kMaxBenchmarkItems * sizeof(float)));
+    ENCKE_ASSIGN(executor_, ExecutorProcess::Start(launcher, cache));
     ENCKE_TRY(MeasureLaunch());
     ENCKE_ASSIGN(const double serial, MeasureArithmetic(1));
     rates_.set_serial_operations_per_second(serial);
@@ -92,7 +90,7 @@ class Benchmark {
                                    FixedProgram(BenchmarkProgram(runtime_.api(), name)),
                                    kBenchmarkBuildTimeout};
     const absl::Time start = Now();
-    const internal::Done done = executor_.Execute(task_, job).done;
+    const internal::Done done = executor_->Execute(task_, job).done;
     if (done.has_failure()) return absl::InternalError(done.failure().message());
     Timing timing = {done.run_seconds(), done.build_seconds(), done.transfer_seconds()};
     timing.overhead =
@@ -163,21 +161,13 @@ class Benchmark {
     return absl::OkStatus();
   }
 
-  ExecutorProcess& executor_;
   const v1::Device& device_;
   const v1::Runtime& runtime_;
-  const Fd memory_;
   Task& task_;
+  Fd memory_;
+  std::unique_ptr<ExecutorProcess> executor_;
   v1::Calibration rates_;
 };
-
-absl::StatusOr<v1::Calibration> MeasureThrough(const FoundDevice& found, int runtime,
-                                               const std::filesystem::path& cache, Task& task) {
-  ENCKE_ASSIGN(Fd memory, CreateMemoryFile("encke-gauge", kMaxBenchmarkItems * sizeof(float)));
-  ENCKE_ASSIGN(const auto executor, ExecutorProcess::Start(found.launchers[runtime], cache));
-  return Benchmark(*executor, found.device, found.device.runtimes(runtime), std::move(memory), task)
-      .Measure();
-}
 
 }  // namespace
 
@@ -200,7 +190,8 @@ std::optional<v1::Calibration> Calibrator::Calibrate(const FoundDevice& found,
   known = model_store_.CalibrationOf(hardware);
   if (known) return known;
   Log("measuring ", found.device.id(), ", once for its hardware and driver");
-  const auto measured = MeasureThrough(found, runtime - runtimes.begin(), cache, task);
+  const ExecutorLauncher& launcher = found.launchers[runtime - runtimes.begin()];
+  const auto measured = Benchmark(found.device, *runtime, task).Measure(launcher, cache);
   if (measured.ok()) {
     model_store_.SetCalibration(hardware, *measured);
     return *measured;

@@ -6,7 +6,6 @@
 #include <optional>
 
 #include "worker/control/model_store.h"
-#include "worker/control/task.h"
 #include "worker/devices/discovery.h"
 
 namespace encke::worker {

@@ -2,15 +2,11 @@
 // every minute.
 #pragma once
 
-#include <filesystem>
 #include <functional>
-#include <memory>
 #include <thread>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "base/fd.h"
-#include "worker/control/task.h"
 #include "worker/devices/discovery.h"
 
 namespace encke::worker {

@@ -10,14 +10,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
-#include "base/channel.h"
-#include "base/clock.h"
 #include "base/files.h"
 #include "base/ids.h"
 #include "base/log.h"
-#include "base/process.h"
 #include "base/status.h"
-#include "encke/internal/executor.pb.h"
 
 namespace encke::worker {
 namespace {

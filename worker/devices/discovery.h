@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/time/time.h"
 #include "encke/v1/device.pb.h"
 #include "worker/executors/executor_process.h"
 

@@ -5,7 +5,6 @@
 #include <span>
 #include <string>
 
-#include "absl/status/status.h"
 #include "worker/executors/executor_process.h"
 
 namespace encke::worker {

@@ -5,9 +5,7 @@
 #include <map>
 #include <string>
 
-#include "absl/status/status.h"
 #include "encke/internal/worker_state.pb.h"
-#include "worker/control/task.h"
 #include "worker/devices/discovery.h"
 
 namespace encke::worker {

@@ -2,12 +2,10 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/limits.h"
 #include "base/process.h"
 #include "sandbox/folders.h"
 #include "worker/options.h"

@@ -18,16 +18,4 @@ void ApplyWorkaround(const std::string& workaround, v1::Program& program) {
   if (workaround == schema::kWithoutRestrict) erase({"restrict", "__restrict", "__restrict__"});
 }
 
-absl::Status WorkAround(const v1::Runtime& runtime, const std::vector<v1::Need>& hazards,
-                        v1::Program& program) {
-  if (const v1::Need* hazard = schema::HazardWithoutWorkaround(runtime, hazards)) {
-    return absl::FailedPreconditionError(schema::DescribeHazard(*hazard));
-  }
-  if (program.files().empty()) return absl::OkStatus();
-  for (const auto& [workaround, hazard] : schema::WorkaroundsFor(runtime, hazards)) {
-    ApplyWorkaround(workaround, program);
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace encke::worker

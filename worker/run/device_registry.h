@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "worker/options.h"
 #include "worker/run/device_queue.h"
 
 namespace encke::worker {

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "worker/devices/discovery.h"
-#include "worker/executors/executor_process.h"
 
 namespace encke::worker {
 

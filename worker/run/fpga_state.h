@@ -3,7 +3,6 @@
 
 #include <string>
 
-#include "encke/v1/job.pb.h"
 #include "worker/run/program_fetcher.h"
 
 namespace encke::worker {

@@ -5,7 +5,6 @@
 #include "base/mapping.h"
 #include "base/status.h"
 #include "proto/defects.h"
-#include "worker/buffers/broker_calls.h"
 #include "worker/executors/workarounds.h"
 
 namespace encke::worker {
@@ -14,13 +13,26 @@ namespace {
 constexpr size_t kMaxBinaries = 4;
 constexpr size_t kMaxKernelsOfBinary = 4096;
 
+// Fails if the runtime has no workaround for one of the hazards.
+absl::Status WorkAround(const v1::Runtime& runtime, const std::vector<v1::Need>& hazards,
+                        v1::Program& program) {
+  if (const v1::Need* hazard = schema::HazardWithoutWorkaround(runtime, hazards)) {
+    return absl::FailedPreconditionError(schema::DescribeHazard(*hazard));
+  }
+  if (program.files().empty()) return absl::OkStatus();
+  for (const auto& [workaround, hazard] : schema::WorkaroundsFor(runtime, hazards)) {
+    ApplyWorkaround(workaround, program);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<v1::Program> ProgramFetcher::Fetch(const std::shared_ptr<Task>& task,
                                                   const std::string& kernel,
                                                   const v1::Runtime& runtime,
                                                   std::optional<int>& file) {
-  ENCKE_ASSIGN(v1::Kernel found, FetchKernel(context_, task, kernel));
+  ENCKE_ASSIGN(v1::Kernel found, context_.FetchKernel(task, kernel));
   v1::Reading& reading = *found.mutable_reading();
   const bool ported = task->job().implementation().ported_to() != v1::API_UNSPECIFIED;
   v1::Program& program =
@@ -55,7 +67,7 @@ absl::Status ProgramFetcher::CacheBinary(Task& task, const v1::Binary& binary) {
     const auto get = [&](transport::Peer& store) {
       return store.Get(content.buffer(), sink, content.checksum());
     };
-    ENCKE_TRY(WithBrokerStore(context_, task, get).status());
+    ENCKE_TRY(context_.WithBrokerStore(task, get).status());
   }
   binaries_.push_front(std::move(cached));
   return absl::OkStatus();

@@ -4,7 +4,6 @@
 #include <list>
 #include <set>
 #include <string>
-#include <vector>
 
 #include "base/fd.h"
 #include "worker/buffers/task_context.h"

@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "tests/support/support.h"
-#include "worker/control/identity.h"
+#include "worker/control/membership.h"
 
 namespace encke::worker {
 namespace {
