@@ -1,3 +1,4 @@
+// Helpers for a call's arrays: which travel inline, and where they end up after swaps.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +10,7 @@ namespace encke::schema {
 
 inline constexpr uint64_t kMaxInlineBytes = 64 * 1024;
 
-// Whether a buffer moves by the data path, rather than inside messages.
+// Whether a buffer moves by the transport, rather than inside messages.
 inline bool IsBulk(const v1::Array& array) {
   return array.has_buffer() || array.has_pooled() ||
          (array.has_zeros() && array.size_bytes() > kMaxInlineBytes);
@@ -27,7 +28,7 @@ inline v1::Array LayoutOf(const v1::Array& array) {
 
 inline uint64_t Rounds(const v1::Call& call) { return std::max<uint64_t>(call.rounds(), 1); }
 
-// The buffer with which this one changes places after each round, or else itself.
+// The position of the buffer that this one is swapped with after each round, or else its own.
 inline uint32_t PartnerOf(const v1::Call& call, uint32_t position) {
   for (int i = 0; i < call.swaps_size(); ++i) {
     if (call.swaps(i) == position) return call.swaps(i ^ 1);
@@ -35,7 +36,7 @@ inline uint32_t PartnerOf(const v1::Call& call, uint32_t position) {
   return position;
 }
 
-// The buffer that holds, when the job ends, what the binding at `position` then names.
+// The position of the buffer that holds the final value of a binding, after aliases and swaps.
 inline int FinalPosition(const v1::Call& call, int position) {
   const v1::Binding& binding = call.bindings(position);
   const uint32_t owner = binding.has_same_as() ? binding.same_as() : position;

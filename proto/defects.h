@@ -1,5 +1,5 @@
-// The kinds of valid kernel that some runtime gets wrong. A runtime has such a kind as a defect,
-// and a program that may be of that kind has it as a hazard. The names are stored and published.
+// The kinds of valid kernel that some runtimes miscompile. A runtime that gets a kind wrong has a
+// "defect", and a program that may be of that kind has a "hazard". The names are stored and public.
 #pragma once
 
 #include <algorithm>
@@ -18,7 +18,7 @@ inline constexpr char kSharedScalar[] = "shared_scalar";
 inline constexpr char kStaticHelper[] = "static_helper";
 inline constexpr char kRestrictBarrier[] = "restrict_barrier";
 inline constexpr char kPrintfPercent[] = "printf_percent";
-// These two are of a launch, and so are never among a program's hazards.
+// These two depend on the launch, and so are never among a program's hazards.
 inline constexpr char kWideIds[] = "wide_ids";
 inline constexpr char kManyGroups[] = "many_groups";
 
@@ -30,7 +30,7 @@ inline constexpr char kWithoutRestrict[] = "built without `restrict`";
 // Runtime.max_work_items for a runtime with kWideIds.
 inline constexpr uint64_t kNarrowIdItems = INT32_MAX;
 
-// Completes "a kernel with".
+// Describes the defect in words that follow "a kernel with".
 inline absl::string_view DescribeDefect(absl::string_view name) {
   if (name == kBarrierFlow) return "barriers in branches or nested loops";
   if (name == kSharedScalar) return "a scalar that a group shares";
@@ -47,13 +47,13 @@ inline std::string DescribeHazard(const v1::Need& hazard) {
                       ")");
 }
 
-// Null if the runtime does not have it.
+// Null if the runtime does not have this defect.
 inline const v1::Defect* DefectOf(const v1::Runtime& runtime, const std::string& name) {
   const auto found = std::ranges::find(runtime.defects(), name, &v1::Defect::name);
   return found == runtime.defects().end() ? nullptr : &*found;
 }
 
-// What is done to such a program on this runtime, each with the first hazard that calls for it.
+// The workarounds that the hazards need on this runtime, each with the first hazard that needs it.
 inline std::map<std::string, const v1::Need*> WorkaroundsFor(const v1::Runtime& runtime,
                                                              const std::vector<v1::Need>& hazards) {
   std::map<std::string, const v1::Need*> workarounds;
@@ -63,13 +63,13 @@ inline std::map<std::string, const v1::Need*> WorkaroundsFor(const v1::Runtime& 
       workarounds.try_emplace(defect->workaround(), &hazard);
     }
   }
-  // Only an optimiser moves an address into a function. And in a program that Clang could not read,
-  // `static` may have another meaning.
+  // Only an optimiser moves an address into a static function, so `static` can then stay. Removing
+  // the word is a risk, since it may have another meaning in a program that Clang could not read.
   if (workarounds.contains(kUnoptimised)) workarounds.erase(kWithoutStatic);
   return workarounds;
 }
 
-// The first hazard that keeps a program from this runtime. Null if there is none.
+// The first hazard that prevents a program from running on this runtime. Null if there is none.
 inline const v1::Need* HazardWithoutWorkaround(const v1::Runtime& runtime,
                                                const std::vector<v1::Need>& hazards) {
   const auto found = std::ranges::find_if(hazards, [&](const v1::Need& hazard) {
@@ -112,7 +112,7 @@ inline std::vector<v1::Need> AssumedHazards(const v1::Program& program, bool may
   return hazards;
 }
 
-// `program` is the reading's own, or its port's.
+// `program` is the reading's own program, or its port.
 inline std::vector<v1::Need> HazardsOf(const v1::Reading& reading, const v1::Program& program) {
   constexpr uint32_t kFirstRevisionWithHazards = 2;
   if (reading.revision() >= kFirstRevisionWithHazards || program.api() != v1::API_OPENCL) {

@@ -1,3 +1,4 @@
+// Builds and classifies the failures of attempts and moves.
 #pragma once
 
 #include <string>
@@ -23,12 +24,12 @@ inline v1::Report FailedReport(v1::Failure::Kind kind, std::string message) {
 
 inline constexpr std::string_view kWorkerHasNoRoom = "the worker has no room for the job's files: ";
 
-// Of the kind LAUNCH, so that the job is tried on other devices, identical ones included.
+// The kind is LAUNCH, so that the job is retried on other devices, identical ones included.
 inline v1::Failure MakeDiskFailure(std::string_view cause) {
   return MakeFailure(v1::Failure::LAUNCH, std::string(kWorkerHasNoRoom).append(cause));
 }
 
-// The attempt failed while its worker's disk was full, which says nothing of the job.
+// Whether the attempt failed because its worker's disk was full, which is not the job's fault.
 inline bool IsForLackOfDisk(const v1::Failure& failure) {
   return failure.kind() == v1::Failure::LAUNCH &&
          failure.message().find(kWorkerHasNoRoom) != std::string::npos;

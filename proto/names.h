@@ -18,7 +18,7 @@ inline std::string Name(v1::Job::State state) {
   return absl::AsciiStrToLower(v1::Job::State_Name(state));
 }
 
-// What a selector can test of every device. Any other key is a label or a capability.
+// The selector keys that every device has. Any other key is a label or a capability.
 inline bool IsSelectorKey(absl::string_view key) {
   return key == "kind" || key == "api" || key == "worker" || key == "device" || key == "memory";
 }

@@ -1,3 +1,4 @@
+// Rules about a device's runtimes that the broker, the worker and its executors share.
 #pragma once
 
 #include <unistd.h>
@@ -30,7 +31,7 @@ inline const v1::Runtime* RuntimeFor(const v1::Device& device, v1::Api api) {
   return found;
 }
 
-// Those of this process's variables that may change the code that an OpenCL runtime makes.
+// This process's environment variables that may change the code that an OpenCL runtime generates.
 inline std::string CompilerVariables() {
   std::set<absl::string_view> found;
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -43,7 +44,7 @@ inline std::string CompilerVariables() {
   return absl::StrJoin(found, "\n");
 }
 
-// A runtime with the defect kManyGroups launches no more than this.
+// The most groups that a runtime with the defect kManyGroups can launch.
 inline constexpr uint64_t kMaxNumberedGroups = UINT32_MAX;
 
 inline uint64_t WorkItemsOf(const v1::Launch& launch) {
@@ -52,17 +53,17 @@ inline uint64_t WorkItemsOf(const v1::Launch& launch) {
   return items;
 }
 
-// Whether the runtime, if it chose the local size, could come to more groups than it can number.
+// Whether the runtime might make more groups than it can number, if it chose the local size.
 inline bool MayHaveTooManyGroups(const v1::Launch& launch, const v1::Runtime& runtime) {
   return WorkItemsOf(launch) > kMaxNumberedGroups && DefectOf(runtime, kManyGroups) != nullptr;
 }
 
-// The local size that an executor then chooses.
+// The local size that an executor chooses instead, if MayHaveTooManyGroups.
 inline uint64_t WidthOfOwnGroups(const v1::Launch& launch) {
   return launch.global().empty() ? 1 : std::gcd(launch.global(0), uint64_t{256});
 }
 
-// A CUDA GPU's, or that for which a binary was built: sm_80, sm_90a.
+// The architecture of a CUDA GPU, or the one that a binary was built for: sm_80, sm_90a.
 struct Architecture {
   static std::optional<Architecture> Parse(absl::string_view name) {
     Architecture parsed;

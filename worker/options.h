@@ -1,4 +1,4 @@
-// What a worker is started with.
+// The options with which a worker is started.
 #pragma once
 
 #include <filesystem>
@@ -15,18 +15,18 @@ namespace encke::worker {
 
 struct SandboxOptions {
   bool enabled = true;
-  // Beyond what the well-known runtimes need.
+  // Paths that executors may use, besides those that the well-known runtimes need.
   std::vector<std::string> readable;
   std::vector<std::string> writable;
-  // Shell patterns for the names of environment variables.
+  // Shell patterns for more environment variables that executors inherit.
   std::vector<std::string> variables;
-  // What no kernel may reach, besides the worker's state.
+  // Paths that no kernel may reach, besides the worker's state folder.
   std::vector<std::string> secrets;
 };
 
 struct Options {
   std::vector<rpc::Address> brokers;
-  // With a token, its buffers too are served by TLS, and only for a grant.
+  // If this has a token, the worker also serves its buffers by TLS, and only for a grant.
   rpc::ChannelOptions channel;
   std::string name;
   std::filesystem::path state;
@@ -36,8 +36,7 @@ struct Options {
   // Move buffers over TCP even on one host.
   bool tcp_only = false;
   bool no_rdma = false;
-  // The most memory for buffers; the rest go to disk. If unset, three quarters of the host's
-  // memory.
+  // Memory for buffers, beyond which they spill to disk. By default, 3/4 of the host's memory.
   std::optional<uint64_t> buffer_budget_bytes;
   // Measure new hardware before it is offered.
   bool calibrate = true;
@@ -45,7 +44,7 @@ struct Options {
   bool binaries_only = false;
   // How long the broker waits for a silent worker before it moves the worker's jobs.
   absl::Duration lease = absl::Seconds(10);
-  // If set, it exists while the worker is in the pool and takes jobs.
+  // If set, this file exists while the worker is in the pool and takes jobs.
   std::filesystem::path ready_file;
   SandboxOptions sandbox;
   Limits limits;

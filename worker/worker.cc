@@ -27,7 +27,7 @@ namespace encke::worker {
 namespace {
 
 constexpr absl::Duration kSweepEvery = absl::Seconds(5);
-// A prefetch is taken back just before its job is assigned.
+// A prefetch is recalled just before its job is assigned, so its inputs are kept for this long.
 constexpr absl::Duration kPrefetchGrace = absl::Milliseconds(250);
 constexpr size_t kMaxMoveThreads = 8;
 
@@ -69,7 +69,7 @@ absl::StatusOr<std::vector<std::string>> DataIps(const Options& options) {
   return options.tcp_only ? std::vector<std::string>{"127.0.0.1"} : std::vector<std::string>{};
 }
 
-// Each holds a descriptor and a mapping, and the process needs both for other things too.
+// Each buffer holds a descriptor and a mapping, and the process needs both for other things too.
 size_t MaxIdleBuffers() { return std::min<size_t>(sysconf(_SC_OPEN_MAX) / 4, 16384); }
 
 class RunningWorker final : public Worker {
@@ -106,7 +106,7 @@ class RunningWorker final : public Worker {
             .on_joined = [this] { OnJoined(); },
             .on_fatal = [this](const absl::Status& status) { Leave(status); },
             .on_pool = [this](const auto& ids) { return JoinPool(ids); }});
-    // One that was killed has left its file.
+    // A worker that was killed may have left its ready file behind.
     SetReadyFile(false);
     return scanner_.Start();
   }
@@ -236,7 +236,7 @@ class RunningWorker final : public Worker {
     membership_->AnnounceLeaving();
   }
 
-  // For a worker that leaves now. Its pool's broker can say nothing of another pool's buffers.
+  // Called as the worker leaves. The broker's confirmation does not cover another pool's buffers.
   absl::Status CheckBuffersAreSafe() {
     if (copies_->empty()) return absl::OkStatus();
     if (!drain_ || !drain_->buffers_are_safe()) {

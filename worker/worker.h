@@ -1,4 +1,4 @@
-// A running worker: it advertises this host's devices, and runs what is assigned to them.
+// A running worker: it publishes this host's devices, and runs what is assigned to them.
 #pragma once
 
 #include <memory>

@@ -67,7 +67,7 @@ void SimulatedWorker::Enqueue(std::shared_ptr<worker::Task> task) {
   if (queue.size() == 1) RunNext(id);
 }
 
-// Most runs are short, so that queues form, and a few are late enough to be raced.
+// Most runs are short, so that queues form, and a few are slow enough for a speculative attempt.
 void SimulatedWorker::RunNext(const std::string& id) {
   auto& queue = devices_.at(id).queue;
   while (!queue.empty() && queue.front()->recalled()) queue.pop_front();

@@ -28,13 +28,13 @@ void DrainMonitor::Check() {
   const bool joined = context_.session.broker().has_value();
   if (joined) last_joined_ = Now();
   if (!idle) last_busy_ = Now();
-  // A short job may have begun and ended since the last look.
+  // A short job may have begun and ended since the last check.
   const uint64_t published = context_.copies.published();
   if (std::exchange(published_, published) != published || !idle || !joined) {
     ++round_;
     asking_ = confirmed_ = false;
   }
-  // Reports that no broker takes within a lease would not count by then.
+  // Once a whole lease has passed, the broker would refuse any reports that are still unsent.
   const bool nothing_to_lose =
       context_.copies.empty() &&
       ((!joined && context_.assignments.unreported() == 0) || Now() - last_busy_ > options_.lease);
@@ -89,7 +89,7 @@ void DrainMonitor::OnAnswer(const v1::TransactionReply& answer) {
 void DrainMonitor::WaitWithoutBroker() {
   const std::string line =
       "it may have the only copy of a buffer, and stays until a broker has saved that";
-  // In case it is killed meanwhile.
+  // Save the buffers, in case the worker is killed while it waits.
   if (line != last_logged_) context_.copies.WriteToDisk([](const std::string&) { return true; });
   LogOnce(line);
 }

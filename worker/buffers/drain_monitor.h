@@ -1,5 +1,5 @@
 // Decides when a draining worker may leave: once its jobs have ended, and the broker has confirmed
-// that none of its buffers is the only safe copy. Without that word, it stays.
+// that the worker has no buffer's only safe copy. Without that confirmation, the worker stays.
 #pragma once
 
 #include <functional>
@@ -14,13 +14,12 @@ namespace encke::worker {
 // Used on the loop's thread.
 class DrainMonitor {
  public:
-  // Begins at once. The caller tells the broker first, and again whenever the worker rejoins.
+  // Starts at once. The caller announces the drain to the broker first, and again on each rejoin.
   DrainMonitor(rpc::Loop& loop, const Options& options, const TaskContext& context,
                std::function<void()> leave);
 
-  // Whether the broker has confirmed it.
   bool buffers_are_safe() const { return confirmed_; }
-  // As of its last answer, since a restore may have changed them. Empty if there was none.
+  // From the broker's last answer, if any, since a restore may have changed the pool's ids.
   const std::vector<std::string>& pool_ids() const { return pool_ids_; }
 
  private:
@@ -35,13 +34,13 @@ class DrainMonitor {
   const Options& options_;
   const TaskContext& context_;
   const std::function<void()> leave_;
-  // Answers to an earlier round are out of date.
+  // A new round begins on any activity or disconnection, which makes pending answers out of date.
   uint64_t round_ = 0;
   uint64_t published_ = 0;
   bool asking_ = false;
   bool confirmed_ = false;
   absl::Time last_busy_ = Now();
-  // When it last had a job, or no output to give.
+  // When the worker last had a running job, or no outputs waiting for a client.
   absl::Time last_working_ = Now();
   absl::Time last_joined_ = Now();
   std::vector<std::string> pool_ids_;

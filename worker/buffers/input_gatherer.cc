@@ -14,19 +14,19 @@ using ClaimResult = storage::BufferCache::Reservation::ClaimResult;
 
 // How long an attempt waits for a client that is sending nothing.
 constexpr absl::Duration kClientTimeout = absl::Seconds(30);
-// A client is late once it has had the least time, and what a gigabit link needs for the bytes.
+// A client is late after kMinClientTime plus the time that a gigabit link needs for the bytes.
 constexpr absl::Duration kMinClientTime = absl::Milliseconds(50);
 constexpr absl::Duration kMaxClientTime = absl::Seconds(2);
 constexpr double kUsualClientBytesPerSecond = 100e6;
-// A slower transfer is more likely to show a suspended client than the link that all clients use.
+// A lower speed more likely means one suspended client than a slow link for all clients.
 constexpr double kMinClientBytesPerSecond = 10e6;
-// Whoever fills a place has deadlines of its own, which end sooner unless bytes are moving.
+// The task that fills a region has its own timeouts, which end sooner unless bytes are moving.
 constexpr absl::Duration kFillerTimeout = absl::Hours(1);
-// Time for the broker to learn that a worker has died, so that the next attempt looks elsewhere.
+// Lets the broker learn that a source has died, so that the next attempt fetches from elsewhere.
 constexpr absl::Duration kSourceTimeout = absl::Seconds(3);
 constexpr absl::Duration kSourcePause = absl::Milliseconds(500);
 
-// Infinite if no client sends any of them.
+// How long until the client counts as late. Infinite if no input comes from a client.
 absl::Duration TimeForClient(const std::vector<Input>& inputs) {
   if (std::ranges::count(inputs, Origin::kClient, &Input::origin) == 0)
     return absl::InfiniteDuration();
@@ -63,7 +63,7 @@ std::optional<v1::Failure> InputGatherer::Gather() {
 
 void InputGatherer::TakeTransients() {
   for (size_t i = 0; i < reservations_.size(); ++i) {
-    // One that another task is still filling is that task's to withdraw.
+    // If another task is still filling the region, that task withdraws it.
     if (inputs()[i].is_transient() && reservations_[i].Claim() != ClaimResult::kClaimedByOther)
       reservations_[i].Withdraw();
   }
@@ -83,7 +83,7 @@ absl::Status InputGatherer::ReserveNow() {
 
 absl::Status InputGatherer::Reserve() {
   if (!reservations_.empty()) return absl::OkStatus();
-  // The memory may have gone to a job that waits for the same device.
+  // Do not block the device's thread: the memory may belong to a job that waits for this device.
   if (!may_wait_) return ReserveNow();
   absl::Status status;
   const auto settled = [&] { return !absl::IsUnavailable(status = ReserveNow()); };
@@ -113,15 +113,15 @@ std::optional<v1::Failure> InputGatherer::FillClaimed() {
       awaited_.push_back(i);
     } else if (const absl::Status status = Fill(input, *reservations_[i].region()); !status.ok()) {
       reservations_[i].Withdraw();
-      // Another attempt may find another copy, but no other rail.
-      const bool retry_elsewhere =
+      // A retry may find another copy, but that does not help if no rail is usable.
+      const bool other_copy_may_help =
           input.origin == Origin::kPool && !absl::IsFailedPrecondition(status);
       return schema::MakeFailure(
-          retry_elsewhere ? v1::Failure::INPUT : v1::Failure::TRANSFER,
+          other_copy_may_help ? v1::Failure::INPUT : v1::Failure::TRANSFER,
           absl::StrCat("cannot fetch `", input.label, "` ", status.message()));
     } else if (input.origin == Origin::kPool && !input.cache_name.empty()) {
       reservations_[i].Filled(input.array().checksum());
-      // The name has left the shelf if this worker's own copy proved damaged or missing.
+      // The name was dropped from the cache if this worker's own copy proved damaged or missing.
       context_.cache.Keep(input.cache_name, reservations_[i].region(), input.array().checksum());
       context_.copies.Publish(input.cache_name, list_.key);
     } else {
@@ -154,7 +154,7 @@ absl::StatusOr<bool> InputGatherer::AwaitOthers() {
   return true;
 }
 
-// An error says from where.
+// An error's message begins with the source, as in "from the broker".
 absl::Status InputGatherer::Fill(const Input& input, storage::Region& region) {
   if (input.origin == Origin::kPool) return FetchFromPool(input, region);
   if (input.origin == Origin::kMessage)
@@ -211,7 +211,7 @@ absl::Status InputGatherer::FetchFrom(const v1::BufferLocations::Source& source,
   return absl::OkStatus();
 }
 
-// Connecting is not part of the link's speed.
+// Times the transfer alone, since connecting is not part of the link's speed.
 absl::Status InputGatherer::TimedGet(transport::Peer& peer, const std::string& from,
                                      const Input& input, storage::Region& region) const {
   const absl::Time start = Now();
@@ -236,7 +236,7 @@ absl::Status InputGatherer::ReceiveFromClient(const std::vector<size_t>& indices
   const auto progress = [&] {
     return std::pair(count(Arrival::kComplete), count(Arrival::kMoving));
   };
-  // A new broker may not have heard the question, nor one that has just ended the prefetch.
+  // Ask the client again after a change of broker, or when a prefetch gives way to its attempt.
   const auto epoch = [&] {
     const auto task = context_.assignments.Find(list_.key);
     return std::pair(context_.session.broker().value_or(BrokerSession::Broker{}).join_count,
@@ -252,7 +252,7 @@ absl::Status InputGatherer::ReceiveFromClient(const std::vector<size_t>& indices
     absl::Status status =
         AwaitBytes([&] { return asked != epoch() || before != progress(); }, After(kClientTimeout));
     if (absl::IsCancelled(status)) return status;
-    // A buffer on the move has the transport's own deadline.
+    // A transfer that is in progress has the transport's own timeout.
     if (!status.ok() && before.second == 0) {
       return absl::UnavailableError("the client did not send the job's large inputs");
     }

@@ -1,4 +1,4 @@
-// The memory of one task, and the getting of its inputs into it.
+// Reserves memory for one task's inputs, and fills it from wherever each input is.
 #pragma once
 
 #include <functional>
@@ -14,34 +14,34 @@ namespace encke::worker {
 struct Input {
   enum class Origin { kZeros, kMessage, kClient, kBroker, kPool };
 
-  // What users call it.
+  // The input's name in messages for users.
   std::string label;
   Origin origin = Origin::kZeros;
-  // Its array has the size and the content. Only one from the pool has sources.
+  // `locations.array` has the size and the content. Only a pool buffer has sources.
   v1::BufferLocations locations;
-  // Under which tasks share it on the shelf. Empty for memory that is this task's alone.
+  // The name under which tasks share the input in the buffer cache. Empty for private memory.
   std::string cache_name;
   // For a job's input, the index of its binding in the call.
   int position = 0;
 
   const v1::Array& array() const { return locations.array(); }
-  // It is for one attempt only, which may write over it.
+  // A transient input serves one attempt only, which may overwrite it.
   bool is_transient() const { return origin == Origin::kClient || origin == Origin::kBroker; }
 };
 
 struct InputList {
-  // Of the job or the move.
+  // The key of the job or the move.
   std::string key;
   std::string user;
   bool rdma_only = false;
   std::vector<Input> inputs;
-  // What asks a client for its inputs, but for the endpoint.
+  // The `transfer` tuple that asks a client for its inputs. The gatherer adds the endpoint.
   v1::Transfer client_request;
   absl::Duration memory_timeout = absl::Hours(1);
   std::function<void(v1::Arrival)> on_arrival;
-  // Called at most once, if a client takes far longer over its inputs than their size explains.
+  // Called at most once, if a client takes far longer to send its inputs than their size explains.
   std::function<void()> on_client_late;
-  // While a buffer comes from another worker.
+  // Called while a buffer arrives from another worker.
   std::function<void(uint64_t bytes)> on_progress;
 };
 
@@ -55,12 +55,12 @@ class InputGatherer {
   InputGatherer(const TaskContext& context, Task& task, InputList list)
       : context_(context), task_(task), list_(std::move(list)) {}
 
-  // Takes memory for all of it if that needs no wait. True if Gather will then wait neither for
-  // memory nor for a client.
+  // Tries to reserve all the memory without waiting. Returns true if Gather will then wait neither
+  // for memory nor for a client.
   bool TryReserve();
-  // Waits for memory for all of it, and returns once every input has arrived whole.
+  // Waits for memory for all the inputs, and returns once each has arrived in full.
   std::optional<v1::Failure> Gather();
-  // Takes them off the shelf, so that no other task finds them.
+  // Removes the transient inputs from the cache, so that no other task finds them.
   void TakeTransients();
 
   const std::vector<Input>& inputs() const { return list_.inputs; }
@@ -73,11 +73,11 @@ class InputGatherer {
   // UNAVAILABLE if other tasks have the memory.
   absl::Status ReserveNow();
   absl::Status Reserve();
-  // As Notifier::Await, and notes it if the client becomes late meanwhile.
+  // Like Notifier::Await, but calls `on_client_late` if the client becomes late meanwhile.
   absl::Status AwaitBytes(const std::function<bool()>& ready, absl::Time deadline);
-  // Fills what nobody else is filling.
+  // Fills each region that no other task has claimed.
   std::optional<v1::Failure> FillClaimed();
-  // False if whoever was filling a place has given it up.
+  // Returns false if the task that was filling a region has withdrawn it.
   absl::StatusOr<bool> AwaitOthers();
   absl::Status Fill(const Input& input, storage::Region& region);
   absl::Status FetchFromPool(const Input& input, storage::Region& region);
@@ -93,7 +93,7 @@ class InputGatherer {
   Task& task_;
   const InputList list_;
   std::vector<storage::BufferCache::Reservation> reservations_;
-  // The places that others are filling.
+  // The indices of the inputs that this task did not claim.
   std::vector<size_t> awaited_;
   absl::Time reserved_at_ = Now();
   bool may_wait_ = true;

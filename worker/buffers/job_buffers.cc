@@ -117,7 +117,7 @@ std::vector<int> JobBuffers::memory_files() {
 }
 
 absl::Status JobBuffers::Deliver(internal::Done& done) {
-  // The call's arrays become the outputs.
+  // Copy the inline results into the call's arrays, which become the outputs.
   int next_inline = 0;
   for (v1::Binding& binding : *call_.mutable_bindings()) {
     if (!binding.returned() || binding.buffer().has_buffer()) continue;
@@ -169,7 +169,7 @@ absl::Status JobBuffers::DeliverOutput(const Input& input) {
     array.set_buffer(NewName(request()));
     array.clear_checksum();
     context_.memory.Offer(array.buffer(), region, After(kOutputLifetime));
-    // This adds to the grants for the outputs before it.
+    // Keep the grants for the earlier outputs.
     v1::Endpoint here = context_.endpoint;
     *here.mutable_grants() = report_.outputs_at().grants();
     *report_.mutable_outputs_at() = trust::WithGrants(

@@ -15,26 +15,26 @@ InputList InputsOf(const Task& task);
 
 class JobBuffers {
  public:
-  // Moves the task's call into `message`, rewritten into what the executor takes.
+  // Moves the task's call into `message`, and rewrites it into the form that the executor takes.
   JobBuffers(const TaskContext& context, Task& task, internal::Execute& message,
              v1::Report& report);
 
   bool empty() const { return gatherer_->inputs().empty(); }
-  // As in InputGatherer.
+  // These three work like InputGatherer's.
   bool TryReserve() { return empty() || gatherer_->TryReserve(); }
   std::optional<v1::Failure> Gather();
   absl::Time reserved_at() const { return gatherer_->reserved_at(); }
-  // For the executor, in binding order.
+  // The regions' descriptors for the executor, in binding order.
   std::vector<int> memory_files();
 
-  // Shelves the products, and puts the outputs in the report: the small ones themselves, and where
-  // the large ones are.
+  // Adds the products to the buffer cache, and the outputs to the report: the bytes of small
+  // outputs, and the locations of large ones.
   absl::Status Deliver(internal::Done& done);
 
  private:
   struct Output {
     std::string name;
-    // Of the buffer itself, even if it was named through an alias or has been swapped.
+    // The binding that holds the bytes, after following any alias or swap.
     int position;
   };
 

@@ -1,5 +1,5 @@
-// Removes the copies that a worker keeps for a cluster's store, if their buffers went while the
-// worker was away.
+// Removes the mirrors that a worker keeps for a cluster's store, if their buffers were deleted
+// while the worker was away.
 #pragma once
 
 #include <string>

@@ -70,7 +70,7 @@ std::optional<v1::Failure> Export(const TaskContext& context, Task& task, const 
   bool damaged = false;
   const auto put = [&](transport::Peer& store) {
     const auto sent = store.Put(name, (*kept)->Whole());
-    // The shelf drops a file that fails its checksums.
+    // The cache drops a file that fails its checksums.
     damaged = sent.ok() ? *sent != (*kept)->checksum()
                         : absl::IsDataLoss(sent.status()) && !context.cache.Keeps(name);
     return absl::IsAlreadyExists(sent.status()) ? absl::OkStatus() : sent.status();

@@ -1,4 +1,4 @@
-// Carries out a move: into this worker from another or from a client, or out to the broker.
+// Carries out a buffer move: to this worker from another or from a client, or out to the broker.
 #pragma once
 
 #include "worker/buffers/task_context.h"
@@ -7,7 +7,7 @@ namespace encke::worker {
 
 v1::Report RunMove(const TaskContext& context, Task& task);
 
-// Sends a buffer from the shelf to the broker's store.
+// Sends a buffer from the buffer cache to the broker's store.
 std::optional<v1::Failure> Export(const TaskContext& context, Task& task, const std::string& name);
 
 }  // namespace encke::worker

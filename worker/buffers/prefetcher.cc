@@ -13,7 +13,7 @@ void Prefetcher::Begin(const Task& task) {
     return input.cache_name.empty() || context_.cache.Keeps(input.cache_name);
   });
   if (list.inputs.empty()) return;
-  // One that is waiting for a client must ask again, under this assignment.
+  // Wake any prefetch that waits for this job's client, to ask again under the new assignment.
   context_.notifier.Notify();
   const auto prefetch = std::make_shared<Prefetch>();
   *prefetch->task.job().mutable_store_grants() = task.job().store_grants();

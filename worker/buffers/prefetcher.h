@@ -1,4 +1,4 @@
-// Brings a job's inputs to the shelf while its device is still at work on another job.
+// Fetches a job's inputs into the buffer cache while its device is still running another job.
 #pragma once
 
 #include <map>
@@ -12,25 +12,24 @@
 
 namespace encke::worker {
 
-// Thread-safe. A job needs nothing of it: the attempt fetches whatever has not come, or has had to
-// make room again.
+// Thread-safe. Best effort: the attempt itself fetches whatever has not arrived or was evicted.
 class Prefetcher {
  public:
   explicit Prefetcher(const TaskContext& context) : context_(context) {}
 
   void Begin(const Task& task);
-  // The attempt has begun, so there is no use in starting.
+  // The job's attempt is gathering its inputs, so a prefetch that has not started is skipped.
   void NoteAttemptStarted(const std::string& key);
-  // The attempt has its inputs, or has failed to get them. Adds those that came early.
+  // Ends the prefetch once the attempt has finished gathering, and adds its arrivals to `report`.
   void End(const std::string& key, v1::Report& report);
-  // Gives up the jobs that are no longer meant for this worker.
+  // Cancels the prefetches of jobs that are no longer assigned to this worker.
   void CancelUnassigned();
 
  private:
   struct Prefetch {
-    // Not the assignment's own, since the work goes on when a prefetch gives way to its attempt.
+    // Separate from the assignment's task, since the fetch goes on when the attempt replaces that.
     Task task;
-    // Names on the shelf that only this job has a use for.
+    // The names in the cache that only this job can use.
     std::vector<std::string> transients;
     std::vector<v1::Arrival> arrivals;
     bool attempt_started = false;

@@ -31,7 +31,7 @@ absl::Status RetryWithBroker(
     if (broker->join_count != std::exchange(last_join_count, broker->join_count)) tries = 0;
     absl::Status status = attempt(*broker);
     if (status.ok() || task.recalled()) return status;
-    // A job must not fail for a disk that is full for a while.
+    // A job must not fail because the broker's disk is full for a while.
     const bool store_refuses = transport::IsPostponed(status) || absl::IsResourceExhausted(status);
     // The broker may know a better place for the buffer by now.
     const auto* move = std::get_if<v1::MoveAssignment>(&task.assignment);
@@ -42,7 +42,7 @@ absl::Status RetryWithBroker(
     if (temporary ? Now() > deadline : !absl::IsUnavailable(status) || ++tries == kTriesPerJoin) {
       return status;
     }
-    // Time for the session to notice, if the broker has died.
+    // If the broker has died, give the session time to notice.
     const auto rejoined = [&] {
       return session.broker().value_or(*broker).join_count != last_join_count;
     };
@@ -101,7 +101,7 @@ absl::StatusOr<v1::Traffic> TaskContext::WithBrokerStore(
 void TaskContext::WriteTransfer(const std::string& key, const v1::Transfer& transfer) const {
   const std::shared_ptr<const Task> task = assignments.Find(key);
   if (task == nullptr) return;
-  // Only while the assignment stands, since the broker removes the two together.
+  // Write only while the assignment exists, since the broker removes the two tuples together.
   v1::Transaction transaction = task->WhileAssigned();
   schema::AddPut(transaction, schema::kTransfer, key, transfer).set_lease(task->lease);
   session.Write(std::move(transaction));

@@ -42,7 +42,7 @@ void AssignmentTable::Report(const Task& task, const v1::Report& report, bool mo
   const std::lock_guard lock(mutex_);
   if (task.recalled()) return;
   Held& held = held_.at(task.id);
-  // A shorter attempt is sooner run again, after a change of broker, than its report is stored.
+  // Rerunning a shorter attempt after a change of broker costs less than storing its report.
   constexpr double kMinAckedSeconds = 0.025;
   const v1::Times& times = report.times();
   held.needs_ack = times.transfer() + times.build() + times.run() >= kMinAckedSeconds;
@@ -81,7 +81,7 @@ void AssignmentTable::SendWithAck(uint64_t id, const v1::Transaction& report) {
     const std::lock_guard lock(mutex_);
     const auto held = held_.extract(id);
     if (held.empty() || !event.has_refusal()) return;
-    // Membership deals with the refusals of writes that nobody waits for.
+    // Resend it with no callback, so that Membership handles the refusal like any other write's.
     if (auto& refused = held.mapped().report) session_.Write(*std::move(refused));
   });
 }

@@ -19,22 +19,22 @@ class AssignmentTable {
   std::shared_ptr<Task> Receive(const v1::Tuple& tuple, schema::Assignment assignment);
   void Recall(uint64_t id);
   void RecallAll();
-  // Settles the assignment and writes the report, now or when the broker is back. If more
-  // follow, it may wait a moment for them.
+  // Settles the assignment and writes the report, now or when the broker is back. With
+  // `more_follow`, the report may wait briefly to be batched with later ones.
   void Report(const Task& task, const v1::Report& report, bool more_follow = false);
 
   // Tells the broker, now or when it is back, whether the attempt waits for a client that is late
   // with its inputs. Its device is free for other jobs meanwhile.
   void SetAwaitsInputs(const Task& task, bool awaits);
 
-  // The stream broke. Tasks go on, and their reports are kept.
+  // Call when the stream breaks. Tasks go on, and their reports are kept.
   void Suspend();
-  // The broker has sent again every assignment that still counts. The others are dropped.
+  // Call once the broker has resent all the assignments that it knows. The others are recalled.
   void Resume();
 
   // A task for this job or move, or else the prefetch for it. Null if there is neither.
   std::shared_ptr<const Task> Find(const std::string& key) const;
-  // Prefetches do not count.
+  // Neither count includes prefetches. A task is unreported until its report has left the table.
   size_t running() const;
   size_t unreported() const;
 
@@ -42,6 +42,7 @@ class AssignmentTable {
   struct Held {
     std::shared_ptr<Task> task;
     std::optional<v1::Transaction> report;
+    // False from Suspend until the broker sends the assignment again.
     bool confirmed = true;
     // The report is kept until the broker has stored it.
     bool needs_ack = false;

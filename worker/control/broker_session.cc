@@ -65,7 +65,7 @@ bool BrokerSession::trusts_fabric() const {
   return broker_.store.trusted_fabric();
 }
 
-// With the lock held throughout, or a report might overtake its copies, or the report before it.
+// Sends under the lock, or a report might arrive before its `copy` tuples or an earlier report.
 void BrokerSession::Flush(std::unique_lock<std::mutex> /*lock*/) {
   if (stream_ && !unsent_.requests().empty()) stream_->SendBatched(unsent_);
   unsent_ = {};

@@ -1,4 +1,4 @@
-// The worker's stream to the tuple space, whichever connection carries it now. Thread-safe.
+// The worker's stream to the tuple space, across reconnections. Thread-safe.
 #pragma once
 
 #include <functional>
@@ -18,15 +18,15 @@ namespace encke::worker {
 
 class BrokerSession {
  public:
-  // Runs on the loop's thread, or at once if there is no stream. UNAVAILABLE is a refusal too.
+  // Runs on the loop's thread. If there is no stream, it runs at once with an UNAVAILABLE refusal.
   using Callback = std::function<void(const v1::SessionEvent&)>;
 
   struct Broker {
     v1::Endpoint store;
     std::string host;
-    // Rises each time that the worker joins.
+    // How many times the worker has joined a broker.
     uint64_t join_count = 0;
-    // As in v1::BrokerDescription.
+    // Whether the broker's store has mirrors, as in a cluster.
     bool mirrored = false;
     // Set by the session, and stopped once the worker has joined a broker with another store.
     std::stop_token store_replaced;
@@ -35,29 +35,29 @@ class BrokerSession {
   explicit BrokerSession(rpc::Loop& loop) : loop_(loop) {}
 
   void Attach(std::shared_ptr<rpc::Stream> stream);
-  // Refuses the requests that are unanswered.
+  // Fails the unanswered requests with UNAVAILABLE.
   void Detach();
-  // The worker has joined through this stream.
+  // Call once the worker has joined the pool through the attached stream.
   void SetBroker(Broker broker);
   std::optional<Broker> broker() const;
-  // Of the broker that it joined last.
+  // These two describe the broker that the worker joined last, even while it is disconnected.
   bool mirrored() const;
   bool trusts_fabric() const;
 
   // Sends with the request's own tag, which is 0 or kTakeTag. Does nothing if there is no stream.
   void Send(v1::SessionRequest request);
   void Write(v1::Transaction transaction);
-  // Lets the write wait about a millisecond, to share a message with those that follow it.
+  // Like Write, but waits about a millisecond so that later writes can share the message.
   void WriteSoon(v1::Transaction transaction);
   void Ask(v1::SessionRequest request, Callback callback);
   void Transact(v1::Transaction transaction, Callback callback);
-  // Runs the callback that waits for this event, and tells whether there was one.
+  // Runs the callback that waits for this event, and returns whether there was one.
   bool Answer(const v1::SessionEvent& event);
 
   static constexpr uint64_t kTakeTag = 1;
 
  private:
-  // Releases the lock, and sends what is unsent.
+  // Sends the batched requests, and then releases the lock.
   void Flush(std::unique_lock<std::mutex> lock);
 
   rpc::Loop& loop_;

@@ -57,7 +57,7 @@ void CopyPublisher::Publish(const std::string& name, const std::string& made_for
   if (lease_ == 0) return;
   v1::Transaction transaction;
   AddCopy(name, made_for, transaction);
-  // It mostly travels with the task's report.
+  // The tuple usually shares a message with the task's report.
   session_.WriteSoon(std::move(transaction));
 }
 
@@ -117,7 +117,7 @@ void CopyPublisher::RecordFetch(const std::string& from, uint64_t size_bytes, do
   const std::lock_guard lock(mutex_);
   if (bytes_per_second_.size() == kMaxLinks && !bytes_per_second_.contains(from)) return;
   double& mean = bytes_per_second_.try_emplace(from, speed).first->second;
-  // Of the time for each byte, so that a link that has slowed is soon seen to be slow.
+  // A moving average of the time per byte, which reacts quickly when a link slows down.
   mean = 1 / (kNewestWeight / speed + (1 - kNewestWeight) / mean);
   WriteLink(from);
 }

@@ -1,4 +1,4 @@
-// The worker's `copy` and `link` tuples: which buffers it has, and how fast others' come to it.
+// Publishes which buffers the worker has (`copy` tuples) and how fast it fetches (`link` tuples).
 #pragma once
 
 #include <atomic>
@@ -21,26 +21,25 @@ class CopyPublisher {
   CopyPublisher(std::string worker, BrokerSession& session, storage::BufferCache& cache,
                 const BufferOwners& owners);
 
-  // Writes everything under `lease`, and from then on each change.
+  // Writes all the tuples under `lease`, and then each change until Pause.
   void Announce(uint64_t lease);
-  // Writes nothing until the next Announce.
   void Pause();
 
-  // For a buffer on the shelf. `made_for` is the key of the task that brought it.
+  // Publishes a buffer that is in the cache. `made_for` is the key of the task that put it there.
   void Publish(const std::string& name, const std::string& made_for);
-  // The same, after putting it on disk if it is durable. It is published even if that fails, so
-  // that the broker has it discarded.
+  // Like Publish, but first writes a durable buffer to disk. The buffer is published even if that
+  // fails, so that the broker will have it discarded.
   absl::Status PersistAndPublish(const std::string& name, const std::string& made_for,
                                  bool durable);
   // Tells the pool that a worker, this one or another, does not have these bytes after all.
   void Retract(const std::string& name, const std::string& worker);
-  // Carries out a `discard` assignment. The bytes go only once the broker has forgotten them.
+  // Carries out a discard assignment. Buffers are freed only after their `copy` tuples are gone.
   void Discard(const v1::Tuple& tuple, const v1::DiscardAssignment& discard,
                std::function<void(const std::vector<std::string>&)> on_freed);
   bool empty() const;
   // How often Publish has been called.
   uint64_t published() const { return published_; }
-  // Puts on disk those that are only in memory, if `wanted` accepts their names. It blocks.
+  // Blocks while it writes to disk each buffer that is only in memory and that `wanted` accepts.
   void WriteToDisk(absl::FunctionRef<bool(const std::string&)> wanted);
 
   void RecordFetch(const std::string& from, uint64_t size_bytes, double seconds);

@@ -64,7 +64,7 @@ void DevicePublisher::SetDraining() {
   WriteDevices();
 }
 
-// Or else a long job might go to a slow device, a second before the host's fast one appears.
+// Waits for all, or a long job might go to a slow device just before the host's fast one appears.
 void DevicePublisher::PublishIfAllCalibrated() {
   for (const auto& [id, entry] : entries_) {
     if (!entry.withdrawn && entry.calibrated_hardware != predictors::Hardware(entry.device)) return;
@@ -75,7 +75,7 @@ void DevicePublisher::PublishIfAllCalibrated() {
   if (any) WriteDevices();
 }
 
-// In one transaction, so that no job is placed among only some of them.
+// Uses one transaction, so that no job is placed while only some of the devices are visible.
 void DevicePublisher::WriteDevices() {
   v1::Transaction transaction;
   for (const auto& [id, entry] : entries_) AddDevice(entry, transaction);
@@ -90,7 +90,7 @@ void DevicePublisher::AddDevice(const Entry& entry, v1::Transaction& transaction
   device.set_loaded(entry.loaded);
   device.set_loaded_name(entry.loaded_name);
   device.set_state(v1::Device::READY);
-  // One that failed its verification has its reason already.
+  // A device that failed verification has a reason already.
   if (device.state_reason().empty()) device.set_state_reason(entry.quarantine);
   if (!device.state_reason().empty()) {
     device.set_state(v1::Device::QUARANTINED);

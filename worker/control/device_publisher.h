@@ -1,4 +1,4 @@
-// The worker's `device` tuples, kept in step with what it knows. Thread-safe.
+// Keeps the worker's `device` tuples up to date. Thread-safe.
 #pragma once
 
 #include <map>
@@ -15,18 +15,17 @@ class DevicePublisher {
  public:
   explicit DevicePublisher(BrokerSession& session) : session_(session) {}
 
-  // Writes the models, the devices under `lease`, and from then on each change.
+  // Writes all the devices under `lease`, and then each change until Pause.
   void Announce(uint64_t lease);
-  // Writes nothing until the next Announce.
   void Pause();
 
-  // New hardware is written only once all of it has had SetCalibration.
+  // New hardware is published only once every device has had SetCalibration.
   void SetDevice(const v1::Device& device);
   void SetCalibration(const v1::Device& device, const std::optional<v1::Calibration>& calibration);
   void Withdraw(const std::string& id);
   // An empty reason ends the quarantine.
   void SetQuarantine(const std::string& id, const std::string& reason);
-  // As in Device.
+  // Records what an FPGA is configured with, as in Device.loaded.
   void SetLoaded(const std::string& id, const std::string& loaded, const std::string& name);
   void SetDraining();
 
@@ -37,7 +36,7 @@ class DevicePublisher {
     std::string loaded;
     std::string loaded_name;
     bool withdrawn = false;
-    // The hardware that has had its calibration, and what came of it.
+    // The hardware that was last calibrated, and the result.
     std::string calibrated_hardware;
     std::optional<v1::Calibration> calibration;
     bool publishable = false;

@@ -18,7 +18,7 @@ constexpr absl::Duration kMaxBackoffInCluster = absl::Milliseconds(250);
 constexpr absl::Duration kJoinTimeout = absl::Seconds(20);
 // A worker whose stream broke has this long to return before its jobs are moved.
 constexpr absl::Duration kDisconnectGrace = absl::Seconds(2);
-// Longer than the default lease, so that a dead namesake's has ended by then.
+// Longer than the default lease, so that a dead worker with the same name has expired by then.
 constexpr absl::Duration kNameTimeout = absl::Seconds(12);
 // The broker decides how much each device holds. This only bounds the worker's memory.
 constexpr uint32_t kCredits = 4096;
@@ -78,7 +78,7 @@ void Membership::LookUpName() {
   const BrokerSession::Callback claim =
       OrRetry([this](const auto& event) { ClaimName(event.reply()); });
   parts_.session.Transact(std::move(read), [this, claim](const v1::SessionEvent& event) {
-    // The tuple of a namesake with another token is not shown.
+    // The broker refuses the read if a worker with another token has the name.
     if (leaving_ || !absl::IsAlreadyExists(rpc::FromRefusal(event.refusal()))) return claim(event);
     lease_ = 0;
     parts_.assignments.RecallAll();
@@ -169,7 +169,7 @@ void Membership::Handle(const v1::SessionEvent& event) {
   if (leaving_) return;
   if (event.has_refusal()) {
     const absl::Status status = rpc::FromRefusal(event.refusal());
-    // A write about a job that was taken back meanwhile is refused, and should be.
+    // Writes about a job that has been recalled meanwhile are refused, which is expected.
     const bool stale = absl::IsFailedPrecondition(status) || absl::IsNotFound(status) ||
                        absl::IsPermissionDenied(status);
     if (event.tag() == BrokerSession::kTakeTag || !stale) Retry(status);
@@ -207,7 +207,7 @@ void Membership::OnJoined() {
 void Membership::Renew() {
   parts_.session.Send(LeaseRequest());
   Schedule(options_.lease / 3, [this] {
-    // Not on joining: a broker that takes the worker and then drops it is not to be hammered.
+    // Not reset on joining, or the worker would hammer a broker that accepts and then drops it.
     reconnector_.ResetBackoff();
     Renew();
   });
@@ -221,7 +221,7 @@ void Membership::Retry(const absl::Status& why) {
   parts_.session.Detach();
   const bool was_joined = std::exchange(joined_, false);
   if (leaving_) return;
-  // Once it has been in the pool, a denial only means that its lease ran out as it rejoined.
+  // If the worker had a lease, a denial only means that the lease ran out as it rejoined.
   if (absl::IsUnauthenticated(why) || (absl::IsPermissionDenied(why) && lease_ == 0)) {
     return parts_.on_fatal(Annotate(why, "the broker does not take this worker"));
   }

@@ -1,4 +1,5 @@
-// Joins the pool and stays in it: the connection, the name, the lease and the standing take.
+// Joins the pool and stays in it: connects to a broker, claims the worker's name, renews its lease,
+// and receives assignments through a standing take.
 #pragma once
 
 #include <functional>
@@ -24,7 +25,7 @@ class Membership {
     rpc::Loop& loop;
     BrokerSession& session;
     AssignmentTable& assignments;
-    // Write the worker's tuples under this lease, and each change until the pause.
+    // `announce` writes the worker's tuples under this lease, and then each change until `pause`.
     std::function<void(uint64_t lease)> announce;
     std::function<void()> pause;
     std::function<void(std::shared_ptr<Task>)> on_task;
@@ -32,20 +33,20 @@ class Membership {
     std::function<void()> on_recall;
     std::function<void()> on_joined;
     std::function<void(const absl::Status&)> on_fatal;
-    // If set, it hears the pool's ids before the worker shows itself there. An error is fatal.
+    // Optional. Receives the pool's ids before the worker publishes anything. An error is fatal.
     std::function<absl::Status(const std::vector<std::string>&)> on_pool;
   };
   Membership(const Options& options, v1::Worker self, Parts parts)
       : options_(options), self_(std::move(self)), parts_(std::move(parts)) {}
 
   void Connect() { reconnector_.Connect(); }
-  // Has the broker save the buffers that only this worker has.
+  // Asks the broker to save the buffers that only this worker has.
   void AnnounceLeaving();
   // Ends the lease, so that the broker need not wait for it, and calls `done` within a second.
   void Leave(std::function<void()> done);
 
  private:
-  // Wraps a step of joining: a refusal starts it all again.
+  // Wraps a step of joining, so that a refusal starts again from a new connection.
   BrokerSession::Callback OrRetry(BrokerSession::Callback step);
   void OpenSession(rpc::Connection& connection);
   void LookUpName();
@@ -58,7 +59,7 @@ class Membership {
   void Accept(const v1::Tuple& tuple);
   void OnJoined();
   void Retry(const absl::Status& why);
-  // Runs `action` once after `delay`, in place of what was to run.
+  // Runs `action` once after `delay`, replacing any action that is scheduled already.
   void Schedule(absl::Duration delay, std::function<void()> action);
   void Renew();
 

@@ -22,12 +22,12 @@ constexpr size_t kMaxKernelNameBytes = 256;
 constexpr uint64_t kMaxFileBytes = 256 * kMiB;
 constexpr absl::string_view kModelsFormat = "encke-models ";
 constexpr int kModelsVersion = 1;
-// A run is told at once, unless another was this lately. Then the keeper tells it.
+// A model that was written this recently is left for the background thread to write again.
 constexpr absl::Duration kMinWriteInterval = absl::Milliseconds(20);
 constexpr auto kFlushDelay = std::chrono::milliseconds(250);
 constexpr absl::Duration kSaveEvery = absl::Seconds(1);
 
-// DATA_LOSS if it is damaged.
+// DATA_LOSS if the file is damaged.
 absl::StatusOr<internal::SavedModels> ReadModels(const std::filesystem::path& file) {
   ENCKE_ASSIGN(const std::string content, ReadFile(file, kMaxFileBytes));
   absl::string_view rest = content;
@@ -93,7 +93,7 @@ void ModelStore::WriteChanged() {
   }
 }
 
-// The broker keeps the tuple of a model that is dropped here, for as long as it has room.
+// Evicts the least recently run model if need be. The broker keeps that tuple while it has room.
 ModelStore::History& ModelStore::Touch(const std::string& kernel, const std::string& device) {
   const auto [entry, added] = history_by_key_.try_emplace(schema::ModelKey(kernel, device));
   if (added) entry->second = histories_.emplace(histories_.end());
@@ -147,7 +147,7 @@ std::optional<v1::Calibration> ModelStore::CalibrationOf(const std::string& hard
 
 void ModelStore::SetCalibration(const std::string& hardware, const v1::Calibration& calibration) {
   const std::lock_guard lock(mutex_);
-  // Most are of drivers that have since been replaced.
+  // Most of the old calibrations are for drivers that have since been replaced.
   if (calibrations_.size() >= kMaxCalibrations) calibrations_.clear();
   calibrations_[hardware] = calibration;
   NoteUnsaved();

@@ -1,5 +1,5 @@
-// What the worker has measured: its `model` tuples, and the file that keeps them and its
-// calibrations across restarts. Thread-safe.
+// The worker's performance models, which it publishes as `model` tuples, and its calibrations. A
+// file keeps both across restarts. Thread-safe.
 #pragma once
 
 #include <condition_variable>
@@ -28,11 +28,10 @@ class ModelStore {
   // Refuses a file from a newer release, and sets a damaged one aside.
   absl::Status Load();
 
-  // Writes every model, and from then on each change.
+  // Writes every model's tuple, and then each change until Pause.
   void Announce();
-  // Writes nothing until the next Announce.
   void Pause();
-  // Writes now what would otherwise wait a moment.
+  // Writes now the changed models that are waiting for the background thread.
   void WriteChanged();
 
   struct Run {
@@ -45,7 +44,7 @@ class ModelStore {
     std::optional<predictors::Preparation> preparation;
   };
   void Record(const Run& run);
-  // The device has lost an executor, and the kernels that it had built.
+  // Call when one of the device's executors stops, since its built kernels go with it.
   void ForgetBuilds(const std::string& device);
 
   std::optional<v1::Calibration> CalibrationOf(const std::string& hardware);

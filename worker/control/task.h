@@ -1,4 +1,4 @@
-// An assignment that this worker holds, and the waits that end when it is taken back.
+// An assignment that this worker holds. The broker may recall (cancel) it, which ends its waits.
 #pragma once
 
 #include <condition_variable>
@@ -17,7 +17,7 @@ namespace encke::worker {
 
 class Task {
  public:
-  // The tuple, and the lease under which it is held.
+  // The assignment tuple's id, the lease under which the tuple is held, and its key.
   uint64_t id = 0;
   uint64_t lease = 0;
   std::string key;
@@ -28,25 +28,25 @@ class Task {
   bool is_prefetch = false;
   const absl::Time received = Now();
 
-  // For a task that is known to be of that kind.
+  // Only for an attempt or a prefetch.
   v1::JobAssignment& job() { return std::get<v1::JobAssignment>(assignment); }
   const v1::JobAssignment& job() const { return std::get<v1::JobAssignment>(assignment); }
 
-  // A transaction to add to, which fails once the assignment has ended.
+  // Starts a transaction that fails if the assignment has ended.
   v1::Transaction WhileAssigned() const;
 
   // These three are safe from any thread.
   void Recall() { recall_.request_stop(); }
   bool recalled() const { return recall_.stop_requested(); }
-  // Makes Await look again.
+  // Makes Await check its condition again.
   void Wake();
 
   // CANCELLED once recalled, and DEADLINE_EXCEEDED if `ready` was not true in time.
   absl::Status Await(const std::function<bool()>& ready, absl::Time deadline);
 
-  // A recall requests this stop.
+  // Requesting this stop is the same as calling Recall.
   const std::stop_source& recall() const { return recall_; }
-  // While the result lives, a recall runs `interrupt`: at once, if it has come already.
+  // While the result lives, a recall runs `interrupt`. It runs at once if already recalled.
   [[nodiscard]] std::stop_callback<std::function<void()>> OnRecall(
       std::function<void()> interrupt) const {
     return std::stop_callback(recall_.get_token(), std::move(interrupt));
@@ -60,11 +60,11 @@ class Task {
   const std::stop_callback<std::function<void()>> wake_on_recall_ = OnRecall([this] { Wake(); });
 };
 
-// Wakes tasks that wait for what any thread may bring about: memory, bytes or a broker.
+// Wakes the tasks that wait for something shared, such as free memory, a transfer or a broker.
 class Notifier {
  public:
   void Notify();
-  // As Task::Await, and looks again at each ring.
+  // Like Task::Await, but also checks `ready` on each Notify.
   absl::Status Await(Task& task, const std::function<bool()>& ready, absl::Time deadline);
 
  private:

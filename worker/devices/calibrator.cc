@@ -14,7 +14,7 @@
 namespace encke::worker {
 namespace {
 
-// Four chains, so that it is the rate that is measured and not one instruction's latency.
+// Four independent chains, so as to measure throughput and not one instruction's latency.
 constexpr char kBenchmarkBody[] = R"(
   float a = data[i], b = a + 1, c = a + 2, d = a + 3;
   for (int step = 0; step < steps; ++step) {
@@ -25,7 +25,7 @@ constexpr char kBenchmarkBody[] = R"(
   }
   data[i] = steps == 0 ? a : a + b + c + d;
 })";
-// With the loop's own count and test.
+// Includes the loop's increment and test.
 constexpr double kOperationsPerStep = 10;
 
 // Each measurement grows until it takes this long, or reaches its limit.
@@ -34,7 +34,7 @@ constexpr uint64_t kMaxBenchmarkItems = 8 * kMiB;
 constexpr uint64_t kSaturatingItems = 512 * kKiB;
 constexpr uint64_t kBenchmarkGroupSize = 64;
 constexpr int32_t kMaxSteps = 1 << 24;
-// A device that hangs keeps the worker's others out of the pool for this long.
+// A device that hangs keeps the worker's other devices out of the pool for this long.
 constexpr absl::Duration kBenchmarkTimeout = absl::Seconds(10);
 constexpr absl::Duration kBenchmarkBuildTimeout = absl::Minutes(1);
 constexpr absl::Duration kTurnTimeout = absl::Minutes(2);
@@ -61,7 +61,7 @@ class Benchmark {
     ENCKE_ASSIGN(const double serial, MeasureArithmetic(1));
     rates_.set_serial_operations_per_second(serial);
     ENCKE_ASSIGN(const uint64_t items, MeasureMemory());
-    // Few enough that the steps, and not the memory, take the time.
+    // Use few enough work-items that arithmetic, and not memory traffic, takes the time.
     const bool gpu = device_.kind() == v1::Device::GPU;
     ENCKE_ASSIGN(const double full, MeasureArithmetic(std::clamp(items / (gpu ? 1 : 64),
                                                                  GroupSize(), kSaturatingItems)));
@@ -98,7 +98,7 @@ class Benchmark {
     return timing;
   }
 
-  // The least of each, since whatever else the host does can only add.
+  // Takes the shortest times, as noise only adds, but the longest build, as just one launch builds.
   absl::StatusOr<Timing> BestOf(int launches, uint64_t items, int32_t steps) {
     Timing best = {INFINITY, 0, INFINITY, INFINITY};
     for (int i = 0; i < launches; ++i) {
@@ -131,11 +131,11 @@ class Benchmark {
     return static_cast<double>(items) * steps * kOperationsPerStep / NetSeconds(timing);
   }
 
-  // Returns the number of work-items that it came to.
+  // Returns the number of work-items in the largest launch.
   absl::StatusOr<uint64_t> MeasureMemory() {
     const uint64_t most = std::bit_floor(
         std::clamp(runtime_.max_buffer_bytes() / sizeof(float), GroupSize(), kMaxBenchmarkItems));
-    // An emulator would take seconds over what suits a processor.
+    // Start at a size that suits the device's speed, or an emulator would take seconds.
     const auto suitable = static_cast<uint64_t>(rates_.serial_operations_per_second() * 1e-4);
     uint64_t items =
         std::clamp(std::bit_floor(suitable), GroupSize(), std::min(most, kSaturatingItems));
@@ -147,7 +147,7 @@ class Benchmark {
       items = std::min(4 * items, most);
       ENCKE_ASSIGN(timing, BestOf(3, items, 0));
     }
-    // Each is read and written, and goes to the device and back.
+    // Each element is read and written, and is copied to the device and back.
     const auto bytes = static_cast<double>(2 * items * sizeof(float));
     rates_.set_memory_bytes_per_second(bytes / NetSeconds(timing));
     rates_.set_transfer_bytes_per_second(bytes / std::max(timing.transfer, 1e-7));
@@ -186,7 +186,7 @@ std::optional<v1::Calibration> Calibrator::Calibrate(const FoundDevice& found,
     busy_ = false;
     turn_.Notify();
   };
-  // An identical device may have had the turn before.
+  // An identical device may have been measured during the wait.
   known = model_store_.CalibrationOf(hardware);
   if (known) return known;
   Log("measuring ", found.device.id(), ", once for its hardware and driver");

@@ -1,4 +1,4 @@
-// Measures a device with one small kernel, before the pool is told of it. Thread-safe.
+// Benchmarks a device with one small kernel, before the device is published. Thread-safe.
 #pragma once
 
 #include <atomic>
@@ -15,7 +15,7 @@ class Calibrator {
   Calibrator(ModelStore& model_store, bool enabled)
       : model_store_(model_store), enabled_(enabled) {}
 
-  // Hardware is measured once. Unset if the device cannot build source, or fails.
+  // Each kind of hardware is measured once. Unset if the device cannot build source, or fails.
   std::optional<v1::Calibration> Calibrate(const FoundDevice& found,
                                            const std::filesystem::path& cache, Task& task);
 

@@ -31,7 +31,7 @@ void DeviceScanner::Run() {
   const std::filesystem::path folder = options_.state / "runtimes";
   Discovery discovery(folder, confinement_, stop_.get());
   Verifier verifier(folder);
-  // If a watch cannot be had, the next periodic scan finds what it would have.
+  // If inotify fails, the periodic scan still finds new runtimes.
   const Fd watch(inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
   do {
     inotify_add_watch(watch.get(), OpenClVendors().c_str(),

@@ -1,4 +1,4 @@
-// Finds and verifies devices on a thread of its own: at once, when a runtime is installed, and
+// Finds and verifies devices on a background thread: at startup, when a runtime is installed, and
 // every minute.
 #pragma once
 
@@ -13,7 +13,7 @@ namespace encke::worker {
 
 class DeviceScanner {
  public:
-  // Runs on the scanner's thread, with every device that is there.
+  // Runs on the scanner's thread after each scan, with all the devices that are present.
   using Callback = std::function<void(std::vector<FoundDevice>)>;
 
   DeviceScanner(const Options& options, const Confinement& confinement, Callback callback)

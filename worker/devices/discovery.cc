@@ -52,7 +52,7 @@ absl::StatusOr<internal::Discovery> RunDiscovery(const ExecutorLauncher& launche
                                                  const fs::path& folder, int stop) {
   ENCKE_ASSIGN(auto pair, Channel::Pair());
   auto& [channel, far_end] = pair;
-  // Runtimes greet and complain on standard output, which is the worker's user's.
+  // Runtimes print banners and warnings, which do not belong on the worker's standard output.
   const Fd nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
   ENCKE_ASSIGN(const Process process,
                launcher.Start({"discover"}, folder, {{1, nowhere.get()}, {3, far_end.get()}}));
@@ -111,7 +111,7 @@ std::vector<Discovery::Source> Discovery::Sources() const {
   std::vector<Source> sources = {
       {kCudaRuntime, {.program = "encke-executor-cuda", .confinement = &confinement_}}};
   for (const std::string& library : OpenClLibraries()) {
-    // A folder with one file is the only way to name one runtime that every loader understands.
+    // A folder with one .icd file is the only way to select a runtime that all loaders support.
     const fs::path vendors = folder_ / Digest(library);
     absl::Status status = MakePrivateFolder(vendors);
     if (status.ok() && ReadFile(vendors / "only.icd", 4 * kKiB).value_or("") != library + "\n") {

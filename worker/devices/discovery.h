@@ -1,4 +1,4 @@
-// Asks each runtime on this host for its devices, in a process of its own.
+// Asks each runtime on this host for its devices, each in a separate executor process.
 #pragma once
 
 #include <filesystem>
@@ -12,7 +12,7 @@
 namespace encke::worker {
 
 struct FoundDevice {
-  // The same in every scan, for as long as the device is there.
+  // Identifies the device from one scan to the next.
   std::string fingerprint;
   v1::Device device;
   // One for each of the device's runtimes.
@@ -26,25 +26,25 @@ std::filesystem::path OpenClVendors();
 // Whether two runtimes describe one GPU.
 bool SameGpu(const v1::Device& a, const v1::Device& b);
 
-// Joins the sightings of one GPU through several runtimes.
+// Merges the entries for one GPU that several runtimes list. Each entry has one runtime.
 std::vector<FoundDevice> MergeSameGpus(std::vector<FoundDevice> listed);
 
 inline constexpr char kCudaRuntime[] = "CUDA";
 
 class Discovery {
  public:
-  // `folder` is for its own files. A scan gives up once `stop` is readable.
+  // `folder` holds working files. A scan gives up once the descriptor `stop` is readable.
   Discovery(std::filesystem::path folder, const Confinement& confinement, int stop)
       : folder_(std::move(folder)), confinement_(confinement), stop_(stop) {}
 
-  // A runtime that does not answer is taken to have what it had before.
+  // A runtime that does not answer keeps the devices that it had in the previous scan.
   std::vector<FoundDevice> Scan();
 
   struct Known {
     std::vector<FoundDevice> devices;
     std::string problem;
   };
-  // As of the last scan: by kCudaRuntime, or the name of an OpenCL library.
+  // The last scan's result for each runtime, by kCudaRuntime or the name of an OpenCL library.
   const std::map<std::string, Known>& known() const { return known_; }
 
  private:

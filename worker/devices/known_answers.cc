@@ -20,7 +20,7 @@ constexpr absl::Duration kKnownTimeout = absl::Seconds(10);
 constexpr absl::Duration kKnownBuildTimeout = absl::Minutes(2);
 constexpr uint64_t kHighOffset = (uint64_t{1} << 32) - 8;
 
-// One program, since a runtime takes most of its time to start on a program, however small.
+// All the kernels share one program, since most of a runtime's build time is a cost per program.
 constexpr char kKnownSource[] = R"(
 #define LANE ((int)get_local_id(0))
 #define LANES ((int)get_local_size(0))

@@ -1,4 +1,4 @@
-// Small OpenCL kernels whose right results are known, and that some runtime has got wrong.
+// Small OpenCL kernels with known results, which some runtimes have been seen to get wrong.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,6 @@
 namespace encke::worker {
 
 struct KnownAnswer {
-  // Of one work-item.
   struct WorkItem {
     uint32_t item;
     uint32_t group;
@@ -19,11 +18,11 @@ struct KnownAnswer {
     uint32_t n;
   };
 
-  // What a wrong result shows. Null if a runtime that gets it wrong is of no use.
+  // The defect that a wrong result shows. Null if a runtime that fails this kernel is unusable.
   const char* defect;
-  // What may make it right. Null if nothing does.
+  // The workaround to try for that defect. Null if there is none.
   const char* workaround;
-  // A kernel (global uint* out, int n), of which each work-item sets one element.
+  // The kernel's name. It takes (global uint* out, int n), and each work-item sets one element.
   const char* entry;
   int32_t n;
   uint32_t (*expected)(const WorkItem&);
@@ -31,13 +30,13 @@ struct KnownAnswer {
   const char* printed = "";
 };
 
-// Of those for one defect, the ones that fail quickly come first.
+// Among the kernels for one defect, those that fail quickly come first.
 std::span<const KnownAnswer> KnownAnswers();
 
 // Changes whenever the kernels do.
 std::string KnownAnswersDigest();
 
-// Builds the kernel, with its workaround if that is wanted, runs it and compares.
+// Builds the kernel, with its workaround if asked, runs it and checks the result.
 absl::Status RunKnownAnswer(const KnownAnswer& known, bool with_workaround,
                             const v1::Runtime& runtime, ExecutorProcess& executor, Task& task);
 

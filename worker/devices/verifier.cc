@@ -22,11 +22,11 @@ constexpr char kIntelTarget[] = "CL_CONFIG_CPU_TARGET_ARCH";
 
 bool IsEmulator(const v1::Device& device) { return absl::StrContains(device.name(), "Emulation"); }
 
-// The settings to try, the most wanted first. The empty one leaves the runtime as it is.
+// The environment settings to try, in order of preference. The empty setting changes nothing.
 std::vector<std::string> CandidateSettings(const v1::Device& device, const v1::Runtime& runtime) {
   std::vector<std::string> settings = {""};
   if (runtime.platform() == "Portable Computing Language") {
-    // Later releases crash on some barriers without it, even when they do not optimise.
+    // Later PoCL releases crash on some barriers without this, even when they do not optimise.
     settings.emplace_back("POCL_WORK_GROUP_METHOD=cbs");
   }
 #ifdef __x86_64__
@@ -37,7 +37,7 @@ std::vector<std::string> CandidateSettings(const v1::Device& device, const v1::R
     };
     if (__builtin_cpu_supports("avx2")) add("core-avx2");
     add("corei7");
-    // It guesses at another maker's processor, and a few kernels cannot show that it guessed well.
+    // On other makers' CPUs the default target is a guess that tests cannot prove, so try it last.
     if (!__builtin_cpu_is("intel") && std::getenv(kIntelTarget) == nullptr) {
       std::ranges::rotate(settings, settings.begin() + 1);
     }
@@ -116,11 +116,11 @@ class SettingTest {
   const std::filesystem::path folder_;
   Task& task_;
   std::unique_ptr<ExecutorProcess> executor_;
-  // A kernel that fails on a full disk shows no defect, so the trial then has no verdict.
+  // A kernel that fails on a full disk shows no defect, so the test then gives no verdict.
   absl::Status disk_error_;
 };
 
-// The defects whose workaround did not work. A setting may help with those.
+// Counts the defects whose workaround did not work, which another setting may fix.
 size_t FailedWorkarounds(const internal::Verdict& verdict) {
   return std::ranges::count_if(verdict.defects(), [](const v1::Defect& defect) {
     return defect.workaround().empty() &&
@@ -139,7 +139,7 @@ absl::StatusOr<internal::Verdict> FindVerdict(const FoundDevice& found, int inde
     absl::StatusOr<internal::Verdict> verdict =
         SettingTest(found.launchers[index], runtime, folder, task).Run(setting);
     if (task.recalled()) return absl::CancelledError("the worker is stopping");
-    // The setting that was not tried may be the best.
+    // Do not settle for another setting, since the one that could not be tested may be the best.
     if (MentionsFullDisk(verdict.status().message())) return verdict;
     first_error.Update(verdict.status());
     if (!verdict.ok()) continue;
@@ -211,7 +211,7 @@ void Verifier::Verify(FoundDevice& found, Task& task) {
   for (int index = 0; index < found.device.runtimes_size(); ++index) {
     v1::Runtime& runtime = *found.device.mutable_runtimes(index);
     if (!CanVerify(found.device, index)) {
-      // Nothing has shown that it gets higher ids right.
+      // Without a test, the runtime cannot be trusted with ids of 2^31 or more.
       if (runtime.api() == v1::API_OPENCL) runtime.set_max_work_items(schema::kNarrowIdItems);
       continue;
     }

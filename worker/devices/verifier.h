@@ -1,4 +1,4 @@
-// Finds out what a runtime gets wrong before it is given a job, and which settings cure that.
+// Tests a runtime for defects before it gets jobs, and finds the settings that avoid them.
 #pragma once
 
 #include <filesystem>
@@ -13,18 +13,18 @@ namespace encke::worker {
 // For one thread. Each method gives up once `task` is recalled.
 class Verifier {
  public:
-  // `folder` is for its own files.
+  // `folder` holds working files, and the saved verdict of each runtime that has passed.
   explicit Verifier(const std::filesystem::path& folder);
 
-  // Not a runtime that builds no source, nor a real FPGA's, which would take hours.
+  // False for a runtime that cannot build source, and for a real FPGA, whose builds take hours.
   static bool CanVerify(const v1::Device& device, int runtime);
 
-  // Puts the runtime's settings in its route, and those and its defects in its description. It is
-  // an error if it cannot build ordinary kernels, or gets them wrong. Only a pass is remembered.
+  // Adds the best settings to the runtime's launcher, and the settings and defects to its
+  // description. Fails if the runtime cannot build ordinary kernels, or gets them wrong.
   absl::Status VerifyRuntime(FoundDevice& found, int runtime, Task& task);
 
-  // Verifies every runtime that it can. One that fails takes no source, and a device that has no
-  // other gets that as its `state_reason`.
+  // Verifies every runtime that CanVerify accepts. A runtime that fails gets the error as its
+  // `cannot_build`. If all of them fail, the error is also the device's `state_reason`.
   void Verify(FoundDevice& found, Task& task);
 
  private:

@@ -12,8 +12,7 @@ namespace {
 
 constexpr uint32_t kProbeItems = 64;
 constexpr absl::Duration kProbeTimeout = absl::Seconds(30);
-// Not the operator's build-time, which may be too short for any kernel, through no fault of the
-// device.
+// The operator's build-time limit may be too short for any kernel, through no fault of the device.
 constexpr absl::Duration kProbeBuildTimeout = absl::Minutes(10);
 
 constexpr char kOpenClProbe[] = R"(

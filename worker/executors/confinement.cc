@@ -20,7 +20,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// /proc/self stays as it is here, and so means the executor when that opens it.
+// /proc/self is left unresolved, so that it means the executor when the executor opens it.
 constexpr const char* kSystemFiles[] = {
     "/usr",           "/bin",           "/lib",         "/lib64",
     "/etc/ld.so.*",   "/etc/OpenCL",    "/etc/nvidia*", "/opt/amdgpu*",
@@ -99,8 +99,8 @@ bool Contains(const fs::path& outer, const fs::path& inner) {
   return std::mismatch(real.begin(), real.end(), within.begin(), within.end()).first == real.end();
 }
 
-// The file that the dynamic linker would load for a library's name, behind any links. Empty for one
-// of the system's that is named without a folder.
+// The file that the dynamic linker would load for a library's name, with links resolved. Empty for
+// a system library that is named without a folder.
 fs::path LocateLibrary(const fs::path& library) {
   std::error_code error;
   if (library.has_parent_path()) return fs::canonical(library, error);
@@ -125,7 +125,7 @@ void AppendLibraryFolders(const fs::path& library, std::vector<std::string>& pat
   }
 }
 
-// A folder of devices is not writable as a whole, or root's kernels could make files in it.
+// A folder of devices is not writable as a whole, or kernels that run as root could add files.
 void AppendDevices(sandbox::Paths& paths) {
   for (const std::string& path : Glob(kDeviceFiles)) {
     std::error_code error;
@@ -138,8 +138,7 @@ void AppendDevices(sandbox::Paths& paths) {
   }
 }
 
-// A compiler takes the first linker on the PATH, even if the sandbox does not let it start that
-// one.
+// The executor's PATH. A compiler takes the first linker there, even one that the sandbox forbids.
 std::string ProgramPath(const std::optional<std::vector<std::string>>& readable) {
   std::vector<std::string> folders = absl::StrSplit(GetEnv("PATH"), ':', absl::SkipEmpty());
   std::erase_if(folders, [&](const std::string& folder) {
@@ -174,7 +173,7 @@ absl::StatusOr<sandbox::Folders> MakeWritableFolders(const fs::path& folder) {
     if (std::ranges::count(folders.roots, real) == 0) folders.roots.push_back(real);
   }
   for (const fs::path& path : folders.kept) {
-    // A kernel may have put a file in its place.
+    // A kernel may have replaced the folder with a file.
     unlink(path.c_str());
     ENCKE_TRY(MakePrivateFolder(path));
   }
@@ -203,7 +202,7 @@ absl::StatusOr<Confinement> Confinement::Create(SandboxOptions options, const Li
   return Confinement(std::move(options), limits);
 }
 
-// One that holds a secret, or the worker's home, is not a runtime's own.
+// Leaves out any folder that contains a secret or the worker's home folder.
 std::vector<std::string> Confinement::RuntimeFolders(
     const std::vector<std::string>& runtime) const {
   std::vector<std::string> paths = runtime;

@@ -1,4 +1,4 @@
-// What an executor is given of its worker's host: a runtime's own files, and one folder.
+// Decides what a sandboxed executor may use: its runtime's files, and one folder to write in.
 #pragma once
 
 #include <filesystem>
@@ -17,15 +17,15 @@ absl::StatusOr<sandbox::Folders> MakeWritableFolders(const std::filesystem::path
 
 class Confinement {
  public:
-  // An error if the sandbox would let kernels into the worker's `state` folder, or at a secret.
+  // Fails if the sandbox would let kernels reach the worker's `state` folder or a secret.
   static absl::StatusOr<Confinement> Create(SandboxOptions options, const Limits& limits,
                                             const std::filesystem::path& state);
 
   const Limits& limits() const { return limits_; }
   bool enabled() const { return options_.enabled; }
 
-  // Makes `folder`, which is all that the command will be able to write in. `runtime` lists the
-  // files that its runtime was found by.
+  // Makes `folder`, and confines the command to writing there. `runtime` lists the files through
+  // which the command's runtime was found.
   absl::Status Apply(const std::vector<std::string>& runtime, const std::filesystem::path& folder,
                      Command& command) const;
 

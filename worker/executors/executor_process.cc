@@ -16,15 +16,15 @@
 namespace encke::worker {
 namespace {
 
-// The capturing files cannot grow, so a kernel that prints without end costs only this. A write
-// that does not fit fails whole, so they have room past what is kept for a runtime's largest.
+// The capture files cannot grow, so a kernel that prints without end costs only this much. They are
+// larger than the text that is kept, since a write that does not fit fails as a whole.
 constexpr uint64_t kCaptureBytes = 32 * kMiB;
 constexpr Limit kErrorBytes("on errors", Limit::Unit::kBytes, 64 * kKiB);
 constexpr absl::Duration kForgetTimeout = absl::Seconds(10);
-// Preparing, started and done. More could put the timeout off for ever.
+// Preparing, started and done. Accepting more would let an executor postpone its timeout for ever.
 constexpr int kMaxProgressFrames = 3;
 
-// What the executor has written since the last call. It shares the file's offset with us.
+// What the executor has written since the last call. The two processes share the file's offset.
 std::string TakeCaptured(const Fd& file, const Limit& limit) {
   const uint64_t capacity = limit.value();
   const off_t size = lseek(file.get(), 0, SEEK_CUR);
@@ -46,7 +46,7 @@ absl::StatusOr<Process> ExecutorLauncher::Start(std::vector<std::string> argumen
                                                 std::map<int, int> descriptors) const {
   Command command{HelperProgram(program), std::move(arguments), environment,
                   std::move(descriptors)};
-  // Even with no sandbox.
+  // Hide the worker's token, even with no sandbox.
   command.environment["ENCKE_TOKEN"] = "";
   ENCKE_TRY(confinement->Apply(runtime, folder, command));
   return Process::Start(command);
@@ -108,7 +108,7 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
   }
   if (last.ok() && !last->has_done()) last = absl::InternalError("it broke the protocol");
   const auto outcome = supervisor_ ? supervisor_->EndJob() : sandbox::Supervisor::JobOutcome{};
-  // If the job was never sent, it is what an earlier one left running that has passed the limit.
+  // If this job was never sent, the breach comes from something that an earlier job left running.
   if (!outcome.breach.ok() && (stage != Stage::kUnsent || !used_)) {
     *execution.done.mutable_failure() =
         schema::MakeFailure(v1::Failure::LAUNCH, std::string(outcome.breach.message()));
@@ -164,7 +164,7 @@ void ExecutorProcess::Forget(const std::optional<std::vector<std::string>>& name
 absl::StatusOr<internal::Progress> ExecutorProcess::Exchange(Task& task, const Job& job,
                                                              std::span<const int> files,
                                                              Stage& stage) {
-  // The channel too, since a process stuck in a driver may be slow to die.
+  // Interrupt the channel too, since a process that is stuck in a driver may be slow to die.
   const auto on_recall = task.OnRecall([this] {
     process_.Signal(SIGKILL);
     channel_.Interrupt();
@@ -174,7 +174,7 @@ absl::StatusOr<internal::Progress> ExecutorProcess::Exchange(Task& task, const J
       job.preparation_timeout.value_or(limits_.build_time.duration());
   if (supervisor_) supervisor_->ExemptJobFiles(files);
   ENCKE_TRY(channel_.Send(job.message, After(preparation), files));
-  // A warm executor starts the kernel without a word.
+  // An executor that has the kernel built starts it without sending any progress message.
   stage = used_ && job.message.programs().empty() ? Stage::kRunning : Stage::kPreparing;
   for (int count = 0; count < kMaxProgressFrames; ++count) {
     stage_began_ = Now();

@@ -27,7 +27,7 @@ struct ExecutorLauncher {
   std::vector<std::string> runtime;
   const Confinement* confinement = nullptr;
 
-  // With `folder` as the only one that it may write in.
+  // The process may write only in `folder`.
   absl::StatusOr<Process> Start(std::vector<std::string> arguments,
                                 const std::filesystem::path& folder,
                                 std::map<int, int> descriptors) const;
@@ -39,13 +39,13 @@ struct Execution {
   std::string printed;
   // The executor had died before it was given this job.
   bool was_dead = false;
-  // It did not have the kernel.
+  // The executor did not have the kernel, and had to ask for its program.
   bool was_cold = false;
-  // If it did not answer: for how long the kernel had been running.
+  // If the executor did not answer, how long the kernel had been running.
   double unfinished_seconds = 0;
 };
 
-// For one thread, which it does not outlive.
+// Used by the thread that started it. The process is killed when that thread ends.
 class ExecutorProcess {
  public:
   static absl::StatusOr<std::unique_ptr<ExecutorProcess>> Start(const ExecutorLauncher& launcher,
@@ -69,39 +69,39 @@ class ExecutorProcess {
     // program's binary is to be attached.
     std::function<absl::StatusOr<v1::Program>(const std::string& kernel, std::optional<int>& file)>
         program;
-    // If unset, the limit build-time.
+    // If unset, the operator's build-time limit applies.
     std::optional<absl::Duration> preparation_timeout;
   };
   // A recall of `task` kills the executor.
   Execution Execute(Task& task, const Job& job);
 
-  // Frees what the device keeps under these names, or else all that it keeps.
+  // Frees the named buffers in the device's memory, or all of them if `names` is unset.
   void Forget(const std::optional<std::vector<std::string>>& names);
   absl::Time last_used() const { return stage_began_; }
   bool keeps_buffers() const { return keeps_buffers_; }
 
-  // It has died, been killed, may have been damaged, or holds too much. It must be replaced.
+  // Whether the executor has died, was killed, may be corrupted or holds too many resources.
   bool needs_replacing() const { return needs_replacing_; }
 
  private:
   enum class Stage { kUnsent, kPreparing, kRunning };
 
-  // Follows one Execute message to its Done, or to the request for the program.
+  // Sends one Execute message, and waits for its Done or for a request for the program.
   absl::StatusOr<internal::Progress> Exchange(Task& task, const Job& job,
                                               std::span<const int> files, Stage& stage);
   v1::Failure ClassifyFailure(const absl::Status& status, Stage stage, const Job& job) const;
-  // Compilers report a full disk as an error in the source, or crash.
+  // Reclassifies a failure if the disk is full, which compilers show as a source error or a crash.
   void BlameFullDisk(Stage stage, v1::Failure& failure) const;
 
   const Limits& limits_;
   Process process_;
   Channel channel_;
-  // Its standard output and standard error.
+  // The files that capture the executor's standard output and standard error.
   Fd output_;
   Fd errors_;
   // Null without the sandbox.
   std::unique_ptr<sandbox::Supervisor> supervisor_;
-  // Where it writes.
+  // The folders that the executor writes in.
   const std::vector<std::filesystem::path> folders_;
   absl::Time stage_began_;
   bool used_ = false;

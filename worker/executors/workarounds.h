@@ -1,4 +1,4 @@
-// The ways to build a program so that it does not meet a runtime's defect.
+// Changes a program's source or build options to avoid a defect of a runtime.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 
 namespace encke::worker {
 
-// `workaround` is as in Defect.
+// `workaround` is a value of Defect.workaround, from proto/defects.h.
 void ApplyWorkaround(const std::string& workaround, v1::Program& program);
 
 }  // namespace encke::worker

@@ -145,7 +145,7 @@ Execution AttemptRunner::Execute(Task& task, const ExecutorProcess::Job& job) {
     Execution execution = (*executor)->Execute(task, job);
     keeps_buffers_ = (*executor)->keeps_buffers();
     if (!(*executor)->needs_replacing()) return execution;
-    // At once, since a spent executor may still be writing to the job's memory.
+    // Stop the executor at once, since it may still be writing to the job's memory.
     executors_.Stop(key);
     health_.MarkSuspect(key.first);
     if (!execution.was_dead || task.recalled() || !may_retry) return execution;

@@ -35,7 +35,7 @@ struct Attempt {
   absl::Time gathered_at;
 };
 
-// For the device's thread, but for Gather and keeps_buffers.
+// Used on the device's thread, except for Gather and keeps_buffers.
 class AttemptRunner {
  public:
   AttemptRunner(const DeviceServices& services, const FoundDevice& found, ExecutorPool& executors,
@@ -45,7 +45,7 @@ class AttemptRunner {
   // Measures the device, unless its hardware has been measured before, and publishes the result.
   void Calibrate(Task& task);
 
-  // The steps of an attempt, in order. The first two give a report only if it must end there.
+  // The steps of an attempt, in order. The first two return a report only if it must end there.
   // Prepare is called again after a wait for the inputs, since the device may have changed.
   std::optional<v1::Report> Prepare(Attempt& attempt);
   std::optional<v1::Report> Gather(Attempt& attempt) const;
@@ -57,7 +57,7 @@ class AttemptRunner {
  private:
   // Tries once more if the executor had died before it was given the job.
   Execution Execute(Task& task, const ExecutorProcess::Job& job);
-  // Sets the times of building and running, and adds them to the kernel's model.
+  // Puts the build and run times in the report, and adds them to the kernel's model.
   void RecordRun(Attempt& attempt, const Execution& execution, double wall_seconds);
   Reconfiguration NoteConfiguration(const v1::Request& request);
 

@@ -11,11 +11,11 @@
 
 namespace encke::worker {
 
-// For the device's thread.
+// Used on the device's thread.
 class DeviceHealth {
  public:
   using RunProbe = std::function<absl::Status(v1::Api, Task&)>;
-  // Is given the reason when a quarantine begins, and an empty one when it ends.
+  // Receives the reason when a quarantine begins, and an empty string when it ends.
   using OnQuarantine = std::function<void(const std::string& reason)>;
 
   DeviceHealth(std::string device, RunProbe run_probe, OnQuarantine on_quarantine)

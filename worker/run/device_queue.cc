@@ -47,7 +47,7 @@ void DeviceQueue::Add(std::shared_ptr<Task> task) {
     const std::lock_guard lock(mutex_);
     // Recalled tasks would otherwise pile up behind a long one.
     std::erase_if(queue_, [](const auto& queued) { return queued->recalled(); });
-    // No further ahead, or one job's inputs could push out those of the job before it.
+    // Prefetch only one job ahead, or a job's inputs could evict those of the job before it.
     if (queue_.size() + (current_ ? 1 : 0) == 1) services_.prefetcher.Begin(*task);
     queue_.push_back(std::move(task));
   }
@@ -62,7 +62,7 @@ void DeviceQueue::Update(FoundDevice found) {
 
 void DeviceQueue::Forget(const std::vector<std::string>& names) {
   const std::lock_guard lock(mutex_);
-  // A job that is running may be leaving one of them on the device.
+  // A running job may be about to leave one of these buffers on the device.
   if (!runner_.keeps_buffers() && !current_) return;
   to_forget_.insert(to_forget_.end(), names.begin(), names.end());
   changed_.notify_one();
@@ -153,7 +153,7 @@ void DeviceQueue::GatherInBackground(const std::shared_ptr<Attempt>& attempt) {
 }
 
 void DeviceQueue::Finish(Attempt& attempt, const v1::Report& report) {
-  // Before the report, so that the next job that the broker sends finds the memory free.
+  // Free the memory before reporting, so that it is free for the broker's next job.
   attempt.buffers.reset();
   LogAttempt(*attempt.task, report);
   std::unique_lock lock(mutex_);

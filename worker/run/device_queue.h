@@ -25,7 +25,7 @@ class DeviceQueue {
   void Add(std::shared_ptr<Task> task);
   // The device's runtimes have changed. That takes effect from the next job on.
   void Update(FoundDevice found);
-  // The device need keep these buffers no longer.
+  // Frees these buffers in the device's memory.
   void Forget(const std::vector<std::string>& names);
   // Frees the memory of recalled jobs that were waiting for the device.
   void DropRecalled();
@@ -34,7 +34,7 @@ class DeviceQueue {
   void Serve();
   // Null when it is time to stop. A task with id 0 stands for a calibration or a probe.
   std::shared_ptr<Attempt> Next();
-  // Takes the attempt to its report, unless it must wait for its inputs. Next then gives it again.
+  // Runs and reports the attempt. If it must wait for its inputs, Next returns it again later.
   void Advance(const std::shared_ptr<Attempt>& attempt);
   void GatherInBackground(const std::shared_ptr<Attempt>& attempt);
   void Finish(Attempt& attempt, const v1::Report& report);
@@ -51,13 +51,13 @@ class DeviceQueue {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::shared_ptr<Task>> queue_;
-  // These have their inputs and all their memory, and run before those in the queue.
+  // Attempts that have their inputs and all their memory. They run before those in `queue_`.
   std::deque<std::shared_ptr<Attempt>> gathered_;
   std::shared_ptr<Task> current_;
   std::optional<FoundDevice> update_;
   std::vector<std::string> to_forget_;
   bool stopping_ = false;
-  // A thread starts only when all the others are waiting, and each late client keeps a few.
+  // The limit is high since each late client blocks a few threads. They start only on demand.
   ThreadPool gatherers_{1024};
   std::jthread thread_;
 };

@@ -1,4 +1,4 @@
-// The worker's devices: their ids and their lanes.
+// The worker's devices: gives each an id and a queue, and routes tasks to the queues.
 #pragma once
 
 #include <map>
@@ -18,11 +18,10 @@ class DeviceRegistry {
         buffer_budget_bytes_(buffer_budget_bytes),
         services_(std::move(services)) {}
 
-  // Advertises what is new or changed in a scan, and withdraws what it lacks.
+  // Publishes the devices that are new or have changed, and withdraws those that the scan lacks.
   void Update(std::vector<FoundDevice> scan);
   void Dispatch(std::shared_ptr<Task> task);
   void Forget(const std::vector<std::string>& buffers);
-  // As in DeviceQueue.
   void DropRecalled();
 
  private:
@@ -31,7 +30,7 @@ class DeviceRegistry {
     bool present = false;
   };
 
-  // A GPU's fingerprint comes from its first runtime. This keeps the old one if that has changed.
+  // A GPU's fingerprint comes from its first runtime. If that changes, keeps the old fingerprint.
   void KeepFingerprints(std::vector<FoundDevice>& scan) const;
   void AddOrUpdate(FoundDevice found);
 

@@ -51,7 +51,7 @@ absl::Status ExecutorPool::RunProbe(v1::Api api, Task& task) const {
   return Probe(*executor, device_.device.runtimes(runtime), task);
 }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the caller's may be the key that is erased.
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a reference could be to the erased key.
 void ExecutorPool::Stop(Key key) {
   executors_.erase(key);
   on_stop_();

@@ -12,7 +12,7 @@
 
 namespace encke::worker {
 
-// For the device's thread, which its executors do not outlive.
+// Used on the device's thread. The executors are killed when that thread ends.
 class ExecutorPool {
  public:
   // Each executor holds a runtime, and on a GPU some hundreds of megabytes of its memory.
@@ -31,7 +31,7 @@ class ExecutorPool {
   absl::Status RunProbe(v1::Api api, Task& task) const;
   void Stop(Key key);
   void StopAll();
-  // As StopAll, but without calling `on_stop`.
+  // Like StopAll, but does not call `on_stop`.
   void Shutdown() { executors_.clear(); }
 
   // Has every executor free these buffers in the device's memory.

@@ -1,4 +1,4 @@
-// What an FPGA is configured with, as Device.loaded has it.
+// Tracks which binary or kernel an FPGA is configured with, for Device.loaded.
 #pragma once
 
 #include <string>
@@ -11,7 +11,7 @@ enum class Reconfiguration { kNone, kFromSource, kFromBinary };
 
 class FpgaState {
  public:
-  // For a job that has run. `binary` is null if its kernel was built from source. The kernels of
+  // Call after a job has run. `binary` is null if its kernel was built from source. The kernels of
   // one binary share a configuration.
   Reconfiguration NoteRun(const v1::Request& request, const ProgramFetcher::Binary* binary) {
     const std::string& loaded = binary != nullptr ? binary->checksum : request.kernel();

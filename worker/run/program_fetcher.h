@@ -1,4 +1,4 @@
-// Gets the programs that a lane's executors ask for, and keeps the latest binaries.
+// Fetches the programs that a device's executors ask for, and caches the latest binaries.
 #pragma once
 
 #include <list>
@@ -15,20 +15,20 @@ class ProgramFetcher {
   struct Binary {
     std::string checksum;
     std::string name;
-    // Unset if it travels inline.
+    // Unset if the binary travels inline.
     Fd file;
-    // The hashes of those that have come from it.
+    // The hashes of the kernels that have been fetched with this binary.
     std::set<std::string> kernels;
   };
 
   explicit ProgramFetcher(const TaskContext& context) : context_(context) {}
 
-  // The program in the language that the task's assignment names, with the workarounds for the
-  // defects of `runtime`. If it has a binary that is not inline, `file` becomes a descriptor for
-  // that, which lasts until several others are fetched.
+  // Returns the program in the language that the task's assignment names, with the workarounds for
+  // the defects of `runtime`. If the program has a binary that is not inline, sets `file` to the
+  // binary's descriptor, which is valid until the binary is evicted from the cache.
   absl::StatusOr<v1::Program> Fetch(const std::shared_ptr<Task>& task, const std::string& kernel,
                                     const v1::Runtime& runtime, std::optional<int>& file);
-  // Null for source, and for a kernel that has not been fetched lately.
+  // Null for a kernel that is built from source, or that has not been fetched lately.
   const Binary* BinaryOf(const std::string& kernel) const;
 
  private:

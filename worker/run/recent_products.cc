@@ -5,7 +5,7 @@
 namespace encke::worker {
 
 void RecentProducts::Note(const v1::Request& request, const v1::Report& report) {
-  // Those of a full queue of jobs with several outputs each.
+  // Enough for a full queue of jobs with several outputs each.
   constexpr size_t kRememberedProducts = 512;
   for (int i = 0; i < report.products_size(); ++i) {
     products_.push_front({request.user(), request.products(i).buffer(), report.products(i)});

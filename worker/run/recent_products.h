@@ -1,4 +1,4 @@
-// What one device's latest jobs made, for the jobs that were queued behind them to read.
+// Remembers the buffers that a device's latest jobs produced, for the jobs queued behind them.
 #pragma once
 
 #include <deque>
@@ -10,17 +10,17 @@ namespace encke::worker {
 
 class RecentProducts {
  public:
-  // For an attempt that succeeded.
+  // Call for each attempt that succeeds.
   void Note(const v1::Request& request, const v1::Report& report);
-  // Names the inputs that were yet to be made when the job was assigned, there and in the report.
-  // False if one was not made here.
+  // Fills in the inputs that did not exist yet when the job was assigned, in the assignment and in
+  // the report. Returns false if one of them was not produced on this device.
   bool Resolve(v1::JobAssignment& assignment, v1::Report& report) const;
 
  private:
   struct Product {
     std::string user;
     std::string id;
-    // As in Report.
+    // As in Report.products.
     v1::Array array;
   };
 

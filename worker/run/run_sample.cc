@@ -16,7 +16,7 @@ RunSample RunSample::OfSuccess(const Execution& execution, Reconfiguration recon
     build_seconds =
         std::max(build_seconds, wall_seconds - done.run_seconds() - done.transfer_seconds());
   }
-  // A binary is loaded afresh whenever the board has held another, which is no first build.
+  // Loading a binary after the board has held another is a reconfiguration, not a first build.
   const bool cold = execution.was_cold && reconfiguration != Reconfiguration::kFromBinary;
   return {done.run_seconds(), predictors::Preparation{cold, reconfigured, build_seconds}};
 }

@@ -1,4 +1,4 @@
-// What one execution teaches the kernel's performance model.
+// The timings that one execution contributes to the kernel's performance model.
 #pragma once
 
 #include <optional>

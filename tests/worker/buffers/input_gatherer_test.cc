@@ -49,7 +49,7 @@ class InputGathererTest : public ::testing::Test {
     return input;
   }
 
-  // A buffer of the pool with these bytes, which the other worker is said to have.
+  // A pool buffer with the content `bytes_`, whose only listed source is the other worker.
   Input Pooled(const std::string& name) const {
     Input input = InputOf(Input::Origin::kPool, name, bytes_.size());
     input.cache_name = name;

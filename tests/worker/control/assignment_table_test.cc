@@ -1,4 +1,4 @@
-// The orders of events around a reconnection, which real processes cannot be made to repeat.
+// Tests orders of events around a reconnection, which real processes cannot be made to repeat.
 #include "worker/control/assignment_table.h"
 
 #include "tests/support/support.h"
@@ -93,7 +93,7 @@ TEST_F(AssignmentTableTest, OnlyTheJobsThatTheNewBrokerKnowsGoOn) {
   assignments_.Resume();
   EXPECT_FALSE(known->recalled());
   EXPECT_TRUE(forgotten->recalled());
-  // The store had not heard that it was taken, so it comes again as new.
+  // The broker had not recorded that the assignment was taken, so it arrives again as new.
   const auto again = Receive(2);
   assignments_.Report(*forgotten, {});
   assignments_.Report(*known, {});
