@@ -11,7 +11,6 @@
 #include "base/text.h"
 #include "base/thread_pool.h"
 #include "proto/names.h"
-#include "proto/schema.h"
 #include "transport/check/samples.h"
 #include "transport/rails/sockets.h"
 #include "transport/server.h"
@@ -20,7 +19,6 @@
 #include "worker/buffers/mirror_collector.h"
 #include "worker/buffers/moves.h"
 #include "worker/buffers/rail_check.h"
-#include "worker/control/identity.h"
 #include "worker/control/membership.h"
 #include "worker/devices/device_scanner.h"
 #include "worker/run/device_registry.h"
@@ -29,9 +27,9 @@ namespace encke::worker {
 namespace {
 
 constexpr absl::Duration kSweepEvery = absl::Seconds(5);
-// A prefetch is taken back just before its job is assigned.
+// A prefetch is recalled just before its job is assigned, so its inputs are kept for this long.
 constexpr absl::Duration kPrefetchGrace = absl::Milliseconds(250);
-constexpr size_t kMaxMovers = 8;
+constexpr size_t kMaxMoveThreads = 8;
 
 absl::Status CheckOptions(const Options& options) {
   ENCKE_TRY(CheckName("a worker's name", options.name));
@@ -71,7 +69,7 @@ absl::StatusOr<std::vector<std::string>> DataIps(const Options& options) {
   return options.tcp_only ? std::vector<std::string>{"127.0.0.1"} : std::vector<std::string>{};
 }
 
-// Each holds a descriptor and a mapping, and the process needs both for other things too.
+// Each buffer holds a descriptor and a mapping, and the process needs both for other things too.
 size_t MaxIdleBuffers() { return std::min<size_t>(sysconf(_SC_OPEN_MAX) / 4, 16384); }
 
 class RunningWorker final : public Worker {
@@ -86,12 +84,14 @@ class RunningWorker final : public Worker {
     ENCKE_ASSIGN(*self.mutable_identity(), LoadIdentity(options_.state));
     ENCKE_TRY(model_store_.Load());
     ENCKE_TRY(OpenDataPath());
-    *self.mutable_endpoint() = data_->endpoint;
+    *self.mutable_endpoint() = context_->endpoint;
     self.set_buffer_budget_bytes(BufferBudget(options_));
     registry_.emplace(options_, BufferBudget(options_),
-                      DeviceServices{publisher_, model_store_, calibrator_, *data_,
-                                     prefetcher_.emplace(*data_), options_.state / "cache"});
-    const auto on_freed = [this](const auto& names) { registry_->Forget(names); };
+                      DeviceServices{publisher_, model_store_, calibrator_, *context_,
+                                     prefetcher_.emplace(*context_), options_.state / "cache"});
+    const auto discard = [this](const v1::Tuple& tuple, const v1::DiscardAssignment& names) {
+      copies_->Discard(tuple, names, [this](const auto& freed) { registry_->Forget(freed); });
+    };
     membership_ = std::make_unique<Membership>(
         options_, std::move(self),
         Membership::Parts{
@@ -101,22 +101,14 @@ class RunningWorker final : public Worker {
             .announce = [this](uint64_t lease) { Announce(lease); },
             .pause = [this] { Pause(); },
             .on_task = [this](std::shared_ptr<Task> task) { Dispatch(std::move(task)); },
-            .on_discard = [this, on_freed](
-                              const auto& tuple,
-                              const auto& discard) { copies_->Discard(tuple, discard, on_freed); },
+            .on_discard = discard,
             .on_recall = [this] { recall_timer_.Set(After(kPrefetchGrace)); },
-            .on_joined = [this] { Joined(); },
+            .on_joined = [this] { OnJoined(); },
             .on_fatal = [this](const absl::Status& status) { Leave(status); },
             .on_pool = [this](const auto& ids) { return JoinPool(ids); }});
-    // One that was killed has left its file.
-    ShowReady(false);
-    ENCKE_ASSIGN(scanner_, DeviceScanner::Start(options_.state / "runtimes", confinement_,
-                                                options_.binaries_only, [this](auto scan) {
-                                                  loop_.Post([this, scan = std::move(scan)] {
-                                                    registry_->Update(scan);
-                                                  });
-                                                }));
-    return absl::OkStatus();
+    // A worker that was killed may have left its ready file behind.
+    SetReadyFile(false);
+    return scanner_.Start();
   }
 
   absl::Status Run() override {
@@ -134,8 +126,8 @@ class RunningWorker final : public Worker {
       Log("worker ", options_.name, " is draining, with ", assignments_.running(),
           " jobs to finish");
       publisher_.SetDraining();
-      SayLeaving();
-      drain_.emplace(loop_, options_, *data_, [this] { Leave(CheckBuffersAreSafe()); });
+      AnnounceLeaving();
+      drain_.emplace(loop_, options_, *context_, [this] { Leave(CheckBuffersAreSafe()); });
     });
   }
 
@@ -143,7 +135,7 @@ class RunningWorker final : public Worker {
     loop_.Post([this] { Leave(CheckBuffersAreSafe()); });
   }
 
-  void Rescan() override { scanner_->Rescan(); }
+  void Rescan() override { scanner_.Rescan(); }
 
  private:
   absl::Status OpenDataPath() {
@@ -152,38 +144,39 @@ class RunningWorker final : public Worker {
                                             [this] { notifier_.Notify(); }));
     ENCKE_ASSIGN(const std::vector<std::string> ips, DataIps(options_));
     ENCKE_ASSIGN(mirrors_, storage::DiskStore::Open(options_.state / "mirrors"));
-    mirror_sweeper_.emplace(loop_, session_, *mirrors_, owners_);
+    mirror_collector_.emplace(loop_, session_, *mirrors_, owners_);
     const transport::ServerOptions serving{
         .secret = options_.channel.claim.token.empty() ? "" : trust::RandomSecret(),
         .no_rdma = options_.no_rdma,
         .trusts_fabric = [this] { return session_.trusts_fabric(); }};
-    samples_.emplace(vault_.emplace(*mirrors_, *cache_));
+    samples_.emplace(mirror_store_.emplace(*mirrors_, *cache_));
     copies_.emplace(options_.name, session_, *cache_, owners_);
     ENCKE_ASSIGN(data_server_, transport::Server::Start(*samples_, ips, serving));
-    data_.emplace(TaskContext{.session = session_,
-                              .assignments = assignments_,
-                              .notifier = notifier_,
-                              .copies = *copies_,
-                              .memory = memory_,
-                              .cache = *cache_,
-                              .peers = peers_,
-                              .worker = options_.name,
-                              .endpoint = data_server_->endpoint(),
-                              .peer_options = {.tcp_only = options_.tcp_only,
-                                               .no_rdma = options_.no_rdma,
-                                               .local_ips = options_.data_ips}});
+    context_.emplace(TaskContext{.session = session_,
+                                 .assignments = assignments_,
+                                 .notifier = notifier_,
+                                 .copies = *copies_,
+                                 .memory = memory_,
+                                 .cache = *cache_,
+                                 .peers = peers_,
+                                 .worker = options_.name,
+                                 .endpoint = data_server_->endpoint(),
+                                 .peer_options = {.tcp_only = options_.tcp_only,
+                                                  .no_rdma = options_.no_rdma,
+                                                  .local_ips = options_.data_ips}});
     return absl::OkStatus();
   }
 
   void Dispatch(std::shared_ptr<Task> task) {
     if (std::holds_alternative<v1::MoveAssignment>(task->assignment)) {
-      movers_.Add([this, task] { assignments_.Report(*task, MakeMove(*data_, *task)); },
-                  task->recall());
+      move_threads_.Add([this, task] { assignments_.Report(*task, RunMove(*context_, *task)); },
+                        task->recall());
     } else if (std::holds_alternative<v1::RailCheckAssignment>(task->assignment)) {
-      movers_.Add([this, task] { assignments_.Report(*task, RunRailCheck(*data_, *task)); },
-                  task->recall());
+      move_threads_.Add(
+          [this, task] { assignments_.Report(*task, RunRailCheck(*context_, *task)); },
+          task->recall());
     } else if (task->is_prefetch) {
-      prefetcher_->Begin(task->job_key, task->job());
+      prefetcher_->Begin(*task);
     } else {
       registry_->Dispatch(std::move(task));
     }
@@ -207,18 +200,24 @@ class RunningWorker final : public Worker {
   }
 
   void Announce(uint64_t lease) {
-    // Buffers first, or jobs would be placed as if they were not here.
+    // Devices last, or jobs would be placed on them without regard to the buffers and models.
     copies_->Announce(lease);
+    model_store_.Announce();
     publisher_.Announce(lease);
   }
 
   void Pause() {
     publisher_.Pause();
+    model_store_.Pause();
     copies_->Pause();
-    ShowReady(false);
+    SetReadyFile(false);
   }
 
-  void ShowReady(bool ready) const {
+  void OnScan(std::vector<FoundDevice> scan) {
+    loop_.Post([this, scan = std::move(scan)] { registry_->Update(scan); });
+  }
+
+  void SetReadyFile(bool ready) const {
     if (options_.ready_file.empty()) return;
     if (!ready) {
       unlink(options_.ready_file.c_str());
@@ -227,17 +226,17 @@ class RunningWorker final : public Worker {
     }
   }
 
-  void Joined() {
+  void OnJoined() {
     notifier_.Notify();
-    drain_ ? SayLeaving() : ShowReady(true);
+    drain_ ? AnnounceLeaving() : SetReadyFile(true);
   }
 
-  void SayLeaving() {
-    ShowReady(false);
-    membership_->SayLeaving();
+  void AnnounceLeaving() {
+    SetReadyFile(false);
+    membership_->AnnounceLeaving();
   }
 
-  // For a worker that leaves now. Its pool's broker can say nothing of another pool's buffers.
+  // Called as the worker leaves. The broker's confirmation does not cover another pool's buffers.
   absl::Status CheckBuffersAreSafe() {
     if (copies_->empty()) return absl::OkStatus();
     if (!drain_ || !drain_->buffers_are_safe()) {
@@ -257,14 +256,14 @@ class RunningWorker final : public Worker {
 
   void Leave(const absl::Status& outcome) {
     outcome_.Update(outcome);
-    ShowReady(false);
+    SetReadyFile(false);
     assignments_.RecallAll();
     model_store_.WriteChanged();
     membership_->Leave([this] { loop_.Stop(); });
   }
 
   void FreeRecalled() {
-    prefetcher_->Reconsider();
+    prefetcher_->CancelUnassigned();
     registry_->DropRecalled();
   }
 
@@ -282,7 +281,7 @@ class RunningWorker final : public Worker {
   BrokerSession session_{loop_};
   ModelStore model_store_{session_, options_.state / "models"};
   Calibrator calibrator_{model_store_, options_.calibrate};
-  DevicePublisher publisher_{session_, model_store_};
+  DevicePublisher publisher_{session_};
   AssignmentTable assignments_{session_};
   Notifier notifier_;
   storage::MemoryStore memory_{BufferBudget(options_)};
@@ -290,17 +289,17 @@ class RunningWorker final : public Worker {
   // Open sets these.
   std::unique_ptr<storage::BufferCache> cache_;
   std::unique_ptr<storage::DiskStore> mirrors_;
-  std::optional<MirrorCollector> mirror_sweeper_;
-  std::optional<storage::MirrorStore> vault_;
+  std::optional<MirrorCollector> mirror_collector_;
+  std::optional<storage::MirrorStore> mirror_store_;
   std::optional<transport::SampleStore> samples_;
   std::optional<CopyPublisher> copies_;
   std::unique_ptr<transport::Server> data_server_;
-  std::optional<TaskContext> data_;
+  std::optional<TaskContext> context_;
   std::optional<Prefetcher> prefetcher_;
   std::optional<DeviceRegistry> registry_;
-  ThreadPool movers_{kMaxMovers};
+  ThreadPool move_threads_{kMaxMoveThreads};
   std::unique_ptr<Membership> membership_;
-  std::unique_ptr<DeviceScanner> scanner_;
+  DeviceScanner scanner_{options_, confinement_, std::bind_front(&RunningWorker::OnScan, this)};
   rpc::Timer sweep_timer_{loop_, [this] { Sweep(); }};
   rpc::Timer recall_timer_{loop_, [this] { FreeRecalled(); }};
   std::optional<DrainMonitor> drain_;

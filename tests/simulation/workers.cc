@@ -24,14 +24,14 @@ SimulatedWorker::SimulatedWorker(const std::string& name, const std::vector<rpc:
           .announce = [this](uint64_t lease) { Announce(lease); },
           .pause = [] {},
           .on_task = [this](std::shared_ptr<worker::Task> task) { Enqueue(std::move(task)); },
-          .on_discard = [](const v1::Tuple&) {},
+          .on_discard = [](const v1::Tuple&, const v1::DiscardAssignment&) {},
           .on_recall = [] {},
           .on_joined = [] {},
           .on_fatal = [](const absl::Status& why) { world().Require(false, why.message()); }});
   membership_->Connect();
 }
 
-v1::Device SimulatedWorker::Advert(const std::string& id) const {
+v1::Device SimulatedWorker::Describe(const std::string& id) const {
   v1::Device device;
   device.set_id(id);
   device.set_worker(options_.name);
@@ -52,7 +52,7 @@ v1::Device SimulatedWorker::Advert(const std::string& id) const {
 void SimulatedWorker::Announce(uint64_t lease) {
   v1::Transaction transaction;
   for (const auto& [id, device] : devices_) {
-    schema::AddPut(transaction, schema::kDevice, id, Advert(id)).set_lease(lease);
+    schema::AddPut(transaction, schema::kDevice, id, Describe(id)).set_lease(lease);
   }
   session_.Write(std::move(transaction));
 }
@@ -67,7 +67,7 @@ void SimulatedWorker::Enqueue(std::shared_ptr<worker::Task> task) {
   if (queue.size() == 1) RunNext(id);
 }
 
-// Most runs are short, so that queues form, and a few are late enough to be raced.
+// Most runs are short, so that queues form, and a few are slow enough for a speculative attempt.
 void SimulatedWorker::RunNext(const std::string& id) {
   auto& queue = devices_.at(id).queue;
   while (!queue.empty() && queue.front()->recalled()) queue.pop_front();
@@ -95,7 +95,7 @@ void SimulatedWorker::Learn(const std::string& id, const v1::JobAssignment& assi
   const v1::Workload& workload = assignment.request().call().workload();
   model.set_kernel(assignment.request().kernel());
   model.set_device(id);
-  model.set_hardware(predictors::Hardware(Advert(id)));
+  model.set_hardware(predictors::Hardware(Describe(id)));
   for (int i = 0; i < 4; ++i) predictors::Record(model, workload, seconds, assignment.estimate());
   predictors::RecordPreparation(model, workload, {.cold = true});
   v1::Transaction transaction;

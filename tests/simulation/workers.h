@@ -1,4 +1,4 @@
-// A worker's real session, membership and holdings, around devices that only let time pass.
+// A worker's real session, membership and assignment table, with devices that only let time pass.
 #pragma once
 
 #include <deque>
@@ -20,7 +20,7 @@ class SimulatedWorker final : public Program {
     v1::Model model;
   };
 
-  v1::Device Advert(const std::string& id) const;
+  v1::Device Describe(const std::string& id) const;
   void Announce(uint64_t lease);
   void Enqueue(std::shared_ptr<worker::Task> task);
   void RunNext(const std::string& id);

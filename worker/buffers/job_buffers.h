@@ -10,48 +10,47 @@
 
 namespace encke::worker {
 
-// The inputs of a job that have to come from elsewhere, each with its name on the shelf.
-InputList InputsToPrefetch(const std::string& key, const v1::JobAssignment& assignment);
+// The buffers of a job that need a region of memory: the large ones, and its products.
+InputList InputsOf(const Task& task);
 
 class JobBuffers {
  public:
-  // Moves the task's call into `message`, rewritten into what the executor takes.
-  JobBuffers(const TaskContext& path, Task& task, internal::Execute& message, v1::Report& report);
+  // Moves the task's call into `message`, and rewrites it into the form that the executor takes.
+  JobBuffers(const TaskContext& context, Task& task, internal::Execute& message,
+             v1::Report& report);
 
-  bool empty() const { return positions_.empty(); }
-  // As in InputGatherer.
+  bool empty() const { return gatherer_->inputs().empty(); }
+  // These three work like InputGatherer's.
   bool TryReserve() { return empty() || gatherer_->TryReserve(); }
   std::optional<v1::Failure> Gather();
   absl::Time reserved_at() const { return gatherer_->reserved_at(); }
-  // For the executor, in binding order.
+  // The regions' descriptors for the executor, in binding order.
   std::vector<int> memory_files();
 
-  // Shelves the products, and puts the outputs in the report: the small ones themselves, and where
-  // the large ones are.
+  // Adds the products to the buffer cache, and the outputs to the report: the bytes of small
+  // outputs, and the locations of large ones.
   absl::Status Deliver(internal::Done& done);
 
  private:
-  struct Wanted {
+  struct Output {
     std::string name;
-    // Of the buffer itself, even if it was named through an alias or has been swapped.
+    // The binding that holds the bytes, after following any alias or swap.
     int position;
   };
 
   const v1::Request& request() const { return task_.job().request(); }
   v1::Array& ArrayAt(int position) { return *call_.mutable_bindings(position)->mutable_buffer(); }
   const std::shared_ptr<storage::Region>& RegionAt(int position);
-  void NameResidences(const std::vector<Input>& loads, internal::Execute& message);
-  absl::Status ShelveProducts();
-  absl::Status Publish(const Input& load, int position);
+  void AddResidence(const Input& input, internal::Execute& message);
+  absl::Status CacheProducts();
+  absl::Status DeliverOutput(const Input& input);
 
-  const TaskContext& path_;
+  const TaskContext& context_;
   Task& task_;
   v1::Call& call_;
   v1::Report& report_;
-  // The binding of each of the cargo's loads.
-  std::vector<int> positions_;
   std::optional<InputGatherer> gatherer_;
-  std::vector<Wanted> wanted_;
+  std::vector<Output> outputs_;
   // One for each of the request's products.
   std::vector<std::string> product_names_;
 };

@@ -1,12 +1,11 @@
-// Removes the copies that a worker keeps for a cluster's store, if their buffers went while the
-// worker was away.
+// Removes the mirrors that a worker keeps for a cluster's store, if their buffers were deleted
+// while the worker was away.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "base/buffer_owners.h"
-#include "rpc/loop.h"
 #include "storage/mirror_store.h"
 #include "worker/control/broker_session.h"
 
@@ -20,13 +19,13 @@ class MirrorCollector {
 
  private:
   void Begin();
-  void AskAboutNext();
+  void CheckNextBatch();
 
   BrokerSession& session_;
   storage::DiskStore& mirrors_;
   const BufferOwners& owners_;
-  std::vector<std::string> unasked_;
-  std::vector<std::string> unnamed_;
+  std::vector<std::string> unchecked_;
+  std::vector<std::string> unreferenced_;
   storage::OrphanTracker orphans_;
   rpc::Timer timer_;
 };

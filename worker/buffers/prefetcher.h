@@ -1,4 +1,4 @@
-// Brings a job's inputs to the shelf while its device is still at work on another job.
+// Fetches a job's inputs into the buffer cache while its device is still running another job.
 #pragma once
 
 #include <map>
@@ -8,40 +8,38 @@
 #include <vector>
 
 #include "base/thread_pool.h"
-#include "worker/buffers/input_gatherer.h"
+#include "worker/buffers/task_context.h"
 
 namespace encke::worker {
 
-// Thread-safe. A job needs nothing of it: the attempt fetches whatever has not come, or has had to
-// make room again.
+// Thread-safe. Best effort: the attempt itself fetches whatever has not arrived or was evicted.
 class Prefetcher {
  public:
-  explicit Prefetcher(const TaskContext& path) : path_(path) {}
+  explicit Prefetcher(const TaskContext& context) : context_(context) {}
 
-  // `key` is the job's.
-  void Begin(const std::string& key, const v1::JobAssignment& assignment);
-  // The attempt has begun, so there is no use in starting.
-  void Overtake(const std::string& key);
-  // The attempt has its inputs, or has failed to get them. Adds those that came early.
+  void Begin(const Task& task);
+  // The job's attempt is gathering its inputs, so a prefetch that has not started is skipped.
+  void NoteAttemptStarted(const std::string& key);
+  // Ends the prefetch once the attempt has finished gathering, and adds its arrivals to `report`.
   void End(const std::string& key, v1::Report& report);
-  // Gives up the jobs that are no longer meant for this worker.
-  void Reconsider();
+  // Cancels the prefetches of jobs that are no longer assigned to this worker.
+  void CancelUnassigned();
 
  private:
-  struct Early {
-    // Not the assignment's own, since the work goes on when a prefetch gives way to its attempt.
-    std::shared_ptr<Task> task = std::make_shared<Task>();
-    // Names on the shelf that only this job has a use for.
+  struct Prefetch {
+    // Separate from the assignment's task, since the fetch goes on when the attempt replaces that.
+    Task task;
+    // The names in the cache that only this job can use.
     std::vector<std::string> transients;
     std::vector<v1::Arrival> arrivals;
-    bool overtaken = false;
+    bool attempt_started = false;
   };
 
-  void Stop(const Early& early);
+  void Cancel(Prefetch& prefetch);
 
-  const TaskContext& path_;
+  const TaskContext& context_;
   std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Early>> jobs_;
+  std::map<std::string, std::shared_ptr<Prefetch>> prefetches_;
   ThreadPool threads_{4};
 };
 

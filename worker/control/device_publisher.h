@@ -1,4 +1,4 @@
-// The worker's `device` tuples, kept in step with what it knows. Thread-safe.
+// Keeps the worker's `device` tuples up to date. Thread-safe.
 #pragma once
 
 #include <map>
@@ -8,54 +8,50 @@
 
 #include "encke/v1/device.pb.h"
 #include "worker/control/broker_session.h"
-#include "worker/control/model_store.h"
 
 namespace encke::worker {
 
 class DevicePublisher {
  public:
-  DevicePublisher(BrokerSession& session, ModelStore& model_store)
-      : session_(session), model_store_(model_store) {}
+  explicit DevicePublisher(BrokerSession& session) : session_(session) {}
 
-  // Writes the models, the devices under `lease`, and from then on each change.
+  // Writes all the devices under `lease`, and then each change until Pause.
   void Announce(uint64_t lease);
-  // Writes nothing until the next Announce.
   void Pause();
 
-  // New hardware is written only once all of it has had SetCalibration.
+  // New hardware is published only once every device has had SetCalibration.
   void SetDevice(const v1::Device& device);
   void SetCalibration(const v1::Device& device, const std::optional<v1::Calibration>& calibration);
   void Withdraw(const std::string& id);
   // An empty reason ends the quarantine.
   void SetQuarantine(const std::string& id, const std::string& reason);
-  // As in Device.
+  // Records what an FPGA is configured with, as in Device.loaded.
   void SetLoaded(const std::string& id, const std::string& loaded, const std::string& name);
   void SetDraining();
 
  private:
-  struct Offer {
+  struct Entry {
     v1::Device device;
     std::string quarantine;
     std::string loaded;
     std::string loaded_name;
     bool withdrawn = false;
-    // The hardware that has had its calibration, and what came of it.
-    std::string calibrated;
+    // The hardware that was last calibrated, and the result.
+    std::string calibrated_hardware;
     std::optional<v1::Calibration> calibration;
-    bool released = false;
+    bool publishable = false;
   };
 
-  void ReleaseIfAllMeasured();
+  void PublishIfAllCalibrated();
   void WriteDevices();
-  void AddDevice(const Offer& offer, v1::Transaction& transaction) const;
+  void AddDevice(const Entry& entry, v1::Transaction& transaction) const;
 
   BrokerSession& session_;
-  ModelStore& model_store_;
   std::mutex mutex_;
   // 0 while paused.
   uint64_t lease_ = 0;
   bool draining_ = false;
-  std::map<std::string, Offer> offers_;
+  std::map<std::string, Entry> entries_;
 };
 
 }  // namespace encke::worker

@@ -1,4 +1,5 @@
-// Joins the pool and stays in it: the connection, the name, the lease and the standing take.
+// Joins the pool and stays in it: connects to a broker, claims the worker's name, renews its lease,
+// and receives assignments through a standing take.
 #pragma once
 
 #include <functional>
@@ -7,13 +8,15 @@
 #include <string>
 #include <vector>
 
-#include "encke/v1/device.pb.h"
-#include "rpc/broker_list.h"
 #include "rpc/reconnector.h"
 #include "worker/control/assignment_table.h"
 #include "worker/options.h"
 
 namespace encke::worker {
+
+// The id that tells this worker from another with the same name, across restarts. It is kept in the
+// state folder, and made on first use.
+absl::StatusOr<std::string> LoadIdentity(const std::filesystem::path& state);
 
 // Used on the loop's thread.
 class Membership {
@@ -22,7 +25,7 @@ class Membership {
     rpc::Loop& loop;
     BrokerSession& session;
     AssignmentTable& assignments;
-    // Write the worker's tuples under this lease, and each change until the pause.
+    // `announce` writes the worker's tuples under this lease, and then each change until `pause`.
     std::function<void(uint64_t lease)> announce;
     std::function<void()> pause;
     std::function<void(std::shared_ptr<Task>)> on_task;
@@ -30,25 +33,23 @@ class Membership {
     std::function<void()> on_recall;
     std::function<void()> on_joined;
     std::function<void(const absl::Status&)> on_fatal;
-    // If set, it hears the pool's ids before the worker shows itself there. An error is fatal.
+    // Optional. Receives the pool's ids before the worker publishes anything. An error is fatal.
     std::function<absl::Status(const std::vector<std::string>&)> on_pool;
   };
-  Membership(const Options& options, v1::Worker self, Parts parts);
+  Membership(const Options& options, v1::Worker self, Parts parts)
+      : options_(options), self_(std::move(self)), parts_(std::move(parts)) {}
 
   void Connect() { reconnector_.Connect(); }
-  bool joined() const { return joined_; }
-  // Has the broker save the buffers that only this worker has.
-  void SayLeaving();
+  // Asks the broker to save the buffers that only this worker has.
+  void AnnounceLeaving();
   // Ends the lease, so that the broker need not wait for it, and calls `done` within a second.
   void Leave(std::function<void()> done);
 
  private:
-  using Step = std::function<void(const v1::SessionEvent&)>;
-
-  // Wraps a step of joining: a refusal starts it all again.
-  BrokerSession::Callback Then(Step step);
+  // Wraps a step of joining, so that a refusal starts again from a new connection.
+  BrokerSession::Callback OrRetry(BrokerSession::Callback step);
   void OpenSession(rpc::Connection& connection);
-  void LookForName();
+  void LookUpName();
   void ClaimName(const v1::TransactionReply& found);
   void WaitForName();
   v1::SessionRequest LeaseRequest() const;
@@ -56,10 +57,10 @@ class Membership {
   void Receive(const std::string& message);
   void Handle(const v1::SessionEvent& event);
   void Accept(const v1::Tuple& tuple);
-  void Joined();
+  void OnJoined();
   void Retry(const absl::Status& why);
-  // Runs `action` once after `delay`, in place of what was to run.
-  void Later(absl::Duration delay, std::function<void()> action);
+  // Runs `action` once after `delay`, replacing any action that is scheduled already.
+  void Schedule(absl::Duration delay, std::function<void()> action);
   void Renew();
 
   const Options& options_;
@@ -73,9 +74,9 @@ class Membership {
   bool joined_ = false;
   bool leaving_ = false;
   std::optional<absl::Time> name_taken_since_;
-  bool complained_ = false;
-  std::function<void()> later_;
-  rpc::Timer timer_{parts_.loop, [this] { std::exchange(later_, nullptr)(); }};
+  bool logged_failure_ = false;
+  std::function<void()> scheduled_;
+  rpc::Timer timer_{parts_.loop, [this] { std::exchange(scheduled_, nullptr)(); }};
 };
 
 }  // namespace encke::worker

@@ -22,13 +22,13 @@ constexpr size_t kMaxKernelNameBytes = 256;
 constexpr uint64_t kMaxFileBytes = 256 * kMiB;
 constexpr absl::string_view kModelsFormat = "encke-models ";
 constexpr int kModelsVersion = 1;
-// A run is told at once, unless another was this lately. Then the keeper tells it.
-constexpr absl::Duration kRewriteAfter = absl::Milliseconds(20);
-constexpr auto kKeeperPause = std::chrono::milliseconds(250);
+// A model that was written this recently is left for the background thread to write again.
+constexpr absl::Duration kMinWriteInterval = absl::Milliseconds(20);
+constexpr auto kFlushDelay = std::chrono::milliseconds(250);
 constexpr absl::Duration kSaveEvery = absl::Seconds(1);
 
-// DATA_LOSS if it is damaged.
-absl::StatusOr<internal::SavedModels> ReadExperience(const std::filesystem::path& file) {
+// DATA_LOSS if the file is damaged.
+absl::StatusOr<internal::SavedModels> ReadModels(const std::filesystem::path& file) {
   ENCKE_ASSIGN(const std::string content, ReadFile(file, kMaxFileBytes));
   absl::string_view rest = content;
   int version = 0;
@@ -40,18 +40,12 @@ absl::StatusOr<internal::SavedModels> ReadExperience(const std::filesystem::path
   }
   rest.remove_prefix(rest.find('\n') + 1);
   internal::SavedModels stored;
-  const auto sound = [](const v1::Model& model) { return predictors::CheckModel(model).ok(); };
+  const auto is_valid = [](const v1::Model& model) { return predictors::CheckModel(model).ok(); };
   if (known && stored.ParseFromArray(rest.data(), static_cast<int>(rest.size())) &&
-      std::ranges::all_of(stored.models(), sound)) {
+      std::ranges::all_of(stored.models(), is_valid)) {
     return stored;
   }
   return absl::DataLossError(absl::StrCat(file.string(), " is damaged"));
-}
-
-absl::Status WriteExperience(const std::filesystem::path& file,
-                             const internal::SavedModels& model_store) {
-  return WriteFileDurably(
-      file, absl::StrCat(kModelsFormat, kModelsVersion, "\n", model_store.SerializeAsString()));
 }
 
 }  // namespace
@@ -65,7 +59,7 @@ ModelStore::~ModelStore() {
 absl::Status ModelStore::Load() {
   std::error_code error;
   absl::StatusOr<internal::SavedModels> stored =
-      std::filesystem::exists(file_, error) ? ReadExperience(file_) : internal::SavedModels();
+      std::filesystem::exists(file_, error) ? ReadModels(file_) : internal::SavedModels();
   if (absl::IsDataLoss(stored.status())) {
     std::filesystem::rename(file_, file_.string() + ".damaged", error);
     Log(stored.status().message(), "; it is kept as models.damaged, and learning starts afresh");
@@ -77,7 +71,7 @@ absl::Status ModelStore::Load() {
     Touch(model.kernel(), model.device()).model.Swap(&model);
   }
   calibrations_.insert(stored->calibrations().begin(), stored->calibrations().end());
-  keeper_ = std::jthread([this] { KeepUp(); });
+  flusher_ = std::jthread([this] { FlushLoop(); });
   return absl::OkStatus();
 }
 
@@ -99,7 +93,7 @@ void ModelStore::WriteChanged() {
   }
 }
 
-// The broker keeps the tuple of a model that is dropped here, for as long as it has room.
+// Evicts the least recently run model if need be. The broker keeps that tuple while it has room.
 ModelStore::History& ModelStore::Touch(const std::string& kernel, const std::string& device) {
   const auto [entry, added] = history_by_key_.try_emplace(schema::ModelKey(kernel, device));
   if (added) entry->second = histories_.emplace(histories_.end());
@@ -131,7 +125,7 @@ void ModelStore::Record(const Run& run) {
   const bool built =
       run.preparation && predictors::RecordPreparation(model, run.workload, *run.preparation);
   history.changed = true;
-  if (built || Now() - history.written_at > kRewriteAfter) Write(history);
+  if (built || Now() - history.written_at > kMinWriteInterval) Write(history);
   NoteUnsaved();
 }
 
@@ -153,7 +147,7 @@ std::optional<v1::Calibration> ModelStore::CalibrationOf(const std::string& hard
 
 void ModelStore::SetCalibration(const std::string& hardware, const v1::Calibration& calibration) {
   const std::lock_guard lock(mutex_);
-  // Most are of drivers that have since been replaced.
+  // Most of the old calibrations are for drivers that have since been replaced.
   if (calibrations_.size() >= kMaxCalibrations) calibrations_.clear();
   calibrations_[hardware] = calibration;
   NoteUnsaved();
@@ -175,12 +169,12 @@ void ModelStore::NoteUnsaved() {
   if (!std::exchange(unsaved_, true)) woken_.notify_one();
 }
 
-void ModelStore::KeepUp() {
+void ModelStore::FlushLoop() {
   absl::Time saved_at = absl::InfinitePast();
   std::unique_lock lock(mutex_);
   while (true) {
     woken_.wait(lock, [this] { return stopping_ || unsaved_; });
-    const bool last = woken_.wait_for(lock, kKeeperPause, [this] { return stopping_; });
+    const bool last = woken_.wait_for(lock, kFlushDelay, [this] { return stopping_; });
     const bool due = unsaved_ && (last || Now() - saved_at > kSaveEvery);
     lock.unlock();
     if (!last) WriteChanged();
@@ -194,16 +188,16 @@ void ModelStore::KeepUp() {
 }
 
 void ModelStore::Save() {
-  internal::SavedModels model_store;
+  internal::SavedModels saved;
   {
     const std::lock_guard lock(mutex_);
     unsaved_ = false;
-    for (const History& history : histories_) *model_store.add_models() = history.model;
-    model_store.mutable_calibrations()->insert(calibrations_.begin(), calibrations_.end());
+    for (const History& history : histories_) *saved.add_models() = history.model;
+    saved.mutable_calibrations()->insert(calibrations_.begin(), calibrations_.end());
   }
-  if (const absl::Status status = WriteExperience(file_, model_store); !status.ok()) {
-    Log("cannot save the models, which a restart would lose: ", status.message());
-  }
+  const absl::Status status = WriteFileDurably(
+      file_, absl::StrCat(kModelsFormat, kModelsVersion, "\n", saved.SerializeAsString()));
+  if (!status.ok()) Log("cannot save the models, which a restart would lose: ", status.message());
 }
 
 }  // namespace encke::worker

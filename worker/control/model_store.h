@@ -1,5 +1,5 @@
-// What the worker has measured: its `model` tuples, and the file that keeps them and its
-// calibrations across restarts. Thread-safe.
+// The worker's performance models, which it publishes as `model` tuples, and its calibrations. A
+// file keeps both across restarts. Thread-safe.
 #pragma once
 
 #include <condition_variable>
@@ -12,7 +12,6 @@
 #include <thread>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/time/time.h"
 #include "encke/v1/job.pb.h"
 #include "predictors/builds.h"
 #include "worker/control/broker_session.h"
@@ -29,11 +28,10 @@ class ModelStore {
   // Refuses a file from a newer release, and sets a damaged one aside.
   absl::Status Load();
 
-  // Writes every model, and from then on each change.
+  // Writes every model's tuple, and then each change until Pause.
   void Announce();
-  // Writes nothing until the next Announce.
   void Pause();
-  // Writes now what would otherwise wait a moment.
+  // Writes now the changed models that are waiting for the background thread.
   void WriteChanged();
 
   struct Run {
@@ -46,7 +44,7 @@ class ModelStore {
     std::optional<predictors::Preparation> preparation;
   };
   void Record(const Run& run);
-  // The device has lost an executor, and the kernels that it had built.
+  // Call when one of the device's executors stops, since its built kernels go with it.
   void ForgetBuilds(const std::string& device);
 
   std::optional<v1::Calibration> CalibrationOf(const std::string& hardware);
@@ -64,7 +62,7 @@ class ModelStore {
   History& Touch(const std::string& kernel, const std::string& device);
   void Write(History& history);
   void NoteUnsaved();
-  void KeepUp();
+  void FlushLoop();
   void Save();
 
   BrokerSession& session_;
@@ -77,7 +75,7 @@ class ModelStore {
   Histories histories_;
   absl::flat_hash_map<std::string, Histories::iterator> history_by_key_;
   std::map<std::string, v1::Calibration> calibrations_;
-  std::jthread keeper_;
+  std::jthread flusher_;
 };
 
 }  // namespace encke::worker

@@ -6,24 +6,27 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/disk.h"
+#include "base/files.h"
 #include "base/ids.h"
+#include "base/log.h"
 #include "base/status.h"
 #include "proto/runtimes.h"
 #include "worker/devices/known_answers.h"
-#include "worker/executors/probe.h"
+#include "worker/executors/builtin_kernels.h"
 
 namespace encke::worker {
 namespace {
 
+constexpr int kMaxVerdicts = 64;
 constexpr char kIntelTarget[] = "CL_CONFIG_CPU_TARGET_ARCH";
 
 bool IsEmulator(const v1::Device& device) { return absl::StrContains(device.name(), "Emulation"); }
 
-// The settings to try, the most wanted first. The empty one leaves the runtime as it is.
+// The environment settings to try, in order of preference. The empty setting changes nothing.
 std::vector<std::string> CandidateSettings(const v1::Device& device, const v1::Runtime& runtime) {
   std::vector<std::string> settings = {""};
   if (runtime.platform() == "Portable Computing Language") {
-    // Later releases crash on some barriers without it, even when they do not optimise.
+    // Later PoCL releases crash on some barriers without this, even when they do not optimise.
     settings.emplace_back("POCL_WORK_GROUP_METHOD=cbs");
   }
 #ifdef __x86_64__
@@ -34,7 +37,7 @@ std::vector<std::string> CandidateSettings(const v1::Device& device, const v1::R
     };
     if (__builtin_cpu_supports("avx2")) add("core-avx2");
     add("corei7");
-    // It guesses at another maker's processor, and a few kernels cannot show that it guessed well.
+    // On other makers' CPUs the default target is a guess that tests cannot prove, so try it last.
     if (!__builtin_cpu_is("intel") && std::getenv(kIntelTarget) == nullptr) {
       std::ranges::rotate(settings, settings.begin() + 1);
     }
@@ -50,10 +53,10 @@ void PutSetting(const std::string& setting, ExecutorLauncher& launcher) {
 }
 
 // Runs the known-answer kernels under one setting.
-class Trial {
+class SettingTest {
  public:
-  Trial(ExecutorLauncher launcher, const v1::Runtime& runtime, std::filesystem::path folder,
-        Task& task)
+  SettingTest(ExecutorLauncher launcher, const v1::Runtime& runtime, std::filesystem::path folder,
+              Task& task)
       : launcher_(std::move(launcher)),
         runtime_(runtime),
         folder_(std::move(folder)),
@@ -79,15 +82,13 @@ class Trial {
       }
     }
     for (v1::Defect& defect : *verdict.mutable_defects()) TryWorkaround(defect);
-    // Whatever stopped the trial made its last kernels fail.
-    if (task_.recalled()) return absl::CancelledError("the worker is stopping");
-    ENCKE_TRY(disk_);
+    ENCKE_TRY(disk_error_);
     return verdict;
   }
 
  private:
   absl::Status StartExecutor() {
-    if (executor_ != nullptr && !executor_->spent()) return absl::OkStatus();
+    if (executor_ != nullptr && !executor_->needs_replacing()) return absl::OkStatus();
     executor_.reset();
     ENCKE_ASSIGN(executor_, ExecutorProcess::Start(launcher_, folder_));
     return absl::OkStatus();
@@ -95,10 +96,10 @@ class Trial {
 
   absl::Status Check(const KnownAnswer& known, bool with_workaround) {
     if (task_.recalled()) return absl::CancelledError("the worker is stopping");
-    ENCKE_TRY(disk_);
+    ENCKE_TRY(disk_error_);
     absl::Status status = StartExecutor();
     if (status.ok()) status = RunKnownAnswer(known, with_workaround, runtime_, *executor_, task_);
-    if (MentionsFullDisk(status.message())) disk_ = status;
+    if (MentionsFullDisk(status.message())) disk_error_ = status;
     return status;
   }
 
@@ -115,11 +116,11 @@ class Trial {
   const std::filesystem::path folder_;
   Task& task_;
   std::unique_ptr<ExecutorProcess> executor_;
-  // A kernel that fails on a full disk shows no defect, so the trial then has no verdict.
-  absl::Status disk_;
+  // A kernel that fails on a full disk shows no defect, so the test then gives no verdict.
+  absl::Status disk_error_;
 };
 
-// The defects whose workaround did not work. A setting may help with those.
+// Counts the defects whose workaround did not work, which another setting may fix.
 size_t FailedWorkarounds(const internal::Verdict& verdict) {
   return std::ranges::count_if(verdict.defects(), [](const v1::Defect& defect) {
     return defect.workaround().empty() &&
@@ -136,9 +137,9 @@ absl::StatusOr<internal::Verdict> FindVerdict(const FoundDevice& found, int inde
   absl::Status first_error;
   for (const std::string& setting : CandidateSettings(found.device, runtime)) {
     absl::StatusOr<internal::Verdict> verdict =
-        Trial(found.launchers[index], runtime, folder, task).Run(setting);
+        SettingTest(found.launchers[index], runtime, folder, task).Run(setting);
     if (task.recalled()) return absl::CancelledError("the worker is stopping");
-    // The setting that was not tried may be the best.
+    // Do not settle for another setting, since the one that could not be tested may be the best.
     if (MentionsFullDisk(verdict.status().message())) return verdict;
     first_error.Update(verdict.status());
     if (!verdict.ok()) continue;
@@ -155,7 +156,27 @@ std::string VerdictKey(const v1::Device& device, const v1::Runtime& runtime) {
                               "\n"));
 }
 
+// A damaged verdict could hide a defect, so the file's first line has a checksum.
+std::string VerdictsHeader(absl::string_view body) {
+  return absl::StrCat("encke-verdicts 1 ", Digest(body), "\n");
+}
+
 }  // namespace
+
+// A file that is damaged or of another version counts as empty, and its tests are run again.
+Verifier::Verifier(const std::filesystem::path& folder) : folder_(folder) {
+  const std::string content = ReadFile(folder / "verdicts", 1 * kMiB).value_or("");
+  const std::string body = content.substr(content.find('\n') + 1);
+  if (!content.starts_with(VerdictsHeader(body)) || !saved_.ParseFromString(body)) saved_.Clear();
+}
+
+void Verifier::SaveVerdict(const internal::Verdict& verdict) {
+  if (saved_.verdicts_size() >= kMaxVerdicts) saved_.mutable_verdicts()->DeleteSubrange(0, 1);
+  *saved_.add_verdicts() = verdict;
+  const std::string body = saved_.SerializeAsString();
+  const absl::Status status = WriteFile(folder_ / "verdicts", VerdictsHeader(body) + body);
+  if (!status.ok()) Log("the next start must verify the runtimes again: ", status.message());
+}
 
 bool Verifier::CanVerify(const v1::Device& device, int runtime) {
   return device.runtimes(runtime).cannot_build().empty() &&
@@ -165,13 +186,16 @@ bool Verifier::CanVerify(const v1::Device& device, int runtime) {
 absl::Status Verifier::VerifyRuntime(FoundDevice& found, int runtime, Task& task) {
   v1::Runtime& described = *found.device.mutable_runtimes(runtime);
   const std::string key = VerdictKey(found.device, described);
-  if (verdicts_.Find(key) == nullptr) {
+  const auto find = [&] {
+    return std::ranges::find(saved_.verdicts(), key, &internal::Verdict::key);
+  };
+  if (find() == saved_.verdicts().end()) {
     ENCKE_ASSIGN(internal::Verdict verdict,
                  FindVerdict(found, runtime, folder_ / "known-answers", task));
     verdict.set_key(key);
-    verdicts_.Add(verdict);
+    SaveVerdict(verdict);
   }
-  const internal::Verdict& verdict = *verdicts_.Find(key);
+  const internal::Verdict& verdict = *find();
   *described.mutable_settings() = verdict.settings();
   for (const std::string& setting : verdict.settings())
     PutSetting(setting, found.launchers[runtime]);
@@ -187,7 +211,7 @@ void Verifier::Verify(FoundDevice& found, Task& task) {
   for (int index = 0; index < found.device.runtimes_size(); ++index) {
     v1::Runtime& runtime = *found.device.mutable_runtimes(index);
     if (!CanVerify(found.device, index)) {
-      // Nothing has shown that it gets higher ids right.
+      // Without a test, the runtime cannot be trusted with ids of 2^31 or more.
       if (runtime.api() == v1::API_OPENCL) runtime.set_max_work_items(schema::kNarrowIdItems);
       continue;
     }

@@ -18,7 +18,9 @@
 namespace encke::worker {
 namespace {
 
-// /proc/self stays as it is here, and so means the executor when that opens it.
+namespace fs = std::filesystem;
+
+// /proc/self is left unresolved, so that it means the executor when the executor opens it.
 constexpr const char* kSystemFiles[] = {
     "/usr",           "/bin",           "/lib",         "/lib64",
     "/etc/ld.so.*",   "/etc/OpenCL",    "/etc/nvidia*", "/opt/amdgpu*",
@@ -59,7 +61,7 @@ constexpr const char* kPathVariables[] = {"LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA
 // Each names a cache that the runtime would otherwise keep under HOME.
 constexpr const char* kCacheVariables[] = {"POCL_CACHE_DIR", "CUDA_CACHE_PATH"};
 
-std::string Variable(const char* name) {
+std::string GetEnv(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
 }
@@ -74,9 +76,9 @@ std::string AccountHome() {
 }
 
 // With a `prefix`, the patterns are for names in that folder.
-std::vector<std::string> Existing(std::span<const char* const> patterns,
-                                  const std::string& prefix = "") {
-  const std::filesystem::path escaped =
+std::vector<std::string> Glob(std::span<const char* const> patterns,
+                              const std::string& prefix = "") {
+  const fs::path escaped =
       absl::StrReplaceAll(prefix, {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}});
   std::vector<std::string> paths;
   for (const char* pattern : patterns) {
@@ -89,61 +91,59 @@ std::vector<std::string> Existing(std::span<const char* const> patterns,
   return paths;
 }
 
-bool Holds(const std::filesystem::path& outer, const std::filesystem::path& inner) {
+bool Contains(const fs::path& outer, const fs::path& inner) {
   std::error_code error;
-  const std::filesystem::path real = std::filesystem::canonical(outer, error);
+  const fs::path real = fs::canonical(outer, error);
   if (error) return false;
-  const std::filesystem::path within =
-      std::filesystem::weakly_canonical(std::filesystem::absolute(inner, error), error);
+  const fs::path within = fs::weakly_canonical(fs::absolute(inner, error), error);
   return std::mismatch(real.begin(), real.end(), within.begin(), within.end()).first == real.end();
 }
 
-// The file that the dynamic linker would load for a library's name, behind any links. Empty for one
-// of the system's that is named without a folder.
-std::filesystem::path Locate(const std::filesystem::path& library) {
+// The file that the dynamic linker would load for a library's name, with links resolved. Empty for
+// a system library that is named without a folder.
+fs::path LocateLibrary(const fs::path& library) {
   std::error_code error;
-  if (library.has_parent_path()) return std::filesystem::canonical(library, error);
-  const std::vector<std::string> folders = absl::StrSplit(Variable("LD_LIBRARY_PATH"), ':');
+  if (library.has_parent_path()) return fs::canonical(library, error);
+  const std::vector<std::string> folders = absl::StrSplit(GetEnv("LD_LIBRARY_PATH"), ':');
   for (const std::string& folder : folders) {
     if (!folder.starts_with('/')) continue;
-    std::filesystem::path real = std::filesystem::canonical(folder / library, error);
+    fs::path real = fs::canonical(folder / library, error);
     if (!error) return real;
   }
   return {};
 }
 
-void AppendLibraryFolders(const std::filesystem::path& library, std::vector<std::string>& paths) {
-  std::filesystem::path folder = library.parent_path();
+void AppendLibraryFolders(const fs::path& library, std::vector<std::string>& paths) {
+  fs::path folder = library.parent_path();
   paths.push_back(folder);
   // A library in PREFIX/lib/VENDOR loads others from PREFIX/lib.
   for (; folder.has_filename(); folder = folder.parent_path()) {
     if (folder.filename() != "lib" && folder.filename() != "lib64") continue;
     paths.push_back(folder);
     if (!library.filename().string().starts_with("libpocl")) continue;
-    std::ranges::move(Existing(kPoclFiles, folder.parent_path()), std::back_inserter(paths));
+    std::ranges::move(Glob(kPoclFiles, folder.parent_path()), std::back_inserter(paths));
   }
 }
 
-// A folder of devices is not writable as a whole, or root's kernels could make files in it.
+// A folder of devices is not writable as a whole, or kernels that run as root could add files.
 void AppendDevices(sandbox::Paths& paths) {
-  for (const std::string& path : Existing(kDeviceFiles)) {
+  for (const std::string& path : Glob(kDeviceFiles)) {
     std::error_code error;
-    const bool is_folder = std::filesystem::is_directory(path, error);
+    const bool is_folder = fs::is_directory(path, error);
     (is_folder ? paths.readable : paths.writable).push_back(path);
-    for (std::filesystem::recursive_directory_iterator entry(path, error), end; entry != end;
+    for (fs::recursive_directory_iterator entry(path, error), end; entry != end;
          entry.increment(error)) {
       if (entry->is_character_file(error)) paths.writable.push_back(entry->path());
     }
   }
 }
 
-// A compiler takes the first linker on the PATH, even if the sandbox does not let it start that
-// one.
+// The executor's PATH. A compiler takes the first linker there, even one that the sandbox forbids.
 std::string ProgramPath(const std::optional<std::vector<std::string>>& readable) {
-  std::vector<std::string> folders = absl::StrSplit(Variable("PATH"), ':', absl::SkipEmpty());
+  std::vector<std::string> folders = absl::StrSplit(GetEnv("PATH"), ':', absl::SkipEmpty());
   std::erase_if(folders, [&](const std::string& folder) {
-    const auto holds_it = [&](const std::string& path) { return Holds(path, folder); };
-    return readable && std::ranges::none_of(*readable, holds_it);
+    const auto contains_it = [&](const std::string& path) { return Contains(path, folder); };
+    return readable && std::ranges::none_of(*readable, contains_it);
   });
   for (const char* folder : kProgramFolders) {
     if (std::ranges::count(folders, folder) == 0) folders.emplace_back(folder);
@@ -152,29 +152,28 @@ std::string ProgramPath(const std::optional<std::vector<std::string>>& readable)
 }
 
 // A cache that users shared would let one of them choose the code that another runs.
-std::filesystem::path RuntimeCache(const char* variable, const std::filesystem::path& folder) {
-  const std::filesystem::path shared = Variable(variable);
-  return shared.empty() ? folder / "runtime"
-                        : std::filesystem::absolute(shared) / folder.filename();
+fs::path RuntimeCache(const char* variable, const fs::path& folder) {
+  const fs::path shared = GetEnv(variable);
+  return shared.empty() ? folder / "runtime" : fs::absolute(shared) / folder.filename();
 }
 
 }  // namespace
 
-absl::StatusOr<sandbox::Folders> MakeWritableFolders(const std::filesystem::path& folder) {
+absl::StatusOr<sandbox::Folders> MakeWritableFolders(const fs::path& folder) {
   sandbox::Folders folders{.kept = {folder / "scratch", folder / "runtime"}};
-  std::vector<std::filesystem::path> roots = {folder};
+  std::vector<fs::path> roots = {folder};
   for (const char* name : kCacheVariables) {
-    if (!Variable(name).empty()) roots.push_back(RuntimeCache(name, folder));
+    if (!GetEnv(name).empty()) roots.push_back(RuntimeCache(name, folder));
   }
-  for (const std::filesystem::path& root : roots) {
+  for (const fs::path& root : roots) {
     ENCKE_TRY(MakePrivateFolder(root));
     std::error_code error;
-    const std::filesystem::path real = std::filesystem::canonical(root, error);
+    const fs::path real = fs::canonical(root, error);
     if (error) return absl::ErrnoToStatus(error.value(), "cannot find " + root.string());
     if (std::ranges::count(folders.roots, real) == 0) folders.roots.push_back(real);
   }
-  for (const std::filesystem::path& path : folders.kept) {
-    // A kernel may have put a file in its place.
+  for (const fs::path& path : folders.kept) {
+    // A kernel may have replaced the folder with a file.
     unlink(path.c_str());
     ENCKE_TRY(MakePrivateFolder(path));
   }
@@ -182,12 +181,12 @@ absl::StatusOr<sandbox::Folders> MakeWritableFolders(const std::filesystem::path
 }
 
 absl::StatusOr<Confinement> Confinement::Create(SandboxOptions options, const Limits& limits,
-                                                const std::filesystem::path& state) {
-  std::vector<std::string> open = Existing(kSystemFiles);
+                                                const fs::path& state) {
+  std::vector<std::string> open = Glob(kSystemFiles);
   for (std::vector<std::string>* paths : {&options.readable, &options.writable}) {
     for (std::string& path : *paths) {
       std::error_code error;
-      const std::filesystem::path real = std::filesystem::canonical(path, error);
+      const fs::path real = fs::canonical(path, error);
       if (error) return Invalid("cannot let the sandbox use '", path, "': ", error.message());
       open.push_back(path = real);
     }
@@ -195,7 +194,7 @@ absl::StatusOr<Confinement> Confinement::Create(SandboxOptions options, const Li
   options.secrets.push_back(state);
   for (const std::string& path : open) {
     for (const std::string& secret : options.secrets) {
-      if (!options.enabled || !Holds(path, secret)) continue;
+      if (!options.enabled || !Contains(path, secret)) continue;
       return Invalid("kernels may read ", path, ", and so could read ", secret,
                      "; keep state folders, tokens and the authority outside it");
     }
@@ -203,31 +202,31 @@ absl::StatusOr<Confinement> Confinement::Create(SandboxOptions options, const Li
   return Confinement(std::move(options), limits);
 }
 
-// One that holds a secret, or the worker's home, is not a runtime's own.
+// Leaves out any folder that contains a secret or the worker's home folder.
 std::vector<std::string> Confinement::RuntimeFolders(
     const std::vector<std::string>& runtime) const {
   std::vector<std::string> paths = runtime;
   for (const std::string& file : runtime) {
     std::error_code error;
-    if (std::filesystem::is_directory(file, error)) continue;
+    if (fs::is_directory(file, error)) continue;
     AppendLibraryFolders(file, paths);
-    if (const auto real = Locate(file); real != file) AppendLibraryFolders(real, paths);
+    if (const auto real = LocateLibrary(file); real != file) AppendLibraryFolders(real, paths);
   }
   for (const char* name : kPathVariables) {
-    const std::vector<std::string> listed = absl::StrSplit(Variable(name), ':');
+    const std::vector<std::string> listed = absl::StrSplit(GetEnv(name), ':');
     paths.insert(paths.end(), listed.begin(), listed.end());
   }
   static const std::string account_home = AccountHome();
   std::erase_if(paths, [this](const std::string& path) {
-    const auto is_inside = [&](const std::string& secret) { return Holds(path, secret); };
+    const auto is_inside = [&](const std::string& secret) { return Contains(path, secret); };
     return !path.starts_with('/') || std::ranges::any_of(options_.secrets, is_inside) ||
-           Holds(path, Variable("HOME")) || Holds(path, account_home);
+           Contains(path, GetEnv("HOME")) || Contains(path, account_home);
   });
   return paths;
 }
 
-absl::Status Confinement::Apply(const std::vector<std::string>& runtime,
-                                const std::filesystem::path& folder, Command& command) const {
+absl::Status Confinement::Apply(const std::vector<std::string>& runtime, const fs::path& folder,
+                                Command& command) const {
   ENCKE_ASSIGN(const sandbox::Folders folders, MakeWritableFolders(folder));
   for (const char* name : kCacheVariables) command.environment[name] = RuntimeCache(name, folder);
   command.arguments.push_back(absl::StrCat("--build-memory=", limits_.build_memory.value()));
@@ -236,7 +235,7 @@ absl::Status Confinement::Apply(const std::vector<std::string>& runtime,
     return absl::OkStatus();
   }
 
-  sandbox::Paths paths{Existing(kSystemFiles), options_.writable};
+  sandbox::Paths paths{Glob(kSystemFiles), options_.writable};
   std::ranges::move(RuntimeFolders(runtime), std::back_inserter(paths.readable));
   std::ranges::copy(options_.readable, std::back_inserter(paths.readable));
   std::ranges::copy(folders.roots, std::back_inserter(paths.writable));

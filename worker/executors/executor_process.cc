@@ -16,15 +16,15 @@
 namespace encke::worker {
 namespace {
 
-// The capturing files cannot grow, so a kernel that prints without end costs only this. A write
-// that does not fit fails whole, so they have room past what is kept for a runtime's largest.
+// The capture files cannot grow, so a kernel that prints without end costs only this much. They are
+// larger than the text that is kept, since a write that does not fit fails as a whole.
 constexpr uint64_t kCaptureBytes = 32 * kMiB;
 constexpr Limit kErrorBytes("on errors", Limit::Unit::kBytes, 64 * kKiB);
-constexpr absl::Duration kForgetLimit = absl::Seconds(10);
-// Preparing, started and done. More could put the timeout off for ever.
+constexpr absl::Duration kForgetTimeout = absl::Seconds(10);
+// Preparing, started and done. Accepting more would let an executor postpone its timeout for ever.
 constexpr int kMaxProgressFrames = 3;
 
-// What the executor has written since the last call. It shares the file's offset with us.
+// What the executor has written since the last call. The two processes share the file's offset.
 std::string TakeCaptured(const Fd& file, const Limit& limit) {
   const uint64_t capacity = limit.value();
   const off_t size = lseek(file.get(), 0, SEEK_CUR);
@@ -46,7 +46,7 @@ absl::StatusOr<Process> ExecutorLauncher::Start(std::vector<std::string> argumen
                                                 std::map<int, int> descriptors) const {
   Command command{HelperProgram(program), std::move(arguments), environment,
                   std::move(descriptors)};
-  // Even with no sandbox.
+  // Hide the worker's token, even with no sandbox.
   command.environment["ENCKE_TOKEN"] = "";
   ENCKE_TRY(confinement->Apply(runtime, folder, command));
   return Process::Start(command);
@@ -65,8 +65,7 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
   std::vector<std::filesystem::path> written = folders.roots;
   if (std::error_code error; !confinement.enabled()) {
     written.push_back(std::filesystem::temp_directory_path(error));
-  }
-  if (confinement.enabled()) {
+  } else {
     sandbox::TrimFolders(folders, {limits.disk_bytes.value(), limits.disk_files.value()});
     descriptors[sandbox::kSupervisorSocket] = supervision.second.get();
   }
@@ -108,11 +107,11 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
     job.message.clear_programs();
   }
   if (last.ok() && !last->has_done()) last = absl::InternalError("it broke the protocol");
-  const auto verdict = supervisor_ ? supervisor_->EndJob() : sandbox::Supervisor::JobOutcome{};
-  // If the job was never sent, it is what an earlier one left running that has passed the limit.
-  if (!verdict.breach.ok() && (stage != Stage::kUnsent || !used_)) {
+  const auto outcome = supervisor_ ? supervisor_->EndJob() : sandbox::Supervisor::JobOutcome{};
+  // If this job was never sent, the breach comes from something that an earlier job left running.
+  if (!outcome.breach.ok() && (stage != Stage::kUnsent || !used_)) {
     *execution.done.mutable_failure() =
-        schema::MakeFailure(v1::Failure::LAUNCH, std::string(verdict.breach.message()));
+        schema::MakeFailure(v1::Failure::LAUNCH, std::string(outcome.breach.message()));
   } else if (last.ok()) {
     execution.done = std::move(*last->mutable_done());
   } else {
@@ -126,8 +125,8 @@ Execution ExecutorProcess::Execute(Task& task, const Job& job) {
     execution.done.mutable_failure()->set_log(std::move(errors));
   }
   const v1::Failure::Kind kind = execution.done.failure().kind();
-  spent_ = !last.ok() || !verdict.breach.ok() || verdict.needs_replacing || task.recalled() ||
-           kind == v1::Failure::CRASH || kind == v1::Failure::DEVICE;
+  needs_replacing_ = !last.ok() || !outcome.breach.ok() || outcome.needs_replacing ||
+                     task.recalled() || kind == v1::Failure::CRASH || kind == v1::Failure::DEVICE;
   if (execution.done.has_failure() && !task.recalled())
     BlameFullDisk(stage, *execution.done.mutable_failure());
   used_ = true;
@@ -159,22 +158,23 @@ void ExecutorProcess::Forget(const std::optional<std::vector<std::string>>& name
   message.set_forget_all(!names);
   if (names) message.mutable_forget()->Add(names->begin(), names->end());
   keeps_buffers_ = names.has_value();
-  spent_ |= !channel_.Send(message, After(kForgetLimit)).ok();
+  needs_replacing_ |= !channel_.Send(message, After(kForgetTimeout)).ok();
 }
 
 absl::StatusOr<internal::Progress> ExecutorProcess::Exchange(Task& task, const Job& job,
                                                              std::span<const int> files,
                                                              Stage& stage) {
-  // The channel too, since a process stuck in a driver may be slow to die.
+  // Interrupt the channel too, since a process that is stuck in a driver may be slow to die.
   const auto on_recall = task.OnRecall([this] {
     process_.Signal(SIGKILL);
     channel_.Interrupt();
   });
   stage = Stage::kUnsent;
-  const absl::Duration preparation = job.preparation_limit.value_or(limits_.build_time.duration());
+  const absl::Duration preparation =
+      job.preparation_timeout.value_or(limits_.build_time.duration());
   if (supervisor_) supervisor_->ExemptJobFiles(files);
   ENCKE_TRY(channel_.Send(job.message, After(preparation), files));
-  // A warm executor starts the kernel without a word.
+  // An executor that has the kernel built starts it without sending any progress message.
   stage = used_ && job.message.programs().empty() ? Stage::kRunning : Stage::kPreparing;
   for (int count = 0; count < kMaxProgressFrames; ++count) {
     stage_began_ = Now();
@@ -191,19 +191,15 @@ v1::Failure ExecutorProcess::ClassifyFailure(const absl::Status& status, Stage s
                                              const Job& job) const {
   using schema::MakeFailure;
   if (absl::IsDeadlineExceeded(status)) {
+    const auto format = [](absl::Duration d) { return FormatSeconds(absl::ToDoubleSeconds(d)); };
     process_.Signal(SIGKILL);
     if (stage != Stage::kRunning) {
-      return MakeFailure(
-          v1::Failure::BUILD,
-          absl::StrCat("the kernel was not ready to run after ",
-                       job.preparation_limit
-                           ? FormatSeconds(absl::ToDoubleSeconds(*job.preparation_limit))
-                           : limits_.build_time.Describe()));
+      const std::string limit = job.preparation_timeout ? format(*job.preparation_timeout)
+                                                        : limits_.build_time.Describe();
+      return MakeFailure(v1::Failure::BUILD, "the kernel was not ready to run after " + limit);
     }
-    return MakeFailure(
-        v1::Failure::TIMEOUT,
-        absl::StrCat("the kernel ran past its --timeout of ",
-                     FormatSeconds(absl::ToDoubleSeconds(job.timeout)), " and was stopped"));
+    return MakeFailure(v1::Failure::TIMEOUT, "the kernel ran past its --timeout of " +
+                                                 format(job.timeout) + " and was stopped");
   }
   const absl::StatusOr<Exit> exit = process_.Wait(After(absl::Seconds(5)));
   if (stage != Stage::kRunning && exit.ok() && exit->code == sandbox::kOutOfMemory) {

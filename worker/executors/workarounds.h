@@ -1,19 +1,13 @@
-// The ways to build a program so that it does not meet a runtime's defect.
+// Changes a program's source or build options to avoid a defect of a runtime.
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "absl/status/status.h"
-#include "encke/v1/device.pb.h"
+#include "encke/v1/kernel.pb.h"
 
 namespace encke::worker {
 
-// `workaround` is as in Defect.
+// `workaround` is a value of Defect.workaround, from proto/defects.h.
 void ApplyWorkaround(const std::string& workaround, v1::Program& program);
-
-// Applies what the runtime needs for these hazards. An error if it has no workaround for one.
-absl::Status WorkAround(const v1::Runtime& runtime, const std::vector<v1::Need>& hazards,
-                        v1::Program& program);
 
 }  // namespace encke::worker

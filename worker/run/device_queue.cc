@@ -1,9 +1,7 @@
 #include "worker/run/device_queue.h"
 
 #include "base/log.h"
-#include "base/status.h"
 #include "base/units.h"
-#include "worker/executors/probe.h"
 
 namespace encke::worker {
 namespace {
@@ -31,7 +29,7 @@ DeviceQueue::DeviceQueue(DeviceServices services, FoundDevice found)
       found_(std::move(found)),
       executors_(found_, services_.caches,
                  [this] { services_.model_store.ForgetBuilds(found_.device.id()); }),
-      health_(found_.device.id(), std::bind_front(&DeviceQueue::RunProbe, this),
+      health_(found_.device.id(), std::bind_front(&ExecutorPool::RunProbe, &executors_),
               [this](const std::string& reason) {
                 services_.publisher.SetQuarantine(found_.device.id(), reason);
               }),
@@ -49,9 +47,8 @@ void DeviceQueue::Add(std::shared_ptr<Task> task) {
     const std::lock_guard lock(mutex_);
     // Recalled tasks would otherwise pile up behind a long one.
     std::erase_if(queue_, [](const auto& queued) { return queued->recalled(); });
-    // No further ahead, or one job's inputs could push out those of the job before it.
-    if (queue_.size() + (current_ ? 1 : 0) == 1)
-      services_.prefetcher.Begin(task->job_key, task->job());
+    // Prefetch only one job ahead, or a job's inputs could evict those of the job before it.
+    if (queue_.size() + (current_ ? 1 : 0) == 1) services_.prefetcher.Begin(*task);
     queue_.push_back(std::move(task));
   }
   changed_.notify_one();
@@ -65,7 +62,7 @@ void DeviceQueue::Update(FoundDevice found) {
 
 void DeviceQueue::Forget(const std::vector<std::string>& names) {
   const std::lock_guard lock(mutex_);
-  // A job that is running may be leaving one of them on the device.
+  // A running job may be about to leave one of these buffers on the device.
   if (!runner_.keeps_buffers() && !current_) return;
   to_forget_.insert(to_forget_.end(), names.begin(), names.end());
   changed_.notify_one();
@@ -107,7 +104,7 @@ std::shared_ptr<Attempt> DeviceQueue::Next() {
     gathered_.pop_front();
   }
   current_ = attempt->task;
-  if (!queue_.empty()) services_.prefetcher.Begin(queue_.front()->job_key, queue_.front()->job());
+  if (!queue_.empty()) services_.prefetcher.Begin(*queue_.front());
   std::optional<FoundDevice> update = std::exchange(update_, std::nullopt);
   lock.unlock();
   if (update) {
@@ -156,20 +153,13 @@ void DeviceQueue::GatherInBackground(const std::shared_ptr<Attempt>& attempt) {
 }
 
 void DeviceQueue::Finish(Attempt& attempt, const v1::Report& report) {
-  // Before the report, so that the next job that the broker sends finds the memory free.
+  // Free the memory before reporting, so that it is free for the broker's next job.
   attempt.buffers.reset();
   LogAttempt(*attempt.task, report);
   std::unique_lock lock(mutex_);
   const bool more_follow = queue_.size() + gathered_.size() >= kDeepQueue;
   lock.unlock();
   services_.context.assignments.Report(*attempt.task, report, more_follow);
-}
-
-// If the device has lost this API, the probe uses another.
-absl::Status DeviceQueue::RunProbe(v1::Api api, Task& task) const {
-  const int runtime = RuntimeIndex(found_.device, api);
-  ENCKE_ASSIGN(const auto executor, executors_.StartForProbe(runtime));
-  return Probe(*executor, found_.device.runtimes(runtime), task);
 }
 
 }  // namespace encke::worker

@@ -9,11 +9,10 @@
 #include <vector>
 
 #include "worker/devices/discovery.h"
-#include "worker/executors/executor_process.h"
 
 namespace encke::worker {
 
-// For the device's thread, which its executors do not outlive.
+// Used on the device's thread. The executors are killed when that thread ends.
 class ExecutorPool {
  public:
   // Each executor holds a runtime, and on a GPU some hundreds of megabytes of its memory.
@@ -27,11 +26,12 @@ class ExecutorPool {
 
   // Gives the device to this executor, which is started if need be. The others free their buffers.
   absl::StatusOr<ExecutorProcess*> Acquire(const Key& key);
-  // An executor that is not kept in the pool, and whose folder no user's kernel has written in.
-  absl::StatusOr<std::unique_ptr<ExecutorProcess>> StartForProbe(int runtime) const;
+  // Probes in a new executor with a folder of its own, so that no user can affect the result. If
+  // the device no longer has this API, the probe uses another.
+  absl::Status RunProbe(v1::Api api, Task& task) const;
   void Stop(Key key);
   void StopAll();
-  // As StopAll, but without calling `on_stop`.
+  // Like StopAll, but does not call `on_stop`.
   void Shutdown() { executors_.clear(); }
 
   // Has every executor free these buffers in the device's memory.
@@ -44,8 +44,5 @@ class ExecutorPool {
   const std::function<void()> on_stop_;
   std::map<Key, std::unique_ptr<ExecutorProcess>> executors_;
 };
-
-// The position of the device's runtime for that API, or of its first if it has none for it.
-int RuntimeIndex(const v1::Device& device, v1::Api api);
 
 }  // namespace encke::worker

@@ -2,6 +2,7 @@
 #include "worker/buffers/input_gatherer.h"
 
 #include <future>
+#include <thread>
 
 #include "base/files.h"
 #include "tests/support/support.h"
@@ -48,7 +49,7 @@ class InputGathererTest : public ::testing::Test {
     return input;
   }
 
-  // A buffer of the pool with these bytes, which the other worker is said to have.
+  // A pool buffer with the content `bytes_`, whose only listed source is the other worker.
   Input Pooled(const std::string& name) const {
     Input input = InputOf(Input::Origin::kPool, name, bytes_.size());
     input.cache_name = name;
@@ -68,12 +69,12 @@ class InputGathererTest : public ::testing::Test {
   InputList ListOf(std::vector<Input> inputs) {
     return {.key = "ann/job",
             .user = "ann",
-            .loads = std::move(inputs),
+            .inputs = std::move(inputs),
             .on_arrival = [this](const v1::Arrival& arrival) { from_.push_back(arrival.from()); }};
   }
 
   static std::string BytesOf(InputGatherer& gatherer, size_t input) {
-    const std::span<char> bytes = gatherer.place(input).region()->bytes();
+    const std::span<char> bytes = gatherer.region(input)->bytes();
     return {bytes.begin(), bytes.end()};
   }
 
@@ -118,7 +119,7 @@ TEST_F(InputGathererTest, AWrittenInputGetsACopyOfItsOwn) {
   InputGatherer gatherer(here_.context, task_, ListOf({Pooled("u"), written}));
   ASSERT_EQ(gatherer.Gather(), std::nullopt);
   EXPECT_EQ(BytesOf(gatherer, 1), bytes_);
-  gatherer.place(1).region()->bytes()[0] = 'y';
+  gatherer.region(1)->bytes()[0] = 'y';
   EXPECT_EQ(BytesOf(gatherer, 0), bytes_);
 }
 
