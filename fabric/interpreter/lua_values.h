@@ -1,7 +1,10 @@
 // Converts between JSON values and values on Lua's stack.
 #pragma once
 
-#include <lua.hpp>
+// Not lua.hpp, which declares the C build's functions.
+#include <lauxlib.h>
+#include <lua.h>
+#include <lualib.h>
 
 #include "fabric/core/values.h"
 

@@ -101,12 +101,13 @@ def test_an_xclbin_names_its_board(lab):
     assert "xclbin" in lab.refusal(*words, "--binary", lab.write("not.xclbin", "text"))
 
 
-def test_a_detached_job_keeps_its_binary_over_a_restart(pool):
+def test_a_detached_job_keeps_its_binary_over_a_restart(pool, shared):
     prebuild(pool, "pocl.bin", 5, {})
     assert (pool.folder / "pocl.bin").stat().st_size > 64 << 10
     words = pool.words("add.cl", "--kernel add --global 8 -D ADDED=0 --binary pocl.bin", at=0, x=X)
     assert "--board" in pool.refusal(*words)
-    job_id = pool.ask(*words, "--board", "pthread", "--detach")["id"]
+    board = shared.devices()[0]["name"].partition("-")[0]
+    job_id = pool.ask(*words, "--board", board, "--detach")["id"]
     pool.broker.kill()
     pool.start_broker()
     pool.start_worker("late")

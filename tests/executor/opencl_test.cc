@@ -118,7 +118,8 @@ TEST_P(OpenClTest, OnlyADeviceWithMemoryOfItsOwnKeepsBuffers) {
 TEST_P(OpenClTest, DescribesTheDevice) {
   const v1::Device device = Described();
   EXPECT_EQ(device.kind(), v1::Device::CPU);
-  EXPECT_THAT(device.name(), ::testing::ContainsRegex("pthread|Oclgrind"));
+  // From version 4, PoCL calls its pthread device "cpu".
+  EXPECT_THAT(device.name(), ::testing::ContainsRegex("^(pthread|cpu-|Oclgrind)"));
   EXPECT_GT(device.memory_bytes(), 0);
   EXPECT_GT(device.compute_units(), 0);
   ASSERT_EQ(device.runtimes_size(), 1);
