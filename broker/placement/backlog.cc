@@ -139,7 +139,7 @@ std::vector<std::string> Backlog::Overdue(absl::Time now) const {
 }
 
 absl::Time Backlog::NextOverdue() const {
-  return deadlines_.empty() ? absl::InfiniteFuture() : deadby_user_.begin()->first;
+  return deadlines_.empty() ? absl::InfiniteFuture() : deadlines_.begin()->first;
 }
 
 }  // namespace encke::broker
