@@ -18,7 +18,7 @@ encke_library(broker
           placement/backlog.cc placement/backlog_planner.cc placement/candidate.cc
           placement/device_class.cc placement/device_loads.cc placement/device_pool.cc
           placement/eligibility.cc placement/exploration.cc placement/matchmaker.cc
-          placement/planner.cc placement/scheduling_class.cc placement/selector.cc
+          placement/job_planner.cc placement/scheduling_class.cc placement/selector.cc
           scheduler/core.cc scheduler/prefetches.cc scheduler/scheduler.cc scheduler/stragglers.cc
           store/blob_collector.cc store/pool_identity.cc store/state_folder.cc
   USES encke_base encke_etcd encke_kernels encke_predictors encke_rpc encke_schema encke_storage

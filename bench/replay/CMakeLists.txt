@@ -1,4 +1,4 @@
-encke_library(replay SOURCES baselines.cc brokered.cc noise.cc scenario.cc world.cc
+encke_library(replay SOURCES baselines.cc scheduler_policy.cc noise.cc scenario.cc world.cc
   USES encke_broker)
 encke_program(encke-replay bench SOURCES main.cc USES encke_replay)
 # The time is spent in the broker's library.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "broker/placement/backlog.h"
-#include "broker/placement/planner.h"
+#include "broker/placement/job_planner.h"
 
 namespace encke::broker {
 

@@ -1,4 +1,4 @@
-#include "broker/placement/planner.h"
+#include "broker/placement/job_planner.h"
 
 #include <algorithm>
 #include <cmath>
