@@ -43,8 +43,8 @@ void Noise::Extend(double time) {
 double Noise::Stretch(double start, double seconds) {
   Extend(start + kLongestWait + seconds * (kProcesses + kCores) / kCores + kLongestBurst);
   double now = start;
-  const double rivals = std::prev(active_.upper_bound(now))->second;
-  if (Uniform(random_) < rivals / (rivals + kCores)) {
+  const double competitors = std::prev(active_.upper_bound(now))->second;
+  if (Uniform(random_) < competitors / (competitors + kCores)) {
     now += std::min(kWaitScale * (std::pow(Uniform(random_), -1 / kWaitShape) - 1), kLongestWait);
   }
   for (auto next = active_.upper_bound(now);; ++next) {

@@ -28,14 +28,15 @@ v1::Device DeviceOf(const std::string& name, v1::Device::Kind kind, size_t numbe
 }
 
 void Calibrate(Scenario& scenario) {
-  const Scenario::Task gauge = std::ranges::max(
+  const Scenario::Task calibration = std::ranges::max(
       scenario.tasks, {}, [](const Scenario::Task& task) { return task.workload.work_items(); });
   for (size_t i = 0; i < scenario.devices.size(); ++i) {
     double shortest = INFINITY;
     for (const Scenario::Task& task : scenario.tasks) {
-      if (task.kernel == gauge.kernel) shortest = std::min(shortest, task.seconds[i]);
+      if (task.kernel == calibration.kernel) shortest = std::min(shortest, task.seconds[i]);
     }
-    const double speed = predictors::Size::Of(gauge.workload).operations / gauge.seconds[i];
+    const double speed =
+        predictors::Size::Of(calibration.workload).operations / calibration.seconds[i];
     v1::Calibration& rates = *scenario.devices[i].mutable_calibration();
     rates.set_launch_seconds(shortest);
     rates.set_operations_per_second(speed);
@@ -44,7 +45,8 @@ void Calibrate(Scenario& scenario) {
     rates.set_memory_bytes_per_second(1e18);
     rates.set_transfer_bytes_per_second(1e18);
   }
-  std::erase_if(scenario.tasks, [&](const auto& task) { return task.kernel == gauge.kernel; });
+  std::erase_if(scenario.tasks,
+                [&](const auto& task) { return task.kernel == calibration.kernel; });
 }
 
 // Half are there from the start. Then one joins and one leaves by turns.
@@ -103,16 +105,16 @@ Scenario Scenario::NoisyHost(size_t jobs, uint64_t seed) {
   Scenario scenario{.clients = 2, .batch = 8, .build_seconds = 0.3, .noise_seed = seed};
   Task product{.kernel = "product", .seconds = {0.7e-3, 10.5e-3}};
   product.workload.set_work_items(65536);
-  Task gauge{.kernel = "gauge"};
-  gauge.workload.set_work_items(2 * product.workload.work_items());
+  Task calibration{.kernel = "gauge"};
+  calibration.workload.set_work_items(2 * product.workload.work_items());
   Noise noise(~seed);
   for (size_t device = 0; device < product.seconds.size(); ++device) {
     scenario.devices.push_back(DeviceOf(absl::StrCat("runtime ", device), v1::Device::CPU, device));
     scenario.changes.push_back({0, device});
     // A calibration does not show how much better one runtime vectorises this kernel.
-    gauge.seconds.push_back(noise.Stretch(static_cast<double>(1 + device), 2e-3));
+    calibration.seconds.push_back(noise.Stretch(static_cast<double>(1 + device), 2e-3));
   }
-  scenario.tasks = {product, gauge};
+  scenario.tasks = {product, calibration};
   Calibrate(scenario);
   for (v1::Device& device : scenario.devices) {
     device.mutable_calibration()->set_launch_seconds(20e-6);

@@ -18,9 +18,9 @@ namespace {
 constexpr int kTrueRuns = 16;
 
 // Stands in for the workers and the client, through the tuples that they would write.
-class Brokered final : public Policy {
+class SchedulerPolicy final : public Policy {
  public:
-  Brokered(const Scenario& scenario, tuplespace::Space& space, bool informed)
+  SchedulerPolicy(const Scenario& scenario, tuplespace::Space& space, bool informed)
       : world_(scenario), core_(space), informed_(informed), leases_(scenario.devices.size()) {
     core_.Subscribe([this](const tuplespace::Change& change) { Observe(change); });
     v1::Kernel kernel;
@@ -30,7 +30,7 @@ class Brokered final : public Policy {
       for (size_t device = 0; informed && device < scenario.devices.size(); ++device) {
         for (int i = 1; i < kTrueRuns; ++i)
           Record(task, device, {.run = task.seconds[device]}, {}, false);
-        Advertise(Record(task, device, {.run = task.seconds[device]}, {}, false));
+        Publish(Record(task, device, {.run = task.seconds[device]}, {}, false));
       }
     }
   }
@@ -59,7 +59,7 @@ class Brokered final : public Policy {
     const auto held = held_.extract({job, device});
     const auto assignment = schema::Body<v1::JobAssignment>(*held.mapped());
     if (!informed_) {
-      Advertise(Record(world_.TaskOf(job), device, times, assignment.estimate(), false));
+      Publish(Record(world_.TaskOf(job), device, times, assignment.estimate(), false));
     }
     v1::Report report;
     *report.mutable_attempt() = assignment.attempt();
@@ -104,7 +104,7 @@ class Brokered final : public Policy {
     return model;
   }
 
-  void Advertise(const v1::Model& model) {
+  void Publish(const v1::Model& model) {
     Put(schema::kModel, schema::ModelKey(model.kernel(), model.device()), model);
   }
 
@@ -123,7 +123,7 @@ class Brokered final : public Policy {
     const bool running = !world_.queue(device).empty() && world_.queue(device).front() == job;
     const Times spent = world_.Spent(device);
     if (running && predictors::ShouldRecordOverrun(spent.run, assignment.estimate())) {
-      Advertise(Record(world_.TaskOf(job), device, spent, assignment.estimate(), true));
+      Publish(Record(world_.TaskOf(job), device, spent, assignment.estimate(), true));
     }
     world_.Recall(job, device);
   }
@@ -136,21 +136,21 @@ class Brokered final : public Policy {
   std::map<std::string, v1::Model> models_;
 };
 
-absl::StatusOr<Outcome> ReplayBrokered(const Scenario& scenario, bool informed) {
+absl::StatusOr<Outcome> ReplayScheduler(const Scenario& scenario, bool informed) {
   ENCKE_ASSIGN(const TemporaryFolder folder, TemporaryFolder::Create());
   ENCKE_ASSIGN(const auto store, tuplespace::OpenSqliteStore(folder.path() / "space.db"));
   ENCKE_ASSIGN(const auto space, tuplespace::Space::Open(*store, absl::UnixEpoch()));
-  return Brokered(scenario, *space, informed).Run();
+  return SchedulerPolicy(scenario, *space, informed).Run();
 }
 
 }  // namespace
 
 absl::StatusOr<Outcome> ReplayLearning(const Scenario& scenario) {
-  return ReplayBrokered(scenario, /*informed=*/false);
+  return ReplayScheduler(scenario, /*informed=*/false);
 }
 
 absl::StatusOr<Outcome> ReplayInformed(const Scenario& scenario) {
-  return ReplayBrokered(scenario, /*informed=*/true);
+  return ReplayScheduler(scenario, /*informed=*/true);
 }
 
 }  // namespace encke::replay

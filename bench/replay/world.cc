@@ -5,50 +5,50 @@
 
 namespace encke::replay {
 
-World::World(const Scenario& scenario) : scenario_(scenario), lanes_(scenario.devices.size()) {
+World::World(const Scenario& scenario) : scenario_(scenario), devices_(scenario.devices.size()) {
   if (scenario.noise_seed) noise_.emplace(*scenario.noise_seed);
 }
 
 Times World::Spent(size_t device) const {
-  const Lane& lane = lanes_[device];
-  const double build = std::min(lane.head.build, now_ - lane.head_since);
-  return {build, now_ - lane.head_since - build};
+  const DeviceState& state = devices_[device];
+  const double build = std::min(state.head.build, now_ - state.head_since);
+  return {build, now_ - state.head_since - build};
 }
 
 void World::StartHead(size_t device) {
-  Lane& lane = lanes_[device];
-  if (lane.queue.empty()) return;
-  const Scenario::Task& task = TaskOf(lane.queue.front());
-  lane.head_since = now_;
-  lane.head = {lane.built.contains(task.kernel) ? 0 : scenario_.build_seconds,
-               task.seconds[device]};
+  DeviceState& state = devices_[device];
+  if (state.queue.empty()) return;
+  const Scenario::Task& task = TaskOf(state.queue.front());
+  state.head_since = now_;
+  state.head = {state.built.contains(task.kernel) ? 0 : scenario_.build_seconds,
+                task.seconds[device]};
   if (!noise_) return;
-  if (lane.head.build > 0) lane.head.build = noise_->Stretch(now_, lane.head.build);
-  lane.head.run = noise_->Stretch(now_ + lane.head.build, lane.head.run);
+  if (state.head.build > 0) state.head.build = noise_->Stretch(now_, state.head.build);
+  state.head.run = noise_->Stretch(now_ + state.head.build, state.head.run);
 }
 
 void World::Assign(size_t job, size_t device) {
-  lanes_[device].queue.push_back(job);
-  if (lanes_[device].queue.size() == 1) StartHead(device);
+  devices_[device].queue.push_back(job);
+  if (devices_[device].queue.size() == 1) StartHead(device);
 }
 
 void World::Recall(size_t job, size_t device) {
-  Lane& lane = lanes_[device];
-  const bool running = !lane.queue.empty() && lane.queue.front() == job;
-  if (running && Spent(device).run > 0) lane.built.insert(TaskOf(job).kernel);
-  std::erase(lane.queue, job);
+  DeviceState& state = devices_[device];
+  const bool running = !state.queue.empty() && state.queue.front() == job;
+  if (running && Spent(device).run > 0) state.built.insert(TaskOf(job).kernel);
+  std::erase(state.queue, job);
   if (running) StartHead(device);
 }
 
 void World::Toggle(size_t device, Policy& policy) {
-  Lane& lane = lanes_[device];
-  lane.present = !lane.present;
-  lane.present ? policy.Join(device) : policy.Leave(device, std::exchange(lane.queue, {}));
+  DeviceState& state = devices_[device];
+  state.present = !state.present;
+  state.present ? policy.Join(device) : policy.Leave(device, std::exchange(state.queue, {}));
 }
 
 absl::StatusOr<Outcome> World::Run(Policy& policy) {
   const size_t jobs = scenario_.jobs.size();
-  std::vector<size_t> done_by(lanes_.size());
+  std::vector<size_t> done_by(devices_.size());
   // The client of each job that has been submitted, and how many jobs each client waits for.
   std::vector<size_t> client_of;
   std::vector<size_t> awaited(scenario_.clients);
@@ -67,17 +67,17 @@ absl::StatusOr<Outcome> World::Run(Policy& policy) {
     std::optional<size_t> ending;
     while (!ending) {
       double next = policy.Act();
-      for (size_t device = 0; device < lanes_.size(); ++device) {
-        const Lane& lane = lanes_[device];
-        if (lane.queue.empty()) continue;
-        const double end = lane.head_since + lane.head.build + lane.head.run + kOverheadSeconds;
+      for (size_t device = 0; device < devices_.size(); ++device) {
+        const DeviceState& state = devices_[device];
+        if (state.queue.empty()) continue;
+        const double end = state.head_since + state.head.build + state.head.run + kOverheadSeconds;
         if (end <= next) std::tie(next, ending) = std::pair(end, device);
       }
       if (std::isinf(next)) return absl::InternalError("the policy left jobs unplaced");
       now_ = next;
     }
-    const size_t job = lanes_[*ending].queue.front();
-    const Times times = lanes_[*ending].head;
+    const size_t job = devices_[*ending].queue.front();
+    const Times times = devices_[*ending].head;
     Recall(job, *ending);
     policy.Finish(job, *ending, times);
     ++done_by[*ending];

@@ -50,8 +50,8 @@ class World {
   const Scenario& scenario() const { return scenario_; }
   const Scenario::Task& TaskOf(size_t job) const { return scenario_.tasks[scenario_.jobs[job]]; }
   double now() const { return now_; }
-  bool present(size_t device) const { return lanes_[device].present; }
-  const std::deque<size_t>& queue(size_t device) const { return lanes_[device].queue; }
+  bool present(size_t device) const { return devices_[device].present; }
+  const std::deque<size_t>& queue(size_t device) const { return devices_[device].queue; }
   // What the device's current job has taken so far.
   Times Spent(size_t device) const;
 
@@ -60,7 +60,7 @@ class World {
   void Recall(size_t job, size_t device);
 
  private:
-  struct Lane {
+  struct DeviceState {
     bool present = false;
     std::deque<size_t> queue;
     double head_since = 0;
@@ -73,7 +73,7 @@ class World {
 
   const Scenario& scenario_;
   std::optional<Noise> noise_;
-  std::vector<Lane> lanes_;
+  std::vector<DeviceState> devices_;
   double now_ = 0;
 };
 

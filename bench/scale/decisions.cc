@@ -44,16 +44,16 @@ v1::Device SimulatedDevice(size_t number) {
 }
 
 // Stands in for the workers, and for a client that replaces each job that ends.
-class Cluster {
+class SimulatedPool {
  public:
-  static absl::StatusOr<std::unique_ptr<Cluster>> Start(size_t devices, size_t waiting) {
+  static absl::StatusOr<std::unique_ptr<SimulatedPool>> Start(size_t devices, size_t waiting) {
     ENCKE_ASSIGN(const TemporaryFolder folder, TemporaryFolder::Create());
     ENCKE_ASSIGN(const auto store, tuplespace::OpenSqliteStore(folder.path() / "space.db"));
     ENCKE_ASSIGN(auto space, tuplespace::Space::Open(*store, absl::UnixEpoch()));
-    return std::make_unique<Cluster>(std::move(space), devices, waiting);
+    return std::make_unique<SimulatedPool>(std::move(space), devices, waiting);
   }
 
-  Cluster(std::unique_ptr<tuplespace::Space> space, size_t devices, size_t waiting)
+  SimulatedPool(std::unique_ptr<tuplespace::Space> space, size_t devices, size_t waiting)
       : space_(std::move(space)) {
     core_.Subscribe([this](const tuplespace::Change& change) { Observe(change); });
     v1::Kernel kernel;
@@ -163,17 +163,17 @@ class Cluster {
 
 absl::Status CompareDecisions(size_t jobs) {
   const std::array<std::pair<size_t, size_t>, 2> sizes = {{{100, jobs / 100}, {1000, jobs}}};
-  std::array<std::unique_ptr<Cluster>, 2> clusters;
-  std::array<std::vector<Cluster::Round>, 2> rounds;
+  std::array<std::unique_ptr<SimulatedPool>, 2> pools;
+  std::array<std::vector<SimulatedPool::Round>, 2> rounds;
   for (const size_t i : {0, 1}) {
-    ENCKE_ASSIGN(clusters[i], Cluster::Start(sizes[i].first, sizes[i].second));
+    ENCKE_ASSIGN(pools[i], SimulatedPool::Start(sizes[i].first, sizes[i].second));
   }
   for (int round = 0; round < kRounds; ++round) {
-    for (const size_t i : {0, 1}) rounds[i].push_back(clusters[i]->Run(kDecisionsInRound));
+    for (const size_t i : {0, 1}) rounds[i].push_back(pools[i]->Run(kDecisionsInRound));
   }
   for (const size_t i : {0, 1}) {
-    std::ranges::sort(rounds[i], {}, &Cluster::Round::seconds_per_decision);
-    const Cluster::Round& median = rounds[i][kRounds / 2];
+    std::ranges::sort(rounds[i], {}, &SimulatedPool::Round::seconds_per_decision);
+    const SimulatedPool::Round& median = rounds[i][kRounds / 2];
     absl::PrintF("%d simulated devices, %d waiting jobs: %.0f us a decision, devices %.0f%% busy\n",
                  sizes[i].first, sizes[i].second, median.seconds_per_decision * 1e6,
                  median.busy_share * 100);

@@ -22,13 +22,13 @@ constexpr size_t kPayloadElements = 16;
 constexpr size_t kInFlight = 1024;
 constexpr absl::Duration kTimeout = absl::Minutes(2);
 
-class WeighedPool {
+class MeasuredPool {
  public:
-  static absl::StatusOr<WeighedPool> Start() {
+  static absl::StatusOr<MeasuredPool> Start() {
     ENCKE_ASSIGN(LocalPool local, LocalPool::Start({.program = InstallPrefix() / "bin/encke"}));
     ENCKE_ASSIGN(client::Client pool, client::Client::Connect(local.client_options()));
     ENCKE_ASSIGN(client::Kernel kernel, pool.Load({.path = "increment.cl", .text = kIncrement}));
-    return WeighedPool{std::move(local), std::move(pool), std::move(kernel)};
+    return MeasuredPool{std::move(local), std::move(pool), std::move(kernel)};
   }
 
   // Returns once the broker has acknowledged them all or, if `to_the_end`, they have succeeded.
@@ -80,8 +80,8 @@ class WeighedPool {
 
 }  // namespace
 
-absl::Status WeighWaitingJobs(size_t jobs) {
-  ENCKE_ASSIGN(WeighedPool pool, WeighedPool::Start());
+absl::Status MeasureWaitingJobs(size_t jobs) {
+  ENCKE_ASSIGN(MeasuredPool pool, MeasuredPool::Start());
   const uint64_t before = pool.MemoryBytes();
   ENCKE_TRY(pool.Submit(jobs, /*to_the_end=*/false));
   const uint64_t payload = kPayloadElements * sizeof(int32_t);
@@ -93,9 +93,9 @@ absl::Status WeighWaitingJobs(size_t jobs) {
   return absl::OkStatus();
 }
 
-absl::Status WeighFinishedJobs(size_t jobs) {
+absl::Status MeasureFinishedJobs(size_t jobs) {
   constexpr size_t kSamples = 5;
-  ENCKE_ASSIGN(WeighedPool pool, WeighedPool::Start());
+  ENCKE_ASSIGN(MeasuredPool pool, MeasuredPool::Start());
   ENCKE_TRY(pool.local.StartWorker("one"));
   for (size_t sample = 1; sample <= kSamples; ++sample) {
     ENCKE_TRY(pool.Submit(jobs / kSamples, /*to_the_end=*/true));

@@ -9,8 +9,8 @@
 int main(int argc, char** argv) {
   using namespace encke::bench;
   const std::map<std::string, absl::Status (*)(size_t)> parts = {{"decisions", CompareDecisions},
-                                                                 {"waiting", WeighWaitingJobs},
-                                                                 {"finished", WeighFinishedJobs}};
+                                                                 {"waiting", MeasureWaitingJobs},
+                                                                 {"finished", MeasureFinishedJobs}};
   size_t jobs = 1'000'000;
   if (argc < 2 || argc > 3 || !parts.contains(argv[1]) ||
       (argc == 3 && (!absl::SimpleAtoi(argv[2], &jobs) || jobs < 100))) {

@@ -11,8 +11,8 @@ namespace encke::bench {
 // 100 and a hundredth as many.
 absl::Status CompareDecisions(size_t jobs);
 // A real broker's memory, with that many detached jobs and no worker.
-absl::Status WeighWaitingJobs(size_t jobs);
+absl::Status MeasureWaitingJobs(size_t jobs);
 // Its memory and its disk, while that many run.
-absl::Status WeighFinishedJobs(size_t jobs);
+absl::Status MeasureFinishedJobs(size_t jobs);
 
 }  // namespace encke::bench

@@ -12,8 +12,8 @@ namespace {
 constexpr int kMaxDiscarded = 1000;
 
 // Returns whether the count has come to 0.
-bool Tally(absl::flat_hash_map<std::string, size_t>& counts, const std::string& key,
-           const tuplespace::Change& change) {
+bool UpdateCount(absl::flat_hash_map<std::string, size_t>& counts, const std::string& key,
+                 const tuplespace::Change& change) {
   counts[key] += Written(change) ? 1 : -1;
   return counts[key] == 0 && counts.erase(key) > 0;
 }
@@ -30,11 +30,11 @@ void BufferCollector::Observe(const tuplespace::Change& change) {
   } else if (tuple.type() == schema::kCopy) {
     ObserveCopy(change);
   } else if (tuple.type() == schema::kWorker) {
-    doubtful_workers_.insert(tuple.key());
+    workers_to_check_.insert(tuple.key());
   } else if (tuple.type() == schema::kHolder && Gone(change)) {
     const auto held = buffers_by_holder_.find(tuple.key());
     if (held == buffers_by_holder_.end()) return;
-    doubtful_buffers_.insert(held->second.begin(), held->second.end());
+    buffers_to_check_.insert(held->second.begin(), held->second.end());
     if (schema::HasField(tuple, schema::kClosedField)) return;
     for (const std::string& key : held->second) catalog_.NoteAbandoned(key);
   }
@@ -44,7 +44,7 @@ void BufferCollector::ObserveBuffer(const tuplespace::Change& change) {
   const std::string& key = change.tuple->key();
   const auto buffer = schema::Body<v1::Buffer>(*change.tuple);
   const std::string job = schema::JobKey(buffer.user(), buffer.job());
-  if (Tally(buffers_by_job_, job, change)) doubtful_recipes_.insert(job);
+  if (UpdateCount(buffers_by_job_, job, change)) recipes_to_check_.insert(job);
   std::set<std::string>& held = buffers_by_holder_[buffer.holder()];
   if (Written(change) && !buffer.holder().empty()) held.insert(key);
   if (Left(change)) held.erase(key);
@@ -52,53 +52,53 @@ void BufferCollector::ObserveBuffer(const tuplespace::Change& change) {
   if (!Left(change)) return;
   // In a cluster, the store removes its own marks.
   if (!catalog_.mirrored() && catalog_.IsInStore(buffer))
-    doubtful_marks_.insert(buffer.array().buffer());
+    mirrors_to_check_.insert(buffer.array().buffer());
   for (const std::string& worker : catalog_.WorkersWith(buffer)) {
-    doubtful_copies_[worker].try_emplace(buffer.array().buffer());
+    copies_to_check_[worker].try_emplace(buffer.array().buffer());
   }
 }
 
 void BufferCollector::ObserveRecipe(const tuplespace::Change& change) {
   for (const std::string& input : InputsOf(schema::Body<v1::Request>(*change.tuple))) {
-    if (Tally(recipes_by_input_, input, change)) doubtful_buffers_.insert(input);
+    if (UpdateCount(recipes_by_input_, input, change)) buffers_to_check_.insert(input);
   }
-  if (Written(change)) doubtful_recipes_.insert(change.tuple->key());
+  if (Written(change)) recipes_to_check_.insert(change.tuple->key());
 }
 
 void BufferCollector::ObserveCopy(const tuplespace::Change& change) {
   const auto copy = schema::Body<v1::Copy>(*change.tuple);
   if (Written(change)) {
-    if (!copy.foreign()) doubtful_copies_[copy.worker()][copy.name()] = copy.made_for();
-  } else if (const auto found = doubtful_copies_.find(copy.worker());
-             found != doubtful_copies_.end()) {
+    if (!copy.foreign()) copies_to_check_[copy.worker()][copy.name()] = copy.made_for();
+  } else if (const auto found = copies_to_check_.find(copy.worker());
+             found != copies_to_check_.end()) {
     found->second.erase(copy.name());
   }
 }
 
 std::vector<v1::Transaction> BufferCollector::Step() {
   std::vector<v1::Transaction> transactions;
-  doubtful_buffers_.merge(catalog_.TakeMaybeUnneeded());
-  for (const std::string& key : std::exchange(doubtful_buffers_, {}))
-    SweepBuffer(key, transactions);
-  for (const std::string& key : std::exchange(doubtful_recipes_, {})) {
+  buffers_to_check_.merge(catalog_.TakeMaybeUnneeded());
+  for (const std::string& key : std::exchange(buffers_to_check_, {}))
+    CollectBuffer(key, transactions);
+  for (const std::string& key : std::exchange(recipes_to_check_, {})) {
     if (buffers_by_job_.contains(key) || !space_.Find(schema::kRecipe, key)) continue;
     schema::AddRemove(transactions.emplace_back(), schema::kRecipe, key);
   }
-  for (const std::string& worker : std::exchange(doubtful_workers_, {})) {
+  for (const std::string& worker : std::exchange(workers_to_check_, {})) {
     const std::string key = schema::DiscardKey(worker);
     if (catalog_.workers().contains(worker) || !space_.Find(schema::kAssignment, key)) continue;
     schema::AddRemove(transactions.emplace_back(), schema::kAssignment, key);
   }
-  for (const std::string& name : std::exchange(doubtful_marks_, {})) {
+  for (const std::string& name : std::exchange(mirrors_to_check_, {})) {
     if (catalog_.Named(name) == nullptr)
       schema::AddRemove(transactions.emplace_back(), schema::kMirror, name);
   }
-  if (transactions.empty()) SweepCopies(transactions);
+  if (transactions.empty()) DiscardCopies(transactions);
   return transactions;
 }
 
-void BufferCollector::SweepBuffer(const std::string& key,
-                                  std::vector<v1::Transaction>& transactions) const {
+void BufferCollector::CollectBuffer(const std::string& key,
+                                    std::vector<v1::Transaction>& transactions) const {
   const v1::Buffer* found = catalog_.Find(key);
   if (found == nullptr) return;
   v1::Buffer buffer = *found;
@@ -117,8 +117,8 @@ void BufferCollector::SweepBuffer(const std::string& key,
 }
 
 // A worker has one discard at a time, so a busy one gets its names in batches.
-void BufferCollector::SweepCopies(std::vector<v1::Transaction>& transactions) {
-  for (auto& [worker, copies] : doubtful_copies_) {
+void BufferCollector::DiscardCopies(std::vector<v1::Transaction>& transactions) {
+  for (auto& [worker, copies] : copies_to_check_) {
     const std::string key = schema::DiscardKey(worker);
     if (copies.empty() || space_.Find(schema::kAssignment, key)) continue;
     std::erase_if(copies, [&](const auto& copy) { return catalog_.Named(copy.first) != nullptr; });
@@ -131,7 +131,7 @@ void BufferCollector::SweepCopies(std::vector<v1::Transaction>& transactions) {
     if (assignment.names().empty()) continue;
     schema::AddAssignment(transactions.emplace_back(), key, assignment, worker);
   }
-  std::erase_if(doubtful_copies_, [](const auto& entry) { return entry.second.empty(); });
+  std::erase_if(copies_to_check_, [](const auto& entry) { return entry.second.empty(); });
 }
 
 }  // namespace encke::broker

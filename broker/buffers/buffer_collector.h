@@ -27,8 +27,8 @@ class BufferCollector {
   void ObserveBuffer(const tuplespace::Change& change);
   void ObserveRecipe(const tuplespace::Change& change);
   void ObserveCopy(const tuplespace::Change& change);
-  void SweepBuffer(const std::string& key, std::vector<v1::Transaction>& transactions) const;
-  void SweepCopies(std::vector<v1::Transaction>& transactions);
+  void CollectBuffer(const std::string& key, std::vector<v1::Transaction>& transactions) const;
+  void DiscardCopies(std::vector<v1::Transaction>& transactions);
 
   const tuplespace::Space& space_;
   BufferCatalog& catalog_;
@@ -37,13 +37,13 @@ class BufferCollector {
   Counts buffers_by_job_;
   absl::flat_hash_map<std::string, std::set<std::string>> buffers_by_holder_;
 
-  std::set<std::string> doubtful_buffers_;
-  std::set<std::string> doubtful_recipes_;
+  std::set<std::string> buffers_to_check_;
+  std::set<std::string> recipes_to_check_;
   // By worker and name: copies that may belong to no buffer, with what they were made for.
-  std::map<std::string, std::map<std::string, std::string>> doubtful_copies_;
+  std::map<std::string, std::map<std::string, std::string>> copies_to_check_;
   // Workers that may have gone, and left a discard behind.
-  std::set<std::string> doubtful_workers_;
-  std::set<std::string> doubtful_marks_;
+  std::set<std::string> workers_to_check_;
+  std::set<std::string> mirrors_to_check_;
 };
 
 }  // namespace encke::broker

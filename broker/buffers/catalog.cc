@@ -15,14 +15,14 @@ constexpr size_t kMaxSources = 4;
 constexpr size_t kMaxAbandoned = 65536;
 
 template <typename Index>
-const BufferCatalog::Keys& Listed(const Index& index, const std::string& key) {
+const BufferCatalog::Keys& MembersAt(const Index& index, const std::string& key) {
   static const BufferCatalog::Keys none;
   const auto found = index.find(key);
   return found == index.end() ? none : found->second;
 }
 
 template <typename Index>
-void Delist(Index& index, const std::string& key, const std::string& member) {
+void EraseMember(Index& index, const std::string& key, const std::string& member) {
   const auto found = index.find(key);
   if (found == index.end()) return;
   found->second.erase(member);
@@ -85,24 +85,24 @@ void BufferCatalog::ObserveCopy(const tuplespace::Change& change) {
     workers_by_name_[copy.name()].insert(copy.worker());
     names_by_worker_[copy.worker()].insert(copy.name());
   } else {
-    Delist(workers_by_name_, copy.name(), copy.worker());
-    Delist(names_by_worker_, copy.worker(), copy.name());
+    EraseMember(workers_by_name_, copy.name(), copy.worker());
+    EraseMember(names_by_worker_, copy.worker(), copy.name());
   }
   const v1::Buffer* buffer = Named(copy.name());
   if (buffer != nullptr && existed != workers_by_name_.contains(copy.name()))
     MarkDirty(KeyOf(*buffer));
 }
 
-void BufferCatalog::AddConsumer(const std::string& key, const std::string& user) {
-  users_[key].insert(user);
+void BufferCatalog::AddConsumer(const std::string& key, const std::string& consumer) {
+  consumers_[key].insert(consumer);
 }
 
-void BufferCatalog::RemoveConsumer(const std::string& key, const std::string& user) {
-  Delist(users_, key, user);
+void BufferCatalog::RemoveConsumer(const std::string& key, const std::string& consumer) {
+  EraseMember(consumers_, key, consumer);
   maybe_unneeded_.insert(key);
 }
 
-void BufferCatalog::MarkDirty(const std::string& key) { dirty_consumers_.insert(key); }
+void BufferCatalog::MarkDirty(const std::string& key) { dirty_buffers_.insert(key); }
 
 void BufferCatalog::NoteAbandoned(const std::string& key) {
   if (const auto [place, added] = abandoned_.insert(key); added)
@@ -113,12 +113,12 @@ void BufferCatalog::NoteAbandoned(const std::string& key) {
 }
 
 BufferCatalog::Keys BufferCatalog::TakeDirtyConsumers() {
-  Keys users;
-  for (const std::string& key : std::exchange(dirty_consumers_, {})) {
-    const Keys& listed = Listed(users_, key);
-    users.insert(listed.begin(), listed.end());
+  Keys consumers;
+  for (const std::string& key : std::exchange(dirty_buffers_, {})) {
+    const Keys& members = MembersAt(consumers_, key);
+    consumers.insert(members.begin(), members.end());
   }
-  return users;
+  return consumers;
 }
 
 BufferCatalog::Keys BufferCatalog::TakeMaybeUnneeded() {
@@ -136,11 +136,11 @@ const v1::Buffer* BufferCatalog::Named(const std::string& name) const {
 }
 
 const BufferCatalog::Keys& BufferCatalog::ConsumersOf(const v1::Buffer& buffer) const {
-  return Listed(users_, KeyOf(buffer));
+  return MembersAt(consumers_, KeyOf(buffer));
 }
 
 bool BufferCatalog::IsNeeded(const v1::Buffer& buffer) const {
-  return buffer.held() || users_.contains(KeyOf(buffer));
+  return buffer.held() || consumers_.contains(KeyOf(buffer));
 }
 
 v1::Buffer::State BufferCatalog::StateOf(const v1::Buffer& buffer) const {
@@ -150,7 +150,7 @@ v1::Buffer::State BufferCatalog::StateOf(const v1::Buffer& buffer) const {
   return buffer.made() ? v1::Buffer::LOST : v1::Buffer::FAILED;
 }
 
-bool BufferCatalog::IsDueInStore(const v1::Buffer& buffer) const {
+bool BufferCatalog::NeedsStoring(const v1::Buffer& buffer) const {
   return mirrored_ && buffer.durable() && !IsInStore(buffer) && IsNeeded(buffer) &&
          !WorkersWith(buffer).empty();
 }
@@ -163,7 +163,7 @@ v1::Buffer BufferCatalog::Describe(const v1::Buffer& buffer) const {
 }
 
 const BufferCatalog::Keys& BufferCatalog::WorkersWith(const v1::Buffer& buffer) const {
-  return Listed(workers_by_name_, buffer.array().buffer());
+  return MembersAt(workers_by_name_, buffer.array().buffer());
 }
 
 bool BufferCatalog::IsDraining(const tuplespace::Space& space, const std::string& worker) const {
@@ -171,13 +171,13 @@ bool BufferCatalog::IsDraining(const tuplespace::Space& space, const std::string
   return (found != workers_.end() && found->second.leaving()) || space.Find(schema::kDrain, worker);
 }
 
-bool BufferCatalog::IsSecureOn(const v1::Buffer& buffer, const std::string& worker) const {
+bool BufferCatalog::IsSafeOn(const v1::Buffer& buffer, const std::string& worker) const {
   return buffer.durable() ? on_disk_.contains(schema::CopyKey(buffer.array().buffer(), worker))
                           : WorkersWith(buffer).contains(worker);
 }
 
 const BufferCatalog::Keys& BufferCatalog::NamesOn(const std::string& worker) const {
-  return Listed(names_by_worker_, worker);
+  return MembersAt(names_by_worker_, worker);
 }
 
 double BufferCatalog::BytesPerSecond(const std::string& from, const std::string& to) const {
@@ -212,24 +212,24 @@ v1::BufferLocations BufferCatalog::Locate(const v1::Buffer& buffer,
   std::ranges::stable_sort(nearest, std::greater(),
                            [&](const std::string& from) { return BytesPerSecond(from, worker); });
   nearest.resize(std::min(nearest.size(), kMaxSources));
-  v1::BufferLocations whereabouts;
-  *whereabouts.mutable_array() = buffer.array();
+  v1::BufferLocations locations;
+  *locations.mutable_array() = buffer.array();
   for (const std::string& from : nearest) {
     const auto found = workers_.find(from);
     if (found == workers_.end()) continue;
-    v1::BufferLocations::Source& source = *whereabouts.add_sources();
+    v1::BufferLocations::Source& source = *locations.add_sources();
     source.set_worker(from);
     *source.mutable_endpoint() = trust::WithGrants(
         found->second.endpoint(), {{.buffer = buffer.array().buffer(), .get = true}});
   }
-  return whereabouts;
+  return locations;
 }
 
-void BufferCatalog::AddGrant(trust::GrantSpec terms, const std::string& worker, Grants& to) const {
+void BufferCatalog::AddGrant(trust::GrantSpec spec, const std::string& worker, Grants& to) const {
   const auto token = tokens_.find(worker);
   if (token == tokens_.end()) return;
-  terms.token = token->second;
-  *to.Add() = trust::Seal(terms, store_secret_);
+  spec.token = token->second;
+  *to.Add() = trust::Seal(spec, store_secret_);
 }
 
 void BufferCatalog::GrantStore(const v1::Request& request, const std::string& worker,

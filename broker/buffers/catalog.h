@@ -25,8 +25,8 @@ class BufferCatalog {
 
   void Observe(const tuplespace::Change& change);
   // A user is the key of a request or a move that needs the buffer.
-  void AddConsumer(const std::string& key, const std::string& user);
-  void RemoveConsumer(const std::string& key, const std::string& user);
+  void AddConsumer(const std::string& key, const std::string& consumer);
+  void RemoveConsumer(const std::string& key, const std::string& consumer);
   // The users of buffers that have come or gone since the last call.
   Keys TakeDirtyConsumers();
   // The buffers that may have stopped being needed since the last call.
@@ -51,7 +51,7 @@ class BufferCatalog {
   bool IsInStore(const v1::Buffer& buffer) const {
     return in_store_.contains(buffer.array().buffer());
   }
-  bool IsDueInStore(const v1::Buffer& buffer) const;
+  bool NeedsStoring(const v1::Buffer& buffer) const;
   // With its state and its workers.
   v1::Buffer Describe(const v1::Buffer& buffer) const;
 
@@ -60,7 +60,7 @@ class BufferCatalog {
   // The worker is leaving, or an operator has drained it.
   bool IsDraining(const tuplespace::Space& space, const std::string& worker) const;
   // The worker has it, and on disk if it is durable.
-  bool IsSecureOn(const v1::Buffer& buffer, const std::string& worker) const;
+  bool IsSafeOn(const v1::Buffer& buffer, const std::string& worker) const;
   const Keys& NamesOn(const std::string& worker) const;
 
   // From the best of the workers that have it. 0 if `worker` is one.
@@ -81,14 +81,14 @@ class BufferCatalog {
   void ObserveBuffer(const tuplespace::Change& change);
   void ObserveCopy(const tuplespace::Change& change);
   double BytesPerSecond(const std::string& from, const std::string& to) const;
-  void AddGrant(trust::GrantSpec terms, const std::string& worker, Grants& to) const;
+  void AddGrant(trust::GrantSpec spec, const std::string& worker, Grants& to) const;
 
   const std::string store_secret_;
   // By worker.
   absl::flat_hash_map<std::string, std::string> tokens_;
   std::map<std::string, v1::Buffer> buffers_;
   absl::flat_hash_map<std::string, std::string> key_by_name_;
-  Index users_;
+  Index consumers_;
   Index workers_by_name_;
   Index names_by_worker_;
   bool mirrored_ = false;
@@ -99,7 +99,7 @@ class BufferCatalog {
   absl::flat_hash_map<std::string, double> link_speeds_;
   // For a worker that has not been measured. A nominal speed would draw jobs to it for no reason.
   double latest_outside_speed_ = predictors::kClientBytesPerSecond;
-  Keys dirty_consumers_;
+  Keys dirty_buffers_;
   Keys maybe_unneeded_;
   Keys abandoned_;
   std::deque<Keys::iterator> abandoned_in_order_;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "broker/changes.h"
 #include "broker/buffers/mover.h"
+#include "broker/changes.h"
 #include "encke/v1/broker.pb.h"
 #include "proto/schema.h"
 
@@ -11,7 +11,7 @@ namespace encke::broker {
 namespace {
 
 constexpr size_t kMaxEvacuationMoves = 64;
-constexpr absl::Duration kEvacuateAgainAfter = absl::Seconds(3);
+constexpr absl::Duration kEvacuationRetryDelay = absl::Seconds(3);
 
 }  // namespace
 
@@ -48,9 +48,9 @@ void Evacuator::ObserveMove(const tuplespace::Change& change) {
   if (Written(change) && move.has_failure()) {
     failed_names_.insert(name);
     for (auto& [worker, draining] : draining_) {
-      if (move.kind() == v1::Move::EXPORT && draining.obstacle.empty() &&
+      if (move.kind() == v1::Move::EXPORT && draining.error.empty() &&
           draining.unsaved.contains(name)) {
-        draining.obstacle = move.failure().message();
+        draining.error = move.failure().message();
       }
     }
   } else if (Gone(change)) {
@@ -73,7 +73,7 @@ void Evacuator::ReviewWorker(const std::string& worker) {
 bool Evacuator::IsSafe(const v1::Buffer& buffer) const {
   return !catalog_.IsNeeded(buffer) || catalog_.IsInStore(buffer) ||
          std::ranges::any_of(catalog_.WorkersWith(buffer), [&](const std::string& worker) {
-           return !draining_.contains(worker) && catalog_.IsSecureOn(buffer, worker);
+           return !draining_.contains(worker) && catalog_.IsSafeOn(buffer, worker);
          });
 }
 
@@ -89,7 +89,7 @@ void Evacuator::ReviewName(const std::string& name) {
     } else {
       draining.unsaved.erase(name);
     }
-    if (draining.unsaved.empty()) draining.obstacle.clear();
+    if (draining.unsaved.empty()) draining.error.clear();
   }
   if (!unsaved) failures_.erase(name);
   if (unsaved && !moving_.contains(name) && !awaiting_retry_.contains(name)) {
@@ -118,7 +118,7 @@ std::optional<v1::Transaction> Evacuator::Save(const std::string& name, absl::Ti
   v1::Move move;
   move.set_kind(to ? v1::Move::COPY : v1::Move::EXPORT);
   move.set_worker(to.value_or(""));
-  return BrokersMove(space_, buffer, std::move(move), from, now);
+  return InternalMove(space_, buffer, std::move(move), from, now);
 }
 
 std::optional<v1::Transaction> Evacuator::Publish(const std::string& worker) const {
@@ -131,7 +131,7 @@ std::optional<v1::Transaction> Evacuator::Publish(const std::string& worker) con
     return transaction;
   }
   v1::Evacuation evacuation;
-  evacuation.set_obstacle(draining->second.obstacle);
+  evacuation.set_obstacle(draining->second.error);
   if (stored && stored->body().value() == evacuation.SerializeAsString()) return std::nullopt;
   schema::AddPut(transaction, schema::kEvacuation, worker, evacuation);
   return transaction;
@@ -140,7 +140,7 @@ std::optional<v1::Transaction> Evacuator::Publish(const std::string& worker) con
 std::vector<v1::Transaction> Evacuator::Step(absl::Time now) {
   for (const std::string& name : std::exchange(failed_names_, {})) {
     if (++failures_[name] % 2 == 0 && awaiting_retry_.insert(name).second) {
-      retries_.emplace(now + kEvacuateAgainAfter, name);
+      retries_.emplace(now + kEvacuationRetryDelay, name);
     }
     changed_names_.insert(name);
   }

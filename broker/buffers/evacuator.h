@@ -29,7 +29,7 @@ class Evacuator {
   struct Draining {
     Names unsaved;
     // As in v1::Evacuation.
-    std::string obstacle;
+    std::string error;
   };
 
   void ObserveMove(const tuplespace::Change& change);

@@ -16,7 +16,7 @@ namespace {
 constexpr uint32_t kMaxDepth = 4096;
 // Time for a worker that restarts to bring its buffers back.
 constexpr absl::Duration kReturnTimeout = absl::Seconds(5);
-constexpr double kRepeatDeviceTimeoutSeconds = 30;
+constexpr double kRecomputeDeviceTimeoutSeconds = 30;
 
 // Its large inputs came straight from its client, who has gone on.
 bool HadFleetingInputs(const v1::Request& request) {
@@ -50,11 +50,12 @@ v1::Failure CauseOf(const v1::Request& request, const v1::Failure& failure) {
       absl::StrCat("job ", request.id(), cancelled ? " was " : " failed: ", failure.message()));
 }
 
-v1::Failure Diverged(const v1::Request& repetition) {
+v1::Failure Diverged(const v1::Request& recomputation) {
   return schema::MakeFailure(
       v1::Failure::INPUT,
-      absl::StrCat("job ", repetition.repeats(), " gave other values when it ran again (as ",
-                   repetition.id(), "), and those would contradict what its first run gave; its ",
+      absl::StrCat("job ", recomputation.repeats(), " gave other values when it ran again (as ",
+                   recomputation.id(),
+                   "), and those would contradict what its first run gave; its ",
                    "kernel is not deterministic, so submit it again as a new job"));
 }
 
@@ -63,9 +64,9 @@ v1::Failure Diverged(const v1::Request& repetition) {
 void LineageRecovery::Observe(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
   if (tuple.type() != schema::kBuffer) return;
-  if (Gone(change)) ended_takers_.erase(tuple.key());
+  if (Gone(change)) ended_consumers_.erase(tuple.key());
   if (Written(change) && !space_.Inherited(tuple) && !catalog_.Find(tuple.key())->made()) {
-    ended_takers_.try_emplace(tuple.key(), 0);
+    ended_consumers_.try_emplace(tuple.key(), 0);
   }
 }
 
@@ -73,37 +74,37 @@ void LineageRecovery::NoteEnded(const v1::Request& request) {
   if (!request.repeats().empty()) return;
   const std::vector<std::string> inputs = InputsOf(request);
   for (const std::string& key : std::set(inputs.begin(), inputs.end())) {
-    if (const auto takers = ended_takers_.find(key); takers != ended_takers_.end())
-      ++takers->second;
+    if (const auto ended = ended_consumers_.find(key); ended != ended_consumers_.end())
+      ++ended->second;
   }
 }
 
 bool LineageRecovery::MayChange(const v1::Buffer& buffer) const {
-  const auto takers = ended_takers_.find(KeyOf(buffer));
-  if (buffer.observed() || takers == ended_takers_.end()) return false;
-  if (takers->second == 0) return true;
+  const auto ended = ended_consumers_.find(KeyOf(buffer));
+  if (buffer.observed() || ended == ended_consumers_.end()) return false;
+  if (ended->second == 0) return true;
   // A dropped link of a chain. Only the job after it needs it, to run again, and what that makes is
   // checked in its turn.
-  const auto is_repetition = [&](const std::string& key) {
+  const auto is_recomputation = [&](const std::string& key) {
     const tuplespace::TuplePtr request = space_.Find(schema::kRequest, key);
     return request && !schema::Body<v1::Request>(*request).repeats().empty();
   };
-  return takers->second == 1 && !buffer.held() &&
-         std::ranges::all_of(catalog_.ConsumersOf(buffer), is_repetition);
+  return ended->second == 1 && !buffer.held() &&
+         std::ranges::all_of(catalog_.ConsumersOf(buffer), is_recomputation);
 }
 
 tuplespace::TuplePtr LineageRecovery::RecipeOf(const v1::Buffer& buffer) const {
   return space_.Find(schema::kRecipe, schema::JobKey(buffer.user(), buffer.job()));
 }
 
-std::optional<LineageRecovery::Obstacle> LineageRecovery::Examine(const std::string& key,
-                                                                  int64_t since_unix_us,
-                                                                  absl::Time now) const {
+std::optional<LineageRecovery::Blocker> LineageRecovery::Examine(const std::string& key,
+                                                                 int64_t since_unix_us,
+                                                                 absl::Time now) const {
   const auto gone = [&](const std::string& why) {
-    return Obstacle{"is gone: " + why,
-                    schema::MakeFailure(
-                        v1::Failure::INPUT,
-                        absl::StrCat("buffer ", key.substr(key.find('/') + 1), " is gone: ", why))};
+    return Blocker{"is gone: " + why,
+                   schema::MakeFailure(
+                       v1::Failure::INPUT,
+                       absl::StrCat("buffer ", key.substr(key.find('/') + 1), " is gone: ", why))};
   };
   const v1::Buffer* buffer = catalog_.Find(key);
   if (buffer == nullptr) return gone("it was dropped");
@@ -111,45 +112,45 @@ std::optional<LineageRecovery::Obstacle> LineageRecovery::Examine(const std::str
     case v1::Buffer::READY:
       return std::nullopt;
     case v1::Buffer::PENDING:
-      return Obstacle{buffer->made() ? "is being computed again by job " + buffer->maker()
-                                     : "is yet to be made by job " + buffer->maker()};
+      return Blocker{buffer->made() ? "is being computed again by job " + buffer->maker()
+                                    : "is yet to be made by job " + buffer->maker()};
     case v1::Buffer::STORED:
-      return Obstacle{"is to be fetched from the brokers' store by a worker"};
+      return Blocker{"is to be fetched from the brokers' store by a worker"};
     case v1::Buffer::FAILED:
-      return Obstacle{"was never made: " + buffer->failure().message(), buffer->failure()};
+      return Blocker{"was never made: " + buffer->failure().message(), buffer->failure()};
     default:
       break;
   }
   if (RecipeOf(*buffer)) {
     if (!buffer->has_failure() || buffer->failed_unix_us() < since_unix_us) {
-      return Obstacle{"is to be computed again"};
+      return Blocker{"is to be computed again"};
     }
-    return Obstacle{"is gone, and could not be computed again: " + buffer->failure().message(),
-                    buffer->failure()};
+    return Blocker{"is gone, and could not be computed again: " + buffer->failure().message(),
+                   buffer->failure()};
   }
   const auto missing = missing_.find(key);
   if (buffer->array().has_buffer() && (missing == missing_.end() || now < missing->second)) {
-    return Obstacle{"was lost with its worker, which may yet return"};
+    return Blocker{"was lost with its worker, which may yet return"};
   }
   return gone(WhyGone(*buffer));
 }
 
-std::optional<LineageRecovery::Obstacle> LineageRecovery::Require(const std::string& key,
-                                                                  int64_t since_unix_us,
-                                                                  absl::Time now) {
-  std::optional<Obstacle> obstacle = Examine(key, since_unix_us, now);
-  if (!obstacle) missing_.erase(key);
-  if (!obstacle || obstacle->cause) return obstacle;
+std::optional<LineageRecovery::Blocker> LineageRecovery::Require(const std::string& key,
+                                                                 int64_t since_unix_us,
+                                                                 absl::Time now) {
+  std::optional<Blocker> blocker = Examine(key, since_unix_us, now);
+  if (!blocker) missing_.erase(key);
+  if (!blocker || blocker->cause) return blocker;
   const v1::Buffer& buffer = *catalog_.Find(key);
-  if (!buffer.maker().empty()) return obstacle;
+  if (!buffer.maker().empty()) return blocker;
   if (catalog_.IsInStore(buffer)) {
     to_fetch_.insert(key);
   } else if (const tuplespace::TuplePtr recipe = RecipeOf(buffer)) {
-    wanted_.insert(recipe->key());
+    to_recompute_.insert(recipe->key());
   } else {
     missing_.try_emplace(key, now + kReturnTimeout);
   }
-  return obstacle;
+  return blocker;
 }
 
 void LineageRecovery::MarkOverdueDirty(absl::Time now) {
@@ -161,11 +162,11 @@ void LineageRecovery::MarkOverdueDirty(absl::Time now) {
 std::vector<v1::Transaction> LineageRecovery::Step(absl::Time now) {
   std::erase_if(missing_, [&](const auto& entry) { return entry.second <= now; });
   std::vector<v1::Transaction> transactions;
-  for (const std::string& key : std::exchange(wanted_, {})) {
+  for (const std::string& key : std::exchange(to_recompute_, {})) {
     const tuplespace::TuplePtr recipe = space_.Find(schema::kRecipe, key);
     if (!recipe) continue;
-    v1::Transaction repeat = Repeat(*recipe, now);
-    if (!repeat.operations().empty()) transactions.push_back(std::move(repeat));
+    v1::Transaction recomputation = Recompute(*recipe, now);
+    if (!recomputation.operations().empty()) transactions.push_back(std::move(recomputation));
   }
   return transactions;
 }
@@ -176,14 +177,14 @@ absl::Time LineageRecovery::NextStep() const {
   return next;
 }
 
-v1::Transaction LineageRecovery::Repeat(const v1::Tuple& recipe, absl::Time now) const {
+v1::Transaction LineageRecovery::Recompute(const v1::Tuple& recipe, absl::Time now) const {
   auto request = schema::Body<v1::Request>(recipe);
   request.set_repeats(request.id());
   request.set_id("redo-" +
                  Digest(absl::StrCat(recipe.key(), " ", space_.term(), " ", space_.change_count()))
                      .substr(20));
   request.set_submitted_unix_us(absl::ToUnixMicros(now));
-  request.set_device_timeout_seconds(kRepeatDeviceTimeoutSeconds);
+  request.set_device_timeout_seconds(kRecomputeDeviceTimeoutSeconds);
   request.clear_digest();
   request.clear_kept();
   request.clear_taken();
@@ -207,9 +208,10 @@ v1::Transaction LineageRecovery::Repeat(const v1::Tuple& recipe, absl::Time now)
   return transaction;
 }
 
-void LineageRecovery::Conclude(const v1::Request& request, const v1::Tuple& tuple,
-                               const v1::Report& report, const std::optional<v1::Failure>& cause,
-                               absl::Time now, v1::Transaction& transaction) const {
+void LineageRecovery::RecordProducts(const v1::Request& request, const v1::Tuple& tuple,
+                                     const v1::Report& report,
+                                     const std::optional<v1::Failure>& cause, absl::Time now,
+                                     v1::Transaction& transaction) const {
   if (request.products().empty()) return;
   uint32_t depth = 1;
   for (const std::string& key : InputsOf(request)) {

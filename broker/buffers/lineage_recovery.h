@@ -22,17 +22,17 @@ class LineageRecovery {
   void NoteEnded(const v1::Request& request);
 
   // Why a buffer cannot be had now.
-  struct Obstacle {
+  struct Blocker {
     // The rest of a sentence about the buffer.
-    std::string predicate;
+    std::string reason;
     // Set if waiting is no use: what went wrong first, however long the chain since.
     std::optional<v1::Failure> cause;
   };
   // For someone who has wanted it since that time. A later one tries afresh what failed before.
-  std::optional<Obstacle> Examine(const std::string& key, int64_t since_unix_us,
-                                  absl::Time now) const;
+  std::optional<Blocker> Examine(const std::string& key, int64_t since_unix_us,
+                                 absl::Time now) const;
   // The same, and sees to it that a lost buffer is fetched, computed again or, in time, given up.
-  std::optional<Obstacle> Require(const std::string& key, int64_t since_unix_us, absl::Time now);
+  std::optional<Blocker> Require(const std::string& key, int64_t since_unix_us, absl::Time now);
 
   // Has the users of buffers that were waited for in vain look again. It comes before a Step.
   void MarkOverdueDirty(absl::Time now);
@@ -44,26 +44,26 @@ class LineageRecovery {
 
   // Adds what becomes of a job's products when it ends. `cause` replaces the report's failure as
   // what its dependants are told.
-  void Conclude(const v1::Request& request, const v1::Tuple& tuple, const v1::Report& report,
-                const std::optional<v1::Failure>& cause, absl::Time now,
-                v1::Transaction& transaction) const;
+  void RecordProducts(const v1::Request& request, const v1::Tuple& tuple, const v1::Report& report,
+                      const std::optional<v1::Failure>& cause, absl::Time now,
+                      v1::Transaction& transaction) const;
 
  private:
   tuplespace::TuplePtr RecipeOf(const v1::Buffer& buffer) const;
   // Whether other bytes may take a lost buffer's place, as those of a kernel that is not
   // deterministic would. They may if nothing can ever show the difference.
   bool MayChange(const v1::Buffer& buffer) const;
-  v1::Transaction Repeat(const v1::Tuple& recipe, absl::Time now) const;
+  v1::Transaction Recompute(const v1::Tuple& recipe, absl::Time now) const;
 
   const tuplespace::Space& space_;
   BufferCatalog& catalog_;
   // The keys of recipes to run.
-  std::set<std::string> wanted_;
+  std::set<std::string> to_recompute_;
   std::set<std::string> to_fetch_;
   // Buffers that only their worker's return can bring back, and until when they are waited for.
   std::map<std::string, absl::Time> missing_;
   // How many jobs have taken each buffer and ended. Unknown for those from before this term.
-  absl::flat_hash_map<std::string, size_t> ended_takers_;
+  absl::flat_hash_map<std::string, size_t> ended_consumers_;
 };
 
 }  // namespace encke::broker

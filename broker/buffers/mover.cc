@@ -13,7 +13,7 @@ namespace encke::broker {
 namespace {
 
 constexpr size_t kMaxStoreMoves = 64;
-constexpr absl::Duration kUseStoreAgainAfter = absl::Seconds(10);
+constexpr absl::Duration kStoreRetryDelay = absl::Seconds(10);
 
 // The buffer may have been computed again meanwhile, under another name.
 bool IsProductOf(const v1::Report& report, const v1::Buffer& buffer) {
@@ -55,9 +55,9 @@ std::optional<std::string> EmptiestWorker(const tuplespace::Space& space,
   return emptiest;
 }
 
-std::optional<v1::Transaction> BrokersMove(const tuplespace::Space& space, const v1::Buffer& buffer,
-                                           v1::Move move, const std::string& reason,
-                                           absl::Time now) {
+std::optional<v1::Transaction> InternalMove(const tuplespace::Space& space,
+                                            const v1::Buffer& buffer, v1::Move move,
+                                            const std::string& reason, absl::Time now) {
   move.set_user(buffer.user());
   move.set_buffer(buffer.id());
   move.set_asked_unix_us(absl::ToUnixMicros(now));
@@ -77,25 +77,25 @@ void MarkStored(v1::Transaction& transaction, const v1::Array& array) {
 
 // Workers send what they make. This is for what was made before the pool became a cluster, or has
 // been lost from the store since.
-void BufferMover::NoteIfDueInStore(const v1::Buffer* buffer) {
-  if (buffer == nullptr || !catalog_.IsDueInStore(*buffer)) return;
+void BufferMover::NoteIfNeedsStoring(const v1::Buffer* buffer) {
+  if (buffer == nullptr || !catalog_.NeedsStoring(*buffer)) return;
   for_store_.insert(KeyOf(*buffer));
-  next_store_use_ = absl::InfinitePast();
+  next_store_moves_ = absl::InfinitePast();
 }
 
 void BufferMover::Observe(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
   const std::string& type = tuple.type();
-  if (type == schema::kBuffer) NoteIfDueInStore(catalog_.Find(tuple.key()));
+  if (type == schema::kBuffer) NoteIfNeedsStoring(catalog_.Find(tuple.key()));
   if (type == schema::kMirror || type == schema::kCopy) {
-    NoteIfDueInStore(catalog_.Named(tuple.key().substr(0, tuple.key().find('@'))));
+    NoteIfNeedsStoring(catalog_.Named(tuple.key().substr(0, tuple.key().find('@'))));
   }
   if (type == schema::kBroker && Written(change)) {
-    for (const auto& [key, buffer] : catalog_.buffers()) NoteIfDueInStore(&buffer);
+    for (const auto& [key, buffer] : catalog_.buffers()) NoteIfNeedsStoring(&buffer);
   }
   if (type == schema::kWorker || type == schema::kDrain) {
     for (const auto& [key, tracked] : moves_) MarkDirty(key);
-    next_store_use_ = absl::InfinitePast();
+    next_store_moves_ = absl::InfinitePast();
   } else if (type == schema::kMove && (Written(change) || Left(change))) {
     const auto move = schema::Body<v1::Move>(tuple);
     const std::string buffer = schema::JobKey(move.user(), move.buffer());
@@ -109,7 +109,7 @@ void BufferMover::Observe(const tuplespace::Change& change) {
       moves_.erase(tuple.key());
       catalog_.RemoveConsumer(buffer, tuple.key());
       store_moves_ -= for_store;
-      if (for_store && store_moves_ <= kMaxStoreMoves / 2) next_store_use_ = absl::InfinitePast();
+      if (for_store && store_moves_ <= kMaxStoreMoves / 2) next_store_moves_ = absl::InfinitePast();
     }
     MarkDirty(tuple.key());
   }
@@ -121,9 +121,9 @@ std::vector<v1::Transaction> BufferMover::Step(absl::Time now) {
     if (auto transaction = Reconcile(key, now)) transactions.push_back(*std::move(transaction));
   }
   for (const std::string& key : recovery_.TakeFetches()) {
-    if (for_store_.insert(key).second) next_store_use_ = absl::InfinitePast();
+    if (for_store_.insert(key).second) next_store_moves_ = absl::InfinitePast();
   }
-  if (transactions.empty() && next_store_use_ <= now) UseStore(now, transactions);
+  if (transactions.empty() && next_store_moves_ <= now) StartStoreMoves(now, transactions);
   return transactions;
 }
 
@@ -139,13 +139,13 @@ std::optional<v1::Transaction> BufferMover::Reconcile(const std::string& key, ab
     return transaction.operations().empty() ? std::nullopt : std::optional(transaction);
   }
   if (const auto report = space_.Find(schema::kReport, key)) {
-    return Conclude(key, schema::Body<v1::Report>(*report), now);
+    return Finish(key, schema::Body<v1::Report>(*report), now);
   }
   const tuplespace::TuplePtr assignment = space_.Find(schema::kAssignment, key);
   if (!assignment) return Start(key, found->second.move, now);
   const std::string worker = schema::Body<v1::MoveAssignment>(*assignment).move().worker();
   if (catalog_.workers().contains(worker)) return std::nullopt;
-  return Conclude(
+  return Finish(
       key, schema::FailedReport(v1::Failure::WORKER_LOST, "worker " + worker + " was lost"), now);
 }
 
@@ -159,17 +159,16 @@ std::optional<v1::Transaction> BufferMover::Start(const std::string& key, const 
     // Whoever asked reads it from the store, which needs no worker.
     if (move.kind() != v1::Move::COPY && known != nullptr &&
         catalog_.StateOf(*known) == v1::Buffer::STORED) {
-      return Conclude(key, {}, now);
+      return Finish(key, {}, now);
     }
-    if (const auto obstacle = recovery_.Require(buffer_key, move.asked_unix_us(), now)) {
-      if (!obstacle->cause) return std::nullopt;
-      return Conclude(
-          key,
-          schema::FailedReport(v1::Failure::INPUT,
-                               absl::StrCat("buffer ", move.buffer(), " ", obstacle->predicate)),
-          now);
+    if (const auto blocker = recovery_.Require(buffer_key, move.asked_unix_us(), now)) {
+      if (!blocker->cause) return std::nullopt;
+      return Finish(key,
+                    schema::FailedReport(v1::Failure::INPUT, absl::StrCat("buffer ", move.buffer(),
+                                                                          " ", blocker->reason)),
+                    now);
     }
-    if (move.kind() == v1::Move::LOCATE) return Conclude(key, {}, now);
+    if (move.kind() == v1::Move::LOCATE) return Finish(key, {}, now);
     const v1::Buffer& buffer = *catalog_.Find(buffer_key);
     if (move.kind() == v1::Move::EXPORT) {
       assignment.mutable_move()->set_worker(*catalog_.WorkersWith(buffer).begin());
@@ -183,8 +182,8 @@ std::optional<v1::Transaction> BufferMover::Start(const std::string& key, const 
   return transaction;
 }
 
-v1::Transaction BufferMover::Conclude(const std::string& key, const v1::Report& report,
-                                      absl::Time now) {
+v1::Transaction BufferMover::Finish(const std::string& key, const v1::Report& report,
+                                    absl::Time now) {
   auto [move, reason] = moves_.at(key);
   const std::string buffer_key = schema::JobKey(move.user(), move.buffer());
   v1::Transaction transaction;
@@ -198,7 +197,7 @@ v1::Transaction BufferMover::Conclude(const std::string& key, const v1::Report& 
   move.set_done(true);
   if (report.has_failure()) {
     *move.mutable_failure() = report.failure();
-    if (reason == schema::kOutside) store_retries_[buffer_key] = now + kUseStoreAgainAfter;
+    if (reason == schema::kOutside) store_retries_[buffer_key] = now + kStoreRetryDelay;
   } else if (move.kind() == v1::Move::EXPORT && !reason.empty() && !catalog_.mirrored() &&
              buffer != nullptr && IsProductOf(report, *buffer)) {
     // A cluster's store marks what it takes by itself.
@@ -212,16 +211,16 @@ v1::Transaction BufferMover::Conclude(const std::string& key, const v1::Report& 
   return transaction;
 }
 
-void BufferMover::UseStore(absl::Time now, std::vector<v1::Transaction>& transactions) {
+void BufferMover::StartStoreMoves(absl::Time now, std::vector<v1::Transaction>& transactions) {
   std::erase_if(store_retries_, [&](const auto& entry) { return entry.second <= now; });
-  next_store_use_ = absl::InfiniteFuture();
+  next_store_moves_ = absl::InfiniteFuture();
   for (const auto& [key, again] : store_retries_)
-    next_store_use_ = std::min(next_store_use_, again);
+    next_store_moves_ = std::min(next_store_moves_, again);
   if (catalog_.workers().empty()) return;
   for (auto key = for_store_.begin(); key != for_store_.end();) {
     if (store_moves_ + transactions.size() >= kMaxStoreMoves) return;
     const v1::Buffer* buffer = catalog_.Find(*key);
-    const bool outward = buffer != nullptr && catalog_.IsDueInStore(*buffer);
+    const bool outward = buffer != nullptr && catalog_.NeedsStoring(*buffer);
     if (!outward && (buffer == nullptr || !catalog_.IsNeeded(*buffer) ||
                      catalog_.StateOf(*buffer) != v1::Buffer::STORED)) {
       key = for_store_.erase(key);
@@ -237,7 +236,7 @@ void BufferMover::UseStore(absl::Time now, std::vector<v1::Transaction>& transac
       move.set_durable(true);
       *move.mutable_array() = buffer->array();
     }
-    if (auto queued = BrokersMove(space_, *buffer, std::move(move), schema::kOutside, now)) {
+    if (auto queued = InternalMove(space_, *buffer, std::move(move), schema::kOutside, now)) {
       transactions.push_back(*std::move(queued));
     }
   }

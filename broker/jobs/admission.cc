@@ -73,20 +73,20 @@ absl::Status CheckBuffers(const std::string& user, const v1::Call& call, bool st
 // Two parts: all but the content of large inputs, and then that. It leaves out how the job is
 // awaited and which outputs are fetched, which may differ between two submissions of one job.
 std::string DigestOf(const v1::Request& request) {
-  v1::Request essence;
-  essence.set_kernel(request.kernel());
-  *essence.mutable_call() = request.call();
-  *essence.mutable_require() = request.require();
-  *essence.mutable_prefer() = request.prefer();
-  *essence.mutable_kernels() = request.kernels();
-  *essence.mutable_variants() = request.variants();
-  essence.set_no_port(request.no_port());
-  essence.set_priority(request.priority());
-  essence.set_timeout_seconds(request.timeout_seconds());
+  v1::Request canonical;
+  canonical.set_kernel(request.kernel());
+  *canonical.mutable_call() = request.call();
+  *canonical.mutable_require() = request.require();
+  *canonical.mutable_prefer() = request.prefer();
+  *canonical.mutable_kernels() = request.kernels();
+  *canonical.mutable_variants() = request.variants();
+  canonical.set_no_port(request.no_port());
+  canonical.set_priority(request.priority());
+  canonical.set_timeout_seconds(request.timeout_seconds());
   // What the broker derives may change between releases, and a stored digest must still match.
-  essence.mutable_call()->clear_workload();
+  canonical.mutable_call()->clear_workload();
   std::string inputs;
-  for (v1::Binding& binding : *essence.mutable_call()->mutable_bindings()) {
+  for (v1::Binding& binding : *canonical.mutable_call()->mutable_bindings()) {
     binding.clear_returned();
     binding.clear_written();
     if (!binding.buffer().has_buffer()) continue;
@@ -95,16 +95,16 @@ std::string DigestOf(const v1::Request& request) {
     array.set_buffer("");
     array.clear_checksum();
   }
-  const auto pare = [](v1::Call& step) {
+  const auto strip = [](v1::Call& step) {
     step.clear_workload();
     for (v1::Binding& binding : *step.mutable_bindings()) {
       binding.clear_returned();
       binding.clear_written();
     }
   };
-  std::ranges::for_each(*essence.mutable_call()->mutable_steps(), pare);
-  for (v1::Alternative& variant : *essence.mutable_variants()) pare(*variant.mutable_call());
-  return absl::StrCat(Digest(essence.SerializeAsString()), "-", Digest(inputs));
+  std::ranges::for_each(*canonical.mutable_call()->mutable_steps(), strip);
+  for (v1::Alternative& variant : *canonical.mutable_variants()) strip(*variant.mutable_call());
+  return absl::StrCat(Digest(canonical.SerializeAsString()), "-", Digest(inputs));
 }
 
 std::string WithoutInputs(const std::string& digest) { return digest.substr(0, digest.find('-')); }
@@ -201,12 +201,12 @@ absl::Status NameProducts(v1::Request& request) {
     kept.set_name(call.bindings(i).name());
     *kept.mutable_array() = schema::LayoutOf(source.buffer());
     std::string& id = *kept.mutable_array()->mutable_pooled();
-    const auto twin = std::ranges::find(request.products(), static_cast<uint32_t>(position),
-                                        &v1::Product::position);
+    const auto existing = std::ranges::find(request.products(), static_cast<uint32_t>(position),
+                                            &v1::Product::position);
     if (source.buffer().has_pooled() && !source.written()) {
       id = source.buffer().pooled();
-    } else if (twin != request.products().end()) {
-      id = twin->buffer();
+    } else if (existing != request.products().end()) {
+      id = existing->buffer();
     } else {
       id = absl::StrCat(request.id(), ":", kept.name());
       ENCKE_TRY(CheckName("a kept buffer's id", id));

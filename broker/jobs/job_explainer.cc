@@ -16,13 +16,13 @@ v1::Decision JobExplainer::ExplainWait(const JobRecord& record, absl::Time now) 
                             ? kClientIsAway
                             : "its client has yet to send the large inputs of an earlier job");
   }
-  record.Continue(decision);
+  record.AddAttemptHistory(decision);
   return decision;
 }
 
 v1::Job JobExplainer::Describe(const std::string& key) const {
   const TrackedJob& tracked = *table_.Find(key);
-  v1::Job job = table_.RecordOf(key).Unfinished();
+  v1::Job job = table_.RecordOf(key).DescribeUnfinished();
   const auto is_running = [&](const AttemptPlace& place) {
     return !place.device.empty() &&
            matchmaker_.pool().devices().at(place.device).queue.front().job == key;
@@ -31,7 +31,7 @@ v1::Job JobExplainer::Describe(const std::string& key) const {
     job.clear_device();
     job.clear_worker();
     job.clear_implementation();
-    job.set_blocked(matchmaker_.backlog().Blocked(tracked.order));
+    job.set_blocked(matchmaker_.backlog().WhyBlocked(tracked.order));
   } else if (std::ranges::any_of(tracked.places, is_running)) {
     job.set_state(v1::Job::RUNNING);
   }
@@ -40,7 +40,7 @@ v1::Job JobExplainer::Describe(const std::string& key) const {
 
 std::string JobExplainer::Blocked(const std::string& key) const {
   const TrackedJob* job = table_.Find(key);
-  return job == nullptr ? "" : matchmaker_.backlog().Blocked(job->order);
+  return job == nullptr ? "" : matchmaker_.backlog().WhyBlocked(job->order);
 }
 
 std::vector<v1::Decision> JobExplainer::Explain(const std::string& key, absl::Time now) const {

@@ -9,17 +9,16 @@ namespace encke::broker {
 namespace {
 
 // `look` is a method of LineageRecovery.
-template <typename Look>
-std::optional<JobInputs::Blocker> BlockerOf(const v1::Request& request, Look look) {
+template <typename Search>
+std::optional<JobInputs::Blocker> BlockerOf(const v1::Request& request, Search check) {
   std::optional<JobInputs::Blocker> first;
   for (const v1::Binding& binding : request.call().bindings()) {
     if (!binding.buffer().has_pooled()) continue;
     const std::string& id = binding.buffer().pooled();
-    const auto obstacle = look(schema::JobKey(request.user(), id), request.submitted_unix_us());
-    if (!obstacle || (first && !obstacle->cause)) continue;
-    first = {
-        absl::StrCat("its input `", binding.name(), "` (buffer ", id, ") ", obstacle->predicate),
-        obstacle->cause};
+    const auto blocker = check(schema::JobKey(request.user(), id), request.submitted_unix_us());
+    if (!blocker || (first && !blocker->cause)) continue;
+    first = {absl::StrCat("its input `", binding.name(), "` (buffer ", id, ") ", blocker->reason),
+             blocker->cause};
     if (first->cause) break;
   }
   return first;
@@ -74,7 +73,7 @@ bool JobInputs::ProducerLeft(const v1::Request& request, const std::string& devi
 }
 
 void JobInputs::MarkConsumersDirty(const std::string& key) {
-  const std::shared_ptr<const QueuedRequest> request = table_.RequestOf(key);
+  const std::shared_ptr<const ParsedRequest> request = table_.RequestOf(key);
   for (const v1::Product& product : request->outline.products()) {
     catalog_.MarkDirty(schema::JobKey(request->outline.user(), product.buffer()));
   }

@@ -43,7 +43,8 @@ v1::Transaction JobOutcomes::EndAttempt(JobRecord& record, AttemptKind kind, v1:
         kind == AttemptKind::kPrimary ? AttemptKind::kSpeculative : AttemptKind::kPrimary,
         schema::FailedReport(v1::Failure::RECALLED, why), now));
   }
-  recovery_.Conclude(record.request(), record.tuple(), report, std::nullopt, now, transaction);
+  recovery_.RecordProducts(record.request(), record.tuple(), report, std::nullopt, now,
+                           transaction);
   record.Finish(std::move(report), now, transaction);
   return transaction;
 }
@@ -61,7 +62,7 @@ v1::Transaction JobOutcomes::Fail(JobRecord record, v1::Failure failure, absl::T
     *wait.mutable_failure() = report.failure();
     record.RecordWait(wait, transaction);
   }
-  recovery_.Conclude(record.request(), record.tuple(), report, root_cause, now, transaction);
+  recovery_.RecordProducts(record.request(), record.tuple(), report, root_cause, now, transaction);
   record.Finish(std::move(report), now, transaction);
   return transaction;
 }

@@ -24,7 +24,7 @@ std::string AttemptKey(const std::string& job_key, AttemptKind kind) {
   return kind == AttemptKind::kPrimary ? job_key : schema::SpeculativeKey(job_key);
 }
 
-std::shared_ptr<const QueuedRequest> QueuedRequest::Of(tuplespace::TuplePtr tuple) {
+std::shared_ptr<const ParsedRequest> ParsedRequest::Of(tuplespace::TuplePtr tuple) {
   auto outline = schema::Body<v1::Request>(*tuple);
   v1::Call& call = *outline.mutable_call();
   // Clearing a string would keep its memory.
@@ -32,16 +32,16 @@ std::shared_ptr<const QueuedRequest> QueuedRequest::Of(tuplespace::TuplePtr tupl
     if (binding.buffer().has_data()) std::string().swap(*binding.mutable_buffer()->mutable_data());
   }
   call.mutable_symbols()->DeleteSubrange(0, call.symbols_size());
-  return std::make_shared<const QueuedRequest>(QueuedRequest{std::move(tuple), std::move(outline)});
+  return std::make_shared<const ParsedRequest>(ParsedRequest{std::move(tuple), std::move(outline)});
 }
 
-JobRecord::JobRecord(const tuplespace::Space& space, std::shared_ptr<const QueuedRequest> request)
-    : queued_(std::move(request)),
-      tuple_(*queued_->tuple),
+JobRecord::JobRecord(const tuplespace::Space& space, std::shared_ptr<const ParsedRequest> request)
+    : parsed_(std::move(request)),
+      tuple_(*parsed_->tuple),
       key_(tuple_.key()),
       term_(space.term()),
       awaits_client_(tuple_.lease() != 0 && space.Inherited(tuple_)),
-      request_(queued_->outline),
+      request_(parsed_->outline),
       decisions_(ReadDecisions(space, key_)) {}
 
 const v1::Decision* JobRecord::open(AttemptKind kind) const {
@@ -66,7 +66,7 @@ std::vector<FailedAttempt> JobRecord::FailedAttempts() const {
   return failed_attempts;
 }
 
-void JobRecord::Continue(v1::Decision& decision) const {
+void JobRecord::AddAttemptHistory(v1::Decision& decision) const {
   decision.mutable_attempt()->set_term(term_);
   decision.mutable_attempt()->set_number(decisions_.size() + 1);
   if (decisions_.empty() || decision.racing()) return;
@@ -84,7 +84,7 @@ std::string JobRecord::Sender() const {
   return absl::StrCat(request_.user(), "/", tuple_.lease());
 }
 
-v1::Job JobRecord::Unfinished() const {
+v1::Job JobRecord::DescribeUnfinished() const {
   v1::Job job;
   job.set_id(request_.id());
   job.set_state(v1::Job::PENDING);
@@ -103,10 +103,10 @@ v1::Job JobRecord::Unfinished() const {
   if (!request_.repeats().empty()) job.set_repeats(request_.repeats());
   if (!decisions_.empty()) {
     const v1::Decision* first = open(AttemptKind::kPrimary);
-    const v1::Decision& telling =
+    const v1::Decision& reported =
         closed_ ? decisions_[*closed_] : (first != nullptr ? *first : decisions_.back());
-    const std::string& device = telling.chosen();
-    if (telling.has_implementation()) *job.mutable_implementation() = telling.implementation();
+    const std::string& device = reported.chosen();
+    if (reported.has_implementation()) *job.mutable_implementation() = reported.implementation();
     job.set_device(device);
     job.set_worker(device.substr(0, device.find('/')));
   }
@@ -138,7 +138,7 @@ v1::Transaction JobRecord::Prefetch(const v1::Device& device, const BufferCatalo
 
 v1::Transaction JobRecord::Assign(v1::Decision decision, const std::string& worker,
                                   const BufferCatalog& catalog) const {
-  Continue(decision);
+  AddAttemptHistory(decision);
   v1::JobAssignment assignment = AssignmentTo(decision.chosen(), worker, catalog);
   *assignment.mutable_attempt() = decision.attempt();
   *assignment.mutable_estimate() = decision.candidates(0).run();
@@ -179,7 +179,7 @@ v1::Transaction JobRecord::Close(AttemptKind kind, const v1::Report& report, abs
 }
 
 void JobRecord::Finish(v1::Report report, absl::Time now, v1::Transaction& transaction) const {
-  v1::Job job = Unfinished();
+  v1::Job job = DescribeUnfinished();
   job.set_finished_unix_us(absl::ToUnixMicros(now));
   job.set_printed(std::move(*report.mutable_printed()));
   *job.mutable_times() = report.times();

@@ -27,8 +27,8 @@ inline constexpr char kClientIsAway[] =
 std::vector<v1::Decision> ReadDecisions(const tuplespace::Space& space, const std::string& key);
 
 // A `request` tuple, parsed once.
-struct QueuedRequest {
-  static std::shared_ptr<const QueuedRequest> Of(tuplespace::TuplePtr tuple);
+struct ParsedRequest {
+  static std::shared_ptr<const ParsedRequest> Of(tuplespace::TuplePtr tuple);
 
   tuplespace::TuplePtr tuple;
   // Its body, without the bytes of inline arrays and symbols.
@@ -43,7 +43,7 @@ std::string AttemptKey(const std::string& job_key, AttemptKind kind);
 
 class JobRecord {
  public:
-  JobRecord(const tuplespace::Space& space, std::shared_ptr<const QueuedRequest> request);
+  JobRecord(const tuplespace::Space& space, std::shared_ptr<const ParsedRequest> request);
 
   const v1::Request& request() const { return request_; }
   const v1::Tuple& tuple() const { return tuple_; }
@@ -60,11 +60,11 @@ class JobRecord {
   // The failures that count against the job.
   std::vector<FailedAttempt> FailedAttempts() const;
   // Numbers a new decision, and adds how the previous attempt ended to its fallback.
-  void Continue(v1::Decision& decision) const;
+  void AddAttemptHistory(v1::Decision& decision) const;
   // Identifies the client that sends the job's large inputs to its worker. Empty if none does.
   std::string Sender() const;
   // The job while it has no result.
-  v1::Job Unfinished() const;
+  v1::Job DescribeUnfinished() const;
 
   // Starts an attempt on the device that `decision` chose.
   v1::Transaction Assign(v1::Decision decision, const std::string& worker,
@@ -83,7 +83,7 @@ class JobRecord {
   v1::JobAssignment AssignmentTo(const std::string& device, const std::string& worker,
                                  const BufferCatalog& catalog) const;
 
-  std::shared_ptr<const QueuedRequest> queued_;
+  std::shared_ptr<const ParsedRequest> parsed_;
   const v1::Tuple& tuple_;
   const std::string& key_;
   uint64_t term_;

@@ -34,7 +34,7 @@ struct TrackedJob {
 
   // The last request seen, which is still needed for the result after a lease has removed it. Null
   // while the job waits among many others: it is then read from the space when it is needed.
-  std::shared_ptr<const QueuedRequest> request;
+  std::shared_ptr<const ParsedRequest> request;
   // The id of its first `request` tuple, which is its place in the backlog.
   uint64_t order = 0;
   JobState state = JobState::kNew;
@@ -57,9 +57,9 @@ class JobTable {
     return found == jobs_.end() ? nullptr : &found->second;
   }
 
-  std::shared_ptr<const QueuedRequest> RequestOf(const std::string& key) const {
+  std::shared_ptr<const ParsedRequest> RequestOf(const std::string& key) const {
     const TrackedJob& job = jobs_.at(key);
-    return job.request ? job.request : QueuedRequest::Of(space_.Find(schema::kRequest, key));
+    return job.request ? job.request : ParsedRequest::Of(space_.Find(schema::kRequest, key));
   }
   JobRecord RecordOf(const std::string& key) const { return {space_, RequestOf(key)}; }
 

@@ -46,7 +46,7 @@ void JobTracker::Observe(const tuplespace::Change& change) {
   if (tuple.type() == schema::kRequest && Written(change)) {
     TrackedJob& job = table_.jobs()[key];
     if (job.order == 0) job.order = tuple.id();
-    job.request = QueuedRequest::Of(change.tuple);
+    job.request = ParsedRequest::Of(change.tuple);
     for (const std::string& input : InputsOf(job.request->outline))
       catalog_.AddConsumer(input, key);
     return table_.TrimRequest(job);
@@ -55,7 +55,7 @@ void JobTracker::Observe(const tuplespace::Change& change) {
   if (found == table_.jobs().end()) return;
   TrackedJob& job = found->second;
   if (tuple.type() == schema::kRequest && Gone(change) && !job.request) {
-    job.request = QueuedRequest::Of(change.tuple);
+    job.request = ParsedRequest::Of(change.tuple);
   }
   if (change.kind == v1::Change::RETURNED) {
     job.place(key == tuple.key() ? AttemptKind::kPrimary : AttemptKind::kSpeculative).lost = true;
@@ -285,9 +285,9 @@ std::vector<v1::Transaction> JobTracker::FailOverdue(absl::Time now) const {
 }
 
 Work JobTracker::WorkOf(const std::string& key) const {
-  const std::shared_ptr<const QueuedRequest> request = table_.RequestOf(key);
+  const std::shared_ptr<const ParsedRequest> request = table_.RequestOf(key);
   Work work = Work::Of(request->outline);
-  work.after = inputs_.ProducersDevice(request->outline);
+  work.producer_device = inputs_.ProducersDevice(request->outline);
   return work;
 }
 

@@ -77,7 +77,7 @@ void Retention::AddResult(const v1::Tuple& result) {
        ++number) {
     finished.record_bytes += RecordBytes(*decision);
   }
-  finished.lasting =
+  finished.outlives_client =
       finished.outputs.large > 0 || (job.kept().empty() ? job.staged() : !job.kept_for_client());
   SetQueued(*finished_.emplace(result.key(), finished).first, true);
 }
@@ -111,7 +111,7 @@ void Retention::SetQueued(const Entry& entry, bool queued) {
     }
   };
   if (job.keeps_buffers || (job.stays_until_fetched && !job.fetched)) return set(pinned_, 0);
-  set(records_[job.lasting], job.record_bytes);
+  set(records_[job.outlives_client], job.record_bytes);
   if (job.outputs.large > 0) set(with_buffers_, job.outputs.large);
   if (job.fetched && job.outputs.total() > 0) set(fetched_, job.outputs.total());
 }

@@ -43,7 +43,7 @@ class Retention {
     bool fetched = false;
     bool keeps_buffers = false;
     // Someone may come for it after its client has gone.
-    bool lasting = false;
+    bool outlives_client = false;
   };
   using Entry = std::pair<const std::string, Finished>;
   struct Queue {

@@ -105,7 +105,7 @@ void Backlog::Resume(const std::string& sender) {
   for (const auto& [key, queue] : QueuesOf(sender)) List(queue);
 }
 
-void Backlog::Reassess(absl::Time now) {
+void Backlog::UpdateEligibility(absl::Time now) {
   by_user_.clear();
   for (auto& [key, queue] : queues_) {
     const bool was_blocked = queue.eligibility.preferred.empty();
@@ -116,13 +116,13 @@ void Backlog::Reassess(absl::Time now) {
   }
 }
 
-bool Backlog::Wants(const PoolDevice& device) const {
+bool Backlog::HasJobFor(const PoolDevice& device) const {
   const auto prefers = [&](const auto& entry) { return entry.second->eligibility.Prefers(device); };
   return std::ranges::any_of(
       by_user_, [&](const auto& queues) { return std::ranges::any_of(queues.second, prefers); });
 }
 
-std::string Backlog::Blocked(uint64_t order) const {
+std::string Backlog::WhyBlocked(uint64_t order) const {
   const auto found = queue_of_.find(order);
   if (found == queue_of_.end()) return "";
   const Eligibility& eligibility = found->second->second.eligibility;

@@ -57,7 +57,7 @@ class Backlog {
   void Resume(const std::string& sender);
   bool IsPaused(const std::string& sender) const { return pauses_.contains(sender); }
   // Must follow any change to the pool's devices, before another call.
-  void Reassess(absl::Time now);
+  void UpdateEligibility(absl::Time now);
 
   // The users who have jobs that can be placed, beginning with the one whose turn it is.
   std::vector<User> Users() const;
@@ -66,9 +66,9 @@ class Backlog {
   const Work& WorkAt(Jobs::const_iterator job) const;
   bool any_has_inputs() const { return with_inputs_ > 0; }
   // Whether any job could be placed there.
-  bool Wants(const PoolDevice& device) const;
+  bool HasJobFor(const PoolDevice& device) const;
   // Why no device can run the job; empty if one can.
-  std::string Blocked(uint64_t order) const;
+  std::string WhyBlocked(uint64_t order) const;
 
   // The jobs whose --device-timeout has run out, and when the next one's will.
   std::vector<std::string> Overdue(absl::Time now) const;

@@ -14,21 +14,21 @@ constexpr size_t kMaxExplained = 256;
 constexpr size_t kMaxUpcoming = 128;
 
 // So that reconfiguring takes at most a tenth of the time of a board that is in demand.
-constexpr double kTurnReconfigurations = 10;
-constexpr double kLeastTurnSeconds = 1;
-constexpr size_t kMaxGroupedQueues = 1024;
+constexpr double kBatchReconfigurations = 10;
+constexpr double kLeastBatchSeconds = 1;
+constexpr size_t kMaxBatchedQueues = 1024;
 
-constexpr char kGrouped[] =
+constexpr char kBatchedReason[] =
     "it is configured for this job, which goes ahead of older ones that would reconfigure it";
 
-bool HasItsTurn(const Candidate& candidate, const DevicePool& pool, absl::Time now) {
+bool BatchMayContinue(const Candidate& candidate, const DevicePool& pool, absl::Time now) {
   const PoolDevice& fpga = *candidate.device;
-  const std::string& kernel = candidate.way->kernel;
+  const std::string& kernel = candidate.variant->kernel;
   const predictors::Setup setup =
       candidate.needs().binary ? predictors::PredictLoading(pool.models(), kernel, fpga.spec)
                                : predictors::PredictSetup(pool.models(), kernel, fpga.spec, 0);
   return absl::ToDoubleSeconds(now - fpga.configured_since) <
-         std::max(kLeastTurnSeconds, kTurnReconfigurations * setup.reconfigure);
+         std::max(kLeastBatchSeconds, kBatchReconfigurations * setup.reconfigure);
 }
 
 }  // namespace
@@ -71,28 +71,28 @@ BacklogPlanner::Planned BacklogPlanner::PlanJob(const Cursor& cursor, bool alone
   const SchedulingClass& job_class = cursor.queue->job_class;
   const Eligibility& eligibility = cursor.queue->eligibility;
   const Work& work = backlog_.WorkAt(cursor.job);
-  const size_t unbroken = alone ? cursor.remaining : 1;
+  const size_t consecutive = alone ? cursor.remaining : 1;
   std::vector<Candidate> with_room;
   for (const Candidate& candidate : eligibility.preferred) {
     if (planner_.HasRoom(candidate)) with_room.push_back(candidate);
   }
   if (with_room.empty()) {
-    planner_.Spread(job_class, eligibility, work, unbroken);
+    planner_.ReserveAcrossDevices(job_class, eligibility, work, consecutive);
     return {};
   }
-  CostEstimate best = planner_.Choose(job_class, eligibility, work, Planner::Look::kGlance);
+  CostEstimate best = planner_.Choose(job_class, eligibility, work, JobPlanner::Search::kQuick);
   if (planner_.CanAssign(best) &&
       std::ranges::any_of(eligibility.preferred, &Candidate::for_class)) {
     best = planner_.Choose(job_class, eligibility, work);
   }
   if (planner_.CanAssign(best)) {
     plan_.placements.push_back(
-        {*cursor.job->second.job, planner_.Record(best, job_class, eligibility, work)});
+        {*cursor.job->second.job, planner_.MakeDecision(best, job_class, eligibility, work)});
     planner_.Assign(best);
     return {1, best.hold()};
   }
   // It has no claim on a device until its inputs are there.
-  if (!work.after.empty()) return {1, 0};
+  if (!work.producer_device.empty()) return {1, 0};
 
   // The job waits for a busy device. A slower one that is free may still suit a job further back,
   // and certainly may if that job's inputs are elsewhere.
@@ -102,8 +102,8 @@ BacklogPlanner::Planned BacklogPlanner::PlanJob(const Cursor& cursor, bool alone
     plan_.provisional = true;
     free_finish = std::min(free_finish, work.inputs.empty() ? estimate.finish() : 0);
   }
-  if (free_finish >= Planner::FinishOfLast(best, cursor.remaining)) {
-    planner_.Reserve(best, unbroken);
+  if (free_finish >= JobPlanner::FinishOfLast(best, cursor.remaining)) {
+    planner_.Reserve(best, consecutive);
     return {0, best.hold()};
   }
   if (!best.for_class || !work.inputs.empty() || planner_.HasRoom(best)) {
@@ -146,29 +146,30 @@ BacklogPlanner::Plan BacklogPlanner::Place() && {
 
 void BacklogPlanner::BatchForFpga(const PoolDevice& fpga) {
   const auto is_ready = [&](const Candidate& candidate) {
-    return candidate.device == &fpga && candidate.way->configuration() == fpga.configuration();
+    return candidate.device == &fpga && candidate.variant->configuration() == fpga.configuration();
   };
   // A user's position among the users, and a rank among that user's queues.
   using Place = std::pair<size_t, Rank>;
   // The first job in line that would reconfigure it, and the queues of those that would not.
-  std::optional<Place> rival;
+  std::optional<Place> first_other;
   absl::btree_map<Place, const Queue*> ready;
   size_t seen = 0;
   const std::vector<Backlog::User> users = backlog_.Users();
   for (size_t user = 0; user < users.size(); ++user) {
     for (const auto& [rank, queue] : *users[user].queues) {
-      const bool outranked = rival && rival->first == user && rank.first != rival->second.first;
-      if (++seen > kMaxGroupedQueues || outranked) break;
+      const bool outranked =
+          first_other && first_other->first == user && rank.first != first_other->second.first;
+      if (++seen > kMaxBatchedQueues || outranked) break;
       if (!queue->eligibility.Prefers(fpga) || progress_.contains(queue)) continue;
       const auto& preferred = queue->eligibility.preferred;
       if (const auto found = std::ranges::find_if(preferred, is_ready); found == preferred.end()) {
-        rival = rival.value_or(Place(user, rank));
-      } else if (HasItsTurn(*found, pool_, now_)) {
+        first_other = first_other.value_or(Place(user, rank));
+      } else if (BatchMayContinue(*found, pool_, now_)) {
         ready.emplace(Place(user, rank), queue);
       }
     }
   }
-  while (rival && !ready.empty() && planner_.HasRoom(fpga)) {
+  while (first_other && !ready.empty() && planner_.HasRoom(fpga)) {
     const auto [place, queue] = *ready.begin();
     ready.erase(ready.begin());
     Cursor& cursor =
@@ -178,9 +179,10 @@ void BacklogPlanner::BatchForFpga(const PoolDevice& fpga) {
     CostEstimate best = planner_.Choose(queue->job_class, queue->eligibility, work);
     if (!is_ready(best)) continue;
     if (!planner_.CanAssign(best)) return planner_.Reserve(best, 1);
-    if (place > *rival) best.exception = kGrouped;
-    plan_.placements.push_back({*cursor.job->second.job,
-                                planner_.Record(best, queue->job_class, queue->eligibility, work)});
+    if (place > *first_other) best.special_reason = kBatchedReason;
+    plan_.placements.push_back(
+        {*cursor.job->second.job,
+         planner_.MakeDecision(best, queue->job_class, queue->eligibility, work)});
     planner_.Assign(best);
     if (--cursor.remaining == 0) continue;
     ready.emplace(Place(place.first, Backlog::RankOf(*queue, (++cursor.job)->first)), queue);
@@ -192,7 +194,7 @@ std::vector<std::pair<std::string, const PoolDevice*>> BacklogPlanner::Upcoming(
   if (!backlog_.any_has_inputs()) return upcoming;
   std::deque<JobIterator> turns;
   for (const Backlog::User& user : backlog_.Users()) turns.emplace_back(*user.queues);
-  absl::flat_hash_set<const PoolDevice*> spoken_for;
+  absl::flat_hash_set<const PoolDevice*> claimed;
   for (size_t left = std::min(2 * pool_.devices().size(), kMaxUpcoming); left > 0 && !turns.empty();
        turns.pop_front()) {
     const std::optional<Cursor> cursor = turns.front().Next({});
@@ -201,10 +203,10 @@ std::vector<std::pair<std::string, const PoolDevice*>> BacklogPlanner::Upcoming(
     turns.emplace_back(std::move(turns.front())).Continue(*cursor);
     const Queue& queue = *cursor->queue;
     const Work& work = backlog_.WorkAt(cursor->job);
-    if (!work.after.empty()) continue;
+    if (!work.producer_device.empty()) continue;
     const CostEstimate best =
-        planner_.Choose(queue.job_class, queue.eligibility, work, Planner::Look::kGlance);
-    if (spoken_for.insert(best.device).second && !best.device->queue.empty() &&
+        planner_.Choose(queue.job_class, queue.eligibility, work, JobPlanner::Search::kQuick);
+    if (claimed.insert(best.device).second && !best.device->queue.empty() &&
         best.remote_bytes + queue.job_class.sent_bytes > 0) {
       upcoming.emplace_back(*cursor->job->second.job, best.device);
     }
@@ -230,7 +232,8 @@ double BacklogPlanner::PlanAhead(const UserQueues& queues, Rank rank, double mos
     }
     if (job == end || seconds >= most_seconds) continue;
     const double rest = std::min<double>(std::distance(job, end), (most_seconds - seconds) / each);
-    planner_.Spread(queue->job_class, queue->eligibility, backlog_.WorkAt(job), std::ceil(rest));
+    planner_.ReserveAcrossDevices(queue->job_class, queue->eligibility, backlog_.WorkAt(job),
+                                  std::ceil(rest));
     seconds += rest * each;
   }
   return seconds;

@@ -1,4 +1,5 @@
-// Goes through the backlog in fair-share order, and has the Planner choose a device for each job.
+// Goes through the backlog in fair-share order, and has the JobPlanner choose a device for each
+// job.
 #pragma once
 
 #include <string>
@@ -64,7 +65,7 @@ class BacklogPlanner {
   const DevicePool& pool_;
   const FairShare& shares_;
   const absl::Time now_;
-  Planner planner_;
+  JobPlanner planner_;
   Progress progress_;
   Plan plan_;
   size_t visits_ = 0;

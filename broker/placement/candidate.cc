@@ -45,14 +45,14 @@ Reason LaunchTooLarge(const v1::Launch& launch, uint64_t local_bytes, const v1::
   return Exceeds("of local memory", local_bytes, runtime.local_memory_bytes());
 }
 
-Reason CannotIndex(const KernelVariant& way, const v1::Runtime& runtime) {
-  if (runtime.max_work_items() != 0 && way.indexed_items > runtime.max_work_items()) {
-    return absl::StrCat("the launch indexes ", way.indexed_items,
+Reason CannotIndex(const KernelVariant& variant, const v1::Runtime& runtime) {
+  if (runtime.max_work_items() != 0 && variant.indexed_items > runtime.max_work_items()) {
+    return absl::StrCat("the launch indexes ", variant.indexed_items,
                         " work-items, but its runtime gets ids right only for ",
                         runtime.max_work_items());
   }
-  if (way.indexed_groups != 0 && schema::DefectOf(runtime, schema::kManyGroups) != nullptr) {
-    return absl::StrCat("the launch has ", way.indexed_groups,
+  if (variant.indexed_groups != 0 && schema::DefectOf(runtime, schema::kManyGroups) != nullptr) {
+    return absl::StrCat("the launch has ", variant.indexed_groups,
                         " groups, but its runtime can number only ", schema::kMaxNumberedGroups);
   }
   return std::nullopt;
@@ -123,7 +123,7 @@ Reason WouldFailAgain(const SchedulingClass& job_class, const Candidate& candida
   for (const FailedAttempt& earlier : job_class.failed_attempts) {
     if (earlier.disk_full && earlier.device == device.description.id())
       return "its worker's disk is full";
-    if (earlier.variant != candidate.way->variant || earlier.ported != candidate.ported) continue;
+    if (earlier.variant != candidate.variant->index || earlier.ported != candidate.ported) continue;
     const bool here = earlier.device == device.description.id();
     if (here && earlier.kind == v1::Failure::LAUNCH) return "it could not launch this job";
     if (earlier.kind != v1::Failure::BUILD) continue;
@@ -142,7 +142,7 @@ Reason Unwanted(const SchedulingClass& job_class, const Candidate& candidate,
   for (const Selector& selector : job_class.require) {
     if (Reason why = selector.Mismatch(device, runtime)) return "the job requires " + *why;
   }
-  for (const Selector& selector : candidate.way->require) {
+  for (const Selector& selector : candidate.variant->require) {
     if (Reason why = selector.Mismatch(device, runtime)) return "the variant requires " + *why;
   }
   const KernelNeeds& needs = candidate.needs();
@@ -155,8 +155,8 @@ Reason Unwanted(const SchedulingClass& job_class, const Candidate& candidate,
 
 v1::Implementation Candidate::implementation() const {
   v1::Implementation described;
-  described.set_variant(way->variant);
-  if (!way->name.empty()) described.set_name(way->name);
+  described.set_variant(variant->index);
+  if (!variant->name.empty()) described.set_name(variant->name);
   if (ported) described.set_ported_to(needs().api);
   if (needs().hazards.empty()) return described;
   const v1::Runtime* runtime = schema::RuntimeFor(device->description, needs().api);
@@ -168,10 +168,10 @@ v1::Implementation Candidate::implementation() const {
   return described;
 }
 
-bool Divides(const SchedulingClass& job_class, const DeviceClass& device_class) {
+bool MaySplit(const SchedulingClass& job_class, const DeviceClass& device_class) {
   const ClassVariation& variation = device_class.variation();
   const auto any = [&](const std::vector<Selector>& selectors) {
-    return std::ranges::any_of(selectors, [&](const auto& one) { return one.Divides(variation); });
+    return std::ranges::any_of(selectors, [&](const auto& one) { return one.MaySplit(variation); });
   };
   const auto too_near = [&](const ClassVariation::Range& range) {
     return range.Straddles(static_cast<double>(job_class.largest_buffer_bytes));
@@ -190,7 +190,7 @@ std::optional<Rejection> Reject(const SchedulingClass& job_class, const Candidat
     return Rejection{candidate, cause, std::move(reason)};
   };
   const v1::Device& device = candidate.device->description;
-  const KernelVariant& way = *candidate.way;
+  const KernelVariant& variant = *candidate.variant;
   const KernelNeeds& needs = candidate.needs();
   const v1::Runtime* runtime = schema::RuntimeFor(device, needs.api);
   if (runtime == nullptr) {
@@ -198,10 +198,11 @@ std::optional<Rejection> Reject(const SchedulingClass& job_class, const Candidat
                                                  ", which the device lacks"));
   }
   if (Reason why = Unwanted(job_class, candidate, *runtime)) return reject(Cause::kUnwanted, *why);
-  if (Reason why = LaunchTooLarge(way.launch, way.local_bytes[candidate.ported], *runtime)) {
+  if (Reason why =
+          LaunchTooLarge(variant.launch, variant.local_bytes[candidate.ported], *runtime)) {
     return reject(Cause::kLaunchSize, *why);
   }
-  if (Reason why = CannotIndex(way, *runtime)) return reject(Cause::kLaunchSize, *why);
+  if (Reason why = CannotIndex(variant, *runtime)) return reject(Cause::kLaunchSize, *why);
   if (Reason why = needs.binary ? std::nullopt : CannotBuild(needs, device, *runtime)) {
     return reject(Cause::kIncapable, *why);
   }

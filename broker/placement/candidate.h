@@ -12,7 +12,7 @@ namespace encke::broker {
 // Valid while the device and the demand are.
 struct Candidate {
   const PoolDevice* device;
-  const KernelVariant* way;
+  const KernelVariant* variant;
   bool ported = false;
   // Set if what holds for the device holds for all of its cohort.
   bool for_class = false;
@@ -22,7 +22,7 @@ struct Candidate {
   bool Covers(const PoolDevice& other) const {
     return for_class ? other.device_class == device->device_class : &other == device;
   }
-  const KernelNeeds& needs() const { return way->needs(ported); }
+  const KernelNeeds& needs() const { return variant->needs(ported); }
   v1::Implementation implementation() const;
   bool operator==(const Candidate&) const = default;
 };
@@ -43,7 +43,7 @@ struct Rejection {
 };
 
 // Whether Reject or a preference may treat members of the cohort differently.
-bool Divides(const SchedulingClass& job_class, const DeviceClass& device_class);
+bool MaySplit(const SchedulingClass& job_class, const DeviceClass& device_class);
 
 // Unset if it can.
 std::optional<Rejection> Reject(const SchedulingClass& job_class, const Candidate& candidate,

@@ -26,7 +26,7 @@ struct CostEstimate : Candidate {
   // Its user, if the device has built the kernel only for others.
   const std::string* new_user = nullptr;
   // Why it was chosen, if not for the earliest finish.
-  const char* exception = nullptr;
+  const char* special_reason = nullptr;
 
   double build() const { return setup.build + setup.shape + setup.reconfigure; }
   // For how long it holds the device.
@@ -37,7 +37,7 @@ struct CostEstimate : Candidate {
     return finish() +
            run.seconds * std::expm1(std::min(run.uncertainty * run.uncertainty / 2, 3.0));
   }
-  double late_finish() const { return finish() + run.high - run.seconds; }
+  double high_finish() const { return finish() + run.high - run.seconds; }
 };
 
 }  // namespace encke::broker

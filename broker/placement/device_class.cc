@@ -11,7 +11,7 @@ namespace encke::broker {
 namespace {
 
 // Hosts of one make report slightly different sizes. Those within an eighth or so stay together.
-uint64_t Coarsely(uint64_t bytes) {
+uint64_t CoarseSize(uint64_t bytes) {
   const int dropped = std::max<int>(std::bit_width(bytes), 4) - 4;
   return bytes >> dropped << dropped;
 }
@@ -39,11 +39,11 @@ std::string DeviceClass::KeyOf(const v1::Device& device, bool drained) {
   common.set_state(device.state());
   common.set_state_reason(device.state_reason());
   common.set_compute_units(device.compute_units());
-  common.set_memory_bytes(Coarsely(device.memory_bytes()));
-  common.set_buffer_budget_bytes(Coarsely(device.buffer_budget_bytes()));
+  common.set_memory_bytes(CoarseSize(device.memory_bytes()));
+  common.set_buffer_budget_bytes(CoarseSize(device.buffer_budget_bytes()));
   *common.mutable_runtimes() = device.runtimes();
   for (v1::Runtime& runtime : *common.mutable_runtimes()) {
-    runtime.set_max_buffer_bytes(Coarsely(runtime.max_buffer_bytes()));
+    runtime.set_max_buffer_bytes(CoarseSize(runtime.max_buffer_bytes()));
   }
   return absl::StrCat(drained ? "drained " : "open ", common.SerializeAsString());
 }
@@ -84,7 +84,8 @@ void DeviceClass::Rank(const PoolDevice& device) {
   ranking_.try_emplace({device.free_at, device.description.id()}, &device);
 }
 
-DeviceClass::Soonest::Soonest(const DeviceClass& device_class, absl::Time now)
+DeviceClass::SoonestFreeIterator::SoonestFreeIterator(const DeviceClass& device_class,
+                                                      absl::Time now)
     : ranking_(device_class.ranking_),
       now_(now),
       idle_(ranking_.begin()),
@@ -92,7 +93,7 @@ DeviceClass::Soonest::Soonest(const DeviceClass& device_class, absl::Time now)
       overdue_end_(ranking_.lower_bound({now, ""})),
       due_(overdue_end_) {}
 
-const PoolDevice* DeviceClass::Soonest::Next() {
+const PoolDevice* DeviceClass::SoonestFreeIterator::Next() {
   if (idle_ != first_busy_) return idle_++->second;
   const bool any_overdue = overdue_end_ != first_busy_;
   if (due_ == ranking_.end()) return any_overdue ? (--overdue_end_)->second : nullptr;

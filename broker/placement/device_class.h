@@ -64,9 +64,9 @@ class DeviceClass {
 
   // Gives the members, beginning with those that should be free soonest: the idle ones, and then
   // outwards from `now`, since a job that has overrun is expected to overrun by as much again.
-  class Soonest {
+  class SoonestFreeIterator {
    public:
-    Soonest(const DeviceClass& device_class, absl::Time now);
+    SoonestFreeIterator(const DeviceClass& device_class, absl::Time now);
     // Null after the last.
     const PoolDevice* Next();
 

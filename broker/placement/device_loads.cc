@@ -21,7 +21,7 @@ DeviceLoad LoadAt(const PoolDevice& device, absl::Time now) {
   // A job that is past its prediction is expected to overrun by as much again.
   const double elapsed = absl::ToDoubleSeconds(now - device.head_since);
   load.busy_seconds = load.queued_seconds + std::abs(device.queue.front().seconds - elapsed);
-  load.all_brief = load.all_brief && elapsed < kBriefSeconds && now < device.LateTime();
+  load.all_brief = load.all_brief && elapsed < kBriefSeconds && now < device.StragglerTime();
   return load;
 }
 
@@ -36,56 +36,58 @@ bool DeviceLoad::HasRoom() const {
   return !reserved && all_brief && jobs < kMaxQueuedJobs && queued_seconds < kQueuedSeconds;
 }
 
-DeviceLoad& DeviceLoads::Open(const PoolDevice& device) {
+DeviceLoad& DeviceLoads::Track(const PoolDevice& device) {
   if (const auto known = loads_.find(&device); known != loads_.end()) return known->second;
   DeviceLoad& load = loads_.emplace(&device, LoadAt(device, now_)).first->second;
   if (!device.device_class->large()) return load;
-  Front& front = FrontOf(*device.device_class);
-  front.opened.push_back(&load);
-  if (front.reserved) Prolong(load, front.more_seconds, front.least_seconds);
+  ClassLoads& loads = LoadsOf(*device.device_class);
+  loads.tracked.push_back(&load);
+  if (loads.reserved) Prolong(load, loads.more_seconds, loads.least_seconds);
   return load;
 }
 
-DeviceLoad& DeviceLoads::Burden(const PoolDevice& device) {
+DeviceLoad& DeviceLoads::ForUpdate(const PoolDevice& device) {
   // It may drop out of the shortlist, so another must be ready to take its place.
-  if (device.device_class->large()) ++FrontOf(*device.device_class).wanted;
-  return Open(device);
+  if (device.device_class->large()) ++LoadsOf(*device.device_class).wanted;
+  return Track(device);
 }
 
-DeviceLoads::Front& DeviceLoads::FrontOf(const DeviceClass& device_class) {
-  if (const auto known = fronts_.find(&device_class); known != fronts_.end()) return known->second;
-  return fronts_.emplace(&device_class, Front{.unseen = {device_class, now_}}).first->second;
+DeviceLoads::ClassLoads& DeviceLoads::LoadsOf(const DeviceClass& device_class) {
+  if (const auto known = classes_.find(&device_class); known != classes_.end())
+    return known->second;
+  return classes_.emplace(&device_class, ClassLoads{.unseen = {device_class, now_}}).first->second;
 }
 
-std::vector<DeviceLoad*>& DeviceLoads::Advance(const DeviceClass& device_class) {
-  Front& front = FrontOf(device_class);
-  for (; front.wanted > 0; --front.wanted) {
-    if (const PoolDevice* device = front.unseen.Next()) Open(*device);
+std::vector<DeviceLoad*>& DeviceLoads::Refill(const DeviceClass& device_class) {
+  ClassLoads& loads = LoadsOf(device_class);
+  for (; loads.wanted > 0; --loads.wanted) {
+    if (const PoolDevice* device = loads.unseen.Next()) Track(*device);
   }
-  return front.opened;
+  return loads.tracked;
 }
 
-std::span<DeviceLoad* const> DeviceLoads::Soonest(const DeviceClass& device_class, size_t count) {
-  std::vector<DeviceLoad*>& opened = Advance(device_class);
-  std::ranges::partial_sort(opened, opened.begin() + static_cast<ptrdiff_t>(count), {},
+std::span<DeviceLoad* const> DeviceLoads::SoonestFree(const DeviceClass& device_class,
+                                                      size_t count) {
+  std::vector<DeviceLoad*>& tracked = Refill(device_class);
+  std::ranges::partial_sort(tracked, tracked.begin() + static_cast<ptrdiff_t>(count), {},
                             [](const DeviceLoad* load) {
                               return std::pair<double, const std::string&>(
                                   load->busy_seconds, load->device->description.id());
                             });
-  return std::span(opened).first(count);
+  return std::span(tracked).first(count);
 }
 
 bool DeviceLoads::AnyHasRoom(const DeviceClass& device_class) {
-  return std::ranges::any_of(Advance(device_class), &DeviceLoad::HasRoom);
+  return std::ranges::any_of(Refill(device_class), &DeviceLoad::HasRoom);
 }
 
 void DeviceLoads::ReserveAll(const DeviceClass& device_class, double more_seconds,
                              double least_seconds) {
-  Front& front = FrontOf(device_class);
-  front.reserved = true;
-  front.more_seconds += more_seconds;
-  front.least_seconds = std::max(front.least_seconds + more_seconds, least_seconds);
-  for (DeviceLoad* load : front.opened) Prolong(*load, more_seconds, least_seconds);
+  ClassLoads& loads = LoadsOf(device_class);
+  loads.reserved = true;
+  loads.more_seconds += more_seconds;
+  loads.least_seconds = std::max(loads.least_seconds + more_seconds, least_seconds);
+  for (DeviceLoad* load : loads.tracked) Prolong(*load, more_seconds, least_seconds);
 }
 
 }  // namespace encke::broker

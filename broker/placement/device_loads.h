@@ -39,36 +39,36 @@ class DeviceLoads {
  public:
   explicit DeviceLoads(absl::Time now) : now_(now) {}
 
-  const DeviceLoad& Of(const PoolDevice& device) { return Open(device); }
+  const DeviceLoad& Of(const PoolDevice& device) { return Track(device); }
   // For the caller to add to.
-  DeviceLoad& Burden(const PoolDevice& device);
+  DeviceLoad& ForUpdate(const PoolDevice& device);
 
   // The rest are for large cohorts.
   // Up to kShortlist members that will be free first. Valid until the next call of any method.
-  std::span<DeviceLoad* const> Soonest(const DeviceClass& device_class, size_t count);
+  std::span<DeviceLoad* const> SoonestFree(const DeviceClass& device_class, size_t count);
   bool AnyHasRoom(const DeviceClass& device_class);
   // Every member is reserved, for `more_seconds` longer and at least until `least_seconds`.
   void ReserveAll(const DeviceClass& device_class, double more_seconds, double least_seconds);
 
  private:
-  struct Front {
-    DeviceClass::Soonest unseen;
+  struct ClassLoads {
+    DeviceClass::SoonestFreeIterator unseen;
     // How many more to take from there.
     size_t wanted = DeviceClass::kShortlist;
-    std::vector<DeviceLoad*> opened;
+    std::vector<DeviceLoad*> tracked;
     // What ReserveAll has done so far.
     bool reserved = false;
     double more_seconds = 0;
     double least_seconds = 0;
   };
 
-  DeviceLoad& Open(const PoolDevice& device);
-  Front& FrontOf(const DeviceClass& device_class);
-  std::vector<DeviceLoad*>& Advance(const DeviceClass& device_class);
+  DeviceLoad& Track(const PoolDevice& device);
+  ClassLoads& LoadsOf(const DeviceClass& device_class);
+  std::vector<DeviceLoad*>& Refill(const DeviceClass& device_class);
 
   absl::Time now_;
   absl::node_hash_map<const PoolDevice*, DeviceLoad> loads_;
-  absl::node_hash_map<const DeviceClass*, Front> fronts_;
+  absl::node_hash_map<const DeviceClass*, ClassLoads> classes_;
 };
 
 }  // namespace encke::broker

@@ -9,8 +9,8 @@
 namespace encke::broker {
 namespace {
 
-absl::Time RaceTime(const PoolDevice& device) {
-  return std::max(device.LateTime(), device.next_speculation_check);
+absl::Time SpeculationTime(const PoolDevice& device) {
+  return std::max(device.StragglerTime(), device.next_speculation_check);
 }
 
 }  // namespace
@@ -20,9 +20,9 @@ bool PoolDevice::IsNewTo(const std::string& user, const std::string& kernel) con
   return found != users.end() && !found->second.contains(user);
 }
 
-absl::Time PoolDevice::LateTime() const {
+absl::Time PoolDevice::StragglerTime() const {
   if (queue.empty()) return absl::InfiniteFuture();
-  return head_since + absl::Seconds(queue.front().late_seconds);
+  return head_since + absl::Seconds(queue.front().straggler_seconds);
 }
 
 const std::string& PoolDevice::configuration() const {
@@ -36,8 +36,8 @@ void PoolDevice::Configure(const std::string& wanted, absl::Time now) {
 
 void DevicePool::Unrank(const PoolDevice& device) {
   device.device_class->Unrank(device);
-  recalls_.erase({device.LateTime(), device.description.id()});
-  speculation_checks_.erase({RaceTime(device), device.description.id()});
+  recalls_.erase({device.StragglerTime(), device.description.id()});
+  speculation_checks_.erase({SpeculationTime(device), device.description.id()});
 }
 
 void DevicePool::Rank(PoolDevice& device) {
@@ -47,8 +47,9 @@ void DevicePool::Rank(PoolDevice& device) {
       device.queue.empty() ? absl::InfinitePast() : device.head_since + absl::Seconds(seconds);
   device.device_class->Rank(device);
   const std::string& id = device.description.id();
-  if (device.queue.size() > 1) recalls_.try_emplace({device.LateTime(), id}, &device);
-  if (!device.queue.empty()) speculation_checks_.try_emplace({RaceTime(device), id}, &device);
+  if (device.queue.size() > 1) recalls_.try_emplace({device.StragglerTime(), id}, &device);
+  if (!device.queue.empty())
+    speculation_checks_.try_emplace({SpeculationTime(device), id}, &device);
 }
 
 void DevicePool::Enqueue(PoolDevice& device, Slot slot, absl::Time now) {
@@ -65,7 +66,7 @@ double DevicePool::Dequeue(PoolDevice& device, const std::string& job, absl::Tim
   if (slot == device.queue.end()) return 0;
   Unrank(device);
   double held_seconds = 0;
-  if (slot->brief && now < device.LateTime()) {
+  if (slot->brief && now < device.StragglerTime()) {
     // Brief jobs are reported in batches, and may pass one whose inputs are still on their way. So
     // the clock says less of each than its model does.
     held_seconds = slot->seconds;
@@ -85,7 +86,7 @@ void DevicePool::DeferSpeculation(PoolDevice& device, absl::Time until) {
   Rank(device);
 }
 
-void DevicePool::Leave(PoolDevice& device) {
+void DevicePool::RemoveFromClass(PoolDevice& device) {
   Unrank(device);
   device.device_class->Remove(device);
   if (device.device_class->size() == 0) {
@@ -93,7 +94,7 @@ void DevicePool::Leave(PoolDevice& device) {
   }
 }
 
-void DevicePool::Join(PoolDevice& device) {
+void DevicePool::AddToClass(PoolDevice& device) {
   const std::string key = DeviceClass::KeyOf(device.description, Drained(device.description));
   device.device_class = &device_classes_.try_emplace(key, device.description).first->second;
   device.device_class->Add(device);
@@ -106,23 +107,23 @@ void DevicePool::ObserveDrain(const tuplespace::Change& change) {
   for (auto& [id, device] : devices_) {
     if (id == name || device.description.worker() == name) named.push_back(&device);
   }
-  for (PoolDevice* device : named) Leave(*device);
+  for (PoolDevice* device : named) RemoveFromClass(*device);
   if (Written(change)) drained_.insert(name);
   if (Gone(change)) drained_.erase(name);
-  for (PoolDevice* device : named) Join(*device);
+  for (PoolDevice* device : named) AddToClass(*device);
 }
 
 bool DevicePool::Observe(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
   if (tuple.type() == schema::kDevice) {
     if (!Written(change) && !Gone(change)) return true;
-    if (PoolDevice* known = Find(tuple.key())) Leave(*known);
+    if (PoolDevice* known = Find(tuple.key())) RemoveFromClass(*known);
     if (Written(change)) {
       PoolDevice& device = devices_[tuple.key()];
       device.description = schema::Body<v1::Device>(tuple);
       device.spec = predictors::DeviceSpec::Of(device.description);
       models_.AddDevice(device.spec);
-      Join(device);
+      AddToClass(device);
     } else {
       devices_.erase(tuple.key());
     }
@@ -133,7 +134,7 @@ bool DevicePool::Observe(const tuplespace::Change& change) {
     return true;
   }
   if (tuple.type() == schema::kModel) ObserveModel(change);
-  if (tuple.type() == schema::kKernel && Gone(change)) tried_.erase(tuple.key());
+  if (tuple.type() == schema::kKernel && Gone(change)) history_.erase(tuple.key());
   return false;
 }
 
@@ -171,50 +172,52 @@ v1::Device DevicePool::Describe(const PoolDevice& device) const {
   return described;
 }
 
-DevicePool::Past DevicePool::PastOf(std::span<const std::string> kernels) const {
-  Past past;
+DevicePool::RunTotals DevicePool::TotalsOf(std::span<const std::string> kernels) const {
+  RunTotals totals;
   for (const std::string& kernel : kernels) {
-    const predictors::KernelModel* history = models_.Find(kernel);
-    if (history == nullptr) continue;
-    past.runs += history->runs();
-    past.seconds += history->total_seconds();
+    const predictors::KernelModel* model = models_.Find(kernel);
+    if (model == nullptr) continue;
+    totals.runs += model->runs();
+    totals.seconds += model->total_seconds();
   }
-  return past;
+  return totals;
 }
 
-const DevicePool::Try* DevicePool::LastTry(const std::string& kernel, uint32_t variant,
-                                           const PoolDevice& device) const {
-  const auto devices = tried_.find(kernel);
-  if (devices == tried_.end()) return nullptr;
+const DevicePool::AssignmentSnapshot* DevicePool::LastAssignment(const std::string& kernel,
+                                                                 uint32_t variant,
+                                                                 const PoolDevice& device) const {
+  const auto devices = history_.find(kernel);
+  if (devices == history_.end()) return nullptr;
   const auto found = devices->second.last.find(std::pair(device.description.id(), variant));
   return found == devices->second.last.end() ? nullptr : &found->second;
 }
 
-const DevicePool::Past* DevicePool::PastAtFirstTry(const std::string& kernel) const {
-  const auto tries = tried_.find(kernel);
-  return tries == tried_.end() ? nullptr : &tries->second.first;
+const DevicePool::RunTotals* DevicePool::TotalsAtFirstAssignment(const std::string& kernel) const {
+  const auto history = history_.find(kernel);
+  return history == history_.end() ? nullptr : &history->second.first;
 }
 
-void DevicePool::MarkTried(const std::string& user, const std::string& kernel, uint32_t variant,
-                           Past past, PoolDevice& device) {
+void DevicePool::NoteAssigned(const std::string& user, const std::string& kernel, uint32_t variant,
+                              RunTotals totals, PoolDevice& device) {
   // Sequences of several kernels have no tuple whose end would remove theirs.
-  constexpr size_t kMaxTriedKernels = 65536;
-  if (tried_.size() > kMaxTriedKernels) tried_.clear();
-  if (device.users.size() > kMaxTriedKernels) device.users.clear();
+  constexpr size_t kMaxRememberedKernels = 65536;
+  if (history_.size() > kMaxRememberedKernels) history_.clear();
+  if (device.users.size() > kMaxRememberedKernels) device.users.clear();
   device.users[kernel].insert(user);
   device.last_kernel = kernel;
   const v1::Model* own = models_.Find(kernel, device.spec);
-  Tries& tries = tried_[kernel];
-  if (tries.last.empty()) tries.first = past;
-  tries.last[{device.description.id(), variant}] = {past, own == nullptr ? 0 : own->runs()};
-  if (std::ranges::count(tries.lately, device.description.id()) > 0) return;
-  if (tries.lately.size() == DeviceClass::kShortlist) tries.lately.erase(tries.lately.begin());
-  tries.lately.push_back(device.description.id());
+  KernelHistory& history = history_[kernel];
+  if (history.last.empty()) history.first = totals;
+  history.last[{device.description.id(), variant}] = {totals, own == nullptr ? 0 : own->runs()};
+  if (std::ranges::count(history.recent_devices, device.description.id()) > 0) return;
+  if (history.recent_devices.size() == DeviceClass::kShortlist)
+    history.recent_devices.erase(history.recent_devices.begin());
+  history.recent_devices.push_back(device.description.id());
 }
 
-std::span<const std::string> DevicePool::LatelyTried(const std::string& kernel) const {
-  const auto found = tried_.find(kernel);
-  return found == tried_.end() ? std::span<const std::string>() : found->second.lately;
+std::span<const std::string> DevicePool::RecentDevices(const std::string& kernel) const {
+  const auto found = history_.find(kernel);
+  return found == history_.end() ? std::span<const std::string>() : found->second.recent_devices;
 }
 
 }  // namespace encke::broker

@@ -25,7 +25,7 @@ struct Slot {
   // For how long it is predicted to hold the device.
   double seconds;
   // After this long it is far past its interval.
-  double late_seconds;
+  double straggler_seconds;
   // Measured and short, so that other work may queue behind it.
   bool brief;
 };
@@ -51,7 +51,7 @@ struct PoolDevice {
   // It has run the kernel, but only for others.
   bool IsNewTo(const std::string& user, const std::string& kernel) const;
   // When the job that it runs will be far past its interval.
-  absl::Time LateTime() const;
+  absl::Time StragglerTime() const;
   // What an FPGA will hold once it has run its queue.
   const std::string& configuration() const;
   void Configure(const std::string& wanted, absl::Time now);
@@ -86,37 +86,38 @@ class DevicePool {
   const std::set<std::string>& model_keys() const { return model_keys_; }
 
   // How much these kernels have run between them.
-  struct Past {
+  struct RunTotals {
     uint64_t runs = 0;
     double seconds = 0;
   };
-  Past PastOf(std::span<const std::string> kernels) const;
+  RunTotals TotalsOf(std::span<const std::string> kernels) const;
 
   // How much a job's kernels had run, and one of them on a device, when that was last given it.
-  struct Try {
-    Past past;
+  struct AssignmentSnapshot {
+    RunTotals totals;
     uint64_t own_runs = 0;
   };
   // Null if this broker never has.
-  const Try* LastTry(const std::string& kernel, uint32_t variant, const PoolDevice& device) const;
+  const AssignmentSnapshot* LastAssignment(const std::string& kernel, uint32_t variant,
+                                           const PoolDevice& device) const;
   // When this broker first gave the kernel to any device. Null if it never has.
-  const Past* PastAtFirstTry(const std::string& kernel) const;
-  void MarkTried(const std::string& user, const std::string& kernel, uint32_t variant, Past past,
-                 PoolDevice& device);
+  const RunTotals* TotalsAtFirstAssignment(const std::string& kernel) const;
+  void NoteAssigned(const std::string& user, const std::string& kernel, uint32_t variant,
+                    RunTotals totals, PoolDevice& device);
   // The ids of the last few devices that were given the kernel, and so have it built.
-  std::span<const std::string> LatelyTried(const std::string& kernel) const;
+  std::span<const std::string> RecentDevices(const std::string& kernel) const;
 
  private:
-  struct Tries {
-    Past first;
+  struct KernelHistory {
+    RunTotals first;
     // By device and variant.
-    absl::flat_hash_map<std::pair<std::string, uint32_t>, Try> last;
-    std::vector<std::string> lately;
+    absl::flat_hash_map<std::pair<std::string, uint32_t>, AssignmentSnapshot> last;
+    std::vector<std::string> recent_devices;
   };
 
   // Around a change to its advertisement or to whether it is drained.
-  void Leave(PoolDevice& device);
-  void Join(PoolDevice& device);
+  void RemoveFromClass(PoolDevice& device);
+  void AddToClass(PoolDevice& device);
   // Around a change to its queue.
   void Unrank(const PoolDevice& device);
   void Rank(PoolDevice& device);
@@ -131,7 +132,7 @@ class DevicePool {
   predictors::ModelSet models_;
   std::set<std::string> model_keys_;
   // By kernel.
-  absl::flat_hash_map<std::string, Tries> tried_;
+  absl::flat_hash_map<std::string, KernelHistory> history_;
 };
 
 }  // namespace encke::broker

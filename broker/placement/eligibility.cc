@@ -15,7 +15,7 @@ void ConsiderPort(const SchedulingClass& job_class, Rejection native, const Devi
                   Eligibility& eligibility) {
   Candidate port = native.candidate;
   port.ported = true;
-  const KernelFacts& facts = *port.way->facts;
+  const KernelFacts& facts = *port.variant->facts;
   const bool foreign = schema::RuntimeFor(port.device->description, facts.native.api) == nullptr;
   if (!facts.port || job_class.no_port) {
     if (foreign && facts.port) native.reason += ", and --no-port forbids a port";
@@ -33,26 +33,26 @@ void ConsiderPort(const SchedulingClass& job_class, Rejection native, const Devi
 }
 
 // The devices to judge, by id: one for each large cohort that the demand does not divide.
-std::vector<Candidate> Judged(const SchedulingClass& job_class, const DevicePool& pool) {
-  std::vector<Candidate> judged;
+std::vector<Candidate> DevicesToEvaluate(const SchedulingClass& job_class, const DevicePool& pool) {
+  std::vector<Candidate> devices;
   for (const auto& [key, device_class] : pool.device_classes()) {
-    const bool whole = device_class.large() && !Divides(job_class, device_class);
+    const bool whole = device_class.large() && !MaySplit(job_class, device_class);
     for (const auto& [id, device] : device_class.members()) {
-      judged.push_back({.device = device, .for_class = whole});
+      devices.push_back({.device = device, .for_class = whole});
       if (whole) break;
     }
   }
-  std::ranges::sort(judged, {}, [](const Candidate& candidate) -> const std::string& {
+  std::ranges::sort(devices, {}, [](const Candidate& candidate) -> const std::string& {
     return candidate.device->description.id();
   });
-  return judged;
+  return devices;
 }
 
 void Consider(const SchedulingClass& job_class, Candidate candidate, const DevicePool& pool,
               Eligibility& eligibility) {
   std::vector<Rejection> rejections;
-  for (const KernelVariant& way : job_class.variants) {
-    candidate.way = &way;
+  for (const KernelVariant& variant : job_class.variants) {
+    candidate.variant = &variant;
     if (std::optional<Rejection> rejection = Reject(job_class, candidate, pool)) {
       rejections.push_back(*std::move(rejection));
     } else {
@@ -69,11 +69,11 @@ void Consider(const SchedulingClass& job_class, Candidate candidate, const Devic
 }
 
 // What crashed on a device gets that device again only if there is nothing else to try.
-void AvoidSetbacks(const SchedulingClass& job_class, Eligibility& eligibility) {
+void AvoidFailedDevices(const SchedulingClass& job_class, Eligibility& eligibility) {
   const auto failed = [&](const Candidate& candidate) {
     return std::ranges::any_of(job_class.failed_attempts, [&](const FailedAttempt& earlier) {
       return earlier.device == candidate.device->description.id() &&
-             earlier.variant == candidate.way->variant && earlier.ported == candidate.ported;
+             earlier.variant == candidate.variant->index && earlier.ported == candidate.ported;
     });
   };
   if (std::ranges::all_of(eligibility.preferred, failed)) return;
@@ -97,11 +97,11 @@ std::string Summarize(const std::vector<const Rejection*>& rejections) {
       parts.push_back(absl::StrCat("and ", more, " more"));
       break;
     }
-    const auto& [device, way, ported, for_class] = rejection->candidate;
+    const auto& [device, variant, ported, for_class] = rejection->candidate;
     const std::string others =
         for_class ? absl::StrCat(" and ", device->device_class->size() - 1, " like it") : "";
     parts.push_back(absl::StrCat(device->description.id(), others,
-                                 way->name.empty() ? "" : " with ", way->name,
+                                 variant->name.empty() ? "" : " with ", variant->name,
                                  ported ? ", ported: " : ": ", rejection->reason));
   }
   return absl::StrJoin(parts, "; ");
@@ -138,8 +138,9 @@ void ApplyPreferences(const SchedulingClass& job_class, Eligibility& eligibility
 
 Eligibility Eligibility::Of(const SchedulingClass& job_class, const DevicePool& pool) {
   Eligibility eligibility;
-  for (const Candidate& one : Judged(job_class, pool)) Consider(job_class, one, pool, eligibility);
-  AvoidSetbacks(job_class, eligibility);
+  for (const Candidate& one : DevicesToEvaluate(job_class, pool))
+    Consider(job_class, one, pool, eligibility);
+  AvoidFailedDevices(job_class, eligibility);
   ApplyPreferences(job_class, eligibility);
   // The devices that came nearest to having the job are the ones worth naming first.
   std::ranges::stable_sort(eligibility.rejected, std::greater(), &Rejection::cause);

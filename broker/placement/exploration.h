@@ -10,8 +10,8 @@
 namespace encke::broker {
 
 // There must be a quote, and they stand for `choices`. Only a device that is `idle` gets a trial.
-CostEstimate Select(std::span<const CostEstimate> estimates, size_t choices, const DevicePool& pool,
-                    const SchedulingClass& job_class, const Work& work,
-                    absl::FunctionRef<bool(const PoolDevice&)> idle);
+CostEstimate ChooseDevice(std::span<const CostEstimate> estimates, size_t choices,
+                          const DevicePool& pool, const SchedulingClass& job_class,
+                          const Work& work, absl::FunctionRef<bool(const PoolDevice&)> idle);
 
 }  // namespace encke::broker

@@ -25,13 +25,13 @@ double HoldSeconds(const CostEstimate& estimate) {
 }
 
 // Of a job that will certainly be over soon.
-bool Brief(bool measured, double late_hold_seconds) {
-  return measured && late_hold_seconds < kBriefSeconds;
+bool IsBrief(bool measured, double high_hold_seconds) {
+  return measured && high_hold_seconds < kBriefSeconds;
 }
 
-bool Brief(const CostEstimate& estimate) {
-  return Brief(estimate.run.measured(),
-               HoldSeconds(estimate.transfer, estimate.build(), estimate.run.high));
+bool IsBrief(const CostEstimate& estimate) {
+  return IsBrief(estimate.run.measured(),
+                 HoldSeconds(estimate.transfer, estimate.build(), estimate.run.high));
 }
 
 size_t CountOf(std::span<const Candidate> candidates) {
@@ -43,7 +43,7 @@ size_t CountOf(std::span<const Candidate> candidates) {
 // Most jobs have one implementation, and their records need not say so.
 template <typename Message>
 void NameImplementation(const Candidate& candidate, Message& message) {
-  const bool other = candidate.ported || candidate.way->variant > 0;
+  const bool other = candidate.ported || candidate.variant->index > 0;
   if (!other && candidate.needs().hazards.empty()) return;
   v1::Implementation implementation = candidate.implementation();
   if (other || !implementation.workarounds().empty()) {
@@ -106,7 +106,7 @@ void MarkPlaced(const CostEstimate& estimate, std::string reason, v1::Decision& 
 }
 
 std::string WhyChosen(const CostEstimate& best, const Eligibility& eligibility) {
-  if (best.exception != nullptr) return best.exception;
+  if (best.special_reason != nullptr) return best.special_reason;
   const bool alone = eligibility.preferred.size() == 1 && !best.for_class;
   if (eligibility.preference.empty()) {
     return alone ? "the only eligible device" : "the earliest predicted finish";
@@ -123,28 +123,29 @@ Slot SlotFor(const std::string& job, uint64_t assignment_id, const v1::Decision&
   const v1::Candidate& chosen = decision.candidates(0);
   const v1::Times& times = chosen.predicted();
   const double high = std::max(times.run(), chosen.run().high());
-  double rival_seconds = INFINITY;
+  double next_best_seconds = INFINITY;
   for (const v1::Candidate& other : decision.candidates()) {
     if (other.device() == chosen.device() || !other.rejected().empty()) continue;
-    rival_seconds = std::min(
-        rival_seconds, other.predicted_seconds() + other.run().high() - other.run().seconds());
+    next_best_seconds = std::min(
+        next_best_seconds, other.predicted_seconds() + other.run().high() - other.run().seconds());
   }
   return {job, assignment_id, HoldSeconds(times.transfer(), times.build(), times.run()),
-          LateSeconds({times.transfer(), times.build(), high}, rival_seconds, usual_build_seconds),
-          Brief(chosen.run().measured(), HoldSeconds(times.transfer(), times.build(), high))};
+          StragglerThreshold({times.transfer(), times.build(), high}, next_best_seconds,
+                             usual_build_seconds),
+          IsBrief(chosen.run().measured(), HoldSeconds(times.transfer(), times.build(), high))};
 }
 
 // The next job's inputs move while the device is busy.
-void Planner::AddTransfers(CostEstimate& estimate, const SchedulingClass& job_class,
-                           const Work& work) const {
+void JobPlanner::AddTransfers(CostEstimate& estimate, const SchedulingClass& job_class,
+                              const Work& work) const {
   const v1::Device& device = estimate.device->description;
   double fetching = 0;
   double fetching_later = 0;
   for (const std::string& key : work.inputs) {
     const v1::Buffer* buffer = catalog_.Find(key);
     if (buffer == nullptr) continue;
-    const bool unmade = !work.after.empty() && !buffer->made();
-    if (unmade && work.after.starts_with(device.worker() + "/")) continue;
+    const bool unmade = !work.producer_device.empty() && !buffer->made();
+    if (unmade && work.producer_device.starts_with(device.worker() + "/")) continue;
     const double seconds = catalog_.FetchSeconds(*buffer, device.worker());
     (unmade ? fetching_later : fetching) += seconds;
     if (seconds > 0) estimate.remote_bytes += buffer->array().size_bytes();
@@ -159,41 +160,42 @@ void Planner::AddTransfers(CostEstimate& estimate, const SchedulingClass& job_cl
                       catalog_.OutsideSeconds(returned_bytes, device.worker());
 }
 
-CostEstimate Planner::EstimateOn(const Candidate& candidate, const SchedulingClass& job_class,
-                                 const Work& work) {
+CostEstimate JobPlanner::EstimateOn(const Candidate& candidate, const SchedulingClass& job_class,
+                                    const Work& work) {
   const DeviceLoad& load = loads_.Of(*candidate.device);
   const predictors::ModelSet& models = pool_.models();
   const predictors::DeviceSpec& spec = candidate.device->spec;
-  const KernelVariant& way = *candidate.way;
-  const Work::Extent& extent = work.extents[way.variant];
+  const KernelVariant& variant = *candidate.variant;
+  const Work::Extent& extent = work.extents[variant.index];
   CostEstimate estimate{candidate, load.busy_seconds};
-  if (!work.after.empty() && work.after != spec.id) {
+  if (!work.producer_device.empty() && work.producer_device != spec.id) {
     estimate.lacks_input = true;
-    estimate.wait = std::max(estimate.wait, loads_.Of(pool_.devices().at(work.after)).busy_seconds);
+    estimate.wait =
+        std::max(estimate.wait, loads_.Of(pool_.devices().at(work.producer_device)).busy_seconds);
   }
-  estimate.run = models.Predict(way.kernel, spec, extent.size, now_);
-  const bool new_user = candidate.device->IsNewTo(job_class.user, way.kernel) &&
-                        !load.builds.contains(std::pair(job_class.user, way.kernel));
+  estimate.run = models.Predict(variant.kernel, spec, extent.size, now_);
+  const bool new_user = candidate.device->IsNewTo(job_class.user, variant.kernel) &&
+                        !load.builds.contains(std::pair(job_class.user, variant.kernel));
   if (new_user) estimate.new_user = &job_class.user;
   estimate.setup =
       candidate.needs().binary && candidate.device->description.kind() == v1::Device::FPGA
-          ? predictors::PredictLoading(models, way.kernel, spec)
-          : predictors::PredictSetup(models, way.kernel, spec, extent.shape, new_user);
+          ? predictors::PredictLoading(models, variant.kernel, spec)
+          : predictors::PredictSetup(models, variant.kernel, spec, extent.shape, new_user);
   for (double* seconds : {&estimate.run.seconds, &estimate.run.low, &estimate.run.high}) {
     *seconds *= work.launches;
   }
-  if (*load.configuration == way.configuration()) estimate.setup.reconfigure = 0;
-  if (*load.kernel == way.kernel && !load.idle() && !new_user) estimate.setup.build = 0;
+  if (*load.configuration == variant.configuration()) estimate.setup.reconfigure = 0;
+  if (*load.kernel == variant.kernel && !load.idle() && !new_user) estimate.setup.build = 0;
   AddTransfers(estimate, job_class, work);
   return estimate;
 }
 
-std::vector<const PoolDevice*> Planner::Shortlist(const Candidate& candidate, const Work& work,
-                                                  Look look) {
-  const bool glance = look == Look::kGlance && !HasRoom(candidate);
+std::vector<const PoolDevice*> JobPlanner::Shortlist(const Candidate& candidate, const Work& work,
+                                                     Search search) {
+  const bool quick = search == Search::kQuick && !HasRoom(candidate);
   std::vector<const PoolDevice*> devices;
   for (const DeviceLoad* load :
-       loads_.Soonest(*candidate.device->device_class, glance ? 1 : DeviceClass::kShortlist)) {
+       loads_.SoonestFree(*candidate.device->device_class, quick ? 1 : DeviceClass::kShortlist)) {
     devices.push_back(load->device);
   }
   const auto add = [&](const PoolDevice& device) {
@@ -202,7 +204,7 @@ std::vector<const PoolDevice*> Planner::Shortlist(const Candidate& candidate, co
     }
   };
   const auto& all = pool_.devices();
-  if (!work.after.empty()) add(all.at(work.after));
+  if (!work.producer_device.empty()) add(all.at(work.producer_device));
   for (const std::string& key : work.inputs) {
     const v1::Buffer* buffer = catalog_.Find(key);
     if (buffer == nullptr) continue;
@@ -216,16 +218,16 @@ std::vector<const PoolDevice*> Planner::Shortlist(const Candidate& candidate, co
       }
     }
   }
-  if (glance) return devices;
-  for (const std::string& id : pool_.LatelyTried(candidate.way->kernel)) {
+  if (quick) return devices;
+  for (const std::string& id : pool_.RecentDevices(candidate.variant->kernel)) {
     if (const auto found = all.find(id); found != all.end()) add(found->second);
   }
   return devices;
 }
 
-std::vector<CostEstimate> Planner::Estimates(std::span<const Candidate> candidates,
-                                             const SchedulingClass& job_class, const Work& work,
-                                             Look look) {
+std::vector<CostEstimate> JobPlanner::Estimates(std::span<const Candidate> candidates,
+                                                const SchedulingClass& job_class, const Work& work,
+                                                Search search) {
   std::vector<CostEstimate> estimates;
   estimates.reserve(candidates.size());
   for (Candidate candidate : candidates) {
@@ -233,7 +235,7 @@ std::vector<CostEstimate> Planner::Estimates(std::span<const Candidate> candidat
       estimates.push_back(EstimateOn(candidate, job_class, work));
       continue;
     }
-    for (const PoolDevice* device : Shortlist(candidate, work, look)) {
+    for (const PoolDevice* device : Shortlist(candidate, work, search)) {
       candidate.device = device;
       estimates.push_back(EstimateOn(candidate, job_class, work));
     }
@@ -241,19 +243,19 @@ std::vector<CostEstimate> Planner::Estimates(std::span<const Candidate> candidat
   return estimates;
 }
 
-CostEstimate Planner::Choose(const SchedulingClass& job_class, const Eligibility& eligibility,
-                             const Work& work, Look look) {
-  return Select(Estimates(eligibility.preferred, job_class, work, look),
-                CountOf(eligibility.preferred), pool_, job_class, work,
-                [this](const PoolDevice& device) { return loads_.Of(device).idle(); });
+CostEstimate JobPlanner::Choose(const SchedulingClass& job_class, const Eligibility& eligibility,
+                                const Work& work, Search search) {
+  return ChooseDevice(Estimates(eligibility.preferred, job_class, work, search),
+                      CountOf(eligibility.preferred), pool_, job_class, work,
+                      [this](const PoolDevice& device) { return loads_.Of(device).idle(); });
 }
 
-bool Planner::HasRoom(const Candidate& candidate) {
+bool JobPlanner::HasRoom(const Candidate& candidate) {
   return candidate.for_class ? loads_.AnyHasRoom(*candidate.device->device_class)
                              : HasRoom(*candidate.device);
 }
 
-bool Planner::AnyHasRoom() {
+bool JobPlanner::AnyHasRoom() {
   const auto has_room = [&](const auto& member) { return HasRoom(*member.second); };
   return std::ranges::any_of(pool_.device_classes(), [&](const auto& entry) {
     const DeviceClass& device_class = entry.second;
@@ -262,45 +264,47 @@ bool Planner::AnyHasRoom() {
   });
 }
 
-bool Planner::CanAssign(const CostEstimate& estimate) {
+bool JobPlanner::CanAssign(const CostEstimate& estimate) {
   const DeviceLoad& load = loads_.Of(*estimate.device);
-  return !estimate.lacks_input && load.HasRoom() && (load.jobs == 0 || Brief(estimate));
+  return !estimate.lacks_input && load.HasRoom() && (load.jobs == 0 || IsBrief(estimate));
 }
 
-DeviceLoad& Planner::LoadAfter(const CostEstimate& estimate) {
-  DeviceLoad& load = loads_.Burden(*estimate.device);
-  load.kernel = &estimate.way->kernel;
-  load.configuration = &estimate.way->configuration();
-  if (estimate.new_user != nullptr) load.builds.emplace(*estimate.new_user, estimate.way->kernel);
+DeviceLoad& JobPlanner::LoadAfter(const CostEstimate& estimate) {
+  DeviceLoad& load = loads_.ForUpdate(*estimate.device);
+  load.kernel = &estimate.variant->kernel;
+  load.configuration = &estimate.variant->configuration();
+  if (estimate.new_user != nullptr)
+    load.builds.emplace(*estimate.new_user, estimate.variant->kernel);
   return load;
 }
 
-void Planner::Assign(const CostEstimate& estimate) {
+void JobPlanner::Assign(const CostEstimate& estimate) {
   DeviceLoad& load = LoadAfter(estimate);
   load.busy_seconds += HoldSeconds(estimate);
   if (load.jobs++ > 0) load.queued_seconds += HoldSeconds(estimate);
-  load.all_brief = load.all_brief && Brief(estimate);
+  load.all_brief = load.all_brief && IsBrief(estimate);
 }
 
-double Planner::FinishOfLast(const CostEstimate& estimate, size_t count) {
+double JobPlanner::FinishOfLast(const CostEstimate& estimate, size_t count) {
   return estimate.wait + estimate.build() +
          static_cast<double>(count) * HoldSeconds(estimate.transfer, 0, estimate.run.seconds);
 }
 
-void Planner::Reserve(const CostEstimate& estimate, size_t count) {
+void JobPlanner::Reserve(const CostEstimate& estimate, size_t count) {
   DeviceLoad& load = LoadAfter(estimate);
   load.busy_seconds = FinishOfLast(estimate, count);
   load.reserved = true;
 }
 
-void Planner::ReserveClass(const CostEstimate& estimate, size_t count) {
+void JobPlanner::ReserveClass(const CostEstimate& estimate, size_t count) {
   const double rounds = static_cast<double>(count) / static_cast<double>(estimate.count());
   loads_.ReserveAll(*estimate.device->device_class,
                     rounds * HoldSeconds(estimate.transfer, 0, estimate.run.seconds), 0);
 }
 
-void Planner::Spread(const SchedulingClass& job_class, const Eligibility& eligibility,
-                     const Work& work, size_t count) {
+void JobPlanner::ReserveAcrossDevices(const SchedulingClass& job_class,
+                                      const Eligibility& eligibility, const Work& work,
+                                      size_t count) {
   // The time at which the devices, working together, would have done them all.
   double jobs_per_second = 0;
   auto jobs = static_cast<double>(count);
@@ -310,7 +314,7 @@ void Planner::Spread(const SchedulingClass& job_class, const Eligibility& eligib
     if (std::exchange(device, candidate.device) != candidate.device) best_rate = 0;
     Candidate first = candidate;
     if (candidate.for_class)
-      first.device = loads_.Soonest(*candidate.device->device_class, 1)[0]->device;
+      first.device = loads_.SoonestFree(*candidate.device->device_class, 1)[0]->device;
     const CostEstimate estimate = EstimateOn(first, job_class, work);
     // A device counts once, with its quickest implementation.
     const double gain =
@@ -324,16 +328,16 @@ void Planner::Spread(const SchedulingClass& job_class, const Eligibility& eligib
       loads_.ReserveAll(*candidate.device->device_class, 0, jobs / jobs_per_second);
       continue;
     }
-    DeviceLoad& load = loads_.Burden(*candidate.device);
+    DeviceLoad& load = loads_.ForUpdate(*candidate.device);
     load.busy_seconds = std::max(load.busy_seconds, jobs / jobs_per_second);
     load.reserved = true;
   }
 }
 
-v1::Decision Planner::Decide(const SchedulingClass& job_class, const Eligibility& eligibility,
-                             const Work& work) {
+v1::Decision JobPlanner::Decide(const SchedulingClass& job_class, const Eligibility& eligibility,
+                                const Work& work) {
   if (!eligibility.preferred.empty()) {
-    return Record(Choose(job_class, eligibility, work), job_class, eligibility, work);
+    return MakeDecision(Choose(job_class, eligibility, work), job_class, eligibility, work);
   }
   v1::Decision decision;
   decision.set_decided_unix_us(absl::ToUnixMicros(now_));
@@ -343,34 +347,34 @@ v1::Decision Planner::Decide(const SchedulingClass& job_class, const Eligibility
   return decision;
 }
 
-bool Planner::SuitsSpeculation(const CostEstimate& estimate, const Straggler& straggler) {
+bool JobPlanner::SuitsSpeculation(const CostEstimate& estimate, const Straggler& straggler) {
   const DeviceLoad& load = loads_.Of(*estimate.device);
   if (std::ranges::count(straggler.tried, estimate.device->description.id()) > 0) return false;
   if (load.idle()) return true;
   // In a pool with a backlog no device is ever idle, so the attempt may have to queue. That delays
   // other jobs, and is allowed only where it costs little or the first device is the likely cause.
-  if (now_ >= estimate.device->LateTime() || !estimate.run.measured()) return false;
-  return (load.all_brief && Brief(estimate)) || (straggler.was_gamble && load.jobs == 1);
+  if (now_ >= estimate.device->StragglerTime() || !estimate.run.measured()) return false;
+  return (load.all_brief && IsBrief(estimate)) || (straggler.exploratory && load.jobs == 1);
 }
 
-v1::Decision Planner::DecideSpeculative(const SchedulingClass& job_class,
-                                        const Eligibility& eligibility, const Work& work,
-                                        const Straggler& straggler) {
+v1::Decision JobPlanner::DecideSpeculative(const SchedulingClass& job_class,
+                                           const Eligibility& eligibility, const Work& work,
+                                           const Straggler& straggler) {
   std::optional<CostEstimate> best;
   for (const CostEstimate& estimate : Estimates(eligibility.preferred, job_class, work)) {
     if (estimate.finish() >= straggler.seconds || !SuitsSpeculation(estimate, straggler)) continue;
     if (!best || estimate.mean_finish() < best->mean_finish()) best = estimate;
   }
   if (!best) return {};
-  v1::Decision decision = Record(*best, job_class, eligibility, work);
+  v1::Decision decision = MakeDecision(*best, job_class, eligibility, work);
   MarkPlaced(*best, "the earliest predicted finish of the devices that can take a second attempt",
              decision);
   decision.set_racing(true);
   return decision;
 }
 
-v1::Decision Planner::Record(const CostEstimate& best, const SchedulingClass& job_class,
-                             const Eligibility& eligibility, const Work& work) {
+v1::Decision JobPlanner::MakeDecision(const CostEstimate& best, const SchedulingClass& job_class,
+                                      const Eligibility& eligibility, const Work& work) {
   v1::Decision decision;
   decision.set_decided_unix_us(absl::ToUnixMicros(now_));
   std::vector<CostEstimate> estimates = {best};

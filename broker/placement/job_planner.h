@@ -19,21 +19,21 @@ Slot SlotFor(const std::string& job, uint64_t assignment_id, const v1::Decision&
 
 // Plans jobs one after another against the pool as it is at one instant, remembering the load
 // that each adds.
-class Planner {
+class JobPlanner {
  public:
-  Planner(const DevicePool& pool, const BufferCatalog& catalog, absl::Time now)
+  JobPlanner(const DevicePool& pool, const BufferCatalog& catalog, absl::Time now)
       : pool_(pool), catalog_(catalog), now_(now), loads_(now) {}
 
-  // With kGlance, a cohort that has no room is known only by the member that is free first.
-  enum class Look { kThorough, kGlance };
+  // With kQuick, a cohort that has no room is known only by the member that is free first.
+  enum class Search { kFull, kQuick };
   // One for each pairing. For a cohort: the members that are free first, and those that may be
   // quicker for having the job's inputs or its kernel.
   std::vector<CostEstimate> Estimates(std::span<const Candidate> candidates,
                                       const SchedulingClass& job_class, const Work& work,
-                                      Look look = Look::kThorough);
+                                      Search search = Search::kFull);
   // The best of the favoured devices, of which there must be one.
   CostEstimate Choose(const SchedulingClass& job_class, const Eligibility& eligibility,
-                      const Work& work, Look look = Look::kThorough);
+                      const Work& work, Search search = Search::kFull);
 
   bool HasRoom(const PoolDevice& device) { return loads_.Of(device).HasRoom(); }
   // Whether any device that it holds for has.
@@ -46,8 +46,8 @@ class Planner {
   // The same for jobs that the members of the device's cohort will share.
   void ReserveClass(const CostEstimate& estimate, size_t count);
   // The same for jobs that the favoured devices will share in proportion to their speed.
-  void Spread(const SchedulingClass& job_class, const Eligibility& eligibility, const Work& work,
-              size_t count);
+  void ReserveAcrossDevices(const SchedulingClass& job_class, const Eligibility& eligibility,
+                            const Work& work, size_t count);
   // When the last of `count` jobs like this one would finish.
   static double FinishOfLast(const CostEstimate& estimate, size_t count);
 
@@ -55,14 +55,14 @@ class Planner {
   v1::Decision Decide(const SchedulingClass& job_class, const Eligibility& eligibility,
                       const Work& work);
   // The same for a choice that has been made.
-  v1::Decision Record(const CostEstimate& best, const SchedulingClass& job_class,
-                      const Eligibility& eligibility, const Work& work);
+  v1::Decision MakeDecision(const CostEstimate& best, const SchedulingClass& job_class,
+                            const Eligibility& eligibility, const Work& work);
   // A job whose first attempt is late.
   struct Straggler {
     // For how long that has run.
     double seconds;
     // It was placed on a guess, or as a trial.
-    bool was_gamble;
+    bool exploratory;
     // The devices that have had an attempt that may not be repeated.
     std::vector<std::string> tried;
   };
@@ -73,7 +73,8 @@ class Planner {
  private:
   CostEstimate EstimateOn(const Candidate& candidate, const SchedulingClass& job_class,
                           const Work& work);
-  std::vector<const PoolDevice*> Shortlist(const Candidate& candidate, const Work& work, Look look);
+  std::vector<const PoolDevice*> Shortlist(const Candidate& candidate, const Work& work,
+                                           Search search);
   bool SuitsSpeculation(const CostEstimate& estimate, const Straggler& straggler);
   // The device's load, with what the quoted job will have built and loaded there.
   DeviceLoad& LoadAfter(const CostEstimate& estimate);

@@ -25,7 +25,7 @@ void Matchmaker::Observe(const tuplespace::Change& change) {
 }
 
 void Matchmaker::Refresh(absl::Time now) {
-  if (std::exchange(devices_changed_, false)) backlog_.Reassess(now);
+  if (std::exchange(devices_changed_, false)) backlog_.UpdateEligibility(now);
 }
 
 std::vector<BacklogPlanner::Placement> Matchmaker::Place(absl::Time now) {
@@ -36,10 +36,10 @@ std::vector<BacklogPlanner::Placement> Matchmaker::Place(absl::Time now) {
 
 v1::Decision Matchmaker::PlaceSpeculative(const SchedulingClass& job_class,
                                           const v1::Request& request,
-                                          const Planner::Straggler& straggler,
+                                          const JobPlanner::Straggler& straggler,
                                           absl::Time now) const {
   const Eligibility eligibility = Eligibility::Of(job_class, pool_);
-  return Planner(pool_, catalog_, now)
+  return JobPlanner(pool_, catalog_, now)
       .DecideSpeculative(job_class, eligibility, Work::Of(request), straggler);
 }
 
@@ -49,7 +49,8 @@ bool Matchmaker::Occupy(const std::string& key, const v1::Request& request,
   const uint32_t variant = decision.implementation().variant();
   const std::string& kernel =
       variant == 0 ? request.kernel() : request.variants(static_cast<int>(variant) - 1).kernel();
-  pool_.MarkTried(request.user(), kernel, variant, pool_.PastOf(CandidateKernels(request)), device);
+  pool_.NoteAssigned(request.user(), kernel, variant, pool_.TotalsOf(CandidateKernels(request)),
+                     device);
   if (device.description.kind() == v1::Device::FPGA) {
     device.Configure(ClassOf(request).variants[variant].configuration(), now);
   }

@@ -31,7 +31,7 @@ class Matchmaker {
   std::vector<BacklogPlanner::Placement> Place(absl::Time now);
   // Where a straggler's speculative attempt should run. It may choose no device.
   v1::Decision PlaceSpeculative(const SchedulingClass& job_class, const v1::Request& request,
-                                const Planner::Straggler& straggler, absl::Time now) const;
+                                const JobPlanner::Straggler& straggler, absl::Time now) const;
   // For questions about the backlog as it is at this instant.
   BacklogPlanner PlannerAt(absl::Time now) const {
     return {backlog_, pool_, catalog_, shares_, now};

@@ -31,7 +31,7 @@ uint64_t GroupSize(const v1::Launch& launch) {
   return size;
 }
 
-void AddIndexes(const v1::Launch& launch, KernelVariant& way) {
+void AddIndexes(const v1::Launch& launch, KernelVariant& variant) {
   uint64_t items = schema::WorkItemsOf(launch);
   const uint64_t group =
       launch.local().empty() ? schema::WidthOfOwnGroups(launch) : GroupSize(launch);
@@ -39,21 +39,22 @@ void AddIndexes(const v1::Launch& launch, KernelVariant& way) {
   for (int axis = 0; axis < std::min(launch.offset_size(), launch.global_size()); ++axis) {
     items = std::max(items, SaturatingAdd(launch.offset(axis), launch.global(axis)));
   }
-  if (items > schema::kNarrowIdItems) way.indexed_items = std::max(way.indexed_items, items);
+  if (items > schema::kNarrowIdItems)
+    variant.indexed_items = std::max(variant.indexed_items, items);
   if (groups > schema::kMaxNumberedGroups)
-    way.indexed_groups = std::max(way.indexed_groups, groups);
+    variant.indexed_groups = std::max(variant.indexed_groups, groups);
 }
 
-void AddLaunch(const v1::Call& call, const KernelFacts& facts, KernelVariant& way) {
-  AddIndexes(call.launch(), way);
-  if (way.launch.global().empty() || GroupSize(call.launch()) > GroupSize(way.launch)) {
-    way.launch = call.launch();
+void AddLaunch(const v1::Call& call, const KernelFacts& facts, KernelVariant& variant) {
+  AddIndexes(call.launch(), variant);
+  if (variant.launch.global().empty() || GroupSize(call.launch()) > GroupSize(variant.launch)) {
+    variant.launch = call.launch();
   }
   uint64_t given_bytes = call.launch().shared_bytes();
   for (const v1::Binding& binding : call.bindings()) {
     given_bytes = SaturatingAdd(given_bytes, binding.local_bytes());
   }
-  auto& [native, ported] = way.local_bytes;
+  auto& [native, ported] = variant.local_bytes;
   native = std::max(native, SaturatingAdd(given_bytes, facts.native.static_local_bytes));
   if (facts.port)
     ported = std::max(ported, SaturatingAdd(given_bytes, facts.port->static_local_bytes));
@@ -73,7 +74,7 @@ KernelNeeds NeedsIn(const Found& found, v1::Api api) {
 }
 
 // Steps are ported all together, or not at all.
-KernelVariant WayOfSteps(const v1::Request& request, FactsByHash facts_of) {
+KernelVariant VariantOfSequence(const v1::Request& request, FactsByHash facts_of) {
   std::vector<std::shared_ptr<const KernelFacts>> each;
   for (const std::string& hash : request.kernels()) each.push_back(facts_of(hash));
   KernelFacts all = *each[0];
@@ -90,27 +91,28 @@ KernelVariant WayOfSteps(const v1::Request& request, FactsByHash facts_of) {
       all.port_refusal = other->port_refusal;
     }
   }
-  KernelVariant way{.kernel = request.kernel(),
-                    .facts = std::make_shared<KernelFacts>(std::move(all))};
-  for (const v1::Call& step : request.call().steps()) AddLaunch(step, *each[step.kernel()], way);
-  return way;
+  KernelVariant variant{.kernel = request.kernel(),
+                        .facts = std::make_shared<KernelFacts>(std::move(all))};
+  for (const v1::Call& step : request.call().steps())
+    AddLaunch(step, *each[step.kernel()], variant);
+  return variant;
 }
 
-std::vector<KernelVariant> WaysOf(const v1::Request& request, FactsByHash facts_of) {
-  if (!request.kernels().empty()) return {WayOfSteps(request, facts_of)};
+std::vector<KernelVariant> VariantsOf(const v1::Request& request, FactsByHash facts_of) {
+  if (!request.kernels().empty()) return {VariantOfSequence(request, facts_of)};
   std::vector<KernelVariant> variants;
   const auto add = [&](const std::string& kernel, const v1::Call& call) -> KernelVariant& {
-    KernelVariant way{.variant = static_cast<uint32_t>(variants.size()),
-                      .kernel = kernel,
-                      .facts = facts_of(kernel)};
-    AddLaunch(call, *way.facts, way);
-    return variants.emplace_back(std::move(way));
+    KernelVariant variant{.index = static_cast<uint32_t>(variants.size()),
+                          .kernel = kernel,
+                          .facts = facts_of(kernel)};
+    AddLaunch(call, *variant.facts, variant);
+    return variants.emplace_back(std::move(variant));
   };
   add(request.kernel(), request.call());
-  for (const v1::Alternative& variant : request.variants()) {
-    KernelVariant& way = add(variant.kernel(), variant.call());
-    way.name = variant.name();
-    way.require = ParseAll(variant.require());
+  for (const v1::Alternative& bound : request.variants()) {
+    KernelVariant& variant = add(bound.kernel(), bound.call());
+    variant.name = bound.name();
+    variant.require = ParseAll(bound.require());
   }
   return variants;
 }
@@ -153,7 +155,7 @@ const std::string& KernelVariant::configuration() const {
 
 SchedulingClass SchedulingClass::Of(const v1::Request& request, FactsByHash facts,
                                     std::vector<FailedAttempt> failed_attempts) {
-  SchedulingClass job_class{.variants = WaysOf(request, facts),
+  SchedulingClass job_class{.variants = VariantsOf(request, facts),
                             .kernels = CandidateKernels(request),
                             .no_port = request.no_port(),
                             .require = ParseAll(request.require()),
@@ -187,12 +189,12 @@ std::string SchedulingClass::Key() const {
   };
   add(" r", require);
   add(" p", prefer);
-  for (const KernelVariant& way : variants) {
-    absl::StrAppend(&key, " w", way.kernel, " ", absl::StrJoin(way.launch.global(), ","), " ",
-                    absl::StrJoin(way.launch.local(), ","), " ", way.local_bytes[0], " ",
-                    way.indexed_items, " ", way.indexed_groups, " ", way.name.size(), ":",
-                    way.name);
-    add(" r", way.require);
+  for (const KernelVariant& variant : variants) {
+    absl::StrAppend(&key, " w", variant.kernel, " ", absl::StrJoin(variant.launch.global(), ","),
+                    " ", absl::StrJoin(variant.launch.local(), ","), " ", variant.local_bytes[0],
+                    " ", variant.indexed_items, " ", variant.indexed_groups, " ",
+                    variant.name.size(), ":", variant.name);
+    add(" r", variant.require);
   }
   for (const FailedAttempt& one : failed_attempts) {
     absl::StrAppend(&key, " s", one.kind, one.ported ? "p" : "n", one.disk_full ? "f" : "",

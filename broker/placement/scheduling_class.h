@@ -58,7 +58,7 @@ struct Work {
   // The keys of the buffers that it takes from the pool, each once.
   std::vector<std::string> inputs;
   // The id of the device whose queue will make those that are not there yet, if any.
-  std::string after;
+  std::string producer_device;
 
   static Work Of(const v1::Request& request);
 };
@@ -66,7 +66,7 @@ struct Work {
 // The job's own kernel, or one of its variants.
 struct KernelVariant {
   // As in Implementation.
-  uint32_t variant = 0;
+  uint32_t index = 0;
   std::string name;
   std::string kernel;
   std::shared_ptr<const KernelFacts> facts;

@@ -154,7 +154,7 @@ bool Selector::Holds(const Term& term, const v1::Device& device,
   return number && Compare(term, *number);
 }
 
-bool Selector::Divides(const ClassVariation& variation) const {
+bool Selector::MaySplit(const ClassVariation& variation) const {
   return std::ranges::any_of(terms_, [&](const Term& term) {
     if (term.key == "memory") return variation.memory_bytes.Straddles(term.number);
     if (term.key == "device") {

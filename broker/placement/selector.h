@@ -20,7 +20,7 @@ class Selector {
   // `runtime` is the one that would run the job.
   std::optional<std::string> Mismatch(const v1::Device& device, const v1::Runtime& runtime) const;
   // Whether it may match some members of a cohort and not others.
-  bool Divides(const ClassVariation& variation) const;
+  bool MaySplit(const ClassVariation& variation) const;
 
   const std::string& text() const { return text_; }
 

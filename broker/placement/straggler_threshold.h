@@ -13,10 +13,11 @@ struct AttemptTimes {
   double run_high;
 };
 
-// `rival_seconds` is by when the best other device should surely have finished the job. That caps
-// the time, so a wrong choice costs little however wide or wrong the chosen device's interval is.
-inline double LateSeconds(const AttemptTimes& times, double rival_seconds,
-                          double usual_build_seconds) {
+// `next_best_seconds` is by when the best other device should surely have finished the job. That
+// caps the time, so a wrong choice costs little however wide or wrong the chosen device's interval
+// is.
+inline double StragglerThreshold(const AttemptTimes& times, double next_best_seconds,
+                                 double usual_build_seconds) {
   constexpr double kRuns = 2;
   // Builds and transfers have no intervals of their own, so their allowances are wider.
   constexpr double kBuilds = 4;
@@ -26,7 +27,7 @@ inline double LateSeconds(const AttemptTimes& times, double rival_seconds,
   constexpr double kGraceBuilds = 10;
   constexpr double kLeastGraceSeconds = 0.01;
   constexpr double kMostGraceSeconds = 2;
-  return kRuns * std::min(times.run_high, rival_seconds) + kBuilds * times.build +
+  return kRuns * std::min(times.run_high, next_best_seconds) + kBuilds * times.build +
          kTransfers * times.transfer +
          std::clamp(kGraceBuilds * usual_build_seconds, kLeastGraceSeconds, kMostGraceSeconds);
 }

@@ -19,7 +19,7 @@ constexpr int kSpeculationBackoff = 4;
 constexpr size_t kMaxSpeculations = 8;
 
 // Whether the device had never run such a job, or was predicted to take longer than another.
-bool WasGamble(const v1::Decision& decision) {
+bool WasExploratory(const v1::Decision& decision) {
   const v1::Candidate& chosen = decision.candidates(0);
   return !chosen.run().measured() ||
          std::ranges::any_of(decision.candidates(), [&](const v1::Candidate& other) {
@@ -71,7 +71,7 @@ std::vector<v1::Transaction> Stragglers::Speculate(absl::Time now) {
     // If the speculative attempt is late too, the job is simply long, and must not keep two devices
     // from others.
     if (speculative != nullptr && speculative->chosen() == id &&
-        matchmaker_.backlog().Wants(device)) {
+        matchmaker_.backlog().HasJobFor(device)) {
       const v1::Report report = schema::FailedReport(
           v1::Failure::RECALLED, "it was late too, and another job needed its device");
       return {record.Close(AttemptKind::kSpeculative, report, now)};
@@ -85,9 +85,9 @@ std::optional<v1::Transaction> Stragglers::StartSpeculative(const JobRecord& rec
                                                             const PoolDevice& slow,
                                                             absl::Time now) const {
   const v1::Decision& first = *record.open(AttemptKind::kPrimary);
-  Planner::Straggler straggler{.seconds = absl::ToDoubleSeconds(now - slow.head_since),
-                               .was_gamble = WasGamble(first),
-                               .tried = {first.chosen()}};
+  JobPlanner::Straggler straggler{.seconds = absl::ToDoubleSeconds(now - slow.head_since),
+                                  .exploratory = WasExploratory(first),
+                                  .tried = {first.chosen()}};
   absl::Time last_speculation = slow.head_since;
   for (const v1::Decision& decision : record.decisions()) {
     if (!decision.racing()) continue;
@@ -96,7 +96,7 @@ std::optional<v1::Transaction> Stragglers::StartSpeculative(const JobRecord& rec
     straggler.tried.push_back(decision.chosen());
     last_speculation = absl::FromUnixMicros(decision.decided_unix_us());
   }
-  const bool prompt = straggler.was_gamble && straggler.tried.size() <= kPromptSpeculations;
+  const bool prompt = straggler.exploratory && straggler.tried.size() <= kPromptSpeculations;
   const bool due =
       prompt || now - slow.head_since >= kSpeculationBackoff * (last_speculation - slow.head_since);
   if (!due || straggler.tried.size() > kMaxSpeculations || record.awaits_client())

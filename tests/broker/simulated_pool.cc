@@ -84,8 +84,8 @@ void SimulatedPool::Lose(const std::string& worker) {
   Settle();
 }
 
-void SimulatedPool::Advertise(const std::string& device, const v1::Workload& workload,
-                              double seconds, const v1::Estimate& estimate, int times) {
+void SimulatedPool::PublishRuns(const std::string& device, const v1::Workload& workload,
+                                double seconds, const v1::Estimate& estimate, int times) {
   const auto present = scheduler().pool().devices().find(device);
   v1::Model& model = models_[device];
   model.set_kernel(kKernel);
@@ -102,7 +102,7 @@ void SimulatedPool::Advertise(const std::string& device, const v1::Workload& wor
 
 void SimulatedPool::Teach(const std::string& device, double seconds) {
   models_.erase(device);
-  Advertise(device, RequestOf("").call().workload(), seconds, {}, 16);
+  PublishRuns(device, RequestOf("").call().workload(), seconds, {}, 16);
 }
 
 void SimulatedPool::Complete(const std::string& id, double seconds) {
@@ -110,8 +110,8 @@ void SimulatedPool::Complete(const std::string& id, double seconds) {
       schema::Body<v1::JobAssignment>(*space_->Find(schema::kAssignment, KeyOf(id)));
   now_ += absl::Seconds(seconds);
   Report(id);
-  Advertise(assignment.device(), assignment.request().call().workload(), seconds,
-            assignment.estimate(), 1);
+  PublishRuns(assignment.device(), assignment.request().call().workload(), seconds,
+              assignment.estimate(), 1);
 }
 
 void SimulatedPool::AddKernel(const std::string& hash, const std::string& signature_text,

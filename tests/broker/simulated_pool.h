@@ -27,8 +27,8 @@ class SimulatedPool {
   // Advertises that jobs of the usual size take this long there. It need not have joined yet.
   void Teach(const std::string& device, double seconds);
   // Adds runs to the device's model, and advertises that as its worker would.
-  void Advertise(const std::string& device, const v1::Workload& workload, double seconds,
-                 const v1::Estimate& estimate, int times);
+  void PublishRuns(const std::string& device, const v1::Workload& workload, double seconds,
+                   const v1::Estimate& estimate, int times);
   void AddKernel(const std::string& hash, const std::string& signature_text = "",
                  const std::string& reading_text = "");
 

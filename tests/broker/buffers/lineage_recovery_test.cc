@@ -15,9 +15,9 @@ using ::testing::IsEmpty;
 using testing::Proto;
 
 // Every job keeps one buffer, named ID:out.
-class Graph : public ::testing::Test, public SimulatedPool {
+class JobGraph : public ::testing::Test, public SimulatedPool {
  protected:
-  Graph() {
+  JobGraph() {
     Join("a");
     Join("b");
   }
@@ -126,7 +126,7 @@ class Graph : public ::testing::Test, public SimulatedPool {
   std::map<std::pair<std::string, std::string>, std::string> made_;
 };
 
-TEST_F(Graph, AJobWaitsForItsInputsAndThenGoesWhereTheyAre) {
+TEST_F(JobGraph, AJobWaitsForItsInputsAndThenGoesWhereTheyAre) {
   for (const char* device : {"a/cpu0", "b/cpu0"}) Teach(device, 1);
   Add("first", {}, "require: 'worker=b'");
   Add("second", {"first"});
@@ -137,7 +137,7 @@ TEST_F(Graph, AJobWaitsForItsInputsAndThenGoesWhereTheyAre) {
   EXPECT_EQ(Explain("second")[0].candidates(1).remote_bytes(), 400'000'000);
 }
 
-TEST_F(Graph, AMeasuredLinkDecidesWhetherAFasterDeviceIsWorthTheMove) {
+TEST_F(JobGraph, AMeasuredLinkDecidesWhetherAFasterDeviceIsWorthTheMove) {
   Add("first", {}, "require: 'worker=b'");
   Succeed("first");
   Teach("b/cpu0", 2);
@@ -152,7 +152,7 @@ TEST_F(Graph, AMeasuredLinkDecidesWhetherAFasterDeviceIsWorthTheMove) {
   }
 }
 
-TEST_F(Graph, TheNextJobsInputsAreSentForWhileTheDeviceIsBusy) {
+TEST_F(JobGraph, TheNextJobsInputsArePrefetchedWhileTheDeviceIsBusy) {
   Add("first", {}, "require: 'worker=b'");
   Succeed("first");
   Teach("a/cpu0", 5);
@@ -167,7 +167,7 @@ TEST_F(Graph, TheNextJobsInputsAreSentForWhileTheDeviceIsBusy) {
   EXPECT_EQ(Assignments().size(), 1);
 }
 
-TEST_F(Graph, AFailureOrACancellationReachesTheEndOfAChainWithItsCause) {
+TEST_F(JobGraph, AFailureOrACancellationReachesTheEndOfAChainWithItsCause) {
   for (const std::string chain : {"f", "c"}) {
     Add(chain + "0", {});
     for (int i = 1; i < 50; ++i) Add(absl::StrCat(chain, i), {absl::StrCat(chain, i - 1)});
@@ -181,7 +181,7 @@ TEST_F(Graph, AFailureOrACancellationReachesTheEndOfAChainWithItsCause) {
   EXPECT_THAT(Job("c49").failure().message(), HasSubstr("job c0 was cancelled"));
 }
 
-TEST_F(Graph, ALostBufferIsComputedAgainThroughDroppedOnesOnlyWhenNeeded) {
+TEST_F(JobGraph, ALostBufferIsRecomputedThroughDroppedOnesOnlyWhenNeeded) {
   Add("one", {}, "prefer: 'worker=a'");
   Add("two", {"one"});
   Add("other", {"one"});
@@ -197,7 +197,7 @@ TEST_F(Graph, ALostBufferIsComputedAgainThroughDroppedOnesOnlyWhenNeeded) {
   EXPECT_EQ(Count(schema::kCopy), 2) << "`one` was needed only for a while";
 }
 
-TEST_F(Graph, AChainThatNobodyHasSeenMayComeOutDifferently) {
+TEST_F(JobGraph, AChainThatNobodyHasSeenMayComeOutDifferently) {
   Add("one", {}, "prefer: 'worker=a'");
   Add("two", {"one"});
   Work();
@@ -209,7 +209,7 @@ TEST_F(Graph, AChainThatNobodyHasSeenMayComeOutDifferently) {
   EXPECT_EQ(Job("three").state(), v1::Job::SUCCEEDED);
 }
 
-TEST_F(Graph, ABufferThatAnotherJobHasUsedMustComeOutTheSame) {
+TEST_F(JobGraph, ABufferThatAnotherJobHasUsedMustComeOutTheSame) {
   Add("one", {}, "prefer: 'worker=a'");
   Add("two", {"one"});
   Add("other", {"one"});
@@ -223,7 +223,7 @@ TEST_F(Graph, ABufferThatAnotherJobHasUsedMustComeOutTheSame) {
   EXPECT_THAT(Job("three").failure().message(), HasSubstr("job one gave other values"));
 }
 
-TEST_F(Graph, ADrainSavesEachBufferOnceThroughACrash) {
+TEST_F(JobGraph, ADrainSavesEachBufferOnceThroughACrash) {
   constexpr int kBuffers = 200;
   for (int i = 0; i < kBuffers; ++i) Add(absl::StrCat(i), {}, "require: 'worker=a'");
   Work();
@@ -252,7 +252,7 @@ TEST_F(Graph, ADrainSavesEachBufferOnceThroughACrash) {
   EXPECT_EQ(Count(schema::kEvacuation), 0);
 }
 
-TEST_F(Graph, ACopyFromAnAttemptThatDidNotCountIsNeverUsed) {
+TEST_F(JobGraph, ACopyFromAnAttemptThatDidNotCountIsNeverUsed) {
   Add("one", {}, "prefer: 'worker=a'");
   AddCopy("stale", "a", KeyOf("one"));
   Report("one", "failure { kind: CRASH }");
@@ -262,7 +262,7 @@ TEST_F(Graph, ACopyFromAnAttemptThatDidNotCountIsNeverUsed) {
   EXPECT_THAT(scheduler().catalog().NamesOn("a"), IsEmpty());
 }
 
-TEST_F(Graph, BuffersGoWithTheirClientUnlessAJobNeedsThem) {
+TEST_F(JobGraph, BuffersGoWithTheirClientUnlessAJobNeedsThem) {
   v1::Transaction transaction;
   schema::AddPut(transaction, schema::kHolder, "client", v1::JobName())
       .set_lease(LeaseOf("client"));
@@ -281,9 +281,9 @@ TEST_F(Graph, BuffersGoWithTheirClientUnlessAJobNeedsThem) {
 }
 
 // Jobs so brief, on buffers so small, that each may queue behind the one that makes its input.
-class BriefGraph : public Graph {
+class BriefJobGraph : public JobGraph {
  protected:
-  BriefGraph() {
+  BriefJobGraph() {
     size_bytes_ = 64;
     for (const char* device : {"a/cpu0", "b/cpu0"}) Teach(device, 0.002);
   }
@@ -295,7 +295,7 @@ class BriefGraph : public Graph {
   }
 };
 
-TEST_F(BriefGraph, AChainIsQueuedAheadOnOneDevice) {
+TEST_F(BriefJobGraph, ConsumersAreChainedBehindTheirProducer) {
   AddChain();
   Add("elsewhere", {"first"}, "require: 'worker=a'");
   EXPECT_EQ(Where("third"), "b/cpu0");
@@ -305,7 +305,7 @@ TEST_F(BriefGraph, AChainIsQueuedAheadOnOneDevice) {
   EXPECT_EQ(Job("third").attempts(), 1);
 }
 
-TEST_F(BriefGraph, ReportsThatArriveTogetherAllCount) {
+TEST_F(BriefJobGraph, ReportsThatArriveTogetherAllCount) {
   AddChain();
   v1::Transaction together;
   for (const std::string id : {"third", "second", "first"}) {
@@ -322,7 +322,7 @@ TEST_F(BriefGraph, ReportsThatArriveTogetherAllCount) {
   EXPECT_EQ(Job("third").attempts(), 1);
 }
 
-TEST_F(BriefGraph, AJobThatReadWhatDidNotCountRunsAgain) {
+TEST_F(BriefJobGraph, AJobThatReadWhatDidNotCountRunsAgain) {
   AddChain();
   Succeed("first");
   Report("second", "foreseen { key: 'first:out' value: 'stale' } products { buffer: 'wrong' }");
@@ -334,7 +334,7 @@ TEST_F(BriefGraph, AJobThatReadWhatDidNotCountRunsAgain) {
   EXPECT_NE(Find("second")->array().buffer(), "wrong");
 }
 
-TEST_F(BriefGraph, NothingQueuesBehindAnAttemptThatWillNotCount) {
+TEST_F(BriefJobGraph, NothingQueuesBehindAnAttemptThatWillNotCount) {
   AddChain();
   Report("first", "failure { kind: RECALLED }");
   Add("fourth", {"third"});
@@ -344,7 +344,7 @@ TEST_F(BriefGraph, NothingQueuesBehindAnAttemptThatWillNotCount) {
   EXPECT_EQ(Job("fourth").attempts(), 1);
 }
 
-TEST_F(BriefGraph, ACancelledJobTakesBackThoseBehindIt) {
+TEST_F(BriefJobGraph, CancellingAProducerRecallsItsChainedConsumers) {
   AddChain();
   Cancel("first");
   EXPECT_THAT(Assignments(), IsEmpty());
@@ -352,9 +352,9 @@ TEST_F(BriefGraph, ACancelledJobTakesBackThoseBehindIt) {
   EXPECT_EQ(Job("third").state(), v1::Job::CANCELLED);
 }
 
-class RandomGraph : public Graph, public ::testing::WithParamInterface<int> {};
+class RandomJobGraph : public JobGraph, public ::testing::WithParamInterface<int> {};
 
-TEST_P(RandomGraph, SurvivesLossesAndCrashesAndLeavesNothingBehind) {
+TEST_P(RandomJobGraph, SurvivesLossesAndCrashesAndLeavesNothingBehind) {
   std::mt19937 random(GetParam());
   if (GetParam() % 2 == 1) size_bytes_ = 64;
   std::vector<std::string> jobs;
@@ -399,7 +399,7 @@ TEST_P(RandomGraph, SurvivesLossesAndCrashesAndLeavesNothingBehind) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, RandomGraph, ::testing::Range(0, 30));
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomJobGraph, ::testing::Range(0, 30));
 
 }  // namespace
 }  // namespace encke::broker

@@ -11,8 +11,8 @@ using testing::FailsWith;
 using testing::Must;
 using testing::Proto;
 
-absl::StatusOr<v1::Request> Made(const std::string& text,
-                                 const std::string& array = "buffer: 'b1'") {
+absl::StatusOr<v1::Request> MakeTestRequest(const std::string& text,
+                                            const std::string& array = "buffer: 'b1'") {
   const auto reading = Proto<v1::Reading>(R"(program { api: API_OPENCL } signature { name: 'f'
       parameters { name: 'x' kind: BUFFER scalar: 'float32' lanes: 1 element_bytes: 4 written: true }
   })");
@@ -27,26 +27,27 @@ absl::StatusOr<v1::Request> Made(const std::string& text,
 }
 
 TEST(Admission, RefusesWhatItCouldNotHonour) {
-  EXPECT_TRUE(FailsWith(Made("id: 'a/b'"), "id"));
-  EXPECT_TRUE(FailsWith(Made("prefer: 'kind=tpu'"), "--prefer"));
-  EXPECT_TRUE(FailsWith(Made("timeout_seconds: nan"), "--timeout"));
-  EXPECT_TRUE(FailsWith(Made("device_timeout_seconds: -1"), "--device-timeout"));
-  EXPECT_TRUE(FailsWith(Made("", "buffer: '../b'"), "buffer's name"));
-  EXPECT_TRUE(FailsWith(Made("detached: true"), "needs its checksum"));
+  EXPECT_TRUE(FailsWith(MakeTestRequest("id: 'a/b'"), "id"));
+  EXPECT_TRUE(FailsWith(MakeTestRequest("prefer: 'kind=tpu'"), "--prefer"));
+  EXPECT_TRUE(FailsWith(MakeTestRequest("timeout_seconds: nan"), "--timeout"));
+  EXPECT_TRUE(FailsWith(MakeTestRequest("device_timeout_seconds: -1"), "--device-timeout"));
+  EXPECT_TRUE(FailsWith(MakeTestRequest("", "buffer: '../b'"), "buffer's name"));
+  EXPECT_TRUE(FailsWith(MakeTestRequest("detached: true"), "needs its checksum"));
 }
 
 TEST(Admission, OnlyAnAttachedJobGivesUpOnDevicesByDefault) {
-  EXPECT_EQ(Must(Made("")).device_timeout_seconds(), 30);
-  EXPECT_FALSE(
-      Must(Made("detached: true", "buffer: 'b' checksum: 'c'")).has_device_timeout_seconds());
+  EXPECT_EQ(Must(MakeTestRequest("")).device_timeout_seconds(), 30);
+  EXPECT_FALSE(Must(MakeTestRequest("detached: true", "buffer: 'b' checksum: 'c'"))
+                   .has_device_timeout_seconds());
 }
 
 TEST(Admission, TheSameContentIsTheSameJobWhateverItsBuffersAreCalled) {
   SimulatedPool pool;
   const auto classify = [&](const std::string& text, const std::string& array) {
-    return ClassifySubmission(pool.space(), Must(Made(text, array)));
+    return ClassifySubmission(pool.space(), Must(MakeTestRequest(text, array)));
   };
-  pool.Apply(Admit(pool.space(), Must(Made("detached: true", "buffer: 'b1' checksum: 'c1'")),
+  pool.Apply(Admit(pool.space(),
+                   Must(MakeTestRequest("detached: true", "buffer: 'b1' checksum: 'c1'")),
                    SubmissionKind::kNew, 0));
   EXPECT_EQ(Must(classify("staged: true outputs: 'x'", "buffer: 'b2' checksum: 'c1'")),
             SubmissionKind::kRepeated);
@@ -57,17 +58,18 @@ TEST(Admission, TheSameContentIsTheSameJobWhateverItsBuffersAreCalled) {
 
 // Digests are stored, so a change to how they are made would split a job from its repetition.
 TEST(Admission, DigestsDoNotChangeBetweenReleases) {
-  EXPECT_EQ(Must(Made("detached: true require: 'fp64'", "buffer: 'b' checksum: 'c'")).digest(),
-            "b6bd648674cb06bcab06ffd82dbe5005-e3f5de0b750e98de32c8015c1230e043");
+  EXPECT_EQ(
+      Must(MakeTestRequest("detached: true require: 'fp64'", "buffer: 'b' checksum: 'c'")).digest(),
+      "b6bd648674cb06bcab06ffd82dbe5005-e3f5de0b750e98de32c8015c1230e043");
 }
 
 TEST(Admission, ARelayRunsAgainAJobWhoseOutputsCouldNotBeFetched) {
   SimulatedPool pool;
   pool.AddDevice("a/cpu0");
-  pool.Apply(Admit(pool.space(), Must(Made("")), SubmissionKind::kNew, 0));
+  pool.Apply(Admit(pool.space(), Must(MakeTestRequest("")), SubmissionKind::kNew, 0));
   pool.Report("j");
   const v1::Request relay =
-      Must(Made("staged: true relay_reason: 'no route'", "buffer: 'b2' checksum: 'c'"));
+      Must(MakeTestRequest("staged: true relay_reason: 'no route'", "buffer: 'b2' checksum: 'c'"));
   ASSERT_EQ(Must(ClassifySubmission(pool.space(), relay)), SubmissionKind::kRelayed);
   pool.Apply(Admit(pool.space(), relay, SubmissionKind::kRelayed, 0));
   EXPECT_EQ(Must(ClassifySubmission(pool.space(), relay)), SubmissionKind::kRepeated);
@@ -76,32 +78,32 @@ TEST(Admission, ARelayRunsAgainAJobWhoseOutputsCouldNotBeFetched) {
   EXPECT_THAT(pool.Explain("j").at(1).fallback(), ::testing::HasSubstr("no route"));
 }
 
-TEST(Guard, UsersReadThePoolsTuplesAndWriteOnlyTheirOwn) {
-  const auto vet = [](const std::string& text, bool in_session) {
+TEST(PoolTupleAcl, UsersReadThePoolsTuplesAndWriteOnlyTheirOwn) {
+  const auto check = [](const std::string& text, bool in_session) {
     return CheckPoolTupleAccess(Proto<v1::Operation>(text), in_session);
   };
-  Must(vet("rd { template { type: 'result' } }", false));
-  Must(vet("out { tuple { type: 'note' } }", false));
-  Must(vet("in { template { type: 'assignment' } lease: 1 }", true));
+  Must(check("rd { template { type: 'result' } }", false));
+  Must(check("out { tuple { type: 'note' } }", false));
+  Must(check("in { template { type: 'assignment' } lease: 1 }", true));
   for (const char* text :
        {"out { tuple { type: 'result' } }", "in { template { type: 'request' } }",
         "in { template { type: 'assignment' } }"}) {
-    EXPECT_TRUE(FailsWith(vet(text, true), "belong to the pool")) << text;
+    EXPECT_TRUE(FailsWith(check(text, true), "belong to the pool")) << text;
   }
-  EXPECT_TRUE(FailsWith(vet("in { template { type: 'device' } }", false), "belong to the pool"));
+  EXPECT_TRUE(FailsWith(check("in { template { type: 'device' } }", false), "belong to the pool"));
 }
 
-TEST(Guard, AWorkersTuplesMustBeWellFormed) {
-  const auto vet = [](const std::string& key, const google::protobuf::Message& body) {
+TEST(PoolTupleAcl, AWorkersTuplesMustBeWellFormed) {
+  const auto check = [](const std::string& key, const google::protobuf::Message& body) {
     v1::Transaction transaction;
     schema::AddPut(transaction, schema::kDevice, key, body).set_lease(1);
     return CheckPoolTupleAccess(transaction.operations(0), true);
   };
   const auto device = Proto<v1::Device>("id: 'a/cpu0' worker: 'a' runtimes {}");
-  Must(vet("a/cpu0", device));
-  EXPECT_TRUE(FailsWith(vet("b/cpu0", device), "key is its id"));
-  EXPECT_TRUE(FailsWith(vet("a/cpu0", v1::Model()), "encke.v1.Device"));
-  EXPECT_TRUE(FailsWith(vet("a/cpu0", Proto<v1::Device>("id: 'a/cpu0' worker: 'a'")), "runtime"));
+  Must(check("a/cpu0", device));
+  EXPECT_TRUE(FailsWith(check("b/cpu0", device), "key is its id"));
+  EXPECT_TRUE(FailsWith(check("a/cpu0", v1::Model()), "encke.v1.Device"));
+  EXPECT_TRUE(FailsWith(check("a/cpu0", Proto<v1::Device>("id: 'a/cpu0' worker: 'a'")), "runtime"));
 }
 
 }  // namespace

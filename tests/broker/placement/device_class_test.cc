@@ -7,7 +7,7 @@
 namespace encke::broker {
 namespace {
 
-class Cohorts : public ::testing::Test, public SimulatedPool {
+class DeviceClasses : public ::testing::Test, public SimulatedPool {
  protected:
   static std::string Id(const std::string& make, int number) {
     return absl::StrCat(make, number < 10 ? "0" : "", number, "/cpu0");
@@ -44,7 +44,7 @@ class Cohorts : public ::testing::Test, public SimulatedPool {
   int submitted_ = 0;
 };
 
-TEST_F(Cohorts, ADecisionAccountsForEveryDevice) {
+TEST_F(DeviceClasses, ADecisionAccountsForEveryDevice) {
   AddMake("a", 40, 1);
   AddMake("b", 30, 1, "kind: GPU");
   TryEveryDevice();
@@ -62,7 +62,7 @@ TEST_F(Cohorts, ADecisionAccountsForEveryDevice) {
   EXPECT_THAT(Job("none").blocked(), ::testing::HasSubstr("a00/cpu0 and 39 like it: the job"));
 }
 
-TEST_F(Cohorts, WhatSetsOneMemberApartIsHeeded) {
+TEST_F(DeviceClasses, AJobCanSelectOneMemberByHowItDiffers) {
   AddMake("a", 40, 1);
   AddDevice(Id("a", 33), "name: 'a' labels { key: 'Rack' value: '7' }");
   AddDevice(Id("a", 35), "name: 'a' memory_bytes: 4000000001");
@@ -80,7 +80,7 @@ TEST_F(Cohorts, WhatSetsOneMemberApartIsHeeded) {
   }
 }
 
-TEST_F(Cohorts, AMemberThatFailedAJobOrIsDrainedDoesNotGetIt) {
+TEST_F(DeviceClasses, AMemberThatFailedAJobOrIsDrainedDoesNotGetIt) {
   AddMake("a", 20, 1);
   TryEveryDevice();
   v1::Transaction drain;
@@ -92,7 +92,7 @@ TEST_F(Cohorts, AMemberThatFailedAJobOrIsDrainedDoesNotGetIt) {
   EXPECT_EQ(Where("j"), Id("a", 2));
 }
 
-TEST_F(Cohorts, EveryMemberGetsWorkAndTheLastToFinishGetsTheNext) {
+TEST_F(DeviceClasses, EveryMemberGetsWorkAndTheLastToFinishGetsTheNext) {
   SubmitMany(100);
   AddMake("a", 60, 1);
   EXPECT_EQ(BusyOf("a"), 60);
@@ -104,7 +104,7 @@ TEST_F(Cohorts, EveryMemberGetsWorkAndTheLastToFinishGetsTheNext) {
   EXPECT_EQ(Where("58"), Id("a", 59));
 }
 
-TEST_F(Cohorts, SlowDevicesGetOnlyWhatTheFastWouldFinishLater) {
+TEST_F(DeviceClasses, SlowDevicesGetOnlyWhatTheFastWouldFinishLater) {
   AddMake("fast", 40, 1);
   AddMake("slow", 20, 4.5);
   TryEveryDevice();
@@ -116,7 +116,7 @@ TEST_F(Cohorts, SlowDevicesGetOnlyWhatTheFastWouldFinishLater) {
   EXPECT_EQ(BusyOf("slow"), 20);
 }
 
-TEST_F(Cohorts, AWaitIsPredictedFromTheWholeCohort) {
+TEST_F(DeviceClasses, AWaitIsPredictedFromTheWholeClass) {
   AddMake("a", 50, 1);
   SubmitMany(1051);
   const v1::Decision wait = Explain("1050").back();
@@ -124,7 +124,7 @@ TEST_F(Cohorts, AWaitIsPredictedFromTheWholeCohort) {
   EXPECT_NEAR(wait.candidates(0).predicted().wait(), 21, 1);
 }
 
-TEST_F(Cohorts, AJobGoesToTheMemberThatHasItsKernelBuilt) {
+TEST_F(DeviceClasses, AJobGoesToTheMemberThatHasItsKernelBuilt) {
   for (int i = 0; i < 40; ++i) AddDevice(Id("a", i), "name: 'a'");
   Submit("first", "require: 'worker=a38'");
   Complete("first", 0.001);
@@ -132,7 +132,7 @@ TEST_F(Cohorts, AJobGoesToTheMemberThatHasItsKernelBuilt) {
   EXPECT_EQ(Where("second"), Id("a", 38));
 }
 
-TEST_F(Cohorts, JobsOfALongBacklogKeepTheirRequests) {
+TEST_F(DeviceClasses, JobsOfALongBacklogKeepTheirRequests) {
   const uint64_t client = LeaseOf("client");
   SubmitMany(4200);
   Submit("attached", "kernel_name: 'mine'", client);

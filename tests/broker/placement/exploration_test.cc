@@ -72,7 +72,7 @@ TEST_F(Exploration, AWorkerWhoseLinkIsUnmeasuredIsTakenToBeLikeTheOthers) {
   }
 }
 
-TEST_F(Exploration, ALongJobIsNeverBetOnADeviceThatMayBeFarSlower) {
+TEST_F(Exploration, ALongJobAvoidsADeviceThatMayBeFarSlower) {
   AddMeasured("known/cpu0", 1000);
   RunJobs(3, {{"known/cpu0", 60}});
   AddDevice("boastful/gpu0", "kind: GPU compute_units: 100");
@@ -81,7 +81,7 @@ TEST_F(Exploration, ALongJobIsNeverBetOnADeviceThatMayBeFarSlower) {
   EXPECT_THAT(Explain(last_)[0].reason(), HasSubstr("may also be far slower"));
 }
 
-TEST_F(Exploration, ALoserIsRetriedRarelyAndTakesOverOnceItIsFaster) {
+TEST_F(Exploration, ASlowerDeviceIsRetriedRarelyAndTakesOverOnceItIsFaster) {
   AddMeasured("a/cpu0", 1);
   AddMeasured("b/cpu0", 1);
   const auto settled = RunJobs(300, {{"a/cpu0", 0.1}, {"b/cpu0", 0.2}});
@@ -113,7 +113,7 @@ TEST_P(AnyHistory, LetsADeviceThatIsFasterTakeOver) {
     v1::Workload workload;
     workload.set_work_items(one_size ? 4096 : 1 << random() % 20);
     estimate.set_seconds(std::pow(10, between(least, most)));
-    Advertise("fast/cpu0", workload, std::pow(10, between(least, most)), estimate, 1);
+    PublishRuns("fast/cpu0", workload, std::pow(10, between(least, most)), estimate, 1);
   }
   const std::map<std::string, double> seconds = {{"slow/cpu0", 1}, {"fast/cpu0", 0.1}};
   int wins = 0;
@@ -135,7 +135,7 @@ TEST_F(Exploration, AnIdleDeviceThatIsPredictedSoonerIsNotPassedOverForAQueue) {
   EXPECT_THAT(Explain("second")[0].reason(), HasSubstr("it is idle"));
 }
 
-TEST_F(Exploration, ABetThatGoesBadlyIsOvertakenThoughTheOtherDeviceIsNeverIdle) {
+TEST_F(Exploration, AFirstRunThatStragglesGetsASpeculativeAttemptOnABusyDevice) {
   AddMeasured("known/cpu0", 1000);
   RunJobs(3, {{"known/cpu0", 60}});
   AddDevice("boastful/gpu0", "kind: GPU compute_units: 100");

@@ -6,9 +6,9 @@ namespace {
 
 using ::testing::HasSubstr;
 
-class Implementations : public ::testing::Test, public SimulatedPool {
+class Variants : public ::testing::Test, public SimulatedPool {
  protected:
-  Implementations() {
+  Variants() {
     AddKernel("portable", "", "port { program { api: API_CUDA } }");
     for (const std::string name : {"a", "b"}) {
       AddKernel(name, "",
@@ -44,7 +44,7 @@ class Implementations : public ::testing::Test, public SimulatedPool {
   int submitted_ = 0;
 };
 
-TEST_F(Implementations, APortThatDoesNotBuildCostsTheJobNoAttempt) {
+TEST_F(Variants, APortThatDoesNotBuildCostsTheJobNoAttempt) {
   AddDevice("host/cpu0");
   for (const char* id : {"g1/gpu0", "g2/gpu0", "g3/gpu0", "g4/gpu0"}) AddGpu(id);
   Submit("j", "kernel: 'portable' prefer: 'kind=gpu'");
@@ -56,7 +56,7 @@ TEST_F(Implementations, APortThatDoesNotBuildCostsTheJobNoAttempt) {
   EXPECT_FALSE(Job("j").has_implementation());
 }
 
-TEST_F(Implementations, ADeviceWithBothLanguagesRunsTheOriginal) {
+TEST_F(Variants, ADeviceWithBothLanguagesRunsTheOriginal) {
   AddDevice("g/gpu0", "runtimes {} runtimes { api: API_CUDA max_group_size: 1024 }");
   Submit("native", "kernel: 'portable'");
   EXPECT_EQ(Explain("native")[0].candidates_size(), 1);
@@ -66,14 +66,14 @@ TEST_F(Implementations, ADeviceWithBothLanguagesRunsTheOriginal) {
   EXPECT_EQ(Job("ported").implementation().ported_to(), v1::API_CUDA);
 }
 
-TEST_F(Implementations, ABoardRunsAlternatingJobsInGroups) {
+TEST_F(Variants, ABoardRunsAlternatingJobsInBatches) {
   for (int i = 0; i < 10; ++i) SubmitBinary(i % 2 == 0 ? "a" : "b");
   AddDevice("f/fpga0", "kind: FPGA");
   EXPECT_EQ(RunBoard(10), "aaaaabbbbb");
   EXPECT_THAT(Explain("a8")[0].reason(), HasSubstr("goes ahead of older ones"));
 }
 
-TEST_F(Implementations, AStreamOfJobsForTheLoadedBinaryStarvesNoOther) {
+TEST_F(Variants, AStreamOfJobsForTheLoadedBinaryStarvesNoOther) {
   AddDevice("f/fpga0", "kind: FPGA");
   for (const char* name : {"a", "a", "a", "a", "b", "a", "a", "a"}) SubmitBinary(name);
   // A turn is ten reconfigurations, of 2 s on an unmeasured board: 380 jobs after the first.
@@ -82,14 +82,14 @@ TEST_F(Implementations, AStreamOfJobsForTheLoadedBinaryStarvesNoOther) {
   EXPECT_LT(turn, 390);
 }
 
-TEST_F(Implementations, GroupingYieldsToPriority) {
+TEST_F(Variants, BatchingYieldsToPriority) {
   AddDevice("f/fpga0", "kind: FPGA");
   for (int i = 0; i < 8; ++i) SubmitBinary("a");
   SubmitBinary("b", "priority: 1");
   EXPECT_LE(RunBoard(9).find('b'), 2);
 }
 
-TEST_F(Implementations, EachOfTwoBoardsKeepsItsBinary) {
+TEST_F(Variants, EachOfTwoBoardsKeepsItsBinary) {
   AddDevice("f/fpga0", "kind: FPGA loaded: 'b'");
   AddDevice("g/fpga0", "kind: FPGA loaded: 'a'");
   SubmitBinary("a");

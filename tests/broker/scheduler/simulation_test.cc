@@ -11,7 +11,7 @@ class Simulation : public ::testing::TestWithParam<int>, public SimulatedPool {
   size_t Below(size_t bound) { return random_() % bound; }
   std::string AnyWorker() { return "w" + std::to_string(Below(4)); }
 
-  std::string SeatOf(const v1::JobAssignment& assignment) const {
+  std::string AttemptIdOf(const v1::JobAssignment& assignment) const {
     const std::string& id = assignment.request().id();
     return Where(id) == assignment.device() ? id : id + "^";
   }
@@ -28,7 +28,7 @@ class Simulation : public ::testing::TestWithParam<int>, public SimulatedPool {
     } else if (roll < 65 && !assignments.empty()) {
       const std::array texts = {"", "", "failure { kind: CRASH }", "failure { kind: BUILD }",
                                 "failure { kind: DEVICE }"};
-      Report(SeatOf(assignments[Below(assignments.size())]), texts[Below(texts.size())]);
+      Report(AttemptIdOf(assignments[Below(assignments.size())]), texts[Below(texts.size())]);
     } else if (roll < 73) {
       AddDevice(AnyWorker() + "/cpu0", Below(4) == 0 ? "state: DRAINING" : "");
     } else if (roll < 78) {
@@ -51,7 +51,7 @@ class Simulation : public ::testing::TestWithParam<int>, public SimulatedPool {
     }
   }
 
-  void CheckPromises() {
+  void CheckInvariants() {
     for (const auto& [id, text] : jobs_) {
       const v1::Job job = Job(id);
       if (job.state() >= v1::Job::SUCCEEDED) results_.try_emplace(id, job.SerializeAsString());
@@ -80,12 +80,12 @@ class Simulation : public ::testing::TestWithParam<int>, public SimulatedPool {
 TEST_P(Simulation, EveryDurableJobEndsInExactlyOneResult) {
   for (int step = 0; step < 400; ++step) {
     Act();
-    ASSERT_NO_FATAL_FAILURE(CheckPromises()) << "at step " << step;
+    ASSERT_NO_FATAL_FAILURE(CheckInvariants()) << "at step " << step;
   }
   // A job whose kernel did not build on w0 may need any other device.
   for (int i = 0; i < 4; ++i) AddDevice("w" + std::to_string(i) + "/cpu0");
-  while (!Assignments().empty()) Report(SeatOf(Assignments()[0]));
-  CheckPromises();
+  while (!Assignments().empty()) Report(AttemptIdOf(Assignments()[0]));
+  CheckInvariants();
   EXPECT_GT(jobs_.size(), 20);
   EXPECT_EQ(results_.size(), jobs_.size());
   for (const auto& [id, text] : jobs_) {

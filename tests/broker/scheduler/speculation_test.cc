@@ -7,7 +7,7 @@ namespace {
 using ::testing::HasSubstr;
 
 // A job that should take a second on `a` has taken five, and races on `b`.
-class Racing : public ::testing::Test, public SimulatedPool {
+class Speculation : public ::testing::Test, public SimulatedPool {
  protected:
   void Begin(const std::string& text = "") {
     AddDevice("a/cpu0");
@@ -20,12 +20,12 @@ class Racing : public ::testing::Test, public SimulatedPool {
     Pass(absl::Seconds(2));
   }
 
-  std::string Racer() const { return Where("j^"); }
+  std::string SpeculativeDevice() const { return Where("j^"); }
 };
 
-TEST_F(Racing, TheSecondAttemptWinsAndTheFirstIsTakenBack) {
+TEST_F(Speculation, TheSpeculativeAttemptWinsAndThePrimaryIsRecalled) {
   Begin();
-  ASSERT_EQ(Where("j") + " " + Racer(), "a/cpu0 b/cpu0");
+  ASSERT_EQ(Where("j") + " " + SpeculativeDevice(), "a/cpu0 b/cpu0");
   EXPECT_EQ(Job("j").state(), v1::Job::RUNNING);
   Report("j^", "printed: 'second'");
   EXPECT_THAT(Assignments(), ::testing::IsEmpty());
@@ -37,7 +37,7 @@ TEST_F(Racing, TheSecondAttemptWinsAndTheFirstIsTakenBack) {
   EXPECT_THAT(decisions[1].fallback(), HasSubstr("attempt 1 on a/cpu0 has taken 5"));
 }
 
-TEST_F(Racing, OfTwoReportsAtOnceOneCounts) {
+TEST_F(Speculation, OfTwoReportsAtOnceOneCounts) {
   Begin();
   v1::Transaction both;
   for (const char* key : {"default/j", "default/j^"}) {
@@ -53,18 +53,18 @@ TEST_F(Racing, OfTwoReportsAtOnceOneCounts) {
               ::testing::IsEmpty());
 }
 
-TEST_F(Racing, OneThatFailsLeavesTheOtherRunning) {
+TEST_F(Speculation, AnAttemptThatFailsLeavesTheOtherRunning) {
   Begin();
   Lose("a");
-  EXPECT_EQ(Where("j") + Racer(), "b/cpu0");
+  EXPECT_EQ(Where("j") + SpeculativeDevice(), "b/cpu0");
   EXPECT_EQ(Job("j").device(), "b/cpu0");
   Report("j^", "failure { kind: CRASH }");
-  EXPECT_EQ(Where("j") + Racer(), "b/cpu0");
+  EXPECT_EQ(Where("j") + SpeculativeDevice(), "b/cpu0");
   Report("j");
   EXPECT_EQ(Job("j").attempts(), 3);
 }
 
-TEST_F(Racing, NoneFollowsASecondAttemptThatFailed) {
+TEST_F(Speculation, AFailedSpeculativeAttemptIsNotRepeated) {
   Begin();
   Report("j^", "failure { kind: BUILD }");
   AddDevice("c/cpu0");
@@ -73,45 +73,45 @@ TEST_F(Racing, NoneFollowsASecondAttemptThatFailed) {
   EXPECT_EQ(Job("j").device(), "a/cpu0");
 }
 
-TEST_F(Racing, AnotherFollowsOneThatWasLostOnceTheFirstHasRunFarLonger) {
+TEST_F(Speculation, ALostSpeculativeAttemptIsRepeatedAfterABackoff) {
   Begin();
   AddDevice("c/cpu0");
   Teach("c/cpu0", 2);
   Lose("b");
   Pass(absl::Seconds(5));
-  EXPECT_EQ(Racer(), "");
+  EXPECT_EQ(SpeculativeDevice(), "");
   Pass(absl::Seconds(15));
-  EXPECT_EQ(Racer(), "c/cpu0");
+  EXPECT_EQ(SpeculativeDevice(), "c/cpu0");
 }
 
-TEST_F(Racing, ATimeoutEndsBoth) {
+TEST_F(Speculation, ATimeoutEndsBoth) {
   Begin();
   Report("j", "failure { kind: TIMEOUT }");
   EXPECT_EQ(Job("j").failure().kind(), v1::Failure::TIMEOUT);
   EXPECT_THAT(Assignments(), ::testing::IsEmpty());
 }
 
-TEST_F(Racing, ANewBrokerAdoptsBothAndCancellingEndsBoth) {
+TEST_F(Speculation, ANewBrokerAdoptsBothAndCancellingEndsBoth) {
   Begin();
   MakeDurable();
   Crash();
-  EXPECT_EQ(Where("j") + " " + Racer(), "a/cpu0 b/cpu0");
+  EXPECT_EQ(Where("j") + " " + SpeculativeDevice(), "a/cpu0 b/cpu0");
   Cancel("j");
   EXPECT_THAT(Assignments(), ::testing::IsEmpty());
   Submit("next", "require: 'worker=b'");
   EXPECT_EQ(Where("next"), "b/cpu0");
 }
 
-TEST_F(Racing, ASecondAttemptThatIsLateTooGivesWayToOtherJobs) {
+TEST_F(Speculation, ASpeculativeAttemptThatStragglesYieldsToOtherJobs) {
   Begin();
   Pass(absl::Seconds(100));
-  EXPECT_EQ(Racer(), "b/cpu0");
+  EXPECT_EQ(SpeculativeDevice(), "b/cpu0");
   Submit("next");
   Pass(absl::Seconds(1));
-  EXPECT_EQ(Where("j") + " " + Where("next") + Racer(), "a/cpu0 b/cpu0");
+  EXPECT_EQ(Where("j") + " " + Where("next") + SpeculativeDevice(), "a/cpu0 b/cpu0");
 }
 
-TEST_F(Racing, APreferenceIsKept) {
+TEST_F(Speculation, APreferenceIsKept) {
   Begin("prefer: 'worker=a'");
   Pass(absl::Seconds(100));
   EXPECT_EQ(Assignments().size(), 1);
