@@ -17,6 +17,11 @@ std::vector<std::string> InputsOf(const v1::Request& request) {
   return keys;
 }
 
+bool ClientSendsInputs(const v1::Request& request) {
+  const auto is_sent = [](const v1::Binding& binding) { return binding.buffer().has_buffer(); };
+  return !request.staged() && std::ranges::any_of(request.call().bindings(), is_sent);
+}
+
 std::vector<std::string> CandidateKernels(const v1::Request& request) {
   std::vector<std::string> kernels = {request.kernel()};
   for (const v1::Alternative& variant : request.variants()) {

@@ -12,6 +12,9 @@ namespace encke::broker {
 // The keys of the buffers that the request takes from the pool, one for each such binding.
 std::vector<std::string> InputsOf(const v1::Request& request);
 
+// Whether the job has large inputs that its client sends straight to the worker.
+bool ClientSendsInputs(const v1::Request& request);
+
 // The hashes of the job's own kernel and of its variants' kernels, each once.
 std::vector<std::string> CandidateKernels(const v1::Request& request);
 

@@ -14,15 +14,13 @@ namespace {
 constexpr size_t kMaxSources = 4;
 constexpr size_t kMaxAbandoned = 65536;
 
-template <typename Index>
-const BufferCatalog::Keys& MembersAt(const Index& index, const std::string& key) {
+const BufferCatalog::Keys& MembersAt(const BufferCatalog::Index& index, const std::string& key) {
   static const BufferCatalog::Keys none;
   const auto found = index.find(key);
   return found == index.end() ? none : found->second;
 }
 
-template <typename Index>
-void EraseMember(Index& index, const std::string& key, const std::string& member) {
+void EraseMember(BufferCatalog::Index& index, const std::string& key, const std::string& member) {
   const auto found = index.find(key);
   if (found == index.end()) return;
   found->second.erase(member);
@@ -93,16 +91,10 @@ void BufferCatalog::ObserveCopy(const tuplespace::Change& change) {
     MarkDirty(KeyOf(*buffer));
 }
 
-void BufferCatalog::AddConsumer(const std::string& key, const std::string& consumer) {
-  consumers_[key].insert(consumer);
-}
-
 void BufferCatalog::RemoveConsumer(const std::string& key, const std::string& consumer) {
   EraseMember(consumers_, key, consumer);
   maybe_unneeded_.insert(key);
 }
-
-void BufferCatalog::MarkDirty(const std::string& key) { dirty_buffers_.insert(key); }
 
 void BufferCatalog::NoteAbandoned(const std::string& key) {
   if (const auto [place, added] = abandoned_.insert(key); added)
@@ -119,10 +111,6 @@ BufferCatalog::Keys BufferCatalog::TakeDirtyConsumers() {
     consumers.insert(members.begin(), members.end());
   }
   return consumers;
-}
-
-BufferCatalog::Keys BufferCatalog::TakeMaybeUnneeded() {
-  return std::exchange(maybe_unneeded_, {});
 }
 
 const v1::Buffer* BufferCatalog::Find(const std::string& key) const {

@@ -20,19 +20,22 @@ namespace encke::broker {
 class BufferCatalog {
  public:
   using Keys = std::set<std::string>;
+  using Index = absl::node_hash_map<std::string, Keys>;
 
   explicit BufferCatalog(std::string store_secret = {}) : store_secret_(std::move(store_secret)) {}
 
   void Observe(const tuplespace::Change& change);
   // A user is the key of a request or a move that needs the buffer.
-  void AddConsumer(const std::string& key, const std::string& consumer);
+  void AddConsumer(const std::string& key, const std::string& consumer) {
+    consumers_[key].insert(consumer);
+  }
   void RemoveConsumer(const std::string& key, const std::string& consumer);
   // The users of buffers that have come or gone since the last call.
   Keys TakeDirtyConsumers();
   // The buffers that may have stopped being needed since the last call.
-  Keys TakeMaybeUnneeded();
+  Keys TakeMaybeUnneeded() { return std::exchange(maybe_unneeded_, {}); }
   // Has a buffer's users looked at again.
-  void MarkDirty(const std::string& key);
+  void MarkDirty(const std::string& key) { dirty_buffers_.insert(key); }
   // Remembers, for the latest of them, the buffers that went because their client stayed silent.
   void NoteAbandoned(const std::string& key);
   bool WasAbandoned(const std::string& key) const { return abandoned_.contains(key); }
@@ -76,7 +79,6 @@ class BufferCatalog {
 
  private:
   using Grants = google::protobuf::RepeatedPtrField<v1::Grant>;
-  using Index = absl::node_hash_map<std::string, Keys>;
 
   void ObserveBuffer(const tuplespace::Change& change);
   void ObserveCopy(const tuplespace::Change& change);

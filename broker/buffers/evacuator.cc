@@ -8,12 +8,9 @@
 #include "proto/schema.h"
 
 namespace encke::broker {
-namespace {
 
 constexpr size_t kMaxEvacuationMoves = 64;
 constexpr absl::Duration kEvacuationRetryDelay = absl::Seconds(3);
-
-}  // namespace
 
 void Evacuator::Observe(const tuplespace::Change& change) {
   if (!Written(change) && !Left(change)) return;
@@ -99,7 +96,8 @@ void Evacuator::ReviewName(const std::string& name) {
   }
 }
 
-std::optional<v1::Transaction> Evacuator::Save(const std::string& name, absl::Time now) const {
+void Evacuator::Save(const std::string& name, absl::Time now,
+                     std::vector<v1::Transaction>& out) const {
   const v1::Buffer& buffer = *catalog_.Named(name);
   std::string from;
   // One that has it in memory need only write it to its disk.
@@ -118,23 +116,20 @@ std::optional<v1::Transaction> Evacuator::Save(const std::string& name, absl::Ti
   v1::Move move;
   move.set_kind(to ? v1::Move::COPY : v1::Move::EXPORT);
   move.set_worker(to.value_or(""));
-  return InternalMove(space_, buffer, std::move(move), from, now);
+  AddInternalMove(space_, buffer, std::move(move), from, now, out);
 }
 
-std::optional<v1::Transaction> Evacuator::Publish(const std::string& worker) const {
+void Evacuator::Publish(const std::string& worker, std::vector<v1::Transaction>& out) const {
   const auto draining = draining_.find(worker);
   const tuplespace::TuplePtr stored = space_.Find(schema::kEvacuation, worker);
-  v1::Transaction transaction;
   if (draining == draining_.end() || draining->second.unsaved.empty()) {
-    if (!stored) return std::nullopt;
-    schema::AddRemove(transaction, schema::kEvacuation, worker);
-    return transaction;
+    if (stored) schema::AddRemove(out.emplace_back(), schema::kEvacuation, worker);
+    return;
   }
   v1::Evacuation evacuation;
   evacuation.set_obstacle(draining->second.error);
-  if (stored && stored->body().value() == evacuation.SerializeAsString()) return std::nullopt;
-  schema::AddPut(transaction, schema::kEvacuation, worker, evacuation);
-  return transaction;
+  if (stored && stored->body().value() == evacuation.SerializeAsString()) return;
+  schema::AddPut(out.emplace_back(), schema::kEvacuation, worker, evacuation);
 }
 
 std::vector<v1::Transaction> Evacuator::Step(absl::Time now) {
@@ -158,13 +153,9 @@ std::vector<v1::Transaction> Evacuator::Step(absl::Time now) {
 
   std::vector<v1::Transaction> transactions;
   while (!due_.empty() && moves_.size() + transactions.size() < kMaxEvacuationMoves) {
-    if (auto move = Save(due_.extract(due_.begin()).value(), now)) {
-      transactions.push_back(*std::move(move));
-    }
+    Save(due_.extract(due_.begin()).value(), now, transactions);
   }
-  for (const std::string& worker : workers) {
-    if (auto change = Publish(worker)) transactions.push_back(*std::move(change));
-  }
+  for (const std::string& worker : workers) Publish(worker, transactions);
   return transactions;
 }
 

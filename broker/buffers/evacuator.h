@@ -36,8 +36,8 @@ class Evacuator {
   void ReviewWorker(const std::string& worker);
   void ReviewName(const std::string& name);
   bool IsSafe(const v1::Buffer& buffer) const;
-  std::optional<v1::Transaction> Save(const std::string& name, absl::Time now) const;
-  std::optional<v1::Transaction> Publish(const std::string& worker) const;
+  void Save(const std::string& name, absl::Time now, std::vector<v1::Transaction>& out) const;
+  void Publish(const std::string& worker, std::vector<v1::Transaction>& out) const;
 
   const tuplespace::Space& space_;
   const BufferCatalog& catalog_;

@@ -18,24 +18,15 @@ constexpr uint32_t kMaxDepth = 4096;
 constexpr absl::Duration kReturnTimeout = absl::Seconds(5);
 constexpr double kRecomputeDeviceTimeoutSeconds = 30;
 
-// Its large inputs came straight from its client, who has gone on.
-bool HadFleetingInputs(const v1::Request& request) {
-  return !request.staged() &&
-         std::ranges::any_of(request.call().bindings(), [](const v1::Binding& binding) {
-           return binding.buffer().has_buffer();
-         });
-}
-
 std::string WhyGone(const v1::Buffer& buffer) {
   if (!buffer.array().has_buffer()) return "it was dropped, and cannot be computed again";
-  if (buffer.job().empty())
-    return "it was lost with its worker or damaged on its disk, and no job made it: put it again";
+  const std::string lost = "it was lost with its worker or damaged on its disk, and ";
+  if (buffer.job().empty()) return lost + "no job made it: put it again";
   if (buffer.depth() > kMaxDepth) {
-    return absl::StrCat("it was lost with its worker or damaged on its disk, and a chain of over ",
-                        kMaxDepth, " jobs is not run again");
+    return absl::StrCat(lost, "a chain of over ", kMaxDepth, " jobs is not run again");
   }
-  return absl::StrCat("it was lost with its worker or damaged on its disk, and job ", buffer.job(),
-                      " cannot run again, since its inputs came straight from a client");
+  return lost + "job " + buffer.job() +
+         " cannot run again, since its inputs came straight from a client";
 }
 
 v1::Failure CauseOf(const v1::Request& request, const v1::Failure& failure) {
@@ -97,14 +88,11 @@ tuplespace::TuplePtr LineageRecovery::RecipeOf(const v1::Buffer& buffer) const {
   return space_.Find(schema::kRecipe, schema::JobKey(buffer.user(), buffer.job()));
 }
 
-std::optional<LineageRecovery::Blocker> LineageRecovery::Examine(const std::string& key,
-                                                                 int64_t since_unix_us,
-                                                                 absl::Time now) const {
+std::optional<InputBlocker> LineageRecovery::Examine(const std::string& key, int64_t since_unix_us,
+                                                     absl::Time now) const {
   const auto gone = [&](const std::string& why) {
-    return Blocker{"is gone: " + why,
-                   schema::MakeFailure(
-                       v1::Failure::INPUT,
-                       absl::StrCat("buffer ", key.substr(key.find('/') + 1), " is gone: ", why))};
+    const std::string cause = "buffer " + key.substr(key.find('/') + 1) + " is gone: " + why;
+    return InputBlocker{"is gone: " + why, schema::MakeFailure(v1::Failure::INPUT, cause)};
   };
   const v1::Buffer* buffer = catalog_.Find(key);
   if (buffer == nullptr) return gone("it was dropped");
@@ -112,33 +100,32 @@ std::optional<LineageRecovery::Blocker> LineageRecovery::Examine(const std::stri
     case v1::Buffer::READY:
       return std::nullopt;
     case v1::Buffer::PENDING:
-      return Blocker{buffer->made() ? "is being computed again by job " + buffer->maker()
-                                    : "is yet to be made by job " + buffer->maker()};
+      return InputBlocker{buffer->made() ? "is being computed again by job " + buffer->maker()
+                                         : "is yet to be made by job " + buffer->maker()};
     case v1::Buffer::STORED:
-      return Blocker{"is to be fetched from the brokers' store by a worker"};
+      return InputBlocker{"is to be fetched from the brokers' store by a worker"};
     case v1::Buffer::FAILED:
-      return Blocker{"was never made: " + buffer->failure().message(), buffer->failure()};
+      return InputBlocker{"was never made: " + buffer->failure().message(), buffer->failure()};
     default:
       break;
   }
   if (RecipeOf(*buffer)) {
     if (!buffer->has_failure() || buffer->failed_unix_us() < since_unix_us) {
-      return Blocker{"is to be computed again"};
+      return InputBlocker{"is to be computed again"};
     }
-    return Blocker{"is gone, and could not be computed again: " + buffer->failure().message(),
-                   buffer->failure()};
+    return InputBlocker{"is gone, and could not be computed again: " + buffer->failure().message(),
+                        buffer->failure()};
   }
   const auto missing = missing_.find(key);
   if (buffer->array().has_buffer() && (missing == missing_.end() || now < missing->second)) {
-    return Blocker{"was lost with its worker, which may yet return"};
+    return InputBlocker{"was lost with its worker, which may yet return"};
   }
   return gone(WhyGone(*buffer));
 }
 
-std::optional<LineageRecovery::Blocker> LineageRecovery::Require(const std::string& key,
-                                                                 int64_t since_unix_us,
-                                                                 absl::Time now) {
-  std::optional<Blocker> blocker = Examine(key, since_unix_us, now);
+std::optional<InputBlocker> LineageRecovery::Require(const std::string& key, int64_t since_unix_us,
+                                                     absl::Time now) {
+  std::optional<InputBlocker> blocker = Examine(key, since_unix_us, now);
   if (!blocker) missing_.erase(key);
   if (!blocker || blocker->cause) return blocker;
   const v1::Buffer& buffer = *catalog_.Find(key);
@@ -163,10 +150,8 @@ std::vector<v1::Transaction> LineageRecovery::Step(absl::Time now) {
   std::erase_if(missing_, [&](const auto& entry) { return entry.second <= now; });
   std::vector<v1::Transaction> transactions;
   for (const std::string& key : std::exchange(to_recompute_, {})) {
-    const tuplespace::TuplePtr recipe = space_.Find(schema::kRecipe, key);
-    if (!recipe) continue;
-    v1::Transaction recomputation = Recompute(*recipe, now);
-    if (!recomputation.operations().empty()) transactions.push_back(std::move(recomputation));
+    if (const auto recipe = space_.Find(schema::kRecipe, key))
+      Recompute(*recipe, now, transactions);
   }
   return transactions;
 }
@@ -177,7 +162,8 @@ absl::Time LineageRecovery::NextStep() const {
   return next;
 }
 
-v1::Transaction LineageRecovery::Recompute(const v1::Tuple& recipe, absl::Time now) const {
+void LineageRecovery::Recompute(const v1::Tuple& recipe, absl::Time now,
+                                std::vector<v1::Transaction>& out) const {
   auto request = schema::Body<v1::Request>(recipe);
   request.set_repeats(request.id());
   request.set_id("redo-" +
@@ -204,8 +190,9 @@ v1::Transaction LineageRecovery::Recompute(const v1::Tuple& recipe, absl::Time n
     buffer.set_maker(request.id());
     schema::AddPut(transaction, schema::kBuffer, key, buffer);
   }
-  if (!request.products().empty()) AddRequest(request, 0, transaction);
-  return transaction;
+  if (request.products().empty()) return;
+  AddRequest(request, 0, transaction);
+  out.push_back(std::move(transaction));
 }
 
 void LineageRecovery::RecordProducts(const v1::Request& request, const v1::Tuple& tuple,
@@ -247,7 +234,7 @@ void LineageRecovery::RecordProducts(const v1::Request& request, const v1::Tuple
     }
     schema::AddPut(transaction, schema::kBuffer, key, buffer);
   }
-  if (!is_first || depth > kMaxDepth || HadFleetingInputs(request)) return;
+  if (!is_first || depth > kMaxDepth || ClientSendsInputs(request)) return;
   v1::Tuple& recipe = *transaction.add_operations()->mutable_out()->mutable_tuple();
   recipe.set_type(schema::kRecipe);
   recipe.set_key(tuple.key());

@@ -12,6 +12,13 @@
 
 namespace encke::broker {
 
+// Why a buffer cannot be used now.
+struct InputBlocker {
+  std::string reason;
+  // Set if waiting will not help. It is the original failure, however many jobs back that was.
+  std::optional<v1::Failure> cause;
+};
+
 class LineageRecovery {
  public:
   LineageRecovery(const tuplespace::Space& space, BufferCatalog& catalog)
@@ -21,18 +28,12 @@ class LineageRecovery {
   // The job has a result, so what it took may have left a trace in what it made.
   void NoteEnded(const v1::Request& request);
 
-  // Why a buffer cannot be had now.
-  struct Blocker {
-    // The rest of a sentence about the buffer.
-    std::string reason;
-    // Set if waiting is no use: what went wrong first, however long the chain since.
-    std::optional<v1::Failure> cause;
-  };
   // For someone who has wanted it since that time. A later one tries afresh what failed before.
-  std::optional<Blocker> Examine(const std::string& key, int64_t since_unix_us,
-                                 absl::Time now) const;
+  std::optional<InputBlocker> Examine(const std::string& key, int64_t since_unix_us,
+                                      absl::Time now) const;
   // The same, and sees to it that a lost buffer is fetched, computed again or, in time, given up.
-  std::optional<Blocker> Require(const std::string& key, int64_t since_unix_us, absl::Time now);
+  std::optional<InputBlocker> Require(const std::string& key, int64_t since_unix_us,
+                                      absl::Time now);
 
   // Has the users of buffers that were waited for in vain look again. It comes before a Step.
   void MarkOverdueDirty(absl::Time now);
@@ -53,7 +54,7 @@ class LineageRecovery {
   // Whether other bytes may take a lost buffer's place, as those of a kernel that is not
   // deterministic would. They may if nothing can ever show the difference.
   bool MayChange(const v1::Buffer& buffer) const;
-  v1::Transaction Recompute(const v1::Tuple& recipe, absl::Time now) const;
+  void Recompute(const v1::Tuple& recipe, absl::Time now, std::vector<v1::Transaction>& out) const;
 
   const tuplespace::Space& space_;
   BufferCatalog& catalog_;

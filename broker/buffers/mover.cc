@@ -55,17 +55,14 @@ std::optional<std::string> EmptiestWorker(const tuplespace::Space& space,
   return emptiest;
 }
 
-std::optional<v1::Transaction> InternalMove(const tuplespace::Space& space,
-                                            const v1::Buffer& buffer, v1::Move move,
-                                            const std::string& reason, absl::Time now) {
+void AddInternalMove(const tuplespace::Space& space, const v1::Buffer& buffer, v1::Move move,
+                     const std::string& reason, absl::Time now, std::vector<v1::Transaction>& out) {
   move.set_user(buffer.user());
   move.set_buffer(buffer.id());
   move.set_asked_unix_us(absl::ToUnixMicros(now));
-  if (space.Find(schema::kMove, KeyOf(move))) return std::nullopt;
-  v1::Transaction transaction;
-  schema::SetField(schema::AddOut(transaction, schema::kMove, KeyOf(move), move),
-                   schema::kDrainsField, reason);
-  return transaction;
+  if (space.Find(schema::kMove, KeyOf(move))) return;
+  v1::Tuple& tuple = schema::AddOut(out.emplace_back(), schema::kMove, KeyOf(move), move);
+  schema::SetField(tuple, schema::kDrainsField, reason);
 }
 
 void MarkStored(v1::Transaction& transaction, const v1::Array& array) {
@@ -163,10 +160,8 @@ std::optional<v1::Transaction> BufferMover::Start(const std::string& key, const 
     }
     if (const auto blocker = recovery_.Require(buffer_key, move.asked_unix_us(), now)) {
       if (!blocker->cause) return std::nullopt;
-      return Finish(key,
-                    schema::FailedReport(v1::Failure::INPUT, absl::StrCat("buffer ", move.buffer(),
-                                                                          " ", blocker->reason)),
-                    now);
+      const std::string why = absl::StrCat("buffer ", move.buffer(), " ", blocker->reason);
+      return Finish(key, schema::FailedReport(v1::Failure::INPUT, why), now);
     }
     if (move.kind() == v1::Move::LOCATE) return Finish(key, {}, now);
     const v1::Buffer& buffer = *catalog_.Find(buffer_key);
@@ -236,9 +231,7 @@ void BufferMover::StartStoreMoves(absl::Time now, std::vector<v1::Transaction>& 
       move.set_durable(true);
       *move.mutable_array() = buffer->array();
     }
-    if (auto queued = InternalMove(space_, *buffer, std::move(move), schema::kOutside, now)) {
-      transactions.push_back(*std::move(queued));
-    }
+    AddInternalMove(space_, *buffer, std::move(move), schema::kOutside, now, transactions);
   }
 }
 

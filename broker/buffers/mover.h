@@ -21,9 +21,8 @@ std::optional<std::string> EmptiestWorker(const tuplespace::Space& space,
 
 // Queues a move that no client has asked for. `reason` is the draining worker from which it saves
 // the buffer, or kOutside. Unset if the same move is under way.
-std::optional<v1::Transaction> InternalMove(const tuplespace::Space& space,
-                                            const v1::Buffer& buffer, v1::Move move,
-                                            const std::string& reason, absl::Time now);
+void AddInternalMove(const tuplespace::Space& space, const v1::Buffer& buffer, v1::Move move,
+                     const std::string& reason, absl::Time now, std::vector<v1::Transaction>& out);
 
 // On SQLite: records that the broker's store has these bytes of a buffer.
 void MarkStored(v1::Transaction& transaction, const v1::Array& array);

@@ -84,26 +84,24 @@ std::string DigestOf(const v1::Request& request) {
   canonical.set_priority(request.priority());
   canonical.set_timeout_seconds(request.timeout_seconds());
   // What the broker derives may change between releases, and a stored digest must still match.
-  canonical.mutable_call()->clear_workload();
+  const auto strip = [](v1::Call& call) {
+    call.clear_workload();
+    for (v1::Binding& binding : *call.mutable_bindings()) {
+      binding.clear_returned();
+      binding.clear_written();
+    }
+  };
+  strip(*canonical.mutable_call());
+  std::ranges::for_each(*canonical.mutable_call()->mutable_steps(), strip);
+  for (v1::Alternative& variant : *canonical.mutable_variants()) strip(*variant.mutable_call());
   std::string inputs;
   for (v1::Binding& binding : *canonical.mutable_call()->mutable_bindings()) {
-    binding.clear_returned();
-    binding.clear_written();
     if (!binding.buffer().has_buffer()) continue;
     v1::Array& array = *binding.mutable_buffer();
     absl::StrAppend(&inputs, request.staged() ? array.checksum() : array.buffer(), " ");
     array.set_buffer("");
     array.clear_checksum();
   }
-  const auto strip = [](v1::Call& step) {
-    step.clear_workload();
-    for (v1::Binding& binding : *step.mutable_bindings()) {
-      binding.clear_returned();
-      binding.clear_written();
-    }
-  };
-  std::ranges::for_each(*canonical.mutable_call()->mutable_steps(), strip);
-  for (v1::Alternative& variant : *canonical.mutable_variants()) strip(*variant.mutable_call());
   return absl::StrCat(Digest(canonical.SerializeAsString()), "-", Digest(inputs));
 }
 
@@ -221,13 +219,7 @@ absl::Status NameProducts(v1::Request& request) {
 // Outputs that wait on a worker can be lost, and the job then runs again. One that keeps buffers
 // must not, since those would be from the first run. So its large outputs go to the broker's store.
 void StageIfItKeepsBuffers(v1::Request& request) {
-  const auto is_sent_by_client = [](const v1::Binding& bound) {
-    return bound.buffer().has_buffer();
-  };
-  if (request.staged() || request.products().empty() ||
-      std::ranges::any_of(request.call().bindings(), is_sent_by_client)) {
-    return;
-  }
+  if (request.staged() || request.products().empty() || ClientSendsInputs(request)) return;
   if (OutputBytesOf(request.call()).large == 0) return;
   request.set_staged(true);
   request.set_ends_with_client(true);

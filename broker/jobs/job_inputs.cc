@@ -9,16 +9,16 @@ namespace encke::broker {
 namespace {
 
 // `look` is a method of LineageRecovery.
-template <typename Search>
-std::optional<JobInputs::Blocker> BlockerOf(const v1::Request& request, Search check) {
-  std::optional<JobInputs::Blocker> first;
+template <typename Check>
+std::optional<InputBlocker> BlockerOf(const v1::Request& request, Check check) {
+  std::optional<InputBlocker> first;
   for (const v1::Binding& binding : request.call().bindings()) {
     if (!binding.buffer().has_pooled()) continue;
     const std::string& id = binding.buffer().pooled();
-    const auto blocker = check(schema::JobKey(request.user(), id), request.submitted_unix_us());
+    const auto blocker = check(schema::JobKey(request.user(), id));
     if (!blocker || (first && !blocker->cause)) continue;
-    first = {absl::StrCat("its input `", binding.name(), "` (buffer ", id, ") ", blocker->reason),
-             blocker->cause};
+    first = blocker;
+    first->reason.insert(0, absl::StrCat("its input `", binding.name(), "` (buffer ", id, ") "));
     if (first->cause) break;
   }
   return first;
@@ -26,15 +26,15 @@ std::optional<JobInputs::Blocker> BlockerOf(const v1::Request& request, Search c
 
 }  // namespace
 
-std::optional<JobInputs::Blocker> JobInputs::Require(const v1::Request& request, absl::Time now) {
-  return BlockerOf(request, [&](const std::string& input, int64_t since) {
-    return recovery_.Require(input, since, now);
+std::optional<InputBlocker> JobInputs::Require(const v1::Request& request, absl::Time now) {
+  return BlockerOf(request, [&](const std::string& input) {
+    return recovery_.Require(input, request.submitted_unix_us(), now);
   });
 }
 
 void JobInputs::Explain(const v1::Request& request, v1::Decision& decision, absl::Time now) const {
-  const auto blocker = BlockerOf(request, [&](const std::string& input, int64_t since) {
-    return recovery_.Examine(input, since, now);
+  const auto blocker = BlockerOf(request, [&](const std::string& input) {
+    return recovery_.Examine(input, request.submitted_unix_us(), now);
   });
   if (!blocker) return;
   decision.set_verdict(v1::Decision::NO_INPUT);

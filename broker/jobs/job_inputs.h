@@ -18,14 +18,8 @@ class JobInputs {
   JobInputs(const tuplespace::Space& space, const JobTable& table, BufferManager& buffers)
       : space_(space), table_(table), catalog_(buffers.catalog), recovery_(buffers.recovery) {}
 
-  // An input that keeps a job from being placed.
-  struct Blocker {
-    std::string reason;
-    // Set if the job can never run.
-    std::optional<v1::Failure> cause;
-  };
   // Starts the recovery of lost inputs. Prefers a blocker that has a `cause`.
-  std::optional<Blocker> Require(const v1::Request& request, absl::Time now);
+  std::optional<InputBlocker> Require(const v1::Request& request, absl::Time now);
   // Changes the decision to NO_INPUT if an input is missing. It starts no recovery.
   void Explain(const v1::Request& request, v1::Decision& decision, absl::Time now) const;
 

@@ -49,10 +49,10 @@ v1::Transaction JobOutcomes::EndAttempt(JobRecord& record, AttemptKind kind, v1:
   return transaction;
 }
 
-v1::Transaction JobOutcomes::Fail(JobRecord record, v1::Failure failure, absl::Time now,
+v1::Transaction JobOutcomes::Fail(JobRecord record, v1::Failure::Kind cause, const std::string& why,
+                                  absl::Time now,
                                   const std::optional<v1::Failure>& root_cause) const {
-  v1::Report report;
-  *report.mutable_failure() = std::move(failure);
+  v1::Report report = schema::FailedReport(cause, why);
   v1::Transaction transaction;
   if (record.any_open()) {
     for (const AttemptKind kind : kAttemptKinds) {

@@ -19,8 +19,8 @@ class JobOutcomes {
                              absl::Time now) const;
   // Closes every open attempt and writes a result with this failure. The jobs that wait for its
   // outputs are told `root_cause`, if there is one.
-  v1::Transaction Fail(JobRecord record, v1::Failure failure, absl::Time now,
-                       const std::optional<v1::Failure>& root_cause = std::nullopt) const;
+  v1::Transaction Fail(JobRecord record, v1::Failure::Kind cause, const std::string& why,
+                       absl::Time now, const std::optional<v1::Failure>& root_cause = {}) const;
 
  private:
   bool WorthRetrying(const JobRecord& record, v1::Failure::Kind kind) const;

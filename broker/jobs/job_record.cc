@@ -10,6 +10,11 @@
 #include "proto/schema.h"
 
 namespace encke::broker {
+namespace {
+
+std::string WorkerOfDevice(const std::string& id) { return id.substr(0, id.find('/')); }
+
+}  // namespace
 
 std::vector<v1::Decision> ReadDecisions(const tuplespace::Space& space, const std::string& key) {
   std::vector<v1::Decision> decisions;
@@ -79,9 +84,7 @@ void JobRecord::AddAttemptHistory(v1::Decision& decision) const {
 }
 
 std::string JobRecord::Sender() const {
-  const auto is_sent = [](const v1::Binding& binding) { return binding.buffer().has_buffer(); };
-  if (request_.staged() || std::ranges::none_of(request_.call().bindings(), is_sent)) return "";
-  return absl::StrCat(request_.user(), "/", tuple_.lease());
+  return ClientSendsInputs(request_) ? absl::StrCat(request_.user(), "/", tuple_.lease()) : "";
 }
 
 v1::Job JobRecord::DescribeUnfinished() const {
@@ -105,16 +108,16 @@ v1::Job JobRecord::DescribeUnfinished() const {
     const v1::Decision* first = open(AttemptKind::kPrimary);
     const v1::Decision& reported =
         closed_ ? decisions_[*closed_] : (first != nullptr ? *first : decisions_.back());
-    const std::string& device = reported.chosen();
     if (reported.has_implementation()) *job.mutable_implementation() = reported.implementation();
-    job.set_device(device);
-    job.set_worker(device.substr(0, device.find('/')));
+    job.set_device(reported.chosen());
+    job.set_worker(WorkerOfDevice(reported.chosen()));
   }
   return job;
 }
 
-v1::JobAssignment JobRecord::AssignmentTo(const std::string& device, const std::string& worker,
+v1::JobAssignment JobRecord::AssignmentTo(const std::string& device,
                                           const BufferCatalog& catalog) const {
+  const std::string worker = WorkerOfDevice(device);
   v1::JobAssignment assignment;
   schema::Embed(tuple_, v1::JobAssignment::kRequestFieldNumber, assignment);
   assignment.set_device(device);
@@ -127,19 +130,18 @@ v1::JobAssignment JobRecord::AssignmentTo(const std::string& device, const std::
   return assignment;
 }
 
-v1::Transaction JobRecord::Prefetch(const v1::Device& device, const BufferCatalog& catalog) const {
-  v1::JobAssignment assignment = AssignmentTo(device.id(), device.worker(), catalog);
+v1::Transaction JobRecord::Prefetch(const std::string& device, const BufferCatalog& catalog) const {
+  v1::JobAssignment assignment = AssignmentTo(device, catalog);
   assignment.set_prefetch(true);
   v1::Transaction transaction;
   schema::AddAssignment(transaction, schema::PrefetchKey(key_), std::move(assignment),
-                        device.worker());
+                        WorkerOfDevice(device));
   return transaction;
 }
 
-v1::Transaction JobRecord::Assign(v1::Decision decision, const std::string& worker,
-                                  const BufferCatalog& catalog) const {
+v1::Transaction JobRecord::Assign(v1::Decision decision, const BufferCatalog& catalog) const {
   AddAttemptHistory(decision);
-  v1::JobAssignment assignment = AssignmentTo(decision.chosen(), worker, catalog);
+  v1::JobAssignment assignment = AssignmentTo(decision.chosen(), catalog);
   *assignment.mutable_attempt() = decision.attempt();
   *assignment.mutable_estimate() = decision.candidates(0).run();
   if (decision.has_implementation()) {
@@ -149,10 +151,8 @@ v1::Transaction JobRecord::Assign(v1::Decision decision, const std::string& work
   v1::Transaction transaction;
   schema::AddOut(transaction, schema::kDecision,
                  schema::DecisionKey(key_, decision.attempt().number()), decision);
-  schema::AddAssignment(
-      transaction,
-      AttemptKey(key_, decision.racing() ? AttemptKind::kSpeculative : AttemptKind::kPrimary),
-      std::move(assignment), worker);
+  schema::AddAssignment(transaction, decision.racing() ? schema::SpeculativeKey(key_) : key_,
+                        std::move(assignment), WorkerOfDevice(decision.chosen()));
   return transaction;
 }
 

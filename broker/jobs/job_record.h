@@ -67,10 +67,9 @@ class JobRecord {
   v1::Job DescribeUnfinished() const;
 
   // Starts an attempt on the device that `decision` chose.
-  v1::Transaction Assign(v1::Decision decision, const std::string& worker,
-                         const BufferCatalog& catalog) const;
+  v1::Transaction Assign(v1::Decision decision, const BufferCatalog& catalog) const;
   // Has the device's worker gather the inputs, ahead of an attempt.
-  v1::Transaction Prefetch(const v1::Device& device, const BufferCatalog& catalog) const;
+  v1::Transaction Prefetch(const std::string& device, const BufferCatalog& catalog) const;
 
   // Ends an open attempt, and gives the job no result. Returns how that is written.
   v1::Transaction Close(AttemptKind kind, const v1::Report& report, absl::Time now);
@@ -80,8 +79,7 @@ class JobRecord {
   void RecordWait(const v1::Decision& decision, v1::Transaction& transaction) const;
 
  private:
-  v1::JobAssignment AssignmentTo(const std::string& device, const std::string& worker,
-                                 const BufferCatalog& catalog) const;
+  v1::JobAssignment AssignmentTo(const std::string& device, const BufferCatalog& catalog) const;
 
   std::shared_ptr<const ParsedRequest> parsed_;
   const v1::Tuple& tuple_;

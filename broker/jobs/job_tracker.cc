@@ -8,7 +8,6 @@
 #include "proto/assignment.h"
 
 namespace encke::broker {
-namespace {
 
 // A job is chained behind its producer only while it has had fewer attempts than this, since a
 // chained attempt is wasted if the producer's fails.
@@ -17,12 +16,6 @@ constexpr size_t kMaxChainedAttempts = 2;
 constexpr char kHolderWent[] =
     "its client went away, or was suspended or cut off for longer than the broker's "
     "--retain-silent";
-
-bool SameAttempt(const v1::Attempt& a, const v1::Attempt& b) {
-  return a.term() == b.term() && a.number() == b.number();
-}
-
-}  // namespace
 
 void JobTracker::MarkDirty(const std::string& key) {
   if (is_dirty_.insert(key).second) dirty_.push_back(key);
@@ -136,7 +129,8 @@ JobTracker::Update JobTracker::TakeReport(const std::string& key, AttemptKind ki
   if (!tuple) return std::nullopt;
   auto report = schema::Body<v1::Report>(*tuple);
   const v1::Decision* open = record == nullptr ? nullptr : record->open(kind);
-  if (open == nullptr || !SameAttempt(report.attempt(), open->attempt())) {
+  if (open == nullptr || report.attempt().term() != open->attempt().term() ||
+      report.attempt().number() != open->attempt().number()) {
     v1::Transaction discard;
     schema::AddRemove(discard, schema::kReport, tuple->key());
     return discard;
@@ -156,11 +150,10 @@ JobTracker::Update JobTracker::TakeReport(const std::string& key, AttemptKind ki
 JobTracker::Update JobTracker::Enqueue(const std::string& key, TrackedJob& job,
                                        const JobRecord& record, absl::Time now) {
   const v1::Request& request = record.request();
-  const std::optional<JobInputs::Blocker> blocker = inputs_.Require(request, now);
+  const std::optional<InputBlocker> blocker = inputs_.Require(request, now);
   Withdraw(key, job, now);
   if (blocker && blocker->cause) {
-    return outcomes_.Fail(record, schema::MakeFailure(blocker->cause->kind(), blocker->reason), now,
-                          blocker->cause);
+    return outcomes_.Fail(record, blocker->cause->kind(), blocker->reason, now, blocker->cause);
   }
   const bool ready = !blocker || (record.decisions().size() < kMaxChainedAttempts &&
                                   !inputs_.ProducersDevice(request).empty());
@@ -259,16 +252,13 @@ void JobTracker::Withdraw(const std::string& key, TrackedJob& job, absl::Time no
 
 v1::Transaction JobTracker::StartAttempt(BacklogPlanner::Placement placement) {
   const std::string& key = placement.job;
-  const PoolDevice& device = *matchmaker_.pool().Find(placement.decision.chosen());
   table_.jobs().at(key).request = table_.RequestOf(key);
-  return table_.RecordOf(key).Assign(std::move(placement.decision), device.description.worker(),
-                                     catalog_);
+  return table_.RecordOf(key).Assign(std::move(placement.decision), catalog_);
 }
 
 v1::Transaction JobTracker::Cancel(const std::string& key, const std::string& why,
                                    absl::Time now) const {
-  return outcomes_.Fail(table_.RecordOf(key),
-                        schema::MakeFailure(v1::Failure::CANCELLED, "cancelled: " + why), now);
+  return outcomes_.Fail(table_.RecordOf(key), v1::Failure::CANCELLED, "cancelled: " + why, now);
 }
 
 std::vector<v1::Transaction> JobTracker::FailOverdue(absl::Time now) const {
@@ -278,8 +268,7 @@ std::vector<v1::Transaction> JobTracker::FailOverdue(absl::Time now) const {
     const std::string why = absl::StrCat("no device could run this within the --device-timeout of ",
                                          FormatSeconds(record.request().device_timeout_seconds()),
                                          " (", explainer_.Blocked(key), ")");
-    transactions.push_back(
-        outcomes_.Fail(record, schema::MakeFailure(v1::Failure::NO_DEVICE, why), now));
+    transactions.push_back(outcomes_.Fail(record, v1::Failure::NO_DEVICE, why, now));
   }
   return transactions;
 }

@@ -72,9 +72,9 @@ void Retention::AddResult(const v1::Tuple& result) {
                     .outputs = OutputBytesOf(job),
                     .stays_until_fetched = StaysUntilFetched(job),
                     .keeps_buffers = kept_buffers_.contains(result.key())};
-  for (uint32_t number = 1; const tuplespace::TuplePtr decision = space_.Find(
-                                schema::kDecision, schema::DecisionKey(result.key(), number));
-       ++number) {
+  for (uint32_t number = 1;; ++number) {
+    const auto decision = space_.Find(schema::kDecision, schema::DecisionKey(result.key(), number));
+    if (!decision) break;
     finished.record_bytes += RecordBytes(*decision);
   }
   finished.outlives_client =

@@ -6,14 +6,6 @@
 #include "broker/requests.h"
 
 namespace encke::broker {
-namespace {
-
-absl::Duration DeviceTimeout(const v1::Request& request) {
-  return request.has_device_timeout_seconds() ? absl::Seconds(request.device_timeout_seconds())
-                                              : absl::InfiniteDuration();
-}
-
-}  // namespace
 
 std::vector<Backlog::User> Backlog::Users() const {
   std::vector<User> users;
@@ -26,26 +18,22 @@ std::vector<Backlog::User> Backlog::Users() const {
   return users;
 }
 
-Backlog::Rank Backlog::RankOf(const Queue& queue, uint64_t order) {
-  return {-int64_t{queue.job_class.priority}, order};
-}
-
 void Backlog::List(const Queue& queue) {
   if (queue.jobs.empty() || queue.eligibility.preferred.empty() || IsPaused(queue.sender)) return;
-  by_user_[queue.job_class.user].emplace(RankOf(queue, queue.jobs.begin()->first), &queue);
+  by_user_[queue.job_class.user].emplace(queue.RankOf(queue.jobs.begin()), &queue);
 }
 
 void Backlog::Unlist(const Queue& queue) {
   const auto queues = by_user_.find(queue.job_class.user);
   if (queues == by_user_.end() || queue.jobs.empty()) return;
-  queues->second.erase(RankOf(queue, queue.jobs.begin()->first));
+  queues->second.erase(queue.RankOf(queue.jobs.begin()));
   if (queues->second.empty()) by_user_.erase(queues);
 }
 
-const Work& Backlog::WorkAt(Jobs::const_iterator job) const {
+JobToPlace Backlog::JobAt(const Queue& queue, Jobs::const_iterator job) const {
   const Waiting& waiting = job->second;
-  if (!waiting.work) waiting.work = std::make_unique<const Work>(work_of_(*waiting.job));
-  return *waiting.work;
+  if (!waiting.work) waiting.work = std::make_unique<const Work>(work_of_(*waiting.key));
+  return {queue.job_class, queue.eligibility, *waiting.work};
 }
 
 void Backlog::SetDeviceDeadline(uint64_t order, const Waiting& waiting, bool blocked,
@@ -66,8 +54,10 @@ void Backlog::Add(uint64_t order, const std::string& key, SchedulingClass job_cl
   }
   Unlist(queue);
   const Waiting& waiting = queue.jobs[order] = {
-      .job = &key,
-      .timeout = DeviceTimeout(request),
+      .key = &key,
+      .timeout = request.has_device_timeout_seconds()
+                     ? absl::Seconds(request.device_timeout_seconds())
+                     : absl::InfiniteDuration(),
       .has_inputs = queue.job_class.sent_bytes > 0 || !InputsOf(request).empty()};
   if (waiting.has_inputs) ++with_inputs_;
   SetDeviceDeadline(order, waiting, queue.eligibility.preferred.empty(), now);
@@ -133,7 +123,7 @@ std::vector<std::string> Backlog::Overdue(absl::Time now) const {
   std::vector<std::string> jobs;
   for (const auto& [deadline, order] : deadlines_) {
     if (deadline > now) break;
-    jobs.push_back(*queue_of_.at(order)->second.jobs.at(order).job);
+    jobs.push_back(*queue_of_.at(order)->second.jobs.at(order).key);
   }
   return jobs;
 }

@@ -21,21 +21,25 @@ class Backlog {
   using WorkOf = std::function<Work(const std::string& job)>;
 
   struct Waiting {
-    const std::string* job;
+    const std::string* key;
     mutable std::unique_ptr<const Work> work;
     // How long it may wait while no device is eligible.
     absl::Duration timeout;
     bool has_inputs;
   };
   using Jobs = absl::btree_map<uint64_t, Waiting>;
+  // Higher priority first, then older.
+  using Rank = std::pair<int64_t, uint64_t>;
   struct Queue {
+    Rank RankOf(Jobs::const_iterator job) const {
+      return {-int64_t{job_class.priority}, job->first};
+    }
+
     SchedulingClass job_class;
     Eligibility eligibility;
     Jobs jobs;
     std::string sender;
   };
-  // Higher priority first, then older.
-  using Rank = std::pair<int64_t, uint64_t>;
   // One user's queues that have an eligible device and are not paused, by their first job's rank.
   using UserQueues = absl::btree_map<Rank, const Queue*>;
   struct User {
@@ -62,8 +66,7 @@ class Backlog {
   // The users who have jobs that can be placed, beginning with the one whose turn it is.
   std::vector<User> Users() const;
   const std::map<std::string, UserQueues>& by_user() const { return by_user_; }
-  static Rank RankOf(const Queue& queue, uint64_t order);
-  const Work& WorkAt(Jobs::const_iterator job) const;
+  JobToPlace JobAt(const Queue& queue, Jobs::const_iterator job) const;
   bool any_has_inputs() const { return with_inputs_ > 0; }
   // Whether any job could be placed there.
   bool HasJobFor(const PoolDevice& device) const;

@@ -44,8 +44,7 @@ class BacklogPlanner::JobIterator {
            (entered_.empty() || unreached_->first < entered_.begin()->first)) {
       const Queue& queue = *unreached_++->second;
       const auto begun = progress.find(&queue);
-      Enter(begun != progress.end() ? begun->second
-                                    : Cursor{&queue, queue.jobs.begin(), queue.jobs.size()});
+      Enter(begun != progress.end() ? begun->second : Cursor{&queue});
     }
     if (entered_.empty()) return std::nullopt;
     return entered_.extract(entered_.begin()).mapped();
@@ -58,8 +57,7 @@ class BacklogPlanner::JobIterator {
 
  private:
   void Enter(const Cursor& cursor) {
-    if (cursor.remaining > 0)
-      entered_.emplace(Backlog::RankOf(*cursor.queue, cursor.job->first), cursor);
+    if (cursor.remaining > 0) entered_.emplace(cursor.queue->RankOf(cursor.job), cursor);
   }
 
   UserQueues::const_iterator unreached_;
@@ -68,26 +66,24 @@ class BacklogPlanner::JobIterator {
 };
 
 BacklogPlanner::Planned BacklogPlanner::PlanJob(const Cursor& cursor, bool alone) {
-  const SchedulingClass& job_class = cursor.queue->job_class;
-  const Eligibility& eligibility = cursor.queue->eligibility;
-  const Work& work = backlog_.WorkAt(cursor.job);
+  const JobToPlace job = backlog_.JobAt(*cursor.queue, cursor.job);
+  const auto& [job_class, eligibility, work] = job;
   const size_t consecutive = alone ? cursor.remaining : 1;
   std::vector<Candidate> with_room;
   for (const Candidate& candidate : eligibility.preferred) {
     if (planner_.HasRoom(candidate)) with_room.push_back(candidate);
   }
   if (with_room.empty()) {
-    planner_.ReserveAcrossDevices(job_class, eligibility, work, consecutive);
+    planner_.ReserveAcrossDevices(job, consecutive);
     return {};
   }
-  CostEstimate best = planner_.Choose(job_class, eligibility, work, JobPlanner::Search::kQuick);
+  CostEstimate best = planner_.Choose(job, JobPlanner::Search::kQuick);
   if (planner_.CanAssign(best) &&
       std::ranges::any_of(eligibility.preferred, &Candidate::for_class)) {
-    best = planner_.Choose(job_class, eligibility, work);
+    best = planner_.Choose(job);
   }
   if (planner_.CanAssign(best)) {
-    plan_.placements.push_back(
-        {*cursor.job->second.job, planner_.MakeDecision(best, job_class, eligibility, work)});
+    plan_.placements.push_back({*cursor.job->second.key, planner_.MakeDecision(best, job)});
     planner_.Assign(best);
     return {1, best.hold()};
   }
@@ -97,7 +93,7 @@ BacklogPlanner::Planned BacklogPlanner::PlanJob(const Cursor& cursor, bool alone
   // The job waits for a busy device. A slower one that is free may still suit a job further back,
   // and certainly may if that job's inputs are elsewhere.
   double free_finish = INFINITY;
-  for (const CostEstimate& estimate : planner_.Estimates(with_room, job_class, work)) {
+  for (const CostEstimate& estimate : planner_.Estimates(with_room, job)) {
     if (estimate.device == best.device || !planner_.HasRoom(*estimate.device)) continue;
     plan_.provisional = true;
     free_finish = std::min(free_finish, work.inputs.empty() ? estimate.finish() : 0);
@@ -172,20 +168,16 @@ void BacklogPlanner::BatchForFpga(const PoolDevice& fpga) {
   while (first_other && !ready.empty() && planner_.HasRoom(fpga)) {
     const auto [place, queue] = *ready.begin();
     ready.erase(ready.begin());
-    Cursor& cursor =
-        progress_.try_emplace(queue, Cursor{queue, queue->jobs.begin(), queue->jobs.size()})
-            .first->second;
-    const Work& work = backlog_.WorkAt(cursor.job);
-    CostEstimate best = planner_.Choose(queue->job_class, queue->eligibility, work);
+    Cursor& cursor = progress_.try_emplace(queue, Cursor{queue}).first->second;
+    const JobToPlace job = backlog_.JobAt(*queue, cursor.job);
+    CostEstimate best = planner_.Choose(job);
     if (!is_ready(best)) continue;
     if (!planner_.CanAssign(best)) return planner_.Reserve(best, 1);
     if (place > *first_other) best.special_reason = kBatchedReason;
-    plan_.placements.push_back(
-        {*cursor.job->second.job,
-         planner_.MakeDecision(best, queue->job_class, queue->eligibility, work)});
+    plan_.placements.push_back({*cursor.job->second.key, planner_.MakeDecision(best, job)});
     planner_.Assign(best);
     if (--cursor.remaining == 0) continue;
-    ready.emplace(Place(place.first, Backlog::RankOf(*queue, (++cursor.job)->first)), queue);
+    ready.emplace(Place(place.first, queue->RankOf(++cursor.job)), queue);
   }
 }
 
@@ -201,14 +193,12 @@ std::vector<std::pair<std::string, const PoolDevice*>> BacklogPlanner::Upcoming(
     if (!cursor) continue;
     --left;
     turns.emplace_back(std::move(turns.front())).Continue(*cursor);
-    const Queue& queue = *cursor->queue;
-    const Work& work = backlog_.WorkAt(cursor->job);
-    if (!work.producer_device.empty()) continue;
-    const CostEstimate best =
-        planner_.Choose(queue.job_class, queue.eligibility, work, JobPlanner::Search::kQuick);
+    const JobToPlace job = backlog_.JobAt(*cursor->queue, cursor->job);
+    if (!job.work.producer_device.empty()) continue;
+    const CostEstimate best = planner_.Choose(job, JobPlanner::Search::kQuick);
     if (claimed.insert(best.device).second && !best.device->queue.empty() &&
-        best.remote_bytes + queue.job_class.sent_bytes > 0) {
-      upcoming.emplace_back(*cursor->job->second.job, best.device);
+        best.remote_bytes + job.job_class.sent_bytes > 0) {
+      upcoming.emplace_back(*cursor->job->second.key, best.device);
     }
     planner_.Reserve(best, 1);
   }
@@ -225,15 +215,13 @@ double BacklogPlanner::PlanAhead(const UserQueues& queues, Rank rank, double mos
     double each = 0;
     for (size_t count = 0; job != end && count < kMaxExplained && seconds < most_seconds;
          ++job, ++count, ++visits_) {
-      const CostEstimate estimate =
-          planner_.Choose(queue->job_class, queue->eligibility, backlog_.WorkAt(job));
+      const CostEstimate estimate = planner_.Choose(backlog_.JobAt(*queue, job));
       planner_.Reserve(estimate, 1);
       seconds += each = estimate.hold();
     }
     if (job == end || seconds >= most_seconds) continue;
     const double rest = std::min<double>(std::distance(job, end), (most_seconds - seconds) / each);
-    planner_.ReserveAcrossDevices(queue->job_class, queue->eligibility, backlog_.WorkAt(job),
-                                  std::ceil(rest));
+    planner_.ReserveAcrossDevices(backlog_.JobAt(*queue, job), std::ceil(rest));
     seconds += rest * each;
   }
   return seconds;
@@ -250,7 +238,7 @@ v1::Decision BacklogPlanner::Explain(uint64_t order, const SchedulingClass& job_
     if (user == job_class.user) continue;
     PlanAhead(queues, {INT64_MAX, 0}, turn - shares_.VirtualTimeOf(user).first);
   }
-  return planner_.Decide(job_class, Eligibility::Of(job_class, pool_), work);
+  return planner_.Decide({job_class, Eligibility::Of(job_class, pool_), work});
 }
 
 }  // namespace encke::broker

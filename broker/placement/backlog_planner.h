@@ -41,8 +41,8 @@ class BacklogPlanner {
   using UserQueues = Backlog::UserQueues;
   struct Cursor {
     const Queue* queue;
-    Backlog::Jobs::const_iterator job;
-    size_t remaining;
+    Backlog::Jobs::const_iterator job = queue->jobs.begin();
+    size_t remaining = queue->jobs.size();
   };
   // How far each queue has been planned. A queue that is absent has not been begun.
   using Progress = absl::flat_hash_map<const Queue*, Cursor>;

@@ -1,6 +1,5 @@
 #include "broker/placement/device_class.h"
 
-#include <algorithm>
 #include <bit>
 
 #include "absl/strings/ascii.h"
@@ -14,10 +13,6 @@ namespace {
 uint64_t CoarseSize(uint64_t bytes) {
   const int dropped = std::max<int>(std::bit_width(bytes), 4) - 4;
   return bytes >> dropped << dropped;
-}
-
-void Widen(ClassVariation::Range& range, uint64_t bytes) {
-  range = {std::min(range.least, bytes), std::max(range.most, bytes)};
 }
 
 void AddUnsharedLabels(const v1::Device& one, const v1::Device& other, ClassVariation& variation) {
@@ -48,32 +43,17 @@ std::string DeviceClass::KeyOf(const v1::Device& device, bool drained) {
   return absl::StrCat(drained ? "drained " : "open ", common.SerializeAsString());
 }
 
-DeviceClass::DeviceClass(const v1::Device& first)
-    : first_(first),
-      variation_{
-          .memory_bytes = {first.memory_bytes(), first.memory_bytes()},
-          .buffer_budget_bytes = {first.buffer_budget_bytes(), first.buffer_budget_bytes()}} {
-  for (const v1::Runtime& runtime : first.runtimes()) {
-    variation_.max_buffer_bytes.push_back({runtime.max_buffer_bytes(), runtime.max_buffer_bytes()});
-  }
-}
-
 void DeviceClass::Add(const PoolDevice& device) {
   const v1::Device& description = device.description;
   members_.emplace(description.id(), &device);
-  Rank(device);
-  Widen(variation_.memory_bytes, description.memory_bytes());
-  Widen(variation_.buffer_budget_bytes, description.buffer_budget_bytes());
+  variation_.memory_bytes.Include(description.memory_bytes());
+  variation_.buffer_budget_bytes.Include(description.buffer_budget_bytes());
+  variation_.max_buffer_bytes.resize(description.runtimes_size());
   for (int i = 0; i < description.runtimes_size(); ++i) {
-    Widen(variation_.max_buffer_bytes[i], description.runtimes(i).max_buffer_bytes());
+    variation_.max_buffer_bytes[i].Include(description.runtimes(i).max_buffer_bytes());
   }
   AddUnsharedLabels(description, first_, variation_);
   AddUnsharedLabels(first_, description, variation_);
-}
-
-void DeviceClass::Remove(const PoolDevice& device) {
-  members_.erase(device.description.id());
-  Unrank(device);
 }
 
 void DeviceClass::Unrank(const PoolDevice& device) {

@@ -1,6 +1,7 @@
 // Devices so alike that one verdict on a job holds for all, in the order in which they come free.
 #pragma once
 
+#include <algorithm>
 #include <set>
 #include <string>
 #include <utility>
@@ -17,9 +18,10 @@ struct PoolDevice;
 // In what a cohort's members may differ, of all that a job can ask about.
 struct ClassVariation {
   struct Range {
-    uint64_t least;
-    uint64_t most;
+    uint64_t least = UINT64_MAX;
+    uint64_t most = 0;
 
+    void Include(uint64_t bytes) { *this = {std::min(least, bytes), std::max(most, bytes)}; }
     // Whether members may fall on different sides of it.
     bool Straddles(double bound) const {
       return least != most && static_cast<double>(least) <= bound &&
@@ -46,11 +48,11 @@ class DeviceClass {
   // Equal for the devices of a cohort. An FPGA is alone in its own, since what it holds matters.
   static std::string KeyOf(const v1::Device& device, bool drained);
 
-  explicit DeviceClass(const v1::Device& first);
+  explicit DeviceClass(v1::Device first) : first_(std::move(first)) {}
 
   // A member's advertisement and free_at stay as they are until it is removed.
   void Add(const PoolDevice& device);
-  void Remove(const PoolDevice& device);
+  void Remove(const std::string& id) { members_.erase(id); }
   // Around a change to a member's free_at.
   void Unrank(const PoolDevice& device);
   void Rank(const PoolDevice& device);

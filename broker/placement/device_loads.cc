@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 namespace encke::broker {
 namespace {
@@ -25,15 +26,15 @@ DeviceLoad LoadAt(const PoolDevice& device, absl::Time now) {
   return load;
 }
 
-void Prolong(DeviceLoad& load, double more_seconds, double least_seconds) {
-  load.busy_seconds = std::max(load.busy_seconds + more_seconds, least_seconds);
-  load.reserved = true;
-}
-
 }  // namespace
 
 bool DeviceLoad::HasRoom() const {
   return !reserved && all_brief && jobs < kMaxQueuedJobs && queued_seconds < kQueuedSeconds;
+}
+
+void DeviceLoad::Reserve(double more_seconds, double least_seconds) {
+  busy_seconds = std::max(busy_seconds + more_seconds, least_seconds);
+  reserved = true;
 }
 
 DeviceLoad& DeviceLoads::Track(const PoolDevice& device) {
@@ -42,7 +43,7 @@ DeviceLoad& DeviceLoads::Track(const PoolDevice& device) {
   if (!device.device_class->large()) return load;
   ClassLoads& loads = LoadsOf(*device.device_class);
   loads.tracked.push_back(&load);
-  if (loads.reserved) Prolong(load, loads.more_seconds, loads.least_seconds);
+  if (loads.reserved) load.Reserve(loads.more_seconds, loads.least_seconds);
   return load;
 }
 
@@ -53,8 +54,7 @@ DeviceLoad& DeviceLoads::ForUpdate(const PoolDevice& device) {
 }
 
 DeviceLoads::ClassLoads& DeviceLoads::LoadsOf(const DeviceClass& device_class) {
-  if (const auto known = classes_.find(&device_class); known != classes_.end())
-    return known->second;
+  if (const auto it = classes_.find(&device_class); it != classes_.end()) return it->second;
   return classes_.emplace(&device_class, ClassLoads{.unseen = {device_class, now_}}).first->second;
 }
 
@@ -69,11 +69,10 @@ std::vector<DeviceLoad*>& DeviceLoads::Refill(const DeviceClass& device_class) {
 std::span<DeviceLoad* const> DeviceLoads::SoonestFree(const DeviceClass& device_class,
                                                       size_t count) {
   std::vector<DeviceLoad*>& tracked = Refill(device_class);
-  std::ranges::partial_sort(tracked, tracked.begin() + static_cast<ptrdiff_t>(count), {},
-                            [](const DeviceLoad* load) {
-                              return std::pair<double, const std::string&>(
-                                  load->busy_seconds, load->device->description.id());
-                            });
+  const auto rank = [](const DeviceLoad* load) {
+    return std::tie(load->busy_seconds, load->device->description.id());
+  };
+  std::ranges::partial_sort(tracked, tracked.begin() + static_cast<ptrdiff_t>(count), {}, rank);
   return std::span(tracked).first(count);
 }
 
@@ -87,7 +86,7 @@ void DeviceLoads::ReserveAll(const DeviceClass& device_class, double more_second
   loads.reserved = true;
   loads.more_seconds += more_seconds;
   loads.least_seconds = std::max(loads.least_seconds + more_seconds, least_seconds);
-  for (DeviceLoad* load : loads.tracked) Prolong(*load, more_seconds, least_seconds);
+  for (DeviceLoad* load : loads.tracked) load->Reserve(more_seconds, least_seconds);
 }
 
 }  // namespace encke::broker

@@ -33,6 +33,8 @@ struct DeviceLoad {
   bool idle() const { return jobs == 0 && !reserved; }
   // A device holds only enough work to hide dispatch, so that the rest stays free to go elsewhere.
   bool HasRoom() const;
+  // Keeps the device for waiting jobs: for `more_seconds` longer, and `least_seconds` in all.
+  void Reserve(double more_seconds, double least_seconds);
 };
 
 class DeviceLoads {

@@ -1,19 +1,10 @@
 #include "broker/placement/device_pool.h"
 
-#include <algorithm>
-
 #include "broker/changes.h"
 #include "predictors/record.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
-namespace {
-
-absl::Time SpeculationTime(const PoolDevice& device) {
-  return std::max(device.StragglerTime(), device.next_speculation_check);
-}
-
-}  // namespace
 
 bool PoolDevice::IsNewTo(const std::string& user, const std::string& kernel) const {
   const auto found = users.find(kernel);
@@ -37,7 +28,7 @@ void PoolDevice::Configure(const std::string& wanted, absl::Time now) {
 void DevicePool::Unrank(const PoolDevice& device) {
   device.device_class->Unrank(device);
   recalls_.erase({device.StragglerTime(), device.description.id()});
-  speculation_checks_.erase({SpeculationTime(device), device.description.id()});
+  speculation_checks_.erase({device.SpeculationTime(), device.description.id()});
 }
 
 void DevicePool::Rank(PoolDevice& device) {
@@ -49,7 +40,7 @@ void DevicePool::Rank(PoolDevice& device) {
   const std::string& id = device.description.id();
   if (device.queue.size() > 1) recalls_.try_emplace({device.StragglerTime(), id}, &device);
   if (!device.queue.empty())
-    speculation_checks_.try_emplace({SpeculationTime(device), id}, &device);
+    speculation_checks_.try_emplace({device.SpeculationTime(), id}, &device);
 }
 
 void DevicePool::Enqueue(PoolDevice& device, Slot slot, absl::Time now) {
@@ -88,7 +79,7 @@ void DevicePool::DeferSpeculation(PoolDevice& device, absl::Time until) {
 
 void DevicePool::RemoveFromClass(PoolDevice& device) {
   Unrank(device);
-  device.device_class->Remove(device);
+  device.device_class->Remove(device.description.id());
   if (device.device_class->size() == 0) {
     device_classes_.erase(DeviceClass::KeyOf(device.description, Drained(device.description)));
   }
@@ -172,7 +163,7 @@ v1::Device DevicePool::Describe(const PoolDevice& device) const {
   return described;
 }
 
-DevicePool::RunTotals DevicePool::TotalsOf(std::span<const std::string> kernels) const {
+RunTotals DevicePool::TotalsOf(std::span<const std::string> kernels) const {
   RunTotals totals;
   for (const std::string& kernel : kernels) {
     const predictors::KernelModel* model = models_.Find(kernel);
@@ -183,18 +174,10 @@ DevicePool::RunTotals DevicePool::TotalsOf(std::span<const std::string> kernels)
   return totals;
 }
 
-const DevicePool::AssignmentSnapshot* DevicePool::LastAssignment(const std::string& kernel,
-                                                                 uint32_t variant,
-                                                                 const PoolDevice& device) const {
-  const auto devices = history_.find(kernel);
-  if (devices == history_.end()) return nullptr;
-  const auto found = devices->second.last.find(std::pair(device.description.id(), variant));
-  return found == devices->second.last.end() ? nullptr : &found->second;
-}
-
-const DevicePool::RunTotals* DevicePool::TotalsAtFirstAssignment(const std::string& kernel) const {
-  const auto history = history_.find(kernel);
-  return history == history_.end() ? nullptr : &history->second.first;
+const KernelHistory& DevicePool::HistoryOf(const std::string& kernel) const {
+  static const KernelHistory none;
+  const auto found = history_.find(kernel);
+  return found == history_.end() ? none : found->second;
 }
 
 void DevicePool::NoteAssigned(const std::string& user, const std::string& kernel, uint32_t variant,
@@ -209,15 +192,10 @@ void DevicePool::NoteAssigned(const std::string& user, const std::string& kernel
   KernelHistory& history = history_[kernel];
   if (history.last.empty()) history.first = totals;
   history.last[{device.description.id(), variant}] = {totals, own == nullptr ? 0 : own->runs()};
-  if (std::ranges::count(history.recent_devices, device.description.id()) > 0) return;
-  if (history.recent_devices.size() == DeviceClass::kShortlist)
-    history.recent_devices.erase(history.recent_devices.begin());
-  history.recent_devices.push_back(device.description.id());
-}
-
-std::span<const std::string> DevicePool::RecentDevices(const std::string& kernel) const {
-  const auto found = history_.find(kernel);
-  return found == history_.end() ? std::span<const std::string>() : found->second.recent_devices;
+  std::vector<std::string>& recent = history.recent_devices;
+  if (std::ranges::count(recent, device.description.id()) > 0) return;
+  if (recent.size() == DeviceClass::kShortlist) recent.erase(recent.begin());
+  recent.push_back(device.description.id());
 }
 
 }  // namespace encke::broker

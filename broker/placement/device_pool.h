@@ -1,6 +1,7 @@
 // The devices, their queues and their models, as the tuples describe them.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <map>
 #include <set>
@@ -52,9 +53,36 @@ struct PoolDevice {
   bool IsNewTo(const std::string& user, const std::string& kernel) const;
   // When the job that it runs will be far past its interval.
   absl::Time StragglerTime() const;
+  absl::Time SpeculationTime() const { return std::max(StragglerTime(), next_speculation_check); }
   // What an FPGA will hold once it has run its queue.
   const std::string& configuration() const;
   void Configure(const std::string& wanted, absl::Time now);
+};
+
+// The runs of all a job's kernel variants, on all devices.
+struct RunTotals {
+  uint64_t runs = 0;
+  double seconds = 0;
+};
+
+// Where this leader has assigned one kernel. Exploration uses it to space out its trials.
+struct KernelHistory {
+  // The totals, and the kernel's runs on the assigned device, at the time of an assignment.
+  struct Assignment {
+    RunTotals totals;
+    uint64_t own_runs = 0;
+  };
+  // Null if the device has never been assigned this variant.
+  const Assignment* Last(const PoolDevice& device, uint32_t variant) const {
+    const auto found = last.find(std::pair(device.description.id(), variant));
+    return found == last.end() ? nullptr : &found->second;
+  }
+
+  // The totals at the kernel's first assignment.
+  RunTotals first;
+  absl::flat_hash_map<std::pair<std::string, uint32_t>, Assignment> last;
+  // The ids of the last few devices that were assigned the kernel, and so have built it.
+  std::vector<std::string> recent_devices;
 };
 
 class DevicePool {
@@ -85,36 +113,13 @@ class DevicePool {
   predictors::ModelSet& models() { return models_; }
   const std::set<std::string>& model_keys() const { return model_keys_; }
 
-  // How much these kernels have run between them.
-  struct RunTotals {
-    uint64_t runs = 0;
-    double seconds = 0;
-  };
   RunTotals TotalsOf(std::span<const std::string> kernels) const;
-
-  // How much a job's kernels had run, and one of them on a device, when that was last given it.
-  struct AssignmentSnapshot {
-    RunTotals totals;
-    uint64_t own_runs = 0;
-  };
-  // Null if this broker never has.
-  const AssignmentSnapshot* LastAssignment(const std::string& kernel, uint32_t variant,
-                                           const PoolDevice& device) const;
-  // When this broker first gave the kernel to any device. Null if it never has.
-  const RunTotals* TotalsAtFirstAssignment(const std::string& kernel) const;
+  // Empty if this leader has never assigned the kernel.
+  const KernelHistory& HistoryOf(const std::string& kernel) const;
   void NoteAssigned(const std::string& user, const std::string& kernel, uint32_t variant,
                     RunTotals totals, PoolDevice& device);
-  // The ids of the last few devices that were given the kernel, and so have it built.
-  std::span<const std::string> RecentDevices(const std::string& kernel) const;
 
  private:
-  struct KernelHistory {
-    RunTotals first;
-    // By device and variant.
-    absl::flat_hash_map<std::pair<std::string, uint32_t>, AssignmentSnapshot> last;
-    std::vector<std::string> recent_devices;
-  };
-
   // Around a change to its advertisement or to whether it is drained.
   void RemoveFromClass(PoolDevice& device);
   void AddToClass(PoolDevice& device);

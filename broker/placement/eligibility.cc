@@ -85,25 +85,23 @@ void AvoidFailedDevices(const SchedulingClass& job_class, Eligibility& eligibili
   std::erase_if(eligibility.preferred, failed);
 }
 
-std::string Summarize(const std::vector<const Rejection*>& rejections) {
+std::string Summarize(const std::vector<Rejection>& rejections) {
   constexpr size_t kNamed = 3;
   std::vector<std::string> parts;
-  for (const Rejection* rejection : rejections) {
+  size_t more = 0;
+  for (const Rejection& rejection : rejections) {
     if (parts.size() == kNamed) {
-      size_t more = 0;
-      for (const Rejection* rest : std::span(rejections).subspan(kNamed)) {
-        more += rest->candidate.count();
-      }
-      parts.push_back(absl::StrCat("and ", more, " more"));
-      break;
+      more += rejection.candidate.count();
+      continue;
     }
-    const auto& [device, variant, ported, for_class] = rejection->candidate;
+    const auto& [device, variant, ported, for_class] = rejection.candidate;
     const std::string others =
         for_class ? absl::StrCat(" and ", device->device_class->size() - 1, " like it") : "";
     parts.push_back(absl::StrCat(device->description.id(), others,
                                  variant->name.empty() ? "" : " with ", variant->name,
-                                 ported ? ", ported: " : ": ", rejection->reason));
+                                 ported ? ", ported: " : ": ", rejection.reason));
   }
+  if (more > 0) parts.push_back(absl::StrCat("and ", more, " more"));
   return absl::StrJoin(parts, "; ");
 }
 
@@ -122,10 +120,9 @@ void ApplyPreferences(const SchedulingClass& job_class, Eligibility& eligibility
       eligibility.preference = selector.text();
       break;
     }
-    std::vector<const Rejection*> matching;
-    for (const Rejection& rejection : eligibility.rejected) {
-      if (meets(rejection.candidate)) matching.push_back(&rejection);
-    }
+    std::vector<Rejection> matching;
+    std::ranges::copy_if(eligibility.rejected, std::back_inserter(matching), meets,
+                         &Rejection::candidate);
     unmet.push_back(absl::StrCat(
         "the preferred ", selector.text(),
         matching.empty() ? " is absent: no device in the pool matches"
@@ -154,10 +151,7 @@ bool Eligibility::Prefers(const PoolDevice& device) const {
 
 std::string Eligibility::WhyNone() const {
   if (rejected.empty()) return "the pool has no devices; start one with `encke worker`";
-  std::vector<const Rejection*> all;
-  all.reserve(rejected.size());
-  for (const Rejection& rejection : rejected) all.push_back(&rejection);
-  return Summarize(all);
+  return Summarize(rejected);
 }
 
 bool Eligibility::LaunchIsImpossible() const {

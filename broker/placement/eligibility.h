@@ -31,4 +31,11 @@ struct Eligibility {
   bool LaunchIsImpossible() const;
 };
 
+// All that the choice of a device needs to know about one job.
+struct JobToPlace {
+  const SchedulingClass& job_class;
+  const Eligibility& eligibility;
+  const Work& work;
+};
+
 }  // namespace encke::broker

@@ -27,15 +27,13 @@ constexpr double kLikelyGain = 0.3;
 constexpr double kRepeatedTrialShare = 0.02;
 constexpr uint64_t kRunsBetweenTrials = 32;
 
-constexpr char kSaferReason[] =
+constexpr char kSafer[] =
     "the earliest finish, allowing for doubt: one that is predicted sooner may also be far slower";
-constexpr char kIdleReason[] = "it is idle, and predicted to finish sooner than the safer choice";
-constexpr char kUncertainReason[] =
-    "a trial: it is idle and may be faster, and little would be lost";
-constexpr char kUnbuiltReason[] = "a trial: it should be faster once it has built this kernel";
-constexpr char kImprovedReason[] = "a trial: its last run was far faster than predicted";
-constexpr char kRepeatedTrialReason[] =
-    "a trial: it has lost for a long time, and may have changed";
+constexpr char kIdle[] = "it is idle, and predicted to finish sooner than the safer choice";
+constexpr char kUncertain[] = "a trial: it is idle and may be faster, and little would be lost";
+constexpr char kUnbuilt[] = "a trial: it should be faster once it has built this kernel";
+constexpr char kImproved[] = "a trial: its last run was far faster than predicted";
+constexpr char kRepeatedTrial[] = "a trial: it has lost for a long time, and may have changed";
 
 double NormalCdf(double deviations) { return std::erfc(-deviations / std::sqrt(2.0)) / 2; }
 
@@ -59,16 +57,15 @@ double WorstCaseFinish(const CostEstimate& estimate) {
 
 class TrialEvaluator {
  public:
-  TrialEvaluator(const CostEstimate& best, const DevicePool& pool, const SchedulingClass& job_class,
-                 const Work& work, size_t other_candidates)
+  TrialEvaluator(const CostEstimate& best, const DevicePool& pool, const JobToPlace& job,
+                 size_t other_candidates)
       : best_(best),
         pool_(pool),
-        totals_(pool.TotalsOf(job_class.kernels)),
-        shape_uses_(1 +
-                    kFutureFactor * pool.models()
-                                        .Find(best.variant->kernel)
-                                        ->RunsWithShape(work.extents[best.variant->index].shape)),
-        other_candidates_(static_cast<double>(other_candidates)) {}
+        totals_(pool.TotalsOf(job.job_class.kernels)),
+        other_candidates_(static_cast<double>(other_candidates)) {
+    const uint32_t shape = job.work.extents[best.variant->index].shape;
+    shape_uses_ += kFutureFactor * pool.models().Find(best.variant->kernel)->RunsWithShape(shape);
+  }
 
   // Sets the quote's exception, and returns the seconds that a trial should save in the long run.
   // Unset if there is no reason for one.
@@ -76,7 +73,7 @@ class TrialEvaluator {
     if (estimate.lacks_input) return std::nullopt;
     // A trial that goes badly is overtaken by a second attempt on the best device.
     const double worst_loss =
-        StragglerThreshold({estimate.transfer, estimate.build(), INFINITY}, best_.high_finish(),
+        StragglerThreshold(estimate.transfer, estimate.build(), best_.high_finish(),
                            pool_.models().UsualBuildSeconds(estimate.device->spec));
     // A chain would go there and come back, so its data moves twice.
     const bool moves_data = estimate.remote_bytes > best_.remote_bytes;
@@ -86,8 +83,8 @@ class TrialEvaluator {
     const bool affordable = risk <= std::max({kSmallLossSeconds, best_.finish(),
                                               kRepeatedTrialShare * totals_.seconds});
     const v1::Model* model = pool_.models().Find(estimate.variant->kernel, estimate.device->spec);
-    const DevicePool::AssignmentSnapshot* last =
-        pool_.LastAssignment(estimate.variant->kernel, estimate.variant->index, *estimate.device);
+    const auto* last =
+        pool_.HistoryOf(estimate.variant->kernel).Last(*estimate.device, estimate.variant->index);
     // A job that left no run behind failed there.
     const bool no_failure =
         last == nullptr || (model != nullptr && model->runs() != last->own_runs);
@@ -100,8 +97,7 @@ class TrialEvaluator {
         (likely || totals_.runs < kFirstJobs || loss < kUnlikelyTrialShare * totals_.seconds);
     if (const double gain = ExpectedSaving(to_beat, estimate.run);
         allowed && gain > least_gain && gain * FutureJobs() > loss) {
-      estimate.special_reason =
-          to_beat - estimate.run.high > least_gain ? kUnbuiltReason : kUncertainReason;
+      estimate.special_reason = to_beat - estimate.run.high > least_gain ? kUnbuilt : kUncertain;
       return gain * FutureJobs() - loss;
     }
     if (no_failure && model != nullptr) {
@@ -110,13 +106,13 @@ class TrialEvaluator {
       const double improved_loss = loss - (estimate.run.seconds - improved);
       if (improved < (1 - kLikelyGain) * estimate.run.seconds && to_beat - improved > least_gain &&
           (to_beat - improved) * FutureJobs() > improved_loss) {
-        estimate.special_reason = kImprovedReason;
+        estimate.special_reason = kImproved;
         return 0;
       }
     }
     // Nothing in a model can prevent this for good, since the loss has a bound that is not its own.
     if (!IsDue(last, affordable ? loss : worst_loss)) return std::nullopt;
-    estimate.special_reason = kRepeatedTrialReason;
+    estimate.special_reason = kRepeatedTrial;
     return -loss;
   }
 
@@ -133,15 +129,14 @@ class TrialEvaluator {
     return std::min(kFutureFactor * past_jobs, kMostFutureJobs);
   }
 
-  bool IsDue(const DevicePool::AssignmentSnapshot* last, double loss) const {
+  bool IsDue(const KernelHistory::Assignment* last, double loss) const {
     if (last != nullptr) return IsDueSince(last->totals, loss);
     // Stored history may be of far larger jobs, beside which all of today's would count as small.
-    const DevicePool::RunTotals* first = pool_.TotalsAtFirstAssignment(best_.variant->kernel);
-    return IsDueSince({}, loss) || (first != nullptr && IsDueSince(*first, loss));
+    return IsDueSince({}, loss) || IsDueSince(pool_.HistoryOf(best_.variant->kernel).first, loss);
   }
 
   // Not with one of the kernel's small jobs, which would say nothing of those that matter.
-  bool IsDueSince(DevicePool::RunTotals then, double loss) const {
+  bool IsDueSince(RunTotals then, double loss) const {
     // Models that have been dropped since take their runs with them.
     const bool dropped = then.runs > totals_.runs || then.seconds > totals_.seconds;
     if (dropped) then = {};
@@ -154,16 +149,17 @@ class TrialEvaluator {
 
   const CostEstimate& best_;
   const DevicePool& pool_;
-  const DevicePool::RunTotals totals_;
-  const double shape_uses_;
+  const RunTotals totals_;
   const double other_candidates_;
+  // How many jobs are expected to share the build for this shape of launch.
+  double shape_uses_ = 1;
 };
 
 }  // namespace
 
 CostEstimate ChooseDevice(std::span<const CostEstimate> estimates, size_t choices,
-                          const DevicePool& pool, const SchedulingClass& job_class,
-                          const Work& work, absl::FunctionRef<bool(const PoolDevice&)> idle) {
+                          const DevicePool& pool, const JobToPlace& job,
+                          absl::FunctionRef<bool(const PoolDevice&)> idle) {
   if (estimates.size() == 1) return estimates[0];
   const double limit =
       kRiskFactor * WorstCaseFinish(std::ranges::min(estimates, {}, WorstCaseFinish)) +
@@ -172,18 +168,18 @@ CostEstimate ChooseDevice(std::span<const CostEstimate> estimates, size_t choice
     return std::pair(WorstCaseFinish(estimate) > limit, estimate.mean_finish());
   });
   if (std::ranges::min(estimates, {}, &CostEstimate::finish).finish() < best.finish()) {
-    best.special_reason = kSaferReason;
+    best.special_reason = kSafer;
     // Caution is no reason to queue while a device stands idle.
     for (const CostEstimate& estimate : idle(*best.device) ? estimates.first(0) : estimates) {
       if (estimate.finish() >= best.finish() || estimate.lacks_input || !idle(*estimate.device))
         continue;
       best = estimate;
-      best.special_reason = kIdleReason;
+      best.special_reason = kIdle;
     }
   }
   if (!best.run.measured()) return best;
 
-  const TrialEvaluator trials(best, pool, job_class, work, choices - 1);
+  const TrialEvaluator trials(best, pool, job, choices - 1);
   CostEstimate chosen = best;
   std::optional<double> most;
   for (CostEstimate estimate : estimates) {

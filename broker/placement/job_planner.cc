@@ -123,21 +123,19 @@ Slot SlotFor(const std::string& job, uint64_t assignment_id, const v1::Decision&
   const v1::Candidate& chosen = decision.candidates(0);
   const v1::Times& times = chosen.predicted();
   const double high = std::max(times.run(), chosen.run().high());
-  double next_best_seconds = INFINITY;
+  double run = high;
   for (const v1::Candidate& other : decision.candidates()) {
     if (other.device() == chosen.device() || !other.rejected().empty()) continue;
-    next_best_seconds = std::min(
-        next_best_seconds, other.predicted_seconds() + other.run().high() - other.run().seconds());
+    run = std::min(run, other.predicted_seconds() + other.run().high() - other.run().seconds());
   }
   return {job, assignment_id, HoldSeconds(times.transfer(), times.build(), times.run()),
-          StragglerThreshold({times.transfer(), times.build(), high}, next_best_seconds,
-                             usual_build_seconds),
+          StragglerThreshold(times.transfer(), times.build(), run, usual_build_seconds),
           IsBrief(chosen.run().measured(), HoldSeconds(times.transfer(), times.build(), high))};
 }
 
 // The next job's inputs move while the device is busy.
-void JobPlanner::AddTransfers(CostEstimate& estimate, const SchedulingClass& job_class,
-                              const Work& work) const {
+void JobPlanner::AddTransfers(CostEstimate& estimate, const JobToPlace& job) const {
+  const auto& [job_class, eligibility, work] = job;
   const v1::Device& device = estimate.device->description;
   double fetching = 0;
   double fetching_later = 0;
@@ -151,17 +149,16 @@ void JobPlanner::AddTransfers(CostEstimate& estimate, const SchedulingClass& job
     if (seconds > 0) estimate.remote_bytes += buffer->array().size_bytes();
   }
   fetching += catalog_.OutsideSeconds(job_class.sent_bytes, device.worker());
-  const uint64_t returned_bytes = job_class.moved_bytes - job_class.sent_bytes;
   const predictors::DeviceSpec& spec = estimate.device->spec;
   estimate.overlapped = std::min(estimate.wait, fetching);
   estimate.transfer = fetching - estimate.overlapped + fetching_later +
                       spec.rates.handling_seconds() + spec.TransferSeconds(job_class.total_bytes) +
-                      spec.TransferSeconds(returned_bytes) +
-                      catalog_.OutsideSeconds(returned_bytes, device.worker());
+                      spec.TransferSeconds(job_class.returned_bytes) +
+                      catalog_.OutsideSeconds(job_class.returned_bytes, device.worker());
 }
 
-CostEstimate JobPlanner::EstimateOn(const Candidate& candidate, const SchedulingClass& job_class,
-                                    const Work& work) {
+CostEstimate JobPlanner::EstimateOn(const Candidate& candidate, const JobToPlace& job) {
+  const auto& [job_class, eligibility, work] = job;
   const DeviceLoad& load = loads_.Of(*candidate.device);
   const predictors::ModelSet& models = pool_.models();
   const predictors::DeviceSpec& spec = candidate.device->spec;
@@ -186,7 +183,7 @@ CostEstimate JobPlanner::EstimateOn(const Candidate& candidate, const Scheduling
   }
   if (*load.configuration == variant.configuration()) estimate.setup.reconfigure = 0;
   if (*load.kernel == variant.kernel && !load.idle() && !new_user) estimate.setup.build = 0;
-  AddTransfers(estimate, job_class, work);
+  AddTransfers(estimate, job);
   return estimate;
 }
 
@@ -219,34 +216,32 @@ std::vector<const PoolDevice*> JobPlanner::Shortlist(const Candidate& candidate,
     }
   }
   if (quick) return devices;
-  for (const std::string& id : pool_.RecentDevices(candidate.variant->kernel)) {
+  for (const std::string& id : pool_.HistoryOf(candidate.variant->kernel).recent_devices) {
     if (const auto found = all.find(id); found != all.end()) add(found->second);
   }
   return devices;
 }
 
 std::vector<CostEstimate> JobPlanner::Estimates(std::span<const Candidate> candidates,
-                                                const SchedulingClass& job_class, const Work& work,
-                                                Search search) {
+                                                const JobToPlace& job, Search search) {
   std::vector<CostEstimate> estimates;
   estimates.reserve(candidates.size());
   for (Candidate candidate : candidates) {
     if (!candidate.for_class) {
-      estimates.push_back(EstimateOn(candidate, job_class, work));
+      estimates.push_back(EstimateOn(candidate, job));
       continue;
     }
-    for (const PoolDevice* device : Shortlist(candidate, work, search)) {
+    for (const PoolDevice* device : Shortlist(candidate, job.work, search)) {
       candidate.device = device;
-      estimates.push_back(EstimateOn(candidate, job_class, work));
+      estimates.push_back(EstimateOn(candidate, job));
     }
   }
   return estimates;
 }
 
-CostEstimate JobPlanner::Choose(const SchedulingClass& job_class, const Eligibility& eligibility,
-                                const Work& work, Search search) {
-  return ChooseDevice(Estimates(eligibility.preferred, job_class, work, search),
-                      CountOf(eligibility.preferred), pool_, job_class, work,
+CostEstimate JobPlanner::Choose(const JobToPlace& job, Search search) {
+  return ChooseDevice(Estimates(job.eligibility.preferred, job, search),
+                      CountOf(job.eligibility.preferred), pool_, job,
                       [this](const PoolDevice& device) { return loads_.Of(device).idle(); });
 }
 
@@ -302,20 +297,18 @@ void JobPlanner::ReserveClass(const CostEstimate& estimate, size_t count) {
                     rounds * HoldSeconds(estimate.transfer, 0, estimate.run.seconds), 0);
 }
 
-void JobPlanner::ReserveAcrossDevices(const SchedulingClass& job_class,
-                                      const Eligibility& eligibility, const Work& work,
-                                      size_t count) {
+void JobPlanner::ReserveAcrossDevices(const JobToPlace& job, size_t count) {
   // The time at which the devices, working together, would have done them all.
   double jobs_per_second = 0;
   auto jobs = static_cast<double>(count);
   const PoolDevice* device = nullptr;
   double best_rate = 0;
-  for (const Candidate& candidate : eligibility.preferred) {
+  for (const Candidate& candidate : job.eligibility.preferred) {
     if (std::exchange(device, candidate.device) != candidate.device) best_rate = 0;
     Candidate first = candidate;
     if (candidate.for_class)
       first.device = loads_.SoonestFree(*candidate.device->device_class, 1)[0]->device;
-    const CostEstimate estimate = EstimateOn(first, job_class, work);
+    const CostEstimate estimate = EstimateOn(first, job);
     // A device counts once, with its quickest implementation.
     const double gain =
         std::max(0.0, 1 / HoldSeconds(estimate.transfer, 0, estimate.run.seconds) - best_rate);
@@ -323,27 +316,22 @@ void JobPlanner::ReserveAcrossDevices(const SchedulingClass& job_class,
     jobs_per_second += gain * static_cast<double>(candidate.count());
     jobs += estimate.wait * gain * static_cast<double>(candidate.count());
   }
-  for (const Candidate& candidate : eligibility.preferred) {
+  for (const Candidate& candidate : job.eligibility.preferred) {
     if (candidate.for_class) {
       loads_.ReserveAll(*candidate.device->device_class, 0, jobs / jobs_per_second);
-      continue;
+    } else {
+      loads_.ForUpdate(*candidate.device).Reserve(0, jobs / jobs_per_second);
     }
-    DeviceLoad& load = loads_.ForUpdate(*candidate.device);
-    load.busy_seconds = std::max(load.busy_seconds, jobs / jobs_per_second);
-    load.reserved = true;
   }
 }
 
-v1::Decision JobPlanner::Decide(const SchedulingClass& job_class, const Eligibility& eligibility,
-                                const Work& work) {
-  if (!eligibility.preferred.empty()) {
-    return MakeDecision(Choose(job_class, eligibility, work), job_class, eligibility, work);
-  }
+v1::Decision JobPlanner::Decide(const JobToPlace& job) {
+  if (!job.eligibility.preferred.empty()) return MakeDecision(Choose(job), job);
   v1::Decision decision;
   decision.set_decided_unix_us(absl::ToUnixMicros(now_));
   decision.set_verdict(v1::Decision::NO_DEVICE);
-  decision.set_reason(eligibility.WhyNone());
-  AddCandidates(decision, {}, 0, eligibility.rejected);
+  decision.set_reason(job.eligibility.WhyNone());
+  AddCandidates(decision, {}, 0, job.eligibility.rejected);
   return decision;
 }
 
@@ -357,44 +345,41 @@ bool JobPlanner::SuitsSpeculation(const CostEstimate& estimate, const Straggler&
   return (load.all_brief && IsBrief(estimate)) || (straggler.exploratory && load.jobs == 1);
 }
 
-v1::Decision JobPlanner::DecideSpeculative(const SchedulingClass& job_class,
-                                           const Eligibility& eligibility, const Work& work,
-                                           const Straggler& straggler) {
+v1::Decision JobPlanner::DecideSpeculative(const JobToPlace& job, const Straggler& straggler) {
   std::optional<CostEstimate> best;
-  for (const CostEstimate& estimate : Estimates(eligibility.preferred, job_class, work)) {
+  for (const CostEstimate& estimate : Estimates(job.eligibility.preferred, job)) {
     if (estimate.finish() >= straggler.seconds || !SuitsSpeculation(estimate, straggler)) continue;
     if (!best || estimate.mean_finish() < best->mean_finish()) best = estimate;
   }
   if (!best) return {};
-  v1::Decision decision = MakeDecision(*best, job_class, eligibility, work);
+  v1::Decision decision = MakeDecision(*best, job);
   MarkPlaced(*best, "the earliest predicted finish of the devices that can take a second attempt",
              decision);
   decision.set_racing(true);
   return decision;
 }
 
-v1::Decision JobPlanner::MakeDecision(const CostEstimate& best, const SchedulingClass& job_class,
-                                      const Eligibility& eligibility, const Work& work) {
+v1::Decision JobPlanner::MakeDecision(const CostEstimate& best, const JobToPlace& job) {
   v1::Decision decision;
   decision.set_decided_unix_us(absl::ToUnixMicros(now_));
   std::vector<CostEstimate> estimates = {best};
   size_t eligible = 0;
-  for (const auto* candidates : {&eligibility.preferred, &eligibility.passed_over}) {
+  for (const auto* candidates : {&job.eligibility.preferred, &job.eligibility.passed_over}) {
     eligible += CountOf(*candidates);
-    for (const CostEstimate& estimate : Estimates(*candidates, job_class, work)) {
+    for (const CostEstimate& estimate : Estimates(*candidates, job)) {
       if (estimate != best) estimates.push_back(estimate);
     }
   }
   std::ranges::stable_sort(estimates.begin() + 1, estimates.end(), {}, &CostEstimate::finish);
-  AddCandidates(decision, estimates, eligible, eligibility.rejected);
-  decision.set_fallback(eligibility.fallback);
+  AddCandidates(decision, estimates, eligible, job.eligibility.rejected);
+  decision.set_fallback(job.eligibility.fallback);
   if (CanAssign(best)) {
-    MarkPlaced(best, WhyChosen(best, eligibility), decision);
+    MarkPlaced(best, WhyChosen(best, job.eligibility), decision);
   } else {
     decision.set_verdict(v1::Decision::BUSY);
     decision.set_reason(absl::StrCat("waiting about ", FormatSeconds(best.wait), " for ",
                                      best.device->description.id(), ", which is busy (",
-                                     WhyChosen(best, eligibility), ")"));
+                                     WhyChosen(best, job.eligibility), ")"));
   }
   return decision;
 }

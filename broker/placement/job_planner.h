@@ -28,12 +28,10 @@ class JobPlanner {
   enum class Search { kFull, kQuick };
   // One for each pairing. For a cohort: the members that are free first, and those that may be
   // quicker for having the job's inputs or its kernel.
-  std::vector<CostEstimate> Estimates(std::span<const Candidate> candidates,
-                                      const SchedulingClass& job_class, const Work& work,
+  std::vector<CostEstimate> Estimates(std::span<const Candidate> candidates, const JobToPlace& job,
                                       Search search = Search::kFull);
   // The best of the favoured devices, of which there must be one.
-  CostEstimate Choose(const SchedulingClass& job_class, const Eligibility& eligibility,
-                      const Work& work, Search search = Search::kFull);
+  CostEstimate Choose(const JobToPlace& job, Search search = Search::kFull);
 
   bool HasRoom(const PoolDevice& device) { return loads_.Of(device).HasRoom(); }
   // Whether any device that it holds for has.
@@ -46,17 +44,14 @@ class JobPlanner {
   // The same for jobs that the members of the device's cohort will share.
   void ReserveClass(const CostEstimate& estimate, size_t count);
   // The same for jobs that the favoured devices will share in proportion to their speed.
-  void ReserveAcrossDevices(const SchedulingClass& job_class, const Eligibility& eligibility,
-                            const Work& work, size_t count);
+  void ReserveAcrossDevices(const JobToPlace& job, size_t count);
   // When the last of `count` jobs like this one would finish.
   static double FinishOfLast(const CostEstimate& estimate, size_t count);
 
   // The record of what Choose gives now.
-  v1::Decision Decide(const SchedulingClass& job_class, const Eligibility& eligibility,
-                      const Work& work);
+  v1::Decision Decide(const JobToPlace& job);
   // The same for a choice that has been made.
-  v1::Decision MakeDecision(const CostEstimate& best, const SchedulingClass& job_class,
-                            const Eligibility& eligibility, const Work& work);
+  v1::Decision MakeDecision(const CostEstimate& best, const JobToPlace& job);
   // A job whose first attempt is late.
   struct Straggler {
     // For how long that has run.
@@ -67,19 +62,16 @@ class JobPlanner {
     std::vector<std::string> tried;
   };
   // The same for a second attempt, which should take less than the first has. It may choose none.
-  v1::Decision DecideSpeculative(const SchedulingClass& job_class, const Eligibility& eligibility,
-                                 const Work& work, const Straggler& straggler);
+  v1::Decision DecideSpeculative(const JobToPlace& job, const Straggler& straggler);
 
  private:
-  CostEstimate EstimateOn(const Candidate& candidate, const SchedulingClass& job_class,
-                          const Work& work);
+  CostEstimate EstimateOn(const Candidate& candidate, const JobToPlace& job);
   std::vector<const PoolDevice*> Shortlist(const Candidate& candidate, const Work& work,
                                            Search search);
   bool SuitsSpeculation(const CostEstimate& estimate, const Straggler& straggler);
   // The device's load, with what the quoted job will have built and loaded there.
   DeviceLoad& LoadAfter(const CostEstimate& estimate);
-  void AddTransfers(CostEstimate& estimate, const SchedulingClass& job_class,
-                    const Work& work) const;
+  void AddTransfers(CostEstimate& estimate, const JobToPlace& job) const;
 
   const DevicePool& pool_;
   const BufferCatalog& catalog_;

@@ -38,9 +38,9 @@ v1::Decision Matchmaker::PlaceSpeculative(const SchedulingClass& job_class,
                                           const v1::Request& request,
                                           const JobPlanner::Straggler& straggler,
                                           absl::Time now) const {
-  const Eligibility eligibility = Eligibility::Of(job_class, pool_);
   return JobPlanner(pool_, catalog_, now)
-      .DecideSpeculative(job_class, eligibility, Work::Of(request), straggler);
+      .DecideSpeculative({job_class, Eligibility::Of(job_class, pool_), Work::Of(request)},
+                         straggler);
 }
 
 bool Matchmaker::Occupy(const std::string& key, const v1::Request& request,

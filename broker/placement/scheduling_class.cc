@@ -24,13 +24,6 @@ std::vector<Selector> ParseAll(const google::protobuf::RepeatedPtrField<std::str
   return selectors;
 }
 
-// A sum that sticks at the top, where no device will have room for it.
-uint64_t GroupSize(const v1::Launch& launch) {
-  uint64_t size = 1;
-  for (const uint64_t extent : launch.local()) size *= extent;
-  return size;
-}
-
 void AddIndexes(const v1::Launch& launch, KernelVariant& variant) {
   uint64_t items = schema::WorkItemsOf(launch);
   const uint64_t group =
@@ -119,6 +112,12 @@ std::vector<KernelVariant> VariantsOf(const v1::Request& request, FactsByHash fa
 
 }  // namespace
 
+uint64_t GroupSize(const v1::Launch& launch) {
+  uint64_t size = 1;
+  for (const uint64_t extent : launch.local()) size *= extent;
+  return size;
+}
+
 Work Work::Of(const v1::Request& request) {
   Work work{.launches = predictors::Launches(request.call().workload()),
             .inputs = InputsOf(request)};
@@ -163,25 +162,23 @@ SchedulingClass SchedulingClass::Of(const v1::Request& request, FactsByHash fact
                             .user = request.user(),
                             .priority = request.priority(),
                             .failed_attempts = std::move(failed_attempts)};
-  const v1::Call& call = request.call();
-  for (const v1::Binding& binding : call.bindings()) {
+  for (const v1::Binding& binding : request.call().bindings()) {
     const uint64_t size = binding.buffer().size_bytes();
     job_class.largest_buffer_bytes = std::max(job_class.largest_buffer_bytes, size);
-    job_class.total_bytes = SaturatingAdd(job_class.total_bytes, size);
+    const auto add_to = [size](uint64_t& bytes) { bytes = SaturatingAdd(bytes, size); };
+    add_to(job_class.total_bytes);
     if (!schema::IsBulk(binding.buffer()) && !binding.kept()) continue;
-    job_class.bulk_bytes = SaturatingAdd(job_class.bulk_bytes, size);
-    if (binding.buffer().has_buffer())
-      job_class.sent_bytes = SaturatingAdd(job_class.sent_bytes, size);
-    if (binding.returned()) job_class.moved_bytes = SaturatingAdd(job_class.moved_bytes, size);
+    add_to(job_class.bulk_bytes);
+    if (binding.buffer().has_buffer()) add_to(job_class.sent_bytes);
+    if (binding.returned()) add_to(job_class.returned_bytes);
   }
-  job_class.moved_bytes = SaturatingAdd(job_class.moved_bytes, job_class.sent_bytes);
   return job_class;
 }
 
 std::string SchedulingClass::Key() const {
   std::string key =
       absl::StrCat(user, " ", priority, no_port ? "n " : " ", largest_buffer_bytes, " ",
-                   total_bytes, " ", bulk_bytes, " ", moved_bytes, " ", sent_bytes);
+                   total_bytes, " ", bulk_bytes, " ", returned_bytes, " ", sent_bytes);
   const auto add = [&](const char* mark, const std::vector<Selector>& selectors) {
     for (const Selector& one : selectors) {
       absl::StrAppend(&key, mark, one.text().size(), ":", one.text());

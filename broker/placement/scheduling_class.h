@@ -15,6 +15,9 @@
 
 namespace encke::broker {
 
+// The work-items in one group. 1 if the runtime chooses the local size.
+uint64_t GroupSize(const v1::Launch& launch);
+
 // What one program asks of a device.
 struct KernelNeeds {
   v1::Api api = v1::API_UNSPECIFIED;
@@ -96,11 +99,11 @@ struct SchedulingClass {
   int32_t priority = 0;
   uint64_t largest_buffer_bytes = 0;
   uint64_t total_bytes = 0;
-  // In buffers that do not travel inline: held by the worker, and moved in either direction.
+  // The bytes in buffers that do not travel inline, which count against the worker's memory.
   uint64_t bulk_bytes = 0;
-  uint64_t moved_bytes = 0;
-  // The part of that which comes from the client or the broker's store.
+  // The parts of bulk_bytes that come from the client or the broker's store, and that go back.
   uint64_t sent_bytes = 0;
+  uint64_t returned_bytes = 0;
   std::vector<FailedAttempt> failed_attempts;
 
   // The request's selectors were checked when it was submitted.

@@ -1,7 +1,6 @@
 #include "broker/placement/selector.h"
 
 #include <algorithm>
-#include <array>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -62,13 +61,9 @@ absl::StatusOr<Selector> Selector::Parse(absl::string_view text) {
 
 absl::StatusOr<Selector::Term> Selector::ParseTerm(absl::string_view text) {
   // Longest first, so that <= is not read as <.
-  constexpr std::array<std::pair<const char*, Test>, 7> kOperators = {{{"==", Test::kEqual},
-                                                                       {"!=", Test::kUnequal},
-                                                                       {"<=", Test::kAtMost},
-                                                                       {">=", Test::kAtLeast},
-                                                                       {"=", Test::kEqual},
-                                                                       {"<", Test::kLess},
-                                                                       {">", Test::kGreater}}};
+  constexpr std::pair<const char*, Test> kOperators[] = {
+      {"==", Test::kEqual}, {"!=", Test::kUnequal}, {"<=", Test::kAtMost}, {">=", Test::kAtLeast},
+      {"=", Test::kEqual},  {"<", Test::kLess},     {">", Test::kGreater}};
   Term term{.text = std::string(text)};
   term.test = absl::ConsumePrefix(&text, "!") ? Test::kAbsent : Test::kPresent;
   const size_t key_end = std::min(text.find_first_of("=!<>"), text.size());
@@ -85,7 +80,7 @@ absl::StatusOr<Selector::Term> Selector::ParseTerm(absl::string_view text) {
   }
   const auto* const found = std::ranges::find_if(
       kOperators, [&](const auto& entry) { return absl::ConsumePrefix(&rest, entry.first); });
-  if (found == kOperators.end() || term.test == Test::kAbsent) {
+  if (found == std::end(kOperators) || term.test == Test::kAbsent) {
     return Invalid("'", term.text, "' needs one of = != < <= > >= between a key and a value");
   }
   term.test = found->second;
@@ -120,18 +115,11 @@ absl::Status Selector::CheckValues(Term& term) {
 }
 
 bool Selector::Compare(const Term& term, double offered) {
-  switch (term.test) {
-    case Test::kLess:
-      return offered < term.number;
-    case Test::kAtMost:
-      return offered <= term.number;
-    case Test::kGreater:
-      return offered > term.number;
-    case Test::kAtLeast:
-      return offered >= term.number;
-    default:
-      return (offered == term.number) == (term.test == Test::kEqual);
-  }
+  if (term.test == Test::kLess) return offered < term.number;
+  if (term.test == Test::kAtMost) return offered <= term.number;
+  if (term.test == Test::kGreater) return offered > term.number;
+  if (term.test == Test::kAtLeast) return offered >= term.number;
+  return (offered == term.number) == (term.test == Test::kEqual);
 }
 
 bool Selector::Holds(const Term& term, const v1::Device& device,

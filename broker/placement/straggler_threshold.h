@@ -5,18 +5,10 @@
 
 namespace encke::broker {
 
-// What an attempt is predicted to need, in seconds.
-struct AttemptTimes {
-  double transfer;
-  double build;
-  // The end of its run's interval.
-  double run_high;
-};
-
 // `next_best_seconds` is by when the best other device should surely have finished the job. That
 // caps the time, so a wrong choice costs little however wide or wrong the chosen device's interval
 // is.
-inline double StragglerThreshold(const AttemptTimes& times, double next_best_seconds,
+inline double StragglerThreshold(double transfer, double build, double run,
                                  double usual_build_seconds) {
   constexpr double kRuns = 2;
   // Builds and transfers have no intervals of their own, so their allowances are wider.
@@ -27,8 +19,7 @@ inline double StragglerThreshold(const AttemptTimes& times, double next_best_sec
   constexpr double kGraceBuilds = 10;
   constexpr double kLeastGraceSeconds = 0.01;
   constexpr double kMostGraceSeconds = 2;
-  return kRuns * std::min(times.run_high, next_best_seconds) + kBuilds * times.build +
-         kTransfers * times.transfer +
+  return kRuns * run + kBuilds * build + kTransfers * transfer +
          std::clamp(kGraceBuilds * usual_build_seconds, kLeastGraceSeconds, kMostGraceSeconds);
 }
 

@@ -9,8 +9,6 @@ Core::Core(tuplespace::Space& space, std::string store_secret)
   Replay([this](const tuplespace::Change& change) { scheduler_.Observe(change); });
 }
 
-void Core::Subscribe(Observer observer) { observers_.push_back(std::move(observer)); }
-
 void Core::Replay(Observer observer) {
   space_.Replay(observer);
   Subscribe(std::move(observer));

@@ -16,7 +16,7 @@ class Core {
   explicit Core(tuplespace::Space& space, std::string store_secret = {});
 
   // `observer` hears every change from now on. It must not settle the core.
-  void Subscribe(Observer observer);
+  void Subscribe(Observer observer) { observers_.push_back(std::move(observer)); }
   // The same, but first it hears every stored tuple as written.
   void Replay(Observer observer);
   // The same for one of the pool's types alone, which costs nothing for the others.

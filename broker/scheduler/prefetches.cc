@@ -38,7 +38,7 @@ std::vector<v1::Transaction> Prefetches::Step(absl::Time now) {
   if (!transactions.empty()) return transactions;
   for (const auto& [key, device] : matchmaker_.PlannerAt(now).Upcoming()) {
     if (device_by_job_.contains(key) || devices_.contains(device->description.id())) continue;
-    transactions.push_back(table_.RecordOf(key).Prefetch(device->description, catalog_));
+    transactions.push_back(table_.RecordOf(key).Prefetch(device->description.id(), catalog_));
   }
   return transactions;
 }

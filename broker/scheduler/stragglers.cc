@@ -64,8 +64,7 @@ std::vector<v1::Transaction> Stragglers::Speculate(absl::Time now) {
     PoolDevice& device = *pool.Find(id);
     pool.DeferSpeculation(device, now + std::clamp((now - device.head_since) / 8,
                                                    kShortestCheckInterval, kLongestCheckInterval));
-    const std::string& key = device.queue.front().job;
-    JobRecord record = tracker_.table().RecordOf(key);
+    JobRecord record = tracker_.table().RecordOf(device.queue.front().job);
     if (record.open(AttemptKind::kPrimary) == nullptr) continue;
     const v1::Decision* speculative = record.open(AttemptKind::kSpeculative);
     // If the speculative attempt is late too, the job is simply long, and must not keep two devices
@@ -110,9 +109,7 @@ std::optional<v1::Transaction> Stragglers::StartSpeculative(const JobRecord& rec
       "attempt ", first.attempt().number(), " on ", slow.description.id(), " has taken ",
       FormatSeconds(straggler.seconds), ", and its run was predicted at ",
       FormatSeconds(first.candidates(0).run().seconds()), "; the first result wins"));
-  const std::string& worker =
-      matchmaker_.pool().devices().at(decision.chosen()).description.worker();
-  return record.Assign(std::move(decision), worker, catalog_);
+  return record.Assign(std::move(decision), catalog_);
 }
 
 }  // namespace encke::broker
