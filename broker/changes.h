@@ -1,3 +1,4 @@
+// Classifies the changes that observers of the tuple space receive.
 #pragma once
 
 #include "tuplespace/space.h"
@@ -6,12 +7,12 @@ namespace encke::broker {
 
 inline bool Written(const tuplespace::Change& change) { return change.kind == v1::Change::WRITTEN; }
 
-// Removed or expired, even if a replacement follows.
+// The tuple was removed or has expired, even if a replacement follows.
 inline bool Left(const tuplespace::Change& change) {
   return change.kind == v1::Change::REMOVED || change.kind == v1::Change::EXPIRED;
 }
 
-// Left, with nothing in its place.
+// The tuple was removed or has expired, and no replacement follows.
 inline bool Gone(const tuplespace::Change& change) { return Left(change) && !change.replaced; }
 
 }  // namespace encke::broker

@@ -9,7 +9,7 @@
 
 namespace encke::broker {
 
-// The keys of the buffers that the request takes from the pool, one for each such binding.
+// The keys of the pool buffers that the job reads or writes, one for each such binding.
 std::vector<std::string> InputsOf(const v1::Request& request);
 
 // Whether the job has large inputs that its client sends straight to the worker.

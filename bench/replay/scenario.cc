@@ -49,7 +49,7 @@ void Calibrate(Scenario& scenario) {
                 [&](const auto& task) { return task.kernel == calibration.kernel; });
 }
 
-// Half are there from the start. Then one joins and one leaves by turns.
+// Half of the devices are present from the start. Then one joins and one leaves by turns.
 void DrawChanges(Scenario& scenario, std::mt19937_64& random) {
   std::vector<size_t> absent(scenario.devices.size());
   std::iota(absent.begin(), absent.end(), 0);

@@ -15,7 +15,7 @@ struct Scenario {
   struct Task {
     std::string kernel;
     v1::Workload workload;
-    // On each device.
+    // The run time on each device.
     std::vector<double> seconds;
   };
   struct Change {
@@ -42,7 +42,7 @@ struct Scenario {
   size_t batch = 1;
   // What a device spends before its first run of a kernel.
   double build_seconds = 0;
-  // Of the host's other load. Unset for a quiet host.
+  // The seed of the host's other load. Unset for a quiet host.
   std::optional<uint64_t> noise_seed;
 };
 

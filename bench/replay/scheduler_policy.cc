@@ -14,7 +14,7 @@
 namespace encke::replay {
 namespace {
 
-// Enough identical runs to leave no doubt.
+// Enough identical runs to leave the model no uncertainty.
 constexpr int kTrueRuns = 16;
 
 // Stands in for the workers and the client, through the tuples that they would write.

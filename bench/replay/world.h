@@ -1,4 +1,4 @@
-// Devices that join, leave, and take a scenario's times, on a simulated clock.
+// Simulates a scenario's devices and clients, while a Policy places the jobs.
 #pragma once
 
 #include <deque>
@@ -33,11 +33,11 @@ class Policy {
  public:
   virtual ~Policy() = default;
   virtual void Join(size_t device) = 0;
-  // Its queue has been emptied of these jobs.
+  // `jobs` were in the device's queue, and must be placed again.
   virtual void Leave(size_t device, const std::deque<size_t>& jobs) = 0;
   virtual void Submit(size_t job) = 0;
   virtual void Finish(size_t job, size_t device, Times times) = 0;
-  // Follows every event. Returns when it next wants to act unprompted.
+  // Called after every event. Returns when to call it next if no event comes first.
   virtual double Act() = 0;
 };
 

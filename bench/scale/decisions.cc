@@ -71,7 +71,7 @@ class SimulatedPool {
   }
 
   struct Round {
-    // Of all that the broker does for a job: taking it, placing it and recording its end.
+    // Includes all that the broker does for a job: admitting it, placing it and recording its end.
     double seconds_per_decision;
     double busy_share;
   };

@@ -62,7 +62,7 @@ class MeasuredPool {
     return resident_pages * getpagesize();
   }
 
-  // Of the broker's state, and of the worker's, which stays as it is.
+  // The size of the broker's state folder, plus the worker's, which does not grow.
   uint64_t DiskBytes() const {
     uint64_t bytes = 0;
     for (const auto& entry : std::filesystem::recursive_directory_iterator(local.folder())) {

@@ -1,4 +1,4 @@
-// What a broker's work costs as its pool, its backlog and its past grow. Each prints its figures.
+// How a broker's costs grow with its pool, backlog and finished jobs. Each part prints its figures.
 #pragma once
 
 #include <cstddef>
@@ -7,12 +7,12 @@
 
 namespace encke::bench {
 
-// The real space and scheduler on a simulated clock: 1,000 devices and `jobs` that wait, beside
-// 100 and a hundredth as many.
+// The time for each decision of the real scheduler on a simulated clock: with 1,000 devices and
+// `jobs` waiting jobs, and with 100 devices and a hundredth as many jobs.
 absl::Status CompareDecisions(size_t jobs);
 // A real broker's memory, with that many detached jobs and no worker.
 absl::Status MeasureWaitingJobs(size_t jobs);
-// Its memory and its disk, while that many run.
+// A real broker's memory and disk, while that many jobs run to their end.
 absl::Status MeasureFinishedJobs(size_t jobs);
 
 }  // namespace encke::bench

@@ -8,7 +8,7 @@
 namespace encke::broker {
 namespace {
 
-// The worker removes them all in one transaction.
+// The most copies in one discard. The worker removes their tuples in one transaction.
 constexpr int kMaxDiscarded = 1000;
 
 // Returns whether the count has come to 0.
@@ -50,7 +50,7 @@ void BufferCollector::ObserveBuffer(const tuplespace::Change& change) {
   if (Left(change)) held.erase(key);
   if (held.empty()) buffers_by_holder_.erase(buffer.holder());
   if (!Left(change)) return;
-  // In a cluster, the store removes its own marks.
+  // In a cluster, the store removes its own `mirror` tuples.
   if (!catalog_.mirrored() && catalog_.IsInStore(buffer))
     mirrors_to_check_.insert(buffer.array().buffer());
   for (const std::string& worker : catalog_.WorkersWith(buffer)) {
@@ -110,7 +110,7 @@ void BufferCollector::CollectBuffer(const std::string& key,
       return schema::AddRemove(transactions.emplace_back(), schema::kBuffer, key);
     }
     if (!buffer.array().has_buffer()) return;
-    // The record stays for the recipes that take it, and its checksum to check a repetition by.
+    // Free the bytes. The tuple stays for the recipes, with its checksum to verify a recomputation.
     buffer.mutable_array()->clear_buffer();
   }
   schema::AddPut(transactions.emplace_back(), schema::kBuffer, key, buffer);

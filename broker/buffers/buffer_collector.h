@@ -16,9 +16,9 @@ class BufferCollector {
   BufferCollector(const tuplespace::Space& space, BufferCatalog& catalog)
       : space_(space), catalog_(catalog) {}
 
-  // After the catalog has observed it.
+  // The catalog must have observed the change first.
   void Observe(const tuplespace::Change& change);
-  // For a catalog whose users are up to date.
+  // The catalog's consumers must be up to date.
   std::vector<v1::Transaction> Step();
 
  private:
@@ -32,7 +32,7 @@ class BufferCollector {
 
   const tuplespace::Space& space_;
   BufferCatalog& catalog_;
-  // How many recipes take each buffer, and how many buffers each job has left.
+  // How many recipes have each buffer as an input, and how many buffers each job still has.
   Counts recipes_by_input_;
   Counts buffers_by_job_;
   absl::flat_hash_map<std::string, std::set<std::string>> buffers_by_holder_;
@@ -41,7 +41,7 @@ class BufferCollector {
   std::set<std::string> recipes_to_check_;
   // By worker and name: copies that may belong to no buffer, with what they were made for.
   std::map<std::string, std::map<std::string, std::string>> copies_to_check_;
-  // Workers that may have gone, and left a discard behind.
+  // Workers that may have gone and left a discard assignment behind.
   std::set<std::string> workers_to_check_;
   std::set<std::string> mirrors_to_check_;
 };

@@ -1,4 +1,6 @@
-// The parts that look after the pool's buffers, wired together.
+// Wires together the parts that look after pool buffers. The catalog knows where each buffer is.
+// LineageRecovery gets a lost one back, the mover copies buffers, the evacuator saves them from a
+// draining worker, and the collector frees them.
 #pragma once
 
 #include <algorithm>

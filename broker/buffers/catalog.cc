@@ -170,7 +170,7 @@ const BufferCatalog::Keys& BufferCatalog::NamesOn(const std::string& worker) con
 
 double BufferCatalog::BytesPerSecond(const std::string& from, const std::string& to) const {
   if (from == to) return INFINITY;
-  // Until a link has been used this way, the other way is the best guess.
+  // Until a link is measured in this direction, the reverse direction is the best guess.
   for (const std::string& key : {schema::LinkKey(from, to), schema::LinkKey(to, from)}) {
     if (const auto found = link_speeds_.find(key); found != link_speeds_.end())
       return found->second;
@@ -227,7 +227,7 @@ void BufferCatalog::GrantStore(const v1::Request& request, const std::string& wo
   const std::string prefix = trust::BufferPrefix(request.user());
   AddGrant({.buffer = prefix + schema::kBinaryPrefix, .prefix = true, .get = true}, worker, to);
   if (!request.staged()) return;
-  // The worker names the outputs.
+  // The grant is for a prefix, since the worker chooses the outputs' names.
   AddGrant({.buffer = prefix, .prefix = true, .put = true}, worker, to);
   for (const v1::Binding& binding : request.call().bindings()) {
     if (!binding.buffer().has_buffer()) continue;

@@ -1,4 +1,5 @@
-// The pool's buffers, which workers have them, and how fast they move, as the tuples describe it.
+// Indexes the tuples that say which pool buffers exist, where they are and how fast they move. A
+// buffer's key is USER/ID. Its name identifies its bytes, and changes if it is recomputed.
 #pragma once
 
 #include <deque>
@@ -25,18 +26,17 @@ class BufferCatalog {
   explicit BufferCatalog(std::string store_secret = {}) : store_secret_(std::move(store_secret)) {}
 
   void Observe(const tuplespace::Change& change);
-  // A user is the key of a request or a move that needs the buffer.
+  // A consumer is the key of a request or a move that needs the buffer.
   void AddConsumer(const std::string& key, const std::string& consumer) {
     consumers_[key].insert(consumer);
   }
   void RemoveConsumer(const std::string& key, const std::string& consumer);
-  // The users of buffers that have come or gone since the last call.
+  // The consumers of the buffers that have been marked dirty since the last call.
   Keys TakeDirtyConsumers();
   // The buffers that may have stopped being needed since the last call.
   Keys TakeMaybeUnneeded() { return std::exchange(maybe_unneeded_, {}); }
-  // Has a buffer's users looked at again.
   void MarkDirty(const std::string& key) { dirty_buffers_.insert(key); }
-  // Remembers, for the latest of them, the buffers that went because their client stayed silent.
+  // Remembers that a buffer was dropped because its holder stayed silent. Old entries are evicted.
   void NoteAbandoned(const std::string& key);
   bool WasAbandoned(const std::string& key) const { return abandoned_.contains(key); }
 
@@ -48,29 +48,29 @@ class BufferCatalog {
   const Keys& ConsumersOf(const v1::Buffer& buffer) const;
   bool IsNeeded(const v1::Buffer& buffer) const;
   v1::Buffer::State StateOf(const v1::Buffer& buffer) const;
-  // In a cluster, the brokers' store keeps the durable buffers too. On SQLite it keeps restored
-  // ones, and those that it has saved from a drain.
+  // True in a cluster, where the broker's store keeps every durable buffer. A single broker's store
+  // has only the buffers that were restored from a backup or saved from a drain.
   bool mirrored() const { return mirrored_; }
   bool IsInStore(const v1::Buffer& buffer) const {
     return in_store_.contains(buffer.array().buffer());
   }
   bool NeedsStoring(const v1::Buffer& buffer) const;
-  // With its state and its workers.
+  // Returns the buffer with `state` and `workers` filled in.
   v1::Buffer Describe(const v1::Buffer& buffer) const;
 
   const std::map<std::string, v1::Worker>& workers() const { return workers_; }
   const Keys& WorkersWith(const v1::Buffer& buffer) const;
   // The worker is leaving, or an operator has drained it.
   bool IsDraining(const tuplespace::Space& space, const std::string& worker) const;
-  // The worker has it, and on disk if it is durable.
+  // Whether the worker has the buffer, and has it on disk if the buffer is durable.
   bool IsSafeOn(const v1::Buffer& buffer, const std::string& worker) const;
   const Keys& NamesOn(const std::string& worker) const;
 
-  // From the best of the workers that have it. 0 if `worker` is one.
+  // The time to fetch the buffer over the fastest link. 0 if `worker` already has it.
   double FetchSeconds(const v1::Buffer& buffer, const std::string& worker) const;
-  // Between a worker and a client or the broker's store.
+  // The time to move bytes between the worker and a client or the broker's store.
   double OutsideSeconds(uint64_t bytes, const std::string& worker) const;
-  // With grants to get it from each source.
+  // The sources from which `worker` should fetch the buffer, fastest first, each with a grant.
   v1::BufferLocations Locate(const v1::Buffer& buffer, const std::string& worker) const;
   // Gives an assignment to `worker` the grants that its work needs in the broker's store.
   void GrantStore(const v1::Request& request, const std::string& worker,
@@ -86,7 +86,7 @@ class BufferCatalog {
   void AddGrant(trust::GrantSpec spec, const std::string& worker, Grants& to) const;
 
   const std::string store_secret_;
-  // By worker.
+  // By worker: the id of the token with which it joined.
   absl::flat_hash_map<std::string, std::string> tokens_;
   std::map<std::string, v1::Buffer> buffers_;
   absl::flat_hash_map<std::string, std::string> key_by_name_;
@@ -95,11 +95,11 @@ class BufferCatalog {
   Index names_by_worker_;
   bool mirrored_ = false;
   absl::flat_hash_set<std::string> in_store_;
-  // The keys of copies.
+  // The keys of the `copy` tuples whose bytes are on disk.
   Keys on_disk_;
   std::map<std::string, v1::Worker> workers_;
   absl::flat_hash_map<std::string, double> link_speeds_;
-  // For a worker that has not been measured. A nominal speed would draw jobs to it for no reason.
+  // Stands in for an unmeasured worker's speed. A nominal speed would attract jobs for no reason.
   double latest_outside_speed_ = predictors::kClientBytesPerSecond;
   Keys dirty_buffers_;
   Keys maybe_unneeded_;

@@ -20,7 +20,7 @@ void Evacuator::Observe(const tuplespace::Change& change) {
     changed_workers_.insert(tuple.key());
   }
   if (type == schema::kMove) ObserveMove(change);
-  // All the names of a worker that begins to drain are looked at then.
+  // No change is missed: when a worker begins to drain, ReviewWorker checks all its buffers.
   if (draining_.empty()) return;
   if (type == schema::kCopy || type == schema::kMirror) {
     changed_names_.insert(tuple.key().substr(0, tuple.key().find('@')));
@@ -37,7 +37,7 @@ void Evacuator::ObserveMove(const tuplespace::Change& change) {
   const auto move = schema::Body<v1::Move>(tuple);
   const v1::Buffer* buffer = catalog_.Find(schema::JobKey(move.user(), move.buffer()));
   if (begins && buffer != nullptr) moving_.insert(moves_[tuple.key()] = buffer->array().buffer());
-  // A client's move may have had the key that saving the buffer needs.
+  // A client's identical move may have prevented AddInternalMove from saving this buffer.
   if (Gone(change) && buffer != nullptr) changed_names_.insert(buffer->array().buffer());
   const auto own = moves_.find(tuple.key());
   if (own == moves_.end()) return;
@@ -100,7 +100,7 @@ void Evacuator::Save(const std::string& name, absl::Time now,
                      std::vector<v1::Transaction>& out) const {
   const v1::Buffer& buffer = *catalog_.Named(name);
   std::string from;
-  // One that has it in memory need only write it to its disk.
+  // Prefer a worker that has the buffer in memory, since that need only write it to disk.
   std::optional<std::string> to;
   for (const std::string& worker : catalog_.WorkersWith(buffer)) {
     if (draining_.contains(worker)) {

@@ -18,7 +18,7 @@ class Evacuator {
   Evacuator(const tuplespace::Space& space, const BufferCatalog& catalog)
       : space_(space), catalog_(catalog) {}
 
-  // After the catalog has observed it.
+  // The catalog must have observed the change first.
   void Observe(const tuplespace::Change& change);
   std::vector<v1::Transaction> Step(absl::Time now);
   absl::Time NextStep() const;
@@ -28,7 +28,7 @@ class Evacuator {
   using Names = std::set<std::string>;
   struct Draining {
     Names unsaved;
-    // As in v1::Evacuation.
+    // Why the broker's store first failed to take a buffer. Published as Evacuation.obstacle.
     std::string error;
   };
 
@@ -51,7 +51,7 @@ class Evacuator {
   // The moves under way, by key, and the names that they save.
   std::map<std::string, std::string> moves_;
   Names moving_;
-  // How often saving it has failed. It waits a while after every second time.
+  // How often saving each name has failed. Every second failure is followed by a delay.
   std::map<std::string, int> failures_;
   std::set<std::pair<absl::Time, std::string>> retries_;
   Names awaiting_retry_;

@@ -12,7 +12,7 @@
 namespace encke::broker {
 namespace {
 
-// Bounds the recipes behind one buffer, and the work of computing it again.
+// Bounds the chain of recipes behind one buffer, and so the work of recomputing it.
 constexpr uint32_t kMaxDepth = 4096;
 // Time for a worker that restarts to bring its buffers back.
 constexpr absl::Duration kReturnTimeout = absl::Seconds(5);
@@ -74,8 +74,8 @@ bool LineageRecovery::MayChange(const v1::Buffer& buffer) const {
   const auto ended = ended_consumers_.find(KeyOf(buffer));
   if (buffer.observed() || ended == ended_consumers_.end()) return false;
   if (ended->second == 0) return true;
-  // A dropped link of a chain. Only the job after it needs it, to run again, and what that makes is
-  // checked in its turn.
+  // A dropped intermediate buffer may change if it is needed only to recompute its one consumer,
+  // since that consumer's products are checked in turn.
   const auto is_recomputation = [&](const std::string& key) {
     const tuplespace::TuplePtr request = space_.Find(schema::kRequest, key);
     return request && !schema::Body<v1::Request>(*request).repeats().empty();

@@ -1,4 +1,6 @@
-// Ties buffers to the jobs that make them: who waits for whom, and what is computed again.
+// Recovers a lost buffer once a job or a move requires it: fetches it from the broker's store, or
+// else recomputes it from its recipe, or else waits briefly for its worker to return. It also
+// records each job's products and recipe when the job ends.
 #pragma once
 
 #include <map>
@@ -25,34 +27,35 @@ class LineageRecovery {
       : space_(space), catalog_(catalog) {}
 
   void Observe(const tuplespace::Change& change);
-  // The job has a result, so what it took may have left a trace in what it made.
+  // Counts the ended job as a consumer of its inputs, for MayChange.
   void NoteEnded(const v1::Request& request);
 
-  // For someone who has wanted it since that time. A later one tries afresh what failed before.
+  // Unset if the buffer is ready. Otherwise the reason completes a sentence about the buffer. A
+  // recomputation that failed before `since_unix_us`, when the consumer asked, is tried again.
   std::optional<InputBlocker> Examine(const std::string& key, int64_t since_unix_us,
                                       absl::Time now) const;
-  // The same, and sees to it that a lost buffer is fetched, computed again or, in time, given up.
+  // Like Examine, but also starts the recovery of a lost buffer.
   std::optional<InputBlocker> Require(const std::string& key, int64_t since_unix_us,
                                       absl::Time now);
 
-  // Has the users of buffers that were waited for in vain look again. It comes before a Step.
+  // Marks dirty the buffers whose worker has not returned in time. Call this before Step.
   void MarkOverdueDirty(absl::Time now);
-  // The buffers that have been demanded since the last call, and that only the store has.
+  // The buffers that only the store has and that have been required since the last call.
   std::set<std::string> TakeFetches() { return std::exchange(to_fetch_, {}); }
-  // Queues the jobs that compute lost buffers again.
+  // Submits the jobs that recompute lost buffers.
   std::vector<v1::Transaction> Step(absl::Time now);
   absl::Time NextStep() const;
 
-  // Adds what becomes of a job's products when it ends. `cause` replaces the report's failure as
-  // what its dependants are told.
+  // For a job that ends, marks its products as made or failed, and keeps its request as a recipe.
+  // If there is a `cause`, consumers are told that instead of the report's failure.
   void RecordProducts(const v1::Request& request, const v1::Tuple& tuple, const v1::Report& report,
                       const std::optional<v1::Failure>& cause, absl::Time now,
                       v1::Transaction& transaction) const;
 
  private:
   tuplespace::TuplePtr RecipeOf(const v1::Buffer& buffer) const;
-  // Whether other bytes may take a lost buffer's place, as those of a kernel that is not
-  // deterministic would. They may if nothing can ever show the difference.
+  // Whether a recomputed buffer may differ from the lost one, as it can if the kernel is not
+  // deterministic. It may only if nobody could ever notice the difference.
   bool MayChange(const v1::Buffer& buffer) const;
   void Recompute(const v1::Tuple& recipe, absl::Time now, std::vector<v1::Transaction>& out) const;
 
@@ -63,7 +66,7 @@ class LineageRecovery {
   std::set<std::string> to_fetch_;
   // Buffers that only their worker's return can bring back, and until when they are waited for.
   std::map<std::string, absl::Time> missing_;
-  // How many jobs have taken each buffer and ended. Unknown for those from before this term.
+  // How many ended jobs have consumed each buffer. Absent for buffers from an earlier term.
   absl::flat_hash_map<std::string, size_t> ended_consumers_;
 };
 

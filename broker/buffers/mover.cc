@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kMaxStoreMoves = 64;
 constexpr absl::Duration kStoreRetryDelay = absl::Seconds(10);
 
-// The buffer may have been computed again meanwhile, under another name.
+// False if the buffer has been recomputed meanwhile, which gives its bytes another name.
 bool IsProductOf(const v1::Report& report, const v1::Buffer& buffer) {
   return !report.products().empty() && report.products(0).buffer() == buffer.array().buffer();
 }
@@ -72,8 +72,8 @@ void MarkStored(v1::Transaction& transaction, const v1::Array& array) {
   schema::AddPut(transaction, schema::kMirror, array.buffer(), mirror);
 }
 
-// Workers send what they make. This is for what was made before the pool became a cluster, or has
-// been lost from the store since.
+// Workers send new durable buffers to the store themselves. This covers the buffers that were made
+// before the pool became a cluster, or that the store has lost.
 void BufferMover::NoteIfNeedsStoring(const v1::Buffer* buffer) {
   if (buffer == nullptr || !catalog_.NeedsStoring(*buffer)) return;
   for_store_.insert(KeyOf(*buffer));
@@ -127,7 +127,7 @@ std::vector<v1::Transaction> BufferMover::Step(absl::Time now) {
 std::optional<v1::Transaction> BufferMover::Reconcile(const std::string& key, absl::Time now) {
   const auto found = moves_.find(key);
   if (found == moves_.end() || found->second.move.done()) {
-    // Whoever waits has seen the outcome.
+    // Observers have already seen the finished move, so its tuples can go.
     v1::Transaction transaction;
     for (const char* type :
          {schema::kMove, schema::kAssignment, schema::kReport, schema::kTransfer}) {
@@ -153,7 +153,7 @@ std::optional<v1::Transaction> BufferMover::Start(const std::string& key, const 
   if (move.kind() != v1::Move::PUT) {
     const std::string buffer_key = schema::JobKey(move.user(), move.buffer());
     const v1::Buffer* known = catalog_.Find(buffer_key);
-    // Whoever asked reads it from the store, which needs no worker.
+    // The client can read the buffer from the store, which needs no worker.
     if (move.kind() != v1::Move::COPY && known != nullptr &&
         catalog_.StateOf(*known) == v1::Buffer::STORED) {
       return Finish(key, {}, now);
@@ -182,7 +182,7 @@ v1::Transaction BufferMover::Finish(const std::string& key, const v1::Report& re
   auto [move, reason] = moves_.at(key);
   const std::string buffer_key = schema::JobKey(move.user(), move.buffer());
   v1::Transaction transaction;
-  // A source that was out of reach has died, and another copy or a repetition will serve.
+  // The unreachable source has died. Discard the report, so the move restarts with a recovery.
   const v1::Buffer* buffer = catalog_.Find(buffer_key);
   if (space_.Find(schema::kReport, key) && report.failure().kind() == v1::Failure::INPUT &&
       buffer != nullptr && catalog_.StateOf(*buffer) != v1::Buffer::READY) {
@@ -195,7 +195,6 @@ v1::Transaction BufferMover::Finish(const std::string& key, const v1::Report& re
     if (reason == schema::kOutside) store_retries_[buffer_key] = now + kStoreRetryDelay;
   } else if (move.kind() == v1::Move::EXPORT && !reason.empty() && !catalog_.mirrored() &&
              buffer != nullptr && IsProductOf(report, *buffer)) {
-    // A cluster's store marks what it takes by itself.
     MarkStored(transaction, buffer->array());
   } else if (move.kind() == v1::Move::PUT && !report.products().empty() && buffer == nullptr) {
     schema::AddOut(transaction, schema::kBuffer, buffer_key,

@@ -1,5 +1,5 @@
-// Takes `move` tuples to their outcomes, fetches stored buffers for the jobs that need them, and in
-// a cluster sends durable buffers to the store.
+// Carries out `move` tuples, by assigning them to workers. It also starts moves of its own, to
+// fetch stored buffers for jobs and, in a cluster, to send durable buffers to the store.
 #pragma once
 
 #include <map>
@@ -12,19 +12,19 @@
 
 namespace encke::broker {
 
-// The same move has the same key, so that it is made once.
+// Identical moves have the same key, so that only one is made.
 std::string KeyOf(const v1::Move& move);
 
-// Of the workers that stay and have room for so many bytes, the one with the fewest buffers.
+// Of the workers that are not draining and whose budget fits the size, the one with fewest buffers.
 std::optional<std::string> EmptiestWorker(const tuplespace::Space& space,
                                           const BufferCatalog& catalog, uint64_t size_bytes);
 
-// Queues a move that no client has asked for. `reason` is the draining worker from which it saves
-// the buffer, or kOutside. Unset if the same move is under way.
+// Adds a move that no client has asked for, unless the same move is under way. `reason` is the
+// draining worker from which it saves the buffer, or else kOutside.
 void AddInternalMove(const tuplespace::Space& space, const v1::Buffer& buffer, v1::Move move,
                      const std::string& reason, absl::Time now, std::vector<v1::Transaction>& out);
 
-// On SQLite: records that the broker's store has these bytes of a buffer.
+// Records that the broker's store has the array's bytes. A cluster's store does this by itself.
 void MarkStored(v1::Transaction& transaction, const v1::Array& array);
 
 class BufferMover {
@@ -40,7 +40,7 @@ class BufferMover {
  private:
   struct TrackedMove {
     v1::Move move;
-    // As for InternalMove. Empty for a client's.
+    // As for AddInternalMove. Empty for a client's move.
     std::string reason;
   };
 
@@ -56,9 +56,9 @@ class BufferMover {
   LineageRecovery& recovery_;
   std::map<std::string, TrackedMove> moves_;
   std::set<std::string> dirty_;
-  // How many of them are for `for_store_`.
+  // How many moves for `for_store_` are under way.
   size_t store_moves_ = 0;
-  // Buffers for which such a move failed, and when it may be tried again.
+  // The buffers whose move to or from the store failed, and when it may be tried again.
   std::map<std::string, absl::Time> store_retries_;
   // The keys of buffers that a worker must fetch from the store, or send to it.
   std::set<std::string> for_store_;

@@ -70,8 +70,8 @@ absl::Status CheckBuffers(const std::string& user, const v1::Call& call, bool st
   return absl::OkStatus();
 }
 
-// Two parts: all but the content of large inputs, and then that. It leaves out how the job is
-// awaited and which outputs are fetched, which may differ between two submissions of one job.
+// The digest has two parts: everything but the content of large inputs, and then that content. It
+// omits how the job is awaited and which outputs are fetched, which a resubmission may change.
 std::string DigestOf(const v1::Request& request) {
   v1::Request canonical;
   canonical.set_kernel(request.kernel());
@@ -216,8 +216,8 @@ absl::Status NameProducts(v1::Request& request) {
   return absl::OkStatus();
 }
 
-// Outputs that wait on a worker can be lost, and the job then runs again. One that keeps buffers
-// must not, since those would be from the first run. So its large outputs go to the broker's store.
+// Outputs that wait on a worker can be lost, and the job then runs again. A job that keeps buffers
+// must not, since they would be from the first run. So its large outputs go to the broker's store.
 void StageIfItKeepsBuffers(v1::Request& request) {
   if (request.staged() || request.products().empty() || ClientSendsInputs(request)) return;
   if (OutputBytesOf(request.call()).large == 0) return;
@@ -333,7 +333,7 @@ absl::StatusOr<SubmissionKind> ClassifySubmission(const tuplespace::Space& space
     digest = job.digest();
     could_relay = !job.staged() && job.state() == v1::Job::SUCCEEDED;
     has_kept_buffers = !request.products().empty();
-    // Other jobs may have failed for want of the buffers that it was to keep.
+    // A job that keeps buffers is not restarted, since its consumers may have failed already.
     if (!has_kept_buffers && job.state() == v1::Job::CANCELLED &&
         job.failure().message().ends_with(kClientWent)) {
       same = SubmissionKind::kAbandoned;

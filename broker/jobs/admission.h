@@ -1,4 +1,4 @@
-// From a client's submission to a request tuple.
+// Checks a client's submission, and turns it into a `request` tuple.
 #pragma once
 
 #include <cstdint>
@@ -21,13 +21,13 @@ using Readings = std::function<const v1::Reading*(const std::string& hash)>;
 absl::StatusOr<v1::Request> MakeRequest(const v1::Submission& submission, const std::string& user,
                                         const Readings& readings, absl::Time now);
 
-// A holder's name as the pool knows it, apart from those of other users. Empty stays empty.
+// Adds the user's prefix, so that users' holders cannot clash. An empty name stays empty.
 std::string HolderName(const std::string& user, const std::string& holder);
 
 // RESOURCE_EXHAUSTED once the space may take no new work.
 absl::Status CheckRoom(const tuplespace::Space& space);
 
-// Whether the job is cancelled when its client goes away. It is unless its outputs are to be kept.
+// Whether the job is cancelled when its client goes away, as it is unless its outputs are kept.
 bool NeedsItsClient(const v1::Request& request);
 
 // How a request relates to what the space holds under its id.
@@ -44,8 +44,8 @@ enum class SubmissionKind {
 absl::StatusOr<SubmissionKind> ClassifySubmission(const tuplespace::Space& space,
                                                   const v1::Request& request);
 
-// Queues the request and announces its products, under `lease` unless that is 0. A repeated one
-// only changes hands.
+// Writes the request, under `lease` unless that is 0, and a pending `buffer` tuple for each of its
+// products. A repeated submission only moves a leased request to the new lease.
 v1::Transaction Admit(const tuplespace::Space& space, v1::Request request, SubmissionKind kind,
                       uint64_t lease);
 

@@ -8,7 +8,7 @@
 namespace encke::broker {
 namespace {
 
-// `look` is a method of LineageRecovery.
+// `check` gives the blocker, if any, for the key of one input.
 template <typename Check>
 std::optional<InputBlocker> BlockerOf(const v1::Request& request, Check check) {
   std::optional<InputBlocker> first;

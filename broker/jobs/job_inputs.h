@@ -27,9 +27,9 @@ class JobInputs {
   // all the inputs that it lacks.
   std::string ProducersDevice(const v1::Request& request) const;
   bool ProducerFailed(const v1::Request& request) const;
-  // For an attempt that was chained on `device`: its producer is no longer there.
+  // For an attempt that was chained on `device`: whether its producer is no longer there.
   bool ProducerLeft(const v1::Request& request, const std::string& device) const;
-  // Has the jobs that read this job's outputs looked at again.
+  // Has the tracker reconcile the jobs that read this job's outputs.
   void MarkConsumersDirty(const std::string& key);
 
   // Whether a chained attempt read the bytes of its producer's attempt that counted.

@@ -22,7 +22,7 @@ bool JobOutcomes::WorthRetrying(const JobRecord& record, v1::Failure::Kind kind)
   });
   if (kind == v1::Failure::TIMEOUT || failed >= kMaxFailedAttempts) return false;
   if (kind != v1::Failure::BUILD && kind != v1::Failure::LAUNCH) return true;
-  // The user wants the compiler's log now, not after a wait for some other compiler.
+  // Retry only if another candidate is eligible now, so that the user need not wait for the log.
   const SchedulingClass job_class =
       matchmaker_.ClassOf(record.request(), std::move(failed_attempts));
   return !Eligibility::Of(job_class, matchmaker_.pool()).preferred.empty();

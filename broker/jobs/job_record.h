@@ -1,4 +1,5 @@
-// One job's tuples, read together, and the transactions that move it on.
+// Reads one job's request and decisions, and builds the transactions that start its attempts, end
+// them and write its result.
 #pragma once
 
 #include <array>
@@ -31,14 +32,14 @@ struct ParsedRequest {
   static std::shared_ptr<const ParsedRequest> Of(tuplespace::TuplePtr tuple);
 
   tuplespace::TuplePtr tuple;
-  // Its body, without the bytes of inline arrays and symbols.
+  // The tuple's body, without the bytes of inline arrays and symbols.
   v1::Request outline;
 };
 
-// A job has at most one open attempt in each.
+// A job has at most one open attempt of each kind.
 enum class AttemptKind { kPrimary, kSpeculative };
 inline constexpr std::array kAttemptKinds = {AttemptKind::kPrimary, AttemptKind::kSpeculative};
-// The key of its assignment and its report.
+// The key of an attempt's `assignment`, `report` and `input-wait` tuples.
 std::string AttemptKey(const std::string& job_key, AttemptKind kind);
 
 class JobRecord {
@@ -54,16 +55,15 @@ class JobRecord {
     return open(AttemptKind::kPrimary) != nullptr || open(AttemptKind::kSpeculative) != nullptr;
   }
 
-  // It is an attached job that a new leader found stored. Its client may have had the result
-  // already, so it gets no new attempt until that client submits it again.
+  // Whether this is an attached job that a new leader found stored. Its client may have had the
+  // result already, so it gets no new attempt until that client submits it again.
   bool awaits_client() const { return awaits_client_; }
-  // The failures that count against the job.
+  // The failures that count against the job: not lost workers, recalls or unreachable inputs.
   std::vector<FailedAttempt> FailedAttempts() const;
-  // Numbers a new decision, and adds how the previous attempt ended to its fallback.
+  // Gives a new decision its attempt number, and says in its fallback how the last attempt ended.
   void AddAttemptHistory(v1::Decision& decision) const;
   // Identifies the client that sends the job's large inputs to its worker. Empty if none does.
   std::string Sender() const;
-  // The job while it has no result.
   v1::Job DescribeUnfinished() const;
 
   // Starts an attempt on the device that `decision` chose.
@@ -71,11 +71,11 @@ class JobRecord {
   // Has the device's worker gather the inputs, ahead of an attempt.
   v1::Transaction Prefetch(const std::string& device, const BufferCatalog& catalog) const;
 
-  // Ends an open attempt, and gives the job no result. Returns how that is written.
+  // Returns the transaction that ends an open attempt without writing a result.
   v1::Transaction Close(AttemptKind kind, const v1::Report& report, absl::Time now);
   // Adds to `transaction` the job's one result.
   void Finish(v1::Report report, absl::Time now, v1::Transaction& transaction) const;
-  // Adds the record of a wait that the job did not outlast.
+  // Stores the explanation of a job that ended while it was waiting.
   void RecordWait(const v1::Decision& decision, v1::Transaction& transaction) const;
 
  private:
@@ -88,7 +88,7 @@ class JobRecord {
   bool awaits_client_;
   const v1::Request& request_;
   std::vector<v1::Decision> decisions_;
-  // The position of the attempt that this ledger closed first, which decides the job.
+  // The position of the first attempt that this object closed, whose device the result names.
   std::optional<size_t> closed_;
 };
 

@@ -16,13 +16,13 @@ enum class JobState : uint8_t {
   kAwaitingClient,
   // A buffer that the job takes from the pool has yet to be made, fetched or recomputed.
   kAwaitingInputs,
-  // In the backlog, waiting for a device.
+  // In the backlog, waiting for a device. A job that may be chained enters before its inputs exist.
   kQueued,
   // An attempt is in a device's queue, or running. A straggler may have a speculative one too.
   kAssigned,
   // A worker has the attempt, but the client is late with its large inputs.
   kAwaitingUpload,
-  // The worker has reported, but the job whose output it read has not been settled yet.
+  // A chained attempt has reported, but it is not yet known whether its producer's attempt counts.
   kAwaitingProducer,
   // The job has its result.
   kEnded,

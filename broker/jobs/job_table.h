@@ -15,7 +15,7 @@ namespace encke::broker {
 struct AttemptPlace {
   // Set while the attempt is in this device's queue.
   std::string device;
-  // The assignment came back untaken, or the device has gone.
+  // The worker's lease ended while it held the assignment, or the device has gone.
   bool lost = false;
   // The attempt is short, so the jobs that read its outputs may queue right behind it.
   bool brief = false;
@@ -63,8 +63,8 @@ class JobTable {
   }
   JobRecord RecordOf(const std::string& key) const { return {space_, RequestOf(key)}; }
 
-  // Frees the parsed request if there are many jobs. Large inline arguments count for more, since
-  // the space can then keep them on disk alone.
+  // Frees the parsed request if there are many jobs. The limit is lower for one with large inline
+  // arguments, since the space can then keep those on disk alone.
   void TrimRequest(TrackedJob& job) const {
     constexpr size_t kParsedJobs = 4096;
     constexpr size_t kParsedLargeJobs = 256;

@@ -196,7 +196,7 @@ JobTracker::Update JobTracker::CheckAttempt(TrackedJob& job, AttemptKind kind, J
     if (transfer && !space_.Inherited(*transfer)) return end(v1::Failure::RECALLED, kClientIsAway);
   }
   Occupy(job, kind, record, assignment->id(), now);
-  // This attempt will not count, so no more jobs are chained behind it. It is not taken back, since
+  // This attempt will not count, so no more jobs are chained behind it. It is not recalled, since
   // that might kill its executor.
   if (place.brief && inputs_.ProducerLeft(request, place.device)) {
     place.brief = false;

@@ -1,6 +1,5 @@
-// Takes each job through the states of job_state.h, from its request to its result. It hands the
-// jobs that are ready to the Matchmaker, and keeps that one's device queues in step with the
-// tuples.
+// Takes each job through the states of job_state.h, from its request to its result. It hands ready
+// jobs to the Matchmaker, and keeps the Matchmaker's device queues in step with the tuples.
 #pragma once
 
 #include <optional>
@@ -23,19 +22,17 @@ class JobTracker {
 
   // For a `request` tuple, or an attempt's assignment, report, transfer or input-wait.
   void Observe(const tuplespace::Change& change);
-  // Call it while the matchmaker still has the device.
+  // Call this before the Matchmaker observes that the device has gone.
   void NoteDeviceGone(const std::string& device);
   void MarkDirty(const std::string& key);
   bool has_dirty() const { return !dirty_.empty(); }
 
-  // Reconciles each job that is marked dirty.
   std::vector<v1::Transaction> ReconcileDirty(absl::Time now);
   // Fails the jobs that have waited past their --device-timeout.
   std::vector<v1::Transaction> FailOverdue(absl::Time now) const;
   v1::Transaction StartAttempt(BacklogPlanner::Placement placement);
   v1::Transaction Cancel(const std::string& key, const std::string& why, absl::Time now) const;
 
-  // As the backlog needs it.
   Work WorkOf(const std::string& key) const;
   const JobTable& table() const { return table_; }
   const JobInputs& inputs() const { return inputs_; }
@@ -54,7 +51,7 @@ class JobTracker {
   // `record` is null if there is no such job, so that the report is only discarded.
   Update TakeReport(const std::string& key, AttemptKind kind, JobRecord* record,
                     absl::Time now) const;
-  // Ends an open attempt that can no longer succeed, and otherwise sees that it has its place.
+  // Ends an open attempt that can no longer succeed, or else keeps it in its device's queue.
   Update CheckAttempt(TrackedJob& job, AttemptKind kind, JobRecord& record, absl::Time now);
   // For a job with no open attempt: puts it in the backlog if it is ready.
   Update Enqueue(const std::string& key, TrackedJob& job, const JobRecord& record, absl::Time now);

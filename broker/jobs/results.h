@@ -11,23 +11,23 @@
 namespace encke::broker {
 
 struct OutputBytes {
-  // In the result's own tuple.
+  // Stored in the `result` tuple.
   uint64_t small = 0;
   // In the broker's store.
   uint64_t large = 0;
 
   uint64_t total() const { return small + large; }
 };
-// What a staged job with this call leaves with the broker if it succeeds.
+// The outputs that a staged job with this call will leave with the broker if it succeeds.
 OutputBytes OutputBytesOf(const v1::Call& call);
-// What this job has left.
+// The outputs that this finished job has left with the broker.
 OutputBytes OutputBytesOf(const v1::Job& job);
 
 // Whether the result stays until someone has fetched it. A cancelled job has nothing to fetch.
 bool StaysUntilFetched(const v1::Job& job);
-// The same, and nobody has yet.
+// Whether the result stays until it is fetched, and has not been fetched yet.
 bool IsUnfetched(const tuplespace::Space& space, const std::string& key, const v1::Job& job);
-// Unset unless this `job-receipt` tuple covers every output.
+// When the last output was fetched. Unset unless this `job-receipt` tuple covers every output.
 std::optional<absl::Time> CompletionOf(const v1::Tuple& receipt);
 
 // Removes a result with its decisions and its receipt, and drops the buffers that its job keeps.

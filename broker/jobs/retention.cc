@@ -138,7 +138,7 @@ void Retention::ObserveKernelUse(const std::string& hash, const tuplespace::Chan
   }
 }
 
-// What may be forgotten must leave room for new jobs, and takes half of what the rest leaves.
+// To leave room for new jobs, evictable records may use half of what other tuples leave free.
 uint64_t Retention::RecordLimit() const {
   const uint64_t capacity = space_.capacity_bytes();
   const uint64_t rest = space_.bytes() - std::min(space_.bytes(), UnpinnedBytes() + kernel_bytes_);
@@ -169,7 +169,7 @@ const Retention::Entry* Retention::Victim(absl::Time now) const {
   if (with_buffers_.bytes > limits_.buffer_bytes && with_buffers_.jobs.size() > 1) {
     return &with_buffers_.oldest();
   }
-  // Idle kernels go first, and soon. They must not cost the results their place meanwhile.
+  // Idle kernels will soon be removed, so no result is evicted for the kernels' bytes meanwhile.
   const uint64_t kernels = idle_kernels_.empty() ? kernel_bytes_ : 0;
   if (UnpinnedBytes() + kernels <= RecordLimit()) return nullptr;
   const Queue& larger = *std::ranges::max_element(

@@ -25,7 +25,7 @@ class Retention {
       : space_(space), limits_(limits) {}
 
   void Observe(const tuplespace::Change& change, absl::Time now);
-  // Has fetched results go early, until their outputs come to this much.
+  // Forgets fetched results early, until their outputs have freed this many bytes.
   void FreeDisk(uint64_t bytes) { wanted_disk_bytes_ = bytes; }
   // Removes one job, kernel or model. The caller applies it, lets it be observed, and steps again.
   std::optional<v1::Transaction> Step(absl::Time now) const;
@@ -33,16 +33,16 @@ class Retention {
 
  private:
   struct Finished {
-    // Of its tuple.
+    // The id of the `result` tuple.
     uint64_t id = 0;
-    // When it ended or, if that is later, was fetched.
+    // When the job ended or, if that is later, was fetched.
     absl::Time since;
     uint64_t record_bytes = 0;
     OutputBytes outputs;
     bool stays_until_fetched = false;
     bool fetched = false;
     bool keeps_buffers = false;
-    // Someone may come for it after its client has gone.
+    // Someone may ask for the result after the job's client has gone.
     bool outlives_client = false;
   };
   using Entry = std::pair<const std::string, Finished>;
@@ -71,27 +71,27 @@ class Retention {
   uint64_t UnpinnedBytes() const { return records_[0].bytes + records_[1].bytes; }
   uint64_t RecordLimit() const;
   absl::Time NextKernelExpiry() const;
-  // The job that is next too old, and when. Null if there is none.
+  // When the next result expires, and which it is. Null if there is none.
   std::pair<absl::Time, const Entry*> NextExpiry() const;
   const Entry* Victim(absl::Time now) const;
 
   const tuplespace::Space& space_;
   RetentionLimits limits_;
   absl::node_hash_map<std::string, Finished> finished_;
-  // By job.
+  // By job: how many buffers it keeps.
   absl::flat_hash_map<std::string, int> kept_buffers_;
   Queue pinned_;
-  // The others, by whether they are lasting. The larger gives way, so that a flood of one sort does
-  // not flush out the other.
+  // The unpinned results, by outlives_client. Eviction takes from the larger queue, so that a flood
+  // of one sort does not flush out the other.
   std::array<Queue, 2> records_;
-  // Those of the others that have large outputs, and those whose outputs have been fetched.
+  // The unpinned results that have large outputs, and those whose outputs have been fetched.
   Queue with_buffers_;
   Queue fetched_;
   uint64_t wanted_disk_bytes_ = 0;
   absl::flat_hash_map<std::string, KernelUse> kernels_;
   absl::btree_set<std::pair<absl::Time, std::string>> idle_kernels_;
   uint64_t kernel_bytes_ = 0;
-  // Their keys, by the id of the latest tuple.
+  // The models' keys, by the id of their tuples, so the least recently written comes first.
   absl::btree_map<uint64_t, std::string> models_;
   uint64_t model_bytes_ = 0;
 };

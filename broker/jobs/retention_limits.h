@@ -1,3 +1,4 @@
+// The limits that Retention applies.
 #pragma once
 
 #include <cstdint>
@@ -11,8 +12,8 @@ namespace encke::broker {
 inline constexpr uint64_t kMaxModelBytes = 32 * kMiB;
 
 struct RetentionLimits {
-  // Finished jobs that nobody is owed are forgotten, oldest first, once any of these three is
-  // passed. The newest is never forgotten for its size.
+  // Unpinned results are forgotten, oldest first, once any of these three limits is passed. The
+  // newest is never forgotten for its size.
   absl::Duration age = absl::Hours(7 * 24);
   // Results, decisions and kernels.
   uint64_t record_bytes = 256 * kMiB;

@@ -17,13 +17,13 @@ namespace encke::broker {
 
 class Backlog {
  public:
-  // Work is made again when it is needed, rather than kept for all of a long backlog.
+  // A job's Work is computed when a plan first reaches the job, to save memory in a long backlog.
   using WorkOf = std::function<Work(const std::string& job)>;
 
   struct Waiting {
     const std::string* key;
     mutable std::unique_ptr<const Work> work;
-    // How long it may wait while no device is eligible.
+    // How long the job may wait while no device is eligible.
     absl::Duration timeout;
     bool has_inputs;
   };
@@ -50,8 +50,8 @@ class Backlog {
   Backlog(const DevicePool& pool, const FairShare& shares, WorkOf work_of)
       : pool_(pool), shares_(shares), work_of_(std::move(work_of)) {}
 
-  // `order` is unique, and ranks a user's jobs of one priority. `key` must stay in place until the
-  // job is removed. `sender` is as in JobRecord.
+  // `order` is unique, and ranks a user's jobs of one priority. `key` must keep its address until
+  // the job is removed. `sender` is JobRecord::Sender.
   void Add(uint64_t order, const std::string& key, SchedulingClass job_class,
            const v1::Request& request, const std::string& sender, absl::Time now);
   // Does nothing if there is no such job.
@@ -60,7 +60,7 @@ class Backlog {
   void Pause(const std::string& sender);
   void Resume(const std::string& sender);
   bool IsPaused(const std::string& sender) const { return pauses_.contains(sender); }
-  // Must follow any change to the pool's devices, before another call.
+  // Call this after any change to the pool's devices, before any other method.
   void UpdateEligibility(absl::Time now);
 
   // The users who have jobs that can be placed, beginning with the one whose turn it is.
@@ -68,7 +68,6 @@ class Backlog {
   const std::map<std::string, UserQueues>& by_user() const { return by_user_; }
   JobToPlace JobAt(const Queue& queue, Jobs::const_iterator job) const;
   bool any_has_inputs() const { return with_inputs_ > 0; }
-  // Whether any job could be placed there.
   bool HasJobFor(const PoolDevice& device) const;
   // Why no device can run the job; empty if one can.
   std::string WhyBlocked(uint64_t order) const;
@@ -82,7 +81,7 @@ class Backlog {
   using Queues = std::map<std::string, Queue>;
 
   std::ranges::subrange<Queues::const_iterator> QueuesOf(const std::string& sender) const;
-  // Add the queue to by_user_, and take it out, around any change to its first job.
+  // Call Unlist before any change to a queue's first job, and List after. They update by_user_.
   void List(const Queue& queue);
   void Unlist(const Queue& queue);
   void SetDeviceDeadline(uint64_t order, const Waiting& waiting, bool blocked, absl::Time now);
@@ -94,11 +93,11 @@ class Backlog {
   size_t with_inputs_ = 0;
   Queues queues_;
   absl::flat_hash_map<uint64_t, Queues::iterator> queue_of_;
-  // By sender. None is 0.
+  // The number of unmatched calls of Pause, for each sender that has any.
   absl::flat_hash_map<std::string, size_t> pauses_;
-  // None is empty.
+  // A user with no such queue has no entry.
   std::map<std::string, UserQueues> by_user_;
-  // When blocked jobs give up: in order, and by job.
+  // When each job with no eligible device times out: in order of time, and by the job's `order`.
   absl::btree_set<std::pair<absl::Time, uint64_t>> deadlines_;
   absl::flat_hash_map<uint64_t, absl::Time> deadline_of_;
 };

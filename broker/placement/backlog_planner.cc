@@ -13,7 +13,7 @@ constexpr size_t kMaxVisits = 4096;
 constexpr size_t kMaxExplained = 256;
 constexpr size_t kMaxUpcoming = 128;
 
-// So that reconfiguring takes at most a tenth of the time of a board that is in demand.
+// A batch may last as long as this many reconfigurations, so they take a tenth of the time at most.
 constexpr double kBatchReconfigurations = 10;
 constexpr double kLeastBatchSeconds = 1;
 constexpr size_t kMaxBatchedQueues = 1024;
@@ -38,7 +38,7 @@ class BacklogPlanner::JobIterator {
  public:
   explicit JobIterator(const UserQueues& queues) : unreached_(queues.begin()), end_(queues.end()) {}
 
-  // The rest of its queue is passed over, unless Continue follows.
+  // The rest of the returned job's queue is skipped, unless the caller passes it to Continue.
   std::optional<Cursor> Next(const Progress& progress) {
     while (unreached_ != end_ &&
            (entered_.empty() || unreached_->first < entered_.begin()->first)) {
@@ -87,7 +87,7 @@ BacklogPlanner::Planned BacklogPlanner::PlanJob(const Cursor& cursor, bool alone
     planner_.Assign(best);
     return {1, best.hold()};
   }
-  // It has no claim on a device until its inputs are there.
+  // A chained job reserves no device until its inputs exist.
   if (!work.producer_device.empty()) return {1, 0};
 
   // The job waits for a busy device. A slower one that is free may still suit a job further back,
@@ -106,7 +106,7 @@ BacklogPlanner::Planned BacklogPlanner::PlanJob(const Cursor& cursor, bool alone
     planner_.Reserve(best, 1);
     return {1, best.hold()};
   }
-  // A cohort takes up to a round of jobs at once, so that a larger one costs no more visits.
+  // Reserve up to one job for each member at once, so that a larger class costs no more visits.
   const auto members = static_cast<double>(best.count());
   const double ahead = members * (free_finish - best.finish()) / best.hold();
   const size_t count =
@@ -146,7 +146,7 @@ void BacklogPlanner::BatchForFpga(const PoolDevice& fpga) {
   };
   // A user's position among the users, and a rank among that user's queues.
   using Place = std::pair<size_t, Rank>;
-  // The first job in line that would reconfigure it, and the queues of those that would not.
+  // The first job in line that would reconfigure the FPGA, and the queues of jobs that would not.
   std::optional<Place> first_other;
   absl::btree_map<Place, const Queue*> ready;
   size_t seen = 0;
@@ -229,7 +229,7 @@ double BacklogPlanner::PlanAhead(const UserQueues& queues, Rank rank, double mos
 
 v1::Decision BacklogPlanner::Explain(uint64_t order, const SchedulingClass& job_class,
                                      const Work& work) && {
-  // Where its user will stand when its turn comes. The others are served until they stand there.
+  // The user's virtual time when this job's turn comes. Other users are served up to that time.
   double turn = shares_.VirtualTimeOf(job_class.user).first;
   if (const auto own = backlog_.by_user().find(job_class.user); own != backlog_.by_user().end()) {
     turn += PlanAhead(own->second, {-int64_t{job_class.priority}, order}, INFINITY);

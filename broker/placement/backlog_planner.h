@@ -1,5 +1,5 @@
-// Goes through the backlog in fair-share order, and has the JobPlanner choose a device for each
-// job.
+// Decides which jobs are placed first. It goes through the backlog in fair-share order, and has the
+// JobPlanner choose a device for each job.
 #pragma once
 
 #include <string>
@@ -10,7 +10,7 @@
 
 namespace encke::broker {
 
-// Each object answers one question, about one instant.
+// An object serves for one call, since planning accumulates load on the devices.
 class BacklogPlanner {
  public:
   struct Placement {
@@ -31,8 +31,8 @@ class BacklogPlanner {
   Plan Place() &&;
   // The jobs that are next in line for a busy device, and have inputs that could move there now.
   std::vector<std::pair<std::string, const PoolDevice*>> Upcoming() &&;
-  // What would be decided for a job once those ahead of it are planned. `order` is its place in the
-  // backlog, or past the end for a job that has not been submitted.
+  // What would be decided for a job once the jobs ahead of it are planned. `order` is its place in
+  // the backlog, or UINT64_MAX for a job that has not been submitted.
   v1::Decision Explain(uint64_t order, const SchedulingClass& job_class, const Work& work) &&;
 
  private:
@@ -48,17 +48,17 @@ class BacklogPlanner {
   using Progress = absl::flat_hash_map<const Queue*, Cursor>;
   class JobIterator;
   struct Planned {
-    // How many jobs of the queue were planned, or 0 if none behind them can be assigned either.
+    // How many jobs of the queue were planned. 0 means that the rest of the queue must wait too.
     size_t jobs = 0;
     double seconds = 0;
   };
 
-  // Plans the cursor's job. If `alone`, no other user's job comes between those of its queue.
+  // Assigns or reserves a device for the cursor's job. `alone` means that no other user has jobs.
   Planned PlanJob(const Cursor& cursor, bool alone);
-  // Plans a user's jobs that rank before `rank`, up to about `most_seconds`. Returns their time.
+  // Reserves devices for a user's jobs before `rank`, up to about `most_seconds`. Returns the time.
   double PlanAhead(const UserQueues& queues, Rank rank, double most_seconds);
-  // Spares an FPGA reconfigurations: for a while, the jobs that it is configured for go ahead of
-  // older ones. After that, the first job in line goes next.
+  // Saves reconfigurations: for a limited time, the jobs that the FPGA is configured for go ahead
+  // of older ones. After that, the first job in line goes next.
   void BatchForFpga(const PoolDevice& fpga);
 
   const Backlog& backlog_;

@@ -114,7 +114,7 @@ Reason Unavailable(const v1::Device& device, const DevicePool& pool) {
                       device.state_reason().empty() ? "" : ": ", device.state_reason());
 }
 
-// A failure to build or launch would only repeat, there and on identical devices.
+// A failed launch would repeat on the same device, and a failed build on identical ones too.
 Reason WouldFailAgain(const SchedulingClass& job_class, const Candidate& candidate,
                       const DevicePool& pool) {
   const PoolDevice& device = *candidate.device;

@@ -1,4 +1,4 @@
-// Whether one device can run one of a job's implementations.
+// A candidate is one device with one kernel variant or its port. Reject says why one cannot run.
 #pragma once
 
 #include <optional>
@@ -9,15 +9,15 @@
 
 namespace encke::broker {
 
-// Valid while the device and the demand are.
+// It points into the device pool and a SchedulingClass, which must outlive it.
 struct Candidate {
   const PoolDevice* device;
   const KernelVariant* variant;
   bool ported = false;
-  // Set if what holds for the device holds for all of its cohort.
+  // Set if the candidate stands for every member of the device's class.
   bool for_class = false;
 
-  // How many devices it holds for.
+  // How many devices it stands for.
   size_t count() const { return for_class ? device->device_class->size() : 1; }
   bool Covers(const PoolDevice& other) const {
     return for_class ? other.device_class == device->device_class : &other == device;
@@ -29,9 +29,9 @@ struct Candidate {
 
 struct Rejection {
   enum class Cause {
-    // It has the wrong API, or the user ruled it out.
+    // The device has the wrong API, or the user ruled it out.
     kUnwanted,
-    // The groups or the grid are too large for it.
+    // The groups or the grid are too large for the device.
     kLaunchSize,
     kIncapable,
     kUnavailable,
@@ -42,10 +42,10 @@ struct Rejection {
   std::string reason;
 };
 
-// Whether Reject or a preference may treat members of the cohort differently.
+// Whether Reject or a preference may treat members of the device class differently.
 bool MaySplit(const SchedulingClass& job_class, const DeviceClass& device_class);
 
-// Unset if it can.
+// Unset if the candidate can run the job.
 std::optional<Rejection> Reject(const SchedulingClass& job_class, const Candidate& candidate,
                                 const DevicePool& pool);
 

@@ -1,4 +1,4 @@
-// What a job is predicted to cost on one device, with one of its implementations.
+// What a job is predicted to cost on one candidate.
 #pragma once
 
 #include <algorithm>
@@ -12,27 +12,27 @@ namespace encke::broker {
 // In seconds.
 struct CostEstimate : Candidate {
   double wait;
-  // Beyond what moves during the wait, and with the worker's handling of the launch.
+  // The transfers that do not overlap the wait, plus the worker's handling of the launch.
   double transfer;
-  // Of all the job's launches.
+  // For all the job's launches together.
   predictors::Prediction run;
-  // Without what an earlier job in the device's queue will have done.
+  // Leaves out any build or reconfiguration that an earlier job in the device's queue will do.
   predictors::Setup setup;
   double overlapped = 0;
-  // Of inputs that are on other workers.
+  // The size of the inputs that must be fetched from other workers.
   uint64_t remote_bytes = 0;
-  // It cannot have the job yet, since another device is to make an input.
+  // The device cannot take the job yet, since another device is still producing an input.
   bool lacks_input = false;
-  // Its user, if the device has built the kernel only for others.
+  // The job's user, if the device has built the kernel only for other users.
   const std::string* new_user = nullptr;
-  // Why it was chosen, if not for the earliest finish.
+  // Why the candidate was chosen, if not for the earliest finish.
   const char* special_reason = nullptr;
 
   double build() const { return setup.build + setup.shape + setup.reconfigure; }
-  // For how long it holds the device.
+  // How long the job occupies the device.
   double hold() const { return transfer + build() + run.seconds; }
   double finish() const { return wait + transfer + build() + run.seconds; }
-  // What it is on average, since a time in doubt is sooner far longer than far shorter.
+  // The mean exceeds finish(), since an uncertain run time is log-normal and so skewed upwards.
   double mean_finish() const {
     return finish() +
            run.seconds * std::expm1(std::min(run.uncertainty * run.uncertainty / 2, 3.0));

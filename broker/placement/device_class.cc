@@ -9,7 +9,7 @@
 namespace encke::broker {
 namespace {
 
-// Hosts of one make report slightly different sizes. Those within an eighth or so stay together.
+// Like hosts report slightly different sizes, so sizes are rounded down by up to an eighth.
 uint64_t CoarseSize(uint64_t bytes) {
   const int dropped = std::max<int>(std::bit_width(bytes), 4) - 4;
   return bytes >> dropped << dropped;

@@ -1,4 +1,4 @@
-// Devices so alike that one verdict on a job holds for all, in the order in which they come free.
+// A group of devices so alike that a job's eligibility is evaluated once for all of them.
 #pragma once
 
 #include <algorithm>
@@ -15,14 +15,14 @@ namespace encke::broker {
 
 struct PoolDevice;
 
-// In what a cohort's members may differ, of all that a job can ask about.
+// How the members of a device class differ, in the properties that a job can select on.
 struct ClassVariation {
   struct Range {
     uint64_t least = UINT64_MAX;
     uint64_t most = 0;
 
     void Include(uint64_t bytes) { *this = {std::min(least, bytes), std::max(most, bytes)}; }
-    // Whether members may fall on different sides of it.
+    // Whether members may fall on different sides of the bound.
     bool Straddles(double bound) const {
       return least != most && static_cast<double>(least) <= bound &&
              bound <= static_cast<double>(most);
@@ -31,29 +31,29 @@ struct ClassVariation {
 
   Range memory_bytes;
   Range buffer_budget_bytes;
-  // Of each runtime's largest buffer.
+  // One for each runtime.
   std::vector<Range> max_buffer_bytes;
-  // In lower case.
+  // The names of the labels on which members differ, in lower case.
   std::set<std::string> labels;
 };
 
-// By a time, and then by id.
+// Devices in order of some time, and then of id.
 using Ranking = absl::btree_map<std::pair<absl::Time, absl::string_view>, const PoolDevice*>;
 
 class DeviceClass {
  public:
-  // A decision records this many candidates, so in a cohort no larger every member is weighed.
+  // A decision records this many candidates, so a class no larger is evaluated member by member.
   static constexpr size_t kShortlist = 16;
 
-  // Equal for the devices of a cohort. An FPGA is alone in its own, since what it holds matters.
+  // Equal for the members of a class. Each FPGA is alone, since its configuration matters.
   static std::string KeyOf(const v1::Device& device, bool drained);
 
   explicit DeviceClass(v1::Device first) : first_(std::move(first)) {}
 
-  // A member's advertisement and free_at stay as they are until it is removed.
+  // A member's description must not change until it is removed.
   void Add(const PoolDevice& device);
   void Remove(const std::string& id) { members_.erase(id); }
-  // Around a change to a member's free_at.
+  // Rank a member after Add or a change to its free_at. Unrank it before that change or Remove.
   void Unrank(const PoolDevice& device);
   void Rank(const PoolDevice& device);
 
@@ -61,11 +61,11 @@ class DeviceClass {
   size_t size() const { return members_.size(); }
   // By id.
   const absl::btree_map<absl::string_view, const PoolDevice*>& members() const { return members_; }
-  // Of all that have been members.
+  // Covers every device that has ever been a member.
   const ClassVariation& variation() const { return variation_; }
 
-  // Gives the members, beginning with those that should be free soonest: the idle ones, and then
-  // outwards from `now`, since a job that has overrun is expected to overrun by as much again.
+  // Gives the members in the order in which they should come free: the idle ones, and then by the
+  // distance of free_at from `now`, since an overdue job is expected to overrun by as much again.
   class SoonestFreeIterator {
    public:
     SoonestFreeIterator(const DeviceClass& device_class, absl::Time now);

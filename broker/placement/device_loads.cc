@@ -7,7 +7,7 @@
 namespace encke::broker {
 namespace {
 
-// Work queued behind a device's current job: several round trips, so that it never runs dry.
+// The work to queue behind a device's current job: several round trips, so that it never idles.
 constexpr double kQueuedSeconds = 10e-3;
 constexpr size_t kMaxQueuedJobs = 64;
 
@@ -48,7 +48,7 @@ DeviceLoad& DeviceLoads::Track(const PoolDevice& device) {
 }
 
 DeviceLoad& DeviceLoads::ForUpdate(const PoolDevice& device) {
-  // It may drop out of the shortlist, so another must be ready to take its place.
+  // With more load the device may drop out of the shortlist, so track another to take its place.
   if (device.device_class->large()) ++LoadsOf(*device.device_class).wanted;
   return Track(device);
 }

@@ -1,5 +1,5 @@
-// What the devices have to do at one instant, with what a plan has added. Only the devices that the
-// plan looks at cost anything.
+// Each device's load at one instant, plus what a plan has added. A load is computed only when the
+// plan first looks at its device, so a large pool costs no more than a small one.
 #pragma once
 
 #include <span>
@@ -14,7 +14,7 @@
 
 namespace encke::broker {
 
-// A longer job hides little by being queued early, and may block much.
+// Only shorter jobs share a device's queue. A longer one would gain little, and may block others.
 inline constexpr double kBriefSeconds = 0.1;
 
 struct DeviceLoad {
@@ -24,14 +24,14 @@ struct DeviceLoad {
   size_t jobs = 0;
   bool all_brief = true;
   bool reserved = false;
-  // Of the last job that it has been given, here or before.
+  // The kernel and FPGA configuration of the device's last job, whether planned or real.
   const std::string* kernel = nullptr;
   const std::string* configuration = nullptr;
-  // The users and kernels of which this plan has already counted a build for a new user.
+  // The pairs of user and kernel for which this plan has already counted a new user's build.
   absl::flat_hash_set<std::pair<std::string, std::string>> builds;
 
   bool idle() const { return jobs == 0 && !reserved; }
-  // A device holds only enough work to hide dispatch, so that the rest stays free to go elsewhere.
+  // A device queues only enough work to hide the dispatch latency. The rest may still go elsewhere.
   bool HasRoom() const;
   // Keeps the device for waiting jobs: for `more_seconds` longer, and `least_seconds` in all.
   void Reserve(double more_seconds, double least_seconds);
@@ -42,20 +42,20 @@ class DeviceLoads {
   explicit DeviceLoads(absl::Time now) : now_(now) {}
 
   const DeviceLoad& Of(const PoolDevice& device) { return Track(device); }
-  // For the caller to add to.
+  // For a caller that will add to the load.
   DeviceLoad& ForUpdate(const PoolDevice& device);
 
-  // The rest are for large cohorts.
-  // Up to kShortlist members that will be free first. Valid until the next call of any method.
+  // The remaining methods are for large device classes. This one gives the `count` members, at most
+  // kShortlist, that will be free first. The span is valid until the next call of any method.
   std::span<DeviceLoad* const> SoonestFree(const DeviceClass& device_class, size_t count);
   bool AnyHasRoom(const DeviceClass& device_class);
-  // Every member is reserved, for `more_seconds` longer and at least until `least_seconds`.
+  // Applies DeviceLoad::Reserve to every member, including those that are not tracked yet.
   void ReserveAll(const DeviceClass& device_class, double more_seconds, double least_seconds);
 
  private:
   struct ClassLoads {
     DeviceClass::SoonestFreeIterator unseen;
-    // How many more to take from there.
+    // How many more members to take from `unseen`.
     size_t wanted = DeviceClass::kShortlist;
     std::vector<DeviceLoad*> tracked;
     // What ReserveAll has done so far.

@@ -58,8 +58,8 @@ double DevicePool::Dequeue(PoolDevice& device, const std::string& job, absl::Tim
   Unrank(device);
   double held_seconds = 0;
   if (slot->brief && now < device.StragglerTime()) {
-    // Brief jobs are reported in batches, and may pass one whose inputs are still on their way. So
-    // the clock says less of each than its model does.
+    // Brief jobs are reported in batches, and may overtake a job whose inputs are still moving. So
+    // their predicted time is more accurate than the broker's clock.
     held_seconds = slot->seconds;
   } else if (slot == device.queue.begin()) {
     held_seconds = absl::ToDoubleSeconds(now - device.head_since);
@@ -182,7 +182,7 @@ const KernelHistory& DevicePool::HistoryOf(const std::string& kernel) const {
 
 void DevicePool::NoteAssigned(const std::string& user, const std::string& kernel, uint32_t variant,
                               RunTotals totals, PoolDevice& device) {
-  // Sequences of several kernels have no tuple whose end would remove theirs.
+  // A sequence of several kernels has no `kernel` tuple whose removal would erase its entry.
   constexpr size_t kMaxRememberedKernels = 65536;
   if (history_.size() > kMaxRememberedKernels) history_.clear();
   if (device.users.size() > kMaxRememberedKernels) device.users.clear();

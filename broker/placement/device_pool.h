@@ -18,14 +18,14 @@
 
 namespace encke::broker {
 
-// An assigned job, as its device's queue sees it.
+// An attempt in a device's queue.
 struct Slot {
   std::string job;
   // Orders the queue.
   uint64_t assignment_id;
-  // For how long it is predicted to hold the device.
+  // How long the attempt is predicted to occupy the device.
   double seconds;
-  // After this long it is far past its interval.
+  // The attempt is a straggler once it has run for this long.
   double straggler_seconds;
   // Measured and short, so that other work may queue behind it.
   bool brief;
@@ -34,24 +34,24 @@ struct Slot {
 struct PoolDevice {
   v1::Device description;
   predictors::DeviceSpec spec;
-  // Of the last job that it was given; and since when its jobs have had that configuration.
+  // The kernel and FPGA configuration of the last job assigned, and when the latter last changed.
   std::string last_kernel;
   std::string last_configuration;
   absl::Time configured_since = absl::InfinitePast();
-  // The rest but `users` change only through the pool, which keeps devices in order of them.
+  // Only DevicePool may change the remaining fields, since it keeps indexes on them.
   DeviceClass* device_class = nullptr;
   // In the order that the worker runs them.
   std::deque<Slot> queue;
   absl::Time head_since;
-  // When its queue is predicted to be done. InfinitePast if it is empty.
+  // When the whole queue is predicted to be done. InfinitePast if it is empty.
   absl::Time free_at = absl::InfinitePast();
   absl::Time next_speculation_check = absl::InfinitePast();
-  // By kernel: whose jobs this broker has given it.
+  // By kernel: the users whose jobs this leader has assigned to the device.
   absl::flat_hash_map<std::string, absl::flat_hash_set<std::string>> users;
 
-  // It has run the kernel, but only for others.
+  // Whether the device has had the kernel only for other users, whose builds are not shared.
   bool IsNewTo(const std::string& user, const std::string& kernel) const;
-  // When the job that it runs will be far past its interval.
+  // When the running attempt will become a straggler.
   absl::Time StragglerTime() const;
   absl::Time SpeculationTime() const { return std::max(StragglerTime(), next_speculation_check); }
   // What an FPGA will hold once it has run its queue.
@@ -96,15 +96,15 @@ class DevicePool {
   const std::map<std::string, DeviceClass>& device_classes() const { return device_classes_; }
 
   void Enqueue(PoolDevice& device, Slot slot, absl::Time now);
-  // Returns how much longer than predicted the job has held the device.
+  // Returns how much longer than predicted the job has occupied the device. It may be negative.
   double Dequeue(PoolDevice& device, const std::string& job, absl::Time now);
-  // The devices with jobs behind the one that runs, by when that will be late.
+  // The devices that have jobs queued behind the running one, by StragglerTime.
   const Ranking& recalls() const { return recalls_; }
-  // The busy devices, by when their job should next look for a rival.
+  // The busy devices, by when a speculative attempt should next be considered for their job.
   const Ranking& speculation_checks() const { return speculation_checks_; }
   void DeferSpeculation(PoolDevice& device, absl::Time until);
 
-  // The advertisement, with an operator's drain applied.
+  // The device's description, with an operator's drain applied.
   v1::Device Describe(const PoolDevice& device) const;
   bool Drained(const v1::Device& device) const;
   bool Ready(const PoolDevice& device) const;
@@ -120,10 +120,10 @@ class DevicePool {
                     RunTotals totals, PoolDevice& device);
 
  private:
-  // Around a change to its advertisement or to whether it is drained.
+  // Call these before and after a change to the device's description or to whether it is drained.
   void RemoveFromClass(PoolDevice& device);
   void AddToClass(PoolDevice& device);
-  // Around a change to its queue.
+  // Call these before and after a change to the device's queue.
   void Unrank(const PoolDevice& device);
   void Rank(PoolDevice& device);
   void ObserveDrain(const tuplespace::Change& change);

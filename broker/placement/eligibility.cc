@@ -10,7 +10,7 @@
 namespace encke::broker {
 namespace {
 
-// A device that has none of the job's kernels in a language of its own may still take a port.
+// A device that can run none of the job's variants natively may still run a port.
 void ConsiderPort(const SchedulingClass& job_class, Rejection native, const DevicePool& pool,
                   Eligibility& eligibility) {
   Candidate port = native.candidate;
@@ -26,13 +26,13 @@ void ConsiderPort(const SchedulingClass& job_class, Rejection native, const Devi
   }
   std::optional<Rejection> rejection = Reject(job_class, port, pool);
   if (!rejection) return eligibility.preferred.push_back(port);
-  // The launch was not sized for such a device, so that is no reason to refuse or accept the job.
+  // A port that does not fit must not affect LaunchIsImpossible: the launch was not sized for it.
   if (rejection->cause <= Rejection::Cause::kIncapable)
     rejection->cause = Rejection::Cause::kUnwanted;
   eligibility.rejected.push_back(foreign ? *std::move(rejection) : std::move(native));
 }
 
-// The devices to judge, by id: one for each large cohort that the demand does not divide.
+// In order of id. One member stands for a large class whose members are all alike for this job.
 std::vector<Candidate> DevicesToEvaluate(const SchedulingClass& job_class, const DevicePool& pool) {
   std::vector<Candidate> devices;
   for (const auto& [key, device_class] : pool.device_classes()) {
@@ -68,7 +68,7 @@ void Consider(const SchedulingClass& job_class, Candidate candidate, const Devic
   }
 }
 
-// What crashed on a device gets that device again only if there is nothing else to try.
+// A candidate that has failed the job gets it again only if every candidate has failed it.
 void AvoidFailedDevices(const SchedulingClass& job_class, Eligibility& eligibility) {
   const auto failed = [&](const Candidate& candidate) {
     return std::ranges::any_of(job_class.failed_attempts, [&](const FailedAttempt& earlier) {

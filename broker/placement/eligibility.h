@@ -1,4 +1,4 @@
-// Which devices may have a job, and why the others may not.
+// Which devices may run a scheduling class's jobs, and why the others may not.
 #pragma once
 
 #include <string>
@@ -8,24 +8,24 @@
 
 namespace encke::broker {
 
-// Valid while the demand is, until the pool's devices change. In a large pool, most entries stand
-// for a whole cohort.
+// Valid while its SchedulingClass is, until the pool's devices change. In a large pool, most
+// candidates stand for a whole device class.
 struct Eligibility {
-  // What to choose from, device by device: those of the first preference that has any, or else all
-  // that can run.
+  // The candidates that meet the first --prefer that any meets, or else all that can run the job.
+  // Those of one device are adjacent.
   std::vector<Candidate> preferred;
   // These could run the job, but a preference passes them over.
   std::vector<Candidate> passed_over;
   std::vector<Rejection> rejected;
-  // The preference that `favoured` meets, if any.
+  // The --prefer selector that `preferred` meets, if any.
   std::string preference;
-  // Why the preferences before it are not met.
+  // Why the earlier preferences are not met.
   std::string fallback;
 
   static Eligibility Of(const SchedulingClass& job_class, const DevicePool& pool);
 
   bool Prefers(const PoolDevice& device) const;
-  // One line on why no device is favoured.
+  // One line on why `preferred` is empty.
   std::string WhyNone() const;
   // The launch is too large for every device that the job could otherwise use.
   bool LaunchIsImpossible() const;

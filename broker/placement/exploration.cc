@@ -8,22 +8,23 @@
 namespace encke::broker {
 namespace {
 
-// A device is too risky if its doubtful finish is beyond this many times the safest, and this much.
+// A device is too risky if its worst case exceeds the safest one's by this factor plus this margin.
 constexpr double kRiskFactor = 4;
 constexpr double kHarmlessSeconds = 0.01;
-// A trial may cost this much, or as much as the job.
+// A trial may always risk this much, or the job's own time if that is more.
 constexpr double kSmallLossSeconds = 2;
-// A kernel is expected to be run this many times as much again as it has been, up to a limit.
+// A kernel's future runs are assumed to be this multiple of its past runs, up to a limit.
 constexpr double kFutureFactor = 4;
 constexpr double kMostFutureJobs = 1000;
-// A trial must promise this part of each later job's time.
+// A trial must be expected to save this fraction of each later job's time.
 constexpr double kWorthwhileGain = 0.05;
-// Past a kernel's first jobs, a trial that only may pay costs at most this part of its time so far.
-// One is likely to pay if its predicted time saves this part.
+// A trial is likely to pay if its predicted time saves kLikelyGain. After a kernel's first jobs,
+// any other trial may cost at most kUnlikelyTrialShare of the kernel's total time so far.
 constexpr uint64_t kFirstJobs = 16;
 constexpr double kUnlikelyTrialShare = 0.1;
 constexpr double kLikelyGain = 0.3;
-// Devices that lose share this part of the kernel's time, and wait at least this many jobs.
+// Slower devices are measured again now and then: all together for at most this fraction of the
+// kernel's total time, and each at most once in this many jobs.
 constexpr double kRepeatedTrialShare = 0.02;
 constexpr uint64_t kRunsBetweenTrials = 32;
 
@@ -46,8 +47,8 @@ double ExpectedSaving(double limit, const predictors::Prediction& time) {
          time.seconds * std::exp(deviation * deviation / 2) * NormalCdf(margin - deviation);
 }
 
-// How late it may finish for want of knowing the device. A spread that has been measured is no such
-// risk: it evens out over many jobs, and a straggler gets a second attempt.
+// How late the job may finish, given how little is known of the device. Measured variance does not
+// count: it averages out over many jobs, and a straggler gets a speculative attempt.
 double WorstCaseFinish(const CostEstimate& estimate) {
   if (!estimate.run.measured()) return estimate.high_finish();
   const double high =
@@ -67,15 +68,15 @@ class TrialEvaluator {
     shape_uses_ += kFutureFactor * pool.models().Find(best.variant->kernel)->RunsWithShape(shape);
   }
 
-  // Sets the quote's exception, and returns the seconds that a trial should save in the long run.
-  // Unset if there is no reason for one.
+  // Returns the seconds that a trial of this device should save in the long run, and sets the
+  // estimate's special_reason. Unset if there is no reason for a trial.
   std::optional<double> ValueOf(CostEstimate& estimate) const {
     if (estimate.lacks_input) return std::nullopt;
-    // A trial that goes badly is overtaken by a second attempt on the best device.
+    // The loss is bounded, since a speculative attempt on the best device overtakes a bad trial.
     const double worst_loss =
         StragglerThreshold(estimate.transfer, estimate.build(), best_.high_finish(),
                            pool_.models().UsualBuildSeconds(estimate.device->spec));
-    // A chain would go there and come back, so its data moves twice.
+    // A chain of jobs would move to the tried device and back, so its data moves twice.
     const bool moves_data = estimate.remote_bytes > best_.remote_bytes;
     const double loss = std::min(estimate.mean_finish() - best_.mean_finish(), worst_loss) +
                         (moves_data ? estimate.transfer : 0);
@@ -85,7 +86,7 @@ class TrialEvaluator {
     const v1::Model* model = pool_.models().Find(estimate.variant->kernel, estimate.device->spec);
     const auto* last =
         pool_.HistoryOf(estimate.variant->kernel).Last(*estimate.device, estimate.variant->index);
-    // A job that left no run behind failed there.
+    // If the device's last job added no run to its model, that job failed.
     const bool no_failure =
         last == nullptr || (model != nullptr && model->runs() != last->own_runs);
     const double to_beat = RecurringSeconds(best_) + best_.run.seconds - RecurringSeconds(estimate);
@@ -110,14 +111,14 @@ class TrialEvaluator {
         return 0;
       }
     }
-    // Nothing in a model can prevent this for good, since the loss has a bound that is not its own.
+    // worst_loss does not depend on the predicted run, so no model excludes a device permanently.
     if (!IsDue(last, affordable ? loss : worst_loss)) return std::nullopt;
     estimate.special_reason = kRepeatedTrial;
     return -loss;
   }
 
  private:
-  // What each such job costs beside its run, once the kernel is built.
+  // What each similar job would cost apart from its run, once the kernel is built.
   double RecurringSeconds(const CostEstimate& estimate) const {
     return estimate.transfer + estimate.setup.shape / shape_uses_;
   }
@@ -131,13 +132,13 @@ class TrialEvaluator {
 
   bool IsDue(const KernelHistory::Assignment* last, double loss) const {
     if (last != nullptr) return IsDueSince(last->totals, loss);
-    // Stored history may be of far larger jobs, beside which all of today's would count as small.
+    // Stored history may be of far larger jobs, beside which all of this term's would seem small.
     return IsDueSince({}, loss) || IsDueSince(pool_.HistoryOf(best_.variant->kernel).first, loss);
   }
 
-  // Not with one of the kernel's small jobs, which would say nothing of those that matter.
+  // A job that is small for its kernel gets no repeated trial: it says little of the large ones.
   bool IsDueSince(RunTotals then, double loss) const {
-    // Models that have been dropped since take their runs with them.
+    // The totals fall when a model is dropped.
     const bool dropped = then.runs > totals_.runs || then.seconds > totals_.seconds;
     if (dropped) then = {};
     const uint64_t runs = totals_.runs - then.runs;

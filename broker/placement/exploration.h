@@ -1,4 +1,5 @@
-// When to pass up the earliest predicted finish: to avoid a risk, or to learn something.
+// The final choice among a job's cost estimates. The earliest predicted finish wins, except to
+// avoid a risk or to measure a device in a trial. docs/models.md#exploration has the rules.
 #pragma once
 
 #include <span>
@@ -9,7 +10,7 @@
 
 namespace encke::broker {
 
-// There must be a quote, and they stand for `choices`. Only a device that is `idle` gets a trial.
+// `estimates` is a non-empty shortlist of `choices` candidates. Only `idle` devices get trials.
 CostEstimate ChooseDevice(std::span<const CostEstimate> estimates, size_t choices,
                           const DevicePool& pool, const JobToPlace& job,
                           absl::FunctionRef<bool(const PoolDevice&)> idle);

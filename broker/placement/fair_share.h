@@ -9,11 +9,11 @@
 
 namespace encke::broker {
 
-// Time that a user leaves unused is not saved up, and time that nobody else wanted is not held
-// against anyone. So a newcomer goes next, and from then on takes turns.
+// Unused time is not saved up, and time that nobody else wanted does not count against a user. So a
+// new user goes next, and from then on takes turns.
 class FairShare {
  public:
-  // The lowest goes first. The second number settles ties for those who have had less.
+  // The lowest goes first. The second number breaks ties in favour of the user who has had less.
   using VirtualTime = std::pair<double, double>;
 
   VirtualTime VirtualTimeOf(const std::string& user) const {
@@ -22,18 +22,18 @@ class FairShare {
     return {std::max(used, clock_seconds_), used};
   }
 
-  // A device has been given one of the user's jobs, which is predicted to hold it this long.
+  // Call when one of the user's jobs is assigned, with its predicted time on the device.
   void Charge(const std::string& user, double seconds) {
     double& used = used_seconds_[user];
     clock_seconds_ = std::max(clock_seconds_, used);
     used = clock_seconds_ + seconds;
   }
-  // The job has held it this much longer, or shorter.
+  // Call when the job leaves its device, with its actual time less its predicted time.
   void Correct(const std::string& user, double seconds) { used_seconds_[user] += seconds; }
 
  private:
   absl::flat_hash_map<std::string, double> used_seconds_;
-  // Where the latest user to be served stood.
+  // The virtual time at which the most recently served user started.
   double clock_seconds_ = 0;
 };
 

@@ -12,7 +12,7 @@
 namespace encke::broker {
 namespace {
 
-// What a worker spends on a job beside its executor's part.
+// The worker's overhead for each job, outside its executor.
 constexpr double kHandlingSeconds = 50e-6;
 constexpr size_t kMaxCandidates = DeviceClass::kShortlist;
 
@@ -24,7 +24,7 @@ double HoldSeconds(const CostEstimate& estimate) {
   return HoldSeconds(estimate.transfer, estimate.build(), estimate.run.seconds);
 }
 
-// Of a job that will certainly be over soon.
+// A job is brief if it is measured, and short even at the upper end of its interval.
 bool IsBrief(bool measured, double high_hold_seconds) {
   return measured && high_hold_seconds < kBriefSeconds;
 }
@@ -82,7 +82,7 @@ void AddCandidates(v1::Decision& decision, std::span<const CostEstimate> estimat
   for (const Rejection& rejection : rejections) {
     const bool listed = decision.candidates_size() < static_cast<int>(kMaxCandidates);
     if (const size_t rest = rejection.candidate.count() - (listed ? 1 : 0); rest > 0) {
-      // Without what each device offers, or every one of them might be a reason of its own.
+      // Cut off what the device offers, or each device might count as a separate reason.
       omitted[rejection.reason.substr(0, rejection.reason.find(", but "))] += rest;
     }
     if (!listed) continue;
@@ -133,7 +133,7 @@ Slot SlotFor(const std::string& job, uint64_t assignment_id, const v1::Decision&
           IsBrief(chosen.run().measured(), HoldSeconds(times.transfer(), times.build(), high))};
 }
 
-// The next job's inputs move while the device is busy.
+// Inputs are prefetched while the device is busy, so only what outlasts the wait counts.
 void JobPlanner::AddTransfers(CostEstimate& estimate, const JobToPlace& job) const {
   const auto& [job_class, eligibility, work] = job;
   const v1::Device& device = estimate.device->description;
@@ -205,7 +205,7 @@ std::vector<const PoolDevice*> JobPlanner::Shortlist(const Candidate& candidate,
   for (const std::string& key : work.inputs) {
     const v1::Buffer* buffer = catalog_.Find(key);
     if (buffer == nullptr) continue;
-    // Where an input is on more workers than this, those that are free first are likely to have it.
+    // If more workers than this have the input, the members that are free first likely have it.
     size_t left = DeviceClass::kShortlist;
     for (const std::string& worker : catalog_.WorkersWith(*buffer)) {
       if (left-- == 0) break;
@@ -298,7 +298,7 @@ void JobPlanner::ReserveClass(const CostEstimate& estimate, size_t count) {
 }
 
 void JobPlanner::ReserveAcrossDevices(const JobToPlace& job, size_t count) {
-  // The time at which the devices, working together, would have done them all.
+  // Working together, the devices would finish all the jobs after jobs / jobs_per_second.
   double jobs_per_second = 0;
   auto jobs = static_cast<double>(count);
   const PoolDevice* device = nullptr;

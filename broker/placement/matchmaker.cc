@@ -7,7 +7,7 @@
 
 namespace encke::broker {
 
-// How soon a job that waits for a busy device looks again at the free one that it passed up.
+// How soon to plan again after a job has passed up a free device to wait for a busy one.
 constexpr absl::Duration kReconsiderAfter = absl::Milliseconds(25);
 
 void Matchmaker::Observe(const tuplespace::Change& change) {

@@ -1,5 +1,9 @@
-// Chooses devices for the jobs that are ready to run. It knows the devices, their queues and the
-// users' shares, and nothing of attempts, reports or retries: those are jobs/job_tracker.h's.
+// The entry point of placement, which chooses devices for the jobs that are ready to run. The
+// Matchmaker owns the state (devices, backlog and fair shares) and decides when to plan. Attempts,
+// reports and retries belong to jobs/job_tracker.h. Each pass goes through three layers:
+// 1. BacklogPlanner decides which job's turn it is.
+// 2. JobPlanner estimates that job's finish time on each device that its Eligibility allows.
+// 3. ChooseDevice, in exploration.h, picks one of those estimates.
 #pragma once
 
 #include <memory>
@@ -19,7 +23,7 @@ class Matchmaker {
   // Must come first in each step, since the devices may have changed.
   void Refresh(absl::Time now);
 
-  // The jobs that wait for a device. After changing it, call PlaceSoon.
+  // After changing the backlog, call PlaceSoon.
   Backlog& backlog() { return backlog_; }
   const Backlog& backlog() const { return backlog_; }
   DevicePool& pool() { return pool_; }
@@ -27,9 +31,9 @@ class Matchmaker {
 
   void PlaceSoon() { next_placement_ = absl::InfinitePast(); }
   absl::Time next_placement() const { return next_placement_; }
-  // The jobs to assign now, which stay in the backlog until they are removed.
+  // Returns the jobs to assign now. They stay in the backlog until the caller removes them.
   std::vector<BacklogPlanner::Placement> Place(absl::Time now);
-  // Where a straggler's speculative attempt should run. It may choose no device.
+  // Decides where a straggler's speculative attempt should run. It may choose no device.
   v1::Decision PlaceSpeculative(const SchedulingClass& job_class, const v1::Request& request,
                                 const JobPlanner::Straggler& straggler, absl::Time now) const;
   // For questions about the backlog as it is at this instant.
@@ -41,7 +45,7 @@ class Matchmaker {
   // `position` orders that queue. Returns whether the attempt is brief, as in Slot.
   bool Occupy(const std::string& key, const v1::Request& request, const v1::Decision& decision,
               uint64_t position, absl::Time now);
-  // Takes the attempt out again, and corrects the charge. The device may have gone.
+  // Undoes Occupy, and corrects the charge to the time really used. The device may have gone.
   void Release(const std::string& key, const std::string& device, absl::Time now);
 
   SchedulingClass ClassOf(const v1::Request& request,

@@ -133,7 +133,7 @@ Work Work::Of(const v1::Request& request) {
 
 KernelFacts KernelFacts::Of(const v1::Kernel& kernel) {
   const v1::Reading& reading = kernel.reading();
-  // Whatever a binary needs is in it, or it would not have been built.
+  // A prebuilt binary has already been compiled, so it needs no capabilities of the compiler.
   if (reading.program().has_binary()) {
     return {.native = {.api = kernel.source().api(), .binary = reading.program().binary()}};
   }

@@ -1,4 +1,5 @@
-// What a request asks of a device. Requests with equal demands queue together.
+// What a request needs of a device. Requests with equal needs form a scheduling class, whose jobs
+// share a queue and an Eligibility.
 #pragma once
 
 #include <array>
@@ -23,7 +24,7 @@ struct KernelNeeds {
   v1::Api api = v1::API_UNSPECIFIED;
   std::vector<v1::Need> capabilities;
   uint64_t static_local_bytes = 0;
-  // Without its data.
+  // The binary's description, without its content.
   std::optional<v1::Binary> binary;
   // As in Program.
   std::vector<v1::Need> hazards;
@@ -49,18 +50,18 @@ struct FailedAttempt {
   bool disk_full = false;
 };
 
-// What sets a job's cost apart from that of others with its demand.
+// The part of a job's cost that may differ within its scheduling class.
 struct Work {
   struct Extent {
     predictors::Size size;
     uint32_t shape;
   };
-  // One for each of the demand's ways.
+  // One for each of the scheduling class's variants.
   absl::InlinedVector<Extent, 1> extents;
   double launches;
-  // The keys of the buffers that it takes from the pool, each once.
+  // The keys of the job's pool buffers, each once.
   std::vector<std::string> inputs;
-  // The id of the device whose queue will make those that are not there yet, if any.
+  // For a chained job, the id of the device that is producing its missing inputs. Otherwise empty.
   std::string producer_device;
 
   static Work Of(const v1::Request& request);
@@ -68,28 +69,27 @@ struct Work {
 
 // The job's own kernel, or one of its variants.
 struct KernelVariant {
-  // As in Implementation.
+  // 0 for the job's own kernel. Otherwise its position among the request's variants, from 1.
   uint32_t index = 0;
   std::string name;
   std::string kernel;
   std::shared_ptr<const KernelFacts> facts;
   std::vector<Selector> require;
-  // Of several, the one with the largest groups.
+  // For a sequence, the launch with the largest groups.
   v1::Launch launch;
-  // The most of any launch: work-items, or their ids if an offset takes those higher, and groups.
-  // Each is 0 if every runtime can index it, so that such jobs queue together.
+  // The largest count of work-items (or their ids, if an offset takes those higher) and of groups
+  // in any launch. Each is 0 if every runtime can index it, so that such jobs share a class.
   uint64_t indexed_items = 0;
   uint64_t indexed_groups = 0;
-  // As it is written, and as a port.
+  // The local memory that the native kernel needs, and that its port needs.
   std::array<uint64_t, 2> local_bytes = {};
 
   const KernelNeeds& needs(bool ported) const { return ported ? *facts->port : facts->native; }
-  // What an FPGA must hold, as Device.loaded has it.
+  // The configuration that an FPGA needs for this variant, in the form of Device.loaded.
   const std::string& configuration() const;
 };
 
 struct SchedulingClass {
-  // By their `variant`.
   std::vector<KernelVariant> variants;
   std::vector<std::string> kernels;
   bool no_port = false;

@@ -146,7 +146,7 @@ bool Selector::MaySplit(const ClassVariation& variation) const {
   return std::ranges::any_of(terms_, [&](const Term& term) {
     if (term.key == "memory") return variation.memory_bytes.Straddles(term.number);
     if (term.key == "device") {
-      // Without a slash it is no id, but a name that all members have or lack.
+      // A value without a slash is a device's name, not its id, and all members have the same name.
       return std::ranges::any_of(
           term.values, [](const std::string& value) { return absl::StrContains(value, '/'); });
     }

@@ -1,4 +1,4 @@
-// What --require and --prefer say: kind=gpu,memory>=8GiB,fp64.
+// Parses and evaluates the selectors of --require and --prefer, such as kind=gpu,memory>=8GiB,fp64.
 #pragma once
 
 #include <optional>
@@ -19,7 +19,7 @@ class Selector {
   // Unset if the device matches; otherwise the first test that fails, with what the device has.
   // `runtime` is the one that would run the job.
   std::optional<std::string> Mismatch(const v1::Device& device, const v1::Runtime& runtime) const;
-  // Whether it may match some members of a cohort and not others.
+  // Whether the selector may match some members of a device class and not others.
   bool MaySplit(const ClassVariation& variation) const;
 
   const std::string& text() const { return text_; }

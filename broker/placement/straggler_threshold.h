@@ -1,21 +1,19 @@
-// When an attempt has run for so long that a second one, on another device, is worth starting.
+// When an attempt counts as a straggler, so that a speculative attempt is worth starting.
 #pragma once
 
 #include <algorithm>
 
 namespace encke::broker {
 
-// `next_best_seconds` is by when the best other device should surely have finished the job. That
-// caps the time, so a wrong choice costs little however wide or wrong the chosen device's interval
-// is.
+// In seconds. `run` is the upper end of the run's interval, or of the next best device's finish if
+// that is less. That cap keeps a wrong choice cheap, however wide or wrong the interval is.
 inline double StragglerThreshold(double transfer, double build, double run,
                                  double usual_build_seconds) {
   constexpr double kRuns = 2;
   // Builds and transfers have no intervals of their own, so their allowances are wider.
   constexpr double kBuilds = 4;
   constexpr double kTransfers = 10;
-  // Stopping an attempt costs its executor and all that it has built, so the grace is several
-  // builds.
+  // Stopping an attempt kills its executor and loses its builds, so the grace is several builds.
   constexpr double kGraceBuilds = 10;
   constexpr double kLeastGraceSeconds = 0.01;
   constexpr double kMostGraceSeconds = 2;

@@ -17,9 +17,9 @@ class Core {
 
   // `observer` hears every change from now on. It must not settle the core.
   void Subscribe(Observer observer) { observers_.push_back(std::move(observer)); }
-  // The same, but first it hears every stored tuple as written.
+  // Like Subscribe, but the observer first hears every stored tuple as written.
   void Replay(Observer observer);
-  // The same for one of the pool's types alone, which costs nothing for the others.
+  // Like Replay, but for one type of tuple. Stored tuples of other types are not visited.
   void Replay(const char* type, Observer observer);
 
   // Lets the scheduler act until it has nothing more to do.

@@ -45,8 +45,7 @@ absl::Time Scheduler::NextStep() const {
 }
 
 std::vector<v1::Transaction> Scheduler::ReconcileJobs(absl::Time now) {
-  // A job that enters or leaves a device's queue marks its consumers dirty, though no tuple
-  // changes.
+  // A job that enters or leaves a device's queue marks its consumers dirty with no transaction.
   while (true) {
     for (const std::string& consumer : buffers_.catalog.TakeDirtyConsumers()) {
       if (schema::KindOfKey(consumer) == schema::WorkKind::kBufferMove) {

@@ -1,5 +1,7 @@
-// Turns tuple changes and a clock into tuple transactions. It has no threads, sockets or
-// randomness, and rebuilds everything but the users' recent shares from a snapshot of the space.
+// Turns tuple changes and a clock into tuple transactions, by stepping its parts in turn: the
+// JobTracker (each job's life), the BufferManager (pool buffers and their recovery), the Matchmaker
+// (the choice of devices), Stragglers and Prefetches. It has no threads, sockets or randomness, and
+// rebuilds everything but the users' recent shares from a snapshot of the space.
 #pragma once
 
 #include <string>

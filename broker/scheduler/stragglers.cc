@@ -8,12 +8,12 @@
 namespace encke::broker {
 namespace {
 
-// A late job looks for another device each time that it has run an eighth longer, within these.
+// A straggler is checked again each time that it has run an eighth longer, within these bounds.
 constexpr absl::Duration kLongestCheckInterval = absl::Milliseconds(500);
 constexpr absl::Duration kShortestCheckInterval = absl::Milliseconds(1);
-// A speculative attempt that is taken back or lost may be followed by another, on another device.
-// If the primary attempt was a gamble, the first few follow at once. Otherwise the primary must
-// have run kSpeculationBackoff times as long as at the last, so that a long job wastes little.
+// A speculative attempt that is recalled or lost may be followed by another, on another device. If
+// the primary attempt was exploratory, the first few follow at once. Otherwise the primary must
+// have run kSpeculationBackoff times as long as when the last began, so a long job wastes little.
 constexpr size_t kPromptSpeculations = 3;
 constexpr int kSpeculationBackoff = 4;
 constexpr size_t kMaxSpeculations = 8;
@@ -67,8 +67,8 @@ std::vector<v1::Transaction> Stragglers::Speculate(absl::Time now) {
     JobRecord record = tracker_.table().RecordOf(device.queue.front().job);
     if (record.open(AttemptKind::kPrimary) == nullptr) continue;
     const v1::Decision* speculative = record.open(AttemptKind::kSpeculative);
-    // If the speculative attempt is late too, the job is simply long, and must not keep two devices
-    // from others.
+    // If the speculative attempt straggles too, the job is simply long, and must not keep two
+    // devices from other jobs.
     if (speculative != nullptr && speculative->chosen() == id &&
         matchmaker_.backlog().HasJobFor(device)) {
       const v1::Report report = schema::FailedReport(

@@ -1,5 +1,5 @@
-// Limits the harm of an attempt that runs far past its prediction. The jobs that are queued behind
-// it are taken back, and its own job gets a speculative attempt on another device.
+// Limits the harm of a straggler, an attempt that runs far past its prediction. The jobs that are
+// queued behind it are recalled, and its own job gets a speculative attempt on another device.
 #pragma once
 
 #include <optional>

@@ -22,11 +22,11 @@ class SimulatedPool {
   // `text` overrides the fields of an ordinary OpenCL CPU.
   void AddDevice(const std::string& id, const std::string& text = "");
   uint64_t LeaseOf(const std::string& worker);
-  // Ends the lease of the device's worker.
+  // Ends the worker's lease, as its death would.
   void Lose(const std::string& worker);
-  // Advertises that jobs of the usual size take this long there. It need not have joined yet.
+  // Publishes a model by which ordinary jobs take this long on the device, which need not exist.
   void Teach(const std::string& device, double seconds);
-  // Adds runs to the device's model, and advertises that as its worker would.
+  // Adds runs to the device's model, and publishes the model as its worker would.
   void PublishRuns(const std::string& device, const v1::Workload& workload, double seconds,
                    const v1::Estimate& estimate, int times);
   void AddKernel(const std::string& hash, const std::string& signature_text = "",
@@ -40,7 +40,7 @@ class SimulatedPool {
   void Cancel(const std::string& id);
   // Reports on the job's present attempt, which succeeds unless `text` has a failure.
   void Report(const std::string& id, const std::string& text = "");
-  // Lets the job's attempt take this long and succeed, and advertises the run as its worker would.
+  // Lets the job's attempt take this long and succeed, and publishes the run as its worker would.
   void Complete(const std::string& id, double seconds);
   void Apply(v1::Transaction transaction);
 
@@ -52,7 +52,7 @@ class SimulatedPool {
   // The device that has the job's assignment; empty if there is none.
   std::string Where(const std::string& id) const;
   std::vector<tuplespace::TuplePtr> AssignmentTuples() const;
-  // One for each of those. Other kinds of assignment have no request.
+  // Parses every assignment as a JobAssignment. Those of other kinds have no request.
   std::vector<v1::JobAssignment> Assignments() const;
   bool Knows(const std::string& id) const;
   v1::Job Job(const std::string& id) const;

@@ -53,7 +53,7 @@ class JobGraph : public ::testing::Test, public SimulatedPool {
     Apply(transaction);
   }
 
-  // As a worker does.
+  // Makes the job's product and reports it, as a worker does.
   void Succeed(const std::string& id) {
     const auto assignment =
         schema::Body<v1::JobAssignment>(*space().Find(schema::kAssignment, KeyOf(id)));
@@ -71,7 +71,7 @@ class JobGraph : public ::testing::Test, public SimulatedPool {
     Report(id, foreseen + "products { buffer: '" + name + "' checksum: '" + checksum_ + "' }");
   }
 
-  // Does what is assigned until there is no more. Returns the jobs, or those that they repeat.
+  // Runs assignments until none is left. Returns the jobs' ids, or those that they recompute.
   std::vector<std::string> Work() {
     std::vector<std::string> jobs;
     for (auto all = Assignments(); !all.empty(); all = Assignments()) {
@@ -119,7 +119,7 @@ class JobGraph : public ::testing::Test, public SimulatedPool {
   }
 
   int names_ = 0;
-  // Of what jobs make.
+  // The checksum that jobs report for their products.
   std::string checksum_ = "sum";
   uint64_t size_bytes_ = 400'000'000;
   // By device and id.

@@ -56,7 +56,7 @@ TEST(Admission, TheSameContentIsTheSameJobWhateverItsBuffersAreCalled) {
                         "other content"));
 }
 
-// Digests are stored, so a change to how they are made would split a job from its repetition.
+// Digests are stored, so if they changed, a resubmission would no longer match its job.
 TEST(Admission, DigestsDoNotChangeBetweenReleases) {
   EXPECT_EQ(
       Must(MakeTestRequest("detached: true require: 'fp64'", "buffer: 'b' checksum: 'c'")).digest(),

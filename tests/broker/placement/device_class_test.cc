@@ -1,4 +1,4 @@
-// Pools so large that devices are judged, and partly planned, a cohort at a time.
+// Pools so large that devices are evaluated, and partly planned, a device class at a time.
 #include <set>
 
 #include "proto/schema.h"
@@ -108,7 +108,7 @@ TEST_F(DeviceClasses, SlowDevicesGetOnlyWhatTheFastWouldFinishLater) {
   AddMake("fast", 40, 1);
   AddMake("slow", 20, 4.5);
   TryEveryDevice();
-  // The fast ones do some three and a half rounds of 40 before a slow one has done a job.
+  // The fast devices do about three and a half rounds of 40 before a slow one has done a job.
   SubmitMany(135);
   EXPECT_EQ(BusyOf("fast"), 40);
   EXPECT_EQ(BusyOf("slow"), 0);

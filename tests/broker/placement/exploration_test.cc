@@ -93,9 +93,8 @@ TEST_F(Exploration, ASlowerDeviceIsRetriedRarelyAndTakesOverOnceItIsFaster) {
 
 class AnyHistory : public Exploration, public ::testing::WithParamInterface<int> {};
 
-// The histories have from 1 to 80 runs, of one size or several, that took from a microsecond to a
-// day, and whose intervals were all missed or all hit. The bound on the jobs does not depend on
-// them.
+// The histories have 1 to 80 runs, of one size or several, that took from a microsecond to a day,
+// and whose intervals were all missed or all hit. The bound on the jobs is the same for all.
 TEST_P(AnyHistory, LetsADeviceThatIsFasterTakeOver) {
   std::mt19937 random(GetParam());
   const auto between = [&](double least, double most) {

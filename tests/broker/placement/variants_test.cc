@@ -76,7 +76,7 @@ TEST_F(Variants, ABoardRunsAlternatingJobsInBatches) {
 TEST_F(Variants, AStreamOfJobsForTheLoadedBinaryStarvesNoOther) {
   AddDevice("f/fpga0", "kind: FPGA");
   for (const char* name : {"a", "a", "a", "a", "b", "a", "a", "a"}) SubmitBinary(name);
-  // A turn is ten reconfigurations, of 2 s on an unmeasured board: 380 jobs after the first.
+  // A batch lasts ten reconfigurations, of 2 s on an unmeasured board: 380 jobs after the first.
   const size_t turn = RunBoard(400, [&] { SubmitBinary("a"); }).find('b');
   EXPECT_GT(turn, 370);
   EXPECT_LT(turn, 390);

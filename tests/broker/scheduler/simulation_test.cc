@@ -1,4 +1,4 @@
-// Seeded runs of submissions, failures and broker crashes, with the promises checked at each step.
+// Seeded runs of submissions, failures and broker crashes, with invariants checked at each step.
 #include <random>
 
 #include "tests/broker/simulated_pool.h"

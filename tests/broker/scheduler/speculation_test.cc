@@ -6,7 +6,7 @@ namespace {
 
 using ::testing::HasSubstr;
 
-// A job that should take a second on `a` has taken five, and races on `b`.
+// A job that should take a second on `a` has taken five, and has a speculative attempt on `b`.
 class Speculation : public ::testing::Test, public SimulatedPool {
  protected:
   void Begin(const std::string& text = "") {
