@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "broker/buffers/catalog.h"
 
 namespace encke::broker {

@@ -3,9 +3,7 @@
 // draining worker, and the collector frees them.
 #pragma once
 
-#include <algorithm>
 #include <string>
-#include <vector>
 
 #include "broker/buffers/buffer_collector.h"
 #include "broker/buffers/evacuator.h"
@@ -29,18 +27,6 @@ struct BufferManager {
     mover.Observe(change);
     evacuator.Observe(change);
     collector.Observe(change);
-  }
-
-  // Moves, saves or recomputes buffers. The collector has a step of its own, which is less urgent.
-  std::vector<v1::Transaction> Step(absl::Time now) {
-    std::vector<v1::Transaction> transactions = mover.Step(now);
-    if (transactions.empty()) transactions = evacuator.Step(now);
-    if (transactions.empty()) transactions = recovery.Step(now);
-    return transactions;
-  }
-
-  absl::Time NextStep() const {
-    return std::min({recovery.NextStep(), mover.NextStep(), evacuator.NextStep()});
   }
 
   BufferCatalog catalog;

@@ -5,7 +5,6 @@
 
 #include "broker/changes.h"
 #include "encke/v1/broker.pb.h"
-#include "predictors/device_spec.h"
 #include "proto/schema.h"
 
 namespace encke::broker {

@@ -9,7 +9,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/time/time.h"
 #include "broker/buffers/catalog.h"
 
 namespace encke::broker {

@@ -9,7 +9,6 @@
 #include "base/units.h"
 #include "broker/jobs/job_record.h"
 #include "broker/jobs/results.h"
-#include "broker/placement/scheduling_class.h"
 #include "broker/placement/selector.h"
 #include "broker/requests.h"
 #include "kernels/binding.h"

@@ -5,9 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "broker/requests.h"
 #include "proto/assignment.h"
-#include "proto/failure.h"
 #include "proto/names.h"
-#include "proto/schema.h"
 
 namespace encke::broker {
 namespace {

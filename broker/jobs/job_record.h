@@ -8,13 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "absl/time/time.h"
 #include "broker/buffers/catalog.h"
 #include "broker/placement/scheduling_class.h"
-#include "encke/v1/job.pb.h"
 #include "proto/failure.h"
 #include "proto/schema.h"
-#include "tuplespace/space.h"
 
 namespace encke::broker {
 

@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_split.h"
 #include "broker/changes.h"
-#include "encke/v1/job.pb.h"
 #include "proto/schema.h"
 
 namespace encke::broker {

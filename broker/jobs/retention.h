@@ -15,7 +15,6 @@
 #include "absl/container/node_hash_map.h"
 #include "broker/jobs/results.h"
 #include "broker/jobs/retention_limits.h"
-#include "tuplespace/space.h"
 
 namespace encke::broker {
 

@@ -151,21 +151,6 @@ Reason Unwanted(const SchedulingClass& job_class, const Candidate& candidate,
 
 }  // namespace
 
-v1::Implementation Candidate::implementation() const {
-  v1::Implementation described;
-  described.set_variant(variant->index);
-  if (!variant->name.empty()) described.set_name(variant->name);
-  if (ported) described.set_ported_to(needs().api);
-  if (needs().hazards.empty()) return described;
-  const v1::Runtime* runtime = schema::RuntimeFor(device->description, needs().api);
-  if (runtime == nullptr) return described;
-  for (const auto& [workaround, hazard] : schema::WorkaroundsFor(*runtime, needs().hazards)) {
-    described.add_workarounds(
-        absl::StrCat(workaround, ", since ", schema::DescribeHazard(*hazard)));
-  }
-  return described;
-}
-
 bool MaySplit(const SchedulingClass& job_class, const DeviceClass& device_class) {
   const ClassVariation& variation = device_class.variation();
   const auto any = [&](const std::vector<Selector>& selectors) {

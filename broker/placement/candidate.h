@@ -23,7 +23,6 @@ struct Candidate {
     return for_class ? other.device_class == device->device_class : &other == device;
   }
   const KernelNeeds& needs() const { return variant->needs(ported); }
-  v1::Implementation implementation() const;
   bool operator==(const Candidate&) const = default;
 };
 

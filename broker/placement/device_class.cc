@@ -56,14 +56,6 @@ void DeviceClass::Add(const PoolDevice& device) {
   AddUnsharedLabels(first_, description, variation_);
 }
 
-void DeviceClass::Unrank(const PoolDevice& device) {
-  ranking_.erase({device.free_at, device.description.id()});
-}
-
-void DeviceClass::Rank(const PoolDevice& device) {
-  ranking_.try_emplace({device.free_at, device.description.id()}, &device);
-}
-
 DeviceClass::SoonestFreeIterator::SoonestFreeIterator(const DeviceClass& device_class,
                                                       absl::Time now)
     : ranking_(device_class.ranking_),

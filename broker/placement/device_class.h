@@ -53,9 +53,8 @@ class DeviceClass {
   // A member's description must not change until it is removed.
   void Add(const PoolDevice& device);
   void Remove(const std::string& id) { members_.erase(id); }
-  // Rank a member after Add or a change to its free_at. Unrank it before that change or Remove.
-  void Unrank(const PoolDevice& device);
-  void Rank(const PoolDevice& device);
+  // The members by free_at. DevicePool keeps it up to date.
+  Ranking& ranking() { return ranking_; }
 
   bool large() const { return members_.size() > kShortlist; }
   size_t size() const { return members_.size(); }

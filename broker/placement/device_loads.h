@@ -7,9 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
-#include "absl/time/time.h"
 #include "broker/placement/device_pool.h"
 
 namespace encke::broker {

@@ -26,7 +26,7 @@ void PoolDevice::Configure(const std::string& wanted, absl::Time now) {
 }
 
 void DevicePool::Unrank(const PoolDevice& device) {
-  device.device_class->Unrank(device);
+  device.device_class->ranking().erase({device.free_at, device.description.id()});
   recalls_.erase({device.StragglerTime(), device.description.id()});
   speculation_checks_.erase({device.SpeculationTime(), device.description.id()});
 }
@@ -36,8 +36,8 @@ void DevicePool::Rank(PoolDevice& device) {
   for (const Slot& slot : device.queue) seconds += slot.seconds;
   device.free_at =
       device.queue.empty() ? absl::InfinitePast() : device.head_since + absl::Seconds(seconds);
-  device.device_class->Rank(device);
   const std::string& id = device.description.id();
+  device.device_class->ranking().try_emplace({device.free_at, id}, &device);
   if (device.queue.size() > 1) recalls_.try_emplace({device.StragglerTime(), id}, &device);
   if (!device.queue.empty())
     speculation_checks_.try_emplace({device.SpeculationTime(), id}, &device);

@@ -10,9 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "absl/time/time.h"
 #include "broker/placement/device_class.h"
-#include "encke/v1/device.pb.h"
 #include "predictors/model_set.h"
 #include "tuplespace/space.h"
 

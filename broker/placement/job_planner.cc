@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "broker/placement/exploration.h"
 #include "broker/placement/straggler_threshold.h"
+#include "proto/runtimes.h"
 
 namespace encke::broker {
 namespace {
@@ -40,14 +41,22 @@ size_t CountOf(std::span<const Candidate> candidates) {
   return count;
 }
 
-// Most jobs have one implementation, and their records need not say so.
+// Leaves `implementation` unset for the job's own kernel, if it has no port or workaround.
 template <typename Message>
 void NameImplementation(const Candidate& candidate, Message& message) {
-  const bool other = candidate.ported || candidate.variant->index > 0;
-  if (!other && candidate.needs().hazards.empty()) return;
-  v1::Implementation implementation = candidate.implementation();
-  if (other || !implementation.workarounds().empty()) {
-    *message.mutable_implementation() = std::move(implementation);
+  const KernelNeeds& needs = candidate.needs();
+  message.clear_implementation();
+  if (candidate.ported) message.mutable_implementation()->set_ported_to(needs.api);
+  if (candidate.variant->index > 0) {
+    message.mutable_implementation()->set_variant(candidate.variant->index);
+    message.mutable_implementation()->set_name(candidate.variant->name);
+  }
+  if (needs.hazards.empty()) return;
+  const v1::Runtime* runtime = schema::RuntimeFor(candidate.device->description, needs.api);
+  if (runtime == nullptr) return;
+  for (const auto& [workaround, hazard] : schema::WorkaroundsFor(*runtime, needs.hazards)) {
+    message.mutable_implementation()->add_workarounds(
+        absl::StrCat(workaround, ", since ", schema::DescribeHazard(*hazard)));
   }
 }
 

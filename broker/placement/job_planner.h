@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/time/time.h"
 #include "broker/buffers/catalog.h"
 #include "broker/placement/cost_estimate.h"
 #include "broker/placement/device_loads.h"

@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/saturating.h"
-#include "broker/buffers/catalog.h"
 #include "broker/requests.h"
 #include "proto/buffers.h"
 #include "proto/runtimes.h"

@@ -8,7 +8,6 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "broker/placement/device_class.h"
-#include "encke/v1/device.pb.h"
 
 namespace encke::broker {
 

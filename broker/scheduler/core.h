@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "broker/scheduler/scheduler.h"
-#include "tuplespace/space.h"
 
 namespace encke::broker {
 

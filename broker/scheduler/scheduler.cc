@@ -29,7 +29,9 @@ std::vector<v1::Transaction> Scheduler::Step(absl::Time now) {
   buffers_.recovery.MarkOverdueDirty(now);
   // Each stage must see the effects of the one before, so a step ends at the first that has any.
   std::vector<v1::Transaction> transactions = ReconcileJobs(now);
-  if (transactions.empty()) transactions = buffers_.Step(now);
+  if (transactions.empty()) transactions = buffers_.mover.Step(now);
+  if (transactions.empty()) transactions = buffers_.evacuator.Step(now);
+  if (transactions.empty()) transactions = buffers_.recovery.Step(now);
   if (transactions.empty()) transactions = tracker_.FailOverdue(now);
   if (transactions.empty()) transactions = stragglers_.RecallQueued(now);
   if (transactions.empty()) transactions = PlaceJobs(now);
@@ -41,7 +43,8 @@ std::vector<v1::Transaction> Scheduler::Step(absl::Time now) {
 
 absl::Time Scheduler::NextStep() const {
   return std::min({matchmaker_.next_placement(), matchmaker_.backlog().NextOverdue(),
-                   buffers_.NextStep(), stragglers_.NextStep()});
+                   buffers_.mover.NextStep(), buffers_.evacuator.NextStep(),
+                   buffers_.recovery.NextStep(), stragglers_.NextStep()});
 }
 
 std::vector<v1::Transaction> Scheduler::ReconcileJobs(absl::Time now) {
