@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "broker/buffers/catalog.h"
 
 namespace encke::broker {
@@ -16,9 +15,9 @@ class BufferCollector {
   BufferCollector(const tuplespace::Space& space, BufferCatalog& catalog)
       : space_(space), catalog_(catalog) {}
 
-  // After the catalog has observed it.
+  // The catalog must have observed the change first.
   void Observe(const tuplespace::Change& change);
-  // For a catalog whose users are up to date.
+  // The catalog's consumers must be up to date.
   std::vector<v1::Transaction> Step();
 
  private:
@@ -27,23 +26,23 @@ class BufferCollector {
   void ObserveBuffer(const tuplespace::Change& change);
   void ObserveRecipe(const tuplespace::Change& change);
   void ObserveCopy(const tuplespace::Change& change);
-  void SweepBuffer(const std::string& key, std::vector<v1::Transaction>& transactions) const;
-  void SweepCopies(std::vector<v1::Transaction>& transactions);
+  void CollectBuffer(const std::string& key, std::vector<v1::Transaction>& transactions) const;
+  void DiscardCopies(std::vector<v1::Transaction>& transactions);
 
   const tuplespace::Space& space_;
   BufferCatalog& catalog_;
-  // How many recipes take each buffer, and how many buffers each job has left.
+  // How many recipes have each buffer as an input, and how many buffers each job still has.
   Counts recipes_by_input_;
   Counts buffers_by_job_;
   absl::flat_hash_map<std::string, std::set<std::string>> buffers_by_holder_;
 
-  std::set<std::string> doubtful_buffers_;
-  std::set<std::string> doubtful_recipes_;
+  std::set<std::string> buffers_to_check_;
+  std::set<std::string> recipes_to_check_;
   // By worker and name: copies that may belong to no buffer, with what they were made for.
-  std::map<std::string, std::map<std::string, std::string>> doubtful_copies_;
-  // Workers that may have gone, and left a discard behind.
-  std::set<std::string> doubtful_workers_;
-  std::set<std::string> doubtful_marks_;
+  std::map<std::string, std::map<std::string, std::string>> copies_to_check_;
+  // Workers that may have gone and left a discard assignment behind.
+  std::set<std::string> workers_to_check_;
+  std::set<std::string> mirrors_to_check_;
 };
 
 }  // namespace encke::broker

@@ -2,18 +2,15 @@
 
 #include <algorithm>
 
-#include "broker/changes.h"
 #include "broker/buffers/mover.h"
+#include "broker/changes.h"
 #include "encke/v1/broker.pb.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
-namespace {
 
 constexpr size_t kMaxEvacuationMoves = 64;
-constexpr absl::Duration kEvacuateAgainAfter = absl::Seconds(3);
-
-}  // namespace
+constexpr absl::Duration kEvacuationRetryDelay = absl::Seconds(3);
 
 void Evacuator::Observe(const tuplespace::Change& change) {
   if (!Written(change) && !Left(change)) return;
@@ -23,7 +20,7 @@ void Evacuator::Observe(const tuplespace::Change& change) {
     changed_workers_.insert(tuple.key());
   }
   if (type == schema::kMove) ObserveMove(change);
-  // All the names of a worker that begins to drain are looked at then.
+  // No change is missed: when a worker begins to drain, ReviewWorker checks all its buffers.
   if (draining_.empty()) return;
   if (type == schema::kCopy || type == schema::kMirror) {
     changed_names_.insert(tuple.key().substr(0, tuple.key().find('@')));
@@ -40,7 +37,7 @@ void Evacuator::ObserveMove(const tuplespace::Change& change) {
   const auto move = schema::Body<v1::Move>(tuple);
   const v1::Buffer* buffer = catalog_.Find(schema::JobKey(move.user(), move.buffer()));
   if (begins && buffer != nullptr) moving_.insert(moves_[tuple.key()] = buffer->array().buffer());
-  // A client's move may have had the key that saving the buffer needs.
+  // A client's identical move may have prevented AddInternalMove from saving this buffer.
   if (Gone(change) && buffer != nullptr) changed_names_.insert(buffer->array().buffer());
   const auto own = moves_.find(tuple.key());
   if (own == moves_.end()) return;
@@ -48,9 +45,9 @@ void Evacuator::ObserveMove(const tuplespace::Change& change) {
   if (Written(change) && move.has_failure()) {
     failed_names_.insert(name);
     for (auto& [worker, draining] : draining_) {
-      if (move.kind() == v1::Move::EXPORT && draining.obstacle.empty() &&
+      if (move.kind() == v1::Move::EXPORT && draining.error.empty() &&
           draining.unsaved.contains(name)) {
-        draining.obstacle = move.failure().message();
+        draining.error = move.failure().message();
       }
     }
   } else if (Gone(change)) {
@@ -73,7 +70,7 @@ void Evacuator::ReviewWorker(const std::string& worker) {
 bool Evacuator::IsSafe(const v1::Buffer& buffer) const {
   return !catalog_.IsNeeded(buffer) || catalog_.IsInStore(buffer) ||
          std::ranges::any_of(catalog_.WorkersWith(buffer), [&](const std::string& worker) {
-           return !draining_.contains(worker) && catalog_.IsSecureOn(buffer, worker);
+           return !draining_.contains(worker) && catalog_.IsSafeOn(buffer, worker);
          });
 }
 
@@ -89,7 +86,7 @@ void Evacuator::ReviewName(const std::string& name) {
     } else {
       draining.unsaved.erase(name);
     }
-    if (draining.unsaved.empty()) draining.obstacle.clear();
+    if (draining.unsaved.empty()) draining.error.clear();
   }
   if (!unsaved) failures_.erase(name);
   if (unsaved && !moving_.contains(name) && !awaiting_retry_.contains(name)) {
@@ -99,10 +96,11 @@ void Evacuator::ReviewName(const std::string& name) {
   }
 }
 
-std::optional<v1::Transaction> Evacuator::Save(const std::string& name, absl::Time now) const {
+void Evacuator::Save(const std::string& name, absl::Time now,
+                     std::vector<v1::Transaction>& out) const {
   const v1::Buffer& buffer = *catalog_.Named(name);
   std::string from;
-  // One that has it in memory need only write it to its disk.
+  // Prefer a worker that has the buffer in memory, since that need only write it to disk.
   std::optional<std::string> to;
   for (const std::string& worker : catalog_.WorkersWith(buffer)) {
     if (draining_.contains(worker)) {
@@ -118,29 +116,26 @@ std::optional<v1::Transaction> Evacuator::Save(const std::string& name, absl::Ti
   v1::Move move;
   move.set_kind(to ? v1::Move::COPY : v1::Move::EXPORT);
   move.set_worker(to.value_or(""));
-  return BrokersMove(space_, buffer, std::move(move), from, now);
+  AddInternalMove(space_, buffer, std::move(move), from, now, out);
 }
 
-std::optional<v1::Transaction> Evacuator::Publish(const std::string& worker) const {
+void Evacuator::Publish(const std::string& worker, std::vector<v1::Transaction>& out) const {
   const auto draining = draining_.find(worker);
   const tuplespace::TuplePtr stored = space_.Find(schema::kEvacuation, worker);
-  v1::Transaction transaction;
   if (draining == draining_.end() || draining->second.unsaved.empty()) {
-    if (!stored) return std::nullopt;
-    schema::AddRemove(transaction, schema::kEvacuation, worker);
-    return transaction;
+    if (stored) schema::AddRemove(out.emplace_back(), schema::kEvacuation, worker);
+    return;
   }
   v1::Evacuation evacuation;
-  evacuation.set_obstacle(draining->second.obstacle);
-  if (stored && stored->body().value() == evacuation.SerializeAsString()) return std::nullopt;
-  schema::AddPut(transaction, schema::kEvacuation, worker, evacuation);
-  return transaction;
+  evacuation.set_obstacle(draining->second.error);
+  if (stored && stored->body().value() == evacuation.SerializeAsString()) return;
+  schema::AddPut(out.emplace_back(), schema::kEvacuation, worker, evacuation);
 }
 
 std::vector<v1::Transaction> Evacuator::Step(absl::Time now) {
   for (const std::string& name : std::exchange(failed_names_, {})) {
     if (++failures_[name] % 2 == 0 && awaiting_retry_.insert(name).second) {
-      retries_.emplace(now + kEvacuateAgainAfter, name);
+      retries_.emplace(now + kEvacuationRetryDelay, name);
     }
     changed_names_.insert(name);
   }
@@ -158,13 +153,9 @@ std::vector<v1::Transaction> Evacuator::Step(absl::Time now) {
 
   std::vector<v1::Transaction> transactions;
   while (!due_.empty() && moves_.size() + transactions.size() < kMaxEvacuationMoves) {
-    if (auto move = Save(due_.extract(due_.begin()).value(), now)) {
-      transactions.push_back(*std::move(move));
-    }
+    Save(due_.extract(due_.begin()).value(), now, transactions);
   }
-  for (const std::string& worker : workers) {
-    if (auto change = Publish(worker)) transactions.push_back(*std::move(change));
-  }
+  for (const std::string& worker : workers) Publish(worker, transactions);
   return transactions;
 }
 

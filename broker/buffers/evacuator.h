@@ -18,7 +18,7 @@ class Evacuator {
   Evacuator(const tuplespace::Space& space, const BufferCatalog& catalog)
       : space_(space), catalog_(catalog) {}
 
-  // After the catalog has observed it.
+  // The catalog must have observed the change first.
   void Observe(const tuplespace::Change& change);
   std::vector<v1::Transaction> Step(absl::Time now);
   absl::Time NextStep() const;
@@ -28,16 +28,16 @@ class Evacuator {
   using Names = std::set<std::string>;
   struct Draining {
     Names unsaved;
-    // As in v1::Evacuation.
-    std::string obstacle;
+    // Why the broker's store first failed to take a buffer. Published as Evacuation.obstacle.
+    std::string error;
   };
 
   void ObserveMove(const tuplespace::Change& change);
   void ReviewWorker(const std::string& worker);
   void ReviewName(const std::string& name);
   bool IsSafe(const v1::Buffer& buffer) const;
-  std::optional<v1::Transaction> Save(const std::string& name, absl::Time now) const;
-  std::optional<v1::Transaction> Publish(const std::string& worker) const;
+  void Save(const std::string& name, absl::Time now, std::vector<v1::Transaction>& out) const;
+  void Publish(const std::string& worker, std::vector<v1::Transaction>& out) const;
 
   const tuplespace::Space& space_;
   const BufferCatalog& catalog_;
@@ -51,7 +51,7 @@ class Evacuator {
   // The moves under way, by key, and the names that they save.
   std::map<std::string, std::string> moves_;
   Names moving_;
-  // How often saving it has failed. It waits a while after every second time.
+  // How often saving each name has failed. Every second failure is followed by a delay.
   std::map<std::string, int> failures_;
   std::set<std::pair<absl::Time, std::string>> retries_;
   Names awaiting_retry_;

@@ -13,9 +13,9 @@ namespace encke::broker {
 namespace {
 
 constexpr size_t kMaxStoreMoves = 64;
-constexpr absl::Duration kUseStoreAgainAfter = absl::Seconds(10);
+constexpr absl::Duration kStoreRetryDelay = absl::Seconds(10);
 
-// The buffer may have been computed again meanwhile, under another name.
+// False if the buffer has been recomputed meanwhile, which gives its bytes another name.
 bool IsProductOf(const v1::Report& report, const v1::Buffer& buffer) {
   return !report.products().empty() && report.products(0).buffer() == buffer.array().buffer();
 }
@@ -55,17 +55,14 @@ std::optional<std::string> EmptiestWorker(const tuplespace::Space& space,
   return emptiest;
 }
 
-std::optional<v1::Transaction> BrokersMove(const tuplespace::Space& space, const v1::Buffer& buffer,
-                                           v1::Move move, const std::string& reason,
-                                           absl::Time now) {
+void AddInternalMove(const tuplespace::Space& space, const v1::Buffer& buffer, v1::Move move,
+                     const std::string& reason, absl::Time now, std::vector<v1::Transaction>& out) {
   move.set_user(buffer.user());
   move.set_buffer(buffer.id());
   move.set_asked_unix_us(absl::ToUnixMicros(now));
-  if (space.Find(schema::kMove, KeyOf(move))) return std::nullopt;
-  v1::Transaction transaction;
-  schema::SetField(schema::AddOut(transaction, schema::kMove, KeyOf(move), move),
-                   schema::kDrainsField, reason);
-  return transaction;
+  if (space.Find(schema::kMove, KeyOf(move))) return;
+  v1::Tuple& tuple = schema::AddOut(out.emplace_back(), schema::kMove, KeyOf(move), move);
+  schema::SetField(tuple, schema::kDrainsField, reason);
 }
 
 void MarkStored(v1::Transaction& transaction, const v1::Array& array) {
@@ -75,27 +72,27 @@ void MarkStored(v1::Transaction& transaction, const v1::Array& array) {
   schema::AddPut(transaction, schema::kMirror, array.buffer(), mirror);
 }
 
-// Workers send what they make. This is for what was made before the pool became a cluster, or has
-// been lost from the store since.
-void BufferMover::NoteIfDueInStore(const v1::Buffer* buffer) {
-  if (buffer == nullptr || !catalog_.IsDueInStore(*buffer)) return;
+// Workers send new durable buffers to the store themselves. This covers the buffers that were made
+// before the pool became a cluster, or that the store has lost.
+void BufferMover::NoteIfNeedsStoring(const v1::Buffer* buffer) {
+  if (buffer == nullptr || !catalog_.NeedsStoring(*buffer)) return;
   for_store_.insert(KeyOf(*buffer));
-  next_store_use_ = absl::InfinitePast();
+  next_store_moves_ = absl::InfinitePast();
 }
 
 void BufferMover::Observe(const tuplespace::Change& change) {
   const v1::Tuple& tuple = *change.tuple;
   const std::string& type = tuple.type();
-  if (type == schema::kBuffer) NoteIfDueInStore(catalog_.Find(tuple.key()));
+  if (type == schema::kBuffer) NoteIfNeedsStoring(catalog_.Find(tuple.key()));
   if (type == schema::kMirror || type == schema::kCopy) {
-    NoteIfDueInStore(catalog_.Named(tuple.key().substr(0, tuple.key().find('@'))));
+    NoteIfNeedsStoring(catalog_.Named(tuple.key().substr(0, tuple.key().find('@'))));
   }
   if (type == schema::kBroker && Written(change)) {
-    for (const auto& [key, buffer] : catalog_.buffers()) NoteIfDueInStore(&buffer);
+    for (const auto& [key, buffer] : catalog_.buffers()) NoteIfNeedsStoring(&buffer);
   }
   if (type == schema::kWorker || type == schema::kDrain) {
     for (const auto& [key, tracked] : moves_) MarkDirty(key);
-    next_store_use_ = absl::InfinitePast();
+    next_store_moves_ = absl::InfinitePast();
   } else if (type == schema::kMove && (Written(change) || Left(change))) {
     const auto move = schema::Body<v1::Move>(tuple);
     const std::string buffer = schema::JobKey(move.user(), move.buffer());
@@ -109,7 +106,7 @@ void BufferMover::Observe(const tuplespace::Change& change) {
       moves_.erase(tuple.key());
       catalog_.RemoveConsumer(buffer, tuple.key());
       store_moves_ -= for_store;
-      if (for_store && store_moves_ <= kMaxStoreMoves / 2) next_store_use_ = absl::InfinitePast();
+      if (for_store && store_moves_ <= kMaxStoreMoves / 2) next_store_moves_ = absl::InfinitePast();
     }
     MarkDirty(tuple.key());
   }
@@ -121,16 +118,16 @@ std::vector<v1::Transaction> BufferMover::Step(absl::Time now) {
     if (auto transaction = Reconcile(key, now)) transactions.push_back(*std::move(transaction));
   }
   for (const std::string& key : recovery_.TakeFetches()) {
-    if (for_store_.insert(key).second) next_store_use_ = absl::InfinitePast();
+    if (for_store_.insert(key).second) next_store_moves_ = absl::InfinitePast();
   }
-  if (transactions.empty() && next_store_use_ <= now) UseStore(now, transactions);
+  if (transactions.empty() && next_store_moves_ <= now) StartStoreMoves(now, transactions);
   return transactions;
 }
 
 std::optional<v1::Transaction> BufferMover::Reconcile(const std::string& key, absl::Time now) {
   const auto found = moves_.find(key);
   if (found == moves_.end() || found->second.move.done()) {
-    // Whoever waits has seen the outcome.
+    // Observers have already seen the finished move, so its tuples can go.
     v1::Transaction transaction;
     for (const char* type :
          {schema::kMove, schema::kAssignment, schema::kReport, schema::kTransfer}) {
@@ -139,13 +136,13 @@ std::optional<v1::Transaction> BufferMover::Reconcile(const std::string& key, ab
     return transaction.operations().empty() ? std::nullopt : std::optional(transaction);
   }
   if (const auto report = space_.Find(schema::kReport, key)) {
-    return Conclude(key, schema::Body<v1::Report>(*report), now);
+    return Finish(key, schema::Body<v1::Report>(*report), now);
   }
   const tuplespace::TuplePtr assignment = space_.Find(schema::kAssignment, key);
   if (!assignment) return Start(key, found->second.move, now);
   const std::string worker = schema::Body<v1::MoveAssignment>(*assignment).move().worker();
   if (catalog_.workers().contains(worker)) return std::nullopt;
-  return Conclude(
+  return Finish(
       key, schema::FailedReport(v1::Failure::WORKER_LOST, "worker " + worker + " was lost"), now);
 }
 
@@ -156,20 +153,17 @@ std::optional<v1::Transaction> BufferMover::Start(const std::string& key, const 
   if (move.kind() != v1::Move::PUT) {
     const std::string buffer_key = schema::JobKey(move.user(), move.buffer());
     const v1::Buffer* known = catalog_.Find(buffer_key);
-    // Whoever asked reads it from the store, which needs no worker.
+    // The client can read the buffer from the store, which needs no worker.
     if (move.kind() != v1::Move::COPY && known != nullptr &&
         catalog_.StateOf(*known) == v1::Buffer::STORED) {
-      return Conclude(key, {}, now);
+      return Finish(key, {}, now);
     }
-    if (const auto obstacle = recovery_.Require(buffer_key, move.asked_unix_us(), now)) {
-      if (!obstacle->cause) return std::nullopt;
-      return Conclude(
-          key,
-          schema::FailedReport(v1::Failure::INPUT,
-                               absl::StrCat("buffer ", move.buffer(), " ", obstacle->predicate)),
-          now);
+    if (const auto blocker = recovery_.Require(buffer_key, move.asked_unix_us(), now)) {
+      if (!blocker->cause) return std::nullopt;
+      const std::string why = absl::StrCat("buffer ", move.buffer(), " ", blocker->reason);
+      return Finish(key, schema::FailedReport(v1::Failure::INPUT, why), now);
     }
-    if (move.kind() == v1::Move::LOCATE) return Conclude(key, {}, now);
+    if (move.kind() == v1::Move::LOCATE) return Finish(key, {}, now);
     const v1::Buffer& buffer = *catalog_.Find(buffer_key);
     if (move.kind() == v1::Move::EXPORT) {
       assignment.mutable_move()->set_worker(*catalog_.WorkersWith(buffer).begin());
@@ -183,12 +177,12 @@ std::optional<v1::Transaction> BufferMover::Start(const std::string& key, const 
   return transaction;
 }
 
-v1::Transaction BufferMover::Conclude(const std::string& key, const v1::Report& report,
-                                      absl::Time now) {
+v1::Transaction BufferMover::Finish(const std::string& key, const v1::Report& report,
+                                    absl::Time now) {
   auto [move, reason] = moves_.at(key);
   const std::string buffer_key = schema::JobKey(move.user(), move.buffer());
   v1::Transaction transaction;
-  // A source that was out of reach has died, and another copy or a repetition will serve.
+  // The unreachable source has died. Discard the report, so the move restarts with a recovery.
   const v1::Buffer* buffer = catalog_.Find(buffer_key);
   if (space_.Find(schema::kReport, key) && report.failure().kind() == v1::Failure::INPUT &&
       buffer != nullptr && catalog_.StateOf(*buffer) != v1::Buffer::READY) {
@@ -198,10 +192,9 @@ v1::Transaction BufferMover::Conclude(const std::string& key, const v1::Report& 
   move.set_done(true);
   if (report.has_failure()) {
     *move.mutable_failure() = report.failure();
-    if (reason == schema::kOutside) store_retries_[buffer_key] = now + kUseStoreAgainAfter;
+    if (reason == schema::kOutside) store_retries_[buffer_key] = now + kStoreRetryDelay;
   } else if (move.kind() == v1::Move::EXPORT && !reason.empty() && !catalog_.mirrored() &&
              buffer != nullptr && IsProductOf(report, *buffer)) {
-    // A cluster's store marks what it takes by itself.
     MarkStored(transaction, buffer->array());
   } else if (move.kind() == v1::Move::PUT && !report.products().empty() && buffer == nullptr) {
     schema::AddOut(transaction, schema::kBuffer, buffer_key,
@@ -212,16 +205,16 @@ v1::Transaction BufferMover::Conclude(const std::string& key, const v1::Report& 
   return transaction;
 }
 
-void BufferMover::UseStore(absl::Time now, std::vector<v1::Transaction>& transactions) {
+void BufferMover::StartStoreMoves(absl::Time now, std::vector<v1::Transaction>& transactions) {
   std::erase_if(store_retries_, [&](const auto& entry) { return entry.second <= now; });
-  next_store_use_ = absl::InfiniteFuture();
+  next_store_moves_ = absl::InfiniteFuture();
   for (const auto& [key, again] : store_retries_)
-    next_store_use_ = std::min(next_store_use_, again);
+    next_store_moves_ = std::min(next_store_moves_, again);
   if (catalog_.workers().empty()) return;
   for (auto key = for_store_.begin(); key != for_store_.end();) {
     if (store_moves_ + transactions.size() >= kMaxStoreMoves) return;
     const v1::Buffer* buffer = catalog_.Find(*key);
-    const bool outward = buffer != nullptr && catalog_.IsDueInStore(*buffer);
+    const bool outward = buffer != nullptr && catalog_.NeedsStoring(*buffer);
     if (!outward && (buffer == nullptr || !catalog_.IsNeeded(*buffer) ||
                      catalog_.StateOf(*buffer) != v1::Buffer::STORED)) {
       key = for_store_.erase(key);
@@ -237,9 +230,7 @@ void BufferMover::UseStore(absl::Time now, std::vector<v1::Transaction>& transac
       move.set_durable(true);
       *move.mutable_array() = buffer->array();
     }
-    if (auto queued = BrokersMove(space_, *buffer, std::move(move), schema::kOutside, now)) {
-      transactions.push_back(*std::move(queued));
-    }
+    AddInternalMove(space_, *buffer, std::move(move), schema::kOutside, now, transactions);
   }
 }
 

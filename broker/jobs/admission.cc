@@ -9,7 +9,6 @@
 #include "base/units.h"
 #include "broker/jobs/job_record.h"
 #include "broker/jobs/results.h"
-#include "broker/placement/scheduling_class.h"
 #include "broker/placement/selector.h"
 #include "broker/requests.h"
 #include "kernels/binding.h"
@@ -70,41 +69,39 @@ absl::Status CheckBuffers(const std::string& user, const v1::Call& call, bool st
   return absl::OkStatus();
 }
 
-// Two parts: all but the content of large inputs, and then that. It leaves out how the job is
-// awaited and which outputs are fetched, which may differ between two submissions of one job.
+// The digest has two parts: everything but the content of large inputs, and then that content. It
+// omits how the job is awaited and which outputs are fetched, which a resubmission may change.
 std::string DigestOf(const v1::Request& request) {
-  v1::Request essence;
-  essence.set_kernel(request.kernel());
-  *essence.mutable_call() = request.call();
-  *essence.mutable_require() = request.require();
-  *essence.mutable_prefer() = request.prefer();
-  *essence.mutable_kernels() = request.kernels();
-  *essence.mutable_variants() = request.variants();
-  essence.set_no_port(request.no_port());
-  essence.set_priority(request.priority());
-  essence.set_timeout_seconds(request.timeout_seconds());
+  v1::Request canonical;
+  canonical.set_kernel(request.kernel());
+  *canonical.mutable_call() = request.call();
+  *canonical.mutable_require() = request.require();
+  *canonical.mutable_prefer() = request.prefer();
+  *canonical.mutable_kernels() = request.kernels();
+  *canonical.mutable_variants() = request.variants();
+  canonical.set_no_port(request.no_port());
+  canonical.set_priority(request.priority());
+  canonical.set_timeout_seconds(request.timeout_seconds());
   // What the broker derives may change between releases, and a stored digest must still match.
-  essence.mutable_call()->clear_workload();
+  const auto strip = [](v1::Call& call) {
+    call.clear_workload();
+    for (v1::Binding& binding : *call.mutable_bindings()) {
+      binding.clear_returned();
+      binding.clear_written();
+    }
+  };
+  strip(*canonical.mutable_call());
+  std::ranges::for_each(*canonical.mutable_call()->mutable_steps(), strip);
+  for (v1::Alternative& variant : *canonical.mutable_variants()) strip(*variant.mutable_call());
   std::string inputs;
-  for (v1::Binding& binding : *essence.mutable_call()->mutable_bindings()) {
-    binding.clear_returned();
-    binding.clear_written();
+  for (v1::Binding& binding : *canonical.mutable_call()->mutable_bindings()) {
     if (!binding.buffer().has_buffer()) continue;
     v1::Array& array = *binding.mutable_buffer();
     absl::StrAppend(&inputs, request.staged() ? array.checksum() : array.buffer(), " ");
     array.set_buffer("");
     array.clear_checksum();
   }
-  const auto pare = [](v1::Call& step) {
-    step.clear_workload();
-    for (v1::Binding& binding : *step.mutable_bindings()) {
-      binding.clear_returned();
-      binding.clear_written();
-    }
-  };
-  std::ranges::for_each(*essence.mutable_call()->mutable_steps(), pare);
-  for (v1::Alternative& variant : *essence.mutable_variants()) pare(*variant.mutable_call());
-  return absl::StrCat(Digest(essence.SerializeAsString()), "-", Digest(inputs));
+  return absl::StrCat(Digest(canonical.SerializeAsString()), "-", Digest(inputs));
 }
 
 std::string WithoutInputs(const std::string& digest) { return digest.substr(0, digest.find('-')); }
@@ -201,12 +198,12 @@ absl::Status NameProducts(v1::Request& request) {
     kept.set_name(call.bindings(i).name());
     *kept.mutable_array() = schema::LayoutOf(source.buffer());
     std::string& id = *kept.mutable_array()->mutable_pooled();
-    const auto twin = std::ranges::find(request.products(), static_cast<uint32_t>(position),
-                                        &v1::Product::position);
+    const auto existing = std::ranges::find(request.products(), static_cast<uint32_t>(position),
+                                            &v1::Product::position);
     if (source.buffer().has_pooled() && !source.written()) {
       id = source.buffer().pooled();
-    } else if (twin != request.products().end()) {
-      id = twin->buffer();
+    } else if (existing != request.products().end()) {
+      id = existing->buffer();
     } else {
       id = absl::StrCat(request.id(), ":", kept.name());
       ENCKE_TRY(CheckName("a kept buffer's id", id));
@@ -218,16 +215,10 @@ absl::Status NameProducts(v1::Request& request) {
   return absl::OkStatus();
 }
 
-// Outputs that wait on a worker can be lost, and the job then runs again. One that keeps buffers
-// must not, since those would be from the first run. So its large outputs go to the broker's store.
+// Outputs that wait on a worker can be lost, and the job then runs again. A job that keeps buffers
+// must not, since they would be from the first run. So its large outputs go to the broker's store.
 void StageIfItKeepsBuffers(v1::Request& request) {
-  const auto is_sent_by_client = [](const v1::Binding& bound) {
-    return bound.buffer().has_buffer();
-  };
-  if (request.staged() || request.products().empty() ||
-      std::ranges::any_of(request.call().bindings(), is_sent_by_client)) {
-    return;
-  }
+  if (request.staged() || request.products().empty() || ClientSendsInputs(request)) return;
   if (OutputBytesOf(request.call()).large == 0) return;
   request.set_staged(true);
   request.set_ends_with_client(true);
@@ -341,7 +332,7 @@ absl::StatusOr<SubmissionKind> ClassifySubmission(const tuplespace::Space& space
     digest = job.digest();
     could_relay = !job.staged() && job.state() == v1::Job::SUCCEEDED;
     has_kept_buffers = !request.products().empty();
-    // Other jobs may have failed for want of the buffers that it was to keep.
+    // A job that keeps buffers is not restarted, since its consumers may have failed already.
     if (!has_kept_buffers && job.state() == v1::Job::CANCELLED &&
         job.failure().message().ends_with(kClientWent)) {
       same = SubmissionKind::kAbandoned;

@@ -8,18 +8,17 @@
 namespace encke::broker {
 namespace {
 
-// `look` is a method of LineageRecovery.
-template <typename Look>
-std::optional<JobInputs::Blocker> BlockerOf(const v1::Request& request, Look look) {
-  std::optional<JobInputs::Blocker> first;
+// `check` gives the blocker, if any, for the key of one input.
+template <typename Check>
+std::optional<InputBlocker> BlockerOf(const v1::Request& request, Check check) {
+  std::optional<InputBlocker> first;
   for (const v1::Binding& binding : request.call().bindings()) {
     if (!binding.buffer().has_pooled()) continue;
     const std::string& id = binding.buffer().pooled();
-    const auto obstacle = look(schema::JobKey(request.user(), id), request.submitted_unix_us());
-    if (!obstacle || (first && !obstacle->cause)) continue;
-    first = {
-        absl::StrCat("its input `", binding.name(), "` (buffer ", id, ") ", obstacle->predicate),
-        obstacle->cause};
+    const auto blocker = check(schema::JobKey(request.user(), id));
+    if (!blocker || (first && !blocker->cause)) continue;
+    first = blocker;
+    first->reason.insert(0, absl::StrCat("its input `", binding.name(), "` (buffer ", id, ") "));
     if (first->cause) break;
   }
   return first;
@@ -27,15 +26,15 @@ std::optional<JobInputs::Blocker> BlockerOf(const v1::Request& request, Look loo
 
 }  // namespace
 
-std::optional<JobInputs::Blocker> JobInputs::Require(const v1::Request& request, absl::Time now) {
-  return BlockerOf(request, [&](const std::string& input, int64_t since) {
-    return recovery_.Require(input, since, now);
+std::optional<InputBlocker> JobInputs::Require(const v1::Request& request, absl::Time now) {
+  return BlockerOf(request, [&](const std::string& input) {
+    return recovery_.Require(input, request.submitted_unix_us(), now);
   });
 }
 
 void JobInputs::Explain(const v1::Request& request, v1::Decision& decision, absl::Time now) const {
-  const auto blocker = BlockerOf(request, [&](const std::string& input, int64_t since) {
-    return recovery_.Examine(input, since, now);
+  const auto blocker = BlockerOf(request, [&](const std::string& input) {
+    return recovery_.Examine(input, request.submitted_unix_us(), now);
   });
   if (!blocker) return;
   decision.set_verdict(v1::Decision::NO_INPUT);
@@ -74,7 +73,7 @@ bool JobInputs::ProducerLeft(const v1::Request& request, const std::string& devi
 }
 
 void JobInputs::MarkConsumersDirty(const std::string& key) {
-  const std::shared_ptr<const QueuedRequest> request = table_.RequestOf(key);
+  const std::shared_ptr<const ParsedRequest> request = table_.RequestOf(key);
   for (const v1::Product& product : request->outline.products()) {
     catalog_.MarkDirty(schema::JobKey(request->outline.user(), product.buffer()));
   }

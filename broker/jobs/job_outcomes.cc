@@ -22,7 +22,7 @@ bool JobOutcomes::WorthRetrying(const JobRecord& record, v1::Failure::Kind kind)
   });
   if (kind == v1::Failure::TIMEOUT || failed >= kMaxFailedAttempts) return false;
   if (kind != v1::Failure::BUILD && kind != v1::Failure::LAUNCH) return true;
-  // The user wants the compiler's log now, not after a wait for some other compiler.
+  // Retry only if another candidate is eligible now, so that the user need not wait for the log.
   const SchedulingClass job_class =
       matchmaker_.ClassOf(record.request(), std::move(failed_attempts));
   return !Eligibility::Of(job_class, matchmaker_.pool()).preferred.empty();
@@ -43,15 +43,16 @@ v1::Transaction JobOutcomes::EndAttempt(JobRecord& record, AttemptKind kind, v1:
         kind == AttemptKind::kPrimary ? AttemptKind::kSpeculative : AttemptKind::kPrimary,
         schema::FailedReport(v1::Failure::RECALLED, why), now));
   }
-  recovery_.Conclude(record.request(), record.tuple(), report, std::nullopt, now, transaction);
+  recovery_.RecordProducts(record.request(), record.tuple(), report, std::nullopt, now,
+                           transaction);
   record.Finish(std::move(report), now, transaction);
   return transaction;
 }
 
-v1::Transaction JobOutcomes::Fail(JobRecord record, v1::Failure failure, absl::Time now,
+v1::Transaction JobOutcomes::Fail(JobRecord record, v1::Failure::Kind cause, const std::string& why,
+                                  absl::Time now,
                                   const std::optional<v1::Failure>& root_cause) const {
-  v1::Report report;
-  *report.mutable_failure() = std::move(failure);
+  v1::Report report = schema::FailedReport(cause, why);
   v1::Transaction transaction;
   if (record.any_open()) {
     for (const AttemptKind kind : kAttemptKinds) {
@@ -61,7 +62,7 @@ v1::Transaction JobOutcomes::Fail(JobRecord record, v1::Failure failure, absl::T
     *wait.mutable_failure() = report.failure();
     record.RecordWait(wait, transaction);
   }
-  recovery_.Conclude(record.request(), record.tuple(), report, root_cause, now, transaction);
+  recovery_.RecordProducts(record.request(), record.tuple(), report, root_cause, now, transaction);
   record.Finish(std::move(report), now, transaction);
   return transaction;
 }

@@ -5,11 +5,14 @@
 #include "absl/strings/str_cat.h"
 #include "broker/requests.h"
 #include "proto/assignment.h"
-#include "proto/failure.h"
 #include "proto/names.h"
-#include "proto/schema.h"
 
 namespace encke::broker {
+namespace {
+
+std::string WorkerOfDevice(const std::string& id) { return id.substr(0, id.find('/')); }
+
+}  // namespace
 
 std::vector<v1::Decision> ReadDecisions(const tuplespace::Space& space, const std::string& key) {
   std::vector<v1::Decision> decisions;
@@ -24,7 +27,7 @@ std::string AttemptKey(const std::string& job_key, AttemptKind kind) {
   return kind == AttemptKind::kPrimary ? job_key : schema::SpeculativeKey(job_key);
 }
 
-std::shared_ptr<const QueuedRequest> QueuedRequest::Of(tuplespace::TuplePtr tuple) {
+std::shared_ptr<const ParsedRequest> ParsedRequest::Of(tuplespace::TuplePtr tuple) {
   auto outline = schema::Body<v1::Request>(*tuple);
   v1::Call& call = *outline.mutable_call();
   // Clearing a string would keep its memory.
@@ -32,16 +35,16 @@ std::shared_ptr<const QueuedRequest> QueuedRequest::Of(tuplespace::TuplePtr tupl
     if (binding.buffer().has_data()) std::string().swap(*binding.mutable_buffer()->mutable_data());
   }
   call.mutable_symbols()->DeleteSubrange(0, call.symbols_size());
-  return std::make_shared<const QueuedRequest>(QueuedRequest{std::move(tuple), std::move(outline)});
+  return std::make_shared<const ParsedRequest>(ParsedRequest{std::move(tuple), std::move(outline)});
 }
 
-JobRecord::JobRecord(const tuplespace::Space& space, std::shared_ptr<const QueuedRequest> request)
-    : queued_(std::move(request)),
-      tuple_(*queued_->tuple),
+JobRecord::JobRecord(const tuplespace::Space& space, std::shared_ptr<const ParsedRequest> request)
+    : parsed_(std::move(request)),
+      tuple_(*parsed_->tuple),
       key_(tuple_.key()),
       term_(space.term()),
       awaits_client_(tuple_.lease() != 0 && space.Inherited(tuple_)),
-      request_(queued_->outline),
+      request_(parsed_->outline),
       decisions_(ReadDecisions(space, key_)) {}
 
 const v1::Decision* JobRecord::open(AttemptKind kind) const {
@@ -66,7 +69,7 @@ std::vector<FailedAttempt> JobRecord::FailedAttempts() const {
   return failed_attempts;
 }
 
-void JobRecord::Continue(v1::Decision& decision) const {
+void JobRecord::AddAttemptHistory(v1::Decision& decision) const {
   decision.mutable_attempt()->set_term(term_);
   decision.mutable_attempt()->set_number(decisions_.size() + 1);
   if (decisions_.empty() || decision.racing()) return;
@@ -79,12 +82,10 @@ void JobRecord::Continue(v1::Decision& decision) const {
 }
 
 std::string JobRecord::Sender() const {
-  const auto is_sent = [](const v1::Binding& binding) { return binding.buffer().has_buffer(); };
-  if (request_.staged() || std::ranges::none_of(request_.call().bindings(), is_sent)) return "";
-  return absl::StrCat(request_.user(), "/", tuple_.lease());
+  return ClientSendsInputs(request_) ? absl::StrCat(request_.user(), "/", tuple_.lease()) : "";
 }
 
-v1::Job JobRecord::Unfinished() const {
+v1::Job JobRecord::DescribeUnfinished() const {
   v1::Job job;
   job.set_id(request_.id());
   job.set_state(v1::Job::PENDING);
@@ -103,18 +104,18 @@ v1::Job JobRecord::Unfinished() const {
   if (!request_.repeats().empty()) job.set_repeats(request_.repeats());
   if (!decisions_.empty()) {
     const v1::Decision* first = open(AttemptKind::kPrimary);
-    const v1::Decision& telling =
+    const v1::Decision& reported =
         closed_ ? decisions_[*closed_] : (first != nullptr ? *first : decisions_.back());
-    const std::string& device = telling.chosen();
-    if (telling.has_implementation()) *job.mutable_implementation() = telling.implementation();
-    job.set_device(device);
-    job.set_worker(device.substr(0, device.find('/')));
+    if (reported.has_implementation()) *job.mutable_implementation() = reported.implementation();
+    job.set_device(reported.chosen());
+    job.set_worker(WorkerOfDevice(reported.chosen()));
   }
   return job;
 }
 
-v1::JobAssignment JobRecord::AssignmentTo(const std::string& device, const std::string& worker,
+v1::JobAssignment JobRecord::AssignmentTo(const std::string& device,
                                           const BufferCatalog& catalog) const {
+  const std::string worker = WorkerOfDevice(device);
   v1::JobAssignment assignment;
   schema::Embed(tuple_, v1::JobAssignment::kRequestFieldNumber, assignment);
   assignment.set_device(device);
@@ -127,19 +128,18 @@ v1::JobAssignment JobRecord::AssignmentTo(const std::string& device, const std::
   return assignment;
 }
 
-v1::Transaction JobRecord::Prefetch(const v1::Device& device, const BufferCatalog& catalog) const {
-  v1::JobAssignment assignment = AssignmentTo(device.id(), device.worker(), catalog);
+v1::Transaction JobRecord::Prefetch(const std::string& device, const BufferCatalog& catalog) const {
+  v1::JobAssignment assignment = AssignmentTo(device, catalog);
   assignment.set_prefetch(true);
   v1::Transaction transaction;
   schema::AddAssignment(transaction, schema::PrefetchKey(key_), std::move(assignment),
-                        device.worker());
+                        WorkerOfDevice(device));
   return transaction;
 }
 
-v1::Transaction JobRecord::Assign(v1::Decision decision, const std::string& worker,
-                                  const BufferCatalog& catalog) const {
-  Continue(decision);
-  v1::JobAssignment assignment = AssignmentTo(decision.chosen(), worker, catalog);
+v1::Transaction JobRecord::Assign(v1::Decision decision, const BufferCatalog& catalog) const {
+  AddAttemptHistory(decision);
+  v1::JobAssignment assignment = AssignmentTo(decision.chosen(), catalog);
   *assignment.mutable_attempt() = decision.attempt();
   *assignment.mutable_estimate() = decision.candidates(0).run();
   if (decision.has_implementation()) {
@@ -149,10 +149,8 @@ v1::Transaction JobRecord::Assign(v1::Decision decision, const std::string& work
   v1::Transaction transaction;
   schema::AddOut(transaction, schema::kDecision,
                  schema::DecisionKey(key_, decision.attempt().number()), decision);
-  schema::AddAssignment(
-      transaction,
-      AttemptKey(key_, decision.racing() ? AttemptKind::kSpeculative : AttemptKind::kPrimary),
-      std::move(assignment), worker);
+  schema::AddAssignment(transaction, decision.racing() ? schema::SpeculativeKey(key_) : key_,
+                        std::move(assignment), WorkerOfDevice(decision.chosen()));
   return transaction;
 }
 
@@ -179,7 +177,7 @@ v1::Transaction JobRecord::Close(AttemptKind kind, const v1::Report& report, abs
 }
 
 void JobRecord::Finish(v1::Report report, absl::Time now, v1::Transaction& transaction) const {
-  v1::Job job = Unfinished();
+  v1::Job job = DescribeUnfinished();
   job.set_finished_unix_us(absl::ToUnixMicros(now));
   job.set_printed(std::move(*report.mutable_printed()));
   *job.mutable_times() = report.times();

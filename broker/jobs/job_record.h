@@ -1,4 +1,5 @@
-// One job's tuples, read together, and the transactions that move it on.
+// Reads one job's request and decisions, and builds the transactions that start its attempts, end
+// them and write its result.
 #pragma once
 
 #include <array>
@@ -7,13 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "absl/time/time.h"
 #include "broker/buffers/catalog.h"
 #include "broker/placement/scheduling_class.h"
-#include "encke/v1/job.pb.h"
 #include "proto/failure.h"
 #include "proto/schema.h"
-#include "tuplespace/space.h"
 
 namespace encke::broker {
 
@@ -27,23 +25,23 @@ inline constexpr char kClientIsAway[] =
 std::vector<v1::Decision> ReadDecisions(const tuplespace::Space& space, const std::string& key);
 
 // A `request` tuple, parsed once.
-struct QueuedRequest {
-  static std::shared_ptr<const QueuedRequest> Of(tuplespace::TuplePtr tuple);
+struct ParsedRequest {
+  static std::shared_ptr<const ParsedRequest> Of(tuplespace::TuplePtr tuple);
 
   tuplespace::TuplePtr tuple;
-  // Its body, without the bytes of inline arrays and symbols.
+  // The tuple's body, without the bytes of inline arrays and symbols.
   v1::Request outline;
 };
 
-// A job has at most one open attempt in each.
+// A job has at most one open attempt of each kind.
 enum class AttemptKind { kPrimary, kSpeculative };
 inline constexpr std::array kAttemptKinds = {AttemptKind::kPrimary, AttemptKind::kSpeculative};
-// The key of its assignment and its report.
+// The key of an attempt's `assignment`, `report` and `input-wait` tuples.
 std::string AttemptKey(const std::string& job_key, AttemptKind kind);
 
 class JobRecord {
  public:
-  JobRecord(const tuplespace::Space& space, std::shared_ptr<const QueuedRequest> request);
+  JobRecord(const tuplespace::Space& space, std::shared_ptr<const ParsedRequest> request);
 
   const v1::Request& request() const { return request_; }
   const v1::Tuple& tuple() const { return tuple_; }
@@ -54,43 +52,40 @@ class JobRecord {
     return open(AttemptKind::kPrimary) != nullptr || open(AttemptKind::kSpeculative) != nullptr;
   }
 
-  // It is an attached job that a new leader found stored. Its client may have had the result
-  // already, so it gets no new attempt until that client submits it again.
+  // Whether this is an attached job that a new leader found stored. Its client may have had the
+  // result already, so it gets no new attempt until that client submits it again.
   bool awaits_client() const { return awaits_client_; }
-  // The failures that count against the job.
+  // The failures that count against the job: not lost workers, recalls or unreachable inputs.
   std::vector<FailedAttempt> FailedAttempts() const;
-  // Numbers a new decision, and adds how the previous attempt ended to its fallback.
-  void Continue(v1::Decision& decision) const;
+  // Gives a new decision its attempt number, and says in its fallback how the last attempt ended.
+  void AddAttemptHistory(v1::Decision& decision) const;
   // Identifies the client that sends the job's large inputs to its worker. Empty if none does.
   std::string Sender() const;
-  // The job while it has no result.
-  v1::Job Unfinished() const;
+  v1::Job DescribeUnfinished() const;
 
   // Starts an attempt on the device that `decision` chose.
-  v1::Transaction Assign(v1::Decision decision, const std::string& worker,
-                         const BufferCatalog& catalog) const;
+  v1::Transaction Assign(v1::Decision decision, const BufferCatalog& catalog) const;
   // Has the device's worker gather the inputs, ahead of an attempt.
-  v1::Transaction Prefetch(const v1::Device& device, const BufferCatalog& catalog) const;
+  v1::Transaction Prefetch(const std::string& device, const BufferCatalog& catalog) const;
 
-  // Ends an open attempt, and gives the job no result. Returns how that is written.
+  // Returns the transaction that ends an open attempt without writing a result.
   v1::Transaction Close(AttemptKind kind, const v1::Report& report, absl::Time now);
   // Adds to `transaction` the job's one result.
   void Finish(v1::Report report, absl::Time now, v1::Transaction& transaction) const;
-  // Adds the record of a wait that the job did not outlast.
+  // Stores the explanation of a job that ended while it was waiting.
   void RecordWait(const v1::Decision& decision, v1::Transaction& transaction) const;
 
  private:
-  v1::JobAssignment AssignmentTo(const std::string& device, const std::string& worker,
-                                 const BufferCatalog& catalog) const;
+  v1::JobAssignment AssignmentTo(const std::string& device, const BufferCatalog& catalog) const;
 
-  std::shared_ptr<const QueuedRequest> queued_;
+  std::shared_ptr<const ParsedRequest> parsed_;
   const v1::Tuple& tuple_;
   const std::string& key_;
   uint64_t term_;
   bool awaits_client_;
   const v1::Request& request_;
   std::vector<v1::Decision> decisions_;
-  // The position of the attempt that this ledger closed first, which decides the job.
+  // The position of the first attempt that this object closed, whose device the result names.
   std::optional<size_t> closed_;
 };
 

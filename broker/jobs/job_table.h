@@ -15,7 +15,7 @@ namespace encke::broker {
 struct AttemptPlace {
   // Set while the attempt is in this device's queue.
   std::string device;
-  // The assignment came back untaken, or the device has gone.
+  // The worker's lease ended while it held the assignment, or the device has gone.
   bool lost = false;
   // The attempt is short, so the jobs that read its outputs may queue right behind it.
   bool brief = false;
@@ -34,7 +34,7 @@ struct TrackedJob {
 
   // The last request seen, which is still needed for the result after a lease has removed it. Null
   // while the job waits among many others: it is then read from the space when it is needed.
-  std::shared_ptr<const QueuedRequest> request;
+  std::shared_ptr<const ParsedRequest> request;
   // The id of its first `request` tuple, which is its place in the backlog.
   uint64_t order = 0;
   JobState state = JobState::kNew;
@@ -57,14 +57,14 @@ class JobTable {
     return found == jobs_.end() ? nullptr : &found->second;
   }
 
-  std::shared_ptr<const QueuedRequest> RequestOf(const std::string& key) const {
+  std::shared_ptr<const ParsedRequest> RequestOf(const std::string& key) const {
     const TrackedJob& job = jobs_.at(key);
-    return job.request ? job.request : QueuedRequest::Of(space_.Find(schema::kRequest, key));
+    return job.request ? job.request : ParsedRequest::Of(space_.Find(schema::kRequest, key));
   }
   JobRecord RecordOf(const std::string& key) const { return {space_, RequestOf(key)}; }
 
-  // Frees the parsed request if there are many jobs. Large inline arguments count for more, since
-  // the space can then keep them on disk alone.
+  // Frees the parsed request if there are many jobs. The limit is lower for one with large inline
+  // arguments, since the space can then keep those on disk alone.
   void TrimRequest(TrackedJob& job) const {
     constexpr size_t kParsedJobs = 4096;
     constexpr size_t kParsedLargeJobs = 256;

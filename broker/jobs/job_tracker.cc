@@ -8,7 +8,6 @@
 #include "proto/assignment.h"
 
 namespace encke::broker {
-namespace {
 
 // A job is chained behind its producer only while it has had fewer attempts than this, since a
 // chained attempt is wasted if the producer's fails.
@@ -17,12 +16,6 @@ constexpr size_t kMaxChainedAttempts = 2;
 constexpr char kHolderWent[] =
     "its client went away, or was suspended or cut off for longer than the broker's "
     "--retain-silent";
-
-bool SameAttempt(const v1::Attempt& a, const v1::Attempt& b) {
-  return a.term() == b.term() && a.number() == b.number();
-}
-
-}  // namespace
 
 void JobTracker::MarkDirty(const std::string& key) {
   if (is_dirty_.insert(key).second) dirty_.push_back(key);
@@ -46,7 +39,7 @@ void JobTracker::Observe(const tuplespace::Change& change) {
   if (tuple.type() == schema::kRequest && Written(change)) {
     TrackedJob& job = table_.jobs()[key];
     if (job.order == 0) job.order = tuple.id();
-    job.request = QueuedRequest::Of(change.tuple);
+    job.request = ParsedRequest::Of(change.tuple);
     for (const std::string& input : InputsOf(job.request->outline))
       catalog_.AddConsumer(input, key);
     return table_.TrimRequest(job);
@@ -55,7 +48,7 @@ void JobTracker::Observe(const tuplespace::Change& change) {
   if (found == table_.jobs().end()) return;
   TrackedJob& job = found->second;
   if (tuple.type() == schema::kRequest && Gone(change) && !job.request) {
-    job.request = QueuedRequest::Of(change.tuple);
+    job.request = ParsedRequest::Of(change.tuple);
   }
   if (change.kind == v1::Change::RETURNED) {
     job.place(key == tuple.key() ? AttemptKind::kPrimary : AttemptKind::kSpeculative).lost = true;
@@ -136,7 +129,8 @@ JobTracker::Update JobTracker::TakeReport(const std::string& key, AttemptKind ki
   if (!tuple) return std::nullopt;
   auto report = schema::Body<v1::Report>(*tuple);
   const v1::Decision* open = record == nullptr ? nullptr : record->open(kind);
-  if (open == nullptr || !SameAttempt(report.attempt(), open->attempt())) {
+  if (open == nullptr || report.attempt().term() != open->attempt().term() ||
+      report.attempt().number() != open->attempt().number()) {
     v1::Transaction discard;
     schema::AddRemove(discard, schema::kReport, tuple->key());
     return discard;
@@ -156,11 +150,10 @@ JobTracker::Update JobTracker::TakeReport(const std::string& key, AttemptKind ki
 JobTracker::Update JobTracker::Enqueue(const std::string& key, TrackedJob& job,
                                        const JobRecord& record, absl::Time now) {
   const v1::Request& request = record.request();
-  const std::optional<JobInputs::Blocker> blocker = inputs_.Require(request, now);
+  const std::optional<InputBlocker> blocker = inputs_.Require(request, now);
   Withdraw(key, job, now);
   if (blocker && blocker->cause) {
-    return outcomes_.Fail(record, schema::MakeFailure(blocker->cause->kind(), blocker->reason), now,
-                          blocker->cause);
+    return outcomes_.Fail(record, blocker->cause->kind(), blocker->reason, now, blocker->cause);
   }
   const bool ready = !blocker || (record.decisions().size() < kMaxChainedAttempts &&
                                   !inputs_.ProducersDevice(request).empty());
@@ -203,7 +196,7 @@ JobTracker::Update JobTracker::CheckAttempt(TrackedJob& job, AttemptKind kind, J
     if (transfer && !space_.Inherited(*transfer)) return end(v1::Failure::RECALLED, kClientIsAway);
   }
   Occupy(job, kind, record, assignment->id(), now);
-  // This attempt will not count, so no more jobs are chained behind it. It is not taken back, since
+  // This attempt will not count, so no more jobs are chained behind it. It is not recalled, since
   // that might kill its executor.
   if (place.brief && inputs_.ProducerLeft(request, place.device)) {
     place.brief = false;
@@ -259,16 +252,13 @@ void JobTracker::Withdraw(const std::string& key, TrackedJob& job, absl::Time no
 
 v1::Transaction JobTracker::StartAttempt(BacklogPlanner::Placement placement) {
   const std::string& key = placement.job;
-  const PoolDevice& device = *matchmaker_.pool().Find(placement.decision.chosen());
   table_.jobs().at(key).request = table_.RequestOf(key);
-  return table_.RecordOf(key).Assign(std::move(placement.decision), device.description.worker(),
-                                     catalog_);
+  return table_.RecordOf(key).Assign(std::move(placement.decision), catalog_);
 }
 
 v1::Transaction JobTracker::Cancel(const std::string& key, const std::string& why,
                                    absl::Time now) const {
-  return outcomes_.Fail(table_.RecordOf(key),
-                        schema::MakeFailure(v1::Failure::CANCELLED, "cancelled: " + why), now);
+  return outcomes_.Fail(table_.RecordOf(key), v1::Failure::CANCELLED, "cancelled: " + why, now);
 }
 
 std::vector<v1::Transaction> JobTracker::FailOverdue(absl::Time now) const {
@@ -278,16 +268,15 @@ std::vector<v1::Transaction> JobTracker::FailOverdue(absl::Time now) const {
     const std::string why = absl::StrCat("no device could run this within the --device-timeout of ",
                                          FormatSeconds(record.request().device_timeout_seconds()),
                                          " (", explainer_.Blocked(key), ")");
-    transactions.push_back(
-        outcomes_.Fail(record, schema::MakeFailure(v1::Failure::NO_DEVICE, why), now));
+    transactions.push_back(outcomes_.Fail(record, v1::Failure::NO_DEVICE, why, now));
   }
   return transactions;
 }
 
 Work JobTracker::WorkOf(const std::string& key) const {
-  const std::shared_ptr<const QueuedRequest> request = table_.RequestOf(key);
+  const std::shared_ptr<const ParsedRequest> request = table_.RequestOf(key);
   Work work = Work::Of(request->outline);
-  work.after = inputs_.ProducersDevice(request->outline);
+  work.producer_device = inputs_.ProducersDevice(request->outline);
   return work;
 }
 

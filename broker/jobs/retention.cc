@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_split.h"
 #include "broker/changes.h"
-#include "encke/v1/job.pb.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -72,12 +71,12 @@ void Retention::AddResult(const v1::Tuple& result) {
                     .outputs = OutputBytesOf(job),
                     .stays_until_fetched = StaysUntilFetched(job),
                     .keeps_buffers = kept_buffers_.contains(result.key())};
-  for (uint32_t number = 1; const tuplespace::TuplePtr decision = space_.Find(
-                                schema::kDecision, schema::DecisionKey(result.key(), number));
-       ++number) {
+  for (uint32_t number = 1;; ++number) {
+    const auto decision = space_.Find(schema::kDecision, schema::DecisionKey(result.key(), number));
+    if (!decision) break;
     finished.record_bytes += RecordBytes(*decision);
   }
-  finished.lasting =
+  finished.outlives_client =
       finished.outputs.large > 0 || (job.kept().empty() ? job.staged() : !job.kept_for_client());
   SetQueued(*finished_.emplace(result.key(), finished).first, true);
 }
@@ -111,7 +110,7 @@ void Retention::SetQueued(const Entry& entry, bool queued) {
     }
   };
   if (job.keeps_buffers || (job.stays_until_fetched && !job.fetched)) return set(pinned_, 0);
-  set(records_[job.lasting], job.record_bytes);
+  set(records_[job.outlives_client], job.record_bytes);
   if (job.outputs.large > 0) set(with_buffers_, job.outputs.large);
   if (job.fetched && job.outputs.total() > 0) set(fetched_, job.outputs.total());
 }
@@ -138,7 +137,7 @@ void Retention::ObserveKernelUse(const std::string& hash, const tuplespace::Chan
   }
 }
 
-// What may be forgotten must leave room for new jobs, and takes half of what the rest leaves.
+// To leave room for new jobs, evictable records may use half of what other tuples leave free.
 uint64_t Retention::RecordLimit() const {
   const uint64_t capacity = space_.capacity_bytes();
   const uint64_t rest = space_.bytes() - std::min(space_.bytes(), UnpinnedBytes() + kernel_bytes_);
@@ -169,7 +168,7 @@ const Retention::Entry* Retention::Victim(absl::Time now) const {
   if (with_buffers_.bytes > limits_.buffer_bytes && with_buffers_.jobs.size() > 1) {
     return &with_buffers_.oldest();
   }
-  // Idle kernels go first, and soon. They must not cost the results their place meanwhile.
+  // Idle kernels will soon be removed, so no result is evicted for the kernels' bytes meanwhile.
   const uint64_t kernels = idle_kernels_.empty() ? kernel_bytes_ : 0;
   if (UnpinnedBytes() + kernels <= RecordLimit()) return nullptr;
   const Queue& larger = *std::ranges::max_element(

@@ -1,6 +1,5 @@
 #include "broker/placement/device_class.h"
 
-#include <algorithm>
 #include <bit>
 
 #include "absl/strings/ascii.h"
@@ -10,14 +9,10 @@
 namespace encke::broker {
 namespace {
 
-// Hosts of one make report slightly different sizes. Those within an eighth or so stay together.
-uint64_t Coarsely(uint64_t bytes) {
+// Like hosts report slightly different sizes, so sizes are rounded down by up to an eighth.
+uint64_t CoarseSize(uint64_t bytes) {
   const int dropped = std::max<int>(std::bit_width(bytes), 4) - 4;
   return bytes >> dropped << dropped;
-}
-
-void Widen(ClassVariation::Range& range, uint64_t bytes) {
-  range = {std::min(range.least, bytes), std::max(range.most, bytes)};
 }
 
 void AddUnsharedLabels(const v1::Device& one, const v1::Device& other, ClassVariation& variation) {
@@ -39,52 +34,30 @@ std::string DeviceClass::KeyOf(const v1::Device& device, bool drained) {
   common.set_state(device.state());
   common.set_state_reason(device.state_reason());
   common.set_compute_units(device.compute_units());
-  common.set_memory_bytes(Coarsely(device.memory_bytes()));
-  common.set_buffer_budget_bytes(Coarsely(device.buffer_budget_bytes()));
+  common.set_memory_bytes(CoarseSize(device.memory_bytes()));
+  common.set_buffer_budget_bytes(CoarseSize(device.buffer_budget_bytes()));
   *common.mutable_runtimes() = device.runtimes();
   for (v1::Runtime& runtime : *common.mutable_runtimes()) {
-    runtime.set_max_buffer_bytes(Coarsely(runtime.max_buffer_bytes()));
+    runtime.set_max_buffer_bytes(CoarseSize(runtime.max_buffer_bytes()));
   }
   return absl::StrCat(drained ? "drained " : "open ", common.SerializeAsString());
-}
-
-DeviceClass::DeviceClass(const v1::Device& first)
-    : first_(first),
-      variation_{
-          .memory_bytes = {first.memory_bytes(), first.memory_bytes()},
-          .buffer_budget_bytes = {first.buffer_budget_bytes(), first.buffer_budget_bytes()}} {
-  for (const v1::Runtime& runtime : first.runtimes()) {
-    variation_.max_buffer_bytes.push_back({runtime.max_buffer_bytes(), runtime.max_buffer_bytes()});
-  }
 }
 
 void DeviceClass::Add(const PoolDevice& device) {
   const v1::Device& description = device.description;
   members_.emplace(description.id(), &device);
-  Rank(device);
-  Widen(variation_.memory_bytes, description.memory_bytes());
-  Widen(variation_.buffer_budget_bytes, description.buffer_budget_bytes());
+  variation_.memory_bytes.Include(description.memory_bytes());
+  variation_.buffer_budget_bytes.Include(description.buffer_budget_bytes());
+  variation_.max_buffer_bytes.resize(description.runtimes_size());
   for (int i = 0; i < description.runtimes_size(); ++i) {
-    Widen(variation_.max_buffer_bytes[i], description.runtimes(i).max_buffer_bytes());
+    variation_.max_buffer_bytes[i].Include(description.runtimes(i).max_buffer_bytes());
   }
   AddUnsharedLabels(description, first_, variation_);
   AddUnsharedLabels(first_, description, variation_);
 }
 
-void DeviceClass::Remove(const PoolDevice& device) {
-  members_.erase(device.description.id());
-  Unrank(device);
-}
-
-void DeviceClass::Unrank(const PoolDevice& device) {
-  ranking_.erase({device.free_at, device.description.id()});
-}
-
-void DeviceClass::Rank(const PoolDevice& device) {
-  ranking_.try_emplace({device.free_at, device.description.id()}, &device);
-}
-
-DeviceClass::Soonest::Soonest(const DeviceClass& device_class, absl::Time now)
+DeviceClass::SoonestFreeIterator::SoonestFreeIterator(const DeviceClass& device_class,
+                                                      absl::Time now)
     : ranking_(device_class.ranking_),
       now_(now),
       idle_(ranking_.begin()),
@@ -92,7 +65,7 @@ DeviceClass::Soonest::Soonest(const DeviceClass& device_class, absl::Time now)
       overdue_end_(ranking_.lower_bound({now, ""})),
       due_(overdue_end_) {}
 
-const PoolDevice* DeviceClass::Soonest::Next() {
+const PoolDevice* DeviceClass::SoonestFreeIterator::Next() {
   if (idle_ != first_busy_) return idle_++->second;
   const bool any_overdue = overdue_end_ != first_busy_;
   if (due_ == ranking_.end()) return any_overdue ? (--overdue_end_)->second : nullptr;

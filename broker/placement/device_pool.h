@@ -1,6 +1,7 @@
 // The devices, their queues and their models, as the tuples describe them.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <map>
 #include <set>
@@ -9,23 +10,21 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "absl/time/time.h"
 #include "broker/placement/device_class.h"
-#include "encke/v1/device.pb.h"
 #include "predictors/model_set.h"
 #include "tuplespace/space.h"
 
 namespace encke::broker {
 
-// An assigned job, as its device's queue sees it.
+// An attempt in a device's queue.
 struct Slot {
   std::string job;
   // Orders the queue.
   uint64_t assignment_id;
-  // For how long it is predicted to hold the device.
+  // How long the attempt is predicted to occupy the device.
   double seconds;
-  // After this long it is far past its interval.
-  double late_seconds;
+  // The attempt is a straggler once it has run for this long.
+  double straggler_seconds;
   // Measured and short, so that other work may queue behind it.
   bool brief;
 };
@@ -33,28 +32,55 @@ struct Slot {
 struct PoolDevice {
   v1::Device description;
   predictors::DeviceSpec spec;
-  // Of the last job that it was given; and since when its jobs have had that configuration.
+  // The kernel and FPGA configuration of the last job assigned, and when the latter last changed.
   std::string last_kernel;
   std::string last_configuration;
   absl::Time configured_since = absl::InfinitePast();
-  // The rest but `users` change only through the pool, which keeps devices in order of them.
+  // Only DevicePool may change the remaining fields, since it keeps indexes on them.
   DeviceClass* device_class = nullptr;
   // In the order that the worker runs them.
   std::deque<Slot> queue;
   absl::Time head_since;
-  // When its queue is predicted to be done. InfinitePast if it is empty.
+  // When the whole queue is predicted to be done. InfinitePast if it is empty.
   absl::Time free_at = absl::InfinitePast();
   absl::Time next_speculation_check = absl::InfinitePast();
-  // By kernel: whose jobs this broker has given it.
+  // By kernel: the users whose jobs this leader has assigned to the device.
   absl::flat_hash_map<std::string, absl::flat_hash_set<std::string>> users;
 
-  // It has run the kernel, but only for others.
+  // Whether the device has had the kernel only for other users, whose builds are not shared.
   bool IsNewTo(const std::string& user, const std::string& kernel) const;
-  // When the job that it runs will be far past its interval.
-  absl::Time LateTime() const;
+  // When the running attempt will become a straggler.
+  absl::Time StragglerTime() const;
+  absl::Time SpeculationTime() const { return std::max(StragglerTime(), next_speculation_check); }
   // What an FPGA will hold once it has run its queue.
   const std::string& configuration() const;
   void Configure(const std::string& wanted, absl::Time now);
+};
+
+// The runs of all a job's kernel variants, on all devices.
+struct RunTotals {
+  uint64_t runs = 0;
+  double seconds = 0;
+};
+
+// Where this leader has assigned one kernel. Exploration uses it to space out its trials.
+struct KernelHistory {
+  // The totals, and the kernel's runs on the assigned device, at the time of an assignment.
+  struct Assignment {
+    RunTotals totals;
+    uint64_t own_runs = 0;
+  };
+  // Null if the device has never been assigned this variant.
+  const Assignment* Last(const PoolDevice& device, uint32_t variant) const {
+    const auto found = last.find(std::pair(device.description.id(), variant));
+    return found == last.end() ? nullptr : &found->second;
+  }
+
+  // The totals at the kernel's first assignment.
+  RunTotals first;
+  absl::flat_hash_map<std::pair<std::string, uint32_t>, Assignment> last;
+  // The ids of the last few devices that were assigned the kernel, and so have built it.
+  std::vector<std::string> recent_devices;
 };
 
 class DevicePool {
@@ -68,15 +94,15 @@ class DevicePool {
   const std::map<std::string, DeviceClass>& device_classes() const { return device_classes_; }
 
   void Enqueue(PoolDevice& device, Slot slot, absl::Time now);
-  // Returns how much longer than predicted the job has held the device.
+  // Returns how much longer than predicted the job has occupied the device. It may be negative.
   double Dequeue(PoolDevice& device, const std::string& job, absl::Time now);
-  // The devices with jobs behind the one that runs, by when that will be late.
+  // The devices that have jobs queued behind the running one, by StragglerTime.
   const Ranking& recalls() const { return recalls_; }
-  // The busy devices, by when their job should next look for a rival.
+  // The busy devices, by when a speculative attempt should next be considered for their job.
   const Ranking& speculation_checks() const { return speculation_checks_; }
   void DeferSpeculation(PoolDevice& device, absl::Time until);
 
-  // The advertisement, with an operator's drain applied.
+  // The device's description, with an operator's drain applied.
   v1::Device Describe(const PoolDevice& device) const;
   bool Drained(const v1::Device& device) const;
   bool Ready(const PoolDevice& device) const;
@@ -85,39 +111,17 @@ class DevicePool {
   predictors::ModelSet& models() { return models_; }
   const std::set<std::string>& model_keys() const { return model_keys_; }
 
-  // How much these kernels have run between them.
-  struct Past {
-    uint64_t runs = 0;
-    double seconds = 0;
-  };
-  Past PastOf(std::span<const std::string> kernels) const;
-
-  // How much a job's kernels had run, and one of them on a device, when that was last given it.
-  struct Try {
-    Past past;
-    uint64_t own_runs = 0;
-  };
-  // Null if this broker never has.
-  const Try* LastTry(const std::string& kernel, uint32_t variant, const PoolDevice& device) const;
-  // When this broker first gave the kernel to any device. Null if it never has.
-  const Past* PastAtFirstTry(const std::string& kernel) const;
-  void MarkTried(const std::string& user, const std::string& kernel, uint32_t variant, Past past,
-                 PoolDevice& device);
-  // The ids of the last few devices that were given the kernel, and so have it built.
-  std::span<const std::string> LatelyTried(const std::string& kernel) const;
+  RunTotals TotalsOf(std::span<const std::string> kernels) const;
+  // Empty if this leader has never assigned the kernel.
+  const KernelHistory& HistoryOf(const std::string& kernel) const;
+  void NoteAssigned(const std::string& user, const std::string& kernel, uint32_t variant,
+                    RunTotals totals, PoolDevice& device);
 
  private:
-  struct Tries {
-    Past first;
-    // By device and variant.
-    absl::flat_hash_map<std::pair<std::string, uint32_t>, Try> last;
-    std::vector<std::string> lately;
-  };
-
-  // Around a change to its advertisement or to whether it is drained.
-  void Leave(PoolDevice& device);
-  void Join(PoolDevice& device);
-  // Around a change to its queue.
+  // Call these before and after a change to the device's description or to whether it is drained.
+  void RemoveFromClass(PoolDevice& device);
+  void AddToClass(PoolDevice& device);
+  // Call these before and after a change to the device's queue.
   void Unrank(const PoolDevice& device);
   void Rank(PoolDevice& device);
   void ObserveDrain(const tuplespace::Change& change);
@@ -131,7 +135,7 @@ class DevicePool {
   predictors::ModelSet models_;
   std::set<std::string> model_keys_;
   // By kernel.
-  absl::flat_hash_map<std::string, Tries> tried_;
+  absl::flat_hash_map<std::string, KernelHistory> history_;
 };
 
 }  // namespace encke::broker

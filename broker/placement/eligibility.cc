@@ -10,12 +10,12 @@
 namespace encke::broker {
 namespace {
 
-// A device that has none of the job's kernels in a language of its own may still take a port.
+// A device that can run none of the job's variants natively may still run a port.
 void ConsiderPort(const SchedulingClass& job_class, Rejection native, const DevicePool& pool,
                   Eligibility& eligibility) {
   Candidate port = native.candidate;
   port.ported = true;
-  const KernelFacts& facts = *port.way->facts;
+  const KernelFacts& facts = *port.variant->facts;
   const bool foreign = schema::RuntimeFor(port.device->description, facts.native.api) == nullptr;
   if (!facts.port || job_class.no_port) {
     if (foreign && facts.port) native.reason += ", and --no-port forbids a port";
@@ -26,33 +26,33 @@ void ConsiderPort(const SchedulingClass& job_class, Rejection native, const Devi
   }
   std::optional<Rejection> rejection = Reject(job_class, port, pool);
   if (!rejection) return eligibility.preferred.push_back(port);
-  // The launch was not sized for such a device, so that is no reason to refuse or accept the job.
+  // A port that does not fit must not affect LaunchIsImpossible: the launch was not sized for it.
   if (rejection->cause <= Rejection::Cause::kIncapable)
     rejection->cause = Rejection::Cause::kUnwanted;
   eligibility.rejected.push_back(foreign ? *std::move(rejection) : std::move(native));
 }
 
-// The devices to judge, by id: one for each large cohort that the demand does not divide.
-std::vector<Candidate> Judged(const SchedulingClass& job_class, const DevicePool& pool) {
-  std::vector<Candidate> judged;
+// In order of id. One member stands for a large class whose members are all alike for this job.
+std::vector<Candidate> DevicesToEvaluate(const SchedulingClass& job_class, const DevicePool& pool) {
+  std::vector<Candidate> devices;
   for (const auto& [key, device_class] : pool.device_classes()) {
-    const bool whole = device_class.large() && !Divides(job_class, device_class);
+    const bool whole = device_class.large() && !MaySplit(job_class, device_class);
     for (const auto& [id, device] : device_class.members()) {
-      judged.push_back({.device = device, .for_class = whole});
+      devices.push_back({.device = device, .for_class = whole});
       if (whole) break;
     }
   }
-  std::ranges::sort(judged, {}, [](const Candidate& candidate) -> const std::string& {
+  std::ranges::sort(devices, {}, [](const Candidate& candidate) -> const std::string& {
     return candidate.device->description.id();
   });
-  return judged;
+  return devices;
 }
 
 void Consider(const SchedulingClass& job_class, Candidate candidate, const DevicePool& pool,
               Eligibility& eligibility) {
   std::vector<Rejection> rejections;
-  for (const KernelVariant& way : job_class.variants) {
-    candidate.way = &way;
+  for (const KernelVariant& variant : job_class.variants) {
+    candidate.variant = &variant;
     if (std::optional<Rejection> rejection = Reject(job_class, candidate, pool)) {
       rejections.push_back(*std::move(rejection));
     } else {
@@ -68,12 +68,12 @@ void Consider(const SchedulingClass& job_class, Candidate candidate, const Devic
   }
 }
 
-// What crashed on a device gets that device again only if there is nothing else to try.
-void AvoidSetbacks(const SchedulingClass& job_class, Eligibility& eligibility) {
+// A candidate that has failed the job gets it again only if every candidate has failed it.
+void AvoidFailedDevices(const SchedulingClass& job_class, Eligibility& eligibility) {
   const auto failed = [&](const Candidate& candidate) {
     return std::ranges::any_of(job_class.failed_attempts, [&](const FailedAttempt& earlier) {
       return earlier.device == candidate.device->description.id() &&
-             earlier.variant == candidate.way->variant && earlier.ported == candidate.ported;
+             earlier.variant == candidate.variant->index && earlier.ported == candidate.ported;
     });
   };
   if (std::ranges::all_of(eligibility.preferred, failed)) return;
@@ -85,25 +85,23 @@ void AvoidSetbacks(const SchedulingClass& job_class, Eligibility& eligibility) {
   std::erase_if(eligibility.preferred, failed);
 }
 
-std::string Summarize(const std::vector<const Rejection*>& rejections) {
+std::string Summarize(const std::vector<Rejection>& rejections) {
   constexpr size_t kNamed = 3;
   std::vector<std::string> parts;
-  for (const Rejection* rejection : rejections) {
+  size_t more = 0;
+  for (const Rejection& rejection : rejections) {
     if (parts.size() == kNamed) {
-      size_t more = 0;
-      for (const Rejection* rest : std::span(rejections).subspan(kNamed)) {
-        more += rest->candidate.count();
-      }
-      parts.push_back(absl::StrCat("and ", more, " more"));
-      break;
+      more += rejection.candidate.count();
+      continue;
     }
-    const auto& [device, way, ported, for_class] = rejection->candidate;
+    const auto& [device, variant, ported, for_class] = rejection.candidate;
     const std::string others =
         for_class ? absl::StrCat(" and ", device->device_class->size() - 1, " like it") : "";
     parts.push_back(absl::StrCat(device->description.id(), others,
-                                 way->name.empty() ? "" : " with ", way->name,
-                                 ported ? ", ported: " : ": ", rejection->reason));
+                                 variant->name.empty() ? "" : " with ", variant->name,
+                                 ported ? ", ported: " : ": ", rejection.reason));
   }
+  if (more > 0) parts.push_back(absl::StrCat("and ", more, " more"));
   return absl::StrJoin(parts, "; ");
 }
 
@@ -122,10 +120,9 @@ void ApplyPreferences(const SchedulingClass& job_class, Eligibility& eligibility
       eligibility.preference = selector.text();
       break;
     }
-    std::vector<const Rejection*> matching;
-    for (const Rejection& rejection : eligibility.rejected) {
-      if (meets(rejection.candidate)) matching.push_back(&rejection);
-    }
+    std::vector<Rejection> matching;
+    std::ranges::copy_if(eligibility.rejected, std::back_inserter(matching), meets,
+                         &Rejection::candidate);
     unmet.push_back(absl::StrCat(
         "the preferred ", selector.text(),
         matching.empty() ? " is absent: no device in the pool matches"
@@ -138,8 +135,9 @@ void ApplyPreferences(const SchedulingClass& job_class, Eligibility& eligibility
 
 Eligibility Eligibility::Of(const SchedulingClass& job_class, const DevicePool& pool) {
   Eligibility eligibility;
-  for (const Candidate& one : Judged(job_class, pool)) Consider(job_class, one, pool, eligibility);
-  AvoidSetbacks(job_class, eligibility);
+  for (const Candidate& one : DevicesToEvaluate(job_class, pool))
+    Consider(job_class, one, pool, eligibility);
+  AvoidFailedDevices(job_class, eligibility);
   ApplyPreferences(job_class, eligibility);
   // The devices that came nearest to having the job are the ones worth naming first.
   std::ranges::stable_sort(eligibility.rejected, std::greater(), &Rejection::cause);
@@ -153,10 +151,7 @@ bool Eligibility::Prefers(const PoolDevice& device) const {
 
 std::string Eligibility::WhyNone() const {
   if (rejected.empty()) return "the pool has no devices; start one with `encke worker`";
-  std::vector<const Rejection*> all;
-  all.reserve(rejected.size());
-  for (const Rejection& rejection : rejected) all.push_back(&rejection);
-  return Summarize(all);
+  return Summarize(rejected);
 }
 
 bool Eligibility::LaunchIsImpossible() const {

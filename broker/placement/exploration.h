@@ -1,17 +1,18 @@
-// When to pass up the earliest predicted finish: to avoid a risk, or to learn something.
+// The final choice among a job's cost estimates. The earliest predicted finish wins, except to
+// avoid a risk or to measure a device in a trial. docs/models.md#exploration has the rules.
 #pragma once
 
 #include <span>
 
 #include "absl/functional/function_ref.h"
 #include "broker/placement/cost_estimate.h"
-#include "broker/placement/scheduling_class.h"
+#include "broker/placement/eligibility.h"
 
 namespace encke::broker {
 
-// There must be a quote, and they stand for `choices`. Only a device that is `idle` gets a trial.
-CostEstimate Select(std::span<const CostEstimate> estimates, size_t choices, const DevicePool& pool,
-                    const SchedulingClass& job_class, const Work& work,
-                    absl::FunctionRef<bool(const PoolDevice&)> idle);
+// `estimates` is a non-empty shortlist of `choices` candidates. Only `idle` devices get trials.
+CostEstimate ChooseDevice(std::span<const CostEstimate> estimates, size_t choices,
+                          const DevicePool& pool, const JobToPlace& job,
+                          absl::FunctionRef<bool(const PoolDevice&)> idle);
 
 }  // namespace encke::broker

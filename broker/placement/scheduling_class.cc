@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/saturating.h"
-#include "broker/buffers/catalog.h"
 #include "broker/requests.h"
 #include "proto/buffers.h"
 #include "proto/runtimes.h"
@@ -24,14 +23,7 @@ std::vector<Selector> ParseAll(const google::protobuf::RepeatedPtrField<std::str
   return selectors;
 }
 
-// A sum that sticks at the top, where no device will have room for it.
-uint64_t GroupSize(const v1::Launch& launch) {
-  uint64_t size = 1;
-  for (const uint64_t extent : launch.local()) size *= extent;
-  return size;
-}
-
-void AddIndexes(const v1::Launch& launch, KernelVariant& way) {
+void AddIndexes(const v1::Launch& launch, KernelVariant& variant) {
   uint64_t items = schema::WorkItemsOf(launch);
   const uint64_t group =
       launch.local().empty() ? schema::WidthOfOwnGroups(launch) : GroupSize(launch);
@@ -39,21 +31,22 @@ void AddIndexes(const v1::Launch& launch, KernelVariant& way) {
   for (int axis = 0; axis < std::min(launch.offset_size(), launch.global_size()); ++axis) {
     items = std::max(items, SaturatingAdd(launch.offset(axis), launch.global(axis)));
   }
-  if (items > schema::kNarrowIdItems) way.indexed_items = std::max(way.indexed_items, items);
+  if (items > schema::kNarrowIdItems)
+    variant.indexed_items = std::max(variant.indexed_items, items);
   if (groups > schema::kMaxNumberedGroups)
-    way.indexed_groups = std::max(way.indexed_groups, groups);
+    variant.indexed_groups = std::max(variant.indexed_groups, groups);
 }
 
-void AddLaunch(const v1::Call& call, const KernelFacts& facts, KernelVariant& way) {
-  AddIndexes(call.launch(), way);
-  if (way.launch.global().empty() || GroupSize(call.launch()) > GroupSize(way.launch)) {
-    way.launch = call.launch();
+void AddLaunch(const v1::Call& call, const KernelFacts& facts, KernelVariant& variant) {
+  AddIndexes(call.launch(), variant);
+  if (variant.launch.global().empty() || GroupSize(call.launch()) > GroupSize(variant.launch)) {
+    variant.launch = call.launch();
   }
   uint64_t given_bytes = call.launch().shared_bytes();
   for (const v1::Binding& binding : call.bindings()) {
     given_bytes = SaturatingAdd(given_bytes, binding.local_bytes());
   }
-  auto& [native, ported] = way.local_bytes;
+  auto& [native, ported] = variant.local_bytes;
   native = std::max(native, SaturatingAdd(given_bytes, facts.native.static_local_bytes));
   if (facts.port)
     ported = std::max(ported, SaturatingAdd(given_bytes, facts.port->static_local_bytes));
@@ -73,7 +66,7 @@ KernelNeeds NeedsIn(const Found& found, v1::Api api) {
 }
 
 // Steps are ported all together, or not at all.
-KernelVariant WayOfSteps(const v1::Request& request, FactsByHash facts_of) {
+KernelVariant VariantOfSequence(const v1::Request& request, FactsByHash facts_of) {
   std::vector<std::shared_ptr<const KernelFacts>> each;
   for (const std::string& hash : request.kernels()) each.push_back(facts_of(hash));
   KernelFacts all = *each[0];
@@ -90,32 +83,39 @@ KernelVariant WayOfSteps(const v1::Request& request, FactsByHash facts_of) {
       all.port_refusal = other->port_refusal;
     }
   }
-  KernelVariant way{.kernel = request.kernel(),
-                    .facts = std::make_shared<KernelFacts>(std::move(all))};
-  for (const v1::Call& step : request.call().steps()) AddLaunch(step, *each[step.kernel()], way);
-  return way;
+  KernelVariant variant{.kernel = request.kernel(),
+                        .facts = std::make_shared<KernelFacts>(std::move(all))};
+  for (const v1::Call& step : request.call().steps())
+    AddLaunch(step, *each[step.kernel()], variant);
+  return variant;
 }
 
-std::vector<KernelVariant> WaysOf(const v1::Request& request, FactsByHash facts_of) {
-  if (!request.kernels().empty()) return {WayOfSteps(request, facts_of)};
+std::vector<KernelVariant> VariantsOf(const v1::Request& request, FactsByHash facts_of) {
+  if (!request.kernels().empty()) return {VariantOfSequence(request, facts_of)};
   std::vector<KernelVariant> variants;
   const auto add = [&](const std::string& kernel, const v1::Call& call) -> KernelVariant& {
-    KernelVariant way{.variant = static_cast<uint32_t>(variants.size()),
-                      .kernel = kernel,
-                      .facts = facts_of(kernel)};
-    AddLaunch(call, *way.facts, way);
-    return variants.emplace_back(std::move(way));
+    KernelVariant variant{.index = static_cast<uint32_t>(variants.size()),
+                          .kernel = kernel,
+                          .facts = facts_of(kernel)};
+    AddLaunch(call, *variant.facts, variant);
+    return variants.emplace_back(std::move(variant));
   };
   add(request.kernel(), request.call());
-  for (const v1::Alternative& variant : request.variants()) {
-    KernelVariant& way = add(variant.kernel(), variant.call());
-    way.name = variant.name();
-    way.require = ParseAll(variant.require());
+  for (const v1::Alternative& bound : request.variants()) {
+    KernelVariant& variant = add(bound.kernel(), bound.call());
+    variant.name = bound.name();
+    variant.require = ParseAll(bound.require());
   }
   return variants;
 }
 
 }  // namespace
+
+uint64_t GroupSize(const v1::Launch& launch) {
+  uint64_t size = 1;
+  for (const uint64_t extent : launch.local()) size *= extent;
+  return size;
+}
 
 Work Work::Of(const v1::Request& request) {
   Work work{.launches = predictors::Launches(request.call().workload()),
@@ -132,7 +132,7 @@ Work Work::Of(const v1::Request& request) {
 
 KernelFacts KernelFacts::Of(const v1::Kernel& kernel) {
   const v1::Reading& reading = kernel.reading();
-  // Whatever a binary needs is in it, or it would not have been built.
+  // A prebuilt binary has already been compiled, so it needs no capabilities of the compiler.
   if (reading.program().has_binary()) {
     return {.native = {.api = kernel.source().api(), .binary = reading.program().binary()}};
   }
@@ -153,7 +153,7 @@ const std::string& KernelVariant::configuration() const {
 
 SchedulingClass SchedulingClass::Of(const v1::Request& request, FactsByHash facts,
                                     std::vector<FailedAttempt> failed_attempts) {
-  SchedulingClass job_class{.variants = WaysOf(request, facts),
+  SchedulingClass job_class{.variants = VariantsOf(request, facts),
                             .kernels = CandidateKernels(request),
                             .no_port = request.no_port(),
                             .require = ParseAll(request.require()),
@@ -161,25 +161,23 @@ SchedulingClass SchedulingClass::Of(const v1::Request& request, FactsByHash fact
                             .user = request.user(),
                             .priority = request.priority(),
                             .failed_attempts = std::move(failed_attempts)};
-  const v1::Call& call = request.call();
-  for (const v1::Binding& binding : call.bindings()) {
+  for (const v1::Binding& binding : request.call().bindings()) {
     const uint64_t size = binding.buffer().size_bytes();
     job_class.largest_buffer_bytes = std::max(job_class.largest_buffer_bytes, size);
-    job_class.total_bytes = SaturatingAdd(job_class.total_bytes, size);
+    const auto add_to = [size](uint64_t& bytes) { bytes = SaturatingAdd(bytes, size); };
+    add_to(job_class.total_bytes);
     if (!schema::IsBulk(binding.buffer()) && !binding.kept()) continue;
-    job_class.bulk_bytes = SaturatingAdd(job_class.bulk_bytes, size);
-    if (binding.buffer().has_buffer())
-      job_class.sent_bytes = SaturatingAdd(job_class.sent_bytes, size);
-    if (binding.returned()) job_class.moved_bytes = SaturatingAdd(job_class.moved_bytes, size);
+    add_to(job_class.bulk_bytes);
+    if (binding.buffer().has_buffer()) add_to(job_class.sent_bytes);
+    if (binding.returned()) add_to(job_class.returned_bytes);
   }
-  job_class.moved_bytes = SaturatingAdd(job_class.moved_bytes, job_class.sent_bytes);
   return job_class;
 }
 
 std::string SchedulingClass::Key() const {
   std::string key =
       absl::StrCat(user, " ", priority, no_port ? "n " : " ", largest_buffer_bytes, " ",
-                   total_bytes, " ", bulk_bytes, " ", moved_bytes, " ", sent_bytes);
+                   total_bytes, " ", bulk_bytes, " ", returned_bytes, " ", sent_bytes);
   const auto add = [&](const char* mark, const std::vector<Selector>& selectors) {
     for (const Selector& one : selectors) {
       absl::StrAppend(&key, mark, one.text().size(), ":", one.text());
@@ -187,12 +185,12 @@ std::string SchedulingClass::Key() const {
   };
   add(" r", require);
   add(" p", prefer);
-  for (const KernelVariant& way : variants) {
-    absl::StrAppend(&key, " w", way.kernel, " ", absl::StrJoin(way.launch.global(), ","), " ",
-                    absl::StrJoin(way.launch.local(), ","), " ", way.local_bytes[0], " ",
-                    way.indexed_items, " ", way.indexed_groups, " ", way.name.size(), ":",
-                    way.name);
-    add(" r", way.require);
+  for (const KernelVariant& variant : variants) {
+    absl::StrAppend(&key, " w", variant.kernel, " ", absl::StrJoin(variant.launch.global(), ","),
+                    " ", absl::StrJoin(variant.launch.local(), ","), " ", variant.local_bytes[0],
+                    " ", variant.indexed_items, " ", variant.indexed_groups, " ",
+                    variant.name.size(), ":", variant.name);
+    add(" r", variant.require);
   }
   for (const FailedAttempt& one : failed_attempts) {
     absl::StrAppend(&key, " s", one.kind, one.ported ? "p" : "n", one.disk_full ? "f" : "",

@@ -1,4 +1,4 @@
-// What --require and --prefer say: kind=gpu,memory>=8GiB,fp64.
+// Parses and evaluates the selectors of --require and --prefer, such as kind=gpu,memory>=8GiB,fp64.
 #pragma once
 
 #include <optional>
@@ -8,7 +8,6 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "broker/placement/device_class.h"
-#include "encke/v1/device.pb.h"
 
 namespace encke::broker {
 
@@ -19,8 +18,8 @@ class Selector {
   // Unset if the device matches; otherwise the first test that fails, with what the device has.
   // `runtime` is the one that would run the job.
   std::optional<std::string> Mismatch(const v1::Device& device, const v1::Runtime& runtime) const;
-  // Whether it may match some members of a cohort and not others.
-  bool Divides(const ClassVariation& variation) const;
+  // Whether the selector may match some members of a device class and not others.
+  bool MaySplit(const ClassVariation& variation) const;
 
   const std::string& text() const { return text_; }
 

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "broker/scheduler/scheduler.h"
-#include "tuplespace/space.h"
 
 namespace encke::broker {
 
@@ -16,10 +15,10 @@ class Core {
   explicit Core(tuplespace::Space& space, std::string store_secret = {});
 
   // `observer` hears every change from now on. It must not settle the core.
-  void Subscribe(Observer observer);
-  // The same, but first it hears every stored tuple as written.
+  void Subscribe(Observer observer) { observers_.push_back(std::move(observer)); }
+  // Like Subscribe, but the observer first hears every stored tuple as written.
   void Replay(Observer observer);
-  // The same for one of the pool's types alone, which costs nothing for the others.
+  // Like Replay, but for one type of tuple. Stored tuples of other types are not visited.
   void Replay(const char* type, Observer observer);
 
   // Lets the scheduler act until it has nothing more to do.

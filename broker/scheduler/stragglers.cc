@@ -8,18 +8,18 @@
 namespace encke::broker {
 namespace {
 
-// A late job looks for another device each time that it has run an eighth longer, within these.
+// A straggler is checked again each time that it has run an eighth longer, within these bounds.
 constexpr absl::Duration kLongestCheckInterval = absl::Milliseconds(500);
 constexpr absl::Duration kShortestCheckInterval = absl::Milliseconds(1);
-// A speculative attempt that is taken back or lost may be followed by another, on another device.
-// If the primary attempt was a gamble, the first few follow at once. Otherwise the primary must
-// have run kSpeculationBackoff times as long as at the last, so that a long job wastes little.
+// A speculative attempt that is recalled or lost may be followed by another, on another device. If
+// the primary attempt was exploratory, the first few follow at once. Otherwise the primary must
+// have run kSpeculationBackoff times as long as when the last began, so a long job wastes little.
 constexpr size_t kPromptSpeculations = 3;
 constexpr int kSpeculationBackoff = 4;
 constexpr size_t kMaxSpeculations = 8;
 
 // Whether the device had never run such a job, or was predicted to take longer than another.
-bool WasGamble(const v1::Decision& decision) {
+bool WasExploratory(const v1::Decision& decision) {
   const v1::Candidate& chosen = decision.candidates(0);
   return !chosen.run().measured() ||
          std::ranges::any_of(decision.candidates(), [&](const v1::Candidate& other) {
@@ -64,14 +64,13 @@ std::vector<v1::Transaction> Stragglers::Speculate(absl::Time now) {
     PoolDevice& device = *pool.Find(id);
     pool.DeferSpeculation(device, now + std::clamp((now - device.head_since) / 8,
                                                    kShortestCheckInterval, kLongestCheckInterval));
-    const std::string& key = device.queue.front().job;
-    JobRecord record = tracker_.table().RecordOf(key);
+    JobRecord record = tracker_.table().RecordOf(device.queue.front().job);
     if (record.open(AttemptKind::kPrimary) == nullptr) continue;
     const v1::Decision* speculative = record.open(AttemptKind::kSpeculative);
-    // If the speculative attempt is late too, the job is simply long, and must not keep two devices
-    // from others.
+    // If the speculative attempt straggles too, the job is simply long, and must not keep two
+    // devices from other jobs.
     if (speculative != nullptr && speculative->chosen() == id &&
-        matchmaker_.backlog().Wants(device)) {
+        matchmaker_.backlog().HasJobFor(device)) {
       const v1::Report report = schema::FailedReport(
           v1::Failure::RECALLED, "it was late too, and another job needed its device");
       return {record.Close(AttemptKind::kSpeculative, report, now)};
@@ -85,9 +84,9 @@ std::optional<v1::Transaction> Stragglers::StartSpeculative(const JobRecord& rec
                                                             const PoolDevice& slow,
                                                             absl::Time now) const {
   const v1::Decision& first = *record.open(AttemptKind::kPrimary);
-  Planner::Straggler straggler{.seconds = absl::ToDoubleSeconds(now - slow.head_since),
-                               .was_gamble = WasGamble(first),
-                               .tried = {first.chosen()}};
+  JobPlanner::Straggler straggler{.seconds = absl::ToDoubleSeconds(now - slow.head_since),
+                                  .exploratory = WasExploratory(first),
+                                  .tried = {first.chosen()}};
   absl::Time last_speculation = slow.head_since;
   for (const v1::Decision& decision : record.decisions()) {
     if (!decision.racing()) continue;
@@ -96,7 +95,7 @@ std::optional<v1::Transaction> Stragglers::StartSpeculative(const JobRecord& rec
     straggler.tried.push_back(decision.chosen());
     last_speculation = absl::FromUnixMicros(decision.decided_unix_us());
   }
-  const bool prompt = straggler.was_gamble && straggler.tried.size() <= kPromptSpeculations;
+  const bool prompt = straggler.exploratory && straggler.tried.size() <= kPromptSpeculations;
   const bool due =
       prompt || now - slow.head_since >= kSpeculationBackoff * (last_speculation - slow.head_since);
   if (!due || straggler.tried.size() > kMaxSpeculations || record.awaits_client())
@@ -110,9 +109,7 @@ std::optional<v1::Transaction> Stragglers::StartSpeculative(const JobRecord& rec
       "attempt ", first.attempt().number(), " on ", slow.description.id(), " has taken ",
       FormatSeconds(straggler.seconds), ", and its run was predicted at ",
       FormatSeconds(first.candidates(0).run().seconds()), "; the first result wins"));
-  const std::string& worker =
-      matchmaker_.pool().devices().at(decision.chosen()).description.worker();
-  return record.Assign(std::move(decision), worker, catalog_);
+  return record.Assign(std::move(decision), catalog_);
 }
 
 }  // namespace encke::broker
