@@ -1,6 +1,6 @@
 encke_library(broker
   SOURCES broker.cc requests.cc
-          access/audit.cc access/authentication.cc access/authenticator.cc access/open_calls.cc
+          access/audit.cc access/authentication.cc access/call_interceptor.cc access/open_calls.cc
           access/output_budget.cc access/pool_tuple_acl.cc access/request_scheduler.cc
           access/store_authorizer.cc access/tuple_acl.cc access/user_quotas.cc access/wire_format.cc
           access/worker_acl.cc
@@ -11,7 +11,7 @@ encke_library(broker
           buffers/buffer_collector.cc buffers/catalog.cc buffers/evacuator.cc
           buffers/lineage_recovery.cc buffers/mover.cc
           cluster/cluster_broker.cc cluster/cluster_store.cc cluster/follower.cc
-          cluster/mirror_manager.cc cluster/mirror_transfer.cc cluster/node.cc
+          cluster/mirror_manager.cc cluster/mirror_transfer.cc cluster/cluster_member.cc
           jobs/admission.cc jobs/job_explainer.cc jobs/job_inputs.cc jobs/job_outcomes.cc
           jobs/job_record.cc jobs/job_tracker.cc jobs/results.cc jobs/retention.cc
           leader/leader.cc leader/listening.cc

@@ -3,7 +3,7 @@
 #include "base/ids.h"
 #include "base/log.h"
 #include "base/status.h"
-#include "broker/cluster/node.h"
+#include "broker/cluster/cluster_member.h"
 #include "broker/leader/listening.h"
 #include "transport/rails/sockets.h"
 #include "transport/server.h"

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "base/ids.h"
-#include "broker/access/authenticator.h"
+#include "broker/access/call_interceptor.h"
 #include "broker/access/policy.h"
 #include "broker/api/backup_service.h"
 #include "broker/api/buffer_service.h"

@@ -1,7 +1,7 @@
 #include "tests/simulation/scenario.h"
 
 #include "base/files.h"
-#include "broker/cluster/node.h"
+#include "broker/cluster/cluster_member.h"
 #include "kernels/read.h"
 #include "proto/schema.h"
 #include "tests/simulation/users.h"

@@ -1,4 +1,4 @@
-#include "broker/access/authenticator.h"
+#include "broker/access/call_interceptor.h"
 
 #include <algorithm>
 

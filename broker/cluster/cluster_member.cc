@@ -1,4 +1,4 @@
-#include "broker/cluster/node.h"
+#include "broker/cluster/cluster_member.h"
 
 #include <algorithm>
 
