@@ -16,9 +16,9 @@
 namespace encke::broker {
 namespace {
 
-class LoneBroker final : public Broker {
+class StandaloneBroker final : public Broker {
  public:
-  explicit LoneBroker(FolderLock lock) : lock_(std::move(lock)) {}
+  explicit StandaloneBroker(FolderLock lock) : lock_(std::move(lock)) {}
 
   absl::Status Open(const Options& options) {
     ENCKE_ASSIGN(store_, tuplespace::OpenSqliteStore(options.state / "space.db"));
@@ -110,7 +110,7 @@ absl::StatusOr<std::unique_ptr<Broker>> Broker::Start(const Options& options) {
   AllowManyFiles();
   ENCKE_ASSIGN(FolderLock lock, FolderLock::Acquire(options.state));
   if (!options.etcd.members.empty()) return StartClusterBroker(options, std::move(lock));
-  auto broker = std::make_unique<LoneBroker>(std::move(lock));
+  auto broker = std::make_unique<StandaloneBroker>(std::move(lock));
   ENCKE_TRY(broker->Open(options));
   return broker;
 }

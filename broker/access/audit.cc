@@ -78,8 +78,8 @@ void AuditLog::Record(const rpc::Identity& admin, const rpc::Origin& origin,
   core_.Commit(std::move(transaction));
 }
 
-void AuditLog::Note(const rpc::Identity& admin, const rpc::Origin& origin,
-                    const std::string& method, const std::string& request) {
+void AuditLog::RecordRequest(const rpc::Identity& admin, const rpc::Origin& origin,
+                             const std::string& method, const std::string& request) {
   const std::string name = method.substr(method.rfind('.') + 1);
   const std::string& user = origin.claim.as_user;
   std::string action = ActionOnPool(name, request);

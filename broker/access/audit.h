@@ -15,8 +15,8 @@ class AuditLog {
 
   void Record(const rpc::Identity& admin, const rpc::Origin& origin, const std::string& action);
   // Records a request to the method of this full name, if it is an admin's action.
-  void Note(const rpc::Identity& admin, const rpc::Origin& origin, const std::string& method,
-            const std::string& request);
+  void RecordRequest(const rpc::Identity& admin, const rpc::Origin& origin,
+                     const std::string& method, const std::string& request);
 
  private:
   Core& core_;

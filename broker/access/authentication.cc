@@ -14,7 +14,7 @@ namespace {
 constexpr absl::string_view kSession = "encke.v1.TupleSpace.Session";
 
 // A worker may call only Session. What is not listed is for admins, so a new method starts closed.
-constexpr std::array<absl::string_view, 22> kForClients = {
+constexpr std::array<absl::string_view, 22> kClientMethods = {
     "encke.v1.Broker.Prepare",      "encke.v1.Broker.Submit",
     "encke.v1.Broker.Run",          "encke.v1.Broker.DryRun",
     "encke.v1.Broker.GetJob",       "encke.v1.Broker.Wait",
@@ -27,26 +27,26 @@ constexpr std::array<absl::string_view, 22> kForClients = {
     "encke.v1.TupleSpace.Transact", "encke.v1.TupleSpace.Watch",
     "encke.v1.TupleSpace.Lease",    kSession};
 
-absl::Status Unknown() {
+absl::Status UnknownToken() {
   return absl::UnauthenticatedError("the pool has no such token; ask its admin for a new one");
 }
 
 }  // namespace
 
-absl::Time EndOf(const v1::Token& token) {
+absl::Time ValidUntil(const v1::Token& token) {
   if (token.revoked_unix_us() != 0) return absl::InfinitePast();
   return token.expires_unix_us() == 0 ? absl::InfiniteFuture()
                                       : absl::FromUnixMicros(token.expires_unix_us());
 }
 
-absl::Status CheckStillGood(const v1::Token& token, absl::Time now) {
-  if (now < EndOf(token)) return absl::OkStatus();
+absl::Status CheckTokenValid(const v1::Token& token, absl::Time now) {
+  if (now < ValidUntil(token)) return absl::OkStatus();
   return absl::UnauthenticatedError(absl::StrCat(
       "token ", token.id(), token.revoked_unix_us() != 0 ? " was revoked" : " has expired",
       "; ask the pool's admin for a new one"));
 }
 
-absl::Status TokenIsNeeded() {
+absl::Status TokenRequired() {
   return absl::UnauthenticatedError("this pool needs a token; give --token, or set ENCKE_TOKEN");
 }
 
@@ -56,22 +56,22 @@ absl::StatusOr<rpc::Identity> Authenticate(const tuplespace::Space& space,
   if (authority == nullptr) return rpc::Identity();
   if (origin.claim.token.empty()) {
     if (origin.is_owner()) return rpc::Identity();
-    return TokenIsNeeded();
+    return TokenRequired();
   }
-  const absl::StatusOr<trust::Credential> shown = trust::Credential::Parse(origin.claim.token);
-  if (!shown.ok()) return absl::UnauthenticatedError(shown.status().message());
-  if (const trust::Credential& local = authority->local_credential(); shown->id == local.id) {
-    if (trust::SameSecret(shown->secret, local.secret)) return rpc::Identity();
-    return Unknown();
+  const absl::StatusOr<trust::Credential> presented = trust::Credential::Parse(origin.claim.token);
+  if (!presented.ok()) return absl::UnauthenticatedError(presented.status().message());
+  if (const trust::Credential& local = authority->local_credential(); presented->id == local.id) {
+    if (trust::SameSecret(presented->secret, local.secret)) return rpc::Identity();
+    return UnknownToken();
   }
-  const tuplespace::TuplePtr stored = space.Find(schema::kToken, shown->id);
+  const tuplespace::TuplePtr stored = space.Find(schema::kToken, presented->id);
   // The first admin is known even before a leader has stored its token.
   const v1::Token token = stored ? schema::Body<v1::Token>(*stored) : authority->first_admin();
-  if (token.id() != shown->id ||
-      !trust::SameSecret(trust::Sha256(shown->secret), token.secret_hash())) {
-    return Unknown();
+  if (token.id() != presented->id ||
+      !trust::SameSecret(trust::Sha256(presented->secret), token.secret_hash())) {
+    return UnknownToken();
   }
-  ENCKE_TRY(CheckStillGood(token, now));
+  ENCKE_TRY(CheckTokenValid(token, now));
   return rpc::Identity{token.role(), token.name(), token.id()};
 }
 
@@ -83,7 +83,7 @@ rpc::Identity PresumedIdentity(const tuplespace::Space& space, const trust::Auth
 }
 
 absl::Status CheckRole(const rpc::Identity& identity, const std::string& method) {
-  const bool for_clients = std::ranges::find(kForClients, method) != kForClients.end();
+  const bool for_clients = std::ranges::find(kClientMethods, method) != kClientMethods.end();
   if (identity.is_admin() || method == kSession || (identity.is_client() && for_clients)) {
     return absl::OkStatus();
   }

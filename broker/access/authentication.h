@@ -12,10 +12,10 @@
 namespace encke::broker {
 
 // When a token stops being good. InfinitePast if it has been revoked.
-absl::Time EndOf(const v1::Token& token);
+absl::Time ValidUntil(const v1::Token& token);
 // UNAUTHENTICATED, with the cause, if it has.
-absl::Status CheckStillGood(const v1::Token& token, absl::Time now);
-absl::Status TokenIsNeeded();
+absl::Status CheckTokenValid(const v1::Token& token, absl::Time now);
+absl::Status TokenRequired();
 
 // It ignores whom the caller would act as. Without an authority, everyone is an admin.
 absl::StatusOr<rpc::Identity> Authenticate(const tuplespace::Space& space,

@@ -16,8 +16,8 @@ constexpr uint64_t kWrittenBetweenWaitsBytes = tuplespace::Journal::kMaxBacklogB
 
 }  // namespace
 
-Authenticator::Authenticator(Core& core, tuplespace::Journal& journal, AuditLog& audit,
-                             const trust::Authority* authority, const Limits& limits)
+CallInterceptor::CallInterceptor(Core& core, tuplespace::Journal& journal, AuditLog& audit,
+                                 const trust::Authority* authority, const Limits& limits)
     : core_(core),
       journal_(journal),
       audit_(audit),
@@ -28,7 +28,7 @@ Authenticator::Authenticator(Core& core, tuplespace::Journal& journal, AuditLog&
   });
 }
 
-void Authenticator::Cover(rpc::Methods& methods) {
+void CallInterceptor::Wrap(rpc::Methods& methods) {
   for (auto& entry : methods) {
     const std::string& method = entry.first;
     const auto serve = [this, method, accept = std::move(entry.second)](const StreamPtr& stream) {
@@ -36,19 +36,19 @@ void Authenticator::Cover(rpc::Methods& methods) {
       const rpc::Identity& who = stream->identity;
       if (authority_ != nullptr && (who.is_admin() || !stream->origin.claim.as_user.empty())) {
         const auto admin = Authenticate(core_.space(), authority_, stream->origin, Now());
-        RecordActions(method, admin.value_or(who), stream, handlers);
+        AuditFirstRequest(method, admin.value_or(who), stream, handlers);
       }
-      if (who.is_client()) PaceWrites(who.user, handlers);
-      CheckToken(*stream, Now());
+      if (who.is_client()) ThrottleWrites(who.user, handlers);
+      AbortIfTokenEnded(*stream, Now());
       return handlers;
     };
-    entry.second =
-        calls_.Limited(method, std::bind_front(&Authenticator::Admit, this, method), serve);
+    entry.second = calls_.WithLimits(
+        method, std::bind_front(&CallInterceptor::Authorize, this, method), serve);
   }
 }
 
-absl::Status Authenticator::CheckMayActAs(const rpc::Identity& caller,
-                                          const std::string& user) const {
+absl::Status CallInterceptor::CheckMayActAs(const rpc::Identity& caller,
+                                            const std::string& user) const {
   if (!caller.is_admin()) return absl::PermissionDeniedError("only an admin may act --as a user");
   ENCKE_TRY(CheckName("the user", user));
   if (authority_ == nullptr || user == schema::kDefaultUser ||
@@ -59,7 +59,7 @@ absl::Status Authenticator::CheckMayActAs(const rpc::Identity& caller,
       absl::StrCat("no user is named ", user, "; `encke token list` shows them"));
 }
 
-absl::Status Authenticator::Admit(const std::string& method, rpc::Stream& stream) {
+absl::Status CallInterceptor::Authorize(const std::string& method, rpc::Stream& stream) {
   ENCKE_ASSIGN(const rpc::Identity caller,
                Authenticate(core_.space(), authority_, stream.origin, Now()));
   stream.identity = caller;
@@ -71,17 +71,18 @@ absl::Status Authenticator::Admit(const std::string& method, rpc::Stream& stream
   return CheckRole(stream.identity, method);
 }
 
-void Authenticator::RecordActions(const std::string& method, const rpc::Identity& admin,
-                                  const StreamPtr& stream, rpc::Stream::Handlers& handlers) {
+void CallInterceptor::AuditFirstRequest(const std::string& method, const rpc::Identity& admin,
+                                        const StreamPtr& stream, rpc::Stream::Handlers& handlers) {
   // Only the first message, since a stream of jobs may have millions.
-  handlers.on_message = [=, this, heard = std::make_shared<bool>(false),
+  handlers.on_message = [=, this, audited = std::make_shared<bool>(false),
                          handle = std::move(handlers.on_message)](const std::string& request) {
-    if (!std::exchange(*heard, true)) audit_.Note(admin, stream->origin, method, request);
+    if (!std::exchange(*audited, true))
+      audit_.RecordRequest(admin, stream->origin, method, request);
     handle(request);
   };
 }
 
-void Authenticator::PaceWrites(const std::string& client, rpc::Stream::Handlers& handlers) {
+void CallInterceptor::ThrottleWrites(const std::string& client, rpc::Stream::Handlers& handlers) {
   handlers.on_message = [this, client,
                          handle = std::move(handlers.on_message)](const std::string& request) {
     const uint64_t before = core_.space().dirty_bytes();
@@ -99,21 +100,21 @@ void Authenticator::PaceWrites(const std::string& client, rpc::Stream::Handlers&
   };
 }
 
-void Authenticator::CheckToken(rpc::Stream& stream, absl::Time now) {
+void CallInterceptor::AbortIfTokenEnded(rpc::Stream& stream, absl::Time now) {
   if (stream.identity.token.empty()) return;
   const tuplespace::TuplePtr stored = core_.space().Find(schema::kToken, stream.identity.token);
   if (!stored) return;
   const auto token = schema::Body<v1::Token>(*stored);
-  if (const absl::Status status = CheckStillGood(token, now); !status.ok()) {
+  if (const absl::Status status = CheckTokenValid(token, now); !status.ok()) {
     return stream.Abort(status);
   }
-  next_token_check_ = std::min(next_token_check_, EndOf(token));
+  next_token_check_ = std::min(next_token_check_, ValidUntil(token));
 }
 
-absl::Time Authenticator::Turn(absl::Time now) {
+absl::Time CallInterceptor::Turn(absl::Time now) {
   if (now >= next_token_check_) {
     next_token_check_ = absl::InfiniteFuture();
-    calls_.ForEach([&](rpc::Stream& stream) { CheckToken(stream, now); });
+    calls_.ForEach([&](rpc::Stream& stream) { AbortIfTokenEnded(stream, now); });
   }
   return next_token_check_;
 }

@@ -15,16 +15,16 @@
 namespace encke::broker {
 
 // Used on the loop's thread.
-class Authenticator {
+class CallInterceptor {
  public:
   // `authority` may be null.
-  Authenticator(Core& core, tuplespace::Journal& journal, AuditLog& audit,
-                const trust::Authority* authority, const Limits& limits);
+  CallInterceptor(Core& core, tuplespace::Journal& journal, AuditLog& audit,
+                  const trust::Authority* authority, const Limits& limits);
 
   // From now on, each of these finds its stream's `identity` set.
-  void Cover(rpc::Methods& methods);
+  void Wrap(rpc::Methods& methods);
   // First in each turn: handles requests that have waited. Returns when it next wants to run.
-  absl::Time ServeWaiting() { return calls_.Turn(); }
+  absl::Time ServeQueuedRequests() { return calls_.Turn(); }
   // For a settled core. Returns when it next wants to run.
   absl::Time Turn(absl::Time now);
 
@@ -32,12 +32,12 @@ class Authenticator {
   using StreamPtr = std::shared_ptr<rpc::Stream>;
 
   // Sets the identity under which the call acts.
-  absl::Status Admit(const std::string& method, rpc::Stream& stream);
+  absl::Status Authorize(const std::string& method, rpc::Stream& stream);
   absl::Status CheckMayActAs(const rpc::Identity& caller, const std::string& user) const;
-  void RecordActions(const std::string& method, const rpc::Identity& admin, const StreamPtr& stream,
-                     rpc::Stream::Handlers& handlers);
-  void PaceWrites(const std::string& client, rpc::Stream::Handlers& handlers);
-  void CheckToken(rpc::Stream& stream, absl::Time now);
+  void AuditFirstRequest(const std::string& method, const rpc::Identity& admin,
+                         const StreamPtr& stream, rpc::Stream::Handlers& handlers);
+  void ThrottleWrites(const std::string& client, rpc::Stream::Handlers& handlers);
+  void AbortIfTokenEnded(rpc::Stream& stream, absl::Time now);
 
   Core& core_;
   tuplespace::Journal& journal_;

@@ -19,12 +19,12 @@ RequestScheduler::Input InputOf(const std::string& method, OpenCalls::Batches ba
 
 }  // namespace
 
-rpc::Acceptor OpenCalls::Limited(const std::string& method, Identify identify,
-                                 rpc::Acceptor accept) {
+rpc::Acceptor OpenCalls::WithLimits(const std::string& method, Identify identify,
+                                    rpc::Acceptor accept) {
   return [this, input = InputOf(method, batches_), identify = std::move(identify),
           accept = std::move(accept)](const StreamPtr& stream) {
     absl::Status status = identify(*stream);
-    if (status.ok()) status = CheckRoom(stream->identity);
+    if (status.ok()) status = CheckCallLimit(stream->identity);
     if (!status.ok()) {
       stream->Finish(status);
       return rpc::Stream::Handlers();
@@ -36,7 +36,7 @@ rpc::Acceptor OpenCalls::Limited(const std::string& method, Identify identify,
   };
 }
 
-absl::Status OpenCalls::CheckRoom(const rpc::Identity& who) const {
+absl::Status OpenCalls::CheckCallLimit(const rpc::Identity& who) const {
   if (!who.is_client()) return absl::OkStatus();
   const auto open = calls_.find(who.principal());
   return limits_.user_streams.Check("your open calls would come to",
@@ -64,7 +64,7 @@ void OpenCalls::ForEach(absl::FunctionRef<void(rpc::Stream&)> visit) const {
   }
 }
 
-void OpenCalls::EndLargest(const Calls& calls) const {
+void OpenCalls::EnforceMemoryLimits(const Calls& calls) const {
   const auto enforce = [&](const Limit& limit, const char* what, const char* remedy,
                            auto bytes_of) {
     std::multimap<uint64_t, rpc::Stream*, std::greater<>> by_size;
@@ -92,7 +92,7 @@ absl::Time OpenCalls::Turn() {
   // Memory grows only in turns, so this needs none of its own.
   if (now >= next_memory_check_) {
     next_memory_check_ = now + kMemoryCheckEvery;
-    for (const auto& [principal, calls] : calls_) EndLargest(calls);
+    for (const auto& [principal, calls] : calls_) EnforceMemoryLimits(calls);
   }
   return behind ? now : absl::InfiniteFuture();
 }

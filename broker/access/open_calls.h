@@ -25,7 +25,7 @@ class OpenCalls {
   OpenCalls(const Limits& limits, Batches batches)
       : limits_(limits), batches_(batches), scheduler_(limits.request_fields) {}
 
-  rpc::Acceptor Limited(const std::string& method, Identify identify, rpc::Acceptor accept);
+  rpc::Acceptor WithLimits(const std::string& method, Identify identify, rpc::Acceptor accept);
   void ForEach(absl::FunctionRef<void(rpc::Stream&)> visit) const;
   RequestScheduler& scheduler() { return scheduler_; }
 
@@ -37,9 +37,9 @@ class OpenCalls {
   // By the order of their arrival.
   using Calls = std::map<uint64_t, StreamPtr>;
 
-  absl::Status CheckRoom(const rpc::Identity& who) const;
+  absl::Status CheckCallLimit(const rpc::Identity& who) const;
   void Track(const StreamPtr& stream, rpc::Stream::Handlers& handlers);
-  void EndLargest(const Calls& calls) const;
+  void EnforceMemoryLimits(const Calls& calls) const;
 
   const Limits& limits_;
   const Batches batches_;

@@ -12,10 +12,10 @@ namespace {
 // As much as the store of large buffers leaves free.
 constexpr uint64_t kDiskMarginBytes = 64 * kMiB;
 // Fetched results go while less than this is free, so that they seldom cause a refusal.
-constexpr uint64_t kComfortableDiskBytes = 1 * kGiB;
-constexpr absl::Duration kLookAtDiskEvery = absl::Seconds(1);
+constexpr uint64_t kTargetFreeDiskBytes = 1 * kGiB;
+constexpr absl::Duration kPollDiskEvery = absl::Seconds(1);
 // So that a stream of short jobs does not cost a system call each.
-constexpr absl::Duration kTrustDiskFor = absl::Milliseconds(10);
+constexpr absl::Duration kDiskCheckValidFor = absl::Milliseconds(10);
 
 constexpr char kFetchOrForget[] =
     "fetch finished jobs with `encke wait --out`, or free them with `encke forget`";
@@ -30,12 +30,12 @@ uint64_t OutputBudget::DiskBytesFor(const OutputBytes& more) {
 
 absl::Status OutputBudget::CheckDisk() {
   const absl::Time now = Now();
-  if (folder_.empty() || now < disk_trusted_until_) return absl::OkStatus();
+  if (folder_.empty() || now < disk_ok_until_) return absl::OkStatus();
   if (const absl::Status room = CheckDiskRoom(folder_); !room.ok()) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the broker takes no new jobs: ", room.message(), ", or ", kFetchOrForget));
   }
-  disk_trusted_until_ = now + kTrustDiskFor;
+  disk_ok_until_ = now + kDiskCheckValidFor;
   return absl::OkStatus();
 }
 
@@ -68,13 +68,13 @@ absl::Status OutputBudget::CheckRoom(const v1::Request& request) {
 }
 
 void OutputBudget::Turn(absl::Time now) {
-  if (now < next_look_) return;
-  next_look_ = now + kLookAtDiskEvery;
+  if (now < next_poll_) return;
+  next_poll_ = now + kPollDiskEvery;
   std::error_code error;
   const std::filesystem::space_info disk = std::filesystem::space(folder_, error);
   if (error) return;
   const uint64_t wanted_bytes =
-      DiskBytesFor({}) + std::min(kComfortableDiskBytes, disk.capacity / 2);
+      DiskBytesFor({}) + std::min(kTargetFreeDiskBytes, disk.capacity / 2);
   retention_.FreeDisk(wanted_bytes - std::min(wanted_bytes, disk.available));
 }
 

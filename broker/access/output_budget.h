@@ -30,8 +30,8 @@ class OutputBudget {
   UserQuotas& quotas_;
   Retention& retention_;
   const std::filesystem::path folder_;
-  absl::Time next_look_ = absl::InfinitePast();
-  absl::Time disk_trusted_until_ = absl::InfinitePast();
+  absl::Time next_poll_ = absl::InfinitePast();
+  absl::Time disk_ok_until_ = absl::InfinitePast();
 };
 
 }  // namespace encke::broker

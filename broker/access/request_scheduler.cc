@@ -28,7 +28,7 @@ rpc::Stream::Handlers RequestScheduler::Wrap(std::shared_ptr<rpc::Stream> stream
   return {.on_message = [this, call](const std::string& message) { Receive(call, message); },
           .on_close =
               [call](const absl::Status& status) {
-                if (call->queued) Unqueue(*call);
+                if (call->queued) Dequeue(*call);
                 const rpc::Stream::Handlers last = std::exchange(call->handlers, {});
                 if (last.on_close) last.on_close(status);
               },
@@ -75,7 +75,7 @@ bool RequestScheduler::HandleNext(Principal& principal, Call& call, const std::s
   return offset < message.size();
 }
 
-void RequestScheduler::Unqueue(Call& call) {
+void RequestScheduler::Dequeue(Call& call) {
   call.queued = false;
   call.stream->unhandled_bytes -= std::exchange(call.message, {}).size();
   call.stream->ResumeReading();
@@ -93,7 +93,7 @@ void RequestScheduler::Serve(Principal& principal) const {
     if (congested > 0 || HandleNext(principal, *call, call->message, call->offset)) {
       principal.queue.push_back(std::move(call));
     } else {
-      Unqueue(*call);
+      Dequeue(*call);
     }
   }
   principal.behind = !principal.queue.empty() && principal.spent >= kTimeSlice;

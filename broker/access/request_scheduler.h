@@ -62,7 +62,7 @@ class RequestScheduler {
   bool HandleNext(Principal& principal, Call& call, const std::string& message,
                   size_t& offset) const;
   void Serve(Principal& principal) const;
-  static void Unqueue(Call& call);
+  static void Dequeue(Call& call);
 
   const Limit fields_;
   // Ordered, so that a simulation repeats.

@@ -9,18 +9,18 @@ namespace encke::broker {
 
 void StoreAuthorizer::NoteToken(const std::string& id, absl::Time end) {
   const std::lock_guard lock(mutex_);
-  ends_[id] = end;
+  valid_until_[id] = end;
 }
 
 void StoreAuthorizer::ForgetTokens() {
   const std::lock_guard lock(mutex_);
-  ends_.clear();
+  valid_until_.clear();
 }
 
 absl::Status StoreAuthorizer::CheckToken(const std::string& id) const {
   const std::lock_guard lock(mutex_);
-  const auto end = ends_.find(id);
-  if (end == ends_.end()) return absl::UnavailableError("this broker does not lead");
+  const auto end = valid_until_.find(id);
+  if (end == valid_until_.end()) return absl::UnavailableError("this broker does not lead");
   if (Now() < end->second) return absl::OkStatus();
   return absl::UnauthenticatedError(absl::StrCat("token ", id, " was revoked, or has expired"));
 }

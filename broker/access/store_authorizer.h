@@ -27,7 +27,7 @@ class StoreAuthorizer {
   const storage::DiskStore& disk_;
   const Limits limits_;
   mutable std::mutex mutex_;
-  absl::flat_hash_map<std::string, absl::Time> ends_;
+  absl::flat_hash_map<std::string, absl::Time> valid_until_;
 };
 
 }  // namespace encke::broker

@@ -41,7 +41,7 @@ tuplespace::AccessCheck TupleAcl(const tuplespace::Space& space, UserQuotas& quo
     if (!operation.has_out() || IsPoolType(tuple.type())) return absl::OkStatus();
     ENCKE_TRY(limits.tuple_bytes.Check("the tuple has", tuple.ByteSizeLong(),
                                        "keep bulk data in a buffer"));
-    return quotas.CheckRoom(who, {.space_bytes = tuplespace::Footprint(tuple)});
+    return quotas.CheckQuota(who, {.space_bytes = tuplespace::Footprint(tuple)});
   };
 }
 

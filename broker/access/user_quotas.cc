@@ -51,14 +51,14 @@ std::pair<std::string, UserQuotas::Amounts> ChargeFor(const v1::Tuple& tuple) {
 }  // namespace
 
 UserQuotas::UserQuotas(Core& core, const Limits& limits)
-    : space_(core.space()), limits_(limits), counted_(space_.change_count()) {
+    : space_(core.space()), limits_(limits), next_sequence_(space_.change_count()) {
   space_.Replay([this](const tuplespace::Change& change) { Count(change); });
   core.Subscribe([this](const tuplespace::Change& change) { Observe(change); });
 }
 
 void UserQuotas::Observe(const tuplespace::Change& change) {
-  if (change.sequence < counted_) return;
-  counted_ = change.sequence + 1;
+  if (change.sequence < next_sequence_) return;
+  next_sequence_ = change.sequence + 1;
   Count(change);
 }
 
@@ -100,7 +100,7 @@ void UserQuotas::Charge(const std::string& user, const Amounts& amounts, bool ad
 
 void UserQuotas::CatchUp() {
   const std::vector<tuplespace::Change>& pending = space_.pending_changes();
-  const size_t unseen = std::min(pending.size(), space_.change_count() - counted_);
+  const size_t unseen = std::min(pending.size(), space_.change_count() - next_sequence_);
   for (size_t i = pending.size() - unseen; i < pending.size(); ++i) Observe(pending[i]);
 }
 
@@ -109,13 +109,13 @@ const UserQuotas::Amounts& UserQuotas::Total() {
   return total_;
 }
 
-absl::Status UserQuotas::CheckRoom(const rpc::Identity& who, const Amounts& more) {
+absl::Status UserQuotas::CheckQuota(const rpc::Identity& who, const Amounts& more) {
   if (!who.is_client()) return absl::OkStatus();
   CatchUp();
-  const Amounts& has = by_user_[who.user];
+  const Amounts& used = by_user_[who.user];
   const auto check = [&](auto part, const Limit& limit, const char* what, const char* remedy) {
     if (more.*part == 0) return absl::OkStatus();
-    return limit.Check(what, SaturatingAdd(has.*part, more.*part), remedy);
+    return limit.Check(what, SaturatingAdd(used.*part, more.*part), remedy);
   };
   ENCKE_TRY(check(&Amounts::jobs, limits_.user_jobs, "your unfinished jobs would come to",
                   "let some finish, or cancel some"));
@@ -128,15 +128,15 @@ absl::Status UserQuotas::CheckRoom(const rpc::Identity& who, const Amounts& more
       check(&Amounts::space_bytes, limits_.user_space_bytes,
             "your waiting jobs, unfetched results, kernels and tuples would come to",
             "let jobs finish, fetch results or free them with `encke forget`, or take tuples out"));
-  return more.space_bytes == 0 ? absl::OkStatus() : CheckShareOfSpace(has, more);
+  return more.space_bytes == 0 ? absl::OkStatus() : CheckShareOfSpace(used, more);
 }
 
 // A space may be smaller than a user's limits, as a cluster's is.
-absl::Status UserQuotas::CheckShareOfSpace(const Amounts& has, const Amounts& more) const {
+absl::Status UserQuotas::CheckShareOfSpace(const Amounts& used, const Amounts& more) const {
   const auto due = [this](const Amounts& of) {
     return space_.spilled_counts_toward_capacity() ? of.due_small_bytes : 0;
   };
-  const uint64_t own_bytes = has.space_bytes + has.other_space_bytes + due(has);
+  const uint64_t own_bytes = used.space_bytes + used.other_space_bytes + due(used);
   const uint64_t capacity = space_.capacity_bytes();
   const uint64_t free_bytes = capacity - std::min(capacity, space_.bytes() + due(total_));
   const uint64_t share_bytes = (own_bytes + free_bytes) / 4 * 3;

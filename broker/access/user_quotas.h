@@ -29,14 +29,14 @@ class UserQuotas {
   UserQuotas(Core& core, const Limits& limits);
 
   // RESOURCE_EXHAUSTED, naming the limit, unless the caller may have this much more.
-  absl::Status CheckRoom(const rpc::Identity& who, const Amounts& more);
+  absl::Status CheckQuota(const rpc::Identity& who, const Amounts& more);
   // Of all users.
   const Amounts& Total();
 
  private:
   void Observe(const tuplespace::Change& change);
   void CatchUp();
-  absl::Status CheckShareOfSpace(const Amounts& has, const Amounts& more) const;
+  absl::Status CheckShareOfSpace(const Amounts& used, const Amounts& more) const;
   void Count(const tuplespace::Change& change);
   void CountResult(const tuplespace::Change& change);
   void Charge(const std::string& user, const Amounts& amounts, bool add);
@@ -48,7 +48,7 @@ class UserQuotas {
   // By the result's key.
   absl::flat_hash_map<std::string, Amounts> unfetched_;
   // It looks at changes before the core has settled, so that a burst cannot pass a limit.
-  uint64_t counted_ = 0;
+  uint64_t next_sequence_ = 0;
 };
 
 }  // namespace encke::broker

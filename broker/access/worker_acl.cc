@@ -16,12 +16,12 @@ namespace encke::broker {
 namespace {
 
 // The text that the template requires in a field. Empty if there is none.
-std::string Required(const v1::Template& pattern, const char* field) {
+std::string RequiredText(const v1::Template& pattern, const char* field) {
   const auto found = std::ranges::find(pattern.conditions(), field, &v1::Condition::field);
   return found == pattern.conditions().end() ? "" : found->equals().text();
 }
 
-absl::Status OnlyIf(bool allowed, const char* what, const std::string& type) {
+absl::Status AllowIf(bool allowed, const char* what, const std::string& type) {
   if (allowed) return absl::OkStatus();
   return absl::PermissionDeniedError(
       absl::StrCat("this worker may not ", what, " that `", Printable(type), "` tuple"));
@@ -29,12 +29,14 @@ absl::Status OnlyIf(bool allowed, const char* what, const std::string& type) {
 
 // Whether the assignment tells its worker where to find the bytes with this name.
 bool Reads(const schema::Assignment& assignment, const std::string& buffer) {
-  const auto is_it = [&](const v1::BufferLocations& at) { return at.array().buffer() == buffer; };
+  const auto is_buffer = [&](const v1::BufferLocations& at) {
+    return at.array().buffer() == buffer;
+  };
   if (const auto* job = std::get_if<v1::JobAssignment>(&assignment)) {
-    return std::ranges::any_of(job->inputs(), is_it);
+    return std::ranges::any_of(job->inputs(), is_buffer);
   }
   const auto* move = std::get_if<v1::MoveAssignment>(&assignment);
-  return move != nullptr && move->has_source() && is_it(move->source());
+  return move != nullptr && move->has_source() && is_buffer(move->source());
 }
 
 // A worker is whoever holds the lease of its `worker` tuple.
@@ -46,14 +48,14 @@ class WorkerRules {
   absl::Status CheckRead(const v1::Template& pattern) const {
     const std::string& type = pattern.type();
     const std::string& key = pattern.key();
-    if (type == schema::kWorker && !key.empty()) return CheckMayBe(key);
+    if (type == schema::kWorker && !key.empty()) return CheckMayUseName(key);
     if (type == schema::kAssignment && !key.empty()) {
-      return OnlyIf(!space_.Find(type, key) || IsAssigned(key), "read", type);
+      return AllowIf(!space_.Find(type, key) || IsAssigned(key), "read", type);
     }
-    if (type == schema::kEvacuation) return OnlyIf(Is(key), "read", type);
+    if (type == schema::kEvacuation) return AllowIf(IsWorker(key), "read", type);
     // Their keys cannot be guessed, and it learns them from its assignments.
     const bool by_key = type == schema::kKernel || type == schema::kMirror;
-    return OnlyIf(type == schema::kBroker || (by_key && !key.empty()), "read", type);
+    return AllowIf(type == schema::kBroker || (by_key && !key.empty()), "read", type);
   }
 
   absl::Status CheckTake(const v1::Match& match) const {
@@ -61,14 +63,14 @@ class WorkerRules {
     const std::string& key = match.template_().key();
     bool allowed = false;
     if (type == schema::kAssignment)
-      allowed = Is(Required(match.template_(), "worker"), match.lease());
+      allowed = IsWorker(RequiredText(match.template_(), "worker"), match.lease());
     if (type == schema::kDevice) allowed = HasDevice(key);
     if (type == schema::kInputWait) allowed = IsAssigned(key);
     if (const size_t at = key.find('@'); type == schema::kCopy && at != std::string::npos) {
       // It may also tell of a copy that it was sent to, and did not find.
-      allowed = Is(key.substr(at + 1)) || WasSentFor(key.substr(0, at));
+      allowed = IsWorker(key.substr(at + 1)) || HasAssignmentReading(key.substr(0, at));
     }
-    return OnlyIf(allowed, "take", type);
+    return AllowIf(allowed, "take", type);
   }
 
   absl::Status CheckWrite(v1::Tuple& tuple) const {
@@ -78,8 +80,8 @@ class WorkerRules {
       ENCKE_TRY(CheckName("a worker's name", key));
       tuple.clear_fields();
       schema::SetField(tuple, schema::kTokenField, who_.token);
-      ENCKE_TRY(CheckMayBe(key));
-      return OnlyIf(!Is(key) || Is(key, tuple.lease()), "change the lease of", type);
+      ENCKE_TRY(CheckMayUseName(key));
+      return AllowIf(!IsWorker(key) || IsWorker(key, tuple.lease()), "change the lease of", type);
     }
     bool allowed = false;
     if (type == schema::kReport || type == schema::kInputWait) allowed = IsAssigned(key);
@@ -89,32 +91,33 @@ class WorkerRules {
     }
     if (type == schema::kDevice) allowed = HasDevice(key, tuple.lease());
     if (type == schema::kModel) allowed = HasDevice(schema::Body<v1::Model>(tuple).device());
-    if (type == schema::kCopy) allowed = Is(schema::Body<v1::Copy>(tuple).worker(), tuple.lease());
+    if (type == schema::kCopy)
+      allowed = IsWorker(schema::Body<v1::Copy>(tuple).worker(), tuple.lease());
     if (type == schema::kLink) {
       const auto link = schema::Body<v1::Link>(tuple);
-      allowed = Is(link.to()) && key == schema::LinkKey(link.from(), link.to());
+      allowed = IsWorker(link.to()) && key == schema::LinkKey(link.from(), link.to());
     }
-    return OnlyIf(allowed, "write", type);
+    return AllowIf(allowed, "write", type);
   }
 
  private:
   // What is under its very `lease` cannot outlast the worker, and so meet a later one of its name.
-  bool Is(const std::string& worker, uint64_t lease = 0) const {
+  bool IsWorker(const std::string& worker, uint64_t lease = 0) const {
     const tuplespace::TuplePtr tuple = space_.Find(schema::kWorker, worker);
     return tuple && space_.OwnsLease(principal_, tuple->lease()) &&
            (lease == 0 || lease == tuple->lease());
   }
 
   bool HasDevice(const std::string& id, uint64_t lease = 0) const {
-    return Is(id.substr(0, id.find('/')), lease);
+    return IsWorker(id.substr(0, id.find('/')), lease);
   }
 
   bool IsAssigned(const std::string& key) const {
     const tuplespace::TuplePtr assignment = space_.Find(schema::kAssignment, key);
-    return assignment && Is(schema::TextField(*assignment, "worker"));
+    return assignment && IsWorker(schema::TextField(*assignment, "worker"));
   }
 
-  bool WasSentFor(const std::string& buffer) const {
+  bool HasAssignmentReading(const std::string& buffer) const {
     v1::Template workers;
     workers.set_type(schema::kWorker);
     for (const tuplespace::TuplePtr& worker : space_.Read(workers, SIZE_MAX)) {
@@ -127,18 +130,18 @@ class WorkerRules {
   }
 
   // Whether it may have this name now.
-  absl::Status CheckMayBe(const std::string& name) const {
+  absl::Status CheckMayUseName(const std::string& name) const {
     if (!who_.user.empty() && name != who_.user) {
       return absl::PermissionDeniedError(
           absl::StrCat("this token is for the worker ", who_.user, "; give --name ", who_.user));
     }
-    if (Is(name)) return absl::OkStatus();
+    if (IsWorker(name)) return absl::OkStatus();
     if (space_.Find(schema::kWorker, name)) {
       return absl::AlreadyExistsError("another worker is named " + Printable(name));
     }
     if (!who_.user.empty()) return absl::OkStatus();
     for (const auto& token : space_.Read(schema::Where(schema::kToken, "worker", name), SIZE_MAX)) {
-      if (Now() >= EndOf(schema::Body<v1::Token>(*token))) continue;
+      if (Now() >= ValidUntil(schema::Body<v1::Token>(*token))) continue;
       return absl::PermissionDeniedError(absl::StrCat(
           "the name ", Printable(name), " is kept for another token; choose another --name"));
     }

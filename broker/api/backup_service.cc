@@ -18,7 +18,7 @@ constexpr uint64_t kBackupPageBytes = 1 * kMiB;
 // Between two pages. Buffers are sent before the first.
 constexpr absl::Duration kRestoreTimeout = absl::Minutes(5);
 
-bool IsAbout(const v1::Tuple& tuple, std::initializer_list<const char*> types) {
+bool HasType(const v1::Tuple& tuple, std::initializer_list<const char*> types) {
   return std::ranges::find(types, tuple.type()) != types.end();
 }
 
@@ -27,7 +27,7 @@ bool IsAbout(const v1::Tuple& tuple, std::initializer_list<const char*> types) {
 bool BelongsInBackup(const v1::Tuple& tuple) {
   if (tuple.lease() != 0) return tuple.type() == schema::kRequest;
   return !IsPoolType(tuple.type()) ||
-         IsAbout(tuple, {schema::kKernel, schema::kRequest, schema::kDecision, schema::kResult,
+         HasType(tuple, {schema::kKernel, schema::kRequest, schema::kDecision, schema::kResult,
                          schema::kDrain, schema::kBuffer, schema::kRecipe, schema::kModel,
                          schema::kToken, schema::kAudit, schema::kReceipt, schema::kBroker});
 }
@@ -38,7 +38,7 @@ bool IsRevoked(const tuplespace::TuplePtr& token) {
 
 absl::Status CheckRestored(const v1::Tuple& tuple) {
   ENCKE_TRY(tuplespace::CheckTuple(tuple));
-  const bool names_kernel = !IsAbout(tuple, {schema::kRequest, schema::kResult, schema::kRecipe}) ||
+  const bool names_kernel = !HasType(tuple, {schema::kRequest, schema::kResult, schema::kRecipe}) ||
                             schema::HasField(tuple, schema::kKernelField);
   const bool forged = IsPoolType(tuple.type()) && !tuple.owner().empty();
   if (BelongsInBackup(tuple) && names_kernel && !forged) return absl::OkStatus();
@@ -52,18 +52,18 @@ void BackupService::AddMethods(rpc::Methods& methods) {
     const std::string name = RandomId();
     rpc::Stream::Handlers handlers =
         Receive<v1::BackupRequest>(stream, /*streaming=*/false, [=, this](const auto&) {
-          const absl::StatusOr<v1::BackupContents> contents = Begin(name);
+          const absl::StatusOr<v1::BackupContents> contents = BeginBackup(name);
           if (!contents.ok()) return stream->Finish(contents.status());
           stream->Send(*contents);
         });
-    handlers.on_close = [this, name](const absl::Status&) { End(name); };
+    handlers.on_close = [this, name](const absl::Status&) { EndBackup(name); };
     return handlers;
   };
   methods[Method("ReadBackup")] = Unary<v1::BackupRequest>(
-      [this](const StreamPtr& stream, const auto& request) { Reply(*stream, Page(request)); });
+      [this](const StreamPtr& stream, const auto& request) { Reply(*stream, ReadPage(request)); });
   methods[Method("Restore")] = Unary<v1::RestoreRequest>([this](const StreamPtr& stream,
                                                                 v1::RestoreRequest request) {
-    const absl::Status status = Gather(std::move(request));
+    const absl::Status status = ReceiveRestorePage(std::move(request));
     if (!status.ok()) return stream->Finish(status);
     parts_.journal.WhenDurable([stream] { Reply<v1::RestoreReply>(*stream, v1::RestoreReply()); },
                                [stream](const absl::Status& why) { stream->Finish(why); });
@@ -75,7 +75,7 @@ absl::Time BackupService::Turn(absl::Time now) {
   return restore_.expiry;
 }
 
-absl::StatusOr<v1::BackupContents> BackupService::Begin(const std::string& name) {
+absl::StatusOr<v1::BackupContents> BackupService::BeginBackup(const std::string& name) {
   if (backups_.size() >= kMaxBackups) {
     return absl::ResourceExhaustedError(
         absl::StrCat(kMaxBackups, " backups are under way already; let one finish"));
@@ -89,7 +89,7 @@ absl::StatusOr<v1::BackupContents> BackupService::Begin(const std::string& name)
   for (const tuplespace::TupleRef& saved : tuples) {
     const tuplespace::TuplePtr tuple = saved.Load();
     parts_.blob_collector.Hold(*tuple);
-    for (const std::string& buffer : parts_.blob_collector.NamedBy(*tuple)) {
+    for (const std::string& buffer : parts_.blob_collector.ReferencedBy(*tuple)) {
       const std::optional<BlobStore::Stored> stored = parts_.blobs.Find(buffer);
       if (!stored || !listed.insert(buffer).second) continue;
       v1::Array& array = *contents.add_buffers();
@@ -107,14 +107,14 @@ absl::StatusOr<v1::BackupContents> BackupService::Begin(const std::string& name)
   return contents;
 }
 
-void BackupService::End(const std::string& name) {
+void BackupService::EndBackup(const std::string& name) {
   const auto backup = backups_.extract(name);
   if (backup.empty()) return;
   for (const tuplespace::TupleRef& saved : backup.mapped())
     parts_.blob_collector.Release(*saved.Load());
 }
 
-absl::StatusOr<v1::Tuples> BackupService::Page(const v1::BackupRequest& request) const {
+absl::StatusOr<v1::Tuples> BackupService::ReadPage(const v1::BackupRequest& request) const {
   const auto backup = backups_.find(request.backup());
   if (backup == backups_.end()) {
     return absl::AbortedError("the broker that began the backup has gone; take it again");
@@ -132,7 +132,7 @@ absl::Status BackupService::CheckPoolIsEmpty() const {
   bool used = false;
   parts_.core.space().Replay([&](const tuplespace::Change& change) {
     used |= !IsPoolType(change.tuple->type()) ||
-            IsAbout(*change.tuple, {schema::kRequest, schema::kResult, schema::kBuffer});
+            HasType(*change.tuple, {schema::kRequest, schema::kResult, schema::kBuffer});
   });
   if (!used) return absl::OkStatus();
   return absl::FailedPreconditionError(
@@ -140,7 +140,7 @@ absl::Status BackupService::CheckPoolIsEmpty() const {
       "--state folder, or in a cluster a new --pool");
 }
 
-absl::Status BackupService::Gather(v1::RestoreRequest request) {
+absl::Status BackupService::ReceiveRestorePage(v1::RestoreRequest request) {
   const tuplespace::Space& space = parts_.core.space();
   ENCKE_TRY(CheckName("the restore", request.restore()));
   ENCKE_TRY(parts_.journal.health());
@@ -166,7 +166,7 @@ absl::Status BackupService::Gather(v1::RestoreRequest request) {
         absl::StrCat("the backup has more tuples than the ", FormatBytes(space.capacity_bytes()),
                      " that this pool holds; in a cluster, raise etcd's quota and --etcd-quota"));
   }
-  return request.commit() ? Commit(std::exchange(restore_, {})) : absl::OkStatus();
+  return request.commit() ? CommitRestore(std::exchange(restore_, {})) : absl::OkStatus();
 }
 
 // A cluster's store has marked it already.
@@ -177,7 +177,7 @@ void BackupService::MarkIfStored(const v1::Buffer& buffer, v1::Transaction& tran
 }
 
 // In one turn, and so in one batch.
-absl::Status BackupService::Commit(Restore restore) {
+absl::Status BackupService::CommitRestore(PendingRestore restore) {
   ENCKE_TRY(CheckPoolIsEmpty());
   for (const v1::Tuple& tuple : restore.tuples) ENCKE_TRY(CheckRestored(tuple));
   tuplespace::Space& space = parts_.core.space();

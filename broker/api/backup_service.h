@@ -29,26 +29,26 @@ class BackupService {
 
  private:
   // One that has not been committed.
-  struct Restore {
+  struct PendingRestore {
     std::string name;
     std::vector<v1::Tuple> tuples;
     uint64_t bytes = 0;
     absl::Time expiry = absl::InfiniteFuture();
   };
 
-  absl::StatusOr<v1::BackupContents> Begin(const std::string& name);
-  void End(const std::string& name);
-  absl::StatusOr<v1::Tuples> Page(const v1::BackupRequest& request) const;
+  absl::StatusOr<v1::BackupContents> BeginBackup(const std::string& name);
+  void EndBackup(const std::string& name);
+  absl::StatusOr<v1::Tuples> ReadPage(const v1::BackupRequest& request) const;
 
-  absl::Status Gather(v1::RestoreRequest request);
+  absl::Status ReceiveRestorePage(v1::RestoreRequest request);
   absl::Status CheckPoolIsEmpty() const;
   void MarkIfStored(const v1::Buffer& buffer, v1::Transaction& transaction) const;
-  absl::Status Commit(Restore restore);
+  absl::Status CommitRestore(PendingRestore restore);
 
   Parts parts_;
   // Tuples never change, so a backup shares them with the space.
   std::map<std::string, std::vector<tuplespace::TupleRef>> backups_;
-  Restore restore_;
+  PendingRestore restore_;
 };
 
 }  // namespace encke::broker

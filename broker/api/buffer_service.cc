@@ -40,16 +40,17 @@ void BufferService::AddMethods(rpc::Methods& methods) {
     const auto key = std::make_shared<std::string>();
     rpc::Stream::Handlers handlers =
         Receive<v1::Move>(stream, /*streaming=*/false, [this, stream, key](const v1::Move& move) {
-          const absl::StatusOr<std::string> begun = Begin(stream, move);
+          const absl::StatusOr<std::string> begun = BeginMove(stream, move);
           if (!begun.ok()) return stream->Finish(begun.status());
           *key = *begun;
         });
-    handlers.on_close = [this, stream, key](const absl::Status&) { Leave(*key, stream); };
+    handlers.on_close = [this, stream, key](const absl::Status&) { RemoveWaiter(*key, stream); };
     return handlers;
   };
 }
 
-absl::StatusOr<std::string> BufferService::Begin(const StreamPtr& stream, const v1::Move& asked) {
+absl::StatusOr<std::string> BufferService::BeginMove(const StreamPtr& stream,
+                                                     const v1::Move& asked) {
   tuplespace::Space& space = parts_.core.space();
   ENCKE_ASSIGN(const v1::Move move, CheckMove(parts_.core, stream->identity.user, asked));
   std::string key = KeyOf(move);
@@ -67,9 +68,9 @@ absl::StatusOr<std::string> BufferService::Begin(const StreamPtr& stream, const 
     ENCKE_TRY(CheckRoom(space));
     // Only a put leaves a tuple behind, and a user at its limit must still be able to read.
     const uint64_t space_bytes = move.kind() == v1::Move::PUT ? move.ByteSizeLong() : 0;
-    ENCKE_TRY(parts_.quotas.CheckRoom(
+    ENCKE_TRY(parts_.quotas.CheckQuota(
         stream->identity, {.space_bytes = space_bytes, .buffer_bytes = move.array().size_bytes()}));
-    ENCKE_TRY(parts_.holders.Expect(move.user(), move.holder(), Now()));
+    ENCKE_TRY(parts_.holders.EnsureLease(move.user(), move.holder(), Now()));
     v1::Transaction transaction;
     schema::AddOut(transaction, schema::kMove, key, move);
     ENCKE_TRY(space.Apply(std::move(transaction)).status());
@@ -80,7 +81,7 @@ absl::StatusOr<std::string> BufferService::Begin(const StreamPtr& stream, const 
 }
 
 // A move ends with the last call that waits for it, unless it saves a buffer from a drain.
-void BufferService::Leave(const std::string& key, const StreamPtr& stream) {
+void BufferService::RemoveWaiter(const std::string& key, const StreamPtr& stream) {
   const auto found = waiting_.find(key);
   if (found == waiting_.end() || std::erase(found->second, stream) == 0) return;
   if (!found->second.empty()) return;

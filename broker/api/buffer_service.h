@@ -32,9 +32,9 @@ class BufferService {
   using Streams = std::vector<std::shared_ptr<rpc::Stream>>;
 
   // Returns the move's key.
-  absl::StatusOr<std::string> Begin(const std::shared_ptr<rpc::Stream>& stream,
-                                    const v1::Move& asked);
-  void Leave(const std::string& key, const std::shared_ptr<rpc::Stream>& stream);
+  absl::StatusOr<std::string> BeginMove(const std::shared_ptr<rpc::Stream>& stream,
+                                        const v1::Move& asked);
+  void RemoveWaiter(const std::string& key, const std::shared_ptr<rpc::Stream>& stream);
   void Observe(const tuplespace::Change& change);
   void MarkObserved(const std::string& key);
   void Answer(const v1::Move& move, const Streams& streams);

@@ -13,7 +13,7 @@ namespace {
 
 // Clients send a message every second. The system closes a dead process's socket at once, and gRPC
 // closes that of a suspended one only after far longer than this.
-constexpr absl::Duration kSilenceOfSuspended = absl::Seconds(5);
+constexpr absl::Duration kSuspendedAfterSilence = absl::Seconds(5);
 
 }  // namespace
 
@@ -24,7 +24,7 @@ HolderLeases::HolderLeases(Core& core, absl::Duration silent_client, const Limit
     const v1::Tuple& holder = *change.tuple;
     if (Written(change) && schema::HasField(holder, schema::kClosedField) &&
         !attached_.contains(holder.key())) {
-      core_.space().ShortenLease(holder.lease(), After(kCallerGrace));
+      core_.space().ShortenLease(holder.lease(), After(kReconnectGrace));
     }
   });
 }
@@ -37,8 +37,8 @@ void HolderLeases::Write(const std::string& holder, uint64_t lease, bool closed)
   core_.Commit(std::move(transaction));
 }
 
-absl::StatusOr<uint64_t> HolderLeases::Grant(const std::string& user, const std::string& holder,
-                                             absl::Time now) {
+absl::StatusOr<uint64_t> HolderLeases::CreateHolder(const std::string& user,
+                                                    const std::string& holder, absl::Time now) {
   ENCKE_TRY(CheckName("the holder", holder));
   // No party has such a name, so no caller can touch these leases.
   const std::string owner = "holders of " + user;
@@ -49,59 +49,58 @@ absl::StatusOr<uint64_t> HolderLeases::Grant(const std::string& user, const std:
   return lease;
 }
 
-absl::Status HolderLeases::Attach(const std::string& holder, const JobCall& caller,
-                                  absl::Time now) {
+absl::Status HolderLeases::Attach(const std::string& holder, const JobCall& call, absl::Time now) {
   uint64_t lease = 0;
   if (const tuplespace::TuplePtr known = core_.space().Find(schema::kHolder, holder)) {
     lease = known->lease();
     if (schema::HasField(*known, schema::kClosedField)) Write(holder, lease, /*closed=*/false);
     ENCKE_TRY(core_.space().RenewLease(lease, now));
   } else {
-    ENCKE_ASSIGN(lease, Grant(caller.identity().user, holder, now));
+    ENCKE_ASSIGN(lease, CreateHolder(call.identity().user, holder, now));
   }
   Attachment& attachment = attached_[holder];
-  if (attachment.caller != &caller) {
+  if (attachment.call != &call) {
     // It has come back on another stream before the first one closed.
-    if (attachment.caller != nullptr) by_caller_.at(attachment.caller).erase(holder);
-    by_caller_[&caller].insert(holder);
+    if (attachment.call != nullptr) by_call_.at(attachment.call).erase(holder);
+    by_call_[&call].insert(holder);
   }
-  attachment = {&caller, lease};
+  attachment = {&call, lease};
   return absl::OkStatus();
 }
 
-absl::Status HolderLeases::Expect(const std::string& user, const std::string& holder,
-                                  absl::Time now) {
+absl::Status HolderLeases::EnsureLease(const std::string& user, const std::string& holder,
+                                       absl::Time now) {
   if (holder.empty() || core_.space().Find(schema::kHolder, holder)) return absl::OkStatus();
-  ENCKE_ASSIGN(const uint64_t lease, Grant(user, holder, now));
-  core_.space().ShortenLease(lease, now + kCallerLease);
+  ENCKE_ASSIGN(const uint64_t lease, CreateHolder(user, holder, now));
+  core_.space().ShortenLease(lease, now + kClientLeaseTime);
   return absl::OkStatus();
 }
 
-uint64_t HolderLeases::LeaseOf(const std::string& holder, const JobCall& caller) const {
+uint64_t HolderLeases::LeaseOf(const std::string& holder, const JobCall& call) const {
   const auto found = attached_.find(holder);
-  if (found == attached_.end() || found->second.caller != &caller) return 0;
+  if (found == attached_.end() || found->second.call != &call) return 0;
   return core_.space().CheckLease(found->second.lease).ok() ? found->second.lease : 0;
 }
 
-void HolderLeases::Detach(const JobCall& caller, absl::Time now) {
-  const auto holders = by_caller_.extract(&caller);
+void HolderLeases::Detach(const JobCall& call, absl::Time now) {
+  const auto holders = by_call_.extract(&call);
   if (holders.empty()) return;
   for (const std::string& holder : holders.mapped()) {
     const uint64_t lease = attached_.extract(holder).mapped().lease;
-    const bool stands = core_.space().RenewLease(lease, now).ok();
-    if (stands && now - caller.last_heard() < kSilenceOfSuspended) {
+    const bool renewed = core_.space().RenewLease(lease, now).ok();
+    if (renewed && now - call.last_heard() < kSuspendedAfterSilence) {
       Write(holder, lease, /*closed=*/true);
     }
   }
 }
 
-absl::Time HolderLeases::Advance(absl::Time now) {
+absl::Time HolderLeases::Turn(absl::Time now) {
   if (now < next_renewal_) return next_renewal_;
   // One that has ended is replaced at its client's next message.
   for (const auto& [holder, attachment] : attached_) {
     core_.space().RenewLease(attachment.lease, now).IgnoreError();
   }
-  return next_renewal_ = now + std::min(silent_client_, kCallerLease) / 3;
+  return next_renewal_ = now + std::min(silent_client_, kClientLeaseTime) / 3;
 }
 
 }  // namespace encke::broker

@@ -14,33 +14,33 @@
 namespace encke::broker {
 
 // After its stream has closed, a client has this long to come back on another.
-inline constexpr absl::Duration kCallerGrace = absl::Seconds(5);
+inline constexpr absl::Duration kReconnectGrace = absl::Seconds(5);
 // After a restart, this is how long clients have to come back for their attached jobs.
-inline constexpr absl::Duration kCallerLease = absl::Seconds(30);
+inline constexpr absl::Duration kClientLeaseTime = absl::Seconds(30);
 
 class HolderLeases {
  public:
   HolderLeases(Core& core, absl::Duration silent_client, const Limit& user_holders);
 
   // Lets the holder's buffers last as long as the caller.
-  absl::Status Attach(const std::string& holder, const JobCall& caller, absl::Time now);
+  absl::Status Attach(const std::string& holder, const JobCall& call, absl::Time now);
   // Sees that they last until the holder's own stream can have come.
-  absl::Status Expect(const std::string& user, const std::string& holder, absl::Time now);
+  absl::Status EnsureLease(const std::string& user, const std::string& holder, absl::Time now);
   // 0 unless it is attached to this caller.
-  uint64_t LeaseOf(const std::string& holder, const JobCall& caller) const;
+  uint64_t LeaseOf(const std::string& holder, const JobCall& call) const;
   // The caller's stream has closed.
-  void Detach(const JobCall& caller, absl::Time now);
+  void Detach(const JobCall& call, absl::Time now);
   // Renews the leases of open streams. Returns when it next wants to run.
-  absl::Time Advance(absl::Time now);
+  absl::Time Turn(absl::Time now);
 
  private:
   struct Attachment {
-    const JobCall* caller = nullptr;
+    const JobCall* call = nullptr;
     uint64_t lease = 0;
   };
 
-  absl::StatusOr<uint64_t> Grant(const std::string& user, const std::string& holder,
-                                 absl::Time now);
+  absl::StatusOr<uint64_t> CreateHolder(const std::string& user, const std::string& holder,
+                                        absl::Time now);
   void Write(const std::string& holder, uint64_t lease, bool closed);
 
   Core& core_;
@@ -48,7 +48,7 @@ class HolderLeases {
   const Limit user_holders_;
   // Ordered, so that a simulation repeats.
   absl::btree_map<std::string, Attachment> attached_;
-  absl::flat_hash_map<const JobCall*, absl::btree_set<std::string>> by_caller_;
+  absl::flat_hash_map<const JobCall*, absl::btree_set<std::string>> by_call_;
   absl::Time next_renewal_ = absl::InfinitePast();
 };
 

@@ -24,32 +24,33 @@ constexpr uint64_t kJobPageBytes = 1 * kMiB;
 constexpr uint64_t kExaminedBytesPerPage = 64 * kMiB;
 
 // A page token is TYPE:ID of the last tuple examined.
-struct Bookmark {
+struct PageCursor {
   std::string type = schema::kRequest;
   uint64_t id = 0;
 };
 
-absl::StatusOr<Bookmark> BookmarkIn(const std::string& token) {
-  Bookmark bookmark;
-  if (token.empty()) return bookmark;
+absl::StatusOr<PageCursor> ParsePageToken(const std::string& token) {
+  PageCursor cursor;
+  if (token.empty()) return cursor;
   const std::pair<std::string, std::string> parts = absl::StrSplit(token, ':');
-  bookmark.type = parts.first;
+  cursor.type = parts.first;
   if ((parts.first == schema::kRequest || parts.first == schema::kResult) &&
-      absl::SimpleAtoi(parts.second, &bookmark.id)) {
-    return bookmark;
+      absl::SimpleAtoi(parts.second, &cursor.id)) {
+    return cursor;
   }
   return Invalid("the page's token is not one that an earlier page gave");
 }
 
-std::vector<tuplespace::TupleRef> TuplesAfter(const tuplespace::Space& space, const Bookmark& from,
+std::vector<tuplespace::TupleRef> TuplesAfter(const tuplespace::Space& space,
+                                              const PageCursor& from,
                                               const v1::ListJobsRequest& request) {
   std::vector<tuplespace::TupleRef> tuples;
   for (const std::string type : {schema::kRequest, schema::kResult}) {
-    const auto is_such = [&](int state) {
+    const auto is_of_type = [&](int state) {
       return (state >= v1::Job::SUCCEEDED) == (type == schema::kResult);
     };
     if (type == schema::kRequest && from.type != type) continue;
-    if (!request.states().empty() && std::ranges::none_of(request.states(), is_such)) continue;
+    if (!request.states().empty() && std::ranges::none_of(request.states(), is_of_type)) continue;
     const uint64_t last_id = type == from.type ? from.id : 0;
     const size_t room = kExaminedPerPage - tuples.size();
     v1::Template pattern;
@@ -99,7 +100,7 @@ absl::StatusOr<v1::JobList> ListJobs(Core& core, const rpc::Identity& caller,
     return absl::PermissionDeniedError("only an admin may list all users' jobs");
   }
   if (request.states_size() > 64) return Invalid("name each state at most once");
-  ENCKE_ASSIGN(const Bookmark from, BookmarkIn(request.page_token()));
+  ENCKE_ASSIGN(const PageCursor from, ParsePageToken(request.page_token()));
   const Scheduler& scheduler = core.Settle(Now());
   const std::vector<tuplespace::TupleRef> tuples = TuplesAfter(core.space(), from, request);
   uint32_t room = request.limit() == 0 ? kJobsPerPage : std::min(request.limit(), kJobsPerPage);

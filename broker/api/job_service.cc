@@ -35,8 +35,8 @@ absl::Status CheckArgumentCounts(const v1::Submission& submission, const Limit& 
 
 // A device's compiler has the last word. But with none for its language, a kernel that Clang
 // rejects is far more likely to have a typo than to be worth waiting with.
-absl::Status CheckSomeCompilerMayTake(const v1::Request& request, const Readings& readings,
-                                      const DevicePool& pool) {
+absl::Status CheckMayCompile(const v1::Request& request, const Readings& readings,
+                             const DevicePool& pool) {
   if (request.detached() || !request.variants().empty() || pool.devices().empty()) {
     return absl::OkStatus();
   }
@@ -111,15 +111,15 @@ rpc::Acceptor JobService::Query(Answer answer) {
 }
 
 template <typename Request, typename Handle>
-rpc::Acceptor JobService::Awaiting(bool streaming, Handle handle) {
+rpc::Acceptor JobService::JobCallMethod(bool streaming, Handle handle) {
   return [this, streaming, handle](const StreamPtr& stream) {
-    const auto caller = std::make_shared<JobCall>(stream, streaming);
+    const auto call = std::make_shared<JobCall>(stream, streaming);
     rpc::Stream::Handlers handlers = Receive<Request>(
-        stream, streaming, [=](Request&& request) { handle(caller, std::move(request)); });
-    if (streaming) handlers.on_half_close = [caller] { caller->NoteHalfClose(); };
-    handlers.on_close = [this, caller](const absl::Status&) {
-      parts_.waiters.Drop(*caller, Now());
-      parts_.holders.Detach(*caller, Now());
+        stream, streaming, [=](Request&& request) { handle(call, std::move(request)); });
+    if (streaming) handlers.on_half_close = [call] { call->NoteHalfClose(); };
+    handlers.on_close = [this, call](const absl::Status&) {
+      parts_.waiters.Drop(*call, Now());
+      parts_.holders.Detach(*call, Now());
     };
     return handlers;
   };
@@ -129,9 +129,9 @@ void JobService::AddMethods(rpc::Methods& methods) {
   AddJobMethods(methods);
   AddResultMethods(methods);
   Core& core = parts_.core;
-  const auto for_user = [&core](auto look) {
-    return [&core, look](const rpc::Stream& call, const auto& request) {
-      return look(core, call.identity.user, request);
+  const auto for_user = [&core](auto query) {
+    return [&core, query](const rpc::Stream& call, const auto& request) {
+      return query(core, call.identity.user, request);
     };
   };
   methods[Method("GetJob")] = Query<v1::JobName>(for_user(GetJob));
@@ -191,42 +191,43 @@ void JobService::AddJobMethods(rpc::Methods& methods) {
       });
   methods[Method("DryRun")] =
       Unary<v1::Submission>([this](const StreamPtr& stream, v1::Submission submission) {
-        Check(stream->identity, std::move(submission),
-              [this, stream](const absl::StatusOr<v1::Request>& request) {
-                if (!request.ok()) return stream->Finish(request.status());
-                Reply<v1::Explanation>(*stream, DryRun(*request));
-              });
+        BuildRequest(stream->identity, std::move(submission),
+                     [this, stream](const absl::StatusOr<v1::Request>& request) {
+                       if (!request.ok()) return stream->Finish(request.status());
+                       Reply<v1::Explanation>(*stream, DryRun(*request));
+                     });
       });
-  methods[Method("Submit")] = Awaiting<v1::Submission>(
+  methods[Method("Submit")] = JobCallMethod<v1::Submission>(
       /*streaming=*/false,
-      [this](const JobCallPtr& caller, v1::Submission job) { Submit(caller, 0, std::move(job)); });
-  methods[Method("Wait")] = Awaiting<v1::JobName>(
+      [this](const JobCallPtr& call, v1::Submission job) { Submit(call, 0, std::move(job)); });
+  methods[Method("Wait")] = JobCallMethod<v1::JobName>(
       /*streaming=*/false,
-      [this](const JobCallPtr& caller, const v1::JobName& name) { Wait(caller, 0, name); });
-  methods[Method("Run")] = Awaiting<v1::RunRequests>(
-      /*streaming=*/true, [this](const JobCallPtr& caller, v1::RunRequests batch) {
-        caller->NoteMessage(Now());
+      [this](const JobCallPtr& call, const v1::JobName& name) { Wait(call, 0, name); });
+  methods[Method("Run")] = JobCallMethod<v1::RunRequests>(
+      /*streaming=*/true, [this](const JobCallPtr& call, v1::RunRequests batch) {
+        call->NoteMessage(Now());
         for (v1::RunRequest& request : *batch.mutable_requests()) {
           if (request.has_holder()) {
             const absl::Status held = parts_.holders.Attach(
-                HolderName(caller->identity().user, request.holder()), *caller, Now());
-            if (!held.ok()) caller->Refuse(held);
+                HolderName(call->identity().user, request.holder()), *call, Now());
+            if (!held.ok()) call->Refuse(held);
           } else if (request.has_wait()) {
-            Wait(caller, request.tag(), request.wait());
+            Wait(call, request.tag(), request.wait());
           } else {
-            Submit(caller, request.tag(), std::move(*request.mutable_submit()));
+            Submit(call, request.tag(), std::move(*request.mutable_submit()));
           }
         }
       });
 }
 
-void JobService::Check(const rpc::Identity& who, v1::Submission submission,
-                       RequestCallback callback) {
+void JobService::BuildRequest(const rpc::Identity& who, v1::Submission submission,
+                              RequestCallback callback) {
   const absl::Status counted = CheckArgumentCounts(submission, parts_.limits.arguments);
   if (!counted.ok()) return callback(counted);
   auto& step_sources = *submission.mutable_step_sources();
   const bool own = submission.has_source();
-  if (!own && step_sources.empty()) return callback(CheckPrepared(who.user, std::move(submission)));
+  if (!own && step_sources.empty())
+    return callback(BuildFromKnownKernels(who.user, std::move(submission)));
   if (std::cmp_greater(step_sources.size(), kMaxKernelsInSequence)) {
     return callback(Invalid("a job has at most ", kMaxKernelsInSequence, " sources"));
   }
@@ -247,61 +248,61 @@ void JobService::Check(const rpc::Identity& who, v1::Submission submission,
                                   "one expires; load the kernel again"));
         }
         if (own) submission.set_kernel_hash(prepared->hash());
-        Check(who, std::move(submission), std::move(callback));
+        BuildRequest(who, std::move(submission), std::move(callback));
       });
 }
 
-absl::StatusOr<v1::Request> JobService::CheckPrepared(const std::string& user,
-                                                      v1::Submission submission) const {
+absl::StatusOr<v1::Request> JobService::BuildFromKnownKernels(const std::string& user,
+                                                              v1::Submission submission) const {
   const Readings readings = [this](const std::string& hash) { return parts_.kernels.Find(hash); };
   ENCKE_ASSIGN(Outputs taken, ResolveInputs(parts_.core, user, submission));
   ENCKE_ASSIGN(v1::Request request, MakeRequest(submission, user, readings, Now()));
   *request.mutable_taken() = std::move(taken);
   if (submission.has_device_timeout_seconds()) return request;
   absl::Status launch = parts_.core.scheduler().matchmaker().CheckLaunch(request);
-  launch.Update(CheckSomeCompilerMayTake(request, readings, parts_.core.scheduler().pool()));
+  launch.Update(CheckMayCompile(request, readings, parts_.core.scheduler().pool()));
   // A job that was accepted before stays accepted, whichever devices have left since.
   if (launch.ok() || FindJob(parts_.core, user, request.id()).ok()) return request;
   return launch;
 }
 
-void JobService::Submit(const JobCallPtr& caller, uint64_t tag, v1::Submission submission) {
-  caller->NoteRequest();
-  std::vector<std::string> inputs = StagedInputs(caller->identity().user, submission);
-  Check(caller->identity(), std::move(submission),
-        [this, caller, tag, inputs = std::move(inputs)](absl::StatusOr<v1::Request> request) {
-          if (caller->closed()) return;
-          const absl::Status status =
-              request.ok() ? Enqueue(caller, tag, *std::move(request)) : request.status();
-          if (!status.ok()) caller->Answer(tag, status);
-          // Those of a job that was queued are named by then, and stay.
-          if (!IsFinal(status)) return;
-          for (const std::string& buffer : inputs) parts_.blob_collector.Discard(buffer);
-        });
+void JobService::Submit(const JobCallPtr& call, uint64_t tag, v1::Submission submission) {
+  call->NoteRequest();
+  std::vector<std::string> inputs = StagedInputs(call->identity().user, submission);
+  BuildRequest(call->identity(), std::move(submission),
+               [this, call, tag, inputs = std::move(inputs)](absl::StatusOr<v1::Request> request) {
+                 if (call->closed()) return;
+                 const absl::Status status =
+                     request.ok() ? Enqueue(call, tag, *std::move(request)) : request.status();
+                 if (!status.ok()) call->Answer(tag, status);
+                 // Those of a job that was queued are named by then, and stay.
+                 if (!IsFinal(status)) return;
+                 for (const std::string& buffer : inputs) parts_.blob_collector.Discard(buffer);
+               });
 }
 
-absl::Status JobService::Enqueue(const JobCallPtr& caller, uint64_t tag, v1::Request request) {
+absl::Status JobService::Enqueue(const JobCallPtr& call, uint64_t tag, v1::Request request) {
   tuplespace::Space& space = parts_.core.space();
   ENCKE_TRY(parts_.journal.health());
   if (!request.detached()) {
-    ENCKE_TRY(parts_.waiters.CheckRoom(*caller, /*submitter=*/true));
-  } else if (caller->identity().is_client()) {
+    ENCKE_TRY(parts_.waiters.CheckWaitLimit(*call, /*submitter=*/true));
+  } else if (call->identity().is_client()) {
     ENCKE_TRY(unsent_bytes_.Check(request.user(), 0));
   }
   ENCKE_ASSIGN(const SubmissionKind kind, ClassifySubmission(space, request));
   if (kind != SubmissionKind::kRepeated) {
     ENCKE_TRY(CheckRoom(space));
-    ENCKE_TRY(parts_.quotas.CheckRoom(caller->identity(), CostOf(request)));
+    ENCKE_TRY(parts_.quotas.CheckQuota(call->identity(), CostOf(request)));
     ENCKE_TRY(parts_.outputs.CheckRoom(request));
-    ENCKE_TRY(CheckInputs(*caller, request));
+    ENCKE_TRY(CheckInputs(*call, request));
   }
-  ENCKE_TRY(parts_.holders.Expect(request.user(), request.holder(), Now()));
+  ENCKE_TRY(parts_.holders.EnsureLease(request.user(), request.holder(), Now()));
   uint64_t lease = 0;
   if (NeedsItsClient(request)) {
     // A job that makes a client's buffers goes on for as long as those last.
-    lease = parts_.holders.LeaseOf(request.holder(), *caller);
+    lease = parts_.holders.LeaseOf(request.holder(), *call);
     if (lease == 0) {
-      ENCKE_ASSIGN(lease, parts_.waiters.LeaseOf(*caller, Now()));
+      ENCKE_ASSIGN(lease, parts_.waiters.LeaseOf(*call, Now()));
     }
   }
   const std::string id = request.id();
@@ -309,24 +310,23 @@ absl::Status JobService::Enqueue(const JobCallPtr& caller, uint64_t tag, v1::Req
   v1::Transaction transaction = Admit(space, std::move(request), kind, lease);
   if (!transaction.operations().empty()) ENCKE_TRY(space.Apply(std::move(transaction)).status());
   if (detached) {
-    Acknowledge(caller, tag, id);
+    Acknowledge(call, tag, id);
   } else {
-    parts_.waiters.Add(schema::JobKey(caller->identity().user, id),
-                       {caller, tag, /*submitter=*/true});
+    parts_.waiters.Add(schema::JobKey(call->identity().user, id), {call, tag, /*submitter=*/true});
   }
   return absl::OkStatus();
 }
 
-absl::Status JobService::CheckInputs(const JobCall& caller, const v1::Request& request) const {
+absl::Status JobService::CheckInputs(const JobCall& call, const v1::Request& request) const {
   for (const v1::Binding& binding : request.call().bindings()) {
     const v1::Array& array = binding.buffer();
-    if (!array.has_buffer() || (!request.staged() && caller.streaming())) continue;
+    if (!array.has_buffer() || (!request.staged() && call.streaming())) continue;
     if (!request.staged()) {
       return Invalid("argument `", binding.name(),
                      "` moves by the data path, which needs the Run "
                      "stream or a staged submission");
     }
-    const auto stored = parts_.buffers.FindSafe(array.buffer());
+    const auto stored = parts_.blobs.FindDurable(array.buffer());
     if (!stored) {
       return absl::DataLossError(absl::StrCat("argument `", binding.name(),
                                               "` is not in the broker's store; put it again"));
@@ -339,26 +339,25 @@ absl::Status JobService::CheckInputs(const JobCall& caller, const v1::Request& r
   return absl::OkStatus();
 }
 
-void JobService::Acknowledge(const JobCallPtr& caller, uint64_t tag, const std::string& id) {
+void JobService::Acknowledge(const JobCallPtr& call, uint64_t tag, const std::string& id) {
   v1::JobName name;
   name.set_id(id);
-  absl::StatusOr<v1::Job> job = GetJob(parts_.core, caller->identity().user, name);
+  absl::StatusOr<v1::Job> job = GetJob(parts_.core, call->identity().user, name);
   // Not cleared, which would keep their memory.
   if (job.ok()) job->mutable_outputs()->DeleteSubrange(0, job->outputs_size());
   const Quota::Charge charge =
-      unsent_bytes_.Add(caller->identity().user, sizeof job + (job.ok() ? job->ByteSizeLong() : 0));
-  parts_.journal.WhenDurable(
-      [caller, tag, charge, job = std::move(job)] { caller->Answer(tag, job); },
-      [caller, tag](const absl::Status& why) { caller->Answer(tag, why); });
+      unsent_bytes_.Add(call->identity().user, sizeof job + (job.ok() ? job->ByteSizeLong() : 0));
+  parts_.journal.WhenDurable([call, tag, charge, job = std::move(job)] { call->Answer(tag, job); },
+                             [call, tag](const absl::Status& why) { call->Answer(tag, why); });
 }
 
-void JobService::Wait(const JobCallPtr& caller, uint64_t tag, const v1::JobName& name) {
-  caller->NoteRequest();
-  const absl::StatusOr<std::string> key = FindJob(parts_.core, caller->identity().user, name.id());
+void JobService::Wait(const JobCallPtr& call, uint64_t tag, const v1::JobName& name) {
+  call->NoteRequest();
+  const absl::StatusOr<std::string> key = FindJob(parts_.core, call->identity().user, name.id());
   const absl::Status status =
-      key.ok() ? parts_.waiters.CheckRoom(*caller, /*submitter=*/false) : key.status();
-  if (!status.ok()) return caller->Answer(tag, status);
-  parts_.waiters.Add(*key, {caller, tag});
+      key.ok() ? parts_.waiters.CheckWaitLimit(*call, /*submitter=*/false) : key.status();
+  if (!status.ok()) return call->Answer(tag, status);
+  parts_.waiters.Add(*key, {call, tag});
 }
 
 v1::Explanation JobService::DryRun(const v1::Request& request) {

@@ -25,7 +25,7 @@ class JobService {
     KernelLibrary& kernels;
     JobWaiters& waiters;
     HolderLeases& holders;
-    const BlobStore& buffers;
+    const BlobStore& blobs;
     BlobCollector& blob_collector;
     UserQuotas& quotas;
     OutputBudget& outputs;
@@ -47,17 +47,17 @@ class JobService {
   rpc::Acceptor Query(Answer answer);
   // A method that submits or awaits jobs.
   template <typename Request, typename Handle>
-  rpc::Acceptor Awaiting(bool streaming, Handle handle);
+  rpc::Acceptor JobCallMethod(bool streaming, Handle handle);
 
   // Reads the kernels first, if the submission has new ones.
-  void Check(const rpc::Identity& who, v1::Submission submission, RequestCallback callback);
-  absl::StatusOr<v1::Request> CheckPrepared(const std::string& user,
-                                            v1::Submission submission) const;
-  void Submit(const JobCallPtr& caller, uint64_t tag, v1::Submission submission);
-  absl::Status Enqueue(const JobCallPtr& caller, uint64_t tag, v1::Request request);
-  absl::Status CheckInputs(const JobCall& caller, const v1::Request& request) const;
-  void Acknowledge(const JobCallPtr& caller, uint64_t tag, const std::string& id);
-  void Wait(const JobCallPtr& caller, uint64_t tag, const v1::JobName& name);
+  void BuildRequest(const rpc::Identity& who, v1::Submission submission, RequestCallback callback);
+  absl::StatusOr<v1::Request> BuildFromKnownKernels(const std::string& user,
+                                                    v1::Submission submission) const;
+  void Submit(const JobCallPtr& call, uint64_t tag, v1::Submission submission);
+  absl::Status Enqueue(const JobCallPtr& call, uint64_t tag, v1::Request request);
+  absl::Status CheckInputs(const JobCall& call, const v1::Request& request) const;
+  void Acknowledge(const JobCallPtr& call, uint64_t tag, const std::string& id);
+  void Wait(const JobCallPtr& call, uint64_t tag, const v1::JobName& name);
   v1::Explanation DryRun(const v1::Request& request);
 
   Parts parts_;

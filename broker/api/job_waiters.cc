@@ -17,7 +17,7 @@ constexpr uint64_t kLeasesPerStream = 4;
 // How much of a caller's results is in memory, ahead of the wire.
 constexpr size_t kResultWindowBytes = 4 * kMiB;
 // A finished write starts a turn, so this only bounds the wait for a stream's backlog to shrink.
-constexpr absl::Duration kFlushOutboxesEvery = absl::Milliseconds(100);
+constexpr absl::Duration kFlushResultsEvery = absl::Milliseconds(100);
 
 }  // namespace
 
@@ -25,19 +25,19 @@ JobWaiters::JobWaiters(Core& core, tuplespace::Journal& journal, const Limits& l
     : core_(core),
       journal_(journal),
       user_streams_(limits.user_streams),
-      submitters_(limits.user_job_waits, "your unanswered submissions would come to",
-                  "let some jobs finish"),
-      others_(limits.user_job_waits, "your unanswered waits would come to",
-              "let some jobs finish, and wait once for each") {
+      submissions_(limits.user_job_waits, "your unanswered submissions would come to",
+                   "let some jobs finish"),
+      waits_(limits.user_job_waits, "your unanswered waits would come to",
+             "let some jobs finish, and wait once for each") {
   core_.Subscribe([this](const tuplespace::Change& change) { Observe(change); });
 }
 
-absl::Status JobWaiters::CheckRoom(const JobCall& caller, bool submitter) const {
-  return (submitter ? submitters_ : others_).Check(caller.identity().user, 1);
+absl::Status JobWaiters::CheckWaitLimit(const JobCall& call, bool submitter) const {
+  return (submitter ? submissions_ : waits_).Check(call.identity().user, 1);
 }
 
 void JobWaiters::Add(const std::string& key, Waiter waiter) {
-  waiter.charge = (waiter.submitter ? submitters_ : others_).Add(waiter.caller->identity().user, 1);
+  waiter.charge = (waiter.submitter ? submissions_ : waits_).Add(waiter.call->identity().user, 1);
   if (auto result = core_.space().FindRef(schema::kResult, key)) {
     // Until the core has settled, the shared one may be of an earlier job with this id.
     if (core_.settled()) result = shared_results_.try_emplace(key, *result).first->second;
@@ -45,35 +45,35 @@ void JobWaiters::Add(const std::string& key, Waiter waiter) {
   }
   if (const auto transfer = core_.space().Find(schema::kTransfer, key);
       transfer && waiter.submitter) {
-    waiter.caller->AskForInputs(waiter.tag, schema::Body<v1::Transfer>(*transfer));
+    waiter.call->AskForInputs(waiter.tag, schema::Body<v1::Transfer>(*transfer));
   }
-  Interest& interest = interests_[waiter.caller.get()];
+  CallState& state = calls_[waiter.call.get()];
   Group& group = groups_[key];
   if (group.empty() || group.back().checked) unchecked_.push_back(key);
-  interest.waiters[key].push_back(group.insert(group.end(), std::move(waiter)));
+  state.waiters[key].push_back(group.insert(group.end(), std::move(waiter)));
 }
 
-absl::StatusOr<uint64_t> JobWaiters::LeaseOf(const JobCall& caller, absl::Time now) {
-  uint64_t& lease = interests_[&caller].lease;
+absl::StatusOr<uint64_t> JobWaiters::LeaseOf(const JobCall& call, absl::Time now) {
+  uint64_t& lease = calls_[&call].lease;
   if (lease != 0 && core_.space().CheckLease(lease).ok()) return lease;
   // No party has such a name, so no caller can touch these leases.
-  const std::string owner = "calls of " + caller.identity().user;
-  if (caller.identity().is_client() &&
+  const std::string owner = "calls of " + call.identity().user;
+  if (call.identity().is_client() &&
       core_.space().LeaseCount(owner) / kLeasesPerStream >= user_streams_.value()) {
     return absl::ResourceExhaustedError(
         absl::StrCat("your calls that have left attached jobs behind come to ", kLeasesPerStream,
                      " times ", user_streams_.Describe(), "; try again in a few seconds"));
   }
-  ENCKE_ASSIGN(lease, core_.space().GrantLease(kCallerLease, now, owner));
+  ENCKE_ASSIGN(lease, core_.space().GrantLease(kClientLeaseTime, now, owner));
   return lease;
 }
 
-void JobWaiters::Drop(const JobCall& caller, absl::Time now) {
-  outboxes_.erase(&caller);
-  const auto interest = interests_.extract(&caller);
-  if (interest.empty()) return;
-  const auto& [lease, by_job] = interest.mapped();
-  if (lease != 0) core_.space().ShortenLease(lease, by_job.empty() ? now : now + kCallerGrace);
+void JobWaiters::Drop(const JobCall& call, absl::Time now) {
+  result_queues_.erase(&call);
+  const auto state = calls_.extract(&call);
+  if (state.empty()) return;
+  const auto& [lease, by_job] = state.mapped();
+  if (lease != 0) core_.space().ShortenLease(lease, by_job.empty() ? now : now + kReconnectGrace);
   for (const auto& [key, waiters] : by_job) {
     const auto group = groups_.find(key);
     for (const auto waiter : waiters) group->second.erase(waiter);
@@ -91,7 +91,7 @@ void JobWaiters::Observe(const tuplespace::Change& change) {
   if (group == groups_.end()) return;
   for (const Waiter& waiter : group->second) {
     if (result) {
-      interests_.at(waiter.caller.get()).waiters.erase(tuple.key());
+      calls_.at(waiter.call.get()).waiters.erase(tuple.key());
       // A client does not submit a finished job again, so its buffers must outlast a crash.
       if (waiter.submitter && !schema::HasField(tuple, schema::kStagedField) &&
           !schema::HasField(tuple, schema::kKeepsField)) {
@@ -100,7 +100,7 @@ void JobWaiters::Observe(const tuplespace::Change& change) {
         DeliverWhenDurable(waiter, tuplespace::TupleRef(change.tuple));
       }
     } else if (waiter.submitter) {
-      waiter.caller->AskForInputs(waiter.tag, schema::Body<v1::Transfer>(tuple));
+      waiter.call->AskForInputs(waiter.tag, schema::Body<v1::Transfer>(tuple));
     }
   }
   if (result) groups_.erase(group);
@@ -113,7 +113,7 @@ void JobWaiters::DeliverWhenDurable(const Waiter& waiter, tuplespace::TupleRef r
       [this, waiter, result = std::move(result)] { Deliver(waiter, result); },
       [this, waiter](const absl::Status& unknown) {
         // To a submitter, any other code would say that nothing was queued.
-        waiter.caller->Answer(
+        waiter.call->Answer(
             waiter.tag,
             Annotate(waiter.submitter ? unknown : journal_.health(),
                      "the job has ended, but its result is held back until it is saved"));
@@ -121,25 +121,25 @@ void JobWaiters::DeliverWhenDurable(const Waiter& waiter, tuplespace::TupleRef r
 }
 
 void JobWaiters::Deliver(const Waiter& waiter, const tuplespace::TupleRef& result) {
-  if (waiter.caller->closed()) return;
-  Outbox& outbox = outboxes_[waiter.caller.get()];
-  outbox.caller = waiter.caller;
-  outbox.deliveries.push_back({waiter.tag, result, waiter.charge});
-  if (outbox.deliveries.size() == 1 && Flush(outbox)) outboxes_.erase(waiter.caller.get());
+  if (waiter.call->closed()) return;
+  ResultQueue& queue = result_queues_[waiter.call.get()];
+  queue.call = waiter.call;
+  queue.deliveries.push_back({waiter.tag, result, waiter.charge});
+  if (queue.deliveries.size() == 1 && Flush(queue)) result_queues_.erase(waiter.call.get());
 }
 
-bool JobWaiters::Flush(Outbox& outbox) {
-  JobCall& caller = *outbox.caller;
-  uint64_t& sent_bytes = sent_bytes_[caller.identity().user];
-  for (; !outbox.deliveries.empty() && !caller.closed(); outbox.deliveries.pop_front()) {
-    if (caller.backlog_bytes() >= kResultWindowBytes) return false;
+bool JobWaiters::Flush(ResultQueue& queue) {
+  JobCall& call = *queue.call;
+  uint64_t& sent_bytes = sent_bytes_[call.identity().user];
+  for (; !queue.deliveries.empty() && !call.closed(); queue.deliveries.pop_front()) {
+    if (call.backlog_bytes() >= kResultWindowBytes) return false;
     if (sent_bytes >= kSentPerTurnBytes) {
       over_share_ = true;
       return false;
     }
-    const tuplespace::TuplePtr result = outbox.deliveries.front().result.Load();
+    const tuplespace::TuplePtr result = queue.deliveries.front().result.Load();
     sent_bytes += result->body().value().size() + kKiB;
-    caller.AnswerWithResult(outbox.deliveries.front().tag, *result);
+    call.AnswerWithResult(queue.deliveries.front().tag, *result);
   }
   return true;
 }
@@ -149,13 +149,13 @@ void JobWaiters::TellIfBlocked(const std::string& key, Group& group, bool only_n
   auto waiter = only_new ? group.end() : group.begin();
   while (waiter != group.begin() && !std::prev(waiter)->checked) --waiter;
   for (; waiter != group.end(); ++waiter) {
-    if (!reason.empty() && !waiter->told_blocked) waiter->caller->TellBlocked(waiter->tag, reason);
+    if (!reason.empty() && !waiter->told_blocked) waiter->call->TellBlocked(waiter->tag, reason);
     waiter->told_blocked = !reason.empty();
     waiter->checked = true;
   }
 }
 
-absl::Time JobWaiters::Advance(absl::Time now) {
+absl::Time JobWaiters::Turn(absl::Time now) {
   if (std::exchange(devices_changed_, false)) {
     for (auto& [key, group] : groups_) TellIfBlocked(key, group, /*only_new=*/false);
   }
@@ -167,16 +167,16 @@ absl::Time JobWaiters::Advance(absl::Time now) {
   unchecked_.clear();
   if (now >= next_renewal_) {
     // One that has ended is replaced when it is next needed.
-    for (const auto& [caller, interest] : interests_) {
-      if (interest.lease != 0) core_.space().RenewLease(interest.lease, now).IgnoreError();
+    for (const auto& [call, state] : calls_) {
+      if (state.lease != 0) core_.space().RenewLease(state.lease, now).IgnoreError();
     }
-    next_renewal_ = now + kCallerLease / 3;
+    next_renewal_ = now + kClientLeaseTime / 3;
   }
-  absl::erase_if(outboxes_, [this](auto& entry) { return Flush(entry.second); });
+  absl::erase_if(result_queues_, [this](auto& entry) { return Flush(entry.second); });
   sent_bytes_.clear();
-  if (outboxes_.empty()) shared_results_.clear();
+  if (result_queues_.empty()) shared_results_.clear();
   if (std::exchange(over_share_, false)) return now;
-  return outboxes_.empty() ? next_renewal_ : std::min(next_renewal_, now + kFlushOutboxesEvery);
+  return result_queues_.empty() ? next_renewal_ : std::min(next_renewal_, now + kFlushResultsEvery);
 }
 
 }  // namespace encke::broker

@@ -18,7 +18,7 @@
 namespace encke::broker {
 
 struct Waiter {
-  std::shared_ptr<JobCall> caller;
+  std::shared_ptr<JobCall> call;
   uint64_t tag = 0;
   // It holds the job's inputs, and would submit the job again if the broker lost it.
   bool submitter = false;
@@ -33,22 +33,22 @@ class JobWaiters {
   JobWaiters(Core& core, tuplespace::Journal& journal, const Limits& limits);
 
   // Submitters count apart from other waiters, so that no number of waits refuses a submission.
-  absl::Status CheckRoom(const JobCall& caller, bool submitter) const;
+  absl::Status CheckWaitLimit(const JobCall& call, bool submitter) const;
   // Answers when the job has a result, which it may have already. It has that or a request.
   void Add(const std::string& key, Waiter waiter);
   // The lease of the caller's attached jobs.
-  absl::StatusOr<uint64_t> LeaseOf(const JobCall& caller, absl::Time now);
+  absl::StatusOr<uint64_t> LeaseOf(const JobCall& call, absl::Time now);
   // The caller has gone. Its jobs wait a little for it to come back on another call.
-  void Drop(const JobCall& caller, absl::Time now);
+  void Drop(const JobCall& call, absl::Time now);
 
   // For a settled core. Renews leases, sends results that have waited, and tells waiters of jobs
   // that no device can run. Returns when it next wants to run.
-  absl::Time Advance(absl::Time now);
+  absl::Time Turn(absl::Time now);
 
  private:
   // The waiters of one job, in the order of their arrival.
   using Group = std::list<Waiter>;
-  struct Interest {
+  struct CallState {
     uint64_t lease = 0;
     // By job.
     absl::flat_hash_map<std::string, absl::InlinedVector<Group::iterator, 1>> waiters;
@@ -59,8 +59,8 @@ class JobWaiters {
     Quota::Charge charge;
   };
   // Results wait here while their caller is behind, since the stream would hold them in memory.
-  struct Outbox {
-    std::shared_ptr<JobCall> caller;
+  struct ResultQueue {
+    std::shared_ptr<JobCall> call;
     std::deque<Delivery> deliveries;
   };
 
@@ -68,7 +68,7 @@ class JobWaiters {
   void DeliverWhenDurable(const Waiter& waiter, tuplespace::TupleRef result);
   void Deliver(const Waiter& waiter, const tuplespace::TupleRef& result);
   // Returns whether it is then empty.
-  bool Flush(Outbox& outbox);
+  bool Flush(ResultQueue& queue);
   void TellIfBlocked(const std::string& key, Group& group, bool only_new) const;
 
   Core& core_;
@@ -76,10 +76,10 @@ class JobWaiters {
   // Ordered, so that a simulation repeats.
   absl::btree_map<std::string, Group> groups_;
   const Limit user_streams_;
-  Quota submitters_;
-  Quota others_;
-  absl::flat_hash_map<const JobCall*, Interest> interests_;
-  absl::flat_hash_map<const JobCall*, Outbox> outboxes_;
+  Quota submissions_;
+  Quota waits_;
+  absl::flat_hash_map<const JobCall*, CallState> calls_;
+  absl::flat_hash_map<const JobCall*, ResultQueue> result_queues_;
   // By job. The space would give each wait for a finished job a copy of its own.
   absl::flat_hash_map<std::string, tuplespace::TupleRef> shared_results_;
   // By user, in this turn.

@@ -96,23 +96,23 @@ void KernelLibrary::StartReads(Queue& queue) {
   for (; queue.started < readers_per_user_ && !queue.unstarted.empty();
        queue.unstarted.pop_front()) {
     ++queue.started;
-    readers_.Run([this, unread = std::move(queue.unstarted.front())]() mutable {
+    readers_.Run([this, pending = std::move(queue.unstarted.front())]() mutable {
       absl::StatusOr<v1::Reading> reading =
-          readers_.stopping() ? absl::CancelledError() : read_(unread.source);
-      return [this, unread = std::move(unread), reading = std::move(reading)]() mutable {
-        Deliver(std::move(unread), std::move(reading));
+          readers_.stopping() ? absl::CancelledError() : read_(pending.source);
+      return [this, pending = std::move(pending), reading = std::move(reading)]() mutable {
+        FinishRead(std::move(pending), std::move(reading));
       };
     });
   }
 }
 
-void KernelLibrary::Deliver(Unread unread, absl::StatusOr<v1::Reading> reading) {
-  const auto queue = queues_.find(unread.sender.user);
-  std::vector<Waiting> waiting = std::move(queue->second.waiting.extract(unread.hash).mapped());
+void KernelLibrary::FinishRead(PendingRead pending, absl::StatusOr<v1::Reading> reading) {
+  const auto queue = queues_.find(pending.sender.user);
+  std::vector<Waiting> waiting = std::move(queue->second.waiting.extract(pending.hash).mapped());
   --queue->second.started;
   StartReads(queue->second);
   if (queue->second.waiting.empty()) queues_.erase(queue);
-  const auto prepared = Keep(std::move(unread), std::move(reading));
+  const auto prepared = StoreKernel(std::move(pending), std::move(reading));
   for (Waiting& one : waiting) {
     // Its charges go first, since the callback may wait again, for the next source of a sequence.
     const Callback callback = std::exchange(one, {}).callback;
@@ -120,10 +120,10 @@ void KernelLibrary::Deliver(Unread unread, absl::StatusOr<v1::Reading> reading) 
   }
 }
 
-absl::StatusOr<v1::PreparedKernel> KernelLibrary::Keep(Unread unread,
-                                                       absl::StatusOr<v1::Reading> reading) {
+absl::StatusOr<v1::PreparedKernel> KernelLibrary::StoreKernel(PendingRead pending,
+                                                              absl::StatusOr<v1::Reading> reading) {
   // Another user's copy was read meanwhile.
-  if (const v1::Reading* known = FindCurrent(unread.hash)) return Prepared(unread.hash, *known);
+  if (const v1::Reading* known = FindCurrent(pending.hash)) return Prepared(pending.hash, *known);
   ENCKE_TRY(reading.status());
   if (!reading->refusal().empty()) return Invalid(reading->refusal());
   if (!reading->wanted().empty()) {
@@ -131,9 +131,9 @@ absl::StatusOr<v1::PreparedKernel> KernelLibrary::Keep(Unread unread,
     *incomplete.mutable_wanted() = reading->wanted();
     return incomplete;
   }
-  const v1::Array& binary = unread.source.binary().content();
+  const v1::Array& binary = pending.source.binary().content();
   const bool staged = binary.has_buffer();
-  const auto stored = store_.FindSafe(binary.buffer());
+  const auto stored = store_.FindDurable(binary.buffer());
   if (staged && !stored) {
     v1::PreparedKernel incomplete;
     incomplete.set_wants_binary(true);
@@ -146,17 +146,17 @@ absl::StatusOr<v1::PreparedKernel> KernelLibrary::Keep(Unread unread,
   ENCKE_TRY(CheckRoom(core_.space()));
   const absl::Time now = Now();
   v1::Kernel kernel;
-  *kernel.mutable_source() = std::move(unread.source);
+  *kernel.mutable_source() = std::move(pending.source);
   *kernel.mutable_reading() = *std::move(reading);
   kernel.set_created_unix_us(absl::ToUnixMicros(now));
-  ENCKE_TRY(quotas_.CheckRoom(unread.sender, {.space_bytes = kernel.ByteSizeLong()}));
+  ENCKE_TRY(quotas_.CheckQuota(pending.sender, {.space_bytes = kernel.ByteSizeLong()}));
   v1::Transaction transaction;
-  v1::Tuple& tuple = schema::AddPut(transaction, schema::kKernel, unread.hash, kernel);
-  schema::SetField(tuple, schema::kUserField, unread.sender.user);
+  v1::Tuple& tuple = schema::AddPut(transaction, schema::kKernel, pending.hash, kernel);
+  schema::SetField(tuple, schema::kUserField, pending.sender.user);
   if (staged) schema::SetField(tuple, schema::kStagedField, 1);
   ENCKE_TRY(core_.space().Apply(std::move(transaction)).status());
   core_.Settle(now);
-  return Prepared(unread.hash, kernel.reading());
+  return Prepared(pending.hash, kernel.reading());
 }
 
 }  // namespace encke::broker

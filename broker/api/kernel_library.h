@@ -37,7 +37,7 @@ class KernelLibrary {
   const v1::Reading* Find(const std::string& hash) const;
 
  private:
-  struct Unread {
+  struct PendingRead {
     std::string hash;
     v1::KernelSource source;
     rpc::Identity sender;
@@ -49,7 +49,7 @@ class KernelLibrary {
   };
   // One user's new kernels. Users share no reads, so one's queue or limit never holds up another.
   struct Queue {
-    std::deque<Unread> unstarted;
+    std::deque<PendingRead> unstarted;
     unsigned started = 0;
     // By hash.
     absl::flat_hash_map<std::string, std::vector<Waiting>> waiting;
@@ -59,8 +59,9 @@ class KernelLibrary {
   // Null if there is none, or an older reader made it.
   const v1::Reading* FindCurrent(const std::string& hash) const;
   void StartReads(Queue& queue);
-  void Deliver(Unread unread, absl::StatusOr<v1::Reading> reading);
-  absl::StatusOr<v1::PreparedKernel> Keep(Unread unread, absl::StatusOr<v1::Reading> reading);
+  void FinishRead(PendingRead pending, absl::StatusOr<v1::Reading> reading);
+  absl::StatusOr<v1::PreparedKernel> StoreKernel(PendingRead pending,
+                                                 absl::StatusOr<v1::Reading> reading);
 
   Core& core_;
   const BlobStore& store_;

@@ -29,7 +29,8 @@ HashesByName KnownKernels(const Core& core) {
 }
 
 // The model as the pool names it, without its runs.
-v1::Model Adopt(const v1::Model& given, const DevicePool& pool, const HashesByName& kernels) {
+v1::Model WithPoolNames(const v1::Model& given, const DevicePool& pool,
+                        const HashesByName& kernels) {
   v1::Model model;
   const auto hashes = kernels.find(given.kernel());
   const bool named = hashes != kernels.end() && hashes->second.size() == 1;
@@ -56,23 +57,23 @@ void KeepOtherRuns(const v1::Model& before, const v1::Model& given, v1::Model& m
 
 // Without the runs that the pool's own models have, so that its own export teaches it nothing
 // twice.
-v1::Model WithoutKnownRuns(v1::Model given, const v1::Model& adopted, const DevicePool& pool) {
-  const predictors::KernelModel* known = pool.models().Find(adopted.kernel());
+v1::Model WithoutKnownRuns(v1::Model given, const v1::Model& renamed, const DevicePool& pool) {
+  const predictors::KernelModel* known = pool.models().Find(renamed.kernel());
   if (known == nullptr) return given;
   // A trace has fewer digits than a double.
-  const auto mark = [](const v1::Model::Run& run) {
+  const auto fingerprint = [](const v1::Model::Run& run) {
     return std::pair(predictors::IdentityOf(run.workload()), absl::StrCat(run.seconds()));
   };
   std::set<std::pair<uint64_t, std::string>> own;
-  for (const auto& [spec, family] : known->groups()) {
-    for (const auto& [device, model] : family.models) {
-      if (spec->hardware != adopted.hardware() || device == adopted.device()) continue;
-      for (const v1::Model::Run& run : model->sample()) own.insert(mark(run));
+  for (const auto& [spec, group] : known->groups()) {
+    for (const auto& [device, model] : group.models) {
+      if (spec->hardware != renamed.hardware() || device == renamed.device()) continue;
+      for (const v1::Model::Run& run : model->sample()) own.insert(fingerprint(run));
     }
   }
   auto& sample = *given.mutable_sample();
   const auto end = std::remove_if(sample.begin(), sample.end(), [&](const v1::Model::Run& run) {
-    return own.contains(mark(run));
+    return own.contains(fingerprint(run));
   });
   given.set_runs(given.runs() - (sample.end() - end));
   sample.erase(end, sample.end());
@@ -125,7 +126,7 @@ absl::StatusOr<v1::ImportModelsReply> ImportModels(Core& core,
   std::map<std::string, v1::Model> models;
   for (const v1::Model& whole : request.models()) {
     ENCKE_TRY(predictors::CheckModel(whole));
-    v1::Model fresh = Adopt(whole, pool, kernels);
+    v1::Model fresh = WithPoolNames(whole, pool, kernels);
     const v1::Model given = WithoutKnownRuns(whole, fresh, pool);
     if (given.sample().empty()) continue;
     // A trace's names may be any text.

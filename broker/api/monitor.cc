@@ -37,7 +37,7 @@ void LogAbout(const std::string& job_key, const std::string& device, const std::
 std::string FirstLine(const std::string& text) { return text.substr(0, text.find('\n')); }
 
 // The broker's own doing, which is no failure of the device's.
-bool WasTakenBack(const v1::Failure& failure) {
+bool WasRecalledOrCancelled(const v1::Failure& failure) {
   return failure.kind() == v1::Failure::RECALLED || failure.kind() == v1::Failure::CANCELLED;
 }
 
@@ -89,7 +89,7 @@ void Monitor::NoteAttempt(const std::string& job_key, const v1::Decision& decisi
   if (!decision.has_actual()) {
     return LogAbout(job_key, device, absl::StrCat("attempt ", number, ": ", decision.reason()));
   }
-  const bool failed = decision.has_failure() && !WasTakenBack(decision.failure());
+  const bool failed = decision.has_failure() && !WasRecalledOrCancelled(decision.failure());
   if (decision.has_failure() && (failed || LogsEveryJob())) {
     LogAbout(job_key, device,
              absl::StrCat("attempt ", number, " ended: ", FirstLine(decision.failure().message())));
@@ -107,10 +107,10 @@ void Monitor::NoteAttempt(const std::string& job_key, const v1::Decision& decisi
     NoteTraffic(arrival.from(), device.substr(0, device.find('/')), arrival.traffic(), job_key);
   }
   if (!core_.scheduler().pool().devices().contains(device)) return;
-  Tally& tally = by_device_[device];
-  ++tally.attempts;
-  tally.failed_attempts += failed ? 1 : 0;
-  tally.busy_seconds += took.transfer() + took.build() + took.run();
+  DeviceStats& stats = by_device_[device];
+  ++stats.attempts;
+  stats.failed_attempts += failed ? 1 : 0;
+  stats.busy_seconds += took.transfer() + took.build() + took.run();
 }
 
 void Monitor::NoteResult(const v1::Tuple& result) {
@@ -174,10 +174,10 @@ v1::PoolOverview::DeviceLoad Monitor::LoadOf(const PoolDevice& device, const rpc
   for (v1::Runtime& runtime : *load.mutable_device()->mutable_runtimes()) {
     runtime.clear_capabilities();
   }
-  if (const auto tally = by_device_.find(device.description.id()); tally != by_device_.end()) {
-    load.set_attempts(tally->second.attempts);
-    load.set_failed_attempts(tally->second.failed_attempts);
-    load.set_busy_seconds(tally->second.busy_seconds);
+  if (const auto stats = by_device_.find(device.description.id()); stats != by_device_.end()) {
+    load.set_attempts(stats->second.attempts);
+    load.set_failed_attempts(stats->second.failed_attempts);
+    load.set_busy_seconds(stats->second.busy_seconds);
   }
   load.set_jobs(device.queue.size());
   if (device.queue.empty()) return load;

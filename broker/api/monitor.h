@@ -19,7 +19,7 @@ class Monitor {
   v1::PoolOverview OverviewFor(const rpc::Identity& caller, absl::Time now);
 
  private:
-  struct Tally {
+  struct DeviceStats {
     uint64_t attempts = 0;
     uint64_t failed_attempts = 0;
     double busy_seconds = 0;
@@ -41,7 +41,7 @@ class Monitor {
   Core& core_;
   // Only its counts and histograms.
   v1::PoolOverview totals_;
-  absl::flat_hash_map<std::string, Tally> by_device_;
+  absl::flat_hash_map<std::string, DeviceStats> by_device_;
   std::map<RailKey, v1::PoolOverview::RailUse> rails_;
   // Newest first.
   std::deque<v1::PoolOverview::Failover> failovers_;

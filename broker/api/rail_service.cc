@@ -27,8 +27,8 @@ RailService::RailService(Core& core) : core_(core) {
     const v1::Tuple& tuple = *change.tuple;
     const bool ours = (tuple.type() == schema::kAssignment || tuple.type() == schema::kReport) &&
                       schema::KindOfKey(tuple.key()) == schema::WorkKind::kRailCheck;
-    if (ours && Written(change)) seen_.insert(tuple.key());
-    if (ours || tuple.type() == schema::kWorker) due_ = absl::InfinitePast();
+    if (ours && Written(change)) stored_keys_.insert(tuple.key());
+    if (ours || tuple.type() == schema::kWorker) next_run_ = absl::InfinitePast();
   });
 }
 
@@ -40,7 +40,7 @@ void RailService::AddMethods(rpc::Methods& methods) {
         });
     handlers.on_close = [this, stream](const absl::Status&) {
       if (check_ && check_->stream == stream) check_.reset();
-      due_ = absl::InfinitePast();
+      next_run_ = absl::InfinitePast();
     };
     return handlers;
   };
@@ -78,20 +78,20 @@ absl::Status RailService::Begin(const StreamPtr& stream, const v1::RailCheck& as
           {names[from], round == 0 ? "" : names[(from + round) % names.size()]});
     }
   }
-  due_ = absl::InfinitePast();
+  next_run_ = absl::InfinitePast();
   return absl::OkStatus();
 }
 
-absl::Time RailService::Advance(absl::Time now) {
-  if (now < due_) return due_;
-  due_ = absl::InfiniteFuture();
+absl::Time RailService::Turn(absl::Time now) {
+  if (now < next_run_) return next_run_;
+  next_run_ = absl::InfiniteFuture();
   if (check_) {
-    Collect(now);
-    HandOut(now);
-    for (const auto& [key, errand] : check_->running) due_ = std::min(due_, errand.deadline);
+    CollectReports(now);
+    AssignWaiting(now);
+    for (const auto& [key, task] : check_->running) next_run_ = std::min(next_run_, task.deadline);
     if (check_->running.empty()) std::exchange(check_, {})->stream->Finish(absl::OkStatus());
   }
-  std::erase_if(seen_, [this](const std::string& key) {
+  std::erase_if(stored_keys_, [this](const std::string& key) {
     if (check_ && check_->running.contains(key)) return false;
     v1::Transaction transaction;
     schema::AddRemove(transaction, schema::kAssignment, key);
@@ -99,70 +99,70 @@ absl::Time RailService::Advance(absl::Time now) {
     core_.Commit(std::move(transaction));
     return true;
   });
-  return due_;
+  return next_run_;
 }
 
-void RailService::Collect(absl::Time now) {
+void RailService::CollectReports(absl::Time now) {
   std::erase_if(check_->running, [&](const auto& entry) {
-    const auto& [key, errand] = entry;
+    const auto& [key, task] = entry;
     const tuplespace::TuplePtr tuple = core_.space().Find(schema::kReport, key);
-    const bool late = !tuple && now >= errand.deadline;
-    const std::string obstacle = late ? errand.from + " does not answer" : Obstacle(errand);
-    if (!tuple && obstacle.empty()) return false;
+    const bool late = !tuple && now >= task.deadline;
+    const std::string problem = late ? task.from + " does not answer" : WhyUnavailable(task);
+    if (!tuple && problem.empty()) return false;
     const v1::Report report = tuple ? schema::Body<v1::Report>(*tuple) : v1::Report();
-    const bool understood = !obstacle.empty() || report.has_rail_findings();
-    Conclude(errand, report.rail_findings(),
-             understood ? obstacle : errand.from + " cannot check rails; upgrade it");
-    check_->busy.erase(errand.from);
-    check_->busy.erase(errand.to);
+    const bool understood = !problem.empty() || report.has_rail_findings();
+    SendFindings(task, report.rail_findings(),
+                 understood ? problem : task.from + " cannot check rails; upgrade it");
+    check_->busy.erase(task.from);
+    check_->busy.erase(task.to);
     return true;
   });
 }
 
-void RailService::HandOut(absl::Time now) {
+void RailService::AssignWaiting(absl::Time now) {
   Check& check = *check_;
-  size_t passed_over = 0;
-  for (auto errand = check.waiting.begin();
-       errand != check.waiting.end() && passed_over < 2 * check.workers;) {
-    if (!errand->to.empty() && check.surveys.size() < check.workers) return;
-    if (check.busy.contains(errand->from) || check.busy.contains(errand->to)) {
-      ++passed_over;
-      ++errand;
+  size_t skipped = 0;
+  for (auto task = check.waiting.begin();
+       task != check.waiting.end() && skipped < 2 * check.workers;) {
+    if (!task->to.empty() && check.surveys.size() < check.workers) return;
+    if (check.busy.contains(task->from) || check.busy.contains(task->to)) {
+      ++skipped;
+      ++task;
       continue;
     }
-    if (const std::string obstacle = Obstacle(*errand); obstacle.empty()) {
-      Assign(*errand, now);
+    if (const std::string problem = WhyUnavailable(*task); problem.empty()) {
+      Assign(*task, now);
     } else {
-      Conclude(*errand, {}, obstacle);
+      SendFindings(*task, {}, problem);
     }
-    errand = check.waiting.erase(errand);
+    task = check.waiting.erase(task);
   }
 }
 
-void RailService::Assign(Errand errand, absl::Time now) {
+void RailService::Assign(Task task, absl::Time now) {
   v1::RailCheckAssignment assignment;
   v1::RailErrand& asked = *assignment.mutable_errand();
-  asked.set_patience_seconds(check_->patience_seconds);
-  check_->busy.insert(errand.from);
-  const absl::Duration timeout = absl::Seconds(check_->patience_seconds);
-  errand.deadline = now + kTimeToAnswer + timeout;
-  if (!errand.to.empty()) {
-    errand.deadline +=
-        kTimeoutsPerRail * timeout * (check_->surveys.at(errand.to).addresses_size() + 1);
-    check_->busy.insert(errand.to);
+  asked.set_patience_seconds(check_->timeout_seconds);
+  check_->busy.insert(task.from);
+  const absl::Duration timeout = absl::Seconds(check_->timeout_seconds);
+  task.deadline = now + kTimeToAnswer + timeout;
+  if (!task.to.empty()) {
+    task.deadline +=
+        kTimeoutsPerRail * timeout * (check_->surveys.at(task.to).addresses_size() + 1);
+    check_->busy.insert(task.to);
     *asked.mutable_node() =
-        trust::WithGrants(core_.scheduler().catalog().workers().at(errand.to).endpoint(),
+        trust::WithGrants(core_.scheduler().catalog().workers().at(task.to).endpoint(),
                           transport::GrantsForRailTrials());
   }
-  const std::string key = schema::RailCheckKey(core_.space().term(), ++errands_);
-  check_->running[key] = errand;
+  const std::string key = schema::RailCheckKey(core_.space().term(), ++last_task_number_);
+  check_->running[key] = task;
   v1::Transaction transaction;
-  schema::AddAssignment(transaction, key, assignment, errand.from);
+  schema::AddAssignment(transaction, key, assignment, task.from);
   core_.Commit(std::move(transaction));
 }
 
-std::string RailService::Obstacle(const Errand& errand) const {
-  for (const std::string& worker : {errand.from, errand.to}) {
+std::string RailService::WhyUnavailable(const Task& task) const {
+  for (const std::string& worker : {task.from, task.to}) {
     if (worker.empty()) continue;
     if (!core_.scheduler().catalog().workers().contains(worker)) {
       return worker + " has left the pool";
@@ -176,31 +176,31 @@ std::string RailService::Obstacle(const Errand& errand) const {
 }
 
 // A worker speaks only of its own errand, whatever it has sent.
-void RailService::Conclude(const Errand& errand, v1::RailFindings findings,
-                           const std::string& failure) {
-  v1::RailFindings told;
-  if (errand.to.empty()) {
-    v1::RailSurvey& survey = *told.add_surveys();
+void RailService::SendFindings(const Task& task, v1::RailFindings findings,
+                               const std::string& failure) {
+  v1::RailFindings reply;
+  if (task.to.empty()) {
+    v1::RailSurvey& survey = *reply.add_surveys();
     if (!findings.surveys().empty()) survey = findings.surveys(0);
-    survey.set_worker(errand.from);
+    survey.set_worker(task.from);
     survey.set_failure(failure);
-    check_->surveys[errand.from] = survey;
+    check_->surveys[task.from] = survey;
   } else if (failure.empty()) {
-    *told.mutable_trials() = std::move(*findings.mutable_trials());
-    for (v1::RailTrial& trial : *told.mutable_trials()) {
-      Diagnose(check_->surveys.at(errand.from), check_->surveys.at(errand.to), trial);
+    *reply.mutable_trials() = std::move(*findings.mutable_trials());
+    for (v1::RailTrial& trial : *reply.mutable_trials()) {
+      Diagnose(check_->surveys.at(task.from), check_->surveys.at(task.to), trial);
     }
   } else {
-    v1::RailTrial& trial = *told.add_trials();
+    v1::RailTrial& trial = *reply.add_trials();
     trial.set_failure(failure);
     trial.set_cause(v1::RailTrial::WORKER);
     trial.set_advice("see its log");
   }
-  for (v1::RailTrial& trial : *told.mutable_trials()) {
-    trial.set_from(errand.from);
-    trial.set_to(errand.to);
+  for (v1::RailTrial& trial : *reply.mutable_trials()) {
+    trial.set_from(task.from);
+    trial.set_to(task.to);
   }
-  check_->stream->Send(told);
+  check_->stream->Send(reply);
 }
 
 }  // namespace encke::broker

@@ -22,11 +22,11 @@ class RailService {
   void AddMethods(rpc::Methods& methods);
   // Takes reports and hands out errands, which may leave the core unsettled. Returns when it next
   // wants to run.
-  absl::Time Advance(absl::Time now);
+  absl::Time Turn(absl::Time now);
 
  private:
   // A survey has no `to`.
-  struct Errand {
+  struct Task {
     std::string from;
     std::string to;
     // Once it is assigned.
@@ -34,30 +34,30 @@ class RailService {
   };
   struct Check {
     std::shared_ptr<rpc::Stream> stream;
-    double patience_seconds;
+    double timeout_seconds;
     size_t workers;
     std::map<std::string, v1::RailSurvey> surveys;
-    std::list<Errand> waiting;
+    std::list<Task> waiting;
     // By key.
-    std::map<std::string, Errand> running;
+    std::map<std::string, Task> running;
     // A worker is in one errand at a time, so that no figure includes another's traffic.
     std::set<std::string> busy;
   };
 
   absl::Status Begin(const std::shared_ptr<rpc::Stream>& stream, const v1::RailCheck& asked);
-  void Collect(absl::Time now);
-  void HandOut(absl::Time now);
-  void Assign(Errand errand, absl::Time now);
+  void CollectReports(absl::Time now);
+  void AssignWaiting(absl::Time now);
+  void Assign(Task task, absl::Time now);
   // Empty if both workers are there to do it.
-  std::string Obstacle(const Errand& errand) const;
-  void Conclude(const Errand& errand, v1::RailFindings findings, const std::string& failure);
+  std::string WhyUnavailable(const Task& task) const;
+  void SendFindings(const Task& task, v1::RailFindings findings, const std::string& failure);
 
   Core& core_;
   std::optional<Check> check_;
-  uint64_t errands_ = 0;
+  uint64_t last_task_number_ = 0;
   // The keys of errands whose tuples may be left: a check or a broker has ended under them.
-  std::set<std::string> seen_;
-  absl::Time due_ = absl::InfiniteFuture();
+  std::set<std::string> stored_keys_;
+  absl::Time next_run_ = absl::InfiniteFuture();
 };
 
 }  // namespace encke::broker

@@ -19,7 +19,7 @@ constexpr double kMaxLifetimeSeconds = 100.0 * 365 * 86400;
 
 // A page token is the id of the last tuple listed. `add` takes a list and a tuple.
 template <typename List, typename Add>
-rpc::Acceptor Paging(const tuplespace::Space& space, const char* type, Add add) {
+rpc::Acceptor PagedList(const tuplespace::Space& space, const char* type, Add add) {
   return Unary<v1::PageRequest>([&space, type, add](const StreamPtr& stream, const auto& page) {
     uint64_t after_id = 0;
     if (!page.page_token().empty() && !absl::SimpleAtoi(page.page_token(), &after_id)) {
@@ -64,7 +64,7 @@ TokenService::TokenService(const Parts& parts) : parts_(parts) {
     if (!Written(change)) return;
     ++count_;
     parts_.authorizer->NoteToken(change.tuple->key(),
-                                 EndOf(schema::Body<v1::Token>(*change.tuple)));
+                                 ValidUntil(schema::Body<v1::Token>(*change.tuple)));
   });
 }
 
@@ -95,16 +95,16 @@ void TokenService::AddMethods(rpc::Methods& methods) {
       });
   const tuplespace::Space& space = parts_.core.space();
   methods[Method("ListTokens")] =
-      Paging<v1::TokenList>(space, schema::kToken, [](auto& list, const v1::Tuple& tuple) {
+      PagedList<v1::TokenList>(space, schema::kToken, [](auto& list, const v1::Tuple& tuple) {
         (*list.add_tokens() = schema::Body<v1::Token>(tuple)).clear_secret_hash();
       });
   methods[Method("ListAudit")] =
-      Paging<v1::AuditList>(space, schema::kAudit, [](auto& list, const v1::Tuple& tuple) {
+      PagedList<v1::AuditList>(space, schema::kAudit, [](auto& list, const v1::Tuple& tuple) {
         *list.add_records() = schema::Body<v1::AuditRecord>(tuple);
       });
 }
 
-absl::Status TokenService::CheckCanChange() const {
+absl::Status TokenService::CheckHasAuthority() const {
   if (parts_.authority != nullptr) return absl::OkStatus();
   return absl::FailedPreconditionError(
       "this broker has no authority; run `encke init` with its --state, and start it again");
@@ -112,7 +112,7 @@ absl::Status TokenService::CheckCanChange() const {
 
 absl::StatusOr<v1::Token> TokenService::Create(const rpc::Stream& call,
                                                const v1::CreateTokenRequest& request) {
-  ENCKE_TRY(CheckCanChange());
+  ENCKE_TRY(CheckHasAuthority());
   ENCKE_TRY(parts_.journal.health());
   ENCKE_TRY(CheckTokenRequest(request));
   if (count_ >= kMaxTokens) {
@@ -132,7 +132,7 @@ absl::StatusOr<v1::Token> TokenService::Create(const rpc::Stream& call,
 
 // Even while the disk fails: the token is refused at once, and that is saved when it can be.
 absl::StatusOr<v1::Token> TokenService::Revoke(const rpc::Stream& call, const v1::TokenName& name) {
-  ENCKE_TRY(CheckCanChange());
+  ENCKE_TRY(CheckHasAuthority());
   const tuplespace::TuplePtr stored = parts_.core.space().Find(schema::kToken, name.id());
   if (!stored)
     return absl::NotFoundError(

@@ -29,7 +29,7 @@ class TokenService {
   void AddMethods(rpc::Methods& methods);
 
  private:
-  absl::Status CheckCanChange() const;
+  absl::Status CheckHasAuthority() const;
   absl::StatusOr<v1::Token> Create(const rpc::Stream& call, const v1::CreateTokenRequest& request);
   absl::StatusOr<v1::Token> Revoke(const rpc::Stream& call, const v1::TokenName& name);
   void Store(v1::Token token);

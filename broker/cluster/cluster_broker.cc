@@ -43,24 +43,24 @@ class ClusterBroker final : public Broker {
         disk_(folder.buffers),
         store_(*disk_, loop_, options.policy.no_rdma, options.policy.trusted_fabric),
         authorizer_(*disk_, options.policy.limits),
-        node_(loop_, options.etcd, store_,
-              {options.retention, options.policy, &authorizer_, {}, folder}) {}
+        member_(loop_, options.etcd, store_,
+                {options.retention, options.policy, &authorizer_, {}, folder}) {}
   ~ClusterBroker() override { store_.Interrupt(); }
 
   absl::Status Listen(const Options& options) {
-    ENCKE_ASSIGN(data_server_, ServeStore(vault_, authorizer_, options));
+    ENCKE_ASSIGN(data_server_, ServeStore(mirror_store_, authorizer_, options));
     rpc::Methods methods;
-    node_.AddMethods(methods);
+    member_.AddMethods(methods);
     ENCKE_ASSIGN(server_, ServeMethods(loop_, std::move(methods), options));
     ENCKE_ASSIGN(const rpc::Address advertised, AddressToAdvertise(options, addresses()));
     v1::ClusterState::Broker self;
     self.set_address(advertised.ToString());
     self.set_version(ENCKE_VERSION);
     *self.mutable_store() = WithHost(data_server_->endpoint(), advertised);
-    node_.SetIdentity(std::move(self));
+    member_.SetIdentity(std::move(self));
     loop_.AfterEachTurn([this] {
-      const absl::Time next = node_.Turn();
-      if (!node_.fatal_error().ok()) loop_.Stop();
+      const absl::Time next = member_.Turn();
+      if (!member_.fatal_error().ok()) loop_.Stop();
       return next;
     });
     LogListening("broker of pool " + options.etcd.pool, addresses());
@@ -71,7 +71,7 @@ class ClusterBroker final : public Broker {
 
   absl::Status Run() override {
     loop_.Run();
-    return node_.Retire();
+    return member_.Shutdown();
   }
 
   void Stop() override { loop_.Stop(); }
@@ -82,9 +82,9 @@ class ClusterBroker final : public Broker {
   const std::shared_ptr<storage::DiskStore> disk_;
   ClusterStore store_;
   StoreAuthorizer authorizer_;
-  storage::MirrorStore vault_{*disk_, store_};
+  storage::MirrorStore mirror_store_{*disk_, store_};
   std::unique_ptr<transport::Server> data_server_;
-  Node node_;
+  ClusterMember member_;
   std::unique_ptr<rpc::Server> server_;
 };
 

@@ -1,4 +1,4 @@
-// A broker on etcd: a Node with its folder, its sockets and its loop.
+// A broker on etcd: a ClusterMember with its folder, its sockets and its loop.
 #pragma once
 
 #include "base/folder_lock.h"

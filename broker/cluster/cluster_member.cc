@@ -11,7 +11,8 @@
 
 namespace encke::broker {
 
-Node::Node(rpc::Loop& loop, etcd::Options etcd, ClusterStore& store, Leader::Settings settings)
+ClusterMember::ClusterMember(rpc::Loop& loop, etcd::Options etcd, ClusterStore& store,
+                             Leader::Settings settings)
     : loop_(loop),
       etcd_(std::move(etcd)),
       store_(store),
@@ -19,9 +20,9 @@ Node::Node(rpc::Loop& loop, etcd::Options etcd, ClusterStore& store, Leader::Set
       replica_(std::make_unique<etcd::Replica>(loop_, etcd_, settings_.folder.spill)),
       refusal_(rpc::ChoosingLeader()) {}
 
-Node::~Node() { DismissLeader(); }
+ClusterMember::~ClusterMember() { DestroyLeader(); }
 
-void Node::AddMethods(rpc::Methods& methods) {
+void ClusterMember::AddMethods(rpc::Methods& methods) {
   const rpc::Acceptor cluster =
       Unary<v1::ClusterRequest>([this](const StreamPtr& stream, const auto&) {
         housekeeper_.QueryMembers([this, stream](const etcd::Housekeeper::Report& report) {
@@ -44,17 +45,17 @@ void Node::AddMethods(rpc::Methods& methods) {
         PresumedIdentity(replica_->space(), settings_.policy.authority.get(), caller.origin);
     return absl::OkStatus();
   };
-  methods[Method("Cluster")] = cluster_calls_.Limited(Method("Cluster"), identify, cluster);
+  methods[Method("Cluster")] = cluster_calls_.WithLimits(Method("Cluster"), identify, cluster);
   for (const char* service : kServices) router_.AddService(service, methods);
 }
 
-absl::Time Node::Turn() {
+absl::Time ClusterMember::Turn() {
   absl::Time next = cluster_calls_.Turn();
   if (follower_) next = std::min(next, follower_->Turn());
   return std::min(next, LeadOrFollow());
 }
 
-absl::Time Node::LeadOrFollow() {
+absl::Time ClusterMember::LeadOrFollow() {
   if (!leader_ && replica_->leading_lease()) TakeLead();
   if (leader_) {
     if (const std::optional<absl::Time> next = Lead()) return *next;
@@ -63,11 +64,11 @@ absl::Time Node::LeadOrFollow() {
   return Follow();
 }
 
-void Node::TakeLead() {
+void ClusterMember::TakeLead() {
   router_.Disconnect(refusal_ = rpc::ChoosingLeader());
   follower_.reset();
   campaign_failure_ = absl::OkStatus();
-  namesake_since_ = absl::InfiniteFuture();
+  address_conflict_since_ = absl::InfiniteFuture();
   leading_lease_ = replica_->leading_lease().value_or(0);
   replica_->space().set_capacity_bytes(housekeeper_.capacity_bytes());
   const auto make_blob_store = [this](Core& core, tuplespace::Journal& journal) {
@@ -87,14 +88,14 @@ void Node::TakeLead() {
 }
 
 // Answers leave only at the end of a turn. So none leaves that another leader could have outdated.
-std::optional<absl::Time> Node::Lead() {
+std::optional<absl::Time> ClusterMember::Lead() {
   replica_->space().set_capacity_bytes(housekeeper_.capacity_bytes());
   const absl::Time next = leader_->Turn();
   if (absl::IsDataLoss(leader_->fatal_error())) fatal_error_ = leader_->fatal_error();
-  const absl::Time sure_until = presence_->ValidUntil(leading_lease_);
+  const absl::Time valid_until = presence_->ValidUntil(leading_lease_);
   const absl::Time now = Now();
-  if (leader_->fatal_error().ok() && now < sure_until && !yielding_) {
-    return std::min({next, sure_until, housekeeper_.MaintainIfDue(now)});
+  if (leader_->fatal_error().ok() && now < valid_until && !yielding_) {
+    return std::min({next, valid_until, housekeeper_.MaintainIfDue(now)});
   }
   Log("no longer leading: ", !leader_->fatal_error().ok() ? leader_->fatal_error().message()
                              : yielding_ ? "its disk is full, and another broker's is not"
@@ -103,25 +104,25 @@ std::optional<absl::Time> Node::Lead() {
 }
 
 // What it holds in memory may be ahead of etcd, so it loads the space afresh.
-void Node::StepDown() {
+void ClusterMember::StepDown() {
   Resign(std::exchange(leading_lease_, 0));
-  DismissLeader();
+  DestroyLeader();
   replica_ = std::make_unique<etcd::Replica>(loop_, etcd_, settings_.folder.spill);
 }
 
-void Node::DismissLeader() {
+void ClusterMember::DestroyLeader() {
   router_.Disconnect(refusal_ = WhyNoLeader());
   store_.SetMirrors(nullptr);
   replica_->log().Interrupt();
   leader_.reset();
 }
 
-void Node::Resign(int64_t lease) {
+void ClusterMember::Resign(int64_t lease) {
   presence_->Resign(lease);
   presence_state_ = presence_->state();
 }
 
-void Node::NotePresence() {
+void ClusterMember::OnPresenceChanged() {
   presence_state_ = presence_->state();
   const Brokers brokers = ListBrokers();
   if (MirrorManager* mirrors = store_.mirrors()) mirrors->SetBrokers(brokers);
@@ -135,14 +136,14 @@ void Node::NotePresence() {
               });
 }
 
-absl::Time Node::Follow() {
+absl::Time ClusterMember::Follow() {
   if (replica_->refused()) fatal_error_.Update(replica_->health());
   Route();
   if (!fatal_error_.ok() || !replica_->loaded()) return absl::InfiniteFuture();
   if (!joined_pool_) joined_pool_ = settings_.folder.JoinPool(replica_->space());
   if (!presence_) {
     presence_ = std::make_unique<etcd::Presence>(
-        loop_, etcd_, self_.address(), self_.SerializeAsString(), [this] { NotePresence(); });
+        loop_, etcd_, self_.address(), self_.SerializeAsString(), [this] { OnPresenceChanged(); });
   }
   const absl::Time now = Now();
   if (const int64_t lease = presence_state_.lease;
@@ -152,17 +153,18 @@ absl::Time Node::Follow() {
       Resign(lease);
     });
   }
-  const absl::Time next = CollectMirrors(now);
+  const absl::Time next = SweepOrphans(now);
   return replica_->roster().leader ? next : std::min(next, housekeeper_.MaintainIfDue(now));
 }
 
-void Node::Route() {
+void ClusterMember::Route() {
   const std::optional<etcd::Roster::Entry>& leader = replica_->roster().leader;
   // Under its own name, it is a lease of this broker's that has yet to end.
   const bool led = replica_->health().ok() && leader && leader->value != self_.address();
   const int64_t lease = led ? leader->lease : 0;
-  const bool namesake = leader && leader->value == self_.address() && replica_->health().ok();
-  namesake_since_ = namesake ? std::min(namesake_since_, Now()) : absl::InfiniteFuture();
+  const bool conflict = leader && leader->value == self_.address() && replica_->health().ok();
+  address_conflict_since_ =
+      conflict ? std::min(address_conflict_since_, Now()) : absl::InfiniteFuture();
   if (led) campaign_failure_ = absl::OkStatus();
   const absl::Status refusal = led ? rpc::ChoosingLeader() : WhyNoLeader();
   if (lease == leading_lease_ && refusal == refusal_) return;
@@ -181,33 +183,33 @@ void Node::Route() {
   Log("following ", leader->value, " in term ", replica_->term());
 }
 
-absl::Time Node::CollectMirrors(absl::Time now) {
+absl::Time ClusterMember::SweepOrphans(absl::Time now) {
   if (now < next_sweep_) return next_sweep_;
-  std::vector<std::string> unnamed = store_.disk().List();
-  std::erase_if(unnamed, [this](const std::string& buffer) {
+  std::vector<std::string> unreferenced = store_.disk().List();
+  std::erase_if(unreferenced, [this](const std::string& buffer) {
     return !replica_->health().ok() || settings_.folder.IsForeign(buffer) ||
            replica_->space().Find(schema::kMirror, buffer) != nullptr;
   });
-  for (const std::string& buffer : orphans_.Sweep(unnamed, now)) store_.disk().Remove(buffer);
+  for (const std::string& buffer : orphans_.Sweep(unreferenced, now)) store_.disk().Remove(buffer);
   return next_sweep_ = now + storage::OrphanTracker::kSweepEvery;
 }
 
-absl::Status Node::WhyNoLeader() const {
+absl::Status ClusterMember::WhyNoLeader() const {
   for (const absl::Status& failure :
        {replica_->health(), presence_state_.failure, campaign_failure_}) {
     if (!failure.ok()) return rpc::NoLeader(failure.message());
   }
-  if (namesake_since_ > Now() - 3 * etcd::kLeaseTime) return rpc::ChoosingLeader();
+  if (address_conflict_since_ > Now() - 3 * etcd::kLeaseTime) return rpc::ChoosingLeader();
   return rpc::NoLeader(absl::StrCat("another broker advertises ", self_.address(),
                                     " too; give each its own --advertise"));
 }
 
 // A leader's replica reads etcd no more.
-const etcd::Roster& Node::roster() const {
+const etcd::Roster& ClusterMember::roster() const {
   return leader_ ? presence_state_.roster : replica_->roster();
 }
 
-Brokers Node::ListBrokers() const {
+Brokers ClusterMember::ListBrokers() const {
   Brokers brokers;
   for (const auto& [name, member] : roster().members) {
     v1::ClusterState::Broker broker;
@@ -218,7 +220,7 @@ Brokers Node::ListBrokers() const {
   return brokers;
 }
 
-v1::ClusterState Node::State() const {
+v1::ClusterState ClusterMember::State() const {
   v1::ClusterState state;
   state.set_pool(etcd_.pool);
   state.set_term(replica_->term());
@@ -236,10 +238,10 @@ v1::ClusterState Node::State() const {
   return state;
 }
 
-absl::Status Node::Retire() {
+absl::Status ClusterMember::Shutdown() {
   absl::Status status = fatal_error_;
   if (leader_) status.Update(leader_->journal().Flush());
-  DismissLeader();
+  DestroyLeader();
   const int64_t lease = presence_ ? presence_->state().lease : 0;
   presence_.reset();
   if (lease != 0) etcd::RevokeLease(etcd_, lease);

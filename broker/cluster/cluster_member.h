@@ -16,10 +16,11 @@
 namespace encke::broker {
 
 // Used on the loop's thread.
-class Node {
+class ClusterMember {
  public:
-  Node(rpc::Loop& loop, etcd::Options etcd, ClusterStore& store, Leader::Settings settings);
-  ~Node();
+  ClusterMember(rpc::Loop& loop, etcd::Options etcd, ClusterStore& store,
+                Leader::Settings settings);
+  ~ClusterMember();
 
   // No server with these methods may run once this is destroyed.
   void AddMethods(rpc::Methods& methods);
@@ -31,7 +32,7 @@ class Node {
   const absl::Status& fatal_error() const { return fatal_error_; }
 
   // For when the loop has stopped: stores what is left, and lets another broker lead at once.
-  absl::Status Retire();
+  absl::Status Shutdown();
 
  private:
   absl::Time LeadOrFollow();
@@ -39,11 +40,11 @@ class Node {
   std::optional<absl::Time> Lead();
   void TakeLead();
   void StepDown();
-  void DismissLeader();
+  void DestroyLeader();
   absl::Time Follow();
   void Route();
-  absl::Time CollectMirrors(absl::Time now);
-  void NotePresence();
+  absl::Time SweepOrphans(absl::Time now);
+  void OnPresenceChanged();
   void Resign(int64_t lease);
 
   absl::Status WhyNoLeader() const;
@@ -66,7 +67,7 @@ class Node {
   absl::Status campaign_failure_;
   // Its disk is full, and it leaves the lead to a broker whose disk is not.
   bool yielding_ = false;
-  absl::Time namesake_since_ = absl::InfiniteFuture();
+  absl::Time address_conflict_since_ = absl::InfiniteFuture();
 
   // At most one of these two.
   std::unique_ptr<Leader> leader_;

@@ -14,17 +14,17 @@ constexpr std::chrono::seconds kLoopTimeout(15);
 
 }  // namespace
 
-class ClusterStore::Arriving final : public transport::Incoming {
+class ClusterStore::IncomingBuffer final : public transport::Incoming {
  public:
-  Arriving(ClusterStore& store, std::string buffer, std::unique_ptr<Incoming> file)
+  IncomingBuffer(ClusterStore& store, std::string buffer, std::unique_ptr<Incoming> file)
       : store_(store), buffer_(std::move(buffer)), file_(std::move(file)) {}
 
   transport::Contents contents() const override { return file_->contents(); }
 
   absl::Status Commit(const std::string& checksum) override {
-    return store_.Secure(buffer_, {contents().size_bytes, checksum},
-                         transport::ExtentOf<transport::Source>(contents()),
-                         [&] { return file_->Commit(checksum); });
+    return store_.Replicate(buffer_, {contents().size_bytes, checksum},
+                            transport::ExtentOf<transport::Source>(contents()),
+                            [&] { return file_->Commit(checksum); });
   }
 
  private:
@@ -57,18 +57,18 @@ absl::StatusOr<MirrorNodes> ClusterStore::CandidatesFor(const std::string& buffe
   });
 }
 
-absl::Status ClusterStore::Secure(const std::string& buffer, const BlobStore::Stored& stored,
-                                  const transport::Source& bytes,
-                                  const std::function<absl::Status()>& keep) {
+absl::Status ClusterStore::Replicate(const std::string& buffer, const BlobStore::Stored& stored,
+                                     const transport::Source& bytes,
+                                     const std::function<absl::Status()>& commit_locally) {
   ENCKE_ASSIGN(const MirrorNodes candidates, CandidatesFor(buffer));
-  ENCKE_ASSIGN(const std::string node, transfer_.Spread(buffer, stored, bytes, candidates));
-  absl::Status kept = keep();
-  if (!absl::IsAlreadyExists(kept)) ENCKE_TRY(kept);
+  ENCKE_ASSIGN(const std::string node, transfer_.SendToAny(buffer, stored, bytes, candidates));
+  absl::Status committed = commit_locally();
+  if (!absl::IsAlreadyExists(committed)) ENCKE_TRY(committed);
   const auto record = [=](MirrorManager& mirrors, const auto& answer) {
     mirrors.Record(buffer, stored, node, [answer] { answer(true); });
   };
   ENCKE_TRY(AskMirrors<bool>(record).status());
-  return kept;
+  return committed;
 }
 
 absl::StatusOr<std::unique_ptr<transport::Incoming>> ClusterStore::BeginPut(
@@ -76,28 +76,28 @@ absl::StatusOr<std::unique_ptr<transport::Incoming>> ClusterStore::BeginPut(
   ENCKE_TRY(CheckName("the name of its mirror", storage::MirrorName(buffer)));
   if (const auto own = transfer_.Open(buffer); own.ok()) {
     // The caller takes ALREADY_EXISTS to mean that its buffer is safe.
-    return Secure(buffer, {(*own)->contents().size_bytes, (*own)->checksum()}, (*own)->Whole(),
-                  [] { return absl::AlreadyExistsError("the store has it already"); });
+    return Replicate(buffer, {(*own)->contents().size_bytes, (*own)->checksum()}, (*own)->Whole(),
+                     [] { return absl::AlreadyExistsError("the store has it already"); });
   }
   ENCKE_TRY(CandidatesFor(buffer).status());
   ENCKE_ASSIGN(std::unique_ptr<transport::Incoming> file, disk_.BeginPut(buffer, size_bytes));
-  return std::make_unique<Arriving>(*this, buffer, std::move(file));
+  return std::make_unique<IncomingBuffer>(*this, buffer, std::move(file));
 }
 
 absl::StatusOr<std::unique_ptr<transport::Outgoing>> ClusterStore::BeginGet(
     const std::string& buffer) {
   auto own = transfer_.Open(buffer);
   if (!absl::IsNotFound(own.status())) return own;
-  using BufferLocations = std::pair<std::optional<BlobStore::Stored>, MirrorNodes>;
-  ENCKE_ASSIGN(const BufferLocations found,
-               AskMirrors<BufferLocations>([buffer](MirrorManager& mirrors, const auto& answer) {
-                 answer(BufferLocations(mirrors.Find(buffer), mirrors.NodesWith(buffer)));
+  using Lookup = std::pair<std::optional<BlobStore::Stored>, MirrorNodes>;
+  ENCKE_ASSIGN(const Lookup found,
+               AskMirrors<Lookup>([buffer](MirrorManager& mirrors, const auto& answer) {
+                 answer(Lookup(mirrors.Find(buffer), mirrors.NodesWith(buffer)));
                }));
   if (!found.first) return own;
   absl::Status failure = absl::UnavailableError("they are all away");
   size_t damaged = 0;
-  for (const MirrorNode& holder : found.second) {
-    failure = transfer_.Fetch(buffer, *found.first, holder);
+  for (const MirrorNode& node : found.second) {
+    failure = transfer_.Fetch(buffer, *found.first, node);
     if (failure.ok()) return disk_.BeginGet(buffer);
     if (absl::IsDataLoss(failure)) ++damaged;
   }

@@ -28,15 +28,16 @@ class ClusterStore final : public transport::Store {
   void Release(const std::string& /*buffer*/) override {}
 
  private:
-  class Arriving;
+  class IncomingBuffer;
 
   // Has `ask` run on the loop's thread, and waits for what it passes to its second argument.
   template <typename T, typename Ask>
   absl::StatusOr<T> AskMirrors(const Ask& ask);
   absl::StatusOr<MirrorNodes> CandidatesFor(const std::string& buffer);
   // `keep` puts it on this disk, once another node has it.
-  absl::Status Secure(const std::string& buffer, const BlobStore::Stored& stored,
-                      const transport::Source& bytes, const std::function<absl::Status()>& keep);
+  absl::Status Replicate(const std::string& buffer, const BlobStore::Stored& stored,
+                         const transport::Source& bytes,
+                         const std::function<absl::Status()>& commit_locally);
 
   storage::DiskStore& disk_;
   rpc::Loop& loop_;

@@ -106,7 +106,7 @@ StreamPtr Follower::CallLeader(const std::string& method, const StreamPtr& calle
     claim.token = authority_->local_credential().Bearer();
   }
   const auto self = std::make_shared<std::weak_ptr<rpc::Stream>>();
-  StreamPtr onward =
+  StreamPtr upstream =
       leader_.Open(method,
                    {.on_message = [this, self, caller](
                                       const auto& bytes) { Forward(self->lock(), caller, bytes); },
@@ -116,17 +116,17 @@ StreamPtr Follower::CallLeader(const std::string& method, const StreamPtr& calle
                           caller->Finish(lost ? rpc::ChoosingLeader() : end);
                         }},
                    absl::InfiniteFuture(), &claim);
-  *self = onward;
-  return onward;
+  *self = upstream;
+  return upstream;
 }
 
 rpc::Acceptor Follower::Relaying(const std::string& method) {
   return [this, method](const StreamPtr& caller) -> rpc::Stream::Handlers {
-    const StreamPtr onward = CallLeader(method, caller);
-    return {.on_message = [this, caller,
-                           onward](const std::string& bytes) { Forward(caller, onward, bytes); },
-            .on_close = [onward](const absl::Status&) { onward->Cancel(); },
-            .on_half_close = [onward] { onward->Finish(absl::OkStatus()); }};
+    const StreamPtr upstream = CallLeader(method, caller);
+    return {.on_message = [this, caller, upstream](
+                              const std::string& bytes) { Forward(caller, upstream, bytes); },
+            .on_close = [upstream](const absl::Status&) { upstream->Cancel(); },
+            .on_half_close = [upstream] { upstream->Finish(absl::OkStatus()); }};
   };
 }
 
@@ -134,13 +134,14 @@ template <typename Request, typename Answer>
 void Follower::AddRead(rpc::Methods& methods, const std::string& method, Answer answer) {
   methods[method] = [=, this](const StreamPtr& caller) {
     // Only the handlers own it, so it also tells whether the call and this follower still exist.
-    const auto onward = std::make_shared<StreamPtr>();
-    const auto settle = [=, this, weak = std::weak_ptr(onward)](const Request& request, bool here) {
+    const auto upstream = std::make_shared<StreamPtr>();
+    const auto serve = [=, this, weak = std::weak_ptr(upstream)](const Request& request,
+                                                                 bool locally) {
       const std::shared_ptr<StreamPtr> open = weak.lock();
       if (!open) return;
       const auto who = Authenticate(replica_.space(), authority_, caller->origin, Now());
-      here &= who.ok() && CheckRole(*who, method).ok() && caller->origin.claim.as_user.empty();
-      if (const auto reply = here ? answer(replica_.space(), *who, request) : std::nullopt) {
+      locally &= who.ok() && CheckRole(*who, method).ok() && caller->origin.claim.as_user.empty();
+      if (const auto reply = locally ? answer(replica_.space(), *who, request) : std::nullopt) {
         caller->Send(*reply);
         return caller->Finish(absl::OkStatus());
       }
@@ -149,12 +150,12 @@ void Follower::AddRead(rpc::Methods& methods, const std::string& method, Answer 
       (*open)->Finish(absl::OkStatus());
     };
     rpc::Stream::Handlers handlers =
-        Receive<Request>(caller, /*streaming=*/false, [this, settle](const Request& request) {
-          if (!OnlyReads(request)) return settle(request, false);
-          replica_.WhenCurrent([=](const absl::Status& current) { settle(request, current.ok()); });
+        Receive<Request>(caller, /*streaming=*/false, [this, serve](const Request& request) {
+          if (!OnlyReads(request)) return serve(request, false);
+          replica_.WhenCurrent([=](const absl::Status& current) { serve(request, current.ok()); });
         });
-    handlers.on_close = [onward](const absl::Status&) {
-      if (*onward) (*onward)->Cancel();
+    handlers.on_close = [upstream](const absl::Status&) {
+      if (*upstream) (*upstream)->Cancel();
     };
     return handlers;
   };
@@ -171,13 +172,13 @@ void Follower::AddMethods(rpc::Methods& methods) {
   const auto identify = [this](rpc::Stream& caller) {
     // This broker vouches for every caller without a token that it hands on.
     if (authority_ != nullptr && caller.origin.claim.token.empty() && !caller.origin.is_owner()) {
-      return TokenIsNeeded();
+      return TokenRequired();
     }
     caller.identity = PresumedIdentity(replica_.space(), authority_, caller.origin);
     return absl::OkStatus();
   };
   for (auto& [method, accept] : methods)
-    accept = calls_.Limited(method, identify, std::move(accept));
+    accept = calls_.WithLimits(method, identify, std::move(accept));
 }
 
 }  // namespace encke::broker

@@ -13,8 +13,8 @@ namespace encke::broker {
 namespace {
 
 // Time for a node to restart, before its copies are made again elsewhere.
-constexpr absl::Duration kReturnGrace = absl::Seconds(5);
-constexpr size_t kMaxHoldersAsked = 4;
+constexpr absl::Duration kRestartGrace = absl::Seconds(5);
+constexpr size_t kMaxCandidates = 4;
 constexpr size_t kMaxChecks = 2;
 // Past this, copies are left for their nodes to sweep.
 constexpr size_t kMaxReleases = 65536;
@@ -33,9 +33,9 @@ Distance DistanceBetween(const v1::Endpoint& a, const v1::Endpoint& b) {
   return a.host() == b.host() ? Distance::kSameHost : Distance::kOtherHost;
 }
 
-Distance Farthest(const MirrorNodes& holders) {
-  if (holders.empty()) return Distance::kSameProcess;
-  return std::ranges::max_element(holders, {}, &MirrorNode::distance)->distance;
+Distance Farthest(const MirrorNodes& nodes) {
+  if (nodes.empty()) return Distance::kSameProcess;
+  return std::ranges::max_element(nodes, {}, &MirrorNode::distance)->distance;
 }
 
 template <typename Predicate>
@@ -66,7 +66,7 @@ MirrorManager::MirrorManager(storage::DiskStore& disk, rpc::Loop& loop, Core& co
       journal_(journal),
       self_(BrokerNode(self.address())),
       own_endpoint_(self.store()),
-      next_doubt_(After(kReturnGrace)),
+      next_scan_(After(kRestartGrace)),
       transfer_(disk, no_rdma, self.store().trusted_fabric()),
       background_(loop, kMaxChecks + 1) {
   core_.Replay(schema::kWorker, [this](const tuplespace::Change& change) {
@@ -100,7 +100,7 @@ void MirrorManager::SetNode(const std::string& name, const v1::Endpoint* endpoin
     return;
   }
   if (changed_nodes_) changed_nodes_->insert(name);
-  next_doubt_ = std::min(next_doubt_, After(kReturnGrace));
+  next_scan_ = std::min(next_scan_, After(kRestartGrace));
 }
 
 std::optional<v1::Mirror> MirrorManager::MirrorOf(const std::string& buffer) const {
@@ -113,9 +113,10 @@ std::optional<BlobStore::Stored> MirrorManager::Find(const std::string& buffer) 
   return mirror ? Stored{mirror->size_bytes(), mirror->checksum()} : disk_.Find(buffer);
 }
 
-std::optional<BlobStore::Stored> MirrorManager::FindSafe(const std::string& buffer) const {
-  const bool safe = disk_.Find(buffer) && Farthest(NodesWith(buffer)) != Distance::kSameProcess;
-  return safe ? Find(buffer) : std::nullopt;
+std::optional<BlobStore::Stored> MirrorManager::FindDurable(const std::string& buffer) const {
+  const bool replicated =
+      disk_.Find(buffer) && Farthest(NodesWith(buffer)) != Distance::kSameProcess;
+  return replicated ? Find(buffer) : std::nullopt;
 }
 
 std::vector<std::string> MirrorManager::List() const {
@@ -133,28 +134,28 @@ void MirrorManager::Remove(const std::string& buffer) {
   Write(buffer, {});
 }
 
-void MirrorManager::Release(const std::string& buffer, const MirrorNodes& holders) {
+void MirrorManager::Release(const std::string& buffer, const MirrorNodes& nodes) {
   if (releasing_ >= kMaxReleases) return;
   ++releasing_;
   background_.Run([=, this] {
-    for (const MirrorNode& holder : holders) transfer_.Release(buffer, holder);
+    for (const MirrorNode& node : nodes) transfer_.Release(buffer, node);
     return [this, buffer] {
       --releasing_;
       // It may have been put again meanwhile.
-      if (MirrorOf(buffer)) doubtful_.insert(buffer);
+      if (MirrorOf(buffer)) to_check_.insert(buffer);
     };
   });
 }
 
 MirrorNodes MirrorManager::NodesWith(const std::string& buffer) const {
-  MirrorNodes holders;
+  MirrorNodes nodes;
   const v1::Mirror mirror = MirrorOf(buffer).value_or(v1::Mirror());
   for (const std::string& name : mirror.nodes()) {
     if (const auto node = nodes_.find(name); node != nodes_.end()) {
-      holders.push_back(node->second);
+      nodes.push_back(node->second);
     }
   }
-  return holders;
+  return nodes;
 }
 
 // Other hosts first, and then brokers, since the next leader then needs to fetch nothing. Those
@@ -168,7 +169,7 @@ absl::StatusOr<MirrorNodes> MirrorManager::CandidatesFor(const std::string& buff
                        name);
   }
   std::ranges::sort(ranks, std::greater());
-  ranks.resize(std::min(ranks.size(), kMaxHoldersAsked));
+  ranks.resize(std::min(ranks.size(), kMaxCandidates));
   MirrorNodes candidates;
   for (const auto& rank : ranks) candidates.push_back(nodes_.at(std::get<std::string>(rank)));
   return candidates;
@@ -196,21 +197,21 @@ void MirrorManager::Record(const std::string& buffer, const Stored& stored, cons
     }
   }
   Write(buffer, mirror);
-  if (!nodes_.contains(node)) doubtful_.insert(buffer);
+  if (!nodes_.contains(node)) to_check_.insert(buffer);
   journal_.WhenDurable(std::move(on_durable));
 }
 
 absl::Time MirrorManager::Turn(absl::Time now) {
-  if (next_doubt_ <= now) Doubt();
-  while (checking_ < kMaxChecks && !doubtful_.empty()) {
-    Check(doubtful_.extract(doubtful_.begin()).value());
+  if (next_scan_ <= now) QueueChecks();
+  while (checking_ < kMaxChecks && !to_check_.empty()) {
+    Check(to_check_.extract(to_check_.begin()).value());
   }
-  return next_doubt_;
+  return next_scan_;
 }
 
-void MirrorManager::Doubt() {
-  next_doubt_ = absl::InfiniteFuture();
-  doubtful_.merge(std::exchange(exposed_, {}));
+void MirrorManager::QueueChecks() {
+  next_scan_ = absl::InfiniteFuture();
+  to_check_.merge(std::exchange(under_replicated_, {}));
   const auto changed = std::exchange(changed_nodes_, std::set<std::string>());
   if (changed && changed->empty()) return;
   const Distance best = Farthest(CandidatesFor("").value_or(MirrorNodes()));
@@ -218,7 +219,7 @@ void MirrorManager::Doubt() {
     if (!changed || Farthest(NodesWith(tuple->key())) < best ||
         CountNodes(schema::Body<v1::Mirror>(*tuple),
                    [&](const auto& node) { return changed->contains(node); }) > 0) {
-      doubtful_.insert(tuple->key());
+      to_check_.insert(tuple->key());
     }
   }
 }
@@ -228,46 +229,46 @@ void MirrorManager::Check(const std::string& buffer) {
   if (!mirror) return;
   ++checking_;
   background_.Run([this, buffer, stored = Stored{mirror->size_bytes(), mirror->checksum()},
-                   holders = NodesWith(buffer),
+                   nodes = NodesWith(buffer),
                    candidates = CandidatesFor(buffer).value_or(MirrorNodes())] {
-    return [this, buffer, findings = Repair(buffer, stored, holders, candidates)] {
+    return [this, buffer, findings = Repair(buffer, stored, nodes, candidates)] {
       --checking_;
-      Conclude(buffer, findings);
+      ApplyFindings(buffer, findings);
     };
   });
 }
 
 MirrorManager::Findings MirrorManager::Repair(const std::string& buffer, const Stored& stored,
-                                              const MirrorNodes& holders, MirrorNodes candidates) {
+                                              const MirrorNodes& nodes, MirrorNodes candidates) {
   Findings findings;
   Distance farthest = Distance::kSameProcess;
   auto own = transfer_.Open(buffer);
-  for (const MirrorNode& holder : holders) {
+  for (const MirrorNode& node : nodes) {
     const absl::Status status =
-        own.ok() ? transfer_.Probe(buffer, holder) : transfer_.Fetch(buffer, stored, holder);
+        own.ok() ? transfer_.Probe(buffer, node) : transfer_.Fetch(buffer, stored, node);
     if (status.ok()) {
-      findings.having.insert(holder.name);
-      farthest = std::max(farthest, holder.distance);
+      findings.having.insert(node.name);
+      farthest = std::max(farthest, node.distance);
       if (!own.ok()) own = transfer_.Open(buffer);
     } else if (absl::IsNotFound(status) || absl::IsDataLoss(status)) {
-      findings.lacking.insert(holder.name);
-      transfer_.Release(buffer, holder);
+      findings.lacking.insert(node.name);
+      transfer_.Release(buffer, node);
     }
   }
-  findings.safe = own.ok() && farthest != Distance::kSameProcess;
+  findings.replicated = own.ok() && farthest != Distance::kSameProcess;
   std::erase_if(candidates,
                 [&](const MirrorNode& candidate) { return candidate.distance <= farthest; });
   if (own.ok()) {
-    const auto node = transfer_.Spread(buffer, stored, (*own)->Whole(), candidates);
+    const auto node = transfer_.SendToAny(buffer, stored, (*own)->Whole(), candidates);
     if (node.ok()) findings.having.insert(*node);
-    findings.safe |= node.ok();
+    findings.replicated |= node.ok();
   }
   if (own.ok()) findings.having.insert(self_);
   if (absl::IsNotFound(own.status())) findings.lacking.insert(self_);
   return findings;
 }
 
-void MirrorManager::Conclude(const std::string& buffer, const Findings& findings) {
+void MirrorManager::ApplyFindings(const std::string& buffer, const Findings& findings) {
   std::optional<v1::Mirror> mirror = MirrorOf(buffer);
   // It was removed meanwhile. Any copy that the check has made is an orphan, and will be swept.
   if (!mirror) return;
@@ -275,7 +276,7 @@ void MirrorManager::Conclude(const std::string& buffer, const Findings& findings
   std::set<std::string> after = findings.having;
   for (const std::string& node : before) {
     // One that is away may yet return with it.
-    if (!findings.lacking.contains(node) && (!findings.safe || nodes_.contains(node)))
+    if (!findings.lacking.contains(node) && (!findings.replicated || nodes_.contains(node)))
       after.insert(node);
   }
   if (after.empty()) Log("every copy of buffer ", buffer, " is lost");
@@ -283,9 +284,9 @@ void MirrorManager::Conclude(const std::string& buffer, const Findings& findings
     mirror->mutable_nodes()->Assign(after.begin(), after.end());
     Write(buffer, *mirror);
   }
-  if (findings.safe) return;
-  exposed_.insert(buffer);
-  next_doubt_ = std::min(next_doubt_, After(kReturnGrace));
+  if (findings.replicated) return;
+  under_replicated_.insert(buffer);
+  next_scan_ = std::min(next_scan_, After(kRestartGrace));
 }
 
 }  // namespace encke::broker

@@ -32,7 +32,7 @@ class MirrorManager final : public BlobStore {
 
   bool mirrored() const override { return true; }
   std::optional<Stored> Find(const std::string& buffer) const override;
-  std::optional<Stored> FindSafe(const std::string& buffer) const override;
+  std::optional<Stored> FindDurable(const std::string& buffer) const override;
   std::vector<std::string> List() const override;
   void Remove(const std::string& buffer) override;
   absl::Time Turn(absl::Time now) override;
@@ -50,19 +50,19 @@ class MirrorManager final : public BlobStore {
   struct Findings {
     std::set<std::string> having;
     std::set<std::string> lacking;
-    bool safe = false;
+    bool replicated = false;
   };
 
   std::optional<v1::Mirror> MirrorOf(const std::string& buffer) const;
   void Write(const std::string& buffer, const v1::Mirror& mirror);
   void SetNode(const std::string& name, const v1::Endpoint* endpoint);
-  void Doubt();
+  void QueueChecks();
   void Check(const std::string& buffer);
   // It blocks.
-  Findings Repair(const std::string& buffer, const Stored& stored, const MirrorNodes& holders,
+  Findings Repair(const std::string& buffer, const Stored& stored, const MirrorNodes& nodes,
                   MirrorNodes candidates);
-  void Conclude(const std::string& buffer, const Findings& findings);
-  void Release(const std::string& buffer, const MirrorNodes& holders);
+  void ApplyFindings(const std::string& buffer, const Findings& findings);
+  void Release(const std::string& buffer, const MirrorNodes& nodes);
 
   Core& core_;
   tuplespace::Journal& journal_;
@@ -74,9 +74,9 @@ class MirrorManager final : public BlobStore {
   // The buffers of nodes that have come or gone are checked a little later, as are those that
   // could not be mended. At first, all are.
   std::optional<std::set<std::string>> changed_nodes_;
-  std::set<std::string> exposed_;
-  absl::Time next_doubt_;
-  std::set<std::string> doubtful_;
+  std::set<std::string> under_replicated_;
+  absl::Time next_scan_;
+  std::set<std::string> to_check_;
   size_t checking_ = 0;
   size_t releasing_ = 0;
 

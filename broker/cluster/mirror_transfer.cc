@@ -8,31 +8,33 @@ namespace encke::broker {
 namespace {
 
 // So that several nodes can be tried within the patience of whoever is putting the buffer.
-constexpr absl::Duration kHolderTimeout = absl::Seconds(6);
+constexpr absl::Duration kMirrorNodeTimeout = absl::Seconds(6);
 
 }  // namespace
 
-absl::Status MirrorTransfer::Visit(const MirrorNode& holder,
-                                   const std::function<absl::Status(transport::Peer&)>& use) {
+absl::Status MirrorTransfer::WithPeer(const MirrorNode& node,
+                                      const std::function<absl::Status(transport::Peer&)>& use) {
   transport::TransferClient transfers(
-      peers_, {.no_rdma = no_rdma_, .trusts_fabric = trusts_fabric_, .timeout = kHolderTimeout});
+      peers_,
+      {.no_rdma = no_rdma_, .trusts_fabric = trusts_fabric_, .timeout = kMirrorNodeTimeout});
   const std::stop_callback on_stop(stop_.get_token(), [&] { transfers.Interrupt(); });
-  return Annotate(transfers.WithPeer(holder.endpoint, use), holder.name);
+  return Annotate(transfers.WithPeer(node.endpoint, use), node.name);
 }
 
-absl::StatusOr<std::string> MirrorTransfer::Spread(const std::string& buffer, const Stored& stored,
-                                                   const transport::Source& bytes,
-                                                   const MirrorNodes& candidates) {
-  const auto put = [&](transport::Peer& vault) {
-    const absl::StatusOr<std::string> checksum = vault.Put(storage::MirrorName(buffer), bytes);
+absl::StatusOr<std::string> MirrorTransfer::SendToAny(const std::string& buffer,
+                                                      const Stored& stored,
+                                                      const transport::Source& bytes,
+                                                      const MirrorNodes& candidates) {
+  const auto put = [&](transport::Peer& peer) {
+    const absl::StatusOr<std::string> checksum = peer.Put(storage::MirrorName(buffer), bytes);
     if (absl::IsAlreadyExists(checksum.status())) return absl::OkStatus();
     if (!checksum.ok() || *checksum == stored.checksum) return checksum.status();
-    vault.Release(storage::MirrorName(buffer)).IgnoreError();
+    peer.Release(storage::MirrorName(buffer)).IgnoreError();
     return absl::DataLossError("this broker's copy is damaged");
   };
   std::vector<std::string> refusals;
   for (const MirrorNode& candidate : candidates) {
-    const absl::Status status = Visit(candidate, put);
+    const absl::Status status = WithPeer(candidate, put);
     if (status.ok()) return candidate.name;
     refusals.emplace_back(status.message());
   }
@@ -48,8 +50,8 @@ absl::Status MirrorTransfer::Fetch(const std::string& buffer, const Stored& stor
   absl::Status status = incoming.status();
   if (status.ok()) {
     const transport::FileRange file{(*incoming)->contents().fd, 0, stored.size_bytes};
-    ENCKE_TRY(Visit(from, [&](transport::Peer& vault) {
-      return vault.Get(storage::MirrorName(buffer), file, stored.checksum);
+    ENCKE_TRY(WithPeer(from, [&](transport::Peer& peer) {
+      return peer.Get(storage::MirrorName(buffer), file, stored.checksum);
     }));
     status = (*incoming)->Commit(stored.checksum);
   }
@@ -58,16 +60,16 @@ absl::Status MirrorTransfer::Fetch(const std::string& buffer, const Stored& stor
   return absl::AbortedError(status.message());
 }
 
-absl::Status MirrorTransfer::Probe(const std::string& buffer, const MirrorNode& holder) {
-  return Visit(holder, [&](transport::Peer& vault) {
-    return vault.Read(storage::MirrorName(buffer), 0, std::span<char>());
+absl::Status MirrorTransfer::Probe(const std::string& buffer, const MirrorNode& node) {
+  return WithPeer(node, [&](transport::Peer& peer) {
+    return peer.Read(storage::MirrorName(buffer), 0, std::span<char>());
   });
 }
 
-void MirrorTransfer::Release(const std::string& buffer, const MirrorNode& holder) {
+void MirrorTransfer::Release(const std::string& buffer, const MirrorNode& node) {
   // A node that is away finds out by itself, within an hour.
-  Visit(holder, [&](transport::Peer& vault) {
-    return vault.Release(storage::MirrorName(buffer));
+  WithPeer(node, [&](transport::Peer& peer) {
+    return peer.Release(storage::MirrorName(buffer));
   }).IgnoreError();
 }
 

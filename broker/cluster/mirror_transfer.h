@@ -31,12 +31,13 @@ class MirrorTransfer {
       : disk_(disk), no_rdma_(no_rdma), trusts_fabric_(trusts_fabric) {}
 
   // Gives the name of the first candidate that takes the bytes. ABORTED if none does.
-  absl::StatusOr<std::string> Spread(const std::string& buffer, const Stored& stored,
-                                     const transport::Source& bytes, const MirrorNodes& candidates);
+  absl::StatusOr<std::string> SendToAny(const std::string& buffer, const Stored& stored,
+                                        const transport::Source& bytes,
+                                        const MirrorNodes& candidates);
   // Onto this disk.
   absl::Status Fetch(const std::string& buffer, const Stored& stored, const MirrorNode& from);
-  absl::Status Probe(const std::string& buffer, const MirrorNode& holder);
-  void Release(const std::string& buffer, const MirrorNode& holder);
+  absl::Status Probe(const std::string& buffer, const MirrorNode& node);
+  void Release(const std::string& buffer, const MirrorNode& node);
   // This disk's copy. NOT_FOUND also if its file has gone, or has proved damaged.
   absl::StatusOr<std::unique_ptr<transport::Outgoing>> Open(const std::string& buffer);
 
@@ -44,8 +45,8 @@ class MirrorTransfer {
   void Interrupt() { stop_.request_stop(); }
 
  private:
-  absl::Status Visit(const MirrorNode& holder,
-                     const std::function<absl::Status(transport::Peer&)>& use);
+  absl::Status WithPeer(const MirrorNode& node,
+                        const std::function<absl::Status(transport::Peer&)>& use);
 
   storage::DiskStore& disk_;
   const bool no_rdma_;

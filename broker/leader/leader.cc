@@ -19,7 +19,7 @@ constexpr int kMaxForgottenPerTurn = 1024;
 Leader::Leader(const Parts& parts, const Settings& settings)
     : policy_(settings.policy),
       folder_(settings.folder),
-      store_(parts.endpoint),
+      store_endpoint_(parts.endpoint),
       now_(Now()),
       space_(parts.space),
       journal_(space_, parts.store, parts.loop,
@@ -41,7 +41,7 @@ Leader::Leader(const Parts& parts, const Settings& settings)
   v1::BrokerDescription description;
   description.set_version(ENCKE_VERSION);
   description.set_term(space_.term());
-  *description.mutable_store() = trust::WithGrants(store_);
+  *description.mutable_store() = trust::WithGrants(store_endpoint_);
   description.set_mirrored(blobs_->mirrored());
   for (const std::string& id : PoolIds(space_)) description.add_pool_ids(id);
   if (description.pool_ids().empty()) description.add_pool_ids(settings.make_pool_id());
@@ -61,13 +61,13 @@ v1::BrokerDescription Leader::DescribeTo(const rpc::Identity& caller) const {
   description.mutable_caller()->set_role(caller.role);
   description.mutable_caller()->set_name(caller.user);
   // A backup has every user's buffers.
-  *description.mutable_store() =
-      trust::WithGrants(store_, {{.buffer = caller.is_admin() ? "" : description.buffer_prefix(),
-                                  .prefix = true,
-                                  .get = true,
-                                  .put = true,
-                                  .token = caller.token,
-                                  .metered = caller.is_client()}});
+  *description.mutable_store() = trust::WithGrants(
+      store_endpoint_, {{.buffer = caller.is_admin() ? "" : description.buffer_prefix(),
+                         .prefix = true,
+                         .get = true,
+                         .put = true,
+                         .token = caller.token,
+                         .metered = caller.is_client()}});
   return description;
 }
 
@@ -86,33 +86,33 @@ void Leader::AddMethods(rpc::Methods& methods) {
       Unary<v1::OverviewRequest>([this](const StreamPtr& stream, const auto&) {
         Reply<v1::PoolOverview>(*stream, monitor_.OverviewFor(stream->identity, Now()));
       });
-  authenticator_.Cover(methods);
+  interceptor_.Wrap(methods);
 }
 
 absl::Time Leader::Turn() {
-  const absl::Time next_for_requests = authenticator_.ServeWaiting();
+  const absl::Time next_for_requests = interceptor_.ServeQueuedRequests();
   now_ = Now();
   space_.ExpireLeases(now_);
   core_.Settle(now_);
   outputs_.Turn(now_);
-  absl::Time next = Forget();
+  absl::Time next = ApplyRetention();
   absl::Time next_for_fits;
   absl::Time next_for_rails;
   absl::Time next_for_tuples;
   do {
     core_.Settle(now_);
     next_for_fits = fitter_.Turn(now_);
-    next_for_rails = rail_service_.Advance(now_);
+    next_for_rails = rail_service_.Turn(now_);
     next_for_tuples = tuple_service_.Advance(now_);
   } while (!core_.settled());
   next = std::min({next, next_for_requests, next_for_fits, next_for_rails, next_for_tuples,
-                   waiters_.Advance(now_), holders_.Advance(now_), blob_collector_.Sweep(now_),
+                   waiters_.Turn(now_), holders_.Turn(now_), blob_collector_.Turn(now_),
                    blobs_->Turn(now_), backups_.Turn(now_), core_.scheduler().NextStep(),
-                   space_.NextExpiry(), authenticator_.Turn(now_)});
+                   space_.NextExpiry(), interceptor_.Turn(now_)});
   return std::min(next, journal_.Pump(now_));
 }
 
-absl::Time Leader::Forget() {
+absl::Time Leader::ApplyRetention() {
   for (int count = 0; count < kMaxForgottenPerTurn; ++count) {
     std::optional<v1::Transaction> transaction = retention_.Step(now_);
     if (!transaction) return retention_.NextStep();

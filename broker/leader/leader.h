@@ -56,13 +56,13 @@ class Leader {
   tuplespace::Journal& journal() { return journal_; }
 
  private:
-  absl::Time Forget();
+  absl::Time ApplyRetention();
   v1::BrokerDescription DescribeTo(const rpc::Identity& caller) const;
 
   const Policy policy_;
   const StateFolder folder_;
   // With the secret.
-  const v1::Endpoint store_;
+  const v1::Endpoint store_endpoint_;
   absl::Time now_;
   absl::Status fatal_error_;
   tuplespace::Space& space_;
@@ -85,7 +85,7 @@ class Leader {
   RailService rail_service_{core_};
   Monitor monitor_{core_};
   AuditLog audit_{core_};
-  Authenticator authenticator_{core_, journal_, audit_, policy_.authority.get(), policy_.limits};
+  CallInterceptor interceptor_{core_, journal_, audit_, policy_.authority.get(), policy_.limits};
   TokenService token_service_;
 };
 

@@ -6,7 +6,7 @@
 
 namespace encke::broker {
 
-std::vector<std::string> BlobCollector::NamedBy(const v1::Tuple& tuple) const {
+std::vector<std::string> BlobCollector::ReferencedBy(const v1::Tuple& tuple) const {
   std::vector<std::string> buffers;
   if (tuple.type() == schema::kBuffer) {
     const auto buffer = schema::Body<v1::Buffer>(tuple);
@@ -37,11 +37,11 @@ void BlobCollector::Observe(const tuplespace::Change& change) {
 }
 
 void BlobCollector::Hold(const v1::Tuple& tuple) {
-  for (const std::string& buffer : NamedBy(tuple)) ++references_[buffer];
+  for (const std::string& buffer : ReferencedBy(tuple)) ++references_[buffer];
 }
 
 void BlobCollector::Release(const v1::Tuple& tuple) {
-  for (const std::string& buffer : NamedBy(tuple)) {
+  for (const std::string& buffer : ReferencedBy(tuple)) {
     if (--references_[buffer] > 0) continue;
     references_.erase(buffer);
     // Few of the pool's buffers are in the store, and a Discard hurries the disk.
@@ -52,23 +52,23 @@ void BlobCollector::Release(const v1::Tuple& tuple) {
 void BlobCollector::Discard(const std::string& buffer) {
   if (references_.contains(buffer)) return;
   // If it is named and dropped again meanwhile, only the later Discard may act.
-  const uint64_t turn = ++discards_;
-  last_discard_[buffer] = turn;
-  journal_.WhenDurable([this, buffer, turn] {
+  const uint64_t number = ++discards_;
+  last_discard_[buffer] = number;
+  journal_.WhenDurable([this, buffer, number] {
     const auto last = last_discard_.find(buffer);
-    if (last->second != turn) return;
+    if (last->second != number) return;
     last_discard_.erase(last);
     if (!references_.contains(buffer)) store_.Remove(buffer);
   });
 }
 
-absl::Time BlobCollector::Sweep(absl::Time now) {
+absl::Time BlobCollector::Turn(absl::Time now) {
   if (now < next_sweep_) return next_sweep_;
-  std::vector<std::string> unnamed = store_.List();
-  std::erase_if(unnamed, [this](const std::string& buffer) {
+  std::vector<std::string> unreferenced = store_.List();
+  std::erase_if(unreferenced, [this](const std::string& buffer) {
     return references_.contains(buffer) || folder_.IsForeign(buffer);
   });
-  for (const std::string& buffer : orphans_.Sweep(unnamed, now)) Discard(buffer);
+  for (const std::string& buffer : orphans_.Sweep(unreferenced, now)) Discard(buffer);
   return next_sweep_ = now + storage::OrphanTracker::kSweepEvery;
 }
 

@@ -26,10 +26,10 @@ class BlobCollector {
   // The buffers that the tuple names stay while it is held, even if it has left the space.
   void Hold(const v1::Tuple& tuple);
   void Release(const v1::Tuple& tuple);
-  std::vector<std::string> NamedBy(const v1::Tuple& tuple) const;
+  std::vector<std::string> ReferencedBy(const v1::Tuple& tuple) const;
   // Discards what was put long ago for this pool, and never named. Returns when it next wants to
   // run.
-  absl::Time Sweep(absl::Time now);
+  absl::Time Turn(absl::Time now);
 
  private:
   BlobStore& store_;

@@ -21,7 +21,9 @@ class BlobStore {
   virtual bool mirrored() const { return false; }
   virtual std::optional<Stored> Find(const std::string& buffer) const { return disk_.Find(buffer); }
   // Unset also if it is not as safe as a job's inputs must be. Putting it again makes it so.
-  virtual std::optional<Stored> FindSafe(const std::string& buffer) const { return Find(buffer); }
+  virtual std::optional<Stored> FindDurable(const std::string& buffer) const {
+    return Find(buffer);
+  }
   virtual std::vector<std::string> List() const { return disk_.List(); }
   virtual void Remove(const std::string& buffer) { disk_.Remove(buffer); }
   // At the end of each turn. Returns when it next wants to run.

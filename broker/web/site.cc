@@ -193,9 +193,10 @@ class HttpSite final : public Site {
     Route("/metrics", Metrics, "text/plain; version=0.0.4");
     server.Get("/healthz", [this](const httplib::Request&, httplib::Response& reply) {
       rpc::BlockingChannel channel(broker_, channel_);
-      const bool well = channel.Call("grpc.health.v1.Health.Check", "", After(kBrokerTimeout)).ok();
-      reply.status = well ? 200 : 503;
-      reply.set_content(well ? "ok\n" : "the broker does not answer\n", "text/plain");
+      const bool healthy =
+          channel.Call("grpc.health.v1.Health.Check", "", After(kBrokerTimeout)).ok();
+      reply.status = healthy ? 200 : 503;
+      reply.set_content(healthy ? "ok\n" : "the broker does not answer\n", "text/plain");
     });
     const std::string page = InstallPrefix() / "share/encke/page";
     if (server.set_mount_point("/", page)) return absl::OkStatus();
@@ -221,14 +222,14 @@ class HttpSite final : public Site {
   absl::StatusOr<rpc::ChannelOptions> ChannelFor(const httplib::Request& request) const {
     constexpr absl::string_view kBearer = "Bearer ";
     const std::string header = request.get_header_value("Authorization");
-    const std::string shown =
+    const std::string presented =
         absl::StartsWithIgnoreCase(header, kBearer) ? header.substr(kBearer.size()) : "";
     rpc::ChannelOptions options = channel_;
-    if (!key_.empty() && !trust::SameSecret(shown, key_)) {
+    if (!key_.empty() && !trust::SameSecret(presented, key_)) {
       return absl::UnauthenticatedError("this needs the key at the end of the address in the log");
     }
     if (channel_.tls) {
-      const absl::StatusOr<trust::Credential> credential = trust::Credential::Parse(shown);
+      const absl::StatusOr<trust::Credential> credential = trust::Credential::Parse(presented);
       if (!credential.ok()) return absl::UnauthenticatedError("this needs a token of the pool's");
       options.claim.token = credential->Bearer();
     }

@@ -96,9 +96,9 @@ void Auditor::CheckAssignments() const {
     std::vector<v1::Estimate>& queue = queues[assignment.device()];
     double ahead_seconds = 0;
     for (const v1::Estimate& ahead : queue) ahead_seconds += ahead.measured() ? ahead.seconds() : 1;
-    const bool racing = tuple->key() == schema::SpeculativeKey(schema::JobKeyOf(tuple->key()));
+    const bool speculative = tuple->key() == schema::SpeculativeKey(schema::JobKeyOf(tuple->key()));
     const bool may_wait =
-        ahead_seconds <= 0.01 || (racing && (queue.size() == 1 || ahead_seconds <= 0.1));
+        ahead_seconds <= 0.01 || (speculative && (queue.size() == 1 || ahead_seconds <= 0.1));
     world().Require(may_wait && queue.size() < 64, assignment.device(),
                     " is overcommitted: ", tuple->key(), " waits behind ", queue.size(),
                     " jobs of ", ahead_seconds, " s");

@@ -13,16 +13,19 @@ namespace encke::simulation {
 class Listener {
  public:
   virtual ~Listener() = default;
-  virtual void Hear(Action event) = 0;
+  virtual void Receive(Action event) = 0;
   // Has `flush` run when what is being sent now may leave.
-  virtual void BeforeLeaving(Action flush) = 0;
+  virtual void OnFlush(Action flush) = 0;
 };
 
 // One end of a call.
-class End final : public rpc::Stream, public std::enable_shared_from_this<End> {
+class CallEnd final : public rpc::Stream, public std::enable_shared_from_this<CallEnd> {
  public:
-  End(Process& process, Listener* listener, absl::Duration silence, bool is_server)
-      : process_(process), listener_(listener), silence_(silence), is_server_(is_server) {}
+  CallEnd(Process& process, Listener* listener, absl::Duration keepalive_timeout, bool is_server)
+      : process_(process),
+        listener_(listener),
+        keepalive_timeout_(keepalive_timeout),
+        is_server_(is_server) {}
 
   void SendBytes(std::string serialized) override;
   void SendBatched(const google::protobuf::Message& message) override { Send(message); }
@@ -55,10 +58,10 @@ class End final : public rpc::Stream, public std::enable_shared_from_this<End> {
 
   Process& process_;
   Listener* listener_;
-  const absl::Duration silence_;
+  const absl::Duration keepalive_timeout_;
   const bool is_server_;
   Handlers handlers_;
-  std::shared_ptr<End> peer_;
+  std::shared_ptr<CallEnd> peer_;
   bool finished_ = false;
   std::vector<Packet> unsent_;
   // On their way to this end.
@@ -81,31 +84,33 @@ class Network {
   void Serve(const std::string& host, Service service) { services_[host] = std::move(service); }
   void StopServing(const std::string& host);
 
-  std::shared_ptr<End> Call(Listener& listener, const std::string& host, const std::string& method,
-                            const rpc::ChannelOptions& options, rpc::Stream::Handlers handlers);
+  std::shared_ptr<CallEnd> Call(Listener& listener, const std::string& host,
+                                const std::string& method, const rpc::ChannelOptions& options,
+                                rpc::Stream::Handlers handlers);
 
   // Packets between the two wait, in silence.
   void Cut(const std::string& a, const std::string& b) { cuts_.insert(std::minmax(a, b)); }
   void Heal(const std::string& a, const std::string& b);
-  bool IsCut(const End& a, const End& b) const;
+  bool IsCut(const CallEnd& a, const CallEnd& b) const;
   // One packet in this many is held up for seconds, and one call to etcd is made again later.
   void SetUnreliability(size_t one_in) { unreliability_ = one_in; }
   bool Misbehaves() const { return unreliability_ != 0 && world().OneIn(unreliability_); }
   absl::Duration Latency() const;
 
   // A planted bug sees each blocking call. It may change the request, or give a reply at once.
-  using Plant = std::function<std::optional<std::string>(const std::string& method, std::string&)>;
-  Plant plant;
+  using InjectedBug =
+      std::function<std::optional<std::string>(const std::string& method, std::string&)>;
+  InjectedBug injected_bug;
 
  private:
-  friend class End;
-  void Accept(End& end, const std::string& method);
-  void Patrol();
+  friend class CallEnd;
+  void Accept(CallEnd& end, const std::string& method);
+  void CheckKeepalives();
 
   std::map<std::string, Service> services_;
   std::multiset<std::pair<std::string, std::string>> cuts_;
   size_t unreliability_ = 0;
-  std::vector<std::shared_ptr<End>> ends_;
+  std::vector<std::shared_ptr<CallEnd>> ends_;
 };
 
 }  // namespace encke::simulation

@@ -7,19 +7,19 @@
 namespace encke::rpc {
 
 using simulation::Action;
-using simulation::End;
+using simulation::CallEnd;
 using simulation::Network;
 using simulation::world;
 
 // A turn is as the real one's: events, timers and the hook, and only then does anything leave.
 class Reactor final : public simulation::Listener {
  public:
-  void Hear(Action event) override {
+  void Receive(Action event) override {
     events_.push_back(std::move(event));
     WakeBy(Now());
   }
 
-  void BeforeLeaving(Action flush) override {
+  void OnFlush(Action flush) override {
     flushes_.push_back(std::move(flush));
     WakeBy(Now());
   }
@@ -66,7 +66,7 @@ Loop::~Loop() = default;
 void Loop::Run() {}
 void Loop::Stop() {}
 
-void Loop::Post(std::function<void()> task) { reactor_->Hear(std::move(task)); }
+void Loop::Post(std::function<void()> task) { reactor_->Receive(std::move(task)); }
 
 void Loop::AfterEachTurn(std::function<absl::Time()> hook) {
   reactor_->hook = std::move(hook);
@@ -90,20 +90,20 @@ struct Connection::State {
   Reactor& reactor;
   std::string host;
   ChannelOptions options;
-  std::vector<std::shared_ptr<End>> calls;
+  std::vector<std::shared_ptr<CallEnd>> calls;
 };
 
 Connection::Connection(Loop& loop, const Address& address, const ChannelOptions& options)
     : state_(new State{*loop.reactor_, address.host, options}) {}
 
 Connection::~Connection() {
-  for (const std::shared_ptr<End>& call : state_->calls) call->Abandon();
+  for (const std::shared_ptr<CallEnd>& call : state_->calls) call->Abandon();
 }
 
 std::shared_ptr<Stream> Connection::Open(const std::string& method, Stream::Handlers handlers,
                                          absl::Time deadline, const Claim* /*claim*/) {
-  std::erase_if(state_->calls, std::mem_fn(&End::over));
-  const std::shared_ptr<End> call = state_->calls.emplace_back(Network::Get().Call(
+  std::erase_if(state_->calls, std::mem_fn(&CallEnd::over));
+  const std::shared_ptr<CallEnd> call = state_->calls.emplace_back(Network::Get().Call(
       state_->reactor, state_->host, method, state_->options, std::move(handlers)));
   if (deadline != absl::InfiniteFuture()) {
     world().Schedule(world().process(), deadline,
@@ -130,15 +130,15 @@ struct BlockingChannel::State final : simulation::Listener {
   State(std::string its_host, ChannelOptions its_options)
       : host(std::move(its_host)), options(std::move(its_options)) {}
   ~State() override {
-    for (const std::shared_ptr<End>& call : calls) call->Abandon();
+    for (const std::shared_ptr<CallEnd>& call : calls) call->Abandon();
   }
 
-  void Hear(Action event) override { event(); }
-  void BeforeLeaving(Action flush) override { flush(); }
+  void Receive(Action event) override { event(); }
+  void OnFlush(Action flush) override { flush(); }
 
-  std::shared_ptr<End> Begin(const std::string& method, const std::string& request,
-                             Stream::Handlers handlers) {
-    std::erase_if(calls, std::mem_fn(&End::over));
+  std::shared_ptr<CallEnd> Begin(const std::string& method, const std::string& request,
+                                 Stream::Handlers handlers) {
+    std::erase_if(calls, std::mem_fn(&CallEnd::over));
     auto call =
         calls.emplace_back(Network::Get().Call(*this, host, method, options, std::move(handlers)));
     call->SendBytes(request);
@@ -148,7 +148,7 @@ struct BlockingChannel::State final : simulation::Listener {
 
   const std::string host;
   const ChannelOptions options;
-  std::vector<std::shared_ptr<End>> calls;
+  std::vector<std::shared_ptr<CallEnd>> calls;
   bool interrupted = false;
 };
 
@@ -161,16 +161,16 @@ absl::StatusOr<std::string> BlockingChannel::Call(const std::string& method, std
                                                   absl::Time deadline) {
   if (state_->interrupted) return absl::CancelledError("");
   Network& network = Network::Get();
-  const std::optional<std::string> planted =
-      network.plant ? network.plant(method, request) : std::nullopt;
+  const std::optional<std::string> injected =
+      network.injected_bug ? network.injected_bug(method, request) : std::nullopt;
   // A duplicate, which may take effect long after.
-  if (planted || network.Misbehaves()) state_->Begin(method, request, {});
-  if (planted) return *planted;
+  if (injected || network.Misbehaves()) state_->Begin(method, request, {});
+  if (injected) return *injected;
 
   simulation::Fiber& fiber = *simulation::Fiber::Current();
   std::string reply;
   std::optional<absl::Status> outcome;
-  const std::shared_ptr<End> call =
+  const std::shared_ptr<CallEnd> call =
       state_->Begin(method, request,
                     {.on_message = [&](const std::string& bytes) { reply = bytes; },
                      .on_close =

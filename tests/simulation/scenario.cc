@@ -13,7 +13,7 @@ namespace {
 
 using testing::Must;
 
-constexpr absl::Duration kStorm = absl::Seconds(15);
+constexpr absl::Duration kFaultPhase = absl::Seconds(15);
 constexpr absl::Duration kLongestFault = absl::Seconds(7);
 constexpr absl::Duration kTimeToFinish = absl::Seconds(90);
 
@@ -40,19 +40,19 @@ class SimulatedBroker final : public Program {
  public:
   SimulatedBroker(const std::string& host, const etcd::Options& etcd, const Fixtures& fixtures)
       : store_(*fixtures.disk, loop_),
-        node_(loop_, etcd, store_,
-              {.read_kernel = [&](const auto&) { return fixtures.reading; },
-               .make_pool_id = [] { return "simulated"; },
-               .defer_fits = false}) {
+        member_(loop_, etcd, store_,
+                {.read_kernel = [&](const auto&) { return fixtures.reading; },
+                 .make_pool_id = [] { return "simulated"; },
+                 .defer_fits = false}) {
     rpc::Methods methods;
-    node_.AddMethods(methods);
+    member_.AddMethods(methods);
     server_ = Must(rpc::Server::Start(loop_, {AddressOf(host)}, std::move(methods)));
     v1::ClusterState::Broker self;
     self.set_address(AddressOf(host).ToString());
-    node_.SetIdentity(self);
+    member_.SetIdentity(self);
     loop_.AfterEachTurn([this] {
-      const absl::Time next = node_.Turn();
-      world().Require(node_.fatal_error().ok(), node_.fatal_error().message());
+      const absl::Time next = member_.Turn();
+      world().Require(member_.fatal_error().ok(), member_.fatal_error().message());
       return next;
     });
   }
@@ -62,14 +62,15 @@ class SimulatedBroker final : public Program {
  private:
   rpc::Loop loop_;
   broker::ClusterStore store_;
-  broker::Node node_;
+  broker::ClusterMember member_;
   std::unique_ptr<rpc::Server> server_;
 };
 
 class Scenario {
  public:
-  Scenario(uint64_t seed, const Fixtures& fixtures, const Network::Plant& plant) : world_(seed) {
-    network_.plant = plant;
+  Scenario(uint64_t seed, const Fixtures& fixtures, const Network::InjectedBug& injected_bug)
+      : world_(seed) {
+    network_.injected_bug = injected_bug;
     // Small parts make most batches take several, and keep the log's cleaner busy.
     etcd_options_.part_bytes = world_.OneIn(2) ? 1024 : 16384;
     for (int i = 0; i < 3; ++i) {
@@ -88,7 +89,7 @@ class Scenario {
     for (size_t i = 0; i < workers; ++i) {
       const std::string host = absl::StrCat("w", i);
       hosts_[host].start = [=, this] {
-        return std::make_unique<SimulatedWorker>(host, brokers_, calm_);
+        return std::make_unique<SimulatedWorker>(host, brokers_, faults_over_);
       };
     }
     for (const auto& [name, host] : hosts_) Start(name);
@@ -100,19 +101,20 @@ class Scenario {
     for (const auto& [name, host] : hosts_) Crash(name);
   }
 
-  Verdict Run() {
+  Outcome Run() {
     network_.SetUnreliability(std::array{0, 1000, 150}[world_.Below(3)]);
     for (int i = 0; i < 50; ++i) {
-      world_.Schedule(users_process_, After(world_.UpTo(kStorm)), [this] { users_->Act(); });
+      world_.Schedule(users_process_, After(world_.UpTo(kFaultPhase)),
+                      [this] { users_->RandomAction(); });
     }
     for (size_t i = 2 + world_.Below(10); i > 0; --i) {
-      world_.Schedule(world_.UpTo(kStorm), [this] { Strike(); });
+      world_.Schedule(world_.UpTo(kFaultPhase), [this] { InjectFault(); });
     }
-    world_.RunFor(kStorm);
-    calm_ = true;
+    world_.RunFor(kFaultPhase);
+    faults_over_ = true;
     network_.SetUnreliability(0);
     const absl::Time deadline = After(kTimeToFinish);
-    while (world_.breach().empty() && !users_->done()) {
+    while (world_.violation().empty() && !users_->done()) {
       world_.Require(Now() < deadline, "work has not ended, long after the last fault");
       world_.RunFor(absl::Milliseconds(250));
     }
@@ -120,8 +122,8 @@ class Scenario {
     v1::Template pattern;
     pattern.set_type(schema::kRequest);
     world_.Require(auditor_.space().Read(pattern, 1).empty(), "a request remains");
-    return {world_.breach(), world_.trace(),         world_.digest(),
-            auditor_.term(), users_->acknowledged(), users_->taken()};
+    return {world_.violation(), world_.trace(),         world_.digest(),
+            auditor_.term(),    users_->acknowledged(), users_->taken()};
   }
 
  private:
@@ -151,42 +153,42 @@ class Scenario {
     return std::next(hosts_.begin(), world_.Below(hosts_.size()))->first;
   }
 
-  void CutOff(const std::string& host, const std::string& prefix, absl::Duration lasting) {
+  void CutOff(const std::string& host, const std::string& prefix, absl::Duration duration) {
     for (const auto& [other, unused] : hosts_) {
       if (!other.starts_with(prefix) || other == host) continue;
       network_.Cut(host, other);
-      world_.Schedule(lasting, [this, host, other = other] { network_.Heal(host, other); });
+      world_.Schedule(duration, [this, host, other = other] { network_.Heal(host, other); });
     }
   }
 
-  void Strike() {
-    const absl::Duration lasting = world_.UpTo(kLongestFault);
+  void InjectFault() {
+    const absl::Duration duration = world_.UpTo(kLongestFault);
     const std::string host = AnyHost();
     Process& process = *hosts_.at(host).process;
     const auto note = [&](const std::string& fault) {
-      world_.Note(absl::StrCat(fault, " for ", absl::FormatDuration(lasting)));
+      world_.Note(absl::StrCat(fault, " for ", absl::FormatDuration(duration)));
     };
     const size_t roll = world_.Below(12);
     if (roll < 4) {
       note(host + " is dead");
       Crash(host);
-      world_.Schedule(lasting, [this, host] { Start(host); });
+      world_.Schedule(duration, [this, host] { Start(host); });
     } else if (roll < 7) {
       note(host + " is paused");
       if (!process.dead) world_.Pause(process);
-      world_.Schedule(lasting, [this, &process] { world_.Resume(process); });
+      world_.Schedule(duration, [this, &process] { world_.Resume(process); });
     } else if (roll < 10) {
       const std::string from = std::array<std::string, 3>{"", "etcd", AnyHost()}[roll - 7];
       note(absl::StrCat(host, " is cut off from ", from, "*"));
-      CutOff(host, from, lasting);
+      CutOff(host, from, duration);
     } else if (roll == 10) {
       note("etcd has no quorum");
       etcd_.SetQuorum(false);
-      world_.Schedule(lasting, [this] { etcd_.SetQuorum(true); });
+      world_.Schedule(duration, [this] { etcd_.SetQuorum(true); });
     } else {
       note("etcd is full");
       etcd_.SetFull(true);
-      world_.Schedule(lasting, [this] { etcd_.SetFull(false); });
+      world_.Schedule(duration, [this] { etcd_.SetFull(false); });
     }
   }
 
@@ -199,14 +201,14 @@ class Scenario {
   std::map<std::string, Host> hosts_;
   Process& users_process_ = world_.Spawn("users");
   std::optional<Users> users_;
-  bool calm_ = false;
+  bool faults_over_ = false;
 };
 
 }  // namespace
 
-Verdict Simulate(uint64_t seed, const Network::Plant& plant) {
+Outcome Simulate(uint64_t seed, const Network::InjectedBug& injected_bug) {
   static const Fixtures fixtures;
-  return Scenario(seed, fixtures, plant).Run();
+  return Scenario(seed, fixtures, injected_bug).Run();
 }
 
 }  // namespace encke::simulation

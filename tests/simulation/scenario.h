@@ -8,9 +8,9 @@
 
 namespace encke::simulation {
 
-struct Verdict {
+struct Outcome {
   // The first promise that was broken, if any.
-  std::string breach;
+  std::string violation;
   std::string trace;
   uint64_t digest = 0;
   // How much happened.
@@ -19,6 +19,6 @@ struct Verdict {
   size_t tuples_taken = 0;
 };
 
-Verdict Simulate(uint64_t seed, const Network::Plant& plant = nullptr);
+Outcome Simulate(uint64_t seed, const Network::InjectedBug& injected_bug = nullptr);
 
 }  // namespace encke::simulation

@@ -17,16 +17,16 @@ uint64_t Setting(const char* name, uint64_t otherwise) {
 
 class ClusterSimulation : public ::testing::TestWithParam<int> {};
 
-TEST_P(ClusterSimulation, KeepsEveryPromise) {
-  Verdict sum;
+TEST_P(ClusterSimulation, HoldsEveryInvariant) {
+  Outcome sum;
   size_t runs = 0;
   for (uint64_t seed = GetParam() + 1; seed <= Setting("ENCKE_SEEDS", 1000); seed += kShards) {
-    const Verdict verdict = Simulate(seed);
-    ASSERT_EQ(verdict.breach, "") << "ENCKE_SEED=" << seed << " replays it";
+    const Outcome outcome = Simulate(seed);
+    ASSERT_EQ(outcome.violation, "") << "ENCKE_SEED=" << seed << " replays it";
     ++runs;
-    sum.terms += verdict.terms;
-    sum.jobs += verdict.jobs;
-    sum.tuples_taken += verdict.tuples_taken;
+    sum.terms += outcome.terms;
+    sum.jobs += outcome.jobs;
+    sum.tuples_taken += outcome.tuples_taken;
   }
   // Or else the faults, or the work, never reached the pool.
   EXPECT_GT(sum.terms, runs * 3 / 2);
@@ -40,17 +40,17 @@ TEST(Replay, ASeedGivesTheSameMessagesAtTheSameTimes) {
   const uint64_t chosen = Setting("ENCKE_SEED", 0);
   std::set<uint64_t> digests;
   for (uint64_t seed = std::max<uint64_t>(chosen, 1); seed <= (chosen != 0 ? chosen : 20); ++seed) {
-    const Verdict first = Simulate(seed);
+    const Outcome first = Simulate(seed);
     if (chosen != 0) std::cout << first.trace << "digest " << first.digest << "\n";
-    EXPECT_EQ(first.breach, "");
+    EXPECT_EQ(first.violation, "");
     EXPECT_EQ(Simulate(seed).digest, first.digest) << "seed " << seed;
     EXPECT_TRUE(digests.insert(first.digest).second);
   }
 }
 
 // The first breach in a hundred seeds, with `bug` applied to each transaction that commits a batch.
-std::string BreachWith(const std::function<std::optional<std::string>(etcd_api::Txn&)>& bug) {
-  const auto plant = [&](const std::string& method, std::string& request) {
+std::string ViolationWith(const std::function<std::optional<std::string>(etcd_api::Txn&)>& bug) {
+  const auto injected_bug = [&](const std::string& method, std::string& request) {
     etcd_api::Txn txn;
     std::optional<std::string> reply;
     if (method.ends_with("Txn") && txn.ParseFromString(request) && txn.when_size() == 2 &&
@@ -61,7 +61,8 @@ std::string BreachWith(const std::function<std::optional<std::string>(etcd_api::
     return reply;
   };
   for (uint64_t seed = 1; seed <= 100; ++seed) {
-    if (Verdict verdict = Simulate(seed, plant); !verdict.breach.empty()) return verdict.breach;
+    if (Outcome outcome = Simulate(seed, injected_bug); !outcome.violation.empty())
+      return outcome.violation;
   }
   return "";
 }
@@ -71,17 +72,17 @@ TEST(PlantedBug, ACommitWithoutFencingIsCaught) {
     txn.clear_when();
     return std::nullopt;
   };
-  EXPECT_THAT(BreachWith(unfenced), HasSubstr("a stale write"));
+  EXPECT_THAT(ViolationWith(unfenced), HasSubstr("a stale write"));
 }
 
 TEST(PlantedBug, AnAcknowledgementBeforeTheCommitIsCaught) {
-  const auto hasty = [](const etcd_api::Txn& txn) {
+  const auto premature = [](const etcd_api::Txn& txn) {
     etcd_api::TxnReply reply;
     reply.set_succeeded(true);
     for (int i = 0; i < txn.then_size(); ++i) reply.add_results();
     return reply.SerializeAsString();
   };
-  EXPECT_THAT(BreachWith(hasty), HasSubstr("before it was committed"));
+  EXPECT_THAT(ViolationWith(premature), HasSubstr("before it was committed"));
 }
 
 }  // namespace

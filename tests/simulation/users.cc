@@ -54,7 +54,7 @@ void Users::Later(Action action) {
   world().Schedule(world().process(), After(world().UpTo(absl::Seconds(2))), std::move(action));
 }
 
-void Users::Act() {
+void Users::RandomAction() {
   const size_t roll = world().Below(10);
   if (roll < 2) return Out();
   if (roll < 4) return In();
@@ -79,10 +79,10 @@ void Users::Act() {
 void Users::Submit(const v1::Submission& submission) {
   Call<v1::Job>(broker::Method("Submit"), submission,
                 [=, this](const absl::StatusOr<v1::Job>& job) {
-                  const bool passing = absl::IsUnavailable(job.status()) ||
-                                       absl::IsResourceExhausted(job.status()) ||
-                                       absl::IsUnknown(job.status());
-                  if (passing) return Later([=, this] { Submit(submission); });
+                  const bool transient = absl::IsUnavailable(job.status()) ||
+                                         absl::IsResourceExhausted(job.status()) ||
+                                         absl::IsUnknown(job.status());
+                  if (transient) return Later([=, this] { Submit(submission); });
                   world().Require(job.ok(), "job ", submission.id(),
                                   " was refused: ", job.status().message());
                   auditor_.NoteAcknowledged(submission.id());
@@ -131,7 +131,7 @@ void Users::In() {
   const std::string key = AnyOf(written_);
   v1::Transaction in;
   schema::AddRemove(in, kToken, key);
-  for (int rival = 0; rival < 2; ++rival) {
+  for (int copy = 0; copy < 2; ++copy) {
     perhaps_taken_.insert(key);
     Call<v1::TransactionReply>(kTransact, in, [this, key](const auto& reply) {
       if (!reply.ok()) return;

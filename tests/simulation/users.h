@@ -17,7 +17,7 @@ class Users {
       : auditor_(auditor), brokers_(std::move(brokers)), workers_(workers) {}
 
   // Begins one thing or a burst of them.
-  void Act();
+  void RandomAction();
   bool done() const { return unfinished_jobs_ == 0 && calls_.empty(); }
   // For when it is done.
   void CheckTuples() const;

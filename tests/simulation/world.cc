@@ -20,15 +20,15 @@ Fiber* current_fiber = nullptr;
 
 // The address sanitizer must be told which stack is in use.
 #ifdef __SANITIZE_ADDRESS__
-void LeaveFor(const void* stack, size_t bytes) {
+void StartStackSwitch(const void* stack, size_t bytes) {
   __sanitizer_start_switch_fiber(nullptr, stack, bytes);
 }
-void Arrive(const void** from, size_t* bytes) {
+void FinishStackSwitch(const void** from, size_t* bytes) {
   __sanitizer_finish_switch_fiber(nullptr, from, bytes);
 }
 #else
-void LeaveFor(const void* /*stack*/, size_t /*bytes*/) {}
-void Arrive(const void** /*from*/, size_t* /*bytes*/) {}
+void StartStackSwitch(const void* /*stack*/, size_t /*bytes*/) {}
+void FinishStackSwitch(const void** /*from*/, size_t* /*bytes*/) {}
 #endif
 
 }  // namespace
@@ -41,7 +41,7 @@ Fiber::Fiber(Process& process, Action body)
   own_.uc_stack = {.ss_sp = stack_.get(), .ss_size = kStackBytes};
   const auto begin = [] {
     Fiber& self = *current_fiber;
-    Arrive(&self.outer_stack_, &self.outer_stack_bytes_);
+    FinishStackSwitch(&self.outer_stack_, &self.outer_stack_bytes_);
     self.body_();
     self.done_ = true;
     self.SwitchOut();
@@ -56,20 +56,20 @@ Fiber* Fiber::Current() { return current_fiber; }
 void Fiber::Resume() {
   if (done_) return;
   Fiber* outer = std::exchange(current_fiber, this);
-  LeaveFor(stack_.get(), kStackBytes);
+  StartStackSwitch(stack_.get(), kStackBytes);
   swapcontext(&outer_, &own_);
-  Arrive(nullptr, nullptr);
+  FinishStackSwitch(nullptr, nullptr);
   current_fiber = outer;
 }
 
 void Fiber::SwitchOut() {
-  LeaveFor(outer_stack_, outer_stack_bytes_);
+  StartStackSwitch(outer_stack_, outer_stack_bytes_);
   swapcontext(&own_, &outer_);
-  Arrive(&outer_stack_, &outer_stack_bytes_);
+  FinishStackSwitch(&outer_stack_, &outer_stack_bytes_);
 }
 
 void Fiber::RunToEnd() {
-  hurried_ = true;
+  joining_ = true;
   Resume();
 }
 
@@ -82,7 +82,7 @@ Action Fiber::Waker() {
 bool Fiber::Await(const std::function<bool()>& ready, absl::Time deadline) {
   if (deadline != absl::InfiniteFuture()) world().Schedule(process_, deadline, Waker());
   while (!ready()) {
-    if (hurried_ || world().now() >= deadline) return false;
+    if (joining_ || world().now() >= deadline) return false;
     SwitchOut();
   }
   return true;
@@ -91,7 +91,7 @@ bool Fiber::Await(const std::function<bool()>& ready, absl::Time deadline) {
 World::World(uint64_t seed) : random_(seed) { current_world = this; }
 
 World::~World() {
-  agenda_.clear();
+  events_.clear();
   processes_.clear();
   current_world = nullptr;
 }
@@ -121,18 +121,18 @@ void World::Resume(Process& process) {
 }
 
 void World::Schedule(Process& process, absl::Time when, Action action) {
-  if (!process.dead) agenda_.emplace(std::max(when, now_), std::pair(&process, std::move(action)));
+  if (!process.dead) events_.emplace(std::max(when, now_), std::pair(&process, std::move(action)));
 }
 
 void World::Schedule(absl::Duration delay, Action action) {
-  Schedule(nature_, now_ + delay, std::move(action));
+  Schedule(environment_, now_ + delay, std::move(action));
 }
 
 void World::RunFor(absl::Duration duration) {
   const absl::Time end = now_ + duration;
   int at_once = 0;
-  while (breach_.empty() && !agenda_.empty() && agenda_.begin()->first <= end) {
-    auto next = agenda_.extract(agenda_.begin());
+  while (violation_.empty() && !events_.empty() && events_.begin()->first <= end) {
+    auto next = events_.extract(events_.begin());
     at_once = std::exchange(now_, next.key()) == next.key() ? at_once + 1 : 0;
     auto& [process, action] = next.mapped();
     Require(at_once < kMaxActionsAtOnce, process->host, " spins");
@@ -142,16 +142,16 @@ void World::RunFor(absl::Duration duration) {
       RunAs(*process, action);
     }
   }
-  if (breach_.empty()) now_ = end;
+  if (violation_.empty()) now_ = end;
 }
 
 void World::Note(absl::string_view line) {
-  Mix(line);
+  AddToDigest(line);
   absl::StrAppendFormat(&trace_, "%9.6f %-7s %s\n", absl::ToDoubleSeconds(now_ - start_),
                         running_->host, line);
 }
 
-void World::Mix(absl::string_view bytes) {
+void World::AddToDigest(absl::string_view bytes) {
   digest_ = (digest_ + absl::ToUnixMicros(now_)) * 0x100000001b3 + Checksum(bytes);
 }
 

@@ -53,7 +53,7 @@ class Fiber {
   Process& process_;
   Action body_;
   bool done_ = false;
-  bool hurried_ = false;
+  bool joining_ = false;
   std::unique_ptr<char[]> stack_;
   ucontext_t own_{};
   ucontext_t outer_{};
@@ -88,31 +88,31 @@ class World {
 
   // Everything that is noted goes into the digest, by which two runs are compared.
   void Note(absl::string_view line);
-  void Mix(absl::string_view bytes);
+  void AddToDigest(absl::string_view bytes);
   uint64_t digest() const { return digest_; }
   const std::string& trace() const { return trace_; }
 
   // Keeps the first broken promise, which ends the run.
   template <typename... Parts>
   void Require(bool holds, const Parts&... parts) {
-    if (holds || !breach_.empty()) return;
-    breach_ = absl::StrCat(parts...);
-    Note("BROKEN: " + breach_);
+    if (holds || !violation_.empty()) return;
+    violation_ = absl::StrCat(parts...);
+    Note("BROKEN: " + violation_);
   }
-  const std::string& breach() const { return breach_; }
+  const std::string& violation() const { return violation_; }
 
  private:
   std::mt19937_64 random_;
   const absl::Time start_ = absl::FromUnixSeconds(1'800'000'000);
   absl::Time now_ = start_;
   std::deque<Process> processes_;
-  Process& nature_ = Spawn("nature");
-  Process* running_ = &nature_;
+  Process& environment_ = Spawn("nature");
+  Process* running_ = &environment_;
   // Those at one time run in the order in which they were scheduled.
-  std::multimap<absl::Time, std::pair<Process*, Action>> agenda_;
+  std::multimap<absl::Time, std::pair<Process*, Action>> events_;
   uint64_t digest_ = 0;
   std::string trace_;
-  std::string breach_;
+  std::string violation_;
 };
 
 inline World& world() { return *World::Current(); }

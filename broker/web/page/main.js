@@ -1,5 +1,5 @@
 // Asks the broker every second, and draws its answers.
-import { accuracy, staysOf, timeline } from "./charts.js";
+import { accuracy, spansOf, timeline } from "./charts.js";
 import { quiet } from "./dom.js";
 import * as panels from "./panels.js";
 
@@ -29,12 +29,12 @@ async function ask(path, parameters = {}) {
 async function explain(job) {
   // Only an admin sees another user's job, and then asks as that user.
   const parameters = { id: job.id };
-  const ofOthers = (error) => {
+  const retryAsSelf = (error) => {
     if (error.status !== 403) throw error;
     return ask("explain", parameters);
   };
   try {
-    const explanation = await ask("explain", { ...parameters, as: job.user ?? "" }).catch(ofOthers);
+    const explanation = await ask("explain", { ...parameters, as: job.user ?? "" }).catch(retryAsSelf);
     if (job !== selected) return;
     job.ended = Number(explanation.job.finished_unix_us) > 0;
     $("decision").replaceChildren(...panels.decisions(explanation));
@@ -52,12 +52,12 @@ function select({ id, user }) {
 function draw() {
   if (!latest) return;
   const { pool, histories } = latest;
-  const stays = staysOf(histories, pool);
+  const spans = spansOf(histories, pool);
   const settings = (id) => ({ width: $(id).clientWidth, selected: selected?.id, select });
   const spanSeconds = Number($("span").value);
   $("totals").replaceChildren(...panels.totals(pool));
-  $("timeline").replaceChildren(...timeline(stays, pool, { ...settings("timeline"), spanSeconds }));
-  $("accuracy").replaceChildren(...accuracy(stays, settings("accuracy")));
+  $("timeline").replaceChildren(...timeline(spans, pool, { ...settings("timeline"), spanSeconds }));
+  $("accuracy").replaceChildren(...accuracy(spans, settings("accuracy")));
   $("rails").replaceChildren(...panels.rails(pool));
   $("failovers").replaceChildren(...panels.failovers(pool));
 }
@@ -70,11 +70,11 @@ async function refresh() {
   } catch (error) {
     trouble = error;
   }
-  const shutOut = trouble?.status === 401 || trouble?.status === 403;
-  if (shutOut) latest = null;
+  const denied = trouble?.status === 401 || trouble?.status === 403;
+  if (denied) latest = null;
   $("trouble").hidden = !trouble;
   $("trouble").textContent = trouble instanceof Refusal ? trouble.message : "The broker does not answer.";
-  $("sign-in").hidden = !shutOut;
+  $("sign-in").hidden = !denied;
   $("totals").hidden = document.querySelector("main").hidden = !latest;
   if (latest && selected && !selected.ended) explain(selected);
   draw();
