@@ -7,12 +7,25 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "broker/access/policy.h"
+#include "base/limits.h"
 #include "broker/jobs/retention_limits.h"
 #include "rpc/address.h"
+#include "trust/authority.h"
 #include "tuplespace/etcd/options.h"
 
 namespace encke::broker {
+
+// Whom a broker lets in.
+struct Policy {
+  // If null, nothing is encrypted and every caller is an admin.
+  std::shared_ptr<const trust::Authority> authority;
+  Limits limits;
+  bool no_rdma = false;
+  // The whole pool does without encryption on RDMA.
+  bool trusted_fabric = false;
+
+  std::string store_secret() const { return authority ? authority->store_secret() : ""; }
+};
 
 struct Options {
   std::vector<rpc::Address> listen;

@@ -6,7 +6,7 @@
 #include "base/ids.h"
 #include "broker/access/pool_tuple_acl.h"
 #include "broker/api/methods.h"
-#include "broker/store/pool_identity.h"
+#include "encke/v1/broker.pb.h"
 #include "proto/schema.h"
 #include "tuplespace/validation.h"
 
@@ -43,6 +43,21 @@ absl::Status CheckRestored(const v1::Tuple& tuple) {
   const bool forged = IsPoolType(tuple.type()) && !tuple.owner().empty();
   if (BelongsInBackup(tuple) && names_kernel && !forged) return absl::OkStatus();
   return Invalid("no backup has such a `", tuple.type(), "` tuple");
+}
+
+// Gives a pool that is being restored the identity in its backup's `broker` tuple.
+void AdoptIdentity(Core& core, const v1::Tuple& backed_up) {
+  auto description =
+      schema::Body<v1::BrokerDescription>(*core.space().Find(schema::kBroker, schema::kLeaderKey));
+  auto ids = schema::Body<v1::BrokerDescription>(backed_up).pool_ids();
+  // Workers that have joined already know the pool by these.
+  for (const std::string& id : description.pool_ids()) {
+    if (std::ranges::count(ids, id) == 0) *ids.Add() = id;
+  }
+  *description.mutable_pool_ids() = std::move(ids);
+  v1::Transaction transaction;
+  schema::AddPut(transaction, schema::kBroker, schema::kLeaderKey, description);
+  core.Commit(std::move(transaction));
 }
 
 }  // namespace

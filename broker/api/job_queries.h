@@ -6,6 +6,7 @@
 #include "absl/status/statusor.h"
 #include "broker/scheduler/core.h"
 #include "encke/v1/broker.pb.h"
+#include "rpc/identity.h"
 
 namespace encke::broker {
 
@@ -17,6 +18,8 @@ absl::StatusOr<v1::Job> CancelJob(Core& core, const std::string& user, const v1:
                                   const char* why);
 absl::StatusOr<v1::Explanation> ExplainJob(Core& core, const std::string& user,
                                            const v1::JobName& name);
+absl::StatusOr<v1::JobList> ListJobs(Core& core, const rpc::Identity& caller,
+                                     const v1::ListJobsRequest& request);
 
 absl::Status MarkFetched(Core& core, const std::string& user, const v1::Receipts& receipts);
 absl::StatusOr<v1::JobNames> ForgetJobs(Core& core, const std::string& user,

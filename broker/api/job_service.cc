@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "broker/api/buffer_queries.h"
-#include "broker/api/job_listing.h"
 #include "broker/api/job_queries.h"
 #include "broker/api/methods.h"
 #include "broker/api/model_queries.h"

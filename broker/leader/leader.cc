@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "broker/access/tuple_acl.h"
 #include "broker/api/methods.h"
-#include "broker/store/pool_identity.h"
 #include "proto/schema.h"
 
 namespace encke::broker {

@@ -6,7 +6,6 @@
 
 #include "base/ids.h"
 #include "broker/access/call_interceptor.h"
-#include "broker/access/policy.h"
 #include "broker/api/backup_service.h"
 #include "broker/api/buffer_service.h"
 #include "broker/api/job_service.h"
@@ -14,6 +13,7 @@
 #include "broker/api/monitor.h"
 #include "broker/api/rail_service.h"
 #include "broker/api/token_service.h"
+#include "broker/broker.h"
 #include "broker/jobs/retention.h"
 #include "tuplespace/service/service.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/status.h"
-#include "broker/store/pool_identity.h"
+#include "encke/v1/broker.pb.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
@@ -17,6 +17,13 @@ bool MayWaitLong(const v1::Tuple& tuple) {
 }
 
 }  // namespace
+
+std::vector<std::string> PoolIds(const tuplespace::Space& space) {
+  const tuplespace::TuplePtr tuple = space.Find(schema::kBroker, schema::kLeaderKey);
+  if (!tuple) return {};
+  const auto description = schema::Body<v1::BrokerDescription>(*tuple);
+  return {description.pool_ids().begin(), description.pool_ids().end()};
+}
 
 absl::StatusOr<StateFolder> StateFolder::Open(const std::filesystem::path& path,
                                               const std::string& store) {

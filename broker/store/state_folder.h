@@ -12,6 +12,9 @@
 
 namespace encke::broker {
 
+// Empty until the pool's first leader has made one.
+std::vector<std::string> PoolIds(const tuplespace::Space& space);
+
 // One that was not opened, as in the simulation, has nothing.
 struct StateFolder {
   // `store` names the folder of its large buffers.
