@@ -10,7 +10,7 @@
 #include "broker/api/methods.h"
 #include "broker/cluster/cluster_member.h"
 #include "broker/leader/leader.h"
-#include "proto/schema.h"
+#include "broker/store/tuples.h"
 #include "transport/rails/sockets.h"
 #include "transport/server.h"
 #include "tuplespace/sqlite/sqlite_store.h"
@@ -104,9 +104,7 @@ class StandaloneBroker final : public Broker {
  private:
   // A stored buffer whose file has gone or proved damaged counts as lost, and so is computed again.
   void UnmarkMissing() {
-    v1::Template marks;
-    marks.set_type(schema::kMirror);
-    for (const tuplespace::TuplePtr& mark : space_->Read(marks, SIZE_MAX)) {
+    for (const tuplespace::TuplePtr& mark : AllOfType(*space_, schema::kMirror)) {
       if (buffers_->Find(mark->key())) continue;
       v1::Transaction transaction;
       schema::AddRemove(transaction, schema::kMirror, mark->key());

@@ -6,7 +6,7 @@
 #include "base/ids.h"
 #include "base/status.h"
 #include "broker/access/authentication.h"
-#include "proto/schema.h"
+#include "broker/store/tuples.h"
 
 namespace encke::broker {
 namespace {
@@ -102,13 +102,11 @@ void CallInterceptor::ThrottleWrites(const std::string& client, rpc::Stream::Han
 
 void CallInterceptor::AbortIfTokenEnded(rpc::Stream& stream, absl::Time now) {
   if (stream.identity.token.empty()) return;
-  const tuplespace::TuplePtr stored = core_.space().Find(schema::kToken, stream.identity.token);
-  if (!stored) return;
-  const auto token = schema::Body<v1::Token>(*stored);
-  if (const absl::Status status = CheckTokenValid(token, now); !status.ok()) {
-    return stream.Abort(status);
-  }
-  next_token_check_ = std::min(next_token_check_, ValidUntil(token));
+  const auto token = FindBody<v1::Token>(core_.space(), schema::kToken, stream.identity.token);
+  if (!token) return;
+  if (const absl::Status valid = CheckTokenValid(*token, now); !valid.ok())
+    return stream.Abort(valid);
+  next_token_check_ = std::min(next_token_check_, ValidUntil(*token));
 }
 
 absl::Time CallInterceptor::Turn(absl::Time now) {

@@ -29,8 +29,6 @@ class CallInterceptor {
   absl::Time Turn(absl::Time now);
 
  private:
-  using StreamPtr = std::shared_ptr<rpc::Stream>;
-
   // Sets the identity under which the call acts.
   absl::Status Authorize(const std::string& method, rpc::Stream& stream);
   absl::Status CheckMayActAs(const rpc::Identity& caller, const std::string& user) const;

@@ -14,6 +14,8 @@
 
 namespace encke::broker {
 
+using StreamPtr = std::shared_ptr<rpc::Stream>;
+
 // Used on the loop's thread.
 class OpenCalls {
  public:
@@ -33,7 +35,6 @@ class OpenCalls {
   absl::Time Turn();
 
  private:
-  using StreamPtr = std::shared_ptr<rpc::Stream>;
   // By the order of their arrival.
   using Calls = std::map<uint64_t, StreamPtr>;
 

@@ -17,17 +17,16 @@ void StoreAuthorizer::ForgetTokens() {
   valid_until_.clear();
 }
 
-absl::Status StoreAuthorizer::CheckToken(const std::string& id) const {
-  const std::lock_guard lock(mutex_);
-  const auto end = valid_until_.find(id);
-  if (end == valid_until_.end()) return absl::UnavailableError("this broker does not lead");
-  if (Now() < end->second) return absl::OkStatus();
-  return absl::UnauthenticatedError(absl::StrCat("token ", id, " was revoked, or has expired"));
-}
-
 absl::Status StoreAuthorizer::Check(const v1::DataFrame::Request& request) const {
   const v1::Grant& grant = request.grant();
-  if (!grant.token().empty()) ENCKE_TRY(CheckToken(grant.token()));
+  if (const std::string& id = grant.token(); !id.empty()) {
+    const std::lock_guard lock(mutex_);
+    const auto end = valid_until_.find(id);
+    if (end == valid_until_.end()) return absl::UnavailableError("this broker does not lead");
+    if (Now() >= end->second) {
+      return absl::UnauthenticatedError(absl::StrCat("token ", id, " was revoked, or has expired"));
+    }
+  }
   if (!grant.metered() || request.verb() != v1::DataFrame::Request::PUT ||
       disk_.Find(request.buffer())) {
     return absl::OkStatus();

@@ -22,8 +22,6 @@ class StoreAuthorizer {
   absl::Status Check(const v1::DataFrame::Request& request) const;
 
  private:
-  absl::Status CheckToken(const std::string& id) const;
-
   const storage::DiskStore& disk_;
   const Limits limits_;
   mutable std::mutex mutex_;

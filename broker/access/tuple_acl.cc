@@ -8,10 +8,10 @@
 #include "base/text.h"
 #include "broker/access/authentication.h"
 #include "broker/access/pool_tuple_acl.h"
+#include "broker/store/tuples.h"
 #include "encke/v1/job.pb.h"
 #include "encke/v1/model.pb.h"
 #include "proto/assignment.h"
-#include "proto/schema.h"
 #include "tuplespace/validation.h"
 
 namespace encke::broker {
@@ -139,9 +139,7 @@ class WorkerRules {
   }
 
   bool HasAssignmentReading(const std::string& buffer) const {
-    v1::Template workers;
-    workers.set_type(schema::kWorker);
-    for (const tuplespace::TuplePtr& worker : space_.Read(workers, SIZE_MAX)) {
+    for (const tuplespace::TuplePtr& worker : AllOfType(space_, schema::kWorker)) {
       if (!space_.OwnsLease(principal_, worker->lease())) continue;
       for (const tuplespace::TuplePtr& held : space_.HeldBy(worker->lease())) {
         if (Reads(schema::AssignmentIn(*held), buffer)) return true;

@@ -6,8 +6,8 @@
 #include "base/ids.h"
 #include "broker/access/pool_tuple_acl.h"
 #include "broker/api/methods.h"
+#include "broker/store/tuples.h"
 #include "encke/v1/broker.pb.h"
-#include "proto/schema.h"
 #include "tuplespace/validation.h"
 
 namespace encke::broker {
@@ -55,9 +55,7 @@ void AdoptIdentity(Core& core, const v1::Tuple& backed_up) {
     if (std::ranges::count(ids, id) == 0) *ids.Add() = id;
   }
   *description.mutable_pool_ids() = std::move(ids);
-  v1::Transaction transaction;
-  schema::AddPut(transaction, schema::kBroker, schema::kLeaderKey, description);
-  core.Commit(std::move(transaction));
+  PutTuple(core, schema::kBroker, schema::kLeaderKey, description);
 }
 
 }  // namespace
@@ -76,13 +74,12 @@ void BackupService::AddMethods(rpc::Methods& methods) {
   };
   methods[Method("ReadBackup")] = Unary<v1::BackupRequest>(
       [this](const StreamPtr& stream, const auto& request) { Reply(*stream, ReadPage(request)); });
-  methods[Method("Restore")] = Unary<v1::RestoreRequest>([this](const StreamPtr& stream,
-                                                                v1::RestoreRequest request) {
-    const absl::Status status = ReceiveRestorePage(std::move(request));
-    if (!status.ok()) return stream->Finish(status);
-    parts_.journal.WhenDurable([stream] { Reply<v1::RestoreReply>(*stream, v1::RestoreReply()); },
-                               [stream](const absl::Status& why) { stream->Finish(why); });
-  });
+  methods[Method("Restore")] =
+      Unary<v1::RestoreRequest>([this](const StreamPtr& stream, v1::RestoreRequest request) {
+        const absl::Status status = ReceiveRestorePage(std::move(request));
+        if (!status.ok()) return stream->Finish(status);
+        ReplyWhenDurable<v1::RestoreReply>(parts_.journal, stream, v1::RestoreReply());
+      });
 }
 
 absl::Time BackupService::Turn(absl::Time now) {
@@ -184,13 +181,6 @@ absl::Status BackupService::ReceiveRestorePage(v1::RestoreRequest request) {
   return request.commit() ? CommitRestore(std::exchange(restore_, {})) : absl::OkStatus();
 }
 
-// A cluster's store has marked it already.
-void BackupService::MarkIfStored(const v1::Buffer& buffer, v1::Transaction& transaction) const {
-  if (!parts_.blobs.mirrored() && parts_.blobs.Find(buffer.array().buffer())) {
-    MarkStored(transaction, buffer.array());
-  }
-}
-
 // In one turn, and so in one batch.
 absl::Status BackupService::CommitRestore(PendingRestore restore) {
   ENCKE_TRY(CheckPoolIsEmpty());
@@ -207,15 +197,17 @@ absl::Status BackupService::CommitRestore(PendingRestore restore) {
     }
     if (tuple.lease() != 0) tuple.set_lease(lease);
     v1::Transaction transaction;
-    if (tuple.type() == schema::kBuffer) MarkIfStored(schema::Body<v1::Buffer>(tuple), transaction);
+    // In a cluster, putting the buffer in the store has already written its `mirror` tuple.
+    if (tuple.type() == schema::kBuffer && !parts_.blobs.mirrored()) {
+      const v1::Array array = schema::Body<v1::Buffer>(tuple).array();
+      if (parts_.blobs.Find(array.buffer())) MarkStored(transaction, array);
+    }
     v1::Out& out = *transaction.add_operations()->mutable_out();
     out.set_replace(true);
     *out.mutable_tuple() = std::move(tuple);
     parts_.core.Commit(std::move(transaction));
   }
-  v1::Transaction mark;
-  schema::AddOut(mark, schema::kRestore, restore.name, v1::RestoreReply());
-  parts_.core.Commit(std::move(mark));
+  PutTuple(parts_.core, schema::kRestore, restore.name, v1::RestoreReply());
   return absl::OkStatus();
 }
 

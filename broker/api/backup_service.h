@@ -42,7 +42,6 @@ class BackupService {
 
   absl::Status ReceiveRestorePage(v1::RestoreRequest request);
   absl::Status CheckPoolIsEmpty() const;
-  void MarkIfStored(const v1::Buffer& buffer, v1::Transaction& transaction) const;
   absl::Status CommitRestore(PendingRestore restore);
 
   Parts parts_;

@@ -127,8 +127,7 @@ absl::StatusOr<v1::Buffer> FindBuffer(Core& core, const std::string& user, const
   return absl::FailedPreconditionError(
       absl::StrCat("there is no buffer ", id,
                    "; it may have been dropped or gone with its client, and `encke buffer list` "
-                   "shows those that "
-                   "remain"));
+                   "shows those that remain"));
 }
 
 absl::StatusOr<Outputs> ResolveInputs(Core& core, const std::string& user,

@@ -5,7 +5,7 @@
 #include "broker/api/methods.h"
 #include "broker/changes.h"
 #include "broker/jobs/admission.h"
-#include "proto/schema.h"
+#include "broker/store/tuples.h"
 
 namespace encke::broker {
 namespace {
@@ -30,11 +30,8 @@ void BufferService::AddMethods(rpc::Methods& methods) {
   methods[Method("DropBuffers")] =
       Unary<v1::BufferNames>([this](const StreamPtr& stream, const auto& names) {
         if (!parts_.journal.health().ok()) return stream->Finish(parts_.journal.health());
-        parts_.journal.WhenDurable(
-            [stream, dropped = DropBuffers(parts_.core, stream->identity.user, names)] {
-              Reply(*stream, dropped);
-            },
-            [stream](const absl::Status& why) { stream->Finish(why); });
+        ReplyWhenDurable(parts_.journal, stream,
+                         DropBuffers(parts_.core, stream->identity.user, names));
       });
   methods[Method("MoveBuffer")] = [this](const StreamPtr& stream) {
     const auto key = std::make_shared<std::string>();
@@ -87,10 +84,8 @@ void BufferService::RemoveWaiter(const std::string& key, const StreamPtr& stream
   if (!found->second.empty()) return;
   waiting_.erase(found);
   const tuplespace::TuplePtr move = parts_.core.space().Find(schema::kMove, key);
-  if (!move || schema::HasField(*move, schema::kDrainsField)) return;
-  v1::Transaction transaction;
-  schema::AddRemove(transaction, schema::kMove, key);
-  parts_.core.Commit(std::move(transaction));
+  if (move && !schema::HasField(*move, schema::kDrainsField))
+    RemoveTuple(parts_.core, schema::kMove, key);
 }
 
 void BufferService::Observe(const tuplespace::Change& change) {
@@ -110,14 +105,10 @@ void BufferService::Observe(const tuplespace::Change& change) {
 
 void BufferService::MarkObserved(const std::string& key) {
   // From the space, which may be ahead of the catalog.
-  const tuplespace::TuplePtr tuple = parts_.core.space().Find(schema::kBuffer, key);
-  if (!tuple) return;
-  auto buffer = schema::Body<v1::Buffer>(*tuple);
-  if (buffer.observed() || buffer.job().empty()) return;
-  buffer.set_observed(true);
-  v1::Transaction transaction;
-  schema::AddPut(transaction, schema::kBuffer, key, buffer);
-  parts_.core.Commit(std::move(transaction));
+  auto buffer = FindBody<v1::Buffer>(parts_.core.space(), schema::kBuffer, key);
+  if (!buffer || buffer->observed() || buffer->job().empty()) return;
+  buffer->set_observed(true);
+  PutTuple(parts_.core, schema::kBuffer, key, *buffer);
 }
 
 void BufferService::Answer(const v1::Move& move, const Streams& streams) {
@@ -131,13 +122,13 @@ void BufferService::Answer(const v1::Move& move, const Streams& streams) {
     *outcome.mutable_traffic() = move.traffic();
     if (move.kind() != v1::Move::COPY) MarkObserved(KeyOf(*buffer));
   }
-  const auto reply = [streams, event] {
-    for (const StreamPtr& stream : streams) Reply(*stream, event);
-  };
-  if (move.kind() != v1::Move::PUT) return reply();
-  parts_.journal.WhenDurable(reply, [streams](const absl::Status& why) {
-    for (const StreamPtr& stream : streams) stream->Finish(why);
-  });
+  for (const StreamPtr& stream : streams) {
+    if (move.kind() == v1::Move::PUT) {
+      ReplyWhenDurable(parts_.journal, stream, event);
+    } else {
+      Reply(*stream, event);
+    }
+  }
 }
 
 }  // namespace encke::broker

@@ -11,7 +11,7 @@
 #include "base/status.h"
 #include "base/units.h"
 #include "broker/jobs/results.h"
-#include "proto/schema.h"
+#include "broker/store/tuples.h"
 
 namespace encke::broker {
 namespace {
@@ -31,24 +31,12 @@ v1::Job JobOf(const Core& core, const v1::Tuple& request_or_result) {
              : core.scheduler().explainer().Describe(request_or_result.key());
 }
 
-absl::StatusOr<tuplespace::TuplePtr> JobTuple(Core& core, const std::string& user,
-                                              const std::string& id) {
-  ENCKE_TRY(CheckName("a job's id", id));
-  core.Settle(Now());
-  for (const char* type : {schema::kRequest, schema::kResult}) {
-    if (auto tuple = core.space().Find(type, schema::JobKey(user, id))) return tuple;
-  }
-  return absl::NotFoundError(absl::StrCat(
-      "there is no job ", id,
-      "; it may have expired or been forgotten, and `encke jobs` lists those that remain"));
-}
-
 void AddToReceipt(Core& core, const std::string& key, const v1::Receipt& given) {
   const tuplespace::TuplePtr result = core.space().Find(schema::kResult, key);
   if (!result || !schema::HasField(*result, schema::kStagedField)) return;
   const auto job = schema::Body<v1::Job>(*result);
-  const tuplespace::TuplePtr stored = core.space().Find(schema::kReceipt, key);
-  const v1::Receipt before = stored ? schema::Body<v1::Receipt>(*stored) : v1::Receipt();
+  const auto before =
+      FindBody<v1::Receipt>(core.space(), schema::kReceipt, key).value_or(v1::Receipt());
   if (job.finished_unix_us() != given.finished_unix_us() || before.completed_unix_us() != 0) return;
   v1::Receipt receipt;
   absl::flat_hash_set<absl::string_view> fetched(given.outputs().begin(), given.outputs().end());
@@ -62,9 +50,7 @@ void AddToReceipt(Core& core, const std::string& key, const v1::Receipt& given) 
   } else if (receipt.outputs_size() == before.outputs_size()) {
     return;
   }
-  v1::Transaction transaction;
-  schema::AddPut(transaction, schema::kReceipt, key, receipt);
-  core.Commit(std::move(transaction));
+  PutTuple(core, schema::kReceipt, key, receipt);
 }
 
 // A page token is TYPE:ID of the last tuple examined.
@@ -138,19 +124,26 @@ size_t AddToPage(const tuplespace::Space& space, const std::string& key, v1::Job
 
 }  // namespace
 
-absl::StatusOr<std::string> FindJob(Core& core, const std::string& user, const std::string& id) {
-  ENCKE_ASSIGN(const auto tuple, JobTuple(core, user, id));
-  return tuple->key();
+absl::StatusOr<tuplespace::TuplePtr> FindJob(Core& core, const std::string& user,
+                                             const std::string& id) {
+  ENCKE_TRY(CheckName("a job's id", id));
+  core.Settle(Now());
+  for (const char* type : {schema::kRequest, schema::kResult}) {
+    if (auto tuple = core.space().Find(type, schema::JobKey(user, id))) return tuple;
+  }
+  return absl::NotFoundError(absl::StrCat(
+      "there is no job ", id,
+      "; it may have expired or been forgotten, and `encke jobs` lists those that remain"));
 }
 
 absl::StatusOr<v1::Job> GetJob(Core& core, const std::string& user, const v1::JobName& name) {
-  ENCKE_ASSIGN(const auto tuple, JobTuple(core, user, name.id()));
+  ENCKE_ASSIGN(const auto tuple, FindJob(core, user, name.id()));
   return JobOf(core, *tuple);
 }
 
 absl::StatusOr<v1::Job> CancelJob(Core& core, const std::string& user, const v1::JobName& name,
                                   const char* why) {
-  ENCKE_ASSIGN(const auto tuple, JobTuple(core, user, name.id()));
+  ENCKE_ASSIGN(const auto tuple, FindJob(core, user, name.id()));
   if (tuple->type() == schema::kRequest) {
     core.Commit(core.scheduler().tracker().Cancel(tuple->key(), why, Now()));
   }
@@ -159,7 +152,7 @@ absl::StatusOr<v1::Job> CancelJob(Core& core, const std::string& user, const v1:
 
 absl::StatusOr<v1::Explanation> ExplainJob(Core& core, const std::string& user,
                                            const v1::JobName& name) {
-  ENCKE_ASSIGN(const auto tuple, JobTuple(core, user, name.id()));
+  ENCKE_ASSIGN(const auto tuple, FindJob(core, user, name.id()));
   v1::Explanation explanation;
   *explanation.mutable_job() = JobOf(core, *tuple);
   explanation.mutable_job()->clear_outputs();
@@ -177,7 +170,7 @@ absl::StatusOr<v1::JobList> ListJobs(Core& core, const rpc::Identity& caller,
   }
   if (request.states_size() > 64) return Invalid("name each state at most once");
   ENCKE_ASSIGN(const PageCursor from, ParsePageToken(request.page_token()));
-  const Scheduler& scheduler = core.Settle(Now());
+  core.Settle(Now());
   const std::vector<tuplespace::TupleRef> tuples = TuplesAfter(core.space(), from, request);
   uint32_t room = request.limit() == 0 ? kJobsPerPage : std::min(request.limit(), kJobsPerPage);
   v1::JobList list;
@@ -190,8 +183,7 @@ absl::StatusOr<v1::JobList> ListJobs(Core& core, const rpc::Identity& caller,
     const std::string user = schema::UserOf(key);
     if ((request.all_users() || user == caller.user) &&
         absl::StartsWith(key.substr(key.find('/') + 1), request.id_prefix())) {
-      v1::Job job = tuple->type() == schema::kResult ? schema::Body<v1::Job>(*tuple)
-                                                     : scheduler.explainer().Describe(key);
+      v1::Job job = JobOf(core, *tuple);
       job.set_user(user);
       if (PassesFilters(job, request) &&
           (!request.unfetched() || IsUnfetched(core.space(), key, job))) {

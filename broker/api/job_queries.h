@@ -11,7 +11,8 @@
 namespace encke::broker {
 
 // The key of a job that has a request or a result. Otherwise NOT_FOUND.
-absl::StatusOr<std::string> FindJob(Core& core, const std::string& user, const std::string& id);
+absl::StatusOr<tuplespace::TuplePtr> FindJob(Core& core, const std::string& user,
+                                             const std::string& id);
 
 absl::StatusOr<v1::Job> GetJob(Core& core, const std::string& user, const v1::JobName& name);
 absl::StatusOr<v1::Job> CancelJob(Core& core, const std::string& user, const v1::JobName& name,

@@ -126,7 +126,6 @@ rpc::Acceptor JobService::JobCallMethod(bool streaming, Handle handle) {
 
 void JobService::AddMethods(rpc::Methods& methods) {
   AddJobMethods(methods);
-  AddResultMethods(methods);
   Core& core = parts_.core;
   const auto for_user = [&core](auto query) {
     return [&core, query](const rpc::Stream& call, const auto& request) {
@@ -165,20 +164,14 @@ void JobService::AddMethods(rpc::Methods& methods) {
       Unary<v1::ListDevicesRequest>([&core](const StreamPtr& stream, const auto&) {
         Reply<v1::DeviceList>(*stream, ListDevices(core));
       });
-}
-
-// Neither asks whether the disk is well, since they are the remedy for one that is full.
-void JobService::AddResultMethods(rpc::Methods& methods) {
+  // The next two do not check the journal's health, since they are the remedy for a full disk.
+  methods[Method("Forget")] = Query<v1::JobNames>(for_user(ForgetJobs));
   // A receipt that a crash loses only makes its result stay, so this does not wait for the disk.
   methods[Method("MarkFetched")] =
       Unary<v1::Receipts>([this](const StreamPtr& stream, const auto& receipts) {
         const absl::Status status = MarkFetched(parts_.core, stream->identity.user, receipts);
         if (status.ok()) stream->Send(v1::MarkFetchedReply());
         stream->Finish(status);
-      });
-  methods[Method("Forget")] =
-      Query<v1::JobNames>([this](const rpc::Stream& call, const auto& names) {
-        return ForgetJobs(parts_.core, call.identity.user, names);
       });
 }
 
@@ -322,8 +315,7 @@ absl::Status JobService::CheckInputs(const JobCall& call, const v1::Request& req
     if (!array.has_buffer() || (!request.staged() && call.streaming())) continue;
     if (!request.staged()) {
       return Invalid("argument `", binding.name(),
-                     "` moves by the data path, which needs the Run "
-                     "stream or a staged submission");
+                     "` moves by the data path, which needs the Run stream or a staged submission");
     }
     const auto stored = parts_.blobs.FindDurable(array.buffer());
     if (!stored) {
@@ -352,11 +344,11 @@ void JobService::Acknowledge(const JobCallPtr& call, uint64_t tag, const std::st
 
 void JobService::Wait(const JobCallPtr& call, uint64_t tag, const v1::JobName& name) {
   call->NoteRequest();
-  const absl::StatusOr<std::string> key = FindJob(parts_.core, call->identity().user, name.id());
+  const auto job = FindJob(parts_.core, call->identity().user, name.id());
   const absl::Status status =
-      key.ok() ? parts_.waiters.CheckWaitLimit(*call, /*submitter=*/false) : key.status();
+      job.ok() ? parts_.waiters.CheckWaitLimit(*call, /*submitter=*/false) : job.status();
   if (!status.ok()) return call->Answer(tag, status);
-  parts_.waiters.Add(*key, {call, tag});
+  parts_.waiters.Add((*job)->key(), {call, tag});
 }
 
 v1::Explanation JobService::DryRun(const v1::Request& request) {

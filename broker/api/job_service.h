@@ -41,7 +41,6 @@ class JobService {
   using RequestCallback = std::function<void(absl::StatusOr<v1::Request>)>;
 
   void AddJobMethods(rpc::Methods& methods);
-  void AddResultMethods(rpc::Methods& methods);
   // A method whose `answer`, to a call and its request, needs no wait but for the disk.
   template <typename Request, typename Answer>
   rpc::Acceptor Query(Answer answer);

@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "rpc/server.h"
+#include "tuplespace/journal.h"
 
 namespace encke::broker {
 
@@ -17,6 +18,14 @@ template <typename Message>
 void Reply(rpc::Stream& stream, const absl::StatusOr<Message>& reply) {
   if (reply.ok()) stream.Send(*reply);
   stream.Finish(reply.status());
+}
+
+// Replies once this turn's changes are durable, or fails if the journal gives up on them.
+template <typename Message>
+void ReplyWhenDurable(tuplespace::Journal& journal, const StreamPtr& stream,
+                      absl::StatusOr<Message> reply) {
+  journal.WhenDurable([stream, reply = std::move(reply)] { Reply(*stream, reply); },
+                      [stream](const absl::Status& why) { stream->Finish(why); });
 }
 
 // Parses a call's messages for `handle`. Unless it is streaming, there is exactly one.

@@ -5,8 +5,8 @@
 #include "base/status.h"
 #include "broker/jobs/admission.h"
 #include "broker/jobs/retention_limits.h"
+#include "broker/store/tuples.h"
 #include "predictors/record.h"
-#include "proto/schema.h"
 
 namespace encke::broker {
 namespace {
@@ -20,9 +20,7 @@ using HashesByName = std::map<std::string, std::set<std::string>>;
 
 HashesByName KnownKernels(const Core& core) {
   HashesByName hashes;
-  v1::Template pattern;
-  pattern.set_type(schema::kKernel);
-  for (const tuplespace::TuplePtr& tuple : core.space().Read(pattern, SIZE_MAX)) {
+  for (const tuplespace::TuplePtr& tuple : AllOfType(core.space(), schema::kKernel)) {
     hashes[schema::Body<v1::Kernel>(*tuple).reading().signature().name()].insert(tuple->key());
   }
   return hashes;

@@ -7,7 +7,7 @@
 #include "broker/access/authentication.h"
 #include "broker/api/methods.h"
 #include "broker/changes.h"
-#include "proto/schema.h"
+#include "broker/store/tuples.h"
 
 namespace encke::broker {
 namespace {
@@ -82,8 +82,7 @@ void TokenService::AddMethods(rpc::Methods& methods) {
   const auto answer = [this](const StreamPtr& stream, absl::StatusOr<v1::Token> token) {
     if (!token.ok()) return stream->Finish(token.status());
     token->clear_secret_hash();
-    parts_.journal.WhenDurable([stream, token] { Reply(*stream, token); },
-                               [stream](const absl::Status& why) { stream->Finish(why); });
+    ReplyWhenDurable(parts_.journal, stream, std::move(token));
   };
   methods[Method("CreateToken")] =
       Unary<v1::CreateTokenRequest>([=, this](const StreamPtr& stream, const auto& asked) {

@@ -52,16 +52,12 @@ void ClusterMember::AddMethods(rpc::Methods& methods) {
 absl::Time ClusterMember::Turn() {
   absl::Time next = cluster_calls_.Turn();
   if (follower_) next = std::min(next, follower_->Turn());
-  return std::min(next, LeadOrFollow());
-}
-
-absl::Time ClusterMember::LeadOrFollow() {
   if (!leader_ && replica_->leading_lease()) TakeLead();
   if (leader_) {
-    if (const std::optional<absl::Time> next = Lead()) return *next;
+    if (const std::optional<absl::Time> due = Lead()) return std::min(next, *due);
     StepDown();
   }
-  return Follow();
+  return std::min(next, Follow());
 }
 
 void ClusterMember::TakeLead() {
@@ -204,14 +200,11 @@ absl::Status ClusterMember::WhyNoLeader() const {
                                     " too; give each its own --advertise"));
 }
 
-// A leader's replica reads etcd no more.
-const etcd::Roster& ClusterMember::roster() const {
-  return leader_ ? presence_state_.roster : replica_->roster();
-}
-
 Brokers ClusterMember::ListBrokers() const {
+  // A leader's replica no longer reads etcd, so its roster is stale.
+  const etcd::Roster& roster = leader_ ? presence_state_.roster : replica_->roster();
   Brokers brokers;
-  for (const auto& [name, member] : roster().members) {
+  for (const auto& [name, member] : roster.members) {
     v1::ClusterState::Broker broker;
     if (!broker.ParseFromString(member.value)) continue;
     broker.set_leader(member.lease == leading_lease_);

@@ -35,7 +35,6 @@ class ClusterMember {
   absl::Status Shutdown();
 
  private:
-  absl::Time LeadOrFollow();
   // Unset if it leads no longer.
   std::optional<absl::Time> Lead();
   void TakeLead();
@@ -48,7 +47,6 @@ class ClusterMember {
   void Resign(int64_t lease);
 
   absl::Status WhyNoLeader() const;
-  const etcd::Roster& roster() const;
   Brokers ListBrokers() const;
   v1::ClusterState State() const;
 

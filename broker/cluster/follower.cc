@@ -6,7 +6,7 @@
 #include "broker/access/authentication.h"
 #include "broker/api/methods.h"
 #include "broker/jobs/job_record.h"
-#include "proto/schema.h"
+#include "broker/store/tuples.h"
 #include "rpc/broker_list.h"
 #include "rpc/method_router.h"
 #include "tuplespace/service/reply_stream.h"
@@ -22,7 +22,7 @@ bool OnlyReads(const v1::JobName& /*name*/) { return true; }
 bool OnlyReads(const v1::Transaction& transaction) {
   const auto& operations = transaction.operations();
   return !operations.empty() && transaction.wait_seconds() == 0 &&
-         std::all_of(operations.begin(), operations.end(), std::mem_fn(&v1::Operation::has_rd));
+         std::ranges::all_of(operations, &v1::Operation::has_rd);
 }
 
 std::optional<v1::TransactionReply> ReadTuples(tuplespace::Space& space, const rpc::Identity& who,
@@ -44,9 +44,7 @@ std::optional<v1::TransactionReply> ReadTuples(tuplespace::Space& space, const r
 
 std::optional<v1::Job> FinishedJob(const tuplespace::Space& space, const rpc::Identity& who,
                                    const v1::JobName& name) {
-  const tuplespace::TuplePtr result =
-      space.Find(schema::kResult, schema::JobKey(who.user, name.id()));
-  return result ? std::optional(schema::Body<v1::Job>(*result)) : std::nullopt;
+  return FindBody<v1::Job>(space, schema::kResult, schema::JobKey(who.user, name.id()));
 }
 
 std::optional<v1::Explanation> ExplainFinished(const tuplespace::Space& space,

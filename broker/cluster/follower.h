@@ -28,8 +28,6 @@ class Follower {
   absl::Time Turn();
 
  private:
-  using StreamPtr = std::shared_ptr<rpc::Stream>;
-
   // `from` is not read until `to` has sent its backlog.
   struct Stall {
     StreamPtr from;

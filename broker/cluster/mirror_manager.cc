@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/status.h"
 #include "broker/changes.h"
-#include "proto/schema.h"
+#include "broker/store/tuples.h"
 
 namespace encke::broker {
 namespace {
@@ -22,12 +22,6 @@ constexpr size_t kMaxReleases = 65536;
 std::string BrokerNode(const std::string& address) { return "broker " + address; }
 std::string WorkerNode(const std::string& name) { return "worker " + name; }
 
-std::vector<tuplespace::TuplePtr> AllOfType(const tuplespace::Space& space, const char* type) {
-  v1::Template pattern;
-  pattern.set_type(type);
-  return space.Read(pattern, SIZE_MAX);
-}
-
 Distance DistanceBetween(const v1::Endpoint& a, const v1::Endpoint& b) {
   if (a.process() == b.process()) return Distance::kSameProcess;
   return a.host() == b.host() ? Distance::kSameHost : Distance::kOtherHost;
@@ -38,11 +32,6 @@ Distance Farthest(const MirrorNodes& nodes) {
   return std::ranges::max_element(nodes, {}, &MirrorNode::distance)->distance;
 }
 
-template <typename Predicate>
-size_t CountNodes(const v1::Mirror& mirror, Predicate predicate) {
-  return std::count_if(mirror.nodes().begin(), mirror.nodes().end(), predicate);
-}
-
 }  // namespace
 
 void CountMirrors(const tuplespace::Space& space, v1::ClusterState& state) {
@@ -51,8 +40,9 @@ void CountMirrors(const tuplespace::Space& space, v1::ClusterState& state) {
   for (const auto& worker : AllOfType(space, schema::kWorker))
     present.insert(WorkerNode(worker->key()));
   for (const tuplespace::TuplePtr& tuple : AllOfType(space, schema::kMirror)) {
-    const size_t copies = CountNodes(schema::Body<v1::Mirror>(*tuple),
-                                     [&](const auto& node) { return present.contains(node); });
+    const size_t copies =
+        std::ranges::count_if(schema::Body<v1::Mirror>(*tuple).nodes(),
+                              [&](const auto& node) { return present.contains(node); });
     state.set_mirrored_buffers(state.mirrored_buffers() + 1);
     if (copies < 2) state.set_exposed_buffers(state.exposed_buffers() + 1);
   }
@@ -104,8 +94,7 @@ void MirrorManager::SetNode(const std::string& name, const v1::Endpoint* endpoin
 }
 
 std::optional<v1::Mirror> MirrorManager::MirrorOf(const std::string& buffer) const {
-  const tuplespace::TuplePtr tuple = core_.space().Find(schema::kMirror, buffer);
-  return tuple ? std::optional(schema::Body<v1::Mirror>(*tuple)) : std::nullopt;
+  return FindBody<v1::Mirror>(core_.space(), schema::kMirror, buffer);
 }
 
 std::optional<BlobStore::Stored> MirrorManager::Find(const std::string& buffer) const {
@@ -131,7 +120,7 @@ void MirrorManager::Remove(const std::string& buffer) {
   disk_.Remove(buffer);
   if (!MirrorOf(buffer)) return;
   Release(buffer, NodesWith(buffer));
-  Write(buffer, {});
+  RemoveTuple(core_, schema::kMirror, buffer);
 }
 
 void MirrorManager::Release(const std::string& buffer, const MirrorNodes& nodes) {
@@ -151,9 +140,7 @@ MirrorNodes MirrorManager::NodesWith(const std::string& buffer) const {
   MirrorNodes nodes;
   const v1::Mirror mirror = MirrorOf(buffer).value_or(v1::Mirror());
   for (const std::string& name : mirror.nodes()) {
-    if (const auto node = nodes_.find(name); node != nodes_.end()) {
-      nodes.push_back(node->second);
-    }
+    if (const auto node = nodes_.find(name); node != nodes_.end()) nodes.push_back(node->second);
   }
   return nodes;
 }
@@ -175,28 +162,15 @@ absl::StatusOr<MirrorNodes> MirrorManager::CandidatesFor(const std::string& buff
   return candidates;
 }
 
-// With no nodes, it removes the tuple.
-void MirrorManager::Write(const std::string& buffer, const v1::Mirror& mirror) {
-  v1::Transaction transaction;
-  if (mirror.nodes().empty()) {
-    schema::AddRemove(transaction, schema::kMirror, buffer);
-  } else {
-    schema::AddPut(transaction, schema::kMirror, buffer, mirror);
-  }
-  core_.Commit(std::move(transaction));
-}
-
 void MirrorManager::Record(const std::string& buffer, const Stored& stored, const std::string& node,
                            std::function<void()> on_durable) {
   v1::Mirror mirror = MirrorOf(buffer).value_or(v1::Mirror());
   mirror.set_size_bytes(stored.size_bytes);
   mirror.set_checksum(stored.checksum);
   for (const std::string& name : {self_, node}) {
-    if (CountNodes(mirror, [&](const auto& listed) { return listed == name; }) == 0) {
-      mirror.add_nodes(name);
-    }
+    if (std::ranges::count(mirror.nodes(), name) == 0) mirror.add_nodes(name);
   }
-  Write(buffer, mirror);
+  PutTuple(core_, schema::kMirror, buffer, mirror);
   if (!nodes_.contains(node)) to_check_.insert(buffer);
   journal_.WhenDurable(std::move(on_durable));
 }
@@ -217,8 +191,8 @@ void MirrorManager::QueueChecks() {
   const Distance best = Farthest(CandidatesFor("").value_or(MirrorNodes()));
   for (const tuplespace::TuplePtr& tuple : AllOfType(core_.space(), schema::kMirror)) {
     if (!changed || Farthest(NodesWith(tuple->key())) < best ||
-        CountNodes(schema::Body<v1::Mirror>(*tuple),
-                   [&](const auto& node) { return changed->contains(node); }) > 0) {
+        std::ranges::any_of(schema::Body<v1::Mirror>(*tuple).nodes(),
+                            [&](const auto& node) { return changed->contains(node); })) {
       to_check_.insert(tuple->key());
     }
   }
@@ -262,8 +236,8 @@ MirrorManager::Findings MirrorManager::Repair(const std::string& buffer, const S
     const auto node = transfer_.SendToAny(buffer, stored, (*own)->Whole(), candidates);
     if (node.ok()) findings.having.insert(*node);
     findings.replicated |= node.ok();
+    findings.having.insert(self_);
   }
-  if (own.ok()) findings.having.insert(self_);
   if (absl::IsNotFound(own.status())) findings.lacking.insert(self_);
   return findings;
 }
@@ -282,7 +256,8 @@ void MirrorManager::ApplyFindings(const std::string& buffer, const Findings& fin
   if (after.empty()) Log("every copy of buffer ", buffer, " is lost");
   if (after != before) {
     mirror->mutable_nodes()->Assign(after.begin(), after.end());
-    Write(buffer, *mirror);
+    after.empty() ? RemoveTuple(core_, schema::kMirror, buffer)
+                  : PutTuple(core_, schema::kMirror, buffer, *mirror);
   }
   if (findings.replicated) return;
   under_replicated_.insert(buffer);

@@ -54,7 +54,6 @@ class MirrorManager final : public BlobStore {
   };
 
   std::optional<v1::Mirror> MirrorOf(const std::string& buffer) const;
-  void Write(const std::string& buffer, const v1::Mirror& mirror);
   void SetNode(const std::string& name, const v1::Endpoint* endpoint);
   void QueueChecks();
   void Check(const std::string& buffer);

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "broker/access/tuple_acl.h"
 #include "broker/api/methods.h"
-#include "proto/schema.h"
+#include "broker/store/tuples.h"
 
 namespace encke::broker {
 namespace {
@@ -44,9 +44,7 @@ Leader::Leader(const Parts& parts, const Settings& settings)
   description.set_mirrored(blobs_->mirrored());
   for (const std::string& id : PoolIds(space_)) description.add_pool_ids(id);
   if (description.pool_ids().empty()) description.add_pool_ids(settings.make_pool_id());
-  v1::Transaction transaction;
-  schema::AddPut(transaction, schema::kBroker, schema::kLeaderKey, description);
-  core_.Commit(std::move(transaction));
+  PutTuple(core_, schema::kBroker, schema::kLeaderKey, description);
   folder_.JoinPool(space_);
   token_service_.StoreFirstAdmin();
   core_.Settle(Now());

@@ -43,52 +43,47 @@ absl::StatusOr<std::string> JsonOf(const google::protobuf::Message& message) {
   return absl::InternalError("the answer cannot be written as JSON");
 }
 
-// One request's calls to the broker.
-class Visitor {
- public:
-  Visitor(const rpc::Address& broker, const rpc::ChannelOptions& options)
-      : channel_(broker, options) {}
+template <typename Reply>
+absl::StatusOr<Reply> Ask(rpc::BlockingChannel& broker, const std::string& method,
+                          const google::protobuf::Message& request) {
+  ENCKE_ASSIGN(
+      const std::string bytes,
+      broker.Call("encke.v1.Broker." + method, request.SerializeAsString(), After(kBrokerTimeout)));
+  Reply reply;
+  if (reply.ParseFromString(bytes)) return reply;
+  return absl::InternalError("cannot read the broker's reply");
+}
 
-  template <typename Reply>
-  absl::StatusOr<Reply> Ask(const std::string& method, const google::protobuf::Message& request) {
-    ENCKE_ASSIGN(const std::string bytes,
-                 channel_.Call("encke.v1.Broker." + method, request.SerializeAsString(),
-                               After(kBrokerTimeout)));
-    Reply reply;
-    if (reply.ParseFromString(bytes)) return reply;
-    return absl::InternalError("cannot read the broker's reply");
-  }
+// Makes a response's body, with a channel that carries the visitor's credentials.
+using Answer = absl::StatusOr<std::string> (*)(rpc::BlockingChannel&, const httplib::Request&);
 
- private:
-  rpc::BlockingChannel channel_;
-};
-
-using Answer = absl::StatusOr<std::string> (*)(Visitor&, const httplib::Request&);
-
-absl::StatusOr<std::string> Overview(Visitor& visitor, const httplib::Request& /*request*/) {
-  ENCKE_ASSIGN(const auto pool, visitor.Ask<v1::PoolOverview>("Overview", v1::OverviewRequest()));
+absl::StatusOr<std::string> Overview(rpc::BlockingChannel& broker,
+                                     const httplib::Request& /*request*/) {
+  ENCKE_ASSIGN(const auto pool, Ask<v1::PoolOverview>(broker, "Overview", v1::OverviewRequest()));
   return JsonOf(pool);
 }
 
-absl::StatusOr<std::string> Metrics(Visitor& visitor, const httplib::Request& /*request*/) {
-  ENCKE_ASSIGN(const auto pool, visitor.Ask<v1::PoolOverview>("Overview", v1::OverviewRequest()));
+absl::StatusOr<std::string> Metrics(rpc::BlockingChannel& broker,
+                                    const httplib::Request& /*request*/) {
+  ENCKE_ASSIGN(const auto pool, Ask<v1::PoolOverview>(broker, "Overview", v1::OverviewRequest()));
   return MetricsText(pool);
 }
 
-absl::StatusOr<std::string> RecentJobs(Visitor& visitor, const httplib::Request& /*request*/) {
-  ENCKE_ASSIGN(const auto broker,
-               visitor.Ask<v1::BrokerDescription>("Describe", v1::DescribeRequest()));
+absl::StatusOr<std::string> RecentJobs(rpc::BlockingChannel& broker,
+                                       const httplib::Request& /*request*/) {
+  ENCKE_ASSIGN(const auto description,
+               Ask<v1::BrokerDescription>(broker, "Describe", v1::DescribeRequest()));
   v1::ListJobsRequest question;
   for (const auto state : {v1::Job::SUCCEEDED, v1::Job::FAILED, v1::Job::CANCELLED}) {
     question.add_states(state);
   }
   question.set_newest_first(true);
   question.set_with_attempts(true);
-  question.set_all_users(broker.caller().role() == v1::Token::ADMIN);
+  question.set_all_users(description.caller().role() == v1::Token::ADMIN);
   v1::JobList all;
   for (int pages = 0; pages < kMaxRecentPages; ++pages) {
     question.set_limit(kRecentJobs - all.histories_size());
-    ENCKE_ASSIGN(const auto page, visitor.Ask<v1::JobList>("ListJobs", question));
+    ENCKE_ASSIGN(const auto page, Ask<v1::JobList>(broker, "ListJobs", question));
     all.mutable_histories()->MergeFrom(page.histories());
     question.set_page_token(page.next_page_token());
     if (page.next_page_token().empty() || all.histories_size() == kRecentJobs) break;
@@ -96,10 +91,11 @@ absl::StatusOr<std::string> RecentJobs(Visitor& visitor, const httplib::Request&
   return JsonOf(all);
 }
 
-absl::StatusOr<std::string> Explanation(Visitor& visitor, const httplib::Request& request) {
+absl::StatusOr<std::string> Explanation(rpc::BlockingChannel& broker,
+                                        const httplib::Request& request) {
   v1::JobName name;
   name.set_id(ValidUtf8(request.get_param_value("id")));
-  ENCKE_ASSIGN(const auto explanation, visitor.Ask<v1::Explanation>("Explain", name));
+  ENCKE_ASSIGN(const auto explanation, Ask<v1::Explanation>(broker, "Explain", name));
   return JsonOf(explanation);
 }
 
@@ -207,8 +203,8 @@ class HttpSite final : public Site {
     server_->Get(path, [=, this](const httplib::Request& request, httplib::Response& reply) {
       const auto respond = [&]() -> absl::StatusOr<std::string> {
         ENCKE_ASSIGN(const rpc::ChannelOptions options, ChannelFor(request));
-        Visitor visitor(broker_, options);
-        return answer(visitor, request);
+        rpc::BlockingChannel channel(broker_, options);
+        return answer(channel, request);
       };
       const absl::StatusOr<std::string> body = respond();
       if (body.ok()) return reply.set_content(*body, type);
