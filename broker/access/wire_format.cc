@@ -1,5 +1,8 @@
 #include "broker/access/wire_format.h"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+
 #include <optional>
 
 namespace encke::broker {
@@ -14,31 +17,25 @@ struct WireField {
   absl::string_view content;
 };
 
-std::optional<uint64_t> ConsumeVarint(absl::string_view& bytes) {
-  uint64_t value = 0;
-  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-    const auto byte = static_cast<uint8_t>(bytes.front());
-    bytes.remove_prefix(1);
-    value |= uint64_t{byte & 0x7fU} << shift;
-    if (byte < 0x80) return value;
-  }
-  return std::nullopt;
-}
-
+// WireFormatLite::SkipField would skip a whole group as one field. Here a group's two tags are
+// fields without content, so that the fields between them are counted too.
 std::optional<WireField> ConsumeField(absl::string_view& bytes) {
-  enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
-  const std::optional<uint64_t> tag = ConsumeVarint(bytes);
-  if (!tag) return std::nullopt;
-  const uint64_t type = *tag & 7;
-  std::optional<uint64_t> size = type == kFixed64 ? 8 : type == kFixed32 ? 4 : 0;
-  if (type == kVarint && !ConsumeVarint(bytes)) return std::nullopt;
-  if (type == kDelimited) size = ConsumeVarint(bytes);
-  if (!size || *size > bytes.size()) return std::nullopt;
-  // The parser drops the bits of a tag past 32.
-  const WireField field{static_cast<int>(static_cast<uint32_t>(*tag) >> 3),
-                        bytes.substr(0, type == kDelimited ? *size : 0)};
-  bytes.remove_prefix(*size);
-  return field;
+  using Wire = google::protobuf::internal::WireFormatLite;
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                               bytes.size());
+  uint32_t tag = 0;
+  if (!input.ReadVarint32(&tag)) return std::nullopt;
+  const Wire::WireType type = Wire::GetTagWireType(tag);
+  const bool delimited = type == Wire::WIRETYPE_LENGTH_DELIMITED;
+  uint64_t varint = 0;
+  if ((delimited || type == Wire::WIRETYPE_VARINT) && !input.ReadVarint64(&varint))
+    return std::nullopt;
+  uint64_t size = type == Wire::WIRETYPE_FIXED64 ? 8 : type == Wire::WIRETYPE_FIXED32 ? 4 : 0;
+  if (delimited) size = varint;
+  const absl::string_view rest = bytes.substr(input.CurrentPosition());
+  if (size > rest.size()) return std::nullopt;
+  bytes = rest.substr(size);
+  return WireField{Wire::GetTagFieldNumber(tag), rest.substr(0, delimited ? size : 0)};
 }
 
 uint64_t CountFieldsAt(int depth, absl::string_view bytes,
