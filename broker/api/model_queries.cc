@@ -1,5 +1,6 @@
 #include "broker/api/model_queries.h"
 
+#include "absl/strings/match.h"
 #include "base/clock.h"
 #include "base/ids.h"
 #include "base/status.h"
@@ -14,6 +15,7 @@ namespace {
 // Each may need a fit, for which the page waits.
 constexpr int kModelsPerPage = 32;
 constexpr int kMaxImportedModels = 4096;
+constexpr char kImportedDevicePrefix[] = "imported:";
 
 // The hashes of the kernels that the pool has, by name.
 using HashesByName = std::map<std::string, std::set<std::string>>;
@@ -37,7 +39,7 @@ v1::Model WithPoolNames(const v1::Model& given, const DevicePool& pool,
   const auto device = pool.devices().find(given.hardware());
   const bool present = device != pool.devices().end();
   model.set_hardware(present ? device->second.spec.hardware : given.hardware());
-  model.set_device("imported:" + Digest(model.hardware()).substr(0, 12));
+  model.set_device(kImportedDevicePrefix + Digest(model.hardware()).substr(0, 12));
   model.set_kind(given.kind());
   return model;
 }
@@ -78,13 +80,18 @@ v1::Model WithoutKnownRuns(v1::Model given, const v1::Model& renamed, const Devi
   return given;
 }
 
-// The models from this key on, not yet summarised.
+std::string KernelOfModel(const tuplespace::Space& space, const std::string& key) {
+  if (!absl::StrContains(key, kImportedDevicePrefix)) return key.substr(0, key.find('@'));
+  // The key of an imported model has only a digest of its kernel.
+  return FindBody<v1::Model>(space, schema::kModel, key)->kernel();
+}
+
 v1::ModelList PageOfModels(Core& core, const std::string& first) {
   v1::ModelList list;
   const std::set<std::string>& keys = core.Settle(Now()).pool().model_keys();
   for (auto key = keys.lower_bound(first); key != keys.end(); ++key) {
-    *list.add_models()->mutable_model() =
-        schema::Body<v1::Model>(*core.space().Find(schema::kModel, *key));
+    *list.add_models() =
+        core.models().Summarise(*FindBody<v1::Model>(core.space(), schema::kModel, *key));
     if (list.models_size() < kModelsPerPage) continue;
     list.set_next_page_token(*key);
     break;
@@ -99,16 +106,13 @@ void ListModels(Core& core, ModelFitter& fitter, const v1::ListModelsRequest& re
   const std::set<std::string>& keys = core.Settle(Now()).pool().model_keys();
   const auto first = keys.upper_bound(request.page_token());
   if (first == keys.end()) return answer({});
-  const v1::ModelList page = PageOfModels(core, *first);
   std::vector<std::string> kernels;
-  for (const v1::ModelSummary& summary : page.models()) kernels.push_back(summary.model().kernel());
-  // The page is read again, since a model may be gone by then.
+  for (auto key = first; key != keys.end() && kernels.size() < size_t{kModelsPerPage}; ++key) {
+    kernels.push_back(KernelOfModel(core.space(), *key));
+  }
+  // The page is read only after the wait, since models may come and go meanwhile.
   fitter.AfterFits(std::move(kernels), Now(), [&core, key = *first, answer = std::move(answer)] {
-    v1::ModelList list = PageOfModels(core, key);
-    for (v1::ModelSummary& summary : *list.mutable_models()) {
-      summary = core.models().Summarise(summary.model());
-    }
-    answer(list);
+    answer(PageOfModels(core, key));
   });
 }
 
