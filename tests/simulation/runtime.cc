@@ -1,4 +1,5 @@
 // The clock, the log and the threads, as production code finds them in the simulation.
+#include "absl/strings/match.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "rpc/background.h"
@@ -17,7 +18,11 @@ void PauseFor(absl::Duration duration) {
 }
 
 void LogLine(absl::string_view line, const LogSubject& /*subject*/) {
-  if (World::Current() != nullptr) World::Current()->Note(line);
+  World* world = World::Current();
+  if (world == nullptr) return;
+  world->Note(line);
+  // JobTracker logs this when a job changes state in a way that its table does not allow.
+  world->Require(!absl::StrContains(line, "which is a bug in Encke"), line);
 }
 
 namespace rpc {
