@@ -18,7 +18,7 @@
 namespace encke::broker {
 namespace {
 
-// Buffers are served over TCP only where the broker itself is.
+// Buffers are served over TCP only on the hosts where the broker itself listens on TCP.
 absl::StatusOr<std::unique_ptr<transport::Server>> ServeStore(transport::Store& store,
                                                               const StoreAuthorizer& authorizer,
                                                               const Options& options) {
@@ -52,7 +52,7 @@ void LogListening(const std::string& who, const std::vector<rpc::Address>& addre
   Log(who, " listening on ", absl::StrJoin(addresses, ",", spell));
 }
 
-// A broker by itself, on SQLite.
+// A broker on SQLite, which is always its pool's leader.
 class StandaloneBroker final : public Broker {
  public:
   explicit StandaloneBroker(FolderLock lock) : lock_(std::move(lock)) {}
@@ -151,7 +151,7 @@ absl::StatusOr<rpc::Address> AddressToAdvertise(const Options& options,
   return address;
 }
 
-// An empty host stands for the one that a caller has dialled, and that may be a follower's.
+// Fills in empty hosts. Those mean the host that a caller dialled, which may be a follower's.
 v1::Endpoint WithHost(v1::Endpoint endpoint, const rpc::Address& advertised) {
   if (!advertised.is_tcp()) return endpoint;
   const std::string spelled = advertised.ToString();
@@ -163,6 +163,7 @@ v1::Endpoint WithHost(v1::Endpoint endpoint, const rpc::Address& advertised) {
   return endpoint;
 }
 
+// A broker on etcd.
 class ClusterBroker final : public Broker {
  public:
   ClusterBroker(const Options& options, FolderLock lock, const StateFolder& folder)

@@ -1,4 +1,4 @@
-// A running broker: the space, the scheduler, the buffer store and the gRPC services.
+// Starts and runs a broker: its state folder, ports and event loop. leader/leader.h has its work.
 #pragma once
 
 #include <filesystem>
@@ -15,7 +15,7 @@
 
 namespace encke::broker {
 
-// Whom a broker lets in.
+// Whom a broker lets in, and how much they may ask of it.
 struct Policy {
   // If null, nothing is encrypted and every caller is an admin.
   std::shared_ptr<const trust::Authority> authority;
@@ -32,9 +32,9 @@ struct Options {
   std::filesystem::path state;
   RetentionLimits retention;
   Policy policy;
-  // With no members, the space is in SQLite.
+  // If there are no members, the broker stands alone and keeps its space in SQLite.
   etcd::Options etcd;
-  // Where a cluster's other brokers reach this one. By default, where it first listens.
+  // Where a cluster's other brokers reach this one. The default is its first TCP address, if any.
   std::optional<rpc::Address> advertise;
 };
 
@@ -44,11 +44,11 @@ class Broker {
   static absl::StatusOr<std::unique_ptr<Broker>> Start(const Options& options);
   virtual ~Broker() = default;
 
-  // With the ports that were chosen for port 0.
+  // Any port 0 is replaced by the port that was chosen.
   virtual const std::vector<rpc::Address>& addresses() const = 0;
   // Serves until Stop, or until the store fails for good.
   virtual absl::Status Run() = 0;
-  // From any thread.
+  // Safe from any thread.
   virtual void Stop() = 0;
 };
 

@@ -20,8 +20,8 @@ Message Parsed(const std::string& bytes) {
   return message;
 }
 
-// Empty for what only reads, or is the admin's own business. Tokens are recorded where they are
-// made and revoked, since only there is the id known.
+// Empty for requests that only read, or that concern only the admin's own data. TokenService
+// records the creation and revocation of tokens itself, since only it knows their ids.
 std::string ActionOnPool(const std::string& method, const std::string& request) {
   if (method == "Drain") {
     const auto drain = Parsed<v1::DrainRequest>(request);
@@ -37,7 +37,7 @@ std::string ActionOnPool(const std::string& method, const std::string& request) 
   return lease.revoke() ? absl::StrCat("revoke lease ", lease.lease()) : "";
 }
 
-// Even what only reads, since it is another's.
+// When an admin acts as another user, reads are recorded too.
 std::string ActionAsUser(const std::string& method, const std::string& request) {
   if (method == "Describe") return "";
   if (method == "GetJob" || method == "Wait" || method == "Cancel" || method == "Explain") {
@@ -72,7 +72,7 @@ void AuditLog::Record(const rpc::Identity& admin, const rpc::Origin& origin,
   record.set_address(origin.is_owner() ? "unix" : ValidUtf8(origin.address));
   record.set_action(ValidUtf8(action.substr(0, kMaxActionBytes)));
   v1::Transaction transaction;
-  // With no key, this takes the oldest.
+  // An empty key removes the oldest record.
   if (count_ >= kMaxAuditRecords) schema::AddRemove(transaction, schema::kAudit, "");
   schema::AddOut(transaction, schema::kAudit, "", record);
   core_.Commit(std::move(transaction));

@@ -1,4 +1,4 @@
-// The record of what admins have asked for.
+// The audit log: who did each admin's action, when, and from where.
 #pragma once
 
 #include <string>
@@ -8,13 +8,13 @@
 
 namespace encke::broker {
 
-// A record is committed no later than the change that it tells of.
+// A record becomes durable no later than the change that it describes.
 class AuditLog {
  public:
   explicit AuditLog(Core& core);
 
   void Record(const rpc::Identity& admin, const rpc::Origin& origin, const std::string& action);
-  // Records a request to the method of this full name, if it is an admin's action.
+  // Records the request only if it is an action worth auditing. `method` is a full name.
   void RecordRequest(const rpc::Identity& admin, const rpc::Origin& origin,
                      const std::string& method, const std::string& request);
 

@@ -13,7 +13,7 @@ namespace {
 
 constexpr absl::string_view kSession = "encke.v1.TupleSpace.Session";
 
-// A worker may call only Session. What is not listed is for admins, so a new method starts closed.
+// A worker may call only Session. Unlisted methods, and so any new one, are for admins only.
 constexpr std::array<absl::string_view, 22> kClientMethods = {
     "encke.v1.Broker.Prepare",      "encke.v1.Broker.Submit",
     "encke.v1.Broker.Run",          "encke.v1.Broker.DryRun",

@@ -1,4 +1,5 @@
-// From what a caller shows to who it is, and which methods that may call.
+// Authenticates a caller by its token, and says which methods each role may call. These functions
+// keep no state: CallInterceptor applies them to a leader's calls, and followers use them too.
 #pragma once
 
 #include <string>
@@ -11,22 +12,22 @@
 
 namespace encke::broker {
 
-// When a token stops being good. InfinitePast if it has been revoked.
+// InfinitePast if the token has been revoked.
 absl::Time ValidUntil(const v1::Token& token);
-// UNAUTHENTICATED, with the cause, if it has.
+// UNAUTHENTICATED, with the cause, if the token has expired or been revoked.
 absl::Status CheckTokenValid(const v1::Token& token, absl::Time now);
 absl::Status TokenRequired();
 
-// It ignores whom the caller would act as. Without an authority, everyone is an admin.
+// Ignores the user that the caller asks to act as. Without an authority, everyone is an admin.
 absl::StatusOr<rpc::Identity> Authenticate(const tuplespace::Space& space,
                                            const trust::Authority* authority,
                                            const rpc::Origin& origin, absl::Time now);
 
-// PERMISSION_DENIED unless that role may call the method, whose name is a full one.
+// PERMISSION_DENIED unless the identity's role may call `method`, which is a full name.
 absl::Status CheckRole(const rpc::Identity& identity, const std::string& method);
 
-// The identity under which a broker that may be behind the leader counts a call. Callers whom
-// it does not know count as one client, and the leader decides about them.
+// The identity to which a broker charges a call when its replica may lack the newest tokens. All
+// unknown callers count as one client, and the leader decides whether to accept them.
 rpc::Identity PresumedIdentity(const tuplespace::Space& space, const trust::Authority* authority,
                                const rpc::Origin& origin);
 

@@ -73,7 +73,7 @@ absl::Status CallInterceptor::Authorize(const std::string& method, rpc::Stream& 
 
 void CallInterceptor::AuditFirstRequest(const std::string& method, const rpc::Identity& admin,
                                         const StreamPtr& stream, rpc::Stream::Handlers& handlers) {
-  // Only the first message, since a stream of jobs may have millions.
+  // Only the first message is audited, since a stream of jobs may have millions.
   handlers.on_message = [=, this, audited = std::make_shared<bool>(false),
                          handle = std::move(handlers.on_message)](const std::string& request) {
     if (!std::exchange(*audited, true))

@@ -9,7 +9,7 @@ namespace {
 constexpr absl::Duration kMemoryCheckEvery = absl::Milliseconds(20);
 
 RequestScheduler::Input InputOf(const std::string& method, OpenCalls::Batches batches) {
-  // What only an admin may send, such as a backup, may be of any size.
+  // Requests that only an admin may send, such as a restore, may have any number of fields.
   if (!CheckRole({.role = v1::Token::CLIENT}, method).ok()) return {};
   const auto* found = google::protobuf::DescriptorPool::generated_pool()->FindMethodByName(method);
   const bool batched = found->client_streaming();
@@ -89,7 +89,7 @@ void OpenCalls::EnforceMemoryLimits(const Calls& calls) const {
 absl::Time OpenCalls::Turn() {
   const bool behind = scheduler_.Turn();
   const absl::Time now = Now();
-  // Memory grows only in turns, so this needs none of its own.
+  // Memory grows only during turns, so this check never needs to wake the loop.
   if (now >= next_memory_check_) {
     next_memory_check_ = now + kMemoryCheckEvery;
     for (const auto& [principal, calls] : calls_) EnforceMemoryLimits(calls);

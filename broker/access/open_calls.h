@@ -1,5 +1,5 @@
-// The calls that each user has open on one broker, leader or follower. It holds a client to its
-// limits on their number and memory, and every user to a share of the loop's time.
+// Tracks the calls that are open on one broker, leader or follower. It limits the number and memory
+// of each client's calls, and gives each user a fair share of the loop's time.
 #pragma once
 
 #include <functional>
@@ -16,10 +16,9 @@ namespace encke::broker {
 
 using StreamPtr = std::shared_ptr<rpc::Stream>;
 
-// Used on the loop's thread.
 class OpenCalls {
  public:
-  // A relay hands a batch on whole. Only a broker that handles its requests takes it apart.
+  // A leader splits a batch into its requests. A follower only relays it, and so keeps it whole.
   enum class Batches { kSplit, kWhole };
   // Sets the stream's identity, or refuses the call.
   using Identify = std::function<absl::Status(rpc::Stream&)>;
@@ -31,7 +30,7 @@ class OpenCalls {
   void ForEach(absl::FunctionRef<void(rpc::Stream&)> visit) const;
   RequestScheduler& scheduler() { return scheduler_; }
 
-  // First in each turn: handles requests that have waited. Returns when it next wants to run.
+  // Call this first in each turn, to handle the queued requests. Returns when it must next run.
   absl::Time Turn();
 
  private:
@@ -40,12 +39,13 @@ class OpenCalls {
 
   absl::Status CheckCallLimit(const rpc::Identity& who) const;
   void Track(const StreamPtr& stream, rpc::Stream::Handlers& handlers);
+  // Aborts one client's calls, largest first, until the rest are within its limits.
   void EnforceMemoryLimits(const Calls& calls) const;
 
   const Limits& limits_;
   const Batches batches_;
   RequestScheduler scheduler_;
-  // By party. None is empty.
+  // By rpc::Identity::principal. No entry is empty.
   std::map<std::string, Calls> calls_;
   uint64_t last_call_ = 0;
   absl::Time next_memory_check_ = absl::InfinitePast();

@@ -9,12 +9,12 @@
 namespace encke::broker {
 namespace {
 
-// As much as the store of large buffers leaves free.
+// This equals the space that DiskStore leaves free.
 constexpr uint64_t kDiskMarginBytes = 64 * kMiB;
-// Fetched results go while less than this is free, so that they seldom cause a refusal.
+// Fetched results are deleted while less than this is free, so that they seldom cause a refusal.
 constexpr uint64_t kTargetFreeDiskBytes = 1 * kGiB;
 constexpr absl::Duration kPollDiskEvery = absl::Seconds(1);
-// So that a stream of short jobs does not cost a system call each.
+// A check is cached, so that a stream of short jobs does not cost a system call each.
 constexpr absl::Duration kDiskCheckValidFor = absl::Milliseconds(10);
 
 constexpr char kFetchOrForget[] =
@@ -22,7 +22,7 @@ constexpr char kFetchOrForget[] =
 
 }  // namespace
 
-// A small output is in the tuple store, and again in the spill file.
+// A small output counts twice: it is in the tuple store, and again in the spill file.
 uint64_t OutputBudget::DiskBytesFor(const OutputBytes& more) {
   const UserQuotas::Amounts& all = quotas_.Total();
   return all.due_large_bytes + more.large + 2 * (all.due_small_bytes + more.small);

@@ -1,5 +1,5 @@
-// Refuses a job whose outputs the broker would have no room to keep, beside those of the jobs that
-// it has taken already, and every job while the disk is full.
+// Admission control for the broker's disk. It refuses a job whose outputs would not fit beside
+// those that accepted jobs will produce, and refuses new jobs while the disk is full.
 #pragma once
 
 #include <filesystem>
@@ -18,12 +18,12 @@ class OutputBudget {
 
   // RESOURCE_EXHAUSTED, with the remedy.
   absl::Status CheckRoom(const v1::Request& request);
-  // While the disk is short of room, has the results that were fetched already make way.
+  // While the disk is short of room, asks Retention to delete results that have been fetched.
   void Turn(absl::Time now);
 
  private:
   absl::Status CheckDisk();
-  // What the outputs that are due would take of the disk, with these.
+  // The disk space that the outputs of unfinished jobs will take, together with `more`.
   uint64_t DiskBytesFor(const OutputBytes& more);
 
   const tuplespace::Space& space_;

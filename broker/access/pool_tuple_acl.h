@@ -1,4 +1,4 @@
-// What others may do to the tuples that the pool runs on. All other types are free for users.
+// Protects the types of tuple that the pool runs on. Users may use all other types freely.
 #pragma once
 
 #include "absl/status/status.h"
@@ -6,8 +6,8 @@
 
 namespace encke::broker {
 
-// For an admin, who may read them all. The broker's tuples are its own to write, and a worker's
-// must be well formed.
+// The rules for admins, which workers must pass too. Reading is free. Only the broker may write its
+// own types, and a worker's types must be well formed and written in a session.
 absl::Status CheckPoolTupleAccess(const v1::Operation& operation, bool in_session);
 
 bool IsPoolType(const std::string& type);

@@ -7,12 +7,13 @@ namespace encke::broker {
 namespace {
 
 constexpr absl::Duration kTimeSlice = absl::Milliseconds(5);
-// Where a server stops reading, too. One message could otherwise ask for any amount of answers.
+// The backlog at which rpc::Server stops reading. A batch pauses there too, or else one message
+// could ask for any amount of answers.
 constexpr size_t kCongestedBytes = 16 * kMiB;
 
 bool IsCongested(const rpc::Stream& stream) {
-  // An admin's session may be a worker's, whose renewals must not wait for its assignments to
-  // leave.
+  // Held-back replies count only for clients. An admin's session may be a worker's, whose lease
+  // renewals must not wait for its assignments to be sent.
   const uint64_t held_back_bytes = stream.identity.is_client() ? stream.held_back_bytes : 0;
   return stream.backlog_bytes() + held_back_bytes >= kCongestedBytes;
 }
@@ -32,7 +33,7 @@ rpc::Stream::Handlers RequestScheduler::Wrap(std::shared_ptr<rpc::Stream> stream
                 const rpc::Stream::Handlers last = std::exchange(call->handlers, {});
                 if (last.on_close) last.on_close(status);
               },
-          // It comes by a read, and so never while a message waits.
+          // A half-close arrives through a read, so it cannot overtake a queued message.
           .on_half_close = call->handlers.on_half_close};
 }
 
@@ -59,7 +60,7 @@ bool RequestScheduler::HandleNext(Principal& principal, Call& call, const std::s
   if (call.input.batched) request = request.substr(0, FirstFieldBytes(request));
   offset += request.size();
   absl::Status status;
-  // A field takes at least a byte.
+  // A field takes at least a byte, so a short request cannot pass the limit.
   if (call.input.type != nullptr && request.size() > fields_.value()) {
     status = fields_.Check("the request's fields come to", CountFields(request, *call.input.type),
                            "split it into several");

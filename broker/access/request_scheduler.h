@@ -1,6 +1,6 @@
-// Shares the loop's time between users. A request is handled as it arrives until its user has had a
-// few milliseconds of this turn. The rest wait for later turns, in which that user's calls take
-// turns request by request. A call is not read while it has requests waiting.
+// Shares the loop's time between users. A request is handled on arrival until its user has had a
+// few milliseconds of the current turn. Further requests are queued for later turns, in which that
+// user's calls are served round-robin. A call is not read while it has queued requests.
 #pragma once
 
 #include <google/protobuf/descriptor.h>
@@ -16,7 +16,6 @@
 
 namespace encke::broker {
 
-// Used on the loop's thread.
 class RequestScheduler {
  public:
   struct Input {
@@ -28,14 +27,14 @@ class RequestScheduler {
 
   explicit RequestScheduler(const Limit& fields) : fields_(fields) {}
 
-  // For a stream whose identity is set.
+  // The stream's identity must be set.
   rpc::Stream::Handlers Wrap(std::shared_ptr<rpc::Stream> stream, const Input& input,
                              rpc::Stream::Handlers handlers);
-  // None of the party's requests is handled while it is suspended.
+  // None of a principal's requests is handled while it is suspended.
   void SetSuspended(const std::string& principal, bool suspended) {
     principals_[principal].suspended = suspended;
   }
-  // Once in each turn, after its events. Returns whether it wants another turn at once.
+  // Call this once in each turn, after its events. Returns whether it needs another turn at once.
   bool Turn();
 
  private:
@@ -44,7 +43,7 @@ class RequestScheduler {
     Input input;
     rpc::Stream::Handlers handlers;
     std::string principal;
-    // While it is queued: the message, and how much of that has been handled.
+    // While the call is queued: its message, and how much of that has been handled.
     bool queued = false;
     std::string message;
     size_t offset = 0;
@@ -58,14 +57,14 @@ class RequestScheduler {
   };
 
   void Receive(const std::shared_ptr<Call>& call, const std::string& message);
-  // Handles the request at `offset`, and moves that on. Returns whether the message has more.
+  // Handles the request at `offset`, and advances `offset`. Returns whether the message has more.
   bool HandleNext(Principal& principal, Call& call, const std::string& message,
                   size_t& offset) const;
   void Serve(Principal& principal) const;
   static void Dequeue(Call& call);
 
   const Limit fields_;
-  // Ordered, so that a simulation repeats.
+  // Ordered, so that a simulation is deterministic.
   std::map<std::string, Principal> principals_;
 };
 

@@ -1,4 +1,5 @@
-// What the broker's store asks of a request beyond a good seal. Thread-safe.
+// Checks a transfer with the broker's store once its grant has been verified: the token that the
+// grant names must still be valid, and a client's put must fit its quota. Thread-safe.
 #pragma once
 
 #include <mutex>

@@ -17,10 +17,10 @@
 namespace encke::broker {
 namespace {
 
-// The service keeps a client to its own tuples. This says why it finds none of the pool's, and
-// keeps its own from passing for them.
+// The service already confines a client to its own tuples. This check explains why the client finds
+// none of the pool's, and stops it from writing tuples that look like the pool's.
 absl::Status CheckClientsOperation(const v1::Operation& operation, bool in_session) {
-  // A worker begins so.
+  // A worker's first operation is to read the `broker` tuple.
   if (in_session && operation.rd().template_().type() == schema::kBroker) {
     return absl::PermissionDeniedError(
         "this is a client's token; a worker needs one of --role worker");
@@ -74,7 +74,7 @@ class WorkerRules {
       return AllowIf(!space_.Find(type, key) || IsAssigned(key), "read", type);
     }
     if (type == schema::kEvacuation) return AllowIf(IsWorker(key), "read", type);
-    // Their keys cannot be guessed, and it learns them from its assignments.
+    // These keys cannot be guessed: a worker learns them only from its assignments.
     const bool by_key = type == schema::kKernel || type == schema::kMirror;
     return AllowIf(type == schema::kBroker || (by_key && !key.empty()), "read", type);
   }
@@ -88,7 +88,7 @@ class WorkerRules {
     if (type == schema::kDevice) allowed = HasDevice(key);
     if (type == schema::kInputWait) allowed = IsAssigned(key);
     if (const size_t at = key.find('@'); type == schema::kCopy && at != std::string::npos) {
-      // It may also tell of a copy that it was sent to, and did not find.
+      // A worker may also remove another's copy, which it was told to fetch and did not find.
       allowed = IsWorker(key.substr(at + 1)) || HasAssignmentReading(key.substr(0, at));
     }
     return AllowIf(allowed, "take", type);
@@ -122,7 +122,8 @@ class WorkerRules {
   }
 
  private:
-  // What is under its very `lease` cannot outlast the worker, and so meet a later one of its name.
+  // Whether the caller is this worker. If `lease` is given, it must be the worker's own, so that a
+  // tuple written under it cannot outlive the worker and pass to a later one of the same name.
   bool IsWorker(const std::string& worker, uint64_t lease = 0) const {
     const tuplespace::TuplePtr tuple = space_.Find(schema::kWorker, worker);
     return tuple && space_.OwnsLease(principal_, tuple->lease()) &&
@@ -148,7 +149,6 @@ class WorkerRules {
     return false;
   }
 
-  // Whether it may have this name now.
   absl::Status CheckMayUseName(const std::string& name) const {
     if (!who_.user.empty() && name != who_.user) {
       return absl::PermissionDeniedError(
@@ -172,6 +172,7 @@ class WorkerRules {
   const std::string principal_;
 };
 
+// The operation must have passed CheckPoolTupleAccess. A `worker` tuple gets the token's id added.
 absl::Status CheckWorkersOperation(const tuplespace::Space& space,
                                    const tuplespace::Requester& requester,
                                    v1::Operation& operation) {
@@ -179,7 +180,7 @@ absl::Status CheckWorkersOperation(const tuplespace::Space& space,
   const WorkerRules rules(space, requester.identity);
   if (operation.has_rd()) return rules.CheckRead(operation.rd().template_());
   if (operation.has_in()) return rules.CheckTake(operation.in());
-  // Only its own lease can hold what it settles.
+  // What is left is a settle, and the service has checked that its lease is the caller's.
   if (!operation.has_out()) return absl::OkStatus();
   return rules.CheckWrite(*operation.mutable_out()->mutable_tuple());
 }

@@ -1,4 +1,5 @@
-// What each role may do through the tuple service.
+// What each role may do through the tuple service. A client uses its own tuples, within its quota.
+// A worker advertises its own devices and answers its own assignments.
 #pragma once
 
 #include "broker/access/user_quotas.h"
@@ -6,7 +7,7 @@
 
 namespace encke::broker {
 
-// Its arguments outlive it.
+// The arguments must outlive the result.
 tuplespace::AccessCheck TupleAcl(const tuplespace::Space& space, UserQuotas& quotas,
                                  const Limits& limits);
 

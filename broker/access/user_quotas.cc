@@ -12,7 +12,7 @@
 namespace encke::broker {
 namespace {
 
-// Whose the tuple is, and what it counts for. An empty user is nobody.
+// The user who is charged for the tuple, and the charge. The user is empty if nobody is charged.
 std::pair<std::string, UserQuotas::Amounts> ChargeFor(const v1::Tuple& tuple) {
   const std::string& type = tuple.type();
   if (!tuple.owner().empty()) return {tuple.owner(), {.space_bytes = tuplespace::Footprint(tuple)}};

@@ -1,4 +1,5 @@
-// What each user has in the pool, against the limits for clients.
+// Counts what each user has in the pool, and checks clients' quotas on jobs, tuples and buffers.
+// OpenCalls limits their calls, and StoreAuthorizer their uploads to the broker's store.
 #pragma once
 
 #include <string>
@@ -14,15 +15,15 @@ class UserQuotas {
  public:
   struct Amounts {
     uint64_t jobs = 0;
-    // Of requests, kernels, the user's own tuples, and unfetched results without their outputs.
+    // Requests, kernels, the user's own tuples, and unfetched results without their outputs.
     uint64_t space_bytes = 0;
     uint64_t buffer_bytes = 0;
-    // Of detached jobs, from their submission until they are fetched.
+    // The outputs of detached jobs, from their submission until they are fetched.
     uint64_t output_bytes = 0;
-    // Outputs that the broker will have to keep, as in OutputBytes.
+    // The outputs that unfinished jobs will leave with the broker, divided as in OutputBytes.
     uint64_t due_small_bytes = 0;
     uint64_t due_large_bytes = 0;
-    // What else stays in the space for the user: recipes, and unfetched outputs that take capacity.
+    // Recipes, and unfetched outputs that count toward the space's capacity.
     uint64_t other_space_bytes = 0;
   };
 
@@ -30,7 +31,7 @@ class UserQuotas {
 
   // RESOURCE_EXHAUSTED, naming the limit, unless the caller may have this much more.
   absl::Status CheckQuota(const rpc::Identity& who, const Amounts& more);
-  // Of all users.
+  // The sum over all users.
   const Amounts& Total();
 
  private:
@@ -45,9 +46,9 @@ class UserQuotas {
   const Limits& limits_;
   absl::flat_hash_map<std::string, Amounts> by_user_;
   Amounts total_;
-  // By the result's key.
+  // What each unfetched result was charged, by its key.
   absl::flat_hash_map<std::string, Amounts> unfetched_;
-  // It looks at changes before the core has settled, so that a burst cannot pass a limit.
+  // Changes are counted before the core publishes them, so that a burst cannot pass a limit.
   uint64_t next_sequence_ = 0;
 };
 

@@ -8,12 +8,12 @@
 namespace encke::broker {
 namespace {
 
-// As in protobuf's parser.
+// Protobuf's parser has the same limit.
 constexpr int kMaxMessageDepth = 100;
 
 struct WireField {
   int number = 0;
-  // Of a text, a message or a packed array.
+  // The bytes of a string, a message or a packed array. Empty for other fields.
   absl::string_view content;
 };
 

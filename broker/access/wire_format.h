@@ -1,5 +1,5 @@
-// Looks at a message's encoding without parsing it, which could take a hundred times its size in
-// memory. What is malformed is left for the parser to refuse.
+// Inspects a message's encoding without parsing it, since parsing can take a hundred times its size
+// in memory. Malformed input is left for the parser to refuse.
 #pragma once
 
 #include <google/protobuf/descriptor.h>
@@ -10,10 +10,10 @@
 
 namespace encke::broker {
 
-// At any depth. Each element of a repeated field counts, and in a packed one each byte.
+// Counts at every depth. Each element of a repeated field counts, or each byte if it is packed.
 uint64_t CountFields(absl::string_view encoding, const google::protobuf::Descriptor& type);
 
-// The size of the first field with its tag, which is by itself a message of the same type.
+// The size of the first field with its tag. Those bytes are a valid message by themselves.
 size_t FirstFieldBytes(absl::string_view encoding);
 
 }  // namespace encke::broker

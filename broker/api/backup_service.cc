@@ -15,15 +15,15 @@ namespace {
 
 constexpr size_t kMaxBackups = 4;
 constexpr uint64_t kBackupPageBytes = 1 * kMiB;
-// Between two pages. Buffers are sent before the first.
+// The longest pause between two pages of a restore. Its buffers are sent before the first page.
 constexpr absl::Duration kRestoreTimeout = absl::Minutes(5);
 
 bool HasType(const v1::Tuple& tuple, std::initializer_list<const char*> types) {
   return std::ranges::find(types, tuple.type()) != types.end();
 }
 
-// No lease outlasts a restore. A leased request is kept all the same, so that its job ends as any
-// does whose client has gone.
+// No lease survives a restore. A leased request is backed up all the same, so that its job ends
+// like any other whose client has gone.
 bool BelongsInBackup(const v1::Tuple& tuple) {
   if (tuple.lease() != 0) return tuple.type() == schema::kRequest;
   return !IsPoolType(tuple.type()) ||
@@ -50,7 +50,7 @@ void AdoptIdentity(Core& core, const v1::Tuple& backed_up) {
   auto description =
       schema::Body<v1::BrokerDescription>(*core.space().Find(schema::kBroker, schema::kLeaderKey));
   auto ids = schema::Body<v1::BrokerDescription>(backed_up).pool_ids();
-  // Workers that have joined already know the pool by these.
+  // Keep the present ids too, since workers that have already joined know the pool by them.
   for (const std::string& id : description.pool_ids()) {
     if (std::ranges::count(ids, id) == 0) *ids.Add() = id;
   }
@@ -156,7 +156,7 @@ absl::Status BackupService::ReceiveRestorePage(v1::RestoreRequest request) {
   const tuplespace::Space& space = parts_.core.space();
   ENCKE_TRY(CheckName("the restore", request.restore()));
   ENCKE_TRY(parts_.journal.health());
-  // The answer to its commit was lost.
+  // The restore was committed, and the client is retrying because the answer was lost.
   if (space.Find(schema::kRestore, request.restore())) return absl::OkStatus();
   if (request.position() == 0) {
     ENCKE_TRY(CheckPoolIsEmpty());
@@ -181,14 +181,14 @@ absl::Status BackupService::ReceiveRestorePage(v1::RestoreRequest request) {
   return request.commit() ? CommitRestore(std::exchange(restore_, {})) : absl::OkStatus();
 }
 
-// In one turn, and so in one batch.
+// This runs within one turn, so the journal stores the whole restore atomically.
 absl::Status BackupService::CommitRestore(PendingRestore restore) {
   ENCKE_TRY(CheckPoolIsEmpty());
   for (const v1::Tuple& tuple : restore.tuples) ENCKE_TRY(CheckRestored(tuple));
   tuplespace::Space& space = parts_.core.space();
   ENCKE_ASSIGN(const uint64_t lease, space.GrantLease(tuplespace::kMinTtl, Now()));
   for (v1::Tuple& tuple : restore.tuples) {
-    // A token that has been revoked here since stays so.
+    // A token that this pool has revoked stays revoked.
     if (tuple.type() == schema::kToken && IsRevoked(space.Find(schema::kToken, tuple.key())))
       continue;
     if (tuple.type() == schema::kBroker) {

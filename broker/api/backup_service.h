@@ -12,7 +12,6 @@
 
 namespace encke::broker {
 
-// Used on the loop's thread.
 class BackupService {
  public:
   struct Parts {
@@ -24,11 +23,10 @@ class BackupService {
   explicit BackupService(const Parts& parts) : parts_(parts) {}
 
   void AddMethods(rpc::Methods& methods);
-  // Forgets a restore whose caller has gone. Returns when it next wants to run.
+  // Drops a restore whose client has gone silent. Returns when it must next run.
   absl::Time Turn(absl::Time now);
 
  private:
-  // One that has not been committed.
   struct PendingRestore {
     std::string name;
     std::vector<v1::Tuple> tuples;

@@ -14,7 +14,7 @@ namespace {
 constexpr uint64_t kBufferPageBytes = 1 * kMiB;
 constexpr uint64_t kMaxLayoutBytes = 128 * kKiB;
 
-// The job's buffers, from its request or its result. Unset if there is no such job.
+// A Job with the `kept` and `taken` of the job's request or result. Unset if there is no such job.
 std::optional<v1::Job> BuffersOfJob(const tuplespace::Space& space, const std::string& key) {
   if (const auto result = space.Find(schema::kResult, key)) return schema::Body<v1::Job>(*result);
   const auto tuple = space.Find(schema::kRequest, key);
@@ -26,7 +26,7 @@ std::optional<v1::Job> BuffersOfJob(const tuplespace::Space& space, const std::s
   return job;
 }
 
-// The layout and own id of the buffer that a job names `id`.
+// The layout and real id of the input `id`. A resubmitted job may name one that has been dropped.
 absl::StatusOr<v1::Array> Resolve(Core& core, const std::string& user, const std::string& job,
                                   const std::string& id) {
   const absl::StatusOr<v1::Buffer> buffer = FindBuffer(core, user, id);
@@ -41,7 +41,7 @@ absl::StatusOr<v1::Array> Resolve(Core& core, const std::string& user, const std
   return found->array();
 }
 
-// What job JOB keeps as NAME, if `id` is JOB:NAME. Otherwise `id`.
+// If `id` is JOB:NAME, the id of the buffer that the job keeps as NAME. Otherwise `id` itself.
 absl::StatusOr<std::string> KeptAs(const tuplespace::Space& space, const std::string& user,
                                    const std::string& id) {
   const size_t colon = id.rfind(':');
@@ -90,7 +90,7 @@ absl::Status CompletePut(Core& core, const v1::Move& asked, v1::Move& move) {
   }
   move.set_buffer(asked.buffer());
   if (same_id != nullptr) {
-    // The answer to this very PUT was lost.
+    // The client is retrying a PUT whose answer was lost.
     move.set_kind(v1::Move::LOCATE);
     return absl::OkStatus();
   }

@@ -1,4 +1,4 @@
-// What the broker can tell of the pool's buffers, and what clients may ask of them.
+// Looks up, lists and drops pool buffers, and validates clients' requests to move them.
 #pragma once
 
 #include <string>
@@ -11,15 +11,15 @@ namespace encke::broker {
 
 using Outputs = google::protobuf::RepeatedPtrField<v1::Output>;
 
-// A buffer that is held, by its id or by the JOB:NAME of a job that kept it under another.
-// Otherwise FAILED_PRECONDITION.
+// Finds a buffer by its id, or as JOB:NAME if a job kept it under another id. FAILED_PRECONDITION
+// if there is none, or it has been dropped.
 absl::StatusOr<v1::Buffer> FindBuffer(Core& core, const std::string& user, const std::string& id);
 
 // Gives each `pooled` array the id and the layout of its buffer. The result is for Request.taken.
 absl::StatusOr<Outputs> ResolveInputs(Core& core, const std::string& user,
                                       v1::Submission& submission);
 
-// Checks a client's move, and completes it.
+// Validates a move that a client asks for, and fills in the fields that the broker decides.
 absl::StatusOr<v1::Move> CheckMove(Core& core, const std::string& user, const v1::Move& asked);
 
 v1::BufferList ListBuffers(Core& core, const std::string& user,

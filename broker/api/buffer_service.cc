@@ -77,7 +77,7 @@ absl::StatusOr<std::string> BufferService::BeginMove(const StreamPtr& stream,
   return key;
 }
 
-// A move ends with the last call that waits for it, unless it saves a buffer from a drain.
+// A move is cancelled once no call waits for it, unless the broker itself asked for it.
 void BufferService::RemoveWaiter(const std::string& key, const StreamPtr& stream) {
   const auto found = waiting_.find(key);
   if (found == waiting_.end() || std::erase(found->second, stream) == 0) return;
@@ -104,7 +104,7 @@ void BufferService::Observe(const tuplespace::Change& change) {
 }
 
 void BufferService::MarkObserved(const std::string& key) {
-  // From the space, which may be ahead of the catalog.
+  // This reads the space, which may be ahead of the catalog.
   auto buffer = FindBody<v1::Buffer>(parts_.core.space(), schema::kBuffer, key);
   if (!buffer || buffer->observed() || buffer->job().empty()) return;
   buffer->set_observed(true);

@@ -14,7 +14,6 @@
 
 namespace encke::broker {
 
-// Used on the loop's thread.
 class BufferService {
  public:
   struct Parts {

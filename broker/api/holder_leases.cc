@@ -19,7 +19,7 @@ constexpr absl::Duration kSuspendedAfterSilence = absl::Seconds(5);
 
 HolderLeases::HolderLeases(Core& core, absl::Duration silent_client, const Limit& user_holders)
     : core_(core), silent_client_(silent_client), user_holders_(user_holders) {
-  // Stored leases start afresh, so this also covers those that were closed before a restart.
+  // A restart renews every lease, so this also shortens those of holders that closed before it.
   core_.Replay(schema::kHolder, [this](const tuplespace::Change& change) {
     const v1::Tuple& holder = *change.tuple;
     if (Written(change) && schema::HasField(holder, schema::kClosedField) &&
@@ -40,7 +40,7 @@ void HolderLeases::Write(const std::string& holder, uint64_t lease, bool closed)
 absl::StatusOr<uint64_t> HolderLeases::CreateHolder(const std::string& user,
                                                     const std::string& holder, absl::Time now) {
   ENCKE_TRY(CheckName("the holder", holder));
-  // No party has such a name, so no caller can touch these leases.
+  // No principal has such a name, so no caller can renew or revoke these leases.
   const std::string owner = "holders of " + user;
   ENCKE_TRY(user_holders_.Check("your clients that hold buffers would come to",
                                 core_.space().LeaseCount(owner) + 1, "close some, or share one"));
@@ -60,7 +60,7 @@ absl::Status HolderLeases::Attach(const std::string& holder, const JobCall& call
   }
   Attachment& attachment = attached_[holder];
   if (attachment.call != &call) {
-    // It has come back on another stream before the first one closed.
+    // The client has reconnected on another stream before its first one closed.
     if (attachment.call != nullptr) by_call_.at(attachment.call).erase(holder);
     by_call_[&call].insert(holder);
   }
@@ -96,7 +96,7 @@ void HolderLeases::Detach(const JobCall& call, absl::Time now) {
 
 absl::Time HolderLeases::Turn(absl::Time now) {
   if (now < next_renewal_) return next_renewal_;
-  // One that has ended is replaced at its client's next message.
+  // A lease that has ended is replaced at its client's next message.
   for (const auto& [holder, attachment] : attached_) {
     core_.space().RenewLease(attachment.lease, now).IgnoreError();
   }

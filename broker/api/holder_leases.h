@@ -1,5 +1,5 @@
-// The leases that tie buffers to the clients that hold them. A client that has closed its stream or
-// died loses its buffers in seconds. One that was silent first is probably suspended, and does not.
+// The leases that tie pool buffers to their holders. A client that closes its stream or dies loses
+// its buffers in seconds. One that fell silent first is probably suspended, and keeps them longer.
 #pragma once
 
 #include <string>
@@ -15,22 +15,22 @@ namespace encke::broker {
 
 // After its stream has closed, a client has this long to come back on another.
 inline constexpr absl::Duration kReconnectGrace = absl::Seconds(5);
-// After a restart, this is how long clients have to come back for their attached jobs.
+// The time of a call's lease, and so how long clients have to reconnect after a broker restarts.
 inline constexpr absl::Duration kClientLeaseTime = absl::Seconds(30);
 
 class HolderLeases {
  public:
   HolderLeases(Core& core, absl::Duration silent_client, const Limit& user_holders);
 
-  // Lets the holder's buffers last as long as the caller.
+  // Keeps the holder's buffers for as long as the call is open.
   absl::Status Attach(const std::string& holder, const JobCall& call, absl::Time now);
-  // Sees that they last until the holder's own stream can have come.
+  // Gives a new holder a short lease, which keeps its buffers until its own stream attaches.
   absl::Status EnsureLease(const std::string& user, const std::string& holder, absl::Time now);
-  // 0 unless it is attached to this caller.
+  // 0 unless the holder is attached to this call.
   uint64_t LeaseOf(const std::string& holder, const JobCall& call) const;
-  // The caller's stream has closed.
+  // The call has closed.
   void Detach(const JobCall& call, absl::Time now);
-  // Renews the leases of open streams. Returns when it next wants to run.
+  // Renews the leases of open calls. Returns when it must next run.
   absl::Time Turn(absl::Time now);
 
  private:
@@ -46,7 +46,7 @@ class HolderLeases {
   Core& core_;
   const absl::Duration silent_client_;
   const Limit user_holders_;
-  // Ordered, so that a simulation repeats.
+  // By holder. Ordered, so that a simulation is deterministic.
   absl::btree_map<std::string, Attachment> attached_;
   absl::flat_hash_map<const JobCall*, absl::btree_set<std::string>> by_call_;
   absl::Time next_renewal_ = absl::InfinitePast();

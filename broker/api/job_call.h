@@ -17,7 +17,7 @@ class JobCall {
   JobCall(std::shared_ptr<rpc::Stream> stream, bool streaming)
       : stream_(std::move(stream)), streaming_(streaming) {}
 
-  // Only a stream can be asked for inputs, or told how its jobs stand.
+  // Only a Run stream can be asked for inputs, or told that a job is blocked.
   bool streaming() const { return streaming_; }
   const rpc::Identity& identity() const { return stream_->identity; }
   bool closed() const { return !stream_->listening(); }

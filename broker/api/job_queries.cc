@@ -17,12 +17,12 @@ namespace encke::broker {
 namespace {
 
 constexpr uint32_t kJobsPerPage = 1000;
-// Among other users' jobs, or behind a filter, a page may have few or none.
+// This bounds a page's cost, so a page may have few or no jobs if most tuples are filtered out.
 constexpr size_t kExaminedPerPage = 4000;
 // Below the 4 MiB that gRPC clients accept unless told otherwise.
 constexpr uint64_t kJobPageBytes = 1 * kMiB;
 
-// Of the tuples examined, whose bodies may have to be read from the disk.
+// The bodies of the examined tuples may have to be read from the disk, so they are bounded too.
 constexpr uint64_t kExaminedBytesPerPage = 64 * kMiB;
 
 v1::Job JobOf(const Core& core, const v1::Tuple& request_or_result) {
@@ -102,7 +102,7 @@ bool PassesFilters(const v1::Job& job, const v1::ListJobsRequest& request) {
          job.submitted_unix_us() >= request.since_unix_us();
 }
 
-// Returns its size.
+// Returns how many bytes it added.
 size_t AddToPage(const tuplespace::Space& space, const std::string& key, v1::Job job,
                  const v1::ListJobsRequest& request, v1::JobList& list) {
   job.clear_outputs();
@@ -253,7 +253,7 @@ absl::StatusOr<v1::DeviceList> DrainDevices(Core& core, const v1::DrainRequest& 
     return list;
   };
   const v1::DeviceList concerned = named();
-  // A drain outlasts its worker's absence, so it can be lifted then too.
+  // A drain stays in force while its worker is away, so it can be lifted then too.
   if (concerned.devices().empty() && (name.empty() || !core.space().Find(schema::kDrain, name))) {
     return absl::NotFoundError(absl::StrCat("no worker or device is named ", name.substr(0, 200),
                                             "; `encke devices` lists them"));

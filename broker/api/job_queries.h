@@ -1,4 +1,4 @@
-// What the broker can tell of jobs and devices, and the operator's changes to them.
+// Looks up, lists, cancels and forgets jobs, and lists and drains devices.
 #pragma once
 
 #include <string>
@@ -10,7 +10,7 @@
 
 namespace encke::broker {
 
-// The key of a job that has a request or a result. Otherwise NOT_FOUND.
+// The job's `request` or `result` tuple. NOT_FOUND if it has neither.
 absl::StatusOr<tuplespace::TuplePtr> FindJob(Core& core, const std::string& user,
                                              const std::string& id);
 

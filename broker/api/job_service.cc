@@ -32,8 +32,8 @@ absl::Status CheckArgumentCounts(const v1::Submission& submission, const Limit& 
   return limit.Check("a launch's arguments come to", most, "put some in a struct or a buffer");
 }
 
-// A device's compiler has the last word. But with none for its language, a kernel that Clang
-// rejects is far more likely to have a typo than to be worth waiting with.
+// Normally a device's compiler decides whether a kernel is valid. But if no device has its language
+// and Clang rejects it, a typo is so likely that the job is refused instead of left to wait.
 absl::Status CheckMayCompile(const v1::Request& request, const Readings& readings,
                              const DevicePool& pool) {
   if (request.detached() || !request.variants().empty() || pool.devices().empty()) {
@@ -66,15 +66,15 @@ UserQuotas::Amounts CostOf(const v1::Request& request) {
     cost.due_small_bytes = outputs.small;
   }
   for (const v1::Product& product : request.products()) {
-    // So that the sum cannot overflow.
+    // Each size is capped so that the sum cannot overflow.
     cost.buffer_bytes += std::min<uint64_t>(
         request.call().bindings(product.position()).buffer().size_bytes(), INT64_MAX / 256);
   }
   return cost;
 }
 
-// After any other refusal the client may send the same submission again at once. What is over a
-// limit must not go on counting toward it.
+// Whether a submission's uploaded inputs may be discarded. After any other refusal the client may
+// retry at once with the same inputs. Inputs that passed a limit must stop counting toward it.
 bool IsFinal(const absl::Status& status) {
   return status.ok() || absl::IsInvalidArgument(status) || absl::IsAlreadyExists(status) ||
          absl::IsAborted(status) || absl::IsResourceExhausted(status);
@@ -98,7 +98,7 @@ rpc::Acceptor JobService::Query(Answer answer) {
     const uint64_t changes = parts_.core.space().change_count();
     auto reply = answer(*stream, request);
     const bool wrote = parts_.core.space().change_count() != changes;
-    // While the disk fails, what the broker can tell is worth more than silence.
+    // While commits are failing, an answer that may not be durable is better than none.
     if (!reply.ok() || !parts_.journal.health().ok()) return Reply(*stream, reply);
     const Quota::Charge charge = unsent_bytes_.Add(who.user, reply->ByteSizeLong());
     const auto shared = std::make_shared<decltype(reply)>(std::move(reply));
@@ -267,7 +267,7 @@ void JobService::Submit(const JobCallPtr& call, uint64_t tag, v1::Submission sub
                  const absl::Status status =
                      request.ok() ? Enqueue(call, tag, *std::move(request)) : request.status();
                  if (!status.ok()) call->Answer(tag, status);
-                 // Those of a job that was queued are named by then, and stay.
+                 // If the job was queued, its request refers to these inputs, so they stay.
                  if (!IsFinal(status)) return;
                  for (const std::string& buffer : inputs) parts_.blob_collector.Discard(buffer);
                });
@@ -334,7 +334,7 @@ void JobService::Acknowledge(const JobCallPtr& call, uint64_t tag, const std::st
   v1::JobName name;
   name.set_id(id);
   absl::StatusOr<v1::Job> job = GetJob(parts_.core, call->identity().user, name);
-  // Not cleared, which would keep their memory.
+  // clear_outputs would keep their memory.
   if (job.ok()) job->mutable_outputs()->DeleteSubrange(0, job->outputs_size());
   const Quota::Charge charge =
       unsent_bytes_.Add(call->identity().user, sizeof job + (job.ok() ? job->ByteSizeLong() : 0));

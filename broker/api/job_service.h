@@ -1,4 +1,4 @@
-// The methods of encke.v1.Broker, but for those of buffers.
+// The methods of encke.v1.Broker for kernels, jobs, devices and models.
 #pragma once
 
 #include <functional>
@@ -16,7 +16,6 @@
 
 namespace encke::broker {
 
-// Used on the loop's thread.
 class JobService {
  public:
   struct Parts {
@@ -41,14 +40,14 @@ class JobService {
   using RequestCallback = std::function<void(absl::StatusOr<v1::Request>)>;
 
   void AddJobMethods(rpc::Methods& methods);
-  // A method whose `answer`, to a call and its request, needs no wait but for the disk.
+  // A unary method whose `answer` returns the reply at once. It is sent when the space is durable.
   template <typename Request, typename Answer>
   rpc::Acceptor Query(Answer answer);
   // A method that submits or awaits jobs.
   template <typename Request, typename Handle>
   rpc::Acceptor JobCallMethod(bool streaming, Handle handle);
 
-  // Reads the kernels first, if the submission has new ones.
+  // Validates a submission and makes its request, after having any new kernels read.
   void BuildRequest(const rpc::Identity& who, v1::Submission submission, RequestCallback callback);
   absl::StatusOr<v1::Request> BuildFromKnownKernels(const std::string& user,
                                                     v1::Submission submission) const;
@@ -60,7 +59,7 @@ class JobService {
   v1::Explanation DryRun(const v1::Request& request);
 
   Parts parts_;
-  // Of answers that wait for the disk.
+  // The size of each user's answers that wait for the disk.
   Quota unsent_bytes_;
 };
 

@@ -10,11 +10,11 @@
 namespace encke::broker {
 namespace {
 
-// Of one user's results. Many calls may wait for one large result.
+// The limit on one user's results in a turn, since many calls may wait for one large result.
 constexpr uint64_t kSentPerTurnBytes = 8 * kMiB;
-// A call's lease outlasts it by some seconds, and after a restart it has a second one.
+// A lease outlives its call by some seconds, and after a restart a client has an old one too.
 constexpr uint64_t kLeasesPerStream = 4;
-// How much of a caller's results is in memory, ahead of the wire.
+// How much of a call's results may be in its stream's backlog.
 constexpr size_t kResultWindowBytes = 4 * kMiB;
 // A finished write starts a turn, so this only bounds the wait for a stream's backlog to shrink.
 constexpr absl::Duration kFlushResultsEvery = absl::Milliseconds(100);
@@ -39,7 +39,7 @@ absl::Status JobWaiters::CheckWaitLimit(const JobCall& call, bool submitter) con
 void JobWaiters::Add(const std::string& key, Waiter waiter) {
   waiter.charge = (waiter.submitter ? submissions_ : waits_).Add(waiter.call->identity().user, 1);
   if (auto result = core_.space().FindRef(schema::kResult, key)) {
-    // Until the core has settled, the shared one may be of an earlier job with this id.
+    // Until the core has settled, the shared result may be that of an earlier job with this id.
     if (core_.settled()) result = shared_results_.try_emplace(key, *result).first->second;
     return DeliverWhenDurable(waiter, *std::move(result));
   }
@@ -56,7 +56,7 @@ void JobWaiters::Add(const std::string& key, Waiter waiter) {
 absl::StatusOr<uint64_t> JobWaiters::LeaseOf(const JobCall& call, absl::Time now) {
   uint64_t& lease = calls_[&call].lease;
   if (lease != 0 && core_.space().CheckLease(lease).ok()) return lease;
-  // No party has such a name, so no caller can touch these leases.
+  // No principal has such a name, so no caller can renew or revoke these leases.
   const std::string owner = "calls of " + call.identity().user;
   if (call.identity().is_client() &&
       core_.space().LeaseCount(owner) / kLeasesPerStream >= user_streams_.value()) {
@@ -92,7 +92,7 @@ void JobWaiters::Observe(const tuplespace::Change& change) {
   for (const Waiter& waiter : group->second) {
     if (result) {
       calls_.at(waiter.call.get()).waiters.erase(tuple.key());
-      // A client does not submit a finished job again, so its buffers must outlast a crash.
+      // A client does not resubmit a finished job, so a result with buffers must first be durable.
       if (waiter.submitter && !schema::HasField(tuple, schema::kStagedField) &&
           !schema::HasField(tuple, schema::kKeepsField)) {
         Deliver(waiter, tuplespace::TupleRef(change.tuple));
@@ -112,7 +112,7 @@ void JobWaiters::DeliverWhenDurable(const Waiter& waiter, tuplespace::TupleRef r
   journal_.WhenDurable(
       [this, waiter, result = std::move(result)] { Deliver(waiter, result); },
       [this, waiter](const absl::Status& unknown) {
-        // To a submitter, any other code would say that nothing was queued.
+        // A submitter gets UNKNOWN, since any other code would mean that nothing was queued.
         waiter.call->Answer(
             waiter.tag,
             Annotate(waiter.submitter ? unknown : journal_.health(),
@@ -166,7 +166,7 @@ absl::Time JobWaiters::Turn(absl::Time now) {
   }
   unchecked_.clear();
   if (now >= next_renewal_) {
-    // One that has ended is replaced when it is next needed.
+    // A lease that has ended is replaced when it is next needed.
     for (const auto& [call, state] : calls_) {
       if (state.lease != 0) core_.space().RenewLease(state.lease, now).IgnoreError();
     }

@@ -20,9 +20,9 @@ namespace encke::broker {
 struct Waiter {
   std::shared_ptr<JobCall> call;
   uint64_t tag = 0;
-  // It holds the job's inputs, and would submit the job again if the broker lost it.
+  // This call submitted the job, has its inputs, and would submit it again if the broker lost it.
   bool submitter = false;
-  // The rest is set by JobWaiters.
+  // JobWaiters sets the rest. `checked` means that TellIfBlocked has seen this waiter.
   bool checked = false;
   bool told_blocked = false;
   Quota::Charge charge;
@@ -34,15 +34,15 @@ class JobWaiters {
 
   // Submitters count apart from other waiters, so that no number of waits refuses a submission.
   absl::Status CheckWaitLimit(const JobCall& call, bool submitter) const;
-  // Answers when the job has a result, which it may have already. It has that or a request.
+  // Answers once the job has a result, which may be at once. The job must exist.
   void Add(const std::string& key, Waiter waiter);
-  // The lease of the caller's attached jobs.
+  // The lease of the call's attached jobs, which is granted on first use.
   absl::StatusOr<uint64_t> LeaseOf(const JobCall& call, absl::Time now);
-  // The caller has gone. Its jobs wait a little for it to come back on another call.
+  // The call has closed. Its jobs last a little longer, so that the client can reconnect.
   void Drop(const JobCall& call, absl::Time now);
 
-  // For a settled core. Renews leases, sends results that have waited, and tells waiters of jobs
-  // that no device can run. Returns when it next wants to run.
+  // Renews leases, sends queued results, and tells waiters if no device can run their jobs. The
+  // core must be settled. Returns when it must next run.
   absl::Time Turn(absl::Time now);
 
  private:
@@ -58,7 +58,7 @@ class JobWaiters {
     tuplespace::TupleRef result;
     Quota::Charge charge;
   };
-  // Results wait here while their caller is behind, since the stream would hold them in memory.
+  // Results queue here while their client reads slowly, since the stream would hold them in memory.
   struct ResultQueue {
     std::shared_ptr<JobCall> call;
     std::deque<Delivery> deliveries;
@@ -67,22 +67,22 @@ class JobWaiters {
   void Observe(const tuplespace::Change& change);
   void DeliverWhenDurable(const Waiter& waiter, tuplespace::TupleRef result);
   void Deliver(const Waiter& waiter, const tuplespace::TupleRef& result);
-  // Returns whether it is then empty.
+  // Sends as many results as it may. Returns whether the queue is then empty.
   bool Flush(ResultQueue& queue);
   void TellIfBlocked(const std::string& key, Group& group, bool only_new) const;
 
   Core& core_;
   tuplespace::Journal& journal_;
-  // Ordered, so that a simulation repeats.
+  // By job. Ordered, so that a simulation is deterministic.
   absl::btree_map<std::string, Group> groups_;
   const Limit user_streams_;
   Quota submissions_;
   Quota waits_;
   absl::flat_hash_map<const JobCall*, CallState> calls_;
   absl::flat_hash_map<const JobCall*, ResultQueue> result_queues_;
-  // By job. The space would give each wait for a finished job a copy of its own.
+  // By job. Waits for one finished job share its result, which the space would copy for each.
   absl::flat_hash_map<std::string, tuplespace::TupleRef> shared_results_;
-  // By user, in this turn.
+  // The bytes of results that each user has been sent in this turn.
   absl::flat_hash_map<std::string, uint64_t> sent_bytes_;
   // Some results wait only because their user has had its share of this turn.
   bool over_share_ = false;

@@ -51,7 +51,7 @@ void KernelLibrary::Observe(const tuplespace::Change& change) {
   auto kernel = schema::Body<v1::Kernel>(tuple);
   kernel.mutable_reading()->mutable_program()->clear_files();
   if (kernel.reading().has_port()) kernel.mutable_reading()->mutable_port()->clear_program();
-  // A copy, since cleared files keep their memory.
+  // Copy instead of moving, since the cleared files keep their memory.
   readings_[tuple.key()] = kernel.reading();
 }
 
@@ -114,7 +114,7 @@ void KernelLibrary::FinishRead(PendingRead pending, absl::StatusOr<v1::Reading> 
   if (queue->second.waiting.empty()) queues_.erase(queue);
   const auto prepared = StoreKernel(std::move(pending), std::move(reading));
   for (Waiting& one : waiting) {
-    // Its charges go first, since the callback may wait again, for the next source of a sequence.
+    // Release the charges first, since the callback may wait again for a sequence's next source.
     const Callback callback = std::exchange(one, {}).callback;
     callback(prepared);
   }

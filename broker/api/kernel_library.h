@@ -17,23 +17,22 @@
 
 namespace encke::broker {
 
-// As kernels::Read.
+// The signature of kernels::Read, for which the simulation has a substitute.
 using KernelReader = std::function<absl::StatusOr<v1::Reading>(const v1::KernelSource&)>;
 
-// Used on the loop's thread.
 class KernelLibrary {
  public:
   using Callback = std::function<void(const absl::StatusOr<v1::PreparedKernel>&)>;
 
-  // Without `read`, it runs the real reader.
+  // If `read` is null, the real reader is used.
   KernelLibrary(Core& core, rpc::Loop& loop, const BlobStore& store, UserQuotas& quotas,
                 const Limits& limits, KernelReader read);
 
-  // Calls back at once if the source is known or wrong, and otherwise once it has been read.
-  // Meanwhile the memory that the callback keeps counts against the sender.
+  // Calls back at once if the source is known or invalid, and otherwise once it has been read.
+  // Until then `callback_bytes`, the memory that the callback holds, counts against the sender.
   void Prepare(const rpc::Identity& who, v1::KernelSource source, uint64_t callback_bytes,
                Callback callback);
-  // Without the program's text. Null if there is no such kernel.
+  // The result lacks the program's text. Null if there is no such kernel.
   const v1::Reading* Find(const std::string& hash) const;
 
  private:
@@ -56,7 +55,7 @@ class KernelLibrary {
   };
 
   void Observe(const tuplespace::Change& change);
-  // Null if there is none, or an older reader made it.
+  // Like Find, but null if an older revision of the reader made the reading.
   const v1::Reading* FindCurrent(const std::string& hash) const;
   void StartReads(Queue& queue);
   void FinishRead(PendingRead pending, absl::StatusOr<v1::Reading> reading);

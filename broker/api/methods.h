@@ -1,4 +1,4 @@
-// What the broker's gRPC methods share.
+// Helpers that parse requests and send replies, for the broker's gRPC methods.
 #pragma once
 
 #include <memory>
@@ -28,7 +28,7 @@ void ReplyWhenDurable(tuplespace::Journal& journal, const StreamPtr& stream,
                       [stream](const absl::Status& why) { stream->Finish(why); });
 }
 
-// Parses a call's messages for `handle`. Unless it is streaming, there is exactly one.
+// Parses a call's messages for `handle`. A call that is not `streaming` must have exactly one.
 template <typename Request, typename Handle>
 rpc::Stream::Handlers Receive(const StreamPtr& stream, bool streaming, const Handle& handle) {
   const auto count = std::make_shared<size_t>(0);

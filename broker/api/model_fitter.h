@@ -1,4 +1,5 @@
-// Makes the predictors' long fits on a thread of their own, so that the loop never waits for one.
+// Runs the predictors' long fits on another thread, one at a time, so that the loop never waits for
+// one. The two threads share no mutable state.
 #pragma once
 
 #include <functional>
@@ -11,17 +12,15 @@
 
 namespace encke::broker {
 
-// Used on the loop's thread. The other thread has one fit at a time, and shares nothing that
-// changes.
 class ModelFitter {
  public:
   ModelFitter(rpc::Loop& loop, predictors::ModelSet& models) : models_(models), background_(loop) {}
 
-  // Calls `then` once the kernels' fits have every run that is known now. It calls it sooner if
-  // that takes seconds, or too many are waiting.
+  // Calls `then` once the kernels' fits include every run that is known now. It stops waiting after
+  // a timeout, and does not wait at all if there are too many waiters.
   void AfterFits(std::vector<std::string> kernels, absl::Time now, std::function<void()> then);
 
-  // Returns when it next wants to run. The end of a fit wakes the loop.
+  // Returns when it must next run. The end of a fit also wakes the loop.
   absl::Time Turn(absl::Time now);
 
  private:
@@ -33,12 +32,12 @@ class ModelFitter {
   };
 
   bool IsDone(Waiter& waiter, absl::Time now) const;
-  // Returns about how long it will take, or zero if there is none so pressing.
+  // Starts a fit of at least this priority. Returns its estimated time, or zero if none started.
   absl::Duration Begin(predictors::FitPriority least);
 
   predictors::ModelSet& models_;
   std::vector<Waiter> waiters_;
-  // When a fit may next begin for a kernel that has run again, and for one that is not in use.
+  // When a fit may next begin for a kernel that has new runs, and for one that is not in use.
   absl::Time new_runs_from_ = absl::InfinitePast();
   absl::Time unused_from_ = absl::InfinitePast();
   rpc::Background background_;

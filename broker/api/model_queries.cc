@@ -12,7 +12,7 @@
 namespace encke::broker {
 namespace {
 
-// Each may need a fit, for which the page waits.
+// Pages are small, since a page may have to wait for a fit of each of its models.
 constexpr int kModelsPerPage = 32;
 constexpr int kMaxImportedModels = 4096;
 constexpr char kImportedDevicePrefix[] = "imported:";
@@ -28,7 +28,7 @@ HashesByName KnownKernels(const Core& core) {
   return hashes;
 }
 
-// The model as the pool names it, without its runs.
+// An empty model with the pool's own names for the given model's kernel and hardware.
 v1::Model WithPoolNames(const v1::Model& given, const DevicePool& pool,
                         const HashesByName& kernels) {
   v1::Model model;
@@ -44,8 +44,8 @@ v1::Model WithPoolNames(const v1::Model& given, const DevicePool& pool,
   return model;
 }
 
-// Runs of other workloads stay, so a second file adds to the first and the same one changes
-// nothing.
+// Keeps the earlier runs of workloads that `given` lacks. So importing a second file adds to the
+// first, and importing the same file again changes nothing.
 void KeepOtherRuns(const v1::Model& before, const v1::Model& given, v1::Model& model) {
   std::set<uint64_t> replaced;
   for (const auto& run : given.sample()) replaced.insert(predictors::IdentityOf(run.workload()));
@@ -55,12 +55,11 @@ void KeepOtherRuns(const v1::Model& before, const v1::Model& given, v1::Model& m
   }
 }
 
-// Without the runs that the pool's own models have, so that its own export teaches it nothing
-// twice.
+// Removes the runs that the pool already has, so that importing its own trace counts none twice.
 v1::Model WithoutKnownRuns(v1::Model given, const v1::Model& renamed, const DevicePool& pool) {
   const predictors::KernelModel* known = pool.models().Find(renamed.kernel());
   if (known == nullptr) return given;
-  // A trace has fewer digits than a double.
+  // Times are compared as text, since a trace has fewer digits than a double.
   const auto fingerprint = [](const v1::Model::Run& run) {
     return std::pair(predictors::IdentityOf(run.workload()), absl::StrCat(run.seconds()));
   };
@@ -131,7 +130,7 @@ absl::StatusOr<v1::ImportModelsReply> ImportModels(Core& core,
     v1::Model fresh = WithPoolNames(whole, pool, kernels);
     const v1::Model given = WithoutKnownRuns(whole, fresh, pool);
     if (given.sample().empty()) continue;
-    // A trace's names may be any text.
+    // The key has a digest, since a trace may name a kernel with any text.
     const std::string key = schema::ModelKey(Digest(fresh.kernel()), fresh.device());
     const auto [place, added] = models.try_emplace(key, std::move(fresh));
     v1::Model& model = place->second;

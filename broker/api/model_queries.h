@@ -1,11 +1,11 @@
-// Showing the pool's models, and adding to them from a trace.
+// Lists the pool's models, and imports runs into them from a trace.
 #pragma once
 
 #include <functional>
 
 #include "absl/status/statusor.h"
-#include "broker/scheduler/core.h"
 #include "broker/api/model_fitter.h"
+#include "broker/scheduler/core.h"
 #include "encke/v1/model.pb.h"
 
 namespace encke::broker {

@@ -36,7 +36,7 @@ void LogAbout(const std::string& job_key, const std::string& device, const std::
 
 std::string FirstLine(const std::string& text) { return text.substr(0, text.find('\n')); }
 
-// The broker's own doing, which is no failure of the device's.
+// The broker ended such an attempt, so the device is not to blame.
 bool WasRecalledOrCancelled(const v1::Failure& failure) {
   return failure.kind() == v1::Failure::RECALLED || failure.kind() == v1::Failure::CANCELLED;
 }
@@ -197,7 +197,7 @@ v1::PoolOverview Monitor::OverviewFor(const rpc::Identity& caller, absl::Time no
   overview.set_term(core_.space().term());
   overview.set_space_bytes(core_.space().bytes());
   overview.set_capacity_bytes(core_.space().capacity_bytes());
-  // A job that races is on two devices.
+  // A set, since a job with a speculative attempt is on two devices.
   absl::flat_hash_set<absl::string_view> assigned;
   for (const auto& [id, device] : scheduler.pool().devices()) {
     *overview.add_devices() = LoadOf(device, caller, now);

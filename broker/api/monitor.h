@@ -1,4 +1,4 @@
-// Counts what happens in the pool for those who watch it, and logs what happens to jobs.
+// Keeps the statistics for `encke top`, the web page and the metrics, and logs job events.
 #pragma once
 
 #include <deque>
@@ -39,13 +39,13 @@ class Monitor {
                                       absl::Time now) const;
 
   Core& core_;
-  // Only its counts and histograms.
+  // Only the counts and histograms are set.
   v1::PoolOverview totals_;
   absl::flat_hash_map<std::string, DeviceStats> by_device_;
   std::map<RailKey, v1::PoolOverview::RailUse> rails_;
   // Newest first.
   std::deque<v1::PoolOverview::Failover> failovers_;
-  // The last change took away a tuple that the next replaces.
+  // The previous change removed a tuple that the next change replaces.
   bool replacing_ = false;
 };
 

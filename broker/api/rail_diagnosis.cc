@@ -14,7 +14,7 @@ namespace {
 using Trial = v1::RailTrial;
 using SurveyedAddress = v1::RailSurvey::Address;
 
-// A path that drops packets is silent, and never says one of these.
+// These errors show that the other host answered. A path that drops packets gives none of them.
 constexpr std::array kSignsOfAnswer = {"Connection refused", "Connection reset", "Broken pipe",
                                        "closed the connection", "another node answers"};
 
@@ -48,7 +48,7 @@ std::optional<Diagnosis> FaultOfAnEnd(const v1::RailSurvey& from, const v1::Rail
   }
   if (auto fault = FaultAt(to, AddressIn(to, trial.address()))) return fault;
   if (!trial.local_address().empty()) return FaultAt(from, AddressIn(from, trial.local_address()));
-  // An address that has gone has no subnet, so it may be the one that led there.
+  // An address that no interface has any longer has no subnet, so it may be the missing route.
   for (const SurveyedAddress& address : from.addresses()) {
     if (address.interface().empty()) return FaultAt(from, &address);
   }

@@ -1,11 +1,11 @@
-// Why a rail between two workers has failed.
+// Diagnoses why a rail between two workers has failed.
 #pragma once
 
 #include "encke/v1/rails.pb.h"
 
 namespace encke::broker {
 
-// Gives a trial that failed its likely cause, and advice.
+// If the trial failed, sets its likely cause and the advice.
 void Diagnose(const v1::RailSurvey& from, const v1::RailSurvey& to, v1::RailTrial& trial);
 
 }  // namespace encke::broker

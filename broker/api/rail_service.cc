@@ -15,8 +15,8 @@ namespace {
 constexpr size_t kMaxCheckedWorkers = 256;
 constexpr double kDefaultRailTimeoutSeconds = 5;
 constexpr double kMaxRailTimeoutSeconds = 60;
-// A worker that is alive, by its lease, may still be stuck. A rail's waits add up to less than
-// this.
+// A worker that renews its lease may still be stuck, so each task has a deadline. The waits for one
+// rail add up to less than kTimeoutsPerRail timeouts.
 constexpr absl::Duration kTimeToAnswer = absl::Seconds(6);
 constexpr int kTimeoutsPerRail = 16;
 
@@ -71,7 +71,7 @@ absl::Status RailService::Begin(const StreamPtr& stream, const v1::RailCheck& as
   const double timeout = asked.patience_seconds();
   check_ = {stream, timeout > 0 ? timeout : kDefaultRailTimeoutSeconds, chosen.size()};
   const std::vector<std::string> names(chosen.begin(), chosen.end());
-  // In rounds, in each of which every worker calls one other, so that many pairs can run at once.
+  // Round 0 has the surveys. In later rounds each worker calls one other, so pairs can overlap.
   for (size_t round = 0; round < names.size(); ++round) {
     for (size_t from = 0; from < names.size(); ++from) {
       check_->waiting.push_back(
@@ -175,7 +175,7 @@ std::string RailService::WhyUnavailable(const Task& task) const {
   return "";
 }
 
-// A worker speaks only of its own errand, whatever it has sent.
+// The workers' names are overwritten, so that a worker can report only on its own task.
 void RailService::SendFindings(const Task& task, v1::RailFindings findings,
                                const std::string& failure) {
   v1::RailFindings reply;

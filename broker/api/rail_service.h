@@ -14,22 +14,21 @@
 
 namespace encke::broker {
 
-// Used on the loop's thread. A check lives only as long as its call.
+// One check runs at a time, and it lasts only as long as its call.
 class RailService {
  public:
   explicit RailService(Core& core);
 
   void AddMethods(rpc::Methods& methods);
-  // Takes reports and hands out errands, which may leave the core unsettled. Returns when it next
-  // wants to run.
+  // Collects reports and assigns tasks, which may unsettle the core. Returns when it must next run.
   absl::Time Turn(absl::Time now);
 
  private:
-  // A survey has no `to`.
+  // The worker `from` fetches from the worker `to`, or surveys its own host if `to` is empty.
   struct Task {
     std::string from;
     std::string to;
-    // Once it is assigned.
+    // Set when the task is assigned.
     absl::Time deadline;
   };
   struct Check {
@@ -38,9 +37,9 @@ class RailService {
     size_t workers;
     std::map<std::string, v1::RailSurvey> surveys;
     std::list<Task> waiting;
-    // By key.
+    // By the key of the assignment.
     std::map<std::string, Task> running;
-    // A worker is in one errand at a time, so that no figure includes another's traffic.
+    // A worker is in one task at a time, so that no measurement includes another's traffic.
     std::set<std::string> busy;
   };
 
@@ -48,14 +47,14 @@ class RailService {
   void CollectReports(absl::Time now);
   void AssignWaiting(absl::Time now);
   void Assign(Task task, absl::Time now);
-  // Empty if both workers are there to do it.
+  // Empty if the task's workers are present and their surveys have not failed.
   std::string WhyUnavailable(const Task& task) const;
   void SendFindings(const Task& task, v1::RailFindings findings, const std::string& failure);
 
   Core& core_;
   std::optional<Check> check_;
   uint64_t last_task_number_ = 0;
-  // The keys of errands whose tuples may be left: a check or a broker has ended under them.
+  // The keys of tasks that may have tuples. Turn removes the tuples of those no longer running.
   std::set<std::string> stored_keys_;
   absl::Time next_run_ = absl::InfiniteFuture();
 };

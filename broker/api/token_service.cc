@@ -12,7 +12,7 @@
 namespace encke::broker {
 namespace {
 
-// Those that have ended count too, since they are kept to say why they are refused.
+// Expired and revoked tokens count too, since they are kept to explain why they are refused.
 constexpr size_t kMaxTokens = 100'000;
 constexpr size_t kRecordsPerPage = 2000;
 constexpr double kMaxLifetimeSeconds = 100.0 * 365 * 86400;
@@ -119,7 +119,7 @@ absl::StatusOr<v1::Token> TokenService::Create(const rpc::Stream& call,
   }
   v1::Token token =
       trust::MintToken(request.role(), request.name(), parts_.authority->certificate());
-  // Without a name, its holder is a user of its own.
+  // A token without a name is a new user.
   if (token.name().empty() && token.role() != v1::Token::WORKER) token.set_name(token.id());
   if (request.lifetime_seconds() > 0) {
     token.set_expires_unix_us(absl::ToUnixMicros(After(absl::Seconds(request.lifetime_seconds()))));
@@ -129,7 +129,7 @@ absl::StatusOr<v1::Token> TokenService::Create(const rpc::Stream& call,
   return token;
 }
 
-// Even while the disk fails: the token is refused at once, and that is saved when it can be.
+// This works even while commits fail: the token is refused at once, and saved as revoked later.
 absl::StatusOr<v1::Token> TokenService::Revoke(const rpc::Stream& call, const v1::TokenName& name) {
   ENCKE_TRY(CheckHasAuthority());
   const tuplespace::TuplePtr stored = parts_.core.space().Find(schema::kToken, name.id());

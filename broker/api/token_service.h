@@ -1,4 +1,4 @@
-// The methods of encke.v1.Broker for tokens and the audit record.
+// The methods of encke.v1.Broker that manage tokens and list the audit log.
 #pragma once
 
 #include "broker/access/audit.h"
@@ -9,21 +9,20 @@
 
 namespace encke::broker {
 
-// Used on the loop's thread.
 class TokenService {
  public:
   struct Parts {
     Core& core;
     tuplespace::Journal& journal;
     AuditLog& audit;
-    // Both or neither are null.
+    // Null if the pool has no tokens. Otherwise `authorizer` must be set too.
     const trust::Authority* authority;
     StoreAuthorizer* authorizer;
   };
   explicit TokenService(const Parts& parts);
   ~TokenService();
 
-  // Unless the space has that token already, revoked or not.
+  // Stores the first admin's token, unless the space has it already, revoked or not.
   void StoreFirstAdmin();
 
   void AddMethods(rpc::Methods& methods);

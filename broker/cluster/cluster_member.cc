@@ -83,7 +83,8 @@ void ClusterMember::TakeLead() {
   Log("leading in term ", replica_->term());
 }
 
-// Answers leave only at the end of a turn. So none leaves that another leader could have outdated.
+// Answers are sent only at the end of a turn, after the lease is checked here. So no answer is sent
+// that a newer leader could have outdated.
 std::optional<absl::Time> ClusterMember::Lead() {
   replica_->space().set_capacity_bytes(housekeeper_.capacity_bytes());
   const absl::Time next = leader_->Turn();
@@ -99,7 +100,7 @@ std::optional<absl::Time> ClusterMember::Lead() {
   return std::nullopt;
 }
 
-// What it holds in memory may be ahead of etcd, so it loads the space afresh.
+// The space in memory may be ahead of etcd, so a new replica loads it afresh.
 void ClusterMember::StepDown() {
   Resign(std::exchange(leading_lease_, 0));
   DestroyLeader();
@@ -155,7 +156,7 @@ absl::Time ClusterMember::Follow() {
 
 void ClusterMember::Route() {
   const std::optional<etcd::Roster::Entry>& leader = replica_->roster().leader;
-  // Under its own name, it is a lease of this broker's that has yet to end.
+  // A leader with this broker's address is usually this broker's old lease, which has yet to end.
   const bool led = replica_->health().ok() && leader && leader->value != self_.address();
   const int64_t lease = led ? leader->lease : 0;
   const bool conflict = leader && leader->value == self_.address() && replica_->health().ok();

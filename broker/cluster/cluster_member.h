@@ -1,5 +1,5 @@
 // One of a cluster's brokers: it follows, stands for election, leads, and steps down. It opens no
-// socket or file itself, so the simulation runs it as it is.
+// socket or file itself, so the simulation runs it unchanged.
 #pragma once
 
 #include <memory>
@@ -15,7 +15,6 @@
 
 namespace encke::broker {
 
-// Used on the loop's thread.
 class ClusterMember {
  public:
   ClusterMember(rpc::Loop& loop, etcd::Options etcd, ClusterStore& store,
@@ -24,23 +23,24 @@ class ClusterMember {
 
   // No server with these methods may run once this is destroyed.
   void AddMethods(rpc::Methods& methods);
-  // Before the first turn.
+  // Call this before the first turn.
   void SetIdentity(v1::ClusterState::Broker self) { self_ = std::move(self); }
-  // Follows each burst of messages. Returns when it next wants to run.
+  // Call this at the end of each turn. Returns when it must next run.
   absl::Time Turn();
   // An error once the space has proved damaged or too new.
   const absl::Status& fatal_error() const { return fatal_error_; }
 
-  // For when the loop has stopped: stores what is left, and lets another broker lead at once.
+  // Call this after the loop has stopped. It flushes the journal, and lets another broker lead.
   absl::Status Shutdown();
 
  private:
-  // Unset if it leads no longer.
+  // Runs the leader's turn. Unset if this broker must step down.
   std::optional<absl::Time> Lead();
   void TakeLead();
   void StepDown();
   void DestroyLeader();
   absl::Time Follow();
+  // Sends new calls to the current leader, or refuses them if there is none.
   void Route();
   absl::Time SweepOrphans(absl::Time now);
   void OnPresenceChanged();
@@ -58,16 +58,17 @@ class ClusterMember {
   absl::Status fatal_error_;
 
   etcd::Housekeeper housekeeper_{loop_, etcd_};
-  // Only once the space has been found sound, since it writes to etcd.
+  // Created only once the space is known to be undamaged, since it writes to etcd.
   std::unique_ptr<etcd::Presence> presence_;
   etcd::Presence::State presence_state_;
   std::unique_ptr<etcd::Replica> replica_;
   absl::Status campaign_failure_;
-  // Its disk is full, and it leaves the lead to a broker whose disk is not.
+  // This broker's disk is full, so it leaves the lead to a broker whose disk is not.
   bool yielding_ = false;
+  // Since when etcd has named a leader that has this broker's address.
   absl::Time address_conflict_since_ = absl::InfiniteFuture();
 
-  // At most one of these two.
+  // At most one of these two is set.
   std::unique_ptr<Leader> leader_;
   std::unique_ptr<Follower> follower_;
   // The etcd lease of whoever leads, or 0.
@@ -75,7 +76,7 @@ class ClusterMember {
   absl::Status refusal_;
   rpc::MethodRouter router_{refusal_};
 
-  // Those of the one method that the node answers itself.
+  // The calls of Cluster, the one method that a broker answers whether or not there is a leader.
   OpenCalls cluster_calls_{settings_.policy.limits, OpenCalls::Batches::kWhole};
 
   bool joined_pool_ = false;

@@ -1,5 +1,5 @@
-// What a cluster's broker serves on the data path. A Put returns only once a second node has the
-// buffer and the space says so, and a Get fetches what only other nodes have.
+// The store that a cluster's broker serves to transfers. A put returns only once a second node has
+// the buffer and its `mirror` tuple is durable. A get fetches the buffer if this disk lacks it.
 #pragma once
 
 #include <functional>
@@ -16,7 +16,7 @@ class ClusterStore final : public transport::Store {
       : disk_(disk), loop_(loop), transfer_(disk, no_rdma, trusts_fabric) {}
 
   storage::DiskStore& disk() const { return disk_; }
-  // On the loop's thread. Null while this broker does not lead.
+  // For the loop's thread only. Null while this broker does not lead.
   void SetMirrors(MirrorManager* mirrors) { mirrors_ = mirrors; }
   MirrorManager* mirrors() const { return mirrors_; }
   // Ends the transfers to and from other nodes, for good.
@@ -30,11 +30,11 @@ class ClusterStore final : public transport::Store {
  private:
   class IncomingBuffer;
 
-  // Has `ask` run on the loop's thread, and waits for what it passes to its second argument.
+  // Runs ask(mirrors, answer) on the loop's thread, and blocks until it calls `answer`.
   template <typename T, typename Ask>
   absl::StatusOr<T> AskMirrors(const Ask& ask);
   absl::StatusOr<MirrorNodes> CandidatesFor(const std::string& buffer);
-  // `keep` puts it on this disk, once another node has it.
+  // Copies the buffer to another node, then commits it locally, and then records both copies.
   absl::Status Replicate(const std::string& buffer, const BlobStore::Stored& stored,
                          const transport::Source& bytes,
                          const std::function<absl::Status()>& commit_locally);

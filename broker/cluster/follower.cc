@@ -14,7 +14,7 @@
 namespace encke::broker {
 namespace {
 
-// How much of one call may wait here for the wire, in each direction.
+// How much of one call may be buffered here, in each direction.
 constexpr size_t kRelayWindowBytes = 4 * kMiB;
 
 bool OnlyReads(const v1::JobName& /*name*/) { return true; }
@@ -62,7 +62,7 @@ std::optional<v1::Explanation> ExplainFinished(const tuplespace::Space& space,
 rpc::ChannelOptions OptionsForLeader(const trust::Authority* authority) {
   rpc::ChannelOptions options{.fail_fast = true};
   if (authority == nullptr) return options;
-  // It was made from a certificate, so it converts back.
+  // The DER was made from a certificate, so the conversion cannot fail.
   options.tls = {.authorities = trust::CertificateFromDer(authority->certificate()).value_or(""),
                  .server_name = trust::kBrokerName};
   return options;
@@ -131,7 +131,7 @@ rpc::Acceptor Follower::Relaying(const std::string& method) {
 template <typename Request, typename Answer>
 void Follower::AddRead(rpc::Methods& methods, const std::string& method, Answer answer) {
   methods[method] = [=, this](const StreamPtr& caller) {
-    // Only the handlers own it, so it also tells whether the call and this follower still exist.
+    // Only the handlers own this, so its expiry shows that the call or the follower has gone.
     const auto upstream = std::make_shared<StreamPtr>();
     const auto serve = [=, this, weak = std::weak_ptr(upstream)](const Request& request,
                                                                  bool locally) {
@@ -168,7 +168,7 @@ void Follower::AddMethods(rpc::Methods& methods) {
   AddRead<v1::JobName>(methods, Method("Wait"), FinishedJob);
   AddRead<v1::JobName>(methods, Method("Explain"), ExplainFinished);
   const auto identify = [this](rpc::Stream& caller) {
-    // This broker vouches for every caller without a token that it hands on.
+    // A caller without a token is relayed with this broker's credential, so only the owner may be.
     if (authority_ != nullptr && caller.origin.claim.token.empty() && !caller.origin.is_owner()) {
       return TokenRequired();
     }

@@ -1,5 +1,5 @@
-// The methods of a broker that does not lead. It answers the reads that its replica can, and hands
-// every other call on to the leader.
+// The methods of a broker that does not lead. It answers from its replica the reads that it can,
+// and relays every other call to the leader.
 #pragma once
 
 #include <memory>
@@ -16,7 +16,7 @@ namespace encke::broker {
 
 inline constexpr std::array kServices = {"encke.v1.Broker", "encke.v1.TupleSpace"};
 
-// Used on the loop's thread. The handlers of its calls are destroyed before it is.
+// The handlers of its calls must be destroyed before it is.
 class Follower {
  public:
   // `authority` may be null.
@@ -24,11 +24,11 @@ class Follower {
            const trust::Authority* authority, const Limits& limits);
 
   void AddMethods(rpc::Methods& methods);
-  // Follows each burst of messages. Returns when it next wants to run.
+  // Call this at the end of each turn. Returns when it must next run.
   absl::Time Turn();
 
  private:
-  // `from` is not read until `to` has sent its backlog.
+  // Backpressure: `from` is not read until the backlog of `to` has shrunk.
   struct Stall {
     StreamPtr from;
     StreamPtr to;
@@ -36,10 +36,10 @@ class Follower {
   };
 
   void Forward(const StreamPtr& from, const StreamPtr& to, const std::string& message);
-  // With the claim of the caller, which the leader checks.
+  // Passes on the caller's credentials, which the leader checks.
   StreamPtr CallLeader(const std::string& method, const StreamPtr& caller);
   rpc::Acceptor Relaying(const std::string& method);
-  // `answer` gives nothing where the leader may know better.
+  // Adds a method that `answer` serves from the replica, or the leader if `answer` gives nothing.
   template <typename Request, typename Answer>
   void AddRead(rpc::Methods& methods, const std::string& method, Answer answer);
 

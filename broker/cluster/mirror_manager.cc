@@ -16,7 +16,7 @@ namespace {
 constexpr absl::Duration kRestartGrace = absl::Seconds(5);
 constexpr size_t kMaxCandidates = 4;
 constexpr size_t kMaxChecks = 2;
-// Past this, copies are left for their nodes to sweep.
+// Beyond this many pending releases, copies are left for their own nodes to sweep.
 constexpr size_t kMaxReleases = 65536;
 
 std::string BrokerNode(const std::string& address) { return "broker " + address; }
@@ -130,7 +130,7 @@ void MirrorManager::Release(const std::string& buffer, const MirrorNodes& nodes)
     for (const MirrorNode& node : nodes) transfer_.Release(buffer, node);
     return [this, buffer] {
       --releasing_;
-      // It may have been put again meanwhile.
+      // The buffer may have been put again meanwhile, and its new copy just deleted.
       if (MirrorOf(buffer)) to_check_.insert(buffer);
     };
   });
@@ -145,8 +145,8 @@ MirrorNodes MirrorManager::NodesWith(const std::string& buffer) const {
   return nodes;
 }
 
-// Other hosts first, and then brokers, since the next leader then needs to fetch nothing. Those
-// that are alike take even shares.
+// Prefers other hosts, and then brokers, since the next leader then has nothing to fetch. Ties are
+// broken by a hash, which spreads buffers evenly.
 absl::StatusOr<MirrorNodes> MirrorManager::CandidatesFor(const std::string& buffer) const {
   if (!journal_.health().ok()) return absl::AbortedError(journal_.health().message());
   std::vector<std::tuple<Distance, bool, uint64_t, std::string>> ranks;
@@ -244,12 +244,12 @@ MirrorManager::Findings MirrorManager::Repair(const std::string& buffer, const S
 
 void MirrorManager::ApplyFindings(const std::string& buffer, const Findings& findings) {
   std::optional<v1::Mirror> mirror = MirrorOf(buffer);
-  // It was removed meanwhile. Any copy that the check has made is an orphan, and will be swept.
+  // The buffer was removed meanwhile. Any copy that the check made is an orphan, and will be swept.
   if (!mirror) return;
   const std::set<std::string> before(mirror->nodes().begin(), mirror->nodes().end());
   std::set<std::string> after = findings.having;
   for (const std::string& node : before) {
-    // One that is away may yet return with it.
+    // An absent node stays listed while the buffer lacks copies, since it may return with one.
     if (!findings.lacking.contains(node) && (!findings.replicated || nodes_.contains(node)))
       after.insert(node);
   }

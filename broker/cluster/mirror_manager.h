@@ -1,5 +1,5 @@
-// A leader's depot in a cluster: each buffer is on this broker's disk and on another node's, and a
-// `mirror` tuple says where.
+// The leader's blob store in a cluster. Each buffer is on this broker's disk and on another node's,
+// and a `mirror` tuple says where. Copies that are lost are replaced.
 #pragma once
 
 #include <functional>
@@ -21,7 +21,6 @@ using Brokers = std::vector<v1::ClusterState::Broker>;
 // Sets how many buffers are mirrored, and how many of them are on fewer than two present nodes.
 void CountMirrors(const tuplespace::Space& space, v1::ClusterState& state);
 
-// Used on the loop's thread. It replaces the copies that are lost.
 class MirrorManager final : public BlobStore {
  public:
   MirrorManager(storage::DiskStore& disk, rpc::Loop& loop, Core& core, tuplespace::Journal& journal,
@@ -37,16 +36,16 @@ class MirrorManager final : public BlobStore {
   void Remove(const std::string& buffer) override;
   absl::Time Turn(absl::Time now) override;
 
-  // The other nodes that are present and have it.
+  // The other nodes that are present and have the buffer.
   MirrorNodes NodesWith(const std::string& buffer) const;
-  // Those to try for a second copy, best first. ABORTED while nothing can be recorded.
+  // The nodes to try for a second copy, best first. ABORTED while the journal is failing.
   absl::StatusOr<MirrorNodes> CandidatesFor(const std::string& buffer) const;
-  // This broker and that node have it. Calls back once that is durable.
+  // Records that this broker and `node` have the buffer. Calls back once that is durable.
   void Record(const std::string& buffer, const Stored& stored, const std::string& node,
               std::function<void()> on_durable);
 
  private:
-  // What a check found, or brought about.
+  // The nodes that have and that lack a buffer, after a check has tried to repair it.
   struct Findings {
     std::set<std::string> having;
     std::set<std::string> lacking;
@@ -57,7 +56,7 @@ class MirrorManager final : public BlobStore {
   void SetNode(const std::string& name, const v1::Endpoint* endpoint);
   void QueueChecks();
   void Check(const std::string& buffer);
-  // It blocks.
+  // Probes the nodes, and replaces missing copies. It blocks, so it runs in the background.
   Findings Repair(const std::string& buffer, const Stored& stored, const MirrorNodes& nodes,
                   MirrorNodes candidates);
   void ApplyFindings(const std::string& buffer, const Findings& findings);
@@ -70,8 +69,8 @@ class MirrorManager final : public BlobStore {
   // The other nodes that are present.
   std::map<std::string, MirrorNode> nodes_;
 
-  // The buffers of nodes that have come or gone are checked a little later, as are those that
-  // could not be mended. At first, all are.
+  // The next scan queues checks for the buffers of nodes that have come or gone, and for those that
+  // could not be repaired. `changed_nodes_` is unset until the first scan, which queues them all.
   std::optional<std::set<std::string>> changed_nodes_;
   std::set<std::string> under_replicated_;
   absl::Time next_scan_;

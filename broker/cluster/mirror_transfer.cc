@@ -7,7 +7,7 @@
 namespace encke::broker {
 namespace {
 
-// So that several nodes can be tried within the patience of whoever is putting the buffer.
+// Short enough that several nodes can be tried before the sender of the buffer times out.
 constexpr absl::Duration kMirrorNodeTimeout = absl::Seconds(6);
 
 }  // namespace
@@ -55,7 +55,8 @@ absl::Status MirrorTransfer::Fetch(const std::string& buffer, const Stored& stor
     }));
     status = (*incoming)->Commit(stored.checksum);
   }
-  // Another thread has fetched it. Any other failure here says nothing of the holder's copy.
+  // ALREADY_EXISTS means that another thread has fetched it. Other errors here are local, and must
+  // not be taken for errors of the node's copy.
   if (status.ok() || absl::IsAlreadyExists(status)) return absl::OkStatus();
   return absl::AbortedError(status.message());
 }
@@ -67,7 +68,7 @@ absl::Status MirrorTransfer::Probe(const std::string& buffer, const MirrorNode& 
 }
 
 void MirrorTransfer::Release(const std::string& buffer, const MirrorNode& node) {
-  // A node that is away finds out by itself, within an hour.
+  // A node that misses this deletes its copy as an orphan, after an hour.
   WithPeer(node, [&](transport::Peer& peer) {
     return peer.Release(storage::MirrorName(buffer));
   }).IgnoreError();

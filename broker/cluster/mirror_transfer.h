@@ -1,4 +1,4 @@
-// Carries copies of buffers between this broker's disk and other nodes' vaults.
+// Copies buffers between this broker's disk and other nodes' mirror stores.
 #pragma once
 
 #include <stop_token>
@@ -10,7 +10,7 @@
 
 namespace encke::broker {
 
-// From this broker.
+// How far a node is from this broker.
 enum class Distance { kSameProcess, kSameHost, kOtherHost };
 
 // A broker or a worker.
@@ -30,15 +30,15 @@ class MirrorTransfer {
   MirrorTransfer(storage::DiskStore& disk, bool no_rdma, bool trusts_fabric)
       : disk_(disk), no_rdma_(no_rdma), trusts_fabric_(trusts_fabric) {}
 
-  // Gives the name of the first candidate that takes the bytes. ABORTED if none does.
+  // Returns the name of the first candidate that accepts the bytes. ABORTED if none does.
   absl::StatusOr<std::string> SendToAny(const std::string& buffer, const Stored& stored,
                                         const transport::Source& bytes,
                                         const MirrorNodes& candidates);
-  // Onto this disk.
+  // Copies the buffer to this broker's disk.
   absl::Status Fetch(const std::string& buffer, const Stored& stored, const MirrorNode& from);
   absl::Status Probe(const std::string& buffer, const MirrorNode& node);
   void Release(const std::string& buffer, const MirrorNode& node);
-  // This disk's copy. NOT_FOUND also if its file has gone, or has proved damaged.
+  // Opens this broker's copy. NOT_FOUND also if its file has gone, or has proved damaged.
   absl::StatusOr<std::unique_ptr<transport::Outgoing>> Open(const std::string& buffer);
 
   // Ends the calls in progress, and all later ones.

@@ -10,7 +10,7 @@
 namespace encke::broker {
 namespace {
 
-// Forgetting yields to other work after this many jobs.
+// Retention yields to other work after this many steps.
 constexpr int kMaxForgottenPerTurn = 1024;
 
 }  // namespace
@@ -57,7 +57,7 @@ v1::BrokerDescription Leader::DescribeTo(const rpc::Identity& caller) const {
   description.mutable_caller()->set_id(caller.token);
   description.mutable_caller()->set_role(caller.role);
   description.mutable_caller()->set_name(caller.user);
-  // A backup has every user's buffers.
+  // An admin's grant covers every user's buffers, which a backup needs.
   *description.mutable_store() = trust::WithGrants(
       store_endpoint_, {{.buffer = caller.is_admin() ? "" : description.buffer_prefix(),
                          .prefix = true,

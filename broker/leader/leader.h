@@ -1,4 +1,8 @@
-// A broker at work on a space that is its to change: the scheduler and the gRPC services.
+// The broker that makes a pool's decisions. It wires the scheduler, access control and the gRPC
+// services to the tuple space. They all run on the loop's thread, unless their comments differ.
+//
+// A turn is one iteration of the event loop. After a turn's messages, Leader::Turn calls each
+// component's Turn, which does its deferred work and returns the time when it must next run.
 #pragma once
 
 #include <functional>
@@ -19,18 +23,17 @@
 
 namespace encke::broker {
 
-// Used on the loop's thread.
 class Leader {
  public:
   struct Settings {
     RetentionLimits retention;
     Policy policy;
-    // Needed with an authority.
+    // Required if the policy has an authority.
     StoreAuthorizer* authorizer = nullptr;
-    // If unset, the real reader.
+    // If unset, the real reader is used.
     KernelReader read_kernel;
     StateFolder folder;
-    // For a pool that has no identity yet. The simulation gives one, so that it repeats.
+    // Names a new pool. The simulation replaces it, to be deterministic.
     std::function<std::string()> make_pool_id = RandomId;
     // Whether long fits of the models are made on another thread, and not on the loop.
     bool defer_fits = true;
@@ -40,15 +43,13 @@ class Leader {
     tuplespace::Space& space;
     tuplespace::Committer& store;
     std::function<std::unique_ptr<BlobStore>(Core&, tuplespace::Journal&)> make_blob_store;
-    // Where the depot is served.
+    // Where the broker's store is served.
     v1::Endpoint endpoint;
   };
   Leader(const Parts& parts, const Settings& settings);
 
-  // Those in `methods` already go behind its gate too. No call may reach them once this is
-  // destroyed.
+  // The interceptor also wraps those already in `methods`. No call may come after destruction.
   void AddMethods(rpc::Methods& methods);
-  // Follows each burst of messages. Returns when it next wants to run.
   absl::Time Turn();
 
   // An error once the store is fenced or damaged. Nothing becomes durable after that.
@@ -61,7 +62,7 @@ class Leader {
 
   const Policy policy_;
   const StateFolder folder_;
-  // With the secret.
+  // This includes the secret that signs grants, so callers get it only through WithGrants.
   const v1::Endpoint store_endpoint_;
   absl::Time now_;
   absl::Status fatal_error_;

@@ -13,7 +13,7 @@ std::vector<std::string> BlobCollector::ReferencedBy(const v1::Tuple& tuple) con
     if (buffer.array().has_buffer()) buffers.push_back(buffer.array().buffer());
   }
   if (tuple.type() == schema::kMirror && !store_.mirrored()) buffers.push_back(tuple.key());
-  // Only staged jobs have any, and parsing every other job would be wasted.
+  // Only staged tuples refer to buffers, so the others need not be parsed.
   if (!schema::HasField(tuple, schema::kStagedField)) return buffers;
   if (tuple.type() == schema::kRequest || tuple.type() == schema::kRecipe) {
     const auto request = schema::Body<v1::Request>(tuple);
@@ -44,14 +44,14 @@ void BlobCollector::Release(const v1::Tuple& tuple) {
   for (const std::string& buffer : ReferencedBy(tuple)) {
     if (--references_[buffer] > 0) continue;
     references_.erase(buffer);
-    // Few of the pool's buffers are in the store, and a Discard hurries the disk.
+    // Few pool buffers are in the store, and each Discard forces an early commit.
     if (tuple.type() != schema::kBuffer || store_.Find(buffer)) Discard(buffer);
   }
 }
 
 void BlobCollector::Discard(const std::string& buffer) {
   if (references_.contains(buffer)) return;
-  // If it is named and dropped again meanwhile, only the later Discard may act.
+  // If the buffer is referenced and released again meanwhile, only the later Discard may act.
   const uint64_t number = ++discards_;
   last_discard_[buffer] = number;
   journal_.WhenDurable([this, buffer, number] {

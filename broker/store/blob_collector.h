@@ -1,4 +1,4 @@
-// Removes from the broker's store the buffers that no tuple names.
+// Garbage collection for the broker's store: deletes the buffers that no tuple refers to.
 #pragma once
 
 #include <string>
@@ -20,15 +20,14 @@ class BlobCollector {
       : store_(store), journal_(journal), folder_(folder) {}
 
   void Observe(const tuplespace::Change& change);
-  // Removes the buffer unless a tuple names it. That waits for the disk, since after a crash the
-  // tuple that last named it could be back.
+  // Deletes the buffer unless a tuple refers to it. The deletion waits until the space is durable,
+  // since a crash could otherwise bring back a tuple that refers to the buffer.
   void Discard(const std::string& buffer);
-  // The buffers that the tuple names stay while it is held, even if it has left the space.
+  // While a tuple is held, the buffers that it refers to stay, even if it has left the space.
   void Hold(const v1::Tuple& tuple);
   void Release(const v1::Tuple& tuple);
   std::vector<std::string> ReferencedBy(const v1::Tuple& tuple) const;
-  // Discards what was put long ago for this pool, and never named. Returns when it next wants to
-  // run.
+  // Discards this pool's buffers that have long been unreferenced. Returns when it must next run.
   absl::Time Turn(absl::Time now);
 
  private:

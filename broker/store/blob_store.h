@@ -10,7 +10,7 @@
 
 namespace encke::broker {
 
-// On one disk. cluster/mirrors.h has the other kind.
+// This class keeps buffers on one disk. In a cluster, MirrorManager overrides it to replicate them.
 class BlobStore {
  public:
   using Stored = storage::DiskStore::Stored;
@@ -20,13 +20,13 @@ class BlobStore {
 
   virtual bool mirrored() const { return false; }
   virtual std::optional<Stored> Find(const std::string& buffer) const { return disk_.Find(buffer); }
-  // Unset also if it is not as safe as a job's inputs must be. Putting it again makes it so.
+  // Unset also if the buffer has fewer copies than a job's inputs need. Another put mends that.
   virtual std::optional<Stored> FindDurable(const std::string& buffer) const {
     return Find(buffer);
   }
   virtual std::vector<std::string> List() const { return disk_.List(); }
   virtual void Remove(const std::string& buffer) { disk_.Remove(buffer); }
-  // At the end of each turn. Returns when it next wants to run.
+  // Called at the end of each turn. Returns when it must next run.
   virtual absl::Time Turn(absl::Time /*now*/) { return absl::InfiniteFuture(); }
 
  protected:

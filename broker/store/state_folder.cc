@@ -8,8 +8,8 @@
 namespace encke::broker {
 namespace {
 
-// The jobs that may wait long, with their inline inputs or outputs. An attached job's tuples go too
-// soon to be worth writing.
+// Selects the tuples to spill: those of staged jobs, which may wait long with their inline inputs
+// or outputs. Other jobs' tuples are removed too soon to be worth writing.
 bool MayWaitLong(const v1::Tuple& tuple) {
   const std::string& type = tuple.type();
   return (type == schema::kRequest || type == schema::kResult || type == schema::kRecipe) &&

@@ -1,4 +1,4 @@
-// What a broker has in its state folder beside the tuples' store, on SQLite or in a cluster.
+// What a broker keeps in its state folder apart from tuples, on SQLite or in a cluster.
 #pragma once
 
 #include <filesystem>
@@ -12,17 +12,17 @@
 
 namespace encke::broker {
 
-// Empty until the pool's first leader has made one.
+// The ids by which nodes tell this pool from others. Empty until a leader has written them.
 std::vector<std::string> PoolIds(const tuplespace::Space& space);
 
-// One that was not opened, as in the simulation, has nothing.
+// The simulation uses a default-constructed one, which has no files.
 struct StateFolder {
-  // `store` names the folder of its large buffers.
+  // `store` is the name of the sub-folder for large buffers.
   static absl::StatusOr<StateFolder> Open(const std::filesystem::path& path,
                                           const std::string& store);
 
-  // Records that the buffers which come from now on are this pool's. Returns false, and does
-  // nothing, if the pool has no identity yet.
+  // Records that buffers stored from now on belong to this pool. Returns false, and does nothing,
+  // if the pool has no id yet.
   bool JoinPool(const tuplespace::Space& space) const;
   // Whether a stored buffer may be another pool's, and so must stay even if no tuple names it.
   bool IsForeign(const std::string& buffer) const { return owners && owners->IsForeign(buffer); }

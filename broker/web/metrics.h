@@ -6,7 +6,7 @@
 
 namespace encke::broker {
 
-// In Prometheus's text format.
+// The pool's metrics, in Prometheus's text format.
 std::string MetricsText(const v1::PoolOverview& pool);
 
 }  // namespace encke::broker

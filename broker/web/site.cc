@@ -24,7 +24,7 @@ namespace {
 constexpr absl::Duration kBrokerTimeout = absl::Seconds(10);
 constexpr size_t kThreads = 8;
 constexpr uint32_t kRecentJobs = 500;
-// Among other users' jobs, the page looks no further back than this for the visitor's.
+// The search for a visitor's jobs among other users' stops after this many pages.
 constexpr int kMaxRecentPages = 8;
 
 int HttpStatusOf(const absl::Status& status) {
@@ -214,7 +214,7 @@ class HttpSite final : public Site {
     });
   }
 
-  // Never without a token if the pool has them: on its Unix socket, that would be an admin's.
+  // If the pool has tokens, a call always carries one: on a Unix socket, none would mean an admin.
   absl::StatusOr<rpc::ChannelOptions> ChannelFor(const httplib::Request& request) const {
     constexpr absl::string_view kBearer = "Bearer ";
     const std::string header = request.get_header_value("Authorization");

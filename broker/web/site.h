@@ -14,11 +14,11 @@ namespace encke::broker {
 
 struct SiteOptions {
   rpc::Address listen;
-  // With it, visitors show one of the pool's tokens.
+  // If set, visitors must present one of the pool's tokens.
   std::shared_ptr<const trust::Authority> authority;
-  // Without one, they show a key that the log tells, unless anyone may look.
+  // Without an authority, visitors must present a key that is in the log, unless this is set.
   bool open = false;
-  // For HTTPS. With an authority, by default one that it signs.
+  // For HTTPS. If there is an authority, the default is a certificate that it signs.
   std::optional<trust::KeyPair> certificate;
 };
 

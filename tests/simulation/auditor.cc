@@ -82,8 +82,8 @@ void Auditor::CheckResult(const v1::Tuple& tuple) {
                   "the stale attempt ", job.printed(), " has counted");
 }
 
-// Only jobs that are known to be short may wait on a device behind one another. A second attempt
-// may also wait behind a full queue of those, or behind one job of any length.
+// Only jobs that are known to be short may queue on a device behind one another. A speculative
+// attempt may also wait behind a full queue of those, or behind one job of any length.
 void Auditor::CheckAssignments() const {
   v1::Template pattern;
   pattern.set_type(schema::kAssignment);

@@ -1,4 +1,4 @@
-// Reads each record that enters etcd's log, and checks the promises against what is durable.
+// Reads each record that enters etcd's log, and checks the invariants against the durable state.
 #pragma once
 
 #include <map>
@@ -15,13 +15,13 @@ class Auditor {
  public:
   void Observe(const FakeEtcd::Entries& entries);
 
-  // As of the last commit.
+  // The space as of the last commit.
   const tuplespace::Space& space() const { return space_; }
   uint64_t term() const { return position_.term(); }
   // The one result that the job has ever had. Null if it has had none.
   const v1::Job* ResultOf(const std::string& id) const;
   bool Knows(const std::string& id) const;
-  // It must have a request or a result from now on.
+  // The job must have a request or a result from now on.
   void NoteAcknowledged(const std::string& id);
 
  private:

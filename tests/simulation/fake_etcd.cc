@@ -85,7 +85,7 @@ absl::StatusOr<api::TxnReply> FakeEtcd::Txn(const api::Txn& txn) {
   }
   if (writes) Changed();
   reply.mutable_header()->set_revision(revision_);
-  // It has taken effect, but the caller cannot know.
+  // Sometimes a write takes effect, but its caller gets an error.
   if (writes && world().OneIn(200)) return absl::UnavailableError("etcdserver: leader changed");
   return reply;
 }
@@ -145,7 +145,7 @@ absl::StatusOr<api::Alarms> FakeEtcd::Alarm(const api::AlarmRequest& request) {
   return alarms;
 }
 
-// Now and then a watch has fallen behind it.
+// Now and then a compaction cancels a watch, as if the watch had fallen behind.
 absl::StatusOr<api::Nothing> FakeEtcd::Compact(const api::Compaction& compaction) {
   compacted_ = std::max(compacted_, compaction.revision());
   api::WatchReply compacted;

@@ -1,5 +1,5 @@
-// etcd as its members' consensus makes it look: one store, with three ways in. It is the
-// simulation's disk. tests/tuplespace runs the same client against the real one.
+// A fake etcd: one consistent store that three members serve. It is the simulation's only durable
+// state. tests/tuplespace runs the same client against the real etcd.
 #pragma once
 
 #include <map>
@@ -20,11 +20,11 @@ class FakeEtcd {
   // `on_change` runs after each transaction that writes.
   explicit FakeEtcd(std::function<void(const Entries&)> on_change);
 
-  // For each member's server.
+  // The methods that each member serves.
   rpc::Methods Methods();
-  // Without one it answers nothing, and its leases start afresh when it has one again.
+  // Without a quorum it answers nothing. Its leases are renewed when the quorum returns.
   void SetQuorum(bool quorum);
-  // It stays closed after that, until somebody clears its alarm.
+  // A write while it is full raises an alarm, and writes then fail until the alarm is cleared.
   void SetFull(bool full) { full_ = full; }
 
  private:
@@ -53,7 +53,7 @@ class FakeEtcd {
   const std::function<void(const Entries&)> on_change_;
   Entries entries_;
   int64_t revision_ = 1;
-  // It keeps no history: a read of a later revision than this sees the present.
+  // No history is kept: a read at this revision or later sees the current state.
   int64_t compacted_ = 0;
   std::map<int64_t, Lease> leases_;
   int64_t last_lease_ = 0;

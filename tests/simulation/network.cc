@@ -52,7 +52,7 @@ void CallEnd::DeliverNext() {
   world().Schedule(Network::Get().Latency(), [this, self = shared_from_this()] {
     delivering_ = false;
     if (!peer_ || Network::Get().IsCut(*this, *peer_)) return;
-    // Any number may come together.
+    // Several packets may arrive together.
     for (size_t count = 1 + world().Below(8); count > 0 && !incoming_.empty(); --count) {
       if (!over()) listener_->Receive([self, packet = incoming_.front()] { self->Handle(packet); });
       incoming_.pop_front();
@@ -142,7 +142,7 @@ absl::Duration Network::Latency() const {
   return world().UpTo(Misbehaves() ? absl::Seconds(5) : absl::Milliseconds(2));
 }
 
-// As gRPC's pings do, it ends the calls whose other end is silent.
+// Like gRPC's keepalive pings, this ends the calls whose other end is silent.
 void Network::CheckKeepalives() {
   std::erase_if(ends_, [](const std::shared_ptr<CallEnd>& end) {
     const bool finished = !end->peer_ || (end->over() && end->peer_->over());

@@ -9,12 +9,12 @@
 
 namespace encke::simulation {
 
-// What takes in a process's events: a loop, or a thread that waits for a reply.
+// Receives a process's network events: a loop, or a thread that waits for a reply.
 class Listener {
  public:
   virtual ~Listener() = default;
   virtual void Receive(Action event) = 0;
-  // Has `flush` run when what is being sent now may leave.
+  // Runs `flush` once the messages that are being sent now may leave the process.
   virtual void OnFlush(Action flush) = 0;
 };
 
@@ -64,7 +64,7 @@ class CallEnd final : public rpc::Stream, public std::enable_shared_from_this<Ca
   std::shared_ptr<CallEnd> peer_;
   bool finished_ = false;
   std::vector<Packet> unsent_;
-  // On their way to this end.
+  // The packets that are in flight to this end.
   std::deque<Packet> incoming_;
   bool delivering_ = false;
   std::optional<absl::Time> silent_since_;
@@ -88,16 +88,16 @@ class Network {
                                 const std::string& method, const rpc::ChannelOptions& options,
                                 rpc::Stream::Handlers handlers);
 
-  // Packets between the two wait, in silence.
+  // Partitions two hosts. Packets between them are held, with no error, until Heal.
   void Cut(const std::string& a, const std::string& b) { cuts_.insert(std::minmax(a, b)); }
   void Heal(const std::string& a, const std::string& b);
   bool IsCut(const CallEnd& a, const CallEnd& b) const;
-  // One packet in this many is held up for seconds, and one call to etcd is made again later.
+  // One packet in this many is delayed for seconds, and as many blocking calls are duplicated.
   void SetUnreliability(size_t one_in) { unreliability_ = one_in; }
   bool Misbehaves() const { return unreliability_ != 0 && world().OneIn(unreliability_); }
   absl::Duration Latency() const;
 
-  // A planted bug sees each blocking call. It may change the request, or give a reply at once.
+  // An injected bug sees each blocking call. It may change the request, or give a reply at once.
   using InjectedBug =
       std::function<std::optional<std::string>(const std::string& method, std::string&)>;
   InjectedBug injected_bug;

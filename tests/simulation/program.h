@@ -2,7 +2,7 @@
 
 namespace encke::simulation {
 
-// What a process is made of. A crash destroys it.
+// The objects that make up a simulated process. A crash destroys them.
 class Program {
  public:
   virtual ~Program() = default;

@@ -11,7 +11,7 @@ using simulation::CallEnd;
 using simulation::Network;
 using simulation::world;
 
-// A turn is as the real one's: events, timers and the hook, and only then does anything leave.
+// As in the real loop, a turn runs events, timers and the hook, and only then sends messages.
 class Reactor final : public simulation::Listener {
  public:
   void Receive(Action event) override {
@@ -163,7 +163,7 @@ absl::StatusOr<std::string> BlockingChannel::Call(const std::string& method, std
   Network& network = Network::Get();
   const std::optional<std::string> injected =
       network.injected_bug ? network.injected_bug(method, request) : std::nullopt;
-  // A duplicate, which may take effect long after.
+  // Send a duplicate of the request, which may take effect much later.
   if (injected || network.Misbehaves()) state_->Begin(method, request, {});
   if (injected) return *injected;
 

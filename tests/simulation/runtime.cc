@@ -1,4 +1,4 @@
-// The clock, the log and the threads, as production code finds them in the simulation.
+// The simulation's substitutes for the clock, the log and background threads.
 #include "absl/strings/match.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -10,7 +10,7 @@ namespace encke {
 using simulation::Fiber;
 using simulation::World;
 
-// Outside a world, as while the kernel is read, it is the real one.
+// Outside a world, as while the kernel is read, this is the real clock.
 absl::Time Now() { return World::Current() != nullptr ? World::Current()->now() : absl::Now(); }
 
 void PauseFor(absl::Duration duration) {
@@ -27,7 +27,7 @@ void LogLine(absl::string_view line, const LogSubject& /*subject*/) {
 
 namespace rpc {
 
-// One fiber, whatever the number of threads, which is one of the orders that they may take.
+// One fiber runs the jobs in sequence, which is a valid order for any number of threads.
 struct Background::State {
   Loop& loop;
   std::deque<std::function<Continuation()>> jobs;

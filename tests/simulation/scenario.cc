@@ -17,7 +17,7 @@ constexpr absl::Duration kFaultPhase = absl::Seconds(15);
 constexpr absl::Duration kLongestFault = absl::Seconds(7);
 constexpr absl::Duration kTimeToFinish = absl::Seconds(90);
 
-// What is real, and the same for every run. No simulated job has a large buffer.
+// The real files and the real reading that all runs share. No simulated job has a large buffer.
 struct Fixtures {
   v1::Reading reading = Must(kernels::Read(SimulatedKernel()));
   TemporaryFolder folder = Must(TemporaryFolder::Create());
@@ -56,7 +56,7 @@ class SimulatedBroker final : public Program {
       return next;
     });
   }
-  // A crash says no farewell.
+  // The server stops first, since a broker that crashes tells its callers nothing.
   ~SimulatedBroker() override { server_.reset(); }
 
  private:
@@ -147,7 +147,7 @@ class Scenario {
     world_.RunAs(*host.process, [&] { host.program.reset(); });
   }
 
-  // Brokers half of the time.
+  // Picks a broker at least half of the time.
   std::string AnyHost() {
     if (world_.OneIn(2)) return brokers_[world_.Below(brokers_.size())].host;
     return std::next(hosts_.begin(), world_.Below(hosts_.size()))->first;

@@ -1,4 +1,4 @@
-// One seeded run: a cluster under load and faults, and then in peace until all its work has ended.
+// One seeded run: a cluster under load and faults, and then without faults until its work ends.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 namespace encke::simulation {
 
 struct Outcome {
-  // The first promise that was broken, if any.
+  // The first invariant that was violated. Empty if none was.
   std::string violation;
   std::string trace;
   uint64_t digest = 0;

@@ -28,7 +28,7 @@ TEST_P(ClusterSimulation, HoldsEveryInvariant) {
     sum.jobs += outcome.jobs;
     sum.tuples_taken += outcome.tuples_taken;
   }
-  // Or else the faults, or the work, never reached the pool.
+  // These fail if the faults, or the work, never reached the pool.
   EXPECT_GT(sum.terms, runs * 3 / 2);
   EXPECT_GT(sum.jobs, runs * 15);
   EXPECT_GT(sum.tuples_taken, runs);
@@ -48,7 +48,7 @@ TEST(Replay, ASeedGivesTheSameMessagesAtTheSameTimes) {
   }
 }
 
-// The first breach in a hundred seeds, with `bug` applied to each transaction that commits a batch.
+// The first violation in 100 seeds, with `bug` applied to each transaction that commits a batch.
 std::string ViolationWith(const std::function<std::optional<std::string>(etcd_api::Txn&)>& bug) {
   const auto injected_bug = [&](const std::string& method, std::string& request) {
     etcd_api::Txn txn;

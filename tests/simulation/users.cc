@@ -125,7 +125,7 @@ void Users::Out() {
   });
 }
 
-// Two at once for the same tuple.
+// Two calls race to take the same tuple.
 void Users::In() {
   if (written_.empty()) return;
   const std::string key = AnyOf(written_);

@@ -16,17 +16,17 @@ class Users {
   Users(Auditor& auditor, std::vector<rpc::Address> brokers, size_t workers)
       : auditor_(auditor), brokers_(std::move(brokers)), workers_(workers) {}
 
-  // Begins one thing or a burst of them.
+  // Starts a random tuple operation, a cancellation, a job or a burst of jobs.
   void RandomAction();
   bool done() const { return unfinished_jobs_ == 0 && calls_.empty(); }
-  // For when it is done.
+  // Call this once done() is true.
   void CheckTuples() const;
 
   size_t acknowledged() const { return acknowledged_.size(); }
   size_t taken() const { return taken_.size(); }
 
  private:
-  // Once, through any broker.
+  // Makes one call to a random broker, with no retry.
   template <typename Reply>
   void Call(const std::string& method, const google::protobuf::Message& request,
             const std::function<void(const absl::StatusOr<Reply>&)>& callback);
@@ -51,7 +51,7 @@ class Users {
   // Tuples by key.
   std::set<std::string> written_;
   std::set<std::string> taken_;
-  // The keys that an `in` was for whose outcome is unknown, or that is under way.
+  // The key of each `in` that is under way, or whose outcome is unknown.
   std::multiset<std::string> perhaps_taken_;
 };
 

@@ -1,4 +1,4 @@
-// A worker's real session, membership and holdings, around devices that only let time pass.
+// A worker's real session, membership and assignment table, with devices that only let time pass.
 #pragma once
 
 #include <deque>

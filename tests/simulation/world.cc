@@ -12,7 +12,7 @@ namespace encke::simulation {
 namespace {
 
 constexpr size_t kStackBytes = 256 * kKiB;
-// More than this at one moment is a loop that spins.
+// More actions than this at one instant mean that a loop is spinning.
 constexpr int kMaxActionsAtOnce = 100'000;
 
 World* current_world = nullptr;
@@ -112,7 +112,7 @@ void World::Pause(Process& process) {
   if (!process.paused_since) process.paused_since = now_;
 }
 
-// Its threads wake in any order, so each may meet the others' stale state.
+// The process's threads wake in any order, so each may see the others' stale state.
 void World::Resume(Process& process) {
   process.paused_since.reset();
   for (Action& action : std::exchange(process.held, {})) {

@@ -1,4 +1,4 @@
-// One thread that plays many processes on a simulated clock. Only the seed decides what happens.
+// Simulates many processes on one thread and a virtual clock. Only the seed decides what happens.
 #pragma once
 
 #include <ucontext.h>
@@ -19,12 +19,12 @@ namespace encke::simulation {
 
 using Action = std::function<void()>;
 
-// One life of a program on a host. They last as long as the world.
+// One run of a program on a host. The record stays, even after a crash, as long as the world does.
 struct Process {
   std::string host;
   bool dead = false;
   std::optional<absl::Time> paused_since;
-  // What came due during the pause.
+  // The actions that came due during the pause.
   std::vector<Action> held;
 };
 
@@ -39,9 +39,9 @@ class Fiber {
   Process& process() const { return process_; }
   bool done() const { return done_; }
 
-  // Gives way until `ready` holds or the deadline has passed, and tells which.
+  // Yields until `ready` holds or the deadline has passed. Returns whether `ready` holds.
   bool Await(const std::function<bool()>& ready, absl::Time deadline);
-  // Makes Await look again. It does nothing once the fiber has gone.
+  // The result makes Await check again. It does nothing once the fiber has gone.
   Action Waker();
   void Resume();
   // For joining a thread, which takes no simulated time: every deadline counts as passed.
@@ -75,7 +75,7 @@ class World {
   absl::Duration UpTo(absl::Duration most);
 
   Process& Spawn(const std::string& host) { return processes_.emplace_back(Process{host}); }
-  // The one on whose behalf code is running.
+  // The process whose code is running now.
   Process& process() const { return *running_; }
   void RunAs(Process& process, const Action& action);
   void Pause(Process& process);
@@ -92,7 +92,7 @@ class World {
   uint64_t digest() const { return digest_; }
   const std::string& trace() const { return trace_; }
 
-  // Keeps the first broken promise, which ends the run.
+  // Records the first violated invariant, which ends the run.
   template <typename... Parts>
   void Require(bool holds, const Parts&... parts) {
     if (holds || !violation_.empty()) return;
@@ -108,7 +108,7 @@ class World {
   std::deque<Process> processes_;
   Process& environment_ = Spawn("nature");
   Process* running_ = &environment_;
-  // Those at one time run in the order in which they were scheduled.
+  // Events with the same time run in the order in which they were scheduled.
   std::multimap<absl::Time, std::pair<Process*, Action>> events_;
   uint64_t digest_ = 0;
   std::string trace_;

@@ -11,7 +11,7 @@ function colourOf(kernel) {
   return colours.get(kernel);
 }
 
-// When each attempt held its device. One that its worker never reported is known only by its end.
+// The time span for which each attempt held its device. An unreported one is known only by its end.
 export function spansOf(histories, pool) {
   const spans = [];
   for (const { job, decisions } of histories) {

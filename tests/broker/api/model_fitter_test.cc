@@ -7,7 +7,7 @@
 namespace encke::broker {
 namespace {
 
-// A real loop and a real thread. The kernel's time goes with the square of its argument.
+// Uses a real loop and a real thread. The kernel's time grows with the square of its argument.
 class FittingInTheBackground : public ::testing::Test {
  protected:
   FittingInTheBackground() {
@@ -40,7 +40,7 @@ class FittingInTheBackground : public ::testing::Test {
   void RunUntil(const std::function<bool()>& done, bool busy = false) {
     const absl::Time deadline = Now() + absl::Seconds(60);
     loop_.AfterEachTurn([&] {
-      // Before the fitter's turn, as a broker learns of runs before it.
+      // This comes before the fitter's turn, just as a broker learns of runs before that turn.
       const bool finished = done();
       const absl::Time next = fitter_.Turn(Now());
       if (finished || Now() >= deadline) loop_.Stop();
@@ -82,7 +82,7 @@ TEST_F(FittingInTheBackground, RunsAreFittedThoughNothingAsksAndTheLoopSleeps) {
   bool fitted = false;
   RunUntil([&] {
     const predictors::KernelModel::Group* base_group = models_.Find("k")->base_group();
-    // The second fit has to wait for the rest after the first.
+    // The second fit has to wait for the cooldown after the first.
     if (base_group != nullptr && !std::exchange(fitted, true)) Ran(50);
     return base_group != nullptr && base_group->fit->curve.HasRun(predictors::Size::Of(Turns(50)));
   });
@@ -90,7 +90,7 @@ TEST_F(FittingInTheBackground, RunsAreFittedThoughNothingAsksAndTheLoopSleeps) {
 
 TEST_F(FittingInTheBackground, AQueryWaitsForTheFit) {
   std::string scaling;
-  // Its time for waiting is counted from far ahead, so a slow host cannot use it up.
+  // The timeout starts an hour ahead, so that a slow host cannot reach it.
   fitter_.AfterFits({"k", "unknown"}, Now() + absl::Hours(1),
                     [&] { scaling = models_.Summarise(model_).law(); });
   EXPECT_EQ(scaling, "");

@@ -6,7 +6,7 @@
 namespace encke::broker {
 namespace {
 
-// The causes that the guests cannot produce. tests/rdma/test_pool.py has the others.
+// The causes that the virtual machines of tests/rdma/test_pool.py cannot produce.
 class Diagnoses : public ::testing::Test {
  protected:
   Diagnoses() {
