@@ -12,8 +12,8 @@ function colourOf(kernel) {
 }
 
 // The time span for which each attempt held its device. An unreported one is known only by its end.
-export function spansOf(histories, pool) {
-  const spans = [];
+export function runsOf(histories, pool) {
+  const runs = [];
   for (const { job, decisions } of histories) {
     for (const decision of decisions) {
       const took = decision.actual;
@@ -22,20 +22,20 @@ export function spansOf(histories, pool) {
       const start = seconds(decision.decided_unix_us) + took.wait;
       const length = took.transfer + took.build + took.run || decision.actual_seconds;
       const failed = kind !== undefined && kind !== "RECALLED" && kind !== "CANCELLED";
-      spans.push({ job, decision, device: decision.chosen, start, end: start + length, failed });
+      runs.push({ job, decision, device: decision.chosen, start, end: start + length, failed });
     }
   }
   const now = seconds(pool.now_unix_us);
   for (const load of pool.devices.filter((each) => each.jobs > 0)) {
     const job = { id: load.job, user: load.user, kernel_name: load.kernel_name };
-    spans.push({ job, device: load.device.id, start: now - load.running_seconds, end: now });
+    runs.push({ job, device: load.device.id, start: now - load.running_seconds, end: now });
   }
-  return spans;
+  return runs;
 }
 
-function mark(tag, span, attributes, { selected, select }) {
-  const { job, decision } = span;
-  const states = { failed: span.failed, running: !decision, selected: job.id && job.id === selected };
+function mark(tag, run, attributes, { selected, select }) {
+  const { job, decision } = run;
+  const states = { failed: run.failed, running: !decision, selected: job.id && job.id === selected };
   const title = job.id ? `${job.kernel_name}, job ${job.id}` : "another user's job";
   return svg(
     tag,
@@ -46,14 +46,14 @@ function mark(tag, span, attributes, { selected, select }) {
       "data-job": job.id,
       onclick: () => job.id && select(job),
     },
-    svg("title", {}, `${title}: ${duration(span.end - span.start)} on ${span.device}`),
+    svg("title", {}, `${title}: ${duration(run.end - run.start)} on ${run.device}`),
   );
 }
 
-function kernelLegend(spans) {
-  const kernels = [...new Set(spans.map((span) => span.job.kernel_name))].filter(Boolean).sort();
+function kernelLegend(runs) {
+  const kernels = [...new Set(runs.map((run) => run.job.kernel_name))].filter(Boolean).sort();
   const entries = kernels.slice(0, 12).map((kernel) => [kernel, colourOf(kernel)]);
-  return legend(spans.some((span) => span.failed) ? [...entries, ["failed", "var(--bad)"]] : entries);
+  return legend(runs.some((run) => run.failed) ? [...entries, ["failed", "var(--bad)"]] : entries);
 }
 
 function noteOn(load) {
@@ -64,12 +64,12 @@ function noteOn(load) {
 
 export function timeline(all, pool, { width, spanSeconds, ...selection }) {
   const now = seconds(pool.now_unix_us);
-  const spans = all.filter((span) => !spanSeconds || span.end > now - spanSeconds);
-  const fits = !spanSeconds && spans.length > 0;
-  const from = fits ? Math.min(...spans.map((span) => span.start)) : now - (spanSeconds || 10);
-  const to = fits ? Math.max(from + 1e-3, ...spans.map((span) => span.end)) : now;
+  const runs = all.filter((run) => !spanSeconds || run.end > now - spanSeconds);
+  const fits = !spanSeconds && runs.length > 0;
+  const from = fits ? Math.min(...runs.map((run) => run.start)) : now - (spanSeconds || 10);
+  const to = fits ? Math.max(from + 1e-3, ...runs.map((run) => run.end)) : now;
   const loads = new Map(pool.devices.map((load) => [load.device.id, load]));
-  const devices = [...new Set([...loads.keys(), ...spans.map((span) => span.device)])].sort();
+  const devices = [...new Set([...loads.keys(), ...runs.map((run) => run.device)])].sort();
   if (devices.length === 0) return [quiet("No devices. Start one with `encke worker`.")];
 
   const [left, row] = [Math.min(170, width / 3), 38];
@@ -96,18 +96,18 @@ export function timeline(all, pool, { width, spanSeconds, ...selection }) {
       svg("text", { x: 0, y: top + 30 }, noteOn(loads.get(device))),
     );
   }
-  for (const span of spans) {
-    const length = Math.max(x(span.end) - x(span.start), 2);
-    const box = { x: x(span.start), y: tops.get(span.device) + 6, width: length, height: row - 12 };
-    chart.append(mark("rect", span, box, selection));
+  for (const run of runs) {
+    const length = Math.max(x(run.end) - x(run.start), 2);
+    const box = { x: x(run.start), y: tops.get(run.device) + 6, width: length, height: row - 12 };
+    chart.append(mark("rect", run, box, selection));
   }
-  return [chart, kernelLegend(spans)];
+  return [chart, kernelLegend(runs)];
 }
 
-export function accuracy(spans, { width, ...selection }) {
-  const points = spans
+export function accuracy(runs, { width, ...selection }) {
+  const points = runs
     .filter(({ decision }) => decision && !decision.failure)
-    .map((span) => [span.decision.candidates[0].predicted.run, span.decision.actual.run, span])
+    .map((run) => [run.decision.candidates[0].predicted.run, run.decision.actual.run, run])
     .filter(([predicted, actual]) => predicted > 0 && actual > 0);
   if (points.length === 0) return [quiet("No job has succeeded yet.")];
   const logs = points.flatMap(([predicted, actual]) => [Math.log10(predicted), Math.log10(actual)]);
@@ -135,8 +135,8 @@ export function accuracy(spans, { width, ...selection }) {
       svg("text", { x: left - 6, y: y(time) + 4, "text-anchor": "end" }, label),
     );
   }
-  for (const [predicted, actual, span] of points) {
-    chart.append(mark("circle", span, { cx: x(predicted), cy: y(actual), r: 4 }, selection));
+  for (const [predicted, actual, run] of points) {
+    chart.append(mark("circle", run, { cx: x(predicted), cy: y(actual), r: 4 }, selection));
   }
   const errors = points.map(([predicted, actual]) => Math.abs(predicted / actual - 1));
   const median = errors.sort((a, b) => a - b)[errors.length >> 1];

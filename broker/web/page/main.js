@@ -1,5 +1,5 @@
 // Asks the broker every second, and draws its answers.
-import { accuracy, spansOf, timeline } from "./charts.js";
+import { accuracy, runsOf, timeline } from "./charts.js";
 import { quiet } from "./dom.js";
 import * as panels from "./panels.js";
 
@@ -29,12 +29,12 @@ async function ask(path, parameters = {}) {
 async function explain(job) {
   // Only an admin sees another user's job, and then asks as that user.
   const parameters = { id: job.id };
-  const retryAsSelf = (error) => {
+  const asSelf = (error) => {
     if (error.status !== 403) throw error;
     return ask("explain", parameters);
   };
   try {
-    const explanation = await ask("explain", { ...parameters, as: job.user ?? "" }).catch(retryAsSelf);
+    const explanation = await ask("explain", { ...parameters, as: job.user ?? "" }).catch(asSelf);
     if (job !== selected) return;
     job.ended = Number(explanation.job.finished_unix_us) > 0;
     $("decision").replaceChildren(...panels.decisions(explanation));
@@ -52,12 +52,12 @@ function select({ id, user }) {
 function draw() {
   if (!latest) return;
   const { pool, histories } = latest;
-  const spans = spansOf(histories, pool);
+  const runs = runsOf(histories, pool);
   const settings = (id) => ({ width: $(id).clientWidth, selected: selected?.id, select });
   const spanSeconds = Number($("span").value);
   $("totals").replaceChildren(...panels.totals(pool));
-  $("timeline").replaceChildren(...timeline(spans, pool, { ...settings("timeline"), spanSeconds }));
-  $("accuracy").replaceChildren(...accuracy(spans, settings("accuracy")));
+  $("timeline").replaceChildren(...timeline(runs, pool, { ...settings("timeline"), spanSeconds }));
+  $("accuracy").replaceChildren(...accuracy(runs, settings("accuracy")));
   $("rails").replaceChildren(...panels.rails(pool));
   $("failovers").replaceChildren(...panels.failovers(pool));
 }
