@@ -2,10 +2,6 @@
 // keep no state: CallInterceptor applies them to a leader's calls, and followers use them too.
 #pragma once
 
-#include <string>
-
-#include "absl/status/statusor.h"
-#include "absl/time/time.h"
 #include "rpc/identity.h"
 #include "trust/authority.h"
 #include "tuplespace/space.h"

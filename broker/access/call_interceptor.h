@@ -3,13 +3,9 @@
 #pragma once
 
 #include <map>
-#include <memory>
-#include <string>
 
-#include "base/limits.h"
 #include "broker/access/audit.h"
 #include "broker/access/open_calls.h"
-#include "rpc/server.h"
 #include "trust/authority.h"
 #include "tuplespace/journal.h"
 

@@ -4,11 +4,8 @@
 
 #include <functional>
 #include <map>
-#include <memory>
-#include <string>
 
 #include "absl/functional/function_ref.h"
-#include "base/limits.h"
 #include "broker/access/request_scheduler.h"
 #include "rpc/server.h"
 

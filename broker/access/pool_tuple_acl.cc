@@ -4,7 +4,6 @@
 
 #include "base/ids.h"
 #include "base/status.h"
-#include "encke/v1/job.pb.h"
 #include "predictors/record.h"
 #include "proto/schema.h"
 

@@ -8,9 +8,7 @@
 #include <deque>
 #include <map>
 #include <memory>
-#include <string>
 
-#include "absl/time/time.h"
 #include "base/limits.h"
 #include "rpc/stream.h"
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <mutex>
-#include <string>
 
 #include "absl/container/flat_hash_map.h"
 #include "base/limits.h"

@@ -9,7 +9,6 @@
 #include "broker/access/authentication.h"
 #include "broker/access/pool_tuple_acl.h"
 #include "broker/store/tuples.h"
-#include "encke/v1/job.pb.h"
 #include "encke/v1/model.pb.h"
 #include "proto/assignment.h"
 #include "tuplespace/validation.h"
@@ -66,6 +65,17 @@ class WorkerRules {
   WorkerRules(const tuplespace::Space& space, const rpc::Identity& who)
       : space_(space), who_(who), principal_(who.principal()) {}
 
+  // The operation must have passed CheckPoolTupleAccess. A `worker` tuple gets the token's id.
+  absl::Status Check(v1::Operation& operation, bool waits) const {
+    if (waits) return absl::PermissionDeniedError("a worker may neither watch nor wait");
+    if (operation.has_rd()) return CheckRead(operation.rd().template_());
+    if (operation.has_in()) return CheckTake(operation.in());
+    if (operation.has_out()) return CheckWrite(*operation.mutable_out()->mutable_tuple());
+    // What is left is a settle, and the service has checked that its lease is the caller's.
+    return absl::OkStatus();
+  }
+
+ private:
   absl::Status CheckRead(const v1::Template& pattern) const {
     const std::string& type = pattern.type();
     const std::string& key = pattern.key();
@@ -121,7 +131,6 @@ class WorkerRules {
     return AllowIf(allowed, "write", type);
   }
 
- private:
   // Whether the caller is this worker. If `lease` is given, it must be the worker's own, so that a
   // tuple written under it cannot outlive the worker and pass to a later one of the same name.
   bool IsWorker(const std::string& worker, uint64_t lease = 0) const {
@@ -172,19 +181,6 @@ class WorkerRules {
   const std::string principal_;
 };
 
-// The operation must have passed CheckPoolTupleAccess. A `worker` tuple gets the token's id added.
-absl::Status CheckWorkersOperation(const tuplespace::Space& space,
-                                   const tuplespace::Requester& requester,
-                                   v1::Operation& operation) {
-  if (requester.waits) return absl::PermissionDeniedError("a worker may neither watch nor wait");
-  const WorkerRules rules(space, requester.identity);
-  if (operation.has_rd()) return rules.CheckRead(operation.rd().template_());
-  if (operation.has_in()) return rules.CheckTake(operation.in());
-  // What is left is a settle, and the service has checked that its lease is the caller's.
-  if (!operation.has_out()) return absl::OkStatus();
-  return rules.CheckWrite(*operation.mutable_out()->mutable_tuple());
-}
-
 }  // namespace
 
 tuplespace::AccessCheck TupleAcl(const tuplespace::Space& space, UserQuotas& quotas,
@@ -193,7 +189,9 @@ tuplespace::AccessCheck TupleAcl(const tuplespace::Space& space, UserQuotas& quo
     const rpc::Identity& who = requester.identity;
     ENCKE_TRY(who.is_client() ? CheckClientsOperation(operation, requester.in_session)
                               : CheckPoolTupleAccess(operation, requester.in_session));
-    if (who.role == v1::Token::WORKER) return CheckWorkersOperation(space, requester, operation);
+    if (who.role == v1::Token::WORKER) {
+      return WorkerRules(space, who).Check(operation, requester.waits);
+    }
     const v1::Tuple& tuple = operation.out().tuple();
     if (!operation.has_out() || IsPoolType(tuple.type())) return absl::OkStatus();
     ENCKE_TRY(limits.tuple_bytes.Check("the tuple has", tuple.ByteSizeLong(),

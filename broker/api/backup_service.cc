@@ -32,10 +32,6 @@ bool BelongsInBackup(const v1::Tuple& tuple) {
                          schema::kToken, schema::kAudit, schema::kReceipt, schema::kBroker});
 }
 
-bool IsRevoked(const tuplespace::TuplePtr& token) {
-  return token && schema::Body<v1::Token>(*token).revoked_unix_us() != 0;
-}
-
 absl::Status CheckRestored(const v1::Tuple& tuple) {
   ENCKE_TRY(tuplespace::CheckTuple(tuple));
   const bool names_kernel = !HasType(tuple, {schema::kRequest, schema::kResult, schema::kRecipe}) ||
@@ -188,9 +184,11 @@ absl::Status BackupService::CommitRestore(PendingRestore restore) {
   tuplespace::Space& space = parts_.core.space();
   ENCKE_ASSIGN(const uint64_t lease, space.GrantLease(tuplespace::kMinTtl, Now()));
   for (v1::Tuple& tuple : restore.tuples) {
-    // A token that this pool has revoked stays revoked.
-    if (tuple.type() == schema::kToken && IsRevoked(space.Find(schema::kToken, tuple.key())))
-      continue;
+    if (tuple.type() == schema::kToken) {
+      // A token that this pool has revoked stays revoked.
+      const auto present = FindBody<v1::Token>(space, schema::kToken, tuple.key());
+      if (present && present->revoked_unix_us() != 0) continue;
+    }
     if (tuple.type() == schema::kBroker) {
       AdoptIdentity(parts_.core, tuple);
       continue;

@@ -3,7 +3,6 @@
 
 #include <string>
 
-#include "absl/status/statusor.h"
 #include "broker/scheduler/core.h"
 #include "encke/v1/broker.pb.h"
 

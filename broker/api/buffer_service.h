@@ -1,14 +1,11 @@
 // The methods of encke.v1.Broker that put, copy, find, list and drop buffers.
 #pragma once
 
-#include <memory>
-#include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "broker/access/user_quotas.h"
 #include "broker/api/holder_leases.h"
-#include "broker/scheduler/core.h"
 #include "broker/store/blob_collector.h"
 #include "rpc/server.h"
 

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -21,7 +20,6 @@ class JobCall {
   bool streaming() const { return streaming_; }
   const rpc::Identity& identity() const { return stream_->identity; }
   bool closed() const { return !stream_->listening(); }
-  size_t unanswered() const { return unanswered_; }
   size_t backlog_bytes() const { return stream_->backlog_bytes(); }
   absl::Time last_heard() const { return last_heard_; }
 

@@ -2,7 +2,6 @@
 
 #include "absl/strings/match.h"
 #include "base/clock.h"
-#include "base/status.h"
 #include "broker/api/buffer_queries.h"
 #include "broker/api/job_queries.h"
 #include "broker/api/methods.h"
@@ -186,7 +185,13 @@ void JobService::AddJobMethods(rpc::Methods& methods) {
         BuildRequest(stream->identity, std::move(submission),
                      [this, stream](const absl::StatusOr<v1::Request>& request) {
                        if (!request.ok()) return stream->Finish(request.status());
-                       Reply<v1::Explanation>(*stream, DryRun(*request));
+                       const absl::Time now = Now();
+                       v1::Explanation plan;
+                       plan.mutable_job()->set_kernel(request->kernel());
+                       plan.mutable_job()->set_kernel_name(request->kernel_name());
+                       *plan.add_decisions() =
+                           parts_.core.Settle(now).explainer().DryRun(*request, now);
+                       Reply<v1::Explanation>(*stream, plan);
                      });
       });
   methods[Method("Submit")] = JobCallMethod<v1::Submission>(
@@ -219,7 +224,7 @@ void JobService::BuildRequest(const rpc::Identity& who, v1::Submission submissio
   auto& step_sources = *submission.mutable_step_sources();
   const bool own = submission.has_source();
   if (!own && step_sources.empty())
-    return callback(BuildFromKnownKernels(who.user, std::move(submission)));
+    return callback(BuildFromHashes(who.user, std::move(submission)));
   if (std::cmp_greater(step_sources.size(), kMaxKernelsInSequence)) {
     return callback(Invalid("a job has at most ", kMaxKernelsInSequence, " sources"));
   }
@@ -244,8 +249,8 @@ void JobService::BuildRequest(const rpc::Identity& who, v1::Submission submissio
       });
 }
 
-absl::StatusOr<v1::Request> JobService::BuildFromKnownKernels(const std::string& user,
-                                                              v1::Submission submission) const {
+absl::StatusOr<v1::Request> JobService::BuildFromHashes(const std::string& user,
+                                                        v1::Submission submission) const {
   const Readings readings = [this](const std::string& hash) { return parts_.kernels.Find(hash); };
   ENCKE_ASSIGN(Outputs taken, ResolveInputs(parts_.core, user, submission));
   ENCKE_ASSIGN(v1::Request request, MakeRequest(submission, user, readings, Now()));
@@ -334,7 +339,7 @@ void JobService::Acknowledge(const JobCallPtr& call, uint64_t tag, const std::st
   v1::JobName name;
   name.set_id(id);
   absl::StatusOr<v1::Job> job = GetJob(parts_.core, call->identity().user, name);
-  // clear_outputs would keep their memory.
+  // clear_outputs would keep the outputs' memory.
   if (job.ok()) job->mutable_outputs()->DeleteSubrange(0, job->outputs_size());
   const Quota::Charge charge =
       unsent_bytes_.Add(call->identity().user, sizeof job + (job.ok() ? job->ByteSizeLong() : 0));
@@ -349,16 +354,6 @@ void JobService::Wait(const JobCallPtr& call, uint64_t tag, const v1::JobName& n
       job.ok() ? parts_.waiters.CheckWaitLimit(*call, /*submitter=*/false) : job.status();
   if (!status.ok()) return call->Answer(tag, status);
   parts_.waiters.Add((*job)->key(), {call, tag});
-}
-
-v1::Explanation JobService::DryRun(const v1::Request& request) {
-  const absl::Time now = Now();
-  v1::Explanation explanation;
-  v1::Job& job = *explanation.mutable_job();
-  job.set_kernel(request.kernel());
-  job.set_kernel_name(request.kernel_name());
-  *explanation.add_decisions() = parts_.core.Settle(now).explainer().DryRun(request, now);
-  return explanation;
 }
 
 }  // namespace encke::broker

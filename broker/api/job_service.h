@@ -2,15 +2,12 @@
 #pragma once
 
 #include <functional>
-#include <memory>
-#include <string>
 
 #include "broker/access/output_budget.h"
 #include "broker/api/holder_leases.h"
 #include "broker/api/job_waiters.h"
 #include "broker/api/kernel_library.h"
 #include "broker/api/model_fitter.h"
-#include "broker/scheduler/core.h"
 #include "broker/store/blob_collector.h"
 #include "rpc/server.h"
 
@@ -49,14 +46,13 @@ class JobService {
 
   // Validates a submission and makes its request, after having any new kernels read.
   void BuildRequest(const rpc::Identity& who, v1::Submission submission, RequestCallback callback);
-  absl::StatusOr<v1::Request> BuildFromKnownKernels(const std::string& user,
-                                                    v1::Submission submission) const;
+  absl::StatusOr<v1::Request> BuildFromHashes(const std::string& user,
+                                              v1::Submission submission) const;
   void Submit(const JobCallPtr& call, uint64_t tag, v1::Submission submission);
   absl::Status Enqueue(const JobCallPtr& call, uint64_t tag, v1::Request request);
   absl::Status CheckInputs(const JobCall& call, const v1::Request& request) const;
   void Acknowledge(const JobCallPtr& call, uint64_t tag, const std::string& id);
   void Wait(const JobCallPtr& call, uint64_t tag, const v1::JobName& name);
-  v1::Explanation DryRun(const v1::Request& request);
 
   Parts parts_;
   // The size of each user's answers that wait for the disk.

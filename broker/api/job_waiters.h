@@ -3,8 +3,6 @@
 
 #include <deque>
 #include <list>
-#include <memory>
-#include <string>
 #include <vector>
 
 #include "absl/container/btree_map.h"

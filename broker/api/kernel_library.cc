@@ -126,8 +126,8 @@ absl::StatusOr<v1::PreparedKernel> KernelLibrary::StoreKernel(PendingRead pendin
   if (const v1::Reading* known = FindCurrent(pending.hash)) return Prepared(pending.hash, *known);
   ENCKE_TRY(reading.status());
   if (!reading->refusal().empty()) return Invalid(reading->refusal());
+  v1::PreparedKernel incomplete;
   if (!reading->wanted().empty()) {
-    v1::PreparedKernel incomplete;
     *incomplete.mutable_wanted() = reading->wanted();
     return incomplete;
   }
@@ -135,7 +135,6 @@ absl::StatusOr<v1::PreparedKernel> KernelLibrary::StoreKernel(PendingRead pendin
   const bool staged = binary.has_buffer();
   const auto stored = store_.FindDurable(binary.buffer());
   if (staged && !stored) {
-    v1::PreparedKernel incomplete;
     incomplete.set_wants_binary(true);
     return incomplete;
   }

@@ -3,14 +3,12 @@
 
 #include <deque>
 #include <functional>
-#include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
 #include "base/quota.h"
 #include "broker/access/user_quotas.h"
-#include "broker/scheduler/core.h"
 #include "broker/store/blob_store.h"
 #include "encke/v1/broker.pb.h"
 #include "rpc/background.h"

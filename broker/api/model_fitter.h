@@ -3,10 +3,8 @@
 #pragma once
 
 #include <functional>
-#include <string>
 #include <vector>
 
-#include "absl/time/time.h"
 #include "predictors/model_set.h"
 #include "rpc/background.h"
 

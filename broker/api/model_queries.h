@@ -3,7 +3,6 @@
 
 #include <functional>
 
-#include "absl/status/statusor.h"
 #include "broker/api/model_fitter.h"
 #include "broker/scheduler/core.h"
 #include "encke/v1/model.pb.h"

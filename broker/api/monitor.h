@@ -3,7 +3,6 @@
 
 #include <deque>
 #include <map>
-#include <string>
 #include <tuple>
 
 #include "broker/scheduler/core.h"

@@ -1,7 +1,6 @@
 #include "broker/api/rail_service.h"
 
 #include "base/ids.h"
-#include "base/text.h"
 #include "broker/api/methods.h"
 #include "broker/api/rail_diagnosis.h"
 #include "broker/changes.h"

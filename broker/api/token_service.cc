@@ -7,7 +7,7 @@
 #include "broker/access/authentication.h"
 #include "broker/api/methods.h"
 #include "broker/changes.h"
-#include "broker/store/tuples.h"
+#include "proto/schema.h"
 
 namespace encke::broker {
 namespace {

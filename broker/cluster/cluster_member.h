@@ -2,7 +2,6 @@
 // socket or file itself, so the simulation runs it unchanged.
 #pragma once
 
-#include <memory>
 #include <optional>
 
 #include "broker/cluster/cluster_store.h"

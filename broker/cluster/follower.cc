@@ -104,28 +104,21 @@ StreamPtr Follower::CallLeader(const std::string& method, const StreamPtr& calle
     claim.token = authority_->local_credential().Bearer();
   }
   const auto self = std::make_shared<std::weak_ptr<rpc::Stream>>();
-  StreamPtr upstream =
-      leader_.Open(method,
-                   {.on_message = [this, self, caller](
-                                      const auto& bytes) { Forward(self->lock(), caller, bytes); },
-                    .on_close =
-                        [caller](const absl::Status& end) {
-                          const bool lost = absl::IsUnavailable(end) || absl::IsCancelled(end);
-                          caller->Finish(lost ? rpc::ChoosingLeader() : end);
-                        }},
-                   absl::InfiniteFuture(), &claim);
+  const auto on_message = [=, this](const auto& bytes) { Forward(self->lock(), caller, bytes); };
+  const auto on_close = [caller](const absl::Status& end) {
+    const bool lost = absl::IsUnavailable(end) || absl::IsCancelled(end);
+    caller->Finish(lost ? rpc::ChoosingLeader() : end);
+  };
+  StreamPtr upstream = leader_.Open(method, {on_message, on_close}, absl::InfiniteFuture(), &claim);
   *self = upstream;
   return upstream;
 }
 
-rpc::Acceptor Follower::Relaying(const std::string& method) {
-  return [this, method](const StreamPtr& caller) -> rpc::Stream::Handlers {
-    const StreamPtr upstream = CallLeader(method, caller);
-    return {.on_message = [this, caller, upstream](
-                              const std::string& bytes) { Forward(caller, upstream, bytes); },
-            .on_close = [upstream](const absl::Status&) { upstream->Cancel(); },
-            .on_half_close = [upstream] { upstream->Finish(absl::OkStatus()); }};
-  };
+rpc::Stream::Handlers Follower::Relay(const std::string& method, const StreamPtr& caller) {
+  const StreamPtr upstream = CallLeader(method, caller);
+  return {.on_message = [=, this](const std::string& bytes) { Forward(caller, upstream, bytes); },
+          .on_close = [upstream](const absl::Status&) { upstream->Cancel(); },
+          .on_half_close = [upstream] { upstream->Finish(absl::OkStatus()); }};
 }
 
 template <typename Request, typename Answer>
@@ -161,7 +154,9 @@ void Follower::AddRead(rpc::Methods& methods, const std::string& method, Answer 
 
 void Follower::AddMethods(rpc::Methods& methods) {
   for (const char* service : kServices) {
-    for (const std::string& method : rpc::MethodsOf(service)) methods[method] = Relaying(method);
+    for (const std::string& method : rpc::MethodsOf(service)) {
+      methods[method] = std::bind_front(&Follower::Relay, this, method);
+    }
   }
   AddRead<v1::Transaction>(methods, "encke.v1.TupleSpace.Transact", ReadTuples);
   AddRead<v1::JobName>(methods, Method("GetJob"), FinishedJob);

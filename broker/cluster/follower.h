@@ -2,13 +2,10 @@
 // and relays every other call to the leader.
 #pragma once
 
-#include <memory>
-#include <string>
 #include <vector>
 
 #include "broker/access/open_calls.h"
 #include "rpc/connection.h"
-#include "rpc/server.h"
 #include "trust/authority.h"
 #include "tuplespace/etcd/replica.h"
 
@@ -38,7 +35,7 @@ class Follower {
   void Forward(const StreamPtr& from, const StreamPtr& to, const std::string& message);
   // Passes on the caller's credentials, which the leader checks.
   StreamPtr CallLeader(const std::string& method, const StreamPtr& caller);
-  rpc::Acceptor Relaying(const std::string& method);
+  rpc::Stream::Handlers Relay(const std::string& method, const StreamPtr& caller);
   // Adds a method that `answer` serves from the replica, or the leader if `answer` gives nothing.
   template <typename Request, typename Answer>
   void AddRead(rpc::Methods& methods, const std::string& method, Answer answer);

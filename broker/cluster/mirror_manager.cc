@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/ids.h"
 #include "base/log.h"
-#include "base/status.h"
 #include "broker/changes.h"
 #include "broker/store/tuples.h"
 
@@ -14,7 +13,7 @@ namespace {
 
 // Time for a node to restart, before its copies are made again elsewhere.
 constexpr absl::Duration kRestartGrace = absl::Seconds(5);
-constexpr size_t kMaxCandidates = 4;
+constexpr size_t kMaxMirrorCandidates = 4;
 constexpr size_t kMaxChecks = 2;
 // Beyond this many pending releases, copies are left for their own nodes to sweep.
 constexpr size_t kMaxReleases = 65536;
@@ -156,7 +155,7 @@ absl::StatusOr<MirrorNodes> MirrorManager::CandidatesFor(const std::string& buff
                        name);
   }
   std::ranges::sort(ranks, std::greater());
-  ranks.resize(std::min(ranks.size(), kMaxCandidates));
+  ranks.resize(std::min(ranks.size(), kMaxMirrorCandidates));
   MirrorNodes candidates;
   for (const auto& rank : ranks) candidates.push_back(nodes_.at(std::get<std::string>(rank)));
   return candidates;

@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 #include <set>
-#include <string>
 
 #include "broker/cluster/mirror_transfer.h"
 #include "broker/scheduler/core.h"

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <stop_token>
-#include <string>
 #include <vector>
 
 #include "storage/disk_store.h"

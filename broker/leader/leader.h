@@ -6,19 +6,16 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 
 #include "base/ids.h"
 #include "broker/access/call_interceptor.h"
 #include "broker/api/backup_service.h"
 #include "broker/api/buffer_service.h"
 #include "broker/api/job_service.h"
-#include "broker/api/model_fitter.h"
 #include "broker/api/monitor.h"
 #include "broker/api/rail_service.h"
 #include "broker/api/token_service.h"
 #include "broker/broker.h"
-#include "broker/jobs/retention.h"
 #include "tuplespace/service/service.h"
 
 namespace encke::broker {

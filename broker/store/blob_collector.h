@@ -1,16 +1,13 @@
 // Garbage collection for the broker's store: deletes the buffers that no tuple refers to.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/time/time.h"
 #include "broker/store/blob_store.h"
 #include "broker/store/state_folder.h"
 #include "storage/mirror_store.h"
 #include "tuplespace/journal.h"
-#include "tuplespace/space.h"
 
 namespace encke::broker {
 

@@ -2,10 +2,7 @@
 #pragma once
 
 #include <filesystem>
-#include <memory>
-#include <string>
 
-#include "absl/status/statusor.h"
 #include "base/buffer_owners.h"
 #include "storage/disk_store.h"
 #include "tuplespace/space.h"

@@ -5,9 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "absl/status/statusor.h"
 #include "rpc/address.h"
-#include "rpc/channel_options.h"
 #include "trust/authority.h"
 
 namespace encke::broker {

@@ -1,6 +1,5 @@
 #include "tests/simulation/auditor.h"
 
-#include "broker/api/methods.h"
 #include "broker/jobs/job_record.h"
 #include "proto/assignment.h"
 #include "proto/schema.h"

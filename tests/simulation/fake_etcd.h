@@ -3,7 +3,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 
 #include "etcd/api.pb.h"
 #include "rpc/server.h"
