@@ -9,25 +9,24 @@ namespace encke::broker {
 
 void StoreAuthorizer::NoteToken(const std::string& id, absl::Time end) {
   const std::lock_guard lock(mutex_);
-  ends_[id] = end;
+  valid_until_[id] = end;
 }
 
 void StoreAuthorizer::ForgetTokens() {
   const std::lock_guard lock(mutex_);
-  ends_.clear();
-}
-
-absl::Status StoreAuthorizer::CheckToken(const std::string& id) const {
-  const std::lock_guard lock(mutex_);
-  const auto end = ends_.find(id);
-  if (end == ends_.end()) return absl::UnavailableError("this broker does not lead");
-  if (Now() < end->second) return absl::OkStatus();
-  return absl::UnauthenticatedError(absl::StrCat("token ", id, " was revoked, or has expired"));
+  valid_until_.clear();
 }
 
 absl::Status StoreAuthorizer::Check(const v1::DataFrame::Request& request) const {
   const v1::Grant& grant = request.grant();
-  if (!grant.token().empty()) ENCKE_TRY(CheckToken(grant.token()));
+  if (const std::string& id = grant.token(); !id.empty()) {
+    const std::lock_guard lock(mutex_);
+    const auto end = valid_until_.find(id);
+    if (end == valid_until_.end()) return absl::UnavailableError("this broker does not lead");
+    if (Now() >= end->second) {
+      return absl::UnauthenticatedError(absl::StrCat("token ", id, " was revoked, or has expired"));
+    }
+  }
   if (!grant.metered() || request.verb() != v1::DataFrame::Request::PUT ||
       disk_.Find(request.buffer())) {
     return absl::OkStatus();

@@ -1,8 +1,8 @@
-// What the broker's store asks of a request beyond a good seal. Thread-safe.
+// Checks a transfer with the broker's store once its grant has been verified: the token that the
+// grant names must still be valid, and a client's put must fit its quota. Thread-safe.
 #pragma once
 
 #include <mutex>
-#include <string>
 
 #include "absl/container/flat_hash_map.h"
 #include "base/limits.h"
@@ -22,12 +22,10 @@ class StoreAuthorizer {
   absl::Status Check(const v1::DataFrame::Request& request) const;
 
  private:
-  absl::Status CheckToken(const std::string& id) const;
-
   const storage::DiskStore& disk_;
   const Limits limits_;
   mutable std::mutex mutex_;
-  absl::flat_hash_map<std::string, absl::Time> ends_;
+  absl::flat_hash_map<std::string, absl::Time> valid_until_;
 };
 
 }  // namespace encke::broker

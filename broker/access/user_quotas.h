@@ -1,7 +1,6 @@
-// What each user has in the pool, against the limits for clients.
+// Counts what each user has in the pool, and checks clients' quotas on jobs, tuples and buffers.
+// OpenCalls limits their calls, and StoreAuthorizer their uploads to the broker's store.
 #pragma once
-
-#include <string>
 
 #include "absl/container/flat_hash_map.h"
 #include "base/limits.h"
@@ -14,29 +13,29 @@ class UserQuotas {
  public:
   struct Amounts {
     uint64_t jobs = 0;
-    // Of requests, kernels, the user's own tuples, and unfetched results without their outputs.
+    // Requests, kernels, the user's own tuples, and unfetched results without their outputs.
     uint64_t space_bytes = 0;
     uint64_t buffer_bytes = 0;
-    // Of detached jobs, from their submission until they are fetched.
+    // The outputs of detached jobs, from their submission until they are fetched.
     uint64_t output_bytes = 0;
-    // Outputs that the broker will have to keep, as in OutputBytes.
+    // The outputs that unfinished jobs will leave with the broker, divided as in OutputBytes.
     uint64_t due_small_bytes = 0;
     uint64_t due_large_bytes = 0;
-    // What else stays in the space for the user: recipes, and unfetched outputs that take capacity.
+    // Recipes, and unfetched outputs that count toward the space's capacity.
     uint64_t other_space_bytes = 0;
   };
 
   UserQuotas(Core& core, const Limits& limits);
 
   // RESOURCE_EXHAUSTED, naming the limit, unless the caller may have this much more.
-  absl::Status CheckRoom(const rpc::Identity& who, const Amounts& more);
-  // Of all users.
+  absl::Status CheckQuota(const rpc::Identity& who, const Amounts& more);
+  // The sum over all users.
   const Amounts& Total();
 
  private:
   void Observe(const tuplespace::Change& change);
   void CatchUp();
-  absl::Status CheckShareOfSpace(const Amounts& has, const Amounts& more) const;
+  absl::Status CheckShareOfSpace(const Amounts& used, const Amounts& more) const;
   void Count(const tuplespace::Change& change);
   void CountResult(const tuplespace::Change& change);
   void Charge(const std::string& user, const Amounts& amounts, bool add);
@@ -45,10 +44,10 @@ class UserQuotas {
   const Limits& limits_;
   absl::flat_hash_map<std::string, Amounts> by_user_;
   Amounts total_;
-  // By the result's key.
+  // What each unfetched result was charged, by its key.
   absl::flat_hash_map<std::string, Amounts> unfetched_;
-  // It looks at changes before the core has settled, so that a burst cannot pass a limit.
-  uint64_t counted_ = 0;
+  // Changes are counted before the core publishes them, so that a burst cannot pass a limit.
+  uint64_t next_sequence_ = 0;
 };
 
 }  // namespace encke::broker

@@ -6,8 +6,8 @@
 #include "base/ids.h"
 #include "broker/access/pool_tuple_acl.h"
 #include "broker/api/methods.h"
-#include "broker/store/pool_identity.h"
-#include "proto/schema.h"
+#include "broker/store/tuples.h"
+#include "encke/v1/broker.pb.h"
 #include "tuplespace/validation.h"
 
 namespace encke::broker {
@@ -15,34 +15,43 @@ namespace {
 
 constexpr size_t kMaxBackups = 4;
 constexpr uint64_t kBackupPageBytes = 1 * kMiB;
-// Between two pages. Buffers are sent before the first.
+// The longest pause between two pages of a restore. Its buffers are sent before the first page.
 constexpr absl::Duration kRestoreTimeout = absl::Minutes(5);
 
-bool IsAbout(const v1::Tuple& tuple, std::initializer_list<const char*> types) {
+bool HasType(const v1::Tuple& tuple, std::initializer_list<const char*> types) {
   return std::ranges::find(types, tuple.type()) != types.end();
 }
 
-// No lease outlasts a restore. A leased request is kept all the same, so that its job ends as any
-// does whose client has gone.
+// No lease survives a restore. A leased request is backed up all the same, so that its job ends
+// like any other whose client has gone.
 bool BelongsInBackup(const v1::Tuple& tuple) {
   if (tuple.lease() != 0) return tuple.type() == schema::kRequest;
   return !IsPoolType(tuple.type()) ||
-         IsAbout(tuple, {schema::kKernel, schema::kRequest, schema::kDecision, schema::kResult,
+         HasType(tuple, {schema::kKernel, schema::kRequest, schema::kDecision, schema::kResult,
                          schema::kDrain, schema::kBuffer, schema::kRecipe, schema::kModel,
                          schema::kToken, schema::kAudit, schema::kReceipt, schema::kBroker});
 }
 
-bool IsRevoked(const tuplespace::TuplePtr& token) {
-  return token && schema::Body<v1::Token>(*token).revoked_unix_us() != 0;
-}
-
 absl::Status CheckRestored(const v1::Tuple& tuple) {
   ENCKE_TRY(tuplespace::CheckTuple(tuple));
-  const bool names_kernel = !IsAbout(tuple, {schema::kRequest, schema::kResult, schema::kRecipe}) ||
+  const bool names_kernel = !HasType(tuple, {schema::kRequest, schema::kResult, schema::kRecipe}) ||
                             schema::HasField(tuple, schema::kKernelField);
   const bool forged = IsPoolType(tuple.type()) && !tuple.owner().empty();
   if (BelongsInBackup(tuple) && names_kernel && !forged) return absl::OkStatus();
   return Invalid("no backup has such a `", tuple.type(), "` tuple");
+}
+
+// Gives a pool that is being restored the identity in its backup's `broker` tuple.
+void AdoptIdentity(Core& core, const v1::Tuple& backed_up) {
+  auto description =
+      schema::Body<v1::BrokerDescription>(*core.space().Find(schema::kBroker, schema::kLeaderKey));
+  auto ids = schema::Body<v1::BrokerDescription>(backed_up).pool_ids();
+  // Keep the present ids too, since workers that have already joined know the pool by them.
+  for (const std::string& id : description.pool_ids()) {
+    if (std::ranges::count(ids, id) == 0) *ids.Add() = id;
+  }
+  *description.mutable_pool_ids() = std::move(ids);
+  PutTuple(core, schema::kBroker, schema::kLeaderKey, description);
 }
 
 }  // namespace
@@ -52,22 +61,21 @@ void BackupService::AddMethods(rpc::Methods& methods) {
     const std::string name = RandomId();
     rpc::Stream::Handlers handlers =
         Receive<v1::BackupRequest>(stream, /*streaming=*/false, [=, this](const auto&) {
-          const absl::StatusOr<v1::BackupContents> contents = Begin(name);
+          const absl::StatusOr<v1::BackupContents> contents = BeginBackup(name);
           if (!contents.ok()) return stream->Finish(contents.status());
           stream->Send(*contents);
         });
-    handlers.on_close = [this, name](const absl::Status&) { End(name); };
+    handlers.on_close = [this, name](const absl::Status&) { EndBackup(name); };
     return handlers;
   };
   methods[Method("ReadBackup")] = Unary<v1::BackupRequest>(
-      [this](const StreamPtr& stream, const auto& request) { Reply(*stream, Page(request)); });
-  methods[Method("Restore")] = Unary<v1::RestoreRequest>([this](const StreamPtr& stream,
-                                                                v1::RestoreRequest request) {
-    const absl::Status status = Gather(std::move(request));
-    if (!status.ok()) return stream->Finish(status);
-    parts_.journal.WhenDurable([stream] { Reply<v1::RestoreReply>(*stream, v1::RestoreReply()); },
-                               [stream](const absl::Status& why) { stream->Finish(why); });
-  });
+      [this](const StreamPtr& stream, const auto& request) { Reply(*stream, ReadPage(request)); });
+  methods[Method("Restore")] =
+      Unary<v1::RestoreRequest>([this](const StreamPtr& stream, v1::RestoreRequest request) {
+        const absl::Status status = ReceiveRestorePage(std::move(request));
+        if (!status.ok()) return stream->Finish(status);
+        ReplyWhenDurable<v1::RestoreReply>(parts_.journal, stream, v1::RestoreReply());
+      });
 }
 
 absl::Time BackupService::Turn(absl::Time now) {
@@ -75,7 +83,7 @@ absl::Time BackupService::Turn(absl::Time now) {
   return restore_.expiry;
 }
 
-absl::StatusOr<v1::BackupContents> BackupService::Begin(const std::string& name) {
+absl::StatusOr<v1::BackupContents> BackupService::BeginBackup(const std::string& name) {
   if (backups_.size() >= kMaxBackups) {
     return absl::ResourceExhaustedError(
         absl::StrCat(kMaxBackups, " backups are under way already; let one finish"));
@@ -89,7 +97,7 @@ absl::StatusOr<v1::BackupContents> BackupService::Begin(const std::string& name)
   for (const tuplespace::TupleRef& saved : tuples) {
     const tuplespace::TuplePtr tuple = saved.Load();
     parts_.blob_collector.Hold(*tuple);
-    for (const std::string& buffer : parts_.blob_collector.NamedBy(*tuple)) {
+    for (const std::string& buffer : parts_.blob_collector.ReferencedBy(*tuple)) {
       const std::optional<BlobStore::Stored> stored = parts_.blobs.Find(buffer);
       if (!stored || !listed.insert(buffer).second) continue;
       v1::Array& array = *contents.add_buffers();
@@ -107,14 +115,14 @@ absl::StatusOr<v1::BackupContents> BackupService::Begin(const std::string& name)
   return contents;
 }
 
-void BackupService::End(const std::string& name) {
+void BackupService::EndBackup(const std::string& name) {
   const auto backup = backups_.extract(name);
   if (backup.empty()) return;
   for (const tuplespace::TupleRef& saved : backup.mapped())
     parts_.blob_collector.Release(*saved.Load());
 }
 
-absl::StatusOr<v1::Tuples> BackupService::Page(const v1::BackupRequest& request) const {
+absl::StatusOr<v1::Tuples> BackupService::ReadPage(const v1::BackupRequest& request) const {
   const auto backup = backups_.find(request.backup());
   if (backup == backups_.end()) {
     return absl::AbortedError("the broker that began the backup has gone; take it again");
@@ -132,7 +140,7 @@ absl::Status BackupService::CheckPoolIsEmpty() const {
   bool used = false;
   parts_.core.space().Replay([&](const tuplespace::Change& change) {
     used |= !IsPoolType(change.tuple->type()) ||
-            IsAbout(*change.tuple, {schema::kRequest, schema::kResult, schema::kBuffer});
+            HasType(*change.tuple, {schema::kRequest, schema::kResult, schema::kBuffer});
   });
   if (!used) return absl::OkStatus();
   return absl::FailedPreconditionError(
@@ -140,11 +148,11 @@ absl::Status BackupService::CheckPoolIsEmpty() const {
       "--state folder, or in a cluster a new --pool");
 }
 
-absl::Status BackupService::Gather(v1::RestoreRequest request) {
+absl::Status BackupService::ReceiveRestorePage(v1::RestoreRequest request) {
   const tuplespace::Space& space = parts_.core.space();
   ENCKE_TRY(CheckName("the restore", request.restore()));
   ENCKE_TRY(parts_.journal.health());
-  // The answer to its commit was lost.
+  // The restore was committed, and the client is retrying because the answer was lost.
   if (space.Find(schema::kRestore, request.restore())) return absl::OkStatus();
   if (request.position() == 0) {
     ENCKE_TRY(CheckPoolIsEmpty());
@@ -166,41 +174,38 @@ absl::Status BackupService::Gather(v1::RestoreRequest request) {
         absl::StrCat("the backup has more tuples than the ", FormatBytes(space.capacity_bytes()),
                      " that this pool holds; in a cluster, raise etcd's quota and --etcd-quota"));
   }
-  return request.commit() ? Commit(std::exchange(restore_, {})) : absl::OkStatus();
+  return request.commit() ? CommitRestore(std::exchange(restore_, {})) : absl::OkStatus();
 }
 
-// A cluster's store has marked it already.
-void BackupService::MarkIfStored(const v1::Buffer& buffer, v1::Transaction& transaction) const {
-  if (!parts_.blobs.mirrored() && parts_.blobs.Find(buffer.array().buffer())) {
-    MarkStored(transaction, buffer.array());
-  }
-}
-
-// In one turn, and so in one batch.
-absl::Status BackupService::Commit(Restore restore) {
+// This runs within one turn, so the journal stores the whole restore atomically.
+absl::Status BackupService::CommitRestore(PendingRestore restore) {
   ENCKE_TRY(CheckPoolIsEmpty());
   for (const v1::Tuple& tuple : restore.tuples) ENCKE_TRY(CheckRestored(tuple));
   tuplespace::Space& space = parts_.core.space();
   ENCKE_ASSIGN(const uint64_t lease, space.GrantLease(tuplespace::kMinTtl, Now()));
   for (v1::Tuple& tuple : restore.tuples) {
-    // A token that has been revoked here since stays so.
-    if (tuple.type() == schema::kToken && IsRevoked(space.Find(schema::kToken, tuple.key())))
-      continue;
+    if (tuple.type() == schema::kToken) {
+      // A token that this pool has revoked stays revoked.
+      const auto present = FindBody<v1::Token>(space, schema::kToken, tuple.key());
+      if (present && present->revoked_unix_us() != 0) continue;
+    }
     if (tuple.type() == schema::kBroker) {
       AdoptIdentity(parts_.core, tuple);
       continue;
     }
     if (tuple.lease() != 0) tuple.set_lease(lease);
     v1::Transaction transaction;
-    if (tuple.type() == schema::kBuffer) MarkIfStored(schema::Body<v1::Buffer>(tuple), transaction);
+    // In a cluster, putting the buffer in the store has already written its `mirror` tuple.
+    if (tuple.type() == schema::kBuffer && !parts_.blobs.mirrored()) {
+      const v1::Array array = schema::Body<v1::Buffer>(tuple).array();
+      if (parts_.blobs.Find(array.buffer())) MarkStored(transaction, array);
+    }
     v1::Out& out = *transaction.add_operations()->mutable_out();
     out.set_replace(true);
     *out.mutable_tuple() = std::move(tuple);
     parts_.core.Commit(std::move(transaction));
   }
-  v1::Transaction mark;
-  schema::AddOut(mark, schema::kRestore, restore.name, v1::RestoreReply());
-  parts_.core.Commit(std::move(mark));
+  PutTuple(parts_.core, schema::kRestore, restore.name, v1::RestoreReply());
   return absl::OkStatus();
 }
 

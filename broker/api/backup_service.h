@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <string>
 #include <vector>
 
 #include "broker/scheduler/core.h"
@@ -12,7 +11,6 @@
 
 namespace encke::broker {
 
-// Used on the loop's thread.
 class BackupService {
  public:
   struct Parts {
@@ -24,31 +22,29 @@ class BackupService {
   explicit BackupService(const Parts& parts) : parts_(parts) {}
 
   void AddMethods(rpc::Methods& methods);
-  // Forgets a restore whose caller has gone. Returns when it next wants to run.
+  // Drops a restore whose client has gone silent. Returns when it must next run.
   absl::Time Turn(absl::Time now);
 
  private:
-  // One that has not been committed.
-  struct Restore {
+  struct PendingRestore {
     std::string name;
     std::vector<v1::Tuple> tuples;
     uint64_t bytes = 0;
     absl::Time expiry = absl::InfiniteFuture();
   };
 
-  absl::StatusOr<v1::BackupContents> Begin(const std::string& name);
-  void End(const std::string& name);
-  absl::StatusOr<v1::Tuples> Page(const v1::BackupRequest& request) const;
+  absl::StatusOr<v1::BackupContents> BeginBackup(const std::string& name);
+  void EndBackup(const std::string& name);
+  absl::StatusOr<v1::Tuples> ReadPage(const v1::BackupRequest& request) const;
 
-  absl::Status Gather(v1::RestoreRequest request);
+  absl::Status ReceiveRestorePage(v1::RestoreRequest request);
   absl::Status CheckPoolIsEmpty() const;
-  void MarkIfStored(const v1::Buffer& buffer, v1::Transaction& transaction) const;
-  absl::Status Commit(Restore restore);
+  absl::Status CommitRestore(PendingRestore restore);
 
   Parts parts_;
   // Tuples never change, so a backup shares them with the space.
   std::map<std::string, std::vector<tuplespace::TupleRef>> backups_;
-  Restore restore_;
+  PendingRestore restore_;
 };
 
 }  // namespace encke::broker

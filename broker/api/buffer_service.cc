@@ -5,7 +5,7 @@
 #include "broker/api/methods.h"
 #include "broker/changes.h"
 #include "broker/jobs/admission.h"
-#include "proto/schema.h"
+#include "broker/store/tuples.h"
 
 namespace encke::broker {
 namespace {
@@ -30,26 +30,24 @@ void BufferService::AddMethods(rpc::Methods& methods) {
   methods[Method("DropBuffers")] =
       Unary<v1::BufferNames>([this](const StreamPtr& stream, const auto& names) {
         if (!parts_.journal.health().ok()) return stream->Finish(parts_.journal.health());
-        parts_.journal.WhenDurable(
-            [stream, dropped = DropBuffers(parts_.core, stream->identity.user, names)] {
-              Reply(*stream, dropped);
-            },
-            [stream](const absl::Status& why) { stream->Finish(why); });
+        ReplyWhenDurable(parts_.journal, stream,
+                         DropBuffers(parts_.core, stream->identity.user, names));
       });
   methods[Method("MoveBuffer")] = [this](const StreamPtr& stream) {
     const auto key = std::make_shared<std::string>();
     rpc::Stream::Handlers handlers =
         Receive<v1::Move>(stream, /*streaming=*/false, [this, stream, key](const v1::Move& move) {
-          const absl::StatusOr<std::string> begun = Begin(stream, move);
+          const absl::StatusOr<std::string> begun = BeginMove(stream, move);
           if (!begun.ok()) return stream->Finish(begun.status());
           *key = *begun;
         });
-    handlers.on_close = [this, stream, key](const absl::Status&) { Leave(*key, stream); };
+    handlers.on_close = [this, stream, key](const absl::Status&) { RemoveWaiter(*key, stream); };
     return handlers;
   };
 }
 
-absl::StatusOr<std::string> BufferService::Begin(const StreamPtr& stream, const v1::Move& asked) {
+absl::StatusOr<std::string> BufferService::BeginMove(const StreamPtr& stream,
+                                                     const v1::Move& asked) {
   tuplespace::Space& space = parts_.core.space();
   ENCKE_ASSIGN(const v1::Move move, CheckMove(parts_.core, stream->identity.user, asked));
   std::string key = KeyOf(move);
@@ -67,9 +65,9 @@ absl::StatusOr<std::string> BufferService::Begin(const StreamPtr& stream, const 
     ENCKE_TRY(CheckRoom(space));
     // Only a put leaves a tuple behind, and a user at its limit must still be able to read.
     const uint64_t space_bytes = move.kind() == v1::Move::PUT ? move.ByteSizeLong() : 0;
-    ENCKE_TRY(parts_.quotas.CheckRoom(
+    ENCKE_TRY(parts_.quotas.CheckQuota(
         stream->identity, {.space_bytes = space_bytes, .buffer_bytes = move.array().size_bytes()}));
-    ENCKE_TRY(parts_.holders.Expect(move.user(), move.holder(), Now()));
+    ENCKE_TRY(parts_.holders.EnsureLease(move.user(), move.holder(), Now()));
     v1::Transaction transaction;
     schema::AddOut(transaction, schema::kMove, key, move);
     ENCKE_TRY(space.Apply(std::move(transaction)).status());
@@ -79,17 +77,15 @@ absl::StatusOr<std::string> BufferService::Begin(const StreamPtr& stream, const 
   return key;
 }
 
-// A move ends with the last call that waits for it, unless it saves a buffer from a drain.
-void BufferService::Leave(const std::string& key, const StreamPtr& stream) {
+// A move is cancelled once no call waits for it, unless the broker itself asked for it.
+void BufferService::RemoveWaiter(const std::string& key, const StreamPtr& stream) {
   const auto found = waiting_.find(key);
   if (found == waiting_.end() || std::erase(found->second, stream) == 0) return;
   if (!found->second.empty()) return;
   waiting_.erase(found);
   const tuplespace::TuplePtr move = parts_.core.space().Find(schema::kMove, key);
-  if (!move || schema::HasField(*move, schema::kDrainsField)) return;
-  v1::Transaction transaction;
-  schema::AddRemove(transaction, schema::kMove, key);
-  parts_.core.Commit(std::move(transaction));
+  if (move && !schema::HasField(*move, schema::kDrainsField))
+    RemoveTuple(parts_.core, schema::kMove, key);
 }
 
 void BufferService::Observe(const tuplespace::Change& change) {
@@ -108,15 +104,11 @@ void BufferService::Observe(const tuplespace::Change& change) {
 }
 
 void BufferService::MarkObserved(const std::string& key) {
-  // From the space, which may be ahead of the catalog.
-  const tuplespace::TuplePtr tuple = parts_.core.space().Find(schema::kBuffer, key);
-  if (!tuple) return;
-  auto buffer = schema::Body<v1::Buffer>(*tuple);
-  if (buffer.observed() || buffer.job().empty()) return;
-  buffer.set_observed(true);
-  v1::Transaction transaction;
-  schema::AddPut(transaction, schema::kBuffer, key, buffer);
-  parts_.core.Commit(std::move(transaction));
+  // This reads the space, which may be ahead of the catalog.
+  auto buffer = FindBody<v1::Buffer>(parts_.core.space(), schema::kBuffer, key);
+  if (!buffer || buffer->observed() || buffer->job().empty()) return;
+  buffer->set_observed(true);
+  PutTuple(parts_.core, schema::kBuffer, key, *buffer);
 }
 
 void BufferService::Answer(const v1::Move& move, const Streams& streams) {
@@ -130,13 +122,13 @@ void BufferService::Answer(const v1::Move& move, const Streams& streams) {
     *outcome.mutable_traffic() = move.traffic();
     if (move.kind() != v1::Move::COPY) MarkObserved(KeyOf(*buffer));
   }
-  const auto reply = [streams, event] {
-    for (const StreamPtr& stream : streams) Reply(*stream, event);
-  };
-  if (move.kind() != v1::Move::PUT) return reply();
-  parts_.journal.WhenDurable(reply, [streams](const absl::Status& why) {
-    for (const StreamPtr& stream : streams) stream->Finish(why);
-  });
+  for (const StreamPtr& stream : streams) {
+    if (move.kind() == v1::Move::PUT) {
+      ReplyWhenDurable(parts_.journal, stream, event);
+    } else {
+      Reply(*stream, event);
+    }
+  }
 }
 
 }  // namespace encke::broker

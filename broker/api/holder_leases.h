@@ -1,8 +1,6 @@
-// The leases that tie buffers to the clients that hold them. A client that has closed its stream or
-// died loses its buffers in seconds. One that was silent first is probably suspended, and does not.
+// The leases that tie pool buffers to their holders. A client that closes its stream or dies loses
+// its buffers in seconds. One that fell silent first is probably suspended, and keeps them longer.
 #pragma once
-
-#include <string>
 
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
@@ -14,41 +12,41 @@
 namespace encke::broker {
 
 // After its stream has closed, a client has this long to come back on another.
-inline constexpr absl::Duration kCallerGrace = absl::Seconds(5);
-// After a restart, this is how long clients have to come back for their attached jobs.
-inline constexpr absl::Duration kCallerLease = absl::Seconds(30);
+inline constexpr absl::Duration kReconnectGrace = absl::Seconds(5);
+// The time of a call's lease, and so how long clients have to reconnect after a broker restarts.
+inline constexpr absl::Duration kClientLeaseTime = absl::Seconds(30);
 
 class HolderLeases {
  public:
   HolderLeases(Core& core, absl::Duration silent_client, const Limit& user_holders);
 
-  // Lets the holder's buffers last as long as the caller.
-  absl::Status Attach(const std::string& holder, const JobCall& caller, absl::Time now);
-  // Sees that they last until the holder's own stream can have come.
-  absl::Status Expect(const std::string& user, const std::string& holder, absl::Time now);
-  // 0 unless it is attached to this caller.
-  uint64_t LeaseOf(const std::string& holder, const JobCall& caller) const;
-  // The caller's stream has closed.
-  void Detach(const JobCall& caller, absl::Time now);
-  // Renews the leases of open streams. Returns when it next wants to run.
-  absl::Time Advance(absl::Time now);
+  // Keeps the holder's buffers for as long as the call is open.
+  absl::Status Attach(const std::string& holder, const JobCall& call, absl::Time now);
+  // Gives a new holder a short lease, which keeps its buffers until its own stream attaches.
+  absl::Status EnsureLease(const std::string& user, const std::string& holder, absl::Time now);
+  // 0 unless the holder is attached to this call.
+  uint64_t LeaseOf(const std::string& holder, const JobCall& call) const;
+  // The call has closed.
+  void Detach(const JobCall& call, absl::Time now);
+  // Renews the leases of open calls. Returns when it must next run.
+  absl::Time Turn(absl::Time now);
 
  private:
   struct Attachment {
-    const JobCall* caller = nullptr;
+    const JobCall* call = nullptr;
     uint64_t lease = 0;
   };
 
-  absl::StatusOr<uint64_t> Grant(const std::string& user, const std::string& holder,
-                                 absl::Time now);
+  absl::StatusOr<uint64_t> CreateHolder(const std::string& user, const std::string& holder,
+                                        absl::Time now);
   void Write(const std::string& holder, uint64_t lease, bool closed);
 
   Core& core_;
   const absl::Duration silent_client_;
   const Limit user_holders_;
-  // Ordered, so that a simulation repeats.
+  // By holder. Ordered, so that a simulation is deterministic.
   absl::btree_map<std::string, Attachment> attached_;
-  absl::flat_hash_map<const JobCall*, absl::btree_set<std::string>> by_caller_;
+  absl::flat_hash_map<const JobCall*, absl::btree_set<std::string>> by_call_;
   absl::Time next_renewal_ = absl::InfinitePast();
 };
 

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -17,11 +16,10 @@ class JobCall {
   JobCall(std::shared_ptr<rpc::Stream> stream, bool streaming)
       : stream_(std::move(stream)), streaming_(streaming) {}
 
-  // Only a stream can be asked for inputs, or told how its jobs stand.
+  // Only a Run stream can be asked for inputs, or told that a job is blocked.
   bool streaming() const { return streaming_; }
   const rpc::Identity& identity() const { return stream_->identity; }
   bool closed() const { return !stream_->listening(); }
-  size_t unanswered() const { return unanswered_; }
   size_t backlog_bytes() const { return stream_->backlog_bytes(); }
   absl::Time last_heard() const { return last_heard_; }
 

@@ -1,22 +1,23 @@
-// What the broker can tell of jobs and devices, and the operator's changes to them.
+// Looks up, lists, cancels and forgets jobs, and lists and drains devices.
 #pragma once
 
-#include <string>
-
-#include "absl/status/statusor.h"
 #include "broker/scheduler/core.h"
 #include "encke/v1/broker.pb.h"
+#include "rpc/identity.h"
 
 namespace encke::broker {
 
-// The key of a job that has a request or a result. Otherwise NOT_FOUND.
-absl::StatusOr<std::string> FindJob(Core& core, const std::string& user, const std::string& id);
+// The job's `request` or `result` tuple. NOT_FOUND if it has neither.
+absl::StatusOr<tuplespace::TuplePtr> FindJob(Core& core, const std::string& user,
+                                             const std::string& id);
 
 absl::StatusOr<v1::Job> GetJob(Core& core, const std::string& user, const v1::JobName& name);
 absl::StatusOr<v1::Job> CancelJob(Core& core, const std::string& user, const v1::JobName& name,
                                   const char* why);
 absl::StatusOr<v1::Explanation> ExplainJob(Core& core, const std::string& user,
                                            const v1::JobName& name);
+absl::StatusOr<v1::JobList> ListJobs(Core& core, const rpc::Identity& caller,
+                                     const v1::ListJobsRequest& request);
 
 absl::Status MarkFetched(Core& core, const std::string& user, const v1::Receipts& receipts);
 absl::StatusOr<v1::JobNames> ForgetJobs(Core& core, const std::string& user,

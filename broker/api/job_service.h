@@ -1,22 +1,18 @@
-// The methods of encke.v1.Broker, but for those of buffers.
+// The methods of encke.v1.Broker for kernels, jobs, devices and models.
 #pragma once
 
 #include <functional>
-#include <memory>
-#include <string>
 
 #include "broker/access/output_budget.h"
 #include "broker/api/holder_leases.h"
 #include "broker/api/job_waiters.h"
 #include "broker/api/kernel_library.h"
 #include "broker/api/model_fitter.h"
-#include "broker/scheduler/core.h"
 #include "broker/store/blob_collector.h"
 #include "rpc/server.h"
 
 namespace encke::broker {
 
-// Used on the loop's thread.
 class JobService {
  public:
   struct Parts {
@@ -25,7 +21,7 @@ class JobService {
     KernelLibrary& kernels;
     JobWaiters& waiters;
     HolderLeases& holders;
-    const BlobStore& buffers;
+    const BlobStore& blobs;
     BlobCollector& blob_collector;
     UserQuotas& quotas;
     OutputBudget& outputs;
@@ -41,27 +37,25 @@ class JobService {
   using RequestCallback = std::function<void(absl::StatusOr<v1::Request>)>;
 
   void AddJobMethods(rpc::Methods& methods);
-  void AddResultMethods(rpc::Methods& methods);
-  // A method whose `answer`, to a call and its request, needs no wait but for the disk.
+  // A unary method whose `answer` returns the reply at once. It is sent when the space is durable.
   template <typename Request, typename Answer>
   rpc::Acceptor Query(Answer answer);
   // A method that submits or awaits jobs.
   template <typename Request, typename Handle>
-  rpc::Acceptor Awaiting(bool streaming, Handle handle);
+  rpc::Acceptor JobCallMethod(bool streaming, Handle handle);
 
-  // Reads the kernels first, if the submission has new ones.
-  void Check(const rpc::Identity& who, v1::Submission submission, RequestCallback callback);
-  absl::StatusOr<v1::Request> CheckPrepared(const std::string& user,
-                                            v1::Submission submission) const;
-  void Submit(const JobCallPtr& caller, uint64_t tag, v1::Submission submission);
-  absl::Status Enqueue(const JobCallPtr& caller, uint64_t tag, v1::Request request);
-  absl::Status CheckInputs(const JobCall& caller, const v1::Request& request) const;
-  void Acknowledge(const JobCallPtr& caller, uint64_t tag, const std::string& id);
-  void Wait(const JobCallPtr& caller, uint64_t tag, const v1::JobName& name);
-  v1::Explanation DryRun(const v1::Request& request);
+  // Validates a submission and makes its request, after having any new kernels read.
+  void BuildRequest(const rpc::Identity& who, v1::Submission submission, RequestCallback callback);
+  absl::StatusOr<v1::Request> BuildFromHashes(const std::string& user,
+                                              v1::Submission submission) const;
+  void Submit(const JobCallPtr& call, uint64_t tag, v1::Submission submission);
+  absl::Status Enqueue(const JobCallPtr& call, uint64_t tag, v1::Request request);
+  absl::Status CheckInputs(const JobCall& call, const v1::Request& request) const;
+  void Acknowledge(const JobCallPtr& call, uint64_t tag, const std::string& id);
+  void Wait(const JobCallPtr& call, uint64_t tag, const v1::JobName& name);
 
   Parts parts_;
-  // Of answers that wait for the disk.
+  // The size of each user's answers that wait for the disk.
   Quota unsent_bytes_;
 };
 

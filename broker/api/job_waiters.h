@@ -3,8 +3,6 @@
 
 #include <deque>
 #include <list>
-#include <memory>
-#include <string>
 #include <vector>
 
 #include "absl/container/btree_map.h"
@@ -18,11 +16,11 @@
 namespace encke::broker {
 
 struct Waiter {
-  std::shared_ptr<JobCall> caller;
+  std::shared_ptr<JobCall> call;
   uint64_t tag = 0;
-  // It holds the job's inputs, and would submit the job again if the broker lost it.
+  // This call submitted the job, has its inputs, and would submit it again if the broker lost it.
   bool submitter = false;
-  // The rest is set by JobWaiters.
+  // JobWaiters sets the rest. `checked` means that TellIfBlocked has seen this waiter.
   bool checked = false;
   bool told_blocked = false;
   Quota::Charge charge;
@@ -33,22 +31,22 @@ class JobWaiters {
   JobWaiters(Core& core, tuplespace::Journal& journal, const Limits& limits);
 
   // Submitters count apart from other waiters, so that no number of waits refuses a submission.
-  absl::Status CheckRoom(const JobCall& caller, bool submitter) const;
-  // Answers when the job has a result, which it may have already. It has that or a request.
+  absl::Status CheckWaitLimit(const JobCall& call, bool submitter) const;
+  // Answers once the job has a result, which may be at once. The job must exist.
   void Add(const std::string& key, Waiter waiter);
-  // The lease of the caller's attached jobs.
-  absl::StatusOr<uint64_t> LeaseOf(const JobCall& caller, absl::Time now);
-  // The caller has gone. Its jobs wait a little for it to come back on another call.
-  void Drop(const JobCall& caller, absl::Time now);
+  // The lease of the call's attached jobs, which is granted on first use.
+  absl::StatusOr<uint64_t> LeaseOf(const JobCall& call, absl::Time now);
+  // The call has closed. Its jobs last a little longer, so that the client can reconnect.
+  void Drop(const JobCall& call, absl::Time now);
 
-  // For a settled core. Renews leases, sends results that have waited, and tells waiters of jobs
-  // that no device can run. Returns when it next wants to run.
-  absl::Time Advance(absl::Time now);
+  // Renews leases, sends queued results, and tells waiters if no device can run their jobs. The
+  // core must be settled. Returns when it must next run.
+  absl::Time Turn(absl::Time now);
 
  private:
   // The waiters of one job, in the order of their arrival.
   using Group = std::list<Waiter>;
-  struct Interest {
+  struct CallState {
     uint64_t lease = 0;
     // By job.
     absl::flat_hash_map<std::string, absl::InlinedVector<Group::iterator, 1>> waiters;
@@ -58,31 +56,31 @@ class JobWaiters {
     tuplespace::TupleRef result;
     Quota::Charge charge;
   };
-  // Results wait here while their caller is behind, since the stream would hold them in memory.
-  struct Outbox {
-    std::shared_ptr<JobCall> caller;
+  // Results queue here while their client reads slowly, since the stream would hold them in memory.
+  struct ResultQueue {
+    std::shared_ptr<JobCall> call;
     std::deque<Delivery> deliveries;
   };
 
   void Observe(const tuplespace::Change& change);
   void DeliverWhenDurable(const Waiter& waiter, tuplespace::TupleRef result);
   void Deliver(const Waiter& waiter, const tuplespace::TupleRef& result);
-  // Returns whether it is then empty.
-  bool Flush(Outbox& outbox);
+  // Sends as many results as it may. Returns whether the queue is then empty.
+  bool Flush(ResultQueue& queue);
   void TellIfBlocked(const std::string& key, Group& group, bool only_new) const;
 
   Core& core_;
   tuplespace::Journal& journal_;
-  // Ordered, so that a simulation repeats.
+  // By job. Ordered, so that a simulation is deterministic.
   absl::btree_map<std::string, Group> groups_;
   const Limit user_streams_;
-  Quota submitters_;
-  Quota others_;
-  absl::flat_hash_map<const JobCall*, Interest> interests_;
-  absl::flat_hash_map<const JobCall*, Outbox> outboxes_;
-  // By job. The space would give each wait for a finished job a copy of its own.
+  Quota submissions_;
+  Quota waits_;
+  absl::flat_hash_map<const JobCall*, CallState> calls_;
+  absl::flat_hash_map<const JobCall*, ResultQueue> result_queues_;
+  // By job. Waits for one finished job share its result, which the space would copy for each.
   absl::flat_hash_map<std::string, tuplespace::TupleRef> shared_results_;
-  // By user, in this turn.
+  // The bytes of results that each user has been sent in this turn.
   absl::flat_hash_map<std::string, uint64_t> sent_bytes_;
   // Some results wait only because their user has had its share of this turn.
   bool over_share_ = false;

@@ -3,41 +3,38 @@
 
 #include <deque>
 #include <functional>
-#include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
 #include "base/quota.h"
 #include "broker/access/user_quotas.h"
-#include "broker/scheduler/core.h"
 #include "broker/store/blob_store.h"
 #include "encke/v1/broker.pb.h"
 #include "rpc/background.h"
 
 namespace encke::broker {
 
-// As kernels::Read.
+// The signature of kernels::Read, for which the simulation has a substitute.
 using KernelReader = std::function<absl::StatusOr<v1::Reading>(const v1::KernelSource&)>;
 
-// Used on the loop's thread.
 class KernelLibrary {
  public:
   using Callback = std::function<void(const absl::StatusOr<v1::PreparedKernel>&)>;
 
-  // Without `read`, it runs the real reader.
+  // If `read` is null, the real reader is used.
   KernelLibrary(Core& core, rpc::Loop& loop, const BlobStore& store, UserQuotas& quotas,
                 const Limits& limits, KernelReader read);
 
-  // Calls back at once if the source is known or wrong, and otherwise once it has been read.
-  // Meanwhile the memory that the callback keeps counts against the sender.
+  // Calls back at once if the source is known or invalid, and otherwise once it has been read.
+  // Until then `callback_bytes`, the memory that the callback holds, counts against the sender.
   void Prepare(const rpc::Identity& who, v1::KernelSource source, uint64_t callback_bytes,
                Callback callback);
-  // Without the program's text. Null if there is no such kernel.
+  // The result lacks the program's text. Null if there is no such kernel.
   const v1::Reading* Find(const std::string& hash) const;
 
  private:
-  struct Unread {
+  struct PendingRead {
     std::string hash;
     v1::KernelSource source;
     rpc::Identity sender;
@@ -49,18 +46,19 @@ class KernelLibrary {
   };
   // One user's new kernels. Users share no reads, so one's queue or limit never holds up another.
   struct Queue {
-    std::deque<Unread> unstarted;
+    std::deque<PendingRead> unstarted;
     unsigned started = 0;
     // By hash.
     absl::flat_hash_map<std::string, std::vector<Waiting>> waiting;
   };
 
   void Observe(const tuplespace::Change& change);
-  // Null if there is none, or an older reader made it.
+  // Like Find, but null if an older revision of the reader made the reading.
   const v1::Reading* FindCurrent(const std::string& hash) const;
   void StartReads(Queue& queue);
-  void Deliver(Unread unread, absl::StatusOr<v1::Reading> reading);
-  absl::StatusOr<v1::PreparedKernel> Keep(Unread unread, absl::StatusOr<v1::Reading> reading);
+  void FinishRead(PendingRead pending, absl::StatusOr<v1::Reading> reading);
+  absl::StatusOr<v1::PreparedKernel> StoreKernel(PendingRead pending,
+                                                 absl::StatusOr<v1::Reading> reading);
 
   Core& core_;
   const BlobStore& store_;

@@ -1,11 +1,9 @@
-// What the broker's gRPC methods share.
+// Helpers that parse requests and send replies, for the broker's gRPC methods.
 #pragma once
-
-#include <memory>
-#include <string>
 
 #include "base/status.h"
 #include "rpc/server.h"
+#include "tuplespace/journal.h"
 
 namespace encke::broker {
 
@@ -19,7 +17,15 @@ void Reply(rpc::Stream& stream, const absl::StatusOr<Message>& reply) {
   stream.Finish(reply.status());
 }
 
-// Parses a call's messages for `handle`. Unless it is streaming, there is exactly one.
+// Replies once this turn's changes are durable, or fails if the journal gives up on them.
+template <typename Message>
+void ReplyWhenDurable(tuplespace::Journal& journal, const StreamPtr& stream,
+                      absl::StatusOr<Message> reply) {
+  journal.WhenDurable([stream, reply = std::move(reply)] { Reply(*stream, reply); },
+                      [stream](const absl::Status& why) { stream->Finish(why); });
+}
+
+// Parses a call's messages for `handle`. A call that is not `streaming` must have exactly one.
 template <typename Request, typename Handle>
 rpc::Stream::Handlers Receive(const StreamPtr& stream, bool streaming, const Handle& handle) {
   const auto count = std::make_shared<size_t>(0);

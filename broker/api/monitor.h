@@ -1,9 +1,8 @@
-// Counts what happens in the pool for those who watch it, and logs what happens to jobs.
+// Keeps the statistics for `encke top`, the web page and the metrics, and logs job events.
 #pragma once
 
 #include <deque>
 #include <map>
-#include <string>
 #include <tuple>
 
 #include "broker/scheduler/core.h"
@@ -19,7 +18,7 @@ class Monitor {
   v1::PoolOverview OverviewFor(const rpc::Identity& caller, absl::Time now);
 
  private:
-  struct Tally {
+  struct DeviceStats {
     uint64_t attempts = 0;
     uint64_t failed_attempts = 0;
     double busy_seconds = 0;
@@ -39,13 +38,13 @@ class Monitor {
                                       absl::Time now) const;
 
   Core& core_;
-  // Only its counts and histograms.
+  // Only the counts and histograms are set.
   v1::PoolOverview totals_;
-  absl::flat_hash_map<std::string, Tally> by_device_;
+  absl::flat_hash_map<std::string, DeviceStats> by_device_;
   std::map<RailKey, v1::PoolOverview::RailUse> rails_;
   // Newest first.
   std::deque<v1::PoolOverview::Failover> failovers_;
-  // The last change took away a tuple that the next replaces.
+  // The previous change removed a tuple that the next change replaces.
   bool replacing_ = false;
 };
 

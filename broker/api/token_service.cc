@@ -12,14 +12,14 @@
 namespace encke::broker {
 namespace {
 
-// Those that have ended count too, since they are kept to say why they are refused.
+// Expired and revoked tokens count too, since they are kept to explain why they are refused.
 constexpr size_t kMaxTokens = 100'000;
 constexpr size_t kRecordsPerPage = 2000;
 constexpr double kMaxLifetimeSeconds = 100.0 * 365 * 86400;
 
 // A page token is the id of the last tuple listed. `add` takes a list and a tuple.
 template <typename List, typename Add>
-rpc::Acceptor Paging(const tuplespace::Space& space, const char* type, Add add) {
+rpc::Acceptor PagedList(const tuplespace::Space& space, const char* type, Add add) {
   return Unary<v1::PageRequest>([&space, type, add](const StreamPtr& stream, const auto& page) {
     uint64_t after_id = 0;
     if (!page.page_token().empty() && !absl::SimpleAtoi(page.page_token(), &after_id)) {
@@ -64,7 +64,7 @@ TokenService::TokenService(const Parts& parts) : parts_(parts) {
     if (!Written(change)) return;
     ++count_;
     parts_.authorizer->NoteToken(change.tuple->key(),
-                                 EndOf(schema::Body<v1::Token>(*change.tuple)));
+                                 ValidUntil(schema::Body<v1::Token>(*change.tuple)));
   });
 }
 
@@ -82,8 +82,7 @@ void TokenService::AddMethods(rpc::Methods& methods) {
   const auto answer = [this](const StreamPtr& stream, absl::StatusOr<v1::Token> token) {
     if (!token.ok()) return stream->Finish(token.status());
     token->clear_secret_hash();
-    parts_.journal.WhenDurable([stream, token] { Reply(*stream, token); },
-                               [stream](const absl::Status& why) { stream->Finish(why); });
+    ReplyWhenDurable(parts_.journal, stream, std::move(token));
   };
   methods[Method("CreateToken")] =
       Unary<v1::CreateTokenRequest>([=, this](const StreamPtr& stream, const auto& asked) {
@@ -95,16 +94,16 @@ void TokenService::AddMethods(rpc::Methods& methods) {
       });
   const tuplespace::Space& space = parts_.core.space();
   methods[Method("ListTokens")] =
-      Paging<v1::TokenList>(space, schema::kToken, [](auto& list, const v1::Tuple& tuple) {
+      PagedList<v1::TokenList>(space, schema::kToken, [](auto& list, const v1::Tuple& tuple) {
         (*list.add_tokens() = schema::Body<v1::Token>(tuple)).clear_secret_hash();
       });
   methods[Method("ListAudit")] =
-      Paging<v1::AuditList>(space, schema::kAudit, [](auto& list, const v1::Tuple& tuple) {
+      PagedList<v1::AuditList>(space, schema::kAudit, [](auto& list, const v1::Tuple& tuple) {
         *list.add_records() = schema::Body<v1::AuditRecord>(tuple);
       });
 }
 
-absl::Status TokenService::CheckCanChange() const {
+absl::Status TokenService::CheckHasAuthority() const {
   if (parts_.authority != nullptr) return absl::OkStatus();
   return absl::FailedPreconditionError(
       "this broker has no authority; run `encke init` with its --state, and start it again");
@@ -112,7 +111,7 @@ absl::Status TokenService::CheckCanChange() const {
 
 absl::StatusOr<v1::Token> TokenService::Create(const rpc::Stream& call,
                                                const v1::CreateTokenRequest& request) {
-  ENCKE_TRY(CheckCanChange());
+  ENCKE_TRY(CheckHasAuthority());
   ENCKE_TRY(parts_.journal.health());
   ENCKE_TRY(CheckTokenRequest(request));
   if (count_ >= kMaxTokens) {
@@ -120,7 +119,7 @@ absl::StatusOr<v1::Token> TokenService::Create(const rpc::Stream& call,
   }
   v1::Token token =
       trust::MintToken(request.role(), request.name(), parts_.authority->certificate());
-  // Without a name, its holder is a user of its own.
+  // A token without a name is a new user.
   if (token.name().empty() && token.role() != v1::Token::WORKER) token.set_name(token.id());
   if (request.lifetime_seconds() > 0) {
     token.set_expires_unix_us(absl::ToUnixMicros(After(absl::Seconds(request.lifetime_seconds()))));
@@ -130,9 +129,9 @@ absl::StatusOr<v1::Token> TokenService::Create(const rpc::Stream& call,
   return token;
 }
 
-// Even while the disk fails: the token is refused at once, and that is saved when it can be.
+// This works even while commits fail: the token is refused at once, and saved as revoked later.
 absl::StatusOr<v1::Token> TokenService::Revoke(const rpc::Stream& call, const v1::TokenName& name) {
-  ENCKE_TRY(CheckCanChange());
+  ENCKE_TRY(CheckHasAuthority());
   const tuplespace::TuplePtr stored = parts_.core.space().Find(schema::kToken, name.id());
   if (!stored)
     return absl::NotFoundError(

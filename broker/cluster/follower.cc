@@ -6,7 +6,7 @@
 #include "broker/access/authentication.h"
 #include "broker/api/methods.h"
 #include "broker/jobs/job_record.h"
-#include "proto/schema.h"
+#include "broker/store/tuples.h"
 #include "rpc/broker_list.h"
 #include "rpc/method_router.h"
 #include "tuplespace/service/reply_stream.h"
@@ -14,7 +14,7 @@
 namespace encke::broker {
 namespace {
 
-// How much of one call may wait here for the wire, in each direction.
+// How much of one call may be buffered here, in each direction.
 constexpr size_t kRelayWindowBytes = 4 * kMiB;
 
 bool OnlyReads(const v1::JobName& /*name*/) { return true; }
@@ -22,7 +22,7 @@ bool OnlyReads(const v1::JobName& /*name*/) { return true; }
 bool OnlyReads(const v1::Transaction& transaction) {
   const auto& operations = transaction.operations();
   return !operations.empty() && transaction.wait_seconds() == 0 &&
-         std::all_of(operations.begin(), operations.end(), std::mem_fn(&v1::Operation::has_rd));
+         std::ranges::all_of(operations, &v1::Operation::has_rd);
 }
 
 std::optional<v1::TransactionReply> ReadTuples(tuplespace::Space& space, const rpc::Identity& who,
@@ -44,9 +44,7 @@ std::optional<v1::TransactionReply> ReadTuples(tuplespace::Space& space, const r
 
 std::optional<v1::Job> FinishedJob(const tuplespace::Space& space, const rpc::Identity& who,
                                    const v1::JobName& name) {
-  const tuplespace::TuplePtr result =
-      space.Find(schema::kResult, schema::JobKey(who.user, name.id()));
-  return result ? std::optional(schema::Body<v1::Job>(*result)) : std::nullopt;
+  return FindBody<v1::Job>(space, schema::kResult, schema::JobKey(who.user, name.id()));
 }
 
 std::optional<v1::Explanation> ExplainFinished(const tuplespace::Space& space,
@@ -64,7 +62,7 @@ std::optional<v1::Explanation> ExplainFinished(const tuplespace::Space& space,
 rpc::ChannelOptions OptionsForLeader(const trust::Authority* authority) {
   rpc::ChannelOptions options{.fail_fast = true};
   if (authority == nullptr) return options;
-  // It was made from a certificate, so it converts back.
+  // The DER was made from a certificate, so the conversion cannot fail.
   options.tls = {.authorities = trust::CertificateFromDer(authority->certificate()).value_or(""),
                  .server_name = trust::kBrokerName};
   return options;
@@ -106,41 +104,35 @@ StreamPtr Follower::CallLeader(const std::string& method, const StreamPtr& calle
     claim.token = authority_->local_credential().Bearer();
   }
   const auto self = std::make_shared<std::weak_ptr<rpc::Stream>>();
-  StreamPtr onward =
-      leader_.Open(method,
-                   {.on_message = [this, self, caller](
-                                      const auto& bytes) { Forward(self->lock(), caller, bytes); },
-                    .on_close =
-                        [caller](const absl::Status& end) {
-                          const bool lost = absl::IsUnavailable(end) || absl::IsCancelled(end);
-                          caller->Finish(lost ? rpc::ChoosingLeader() : end);
-                        }},
-                   absl::InfiniteFuture(), &claim);
-  *self = onward;
-  return onward;
+  const auto on_message = [=, this](const auto& bytes) { Forward(self->lock(), caller, bytes); };
+  const auto on_close = [caller](const absl::Status& end) {
+    const bool lost = absl::IsUnavailable(end) || absl::IsCancelled(end);
+    caller->Finish(lost ? rpc::ChoosingLeader() : end);
+  };
+  StreamPtr upstream = leader_.Open(method, {on_message, on_close}, absl::InfiniteFuture(), &claim);
+  *self = upstream;
+  return upstream;
 }
 
-rpc::Acceptor Follower::Relaying(const std::string& method) {
-  return [this, method](const StreamPtr& caller) -> rpc::Stream::Handlers {
-    const StreamPtr onward = CallLeader(method, caller);
-    return {.on_message = [this, caller,
-                           onward](const std::string& bytes) { Forward(caller, onward, bytes); },
-            .on_close = [onward](const absl::Status&) { onward->Cancel(); },
-            .on_half_close = [onward] { onward->Finish(absl::OkStatus()); }};
-  };
+rpc::Stream::Handlers Follower::Relay(const std::string& method, const StreamPtr& caller) {
+  const StreamPtr upstream = CallLeader(method, caller);
+  return {.on_message = [=, this](const std::string& bytes) { Forward(caller, upstream, bytes); },
+          .on_close = [upstream](const absl::Status&) { upstream->Cancel(); },
+          .on_half_close = [upstream] { upstream->Finish(absl::OkStatus()); }};
 }
 
 template <typename Request, typename Answer>
 void Follower::AddRead(rpc::Methods& methods, const std::string& method, Answer answer) {
   methods[method] = [=, this](const StreamPtr& caller) {
-    // Only the handlers own it, so it also tells whether the call and this follower still exist.
-    const auto onward = std::make_shared<StreamPtr>();
-    const auto settle = [=, this, weak = std::weak_ptr(onward)](const Request& request, bool here) {
+    // Only the handlers own this, so its expiry shows that the call or the follower has gone.
+    const auto upstream = std::make_shared<StreamPtr>();
+    const auto serve = [=, this, weak = std::weak_ptr(upstream)](const Request& request,
+                                                                 bool locally) {
       const std::shared_ptr<StreamPtr> open = weak.lock();
       if (!open) return;
       const auto who = Authenticate(replica_.space(), authority_, caller->origin, Now());
-      here &= who.ok() && CheckRole(*who, method).ok() && caller->origin.claim.as_user.empty();
-      if (const auto reply = here ? answer(replica_.space(), *who, request) : std::nullopt) {
+      locally &= who.ok() && CheckRole(*who, method).ok() && caller->origin.claim.as_user.empty();
+      if (const auto reply = locally ? answer(replica_.space(), *who, request) : std::nullopt) {
         caller->Send(*reply);
         return caller->Finish(absl::OkStatus());
       }
@@ -149,12 +141,12 @@ void Follower::AddRead(rpc::Methods& methods, const std::string& method, Answer 
       (*open)->Finish(absl::OkStatus());
     };
     rpc::Stream::Handlers handlers =
-        Receive<Request>(caller, /*streaming=*/false, [this, settle](const Request& request) {
-          if (!OnlyReads(request)) return settle(request, false);
-          replica_.WhenCurrent([=](const absl::Status& current) { settle(request, current.ok()); });
+        Receive<Request>(caller, /*streaming=*/false, [this, serve](const Request& request) {
+          if (!OnlyReads(request)) return serve(request, false);
+          replica_.WhenCurrent([=](const absl::Status& current) { serve(request, current.ok()); });
         });
-    handlers.on_close = [onward](const absl::Status&) {
-      if (*onward) (*onward)->Cancel();
+    handlers.on_close = [upstream](const absl::Status&) {
+      if (*upstream) (*upstream)->Cancel();
     };
     return handlers;
   };
@@ -162,22 +154,24 @@ void Follower::AddRead(rpc::Methods& methods, const std::string& method, Answer 
 
 void Follower::AddMethods(rpc::Methods& methods) {
   for (const char* service : kServices) {
-    for (const std::string& method : rpc::MethodsOf(service)) methods[method] = Relaying(method);
+    for (const std::string& method : rpc::MethodsOf(service)) {
+      methods[method] = std::bind_front(&Follower::Relay, this, method);
+    }
   }
   AddRead<v1::Transaction>(methods, "encke.v1.TupleSpace.Transact", ReadTuples);
   AddRead<v1::JobName>(methods, Method("GetJob"), FinishedJob);
   AddRead<v1::JobName>(methods, Method("Wait"), FinishedJob);
   AddRead<v1::JobName>(methods, Method("Explain"), ExplainFinished);
   const auto identify = [this](rpc::Stream& caller) {
-    // This broker vouches for every caller without a token that it hands on.
+    // A caller without a token is relayed with this broker's credential, so only the owner may be.
     if (authority_ != nullptr && caller.origin.claim.token.empty() && !caller.origin.is_owner()) {
-      return TokenIsNeeded();
+      return TokenRequired();
     }
     caller.identity = PresumedIdentity(replica_.space(), authority_, caller.origin);
     return absl::OkStatus();
   };
   for (auto& [method, accept] : methods)
-    accept = calls_.Limited(method, identify, std::move(accept));
+    accept = calls_.WithLimits(method, identify, std::move(accept));
 }
 
 }  // namespace encke::broker

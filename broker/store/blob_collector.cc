@@ -6,14 +6,14 @@
 
 namespace encke::broker {
 
-std::vector<std::string> BlobCollector::NamedBy(const v1::Tuple& tuple) const {
+std::vector<std::string> BlobCollector::ReferencedBy(const v1::Tuple& tuple) const {
   std::vector<std::string> buffers;
   if (tuple.type() == schema::kBuffer) {
     const auto buffer = schema::Body<v1::Buffer>(tuple);
     if (buffer.array().has_buffer()) buffers.push_back(buffer.array().buffer());
   }
   if (tuple.type() == schema::kMirror && !store_.mirrored()) buffers.push_back(tuple.key());
-  // Only staged jobs have any, and parsing every other job would be wasted.
+  // Only staged tuples refer to buffers, so the others need not be parsed.
   if (!schema::HasField(tuple, schema::kStagedField)) return buffers;
   if (tuple.type() == schema::kRequest || tuple.type() == schema::kRecipe) {
     const auto request = schema::Body<v1::Request>(tuple);
@@ -37,38 +37,38 @@ void BlobCollector::Observe(const tuplespace::Change& change) {
 }
 
 void BlobCollector::Hold(const v1::Tuple& tuple) {
-  for (const std::string& buffer : NamedBy(tuple)) ++references_[buffer];
+  for (const std::string& buffer : ReferencedBy(tuple)) ++references_[buffer];
 }
 
 void BlobCollector::Release(const v1::Tuple& tuple) {
-  for (const std::string& buffer : NamedBy(tuple)) {
+  for (const std::string& buffer : ReferencedBy(tuple)) {
     if (--references_[buffer] > 0) continue;
     references_.erase(buffer);
-    // Few of the pool's buffers are in the store, and a Discard hurries the disk.
+    // Few pool buffers are in the store, and each Discard forces an early commit.
     if (tuple.type() != schema::kBuffer || store_.Find(buffer)) Discard(buffer);
   }
 }
 
 void BlobCollector::Discard(const std::string& buffer) {
   if (references_.contains(buffer)) return;
-  // If it is named and dropped again meanwhile, only the later Discard may act.
-  const uint64_t turn = ++discards_;
-  last_discard_[buffer] = turn;
-  journal_.WhenDurable([this, buffer, turn] {
+  // If the buffer is referenced and released again meanwhile, only the later Discard may act.
+  const uint64_t number = ++discards_;
+  last_discard_[buffer] = number;
+  journal_.WhenDurable([this, buffer, number] {
     const auto last = last_discard_.find(buffer);
-    if (last->second != turn) return;
+    if (last->second != number) return;
     last_discard_.erase(last);
     if (!references_.contains(buffer)) store_.Remove(buffer);
   });
 }
 
-absl::Time BlobCollector::Sweep(absl::Time now) {
+absl::Time BlobCollector::Turn(absl::Time now) {
   if (now < next_sweep_) return next_sweep_;
-  std::vector<std::string> unnamed = store_.List();
-  std::erase_if(unnamed, [this](const std::string& buffer) {
+  std::vector<std::string> unreferenced = store_.List();
+  std::erase_if(unreferenced, [this](const std::string& buffer) {
     return references_.contains(buffer) || folder_.IsForeign(buffer);
   });
-  for (const std::string& buffer : orphans_.Sweep(unnamed, now)) Discard(buffer);
+  for (const std::string& buffer : orphans_.Sweep(unreferenced, now)) Discard(buffer);
   return next_sweep_ = now + storage::OrphanTracker::kSweepEvery;
 }
 

@@ -2,14 +2,14 @@
 
 #include "base/log.h"
 #include "base/status.h"
-#include "broker/store/pool_identity.h"
+#include "encke/v1/broker.pb.h"
 #include "proto/schema.h"
 
 namespace encke::broker {
 namespace {
 
-// The jobs that may wait long, with their inline inputs or outputs. An attached job's tuples go too
-// soon to be worth writing.
+// Selects the tuples to spill: those of staged jobs, which may wait long with their inline inputs
+// or outputs. Other jobs' tuples are removed too soon to be worth writing.
 bool MayWaitLong(const v1::Tuple& tuple) {
   const std::string& type = tuple.type();
   return (type == schema::kRequest || type == schema::kResult || type == schema::kRecipe) &&
@@ -17,6 +17,13 @@ bool MayWaitLong(const v1::Tuple& tuple) {
 }
 
 }  // namespace
+
+std::vector<std::string> PoolIds(const tuplespace::Space& space) {
+  const tuplespace::TuplePtr tuple = space.Find(schema::kBroker, schema::kLeaderKey);
+  if (!tuple) return {};
+  const auto description = schema::Body<v1::BrokerDescription>(*tuple);
+  return {description.pool_ids().begin(), description.pool_ids().end()};
+}
 
 absl::StatusOr<StateFolder> StateFolder::Open(const std::filesystem::path& path,
                                               const std::string& store) {

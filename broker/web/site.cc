@@ -24,7 +24,7 @@ namespace {
 constexpr absl::Duration kBrokerTimeout = absl::Seconds(10);
 constexpr size_t kThreads = 8;
 constexpr uint32_t kRecentJobs = 500;
-// Among other users' jobs, the page looks no further back than this for the visitor's.
+// The search for a visitor's jobs among other users' stops after this many pages.
 constexpr int kMaxRecentPages = 8;
 
 int HttpStatusOf(const absl::Status& status) {
@@ -43,52 +43,47 @@ absl::StatusOr<std::string> JsonOf(const google::protobuf::Message& message) {
   return absl::InternalError("the answer cannot be written as JSON");
 }
 
-// One request's calls to the broker.
-class Visitor {
- public:
-  Visitor(const rpc::Address& broker, const rpc::ChannelOptions& options)
-      : channel_(broker, options) {}
+template <typename Reply>
+absl::StatusOr<Reply> Ask(rpc::BlockingChannel& broker, const std::string& method,
+                          const google::protobuf::Message& request) {
+  ENCKE_ASSIGN(
+      const std::string bytes,
+      broker.Call("encke.v1.Broker." + method, request.SerializeAsString(), After(kBrokerTimeout)));
+  Reply reply;
+  if (reply.ParseFromString(bytes)) return reply;
+  return absl::InternalError("cannot read the broker's reply");
+}
 
-  template <typename Reply>
-  absl::StatusOr<Reply> Ask(const std::string& method, const google::protobuf::Message& request) {
-    ENCKE_ASSIGN(const std::string bytes,
-                 channel_.Call("encke.v1.Broker." + method, request.SerializeAsString(),
-                               After(kBrokerTimeout)));
-    Reply reply;
-    if (reply.ParseFromString(bytes)) return reply;
-    return absl::InternalError("cannot read the broker's reply");
-  }
+// Makes a response's body, with a channel that carries the visitor's credentials.
+using Answer = absl::StatusOr<std::string> (*)(rpc::BlockingChannel&, const httplib::Request&);
 
- private:
-  rpc::BlockingChannel channel_;
-};
-
-using Answer = absl::StatusOr<std::string> (*)(Visitor&, const httplib::Request&);
-
-absl::StatusOr<std::string> Overview(Visitor& visitor, const httplib::Request& /*request*/) {
-  ENCKE_ASSIGN(const auto pool, visitor.Ask<v1::PoolOverview>("Overview", v1::OverviewRequest()));
+absl::StatusOr<std::string> Overview(rpc::BlockingChannel& broker,
+                                     const httplib::Request& /*request*/) {
+  ENCKE_ASSIGN(const auto pool, Ask<v1::PoolOverview>(broker, "Overview", v1::OverviewRequest()));
   return JsonOf(pool);
 }
 
-absl::StatusOr<std::string> Metrics(Visitor& visitor, const httplib::Request& /*request*/) {
-  ENCKE_ASSIGN(const auto pool, visitor.Ask<v1::PoolOverview>("Overview", v1::OverviewRequest()));
+absl::StatusOr<std::string> Metrics(rpc::BlockingChannel& broker,
+                                    const httplib::Request& /*request*/) {
+  ENCKE_ASSIGN(const auto pool, Ask<v1::PoolOverview>(broker, "Overview", v1::OverviewRequest()));
   return MetricsText(pool);
 }
 
-absl::StatusOr<std::string> RecentJobs(Visitor& visitor, const httplib::Request& /*request*/) {
-  ENCKE_ASSIGN(const auto broker,
-               visitor.Ask<v1::BrokerDescription>("Describe", v1::DescribeRequest()));
+absl::StatusOr<std::string> RecentJobs(rpc::BlockingChannel& broker,
+                                       const httplib::Request& /*request*/) {
+  ENCKE_ASSIGN(const auto description,
+               Ask<v1::BrokerDescription>(broker, "Describe", v1::DescribeRequest()));
   v1::ListJobsRequest question;
   for (const auto state : {v1::Job::SUCCEEDED, v1::Job::FAILED, v1::Job::CANCELLED}) {
     question.add_states(state);
   }
   question.set_newest_first(true);
   question.set_with_attempts(true);
-  question.set_all_users(broker.caller().role() == v1::Token::ADMIN);
+  question.set_all_users(description.caller().role() == v1::Token::ADMIN);
   v1::JobList all;
   for (int pages = 0; pages < kMaxRecentPages; ++pages) {
     question.set_limit(kRecentJobs - all.histories_size());
-    ENCKE_ASSIGN(const auto page, visitor.Ask<v1::JobList>("ListJobs", question));
+    ENCKE_ASSIGN(const auto page, Ask<v1::JobList>(broker, "ListJobs", question));
     all.mutable_histories()->MergeFrom(page.histories());
     question.set_page_token(page.next_page_token());
     if (page.next_page_token().empty() || all.histories_size() == kRecentJobs) break;
@@ -96,10 +91,11 @@ absl::StatusOr<std::string> RecentJobs(Visitor& visitor, const httplib::Request&
   return JsonOf(all);
 }
 
-absl::StatusOr<std::string> Explanation(Visitor& visitor, const httplib::Request& request) {
+absl::StatusOr<std::string> Explanation(rpc::BlockingChannel& broker,
+                                        const httplib::Request& request) {
   v1::JobName name;
   name.set_id(ValidUtf8(request.get_param_value("id")));
-  ENCKE_ASSIGN(const auto explanation, visitor.Ask<v1::Explanation>("Explain", name));
+  ENCKE_ASSIGN(const auto explanation, Ask<v1::Explanation>(broker, "Explain", name));
   return JsonOf(explanation);
 }
 
@@ -193,9 +189,10 @@ class HttpSite final : public Site {
     Route("/metrics", Metrics, "text/plain; version=0.0.4");
     server.Get("/healthz", [this](const httplib::Request&, httplib::Response& reply) {
       rpc::BlockingChannel channel(broker_, channel_);
-      const bool well = channel.Call("grpc.health.v1.Health.Check", "", After(kBrokerTimeout)).ok();
-      reply.status = well ? 200 : 503;
-      reply.set_content(well ? "ok\n" : "the broker does not answer\n", "text/plain");
+      const bool healthy =
+          channel.Call("grpc.health.v1.Health.Check", "", After(kBrokerTimeout)).ok();
+      reply.status = healthy ? 200 : 503;
+      reply.set_content(healthy ? "ok\n" : "the broker does not answer\n", "text/plain");
     });
     const std::string page = InstallPrefix() / "share/encke/page";
     if (server.set_mount_point("/", page)) return absl::OkStatus();
@@ -206,8 +203,8 @@ class HttpSite final : public Site {
     server_->Get(path, [=, this](const httplib::Request& request, httplib::Response& reply) {
       const auto respond = [&]() -> absl::StatusOr<std::string> {
         ENCKE_ASSIGN(const rpc::ChannelOptions options, ChannelFor(request));
-        Visitor visitor(broker_, options);
-        return answer(visitor, request);
+        rpc::BlockingChannel channel(broker_, options);
+        return answer(channel, request);
       };
       const absl::StatusOr<std::string> body = respond();
       if (body.ok()) return reply.set_content(*body, type);
@@ -217,18 +214,18 @@ class HttpSite final : public Site {
     });
   }
 
-  // Never without a token if the pool has them: on its Unix socket, that would be an admin's.
+  // If the pool has tokens, a call always carries one: on a Unix socket, none would mean an admin.
   absl::StatusOr<rpc::ChannelOptions> ChannelFor(const httplib::Request& request) const {
     constexpr absl::string_view kBearer = "Bearer ";
     const std::string header = request.get_header_value("Authorization");
-    const std::string shown =
+    const std::string presented =
         absl::StartsWithIgnoreCase(header, kBearer) ? header.substr(kBearer.size()) : "";
     rpc::ChannelOptions options = channel_;
-    if (!key_.empty() && !trust::SameSecret(shown, key_)) {
+    if (!key_.empty() && !trust::SameSecret(presented, key_)) {
       return absl::UnauthenticatedError("this needs the key at the end of the address in the log");
     }
     if (channel_.tls) {
-      const absl::StatusOr<trust::Credential> credential = trust::Credential::Parse(shown);
+      const absl::StatusOr<trust::Credential> credential = trust::Credential::Parse(presented);
       if (!credential.ok()) return absl::UnauthenticatedError("this needs a token of the pool's");
       options.claim.token = credential->Bearer();
     }
