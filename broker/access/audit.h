@@ -1,6 +1,8 @@
 // The audit log: who did each admin's action, when, and from where.
 #pragma once
 
+#include <string>
+
 #include "broker/scheduler/core.h"
 #include "rpc/identity.h"
 

@@ -2,6 +2,8 @@
 // keep no state: CallInterceptor applies them to a leader's calls, and followers use them too.
 #pragma once
 
+#include <string>
+
 #include "rpc/identity.h"
 #include "trust/authority.h"
 #include "tuplespace/space.h"

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <string>
 
 #include "broker/access/audit.h"
 #include "broker/access/open_calls.h"

@@ -4,6 +4,8 @@
 
 #include <functional>
 #include <map>
+#include <memory>
+#include <string>
 
 #include "absl/functional/function_ref.h"
 #include "broker/access/request_scheduler.h"

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <mutex>
+#include <string>
 
 #include "absl/container/flat_hash_map.h"
 #include "base/limits.h"

@@ -2,6 +2,8 @@
 // OpenCalls limits their calls, and StoreAuthorizer their uploads to the broker's store.
 #pragma once
 
+#include <string>
+
 #include "absl/container/flat_hash_map.h"
 #include "base/limits.h"
 #include "broker/scheduler/core.h"

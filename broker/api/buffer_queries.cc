@@ -85,7 +85,7 @@ absl::Status CompletePut(Core& core, const v1::Move& asked, v1::Move& move) {
     return Invalid("only a job's buffers have a :");
   if (array.ByteSizeLong() > kMaxLayoutBytes) return Invalid("its type and shape are too long");
   const v1::Buffer* same_id = catalog.Find(schema::JobKey(move.user(), asked.buffer()));
-  if (same_id != catalog.Named(array.buffer())) {
+  if (same_id != catalog.FindByName(array.buffer())) {
     return absl::AlreadyExistsError("that id, or that name, belongs to another buffer");
   }
   move.set_buffer(asked.buffer());

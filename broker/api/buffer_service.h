@@ -1,6 +1,8 @@
 // The methods of encke.v1.Broker that put, copy, find, list and drop buffers.
 #pragma once
 
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"

@@ -2,6 +2,8 @@
 // its buffers in seconds. One that fell silent first is probably suspended, and keeps them longer.
 #pragma once
 
+#include <string>
+
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"

@@ -1,6 +1,8 @@
 // Looks up, lists, cancels and forgets jobs, and lists and drains devices.
 #pragma once
 
+#include <string>
+
 #include "broker/scheduler/core.h"
 #include "encke/v1/broker.pb.h"
 #include "rpc/identity.h"

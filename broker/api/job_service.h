@@ -2,6 +2,8 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <string>
 
 #include "broker/access/output_budget.h"
 #include "broker/api/holder_leases.h"

@@ -3,6 +3,8 @@
 
 #include <deque>
 #include <list>
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "absl/container/btree_map.h"

@@ -1,6 +1,9 @@
 // Helpers that parse requests and send replies, for the broker's gRPC methods.
 #pragma once
 
+#include <memory>
+#include <string>
+
 #include "base/status.h"
 #include "rpc/server.h"
 #include "tuplespace/journal.h"

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <map>
+#include <string>
 #include <tuple>
 
 #include "broker/scheduler/core.h"

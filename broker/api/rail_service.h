@@ -3,8 +3,10 @@
 
 #include <list>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
+#include <string>
 
 #include "broker/scheduler/core.h"
 #include "encke/v1/rails.pb.h"

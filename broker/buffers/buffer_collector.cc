@@ -90,7 +90,7 @@ std::vector<v1::Transaction> BufferCollector::Step() {
     schema::AddRemove(transactions.emplace_back(), schema::kAssignment, key);
   }
   for (const std::string& name : std::exchange(mirrors_to_check_, {})) {
-    if (catalog_.Named(name) == nullptr)
+    if (catalog_.FindByName(name) == nullptr)
       schema::AddRemove(transactions.emplace_back(), schema::kMirror, name);
   }
   if (transactions.empty()) DiscardCopies(transactions);
@@ -121,7 +121,8 @@ void BufferCollector::DiscardCopies(std::vector<v1::Transaction>& transactions) 
   for (auto& [worker, copies] : copies_to_check_) {
     const std::string key = schema::DiscardKey(worker);
     if (copies.empty() || space_.Find(schema::kAssignment, key)) continue;
-    std::erase_if(copies, [&](const auto& copy) { return catalog_.Named(copy.first) != nullptr; });
+    std::erase_if(copies,
+                  [&](const auto& copy) { return catalog_.FindByName(copy.first) != nullptr; });
     v1::DiscardAssignment assignment;
     for (const auto& [name, made_for] : copies) {
       if (space_.Find(schema::kRequest, made_for) || space_.Find(schema::kMove, made_for)) continue;

@@ -50,7 +50,7 @@ void BufferCatalog::Observe(const tuplespace::Change& change) {
   } else if (tuple.type() == schema::kMirror) {
     if (Written(change)) in_store_.insert(tuple.key());
     if (Gone(change)) in_store_.erase(tuple.key());
-    if (const v1::Buffer* buffer = Named(tuple.key())) MarkDirty(KeyOf(*buffer));
+    if (const v1::Buffer* buffer = FindByName(tuple.key())) MarkDirty(KeyOf(*buffer));
   } else if (tuple.type() == schema::kLink) {
     if (Left(change)) link_speeds_.erase(tuple.key());
     if (!Written(change)) return;
@@ -85,7 +85,7 @@ void BufferCatalog::ObserveCopy(const tuplespace::Change& change) {
     EraseMember(workers_by_name_, copy.name(), copy.worker());
     EraseMember(names_by_worker_, copy.worker(), copy.name());
   }
-  const v1::Buffer* buffer = Named(copy.name());
+  const v1::Buffer* buffer = FindByName(copy.name());
   if (buffer != nullptr && existed != workers_by_name_.contains(copy.name()))
     MarkDirty(KeyOf(*buffer));
 }
@@ -117,7 +117,7 @@ const v1::Buffer* BufferCatalog::Find(const std::string& key) const {
   return found == buffers_.end() ? nullptr : &found->second;
 }
 
-const v1::Buffer* BufferCatalog::Named(const std::string& name) const {
+const v1::Buffer* BufferCatalog::FindByName(const std::string& name) const {
   const auto found = key_by_name_.find(name);
   return found == key_by_name_.end() ? nullptr : Find(found->second);
 }

@@ -44,7 +44,7 @@ class BufferCatalog {
   const v1::Buffer* Find(const std::string& key) const;
   const std::map<std::string, v1::Buffer>& buffers() const { return buffers_; }
   // The buffer whose bytes have this name. Null if there is none.
-  const v1::Buffer* Named(const std::string& name) const;
+  const v1::Buffer* FindByName(const std::string& name) const;
   const Keys& ConsumersOf(const v1::Buffer& buffer) const;
   bool IsNeeded(const v1::Buffer& buffer) const;
   v1::Buffer::State StateOf(const v1::Buffer& buffer) const;

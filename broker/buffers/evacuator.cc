@@ -75,7 +75,7 @@ bool Evacuator::IsSafe(const v1::Buffer& buffer) const {
 }
 
 void Evacuator::ReviewName(const std::string& name) {
-  const v1::Buffer* buffer = catalog_.Named(name);
+  const v1::Buffer* buffer = catalog_.FindByName(name);
   const bool safe = buffer == nullptr || IsSafe(*buffer);
   bool unsaved = false;
   for (auto& [worker, draining] : draining_) {
@@ -98,7 +98,7 @@ void Evacuator::ReviewName(const std::string& name) {
 
 void Evacuator::Save(const std::string& name, absl::Time now,
                      std::vector<v1::Transaction>& out) const {
-  const v1::Buffer& buffer = *catalog_.Named(name);
+  const v1::Buffer& buffer = *catalog_.FindByName(name);
   std::string from;
   // Prefer a worker that has the buffer in memory, since that need only write it to disk.
   std::optional<std::string> to;

@@ -85,7 +85,7 @@ void BufferMover::Observe(const tuplespace::Change& change) {
   const std::string& type = tuple.type();
   if (type == schema::kBuffer) NoteIfNeedsStoring(catalog_.Find(tuple.key()));
   if (type == schema::kMirror || type == schema::kCopy) {
-    NoteIfNeedsStoring(catalog_.Named(tuple.key().substr(0, tuple.key().find('@'))));
+    NoteIfNeedsStoring(catalog_.FindByName(tuple.key().substr(0, tuple.key().find('@'))));
   }
   if (type == schema::kBroker && Written(change)) {
     for (const auto& [key, buffer] : catalog_.buffers()) NoteIfNeedsStoring(&buffer);

@@ -2,6 +2,7 @@
 // socket or file itself, so the simulation runs it unchanged.
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "broker/cluster/cluster_store.h"

@@ -2,6 +2,7 @@
 // and relays every other call to the leader.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "broker/access/open_calls.h"

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <set>
+#include <string>
 
 #include "broker/cluster/mirror_transfer.h"
 #include "broker/scheduler/core.h"

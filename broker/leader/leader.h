@@ -6,6 +6,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "base/ids.h"
 #include "broker/access/call_interceptor.h"

@@ -1,6 +1,7 @@
 // Garbage collection for the broker's store: deletes the buffers that no tuple refers to.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"

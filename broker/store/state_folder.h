@@ -2,6 +2,8 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
+#include <string>
 
 #include "base/buffer_owners.h"
 #include "storage/disk_store.h"
