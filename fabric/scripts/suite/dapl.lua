@@ -1,6 +1,7 @@
 -- Tests uDAPL against version 2.0 of its specification. The client connects, and is the requester.
 local departures = require("departures")
 local link = require("dapl_link")
+local protection = require("protection")
 local sizes = require("sizes")
 
 local client = role == "client"
@@ -17,6 +18,13 @@ before_case(function(name)
   device = ibv_open_device{device = dat_ia_query{}.adapter_name, expect = "any"}
   departures.apply("dapl", name, device.driver)
 end)
+
+-- Connects, and shares a buffer of 64 bytes. Returns the peer's memory region.
+local function connect_and_share(attributes, queue_length)
+  link.connect(attributes, queue_length)
+  local _, remote = link.share(64)
+  return remote
+end
 
 local function start(op, remote, more)
   local request = {length = 8, remote = op ~= "send" and remote or nil}
@@ -196,8 +204,7 @@ case("gather and scatter", function()
 end)
 
 case("a suppressed completion does not come", function()
-  link.connect()
-  local _, remote = link.share(64)
+  local remote = connect_and_share()
   start("write", remote, {completion_flags = "SUPPRESS", cookie = 1})
   start("write", remote, {cookie = 2})
   dat_evd_wait{evd = "requests", want = {cookie = 2}}
@@ -205,8 +212,7 @@ case("a suppressed completion does not come", function()
 end)
 
 case("a completion names its operation", function()
-  link.connect()
-  local _, remote = link.share(64)
+  local remote = connect_and_share()
   if not client then return end
   start("write", remote)
   dat_evd_wait{evd = "requests", want = {operation = "RDMA_WRITE"}}
@@ -227,19 +233,14 @@ end)
 -- A wrong key
 
 case("a wrong remote key", {op = one_sided}, function(p)
-  link.connect()
-  local _, remote = link.share(64)
-  if client then
-    fill{}
+  local remote = connect_and_share()
+  protection.check_refusal(function()
     attempt(p.op, remote, "REMOTE_ACCESS", {rmr_context = remote.rmr_context ~ 1})
-  end
-  barrier("done")
-  verify{byte = not client and 0 or nil}
+  end)
 end)
 
 case("a failed transfer breaks the connection", function()
-  link.connect()
-  local _, remote = link.share(64)
+  local remote = connect_and_share()
   if not client then return end
   attempt("write", remote, "REMOTE_ACCESS", {rmr_context = remote.rmr_context ~ 1})
   dat_evd_wait{evd = "connections", want = {event = "CONNECTION_EVENT_BROKEN"}}
@@ -278,12 +279,9 @@ case("a region without the right", {op = one_sided}, function(p)
   link.connect()
   local other_right = p.op == "write" and "REMOTE_READ" or "REMOTE_WRITE"
   local _, remote = link.share(64, "LOCAL_READ|LOCAL_WRITE|" .. other_right)
-  if client then
-    fill{}
+  protection.check_refusal(function()
     attempt(p.op, remote, "REMOTE_ACCESS")
-  end
-  barrier("done")
-  verify{byte = not client and 0 or nil}
+  end)
 end)
 
 case("a read into a region that may not be written", function()
@@ -302,12 +300,9 @@ case("past the remote region", {op = one_sided, edge = {"start", "end"}}, functi
   link.connect()
   buffer{length = 256}
   local remote = exchange(dat_lmr_create{offset = guard, length = 128})
-  if client then
-    fill{}
+  protection.check_refusal(function()
     attempt(p.op, remote, "REMOTE_ACCESS", {remote_offset = p.edge == "start" and -1 or 128 - 7})
-  end
-  barrier("done")
-  verify{byte = not client and 0 or nil}
+  end)
 end)
 
 case("past the local region", {op = every_op}, function(p)
@@ -322,14 +317,12 @@ case("past the local region", {op = every_op}, function(p)
 end)
 
 case("a write that is longer than its remote buffer", function()
-  link.connect()
-  local _, remote = link.share(64)
+  local remote = connect_and_share()
   if client then start("write", remote, {remote_length = 7, expect = "LENGTH_ERROR"}) end
 end)
 
 case("a send that is longer than its receive", function()
-  link.connect()
-  link.share(64)
+  connect_and_share()
   if client then fill{} else dat_ep_post_recv{length = 7} end
   barrier("ready")
   if client then attempt("send", nil, "REMOTE_RESPONDER") end
@@ -342,8 +335,7 @@ end)
 -- No receive posted
 
 case("no receive posted", function()
-  link.connect()
-  link.share(64)
+  connect_and_share()
   if not client then return end
   start("send")
   dat_evd_wait{evd = "requests", want = {status = "RECEIVER_NOT_READY"}, timeout = 2}
@@ -373,8 +365,7 @@ case("calls that a connected endpoint refuses", function()
 end)
 
 case("work that is posted after a disconnection is flushed", function()
-  link.connect()
-  local _, remote = link.share(64)
+  local remote = connect_and_share()
   if client then dat_ep_disconnect{} end
   await("DISCONNECTED")
   if not client then return end
@@ -392,8 +383,7 @@ case("the receive queue overflows", function()
 end)
 
 case("the request queue overflows", function()
-  link.connect{max_request_dtos = 4}
-  link.share(64)
+  connect_and_share{max_request_dtos = 4}
   if not client then return end
   -- Nothing completes, since the peer posts no receive.
   for _ = 1, dat_ep_query{}.max_request_dtos do start("send") end
@@ -414,8 +404,7 @@ case("a dispatcher is full of software events", function()
 end)
 
 case("a dispatcher overflows with completions", function()
-  link.connect({}, 4)
-  local _, remote = link.share(64)
+  local remote = connect_and_share({}, 4)
   if not client then return end
   for _ = 1, 2 * dat_evd_query{evd = "requests"}.evd_qlen + 1 do start("write", remote) end
   dat_evd_wait{evd = ia1.async_evd, want = {event = "EVD_OVERFLOW"}}
@@ -448,8 +437,7 @@ case("nothing can be freed before its users", function()
 end)
 
 case("a region that is freed under its peer", {op = one_sided}, function(p)
-  link.connect()
-  local _, remote = link.share(64)
+  local remote = connect_and_share()
   if client then fill{} else dat_lmr_free{} end
   barrier("gone")
   if client then attempt(p.op, remote, "REMOTE_ACCESS") end
@@ -458,8 +446,7 @@ case("a region that is freed under its peer", {op = one_sided}, function(p)
 end)
 
 case("the peer tears down while connected", {by = {"dat_ep_free", "dat_ia_close"}}, function(p)
-  link.connect()
-  link.share(64)
+  connect_and_share()
   if client then return await{"DISCONNECTED", "CONNECTION_EVENT_BROKEN"} end
   if p.by == "dat_ep_free" then dat_ep_free{} else dat_ia_close{ia_flags = "ABRUPT"} end
 end)
@@ -467,8 +454,7 @@ end)
 -- Disconnection with work in flight
 
 case("disconnection with work in flight", {by = {"client", "server"}}, function(p)
-  link.connect()
-  link.share(64)
+  connect_and_share()
   -- The sends stay in flight, since the server posts no receive.
   for cookie = 1, client and 3 or 0 do
     dat_ep_post_recv{cookie = cookie}
@@ -485,8 +471,7 @@ case("disconnection with work in flight", {by = {"client", "server"}}, function(
 end)
 
 case("a flushed receive is an ordinary completion", function()
-  link.connect()
-  link.share(64)
+  connect_and_share()
   if not client then return end
   dat_ep_post_recv{}
   dat_ep_disconnect{disconnect_flags = "ABRUPT"}

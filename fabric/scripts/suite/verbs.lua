@@ -1,6 +1,7 @@
 -- Tests verbs against the InfiniBand specification. The client is the requester.
 local departures = require("departures")
 local link = require("verbs_link")
+local protection = require("protection")
 local sizes = require("sizes")
 
 local client = role == "client"
@@ -23,6 +24,13 @@ local function attempt(op, remote, status, more)
   for name, value in pairs(more or {}) do request[name] = value end
   ibv_post_send(request)
   ibv_poll_cq{want = {status = status}}
+end
+
+-- Connects, and shares a buffer of 64 bytes. Returns the peer's memory region.
+local function connect_and_share(options)
+  link.connect(options)
+  local _, remote = link.share(64)
+  return remote
 end
 
 local one_sided = {"RDMA_WRITE", "RDMA_READ", "ATOMIC_FETCH_AND_ADD"}
@@ -177,8 +185,7 @@ end)
 
 case("a shared receive queue tells when it runs low", function()
   local srq = ibv_create_srq{}
-  link.connect{qp = {srq = srq}}
-  link.share(64)
+  connect_and_share{qp = {srq = srq}}
   ibv_post_srq_recv{count = 2}
   ibv_modify_srq{srq_limit = 2}
   ibv_query_srq{want = {srq_limit = 2}}
@@ -194,8 +201,7 @@ end)
 
 case("only signalled work completes, and only solicited work wakes", function()
   ibv_create_comp_channel{}
-  link.connect()
-  link.share(64)
+  connect_and_share()
   ibv_post_recv{count = 2}
   ibv_req_notify_cq{solicited_only = 1}
   barrier("ready")
@@ -215,13 +221,10 @@ end)
 case("a wrong remote key", {op = one_sided}, function(p)
   connect_for(p.op)
   local _, remote = link.share(64, all_rights)
-  if client then
-    fill{}
+  protection.check_refusal(function()
     attempt(p.op, remote, "REM_ACCESS_ERR", {rkey = remote.rkey ~ 1, compare_add = 1})
     link.await_state("ERR")
-  end
-  barrier("done")
-  verify{byte = not client and 0 or nil}
+  end)
 end)
 
 case("a wrong remote key raises an event at the responder", function()
@@ -273,23 +276,17 @@ local rights_without = {RDMA_WRITE = "REMOTE_READ|REMOTE_ATOMIC",
 case("a region without the right", {op = one_sided}, function(p)
   connect_for(p.op)
   local _, remote = link.share(64, "LOCAL_WRITE|" .. rights_without[p.op])
-  if client then
-    fill{}
+  protection.check_refusal(function()
     attempt(p.op, remote, "REM_ACCESS_ERR", {compare_add = 1})
-  end
-  barrier("done")
-  verify{byte = not client and 0 or nil}
+  end)
 end)
 
 case("a queue pair without the right", {op = one_sided}, function(p)
   connect_for(p.op, {init = {qp_access_flags = rights_without[p.op]}})
   local _, remote = link.share(64, all_rights)
-  if client then
-    fill{}
+  protection.check_refusal(function()
     attempt(p.op, remote, {"REM_INV_REQ_ERR", "REM_ACCESS_ERR"}, {compare_add = 1})
-  end
-  barrier("done")
-  verify{byte = not client and 0 or nil}
+  end)
 end)
 
 case("a read into a region that may not be written", function()
@@ -314,12 +311,9 @@ case("past the remote region", {op = {"RDMA_WRITE", "RDMA_READ"}, edge = {"start
   link.connect()
   buffer{length = 256}
   local remote = exchange(ibv_reg_mr{offset = guard, length = 128})
-  if client then
-    fill{}
+  protection.check_refusal(function()
     attempt(p.op, remote, "REM_ACCESS_ERR", {remote_offset = p.edge == "start" and -1 or 128 - 7})
-  end
-  barrier("done")
-  verify{byte = not client and 0 or nil}
+  end)
 end)
 
 case("a long write whose last byte is past the remote region", function()
@@ -335,16 +329,14 @@ case("a long write whose last byte is past the remote region", function()
 end)
 
 case("past the local region", {op = {"SEND", "RDMA_WRITE", "RDMA_READ"}}, function(p)
-  link.connect()
-  local _, remote = link.share(64)
+  local remote = connect_and_share()
   ibv_post_recv{}
   barrier("ready")
   if client then attempt(p.op, remote, "LOC_PROT_ERR", {offset = 64 - 7}) end
 end)
 
 case("a send that is longer than its receive", {seen_by = {"client", "server"}}, function(p)
-  link.connect()
-  link.share(64)
+  connect_and_share()
   if client then fill{} else ibv_post_recv{length = 7} end
   barrier("ready")
   if client then attempt("SEND", nil, p.seen_by == role and "REM_INV_REQ_ERR" or "any") end
@@ -374,14 +366,12 @@ end)
 -- No receive posted
 
 case("no receive posted", {op = {"SEND", "RDMA_WRITE_WITH_IMM"}, rnr_retry = {0, 3}}, function(p)
-  link.connect{rts = {rnr_retry = p.rnr_retry}}
-  local _, remote = link.share(64)
+  local remote = connect_and_share{rts = {rnr_retry = p.rnr_retry}}
   if client then attempt(p.op, remote, "RNR_RETRY_EXC_ERR") end
 end)
 
 case("a receive that is posted late", function()
-  link.connect{rts = {rnr_retry = 7}}
-  link.share(64)
+  connect_and_share{rts = {rnr_retry = 7}}
   if client then
     fill{}
     ibv_post_send{}
@@ -483,8 +473,7 @@ case("too many segments", {queue = {"send", "receive"}}, function(p)
 end)
 
 case("the completion queue overflows", function()
-  link.connect{cq = {cqe = 4}}
-  local _, remote = link.share(64)
+  local remote = connect_and_share{cq = {cqe = 4}}
   if not client then return end
   ibv_post_send{opcode = "RDMA_WRITE", remote = remote, count = cq1.cqe + 2}
   ibv_get_async_event{want = {event_type = "CQ_ERR", element = cq1.name}}
@@ -500,8 +489,7 @@ case("queues past the device's limits", function()
 end)
 
 case("a completion queue keeps its entries when it grows", function()
-  link.connect{cq = {cqe = 4}}
-  link.share(64)
+  connect_and_share{cq = {cqe = 4}}
   ibv_post_recv{count = 3, wr_id = 1}
   ibv_modify_qp{qp_state = "ERR"}
   check("room", ibv_resize_cq{cqe = 100}.cqe >= 100)
@@ -512,8 +500,7 @@ end)
 
 case("nothing can be destroyed before its users", function()
   ibv_create_comp_channel{}
-  link.connect{qp = {srq = ibv_create_srq{}}}
-  link.share(64)
+  connect_and_share{qp = {srq = ibv_create_srq{}}}
   barrier("made")
   ibv_destroy_cq{expect = "EBUSY"}
   ibv_destroy_srq{expect = "EBUSY"}
@@ -529,8 +516,7 @@ case("nothing can be destroyed before its users", function()
 end)
 
 case("a region that is deregistered under its peer", {op = {"RDMA_WRITE", "RDMA_READ"}}, function(p)
-  link.connect()
-  local _, remote = link.share(64)
+  local remote = connect_and_share()
   if client then fill{} else ibv_dereg_mr{} end
   barrier("gone")
   if client then attempt(p.op, remote, "REM_ACCESS_ERR") end
@@ -539,8 +525,7 @@ case("a region that is deregistered under its peer", {op = {"RDMA_WRITE", "RDMA_
 end)
 
 case("a device that is closed with everything open", function()
-  link.connect()
-  link.share(64)
+  connect_and_share()
   ibv_post_recv{}
   ibv_close_device{}
   link.open()
@@ -549,8 +534,7 @@ end)
 -- Disconnection with work in flight
 
 case("this end fails with work in flight", function()
-  link.connect{rts = {rnr_retry = 7}}
-  link.share(64)
+  connect_and_share{rts = {rnr_retry = 7}}
   if not client then return end
   ibv_post_send{count = 8, wr_id = 100}
   ibv_modify_qp{qp_state = "ERR"}
@@ -558,8 +542,7 @@ case("this end fails with work in flight", function()
 end)
 
 case("the peer goes with work in flight", {by = {"destroying", "ERR"}}, function(p)
-  link.connect{rts = {rnr_retry = 7, timeout = 15, retry_cnt = 2}}
-  link.share(64)
+  connect_and_share{rts = {rnr_retry = 7, timeout = 15, retry_cnt = 2}}
   if client then ibv_post_send{count = 4, wr_id = 1} end
   barrier("sent")
   if client then
@@ -573,8 +556,7 @@ case("the peer goes with work in flight", {by = {"destroying", "ERR"}}, function
 end)
 
 case("seven retries are not for ever", function()
-  link.connect{rts = {timeout = 10, retry_cnt = 7}}
-  local _, remote = link.share(64)
+  local remote = connect_and_share{rts = {timeout = 10, retry_cnt = 7}}
   if not client then ibv_destroy_qp{} end
   barrier("gone")
   if not client then return end
