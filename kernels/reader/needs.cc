@@ -8,7 +8,7 @@
 #include "clang/AST/Expr.h"
 #include "clang/Basic/SourceManager.h"
 #include "clang/Lex/Lexer.h"
-#include "kernels/reader/place.h"
+#include "kernels/reader/ast.h"
 
 namespace encke::kernels {
 namespace {

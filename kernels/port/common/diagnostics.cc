@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "clang/Basic/SourceManager.h"
-#include "kernels/reader/place.h"
+#include "kernels/reader/ast.h"
 
 namespace encke::kernels {
 namespace {

@@ -6,8 +6,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "kernels/port/to_opencl/translation_unit.h"
+#include "kernels/reader/ast.h"
 #include "kernels/reader/parse.h"
-#include "kernels/reader/place.h"
 
 namespace encke::kernels::to_opencl {
 namespace {

@@ -8,7 +8,7 @@
 #include "clang/AST/ASTContext.h"
 #include "clang/AST/Expr.h"
 #include "clang/AST/Stmt.h"
-#include "kernels/reader/place.h"
+#include "kernels/reader/ast.h"
 #include "kernels/reader/reach.h"
 #include "kernels/reader/scan.h"
 #include "llvm/Support/SaveAndRestore.h"

@@ -6,7 +6,7 @@
 #include "clang/AST/Expr.h"
 #include "clang/Basic/SourceManager.h"
 #include "clang/Lex/Lexer.h"
-#include "kernels/reader/place.h"
+#include "kernels/reader/ast.h"
 #include "llvm/Support/Path.h"
 #include "proto/defects.h"
 

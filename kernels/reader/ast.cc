@@ -1,4 +1,4 @@
-#include "kernels/reader/place.h"
+#include "kernels/reader/ast.h"
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
