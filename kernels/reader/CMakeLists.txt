@@ -16,8 +16,8 @@ endforeach()
 file(CONFIGURE OUTPUT generated/builtin_headers.inc CONTENT "@BUILTIN_HEADERS@" @ONLY)
 
 encke_library(reading
-  SOURCES device_macros.cc element_type.cc entry.cc feature_guards.cc flatten.cc group_use.cc
-          images.cc needs.cc options.cc parse.cc ast.cc reach.cc reader.cc scan.cc signature.cc
+  SOURCES ast.cc device_macros.cc element_type.cc entry.cc feature_guards.cc flatten.cc group_use.cc
+          images.cc needs.cc options.cc parse.cc reach.cc reader.cc scan.cc signature.cc
           writes.cc cost/built_ins.cc cost/quantity.cc cost/state.cc cost/tally.cc
           cost/trip_count.cc cost/values.cc cost/walker.cc host/declarations.cc host/device_code.cc
           host/eraser.cc host/headers.cc host/nvcc_environment.cc host/outline.cc host/selection.cc

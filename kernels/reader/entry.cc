@@ -10,6 +10,7 @@
 #include "clang/AST/DeclTemplate.h"
 #include "clang/AST/Mangle.h"
 #include "clang/Basic/SourceManager.h"
+#include "kernels/reader/ast.h"
 #include "llvm/Demangle/Demangle.h"
 
 namespace encke::kernels {
@@ -37,11 +38,7 @@ bool IsKernel(const clang::FunctionDecl& function) {
 
 KernelInfo InfoOf(const clang::FunctionDecl& function) {
   clang::ASTContext& context = function.getASTContext();
-  clang::PrintingPolicy policy = context.getPrintingPolicy();
-  policy.SuppressUnwrittenScope = true;
-  KernelInfo info = {&function};
-  llvm::raw_string_ostream name(info.name);
-  function.getNameForDiagnostic(name, policy, true);
+  KernelInfo info = {&function, QualifiedName(function)};
   if (function.isTemplated()) return info;
   info.mangled = function.getNameAsString();
   const std::unique_ptr<clang::MangleContext> mangler(context.createMangleContext());

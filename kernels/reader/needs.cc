@@ -179,15 +179,4 @@ Causes CausesOf(const ReachableCode& reach, const ReachableCode& everything,
   return causes;
 }
 
-void SetNeeds(const Causes& causes, v1::Signature& signature) {
-  signature.clear_needs();
-  signature.clear_causes();
-  for (const auto& [capability, cause] : causes) {
-    signature.add_needs(capability);
-    v1::Need& need = *signature.add_causes();
-    need.set_capability(capability);
-    need.set_cause(cause);
-  }
-}
-
 }  // namespace encke::kernels

@@ -20,7 +20,17 @@ Causes CausesOf(const ReachableCode& reach);
 Causes CausesOf(const ReachableCode& reach, const ReachableCode& everything,
                 const std::vector<const clang::Decl*>& declarations);
 
-// Replaces the signature's needs and their causes.
-void SetNeeds(const Causes& causes, v1::Signature& signature);
+// Replaces the needs of a v1::Signature or a v1::Port, and their causes.
+template <typename Message>
+void SetNeeds(const Causes& causes, Message& message) {
+  message.clear_needs();
+  message.clear_causes();
+  for (const auto& [capability, cause] : causes) {
+    message.add_needs(capability);
+    v1::Need& need = *message.add_causes();
+    need.set_capability(capability);
+    need.set_cause(cause);
+  }
+}
 
 }  // namespace encke::kernels

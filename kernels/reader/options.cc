@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "kernels/reader/scan.h"
 
 namespace encke::kernels {
 namespace {
@@ -86,7 +87,6 @@ std::vector<std::string> ClangArguments(const v1::Program& program) {
 absl::string_view PreludeText(const std::string& name) {
   static const std::map<std::string, absl::string_view> kBuiltIn = {
 #include "builtin_headers.inc"
-#include "kernels/reader/scan.h"
   };
   return kBuiltIn.at(name);
 }

@@ -3,6 +3,7 @@
 #include "clang/AST/ASTContext.h"
 #include "clang/AST/ExprCXX.h"
 #include "clang/Basic/SourceManager.h"
+#include "kernels/reader/ast.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace encke::kernels {
@@ -74,10 +75,8 @@ class Explorer {
     const size_t self = reach_.nodes.size();
     reach_.nodes.push_back({statement, parent, initialises, owner_});
     EnqueueReferencedBy(*statement);
-    if (const auto* declarations = llvm::dyn_cast<clang::DeclStmt>(statement)) {
-      for (const clang::Decl* declaration : declarations->decls()) {
-        const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
-        if (variable == nullptr) continue;
+    if (llvm::isa<clang::DeclStmt>(statement)) {
+      for (const clang::VarDecl* variable : VariablesOf(statement)) {
         Enqueue(variable);
         Walk(variable->getInit(), self, variable);
       }
@@ -109,6 +108,12 @@ bool IsBuiltIn(const clang::Decl& declaration) {
   const clang::SourceManager& sources = declaration.getASTContext().getSourceManager();
   return (declaration.isImplicit() && !llvm::isa<clang::CXXMethodDecl>(declaration)) ||
          sources.isInSystemHeader(sources.getExpansionLoc(declaration.getLocation()));
+}
+
+bool IsTextureHandle(clang::QualType type) {
+  const auto* alias = type->getAs<clang::TypedefType>();
+  return alias != nullptr && IsBuiltIn(*alias->getDecl()) &&
+         alias->getDecl()->getName().ends_with("Object_t");
 }
 
 }  // namespace encke::kernels

@@ -36,5 +36,7 @@ ReachableCode FindReachableCode(const std::vector<const clang::Decl*>& roots);
 
 // Whether the language or the prelude declares it, so that its name and type say what it does.
 bool IsBuiltIn(const clang::Decl& declaration);
+// Whether the type is cudaTextureObject_t or cudaSurfaceObject_t.
+bool IsTextureHandle(clang::QualType type);
 
 }  // namespace encke::kernels

@@ -12,8 +12,6 @@
 namespace encke::kernels {
 namespace {
 
-bool IsWordCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
-
 class Scanner {
  public:
   explicit Scanner(absl::string_view text) : text_(text) {}

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/string_view.h"
 
 namespace encke::kernels {
@@ -39,6 +40,8 @@ struct ScanResult {
   // Names outside directives.
   NameSet code;
 };
+
+inline bool IsWordCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 
 // Removes any byte-order mark, and ends every line with \n.
 std::string NormaliseText(absl::string_view text);

@@ -7,6 +7,7 @@
 #include "clang/AST/Attr.h"
 #include "clang/AST/ExprCXX.h"
 #include "clang/Basic/SourceManager.h"
+#include "kernels/reader/ast.h"
 #include "kernels/reader/cost/walker.h"
 #include "kernels/reader/device_macros.h"
 #include "kernels/reader/element_type.h"
@@ -33,13 +34,6 @@ bool HasValidDeclaration(const clang::FunctionDecl& kernel, const ParseDiagnosti
          });
 }
 
-bool IsHandle(clang::QualType type) {
-  const auto* alias = type->getAs<clang::TypedefType>();
-  return type->isOpenCLSpecificType() ||
-         (alias != nullptr && alias->getDecl()->getName().ends_with("Object_t") &&
-          IsBuiltIn(*alias->getDecl()));
-}
-
 v1::Parameter ParameterOf(const clang::ParmVarDecl& declared, bool may_write,
                           ElementDescriber& describer) {
   const clang::ASTContext& context = declared.getASTContext();
@@ -55,7 +49,7 @@ v1::Parameter ParameterOf(const clang::ParmVarDecl& declared, bool may_write,
       Printable(type.getLocalUnqualifiedType().getAsString(context.getPrintingPolicy())));
   parameter.set_lanes(1);
   if (DescribeImage(declared, parameter)) return parameter;
-  if (IsHandle(type)) {
+  if (type->isOpenCLSpecificType() || IsTextureHandle(type)) {
     parameter.set_kind(type->isSamplerT() ? v1::Parameter::SAMPLER : v1::Parameter::OPAQUE);
     return parameter;
   }
@@ -103,11 +97,8 @@ void AddSymbols(const ReachableCode& reach, ElementDescriber& describer, v1::Sig
     const clang::ASTContext& context = variable->getASTContext();
     const uint64_t size = variable->isInvalidDecl() ? 0 : SizeOf(context, variable->getType());
     if (size == 0) continue;
-    clang::PrintingPolicy policy = context.getPrintingPolicy();
-    policy.SuppressUnwrittenScope = true;
     v1::Symbol& symbol = *signature.add_symbols();
-    llvm::raw_string_ostream name(*symbol.mutable_name());
-    variable->getNameForDiagnostic(name, policy, true);
+    symbol.set_name(QualifiedName(*variable));
     symbol.set_size_bytes(size);
     describer.Describe(context.getBaseElementType(variable->getType()), *symbol.mutable_element());
     symbol.set_initialised(HasWrittenInitialiser(*variable));

@@ -51,13 +51,4 @@ void Diagnostics::NeedDouble(DoubleCause kind, absl::string_view literal) {
           : absl::StrCat("a double at ", where);
 }
 
-void Diagnostics::AddNeeds(v1::Port& port) const {
-  for (const auto& [capability, cause] : causes_) {
-    port.add_needs(capability);
-    v1::Need& need = *port.add_causes();
-    need.set_capability(capability);
-    need.set_cause(cause);
-  }
-}
-
 }  // namespace encke::kernels

@@ -1,12 +1,11 @@
 // Tracks the source location that is being ported, and records refusals and device needs there.
 #pragma once
 
-#include <map>
 #include <string>
 
 #include "absl/strings/string_view.h"
 #include "clang/AST/ASTContext.h"
-#include "encke/v1/kernel.pb.h"
+#include "kernels/reader/needs.h"
 
 namespace encke::kernels {
 
@@ -45,13 +44,13 @@ class Diagnostics {
   void Need(const std::string& capability, absl::string_view cause);
   void NeedDouble(DoubleCause kind, absl::string_view literal = "");
   bool Needs(const std::string& capability) const { return causes_.contains(capability); }
-  void AddNeeds(v1::Port& port) const;
+  const Causes& causes() const { return causes_; }
 
  private:
   clang::ASTContext& context_;
   clang::SourceLocation location_;
   int depth_ = 0;
-  std::map<std::string, std::string> causes_;
+  Causes causes_;
   DoubleCause double_ = DoubleCause::kResult;
 };
 

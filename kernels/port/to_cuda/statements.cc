@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "kernels/port/to_cuda/printer.h"
+#include "kernels/reader/ast.h"
 
 namespace encke::kernels::to_cuda {
 namespace {
@@ -16,18 +17,6 @@ std::string Indent(int depth) {
 
 void AddLine(int depth, const std::string& text, std::string& out) {
   absl::StrAppend(&out, Indent(depth), text, "\n");
-}
-
-std::vector<const clang::VarDecl*> VariablesOf(const Stmt* statement) {
-  std::vector<const clang::VarDecl*> variables;
-  if (const auto* group = llvm::dyn_cast_or_null<clang::DeclStmt>(statement)) {
-    for (const clang::Decl* declaration : group->decls()) {
-      if (const auto* variable = dyn_cast<clang::VarDecl>(declaration)) {
-        variables.push_back(variable);
-      }
-    }
-  }
-  return variables;
 }
 
 }  // namespace

@@ -4,11 +4,11 @@
 #include <set>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "kernels/port/to_cuda/numeric_type.h"
+#include "kernels/reader/scan.h"
 
 namespace encke::kernels::to_cuda {
 namespace {
@@ -66,7 +66,7 @@ const Definitions& TypeNames() {
 void AppendNeeded(absl::string_view code, absl::string_view prefix, const Definitions& definitions,
                   std::set<std::string>& seen, std::string& out) {
   for (size_t begin = 0, end = 0; begin < code.size(); begin = ++end) {
-    while (end < code.size() && (absl::ascii_isalnum(code[end]) || code[end] == '_')) ++end;
+    while (end < code.size() && IsWordCharacter(code[end])) ++end;
     if (end == begin || !absl::EndsWith(code.substr(0, begin), prefix)) continue;
     const auto found = definitions.find(std::string(code.substr(begin, end - begin)));
     if (found == definitions.end() || !seen.insert(found->first).second) continue;

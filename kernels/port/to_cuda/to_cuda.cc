@@ -7,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "kernels/port/to_cuda/printer.h"
 #include "kernels/port/to_cuda/support.h"
+#include "kernels/reader/scan.h"
 
 namespace encke::kernels::to_cuda {
 namespace {
@@ -29,7 +30,6 @@ constexpr char kOptionsWithoutEffect[] =
 std::vector<std::string> NvrtcOptions(const v1::Program& program) {
   const std::vector<std::string> words = absl::StrSplit(absl::StrJoin(program.build_options(), " "),
                                                         absl::ByAnyChar(" \t"), absl::SkipEmpty());
-  const std::set<absl::string_view> ignored = absl::StrSplit(kOptionsWithoutEffect, ' ');
   bool relaxed = false;
   bool flushed = false;
   for (size_t at = 0; at < words.size(); ++at) {
@@ -40,7 +40,7 @@ std::vector<std::string> NvrtcOptions(const v1::Program& program) {
       relaxed = true;
     } else if (word == "-cl-denorms-are-zero") {
       flushed = true;
-    } else if (!ignored.contains(word)) {
+    } else if (!MatchesPattern(word, kOptionsWithoutEffect)) {
       throw Refusal{"the build option " + word};
     }
   }
@@ -97,7 +97,7 @@ v1::Port PortToCuda(const Original& original) {
   program.set_guarded(printed.guarded);
   program.set_reserved_shared_bytes(printed.reserved_shared_bytes);
   port.set_static_local_bytes(printed.static_local_bytes);
-  diag.AddNeeds(port);
+  SetNeeds(diag.causes(), port);
   return port;
 }
 

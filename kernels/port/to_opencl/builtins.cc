@@ -1,13 +1,12 @@
 #include "kernels/port/to_opencl/builtins.h"
 
-#include <algorithm>
 #include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "kernels/reader/scan.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
@@ -162,16 +161,12 @@ const std::vector<std::pair<absl::string_view, absl::string_view>> kFragments = 
     {"@H", "{\n  ushort bits;\n  vstore_half"},
     {"@I", "(a, 0, (half*)&bits);\n  return (@R){bits};\n}"}};
 
-bool Lists(absl::string_view words, absl::string_view word) {
-  const std::vector<absl::string_view> listed = absl::StrSplit(words, ' ');
-  return std::ranges::count(listed, word) > 0;
-}
-
 template <size_t kCount>
 std::optional<std::string> Search(const Mapping (&mappings)[kCount], absl::string_view name,
                                   TypeKind kind) {
   for (const Mapping& pattern : mappings) {
-    if ((pattern.kind == TypeKind::kAny || pattern.kind == kind) && Lists(pattern.names, name)) {
+    if ((pattern.kind == TypeKind::kAny || pattern.kind == kind) &&
+        MatchesPattern(name, pattern.names)) {
       return pattern.text != nullptr ? absl::StrReplaceAll(pattern.text, kFragments)
                                      : std::string(name);
     }
@@ -208,17 +203,15 @@ std::string Expand(absl::string_view pattern, const Placeholders& values) {
 
 std::string DescribeMissing(absl::string_view name) {
   static constexpr std::pair<const char*, const char*> kKinds[] = {
-      {"__shfl __ballot __all __any __match __activemask __syncwarp __reduce tiled_partition "
-       "coalesced_threads",
+      {"__shfl* __ballot* __all* __any* __match* __activemask* __syncwarp* __reduce* "
+       "tiled_partition* coalesced_threads*",
        "the warp-level operation "},
-      {"tex surf", "the texture or surface operation "},
-      {"malloc free", "dynamic allocation by "},
-      {"__threadfence", "the fence between blocks "},
-      {"this_grid", "the grid-wide group of "}};
-  for (const auto& [prefixes, kind] : kKinds) {
-    for (const absl::string_view prefix : absl::StrSplit(prefixes, ' ')) {
-      if (absl::StartsWith(name, prefix)) return absl::StrCat(kind, name);
-    }
+      {"tex* surf*", "the texture or surface operation "},
+      {"malloc* free*", "dynamic allocation by "},
+      {"__threadfence*", "the fence between blocks "},
+      {"this_grid*", "the grid-wide group of "}};
+  for (const auto& [patterns, kind] : kKinds) {
+    if (MatchesPattern(name, patterns)) return absl::StrCat(kind, name);
   }
   return absl::StrCat("the function ", name);
 }

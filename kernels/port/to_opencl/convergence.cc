@@ -1,5 +1,6 @@
 #include "kernels/port/to_opencl/convergence.h"
 
+#include "kernels/reader/ast.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace encke::kernels::to_opencl {
@@ -174,7 +175,8 @@ class DivergenceAnalysis {
   // Iterates to a fixed point. A switch is run as a loop too, since a divergent jump in it also
   // affects the statements that were visited before the jump.
   void RunLoop(const Stmt& statement, const Loop& loop, bool last) {
-    if (loop.declares_in_condition) diag_.Refuse("a declaration in the condition of a loop");
+    if (loop.condition_variable != nullptr)
+      diag_.Refuse("a declaration in the condition of a loop");
     for (const Stmt* step : loop.setup) Run(step, false);
     const bool is_loop = !isa<clang::SwitchStmt>(statement);
     Target target{.is_loop = is_loop};
@@ -191,7 +193,7 @@ class DivergenceAnalysis {
       }
       target.entry = state_;
       if (loop.tests_last) state_.Join(before);
-      Run(loop.variable, false);
+      Run(loop.range_variable, false);
       Run(loop.body, false);
       state_.Join(target.jumped);
       Varies(loop.step);
@@ -229,10 +231,9 @@ class DivergenceAnalysis {
       Varies(statement);
     } else if (const auto* block = dyn_cast<clang::CompoundStmt>(statement)) {
       RunBlock(*block, last);
-    } else if (const auto* declarations = dyn_cast<clang::DeclStmt>(statement)) {
-      for (const clang::Decl* declaration : declarations->decls()) {
-        const auto* variable = dyn_cast<clang::VarDecl>(declaration);
-        if (variable != nullptr) Set(*variable, Varies(variable->getInit()));
+    } else if (isa<clang::DeclStmt>(statement)) {
+      for (const clang::VarDecl* variable : VariablesOf(statement)) {
+        Set(*variable, Varies(variable->getInit()));
       }
     } else if (const auto* choice = dyn_cast<clang::IfStmt>(statement)) {
       RunIf(*choice, last);

@@ -46,12 +46,6 @@ const clang::ValueDecl* LaunchVariable(const Expr& lvalue) {
              : nullptr;
 }
 
-bool IsTextureHandle(QualType type) {
-  const auto* alias = type->getAs<clang::TypedefType>();
-  return alias != nullptr && IsBuiltIn(*alias->getDecl()) &&
-         alias->getDecl()->getName().ends_with("Object_t");
-}
-
 }  // namespace
 
 std::vector<std::string> ExpressionPrinter::Parameters() {

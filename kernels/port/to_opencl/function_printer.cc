@@ -169,13 +169,11 @@ void FunctionPrinter::ExpressionStatement(const Expr& expression) {
 }
 
 void FunctionPrinter::Declarations(const clang::DeclStmt& declarations) {
-  for (const clang::Decl* declaration : declarations.decls()) {
-    const auto* variable = dyn_cast<clang::VarDecl>(declaration);
+  for (const clang::VarDecl* variable : VariablesOf(&declarations)) {
     // Static variables and types are printed where they are first used.
-    if (variable != nullptr && variable->hasLocalStorage()) {
+    if (variable->hasLocalStorage()) {
       Declare(*variable);
-    } else if (variable != nullptr && variable->hasInit() &&
-               effects_.Of(*variable->getInit()).Writes()) {
+    } else if (variable->hasInit() && effects_.Of(*variable->getInit()).Writes()) {
       Refuse("the initialiser of the static variable " + variable->getNameAsString());
     }
   }
@@ -250,7 +248,7 @@ std::string FunctionPrinter::StepWithBarrier(const std::string& step) {
 }
 
 void FunctionPrinter::LoopStatement(const Loop& loop, const std::string& hint) {
-  if (loop.declares_in_condition) Refuse("a declaration in the condition of a loop");
+  if (loop.condition_variable != nullptr) Refuse("a declaration in the condition of a loop");
   // A setup of one line goes into the head of the loop. A longer one needs a block around the loop.
   const size_t start = lines_.size();
   Open("");
@@ -275,7 +273,7 @@ void FunctionPrinter::LoopStatement(const Loop& loop, const std::string& hint) {
   } else {
     Open(absl::StrCat("for (", setup, " ", condition, "; ", step, ")"));
   }
-  Statement(loop.variable);
+  Statement(loop.range_variable);
   BlockContents(loop.body);
   Close(loop.tests_last ? absl::StrCat("} while (", condition, ");") : "}");
   if (!wrapped) ++indent_;

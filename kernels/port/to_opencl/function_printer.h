@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/port/to_opencl/expression_printer.h"
+#include "kernels/reader/ast.h"
 
 namespace encke::kernels::to_opencl {
 

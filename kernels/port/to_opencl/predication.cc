@@ -207,7 +207,7 @@ void FunctionPrinter::CollectiveLoop(const Stmt& statement, const Loop& loop) {
   const std::string live_step = step.text.empty() ? "" : Live(Sequence({step}, {"1"})).text;
   Open(loop.tests_last ? "do"
                        : absl::StrCat("for (; ", test, "; ", StepWithBarrier(live_step), ")"));
-  Predicated({loop.variable});
+  Predicated({loop.range_variable});
   PredicatedContents(loop.body);
   Close(loop.tests_last ? absl::StrCat("} while (", test, ");") : "}");
 }

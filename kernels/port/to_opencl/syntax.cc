@@ -1,6 +1,5 @@
 #include "kernels/port/to_opencl/syntax.h"
 
-#include "clang/AST/StmtCXX.h"
 #include "kernels/port/to_opencl/constants.h"
 #include "kernels/reader/reach.h"
 
@@ -102,31 +101,6 @@ const Expr& Stripped(const Expr& expression) {
                       !cast->getType().isVolatileQualified() &&
                       !(cast->isGLValue() && isa<clang::ExplicitCastExpr>(cast)));
   return no_op ? Stripped(*cast->getSubExpr()) : expression;
-}
-
-std::optional<Loop> LoopOf(const Stmt& statement) {
-  Loop loop;
-  if (const auto* counted = dyn_cast<clang::ForStmt>(&statement)) {
-    loop = {
-        {counted->getInit()}, counted->getCond(), counted->getInc(), nullptr, counted->getBody()};
-    loop.declares_in_condition = counted->getConditionVariable() != nullptr;
-  } else if (const auto* range = dyn_cast<clang::CXXForRangeStmt>(&statement)) {
-    loop = {{range->getInit(), range->getRangeStmt(), range->getBeginStmt(), range->getEndStmt()},
-            range->getCond(),
-            range->getInc(),
-            range->getLoopVarStmt(),
-            range->getBody()};
-  } else if (const auto* plain = dyn_cast<clang::WhileStmt>(&statement)) {
-    loop = {.condition = plain->getCond(),
-            .body = plain->getBody(),
-            .declares_in_condition = plain->getConditionVariable() != nullptr};
-  } else if (const auto* once = dyn_cast<clang::DoStmt>(&statement)) {
-    loop = {.condition = once->getCond(), .body = once->getBody(), .tests_last = true};
-  } else {
-    return std::nullopt;
-  }
-  std::erase(loop.setup, nullptr);
-  return loop;
 }
 
 std::optional<const Stmt*> KnownBranch(const clang::ASTContext& context,

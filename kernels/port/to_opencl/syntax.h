@@ -24,20 +24,6 @@ const Expr* Unwrapped(const Expr& expression);
 // Strips such wrappers, parentheses, and casts that change nothing in C.
 const Expr& Stripped(const Expr& expression);
 
-// The parts of a for, while or do statement. Only the body is never null.
-struct Loop {
-  // These run once, in order, before the loop.
-  std::vector<const Stmt*> setup;
-  const Expr* condition = nullptr;
-  const Expr* step = nullptr;
-  // The variable of a range-for, which is declared before the body in each iteration.
-  const Stmt* variable = nullptr;
-  const Stmt* body = nullptr;
-  bool tests_last = false;
-  bool declares_in_condition = false;
-};
-std::optional<Loop> LoopOf(const Stmt& statement);
-
 // For a constant condition, the branch that is taken, which is null if that is a missing else.
 std::optional<const Stmt*> KnownBranch(const clang::ASTContext& context,
                                        const clang::IfStmt& statement);

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernels/port/to_opencl/constants.h"
 #include "kernels/port/to_opencl/function_printer.h"
+#include "kernels/reader/ast.h"
 
 namespace encke::kernels::to_opencl {
 namespace {
@@ -33,15 +34,6 @@ std::string FunctionName(const clang::FunctionDecl& function) {
   if (owner == nullptr || (owner->getName().empty() && !owner->isLambda())) return SafeName(name);
   return SafeName(
       absl::StrCat(owner->isLambda() ? "lambda" : owner->getName().ltrim('_').str(), "_", name));
-}
-
-std::string SymbolName(const clang::VarDecl& variable) {
-  clang::PrintingPolicy policy = variable.getASTContext().getPrintingPolicy();
-  policy.SuppressUnwrittenScope = true;
-  std::string name;
-  llvm::raw_string_ostream stream(name);
-  variable.getNameForDiagnostic(stream, policy, true);
-  return name;
 }
 
 // An array is passed as a pointer to its first element.
@@ -89,7 +81,7 @@ v1::Port TranslationUnit::Print() {
   const std::string kernel_text = FunctionPrinter(*this, spec, "kernel", instance).Print();
 
   v1::Port port;
-  diag_.AddNeeds(port);
+  SetNeeds(diag_.causes(), port);
   port.set_static_local_bytes(static_local_bytes_);
   v1::Program& program = *port.mutable_program();
   program.set_api(v1::API_OPENCL);
@@ -194,7 +186,7 @@ size_t TranslationUnit::Symbol(const clang::VarDecl& variable) {
   prologue_.push_back(absl::StrCat("if (!", name, ") ", name, " = ",
                                    variable.getType()->isArrayType() ? "" : "&",
                                    Table(variable, name + "_initial"), ";"));
-  return symbols_[SymbolName(variable)] = AddHidden(variable, name, kConstant);
+  return symbols_[QualifiedName(variable)] = AddHidden(variable, name, kConstant);
 }
 
 Code TranslationUnit::StaticVariable(const clang::VarDecl& referenced, HiddenSet& hidden) {
@@ -207,7 +199,7 @@ Code TranslationUnit::StaticVariable(const clang::VarDecl& referenced, HiddenSet
   }
   if (!variables_.contains(&variable)) {
     const auto is_it = [&](const v1::Symbol& symbol) {
-      return symbol.name() == SymbolName(variable);
+      return symbol.name() == QualifiedName(variable);
     };
     if (variable.hasAttr<clang::CUDASharedAttr>()) {
       variables_[&variable] =

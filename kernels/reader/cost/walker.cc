@@ -3,7 +3,7 @@
 #include "clang/AST/ASTContext.h"
 #include "clang/AST/Attr.h"
 #include "clang/AST/ExprCXX.h"
-#include "clang/AST/StmtCXX.h"
+#include "kernels/reader/ast.h"
 #include "kernels/reader/cost/built_ins.h"
 #include "kernels/reader/cost/state.h"
 #include "kernels/reader/cost/weights.h"
@@ -75,15 +75,6 @@ class CostWalker {
   }
 
  private:
-  struct Loop {
-    const clang::Expr* test;
-    const clang::Stmt* body;
-    const clang::Expr* step = nullptr;
-    // Runs before the test.
-    const clang::Stmt* declaration = nullptr;
-    bool tests_last = false;
-  };
-
   Flow Run(const clang::Stmt* statement) {
     if (statement == nullptr) return Flow::kFallsThrough;
     return state_.Descend([&] { return RunByKind(*statement); });
@@ -105,11 +96,9 @@ class CostWalker {
     }
     if (const auto* expression = llvm::dyn_cast<clang::Expr>(&statement)) {
       Evaluate(expression);
-    } else if (const auto* declarations = llvm::dyn_cast<clang::DeclStmt>(&statement)) {
-      for (const clang::Decl* declaration : declarations->decls()) {
-        const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
-        if (variable != nullptr && variable->hasLocalStorage())
-          Bind(*variable, Evaluate(variable->getInit()));
+    } else if (llvm::isa<clang::DeclStmt>(statement)) {
+      for (const clang::VarDecl* variable : VariablesOf(&statement)) {
+        if (variable->hasLocalStorage()) Bind(*variable, Evaluate(variable->getInit()));
       }
     } else if (const auto* choice = llvm::dyn_cast<clang::SwitchStmt>(&statement)) {
       RunSwitch(*choice);
@@ -120,7 +109,9 @@ class CostWalker {
       for (const clang::Expr* output : assembly->outputs()) {
         state_.variables().Assign(Evaluate(output).variable, Quantity::Unknown());
       }
-    } else if (!RunIfLoop(statement)) {
+    } else if (const std::optional<Loop> loop = LoopOf(statement)) {
+      RunLoop(*loop);
+    } else {
       for (const clang::Stmt* child : statement.children()) {
         if (const Flow flow = Run(child); flow != Flow::kFallsThrough) return flow;
       }
@@ -128,35 +119,16 @@ class CostWalker {
     return Flow::kFallsThrough;
   }
 
-  bool RunIfLoop(const clang::Stmt& statement) {
-    if (const auto* counted = llvm::dyn_cast<clang::ForStmt>(&statement)) {
-      Run(counted->getInit());
-      RunLoop({counted->getCond(), counted->getBody(), counted->getInc(),
-               counted->getConditionVariableDeclStmt()});
-    } else if (const auto* plain = llvm::dyn_cast<clang::WhileStmt>(&statement)) {
-      RunLoop({plain->getCond(), plain->getBody(), nullptr, plain->getConditionVariableDeclStmt()});
-    } else if (const auto* inverted = llvm::dyn_cast<clang::DoStmt>(&statement)) {
-      RunLoop({.test = inverted->getCond(), .body = inverted->getBody(), .tests_last = true});
-    } else if (const auto* range = llvm::dyn_cast<clang::CXXForRangeStmt>(&statement)) {
-      Run(range->getInit());
-      Run(range->getRangeStmt());
-      Run(range->getBeginStmt());
-      Run(range->getEndStmt());
-      RunLoop({range->getCond(), range->getBody(), range->getInc(), range->getLoopVarStmt()});
-    } else {
-      return false;
-    }
-    return true;
-  }
-
   void RunLoop(const Loop& loop) {
+    for (const clang::Stmt* step : loop.setup) Run(step);
     SymbolicState::Assigned assigned;
-    FindAssigned(loop.test, assigned);
+    FindAssigned(loop.condition, assigned);
     FindAssigned(loop.step, assigned);
     FindAssigned(loop.body, assigned);
     const auto test = [&] {
-      Run(loop.declaration);
-      if (loop.test != nullptr) state_.ExitLoopUnless(Evaluate(loop.test));
+      Run(loop.condition_variable);
+      Run(loop.range_variable);
+      if (loop.condition != nullptr) state_.ExitLoopUnless(Evaluate(loop.condition));
     };
     state_.Loop(
         assigned, test, [&] { return Run(loop.body); }, [&] { Run(loop.step); }, loop.tests_last);

@@ -55,36 +55,15 @@ bool IsPlainValue(const Expr* value) {
       value->IgnoreParenCasts());
 }
 
-struct LoopParts {
-  const Stmt* setup = nullptr;
-  const Expr* condition = nullptr;
-  const Expr* step = nullptr;
-  const Stmt* body = nullptr;
-  bool tests_last = false;
-};
-
-std::optional<LoopParts> PartsOf(const Stmt& statement) {
-  if (const auto* loop = llvm::dyn_cast<clang::ForStmt>(&statement)) {
-    return LoopParts{loop->getInit(), loop->getCond(), loop->getInc(), loop->getBody()};
-  }
-  if (const auto* loop = llvm::dyn_cast<clang::WhileStmt>(&statement)) {
-    return LoopParts{.condition = loop->getCond(), .body = loop->getBody()};
-  }
-  if (const auto* loop = llvm::dyn_cast<clang::DoStmt>(&statement)) {
-    return LoopParts{.condition = loop->getCond(), .body = loop->getBody(), .tests_last = true};
-  }
-  return std::nullopt;
-}
-
 // The single variable that the loop's header declares, if any.
-const clang::VarDecl* CounterOf(const LoopParts& loop) {
-  const auto* setup = llvm::dyn_cast_or_null<clang::DeclStmt>(loop.setup);
+const clang::VarDecl* CounterOf(const Loop& loop) {
+  const auto* setup = loop.setup.empty() ? nullptr : llvm::dyn_cast<clang::DeclStmt>(loop.setup[0]);
   if (setup == nullptr || !setup->isSingleDecl()) return nullptr;
   return llvm::dyn_cast<clang::VarDecl>(setup->getSingleDecl());
 }
 
 // Returns `i` for the conditions `i` and `i < n`.
-const clang::VarDecl* TestedBy(const LoopParts& loop) {
+const clang::VarDecl* TestedBy(const Loop& loop) {
   if (loop.condition == nullptr) return nullptr;
   const auto* test = llvm::dyn_cast<clang::BinaryOperator>(loop.condition->IgnoreParenImpCasts());
   return RootOf(test != nullptr ? test->getLHS() : loop.condition);
@@ -99,7 +78,7 @@ bool Mentions(const Stmt* statement, const clang::VarDecl* variable) {
 }
 
 // A loop whose body ends in a branch gets several back edges.
-bool EndsInOneStatement(const LoopParts& loop) {
+bool EndsInOneStatement(const Loop& loop) {
   const Stmt* last = loop.step != nullptr ? loop.step : loop.body;
   while (const auto* block = llvm::dyn_cast_or_null<clang::CompoundStmt>(last)) {
     last = block->body_back();
@@ -214,7 +193,7 @@ class BarrierAnalysis {
   }
 
   // A loop such as `for (int i = 0; i < 16; ++i)` needs no test before its first iteration.
-  bool HasConstantBounds(const LoopParts& loop) const {
+  bool HasConstantBounds(const Loop& loop) const {
     const clang::VarDecl* counter = CounterOf(loop);
     if (counter == nullptr || loop.condition == nullptr) return false;
     const auto* test = llvm::dyn_cast<clang::BinaryOperator>(loop.condition->IgnoreParens());
@@ -227,7 +206,7 @@ class BarrierAnalysis {
     region_.loop_tests += has_test ? 1 : 0;
   }
 
-  void WalkBarrierLoop(const Stmt& statement, const LoopParts& loop) {
+  void WalkBarrierLoop(const Stmt& statement, const Loop& loop) {
     if (within_barrier_loop_) ReportUnsafe("the inner of two loops with barriers", statement);
     const llvm::SaveAndRestore within(within_barrier_loop_, true);
     const llvm::SaveAndRestore counter(barrier_loop_counter_, TestedBy(loop));
@@ -260,8 +239,8 @@ class BarrierAnalysis {
     if (!had_loop) region_.loop = nullptr;
   }
 
-  void WalkLoop(const Stmt& statement, const LoopParts& loop) {
-    Walk(loop.setup);
+  void WalkLoop(const Stmt& statement, const Loop& loop) {
+    for (const Stmt* step : loop.setup) Walk(step);
     const bool has_barrier =
         HasBarrier(loop.condition) || HasBarrier(loop.body) || HasBarrier(loop.step);
     const llvm::SaveAndRestore innermost(frame_.in_barrier_loop, has_barrier);
@@ -387,11 +366,10 @@ class BarrierAnalysis {
     }
     if (const auto* expression = llvm::dyn_cast<Expr>(statement))
       return WalkExpression(*expression);
-    if (const auto* declarations = llvm::dyn_cast<clang::DeclStmt>(statement)) {
-      for (const clang::Decl* declaration : declarations->decls()) {
-        const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
+    if (llvm::isa<clang::DeclStmt>(statement)) {
+      for (const clang::VarDecl* variable : VariablesOf(statement)) {
         // Every work-item that sees the variable has run this, so only the value can vary.
-        if (variable != nullptr) SetVarying(variable, Walk(variable->getInit()));
+        SetVarying(variable, Walk(variable->getInit()));
       }
     } else if (const auto* choice = llvm::dyn_cast<clang::IfStmt>(statement)) {
       WalkBranch(*choice, choice->getCond(), choice->getThen(), choice->getElse());
@@ -400,8 +378,8 @@ class BarrierAnalysis {
       const llvm::SaveAndRestore divergent(divergent_,
                                            WalkCondition(cases->getCond()) || divergent_);
       Walk(cases->getBody());
-    } else if (const std::optional<LoopParts> loop = PartsOf(*statement)) {
-      WalkLoop(*statement, *loop);
+    } else if (llvm::isa<clang::ForStmt, clang::WhileStmt, clang::DoStmt>(statement)) {
+      WalkLoop(*statement, LoopOf(*statement).value());
     } else if (const auto* exit = llvm::dyn_cast<clang::ReturnStmt>(statement)) {
       frame_.result_varies |= Walk(exit->getRetValue());
       frame_.early_return = exit;

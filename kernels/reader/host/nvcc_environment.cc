@@ -34,13 +34,12 @@ constexpr const char* kImplicitHeaders[] = {"assert.h", "float.h",    "limits.h"
                                             "string.h", "sys/types.h"};
 
 void RenameInDirectives(absl::string_view macro, std::string& text) {
-  const auto in_word = [&](size_t at) { return absl::ascii_isalnum(text[at]) || text[at] == '_'; };
   const std::vector<Directive> directives = ScanText(text).directives;
   for (auto directive = directives.rbegin(); directive != directives.rend(); ++directive) {
     if (directive->name == "include" || directive->name == "line") continue;
     for (size_t at = directive->end; at-- > directive->begin;) {
-      if (text.compare(at, macro.size(), macro.data(), macro.size()) == 0 && !in_word(at - 1) &&
-          !in_word(at + macro.size())) {
+      if (text.compare(at, macro.size(), macro.data(), macro.size()) == 0 &&
+          !IsWordCharacter(text[at - 1]) && !IsWordCharacter(text[at + macro.size()])) {
         text.insert(at, kCopyPrefix);
       }
     }
