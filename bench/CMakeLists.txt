@@ -1,7 +1,9 @@
+find_library(GRPCPP_LIBRARY grpc++ REQUIRED)
+
 encke_library(bench
-  SOURCES bench.cc chain.cc daemon.cc local_pool.cc
+  SOURCES bench.cc chain.cc daemon.cc echo.cc local_pool.cc
   USES encke_base encke_client
-  PRIVATE_USES encke_rpc)
+  PRIVATE_USES encke_rpc absl::synchronization ${GRPCPP_LIBRARY} ${GRPC_LIBRARY} ${GPR_LIBRARY})
 
 add_subdirectory(busy)
 add_subdirectory(replay)

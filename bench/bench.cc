@@ -12,9 +12,9 @@
 #include "base/process.h"
 #include "base/status.h"
 #include "base/units.h"
+#include "bench/echo.h"
 #include "bench/local_pool.h"
 #include "client/client.h"
-#include "rpc/echo.h"
 
 namespace encke::bench {
 namespace {
@@ -181,7 +181,7 @@ absl::StatusOr<Report> Measure(Workload& workload, const rpc::Address& echo, con
   std::vector<double> echoes;
   double pipelined_seconds = 0;
   for (int round = 0; round < effort.rounds; ++round) {
-    ENCKE_ASSIGN(const std::vector<double> trips, rpc::TimeEcho(echo, effort.echoes_in_round));
+    ENCKE_ASSIGN(const std::vector<double> trips, TimeEcho(echo, effort.echoes_in_round));
     echoes.insert(echoes.end(), trips.begin(), trips.end());
     ENCKE_TRY(workload.OneAtATime(effort.singles_in_round, singles));
     ENCKE_ASSIGN(const double seconds, workload.Pipelined(effort.pipelined_in_round, false));
@@ -238,8 +238,8 @@ absl::StatusOr<Report> Run(const Options& options) {
 
 absl::Status ServeEcho(const std::string& address) {
   ENCKE_ASSIGN(const rpc::Address parsed, FirstAddress(address));
-  return rpc::ServeEcho(parsed,
-                        [](const rpc::Address& bound) { Log("listening on ", bound.ToString()); });
+  return ServeEcho(parsed,
+                   [](const rpc::Address& bound) { Log("listening on ", bound.ToString()); });
 }
 
 }  // namespace encke::bench

@@ -1,4 +1,5 @@
-// Initializes gRPC, and converts Encke's options, addresses and claims for it. Private to rpc/.
+// Initializes gRPC, and converts Encke's options, addresses and claims for it. Outside rpc/, only
+// the benchmarks' echo server may use this.
 #pragma once
 
 #include <grpc/grpc.h>

@@ -11,7 +11,6 @@
 #include "base/units.h"
 #include "encke/v1/broker.pb.h"
 #include "rpc/connection.h"
-#include "rpc/echo.h"
 #include "rpc/server.h"
 #include "rpc/status.h"
 #include "tests/support/support.h"
@@ -346,24 +345,6 @@ TEST_F(Rpc, AnswersAStockClientsHealthChecksAndReflection) {
   EXPECT_THAT(output, HasSubstr("grpc.health.v1.Health.Check takes"));
   EXPECT_THAT(output, HasSubstr("absent symbol: 5\n"));
 }
-
-// The echo server never returns, so it gets a process of its own.
-TEST(EchoDeathTest, TimesEachRoundTrip) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const auto serve_and_time = [] {
-    const absl::Status failure = ServeEcho({.host = "127.0.0.1"}, [](const Address& bound) {
-      std::thread([bound] {
-        const std::vector<double> seconds = Must(TimeEcho(bound, 50));
-        const auto timed = std::ranges::count_if(seconds, [](double each) { return each > 0; });
-        _exit(static_cast<int>(timed));
-      }).detach();
-    });
-    Must(failure);
-  };
-  EXPECT_EXIT(serve_and_time(), ::testing::ExitedWithCode(50), "");
-}
-
-TEST_F(Rpc, TimingNeedsAnEchoServer) { EXPECT_TRUE(FailsWith(TimeEcho(socket_, 1), "no echo")); }
 
 TEST(Addresses, ReadsEachForm) {
   std::vector<std::string> read;

@@ -1,4 +1,4 @@
-#include "rpc/echo.h"
+#include "bench/echo.h"
 
 #include <grpcpp/create_channel.h>
 #include <grpcpp/generic/async_generic_service.h>
@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "rpc/settings.h"
 
-namespace encke::rpc {
+namespace encke::bench {
 namespace {
 
 constexpr int kWarmUpRoundTrips = 100;
@@ -38,29 +38,29 @@ void EchoOneCall(grpc::AsyncGenericService& service, grpc::ServerCompletionQueue
 
 }  // namespace
 
-absl::Status ServeEcho(const Address& address,
-                       const std::function<void(const Address& bound)>& ready) {
-  StartGrpc();
+absl::Status ServeEcho(const rpc::Address& address,
+                       const std::function<void(const rpc::Address& bound)>& ready) {
+  rpc::StartGrpc();
   grpc::AsyncGenericService service;
   grpc::ServerBuilder builder;
   int port = 0;
-  builder.AddListeningPort(ListeningName(address), grpc::InsecureServerCredentials(), &port);
+  builder.AddListeningPort(rpc::ListeningName(address), grpc::InsecureServerCredentials(), &port);
   builder.RegisterAsyncGenericService(&service);
   const auto queue = builder.AddCompletionQueue();
   const auto server = builder.BuildAndStart();
   if (!server) return absl::FailedPreconditionError("cannot listen on " + address.ToString());
-  Address bound = address;
+  rpc::Address bound = address;
   if (bound.is_tcp()) bound.port = port;
   ready(bound);
   while (true) EchoOneCall(service, *queue);
 }
 
-absl::StatusOr<std::vector<double>> TimeEcho(const Address& address, int round_trips) {
-  StartGrpc();
+absl::StatusOr<std::vector<double>> TimeEcho(const rpc::Address& address, int round_trips) {
+  rpc::StartGrpc();
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  const auto channel =
-      grpc::CreateCustomChannel(TargetName(address), grpc::InsecureChannelCredentials(), arguments);
+  const auto channel = grpc::CreateCustomChannel(rpc::TargetName(address),
+                                                 grpc::InsecureChannelCredentials(), arguments);
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + std::chrono::minutes(5));
   // This opens the stream in the same way as a generated stub.
@@ -88,4 +88,4 @@ absl::StatusOr<std::vector<double>> TimeEcho(const Address& address, int round_t
   return seconds;
 }
 
-}  // namespace encke::rpc
+}  // namespace encke::bench
