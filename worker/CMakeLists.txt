@@ -1,8 +1,7 @@
 encke_library(worker
   SOURCES worker.cc
           buffers/drain_monitor.cc buffers/input_gatherer.cc buffers/job_buffers.cc
-          buffers/mirror_collector.cc buffers/moves.cc buffers/prefetcher.cc buffers/rail_check.cc
-          buffers/task_context.cc
+          buffers/mirror_collector.cc buffers/moves.cc buffers/prefetcher.cc buffers/task_context.cc
           control/assignment_table.cc control/broker_session.cc control/copy_publisher.cc
           control/device_publisher.cc control/membership.cc control/model_store.cc control/task.cc
           devices/calibrator.cc devices/device_scanner.cc devices/discovery.cc

@@ -12,13 +12,13 @@
 #include "base/thread_pool.h"
 #include "proto/names.h"
 #include "transport/check/samples.h"
+#include "transport/check/trials.h"
 #include "transport/rails/sockets.h"
 #include "transport/server.h"
 #include "trust/crypto.h"
 #include "worker/buffers/drain_monitor.h"
 #include "worker/buffers/mirror_collector.h"
 #include "worker/buffers/moves.h"
-#include "worker/buffers/rail_check.h"
 #include "worker/control/membership.h"
 #include "worker/devices/device_scanner.h"
 #include "worker/run/device_registry.h"
@@ -71,6 +71,24 @@ absl::StatusOr<std::vector<std::string>> DataIps(const Options& options) {
 
 // Each buffer holds a descriptor and a mapping, and the process needs both for other things too.
 size_t MaxIdleBuffers() { return std::min<size_t>(sysconf(_SC_OPEN_MAX) / 4, 16384); }
+
+// Carries out this worker's part in a check of the rails.
+v1::Report RunRailCheck(const TaskContext& context, Task& task) {
+  const v1::RailErrand& check = std::get<v1::RailCheckAssignment>(task.assignment).errand();
+  transport::PeerOptions options = context.CurrentPeerOptions();
+  options.timeout = absl::Seconds(check.patience_seconds());
+  v1::Report report;
+  v1::RailFindings& findings = *report.mutable_rail_findings();
+  if (!check.has_node()) {
+    *findings.add_surveys() = transport::SurveyHost(context.endpoint, options);
+    return report;
+  }
+  for (v1::RailTrial& trial :
+       transport::TryRails(check.node(), options, task.recall().get_token())) {
+    *findings.add_trials() = std::move(trial);
+  }
+  return report;
+}
 
 class RunningWorker final : public Worker {
  public:
