@@ -6,8 +6,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <climits>
 #include <csignal>
 #include <optional>
 #include <vector>
@@ -19,6 +17,7 @@
 #include "absl/strings/str_split.h"
 #include "base/files.h"
 #include "base/ids.h"
+#include "base/process.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -80,14 +79,12 @@ std::optional<Holder> ReadHolder(const std::filesystem::path& folder) {
 }
 
 Holder ThisProcess(const std::filesystem::path& path, const Fd& folder, bool has_locks) {
-  std::array<char, HOST_NAME_MAX + 1> host{};
-  gethostname(host.data(), HOST_NAME_MAX);
   struct stat attributes {};
   fstat(folder.get(), &attributes);
   const std::string boot = ReadFile("/proc/sys/kernel/random/boot_id", kKiB).value_or(RandomId());
   const std::string mounts = ReadFile("/proc/self/mountinfo", 64 * kMiB).value_or("");
   std::error_code error;
-  return {.host = host.data(),
+  return {.host = HostName(),
           .process = getpid(),
           .machine_id = Digest(ReadFile("/etc/machine-id", kKiB).value_or("")),
           .mount = absl::StrCat(absl::StripAsciiWhitespace(boot), " ", attributes.st_dev),

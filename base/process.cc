@@ -11,7 +11,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <climits>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 
 #include "absl/cleanup/cleanup.h"
@@ -119,6 +122,17 @@ absl::StatusOr<Exit> Process::Wait(absl::Time deadline) const {
   if (waitid(P_PID, pid_, &info, WEXITED | WNOWAIT) != 0) return SystemError("waitid");
   if (info.si_code == CLD_EXITED) return Exit{.code = info.si_status};
   return Exit{.signal = info.si_status};
+}
+
+std::string GetEnv(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value == nullptr ? "" : value;
+}
+
+std::string HostName() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), HOST_NAME_MAX);
+  return name.data();
 }
 
 std::filesystem::path InstallPrefix() {

@@ -1,4 +1,4 @@
-// Starts and supervises child processes, and finds the programs that are installed with this one.
+// Starts and supervises child processes, and reads this process's environment and installation.
 #pragma once
 
 #include <sys/types.h>
@@ -54,6 +54,11 @@ class Process {
   pid_t pid_;
   Fd handle_;
 };
+
+// The value of an environment variable, which is empty if the variable is not set.
+std::string GetEnv(const std::string& name);
+
+std::string HostName();
 
 // The folder above the running program's own, which holds bin/ and libexec/.
 std::filesystem::path InstallPrefix();

@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "base/process.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -35,10 +35,9 @@ absl::StatusOr<Address> SocketAddress(const fs::path& path) {
 }
 
 absl::StatusOr<Address> DefaultAddress() {
-  const char* runtime = std::getenv("XDG_RUNTIME_DIR");
-  const fs::path folder = runtime != nullptr && fs::path(runtime).is_absolute()
-                              ? fs::path(runtime) / "encke"
-                              : fs::path(absl::StrCat("/tmp/encke-", geteuid()));
+  const fs::path runtime = GetEnv("XDG_RUNTIME_DIR");
+  const fs::path folder =
+      runtime.is_absolute() ? runtime / "encke" : fs::path(absl::StrCat("/tmp/encke-", geteuid()));
   // Clients make the folder too, or another user could make it between this check and connecting.
   if (mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
     return SystemError("cannot make ", folder.string(), " for the broker's socket");

@@ -1,24 +1,15 @@
 #include "rpc/destination.h"
 
-#include <cstdlib>
-
 #include "base/files.h"
+#include "base/process.h"
 #include "base/status.h"
 #include "base/units.h"
 
 namespace encke::rpc {
-namespace {
-
-std::string OrVariable(const std::string& given, const char* name) {
-  const char* value = std::getenv(name);
-  return given.empty() && value != nullptr ? value : given;
-}
-
-}  // namespace
 
 absl::StatusOr<Destination> Destination::Of(const std::string& brokers, const std::string& token,
                                             bool insecure) {
-  std::string text = OrVariable(token, "ENCKE_TOKEN");
+  std::string text = token.empty() ? GetEnv("ENCKE_TOKEN") : token;
   if (text.starts_with('@')) {
     const std::string path = text.substr(1);
     ENCKE_ASSIGN(text, ReadFile(path, 64 * kKiB));
@@ -26,8 +17,8 @@ absl::StatusOr<Destination> Destination::Of(const std::string& brokers, const st
   }
   Destination destination;
   ENCKE_ASSIGN(destination.options, ChannelOptions::ForToken(text));
-  ENCKE_ASSIGN(destination.addresses,
-               ParseAddresses(OrVariable(brokers, "ENCKE_BROKER"), insecure || !text.empty()));
+  const std::string list = brokers.empty() ? GetEnv("ENCKE_BROKER") : brokers;
+  ENCKE_ASSIGN(destination.addresses, ParseAddresses(list, insecure || !text.empty()));
   return destination;
 }
 

@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_join.h"
 #include "base/files.h"
+#include "base/process.h"
 #include "cli/commands/common.h"
-#include "cli/input/settings.h"
 #include "cli/input/signals.h"
 
 namespace encke::cli {
@@ -105,7 +105,7 @@ absl::StatusOr<broker::Options> BrokerOptions(const CommonFlags& common, const B
   options.policy.limits = limits;
   const bool tcp_allowed = common.insecure || options.policy.authority != nullptr;
   std::string listen = flags.listen.empty() ? common.brokers : absl::StrJoin(flags.listen, ",");
-  if (listen.empty()) listen = Environment("ENCKE_BROKER");
+  if (listen.empty()) listen = GetEnv("ENCKE_BROKER");
   ENCKE_ASSIGN(options.listen, rpc::ParseAddresses(listen, tcp_allowed));
   ENCKE_ASSIGN(options.etcd, EtcdOptions(flags));
   if (flags.advertise) {

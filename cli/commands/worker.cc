@@ -1,24 +1,13 @@
 #include "cli/commands/worker.h"
 
-#include <unistd.h>
-
-#include <array>
-#include <climits>
-
 #include "base/ids.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "cli/commands/common.h"
-#include "cli/input/settings.h"
 #include "sandbox/sandbox.h"
 
 namespace encke::cli {
 namespace {
-
-std::string HostName() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  gethostname(name.data(), HOST_NAME_MAX);
-  return name.data();
-}
 
 // A worker with a token runs other people's kernels, so for it a gap in the sandbox is an error.
 absl::Status CheckSandbox(bool has_token) {
@@ -66,7 +55,7 @@ absl::StatusOr<worker::Options> WorkerOptions(const CommonFlags& common, const D
     return Invalid("--data-listen serves buffers over TCP, which needs a --token; or, on a ",
                    "network that you trust, --insecure");
   }
-  const std::string token = common.token.empty() ? Environment("ENCKE_TOKEN") : common.token;
+  const std::string token = common.token.empty() ? GetEnv("ENCKE_TOKEN") : common.token;
   if (token.starts_with('@')) options.sandbox.secrets.push_back(token.substr(1));
   // The settings file may hold a token too.
   if (daemon.config) options.sandbox.secrets.push_back(*daemon.config);

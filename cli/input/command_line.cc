@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "absl/strings/str_join.h"
+#include "base/process.h"
 #include "cli/input/settings.h"
 #include "cli/input/syntax.h"
 
@@ -41,7 +42,7 @@ absl::Status ApplySettings(CLI::App& program, Invocation& invocation) {
     kinds[option->get_lnames().front()] = KindOf(*option);
   }
   for (const char* name : {"help", "config", "json", "as"}) kinds.erase(name);
-  const std::string from_variable = Environment(VariableFor("config"));
+  const std::string from_variable = GetEnv(VariableFor("config"));
   if (config->empty() && !from_variable.empty()) SetOption(*config, {from_variable});
   const OptionalText file = config->empty() ? OptionalText() : config->results().front();
   ENCKE_ASSIGN(const Settings settings, ReadSettings(kinds, file));

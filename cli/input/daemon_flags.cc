@@ -2,7 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "base/log.h"
-#include "cli/input/settings.h"
+#include "base/process.h"
 
 namespace encke::cli {
 
@@ -20,9 +20,9 @@ absl::StatusOr<std::filesystem::path> StateFolder(const OptionalText& state,
                                                   const std::string& name) {
   if (state == "") return Invalid("--state needs the path of a folder");
   if (state) return *state;
-  const std::filesystem::path state_home = Environment("XDG_STATE_HOME");
+  const std::filesystem::path state_home = GetEnv("XDG_STATE_HOME");
   if (state_home.is_absolute()) return state_home / "encke" / name;
-  const std::filesystem::path home = Environment("HOME");
+  const std::filesystem::path home = GetEnv("HOME");
   if (home.is_absolute()) return home / ".local/state/encke" / name;
   return Invalid("HOME is not set, so give --state DIR");
 }

@@ -11,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/files.h"
+#include "base/process.h"
 #include "base/units.h"
 
 namespace encke::cli {
@@ -87,11 +88,6 @@ void ExpandHome(std::string& value) {
 
 }  // namespace
 
-std::string Environment(const std::string& name) {
-  const char* value = std::getenv(name.c_str());
-  return value == nullptr ? "" : value;
-}
-
 std::string VariableFor(const std::string& flag) {
   return "ENCKE_" + absl::StrReplaceAll(absl::AsciiStrToUpper(flag), {{"-", "_"}});
 }
@@ -102,7 +98,7 @@ absl::StatusOr<Settings> ReadSettings(const FlagKinds& kinds, const OptionalText
     ENCKE_ASSIGN(settings, ReadSettingsFile(kinds, *file));
   }
   for (const auto& [name, kind] : kinds) {
-    const std::string value = Environment(VariableFor(name));
+    const std::string value = GetEnv(VariableFor(name));
     if (value.empty()) continue;
     absl::StatusOr<Words> values = Words{value};
     if (kind == FlagKind::kSwitch) values = SwitchValue(value);

@@ -17,8 +17,6 @@ struct Setting {
 using FlagKinds = std::map<std::string, FlagKind>;
 using Settings = std::map<std::string, Setting>;
 
-// The value of an environment variable, which is empty if the variable is not set.
-std::string Environment(const std::string& name);
 // ENCKE_DATA_LISTEN for data-listen.
 std::string VariableFor(const std::string& flag);
 

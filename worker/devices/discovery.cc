@@ -13,6 +13,7 @@
 #include "base/files.h"
 #include "base/ids.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "base/status.h"
 
 namespace encke::worker {
@@ -72,9 +73,8 @@ absl::StatusOr<internal::Discovery> RunDiscovery(const ExecutorLauncher& launche
 fs::path OpenClVendors() {
   const char* folder = std::getenv("OPENCL_VENDOR_PATH");
   const fs::path standard = folder != nullptr ? folder : "/etc/OpenCL/vendors";
-  const char* named = std::getenv("OCL_ICD_VENDORS");
-  if (named == nullptr || *named == '\0') return fs::path(standard);
-  const fs::path path = named;
+  const fs::path path = GetEnv("OCL_ICD_VENDORS");
+  if (path.empty()) return fs::path(standard);
   return path.extension() == ".icd" && !path.has_parent_path() ? standard / path : path;
 }
 

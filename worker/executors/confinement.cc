@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <span>
 
 #include "absl/strings/str_join.h"
@@ -60,11 +59,6 @@ constexpr const char* kPathVariables[] = {"LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA
                                           "INTELFPGAOCLSDKROOT", "XILINX_XRT"};
 // Each names a cache that the runtime would otherwise keep under HOME.
 constexpr const char* kCacheVariables[] = {"POCL_CACHE_DIR", "CUDA_CACHE_PATH"};
-
-std::string GetEnv(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 // HOME may be unset, or name another folder.
 std::string AccountHome() {
