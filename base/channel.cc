@@ -1,7 +1,6 @@
 #include "base/channel.h"
 
 #include <poll.h>
-#include <sys/socket.h>
 
 #include <array>
 #include <cstring>
@@ -20,6 +19,19 @@ absl::Status ConnectionLost() {
   return absl::UnavailableError(SystemError("the connection was lost").message());
 }
 
+}  // namespace
+
+void AttachDescriptors(std::span<const int> descriptors, void* control, msghdr& header) {
+  header.msg_control = control;
+  header.msg_controllen = CMSG_SPACE(descriptors.size_bytes());
+  std::memset(control, 0, header.msg_controllen);
+  cmsghdr* rights = CMSG_FIRSTHDR(&header);
+  rights->cmsg_len = CMSG_LEN(descriptors.size_bytes());
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(rights), descriptors.data(), descriptors.size_bytes());
+}
+
 void CollectDescriptors(msghdr& header, std::vector<Fd>& descriptors) {
   for (cmsghdr* part = CMSG_FIRSTHDR(&header); part != nullptr; part = CMSG_NXTHDR(&header, part)) {
     if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS) continue;
@@ -30,8 +42,6 @@ void CollectDescriptors(msghdr& header, std::vector<Fd>& descriptors) {
     }
   }
 }
-
-}  // namespace
 
 absl::StatusOr<std::pair<Channel, Fd>> Channel::Pair() {
   std::array<int, 2> ends{};
@@ -72,16 +82,7 @@ absl::Status Channel::SendBytes(std::span<const char> bytes, absl::Time deadline
     iovec data{const_cast<char*>(bytes.data()), bytes.size()};
     msghdr header{.msg_iov = &data, .msg_iovlen = 1};
     ControlSpace control;
-    if (!descriptors.empty()) {
-      control = {};
-      header.msg_control = &control;
-      header.msg_controllen = CMSG_SPACE(descriptors.size_bytes());
-      cmsghdr* rights = CMSG_FIRSTHDR(&header);
-      rights->cmsg_len = CMSG_LEN(descriptors.size_bytes());
-      rights->cmsg_level = SOL_SOCKET;
-      rights->cmsg_type = SCM_RIGHTS;
-      std::memcpy(CMSG_DATA(rights), descriptors.data(), descriptors.size_bytes());
-    }
+    if (!descriptors.empty()) AttachDescriptors(descriptors, &control, header);
     // The sandbox forbids sendmsg, because its supervisor cannot track a descriptor in flight.
     constexpr int kFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
     const ssize_t count = descriptors.empty() ? send(fd(), bytes.data(), bytes.size(), kFlags)

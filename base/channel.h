@@ -1,6 +1,8 @@
 // Protobuf messages, raw bytes and descriptors over a stream socket.
 #pragma once
 
+#include <sys/socket.h>
+
 #include <cstdint>
 #include <span>
 #include <utility>
@@ -13,6 +15,11 @@
 #include "google/protobuf/message_lite.h"
 
 namespace encke {
+
+// Makes sendmsg pass the descriptors. `control` is aligned memory with CMSG_SPACE for them.
+void AttachDescriptors(std::span<const int> descriptors, void* control, msghdr& header);
+// Appends the descriptors that recvmsg has received.
+void CollectDescriptors(msghdr& header, std::vector<Fd>& descriptors);
 
 // Messages are framed as in base/framing.h. A closed connection gives UNAVAILABLE and a missed
 // deadline DEADLINE_EXCEEDED; after either, the channel cannot be used. One thread may send while

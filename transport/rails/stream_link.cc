@@ -3,8 +3,8 @@
 #include <sys/socket.h>
 
 #include <array>
-#include <cstring>
 
+#include "base/channel.h"
 #include "base/units.h"
 #include "transport/engine/poller.h"
 #include "transport/rails/sockets.h"
@@ -90,15 +90,7 @@ absl::StatusOr<size_t> StreamLink::WriteSome() {
       {{unsent_.data(), unsent_.size()}, {const_cast<char*>(payload_.data()), payload_.size()}}};
   msghdr header{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
   ControlBuffer control;
-  if (descriptor_ >= 0) {
-    header.msg_control = &control;
-    header.msg_controllen = sizeof control;
-    cmsghdr* rights = CMSG_FIRSTHDR(&header);
-    rights->cmsg_len = CMSG_LEN(sizeof descriptor_);
-    rights->cmsg_level = SOL_SOCKET;
-    rights->cmsg_type = SCM_RIGHTS;
-    std::memcpy(CMSG_DATA(rights), &descriptor_, sizeof descriptor_);
-  }
+  if (descriptor_ >= 0) AttachDescriptors({&descriptor_, 1}, &control, header);
   return CountOf(sendmsg(socket(), &header, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
@@ -145,14 +137,9 @@ absl::StatusOr<size_t> StreamLink::ReadSome(std::span<char> into) {
   if (count == 0) return absl::AbortedError("the other end closed the connection");
   if (count < 0) return CountOf(count);
   if ((header.msg_flags & MSG_CTRUNC) != 0) received_fd_ = Fd();
-  const cmsghdr* rights = CMSG_FIRSTHDR(&header);
-  if (rights != nullptr && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
-    for (size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
-      int fd = -1;
-      std::memcpy(&fd, CMSG_DATA(rights) + at, sizeof fd);
-      received_fd_ = Fd(fd);
-    }
-  }
+  std::vector<Fd> passed;
+  CollectDescriptors(header, passed);
+  if (!passed.empty()) received_fd_ = std::move(passed.back());
   return count;
 }
 
