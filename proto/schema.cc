@@ -70,8 +70,10 @@ void AddSettle(v1::Transaction& transaction, uint64_t id, uint64_t lease) {
   settle.set_lease(lease);
 }
 
-void AddRead(v1::Transaction& transaction, const char* type, const std::string& key) {
-  Select(*transaction.add_operations()->mutable_rd(), type, key);
+v1::Match& AddRead(v1::Transaction& transaction, const char* type, const std::string& key) {
+  v1::Match& match = *transaction.add_operations()->mutable_rd();
+  Select(match, type, key);
+  return match;
 }
 
 void SetField(v1::Tuple& tuple, const char* name, const std::string& text) {

@@ -82,8 +82,8 @@ v1::Tuple& AddPut(v1::Transaction& transaction, const char* type, const std::str
 void AddRemove(v1::Transaction& transaction, const char* type, const std::string& key);
 // Removes a tuple that was taken under this lease, and fails if the lease no longer holds it.
 void AddSettle(v1::Transaction& transaction, uint64_t id, uint64_t lease);
-// Reads the tuple, and fails if there is none.
-void AddRead(v1::Transaction& transaction, const char* type, const std::string& key);
+// Reads the tuple, and fails if there is none, unless the returned match is made optional.
+v1::Match& AddRead(v1::Transaction& transaction, const char* type, const std::string& key);
 
 void SetField(v1::Tuple& tuple, const char* name, const std::string& text);
 void SetField(v1::Tuple& tuple, const char* name, int64_t integer);

@@ -65,8 +65,7 @@ void DrainMonitor::AskBroker() {
   asking_ = true;
   Transact({}, [this](const auto&) {
     v1::Transaction read;
-    schema::AddRead(read, schema::kEvacuation, options_.name);
-    read.mutable_operations(0)->mutable_rd()->set_optional(true);
+    schema::AddRead(read, schema::kEvacuation, options_.name).set_optional(true);
     schema::AddRead(read, schema::kBroker, schema::kLeaderKey);
     Transact(std::move(read), std::bind_front(&DrainMonitor::OnAnswer, this));
   });

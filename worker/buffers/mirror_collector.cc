@@ -28,8 +28,7 @@ void MirrorCollector::CheckNextBatch() {
   const size_t rest = unchecked_.size() - std::min(unchecked_.size(), kMirrorsPerRead);
   v1::Transaction read;
   for (size_t i = rest; i < unchecked_.size(); ++i) {
-    schema::AddRead(read, schema::kMirror, unchecked_[i]);
-    read.mutable_operations()->rbegin()->mutable_rd()->set_optional(true);
+    schema::AddRead(read, schema::kMirror, unchecked_[i]).set_optional(true);
   }
   session_.Transact(std::move(read), [this, rest](const v1::SessionEvent& event) {
     size_t asked = rest;

@@ -73,8 +73,7 @@ void Membership::LookUpName() {
   Schedule(kJoinTimeout, [this] { Retry(absl::DeadlineExceededError("it did not answer")); });
   v1::Transaction read;
   schema::AddRead(read, schema::kBroker, schema::kLeaderKey);
-  schema::AddRead(read, schema::kWorker, options_.name);
-  read.mutable_operations(1)->mutable_rd()->set_optional(true);
+  schema::AddRead(read, schema::kWorker, options_.name).set_optional(true);
   const BrokerSession::Callback claim =
       OrRetry([this](const auto& event) { ClaimName(event.reply()); });
   parts_.session.Transact(std::move(read), [this, claim](const v1::SessionEvent& event) {

@@ -6,8 +6,7 @@ namespace encke::worker {
 
 v1::Transaction Task::WhileAssigned() const {
   v1::Transaction transaction;
-  schema::AddRead(transaction, schema::kAssignment, key);
-  transaction.mutable_operations(0)->mutable_rd()->mutable_template_()->set_id(id);
+  schema::AddRead(transaction, schema::kAssignment, key).mutable_template_()->set_id(id);
   return transaction;
 }
 
