@@ -1,13 +1,10 @@
 #include "client/npy.h"
 
 #include <algorithm>
-#include <optional>
-#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "base/numpy_types.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"

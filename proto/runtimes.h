@@ -3,7 +3,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <numeric>
 #include <optional>
 #include <set>

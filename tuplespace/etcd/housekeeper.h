@@ -27,8 +27,6 @@ class Housekeeper {
   // and so does every broker while there is no leader, since a full etcd grants no lease.
   absl::Time MaintainIfDue(absl::Time now);
 
-  // The configured quota, or the smaller size at which etcd has been seen to fill up.
-  uint64_t quota_bytes() const { return quota_bytes_; }
   // What a space may hold. The rest is for the log's garbage, etcd's history, and finishing jobs.
   uint64_t capacity_bytes() const { return quota_bytes_ / 4; }
 
@@ -49,6 +47,7 @@ class Housekeeper {
   absl::Status Compact(int64_t revision, bool physical);
   absl::Status Recover(int64_t revision);
 
+  // The configured quota, or the smaller size at which etcd has been seen to fill up.
   uint64_t quota_bytes_;
   absl::Time next_pass_ = absl::InfinitePast();
   std::vector<std::function<void(const Report&)>> surveys_;
