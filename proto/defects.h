@@ -14,6 +14,7 @@
 namespace encke::schema {
 
 inline constexpr char kBarrierFlow[] = "barrier_flow";
+inline constexpr char kConditionalBarrier[] = "conditional_barrier";
 inline constexpr char kSharedScalar[] = "shared_scalar";
 inline constexpr char kStaticHelper[] = "static_helper";
 inline constexpr char kRestrictBarrier[] = "restrict_barrier";
@@ -32,7 +33,8 @@ inline constexpr uint64_t kNarrowIdItems = INT32_MAX;
 
 // Describes the defect in words that follow "a kernel with".
 inline absl::string_view DescribeDefect(absl::string_view name) {
-  if (name == kBarrierFlow) return "barriers in branches or nested loops";
+  if (name == kBarrierFlow) return "barriers among loops and branches";
+  if (name == kConditionalBarrier) return "a barrier under a condition";
   if (name == kSharedScalar) return "a scalar that a group shares";
   if (name == kStaticHelper) return "a static function that is given local memory";
   if (name == kRestrictBarrier) return "a barrier and a restrict pointer";
@@ -102,7 +104,8 @@ inline std::vector<v1::Need> AssumedHazards(const v1::Program& program, bool may
                                             const std::string& cause) {
   std::vector<v1::Need> hazards;
   if (may_use_groups) {
-    for (const char* defect : {kBarrierFlow, kSharedScalar, kStaticHelper, kRestrictBarrier}) {
+    for (const char* defect :
+         {kBarrierFlow, kConditionalBarrier, kSharedScalar, kStaticHelper, kRestrictBarrier}) {
       hazards.push_back(MakeHazard(defect, cause));
     }
   }
@@ -114,8 +117,8 @@ inline std::vector<v1::Need> AssumedHazards(const v1::Program& program, bool may
 
 // `program` is the reading's own program, or its port.
 inline std::vector<v1::Need> HazardsOf(const v1::Reading& reading, const v1::Program& program) {
-  constexpr uint32_t kFirstRevisionWithHazards = 2;
-  if (reading.revision() >= kFirstRevisionWithHazards || program.api() != v1::API_OPENCL) {
+  constexpr uint32_t kFirstRevisionWithEveryHazard = 3;
+  if (reading.revision() >= kFirstRevisionWithEveryHazard || program.api() != v1::API_OPENCL) {
     return {program.hazards().begin(), program.hazards().end()};
   }
   return AssumedHazards(program, MayUseGroups(reading), "a kernel that an earlier release read");

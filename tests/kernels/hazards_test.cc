@@ -5,7 +5,8 @@
 namespace encke::kernels {
 namespace {
 
-constexpr char kEveryHazard[] = "barrier_flow shared_scalar static_helper restrict_barrier";
+constexpr char kEveryHazard[] =
+    "barrier_flow conditional_barrier shared_scalar static_helper restrict_barrier";
 
 std::string HazardNames(const std::vector<v1::Need>& hazards) {
   return absl::StrJoin(hazards, " ",
@@ -39,22 +40,39 @@ TEST(Hazards, TheUsualShapesHaveNone) {
   }
 }
 
+constexpr char kWait[] = "int wait(void) { barrier(CLK_LOCAL_MEM_FENCE); return 1; }";
+
 TEST(Hazards, OtherBarrierShapesAreHazards) {
-  constexpr char kHelper[] = "int wait(void) { barrier(CLK_LOCAL_MEM_FENCE); return 1; }";
   for (const char* body :
-       {"if (n) SYNC;", "for (int i = 0; i < 2; ++i) { SYNC; if (t < n) x[t]++; }",
+       {"for (int i = 0; i < 2; ++i) { SYNC; if (t < n) x[t]++; }",
         "SYNC; for (int i = 0; i < n; ++i) if (t % 2) x[t] += x[i];",
         "for (int i = 0; i < n; ++i) SYNC; for (int i = 0; i < n; ++i) if (t % 2) x[t] += x[i];",
-        "SYNC; for (int i = 0; i < n; ++i) { if (i == t) break; x[t]++; }", "if (n) return; SYNC;",
-        "x[t] = n && wait();", "x[t] = n ? wait() : 0;", "switch (n) { case 1: wait(); }",
-        "again: SYNC; if (--n) goto again;",
         "for (int i = 0; i < n; ++i) for (int j = 0; j < n; ++j) wait();",
-        "for (int i = 0; i < n; ++i) { SYNC; if (i == 2) continue; x[t]++; }",
-        "for (int i = 0; i < n; ++i) { SYNC; if (i == 2) return; }",
         "for (int i = 0; i < n && *x; ++i) SYNC;", "while (n--) { SYNC; if (t) x[t]++; }",
         "for (int i = 0; i < n; ++i) { SYNC; if (t == 0 && i == 2) x[0]++; }"}) {
-    EXPECT_EQ(HazardsIn(body, kHelper), "barrier_flow") << body;
+    EXPECT_EQ(HazardsIn(body, kWait), "barrier_flow") << body;
   }
+}
+
+TEST(Hazards, ABarrierThatCanBeBypassedIsConditional) {
+  for (const char* body :
+       {"if (n) SYNC;", "if (n) return; SYNC;", "x[t] = n && wait();", "x[t] = n ? wait() : 0;",
+        "switch (n) { case 1: wait(); }", "again: SYNC; if (--n) goto again;",
+        "SYNC; for (int i = 0; i < n; ++i) { if (i == t) break; x[t]++; }",
+        "for (int i = 0; i < n; ++i) { SYNC; if (i == 2) continue; x[t]++; }",
+        "for (int i = 0; i < n; ++i) { SYNC; if (i == 2) return; }"}) {
+    EXPECT_EQ(HazardsIn(body, kWait), "barrier_flow conditional_barrier") << body;
+  }
+}
+
+TEST(Hazards, ARangeForIsALoop) {
+  v1::KernelSource source = OpenCl(R"(kernel void k(global int* x) {
+  int steps[2] = {1, 2};
+  for (int step : steps) { barrier(CLK_LOCAL_MEM_FENCE); if (x[step]) break; }
+})",
+                                   "k");
+  source.add_build_options("-cl-std=clc++");
+  EXPECT_THAT(ReadWith(source).program().hazards(0).cause(), HasSubstr("loop with a barrier"));
 }
 
 TEST(Hazards, AScalarThatAllStoreOrThatALoopCarries) {

@@ -143,8 +143,9 @@ uint32_t IdsAnswer(const WorkItem& at) {
 constexpr KnownAnswer kKnownAnswers[] = {
     {nullptr, nullptr, "encke_remainder", 7, [](const WorkItem& at) { return at.item % at.n; }},
     {nullptr, nullptr, "encke_ordinary", 5, OrdinaryAnswer},
-    {schema::kBarrierFlow, schema::kUnoptimised, "encke_branches", 9, BranchesAnswer},
-    {schema::kBarrierFlow, schema::kUnoptimised, "encke_loop", 3,
+    {schema::kBarrierFlow, schema::kUnoptimised, "encke_ordinary", 5, OrdinaryAnswer},
+    {schema::kConditionalBarrier, schema::kUnoptimised, "encke_branches", 9, BranchesAnswer},
+    {schema::kConditionalBarrier, schema::kUnoptimised, "encke_loop", 3,
      [](const WorkItem& at) { return at.lane < 5 ? 2 * kKnownGroups : 0; }},
     {schema::kSharedScalar, schema::kUnoptimised, "encke_scalar", 3,
      [](const WorkItem& at) { return 2 * at.n; }},

@@ -25,10 +25,6 @@ bool IsEmulator(const v1::Device& device) { return absl::StrContains(device.name
 // The environment settings to try, in order of preference. The empty setting changes nothing.
 std::vector<std::string> CandidateSettings(const v1::Device& device, const v1::Runtime& runtime) {
   std::vector<std::string> settings = {""};
-  if (runtime.platform() == "Portable Computing Language") {
-    // Later PoCL releases crash on some barriers without this, even when they do not optimise.
-    settings.emplace_back("POCL_WORK_GROUP_METHOD=cbs");
-  }
 #ifdef __x86_64__
   if (runtime.platform().starts_with("Intel(R)") &&
       (device.kind() == v1::Device::CPU || IsEmulator(device))) {
@@ -73,13 +69,19 @@ class SettingTest {
       ENCKE_TRY(Probe(*executor_, runtime_, task_));
       return verdict;
     }
+    const auto has = [&](const char* defect) {
+      return std::ranges::count(verdict.defects(), defect, &v1::Defect::name) > 0;
+    };
     for (const KnownAnswer& known : KnownAnswers()) {
       if (known.defect == nullptr) {
         ENCKE_TRY(Check(known, false));
-      } else if (std::ranges::count(verdict.defects(), known.defect, &v1::Defect::name) == 0 &&
-                 !Check(known, false).ok()) {
+      } else if (!has(known.defect) && !Check(known, false).ok()) {
         verdict.add_defects()->set_name(known.defect);
       }
+    }
+    // An optimiser turns the other unsafe shapes into conditional barriers.
+    if (has(schema::kConditionalBarrier) && !has(schema::kBarrierFlow)) {
+      verdict.add_defects()->set_name(schema::kBarrierFlow);
     }
     for (v1::Defect& defect : *verdict.mutable_defects()) TryWorkaround(defect);
     ENCKE_TRY(disk_error_);
@@ -120,34 +122,19 @@ class SettingTest {
   absl::Status disk_error_;
 };
 
-// Counts the defects whose workaround did not work, which another setting may fix.
-size_t FailedWorkarounds(const internal::Verdict& verdict) {
-  return std::ranges::count_if(verdict.defects(), [](const v1::Defect& defect) {
-    return defect.workaround().empty() &&
-           std::ranges::any_of(KnownAnswers(), [&](const KnownAnswer& known) {
-             return known.workaround != nullptr && known.defect == defect.name();
-           });
-  });
-}
-
 absl::StatusOr<internal::Verdict> FindVerdict(const FoundDevice& found, int index,
                                               const std::filesystem::path& folder, Task& task) {
   const v1::Runtime& runtime = found.device.runtimes(index);
-  std::optional<internal::Verdict> best;
   absl::Status first_error;
   for (const std::string& setting : CandidateSettings(found.device, runtime)) {
     absl::StatusOr<internal::Verdict> verdict =
         SettingTest(found.launchers[index], runtime, folder, task).Run(setting);
     if (task.recalled()) return absl::CancelledError("the worker is stopping");
-    // Do not settle for another setting, since the one that could not be tested may be the best.
-    if (MentionsFullDisk(verdict.status().message())) return verdict;
+    // A full disk says nothing against this setting, so it is no reason to try the next.
+    if (verdict.ok() || MentionsFullDisk(verdict.status().message())) return verdict;
     first_error.Update(verdict.status());
-    if (!verdict.ok()) continue;
-    if (!best || FailedWorkarounds(*verdict) < FailedWorkarounds(*best)) best = *std::move(verdict);
-    if (FailedWorkarounds(*best) == 0) break;
   }
-  if (!best) return Annotate(first_error, "a known-answer kernel failed");
-  return *std::move(best);
+  return Annotate(first_error, "a known-answer kernel failed");
 }
 
 std::string VerdictKey(const v1::Device& device, const v1::Runtime& runtime) {

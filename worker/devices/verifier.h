@@ -19,7 +19,7 @@ class Verifier {
   // False for a runtime that cannot build source, and for a real FPGA, whose builds take hours.
   static bool CanVerify(const v1::Device& device, int runtime);
 
-  // Adds the best settings to the runtime's launcher, and the settings and defects to its
+  // Adds the settings it needs to the runtime's launcher, and the settings and defects to its
   // description. Fails if the runtime cannot build ordinary kernels, or gets them wrong.
   absl::Status VerifyRuntime(FoundDevice& found, int runtime, Task& task);
 

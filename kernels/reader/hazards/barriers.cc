@@ -105,6 +105,8 @@ class BarrierAnalysis {
     bool has_varying_condition = false;
     // The latest uniform condition, other than a loop's own.
     const Stmt* uniform_condition = nullptr;
+    // The latest jump in a uniform loop, to which PoCL may add barriers of its own.
+    const Stmt* jump = nullptr;
     // The latest uniform loop, and how many tests of uniform loops are not constant.
     const Stmt* loop = nullptr;
     int loop_tests = 0;
@@ -124,6 +126,10 @@ class BarrierAnalysis {
     finding = absl::StrCat(what, " at ", FileAndLine(context_, where.getBeginLoc()));
   }
   void ReportUnsafe(const char* what, const Stmt& where) { Report(findings_.flow, what, where); }
+  void ReportConditional(const char* what, const Stmt& where) {
+    ReportUnsafe(what, where);
+    Report(findings_.conditional, what, where);
+  }
 
   bool HasBarrier(const Stmt* statement) {
     if (statement == nullptr) return false;
@@ -155,7 +161,7 @@ class BarrierAnalysis {
       return WalkCondition(unary->getSubExpr());
     const auto* binary = llvm::dyn_cast<clang::BinaryOperator>(condition);
     if (binary != nullptr && binary->isLogicalOp()) {
-      if (HasBarrier(binary->getRHS())) ReportUnsafe("the barrier under a condition", *binary);
+      if (HasBarrier(binary->getRHS())) ReportConditional("the barrier under a condition", *binary);
       const bool first = WalkCondition(binary->getLHS());
       return WalkCondition(binary->getRHS()) || first;
     }
@@ -176,7 +182,7 @@ class BarrierAnalysis {
       return Walk(*known ? then : otherwise);
     }
     if (HasBarrier(then) || HasBarrier(otherwise))
-      ReportUnsafe("the barrier under a condition", choice);
+      ReportConditional("the barrier under a condition", choice);
     const bool varies = WalkCondition(condition);
     const llvm::SaveAndRestore divergent(divergent_, divergent_ || varies);
     const bool first = Walk(then);
@@ -185,7 +191,9 @@ class BarrierAnalysis {
 
   void CheckRegion() {
     if (!region_.has_varying_condition || region_.loop == nullptr) return;
-    if (region_.uniform_condition != nullptr) {
+    if (region_.jump != nullptr) {
+      ReportConditional("a loop between barriers, with the jump", *region_.jump);
+    } else if (region_.uniform_condition != nullptr) {
       ReportUnsafe("a loop between barriers, beside the condition", *region_.uniform_condition);
     } else if (region_.loop_tests > 1) {
       ReportUnsafe("two loops with no barrier between them, the second", *region_.loop);
@@ -226,7 +234,7 @@ class BarrierAnalysis {
     Walk(loop.body);
     Walk(loop.step);
     if (frame_.early_return != nullptr)
-      ReportUnsafe("a barrier after the return", *frame_.early_return);
+      ReportConditional("a barrier after the return", *frame_.early_return);
     // LLVM may copy the loop's test into its branches, if the same condition follows the loop.
     if (region_.invariant != nullptr)
       ReportUnsafe("a loop with a barrier that ends in the condition", *region_.invariant);
@@ -301,7 +309,7 @@ class BarrierAnalysis {
     const clang::FunctionDecl* callee = call.getDirectCallee();
     if (callee == nullptr) return false;
     if (HasBarrier(&call) && frame_.early_return != nullptr) {
-      ReportUnsafe("a barrier after the return", *frame_.early_return);
+      ReportConditional("a barrier after the return", *frame_.early_return);
     }
     if (IsBuiltInAmong(*callee, kBarrierBuiltIns)) {
       CheckRegion();
@@ -360,7 +368,7 @@ class BarrierAnalysis {
   bool Walk(const Stmt* statement) {
     if (statement == nullptr) return false;
     if (++steps_ > kMaxSteps || call_depth_ > kMaxCallDepth) {
-      ReportUnsafe("code that is too tangled to follow", *statement);
+      ReportConditional("code that is too tangled to follow", *statement);
       Report(findings_.shared_store, "code that is too tangled to follow", *statement);
       return false;
     }
@@ -374,21 +382,22 @@ class BarrierAnalysis {
     } else if (const auto* choice = llvm::dyn_cast<clang::IfStmt>(statement)) {
       WalkBranch(*choice, choice->getCond(), choice->getThen(), choice->getElse());
     } else if (const auto* cases = llvm::dyn_cast<clang::SwitchStmt>(statement)) {
-      if (HasBarrier(cases->getBody())) ReportUnsafe("the barrier in a switch", *cases);
+      if (HasBarrier(cases->getBody())) ReportConditional("the barrier in a switch", *cases);
       const llvm::SaveAndRestore divergent(divergent_,
                                            WalkCondition(cases->getCond()) || divergent_);
       Walk(cases->getBody());
-    } else if (llvm::isa<clang::ForStmt, clang::WhileStmt, clang::DoStmt>(statement)) {
-      WalkLoop(*statement, LoopOf(*statement).value());
+    } else if (const std::optional<Loop> loop = LoopOf(*statement)) {
+      WalkLoop(*statement, *loop);
     } else if (const auto* exit = llvm::dyn_cast<clang::ReturnStmt>(statement)) {
       frame_.result_varies |= Walk(exit->getRetValue());
       frame_.early_return = exit;
-      if (frame_.in_uniform_loop) region_.uniform_condition = exit;
+      if (frame_.in_uniform_loop) region_.jump = exit;
     } else if (llvm::isa<clang::BreakStmt, clang::ContinueStmt>(statement)) {
-      if (frame_.in_barrier_loop) ReportUnsafe("the jump in a loop with a barrier", *statement);
-      if (frame_.in_uniform_loop) region_.uniform_condition = statement;
+      if (frame_.in_barrier_loop)
+        ReportConditional("the jump in a loop with a barrier", *statement);
+      if (frame_.in_uniform_loop) region_.jump = statement;
     } else if (llvm::isa<clang::GotoStmt, clang::IndirectGotoStmt, clang::AsmStmt>(statement)) {
-      ReportUnsafe("barriers beside the jump", *statement);
+      ReportConditional("barriers beside the jump", *statement);
     } else {
       WalkParts(*statement);
     }

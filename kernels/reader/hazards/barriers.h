@@ -24,6 +24,8 @@ struct BarrierFindings {
   bool any = false;
   // The control flow that violates the safe shape.
   std::string flow;
+  // A branch or jump, other than a loop's own test, that can bypass a barrier. It implies `flow`.
+  std::string conditional;
   // A store after which LLVM may treat a __local variable as private to each work-item.
   std::string shared_store;
 };

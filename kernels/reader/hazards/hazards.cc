@@ -125,6 +125,7 @@ std::optional<Hazards> Examine(clang::ASTContext& context, const ParseDiagnostic
     if (!cause.empty()) hazards.push_back(schema::MakeHazard(defect, cause));
   };
   add_if_found(schema::kBarrierFlow, barriers.flow);
+  add_if_found(schema::kConditionalBarrier, barriers.conditional);
   if (declares_local) add_if_found(schema::kSharedScalar, barriers.shared_store);
   if (declares_local) AddStaticHelper(reach, everything, hazards);
   if (barriers.any) AddRestrict(reach, hazards);
