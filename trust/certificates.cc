@@ -53,10 +53,22 @@ absl::StatusOr<Key> ParseKey(const std::string& pem) {
   return parsed;
 }
 
-bool AddExtension(X509* certificate, int kind, const std::string& value) {
-  const UniqueHandle<X509_EXTENSION, X509_EXTENSION_free> extension(
-      X509V3_EXT_conf_nid(nullptr, nullptr, kind, value.c_str()));
-  return extension && X509_add_ext(certificate, extension.get(), -1) == 1;
+// Strict verifiers, such as Python's from 3.13 on, need the key usage and the key identifiers.
+bool AddExtensions(X509* certificate, X509* issuer, const std::string& name) {
+  X509V3_CTX context{};
+  X509V3_set_ctx(&context, issuer, certificate, nullptr, nullptr, 0);
+  const auto add = [&](int kind, const std::string& value) {
+    const UniqueHandle<X509_EXTENSION, X509_EXTENSION_free> extension(
+        X509V3_EXT_conf_nid(nullptr, &context, kind, value.c_str()));
+    return extension && X509_add_ext(certificate, extension.get(), -1) == 1;
+  };
+  if (issuer != nullptr) {
+    return add(NID_subject_alt_name, "DNS:" + name) &&
+           add(NID_authority_key_identifier, "keyid,issuer");
+  }
+  return add(NID_basic_constraints, "critical,CA:TRUE") &&
+         add(NID_key_usage, "critical,keyCertSign,digitalSignature") &&
+         add(NID_subject_key_identifier, "hash");
 }
 
 // Without an issuer, the certificate is self-signed and may sign others.
@@ -74,9 +86,7 @@ absl::StatusOr<KeyPair> Issue(const std::string& name, X509* issuer, EVP_PKEY* i
                                  reinterpret_cast<const unsigned char*>(name.c_str()), -1, -1,
                                  0) == 1 &&
       X509_set_issuer_name(x509, X509_get_subject_name(issuer != nullptr ? issuer : x509)) == 1 &&
-      X509_set_pubkey(x509, key.get()) == 1 &&
-      (issuer != nullptr ? AddExtension(x509, NID_subject_alt_name, "DNS:" + name)
-                         : AddExtension(x509, NID_basic_constraints, "critical,CA:TRUE")) &&
+      X509_set_pubkey(x509, key.get()) == 1 && AddExtensions(x509, issuer, name) &&
       X509_sign(x509, issuer != nullptr ? issuer_key : key.get(), EVP_sha256()) > 0;
   if (!done) return absl::InternalError("OpenSSL cannot make a certificate");
   KeyPair pair;

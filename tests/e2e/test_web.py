@@ -24,6 +24,7 @@ def page_of(broker):
 
 def fetch(url, token=None, method="GET", trusted=None):
     context = ssl.create_default_context(cafile=trusted)
+    context.verify_flags |= ssl.VERIFY_X509_STRICT
     context.check_hostname = False
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     opener = urllib.request.build_opener(
