@@ -55,7 +55,7 @@ def test_the_packages_name_what_they_need(unsanitized, packages, usr):
     needs = {name: run("dpkg-deb", "--field", path, "Depends") for name, path in packages.items()}
     for library in (
         "libgrpc29",
-        "libclang-cpp15",
+        "libclang-cpp19",
         "ocl-icd-libopencl1",
         "libibverbs1",
         "liblua5.4-0",

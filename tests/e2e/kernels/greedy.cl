@@ -14,7 +14,12 @@ enum Call {
 #define SIGCHLD 17
 #define AS_THREAD 0x10f00
 
-long call(long number, long a, long b, long c, long d, long e) {
+// PoCL 6.0 crashes on assembly that is inlined into a kernel.
+#define NOINLINE __attribute__((noinline))
+
+NOINLINE void crash(void) { __asm__ volatile("ud2"); }
+
+NOINLINE long call(long number, long a, long b, long c, long d, long e) {
   long result;
   __asm__ volatile("mov %5, %%r10; mov %6, %%r8; xor %%r9d, %%r9d; syscall"
                    : "=a"(result)
@@ -24,7 +29,7 @@ long call(long number, long a, long b, long c, long d, long e) {
 }
 
 // The new task sleeps for three minutes and exits. It uses no stack, which a thread would share.
-long start_sleeper(long flags) {
+NOINLINE long start_sleeper(long flags) {
   long result;
   __asm__ volatile("syscall; test %%rax, %%rax; jnz 1f;"
                    "mov $7, %%eax; xor %%edi, %%edi; mov $180000, %%edx; syscall;"
@@ -73,5 +78,5 @@ __kernel void greedy(int way, int count, int start, __global char* block, __glob
     for (int at = 0; at < 4; ++at) block[8 - at] = 'A' + ((start + i) >> 4 * at & 15);
     done[0] += (way < ONE_FILE ? take_task(way) : take_disk(way, name, name, first, i)) >= 0;
   }
-  if (way == CHILD_THEN_CRASH) __asm__ volatile("ud2");
+  if (way == CHILD_THEN_CRASH) crash();
 }
