@@ -104,9 +104,12 @@ inline std::vector<v1::Need> AssumedHazards(const v1::Program& program, bool may
                                             const std::string& cause) {
   std::vector<v1::Need> hazards;
   if (may_use_groups) {
-    for (const char* defect :
-         {kBarrierFlow, kConditionalBarrier, kSharedScalar, kStaticHelper, kRestrictBarrier}) {
+    for (const char* defect : {kBarrierFlow, kSharedScalar, kStaticHelper, kRestrictBarrier}) {
       hazards.push_back(MakeHazard(defect, cause));
+    }
+    // This one may have no workaround, so it is assumed only if the text names such a function.
+    if (Mentions(program, "barrier") || Mentions(program, "work_group_")) {
+      hazards.push_back(MakeHazard(kConditionalBarrier, cause));
     }
   }
   if (Mentions(program, "printf") && Mentions(program, "%%")) {

@@ -100,7 +100,15 @@ def runtime_of(pool, worker):
 
 @pytest.mark.parametrize("name", CASES)
 def test_pocl_gives_the_right_values(shared, name):
-    assert_right(shared, name)
+    runtime = runtime_of(shared, "solo")
+    if name not in ("branch.cl", "unread.cl") or not runtime["driver"].startswith("6."):
+        assert_right(shared, name)
+        return
+    source = shared.write(name, CASES[name][0])
+    arguments = {"0": np.zeros(64, np.int32), "1": "int32:3"}
+    words = shared.words(source, "--kernel k --global 64 --local 16", "--dry-run", **arguments)
+    (decision,) = json.loads(shared.call(*words, "--json", status=None).stdout)["decisions"]
+    assert "(conditional_barrier)" in candidates(decision)["solo/cpu0"]["rejected"]
 
 
 # Intel's compiler defines __SPIR__ too.

@@ -6,7 +6,7 @@ namespace encke::kernels {
 namespace {
 
 constexpr char kEveryHazard[] =
-    "barrier_flow conditional_barrier shared_scalar static_helper restrict_barrier";
+    "barrier_flow shared_scalar static_helper restrict_barrier conditional_barrier";
 
 std::string HazardNames(const std::vector<v1::Need>& hazards) {
   return absl::StrJoin(hazards, " ",
@@ -96,6 +96,12 @@ TEST(Hazards, CodeThatClangDoesNotSeeMayHaveAny) {
   EXPECT_EQ(HazardsIn("vendors_own(tile);"), kEveryHazard);
   EXPECT_EQ(HazardsIn("\n#ifdef __x86_64__\nif (n)\n#endif\nSYNC;"), kEveryHazard);
   EXPECT_EQ(HazardsIn("SYNC;", "#ifdef __x86_64__\ntypedef double real;\n#endif"), "");
+}
+
+TEST(Hazards, UnreadCodeThatNamesNoBarrierHasNoConditionalOne) {
+  const v1::Reading reading = ReadWith(OpenCl("kernel void k(local int* x) { own(x); }", "k"));
+  EXPECT_EQ(HazardNames(schema::HazardsOf(reading, reading.program())),
+            "barrier_flow shared_scalar static_helper restrict_barrier");
 }
 
 TEST(Hazards, AReadingOfTheFirstRevisionMayHaveAny) {

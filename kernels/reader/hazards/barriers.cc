@@ -90,7 +90,8 @@ bool EndsInOneStatement(const Loop& loop) {
 // from a work-item's id. Any other value counts as uniform, which can only add findings.
 class BarrierAnalysis {
  public:
-  explicit BarrierAnalysis(const clang::ASTContext& context) : context_(context) {}
+  BarrierAnalysis(const clang::ASTContext& context, bool ported)
+      : context_(context), ported_(ported) {}
 
   BarrierFindings Run(const clang::FunctionDecl& kernel) && {
     findings_.any = HasBarrier(kernel.getBody());
@@ -128,7 +129,11 @@ class BarrierAnalysis {
   void ReportUnsafe(const char* what, const Stmt& where) { Report(findings_.flow, what, where); }
   void ReportConditional(const char* what, const Stmt& where) {
     ReportUnsafe(what, where);
-    Report(findings_.conditional, what, where);
+    // The port to OpenCL writes its jumps in forms that PoCL gets right without optimisation.
+    if (!ported_ || !llvm::isa<clang::GotoStmt, clang::BreakStmt>(where) ||
+        &where == region_.jump) {
+      Report(findings_.conditional, what, where);
+    }
   }
 
   bool HasBarrier(const Stmt* statement) {
@@ -398,6 +403,7 @@ class BarrierAnalysis {
       if (frame_.in_uniform_loop) region_.jump = statement;
     } else if (llvm::isa<clang::GotoStmt, clang::IndirectGotoStmt, clang::AsmStmt>(statement)) {
       ReportConditional("barriers beside the jump", *statement);
+      if (frame_.in_uniform_loop) region_.jump = statement;
     } else {
       WalkParts(*statement);
     }
@@ -405,6 +411,7 @@ class BarrierAnalysis {
   }
 
   const clang::ASTContext& context_;
+  const bool ported_;
   BarrierFindings findings_;
   std::unordered_map<const Stmt*, bool> has_barrier_;
   std::unordered_set<const clang::VarDecl*> varying_;
@@ -424,8 +431,8 @@ class BarrierAnalysis {
 
 }  // namespace
 
-BarrierFindings ExamineBarriers(const clang::FunctionDecl& kernel) {
-  return BarrierAnalysis(kernel.getASTContext()).Run(kernel);
+BarrierFindings ExamineBarriers(const clang::FunctionDecl& kernel, bool ported) {
+  return BarrierAnalysis(kernel.getASTContext(), ported).Run(kernel);
 }
 
 }  // namespace encke::kernels::hazards

@@ -31,6 +31,6 @@ struct BarrierFindings {
 };
 
 // Every function that the kernel calls must be defined or built in.
-BarrierFindings ExamineBarriers(const clang::FunctionDecl& kernel);
+BarrierFindings ExamineBarriers(const clang::FunctionDecl& kernel, bool ported);
 
 }  // namespace encke::kernels::hazards

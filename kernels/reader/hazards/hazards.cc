@@ -120,7 +120,7 @@ std::optional<Hazards> Examine(clang::ASTContext& context, const ParseDiagnostic
     return context.getBaseElementType(variable->getType()).getAddressSpace() ==
            clang::LangAS::opencl_local;
   });
-  const BarrierFindings barriers = ExamineBarriers(*kernel);
+  const BarrierFindings barriers = ExamineBarriers(*kernel, program.ported());
   const auto add_if_found = [&](const char* defect, const std::string& cause) {
     if (!cause.empty()) hazards.push_back(schema::MakeHazard(defect, cause));
   };
