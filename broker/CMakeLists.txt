@@ -11,13 +11,13 @@ encke_library(broker
           buffers/lineage_recovery.cc buffers/mover.cc
           cluster/cluster_member.cc cluster/cluster_store.cc cluster/follower.cc
           cluster/mirror_manager.cc cluster/mirror_transfer.cc
-          jobs/admission.cc jobs/job_explainer.cc jobs/job_inputs.cc jobs/job_outcomes.cc
+          jobs/submission.cc jobs/job_explainer.cc jobs/job_inputs.cc jobs/job_outcomes.cc
           jobs/job_record.cc jobs/job_tracker.cc jobs/results.cc jobs/retention.cc
           leader/leader.cc
           placement/backlog.cc placement/backlog_planner.cc placement/candidate.cc
           placement/device_class.cc placement/device_loads.cc placement/device_pool.cc
-          placement/eligibility.cc placement/exploration.cc placement/matchmaker.cc
-          placement/job_planner.cc placement/scheduling_class.cc placement/selector.cc
+          placement/eligibility.cc placement/device_choice.cc placement/matchmaker.cc
+          placement/job_planner.cc placement/scheduling_class.cc placement/selector_expression.cc
           scheduler/core.cc scheduler/prefetches.cc scheduler/scheduler.cc scheduler/stragglers.cc
           store/blob_collector.cc store/state_folder.cc
   USES encke_base encke_etcd encke_kernels encke_predictors encke_rpc encke_schema encke_storage

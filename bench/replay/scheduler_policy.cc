@@ -4,7 +4,7 @@
 #include "base/status.h"
 #include "bench/replay/policies.h"
 #include "broker/changes.h"
-#include "broker/jobs/admission.h"
+#include "broker/jobs/submission.h"
 #include "broker/scheduler/core.h"
 #include "predictors/builds.h"
 #include "predictors/record.h"

@@ -9,7 +9,7 @@
 #include "base/status.h"
 #include "bench/scale/scale.h"
 #include "broker/changes.h"
-#include "broker/jobs/admission.h"
+#include "broker/jobs/submission.h"
 #include "broker/scheduler/core.h"
 #include "predictors/builds.h"
 #include "predictors/record.h"

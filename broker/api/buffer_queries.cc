@@ -4,7 +4,7 @@
 #include "base/ids.h"
 #include "base/status.h"
 #include "base/units.h"
-#include "broker/jobs/admission.h"
+#include "broker/jobs/submission.h"
 #include "proto/buffers.h"
 #include "proto/schema.h"
 

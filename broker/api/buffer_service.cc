@@ -4,7 +4,7 @@
 #include "broker/api/buffer_queries.h"
 #include "broker/api/methods.h"
 #include "broker/changes.h"
-#include "broker/jobs/admission.h"
+#include "broker/jobs/submission.h"
 #include "broker/store/tuples.h"
 
 namespace encke::broker {

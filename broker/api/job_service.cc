@@ -6,8 +6,8 @@
 #include "broker/api/job_queries.h"
 #include "broker/api/methods.h"
 #include "broker/api/model_queries.h"
-#include "broker/jobs/admission.h"
 #include "broker/jobs/results.h"
+#include "broker/jobs/submission.h"
 #include "proto/runtimes.h"
 #include "proto/schema.h"
 

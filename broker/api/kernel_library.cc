@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "broker/changes.h"
-#include "broker/jobs/admission.h"
+#include "broker/jobs/submission.h"
 #include "kernels/read.h"
 #include "kernels/source.h"
 #include "proto/schema.h"

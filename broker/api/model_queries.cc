@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "base/ids.h"
 #include "base/status.h"
-#include "broker/jobs/admission.h"
 #include "broker/jobs/retention_limits.h"
+#include "broker/jobs/submission.h"
 #include "broker/store/tuples.h"
 #include "predictors/record.h"
 

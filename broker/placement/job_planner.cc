@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/units.h"
-#include "broker/placement/exploration.h"
+#include "broker/placement/device_choice.h"
 #include "broker/placement/straggler_threshold.h"
 #include "proto/runtimes.h"
 

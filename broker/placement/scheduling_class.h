@@ -10,7 +10,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
-#include "broker/placement/selector.h"
+#include "broker/placement/selector_expression.h"
 #include "encke/v1/job.pb.h"
 #include "predictors/size.h"
 

@@ -1,6 +1,6 @@
 #include "tests/broker/simulated_pool.h"
 
-#include "broker/jobs/admission.h"
+#include "broker/jobs/submission.h"
 #include "predictors/builds.h"
 #include "predictors/record.h"
 #include "proto/schema.h"

@@ -16,7 +16,7 @@ if(ENCKE_SANITIZE OR NOT ENCKE_CLANG)
 endif()
 
 # With cli/output/table.cc here, the linker needs nothing from the large unit of encke_cli.
-set(sources tests/fuzz/targets.cc base/numpy_types.cc base/units.cc broker/placement/selector.cc
+set(sources tests/fuzz/targets.cc base/numpy_types.cc base/units.cc broker/placement/selector_expression.cc
     cli/input/tuple_text.cc cli/output/table.cc
     client/npy.cc kernels/arrays.cc kernels/binding.cc kernels/build_options.cc
     kernels/images.cc kernels/scalars.cc transport/engine/receiver.cc transport/engine/responder.cc

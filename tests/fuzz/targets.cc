@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "base/ids.h"
 #include "base/text.h"
-#include "broker/placement/selector.h"
+#include "broker/placement/selector_expression.h"
 #include "cli/input/tuple_text.h"
 #include "client/npy.h"
 #include "kernels/binding.h"

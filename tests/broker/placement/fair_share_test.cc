@@ -1,4 +1,4 @@
-#include "broker/jobs/admission.h"
+#include "broker/jobs/submission.h"
 #include "proto/schema.h"
 #include "tests/broker/simulated_pool.h"
 

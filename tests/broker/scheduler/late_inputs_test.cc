@@ -1,5 +1,5 @@
 // A client that is late with a job's large inputs keeps no device from others.
-#include "broker/jobs/admission.h"
+#include "broker/jobs/submission.h"
 #include "proto/schema.h"
 #include "tests/broker/simulated_pool.h"
 

@@ -1,4 +1,4 @@
-#include "broker/jobs/admission.h"
+#include "broker/jobs/submission.h"
 
 #include "broker/access/pool_tuple_acl.h"
 #include "proto/schema.h"

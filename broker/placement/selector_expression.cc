@@ -1,4 +1,4 @@
-#include "broker/placement/selector.h"
+#include "broker/placement/selector_expression.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "broker/placement/exploration.h"
+#include "broker/placement/device_choice.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "broker/jobs/admission.h"
+#include "broker/jobs/submission.h"
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
@@ -9,7 +9,7 @@
 #include "base/units.h"
 #include "broker/jobs/job_record.h"
 #include "broker/jobs/results.h"
-#include "broker/placement/selector.h"
+#include "broker/placement/selector_expression.h"
 #include "broker/requests.h"
 #include "kernels/binding.h"
 #include "kernels/sequence.h"
