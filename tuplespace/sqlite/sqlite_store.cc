@@ -11,6 +11,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/unique_handle.h"
+#include "base/units.h"
 #include "tuplespace/sqlite/disk_reserve.h"
 
 namespace encke::tuplespace {
@@ -128,15 +129,20 @@ class SqliteStore final : public Store {
   // Returns the pages of deleted entries, such as forgotten results, to the file system. Small
   // steps keep the write-ahead log small. A file made without auto_vacuum only reuses free pages.
   absl::Status Shrink() {
-    constexpr int64_t kKeptFreePages = 1024;
     ENCKE_ASSIGN(int64_t free_pages, QueryNumber("PRAGMA freelist_count"));
-    if (free_pages < 2 * kKeptFreePages) return absl::OkStatus();
-    for (int64_t before = INT64_MAX; free_pages > kKeptFreePages && free_pages < before;) {
+    if (free_pages == 0) return absl::OkStatus();
+    // The broker refuses jobs on a nearly full disk, so pages kept for reuse would never be reused.
+    std::error_code error;
+    const bool nearly_full = std::filesystem::space(file_, error).available < 128 * kMiB;
+    const int64_t kept_pages = nearly_full ? 16 : 1024;
+    if (free_pages < 2 * kept_pages) return absl::OkStatus();
+    for (int64_t before = INT64_MAX; free_pages > kept_pages && free_pages < before;) {
       before = free_pages;
       ENCKE_TRY(Execute("PRAGMA incremental_vacuum(256)"));
       ENCKE_ASSIGN(free_pages, QueryNumber("PRAGMA freelist_count"));
     }
-    return free_pages > kKeptFreePages ? absl::OkStatus() : Execute("PRAGMA wal_checkpoint");
+    if (free_pages > kept_pages) return absl::OkStatus();
+    return Execute(nearly_full ? "PRAGMA wal_checkpoint(TRUNCATE)" : "PRAGMA wal_checkpoint");
   }
 
   using Statement = UniqueHandle<sqlite3_stmt, sqlite3_finalize>;
