@@ -312,19 +312,22 @@ def test_a_follower_relays_no_faster_than_either_side_reads(cluster):
             sent.append(n)
             yield encoded("SessionRequests", read) + padding
 
-    with new_user(cluster) as ann, capped(cluster.follower, mib=100):
-        ann.call("Transact", **tuple_of(MIB // 2))
-        stream = ann.stream("Session", requests())
-        progress = []
+    progress = []
 
-        def stalled():
-            progress.append(len(sent))
-            return progress[-20:] == [len(sent)] * 20
+    def stalled():
+        progress.append(len(sent))
+        return progress[-20:] == [len(sent)] * 20
 
-        until("the requests to stop leaving", stalled)
-        assert len(sent) < count
-        replies = (event.HasField("reply") for batch in stream for event in batch.events)
-        assert sum(replies) >= 2 * count
+    with new_user(cluster) as ann:
+        with capped(cluster.follower, mib=100):
+            ann.call("Transact", **tuple_of(MIB // 2))
+            stream = ann.stream("Session", requests())
+            until("the requests to stop leaving", stalled)
+            assert len(sent) < count
+        # 400 MiB now pass at full speed, and gRPC widens its own windows by as much as it sees fit.
+        with capped(cluster.follower):
+            replies = (event.HasField("reply") for batch in stream for event in batch.events)
+            assert sum(replies) >= 2 * count
 
 
 def test_a_follower_counts_the_calls_that_it_does_not_relay(cluster):
