@@ -226,7 +226,9 @@ def qemu_command(number, image, folder, cables, channel):
     ]
     for nic, cable in enumerate(cables):
         words += ["-netdev", f"socket,id=nic{nic},fd={cable.fileno()}", "-device"]
-        words += [f"virtio-net-pci,netdev=nic{nic},mac=52:54:00:00:0{nic}:0{number},romfile="]
+        # With event indexes, QEMU 7.2 can miss the guest's new buffers and stop receiving for good.
+        mac = f"52:54:00:00:0{nic}:0{number}"
+        words += [f"virtio-net-pci,netdev=nic{nic},mac={mac},romfile=,event_idx=off"]
     return words
 
 
