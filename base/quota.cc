@@ -30,7 +30,8 @@ absl::Status Quota::Check(const std::string& user, uint64_t more) const {
 Quota::Charge Quota::Add(const std::string& user, uint64_t amount) {
   const auto release = [totals = totals_, user, amount](const void*) {
     const std::lock_guard lock(totals->mutex);
-    if ((totals->by_user[user] -= amount) == 0) totals->by_user.erase(user);
+    const uint64_t left = totals->by_user[user] -= amount;
+    if (left == 0) totals->by_user.erase(user);
   };
   const std::lock_guard lock(totals_->mutex);
   if (amount > 0) totals_->by_user[user] += amount;

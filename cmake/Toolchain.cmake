@@ -27,3 +27,7 @@ if(ENCKE_SANITIZE)
   add_compile_options(-fsanitize=${ENCKE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${ENCKE_SANITIZE})
 endif()
+if(ENCKE_SANITIZE STREQUAL "thread")
+  # Otherwise protobuf's headers add fields to its maps, which the installed library does not have.
+  add_compile_options(-U__SANITIZE_THREAD__ -D__SANITIZE_THREAD__=0 -D_GLIBCXX_TSAN=1)
+endif()

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "proto/buffers.h"
 #include "executor/failure.h"
+#include "proto/buffers.h"
 
 namespace encke::executor {
 namespace {

@@ -38,7 +38,9 @@ absl::StatusOr<v1::Value> ParseValue(absl::string_view text) {
   if (text.size() > 1 && text.front() == '0' && MadeOf(text, "0123456789")) {
     // A postcode or a serial number, which would lose its zeros.
     value.set_text(std::string(text));
-  } else if (text.size() >= 2 && text.front() == '"' && text.back() == '"') {
+    return value;
+  }
+  if (text.size() >= 2 && text.front() == '"' && text.back() == '"') {
     value.set_text(std::string(text.substr(1, text.size() - 2)));
   } else if (text == "true" || text == "false") {
     value.set_flag(text == "true");

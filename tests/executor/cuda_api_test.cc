@@ -2,8 +2,8 @@
 #include <map>
 #include <type_traits>
 
-#include "tests/support/support.h"
 #include "executor/cuda/api.h"
+#include "tests/support/support.h"
 
 #if __has_include(<cuda.h>) && __has_include(<nvrtc.h>)
 #include <cuda.h>

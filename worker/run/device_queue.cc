@@ -138,7 +138,7 @@ void DeviceQueue::Advance(const std::shared_ptr<Attempt>& attempt) {
     if (!attempt->buffers->TryReserve()) return GatherInBackground(attempt);
     failure = runner_.Gather(*attempt);
   }
-  Finish(*attempt, failure ? *std::move(failure) : runner_.Run(*attempt));
+  Finish(*attempt, failure ? *failure : runner_.Run(*attempt));
 }
 
 void DeviceQueue::GatherInBackground(const std::shared_ptr<Attempt>& attempt) {
