@@ -29,5 +29,5 @@ if(ENCKE_SANITIZE)
 endif()
 if(ENCKE_SANITIZE STREQUAL "thread")
   # Otherwise protobuf's headers add fields to its maps, which the installed library does not have.
-  add_compile_options(-U__SANITIZE_THREAD__ -D__SANITIZE_THREAD__=0 -D_GLIBCXX_TSAN=1)
+  add_compile_options(-U__SANITIZE_THREAD__ -DENCKE_THREAD_SANITIZER -D_GLIBCXX_TSAN=1)
 endif()

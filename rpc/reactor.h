@@ -6,7 +6,7 @@
 #pragma once
 
 #include <grpc/grpc.h>
-#ifdef __SANITIZE_THREAD__
+#ifdef ENCKE_THREAD_SANITIZER
 #include <sanitizer/tsan_interface.h>
 #endif
 
@@ -28,7 +28,7 @@ class Call;
 using Completion = std::function<void(bool ok)>;
 
 // These mark the hand-over of a tag for the thread sanitizer, which cannot see gRPC's locks.
-#ifdef __SANITIZE_THREAD__
+#ifdef ENCKE_THREAD_SANITIZER
 inline void NoteTagSent(void* tag) { __tsan_release(tag); }
 inline void NoteTagReceived(void* tag) { __tsan_acquire(tag); }
 #else

@@ -63,7 +63,9 @@ def test_the_packages_name_what_they_need(unsanitized, packages, usr):
         assert library in needs["encke"]
     assert "-dev" not in needs["encke"]
     assert "libprotobuf-dev" in needs["libencke-dev"]
-    assert str(ROOT) not in "".join(path.read_text() for path in usr.glob("lib/cmake/Encke/*"))
+    exported = "".join(path.read_text() for path in usr.glob("lib/cmake/Encke/*"))
+    # A checkout at /encke is also how include/encke ends.
+    assert not re.search(f"(?<![a-z]){re.escape(str(ROOT))}", exported)
     protos = usr / "share/encke/proto"
     run("protoc", f"-I{protos}", f"-o{os.devnull}", "encke/v1/broker.proto")
 
