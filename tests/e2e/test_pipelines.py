@@ -244,10 +244,10 @@ def test_a_loop_that_dies_midway_starts_again_from_its_input(pool):
     buffer = pool.put("one")
     words = [*pool.next(f"buffer:{buffer}"), "--swap", "in,out", "--keep", "in"]
     pool.call(*words)
-    job = pool.ask(*words, "--repeat", 15_000, "--detach")["id"]
+    job = pool.ask(*words, "--repeat", 45_000, "--detach")["id"]
     os.kill(await_spinning(worker), signal.SIGKILL)
     assert pool.ask("wait", job)["attempts"] == 2
-    pool.assert_holds(f"{job}:in", 15_000)
+    pool.assert_holds(f"{job}:in", 45_000)
     pool.assert_holds(buffer, 0)
 
 
